@@ -1,0 +1,98 @@
+//! The `archive` action. The bytes depend on names, content, modes and link targets, and nothing else.
+
+mod gzip;
+mod write;
+
+use std::fs::{File, Metadata};
+use std::io::{self, Read, Seek};
+use std::path::{Path, PathBuf};
+
+use crate::config::{Archive, ArchiveFormat, Problem};
+use crate::host::files::{self, At, AtomicFile};
+use crate::host::hash;
+use crate::step::{Context, Event, Failure};
+
+enum Kind {
+    Folder,
+    File { size: u64 },
+    Link { target: String },
+}
+
+struct Entry {
+    path: PathBuf,
+    /// With `/`, from the archive's top.
+    name: String,
+    kind: Kind,
+    mode: u32,
+}
+
+pub(super) fn run(context: &Context, archive: &Archive) -> Result<(), Failure> {
+    let (from, to) = (context.scope.path(&archive.from)?, context.scope.path(&archive.to)?);
+    let name = to.file_name().unwrap_or_default().to_string_lossy();
+    let unknown =
+        || Problem::new(&archive.to.span, format!("`{name}` is of no known archive format"), ArchiveFormat::HINT);
+    let format = ArchiveFormat::of(&name).ok_or_else(unknown)?;
+    if to.starts_with(&from) {
+        return Err(Failure::Error(format!(
+            "the archive {} would be inside the folder that it packs",
+            context.shown(&to)
+        )));
+    }
+    let entries = entries(context, &from)?;
+    let out = AtomicFile::create(&to)?;
+    write::write(context, format, &entries, &name, out.file()).at("write", &to)?;
+    let size = out.file().metadata()?.len();
+    out.file().rewind()?;
+    let sha256 = hash::sha256(out.file()).at("read", &to)?;
+    // The old checksum goes first, so that it never stands beside the new archive.
+    let checksum = to.with_added_extension("sha256");
+    files::remove(&checksum)?;
+    out.commit()?;
+    files::write_atomic(&checksum, format!("{sha256}  {name}\n").as_bytes())?;
+    context.send(Event::Artifact { label: context.label.clone(), path: context.shown(&to), size, sha256 });
+    Ok(())
+}
+
+fn entries(context: &Context, from: &Path) -> io::Result<Vec<Entry>> {
+    let refuse = |path: &Path, reason: &str| io::Error::other(format!("cannot pack {}: {reason}", context.shown(path)));
+    let real = files::canonical(from)
+        .ok()
+        .filter(|real| real.is_dir())
+        .ok_or_else(|| refuse(from, "there is no such folder"))?;
+    let top = Path::new(from.file_name().ok_or_else(|| refuse(from, "it has no name"))?);
+    let unicode = |text: &Path, path: &Path| {
+        text.to_str().map(|_| files::slashed(text)).ok_or_else(|| refuse(path, "its name is not Unicode"))
+    };
+    let umask = files::umask();
+    let mut entries = Vec::new();
+    files::walk(&real, &mut |path, meta| {
+        context.leash.check_io()?;
+        let kind = match () {
+            () if meta.is_dir() => Kind::Folder,
+            () if meta.is_file() => Kind::File { size: meta.len() },
+            () if meta.is_symlink() => Kind::Link { target: unicode(&path.read_link().at("read", path)?, path)? },
+            () => return Err(refuse(path, "it is neither a file, a folder nor a link")),
+        };
+        let name = unicode(&top.join(path.strip_prefix(&real).unwrap_or(path)), path)?.trim_end_matches('/').to_owned();
+        entries.push(Entry { path: path.to_owned(), name, kind, mode: mode(path, meta, umask) });
+        Ok(())
+    })?;
+    if entries.len() == 1 { Err(refuse(from, "it is empty")) } else { Ok(entries) }
+}
+
+/// The mode that the file would have under the usual umask of 022, so that it is the same for every user.
+fn mode(path: &Path, meta: &Metadata, umask: u32) -> u32 {
+    match files::mode(meta) {
+        _ if meta.is_symlink() => 0o777,
+        Some(mode) => (mode | (umask & if mode & 0o100 == 0 { 0o044 } else { 0o055 })) & 0o755,
+        None if meta.is_dir() || looks_executable(path) => 0o755,
+        None => 0o644,
+    }
+}
+
+/// Windows has no mode, so there it is a program or a script by its first bytes.
+fn looks_executable(path: &Path) -> bool {
+    let mut start = Vec::new();
+    let _ = File::open(path).and_then(|file| file.take(4).read_to_end(&mut start));
+    [&b"#!"[..], b"\x7fELF", b"MZ\x90\0", b"MZx\0"].iter().any(|magic| start.starts_with(magic))
+}

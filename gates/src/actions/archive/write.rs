@@ -1,0 +1,112 @@
+//! The tar and zip containers.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Write};
+
+use zip::write::SimpleFileOptions;
+
+use super::gzip::ParallelGzip;
+use super::{Entry, Kind};
+use crate::config::ArchiveFormat;
+use crate::host::{self, files::At};
+use crate::step::{Context, Meter};
+
+/// 1980-01-01, the earliest time that zip can state. GNU tar warns about 0.
+const TIME: u64 = 315_532_800;
+const ZSTD_LEVEL: i32 = 9;
+
+pub(super) fn write(
+    context: &Context,
+    format: ArchiveFormat,
+    entries: &[Entry],
+    name: &str,
+    out: &File,
+) -> io::Result<()> {
+    let total = entries.iter().map(|entry| if let Kind::File { size } = entry.kind { size } else { 0 }).sum();
+    let meter = Meter::new(&context.session.events, context.leash, format!("packing {name}"), total);
+    match format {
+        ArchiveFormat::TarGz => tar(entries, &meter, ParallelGzip::new(out)?)?.finish(),
+        ArchiveFormat::TarZst => {
+            let mut encoder = zstd::Encoder::new(out, ZSTD_LEVEL)?;
+            // Any number of workers from one up gives the same bytes. Each costs memory.
+            encoder.multithread(host::cores().min(8) as u32)?;
+            encoder.include_checksum(true)?;
+            tar(entries, &meter, encoder)?.finish().map(drop)
+        }
+        ArchiveFormat::Zip => zip(entries, &meter, out),
+    }
+}
+
+/// Reads exactly the size that the header states.
+struct Content<'a> {
+    file: File,
+    left: u64,
+    entry: &'a Entry,
+}
+
+impl Read for Content<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.file.read(buffer).at("read", &self.entry.path)?;
+        match self.left.checked_sub(count as u64) {
+            Some(left) if count > 0 || left == 0 || buffer.is_empty() => self.left = left,
+            _ => return Err(io::Error::other(format!("{} changed while it was being packed", self.entry.name))),
+        }
+        Ok(count)
+    }
+}
+
+fn content<'a>(entry: &'a Entry, size: u64, meter: &'a Meter) -> io::Result<impl Read + 'a> {
+    let file = File::open(&entry.path).at("read", &entry.path)?;
+    Ok(io::BufReader::with_capacity(
+        size.clamp(1, 128 << 10) as usize,
+        meter.reader(Content { file, left: size, entry }),
+    ))
+}
+
+fn tar<W: Write>(entries: &[Entry], meter: &Meter, out: W) -> io::Result<W> {
+    let mut builder = tar::Builder::new(out);
+    for entry in entries {
+        let mut header = tar::Header::new_gnu();
+        header.set_mtime(TIME);
+        header.set_uid(0);
+        header.set_gid(0);
+        header.set_mode(entry.mode);
+        header.set_size(0);
+        match &entry.kind {
+            Kind::Folder => {
+                header.set_entry_type(tar::EntryType::Directory);
+                builder.append_data(&mut header, format!("{}/", entry.name), io::empty())?;
+            }
+            Kind::Link { target } => {
+                header.set_entry_type(tar::EntryType::Symlink);
+                builder.append_link(&mut header, &entry.name, target)?;
+            }
+            Kind::File { size } => {
+                header.set_entry_type(tar::EntryType::Regular);
+                header.set_size(*size);
+                builder.append_data(&mut header, &entry.name, content(entry, *size, meter)?)?;
+            }
+        }
+    }
+    builder.into_inner()
+}
+
+fn zip(entries: &[Entry], meter: &Meter, out: &File) -> io::Result<()> {
+    let mut zip = zip::ZipWriter::new(BufWriter::new(out));
+    for entry in entries {
+        let options = SimpleFileOptions::default()
+            .last_modified_time(zip::DateTime::DEFAULT)
+            .system(zip::System::Unix)
+            .unix_permissions(entry.mode);
+        match &entry.kind {
+            Kind::Folder => zip.add_directory(&entry.name, options)?,
+            Kind::Link { target } => zip.add_symlink(&entry.name, target, options)?,
+            Kind::File { size } => {
+                // Below 4 GiB by a margin, since deflate makes random data a little larger.
+                zip.start_file(&entry.name, options.large_file(*size > 0xf000_0000))?;
+                io::copy(&mut content(entry, *size, meter)?, &mut zip)?;
+            }
+        }
+    }
+    zip.finish()?.flush()
+}

@@ -1,0 +1,65 @@
+//! The `script` action: text for a real shell or interpreter.
+
+use std::path::Path;
+
+use crate::config::Templated;
+use crate::host::process::Command;
+use crate::host::{Os, files};
+use crate::step::{Context, Failure};
+
+/// What a script is wrapped in, so that a failing line fails the step as far as its language allows.
+struct Dialect {
+    ending: &'static str,
+    arguments: &'static [&'static str],
+    before: &'static str,
+    after: &'static str,
+}
+
+fn dialect(program: &str) -> Dialect {
+    let plain = |ending, arguments| Dialect { ending, arguments, before: "", after: "" };
+    match Path::new(program).file_stem().and_then(|stem| stem.to_str()).unwrap_or_default().to_lowercase().as_str() {
+        "bash" => plain(".sh", &["--noprofile", "--norc", "-eo", "pipefail"]),
+        "sh" | "dash" | "zsh" => plain(".sh", &["-e"]),
+        "pwsh" | "powershell" => Dialect {
+            // Without the mark, Windows PowerShell reads the file in the ANSI code page.
+            before: "\u{feff}$ErrorActionPreference = 'Stop'; $PSNativeCommandUseErrorActionPreference = $true; ",
+            after: "\nif (Test-Path -LiteralPath variable:\\LASTEXITCODE) { exit $LASTEXITCODE }\n",
+            ..plain(".ps1", &["-NoProfile", "-NonInteractive", "-ExecutionPolicy", "Bypass", "-File"])
+        },
+        "cmd" => Dialect { before: "@echo off\n", ..plain(".cmd", &["/D", "/C", "call"]) },
+        "node" => plain(".js", &[]),
+        name if name.starts_with("python") => plain(".py", &["-u"]),
+        _ => plain("", &[]),
+    }
+}
+
+fn find(context: &Context, program: &str) -> Result<Command, Failure> {
+    match (program, context.scope.facts.os) {
+        ("python", Os::Linux) => context.command("python3").or_else(|_| context.command(program)),
+        // Git's bash is rarely on PATH, and the one in System32 starts WSL.
+        ("bash" | "sh", Os::Windows) => {
+            let git = context.env.which("git", context.root());
+            let beside_git =
+                git.iter().flat_map(|git| git.ancestors().skip(2).take(2)).map(|top| top.join("bin").join(program));
+            beside_git.map(|path| context.command(path)).find(Result::is_ok).unwrap_or_else(|| context.command(program))
+        }
+        _ => context.command(program),
+    }
+}
+
+pub(super) fn run(context: &Context, text: &str, shell: &Templated) -> Result<(), Failure> {
+    let words = context.scope.texts(shell)?;
+    let Some((program, own_arguments)) = words.split_first() else {
+        return Err(Failure::CannotStart("`shell` is an empty list".to_owned()));
+    };
+    let dialect = dialect(program);
+    let mut content = format!("{}{text}{}", dialect.before, dialect.after);
+    if dialect.ending == ".cmd" {
+        content = content.replace('\n', "\r\n");
+    }
+    let file = context.temp_file(dialect.ending, content.as_bytes())?;
+    let command = find(context, program)?;
+    let command = if own_arguments.is_empty() { command.args(dialect.arguments) } else { command.args(own_arguments) };
+    let command = if dialect.ending == ".sh" { command.arg(files::slashed(&file)) } else { command.arg(&file) };
+    context.run(&command, context.streams()?)
+}

@@ -1,0 +1,116 @@
+//! The kinds of step, as plain data.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{At, ByOs, Problem, Shape, Templated};
+use crate::syntax::command::Script;
+use crate::syntax::template::Piece;
+
+#[derive(Debug)]
+pub enum Action {
+    Run(ByOs<At<Script>>),
+    Script { text: ByOs<At<String>>, shell: Templated },
+    Copy(At<Copy>),
+    Archive(At<Archive>),
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table such as { from = \"a\", into = \"b\" }")]
+pub struct Copy {
+    /// A path, a glob or a list of them. One that matches nothing is an error.
+    pub from: Templated,
+    /// The folder to copy into. It is created.
+    pub into: Option<Templated>,
+    /// The new path of one file.
+    pub to: Option<Templated>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table such as { from = \"stage\", to = \"dist/a.tar.gz\" }")]
+pub struct Archive {
+    /// The folder to pack. Its name is the archive's top folder.
+    pub from: Templated,
+    /// The archive to write: .tar.gz, .tar.zst or .zip.
+    pub to: Templated,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ArchiveFormat {
+    TarGz,
+    TarZst,
+    Zip,
+}
+
+impl ArchiveFormat {
+    pub const HINT: &str = "end the name with .tar.gz, .tar.zst or .zip";
+
+    pub fn of(name: &str) -> Option<ArchiveFormat> {
+        let endings =
+            [(".tar.gz", Self::TarGz), (".tgz", Self::TarGz), (".tar.zst", Self::TarZst), (".zip", Self::Zip)];
+        endings.into_iter().find(|(ending, _)| name.to_lowercase().ends_with(ending)).map(|(_, format)| format)
+    }
+}
+
+impl Action {
+    pub fn key(&self) -> &'static str {
+        match self {
+            Action::Run(_) => "run",
+            Action::Script { .. } => "script",
+            Action::Copy(_) => "copy",
+            Action::Archive(_) => "archive",
+        }
+    }
+
+    /// The templated keys that are given, by name.
+    pub fn fields(&self) -> Vec<(&'static str, &Templated, Shape)> {
+        use Shape::{Text, Texts};
+        let fields = match self {
+            Action::Run(_) => vec![],
+            Action::Script { shell, .. } => vec![("shell", Some(shell), Texts)],
+            Action::Copy(copy) => {
+                vec![
+                    ("from", Some(&copy.from), Texts),
+                    ("into", copy.into.as_ref(), Text),
+                    ("to", copy.to.as_ref(), Text),
+                ]
+            }
+            Action::Archive(archive) => vec![("from", Some(&archive.from), Text), ("to", Some(&archive.to), Text)],
+        };
+        fields.into_iter().filter_map(|(key, value, shape)| Some((key, value?, shape))).collect()
+    }
+
+    pub(super) fn values(&self) -> Vec<(&Templated, Shape)> {
+        self.fields().into_iter().map(|(_, value, shape)| (value, shape)).collect()
+    }
+
+    /// Its commands in the portable language, for every system.
+    pub fn commands(&self) -> Vec<&At<Script>> {
+        match self {
+            Action::Run(run) => run.all().collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    pub(super) fn check(&self) -> Result<(), Problem> {
+        match self {
+            Action::Copy(copy) if copy.into.is_some() == copy.to.is_some() => Err(Problem::new(
+                &copy.span,
+                "`copy` takes either `into` or `to`",
+                "`into` names a folder; `to` renames one file",
+            )),
+            Action::Archive(archive) => match &archive.to.node {
+                // The ending is known when the last piece of the name holds all of it.
+                super::Node::Text(name)
+                    if let Some(Piece::Text(last)) = name.0.last()
+                        && (name.0.len() == 1 || last.contains(".tar.") || last.ends_with(".7z"))
+                        && ArchiveFormat::of(last).is_none() =>
+                {
+                    Err(Problem::new(&archive.to.span, "this name is of no known archive format", ArchiveFormat::HINT))
+                }
+                _ => Ok(()),
+            },
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! The rules that span keys: names, shapes and the order of gates. All problems are reported at once.
+
+use std::collections::BTreeSet;
+
+use super::{At, Config, Gate, GateId, Map, Problem, Shape, Templated, limits, names};
+use crate::syntax;
+
+pub(super) fn check(config: &mut Config) -> Vec<Problem> {
+    if let Some(extra) = config.gates.get(limits::GATES) {
+        return vec![Problem::new(
+            &extra.span,
+            format!("there are more gates than the limit of {}", limits::GATES),
+            "merge some",
+        )];
+    }
+    let mut results = Vec::new();
+    if config.gates.is_empty() {
+        results.push(Err(Problem::new(&(0..0), "the config has no gate", "add a [[gate]] with a `name` and `steps`")));
+    }
+    for (name, param) in &config.params.0 {
+        results.extend([identifier(name, "param"), param.check(&name.span)]);
+        let twin = config.params.keys().find(|other| *other != name.value && other.eq_ignore_ascii_case(name));
+        if let Some(twin) = twin {
+            results.push(Err(Problem::new(
+                &name.span,
+                format!("this param and `{twin}` would share a GATES_PARAM_ variable"),
+                "rename one",
+            )));
+        }
+    }
+    results.extend(config.vars.0.iter().map(|(name, _)| identifier(name, "var")));
+    results.extend(config.jobs.iter().map(|jobs| jobs.check_shape(Shape::Count)));
+    results.extend(config.env.values().map(|value| value.check_shape(Shape::Text)));
+    results.extend(variable_names(&config.env));
+    for id in config.gate_ids() {
+        results.push(gate_name(config, id));
+        check_gate(config.gate(id), &mut results);
+    }
+    let mut problems: Vec<Problem> = results.into_iter().filter_map(Result::err).collect();
+    config.needs = all_needs(config, &mut problems);
+    config.var_uses = names::var_uses(config, &mut problems);
+    config.tables_used = names::check(config, &mut problems);
+    problems
+}
+
+pub(super) fn identifier(name: &At<String>, kind: &str) -> Result<(), Problem> {
+    match name.as_str() {
+        text if syntax::is_identifier(text) => Ok(()),
+        text if text.contains('-') => {
+            let message = format!("a {kind}'s name cannot have a hyphen, because a template would subtract");
+            Err(Problem::new(&name.span, message, format!("write `{}`", text.replace('-', "_"))))
+        }
+        text => Err(Problem::new(
+            &name.span,
+            format!("`{text}` cannot name a {kind}"),
+            "use ASCII letters, digits and `_`, and no digit first",
+        )),
+    }
+}
+
+fn variable_names(env: &Map<Templated>) -> impl Iterator<Item = Result<(), Problem>> {
+    let bad = env.0.iter().filter(|(name, _)| name.is_empty() || name.contains(['=', '\0']));
+    bad.map(|(name, _)| {
+        Err(Problem::new(&name.span, "this cannot name an environment variable", "a name is not empty and has no `=`"))
+    })
+}
+
+fn gate_name(config: &Config, id: GateId) -> Result<(), Problem> {
+    let gate = config.gate(id);
+    let GateId::Gate(index) = id else {
+        let keys = [
+            ("name", gate.name.as_ref().map(|key| &key.span)),
+            ("needs", gate.needs.as_ref().map(|key| &key.span)),
+            ("default", gate.default.as_ref().map(|key| &key.span)),
+        ];
+        return match keys.into_iter().find_map(|(key, span)| Some((key, span?))) {
+            Some((key, span)) => Err(Problem::new(
+                span,
+                format!("{} runs once in every run, so `{key}` means nothing here", config.name_of(id)),
+                "remove it",
+            )),
+            None => Ok(()),
+        };
+    };
+    let Some(name) = &gate.name else {
+        return Err(Problem::new(&gate.span, "this gate has no name", "add name = \"build\""));
+    };
+    if name.is_empty() || name.starts_with(['-', '[']) || name.contains(char::is_control) || name.contains("{{") {
+        let hint = "a name is plain text on one line, and does not start with `-` or `[`";
+        return Err(Problem::new(&name.span, "this cannot name a gate", hint));
+    }
+    match config.find_gate(name).filter(|&first| first != index) {
+        Some(first) => {
+            let hint = format!("the first is at {}; rename one", config.source.place(&config.gates[first].span));
+            Err(Problem::new(&name.span, format!("two gates are named `{}`", name.value), hint))
+        }
+        None => Ok(()),
+    }
+}
+
+fn check_gate(gate: &Gate, results: &mut Vec<Result<(), Problem>>) {
+    results.extend(variable_names(&gate.env));
+    results.extend(gate.values().into_iter().map(|(value, shape)| value.check_shape(shape)));
+    results.extend(gate.secrets.iter().map(|name| identifier(name, "secret")));
+    for step in gate.all_steps() {
+        results.extend(variable_names(&step.env));
+        results.extend(step.values().into_iter().map(|(value, shape)| value.check_shape(shape)));
+        results.extend(step.for_each.iter().map(|list| list.check_shape(Shape::List)));
+        results.extend(step.capture.iter().map(|name| identifier(name, "capture")));
+        results.push(step.action.check());
+    }
+}
+
+fn direct_needs(config: &Config, index: usize, problems: &mut Vec<Problem>) -> Vec<usize> {
+    let Some(names) = &config.gates[index].needs else {
+        return (0..index).rev().filter(|&earlier| config.gates[earlier].is_default()).collect();
+    };
+    let mut needs = Vec::new();
+    for name in names.iter() {
+        match config.find_gate(name) {
+            Some(needed) => needs.push(needed),
+            None => problems.push(Problem::new(
+                &name.span,
+                format!("unknown gate `{}`", name.value),
+                syntax::suggest(name, config.gate_names()),
+            )),
+        }
+    }
+    needs
+}
+
+/// For each gate, every gate that it needs, directly or not.
+fn all_needs(config: &Config, problems: &mut Vec<Problem>) -> Vec<BTreeSet<usize>> {
+    let direct: Vec<Vec<usize>> = (0..config.gates.len()).map(|index| direct_needs(config, index, problems)).collect();
+    let mut all: Vec<BTreeSet<usize>> = Vec::new();
+    for (index, needs) in direct.iter().enumerate() {
+        let mut found = BTreeSet::new();
+        let mut pending: Vec<usize> = needs.iter().rev().copied().collect();
+        while let Some(next) = pending.pop() {
+            if found.insert(next) {
+                match all.get(next) {
+                    Some(known) => found.extend(known),
+                    None => pending.extend(&direct[next]),
+                }
+            }
+        }
+        if let Some(needs) = config.gates[index].needs.as_ref().filter(|_| found.contains(&index)) {
+            let message = format!("gate `{}` needs itself, through a cycle", config.gates[index].name());
+            problems.push(Problem::new(
+                &needs.span,
+                message,
+                "a gate without `needs` needs every earlier default gate",
+            ));
+        }
+        all.push(found);
+    }
+    all
+}

@@ -1,0 +1,100 @@
+//! A gate, and the keys that it shares with a step.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{At, Condition, Map, Shape, Span, Step, Templated};
+use crate::syntax::template::Expr;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum GateId {
+    Setup,
+    Gate(usize),
+    Cleanup,
+}
+
+/// Steps that pass or fail together.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case", expecting = "a table with `steps`")]
+pub struct Gate {
+    /// What the command line and `needs` call it.
+    pub(super) name: Option<At<String>>,
+    /// A condition. When it is false, the gate is skipped.
+    pub when: Option<Condition>,
+    /// Environment variables for its steps.
+    #[serde(default)]
+    pub env: Map<Templated>,
+    /// Folders, from the root, that go before PATH.
+    pub path: Option<Templated>,
+    /// The folder, from the root, in which its steps run.
+    pub dir: Option<Templated>,
+    /// The time allowed for its steps, but not its cleanup, such as "60m".
+    pub timeout: Option<Templated>,
+    /// What it does, in order.
+    #[serde(default)]
+    pub steps: Vec<Step>,
+    /// Owed once the gate has started, and run when it ends, however it ends.
+    #[serde(default)]
+    pub cleanup: Vec<Step>,
+    /// With `false`, the gate runs only when it is named or needed.
+    pub(super) default: Option<At<bool>>,
+    /// The gates that must pass first. By default, every earlier default gate.
+    pub(super) needs: Option<At<Vec<At<String>>>>,
+    /// Environment variables that only this gate receives, and that are masked in all output.
+    #[serde(default)]
+    pub secrets: Vec<At<String>>,
+}
+
+/// Where and for how long a gate or a step runs.
+#[derive(Clone, Copy)]
+pub struct Settings<'a> {
+    pub env: &'a Map<Templated>,
+    pub path: Option<&'a Templated>,
+    pub dir: Option<&'a Templated>,
+    pub timeout: Option<&'a Templated>,
+}
+
+impl<'a> Settings<'a> {
+    pub(super) fn values(self) -> Vec<(&'a Templated, Shape)> {
+        let keys = [(self.path, Shape::Texts), (self.dir, Shape::Text), (self.timeout, Shape::Duration)];
+        let keys = keys.into_iter().filter_map(|(value, shape)| Some((value?, shape)));
+        self.env.values().map(|value| (value, Shape::Text)).chain(keys).collect()
+    }
+}
+
+impl Gate {
+    pub fn name(&self) -> &str {
+        self.name.as_ref().map_or("", |name| name)
+    }
+
+    pub fn is_default(&self) -> bool {
+        self.default.as_ref().is_none_or(|default| default.value)
+    }
+
+    pub fn settings(&self) -> Settings<'_> {
+        Settings { env: &self.env, path: self.path.as_ref(), dir: self.dir.as_ref(), timeout: self.timeout.as_ref() }
+    }
+
+    /// The gate's own templated keys.
+    pub(super) fn values(&self) -> Vec<(&Templated, Shape)> {
+        self.settings().values()
+    }
+
+    /// The expressions in the gate's own keys.
+    pub fn own_exprs(&self) -> Vec<(&Expr, &Span)> {
+        let values = self.values().into_iter().flat_map(|(value, _)| value.exprs());
+        values.chain(self.when.iter().flat_map(Condition::exprs)).collect()
+    }
+
+    /// Its steps and cleanup steps, and those that they run before a retry.
+    pub fn all_steps(&self) -> impl Iterator<Item = &Step> {
+        self.steps.iter().chain(&self.cleanup).flat_map(Step::with_nested)
+    }
+
+    /// Whether a condition asks for the secret, which makes it optional.
+    pub fn tests_secret(&self, name: &str) -> bool {
+        let conditions = self.when.iter().chain(self.all_steps().filter_map(|step| step.when.as_ref()));
+        let mut names = conditions.flat_map(Condition::exprs).flat_map(|(expr, _)| expr.names());
+        names.any(|used| used.strip_prefix("secrets.") == Some(name))
+    }
+}

@@ -1,0 +1,136 @@
+//! `.config/gates.toml`: text in, a checked config out. Every part remembers its place in the text.
+//!
+//! The doc comments on the deserialized types are the descriptions in the JSON schema.
+
+mod action;
+mod check;
+mod de;
+mod gate;
+mod names;
+mod param;
+mod source;
+mod step;
+mod value;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+pub use action::*;
+pub use de::{At, Map};
+pub use gate::{Gate, GateId, Settings};
+pub use param::{Param, ParamType};
+pub use source::{ConfigError, Problem, Source, Span};
+pub use step::Step;
+pub use value::{ByOs, Condition, Node, Shape, Templated, parse_duration};
+
+/// Where a project keeps its config, from its root.
+pub const FILE: &str = ".config/gates.toml";
+
+/// The limits that `docs/config.md` states. Each is far above real use.
+pub mod limits {
+    pub const FILE_BYTES: usize = 1 << 20;
+    pub const GATES: usize = 1000;
+    pub const NESTING: usize = 16;
+    pub const VAR_CHAIN: usize = 32;
+    pub const VALUE_BYTES: usize = 1 << 20;
+    pub const LIST_ITEMS: usize = 10_000;
+    pub const RETRIES: u32 = 100;
+}
+
+/// The gates of a project, and what they share.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Config {
+    /// The version of this file's format: 1.
+    #[schemars(extend("const" = 1))]
+    pub version: u32,
+    /// The oldest xtask that may run this file, such as "0.1".
+    pub min_version: Option<String>,
+    /// The value of `jobs` in templates. By default it follows the cores and the free memory.
+    pub jobs: Option<Templated>,
+    /// Inputs, set with `-p NAME=VALUE` or `GATES_PARAM_<NAME>`.
+    #[serde(default)]
+    pub params: Map<Param>,
+    /// Named templates, evaluated where they are used.
+    #[serde(default)]
+    pub vars: Map<Templated>,
+    /// Environment variables for every step.
+    #[serde(default)]
+    pub env: Map<Templated>,
+    /// Runs once before the gates, whichever are selected.
+    pub setup: Option<At<Gate>>,
+    /// The gates, in order.
+    #[serde(default, rename = "gate")]
+    pub gates: Vec<At<Gate>>,
+    /// Runs once after the gates, however the run ends.
+    pub cleanup: Option<At<Gate>>,
+
+    #[serde(skip)]
+    pub source: Source,
+    /// For each gate, every gate that it needs, directly or not.
+    #[serde(skip)]
+    needs: Vec<BTreeSet<usize>>,
+    /// For each var, every name that it reads, directly or through other vars.
+    #[serde(skip)]
+    var_uses: BTreeMap<String, BTreeSet<String>>,
+    #[serde(skip)]
+    tables_used: BTreeSet<String>,
+}
+
+impl Config {
+    /// Parses and checks a config. `name` is how messages refer to the file.
+    pub fn load(name: &str, bytes: &[u8]) -> Result<Config, ConfigError> {
+        let source = Source::decode(name, bytes)?;
+        let mut config = match de::config(&source.text) {
+            Ok(config) => config,
+            Err(problem) => return Err(source.error(vec![problem])),
+        };
+        config.source = source;
+        let problems = check::check(&mut config);
+        if problems.is_empty() { Ok(config) } else { Err(config.source.error(problems)) }
+    }
+
+    pub fn gate(&self, id: GateId) -> &At<Gate> {
+        let gate = match id {
+            GateId::Setup => self.setup.as_ref(),
+            GateId::Gate(index) => self.gates.get(index),
+            GateId::Cleanup => self.cleanup.as_ref(),
+        };
+        gate.expect("a GateId comes from the config that it is used with")
+    }
+
+    /// `[setup]`, the gates and `[cleanup]`, as far as they exist.
+    pub fn gate_ids(&self) -> impl Iterator<Item = GateId> + use<> {
+        let setup = self.setup.as_ref().map(|_| GateId::Setup);
+        let cleanup = self.cleanup.as_ref().map(|_| GateId::Cleanup);
+        setup.into_iter().chain((0..self.gates.len()).map(GateId::Gate)).chain(cleanup)
+    }
+
+    pub fn name_of(&self, id: GateId) -> &str {
+        match id {
+            GateId::Setup => "[setup]",
+            GateId::Gate(index) => self.gates[index].name(),
+            GateId::Cleanup => "[cleanup]",
+        }
+    }
+
+    pub fn find_gate(&self, name: &str) -> Option<usize> {
+        self.gates.iter().position(|gate| gate.name() == name)
+    }
+
+    pub fn gate_names(&self) -> impl Iterator<Item = &str> {
+        self.gates.iter().map(|gate| gate.name())
+    }
+
+    /// Every gate that gate `index` needs, directly or not.
+    pub fn needs(&self, index: usize) -> &BTreeSet<usize> {
+        &self.needs[index]
+    }
+
+    /// The variables that some gate declares as secrets.
+    pub fn secret_names(&self) -> BTreeSet<&str> {
+        self.gate_ids().flat_map(|id| &self.gate(id).secrets).map(|name| name.as_str()).collect()
+    }
+}

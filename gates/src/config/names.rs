@@ -1,0 +1,280 @@
+//! The names that templates read: which exist, where each may be used, and what a part uses in all.
+//!
+//! minijinja takes a misspelt name in a condition for false, so every name is checked here.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Config, Gate, GateId, Node, Problem, Span, Step, Templated, limits};
+use crate::syntax::command::Part;
+use crate::syntax::template::Expr;
+use crate::syntax::{self, closest};
+
+const PLAIN: &[&str] =
+    &["os", "arch", "exe", "root", "tmp", "jobs", "date", "ci", "event", "status", "dll", "range", "dict"];
+const TABLES: &[&str] = &["git", "params", "vars", "env", "secrets", "item", "captured"];
+const GIT: &[&str] = &["sha", "branch", "tag"];
+
+/// What differs from one place in the file to another.
+#[derive(Clone, Default)]
+struct Place<'a> {
+    /// In [vars], whose names are checked against a place where the var is used.
+    anywhere: bool,
+    item: bool,
+    cleanup: bool,
+    captures: BTreeSet<&'a str>,
+    secrets: Vec<&'a str>,
+}
+
+fn split(name: &str) -> (&str, Option<&str>, Option<&str>) {
+    let mut parts = name.split('.');
+    (parts.next().unwrap_or_default(), parts.next(), parts.next())
+}
+
+fn captures<'a>(steps: impl IntoIterator<Item = &'a Step>) -> impl Iterator<Item = &'a str> {
+    steps.into_iter().flat_map(Step::with_nested).filter_map(|step| Some(step.capture.as_ref()?.as_str()))
+}
+
+impl Config {
+    /// The vars that a name stands for: `vars[key]` may be any.
+    fn vars_named<'a>(&'a self, name: &'a str) -> Vec<&'a str> {
+        match split(name) {
+            ("vars", Some(var), _) => vec![var],
+            ("vars", None, _) => self.vars.keys().collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Every name that the expressions read, directly or through vars.
+    pub fn uses<'a>(&self, exprs: impl IntoIterator<Item = (&'a Expr, &'a Span)>) -> BTreeSet<String> {
+        let mut used = BTreeSet::new();
+        for name in exprs.into_iter().flat_map(|(expr, _)| expr.names()) {
+            if used.insert(name.clone()) {
+                used.extend(
+                    self.vars_named(name).into_iter().filter_map(|var| self.var_uses.get(var)).flatten().cloned(),
+                );
+            }
+        }
+        used
+    }
+
+    /// Every name that some steps of a gate read, with the gate's own keys and `[env]`. A `$NAME`
+    /// counts as `env.NAME`.
+    pub fn uses_of<'a>(&self, gate: &Gate, steps: impl IntoIterator<Item = &'a Step>) -> BTreeSet<String> {
+        let mut used = self.uses(self.env.values().flat_map(Templated::exprs).chain(gate.own_exprs()));
+        for step in steps.into_iter().flat_map(Step::with_nested) {
+            used.extend(
+                self.uses(step.item_exprs().into_iter().chain(step.for_each.iter().flat_map(Templated::exprs))),
+            );
+            for part in step.action.commands().into_iter().flat_map(|script| script.parts()) {
+                if let Part::Variable { name, .. } = part {
+                    used.insert(format!("env.{name}"));
+                }
+            }
+        }
+        used
+    }
+
+    /// Whether any template may read something under `table`, such as `git`. This spares the cost of
+    /// finding out what nothing asks for.
+    pub fn may_use(&self, table: &str) -> bool {
+        self.tables_used.contains(table)
+    }
+}
+
+/// What each var reads in all. Cycles and overlong chains are reported, and cut.
+pub(super) fn var_uses(config: &Config, problems: &mut Vec<Problem>) -> BTreeMap<String, BTreeSet<String>> {
+    struct Search<'a> {
+        config: &'a Config,
+        vars: BTreeMap<&'a str, &'a Templated>,
+        chain: Vec<&'a str>,
+        done: BTreeMap<&'a str, (usize, BTreeSet<String>)>,
+    }
+
+    fn visit<'a>(search: &mut Search<'a>, var: &'a str) -> Result<(), Problem> {
+        let Some(&value) = search.vars.get(var).filter(|_| !search.done.contains_key(var)) else { return Ok(()) };
+        if let Some(first) = search.chain.iter().position(|&earlier| earlier == var) {
+            let message = format!("these vars form a cycle: {} -> {var}", search.chain[first..].join(" -> "));
+            return Err(Problem::new(&value.span, message, "give one of them a value of its own"));
+        }
+        let too_long = || {
+            Problem::new(
+                &value.span,
+                format!("vars use one another deeper than the limit of {}", limits::VAR_CHAIN),
+                "shorten the chain",
+            )
+        };
+        if search.chain.len() > limits::VAR_CHAIN {
+            return Err(too_long());
+        }
+        search.chain.push(var);
+        let (mut height, mut used) = (0, BTreeSet::new());
+        for name in value.exprs().into_iter().flat_map(|(expr, _)| expr.names()) {
+            used.insert(name.clone());
+            for other in search.config.vars_named(name) {
+                visit(search, other)?;
+                if let Some((below, theirs)) = search.done.get(other) {
+                    height = height.max(below + 1);
+                    used.extend(theirs.iter().cloned());
+                }
+            }
+        }
+        search.chain.pop();
+        search.done.insert(var, (height, used));
+        if height > limits::VAR_CHAIN { Err(too_long()) } else { Ok(()) }
+    }
+
+    let mut search = Search { config, vars: config.vars.iter().collect(), chain: Vec::new(), done: BTreeMap::new() };
+    problems.extend(config.vars.keys().try_for_each(|var| visit(&mut search, var)).err());
+    search.done.into_iter().map(|(var, (_, used))| (var.to_owned(), used)).collect()
+}
+
+struct Checker<'a, 'p> {
+    config: &'a Config,
+    all_captures: BTreeSet<&'a str>,
+    all_secrets: BTreeSet<&'a str>,
+    tables_used: BTreeSet<String>,
+    problems: &'p mut Vec<Problem>,
+}
+
+/// Checks every name, and returns the first parts of all that are read.
+pub(super) fn check(config: &Config, problems: &mut Vec<Problem>) -> BTreeSet<String> {
+    let all_captures = captures(config.gate_ids().flat_map(|id| config.gate(id).all_steps())).collect();
+    let mut checker =
+        Checker { config, all_captures, all_secrets: config.secret_names(), tables_used: BTreeSet::new(), problems };
+    checker.exprs(config.vars.values().flat_map(Templated::exprs), &Place { anywhere: true, ..Place::default() });
+    checker.exprs(config.env.values().chain(&config.jobs).flat_map(Templated::exprs), &Place::default());
+    config.gate_ids().for_each(|id| checker.gate(id));
+    checker.tables_used
+}
+
+impl<'a> Checker<'a, '_> {
+    fn gate(&mut self, id: GateId) {
+        let config = self.config;
+        let gate = config.gate(id);
+        let earlier: Vec<GateId> = match id {
+            GateId::Setup => Vec::new(),
+            GateId::Gate(index) => {
+                let needed = config.needs(index).iter().map(|&needed| GateId::Gate(needed));
+                config.setup.iter().map(|_| GateId::Setup).chain(needed).collect()
+            }
+            GateId::Cleanup => config.gate_ids().filter(|&other| other != id).collect(),
+        };
+        let mut place = Place {
+            cleanup: id == GateId::Cleanup,
+            secrets: gate.secrets.iter().map(|name| name.as_str()).collect(),
+            ..Place::default()
+        };
+        if !self.all_captures.is_empty() {
+            place.captures = captures(earlier.into_iter().flat_map(|id| config.gate(id).all_steps())).collect();
+        }
+        self.exprs(gate.own_exprs(), &place);
+        self.steps(&gate.steps, &mut place);
+        place.cleanup = true;
+        self.steps(&gate.cleanup, &mut place);
+    }
+
+    fn steps(&mut self, steps: &'a [Step], place: &mut Place<'a>) {
+        for step in steps {
+            self.exprs(step.for_each.iter().flat_map(Templated::exprs), place);
+            let outer_item = place.item;
+            place.item |= step.for_each.is_some();
+            self.exprs(step.item_exprs(), place);
+            self.steps(&step.before_retry, place);
+            place.item = outer_item;
+            place.captures.extend(step.capture.as_ref().map(|name| name.as_str()));
+        }
+    }
+
+    fn exprs(&mut self, exprs: impl IntoIterator<Item = (&'a Expr, &'a Span)>, place: &Place) {
+        for (expr, span) in exprs {
+            for name in expr.names() {
+                self.tables_used.insert(split(name).0.to_owned());
+                let found = self
+                    .exists(name, expr)
+                    .and_then(|()| self.allowed(name, expr.is_condition(), place))
+                    .and_then(|()| {
+                        let through =
+                            self.config.vars_named(name).into_iter().filter_map(|var| self.config.var_uses.get(var));
+                        // A name that does not exist is reported at the var.
+                        let mut indirect = through.flatten().filter(|used| self.exists(used, expr).is_ok());
+                        indirect.try_for_each(|used| {
+                            self.allowed(used, false, place)
+                                .map_err(|(message, hint)| (format!("{message}, and `{name}` uses it"), hint))
+                        })
+                    });
+                self.problems.extend(found.err().map(|(message, hint)| Problem::new(span, message, hint).near(name)));
+            }
+        }
+    }
+
+    fn exists(&self, name: &str, expr: &Expr) -> Result<(), (String, String)> {
+        let config = self.config;
+        let (first, second, third) = split(name);
+        let among = |kind: &str, key: &str, known: Vec<&str>| match known.contains(&key) {
+            true => Ok(()),
+            false if expr.source().contains(&format!("{name}-")) => {
+                Err((format!("unknown {kind} `{key}`"), "a hyphen subtracts; names use `_`".to_owned()))
+            }
+            false => Err((format!("unknown {kind} `{key}`"), syntax::suggest(key, known))),
+        };
+        match (first, second) {
+            ("git", Some(key)) => among("git fact", key, GIT.to_vec()),
+            ("params", Some(key)) => among("param", key, config.params.keys().collect()),
+            ("vars", Some(key)) => match (config.vars.get(key).map(|var| &var.node), third) {
+                (Some(Node::Table(table)), Some(field)) => among("field", field, table.keys().collect()),
+                (Some(_), _) => Ok(()),
+                (None, _) => among("var", key, config.vars.keys().collect()),
+            },
+            ("captured", Some(key)) => among("capture", key, self.all_captures.iter().copied().collect()),
+            ("secrets", Some(key)) if !self.all_secrets.contains(key) => {
+                Err(match closest(key, self.all_secrets.iter().copied()) {
+                    Some(other) => (format!("unknown secret `{key}`"), format!("did you mean `{other}`?")),
+                    None => (format!("unknown secret `{key}`"), format!("add secrets = [\"{key}\"] to the gate")),
+                })
+            }
+            ("secrets" | "captured", None) => {
+                Err((format!("`{first}` needs a name after it"), format!("write {first}.NAME")))
+            }
+            ("env", Some(key)) if self.all_secrets.contains(key) => {
+                Err((format!("`{key}` is a secret"), format!("write secrets.{key} or ${key}")))
+            }
+            _ if TABLES.contains(&first) => Ok(()),
+            (_, None) if PLAIN.contains(&first) => Ok(()),
+            (_, Some(key)) if PLAIN.contains(&first) => {
+                Err((format!("`{first}` has no part `{key}`"), format!("write {first}")))
+            }
+            _ => {
+                let table =
+                    [("vars", config.vars.get(first).is_some()), ("params", config.params.get(first).is_some())];
+                let hint = match table.into_iter().find(|(_, has)| *has) {
+                    Some((table, _)) => format!("did you mean `{table}.{first}`?"),
+                    None if first.chars().all(|c| !c.is_lowercase()) => format!("did you mean `env.{first}`?"),
+                    None if expr.is_condition() && ["linux", "windows"].contains(&first) => {
+                        format!("write os == '{first}'")
+                    }
+                    None => syntax::suggest(first, PLAIN.iter().chain(TABLES).copied()),
+                };
+                Err((format!("unknown name `{first}`"), hint))
+            }
+        }
+    }
+
+    fn allowed(&self, name: &str, in_condition: bool, place: &Place) -> Result<(), (String, String)> {
+        let refuse = |message: &str, hint: &str| Err((format!("`{name}` {message}"), hint.to_owned()));
+        match split(name) {
+            _ if place.anywhere => Ok(()),
+            ("item", ..) if !place.item => {
+                refuse("exists only in a step with `for-each`", "add for-each = [...] to the step")
+            }
+            ("status", ..) if !place.cleanup => refuse("exists only in cleanup", "move the step to `cleanup`"),
+            ("captured", Some(key), _) if !place.captures.contains(key) => refuse(
+                "is not captured before this point",
+                "capture it in an earlier step, or in a gate that this one needs",
+            ),
+            ("secrets", Some(key), _) if !in_condition && !place.secrets.contains(&key) => {
+                refuse("is not given to this place", "only a gate that lists it in `secrets` receives it")
+            }
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! File operations that name the file in their errors and behave the same on both systems.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, Write};
+use std::path::{Component, Path, PathBuf};
+
+use super::Os;
+use super::sys::files as sys;
+pub use super::sys::files::{NULL_DEVICE, create_private_dir, mode, path_from_bytes, set_mode, symlink, umask};
+
+/// Adds the action and the file to an I/O error.
+pub trait At<T> {
+    fn at(self, action: &str, path: &Path) -> io::Result<T>;
+}
+
+impl<T> At<T> for io::Result<T> {
+    fn at(self, action: &str, path: &Path) -> io::Result<T> {
+        self.map_err(|error| io::Error::new(error.kind(), format!("cannot {action} {}: {error}", slashed(path))))
+    }
+}
+
+/// The path with forward slashes, which every Windows API accepts and CMake needs.
+pub fn slashed(path: &Path) -> String {
+    match Os::HERE {
+        Os::Linux => path.to_string_lossy().into_owned(),
+        Os::Windows => path.to_string_lossy().replace('\\', "/"),
+    }
+}
+
+/// `path` from `root` if it lies inside, for messages.
+pub fn shown(path: &Path, root: &Path) -> String {
+    match path.strip_prefix(root) {
+        Ok(inside) if inside.as_os_str().is_empty() => ".".to_owned(),
+        Ok(inside) => slashed(inside),
+        Err(_) => slashed(path),
+    }
+}
+
+/// The real path, without the `\\?\` prefix that most Windows programs refuse.
+pub fn canonical(path: &Path) -> io::Result<PathBuf> {
+    let real = fs::canonicalize(path).at("find", path)?;
+    let Some(text) = real.to_str() else { return Ok(real) };
+    Ok(match (text.strip_prefix(r"\\?\UNC\"), text.strip_prefix(r"\\?\")) {
+        (Some(share), _) => PathBuf::from(format!(r"\\{share}")),
+        (None, Some(plain)) => PathBuf::from(plain),
+        (None, None) => real,
+    })
+}
+
+/// Resolves `.` and `..` by the text alone.
+pub fn normalize(path: &Path) -> PathBuf {
+    let mut out = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir if matches!(out.components().next_back(), Some(Component::Normal(_))) => {
+                out.pop();
+            }
+            Component::ParentDir if out.has_root() => {}
+            other => out.push(other),
+        }
+    }
+    out
+}
+
+/// Where the entry itself is: links above it are resolved, and it is not followed.
+pub fn locate(path: &Path) -> io::Result<PathBuf> {
+    match (path.parent(), path.file_name()) {
+        (Some(parent), Some(name)) => Ok(canonical(parent)?.join(name)),
+        _ => canonical(path),
+    }
+}
+
+pub fn create_dir_all(path: &Path) -> io::Result<()> {
+    fs::create_dir_all(path).at("create the folder", path)
+}
+
+pub fn create_parent(path: &Path) -> io::Result<()> {
+    path.parent().map_or(Ok(()), create_dir_all)
+}
+
+/// The entries of a folder, sorted by the bytes of their names.
+pub fn list(dir: &Path) -> io::Result<Vec<fs::DirEntry>> {
+    let mut entries = fs::read_dir(dir).and_then(Iterator::collect::<io::Result<Vec<_>>>).at("list", dir)?;
+    entries.sort_by_cached_key(|entry| entry.file_name().into_encoded_bytes());
+    Ok(entries)
+}
+
+/// Visits `path` and all below it in sorted order, a folder before its content. Links are not followed.
+pub fn walk(path: &Path, visit: &mut dyn FnMut(&Path, &Metadata) -> io::Result<()>) -> io::Result<()> {
+    let meta = fs::symlink_metadata(path).at("read", path)?;
+    visit(path, &meta)?;
+    if meta.is_dir() {
+        for entry in list(path)? {
+            walk(&entry.path(), visit)?;
+        }
+    }
+    Ok(())
+}
+
+/// Removes a file, a link or a whole folder, read-only or not. A missing one is no error.
+pub fn remove(path: &Path) -> io::Result<()> {
+    let attempt = || match fs::symlink_metadata(path) {
+        Ok(meta) if meta.is_dir() => fs::remove_dir_all(path),
+        Ok(meta) => sys::unlink(path, &meta),
+        Err(error) => Err(error),
+    };
+    match attempt() {
+        Err(error) if is_missing(&error) => Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            // Git's objects are read-only on Windows, and Go's module folders are on Linux.
+            let _ = walk(path, &mut |path, meta| sys::make_removable(path, meta));
+            attempt().at("remove", path)
+        }
+        other => other.at("remove", path),
+    }
+}
+
+pub fn is_missing(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}
+
+/// A file that appears under its name whole, or not at all.
+pub struct AtomicFile {
+    temp: tempfile::NamedTempFile,
+    path: PathBuf,
+}
+
+impl AtomicFile {
+    pub fn create(path: &Path) -> io::Result<AtomicFile> {
+        create_parent(path)?;
+        let open = |temp: &Path| File::options().read(true).write(true).create_new(true).open(temp);
+        let folder = path.parent().unwrap_or(Path::new("."));
+        let temp = tempfile::Builder::new().prefix(".xtask-").make_in(folder, open).at("write", path)?;
+        Ok(AtomicFile { temp, path: path.to_owned() })
+    }
+
+    pub fn file(&self) -> &File {
+        self.temp.as_file()
+    }
+
+    pub fn commit(self) -> io::Result<()> {
+        let temp = self.temp.into_temp_path();
+        fs::rename(&temp, &self.path)
+            .or_else(|error| match fs::symlink_metadata(&self.path) {
+                Ok(old) if old.is_file() && old.permissions().readonly() => {
+                    sys::make_removable(&self.path, &old).and_then(|()| fs::rename(&temp, &self.path))
+                }
+                _ => Err(error),
+            })
+            .at("write", &self.path)
+    }
+}
+
+pub fn write_atomic(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let out = AtomicFile::create(path)?;
+    out.file().write_all(bytes).at("write", path)?;
+    out.commit()
+}
+
+/// Makes a new entry of `dir` survive a power cut.
+pub fn sync_dir(dir: &Path) {
+    // Windows cannot open a folder this way, and NTFS journals its entries anyway.
+    let _ = File::open(dir).and_then(|folder| folder.sync_all());
+}
+
+/// Both ends of a pipe, as files, so that one type serves for pipes and redirects.
+pub fn pipe() -> io::Result<(File, File)> {
+    let (reader, writer) = io::pipe()?;
+    Ok(sys::pipe_files(reader, writer))
+}

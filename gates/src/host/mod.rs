@@ -1,0 +1,69 @@
+//! The machine: processes, files, the state folder and git.
+//!
+//! This is the only module that knows which system it was built for. `unix` and `windows` are
+//! siblings with the same functions.
+
+pub mod env;
+pub mod files;
+pub mod git;
+pub mod glob;
+pub mod hash;
+pub mod process;
+pub mod signals;
+pub mod state;
+pub mod time;
+
+#[cfg(unix)]
+#[path = "unix/mod.rs"]
+mod sys;
+#[cfg(windows)]
+#[path = "windows/mod.rs"]
+mod sys;
+
+pub use sys::machine::host_name;
+
+/// The systems that a config can tell apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Os {
+    Linux,
+    Windows,
+}
+
+impl Os {
+    pub const HERE: Os = if cfg!(windows) { Os::Windows } else { Os::Linux };
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Os::Linux => "linux",
+            Os::Windows => "windows",
+        }
+    }
+
+    pub fn exe_suffix(self) -> &'static str {
+        match self {
+            Os::Linux => "",
+            Os::Windows => ".exe",
+        }
+    }
+}
+
+/// Locks a mutex even if its last holder panicked: cleanup must still run then.
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// A number that no other process is likely to pick. Not for cryptography.
+pub fn random() -> u64 {
+    use std::hash::BuildHasher;
+    std::hash::RandomState::new().hash_one(std::process::id())
+}
+
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// A thread whose stack is deep enough for the longest expression that a config may hold.
+pub fn thread() -> std::thread::Builder {
+    std::thread::Builder::new().stack_size(16 << 20)
+}

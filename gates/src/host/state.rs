@@ -1,0 +1,103 @@
+//! The state folder, `GATES_HOME`, and the locks on what it holds.
+
+use std::fs::{File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::Os;
+use super::env::Env;
+use super::files::{self, At};
+
+#[derive(Clone, Debug)]
+pub struct Home(PathBuf);
+
+impl Home {
+    /// Finds the folder without creating it.
+    pub fn locate(env: &Env) -> io::Result<Home> {
+        let user_cache = || match Os::HERE {
+            Os::Windows => env.get("LOCALAPPDATA").map(PathBuf::from),
+            Os::Linux => env.get("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute()),
+        };
+        let path = (env.get("GATES_HOME").map(PathBuf::from))
+            .or_else(|| Some(user_cache().or_else(|| Some(env.home()?.join(".cache")))?.join("gates")))
+            .ok_or_else(|| io::Error::other("there is no home folder to keep state in; set GATES_HOME"))?;
+        Ok(Home(std::path::absolute(&path).at("find", &path)?))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn journals(&self) -> PathBuf {
+        self.0.join("journal")
+    }
+
+    pub fn tmp(&self) -> PathBuf {
+        self.0.join("tmp")
+    }
+
+    pub fn checkouts(&self) -> PathBuf {
+        self.0.join("checkouts")
+    }
+
+    /// The lock of one checkout, and what is remembered about it.
+    pub fn checkout(&self, root: &Path) -> PathBuf {
+        self.checkouts().join(key_of(root))
+    }
+
+    pub fn logs(&self, root: &Path) -> PathBuf {
+        self.0.join("logs").join(key_of(root))
+    }
+
+    /// Adds the way out to an error from writing here.
+    pub fn unusable(&self, error: io::Error) -> io::Error {
+        let advice = match error.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                "free some space, or point GATES_HOME elsewhere"
+            }
+            _ => "point GATES_HOME at a folder that you can write to",
+        };
+        io::Error::new(error.kind(), format!("the state folder is not usable: {error}; {advice}"))
+    }
+}
+
+/// A short, file-safe name for a path.
+pub fn key_of(path: &Path) -> String {
+    super::hash::short(path.as_os_str().as_encoded_bytes())
+}
+
+/// A lock that the system releases when its holder dies.
+#[derive(Debug)]
+pub struct Lock {
+    file: File,
+    path: PathBuf,
+}
+
+impl Lock {
+    /// Opens the lock file without taking the lock.
+    pub fn open(path: &Path) -> io::Result<Lock> {
+        let open = || File::options().read(true).write(true).create(true).truncate(false).open(path);
+        let file = match open() {
+            Err(error) if files::is_missing(&error) => files::create_parent(path).map(|()| open())?,
+            other => other,
+        };
+        Ok(Lock { file: file.at("open", path)?, path: path.to_owned() })
+    }
+
+    /// Takes the lock if it is free.
+    pub fn try_take(&self) -> io::Result<bool> {
+        try_lock(&self.file).at("lock", &self.path)
+    }
+
+    pub fn take(&self) -> io::Result<()> {
+        self.file.lock().at("lock", &self.path)
+    }
+}
+
+pub fn try_lock(file: &File) -> io::Result<bool> {
+    match file.try_lock() {
+        Ok(()) => Ok(true),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}

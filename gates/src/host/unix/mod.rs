@@ -1,0 +1,7 @@
+//! Linux. The sibling folder has the same functions.
+#![allow(unsafe_code)]
+
+pub mod files;
+pub mod machine;
+pub mod process;
+pub mod signals;

@@ -1,0 +1,267 @@
+//! Owning processes on Linux.
+//!
+//! A process group is not enough: Ninja's children leave theirs, and a daemon leaves its session and
+//! its parent too. So every child carries a mark in the soft limit `RLIMIT_LOCKS`, which Linux has not
+//! enforced since 2.4. A limit passes through fork, exec, setsid and `env -i`, needs no privilege, can
+//! be read from outside after the runner has died, and is never handed on with a reused pid.
+
+use std::collections::HashMap;
+use std::io;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
+use std::process::{ExitStatus, Stdio};
+use std::sync::Mutex;
+
+use rustix::process::{Pid, PidfdFlags, Resource, Rlimit, Signal};
+
+use crate::host::lock;
+use crate::host::process::{Exit, RunId};
+
+const STEP_BITS: u32 = 24;
+/// Keeps marks apart from any limit that somebody set in earnest.
+const TAG: u64 = 1 << (RunId::BITS + STEP_BITS);
+/// The guardian of a nested run outlives the outer step, to finish its own run's cleanup.
+const GUARDIAN: u64 = TAG - 1;
+
+/// A limit belongs to the whole process, so starts take turns.
+static STARTING: Mutex<()> = Mutex::new(());
+
+/// The child inherits the mark from the runner. Setting it in the child would need `pre_exec`, which
+/// forces a slow fork.
+fn with_mark<T>(mark: u64, start: impl FnOnce() -> T) -> T {
+    let _turn = lock(&STARTING);
+    let before = rustix::process::getrlimit(Resource::Locks);
+    // Where this is refused, the process group and the parent links still find most of the tree.
+    let _ = rustix::process::setrlimit(Resource::Locks, Rlimit { current: Some(mark), ..before });
+    let started = start();
+    let _ = rustix::process::setrlimit(Resource::Locks, before);
+    started
+}
+
+fn mark_of(pid: i32) -> Option<u64> {
+    let mut limit = libc::rlimit64 { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: with a null new limit, prlimit only fills in `limit`.
+    let read = unsafe { libc::prlimit64(pid, libc::RLIMIT_LOCKS, std::ptr::null(), &mut limit) } == 0;
+    read.then_some(limit.rlim_cur)
+}
+
+fn run_of(mark: u64) -> Option<RunId> {
+    (mark / TAG == 1).then(|| RunId((mark - TAG) >> STEP_BITS))
+}
+
+pub fn enclosing_run() -> Option<RunId> {
+    let _turn = lock(&STARTING);
+    run_of(mark_of(0)?)
+}
+
+pub fn start_plain(expression: &duct::Expression) -> io::Result<duct::Handle> {
+    let _turn = lock(&STARTING);
+    expression.start()
+}
+
+pub fn exit_of(status: ExitStatus) -> Exit {
+    status.code().map_or_else(|| Exit::Signal(status.signal().unwrap_or_default()), Exit::Code)
+}
+
+/// What ties processes to one step.
+pub struct Owner {
+    mark: u64,
+    /// Children that are not reaped yet, so their ids, and those of their groups, are still theirs.
+    children: Mutex<Vec<u32>>,
+}
+
+impl Owner {
+    pub fn new(run: RunId, step: u32) -> io::Result<Owner> {
+        let mark = TAG | run.0 << STEP_BITS | (u64::from(step) % (1 << STEP_BITS));
+        Ok(Owner { mark, children: Mutex::default() })
+    }
+
+    pub fn start(&self, expression: &duct::Expression) -> io::Result<duct::Handle> {
+        // In a group of its own, a step hears of Ctrl-C from the runner alone, and cleanup not at all.
+        let grouped = expression.before_spawn(|command| {
+            command.process_group(0);
+            Ok(())
+        });
+        let handle = with_mark(self.mark, || grouped.start())?;
+        lock(&self.children).extend(handle.pids());
+        Ok(handle)
+    }
+
+    pub fn reaped(&self, handle: &duct::Handle) {
+        let gone = handle.pids();
+        lock(&self.children).retain(|pid| !gone.contains(pid));
+    }
+
+    /// Whether the run needs this value to find what a finished step left running.
+    pub fn must_be_kept(&self) -> bool {
+        !lock(&self.children).is_empty()
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Stat {
+    parent: i32,
+    group: i32,
+    /// With the pid, this names a process for good.
+    started: u64,
+}
+
+/// `None` for a process that has ended, reaped or not.
+fn stat_of(pid: i32) -> Option<Stat> {
+    let bytes = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+    // The name before this may hold anything, brackets included.
+    let rest = std::str::from_utf8(&bytes[memchr::memrchr(b')', &bytes)? + 1..]).ok()?;
+    let fields: Vec<&str> = rest.split_ascii_whitespace().collect();
+    let (state, threads) = (*fields.first()?, *fields.get(17)?);
+    if matches!(state, "Z" | "X") && matches!(threads, "0" | "1") {
+        return None;
+    }
+    Some(Stat {
+        parent: fields[1].parse().ok()?,
+        group: fields[2].parse().ok()?,
+        started: fields.get(19)?.parse().ok()?,
+    })
+}
+
+fn other_pids() -> Vec<i32> {
+    let me = std::process::id() as i32;
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter(|&pid| pid != me).collect()
+}
+
+/// The living processes of some steps, or of a whole run.
+pub struct Members<'a> {
+    owners: Vec<&'a Owner>,
+    run: Option<RunId>,
+    known: HashMap<i32, u64>,
+}
+
+impl<'a> Members<'a> {
+    pub fn of(owners: Vec<&'a Owner>, run: Option<RunId>) -> Members<'a> {
+        Members { owners, run, known: HashMap::new() }
+    }
+
+    fn owns(&self, mark: u64) -> bool {
+        self.run.is_some_and(|run| run_of(mark) == Some(run)) || self.owners.iter().any(|owner| owner.mark == mark)
+    }
+
+    fn scan(&mut self) {
+        let leaders: Vec<u32> = self.owners.iter().flat_map(|owner| lock(&owner.children).clone()).collect();
+        let pids = other_pids();
+        // The usual case, at one system call a process: nothing was left running.
+        if leaders.is_empty()
+            && self.known.is_empty()
+            && !pids.iter().any(|&pid| mark_of(pid).is_some_and(|mark| self.owns(mark)))
+        {
+            return;
+        }
+        let mut members = HashMap::new();
+        let mut others = Vec::new();
+        for pid in pids {
+            let Some(stat) = stat_of(pid) else { continue };
+            match mark_of(pid) {
+                Some(GUARDIAN) => {}
+                mark if mark.is_some_and(|mark| self.owns(mark))
+                    || leaders.iter().any(|&leader| leader as i32 == pid || leader as i32 == stat.group)
+                    || self.known.get(&pid) == Some(&stat.started) =>
+                {
+                    members.insert(pid, stat.started);
+                }
+                _ => others.push((pid, stat)),
+            }
+        }
+        // Descendants that carry another mark: a nested run's steps, or a program that reset its limits.
+        loop {
+            let before = members.len();
+            for (pid, stat) in &others {
+                if members.get(&stat.parent).is_some_and(|&parent_started| parent_started <= stat.started) {
+                    members.insert(*pid, stat.started);
+                }
+            }
+            if members.len() == before {
+                break;
+            }
+        }
+        self.known = members;
+    }
+
+    pub fn alive(&mut self) -> Vec<u32> {
+        self.scan();
+        if self.known.is_empty() {
+            // A daemon that forks and exits during one scan shows in the next.
+            self.scan();
+        }
+        self.known.keys().map(|&pid| pid as u32).collect()
+    }
+
+    fn send(&self, signal: Signal) {
+        // Oldest first: a parent should hear of the end before it sees its children go.
+        let mut members = Vec::from_iter(self.known.iter().map(|(&pid, &started)| (started, pid)));
+        members.sort_unstable();
+        for (started, raw) in members {
+            let Some(pid) = Pid::from_raw(raw) else { continue };
+            // The descriptor pins the process, so that the check still holds when the signal is sent.
+            let pinned = rustix::process::pidfd_open(pid, PidfdFlags::empty());
+            if stat_of(raw).is_some_and(|stat| stat.started == started) {
+                let _ = match pinned {
+                    Ok(descriptor) => rustix::process::pidfd_send_signal(descriptor, signal),
+                    Err(_) => rustix::process::kill_process(pid, signal),
+                };
+            }
+        }
+    }
+
+    /// Asks the processes to end, and says whether the request could be delivered.
+    pub fn ask(&self) -> bool {
+        self.send(Signal::TERM);
+        self.send(Signal::CONT);
+        true
+    }
+
+    pub fn kill(&self) {
+        self.send(Signal::KILL);
+    }
+
+    pub fn suspend_with_runner(mut self) {
+        // No step may start between the last scan and the runner's own stop.
+        let _turn = lock(&STARTING);
+        loop {
+            let before = self.known.clone();
+            self.scan();
+            self.send(Signal::STOP);
+            if self.known.keys().all(|pid| before.contains_key(pid)) {
+                break;
+            }
+        }
+        suspend_self();
+        self.scan();
+        self.send(Signal::CONT);
+    }
+}
+
+pub fn suspend_self() {
+    let _ = signal_hook::low_level::raise(libc::SIGSTOP);
+}
+
+/// Starts this program again, where no signal meant for the runner or its terminal reaches it.
+pub fn spawn_guardian(prepare: impl Fn(&mut std::process::Command)) -> io::Result<std::process::Child> {
+    // This name still works when a step has rebuilt or removed the binary.
+    let own = Path::new("/proc/self/exe");
+    let mut command = std::process::Command::new(if own.exists() { own.to_owned() } else { std::env::current_exe()? });
+    command.arg0("xtask").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    prepare(&mut command);
+    // SAFETY: setsid is safe to call between fork and exec.
+    unsafe { command.pre_exec(|| rustix::process::setsid().map(drop).map_err(io::Error::from)) };
+    with_mark(GUARDIAN, || command.spawn())
+}
+
+/// Closes what the caller leaked beyond the standard streams, so that it never waits for the guardian.
+/// Must be called before this process opens anything.
+pub fn close_inherited() {
+    let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    let open: Vec<i32> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    for descriptor in open.into_iter().filter(|&descriptor| descriptor > 2) {
+        // SAFETY: nothing in this process owns a descriptor yet.
+        unsafe { libc::close(descriptor) };
+    }
+}

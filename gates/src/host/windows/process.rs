@@ -1,0 +1,205 @@
+//! Owning processes on Windows.
+//!
+//! Each step has a Job Object that no child can leave, and that kills its members when the runner's
+//! handle closes, which it does when the runner dies.
+
+use std::io;
+use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
+use std::os::windows::process::CommandExt;
+use std::process::{ExitStatus, Stdio};
+use std::sync::{Mutex, Once};
+
+use windows_sys::Win32::Foundation::{HANDLE, HANDLE_FLAG_INHERIT, INVALID_HANDLE_VALUE, SetHandleInformation};
+use windows_sys::Win32::System::Console::{
+    CTRL_BREAK_EVENT, GenerateConsoleCtrlEvent, GetStdHandle, STD_ERROR_HANDLE, STD_INPUT_HANDLE, STD_OUTPUT_HANDLE,
+};
+use windows_sys::Win32::System::Diagnostics::ToolHelp::{
+    CreateToolhelp32Snapshot, TH32CS_SNAPTHREAD, THREADENTRY32, Thread32First, Thread32Next,
+};
+use windows_sys::Win32::System::JobObjects::{
+    AssignProcessToJobObject, CreateJobObjectW, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE,
+    JOBOBJECT_EXTENDED_LIMIT_INFORMATION, JobObjectBasicProcessIdList, JobObjectExtendedLimitInformation,
+    QueryInformationJobObject, SetInformationJobObject, TerminateJobObject,
+};
+use windows_sys::Win32::System::Threading::{
+    CREATE_BREAKAWAY_FROM_JOB, CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW, CREATE_SUSPENDED, OpenProcess, OpenThread,
+    PROCESS_SET_QUOTA, PROCESS_TERMINATE, ResumeThread, THREAD_SUSPEND_RESUME,
+};
+
+use crate::host::lock;
+use crate::host::process::{Exit, RunId};
+
+fn owned(handle: HANDLE) -> io::Result<OwnedHandle> {
+    if handle.is_null() || handle == INVALID_HANDLE_VALUE {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: the caller has just been given this handle, and keeps no other owner.
+    Ok(unsafe { OwnedHandle::from_raw_handle(handle) })
+}
+
+fn check(result: i32) -> io::Result<()> {
+    if result == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// A child inherits every inheritable handle, and with them the pipes that our caller waits on.
+fn keep_standard_handles_private() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        for which in [STD_INPUT_HANDLE, STD_OUTPUT_HANDLE, STD_ERROR_HANDLE] {
+            // SAFETY: an invalid handle only makes the call fail.
+            unsafe { SetHandleInformation(GetStdHandle(which), HANDLE_FLAG_INHERIT, 0) };
+        }
+    });
+}
+
+pub fn enclosing_run() -> Option<RunId> {
+    None
+}
+
+pub fn start_plain(expression: &duct::Expression) -> io::Result<duct::Handle> {
+    keep_standard_handles_private();
+    expression.start()
+}
+
+pub fn exit_of(status: ExitStatus) -> Exit {
+    Exit::Code(status.code().unwrap_or(1))
+}
+
+/// What ties processes to one step.
+pub struct Owner {
+    job: OwnedHandle,
+    /// Children that are not reaped yet. Each leads a console process group.
+    children: Mutex<Vec<u32>>,
+}
+
+impl Owner {
+    pub fn new(_: RunId, _: u32) -> io::Result<Owner> {
+        // SAFETY: both arguments may be null.
+        let job = owned(unsafe { CreateJobObjectW(std::ptr::null(), std::ptr::null()) })?;
+        let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
+        limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE;
+        let (data, size) = ((&raw const limits).cast(), size_of_val(&limits) as u32);
+        // SAFETY: the pointer and the size describe `limits`.
+        check(unsafe { SetInformationJobObject(job.as_raw_handle(), JobObjectExtendedLimitInformation, data, size) })?;
+        Ok(Owner { job, children: Mutex::default() })
+    }
+
+    pub fn start(&self, expression: &duct::Expression) -> io::Result<duct::Handle> {
+        // Suspended, the child cannot start others before it is in the job.
+        let handle = start_plain(&expression.before_spawn(|command| {
+            command.creation_flags(CREATE_SUSPENDED | CREATE_NEW_PROCESS_GROUP);
+            Ok(())
+        }))?;
+        for pid in handle.pids() {
+            if let Err(error) = self.adopt(pid).and_then(|()| resume(pid)) {
+                let _ = handle.kill();
+                return Err(error);
+            }
+            lock(&self.children).push(pid);
+        }
+        Ok(handle)
+    }
+
+    fn adopt(&self, pid: u32) -> io::Result<()> {
+        // SAFETY: plain values in, a new handle out.
+        let process = owned(unsafe { OpenProcess(PROCESS_SET_QUOTA | PROCESS_TERMINATE, 0, pid) })?;
+        // SAFETY: both handles are open.
+        check(unsafe { AssignProcessToJobObject(self.job.as_raw_handle(), process.as_raw_handle()) })
+    }
+
+    pub fn reaped(&self, handle: &duct::Handle) {
+        let gone = handle.pids();
+        lock(&self.children).retain(|pid| !gone.contains(pid));
+    }
+
+    /// Whether the run needs this value to find what a finished step left running.
+    pub fn must_be_kept(&self) -> bool {
+        !self.members().is_empty()
+    }
+
+    /// The first few members, which is enough to wait for them and to name them.
+    fn members(&self) -> Vec<u32> {
+        #[repr(C)]
+        struct List {
+            assigned: u32,
+            listed: u32,
+            pids: [usize; 256],
+        }
+        let mut list = List { assigned: 0, listed: 0, pids: [0; 256] };
+        let (job, data, size) = (self.job.as_raw_handle(), (&raw mut list).cast(), size_of::<List>() as u32);
+        // SAFETY: `List` has the layout of JOBOBJECT_BASIC_PROCESS_ID_LIST, and `size` is its size. With
+        // more members than fit, the call fails and still fills the list.
+        unsafe { QueryInformationJobObject(job, JobObjectBasicProcessIdList, data, size, std::ptr::null_mut()) };
+        list.pids.iter().take(list.listed as usize).map(|&pid| pid as u32).collect()
+    }
+}
+
+/// The standard library keeps the main thread's handle to itself, so the thread is looked up.
+fn resume(pid: u32) -> io::Result<()> {
+    // SAFETY: plain values in, a new handle out.
+    let snapshot = owned(unsafe { CreateToolhelp32Snapshot(TH32CS_SNAPTHREAD, 0) })?;
+    let mut entry = THREADENTRY32 { dwSize: size_of::<THREADENTRY32>() as u32, ..Default::default() };
+    let mut resumed = false;
+    // SAFETY: the handles are open, and `entry` states its own size.
+    unsafe {
+        let mut more = Thread32First(snapshot.as_raw_handle(), &mut entry);
+        while more != 0 {
+            if entry.th32OwnerProcessID == pid {
+                let thread = owned(OpenThread(THREAD_SUSPEND_RESUME, 0, entry.th32ThreadID))?;
+                resumed |= ResumeThread(thread.as_raw_handle()) != u32::MAX;
+            }
+            more = Thread32Next(snapshot.as_raw_handle(), &mut entry);
+        }
+    }
+    if resumed { Ok(()) } else { Err(io::Error::other("its main thread could not be resumed")) }
+}
+
+/// The living processes of some steps. Those of a dead run went with its handles.
+pub struct Members<'a>(Vec<&'a Owner>);
+
+impl<'a> Members<'a> {
+    pub fn of(owners: Vec<&'a Owner>, _: Option<RunId>) -> Members<'a> {
+        Members(owners)
+    }
+
+    pub fn alive(&mut self) -> Vec<u32> {
+        self.0.iter().flat_map(|owner| owner.members()).collect()
+    }
+
+    /// Asks the processes to end, and says whether the request could be delivered.
+    pub fn ask(&self) -> bool {
+        let leaders: Vec<u32> = self.0.iter().flat_map(|owner| lock(&owner.children).clone()).collect();
+        // SAFETY: plain values. Only a living leader is named: an unknown group would mean the whole console.
+        leaders
+            .into_iter()
+            .fold(false, |any, pid| (unsafe { GenerateConsoleCtrlEvent(CTRL_BREAK_EVENT, pid) } != 0) | any)
+    }
+
+    pub fn kill(&self) {
+        for owner in &self.0 {
+            // SAFETY: the handle is open. Closing it instead would give the members exit code 0.
+            unsafe { TerminateJobObject(owner.job.as_raw_handle(), 1) };
+        }
+    }
+
+    /// Windows has no Ctrl-Z.
+    pub fn suspend_with_runner(self) {}
+}
+
+/// Windows has no Ctrl-Z.
+pub fn suspend_self() {}
+
+/// Starts this program again, on a hidden console that no event meant for the runner reaches.
+pub fn spawn_guardian(prepare: impl Fn(&mut std::process::Command)) -> io::Result<std::process::Child> {
+    keep_standard_handles_private();
+    let mut command = std::process::Command::new(std::env::current_exe()?);
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    prepare(&mut command);
+    let apart = CREATE_NO_WINDOW | CREATE_NEW_PROCESS_GROUP;
+    // A job around the runner may forbid leaving it.
+    (command.creation_flags(apart | CREATE_BREAKAWAY_FROM_JOB).spawn())
+        .or_else(|_| command.creation_flags(apart).spawn())
+}
+
+/// The runner made its caller's handles private before it started the guardian.
+pub fn close_inherited() {}

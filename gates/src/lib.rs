@@ -1,0 +1,15 @@
+//! The engine: config text in, events out.
+//!
+//! Everything here is internal to `xtask` and may change in any release; the supported API is
+//! `xtask::main()`. A module uses only those that `docs/architecture.md` lists below it.
+#![doc(hidden)]
+
+mod actions;
+pub mod config;
+pub mod host;
+pub mod plan;
+pub mod run;
+mod shell;
+pub mod step;
+pub mod syntax;
+pub mod toolchain;

@@ -1,0 +1,159 @@
+//! A step as people read it: with the values that are known, and with secrets by name.
+
+use super::names::Evaluation;
+use super::scope::texts_of;
+use super::{Fault, Scope};
+use crate::config::{Action, Node, Shape, Span, Step, Templated};
+use crate::syntax::command::{Join, Part, Redirect, Script, Simple, Stream, Word};
+use crate::syntax::quote;
+use crate::syntax::template::{Expr, Piece};
+
+pub struct Description {
+    pub name: Option<String>,
+    pub command: String,
+    /// What had no value. It stands in the text as it was written.
+    pub faults: Vec<Fault>,
+}
+
+struct Writer<'a> {
+    scope: &'a Scope,
+    faults: Vec<Fault>,
+}
+
+impl Scope {
+    /// `self` is the scope inside the step.
+    pub fn describe(&self, step: &Step) -> Description {
+        let scope = self.concealed();
+        let mut writer = Writer { scope: &scope, faults: Vec::new() };
+        let name = step.name.as_ref().map(|name| writer.templated(name, Shape::Text).join(" "));
+        let command = writer.action(&step.action);
+        Description { name, command, faults: writer.faults }
+    }
+}
+
+impl Writer<'_> {
+    fn note<T>(&mut self, result: Result<T, impl Into<Fault>>) -> Option<T> {
+        result.map_err(|fault| self.faults.push(fault.into())).ok()
+    }
+
+    fn action(&mut self, action: &Action) -> String {
+        let os = self.scope.facts.os;
+        let mut text = match action {
+            Action::Run(run) => {
+                return self
+                    .note(run.require(os))
+                    .map_or_else(|| "run".to_owned(), |script| self.script(script, &script.span));
+            }
+            Action::Script { text, shell } => {
+                let mut lines = self
+                    .note(text.require(os))
+                    .map_or("", |text| text.as_str())
+                    .lines()
+                    .filter(|line| !line.trim().is_empty());
+                let first = lines.next().unwrap_or_default().trim();
+                return format!(
+                    "{}: {first}{}",
+                    self.templated(shell, Shape::Texts).join(" "),
+                    if lines.next().is_some() { " ..." } else { "" }
+                );
+            }
+            other => other.key().to_owned(),
+        };
+        for (key, value, shape) in action.fields() {
+            text += &format!(" {key} {}", self.templated(value, shape).join(", "));
+        }
+        text
+    }
+
+    fn templated(&mut self, value: &Templated, shape: Shape) -> Vec<String> {
+        let texts =
+            if shape == Shape::Text { self.scope.text(value).map(|text| vec![text]) } else { self.scope.texts(value) };
+        self.note(texts).unwrap_or_else(|| self.as_far_as_known(value))
+    }
+
+    fn as_far_as_known(&mut self, value: &Templated) -> Vec<String> {
+        match self.scope.on_this_system(value).map(|value| &value.node) {
+            Some(Node::List(items)) => items.iter().flat_map(|item| self.templated(item, Shape::Texts)).collect(),
+            Some(Node::Text(template)) => {
+                let piece = |piece: &Piece| match piece {
+                    Piece::Text(text) => text.clone(),
+                    Piece::Expr(expr) => self.expr(expr, &value.span).unwrap_or_else(|| format!("{expr:?}")),
+                };
+                vec![template.0.iter().map(piece).collect()]
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn expr(&mut self, expr: &Expr, span: &Span) -> Option<String> {
+        self.note(Evaluation::new(self.scope).text(expr, span))
+    }
+
+    fn script(&mut self, script: &Script, span: &Span) -> String {
+        let mut text = String::new();
+        for (join, pipeline) in script.0.iter().flat_map(|line| &line.0) {
+            text += match join {
+                Join::Then if text.is_empty() => "",
+                Join::Then => "; ",
+                Join::And => " && ",
+                Join::Or => " || ",
+            };
+            text += if pipeline.negated { "! " } else { "" };
+            text += &pipeline.stages.iter().map(|stage| self.simple(stage, span)).collect::<Vec<_>>().join(" | ");
+        }
+        text
+    }
+
+    fn simple(&mut self, command: &Simple, span: &Span) -> String {
+        let mut words: Vec<String> =
+            command.assignments.iter().map(|(name, value)| format!("{name}={}", self.word(value, span))).collect();
+        for word in &command.words {
+            match word.lone() {
+                Some(expr) => match self
+                    .note(Evaluation::new(self.scope).expr(expr, span).and_then(|value| texts_of(&value, span)))
+                {
+                    Some(texts) => words.extend(texts.iter().map(|text| quote(text))),
+                    None => words.push(format!("{expr:?}")),
+                },
+                None => words.push(self.word(word, span)),
+            }
+        }
+        for redirect in &command.redirects {
+            words.push(match redirect {
+                Redirect::Read(file) => format!("< {}", self.word(file, span)),
+                Redirect::Write { stream, append, file } => {
+                    format!(
+                        "{}{} {}",
+                        if *stream == Stream::Err { "2" } else { "" },
+                        if *append { ">>" } else { ">" },
+                        self.word(file, span)
+                    )
+                }
+                Redirect::Merge(Stream::Err) => "2>&1".to_owned(),
+                Redirect::Merge(Stream::Out) => ">&2".to_owned(),
+            });
+        }
+        words.join(" ")
+    }
+
+    fn word(&mut self, word: &Word, span: &Span) -> String {
+        let mut text = String::new();
+        for (index, part) in word.0.iter().enumerate() {
+            text += &match part {
+                Part::Bare(bare) => bare.clone(),
+                Part::Quoted(quoted) if quoted.is_empty() => continue,
+                Part::Quoted(quoted) => quote(quoted),
+                Part::Home => "~".to_owned(),
+                Part::Variable { name, default: Some(default) } => format!("${{{name}:-{}}}", self.word(default, span)),
+                Part::Variable { name, default: None } if index + 1 == word.0.len() => format!("${name}"),
+                Part::Variable { name, default: None } => format!("${{{name}}}"),
+                Part::Expr(expr) => match self.expr(expr, span) {
+                    Some(value) if value.is_empty() => continue,
+                    Some(value) => quote(&value),
+                    None => format!("{expr:?}"),
+                },
+            };
+        }
+        if text.is_empty() { quote("") } else { text }
+    }
+}

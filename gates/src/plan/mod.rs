@@ -1,0 +1,132 @@
+//! Config, host facts and a selection in; a plan out. Nothing here touches the machine.
+//!
+//! A plan's templates stay unevaluated, since steps capture values as they go. The preview evaluates
+//! what it can ahead, to show it and to find mistakes before anything runs.
+
+mod describe;
+mod expand;
+mod facts;
+mod names;
+mod params;
+mod preview;
+mod scope;
+mod select;
+
+use std::sync::Arc;
+
+pub use expand::Argument;
+pub use facts::{Facts, GitFacts};
+pub use preview::StepPreview;
+pub use scope::{Captures, Fault, Scope, SecretValues, Status};
+pub use select::Selection;
+
+use crate::config::{Config, ConfigError, GateId, Problem};
+use crate::host::env::Env;
+
+pub struct Plan {
+    pub config: Arc<Config>,
+    /// What every gate starts from, before `[env]`.
+    pub scope: Scope,
+    /// `[setup]`, every gate whether it runs or not, and `[cleanup]`.
+    pub jobs: Vec<Job>,
+}
+
+/// One gate's part in a run.
+pub struct Job {
+    pub gate: GateId,
+    pub label: Arc<Label>,
+    /// The jobs that must pass first, directly or not.
+    pub needs: Vec<usize>,
+    pub decision: Decision,
+    pub steps: Vec<StepPreview>,
+    pub cleanup: Vec<StepPreview>,
+}
+
+/// How reports name a job.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub struct Label {
+    pub gate: String,
+}
+
+impl std::fmt::Display for Label {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.gate)
+    }
+}
+
+/// Whether a job runs, and why.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Decision {
+    Run(String),
+    /// Selected, but ruled out.
+    Skip(String),
+    /// Not part of this run.
+    Unselected(String),
+}
+
+#[derive(Debug)]
+pub enum PlanError {
+    /// A mistake on the command line.
+    Usage(String),
+    Config(ConfigError),
+}
+
+impl Job {
+    pub fn runs(&self) -> bool {
+        matches!(self.decision, Decision::Run(_))
+    }
+
+    pub fn is_selected(&self) -> bool {
+        !matches!(self.decision, Decision::Unselected(_))
+    }
+}
+
+impl Decision {
+    pub fn reason(&self) -> &str {
+        let (Decision::Run(reason) | Decision::Skip(reason) | Decision::Unselected(reason)) = self;
+        reason
+    }
+}
+
+impl Plan {
+    pub fn new(config: Arc<Config>, facts: Facts, env: &Env, selection: &Selection) -> Result<Plan, PlanError> {
+        let invalid = |problems: Vec<Problem>| PlanError::Config(config.source.error(problems));
+        let params = params::resolve(&config, &selection.params, env).map_err(PlanError::Usage)?;
+        let mut scope = Scope::new(config.clone(), facts, params, env);
+        let jobs = match (selection.jobs, &config.jobs) {
+            (Some(jobs), _) => Some(jobs),
+            (None, Some(jobs)) => scope.count(jobs).map_err(|fault| invalid(vec![fault.problem]))?,
+            (None, None) => None,
+        };
+        if let Some(jobs) = jobs {
+            scope.update_facts(|facts| facts.jobs = jobs);
+        }
+        let mut jobs = select::jobs(&config, selection).map_err(PlanError::Usage)?;
+        let problems = preview::fill_in(&scope, &mut jobs);
+        if problems.is_empty() { Ok(Plan { config, scope, jobs }) } else { Err(invalid(problems)) }
+    }
+
+    /// The secrets that a job which will run requires and does not have, each with that job.
+    pub fn missing_secrets(&self) -> Vec<(&str, &Job)> {
+        let mut missing = Vec::new();
+        for job in self.jobs.iter().filter(|job| job.runs()) {
+            let gate = self.config.gate(job.gate);
+            let required = gate.secrets.iter().filter(|name| !gate.tests_secret(name));
+            missing.extend(
+                required
+                    .filter(|name| !self.scope.secrets().contains_key(name.as_str()))
+                    .map(|name| (name.as_str(), job)),
+            );
+        }
+        missing
+    }
+
+    /// Whether two jobs could ever run at the same time.
+    pub fn has_side_by_side_jobs(&self) -> bool {
+        let gates: Vec<usize> = (0..self.jobs.len())
+            .filter(|&job| self.jobs[job].runs() && matches!(self.jobs[job].gate, GateId::Gate(_)))
+            .collect();
+        let ordered = |a: usize, b: usize| self.jobs[a].needs.binary_search(&b).is_ok();
+        gates.iter().any(|&a| gates.iter().any(|&b| a < b && !ordered(a, b) && !ordered(b, a)))
+    }
+}

@@ -1,0 +1,116 @@
+//! Owing cleanup and paying it. A live run and a recovery use the same code.
+
+use std::time::Duration;
+
+use super::Run;
+use super::journal::{Debt, Journal};
+use super::steps::Runner;
+use crate::config::{Config, GateId, Step};
+use crate::host::files;
+use crate::plan::{Job, Scope, Status};
+use crate::step::{Cause, Phase, Session};
+
+/// For a cleanup step that states none: cleanup that hangs would hold the checkout for good.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// The steps that are owed for a gate.
+pub(super) fn owed_steps(config: &Config, id: GateId) -> Vec<&Step> {
+    let gate = config.gate(id);
+    gate.steps.iter().filter(|_| id == GateId::Cleanup).chain(&gate.cleanup).collect()
+}
+
+impl Run<'_> {
+    /// Journals a gate's cleanup. The work that needs it may start only when this has passed.
+    pub(super) fn owe(&self, index: usize, job: &Job) -> std::io::Result<Debt> {
+        let config = &self.scope.config;
+        // A recovery may run from another shell, where `rm -rf $OUT` would mean another folder.
+        let used = config.uses_of(config.gate(job.gate), owed_steps(config, job.gate));
+        let names = used.iter().filter_map(|name| name.strip_prefix("env.")?.split('.').next()).chain(["PATH"]);
+        let env =
+            names.map(|name| (name.to_owned(), self.scope.env.text(name).unwrap_or_default().to_owned())).collect();
+        self.journal.owe_steps(&self.scope, index, &job.label, env).map_err(|error| {
+            std::io::Error::other(format!(
+                "the cleanup of {} cannot be journalled: {}",
+                job.label,
+                self.session.home.unusable(error)
+            ))
+        })
+    }
+
+    /// Runs what is left of a debt, and returns the failures; or the reason why none of it applies.
+    pub(super) fn settle(
+        &self,
+        debt: Debt,
+        id: GateId,
+        status: Status,
+        runner: &mut Runner,
+    ) -> Result<Vec<Cause>, String> {
+        self.journal.status(&debt, status);
+        let result = self.pay(&debt, id, status, runner);
+        self.journal.settled(&debt);
+        result
+    }
+
+    fn pay(&self, debt: &Debt, id: GateId, status: Status, runner: &mut Runner) -> Result<Vec<Cause>, String> {
+        let gate = self.scope.config.gate(id);
+        (runner.limit, runner.cleanup_timeout) = (None, Some(DEFAULT_TIMEOUT));
+        let mut outside = self.with_captures(&self.scope);
+        outside.status = Some(status);
+        // A gate's own condition was asked when it started, and is not asked again.
+        let entered = match id {
+            GateId::Cleanup => self.enter(&outside, gate),
+            _ => outside.before_gate(gate).and_then(|scope| scope.enter(gate.settings())).map(Ok),
+        };
+        let scope = match entered {
+            Ok(scope) => scope?,
+            Err(fault) if fault.pending => return Err(fault.problem.message),
+            Err(fault) => return Ok(vec![runner.cause_outside_steps(&gate.span, fault.into())]),
+        };
+        if id == GateId::Cleanup {
+            runner.cleanup_timeout = scope.duration(gate.timeout.as_ref()).ok().flatten().or(runner.cleanup_timeout);
+        }
+        let mut failures = Vec::new();
+        for (number, step) in owed_steps(&self.scope.config, id).into_iter().enumerate() {
+            let items =
+                runner.items(&scope, step, Phase::Cleanup).map_err(|cause| failures.push(cause)).unwrap_or_default();
+            for (item, scope) in items.iter().enumerate().filter(|(item, _)| !debt.done.contains(&(number, *item))) {
+                failures.extend(runner.item(scope, step, Phase::Cleanup).err());
+                self.journal.done(debt, number, item);
+            }
+        }
+        Ok(failures)
+    }
+}
+
+/// Stopping a server needs no checkout. Where the step's folder is gone it gets an empty one, as deep
+/// as the real one, so that no relative path can reach anything.
+pub(super) fn ensure_folder(session: &Session, scope: &mut Scope) {
+    if scope.dir.is_dir() {
+        return;
+    }
+    let stand_in = scope.dir.components().fold(session.tmp.clone(), |path, _| path.join("gone"));
+    if files::create_dir_all(&stand_in).is_ok() {
+        session.events.warn(format!(
+            "{} does not exist, so this cleanup step runs in an empty folder",
+            files::slashed(&scope.dir)
+        ));
+        scope.dir = stand_in;
+    }
+}
+
+pub(super) fn report_survivors(session: &Session, pids: &[u32]) {
+    if !pids.is_empty() {
+        session
+            .events
+            .warn(format!("these processes could not be ended (another user's, or stuck in the kernel): {pids:?}"));
+    }
+}
+
+/// The end of every run: no process, no `tmp`, no journal.
+pub(super) fn leave(session: &Session, journal: &Journal) {
+    report_survivors(session, &session.processes.end_all());
+    if let Err(error) = files::remove(&session.tmp) {
+        session.events.warn(error.to_string());
+    }
+    journal.close();
+}

@@ -1,0 +1,103 @@
+//! One gate, from its condition to the end of its cleanup.
+
+use std::time::Duration;
+
+use super::Run;
+use super::journal::Debt;
+use super::steps::{Limit, Runner};
+use crate::config::Gate;
+use crate::plan::{Fault, Job, Scope, Status};
+use crate::step::{Cause, Event, Failure, Outcome, Phase};
+
+/// How a gate ended.
+struct Ending {
+    outcome: Outcome,
+    reason: Option<String>,
+    failures: Vec<Cause>,
+}
+
+impl Ending {
+    fn skipped(reason: String) -> Ending {
+        Ending { outcome: Outcome::Skipped, reason: Some(reason), failures: Vec::new() }
+    }
+
+    /// The first failure decides, so that cleanup never hides it.
+    fn after(failures: Vec<Cause>) -> Ending {
+        let outcome = match failures.first() {
+            None => Outcome::Passed,
+            Some(first) if first.phase == Phase::Cleanup => Outcome::Failed,
+            Some(first) => first.outcome,
+        };
+        Ending { outcome, reason: None, failures }
+    }
+}
+
+impl Run<'_> {
+    pub(super) fn gate(&self, index: usize, job: &Job) -> Outcome {
+        let started = self.session.watch.now();
+        let gate = self.scope.config.gate(job.gate);
+        let mut runner = Runner::new(self, index, job.label.clone());
+        let ending = match self.enter(&self.scope, gate) {
+            Ok(Ok(scope)) => {
+                self.announce(job);
+                self.work(index, job, &scope, &mut runner)
+            }
+            Ok(Err(reason)) => Ending::skipped(reason),
+            Err(fault) => Ending::after(vec![runner.cause_outside_steps(&gate.span, fault.into())]),
+        };
+        self.finish(job, started, ending)
+    }
+
+    /// `[cleanup]`, whose steps are all cleanup steps.
+    pub(super) fn closing_gate(&self, index: usize, job: &Job, debt: Debt, status: Status) -> Outcome {
+        let started = self.session.watch.now();
+        self.announce(job);
+        let ending = match self.settle(debt, job.gate, status, &mut Runner::new(self, index, job.label.clone())) {
+            Ok(failures) => Ending::after(failures),
+            Err(reason) => Ending::skipped(reason),
+        };
+        self.finish(job, started, ending)
+    }
+
+    /// The scope inside a gate, or the reason why its condition rules it out.
+    pub(super) fn enter(&self, scope: &Scope, gate: &Gate) -> Result<Result<Scope, String>, Fault> {
+        let outside = self.with_captures(scope).before_gate(gate)?;
+        match outside.rules_out(gate.when.as_ref())? {
+            Some(reason) => Ok(Err(reason)),
+            None => outside.enter(gate.settings()).map(Ok),
+        }
+    }
+
+    fn work(&self, index: usize, job: &Job, scope: &Scope, runner: &mut Runner) -> Ending {
+        let gate = self.scope.config.gate(job.gate);
+        let prepared = scope.duration(gate.timeout.as_ref()).map_err(Failure::from).and_then(|timeout| {
+            let debt = if gate.cleanup.is_empty() { None } else { Some(self.owe(index, job)?) };
+            Ok((timeout, debt))
+        });
+        let (timeout, debt) = match prepared {
+            Ok(prepared) => prepared,
+            Err(failure) => return Ending::after(vec![runner.cause_outside_steps(&gate.span, failure)]),
+        };
+        runner.limit =
+            timeout.map(|length| Limit { length, deadline: self.session.watch.now() + length, of_gate: true });
+        let mut failures = Vec::from_iter(runner.steps(scope, &gate.steps, Phase::Step).err());
+        if let Some(debt) = debt {
+            let status = Status::of(failures.first().map_or(Outcome::Passed, |cause| cause.outcome));
+            failures.extend(self.settle(debt, job.gate, status, runner).unwrap_or_default());
+        }
+        Ending::after(failures)
+    }
+
+    fn announce(&self, job: &Job) {
+        self.session
+            .events
+            .send(Event::GateStarted { label: job.label.clone(), reason: job.decision.reason().to_owned() });
+    }
+
+    fn finish(&self, job: &Job, started: Duration, ending: Ending) -> Outcome {
+        let Ending { outcome, reason, failures } = ending;
+        let ms = self.session.watch.ms_since(started);
+        self.session.events.send(Event::GateFinished { label: job.label.clone(), outcome, ms, reason, failures });
+        outcome
+    }
+}

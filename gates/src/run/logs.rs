@@ -1,0 +1,58 @@
+//! Where logs are kept: a folder for each run, and in it a file for each gate.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::path::{Path, PathBuf};
+
+use super::Hold;
+use crate::host::files::{self, At};
+use crate::host::state::Home;
+use crate::host::time;
+use crate::plan::Label;
+use crate::step::LOG_HEADER;
+
+const RUNS_KEPT: usize = 5;
+/// A recovery's logs are numbered from here, after those of the run itself.
+pub(super) const FIRST_RECOVERY_LOG: usize = 900_000;
+
+/// Names sort by time, and a nested run's before all others: it is never "the last run".
+pub(super) fn new_folder(hold: &Hold) -> PathBuf {
+    let kind = if hold.is_nested() { "nested" } else { "run" };
+    hold.home.logs(&hold.origin).join(format!("{kind}-{:017}-{}", time::since_epoch().as_micros(), hold.run))
+}
+
+pub(super) fn file(folder: &Path, job: usize) -> PathBuf {
+    folder.join(format!("{job:06}.log"))
+}
+
+pub(super) fn prune(hold: &Hold) {
+    let runs =
+        if hold.is_nested() { Vec::new() } else { files::list(&hold.home.logs(&hold.origin)).unwrap_or_default() };
+    for old in &runs[..runs.len().saturating_sub(RUNS_KEPT)] {
+        let _ = files::remove(&old.path());
+    }
+}
+
+pub struct GateLog {
+    pub label: Label,
+    /// It was written by a recovery.
+    pub recovered: bool,
+    pub content: BufReader<File>,
+}
+
+/// The logs of the last run in a checkout that ran any step.
+pub fn last_logs(home: &Home, origin: &Path) -> io::Result<Vec<GateLog>> {
+    let Some(run) = files::list(&home.logs(origin)).unwrap_or_default().pop() else { return Ok(Vec::new()) };
+    let mut logs = Vec::new();
+    for path in files::list(&run.path())?.iter().map(std::fs::DirEntry::path) {
+        let mut content = BufReader::new(File::open(&path).at("read", &path)?);
+        let mut header = Vec::new();
+        content.read_until(b'\n', &mut header).at("read", &path)?;
+        let Some(label) = header.strip_prefix(LOG_HEADER.as_bytes()).and_then(|json| serde_json::from_slice(json).ok())
+        else {
+            continue;
+        };
+        logs.push(GateLog { label, recovered: path >= file(&run.path(), FIRST_RECOVERY_LOG), content });
+    }
+    Ok(logs)
+}

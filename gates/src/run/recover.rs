@@ -1,0 +1,220 @@
+//! Finishing what a dead run left: its processes, its owed cleanup, its `tmp`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use super::journal::{self, Content, Debt, Journal, Record};
+use super::steps::Runner;
+use super::supervisor::Supervisor;
+use super::{Run, cleanup};
+use crate::config::Config;
+use crate::host;
+use crate::host::env::Env;
+use crate::host::files::{self, At};
+use crate::host::state::{self, Home};
+use crate::plan::{self, Captures, Label, Status};
+use crate::step::{Events, Session};
+
+/// Whose journals to finish.
+#[derive(Clone, Copy)]
+pub enum Scope<'a> {
+    /// Unasked, by the holder of this checkout: only this host's, and only with the secrets that they need.
+    Held(&'a Path),
+    /// Asked for: this checkout's and its snapshots'.
+    Checkout(&'a Path),
+    All,
+}
+
+#[derive(Debug, Default)]
+pub struct Recovered {
+    pub runs: usize,
+    pub failed: bool,
+    pub cancelled: Option<u8>,
+}
+
+pub fn recover(home: &Home, scope: Scope, env: &Env, events: &Events) -> io::Result<Recovered> {
+    let mut recovered = Recovered::default();
+    let entries = match files::list(&home.journals()) {
+        Err(error) if files::is_missing(&error) => return Ok(recovered),
+        other => other?,
+    };
+    let own = match scope {
+        Scope::Held(root) | Scope::Checkout(root) => Some(state::key_of(root)),
+        Scope::All => None,
+    };
+    for path in entries.iter().map(std::fs::DirEntry::path) {
+        let Some(journal::Name { origin, root, run }) = journal::Name::of(&path) else { continue };
+        let anothers = own.as_ref().is_some_and(|own| *own != origin && *own != root);
+        if anothers || super::hold::enclosing_runs(env).contains(&run) || recovered.cancelled.is_some() {
+            continue;
+        }
+        let file = match File::options().read(true).write(true).open(&path) {
+            Err(error) if files::is_missing(&error) => continue,
+            other => other.at("open", &path)?,
+        };
+        if !state::try_lock(&file).at("lock", &path)? {
+            // While its checkout is free, a locked journal is a guardian's; else it is a live run's.
+            let ours = matches!(scope, Scope::Held(_)) && own.as_ref() == Some(&root);
+            if !ours && (matches!(scope, Scope::Held(_)) || super::hold::is_held(home, &root)) {
+                continue;
+            }
+            events.info("waiting for the cleanup of an earlier run to finish");
+            file.lock().at("lock", &path)?;
+        }
+        finish(file, &path, home, !matches!(scope, Scope::Held(_)), env, events, &mut recovered)?;
+    }
+    Ok(recovered)
+}
+
+/// Finishes one journal, whose lock the caller holds.
+pub(super) fn finish(
+    file: File,
+    path: &Path,
+    home: &Home,
+    asked: bool,
+    env: &Env,
+    events: &Events,
+    recovered: &mut Recovered,
+) -> io::Result<()> {
+    let shown = files::slashed(path);
+    let Some(mut content) = journal::read(&file, env).at("read", path)? else { return files::remove(path) };
+    let Some(header) = content.header.take() else {
+        let aside = path.with_extension("damaged");
+        events.warn(format!(
+            "the journal {shown} is damaged, so its cleanup is unknown; it is kept as {}",
+            files::slashed(&aside)
+        ));
+        recovered.failed = true;
+        return std::fs::rename(path, aside).at("rename", path);
+    };
+    if header.journal > journal::VERSION {
+        events.warn(format!("a newer xtask left cleanup owing in {shown}; run `xtask cleanup` with that version"));
+        recovered.failed = true;
+        return Ok(());
+    }
+    if !asked && header.host != host::host_name() {
+        events.warn(format!("a run on {} left cleanup owing; `xtask cleanup` runs it on this host", header.host));
+        return Ok(());
+    }
+    if !content.torn_lines.is_empty() {
+        events.warn(format!(
+            "the journal {shown} is torn at line {}; running the cleanup that the rest of it records",
+            content.torn_lines[0]
+        ));
+    }
+    let (mut supervisor, session) = Supervisor::start(header.run, home, header.logs, events)?;
+    let journal = Journal::over(file, path, events, true);
+    events.info(format!("finishing the cleanup of an earlier run in {}", files::slashed(&header.root)));
+    let passed = supervisor.run(&session, || {
+        cleanup::report_survivors(&session, &session.processes.end_all());
+        let passed = pay(&session, &journal, content, asked, env)?;
+        cleanup::leave(&session, &journal);
+        Some(passed)
+    });
+    recovered.runs += 1;
+    recovered.failed |= passed.flatten() != Some(true);
+    recovered.cancelled = session.watch.cancelled();
+    Ok(())
+}
+
+struct Owed {
+    debt: Debt,
+    job: usize,
+    label: Label,
+    env: BTreeMap<String, String>,
+    status: Status,
+}
+
+/// Whether all owed steps passed, or `None` if they are left for later.
+fn pay(session: &Session, journal: &Journal, content: Content, asked: bool, env: &Env) -> Option<bool> {
+    let (mut context, mut captures, mut owed) = (None, Captures::new(), BTreeMap::new());
+    for record in content.records {
+        match record {
+            Record::Context { config_name, config, facts, params } => {
+                context = Some((config_name, config, facts, params))
+            }
+            Record::Owed { debt, job, label, env } => {
+                owed.insert(
+                    debt,
+                    Owed {
+                        debt: Debt { number: debt, done: BTreeSet::new() },
+                        job,
+                        label,
+                        env,
+                        status: Status::Cancelled,
+                    },
+                );
+            }
+            Record::Captured { id, value } => drop(captures.insert(id, value)),
+            Record::Status { debt, status } => {
+                drop(owed.entry(debt).and_modify(|owed: &mut Owed| owed.status = status))
+            }
+            Record::Done { debt, step, item } => {
+                drop(owed.entry(debt).and_modify(|owed| _ = owed.debt.done.insert((step, item))))
+            }
+            Record::Settled { debt } => drop(owed.remove(&debt)),
+        }
+    }
+    let events = &session.events;
+    let loaded = context.and_then(|(name, text, facts, params)| {
+        Some((Arc::new(Config::load(&name, text.as_bytes()).ok()?), facts, params))
+    });
+    let mut missing = content.missing_secrets;
+    let gate_of = |config: &Config, label: &Label| config.gate_ids().find(|&id| config.name_of(id) == label.gate);
+    if let Some((config, ..)) = &loaded {
+        for id in owed.values().filter_map(|owed| gate_of(config, &owed.label)) {
+            let gate = config.gate(id);
+            let required = gate.secrets.iter().filter(|name| !gate.tests_secret(name) && env.get(name).is_none());
+            missing.extend(required.map(|name| name.value.clone()));
+        }
+    }
+    if !missing.is_empty() {
+        let names = Vec::from_iter(missing).join(", ");
+        if !asked {
+            events.warn(format!("its cleanup may need secrets that are not set here ({names}); set them, or run `xtask cleanup` to go on without"));
+            return None;
+        }
+        events.warn(format!("going on without these secrets: {names}"));
+    }
+    if owed.is_empty() {
+        return Some(true);
+    }
+    let Some((config, facts, params)) = loaded else {
+        events.warn("the journal's copy of the config cannot be read, so its cleanup is lost");
+        return Some(false);
+    };
+    let _ = files::create_private_dir(&session.tmp);
+    let mut passed = true;
+    for Owed { debt, job, label, env: recorded, status } in owed.into_values().rev() {
+        let Some(id) = gate_of(&config, &label) else { continue };
+        let mut env = env.clone();
+        recorded.iter().for_each(|(name, value)| {
+            if !value.is_empty() {
+                env.set(name, value)
+            } else if !config.secret_names().contains(&**name) {
+                env.remove(name)
+            }
+        });
+        super::hold::announce(session.id, &mut env);
+        let scope = plan::Scope::new(config.clone(), facts.clone(), params.clone(), &env);
+        events.add_secrets(scope.secret_bytes());
+        let run = Run { session, journal, scope, captures: Mutex::new(captures) };
+        for cause in run
+            .settle(
+                debt,
+                id,
+                status,
+                &mut Runner::new(&run, super::logs::FIRST_RECOVERY_LOG + job, Arc::new(label.clone())),
+            )
+            .unwrap_or_default()
+        {
+            events.warn(format!("the cleanup of {label} failed at `{}`: {}", cause.command, cause.reason));
+            passed = false;
+        }
+        captures = host::lock(&run.captures).clone();
+    }
+    Some(passed)
+}

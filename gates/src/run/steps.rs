@@ -1,0 +1,315 @@
+//! The steps of one gate: conditions, items, retries, and each attempt's output and processes.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Run;
+use crate::actions;
+use crate::config::{Span, Step, limits};
+use crate::host::{files, lock, time};
+use crate::plan::{Label, Scope};
+use crate::step::{Cause, Context, Event, Failure, Log, Outcome, Phase, StepId, Stop, Tap};
+
+const LAST_LINES: usize = 15;
+
+/// A timeout that is running.
+#[derive(Clone, Copy)]
+pub(super) struct Limit {
+    pub length: Duration,
+    pub deadline: Duration,
+    pub of_gate: bool,
+}
+
+pub(super) struct Runner<'a> {
+    pub run: &'a Run<'a>,
+    label: Arc<Label>,
+    index: usize,
+    log: Option<Arc<Log>>,
+    attempts: u32,
+    /// The gate's timeout, while its steps run.
+    pub limit: Option<Limit>,
+    /// While cleanup runs: the timeout of a step that states none.
+    pub cleanup_timeout: Option<Duration>,
+}
+
+impl Run<'_> {
+    pub(super) fn with_captures(&self, scope: &Scope) -> Scope {
+        let mut scope = scope.clone();
+        scope.captures = Arc::new(lock(&self.captures).clone());
+        scope
+    }
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(run: &'a Run<'a>, index: usize, label: Arc<Label>) -> Runner<'a> {
+        Runner { run, label, index, log: None, attempts: 0, limit: None, cleanup_timeout: None }
+    }
+
+    fn log(&mut self) -> Arc<Log> {
+        let session = self.run.session;
+        let create = || Log::create(&super::logs::file(&session.logs, self.index), &self.label, &session.events);
+        self.log.get_or_insert_with(create).clone()
+    }
+
+    /// Runs steps until one fails.
+    pub fn steps(&mut self, scope: &Scope, steps: &[Step], phase: Phase) -> Result<(), Cause> {
+        for step in steps {
+            for item in self.items(scope, step, phase)? {
+                self.item(&item, step, phase)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// One scope for each time that the step is to run.
+    pub fn items(&mut self, scope: &Scope, step: &Step, phase: Phase) -> Result<Vec<Scope>, Cause> {
+        let scope = self.run.with_captures(scope);
+        if !scope.asks_each_item(step) && !self.is_wanted(&scope, step, phase)? {
+            return Ok(Vec::new());
+        }
+        scope.for_each(step).or_else(|fault| self.could_not_evaluate(&scope, step, phase, fault).map(|()| Vec::new()))
+    }
+
+    fn is_wanted(&mut self, scope: &Scope, step: &Step, phase: Phase) -> Result<bool, Cause> {
+        match scope.rules_out(step.when.as_ref()) {
+            Ok(None) => return Ok(true),
+            Ok(Some(reason)) => self.skip(scope, step, phase, reason),
+            Err(fault) => self.could_not_evaluate(scope, step, phase, fault)?,
+        }
+        Ok(false)
+    }
+
+    fn skip(&mut self, scope: &Scope, step: &Step, phase: Phase, reason: String) {
+        let command = scope.describe(step).command;
+        self.log().line(&format!("skipped ({reason}): {command}"));
+        self.run.session.events.send(Event::StepSkipped { label: self.label.clone(), phase, command, reason });
+    }
+
+    /// A cleanup step whose capture never happened has nothing to clean up. Anything else is a failure.
+    fn could_not_evaluate(
+        &mut self,
+        scope: &Scope,
+        step: &Step,
+        phase: Phase,
+        fault: crate::plan::Fault,
+    ) -> Result<(), Cause> {
+        if fault.pending && self.cleanup_timeout.is_some() {
+            self.skip(scope, step, phase, fault.problem.message);
+            return Ok(());
+        }
+        let cause = self.cause_outside_steps(&step.span, fault.into());
+        Err(Cause { phase, command: scope.describe(step).command, ..cause })
+    }
+
+    pub fn item(&mut self, scope: &Scope, step: &Step, phase: Phase) -> Result<(), Cause> {
+        if scope.asks_each_item(step) && !self.is_wanted(scope, step, phase)? {
+            return Ok(());
+        }
+        let mut attempt = 1;
+        let cause = loop {
+            let Err(cause) = self.attempt(&self.run.with_captures(scope), step, phase, attempt) else { return Ok(()) };
+            if self.must_stop().is_some() {
+                return Err(cause);
+            }
+            if attempt > step.retries {
+                break cause;
+            }
+            attempt += 1;
+            if let Err(failed) = self.steps(scope, &step.before_retry, Phase::BeforeRetry) {
+                // The step's own failure is the one to report, unless the run is ending.
+                if self.must_stop().is_some() {
+                    return Err(failed);
+                }
+                break Cause {
+                    reason: format!("{}; not tried again, since `{}` failed", cause.reason, failed.command),
+                    ..cause
+                };
+            }
+        };
+        match step.allow_failure.as_ref().map(|condition| scope.holds(condition)) {
+            Some(Ok(true)) => {
+                self.run
+                    .session
+                    .events
+                    .warn(format!("{}: `{}` failed ({}), which is allowed", self.label, cause.command, cause.reason));
+                Ok(())
+            }
+            Some(Err(fault)) => Err(Cause {
+                reason: format!("{}; {}", cause.reason, scope.config.source.describe(&fault.problem)),
+                ..cause
+            }),
+            Some(Ok(false)) | None => Err(cause),
+        }
+    }
+
+    /// What rules out any further attempt, whatever `retries` and `allow-failure` say.
+    fn must_stop(&self) -> Option<Stop> {
+        let watch = &self.run.session.watch;
+        match self.limit {
+            _ if self.cleanup_timeout.is_some() => None,
+            _ if watch.cancelled().is_some() => Some(Stop::Cancelled),
+            Some(limit) if watch.now() >= limit.deadline => Some(Stop::TimedOut),
+            _ => None,
+        }
+    }
+
+    fn attempt(&mut self, outside: &Scope, step: &Step, phase: Phase, attempt: u32) -> Result<(), Cause> {
+        let prepared =
+            outside.enter(step.settings()).and_then(|scope| Ok((scope.duration(step.timeout.as_ref())?, scope)));
+        let (timeout, mut scope) = match prepared {
+            Ok(prepared) => prepared,
+            Err(fault) => return self.could_not_evaluate(outside, step, phase, fault),
+        };
+        let description = scope.describe(step);
+        if let Some(fault) = description.faults.into_iter().find(|fault| fault.pending) {
+            return self.could_not_evaluate(&scope, step, phase, fault);
+        }
+        let command = description.command;
+        if let Some(stop) = self.must_stop() {
+            let cause = self.cause(&step.span, Failure::Stopped, Some(stop), self.limit);
+            return Err(Cause { phase, command, ..cause });
+        }
+        if self.cleanup_timeout.is_some() {
+            super::cleanup::ensure_folder(self.run.session, &mut scope);
+        }
+        let session = self.run.session;
+        let started = session.watch.now();
+        let own =
+            timeout.or(self.cleanup_timeout).map(|length| Limit { length, deadline: started + length, of_gate: false });
+        let limit = own.into_iter().chain(self.limit).min_by_key(|limit| limit.deadline);
+        self.attempts += 1;
+        let id = StepId { label: self.label.clone(), step: self.attempts };
+        let log = self.log();
+        log.line(&format!("$ {command}"));
+        session.events.send(Event::StepStarted {
+            id: id.clone(),
+            phase,
+            attempt,
+            name: description.name,
+            command: command.clone(),
+        });
+
+        let mut tail = Vec::new();
+        let mut stop = None;
+        let result = self.perform(&scope, step, &id, limit, &mut tail, &mut stop);
+        let result = result.map_err(|failure| Cause {
+            phase,
+            command,
+            last_lines: last_lines(&tail),
+            ..self.cause(&step.span, failure, stop, limit)
+        });
+        let cause = result.as_ref().err();
+        let line_break = if tail.last().is_some_and(|&byte| byte != b'\n') { "\n" } else { "" };
+        match cause {
+            Some(cause) => log.line(&format!("{line_break}{}: {}", cause.outcome.words(), cause.reason)),
+            None if !line_break.is_empty() => log.line(""),
+            None => {}
+        }
+        session.events.send(Event::StepFinished {
+            id,
+            outcome: cause.map_or(Outcome::Passed, |cause| cause.outcome),
+            ms: session.watch.ms_since(started),
+            exit_code: cause.map_or(Some(0), |cause| cause.exit_code),
+            reason: cause.map(|cause| cause.reason.clone()),
+        });
+        result
+    }
+
+    fn perform(
+        &mut self,
+        scope: &Scope,
+        step: &Step,
+        id: &StepId,
+        limit: Option<Limit>,
+        tail: &mut Vec<u8>,
+        stop: &mut Option<Stop>,
+    ) -> Result<(), Failure> {
+        let session = self.run.session;
+        let leash = session.watch.leash(
+            &session.processes,
+            limit.map(|limit| limit.deadline),
+            self.cleanup_timeout.is_some(),
+        )?;
+        let shown = Tap::shown(id.clone(), self.log(), session.events.clone())?;
+        let kept = step.capture.as_ref().map(|_| Tap::kept()).transpose()?;
+        let mut env = scope.step_env();
+        // A child that trusts an inherited PWD would name the wrong folder.
+        if env.get("PWD").is_none_or(|old| old != scope.dir.as_os_str()) {
+            env.set("PWD", files::slashed(&scope.dir));
+        }
+        let stdout = &kept.as_ref().unwrap_or(&shown).pipe;
+        let context = Context { session, label: &self.label, scope, env, leash: &leash, stdout, stderr: &shown.pipe };
+        // A bug of ours in one step must not cost the cleanup.
+        let result = catch_unwind(AssertUnwindSafe(|| actions::perform(&context, &step.action)))
+            .unwrap_or_else(|_| Err(Failure::Error("xtask itself failed in this step; please report it".to_owned())));
+        *stop = leash.release();
+        let result = if stop.is_some() { Err(Failure::Stopped) } else { result };
+        if result.is_err() {
+            super::cleanup::report_survivors(session, &leash.tree.end());
+        }
+        let captured = kept.map(Tap::close);
+        *tail = shown.close();
+        result?;
+        if let (Some(name), Some(bytes)) = (&step.capture, captured) {
+            let value = captured_text(bytes)?;
+            self.run.journal.captured(name, &value);
+            lock(&self.run.captures).insert(name.value.clone(), value);
+        }
+        Ok(())
+    }
+
+    pub fn cause_outside_steps(&mut self, span: &Span, failure: Failure) -> Cause {
+        let cause = self.cause(span, failure, None, None);
+        self.log().line(&format!("{}: {}", cause.outcome.words(), cause.reason));
+        cause
+    }
+
+    fn cause(&self, span: &Span, failure: Failure, stop: Option<Stop>, limit: Option<Limit>) -> Cause {
+        let source = &self.run.scope.config.source;
+        let exit_code = if let Failure::Exit(exit) = failure { Some(exit.code()) } else { None };
+        let (outcome, reason) = match (failure, limit.filter(|_| stop == Some(Stop::TimedOut))) {
+            (_, Some(limit)) => {
+                let whose = if limit.of_gate { "gate" } else { "step" };
+                (Outcome::TimedOut, format!("the {whose}'s timeout of {} ran out", time::human(limit.length)))
+            }
+            (Failure::Stopped, None) => (Outcome::Cancelled, "the run was cancelled".to_owned()),
+            (Failure::Exit(exit), None) => (Outcome::Failed, exit.to_string()),
+            (Failure::Error(message), None) => (Outcome::Failed, message),
+            (Failure::CannotStart(message), None) => (Outcome::CouldNotStart, message),
+            (Failure::Template(fault), None) => (Outcome::Failed, source.describe(&fault.problem)),
+        };
+        let phase = if self.cleanup_timeout.is_some() { Phase::Cleanup } else { Phase::Step };
+        Cause {
+            outcome,
+            phase,
+            command: String::new(),
+            place: source.place(span),
+            reason,
+            exit_code,
+            last_lines: Vec::new(),
+        }
+    }
+}
+
+fn captured_text(bytes: Vec<u8>) -> Result<String, Failure> {
+    let refuse = |reason: &str| {
+        Failure::Error(format!("the output cannot be captured: {reason}; redirect it to a file instead"))
+    };
+    if bytes.len() > limits::VALUE_BYTES {
+        return Err(refuse(&format!("it is above the limit of {} bytes", limits::VALUE_BYTES)));
+    }
+    let text = String::from_utf8(bytes)
+        .ok()
+        .filter(|text| !text.contains('\0'))
+        .ok_or_else(|| refuse("it is not UTF-8 text"))?;
+    Ok(text.trim_start_matches('\u{feff}').trim().replace("\r\n", "\n"))
+}
+
+fn last_lines(tail: &[u8]) -> Vec<String> {
+    let text = String::from_utf8_lossy(tail);
+    // A progress line redraws itself after a carriage return; its last state is what was seen.
+    let lines: Vec<&str> =
+        text.trim_end().lines().map(|line| line.trim_end().rsplit('\r').next().unwrap_or(line)).collect();
+    lines[lines.len().saturating_sub(LAST_LINES)..].iter().map(|&line| line.to_owned()).collect()
+}

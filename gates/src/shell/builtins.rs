@@ -1,0 +1,221 @@
+//! The built-in commands.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use super::{Copier, Flow, Io, Links, Shell};
+use crate::config::parse_duration;
+use crate::host::files::{self, At};
+use crate::plan::Argument;
+use crate::step::Failure;
+use crate::syntax::builtin::{Builtin, Reading};
+
+/// A built-in's words, sorted into flags and globbed operands.
+pub(super) struct Call {
+    flags: String,
+    pub operands: Vec<OsString>,
+}
+
+impl Call {
+    pub fn has(&self, any_of: &str) -> bool {
+        self.flags.contains(|flag| any_of.contains(flag))
+    }
+
+    fn paths(&self) -> io::Result<impl Iterator<Item = &Path>> {
+        match self.operands.as_slice() {
+            [] => Err(io::Error::other("no file is named")),
+            names if names.iter().any(|name| name.is_empty()) => Err(io::Error::other("a file's name is empty")),
+            names => Ok(names.iter().map(Path::new)),
+        }
+    }
+
+    /// With `-v`, says what was done.
+    pub fn tell(&self, io: &Io, line: impl FnOnce() -> String) -> io::Result<()> {
+        if self.has("v") { (&io.stdout).write_all(format!("{}\n", line()).as_bytes()) } else { Ok(()) }
+    }
+}
+
+impl Shell<'_> {
+    pub(super) fn builtin(
+        &mut self,
+        builtin: Builtin,
+        name: &str,
+        arguments: &[Argument],
+        io: &mut Io,
+    ) -> Result<(), Flow> {
+        if matches!(builtin, Builtin::Rm | Builtin::Mv) {
+            self.refuse_empty_values(name, arguments)?;
+        }
+        let call = self.call(builtin, name, arguments)?;
+        let result = match builtin {
+            Builtin::True => Ok(()),
+            Builtin::False => return Err(Flow::code(1)),
+            Builtin::Exit => return Err(self.exit(&call)),
+            Builtin::Test | Builtin::Bracket => return self.test(builtin, arguments, &call.operands),
+            Builtin::Sleep => return self.sleep(&call),
+            Builtin::Rm => self.rm(&call, io)?,
+            Builtin::Mv => self.mv(&call, io)?,
+            Builtin::Echo => echo(arguments, &call, io),
+            Builtin::Export => self.export(&call),
+            Builtin::Cd => self.cd(&call),
+            Builtin::Cat => self.cat(&call, io),
+            Builtin::Cp => self.cp(&call, io),
+            Builtin::Mkdir => self.mkdir(&call, io),
+            Builtin::Touch => self.touch(&call),
+        };
+        self.context.leash.check()?;
+        result.map_err(|error| {
+            io.complain(format!("{name}: {error}"));
+            Flow::code(1)
+        })
+    }
+
+    fn call(&self, builtin: Builtin, name: &str, arguments: &[Argument]) -> Result<Call, Flow> {
+        let mut call = Call { flags: String::new(), operands: Vec::new() };
+        let mut flags_ended = false;
+        for argument in arguments {
+            match if argument.written && !flags_ended { builtin.read(&argument.text()) } else { Reading::Operand } {
+                Reading::Flags(letters) => call.flags += &letters,
+                Reading::EndOfFlags => flags_ended = true,
+                Reading::Operand if builtin == Builtin::Export => call.operands.push(argument.text().into()),
+                Reading::Operand => call.operands.extend(self.glob(argument)),
+                Reading::Unknown => {
+                    return Err(Failure::Error(format!("the built-in {name} has no flag `{}`", argument.text())).into());
+                }
+            }
+        }
+        Ok(call)
+    }
+
+    fn exit(&self, call: &Call) -> Flow {
+        match call.operands.as_slice() {
+            [] => Flow::Exit(self.last_code),
+            [code] if let Some(code) = code.to_str().and_then(|code| code.parse::<u8>().ok()) => {
+                Flow::Exit(code.into())
+            }
+            _ => Failure::Error("exit takes one number from 0 to 255".to_owned()).into(),
+        }
+    }
+
+    fn sleep(&self, call: &Call) -> Result<(), Flow> {
+        let text = call.operands.join(" ".as_ref()).to_string_lossy().into_owned();
+        let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let duration = seconds.or_else(|| parse_duration(&text));
+        Ok(self.context.leash.sleep(
+            duration.ok_or_else(|| Failure::Error(format!("sleep: `{text}` is not a time such as 2, 0.5 or 1m")))?,
+        )?)
+    }
+
+    fn export(&mut self, call: &Call) -> io::Result<()> {
+        for word in call.operands.iter().map(|word| word.to_string_lossy()) {
+            let known = || (&*word, self.variables.text(&word).unwrap_or_default());
+            let (name, value) = word.split_once('=').unwrap_or_else(known);
+            if !crate::syntax::is_identifier(name) {
+                return Err(io::Error::other(format!("`{name}` cannot name a variable")));
+            }
+            let value = value.to_owned();
+            self.assign(name, &value, true);
+        }
+        Ok(())
+    }
+
+    fn cd(&mut self, call: &Call) -> io::Result<()> {
+        let (Some(name), 1) = (call.paths()?.next(), call.operands.len()) else {
+            return Err(io::Error::other("name one folder"));
+        };
+        let dir = files::normalize(&self.dir.join(name));
+        if !fs::metadata(&dir).at("enter", name)?.is_dir() {
+            return Err(io::Error::other(format!("{} is not a folder", name.display())));
+        }
+        self.assign("PWD", &files::slashed(&dir), true);
+        self.dir = dir;
+        Ok(())
+    }
+
+    fn cat(&self, call: &Call, io: &mut Io) -> io::Result<()> {
+        let standard_input = [OsString::from("-")];
+        let mut buffer = vec![0; 64 << 10];
+        for name in
+            if call.operands.is_empty() { &standard_input } else { call.operands.as_slice() }.iter().map(Path::new)
+        {
+            let source = if name == Path::new("-") {
+                io.stdin.take()
+            } else {
+                Some(File::open(self.resolve(name)).at("read", name)?)
+            };
+            let Some(mut source) = source else { continue };
+            // `cat f >> f` would otherwise fill the disk.
+            let size = source.metadata().ok().filter(|meta| meta.is_file() && meta.len() > 0).map(|meta| meta.len());
+            let mut source = (&mut source).take(size.unwrap_or(u64::MAX));
+            while let count @ 1.. = source.read(&mut buffer).at("read", name)? {
+                self.context.leash.check_io()?;
+                io.stdout.write_all(&buffer[..count])?;
+            }
+        }
+        Ok(())
+    }
+
+    fn mkdir(&self, call: &Call, io: &Io) -> io::Result<()> {
+        let create = if call.has("p") { fs::create_dir_all::<PathBuf> } else { fs::create_dir };
+        call.paths()?.try_for_each(|name| {
+            create(self.dir.join(name)).at("create", name)?;
+            call.tell(io, || format!("created {}", name.display()))
+        })
+    }
+
+    fn touch(&self, call: &Call) -> io::Result<()> {
+        call.paths()?.try_for_each(|name| {
+            let path = self.dir.join(name);
+            let file = File::options()
+                .write(true)
+                .create(true)
+                .truncate(false)
+                .open(&path)
+                .or_else(|error| File::open(&path).or(Err(error)));
+            file.and_then(|file| file.set_modified(SystemTime::now())).at("touch", name)
+        })
+    }
+
+    /// For `cp` and `mv`: each source, with the path that it is to have.
+    pub(super) fn destinations(&self, call: &Call) -> io::Result<Vec<(PathBuf, PathBuf)>> {
+        let names: Vec<&Path> = call.paths()?.collect();
+        let Some((last, sources @ [_, ..])) = names.split_last() else {
+            return Err(io::Error::other("name a source and a destination"));
+        };
+        let ends_with = |path: &Path, end: &str| files::slashed(path).ends_with(end);
+        let target = self.dir.join(last);
+        let into_folder = target.is_dir();
+        if !into_folder && (sources.len() > 1 || (ends_with(last, "/") && !self.dir.join(sources[0]).is_dir())) {
+            return Err(io::Error::other(format!("{} is not a folder", last.display())));
+        }
+        let pair = |source: &&Path| {
+            // `folder/.` means the folder's content.
+            let name = source.file_name().filter(|_| into_folder && !ends_with(source, "/."));
+            (self.dir.join(source), name.map_or_else(|| target.clone(), |name| target.join(name)))
+        };
+        Ok(sources.iter().map(pair).collect())
+    }
+
+    fn cp(&self, call: &Call, io: &Io) -> io::Result<()> {
+        let recursive = call.has("rRa");
+        let links = if recursive && !call.has("L") { Links::Keep } else { Links::Follow };
+        let copier = Copier { context: self.context, links, keep_times: call.has("ap") };
+        self.destinations(call)?.into_iter().try_for_each(|(from, to)| {
+            if !recursive && from.is_dir() {
+                return Err(io::Error::other(format!("{} is a folder; add -r", self.context.shown(&from))));
+            }
+            copier.copy(&from, &to)?;
+            call.tell(io, || format!("{} -> {}", self.context.shown(&from), self.context.shown(&to)))
+        })
+    }
+}
+
+fn echo(arguments: &[Argument], call: &Call, io: &mut Io) -> io::Result<()> {
+    let no_newline = arguments.first().is_some_and(|first| first.written && first.text() == "-n");
+    let mut line = call.operands[usize::from(no_newline)..].join(" ".as_ref()).into_encoded_bytes();
+    line.extend((!no_newline).then_some(b'\n'));
+    io.stdout.write_all(&line)
+}

@@ -1,0 +1,249 @@
+//! Evaluates the portable language, so that a command means the same with and without a shell.
+
+mod builtins;
+mod copy;
+mod remove;
+mod test;
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+pub use copy::{Copier, Links};
+
+use crate::config::{At, Span};
+use crate::host::env::Env;
+use crate::host::files::{self, At as _};
+use crate::host::process::{Command, Exit, Streams};
+use crate::plan::Argument;
+use crate::step::{Context, Failure};
+use crate::syntax::builtin::Builtin;
+use crate::syntax::command::{Join, Pipeline, Redirect, Script, Simple, Stream, Word};
+
+/// How a command ends when it does not simply pass.
+enum Flow {
+    /// It failed; `||` and `!` may deal with that.
+    Failed(Failure),
+    /// A mistake in the config or a refusal, which no `|| true` may hide.
+    Fatal(Failure),
+    Exit(i32),
+}
+
+impl Flow {
+    fn code(code: i32) -> Flow {
+        Flow::Failed(Failure::Exit(Exit::Code(code)))
+    }
+}
+
+impl<T: Into<Failure>> From<T> for Flow {
+    fn from(failure: T) -> Flow {
+        Flow::Fatal(failure.into())
+    }
+}
+
+struct Io {
+    stdin: Option<File>,
+    stdout: File,
+    stderr: File,
+}
+
+impl Io {
+    /// Says why a command failed, where a shell would say it.
+    fn complain(&self, message: impl std::fmt::Display) {
+        let _ = (&self.stderr).write_all(format!("{message}\n").as_bytes());
+    }
+}
+
+/// The state that lasts one step.
+#[derive(Clone)]
+struct Shell<'a> {
+    context: &'a Context<'a>,
+    span: &'a Span,
+    dir: PathBuf,
+    /// What programs get.
+    env: Env,
+    /// What `$NAME` sees: that, and plain assignments.
+    variables: Env,
+    /// What a bare `exit` reports, as in `build || exit`.
+    last_code: i32,
+}
+
+pub fn run(context: &Context, script: &At<Script>) -> Result<(), Failure> {
+    let mut shell = Shell {
+        context,
+        span: &script.span,
+        dir: context.scope.dir.clone(),
+        env: context.env.clone(),
+        variables: context.env.clone(),
+        last_code: 0,
+    };
+    for line in &script.0 {
+        let mut result = Ok(());
+        for (join, pipeline) in &line.0 {
+            if matches!((join, &result), (Join::Then | Join::And, Ok(())) | (Join::Or, Err(Flow::Failed(_)))) {
+                context.leash.check()?;
+                result = shell.pipeline(pipeline);
+                shell.last_code = match &result {
+                    Ok(()) => 0,
+                    Err(Flow::Failed(Failure::Exit(exit))) => exit.code(),
+                    Err(_) => 127,
+                };
+            }
+        }
+        match result {
+            Ok(()) => {}
+            Err(Flow::Exit(0)) => return Ok(()),
+            Err(Flow::Exit(code)) => return Err(Failure::Exit(Exit::Code(code))),
+            Err(Flow::Failed(failure) | Flow::Fatal(failure)) => return Err(failure),
+        }
+    }
+    Ok(())
+}
+
+impl Shell<'_> {
+    fn io(&self) -> io::Result<Io> {
+        Ok(Io { stdin: None, stdout: self.context.stdout.try_clone()?, stderr: self.context.stderr.try_clone()? })
+    }
+
+    fn pipeline(&mut self, pipeline: &Pipeline) -> Result<(), Flow> {
+        let result = match pipeline.stages.as_slice() {
+            [only] => self.simple(only, self.io()?),
+            stages => self.stages(stages),
+        };
+        match result {
+            Ok(()) if pipeline.negated => Err(Flow::code(1)),
+            // A program that is missing has not shown that something is absent.
+            Err(Flow::Failed(Failure::Exit(_))) if pipeline.negated => Ok(()),
+            other => other,
+        }
+    }
+
+    fn stages(&self, stages: &[Simple]) -> Result<(), Flow> {
+        let mut ios: Vec<Io> = stages.iter().map(|_| self.io()).collect::<Result<_, _>>()?;
+        for index in 1..ios.len() {
+            let (reader, writer) = files::pipe()?;
+            (ios[index - 1].stdout, ios[index].stdin) = (writer, Some(reader));
+        }
+        std::thread::scope(|threads| {
+            let start =
+                |(stage, io)| crate::host::thread().spawn_scoped(threads, move || self.clone().simple(stage, io));
+            let running = stages.iter().zip(ios).map(start).collect::<Result<Vec<_>, _>>()?;
+            // The last failure is the telling one: those before it may only have lost their reader.
+            running.into_iter().fold(Ok(()), |earlier, stage| {
+                match (earlier, stage.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))) {
+                    (earlier @ Err(Flow::Fatal(_)), _) | (earlier, Ok(()) | Err(Flow::Exit(0))) => earlier,
+                    (_, Err(Flow::Exit(code))) => Err(Flow::code(code)),
+                    (_, failed) => failed,
+                }
+            })
+        })
+    }
+
+    fn one(&self, word: &Word) -> Result<Argument, Flow> {
+        Ok(self.context.scope.expand_one(word, &self.variables, self.span)?)
+    }
+
+    fn simple(&mut self, command: &Simple, mut io: Io) -> Result<(), Flow> {
+        let mut arguments = Vec::new();
+        for word in &command.words {
+            arguments.extend(self.context.scope.expand(word, &self.variables, self.span)?);
+        }
+        let mut env = self.env.clone();
+        for (name, value) in &command.assignments {
+            let value = self.one(value)?.text();
+            if command.words.is_empty() {
+                self.assign(name, &value, self.env.get(name).is_some());
+            }
+            env.set(name, value);
+        }
+        if command.words.is_empty() {
+            return Ok(());
+        }
+        let Some((program, rest)) = arguments.split_first().filter(|(program, _)| !program.text().is_empty()) else {
+            return Err(Failure::CannotStart("the program's name came out empty".to_owned()).into());
+        };
+        for redirect in &command.redirects {
+            self.redirect(redirect, &mut io)?;
+        }
+        match Builtin::named(&program.text()) {
+            Some(builtin) => self.builtin(builtin, &program.text(), rest, &mut io),
+            None => self.program(&arguments, &env, io),
+        }
+    }
+
+    fn assign(&mut self, name: &str, value: &str, export: bool) {
+        self.variables.set(name, value);
+        if export {
+            self.env.set(name, value);
+        }
+    }
+
+    /// As in sh, a pattern that matches nothing stays as it is.
+    fn glob(&self, argument: &Argument) -> Vec<OsString> {
+        let found = if argument.pattern.is_wild() {
+            argument.pattern.expand(&self.dir).unwrap_or_default()
+        } else {
+            Vec::new()
+        };
+        if found.is_empty() {
+            vec![argument.text().into()]
+        } else {
+            found.into_iter().map(PathBuf::into_os_string).collect()
+        }
+    }
+
+    fn program(&self, arguments: &[Argument], env: &Env, io: Io) -> Result<(), Flow> {
+        let words: Vec<OsString> = arguments.iter().flat_map(|argument| self.glob(argument)).collect();
+        let cannot_start = |message: String| Flow::Failed(Failure::CannotStart(message));
+        let command = Command::find(&words[0], &self.dir, env).map_err(|error| {
+            io.complain(&error);
+            cannot_start(error.to_string())
+        })?;
+        let streams = Streams { stdin: io.stdin, stdout: Some(io.stdout), stderr: Some(io.stderr) };
+        self.context.run(&command.args(&words[1..]), streams).map_err(|failure| match failure {
+            Failure::Exit(_) | Failure::CannotStart(_) => Flow::Failed(failure),
+            other => Flow::Fatal(other),
+        })
+    }
+
+    /// A path from the shell's folder. `/dev/null` means the null device on both systems.
+    fn resolve(&self, path: impl AsRef<Path>) -> PathBuf {
+        let path = path.as_ref();
+        if path == Path::new("/dev/null") { files::NULL_DEVICE.into() } else { self.dir.join(path) }
+    }
+
+    fn redirect(&self, redirect: &Redirect, io: &mut Io) -> Result<(), Flow> {
+        let (stream, opened) = match redirect {
+            Redirect::Merge(Stream::Err) => (Some(Stream::Err), io.stdout.try_clone()),
+            Redirect::Merge(Stream::Out) => (Some(Stream::Out), io.stderr.try_clone()),
+            Redirect::Read(file) => {
+                let name = self.one(file)?.text();
+                (None, File::open(self.resolve(&name)).at("read", name.as_ref()))
+            }
+            Redirect::Write { stream, append, file } => {
+                let opened = match self.one(file)?.text().as_str() {
+                    // Opened by name, these would be the runner's own, past the mask and the log.
+                    "/dev/stdout" => io.stdout.try_clone(),
+                    "/dev/stderr" => io.stderr.try_clone(),
+                    name => {
+                        let options =
+                            File::options().write(true).create(true).append(*append).truncate(!append).clone();
+                        options.open(self.resolve(name)).at("write", name.as_ref())
+                    }
+                };
+                (Some(*stream), opened)
+            }
+        };
+        let file = opened.map_err(|error| {
+            io.complain(error);
+            Flow::code(1)
+        })?;
+        match stream {
+            None => io.stdin = Some(file),
+            Some(Stream::Out) => io.stdout = file,
+            Some(Stream::Err) => io.stderr = file,
+        }
+        Ok(())
+    }
+}

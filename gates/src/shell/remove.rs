@@ -1,0 +1,103 @@
+//! `rm` and `mv`, and what they refuse to touch.
+//!
+//! The outer result of each is a refusal, which fails the step; the inner one is an ordinary failure.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::builtins::Call;
+use super::{Copier, Flow, Io, Links, Shell};
+use crate::host::files::{self, At};
+use crate::plan::Argument;
+use crate::step::Failure;
+
+fn is_git(name: &std::ffi::OsStr) -> bool {
+    name.eq_ignore_ascii_case(".git")
+}
+
+impl Shell<'_> {
+    pub(super) fn refuse_empty_values(&self, name: &str, arguments: &[Argument]) -> Result<(), Flow> {
+        let refusal = |argument: &Argument| match &argument.empty_value {
+            Some(value) => Some(format!("{name} refuses `{}`: {value} came out empty", argument.text())),
+            None => argument.text().is_empty().then(|| format!("{name} refuses an empty word")),
+        };
+        arguments.iter().find_map(refusal).map_or(Ok(()), |message| Err(Failure::Error(message).into()))
+    }
+
+    /// Where the entry is, with no trailing slash that would follow a link; or a refusal.
+    fn guarded(&self, name: &str, path: &Path) -> Result<PathBuf, Flow> {
+        let bare: PathBuf = path.components().collect();
+        // Where it exists, the system's own spelling of it: Windows has several.
+        let real = if bare.is_symlink() {
+            files::locate(&bare)
+        } else {
+            files::canonical(&bare).or_else(|_| files::locate(&bare))
+        };
+        let real = real.unwrap_or(bare);
+        let holds = |inner: &Path| {
+            inner.starts_with(&real) || files::canonical(inner).is_ok_and(|inner| inner.starts_with(&real))
+        };
+        let root = self.context.root();
+        let in_own_git = real.ancestors().any(|above| {
+            above.file_name().is_some_and(is_git) && above.parent().is_some_and(|top| root.starts_with(top))
+        });
+        let what = match () {
+            () if real == root => "the project's root",
+            () if holds(root) || real.parent().is_none() => "a folder above the project's root",
+            () if [self.context.env.home(), std::env::home_dir()].iter().flatten().any(|home| holds(home)) => {
+                "the home folder, or holds it"
+            }
+            () if in_own_git || real.file_name().is_some_and(is_git) => "git's own data",
+            () => return Ok(real),
+        };
+        Err(Failure::Error(format!("{name} refuses {}: it is {what}", files::slashed(&real))).into())
+    }
+
+    pub(super) fn rm(&self, call: &Call, io: &Io) -> Result<io::Result<()>, Flow> {
+        // All are checked before any is removed.
+        let paths =
+            call.operands.iter().map(|name| self.guarded("rm", &self.dir.join(name))).collect::<Result<Vec<_>, _>>()?;
+        if paths.is_empty() && !call.has("f") {
+            return Ok(Err(io::Error::other("no file is named")));
+        }
+        let remove = |path: &PathBuf| {
+            self.context.leash.check_io()?;
+            let shown = self.context.shown(path);
+            match fs::symlink_metadata(path) {
+                Err(error) if files::is_missing(&error) && call.has("f") => Ok(()),
+                Err(error) => Err(error).at("remove", shown.as_ref()),
+                Ok(meta) if meta.is_dir() && !call.has("rR") => {
+                    Err(io::Error::other(format!("{shown} is a folder; add -r")))
+                }
+                Ok(_) => files::remove(path).and_then(|()| call.tell(io, || format!("removed {shown}"))),
+            }
+        };
+        // One that fails must not leave the rest behind.
+        Ok(paths.iter().map(remove).fold(Ok(()), Result::and))
+    }
+
+    pub(super) fn mv(&self, call: &Call, io: &Io) -> Result<io::Result<()>, Flow> {
+        let pairs = match self.destinations(call) {
+            Ok(pairs) => pairs,
+            Err(error) => return Ok(Err(error)),
+        };
+        let mut moves = Vec::new();
+        for (from, to) in pairs {
+            let from = self.guarded("mv", &from)?;
+            self.guarded("mv", &to)?;
+            // As written, since on Windows it may differ from the source by case alone.
+            moves.push((from, to.components().collect::<PathBuf>()));
+        }
+        Ok(moves.iter().try_for_each(|(from, to)| {
+            match fs::rename(from, to) {
+                Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
+                    Copier { context: self.context, links: Links::Keep, keep_times: true }.copy(from, to)?;
+                    files::remove(from)?;
+                }
+                other => other.at(&format!("move {} to", self.context.shown(from)), self.context.shown(to).as_ref())?,
+            }
+            call.tell(io, || format!("{} -> {}", self.context.shown(from), self.context.shown(to)))
+        }))
+    }
+}

@@ -1,0 +1,209 @@
+//! Keeps secrets out of output, wherever the reads happen to cut it.
+
+use std::sync::Arc;
+
+use memchr::memmem::Finder;
+
+const MASK: &[u8] = b"***";
+/// A shorter line of a multi-line secret, such as the `}` of a JSON key, would mask innocent output.
+const SHORTEST_LINE: usize = 6;
+
+#[derive(Clone, Debug)]
+struct Needle {
+    name: String,
+    /// Which of the secret's spellings this is.
+    spelling: usize,
+    finder: Finder<'static>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Secrets(Vec<Needle>);
+
+/// The value, the value trimmed, and each of its lines: tools re-indent them and change their ends.
+fn spellings(value: &[u8]) -> Vec<&[u8]> {
+    let lines = value.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| line.len() >= SHORTEST_LINE);
+    let mut all = vec![value, value.trim_ascii()];
+    all.extend(lines);
+    all
+}
+
+/// The length of the longest end of `bytes` that could be the start of `needle`, cut short.
+pub(super) fn partial_match(bytes: &[u8], needle: &[u8]) -> usize {
+    let end = &bytes[bytes.len().saturating_sub(needle.len() - 1)..];
+    memchr::memchr_iter(needle[0], end).find(|&at| needle.starts_with(&end[at..])).map_or(0, |at| end.len() - at)
+}
+
+impl Secrets {
+    pub fn add(&mut self, name: &str, value: &[u8]) {
+        for (spelling, bytes) in spellings(value).into_iter().enumerate() {
+            if !bytes.trim_ascii().is_empty() && self.0.iter().all(|known| known.finder.needle() != bytes) {
+                self.0.push(Needle { name: name.to_owned(), spelling, finder: Finder::new(bytes).into_owned() });
+            }
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Every byte string that is masked.
+    pub fn needles(&self) -> impl Iterator<Item = &[u8]> {
+        self.0.iter().map(|needle| needle.finder.needle())
+    }
+
+    pub fn mask_text(self: &Arc<Self>, text: &str) -> String {
+        String::from_utf8_lossy(&Masker::new(self.clone()).push(text.as_bytes(), true)).into_owned()
+    }
+
+    /// Replaces each secret by a reference to its variable, for text that is stored.
+    pub fn conceal(&self, mut text: &str) -> String {
+        let mut out = String::new();
+        loop {
+            let found = self.0.iter().filter_map(|needle| {
+                let secret = std::str::from_utf8(needle.finder.needle()).ok()?;
+                Some((text.find(secret)?, secret.len(), needle))
+            });
+            let Some((at, length, needle)) = found.min_by_key(|(at, length, _)| (*at, usize::MAX - length)) else {
+                return out + text;
+            };
+            out += &format!("{}\0{}:{}\0", &text[..at], needle.name, needle.spelling);
+            text = &text[at + length..];
+        }
+    }
+
+    /// Undoes `conceal` with the values in `env`. The error is the name of one that is missing.
+    pub fn reveal(text: &str, env: &crate::host::env::Env) -> Result<String, String> {
+        let piece = |(index, piece): (usize, &str)| {
+            let Some((name, spelling)) = piece.split_once(':').filter(|_| index % 2 == 1) else {
+                return Ok(piece.to_owned());
+            };
+            let bytes = env
+                .text(name)
+                .and_then(|value| spellings(value.as_bytes()).get(spelling.parse::<usize>().ok()?).copied());
+            bytes.map(|bytes| String::from_utf8_lossy(bytes).into_owned()).ok_or_else(|| name.to_owned())
+        };
+        text.split('\0').enumerate().map(piece).collect()
+    }
+}
+
+/// Masks one stream. Each run of bytes that belong to any secret becomes one `***`.
+pub(super) struct Masker {
+    secrets: Arc<Secrets>,
+    /// The end of the stream so far, which may yet turn out to start a secret.
+    held: Vec<u8>,
+    /// How many of the held bytes are already known to be secret.
+    covered: usize,
+    /// The last byte that went out was secret.
+    masking: bool,
+}
+
+impl Masker {
+    pub fn new(secrets: Arc<Secrets>) -> Masker {
+        Masker { secrets, held: Vec::new(), covered: 0, masking: false }
+    }
+
+    /// Takes the next bytes and returns those that are safe to show. `last` holds nothing back.
+    pub fn push(&mut self, chunk: &[u8], last: bool) -> Vec<u8> {
+        let mut bytes = std::mem::take(&mut self.held);
+        bytes.extend_from_slice(chunk);
+        let mut ranges = Vec::from_iter((self.covered > 0).then_some((0, self.covered)));
+        let mut hold = 0;
+        for Needle { finder, .. } in &self.secrets.0 {
+            let mut from = 0;
+            // One byte on, not one match on: a secret may overlap itself.
+            while let Some(offset) = finder.find(&bytes[from..]) {
+                ranges.push((from + offset, from + offset + finder.needle().len()));
+                from += offset + 1;
+            }
+            hold = hold.max(if last { 0 } else { partial_match(&bytes, finder.needle()) });
+        }
+        let release = bytes.len() - hold;
+        self.held = bytes.split_off(release);
+        self.covered = 0;
+        if ranges.is_empty() {
+            self.masking &= bytes.is_empty();
+            return bytes;
+        }
+        ranges.sort_unstable();
+        let mut out = Vec::with_capacity(bytes.len());
+        let mut position = 0;
+        for (start, end) in ranges.into_iter().filter(|&(start, _)| start <= release) {
+            if start > position {
+                out.extend_from_slice(&bytes[position..start]);
+                (position, self.masking) = (start, false);
+            }
+            if start < release && !std::mem::replace(&mut self.masking, true) {
+                out.extend_from_slice(MASK);
+            }
+            position = position.max(end);
+        }
+        if position < release {
+            out.extend_from_slice(&bytes[position..]);
+            self.masking = false;
+        }
+        self.covered = position.saturating_sub(release);
+        out
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn secrets(values: &[String]) -> Arc<Secrets> {
+        let mut secrets = Secrets::default();
+        values.iter().enumerate().for_each(|(index, value)| secrets.add(&format!("S{index}"), value.as_bytes()));
+        Arc::new(secrets)
+    }
+
+    /// The rule, written as plainly as possible.
+    fn model(text: &[u8], values: &[String]) -> Vec<u8> {
+        let secret_at = |at: usize| {
+            values.iter().any(|value| {
+                (at.saturating_sub(value.len() - 1)..=at).any(|from| text[from..].starts_with(value.as_bytes()))
+            })
+        };
+        let mut out = Vec::new();
+        for (at, &byte) in text.iter().enumerate() {
+            match secret_at(at) {
+                false => out.push(byte),
+                true if at == 0 || !secret_at(at - 1) => out.extend(MASK),
+                true => {}
+            }
+        }
+        out
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 3000, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_split_of_the_stream_masks_the_same(
+            values in prop::collection::vec("[ab]{1,5}", 1..4),
+            chunks in prop::collection::vec("[abc]{0,6}", 0..10),
+        ) {
+            let mut masker = Masker::new(secrets(&values));
+            let mut out: Vec<u8> = chunks.iter().flat_map(|chunk| masker.push(chunk.as_bytes(), false)).collect();
+            out.extend(masker.push(b"", true));
+            prop_assert_eq!(String::from_utf8(out), String::from_utf8(model(chunks.concat().as_bytes(), &values)));
+        }
+
+        #[test]
+        fn concealed_text_is_revealed_whole(values in prop::collection::vec("[ab]{2,4}\n?", 1..4), text in "[abc\n]{0,30}") {
+            let mut env = crate::host::env::Env::default();
+            values.iter().enumerate().for_each(|(index, value)| env.set(format!("S{index}"), value));
+            let concealed = secrets(&values).conceal(&text);
+            prop_assert!(values.iter().all(|value| !concealed.contains(value.trim())));
+            prop_assert_eq!(Secrets::reveal(&concealed, &env), Ok(text));
+        }
+    }
+
+    #[test]
+    fn each_line_of_a_key_is_masked_whatever_its_ending() {
+        let secrets = secrets(&["{\n  first-line\n  second-line\n}\n".to_owned()]);
+        assert_eq!(secrets.mask_text("{\r\nfirst-line\r\nsecond-line\r\n}"), "{\r\n***\r\n***\r\n}");
+    }
+}

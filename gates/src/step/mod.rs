@@ -1,0 +1,124 @@
+//! What a running step sees: its context, the events it sends, and the leash that can stop it.
+
+mod event;
+mod events;
+mod leash;
+mod mask;
+mod meter;
+mod output;
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use event::{Cause, Event, Level, Outcome, Phase, StepId};
+pub use events::{EventReceiver, Events};
+pub use leash::{Leash, Stop, Watch};
+pub use mask::Secrets;
+pub use meter::Meter;
+pub use output::{LOG_HEADER, Log, Tap};
+
+use crate::config::Problem;
+use crate::host::env::Env;
+use crate::host::files::{self, At};
+use crate::host::process::{Command, Exit, Processes, RunId, Streams};
+use crate::host::state::Home;
+use crate::plan::{Fault, Label, Scope};
+
+/// What all steps of one run share.
+pub struct Session {
+    pub id: RunId,
+    pub home: Home,
+    pub events: Events,
+    pub processes: Processes,
+    pub watch: Watch,
+    pub tmp: PathBuf,
+    pub logs: PathBuf,
+}
+
+/// Why a step did not pass.
+#[derive(Debug)]
+pub enum Failure {
+    Exit(Exit),
+    CannotStart(String),
+    Error(String),
+    Template(Fault),
+    /// Its leash was pulled; the leash says why.
+    Stopped,
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Failure {
+        Failure::Error(error.to_string())
+    }
+}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Failure {
+        Failure::Template(fault)
+    }
+}
+
+impl From<Problem> for Failure {
+    fn from(problem: Problem) -> Failure {
+        Failure::Template(problem.into())
+    }
+}
+
+/// One attempt at one step.
+pub struct Context<'a> {
+    pub session: &'a Session,
+    pub label: &'a Arc<Label>,
+    pub scope: &'a Scope,
+    /// The scope's environment, with the gate's secrets.
+    pub env: Env,
+    pub leash: &'a Leash,
+    pub stdout: &'a File,
+    pub stderr: &'a File,
+}
+
+impl Context<'_> {
+    pub fn root(&self) -> &Path {
+        &self.scope.facts.root
+    }
+
+    /// A path for messages.
+    pub fn shown(&self, path: &Path) -> String {
+        files::shown(path, self.root())
+    }
+
+    /// Adds a line to the step's output.
+    pub fn say(&self, line: &str) {
+        let _ = { self.stderr }.write_all(format!("{line}\n").as_bytes());
+    }
+
+    pub fn send(&self, event: Event) {
+        self.session.events.send(event);
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Result<Command, Failure> {
+        Command::find(program, &self.scope.dir, &self.env).map_err(|error| Failure::CannotStart(error.to_string()))
+    }
+
+    /// The step's own output, and no input.
+    pub fn streams(&self) -> io::Result<Streams> {
+        Ok(Streams { stdin: None, stdout: Some(self.stdout.try_clone()?), stderr: Some(self.stderr.try_clone()?) })
+    }
+
+    /// Runs a program as part of this step, and requires that it passes.
+    pub fn run(&self, command: &Command, streams: Streams) -> Result<(), Failure> {
+        let child = self.leash.tree.spawn(command, streams).map_err(|error| Failure::CannotStart(error.to_string()))?;
+        let exit = child.wait()?;
+        self.leash.check()?;
+        if exit.success() { Ok(()) } else { Err(Failure::Exit(exit)) }
+    }
+
+    /// A new file in the run's private folder, which is always removed.
+    pub fn temp_file(&self, ending: &str, content: &[u8]) -> io::Result<PathBuf> {
+        let path = self.session.tmp.join(format!("xtask-{:016x}{ending}", crate::host::random()));
+        std::fs::write(&path, content).at("write", &path)?;
+        Ok(path)
+    }
+}

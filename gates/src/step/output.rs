@@ -1,0 +1,142 @@
+//! A step's output on its way: pipe, mask, log, event.
+//!
+//! A step ends when its process exits, and a server that it started may keep the pipe open. So the
+//! runner then writes a fence into the pipe itself: all that comes before the fence was the step's.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, mpsc};
+
+use super::mask::{Masker, partial_match};
+use super::{Event, Events, StepId};
+use crate::config::limits;
+use crate::host::files::{self, At};
+use crate::host::{self, lock};
+use crate::plan::Label;
+
+/// A log's first line is this, which holds the format's version, and then its gate as JSON.
+pub const LOG_HEADER: &str = "xtask-log 1 ";
+const CHUNK_BYTES: usize = 64 << 10;
+const TAIL_BYTES: usize = 8 << 10;
+
+/// The output of one gate. A log that cannot be written costs one warning and nothing else.
+pub struct Log {
+    file: Mutex<Option<File>>,
+    path: PathBuf,
+    events: Events,
+}
+
+impl Log {
+    pub fn create(path: &Path, label: &Label, events: &Events) -> Arc<Log> {
+        let file = files::create_parent(path)
+            .and_then(|()| File::options().append(true).create(true).open(path).at("write", path));
+        let file = file.map_err(|error| events.warn(format!("{error}; the run goes on without this log"))).ok();
+        let log = Log { file: Mutex::new(file), path: path.to_owned(), events: events.clone() };
+        log.write(format!("{LOG_HEADER}{}\n", serde_json::to_string(label).unwrap_or_default()).as_bytes());
+        Arc::new(log)
+    }
+
+    fn write(&self, masked: &[u8]) {
+        let mut file = lock(&self.file);
+        if let Some(Err(error)) = file.as_mut().map(|file| file.write_all(masked).at("write", &self.path)) {
+            *file = None;
+            self.events.warn(format!("{error}; the run goes on without this log"));
+        }
+    }
+
+    /// Adds a line of the runner's own.
+    pub fn line(&self, text: &str) {
+        self.write(self.events.secrets().mask_text(&format!("{text}\n")).as_bytes());
+    }
+}
+
+/// The write end of a pipe that a thread reads.
+pub struct Tap {
+    pub pipe: File,
+    fence: Arc<Fence>,
+    result: mpsc::Receiver<Vec<u8>>,
+}
+
+struct Fence {
+    bytes: [u8; 16],
+    written: AtomicBool,
+}
+
+impl Tap {
+    /// Output that is shown and logged. Closing it gives its last few kilobytes.
+    pub fn shown(id: StepId, log: Arc<Log>, events: Events) -> io::Result<Tap> {
+        let mut masker = Masker::new(events.secrets());
+        Tap::open(move |chunk, last, tail| {
+            let bytes = masker.push(chunk, last);
+            if bytes.is_empty() {
+                return;
+            }
+            log.write(&bytes);
+            tail.extend_from_slice(&bytes[bytes.len().saturating_sub(TAIL_BYTES)..]);
+            tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
+            events.send(Event::Output { id: id.clone(), bytes });
+        })
+    }
+
+    /// Output that is kept. Closing it gives all of it, or one byte more than the limit on values.
+    pub fn kept() -> io::Result<Tap> {
+        Tap::open(|chunk, _, kept| {
+            kept.extend_from_slice(&chunk[..chunk.len().min(limits::VALUE_BYTES + 1 - kept.len())])
+        })
+    }
+
+    fn open(mut take: impl FnMut(&[u8], bool, &mut Vec<u8>) + Send + 'static) -> io::Result<Tap> {
+        let (mut reader, pipe) = files::pipe()?;
+        let mut bytes = [0xff; 16];
+        bytes[1..9].copy_from_slice(&host::random().to_le_bytes());
+        let fence = Arc::new(Fence { bytes, written: AtomicBool::new(false) });
+        let (sender, result) = mpsc::channel();
+        let shared = fence.clone();
+        std::thread::Builder::new().spawn(move || {
+            // Most steps say little, so the buffer grows only for those that fill it.
+            let mut buffer = vec![0; 1024];
+            let (mut held, mut kept, mut passed) = (0, Vec::new(), false);
+            loop {
+                let end = match reader.read(&mut buffer[held..]) {
+                    Ok(0) => break,
+                    Ok(count) => held + count,
+                    Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                    Err(_) => break,
+                };
+                let read = &buffer[..end];
+                held = 0;
+                if passed || !shared.written.load(Ordering::SeqCst) {
+                    take(read, false, &mut kept);
+                } else if let Some(at) = memchr::memmem::find(read, &shared.bytes) {
+                    take(&read[..at], true, &mut kept);
+                    passed = true;
+                    let _ = sender.send(std::mem::take(&mut kept));
+                    take(&read[at + shared.bytes.len()..], false, &mut kept);
+                } else {
+                    held = partial_match(read, &shared.bytes);
+                    take(&read[..end - held], false, &mut kept);
+                    buffer.copy_within(end - held..end, 0);
+                }
+                if end == buffer.len() {
+                    buffer.resize(CHUNK_BYTES, 0);
+                }
+            }
+            take(&buffer[..held], true, &mut kept);
+            let _ = sender.send(kept);
+        })?;
+        Ok(Tap { pipe, fence, result })
+    }
+
+    /// Waits until all that was written so far has been handled.
+    pub fn close(self) -> Vec<u8> {
+        self.fence.written.store(true, Ordering::SeqCst);
+        // A child may have made the pipe non-blocking, for us too.
+        while (&self.pipe).write_all(&self.fence.bytes).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+        drop(self.pipe);
+        self.result.recv().unwrap_or_default()
+    }
+}

@@ -1,0 +1,147 @@
+//! The built-in commands and the flags that each takes.
+
+use super::SyntaxError;
+use super::command::{Part, Word};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Builtin {
+    Cat,
+    Cd,
+    Cp,
+    Echo,
+    Exit,
+    Export,
+    False,
+    Mkdir,
+    Mv,
+    Rm,
+    Sleep,
+    Test,
+    /// `test`, spelt `[ ... ]`.
+    Bracket,
+    Touch,
+    True,
+}
+
+pub const UNARY_TESTS: &[&str] = &["-e", "-f", "-d", "-s", "-x", "-L", "-h", "-n", "-z"];
+pub const BINARY_TESTS: &[&str] = &["=", "==", "!=", "-eq", "-ne", "-lt", "-le", "-gt", "-ge"];
+
+const LONG_FLAGS: &[(&str, char)] = &[("--recursive", 'r'), ("--force", 'f'), ("--parents", 'p'), ("--verbose", 'v')];
+
+/// What one written word means to a built-in.
+#[derive(Debug, PartialEq)]
+pub enum Reading {
+    Flags(String),
+    EndOfFlags,
+    Operand,
+    Unknown,
+}
+
+impl Builtin {
+    pub fn named(name: &str) -> Option<Builtin> {
+        Some(match name {
+            "cat" => Builtin::Cat,
+            "cd" => Builtin::Cd,
+            "cp" => Builtin::Cp,
+            "echo" => Builtin::Echo,
+            "exit" => Builtin::Exit,
+            "export" => Builtin::Export,
+            "false" => Builtin::False,
+            "mkdir" => Builtin::Mkdir,
+            "mv" => Builtin::Mv,
+            "rm" => Builtin::Rm,
+            "sleep" => Builtin::Sleep,
+            "test" => Builtin::Test,
+            "[" => Builtin::Bracket,
+            "touch" => Builtin::Touch,
+            "true" | ":" => Builtin::True,
+            _ => return None,
+        })
+    }
+
+    /// The letters of its flags, or `None` if its words are never flags.
+    fn flags(self) -> Option<&'static str> {
+        match self {
+            Builtin::Cat | Builtin::Cd | Builtin::Touch | Builtin::Export => Some(""),
+            Builtin::Cp => Some("rRafpvL"),
+            Builtin::Mkdir => Some("pv"),
+            Builtin::Mv => Some("fv"),
+            Builtin::Rm => Some("rRfv"),
+            _ => None,
+        }
+    }
+
+    /// Only written text is read this way: a value that looks like a flag is an operand.
+    pub fn read(self, word: &str) -> Reading {
+        let (Some(known), Some(letters)) = (self.flags(), word.strip_prefix('-')) else { return Reading::Operand };
+        let long = LONG_FLAGS.iter().find(|(name, letter)| *name == word && known.contains(*letter));
+        match (letters, long) {
+            ("", _) => Reading::Operand,
+            ("-", _) => Reading::EndOfFlags,
+            (_, Some((_, letter))) if self != Builtin::Cp || *letter != 'p' => Reading::Flags(letter.to_string()),
+            _ if letters.chars().all(|letter| known.contains(letter)) => Reading::Flags(letters.to_owned()),
+            _ => Reading::Unknown,
+        }
+    }
+}
+
+/// Refuses what a built-in would only reject in the middle of a run.
+pub(super) fn check(words: &[Word], at: usize) -> Result<(), SyntaxError> {
+    let Some((name, arguments)) = words.split_first() else { return Ok(()) };
+    let Some(name) = name.literal() else { return Ok(()) };
+    let Some(builtin) = Builtin::named(&name) else { return Ok(()) };
+    let own = format!("to run the system's own {name}, give its full path or use a `script` step");
+    let written: Vec<Option<String>> = arguments.iter().map(Word::literal).collect();
+    match builtin {
+        Builtin::Echo if matches!(written.first(), Some(Some(flag)) if ["-e", "-ne", "-en", "-E"].contains(&&**flag)) =>
+        {
+            return Err(SyntaxError::new(at, "the built-in echo takes only the flag -n", own));
+        }
+        Builtin::Test | Builtin::Bracket => return check_test(builtin, &written, at),
+        Builtin::Export => {
+            for word in arguments {
+                let named = match word.0.first() {
+                    Some(Part::Bare(text) | Part::Quoted(text)) => {
+                        text.split('=').next().is_some_and(super::is_identifier)
+                    }
+                    _ => true,
+                };
+                if !named {
+                    return Err(SyntaxError::new(
+                        at,
+                        "export takes words of the form NAME=value",
+                        "write export NAME=value",
+                    ));
+                }
+            }
+        }
+        _ => {}
+    }
+    for word in written.iter().flatten() {
+        match builtin.read(word) {
+            Reading::EndOfFlags => break,
+            Reading::Unknown => {
+                return Err(SyntaxError::new(at, format!("the built-in {name} has no flag `{word}`"), own));
+            }
+            Reading::Flags(_) | Reading::Operand => {}
+        }
+    }
+    Ok(())
+}
+
+fn check_test(builtin: Builtin, written: &[Option<String>], at: usize) -> Result<(), SyntaxError> {
+    let mut words: Vec<Option<&str>> = written.iter().map(Option::as_deref).collect();
+    if builtin == Builtin::Bracket && words.pop() != Some(Some("]")) {
+        return Err(SyntaxError::new(at, "this `[` has no `]`", "end the test with a space and `]`"));
+    }
+    match words.strip_prefix(&[Some("!")]).unwrap_or(&words) {
+        [] | [_] => Ok(()),
+        [Some(operator), _] if UNARY_TESTS.contains(operator) => Ok(()),
+        [_, Some(operator), _] if BINARY_TESTS.contains(operator) => Ok(()),
+        _ => {
+            let hint =
+                format!("it knows {} and {}; join tests with && and ||", UNARY_TESTS.join(" "), BINARY_TESTS.join(" "));
+            Err(SyntaxError::new(at, "the built-in test does not understand these words", hint))
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! The grammar of the portable language above the level of words.
+
+use super::command::{Join, Line, Part, Pipeline, Redirect, Script, Simple, Stream, Word};
+use super::{SyntaxError, builtin, is_identifier};
+
+pub(super) const USE_A_SCRIPT: &str = "for a full shell, write { script = \"...\", shell = \"bash\" }";
+
+const KEYWORDS: &[&str] = &[
+    "if", "then", "elif", "else", "fi", "for", "while", "until", "do", "done", "case", "esac", "function", "select",
+    "{", "}", "[[",
+];
+/// Commands that exist only inside a shell, so that looking for them on PATH would mislead.
+const SHELL_ONLY: &[&str] = &[
+    ".", "source", "set", "unset", "eval", "exec", "trap", "alias", "ulimit", "umask", "pushd", "popd", "read", "wait",
+    "command", "local", "declare", "readonly", "shift", "return", "shopt", "type", "hash",
+];
+
+pub(super) struct Parser<'a> {
+    pub text: &'a str,
+    pub at: usize,
+}
+
+pub(super) fn script(text: &str) -> Result<Script, SyntaxError> {
+    if let Some(at) = text.find('\0') {
+        return Err(SyntaxError::new(at, "a command cannot hold a NUL character", "remove it"));
+    }
+    let mut parser = Parser { text, at: 0 };
+    let mut lines = Vec::new();
+    loop {
+        parser.skip_blank_lines();
+        if parser.rest().is_empty() {
+            break;
+        }
+        lines.push(parser.line()?);
+        parser.eat(";");
+    }
+    if lines.is_empty() {
+        return Err(SyntaxError::new(0, "the command is empty", "write `true` for a step that does nothing"));
+    }
+    Ok(Script(lines))
+}
+
+impl<'a> Parser<'a> {
+    pub fn rest(&self) -> &'a str {
+        &self.text[self.at..]
+    }
+
+    pub fn peek(&self) -> Option<char> {
+        self.rest().chars().next()
+    }
+
+    pub fn eat(&mut self, expected: &str) -> bool {
+        let found = self.rest().starts_with(expected);
+        if found {
+            self.at += expected.len();
+        }
+        found
+    }
+
+    pub fn eat_continuation(&mut self) -> bool {
+        self.eat("\\\n") || self.eat("\\\r\n")
+    }
+
+    pub fn unsupported<T>(&self, what: &str, hint: &str) -> Result<T, SyntaxError> {
+        Err(SyntaxError::new(self.at, format!("the portable language has no {what}"), hint))
+    }
+
+    fn skip_blanks(&mut self) {
+        while self.eat(" ") || self.eat("\t") || self.eat("\r") || self.eat_continuation() {}
+        if self.peek() == Some('#') {
+            self.at += self.rest().find('\n').unwrap_or(self.rest().len());
+        }
+    }
+
+    fn skip_blank_lines(&mut self) {
+        self.skip_blanks();
+        while self.eat("\n") {
+            self.skip_blanks();
+        }
+    }
+
+    fn line(&mut self) -> Result<Line, SyntaxError> {
+        let mut pipelines = vec![(Join::Then, self.pipeline()?)];
+        loop {
+            let join = match () {
+                () if self.eat("&&") => Join::And,
+                () if self.eat("||") => Join::Or,
+                () if self.peek() == Some('&') => {
+                    return self.unsupported(
+                        "background jobs (`&`)",
+                        "let a `script` step start the server, or quote the `&`",
+                    );
+                }
+                () => return Ok(Line(pipelines)),
+            };
+            self.skip_blank_lines();
+            pipelines.push((join, self.pipeline()?));
+        }
+    }
+
+    fn pipeline(&mut self) -> Result<Pipeline, SyntaxError> {
+        let negated = self.eat("! ");
+        let mut stages = vec![self.simple()?];
+        while !self.rest().starts_with("||") && self.eat("|") {
+            if self.peek() == Some('&') {
+                return self.unsupported("`|&`", "write `2>&1 |`");
+            }
+            self.skip_blank_lines();
+            stages.push(self.simple()?);
+        }
+        Ok(Pipeline { negated, stages })
+    }
+
+    fn simple(&mut self) -> Result<Simple, SyntaxError> {
+        self.skip_blanks();
+        let start = self.at;
+        let mut command = Simple::default();
+        loop {
+            self.skip_blanks();
+            if self.redirect(&mut command.redirects)? {
+                continue;
+            }
+            match self.peek() {
+                None | Some('\n' | ';' | '&' | '|') => break,
+                Some('(' | ')') => {
+                    return self.unsupported("subshells or functions; quote a literal bracket", USE_A_SCRIPT);
+                }
+                Some(_) => {}
+            }
+            let name = self.rest().split_at(self.rest().find(|c| !super::is_identifier_char(c)).unwrap_or(0)).0;
+            if command.words.is_empty() && is_identifier(name) && self.eat(&format!("{name}=")) {
+                command.assignments.push((name.to_owned(), self.word()?));
+                continue;
+            }
+            let word_start = self.at;
+            let word = self.word()?;
+            if command.words.is_empty() {
+                refuse_shell_word(&word, word_start)?;
+            }
+            command.words.push(word);
+        }
+        if command.words.is_empty() && (command.assignments.is_empty() || !command.redirects.is_empty()) {
+            return Err(SyntaxError::new(
+                start,
+                "a command is missing here",
+                "quote `;`, `|`, `&` and `>` to pass them as text",
+            ));
+        }
+        builtin::check(&command.words, start)?;
+        Ok(command)
+    }
+
+    fn redirect(&mut self, redirects: &mut Vec<Redirect>) -> Result<bool, SyntaxError> {
+        let rest = self.rest();
+        let digits = rest.len() - rest.trim_start_matches(|c: char| c.is_ascii_digit()).len();
+        let (number, operator) = rest.split_at(if rest.starts_with("&>") { 1 } else { digits });
+        if !operator.starts_with(['<', '>']) {
+            return Ok(false);
+        }
+        if operator.starts_with("<<") {
+            return self.unsupported("here-documents", USE_A_SCRIPT);
+        }
+        let stream = match (number, operator.starts_with('<')) {
+            ("" | "0", true) => None,
+            ("" | "1" | "&", false) => Some(Stream::Out),
+            ("2", false) => Some(Stream::Err),
+            _ => {
+                return self
+                    .unsupported("streams other than 0, 1 and 2", "put a space between the number and the redirect");
+            }
+        };
+        self.at += number.len() + 1;
+        match stream {
+            None => redirects.push(Redirect::Read(self.file()?)),
+            Some(stream) if self.eat(if stream == Stream::Out { "&2" } else { "&1" }) => {
+                redirects.push(Redirect::Merge(stream));
+            }
+            Some(stream) => {
+                let append = self.eat(">");
+                redirects.push(Redirect::Write { stream, append, file: self.file()? });
+                if number == "&" {
+                    redirects.push(Redirect::Merge(Stream::Err));
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    fn file(&mut self) -> Result<Word, SyntaxError> {
+        self.skip_blanks();
+        if self.peek().is_none_or(|c| "\n;&|<>()".contains(c)) {
+            return Err(SyntaxError::new(self.at, "this redirect names no file", "write `> file`, `2>&1` or `>&2`"));
+        }
+        self.word()
+    }
+}
+
+fn refuse_shell_word(word: &Word, at: usize) -> Result<(), SyntaxError> {
+    let [Part::Bare(name)] = word.0.as_slice() else { return Ok(()) };
+    let hint = match name.as_str() {
+        "set" => "every failing line already fails the step; set variables with `export` or `env`",
+        "if" => "use `when` on the step, or `test ... && ...`, or a `script` step",
+        "for" => "use `for-each` on the step, or a `script` step",
+        name if KEYWORDS.contains(&name) || SHELL_ONLY.contains(&name) => USE_A_SCRIPT,
+        _ => return Ok(()),
+    };
+    Err(SyntaxError::new(at, format!("the portable language has no `{name}`"), hint))
+}

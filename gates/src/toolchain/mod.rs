@@ -1,0 +1,45 @@
+//! Finds out what a plan needs to know about the host.
+
+use std::io;
+use std::path::Path;
+
+use crate::config::Config;
+use crate::host::env::Env;
+use crate::host::git::Repo;
+use crate::host::{self, Os, time};
+use crate::plan::{Facts, GitFacts};
+
+pub fn facts(config: &Config, root: &Path, env: &Env) -> io::Result<Facts> {
+    let is_on = |name: &str| env.text(name).is_some_and(|value| !["false", "0"].contains(&&*value.to_lowercase()));
+    let ci = ["CI", "GITHUB_ACTIONS", "JENKINS_URL", "TF_BUILD"].into_iter().any(is_on);
+    let ci_event =
+        || ["GITHUB_EVENT_NAME", "CI_PIPELINE_SOURCE"].into_iter().find_map(|name| env.text(name)).unwrap_or("ci");
+    Ok(Facts {
+        os: Os::HERE,
+        arch: std::env::consts::ARCH.to_owned(),
+        root: root.to_owned(),
+        tmp: None,
+        jobs: host::cores(),
+        date: time::utc_date(time::since_epoch()),
+        ci,
+        event: if ci { ci_event() } else { "local" }.to_owned(),
+        git: if config.may_use("git") { git_facts(root, env, ci)? } else { GitFacts::default() },
+    })
+}
+
+fn git_facts(root: &Path, env: &Env, ci: bool) -> io::Result<GitFacts> {
+    let Some(repo) = Repo::discover(root, env)? else { return Ok(GitFacts::default()) };
+    let sha = repo.resolve("HEAD")?;
+    let mut branch = repo.branch()?;
+    let mut tag = None;
+    if ci {
+        // CI checks out no branch. A pull request's own branch is not asked: a fork may call it `main`.
+        let github = |prefix: &str| env.text("GITHUB_REF").and_then(|name| name.strip_prefix(prefix));
+        branch = branch.or_else(|| github("refs/heads/").or_else(|| env.text("CI_COMMIT_BRANCH")).map(str::to_owned));
+        tag = github("refs/tags/").or_else(|| env.text("CI_COMMIT_TAG")).map(str::to_owned);
+    }
+    if let (None, Some(sha)) = (&tag, &sha) {
+        tag = repo.tag_at(sha)?;
+    }
+    Ok(GitFacts { sha, branch: branch.unwrap_or_default(), tag: tag.unwrap_or_default() })
+}

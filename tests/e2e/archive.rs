@@ -1,0 +1,116 @@
+//! The `archive` action.
+
+use std::fs::File;
+use std::io::Read;
+
+use sha2::Digest;
+
+use crate::support::Project;
+
+pub const FORMATS: [&str; 3] = ["tar.gz", "tar.zst", "zip"];
+
+pub fn project() -> Project {
+    let project = Project::with_steps(
+        "{ archive = { from = 'stage/pkg', to = 'dist/pkg.{{ item }}' }, for-each = ['tar.gz', 'tar.zst', 'zip'] }",
+    );
+    let text: String = (0..200_000u64).map(|n| format!("line {} of a larger file\n", n * n % 1009)).collect();
+    project
+        .write("stage/pkg/z.txt", text)
+        .write("stage/pkg/Größe.txt", "ü")
+        .write(&format!("stage/pkg/sub/{}", "n".repeat(120)), "");
+    project
+}
+
+pub fn packed(project: &Project) -> Vec<String> {
+    project.run("gate").passes();
+    FORMATS.iter().map(|format| project.read(&format!("dist/pkg.{format}.sha256"))).collect()
+}
+
+/// `name mode size` for each entry.
+fn listing(project: &Project, format: &str) -> Vec<String> {
+    let file = File::open(project.path(&format!("dist/pkg.{format}"))).unwrap();
+    let reader: Box<dyn Read> = match format {
+        "tar.gz" => Box::new(flate2::read::GzDecoder::new(file)),
+        "tar.zst" => Box::new(zstd::Decoder::new(file).unwrap()),
+        _ => {
+            let mut zip = zip::ZipArchive::new(file).unwrap();
+            let count = zip.len();
+            let line = |index| {
+                let entry = zip.by_index(index).unwrap();
+                let size = if entry.is_symlink() { 0 } else { entry.size() };
+                format!("{} {:o} {size}", entry.name(), entry.unix_mode().unwrap() & 0o777)
+            };
+            return (0..count).map(line).collect();
+        }
+    };
+    let line = |entry: tar::Entry<_>| {
+        format!(
+            "{} {:o} {}",
+            String::from_utf8_lossy(&entry.path_bytes()),
+            entry.header().mode().unwrap(),
+            entry.size()
+        )
+    };
+    tar::Archive::new(reader).entries().unwrap().map(Result::unwrap).map(line).collect()
+}
+
+#[test]
+fn an_archive_holds_the_folder_itself_in_order_with_a_checksum() {
+    let project = project();
+    let outcome = project.run("gate").passes();
+    let size = project.path("stage/pkg/z.txt").metadata().unwrap().len();
+    let long = format!("pkg/sub/{} 644 0", "n".repeat(120));
+    for format in FORMATS {
+        assert_eq!(
+            listing(&project, format),
+            ["pkg/ 755 0", "pkg/Größe.txt 644 2", "pkg/sub/ 755 0", &long, &format!("pkg/z.txt 644 {size}")]
+        );
+        let digest =
+            format!("{:x}", sha2::Sha256::digest(std::fs::read(project.path(&format!("dist/pkg.{format}"))).unwrap()));
+        assert_eq!(project.read(&format!("dist/pkg.{format}.sha256")), format!("{digest}  pkg.{format}\n"));
+        assert!(outcome.stdout.contains(&digest));
+    }
+}
+
+#[test]
+fn the_bytes_do_not_depend_on_the_time_or_the_place() {
+    let other = project();
+    File::options()
+        .write(true)
+        .open(other.path("stage/pkg/z.txt"))
+        .unwrap()
+        .set_modified(std::time::UNIX_EPOCH)
+        .unwrap();
+    assert_eq!(packed(&project()), packed(&other));
+}
+
+#[cfg(unix)]
+#[test]
+fn modes_and_links_are_kept_whatever_the_umask() {
+    let steps = "{ shell = 'sh', script = 'mkdir pkg; cd pkg; touch plain tool; chmod +x tool; ln -s tool link' }, { archive = { from = 'pkg', to = 'dist/pkg.{{ item }}' }, for-each = ['tar.gz', 'zip'] }";
+    for umask in ["022", "077", "002"] {
+        let mut project = Project::with_steps(steps);
+        project.program.splice(0..0, ["sh", "-c", &format!("umask {umask}; exec \"$@\""), "sh"].map(Into::into));
+        project.run("gate").passes();
+        for format in ["tar.gz", "zip"] {
+            assert_eq!(
+                listing(&project, format),
+                ["pkg/ 755 0", "pkg/link 777 0", "pkg/plain 644 0", "pkg/tool 755 0"],
+                "{umask}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_failure_leaves_no_archive() {
+    for (keys, message) in [
+        ("from = 'missing', to = 'dist/a.tar.gz'", "there is no such folder"),
+        ("from = 'empty', to = 'dist/a.tar.gz'", "it is empty"),
+        ("from = '.', to = 'dist/a.tar.gz'", "inside the folder that it packs"),
+    ] {
+        let project = Project::with_steps(&format!("'mkdir empty', {{ archive = {{ {keys} }} }}"));
+        project.run("gate").exits(1).says(message);
+        assert!(!project.has("dist"));
+    }
+}

@@ -1,0 +1,84 @@
+//! The rules of docs/architecture.md.
+
+use std::path::Path;
+
+use crate::support::repository;
+
+/// From the top down: each may use only those after it.
+const MODULES: [&str; 10] =
+    ["run", "actions", "cache", "toolchain", "shell", "step", "plan", "config", "syntax", "host"];
+
+/// Each Rust file under a folder, without its unit tests and comments.
+fn sources(folder: &str) -> Vec<(String, String)> {
+    let mut found = Vec::new();
+    let mut read = |path: &Path, _: &std::fs::Metadata| {
+        if path.extension().is_some_and(|ending| ending == "rs") {
+            let text = std::fs::read_to_string(path)?;
+            let code =
+                text.split("#[cfg(test)]").next().unwrap().lines().filter(|line| !line.trim_start().starts_with("//"));
+            found.push((gates::host::files::shown(path, &repository()), code.collect::<Vec<_>>().join("\n")));
+        }
+        Ok(())
+    };
+    gates::host::files::walk(&repository().join(folder), &mut read).unwrap();
+    assert!(!found.is_empty());
+    found
+}
+
+fn forbid(folders: &[&str], except: &str, words: &[&str]) {
+    for (path, code) in folders.iter().flat_map(|folder| sources(folder)).filter(|(path, _)| !path.starts_with(except))
+    {
+        assert_eq!(words.iter().find(|word| code.contains(**word)), None, "{path}");
+    }
+}
+
+#[test]
+fn a_module_uses_only_those_below_it() {
+    for (path, code) in sources("gates/src").into_iter().filter(|(path, _)| path != "gates/src/lib.rs") {
+        let own = MODULES.iter().position(|module| path.starts_with(&format!("gates/src/{module}/")));
+        let own = own.unwrap_or_else(|| panic!("{path} is in no known module"));
+        let grouped = code.split("crate::{").skip(1).flat_map(|rest| rest.split(';').next().unwrap().split([',', '}']));
+        for used in code.split("crate::").skip(1).chain(grouped).map(str::trim_start) {
+            assert_eq!(MODULES[..own].iter().find(|above| used.starts_with(**above)), None, "{path}");
+        }
+    }
+}
+
+#[test]
+fn crates_depend_one_way() {
+    let manifest = |name: &str| std::fs::read_to_string(repository().join(name).join("Cargo.toml")).unwrap();
+    assert!(!manifest("gates").contains("hooks.workspace") && !manifest("gates").contains("xtask.workspace"));
+    assert!(!manifest("hooks").contains("xtask.workspace"));
+}
+
+#[test]
+fn only_host_knows_the_system() {
+    forbid(
+        &["gates/src", "hooks/src", "xtask/src"],
+        "gates/src/host/",
+        &["cfg(unix)", "cfg(windows)", "cfg!(", "target_os", "std::os::"],
+    );
+}
+
+#[test]
+fn only_reporters_print() {
+    forbid(
+        &["gates/src", "hooks/src", "xtask/src"],
+        "xtask/src/report/",
+        &["println!", "io::stdout()", "io::stderr()"],
+    );
+}
+
+#[test]
+fn planning_touches_no_disk_and_starts_no_process() {
+    forbid(
+        &["gates/src/plan", "gates/src/config", "gates/src/syntax"],
+        "-",
+        &["fs::", "File::", "process::", ".exists()", ".is_dir()"],
+    );
+}
+
+#[test]
+fn the_runner_never_changes_its_own_folder_or_environment() {
+    forbid(&["gates/src", "hooks/src", "xtask/src"], "-", &["set_current_dir", "set_var", "remove_var"]);
+}

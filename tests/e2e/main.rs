@@ -1,0 +1,21 @@
+//! End-to-end tests: each drives the real binary in a temporary project.
+
+mod support;
+
+mod archive;
+mod commands;
+mod config;
+mod faults;
+mod files;
+mod flow;
+mod house_rules;
+mod output;
+mod properties;
+mod real_tools;
+mod recovery;
+mod secrets;
+mod selection;
+mod stress;
+mod values;
+#[cfg(unix)]
+mod wine;

@@ -1,0 +1,145 @@
+//! What a run prints, and its logs.
+
+use base64::Engine;
+use serde_json::json;
+
+use crate::support::Project;
+
+const FAILING: &str = "
+[[gate]]
+name = 'lint'
+steps = [{ run = 'echo -n fine', name = 'style' }]
+[[gate]]
+name = 'build'
+steps = ['helper say one + warn two + exit 3']
+cleanup = ['true']
+[[gate]]
+name = 'package'
+";
+
+#[test]
+fn a_run_ends_with_the_failure_and_a_summary() {
+    let project = Project::new(FAILING);
+    let summary = "
+build failed at .config/gates.toml:8: exit code 3
+$ helper say one + warn two + exit 3
+| one
+| two
+
+lint passed TIME
+build failed TIME
+package not run build failed
+failed in TIME `xtask logs` has the full output
+";
+    let steps = "\
+==> lint
+$ echo -n fine # style
+fine
+==> build
+$ helper say one + warn two + exit 3
+one
+two
+failed: exit code 3
+$ true # cleanup
+";
+    assert_eq!(project.run("gate").exits(1).timeless(), format!("{steps}{summary}"));
+    assert_eq!(project.run("gate -q").exits(1).timeless(), summary);
+    assert_eq!(project.run("gate lint -q").passes().all(), "");
+    project.run("gate lint --color always").says("\x1b[");
+}
+
+#[test]
+fn logs_hold_the_last_run() {
+    let project = Project::new(FAILING);
+    project.run("logs").exits(2).says("no run");
+    project.run("gate -q").exits(1);
+    let build = "$ helper say one + warn two + exit 3\none\ntwo\nfailed: exit code 3\n$ true\n";
+    assert_eq!(project.run("logs build").passes().stdout, build);
+    assert_eq!(project.run("logs").passes().stdout, format!("==> lint\n$ echo -n fine\nfine\n==> build\n{build}"));
+    project.run("gate lint").passes();
+    project.run("logs build").exits(2).says("has no log of `build`");
+}
+
+#[test]
+fn the_json_events_of_a_small_run() {
+    let outcome = Project::with_steps("'echo hi', { run = 'true', when = false }").run("gate --format json").passes();
+    let stable = |line: &str| {
+        let mut event: serde_json::Value = serde_json::from_str(line).unwrap();
+        event.as_object_mut().unwrap().retain(|key, _| !["ms", "run", "root", "logs"].contains(&key.as_str()));
+        event
+    };
+    let expected = [
+        json!({ "event": "run-started", "version": 1, "gates": [{ "gate": "g" }], "side-by-side": false }),
+        json!({ "event": "gate-started", "gate": "g", "reason": "a default gate" }),
+        json!({ "event": "step-started", "gate": "g", "step": 1, "phase": "step", "attempt": 1, "command": "echo hi" }),
+        json!({ "event": "output", "gate": "g", "step": 1, "text": "hi\n" }),
+        json!({ "event": "step-finished", "gate": "g", "step": 1, "outcome": "passed", "exit-code": 0 }),
+        json!({ "event": "step-skipped", "gate": "g", "phase": "step", "command": "true", "reason": "`false` is false" }),
+        json!({ "event": "gate-finished", "gate": "g", "outcome": "passed" }),
+        json!({ "event": "run-finished", "outcome": "passed", "exit-code": 0 }),
+    ];
+    assert_eq!(outcome.stdout.lines().map(stable).collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn output_is_bytes() {
+    let project = Project::with_command("helper hex ff00fe e2 82 ac 0d0a ff");
+    let bytes = b"\xff\x00\xfe\xe2\x82\xac\r\n\xff";
+    let holds = |haystack: &[u8]| haystack.windows(bytes.len()).any(|window| window == bytes);
+    assert!(holds(&project.run("gate").passes().raw_stdout) && holds(&project.run("logs").raw_stdout));
+    let exact = |event: &serde_json::Value| match event["base64"].as_str() {
+        Some(encoded) => base64::engine::general_purpose::STANDARD.decode(encoded).unwrap(),
+        None => event["text"].as_str().unwrap().into(),
+    };
+    let outcome = project.run("gate --format json");
+    assert_eq!(outcome.events("output").iter().flat_map(exact).collect::<Vec<u8>>(), bytes);
+    assert!(outcome.step_output().contains('€'));
+}
+
+#[test]
+fn a_value_cannot_forge_a_line_of_the_report() {
+    let project = Project::with_command("true {{ env.TEXT }}").env("TEXT", "a\n==> fake\x1b[2J");
+    project.run("gate").passes().says(r"a\n==> fake\u{1b}[2J").never_says("\x1b");
+}
+
+#[cfg(unix)]
+#[test]
+fn much_output_takes_little_memory() {
+    let project = Project::with_command("helper flood 150 + hold done");
+    let running = crate::support::Running::start(project.command("gate").stdout(std::process::Stdio::null()));
+    let held = project.held("done");
+    let status = std::fs::read_to_string(format!("/proc/{}/status", running.pid())).unwrap();
+    held.release();
+    running.finish().passes();
+    let peak: usize = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:"))
+        .unwrap()
+        .trim_end_matches("kB")
+        .trim()
+        .parse()
+        .unwrap();
+    assert!(peak < 40 << 10, "{peak} kB");
+}
+
+#[test]
+fn a_closed_stdout_stops_neither_the_run_nor_its_cleanup() {
+    let project = Project::new(
+        "[[gate]]\nname = 'g'\nsteps = ['helper hold step + flood 1']\ncleanup = ['helper flood 1 + mark cleaned']",
+    );
+    let mut running = project.start("gate");
+    drop(running.child.stdout.take());
+    project.held("step").release();
+    running.finish().passes().says("standard output is closed");
+    assert_eq!(project.marks(), ["cleaned"]);
+}
+
+#[test]
+fn a_stalled_stdout_stops_neither_the_run_nor_its_cleanup() {
+    let project =
+        Project::new("[[gate]]\nname = 'g'\nsteps = ['helper flood 8']\ncleanup = ['helper flood 4 + hold cleanup']");
+    let running = project.start("gate");
+    project.held("cleanup").release();
+    running.finish().passes().says("standard output was not being read");
+    assert!(project.run("logs").stdout.len() > 12 << 20);
+}

@@ -1,0 +1,113 @@
+//! Seeded properties of values and of the config's parsers.
+
+use std::sync::Arc;
+
+use gates::config::Config;
+use gates::host::env::Env;
+use gates::plan::{Plan, Selection};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use crate::support::{Project, finish, gate_of};
+
+pub fn seeded(cases: u32) -> ProptestConfig {
+    ProptestConfig { cases, rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..ProptestConfig::default() }
+}
+
+fn pieces(of: &'static [&'static str], most: usize) -> impl Strategy<Value = String> {
+    prop::collection::vec(prop::sample::select(of), 0..most).prop_map(|pieces| pieces.concat())
+}
+
+const HOSTILE: &[&str] = &[
+    " ", "\t", "\n", "'", "\"", "\\", "$HOME", "${X}", "$(x)", "`x`", "*", "?", "[a]", "{{ os }}", "{a,b}", ";", "&&",
+    "|", ">f", "#", "~", "%PATH%", "^", "-rf", "é", "漢", "a",
+];
+
+const COMMAND: &[&str] = &[
+    " ", " ", "\n", "\r", "'", "\"", "\\", "$", "${", "}", ":-", "A", "=", "{{", "}}", "{", "{%", "os", "|", "&", ";",
+    ">", "<", "2", "1", "#", "*", "[", "]", "(", ")", "!", "~", "-", ".", ",", "é", "rm", "test", "echo", "export",
+    "vars.v", " is ", " if ", "range(3)", "env.",
+];
+
+const TOML: &[&str] = &[
+    "\n",
+    "\n",
+    "[[gate]]\n",
+    "name = 'a'\n",
+    "name = 'é'\n",
+    "[setup]\n",
+    "[cleanup]\n",
+    "[vars]\n",
+    "[params]\n",
+    "[env]\n",
+    "steps = [",
+    "needs = [",
+    "]",
+    "{",
+    "}",
+    ",",
+    "'a'",
+    "\"\\t\"",
+    "run = ",
+    "when = ",
+    "for-each = ",
+    "timeout = ",
+    "linux = ",
+    "default = ",
+    "v = ",
+    "v.w = ",
+    "1",
+    "1.5",
+    "true",
+    "'{{ vars.v }}'",
+    "'{{ item }}'",
+    "#",
+    "'",
+    "1979-05-27",
+];
+
+/// Loads and plans a config, and renders any error.
+fn digest(config: &str) -> String {
+    let env = Env::default();
+    match Config::load("gates.toml", config.as_bytes()) {
+        Err(error) => error.to_string(),
+        Ok(config) => {
+            let facts = gates::toolchain::facts(&config, "/nowhere".as_ref(), &env).unwrap();
+            match Plan::new(Arc::new(config), facts, &env, &Selection::default()) {
+                Err(gates::plan::PlanError::Config(error)) => error.to_string(),
+                _ => "planned".to_owned(),
+            }
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(12))]
+
+    #[test]
+    fn any_value_reaches_the_child_as_one_unchanged_argument(values in prop::collection::vec(pieces(HOSTILE, 6), 8)) {
+        let step = r#"{ for-each = "{{ params.values }}", env = { V = "<{{ item }}>" }, run = "helper args {{ item }} '{{ item }}' \"x{{ item }}\" $V {{ [item, item] }}" }"#;
+        let project = Project::new(&format!("[params]\nvalues = {{ type = 'list' }}\n{}", gate_of(step)));
+        let param = format!("values={}", serde_json::to_string(&values).unwrap());
+        let expected: String = values.iter().map(|v| format!("{:?}\n", [v, v, &format!("x{v}"), &format!("<{v}>"), v, v])).collect();
+        prop_assert_eq!(finish(project.write("a", "").command("gate --format json -p").arg(param)).passes().step_output(), expected);
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(std::env::var("FUZZ_CASES").map_or(3000, |cases| cases.parse().unwrap())))]
+
+    #[test]
+    fn no_command_or_template_causes_a_panic(text in pieces(COMMAND, 14), key in prop::sample::select(&["run", "run", "when", "dir"][..])) {
+        let rest = if key == "run" { "" } else { ", run = 'a'" };
+        let step = format!("{{ {key} = {}{rest} }}", serde_json::to_string(&text).unwrap());
+        let said = digest(&format!("version = 1\nvars.v = [1]\n{}", gate_of(&step)));
+        prop_assert!(said == "planned" || said.contains("--> gates.toml:"), "{}", said);
+    }
+
+    #[test]
+    fn no_config_causes_a_panic(text in pieces(TOML, 16)) {
+        let said = digest(&format!("version = 1\n{text}"));
+        prop_assert!(said == "planned" || said.contains("--> gates.toml"), "{}", said);
+    }
+}

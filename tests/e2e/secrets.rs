@@ -1,0 +1,98 @@
+//! Secrets reach their gates, and nothing else.
+
+use std::path::Path;
+
+use crate::config::refused;
+use crate::support::{Project, gate_of, system};
+
+const VALUE: &str = "hunter2-\"s3cr3t\"";
+const TELLTALE: &str = "s3cr3t";
+
+#[track_caller]
+pub fn assert_absent(folder: &Path, text: &str) {
+    let mut check = |path: &Path, _: &std::fs::Metadata| {
+        assert!(
+            !String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).contains(text),
+            "{} holds it",
+            path.display()
+        );
+        Ok(())
+    };
+    gates::host::files::walk(folder, &mut check).unwrap();
+}
+
+#[test]
+fn only_its_gate_receives_a_secret_and_no_report_shows_it() {
+    let config = "
+[params]
+copy = {}
+[[gate]]
+name = 'public'
+steps = ['helper env TOKEN', 'echo {{ params.copy }}']
+[[gate]]
+name = 'private'
+secrets = ['TOKEN']
+steps = [
+  'helper mark $TOKEN + dribble TOKEN + say',
+  { run = 'helper mark {{ secrets.TOKEN }} + env OTHER', env = { OTHER = 'x{{ secrets.TOKEN }}' } },
+  { run = 'echo $TOKEN', capture = 'kept' },
+  'cat {{ captured.kept }}/missing',
+]
+cleanup = ['echo {{ captured.kept }}']";
+    let project = Project::new(config).env("TOKEN", VALUE).env("GATES_PARAM_COPY", VALUE);
+    let outcome = project.run("gate --format json").exits(1).never_says(TELLTALE);
+    assert!(outcome.step_output().starts_with("TOKEN=(unset)\n***\n***\nOTHER=x***\n"), "{}", outcome.step_output());
+    assert_eq!(project.take_marks(), [VALUE, VALUE]);
+    for command in ["gate -v", "plan", "plan --format json", "logs"] {
+        project.run(command).says("$TOKEN").never_says(TELLTALE);
+    }
+    assert_absent(&project.home, TELLTALE);
+}
+
+#[test]
+fn the_journal_holds_a_secret_by_name_and_a_recovery_needs_it_again() {
+    let config = "[[gate]]\nname = 'g'\nsecrets = ['TOKEN']\nsteps = [{ run = 'echo id-$TOKEN', capture = 'id' }, 'helper hold step']\ncleanup = ['helper mark {{ captured.id }} $TOKEN']";
+    let project = Project::new(config).env("TOKEN", VALUE);
+    let running = project.start("gate");
+    let _step = project.held("step");
+    system::kill_runner_and_guardian(running);
+    assert_absent(&project.home, TELLTALE);
+
+    let project = project.env("TOKEN", "");
+    project.config(&gate_of("")).run("gate").passes().says("secrets that are not set here (TOKEN)");
+    let project = project.env("TOKEN", VALUE);
+    project.run("gate").passes().never_says(TELLTALE);
+    assert_eq!(project.marks(), [format!("id-{VALUE} {VALUE}")]);
+    assert_absent(&project.home, TELLTALE);
+}
+
+#[test]
+fn a_missing_secret_exits_3_unless_a_condition_asks_for_it() {
+    let config = "
+[[gate]]
+name = 'lint'
+secrets = ['HOOK']
+steps = ['helper mark lint', { run = 'helper mark {{ secrets.HOOK }}', when = 'secrets.HOOK' }]
+[[gate]]
+name = 'push'
+secrets = ['TOKEN']";
+    let project = Project::new(config).env("TOKEN", "");
+    project.run("gate").exits(3).says("push needs the secret TOKEN");
+    project.run("plan").passes().says("the secret TOKEN is not set");
+    project.run("gate lint").passes();
+    let project = project.env("HOOK", "url");
+    project.run("gate --skip push").passes();
+    assert_eq!(project.marks(), ["lint", "lint", "url"]);
+}
+
+#[test]
+fn a_gate_cannot_reach_anothers_secret() {
+    let owner = "[[gate]]\nname = 'owner'\nsecrets = ['TOKEN']\n";
+    refused(&format!("{owner}{}", gate_of("'echo {{ secrets.TOKEN }}'")), "only a gate that lists it");
+    refused(&format!("{owner}{}", gate_of("'echo {{ env.TOKEN }}'")), "`TOKEN` is a secret");
+    Project::new(&format!("{owner}{}", gate_of("'echo $TOKEN'")))
+        .env("TOKEN", VALUE)
+        .run("gate")
+        .exits(1)
+        .says("list it in this gate's `secrets`");
+}

@@ -1,0 +1,60 @@
+//! Kills at random moments. `STRESS_KILLS=1000` makes it the long run.
+
+use std::time::Instant;
+
+use crate::support::{Dice, Held, Project, system};
+
+const CONFIG: &str = "
+[setup]
+steps = ['helper mark begin setup + leave daemon stray']
+cleanup = ['helper mark end setup']
+[[gate]]
+name = 'a'
+steps = ['helper mark begin a + leave group stray', { run = 'helper say 7', capture = 'id' }, 'helper mark begin captured']
+cleanup = ['helper mark end captured {{ captured.id }}', 'helper leave child stray + mark end a']
+[[gate]]
+name = 'b'
+needs = []
+steps = ['helper mark begin b + leave child stray']
+cleanup = ['helper mark end b']
+[cleanup]
+steps = ['helper mark nearly', 'helper mark end run']";
+
+#[test]
+fn no_kill_loses_owed_cleanup_or_leaves_a_process() {
+    let kills =
+        std::env::var("STRESS_KILLS").map_or(if cfg!(windows) { 6 } else { 40 }, |count| count.parse().unwrap());
+    let project = Project::new(CONFIG);
+    let started = Instant::now();
+    project.run("gate").passes();
+    let whole_run = started.elapsed();
+    project.take_marks();
+
+    let mut dice = Dice(17);
+    let (mut landed, mut with_work_begun) = (0, 0);
+    while landed < kills {
+        let mut running = project.start("gate");
+        // The moment is the input here, so this is the one place that waits for time.
+        std::thread::sleep(whole_run * dice.below(1000) as u32 / 1000);
+        let both = dice.below(3) == 0 && system::kill_guardian(&running);
+        running.child.kill().unwrap();
+        landed += usize::from(running.finish().code != Some(0));
+        if both {
+            project.run("cleanup").passes();
+        } else if !project.marks().is_empty() {
+            project.wait_for_guardians();
+        }
+        project.run("cleanup").passes();
+
+        project.all_held().into_iter().for_each(Held::assert_ends);
+        let marks = project.take_marks();
+        let count = |prefix: &str| marks.iter().filter(|mark| mark.starts_with(prefix)).count();
+        for name in marks.iter().filter_map(|mark| mark.strip_prefix("begin ")) {
+            assert!((1..=2).contains(&count(&format!("end {name}"))), "{name}: {marks:?}");
+            assert_eq!(marks.last().unwrap(), "end run", "{marks:?}");
+        }
+        with_work_begun += usize::from(count("begin") > 0);
+        assert_eq!(std::fs::read_dir(project.home.join("tmp")).unwrap().count(), 0);
+    }
+    assert!(with_work_begun > 0, "every kill came before the first step");
+}

@@ -1,0 +1,48 @@
+//! The Linux build beside the Windows build, and the events that only Linux can send into Wine.
+
+use std::path::PathBuf;
+
+use crate::support::{Project, provided, system};
+use crate::{archive, faults};
+
+/// Makes a project use the Windows builds of xtask and the helper.
+pub fn under_wine(mut project: Project) -> Project {
+    let builds = PathBuf::from(provided("WINDOWS_BUILD"));
+    let on_z = |path: &std::path::Path| format!("Z:{}", path.display()).replace('/', "\\");
+    project.program = vec!["wine".into(), builds.join("xtask-under-test.exe").into()];
+    let (home, marks) = (on_z(&project.home), on_z(&project.outside.join("marks")));
+    project.env("WINEPATH", on_z(&builds)).env("GATES_HOME", home).env("TEST_MARKS", marks).env("LC_ALL", "C.UTF-8")
+}
+
+#[test]
+#[ignore = "needs Wine and the Windows build"]
+fn one_config_gives_the_same_steps_exit_code_and_output() {
+    let steps = r#"
+        "mkdir -p 'a b/c' && echo text > 'a b/c/ü.txt' && cp -r 'a b' copy",
+        { run = "helper args {{ item }} */c/*.txt | helper upper", for-each = ["x y", "q\"\\", ""] },
+        { run = "cat copy/c/*", capture = "text" },
+        "helper say {{ captured.text }} + exit 9""#;
+    let story = |project: Project| {
+        let outcome = project.run("gate --format json").exits(1);
+        (outcome.fields("step-started", "command"), outcome.fields("step-finished", "reason"), outcome.step_output())
+    };
+    assert_eq!(story(Project::with_steps(steps)), story(under_wine(Project::with_steps(steps))));
+}
+
+#[test]
+#[ignore = "needs Wine and the Windows build"]
+fn one_folder_gives_the_same_archive_bytes() {
+    assert_eq!(archive::packed(&archive::project()), archive::packed(&under_wine(archive::project())));
+}
+
+#[test]
+#[ignore = "needs Wine and the Windows build"]
+fn ctrl_c_cleans_up_and_exits_130() {
+    let project = under_wine(faults::project("", "", "helper hold step"));
+    let running = project.start("gate");
+    let mut left = faults::strays(&project);
+    left.push(project.held("step"));
+    system::signal(running.pid() as i32, libc::SIGINT);
+    running.finish().exits(130);
+    faults::assert_cleaned(&project, left, "cancelled");
+}

@@ -1,0 +1,111 @@
+//! The child program of the end-to-end tests, so that they need no shell and run on both systems.
+//!
+//! Commands may be chained with `+`: `helper mark a + exit 3`.
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::net::TcpStream;
+use std::process::{Command, Stdio};
+
+fn main() -> io::Result<()> {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    if let Some(("args", rest)) = arguments.split_first().map(|(first, rest)| (first.as_str(), rest)) {
+        return writeln!(io::stdout(), "{rest:?}");
+    }
+    for command in arguments.split(|word| word == "+") {
+        run(&command.iter().map(String::as_str).collect::<Vec<_>>())?;
+    }
+    Ok(())
+}
+
+fn variable(name: &str) -> String {
+    std::env::var(name).unwrap_or_else(|_| "(unset)".to_owned())
+}
+
+fn number(text: &str) -> usize {
+    text.parse().expect("a number")
+}
+
+fn append(path: &str, line: &str) -> io::Result<()> {
+    File::options().append(true).create(true).open(path)?.write_all(format!("{line}\n").as_bytes())
+}
+
+fn run(command: &[&str]) -> io::Result<()> {
+    let mut out = io::stdout();
+    match command {
+        ["exit", code] => std::process::exit(number(code) as i32),
+        ["say", words @ ..] => writeln!(out, "{}", words.join(" ")),
+        ["warn", words @ ..] => writeln!(io::stderr(), "{}", words.join(" ")),
+        ["env", names @ ..] => names.iter().try_for_each(|name| writeln!(out, "{name}={}", variable(name))),
+        ["folder"] => writeln!(out, "{}", std::env::current_dir()?.file_name().unwrap_or_default().display()),
+        ["mark", words @ ..] => append(&variable("TEST_MARKS"), &words.join(" ")),
+        ["append", line, files @ ..] => files.iter().try_for_each(|file| append(file, line)),
+        ["upper"] => out.write_all(&io::read_to_string(io::stdin())?.to_uppercase().into_bytes()),
+        ["hex", pieces @ ..] => pieces.iter().try_for_each(|piece| {
+            let byte = |at| u8::from_str_radix(&piece[at..at + 2], 16).expect("hex");
+            out.write_all(&(0..piece.len()).step_by(2).map(byte).collect::<Vec<_>>()).and_then(|()| out.flush())
+        }),
+        ["dribble", name] => {
+            variable(name).bytes().try_for_each(|byte| out.write_all(&[byte]).and_then(|()| out.flush()))
+        }
+        ["flood", megabytes] => {
+            let block = format!("{}\n", "x".repeat(127)).repeat(8192);
+            (0..number(megabytes)).try_for_each(|_| out.write_all(block.as_bytes()))
+        }
+        ["fail-first", times, counter] => {
+            append(counter, "")?;
+            if std::fs::read(counter)?.len() <= number(times) { std::process::exit(7) } else { Ok(()) }
+        }
+        ["hold", name] => hold(name, &variable("TEST_PORT"), false),
+        ["hold-on", name, port] => hold(name, port, true),
+        ["leave", how, name] => leave(how, name),
+        ["detach", how] => {
+            detach(how);
+            Ok(())
+        }
+        other => Err(io::Error::other(format!("helper: unknown command {other:?}"))),
+    }
+}
+
+/// Tells the test that this process is here, and waits to be let go. The test sees the connection
+/// close when the process ends.
+fn hold(name: &str, port: &str, tell_parent: bool) -> io::Result<()> {
+    let mut test = TcpStream::connect(format!("127.0.0.1:{port}"))?;
+    test.write_all(format!("{name} {}\n", std::process::id()).as_bytes())?;
+    if tell_parent {
+        io::stdout().write_all(b"\n")?;
+    }
+    test.read(&mut [0]).map(drop)
+}
+
+/// Leaves a process behind that keeps the step's standard error open.
+fn leave(how: &str, name: &str) -> io::Result<()> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(["detach", how, "+", "hold-on", name, &variable("TEST_PORT")]).stdout(Stdio::piped());
+    if how == "daemon" && cfg!(unix) {
+        command.env_clear();
+    }
+    #[cfg(windows)]
+    if how != "child" {
+        // DETACHED_PROCESS | CREATE_NEW_PROCESS_GROUP
+        std::os::windows::process::CommandExt::creation_flags(&mut command, 0x208);
+    }
+    command.spawn()?.stdout.expect("piped").read(&mut [0]).map(drop)
+}
+
+#[cfg(unix)]
+fn detach(how: &str) {
+    // SAFETY: this process has one thread, and these calls take plain values.
+    unsafe {
+        match how {
+            "group" => drop(libc::setpgid(0, 0)),
+            "deaf" => drop(libc::signal(libc::SIGTERM, libc::SIG_IGN)),
+            "daemon" if libc::setsid() < 0 || libc::fork() != 0 => libc::_exit(0),
+            _ => {}
+        }
+    }
+}
+
+#[cfg(windows)]
+fn detach(_: &str) {}

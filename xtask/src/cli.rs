@@ -1,0 +1,139 @@
+//! The command line. The doc comments are the help text.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+const EXIT_CODES: &str = "Exit codes:
+  0    passed
+  1    a gate or a cleanup step failed
+  2    bad usage or config; nothing ran
+  3    the host is not ready
+  130  cancelled with Ctrl-C (128 + the signal)";
+
+const GATE_EXAMPLES: &str = "Examples:
+  xtask gate                      the default gates, in order
+  xtask gate build                build, and the gates that it needs
+  xtask gate package --only       just package
+  xtask gate -p tag=1.2 -j 4      set a param, and limit the jobs";
+
+/// Takes a project through the ordered gates in .config/gates.toml, and always cleans up.
+#[derive(Parser)]
+#[command(name = "xtask", bin_name = "xtask", version, after_help = EXIT_CODES)]
+pub struct Cli {
+    #[command(flatten)]
+    pub global: Global,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// Act as if started in DIR
+    #[arg(short = 'C', value_name = "DIR", global = true)]
+    pub dir: Option<PathBuf>,
+    /// Read FILE in place of .config/gates.toml
+    #[arg(long, value_name = "FILE", global = true)]
+    pub config: Option<PathBuf>,
+    /// When to use colours
+    #[arg(long, value_name = "WHEN", global = true, default_value = "auto")]
+    pub color: clap::ColorChoice,
+    /// Show only warnings and failures
+    #[arg(short, long, global = true, conflicts_with = "verbose")]
+    pub quiet: bool,
+    /// Show all output, and why each gate and step runs or is skipped
+    #[arg(short, long, global = true)]
+    pub verbose: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run the default gates in order, or the named gates and what they need
+    #[command(after_help = GATE_EXAMPLES)]
+    Gate(GateArgs),
+    /// Show the gates and steps, and why each would run or be skipped
+    Plan(PlanArgs),
+    /// Show the last run's output
+    Logs {
+        /// Only this gate's
+        gate: Option<String>,
+    },
+    /// Finish the cleanup that an earlier run left owing
+    Cleanup {
+        /// For every checkout, deleted ones included
+        #[arg(long)]
+        all: bool,
+    },
+}
+
+#[derive(Args, Clone, Default)]
+pub struct SelectArgs {
+    /// The gates to run, with what they need [default: the default gates]
+    #[arg(value_name = "GATE")]
+    pub gates: Vec<String>,
+    /// Run just the named gates, without what they need
+    #[arg(long, requires = "gates")]
+    pub only: bool,
+    /// Leave a gate out; may be repeated
+    #[arg(long, value_name = "GATE")]
+    pub skip: Vec<String>,
+    /// Set a param; may be repeated
+    #[arg(short, long = "param", value_name = "NAME=VALUE", value_parser = key_value)]
+    pub params: Vec<(String, String)>,
+    /// The value of `jobs`, and the most gates that run side by side
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    pub jobs: Option<u16>,
+}
+
+#[derive(Args, Clone, Default)]
+pub struct GateArgs {
+    #[command(flatten)]
+    pub select: SelectArgs,
+    /// After a failure, still run the gates that do not need the failed one
+    #[arg(short, long)]
+    pub keep_going: bool,
+    /// How to report the run [default: human]
+    #[arg(long)]
+    pub format: Option<Format>,
+}
+
+#[derive(Args)]
+pub struct PlanArgs {
+    #[command(flatten)]
+    pub select: SelectArgs,
+    /// How to print the plan
+    #[arg(long, default_value = "human")]
+    pub format: PlanFormat,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Human,
+    /// One event a line
+    Json,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum PlanFormat {
+    Human,
+    Json,
+}
+
+fn key_value(text: &str) -> Result<(String, String), String> {
+    text.split_once('=')
+        .map(|(key, value)| (key.to_owned(), value.to_owned()))
+        .ok_or_else(|| format!("write {text}=VALUE"))
+}
+
+impl SelectArgs {
+    pub fn selection(&self) -> gates::plan::Selection {
+        gates::plan::Selection {
+            gates: self.gates.clone(),
+            only: self.only,
+            skip: self.skip.clone(),
+            params: self.params.clone(),
+            jobs: self.jobs.map(usize::from),
+        }
+    }
+}

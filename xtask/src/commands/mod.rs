@@ -1,0 +1,18 @@
+//! One module for each command. Each returns the exit code.
+
+mod cleanup;
+mod gate;
+mod logs;
+mod plan;
+
+use crate::cli::{Cli, Command};
+use crate::error::Error;
+
+pub fn dispatch(Cli { global, command }: &Cli) -> Result<u8, Error> {
+    match command {
+        Command::Gate(args) => gate::run(global, args),
+        Command::Plan(args) => plan::run(global, args),
+        Command::Logs { gate } => logs::run(global, gate.as_deref()),
+        Command::Cleanup { all } => cleanup::run(global, *all),
+    }
+}

@@ -1,0 +1,36 @@
+//! What stops a command before it has a result. A failed gate is a result, and not one of these.
+
+use gates::config::ConfigError;
+use gates::plan::PlanError;
+
+#[derive(Debug)]
+pub enum Error {
+    Usage(String),
+    Config(ConfigError),
+    /// The host is not ready.
+    Host(String),
+}
+
+impl Error {
+    pub fn exit_code(&self) -> u8 {
+        match self {
+            Error::Usage(_) | Error::Config(_) => 2,
+            Error::Host(_) => 3,
+        }
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Error {
+        Error::Host(error.to_string())
+    }
+}
+
+impl From<PlanError> for Error {
+    fn from(error: PlanError) -> Error {
+        match error {
+            PlanError::Usage(message) => Error::Usage(message),
+            PlanError::Config(error) => Error::Config(error),
+        }
+    }
+}

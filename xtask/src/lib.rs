@@ -1,0 +1,48 @@
+//! Ordered quality gates for C++/CUDA projects, the same on a laptop, in a git hook and in CI.
+//!
+//! A project pins a version with a crate of its own, whose whole `main.rs` is:
+//!
+//! ```no_run
+//! fn main() -> std::process::ExitCode {
+//!     xtask::main()
+//! }
+//! ```
+
+mod cli;
+mod commands;
+mod error;
+mod project;
+mod report;
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::error::Error;
+
+/// Runs the `xtask` command line with this process's arguments, and returns its exit code.
+///
+/// Call it first in `main`: the program starts itself again as the guardian of a run.
+pub fn main() -> ExitCode {
+    let mut arguments: Vec<OsString> = std::env::args_os().collect();
+    match arguments.as_slice() {
+        [_, command, journal] if command == gates::run::GUARDIAN_COMMAND => {
+            return ExitCode::from(u8::from(gates::run::guard(Path::new(journal)).is_err()));
+        }
+        // Under the name `cargo-xtask`, cargo passes the subcommand's name first.
+        [_, first, ..] if first == "xtask" => drop(arguments.remove(1)),
+        _ => {}
+    }
+    let cli = cli::Cli::parse_from(arguments);
+    // Windows gives the main thread 1 MB, which is too little for the deepest config that is allowed.
+    let code = std::thread::scope(|threads| {
+        let worker = gates::host::thread().spawn_scoped(threads, || commands::dispatch(&cli));
+        let result = worker
+            .map_err(Error::from)
+            .and_then(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        result.unwrap_or_else(|error| report::error(&error, &cli.global))
+    });
+    ExitCode::from(code)
+}

@@ -1,0 +1,74 @@
+//! Finding the project, and reading its config.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use gates::config::{self, Config};
+use gates::host::env::Env;
+use gates::host::files::{self, At};
+use gates::host::state::Home;
+use gates::plan::{Plan, Selection};
+
+use crate::cli::Global;
+use crate::error::Error;
+
+#[derive(Clone)]
+pub struct Project {
+    pub root: PathBuf,
+    pub config_file: PathBuf,
+    pub env: Env,
+}
+
+fn usage(error: std::io::Error) -> Error {
+    Error::Usage(error.to_string())
+}
+
+impl Project {
+    /// The nearest folder upward that holds a config; else the starting folder, which then has none.
+    pub fn locate(global: &Global) -> Result<Project, Error> {
+        let start = files::canonical(global.dir.as_deref().unwrap_or(Path::new("."))).map_err(usage)?;
+        if start.to_str().is_none() {
+            return Err(Error::Usage(format!("the path {} is not valid Unicode; rename the folder", start.display())));
+        }
+        let nearest =
+            || start.ancestors().find(|folder| folder.join(config::FILE).is_file()).unwrap_or(&start).to_owned();
+        let (root, config_file) = match &global.config {
+            None => (nearest(), nearest().join(config::FILE)),
+            Some(file) => {
+                let file = files::locate(&start.join(file)).map_err(usage)?;
+                let own_root = file.parent().filter(|folder| folder.ends_with(".config")).and_then(Path::parent);
+                (own_root.map_or_else(nearest, Path::to_owned), file)
+            }
+        };
+        Ok(Project { root, config_file, env: Env::inherited() })
+    }
+
+    pub fn home(&self) -> Result<Home, Error> {
+        Ok(Home::locate(&self.env)?)
+    }
+
+    pub fn config(&self) -> Result<Arc<Config>, Error> {
+        let path = &self.config_file;
+        if !path.exists() && *path == self.root.join(config::FILE) {
+            let root = files::slashed(&self.root);
+            return Err(Error::Usage(format!(
+                "there is no {} in {root} or above it; `xtask init` writes a first one",
+                config::FILE
+            )));
+        }
+        let mut bytes = Vec::new();
+        let most = config::limits::FILE_BYTES as u64 + 1;
+        std::fs::File::open(path)
+            .and_then(|file| file.take(most).read_to_end(&mut bytes))
+            .at("read", path)
+            .map_err(usage)?;
+        Config::load(&files::shown(path, &self.root), &bytes).map(Arc::new).map_err(Error::Config)
+    }
+
+    pub fn plan(&self, selection: &Selection) -> Result<Plan, Error> {
+        let config = self.config()?;
+        let facts = gates::toolchain::facts(&config, &self.root, &self.env)?;
+        Ok(Plan::new(config, facts, &self.env, selection)?)
+    }
+}

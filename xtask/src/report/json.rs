@@ -1,0 +1,67 @@
+//! `--format json`: one event a line.
+
+use std::collections::HashMap;
+
+use base64::Engine;
+use gates::step::{Event, StepId};
+
+use super::Reporter;
+use super::out::{Out, Utf8};
+use crate::cli::Global;
+
+pub struct Json {
+    out: Out,
+    cut: HashMap<StepId, Utf8>,
+}
+
+#[derive(serde::Serialize)]
+struct Output<'a> {
+    event: &'static str,
+    #[serde(flatten)]
+    id: &'a StepId,
+    text: &'a str,
+    /// The exact bytes, when they are not UTF-8.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    base64: Option<String>,
+}
+
+impl Json {
+    pub fn new(global: &Global) -> Json {
+        let mut out = Out::stdout(global);
+        out.if_closed = Some(super::terminal::IF_CLOSED);
+        Json { out, cut: HashMap::new() }
+    }
+
+    fn print(&mut self, value: &impl serde::Serialize) {
+        self.out.line(&serde_json::to_string(value).unwrap_or_default());
+    }
+
+    fn output(&mut self, id: &StepId, bytes: &[u8]) {
+        let base64 =
+            std::str::from_utf8(bytes).is_err().then(|| base64::engine::general_purpose::STANDARD.encode(bytes));
+        if !bytes.is_empty() {
+            self.print(&Output { event: "output", id, text: &String::from_utf8_lossy(bytes), base64 });
+        }
+    }
+}
+
+impl Reporter for Json {
+    fn event(&mut self, event: &Event) {
+        match event {
+            Event::Output { id, bytes } => {
+                let whole = self.cut.entry(id.clone()).or_default().whole(bytes);
+                return self.output(id, &whole);
+            }
+            Event::StepFinished { id, .. } => {
+                let rest = self.cut.remove(id).map(Utf8::rest).unwrap_or_default();
+                self.output(id, &rest);
+            }
+            _ => {}
+        }
+        self.print(event);
+    }
+
+    fn idle(&mut self) {
+        self.out.push();
+    }
+}

@@ -1,0 +1,91 @@
+//! Everything that prints. All reporters of a run read the same events.
+
+mod json;
+mod out;
+pub mod plan;
+mod summary;
+mod terminal;
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use gates::host::signals;
+use gates::run::GateLog;
+use gates::step::{Event, Events};
+
+use self::out::{Out, Tone};
+use crate::cli::{Format, Global};
+use crate::error::Error;
+
+const TICK: Duration = Duration::from_millis(100);
+/// How long a cancelled run waits for a reader to take its last words.
+const LAST_WORDS: Duration = Duration::from_secs(1);
+
+trait Reporter: Send {
+    fn event(&mut self, event: &Event);
+    /// No event is waiting.
+    fn idle(&mut self);
+}
+
+/// Runs `work` while a thread reports its events, so that a slow reader never holds the run up.
+pub fn with_events(
+    global: &Global,
+    format: Option<Format>,
+    work: impl FnOnce(&Events) -> Result<u8, Error>,
+) -> Result<u8, Error> {
+    signals::install()?;
+    let (events, receiver) = Events::channel();
+    let mut reporter: Box<dyn Reporter> = match format.unwrap_or(Format::Human) {
+        Format::Human => Box::new(terminal::Terminal::new(global)),
+        Format::Json => Box::new(json::Json::new(global)),
+    };
+    let thread = std::thread::Builder::new().spawn(move || {
+        while receiver.wait(TICK) {
+            while let Some(event) = receiver.try_next() {
+                reporter.event(&event);
+            }
+            reporter.idle();
+        }
+    })?;
+    let result = work(&events);
+    // A pager may take its time, but whoever cancelled wants the process gone.
+    if matches!(result, Ok(129..)) && !events.flush(LAST_WORDS) {
+        return result;
+    }
+    events.close();
+    let _ = thread.join();
+    result.map_err(|error| match error {
+        Error::Usage(message) => Error::Usage(events.secrets().mask_text(&message)),
+        Error::Host(message) => Error::Host(events.secrets().mask_text(&message)),
+        other => other,
+    })
+}
+
+/// Prints an error, and returns its exit code.
+pub fn error(error: &Error, global: &Global) -> u8 {
+    let mut out = Out::stderr(global);
+    match error {
+        Error::Config(error) if out.has_colors() => out.raw(format!("{}\n", error.styled()).as_bytes()),
+        Error::Config(error) => out.raw(format!("{error}\n").as_bytes()),
+        Error::Usage(message) | Error::Host(message) => {
+            for line in message.lines() {
+                let start = if line.starts_with(' ') { String::new() } else { out.paint(Tone::Bad, "error: ") };
+                out.line(&format!("{start}{}", out::plain(line)));
+            }
+        }
+    }
+    error.exit_code()
+}
+
+pub fn logs(global: &Global, logs: Vec<GateLog>, headings: bool) -> io::Result<()> {
+    let mut out = Out::stdout(global);
+    let several = logs.len() > 1;
+    for mut log in logs {
+        if headings || several {
+            let note = if log.recovered { " (cleanup after the runner died)" } else { "" };
+            out.line(&out.paint(Tone::Heading, &format!("==> {}{note}", log.label)));
+        }
+        io::copy(&mut log.content, &mut out)?;
+    }
+    out.flush()
+}

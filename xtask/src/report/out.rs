@@ -1,0 +1,205 @@
+//! A standard stream that may be closed, non-blocking or a Windows console, and the product's colours.
+
+use std::io::{self, IsTerminal, Write};
+
+use anstream::{AutoStream, ColorChoice};
+use gates::host::Os;
+use owo_colors::{OwoColorize, Style};
+
+use crate::cli::Global;
+
+const BUFFER_BYTES: usize = 32 << 10;
+
+#[derive(Clone, Copy)]
+pub enum Tone {
+    Plain,
+    Heading,
+    Good,
+    Bad,
+    Warning,
+    Faint,
+}
+
+pub struct Out {
+    /// None once it has been found closed.
+    stream: Option<Box<dyn Write + Send>>,
+    buffer: Vec<u8>,
+    colors: bool,
+    pub is_terminal: bool,
+    /// A Windows console refuses bytes that are not UTF-8.
+    console: Option<Utf8>,
+    /// The last byte was not a line's end.
+    mid_line: bool,
+    /// What to say on standard error if this stream turns out to be closed.
+    pub if_closed: Option<&'static str>,
+}
+
+impl Out {
+    pub fn stdout(global: &Global) -> Out {
+        Out::new(global, AutoStream::choice(&io::stdout()), io::stdout())
+    }
+
+    pub fn stderr(global: &Global) -> Out {
+        Out::new(global, AutoStream::choice(&io::stderr()), io::stderr())
+    }
+
+    fn new(global: &Global, detected: ColorChoice, stream: impl Write + IsTerminal + Send + 'static) -> Out {
+        let is_terminal = stream.is_terminal();
+        if is_terminal {
+            // Making one of these turns on a Windows console's escape sequences.
+            drop(AutoStream::always(io::stdout()));
+        }
+        let colors = match global.color {
+            clap::ColorChoice::Auto => detected != ColorChoice::Never,
+            choice => choice == clap::ColorChoice::Always,
+        };
+        let console = (is_terminal && Os::HERE == Os::Windows).then(Utf8::default);
+        Out {
+            stream: Some(Box::new(stream)),
+            buffer: Vec::new(),
+            colors,
+            is_terminal,
+            console,
+            mid_line: false,
+            if_closed: None,
+        }
+    }
+
+    pub fn has_colors(&self) -> bool {
+        self.colors
+    }
+
+    /// Text from anywhere, made safe to show, in a colour.
+    pub fn paint(&self, tone: Tone, text: &str) -> String {
+        let style = match tone {
+            _ if !self.colors => return plain(text),
+            Tone::Plain => return plain(text),
+            Tone::Heading => Style::new().bold(),
+            Tone::Good => Style::new().green(),
+            Tone::Bad => Style::new().red().bold(),
+            Tone::Warning => Style::new().yellow().bold(),
+            Tone::Faint => Style::new().dimmed(),
+        };
+        plain(text).style(style).to_string()
+    }
+
+    /// A line of its own, even after output that ended without one.
+    pub fn line(&mut self, text: &str) {
+        self.end_line();
+        self.raw(text.as_bytes());
+        self.raw(b"\n");
+    }
+
+    pub fn end_line(&mut self) {
+        if self.mid_line {
+            self.raw(b"\n");
+        }
+    }
+
+    pub fn raw(&mut self, bytes: &[u8]) {
+        self.mid_line = bytes.last().map_or(self.mid_line, |&last| last != b'\n');
+        match &mut self.console {
+            Some(console) => self.buffer.extend(String::from_utf8_lossy(&console.whole(bytes)).as_bytes()),
+            None if self.buffer.is_empty() && bytes.len() >= BUFFER_BYTES / 4 => return self.send(bytes),
+            None => self.buffer.extend_from_slice(bytes),
+        }
+        if self.buffer.len() >= BUFFER_BYTES {
+            self.push();
+        }
+    }
+
+    pub fn push(&mut self) {
+        let mut buffer = std::mem::take(&mut self.buffer);
+        self.send(&buffer);
+        buffer.clear();
+        self.buffer = buffer;
+    }
+
+    fn send(&mut self, mut bytes: &[u8]) {
+        while let Some(stream) = &mut self.stream {
+            let result = if bytes.is_empty() { stream.flush().map(|()| 0) } else { stream.write(bytes) };
+            match result {
+                Ok(0) => return,
+                Ok(count) => bytes = &bytes[count..],
+                // Some CI runners hand out a non-blocking pipe.
+                Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {
+                    std::thread::sleep(std::time::Duration::from_millis(1));
+                }
+                Err(error) => {
+                    self.stream = None;
+                    if let Some(then) = self.if_closed {
+                        let _ = writeln!(io::stderr(), "warning: standard output is closed ({error}); {then}");
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl Write for Out {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.raw(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.push();
+        Ok(())
+    }
+}
+
+impl Drop for Out {
+    fn drop(&mut self) {
+        self.push();
+    }
+}
+
+/// Text with its control characters spelt out, so that it cannot move the cursor or forge a line.
+pub fn plain(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() && c != '\t' { shown.extend(c.escape_default()) } else { shown.push(c) }
+    }
+    shown
+}
+
+/// A tool's output without its colours.
+pub fn uncolored(text: &str) -> String {
+    anstream::adapter::strip_str(text).to_string()
+}
+
+/// Joins characters that a read cut in two.
+#[derive(Default)]
+pub struct Utf8(Vec<u8>);
+
+impl Utf8 {
+    /// The bytes so far, less a character that is not complete yet.
+    pub fn whole(&mut self, bytes: &[u8]) -> Vec<u8> {
+        let mut all = std::mem::take(&mut self.0);
+        all.extend_from_slice(bytes);
+        let is_cut = |start: &usize| {
+            std::str::from_utf8(&all[*start..])
+                .is_err_and(|error| error.valid_up_to() == 0 && error.error_len().is_none())
+        };
+        if let Some(start) = (all.len().saturating_sub(3)..all.len()).find(is_cut) {
+            self.0 = all.split_off(start);
+        }
+        all
+    }
+
+    pub fn rest(self) -> Vec<u8> {
+        self.0
+    }
+}
+
+pub fn size(bytes: u64) -> String {
+    let units = ["KiB", "MiB", "GiB", "TiB"];
+    match (0..units.len()).rev().find(|power| bytes >> (10 * (power + 1)) > 0) {
+        Some(power) => format!("{:.1} {}", bytes as f64 / (1u64 << (10 * (power + 1))) as f64, units[power]),
+        None => format!("{bytes} B"),
+    }
+}
+
+pub fn duration(ms: u64) -> String {
+    gates::host::time::human(std::time::Duration::from_millis(ms))
+}

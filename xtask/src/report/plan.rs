@@ -1,0 +1,99 @@
+//! A plan, for people or for programs.
+
+use std::sync::Arc;
+
+use gates::host::files;
+use gates::plan::{Job, Label, Plan, StepPreview};
+use gates::step::Secrets;
+use serde::Serialize;
+
+use super::out::{Out, Tone};
+use crate::cli::{Global, PlanFormat};
+
+#[derive(Serialize)]
+struct PlanView<'a> {
+    version: u32,
+    root: String,
+    gates: Vec<GateView<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct GateView<'a> {
+    #[serde(flatten)]
+    label: &'a Label,
+    runs: bool,
+    reason: String,
+    needs: Vec<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    missing_secrets: Vec<&'a str>,
+    steps: Vec<StepPreview>,
+    cleanup: Vec<StepPreview>,
+}
+
+/// A secret is a name in a plan, but a param or another variable may hold the same text.
+fn masked(steps: &[StepPreview], secrets: &Arc<Secrets>) -> Vec<StepPreview> {
+    let mask = |step: &StepPreview| StepPreview {
+        name: step.name.as_ref().map(|name| secrets.mask_text(name)),
+        command: secrets.mask_text(&step.command),
+        ..step.clone()
+    };
+    steps.iter().map(mask).collect()
+}
+
+pub fn print(global: &Global, plan: &Plan, format: PlanFormat) {
+    let mut secrets = Secrets::default();
+    plan.scope.secret_bytes().for_each(|(name, value)| secrets.add(name, value));
+    let (secrets, missing) = (Arc::new(secrets), plan.missing_secrets());
+    let view = |job| -> GateView {
+        let job: &Job = job;
+        GateView {
+            label: &job.label,
+            runs: job.runs(),
+            reason: job.decision.reason().to_owned(),
+            needs: job.needs.iter().map(|&need| plan.jobs[need].label.gate.as_str()).collect(),
+            missing_secrets: missing
+                .iter()
+                .filter(|(_, other)| other.label == job.label)
+                .map(|(name, _)| *name)
+                .collect(),
+            steps: masked(&job.steps, &secrets),
+            cleanup: masked(&job.cleanup, &secrets),
+        }
+    };
+    let view = PlanView {
+        version: 1,
+        root: files::slashed(&plan.scope.facts.root),
+        gates: plan.jobs.iter().map(view).collect(),
+    };
+    let mut out = Out::stdout(global);
+    match format {
+        PlanFormat::Json => out.line(&serde_json::to_string_pretty(&view).unwrap_or_default()),
+        PlanFormat::Human => view.gates.iter().for_each(|gate| print_gate(&mut out, gate)),
+    }
+}
+
+fn print_gate(out: &mut Out, gate: &GateView) {
+    let (tone, verdict) = if gate.runs { (Tone::Good, "runs") } else { (Tone::Faint, "skipped") };
+    let name = out.paint(Tone::Heading, &gate.label.to_string());
+    out.line(&format!("{name}: {}", out.paint(tone, &format!("{verdict} ({})", gate.reason))));
+    for name in &gate.missing_secrets {
+        out.line(&out.paint(Tone::Warning, &format!("  the secret {name} is not set")));
+    }
+    for (step, is_cleanup) in
+        gate.steps.iter().map(|step| (step, false)).chain(gate.cleanup.iter().map(|step| (step, true)))
+    {
+        let notes = [
+            step.name.clone(),
+            is_cleanup.then(|| "cleanup".to_owned()),
+            step.skipped.as_ref().map(|reason| format!("skipped: {reason}")),
+            step.only_if.as_ref().map(|condition| format!("if {condition}")),
+        ];
+        let notes = notes.into_iter().flatten().collect::<Vec<_>>().join(", ");
+        let notes = if notes.is_empty() { notes } else { out.paint(Tone::Faint, &format!("  # {notes}")) };
+        out.line(&format!(
+            "  $ {}{notes}",
+            out.paint(if step.skipped.is_some() { Tone::Faint } else { Tone::Plain }, &step.command)
+        ));
+    }
+}

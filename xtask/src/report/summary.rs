@@ -1,0 +1,134 @@
+//! What a run came to: each gate's outcome and time, the artifacts, and what failed.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use gates::plan::Label;
+use gates::step::{Cause, Event, Outcome, Phase};
+
+use super::out::{self, Out, Tone};
+
+pub struct Row {
+    pub label: Arc<Label>,
+    pub outcome: Outcome,
+    pub ms: u64,
+    pub reason: Option<String>,
+    pub failures: Vec<Cause>,
+}
+
+pub struct Artifact {
+    pub path: String,
+    pub size: u64,
+    pub sha256: String,
+}
+
+#[derive(Default)]
+pub struct Summary {
+    pub rows: Vec<Row>,
+    pub artifacts: Vec<Artifact>,
+    /// The run's outcome, its time and its logs.
+    pub end: Option<(Outcome, u64, PathBuf)>,
+}
+
+pub fn tone_of(outcome: Outcome) -> Tone {
+    match outcome {
+        Outcome::Passed | Outcome::Cached => Tone::Good,
+        Outcome::Skipped | Outcome::NotRun => Tone::Faint,
+        Outcome::Cancelled => Tone::Warning,
+        Outcome::Failed | Outcome::CouldNotStart | Outcome::TimedOut => Tone::Bad,
+    }
+}
+
+/// The first line about a failure: whose it is, where in the config, and why.
+pub fn headline(label: &Label, cause: &Cause) -> String {
+    let whose = if cause.phase == Phase::Cleanup && label.gate != "[cleanup]" { "the cleanup of " } else { "" };
+    format!(
+        "{whose}{label} {} at {}: {}",
+        cause.outcome.words(),
+        cause.place,
+        cause.reason.trim_start_matches(&format!("{}: ", cause.place))
+    )
+}
+
+impl Row {
+    pub fn has_run(&self) -> bool {
+        !matches!(self.outcome, Outcome::Skipped | Outcome::NotRun)
+    }
+}
+
+impl Summary {
+    pub fn note(&mut self, event: &Event) {
+        match event {
+            Event::RunStarted { gates, .. } => {
+                let row = |label: &Arc<Label>| Row {
+                    label: label.clone(),
+                    outcome: Outcome::NotRun,
+                    ms: 0,
+                    reason: None,
+                    failures: Vec::new(),
+                };
+                *self = Summary { rows: gates.iter().map(row).collect(), ..Summary::default() };
+            }
+            Event::GateFinished { label, outcome, ms, reason, failures } => {
+                if let Some(row) = self.rows.iter_mut().find(|row| row.label == *label) {
+                    *row = Row {
+                        label: label.clone(),
+                        outcome: *outcome,
+                        ms: *ms,
+                        reason: reason.clone(),
+                        failures: failures.clone(),
+                    };
+                }
+            }
+            Event::Artifact { path, size, sha256, .. } => {
+                self.artifacts.retain(|old| old.path != *path);
+                self.artifacts.push(Artifact { path: path.clone(), size: *size, sha256: sha256.clone() });
+            }
+            Event::RunFinished { outcome, ms, logs, .. } => self.end = Some((*outcome, *ms, logs.clone())),
+            _ => {}
+        }
+    }
+
+    pub fn print(&self, out: &mut Out) {
+        self.print_failures(out);
+        out.line("");
+        let width = |length: fn(&Row) -> usize| self.rows.iter().map(length).max().unwrap_or(0);
+        let (name_width, outcome_width) =
+            (width(|row| row.label.to_string().chars().count()), width(|row| row.outcome.words().len()));
+        for row in &self.rows {
+            let name = out.paint(Tone::Plain, &format!("{:name_width$}", row.label.to_string()));
+            let outcome = out.paint(tone_of(row.outcome), &format!("{:outcome_width$}", row.outcome.words()));
+            let time = if row.has_run() { format!("  {:>6}", out::duration(row.ms)) } else { String::new() };
+            let reason =
+                row.reason.as_ref().map(|reason| out.paint(Tone::Faint, &format!("  {reason}"))).unwrap_or_default();
+            out.line(&format!("  {name}  {outcome}{time}{reason}"));
+        }
+        for Artifact { path, size, sha256 } in &self.artifacts {
+            out.line(&format!(
+                "  {}  {}  {}",
+                out::plain(path),
+                out::size(*size),
+                out.paint(Tone::Faint, &format!("sha256 {sha256}"))
+            ));
+        }
+        if let Some((outcome, ms, _)) = &self.end {
+            let logs = if outcome.is_failure() { "; `xtask logs` has the full output" } else { "" };
+            out.line(&format!("{} in {}{logs}", out.paint(tone_of(*outcome), outcome.words()), out::duration(*ms)));
+        }
+    }
+
+    fn print_failures(&self, out: &mut Out) {
+        for row in &self.rows {
+            for cause in row.failures.iter().filter(|cause| cause.outcome.is_failure()) {
+                out.line("");
+                out.line(&out.paint(Tone::Bad, &headline(&row.label, cause)));
+                if !cause.command.is_empty() {
+                    out.line(&format!("  $ {}", out::plain(&cause.command)));
+                }
+                for line in &cause.last_lines {
+                    out.line(format!("  | {}", out::plain(&out::uncolored(line))).trim_end());
+                }
+            }
+        }
+    }
+}
