@@ -1,2 +1,14 @@
-//! What git and pre-commit users know. Internal to `xtask`; the supported API is `xtask::main()`.
+//! What git and pre-commit users know: `.pre-commit-config.yaml`, git hooks and snapshots.
+//!
+//! Everything here is internal to `xtask` and may change in any release; the supported API is
+//! `xtask::main()`.
 #![doc(hidden)]
+
+mod checked;
+pub mod install;
+pub mod passes;
+pub mod pre_commit;
+pub mod push;
+pub mod snapshot;
+
+pub use checked::Checked;

@@ -48,6 +48,7 @@ fn any_failing_line_or_stage_fails_the_step() {
         ("helper exit 5 | cat", 5),
         ("helper exit 6 || exit", 6),
         ("exit 9 || helper mark late", 9),
+        ("! helper exit 8 | true", 8),
         ("cat missing", 1),
         ("echo x > no/such/folder", 1),
     ] {
@@ -134,4 +135,13 @@ fn a_failing_line_fails_a_shell_script() {
 fn batch_files_are_found_without_their_ending() {
     let project = Project::with_command("./tool first");
     assert_eq!(project.write("tool.cmd", "@echo got %1\r\n").output().trim(), "got first");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_timeout_ends_a_wait_for_a_named_pipe() {
+    for command in ["cat pipe", "echo x > pipe"] {
+        let project = Project::with_steps(&format!("'mkfifo pipe', {{ run = '{command}', timeout = '50ms' }}"));
+        project.run("gate").exits(1).says("timed out");
+    }
 }

@@ -26,6 +26,12 @@ fn rm_and_mv_refuse_what_must_not_go() {
         ("rm -rf ./{{ vars.empty }}*", "came out empty"),
         ("rm -rf victim/${NOPE:-}", "$NOPE came out empty"),
         ("mv victim x{{ vars.empty }}", "came out empty"),
+        ("rm -rf {{ vars.stage }}", "{{ vars.empty }} came out empty"),
+        ("D=victim/{{ vars.empty }}; rm -rf $D", "came out empty"),
+        ("export D={{ vars.stage }}; rm -rf $D", "came out empty"),
+        ("rm -rf $STAGE", "came out empty"),
+        ("cd victim; rm -rf .", "not `.` or `..`"),
+        ("rm -rf ~/*", "all of the home folder"),
         ("rm -rf victim . || true", "the project's root"),
         ("rm -rf victim/..", "the project's root"),
         ("mv {{ root }} ../elsewhere", "the project's root"),
@@ -36,7 +42,10 @@ fn rm_and_mv_refuse_what_must_not_go() {
         ("rm .git/HEAD", "git's own data"),
         ("mv victim/file .git/HEAD", "git's own data"),
     ] {
-        let project = Project::new(&format!("[vars]\nempty = ''\n{}", gate_of(&format!("'{command}'"))));
+        let project = Project::new(&format!(
+            "[vars]\nempty = ''\nstage = 'victim/{{{{ vars.empty }}}}'\n[env]\nSTAGE = '{{{{ vars.stage }}}}'\n{}",
+            gate_of(&format!("'{command}'"))
+        ));
         let user = project.outside.join("user");
         let project = project.env("HOME", &user).env("USERPROFILE", &user);
         project.write("victim/file", "").write(".git/HEAD", "head").run("gate").exits(1).says(message);
@@ -65,7 +74,7 @@ fn rm_removes_read_only_files() {
 #[cfg(unix)]
 #[test]
 fn rm_and_mv_never_follow_a_link() {
-    let project = Project::with_command("rm -rf one; rm -rf two/; rm -rf three/.; mv four/ moved; rm -r holder");
+    let project = Project::with_command("rm -rf one; rm -rf two/; rm -rf three//; mv four/ moved; rm -r holder");
     project.write("real/file", "").write("holder/keep", "");
     for link in ["one", "two", "three", "four", "holder/five"] {
         std::os::unix::fs::symlink(project.path("real"), project.path(link)).unwrap();
@@ -114,4 +123,15 @@ fn copy_keeps_a_link_only_beside_its_target() {
     project.run("gate").passes();
     assert!(project.path("all/libx.so").is_symlink() && !project.path("one/libx.so").is_symlink());
     assert_eq!(project.read("all/libx.so") + &project.read("one/libx.so"), "codecode");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_link_never_replaces_its_own_target() {
+    for command in ["mv a/f b/f", "cp -r a/. b"] {
+        let project = Project::with_command(command);
+        std::os::unix::fs::symlink("../b/f", project.write("b/f", "kept").write("a/other", "").path("a/f")).unwrap();
+        project.run("gate").exits(1);
+        assert_eq!(project.read("b/f"), "kept");
+    }
 }

@@ -87,3 +87,14 @@ fn cleanup_of_what_was_never_captured_is_skipped() {
     project.run("gate").exits(1).says("skipped (`captured.id` was never captured)").never_says("the cleanup of");
     assert_eq!(project.marks(), ["rest"]);
 }
+
+#[test]
+fn cleanup_goes_on_without_a_capture_in_its_env_and_without_its_folder() {
+    let config = "[[gate]]\nname = 'g'\nsteps = [{ run = 'false', capture = 'id' }]\n[cleanup]\ndir = 'build'\nenv = { ID = '{{ captured.id }}' }\nsteps = ['helper mark $ID', 'rm ../left']";
+    let project = Project::new(config);
+    assert_eq!(
+        project.write("left", "").run("gate --format json").exits(1).outcomes(),
+        ["g failed", "[cleanup] passed"]
+    );
+    assert!(project.marks().is_empty() && !project.has("left") && !project.has("build"));
+}

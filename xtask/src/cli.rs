@@ -54,6 +54,9 @@ pub enum Command {
     Gate(GateArgs),
     /// Show the gates and steps, and why each would run or be skipped
     Plan(PlanArgs),
+    /// Install, remove or run git hooks
+    #[command(subcommand)]
+    Hook(HookCommand),
     /// Show the last run's output
     Logs {
         /// Only this gate's
@@ -64,6 +67,24 @@ pub enum Command {
         /// For every checkout, deleted ones included
         #[arg(long)]
         all: bool,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum HookCommand {
+    /// Write pre-push, and the other hooks that [hooks] names; an earlier hook keeps running
+    Install,
+    /// Remove them, and put back what was there
+    Uninstall,
+    /// What an installed hook calls
+    Run {
+        #[arg(value_parser = gates::config::HookKind::ALL.map(gates::config::HookKind::name))]
+        name: String,
+        /// The arguments that git gives the hook
+        arguments: Vec<String>,
+        /// The project's folder, even on a branch where it has no config
+        #[arg(long, value_name = "DIR")]
+        project: Option<PathBuf>,
     },
 }
 
@@ -84,6 +105,18 @@ pub struct SelectArgs {
     /// The value of `jobs`, and the most gates that run side by side
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     pub jobs: Option<u16>,
+    /// Hooks see only the files changed since the merge base with REF
+    #[arg(long, value_name = "REF")]
+    pub since: Option<String>,
+    /// Check the index; hooks see the staged files
+    #[arg(long, conflicts_with_all = ["since", "rev"])]
+    pub staged: bool,
+    /// Check a commit, in a snapshot, with its own config
+    #[arg(long, value_name = "REV")]
+    pub rev: Option<String>,
+    /// Ignore remembered results
+    #[arg(long)]
+    pub force: bool,
 }
 
 #[derive(Args, Clone, Default)]

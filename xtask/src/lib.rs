@@ -11,8 +11,10 @@
 mod cli;
 mod commands;
 mod error;
+mod judge;
 mod project;
 mod report;
+mod subject;
 
 use std::ffi::OsString;
 use std::path::Path;

@@ -2,22 +2,22 @@
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use gates::config::{self, Config};
 use gates::host::env::Env;
 use gates::host::files::{self, At};
+use gates::host::git::Repo;
 use gates::host::state::Home;
-use gates::plan::{Plan, Selection};
 
 use crate::cli::Global;
 use crate::error::Error;
 
-#[derive(Clone)]
 pub struct Project {
     pub root: PathBuf,
     pub config_file: PathBuf,
     pub env: Env,
+    repo: OnceLock<Option<Repo>>,
 }
 
 fn usage(error: std::io::Error) -> Error {
@@ -41,7 +41,11 @@ impl Project {
                 (own_root.map_or_else(nearest, Path::to_owned), file)
             }
         };
-        Ok(Project { root, config_file, env: Env::inherited() })
+        Ok(Project { config_file, ..Project::at(root) })
+    }
+
+    pub fn at(root: PathBuf) -> Project {
+        Project { config_file: root.join(config::FILE), root, env: Env::inherited(), repo: OnceLock::new() }
     }
 
     pub fn home(&self) -> Result<Home, Error> {
@@ -50,7 +54,7 @@ impl Project {
 
     pub fn config(&self) -> Result<Arc<Config>, Error> {
         let path = &self.config_file;
-        if !path.exists() && *path == self.root.join(config::FILE) {
+        if !path.exists() && !self.has_own_config() {
             let root = files::slashed(&self.root);
             return Err(Error::Usage(format!(
                 "there is no {} in {root} or above it; `xtask init` writes a first one",
@@ -66,9 +70,22 @@ impl Project {
         Config::load(&files::shown(path, &self.root), &bytes).map(Arc::new).map_err(Error::Config)
     }
 
-    pub fn plan(&self, selection: &Selection) -> Result<Plan, Error> {
-        let config = self.config()?;
-        let facts = gates::toolchain::facts(&config, &self.root, &self.env)?;
-        Ok(Plan::new(config, facts, &self.env, selection)?)
+    /// Whether `--config` names another file than the project's usual one.
+    pub fn has_own_config(&self) -> bool {
+        self.config_file != self.root.join(config::FILE)
+    }
+
+    /// Opened on first use, since most runs never ask.
+    pub fn repo(&self) -> Result<Option<&Repo>, Error> {
+        if self.repo.get().is_none() {
+            let _ = self.repo.set(Repo::discover(&self.root, &self.env)?);
+        }
+        Ok(self.repo.get().and_then(Option::as_ref))
+    }
+
+    pub fn require_repo(&self, what: &str) -> Result<&Repo, Error> {
+        self.repo()?.ok_or_else(|| {
+            Error::Usage(format!("{what} needs a git repository, and {} is in none", files::slashed(&self.root)))
+        })
     }
 }

@@ -19,6 +19,9 @@ pub(super) fn run(context: &Context, copy: &Copy) -> Result<(), Failure> {
                 sources.len()
             )));
         };
+        if context.scope.text(to)?.ends_with('/') {
+            return Err(Failure::Error("`to` names the new file; for a folder, write `into`".to_owned()));
+        }
         let to = context.scope.path(to)?;
         files::create_parent(&to)?;
         return Ok(copier(Links::FollowNamed).copy(source, &to)?);

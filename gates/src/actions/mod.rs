@@ -15,6 +15,10 @@ pub fn perform(context: &Context, action: &Action) -> Result<(), Failure> {
     match action {
         Action::Run(command) => shell::run(context, command.require(os)?),
         Action::Script { text, shell } => script::run(context, text.require(os)?, shell),
+        Action::PreCommit(keys) => match &context.session.pre_commit {
+            Some(action) => action(context, keys),
+            None => Err(Failure::CannotStart("`pre-commit` cannot run here".to_owned())),
+        },
         Action::Copy(copy) => copy::run(context, copy),
         Action::Archive(archive) => archive::run(context, archive),
     }

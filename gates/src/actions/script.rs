@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use crate::config::Templated;
-use crate::host::process::Command;
-use crate::host::{Os, files};
+use crate::host::files;
 use crate::step::{Context, Failure};
+use crate::toolchain;
 
 /// What a script is wrapped in, so that a failing line fails the step as far as its language allows.
 struct Dialect {
@@ -33,20 +33,6 @@ fn dialect(program: &str) -> Dialect {
     }
 }
 
-fn find(context: &Context, program: &str) -> Result<Command, Failure> {
-    match (program, context.scope.facts.os) {
-        ("python", Os::Linux) => context.command("python3").or_else(|_| context.command(program)),
-        // Git's bash is rarely on PATH, and the one in System32 starts WSL.
-        ("bash" | "sh", Os::Windows) => {
-            let git = context.env.which("git", context.root());
-            let beside_git =
-                git.iter().flat_map(|git| git.ancestors().skip(2).take(2)).map(|top| top.join("bin").join(program));
-            beside_git.map(|path| context.command(path)).find(Result::is_ok).unwrap_or_else(|| context.command(program))
-        }
-        _ => context.command(program),
-    }
-}
-
 pub(super) fn run(context: &Context, text: &str, shell: &Templated) -> Result<(), Failure> {
     let words = context.scope.texts(shell)?;
     let Some((program, own_arguments)) = words.split_first() else {
@@ -58,7 +44,8 @@ pub(super) fn run(context: &Context, text: &str, shell: &Templated) -> Result<()
         content = content.replace('\n', "\r\n");
     }
     let file = context.temp_file(dialect.ending, content.as_bytes())?;
-    let command = find(context, program)?;
+    let command = toolchain::find_interpreter(program, &context.scope.dir, &context.env)
+        .map_err(|error| Failure::CannotStart(error.to_string()))?;
     let command = if own_arguments.is_empty() { command.args(dialect.arguments) } else { command.args(own_arguments) };
     let command = if dialect.ending == ".sh" { command.arg(files::slashed(&file)) } else { command.arg(&file) };
     context.run(&command, context.streams()?)

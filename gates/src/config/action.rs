@@ -11,6 +11,7 @@ use crate::syntax::template::Piece;
 pub enum Action {
     Run(ByOs<At<Script>>),
     Script { text: ByOs<At<String>>, shell: Templated },
+    PreCommit(PreCommit),
     Copy(At<Copy>),
     Archive(At<Archive>),
 }
@@ -35,6 +36,17 @@ pub struct Archive {
     pub to: Templated,
 }
 
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PreCommit {
+    /// The file to read. By default .pre-commit-config.yaml, here or at the top of the repository.
+    pub config: Option<Templated>,
+    /// Run just the hooks with these ids or aliases, whatever their stages.
+    pub only: Option<Templated>,
+    /// Leave out the hooks with these ids or aliases.
+    pub skip: Option<Templated>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ArchiveFormat {
     TarGz,
@@ -57,6 +69,7 @@ impl Action {
         match self {
             Action::Run(_) => "run",
             Action::Script { .. } => "script",
+            Action::PreCommit(_) => "pre-commit",
             Action::Copy(_) => "copy",
             Action::Archive(_) => "archive",
         }
@@ -68,6 +81,11 @@ impl Action {
         let fields = match self {
             Action::Run(_) => vec![],
             Action::Script { shell, .. } => vec![("shell", Some(shell), Texts)],
+            Action::PreCommit(keys) => vec![
+                ("config", keys.config.as_ref(), Text),
+                ("only", keys.only.as_ref(), Texts),
+                ("skip", keys.skip.as_ref(), Texts),
+            ],
             Action::Copy(copy) => {
                 vec![
                     ("from", Some(&copy.from), Texts),

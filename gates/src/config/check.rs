@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{At, Config, Gate, GateId, Map, Problem, Shape, Templated, limits, names};
+use super::{Action, At, Config, Gate, GateId, Map, Problem, Shape, Step, Templated, limits, names};
 use crate::syntax;
 
 pub(super) fn check(config: &mut Config) -> Vec<Problem> {
@@ -32,9 +32,32 @@ pub(super) fn check(config: &mut Config) -> Vec<Problem> {
     results.extend(config.jobs.iter().map(|jobs| jobs.check_shape(Shape::Count)));
     results.extend(config.env.values().map(|value| value.check_shape(Shape::Text)));
     results.extend(variable_names(&config.env));
+    for name in config
+        .hooks
+        .iter()
+        .flat_map(|hooks| hooks.all())
+        .flat_map(|(_, gates)| gates)
+        .filter(|name| config.find_gate(name).is_none())
+    {
+        results.push(Err(Problem::new(
+            &name.span,
+            format!("unknown gate `{}`", name.value),
+            syntax::suggest(name, config.gate_names()),
+        )));
+    }
     for id in config.gate_ids() {
         results.push(gate_name(config, id));
         check_gate(config.gate(id), &mut results);
+        let gate = config.gate(id);
+        let cleanup =
+            gate.steps.iter().filter(|_| id == GateId::Cleanup).chain(&gate.cleanup).flat_map(Step::with_nested);
+        for step in cleanup.filter(|step| matches!(step.action, Action::PreCommit(_))) {
+            results.push(Err(Problem::new(
+                &step.span,
+                "`pre-commit` cannot be a cleanup step",
+                "move it to a gate's `steps`",
+            )));
+        }
     }
     let mut problems: Vec<Problem> = results.into_iter().filter_map(Result::err).collect();
     config.needs = all_needs(config, &mut problems);
@@ -58,11 +81,50 @@ pub(super) fn identifier(name: &At<String>, kind: &str) -> Result<(), Problem> {
     }
 }
 
+/// Only a command knows `~` and `$NAME`. In a path they would silently name a new folder.
+fn no_shell_syntax(value: &Templated, is_meant: impl Fn(&str) -> bool) -> Result<(), Problem> {
+    for text in value.written_texts() {
+        let name = |rest: &str| {
+            rest.trim_start_matches('{')
+                .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+                .next()
+                .unwrap_or_default()
+                .to_owned()
+        };
+        let variable = text
+            .split(['$', '%'])
+            .skip(1)
+            .map(name)
+            .find(|name| is_meant(name))
+            .or_else(|| text.starts_with("~/").then(|| "HOME".to_owned()));
+        if let Some(variable) = variable {
+            let hint = if variable == "PATH" {
+                "use the key `path`, which goes before PATH".to_owned()
+            } else {
+                format!("write {{{{ env.{variable} }}}}")
+            };
+            return Err(Problem::new(&value.span, "`~` and variables are put in only inside a command", hint));
+        }
+    }
+    Ok(())
+}
+
+fn no_shell_syntax_in_paths<'a>(
+    paths: impl IntoIterator<Item = &'a Templated>,
+) -> impl Iterator<Item = Result<(), Problem>> {
+    paths.into_iter().map(|path| {
+        no_shell_syntax(path, |name| {
+            name.len() > 2 && name.starts_with(|c: char| c.is_ascii_uppercase()) && !name.contains(char::is_lowercase)
+        })
+    })
+}
+
 fn variable_names(env: &Map<Templated>) -> impl Iterator<Item = Result<(), Problem>> {
     let bad = env.0.iter().filter(|(name, _)| name.is_empty() || name.contains(['=', '\0']));
     bad.map(|(name, _)| {
         Err(Problem::new(&name.span, "this cannot name an environment variable", "a name is not empty and has no `=`"))
     })
+    .chain(env.iter().map(|(own, value)| no_shell_syntax(value, |name| name == own)))
 }
 
 fn gate_name(config: &Config, id: GateId) -> Result<(), Problem> {
@@ -100,6 +162,7 @@ fn gate_name(config: &Config, id: GateId) -> Result<(), Problem> {
 
 fn check_gate(gate: &Gate, results: &mut Vec<Result<(), Problem>>) {
     results.extend(variable_names(&gate.env));
+    results.extend(no_shell_syntax_in_paths(gate.dir.iter().chain(&gate.path)));
     results.extend(gate.values().into_iter().map(|(value, shape)| value.check_shape(shape)));
     results.extend(gate.secrets.iter().map(|name| identifier(name, "secret")));
     for step in gate.all_steps() {
@@ -108,6 +171,8 @@ fn check_gate(gate: &Gate, results: &mut Vec<Result<(), Problem>>) {
         results.extend(step.for_each.iter().map(|list| list.check_shape(Shape::List)));
         results.extend(step.capture.iter().map(|name| identifier(name, "capture")));
         results.push(step.action.check());
+        let paths = step.action.fields().into_iter().filter(|(key, ..)| *key != "shell").map(|(_, value, _)| value);
+        results.extend(no_shell_syntax_in_paths(paths.chain(&step.dir).chain(&step.path)));
     }
 }
 

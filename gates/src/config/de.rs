@@ -163,6 +163,20 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Either<T> {
     }
 }
 
+impl<T: JsonSchema> JsonSchema for Either<T> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        T::schema_name()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        schemars::json_schema!({ "anyOf": [{ "type": ["string", "boolean"] }, generator.subschema_for::<T>()] })
+    }
+}
+
 impl<'de> Deserialize<'de> for Raw {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Ok(match Either::deserialize(deserializer)? {
@@ -195,11 +209,39 @@ pub(super) fn convert<'de, D: Deserializer<'de>, T: Deserialize<'de>, U>(
 }
 
 pub(super) fn config(text: &str) -> Result<Config, Problem> {
-    let table = DeTable::parse(text).map_err(|error| problem(&error))?;
+    let table = DeTable::parse(text).map_err(|error| {
+        let problem = problem(&error);
+        let line = text
+            .lines()
+            .nth(text.get(..problem.span.start).unwrap_or_default().matches('\n').count())
+            .unwrap_or_default();
+        let is_pasted = line.contains(['\u{a0}', '\u{201c}', '\u{2018}']);
+        Problem {
+            hint: if is_pasted {
+                "this line has a non-breaking space or a curly quote; retype it".to_owned()
+            } else {
+                problem.hint
+            },
+            ..problem
+        }
+    })?;
     // First, since a newer file's unknown keys would only be a puzzle.
     check_versions(table.get_ref())?;
     table.get_ref().values().try_for_each(|value| check_value(value, text, 0))?;
     Config::deserialize(toml::de::Deserializer::from(table)).map_err(|error| problem(&error))
+}
+
+pub(super) fn written(text: &str) -> std::collections::BTreeMap<String, String> {
+    let mut file: serde_json::Value = toml::from_str(text).unwrap_or_default();
+    let mut parts =
+        std::collections::BTreeMap::from(["env", "setup"].map(|key| (format!("[{key}]"), file[key].to_string())));
+    parts.extend(
+        file["vars"].as_object().into_iter().flatten().map(|(name, value)| (format!("vars.{name}"), value.to_string())),
+    );
+    for gate in file["gate"].as_array_mut().into_iter().flatten() {
+        parts.insert(format!("gate {}", gate["name"].as_str().unwrap_or_default()), gate.to_string());
+    }
+    parts
 }
 
 fn check_versions(table: &DeTable) -> Result<(), Problem> {
@@ -210,7 +252,7 @@ fn check_versions(table: &DeTable) -> Result<(), Problem> {
         return Err(Problem::new(
             &version.span(),
             "this xtask reads only `version = 1`",
-            "write that, or update xtask",
+            "write just that, without quotes; a higher version needs a newer xtask",
         ));
     }
     let Some(oldest) = table.get("min-version") else { return Ok(()) };

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{At, Condition, Map, Shape, Span, Step, Templated};
+use super::{Action, At, Condition, Map, Shape, Span, Step, Templated};
 use crate::syntax::template::Expr;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -89,6 +89,10 @@ impl Gate {
     /// Its steps and cleanup steps, and those that they run before a retry.
     pub fn all_steps(&self) -> impl Iterator<Item = &Step> {
         self.steps.iter().chain(&self.cleanup).flat_map(Step::with_nested)
+    }
+
+    pub fn runs_pre_commit(&self) -> bool {
+        self.all_steps().any(|step| matches!(step.action, Action::PreCommit(_)))
     }
 
     /// Whether a condition asks for the secret, which makes it optional.

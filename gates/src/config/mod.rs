@@ -6,6 +6,7 @@ mod action;
 mod check;
 mod de;
 mod gate;
+mod git;
 mod names;
 mod param;
 mod source;
@@ -20,6 +21,7 @@ use serde::Deserialize;
 pub use action::*;
 pub use de::{At, Map};
 pub use gate::{Gate, GateId, Settings};
+pub use git::{Checkout, HookKind, Hooks};
 pub use param::{Param, ParamType};
 pub use source::{ConfigError, Problem, Source, Span};
 pub use step::Step;
@@ -59,6 +61,11 @@ pub struct Config {
     /// Environment variables for every step.
     #[serde(default)]
     pub env: Map<Templated>,
+    /// The gates that each git hook runs.
+    pub hooks: Option<Hooks>,
+    /// What a snapshot and a CI job must fetch.
+    #[serde(default)]
+    pub checkout: Checkout,
     /// Runs once before the gates, whichever are selected.
     pub setup: Option<At<Gate>>,
     /// The gates, in order.
@@ -77,6 +84,8 @@ pub struct Config {
     var_uses: BTreeMap<String, BTreeSet<String>>,
     #[serde(skip)]
     tables_used: BTreeSet<String>,
+    #[serde(skip)]
+    written: std::sync::OnceLock<BTreeMap<String, String>>,
 }
 
 impl Config {
@@ -90,6 +99,11 @@ impl Config {
         config.source = source;
         let problems = check::check(&mut config);
         if problems.is_empty() { Ok(config) } else { Err(config.source.error(problems)) }
+    }
+
+    /// Parts of the file without their layout and comments: `[env]`, `[setup]`, `vars.NAME` and `gate NAME`.
+    pub fn written(&self) -> &BTreeMap<String, String> {
+        self.written.get_or_init(|| de::written(&self.source.text))
     }
 
     pub fn gate(&self, id: GateId) -> &At<Gate> {

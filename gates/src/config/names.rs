@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Config, Gate, GateId, Node, Problem, Span, Step, Templated, limits};
+use super::{Config, Gate, GateId, Node, ParamType, Problem, Span, Step, Templated, limits};
 use crate::syntax::command::Part;
 use crate::syntax::template::Expr;
 use crate::syntax::{self, closest};
@@ -191,6 +191,7 @@ impl<'a> Checker<'a, '_> {
                 self.tables_used.insert(split(name).0.to_owned());
                 let found = self
                     .exists(name, expr)
+                    .and_then(|()| self.comparable(name, expr))
                     .and_then(|()| self.allowed(name, expr.is_condition(), place))
                     .and_then(|()| {
                         let through =
@@ -257,6 +258,42 @@ impl<'a> Checker<'a, '_> {
                 Err((format!("unknown name `{first}`"), hint))
             }
         }
+    }
+
+    /// A comparison that can never hold would silently skip a step.
+    fn comparable(&self, name: &str, expr: &Expr) -> Result<(), (String, String)> {
+        let param = name.strip_prefix("params.").and_then(|key| self.config.params.get(key));
+        let values: Vec<String> = match (name, param.map(|param| (param.kind(), param.choices()))) {
+            ("os", _) => ["linux", "windows"].map(str::to_owned).to_vec(),
+            ("status", _) => ["passed", "failed", "cancelled"].map(str::to_owned).to_vec(),
+            ("ci", _) | (_, Some((ParamType::Bool | ParamType::Int, _))) => Vec::new(),
+            (_, Some((ParamType::String, Some(choices)))) => choices,
+            _ => return Ok(()),
+        };
+        let source = expr.source();
+        for (at, _) in source
+            .match_indices(name)
+            .filter(|(at, _)| !source[..*at].ends_with(|c: char| c.is_alphanumeric() || "_.~".contains(c)))
+        {
+            let rest = source[at + name.len()..].trim_start();
+            let Some(quoted) = rest
+                .strip_prefix("==")
+                .or(rest.strip_prefix("!="))
+                .and_then(|rest| rest.trim_start().strip_prefix(['\'', '"']))
+            else {
+                continue;
+            };
+            let text = quoted.split(['\'', '"']).next().unwrap_or_default();
+            if !values.iter().any(|value| value == text) {
+                let hint = if values.is_empty() {
+                    "it is not text, so leave the quotes out".to_owned()
+                } else {
+                    syntax::suggest(text, values.iter().map(String::as_str))
+                };
+                return Err((format!("`{name}` is never '{text}'"), hint));
+            }
+        }
+        Ok(())
     }
 
     fn allowed(&self, name: &str, in_condition: bool, place: &Place) -> Result<(), (String, String)> {

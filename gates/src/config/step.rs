@@ -7,7 +7,8 @@ use serde::{Deserialize, Deserializer};
 
 use super::de::{self, Either, Raw};
 use super::{
-    Action, Archive, At, ByOs, Condition, Copy, Map, Problem, Settings, Shape, Span, Templated, limits, value,
+    Action, Archive, At, ByOs, Condition, Copy, Map, PreCommit, Problem, Settings, Shape, Span, Templated, limits,
+    value,
 };
 use crate::syntax::command::{Part, Script};
 use crate::syntax::template::Expr;
@@ -39,6 +40,8 @@ struct StepTable {
     script: Option<ByOs<At<String>>>,
     /// What runs the script: "bash", "pwsh", "python", or a list of a program and its arguments.
     shell: Option<Templated>,
+    /// Action: the hooks of .pre-commit-config.yaml. `true`, or a table.
+    pre_commit: Option<At<Either<PreCommit>>>,
     /// Action: copy files.
     copy: Option<At<Copy>>,
     /// Action: pack a folder reproducibly, and write its SHA-256 beside it.
@@ -74,13 +77,25 @@ impl StepTable {
             (Some(text), Some(shell)) => Some(Action::Script { text, shell }),
             (Some(_), None) => return Err(Problem::new(span, "a `script` needs a `shell`", "add shell = \"bash\"")),
             (None, Some(shell)) => {
-                return Err(Problem::new(&shell.span, "`shell` goes with `script`", "write `script` in place of `run`"));
+                return Err(Problem::new(
+                    &shell.span,
+                    "`shell` goes with `script`",
+                    "write `script` in place of `run`",
+                ));
             }
             (None, None) => None,
         };
+        let pre_commit = self.pre_commit.take().map(|keys| match keys.value {
+            Either::Table(keys) => Ok(Action::PreCommit(keys)),
+            Either::Plain(Raw::Bool(true)) => Ok(Action::PreCommit(PreCommit::default())),
+            Either::Plain(_) => {
+                Err(Problem::new(&keys.span, "expected `true`, or a table", "to turn the step off, use `when`"))
+            }
+        });
         let actions = [
             ("run", self.run.take().map(Action::Run)),
             ("script", script),
+            ("pre-commit", pre_commit.transpose()?),
             ("copy", self.copy.take().map(Action::Copy)),
             ("archive", self.archive.take().map(Action::Archive)),
         ];

@@ -176,6 +176,20 @@ impl Templated {
         }
     }
 
+    /// The text outside expressions, on every system.
+    pub(super) fn written_texts(&self) -> Vec<&str> {
+        match &self.node {
+            Node::Text(template) => template
+                .0
+                .iter()
+                .filter_map(|piece| if let Piece::Text(text) = piece { Some(text.as_str()) } else { None })
+                .collect(),
+            Node::List(items) => items.iter().flat_map(Templated::written_texts).collect(),
+            Node::ByOs(each) => each.all().flat_map(Templated::written_texts).collect(),
+            Node::Bool(_) | Node::Int(_) | Node::Table(_) => Vec::new(),
+        }
+    }
+
     /// Checks as much as the text alone can tell.
     pub(super) fn check_shape(&self, shape: Shape) -> Result<(), Problem> {
         let fits = match (&self.node, shape) {

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
 
 use super::Os;
+use super::stamp::Stamp;
 use super::sys::files as sys;
 pub use super::sys::files::{NULL_DEVICE, create_private_dir, mode, path_from_bytes, set_mode, symlink, umask};
 
@@ -116,8 +117,9 @@ pub fn remove(path: &Path) -> io::Result<()> {
     }
 }
 
+/// Windows calls a name with a `*` in it invalid, where Linux just finds nothing.
 pub fn is_missing(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory | io::ErrorKind::InvalidFilename)
 }
 
 /// A file that appears under its name whole, or not at all.
@@ -129,8 +131,11 @@ pub struct AtomicFile {
 impl AtomicFile {
     pub fn create(path: &Path) -> io::Result<AtomicFile> {
         create_parent(path)?;
+        AtomicFile::prepared_in(path.parent().unwrap_or(Path::new(".")), path)
+    }
+
+    fn prepared_in(folder: &Path, path: &Path) -> io::Result<AtomicFile> {
         let open = |temp: &Path| File::options().read(true).write(true).create_new(true).open(temp);
-        let folder = path.parent().unwrap_or(Path::new("."));
         let temp = tempfile::Builder::new().prefix(".xtask-").make_in(folder, open).at("write", path)?;
         Ok(AtomicFile { temp, path: path.to_owned() })
     }
@@ -156,6 +161,24 @@ pub fn write_atomic(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let out = AtomicFile::create(path)?;
     out.file().write_all(bytes).at("write", path)?;
     out.commit()
+}
+
+/// Replaces a user's file if it still has the stamp that it had when it was read, and says whether it did.
+/// The new content is on disk before the old is let go, and keeps the old one's permissions.
+///
+/// The new file is prepared in `scratch` where that is on the same file system, so that a kill leaves
+/// nothing in the user's folder.
+pub fn replace_if_unchanged(path: &Path, read: &Stamp, mut content: impl io::Read, scratch: &Path) -> io::Result<bool> {
+    let beside = path.parent().unwrap_or(Path::new("."));
+    let out = AtomicFile::prepared_in(if sys::can_move_unchanged(scratch, beside) { scratch } else { beside }, path)?;
+    io::copy(&mut content, &mut out.file()).and_then(|_| out.file().sync_data()).at("write", path)?;
+    match fs::symlink_metadata(path) {
+        Ok(meta) if Stamp::of(path).is_ok_and(|now| now == *read) => {
+            out.file().set_permissions(meta.permissions()).at("write", path)?
+        }
+        _ => return Ok(false),
+    }
+    out.commit().map(|()| true)
 }
 
 /// Makes a new entry of `dir` survive a power cut.

@@ -36,6 +36,25 @@ impl Home {
         self.0.join("tmp")
     }
 
+    /// The content hashes of a checkout's files.
+    pub fn hashes(&self, root: &Path) -> PathBuf {
+        self.checkout(root).join("hashes")
+    }
+
+    /// Hook repositories and their environments.
+    pub fn hooks(&self) -> PathBuf {
+        self.0.join("hooks")
+    }
+
+    pub fn snapshots(&self) -> PathBuf {
+        self.0.join("snapshots")
+    }
+
+    /// A file for each remembered pass of a gate on a tree.
+    pub fn passes(&self) -> PathBuf {
+        self.0.join("passes")
+    }
+
     pub fn checkouts(&self) -> PathBuf {
         self.0.join("checkouts")
     }
@@ -89,13 +108,27 @@ impl Lock {
         try_lock(&self.file).at("lock", &self.path)
     }
 
+    /// Takes the lock beside others who share it, if nobody has it alone.
+    pub fn try_share(&self) -> io::Result<bool> {
+        got(self.file.try_lock_shared()).at("lock", &self.path)
+    }
+
+    /// Turns a lock that is held alone into a shared one.
+    pub fn share(&self) -> io::Result<()> {
+        self.file.unlock().and_then(|()| self.file.lock_shared()).at("lock", &self.path)
+    }
+
     pub fn take(&self) -> io::Result<()> {
         self.file.lock().at("lock", &self.path)
     }
 }
 
 pub fn try_lock(file: &File) -> io::Result<bool> {
-    match file.try_lock() {
+    got(file.try_lock())
+}
+
+fn got(attempt: Result<(), TryLockError>) -> io::Result<bool> {
+    match attempt {
         Ok(()) => Ok(true),
         Err(TryLockError::WouldBlock) => Ok(false),
         Err(TryLockError::Error(error)) => Err(error),

@@ -1,6 +1,6 @@
 //! A step as people read it: with the values that are known, and with secrets by name.
 
-use super::names::Evaluation;
+use super::names::{Evaluation, pending};
 use super::scope::texts_of;
 use super::{Fault, Scope};
 use crate::config::{Action, Node, Shape, Span, Step, Templated};
@@ -45,6 +45,13 @@ impl Writer<'_> {
                     .map_or_else(|| "run".to_owned(), |script| self.script(script, &script.span));
             }
             Action::Script { text, shell } => {
+                // A script may read any variable.
+                self.faults.extend(
+                    self.scope
+                        .pending_env
+                        .first()
+                        .map(|name| pending(&text.span, name, "rests on a capture that is missing")),
+                );
                 let mut lines = self
                     .note(text.require(os))
                     .map_or("", |text| text.as_str())
@@ -139,6 +146,11 @@ impl Writer<'_> {
     fn word(&mut self, word: &Word, span: &Span) -> String {
         let mut text = String::new();
         for (index, part) in word.0.iter().enumerate() {
+            if let Part::Variable { name, default: None } = part
+                && self.scope.pending_env.contains(name)
+            {
+                self.faults.push(pending(span, name, "rests on a capture that is missing"));
+            }
             text += &match part {
                 Part::Bare(bare) => bare.clone(),
                 Part::Quoted(quoted) if quoted.is_empty() => continue,

@@ -36,12 +36,14 @@ impl Scope {
     /// One argument; or, for a list alone in the word, one for each item. `variables` gives `$NAME`.
     pub fn expand(&self, word: &Word, variables: &Env, span: &Span) -> Result<Vec<Argument>, Fault> {
         let Some(expr) = word.lone() else { return Ok(vec![self.expand_one(word, variables, span)?]) };
+        let mut evaluation = Evaluation::new(self);
+        let texts = texts_of(&evaluation.expr(expr, span)?, span)?;
         let argument = |text: String| {
-            let mut argument = Argument::default();
+            let mut argument = Argument { empty_value: evaluation.hollow.clone(), ..Argument::default() };
             argument.push_value(&text, || format!("{expr:?}"));
             argument
         };
-        Ok(texts_of(&Evaluation::new(self).expr(expr, span)?, span)?.into_iter().map(argument).collect())
+        Ok(texts.into_iter().map(argument).collect())
     }
 
     /// Exactly one argument, as a redirect or an assignment needs.
@@ -84,6 +86,10 @@ impl Scope {
             if bytes > limits::VALUE_BYTES {
                 return Err(too_large(span));
             }
+            if let Part::Variable { name, .. } = part {
+                evaluation.hollow = evaluation.hollow.or_else(|| self.hollow_env.get(name).cloned());
+            }
+            argument.empty_value = argument.empty_value.or_else(|| evaluation.hollow.clone());
             argument.push_value(&text, || source);
         }
         Ok(argument)

@@ -6,6 +6,7 @@
 mod describe;
 mod expand;
 mod facts;
+mod inputs;
 mod names;
 mod params;
 mod preview;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 
 pub use expand::Argument;
 pub use facts::{Facts, GitFacts};
+pub use inputs::{COMPILER_VARIABLES, Inputs};
 pub use preview::StepPreview;
 pub use scope::{Captures, Fault, Scope, SecretValues, Status};
 pub use select::Selection;

@@ -15,11 +15,13 @@ use crate::syntax::template::{Expr, Piece};
 pub(super) struct Evaluation<'a> {
     scope: &'a Scope,
     vars: BTreeMap<String, Result<Value, Fault>>,
+    /// The first value that came out empty inside a longer text, however deep in vars or variables.
+    pub hollow: Option<String>,
 }
 
 impl<'a> Evaluation<'a> {
     pub fn new(scope: &'a Scope) -> Evaluation<'a> {
-        Evaluation { scope, vars: BTreeMap::new() }
+        Evaluation { scope, vars: BTreeMap::new(), hollow: None }
     }
 
     pub fn templated(&mut self, value: &Templated) -> Result<Value, Fault> {
@@ -38,7 +40,13 @@ impl<'a> Evaluation<'a> {
                 for piece in &template.0 {
                     match piece {
                         Piece::Text(written) => text.push_str(written),
-                        Piece::Expr(expr) => text.push_str(&self.text(expr, &value.span)?),
+                        Piece::Expr(expr) => {
+                            let part = self.text(expr, &value.span)?;
+                            if part.trim().is_empty() {
+                                self.hollow.get_or_insert_with(|| format!("{expr:?}"));
+                            }
+                            text.push_str(&part);
+                        }
                     }
                     if text.len() > limits::VALUE_BYTES {
                         return Err(too_large(&value.span));
@@ -95,8 +103,9 @@ impl<'a> Evaluation<'a> {
                     .into()
             }
             Some(name) => {
-                let hint =
-                    format!("set it (an empty variable counts as unset), or write {{{{ {name} | default('') }}}}");
+                let hint = format!(
+                    "set it (an empty variable counts as unset, and entries of one `env` do not see each other), or write {{{{ {name} | default('') }}}}"
+                );
                 Problem::new(span, format!("`{name}` is not set"), hint).near(name).into()
             }
             None => Problem::new(
@@ -164,7 +173,10 @@ impl<'a> Evaluation<'a> {
                 self.vars.get(key).cloned().transpose()
             }
             ("env", _) if scope.pending_env.contains(key) => Err(pending(span, &name(), "is not known yet")),
-            ("env", _) => scope.env.get(key).map(unicode).transpose(),
+            ("env", _) => {
+                self.hollow = self.hollow.take().or_else(|| scope.hollow_env.get(key).cloned());
+                scope.env.get(key).map(unicode).transpose()
+            }
             ("secrets", _) if expr.is_condition() => Ok(Some(scope.secrets().contains_key(key).into())),
             ("secrets", _) if scope.concealed => Ok(Some(format!("${key}").into())),
             ("secrets", _) => scope.secrets().get(key).map(|value| unicode(value)).transpose(),
@@ -199,7 +211,7 @@ impl<'a> Evaluation<'a> {
     }
 }
 
-fn pending(span: &Span, name: &str, what: &str) -> Fault {
+pub(super) fn pending(span: &Span, name: &str, what: &str) -> Fault {
     Fault { problem: Problem::new(span, format!("`{name}` {what}"), "").near(name), pending: true }
 }
 

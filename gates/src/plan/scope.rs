@@ -60,7 +60,9 @@ pub struct Scope {
     pub env: Env,
     pub(super) item: Option<Value>,
     /// Variables whose declared value is pending.
-    pub(super) pending_env: BTreeSet<String>,
+    pub pending_env: BTreeSet<String>,
+    /// Variables with a value inside that came out empty, and that value's name. `rm` refuses them.
+    pub hollow_env: BTreeMap<String, String>,
     /// The variables that the config declares here, as opposed to inherited ones.
     pub declared: BTreeSet<String>,
     secrets: Arc<SecretValues>,
@@ -92,6 +94,7 @@ impl Scope {
             env,
             item: None,
             pending_env: BTreeSet::new(),
+            hollow_env: BTreeMap::new(),
             declared: BTreeSet::new(),
             secrets: Arc::new(secrets),
             granted: Vec::new(),
@@ -159,15 +162,27 @@ impl Scope {
         for (name, value) in table.iter() {
             let Some(value) = outer.on_this_system(value) else { continue };
             self.declared.insert(name.to_owned());
-            match outer.unless_pending(outer.text(value))? {
-                Some(text) => {
+            let mut evaluation = Evaluation::new(outer);
+            match evaluation.templated(value).and_then(|found| text_of(&found, &value.span)) {
+                Ok(text) => {
                     self.pending_env.remove(name);
                     self.env.set(name, text);
+                    self.mark_hollow(name, evaluation.hollow);
                 }
-                None => drop(self.pending_env.insert(name.to_owned())),
+                // In cleanup too, so that the steps which do not need it still run.
+                Err(fault) if fault.pending && (self.facts.tmp.is_none() || self.status.is_some()) => {
+                    self.pending_env.insert(name.to_owned());
+                    self.env.remove(name);
+                }
+                Err(fault) => return Err(fault),
             }
         }
         Ok(())
+    }
+
+    pub fn mark_hollow(&mut self, variable: &str, empty_value: Option<String>) {
+        self.hollow_env.remove(variable);
+        self.hollow_env.extend(empty_value.map(|value| (variable.to_owned(), value)));
     }
 
     /// Before a run has started, what is pending is no fault.

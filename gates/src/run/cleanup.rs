@@ -82,20 +82,27 @@ impl Run<'_> {
     }
 }
 
-/// Stopping a server needs no checkout. Where the step's folder is gone it gets an empty one, as deep
-/// as the real one, so that no relative path can reach anything.
-pub(super) fn ensure_folder(session: &Session, scope: &mut Scope) {
-    if scope.dir.is_dir() {
-        return;
+/// Folders that were made for one cleanup step. They go again if it leaves them empty.
+pub(super) struct Borrowed(Vec<std::path::PathBuf>);
+
+impl Drop for Borrowed {
+    fn drop(&mut self) {
+        let _ = self.0.iter().try_for_each(std::fs::remove_dir);
     }
-    let stand_in = scope.dir.components().fold(session.tmp.clone(), |path, _| path.join("gone"));
-    if files::create_dir_all(&stand_in).is_ok() {
+}
+
+/// A cleanup step runs even where its folder was never made, or the checkout has been deleted. The
+/// folder is made in its real place, so that relative paths keep their meaning.
+pub(super) fn ensure_folder(session: &Session, scope: &Scope) -> Borrowed {
+    let missing: Vec<_> =
+        scope.dir.ancestors().take_while(|folder| folder.symlink_metadata().is_err()).map(ToOwned::to_owned).collect();
+    if !missing.is_empty() && files::create_dir_all(&scope.dir).is_ok() {
         session.events.warn(format!(
             "{} does not exist, so this cleanup step runs in an empty folder",
             files::slashed(&scope.dir)
         ));
-        scope.dir = stand_in;
     }
+    Borrowed(missing)
 }
 
 pub(super) fn report_survivors(session: &Session, pids: &[u32]) {

@@ -26,7 +26,7 @@ use self::supervisor::Supervisor;
 use crate::config::GateId;
 use crate::host::files::{self, At};
 use crate::plan::{Captures, Decision, Plan, Scope, Status};
-use crate::step::{Event, Events, Outcome, Session};
+use crate::step::{Event, Events, Outcome, PreCommitAction, Session};
 
 /// The version of the event stream.
 const EVENTS_VERSION: u32 = 1;
@@ -37,6 +37,8 @@ pub struct Options {
     pub keep_going: bool,
     /// How many gates may run side by side.
     pub most_at_once: Option<usize>,
+    /// Ignore remembered results.
+    pub force: bool,
 }
 
 /// What the workers of one run share.
@@ -47,11 +49,24 @@ struct Run<'a> {
     captures: Mutex<Captures>,
 }
 
-/// Runs a plan and returns the exit code. An error means that the host is not ready, and nothing ran.
-pub fn run(plan: &Plan, hold: &Hold, options: Options, events: &Events) -> io::Result<u8> {
+pub struct Finished {
+    pub exit_code: u8,
+    /// For each job of the plan that had its turn.
+    pub outcomes: BTreeMap<usize, Outcome>,
+}
+
+/// Runs a plan. An error means that the host is not ready, and nothing ran.
+pub fn run(
+    plan: &Plan,
+    hold: &Hold,
+    options: Options,
+    pre_commit: PreCommitAction,
+    events: &Events,
+) -> io::Result<Finished> {
     let home = &hold.home;
     events.add_secrets(plan.scope.secret_bytes());
-    let (mut supervisor, session) = Supervisor::start(hold.run, home, logs::new_folder(hold), events)?;
+    let (mut supervisor, mut session) = Supervisor::start(hold.run, home, logs::new_folder(hold), events)?;
+    session.pre_commit = Some(pre_commit);
     let journal = Journal::create(hold, &session).map_err(|error| home.unusable(error))?;
     let guardian = guardian::start(&journal, home).inspect_err(|_| journal.close())?;
     let mut scope = plan.scope.clone();
@@ -63,21 +78,24 @@ pub fn run(plan: &Plan, hold: &Hold, options: Options, events: &Events) -> io::R
     guardian.dismiss();
     logs::prune(hold);
 
-    let (outcome, exit_code) = verdict(&outcomes?, session.watch.cancelled());
+    let outcomes = outcomes?;
+    let (outcome, exit_code) = verdict(&outcomes, session.watch.cancelled());
     events.send(Event::RunFinished {
         outcome,
         exit_code,
         ms: session.watch.ms_since(Default::default()),
         logs: session.logs.clone(),
     });
-    Ok(exit_code)
+    Ok(Finished { exit_code, outcomes })
 }
 
 /// A failure that came first stands, unless the cancel cut a gate short.
-fn verdict(outcomes: &[Outcome], signal: Option<u8>) -> (Outcome, u8) {
-    let failed = outcomes.iter().any(|outcome| outcome.is_failure());
+fn verdict(outcomes: &BTreeMap<usize, Outcome>, signal: Option<u8>) -> (Outcome, u8) {
+    let failed = outcomes.values().any(|outcome| outcome.is_failure());
     match signal {
-        Some(signal) if !failed || outcomes.contains(&Outcome::Cancelled) => (Outcome::Cancelled, 128 + signal),
+        Some(signal) if !failed || outcomes.values().any(|&outcome| outcome == Outcome::Cancelled) => {
+            (Outcome::Cancelled, 128 + signal)
+        }
         _ if failed => (Outcome::Failed, 1),
         _ => (Outcome::Passed, 0),
     }
@@ -100,10 +118,16 @@ impl Run<'_> {
         Ok(debt)
     }
 
-    fn all_jobs(&self, plan: &Plan, debt: Option<Debt>, supervisor: &mut Supervisor, options: Options) -> Vec<Outcome> {
+    fn all_jobs(
+        &self,
+        plan: &Plan,
+        debt: Option<Debt>,
+        supervisor: &mut Supervisor,
+        options: Options,
+    ) -> BTreeMap<usize, Outcome> {
         let jobs = &plan.jobs[..plan.jobs.len() - usize::from(plan.config.cleanup.is_some())];
         let mut schedule = Schedule::new(jobs.iter().map(|job| (job.runs(), job.needs.as_slice())), options);
-        let mut outcomes = Vec::new();
+        let mut outcomes = BTreeMap::new();
         std::thread::scope(|threads| {
             let mut running = BTreeMap::new();
             loop {
@@ -117,7 +141,7 @@ impl Run<'_> {
                 let index = supervisor.wait(self.session);
                 let outcome = running.remove(&index).and_then(supervisor::Worker::join).unwrap_or(Outcome::Failed);
                 schedule.finish(index, outcome.is_ok());
-                outcomes.push(outcome);
+                outcomes.insert(index, outcome);
             }
         });
         for (index, job) in plan.jobs.iter().enumerate() {
@@ -143,7 +167,8 @@ impl Run<'_> {
         if let Some(debt) = debt {
             let status = Status::of(verdict(&outcomes, self.session.watch.cancelled()).0);
             let (index, job) = (jobs.len(), &plan.jobs[jobs.len()]);
-            outcomes.push(
+            outcomes.insert(
+                index,
                 supervisor.run(self.session, || self.closing_gate(index, job, debt, status)).unwrap_or(Outcome::Failed),
             );
         }

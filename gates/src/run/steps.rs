@@ -157,7 +157,7 @@ impl<'a> Runner<'a> {
     fn attempt(&mut self, outside: &Scope, step: &Step, phase: Phase, attempt: u32) -> Result<(), Cause> {
         let prepared =
             outside.enter(step.settings()).and_then(|scope| Ok((scope.duration(step.timeout.as_ref())?, scope)));
-        let (timeout, mut scope) = match prepared {
+        let (timeout, scope) = match prepared {
             Ok(prepared) => prepared,
             Err(fault) => return self.could_not_evaluate(outside, step, phase, fault),
         };
@@ -170,9 +170,7 @@ impl<'a> Runner<'a> {
             let cause = self.cause(&step.span, Failure::Stopped, Some(stop), self.limit);
             return Err(Cause { phase, command, ..cause });
         }
-        if self.cleanup_timeout.is_some() {
-            super::cleanup::ensure_folder(self.run.session, &mut scope);
-        }
+        let _folder = self.cleanup_timeout.map(|_| super::cleanup::ensure_folder(self.run.session, &scope));
         let session = self.run.session;
         let started = session.watch.now();
         let own =

@@ -56,6 +56,7 @@ impl Supervisor {
             watch: Watch::new(move || drop(for_deadlines.send(Message::NewDeadline))),
             tmp: home.tmp().join(id.to_string()),
             logs,
+            pre_commit: None,
         };
         Ok((Supervisor { sender, receiver, cancels: 0, _signals: subscription }, session))
     }

@@ -59,7 +59,7 @@ impl Shell<'_> {
             Builtin::Rm => self.rm(&call, io)?,
             Builtin::Mv => self.mv(&call, io)?,
             Builtin::Echo => echo(arguments, &call, io),
-            Builtin::Export => self.export(&call),
+            Builtin::Export => self.export(arguments),
             Builtin::Cd => self.cd(&call),
             Builtin::Cat => self.cat(&call, io),
             Builtin::Cp => self.cp(&call, io),
@@ -80,7 +80,6 @@ impl Shell<'_> {
             match if argument.written && !flags_ended { builtin.read(&argument.text()) } else { Reading::Operand } {
                 Reading::Flags(letters) => call.flags += &letters,
                 Reading::EndOfFlags => flags_ended = true,
-                Reading::Operand if builtin == Builtin::Export => call.operands.push(argument.text().into()),
                 Reading::Operand => call.operands.extend(self.glob(argument)),
                 Reading::Unknown => {
                     return Err(Failure::Error(format!("the built-in {name} has no flag `{}`", argument.text())).into());
@@ -109,8 +108,9 @@ impl Shell<'_> {
         )?)
     }
 
-    fn export(&mut self, call: &Call) -> io::Result<()> {
-        for word in call.operands.iter().map(|word| word.to_string_lossy()) {
+    fn export(&mut self, arguments: &[Argument]) -> io::Result<()> {
+        for argument in arguments {
+            let word = argument.text();
             let known = || (&*word, self.variables.text(&word).unwrap_or_default());
             let (name, value) = word.split_once('=').unwrap_or_else(known);
             if !crate::syntax::is_identifier(name) {
@@ -118,6 +118,9 @@ impl Shell<'_> {
             }
             let value = value.to_owned();
             self.assign(name, &value, true);
+            if word.contains('=') {
+                self.scope.mark_hollow(name, argument.empty_value.clone());
+            }
         }
         Ok(())
     }
@@ -144,7 +147,7 @@ impl Shell<'_> {
             let source = if name == Path::new("-") {
                 io.stdin.take()
             } else {
-                Some(File::open(self.resolve(name)).at("read", name)?)
+                Some(self.open(name, File::options().read(true)).at("read", name)?)
             };
             let Some(mut source) = source else { continue };
             // `cat f >> f` would otherwise fill the disk.

@@ -50,15 +50,23 @@ impl Copier<'_> {
         }
         if meta.is_dir() {
             files::create_dir_all(to)?;
-            return files::list(from)?
+            files::list(from)?
                 .iter()
-                .try_for_each(|entry| self.entry(&entry.path(), &to.join(entry.file_name()), depth + 1));
+                .try_for_each(|entry| self.entry(&entry.path(), &to.join(entry.file_name()), depth + 1))?;
+            return if self.keep_times {
+                fs::set_permissions(to, meta.permissions()).at("set the mode of", to)
+            } else {
+                Ok(())
+            };
         }
         if !meta.is_file() && !meta.is_symlink() {
             return refuse(from, "is not a regular file");
         }
         // Removed first: writing would go through a link, and fail on a read-only or running file.
         match fs::symlink_metadata(to) {
+            Ok(old) if old.is_file() && files::canonical(from).ok() == files::canonical(to).ok() => {
+                return refuse(to, "would be replaced by a link to itself");
+            }
             Ok(old) if old.is_file() || old.is_symlink() => files::remove(to)?,
             Ok(_) => return refuse(to, "is in the way, and is not a file"),
             Err(_) => {}

@@ -16,7 +16,7 @@ use crate::config::{At, Span};
 use crate::host::env::Env;
 use crate::host::files::{self, At as _};
 use crate::host::process::{Command, Exit, Streams};
-use crate::plan::Argument;
+use crate::plan::{Argument, Scope};
 use crate::step::{Context, Failure};
 use crate::syntax::builtin::Builtin;
 use crate::syntax::command::{Join, Pipeline, Redirect, Script, Simple, Stream, Word};
@@ -60,6 +60,8 @@ impl Io {
 struct Shell<'a> {
     context: &'a Context<'a>,
     span: &'a Span,
+    /// The step's, which also learns of the variables that this command sets.
+    scope: Scope,
     dir: PathBuf,
     /// What programs get.
     env: Env,
@@ -73,6 +75,7 @@ pub fn run(context: &Context, script: &At<Script>) -> Result<(), Failure> {
     let mut shell = Shell {
         context,
         span: &script.span,
+        scope: context.scope.clone(),
         dir: context.scope.dir.clone(),
         env: context.env.clone(),
         variables: context.env.clone(),
@@ -107,19 +110,27 @@ impl Shell<'_> {
     }
 
     fn pipeline(&mut self, pipeline: &Pipeline) -> Result<(), Flow> {
-        let result = match pipeline.stages.as_slice() {
-            [only] => self.simple(only, self.io()?),
-            stages => self.stages(stages),
+        let mut results = match pipeline.stages.as_slice() {
+            [only] => vec![self.simple(only, self.io()?)],
+            stages => self.stages(stages)?,
         };
+        // In `! find | grep -q x`, a first stage that lost its reader has not shown that x is absent.
+        let last_failed = matches!(results.last(), Some(Err(Flow::Failed(Failure::Exit(_)))));
+        // The last failure is the telling one, for the same reason.
+        let telling = results
+            .iter()
+            .position(|result| matches!(result, Err(Flow::Fatal(_))))
+            .or_else(|| results.iter().rposition(Result::is_err));
+        let result = telling.map_or(Ok(()), |index| results.swap_remove(index));
         match result {
             Ok(()) if pipeline.negated => Err(Flow::code(1)),
             // A program that is missing has not shown that something is absent.
-            Err(Flow::Failed(Failure::Exit(_))) if pipeline.negated => Ok(()),
+            Err(Flow::Failed(Failure::Exit(_))) if pipeline.negated && last_failed => Ok(()),
             other => other,
         }
     }
 
-    fn stages(&self, stages: &[Simple]) -> Result<(), Flow> {
+    fn stages(&self, stages: &[Simple]) -> Result<Vec<Result<(), Flow>>, Flow> {
         let mut ios: Vec<Io> = stages.iter().map(|_| self.io()).collect::<Result<_, _>>()?;
         for index in 1..ios.len() {
             let (reader, writer) = files::pipe()?;
@@ -129,30 +140,34 @@ impl Shell<'_> {
             let start =
                 |(stage, io)| crate::host::thread().spawn_scoped(threads, move || self.clone().simple(stage, io));
             let running = stages.iter().zip(ios).map(start).collect::<Result<Vec<_>, _>>()?;
-            // The last failure is the telling one: those before it may only have lost their reader.
-            running.into_iter().fold(Ok(()), |earlier, stage| {
-                match (earlier, stage.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))) {
-                    (earlier @ Err(Flow::Fatal(_)), _) | (earlier, Ok(()) | Err(Flow::Exit(0))) => earlier,
-                    (_, Err(Flow::Exit(code))) => Err(Flow::code(code)),
-                    (_, failed) => failed,
-                }
-            })
+            // As in sh, an `exit` ends only its own stage.
+            let result = |stage: std::thread::ScopedJoinHandle<_>| match stage
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            {
+                Err(Flow::Exit(0)) => Ok(()),
+                Err(Flow::Exit(code)) => Err(Flow::code(code)),
+                other => other,
+            };
+            Ok(running.into_iter().map(result).collect())
         })
     }
 
     fn one(&self, word: &Word) -> Result<Argument, Flow> {
-        Ok(self.context.scope.expand_one(word, &self.variables, self.span)?)
+        Ok(self.scope.expand_one(word, &self.variables, self.span)?)
     }
 
     fn simple(&mut self, command: &Simple, mut io: Io) -> Result<(), Flow> {
         let mut arguments = Vec::new();
         for word in &command.words {
-            arguments.extend(self.context.scope.expand(word, &self.variables, self.span)?);
+            arguments.extend(self.scope.expand(word, &self.variables, self.span)?);
         }
         let mut env = self.env.clone();
         for (name, value) in &command.assignments {
-            let value = self.one(value)?.text();
+            let argument = self.one(value)?;
+            let value = argument.text();
             if command.words.is_empty() {
+                self.scope.mark_hollow(name, argument.empty_value);
                 self.assign(name, &value, self.env.get(name).is_some());
             }
             env.set(name, value);
@@ -213,13 +228,29 @@ impl Shell<'_> {
         if path == Path::new("/dev/null") { files::NULL_DEVICE.into() } else { self.dir.join(path) }
     }
 
+    /// Opening a named pipe waits for its other end, which must not outlast the step's timeout.
+    fn open(&self, name: impl AsRef<Path>, options: &std::fs::OpenOptions) -> io::Result<File> {
+        let path = self.resolve(name);
+        if path.metadata().ok().is_none_or(|meta| meta.is_file() || meta.is_dir()) {
+            return options.open(path);
+        }
+        let ((sender, receiver), options) = (std::sync::mpsc::channel(), options.clone());
+        std::thread::Builder::new().spawn(move || sender.send(options.open(path)))?;
+        loop {
+            if let Ok(opened) = receiver.recv_timeout(std::time::Duration::from_millis(50)) {
+                return opened;
+            }
+            self.context.leash.check_io()?;
+        }
+    }
+
     fn redirect(&self, redirect: &Redirect, io: &mut Io) -> Result<(), Flow> {
         let (stream, opened) = match redirect {
             Redirect::Merge(Stream::Err) => (Some(Stream::Err), io.stdout.try_clone()),
             Redirect::Merge(Stream::Out) => (Some(Stream::Out), io.stderr.try_clone()),
             Redirect::Read(file) => {
                 let name = self.one(file)?.text();
-                (None, File::open(self.resolve(&name)).at("read", name.as_ref()))
+                (None, self.open(&name, File::options().read(true)).at("read", name.as_ref()))
             }
             Redirect::Write { stream, append, file } => {
                 let opened = match self.one(file)?.text().as_str() {
@@ -229,7 +260,7 @@ impl Shell<'_> {
                     name => {
                         let options =
                             File::options().write(true).create(true).append(*append).truncate(!append).clone();
-                        options.open(self.resolve(name)).at("write", name.as_ref())
+                        self.open(name, &options).at("write", name.as_ref())
                     }
                 };
                 (Some(*stream), opened)

@@ -20,6 +20,15 @@ impl Shell<'_> {
     pub(super) fn refuse_empty_values(&self, name: &str, arguments: &[Argument]) -> Result<(), Flow> {
         let refusal = |argument: &Argument| match &argument.empty_value {
             Some(value) => Some(format!("{name} refuses `{}`: {value} came out empty", argument.text())),
+            None if let Some(folder) = argument
+                .text()
+                .strip_suffix("/*")
+                .filter(|_| argument.pattern.is_wild())
+                .map(|folder| self.dir.join(folder))
+                && self.context.env.home().is_some_and(|home| files::normalize(&home) == files::normalize(&folder)) =>
+            {
+                Some(format!("{name} refuses `{}`: it is all of the home folder", argument.text()))
+            }
             None => argument.text().is_empty().then(|| format!("{name} refuses an empty word")),
         };
         arguments.iter().find_map(refusal).map_or(Ok(()), |message| Err(Failure::Error(message).into()))
@@ -58,6 +67,16 @@ impl Shell<'_> {
         // All are checked before any is removed.
         let paths =
             call.operands.iter().map(|name| self.guarded("rm", &self.dir.join(name))).collect::<Result<Vec<_>, _>>()?;
+        let ends_in_dots = |name: &&std::ffi::OsString| {
+            matches!(files::slashed(name.as_ref()).trim_end_matches('/').rsplit('/').next(), Some("." | ".."))
+        };
+        if let Some(name) = call.operands.iter().find(ends_in_dots) {
+            return Err(Failure::Error(format!(
+                "rm refuses `{}`: name the folder itself, not `.` or `..`",
+                name.display()
+            ))
+            .into());
+        }
         if paths.is_empty() && !call.has("f") {
             return Ok(Err(io::Error::other("no file is named")));
         }
@@ -85,7 +104,14 @@ impl Shell<'_> {
         let mut moves = Vec::new();
         for (from, to) in pairs {
             let from = self.guarded("mv", &from)?;
-            self.guarded("mv", &to)?;
+            let target = self.guarded("mv", &to)?;
+            if from.is_symlink() && files::canonical(&from).is_ok_and(|real| real == target) {
+                return Ok(Err(io::Error::other(format!(
+                    "{} is a link to {}, which it would replace",
+                    self.context.shown(&from),
+                    self.context.shown(&to)
+                ))));
+            }
             // As written, since on Windows it may differ from the source by case alone.
             moves.push((from, to.components().collect::<PathBuf>()));
         }

@@ -141,6 +141,18 @@ pub enum Event {
         done: u64,
         total: u64,
     },
+    /// Something that a check found in a file.
+    Finding {
+        #[serde(flatten)]
+        label: Arc<Label>,
+        /// The id of the hook.
+        check: String,
+        /// From the root.
+        file: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        line: Option<usize>,
+        message: String,
+    },
     Artifact {
         #[serde(flatten)]
         label: Arc<Label>,
@@ -186,6 +198,7 @@ impl Event {
             Event::StepFinished { reason, .. } => reason.iter_mut().collect(),
             Event::StepSkipped { command, reason, .. } => vec![command, reason],
             Event::Progress { what, .. } => vec![what],
+            Event::Finding { file, message, .. } => vec![file, message],
             Event::Artifact { path, .. } => vec![path],
             Event::GateFinished { reason, failures, .. } => reason
                 .iter_mut()

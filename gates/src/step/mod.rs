@@ -20,7 +20,7 @@ pub use mask::Secrets;
 pub use meter::Meter;
 pub use output::{LOG_HEADER, Log, Tap};
 
-use crate::config::Problem;
+use crate::config::{PreCommit, Problem};
 use crate::host::env::Env;
 use crate::host::files::{self, At};
 use crate::host::process::{Command, Exit, Processes, RunId, Streams};
@@ -36,7 +36,11 @@ pub struct Session {
     pub watch: Watch,
     pub tmp: PathBuf,
     pub logs: PathBuf,
+    /// The engine knows this action only by its keys.
+    pub pre_commit: Option<PreCommitAction>,
 }
+
+pub type PreCommitAction = Arc<dyn Fn(&Context, &PreCommit) -> Result<(), Failure> + Send + Sync>;
 
 /// Why a step did not pass.
 #[derive(Debug)]
@@ -113,6 +117,33 @@ impl Context<'_> {
         let exit = child.wait()?;
         self.leash.check()?;
         if exit.success() { Ok(()) } else { Err(Failure::Exit(exit)) }
+    }
+
+    /// Runs a program, and returns how it ended and up to 1 MiB of what it printed on both streams.
+    pub fn collect(&self, command: &Command) -> Result<(Exit, Vec<u8>), Failure> {
+        let tap = Tap::kept()?;
+        let streams = Streams { stdin: None, stdout: Some(tap.pipe.try_clone()?), stderr: Some(tap.pipe.try_clone()?) };
+        let exit = match self.run(command, streams) {
+            Ok(()) => Exit::Code(0),
+            Err(Failure::Exit(exit)) => exit,
+            Err(other) => return Err(other),
+        };
+        Ok((exit, tap.close()))
+    }
+
+    /// As `run`, for work of the runner's own, whose output matters only when it fails.
+    pub fn run_quietly(&self, command: &Command) -> Result<(), Failure> {
+        let (exit, output) = self.collect(command)?;
+        if exit.success() {
+            return Ok(());
+        }
+        self.say(String::from_utf8_lossy(&output).trim_end());
+        let words = std::iter::once(command.program.file_name().unwrap_or_default())
+            .chain(command.args.iter().map(AsRef::as_ref));
+        Err(Failure::Error(format!(
+            "`{}` failed with {exit}",
+            words.map(OsStr::to_string_lossy).collect::<Vec<_>>().join(" ")
+        )))
     }
 
     /// A new file in the run's private folder, which is always removed.

@@ -1,11 +1,17 @@
 //! Finds out what a plan needs to know about the host.
 
+pub mod python;
+mod slot;
+
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+pub use slot::Slot;
 
 use crate::config::Config;
 use crate::host::env::Env;
 use crate::host::git::Repo;
+use crate::host::process::Command;
 use crate::host::{self, Os, time};
 use crate::plan::{Facts, GitFacts};
 
@@ -42,4 +48,22 @@ fn git_facts(root: &Path, env: &Env, ci: bool) -> io::Result<GitFacts> {
         tag = repo.tag_at(sha)?;
     }
     Ok(GitFacts { sha, branch: branch.unwrap_or_default(), tag: tag.unwrap_or_default() })
+}
+
+/// As `Command::find`, but `python`, `bash` and `sh` mean the same on both systems.
+pub fn find_interpreter(program: &str, dir: &Path, env: &Env) -> io::Result<Command> {
+    let find = |name: &Path| Command::find(name, dir, env);
+    let first_choices: Vec<PathBuf> = match (program, Os::HERE) {
+        ("python", Os::Linux) => vec!["python".into(), "python3".into()],
+        ("python3", Os::Windows) => vec!["python".into()],
+        // Git's bash is rarely on PATH, and the one in System32 starts WSL.
+        ("bash" | "sh", Os::Windows) => env
+            .which("git", dir)
+            .iter()
+            .flat_map(|git| git.ancestors().skip(2).take(2))
+            .map(|top| top.join("bin").join(program))
+            .collect(),
+        _ => Vec::new(),
+    };
+    first_choices.iter().find_map(|name| find(name).ok()).map_or_else(|| find(program.as_ref()), Ok)
 }

@@ -13,8 +13,19 @@ pub use held::Held;
 pub use outcome::{Outcome, Running};
 
 /// What the machine that runs the tests must not pass on.
-const FOREIGN_PREFIXES: &[&str] =
-    &["CI", "GITHUB_", "GATES_", "GIT_", "AWS_", "SKIP", "NO_COLOR", "CLICOLOR", "JENKINS_", "TF_BUILD"];
+const FOREIGN_PREFIXES: &[&str] = &[
+    "CI",
+    "CARGO_MANIFEST_",
+    "GITHUB_",
+    "GATES_",
+    "GIT_",
+    "AWS_",
+    "SKIP",
+    "NO_COLOR",
+    "CLICOLOR",
+    "JENKINS_",
+    "TF_BUILD",
+];
 
 pub struct Project {
     /// Its name has a space and a non-ASCII letter, so that every test covers those.

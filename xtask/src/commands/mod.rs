@@ -2,6 +2,7 @@
 
 mod cleanup;
 mod gate;
+mod hook;
 mod logs;
 mod plan;
 
@@ -12,6 +13,7 @@ pub fn dispatch(Cli { global, command }: &Cli) -> Result<u8, Error> {
     match command {
         Command::Gate(args) => gate::run(global, args),
         Command::Plan(args) => plan::run(global, args),
+        Command::Hook(command) => hook::run(global, command),
         Command::Logs { gate } => logs::run(global, gate.as_deref()),
         Command::Cleanup { all } => cleanup::run(global, *all),
     }

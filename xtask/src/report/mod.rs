@@ -89,3 +89,9 @@ pub fn logs(global: &Global, logs: Vec<GateLog>, headings: bool) -> io::Result<(
     }
     out.flush()
 }
+
+/// A command's plain answer.
+pub fn lines(global: &Global, lines: &[String]) {
+    let mut out = Out::stdout(global);
+    lines.iter().filter(|_| !global.quiet).for_each(|line| out.line(&out::plain(line)));
+}

@@ -1,20 +1,33 @@
 //! Git: libgit2 first, and the git program wherever libgit2 fails or would be wrong.
 //!
-//! Object ids are hex text, so that SHA-256 repositories need no second type.
+//! Object ids are hex text, so that SHA-256 repositories need no second type. Paths are bytes from
+//! the top of the working tree, with `/`.
+
+mod checkout;
+mod history;
+mod index;
 
 use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+pub use index::{Entry, LINK, SUBMODULE};
+
 use super::env::Env;
+use super::files::{self, At};
+use super::lock;
 use super::process::Command;
-use super::{files, lock};
 
 pub struct Repo {
     /// The top of the working tree.
     pub top: PathBuf,
-    /// None for a repository that libgit2 cannot open: reftable, SHA-256, or another's.
+    pub git_dir: PathBuf,
+    /// Differs from `git_dir` in a linked worktree.
+    pub common_dir: PathBuf,
+    /// The temporary index of `git commit -a`, inside its hooks.
+    pub index_file: Option<PathBuf>,
+    /// None for a repository that libgit2 cannot open: reftable, SHA-256, or another user's.
     library: Option<Mutex<git2::Repository>>,
     env: Env,
 }
@@ -23,19 +36,52 @@ fn line(bytes: Vec<u8>) -> Option<String> {
     String::from_utf8_lossy(&bytes).lines().next().map(str::to_owned)
 }
 
+/// The records of a `-z` listing.
+fn fields(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    bytes.split(|&byte| byte == 0).filter(|record| !record.is_empty())
+}
+
+/// A path that a small file of git's names, from `base`.
+fn named_in(file: &Path, prefix: &str, base: &Path) -> Option<PathBuf> {
+    files::canonical(
+        &base.join(std::fs::read_to_string(file).ok()?.strip_prefix(prefix)?.trim_end_matches(['\r', '\n'])),
+    )
+    .ok()
+}
+
+/// The top of the working tree that holds `dir`.
+pub fn top_of(dir: &Path) -> Option<&Path> {
+    dir.ancestors().find(|folder| folder.join(".git").is_file() || folder.join(".git/HEAD").is_file())
+}
+
 impl Repo {
     /// The repository whose working tree holds `dir`.
     pub fn discover(dir: &Path, env: &Env) -> io::Result<Option<Repo>> {
-        let Some(top) = dir.ancestors().find(|folder| folder.join(".git").symlink_metadata().is_ok()) else {
-            return Ok(None);
-        };
-        let repo =
-            Repo { top: top.to_owned(), library: git2::Repository::open(top).ok().map(Mutex::new), env: env.clone() };
+        top_of(dir).map(|top| Repo::open(top, env)).transpose()
+    }
+
+    fn open(top: &Path, env: &Env) -> io::Result<Repo> {
+        let dot_git = top.join(".git");
+        let mut repo = Repo::at(top, named_in(&dot_git, "gitdir: ", top).unwrap_or(dot_git), env);
+        let handed = std::env::var_os("GIT_INDEX_FILE").and_then(|file| files::canonical(Path::new(&file)).ok());
+        repo.index_file = handed.filter(|file| file.parent() == Some(&repo.git_dir) && !file.ends_with("index"));
         if repo.library.is_none() {
             // Git then says what is wrong, such as `safe.directory`, in its own words.
             repo.git(["rev-parse", "--git-dir"], b"")?;
         }
-        Ok(Some(repo))
+        Ok(repo)
+    }
+
+    fn at(top: &Path, git_dir: PathBuf, env: &Env) -> Repo {
+        let common_dir = named_in(&git_dir.join("commondir"), "", &git_dir).unwrap_or_else(|| git_dir.clone());
+        let library = git2::Repository::open(top).ok().map(Mutex::new);
+        Repo { top: top.to_owned(), git_dir, common_dir, index_file: None, library, env: env.clone() }
+    }
+
+    /// What paths from the top start with when they lie in `dir`: nothing, or a name and a `/`.
+    pub fn prefix(&self, dir: &Path) -> String {
+        let inside = files::slashed(dir.strip_prefix(&self.top).unwrap_or(Path::new("")));
+        if inside.is_empty() { inside } else { inside + "/" }
     }
 
     /// libgit2's answer, if it has one.
@@ -43,75 +89,98 @@ impl Repo {
         ask(&lock(self.library.as_ref()?)).ok()
     }
 
+    fn library_only<T>(&self, ask: impl FnOnce(&git2::Repository) -> Result<T, git2::Error>) -> io::Result<T> {
+        let repo = self.library.as_ref().ok_or_else(|| self.needs_program())?;
+        ask(&lock(repo))
+            .map_err(|error| io::Error::other(error.message().to_owned()))
+            .at("use the repository", &self.top)
+    }
+
+    fn needs_program(&self) -> io::Error {
+        io::Error::other(format!(
+            "the repository {} needs the git program, which is not on PATH",
+            files::slashed(&self.top)
+        ))
+    }
+
+    fn has_program(&self) -> bool {
+        self.command().is_ok()
+    }
+
     fn command(&self) -> io::Result<Command> {
-        let git = Command::find("git", &self.top, &self.env).map_err(|_| {
-            io::Error::other(format!(
-                "the repository {} needs the git program, which is not on PATH",
-                files::slashed(&self.top)
-            ))
-        })?;
-        // A query must not rewrite the user's index, and must not reach into submodules by itself.
-        Ok(git.args(["-c", "submodule.recurse=false", "-c", "core.quotePath=false"]).env("GIT_OPTIONAL_LOCKS", "0"))
+        let mut git = Command::find("git", &self.top, &self.env).map_err(|_| self.needs_program())?;
+        if let Some(file) = &self.index_file {
+            git = git.env("GIT_INDEX_FILE", file);
+        }
+        if self.top == self.git_dir {
+            // A submodule's kept data still names a working tree, which may be gone.
+            git = git.env("GIT_DIR", &self.git_dir).env("GIT_WORK_TREE", &self.git_dir);
+        }
+        // A query must not rewrite the user's index, nor reach into submodules by itself.
+        Ok(git.args(["-c", "submodule.recurse=false"]).env("GIT_OPTIONAL_LOCKS", "0").env("GIT_LITERAL_PATHSPECS", "1"))
     }
 
     /// Git's output; `None` when it answers "no" with exit code 1.
-    fn ask_git(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>, input: &[u8]) -> io::Result<Option<Vec<u8>>> {
+    fn run(
+        &self,
+        git: Command,
+        args: impl IntoIterator<Item = impl AsRef<OsStr>>,
+        input: &[u8],
+    ) -> io::Result<Option<Vec<u8>>> {
         let args: Vec<_> = args.into_iter().map(|arg| arg.as_ref().to_owned()).collect();
-        let output = self.command()?.args(&args).output(input)?;
+        let output = git.args(&args).output(input)?;
+        let said = String::from_utf8_lossy(&output.stderr);
         match output.status.code() {
             Some(0) => Ok(Some(output.stdout)),
-            Some(1) if output.stderr.is_empty() => Ok(None),
-            _ => {
-                let said = String::from_utf8_lossy(&output.stderr);
-                Err(io::Error::other(format!("`git {}` failed: {}", args.join(" ".as_ref()).display(), said.trim())))
-            }
+            Some(1) if said.lines().all(|line| line.starts_with("warning:")) => Ok(None),
+            _ => Err(io::Error::other(format!(
+                "`git {}` failed: {}",
+                args.join(" ".as_ref()).display(),
+                said.trim().replace('\n', "\n  ")
+            ))),
         }
+    }
+
+    fn ask_git(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>, input: &[u8]) -> io::Result<Option<Vec<u8>>> {
+        self.run(self.command()?, args, input)
     }
 
     fn git(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>, input: &[u8]) -> io::Result<Vec<u8>> {
         Ok(self.ask_git(args, input)?.unwrap_or_default())
     }
 
-    /// The commit that a revision names, through any tag. `None` if there is none.
-    pub fn resolve(&self, revision: &str) -> io::Result<Option<String>> {
-        let found =
-            self.library(|repo| match repo.revparse_single(revision).and_then(|object| object.peel_to_commit()) {
-                Ok(commit) => Ok(Some(commit.id().to_string())),
-                Err(_) if self.command().is_err() => Ok(None),
-                Err(error) => Err(error),
-            });
-        match found {
-            Some(found) => Ok(found),
-            None => {
-                let output = self
-                    .command()?
-                    .args(["rev-parse", "--quiet", "--verify", "--end-of-options", &format!("{revision}^{{commit}}")])
-                    .output(b"")?;
-                Ok(line(output.stdout).filter(|_| output.status.success()))
-            }
+    /// A value from git's config. libgit2 does not see `git -c` or `GIT_CONFIG_GLOBAL`, so git is asked first.
+    pub fn setting(&self, key: &str) -> io::Result<Option<String>> {
+        match self.has_program() {
+            true => Ok(self.ask_git(["config", "--get", key], b"")?.and_then(line)),
+            false => Ok(self.library(|repo| repo.config()?.get_string(key))),
         }
     }
 
-    /// The branch that is checked out, even before its first commit.
-    pub fn branch(&self) -> io::Result<Option<String>> {
-        let target = self.library(|repo| Ok(repo.find_reference("HEAD")?.symbolic_target_bytes().map(<[u8]>::to_vec)));
-        let target = target.map_or_else(|| self.ask_git(["symbolic-ref", "--quiet", "HEAD"], b""), Ok)?;
-        Ok(target.and_then(line).and_then(|name| name.strip_prefix("refs/heads/").map(str::to_owned)))
+    /// Whether the working tree's modes mean anything. Where they do not, the index's count.
+    pub fn trusts_modes(&self) -> bool {
+        let own = self.library(|repo| repo.config()?.get_bool("core.filemode"));
+        super::Os::HERE == super::Os::Linux
+            && own.unwrap_or_else(|| self.setting("core.filemode").ok().flatten().is_none_or(|value| value != "false"))
     }
 
-    /// Of the tags on a commit, the last by name.
-    pub fn tag_at(&self, commit: &str) -> io::Result<Option<String>> {
-        let found = self.library(|repo| {
-            let tags = repo.references_glob("refs/tags/*")?.flatten();
-            let here = tags.filter(|tag| tag.peel_to_commit().is_ok_and(|target| target.id().to_string() == commit));
-            Ok(here.map(|tag| String::from_utf8_lossy(&tag.name_bytes()["refs/tags/".len()..]).into_owned()).max())
-        });
-        match found {
-            Some(found) => Ok(found),
-            None => Ok(line(self.git(
-                ["for-each-ref", "--sort=-refname", "--format=%(refname:strip=2)", "--points-at", commit, "refs/tags"],
-                b"",
-            )?)),
-        }
+    pub fn hooks_dir(&self) -> io::Result<PathBuf> {
+        Ok(match self.setting("core.hooksPath")? {
+            Some(path) => files::normalize(
+                &path
+                    .strip_prefix("~/")
+                    .and_then(|rest| Some(self.env.home()?.join(rest)))
+                    .unwrap_or_else(|| self.top.join(path)),
+            ),
+            None => self.common_dir.join("hooks"),
+        })
     }
+}
+
+/// A change to one file, as a patch that `git apply` takes.
+pub fn patch(path: &str, before: &[u8], after: &[u8]) -> String {
+    let name = Some(Path::new(path));
+    let text = git2::Patch::from_buffers(before, name, after, name, None).and_then(|mut patch| patch.to_buf());
+    let text = text.map(|text| String::from_utf8_lossy(&text).into_owned()).unwrap_or_default();
+    text.split_inclusive('\n').skip_while(|line| line.starts_with("diff ") || line.starts_with("index ")).collect()
 }

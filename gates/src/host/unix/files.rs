@@ -8,6 +8,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use crate::host::stamp::{Kind, Stamp};
+
 pub const NULL_DEVICE: &str = "/dev/null";
 
 /// The permission bits, where the system has them.
@@ -50,4 +52,38 @@ pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
 
 pub fn pipe_files(reader: io::PipeReader, writer: io::PipeWriter) -> (File, File) {
     (OwnedFd::from(reader).into(), OwnedFd::from(writer).into())
+}
+
+pub fn stamp(path: &Path) -> io::Result<Stamp> {
+    let meta = fs::symlink_metadata(path)?;
+    let kind = match () {
+        () if meta.is_file() && meta.mode() & 0o100 != 0 => Kind::Executable,
+        () if meta.is_file() => Kind::File,
+        () if meta.is_dir() => Kind::Folder,
+        () if meta.is_symlink() => Kind::Link,
+        () => Kind::Other,
+    };
+    let (mtime, ctime) = (nanoseconds(meta.mtime(), meta.mtime_nsec()), nanoseconds(meta.ctime(), meta.ctime_nsec()));
+    Ok(Stamp { kind, size: meta.len(), mtime, ctime, inode: meta.ino() })
+}
+
+fn nanoseconds(seconds: i64, rest: i64) -> i64 {
+    seconds.saturating_mul(1_000_000_000).saturating_add(rest)
+}
+
+/// No file that changes from now on gets an earlier time. The kernel stamps files by a coarse clock.
+pub fn file_clock() -> i64 {
+    let now = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
+    nanoseconds(now.tv_sec, now.tv_nsec)
+}
+
+/// Whether a file made in one folder can be renamed into the other, and is then as if made there.
+pub fn can_move_unchanged(from: &Path, to: &Path) -> bool {
+    use rustix::fs::{AtFlags, CWD, StatxFlags};
+    // Two mounts of one device cannot rename into each other either.
+    let place = |path| {
+        rustix::fs::statx(CWD, path, AtFlags::empty(), StatxFlags::MNT_ID | StatxFlags::GID)
+            .map(|found| (found.stx_dev_major, found.stx_dev_minor, found.stx_mnt_id, found.stx_gid))
+    };
+    place(from).is_ok_and(|first| first.2 != 0 && place(to) == Ok(first))
 }

@@ -2,9 +2,16 @@
 
 use std::fs::{self, File, Metadata};
 use std::io;
-use std::os::windows::fs::FileTypeExt;
-use std::os::windows::io::OwnedHandle;
+use std::os::windows::fs::{FileTypeExt, OpenOptionsExt};
+use std::os::windows::io::{AsRawHandle, OwnedHandle};
 use std::path::{Path, PathBuf};
+
+use windows_sys::Win32::Storage::FileSystem::{
+    FILE_BASIC_INFO, FILE_FLAG_BACKUP_SEMANTICS, FILE_FLAG_OPEN_REPARSE_POINT, FILE_READ_ATTRIBUTES, FileBasicInfo,
+    GetFileInformationByHandleEx,
+};
+
+use crate::host::stamp::{Kind, Stamp};
 
 pub const NULL_DEVICE: &str = "NUL";
 
@@ -56,4 +63,52 @@ pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
 
 pub fn pipe_files(reader: io::PipeReader, writer: io::PipeWriter) -> (File, File) {
     (OwnedHandle::from(reader).into(), OwnedHandle::from(writer).into())
+}
+
+pub fn stamp(path: &Path) -> io::Result<Stamp> {
+    let file = File::options()
+        .access_mode(FILE_READ_ATTRIBUTES)
+        .custom_flags(FILE_FLAG_BACKUP_SEMANTICS | FILE_FLAG_OPEN_REPARSE_POINT)
+        .open(path)?;
+    let meta = file.metadata()?;
+    let mut info = FILE_BASIC_INFO::default();
+    // SAFETY: the pointer and the size describe `info`. The standard library does not give the change time.
+    if unsafe {
+        GetFileInformationByHandleEx(
+            file.as_raw_handle(),
+            FileBasicInfo,
+            (&raw mut info).cast(),
+            size_of_val(&info) as u32,
+        )
+    } == 0
+    {
+        return Err(io::Error::last_os_error());
+    }
+    let kind = if meta.is_symlink() {
+        Kind::Link
+    } else if meta.is_dir() {
+        Kind::Folder
+    } else {
+        Kind::File
+    };
+    let since_1970 = |time: i64| (time - 116_444_736_000_000_000).saturating_mul(100);
+    // A file that is replaced gets a new creation time, as it would a new inode.
+    Ok(Stamp {
+        kind,
+        size: meta.len(),
+        mtime: since_1970(info.LastWriteTime),
+        ctime: since_1970(info.ChangeTime),
+        inode: info.CreationTime as u64,
+    })
+}
+
+/// No file that changes from now on gets an earlier time. Files are stamped by a clock that ticks every 16 ms.
+pub fn file_clock() -> i64 {
+    crate::host::time::since_epoch().as_nanos() as i64 - 20_000_000
+}
+
+/// Whether a file made in one folder can be renamed into the other, and is then as if made there.
+/// It never is: a file takes its access list from the folder in which it is made.
+pub fn can_move_unchanged(_: &Path, _: &Path) -> bool {
+    false
 }

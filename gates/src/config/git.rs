@@ -1,0 +1,63 @@
+//! `[hooks]` and `[checkout]`.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{At, Config};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum HookKind {
+    PreCommit,
+    CommitMsg,
+    PrePush,
+}
+
+impl HookKind {
+    pub const ALL: [HookKind; 3] = [HookKind::PreCommit, HookKind::CommitMsg, HookKind::PrePush];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            HookKind::PreCommit => "pre-commit",
+            HookKind::CommitMsg => "commit-msg",
+            HookKind::PrePush => "pre-push",
+        }
+    }
+}
+
+/// Each list names gates as the command line does, so what they need runs too.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Hooks {
+    /// Run on each pushed commit. By default the first gate; an empty list means no hook.
+    pre_push: Option<Vec<At<String>>>,
+    /// Run on what is staged, before a commit.
+    pre_commit: Option<Vec<At<String>>>,
+    /// Run on a commit's message, whose file is in the variable GATES_COMMIT_MSG_FILE.
+    commit_msg: Option<Vec<At<String>>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Checkout {
+    /// `true` fetches submodules that are not here; `false` leaves all out. By default, those that are here.
+    pub submodules: Option<bool>,
+    /// `false` leaves Git LFS files as pointers.
+    pub lfs: Option<bool>,
+}
+
+impl Hooks {
+    pub(super) fn all(&self) -> impl Iterator<Item = (HookKind, &Vec<At<String>>)> {
+        let lists = [&self.pre_commit, &self.commit_msg, &self.pre_push];
+        HookKind::ALL.into_iter().zip(lists).filter_map(|(kind, gates)| Some((kind, gates.as_ref()?)))
+    }
+}
+
+impl Config {
+    /// The gates that a git hook runs.
+    pub fn hook_gates(&self, hook: HookKind) -> Vec<String> {
+        match self.hooks.iter().flat_map(Hooks::all).find(|(kind, _)| *kind == hook) {
+            Some((_, gates)) => gates.iter().map(|name| name.value.clone()).collect(),
+            None => self.gate_names().take(usize::from(hook == HookKind::PrePush)).map(str::to_owned).collect(),
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Python environments, for hooks and for tools from PyPI.
+
+use std::path::{Path, PathBuf};
+
+use super::Slot;
+use crate::host::Os;
+use crate::host::env::Env;
+use crate::host::process::Command;
+use crate::step::{Context, Failure};
+
+pub fn programs_in(environment: &Path) -> PathBuf {
+    environment.join(if Os::HERE == Os::Windows { "Scripts" } else { "bin" })
+}
+
+fn interpreter_in(environment: &Path) -> PathBuf {
+    programs_in(environment).join(format!("python{}", Os::HERE.exe_suffix()))
+}
+
+/// An upgrade of the system's Python leaves the link to it dangling.
+pub fn is_sound(environment: &Path) -> bool {
+    interpreter_in(environment).is_file()
+}
+
+/// What running inside the environment takes.
+pub fn activate(environment: &Path, env: &mut Env) -> std::io::Result<()> {
+    env.set("VIRTUAL_ENV", environment);
+    env.remove("PYTHONHOME");
+    env.prepend_path([programs_in(environment)])
+}
+
+/// `version` is a name such as `python3.11`, a number, or a path.
+fn interpreter(context: &Context, version: Option<&str>) -> Result<Command, Failure> {
+    let number = version
+        .map(|version| version.trim_start_matches("python"))
+        .filter(|number| number.starts_with(|c: char| c.is_ascii_digit()));
+    let names = match (version, number) {
+        // On Windows `python3` is often only the Store's advertisement.
+        (None, _) | (_, Some("3")) if Os::HERE == Os::Windows => vec!["python".to_owned(), "python3".to_owned()],
+        (None, _) | (_, Some("3")) => vec!["python3".to_owned(), "python".to_owned()],
+        (_, Some(number)) => vec![format!("python{number}")],
+        (Some(other), None) => vec![other.to_owned()],
+    };
+    let launcher = || {
+        context
+            .command("py")
+            .ok()
+            .filter(|_| Os::HERE == Os::Windows)
+            .map(|py| py.arg(format!("-{}", number.unwrap_or("3"))))
+    };
+    (names.iter().find_map(|name| context.command(name).ok()).or_else(launcher))
+        .ok_or_else(|| Failure::CannotStart(format!("{} is needed and is not on PATH; install it, or uv", names[0])))
+}
+
+/// An environment in `folder` with these packages. A path among them is taken from `from`.
+pub fn ensure(
+    context: &Context,
+    folder: &Path,
+    version: Option<&str>,
+    packages: &[String],
+    from: &Path,
+) -> Result<Slot, Failure> {
+    Slot::ensure(context, folder, &is_sound, |folder| {
+        context.say(&format!("installing a Python environment with: {}", packages.join(" ")));
+        let install = match context.command("uv") {
+            Ok(uv) => {
+                let found = interpreter(context, version)
+                    .ok()
+                    .filter(|python| python.args.is_empty())
+                    .map(|python| python.program.into_os_string());
+                let wanted =
+                    found.or(version.map(Into::into)).into_iter().flat_map(|python| ["--python".into(), python]);
+                context.run_quietly(&uv.clone().args(["venv", "--no-project"]).args(wanted).arg(folder))?;
+                uv.args(["pip", "install", "--python"]).arg(interpreter_in(folder))
+            }
+            Err(_) => {
+                context.run_quietly(&interpreter(context, version)?.args(["-m", "venv"]).arg(folder))?;
+                Command::new(interpreter_in(folder), from, &context.env).args([
+                    "-m",
+                    "pip",
+                    "install",
+                    "--disable-pip-version-check",
+                ])
+            }
+        };
+        if packages.is_empty() {
+            Ok(())
+        } else {
+            context.run_quietly(&Command { dir: from.to_owned(), ..install }.args(packages))
+        }
+    })
+}

@@ -1,0 +1,121 @@
+//! The hook files in `.git/hooks`.
+//!
+//! A hook is a short sh script, which Git for Windows runs too. It has one line for each project of the
+//! repository. A hook that was there before is kept beside it, and runs last.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use gates::config::HookKind;
+use gates::host::files::{self, At, AtomicFile};
+use gates::host::git::Repo;
+use gates::syntax::quote;
+
+/// The second line of our scripts. It holds their format's version.
+const MARK: &str = "# xtask-hook 1: written by `xtask hook install`; `xtask hook uninstall` undoes it.";
+const PROJECT_LINE: &str = "project ";
+const KEPT_SUFFIX: &str = "before-xtask";
+
+pub struct HookFile {
+    pub kind: HookKind,
+    pub path: PathBuf,
+}
+
+/// How a hook starts xtask for one project.
+pub struct Launch {
+    /// The project's folder from the top of the repository.
+    pub folder: String,
+    pub binary: PathBuf,
+    /// The binary is built from this checkout by `cargo xtask`, and so may be stale.
+    pub cargo: Option<PathBuf>,
+}
+
+impl HookFile {
+    pub fn of(repo: &Repo, kind: HookKind) -> io::Result<HookFile> {
+        Ok(HookFile { kind, path: repo.hooks_dir()?.join(kind.name()) })
+    }
+
+    pub fn kept(&self) -> PathBuf {
+        self.path.with_added_extension(KEPT_SUFFIX)
+    }
+
+    /// The lines for its projects; `None` if the file is missing or somebody else's.
+    fn projects(&self) -> Option<Vec<String>> {
+        let text = std::fs::read_to_string(&self.path)
+            .ok()
+            .filter(|text| text.lines().nth(1).is_some_and(|line| line.starts_with("# xtask-hook ")))?;
+        Some(text.lines().filter(|line| line.starts_with(PROJECT_LINE)).map(str::to_owned).collect())
+    }
+
+    fn is_for(line: &str, folder: &str) -> bool {
+        shlex::split(line).is_some_and(|words| words.get(1).is_some_and(|own| own == folder))
+    }
+
+    pub fn serves(&self, folder: &str) -> bool {
+        self.projects().is_some_and(|lines| lines.iter().any(|line| HookFile::is_for(line, folder)))
+    }
+
+    pub fn install(&self, launch: &Launch) -> io::Result<()> {
+        let mut lines = match self.projects() {
+            Some(lines) => lines,
+            None if self.path.symlink_metadata().is_err() => Vec::new(),
+            None if self.kept().symlink_metadata().is_ok()
+                && std::fs::read(self.kept()).ok() != std::fs::read(&self.path).ok() =>
+            {
+                let (path, kept) = (files::slashed(&self.path), files::slashed(&self.kept()));
+                return Err(io::Error::other(format!(
+                    "{path} is not xtask's, and {kept} already holds an earlier hook; merge them, or remove one"
+                )));
+            }
+            None => std::fs::rename(&self.path, self.kept()).at("keep", &self.path).map(|()| Vec::new())?,
+        };
+        let cargo = launch.cargo.as_deref().map(files::slashed).unwrap_or_default();
+        let line = format!(
+            "{PROJECT_LINE}{} {} {} \"$@\"",
+            quote(&launch.folder),
+            quote(&files::slashed(&launch.binary)),
+            quote(&cargo)
+        );
+        if line.contains('\n') {
+            return Err(io::Error::other("a path with a line break cannot go into a hook"));
+        }
+        lines.retain(|old| !HookFile::is_for(old, &launch.folder));
+        lines.push(line);
+        lines.sort();
+        self.write(&lines)
+    }
+
+    /// Takes a project out, and says whether it was in. With the last one, the earlier hook comes back.
+    pub fn uninstall(&self, folder: &str) -> io::Result<bool> {
+        let Some(mut lines) = self.projects().filter(|_| self.serves(folder)) else { return Ok(false) };
+        lines.retain(|line| !HookFile::is_for(line, folder));
+        match lines.is_empty() {
+            false => self.write(&lines)?,
+            true if self.kept().symlink_metadata().is_ok() => {
+                std::fs::rename(self.kept(), &self.path).at("restore", &self.path)?
+            }
+            true => files::remove(&self.path)?,
+        }
+        Ok(true)
+    }
+
+    fn write(&self, projects: &[String]) -> io::Result<()> {
+        let script = include_str!("hook.sh")
+            .replace("# MARK", MARK)
+            .replace("HOOK_NAME", self.kind.name())
+            .replace("KEPT_SUFFIX", KEPT_SUFFIX);
+        let out = AtomicFile::create(&self.path)?;
+        out.file()
+            .write_all(script.replace("# PROJECTS", &projects.join("\n")).as_bytes())
+            .and_then(|()| files::set_mode(out.file(), 0o755))
+            .at("write", &self.path)?;
+        out.commit()
+    }
+}
+
+/// Whether a pre-push hook of ours is in the usual place. It starts no process.
+pub fn has_push_hook(top: &Path) -> bool {
+    let git_dir = top.join(".git");
+    // A linked worktree's hooks are elsewhere, and finding them would cost more than assuming so.
+    !git_dir.is_dir() || HookFile { kind: HookKind::PrePush, path: git_dir.join("hooks/pre-push") }.projects().is_some()
+}

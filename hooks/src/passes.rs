@@ -1,0 +1,89 @@
+//! Remembered passes: a gate that passed on a tree need not run on it again for a push.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering;
+
+use gates::config::GateId;
+use gates::host::git::Repo;
+use gates::host::state::Home;
+use gates::host::{files, hash};
+use gates::plan::{Job, Plan};
+use gates::step::Outcome;
+
+use crate::Checked;
+
+/// The content of a pass's file. Its name is the key.
+const PASSED: &[u8] = b"xtask-pass 1\n";
+
+pub struct Passes<'a> {
+    pub home: Home,
+    pub plan: &'a Plan,
+    pub tree: &'a str,
+    /// The project's folder within the repository.
+    pub prefix: String,
+}
+
+impl Passes<'_> {
+    /// The gate's `pre-commit` steps saw the files changed since `bases`; with none, all files.
+    fn file(&self, job: &Job, bases: &[String]) -> PathBuf {
+        let plan = self.plan;
+        let extent = if plan.config.gate(job.gate).runs_pre_commit() { bases.join(" ") } else { String::new() };
+        // A gate passed on top of what it needs, so those count as well.
+        let jobs = job.needs.iter().map(|&need| &plan.jobs[need]).filter(|need| need.runs()).chain([job]);
+        let inputs = jobs.map(|job| format!("{} {:?}", job.label, plan.scope.inputs(job)));
+        self.home
+            .passes()
+            .join(hash::of_texts([self.tree, &self.prefix, &extent].map(str::to_owned).into_iter().chain(inputs)))
+    }
+
+    fn gates(&self) -> impl Iterator<Item = (usize, &Job)> {
+        self.plan.jobs.iter().enumerate().filter(|(_, job)| job.runs() && matches!(job.gate, GateId::Gate(_)))
+    }
+
+    /// Whether every gate of the plan has passed, over all files or over those changed since `bases`.
+    pub fn cover(&self, bases: &[String]) -> bool {
+        let extents = [&[], bases];
+        self.gates().all(|(_, job)| {
+            extents.iter().any(|extent| std::fs::read(self.file(job, extent)).is_ok_and(|content| content == PASSED))
+        })
+    }
+
+    /// Records the gates that passed, and forgets those that failed.
+    pub fn record(&self, outcomes: &BTreeMap<usize, Outcome>, checked: &Checked) -> io::Result<()> {
+        let extent = if checked.files.is_some() { &checked.bases[..] } else { &[] };
+        let left_hooks_out = checked.left_hooks_out.load(Ordering::Relaxed);
+        // `[setup]` and `[cleanup]` are part of every verdict.
+        let frame_passed = outcomes
+            .iter()
+            .all(|(&index, outcome)| outcome.is_ok() || matches!(self.plan.jobs[index].gate, GateId::Gate(_)));
+        for (index, job) in self.gates() {
+            match outcomes.get(&index) {
+                Some(outcome) if outcome.is_failure() => {
+                    [&[], extent].into_iter().try_for_each(|extent| files::remove(&self.file(job, extent)))?
+                }
+                Some(outcome)
+                    if outcome.is_ok()
+                        && frame_passed
+                        && !(left_hooks_out && self.plan.config.gate(job.gate).runs_pre_commit()) =>
+                {
+                    files::write_atomic(&self.file(job, extent), PASSED)?
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+/// HEAD's tree, if the index and the working tree hold exactly that.
+pub fn clean_tree(repo: &Repo) -> io::Result<Option<String>> {
+    let Some(head) = repo.resolve("HEAD")? else { return Ok(None) };
+    let (index, committed) = (repo.index()?, repo.tree_by_path(&head)?);
+    let is_committed = index.len() == committed.len()
+        && index.iter().all(|entry| {
+            committed.get(&entry.path).is_some_and(|old| old.mode == entry.mode && old.id() == entry.id())
+        });
+    if is_committed && repo.equals_index(&index)? { repo.tree_of(&head).map(Some) } else { Ok(None) }
+}

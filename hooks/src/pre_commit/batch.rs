@@ -1,0 +1,77 @@
+//! Splitting a file list so that each command line fits.
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+use gates::host::Os;
+
+/// Below CreateProcess's 32,767 and cmd.exe's 8,191 characters, with room for what a launcher adds.
+const PROGRAM_LIMIT: usize = 30_000;
+const BATCH_FILE_LIMIT: usize = 7000;
+/// What Linux always allows, as in `xargs`.
+const LINUX_LIMIT: usize = 128 << 10;
+/// Fewer files are not worth another start of the program.
+const FEWEST_FILES: usize = 4;
+
+pub fn limit(os: Os, program: &Path) -> usize {
+    match os {
+        Os::Linux => LINUX_LIMIT,
+        Os::Windows
+            if program
+                .extension()
+                .is_some_and(|ending| ending.eq_ignore_ascii_case("cmd") || ending.eq_ignore_ascii_case("bat")) =>
+        {
+            BATCH_FILE_LIMIT
+        }
+        Os::Windows => PROGRAM_LIMIT,
+    }
+}
+
+/// At least what the word takes once it is quoted. UTF-16 is never longer than UTF-8 in units, and for a
+/// batch file each `%` grows to eight characters.
+pub fn cost(word: &OsStr) -> usize {
+    let extra = |byte: &u8| match byte {
+        b'"' | b'\\' => 1,
+        b'%' => 8,
+        _ => 0,
+    };
+    3 + word.len() + word.as_encoded_bytes().iter().map(extra).sum::<usize>()
+}
+
+/// Runs of `files` that each cost at most `room`, and that keep `jobs` processes busy. Never empty.
+pub fn split<T: AsRef<OsStr>>(files: &[T], room: usize, jobs: usize) -> Vec<&[T]> {
+    let most = files.len().div_ceil(jobs).max(FEWEST_FILES);
+    let (mut batches, mut start, mut used) = (Vec::new(), 0, 0);
+    for (index, file) in files.iter().enumerate() {
+        if index > start && (index - start == most || used + cost(file.as_ref()) > room) {
+            batches.push(&files[start..index]);
+            (start, used) = (index, 0);
+        }
+        used += cost(file.as_ref());
+    }
+    batches.push(&files[start..]);
+    batches
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn batches_fit_the_limits_of_windows_and_hold_every_file_once() {
+        let files: Vec<String> = (0..3000).map(|n| format!("some folder/{}%é{n}.cpp", "x".repeat(n % 90))).collect();
+        for (program, real_limit) in [("tool.exe", 32_767), ("tool.CMD", 8191)] {
+            let batches = split(&files, limit(Os::Windows, program.as_ref()), 2);
+            assert_eq!(batches.concat(), files);
+            let quoted = |file: &String| format!("\"{}\" ", file.replace('%', "%%cd:~,%")).encode_utf16().count();
+            assert!(batches.iter().all(|batch| batch.iter().map(quoted).sum::<usize>() < real_limit));
+        }
+    }
+
+    #[test]
+    fn few_files_make_one_batch_and_many_one_for_each_job() {
+        assert_eq!(split::<&str>(&[], 100, 8).len(), 1);
+        assert_eq!(split(&["a"; 4], 1000, 8).len(), 1);
+        assert_eq!(split(&["a"; 100], 1000, 4).len(), 4);
+    }
+}

@@ -1,0 +1,110 @@
+//! Noticing what a program changed. A hook that rewrites a file fails, whatever its exit code.
+
+use std::collections::HashMap;
+use std::io;
+
+use gates::host::stamp::{Digest, Kind, Memory, Stamp};
+use gates::host::{self, git, hash};
+
+use super::{Finding, Session, Verdict};
+
+/// Copies are kept only to show a diff, and git has the old content of every file that the user has not edited.
+const MOST_COPIED_BYTES: u64 = 32 << 20;
+pub const LARGEST_DIFFED_FILE: u64 = 2 << 20;
+
+pub struct Before {
+    files: Vec<(usize, Stamp, Digest)>,
+    copies: HashMap<usize, Vec<u8>>,
+}
+
+impl Session<'_> {
+    pub(super) fn restamp(&mut self, files: &[usize]) {
+        for (&index, stamp) in
+            files.iter().zip(host::parallel(files, |&index| Stamp::of(&self.tree.files[index].path).ok()))
+        {
+            self.tree.files[index].stamp = stamp;
+        }
+    }
+
+    pub(super) fn before(&mut self, mut files: Vec<usize>) -> io::Result<Before> {
+        let top = self.tree.repo.as_ref().map_or(&self.tree.base, |repo| &repo.top).clone();
+        let mut memory = Memory::open(&self.context.session.home.hashes(&top));
+        self.restamp(&files);
+        files.retain(|&index| self.tree.files[index].stamp.is_some_and(|stamp| stamp.kind != Kind::Folder));
+        let found: Vec<(&[u8], Stamp)> = files
+            .iter()
+            .map(|&index| &self.tree.files[index])
+            .filter_map(|file| Some((&file.entry.path[..], file.stamp?)))
+            .collect();
+        let digests = memory.hashes(&top, &found)?;
+        memory.save();
+        let mut before = Before { files: Vec::new(), copies: HashMap::new() };
+        let mut copied = 0;
+        for ((index, (_, stamp)), digest) in files.into_iter().zip(found).zip(digests) {
+            let file = &self.tree.files[index];
+            if file.entry.seen != Some((stamp.size as u32, stamp.mtime))
+                && stamp.is_file()
+                && stamp.size <= LARGEST_DIFFED_FILE
+                && copied < MOST_COPIED_BYTES
+            {
+                copied += stamp.size;
+                before.copies.extend(std::fs::read(&file.path).ok().map(|content| (index, content)));
+            }
+            before.files.push((index, stamp, digest));
+        }
+        Ok(before)
+    }
+
+    pub(super) fn changes(&mut self, mut before: Before) -> io::Result<Verdict> {
+        self.restamp(&before.files.iter().map(|(index, ..)| *index).collect::<Vec<_>>());
+        let mut verdict = Verdict::default();
+        for (index, old, digest) in before.files {
+            let file = &self.tree.files[index];
+            let message = match file.stamp {
+                Some(new) if new == old => continue,
+                None => "removed by the hook",
+                Some(new) if new.kind != old.kind => "the hook changed its mode or its kind",
+                Some(new)
+                    if new.is_file()
+                        && new.size == old.size
+                        && std::fs::File::open(&file.path).and_then(hash::digest_of)? == digest =>
+                {
+                    continue;
+                }
+                Some(_) => "changed by the hook",
+            };
+            let mut line = None;
+            if file.stamp.is_some_and(|new| new.is_file() && new.size.max(old.size) <= LARGEST_DIFFED_FILE)
+                && verdict.has_room_for_a_diff()
+            {
+                let stored = || self.tree.repo.as_ref().and_then(|repo| repo.blob(&file.entry.id()).ok().flatten());
+                let as_checked_out = |blob: Vec<u8>| {
+                    if hash::digest(&blob) == digest {
+                        blob
+                    } else {
+                        blob.split(|&byte| byte == b'\n').collect::<Vec<_>>().join(&b"\r\n"[..])
+                    }
+                };
+                if let Some(old) = before
+                    .copies
+                    .remove(&index)
+                    .or_else(|| stored().map(as_checked_out))
+                    .filter(|old| hash::digest(old) == digest)
+                {
+                    let new = std::fs::read(&file.path)?;
+                    line = Some(
+                        1 + memchr::memchr_iter(
+                            b'\n',
+                            &old[..old.iter().zip(&new).take_while(|(a, b)| a == b).count()],
+                        )
+                        .count(),
+                    );
+                    verdict.diff += &git::patch(&file.name, &old, &new);
+                }
+            }
+            verdict.fail(Finding { file: file.name.clone(), line, message: message.to_owned() });
+            verdict.changed = true;
+        }
+        Ok(verdict)
+    }
+}

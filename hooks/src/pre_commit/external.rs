@@ -1,0 +1,256 @@
+//! Hooks that are programs.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use gates::host::files::{self, At};
+use gates::host::process::Command;
+use gates::host::stamp::{Memory, Stamp};
+use gates::host::state::Lock;
+use gates::host::{self, Os, hash};
+use gates::step::Failure;
+use gates::toolchain::{Slot, python};
+
+use super::hook::Hook;
+use super::{Session, Verdict, batch};
+
+/// A command that lacks only its files.
+struct Prepared {
+    command: Command,
+    serial: bool,
+    takes_files: bool,
+    environment: Option<Slot>,
+}
+
+impl Session<'_> {
+    pub(super) fn external(
+        &mut self,
+        hook: &Hook,
+        clone: Option<&Slot>,
+        mut files: Vec<usize>,
+    ) -> Result<Verdict, Failure> {
+        let prepared = self.prepare(hook, clone, files.is_empty())?;
+        let mut memory = self.clang_format_memory(hook, &prepared, &files)?;
+        if let Some(memory) = &memory {
+            self.restamp(&files);
+            files.retain(|&index| {
+                self.tree.files[index]
+                    .stamp
+                    .is_some_and(|stamp| memory.get(&self.tree.files[index].entry.path, &stamp).is_none())
+            });
+            if files.is_empty() {
+                return Ok(Verdict::default());
+            }
+        }
+        // clang-format changes only the files that it is given; any other hook may change any.
+        let before =
+            self.before(if memory.is_some() { files.clone() } else { (0..self.tree.files.len()).collect() })?;
+        let stamps: Vec<Option<Stamp>> = files.iter().map(|&index| self.tree.files[index].stamp).collect();
+        let names: Vec<PathBuf> = files
+            .iter()
+            .filter(|_| prepared.takes_files)
+            .map(|&index| self.tree.argument(&self.tree.files[index]))
+            .collect();
+        let Prepared { command, serial, .. } = &prepared;
+        let fixed: usize =
+            command.args.iter().map(|word| batch::cost(word)).sum::<usize>() + batch::cost(command.program.as_ref());
+        let jobs =
+            if *serial || self.context.env.get("PRE_COMMIT_NO_CONCURRENCY").is_some() { 1 } else { host::cores() };
+        let batches = batch::split(&names, batch::limit(Os::HERE, &command.program).saturating_sub(fixed), jobs);
+        let results = host::parallel_on(jobs, &batches, |batch| self.context.collect(&command.clone().args(*batch)));
+
+        let mut verdict = self.changes(before)?;
+        let mut done = 0;
+        for (batch, result) in batches.iter().zip(results) {
+            let (exit, output) = result?;
+            verdict.output += &String::from_utf8_lossy(&output);
+            if !exit.success() {
+                (verdict.failed, verdict.exit) = (true, Some(exit));
+            } else if let Some(memory) = memory.as_mut().filter(|_| output.is_empty()) {
+                for (&index, stamp) in files.iter().zip(&stamps).skip(done).take(batch.len()) {
+                    let file = &self.tree.files[index];
+                    stamp
+                        .filter(|_| file.stamp == *stamp)
+                        .inspect(|stamp| memory.set(&file.entry.path, stamp, [1; 32]));
+                }
+            }
+            done += batch.len();
+        }
+        memory.iter_mut().for_each(Memory::save);
+        verdict.find_places(&self.tree);
+        if let Some(log) = hook
+            .keys
+            .log_file
+            .as_ref()
+            .filter(|log| !log.is_empty() && (verdict.failed || hook.keys.verbose == Some(true)))
+        {
+            let path = self.tree.base.join(log);
+            let masked = self.context.session.events.secrets().mask_text(&verdict.output);
+            std::fs::File::options()
+                .append(true)
+                .create(true)
+                .open(&path)
+                .and_then(|mut file| file.write_all(masked.as_bytes()))
+                .at("write", &path)?;
+        }
+        Ok(verdict)
+    }
+
+    /// Builds the hook's environment, if its language has one.
+    pub(super) fn environment(&self, hook: &Hook, clone: Option<&Slot>) -> Result<Option<Slot>, Failure> {
+        if !["python", "python_venv"].contains(&hook.language()) {
+            return Ok(None);
+        }
+        let own = hook.keys.language_version.as_ref().filter(|version| *version != "default");
+        let version = own
+            .or(self.config.default_language_version.get("python"))
+            .map(String::as_str)
+            .filter(|version| !["default", "system"].contains(version));
+        let mut packages: Vec<String> = clone.map(|_| ".".to_owned()).into_iter().collect();
+        packages.extend(hook.keys.additional_dependencies.iter().flatten().cloned());
+        let from = clone.map_or(&self.tree.base, |clone| &clone.folder);
+        let origin = clone.map(|clone| files::slashed(&clone.folder)).unwrap_or_default();
+        let key = hash::of_texts(
+            [&origin, version.unwrap_or_default()].into_iter().chain(packages.iter().map(String::as_str)),
+        );
+        let folder = self.context.session.home.hooks().join(format!("python-{}", &key[..16]));
+        if let Some(ready) = Slot::open(&folder, &python::is_sound) {
+            return Ok(Some(ready));
+        }
+        // A build writes into the repository, which several environments may share.
+        let building = clone.map(|clone| Lock::open(&clone.folder.join(".git/building.lock"))).transpose()?;
+        while building.as_ref().map(Lock::try_take).transpose()? == Some(false) {
+            self.context.leash.sleep(std::time::Duration::from_millis(50))?;
+        }
+        python::ensure(self.context, &folder, version, &packages, from).map(Some)
+    }
+
+    fn prepare(&self, hook: &Hook, clone: Option<&Slot>, no_files: bool) -> Result<Prepared, Failure> {
+        let (keys, base) = (&hook.keys, &self.tree.base);
+        let mut env = self.context.env.clone();
+        env.set("PRE_COMMIT", "1");
+        self.checked.variables.iter().for_each(|(name, value)| env.set(name, value));
+        self.tree
+            .repo
+            .iter()
+            .filter_map(|repo| repo.index_file.as_ref())
+            .for_each(|index| env.set("GIT_INDEX_FILE", index));
+        let invalid = |message: &str| Failure::CannotStart(format!("hook `{}`: {message}", keys.id));
+        let environment = self.environment(hook, clone)?;
+        let mut words = shlex::split(keys.entry.as_deref().unwrap_or_default())
+            .filter(|words| !words.is_empty())
+            .ok_or_else(|| invalid("its `entry` is empty, or has an unclosed quote"))?;
+        match (hook.language(), &environment) {
+            (_, Some(environment)) => python::activate(&environment.folder, &mut env)?,
+            ("script" | "unsupported_script", _) => {
+                words[0] = files::slashed(&clone.map_or(base, |clone| &clone.folder).join(&words[0]))
+            }
+            ("system" | "unsupported", _) => {}
+            (language, _) => {
+                let peer = ["prek", "pre-commit"].into_iter().find_map(|name| Command::find(name, base, &env).ok());
+                let peer = peer.ok_or_else(|| invalid(&format!("xtask does not install `{language}` hooks itself; put prek or pre-commit on PATH, or name the hook in `skip`")))?;
+                return self.hand_over(hook, peer, no_files);
+            }
+        }
+        // Windows does not know `#!`, so there the line is read here.
+        let script = base.join(&words[0]);
+        if Os::HERE == Os::Windows && script.is_file() {
+            let line = std::fs::File::open(&script).and_then(file_identify::parse_shebang).unwrap_or_default();
+            words.splice(
+                0..0,
+                line.iter().enumerate().map(|(index, word)| {
+                    if index == 0 { word.rsplit('/').next().unwrap_or(word) } else { word }.to_owned()
+                }),
+            );
+        }
+        let command = gates::toolchain::find_interpreter(&words[0], base, &env)
+            .map_err(|error| invalid(&error.to_string()))?
+            .args(&words[1..])
+            .args(keys.args());
+        Ok(Prepared {
+            command,
+            serial: keys.require_serial == Some(true),
+            takes_files: keys.pass_filenames != Some(false),
+            environment,
+        })
+    }
+
+    /// The peer gets a config with just this hook, and the files that were already chosen for it.
+    fn hand_over(&self, hook: &Hook, peer: Command, no_files: bool) -> Result<Prepared, Failure> {
+        let mut keys = serde_json::to_value(&hook.keys).unwrap_or_default();
+        let takes_files = hook.keys.pass_filenames != Some(false) && !no_files;
+        let own = serde_json::json!({
+            "name": hook.name(), "files": "", "exclude": "^$", "types": [], "types_or": [], "exclude_types": [], "stages": ["manual"],
+            "always_run": true, "pass_filenames": takes_files, "log_file": null,
+        });
+        if let (Some(keys), Some(own)) = (keys.as_object_mut(), own.as_object()) {
+            keys.extend(own.clone());
+            keys.retain(|_, value| !value.is_null());
+        }
+        let mut repository = serde_json::json!({ "repo": hook.source.0, "hooks": [keys] });
+        hook.source.1.iter().for_each(|rev| repository["rev"] = rev.as_str().into());
+        let config = serde_json::json!({ "repos": [repository], "default_language_version": self.config.default_language_version });
+        let file = self.context.temp_file(".yaml", config.to_string().as_bytes())?;
+        // Without `--files` the peer would stash the user's changes.
+        let command = peer
+            .args(["run", "--hook-stage", "manual", "--config"])
+            .arg(file)
+            .arg("--files")
+            .args((!takes_files).then_some(&self.config_file));
+        Ok(Prepared { command, serial: true, takes_files, environment: None })
+    }
+
+    /// clang-format reads nothing but a file and its style files, so a clean verdict lasts as long as they do.
+    fn clang_format_memory(
+        &self,
+        hook: &Hook,
+        prepared: &Prepared,
+        files: &[usize],
+    ) -> Result<Option<Memory>, Failure> {
+        let command = &prepared.command;
+        let name = command.program.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let is_it = name
+            .trim_end_matches(".exe")
+            .strip_prefix("clang-format")
+            .is_some_and(|rest| rest.trim_start_matches('-').chars().all(|c| c.is_ascii_digit()));
+        let words: Vec<String> = command.args.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        let names_files = |word: &String| {
+            word.starts_with('@')
+                || word.trim_start_matches('-').starts_with("files")
+                || self.tree.base.join(word).is_file()
+        };
+        if !is_it || !prepared.takes_files || hook.keys.always_run == Some(true) || words.iter().any(names_files) {
+            return Ok(None);
+        }
+        let version = match &prepared.environment {
+            Some(environment) if command.program.starts_with(&environment.folder) => {
+                Stamp::of(&command.program)?.bytes().to_vec()
+            }
+            _ => self.context.collect(&Command { args: vec!["--version".into()], ..command.clone() })?.1,
+        };
+        // Those of all files, so that the key does not depend on which files this run checks.
+        let mut folders: BTreeSet<&[u8]> = BTreeSet::new();
+        for file in &self.tree.files {
+            let path = file.name.as_bytes();
+            let _ = memchr::memrchr_iter(b'/', path).all(|end| folders.insert(&path[..end]));
+        }
+        let folders = folders
+            .into_iter()
+            .map(|folder| self.tree.base.join(files::path_from_bytes(folder)))
+            .chain(self.tree.base.ancestors().map(Path::to_owned));
+        let mut styles: Vec<PathBuf> = folders
+            .flat_map(|folder| [".clang-format", "_clang-format", ".clang-format-ignore"].map(|name| folder.join(name)))
+            .collect();
+        styles.extend(
+            words.iter().filter_map(|word| word.split_once("file:")).map(|(_, path)| self.tree.base.join(path)),
+        );
+        let styles = host::parallel(&styles, |path| {
+            std::fs::read(path).ok().map(|content| [files::slashed(path).into_bytes(), content])
+        });
+        let key = hash::of_texts(
+            [version, words.join("\0").into_bytes()].into_iter().chain(styles.into_iter().flatten().flatten()),
+        );
+        Ok((!files.is_empty()).then(|| self.memory(&key)))
+    }
+}

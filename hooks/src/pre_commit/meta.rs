@@ -1,0 +1,96 @@
+//! Hooks that look at names alone: `repo: meta`, and the language `fail`.
+
+use gates::step::Failure;
+use gates::syntax;
+
+use super::config::{self, Keys, Pattern};
+use super::hook::Hook;
+use super::tree::Tree;
+use super::{Session, Verdict};
+
+#[derive(Clone, Copy)]
+pub enum Meta {
+    HooksApply,
+    UselessExcludes,
+    Identity,
+    Fail,
+}
+
+pub fn named(id: &str) -> Result<(Keys, Meta), String> {
+    let on_config =
+        || Pattern::new(r"^\.pre-commit-config\.yaml$").map(|files| Keys { files: Some(files), ..Keys::default() });
+    match id {
+        "check-hooks-apply" => Ok((on_config()?, Meta::HooksApply)),
+        "check-useless-excludes" => Ok((on_config()?, Meta::UselessExcludes)),
+        "identity" => Ok((Keys { verbose: Some(true), ..Keys::default() }, Meta::Identity)),
+        _ => Err(format!(
+            "there is no such meta hook; {}",
+            syntax::suggest(id, ["check-hooks-apply", "check-useless-excludes", "identity"])
+        )),
+    }
+}
+
+impl Session<'_> {
+    pub(super) fn meta(&self, hook: &Hook, meta: Meta, files: &[usize]) -> Result<Verdict, Failure> {
+        let names = || files.iter().map(|&index| format!("{}\n", self.tree.files[index].name)).collect::<String>();
+        let (failed, output) = match meta {
+            Meta::Identity => (false, names()),
+            Meta::Fail => (true, format!("{}\n\n{}", hook.keys.entry.as_deref().unwrap_or_default(), names())),
+            Meta::HooksApply | Meta::UselessExcludes => {
+                let complaints = self.review_config(matches!(meta, Meta::HooksApply))?;
+                (!complaints.is_empty(), complaints)
+            }
+        };
+        Ok(Verdict { failed, output, ..Verdict::default() })
+    }
+
+    /// These judge the config against all files, whichever this run checks.
+    fn review_config(&self, hooks_apply: bool) -> Result<String, Failure> {
+        let mut all =
+            Tree::read(&self.tree.base, gates::host::git::Repo::discover(&self.tree.base, &self.context.env)?)?;
+        all.identify(None, self.config).map_err(Failure::Error)?;
+        let mut complaints = String::new();
+        let is_useless = |exclude: &Pattern, mut names: &mut dyn Iterator<Item = &str>| {
+            exclude.source != "^$" && !(&mut names).any(|name| exclude.matches(name) == Ok(true))
+        };
+        if let Some(exclude) = self.config.exclude.as_ref().filter(|_| !hooks_apply)
+            && is_useless(exclude, &mut all.files.iter().map(|file| file.name.as_str()))
+        {
+            complaints += &format!("the top-level `exclude` matches no file: {}\n", exclude.source.trim());
+        }
+        for (repository, entry) in self
+            .config
+            .repos
+            .iter()
+            .flat_map(|repository| repository.hooks.iter().map(move |entry| (repository, entry)))
+        {
+            if hooks_apply {
+                let hook = super::hook::resolve(self.context, &all.base, repository, entry)?;
+                if hook.keys.always_run != Some(true)
+                    && hook.language() != "fail"
+                    && all.select(&hook.keys).map_err(Failure::Error)?.is_empty()
+                {
+                    complaints += &format!("{} applies to no file of this repository\n", entry.id);
+                }
+            } else if let Some(exclude) = &entry.exclude {
+                let without = Keys {
+                    exclude: None,
+                    types: entry.types.or(Some(config::Types(Default::default()))),
+                    ..entry.clone()
+                };
+                if is_useless(
+                    exclude,
+                    &mut all
+                        .select(&without)
+                        .map_err(Failure::Error)?
+                        .into_iter()
+                        .map(|index| all.files[index].name.as_str()),
+                ) {
+                    complaints +=
+                        &format!("the `exclude` of {} matches no file: {}\n", entry.id, exclude.source.trim());
+                }
+            }
+        }
+        Ok(complaints)
+    }
+}

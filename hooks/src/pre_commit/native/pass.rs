@@ -1,0 +1,273 @@
+//! Native hooks that follow one another share one read of each file.
+//!
+//! Each sees the content as the fixers before it left it, so the result is that of running them in turn.
+//! Nothing is written until all files are judged, since `fail_fast` decides how many fixers count.
+
+use std::cell::Cell;
+use std::io::{self, BufReader};
+
+use gates::host::files::{self, At};
+use gates::host::stamp::{Digest, Memory};
+use gates::host::{self, git};
+use gates::step::Failure;
+
+use super::content::Content;
+use super::text::{self, Fix, Hit};
+use super::{Check, Endings, FileCheck, json, markup, yaml};
+use crate::pre_commit::changes::LARGEST_DIFFED_FILE;
+use crate::pre_commit::hook::{Hook, Runner};
+use crate::pre_commit::tree::{File, Tree};
+use crate::pre_commit::{Finding, Session, Verdict};
+
+/// One bit for each hook of a group. Those beyond the last bit are never remembered.
+#[derive(Clone, Copy, Default)]
+struct Bits(Digest);
+
+impl Bits {
+    fn has(&self, index: usize) -> bool {
+        self.0.get(index / 8).is_some_and(|byte| byte >> (index % 8) & 1 == 1)
+    }
+
+    fn set(&mut self, index: usize) {
+        self.0.get_mut(index / 8).into_iter().for_each(|byte| *byte |= 1 << (index % 8));
+    }
+}
+
+#[derive(Default)]
+struct Judged {
+    /// The hooks that want this file.
+    wanted: Vec<u16>,
+    /// Those that are known to pass it as it is on disk.
+    clean: Bits,
+    hits: Vec<(usize, Hit)>,
+    /// The first hook that fixed it.
+    first_fix: Option<usize>,
+}
+
+struct Pass<'a> {
+    session: &'a Session<'a>,
+    hooks: &'a [&'a Hook],
+    merging: bool,
+}
+
+impl Session<'_> {
+    /// A verdict for each hook, or `None` for one that has no files.
+    pub(in crate::pre_commit) fn native(
+        &self,
+        hooks: &[&Hook],
+        mut memory: Memory,
+    ) -> Result<Vec<Option<Verdict>>, Failure> {
+        let merging = self
+            .checked
+            .origin_state
+            .as_ref()
+            .map_or_else(|| self.tree.repo.as_ref().is_some_and(git::Repo::is_merging), |(_, merging)| *merging);
+        let pass = Pass { session: self, hooks, merging };
+
+        let judged = host::parallel(&self.tree.files, |file| {
+            pass.judge(file, Bits(remembered_as(&memory, file)), hooks.len(), &mut |_, _, _| ())
+                .map(|(judged, _)| judged)
+        });
+        self.context.leash.check()?;
+
+        let mut verdicts: Vec<Verdict> = hooks.iter().map(|_| Verdict::default()).collect();
+        let mut chosen: Vec<Vec<&File>> = vec![Vec::new(); hooks.len()];
+        let mut to_fix = Vec::new();
+        for (file, judged) in self.tree.files.iter().zip(judged) {
+            let judged = judged?;
+            judged.wanted.iter().for_each(|&index| chosen[usize::from(index)].push(file));
+            judged.hits.into_iter().for_each(|(index, (line, message))| {
+                verdicts[index].fail(Finding { file: file.name.clone(), line, message })
+            });
+            to_fix.extend(judged.first_fix.map(|first| (file, first)));
+            if let Some(stamp) = file.stamp.filter(|_| judged.clean.0 != remembered_as(&memory, file)) {
+                memory.set(&file.entry.path, &stamp, judged.clean.0);
+            }
+        }
+        memory.save();
+        let has_turn = |index: usize| !chosen[index].is_empty() || hooks[index].keys.always_run == Some(true);
+        for (index, hook) in hooks.iter().enumerate().filter(|(index, _)| has_turn(*index)) {
+            if let Runner::Native(Check::Repository(check)) = &hook.runner {
+                verdicts[index] = self.repository_check(check, &chosen[index])?;
+            }
+        }
+        let counted = (0..hooks.len())
+            .find(|&index| verdicts[index].failed && self.stops_after(hooks[index]))
+            .map_or(hooks.len(), |last| last + 1);
+        to_fix.retain(|(_, first)| *first < counted);
+        // In runs, so that the diffs which wait for their turn stay small.
+        for run in to_fix.chunks(256) {
+            for changes in host::parallel(run, |(file, _)| pass.fix(file, counted)) {
+                for (index, diff) in changes? {
+                    verdicts[index].changed = true;
+                    if verdicts[index].has_room_for_a_diff() {
+                        verdicts[index].diff += &diff;
+                    }
+                }
+            }
+        }
+        Ok(verdicts.into_iter().enumerate().map(|(index, verdict)| has_turn(index).then_some(verdict)).collect())
+    }
+}
+
+fn remembered_as(memory: &Memory, file: &File) -> Digest {
+    file.stamp.and_then(|stamp| memory.get(&file.entry.path, &stamp)).unwrap_or_default()
+}
+
+impl Pass<'_> {
+    /// Runs the first `count` hooks on a file, in memory. `on_fix` sees each fixer's before and after.
+    fn judge(
+        &self,
+        file: &File,
+        clean: Bits,
+        count: usize,
+        on_fix: &mut dyn FnMut(usize, &Content, &Content),
+    ) -> io::Result<(Judged, Option<Content>)> {
+        let mut judged = Judged { clean, ..Judged::default() };
+        let mut content: Option<Content> = None;
+        for (index, hook) in self.hooks[..count].iter().enumerate() {
+            if !Tree::selects(&hook.keys, file).map_err(io::Error::other)? {
+                continue;
+            }
+            judged.wanted.push(index as u16);
+            let (Runner::Native(Check::File(check)), Some(stamp)) =
+                (&hook.runner, file.stamp.filter(|stamp| stamp.is_file()))
+            else {
+                continue;
+            };
+            let is_moot = matches!(check, FileCheck::MergeConflict { always: false } if !self.merging)
+                || matches!(check, FileCheck::ShebangIsExecutable if file.entry.mode & 0o100 != 0);
+            if is_moot || hook.keys.pass_filenames == Some(false) || (clean.has(index) && judged.first_fix.is_none()) {
+                continue;
+            }
+            self.session.context.leash.check_io()?;
+            let current = match content.take() {
+                Some(current) => current,
+                None => Content::open(&file.path, stamp.size).at("read", &file.path)?,
+            };
+            let asked_git = Cell::new(false);
+            let (hits, fix) = self.check(check, file, &current, &asked_git).at("check", &file.path)?;
+            // The original corrupts a binary file that has a text file's ending.
+            let is_binary = fix.is_some() && current.find(|piece| Ok(memchr::memchr(0, piece.bytes)))?.is_some();
+            if (hits.is_empty() || is_binary) && judged.first_fix.is_none() && !asked_git.get() {
+                judged.clean.set(index);
+            }
+            judged.hits.extend(hits.into_iter().filter(|_| !is_binary).map(|hit| (index, hit)));
+            content = Some(match fix.filter(|_| !is_binary) {
+                None => current,
+                Some(fix) => {
+                    let fixed =
+                        current.rewritten(&self.session.context.session.tmp, |out| text::apply(&current, &fix, out))?;
+                    on_fix(index, &current, &fixed);
+                    judged.first_fix.get_or_insert(index);
+                    fixed
+                }
+            });
+        }
+        Ok((judged, content))
+    }
+
+    /// Writes a file as the first `count` hooks leave it, and returns each one's diff.
+    fn fix(&self, file: &File, count: usize) -> io::Result<Vec<(usize, String)>> {
+        let mut diffs = Vec::new();
+        let (_, content) = self.judge(file, Bits::default(), count, &mut |index, before, after| {
+            diffs.push((
+                index,
+                match (before, after) {
+                    (Content::Small(before), Content::Small(after)) if before.len() as u64 <= LARGEST_DIFFED_FILE => {
+                        git::patch(&file.name, before, after)
+                    }
+                    _ => String::new(),
+                },
+            ));
+        })?;
+        match content.zip(file.stamp) {
+            Some((content, stamp))
+                if files::replace_if_unchanged(
+                    &file.path,
+                    &stamp,
+                    content.reader(0)?,
+                    &self.session.context.session.tmp,
+                )? =>
+            {
+                Ok(diffs)
+            }
+            _ => {
+                Err(io::Error::other(format!("{} changed while it was being checked, so it was not fixed", file.name)))
+            }
+        }
+    }
+
+    fn check<'c>(
+        &self,
+        check: &'c FileCheck,
+        file: &File,
+        content: &Content,
+        asked_git: &Cell<bool>,
+    ) -> io::Result<(Vec<Hit>, Option<Fix<'c>>)> {
+        // A CRLF that git would not store is no fault, or the verdict would differ between systems.
+        let stores_lf = || {
+            asked_git.set(true);
+            self.session.tree.repo.as_ref().map_or(Ok(false), |repo| repo.stores_lf(&file.entry))
+        };
+        let has_shebang = || content.slice(0, 2).map(|start| *start == *b"#!");
+        let whole = || content.slice(0, u64::MAX);
+        let (line, message, fix) = match check {
+            FileCheck::TrailingWhitespace { markdown, chars } => {
+                let ending = file.path.extension().unwrap_or_default();
+                let markdown = markdown.iter().any(|known| known == "*" || ending.eq_ignore_ascii_case(known));
+                let Some(line) = text::trailing_whitespace(content, markdown, chars)? else {
+                    return Ok(Default::default());
+                };
+                (Some(line), "trailing whitespace", Some(Fix::Trim { markdown, chars }))
+            }
+            FileCheck::EndOfFile => {
+                let own_ending = || {
+                    Ok::<&[u8], _>(if text::count_endings(content)?[1].1 > 0 && stores_lf()? { b"\r\n" } else { b"\n" })
+                };
+                let Some(fix) = text::end_of_file(content, own_ending)? else { return Ok(Default::default()) };
+                (Some(content.line_at(content.len() - 1)?), "the file must end with exactly one line end", Some(fix))
+            }
+            FileCheck::LineEndings(rule) => {
+                let counts = text::count_endings(content)?;
+                let Some(wanted) = text::wanted_ending(&counts, *rule) else { return Ok(Default::default()) };
+                if counts[0].1 == 0 && !matches!(rule, Endings::Force(b"\r" | b"\r\n")) && stores_lf()? {
+                    return Ok(Default::default());
+                }
+                (None, "mixed or unwanted line endings", (*rule != Endings::Report).then_some(Fix::Endings(wanted)))
+            }
+            FileCheck::ByteOrderMark if *content.slice(0, 3)? == *b"\xef\xbb\xbf" => {
+                (Some(1), "byte order mark", Some(Fix::Splice(3..content.len(), b"")))
+            }
+            FileCheck::PrivateKey if let Some(line) = text::private_key(content)? => (Some(line), "private key", None),
+            FileCheck::ExecutableHasShebang if !has_shebang()? => {
+                (Some(1), "executable, but without #!; run `chmod -x`, or `git add --chmod=-x`", None)
+            }
+            FileCheck::ShebangIsExecutable if has_shebang()? => {
+                (Some(1), "has #!, but is not executable in git; run `git add --chmod=+x`", None)
+            }
+            FileCheck::ByteOrderMark
+            | FileCheck::PrivateKey
+            | FileCheck::ExecutableHasShebang
+            | FileCheck::ShebangIsExecutable => return Ok(Default::default()),
+            FileCheck::MergeConflict { .. } => return Ok((text::conflict_markers(content)?, None)),
+            FileCheck::Grep { regex, multiline, negate } => {
+                return Ok((text::grep(content, regex, *multiline, *negate)?, None));
+            }
+            FileCheck::Json if matches!(*content.slice(0, 1)?, [0xfe | 0xff]) => {
+                return Ok(parsed(json::check(markup::utf16(&whole()?).unwrap_or_default().as_bytes())));
+            }
+            FileCheck::Json => return Ok(parsed(json::check(BufReader::new(content.reader(0)?)))),
+            FileCheck::Toml => return Ok(parsed(markup::toml(&whole()?))),
+            FileCheck::Xml => return Ok(parsed(markup::xml(&whole()?))),
+            FileCheck::Yaml { several, syntax_only } => {
+                return Ok(parsed(yaml::check(&whole()?, *several, *syntax_only)));
+            }
+        };
+        Ok((vec![(line, message.to_owned())], fix))
+    }
+}
+
+fn parsed(result: Result<(), Hit>) -> (Vec<Hit>, Option<Fix<'static>>) {
+    (result.err().into_iter().collect(), None)
+}

@@ -1,0 +1,113 @@
+//! What one hook came to, and how that is told.
+
+use std::collections::HashSet;
+use std::fmt::Write;
+
+use gates::host::process::Exit;
+use gates::step::Event;
+
+use super::Session;
+use super::hook::Hook;
+use super::tree::Tree;
+
+const MOST_DIFF_BYTES: usize = 256 << 10;
+const MOST_FINDINGS: usize = 1000;
+
+#[derive(Debug, PartialEq)]
+pub struct Finding {
+    pub file: String,
+    pub line: Option<usize>,
+    pub message: String,
+}
+
+#[derive(Default)]
+pub struct Verdict {
+    pub failed: bool,
+    pub changed: bool,
+    pub exit: Option<Exit>,
+    pub output: String,
+    pub diff: String,
+    pub findings: Vec<Finding>,
+    /// Those that `output` already shows.
+    pub places_in_output: Vec<Finding>,
+}
+
+impl Verdict {
+    pub fn fail(&mut self, finding: Finding) {
+        self.failed = true;
+        self.findings.push(finding);
+    }
+
+    pub fn has_room_for_a_diff(&self) -> bool {
+        self.diff.len() < MOST_DIFF_BYTES
+    }
+
+    /// Picks out the lines of a failed program's output that start with `file:line:`.
+    pub fn find_places(&mut self, tree: &Tree) {
+        let names: HashSet<&str> =
+            tree.files.iter().filter(|_| self.exit.is_some()).map(|file| file.name.as_str()).collect();
+        let place = |line: &str| {
+            let (file, rest) =
+                line.trim_start_matches("./").split_once(':').filter(|(file, _)| names.contains(file))?;
+            let (number, rest) = rest.split_once(':')?;
+            let message = rest
+                .split_once(':')
+                .filter(|(column, _)| column.parse::<u32>().is_ok())
+                .map_or(rest, |(_, message)| message);
+            Some(Finding {
+                file: file.to_owned(),
+                line: Some(number.parse().ok()?),
+                message: message.trim().to_owned(),
+            })
+        };
+        self.places_in_output = self.output.lines().filter_map(place).take(MOST_FINDINGS).collect();
+    }
+}
+
+impl Session<'_> {
+    pub(super) fn headline(&self, name: &str, state: &str) -> String {
+        format!("{name} {} {state}", ".".repeat(56usize.saturating_sub(name.chars().count()).max(3)))
+    }
+
+    pub(super) fn tell(&self, hook: &Hook, verdict: &Verdict) {
+        let mut notes = vec![hook.keys.id.clone()];
+        notes.extend(verdict.exit.map(|exit| exit.to_string()));
+        notes.extend(verdict.changed.then(|| "files were changed".to_owned()));
+        let state = if verdict.failed { format!("failed ({})", notes.join(", ")) } else { "passed".to_owned() };
+        let mut text = self.headline(hook.name(), &state) + "\n";
+        if (verdict.failed || hook.keys.verbose == Some(true)) && !verdict.output.trim().is_empty() {
+            let _ = writeln!(text, "{}", verdict.output.trim_end());
+        }
+        for Finding { file, line, message } in verdict.findings.iter().take(MOST_FINDINGS) {
+            let _ = writeln!(text, "{file}{}: {message}", line.map(|line| format!(":{line}")).unwrap_or_default());
+        }
+        if verdict.findings.len() > MOST_FINDINGS {
+            let _ = writeln!(text, "... and {} more", verdict.findings.len() - MOST_FINDINGS);
+        }
+        text += &verdict.diff;
+        if !verdict.has_room_for_a_diff() {
+            text += "... `git diff` shows the rest\n";
+        }
+        self.context.say(text.strip_suffix('\n').unwrap_or(&text));
+        let up: String = self
+            .context
+            .root()
+            .strip_prefix(&self.tree.base)
+            .map(|below| below.iter().map(|_| "../").collect())
+            .unwrap_or_default();
+        for Finding { file, line, message } in
+            verdict.findings.iter().chain(&verdict.places_in_output).take(MOST_FINDINGS)
+        {
+            let path = self.tree.base.join(file);
+            let file =
+                if path.starts_with(self.context.root()) { self.context.shown(&path) } else { format!("{up}{file}") };
+            self.context.send(Event::Finding {
+                label: self.context.label.clone(),
+                check: hook.keys.id.clone(),
+                file,
+                line: *line,
+                message: message.clone(),
+            });
+        }
+    }
+}

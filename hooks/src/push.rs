@@ -1,0 +1,136 @@
+//! What git tells a pre-push hook, and which commits that leaves to judge.
+
+use std::io;
+
+use gates::host::git::Repo;
+
+/// One line of the hook's standard input.
+#[derive(Debug, PartialEq)]
+pub struct Update {
+    pub local_ref: String,
+    /// `None` when the remote reference is being deleted.
+    pub local_id: Option<String>,
+    pub remote_ref: String,
+    /// `None` when it is being created.
+    pub remote_id: Option<String>,
+}
+
+/// One tree to judge, however many references bring it.
+#[derive(Debug)]
+pub struct Pushed {
+    pub commit: String,
+    pub tree: String,
+    /// The commits that the remote already has, and that this grows from. Empty means all files.
+    pub bases: Vec<String>,
+    pub updates: Vec<Update>,
+}
+
+pub fn parse(input: &[u8]) -> Result<Vec<Update>, String> {
+    let is_id = |text: &str| text.len() >= 40 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    // The null id is as long as the repository's ids are.
+    let id = |text: &str| text.bytes().any(|byte| byte != b'0').then(|| text.to_owned());
+    let update = |(index, line): (usize, &str)| {
+        // From the right, since the local name is what the user typed, spaces and all.
+        match line.trim_end().rsplitn(4, ' ').collect::<Vec<_>>()[..] {
+            [remote_id, remote_ref, local_id, local_ref] if is_id(remote_id) && is_id(local_id) => Ok(Update {
+                local_ref: local_ref.to_owned(),
+                local_id: id(local_id),
+                remote_ref: remote_ref.to_owned(),
+                remote_id: id(remote_id),
+            }),
+            _ => Err(format!("line {} from git is not `<local ref> <id> <remote ref> <id>`: {line}", index + 1)),
+        }
+    };
+    String::from_utf8_lossy(input).lines().enumerate().filter(|(_, line)| !line.trim().is_empty()).map(update).collect()
+}
+
+/// The distinct trees that a push brings. `skip` is told of each reference that brings none.
+pub fn to_judge(
+    repo: &Repo,
+    remote: &str,
+    updates: Vec<Update>,
+    mut skip: impl FnMut(String),
+) -> io::Result<Vec<Pushed>> {
+    let mut pushed: Vec<Pushed> = Vec::new();
+    for update in updates {
+        let name = &update.remote_ref;
+        let Some(id) = &update.local_id else {
+            skip(format!("{name} is being deleted, so there is nothing to check"));
+            continue;
+        };
+        let Some(commit) = repo.resolve(id)? else {
+            skip(format!("{name} points at no commit, so there is nothing to check"));
+            continue;
+        };
+        // After a forced push by somebody else, the remote's commit may be unknown here.
+        let known = Vec::from_iter(update.remote_id.as_deref().map(|id| repo.resolve(id)).transpose()?.flatten());
+        let new = repo.new_commits(&commit, &known, remote)?;
+        // A branch that moves is judged even so: its commits may have reached another one unchecked.
+        let moves_branch = name.starts_with("refs/heads/") && update.remote_id.is_some();
+        if new.count == 0 && !moves_branch {
+            skip(format!("{name} adds no commit that the remote lacks, so there is nothing to check"));
+            continue;
+        }
+        let (bases, tree) = (if new.count == 0 { known } else { new.bases }, repo.tree_of(&commit)?);
+        match pushed.iter_mut().find(|earlier| earlier.tree == tree) {
+            None => pushed.push(Pushed { commit, tree, bases, updates: vec![update] }),
+            Some(earlier) => {
+                let all_files = bases.is_empty() || earlier.bases.is_empty();
+                earlier.bases.extend(bases);
+                earlier.bases.retain(|_| !all_files);
+                earlier.bases.sort();
+                earlier.bases.dedup();
+                earlier.updates.push(update);
+            }
+        }
+    }
+    Ok(pushed)
+}
+
+/// Whether git reaches this remote over SSH, whose server may drop a connection that stays idle.
+pub fn is_ssh(url: &str) -> bool {
+    match url.split_once("://") {
+        Some((scheme, _)) => scheme.contains("ssh"),
+        // `host:path`, but not `C:\path`.
+        None => url.split_once(':').is_some_and(|(host, _)| host.len() > 1 && !host.contains(['/', '\\'])),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_null_id_of_any_length_means_none() {
+        for length in [40, 64] {
+            let (null, id) = ("0".repeat(length), "a".repeat(length));
+            let updates = parse(
+                format!("(delete) {null} refs/heads/x {id}\r\n\nHEAD@{{2 days ago}} {id} refs/heads/y {null}\n")
+                    .as_bytes(),
+            )
+            .unwrap();
+            assert_eq!(
+                (&updates[0].local_id, &updates[1].remote_id, &*updates[1].local_ref),
+                (&None, &None, "HEAD@{2 days ago}")
+            );
+        }
+    }
+
+    #[test]
+    fn every_cut_or_damaged_line_is_read_or_refused() {
+        let line = format!("refs/heads/é {0} refs/heads/é {0}\n", "ab".repeat(20)).into_bytes();
+        for at in 1..line.len() - 1 {
+            assert!(parse(&line[..at]).unwrap_err().starts_with("line 1"));
+            for byte in [b' ', b'\n', 0, 0xff] {
+                let damaged = [&line[..at], &[byte], &line[at + 1..]].concat();
+                assert!(parse(&damaged).map_or(true, |updates| updates.len() == 1));
+            }
+        }
+    }
+
+    #[test]
+    fn ssh_remotes_are_told_from_others() {
+        assert!(["git@host:a/b.git", "ssh://host/a", "host:a"].into_iter().all(is_ssh));
+        assert!(!["https://host/a", r"C:\repos\a", "../a:b", "/srv/a"].into_iter().any(is_ssh));
+    }
+}

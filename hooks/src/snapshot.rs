@@ -1,0 +1,114 @@
+//! A lasting second checkout, in which a commit or the index is judged. The user's own is only read.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use gates::config::Checkout;
+use gates::host::files::{self, At};
+use gates::host::git::{self, Repo};
+use gates::host::stamp::Stamp;
+use gates::host::state::{self, Home};
+use gates::step::Events;
+
+/// The top of the snapshot for a project. Each project has its own, so the lock on its root covers it all.
+pub fn folder(home: &Home, repo: &Repo, root: &Path) -> PathBuf {
+    // Builds put the folder's name into packages, so it keeps the checkout's.
+    home.snapshots().join(state::key_of(root)).join(repo.top.file_name().unwrap_or("root".as_ref()))
+}
+
+/// Makes `folder` hold `tree`, with its submodules. The caller holds the snapshot's lock.
+pub fn update(
+    repo: &Repo,
+    folder: &Path,
+    head: Option<&str>,
+    tree: &str,
+    checkout: Checkout,
+    events: &Events,
+) -> io::Result<Repo> {
+    let copy = repo.check_out(folder, head, tree, checkout.lfs != Some(false))?;
+    for entry in copy.index()?.into_iter().filter(|entry| entry.mode == git::SUBMODULE) {
+        let (path, commit) = (folder.join(files::path_from_bytes(&entry.path)), entry.id());
+        let source = repo
+            .submodule_source(&entry.path)
+            .filter(|source| source.resolve(&commit).is_ok_and(|found| found.is_some()));
+        match (checkout.submodules, source) {
+            (None | Some(true), Some(source)) => {
+                drop(update(&source, &path, Some(&commit), &source.tree_of(&commit)?, checkout, events)?)
+            }
+            (Some(true), None) => {
+                events.info(format!("fetching the submodule {}", String::from_utf8_lossy(&entry.path)));
+                if path.join(".git").is_dir() {
+                    files::remove(&path)?;
+                }
+                copy.fetch_submodule(&entry.path)?;
+            }
+            (wanted, _) => {
+                if wanted.is_none() {
+                    let name = String::from_utf8_lossy(&entry.path);
+                    events.warn(format!("the submodule {name} is left empty, since its commit is not here; `[checkout] submodules = true` fetches it"));
+                }
+                files::remove(&path)?;
+                files::create_dir_all(&path)?;
+            }
+        }
+    }
+    Ok(copy)
+}
+
+/// The tracked files that a run in the snapshot changed, each with the bytes that were checked.
+pub struct Fixes(Vec<(Vec<u8>, Vec<u8>, Vec<u8>)>);
+
+impl Fixes {
+    /// Takes the changes out of the snapshot, which is then as it was checked.
+    pub fn take(repo: &Repo, copy: &Repo, head: Option<&str>, tree: &str, checkout: Checkout) -> io::Result<Fixes> {
+        let tracked = copy.tree_by_path(tree)?;
+        let read = |path: &[u8]| {
+            Some(copy.top.join(files::path_from_bytes(path)))
+                .filter(|file| !file.is_symlink())
+                .and_then(|file| std::fs::read(file).ok())
+        };
+        let fixed: Vec<_> = copy
+            .unstaged()?
+            .into_iter()
+            .filter(|path| tracked.contains_key(path))
+            .filter_map(|path| Some((read(&path)?, path)))
+            .collect();
+        if !fixed.is_empty() {
+            // Only a checkout gives the bytes as filters and line-end rules made them.
+            repo.check_out(&copy.top, head, tree, checkout.lfs != Some(false))?;
+        }
+        Ok(Fixes(
+            fixed
+                .into_iter()
+                .filter_map(|(fixed, path)| Some((read(&path).filter(|checked| *checked != fixed)?, fixed, path)))
+                .map(|(checked, fixed, path)| (path, checked, fixed))
+                .collect(),
+        ))
+    }
+
+    /// Gives each fix to the user's file if that still equals what was checked. The others become a patch.
+    pub fn hand_back(self, repo: &Repo, scratch: &Path, events: &Events) -> io::Result<()> {
+        let (mut written, mut patch) = (Vec::new(), String::new());
+        for (path, checked, fixed) in self.0 {
+            let (name, file) =
+                (String::from_utf8_lossy(&path).into_owned(), repo.top.join(files::path_from_bytes(&path)));
+            let unchanged = Stamp::of(&file)
+                .ok()
+                .filter(|stamp| stamp.is_file() && std::fs::read(&file).is_ok_and(|own| own == checked));
+            match unchanged.map(|stamp| files::replace_if_unchanged(&file, &stamp, &fixed[..], scratch)).transpose()? {
+                Some(true) => written.push(name),
+                _ => patch += &git::patch(&name, &checked, &fixed),
+            }
+        }
+        if !written.is_empty() {
+            events.warn(format!("fixed in your working tree; review and `git add`: {}", written.join(", ")));
+        }
+        if !patch.is_empty() {
+            let file = scratch.join("fixes.patch");
+            std::fs::write(&file, &patch).at("write", &file)?;
+            let apply = gates::syntax::quote(&files::slashed(&file));
+            events.warn(format!("these fixes were not written, since your files differ from what was checked; `git apply {apply}` tries them:\n{patch}"));
+        }
+        Ok(())
+    }
+}

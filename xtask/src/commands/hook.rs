@@ -1,0 +1,242 @@
+//! `xtask hook`: installing git hooks, and what they call.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+use std::time::Duration;
+
+use gates::config::{self, HookKind};
+use gates::host::files;
+use gates::plan::Selection;
+use gates::run::Options;
+use gates::step::{Events, Level};
+use gates::syntax::quote;
+use hooks::Checked;
+use hooks::install::{HookFile, Launch};
+use hooks::push::{self, Pushed};
+
+use crate::cli::{Global, HookCommand};
+use crate::error::Error;
+use crate::judge::{Judge, Verdict};
+use crate::project::Project;
+use crate::report;
+use crate::subject::{Content, Subject};
+
+/// Servers have been seen to drop an idle connection after about five minutes.
+const SSH_NOTICE_AFTER: Duration = Duration::from_secs(60);
+
+pub fn run(global: &Global, command: &HookCommand) -> Result<u8, Error> {
+    let mut project = Project::locate(global)?;
+    match command {
+        HookCommand::Install => report::lines(global, &install(&project)?),
+        HookCommand::Uninstall => report::lines(global, &uninstall(&project)?),
+        HookCommand::Run { name, arguments, project: folder } => {
+            if let Some(folder) = folder {
+                project = Project::at(files::normalize(
+                    &files::canonical(global.dir.as_deref().unwrap_or(".".as_ref()))?.join(folder),
+                ));
+            }
+            let kind = HookKind::ALL.into_iter().find(|kind| kind.name() == name).unwrap_or(HookKind::PrePush);
+            return report::with_events(global, None, |events| match kind {
+                HookKind::PrePush => pre_push(&project, arguments, events),
+                _ => before_commit(project, kind, arguments, events),
+            });
+        }
+    }
+    Ok(0)
+}
+
+fn folder_of(project: &Project) -> Result<String, Error> {
+    Ok(files::shown(&project.root, &project.require_repo("a git hook")?.top))
+}
+
+fn install(project: &Project) -> Result<Vec<String>, Error> {
+    let (repo, config, folder) = (project.require_repo("a git hook")?, project.config()?, folder_of(project)?);
+    let built_here = std::env::var_os("CARGO_MANIFEST_DIR")
+        .and_then(|dir| files::canonical(dir.as_ref()).ok())
+        .is_some_and(|dir| dir.starts_with(&repo.top));
+    let launch = Launch {
+        folder,
+        binary: std::env::current_exe()?,
+        cargo: project.env.get("CARGO").filter(|_| built_here).map(cargo_for_hooks),
+    };
+    let mut said = Vec::new();
+    for kind in HookKind::ALL {
+        let (hook, gates) = (HookFile::of(repo, kind)?, config.hook_gates(kind));
+        if !hook.path.starts_with(&repo.top) && !hook.path.starts_with(&repo.common_dir) && !gates.is_empty() {
+            let shared = files::slashed(hook.path.parent().unwrap_or(&hook.path));
+            return Err(Error::Host(format!(
+                "core.hooksPath is {shared}, which other repositories may share; run `git config core.hooksPath .git/hooks` first"
+            )));
+        }
+        if gates.is_empty() {
+            said.extend(
+                hook.uninstall(&launch.folder)?
+                    .then(|| format!("{}: removed, since [hooks] names no gate for it", kind.name())),
+            );
+            continue;
+        }
+        hook.install(&launch)?;
+        let on = match kind {
+            HookKind::PrePush => "each pushed commit",
+            HookKind::PreCommit => "what is staged",
+            HookKind::CommitMsg => "the message",
+        };
+        let earlier = if hook.kept().exists() {
+            format!(", then your earlier hook ({})", files::shown(&hook.kept(), &repo.top))
+        } else {
+            String::new()
+        };
+        said.push(format!("{}: runs `xtask gate {}` on {on}{earlier}", kind.name(), words(&gates)));
+    }
+    Ok(said)
+}
+
+/// `CARGO` names one toolchain's own cargo. Rustup's, where there is one, outlives an update.
+fn cargo_for_hooks(own: &std::ffi::OsStr) -> PathBuf {
+    gates::host::env::Env::inherited().which("cargo", Path::new(".")).unwrap_or_else(|| own.into())
+}
+
+fn uninstall(project: &Project) -> Result<Vec<String>, Error> {
+    let mut said = Vec::new();
+    for kind in HookKind::ALL {
+        let hook = HookFile::of(project.require_repo("a git hook")?, kind)?;
+        let had_earlier = hook.kept().exists();
+        if hook.uninstall(&folder_of(project)?)? {
+            said.push(format!(
+                "{}: removed{}",
+                kind.name(),
+                if had_earlier && !hook.kept().exists() { ", and your earlier hook is back" } else { "" }
+            ));
+        }
+    }
+    Ok(if said.is_empty() { vec!["no hook of xtask's is installed".to_owned()] } else { said })
+}
+
+fn words(gates: &[String]) -> String {
+    gates.iter().map(|gate| quote(gate)).collect::<Vec<_>>().join(" ")
+}
+
+/// Runs the gates that the subject's own config names for the hook, and returns them too.
+fn judge(
+    project: &Project,
+    subject: &Subject,
+    kind: HookKind,
+    events: &Events,
+    adjust: impl FnOnce(&mut Checked),
+) -> Result<(Verdict, Vec<String>), Error> {
+    let missing = matches!(subject.content, Content::WorkingTree) && !project.config_file.exists();
+    let Some(config) = (if missing { None } else { subject.config(project)? }) else {
+        events.info(format!("{} has no {}, so there is nothing to check", subject.describe(), config::FILE));
+        return Ok(Default::default());
+    };
+    let gates = config.hook_gates(kind);
+    if gates.is_empty() {
+        return Ok(Default::default());
+    }
+    let selection = Selection { gates: gates.clone(), ..Selection::default() };
+    Ok((Judge { project, subject, selection, options: Options::default(), events }.run(config, adjust)?, gates))
+}
+
+fn before_commit(mut project: Project, kind: HookKind, arguments: &[String], events: &Events) -> Result<u8, Error> {
+    let message_file = match (kind, arguments.first()) {
+        (HookKind::CommitMsg, Some(file)) => {
+            Some(files::canonical(&project.require_repo("a git hook")?.top.join(file))?)
+        }
+        (HookKind::CommitMsg, None) => {
+            return Err(Error::Usage("commit-msg takes the message's file, as git passes it".to_owned()));
+        }
+        _ => None,
+    };
+    message_file.iter().for_each(|file| project.env.set("GATES_COMMIT_MSG_FILE", files::slashed(file)));
+    let subject = Subject {
+        content: if message_file.is_some() { Content::WorkingTree } else { Content::Staged },
+        bases: Vec::new(),
+        hook: Some(kind),
+    };
+    Ok(judge(&project, &subject, kind, events, |checked| checked.message_file = message_file)?.0.exit_code)
+}
+
+fn pre_push(project: &Project, arguments: &[String], events: &Events) -> Result<u8, Error> {
+    let [remote, url] = arguments else {
+        return Err(Error::Usage("pre-push takes the remote's name and address, and git's lines on standard input; to check a commit, run `xtask gate --rev HEAD`".to_owned()));
+    };
+    let mut input = Vec::new();
+    std::io::stdin().read_to_end(&mut input)?;
+    let all = push::to_judge(
+        project.require_repo("a git hook")?,
+        remote,
+        push::parse(&input).map_err(Error::Usage)?,
+        |reason| events.info(reason),
+    )?;
+    let _notice = push::is_ssh(url).then(|| ssh_notice(project, events)).transpose()?;
+    let mut refusals = Vec::new();
+    for pushed in &all {
+        match judge_pushed(project, pushed, remote, url, events)? {
+            (Verdict { exit_code: 0, .. }, _) => {}
+            (Verdict { exit_code: 1, failed }, gates) => refusals.push(refusal(project, pushed, &failed, &gates)?),
+            (cancelled, _) => return Ok(cancelled.exit_code),
+        }
+    }
+    refusals.iter().for_each(|refusal| events.notice(Level::Error, refusal));
+    Ok(u8::from(!refusals.is_empty()))
+}
+
+fn judge_pushed(
+    project: &Project,
+    pushed: &Pushed,
+    remote: &str,
+    url: &str,
+    events: &Events,
+) -> Result<(Verdict, Vec<String>), Error> {
+    let update = &pushed.updates[0];
+    let branch = match update.local_ref.as_str() {
+        "HEAD" => project.require_repo("a git hook")?.branch()?,
+        name => name.strip_prefix("refs/heads/").map(str::to_owned),
+    };
+    let content = Content::Commit { id: pushed.commit.clone(), tree: pushed.tree.clone(), branch };
+    let subject = Subject { content, bases: pushed.bases.clone(), hook: Some(HookKind::PrePush) };
+    let variables = [
+        ("PRE_COMMIT_REMOTE_NAME", remote),
+        ("PRE_COMMIT_REMOTE_URL", url),
+        ("PRE_COMMIT_LOCAL_BRANCH", &update.local_ref),
+        ("PRE_COMMIT_REMOTE_BRANCH", &update.remote_ref),
+    ];
+    judge(project, &subject, HookKind::PrePush, events, |checked| {
+        checked.variables.extend(variables.map(|(name, value)| (name, value.to_owned())))
+    })
+    .inspect_err(|_| {
+        events.notice(Level::Error, format!("{} could not be checked, so the push is refused", subject.describe()))
+    })
+}
+
+fn refusal(project: &Project, pushed: &Pushed, failed: &[String], gates: &[String]) -> Result<String, Error> {
+    let (short, subject) = (&pushed.commit[..12], project.require_repo("a git hook")?.subject(&pushed.commit));
+    let names = pushed.updates.iter().map(|update| update.remote_ref.as_str()).collect::<Vec<_>>().join(", ");
+    let folder = Some(folder_of(project)?)
+        .filter(|folder| folder != ".")
+        .map(|folder| format!(" -C {}", quote(&folder)))
+        .unwrap_or_default();
+    let since = if let [base] = pushed.bases.as_slice() { format!(" --since {}", &base[..12]) } else { String::new() };
+    Ok(format!(
+        "push refused: {short} \"{subject}\" ({names}) failed {}\nto reproduce: xtask{folder} gate {} --rev {short}{since}",
+        failed.join(", "),
+        words(gates)
+    ))
+}
+
+/// Says its piece once, unless the returned sender is dropped first.
+fn ssh_notice(project: &Project, events: &Events) -> std::io::Result<mpsc::Sender<()>> {
+    let after = project.env.text("GATES_SSH_NOTICE_AFTER").and_then(config::parse_duration).unwrap_or(SSH_NOTICE_AFTER);
+    let ((sender, receiver), events) = (mpsc::channel(), events.clone());
+    std::thread::Builder::new().spawn(move || {
+        if receiver.recv_timeout(after) == Err(mpsc::RecvTimeoutError::Timeout) {
+            events.warn(
+                "git keeps its SSH connection idle while this hook runs, and the server may drop it.\n\
+                 If so, push again: the pass is remembered, so that is instant.\n\
+                 To avoid the wait, run `xtask gate` before you push, or name fewer gates in [hooks] pre-push.",
+            );
+        }
+    })?;
+    Ok(sender)
+}

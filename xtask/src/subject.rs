@@ -1,0 +1,151 @@
+//! What is judged: the working tree, the index or a commit. This is settled before the config is read,
+//! since each has its own.
+
+use std::sync::Arc;
+
+use gates::config::{self, Config, HookKind};
+use gates::host::files;
+use gates::host::git::Repo;
+use gates::plan::{Plan, Selection};
+use gates::step::Events;
+use gates::toolchain;
+use hooks::Checked;
+
+use crate::cli::SelectArgs;
+use crate::error::Error;
+use crate::project::Project;
+
+pub enum Content {
+    WorkingTree,
+    Staged,
+    Commit { id: String, tree: String, branch: Option<String> },
+}
+
+pub struct Subject {
+    pub content: Content,
+    /// Hooks see the files that differ from these commits. With none, all files, or the staged ones.
+    pub bases: Vec<String>,
+    /// The git hook that asks.
+    pub hook: Option<HookKind>,
+}
+
+impl Subject {
+    pub fn from_flags(project: &Project, args: &SelectArgs, events: Option<&Events>) -> Result<Subject, Error> {
+        let content = match &args.rev {
+            None if args.staged => Content::Staged,
+            None => Content::WorkingTree,
+            Some(revision) => {
+                let repo = project.require_repo("--rev")?;
+                let id = repo
+                    .resolve(revision)?
+                    .ok_or_else(|| Error::Usage(format!("--rev: `{revision}` names no commit here")))?;
+                let branch = if revision == "HEAD" {
+                    repo.branch()?
+                } else {
+                    repo.resolve(&format!("refs/heads/{revision}"))?.map(|_| revision.clone())
+                };
+                Content::Commit { tree: repo.tree_of(&id)?, id, branch }
+            }
+        };
+        let mut bases = Vec::new();
+        if let Some(since) = &args.since {
+            let tip = if let Content::Commit { id, .. } = &content { id } else { "HEAD" };
+            if let Some(repo) = project.repo()?
+                && let (Some(base), Some(tip)) = (repo.resolve(since)?, repo.resolve(tip)?)
+            {
+                bases.extend(repo.merge_base(&base, &tip)?);
+            }
+            if let Some(events) = events.filter(|_| bases.is_empty()) {
+                events.warn(format!(
+                    "no merge base with `{since}` is known here (a shallow clone?), so all files are checked"
+                ));
+            }
+        }
+        Ok(Subject { content, bases, hook: None })
+    }
+
+    /// `None` when the commit or the index has none.
+    pub fn config(&self, project: &Project) -> Result<Option<Arc<Config>>, Error> {
+        let path = |repo: &Repo| repo.prefix(&project.root) + config::FILE;
+        let (repo, name) = match &self.content {
+            _ if project.has_own_config() => return project.config().map(Some),
+            Content::WorkingTree => return project.config().map(Some),
+            Content::Commit { tree, .. } => {
+                project.require_repo("--rev").map(|repo| (repo, Some(format!("{tree}:{}", path(repo)))))?
+            }
+            Content::Staged => {
+                let repo = project.require_repo("--staged")?;
+                (repo, repo.index()?.iter().find(|entry| entry.path == path(repo).as_bytes()).map(|entry| entry.id()))
+            }
+        };
+        let bytes = name.map(|name| repo.blob(&name)).transpose()?.flatten();
+        bytes.map(|bytes| Config::load(config::FILE, &bytes).map(Arc::new).map_err(Error::Config)).transpose()
+    }
+
+    pub fn require_config(&self, project: &Project) -> Result<Arc<Config>, Error> {
+        self.config(project)?.ok_or_else(|| Error::Usage(format!("{} has no {}", self.describe(), config::FILE)))
+    }
+
+    pub fn describe(&self) -> String {
+        match &self.content {
+            Content::WorkingTree => "the working tree".to_owned(),
+            Content::Staged => "the index".to_owned(),
+            Content::Commit { id, .. } => format!("the commit {}", &id[..12]),
+        }
+    }
+
+    /// The top of the snapshot to work in, unless the checkout itself will do.
+    pub fn snapshot(&self, project: &Project) -> Result<Option<std::path::PathBuf>, Error> {
+        let repo = match self.content {
+            Content::WorkingTree => return Ok(None),
+            Content::Staged | Content::Commit { .. } => project.require_repo("a snapshot")?,
+        };
+        if matches!(self.content, Content::Staged) && repo.equals_index(&repo.index()?)? {
+            return Ok(None);
+        }
+        // Through any link in GATES_HOME, so that the root is spelt as every other is.
+        let folder = hooks::snapshot::folder(&project.home()?, repo, &project.root);
+        let real = folder
+            .ancestors()
+            .find_map(|above| Some(files::canonical(above).ok()?.join(folder.strip_prefix(above).ok()?)));
+        Ok(Some(files::normalize(&real.unwrap_or(folder))))
+    }
+
+    /// `root` is where the steps will run.
+    pub fn plan(
+        &self,
+        project: &Project,
+        config: Arc<Config>,
+        root: &std::path::Path,
+        selection: &Selection,
+    ) -> Result<Plan, Error> {
+        let mut facts = toolchain::facts(&config, &project.root, &project.env)?;
+        facts.root = root.to_owned();
+        if let Some(hook) = self.hook {
+            facts.event = hook.name().to_owned();
+        }
+        if let (Content::Commit { id, branch, .. }, true) = (&self.content, config.may_use("git")) {
+            facts.git.tag = project.require_repo("--rev")?.tag_at(id)?.unwrap_or_default();
+            (facts.git.sha, facts.git.branch) = (Some(id.clone()), branch.clone().unwrap_or_default());
+        }
+        Ok(Plan::new(config, facts, &project.env, selection)?)
+    }
+
+    pub fn checked(&self, project: &Project) -> Result<Checked, Error> {
+        let repo = || project.require_repo("this");
+        let commit = if let Content::Commit { id, .. } = &self.content { Some(id.as_str()) } else { None };
+        let mut checked = match self.content {
+            Content::Staged => Checked::staged(repo()?)?,
+            _ if self.bases.is_empty() => Checked::default(),
+            _ => Checked::since(repo()?, self.bases.clone(), commit)?,
+        };
+        // `--rev` reproduces a refused push, so it runs the same hooks.
+        checked.hook = self.hook.or(commit.map(|_| HookKind::PrePush));
+        checked.origin_state = match self.content {
+            Content::WorkingTree => None,
+            Content::Staged => Some((repo()?.branch()?, repo()?.is_merging())),
+            Content::Commit { .. } => Some((None, false)),
+        };
+        Ok(checked)
+    }
+}
