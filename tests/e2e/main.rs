@@ -8,13 +8,18 @@ mod config;
 mod faults;
 mod files;
 mod flow;
+mod git_formats;
+mod git_hooks;
 mod house_rules;
 mod output;
+mod parity;
+mod pre_commit;
 mod properties;
 mod real_tools;
 mod recovery;
 mod secrets;
 mod selection;
+mod snapshots;
 mod stress;
 mod values;
 #[cfg(unix)]

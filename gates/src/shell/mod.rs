@@ -257,6 +257,7 @@ impl Shell<'_> {
                     // Opened by name, these would be the runner's own, past the mask and the log.
                     "/dev/stdout" => io.stdout.try_clone(),
                     "/dev/stderr" => io.stderr.try_clone(),
+                    "/dev/null" => File::options().write(true).open(files::NULL_DEVICE),
                     name => {
                         let options =
                             File::options().write(true).create(true).append(*append).truncate(!append).clone();

@@ -1,5 +1,7 @@
 //! The one builder that all tests use.
 
+#[cfg_attr(windows, allow(dead_code))]
+mod git;
 mod held;
 mod outcome;
 pub mod system;

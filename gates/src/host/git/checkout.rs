@@ -40,6 +40,12 @@ impl Repo {
         )?;
         // `git describe` in a build needs the tags.
         files::write_atomic(&git_dir.join("packed-refs"), self.references()?.as_bytes())?;
+        // Git takes a pointer and its content for the same file, so without its index it must write all anew.
+        let pointers = git_dir.join("lfs-pointers-only");
+        if pointers.exists() == lfs {
+            files::remove(&git_dir.join("index"))?;
+            if lfs { files::remove(&pointers) } else { files::write_atomic(&pointers, b"") }?;
+        }
         let copy = Repo::open(folder, &self.env)?;
         if self.has_program() {
             self.fetch_missing(tree)?;

@@ -93,7 +93,10 @@ pub fn xml(bytes: &[u8]) -> Result<(), Hit> {
                 text = text.replace(&format!("&{name};"), "")
             }
             Err(error) => {
-                return Err((Some(error.pos().row as usize), format!("not valid XML: {error}").replace('\u{2d0}', ":")));
+                return Err((
+                    Some(error.pos().row as usize),
+                    format!("not valid XML: {error}").replace('\u{2d0}', ":"),
+                ));
             }
         }
     }

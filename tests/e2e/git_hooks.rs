@@ -1,0 +1,257 @@
+//! Installed hooks, under the real `git push` and `git commit`.
+#![cfg(unix)]
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use crate::pre_commit::{local, stock, with_hooks};
+use crate::snapshots::CONFIG;
+use crate::support::{Dice, Project, Running, finish, system};
+
+fn with_remote(project: Project, init: &str) -> Project {
+    project.write("state", "good").git(&format!(
+        "init {init}; add .; commit -m first; init --bare {init} ../remote.git; remote add origin ../remote.git"
+    ));
+    project.run("hook install").passes();
+    project
+}
+
+fn pushed_once(config: &str) -> Project {
+    let project = with_remote(Project::new(config), "");
+    project.git("push origin main");
+    project.take_marks();
+    project
+}
+
+fn executable(project: &Project, name: &str, script: &str) {
+    finish(project.write(name, script).tool("chmod").args(["+x", name])).passes();
+}
+
+#[test]
+fn a_broken_commit_is_refused_whatever_the_working_tree_holds() {
+    let project = pushed_once(CONFIG);
+    project.write("state", "bad").git("commit -am broken");
+    project.write("state", "good").git("add state");
+    let refusal = project.try_git("push origin main").exits(1).says("\"broken\" (refs/heads/main) failed build");
+    project.run(refusal.stderr.split("to reproduce: xtask ").nth(1).unwrap().lines().next().unwrap()).exits(1);
+    project.git("checkout -b other; commit -m fixed");
+    project.try_git("push origin main").exits(1);
+    project.try_git("push origin other main").exits(1);
+    project.git("rm --cached state; commit -m untracked");
+    project.try_git("push origin other").exits(1).says("cannot read state");
+    assert_eq!(project.git("-C ../remote.git log --all --format=%s"), "first");
+}
+
+#[test]
+fn first_pushes_tags_and_deletions_in_both_object_formats() {
+    for init in ["", "--object-format=sha256"] {
+        let project = with_remote(Project::new(CONFIG), init);
+        project.git("push origin main; tag -a old -m old; tag blob HEAD:state");
+        project.try_git("push origin old blob").passes().says("old adds no commit").says("blob points at no commit");
+        project
+            .write("state", "tagged")
+            .git("checkout -b topic; commit -am tagged; tag -a new -m new; push origin new; push origin topic");
+        project.try_git("push origin :topic").passes().says("being deleted");
+        assert_eq!(project.marks(), ["good", "tagged"], "{init}");
+    }
+}
+
+#[test]
+fn hooks_see_the_files_that_the_push_changes() {
+    let hooks = local(&[
+        "entry: helper mark, files: txt$",
+        "entry: helper env PRE_COMMIT_REMOTE_NAME PRE_COMMIT_REMOTE_BRANCH, pass_filenames: false, verbose: true, stages: [pre-push]",
+    ]);
+    let project = with_hooks(&hooks);
+    project.write("root.txt", "");
+    let project = with_remote(project, "");
+    project
+        .try_git("push origin main")
+        .passes()
+        .says("PRE_COMMIT_REMOTE_NAME=origin\nPRE_COMMIT_REMOTE_BRANCH=refs/heads/main");
+    project.write("a.txt", "").git("checkout -b topic; branch -D main; add .; commit -m a");
+    project.write("b.txt", "").git("add .; commit -m b; push origin topic");
+    project.write("c.txt", "").git("add .; commit -m c; push origin topic");
+    assert_eq!(project.marks(), ["root.txt", "a.txt b.txt", "c.txt"]);
+}
+
+#[test]
+fn an_earlier_hook_keeps_its_name_arguments_input_and_verdict_and_comes_back() {
+    let project = Project::new(CONFIG);
+    let script = "#!/bin/sh\nread -r ref rest\nhelper mark \"${0##*/}\" \"$1\" \"$ref\"\ntest ! -e veto\n";
+    project.git("init");
+    executable(&project, ".git/hooks/pre-push", script);
+    let project = with_remote(project, "");
+    project
+        .run("hook install")
+        .passes()
+        .says("pre-push: runs `xtask gate build` on each pushed commit, then your earlier hook");
+    project.write("veto", "").try_git("push origin main").exits(1);
+    assert_eq!(project.marks(), ["good", "pre-push origin refs/heads/main"]);
+    project.run("hook uninstall").passes().says("your earlier hook is back");
+    assert_eq!(project.read(".git/hooks/pre-push"), script);
+    project.run("hook uninstall").passes().says("no hook");
+}
+
+#[test]
+fn a_hook_works_with_a_bare_path_and_never_passes_without_its_binary() {
+    let mut project = Project::with_command("echo judged");
+    let copy = project.outside.join("my tools/xtask");
+    // By another process, so that no thread of the tests holds the file open for writing when it starts.
+    finish(project.tool("install").arg("-D").args([&project.program[0], copy.as_os_str()])).passes();
+    project.program = vec![copy.clone().into()];
+    let project = with_remote(project, "");
+    let push = |branch: &str| {
+        let mut command = project.tool(which::which("git").unwrap());
+        finish(command.args(["push", "origin", branch]).env("PATH", "/nonexistent"))
+    };
+    push("main").passes().says("judged");
+    std::fs::remove_file(copy).unwrap();
+    project.git("commit --allow-empty -m second");
+    push("main").exits(1).says("is gone");
+}
+
+#[test]
+fn a_binary_that_is_built_from_the_checkout_is_rebuilt_when_stale() {
+    let mut project = Project::with_command("echo judged");
+    executable(&project, "../bin/cargo", "#!/bin/sh\nhelper mark rebuilt\nshift\nexec \"$TEST_XTASK\" \"$@\"\n");
+    let built = project.outside.join("target/xtask");
+    project
+        .write("../main.rs", "")
+        .write("../target/xtask.d", format!("{}: {}/main.rs\n", built.display(), project.outside.display()));
+    finish(project.settle().tool("install").args([&project.program[0], built.as_os_str()])).passes();
+    project.program = vec![built.into()];
+    let project = with_remote(project, "");
+    let bin = project.outside.join("bin");
+    finish(
+        project
+            .command("hook install")
+            .env("CARGO", "cargo")
+            .env("CARGO_MANIFEST_DIR", &project.root)
+            .env("PATH", &bin),
+    )
+    .passes();
+    project.git("push origin main");
+    assert!(project.marks().is_empty());
+    project.settle().write("../main.rs", "edited").git("commit --allow-empty -m second; push origin main");
+    assert_eq!(project.marks(), ["rebuilt"]);
+}
+
+#[test]
+fn a_push_from_a_linked_worktree_judges_two_projects_and_shields_the_repository_from_steps() {
+    let project = Project::empty();
+    for name in ["cpp", "py"] {
+        let config = format!(
+            "version = 1\n[[gate]]\nname = 'g'\nsteps = ['helper mark {name} {{{{ event }}}} {{{{ git.branch }}}}', 'cd {{{{ tmp }}}}; git init --bare']"
+        );
+        project.write(&format!("{name}/.config/gates.toml"), config);
+    }
+    project.git("init; add .; commit -m first; init --bare ../remote.git; remote add origin ../remote.git; worktree add ../linked");
+    ["cpp", "py"].into_iter().for_each(|name| drop(project.run(&format!("-C {name} hook install")).passes()));
+    project.git("-C ../linked push origin linked");
+    assert_eq!(project.marks(), ["cpp pre-push linked", "py pre-push linked"]);
+    assert_eq!(project.git("config core.bare"), "false");
+}
+
+#[test]
+fn commit_hooks_see_what_is_committed_and_the_message() {
+    let hooks =
+        local(&["language: pygrep, entry: bad, files: txt$", "language: pygrep, entry: WIP, stages: [commit-msg]"]);
+    let project = with_hooks(&hooks);
+    project.config("[hooks]\npre-commit = ['g']\ncommit-msg = ['g']\npre-push = []\n[[gate]]\nname = 'g'\nsteps = [{ pre-commit = true }]").write("a.txt", "").write("b.txt", "");
+    let project = with_remote(project, "");
+    assert!(!project.has(".git/hooks/pre-push"));
+    project.write("a.txt", "bad").write("b.txt", "fine");
+    project.try_git("commit -am all").exits(1).says("a.txt:1: bad");
+    project.try_git("commit -m WIP b.txt").exits(1).says("COMMIT_EDITMSG:1: WIP");
+    project.git("commit -m only-b b.txt");
+    assert_eq!(project.read("a.txt"), "bad");
+}
+
+fn with_submodule(config: &str) -> (Project, Project) {
+    let (project, inner) = (Project::new(config), Project::empty());
+    inner.write("lib.txt", "one\n").git("init; add .; commit -m one");
+    project.git(&format!("init; config submodule.recurse true; submodule add '{}' sub", inner.root.display()));
+    (project, inner)
+}
+
+#[test]
+fn a_snapshot_has_the_commits_submodules_without_the_network() {
+    let (project, inner) = with_submodule(&crate::support::gate_of("'cat sub/lib.txt'"));
+    project.git("add .; commit -m first");
+    project.write("sub/lib.txt", "two\n").git("-C sub commit -am two; commit -am second");
+    drop(inner);
+    project.write("sub/lib.txt", "edited\n");
+    for (revision, content) in [("HEAD~1", "one\n"), ("HEAD", "two\n")] {
+        assert_eq!(project.run(&format!("gate --rev {revision} --format json")).passes().step_output(), content);
+    }
+    assert_eq!(project.read("sub/lib.txt"), "edited\n");
+    project.git("submodule deinit -f sub");
+    project.run("gate --rev HEAD --force").passes().says("two\n");
+}
+
+#[test]
+fn checkout_keys_fetch_or_leave_out_submodules() {
+    let config = |value: &str| format!("[checkout]\n{value}\n{}", crate::support::gate_of("'cat sub/lib.txt'"));
+    let (project, _inner) = with_submodule(&config(""));
+    project.git("add .; commit -m default");
+    for value in ["true", "false"] {
+        project.config(&config(&format!("submodules = {value}"))).git("commit -am next");
+    }
+    project.run("gate --rev HEAD").exits(1);
+    project.git("clone . ../bare-of-submodules");
+    project.run("-C ../bare-of-submodules gate --rev HEAD~2").exits(1).says("the submodule sub is left empty");
+    project.run("-C ../bare-of-submodules gate --rev HEAD~1").passes().says("fetching the submodule sub");
+}
+
+/// Every file of the checkout and of git's own state, but for the objects that a commit adds.
+fn picture(root: &Path) -> BTreeMap<String, Vec<u8>> {
+    let mut files = BTreeMap::new();
+    let mut note = |path: &Path, meta: &std::fs::Metadata| {
+        let name = gates::host::files::shown(path, root);
+        files.extend(
+            (meta.is_file() && !name.starts_with(".git/objects")).then(|| (name, std::fs::read(path).unwrap())),
+        );
+        Ok(())
+    };
+    gates::host::files::walk(root, &mut note).unwrap();
+    files
+}
+
+#[test]
+fn a_hook_that_is_killed_at_any_moment_leaves_the_users_work_as_it_was() {
+    let (project, _inner) =
+        with_submodule("[hooks]\npre-commit = ['g']\n[[gate]]\nname = 'g'\nsteps = [{ pre-commit = true }]");
+    project
+        .write(".pre-commit-config.yaml", stock("{id: trailing-whitespace}"))
+        .write("partly.txt", "")
+        .git("add .; commit -m first");
+    project.write("partly.txt", "stashed").git("stash");
+    let (broken, fixed) = ("line \n".repeat(3000), "line\n".repeat(3000));
+    let names: Vec<String> = (0..6).map(|n| format!("whole{n}.txt")).collect();
+    let reset = || names.iter().for_each(|name| _ = project.write(name, &broken));
+    reset();
+    project.write("partly.txt", "staged \n").git("add .");
+    project.write("partly.txt", "staged \nunstaged\n").write("untracked.txt", "mine ").write("sub/lib.txt", "edited");
+    let before = picture(&project.root);
+    let started = std::time::Instant::now();
+    project.run("hook run pre-commit").exits(1);
+    let (whole_run, mut dice) = (started.elapsed(), Dice(5));
+    for _ in 0..30 {
+        reset();
+        let running = Running::start(&mut project.command("hook run pre-commit"));
+        std::thread::sleep(whole_run * dice.below(1100) as u32 / 1000);
+        system::signal(-(running.pid() as i32), dice.pick(&[libc::SIGKILL, libc::SIGKILL, libc::SIGINT]));
+        running.finish();
+        let mut after = picture(&project.root);
+        names
+            .iter()
+            .filter(|name| project.read(name) == fixed)
+            .for_each(|name| drop(after.insert(name.clone(), broken.clone().into())));
+        let differing: Vec<&String> =
+            after.keys().chain(before.keys()).filter(|name| after.get(*name) != before.get(*name)).collect();
+        assert_eq!(differing, Vec::<&String>::new());
+    }
+    reset();
+    project.run("hook run pre-commit").exits(1).says("fixed in your working tree");
+}

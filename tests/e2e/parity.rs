@@ -1,0 +1,335 @@
+//! Beside the real pre-commit, its stock hooks, and prek.
+#![cfg(unix)]
+
+use std::collections::BTreeSet;
+
+use crate::pre_commit::{local, stock, with_hooks};
+use crate::support::{Dice, Project, finish, provided};
+
+const TEXT: &[&str] = &[
+    "a",
+    "word",
+    " ",
+    "  ",
+    "\t",
+    "\n",
+    "\n",
+    "\r\n",
+    "\r",
+    "\x0c",
+    "é",
+    "\u{feff}",
+    "#!",
+    "<<<<<<< ",
+    "=======",
+    ">>>>>>> x",
+    "BEGIN ",
+    "PRIVATE KEY",
+];
+const JSON: &[&str] = &[
+    "1",
+    "-0.5e+3",
+    "01",
+    "1.",
+    "1e999",
+    "NaN",
+    "-Infinity",
+    "null",
+    "tru",
+    "\"é\"",
+    r#""\ud800""#,
+    r#""\x""#,
+    "\"\t\"",
+    "[]",
+    "[1,]",
+    "{}",
+    r#"{"a":1,"\u0061":2}"#,
+    "'a'",
+    "// c",
+    "",
+];
+const YAML: &[&str] = &[
+    "a: 1\n",
+    "b: [1, 2]\n",
+    "c:\n  - x\n  - y: z\n",
+    "'a': 2\n",
+    "1: x\n",
+    "0x1: y\n",
+    "---\n",
+    "# c\n",
+    "d: &n {k: v}\n",
+    "e: *n\n",
+    "<<: *n\n",
+    "<<: 3\n",
+    "f: !Ref x\n",
+    "g: !!str 1\n",
+    "h: !!int x\n",
+    "i: {{ t }}\n",
+    "j: =\n",
+    "k: 2023-02-30\n",
+    "l: 2024-02-29\n",
+    "m: |\n  text\n  \ttab\n",
+    "n: \"open\n",
+    "o: a: b\n",
+    "\tp: 1\n",
+    "q:\t1\n",
+    "r: @x\n",
+    "s: \"\\q\"\n",
+    "? [1, 2]\n: t\n",
+    "u: !!python/name:os.x\n",
+    "v: \x07\n",
+    " w: 1\n",
+    "x: [\n  1,\n]\n",
+    "y: 1\r\n",
+];
+const TOML: &[&str] = &[
+    "a = 1\n",
+    "b = 'x'\n",
+    "[t]\n",
+    "[[u]]\n",
+    "t.c = 1\n",
+    "d = {e = 1}\n",
+    "f = {e = 1,}\n",
+    "g = {\ne = 1}\n",
+    "h = {e = [\n1,\n]}\n",
+    "i = \"\\e\"\n",
+    "j = \"\\\\e\"\n",
+    "k = 07:32\n",
+    "l = 1979-05-27T07:32:00.5-07:00\n",
+    "m = 1979-05-27 07:32:00Z\n",
+    "n = 01\n",
+    "o =\n",
+    "# c\r\n",
+    "\u{feff}",
+    "p = 1979-02-30\n",
+];
+const XML: &[&str] = &[
+    "<b/>",
+    "<x:b y:c='1'/>",
+    "<b>",
+    "text",
+    "&amp;",
+    "&nbsp;",
+    "&",
+    "<b c='1' c='2'/>",
+    "<!-- c -->",
+    "<!-- -- -->",
+    "<![CDATA[<]]>",
+    "<b c=1/>",
+    "é",
+    "&#0;",
+    "<?pi x?>",
+];
+
+fn generate(kind: &str, dice: &mut Dice) -> String {
+    let mut some =
+        |pieces: &[&str], most: usize| (0..dice.below(most + 1)).map(|_| dice.pick(pieces)).collect::<String>();
+    match kind {
+        "json" => format!(
+            "{}{{\"k\": [{}], \"l\":{}}}{}",
+            some(&["\u{feff}", " "], 1),
+            some(JSON, 1),
+            some(JSON, 1),
+            some(&["\n", "\n", ","], 1)
+        ),
+        "yaml" => some(YAML, 3),
+        "toml" => some(TOML, 3),
+        "xml" => format!(
+            "{}<a>{}</a>{}",
+            some(&["<?xml version='1.0'?>", "<!DOCTYPE a SYSTEM 'a.dtd'>", "\u{feff}"], 1),
+            some(XML, 2),
+            some(&["\n", "\n", "<c/>"], 1)
+        ),
+        _ => some(TEXT, 9),
+    }
+}
+
+/// Calls the original once for each file, since one of its crashes would hide the verdicts after it.
+const DRIVER: &str = "
+import contextlib, importlib, io, sys
+hook = importlib.import_module('pre_commit_hooks.' + sys.argv[1])
+for name in sys.stdin.read().split():
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):
+            failed = hook.main(sys.argv[2:] + [name])
+    except Exception:
+        failed = True
+    if failed:
+        print(name)
+";
+
+#[test]
+#[ignore = "needs pre-commit-hooks 6.0.0"]
+fn native_hooks_give_the_originals_verdicts_and_bytes() {
+    let cases = [
+        ("trailing-whitespace", "", "txt"),
+        ("trailing-whitespace", "--markdown-linebreak-ext=md", "md"),
+        ("trailing-whitespace", "--chars=a", "txt"),
+        ("end-of-file-fixer", "", "txt"),
+        ("mixed-line-ending", "", "txt"),
+        ("mixed-line-ending", "--fix=no", "txt"),
+        ("mixed-line-ending", "--fix=lf", "txt"),
+        ("mixed-line-ending", "--fix=crlf", "txt"),
+        ("fix-byte-order-marker", "", "txt"),
+        ("check-merge-conflict", "--assume-in-merge", "txt"),
+        ("detect-private-key", "", "txt"),
+        ("check-json", "", "json"),
+        ("check-yaml", "", "yaml"),
+        ("check-yaml", "--allow-multiple-documents", "yaml"),
+        ("check-yaml", "--unsafe", "yaml"),
+        ("check-toml", "", "toml"),
+        ("check-xml", "", "xml"),
+    ];
+    let mut differences = Vec::new();
+    for (seed, (id, argument, kind)) in cases.into_iter().enumerate() {
+        let (ours, theirs) =
+            (with_hooks(&stock(&format!("{{id: {id}, files: ^f, args: [{argument}]}}"))), Project::empty());
+        let mut dice = Dice(seed as u64);
+        let files: Vec<(String, String)> =
+            (0..400).map(|n| (format!("f{n}.{kind}"), generate(kind, &mut dice))).collect();
+        files.iter().for_each(|(name, content)| _ = [&ours, &theirs].map(|project| project.write(name, content)));
+        let failed: BTreeSet<String> =
+            ours.stage().run("gate --format json").exits(1).fields("finding", "file").into_iter().collect();
+
+        theirs.write("names", files.iter().map(|(name, _)| format!("{name}\n")).collect::<String>()).stage();
+        let module =
+            if id == "trailing-whitespace" { "trailing_whitespace_fixer".to_owned() } else { id.replace('-', "_") };
+        let mut original = theirs.tool(format!("{}/python", provided("STOCK_HOOKS")));
+        original
+            .args(["-c", DRIVER, &module])
+            .args((!argument.is_empty()).then_some(argument))
+            .stdin(std::fs::File::open(theirs.path("names")).unwrap());
+        let expected: BTreeSet<String> = finish(&mut original).passes().stdout.lines().map(str::to_owned).collect();
+        assert!(expected.len() < files.len());
+        let differs = |(name, _): &&(String, String)| {
+            failed.contains(name) != expected.contains(name) || ours.read(name) != theirs.read(name)
+        };
+        differences.extend(files.iter().filter(differs).take(6).map(|(name, content)| {
+            format!("{id} {argument} on {content:?}: the original fails it: {}", expected.contains(name))
+        }));
+    }
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
+}
+
+#[test]
+#[ignore = "needs pre-commit and its stock hooks"]
+fn checks_of_modes_links_and_sizes_fail_where_the_originals_do() {
+    let ids = [
+        "check-added-large-files",
+        "check-case-conflict",
+        "check-symlinks",
+        "destroyed-symlinks",
+        "check-executables-have-shebangs",
+        "check-shebang-scripts-are-executable",
+        "no-commit-to-branch",
+    ];
+    let moves = [
+        "head -c 600000 /dev/zero >big",
+        "touch Readme",
+        "ln -s nowhere broken",
+        "rm link; printf README >link",
+        "echo x >tool; chmod +x tool",
+        "echo '#!/bin/sh' >s.sh",
+        "git checkout -qb work",
+    ];
+    let types = ["file", "file", "symlink", "file", "text, executable", "text", "file"];
+    let hook = |(id, types): (&&str, &str)| {
+        format!("entry: {}/{id}, types: [{types}], pass_filenames: {}", provided("STOCK_HOOKS"), !id.starts_with("no-"))
+    };
+    let originals: Vec<String> = ids.iter().zip(types).map(hook).collect();
+    for index in 0..moves.len() {
+        let project = with_hooks(&stock(&ids.map(|id| format!("{{id: {id}}}")).join(", ")));
+        project
+            .write("originals.yaml", local(&originals.iter().map(String::as_str).collect::<Vec<_>>()))
+            .write("README", "")
+            .git("init");
+        let script = format!(
+            "ln -s README link; git add .; git commit -qm one; {}; {}; git add .",
+            moves[index],
+            moves[(index + 3) % moves.len()]
+        );
+        finish(project.tool("sh").args(["-ec", &script])).passes();
+        let theirs = finish(
+            project
+                .tool("pre-commit")
+                .args(["run", "-a", "-c", "originals.yaml"])
+                .env("PRE_COMMIT_HOME", project.outside.join("peer")),
+        )
+        .stdout;
+        let ours = project.run("gate").stdout;
+        for (number, id) in ids.iter().enumerate() {
+            assert_eq!(
+                ours.contains(&format!("failed ({id})")),
+                theirs.contains(&format!("hook id: h{number}\n")),
+                "{id} after {script}\n{ours}\n{theirs}"
+            );
+        }
+    }
+}
+
+/// A repository like pre-commit's mirror of clang-format.
+fn clang_format_project() -> (Project, Project) {
+    let source = Project::empty();
+    source.write(".pre-commit-hooks.yaml", "- {id: clang-format, name: clang-format, entry: clang-format -i, language: python, types_or: [c++, cuda], args: [-style=file]}\n");
+    source.write("pyproject.toml", "[project]\nname = 'mirror'\nversion = '1'\ndependencies = ['clang-format==18.1.8']\n[tool.setuptools]\npy-modules = []\n");
+    source.git("init; add .; commit -m one; tag v18.1.8");
+    let project = with_hooks(&format!(
+        "repos:\n- repo: '{}'\n  rev: v18.1.8\n  hooks: [{{id: clang-format}}]\n",
+        source.root.display()
+    ));
+    project.write("src/a.cpp", "int  main( ){\nint a;\nreturn 0;}\n").stage();
+    (project, source)
+}
+
+#[test]
+#[ignore = "needs Python, uv and PyPI"]
+fn a_pinned_python_hook_is_installed_once_by_concurrent_runs_and_remembered() {
+    let (project, _source) = clang_format_project();
+    let other = with_hooks(&project.read(".pre-commit-config.yaml")).env("GATES_HOME", &project.home);
+    let runs = [&project, other.write("b.cu", "int b;\n").stage()].map(|project| project.start("gate"));
+    let [first, second] = runs.map(crate::support::Running::finish);
+    assert_eq!((first.all() + &second.all()).matches("installing a Python environment").count(), 1);
+    first.exits(1).says("+int main() {\n+  int a;");
+    second.passes();
+    project.settle().run("gate").passes();
+    project.write("src/.clang-format", "IndentWidth: 8\n").run("gate").exits(1).says("+        int a;");
+}
+
+#[test]
+#[ignore = "needs Python and PyPI"]
+fn an_interrupted_install_with_pip_is_done_again() {
+    let (project, _source) = clang_format_project();
+    let path = std::env::var_os("PATH").unwrap();
+    let project = project.env(
+        "PATH",
+        std::env::join_paths(std::env::split_paths(&path).filter(|folder| !folder.join("uv").exists())).unwrap(),
+    );
+    let mut running = project.start("gate");
+    let is_begun = |entry: std::io::Result<std::fs::DirEntry>| entry.unwrap().path().join("pyvenv.cfg").exists();
+    crate::support::wait_until("the environment is begun", || {
+        std::fs::read_dir(project.home.join("hooks")).into_iter().flatten().any(is_begun)
+    });
+    running.child.kill().unwrap();
+    project.run("gate").exits(1).says("installing a Python environment").says("+int main() {");
+}
+
+#[test]
+#[ignore = "needs prek and pre-commit"]
+fn another_language_is_handed_to_a_peer() {
+    for peer in ["prek", "pre-commit"] {
+        let project = with_hooks(&local(&["language: docker_image, entry: img:1 lint, files: txt$"]));
+        // Stands in for docker, so that nothing is pulled.
+        project.write("../bin/docker", "#!/bin/sh\ncase $1 in run) helper mark \"$@\"; exit 3;; *) echo {};; esac\n");
+        finish(project.tool("chmod").args(["+x", "../bin/docker"])).passes();
+        std::os::unix::fs::symlink(which::which(peer).unwrap(), project.outside.join("bin").join(peer)).unwrap();
+        let path = format!(
+            "{}/bin:{}:/usr/bin:/bin",
+            project.outside.display(),
+            crate::support::helper().parent().unwrap().display()
+        );
+        let state = project.outside.join("peer");
+        let project = project.env("PATH", path).env("PRE_COMMIT_HOME", &state).env("PREK_HOME", &state);
+        project.write("a.txt", "").stage().write("a.txt", "unstaged").run("gate").exits(1);
+        assert!(project.marks().concat().ends_with("img:1 lint a.txt"), "{peer}: {:?}", project.marks());
+    }
+}
