@@ -5,6 +5,7 @@
 #![doc(hidden)]
 
 mod actions;
+pub mod cache;
 pub mod config;
 pub mod host;
 pub mod plan;

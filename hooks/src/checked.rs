@@ -19,7 +19,7 @@ pub struct Checked {
     /// In a snapshot: the branch that a commit would go to, and whether a merge is under way there.
     pub origin_state: Option<(Option<String>, bool)>,
     /// `PRE_COMMIT_*` variables for the hooks.
-    pub variables: Vec<(&'static str, String)>,
+    pub variables: Vec<(String, String)>,
     /// Set when a hook that a push would run was left out, so that the pass does not stand for a push.
     pub left_hooks_out: AtomicBool,
 }
@@ -42,7 +42,7 @@ impl Checked {
             ("PRE_COMMIT_TO_REF", &to),
             ("PRE_COMMIT_SOURCE", &to),
         ];
-        let variables = names.map(|(name, value)| (name, value.clone())).to_vec();
+        let variables = names.map(|(name, value)| (name.to_owned(), value.clone())).to_vec();
         Ok(Checked { files: Some(files), bases, variables, ..Checked::default() })
     }
 

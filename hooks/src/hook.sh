@@ -62,5 +62,6 @@ IFS= read -r first <"$kept"
 # shellcheck disable=SC2016
 case $first in
   '#!/bin/sh' | '#!/usr/bin/env sh') printf %s "$input" | /bin/sh -c '. "$0.KEPT_SUFFIX"' "$0" "$@" ;;
+  '#!/bin/bash' | '#!/usr/bin/env bash') printf %s "$input" | ${first#??} -c '. "$0.KEPT_SUFFIX"' "$0" "$@" ;;
   *) printf %s "$input" | "$kept" "$@" ;;
 esac

@@ -51,7 +51,13 @@ impl HookFile {
         shlex::split(line).is_some_and(|words| words.get(1).is_some_and(|own| own == folder))
     }
 
-    pub fn serves(&self, folder: &str) -> bool {
+    /// The binary that it calls for a project.
+    pub fn binary_for(&self, folder: &str) -> Option<PathBuf> {
+        let line = self.projects()?.into_iter().find(|line| HookFile::is_for(line, folder))?;
+        shlex::split(&line)?.get(2).map(PathBuf::from)
+    }
+
+    fn serves(&self, folder: &str) -> bool {
         self.projects().is_some_and(|lines| lines.iter().any(|line| HookFile::is_for(line, folder)))
     }
 

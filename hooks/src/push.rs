@@ -71,7 +71,12 @@ pub fn to_judge(
             skip(format!("{name} adds no commit that the remote lacks, so there is nothing to check"));
             continue;
         }
-        let (bases, tree) = (if new.count == 0 { known } else { new.bases }, repo.tree_of(&commit)?);
+        let (mut bases, tree) = (new.bases, repo.tree_of(&commit)?);
+        if new.count == 0 || !bases.is_empty() {
+            // Against the branch's old tip too, for the same reason.
+            bases.retain(|base| !known.contains(base));
+            bases.extend(known);
+        }
         match pushed.iter_mut().find(|earlier| earlier.tree == tree) {
             None => pushed.push(Pushed { commit, tree, bases, updates: vec![update] }),
             Some(earlier) => {

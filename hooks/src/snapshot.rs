@@ -88,6 +88,7 @@ impl Fixes {
 
     /// Gives each fix to the user's file if that still equals what was checked. The others become a patch.
     pub fn hand_back(self, repo: &Repo, scratch: &Path, events: &Events) -> io::Result<()> {
+        files::create_dir_all(scratch)?;
         let (mut written, mut patch) = (Vec::new(), String::new());
         for (path, checked, fixed) in self.0 {
             let (name, file) =

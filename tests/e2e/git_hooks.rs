@@ -78,7 +78,7 @@ fn hooks_see_the_files_that_the_push_changes() {
 #[test]
 fn an_earlier_hook_keeps_its_name_arguments_input_and_verdict_and_comes_back() {
     let project = Project::new(CONFIG);
-    let script = "#!/bin/sh\nread -r ref rest\nhelper mark \"${0##*/}\" \"$1\" \"$ref\"\ntest ! -e veto\n";
+    let script = "#!/usr/bin/env bash\nread -r ref rest\nhelper mark \"${0##*/}\" \"$1\" \"$ref\"\ntest ! -e veto\n";
     project.git("init");
     executable(&project, ".git/hooks/pre-push", script);
     let project = with_remote(project, "");
@@ -166,6 +166,46 @@ fn commit_hooks_see_what_is_committed_and_the_message() {
     project.try_git("commit -m WIP b.txt").exits(1).says("COMMIT_EDITMSG:1: WIP");
     project.git("commit -m only-b b.txt");
     assert_eq!(project.read("a.txt"), "bad");
+}
+
+#[test]
+fn no_detour_lets_a_broken_commit_out() {
+    let project =
+        with_remote(with_hooks(&stock("{id: check-json}, {id: check-added-large-files, args: [--maxkb=1]}")), "");
+    project.git("push origin main");
+    project.write("big", "x".repeat(2000)).git("checkout -b large; add .; commit -m large");
+    project.run("gate").passes();
+    project.try_git("push origin large").exits(1).says("above the limit");
+
+    project.git("checkout -b wip main");
+    project.write("a.json", "{").git("add .; commit -m bad; push --no-verify origin wip; commit --allow-empty -m more");
+    project.try_git("push origin wip:main").exits(1).says("not valid JSON");
+}
+
+#[test]
+fn a_config_that_asks_for_the_branch_or_the_event_is_judged_for_each_and_can_be_reproduced() {
+    let project = pushed_once(&crate::support::gate_of(
+        "{ run = 'false', when = \"git.branch == 'rel' and event == 'pre-push'\" }",
+    ));
+    project.git("commit --allow-empty -m next; branch rel");
+    let refusal = project.try_git("push origin main rel").exits(1);
+    project.run(refusal.stderr.split("to reproduce: xtask ").nth(1).unwrap().lines().next().unwrap()).exits(1);
+}
+
+#[test]
+fn a_snapshot_follows_a_change_of_attributes() {
+    let project = pushed_once(&crate::support::gate_of("'test ! -e text || cat text'"));
+    project.write("text", "line\n").git("add .; commit -m text; push origin main");
+    project.write(".gitattributes", "text eol=crlf\n").git("add .gitattributes; commit -m crlf");
+    project.try_git("push origin main").passes().says("line\r\n");
+}
+
+#[test]
+fn a_tracked_hook_is_left_alone() {
+    let project = Project::new(CONFIG);
+    project.write(".githooks/pre-push", "mine").git("init; add .; config core.hooksPath .githooks");
+    project.run("hook install").exits(3).says("git tracks .githooks/pre-push");
+    assert_eq!(project.read(".githooks/pre-push"), "mine");
 }
 
 fn with_submodule(config: &str) -> (Project, Project) {

@@ -4,6 +4,7 @@ mod support;
 
 mod archive;
 mod commands;
+mod compiler_cache;
 mod config;
 mod faults;
 mod files;
@@ -17,10 +18,12 @@ mod pre_commit;
 mod properties;
 mod real_tools;
 mod recovery;
+mod results;
 mod secrets;
 mod selection;
 mod snapshots;
 mod stress;
+mod tools;
 mod values;
 #[cfg(unix)]
 mod wine;

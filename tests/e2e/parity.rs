@@ -151,7 +151,7 @@ hook = importlib.import_module('pre_commit_hooks.' + sys.argv[1])
 for name in sys.stdin.read().split():
     try:
         with contextlib.redirect_stdout(io.StringIO()):
-            failed = hook.main(sys.argv[2:] + [name])
+            failed = importlib.reload(hook).main(sys.argv[2:] + [name])
     except Exception:
         failed = True
     if failed:

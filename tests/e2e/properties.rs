@@ -73,7 +73,7 @@ fn digest(config: &str) -> String {
         Err(error) => error.to_string(),
         Ok(config) => {
             let facts = gates::toolchain::facts(&config, "/nowhere".as_ref(), &env).unwrap();
-            match Plan::new(Arc::new(config), facts, &env, &Selection::default()) {
+            match Plan::draft(Arc::new(config), facts, &env, &Selection::default()).and_then(Plan::preview) {
                 Err(gates::plan::PlanError::Config(error)) => error.to_string(),
                 _ => "planned".to_owned(),
             }

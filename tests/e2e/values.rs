@@ -74,8 +74,12 @@ path = ["bin"]
 steps = [{ run = "own-tool env A B + folder + say {{ jobs }}", env = { B = "{{ env.B }}+step" }, dir = "b" }]"#;
     let project = Project::new(config);
     project.write("a/b/keep", "").write("bin/keep", "");
-    std::fs::copy(crate::support::helper(), project.path(&format!("bin/own-tool{}", std::env::consts::EXE_SUFFIX)))
-        .unwrap();
+    crate::support::finish(
+        project
+            .tool(crate::support::helper())
+            .args(["copy-self", &format!("bin/own-tool{}", std::env::consts::EXE_SUFFIX)]),
+    )
+    .passes();
     assert_eq!(project.output(), "A=top\nB=top+gate+step\nb\n7\n");
 }
 

@@ -10,6 +10,11 @@ use std::process::{Command, Stdio};
 
 fn main() -> io::Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
+    // A copy under a tool's name stands in for that tool, and says what the file beside it holds.
+    if let Ok(text) = std::fs::read(std::env::current_exe()?.with_extension("says")) {
+        run(&["mark", "asked"])?;
+        return io::stdout().write_all(&text);
+    }
     if let Some(("args", rest)) = arguments.split_first().map(|(first, rest)| (first.as_str(), rest)) {
         return writeln!(io::stdout(), "{rest:?}");
     }
@@ -41,6 +46,8 @@ fn run(command: &[&str]) -> io::Result<()> {
         ["folder"] => writeln!(out, "{}", std::env::current_dir()?.file_name().unwrap_or_default().display()),
         ["mark", words @ ..] => append(&variable("TEST_MARKS"), &words.join(" ")),
         ["append", line, files @ ..] => files.iter().try_for_each(|file| append(file, line)),
+        ["build", out, sources @ ..] => build(out, sources),
+        ["copy-self", to] => std::fs::copy(std::env::current_exe()?, to).map(drop),
         ["upper"] => out.write_all(&io::read_to_string(io::stdin())?.to_uppercase().into_bytes()),
         ["hex", pieces @ ..] => pieces.iter().try_for_each(|piece| {
             let byte = |at| u8::from_str_radix(&piece[at..at + 2], 16).expect("hex");
@@ -66,6 +73,19 @@ fn run(command: &[&str]) -> io::Result<()> {
         }
         other => Err(io::Error::other(format!("helper: unknown command {other:?}"))),
     }
+}
+
+/// Writes into `out` a description of the sources and a copy of each, as a build would.
+fn build(out: &str, sources: &[&str]) -> io::Result<()> {
+    let _ = std::fs::remove_dir_all(out);
+    std::fs::create_dir_all(out)?;
+    let mut listing = String::new();
+    for (index, source) in sources.iter().enumerate() {
+        let permissions = std::fs::metadata(source).map(|meta| meta.permissions()).ok();
+        listing += &format!("{source} {permissions:?}\n");
+        std::fs::write(format!("{out}/{index}.o"), std::fs::read(source).unwrap_or_default())?;
+    }
+    std::fs::write(format!("{out}/listing"), listing)
 }
 
 /// Tells the test that this process is here, and waits to be let go. The test sees the connection

@@ -54,6 +54,13 @@ pub enum Command {
     Gate(GateArgs),
     /// Show the gates and steps, and why each would run or be skipped
     Plan(PlanArgs),
+    /// Check the config, tools, CUDA, caches and hooks, and name the fix for each fault
+    Doctor,
+    /// Install missing tools and hook environments
+    Setup,
+    /// Show or trim what the state folder holds
+    #[command(subcommand)]
+    Cache(CacheCommand),
     /// Install, remove or run git hooks
     #[command(subcommand)]
     Hook(HookCommand),
@@ -67,6 +74,21 @@ pub enum Command {
         /// For every checkout, deleted ones included
         #[arg(long)]
         all: bool,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum CacheCommand {
+    /// Show what the state folder holds
+    Stats,
+    /// Remove what has not been used lately, but nothing that a run or an owed cleanup needs
+    Prune {
+        /// However lately it was used
+        #[arg(long)]
+        all: bool,
+        /// How long it must have gone unused
+        #[arg(long, value_name = "TIME", default_value = "30d", conflicts_with = "all", value_parser = duration)]
+        older_than: std::time::Duration,
     },
 }
 
@@ -114,6 +136,9 @@ pub struct SelectArgs {
     /// Check a commit, in a snapshot, with its own config
     #[arg(long, value_name = "REV")]
     pub rev: Option<String>,
+    /// The value of `event` in templates, such as pre-push
+    #[arg(long, value_name = "NAME")]
+    pub event: Option<String>,
     /// Ignore remembered results
     #[arg(long)]
     pub force: bool,
@@ -151,6 +176,10 @@ pub enum Format {
 pub enum PlanFormat {
     Human,
     Json,
+}
+
+fn duration(text: &str) -> Result<std::time::Duration, &'static str> {
+    gates::config::parse_duration(text).ok_or("write it with a unit, such as 12h or 30d")
 }
 
 fn key_value(text: &str) -> Result<(String, String), String> {

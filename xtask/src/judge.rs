@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use gates::config::Config;
 use gates::host::git;
+use gates::host::state::InUse;
 use gates::plan::{Plan, Selection};
 use gates::run::{self, Hold, Options, RecoveryScope};
 use gates::step::Events;
+use gates::toolchain;
 use hooks::passes::{self, Passes};
 use hooks::snapshot::{self, Fixes};
 use hooks::{Checked, pre_commit};
 
-use crate::error::Error;
+use crate::error::{Error, require_tools};
 use crate::project::Project;
 use crate::subject::{Content, Subject};
 
@@ -42,7 +44,7 @@ impl Judge<'_> {
             .as_ref()
             .map_or_else(|| project.root.clone(), |top| gates::host::files::normalize(&top.join(prefix)));
         // Before any wait, so that a mistake is reported at once.
-        let mut plan = subject.plan(project, config, &root, &self.selection)?;
+        let (mut plan, mut survey) = subject.plan(project, config, &root, &self.selection, true)?;
         events.add_secrets(plan.scope.secret_bytes());
         if let Content::Commit { tree, .. } = &subject.content
             && !self.options.force
@@ -52,16 +54,34 @@ impl Judge<'_> {
             return Ok(Verdict::default());
         }
 
+        require_tools(&survey.lacking(&plan).into_iter().filter(|tool| !tool.installs_itself()).collect::<Vec<_>>())?;
+        let _in_use = snapshot.as_ref().and_then(|top| top.parent()).map(InUse::share).transpose()?;
         let hold = Hold::take(&home, &root, &project.root, &project.env, events)?;
         if !hold.is_nested()
             && let Some(signal) = run::recover(&home, RecoveryScope::Held(&root), &project.env, events)?.cancelled
         {
             return Ok(Verdict { exit_code: 128 + signal, failed: Vec::new() });
         }
-        if hold.waited {
-            plan = subject.plan(project, subject.require_config(project)?, &root, &self.selection)?;
-        }
         require_secrets(&plan)?;
+        let lacking = survey.lacking(&plan);
+        if !lacking.is_empty() {
+            // In the checkout, since a snapshot may not be there yet.
+            let mut scope = plan.scope.clone();
+            scope.update_facts(|facts| facts.root = project.root.clone());
+            scope.dir = project.root.clone();
+            if let Some(exit_code) = run::task(&scope, &hold, events, &|context| {
+                lacking.iter().try_for_each(|tool| toolchain::install(context, tool, false))
+            })? {
+                return Ok(Verdict { exit_code, failed: Vec::new() });
+            }
+        }
+        if hold.waited || !lacking.is_empty() {
+            (plan, survey) = subject.plan(project, subject.require_config(project)?, &root, &self.selection, true)?;
+            require_tools(&survey.lacking(&plan))?;
+        }
+        if let Some((fault, fix)) = survey.host_compiler_fault(&plan) {
+            return Err(Error::Host(format!("{fault}\n  fix: {fix}")));
+        }
         let mut checked = subject.checked(project)?;
         adjust(&mut checked);
         let checked = Arc::new(checked);

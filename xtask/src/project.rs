@@ -9,6 +9,8 @@ use gates::host::env::Env;
 use gates::host::files::{self, At};
 use gates::host::git::Repo;
 use gates::host::state::Home;
+use gates::plan::{Facts, Plan, Selection};
+use gates::toolchain::{self, Survey};
 
 use crate::cli::Global;
 use crate::error::Error;
@@ -68,6 +70,29 @@ impl Project {
             .at("read", path)
             .map_err(usage)?;
         Config::load(&files::shown(path, &self.root), &bytes).map(Arc::new).map_err(Error::Config)
+    }
+
+    /// A plan without its preview, and what the host has for it.
+    pub fn survey(
+        &self,
+        config: Arc<Config>,
+        facts: Facts,
+        selection: &Selection,
+        may_write: bool,
+    ) -> Result<(Plan, Survey), Error> {
+        let mut plan = Plan::draft(config.clone(), facts, &self.env, selection)?;
+        let needed: Vec<&str> =
+            plan.jobs.iter().filter(|job| job.runs()).flat_map(|job| config.tools_of(config.gate(job.gate))).collect();
+        let survey = Survey::take(&mut plan.scope, &needed, &self.home()?, may_write)
+            .map_err(|fault| Error::Config(config.source.error(vec![fault.problem])))?;
+        Ok((plan, survey))
+    }
+
+    /// The same, for every gate.
+    pub fn survey_all(&self, may_write: bool) -> Result<(Plan, Survey), Error> {
+        let config = self.config()?;
+        let selection = Selection { gates: config.gate_names().map(str::to_owned).collect(), ..Selection::default() };
+        self.survey(config.clone(), toolchain::facts(&config, &self.root, &self.env)?, &selection, may_write)
     }
 
     /// Whether `--config` names another file than the project's usual one.

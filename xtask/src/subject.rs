@@ -12,7 +12,7 @@ use gates::toolchain;
 use hooks::Checked;
 
 use crate::cli::SelectArgs;
-use crate::error::Error;
+use crate::error::{Error, require_tools};
 use crate::project::Project;
 
 pub enum Content {
@@ -27,6 +27,8 @@ pub struct Subject {
     pub bases: Vec<String>,
     /// The git hook that asks.
     pub hook: Option<HookKind>,
+    /// `--event`.
+    pub event: Option<String>,
 }
 
 impl Subject {
@@ -61,7 +63,7 @@ impl Subject {
                 ));
             }
         }
-        Ok(Subject { content, bases, hook: None })
+        Ok(Subject { content, bases, hook: None, event: args.event.clone() })
     }
 
     /// `None` when the commit or the index has none.
@@ -118,17 +120,34 @@ impl Subject {
         config: Arc<Config>,
         root: &std::path::Path,
         selection: &Selection,
-    ) -> Result<Plan, Error> {
+        may_write: bool,
+    ) -> Result<(Plan, toolchain::Survey), Error> {
         let mut facts = toolchain::facts(&config, &project.root, &project.env)?;
         facts.root = root.to_owned();
-        if let Some(hook) = self.hook {
-            facts.event = hook.name().to_owned();
+        if let Some(event) = self.hook.map(HookKind::name).or(self.event.as_deref()) {
+            facts.event = event.to_owned();
         }
         if let (Content::Commit { id, branch, .. }, true) = (&self.content, config.may_use("git")) {
             facts.git.tag = project.require_repo("--rev")?.tag_at(id)?.unwrap_or_default();
             (facts.git.sha, facts.git.branch) = (Some(id.clone()), branch.clone().unwrap_or_default());
         }
-        Ok(Plan::new(config, facts, &project.env, selection)?)
+        let (plan, survey) = project.survey(config, facts, selection, may_write)?;
+        // A missing tool is the cause, where `cuda.nvcc` without a value would only be its symptom.
+        let unconditional = plan
+            .jobs
+            .iter()
+            .filter(|job| job.runs())
+            .map(|job| plan.config.gate(job.gate))
+            .filter(|gate| gate.when.is_none());
+        let needed: Vec<&str> = unconditional.flat_map(|gate| plan.config.tools_of(gate)).collect();
+        let lacking = require_tools(
+            &survey
+                .missing
+                .iter()
+                .filter(|tool| !tool.installs_itself() && needed.contains(&tool.name.as_str()))
+                .collect::<Vec<_>>(),
+        );
+        Ok((plan.preview().map_err(|mistake| lacking.err().unwrap_or(mistake.into()))?, survey))
     }
 
     pub fn checked(&self, project: &Project) -> Result<Checked, Error> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Action, At, Config, Gate, GateId, Map, Problem, Shape, Step, Templated, limits, names};
+use super::{Action, At, Config, Gate, GateId, Map, Problem, Shape, Step, Templated, Tool, limits, names};
 use crate::syntax;
 
 pub(super) fn check(config: &mut Config) -> Vec<Problem> {
@@ -45,7 +45,32 @@ pub(super) fn check(config: &mut Config) -> Vec<Problem> {
             syntax::suggest(name, config.gate_names()),
         )));
     }
+    results.extend(
+        config
+            .tools
+            .values()
+            .flat_map(Tool::values)
+            .chain(config.cache.values())
+            .map(|(value, shape)| value.check_shape(shape)),
+    );
+    for (variable, name) in &config.cache.dirs.0 {
+        results.push(identifier(variable, "variable"));
+        if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
+            results.push(Err(Problem::new(
+                &name.span,
+                "this is a folder's name under GATES_HOME, not a path",
+                "use letters, digits, `-` and `_`",
+            )));
+        }
+    }
     for id in config.gate_ids() {
+        for name in config.gate(id).tools.iter().filter(|name| config.tools.get(name).is_none()) {
+            let hint = syntax::closest(name, config.tools.keys()).map_or_else(
+                || format!("add {} = \"*\" to [tools]", name.value),
+                |other| format!("did you mean `{other}`?"),
+            );
+            results.push(Err(Problem::new(&name.span, format!("unknown tool `{}`", name.value), hint)));
+        }
         results.push(gate_name(config, id));
         check_gate(config.gate(id), &mut results);
         let gate = config.gate(id);
@@ -132,6 +157,8 @@ fn gate_name(config: &Config, id: GateId) -> Result<(), Problem> {
     let GateId::Gate(index) = id else {
         let keys = [
             ("name", gate.name.as_ref().map(|key| &key.span)),
+            ("sources", gate.sources.as_ref().map(|key| &key.span)),
+            ("outputs", gate.outputs.as_ref().map(|key| &key.span)),
             ("needs", gate.needs.as_ref().map(|key| &key.span)),
             ("default", gate.default.as_ref().map(|key| &key.span)),
         ];
@@ -162,6 +189,24 @@ fn gate_name(config: &Config, id: GateId) -> Result<(), Problem> {
 
 fn check_gate(gate: &Gate, results: &mut Vec<Result<(), Problem>>) {
     results.extend(variable_names(&gate.env));
+    if let Some(key) = gate.key.as_ref().filter(|_| gate.sources.is_none()) {
+        results.push(Err(Problem::new(
+            &key.span,
+            "without `sources` a gate always runs, so `key` means nothing",
+            "add `sources`",
+        )));
+    }
+    for value in gate.sources.iter().chain(&gate.outputs) {
+        results.extend(no_shell_syntax_in_paths([value]));
+        if matches!(&value.node, super::Node::List(items) if items.iter().all(|item| item.literal().is_some_and(|text| text.starts_with('!'))))
+        {
+            results.push(Err(Problem::new(
+                &value.span,
+                "this list names no file",
+                "add a path or a glob, or remove the key",
+            )));
+        }
+    }
     results.extend(no_shell_syntax_in_paths(gate.dir.iter().chain(&gate.path)));
     results.extend(gate.values().into_iter().map(|(value, shape)| value.check_shape(shape)));
     results.extend(gate.secrets.iter().map(|name| identifier(name, "secret")));

@@ -40,6 +40,15 @@ pub struct Gate {
     pub(super) default: Option<At<bool>>,
     /// The gates that must pass first. By default, every earlier default gate.
     pub(super) needs: Option<At<Vec<At<String>>>>,
+    /// The entries of [tools] that this gate needs, and that other gates then do not.
+    #[serde(default)]
+    pub tools: Vec<At<String>>,
+    /// Paths and globs from the root, and `!globs` to leave out. With these, the gate's result is reused.
+    pub sources: Option<Templated>,
+    /// What the gate makes: paths and globs from the root. They are stored, and restored.
+    pub outputs: Option<Templated>,
+    /// Anything else that the result depends on.
+    pub key: Option<Templated>,
     /// Environment variables that only this gate receives, and that are masked in all output.
     #[serde(default)]
     pub secrets: Vec<At<String>>,
@@ -77,7 +86,12 @@ impl Gate {
 
     /// The gate's own templated keys.
     pub(super) fn values(&self) -> Vec<(&Templated, Shape)> {
-        self.settings().values()
+        let keys = [(&self.sources, Shape::Texts), (&self.outputs, Shape::Texts), (&self.key, Shape::Any)];
+        self.settings()
+            .values()
+            .into_iter()
+            .chain(keys.into_iter().filter_map(|(value, shape)| Some((value.as_ref()?, shape))))
+            .collect()
     }
 
     /// The expressions in the gate's own keys.

@@ -3,6 +3,7 @@
 //! The doc comments on the deserialized types are the descriptions in the JSON schema.
 
 mod action;
+mod cache;
 mod check;
 mod de;
 mod gate;
@@ -11,6 +12,7 @@ mod names;
 mod param;
 mod source;
 mod step;
+mod tool;
 mod value;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,12 +21,14 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use action::*;
+pub use cache::{Addressing, COMPILER_CACHES, Cache, Credentials, Remote, parse_size};
 pub use de::{At, Map};
 pub use gate::{Gate, GateId, Settings};
 pub use git::{Checkout, HookKind, Hooks};
 pub use param::{Param, ParamType};
 pub use source::{ConfigError, Problem, Source, Span};
 pub use step::Step;
+pub use tool::Tool;
 pub use value::{ByOs, Condition, Node, Shape, Templated, parse_duration};
 
 /// Where a project keeps its config, from its root.
@@ -61,6 +65,12 @@ pub struct Config {
     /// Environment variables for every step.
     #[serde(default)]
     pub env: Map<Templated>,
+    /// What the host must have: programs, and `cuda` and `msvc`.
+    #[serde(default)]
+    pub tools: Map<Tool>,
+    /// The compiler cache, and the store that machines share.
+    #[serde(default)]
+    pub cache: Cache,
     /// The gates that each git hook runs.
     pub hooks: Option<Hooks>,
     /// What a snapshot and a CI job must fetch.

@@ -11,7 +11,7 @@ use crate::syntax::{self, closest};
 
 const PLAIN: &[&str] =
     &["os", "arch", "exe", "root", "tmp", "jobs", "date", "ci", "event", "status", "dll", "range", "dict"];
-const TABLES: &[&str] = &["git", "params", "vars", "env", "secrets", "item", "captured"];
+const TABLES: &[&str] = &["git", "cuda", "params", "vars", "env", "secrets", "item", "captured"];
 const GIT: &[&str] = &["sha", "branch", "tag"];
 
 /// What differs from one place in the file to another.
@@ -143,6 +143,9 @@ pub(super) fn check(config: &Config, problems: &mut Vec<Problem>) -> BTreeSet<St
         Checker { config, all_captures, all_secrets: config.secret_names(), tables_used: BTreeSet::new(), problems };
     checker.exprs(config.vars.values().flat_map(Templated::exprs), &Place { anywhere: true, ..Place::default() });
     checker.exprs(config.env.values().chain(&config.jobs).flat_map(Templated::exprs), &Place::default());
+    checker.exprs(config.tools.values().flat_map(super::Tool::exprs), &Place::default());
+    let cache = config.cache.values().into_iter().flat_map(|(value, _)| value.exprs());
+    checker.exprs(cache.chain(config.cache.conditions().flat_map(super::Condition::exprs)), &Place::default());
     config.gate_ids().for_each(|id| checker.gate(id));
     checker.tables_used
 }
@@ -220,6 +223,7 @@ impl<'a> Checker<'a, '_> {
         };
         match (first, second) {
             ("git", Some(key)) => among("git fact", key, GIT.to_vec()),
+            ("cuda", Some(key)) => among("CUDA fact", key, vec!["found", "version", "root", "nvcc"]),
             ("params", Some(key)) => among("param", key, config.params.keys().collect()),
             ("vars", Some(key)) => match (config.vars.get(key).map(|var| &var.node), third) {
                 (Some(Node::Table(table)), Some(field)) => among("field", field, table.keys().collect()),

@@ -11,7 +11,7 @@ use crate::syntax::command::Script;
 use crate::syntax::template::{Expr, Piece, Template};
 use crate::syntax::{self, SyntaxError};
 
-const SYSTEMS: [&str; 3] = ["linux", "windows", "default"];
+pub(super) const SYSTEMS: [&str; 3] = ["linux", "windows", "default"];
 
 /// One value for all systems, or `{ linux, windows, default }`.
 #[derive(Clone, Debug)]
@@ -134,6 +134,10 @@ pub enum Shape {
     List,
     Duration,
     Count,
+    /// Of versions.
+    Range,
+    Size,
+    OneOf(&'static [&'static str]),
 }
 
 impl Templated {
@@ -206,6 +210,13 @@ impl Templated {
             (Node::Text(template), Shape::Duration) => {
                 template.literal().is_none_or(|text| parse_duration(text).is_some())
             }
+            (Node::Text(template), Shape::Range) => {
+                template.literal().is_none_or(|text| text.parse::<semver::VersionReq>().is_ok())
+            }
+            (Node::Text(template), Shape::Size) => {
+                template.literal().is_none_or(|text| super::parse_size(text).is_some())
+            }
+            (Node::Text(template), Shape::OneOf(known)) => template.literal().is_none_or(|text| known.contains(&text)),
             (Node::Text(template), Shape::List) => template.lone().is_some(),
             (Node::Text(template), Shape::Count) => {
                 template.literal().is_none_or(|text| text.parse::<u16>().is_ok_and(|n| n > 0))
@@ -226,6 +237,11 @@ impl Shape {
             Shape::Texts => ("text or a list of text", "write \"a\" or [\"a\", \"b\"]"),
             Shape::List => ("a list", "write [\"a\", \"b\"], or one {{ expression }} that gives a list"),
             Shape::Duration => ("a duration", "write it with units: \"90s\", \"10m\", \"1h30m\""),
+            Shape::Range => ("a range of versions", "write it like \">=3.24\", \">=12.2, <13\", or \"*\" for any"),
+            Shape::Size => ("a size", "write it with a unit: \"500M\", \"25G\""),
+            Shape::OneOf(known) => {
+                return Problem::new(span, "this is no known value", syntax::suggest("", known.iter().copied()));
+            }
             Shape::Count => ("a whole number above 0", "write it like 4 or \"{{ params.jobs }}\""),
         };
         Problem::new(span, format!("expected {expected}"), hint)
@@ -243,13 +259,7 @@ impl<'de> Deserialize<'de> for Templated {
 pub struct Condition(pub ByOs<At<Expr>>);
 
 impl Condition {
-    pub fn exprs(&self) -> Vec<(&Expr, &Span)> {
-        self.0.all().map(|expr| (&expr.value, &expr.span)).collect()
-    }
-}
-
-impl<'de> Deserialize<'de> for Condition {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+    pub(super) fn from_raw(raw: At<Raw>) -> Result<Condition, Problem> {
         let one = |raw: At<Raw>| {
             let text = match raw.value {
                 Raw::Text(text) => text,
@@ -258,7 +268,17 @@ impl<'de> Deserialize<'de> for Condition {
             };
             Ok(At { value: located(&text, &raw.span, Expr::condition)?, span: raw.span })
         };
-        de::convert(deserializer, |raw| ByOs::from_raw(raw, one).map(Condition))
+        ByOs::from_raw(raw, one).map(Condition)
+    }
+
+    pub fn exprs(&self) -> Vec<(&Expr, &Span)> {
+        self.0.all().map(|expr| (&expr.value, &expr.span)).collect()
+    }
+}
+
+impl<'de> Deserialize<'de> for Condition {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        de::convert(deserializer, Condition::from_raw)
     }
 }
 

@@ -93,6 +93,11 @@ impl Env {
         Arc::make_mut(&mut self.0).insert(key(name), (name.to_owned(), value.into()));
     }
 
+    /// For a list of variables in which an empty one stands for an unset one.
+    pub fn set_or_remove(&mut self, name: &str, value: &str) {
+        if value.is_empty() { self.remove(name) } else { self.set(name, value) }
+    }
+
     pub fn remove(&mut self, name: &str) {
         let key = key(name.as_ref());
         if self.0.contains_key(&key) {

@@ -181,6 +181,25 @@ pub fn replace_if_unchanged(path: &Path, read: &Stamp, mut content: impl io::Rea
     out.commit().map(|()| true)
 }
 
+/// Moves a file or a link, so that it appears whole at `to` even from another file system.
+pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    match fs::rename(from, to).or_else(|_| create_parent(to).and_then(|()| fs::rename(from, to))) {
+        Err(error) if error.kind() == io::ErrorKind::CrossesDevices && from.is_symlink() => {
+            symlink(&from.read_link()?, to).at("write", to)
+        }
+        Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
+            let (out, mut source) = (AtomicFile::create(to)?, File::open(from).at("read", from)?);
+            let meta = source.metadata()?;
+            io::copy(&mut source, &mut out.file())
+                .and_then(|_| out.file().set_modified(meta.modified()?))
+                .and_then(|()| out.file().set_permissions(meta.permissions()))
+                .at("write", to)?;
+            out.commit().and_then(|()| remove(from))
+        }
+        other => other.at("write", to),
+    }
+}
+
 /// Makes a new entry of `dir` survive a power cut.
 pub fn sync_dir(dir: &Path) {
     // Windows cannot open a folder this way, and NTFS journals its entries anyway.

@@ -69,9 +69,26 @@ impl Pattern {
         segments
     }
 
-    /// The pattern in globset's syntax.
-    pub fn glob(&self) -> String {
-        self.segments().iter().map(|segment| segment.glob.as_str()).collect::<Vec<_>>().join("/")
+    /// What follows `base`, in globset's syntax.
+    pub fn wild_part(&self) -> String {
+        let segments = self.segments();
+        segments
+            .iter()
+            .skip_while(|segment| !segment.wild)
+            .map(|segment| segment.glob.as_str())
+            .filter(|glob| !glob.is_empty())
+            .collect::<Vec<_>>()
+            .join("/")
+    }
+
+    pub fn with_prefix(&self, written: &str) -> Pattern {
+        Pattern { pieces: [(written.to_owned(), true)].into_iter().chain(self.pieces.clone()).collect() }
+    }
+
+    /// The rest, if the pattern starts with this written character.
+    pub fn without_prefix(&self, prefix: char) -> Option<Pattern> {
+        let ((first, wild), rest) = self.pieces.split_first()?;
+        Some(Pattern { pieces: rest.to_vec() }.with_prefix(first.strip_prefix(prefix).filter(|_| *wild)?))
     }
 
     /// The leading part that holds no wildcard.

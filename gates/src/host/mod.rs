@@ -8,11 +8,14 @@ pub mod files;
 pub mod git;
 pub mod glob;
 pub mod hash;
+pub mod http;
 pub mod process;
+pub mod select;
 pub mod signals;
 pub mod stamp;
 pub mod state;
 pub mod time;
+pub mod unpack;
 
 #[cfg(unix)]
 #[path = "unix/mod.rs"]
@@ -21,7 +24,7 @@ mod sys;
 #[path = "windows/mod.rs"]
 mod sys;
 
-pub use sys::machine::host_name;
+pub use sys::machine::{free_memory, host_name, stored_path};
 
 /// The systems that a config can tell apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]

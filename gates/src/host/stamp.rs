@@ -70,6 +70,11 @@ impl Memory {
         }
     }
 
+    /// As if it had been opened just now.
+    pub fn renew(&mut self) {
+        self.opened = sys::files::file_clock();
+    }
+
     pub fn get(&self, name: &[u8], stamp: &Stamp) -> Option<Digest> {
         self.entries.get(name).filter(|(known, _)| *known == stamp.bytes()).map(|(_, value)| *value)
     }

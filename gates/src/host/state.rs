@@ -46,6 +46,23 @@ impl Home {
         self.0.join("hooks")
     }
 
+    pub fn tools(&self) -> PathBuf {
+        self.0.join("tools")
+    }
+
+    pub fn compiler(&self) -> PathBuf {
+        self.0.join("compiler")
+    }
+
+    /// The lasting folders of `cache.dirs`.
+    pub fn dirs(&self) -> PathBuf {
+        self.0.join("dirs")
+    }
+
+    pub fn results(&self) -> PathBuf {
+        self.0.join("results")
+    }
+
     pub fn snapshots(&self) -> PathBuf {
         self.0.join("snapshots")
     }
@@ -59,7 +76,7 @@ impl Home {
         self.0.join("checkouts")
     }
 
-    /// The lock of one checkout, and what is remembered about it.
+    /// What is remembered about one checkout. Its lock is the checkout's.
     pub fn checkout(&self, root: &Path) -> PathBuf {
         self.checkouts().join(key_of(root))
     }
@@ -103,6 +120,20 @@ impl Lock {
         Ok(Lock { file: file.at("open", path)?, path: path.to_owned() })
     }
 
+    pub fn open_existing(path: &Path) -> io::Result<Lock> {
+        Ok(Lock { file: File::open(path).at("open", path)?, path: path.to_owned() })
+    }
+
+    /// The lock of an item under the state folder lies beside it, and outlives it.
+    pub fn beside(item: &Path) -> io::Result<Lock> {
+        Lock::open(&item.with_added_extension("lock"))
+    }
+
+    /// The lock file's time says when its item was last used.
+    pub fn note_use(&self) {
+        let _ = self.file.set_modified(std::time::SystemTime::now());
+    }
+
     /// Takes the lock if it is free.
     pub fn try_take(&self) -> io::Result<bool> {
         try_lock(&self.file).at("lock", &self.path)
@@ -132,5 +163,23 @@ fn got(attempt: Result<(), TryLockError>) -> io::Result<bool> {
         Ok(()) => Ok(true),
         Err(TryLockError::WouldBlock) => Ok(false),
         Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
+/// Keeps an item of the state folder from being pruned, for as long as it lives.
+pub struct InUse(#[expect(dead_code, reason = "it acts by being dropped")] Lock);
+
+impl InUse {
+    pub fn share(item: &Path) -> io::Result<InUse> {
+        let lock = Lock::beside(item)?;
+        lock.file.lock_shared().at("lock", &lock.path)?;
+        lock.note_use();
+        Ok(InUse(lock))
+    }
+
+    /// `None` while anybody else uses it.
+    pub fn try_alone(item: &Path) -> io::Result<Option<InUse>> {
+        let lock = Lock::beside(item)?;
+        Ok(lock.try_take()?.then(|| lock.note_use()).map(|()| InUse(lock)))
     }
 }

@@ -1,5 +1,6 @@
 //! What a plan knows about the host. `toolchain` finds it out; the journal stores it.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,35 @@ pub struct Facts {
     pub ci: bool,
     pub event: String,
     pub git: GitFacts,
+    pub cuda: Cuda,
+    /// The tools that were found, by their names in the config.
+    pub tools: BTreeMap<String, ToolFacts>,
+    /// `cache.dirs`: each variable and its folder.
+    pub dirs: BTreeMap<String, PathBuf>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Cuda {
+    /// Not looked for yet, or about to be installed.
+    #[default]
+    Unknown,
+    Absent,
+    /// `version` is major and minor, such as `12.4`.
+    Found {
+        version: String,
+        root: String,
+        nvcc: String,
+    },
+}
+
+/// A tool, and what a step needs to use it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ToolFacts {
+    pub version: Option<String>,
+    pub program: PathBuf,
+    pub path: Vec<PathBuf>,
+    pub env: Vec<(String, String)>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

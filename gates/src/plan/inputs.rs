@@ -68,6 +68,9 @@ impl Scope {
         for name in COMPILER_VARIABLES.iter().filter(|name| self.env.get(name).is_some()) {
             add(&format!("env.{name}"), &variable(name));
         }
+        for (name, tool) in config.tools_of(gate).filter_map(|name| Some((name, facts.tools.get(name)?))) {
+            add(&format!("the version of {name}"), tool.version.as_deref().unwrap_or_default());
+        }
         for used in config.uses_of(gate, &gate.steps) {
             let mut parts = used.split('.');
             let (table, key) = (parts.next().unwrap_or_default(), parts.next());
@@ -88,6 +91,7 @@ impl Scope {
                 ("git", Some("branch")) => facts.git.branch.clone(),
                 ("git", Some(_)) => facts.git.tag.clone(),
                 ("git", None) => format!("{:?}", facts.git),
+                ("cuda", _) => facts.tools.get("cuda").and_then(|cuda| cuda.version.clone()).unwrap_or_default(),
                 ("date", _) => facts.date.clone(),
                 ("ci", _) => facts.ci.to_string(),
                 ("event", _) => facts.event.clone(),

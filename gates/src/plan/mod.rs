@@ -16,7 +16,7 @@ mod select;
 use std::sync::Arc;
 
 pub use expand::Argument;
-pub use facts::{Facts, GitFacts};
+pub use facts::{Cuda, Facts, GitFacts, ToolFacts};
 pub use inputs::{COMPILER_VARIABLES, Inputs};
 pub use preview::StepPreview;
 pub use scope::{Captures, Fault, Scope, SecretValues, Status};
@@ -91,7 +91,9 @@ impl Decision {
 }
 
 impl Plan {
-    pub fn new(config: Arc<Config>, facts: Facts, env: &Env, selection: &Selection) -> Result<Plan, PlanError> {
+    /// A plan whose gates are selected, and whose conditions wait for `preview`. The host's tools are
+    /// looked for in between.
+    pub fn draft(config: Arc<Config>, facts: Facts, env: &Env, selection: &Selection) -> Result<Plan, PlanError> {
         let invalid = |problems: Vec<Problem>| PlanError::Config(config.source.error(problems));
         let params = params::resolve(&config, &selection.params, env).map_err(PlanError::Usage)?;
         let mut scope = Scope::new(config.clone(), facts, params, env);
@@ -103,9 +105,12 @@ impl Plan {
         if let Some(jobs) = jobs {
             scope.update_facts(|facts| facts.jobs = jobs);
         }
-        let mut jobs = select::jobs(&config, selection).map_err(PlanError::Usage)?;
-        let problems = preview::fill_in(&scope, &mut jobs);
-        if problems.is_empty() { Ok(Plan { config, scope, jobs }) } else { Err(invalid(problems)) }
+        Ok(Plan { jobs: select::jobs(&config, selection).map_err(PlanError::Usage)?, config, scope })
+    }
+
+    pub fn preview(mut self) -> Result<Plan, PlanError> {
+        let problems = preview::fill_in(&self.scope, &mut self.jobs);
+        if problems.is_empty() { Ok(self) } else { Err(PlanError::Config(self.config.source.error(problems))) }
     }
 
     /// The secrets that a job which will run requires and does not have, each with that job.

@@ -6,7 +6,7 @@ use minijinja::value::ValueKind;
 use minijinja::{Error, ErrorKind, Value};
 
 use super::scope::text_of;
-use super::{Fault, Scope, params};
+use super::{Cuda, Fault, Scope, params};
 use crate::config::{Node, Problem, Span, Templated, limits};
 use crate::host::{Os, files};
 use crate::syntax::template::{Expr, Piece};
@@ -97,6 +97,13 @@ impl<'a> Evaluation<'a> {
         names.extend(tables.into_iter().map(|(name, table)| (name.to_owned(), table.into())));
         let no_value = || match unset.first() {
             Some(name) if name.starts_with("captured.") => pending(span, name, "was never captured"),
+            Some(name) if name.starts_with("cuda.") => Problem::new(
+                span,
+                format!("`{name}` has no value, since no CUDA toolkit was found"),
+                "guard it with when = \"cuda.found\"",
+            )
+            .near(name)
+            .into(),
             Some(name) if name.starts_with("secrets.") => {
                 Problem::new(span, format!("`{name}` is not set"), format!("guard the step with when = \"{name}\""))
                     .near(name)
@@ -139,6 +146,7 @@ impl<'a> Evaluation<'a> {
         let scope = self.scope;
         let all: Box<dyn Iterator<Item = &str>> = match table {
             "git" => Box::new(["sha", "branch", "tag"].into_iter()),
+            "cuda" => Box::new(["found", "version", "root", "nvcc"].into_iter()),
             "params" => Box::new(scope.config.params.keys()),
             "vars" => Box::new(scope.config.vars.keys()),
             "env" => Box::new(scope.env.iter().filter_map(|(name, _)| name.to_str())),
@@ -161,6 +169,14 @@ impl<'a> Evaluation<'a> {
             ("git", "sha") => Ok(scope.facts.git.sha.as_deref().map(Value::from)),
             ("git", "branch") => Ok(Some(scope.facts.git.branch.as_str().into())),
             ("git", _) => Ok(Some(scope.facts.git.tag.as_str().into())),
+            ("cuda", _) => match (&scope.facts.cuda, key) {
+                (Cuda::Unknown, _) => Err(pending(span, &name(), "is not known yet")),
+                (found, "found") => Ok(Some(matches!(found, Cuda::Found { .. }).into())),
+                (Cuda::Absent, _) => Ok(None),
+                (Cuda::Found { version: text, .. }, "version")
+                | (Cuda::Found { root: text, .. }, "root")
+                | (Cuda::Found { nvcc: text, .. }, _) => Ok(Some(text.as_str().into())),
+            },
             ("params", _) => scope.params.get(key).map(|value| Some(Value::from_serialize(value))).ok_or_else(|| {
                 let hint = format!("pass -p {key}=VALUE, or set {}", params::variable_for(key));
                 Problem::new(span, format!("the param `{key}` is required"), hint).near(&name()).into()
@@ -180,7 +196,9 @@ impl<'a> Evaluation<'a> {
             ("secrets", _) if expr.is_condition() => Ok(Some(scope.secrets().contains_key(key).into())),
             ("secrets", _) if scope.concealed => Ok(Some(format!("${key}").into())),
             ("secrets", _) => scope.secrets().get(key).map(|value| unicode(value)).transpose(),
-            _ if scope.facts.tmp.is_none() => Err(pending(span, &name(), "is not known yet")),
+            _ if scope.facts.tmp.is_none() && !scope.captures.contains_key(key) => {
+                Err(pending(span, &name(), "is not known yet"))
+            }
             _ => Ok(scope.captures.get(key).map(|text| text.as_str().into())),
         }
     }

@@ -132,7 +132,22 @@ impl Scope {
     pub fn before_gate(&self, gate: &Gate) -> Result<Scope, Fault> {
         let mut scope = self.clone();
         scope.granted = gate.secrets.iter().map(|name| name.value.clone()).collect();
-        scope.declare(self, &self.config.env)?;
+        for tool in self.config.tools_of(gate).filter_map(|name| self.facts.tools.get(name)) {
+            scope
+                .env
+                .prepend_path(tool.path.clone())
+                .map_err(|error| Problem::new(&(0..0), error.to_string(), "move the tool"))?;
+            tool.env.iter().for_each(|(name, value)| scope.env.set(name, value));
+        }
+        scope.with_env()
+    }
+
+    /// With `[env]`, and the folders of `cache.dirs`.
+    pub fn with_env(&self) -> Result<Scope, Fault> {
+        let mut outer = self.clone();
+        self.facts.dirs.iter().for_each(|(name, folder)| outer.env.set(name, files::slashed(folder)));
+        let mut scope = outer.clone();
+        scope.declare(&outer, &self.config.env)?;
         Ok(scope)
     }
 
@@ -238,6 +253,11 @@ impl Scope {
 
     pub fn text(&self, value: &Templated) -> Result<String, Fault> {
         text_of(&self.value(value)?, &value.span)
+    }
+
+    /// `None` for a key that is not given, or not for this system.
+    pub fn optional_text(&self, value: Option<&Templated>) -> Result<Option<String>, Fault> {
+        value.and_then(|value| self.on_this_system(value)).map(|value| self.text(value)).transpose()
     }
 
     /// As `text`, for a path. An empty one would silently mean the current folder.

@@ -54,7 +54,7 @@ impl Run<'_> {
     fn pay(&self, debt: &Debt, id: GateId, status: Status, runner: &mut Runner) -> Result<Vec<Cause>, String> {
         let gate = self.scope.config.gate(id);
         (runner.limit, runner.cleanup_timeout) = (None, Some(DEFAULT_TIMEOUT));
-        let mut outside = self.with_captures(&self.scope);
+        let mut outside = self.base_scope();
         outside.status = Some(status);
         // A gate's own condition was asked when it started, and is not asked again.
         let entered = match id {

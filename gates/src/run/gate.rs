@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::Run;
 use super::journal::Debt;
 use super::steps::{Limit, Runner};
+use crate::cache::results::Verdict;
 use crate::config::Gate;
 use crate::plan::{Fault, Job, Scope, Status};
 use crate::step::{Cause, Event, Failure, Outcome, Phase};
@@ -37,21 +38,18 @@ impl Run<'_> {
         let started = self.session.watch.now();
         let gate = self.scope.config.gate(job.gate);
         let mut runner = Runner::new(self, index, job.label.clone());
-        let ending = match self.enter(&self.scope, gate) {
-            Ok(Ok(scope)) => {
-                self.announce(job);
-                self.work(index, job, &scope, &mut runner)
-            }
-            Ok(Err(reason)) => Ending::skipped(reason),
-            Err(fault) => Ending::after(vec![runner.cause_outside_steps(&gate.span, fault.into())]),
-        };
+        let ending = self
+            .attempt(index, job, &mut runner)
+            .unwrap_or_else(|failure| Ending::after(vec![runner.cause_outside_steps(&gate.span, failure)]));
         self.finish(job, started, ending)
     }
 
     /// `[cleanup]`, whose steps are all cleanup steps.
     pub(super) fn closing_gate(&self, index: usize, job: &Job, debt: Debt, status: Status) -> Outcome {
         let started = self.session.watch.now();
-        self.announce(job);
+        self.session
+            .events
+            .send(Event::GateStarted { label: job.label.clone(), reason: job.decision.reason().to_owned() });
         let ending = match self.settle(debt, job.gate, status, &mut Runner::new(self, index, job.label.clone())) {
             Ok(failures) => Ending::after(failures),
             Err(reason) => Ending::skipped(reason),
@@ -68,16 +66,33 @@ impl Run<'_> {
         }
     }
 
-    fn work(&self, index: usize, job: &Job, scope: &Scope, runner: &mut Runner) -> Ending {
+    fn attempt(&self, index: usize, job: &Job, runner: &mut Runner) -> Result<Ending, Failure> {
         let gate = self.scope.config.gate(job.gate);
-        let prepared = scope.duration(gate.timeout.as_ref()).map_err(Failure::from).and_then(|timeout| {
-            let debt = if gate.cleanup.is_empty() { None } else { Some(self.owe(index, job)?) };
-            Ok((timeout, debt))
-        });
-        let (timeout, debt) = match prepared {
-            Ok(prepared) => prepared,
-            Err(failure) => return Ending::after(vec![runner.cause_outside_steps(&gate.span, failure)]),
+        if let Err(reason) = self.enter(&self.base_scope(), gate)? {
+            return Ok(Ending::skipped(reason));
+        }
+        // The key is made without the compiler cache's variables, which change no result.
+        let keyed = self.with_captures(&self.scope);
+        let (reason, key) = match self.consult(job, &keyed, runner)? {
+            Some(Verdict::Reuse { reason, .. }) => {
+                return Ok(Ending { outcome: Outcome::Cached, reason: Some(reason), failures: Vec::new() });
+            }
+            Some(Verdict::Run { reason, key }) => (reason, key),
+            None => (job.decision.reason().to_owned(), None),
         };
+        self.session.events.send(Event::GateStarted { label: job.label.clone(), reason });
+        self.start_compiler_cache(job, runner);
+        let ending = self.work(index, job, &self.base_scope().before_gate(gate)?.enter(gate.settings())?, runner)?;
+        if let Some(key) = key.filter(|_| ending.outcome == Outcome::Passed && !runner.tolerated) {
+            self.record(job, &keyed, &key, runner);
+        }
+        Ok(ending)
+    }
+
+    fn work(&self, index: usize, job: &Job, scope: &Scope, runner: &mut Runner) -> Result<Ending, Failure> {
+        let gate = self.scope.config.gate(job.gate);
+        let timeout = scope.duration(gate.timeout.as_ref())?;
+        let debt = if gate.cleanup.is_empty() { None } else { Some(self.owe(index, job)?) };
         runner.limit =
             timeout.map(|length| Limit { length, deadline: self.session.watch.now() + length, of_gate: true });
         let mut failures = Vec::from_iter(runner.steps(scope, &gate.steps, Phase::Step).err());
@@ -85,13 +100,7 @@ impl Run<'_> {
             let status = Status::of(failures.first().map_or(Outcome::Passed, |cause| cause.outcome));
             failures.extend(self.settle(debt, job.gate, status, runner).unwrap_or_default());
         }
-        Ending::after(failures)
-    }
-
-    fn announce(&self, job: &Job) {
-        self.session
-            .events
-            .send(Event::GateStarted { label: job.label.clone(), reason: job.decision.reason().to_owned() });
+        Ok(Ending::after(failures))
     }
 
     fn finish(&self, job: &Job, started: Duration, ending: Ending) -> Outcome {

@@ -40,12 +40,13 @@ impl Hold {
         if is_inside_a_run(home, root, env) {
             return Ok(hold);
         }
-        let lock = Lock::open(&home.checkout(root).join("lock")).map_err(|error| home.unusable(error))?;
+        let lock = Lock::beside(&home.checkout(root)).map_err(|error| home.unusable(error))?;
         if !lock.try_take()? {
             events.info("waiting for another run that holds this checkout");
             lock.take()?;
             hold.waited = true;
         }
+        lock.note_use();
         hold.lock = Some(lock);
         Ok(hold)
     }
@@ -62,7 +63,7 @@ pub(super) fn announce(run: RunId, env: &mut Env) {
 }
 
 pub(super) fn is_held(home: &Home, key: &str) -> bool {
-    Lock::open(&home.checkouts().join(key).join("lock")).and_then(|lock| lock.try_take()).is_ok_and(|free| !free)
+    Lock::beside(&home.checkouts().join(key)).and_then(|lock| lock.try_take()).is_ok_and(|free| !free)
 }
 
 /// Whether a step of a run in this checkout started this process. That run has a journal for as long

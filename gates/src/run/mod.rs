@@ -7,26 +7,31 @@ mod hold;
 mod journal;
 mod logs;
 mod recover;
+mod reuse;
 mod schedule;
 mod steps;
 mod supervisor;
 
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex, OnceLock};
 
 pub use guardian::{GUARDIAN_COMMAND, guard};
 pub use hold::Hold;
 pub use logs::{GateLog, last_logs};
 pub use recover::{Recovered, Scope as RecoveryScope, recover};
+pub use reuse::foresee;
 
 use self::journal::{Debt, Journal};
 use self::schedule::Schedule;
 use self::supervisor::Supervisor;
+use crate::cache::results::Results;
+use crate::cache::{CompilerCache, Remote};
 use crate::config::GateId;
 use crate::host::files::{self, At};
-use crate::plan::{Captures, Decision, Plan, Scope, Status};
-use crate::step::{Event, Events, Outcome, PreCommitAction, Session};
+use crate::host::state::InUse;
+use crate::plan::{Captures, Decision, Label, Plan, Scope, Status};
+use crate::step::{Context, Event, Events, Failure, Outcome, PreCommitAction, Session};
 
 /// The version of the event stream.
 const EVENTS_VERSION: u32 = 1;
@@ -47,6 +52,16 @@ struct Run<'a> {
     journal: &'a Journal,
     scope: Scope,
     captures: Mutex<Captures>,
+    /// None in a recovery, and in a task.
+    caches: Option<&'a Caches<'a>>,
+}
+
+struct Caches<'a> {
+    remote: &'a Remote,
+    results: Results<'a>,
+    /// Set when the first gate that could compile starts.
+    compiler: OnceLock<Option<CompilerCache>>,
+    force: bool,
 }
 
 pub struct Finished {
@@ -63,22 +78,21 @@ pub fn run(
     pre_commit: PreCommitAction,
     events: &Events,
 ) -> io::Result<Finished> {
-    let home = &hold.home;
-    events.add_secrets(plan.scope.secret_bytes());
-    let (mut supervisor, mut session) = Supervisor::start(hold.run, home, logs::new_folder(hold), events)?;
-    session.pre_commit = Some(pre_commit);
-    let journal = Journal::create(hold, &session).map_err(|error| home.unusable(error))?;
-    let guardian = guardian::start(&journal, home).inspect_err(|_| journal.close())?;
-    let mut scope = plan.scope.clone();
-    scope.update_facts(|facts| facts.tmp = Some(session.tmp.clone()));
-    hold::announce(hold.run, &mut scope.env);
-    let run = Run { session: &session, journal: &journal, scope, captures: Mutex::default() };
-    let outcomes = run.begin(plan, options).map(|debt| run.all_jobs(plan, debt, &mut supervisor, options));
-    supervisor.run(&session, || cleanup::leave(&session, &journal));
-    guardian.dismiss();
-    logs::prune(hold);
-
-    let outcomes = outcomes?;
+    let remote = Remote::new(&plan.scope, events);
+    let results = Results::new(&hold.home, &plan.jobs, Some(&remote));
+    let caches = Caches { remote: &remote, results, compiler: OnceLock::new(), force: options.force };
+    let (outcomes, session) = guarded(&plan.scope, hold, events, Some((&caches, pre_commit)), |run, supervisor| {
+        let _in_use = plan
+            .scope
+            .facts
+            .dirs
+            .values()
+            .map(|folder| InUse::share(folder).and_then(|held| files::create_dir_all(folder).map(|()| held)))
+            .collect::<io::Result<Vec<_>>>()?;
+        let outcomes = run.all_jobs(plan, run.begin(plan, options)?, supervisor, options);
+        supervisor.run(run.session, || run.stop_caches(&mut run.own_runner(plan.jobs.len(), "[cache]")));
+        Ok(outcomes)
+    })?;
     let (outcome, exit_code) = verdict(&outcomes, session.watch.cancelled());
     events.send(Event::RunFinished {
         outcome,
@@ -87,6 +101,60 @@ pub fn run(
         logs: session.logs.clone(),
     });
     Ok(Finished { exit_code, outcomes })
+}
+
+/// Does work that prepares the host, such as an install, under the same guardian as a run. Returns the
+/// exit code if it was cancelled.
+pub fn task(
+    scope: &Scope,
+    hold: &Hold,
+    events: &Events,
+    work: &(dyn Fn(&Context) -> Result<(), Failure> + Sync),
+) -> io::Result<Option<u8>> {
+    let (result, session) = guarded(scope, hold, events, None, |run, supervisor| {
+        Ok(supervisor.run(run.session, || {
+            run.own_runner(0, "[tools]").own_work(
+                &run.scope.with_env().unwrap_or_else(|_| run.scope.clone()),
+                false,
+                work,
+            )
+        }))
+    })?;
+    match (session.watch.cancelled(), result) {
+        (Some(signal), _) => Ok(Some(128 + signal)),
+        (None, Some(Ok(()))) => Ok(None),
+        (None, failed) => Err(io::Error::other(format!(
+            "the install failed: {}",
+            failed.and_then(|result| result.err()?.message()).unwrap_or_default()
+        ))),
+    }
+}
+
+/// Runs `work` with a journal, a guardian and `tmp`, and leaves nothing behind.
+fn guarded<T>(
+    scope: &Scope,
+    hold: &Hold,
+    events: &Events,
+    gates: Option<(&Caches, PreCommitAction)>,
+    work: impl FnOnce(&Run, &mut Supervisor) -> io::Result<T>,
+) -> io::Result<(T, Session)> {
+    let home = &hold.home;
+    events.add_secrets(scope.secret_bytes());
+    let (mut supervisor, mut session) = Supervisor::start(hold.run, home, logs::new_folder(hold), events)?;
+    let (caches, pre_commit) = gates.unzip();
+    session.pre_commit = pre_commit;
+    let journal = Journal::create(hold, &session).map_err(|error| home.unusable(error))?;
+    let guardian = guardian::start(&journal, home).inspect_err(|_| journal.close())?;
+    let mut scope = scope.clone();
+    scope.update_facts(|facts| facts.tmp = Some(session.tmp.clone()));
+    hold::announce(hold.run, &mut scope.env);
+    let run = Run { session: &session, journal: &journal, scope, captures: Mutex::default(), caches };
+    let made = files::create_private_dir(&session.tmp).at("create", &session.tmp).map_err(|error| home.unusable(error));
+    let result = made.and_then(|()| work(&run, &mut supervisor));
+    supervisor.run(&session, || cleanup::leave(&session, &journal));
+    guardian.dismiss();
+    logs::prune(hold);
+    Ok((result?, session))
 }
 
 /// A failure that came first stands, unless the cancel cut a gate short.
@@ -102,10 +170,13 @@ fn verdict(outcomes: &BTreeMap<usize, Outcome>, signal: Option<u8>) -> (Outcome,
 }
 
 impl Run<'_> {
-    /// Makes `tmp`, and journals `[cleanup]` if there is one.
+    fn own_runner(&self, index: usize, name: &str) -> steps::Runner<'_> {
+        steps::Runner::new(self, index, Arc::new(Label { gate: name.to_owned() }))
+    }
+
+    /// Journals `[cleanup]` if there is one.
     fn begin(&self, plan: &Plan, options: Options) -> io::Result<Option<Debt>> {
-        let Session { id, home, tmp, events, .. } = self.session;
-        files::create_private_dir(tmp).at("create", tmp).map_err(|error| home.unusable(error))?;
+        let Session { id, events, .. } = self.session;
         let closing = plan.jobs.iter().enumerate().find(|(_, job)| job.gate == GateId::Cleanup && job.runs());
         let debt = closing.map(|(index, job)| self.owe(index, job)).transpose()?;
         events.send(Event::RunStarted {

@@ -191,17 +191,12 @@ fn pay(session: &Session, journal: &Journal, content: Content, asked: bool, env:
     for Owed { debt, job, label, env: recorded, status } in owed.into_values().rev() {
         let Some(id) = gate_of(&config, &label) else { continue };
         let mut env = env.clone();
-        recorded.iter().for_each(|(name, value)| {
-            if !value.is_empty() {
-                env.set(name, value)
-            } else if !config.secret_names().contains(&**name) {
-                env.remove(name)
-            }
-        });
+        let is_secret = |name: &str| config.secret_names().contains(name);
+        recorded.iter().filter(|(name, _)| !is_secret(name)).for_each(|(name, value)| env.set_or_remove(name, value));
         super::hold::announce(session.id, &mut env);
         let scope = plan::Scope::new(config.clone(), facts.clone(), params.clone(), &env);
         events.add_secrets(scope.secret_bytes());
-        let run = Run { session, journal, scope, captures: Mutex::new(captures) };
+        let run = Run { session, journal, scope, captures: Mutex::new(captures), caches: None };
         for cause in run
             .settle(
                 debt,

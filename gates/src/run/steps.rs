@@ -1,5 +1,6 @@
 //! The steps of one gate: conditions, items, retries, and each attempt's output and processes.
 
+use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,6 +22,19 @@ pub(super) struct Limit {
     pub of_gate: bool,
 }
 
+struct Terms {
+    deadline: Option<Duration>,
+    protected: bool,
+    capture: bool,
+}
+
+struct Watched<T> {
+    result: Result<T, Failure>,
+    stop: Option<Stop>,
+    captured: Vec<u8>,
+    tail: Vec<u8>,
+}
+
 pub(super) struct Runner<'a> {
     pub run: &'a Run<'a>,
     label: Arc<Label>,
@@ -31,9 +45,16 @@ pub(super) struct Runner<'a> {
     pub limit: Option<Limit>,
     /// While cleanup runs: the timeout of a step that states none.
     pub cleanup_timeout: Option<Duration>,
+    /// A step failed, and was allowed to.
+    pub tolerated: bool,
 }
 
 impl Run<'_> {
+    pub(super) fn capture(&self, name: &str, value: String) {
+        self.journal.captured(name, &value);
+        lock(&self.captures).insert(name.to_owned(), value);
+    }
+
     pub(super) fn with_captures(&self, scope: &Scope) -> Scope {
         let mut scope = scope.clone();
         scope.captures = Arc::new(lock(&self.captures).clone());
@@ -43,7 +64,7 @@ impl Run<'_> {
 
 impl<'a> Runner<'a> {
     pub fn new(run: &'a Run<'a>, index: usize, label: Arc<Label>) -> Runner<'a> {
-        Runner { run, label, index, log: None, attempts: 0, limit: None, cleanup_timeout: None }
+        Runner { run, label, index, log: None, attempts: 0, limit: None, cleanup_timeout: None, tolerated: false }
     }
 
     fn log(&mut self) -> Arc<Log> {
@@ -129,6 +150,7 @@ impl<'a> Runner<'a> {
         };
         match step.allow_failure.as_ref().map(|condition| scope.holds(condition)) {
             Some(Ok(true)) => {
+                self.tolerated = true;
                 self.run
                     .session
                     .events
@@ -188,15 +210,27 @@ impl<'a> Runner<'a> {
             command: command.clone(),
         });
 
-        let mut tail = Vec::new();
-        let mut stop = None;
-        let result = self.perform(&scope, step, &id, limit, &mut tail, &mut stop);
+        let terms = Terms {
+            deadline: limit.map(|limit| limit.deadline),
+            protected: self.cleanup_timeout.is_some(),
+            capture: step.capture.is_some(),
+        };
+        let Watched { result, stop, captured, tail } =
+            (self.watched(&scope, &id, terms, |context| actions::perform(context, &step.action))).unwrap_or_else(
+                |error| Watched { result: Err(error.into()), stop: None, captured: Vec::new(), tail: Vec::new() },
+            );
+        let result = result.and_then(|()| {
+            step.capture
+                .as_ref()
+                .map_or(Ok(()), |name| captured_text(captured).map(|value| self.run.capture(name, value)))
+        });
         let result = result.map_err(|failure| Cause {
             phase,
             command,
             last_lines: last_lines(&tail),
             ..self.cause(&step.span, failure, stop, limit)
         });
+        let result = result.map_err(with_likely_reason);
         let cause = result.as_ref().err();
         let line_break = if tail.last().is_some_and(|&byte| byte != b'\n') { "\n" } else { "" };
         match cause {
@@ -214,23 +248,18 @@ impl<'a> Runner<'a> {
         result
     }
 
-    fn perform(
+    /// Gives `work` a context of its own: a leash, a process tree and the gate's log.
+    fn watched<T>(
         &mut self,
         scope: &Scope,
-        step: &Step,
         id: &StepId,
-        limit: Option<Limit>,
-        tail: &mut Vec<u8>,
-        stop: &mut Option<Stop>,
-    ) -> Result<(), Failure> {
+        terms: Terms,
+        work: impl FnOnce(&Context) -> Result<T, Failure>,
+    ) -> io::Result<Watched<T>> {
         let session = self.run.session;
-        let leash = session.watch.leash(
-            &session.processes,
-            limit.map(|limit| limit.deadline),
-            self.cleanup_timeout.is_some(),
-        )?;
+        let leash = session.watch.leash(&session.processes, terms.deadline, terms.protected)?;
         let shown = Tap::shown(id.clone(), self.log(), session.events.clone())?;
-        let kept = step.capture.as_ref().map(|_| Tap::kept()).transpose()?;
+        let kept = terms.capture.then(Tap::kept).transpose()?;
         let mut env = scope.step_env();
         // A child that trusts an inherited PWD would name the wrong folder.
         if env.get("PWD").is_none_or(|old| old != scope.dir.as_os_str()) {
@@ -239,22 +268,27 @@ impl<'a> Runner<'a> {
         let stdout = &kept.as_ref().unwrap_or(&shown).pipe;
         let context = Context { session, label: &self.label, scope, env, leash: &leash, stdout, stderr: &shown.pipe };
         // A bug of ours in one step must not cost the cleanup.
-        let result = catch_unwind(AssertUnwindSafe(|| actions::perform(&context, &step.action)))
+        let result = catch_unwind(AssertUnwindSafe(|| work(&context)))
             .unwrap_or_else(|_| Err(Failure::Error("xtask itself failed in this step; please report it".to_owned())));
-        *stop = leash.release();
+        let stop = leash.release();
         let result = if stop.is_some() { Err(Failure::Stopped) } else { result };
         if result.is_err() {
             super::cleanup::report_survivors(session, &leash.tree.end());
         }
-        let captured = kept.map(Tap::close);
-        *tail = shown.close();
-        result?;
-        if let (Some(name), Some(bytes)) = (&step.capture, captured) {
-            let value = captured_text(bytes)?;
-            self.run.journal.captured(name, &value);
-            lock(&self.run.captures).insert(name.value.clone(), value);
-        }
-        Ok(())
+        Ok(Watched { result, stop, captured: kept.map(Tap::close).unwrap_or_default(), tail: shown.close() })
+    }
+
+    /// Work of the runner's own, such as an install. Its output is that of step 0.
+    pub fn own_work<T>(
+        &mut self,
+        scope: &Scope,
+        protected: bool,
+        work: impl FnOnce(&Context) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let id = StepId { label: self.label.clone(), step: 0 };
+        // What a cancel cannot stop must stop by itself.
+        let deadline = protected.then(|| self.run.session.watch.now() + Duration::from_secs(3600));
+        self.watched(scope, &id, Terms { deadline, protected, capture: false }, work)?.result
     }
 
     pub fn cause_outside_steps(&mut self, span: &Span, failure: Failure) -> Cause {
@@ -288,6 +322,13 @@ impl<'a> Runner<'a> {
             last_lines: Vec::new(),
         }
     }
+}
+
+fn with_likely_reason(mut cause: Cause) -> Cause {
+    if cause.outcome == Outcome::Failed && crate::toolchain::ran_out_of_memory(cause.exit_code, &cause.last_lines) {
+        cause.reason += ", most likely for lack of memory; try fewer jobs (-j)";
+    }
+    cause
 }
 
 fn captured_text(bytes: Vec<u8>) -> Result<String, Failure> {

@@ -160,6 +160,13 @@ pub enum Event {
         size: u64,
         sha256: String,
     },
+    /// What the compiler cache did in this run.
+    CompilerCache {
+        name: &'static str,
+        hits: u64,
+        misses: u64,
+        uncacheable: u64,
+    },
     GateFinished {
         #[serde(flatten)]
         label: Arc<Label>,
@@ -192,7 +199,10 @@ impl Event {
     /// The texts that a value could have got into.
     pub(super) fn texts(&mut self) -> Vec<&mut String> {
         match self {
-            Event::RunStarted { .. } | Event::Output { .. } | Event::RunFinished { .. } => Vec::new(),
+            Event::RunStarted { .. }
+            | Event::CompilerCache { .. }
+            | Event::Output { .. }
+            | Event::RunFinished { .. } => Vec::new(),
             Event::GateStarted { reason, .. } => vec![reason],
             Event::StepStarted { name, command, .. } => name.iter_mut().chain([command]).collect(),
             Event::StepFinished { reason, .. } => reason.iter_mut().collect(),

@@ -53,6 +53,18 @@ pub enum Failure {
     Stopped,
 }
 
+impl Failure {
+    /// `None` when it was stopped.
+    pub fn message(&self) -> Option<String> {
+        match self {
+            Failure::Exit(exit) => Some(exit.to_string()),
+            Failure::CannotStart(message) | Failure::Error(message) => Some(message.clone()),
+            Failure::Template(fault) => Some(fault.problem.message.clone()),
+            Failure::Stopped => None,
+        }
+    }
+}
+
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Failure {
         Failure::Error(error.to_string())

@@ -1,17 +1,29 @@
 //! Finds out what a plan needs to know about the host.
 
+mod cuda;
+mod install;
+mod jobs;
+mod msvc;
 pub mod python;
 mod slot;
+mod tools;
+mod version;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
+pub use cuda::gpus;
+pub use install::install;
+pub use jobs::ran_out_of_memory;
 pub use slot::Slot;
+pub use tools::{Missing, Survey};
+pub use version::parse as parse_version;
 
 use crate::config::Config;
 use crate::host::env::Env;
 use crate::host::git::Repo;
 use crate::host::process::Command;
+use crate::host::state::Home;
 use crate::host::{self, Os, time};
 use crate::plan::{Facts, GitFacts};
 
@@ -25,12 +37,24 @@ pub fn facts(config: &Config, root: &Path, env: &Env) -> io::Result<Facts> {
         arch: std::env::consts::ARCH.to_owned(),
         root: root.to_owned(),
         tmp: None,
-        jobs: host::cores(),
+        jobs: if config.may_use("jobs") { jobs(config) } else { 1 },
+        cuda: Default::default(),
+        tools: Default::default(),
+        dirs: config
+            .cache
+            .dirs
+            .iter()
+            .map(|(variable, name)| Ok((variable.to_owned(), Home::locate(env)?.dirs().join(name.as_str()))))
+            .collect::<io::Result<_>>()?,
         date: time::utc_date(time::since_epoch()),
         ci,
         event: if ci { ci_event() } else { "local" }.to_owned(),
         git: if config.may_use("git") { git_facts(root, env, ci)? } else { GitFacts::default() },
     })
+}
+
+pub fn jobs(config: &Config) -> usize {
+    jobs::affordable(host::cores(), host::free_memory(), config.tools.get("cuda").is_some() || config.may_use("cuda"))
 }
 
 fn git_facts(root: &Path, env: &Env, ci: bool) -> io::Result<GitFacts> {

@@ -59,33 +59,40 @@ pub fn ensure(
     packages: &[String],
     from: &Path,
 ) -> Result<Slot, Failure> {
-    Slot::ensure(context, folder, &is_sound, |folder| {
-        context.say(&format!("installing a Python environment with: {}", packages.join(" ")));
-        let install = match context.command("uv") {
-            Ok(uv) => {
-                let found = interpreter(context, version)
-                    .ok()
-                    .filter(|python| python.args.is_empty())
-                    .map(|python| python.program.into_os_string());
-                let wanted =
-                    found.or(version.map(Into::into)).into_iter().flat_map(|python| ["--python".into(), python]);
-                context.run_quietly(&uv.clone().args(["venv", "--no-project"]).args(wanted).arg(folder))?;
-                uv.args(["pip", "install", "--python"]).arg(interpreter_in(folder))
-            }
-            Err(_) => {
-                context.run_quietly(&interpreter(context, version)?.args(["-m", "venv"]).arg(folder))?;
-                Command::new(interpreter_in(folder), from, &context.env).args([
-                    "-m",
-                    "pip",
-                    "install",
-                    "--disable-pip-version-check",
-                ])
-            }
-        };
-        if packages.is_empty() {
-            Ok(())
-        } else {
-            context.run_quietly(&Command { dir: from.to_owned(), ..install }.args(packages))
+    Slot::ensure(context, folder, &is_sound, |folder| build(context, folder, version, packages, from))
+}
+
+pub(super) fn build(
+    context: &Context,
+    folder: &Path,
+    version: Option<&str>,
+    packages: &[String],
+    from: &Path,
+) -> Result<(), Failure> {
+    context.say(&format!("installing a Python environment with: {}", packages.join(" ")));
+    let install = match context.command("uv") {
+        Ok(uv) => {
+            let found = interpreter(context, version)
+                .ok()
+                .filter(|python| python.args.is_empty())
+                .map(|python| python.program.into_os_string());
+            let wanted = found.or(version.map(Into::into)).into_iter().flat_map(|python| ["--python".into(), python]);
+            context.run_quietly(&uv.clone().args(["venv", "--no-project"]).args(wanted).arg(folder))?;
+            uv.args(["pip", "install", "--python"]).arg(interpreter_in(folder))
         }
-    })
+        Err(_) => {
+            context.run_quietly(&interpreter(context, version)?.args(["-m", "venv"]).arg(folder))?;
+            Command::new(interpreter_in(folder), from, &context.env).args([
+                "-m",
+                "pip",
+                "install",
+                "--disable-pip-version-check",
+            ])
+        }
+    };
+    if packages.is_empty() {
+        Ok(())
+    } else {
+        context.run_quietly(&Command { dir: from.to_owned(), ..install }.args(packages))
+    }
 }

@@ -3,9 +3,8 @@
 //! It is built in place, since a Python environment cannot be moved, and counts only once its marker
 //! is there. Its users hold a shared lock, so that nothing prunes it under them.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use crate::host::files;
 use crate::host::state::Lock;
@@ -20,15 +19,14 @@ pub struct Slot {
 }
 
 impl Slot {
+    pub fn is_whole(folder: &Path) -> bool {
+        std::fs::read(folder.with_added_extension("done")).is_ok_and(|marker| marker == MARKER)
+    }
+
     /// The slot, if it is whole.
     pub fn open(folder: &Path, is_sound: &dyn Fn(&Path) -> bool) -> Option<Slot> {
-        let marker = folder.with_added_extension("done");
-        let lock = marker.is_file().then(|| Lock::open(&folder.with_added_extension("lock")))?.ok()?;
-        if !(lock.try_share().ok()? && std::fs::read(&marker).ok()? == MARKER && is_sound(folder)) {
-            return None;
-        }
-        // Its time says when it was last used.
-        let _ = File::options().write(true).open(&marker).and_then(|file| file.set_modified(SystemTime::now()));
+        let lock = Slot::is_whole(folder).then(|| Lock::beside(folder))?.ok()?;
+        (lock.try_share().ok()? && Slot::is_whole(folder) && is_sound(folder)).then(|| lock.note_use())?;
         Some(Slot { folder: folder.to_owned(), _in_use: lock })
     }
 
@@ -40,7 +38,7 @@ impl Slot {
         build: impl FnOnce(&Path) -> Result<(), Failure>,
     ) -> Result<Slot, Failure> {
         let marker = folder.with_added_extension("done");
-        let lock = Lock::open(&folder.with_added_extension("lock"))?;
+        let lock = Lock::beside(folder)?;
         let mut told = false;
         loop {
             if let Some(slot) = Slot::open(folder, is_sound) {
@@ -54,7 +52,7 @@ impl Slot {
             }
             context.leash.sleep(POLL)?;
         }
-        if !(marker.is_file() && is_sound(folder)) {
+        if !(Slot::is_whole(folder) && is_sound(folder)) {
             files::remove(&marker)?;
             files::remove(folder)?;
             build(folder).inspect_err(|_| drop(files::remove(folder)))?;

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use file_identify::{Tag, TagSet};
 use gates::host::git::{self, Entry, Repo};
+use gates::host::glob::Pattern;
+use gates::host::select::{Found, Selection};
 use gates::host::stamp::{Kind, Stamp};
 use gates::host::{self, files};
 
@@ -31,16 +33,22 @@ pub struct Tree {
     prefix: usize,
 }
 
+/// What git would track, by the `.gitignore` files that are there.
 fn without_git(base: &Path) -> io::Result<Vec<Entry>> {
-    let mut entries = Vec::new();
-    files::walk(base, &mut |path, meta| {
+    let mut all = Pattern::default();
+    all.push_wild("**");
+    let entry = |(path, stamp): Found| {
         let mut entry = Entry::default();
-        entry.path = files::shown(path, base).into_bytes();
-        entry.mode = files::mode(meta).unwrap_or(0o644);
-        entries.extend((!meta.is_dir()).then_some(entry));
-        Ok(())
-    })?;
-    Ok(entries)
+        (entry.path, entry.mode) = (path, if stamp.kind == Kind::Executable { 0o755 } else { 0o644 });
+        entry
+    };
+    Ok(Selection::new(base, &[all])?
+        .sources(&Default::default())?
+        .0
+        .into_iter()
+        .filter(|(path, _)| files::path_from_bytes(path).is_relative())
+        .map(entry)
+        .collect())
 }
 
 impl Tree {

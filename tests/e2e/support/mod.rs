@@ -4,6 +4,7 @@
 mod git;
 mod held;
 mod outcome;
+pub mod server;
 pub mod system;
 
 use std::ffi::OsString;
@@ -17,6 +18,11 @@ pub use outcome::{Outcome, Running};
 /// What the machine that runs the tests must not pass on.
 const FOREIGN_PREFIXES: &[&str] = &[
     "CI",
+    "CUDA",
+    "NVCC",
+    "CCACHE_",
+    "SCCACHE_",
+    "CMAKE_",
     "CARGO_MANIFEST_",
     "GITHUB_",
     "GATES_",
@@ -125,6 +131,17 @@ impl Project {
     pub fn env(mut self, name: &str, value: impl Into<OsString>) -> Project {
         self.env.push((name.to_owned(), value.into()));
         self
+    }
+
+    /// A copy of the helper that answers every call with `says`.
+    pub fn fake_tool(&self, name: &str, says: &str) -> PathBuf {
+        let path = self.outside.join(format!("{name}{}", std::env::consts::EXE_SUFFIX));
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        let _ = fs::remove_file(&path);
+        // By another process: a file that this one has open for writing could not be started by a test beside it.
+        finish(self.tool(helper()).arg("copy-self").arg(&path)).passes();
+        fs::write(path.with_extension("says"), says).unwrap();
+        path
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

@@ -13,7 +13,7 @@ use gates::step::{Events, Level};
 use gates::syntax::quote;
 use hooks::Checked;
 use hooks::install::{HookFile, Launch};
-use hooks::push::{self, Pushed};
+use hooks::push::{self, Pushed, Update};
 
 use crate::cli::{Global, HookCommand};
 use crate::error::Error;
@@ -76,6 +76,13 @@ fn install(project: &Project) -> Result<Vec<String>, Error> {
             );
             continue;
         }
+        let name = files::shown(&hook.path, &repo.top);
+        if repo.index()?.iter().any(|entry| entry.path == name.as_bytes()) {
+            return Err(Error::Host(format!(
+                "git tracks {name}, so it is left as it is; add this line to it: xtask hook run {} -- \"$@\"",
+                kind.name()
+            )));
+        }
         hook.install(&launch)?;
         let on = match kind {
             HookKind::PrePush => "each pushed commit",
@@ -117,14 +124,14 @@ fn words(gates: &[String]) -> String {
     gates.iter().map(|gate| quote(gate)).collect::<Vec<_>>().join(" ")
 }
 
-/// Runs the gates that the subject's own config names for the hook, and returns them too.
+/// Runs the gates that the subject's own config names for the hook.
 fn judge(
     project: &Project,
     subject: &Subject,
     kind: HookKind,
     events: &Events,
     adjust: impl FnOnce(&mut Checked),
-) -> Result<(Verdict, Vec<String>), Error> {
+) -> Result<Verdict, Error> {
     let missing = matches!(subject.content, Content::WorkingTree) && !project.config_file.exists();
     let Some(config) = (if missing { None } else { subject.config(project)? }) else {
         events.info(format!("{} has no {}, so there is nothing to check", subject.describe(), config::FILE));
@@ -134,8 +141,8 @@ fn judge(
     if gates.is_empty() {
         return Ok(Default::default());
     }
-    let selection = Selection { gates: gates.clone(), ..Selection::default() };
-    Ok((Judge { project, subject, selection, options: Options::default(), events }.run(config, adjust)?, gates))
+    let selection = Selection { gates, ..Selection::default() };
+    Judge { project, subject, selection, options: Options::default(), events }.run(config, adjust)
 }
 
 fn before_commit(mut project: Project, kind: HookKind, arguments: &[String], events: &Events) -> Result<u8, Error> {
@@ -153,8 +160,9 @@ fn before_commit(mut project: Project, kind: HookKind, arguments: &[String], eve
         content: if message_file.is_some() { Content::WorkingTree } else { Content::Staged },
         bases: Vec::new(),
         hook: Some(kind),
+        event: None,
     };
-    Ok(judge(&project, &subject, kind, events, |checked| checked.message_file = message_file)?.0.exit_code)
+    Ok(judge(&project, &subject, kind, events, |checked| checked.message_file = message_file)?.exit_code)
 }
 
 fn pre_push(project: &Project, arguments: &[String], events: &Events) -> Result<u8, Error> {
@@ -172,56 +180,79 @@ fn pre_push(project: &Project, arguments: &[String], events: &Events) -> Result<
     let _notice = push::is_ssh(url).then(|| ssh_notice(project, events)).transpose()?;
     let mut refusals = Vec::new();
     for pushed in &all {
-        match judge_pushed(project, pushed, remote, url, events)? {
-            (Verdict { exit_code: 0, .. }, _) => {}
-            (Verdict { exit_code: 1, failed }, gates) => refusals.push(refusal(project, pushed, &failed, &gates)?),
-            (cancelled, _) => return Ok(cancelled.exit_code),
+        for update in &pushed.updates {
+            let subject = subject_of(project, pushed, update)?;
+            let variables = [
+                ("REMOTE_NAME", remote),
+                ("REMOTE_URL", url),
+                ("LOCAL_BRANCH", &update.local_ref),
+                ("REMOTE_BRANCH", &update.remote_ref),
+            ];
+            let variables = variables.map(|(name, value)| (format!("PRE_COMMIT_{name}"), value.clone()));
+            let verdict =
+                judge(project, &subject, HookKind::PrePush, events, |checked| checked.variables.extend(variables))
+                    .inspect_err(|_| {
+                        events.notice(
+                            Level::Error,
+                            format!("{} could not be checked, so the push is refused", subject.describe()),
+                        )
+                    })?;
+            match verdict.exit_code {
+                0 => {}
+                1 => refusals.push(refusal(project, pushed, &subject, &verdict.failed)?),
+                cancelled => return Ok(cancelled),
+            }
+            // One tree has one verdict, unless the config asks which branch or commit it is.
+            if verdict.exit_code != 0
+                || pushed.updates.len() == 1
+                || !subject.config(project)?.is_some_and(|config| config.may_use("git"))
+            {
+                break;
+            }
         }
     }
     refusals.iter().for_each(|refusal| events.notice(Level::Error, refusal));
     Ok(u8::from(!refusals.is_empty()))
 }
 
-fn judge_pushed(
-    project: &Project,
-    pushed: &Pushed,
-    remote: &str,
-    url: &str,
-    events: &Events,
-) -> Result<(Verdict, Vec<String>), Error> {
-    let update = &pushed.updates[0];
-    let branch = match update.local_ref.as_str() {
-        "HEAD" => project.require_repo("a git hook")?.branch()?,
-        name => name.strip_prefix("refs/heads/").map(str::to_owned),
+fn subject_of(project: &Project, pushed: &Pushed, update: &Update) -> Result<Subject, Error> {
+    let repo = project.require_repo("a git hook")?;
+    let branch = if update.local_ref == "HEAD" {
+        repo.branch()?
+    } else {
+        update.local_ref.strip_prefix("refs/heads/").map(str::to_owned)
     };
-    let content = Content::Commit { id: pushed.commit.clone(), tree: pushed.tree.clone(), branch };
-    let subject = Subject { content, bases: pushed.bases.clone(), hook: Some(HookKind::PrePush) };
-    let variables = [
-        ("PRE_COMMIT_REMOTE_NAME", remote),
-        ("PRE_COMMIT_REMOTE_URL", url),
-        ("PRE_COMMIT_LOCAL_BRANCH", &update.local_ref),
-        ("PRE_COMMIT_REMOTE_BRANCH", &update.remote_ref),
-    ];
-    judge(project, &subject, HookKind::PrePush, events, |checked| {
-        checked.variables.extend(variables.map(|(name, value)| (name, value.to_owned())))
-    })
-    .inspect_err(|_| {
-        events.notice(Level::Error, format!("{} could not be checked, so the push is refused", subject.describe()))
+    let id = update
+        .local_id
+        .as_deref()
+        .map(|id| repo.resolve(id))
+        .transpose()?
+        .flatten()
+        .unwrap_or_else(|| pushed.commit.clone());
+    Ok(Subject {
+        content: Content::Commit { id, tree: pushed.tree.clone(), branch },
+        bases: pushed.bases.clone(),
+        hook: Some(HookKind::PrePush),
+        event: None,
     })
 }
 
-fn refusal(project: &Project, pushed: &Pushed, failed: &[String], gates: &[String]) -> Result<String, Error> {
-    let (short, subject) = (&pushed.commit[..12], project.require_repo("a git hook")?.subject(&pushed.commit));
+fn refusal(project: &Project, pushed: &Pushed, subject: &Subject, failed: &[String]) -> Result<String, Error> {
+    let Content::Commit { id, branch, .. } = &subject.content else { return Ok(String::new()) };
+    let (short, title, config) =
+        (&id[..12], project.require_repo("a git hook")?.subject(id), subject.require_config(project)?);
     let names = pushed.updates.iter().map(|update| update.remote_ref.as_str()).collect::<Vec<_>>().join(", ");
     let folder = Some(folder_of(project)?)
         .filter(|folder| folder != ".")
         .map(|folder| format!(" -C {}", quote(&folder)))
         .unwrap_or_default();
+    let revision = quote(branch.as_deref().filter(|_| config.may_use("git")).unwrap_or(short));
     let since = if let [base] = pushed.bases.as_slice() { format!(" --since {}", &base[..12]) } else { String::new() };
+    let event = if config.may_use("event") { " --event pre-push" } else { "" };
+    let gates = words(&config.hook_gates(HookKind::PrePush));
     Ok(format!(
-        "push refused: {short} \"{subject}\" ({names}) failed {}\nto reproduce: xtask{folder} gate {} --rev {short}{since}",
-        failed.join(", "),
-        words(gates)
+        "push refused: {short} \"{title}\" ({names}) failed {}\nto reproduce: xtask{folder} gate {gates} --rev {revision}{since}{event}",
+        failed.join(", ")
     ))
 }
 

@@ -4,6 +4,7 @@ mod json;
 mod out;
 pub mod plan;
 mod summary;
+mod tables;
 mod terminal;
 
 use std::io::{self, Write};
@@ -14,6 +15,7 @@ use gates::run::GateLog;
 use gates::step::{Event, Events};
 
 use self::out::{Out, Tone};
+pub use self::tables::{Finding, Health, findings, usage};
 use crate::cli::{Format, Global};
 use crate::error::Error;
 

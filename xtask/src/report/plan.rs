@@ -27,6 +27,8 @@ struct GateView<'a> {
     needs: Vec<&'a str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     missing_secrets: Vec<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    missing_tools: Vec<&'a str>,
     steps: Vec<StepPreview>,
     cleanup: Vec<StepPreview>,
 }
@@ -41,7 +43,7 @@ fn masked(steps: &[StepPreview], secrets: &Arc<Secrets>) -> Vec<StepPreview> {
     steps.iter().map(mask).collect()
 }
 
-pub fn print(global: &Global, plan: &Plan, format: PlanFormat) {
+pub fn print(global: &Global, plan: &Plan, survey: &gates::toolchain::Survey, format: PlanFormat) {
     let mut secrets = Secrets::default();
     plan.scope.secret_bytes().for_each(|(name, value)| secrets.add(name, value));
     let (secrets, missing) = (Arc::new(secrets), plan.missing_secrets());
@@ -56,6 +58,11 @@ pub fn print(global: &Global, plan: &Plan, format: PlanFormat) {
                 .iter()
                 .filter(|(_, other)| other.label == job.label)
                 .map(|(name, _)| *name)
+                .collect(),
+            missing_tools: plan
+                .config
+                .tools_of(plan.config.gate(job.gate))
+                .filter(|name| job.runs() && survey.missing.iter().any(|tool| tool.name == *name))
                 .collect(),
             steps: masked(&job.steps, &secrets),
             cleanup: masked(&job.cleanup, &secrets),
@@ -77,6 +84,9 @@ fn print_gate(out: &mut Out, gate: &GateView) {
     let (tone, verdict) = if gate.runs { (Tone::Good, "runs") } else { (Tone::Faint, "skipped") };
     let name = out.paint(Tone::Heading, &gate.label.to_string());
     out.line(&format!("{name}: {}", out.paint(tone, &format!("{verdict} ({})", gate.reason))));
+    for name in &gate.missing_tools {
+        out.line(&out.paint(Tone::Warning, &format!("  the tool {name} is not there yet")));
+    }
     for name in &gate.missing_secrets {
         out.line(&out.paint(Tone::Warning, &format!("  the secret {name} is not set")));
     }

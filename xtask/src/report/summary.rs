@@ -26,6 +26,8 @@ pub struct Artifact {
 pub struct Summary {
     pub rows: Vec<Row>,
     pub artifacts: Vec<Artifact>,
+    /// What the compiler cache did, in words.
+    pub cache: Option<String>,
     /// The run's outcome, its time and its logs.
     pub end: Option<(Outcome, u64, PathBuf)>,
 }
@@ -84,6 +86,14 @@ impl Summary {
                 self.artifacts.retain(|old| old.path != *path);
                 self.artifacts.push(Artifact { path: path.clone(), size: *size, sha256: sha256.clone() });
             }
+            Event::CompilerCache { name, hits: 0, misses: 0, uncacheable: 0 } => {
+                self.cache = Some(format!(
+                    "{name}: no compile went through it (CMake takes its launcher at a build folder's first configure, with Ninja or make)"
+                ));
+            }
+            Event::CompilerCache { name, hits, misses, uncacheable } => {
+                self.cache = Some(format!("{name}: {hits} hits, {misses} misses, {uncacheable} not cacheable"))
+            }
             Event::RunFinished { outcome, ms, logs, .. } => self.end = Some((*outcome, *ms, logs.clone())),
             _ => {}
         }
@@ -103,6 +113,7 @@ impl Summary {
                 row.reason.as_ref().map(|reason| out.paint(Tone::Faint, &format!("  {reason}"))).unwrap_or_default();
             out.line(&format!("  {name}  {outcome}{time}{reason}"));
         }
+        self.cache.iter().for_each(|line| out.line(&format!("  {line}")));
         for Artifact { path, size, sha256 } in &self.artifacts {
             out.line(&format!(
                 "  {}  {}  {}",

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::{Repo, fields};
 use crate::host::files::{self, At};
+use crate::host::hash;
 
 /// The repository's own settings that decide what a checkout writes, or where it fetches from.
 const BORROWED_SETTINGS: &str = r"^(core\.(autocrlf|eol|symlinks|longpaths|attributesfile|excludesfile)|(filter|lfs|url|credential|http)\..*|remote\..*\.url|submodule\..*\.url)$";
@@ -40,16 +41,23 @@ impl Repo {
         )?;
         // `git describe` in a build needs the tags.
         files::write_atomic(&git_dir.join("packed-refs"), self.references()?.as_bytes())?;
-        // Git takes a pointer and its content for the same file, so without its index it must write all anew.
-        let pointers = git_dir.join("lfs-pointers-only");
-        if pointers.exists() == lfs {
-            files::remove(&git_dir.join("index"))?;
-            if lfs { files::remove(&pointers) } else { files::write_atomic(&pointers, b"") }?;
-        }
         let copy = Repo::open(folder, &self.env)?;
         if self.has_program() {
             self.fetch_missing(tree)?;
             self.lend_settings(&git_dir)?;
+            // Git does not rewrite a file when only the rules for writing it have changed. Without its index it must.
+            let attributes = self
+                .tree_entries(tree)?
+                .into_iter()
+                .filter(|entry| entry.path.ends_with(b".gitattributes"))
+                .map(|entry| [entry.id().into_bytes(), entry.path].concat());
+            let settings =
+                ["borrowed", "info/attributes"].map(|name| std::fs::read(git_dir.join(name)).unwrap_or_default());
+            let rules = hash::of_texts(attributes.chain(settings).chain([vec![u8::from(lfs)]]));
+            if std::fs::read_to_string(git_dir.join("written-by")).ok().as_ref() != Some(&rules) {
+                files::remove(&git_dir.join("index"))?;
+                files::write_atomic(&git_dir.join("written-by"), rules.as_bytes())?;
+            }
             let git = || Ok::<_, io::Error>(copy.command()?.env("GIT_LFS_SKIP_SMUDGE", if lfs { "0" } else { "1" }));
             copy.run(git()?, ["read-tree", "--reset", "-u", tree], b"")?;
             copy.run(git()?, ["clean", "-ffdq"], b"")?;

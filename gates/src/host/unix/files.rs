@@ -23,9 +23,12 @@ pub fn set_mode(file: &File, mode: u32) -> io::Result<()> {
 
 pub fn umask() -> u32 {
     // The system call can only read the mask by changing it, which other threads would see.
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let line = status.lines().find_map(|line| line.strip_prefix("Umask:"));
-    line.and_then(|digits| u32::from_str_radix(digits.trim(), 8).ok()).unwrap_or(0o022)
+    static MASK: std::sync::OnceLock<u32> = std::sync::OnceLock::new();
+    *MASK.get_or_init(|| {
+        let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+        let line = status.lines().find_map(|line| line.strip_prefix("Umask:"));
+        line.and_then(|digits| u32::from_str_radix(digits.trim(), 8).ok()).unwrap_or(0o022)
+    })
 }
 
 pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {

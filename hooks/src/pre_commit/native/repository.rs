@@ -50,6 +50,10 @@ impl Session<'_> {
                     };
                     let filters =
                         repo.attribute("filter", &large.iter().map(|file| &file.entry.path[..]).collect::<Vec<_>>())?;
+                    // Against HEAD a file is old that a push would bring as new, so this pass must not stand for one.
+                    let excused = self.checked.bases.is_empty()
+                        && large.iter().zip(&filters).any(|(file, filter)| filter != "lfs" && is_old(file));
+                    self.checked.left_hooks_out.fetch_or(excused, std::sync::atomic::Ordering::Relaxed);
                     large = large
                         .into_iter()
                         .zip(filters)

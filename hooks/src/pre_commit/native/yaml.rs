@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
+use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle};
 
 use super::text::Hit;
 
@@ -16,9 +16,10 @@ enum Loaded {
     Scalar(String),
     /// A plain `<<` or `=`, which mean something only as keys.
     Special(&'static str),
+    /// With its items as one text, while they are all scalars.
     List {
         only_maps: bool,
-        only_scalars: bool,
+        scalars: Option<String>,
     },
     Map,
 }
@@ -42,7 +43,10 @@ pub fn check(bytes: &[u8], several: bool, syntax_only: bool) -> Result<(), Hit> 
     let (mut open, mut anchors, mut documents) = (Vec::<Open>::new(), HashMap::new(), 0);
     let mut previous_end = 0;
     let chars: Vec<char> = if text.contains('\t') { text.chars().collect() } else { Vec::new() };
-    for found in Parser::new_from_str(text) {
+    let mut options = Options::default();
+    // Only loading looks an alias up.
+    options.emit_unresolved_aliases = syntax_only;
+    for found in Parser::new_from_str_with_options(text, options) {
         let (event, span) = found.map_err(|error| refuse(error.marker().line(), &error.info()))?;
         let refuse = |reason: &str| refuse(span.start.line(), reason);
         // YAML 1.2 allows a tab between tokens, and the original does so only inside brackets.
@@ -76,7 +80,7 @@ pub fn check(bytes: &[u8], several: bool, syntax_only: bool) -> Result<(), Hit> 
                 let loaded = if matches!(event, Event::MappingStart { .. }) {
                     Loaded::Map
                 } else {
-                    Loaded::List { only_maps: true, only_scalars: true }
+                    Loaded::List { only_maps: true, scalars: Some("l".to_owned()) }
                 };
                 anchors.insert(anchor, loaded.clone());
                 let is_flow = matches!(chars.get(span.start.index()), Some('[' | '{'));
@@ -112,19 +116,21 @@ fn place(parent: Option<&mut Open>, value: Loaded) -> Result<(), String> {
         return Err(format!("a plain `{text}` cannot be a value; put it in quotes"));
     }
     let Some(parent) = parent else { return Ok(()) };
-    if let Loaded::List { only_maps, only_scalars } = &mut parent.loaded {
+    if let Loaded::List { only_maps, scalars } = &mut parent.loaded {
         *only_maps &= matches!(value, Loaded::Map);
-        *only_scalars &= matches!(value, Loaded::Scalar(_));
+        *scalars = scalars
+            .take()
+            .and_then(|items| if let Loaded::Scalar(item) = &value { Some(items + item + ",") } else { None });
         return Ok(());
     }
     match (parent.key.take(), &value) {
         (Some(Loaded::Special("<<")), Loaded::Map | Loaded::List { only_maps: true, .. }) => Ok(()),
         (Some(Loaded::Special("<<")), _) => Err("`<<` takes a mapping, or a list of them".to_owned()),
         (Some(_), _) => Ok(()),
-        (None, Loaded::Map | Loaded::List { only_scalars: false, .. }) => {
+        (None, Loaded::Map | Loaded::List { scalars: None, .. }) => {
             Err("a mapping cannot be a key (is this a template?)".to_owned())
         }
-        (None, Loaded::Scalar(key)) if !parent.keys.insert(key.clone()) => {
+        (None, Loaded::Scalar(key) | Loaded::List { scalars: Some(key), .. }) if !parent.keys.insert(key.clone()) => {
             Err(format!("the key `{}` is there twice", &key[1..]))
         }
         (None, Loaded::Special(key)) if !parent.keys.insert(format!("m{key}")) => {

@@ -1,0 +1,74 @@
+//! ccache: a lasting folder, which travels through the remote store as packs.
+
+use std::path::PathBuf;
+
+use super::Remote;
+use super::compiler::{Statistics, Variables};
+use super::packs::Packs;
+use crate::host::process::Command;
+use crate::host::state::InUse;
+use crate::host::{files, hash};
+use crate::step::{Context, Failure};
+
+pub(super) struct Ccache {
+    packs: Packs,
+    log: PathBuf,
+    _in_use: InUse,
+}
+
+impl Ccache {
+    pub fn start(
+        context: &Context,
+        mut command: Command,
+        most_bytes: u64,
+        remote: &Remote,
+    ) -> Result<(Ccache, Variables), Failure> {
+        // A folder of its own for each remote, so that one project's objects never go to another's bucket.
+        let key = context.scope.config.cache.remote.as_ref().map(|remote| {
+            [Some(&remote.bucket), remote.prefix.as_ref()].map(|key| context.scope.optional_text(key).ok().flatten())
+        });
+        let folder = context.session.home.compiler().join(key.map_or_else(
+            || "ccache".to_owned(),
+            |key| format!("ccache-{}", hash::short(format!("{key:?}").as_bytes())),
+        ));
+        let in_use = InUse::share(&folder)?;
+        files::create_dir_all(&folder)?;
+        let log = context.session.tmp.join("ccache-statistics");
+        let variables = [
+            ("CCACHE_DIR", files::slashed(&folder)),
+            ("CCACHE_MAXSIZE", format!("{}Ki", most_bytes >> 10)),
+            ("CCACHE_STATSLOG", files::slashed(&log)),
+            // These three give hits from another checkout, a snapshot or another machine.
+            ("CCACHE_BASEDIR", context.root().to_string_lossy().into_owned()),
+            ("CCACHE_NOHASHDIR", "1".to_owned()),
+            ("CCACHE_COMPILERCHECK", "content".to_owned()),
+        ];
+        variables.iter().for_each(|(name, value)| command.env.set(name, value));
+        let packs = Packs { folder, most_bytes };
+        if remote.with(|store| packs.restore(context, store)) == Some(true) {
+            // ccache has not counted the new files, and so would not keep to its size.
+            context.run_quietly(&command.arg("--cleanup"))?;
+        }
+        Ok((Ccache { packs, log, _in_use: in_use }, variables.map(|(name, value)| (name.to_owned(), value)).to_vec()))
+    }
+
+    pub fn stop(&self, context: &Context, remote: &Remote) -> Statistics {
+        // After a cancel, CI allows only seconds.
+        if context.session.watch.cancelled().is_none() {
+            remote.with(|store| if store.writable { self.packs.save(context, store) } else { Ok(()) });
+        }
+        let mut statistics = Statistics::default();
+        // Each call is a line that starts with `#`, and then the counters that it moved.
+        for call in
+            format!("\n{}", String::from_utf8_lossy(&std::fs::read(&self.log).unwrap_or_default())).split("\n#").skip(1)
+        {
+            let has = |wanted: &[&str]| call.lines().skip(1).any(|counter| wanted.contains(&counter.trim()));
+            *match () {
+                () if has(&["direct_cache_hit", "preprocessed_cache_hit"]) => &mut statistics.hits,
+                () if has(&["cache_miss"]) => &mut statistics.misses,
+                () => &mut statistics.uncacheable,
+            } += 1;
+        }
+        statistics
+    }
+}

@@ -1,0 +1,25 @@
+//! Compiler caches, gate results and the S3 store. No fault here fails a gate: it costs a warning.
+
+mod ccache;
+mod compiler;
+mod packs;
+pub mod prune;
+mod remote;
+pub mod results;
+pub mod s3;
+mod sccache;
+
+pub use compiler::CompilerCache;
+pub use remote::Remote;
+
+use crate::config::{Shape, Templated, parse_size};
+use crate::plan::{Fault, Scope};
+
+const DEFAULT_SIZE: u64 = 10 << 30;
+
+fn size(scope: &Scope, key: Option<&Templated>) -> Result<u64, Fault> {
+    match (scope.optional_text(key)?, key) {
+        (Some(text), Some(key)) => Ok(parse_size(&text).ok_or_else(|| Shape::Size.problem(&key.span))?),
+        _ => Ok(DEFAULT_SIZE),
+    }
+}

@@ -1,0 +1,151 @@
+//! One stored result: a compressed tar of a manifest and the outputs. The same file serves locally and on S3.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::key::{Listing, mark};
+use crate::cache::packs;
+use crate::host::files::{self, At};
+use crate::host::select::Selection;
+use crate::host::stamp::Kind;
+use crate::host::{hash, unpack};
+use crate::plan::Captures;
+use crate::step::Meter;
+
+const VERSION: u32 = 1;
+const MANIFEST: &str = "manifest.json";
+const OUTPUTS: &str = "outputs/";
+
+#[derive(Serialize, Deserialize)]
+pub struct Manifest {
+    version: u32,
+    key: String,
+    pub captures: Captures,
+    /// Each output's path from the root, with its kind and its content's hash.
+    pub outputs: BTreeMap<String, String>,
+}
+
+/// Notes which of some texts pass through a reader.
+struct Scan<'a, R> {
+    source: R,
+    needles: &'a [Vec<u8>],
+    found: &'a mut [bool],
+    window: Vec<u8>,
+}
+
+impl<R: Read> Read for Scan<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.source.read(buffer)?;
+        let overlap = self.needles.iter().map(Vec::len).max().unwrap_or(0);
+        self.window.drain(..self.window.len().saturating_sub(overlap));
+        self.window.extend_from_slice(&buffer[..count]);
+        self.needles
+            .iter()
+            .zip(&mut *self.found)
+            .for_each(|(needle, found)| *found = *found || memchr::memmem::find(&self.window, needle).is_some());
+        Ok(count)
+    }
+}
+
+/// Writes an entry, and says for each of `needles` whether the outputs or the captures hold it.
+pub fn write(
+    file: &File,
+    key: &str,
+    captures: &Captures,
+    root: &Path,
+    outputs: &Listing,
+    needles: &[Vec<u8>],
+    meter: &Meter,
+) -> io::Result<Vec<bool>> {
+    let holds = |text: &str| {
+        needles.iter().map(|needle| memchr::memmem::find(text.as_bytes(), needle).is_some()).collect::<Vec<_>>()
+    };
+    let mut found = holds(&captures.values().cloned().collect::<Vec<_>>().join("\0"));
+    let manifest = serde_json::to_vec(&Manifest {
+        version: VERSION,
+        key: key.to_owned(),
+        captures: captures.clone(),
+        outputs: outputs.marks(),
+    })?;
+    let mut pack = packs::writer(file, 3)?;
+    pack.append_data(&mut packs::header(manifest.len() as u64, 0o644), MANIFEST, &manifest[..])?;
+    for (name, stamp) in &outputs.found {
+        let text = std::str::from_utf8(name).map_err(|_| io::Error::other("an output's name is not Unicode"))?;
+        let (path, name, mut header) = (root.join(text), format!("{OUTPUTS}{text}"), packs::header(0, 0o755));
+        match stamp.kind {
+            Kind::Folder => {
+                header.set_entry_type(tar::EntryType::Directory);
+                pack.append_data(&mut header, name, io::empty())?;
+            }
+            Kind::Link => {
+                let target = files::slashed(&path.read_link().at("read", &path)?);
+                holds(&target).into_iter().zip(&mut found).for_each(|(holds, found)| *found |= holds);
+                header.set_entry_type(tar::EntryType::Symlink);
+                pack.append_link(&mut header, name, target)?;
+            }
+            Kind::File | Kind::Executable => {
+                let source = File::open(&path).at("read", &path)?;
+                let mut header = packs::header(stamp.size, files::mode(&source.metadata()?).unwrap_or(0o644));
+                let scan = Scan {
+                    source: meter.reader(source).take(stamp.size),
+                    needles,
+                    found: &mut found,
+                    window: Vec::new(),
+                };
+                pack.append_data(
+                    &mut header,
+                    name,
+                    BufReader::with_capacity(stamp.size.clamp(1, 256 << 10) as usize, scan),
+                )?;
+            }
+            Kind::Other => {
+                return Err(io::Error::other(format!("the output {text} is neither a file, a folder nor a link")));
+            }
+        }
+    }
+    pack.into_inner()?.finish()?;
+    Ok(found)
+}
+
+/// Unpacks an entry into `staging`, and checks every byte of it against its manifest.
+pub fn stage(file: &File, key: &str, outputs: &Selection, staging: &Path, meter: &Meter) -> io::Result<Manifest> {
+    let mut archive = tar::Archive::new(BufReader::new(zstd::Decoder::new(meter.reader(file))?));
+    let mut entries = archive.entries()?;
+    let manifest: Manifest = serde_json::from_reader(entries.next().ok_or_else(|| io::Error::other("it is empty"))??)?;
+    if manifest.version != VERSION || manifest.key != key {
+        return Err(io::Error::other("it is of another format, or for another key"));
+    }
+    let mut staged = BTreeMap::new();
+    for entry in entries {
+        let mut entry = entry?;
+        let full = String::from_utf8_lossy(&entry.path_bytes()).trim_end_matches('/').to_owned();
+        let name = full.strip_prefix(OUTPUTS).filter(|name| outputs.has(name.as_bytes()) && !name.starts_with(".git/"));
+        let name = name.ok_or_else(|| io::Error::other(format!("`{full}` is not among the gate's outputs")))?;
+        let path: PathBuf = unpack::place(staging, name)?;
+        let found = match (entry.header().entry_type(), entry.link_name()?) {
+            (tar::EntryType::Directory, _) => {
+                files::create_dir_all(&path).map(|()| mark(Kind::Folder, &Default::default()))?
+            }
+            (tar::EntryType::Symlink, Some(target)) => {
+                files::create_parent(&path).and_then(|()| files::symlink(&target, &path))?;
+                mark(Kind::Link, &hash::digest(files::slashed(&target).as_bytes()))
+            }
+            _ => {
+                unpack::write_file(&path, entry.header().mode()?, &mut entry)?;
+                mark(crate::host::stamp::Stamp::of(&path)?.kind, &hash::digest_of(File::open(&path)?)?)
+            }
+        };
+        staged.insert(name.to_owned(), found);
+    }
+    // The checksum comes last, and covers the manifest too.
+    io::copy(&mut archive.into_inner(), &mut io::sink())?;
+    if staged == manifest.outputs {
+        Ok(manifest)
+    } else {
+        Err(io::Error::other("its content is not what its manifest says"))
+    }
+}

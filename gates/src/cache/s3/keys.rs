@@ -1,0 +1,70 @@
+//! S3 keys: from variables, or else from the shared credentials file. Never from a metadata address.
+
+use std::path::PathBuf;
+
+use crate::config::Credentials;
+use crate::plan::Scope;
+
+const USUAL: [&str; 3] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
+
+#[derive(Clone)]
+pub struct Keys {
+    pub id: String,
+    pub secret: String,
+    pub token: Option<String>,
+    /// The variables that the three came from, or would have.
+    names: Vec<String>,
+}
+
+impl Keys {
+    pub fn new(id: &str, secret: &str, token: Option<&str>) -> Keys {
+        Keys {
+            id: id.to_owned(),
+            secret: secret.to_owned(),
+            token: token.map(str::to_owned),
+            names: USUAL.map(str::to_owned).to_vec(),
+        }
+    }
+
+    /// The error says which variables are missing.
+    pub fn find(scope: &Scope, named: Option<&Credentials>) -> Result<Keys, String> {
+        // A gate may list one of them as its secret, which takes it out of the environment.
+        let variable = |name: &str| {
+            scope.env.text(name).or_else(|| scope.secrets().get(name)?.to_str()).map(|value| value.trim().to_owned())
+        };
+        let names = named.map_or(USUAL, |named| {
+            [named.id.as_str(), named.secret.as_str(), named.token.as_ref().map_or("", |token| token)]
+        });
+        let from = |[id, secret, token]: [Option<String>; 3]| {
+            Some(Keys { id: id?, secret: secret?, token, names: names.map(str::to_owned).to_vec() })
+        };
+        let in_file = || {
+            let path = scope
+                .env
+                .get("AWS_SHARED_CREDENTIALS_FILE")
+                .map(PathBuf::from)
+                .or_else(|| Some(scope.env.home()?.join(".aws/credentials")))?;
+            let text = std::fs::read_to_string(path).ok()?;
+            from(USUAL.map(|name| in_profile(&text, scope.env.text("AWS_PROFILE").unwrap_or("default"), name)))
+        };
+        from(names.map(variable))
+            .or_else(|| named.is_none().then(in_file).flatten())
+            .ok_or_else(|| format!("{} and {} are not set", names[0], names[1]))
+    }
+
+    /// The names and values to mask.
+    pub fn secret_bytes(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        self.names
+            .iter()
+            .map(String::as_str)
+            .zip([&self.id, &self.secret].into_iter().chain(&self.token).map(String::as_bytes))
+    }
+}
+
+fn in_profile(text: &str, profile: &str, key: &str) -> Option<String> {
+    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim).skip_while(|line| {
+        line.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).map(str::trim) != Some(profile)
+    });
+    let mut settings = lines.skip(1).take_while(|line| !line.starts_with('[')).filter_map(|line| line.split_once('='));
+    settings.find(|(name, _)| name.trim().eq_ignore_ascii_case(key)).map(|(_, value)| value.trim().to_owned())
+}

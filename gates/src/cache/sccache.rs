@@ -1,0 +1,171 @@
+//! sccache: a private server, which is a child of the run and so ends with it however it ends.
+
+use std::fs::File;
+use std::net::{TcpListener, TcpStream};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use super::Remote;
+use super::compiler::{Statistics, Variables};
+use super::remote::Store;
+use crate::config::Addressing;
+use crate::host::process::{Command, Streams};
+use crate::host::state::InUse;
+use crate::host::{Os, files};
+use crate::step::{Context, Failure};
+use crate::toolchain;
+
+const START_TIMEOUT: Duration = Duration::from_secs(15);
+/// The address of a Unix socket holds 108 bytes.
+const LONGEST_SOCKET: usize = 100;
+
+pub(super) struct Sccache {
+    client: Command,
+    _folder: InUse,
+}
+
+enum Address {
+    Socket(PathBuf),
+    Port(u16),
+}
+
+impl Address {
+    fn is_listening(&self) -> bool {
+        match self {
+            Address::Socket(path) => path.exists(),
+            Address::Port(port) => TcpStream::connect(("127.0.0.1", *port)).is_ok(),
+        }
+    }
+}
+
+impl Sccache {
+    pub fn start(
+        context: &Context,
+        mut client: Command,
+        most_bytes: u64,
+        remote: &Remote,
+    ) -> Result<(Sccache, Variables), Failure> {
+        // sccache allows one server for a folder, so runs side by side each take the first free one.
+        let mut folders = (0..).map(|number| context.session.home.compiler().join(format!("sccache-{number}")));
+        let (folder, held) = folders
+            .find_map(|folder| InUse::try_alone(&folder).map(|held| Some((folder, held?))).transpose())
+            .transpose()?
+            .ok_or(Failure::Stopped)?;
+        let socket = context.session.tmp.join("sccache");
+        let address = match Os::HERE == Os::Linux && socket.as_os_str().len() <= LONGEST_SOCKET {
+            true => Address::Socket(socket),
+            false => Address::Port(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port()),
+        };
+        let variables = [
+            match &address {
+                Address::Socket(path) => ("SCCACHE_SERVER_UDS", files::slashed(path)),
+                Address::Port(port) => ("SCCACHE_SERVER_PORT", port.to_string()),
+            },
+            // An empty one, so that the user's own settings for another server do not apply.
+            ("SCCACHE_CONF", files::slashed(&context.temp_file(".toml", b"")?)),
+            ("SCCACHE_DIR", files::slashed(&folder)),
+            ("SCCACHE_CACHE_SIZE", format!("{}K", most_bytes >> 10)),
+            ("SCCACHE_IDLE_TIMEOUT", "0".to_owned()),
+            ("SCCACHE_BASEDIRS", files::slashed(context.root())),
+        ];
+        // Inherited settings are blanked, for steps too: they could name somebody else's server.
+        let inherited = client
+            .env
+            .iter()
+            .filter_map(|(name, _)| name.to_str())
+            .filter(|name| name.starts_with("SCCACHE_") && !name.ends_with("_LOG"));
+        let variables: Variables = inherited
+            .map(|name| (name.to_owned(), String::new()))
+            .chain(variables.map(|(name, value)| (name.to_owned(), value)))
+            .collect();
+        variables.iter().for_each(|(name, value)| client.env.set_or_remove(name, value));
+
+        let shared = remote
+            .store()
+            .map(|store| with_store(client.clone(), store).and_then(|server| serve(context, server, &address)));
+        if let Some(Err(Failure::Error(reason))) = &shared {
+            remote.give_up::<()>(reason);
+        }
+        if !matches!(shared, Some(Ok(()))) {
+            serve(context, client.clone(), &address)?;
+        }
+        Ok((Sccache { client, _folder: held }, variables))
+    }
+
+    pub fn stop(&self, context: &Context) -> Result<Statistics, Failure> {
+        let (_, said) = context.collect(&self.client.clone().args(["--show-stats", "--stats-format=json"]))?;
+        context.collect(&self.client.clone().arg("--stop-server"))?;
+        let all: serde_json::Value =
+            serde_json::from_slice(&said).map_err(|_| Failure::Error("sccache gave no statistics".to_owned()))?;
+        // nvcc's inner stages are counted as languages of their own.
+        let count = |counter: &str| {
+            let by_language = all["stats"][counter]["counts"].as_object().into_iter().flatten();
+            by_language
+                .filter(|(language, _)| !["PTX", "CUBIN", "CUDA (Device code)"].contains(&language.as_str()))
+                .filter_map(|(_, count)| count.as_u64())
+                .sum()
+        };
+        Ok(Statistics {
+            hits: count("cache_hits"),
+            misses: count("cache_misses"),
+            uncacheable: all["stats"]["requests_not_cacheable"].as_u64().unwrap_or(0),
+        })
+    }
+}
+
+/// The keys go into the server's environment alone: not to steps, and not to disk.
+fn with_store(mut server: Command, store: &Store) -> Result<Command, Failure> {
+    let version = server
+        .clone()
+        .arg("--version")
+        .output(b"")
+        .ok()
+        .and_then(|output| toolchain::parse_version(&String::from_utf8_lossy(&output.stdout)));
+    if !store.writable && version.is_none_or(|version| version < semver::Version::new(0, 16, 0)) {
+        return Err(Failure::Error("sccache before 0.16 cannot be told only to read".to_owned()));
+    }
+    let bucket = &store.bucket;
+    let settings = [
+        ("SCCACHE_BUCKET", bucket.name.as_str()),
+        ("SCCACHE_ENDPOINT", &bucket.endpoint),
+        ("SCCACHE_REGION", &bucket.region),
+        ("SCCACHE_S3_KEY_PREFIX", &format!("{}sccache", store.prefix)),
+        ("SCCACHE_S3_USE_SSL", if bucket.endpoint.starts_with("https:") { "true" } else { "false" }),
+        (
+            "SCCACHE_S3_ENABLE_VIRTUAL_HOST_STYLE",
+            if bucket.addressing == Addressing::VirtualHost { "true" } else { "" },
+        ),
+        ("SCCACHE_S3_RW_MODE", if store.writable { "READ_WRITE" } else { "READ_ONLY" }),
+        ("AWS_ACCESS_KEY_ID", &bucket.keys.id),
+        ("AWS_SECRET_ACCESS_KEY", &bucket.keys.secret),
+        ("AWS_SESSION_TOKEN", bucket.keys.token.as_deref().unwrap_or_default()),
+        ("AWS_EC2_METADATA_DISABLED", "true"),
+    ];
+    settings.iter().for_each(|(name, value)| server.env.set_or_remove(name, value));
+    Ok(server)
+}
+
+fn serve(context: &Context, mut server: Command, address: &Address) -> Result<(), Failure> {
+    // Its own file, never a pipe that a build or the caller waits on.
+    let log = context.temp_file(".log", b"")?;
+    let open = || File::options().append(true).open(&log).map(Some);
+    server.dir = context.session.tmp.clone();
+    let server = server.env("SCCACHE_START_SERVER", "1").env("SCCACHE_NO_DAEMON", "1");
+    let tree = context.session.processes.tree()?;
+    let child = tree.spawn(&server, Streams { stdin: None, stdout: open()?, stderr: open()? })?;
+    let started = Instant::now();
+    while !address.is_listening() {
+        if !child.is_running()
+            || started.elapsed() > START_TIMEOUT
+            || context.leash.sleep(Duration::from_millis(5)).is_err()
+        {
+            tree.end();
+            let said = std::fs::read_to_string(&log).unwrap_or_default();
+            return Err(Failure::Error(format!(
+                "sccache's server did not start: {}",
+                said.lines().find(|line| !line.trim().is_empty()).unwrap_or("it said nothing")
+            )));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,93 @@
+//! `[cache]`, `[cache.remote]`, and the keys of an S3 store.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{At, Condition, Map, Shape, Templated};
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Cache {
+    /// "sccache", "ccache", "auto" for the first of these that is there, or "none". By default "none".
+    pub compiler: Option<Templated>,
+    /// With `false`, or a condition that fails, nvcc does not go through the compiler cache.
+    pub cuda: Option<Condition>,
+    /// The most that the compiler cache keeps here. By default "10G".
+    pub max_size: Option<Templated>,
+    /// The most that gate results take here. By default "10G".
+    pub results_size: Option<Templated>,
+    /// Variables that hand steps a lasting folder, each with the folder's name.
+    pub dirs: Map<At<String>>,
+    /// An S3 bucket that machines share. When it cannot be used, the run goes on with the local cache.
+    pub remote: Option<At<Remote>>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Remote {
+    /// The bucket's name.
+    pub bucket: Templated,
+    /// The server, such as "http://minio.example:9000". By default, Amazon's.
+    pub endpoint: Option<Templated>,
+    /// By default AWS_REGION, or else "us-east-1".
+    pub region: Option<Templated>,
+    /// What the names of this project's objects start with.
+    pub prefix: Option<Templated>,
+    /// A condition. Without it, the store is only read.
+    pub write: Option<Condition>,
+    /// The variables that hold the keys.
+    pub credentials: Option<Credentials>,
+    /// Where the bucket's name goes. By default in the path, and for Amazon in the host.
+    pub addressing: Option<Addressing>,
+}
+
+/// Names of environment variables, never the keys themselves.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Credentials {
+    /// The variable that holds the access key's id.
+    pub id: At<String>,
+    /// The variable that holds the secret key.
+    pub secret: At<String>,
+    /// The variable that holds a session token.
+    pub token: Option<At<String>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Addressing {
+    Path,
+    VirtualHost,
+}
+
+pub const COMPILER_CACHES: &[&str] = &["sccache", "ccache", "auto", "none"];
+
+impl Cache {
+    pub(super) fn values(&self) -> Vec<(&Templated, Shape)> {
+        let own = [
+            (&self.compiler, Shape::OneOf(COMPILER_CACHES)),
+            (&self.max_size, Shape::Size),
+            (&self.results_size, Shape::Size),
+        ];
+        let remote = self.remote.iter().flat_map(|remote| {
+            [Some(&remote.bucket), remote.endpoint.as_ref(), remote.region.as_ref(), remote.prefix.as_ref()]
+        });
+        own.into_iter()
+            .filter_map(|(value, shape)| Some((value.as_ref()?, shape)))
+            .chain(remote.flatten().map(|value| (value, Shape::Text)))
+            .collect()
+    }
+
+    pub(super) fn conditions(&self) -> impl Iterator<Item = &Condition> {
+        self.cuda.iter().chain(self.remote.iter().flat_map(|remote| &remote.write))
+    }
+}
+
+/// Reads `500M`, `10G` or `1.5 GiB`. Every unit is a power of 1024.
+pub fn parse_size(text: &str) -> Option<u64> {
+    let (number, unit) = text.trim().split_at(text.trim().find(|c: char| !c.is_ascii_digit() && c != '.')?);
+    let power = ["K", "M", "G", "T"]
+        .iter()
+        .position(|known| unit.trim().to_uppercase().trim_end_matches('B').trim_end_matches('I') == *known)?;
+    Some((number.parse::<f64>().ok()? * 1024f64.powi(power as i32 + 1)) as u64).filter(|&size| size > 0)
+}

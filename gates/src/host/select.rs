@@ -1,0 +1,269 @@
+//! Listing the files that a set of globs means, with their stamps.
+
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use globset::{GlobSet, GlobSetBuilder};
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+use super::env::Env;
+use super::files::{self, At};
+use super::git::{self, Repo};
+use super::glob::{self, Pattern};
+use super::stamp::{Kind, Stamp};
+
+/// A path from the root, with `/`, and its stamp.
+pub type Found = (Vec<u8>, Stamp);
+
+/// A path without a wildcard means all that is below it too. A wildcard here matches a leading dot.
+pub struct Selection {
+    root: PathBuf,
+    /// Each glob as written, where its walk starts, and whether it can match only one level below that.
+    starts: Vec<(String, PathBuf, bool)>,
+    wanted: GlobSet,
+    unwanted: GlobSet,
+}
+
+/// The ignore rules that hold in one folder, innermost first.
+struct Rules {
+    own: Gitignore,
+    outer: Option<Rc<Rules>>,
+    repository: Rc<Tracked>,
+}
+
+/// Git ignores no file that it tracks. The index is read only if a rule matches something.
+struct Tracked {
+    top: PathBuf,
+    env: Env,
+    paths: OnceCell<Option<BTreeSet<Vec<u8>>>>,
+}
+
+impl Tracked {
+    fn has_at_or_below(&self, path: &Path) -> bool {
+        let read = || match Repo::discover(&self.top, &self.env).ok()? {
+            Some(repo) => Some(repo.index().ok()?.into_iter().map(|entry| entry.path).collect()),
+            None => Some(BTreeSet::new()),
+        };
+        // When the index cannot be read, the file may be tracked.
+        let Some(paths) = self.paths.get_or_init(read) else { return true };
+        let name = files::shown(path, &self.top).into_bytes();
+        let folder = [&name[..], b"/"].concat();
+        paths.contains(&name) || paths.range(folder.clone()..).next().is_some_and(|next| next.starts_with(&folder))
+    }
+}
+
+impl Rules {
+    fn at_top(top: &Path, env: &Env) -> Rc<Rules> {
+        let mut builder = GitignoreBuilder::new(top);
+        let global = env.get("XDG_CONFIG_HOME").map(PathBuf::from).or_else(|| Some(env.home()?.join(".config")));
+        for file in global
+            .map(|folder| folder.join("git/ignore"))
+            .into_iter()
+            .chain([top.join(".git/info/exclude"), top.join(".gitignore")])
+        {
+            builder.add(file);
+        }
+        let repository = Rc::new(Tracked { top: top.to_owned(), env: env.clone(), paths: OnceCell::new() });
+        Rc::new(Rules { own: builder.build().unwrap_or_else(|_| Gitignore::empty()), outer: None, repository })
+    }
+
+    /// `has` says whether the folder holds an entry of some name.
+    fn inside(self: &Rc<Rules>, folder: &Path, has: impl Fn(&str) -> bool) -> Rc<Rules> {
+        match () {
+            () if folder == self.repository.top => self.clone(),
+            () if has(".git") => Rules::at_top(folder, &self.repository.env),
+            () if has(".gitignore") => Rc::new(Rules {
+                own: Gitignore::new(folder.join(".gitignore")).0,
+                outer: Some(self.clone()),
+                repository: self.repository.clone(),
+            }),
+            () => self.clone(),
+        }
+    }
+
+    fn ignore(&self, path: &Path, is_dir: bool) -> bool {
+        let mut verdicts = std::iter::successors(Some(self), |rules| rules.outer.as_deref())
+            .map(|rules| rules.own.matched(path, is_dir));
+        verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
+    }
+}
+
+impl Selection {
+    /// A pattern that starts with a written `!` leaves files out.
+    pub fn new(root: &Path, patterns: &[Pattern]) -> io::Result<Selection> {
+        let (mut starts, mut wanted, mut unwanted) = (Vec::new(), GlobSetBuilder::new(), GlobSetBuilder::new());
+        for written in patterns {
+            let (pattern, set) =
+                written.without_prefix('!').map_or((written.clone(), &mut wanted), |rest| (rest, &mut unwanted));
+            let start = files::normalize(&root.join(pattern.base()));
+            let base = start.strip_prefix(root).map_or_else(|_| files::slashed(&start), files::slashed);
+            let wild = pattern.wild_part();
+            let text = [globset::escape(&base).replace('\\', r"\\"), wild.clone()]
+                .into_iter()
+                .filter(|part| !part.is_empty())
+                .collect::<Vec<_>>()
+                .join("/");
+            // A folder that matches brings all that it holds.
+            for glob in [text.clone(), if text.is_empty() { "**".to_owned() } else { format!("{text}/**") }] {
+                set.add(glob::compile(&glob).map_err(io::Error::other)?);
+            }
+            if written.without_prefix('!').is_none() {
+                starts.push((written.text(), start, !wild.is_empty() && !wild.contains('/') && !wild.contains("**")));
+            }
+        }
+        let build = |set: GlobSetBuilder| set.build().map_err(io::Error::other);
+        Ok(Selection { root: root.to_owned(), starts, wanted: build(wanted)?, unwanted: build(unwanted)? })
+    }
+
+    pub fn has(&self, name: &[u8]) -> bool {
+        let name = files::path_from_bytes(name);
+        self.wanted.is_match(&name) && !self.unwanted.is_match(&name)
+    }
+
+    /// Where the walks start.
+    pub fn starts(&self) -> impl Iterator<Item = &Path> {
+        self.starts.iter().map(|(_, start, _)| start.as_path())
+    }
+
+    /// Every file, link and folder that matches, whatever git ignores; and the globs that match nothing.
+    pub fn all(&self) -> io::Result<(Vec<Found>, Vec<String>)> {
+        self.list(None)
+    }
+
+    /// The files and links that match, less what git ignores, and with what the links lead to.
+    pub fn sources(&self, env: &Env) -> io::Result<(Vec<Found>, Vec<String>)> {
+        let (mut found, unmatched) = self.list(Some(env))?;
+        let mut followed = BTreeSet::new();
+        let mut next = 0;
+        while let Some((name, stamp)) = found.get(next) {
+            next += 1;
+            let link = (stamp.kind == Kind::Link).then(|| self.root.join(files::path_from_bytes(name)));
+            // One that leads to a folder above itself adds nothing but a loop.
+            let target = link.and_then(|link| files::canonical(&link).ok().filter(|target| !link.starts_with(target)));
+            if let Some(target) = target.filter(|target| followed.insert(target.clone())) {
+                let mut behind = Pattern::default();
+                behind.push_literal(&files::slashed(&target));
+                found.extend(Selection::new(&self.root, &[behind])?.list(Some(env))?.0);
+            }
+        }
+        found.sort_by(|a, b| a.0.cmp(&b.0));
+        found.dedup_by(|a, b| a.0 == b.0);
+        Ok((found, unmatched))
+    }
+
+    fn list(&self, ignoring: Option<&Env>) -> io::Result<(Vec<Found>, Vec<String>)> {
+        let (mut names, mut unmatched) = (Vec::new(), Vec::new());
+        let mut index = 0;
+        for (written, start, shallow) in &self.starts {
+            let name =
+                start.strip_prefix(&self.root).map_or_else(|_| files::slashed(start), files::slashed).into_bytes();
+            let rules = ignoring.and_then(|env| self.rules_at(start, env));
+            let mut walk = Walk {
+                selection: self,
+                globs: [index, index + 1],
+                folders_too: ignoring.is_none(),
+                names: &mut names,
+                matched: false,
+            };
+            if start.is_dir() {
+                walk.folder(start, &name, rules.as_ref(), false, *shallow)?;
+            }
+            // A start that is a link counts itself too, and is then walked as a folder.
+            if start.symlink_metadata().is_ok_and(|meta| !meta.is_dir() || ignoring.is_none()) && !name.is_empty() {
+                walk.note(name);
+            }
+            unmatched.extend((!walk.matched).then(|| written.clone()));
+            index += 2;
+        }
+        names.sort_unstable();
+        names.dedup();
+        let stamps = super::parallel(&names, |name| Stamp::of(&self.root.join(files::path_from_bytes(name))));
+        let found = names
+            .into_iter()
+            .zip(stamps)
+            .map(|(name, stamp)| Ok((stamp.at("read", &files::path_from_bytes(&name))?, name)));
+        Ok((found.map(|found| found.map(|(stamp, name)| (name, stamp))).collect::<io::Result<_>>()?, unmatched))
+    }
+
+    /// `None` where the glob starts outside the project's repository, or inside an ignored folder.
+    fn rules_at(&self, start: &Path, env: &Env) -> Option<Rc<Rules>> {
+        let top = git::top_of(&self.root).unwrap_or(&self.root);
+        let inside = start.strip_prefix(top).ok().filter(|_| start.starts_with(&self.root) || start == top)?;
+        let (mut rules, mut folder) = (Rules::at_top(top, env), top.to_owned());
+        for part in inside {
+            rules = rules.inside(&folder, |name| folder.join(name).exists());
+            folder.push(part);
+            if rules.ignore(&folder, true) {
+                return None;
+            }
+        }
+        Some(rules)
+    }
+}
+
+struct Walk<'a> {
+    selection: &'a Selection,
+    /// This walk's own two globs, among `wanted`.
+    globs: [usize; 2],
+    folders_too: bool,
+    names: &'a mut Vec<Vec<u8>>,
+    matched: bool,
+}
+
+impl Walk<'_> {
+    fn note(&mut self, name: Vec<u8>) {
+        if !self.matched {
+            self.matched = self
+                .selection
+                .wanted
+                .matches(files::path_from_bytes(&name))
+                .iter()
+                .any(|glob| self.globs.contains(glob));
+        }
+        if self.selection.has(&name) {
+            self.names.push(name);
+        }
+    }
+
+    fn folder(
+        &mut self,
+        folder: &Path,
+        name: &[u8],
+        rules: Option<&Rc<Rules>>,
+        ignored: bool,
+        shallow: bool,
+    ) -> io::Result<()> {
+        let read = |entry: io::Result<std::fs::DirEntry>| {
+            entry.and_then(|entry| Ok((entry.file_name(), entry.file_type()?.is_dir())))
+        };
+        let entries = std::fs::read_dir(folder)
+            .and_then(|entries| entries.map(read).collect::<io::Result<Vec<_>>>())
+            .at("list", folder)?;
+        let has = |wanted: &str| entries.iter().any(|(name, _)| name == wanted);
+        let (ignored, rules) = (ignored && !has(".git"), rules.map(|rules| rules.inside(folder, has)));
+        for (own, is_dir) in
+            entries.iter().filter(|(own, _)| self.folders_too || own != ".git").cloned().collect::<Vec<_>>()
+        {
+            let path = folder.join(&own);
+            let ignored = ignored || rules.as_ref().is_some_and(|rules| rules.ignore(&path, is_dir));
+            if ignored && rules.as_ref().is_some_and(|rules| !rules.repository.has_at_or_below(&path)) {
+                continue;
+            }
+            let name = [name, if name.is_empty() || name.ends_with(b"/") { b"" } else { b"/" }, own.as_encoded_bytes()]
+                .concat();
+            if is_dir
+                && (!shallow || self.selection.has(&name))
+                && !self.selection.unwanted.is_match(files::path_from_bytes(&name))
+            {
+                self.folder(&path, &name, rules.as_ref(), ignored, false)?;
+            }
+            if !is_dir || self.folders_too {
+                self.note(name);
+            }
+        }
+        Ok(())
+    }
+}

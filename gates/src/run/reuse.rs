@@ -1,0 +1,114 @@
+//! The caches' part in a run: results before and after a gate, and the compiler cache around all gates.
+
+use super::Run;
+use super::steps::Runner;
+use crate::cache::CompilerCache;
+use crate::cache::results::{Key, Results, Verdict};
+use crate::config::Action;
+use crate::host::lock;
+use crate::host::state::Home;
+use crate::plan::{Captures, Decision, Job, Plan, Scope};
+use crate::step::Failure;
+
+impl Run<'_> {
+    /// `None` for a gate without `sources`.
+    pub(super) fn consult(&self, job: &Job, scope: &Scope, runner: &mut Runner) -> Result<Option<Verdict>, Failure> {
+        let Some(caches) = self.caches.filter(|_| scope.config.gate(job.gate).sources.is_some()) else {
+            return Ok(None);
+        };
+        let verdict = runner.own_work(scope, false, |context| {
+            caches.results.consult(scope, job, caches.force, Some(context)).map_err(Failure::Error)
+        })?;
+        match &verdict {
+            Verdict::Reuse { captures, .. } => {
+                captures.iter().for_each(|(name, value)| self.capture(name, value.clone()))
+            }
+            Verdict::Run { key, .. } => caches.results.begin(scope, job, key.as_deref())?,
+        }
+        Ok(Some(verdict))
+    }
+
+    pub(super) fn record(&self, job: &Job, scope: &Scope, key: &Key, runner: &mut Runner) {
+        let Some(caches) = self.caches else { return };
+        let own = scope.config.gate(job.gate).all_steps().filter_map(|step| step.capture.as_ref());
+        let captures: Captures = own
+            .filter_map(|name| Some((name.value.clone(), lock(&self.captures).get(name.as_str())?.clone())))
+            .collect();
+        if let Err(Failure::Error(reason)) =
+            runner.own_work(scope, false, |context| caches.results.record(context, scope, job, key, &captures))
+        {
+            self.session.events.warn(format!("the result of {} is not kept: {reason}", job.label));
+        }
+    }
+
+    /// Starts the compiler cache, for the first gate that could compile.
+    pub(super) fn start_compiler_cache(&self, job: &Job, runner: &mut Runner) {
+        let only_checks =
+            self.scope.config.gate(job.gate).steps.iter().all(|step| matches!(step.action, Action::PreCommit(_)));
+        let Some(caches) = self.caches.filter(|_| !only_checks) else { return };
+        caches.compiler.get_or_init(|| {
+            let mut start = || {
+                let scope = self.scope.with_env()?;
+                let Some((name, program)) = CompilerCache::choose(&scope)? else { return Ok(None) };
+                let program = program.ok_or_else(|| {
+                    Failure::Error(format!("{name} is not on PATH; install it, or add it to [tools]"))
+                })?;
+                runner
+                    .own_work(&scope, false, |context| CompilerCache::start(context, name, program, caches.remote))
+                    .map(Some)
+            };
+            start().unwrap_or_else(|failure| {
+                if let Some(reason) = failure.message() {
+                    self.session.events.warn(format!("going on without a compiler cache: {reason}"));
+                }
+                None
+            })
+        });
+    }
+
+    /// The run's scope, with the compiler cache's variables once it has started.
+    pub(super) fn base_scope(&self) -> Scope {
+        let mut scope = self.with_captures(&self.scope);
+        let cache = self.caches.and_then(|caches| caches.compiler.get()?.as_ref());
+        cache.iter().flat_map(|cache| &cache.variables).for_each(|(name, value)| scope.env.set_or_remove(name, value));
+        scope
+    }
+
+    pub(super) fn stop_caches(&self, runner: &mut Runner) {
+        let Some(caches) = self.caches else { return };
+        caches.results.save_hashes();
+        if let Some(cache) = caches.compiler.get().and_then(Option::as_ref)
+            && let Some(reason) = runner
+                .own_work(&self.scope, true, |context| cache.stop(context, caches.remote))
+                .err()
+                .and_then(|failure| failure.message())
+        {
+            self.session.events.warn(format!("{} did not stop in order: {reason}", cache.name()));
+        }
+    }
+}
+
+/// Says in a plan which gates would be reused, and why the others would run. It writes nothing, and
+/// does not ask the remote store.
+pub fn foresee(plan: &mut Plan, home: &Home, force: bool) {
+    let (results, mut scope) = (Results::new(home, &plan.jobs, None), plan.scope.clone());
+    let mut decisions: Vec<Decision> = plan.jobs.iter().map(|job| job.decision.clone()).collect();
+    for (index, job) in
+        plan.jobs.iter().enumerate().filter(|(_, job)| job.runs() && plan.config.gate(job.gate).sources.is_some())
+    {
+        let could_change = |need: &&usize| {
+            matches!(decisions[**need], Decision::Run(_)) && plan.config.gate(plan.jobs[**need].gate).outputs.is_some()
+        };
+        decisions[index] = match (results.consult(&scope, job, force, None), job.needs.iter().find(could_change)) {
+            (Ok(Verdict::Reuse { .. }), Some(&need)) => {
+                Decision::Run(format!("if the outputs of {} change", plan.jobs[need].label))
+            }
+            (Ok(Verdict::Reuse { reason, captures }), None) => {
+                std::sync::Arc::make_mut(&mut scope.captures).extend(captures);
+                Decision::Skip(reason)
+            }
+            (Ok(Verdict::Run { reason, .. }) | Err(reason), _) => Decision::Run(reason),
+        };
+    }
+    plan.jobs.iter_mut().zip(decisions).for_each(|(job, decision)| job.decision = decision);
+}

@@ -1,0 +1,64 @@
+//! Visual Studio's compiler and its environment, without a developer prompt.
+
+use std::path::{Path, PathBuf};
+
+use semver::{Version, VersionReq};
+
+use crate::host::env::Env;
+use crate::host::files;
+use crate::plan::ToolFacts;
+
+struct Lookup<'a>(&'a Env);
+
+impl find_msvc_tools::EnvGetter for Lookup<'_> {
+    fn get_env(&self, name: &'static str) -> Option<find_msvc_tools::Env> {
+        self.0.get(name).map(|value| find_msvc_tools::Env::Owned(value.to_owned()))
+    }
+}
+
+/// A toolset in range, or else the versions of those that there are.
+pub fn find(range: &VersionReq, env: &Env) -> Result<ToolFacts, Vec<String>> {
+    let tool =
+        find_msvc_tools::find_tool_with_env(std::env::consts::ARCH, "cl.exe", &Lookup(env)).ok_or_else(Vec::new)?;
+    let version_of = |folder: &Path| folder.file_name()?.to_str()?.parse::<Version>().ok();
+    let default = tool.path().ancestors().find(|folder| version_of(folder).is_some()).ok_or_else(Vec::new)?;
+    // The other toolsets of one Visual Studio lie beside the default one, laid out alike.
+    let mut others: Vec<PathBuf> = default
+        .parent()
+        .and_then(|parent| files::list(parent).ok())
+        .unwrap_or_default()
+        .iter()
+        .map(std::fs::DirEntry::path)
+        .collect();
+    others.sort_by_key(|folder| std::cmp::Reverse(version_of(folder)));
+    let program = |toolset: &Path| toolset.join(tool.path().strip_prefix(default).unwrap_or(tool.path()));
+    let toolsets: Vec<(&Path, Version)> = std::iter::once(default)
+        .chain(others.iter().map(PathBuf::as_path).filter(|other| *other != default))
+        .filter(|toolset| program(toolset).is_file())
+        .filter_map(|toolset| Some((toolset, version_of(toolset)?)))
+        .collect();
+    let Some((chosen, version)) = toolsets.iter().find(|(_, version)| range.matches(version)) else {
+        return Err(toolsets.iter().map(|(_, version)| version.to_string()).collect());
+    };
+    let moved = |path: PathBuf| path.strip_prefix(default).map_or_else(|_| path.clone(), |inside| chosen.join(inside));
+    let mut facts =
+        ToolFacts { version: Some(version.to_string()), program: program(chosen), path: Vec::new(), env: Vec::new() };
+    // Inside a developer prompt the crate adds nothing, and the prompt's own variables name the default toolset.
+    for name in ["PATH", "INCLUDE", "LIB"] {
+        let given = tool
+            .env()
+            .into_iter()
+            .find(|(key, _)| key.eq_ignore_ascii_case(name))
+            .map(|(_, value)| std::env::split_paths(value).collect());
+        let folders = given.unwrap_or_else(|| env.folders(name)).into_iter().map(moved);
+        match name {
+            "PATH" => facts.path = folders.filter(|folder| !env.folders("PATH").contains(folder)).collect(),
+            _ => facts.env.extend(
+                std::env::join_paths(folders)
+                    .ok()
+                    .map(|joined| (name.to_owned(), joined.to_string_lossy().into_owned())),
+            ),
+        }
+    }
+    Ok(facts)
+}

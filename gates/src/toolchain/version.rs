@@ -1,0 +1,96 @@
+//! Asking a program its version.
+
+use std::io::Read;
+use std::path::Path;
+
+use semver::Version;
+
+use crate::host::env::Env;
+use crate::host::files;
+use crate::host::process::Command;
+use crate::host::stamp::{Memory, Stamp};
+use crate::host::state::Home;
+
+/// The first dotted number in a program's output. nvcc gives its full one last, after a `V`.
+pub fn parse(text: &str) -> Option<Version> {
+    let text = text.split_once(", V").map_or(text, |(_, rest)| rest);
+    // Compilers name their packager first: `gcc (Debian 12.2.0-14) 12.2.0`. Either will do.
+    let numbers = text
+        .split(|c: char| !c.is_ascii_digit() && c != '.')
+        .map(|word| word.split('.').map_while(|part| part.parse().ok()).collect::<Vec<u64>>());
+    let mut numbers = numbers.into_iter().filter(|parts| parts.len() > 1);
+    numbers.next().map(|parts| Version::new(parts[0], parts[1], parts.get(2).copied().unwrap_or(0)))
+}
+
+/// Versions, remembered for as long as each program is unchanged.
+pub struct Versions {
+    memory: Memory,
+    own_tools: std::path::PathBuf,
+}
+
+impl Versions {
+    pub fn open(home: &Home) -> Versions {
+        Versions { memory: Memory::open(&home.path().join("versions")), own_tools: home.tools() }
+    }
+
+    pub fn save(&mut self) {
+        self.memory.save();
+    }
+
+    /// A script or a shim may start another program tomorrow, and be unchanged itself.
+    fn speaks_for_itself(&self, program: &Path, real: &Path) -> bool {
+        let mut start = [0; 2];
+        let is_native = std::fs::File::open(real).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+            && (start == *b"\x7fE" || start == *b"MZ");
+        let is_shim = program
+            .iter()
+            .any(|part| ["shims", ".cargo", "chocolatey", "snap"].iter().any(|name| part.eq_ignore_ascii_case(name)));
+        let keeps_name = real
+            .file_name()
+            .zip(program.file_stem())
+            .is_some_and(|(real, own)| real.to_string_lossy().contains(&*own.to_string_lossy()));
+        program.starts_with(&self.own_tools) || (is_native && !is_shim && keeps_name)
+    }
+
+    pub fn of(&mut self, program: &Path, dir: &Path, env: &Env) -> Option<Version> {
+        let real = files::canonical(program).ok()?;
+        let (name, stamp) = (program.as_os_str().as_encoded_bytes(), Stamp::of(&real).ok()?);
+        if let Some(known) = self.memory.get(name, &stamp) {
+            return parse(&String::from_utf8_lossy(&known));
+        }
+        let ask = |word: &str| {
+            let output = Command::new(program, dir, env).arg(word).output(b"").ok()?;
+            // MSVC's programs answer any argument with their banner, and an error.
+            let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+            parse(&said).filter(|_| output.status.success() || said.contains("Microsoft (R)"))
+        };
+        let version = ask("--version").or_else(|| ask("version"));
+        if let Some(text) =
+            version.as_ref().map(|version| format!("{version:<32}")).filter(|_| self.speaks_for_itself(program, &real))
+        {
+            text.as_bytes().try_into().into_iter().for_each(|bytes| self.memory.set(name, &stamp, bytes));
+        }
+        version
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn real_programs_are_understood() {
+        for (said, version) in [
+            ("cmake version 3.31.6\n", "3.31.6"),
+            ("1.13.0.git.kitware.jobserver-pipe-1\n", "1.13.0"),
+            ("x86_64-linux-gnu-gcc-12 (Debian 12.2.0-14) 12.2.0", "12.2.0"),
+            (
+                "nvcc: NVIDIA (R)\nCopyright (c) 2005-2024\nCuda compilation tools, release 12.4, V12.4.131\nBuild cuda_12.4.r12.4",
+                "12.4.131",
+            ),
+            ("Microsoft (R) C/C++ Optimizing Compiler Version 19.40.33811 for x64", "19.40.33811"),
+            ("GNU Make 4.3", "4.3.0"),
+        ] {
+            assert_eq!(super::parse(said).unwrap().to_string(), version);
+        }
+        assert_eq!(super::parse("usage: tool 2"), None);
+    }
+}

@@ -1,0 +1,291 @@
+//! The workloads.
+
+use std::fs;
+use std::process::Command;
+
+use crate::measure::{compare, time};
+use crate::support::server::Minio;
+use crate::support::{Dice, Project, gate_of, provided};
+
+pub struct Work {
+    /// Multiplies every size.
+    pub scale: usize,
+    /// A repository to use in place of the generated tree.
+    pub repo: Option<String>,
+}
+
+type Case = fn(&Work);
+
+pub const ALL: [(&str, Case); 9] = [
+    ("steps", steps),
+    ("output", output),
+    ("hooks", hooks),
+    ("clang-format", clang_format),
+    ("unchanged", unchanged),
+    ("push", push),
+    ("archive", archive),
+    ("s3", s3),
+    ("cuda", cuda),
+];
+
+fn words(project: &Project, line: &str) -> Command {
+    let words = shlex::split(line).unwrap();
+    let mut command = project.tool(
+        which::which(&words[0]).unwrap_or_else(|_| panic!("{} is not on PATH; see docs/development.md", words[0])),
+    );
+    command
+        .args(&words[1..])
+        .env("PREK_HOME", project.outside.join("prek"))
+        .env("PRE_COMMIT_HOME", project.outside.join("pre-commit"));
+    command
+}
+
+fn source(dice: &mut Dice, number: usize) -> String {
+    let names = ["tensor", "stream", "shape", "kernel", "index", "buffer", "device", "result", "stride", "context"];
+    let function = |dice: &mut Dice| {
+        let (a, b, n) = (dice.pick(&names), dice.pick(&names), dice.below(100_000));
+        format!(
+            "int {a}_{b}_{n}(int {a}, int other) {{\n  int total = {a} * {};\n  if (total > other) {{\n    return total - {};\n  }}\n  return total;\n}}\n",
+            dice.below(999),
+            dice.below(99)
+        )
+    };
+    format!("// File {number}.\n\n{}", (0..10 + dice.below(80)).map(|_| function(dice)).collect::<Vec<_>>().join("\n"))
+}
+
+/// A committed tree of about 4,500 C++ files under `src`, or the given repository.
+fn tree(work: &Work, config: &str, hooks: &str) -> (Project, String) {
+    let project = Project::empty();
+    match &work.repo {
+        Some(repo) => drop(project.git(&format!("clone --quiet '{repo}' ."))),
+        None => {
+            let mut dice = Dice(1);
+            (0..4500 * work.scale).for_each(|n| {
+                _ = project.write(&format!("src/part{}/unit{}/file{n}.cpp", n / 300, n / 15), source(&mut dice, n))
+            });
+            project.write("settings.json", "{\"a\": [1, 2]}\n").git("init");
+        }
+    }
+    project
+        .config(config)
+        .write(".pre-commit-config.yaml", hooks)
+        .write(".gitignore", "dist/\n")
+        .git("add --all; -c gc.auto=0 commit --quiet -m bench");
+    // Git reads every file again that is as new as its index, by the second.
+    std::thread::sleep(std::time::Duration::from_millis(1100));
+    project.git("status");
+    let count = project.git("ls-files").lines().count();
+    (project, format!("{count} files"))
+}
+
+fn steps(work: &Work) {
+    for (count, peer) in [(5, "just"), (200, "make")].map(|(count, peer)| (count * work.scale, peer)) {
+        let project = Project::with_steps(&"'/bin/true',".repeat(count));
+        let recipe = format!("all:\n{}", "\t/bin/true\n".repeat(count));
+        project.write("justfile", &recipe).write("Makefile", &recipe).commit();
+        compare(&format!("{count} steps of `/bin/true`"), peer, || project.command("gate"), || words(&project, peer));
+    }
+}
+
+fn output(work: &Work) {
+    let project = Project::new("[[gate]]\nname = 'g'\nsecrets = ['TOKEN']\nsteps = ['/bin/cat ../text']")
+        .env("TOKEN", "ghp_0123456789abcdefghij");
+    let mut dice = Dice(2);
+    let block: String = (0..10_000)
+        .map(|n| {
+            format!(
+                "/work/src/part{}/file{n}.cpp:{}:7: warning: unused variable 'total' [-Wunused-variable] {:>8}\n",
+                n % 15,
+                dice.below(900),
+                n
+            )
+        })
+        .collect();
+    let mut file = fs::File::create(project.outside.join("text")).unwrap();
+    (0..200_000_000 * work.scale / block.len())
+        .for_each(|_| std::io::Write::write_all(&mut file, block.as_bytes()).unwrap());
+    let fresh = |command: Command| {
+        ["state/logs", "log"].iter().for_each(|old| gates::host::files::remove(&project.outside.join(old)).unwrap());
+        command
+    };
+    compare(
+        &format!("{} MB of output, masked and logged", 200 * work.scale),
+        "`cat \\| tee`",
+        || fresh(project.command("gate")),
+        || fresh(words(&project, "sh -c 'cat ../text | tee ../log'")),
+    );
+}
+
+fn hooks(work: &Work) {
+    let ids = "trailing-whitespace end-of-file-fixer mixed-line-ending fix-byte-order-marker check-merge-conflict check-added-large-files check-case-conflict check-yaml check-json detect-private-key";
+    let listed: String = ids.split(' ').map(|id| format!("  - id: {id}\n")).collect();
+    let (project, size) =
+        tree(work, &gate_of("{ pre-commit = true }"), &format!("repos:\n- repo: builtin\n  hooks:\n{listed}"));
+    // A real repository has faults: fix those that can be, and leave out the files with others.
+    project.run("gate");
+    for file in project.run("gate --format json").fields("finding", "file") {
+        let _ = fs::remove_file(project.path(&file));
+    }
+    let prek = || words(&project, "prek run --all-files");
+    crate::support::finish(&mut prek());
+    project.git("add --all; commit --quiet --allow-empty -m fixed");
+    let first = || {
+        fs::remove_dir_all(&project.home).unwrap();
+        project.command("gate")
+    };
+    compare(&format!("Ten stock hooks on {size}, first run"), "prek", first, prek);
+    compare(&format!("Ten stock hooks on {size}, repeat run"), "prek", || project.command("gate"), prek);
+}
+
+fn clang_format(work: &Work) {
+    let hooks = "repos:\n- repo: local\n  hooks:\n  - {id: clang-format, name: clang-format, entry: clang-format -i, language: python, additional_dependencies: [clang-format==18.1.8], types: [c++]}\n";
+    let (project, size) = tree(work, &gate_of("{ pre-commit = true }"), hooks);
+    project.write("changed.cpp", "").git("add --all");
+    (0..3).for_each(|_| drop(project.settle().run("gate")));
+    project.git("commit --quiet -am formatted");
+    time(words(&project, "prek prepare-hooks").env("PREK_UV_SOURCE", "pip"));
+    let edit = |command: Command| {
+        project.write("changed.cpp", format!("int a{};\n", gates::host::random()));
+        command
+    };
+    compare(
+        &format!("clang-format on {size}, one changed"),
+        "prek",
+        || edit(project.command("gate")),
+        || edit(words(&project, "prek run --all-files")),
+    );
+}
+
+fn unchanged(work: &Work) {
+    let (project, size) = tree(work, "[[gate]]\nname = 'g'\nsources = ['**']\nsteps = ['true']", "");
+    time(&mut project.command("gate"));
+    compare(
+        &format!("Nothing to do over {size}"),
+        "`git status`",
+        || project.command("gate"),
+        || words(&project, "git status"),
+    );
+}
+
+fn push(work: &Work) {
+    let (project, size) = tree(work, &gate_of("'true'"), "");
+    project.write(
+        "../lines",
+        format!(
+            "refs/heads/main {} refs/heads/main {}\n",
+            project.git("commit --allow-empty -m next; rev-parse HEAD"),
+            project.git("rev-parse HEAD~1")
+        ),
+    );
+    ["hook install", "gate"].into_iter().for_each(|command| _ = time(&mut project.command(command)));
+    let hook = || {
+        let mut command = project.tool(project.path(".git/hooks/pre-push"));
+        command.args(["origin", "../remote"]).stdin(fs::File::open(project.outside.join("lines")).unwrap());
+        command
+    };
+    compare(&format!("The pre-push hook on {size}, pass remembered"), "`git status`", hook, || {
+        words(&project, "git status")
+    });
+}
+
+fn archive(work: &Work) {
+    let (project, size) = tree(work, "", "");
+    fs::remove_dir_all(project.path(".git")).unwrap();
+    project.config(&gate_of("{ archive = { from = '.', to = '../ours.tar.gz' } }"));
+    for (name, peer) in
+        [("`tar czf`", "tar czf ../peer.tar.gz ."), ("tar with pigz", "tar -I pigz -cf ../peer.tar.gz .")]
+    {
+        compare(&format!("tar.gz of {size}"), name, || project.command("gate"), || words(&project, peer));
+        let [ours, theirs] =
+            ["ours", "peer"].map(|side| project.outside.join(format!("{side}.tar.gz")).metadata().unwrap().len());
+        println!("| Its size | {ours} B | | {name} | {theirs} B | {:.3} |", ours as f64 / theirs as f64);
+    }
+}
+
+fn s3(work: &Work) {
+    let minio = Minio::start();
+    let project = minio.keys(Project::new(&format!(
+        "[cache]\ncompiler = 'ccache'\n{}{}",
+        minio.table(true),
+        gate_of("'echo $CCACHE_DIR'")
+    )));
+    let folder = std::path::PathBuf::from(project.output().trim());
+    let mut dice = Dice(3);
+    for n in 0..5000 * work.scale {
+        let bytes: Vec<u8> = (0..dice.below(8400)).flat_map(|_| (dice.below(1 << 32) as u32).to_le_bytes()).collect();
+        gates::host::files::write_atomic(&folder.join(format!("{:x}/{:x}/{n:031}R", n % 16, n / 16 % 16)), &bytes)
+            .unwrap();
+    }
+    let aws = |from: &str, to: &str| {
+        words(
+            &project,
+            &format!("aws s3 cp --quiet --recursive --endpoint-url {} --region us-east-1 {from} {to}", minio.endpoint),
+        )
+    };
+    let (local, copy, count) = (folder.display().to_string(), project.outside.join("copy"), 5000 * work.scale);
+    let save = || {
+        minio.objects("ccache/").iter().for_each(|key| minio.bucket().delete(key).unwrap());
+        project.command("gate")
+    };
+    compare(&format!("A ccache folder of {count} files to S3"), "`aws s3 cp`", save, || aws(&local, "s3://cache/peer"));
+    let emptied =
+        |folder: &std::path::Path, command: Command| gates::host::files::remove(folder).map(|()| command).unwrap();
+    compare(
+        "The same from S3",
+        "`aws s3 cp`",
+        || emptied(&folder, project.command("gate")),
+        || emptied(&copy, aws("s3://cache/peer", &copy.display().to_string())),
+    );
+}
+
+const MAKEFILE: &str = "\
+export CMAKE_GENERATOR = Ninja
+export CMAKE_BUILD_TYPE = Release
+all:
+\tpre-commit run --all-files --config ../peer.yaml
+\tcmake -S third-party/tinymath -B build/third-party --install-prefix $(CURDIR)/build/deps
+\tcmake --build build/third-party --target install
+\tcmake -S . -B build/main -DCMAKE_PREFIX_PATH=$(CURDIR)/build/deps -DCMAKE_CUDA_ARCHITECTURES='80-real;86-real;89-real'
+\tcmake --build build/main
+\tctest --test-dir build/main
+\trm -rf build/stage build/third-party && mkdir -p build/stage/engine dist
+\tcp -r build/main/libengine.so build/main/engine-check build/deps/lib/libtinymath.so include build/stage/engine
+\ttar czf dist/engine.tar.gz -C build/stage engine && sha256sum dist/engine.tar.gz >dist/engine.tar.gz.sha256
+";
+
+/// Neither side has a compiler cache, and the peer's hooks are already installed.
+fn cuda(_: &Work) {
+    let [ours, peer] = [(); 2].map(|()| Project::example("cuda").env("CUDACXX", provided("NVCC_12")));
+    ours.write(
+        ".config/gates.toml",
+        ours.read(".config/gates.toml").replace("compiler = \"auto\"", "compiler = \"none\""),
+    )
+    .commit();
+    let ids = [
+        ("trailing-whitespace-fixer", "text"),
+        ("end-of-file-fixer", "text"),
+        ("mixed-line-ending", "text"),
+        ("check-merge-conflict", "text"),
+        ("check-added-large-files", "file"),
+        ("check-toml", "toml"),
+        ("check-yaml", "yaml"),
+    ];
+    let listed = ids.map(|(id, kind)| {
+        format!(
+            "  - {{id: {id}, name: {id}, language: system, entry: {}/{id}, types: [{kind}]}}\n",
+            provided("STOCK_HOOKS")
+        )
+    });
+    peer.write("../peer.yaml", format!("repos:\n- repo: local\n  hooks:\n{}", listed.concat()))
+        .write("Makefile", MAKEFILE)
+        .commit();
+    let cold = |project: &Project, command: Command| {
+        [project.path("build"), project.path("dist"), project.home.clone()]
+            .iter()
+            .for_each(|old| gates::host::files::remove(old).unwrap());
+        command
+    };
+    let name = "make, pre-commit, tar";
+    compare("examples/cuda, cold", name, || cold(&ours, ours.command("gate")), || cold(&peer, words(&peer, "make")));
+    compare("examples/cuda, warm", name, || ours.command("gate"), || words(&peer, "make"));
+}

@@ -1,0 +1,55 @@
+//! Timing two commands in turns, so that both meet the same machine.
+
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+const MOST_ROUNDS: usize = 41;
+const FEWEST_ROUNDS: usize = 3;
+const ENOUGH_TIME: Duration = Duration::from_secs(4);
+
+/// Seconds, and the largest resident size of any process of the command, in KiB.
+pub fn time(command: &mut Command) -> (f64, i64) {
+    let started = Instant::now();
+    #[expect(clippy::zombie_processes, reason = "wait4 reaps it, and also gives its memory")]
+    let child = command
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap_or_else(|error| panic!("{:?}: {error}", command.get_program()));
+    let mut status = 0;
+    // SAFETY: zeroes are a valid rusage, and both pointers are to live values.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::wait4(child.id() as i32, &mut status, 0, &mut usage);
+        usage
+    };
+    assert_eq!(status, 0, "{:?} {:?} failed", command.get_program(), command.get_args());
+    (started.elapsed().as_secs_f64(), usage.ru_maxrss)
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+/// Each side prepares, untimed, and returns the command to time. The ratio is the median of the rounds'.
+pub fn compare(work: &str, peer_name: &str, mut ours: impl FnMut() -> Command, mut peer: impl FnMut() -> Command) {
+    let (started, mut rounds) = (Instant::now(), Vec::new());
+    while rounds.len() < FEWEST_ROUNDS || (rounds.len() < MOST_ROUNDS && started.elapsed() < ENOUGH_TIME) {
+        rounds.push(if rounds.len() % 2 == 0 {
+            (time(&mut ours()), time(&mut peer()).0)
+        } else {
+            let first = time(&mut peer()).0;
+            (time(&mut ours()), first)
+        });
+    }
+    let of = |pick: fn(&((f64, i64), f64)) -> f64| median(rounds.iter().map(pick).collect());
+    let (own, memory, other, ratio) =
+        (of(|round| round.0.0), of(|round| round.0.1 as f64), of(|round| round.1), of(|round| round.0.0 / round.1));
+    println!(
+        "| {work} | {:.1} ms | {:.0} MiB | {peer_name} | {:.1} ms | {ratio:.3} |",
+        own * 1000.0,
+        memory / 1024.0,
+        other * 1000.0
+    );
+}

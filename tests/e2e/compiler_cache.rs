@@ -1,0 +1,191 @@
+//! ccache, sccache and the remote store, with the real programs.
+
+use crate::support::server::{self, Minio, SECRET_KEY};
+use crate::support::{Outcome, Project, gate_of, provided};
+
+const CACHES: [&str; 2] = ["ccache", "sccache"];
+
+/// Compiles as CMake would, through the launchers.
+fn compiling(cache: &str, more: &str, steps: &str) -> Project {
+    let project = Project::new(&format!("[cache]\ncompiler = '{cache}'\n{more}\n{}", gate_of(steps)));
+    project.write("a.cpp", "int a() { return 1; }\n").write("k.cu", "__global__ void k(int* p) { *p = 1; }\n");
+    project
+}
+
+const CPP: &str = "'$CMAKE_CXX_COMPILER_LAUNCHER g++ -g -c {{ root }}/a.cpp -o a.o'";
+
+#[track_caller]
+fn counts(outcome: Outcome) -> (u64, u64) {
+    let event = outcome.passes().events("compiler-cache").remove(0);
+    (event["hits"].as_u64().unwrap(), event["misses"].as_u64().unwrap())
+}
+
+#[test]
+#[ignore = "needs nvcc 12.4 and 13.0, ccache, sccache and MinIO"]
+fn a_second_machine_hits_the_cache_for_cpp_and_cu() {
+    let minio = Minio::start();
+    for (cache, nvcc) in CACHES.into_iter().flat_map(|cache| [(cache, "NVCC_12"), (cache, "NVCC_13")]) {
+        let steps = format!(
+            "'$CMAKE_CXX_COMPILER_LAUNCHER g++ -frandom-seed={nvcc} -c a.cpp -o a.o', '$CMAKE_CUDA_COMPILER_LAUNCHER $CUDACXX -arch=sm_86 -c k.cu -o k.o'"
+        );
+        let machine = || {
+            minio
+                .keys(compiling(cache, &format!("{}[tools]\ncuda = '*'", minio.table(true)), &steps))
+                .env("CUDACXX", provided(nvcc))
+        };
+        let first = machine();
+        let first_counts = counts(first.run("gate --format json"));
+        crate::secrets::assert_absent(&first.home, SECRET_KEY);
+        assert_eq!(
+            [first_counts, counts(machine().run("gate --format json"))],
+            [(0, 2), (2, 0)],
+            "{cache} with {nvcc}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs ccache, sccache and MinIO"]
+fn without_write_the_store_is_only_read() {
+    let minio = Minio::start();
+    for cache in CACHES {
+        minio
+            .keys(compiling(cache, &minio.table(false), CPP))
+            .run("gate")
+            .passes()
+            .says("0 hits, 1 misses")
+            .never_says("warning");
+    }
+    assert_eq!(minio.objects(""), Vec::<String>::new());
+}
+
+#[test]
+#[ignore = "needs ccache"]
+fn ccache_hits_across_checkouts_and_says_when_it_was_not_used() {
+    let first = compiling("ccache", "cuda = false", &format!("{CPP}, 'helper env CMAKE_CUDA_COMPILER_LAUNCHER'"));
+    first.run("gate").passes().says("CMAKE_CUDA_COMPILER_LAUNCHER=(unset)");
+    assert_eq!(counts(compiling("ccache", "", CPP).env("GATES_HOME", &first.home).run("gate --format json")), (1, 0));
+    compiling("ccache", "", "'true'").run("gate").passes().says("no compile went through it");
+}
+
+#[test]
+#[ignore = "needs ccache and MinIO"]
+fn packs_are_saved_after_a_failure_hold_only_what_is_new_and_are_merged() {
+    let minio = Minio::start();
+    let machine = |last: &str| minio.keys(compiling("ccache", &minio.table(true), &format!("{CPP}, '{last}'")));
+    let first = machine("false");
+    (0..2).for_each(|_| drop(first.run("gate").exits(1)));
+    assert_eq!(minio.objects("ccache/").len(), 1);
+    for round in 0..17 {
+        first.write("a.cpp", format!("int a{round};")).run("gate").exits(1);
+    }
+    assert_eq!(minio.objects("ccache/").len(), 2);
+    assert_eq!(counts(machine("true").run("gate --format json")), (1, 0));
+    minio.corrupt("ccache/");
+    let outcome = machine("true").run("gate").passes().says("is corrupt").says("0 hits, 1 misses");
+    assert_eq!(outcome.stderr.matches("warning").count(), 1);
+}
+
+#[test]
+#[ignore = "needs ccache, sccache and MinIO"]
+fn each_fault_of_the_store_costs_one_warning() {
+    let minio = Minio::start();
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let dead = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let table = "[cache.remote]\nbucket = '{{ env.BUCKET }}'\nendpoint = '{{ env.ENDPOINT }}'\nwrite = true";
+    for (variable, value, message) in [
+        ("AWS_SECRET_ACCESS_KEY", String::new(), "are not set"),
+        ("AWS_SECRET_ACCESS_KEY", "wrong-key".to_owned(), "SignatureDoesNotMatch"),
+        ("BUCKET", "missing".to_owned(), "NoSuchBucket"),
+        ("ENDPOINT", String::new(), "`env.ENDPOINT` is not set"),
+        ("ENDPOINT", format!("http://{dead}"), "refused"),
+        ("ENDPOINT", format!("http://{}", silent.local_addr().unwrap()), "does not answer"),
+    ] {
+        for cache in CACHES {
+            let project = minio
+                .keys(compiling(cache, table, &format!("{CPP}, {CPP}")))
+                .env("BUCKET", "cache")
+                .env("ENDPOINT", &minio.endpoint)
+                .env(variable, &value);
+            let outcome = project.run("gate").passes().says(message).says("1 hits, 1 misses");
+            assert_eq!(outcome.stderr.matches("warning").count(), 1, "{}", outcome.stderr);
+        }
+    }
+}
+
+#[cfg(unix)]
+#[test]
+#[ignore = "needs sccache"]
+fn no_sccache_server_outlives_a_killed_run() {
+    let project = compiling("sccache", "", &format!("{CPP}, 'helper hold step'"))
+        .env("SCCACHE_SERVER_PORT", "1")
+        .env("SCCACHE_BUCKET", "somebody-elses");
+    let own = format!("SCCACHE_DIR={}", project.home.display());
+    let is_ours = |entry: &std::fs::DirEntry| {
+        let environment =
+            String::from_utf8_lossy(&std::fs::read(entry.path().join("environ")).unwrap_or_default()).into_owned();
+        environment.contains(&own)
+            && environment.contains("SCCACHE_START_SERVER")
+            && !environment.contains("somebody-elses")
+    };
+    let servers = || std::fs::read_dir("/proc").unwrap().flatten().filter(is_ours).count();
+    let mut running = project.start("gate");
+    let _step = project.held("step");
+    assert_eq!(servers(), 1);
+    running.child.kill().unwrap();
+    project.wait_for_guardians();
+    assert_eq!(servers(), 0);
+}
+
+#[test]
+fn a_missing_cache_is_a_warning_and_a_cached_run_starts_none() {
+    let project =
+        Project::new("[cache]\ncompiler = 'sccache'\n[[gate]]\nname = 'g'\nsources = ['a']\nsteps = ['true']")
+            .env("PATH", "");
+    project.write("a", "").run("gate").passes().says("going on without a compiler cache: sccache is not on PATH");
+    project.run("gate").passes().never_says("sccache");
+}
+
+#[test]
+fn the_client_pages_retries_and_sends_a_session_token() {
+    let failures = std::sync::atomic::AtomicU32::new(0);
+    let endpoint = server::http(move |head| {
+        let page = |key: &str, rest: &str| {
+            (
+                200,
+                format!(
+                    "<ListBucketResult><Contents><Key>{key}</Key><Size>1</Size></Contents>{rest}</ListBucketResult>"
+                )
+                .into_bytes(),
+            )
+        };
+        match () {
+            () if !head.contains("x-amz-security-token: session") => (403, Vec::new()),
+            () if failures.fetch_add(1, std::sync::atomic::Ordering::Relaxed) < 2 => (503, Vec::new()),
+            () if head.contains("continuation-token=a%2Bb&") => page("two", ""),
+            () => page("o&amp;ne", "<NextContinuationToken>a+b</NextContinuationToken>"),
+        }
+    });
+    let listed = server::bucket(&endpoint, Some("session")).list("").unwrap();
+    assert_eq!(listed.iter().map(|object| object.key.as_str()).collect::<Vec<_>>(), ["o&ne", "two"]);
+    assert!(server::bucket(&endpoint, None).list("").is_err());
+}
+
+#[test]
+fn keys_come_from_named_variables_or_the_credentials_file_and_are_masked() {
+    let endpoint = server::http(|head| {
+        if head.contains("Credential=right-id/") { (200, b"<ListBucketResult/>".to_vec()) } else { (403, Vec::new()) }
+    });
+    let config = |more: &str| {
+        format!("[cache.remote]\nbucket = 'b'\nendpoint = '{endpoint}'\n{more}\n{}", gate_of("'helper env KEY'"))
+    };
+    let project = Project::new(&config("credentials = { id = 'ID', secret = 'KEY' }"))
+        .env("ID", "right-id")
+        .env("KEY", "hidden")
+        .env("AWS_PROFILE", "ci");
+    project.run("doctor").passes().says("only read");
+    assert_eq!(project.output(), "KEY=***\n");
+    project.config(&config("")).run("doctor").passes().says("are not set");
+    project.write("../user/credentials", "\u{feff}[default]\r\naws_access_key_id = wrong\r\n[ci]\r\naws_access_key_id=right-id\r\naws_secret_access_key = x\r\n");
+    project.run("doctor").passes().says("only read");
+}

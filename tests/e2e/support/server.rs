@@ -1,0 +1,113 @@
+//! Servers on loopback: a scripted HTTP one, and MinIO.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::process::{Child, Command, Stdio};
+
+use gates::cache::s3::{Bucket, Keys};
+
+use super::{Project, wait_until};
+
+/// Answers each request with the status and the body that `answer` gives for its head. Returns the address.
+pub fn http(answer: impl Fn(&str) -> (u16, Vec<u8>) + Send + 'static) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let head: Vec<String> =
+                BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+            let (status, body) = answer(&head.join("\n"));
+            let _ =
+                write!(stream, "HTTP/1.1 {status} X\r\ncontent-length: {}\r\nconnection: close\r\n\r\n", body.len())
+                    .and_then(|()| stream.write_all(&body));
+        }
+    });
+    address
+}
+
+pub const KEY_ID: &str = "test-key-id";
+pub const SECRET_KEY: &str = "test-secret-key";
+
+/// A MinIO server with the bucket `cache`.
+pub struct Minio {
+    pub endpoint: String,
+    child: Child,
+    _data: tempfile::TempDir,
+}
+
+pub fn bucket(endpoint: &str, token: Option<&str>) -> Bucket {
+    Bucket::new(
+        "cache".to_owned(),
+        Some(endpoint.to_owned()),
+        "us-east-1".to_owned(),
+        None,
+        Keys::new(KEY_ID, SECRET_KEY, token),
+    )
+}
+
+impl Minio {
+    pub fn start() -> Minio {
+        let data = tempfile::tempdir().unwrap();
+        std::fs::create_dir(data.path().join("cache")).unwrap();
+        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+        let mut command = Command::new("minio");
+        command
+            .args(["server", "--quiet", "--address", &address])
+            .arg(data.path())
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        command.envs([
+            ("MINIO_ROOT_USER", KEY_ID),
+            ("MINIO_ROOT_PASSWORD", SECRET_KEY),
+            ("MINIO_UPDATE", "off"),
+            ("MINIO_BROWSER", "off"),
+            ("MINIO_CALLHOME_ENABLE", "off"),
+        ]);
+        let minio = Minio {
+            endpoint: format!("http://{address}"),
+            child: command.spawn().expect("minio is on PATH"),
+            _data: data,
+        };
+        wait_until("MinIO answers", || minio.bucket().probe("").is_ok());
+        minio
+    }
+
+    pub fn bucket(&self) -> Bucket {
+        bucket(&self.endpoint, None)
+    }
+
+    pub fn keys(&self, project: Project) -> Project {
+        project.env("AWS_ACCESS_KEY_ID", KEY_ID).env("AWS_SECRET_ACCESS_KEY", SECRET_KEY)
+    }
+
+    /// The config's table for this server.
+    pub fn table(&self, write: bool) -> String {
+        format!("[cache.remote]\nbucket = 'cache'\nendpoint = '{}'\nprefix = 'a b/ü'\nwrite = {write}\n", self.endpoint)
+    }
+
+    pub fn objects(&self, holding: &str) -> Vec<String> {
+        self.bucket()
+            .list("")
+            .unwrap()
+            .into_iter()
+            .map(|object| object.key)
+            .filter(|key| key.contains(holding))
+            .collect()
+    }
+
+    /// Cuts every such object short.
+    pub fn corrupt(&self, holding: &str) {
+        for key in self.objects(holding) {
+            let mut bytes = Vec::new();
+            self.bucket().get(&key, &mut bytes, &|_| Ok(())).unwrap();
+            self.bucket().put(&key, &mut &bytes[..bytes.len() - 3], "application/zstd", &|_| Ok(())).unwrap();
+        }
+    }
+}
+
+impl Drop for Minio {
+    fn drop(&mut self) {
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}

@@ -1,0 +1,270 @@
+//! `[tools]`, CUDA, MSVC, `setup` and `doctor`. Copies of the helper stand in for the tools.
+
+use std::path::Path;
+
+use sha2::Digest;
+
+use crate::support::{Project, gate_of, helper, server};
+
+fn on_path(project: Project, folders: &[&str]) -> Project {
+    let path = std::env::join_paths(
+        folders.iter().map(|folder| project.outside.join(folder)).chain([helper().parent().unwrap().to_owned()]),
+    )
+    .unwrap();
+    project.env("PATH", path)
+}
+
+#[test]
+fn a_tool_is_demanded_only_by_its_gates_and_its_version_is_asked_once() {
+    let config = "[tools]\nmaker = '>=3.24'\nabsent = { when = 'ci' }\n[[gate]]\nname = 'lint'\nsteps = ['helper mark lint']\n[[gate]]\nname = 'build'\ntools = ['maker']";
+    let project = on_path(Project::new(config), &["bin"]);
+    project.run("gate").exits(3).says("maker >=3.24 is not there").says("fix: install it");
+    project.run("gate lint").passes();
+    assert_eq!(project.take_marks(), ["lint"]);
+    project.fake_tool("bin/maker", "maker version 3.9.1");
+    project.run("gate").exits(3).says("there is only 3.9.1 at");
+    project.fake_tool("bin/maker", "maker version 3.31.6");
+    project.settle().take_marks();
+    (0..2).for_each(|_| drop(project.run("gate build --only").passes()));
+    assert_eq!(project.marks(), ["asked"]);
+    crate::config::refused(&format!("[tools]\nmaker = 'new'\n{}", gate_of("")), "a range of versions");
+}
+
+fn tar_gz(entries: &[(&str, &[u8], Option<&str>)]) -> Vec<u8> {
+    let mut builder = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::none()));
+    for (name, content, link) in entries {
+        let mut header = tar::Header::new_gnu();
+        // By hand, since the builder refuses the names that this is about.
+        header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
+        header.set_size(content.len() as u64);
+        header.set_mode(0o755);
+        if let Some(target) = link {
+            header.set_entry_type(tar::EntryType::Symlink);
+            header.set_link_name(target).unwrap();
+        }
+        header.set_cksum();
+        builder.append(&header, *content).unwrap();
+    }
+    builder.into_inner().unwrap().finish().unwrap()
+}
+
+fn downloading(bytes: Vec<u8>, sha256: Option<&str>) -> Project {
+    let sha256 = sha256.map_or_else(|| format!("{:x}", sha2::Sha256::digest(&bytes)), str::to_owned);
+    let url =
+        server::http(move |head| if head.starts_with("GET /tool ") { (200, bytes.clone()) } else { (404, Vec::new()) });
+    Project::new(&format!(
+        "[params]\nname = {{ default = 'tool' }}\n[tools]\nfetched = {{ url = '{url}/{{{{ params.name }}}}', sha256 = '{sha256}' }}\n{}",
+        gate_of("'fetched say hello'")
+    ))
+}
+
+#[test]
+fn a_download_is_installed_on_first_use() {
+    let program = std::fs::read(helper()).unwrap();
+    for bytes in
+        [tar_gz(&[(&format!("pkg-1.0/bin/fetched{}", std::env::consts::EXE_SUFFIX), &program, None)]), program.clone()]
+    {
+        let project = downloading(bytes, None);
+        project.run("plan").passes().says("the tool fetched is not there yet");
+        project.run("gate").passes().says("downloading").says("hello\n");
+        project.run("gate").passes().never_says("downloading");
+        project.run("gate -p name=missing").exits(3).says("404");
+    }
+}
+
+#[test]
+fn a_wrong_hash_or_an_entry_that_points_outside_is_refused() {
+    for (entries, sha256, message) in [
+        (&[("fetched", &b""[..], None)][..], Some("00"), "its SHA-256 is"),
+        (&[("../../escaped", b"", None)], None, "points outside its folder"),
+        (&[("/escaped", b"", None)], None, "points outside its folder"),
+        (&[("link", b"", Some("../..")), ("link/escaped", b"", None)], None, "points outside its folder"),
+    ] {
+        let project = downloading(tar_gz(entries), sha256);
+        project.run("gate").exits(3).says(message);
+        let left: Vec<_> = std::fs::read_dir(project.home.join("tools"))
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+            .filter(|path| path.extension().is_none_or(|ending| ending != "lock"))
+            .collect();
+        assert!(left.is_empty() && !project.home.join("escaped").exists(), "{left:?}");
+    }
+}
+
+#[test]
+fn an_install_command_runs_only_under_setup() {
+    let config = format!(
+        "[tools]\nmaker = {{ install = 'helper copy-self ../bin/maker{{{{ exe }}}}' }}\n{}",
+        gate_of("'maker say made'")
+    );
+    let project = on_path(Project::new(&config), &["bin"]);
+    project.write("../bin/keep", "").run("gate").exits(3).says("fix: run `xtask setup`");
+    project.run("doctor").exits(3).says("fix: run `xtask setup`");
+    project.run("setup").passes();
+    assert_eq!(project.output(), "made\n");
+}
+
+#[cfg(windows)]
+#[test]
+#[ignore = "changes PATH in the registry, so it is for Wine's"]
+fn a_tool_that_an_installer_put_on_the_stored_path_is_found() {
+    let project = Project::empty();
+    let folder = project.fake_tool("installed/maker", "1.0").with_file_name("");
+    let install = format!(r"reg add 'HKCU\Environment' /v Path /f /d '{}'", folder.display());
+    project.config(&format!("[tools]\nmaker = {{ install = '''{install} ''' }}\n{}", gate_of("'maker'")));
+    project.run("gate").exits(3);
+    project.run("setup").passes();
+    assert_eq!(project.output(), "1.0");
+}
+
+fn toolkit(project: &Project, root: &str, version: &str) -> std::path::PathBuf {
+    let header = "#if __GNUC__ > 12\n#error\n#endif\n#if _MSC_VER < 1910 || _MSC_VER >= 1940\n#error\n#endif\n";
+    project.write(&format!("../{root}/include/crt/host_config.h"), header);
+    project
+        .fake_tool(&format!("{root}/bin/nvcc"), &format!("Cuda compilation tools, release {version}, V{version}.91\n"));
+    project.outside.join(root)
+}
+
+const HOST_COMPILER: [&str; 3] = if cfg!(windows) {
+    [
+        "host/cl",
+        "Microsoft (R) C/C++ Optimizing Compiler Version 19.39.1",
+        "Microsoft (R) C/C++ Optimizing Compiler Version 19.40.33811",
+    ]
+} else {
+    ["host/gcc", "gcc (Debian) 12.2.0", "gcc (Debian) 13.1.0"]
+};
+
+#[test]
+fn a_toolkit_in_range_is_found_wherever_it_is_and_handed_to_steps() {
+    let standard = "programs/NVIDIA GPU Computing Toolkit/CUDA/v12.2";
+    let mut ways = vec![
+        ("CUDACXX", "kit/bin/nvcc"),
+        ("CUDA_HOME", "kit"),
+        ("CUDA_PATH_V12_2", "kit"),
+        ("CONDA_PREFIX", "kit"),
+        ("", ""),
+    ];
+    ways.extend(cfg!(windows).then_some(("ProgramFiles", "programs")));
+    for (variable, value) in ways {
+        let project = Project::new(&format!(
+            "[tools]\ncuda = '>=12.2, <12.3'\n{}",
+            gate_of("'echo {{ cuda.version }} {{ cuda.root }} $CUDA_PATH $CUDACXX', 'nvcc'")
+        ));
+        let (root, other) = (
+            toolkit(&project, if variable == "ProgramFiles" { standard } else { "kit" }, "12.2"),
+            toolkit(&project, "other", "13.0"),
+        );
+        project.fake_tool(HOST_COMPILER[0], HOST_COMPILER[1]);
+        let value = project.outside.join(value);
+        let project = on_path(
+            project,
+            if variable.is_empty() { &["host", "other/bin", "kit/bin"] } else { &["host", "other/bin"] },
+        )
+        .env("CUDA_PATH", other);
+        let project = if variable.is_empty() { project } else { project.env(variable, value) };
+        let root = gates::host::files::slashed(&root);
+        assert_eq!(
+            project.output(),
+            format!(
+                "12.2 {root} {root} {root}/bin/nvcc{}\nCuda compilation tools, release 12.2, V12.2.91\n",
+                std::env::consts::EXE_SUFFIX
+            ),
+            "{variable}"
+        );
+    }
+}
+
+#[test]
+fn a_host_compiler_that_the_toolkit_refuses_stops_the_run_before_any_gate() {
+    let project = on_path(
+        Project::new(&format!("[tools]\ncuda = '=12.2'\n{}", gate_of("'helper mark ran'"))),
+        &["host", "kit/bin"],
+    );
+    toolkit(&project, "kit", "12.2");
+    project.fake_tool(HOST_COMPILER[0], HOST_COMPILER[2]);
+    project.run("gate").exits(3).says(if cfg!(windows) {
+        "msvc = \"<14.40\""
+    } else {
+        "install g++-12, and set CUDAHOSTCXX"
+    });
+    assert!(!project.marks().contains(&"ran".to_owned()));
+    project.fake_tool("host/nvidia-smi", "NVIDIA H100 PCIe, 81559 MiB, 550.54.15\n");
+    project.run("doctor").exits(3).says("host compiler").says("NVIDIA H100 PCIe, 81559 MiB, driver 550.54.15");
+    project.env("NVCC_APPEND_FLAGS", "-allow-unsupported-compiler").run("gate").passes();
+}
+
+#[test]
+fn a_host_without_cuda_skips_what_asks_for_it() {
+    let project = on_path(
+        Project::new(
+            "[tools]\ncuda = '>=99'\n[[gate]]\nname = 'gpu'\ntools = ['cuda']\nwhen = 'cuda.found'\nsteps = ['echo {{ cuda.nvcc }}']",
+        ),
+        &[],
+    );
+    assert_eq!(project.run("gate --format json").passes().outcomes(), ["gpu skipped"]);
+    project
+        .config(&format!("[tools]\ncuda = '>=99'\n{}", gate_of("'echo {{ cuda.nvcc }}'")))
+        .run("gate")
+        .exits(3)
+        .says("cuda >=99");
+}
+
+#[cfg(windows)]
+#[test]
+#[ignore = "a real Visual Studio would be found first, so it is for Wine"]
+fn visual_studio_is_found_and_a_toolset_in_range_is_loaded() {
+    let project = Project::new(&format!("[tools]\nmsvc = '<14.40'\n{}", gate_of("'cl', 'helper env INCLUDE LIB'")));
+    for toolset in ["14.39.33519", "14.41.34120"] {
+        project.fake_tool(&format!("vs/VC/Tools/MSVC/{toolset}/bin/HostX64/x64/cl"), &format!("toolset {toolset}\n"));
+        project
+            .write(&format!("../vs/VC/Tools/MSVC/{toolset}/include/keep"), "")
+            .write(&format!("../vs/VC/Tools/MSVC/{toolset}/lib/x64/keep"), "");
+    }
+    project.write("../vs/VC/Auxiliary/Build/Microsoft.VCToolsVersion.default.txt", "14.41.34120\r\n");
+    let found = format!(
+        "instanceId: 1\r\ninstallationName: VisualStudio/17.11\r\ninstallationVersion: 17.11.1\r\ninstallationPath: {}\r\n",
+        project.outside.join("vs").display()
+    );
+    project.fake_tool("x86/Microsoft Visual Studio/Installer/vswhere", &found);
+    let programs = project.outside.join("x86");
+    let output = project.env("ProgramFiles(x86)", programs).output();
+    assert!(
+        output.starts_with("toolset 14.39.33519")
+            && output.matches("14.39.33519").count() >= 3
+            && !output.contains("14.41"),
+        "{output}"
+    );
+}
+
+#[test]
+fn doctor_names_missing_submodules_pointers_and_hooks() {
+    let project = Project::with_steps("");
+    project.write("model.bin", "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n").commit();
+    let mut index = git2::Repository::open(&project.root).unwrap().index().unwrap();
+    let mut entry = index.get_path(Path::new("model.bin"), 0).unwrap();
+    (entry.path, entry.mode) = (b"vendor/lib".to_vec(), 0o160000);
+    index.add(&entry).unwrap();
+    index.write().unwrap();
+    let outcome =
+        project.run("doctor").exits(3).says("vendor/lib is not checked out").says("fix: run `git submodule update");
+    outcome.says("model.bin is only a pointer").says("pre-push is not installed");
+    project.config(&format!("[checkout]\nsubmodules = false\nlfs = false\n{}", gate_of(""))).run("doctor").passes();
+}
+
+#[test]
+fn a_step_that_was_killed_for_lack_of_memory_says_so() {
+    Project::with_command("helper say 'g++: fatal error: Killed signal terminated program cc1plus' + exit 1")
+        .run("gate")
+        .exits(1)
+        .says("for lack of memory; try fewer jobs");
+}
+
+#[test]
+fn lasting_folders_are_handed_to_steps() {
+    let project = Project::new(&format!(
+        "[cache]\ndirs = {{ PIP_CACHE_DIR = 'pip' }}\n{}",
+        gate_of("'echo x >> $PIP_CACHE_DIR/runs; cat {{ env.PIP_CACHE_DIR }}/runs'")
+    ));
+    assert_eq!([project.output(), project.output()], ["x\n", "x\nx\n"]);
+}

@@ -1,0 +1,212 @@
+//! `xtask doctor`: what the host has and lacks, with the fix for each fault.
+
+use std::io::Read;
+
+use gates::cache::{CompilerCache, Remote};
+use gates::config::HookKind;
+use gates::host::git::{self, Repo};
+use gates::host::{self, files};
+use gates::plan::Plan;
+use gates::step::Events;
+use gates::toolchain::{self, Survey};
+use hooks::install::HookFile;
+
+use crate::cli::Global;
+use crate::error::Error;
+use crate::project::Project;
+use crate::report::{self, Finding, Health};
+
+#[derive(Default)]
+struct Findings(Vec<Finding>);
+
+impl Findings {
+    fn add(&mut self, health: Health, what: &str, detail: impl Into<String>, fix: &str) {
+        self.0.push(Finding { health, what: what.to_owned(), detail: detail.into(), fix: fix.to_owned() });
+    }
+
+    fn fine(&mut self, what: &str, detail: impl Into<String>) {
+        self.add(Health::Fine, what, detail, "");
+    }
+}
+
+pub fn run(global: &Global) -> Result<u8, Error> {
+    let project = Project::locate(global)?;
+    let (plan, mut survey) = project.survey_all(false)?;
+    let mut findings = Findings::default();
+    findings.fine(
+        "config",
+        format!(
+            "{}, with the gates {}",
+            plan.config.source.name,
+            plan.config.gate_names().collect::<Vec<_>>().join(", ")
+        ),
+    );
+    host(&project, &plan, &mut findings)?;
+    tools(&plan, &mut survey, &mut findings);
+    caches(&plan, &mut findings);
+    match project.repo() {
+        Ok(Some(repo)) => repository(&project, repo, &plan, &mut findings)?,
+        Ok(None) => findings.fine("git", "no repository"),
+        Err(Error::Host(fault)) => findings.add(Health::Fault, "git", fault, "do as git says"),
+        Err(other) => return Err(other),
+    }
+    let (events, _) = Events::channel();
+    events.add_secrets(plan.scope.secret_bytes());
+    Remote::new(&plan.scope, &events);
+    findings.0.iter_mut().for_each(|finding| finding.detail = events.secrets().mask_text(&finding.detail));
+    report::findings(global, &findings.0);
+    Ok(if findings.0.iter().any(|finding| finding.health == Health::Fault) { 3 } else { 0 })
+}
+
+fn host(project: &Project, plan: &Plan, findings: &mut Findings) -> Result<(), Error> {
+    let home = project.home()?;
+    match files::create_dir_all(home.path()).and_then(|()| files::AtomicFile::create(&home.path().join("probe"))) {
+        Ok(_) => findings.fine("state", files::slashed(home.path())),
+        Err(error) => findings.add(
+            Health::Fault,
+            "state",
+            error.to_string(),
+            "point GATES_HOME at a folder that you can write to",
+        ),
+    }
+    if files::list(&home.journals()).is_ok_and(|journals| {
+        journals.iter().any(|journal| journal.path().extension().is_some_and(|ending| ending == "jsonl"))
+    }) {
+        findings.add(
+            Health::Warning,
+            "cleanup",
+            "a run is under way, or has left cleanup owing",
+            "run `xtask cleanup --all`",
+        );
+    }
+    let memory =
+        host::free_memory().map(|bytes| format!(" and {} GiB of free memory", bytes >> 30)).unwrap_or_default();
+    let jobs = if plan.config.jobs.is_some() { plan.scope.facts.jobs } else { toolchain::jobs(&plan.config) };
+    findings.fine("jobs", format!("{jobs}, with {} cores{memory}", host::cores()));
+    for (name, job) in plan.missing_secrets() {
+        findings.add(
+            Health::Warning,
+            "secret",
+            format!("{name} is not set, and {} needs it", job.label),
+            "set that variable",
+        );
+    }
+    Ok(())
+}
+
+fn tools(plan: &Plan, survey: &mut Survey, findings: &mut Findings) {
+    let facts = &plan.scope.facts;
+    for (name, tool) in &facts.tools {
+        findings.fine(
+            name,
+            format!(
+                "{} at {}",
+                tool.version.as_deref().unwrap_or("of no known version"),
+                files::slashed(&tool.program)
+            ),
+        );
+    }
+    for missing in survey.missing.iter().filter(|missing| plan.config.tools.get(&missing.name).is_some()) {
+        findings.add(
+            if missing.installs_itself() { Health::Warning } else { Health::Fault },
+            &missing.name,
+            &missing.fault,
+            &missing.fix,
+        );
+    }
+    if let Some((fault, fix)) = survey.host_compiler_fault(plan) {
+        findings.add(Health::Fault, "host compiler", fault, &fix);
+    }
+    let gpus = toolchain::gpus(&plan.scope.env, &facts.root);
+    gpus.iter().for_each(|gpu| findings.fine("gpu", gpu));
+    if gpus.is_empty() && plan.config.tools.get("cuda").is_some() {
+        findings.fine("gpu", "none; compiling needs none");
+    }
+}
+
+fn caches(plan: &Plan, findings: &mut Findings) {
+    match plan.scope.with_env().and_then(|scope| CompilerCache::choose(&scope)) {
+        Ok(Some((name, Some(program)))) => {
+            findings.fine("compiler cache", format!("{name} at {}", files::slashed(&program)))
+        }
+        Ok(Some((name, None))) => findings.add(
+            Health::Warning,
+            "compiler cache",
+            format!("{name} is not there"),
+            "install it, or add it to [tools]",
+        ),
+        Ok(None) => findings.fine("compiler cache", "none"),
+        Err(fault) => findings.add(
+            Health::Fault,
+            "compiler cache",
+            plan.config.source.describe(&fault.problem),
+            "correct [cache]",
+        ),
+    }
+    match Remote::connect(&plan.scope) {
+        Ok(None) => {}
+        Ok(Some(store)) => findings.fine(
+            "remote cache",
+            format!(
+                "{}/{}, {}",
+                store.bucket.endpoint,
+                store.bucket.name,
+                if store.writable { "read and written" } else { "only read" }
+            ),
+        ),
+        Err(fault) => findings.add(
+            Health::Warning,
+            "remote cache",
+            fault,
+            "check [cache.remote] and its keys; until then the local cache serves",
+        ),
+    }
+}
+
+fn repository(project: &Project, repo: &Repo, plan: &Plan, findings: &mut Findings) -> Result<(), Error> {
+    let (index, checkout) = (repo.index()?, plan.config.checkout);
+    let path = |entry: &git::Entry| repo.top.join(files::path_from_bytes(&entry.path));
+    let is_pointer = |entry: &&git::Entry| {
+        let mut start = [0; 32];
+        path(entry).metadata().is_ok_and(|meta| meta.is_file() && meta.len() < 1024)
+            && std::fs::File::open(path(entry)).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+            && start.starts_with(b"version https://git-lfs.")
+    };
+    let empty: Vec<_> = index
+        .iter()
+        .filter(|entry| entry.mode == git::SUBMODULE && !entry.unwatched && !path(entry).join(".git").exists())
+        .collect();
+    let pointers: Vec<_> = index.iter().filter(is_pointer).collect();
+    for (what, wanted, entries, fault, fix) in [
+        ("submodules", checkout.submodules, empty, "not checked out", "run `git submodule update --init --recursive`"),
+        ("lfs", checkout.lfs, pointers, "only a pointer", "install git-lfs, and run `git lfs pull`"),
+    ] {
+        if let Some(first) = entries.first().filter(|_| wanted != Some(false)) {
+            let more = if entries.len() > 1 { format!(", as are {} more", entries.len() - 1) } else { String::new() };
+            findings.add(
+                Health::Fault,
+                what,
+                format!("{} is {fault}{more}", String::from_utf8_lossy(&first.path)),
+                fix,
+            );
+        }
+    }
+    for kind in HookKind::ALL.into_iter().filter(|kind| !plan.config.hook_gates(*kind).is_empty()) {
+        match HookFile::of(repo, kind)?.binary_for(&files::shown(&project.root, &repo.top)) {
+            Some(binary) if binary.exists() => findings.fine("git hook", format!("{} is installed", kind.name())),
+            Some(binary) => findings.add(
+                Health::Warning,
+                "git hook",
+                format!("{} calls {}, which is gone", kind.name(), files::slashed(&binary)),
+                "run `xtask hook install`",
+            ),
+            None => findings.add(
+                Health::Warning,
+                "git hook",
+                format!("{} is not installed", kind.name()),
+                "run `xtask hook install`",
+            ),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,47 @@
+//! The tables of `doctor` and `cache`.
+
+use gates::cache::prune::Usage;
+
+use super::out::{self, Out, Tone};
+use crate::cli::Global;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Health {
+    Fine,
+    Warning,
+    Fault,
+}
+
+pub struct Finding {
+    pub health: Health,
+    pub what: String,
+    pub detail: String,
+    pub fix: String,
+}
+
+pub fn findings(global: &Global, findings: &[Finding]) {
+    let mut out = Out::stdout(global);
+    let width = findings.iter().map(|finding| finding.what.chars().count()).max().unwrap_or(0);
+    for Finding { health, what, detail, fix } in
+        findings.iter().filter(|finding| !global.quiet || finding.health != Health::Fine)
+    {
+        let word = match health {
+            Health::Fine => out.paint(Tone::Good, "ok     "),
+            Health::Warning => out.paint(Tone::Warning, "warning"),
+            Health::Fault => out.paint(Tone::Bad, "fault  "),
+        };
+        out.line(&format!("{word}  {:width$}  {}", out::plain(what), out::plain(&detail.replace("\n ", ""))));
+        if !fix.is_empty() {
+            out.line(&format!("{}fix: {}", " ".repeat(width + 11), out::plain(fix)));
+        }
+    }
+}
+
+pub fn usage(global: &Global, parts: &[Usage], total: &str) {
+    let mut out = Out::stdout(global);
+    for Usage { what, items, bytes, in_use } in parts.iter().filter(|part| part.items + part.in_use > 0) {
+        let kept = if *in_use > 0 { format!("; {in_use} in use and kept") } else { String::new() };
+        out.line(&format!("{:>10}  {what} ({items}{kept})", out::size(*bytes)));
+    }
+    out.line(&format!("{:>10}  {}", out::size(parts.iter().map(|part| part.bytes).sum()), out::plain(total)));
+}
