@@ -114,3 +114,20 @@ fn a_failure_leaves_no_archive() {
         assert!(!project.has("dist"));
     }
 }
+
+#[cfg(unix)]
+#[test]
+#[ignore = "needs GNU tar, zstd and unzip, and takes a while"]
+fn a_file_above_4_gib_and_awkward_names_are_read_by_tar_and_unzip() {
+    let project = project();
+    File::create(project.path("stage/pkg/huge")).unwrap().set_len((4 << 30) + 1).unwrap();
+    project.run("gate").passes();
+    for list in [
+        "tar -tvf dist/pkg.tar.gz",
+        "tar -tvf dist/pkg.tar.zst",
+        "unzip -l dist/pkg.zip && unzip -q dist/pkg.zip -x '*/huge' && ls -R pkg",
+    ] {
+        let listed = crate::support::finish(project.tool("sh").args(["-c", list]).env("LC_ALL", "C.UTF-8")).passes();
+        listed.says("4294967297").says("Größe.txt").says(&"n".repeat(120));
+    }
+}

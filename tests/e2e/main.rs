@@ -3,19 +3,25 @@
 mod support;
 
 mod archive;
+mod bundle;
 mod commands;
 mod compiler_cache;
 mod config;
+mod containers;
+mod docs;
+mod examples;
 mod faults;
 mod files;
 mod flow;
 mod git_formats;
 mod git_hooks;
 mod house_rules;
+mod matrix;
 mod output;
 mod parity;
 mod pre_commit;
 mod properties;
+mod publish;
 mod real_tools;
 mod recovery;
 mod results;

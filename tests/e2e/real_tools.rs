@@ -22,8 +22,13 @@ fn the_cuda_example_installs_its_own_tools_and_passes_all_five_gates() {
         .passes();
     finish(project.tool("tar").args(["-tzf", "dist/engine-1.0-linux.tar.gz"])).passes().says("engine/libengine.so\n");
     assert!(!project.has("build/third-party"));
+    let elsewhere = Project::empty();
+    finish(elsewhere.tool("tar").arg("-xzf").arg(project.path("dist/engine-1.0-linux.tar.gz"))).passes();
     let again = project.run("gate --format json -p tag=1.0 -p archs=86-real").passes().never_says("installing");
     assert_eq!(again.outcomes(), outcomes(["passed", "cached", "cached", "cached", "cached"]));
+    // With the build tree and the toolkit gone.
+    drop(project);
+    finish(&mut elsewhere.tool(elsewhere.path("engine/engine-check"))).passes().says("2 4 6 on the");
 }
 
 #[test]

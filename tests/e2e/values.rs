@@ -153,3 +153,12 @@ fn facts_about_git_and_ci() {
     assert_eq!(project.output().trim(), format!(r#"["{sha}", "", "v1", "true", "pull_request"]"#));
     assert!(project.env("GITHUB_REF", "refs/heads/main").output().contains("\"main\""));
 }
+
+#[test]
+fn a_name_is_found_in_every_kind_of_expression() {
+    let command = "echo {{ env.V[:2] }} {{ env.V[jobs::2] }} {{ 0 < jobs < 2 }} {{ {'k': env.V}['k'] }} {{ 'b' in env.V }} {{ none | default(env.V, true) }} {{ -jobs }}";
+    assert_eq!(
+        Project::with_command(command).env("V", "abcd").run("gate -j 1 --format json").passes().step_output(),
+        "ab bd true abcd true abcd -1\n"
+    );
+}

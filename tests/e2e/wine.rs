@@ -46,3 +46,16 @@ fn ctrl_c_cleans_up_and_exits_130() {
     running.finish().exits(130);
     faults::assert_cleaned(&project, left, "cancelled");
 }
+
+#[test]
+#[ignore = "needs Wine, mingw and the Windows build"]
+fn a_windows_program_with_two_dlls_runs_once_it_is_bundled() {
+    let project = under_wine(Project::with_steps("{ bundle = { dir = 'stage', search = 'lib' } }"));
+    crate::bundle::sources(&project);
+    let script = "$0 -shared inner.c -o lib/Inner.dll; $0 -shared outer.c lib/Inner.dll -o lib/outer.dll; $0 main.c lib/outer.dll -o stage/main.exe; mv lib/Inner.dll lib/INNER.DLL";
+    crate::support::finish(project.tool("sh").args(["-ec", script, "x86_64-w64-mingw32-gcc"])).passes();
+    project.run("gate").passes();
+    std::fs::remove_dir_all(project.path("lib")).unwrap();
+    crate::support::finish(project.tool("wine").arg("stage/main.exe")).exits(42);
+    assert_eq!(std::fs::read_dir(project.path("stage")).unwrap().count(), 3);
+}

@@ -121,6 +121,9 @@ pub struct SelectArgs {
     /// Leave a gate out; may be repeated
     #[arg(long, value_name = "GATE")]
     pub skip: Vec<String>,
+    /// Only the matrix cells with this value, or this slug; may be repeated
+    #[arg(long = "cell", value_name = "KEY=VALUE")]
+    pub cells: Vec<String>,
     /// Set a param; may be repeated
     #[arg(short, long = "param", value_name = "NAME=VALUE", value_parser = key_value)]
     pub params: Vec<(String, String)>,
@@ -176,6 +179,8 @@ pub enum Format {
 pub enum PlanFormat {
     Human,
     Json,
+    /// The cells, for a GitHub Actions job's `strategy.matrix`
+    GithubMatrix,
 }
 
 fn duration(text: &str) -> Result<std::time::Duration, &'static str> {
@@ -193,6 +198,7 @@ impl SelectArgs {
         gates::plan::Selection {
             gates: self.gates.clone(),
             only: self.only,
+            cells: self.cells.clone(),
             skip: self.skip.clone(),
             params: self.params.clone(),
             jobs: self.jobs.map(usize::from),

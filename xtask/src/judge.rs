@@ -46,6 +46,9 @@ impl Judge<'_> {
         // Before any wait, so that a mistake is reported at once.
         let (mut plan, mut survey) = subject.plan(project, config, &root, &self.selection, true)?;
         events.add_secrets(plan.scope.secret_bytes());
+        if plan.is_for_other_systems() {
+            return Err(Error::Host(format!("no selected cell can run on {}", plan.scope.facts.os.name())));
+        }
         if let Content::Commit { tree, .. } = &subject.content
             && !self.options.force
             && self.passes(&plan, tree)?.cover(&subject.bases)
@@ -112,7 +115,10 @@ impl Judge<'_> {
 
     /// A pass without what the gate needs, or by another config, says nothing about the tree.
     fn may_remember(&self) -> bool {
-        !self.selection.only && self.selection.skip.is_empty() && !self.project.has_own_config()
+        !self.selection.only
+            && self.selection.cells.is_empty()
+            && self.selection.skip.is_empty()
+            && !self.project.has_own_config()
     }
 
     fn remember(&self, plan: &Plan, tree: &str, finished: &run::Finished, checked: &Checked) -> Result<(), Error> {

@@ -1,8 +1,12 @@
 //! One file for each kind of step.
 
 mod archive;
+mod bundle;
 mod copy;
+mod extract;
+mod index;
 mod script;
+mod upload;
 
 use std::path::PathBuf;
 
@@ -19,6 +23,10 @@ pub fn perform(context: &Context, action: &Action) -> Result<(), Failure> {
             Some(action) => action(context, keys),
             None => Err(Failure::CannotStart("`pre-commit` cannot run here".to_owned())),
         },
+        Action::Bundle(keys) => bundle::run(context, keys),
+        Action::Index(keys) => index::run(context, keys),
+        Action::Upload(keys) => upload::run(context, keys),
+        Action::Extract(keys) => extract::run(context, keys),
         Action::Copy(copy) => copy::run(context, copy),
         Action::Archive(archive) => archive::run(context, archive),
     }

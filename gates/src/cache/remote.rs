@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::s3::{Bucket, Keys};
+use crate::config::Action;
 use crate::plan::{Fault, Scope};
 use crate::step::Events;
 
@@ -23,10 +24,22 @@ pub struct Remote {
 }
 
 impl Remote {
+    /// From here on, the keys of the remote store and of every `upload` are masked.
     pub fn new(scope: &Scope, events: &Events) -> Remote {
-        let keys =
-            scope.config.cache.remote.as_ref().and_then(|remote| Keys::find(scope, remote.credentials.as_ref()).ok());
-        events.add_secrets(keys.iter().flat_map(Keys::secret_bytes));
+        let config = &scope.config;
+        let steps = config.gate_ids().flat_map(|id| config.gate(id).all_steps());
+        let uploads = steps
+            .filter_map(|step| if let Action::Upload(upload) = &step.action { Some(upload.access()) } else { None });
+        for keys in config
+            .cache
+            .remote
+            .iter()
+            .map(|remote| remote.access())
+            .chain(uploads)
+            .filter_map(|access| Keys::find(scope, access.credentials).ok())
+        {
+            events.add_secrets(keys.secret_bytes());
+        }
         Remote {
             scope: scope.clone(),
             events: events.clone(),
@@ -41,14 +54,7 @@ impl Remote {
         let describe = |fault: Fault| fault.problem.message;
         let scope = scope.with_env().map_err(describe)?;
         let text = |key| scope.optional_text(key).map_err(describe);
-        let region = text(remote.region.as_ref())?.or_else(|| {
-            ["AWS_REGION", "AWS_DEFAULT_REGION"].iter().find_map(|name| scope.env.text(name)).map(str::to_owned)
-        });
-        let (name, endpoint) = (scope.path_text(&remote.bucket).map_err(describe)?, text(remote.endpoint.as_ref())?);
-        // An endpoint that came out empty must not mean Amazon, who would then be sent the keys' id.
-        if endpoint.as_ref().is_some_and(|endpoint| endpoint.trim().is_empty()) {
-            return Err("its `endpoint` came out empty".to_owned());
-        }
+        let bucket = Bucket::configured(&scope, scope.path_text(&remote.bucket).map_err(describe)?, remote.access())?;
         let prefix = text(remote.prefix.as_ref())?
             .map(|prefix| prefix.trim_matches('/').to_owned())
             .filter(|prefix| !prefix.is_empty())
@@ -56,13 +62,6 @@ impl Remote {
             .unwrap_or_default();
         let writable =
             remote.write.as_ref().map(|write| scope.holds(write)).transpose().map_err(describe)?.unwrap_or(false);
-        let bucket = Bucket::new(
-            name,
-            endpoint,
-            region.unwrap_or_else(|| "us-east-1".to_owned()),
-            remote.addressing,
-            Keys::find(&scope, remote.credentials.as_ref())?,
-        );
         bucket.probe(&prefix).map_err(|error| error.to_string())?;
         Ok(Some(Store { bucket, prefix, writable }))
     }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{At, ByOs, Problem, Shape, Templated};
+use super::{Access, Addressing, At, ByOs, Credentials, Problem, Shape, Templated};
 use crate::syntax::command::Script;
 use crate::syntax::template::Piece;
 
@@ -14,6 +14,10 @@ pub enum Action {
     PreCommit(PreCommit),
     Copy(At<Copy>),
     Archive(At<Archive>),
+    Bundle(At<Bundle>),
+    Index(At<Index>),
+    Upload(At<Upload>),
+    Extract(At<Extract>),
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -34,6 +38,72 @@ pub struct Archive {
     pub from: Templated,
     /// The archive to write: .tar.gz, .tar.zst or .zip.
     pub to: Templated,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table such as { dir = \"stage\" }")]
+pub struct Bundle {
+    /// The folder whose programs and libraries are read, and into which what they need is copied.
+    pub dir: Templated,
+    /// Folders to look in, before the CUDA toolkit's and the system's.
+    pub search: Option<Templated>,
+    /// Libraries that are loaded at run time: names, globs or paths.
+    pub also: Option<Templated>,
+    /// Names or globs of libraries that users bring themselves.
+    pub exclude: Option<Templated>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case", expecting = "a table with `from` and `into`")]
+pub struct Index {
+    /// The wheels: a path, a glob or a list of them.
+    pub from: Templated,
+    /// The index's folder. What it lists already is kept.
+    pub into: Templated,
+    /// Where the wheels are served. Without it, they are copied beside their page.
+    pub base_url: Option<Templated>,
+    /// With `true`, one page lists every wheel, for `pip --find-links`.
+    #[serde(default)]
+    pub flat: bool,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table with `from` and `to`")]
+pub struct Upload {
+    /// Files and folders: a path, a glob or a list of them.
+    pub from: Templated,
+    /// "s3://bucket/folder/", or for one file its whole key.
+    pub to: Templated,
+    /// The server. By default, Amazon's.
+    endpoint: Option<Templated>,
+    /// By default AWS_REGION, or else "us-east-1".
+    region: Option<Templated>,
+    /// The variables that hold the keys.
+    credentials: Option<Credentials>,
+    /// Where the bucket's name goes. By default in the path, and for Amazon in the host.
+    addressing: Option<Addressing>,
+}
+
+impl Upload {
+    pub fn access(&self) -> Access<'_> {
+        Access {
+            endpoint: self.endpoint.as_ref(),
+            region: self.region.as_ref(),
+            credentials: self.credentials.as_ref(),
+            addressing: self.addressing,
+        }
+    }
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table with `image`, `from` and `into`")]
+pub struct Extract {
+    /// The container image.
+    pub image: Templated,
+    /// A path in the image, or a list of them.
+    pub from: Templated,
+    /// The folder to copy into. It is created.
+    pub into: Templated,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -72,6 +142,10 @@ impl Action {
             Action::PreCommit(_) => "pre-commit",
             Action::Copy(_) => "copy",
             Action::Archive(_) => "archive",
+            Action::Bundle(_) => "bundle",
+            Action::Index(_) => "index",
+            Action::Upload(_) => "upload",
+            Action::Extract(_) => "extract",
         }
     }
 
@@ -85,6 +159,28 @@ impl Action {
                 ("config", keys.config.as_ref(), Text),
                 ("only", keys.only.as_ref(), Texts),
                 ("skip", keys.skip.as_ref(), Texts),
+            ],
+            Action::Bundle(keys) => vec![
+                ("dir", Some(&keys.dir), Text),
+                ("search", keys.search.as_ref(), Texts),
+                ("also", keys.also.as_ref(), Texts),
+                ("exclude", keys.exclude.as_ref(), Texts),
+            ],
+            Action::Index(keys) => vec![
+                ("from", Some(&keys.from), Texts),
+                ("into", Some(&keys.into), Text),
+                ("base-url", keys.base_url.as_ref(), Text),
+            ],
+            Action::Upload(keys) => vec![
+                ("from", Some(&keys.from), Texts),
+                ("to", Some(&keys.to), Text),
+                ("endpoint", keys.endpoint.as_ref(), Text),
+                ("region", keys.region.as_ref(), Text),
+            ],
+            Action::Extract(keys) => vec![
+                ("image", Some(&keys.image), Text),
+                ("from", Some(&keys.from), Texts),
+                ("into", Some(&keys.into), Text),
             ],
             Action::Copy(copy) => {
                 vec![

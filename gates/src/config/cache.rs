@@ -91,3 +91,23 @@ pub fn parse_size(text: &str) -> Option<u64> {
         .position(|known| unit.trim().to_uppercase().trim_end_matches('B').trim_end_matches('I') == *known)?;
     Some((number.parse::<f64>().ok()? * 1024f64.powi(power as i32 + 1)) as u64).filter(|&size| size > 0)
 }
+
+/// How to reach an S3 store: the keys that `cache.remote` and `upload` share.
+#[derive(Clone, Copy)]
+pub struct Access<'a> {
+    pub endpoint: Option<&'a Templated>,
+    pub region: Option<&'a Templated>,
+    pub credentials: Option<&'a Credentials>,
+    pub addressing: Option<Addressing>,
+}
+
+impl Remote {
+    pub fn access(&self) -> Access<'_> {
+        Access {
+            endpoint: self.endpoint.as_ref(),
+            region: self.region.as_ref(),
+            credentials: self.credentials.as_ref(),
+            addressing: self.addressing,
+        }
+    }
+}

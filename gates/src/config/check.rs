@@ -85,6 +85,10 @@ pub(super) fn check(config: &mut Config) -> Vec<Problem> {
         }
     }
     let mut problems: Vec<Problem> = results.into_iter().filter_map(Result::err).collect();
+    match config.matrix.as_ref().map(|matrix| matrix.cells(&matrix.span)).transpose() {
+        Ok(cells) => config.cells = cells.into_iter().flatten().map(Into::into).collect(),
+        Err(problem) => problems.push(problem),
+    }
     config.needs = all_needs(config, &mut problems);
     config.var_uses = names::var_uses(config, &mut problems);
     config.tables_used = names::check(config, &mut problems);
@@ -162,6 +166,13 @@ fn gate_name(config: &Config, id: GateId) -> Result<(), Problem> {
             ("needs", gate.needs.as_ref().map(|key| &key.span)),
             ("default", gate.default.as_ref().map(|key| &key.span)),
         ];
+        if gate.once || (id == GateId::Cleanup && gate.container.is_some()) {
+            return Err(Problem::new(
+                &gate.span,
+                format!("{} takes no such key", config.name_of(id)),
+                "`once` is for gates, and [cleanup] runs on the host",
+            ));
+        }
         return match keys.into_iter().find_map(|(key, span)| Some((key, span?))) {
             Some((key, span)) => Err(Problem::new(
                 span,

@@ -49,6 +49,11 @@ pub struct Gate {
     pub outputs: Option<Templated>,
     /// Anything else that the result depends on.
     pub key: Option<Templated>,
+    /// With `true`, the gate runs a single time, without `matrix`, after every cell has passed what it needs.
+    #[serde(default)]
+    pub once: bool,
+    /// The container in which its commands run.
+    pub container: Option<super::Container>,
     /// Environment variables that only this gate receives, and that are masked in all output.
     #[serde(default)]
     pub secrets: Vec<At<String>>,
@@ -90,6 +95,7 @@ impl Gate {
         self.settings()
             .values()
             .into_iter()
+            .chain(self.container.iter().flat_map(super::Container::values))
             .chain(keys.into_iter().filter_map(|(value, shape)| Some((value.as_ref()?, shape))))
             .collect()
     }

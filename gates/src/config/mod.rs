@@ -5,9 +5,11 @@
 mod action;
 mod cache;
 mod check;
+mod container;
 mod de;
 mod gate;
 mod git;
+mod matrix;
 mod names;
 mod param;
 mod source;
@@ -21,10 +23,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use action::*;
-pub use cache::{Addressing, COMPILER_CACHES, Cache, Credentials, Remote, parse_size};
+pub use cache::{Access, Addressing, COMPILER_CACHES, Cache, Credentials, Remote, parse_size};
+pub use container::Container;
 pub use de::{At, Map};
 pub use gate::{Gate, GateId, Settings};
 pub use git::{Checkout, HookKind, Hooks};
+pub use matrix::{Cell, Matrix};
 pub use param::{Param, ParamType};
 pub use source::{ConfigError, Problem, Source, Span};
 pub use step::Step;
@@ -71,6 +75,8 @@ pub struct Config {
     /// The compiler cache, and the store that machines share.
     #[serde(default)]
     pub cache: Cache,
+    /// Combinations of values, for each of which the gates run.
+    pub matrix: Option<At<Matrix>>,
     /// The gates that each git hook runs.
     pub hooks: Option<Hooks>,
     /// What a snapshot and a CI job must fetch.
@@ -86,6 +92,9 @@ pub struct Config {
 
     #[serde(skip)]
     pub source: Source,
+    /// Empty without a matrix.
+    #[serde(skip)]
+    pub cells: Vec<std::sync::Arc<Cell>>,
     /// For each gate, every gate that it needs, directly or not.
     #[serde(skip)]
     needs: Vec<BTreeSet<usize>>,
@@ -138,6 +147,11 @@ impl Config {
             GateId::Gate(index) => self.gates[index].name(),
             GateId::Cleanup => "[cleanup]",
         }
+    }
+
+    /// Whether the gate runs in each cell of a matrix.
+    pub fn is_per_cell(&self, id: GateId) -> bool {
+        self.matrix.is_some() && matches!(id, GateId::Gate(_)) && !self.gate(id).once
     }
 
     pub fn find_gate(&self, name: &str) -> Option<usize> {

@@ -10,8 +10,8 @@ use crate::syntax::template::Expr;
 use crate::syntax::{self, closest};
 
 const PLAIN: &[&str] =
-    &["os", "arch", "exe", "root", "tmp", "jobs", "date", "ci", "event", "status", "dll", "range", "dict"];
-const TABLES: &[&str] = &["git", "cuda", "params", "vars", "env", "secrets", "item", "captured"];
+    &["os", "arch", "exe", "root", "tmp", "jobs", "date", "ci", "event", "status", "cell", "dll", "range", "dict"];
+const TABLES: &[&str] = &["git", "cuda", "matrix", "params", "vars", "env", "secrets", "item", "captured"];
 const GIT: &[&str] = &["sha", "branch", "tag"];
 
 /// What differs from one place in the file to another.
@@ -20,6 +20,7 @@ struct Place<'a> {
     /// In [vars], whose names are checked against a place where the var is used.
     anywhere: bool,
     item: bool,
+    in_cell: bool,
     cleanup: bool,
     captures: BTreeSet<&'a str>,
     secrets: Vec<&'a str>,
@@ -142,7 +143,11 @@ pub(super) fn check(config: &Config, problems: &mut Vec<Problem>) -> BTreeSet<St
     let mut checker =
         Checker { config, all_captures, all_secrets: config.secret_names(), tables_used: BTreeSet::new(), problems };
     checker.exprs(config.vars.values().flat_map(Templated::exprs), &Place { anywhere: true, ..Place::default() });
-    checker.exprs(config.env.values().chain(&config.jobs).flat_map(Templated::exprs), &Place::default());
+    checker.exprs(config.jobs.iter().flat_map(Templated::exprs), &Place::default());
+    checker.exprs(
+        config.env.values().flat_map(Templated::exprs),
+        &Place { in_cell: config.matrix.is_some(), ..Place::default() },
+    );
     checker.exprs(config.tools.values().flat_map(super::Tool::exprs), &Place::default());
     let cache = config.cache.values().into_iter().flat_map(|(value, _)| value.exprs());
     checker.exprs(cache.chain(config.cache.conditions().flat_map(super::Condition::exprs)), &Place::default());
@@ -164,11 +169,18 @@ impl<'a> Checker<'a, '_> {
         };
         let mut place = Place {
             cleanup: id == GateId::Cleanup,
+            in_cell: config.is_per_cell(id),
             secrets: gate.secrets.iter().map(|name| name.as_str()).collect(),
             ..Place::default()
         };
         if !self.all_captures.is_empty() {
-            place.captures = captures(earlier.into_iter().flat_map(|id| config.gate(id).all_steps())).collect();
+            place.captures = captures(
+                earlier
+                    .into_iter()
+                    .filter(|&other| place.in_cell || !config.is_per_cell(other))
+                    .flat_map(|id| config.gate(id).all_steps()),
+            )
+            .collect();
         }
         self.exprs(gate.own_exprs(), &place);
         self.steps(&gate.steps, &mut place);
@@ -224,6 +236,18 @@ impl<'a> Checker<'a, '_> {
         match (first, second) {
             ("git", Some(key)) => among("git fact", key, GIT.to_vec()),
             ("cuda", Some(key)) => among("CUDA fact", key, vec!["found", "version", "root", "nvcc"]),
+            ("matrix", Some(key)) if !config.cells.is_empty() => among(
+                "matrix key",
+                key,
+                Vec::from_iter(
+                    config
+                        .cells
+                        .iter()
+                        .flat_map(|cell| cell.values.keys())
+                        .map(String::as_str)
+                        .collect::<BTreeSet<_>>(),
+                ),
+            ),
             ("params", Some(key)) => among("param", key, config.params.keys().collect()),
             ("vars", Some(key)) => match (config.vars.get(key).map(|var| &var.node), third) {
                 (Some(Node::Table(table)), Some(field)) => among("field", field, table.keys().collect()),
@@ -306,6 +330,9 @@ impl<'a> Checker<'a, '_> {
             _ if place.anywhere => Ok(()),
             ("item", ..) if !place.item => {
                 refuse("exists only in a step with `for-each`", "add for-each = [...] to the step")
+            }
+            ("matrix" | "cell", ..) if !place.in_cell => {
+                refuse("exists only in a gate that runs for each cell of a [matrix]", "use it in a gate without `once`")
             }
             ("status", ..) if !place.cleanup => refuse("exists only in cleanup", "move the step to `cleanup`"),
             ("captured", Some(key), _) if !place.captures.contains(key) => refuse(

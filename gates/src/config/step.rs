@@ -7,8 +7,8 @@ use serde::{Deserialize, Deserializer};
 
 use super::de::{self, Either, Raw};
 use super::{
-    Action, Archive, At, ByOs, Condition, Copy, Map, PreCommit, Problem, Settings, Shape, Span, Templated, limits,
-    value,
+    Action, Archive, At, Bundle, ByOs, Condition, Copy, Extract, Index, Map, PreCommit, Problem, Settings, Shape, Span,
+    Templated, Upload, limits, value,
 };
 use crate::syntax::command::{Part, Script};
 use crate::syntax::template::Expr;
@@ -46,6 +46,14 @@ struct StepTable {
     copy: Option<At<Copy>>,
     /// Action: pack a folder reproducibly, and write its SHA-256 beside it.
     archive: Option<At<Archive>>,
+    /// Action: copy in the shared libraries that a folder's binaries need.
+    bundle: Option<At<Bundle>>,
+    /// Action: add wheels to a PEP 503 index.
+    index: Option<At<Index>>,
+    /// Action: copy files to S3.
+    upload: Option<At<Upload>>,
+    /// Action: copy files out of a container image.
+    extract: Option<At<Extract>>,
 
     /// What reports call the step. By default, its command.
     name: Option<Templated>,
@@ -98,6 +106,10 @@ impl StepTable {
             ("pre-commit", pre_commit.transpose()?),
             ("copy", self.copy.take().map(Action::Copy)),
             ("archive", self.archive.take().map(Action::Archive)),
+            ("bundle", self.bundle.take().map(Action::Bundle)),
+            ("index", self.index.take().map(Action::Index)),
+            ("upload", self.upload.take().map(Action::Upload)),
+            ("extract", self.extract.take().map(Action::Extract)),
         ];
         let known = actions.each_ref().map(|(key, _)| *key).join(", ");
         let mut given = actions.into_iter().filter_map(|(key, action)| Some((key, action?)));

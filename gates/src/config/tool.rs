@@ -51,7 +51,11 @@ impl Tool {
                 "conda" => tool.conda = Some(Templated::from_raw(raw)?),
                 "install" => tool.install = Some(ByOs::from_raw(raw, value::command)?),
                 other => {
-                    return Err(Problem::new(&key.span, format!("unknown key `{other}`"), syntax::suggest(other, KEYS)));
+                    return Err(Problem::new(
+                        &key.span,
+                        format!("unknown key `{other}`"),
+                        syntax::suggest(other, KEYS),
+                    ));
                 }
             }
         }

@@ -81,6 +81,18 @@ impl Pattern {
             .join("/")
     }
 
+    pub fn without_trailing_slash(&self) -> Pattern {
+        let mut pieces = self.pieces.clone();
+        while let Some((text, _)) = pieces.last_mut() {
+            text.truncate(text.trim_end_matches('/').len());
+            if !text.is_empty() {
+                break;
+            }
+            pieces.pop();
+        }
+        Pattern { pieces }
+    }
+
     pub fn with_prefix(&self, written: &str) -> Pattern {
         Pattern { pieces: [(written.to_owned(), true)].into_iter().chain(self.pieces.clone()).collect() }
     }

@@ -24,7 +24,7 @@ mod sys;
 #[path = "windows/mod.rs"]
 mod sys;
 
-pub use sys::machine::{free_memory, host_name, stored_path};
+pub use sys::machine::{free_memory, host_name, stored_path, user_and_group};
 
 /// The systems that a config can tell apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]

@@ -48,11 +48,13 @@ impl Stamp {
 }
 
 pub type Digest = [u8; 32];
+/// Each file's stamp and value, by its name.
+type Entries = HashMap<Vec<u8>, ([u8; 32], Digest)>;
 
 /// Remembers 32 bytes for each file, for as long as the file keeps its stamp.
 pub struct Memory {
     path: PathBuf,
-    entries: HashMap<Vec<u8>, ([u8; 32], Digest)>,
+    entries: Entries,
     /// The file system's own clock when this was opened.
     opened: i64,
     changed: bool,
@@ -127,7 +129,7 @@ impl Memory {
     }
 }
 
-fn decode(bytes: &[u8]) -> Option<HashMap<Vec<u8>, ([u8; 32], Digest)>> {
+fn decode(bytes: &[u8]) -> Option<Entries> {
     let (body, checksum) = bytes.split_last_chunk::<32>()?;
     let mut rest = body.strip_prefix(MAGIC).filter(|_| hash::digest(body) == *checksum)?;
     let mut entries = HashMap::with_capacity(rest.len() / 100);

@@ -85,13 +85,15 @@ impl Scope {
                 ("captured", Some(key))
                     if !gate.all_steps().any(|step| step.capture.as_ref().is_some_and(|own| own.value == key)) =>
                 {
-                    format!("{:?}", self.captures.get(key))
+                    format!("{:?}", self.in_cell(job.cell.as_ref()).captured(key))
                 }
                 ("git", Some("sha")) => format!("{:?}", facts.git.sha),
                 ("git", Some("branch")) => facts.git.branch.clone(),
                 ("git", Some(_)) => facts.git.tag.clone(),
                 ("git", None) => format!("{:?}", facts.git),
                 ("cuda", _) => facts.tools.get("cuda").and_then(|cuda| cuda.version.clone()).unwrap_or_default(),
+                ("matrix", Some(key)) => format!("{:?}", job.cell.as_ref().map(|cell| cell.values.get(key))),
+                ("matrix" | "cell", _) => format!("{:?}", job.cell),
                 ("date", _) => facts.date.clone(),
                 ("ci", _) => facts.ci.to_string(),
                 ("event", _) => facts.event.clone(),

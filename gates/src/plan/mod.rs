@@ -16,13 +16,13 @@ mod select;
 use std::sync::Arc;
 
 pub use expand::Argument;
-pub use facts::{Cuda, Facts, GitFacts, ToolFacts};
+pub use facts::{Container, Cuda, Facts, GitFacts, ToolFacts};
 pub use inputs::{COMPILER_VARIABLES, Inputs};
 pub use preview::StepPreview;
 pub use scope::{Captures, Fault, Scope, SecretValues, Status};
 pub use select::Selection;
 
-use crate::config::{Config, ConfigError, GateId, Problem};
+use crate::config::{Cell, Config, ConfigError, GateId, Problem};
 use crate::host::env::Env;
 
 pub struct Plan {
@@ -37,6 +37,7 @@ pub struct Plan {
 pub struct Job {
     pub gate: GateId,
     pub label: Arc<Label>,
+    pub cell: Option<Arc<Cell>>,
     /// The jobs that must pass first, directly or not.
     pub needs: Vec<usize>,
     pub decision: Decision,
@@ -48,11 +49,14 @@ pub struct Job {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Label {
     pub gate: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cell: Option<String>,
 }
 
 impl std::fmt::Display for Label {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(&self.gate)
+        f.write_str(&self.gate)?;
+        self.cell.iter().try_for_each(|cell| write!(f, " ({cell})"))
     }
 }
 
@@ -76,6 +80,11 @@ pub enum PlanError {
 impl Job {
     pub fn runs(&self) -> bool {
         matches!(self.decision, Decision::Run(_))
+    }
+
+    /// Cells take turns, since they share the checkout.
+    pub fn may_run_beside(&self, other: &Job) -> bool {
+        self.label.cell.is_none() || other.label.cell.is_none() || self.label.cell == other.label.cell
     }
 
     pub fn is_selected(&self) -> bool {
@@ -105,7 +114,7 @@ impl Plan {
         if let Some(jobs) = jobs {
             scope.update_facts(|facts| facts.jobs = jobs);
         }
-        Ok(Plan { jobs: select::jobs(&config, selection).map_err(PlanError::Usage)?, config, scope })
+        Ok(Plan { jobs: select::jobs(&config, selection, scope.facts.os).map_err(PlanError::Usage)?, config, scope })
     }
 
     pub fn preview(mut self) -> Result<Plan, PlanError> {
@@ -128,12 +137,22 @@ impl Plan {
         missing
     }
 
+    /// Whether cells were selected, and all of them are for another system.
+    pub fn is_for_other_systems(&self) -> bool {
+        let mut cells = self.jobs.iter().filter(|job| job.is_selected()).filter_map(|job| job.cell.as_ref()).peekable();
+        cells.peek().is_some() && cells.all(|cell| cell.other_system(self.scope.facts.os).is_some())
+    }
+
     /// Whether two jobs could ever run at the same time.
     pub fn has_side_by_side_jobs(&self) -> bool {
         let gates: Vec<usize> = (0..self.jobs.len())
             .filter(|&job| self.jobs[job].runs() && matches!(self.jobs[job].gate, GateId::Gate(_)))
             .collect();
         let ordered = |a: usize, b: usize| self.jobs[a].needs.binary_search(&b).is_ok();
-        gates.iter().any(|&a| gates.iter().any(|&b| a < b && !ordered(a, b) && !ordered(b, a)))
+        gates.iter().any(|&a| {
+            gates
+                .iter()
+                .any(|&b| a < b && self.jobs[a].may_run_beside(&self.jobs[b]) && !ordered(a, b) && !ordered(b, a))
+        })
     }
 }

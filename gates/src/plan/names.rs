@@ -147,6 +147,7 @@ impl<'a> Evaluation<'a> {
         let all: Box<dyn Iterator<Item = &str>> = match table {
             "git" => Box::new(["sha", "branch", "tag"].into_iter()),
             "cuda" => Box::new(["found", "version", "root", "nvcc"].into_iter()),
+            "matrix" => Box::new(scope.cell.iter().flat_map(|cell| cell.values.keys()).map(String::as_str)),
             "params" => Box::new(scope.config.params.keys()),
             "vars" => Box::new(scope.config.vars.keys()),
             "env" => Box::new(scope.env.iter().filter_map(|(name, _)| name.to_str())),
@@ -177,6 +178,7 @@ impl<'a> Evaluation<'a> {
                 | (Cuda::Found { root: text, .. }, "root")
                 | (Cuda::Found { nvcc: text, .. }, _) => Ok(Some(text.as_str().into())),
             },
+            ("matrix", _) => Ok(scope.cell.as_ref().and_then(|cell| cell.values.get(key)).map(Value::from_serialize)),
             ("params", _) => scope.params.get(key).map(|value| Some(Value::from_serialize(value))).ok_or_else(|| {
                 let hint = format!("pass -p {key}=VALUE, or set {}", params::variable_for(key));
                 Problem::new(span, format!("the param `{key}` is required"), hint).near(&name()).into()
@@ -196,10 +198,10 @@ impl<'a> Evaluation<'a> {
             ("secrets", _) if expr.is_condition() => Ok(Some(scope.secrets().contains_key(key).into())),
             ("secrets", _) if scope.concealed => Ok(Some(format!("${key}").into())),
             ("secrets", _) => scope.secrets().get(key).map(|value| unicode(value)).transpose(),
-            _ if scope.facts.tmp.is_none() && !scope.captures.contains_key(key) => {
+            _ if scope.facts.tmp.is_none() && scope.captured(key).is_none() => {
                 Err(pending(span, &name(), "is not known yet"))
             }
-            _ => Ok(scope.captures.get(key).map(|text| text.as_str().into())),
+            _ => Ok(scope.captured(key).map(|text| text.as_str().into())),
         }
     }
 
@@ -213,6 +215,7 @@ impl<'a> Evaluation<'a> {
             "exe" => os.exe_suffix().into(),
             "root" => files::slashed(&facts.root).into(),
             "tmp" => files::slashed(facts.tmp.as_ref().ok_or_else(later)?).into(),
+            "cell" => self.scope.cell.as_ref().ok_or_else(later)?.slug.as_str().into(),
             "jobs" => facts.jobs.into(),
             "date" => facts.date.as_str().into(),
             "ci" => facts.ci.into(),

@@ -38,7 +38,7 @@ pub(super) fn fill_in(scope: &Scope, jobs: &mut [Job]) -> Vec<Problem> {
     let mut preview = Preview { problems: Vec::new(), certain: true };
     for job in jobs.iter_mut().filter(|job| job.runs()) {
         preview.certain = true;
-        preview.job(&scope, job);
+        preview.job(&scope.in_cell(job.cell.as_ref()), job);
     }
     preview.problems
 }

@@ -10,10 +10,10 @@ use minijinja::Value;
 use minijinja::value::ValueKind;
 use serde::{Deserialize, Serialize};
 
-use super::Facts;
 use super::names::Evaluation;
+use super::{Container, Facts};
 use crate::config::{
-    Condition, Config, Gate, Map, Node, Problem, Settings, Shape, Span, Step, Templated, parse_duration,
+    Cell, Condition, Config, Gate, Map, Node, Problem, Settings, Shape, Span, Step, Templated, parse_duration,
 };
 use crate::host::env::Env;
 use crate::host::files;
@@ -55,6 +55,11 @@ pub struct Scope {
     pub params: Arc<BTreeMap<String, serde_json::Value>>,
     pub captures: Arc<Captures>,
     pub status: Option<Status>,
+    pub cell: Option<Arc<Cell>>,
+    /// Where commands run, if not on the host.
+    pub container: Option<Arc<Container>>,
+    /// The folders of the `path` keys, which a container needs apart from the host's PATH.
+    pub own_path: Vec<PathBuf>,
     pub dir: PathBuf,
     /// Holds no secret; see `step_env`.
     pub env: Env,
@@ -91,6 +96,9 @@ impl Scope {
             params: Arc::new(params),
             captures: Arc::default(),
             status: None,
+            cell: None,
+            container: None,
+            own_path: Vec::new(),
             env,
             item: None,
             pending_env: BTreeSet::new(),
@@ -113,6 +121,19 @@ impl Scope {
     /// The names and values to mask.
     pub fn secret_bytes(&self) -> impl Iterator<Item = (&str, &[u8])> {
         self.secrets.iter().map(|(name, value)| (name.as_str(), value.as_encoded_bytes()))
+    }
+
+    pub fn in_cell(&self, cell: Option<&Arc<Cell>>) -> Scope {
+        Scope { cell: cell.cloned(), ..self.clone() }
+    }
+
+    /// Each cell has captures of its own.
+    pub fn capture_key(&self, name: &str) -> String {
+        self.cell.as_ref().map_or_else(|| name.to_owned(), |cell| format!("{}/{name}", cell.slug))
+    }
+
+    pub fn captured(&self, name: &str) -> Option<&String> {
+        self.captures.get(&self.capture_key(name)).or_else(|| self.captures.get(name))
     }
 
     pub fn concealed(&self) -> Scope {
@@ -158,7 +179,9 @@ impl Scope {
         let outer = scope.clone();
         if let Some(path) = settings.path.and_then(|path| self.on_this_system(path)) {
             let folders = outer.unless_pending(outer.texts(path))?.unwrap_or_default();
-            let folders = folders.iter().map(|folder| files::normalize(&self.facts.root.join(folder)));
+            let folders: Vec<PathBuf> =
+                folders.iter().map(|folder| files::normalize(&self.facts.root.join(folder))).collect();
+            scope.own_path.splice(0..0, folders.clone());
             scope
                 .env
                 .prepend_path(folders)
@@ -176,6 +199,13 @@ impl Scope {
     fn declare(&mut self, outer: &Scope, table: &Map<Templated>) -> Result<(), Fault> {
         for (name, value) in table.iter() {
             let Some(value) = outer.on_this_system(value) else { continue };
+            // `[env]` may name the matrix, which a gate outside the cells does not have.
+            if self.cell.is_none()
+                && self.config.matrix.is_some()
+                && self.config.uses(value.exprs()).iter().any(|used| used == "cell" || used.starts_with("matrix"))
+            {
+                continue;
+            }
             self.declared.insert(name.to_owned());
             let mut evaluation = Evaluation::new(outer);
             match evaluation.templated(value).and_then(|found| text_of(&found, &value.span)) {

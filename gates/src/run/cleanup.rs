@@ -55,7 +55,8 @@ impl Run<'_> {
         let gate = self.scope.config.gate(id);
         (runner.limit, runner.cleanup_timeout) = (None, Some(DEFAULT_TIMEOUT));
         let mut outside = self.base_scope();
-        outside.status = Some(status);
+        (outside.status, outside.cell, outside.container) =
+            (Some(status), runner.cell.clone(), runner.container.clone());
         // A gate's own condition was asked when it started, and is not asked again.
         let entered = match id {
             GateId::Cleanup => self.enter(&outside, gate),

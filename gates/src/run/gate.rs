@@ -68,11 +68,15 @@ impl Run<'_> {
 
     fn attempt(&self, index: usize, job: &Job, runner: &mut Runner) -> Result<Ending, Failure> {
         let gate = self.scope.config.gate(job.gate);
-        if let Err(reason) = self.enter(&self.base_scope(), gate)? {
-            return Ok(Ending::skipped(reason));
+        let mut lease = match self.enter(&self.base_scope().in_cell(job.cell.as_ref()), gate)? {
+            Ok(scope) => self.lease(gate, &scope, runner)?,
+            Err(reason) => return Ok(Ending::skipped(reason)),
+        };
+        if let Some((caches, lease)) = self.caches.zip(lease.as_ref()) {
+            crate::host::lock(&caches.results.images).insert(job.label.clone(), lease.image.clone());
         }
         // The key is made without the compiler cache's variables, which change no result.
-        let keyed = self.with_captures(&self.scope);
+        let keyed = self.with_captures(&self.scope).in_cell(job.cell.as_ref());
         let (reason, key) = match self.consult(job, &keyed, runner)? {
             Some(Verdict::Reuse { reason, .. }) => {
                 return Ok(Ending { outcome: Outcome::Cached, reason: Some(reason), failures: Vec::new() });
@@ -82,7 +86,11 @@ impl Run<'_> {
         };
         self.session.events.send(Event::GateStarted { label: job.label.clone(), reason });
         self.start_compiler_cache(job, runner);
-        let ending = self.work(index, job, &self.base_scope().before_gate(gate)?.enter(gate.settings())?, runner)?;
+        let mut scope = self.base_scope().in_cell(job.cell.as_ref()).before_gate(gate)?.enter(gate.settings())?;
+        self.start_container(lease.as_mut(), gate, &mut scope, runner)?;
+        runner.container = scope.container.clone();
+        let ending = self.work(index, job, &scope, runner)?;
+        drop(lease);
         if let Some(key) = key.filter(|_| ending.outcome == Outcome::Passed && !runner.tolerated) {
             self.record(job, &keyed, &key, runner);
         }

@@ -17,7 +17,7 @@ use crate::host::env::Env;
 use crate::host::files::{self, At};
 use crate::host::process::RunId;
 use crate::host::{self, lock, state};
-use crate::plan::{Facts, Label, Scope, Status};
+use crate::plan::{Container, Facts, Label, Scope, Status};
 use crate::step::{Events, Secrets, Session};
 
 pub(super) const VERSION: u32 = 1;
@@ -40,7 +40,7 @@ pub(super) enum Record {
     Context {
         config_name: String,
         config: String,
-        facts: Facts,
+        facts: Box<Facts>,
         params: BTreeMap<String, Value>,
     },
     /// A gate's cleanup, with the inherited variables that it names. An empty one was unset.
@@ -62,6 +62,14 @@ pub(super) enum Record {
         debt: usize,
         step: usize,
         item: usize,
+    },
+    /// Its removal is owed, until a `Removed` names it.
+    Container {
+        label: Label,
+        container: Container,
+    },
+    Removed {
+        name: String,
     },
     Settled {
         debt: usize,
@@ -192,7 +200,7 @@ impl Journal {
         let context = || Record::Context {
             config_name: source.name.clone(),
             config: source.text.clone(),
-            facts: (*scope.facts).clone(),
+            facts: Box::new((*scope.facts).clone()),
             params: (*scope.params).clone(),
         };
         writer.debts += 1;
@@ -205,6 +213,25 @@ impl Journal {
             files::sync_dir(folder);
         }
         Ok(Debt { number, done: BTreeSet::new() })
+    }
+
+    pub fn owe_container(&self, label: &Label, container: &Container) -> io::Result<()> {
+        self.append(
+            &mut lock(&self.writer),
+            &[Record::Container { label: label.clone(), container: container.clone() }],
+            true,
+        )?;
+        self.path.parent().into_iter().for_each(files::sync_dir);
+        Ok(())
+    }
+
+    pub fn remove_container(&self, container: &Container, env: &Env) {
+        match container.remove(env) {
+            Ok(()) => {
+                drop(self.append(&mut lock(&self.writer), &[Record::Removed { name: container.name.clone() }], false))
+            }
+            Err(said) => self.events.warn(format!("the container {} could not be removed: {said}", container.name)),
+        }
     }
 
     pub fn captured(&self, id: &str, value: &str) {

@@ -1,6 +1,7 @@
 //! A run: one loop owns its state, and workers run the gates.
 
 mod cleanup;
+mod container;
 mod gate;
 mod guardian;
 mod hold;
@@ -143,7 +144,9 @@ fn guarded<T>(
     let (mut supervisor, mut session) = Supervisor::start(hold.run, home, logs::new_folder(hold), events)?;
     let (caches, pre_commit) = gates.unzip();
     session.pre_commit = pre_commit;
-    let journal = Journal::create(hold, &session).map_err(|error| home.unusable(error))?;
+    let journal = Arc::new(Journal::create(hold, &session).map_err(|error| home.unusable(error))?);
+    let ledger = journal.clone();
+    session.journal_container = Some(Box::new(move |label, container| ledger.owe_container(label, container)));
     let guardian = guardian::start(&journal, home).inspect_err(|_| journal.close())?;
     let mut scope = scope.clone();
     scope.update_facts(|facts| facts.tmp = Some(session.tmp.clone()));
@@ -153,6 +156,7 @@ fn guarded<T>(
     let result = made.and_then(|()| work(&run, &mut supervisor));
     supervisor.run(&session, || cleanup::leave(&session, &journal));
     guardian.dismiss();
+    session.journal_container = None;
     logs::prune(hold);
     Ok((result?, session))
 }
@@ -171,7 +175,7 @@ fn verdict(outcomes: &BTreeMap<usize, Outcome>, signal: Option<u8>) -> (Outcome,
 
 impl Run<'_> {
     fn own_runner(&self, index: usize, name: &str) -> steps::Runner<'_> {
-        steps::Runner::new(self, index, Arc::new(Label { gate: name.to_owned() }))
+        steps::Runner::new(self, index, Arc::new(Label { gate: name.to_owned(), cell: None }))
     }
 
     /// Journals `[cleanup]` if there is one.
@@ -198,6 +202,8 @@ impl Run<'_> {
     ) -> BTreeMap<usize, Outcome> {
         let jobs = &plan.jobs[..plan.jobs.len() - usize::from(plan.config.cleanup.is_some())];
         let mut schedule = Schedule::new(jobs.iter().map(|job| (job.runs(), job.needs.as_slice())), options);
+        schedule.cells = jobs.iter().map(|job| job.label.cell.as_deref()).collect();
+        schedule.fail_fast = plan.config.matrix.as_ref().and_then(|matrix| matrix.fail_fast).unwrap_or(true);
         let mut outcomes = BTreeMap::new();
         std::thread::scope(|threads| {
             let mut running = BTreeMap::new();

@@ -131,10 +131,13 @@ struct Owed {
 /// Whether all owed steps passed, or `None` if they are left for later.
 fn pay(session: &Session, journal: &Journal, content: Content, asked: bool, env: &Env) -> Option<bool> {
     let (mut context, mut captures, mut owed) = (None, Captures::new(), BTreeMap::new());
+    let mut containers: Vec<(Label, plan::Container)> = Vec::new();
     for record in content.records {
         match record {
+            Record::Container { label, container } => containers.push((label, container)),
+            Record::Removed { name } => containers.retain(|(_, container)| container.name != name),
             Record::Context { config_name, config, facts, params } => {
-                context = Some((config_name, config, facts, params))
+                context = Some((config_name, config, *facts, params))
             }
             Record::Owed { debt, job, label, env } => {
                 owed.insert(
@@ -149,16 +152,20 @@ fn pay(session: &Session, journal: &Journal, content: Content, asked: bool, env:
                 );
             }
             Record::Captured { id, value } => drop(captures.insert(id, value)),
-            Record::Status { debt, status } => {
-                drop(owed.entry(debt).and_modify(|owed: &mut Owed| owed.status = status))
-            }
+            Record::Status { debt, status } => _ = owed.entry(debt).and_modify(|owed: &mut Owed| owed.status = status),
             Record::Done { debt, step, item } => {
-                drop(owed.entry(debt).and_modify(|owed| _ = owed.debt.done.insert((step, item))))
+                _ = owed.entry(debt).and_modify(|owed| _ = owed.debt.done.insert((step, item)))
             }
             Record::Settled { debt } => drop(owed.remove(&debt)),
         }
     }
     let events = &session.events;
+    containers.iter().for_each(|(_, container)| container.end_processes(None, env));
+    let remove_containers = || {
+        // The engine may still be making one that the dead run had only just asked for.
+        std::thread::sleep(std::time::Duration::from_millis(if containers.is_empty() { 0 } else { 500 }));
+        containers.iter().for_each(|(_, container)| journal.remove_container(container, env));
+    };
     let loaded = context.and_then(|(name, text, facts, params)| {
         Some((Arc::new(Config::load(&name, text.as_bytes()).ok()?), facts, params))
     });
@@ -180,10 +187,12 @@ fn pay(session: &Session, journal: &Journal, content: Content, asked: bool, env:
         events.warn(format!("going on without these secrets: {names}"));
     }
     if owed.is_empty() {
+        remove_containers();
         return Some(true);
     }
     let Some((config, facts, params)) = loaded else {
         events.warn("the journal's copy of the config cannot be read, so its cleanup is lost");
+        remove_containers();
         return Some(false);
     };
     let _ = files::create_private_dir(&session.tmp);
@@ -196,20 +205,29 @@ fn pay(session: &Session, journal: &Journal, content: Content, asked: bool, env:
         super::hold::announce(session.id, &mut env);
         let scope = plan::Scope::new(config.clone(), facts.clone(), params.clone(), &env);
         events.add_secrets(scope.secret_bytes());
-        let run = Run { session, journal, scope, captures: Mutex::new(captures), caches: None };
-        for cause in run
-            .settle(
-                debt,
-                id,
-                status,
-                &mut Runner::new(&run, super::logs::FIRST_RECOVERY_LOG + job, Arc::new(label.clone())),
-            )
-            .unwrap_or_default()
-        {
+        let run = Run { session, journal, scope, captures: Mutex::new(captures.clone()), caches: None };
+        let mut runner = Runner::new(&run, super::logs::FIRST_RECOVERY_LOG + job, Arc::new(label.clone()));
+        if config.gate(id).container.is_some() {
+            // Steps that were written for the container never run on the host.
+            let own = containers.iter().find(|(owner, _)| *owner == label).map(|(_, container)| container.clone());
+            let attached = own.map(|mut container| {
+                runner
+                    .own_work(&run.scope, true, |context| container.attach(context, &[]))
+                    .map(|()| Arc::new(container))
+            });
+            let Some(Ok(container)) = attached else {
+                events.warn(format!("the container of {label} is gone, so its cleanup cannot run"));
+                passed = false;
+                continue;
+            };
+            runner.container = Some(container);
+        }
+        for cause in run.settle(debt, id, status, &mut runner).unwrap_or_default() {
             events.warn(format!("the cleanup of {label} failed at `{}`: {}", cause.command, cause.reason));
             passed = false;
         }
         captures = host::lock(&run.captures).clone();
     }
+    remove_containers();
     Some(passed)
 }

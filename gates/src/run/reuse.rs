@@ -21,7 +21,7 @@ impl Run<'_> {
         })?;
         match &verdict {
             Verdict::Reuse { captures, .. } => {
-                captures.iter().for_each(|(name, value)| self.capture(name, value.clone()))
+                captures.iter().for_each(|(name, value)| self.capture(&scope.capture_key(name), value.clone()))
             }
             Verdict::Run { key, .. } => caches.results.begin(scope, job, key.as_deref())?,
         }
@@ -32,7 +32,7 @@ impl Run<'_> {
         let Some(caches) = self.caches else { return };
         let own = scope.config.gate(job.gate).all_steps().filter_map(|step| step.capture.as_ref());
         let captures: Captures = own
-            .filter_map(|name| Some((name.value.clone(), lock(&self.captures).get(name.as_str())?.clone())))
+            .filter_map(|name| Some((name.value.clone(), lock(&self.captures).get(&scope.capture_key(name))?.clone())))
             .collect();
         if let Err(Failure::Error(reason)) =
             runner.own_work(scope, false, |context| caches.results.record(context, scope, job, key, &captures))
@@ -99,12 +99,17 @@ pub fn foresee(plan: &mut Plan, home: &Home, force: bool) {
         let could_change = |need: &&usize| {
             matches!(decisions[**need], Decision::Run(_)) && plan.config.gate(plan.jobs[**need].gate).outputs.is_some()
         };
-        decisions[index] = match (results.consult(&scope, job, force, None), job.needs.iter().find(could_change)) {
+        decisions[index] = match (
+            results.consult(&scope.in_cell(job.cell.as_ref()), job, force, None),
+            job.needs.iter().find(could_change),
+        ) {
             (Ok(Verdict::Reuse { .. }), Some(&need)) => {
                 Decision::Run(format!("if the outputs of {} change", plan.jobs[need].label))
             }
             (Ok(Verdict::Reuse { reason, captures }), None) => {
-                std::sync::Arc::make_mut(&mut scope.captures).extend(captures);
+                let own = scope.in_cell(job.cell.as_ref());
+                std::sync::Arc::make_mut(&mut scope.captures)
+                    .extend(captures.into_iter().map(|(name, value)| (own.capture_key(&name), value)));
                 Decision::Skip(reason)
             }
             (Ok(Verdict::Run { reason, .. }) | Err(reason), _) => Decision::Run(reason),

@@ -17,6 +17,10 @@ pub(super) struct Schedule<'a> {
     /// Direct and indirect, so that order holds across a job that is absent.
     needs: Vec<&'a [usize]>,
     options: Options,
+    /// Each job's cell. Cells take turns, since they share the checkout.
+    pub cells: Vec<Option<&'a str>>,
+    /// A failure in one cell stops the others too.
+    pub fail_fast: bool,
 }
 
 impl<'a> Schedule<'a> {
@@ -24,19 +28,33 @@ impl<'a> Schedule<'a> {
     pub fn new(jobs: impl Iterator<Item = (bool, &'a [usize])>, options: Options) -> Self {
         let (states, needs) =
             jobs.map(|(runs, needs)| (if runs { State::Waiting } else { State::Absent }, needs)).unzip();
-        Schedule { states, needs, options }
+        Schedule { states, needs, options, cells: Vec::new(), fail_fast: true }
+    }
+
+    fn in_other_cells(&self, one: usize, other: usize) -> bool {
+        let cell = |job: usize| self.cells.get(job).copied().flatten();
+        cell(one).zip(cell(other)).is_some_and(|(one, other)| one != other)
+    }
+
+    fn all_in(&self, state: State) -> Vec<usize> {
+        (0..self.states.len()).filter(|&job| self.states[job] == state).collect()
     }
 
     pub fn next(&self) -> Option<usize> {
-        let running = self.states.iter().filter(|&&state| state == State::Running).count();
-        if self.options.most_at_once.is_some_and(|most| running >= most)
-            || (!self.options.keep_going && self.states.contains(&State::Failed))
-        {
-            return None;
-        }
+        let (running, failed) = (self.all_in(State::Running), self.all_in(State::Failed));
         let is_done = |&need: &usize| matches!(self.states[need], State::Absent | State::Passed);
-        (0..self.states.len())
-            .find(|&job| self.states[job] == State::Waiting && self.needs[job].iter().rev().all(is_done))
+        let is_stopped = |job: usize| {
+            !self.options.keep_going && failed.iter().any(|&other| self.fail_fast || !self.in_other_cells(job, other))
+        };
+        let may_start = |&job: &usize| {
+            !is_stopped(job)
+                && !running.iter().any(|&other| self.in_other_cells(job, other))
+                && self.needs[job].iter().rev().all(is_done)
+        };
+        self.all_in(State::Waiting)
+            .into_iter()
+            .find(may_start)
+            .filter(|_| self.options.most_at_once.is_none_or(|most| running.len() < most))
     }
 
     pub fn start(&mut self, job: usize) {

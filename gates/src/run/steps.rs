@@ -47,6 +47,9 @@ pub(super) struct Runner<'a> {
     pub cleanup_timeout: Option<Duration>,
     /// A step failed, and was allowed to.
     pub tolerated: bool,
+    /// What the gate's cleanup needs of its steps' scope.
+    pub cell: Option<Arc<crate::config::Cell>>,
+    pub container: Option<Arc<crate::plan::Container>>,
 }
 
 impl Run<'_> {
@@ -64,7 +67,19 @@ impl Run<'_> {
 
 impl<'a> Runner<'a> {
     pub fn new(run: &'a Run<'a>, index: usize, label: Arc<Label>) -> Runner<'a> {
-        Runner { run, label, index, log: None, attempts: 0, limit: None, cleanup_timeout: None, tolerated: false }
+        let cell = run.scope.config.cells.iter().find(|cell| Some(&cell.slug) == label.cell.as_ref()).cloned();
+        Runner {
+            cell,
+            container: None,
+            run,
+            label,
+            index,
+            log: None,
+            attempts: 0,
+            limit: None,
+            cleanup_timeout: None,
+            tolerated: false,
+        }
     }
 
     fn log(&mut self) -> Arc<Log> {
@@ -220,9 +235,9 @@ impl<'a> Runner<'a> {
                 |error| Watched { result: Err(error.into()), stop: None, captured: Vec::new(), tail: Vec::new() },
             );
         let result = result.and_then(|()| {
-            step.capture
-                .as_ref()
-                .map_or(Ok(()), |name| captured_text(captured).map(|value| self.run.capture(name, value)))
+            step.capture.as_ref().map_or(Ok(()), |name| {
+                captured_text(captured).map(|value| self.run.capture(&scope.capture_key(name), value))
+            })
         });
         let result = result.map_err(|failure| Cause {
             phase,
@@ -274,6 +289,7 @@ impl<'a> Runner<'a> {
         let result = if stop.is_some() { Err(Failure::Stopped) } else { result };
         if result.is_err() {
             super::cleanup::report_survivors(session, &leash.tree.end());
+            scope.container.iter().for_each(|container| container.end_processes(Some(leash.id), &scope.env));
         }
         Ok(Watched { result, stop, captured: kept.map(Tap::close).unwrap_or_default(), tail: shown.close() })
     }

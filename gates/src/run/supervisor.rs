@@ -57,6 +57,7 @@ impl Supervisor {
             tmp: home.tmp().join(id.to_string()),
             logs,
             pre_commit: None,
+            journal_container: None,
         };
         Ok((Supervisor { sender, receiver, cancels: 0, _signals: subscription }, session))
     }

@@ -73,7 +73,7 @@ impl Shell<'_> {
         })
     }
 
-    fn call(&self, builtin: Builtin, name: &str, arguments: &[Argument]) -> Result<Call, Flow> {
+    pub(super) fn call(&self, builtin: Builtin, name: &str, arguments: &[Argument]) -> Result<Call, Flow> {
         let mut call = Call { flags: String::new(), operands: Vec::new() };
         let mut flags_ended = false;
         for argument in arguments {

@@ -2,6 +2,7 @@
 
 mod builtins;
 mod copy;
+mod inside;
 mod remove;
 mod test;
 
@@ -72,13 +73,18 @@ struct Shell<'a> {
 }
 
 pub fn run(context: &Context, script: &At<Script>) -> Result<(), Failure> {
+    let env = context
+        .scope
+        .container
+        .as_ref()
+        .map_or_else(|| Ok(context.env.clone()), |container| container.env_inside(context.scope, &context.env))?;
     let mut shell = Shell {
         context,
         span: &script.span,
         scope: context.scope.clone(),
         dir: context.scope.dir.clone(),
-        env: context.env.clone(),
-        variables: context.env.clone(),
+        env: env.clone(),
+        variables: env,
         last_code: 0,
     };
     for line in &script.0 {
@@ -178,6 +184,9 @@ impl Shell<'_> {
         let Some((program, rest)) = arguments.split_first().filter(|(program, _)| !program.text().is_empty()) else {
             return Err(Failure::CannotStart("the program's name came out empty".to_owned()).into());
         };
+        if let Some(container) = &self.context.scope.container {
+            return self.inside(container, &arguments, &command.redirects, &env, io);
+        }
         for redirect in &command.redirects {
             self.redirect(redirect, &mut io)?;
         }

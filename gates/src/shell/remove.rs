@@ -11,6 +11,7 @@ use super::{Copier, Flow, Io, Links, Shell};
 use crate::host::files::{self, At};
 use crate::plan::Argument;
 use crate::step::Failure;
+use crate::syntax::builtin::Builtin;
 
 fn is_git(name: &std::ffi::OsStr) -> bool {
     name.eq_ignore_ascii_case(".git")
@@ -61,6 +62,17 @@ impl Shell<'_> {
             () => return Ok(real),
         };
         Err(Failure::Error(format!("{name} refuses {}: it is {what}", files::slashed(&real))).into())
+    }
+
+    /// The root has the same path in a container, so what must not go can be told from here.
+    pub(super) fn refuse_inside(&self, builtin: Builtin, name: &str, arguments: &[Argument]) -> Result<(), Flow> {
+        if !matches!(builtin, Builtin::Rm | Builtin::Mv) {
+            return Ok(());
+        }
+        self.refuse_empty_values(name, arguments)?;
+        let operands = self.call(builtin, name, arguments)?.operands;
+        let sources = &operands[..operands.len().saturating_sub(usize::from(builtin == Builtin::Mv))];
+        sources.iter().try_for_each(|operand| self.guarded(name, &self.dir.join(operand)).map(drop))
     }
 
     pub(super) fn rm(&self, call: &Call, io: &Io) -> Result<io::Result<()>, Flow> {

@@ -22,6 +22,7 @@ enum State {
 }
 
 pub struct Leash {
+    pub id: u64,
     pub tree: Arc<Tree>,
     state: Mutex<State>,
     changed: Condvar,
@@ -110,6 +111,7 @@ impl Watch {
 
     pub fn leash(&self, processes: &Processes, deadline: Option<Duration>, protected: bool) -> io::Result<Arc<Leash>> {
         let leash = Arc::new(Leash {
+            id: crate::host::random(),
             tree: processes.tree()?,
             state: Mutex::new(State::Running),
             changed: Condvar::new(),

@@ -1,5 +1,6 @@
 //! What a running step sees: its context, the events it sends, and the leash that can stop it.
 
+mod container;
 mod event;
 mod events;
 mod leash;
@@ -25,7 +26,7 @@ use crate::host::env::Env;
 use crate::host::files::{self, At};
 use crate::host::process::{Command, Exit, Processes, RunId, Streams};
 use crate::host::state::Home;
-use crate::plan::{Fault, Label, Scope};
+use crate::plan::{Container, Fault, Label, Scope};
 
 /// What all steps of one run share.
 pub struct Session {
@@ -38,7 +39,11 @@ pub struct Session {
     pub logs: PathBuf,
     /// The engine knows this action only by its keys.
     pub pre_commit: Option<PreCommitAction>,
+    /// Owes the removal of a container. It is called before the container exists.
+    pub journal_container: Option<JournalContainer>,
 }
+
+pub type JournalContainer = Box<dyn Fn(&Label, &Container) -> io::Result<()> + Send + Sync>;
 
 pub type PreCommitAction = Arc<dyn Fn(&Context, &PreCommit) -> Result<(), Failure> + Send + Sync>;
 

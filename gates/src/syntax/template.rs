@@ -80,7 +80,10 @@ impl Expr {
             SyntaxError::new(at, format!("`{source}` is not a valid expression: {detail}"), hint)
         })?;
         check_calls(environment, &code, at)?;
-        let mut names: Vec<String> = expression.undeclared_variables(true).into_iter().collect();
+        let unsliced =
+            code.contains(':').then(|| environment.compile_expression_owned(without_slices(&code)).ok()).flatten();
+        let mut names: Vec<String> =
+            unsliced.as_ref().unwrap_or(&expression).undeclared_variables(true).into_iter().collect();
         names.sort();
         Ok(Expr(Arc::new(Compiled { source: source.to_owned(), names, is_condition, expression })))
     }
@@ -156,6 +159,25 @@ fn without_strings(source: &str) -> String {
         }
     }
     code
+}
+
+/// minijinja does not report the name before a slice, so for finding names `x[a:]` becomes `x[a~0]`.
+fn without_slices(code: &str) -> String {
+    let (mut out, mut open) = (String::new(), Vec::new());
+    for c in code.chars() {
+        if open.last() == Some(&'[')
+            && ((c == ':' && out.trim_end().ends_with(['[', '~'])) || (c == ']' && out.trim_end().ends_with('~')))
+        {
+            out.push('0');
+        }
+        out.push(if c == ':' && open.last() == Some(&'[') { '~' } else { c });
+        match c {
+            '(' | '[' | '{' => open.push(c),
+            ')' | ']' | '}' => drop(open.pop()),
+            _ => {}
+        }
+    }
+    out
 }
 
 /// minijinja looks filters, tests and methods up only when it reaches them, which may be hours into a run.

@@ -17,9 +17,12 @@ pub fn http(answer: impl Fn(&str) -> (u16, Vec<u8>) + Send + 'static) -> String 
             let head: Vec<String> =
                 BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
             let (status, body) = answer(&head.join("\n"));
-            let _ =
-                write!(stream, "HTTP/1.1 {status} X\r\ncontent-length: {}\r\nconnection: close\r\n\r\n", body.len())
-                    .and_then(|()| stream.write_all(&body));
+            let _ = write!(
+                stream,
+                "HTTP/1.1 {status} X\r\ncontent-type: text/html\r\ncontent-length: {}\r\nconnection: close\r\n\r\n",
+                body.len()
+            )
+            .and_then(|()| stream.write_all(&body));
         }
     });
     address

@@ -47,7 +47,7 @@ impl Out {
         let is_terminal = stream.is_terminal();
         if is_terminal {
             // Making one of these turns on a Windows console's escape sequences.
-            drop(AutoStream::always(io::stdout()));
+            AutoStream::always(io::stdout());
         }
         let colors = match global.color {
             clap::ColorChoice::Auto => detected != ColorChoice::Never,

@@ -24,7 +24,7 @@ struct GateView<'a> {
     label: &'a Label,
     runs: bool,
     reason: String,
-    needs: Vec<&'a str>,
+    needs: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     missing_secrets: Vec<&'a str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -53,7 +53,7 @@ pub fn print(global: &Global, plan: &Plan, survey: &gates::toolchain::Survey, fo
             label: &job.label,
             runs: job.runs(),
             reason: job.decision.reason().to_owned(),
-            needs: job.needs.iter().map(|&need| plan.jobs[need].label.gate.as_str()).collect(),
+            needs: job.needs.iter().map(|&need| plan.jobs[need].label.to_string()).collect(),
             missing_secrets: missing
                 .iter()
                 .filter(|(_, other)| other.label == job.label)
@@ -75,7 +75,9 @@ pub fn print(global: &Global, plan: &Plan, survey: &gates::toolchain::Survey, fo
     };
     let mut out = Out::stdout(global);
     match format {
-        PlanFormat::Json => out.line(&serde_json::to_string_pretty(&view).unwrap_or_default()),
+        PlanFormat::Json | PlanFormat::GithubMatrix => {
+            out.line(&serde_json::to_string_pretty(&view).unwrap_or_default())
+        }
         PlanFormat::Human => view.gates.iter().for_each(|gate| print_gate(&mut out, gate)),
     }
 }
@@ -106,4 +108,16 @@ fn print_gate(out: &mut Out, gate: &GateView) {
             out.paint(if step.skipped.is_some() { Tone::Faint } else { Tone::Plain }, &step.command)
         ));
     }
+}
+
+/// On one line, as `GITHUB_OUTPUT` needs it. Each cell has its slug as `cell`.
+pub fn matrix(global: &Global, plan: &Plan) {
+    let is_selected = |cell: &&Arc<gates::config::Cell>| {
+        plan.jobs.iter().any(|job| job.is_selected() && job.label.cell.as_ref() == Some(&cell.slug))
+    };
+    let entry = |cell: &Arc<gates::config::Cell>| {
+        cell.values.clone().into_iter().chain([("cell".to_owned(), cell.slug.as_str().into())]).collect()
+    };
+    let include: Vec<serde_json::Value> = plan.config.cells.iter().filter(is_selected).map(entry).collect();
+    Out::stdout(global).line(&serde_json::json!({ "include": include }).to_string());
 }

@@ -102,10 +102,12 @@ impl Summary {
     pub fn print(&self, out: &mut Out) {
         self.print_failures(out);
         out.line("");
-        let width = |length: fn(&Row) -> usize| self.rows.iter().map(length).max().unwrap_or(0);
+        self.print_cells(out);
+        let rows = || self.rows.iter().filter(|row| row.label.cell.is_none());
+        let width = |length: fn(&Row) -> usize| rows().map(length).max().unwrap_or(0);
         let (name_width, outcome_width) =
             (width(|row| row.label.to_string().chars().count()), width(|row| row.outcome.words().len()));
-        for row in &self.rows {
+        for row in rows() {
             let name = out.paint(Tone::Plain, &format!("{:name_width$}", row.label.to_string()));
             let outcome = out.paint(tone_of(row.outcome), &format!("{:outcome_width$}", row.outcome.words()));
             let time = if row.has_run() { format!("  {:>6}", out::duration(row.ms)) } else { String::new() };
@@ -125,6 +127,38 @@ impl Summary {
         if let Some((outcome, ms, _)) = &self.end {
             let logs = if outcome.is_failure() { "; `xtask logs` has the full output" } else { "" };
             out.line(&format!("{} in {}{logs}", out.paint(tone_of(*outcome), outcome.words()), out::duration(*ms)));
+        }
+    }
+
+    /// A row for each cell, and a column for each gate.
+    fn print_cells(&self, out: &mut Out) {
+        let in_cells: Vec<&Row> = self.rows.iter().filter(|row| row.label.cell.is_some()).collect();
+        let cells: Vec<&[&Row]> = in_cells.chunk_by(|one, other| one.label.cell == other.label.cell).collect();
+        let Some(first) = cells.first() else { return };
+        let text = |row: &Row| {
+            if row.has_run() {
+                format!("{} {}", row.outcome.words(), out::duration(row.ms))
+            } else {
+                row.outcome.words().to_owned()
+            }
+        };
+        let slug = |rows: &[&Row]| rows[0].label.cell.clone().unwrap_or_default();
+        let slug_width = cells.iter().map(|rows| slug(rows).len()).max().unwrap_or(0);
+        let width = |gate: &str| {
+            in_cells
+                .iter()
+                .filter(|row| row.label.gate == gate)
+                .map(|row| text(row).len())
+                .fold(gate.chars().count(), usize::max)
+        };
+        let column = |out: &Out, row: &Row, tone: Tone, text: &str| {
+            out.paint(tone, &format!("  {text:0$}", width(&row.label.gate)))
+        };
+        let heading: String = first.iter().map(|row| column(out, row, Tone::Heading, &row.label.gate)).collect();
+        out.line(format!("  {:slug_width$}{heading}", "").trim_end());
+        for rows in &cells {
+            let columns: String = rows.iter().map(|row| column(out, row, tone_of(row.outcome), &text(row))).collect();
+            out.line(format!("  {:slug_width$}{columns}", slug(rows)).trim_end());
         }
     }
 

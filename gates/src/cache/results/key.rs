@@ -155,6 +155,7 @@ impl Results<'_> {
         job: &Job,
         shares: &mut BTreeMap<usize, Option<(String, String)>>,
     ) -> Result<Key, Doubt> {
+        let scope = &scope.in_cell(job.cell.as_ref());
         let (config, root) = (&scope.config, &scope.facts.root);
         let gate = config.gate(job.gate);
         let sources = match &gate.sources {
@@ -181,6 +182,13 @@ impl Results<'_> {
             hash::short(&listing.found.iter().flat_map(|(_, stamp)| stamp.bytes()).collect::<Vec<u8>>())
         };
         let (mut inputs, mut stamps) = (scope.inputs(job), stamps_of(&sources));
+        if gate.container.is_some() {
+            let image = lock(&self.images)
+                .get(&job.label)
+                .cloned()
+                .ok_or_else(|| io::Error::other(format!("the image of {} is not known yet", job.label)))?;
+            inputs.insert("the container's image".to_owned(), image);
+        }
         inputs.insert(SOURCES.to_owned(), sources.digest());
         for &index in &job.needs {
             let (need, needed) = (&self.jobs[index], config.gate(self.jobs[index].gate));
@@ -190,7 +198,8 @@ impl Results<'_> {
                 } else if need.gate == GateId::Setup {
                     Some((hash::of_texts(scope.inputs(need).values()), String::new()))
                 } else if needed.outputs.is_some() {
-                    let outputs = self.hashed(root, self.outputs_of(scope, needed)?.all()?.0)?;
+                    let outputs =
+                        self.hashed(root, self.outputs_of(&scope.in_cell(need.cell.as_ref()), needed)?.all()?.0)?;
                     Some((outputs.digest(), String::new()))
                 } else {
                     let key = self.key_with(scope, need, shares).map_err(|doubt| match doubt {

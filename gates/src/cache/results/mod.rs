@@ -52,6 +52,8 @@ pub struct Results<'a> {
     jobs: &'a [Job],
     remote: Option<&'a Remote>,
     hashes: Mutex<Option<Memory>>,
+    /// The id of each container gate's image, once the gate has had its turn.
+    pub images: Mutex<std::collections::HashMap<std::sync::Arc<crate::plan::Label>, String>>,
 }
 
 pub enum Verdict {
@@ -89,7 +91,7 @@ fn sentence(reasons: &[String]) -> String {
 
 impl<'a> Results<'a> {
     pub fn new(home: &'a Home, jobs: &'a [Job], remote: Option<&'a Remote>) -> Results<'a> {
-        Results { home, jobs, remote, hashes: Mutex::default() }
+        Results { home, jobs, remote, hashes: Mutex::default(), images: Mutex::default() }
     }
 
     pub fn save_hashes(&self) {
@@ -97,9 +99,9 @@ impl<'a> Results<'a> {
     }
 
     fn state_file(&self, scope: &Scope, job: &Job, ending: &str) -> PathBuf {
-        self.home
-            .checkout(&scope.facts.root)
-            .join(format!("gate-{}.{ending}", hash::short(job.label.to_string().as_bytes())))
+        // Cells share the checkout, so what such a gate left there is only the last cell's.
+        let name = if self.may_come_from_a_store(scope, job) { job.label.to_string() } else { job.label.gate.clone() };
+        self.home.checkout(&scope.facts.root).join(format!("gate-{}.{ending}", hash::short(name.as_bytes())))
     }
 
     fn state(&self, scope: &Scope, job: &Job) -> State {

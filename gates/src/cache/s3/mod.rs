@@ -7,10 +7,12 @@ use std::io::{self, Read, Write};
 use std::time::Duration;
 
 pub use keys::Keys;
+pub use sign::encode;
 use ureq::http;
 
-use crate::config::Addressing;
+use crate::config::{Access, Addressing};
 use crate::host::{self, time};
+use crate::plan::Scope;
 
 /// Above S3's smallest part of 5 MiB. With its 10,000 parts, an object may have 160 GiB.
 const PART_BYTES: u64 = 16 << 20;
@@ -93,18 +95,36 @@ impl Bucket {
         }
     }
 
+    /// The error says what is missing.
+    pub fn configured(scope: &Scope, name: String, access: Access) -> Result<Bucket, String> {
+        let text = |key| scope.optional_text(key).map_err(|fault| fault.problem.message);
+        let region = text(access.region)?.or_else(|| {
+            ["AWS_REGION", "AWS_DEFAULT_REGION"].iter().find_map(|name| scope.env.text(name)).map(str::to_owned)
+        });
+        let endpoint = text(access.endpoint)?;
+        // An endpoint that came out empty must not mean Amazon, who would then be sent the keys' id.
+        if endpoint.as_ref().is_some_and(|endpoint| endpoint.trim().is_empty()) {
+            return Err("its `endpoint` came out empty".to_owned());
+        }
+        Ok(Bucket::new(
+            name,
+            endpoint,
+            region.unwrap_or_else(|| "us-east-1".to_owned()),
+            access.addressing,
+            Keys::find(scope, access.credentials)?,
+        ))
+    }
+
     /// The scheme, the host and the encoded path of an object.
     fn locate(&self, key: &str) -> (&str, String, String) {
         let (scheme, rest) = self.endpoint.split_once("://").unwrap_or_default();
         let (host, base) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
         match self.addressing {
-            Addressing::Path => (
-                scheme,
-                host.to_owned(),
-                format!("{base}/{}/{}", sign::encode(&self.name, false), sign::encode(key, true)),
-            ),
+            Addressing::Path => {
+                (scheme, host.to_owned(), format!("{base}/{}/{}", encode(&self.name, false), encode(key, true)))
+            }
             Addressing::VirtualHost => {
-                (scheme, format!("{}.{host}", self.name), format!("{base}/{}", sign::encode(key, true)))
+                (scheme, format!("{}.{host}", self.name), format!("{base}/{}", encode(key, true)))
             }
         }
     }
@@ -112,7 +132,7 @@ impl Bucket {
     fn send(&self, call: &Call) -> Result<http::Response<Vec<u8>>, ureq::Error> {
         let (scheme, host, path) = self.locate(call.key);
         let mut query: Vec<String> =
-            call.query.iter().map(|(name, value)| format!("{name}={}", sign::encode(value, false))).collect();
+            call.query.iter().map(|(name, value)| format!("{name}={}", encode(value, false))).collect();
         query.sort();
         let query = query.join("&");
         let url = format!("{scheme}://{host}{path}{}{query}", if query.is_empty() { "" } else { "?" });

@@ -4,6 +4,11 @@ pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
+/// As `docker run --user` takes it.
+pub fn user_and_group() -> String {
+    format!("{}:{}", rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw())
+}
+
 /// The PATH that a new shell would get, where the system stores one.
 pub fn stored_path() -> Option<std::ffi::OsString> {
     None

@@ -19,6 +19,11 @@ pub fn host_name() -> String {
     String::from_utf16_lossy(&name[..length as usize])
 }
 
+/// Windows has no such numbers.
+pub fn user_and_group() -> String {
+    String::new()
+}
+
 /// The PATH that a new shell would get, where the system stores one.
 pub fn stored_path() -> Option<OsString> {
     let read = |(hive, key)| {

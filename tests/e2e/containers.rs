@@ -1,0 +1,149 @@
+//! Gates in containers, on a real Docker engine. No image is pulled: the tests make their own.
+#![cfg(unix)]
+
+use crate::support::{Project, finish, system, wait_until};
+
+/// An image of busybox, with a file in /only-inside. Its name is that of its content.
+pub fn image() -> &'static str {
+    const NAME: &str = "xtask-test-busybox:1";
+    let project = Project::empty();
+    let script = "docker image inspect $0 >/dev/null 2>&1 && exit; mkdir bin tmp only-inside; cp /bin/busybox bin/; for name in $(bin/busybox --list); do [ -e bin/$name ] || ln -s busybox bin/$name; done
+echo inside >only-inside/a.txt; chmod 1777 tmp; tar --owner=0 --group=0 -c . | docker import -c 'ENV FROM_IMAGE=yes' - $0";
+    finish(
+        project.tool("flock").arg(std::env::temp_dir().join("xtask-test-image.lock")).args(["sh", "-ec", script, NAME]),
+    )
+    .passes();
+    NAME
+}
+
+fn contained(keys: &str, rest: &str) -> Project {
+    Project::new(&format!("[[gate]]\nname = 'g'\ncontainer = {{ image = '{}'{keys} }}\n{rest}", image()))
+}
+
+/// Those that mount the project, running or not.
+fn containers(project: &Project) -> usize {
+    finish(project.tool("docker").args([
+        "ps",
+        "--all",
+        "--quiet",
+        "--filter",
+        &format!("volume={}", project.root.display()),
+    ]))
+    .passes()
+    .stdout
+    .lines()
+    .count()
+}
+
+#[test]
+#[ignore = "needs Docker and busybox-static"]
+fn every_part_of_a_command_acts_inside() {
+    let steps = r#"secrets = ['TOKEN']
+env = { DECLARED = "it's $x" }
+path = 'tools'
+steps = [
+  'cat /only-inside/*.txt | tr a-z A-Z > made; echo /only-inside/* "{{ "*" }}"; cat made',
+  'cd /only-inside && test -f a.txt && pwd; echo x > /tmp/kept; touch $HOME/x {{ tmp }}/x',
+  'echo $DECLARED $FROM_IMAGE ${HOST_ONLY:-none} $TOKEN; own-tool; cat /tmp/kept /extra/file',
+  { shell = 'sh', script = 'echo "${HOST_ONLY:-none}"; df -k /dev/shm | grep -c 131072' },
+]
+cleanup = ['cp /tmp/kept cleaned']"#;
+    let project = contained(", shm-size = '128m', mounts = ['../extra:/extra:ro']", steps)
+        .env("HOST_ONLY", "leak")
+        .env("TOKEN", "s3cr3t");
+    finish(
+        project
+            .write("../extra/file", "mounted\n")
+            .write("tools/own-tool", "#!/bin/sh\necho own\n")
+            .tool("chmod")
+            .args(["+x", "tools/own-tool"]),
+    )
+    .passes();
+    assert_eq!(
+        project.output(),
+        "/only-inside/a.txt *\nINSIDE\n/only-inside\nit's $x yes none ***\nown\nx\nmounted\nnone\n1\n"
+    );
+    let owner = |name: &str| std::os::unix::fs::MetadataExt::uid(&project.path(name).metadata().unwrap());
+    assert_eq!((owner("made"), project.read("cleaned"), containers(&project)), (owner(".config"), "x\n".to_owned(), 0));
+    contained(", user = '1234:1234', args = ['--hostname', 'box']", "dir = '/tmp'\nsteps = ['id -u', 'hostname']")
+        .run("gate")
+        .passes()
+        .says("1234\n")
+        .says("box\n");
+    contained("", "steps = ['rm -rf {{ root }}']").run("gate").exits(1).says("rm refuses");
+}
+
+const WAITING: &str = "cleanup = ['sh -c \"! pgrep -f ^sleep.777\" && cp /only-inside/a.txt cleaned']\nsteps = [{ run = \"sh -c 'trap : TERM; touch started; sleep 777; sleep 777'\"";
+
+#[test]
+#[ignore = "needs Docker and busybox-static"]
+fn a_timeout_a_cancel_and_a_kill_reach_inside_and_the_container_goes() {
+    for ending in ["timeout", "cancel", "kill", "kill both"] {
+        let project = contained(
+            "",
+            &format!("secrets = ['TOKEN']\n{WAITING}{} }}]", if ending == "timeout" { ", timeout = '3s'" } else { "" }),
+        )
+        .env("TOKEN", "s3cr3t-of-the-container");
+        let running = project.start("gate");
+        wait_until("the step has started", || project.has("started"));
+        finish(project.tool("pgrep").args(["-f", "s3cr3t-of-the-container"])).exits(1);
+        match ending {
+            "kill both" => system::kill_runner_and_guardian(running),
+            _ => {
+                system::signal(
+                    running.pid() as i32,
+                    [("cancel", libc::SIGINT), ("kill", libc::SIGKILL)]
+                        .into_iter()
+                        .find(|(name, _)| *name == ending)
+                        .map_or(0, |(_, number)| number),
+                );
+                running.finish();
+            }
+        }
+        project.run("cleanup").passes();
+        assert_eq!((project.has("cleaned"), containers(&project)), (true, 0), "{ending}");
+    }
+}
+
+#[test]
+#[ignore = "needs Docker and busybox-static"]
+fn the_image_is_part_of_the_key_and_a_missing_one_is_named() {
+    let project = Project::empty();
+    let tag = format!("xtask-test-key:{}", gates::host::random());
+    project
+        .config(&format!(
+            "[[gate]]\nname = 'g'\nsources = 'a'\ncontainer = {{ image = '{tag}', pull = 'never' }}\nsteps = ['true']"
+        ))
+        .write("a", "");
+    project.run("gate").exits(1).says(&format!("the image {tag} is not here"));
+    finish(project.tool("docker").args(["tag", image(), &tag])).passes();
+    project.run("gate").passes();
+    project.run("gate").passes().says("nothing has changed");
+    finish(
+        project
+            .write("Dockerfile", format!("FROM {}\nENV OTHER={tag}\n", image()))
+            .tool("docker")
+            .args(["build", "--tag", &tag, "."]),
+    )
+    .passes();
+    project.run("gate -v").passes().says("the container's image changed");
+    finish(project.tool("docker").args(["image", "rm", &tag])).passes();
+}
+
+#[test]
+#[ignore = "needs Docker and busybox-static"]
+fn extract_copies_out_of_an_image_and_leaves_no_container_when_it_fails() {
+    let project = Project::with_steps(&format!(
+        "{{ extract = {{ image = '{}', from = ['/only-inside', '/missing'], into = 'out' }} }}",
+        image()
+    ));
+    let run = project.run("gate --format json").exits(1).says("/missing").fields("run-started", "run").remove(0);
+    assert_eq!(project.read("out/only-inside/a.txt"), "inside\n");
+    finish(project.tool("docker").args(["ps", "--all"])).passes().never_says(&run);
+}
+
+#[test]
+fn a_missing_engine_is_named() {
+    let project = Project::new("[[gate]]\nname = 'g'\ncontainer = { image = 'any' }\nsteps = ['true']").env("PATH", "");
+    project.run("gate").exits(1).says("docker or podman is not on PATH");
+}

@@ -1,0 +1,59 @@
+//! The manual and the examples, against the code.
+
+use std::path::PathBuf;
+
+use gates::config::Config;
+use gates::host::files;
+
+use crate::support::repository;
+
+fn pages() -> Vec<(PathBuf, String)> {
+    let paths = files::list(&repository().join("docs"))
+        .unwrap()
+        .into_iter()
+        .map(|entry| entry.path())
+        .chain([repository().join("README.md")]);
+    paths.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
+}
+
+#[test]
+fn every_config_that_is_shown_loads() {
+    let blocks = |(path, text): (PathBuf, String)| {
+        text.split("```toml\n")
+            .skip(1)
+            .map(|rest| (path.clone(), rest.split("```").next().unwrap().to_owned()))
+            .collect::<Vec<_>>()
+    };
+    let mut configs: Vec<_> = pages().into_iter().flat_map(blocks).collect();
+    let projects = files::list(&repository().join("examples"))
+        .unwrap()
+        .into_iter()
+        .map(|entry| entry.path())
+        .chain([repository()]);
+    configs
+        .extend(projects.map(|root| (root.clone(), std::fs::read_to_string(root.join(gates::config::FILE)).unwrap())));
+    assert!(configs.len() > 10);
+    for (path, text) in configs {
+        Config::load(&path.to_string_lossy(), text.as_bytes()).unwrap_or_else(|error| panic!("{error}"));
+    }
+}
+
+#[test]
+fn every_link_leads_somewhere() {
+    for (path, text) in pages() {
+        for target in text
+            .split("](")
+            .skip(1)
+            .filter_map(|rest| rest.split([')', '#']).next())
+            .filter(|target| !target.starts_with("http"))
+        {
+            assert!(path.with_file_name("").join(target).exists(), "{}: {target}", path.display());
+        }
+    }
+}
+
+#[test]
+fn the_variables_of_the_key_are_listed() {
+    let page = std::fs::read_to_string(repository().join("docs/results.md")).unwrap();
+    assert_eq!(gates::plan::COMPILER_VARIABLES.iter().find(|name| !page.contains(&format!("`{name}`"))), None);
+}

@@ -1,0 +1,137 @@
+//! `[matrix]`. The first tests are the examples of GitHub's documentation.
+
+use serde_json::{Value, json};
+
+use crate::config::refused;
+use crate::support::{Project, gate_of};
+
+fn cells(matrix: &str) -> Value {
+    let mut cells = Project::new(&format!("[matrix]\n{matrix}\n{}", gate_of("")))
+        .run("plan --format github-matrix")
+        .passes()
+        .json()["include"]
+        .take();
+    cells
+        .as_array_mut()
+        .unwrap()
+        .iter_mut()
+        .for_each(|cell| drop(cell.as_object_mut().unwrap().remove("cell").unwrap()));
+    cells
+}
+
+#[test]
+fn include_extends_the_cells_that_it_fits_and_adds_the_others() {
+    let matrix = "axes = { fruit = ['apple', 'pear'], animal = ['cat', 'dog'] }
+include = [{ color = 'green' }, { color = 'pink', animal = 'cat' }, { fruit = 'apple', shape = 'circle' }, { fruit = 'banana' }, { fruit = 'banana', animal = 'cat' }]";
+    let expected = json!([
+        { "fruit": "apple", "animal": "cat", "color": "pink", "shape": "circle" },
+        { "fruit": "apple", "animal": "dog", "color": "green", "shape": "circle" },
+        { "fruit": "pear", "animal": "cat", "color": "pink" },
+        { "fruit": "pear", "animal": "dog", "color": "green" },
+        { "fruit": "banana" },
+        { "fruit": "banana", "animal": "cat" },
+    ]);
+    assert_eq!(cells(matrix), expected);
+    let expanded = cells(
+        "axes = { os = ['windows-latest', 'ubuntu-latest'], node = [14, 16] }\ninclude = [{ os = 'windows-latest', node = 16, npm = 6 }]",
+    );
+    assert_eq!(
+        (expanded.as_array().unwrap().len(), &expanded[1]["npm"], &expanded[0]["npm"]),
+        (4, &json!(6), &Value::Null)
+    );
+    let added = cells(
+        "axes = { os = ['macos-latest', 'windows-latest', 'ubuntu-latest'], version = [12, 14, 16] }\ninclude = [{ os = 'windows-latest', version = 17 }]",
+    );
+    assert_eq!(added[9], json!({ "os": "windows-latest", "version": 17 }));
+    assert_eq!(
+        cells("include = [{ site = 'production', center = 'a' }, { site = 'staging', center = 'b' }]")
+            .as_array()
+            .unwrap()
+            .len(),
+        2
+    );
+}
+
+#[test]
+fn exclude_takes_a_partial_match_and_include_comes_after_it() {
+    let axes = "axes = { os = ['macos-latest', 'windows-latest'], version = [12, 14, 16], environment = ['staging', 'production'] }";
+    let matrix = format!(
+        "{axes}\nexclude = [{{ os = 'macos-latest', version = 12, environment = 'production' }}, {{ os = 'windows-latest', version = 16 }}]"
+    );
+    assert_eq!(cells(&matrix).as_array().unwrap().len(), 9);
+    assert_eq!(
+        cells(&format!("{matrix}\ninclude = [{{ os = 'windows-latest', version = 16 }}]")).as_array().unwrap().len(),
+        10
+    );
+    assert_eq!(
+        cells("axes.node = [{ version = 14 }, { version = 20, env = 'x' }]\nexclude = [{ node = { version = 20 } }]"),
+        json!([{ "node": { "version": 14 } }])
+    );
+}
+
+#[test]
+fn mistakes() {
+    for (matrix, keys, message) in [
+        ("axes.python = [3.10]", "", "3.10 would become 3.1"),
+        ("axes.cuda-version = ['12']", "", "a template would subtract"),
+        ("axes.a = [1]\nexclude = [{ b = 1 }]", "", "unknown axis `b`"),
+        ("axes.a = [1, 1]", "", "the same values"),
+        ("axes.cuda = [1]", "steps = ['echo {{ matrix.cdua }}']", "did you mean `cuda`?"),
+        ("axes.a = [1]", "once = true\nsteps = ['echo {{ cell }}']", "only in a gate that runs for each cell"),
+    ] {
+        refused(&format!("[matrix]\n{matrix}\n[[gate]]\nname = 'g'\n{keys}"), message);
+    }
+}
+
+fn pipeline(keys: &str) -> Project {
+    Project::new(&format!(
+        "[params]\nbreaks = {{ default = 0 }}\n[env]\nN = '{{{{ matrix.n }}}}'\n[matrix]\naxes = {{ n = [1, 2], image = [{{ name = 'A/b', tag = 'x' }}] }}\ninclude = [{{ os = 'macos', n = 3 }}]\n{keys}
+[[gate]]\nname = 'lint'\nonce = true\nsteps = ['helper mark lint ${{N:-}}']
+[[gate]]\nname = 'build'\nsteps = [{{ run = 'echo {{{{ cell }}}}', capture = 'id' }}, 'test $N != {{{{ params.breaks }}}}']\ncleanup = ['helper mark build $N']
+[[gate]]\nname = 'pack'\nsteps = ['helper mark {{{{ captured.id }}}}']
+[[gate]]\nname = 'publish'\nonce = true\nsteps = ['helper mark publish']"
+    ))
+}
+
+#[test]
+fn cells_run_in_turn_and_once_gates_around_them() {
+    let project = pipeline("");
+    let table = "build pack\n1-a-b passed TIME passed TIME\n2-a-b passed TIME passed TIME\n3 skipped skipped\nlint passed TIME\npublish passed TIME\n";
+    assert!(project.run("gate").passes().timeless().contains(table));
+    assert_eq!(project.take_marks(), ["lint ", "build 1", "1-a-b", "build 2", "2-a-b", "publish"]);
+    for (flags, marks) in [
+        ("--cell n=2", "build 2,2-a-b"),
+        ("build --cell 1-a-b --cell image.tag=x", "build 1"),
+        ("publish --cell n=1", "build 1,1-a-b,publish"),
+        ("publish --only", "publish"),
+    ] {
+        project.run(&format!("gate {flags}")).passes();
+        assert_eq!(project.take_marks().join(","), marks, "{flags}");
+    }
+    project.run("gate --cell n=9").exits(2).says("no cell matches");
+    project.run("gate --cell n=3").exits(3).says("no selected cell can run");
+}
+
+#[test]
+fn without_fail_fast_the_other_cells_go_on_and_nothing_is_published() {
+    for (keys, marks) in [("", "lint ,build 1"), ("fail-fast = false", "lint ,build 1,build 2,2-a-b")] {
+        let project = pipeline(keys);
+        project.run("gate -p breaks=1").exits(1).says("build (1-a-b) failed");
+        assert_eq!(project.marks().join(","), marks);
+    }
+}
+
+#[test]
+fn a_cell_never_builds_on_what_another_left() {
+    let config = "[matrix]\naxes.n = [1, 2]\n[[gate]]\nname = 'build'\nsources = 'src'\nsteps = ['echo {{ matrix.n }} > built']\n[[gate]]\nname = 'use'\nsteps = ['cat built']";
+    let project = Project::new(config);
+    assert_eq!([project.write("src", "").output(), project.output()], ["1\n2\n"; 2]);
+}
+
+#[test]
+fn a_recovery_knows_its_cell() {
+    let config = "[matrix]\naxes.n = [7]\n[[gate]]\nname = 'g'\nsteps = [{ run = 'echo x', capture = 'id' }, 'helper hold step']\ncleanup = ['helper mark {{ matrix.n }} {{ captured.id }}']";
+    let project = crate::recovery::abandoned(Project::new(config));
+    project.run("cleanup").passes();
+    assert_eq!(project.marks(), ["7 x"]);
+}

@@ -1,0 +1,112 @@
+//! The `index` and `upload` actions.
+
+use sha2::Digest;
+
+use crate::support::server::{self, Minio};
+use crate::support::{Project, finish, gate_of};
+
+#[test]
+fn an_index_is_merged_and_a_rebuilt_wheel_gets_its_new_hash() {
+    let project =
+        Project::with_steps("{ index = { from = 'dist/*', into = 'site', base-url = 'https://example.com/v1/' } }");
+    let foreign = "<A data-requires-python=\"&gt;=3.9\"\n href='old.whl'>my_lib-0.9-py3-none-any.whl</A>";
+    project.write("site/my-lib/index.html", foreign).write("site/index.html", "<a href=\"other/\">other</a>");
+    for content in ["first", "rebuilt"] {
+        project.write("dist/My_Lib-1.0+cu121-py3-none-any.whl", content).run("gate").passes();
+    }
+    let link = format!(
+        "<a href=\"https://example.com/v1/My_Lib-1.0%2Bcu121-py3-none-any.whl#sha256={:x}\">My_Lib-1.0+cu121-py3-none-any.whl</a>",
+        sha2::Sha256::digest("rebuilt")
+    );
+    assert!(project.read("site/my-lib/index.html").contains(&format!("<body>\n{link}<br>\n{foreign}<br>\n</body>")));
+    assert!(
+        project.read("site/index.html").contains("<a href=\"my-lib/\">my-lib</a><br>\n<a href=\"other/\">other</a>")
+    );
+    project.write("dist/notes.txt", "").run("gate").exits(1).says("neither a wheel");
+}
+
+#[test]
+#[ignore = "needs Python and pip"]
+fn pip_installs_from_the_index_and_checks_the_hash() {
+    let project = Project::with_steps("{ index = { from = 'dist/*', into = 'site' } }");
+    project
+        .write("tiny.py", "")
+        .write("tiny-1+cu1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1+cu1\n")
+        .write("tiny-1+cu1.dist-info/RECORD", "");
+    project
+        .write("tiny-1+cu1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        .write("dist/.keep", "");
+    finish(project.tool("python3").args([
+        "-m",
+        "zipfile",
+        "-c",
+        "dist/tiny-1+cu1-py3-none-any.whl",
+        "tiny.py",
+        "tiny-1+cu1.dist-info",
+    ]))
+    .passes();
+    project.run("gate").passes();
+    let site = project.path("site");
+    let url = server::http(move |head| {
+        let path = head.split(' ').nth(1).unwrap_or("/")[1..].replace("%2B", "+");
+        std::fs::read(site.join(if path.ends_with('/') { path + "index.html" } else { path }))
+            .map_or((404, Vec::new()), |bytes| (200, bytes))
+    });
+    let install = || {
+        finish(project.tool("python3").args([
+            "-m",
+            "pip",
+            "install",
+            "--isolated",
+            "--disable-pip-version-check",
+            "--no-cache-dir",
+            "--target=installed",
+            "--index-url",
+            &url,
+            "tiny",
+        ]))
+    };
+    install().passes();
+    assert!(project.has("installed/tiny.py"));
+    project.write("site/tiny/tiny-1+cu1-py3-none-any.whl", "tampered");
+    install().exits(1).says("DO NOT MATCH THE HASHES");
+}
+
+#[test]
+fn an_upload_states_its_content_type_and_its_failure_fails_the_step() {
+    let endpoint = server::http(|head| {
+        (
+            if head.starts_with("PUT /b/site/index.html ") && head.contains("content-type: text/html") {
+                200
+            } else {
+                403
+            },
+            Vec::new(),
+        )
+    });
+    let step =
+        |to: &str| gate_of(&format!("{{ upload = {{ from = 'index.html', to = '{to}', endpoint = '{endpoint}' }} }}"));
+    let project = Project::new(&step("s3://b/site/"));
+    project
+        .write("index.html", "")
+        .run("gate")
+        .exits(1)
+        .says("AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY are not set");
+    let project = project.env("AWS_ACCESS_KEY_ID", server::KEY_ID).env("AWS_SECRET_ACCESS_KEY", server::SECRET_KEY);
+    project.run("gate").passes();
+    project.config(&step("s3://b/other")).run("gate").exits(1).says("403");
+}
+
+#[test]
+#[ignore = "needs MinIO"]
+fn folders_and_large_files_are_uploaded() {
+    let minio = Minio::start();
+    let project = minio.keys(Project::with_steps(&format!(
+        "{{ upload = {{ from = ['site', '*.whl'], to = 's3://cache/v 1', endpoint = '{}' }} }}",
+        minio.endpoint
+    )));
+    project.write("site/a/index.html", "").write("big+cu1.whl", vec![7; 33 << 20]).run("gate").passes();
+    let listed: Vec<(String, u64)> =
+        minio.bucket().list("").unwrap().into_iter().map(|object| (object.key, object.size)).collect();
+    assert_eq!(listed, [("v 1/big+cu1.whl".to_owned(), 33 << 20), ("v 1/site/a/index.html".to_owned(), 0)]);
+}
