@@ -1,10 +1,11 @@
 //! Listing the files that a set of globs means, with their stamps.
 
-use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::{Arc, OnceLock};
+
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use globset::{GlobSet, GlobSetBuilder};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
@@ -30,15 +31,15 @@ pub struct Selection {
 /// The ignore rules that hold in one folder, innermost first.
 struct Rules {
     own: Gitignore,
-    outer: Option<Rc<Rules>>,
-    repository: Rc<Tracked>,
+    outer: Option<Arc<Rules>>,
+    repository: Arc<Tracked>,
 }
 
 /// Git ignores no file that it tracks. The index is read only if a rule matches something.
 struct Tracked {
     top: PathBuf,
     env: Env,
-    paths: OnceCell<Option<BTreeSet<Vec<u8>>>>,
+    paths: OnceLock<Option<BTreeSet<Vec<u8>>>>,
 }
 
 impl Tracked {
@@ -56,7 +57,7 @@ impl Tracked {
 }
 
 impl Rules {
-    fn at_top(top: &Path, env: &Env) -> Rc<Rules> {
+    fn at_top(top: &Path, env: &Env) -> Arc<Rules> {
         let mut builder = GitignoreBuilder::new(top);
         let global = env.get("XDG_CONFIG_HOME").map(PathBuf::from).or_else(|| Some(env.home()?.join(".config")));
         for file in global
@@ -66,16 +67,16 @@ impl Rules {
         {
             builder.add(file);
         }
-        let repository = Rc::new(Tracked { top: top.to_owned(), env: env.clone(), paths: OnceCell::new() });
-        Rc::new(Rules { own: builder.build().unwrap_or_else(|_| Gitignore::empty()), outer: None, repository })
+        let repository = Arc::new(Tracked { top: top.to_owned(), env: env.clone(), paths: OnceLock::new() });
+        Arc::new(Rules { own: builder.build().unwrap_or_else(|_| Gitignore::empty()), outer: None, repository })
     }
 
     /// `has` says whether the folder holds an entry of some name.
-    fn inside(self: &Rc<Rules>, folder: &Path, has: impl Fn(&str) -> bool) -> Rc<Rules> {
+    fn inside(self: &Arc<Rules>, folder: &Path, has: impl Fn(&str) -> bool) -> Arc<Rules> {
         match () {
             () if folder == self.repository.top => self.clone(),
             () if has(".git") => Rules::at_top(folder, &self.repository.env),
-            () if has(".gitignore") => Rc::new(Rules {
+            () if has(".gitignore") => Arc::new(Rules {
                 own: Gitignore::new(folder.join(".gitignore")).0,
                 outer: Some(self.clone()),
                 repository: self.repository.clone(),
@@ -107,6 +108,7 @@ impl Selection {
                 .collect::<Vec<_>>()
                 .join("/");
             // A folder that matches brings all that it holds.
+            // Two for each, which `list` counts on.
             for glob in [text.clone(), if text.is_empty() { "**".to_owned() } else { format!("{text}/**") }] {
                 set.add(glob::compile(&glob).map_err(io::Error::other)?);
             }
@@ -149,47 +151,55 @@ impl Selection {
                 found.extend(Selection::new(&self.root, &[behind])?.list(Some(env))?.0);
             }
         }
-        found.sort_by(|a, b| a.0.cmp(&b.0));
-        found.dedup_by(|a, b| a.0 == b.0);
+        if !followed.is_empty() {
+            found.sort_by(|a, b| a.0.cmp(&b.0));
+            found.dedup_by(|a, b| a.0 == b.0);
+        }
         Ok((found, unmatched))
     }
 
     fn list(&self, ignoring: Option<&Env>) -> io::Result<(Vec<Found>, Vec<String>)> {
-        let (mut names, mut unmatched) = (Vec::new(), Vec::new());
-        let mut index = 0;
-        for (written, start, shallow) in &self.starts {
+        let (mut found, mut unmatched) = (Vec::new(), Vec::new());
+        for (index, (written, start, shallow)) in self.starts.iter().enumerate() {
             let name =
                 start.strip_prefix(&self.root).map_or_else(|_| files::slashed(start), files::slashed).into_bytes();
-            let rules = ignoring.and_then(|env| self.rules_at(start, env));
-            let mut walk = Walk {
+            let walk = Walk {
                 selection: self,
-                globs: [index, index + 1],
+                globs: 2 * index..2 * index + 2,
                 folders_too: ignoring.is_none(),
-                names: &mut names,
-                matched: false,
+                matched: AtomicBool::new(false),
             };
-            if start.is_dir() {
-                walk.folder(start, &name, rules.as_ref(), false, *shallow)?;
+            // A start that is a link counts itself, and is then walked as a folder.
+            let own = Stamp::of(start).ok().filter(|stamp| {
+                (stamp.kind != Kind::Folder || walk.folders_too) && !name.is_empty() && walk.wants(&name)
+            });
+            found.extend(own.map(|stamp| (name.clone(), stamp)));
+            let first = || Folder {
+                path: start.clone(),
+                name,
+                rules: ignoring.and_then(|env| self.rules_at(start, env)),
+                ignored: false,
+                shallow: *shallow,
+            };
+            let mut level = Vec::from_iter(start.is_dir().then(first));
+            while !level.is_empty() {
+                for listed in
+                    super::parallel(&std::mem::take(&mut level), |folder| walk.read(folder).at("list", &folder.path))
+                {
+                    let (files, folders) = listed?;
+                    found.extend(files);
+                    level.extend(folders);
+                }
             }
-            // A start that is a link counts itself too, and is then walked as a folder.
-            if start.symlink_metadata().is_ok_and(|meta| !meta.is_dir() || ignoring.is_none()) && !name.is_empty() {
-                walk.note(name);
-            }
-            unmatched.extend((!walk.matched).then(|| written.clone()));
-            index += 2;
+            unmatched.extend((!walk.matched.into_inner()).then(|| written.clone()));
         }
-        names.sort_unstable();
-        names.dedup();
-        let stamps = super::parallel(&names, |name| Stamp::of(&self.root.join(files::path_from_bytes(name))));
-        let found = names
-            .into_iter()
-            .zip(stamps)
-            .map(|(name, stamp)| Ok((stamp.at("read", &files::path_from_bytes(&name))?, name)));
-        Ok((found.map(|found| found.map(|(stamp, name)| (name, stamp))).collect::<io::Result<_>>()?, unmatched))
+        found.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        found.dedup_by(|a, b| a.0 == b.0);
+        Ok((found, unmatched))
     }
 
     /// `None` where the glob starts outside the project's repository, or inside an ignored folder.
-    fn rules_at(&self, start: &Path, env: &Env) -> Option<Rc<Rules>> {
+    fn rules_at(&self, start: &Path, env: &Env) -> Option<Arc<Rules>> {
         let top = git::top_of(&self.root).unwrap_or(&self.root);
         let inside = start.strip_prefix(top).ok().filter(|_| start.starts_with(&self.root) || start == top)?;
         let (mut rules, mut folder) = (Rules::at_top(top, env), top.to_owned());
@@ -204,66 +214,59 @@ impl Selection {
     }
 }
 
+struct Folder {
+    path: PathBuf,
+    name: Vec<u8>,
+    rules: Option<Arc<Rules>>,
+    /// It is here only because git tracks something in it.
+    ignored: bool,
+    shallow: bool,
+}
+
 struct Walk<'a> {
     selection: &'a Selection,
-    /// This walk's own two globs, among `wanted`.
-    globs: [usize; 2],
+    /// This walk's own globs, among `wanted`.
+    globs: std::ops::Range<usize>,
     folders_too: bool,
-    names: &'a mut Vec<Vec<u8>>,
-    matched: bool,
+    matched: AtomicBool,
 }
 
 impl Walk<'_> {
-    fn note(&mut self, name: Vec<u8>) {
-        if !self.matched {
-            self.matched = self
-                .selection
-                .wanted
-                .matches(files::path_from_bytes(&name))
-                .iter()
-                .any(|glob| self.globs.contains(glob));
+    fn wants(&self, name: &[u8]) -> bool {
+        if !self.matched.load(Ordering::Relaxed)
+            && self.selection.wanted.matches(files::path_from_bytes(name)).iter().any(|glob| self.globs.contains(glob))
+        {
+            self.matched.store(true, Ordering::Relaxed);
         }
-        if self.selection.has(&name) {
-            self.names.push(name);
-        }
+        self.selection.has(name)
     }
 
-    fn folder(
-        &mut self,
-        folder: &Path,
-        name: &[u8],
-        rules: Option<&Rc<Rules>>,
-        ignored: bool,
-        shallow: bool,
-    ) -> io::Result<()> {
-        let read = |entry: io::Result<std::fs::DirEntry>| {
-            entry.and_then(|entry| Ok((entry.file_name(), entry.file_type()?.is_dir())))
-        };
-        let entries = std::fs::read_dir(folder)
-            .and_then(|entries| entries.map(read).collect::<io::Result<Vec<_>>>())
-            .at("list", folder)?;
+    fn read(&self, folder: &Folder) -> io::Result<(Vec<Found>, Vec<Folder>)> {
+        let entries = std::fs::read_dir(&folder.path)?
+            .map(|entry| entry.map(|entry| (entry.file_name(), entry)))
+            .collect::<io::Result<Vec<_>>>()?;
         let has = |wanted: &str| entries.iter().any(|(name, _)| name == wanted);
-        let (ignored, rules) = (ignored && !has(".git"), rules.map(|rules| rules.inside(folder, has)));
-        for (own, is_dir) in
-            entries.iter().filter(|(own, _)| self.folders_too || own != ".git").cloned().collect::<Vec<_>>()
-        {
-            let path = folder.join(&own);
+        let (ignored, rules) =
+            (folder.ignored && !has(".git"), folder.rules.as_ref().map(|rules| rules.inside(&folder.path, has)));
+        let separator: &[u8] = if folder.name.is_empty() || folder.name.ends_with(b"/") { b"" } else { b"/" };
+        let (mut found, mut below) = (Vec::with_capacity(entries.len()), Vec::new());
+        for (own, entry) in entries.iter().filter(|(own, _)| self.folders_too || own != ".git") {
+            let (path, is_dir) = (entry.path(), entry.file_type()?.is_dir());
             let ignored = ignored || rules.as_ref().is_some_and(|rules| rules.ignore(&path, is_dir));
             if ignored && rules.as_ref().is_some_and(|rules| !rules.repository.has_at_or_below(&path)) {
                 continue;
             }
-            let name = [name, if name.is_empty() || name.ends_with(b"/") { b"" } else { b"/" }, own.as_encoded_bytes()]
-                .concat();
+            let name = [&folder.name, separator, own.as_encoded_bytes()].concat();
             if is_dir
-                && (!shallow || self.selection.has(&name))
+                && (!folder.shallow || self.selection.has(&name))
                 && !self.selection.unwanted.is_match(files::path_from_bytes(&name))
             {
-                self.folder(&path, &name, rules.as_ref(), ignored, false)?;
+                below.push(Folder { path, name: name.clone(), rules: rules.clone(), ignored, shallow: false });
             }
-            if !is_dir || self.folders_too {
-                self.note(name);
+            if (!is_dir || self.folders_too) && self.wants(&name) {
+                found.push((name, Stamp::of_entry(entry)?));
             }
         }
-        Ok(())
+        Ok((found, below))
     }
 }

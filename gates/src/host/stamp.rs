@@ -1,14 +1,17 @@
 //! Knowing that a file is unchanged without reading it.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::files::{self, At};
 use super::{hash, sys};
 
 const MAGIC: &[u8] = b"xtask-stamps 1\n";
+/// A stamp and a value.
+const RECORD_BYTES: usize = 64;
 const SECOND: i64 = 1_000_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,20 +44,28 @@ impl Stamp {
         matches!(self.kind, Kind::File | Kind::Executable)
     }
 
+    pub fn of_entry(entry: &std::fs::DirEntry) -> io::Result<Stamp> {
+        sys::files::stamp_of_entry(entry)
+    }
+
     pub fn bytes(&self) -> [u8; 32] {
+        let mut bytes = [0; 32];
         let fields = [self.size << 3 | self.kind as u64, self.mtime as u64, self.ctime as u64, self.inode];
-        std::array::from_fn(|index| fields[index / 8].to_le_bytes()[index % 8])
+        bytes.as_chunks_mut().0.iter_mut().zip(fields).for_each(|(slot, field)| *slot = field.to_le_bytes());
+        bytes
     }
 }
 
 pub type Digest = [u8; 32];
-/// Each file's stamp and value, by its name.
-type Entries = HashMap<Vec<u8>, ([u8; 32], Digest)>;
 
 /// Remembers 32 bytes for each file, for as long as the file keeps its stamp.
 pub struct Memory {
     path: PathBuf,
-    entries: Entries,
+    /// The file as it was read. Building a map of it would cost more than all the lookups.
+    stored: Vec<u8>,
+    /// Where each name lies in it, in sorted order. The stamp and the value follow the name.
+    names: Vec<Range<usize>>,
+    added: BTreeMap<Vec<u8>, Vec<u8>>,
     /// The file system's own clock when this was opened.
     opened: i64,
     changed: bool,
@@ -63,13 +74,9 @@ pub struct Memory {
 impl Memory {
     /// Open it before taking the stamps that it is to keep. A missing or damaged file is an empty memory.
     pub fn open(path: &Path) -> Memory {
-        let bytes = std::fs::read(path).unwrap_or_default();
-        Memory {
-            path: path.to_owned(),
-            entries: decode(&bytes).unwrap_or_default(),
-            opened: sys::files::file_clock(),
-            changed: false,
-        }
+        let stored = std::fs::read(path).unwrap_or_default();
+        let (names, opened) = (names_in(&stored).unwrap_or_default(), sys::files::file_clock());
+        Memory { path: path.to_owned(), stored, names, added: BTreeMap::new(), opened, changed: false }
     }
 
     /// As if it had been opened just now.
@@ -77,8 +84,15 @@ impl Memory {
         self.opened = sys::files::file_clock();
     }
 
+    fn record(&self, name: &Range<usize>) -> (&[u8], &[u8]) {
+        (&self.stored[name.clone()], &self.stored[name.end..name.end + RECORD_BYTES])
+    }
+
     pub fn get(&self, name: &[u8], stamp: &Stamp) -> Option<Digest> {
-        self.entries.get(name).filter(|(known, _)| *known == stamp.bytes()).map(|(_, value)| *value)
+        let stored = || {
+            Some(self.record(&self.names[self.names.binary_search_by(|other| self.record(other).0.cmp(name)).ok()?]).1)
+        };
+        self.added.get(name).map(Vec::as_slice).or_else(stored)?.strip_prefix(&stamp.bytes())?.try_into().ok()
     }
 
     pub fn set(&mut self, name: &[u8], stamp: &Stamp, value: Digest) {
@@ -86,8 +100,8 @@ impl Memory {
         // file systems tick every 2 s.
         let tick = if stamp.mtime % SECOND == 0 && stamp.ctime % SECOND == 0 { 2 * SECOND } else { 0 };
         if stamp.ctime.max(stamp.mtime).saturating_add(tick) < self.opened {
-            self.changed |=
-                self.entries.insert(name.to_owned(), (stamp.bytes(), value)) != Some((stamp.bytes(), value));
+            self.added.insert(name.to_owned(), [stamp.bytes(), value].concat());
+            self.changed = true;
         }
     }
 
@@ -96,9 +110,10 @@ impl Memory {
         if !std::mem::take(&mut self.changed) {
             return;
         }
+        let added = self.added.iter().map(|(name, record)| (&name[..], &record[..]));
         let mut bytes = MAGIC.to_vec();
-        for (name, (stamp, value)) in &self.entries {
-            [&(name.len() as u32).to_le_bytes()[..], name, stamp, value]
+        for (name, record) in self.names.iter().map(|name| self.record(name)).chain(added).collect::<BTreeMap<_, _>>() {
+            [&(name.len() as u32).to_le_bytes()[..], name, record]
                 .iter()
                 .for_each(|part| bytes.extend_from_slice(part));
         }
@@ -129,16 +144,15 @@ impl Memory {
     }
 }
 
-fn decode(bytes: &[u8]) -> Option<Entries> {
-    let (body, checksum) = bytes.split_last_chunk::<32>()?;
-    let mut rest = body.strip_prefix(MAGIC).filter(|_| hash::digest(body) == *checksum)?;
-    let mut entries = HashMap::with_capacity(rest.len() / 100);
-    while let Some((length, tail)) = rest.split_first_chunk() {
-        let (name, tail) = tail.split_at_checked(u32::from_le_bytes(*length) as usize)?;
-        let (stamp, tail) = tail.split_first_chunk()?;
-        let (value, tail) = tail.split_first_chunk()?;
-        entries.insert(name.to_owned(), (*stamp, *value));
-        rest = tail;
+fn names_in(bytes: &[u8]) -> Option<Vec<Range<usize>>> {
+    let (body, _) = bytes
+        .split_last_chunk::<32>()
+        .filter(|(body, checksum)| body.starts_with(MAGIC) && hash::digest(body) == **checksum)?;
+    let (mut names, mut at) = (Vec::new(), MAGIC.len());
+    while let Some(length) = body.get(at..)?.first_chunk() {
+        let end = at + 4 + u32::from_le_bytes(*length) as usize;
+        names.push(at + 4..end);
+        at = end + RECORD_BYTES;
     }
-    Some(entries)
+    Some(names)
 }

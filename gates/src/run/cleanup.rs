@@ -22,6 +22,7 @@ pub(super) fn owed_steps(config: &Config, id: GateId) -> Vec<&Step> {
 impl Run<'_> {
     /// Journals a gate's cleanup. The work that needs it may start only when this has passed.
     pub(super) fn owe(&self, index: usize, job: &Job) -> std::io::Result<Debt> {
+        self.journal.guard(&self.session.home)?;
         let config = &self.scope.config;
         // A recovery may run from another shell, where `rm -rf $OUT` would mean another folder.
         let used = config.uses_of(config.gate(job.gate), owed_steps(config, job.gate));
@@ -116,7 +117,9 @@ pub(super) fn report_survivors(session: &Session, pids: &[u32]) {
 
 /// The end of every run: no process, no `tmp`, no journal.
 pub(super) fn leave(session: &Session, journal: &Journal) {
-    report_survivors(session, &session.processes.end_all());
+    if journal.is_guarded() {
+        report_survivors(session, &session.processes.end_all());
+    }
     if let Err(error) = files::remove(&session.tmp) {
         session.events.warn(error.to_string());
     }

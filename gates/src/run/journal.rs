@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Hold;
+use super::guardian::{self, Guardian};
 use crate::host::env::Env;
 use crate::host::files::{self, At};
 use crate::host::process::RunId;
@@ -97,6 +98,9 @@ pub(super) struct Journal {
     pub path: PathBuf,
     writer: Mutex<Writer>,
     events: Events,
+    /// Started with the first step or debt: a run in which nothing has changed needs none.
+    guardian: Mutex<Option<Guardian>>,
+    recovering: bool,
 }
 
 /// The file's name tells whose a journal is, since Windows lets nobody read a locked file.
@@ -154,7 +158,26 @@ impl Journal {
     /// Takes over a file that the caller has locked.
     pub fn over(file: File, path: &Path, events: &Events, recovering: bool) -> Journal {
         let writer = Writer { file, debts: 0, unwritten: Vec::new(), has_context: recovering, torn: recovering };
-        Journal { path: path.to_owned(), writer: Mutex::new(writer), events: events.clone() }
+        Journal {
+            path: path.to_owned(),
+            writer: Mutex::new(writer),
+            events: events.clone(),
+            guardian: Mutex::default(),
+            recovering,
+        }
+    }
+
+    pub fn guard(&self, home: &state::Home) -> io::Result<()> {
+        let mut guardian = lock(&self.guardian);
+        if guardian.is_none() && !self.recovering {
+            *guardian = Some(guardian::start(self, home)?);
+        }
+        Ok(())
+    }
+
+    /// Whether the run may have started any process.
+    pub fn is_guarded(&self) -> bool {
+        self.recovering || lock(&self.guardian).is_some()
     }
 
     fn append(&self, writer: &mut Writer, records: &[Record], durable: bool) -> io::Result<()> {
@@ -254,6 +277,7 @@ impl Journal {
     pub fn close(&self) {
         let _ = lock(&self.writer).file.set_len(0);
         let _ = std::fs::remove_file(&self.path);
+        lock(&self.guardian).take().into_iter().for_each(Guardian::dismiss);
     }
 }
 

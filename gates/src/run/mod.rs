@@ -91,7 +91,12 @@ pub fn run(
             .map(|folder| InUse::share(folder).and_then(|held| files::create_dir_all(folder).map(|()| held)))
             .collect::<io::Result<Vec<_>>>()?;
         let outcomes = run.all_jobs(plan, run.begin(plan, options)?, supervisor, options);
-        supervisor.run(run.session, || run.stop_caches(&mut run.own_runner(plan.jobs.len(), "[cache]")));
+        caches.results.save_hashes();
+        if let Some(Some(cache)) = caches.compiler.get() {
+            supervisor.run(run.session, || {
+                run.stop_compiler_cache(cache, &remote, &mut run.own_runner(plan.jobs.len(), "[cache]"))
+            });
+        }
         Ok(outcomes)
     })?;
     let (outcome, exit_code) = verdict(&outcomes, session.watch.cancelled());
@@ -147,15 +152,18 @@ fn guarded<T>(
     let journal = Arc::new(Journal::create(hold, &session).map_err(|error| home.unusable(error))?);
     let ledger = journal.clone();
     session.journal_container = Some(Box::new(move |label, container| ledger.owe_container(label, container)));
-    let guardian = guardian::start(&journal, home).inspect_err(|_| journal.close())?;
+
     let mut scope = scope.clone();
     scope.update_facts(|facts| facts.tmp = Some(session.tmp.clone()));
     hold::announce(hold.run, &mut scope.env);
     let run = Run { session: &session, journal: &journal, scope, captures: Mutex::default(), caches };
     let made = files::create_private_dir(&session.tmp).at("create", &session.tmp).map_err(|error| home.unusable(error));
     let result = made.and_then(|()| work(&run, &mut supervisor));
-    supervisor.run(&session, || cleanup::leave(&session, &journal));
-    guardian.dismiss();
+    match journal.is_guarded() {
+        // Ending processes takes time, in which signals must still be heard.
+        true => drop(supervisor.run(&session, || cleanup::leave(&session, &journal))),
+        false => cleanup::leave(&session, &journal),
+    }
     session.journal_container = None;
     logs::prune(hold);
     Ok((result?, session))

@@ -8,7 +8,7 @@ use crate::config::Action;
 use crate::host::lock;
 use crate::host::state::Home;
 use crate::plan::{Captures, Decision, Job, Plan, Scope};
-use crate::step::Failure;
+use crate::step::{Context, Failure};
 
 impl Run<'_> {
     /// `None` for a gate without `sources`.
@@ -16,9 +16,14 @@ impl Run<'_> {
         let Some(caches) = self.caches.filter(|_| scope.config.gate(job.gate).sources.is_some()) else {
             return Ok(None);
         };
-        let verdict = runner.own_work(scope, false, |context| {
-            caches.results.consult(scope, job, caches.force, Some(context)).map_err(Failure::Error)
-        })?;
+        let consult = |context: Option<&Context>| {
+            caches.results.consult(scope, job, caches.force, context).map_err(Failure::Error)
+        };
+        // The usual answer, that nothing has changed, needs no guardian, log or process tree.
+        let verdict = match consult(None)? {
+            Verdict::Run { .. } if !caches.force => runner.own_work(scope, false, |context| consult(Some(context)))?,
+            verdict => verdict,
+        };
         match &verdict {
             Verdict::Reuse { captures, .. } => {
                 captures.iter().for_each(|(name, value)| self.capture(&scope.capture_key(name), value.clone()))
@@ -74,14 +79,16 @@ impl Run<'_> {
         scope
     }
 
-    pub(super) fn stop_caches(&self, runner: &mut Runner) {
-        let Some(caches) = self.caches else { return };
-        caches.results.save_hashes();
-        if let Some(cache) = caches.compiler.get().and_then(Option::as_ref)
-            && let Some(reason) = runner
-                .own_work(&self.scope, true, |context| cache.stop(context, caches.remote))
-                .err()
-                .and_then(|failure| failure.message())
+    pub(super) fn stop_compiler_cache(
+        &self,
+        cache: &CompilerCache,
+        remote: &crate::cache::Remote,
+        runner: &mut Runner,
+    ) {
+        if let Some(reason) = runner
+            .own_work(&self.scope, true, |context| cache.stop(context, remote))
+            .err()
+            .and_then(|failure| failure.message())
         {
             self.session.events.warn(format!("{} did not stop in order: {reason}", cache.name()));
         }

@@ -272,6 +272,7 @@ impl<'a> Runner<'a> {
         work: impl FnOnce(&Context) -> Result<T, Failure>,
     ) -> io::Result<Watched<T>> {
         let session = self.run.session;
+        self.run.journal.guard(&session.home)?;
         let leash = session.watch.leash(&session.processes, terms.deadline, terms.protected)?;
         let shown = Tap::shown(id.clone(), self.log(), session.events.clone())?;
         let kept = terms.capture.then(Tap::kept).transpose()?;

@@ -26,12 +26,11 @@ pub fn mark(kind: Kind, digest: &Digest) -> String {
 
 impl Listing {
     pub fn digest(&self) -> String {
-        let entries = self
-            .found
-            .iter()
-            .zip(&self.digests)
-            .flat_map(|((name, stamp), digest)| [&name[..], &[0, stamp.kind as u8], digest].concat());
-        hash::hex(hash::digest(&entries.collect::<Vec<u8>>()))
+        let mut bytes = Vec::with_capacity(self.found.len() * 100);
+        for ((name, stamp), digest) in self.found.iter().zip(&self.digests) {
+            [&name[..], &[0, stamp.kind as u8], digest].iter().for_each(|part| bytes.extend_from_slice(part));
+        }
+        hash::hex(hash::digest(&bytes))
     }
 
     pub fn marks(&self) -> BTreeMap<String, String> {
@@ -135,7 +134,12 @@ impl Results<'_> {
                     .map(|output| output.with_prefix("!")),
             );
         }
-        patterns.push(all_below(self.home.path()).with_prefix("!"));
+        patterns.extend(
+            self.home
+                .path()
+                .starts_with(git::top_of(root).unwrap_or(root))
+                .then(|| all_below(self.home.path()).with_prefix("!")),
+        );
         patterns
             .retain(|pattern| pattern.without_prefix('!').is_none_or(|unwanted| !root.starts_with(unwanted.text())));
         let (found, unmatched) = Selection::new(root, &patterns)?.sources(&scope.env)?;
@@ -179,7 +183,7 @@ impl Results<'_> {
             }
         };
         let stamps_of = |listing: &Listing| {
-            hash::short(&listing.found.iter().flat_map(|(_, stamp)| stamp.bytes()).collect::<Vec<u8>>())
+            hash::short(listing.found.iter().map(|(_, stamp)| stamp.bytes()).collect::<Vec<_>>().as_flattened())
         };
         let (mut inputs, mut stamps) = (scope.inputs(job), stamps_of(&sources));
         if gate.container.is_some() {

@@ -58,7 +58,15 @@ pub fn pipe_files(reader: io::PipeReader, writer: io::PipeWriter) -> (File, File
 }
 
 pub fn stamp(path: &Path) -> io::Result<Stamp> {
-    let meta = fs::symlink_metadata(path)?;
+    stamp_from(&fs::symlink_metadata(path)?)
+}
+
+/// From the open folder, which spares the walk along the path.
+pub fn stamp_of_entry(entry: &fs::DirEntry) -> io::Result<Stamp> {
+    stamp_from(&entry.metadata()?)
+}
+
+fn stamp_from(meta: &Metadata) -> io::Result<Stamp> {
     let kind = match () {
         () if meta.is_file() && meta.mode() & 0o100 != 0 => Kind::Executable,
         () if meta.is_file() => Kind::File,

@@ -102,6 +102,10 @@ pub fn stamp(path: &Path) -> io::Result<Stamp> {
     })
 }
 
+pub fn stamp_of_entry(entry: &fs::DirEntry) -> io::Result<Stamp> {
+    stamp(&entry.path())
+}
+
 /// No file that changes from now on gets an earlier time. Files are stamped by a clock that ticks every 16 ms.
 pub fn file_clock() -> i64 {
     crate::host::time::since_epoch().as_nanos() as i64 - 20_000_000

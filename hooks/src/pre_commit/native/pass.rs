@@ -39,6 +39,7 @@ struct Judged {
     wanted: Vec<u16>,
     /// Those that are known to pass it as it is on disk.
     clean: Bits,
+    has_learnt: bool,
     hits: Vec<(usize, Hit)>,
     /// The first hook that fixed it.
     first_fix: Option<usize>,
@@ -80,7 +81,7 @@ impl Session<'_> {
                 verdicts[index].fail(Finding { file: file.name.clone(), line, message })
             });
             to_fix.extend(judged.first_fix.map(|first| (file, first)));
-            if let Some(stamp) = file.stamp.filter(|_| judged.clean.0 != remembered_as(&memory, file)) {
+            if let Some(stamp) = file.stamp.filter(|_| judged.has_learnt) {
                 memory.set(&file.entry.path, &stamp, judged.clean.0);
             }
         }
@@ -123,7 +124,7 @@ impl Pass<'_> {
         count: usize,
         on_fix: &mut dyn FnMut(usize, &Content, &Content),
     ) -> io::Result<(Judged, Option<Content>)> {
-        let mut judged = Judged { clean, ..Judged::default() };
+        let mut judged = Judged { clean, wanted: Vec::with_capacity(count), ..Judged::default() };
         let mut content: Option<Content> = None;
         for (index, hook) in self.hooks[..count].iter().enumerate() {
             if !Tree::selects(&hook.keys, file).map_err(io::Error::other)? {
@@ -151,6 +152,7 @@ impl Pass<'_> {
             let is_binary = fix.is_some() && current.find(|piece| Ok(memchr::memchr(0, piece.bytes)))?.is_some();
             if (hits.is_empty() || is_binary) && judged.first_fix.is_none() && !asked_git.get() {
                 judged.clean.set(index);
+                judged.has_learnt = true;
             }
             judged.hits.extend(hits.into_iter().filter(|_| !is_binary).map(|hit| (index, hit)));
             content = Some(match fix.filter(|_| !is_binary) {

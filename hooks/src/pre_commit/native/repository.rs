@@ -109,8 +109,15 @@ impl Session<'_> {
 fn case_conflicts<'a>(all: &'a [File], chosen: &[&'a File]) -> BTreeMap<&'a str, &'a str> {
     let mut first_by_key: HashMap<String, &str> = HashMap::with_capacity(all.len() * 2);
     let mut conflicts = BTreeMap::new();
+    let mut previous = "";
     for file in all {
-        for name in with_folders(&file.name) {
+        // Neighbours mostly share their folder, which then needs no second look.
+        let folder = &file.name[..file.name.rfind('/').unwrap_or(0)];
+        for name in with_folders(&file.name).take(if std::mem::replace(&mut previous, folder) == folder {
+            1
+        } else {
+            usize::MAX
+        }) {
             match first_by_key.entry(name.to_lowercase()) {
                 std::collections::hash_map::Entry::Vacant(slot) => drop(slot.insert(name)),
                 // The folders above this one were seen with it.
