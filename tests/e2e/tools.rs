@@ -145,14 +145,15 @@ fn a_toolkit_in_range_is_found_wherever_it_is_and_handed_to_steps() {
         ("CONDA_PREFIX", "kit"),
         ("", ""),
     ];
-    ways.extend(cfg!(windows).then_some(("ProgramFiles", "programs")));
+    // A starting process has its ProgramFiles overwritten with this.
+    ways.extend(cfg!(windows).then_some(("ProgramW6432", "programs")));
     for (variable, value) in ways {
         let project = Project::new(&format!(
             "[tools]\ncuda = '>=12.2, <12.3'\n{}",
             gate_of("'echo {{ cuda.version }} {{ cuda.root }} $CUDA_PATH $CUDACXX', 'nvcc'")
         ));
         let (root, other) = (
-            toolkit(&project, if variable == "ProgramFiles" { standard } else { "kit" }, "12.2"),
+            toolkit(&project, if variable == "ProgramW6432" { standard } else { "kit" }, "12.2"),
             toolkit(&project, "other", "13.0"),
         );
         project.fake_tool(HOST_COMPILER[0], HOST_COMPILER[1]);

@@ -144,9 +144,13 @@ impl Lock {
         got(self.file.try_lock_shared()).at("lock", &self.path)
     }
 
-    /// Turns a lock that is held alone into a shared one.
-    pub fn share(&self) -> io::Result<()> {
-        self.file.unlock().and_then(|()| self.file.lock_shared()).at("lock", &self.path)
+    /// Turns a lock that is held alone into a shared one. It is given up by closing the file, as
+    /// `File::unlock` reports an error under Wine.
+    pub fn share(self) -> io::Result<Lock> {
+        let shared = Lock::open(&self.path)?;
+        drop(self);
+        shared.file.lock_shared().at("lock", &shared.path)?;
+        Ok(shared)
     }
 
     pub fn take(&self) -> io::Result<()> {

@@ -58,7 +58,6 @@ impl Slot {
             build(folder).inspect_err(|_| drop(files::remove(folder)))?;
             files::write_atomic(&marker, MARKER)?;
         }
-        lock.share()?;
-        Ok(Slot { folder: folder.to_owned(), _in_use: lock })
+        Ok(Slot { folder: folder.to_owned(), _in_use: lock.share()? })
     }
 }
