@@ -2,8 +2,10 @@
 
 mod support;
 
+mod adoption;
 mod archive;
 mod bundle;
+mod ci;
 mod commands;
 mod compiler_cache;
 mod config;

@@ -61,6 +61,23 @@ pub enum Command {
     /// Show or trim what the state folder holds
     #[command(subcommand)]
     Cache(CacheCommand),
+    /// Write a first config that fits this repository; nothing is overwritten
+    Init {
+        /// Also write a crate and an alias, so that `cargo xtask` builds this version from that repository
+        #[arg(long, value_name = "GIT_URL")]
+        pin: Option<String>,
+    },
+    /// Print a CI workflow for the config
+    #[command(after_help = "Example:\n  xtask ci github > .github/workflows/gates.yml")]
+    Ci {
+        #[arg(value_parser = ["github"])]
+        service: String,
+    },
+    /// Print the config's JSON schema
+    Schema,
+    /// Print completions for a shell
+    #[command(after_help = "Example:\n  source <(xtask completions bash)")]
+    Completions { shell: clap_complete::Shell },
     /// Install, remove or run git hooks
     #[command(subcommand)]
     Hook(HookCommand),
@@ -154,7 +171,10 @@ pub struct GateArgs {
     /// After a failure, still run the gates that do not need the failed one
     #[arg(short, long)]
     pub keep_going: bool,
-    /// How to report the run [default: human]
+    /// Also write the gates' outcomes as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+    /// How to report the run [default: github under GitHub Actions, else human]
     #[arg(long)]
     pub format: Option<Format>,
 }
@@ -173,6 +193,8 @@ pub enum Format {
     Human,
     /// One event a line
     Json,
+    /// Folded groups, annotations and a step summary
+    Github,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

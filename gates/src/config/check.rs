@@ -32,6 +32,7 @@ pub(super) fn check(config: &mut Config) -> Vec<Problem> {
     results.extend(config.jobs.iter().map(|jobs| jobs.check_shape(Shape::Count)));
     results.extend(config.env.values().map(|value| value.check_shape(Shape::Text)));
     results.extend(variable_names(&config.env));
+    results.extend(config.ci.runs_on.iter().map(|key| key.check_shape(Shape::Texts)));
     for name in config
         .hooks
         .iter()
@@ -163,6 +164,7 @@ fn gate_name(config: &Config, id: GateId) -> Result<(), Problem> {
             ("name", gate.name.as_ref().map(|key| &key.span)),
             ("sources", gate.sources.as_ref().map(|key| &key.span)),
             ("outputs", gate.outputs.as_ref().map(|key| &key.span)),
+            ("artifacts", gate.artifacts.as_ref().map(|key| &key.span)),
             ("needs", gate.needs.as_ref().map(|key| &key.span)),
             ("default", gate.default.as_ref().map(|key| &key.span)),
         ];
@@ -200,6 +202,13 @@ fn gate_name(config: &Config, id: GateId) -> Result<(), Problem> {
 
 fn check_gate(gate: &Gate, results: &mut Vec<Result<(), Problem>>) {
     results.extend(variable_names(&gate.env));
+    if let Some(key) = gate.runs_on.as_ref().filter(|_| !gate.once) {
+        results.push(Err(Problem::new(
+            &key.span,
+            "only a `once` gate has a job, and so a runner, of its own",
+            "use [ci] runs-on",
+        )));
+    }
     if let Some(key) = gate.key.as_ref().filter(|_| gate.sources.is_none()) {
         results.push(Err(Problem::new(
             &key.span,

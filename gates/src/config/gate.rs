@@ -54,6 +54,10 @@ pub struct Gate {
     pub once: bool,
     /// The container in which its commands run.
     pub container: Option<super::Container>,
+    /// Paths and globs from the root that CI keeps, and hands to later `once` gates.
+    pub artifacts: Option<Templated>,
+    /// The CI runner of a `once` gate.
+    pub runs_on: Option<Templated>,
     /// Environment variables that only this gate receives, and that are masked in all output.
     #[serde(default)]
     pub secrets: Vec<At<String>>,
@@ -91,7 +95,13 @@ impl Gate {
 
     /// The gate's own templated keys.
     pub(super) fn values(&self) -> Vec<(&Templated, Shape)> {
-        let keys = [(&self.sources, Shape::Texts), (&self.outputs, Shape::Texts), (&self.key, Shape::Any)];
+        let keys = [
+            (&self.sources, Shape::Texts),
+            (&self.outputs, Shape::Texts),
+            (&self.key, Shape::Any),
+            (&self.artifacts, Shape::Texts),
+            (&self.runs_on, Shape::Texts),
+        ];
         self.settings()
             .values()
             .into_iter()

@@ -77,6 +77,9 @@ pub struct Config {
     pub cache: Cache,
     /// Combinations of values, for each of which the gates run.
     pub matrix: Option<At<Matrix>>,
+    /// For `xtask ci github`.
+    #[serde(default)]
+    pub ci: Ci,
     /// The gates that each git hook runs.
     pub hooks: Option<Hooks>,
     /// What a snapshot and a CI job must fetch.
@@ -105,6 +108,19 @@ pub struct Config {
     tables_used: BTreeSet<String>,
     #[serde(skip)]
     written: std::sync::OnceLock<BTreeMap<String, String>>,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Ci {
+    /// The runner's label or labels. As `{ linux, windows }`, a runner for each system.
+    pub runs_on: Option<Templated>,
+}
+
+/// The JSON schema of the config file.
+pub fn schema() -> String {
+    let schema = schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<Config>();
+    serde_json::to_string_pretty(&schema).unwrap_or_default() + "\n"
 }
 
 impl Config {

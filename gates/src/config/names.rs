@@ -145,7 +145,7 @@ pub(super) fn check(config: &Config, problems: &mut Vec<Problem>) -> BTreeSet<St
     checker.exprs(config.vars.values().flat_map(Templated::exprs), &Place { anywhere: true, ..Place::default() });
     checker.exprs(config.jobs.iter().flat_map(Templated::exprs), &Place::default());
     checker.exprs(
-        config.env.values().flat_map(Templated::exprs),
+        config.env.values().chain(&config.ci.runs_on).flat_map(Templated::exprs),
         &Place { in_cell: config.matrix.is_some(), ..Place::default() },
     );
     checker.exprs(config.tools.values().flat_map(super::Tool::exprs), &Place::default());

@@ -7,6 +7,9 @@ use super::journal::Debt;
 use super::steps::{Limit, Runner};
 use crate::cache::results::Verdict;
 use crate::config::Gate;
+use crate::host::files::{self, At};
+use crate::host::hash;
+use crate::host::select::Selection;
 use crate::plan::{Fault, Job, Scope, Status};
 use crate::step::{Cause, Event, Failure, Outcome, Phase};
 
@@ -38,9 +41,9 @@ impl Run<'_> {
         let started = self.session.watch.now();
         let gate = self.scope.config.gate(job.gate);
         let mut runner = Runner::new(self, index, job.label.clone());
-        let ending = self
-            .attempt(index, job, &mut runner)
-            .unwrap_or_else(|failure| Ending::after(vec![runner.cause_outside_steps(&gate.span, failure)]));
+        let ending = self.attempt(index, job, &mut runner).and_then(|ending| self.with_artifacts(job, ending));
+        let ending =
+            ending.unwrap_or_else(|failure| Ending::after(vec![runner.cause_outside_steps(&gate.span, failure)]));
         self.finish(job, started, ending)
     }
 
@@ -109,6 +112,31 @@ impl Run<'_> {
             failures.extend(self.settle(debt, job.gate, status, runner).unwrap_or_default());
         }
         Ok(Ending::after(failures))
+    }
+
+    fn with_artifacts(&self, job: &Job, ending: Ending) -> Result<Ending, Failure> {
+        let (gate, root) = (self.scope.config.gate(job.gate), &self.scope.facts.root);
+        let key = gate.artifacts.as_ref().and_then(|key| self.scope.on_this_system(key));
+        let Some(key) = key.filter(|_| matches!(ending.outcome, Outcome::Passed | Outcome::Cached)) else {
+            return Ok(ending);
+        };
+        let (found, unmatched) =
+            Selection::new(root, &self.base_scope().in_cell(job.cell.as_ref()).before_gate(gate)?.patterns(key)?)?
+                .all()?;
+        if let Some(glob) = unmatched.first() {
+            return Err(Failure::Error(format!("nothing matches the artifact `{glob}`")));
+        }
+        for (name, stamp) in found.iter().filter(|(_, stamp)| stamp.is_file()) {
+            let path = root.join(files::path_from_bytes(name));
+            let sha256 = std::fs::File::open(&path).and_then(hash::sha256).at("read", &path)?;
+            self.session.events.send(Event::Artifact {
+                label: job.label.clone(),
+                path: files::shown(&path, root),
+                size: stamp.size,
+                sha256,
+            });
+        }
+        Ok(ending)
     }
 
     fn finish(&self, job: &Job, started: Duration, ending: Ending) -> Outcome {

@@ -11,7 +11,7 @@ use crate::subject::Subject;
 
 pub fn run(global: &Global, args: &GateArgs) -> Result<u8, Error> {
     let project = Project::locate(global)?;
-    report::with_events(global, args.format, |events| {
+    report::with_events(global, Some(args), |events| {
         let subject = Subject::from_flags(&project, &args.select, Some(events))?;
         let selection = args.select.selection();
         let options = Options { keep_going: args.keep_going, most_at_once: selection.jobs, force: args.select.force };

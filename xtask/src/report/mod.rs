@@ -1,6 +1,10 @@
 //! Everything that prints. All reporters of a run read the same events.
 
+mod diagnostics;
+mod github;
 mod json;
+mod junit;
+mod live;
 mod out;
 pub mod plan;
 mod summary;
@@ -16,7 +20,7 @@ use gates::step::{Event, Events};
 
 use self::out::{Out, Tone};
 pub use self::tables::{Finding, Health, findings, usage};
-use crate::cli::{Format, Global};
+use crate::cli::{Format, GateArgs, Global};
 use crate::error::Error;
 
 const TICK: Duration = Duration::from_millis(100);
@@ -32,22 +36,33 @@ trait Reporter: Send {
 /// Runs `work` while a thread reports its events, so that a slow reader never holds the run up.
 pub fn with_events(
     global: &Global,
-    format: Option<Format>,
+    gate: Option<&GateArgs>,
     work: impl FnOnce(&Events) -> Result<u8, Error>,
 ) -> Result<u8, Error> {
     signals::install()?;
     let (events, receiver) = Events::channel();
-    let mut reporter: Box<dyn Reporter> = match format.unwrap_or(Format::Human) {
-        Format::Human => Box::new(terminal::Terminal::new(global)),
-        Format::Json => Box::new(json::Json::new(global)),
-    };
+    let is_set = |name: &str, value: &str| std::env::var_os(name).is_some_and(|own| own == value);
+    let is_live =
+        io::IsTerminal::is_terminal(&io::stdout()) && !global.quiet && !global.verbose && !is_set("TERM", "dumb");
+    let mut reporter: Box<dyn Reporter> =
+        match gate.and_then(|gate| gate.format.or(is_set("GITHUB_ACTIONS", "true").then_some(Format::Github))) {
+            None | Some(Format::Human) if is_live => Box::new(live::Live::new(global)),
+            None | Some(Format::Human) => Box::new(terminal::Terminal::new(global)),
+            Some(Format::Json) => Box::new(json::Json::new(global)),
+            Some(Format::Github) => Box::new(github::Github::new(global, &events)),
+        };
+    let mut junit = gate
+        .and_then(|gate| gate.junit.as_ref())
+        .map(|file| junit::Junit::new(global.dir.clone().unwrap_or_else(|| ".".into()).join(file)));
     let thread = std::thread::Builder::new().spawn(move || {
         while receiver.wait(TICK) {
             while let Some(event) = receiver.try_next() {
                 reporter.event(&event);
+                junit.iter_mut().for_each(|junit| junit.event(&event));
             }
             reporter.idle();
         }
+        junit.and_then(|junit| junit.error)
     })?;
     let result = work(&events);
     // A pager may take its time, but whoever cancelled wants the process gone.
@@ -55,7 +70,9 @@ pub fn with_events(
         return result;
     }
     events.close();
-    let _ = thread.join();
+    if let (Ok(Some(error)), Ok(0)) = (thread.join(), &result) {
+        return Err(error.into());
+    }
     result.map_err(|error| match error {
         Error::Usage(message) => Error::Usage(events.secrets().mask_text(&message)),
         Error::Host(message) => Error::Host(events.secrets().mask_text(&message)),
@@ -96,4 +113,10 @@ pub fn logs(global: &Global, logs: Vec<GateLog>, headings: bool) -> io::Result<(
 pub fn lines(global: &Global, lines: &[String]) {
     let mut out = Out::stdout(global);
     lines.iter().filter(|_| !global.quiet).for_each(|line| out.line(&out::plain(line)));
+}
+
+/// A file's content, as it is. Returns the exit code for having printed it.
+pub fn text(global: &Global, text: &str) -> u8 {
+    Out::stdout(global).raw(text.as_bytes());
+    0
 }

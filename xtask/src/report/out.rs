@@ -90,6 +90,12 @@ impl Out {
         self.raw(b"\n");
     }
 
+    /// An escape sequence that leaves the cursor at the start of a line.
+    pub fn control(&mut self, sequence: &str) {
+        self.raw(sequence.as_bytes());
+        self.mid_line = false;
+    }
+
     pub fn end_line(&mut self) {
         if self.mid_line {
             self.raw(b"\n");
@@ -190,6 +196,33 @@ impl Utf8 {
     pub fn rest(self) -> Vec<u8> {
         self.0
     }
+}
+
+/// Cuts a step's output into plain lines, for reporters that read it.
+#[derive(Default)]
+pub struct Lines(Vec<u8>);
+
+impl Lines {
+    /// The lines that these bytes complete. Of each, only its start and its last redraw count.
+    pub fn push(&mut self, bytes: &[u8]) -> Vec<String> {
+        const LONGEST: usize = 2000;
+        let mut lines = Vec::new();
+        for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
+            self.0.extend(&piece[..piece.len().min(LONGEST - self.0.len())]);
+            if piece.ends_with(b"\n") {
+                lines.push(uncolored(
+                    String::from_utf8_lossy(&self.0).trim_end().rsplit('\r').next().unwrap_or_default(),
+                ));
+                self.0.clear();
+            }
+        }
+        lines
+    }
+}
+
+/// `part` of `whole`, as up to `width` blocks.
+pub fn bar(part: u64, whole: u64, width: usize) -> String {
+    "█".repeat((part.min(whole) as f64 / whole.max(1) as f64 * width as f64).round() as usize)
 }
 
 pub fn size(bytes: u64) -> String {

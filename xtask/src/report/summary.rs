@@ -12,6 +12,8 @@ pub struct Row {
     pub label: Arc<Label>,
     pub outcome: Outcome,
     pub ms: u64,
+    /// From the run's start.
+    pub ended_ms: u64,
     pub reason: Option<String>,
     pub failures: Vec<Cause>,
 }
@@ -24,6 +26,7 @@ pub struct Artifact {
 
 #[derive(Default)]
 pub struct Summary {
+    started: Option<std::time::Instant>,
     pub rows: Vec<Row>,
     pub artifacts: Vec<Artifact>,
     /// What the compiler cache did, in words.
@@ -66,10 +69,15 @@ impl Summary {
                     label: label.clone(),
                     outcome: Outcome::NotRun,
                     ms: 0,
+                    ended_ms: 0,
                     reason: None,
                     failures: Vec::new(),
                 };
-                *self = Summary { rows: gates.iter().map(row).collect(), ..Summary::default() };
+                *self = Summary {
+                    started: Some(std::time::Instant::now()),
+                    rows: gates.iter().map(row).collect(),
+                    ..Summary::default()
+                };
             }
             Event::GateFinished { label, outcome, ms, reason, failures } => {
                 if let Some(row) = self.rows.iter_mut().find(|row| row.label == *label) {
@@ -77,6 +85,7 @@ impl Summary {
                         label: label.clone(),
                         outcome: *outcome,
                         ms: *ms,
+                        ended_ms: self.started.map_or(0, |started| started.elapsed().as_millis() as u64),
                         reason: reason.clone(),
                         failures: failures.clone(),
                     };
@@ -113,7 +122,13 @@ impl Summary {
             let time = if row.has_run() { format!("  {:>6}", out::duration(row.ms)) } else { String::new() };
             let reason =
                 row.reason.as_ref().map(|reason| out.paint(Tone::Faint, &format!("  {reason}"))).unwrap_or_default();
-            out.line(&format!("  {name}  {outcome}{time}{reason}"));
+            let longest = rows().map(|row| row.ms).max().unwrap_or(0);
+            let bar = if out.is_terminal && row.reason.is_none() {
+                out.paint(tone_of(row.outcome), &format!("  {}", out::bar(row.ms, longest, 12)))
+            } else {
+                String::new()
+            };
+            out.line(&format!("  {name}  {outcome}{time}{bar}{reason}"));
         }
         self.cache.iter().for_each(|line| out.line(&format!("  {line}")));
         for Artifact { path, size, sha256 } in &self.artifacts {

@@ -15,14 +15,14 @@ pub const IF_CLOSED: &str = "the run goes on, and `xtask logs` has its output";
 const LONGEST_HELD_LINE: usize = 64 << 10;
 
 pub struct Terminal {
-    out: Out,
+    pub out: Out,
     err: Out,
     quiet: bool,
     verbose: bool,
     /// Gates may run side by side, so each line says whose it is.
     prefixed: bool,
     unfinished: HashMap<StepId, Vec<u8>>,
-    summary: Summary,
+    pub summary: Summary,
 }
 
 impl Terminal {

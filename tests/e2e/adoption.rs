@@ -1,0 +1,108 @@
+//! `init`, completions, the view on a terminal, and installed copies.
+
+use crate::support::{Project, finish};
+
+#[test]
+fn init_writes_five_gates_that_pass_and_overwrites_nothing() {
+    let project = Project::empty();
+    project
+        .write(".pre-commit-config.yaml", crate::pre_commit::stock("{id: check-toml}"))
+        .write(".cargo/config.toml", "# mine");
+    project.run("init").passes().says("wrote .config/gates.toml").says("cargo-xtask");
+    assert_eq!(project.run("gate --format json").passes().says("check-toml").outcomes().len(), 5);
+    project
+        .config("# mine")
+        .run("init --pin https://example.com/xtask")
+        .passes()
+        .says("kept .config/gates.toml")
+        .says("add under [alias]");
+    assert!(
+        project.read(".config/gates.toml").ends_with("# mine")
+            && project.read(".cargo/config.toml") == "# mine"
+            && project.has("xtask/src/main.rs")
+    );
+    project.run("completions bash").passes().says("--keep-going");
+}
+
+#[test]
+#[ignore = "needs CMake, Ninja, nvcc, make, cargo and uv"]
+fn what_init_writes_passes_for_each_kind_of_project() {
+    let main = "int main() { return 0; }\n";
+    for (kind, files, made) in [
+        (
+            "CMake\n",
+            &[
+                ("CMakeLists.txt", "cmake_minimum_required(VERSION 3.20)\nproject(a CXX)\nadd_executable(a a.cpp)\n"),
+                ("a.cpp", main),
+            ][..],
+            "dist",
+        ),
+        (
+            "CMake with CUDA",
+            &[
+                (
+                    "CMakeLists.txt",
+                    "cmake_minimum_required(VERSION 3.20)\nproject(a\n  LANGUAGES CUDA)\nadd_executable(a a.cu)\ninstall(TARGETS a)\n",
+                ),
+                ("a.cu", main),
+            ],
+            "build/stage/my-prøject/bin/a",
+        ),
+        (
+            "make",
+            &[("Makefile", "build-deps build:\n\ttouch $@.done\npackage:\n\tcat build.done build-deps.done >pkg\n")],
+            "pkg",
+        ),
+        ("Cargo", &[("Cargo.toml", "[package]\nname = 'a'\nedition = '2024'\n"), ("src/lib.rs", "")], "target/release"),
+        (
+            "Python",
+            &[("pyproject.toml", "[project]\nname = 'a'\nversion = '1'\n"), ("a.py", "")],
+            "dist/a-1-py3-none-any.whl",
+        ),
+    ] {
+        let project =
+            Project::empty().env("CUDACXX", crate::support::provided("NVCC_12")).env("CARGO_TARGET_DIR", "target");
+        files.iter().for_each(|(name, content)| _ = project.write(name, content));
+        project.run("init").passes().says(&format!("for {kind}"));
+        project.run("gate").passes();
+        assert!(project.has(made), "{kind}");
+    }
+}
+
+#[test]
+#[ignore = "needs the copies that .ci/run installs"]
+fn installed_copies_gate_another_repository() {
+    for program in std::env::split_paths(&crate::support::provided("INSTALLED_XTASKS")) {
+        let project = Project::with_command("helper mark gated");
+        let path =
+            std::env::join_paths([project.outside.clone(), crate::support::helper().with_file_name("")]).unwrap();
+        finish(project.tool("install").arg(&program).arg("../cargo-xtask")).passes();
+        finish(project.tool(&program).arg("gate")).passes();
+        finish(project.tool(env!("CARGO")).args(["xtask", "gate"]).env("PATH", path)).passes();
+        assert_eq!(project.marks(), ["gated"; 2]);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+#[ignore = "needs tmux"]
+fn on_a_narrow_terminal_progress_is_live_passes_fold_away_and_a_failure_stays() {
+    let config = "[[gate]]\nname = 'build'\nsteps = ['echo chatter', 'echo [5/10] {{ \"wide漢\" * 30 }}; helper hold step']\n[[gate]]\nname = 'test'\nsteps = ['echo the-cause; false']";
+    let project = Project::new(config).env("NO_COLOR", "1").env("LC_ALL", "C.UTF-8");
+    let tmux = |words: &[&str]| {
+        finish(project.tool("tmux").args(["-f", "/dev/null", "-S", "../tmux"]).args(words)).passes().stdout
+    };
+    tmux(&["new-session", "-d", "-x", "50", "-y", "40", "\"$TEST_XTASK\" gate; helper hold over"]);
+    let (step, screen) = (project.held("step"), || tmux(&["capture-pane", "-p", "-e"]));
+    crate::support::wait_until("the bar is drawn", || screen().contains("░ 50%"));
+    step.release();
+    let over = project.held("over");
+    crate::support::wait_until("the summary is drawn", || screen().contains("xtask logs"));
+    let last = screen();
+    over.release();
+    assert!(
+        last.starts_with("build passed in") && last.contains("the-cause\nfailed: exit code 1") && last.contains('█'),
+        "{last}"
+    );
+    assert!(["chatter", "wide", "\x1b"].iter().all(|gone| !last.contains(gone)), "{last}");
+}

@@ -1,0 +1,87 @@
+//! `--junit`: a test case for each gate.
+
+use std::path::PathBuf;
+
+use gates::step::{Event, Outcome};
+
+use super::Reporter;
+use super::out;
+use super::summary::{Row, Summary, headline};
+
+pub struct Junit {
+    path: PathBuf,
+    summary: Summary,
+    pub error: Option<std::io::Error>,
+}
+
+/// XML has no way at all to hold most control characters, so those are spelt out.
+fn escape(text: &str) -> String {
+    let line = |line: &str| {
+        out::plain(&out::uncolored(line))
+            .replace(['\u{fffe}', '\u{ffff}'], "?")
+            .replace('&', "&amp;")
+            .replace('<', "&lt;")
+            .replace('>', "&gt;")
+            .replace('"', "&quot;")
+    };
+    text.lines().map(line).collect::<Vec<_>>().join("&#10;")
+}
+
+fn case(row: &Row) -> String {
+    let detail = match row.failures.first() {
+        Some(first) => {
+            let story: Vec<String> = row
+                .failures
+                .iter()
+                .map(|cause| {
+                    format!("{}\n$ {}\n{}", headline(&row.label, cause), cause.command, cause.last_lines.join("\n"))
+                })
+                .collect();
+            format!(
+                "<failure type=\"{}\" message=\"{}\">{}</failure>",
+                row.outcome.words(),
+                escape(&first.reason),
+                escape(&story.join("\n"))
+            )
+        }
+        None if row.has_run() => String::new(),
+        None => format!("<skipped message=\"{}\"/>", escape(row.reason.as_deref().unwrap_or_default())),
+    };
+    let class = escape(row.label.cell.as_deref().unwrap_or("gates"));
+    format!(
+        "    <testcase classname=\"{class}\" name=\"{}\" time=\"{:.3}\">{detail}</testcase>\n",
+        escape(&row.label.gate),
+        row.ms as f64 / 1000.0
+    )
+}
+
+impl Junit {
+    pub fn new(path: PathBuf) -> Junit {
+        Junit { path, summary: Summary::default(), error: None }
+    }
+}
+
+impl Reporter for Junit {
+    fn event(&mut self, event: &Event) {
+        self.summary.note(event);
+        let Event::RunFinished { ms, .. } = event else { return };
+        let rows = &self.summary.rows;
+        let count = |is: fn(&Row) -> bool| rows.iter().filter(|row| is(row)).count();
+        let (failures, skipped) = (
+            count(|row| !row.failures.is_empty()),
+            count(|row| matches!(row.outcome, Outcome::Skipped | Outcome::NotRun)),
+        );
+        let suite = format!(
+            "name=\"xtask\" tests=\"{}\" failures=\"{failures}\" errors=\"0\" skipped=\"{skipped}\" time=\"{:.3}\"",
+            rows.len(),
+            *ms as f64 / 1000.0
+        );
+        let xml = format!(
+            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite {suite}>\n{}  </testsuite>\n</testsuites>\n",
+            rows.iter().map(case).collect::<String>()
+        );
+        self.error = gates::host::files::write_atomic(&self.path, xml.as_bytes()).err();
+    }
+
+    fn idle(&mut self) {}
+}
