@@ -104,5 +104,5 @@ fn on_a_narrow_terminal_progress_is_live_passes_fold_away_and_a_failure_stays() 
         last.starts_with("build passed in") && last.contains("the-cause\nfailed: exit code 1") && last.contains('█'),
         "{last}"
     );
-    assert!(["chatter", "wide", "\x1b"].iter().all(|gone| !last.contains(gone)), "{last}");
+    assert!(["chatter", "wide", "\x1b", "| the-cause"].iter().all(|gone| !last.contains(gone)), "{last}");
 }

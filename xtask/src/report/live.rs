@@ -167,6 +167,9 @@ impl Reporter for Live {
                 }
                 self.running.retain(|gate| gate.label != *label);
                 self.terminal.summary.note(event);
+                // A failed step's output has stayed on the screen, so the summary does not repeat it.
+                let causes = self.terminal.summary.rows.iter_mut().flat_map(|row| &mut row.failures);
+                causes.for_each(|cause| cause.last_lines.clear());
             }
             Event::Notice { .. } | Event::RunStarted { .. } | Event::RunFinished { .. } => {
                 self.running.retain(|_| matches!(event, Event::Notice { .. }));
