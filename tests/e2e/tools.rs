@@ -213,7 +213,7 @@ fn a_host_without_cuda_skips_what_asks_for_it() {
 
 #[cfg(windows)]
 #[test]
-#[ignore = "a real Visual Studio would be found first, so it is for Wine"]
+#[ignore = "for Wine as .ci/windows sets it up: a real Visual Studio would be found first"]
 fn visual_studio_is_found_and_a_toolset_in_range_is_loaded() {
     let project = Project::new(&format!("[tools]\nmsvc = '<14.40'\n{}", gate_of("'cl', 'helper env INCLUDE LIB'")));
     for toolset in ["14.39.33519", "14.41.34120"] {
