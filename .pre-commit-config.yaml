@@ -1,3 +1,4 @@
+exclude: ^tests/stored/
 repos:
   - repo: https://github.com/pre-commit/pre-commit-hooks
     rev: v6.0.0

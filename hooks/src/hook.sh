@@ -40,7 +40,8 @@ project() {
   stale=
   [ -z "$cargo" ] || is_current "$binary" || stale=yes
   if [ -n "$stale" ] && [ -f "$folder/.config/gates.toml" ]; then
-    printf %s "$input" | (cd "$folder" && PATH="${cargo%/*}:$PATH" "$cargo" xtask "$@")
+    # By `pwd`, since the colon of C:/ would split PATH.
+    printf %s "$input" | (cd "$folder" && PATH="$(cd "${cargo%/*}" && pwd):$PATH" "$cargo" xtask "$@")
   elif [ -x "$binary" ]; then
     [ -z "$stale" ] || echo "xtask: this branch cannot build xtask, so an earlier build runs" >&2
     printf %s "$input" | "$binary" "$@"
@@ -58,7 +59,9 @@ project() {
 
 [ -x "$kept" ] || exit 0
 # A script may act by its own name, as husky's do, so a shell script is run under the hook's.
-IFS= read -r first <"$kept"
+# One that is a link may look for its own files through that link.
+first=
+[ -L "$kept" ] || IFS= read -r first <"$kept"
 # shellcheck disable=SC2016
 case $first in
   '#!/bin/sh' | '#!/usr/bin/env sh') printf %s "$input" | /bin/sh -c '. "$0.KEPT_SUFFIX"' "$0" "$@" ;;

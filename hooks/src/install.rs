@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use gates::config::HookKind;
 use gates::host::files::{self, At, AtomicFile};
-use gates::host::git::Repo;
+use gates::host::git::{self, Repo};
 use gates::syntax::quote;
 
 /// The second line of our scripts. It holds their format's version.
@@ -121,7 +121,5 @@ impl HookFile {
 
 /// Whether a pre-push hook of ours is in the usual place. It starts no process.
 pub fn has_push_hook(top: &Path) -> bool {
-    let git_dir = top.join(".git");
-    // A linked worktree's hooks are elsewhere, and finding them would cost more than assuming so.
-    !git_dir.is_dir() || HookFile { kind: HookKind::PrePush, path: git_dir.join("hooks/pre-push") }.projects().is_some()
+    HookFile { kind: HookKind::PrePush, path: git::common_dir_of(top).join("hooks/pre-push") }.projects().is_some()
 }

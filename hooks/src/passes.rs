@@ -9,7 +9,7 @@ use gates::config::GateId;
 use gates::host::git::Repo;
 use gates::host::state::Home;
 use gates::host::{files, hash};
-use gates::plan::{Job, Plan};
+use gates::plan::{Container, Job, Plan};
 use gates::step::Outcome;
 
 use crate::Checked;
@@ -26,16 +26,23 @@ pub struct Passes<'a> {
 }
 
 impl Passes<'_> {
-    /// The gate's `pre-commit` steps saw the files changed since `bases`; with none, all files.
-    fn file(&self, job: &Job, bases: &[String]) -> PathBuf {
+    /// The gate's `pre-commit` steps saw the files changed since `bases`; with none, all files. `None` where
+    /// the image of a container is not known.
+    fn file(&self, job: &Job, bases: &[String]) -> Option<PathBuf> {
         let plan = self.plan;
         let extent = if plan.config.gate(job.gate).runs_pre_commit() { bases.join(" ") } else { String::new() };
-        // A gate passed on top of what it needs, so those count as well.
-        let jobs = job.needs.iter().map(|&need| &plan.jobs[need]).filter(|need| need.runs()).chain([job]);
-        let inputs = jobs.map(|job| format!("{} {:?}", job.label, plan.scope.inputs(job)));
-        self.home
-            .passes()
-            .join(hash::of_texts([self.tree, &self.prefix, &extent].map(str::to_owned).into_iter().chain(inputs)))
+        // A gate passed on top of what it needs, and before `[cleanup]`, so those count as well.
+        let closing = plan.jobs.last().filter(|last| last.gate == GateId::Cleanup);
+        let jobs = job.needs.iter().map(|&need| &plan.jobs[need]).chain([job]).chain(closing).filter(|job| job.runs());
+        let mut parts = vec![self.tree.to_owned(), self.prefix.clone(), extent];
+        for job in jobs {
+            let gate = plan.config.gate(job.gate);
+            parts.push(serde_json::json!([job.label, plan.scope.inputs(job)]).to_string());
+            if let Some(keys) = &gate.container {
+                parts.push(Container::settled_image(&plan.scope.in_cell(job.cell.as_ref()).inside(gate).ok()?, keys)?);
+            }
+        }
+        Some(self.home.passes().join(hash::of_texts(parts)))
     }
 
     fn gates(&self) -> impl Iterator<Item = (usize, &Job)> {
@@ -44,10 +51,11 @@ impl Passes<'_> {
 
     /// Whether every gate of the plan has passed, over all files or over those changed since `bases`.
     pub fn cover(&self, bases: &[String]) -> bool {
-        let extents = [&[], bases];
-        self.gates().all(|(_, job)| {
-            extents.iter().any(|extent| std::fs::read(self.file(job, extent)).is_ok_and(|content| content == PASSED))
-        })
+        let has_passed = |job: &Job| {
+            let mut files = [&[], bases].into_iter().filter_map(|extent| self.file(job, extent));
+            files.any(|file| std::fs::read(file).is_ok_and(|content| content == PASSED))
+        };
+        self.gates().next().is_some() && self.gates().all(|(_, job)| has_passed(job))
     }
 
     /// Records the gates that passed, and forgets those that failed.
@@ -60,15 +68,16 @@ impl Passes<'_> {
             .all(|(&index, outcome)| outcome.is_ok() || matches!(self.plan.jobs[index].gate, GateId::Gate(_)));
         for (index, job) in self.gates() {
             match outcomes.get(&index) {
-                Some(outcome) if outcome.is_failure() => {
-                    [&[], extent].into_iter().try_for_each(|extent| files::remove(&self.file(job, extent)))?
-                }
+                Some(outcome) if outcome.is_failure() => [&[], extent]
+                    .into_iter()
+                    .filter_map(|extent| self.file(job, extent))
+                    .try_for_each(|file| files::remove(&file))?,
                 Some(outcome)
                     if outcome.is_ok()
                         && frame_passed
                         && !(left_hooks_out && self.plan.config.gate(job.gate).runs_pre_commit()) =>
                 {
-                    files::write_atomic(&self.file(job, extent), PASSED)?
+                    self.file(job, extent).iter().try_for_each(|file| files::write_atomic(file, PASSED))?
                 }
                 _ => {}
             }

@@ -53,3 +53,21 @@ fn a_missing_library_names_who_needs_it_and_a_bad_run_path_is_a_warning() {
     let whole = std::fs::read(project.path("stage/main")).unwrap();
     project.write("stage/main", &whole[..100]).run("gate").exits(1).says("it is damaged");
 }
+
+#[test]
+fn the_toolkits_libraries_are_found_and_the_drivers_is_left_out() {
+    let project = Project::with_steps("{ bundle = { dir = 'stage' } }");
+    sources(&project);
+    let script = "mkdir -p kit/lib64; for name in libcuda.so.1 libcudart.so.12; do cc -shared -fPIC inner.c -Wl,-soname,$name -o kit/lib64/$name; done
+cc -shared -fPIC outer.c -Wl,--no-as-needed kit/lib64/* -o stage/libouter.so";
+    finish(project.tool("sh").args(["-ec", script])).passes();
+    let kit = project.path("kit");
+    let project = project.env("CUDA_PATH", kit);
+    project.run("gate").passes();
+    assert_eq!(staged(&project), ["libcudart.so.12", "libouter.so"]);
+    project
+        .config(&gate_of("{ bundle = { dir = 'stage', also = 'none*' } }"))
+        .run("gate")
+        .exits(1)
+        .says("none* (named in `also`)");
+}

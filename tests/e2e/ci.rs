@@ -53,7 +53,14 @@ steps = [{ run = 'echo \"../src/a,b.cpp:{{ item }}:1: warning: 100% odd\"', for-
             && summary.contains("- src/a,b.cpp, 0 B"),
         "{summary}"
     );
-    assert!(project.read("output").contains("/cpp/src/a,b.cpp\n"));
+    let listed = |name: &str| project.read("output").contains(&format!("/cpp/{name}\n"));
+    assert!(listed("src") && listed(".xtask-root") && !listed(".config/gates.toml"));
+    project
+        .config(&gate_of("").replace("steps", "artifacts = 'cpp/src/*.cpp'\nsteps"))
+        .write("cpp/src/other", "")
+        .run("gate")
+        .passes();
+    assert!(listed("src/a,b.cpp"));
 }
 
 #[test]
@@ -137,4 +144,23 @@ fn every_workflow_passes_actionlint() {
         )
         .passes();
     }
+}
+
+#[test]
+fn a_workflow_carries_the_matrix_settings_and_names_a_cell_that_gets_no_job() {
+    let tables = "[params]\ntag = {}\n[checkout]\nsubmodules = true\n[ci]\nruns-on = 'gpu-{{ matrix.os }}'\n[matrix]\naxes.os = ['ubuntu-24.04', 'macos-14']\nfail-fast = false\nmax-parallel = 3";
+    let outcome = Project::new(&format!("{tables}\n{}", gate_of(""))).run("ci github").passes();
+    let outcome = outcome.says("fail-fast: false").says("max-parallel: 3").says("submodules: recursive");
+    let outcome = outcome.says("\"runner\":\"gpu-ubuntu-24.04\"").says("The cell macos-14 has no job");
+    outcome.says("GATES_PARAM_TAG: ${{ inputs.tag || vars.GATES_PARAM_TAG }}");
+}
+
+#[test]
+fn what_github_would_reject_is_refused() {
+    let params: String = (0..26).map(|number| format!("p{number} = {{}}\n")).collect();
+    Project::new(&format!("[params]\n{params}{}", gate_of(""))).run("ci github").exits(2).says("at most 25 inputs");
+    Project::new(&(gate_of("") + "secrets = ['GITHUB_PAT']"))
+        .run("ci github")
+        .exits(2)
+        .says("rename the secret GITHUB_PAT");
 }

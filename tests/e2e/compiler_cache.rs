@@ -189,3 +189,55 @@ fn keys_come_from_named_variables_or_the_credentials_file_and_are_masked() {
     project.write("../user/credentials", "\u{feff}[default]\r\naws_access_key_id = wrong\r\n[ci]\r\naws_access_key_id=right-id\r\naws_secret_access_key = x\r\n");
     project.run("doctor").passes().says("only read");
 }
+
+#[test]
+#[ignore = "needs ccache and sccache"]
+fn a_snapshot_never_gets_an_object_that_was_built_from_the_working_trees_headers() {
+    for cache in CACHES {
+        let project =
+            compiling(cache, "", "'$CMAKE_C_COMPILER_LAUNCHER gcc -c {{ root }}/m.c -o m.o', 'gcc m.o -o m', './m'");
+        project.write("m.c", "#include \"v.h\"\nint main(void) { return V; }\n").write("v.h", "#define V 1\n").commit();
+        // Both caches distrust a header that is as new as the compile.
+        let header =
+            std::fs::File::options().write(true).open(project.write("v.h", "#define V 0\n").path("v.h")).unwrap();
+        header.set_modified(std::time::SystemTime::UNIX_EPOCH).unwrap();
+        project.settle().run("gate").passes();
+        project.run("gate --rev HEAD").exits(1).says("$ ./m");
+    }
+}
+
+#[test]
+#[ignore = "needs ccache"]
+fn mostly_uncacheable_calls_are_a_warning_and_the_size_is_handed_on() {
+    let step =
+        "{ run = '$CMAKE_C_COMPILER_LAUNCHER gcc -E a.cpp', for-each = '{{ range(10) }}' }, 'echo $CCACHE_MAXSIZE'";
+    compiling("ccache", "max-size = '5M'", step)
+        .run("gate")
+        .passes()
+        .says("could not cache most compiles")
+        .says("5120Ki");
+}
+
+#[test]
+fn a_cache_that_cannot_start_costs_one_warning() {
+    let project = compiling("auto", "", "'echo ${CMAKE_C_COMPILER_LAUNCHER:-none}'");
+    let folder = project.fake_tool("bin/sccache", "broken").with_file_name("");
+    let outcome = project.env("PATH", folder).run("gate").passes().says("\nnone\n");
+    assert_eq!(outcome.says("going on without a compiler cache").stderr.matches("warning").count(), 1);
+}
+
+#[cfg(unix)]
+#[test]
+#[ignore = "needs nvcc 12.4 and ccache"]
+fn nvcc_runs_without_a_cache_that_fails_for_the_projects_architectures() {
+    let steps = "'echo -DCMAKE_CUDA_ARCHITECTURES={{ env.ARCHS }}', 'helper env CMAKE_CUDA_COMPILER_LAUNCHER CMAKE_C_COMPILER_LAUNCHER'";
+    let project = compiling("ccache", "[tools]\ncuda = '*'\nccache = { bin = '../ccache' }", steps)
+        .env("CUDACXX", provided("NVCC_12"));
+    project.write("../script", "#!/bin/sh\ncase $* in *sm_89*) echo broken; exit 1;; esac\nexec ccache \"$@\"\n");
+    crate::support::finish(project.tool("install").args(["../script", "../ccache"])).passes();
+    let project = project.env("ARCHS", "80-real;86");
+    project.run("gate").passes().never_says("(unset)").says("no compile went through it");
+    let outcome =
+        project.env("ARCHS", "80-real;89-real").run("gate").passes().says("nvcc fails through ccache (broken)");
+    outcome.says("CUDA_COMPILER_LAUNCHER=(unset)").never_says("CMAKE_C_COMPILER_LAUNCHER=(unset)");
+}

@@ -143,7 +143,61 @@ fn extract_copies_out_of_an_image_and_leaves_no_container_when_it_fails() {
 }
 
 #[test]
-fn a_missing_engine_is_named() {
-    let project = Project::new("[[gate]]\nname = 'g'\ncontainer = { image = 'any' }\nsteps = ['true']").env("PATH", "");
-    project.run("gate").exits(1).says("docker or podman is not on PATH");
+fn a_missing_engine_is_named_before_any_gate_runs() {
+    let project = Project::new(
+        "[[gate]]\nname = 'first'\nsteps = ['touch ran']\n[[gate]]\nname = 'g'\ncontainer = { image = 'any' }",
+    )
+    .env("PATH", "");
+    ["gate", "doctor"]
+        .into_iter()
+        .for_each(|command| drop(project.run(command).exits(3).says("docker or podman is not on PATH")));
+    assert!(!project.has("ran"));
+}
+
+/// An engine that records its calls, remarks on each, and answers from the variable ENGINE_SAYS.
+fn with_mock_engine(config: &str, says: &str) -> Project {
+    let project = Project::new(config);
+    let script = "#!/bin/sh\nhelper mark \"$*\"; echo a remark >&2; echo \"$ENGINE_SAYS\"\n";
+    finish(project.write("../engine.txt", script).tool("install").args(["../engine.txt", "../docker"])).passes();
+    let engine = project.outside.join("docker");
+    project.env("GATES_CONTAINER_ENGINE", engine).env("ENGINE_SAYS", says)
+}
+
+#[test]
+fn podman_and_rootless_docker_are_told_by_their_answers() {
+    let config = "[[gate]]\nname = 'g'\ncontainer = { image = 'x', gpus = 'all' }\nsteps = [{ extract = { image = 'x', from = '/a', into = 'b' } }]";
+    for (says, options, copy) in [
+        ("podman", "--userns keep-id --device nvidia.com/gpu=all podman -c", "cp xtask-"),
+        ("rootless", "--user 0:0 --gpus all rootless -c", "cp --follow-link xtask-"),
+    ] {
+        let project = with_mock_engine(config, says);
+        project.run("gate").passes();
+        let calls = project.marks().join("\n");
+        assert!(calls.contains(options) && calls.contains(copy), "{calls}");
+    }
+}
+
+#[test]
+fn a_remembered_pass_ends_when_the_image_changes_or_may_have() {
+    for (pull, next, is_remembered) in [("missing", "one", true), ("missing", "two", false), ("always", "one", false)] {
+        let project = with_mock_engine(
+            &format!("[hooks]\n[[gate]]\nname = 'g'\ncontainer = {{ image = 'x', pull = '{pull}' }}"),
+            "one",
+        );
+        project.commit();
+        project.run("gate").passes();
+        let said = project.env("ENGINE_SAYS", next).run("gate --rev HEAD").passes().stderr;
+        assert_eq!(said.contains("has passed these gates before"), is_remembered, "{pull} {next}");
+    }
+}
+
+#[test]
+#[ignore = "needs Docker and busybox-static"]
+fn a_snapshots_borrowed_objects_can_be_read_inside_and_not_written() {
+    let project = contained(
+        "",
+        "steps = [{ shell = 'sh', script = 'cd \"$(cat .git/objects/info/alternates)\"; test -d pack; ! touch x' }]",
+    );
+    project.commit();
+    project.run("gate --rev HEAD").passes();
 }

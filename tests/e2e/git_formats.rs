@@ -130,3 +130,30 @@ fn lfs_files_are_neither_changed_nor_large_and_a_snapshot_has_their_content() {
         .git("commit -am pointers");
     project.run("gate --rev HEAD").passes().says("oid sha256:");
 }
+
+#[cfg(unix)]
+#[test]
+fn a_file_that_git_does_not_ignore_is_always_a_source() {
+    for (sources, arrange, file) in [
+        (
+            "src/link/*.c",
+            "mkdir real; echo '*.c' >.gitignore; touch real/a.c; git add -f real; ln -s ../real src/link",
+            "real/a.c",
+        ),
+        ("src", "echo '*.{c,o}' >.gitignore", "src/a.c"),
+        ("src", "printf '*.c\\n![[:lower:]].c' >.gitignore", "src/a.c"),
+        ("src", "mkdir -p ../xdg/git; echo '*.c' >../xdg/git/ignore; git config core.excludesFile other", "src/a.c"),
+        ("src", "echo '*.c' >rules; ln -s ../rules src/.gitignore", "src/a.c"),
+        ("src", "printf '*.c\\n!A.c' >.gitignore; git config core.ignoreCase true", "src/a.c"),
+    ] {
+        let project =
+            Project::new(&format!("[[gate]]\nname = 'g'\nsources = '{sources}'\nsteps = ['test ! -s {file}']"));
+        let settings = project.outside.join("xdg");
+        let project = project.env("XDG_CONFIG_HOME", settings);
+        project.write("src/keep", "").git("init");
+        crate::support::finish(project.tool("sh").args(["-ec", arrange])).passes();
+        project.write(file, "").run("gate").passes();
+        project.write(file, "broken").try_git(&format!("check-ignore {file}")).exits(1);
+        assert_eq!(project.run("gate").code, Some(1), "{arrange}");
+    }
+}

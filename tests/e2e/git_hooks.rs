@@ -295,3 +295,31 @@ fn a_hook_that_is_killed_at_any_moment_leaves_the_users_work_as_it_was() {
     reset();
     project.run("hook run pre-commit").exits(1).says("fixed in your working tree");
 }
+
+#[test]
+fn an_earlier_hook_in_another_language_gets_gits_lines_and_can_refuse() {
+    let project = pushed_once(CONFIG);
+    project.run("hook uninstall").passes();
+    executable(&project, ".git/hooks/pre-push", "#!/bin/sh -e\nread -r name rest; helper mark $1 $name; exit 1\n");
+    project.run("hook install").passes();
+    project.write("state", "next").git("commit -am next");
+    project.try_git("push origin main").exits(1);
+    assert_eq!(project.marks(), ["next", "origin refs/heads/main"]);
+    project.git("config core.hooksPath ../shared-hooks");
+    project.run("hook install").exits(3).says("other repositories may share");
+}
+
+#[test]
+fn an_earlier_hook_that_is_a_link_still_finds_its_own_files() {
+    let project = pushed_once(CONFIG);
+    project.run("hook uninstall").passes();
+    executable(
+        project.write("tools/lib.sh", "helper mark found"),
+        "tools/hook",
+        "#!/bin/sh\n. \"$(dirname \"$(readlink -f \"$0\")\")/lib.sh\"\n",
+    );
+    std::os::unix::fs::symlink("../../tools/hook", project.path(".git/hooks/pre-push")).unwrap();
+    project.run("hook install").passes();
+    project.git("tag old; push origin old");
+    assert_eq!(project.marks(), ["found"]);
+}

@@ -306,3 +306,31 @@ fn a_script_hook_comes_from_its_repository_at_its_revision() {
     assert_eq!(project.marks(), ["first second a.txt"; 2]);
     project.write(".pre-commit-config.yaml", config("not")).run("gate").exits(1).says("did you mean `note`?");
 }
+
+#[test]
+fn doctor_and_setup_name_hooks_that_could_not_run() {
+    with_hooks("repos: [").run("doctor").exits(3).says(".pre-commit-config.yaml: ");
+    with_hooks(&local(&["entry: x, language: node"]))
+        .env("PATH", "")
+        .run("setup")
+        .exits(3)
+        .says("put prek or pre-commit on PATH");
+}
+
+#[cfg(unix)]
+#[test]
+fn an_argument_that_the_native_hook_does_not_know_runs_the_original() {
+    let project = with_hooks(&stock("{id: check-yaml, args: [--future]}"));
+    project.write(
+        "../original/.pre-commit-hooks.yaml",
+        "- {id: check-yaml, name: x, entry: helper mark original, language: system, types: [yaml]}",
+    );
+    project.git("-C ../original init; -C ../original add .; -C ../original commit -m x; -C ../original tag v6.0.0");
+    let original = project.outside.join("original");
+    project.git(&format!(
+        "config --global url.{}.insteadOf https://github.com/pre-commit/pre-commit-hooks",
+        original.display()
+    ));
+    project.run("gate").passes();
+    assert_eq!(project.marks(), ["original --future .pre-commit-config.yaml"]);
+}

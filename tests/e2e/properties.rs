@@ -95,7 +95,7 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(seeded(std::env::var("FUZZ_CASES").map_or(3000, |cases| cases.parse().unwrap())))]
+    #![proptest_config(seeded(crate::fuzz::cases() as u32))]
 
     #[test]
     fn no_command_or_template_causes_a_panic(text in pieces(COMMAND, 14), key in prop::sample::select(&["run", "run", "when", "dir"][..])) {

@@ -110,3 +110,14 @@ fn folders_and_large_files_are_uploaded() {
         minio.bucket().list("").unwrap().into_iter().map(|object| (object.key, object.size)).collect();
     assert_eq!(listed, [("v 1/big+cu1.whl".to_owned(), 33 << 20), ("v 1/site/a/index.html".to_owned(), 0)]);
 }
+
+#[test]
+fn a_request_that_timed_out_is_repeated_and_an_empty_object_is_read() {
+    let calls = std::sync::atomic::AtomicU32::new(0);
+    let endpoint = server::http(move |_| match calls.fetch_add(1, std::sync::atomic::Ordering::Relaxed) {
+        0 => (400, b"<Error><Code>RequestTimeout</Code></Error>".to_vec()),
+        _ => (416, b"<Error><Code>InvalidRange</Code></Error>".to_vec()),
+    });
+    let mut bytes = Vec::new();
+    assert!(server::bucket(&endpoint, None).get("a", &mut bytes, &|_| Ok(())).unwrap() && bytes.is_empty());
+}

@@ -18,7 +18,7 @@ fn built(gate: &str) -> Project {
 #[track_caller]
 fn fate(project: &Project, flags: &str) -> String {
     let outcome = project.run(&format!("gate --format json {flags}")).passes();
-    let last = outcome.events("gate-finished").pop().unwrap();
+    let last = outcome.events("gate-finished").into_iter().rfind(|gate| gate["outcome"] != "skipped").unwrap();
     match last["outcome"].as_str() {
         Some("cached") => format!("cached: {}", last["reason"].as_str().unwrap()),
         _ => format!("ran: {}", outcome.fields("gate-started", "reason").pop().unwrap()),
@@ -352,4 +352,29 @@ steps = ['helper build out/main src/* out/deps/* {{ params.mode }}', 'test ! -e 
         assert!(found == outputs(), "round {round}");
     }
     assert!(reused > 5, "only {reused} results were reused");
+}
+
+#[test]
+fn a_pass_on_what_a_left_out_gate_left_behind_is_not_kept() {
+    for flags in ["test --only", "--skip build"] {
+        let project = built(
+            "name = 'build'\nsources = 'src'\nsteps = ['cat src/a.c > a.log']\n[[gate]]\nname = 'test'\nsources = '.config'\nsteps = [{ run = 'cat a.log', capture = 'n' }, 'test {{ captured.n }} = 1']",
+        );
+        project.run("gate").passes();
+        assert_eq!(fate(&project, flags), UNCHANGED);
+        project.write("src/a.c", "2");
+        assert!(fate(&project, flags).ends_with("build is left out, and has no `outputs`"));
+        project.run("gate").exits(1);
+    }
+}
+
+#[test]
+fn dir_moves_neither_sources_nor_outputs_and_a_param_of_setup_counts() {
+    let project = built(
+        "name = 'build'\ndir = 'src'\nsources = 'src/a.c'\noutputs = 'src/a.log'\nsteps = ['cp a.c a.log']\n[params]\nn = { default = 1 }\n[setup]\nsteps = ['echo {{ params.n }}']",
+    );
+    project.run("gate").passes();
+    fs::remove_file(project.path("src/a.log")).unwrap();
+    assert_eq!(fate(&project, ""), RESTORED);
+    assert_eq!(fate(&project, "-p n=2"), "ran: the inputs of [setup] changed");
 }

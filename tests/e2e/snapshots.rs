@@ -169,3 +169,29 @@ fn a_long_hook_on_an_ssh_remote_says_why_the_connection_may_drop() {
     project.held("step").release();
     running.finish().passes().never_says("the server may drop it");
 }
+
+#[test]
+fn a_remembered_pass_counts_what_cleanup_reads_and_needs_a_gate_that_passed() {
+    let refusing = "[{ run = 'false', when = \"event == 'pre-push'\" }]";
+    for rest in [
+        format!("cleanup = {refusing}"),
+        format!("[cleanup]\nsteps = {refusing}"),
+        format!("when = 'ci'\n[setup]\nsteps = {refusing}"),
+    ] {
+        let project = Project::new(&format!("[hooks]\n[[gate]]\nname = 'g'\n{rest}"));
+        let commit = project.commit();
+        project.run("gate").passes();
+        push_new(&project, &commit).exits(1);
+    }
+}
+
+#[test]
+fn a_remembered_pass_ends_when_a_tool_changes() {
+    let project = Project::new(&format!("[tools]\nmaker = {{ bin = '{{{{ env.MAKER }}}}' }}\n{CONFIG}"));
+    let (commit, maker) = (project.write("state", "good").commit(), project.fake_tool("maker", "maker 1.0"));
+    let project = project.env("MAKER", maker);
+    project.run("gate").passes();
+    push_new(&project, &commit).passes().says("has passed these gates before");
+    project.fake_tool("maker", "maker 1.1");
+    push_new(&project, &commit).passes().never_says("has passed these gates before");
+}

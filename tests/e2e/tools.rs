@@ -269,3 +269,9 @@ fn lasting_folders_are_handed_to_steps() {
     ));
     assert_eq!([project.output(), project.output()], ["x\n", "x\nx\n"]);
 }
+
+#[cfg(unix)]
+#[test]
+fn a_step_that_the_kernel_kills_is_taken_for_out_of_memory() {
+    Project::with_command("sh -c 'kill -9 $$'").run("gate").exits(1).says("most likely for lack of memory");
+}

@@ -151,6 +151,10 @@ fn facts_about_git_and_ci() {
         .env("GITHUB_REF", "refs/pull/1/merge")
         .env("GITHUB_HEAD_REF", "main");
     assert_eq!(project.output().trim(), format!(r#"["{sha}", "", "v1", "true", "pull_request"]"#));
+    let project = project.env("JENKINS_URL", "http://jenkins.example").env("BRANCH_NAME", "stable");
+    assert!(project.output().contains("\"stable\""));
+    let project = project.env("CHANGE_ID", "7");
+    assert!(!project.output().contains("stable"));
     assert!(project.env("GITHUB_REF", "refs/heads/main").output().contains("\"main\""));
 }
 
@@ -161,4 +165,28 @@ fn a_name_is_found_in_every_kind_of_expression() {
         Project::with_command(command).env("V", "abcd").run("gate -j 1 --format json").passes().step_output(),
         "ab bd true abcd true abcd -1\n"
     );
+}
+
+#[cfg(unix)]
+#[test]
+fn steps_do_not_get_the_library_folders_that_cargo_run_adds() {
+    let own = crate::support::xtask().with_file_name("deps");
+    let folders = format!("{}:/rust/lib/rustlib/x/lib:/rust/lib:/mine", own.display());
+    let project = Project::with_command("echo $LD_LIBRARY_PATH").env("LD_LIBRARY_PATH", folders);
+    assert_eq!(project.env("CARGO_MANIFEST_DIR", "/x").output(), "/mine\n");
+}
+
+#[test]
+fn a_step_does_not_get_the_runners_input() {
+    let project = Project::with_command("helper upper");
+    let input = std::fs::File::open(project.write("typed", "hello").path("typed")).unwrap();
+    assert_eq!(crate::support::finish(project.command("gate --format json").stdin(input)).passes().step_output(), "");
+}
+
+#[cfg(windows)]
+#[test]
+fn each_step_has_a_server_of_its_own_for_msvcs_debug_files() {
+    let output = Project::with_steps(&"'helper env _MSPDBSRV_ENDPOINT_',".repeat(2)).output();
+    let [first, second] = output.lines().collect::<Vec<_>>()[..] else { panic!("{output}") };
+    assert!(first.contains("=xtask-") && first != second);
 }

@@ -1,7 +1,7 @@
 //! What stops a command before it has a result. A failed gate is a result, and not one of these.
 
 use gates::config::ConfigError;
-use gates::plan::PlanError;
+use gates::plan::{Container, Plan, PlanError};
 
 #[derive(Debug)]
 pub enum Error {
@@ -38,4 +38,13 @@ impl From<PlanError> for Error {
 pub fn require_tools(missing: &[&gates::toolchain::Missing]) -> Result<(), Error> {
     let lines: Vec<String> = missing.iter().map(|tool| format!("{}\n  fix: {}", tool.fault, tool.fix)).collect();
     if lines.is_empty() { Ok(()) } else { Err(Error::Host(lines.join("\n"))) }
+}
+
+/// What the first gate that lacks a container engine says.
+pub fn engine_fault(plan: &Plan) -> Option<String> {
+    plan.jobs.iter().filter(|job| job.runs()).find_map(|job| {
+        let gate = Some(plan.config.gate(job.gate)).filter(|gate| gate.container.is_some())?;
+        let lack = Container::find_engine(&plan.scope.in_cell(job.cell.as_ref()).inside(gate).ok()?).err()?;
+        Some(format!("{} needs {lack}", job.label))
+    })
 }

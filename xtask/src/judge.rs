@@ -1,5 +1,6 @@
 //! One run from start to end: the workspace, the lock, recovery, the gates, and what is remembered.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use gates::config::Config;
@@ -7,13 +8,13 @@ use gates::host::git;
 use gates::host::state::InUse;
 use gates::plan::{Plan, Selection};
 use gates::run::{self, Hold, Options, RecoveryScope};
-use gates::step::Events;
+use gates::step::{Events, Outcome};
 use gates::toolchain;
 use hooks::passes::{self, Passes};
 use hooks::snapshot::{self, Fixes};
 use hooks::{Checked, pre_commit};
 
-use crate::error::{Error, require_tools};
+use crate::error::{Error, engine_fault, require_tools};
 use crate::project::Project;
 use crate::subject::{Content, Subject};
 
@@ -85,6 +86,7 @@ impl Judge<'_> {
         if let Some((fault, fix)) = survey.host_compiler_fault(&plan) {
             return Err(Error::Host(format!("{fault}\n  fix: {fix}")));
         }
+        engine_fault(&plan).map_or(Ok(()), |fault| Err(Error::Host(fault)))?;
         let mut checked = subject.checked(project)?;
         adjust(&mut checked);
         let checked = Arc::new(checked);
@@ -121,8 +123,14 @@ impl Judge<'_> {
             && !self.project.has_own_config()
     }
 
-    fn remember(&self, plan: &Plan, tree: &str, finished: &run::Finished, checked: &Checked) -> Result<(), Error> {
-        if let Err(error) = self.passes(plan, tree)?.record(&finished.outcomes, checked) {
+    fn remember(
+        &self,
+        plan: &Plan,
+        tree: &str,
+        outcomes: &BTreeMap<usize, Outcome>,
+        checked: &Checked,
+    ) -> Result<(), Error> {
+        if let Err(error) = self.passes(plan, tree)?.record(outcomes, checked) {
             self.events.warn(format!("this result is not remembered: {error}"));
         }
         Ok(())
@@ -145,9 +153,9 @@ impl Judge<'_> {
         let was_clean = !known && is_clean();
         let finished = self.gates(plan, hold, checked)?;
         if (was_clean || (known && finished.exit_code == 1)) && is_clean() {
-            let mut finished = run::Finished { outcomes: finished.outcomes.clone(), ..finished };
-            finished.outcomes.retain(|_, outcome| was_clean || outcome.is_failure());
-            self.remember(plan, &tree, &finished, checked)?;
+            let mut outcomes = finished.outcomes.clone();
+            outcomes.retain(|_, outcome| was_clean || outcome.is_failure());
+            self.remember(plan, &tree, &outcomes, checked)?;
         }
         Ok(finished)
     }
@@ -168,11 +176,11 @@ impl Judge<'_> {
         let copy = snapshot::update(repo, folder, head.as_deref(), &tree, plan.config.checkout, self.events)?;
         let finished = self.gates(plan, hold, checked)?;
         if matches!(self.subject.content, Content::Commit { .. }) && self.may_remember() {
-            self.remember(plan, &tree, &finished, checked)?;
+            self.remember(plan, &tree, &finished.outcomes, checked)?;
         }
         // After a cancel a fixer may have been cut off, and after a pass nothing needed fixing.
         let fixer_failed = finished.outcomes.iter().any(|(&job, outcome)| {
-            *outcome == gates::step::Outcome::Failed && plan.config.gate(plan.jobs[job].gate).runs_pre_commit()
+            *outcome == Outcome::Failed && plan.config.gate(plan.jobs[job].gate).runs_pre_commit()
         });
         if finished.exit_code == 1 && fixer_failed {
             let fixes = Fixes::take(repo, &copy, head.as_deref(), &tree, plan.config.checkout);

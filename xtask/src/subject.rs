@@ -133,12 +133,7 @@ impl Subject {
         }
         let (plan, survey) = project.survey(config, facts, selection, may_write)?;
         // A missing tool is the cause, where `cuda.nvcc` without a value would only be its symptom.
-        let unconditional = plan
-            .jobs
-            .iter()
-            .filter(|job| job.runs())
-            .map(|job| plan.config.gate(job.gate))
-            .filter(|gate| gate.when.is_none());
+        let unconditional = plan.running_gates().filter(|gate| gate.when.is_none());
         let needed: Vec<&str> = unconditional.flat_map(|gate| plan.config.tools_of(gate)).collect();
         let lacking = require_tools(
             &survey

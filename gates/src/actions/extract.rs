@@ -18,10 +18,11 @@ pub(super) fn run(context: &Context, extract: &Extract) -> Result<(), Failure> {
     let copy = || {
         container.ask(context, ["create", "--name", &container.name, "--", &image, "never-run"])?;
         files::create_dir_all(&into)?;
+        // Podman follows a link unasked, and has no flag for it.
+        let command: &[&str] = if container.is_podman(context)? { &["cp"] } else { &["cp", "--follow-link"] };
         paths.iter().try_for_each(|path| {
-            container
-                .ask(context, ["cp", "--follow-link", &format!("{}:{path}", container.name), &files::slashed(&into)])
-                .map(drop)
+            let (from, into) = (format!("{}:{path}", container.name), files::slashed(&into));
+            container.ask(context, [command, &[&from, &into]].concat()).map(drop)
         })
     };
     copy().and(container.remove(&context.env).map_err(Failure::Error))

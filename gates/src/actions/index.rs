@@ -1,7 +1,6 @@
 //! The `index` action: a PEP 503 index of wheels, merged with the one that is there.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::io;
 use std::path::Path;
 
@@ -9,15 +8,12 @@ use crate::cache::s3::encode;
 use crate::config::Index;
 use crate::host::files::{self, At};
 use crate::host::hash;
+use crate::host::text::escape_markup as escape;
 use crate::shell::{Copier, Links};
 use crate::step::{Context, Failure};
 
 /// Each link's whole element, by its text.
 type Page = BTreeMap<String, String>;
-
-fn escape(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
-}
 
 /// The project's name as PEP 503 normalises it. A wheel's name has no hyphen before its version.
 fn project_of(file: &str) -> Option<String> {
@@ -65,7 +61,7 @@ pub(super) fn run(context: &Context, index: &Index) -> Result<(), Failure> {
             Failure::Error(format!("{} is neither a wheel nor a source archive", context.shown(&path)))
         })?;
         let project = if index.flat { String::new() } else { project };
-        let sha256 = File::open(&path).and_then(hash::sha256).at("read", &path)?;
+        let sha256 = hash::sha256_of_file(&path)?;
         let beside_page = into.join(&project).join(&name);
         if base.is_none() && beside_page != path {
             files::create_parent(&beside_page)?;

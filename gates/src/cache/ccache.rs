@@ -29,7 +29,7 @@ impl Ccache {
         });
         let folder = context.session.home.compiler().join(key.map_or_else(
             || "ccache".to_owned(),
-            |key| format!("ccache-{}", hash::short(format!("{key:?}").as_bytes())),
+            |key| format!("ccache-{}", &hash::of_texts(key.map(Option::unwrap_or_default))[..16]),
         ));
         let in_use = InUse::share(&folder)?;
         files::create_dir_all(&folder)?;

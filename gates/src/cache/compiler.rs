@@ -64,7 +64,18 @@ impl CompilerCache {
             _ => Sccache::start(context, command, most_bytes, remote)
                 .map(|(cache, variables)| (Kind::Sccache(cache), variables))?,
         };
-        let cuda = settings.cuda.as_ref().map_or(Ok(true), |cuda| scope.holds(cuda))?;
+        let mut cuda = settings.cuda.as_ref().map_or(Ok(true), |cuda| scope.holds(cuda))?;
+        if cuda && scope.facts.tools.contains_key("cuda") {
+            if let Some(fault) = super::trial::fault(context, &program, &variables)? {
+                context.session.events.warn(format!(
+                    "nvcc fails through {name} ({fault}), so it runs without; `cuda = false` in [cache] makes that last"
+                ));
+                cuda = false;
+            }
+            if let Kind::Sccache(cache) = &kind {
+                cache.forget_statistics(context)?;
+            }
+        }
         let launcher = |language: &str| (format!("CMAKE_{language}_COMPILER_LAUNCHER"), files::slashed(&program));
         variables.extend(["C", "CXX", "CUDA"].into_iter().filter(|language| cuda || *language != "CUDA").map(launcher));
         Ok(CompilerCache { kind, variables })

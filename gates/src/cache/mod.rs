@@ -8,6 +8,7 @@ mod remote;
 pub mod results;
 pub mod s3;
 mod sccache;
+mod trial;
 
 pub use compiler::CompilerCache;
 pub use remote::Remote;

@@ -5,7 +5,6 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::s3::{Bucket, Keys};
-use crate::config::Action;
 use crate::plan::{Fault, Scope};
 use crate::step::Events;
 
@@ -27,17 +26,8 @@ impl Remote {
     /// From here on, the keys of the remote store and of every `upload` are masked.
     pub fn new(scope: &Scope, events: &Events) -> Remote {
         let config = &scope.config;
-        let steps = config.gate_ids().flat_map(|id| config.gate(id).all_steps());
-        let uploads = steps
-            .filter_map(|step| if let Action::Upload(upload) = &step.action { Some(upload.access()) } else { None });
-        for keys in config
-            .cache
-            .remote
-            .iter()
-            .map(|remote| remote.access())
-            .chain(uploads)
-            .filter_map(|access| Keys::find(scope, access.credentials).ok())
-        {
+        let stores = config.stores_of(config.gate_ids().map(|id| &config.gate(id).value));
+        for keys in stores.filter_map(|access| Keys::find(scope, access.credentials).ok()) {
             events.add_secrets(keys.secret_bytes());
         }
         Remote {

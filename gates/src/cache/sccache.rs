@@ -67,6 +67,9 @@ impl Sccache {
             ("SCCACHE_CACHE_SIZE", format!("{}K", most_bytes >> 10)),
             ("SCCACHE_IDLE_TIMEOUT", "0".to_owned()),
             ("SCCACHE_BASEDIRS", files::slashed(context.root())),
+            // Its direct mode would look at the headers of whichever checkout filled the cache, and so
+            // hand a snapshot an object that was built from the working tree.
+            ("SCCACHE_DIRECT", "false".to_owned()),
         ];
         // Inherited settings are blanked, for steps too: they could name somebody else's server.
         let inherited = client
@@ -90,6 +93,10 @@ impl Sccache {
             serve(context, client.clone(), &address)?;
         }
         Ok((Sccache { client, _folder: held }, variables))
+    }
+
+    pub fn forget_statistics(&self, context: &Context) -> Result<(), Failure> {
+        context.collect(&self.client.clone().arg("--zero-stats")).map(drop)
     }
 
     pub fn stop(&self, context: &Context) -> Result<Statistics, Failure> {

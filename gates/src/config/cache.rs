@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{At, Condition, Map, Shape, Templated};
+use super::{Action, At, Condition, Config, Gate, Map, Shape, Templated};
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -109,5 +109,16 @@ impl Remote {
             credentials: self.credentials.as_ref(),
             addressing: self.addressing,
         }
+    }
+}
+
+impl Config {
+    /// The stores that some gates reach: the remote cache, and those of their uploads.
+    pub fn stores_of<'a>(&'a self, gates: impl IntoIterator<Item = &'a Gate>) -> impl Iterator<Item = Access<'a>> {
+        let uploads = gates.into_iter().flat_map(Gate::all_steps).filter_map(|step| match &step.action {
+            Action::Upload(upload) => Some(upload.access()),
+            _ => None,
+        });
+        self.cache.remote.iter().map(|remote| remote.access()).chain(uploads)
     }
 }

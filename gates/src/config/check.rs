@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Action, At, Config, Gate, GateId, Map, Problem, Shape, Step, Templated, Tool, limits, names};
+use super::{Action, At, Config, Gate, GateId, Map, Problem, Shape, Step, Templated, Tool, limits, names, uses};
 use crate::syntax;
 
 pub(super) fn check(config: &mut Config) -> Vec<Problem> {
@@ -74,9 +74,7 @@ pub(super) fn check(config: &mut Config) -> Vec<Problem> {
         }
         results.push(gate_name(config, id));
         check_gate(config.gate(id), &mut results);
-        let gate = config.gate(id);
-        let cleanup =
-            gate.steps.iter().filter(|_| id == GateId::Cleanup).chain(&gate.cleanup).flat_map(Step::with_nested);
+        let cleanup = config.cleanup_steps(id).flat_map(Step::with_nested);
         for step in cleanup.filter(|step| matches!(step.action, Action::PreCommit(_))) {
             results.push(Err(Problem::new(
                 &step.span,
@@ -91,7 +89,7 @@ pub(super) fn check(config: &mut Config) -> Vec<Problem> {
         Err(problem) => problems.push(problem),
     }
     config.needs = all_needs(config, &mut problems);
-    config.var_uses = names::var_uses(config, &mut problems);
+    config.var_uses = uses::var_uses(config, &mut problems);
     config.tables_used = names::check(config, &mut problems);
     problems
 }

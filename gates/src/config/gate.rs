@@ -125,6 +125,11 @@ impl Gate {
         self.all_steps().any(|step| matches!(step.action, Action::PreCommit(_)))
     }
 
+    /// Whether its steps are all `pre-commit`, so that it compiles nothing and leaves nothing.
+    pub fn only_checks(&self) -> bool {
+        self.steps.iter().all(|step| matches!(step.action, Action::PreCommit(_)))
+    }
+
     /// Whether a condition asks for the secret, which makes it optional.
     pub fn tests_secret(&self, name: &str) -> bool {
         let conditions = self.when.iter().chain(self.all_steps().filter_map(|step| step.when.as_ref()));

@@ -12,9 +12,11 @@ mod git;
 mod matrix;
 mod names;
 mod param;
+mod read;
 mod source;
 mod step;
 mod tool;
+mod uses;
 mod value;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -127,7 +129,7 @@ impl Config {
     /// Parses and checks a config. `name` is how messages refer to the file.
     pub fn load(name: &str, bytes: &[u8]) -> Result<Config, ConfigError> {
         let source = Source::decode(name, bytes)?;
-        let mut config = match de::config(&source.text) {
+        let mut config = match read::config(&source.text) {
             Ok(config) => config,
             Err(problem) => return Err(source.error(vec![problem])),
         };
@@ -138,7 +140,7 @@ impl Config {
 
     /// Parts of the file without their layout and comments: `[env]`, `[setup]`, `vars.NAME` and `gate NAME`.
     pub fn written(&self) -> &BTreeMap<String, String> {
-        self.written.get_or_init(|| de::written(&self.source.text))
+        self.written.get_or_init(|| read::written(&self.source.text))
     }
 
     pub fn gate(&self, id: GateId) -> &At<Gate> {
@@ -163,6 +165,12 @@ impl Config {
             GateId::Gate(index) => self.gates[index].name(),
             GateId::Cleanup => "[cleanup]",
         }
+    }
+
+    /// The steps that are owed for a gate. All of `[cleanup]`'s are.
+    pub fn cleanup_steps(&self, id: GateId) -> impl Iterator<Item = &Step> {
+        let gate = self.gate(id);
+        gate.steps.iter().filter(move |_| id == GateId::Cleanup).chain(&gate.cleanup)
     }
 
     /// Whether the gate runs in each cell of a matrix.

@@ -5,6 +5,7 @@ use std::fmt;
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
 use super::limits;
+use crate::host::text;
 
 pub type Span = std::ops::Range<usize>;
 
@@ -55,14 +56,7 @@ impl Source {
                 "move long scripts to files of their own",
             )]));
         }
-        let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-            String::from_utf16(&rest.as_chunks().0.iter().map(|pair| unit(*pair)).collect::<Vec<_>>()).ok()
-        };
-        let wide = match bytes {
-            [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-            [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-            _ => None,
-        };
+        let wide = text::from_utf16(bytes);
         let bytes = wide.as_ref().map_or(bytes, String::as_bytes);
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         std::str::from_utf8(bytes).map(source).map_err(|_| {
@@ -90,7 +84,7 @@ impl Source {
     }
 
     pub fn line_of(&self, span: &Span) -> usize {
-        1 + self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count()
+        text::line_at(self.text.as_bytes(), span.start)
     }
 
     /// `file:line`.
@@ -109,12 +103,6 @@ impl ConfigError {
     /// With colours, which the reporter strips where they are not wanted.
     pub fn styled(&self) -> String {
         self.render(&Renderer::styled())
-    }
-
-    /// The file, the line and the text of each problem.
-    pub fn places(&self) -> impl Iterator<Item = (&str, usize, &Problem)> {
-        (self.problems.iter())
-            .map(|problem| (&*self.source.name, self.source.line_of(&self.source.span_of(problem)), problem))
     }
 
     fn render(&self, renderer: &Renderer) -> String {

@@ -10,7 +10,7 @@ use super::{
     Action, Archive, At, Bundle, ByOs, Condition, Copy, Extract, Index, Map, PreCommit, Problem, Settings, Shape, Span,
     Templated, Upload, limits, value,
 };
-use crate::syntax::command::{Part, Script};
+use crate::syntax::command::Script;
 use crate::syntax::template::Expr;
 
 #[derive(Debug)]
@@ -211,12 +211,7 @@ impl Step {
     pub fn item_exprs(&self) -> Vec<(&Expr, &Span)> {
         let mut exprs: Vec<_> = self.values().into_iter().flat_map(|(value, _)| value.exprs()).collect();
         exprs.extend(self.when.iter().chain(&self.allow_failure).flat_map(Condition::exprs));
-        for script in self.action.commands() {
-            exprs.extend(script.parts().into_iter().filter_map(|part| match part {
-                Part::Expr(expr) => Some((expr, &script.span)),
-                _ => None,
-            }));
-        }
+        exprs.extend(self.action.commands().into_iter().flat_map(At::exprs));
         exprs
     }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer};
 use super::de::{self, Raw};
 use super::{At, ByOs, Condition, Config, Gate, Problem, Shape, Span, Templated, value};
 use crate::syntax;
-use crate::syntax::command::{Part, Script};
+use crate::syntax::command::Script;
 use crate::syntax::template::Expr;
 
 const KEYS: [&str; 8] = ["version", "bin", "when", "url", "sha256", "pypi", "conda", "install"];
@@ -88,12 +88,7 @@ impl Tool {
             .into_iter()
             .flat_map(|(value, _)| value.exprs())
             .chain(self.when.iter().flat_map(Condition::exprs));
-        let commands = self.install.iter().flat_map(ByOs::all).flat_map(|script| {
-            script
-                .parts()
-                .into_iter()
-                .filter_map(|part| if let Part::Expr(expr) = part { Some((expr, &script.span)) } else { None })
-        });
+        let commands = self.install.iter().flat_map(ByOs::all).flat_map(At::exprs);
         values.chain(commands).collect()
     }
 }

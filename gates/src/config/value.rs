@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 use super::de::{self, At, Map, Raw, schema_as};
 use super::{Problem, Span};
 use crate::host::Os;
-use crate::syntax::command::Script;
+use crate::syntax::command::{Part, Script};
 use crate::syntax::template::{Expr, Piece, Template};
 use crate::syntax::{self, SyntaxError};
 
@@ -67,6 +67,14 @@ fn located<T>(text: &str, span: &Span, parse: impl Fn(&str) -> Result<T, SyntaxE
         let rest = text.get(error.at..).unwrap_or_default();
         Problem::new(span, error.message, error.hint).near(rest.lines().next().unwrap_or_default())
     })
+}
+
+impl At<Script> {
+    pub(super) fn exprs(&self) -> impl Iterator<Item = (&Expr, &Span)> {
+        self.parts()
+            .into_iter()
+            .filter_map(|part| if let Part::Expr(expr) = part { Some((expr, &self.span)) } else { None })
+    }
 }
 
 pub(super) fn command(raw: At<Raw>) -> Result<At<Script>, Problem> {

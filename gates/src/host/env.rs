@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use super::Os;
 
-/// What `git rev-parse --local-env-vars` lists. A hook gets these, and a step's own `git init` would
-/// then act on the user's repository.
+/// What `git rev-parse --local-env-vars` lists, less the two that carry `git -c`. A hook gets these, and
+/// a step's own `git init` would then act on the user's repository.
 const GIT_REPOSITORY_VARIABLES: &[&str] = &[
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
     "GIT_COMMON_DIR",

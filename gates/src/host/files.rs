@@ -37,15 +37,30 @@ pub fn shown(path: &Path, root: &Path) -> String {
     }
 }
 
-/// The real path, without the `\\?\` prefix that most Windows programs refuse.
+/// The real path, as most Windows programs need it: without `\\?\`, and on the mapped drive that it was
+/// reached by, since cmd.exe cannot work in a folder of a share.
 pub fn canonical(path: &Path) -> io::Result<PathBuf> {
     let real = fs::canonicalize(path).at("find", path)?;
     let Some(text) = real.to_str() else { return Ok(real) };
-    Ok(match (text.strip_prefix(r"\\?\UNC\"), text.strip_prefix(r"\\?\")) {
-        (Some(share), _) => PathBuf::from(format!(r"\\{share}")),
-        (None, Some(plain)) => PathBuf::from(plain),
-        (None, None) => real,
-    })
+    let mapping = || {
+        let drive =
+            std::path::absolute(path).ok()?.to_str()?.get(..3).filter(|start| start.ends_with(r":\"))?.to_owned();
+        Some((fs::canonicalize(&drive).ok()?.to_str()?.to_owned(), drive))
+    };
+    Ok(usual_spelling(text, mapping).into())
+}
+
+/// `mapping` gives the real path of a drive, and that drive.
+fn usual_spelling(real: &str, mapping: impl FnOnce() -> Option<(String, String)>) -> String {
+    let Some(share) = real.strip_prefix(r"\\?\UNC\") else {
+        return real.strip_prefix(r"\\?\").unwrap_or(real).to_owned();
+    };
+    let on_drive = mapping().and_then(|(top, drive)| {
+        let inside =
+            real.strip_prefix(top.trim_end_matches('\\')).filter(|rest| rest.is_empty() || rest.starts_with('\\'))?;
+        Some(drive + inside.trim_start_matches('\\'))
+    });
+    on_drive.unwrap_or_else(|| format!(r"\\{share}"))
 }
 
 /// Resolves `.` and `..` by the text alone.
@@ -200,6 +215,10 @@ pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
     }
 }
 
+pub fn set_modified(path: &Path, time: std::time::SystemTime) -> io::Result<()> {
+    sys::open_for_times(path)?.set_modified(time)
+}
+
 /// Makes a new entry of `dir` survive a power cut.
 pub fn sync_dir(dir: &Path) {
     // Windows cannot open a folder this way, and NTFS journals its entries anyway.
@@ -210,4 +229,16 @@ pub fn sync_dir(dir: &Path) {
 pub fn pipe() -> io::Result<(File, File)> {
     let (reader, writer) = io::pipe()?;
     Ok(sys::pipe_files(reader, writer))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_path_on_a_mapped_drive_keeps_its_letter() {
+        let spelt = |real| super::usual_spelling(real, || Some((r"\\?\UNC\nas\work\".to_owned(), r"Z:\".to_owned())));
+        assert_eq!(spelt(r"\\?\UNC\nas\work\a b\c"), r"Z:\a b\c");
+        assert_eq!(spelt(r"\\?\UNC\nas\work"), r"Z:\");
+        assert_eq!(spelt(r"\\?\UNC\nas\workshop\c"), r"\\nas\workshop\c");
+        assert_eq!([spelt(r"\\?\C:\a"), spelt("/a")], [r"C:\a", "/a"]);
+    }
 }

@@ -27,6 +27,14 @@ pub fn compile(glob: &str) -> Result<globset::Glob, globset::Error> {
 }
 
 impl Pattern {
+    pub fn literal(text: &str) -> Pattern {
+        Pattern { pieces: vec![(text.to_owned(), false)] }
+    }
+
+    pub fn wild(text: &str) -> Pattern {
+        Pattern { pieces: vec![(text.to_owned(), true)] }
+    }
+
     pub fn push_literal(&mut self, text: &str) {
         self.pieces.push((text.to_owned(), false));
     }

@@ -1,13 +1,24 @@
 //! Digests: SHA-256 where others must check them, and BLAKE3 for our own keys.
 
-use std::io::{self, Read};
+use std::io::{self, BufRead, Read};
+use std::path::Path;
 
-use sha2::Digest;
+use ring::digest::{Context, SHA256};
+
+use super::files::At;
 
 pub fn sha256(source: impl Read) -> io::Result<String> {
-    let mut digest = sha2::Sha256::new();
-    io::copy(&mut io::BufReader::with_capacity(128 << 10, source), &mut digest)?;
-    Ok(format!("{:x}", digest.finalize()))
+    let (mut source, mut digest) = (io::BufReader::with_capacity(128 << 10, source), Context::new(&SHA256));
+    while let bytes @ [_, ..] = source.fill_buf()? {
+        let count = bytes.len();
+        digest.update(bytes);
+        source.consume(count);
+    }
+    Ok(hex(digest.finish()))
+}
+
+pub fn sha256_of_file(path: &Path) -> io::Result<String> {
+    std::fs::File::open(path).and_then(sha256).at("read", path)
 }
 
 /// A short, file-safe name for anything.
@@ -23,8 +34,9 @@ pub fn digest_of(source: impl Read) -> io::Result<[u8; 32]> {
     Ok(blake3::Hasher::new().update_reader(source)?.finalize().into())
 }
 
-pub fn hex(digest: [u8; 32]) -> String {
-    blake3::Hash::from(digest).to_hex().to_string()
+pub fn hex(bytes: impl AsRef<[u8]>) -> String {
+    let digits = bytes.as_ref().iter().flat_map(|byte| [byte >> 4, byte & 15]);
+    digits.map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])).collect()
 }
 
 /// A name for a list of texts that no other list has.

@@ -9,11 +9,14 @@ pub mod git;
 pub mod glob;
 pub mod hash;
 pub mod http;
+mod ignored;
 pub mod process;
 pub mod select;
 pub mod signals;
 pub mod stamp;
 pub mod state;
+pub mod text;
+mod threads;
 pub mod time;
 pub mod unpack;
 
@@ -25,6 +28,7 @@ mod sys;
 mod sys;
 
 pub use sys::machine::{free_memory, host_name, stored_path, user_and_group};
+pub use threads::{cores, lock, parallel, parallel_on, thread};
 
 /// The systems that a config can tell apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -52,50 +56,8 @@ impl Os {
     }
 }
 
-/// Locks a mutex even if its last holder panicked: cleanup must still run then.
-pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
-
 /// A number that no other process is likely to pick. Not for cryptography.
 pub fn random() -> u64 {
     use std::hash::BuildHasher;
     std::hash::RandomState::new().hash_one(std::process::id())
-}
-
-pub fn cores() -> usize {
-    // Finding out reads several cgroup files.
-    static CORES: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
-    *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))
-}
-
-/// A thread whose stack is deep enough for the longest expression that a config may hold.
-pub fn thread() -> std::thread::Builder {
-    std::thread::Builder::new().stack_size(16 << 20)
-}
-
-/// Maps on all cores, and keeps the order. Items are handed out in small runs, so uneven work spreads.
-pub fn parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    parallel_on(if items.len() < 2 { 1 } else { cores() }, items, work)
-}
-
-pub fn parallel_on<T: Sync, R: Send>(threads: usize, items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    let runs = std::sync::Mutex::new(items.chunks((items.len() / (threads * 16)).clamp(1, 64)).enumerate());
-    let worker = || {
-        let next = || lock(&runs).next();
-        std::iter::from_fn(next)
-            .map(|(index, run)| (index, run.iter().map(&work).collect::<Vec<R>>()))
-            .collect::<Vec<_>>()
-    };
-    let mut done = std::thread::scope(|scope| {
-        let helpers: Vec<_> =
-            (1..threads.min(items.len())).filter_map(|_| thread().spawn_scoped(scope, worker).ok()).collect();
-        let mut done = worker();
-        helpers
-            .into_iter()
-            .for_each(|helper| done.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))));
-        done
-    });
-    done.sort_unstable_by_key(|(index, _)| *index);
-    done.into_iter().flat_map(|(_, results)| results).collect()
 }

@@ -3,17 +3,17 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use globset::{GlobSet, GlobSetBuilder};
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::env::Env;
 use super::files::{self, At};
-use super::git::{self, Repo};
+use super::git;
 use super::glob::{self, Pattern};
+use super::ignored::Rules;
 use super::stamp::{Kind, Stamp};
 
 /// A path from the root, with `/`, and its stamp.
@@ -26,70 +26,6 @@ pub struct Selection {
     starts: Vec<(String, PathBuf, bool)>,
     wanted: GlobSet,
     unwanted: GlobSet,
-}
-
-/// The ignore rules that hold in one folder, innermost first.
-struct Rules {
-    own: Gitignore,
-    outer: Option<Arc<Rules>>,
-    repository: Arc<Tracked>,
-}
-
-/// Git ignores no file that it tracks. The index is read only if a rule matches something.
-struct Tracked {
-    top: PathBuf,
-    env: Env,
-    paths: OnceLock<Option<BTreeSet<Vec<u8>>>>,
-}
-
-impl Tracked {
-    fn has_at_or_below(&self, path: &Path) -> bool {
-        let read = || match Repo::discover(&self.top, &self.env).ok()? {
-            Some(repo) => Some(repo.index().ok()?.into_iter().map(|entry| entry.path).collect()),
-            None => Some(BTreeSet::new()),
-        };
-        // When the index cannot be read, the file may be tracked.
-        let Some(paths) = self.paths.get_or_init(read) else { return true };
-        let name = files::shown(path, &self.top).into_bytes();
-        let folder = [&name[..], b"/"].concat();
-        paths.contains(&name) || paths.range(folder.clone()..).next().is_some_and(|next| next.starts_with(&folder))
-    }
-}
-
-impl Rules {
-    fn at_top(top: &Path, env: &Env) -> Arc<Rules> {
-        let mut builder = GitignoreBuilder::new(top);
-        let global = env.get("XDG_CONFIG_HOME").map(PathBuf::from).or_else(|| Some(env.home()?.join(".config")));
-        for file in global
-            .map(|folder| folder.join("git/ignore"))
-            .into_iter()
-            .chain([top.join(".git/info/exclude"), top.join(".gitignore")])
-        {
-            builder.add(file);
-        }
-        let repository = Arc::new(Tracked { top: top.to_owned(), env: env.clone(), paths: OnceLock::new() });
-        Arc::new(Rules { own: builder.build().unwrap_or_else(|_| Gitignore::empty()), outer: None, repository })
-    }
-
-    /// `has` says whether the folder holds an entry of some name.
-    fn inside(self: &Arc<Rules>, folder: &Path, has: impl Fn(&str) -> bool) -> Arc<Rules> {
-        match () {
-            () if folder == self.repository.top => self.clone(),
-            () if has(".git") => Rules::at_top(folder, &self.repository.env),
-            () if has(".gitignore") => Arc::new(Rules {
-                own: Gitignore::new(folder.join(".gitignore")).0,
-                outer: Some(self.clone()),
-                repository: self.repository.clone(),
-            }),
-            () => self.clone(),
-        }
-    }
-
-    fn ignore(&self, path: &Path, is_dir: bool) -> bool {
-        let mut verdicts = std::iter::successors(Some(self), |rules| rules.outer.as_deref())
-            .map(|rules| rules.own.matched(path, is_dir));
-        verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
-    }
 }
 
 impl Selection {
@@ -146,8 +82,7 @@ impl Selection {
             // One that leads to a folder above itself adds nothing but a loop.
             let target = link.and_then(|link| files::canonical(&link).ok().filter(|target| !link.starts_with(target)));
             if let Some(target) = target.filter(|target| followed.insert(target.clone())) {
-                let mut behind = Pattern::default();
-                behind.push_literal(&files::slashed(&target));
+                let behind = Pattern::literal(&files::slashed(&target));
                 found.extend(Selection::new(&self.root, &[behind])?.list(Some(env))?.0);
             }
         }
@@ -198,7 +133,7 @@ impl Selection {
         Ok((found, unmatched))
     }
 
-    /// `None` where the glob starts outside the project's repository, or inside an ignored folder.
+    /// `None` where the glob starts outside the project's repository, behind a link, or inside an ignored folder.
     fn rules_at(&self, start: &Path, env: &Env) -> Option<Arc<Rules>> {
         let top = git::top_of(&self.root).unwrap_or(&self.root);
         let inside = start.strip_prefix(top).ok().filter(|_| start.starts_with(&self.root) || start == top)?;
@@ -206,7 +141,7 @@ impl Selection {
         for part in inside {
             rules = rules.inside(&folder, |name| folder.join(name).exists());
             folder.push(part);
-            if rules.ignore(&folder, true) {
+            if folder.is_symlink() || rules.ignore(&folder, true) {
                 return None;
             }
         }
@@ -253,7 +188,7 @@ impl Walk<'_> {
         for (own, entry) in entries.iter().filter(|(own, _)| self.folders_too || own != ".git") {
             let (path, is_dir) = (entry.path(), entry.file_type()?.is_dir());
             let ignored = ignored || rules.as_ref().is_some_and(|rules| rules.ignore(&path, is_dir));
-            if ignored && rules.as_ref().is_some_and(|rules| !rules.repository.has_at_or_below(&path)) {
+            if ignored && rules.as_ref().is_some_and(|rules| !rules.tracks_at_or_below(&path)) {
                 continue;
             }
             let name = [&folder.name, separator, own.as_encoded_bytes()].concat();

@@ -6,22 +6,22 @@ pub fn since_epoch() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
+/// Months count from 1. One that does not exist has no days.
+pub fn days_in(year: u64, month: u64) -> u64 {
+    match month {
+        2 => 28 + u64::from(year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400))),
+        4 | 6 | 9 | 11 => 30,
+        1..=12 => 31,
+        _ => 0,
+    }
+}
+
 /// `YYYY-MM-DD` in UTC.
 pub fn utc_date(since_epoch: Duration) -> String {
-    let is_leap = |year: u64| year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400));
-    let mut days = since_epoch.as_secs() / 86_400;
-    let mut year = 1970;
-    while days >= 365 + u64::from(is_leap(year)) {
-        days -= 365 + u64::from(is_leap(year));
-        year += 1;
-    }
-    let mut month = 1;
-    for length in [31, 28 + u64::from(is_leap(year)), 31, 30, 31, 30, 31, 31, 30, 31, 30] {
-        if days < length {
-            break;
-        }
-        days -= length;
-        month += 1;
+    let (mut year, mut month, mut days) = (1970, 1, since_epoch.as_secs() / 86_400);
+    while days >= days_in(year, month) {
+        days -= days_in(year, month);
+        (year, month) = (year + month / 12, month % 12 + 1);
     }
     format!("{year:04}-{month:02}-{:02}", days + 1)
 }

@@ -1,7 +1,7 @@
 //! A step as people read it: with the values that are known, and with secrets by name.
 
 use super::names::{Evaluation, pending};
-use super::scope::texts_of;
+use super::values::texts_of;
 use super::{Fault, Scope};
 use crate::config::{Action, Node, Shape, Span, Step, Templated};
 use crate::syntax::command::{Join, Part, Redirect, Script, Simple, Stream, Word};

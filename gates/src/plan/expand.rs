@@ -1,7 +1,7 @@
 //! Puts values into the words of a command. The words are already split, and stay that way.
 
 use super::names::{Evaluation, too_large};
-use super::scope::{text_of, texts_of};
+use super::values::{text_of, texts_of};
 use super::{Fault, Scope};
 use crate::config::{Problem, Span, limits};
 use crate::host::env::Env;

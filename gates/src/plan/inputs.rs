@@ -1,6 +1,7 @@
 //! What a gate's result depends on, apart from files: its text, and the values that the text reads.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 
 use super::{Job, Scope};
 use crate::config::GateId;
@@ -47,6 +48,11 @@ pub const COMPILER_VARIABLES: &[&str] = &[
     "SOURCE_DATE_EPOCH",
 ];
 
+/// Stored keys rest on this text, so it must not change with the compiler, as `Debug`'s may.
+fn json(value: impl serde::Serialize) -> String {
+    serde_json::to_string(&value).unwrap_or_default()
+}
+
 impl Scope {
     /// `self` is the run's scope. `root`, `tmp` and `jobs` count by name only, as part of the text.
     pub fn inputs(&self, job: &Job) -> Inputs {
@@ -71,29 +77,31 @@ impl Scope {
         for (name, tool) in config.tools_of(gate).filter_map(|name| Some((name, facts.tools.get(name)?))) {
             add(&format!("the version of {name}"), tool.version.as_deref().unwrap_or_default());
         }
-        for used in config.uses_of(gate, &gate.steps) {
+        for used in config.uses_of(gate, gate.steps.iter().chain(&gate.cleanup)) {
             let mut parts = used.split('.');
             let (table, key) = (parts.next().unwrap_or_default(), parts.next());
             let value = match (table, key) {
                 ("vars", Some(key)) => written(&format!("vars.{key}")),
                 ("vars", None) => config.vars.keys().map(|key| written(&format!("vars.{key}"))).collect(),
-                ("params", Some(key)) => format!("{:?}", self.params.get(key)),
-                ("params", None) => format!("{:?}", self.params),
+                ("params", Some(key)) => json(self.params.get(key)),
+                ("params", None) => json(&self.params),
                 ("env", Some(key)) => variable(key),
-                ("env", None) => format!("{:?}", self.env),
+                ("env", None) => {
+                    hash::of_texts(self.env.iter().flat_map(|(name, value)| [name, value].map(OsStr::as_encoded_bytes)))
+                }
                 ("secrets", Some(key)) => self.secrets().contains_key(key).to_string(),
                 ("captured", Some(key))
                     if !gate.all_steps().any(|step| step.capture.as_ref().is_some_and(|own| own.value == key)) =>
                 {
-                    format!("{:?}", self.in_cell(job.cell.as_ref()).captured(key))
+                    json(self.in_cell(job.cell.as_ref()).captured(key))
                 }
-                ("git", Some("sha")) => format!("{:?}", facts.git.sha),
+                ("git", Some("sha")) => json(&facts.git.sha),
                 ("git", Some("branch")) => facts.git.branch.clone(),
                 ("git", Some(_)) => facts.git.tag.clone(),
-                ("git", None) => format!("{:?}", facts.git),
+                ("git", None) => json(&facts.git),
                 ("cuda", _) => facts.tools.get("cuda").and_then(|cuda| cuda.version.clone()).unwrap_or_default(),
-                ("matrix", Some(key)) => format!("{:?}", job.cell.as_ref().map(|cell| cell.values.get(key))),
-                ("matrix" | "cell", _) => format!("{:?}", job.cell),
+                ("matrix", Some(key)) => json(job.cell.as_ref().map(|cell| cell.values.get(key))),
+                ("matrix" | "cell", _) => json(job.cell.as_ref().map(|cell| (&cell.slug, &cell.values))),
                 ("date", _) => facts.date.clone(),
                 ("ci", _) => facts.ci.to_string(),
                 ("event", _) => facts.event.clone(),

@@ -12,17 +12,19 @@ mod params;
 mod preview;
 mod scope;
 mod select;
+mod values;
 
 use std::sync::Arc;
 
 pub use expand::Argument;
 pub use facts::{Container, Cuda, Facts, GitFacts, ToolFacts};
 pub use inputs::{COMPILER_VARIABLES, Inputs};
+pub use params::variable_for as param_variable;
 pub use preview::StepPreview;
 pub use scope::{Captures, Fault, Scope, SecretValues, Status};
 pub use select::Selection;
 
-use crate::config::{Cell, Config, ConfigError, GateId, Problem};
+use crate::config::{Cell, Config, ConfigError, Gate, GateId, Problem};
 use crate::host::env::Env;
 
 pub struct Plan {
@@ -41,6 +43,8 @@ pub struct Job {
     /// The jobs that must pass first, directly or not.
     pub needs: Vec<usize>,
     pub decision: Decision,
+    /// A flag keeps it from running, so what it would leave behind may be stale.
+    pub left_out: bool,
     pub steps: Vec<StepPreview>,
     pub cleanup: Vec<StepPreview>,
 }
@@ -120,6 +124,11 @@ impl Plan {
     pub fn preview(mut self) -> Result<Plan, PlanError> {
         let problems = preview::fill_in(&self.scope, &mut self.jobs);
         if problems.is_empty() { Ok(self) } else { Err(PlanError::Config(self.config.source.error(problems))) }
+    }
+
+    /// The gates of the jobs that will run.
+    pub fn running_gates(&self) -> impl Iterator<Item = &Gate> {
+        self.jobs.iter().filter(|job| job.runs()).map(|job| &self.config.gate(job.gate).value)
     }
 
     /// The secrets that a job which will run requires and does not have, each with that job.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use minijinja::value::ValueKind;
 use minijinja::{Error, ErrorKind, Value};
 
-use super::scope::text_of;
+use super::values::text_of;
 use super::{Cuda, Fault, Scope, params};
 use crate::config::{Node, Problem, Span, Templated, limits};
 use crate::host::{Os, files};

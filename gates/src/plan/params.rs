@@ -8,7 +8,7 @@ use crate::config::Config;
 use crate::host::env::Env;
 use crate::syntax;
 
-pub(super) fn variable_for(param: &str) -> String {
+pub fn variable_for(param: &str) -> String {
     format!("GATES_PARAM_{}", param.to_uppercase())
 }
 

@@ -100,8 +100,10 @@ pub(super) fn jobs(config: &Config, selection: &Selection, os: Os) -> Result<Vec
                 (decision, _) => decision,
             };
         }
+        let left_out = matches!(decision, Decision::Unselected(_))
+            || matches!(gate, GateId::Gate(index) if skipped.contains(&index));
         let label = Arc::new(Label { gate: config.name_of(gate).to_owned(), cell: cell.map(|cell| cell.slug.clone()) });
-        Job { gate, label, cell: cell.cloned(), needs, decision, steps: Vec::new(), cleanup: Vec::new() }
+        Job { gate, label, cell: cell.cloned(), needs, decision, left_out, steps: Vec::new(), cleanup: Vec::new() }
     };
     Ok(places.iter().map(job).collect())
 }

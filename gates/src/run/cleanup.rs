@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Run;
 use super::journal::{Debt, Journal};
 use super::steps::Runner;
-use crate::config::{Config, GateId, Step};
+use crate::config::GateId;
 use crate::host::files;
 use crate::plan::{Job, Scope, Status};
 use crate::step::{Cause, Phase, Session};
@@ -13,19 +13,13 @@ use crate::step::{Cause, Phase, Session};
 /// For a cleanup step that states none: cleanup that hangs would hold the checkout for good.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 
-/// The steps that are owed for a gate.
-pub(super) fn owed_steps(config: &Config, id: GateId) -> Vec<&Step> {
-    let gate = config.gate(id);
-    gate.steps.iter().filter(|_| id == GateId::Cleanup).chain(&gate.cleanup).collect()
-}
-
 impl Run<'_> {
     /// Journals a gate's cleanup. The work that needs it may start only when this has passed.
     pub(super) fn owe(&self, index: usize, job: &Job) -> std::io::Result<Debt> {
         self.journal.guard(&self.session.home)?;
         let config = &self.scope.config;
         // A recovery may run from another shell, where `rm -rf $OUT` would mean another folder.
-        let used = config.uses_of(config.gate(job.gate), owed_steps(config, job.gate));
+        let used = config.uses_of(config.gate(job.gate), config.cleanup_steps(job.gate));
         let names = used.iter().filter_map(|name| name.strip_prefix("env.")?.split('.').next()).chain(["PATH"]);
         let env =
             names.map(|name| (name.to_owned(), self.scope.env.text(name).unwrap_or_default().to_owned())).collect();
@@ -61,7 +55,7 @@ impl Run<'_> {
         // A gate's own condition was asked when it started, and is not asked again.
         let entered = match id {
             GateId::Cleanup => self.enter(&outside, gate),
-            _ => outside.before_gate(gate).and_then(|scope| scope.enter(gate.settings())).map(Ok),
+            _ => outside.inside(gate).map(Ok),
         };
         let scope = match entered {
             Ok(scope) => scope?,
@@ -72,7 +66,7 @@ impl Run<'_> {
             runner.cleanup_timeout = scope.duration(gate.timeout.as_ref()).ok().flatten().or(runner.cleanup_timeout);
         }
         let mut failures = Vec::new();
-        for (number, step) in owed_steps(&self.scope.config, id).into_iter().enumerate() {
+        for (number, step) in self.scope.config.cleanup_steps(id).enumerate() {
             let items =
                 runner.items(&scope, step, Phase::Cleanup).map_err(|cause| failures.push(cause)).unwrap_or_default();
             for (item, scope) in items.iter().enumerate().filter(|(item, _)| !debt.done.contains(&(number, *item))) {

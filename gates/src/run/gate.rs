@@ -7,9 +7,8 @@ use super::journal::Debt;
 use super::steps::{Limit, Runner};
 use crate::cache::results::Verdict;
 use crate::config::Gate;
-use crate::host::files::{self, At};
-use crate::host::hash;
 use crate::host::select::Selection;
+use crate::host::{files, hash};
 use crate::plan::{Fault, Job, Scope, Status};
 use crate::step::{Cause, Event, Failure, Outcome, Phase};
 
@@ -89,7 +88,7 @@ impl Run<'_> {
         };
         self.session.events.send(Event::GateStarted { label: job.label.clone(), reason });
         self.start_compiler_cache(job, runner);
-        let mut scope = self.base_scope().in_cell(job.cell.as_ref()).before_gate(gate)?.enter(gate.settings())?;
+        let mut scope = self.base_scope().in_cell(job.cell.as_ref()).inside(gate)?;
         self.start_container(lease.as_mut(), gate, &mut scope, runner)?;
         runner.container = scope.container.clone();
         let ending = self.work(index, job, &scope, runner)?;
@@ -128,7 +127,7 @@ impl Run<'_> {
         }
         for (name, stamp) in found.iter().filter(|(_, stamp)| stamp.is_file()) {
             let path = root.join(files::path_from_bytes(name));
-            let sha256 = std::fs::File::open(&path).and_then(hash::sha256).at("read", &path)?;
+            let sha256 = hash::sha256_of_file(&path)?;
             self.session.events.send(Event::Artifact {
                 label: job.label.clone(),
                 path: files::shown(&path, root),

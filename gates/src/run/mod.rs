@@ -1,5 +1,6 @@
 //! A run: one loop owns its state, and workers run the gates.
 
+mod cause;
 mod cleanup;
 mod container;
 mod gate;

@@ -4,7 +4,6 @@ use super::Run;
 use super::steps::Runner;
 use crate::cache::CompilerCache;
 use crate::cache::results::{Key, Results, Verdict};
-use crate::config::Action;
 use crate::host::lock;
 use crate::host::state::Home;
 use crate::plan::{Captures, Decision, Job, Plan, Scope};
@@ -48,8 +47,7 @@ impl Run<'_> {
 
     /// Starts the compiler cache, for the first gate that could compile.
     pub(super) fn start_compiler_cache(&self, job: &Job, runner: &mut Runner) {
-        let only_checks =
-            self.scope.config.gate(job.gate).steps.iter().all(|step| matches!(step.action, Action::PreCommit(_)));
+        let only_checks = self.scope.config.gate(job.gate).only_checks();
         let Some(caches) = self.caches.filter(|_| !only_checks) else { return };
         caches.compiler.get_or_init(|| {
             let mut start = || {

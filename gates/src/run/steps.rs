@@ -6,13 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Run;
+use super::cause::{last_lines, with_likely_reason};
 use crate::actions;
-use crate::config::{Span, Step, limits};
-use crate::host::{files, lock, time};
+use crate::config::{Step, limits};
+use crate::host::{Os, files, lock};
 use crate::plan::{Label, Scope};
 use crate::step::{Cause, Context, Event, Failure, Log, Outcome, Phase, StepId, Stop, Tap};
-
-const LAST_LINES: usize = 15;
 
 /// A timeout that is running.
 #[derive(Clone, Copy)]
@@ -82,7 +81,7 @@ impl<'a> Runner<'a> {
         }
     }
 
-    fn log(&mut self) -> Arc<Log> {
+    pub fn log(&mut self) -> Arc<Log> {
         let session = self.run.session;
         let create = || Log::create(&super::logs::file(&session.logs, self.index), &self.label, &session.events);
         self.log.get_or_insert_with(create).clone()
@@ -281,6 +280,10 @@ impl<'a> Runner<'a> {
         if env.get("PWD").is_none_or(|old| old != scope.dir.as_os_str()) {
             env.set("PWD", files::slashed(&scope.dir));
         }
+        // MSVC shares one server for debug files among all builds, and it would end with the step that started it.
+        if Os::HERE == Os::Windows {
+            env.set("_MSPDBSRV_ENDPOINT_", format!("xtask-{:016x}", leash.id));
+        }
         let stdout = &kept.as_ref().unwrap_or(&shown).pipe;
         let context = Context { session, label: &self.label, scope, env, leash: &leash, stdout, stderr: &shown.pipe };
         // A bug of ours in one step must not cost the cleanup.
@@ -307,45 +310,6 @@ impl<'a> Runner<'a> {
         let deadline = protected.then(|| self.run.session.watch.now() + Duration::from_secs(3600));
         self.watched(scope, &id, Terms { deadline, protected, capture: false }, work)?.result
     }
-
-    pub fn cause_outside_steps(&mut self, span: &Span, failure: Failure) -> Cause {
-        let cause = self.cause(span, failure, None, None);
-        self.log().line(&format!("{}: {}", cause.outcome.words(), cause.reason));
-        cause
-    }
-
-    fn cause(&self, span: &Span, failure: Failure, stop: Option<Stop>, limit: Option<Limit>) -> Cause {
-        let source = &self.run.scope.config.source;
-        let exit_code = if let Failure::Exit(exit) = failure { Some(exit.code()) } else { None };
-        let (outcome, reason) = match (failure, limit.filter(|_| stop == Some(Stop::TimedOut))) {
-            (_, Some(limit)) => {
-                let whose = if limit.of_gate { "gate" } else { "step" };
-                (Outcome::TimedOut, format!("the {whose}'s timeout of {} ran out", time::human(limit.length)))
-            }
-            (Failure::Stopped, None) => (Outcome::Cancelled, "the run was cancelled".to_owned()),
-            (Failure::Exit(exit), None) => (Outcome::Failed, exit.to_string()),
-            (Failure::Error(message), None) => (Outcome::Failed, message),
-            (Failure::CannotStart(message), None) => (Outcome::CouldNotStart, message),
-            (Failure::Template(fault), None) => (Outcome::Failed, source.describe(&fault.problem)),
-        };
-        let phase = if self.cleanup_timeout.is_some() { Phase::Cleanup } else { Phase::Step };
-        Cause {
-            outcome,
-            phase,
-            command: String::new(),
-            place: source.place(span),
-            reason,
-            exit_code,
-            last_lines: Vec::new(),
-        }
-    }
-}
-
-fn with_likely_reason(mut cause: Cause) -> Cause {
-    if cause.outcome == Outcome::Failed && crate::toolchain::ran_out_of_memory(cause.exit_code, &cause.last_lines) {
-        cause.reason += ", most likely for lack of memory; try fewer jobs (-j)";
-    }
-    cause
 }
 
 fn captured_text(bytes: Vec<u8>) -> Result<String, Failure> {
@@ -360,12 +324,4 @@ fn captured_text(bytes: Vec<u8>) -> Result<String, Failure> {
         .filter(|text| !text.contains('\0'))
         .ok_or_else(|| refuse("it is not UTF-8 text"))?;
     Ok(text.trim_start_matches('\u{feff}').trim().replace("\r\n", "\n"))
-}
-
-fn last_lines(tail: &[u8]) -> Vec<String> {
-    let text = String::from_utf8_lossy(tail);
-    // A progress line redraws itself after a carriage return; its last state is what was seen.
-    let lines: Vec<&str> =
-        text.trim_end().lines().map(|line| line.trim_end().rsplit('\r').next().unwrap_or(line)).collect();
-    lines[lines.len().saturating_sub(LAST_LINES)..].iter().map(|&line| line.to_owned()).collect()
 }

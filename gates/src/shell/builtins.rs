@@ -172,13 +172,9 @@ impl Shell<'_> {
     fn touch(&self, call: &Call) -> io::Result<()> {
         call.paths()?.try_for_each(|name| {
             let path = self.dir.join(name);
-            let file = File::options()
-                .write(true)
-                .create(true)
-                .truncate(false)
-                .open(&path)
-                .or_else(|error| File::open(&path).or(Err(error)));
-            file.and_then(|file| file.set_modified(SystemTime::now())).at("touch", name)
+            let made =
+                if path.exists() { Ok(()) } else { File::options().append(true).create(true).open(&path).map(drop) };
+            made.and_then(|()| files::set_modified(&path, SystemTime::now())).at("touch", name)
         })
     }
 

@@ -1,6 +1,6 @@
 //! Copying files and folders, for `cp`, `mv` and the `copy` action.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::path::Path;
 
@@ -77,8 +77,7 @@ impl Copier<'_> {
         fs::copy(from, to).at(&format!("copy {} to", self.context.shown(from)), to)?;
         // Windows keeps the time by itself, so both cases need saying.
         let time = if self.keep_times { meta.modified()? } else { std::time::SystemTime::now() };
-        let _ =
-            File::options().write(true).open(to).or_else(|_| File::open(to)).and_then(|file| file.set_modified(time));
+        let _ = files::set_modified(to, time);
         Ok(())
     }
 }

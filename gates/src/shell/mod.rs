@@ -8,12 +8,13 @@ mod test;
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 pub use copy::{Copier, Links};
 
 use crate::config::{At, Span};
+use crate::host::Os;
 use crate::host::env::Env;
 use crate::host::files::{self, At as _};
 use crate::host::process::{Command, Exit, Streams};
@@ -268,9 +269,13 @@ impl Shell<'_> {
                     "/dev/stderr" => io.stderr.try_clone(),
                     "/dev/null" => File::options().write(true).open(files::NULL_DEVICE),
                     name => {
+                        // Git for Windows' programs cannot write through a handle that may only append.
+                        let by_system = *append && Os::HERE == Os::Linux;
                         let options =
-                            File::options().write(true).create(true).append(*append).truncate(!append).clone();
-                        self.open(name, &options).at("write", name.as_ref())
+                            File::options().write(true).create(true).append(by_system).truncate(!append).clone();
+                        self.open(name, &options)
+                            .inspect(|file| _ = { file }.seek(SeekFrom::End(0)))
+                            .at("write", name.as_ref())
                     }
                 };
                 (Some(*stream), opened)

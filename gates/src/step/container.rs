@@ -5,14 +5,15 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Context, Failure};
+use super::{Context, Failure, Tap};
 use crate::config;
 use crate::host::env::Env;
-use crate::host::process::Command;
-use crate::host::{self, Os, files};
+use crate::host::process::{Command, Streams};
+use crate::host::{self, Os, files, git};
 use crate::plan::{Container, Scope};
 use crate::syntax::quote;
 
+const IMAGE_ID: [&str; 5] = ["image", "inspect", "--format", "{{.Id}}", "--"];
 const COMMAND_VARIABLE: &str = "XTASK_COMMAND";
 /// Marks a step's processes inside, where the host's means of finding them do not reach.
 const STEP_VARIABLE: &str = "XTASK_STEP";
@@ -32,13 +33,26 @@ impl Container {
         Command::new(&self.engine, self.engine.parent().unwrap_or(Path::new("/")), env)
     }
 
+    /// The error says what is missing.
+    pub fn find_engine(scope: &Scope) -> Result<PathBuf, String> {
+        let named = scope.env.text("GATES_CONTAINER_ENGINE").map_or(vec!["docker", "podman"], |engine| vec![engine]);
+        let engine = named.iter().find_map(|name| scope.env.which(name, &scope.facts.root));
+        engine.ok_or_else(|| format!("a container engine, and {} is not on PATH", named.join(" or ")))
+    }
+
+    /// The id of the image that a run would use, if that is known without a pull.
+    pub fn settled_image(scope: &Scope, keys: &config::Container) -> Option<String> {
+        let is_pulled = scope.optional_text(keys.pull.as_ref()).ok()?.is_some_and(|pull| pull == "always");
+        let engine = Container::find_engine(scope).ok().filter(|_| !is_pulled)?;
+        let inspect = Command::new(engine, Path::new("/"), &scope.env).args(IMAGE_ID);
+        let output = inspect.arg(scope.text(&keys.image).ok()?).output(b"").ok()?;
+        String::from_utf8(output.stdout).ok().filter(|_| output.status.success())
+    }
+
     /// Finds the engine and names a container. It is journalled before it exists.
     pub fn reserve(context: &Context) -> Result<Container, Failure> {
-        let named = context.env.text("GATES_CONTAINER_ENGINE").map_or(vec!["docker", "podman"], |engine| vec![engine]);
-        let engine = named.iter().find_map(|name| context.env.which(name, context.root()));
-        let engine = engine.ok_or_else(|| {
-            Failure::CannotStart(format!("this needs a container engine, and {} is not on PATH", named.join(" or ")))
-        })?;
+        let engine =
+            Container::find_engine(context.scope).map_err(|what| Failure::CannotStart(format!("this needs {what}")))?;
         let container = Container {
             engine,
             name: format!("xtask-{}-{:08x}", context.session.id, host::random() as u32),
@@ -48,29 +62,42 @@ impl Container {
         Ok(container)
     }
 
-    /// Runs the engine, and returns what it printed.
+    /// Runs the engine, and returns its answer. What it says beside that matters only when it fails.
     pub fn ask(
         &self,
         context: &Context,
         words: impl IntoIterator<Item = impl AsRef<std::ffi::OsStr>>,
     ) -> Result<String, Failure> {
-        let (exit, said) = context.collect(&self.engine(&context.env).args(words))?;
-        let said = String::from_utf8_lossy(&said).trim().to_owned();
-        if exit.success() {
-            Ok(said)
-        } else {
-            Err(Failure::CannotStart(format!(
+        let (answer, remarks) = (Tap::kept()?, Tap::kept()?);
+        let streams =
+            Streams { stdin: None, stdout: Some(answer.pipe.try_clone()?), stderr: Some(remarks.pipe.try_clone()?) };
+        let result = context.run(&self.engine(&context.env).args(words), streams);
+        let [answer, remarks] = [answer, remarks].map(|tap| String::from_utf8_lossy(&tap.close()).trim().to_owned());
+        match result {
+            Err(Failure::Exit(_)) => Err(Failure::CannotStart(format!(
                 "{} says: {}",
                 self.engine.file_stem().unwrap_or_default().display(),
-                said.replace('\n', " ")
-            )))
+                if remarks.is_empty() { answer } else { remarks }.replace('\n', " ")
+            ))),
+            other => other.map(|()| answer),
         }
+    }
+
+    /// By its own word, since a `docker` may be Podman under that name.
+    pub fn is_podman(&self, context: &Context) -> Result<bool, Failure> {
+        Ok(self.ask(context, ["--version"])?.to_lowercase().contains("podman"))
+    }
+
+    /// Rootless Docker maps the calling user to 0, and any other to one who cannot write to the checkout.
+    fn calling_user(&self, context: &Context) -> Result<String, Failure> {
+        let is_rootless = self.ask(context, ["info", "--format", "{{.SecurityOptions}}"])?.contains("rootless");
+        Ok(if is_rootless { "0:0".to_owned() } else { host::user_and_group() })
     }
 
     /// Has the image at hand as `pull` says, and returns its id.
     pub fn image(&self, context: &Context, keys: &config::Container) -> Result<String, Failure> {
         let (image, pull) = (context.scope.path_text(&keys.image)?, context.scope.optional_text(keys.pull.as_ref())?);
-        let id = || self.ask(context, ["image", "inspect", "--format", "{{.Id}}", "--", &image]);
+        let id = || self.ask(context, IMAGE_ID.into_iter().chain([image.as_str()]));
         match (pull.as_deref(), id()) {
             (Some("never"), Err(Failure::CannotStart(said))) => {
                 Err(Failure::CannotStart(format!("the image {image} is not here, and `pull` is \"never\" ({said})")))
@@ -92,7 +119,7 @@ impl Container {
         shared: &[PathBuf],
         provided: &[(String, String)],
     ) -> Result<(), Failure> {
-        let (scope, is_podman) = (context.scope, self.engine.file_stem().is_some_and(|name| name == "podman"));
+        let (scope, is_podman) = (context.scope, self.is_podman(context)?);
         if Os::HERE == Os::Windows {
             return Err(Failure::CannotStart(
                 "`container` needs a Linux host, since the root must have the same path inside".to_owned(),
@@ -116,13 +143,14 @@ impl Container {
         let folders = [context.root(), &context.session.tmp]
             .into_iter()
             .chain(shared.iter().chain(scope.facts.dirs.values()).map(PathBuf::as_path));
-        for folder in folders.map(|folder| files::slashed(folder).replace('"', "\"\"")) {
-            option("--mount", format!("type=bind,\"source={folder}\",\"target={folder}\""));
+        let borrowed = git::borrowed_folders(context.root());
+        for (folder, access) in
+            borrowed.iter().map(|folder| (folder.as_path(), ",readonly")).chain(folders.map(|folder| (folder, "")))
+        {
+            let folder = files::slashed(folder).replace('"', "\"\"");
+            option("--mount", format!("type=bind,\"source={folder}\",\"target={folder}\"{access}"));
         }
-        let list = |key: &Option<config::Templated>| {
-            key.as_ref().and_then(|key| scope.on_this_system(key)).map_or(Ok(Vec::new()), |key| scope.texts(key))
-        };
-        for mount in list(&keys.mounts)? {
+        for mount in scope.optional_texts(keys.mounts.as_ref())? {
             let (from, rest) = mount.split_once(':').unwrap_or((&mount, &mount));
             let from = files::normalize(&context.root().join(from));
             // The engine would make it too, but as root.
@@ -134,7 +162,7 @@ impl Container {
         match scope.optional_text(keys.user.as_ref())? {
             Some(user) => option("--user", user),
             None if is_podman => option("--userns", "keep-id".to_owned()),
-            None => option("--user", host::user_and_group()),
+            None => option("--user", self.calling_user(context)?),
         }
         scope.optional_text(keys.shm_size.as_ref())?.into_iter().for_each(|size| option("--shm-size", size));
         for gpus in scope
@@ -150,7 +178,10 @@ impl Container {
             }
         }
         words.extend(
-            list(&keys.args)?.into_iter().chain([image, "-c", "while :; do sleep 3600; done"].map(str::to_owned)),
+            scope
+                .optional_texts(keys.args.as_ref())?
+                .into_iter()
+                .chain([image, "-c", "while :; do sleep 3600; done"].map(str::to_owned)),
         );
         self.ask(context, words)?;
         self.attach(context, provided)

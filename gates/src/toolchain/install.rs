@@ -1,23 +1,21 @@
 //! Installing tools under `GATES_HOME`, which needs no admin rights.
 
-use std::io::{self, Seek};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
 
+use super::download::download;
 use super::{Missing, Slot, python};
 use crate::config::Tool;
 use crate::host::files::{self, At};
 use crate::host::state::Home;
-use crate::host::{Os, hash, http, unpack};
+use crate::host::{Os, hash};
 use crate::plan::{Fault, Scope};
 use crate::shell;
-use crate::step::{Context, Failure, Meter};
+use crate::step::{Context, Failure};
 
 /// Holds just the tool's own programs. All of an environment's would shadow the system's python or openssl.
 const OWN_PROGRAMS: &str = "xtask-bin";
-const SILENCE: Duration = Duration::from_secs(60);
 
-#[derive(Debug)]
 pub(super) enum Source {
     Url { url: String, sha256: String },
     Pypi(Vec<String>),
@@ -37,7 +35,13 @@ impl Source {
 
     pub fn folder(&self, home: &Home, name: &str) -> PathBuf {
         let name: String = name.chars().filter(char::is_ascii_alphanumeric).take(20).collect();
-        home.tools().join(format!("{name}-{}", hash::short(format!("{self:?} {}", Os::HERE.name()).as_bytes())))
+        let (kind, parts) = match self {
+            Source::Url { url, sha256 } => ("url", vec![url.clone(), sha256.clone()]),
+            Source::Pypi(packages) => ("pypi", packages.clone()),
+            Source::Conda(packages) => ("conda", packages.clone()),
+        };
+        let key = hash::of_texts([Os::HERE.name(), kind].into_iter().chain(parts.iter().map(String::as_str)));
+        home.tools().join(format!("{name}-{}", &key[..16]))
     }
 
     pub fn is_sound(&self, folder: &Path) -> bool {
@@ -161,51 +165,4 @@ fn conda(context: &Context, packages: &[String], folder: &Path) -> Result<(), Fa
         );
     }
     Ok(expose(folder, programs.into_iter())?)
-}
-
-fn download(context: &Context, url: &str, sha256: &str, folder: &Path, program: &str) -> Result<(), Failure> {
-    let failed = |reason: &dyn std::fmt::Display| Failure::Error(format!("cannot download {url}: {reason}"));
-    context.say(&format!("downloading {url}"));
-    let mut file = tempfile::tempfile_in(&context.session.tmp)?;
-    let (address, mut sink, (sender, sizes)) = (url.to_owned(), file.try_clone()?, std::sync::mpsc::channel());
-    // On a thread of its own, so that a server which falls silent cannot hold up a cancel.
-    let fetching = std::thread::Builder::new().spawn(move || {
-        let response = http::agent(&address, true).get(&address).call().map_err(io::Error::other)?;
-        if !response.status().is_success() {
-            return Err(io::Error::other(format!("the server answered {}", response.status())));
-        }
-        let _ = sender.send(response.body().content_length().unwrap_or(0));
-        io::copy(&mut response.into_body().into_reader(), &mut sink)
-    })?;
-    let (mut meter, mut done, mut moved) = (None, 0, Instant::now());
-    while !fetching.is_finished() {
-        context.leash.sleep(Duration::from_millis(20))?;
-        meter = meter.or_else(|| {
-            Some(Meter::new(
-                &context.session.events,
-                context.leash,
-                format!("downloading {program}"),
-                sizes.try_recv().ok()?,
-            ))
-        });
-        match file.metadata()?.len() - done {
-            0 if moved.elapsed() > SILENCE => return Err(failed(&"the server has fallen silent")),
-            0 => {}
-            more => {
-                (done, moved) = (done + more, Instant::now());
-                meter.iter().try_for_each(|meter| meter.advance(more))?;
-            }
-        }
-    }
-    fetching.join().map_err(|_| failed(&"the download broke off"))?.map_err(|error| failed(&error))?;
-    let found = file.rewind().and_then(|()| hash::sha256(&file))?;
-    if found != sha256 {
-        return Err(Failure::Error(format!("{url} is refused: its SHA-256 is {found}, and the config says {sha256}")));
-    }
-    files::create_dir_all(folder)?;
-    if !unpack::unpack(&file, folder).map_err(|error| Failure::Error(format!("{url} is refused: {error}")))? {
-        let name = format!("{}{}", program.trim_end_matches(".exe"), Os::HERE.exe_suffix());
-        unpack::write_file(&unpack::place(folder, &name)?, 0o755, &mut file)?;
-    }
-    Ok(())
 }

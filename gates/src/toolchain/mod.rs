@@ -1,6 +1,7 @@
 //! Finds out what a plan needs to know about the host.
 
 mod cuda;
+mod download;
 mod install;
 mod jobs;
 mod msvc;
@@ -65,8 +66,12 @@ fn git_facts(root: &Path, env: &Env, ci: bool) -> io::Result<GitFacts> {
     if ci {
         // CI checks out no branch. A pull request's own branch is not asked: a fork may call it `main`.
         let github = |prefix: &str| env.text("GITHUB_REF").and_then(|name| name.strip_prefix(prefix));
-        branch = branch.or_else(|| github("refs/heads/").or_else(|| env.text("CI_COMMIT_BRANCH")).map(str::to_owned));
-        tag = github("refs/tags/").or_else(|| env.text("CI_COMMIT_TAG")).map(str::to_owned);
+        let jenkins =
+            |name: &str| env.text(name).filter(|_| env.get("JENKINS_URL").is_some() && env.get("CHANGE_ID").is_none());
+        tag = github("refs/tags/").or(env.text("CI_COMMIT_TAG")).or(jenkins("TAG_NAME")).map(str::to_owned);
+        let named =
+            github("refs/heads/").or(env.text("CI_COMMIT_BRANCH")).or(jenkins("BRANCH_NAME").filter(|_| tag.is_none()));
+        branch = branch.or(named.map(str::to_owned));
     }
     if let (None, Some(sha)) = (&tag, &sha) {
         tag = repo.tag_at(sha)?;

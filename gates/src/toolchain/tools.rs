@@ -175,24 +175,19 @@ impl Survey {
 
     /// The missing tools that a gate which will run needs.
     pub fn lacking(&self, plan: &Plan) -> Vec<&Missing> {
-        let running = || plan.jobs.iter().filter(|job| job.runs()).map(|job| plan.config.gate(job.gate));
         self.missing
             .iter()
-            .filter(|missing| running().any(|gate| plan.config.tools_of(gate).any(|name| name == missing.name)))
+            .filter(|missing| {
+                plan.running_gates().any(|gate| plan.config.tools_of(gate).any(|name| name == missing.name))
+            })
             .collect()
     }
 
     /// Why a gate that needs CUDA could not compile with its host compiler, and the fix.
     pub fn host_compiler_fault(&mut self, plan: &Plan) -> Option<(String, String)> {
         let nvcc = &plan.scope.facts.tools.get("cuda")?.program;
-        let gates = plan
-            .jobs
-            .iter()
-            .filter(|job| job.runs())
-            .map(|job| plan.config.gate(job.gate))
-            .filter(|gate| plan.config.tools_of(gate).any(|name| name == "cuda"));
-        let mut scopes =
-            gates.filter_map(|gate| plan.scope.before_gate(gate).and_then(|scope| scope.enter(gate.settings())).ok());
+        let gates = plan.running_gates().filter(|gate| plan.config.tools_of(gate).any(|name| name == "cuda"));
+        let mut scopes = gates.filter_map(|gate| plan.scope.inside(gate).ok());
         let dir = plan.scope.facts.root.ancestors().find(|folder| folder.is_dir())?;
         let fault = scopes.find_map(|scope| cuda::host_compiler_fault(nvcc, &scope.env, dir, self.versions()));
         self.versions.iter_mut().filter(|_| self.may_write).for_each(Versions::save);

@@ -92,13 +92,8 @@ impl Session<'_> {
                     .filter(|old| hash::digest(old) == digest)
                 {
                     let new = std::fs::read(&file.path)?;
-                    line = Some(
-                        1 + memchr::memchr_iter(
-                            b'\n',
-                            &old[..old.iter().zip(&new).take_while(|(a, b)| a == b).count()],
-                        )
-                        .count(),
-                    );
+                    let same = old.iter().zip(&new).take_while(|(a, b)| a == b).count();
+                    line = Some(host::text::line_at(&old, same));
                     verdict.diff += &git::patch(&file.name, &old, &new);
                 }
             }

@@ -1,9 +1,9 @@
 //! Hooks that are programs.
 
-use std::collections::BTreeSet;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+use gates::host::env::Env;
 use gates::host::files::{self, At};
 use gates::host::process::Command;
 use gates::host::stamp::{Memory, Stamp};
@@ -16,11 +16,11 @@ use super::hook::Hook;
 use super::{Session, Verdict, batch};
 
 /// A command that lacks only its files.
-struct Prepared {
-    command: Command,
+pub(super) struct Prepared {
+    pub command: Command,
     serial: bool,
-    takes_files: bool,
-    environment: Option<Slot>,
+    pub takes_files: bool,
+    pub environment: Option<Slot>,
 }
 
 impl Session<'_> {
@@ -97,8 +97,28 @@ impl Session<'_> {
         Ok(verdict)
     }
 
+    /// Readies all that the hook needs, short of its own program.
+    pub(super) fn install(&self, hook: &Hook, clone: Option<&Slot>) -> Result<(), Failure> {
+        let is_direct = ["system", "unsupported", "script", "unsupported_script"].contains(&hook.language());
+        if is_direct || self.environment(hook, clone)?.is_some() {
+            Ok(())
+        } else {
+            self.peer(hook, &self.context.env).map(drop)
+        }
+    }
+
+    /// The program that runs a hook in a language that we do not install.
+    fn peer(&self, hook: &Hook, env: &Env) -> Result<Command, Failure> {
+        let peer = ["prek", "pre-commit"].into_iter().find_map(|name| Command::find(name, &self.tree.base, env).ok());
+        peer.ok_or_else(|| {
+            let (id, language) = (&hook.keys.id, hook.language());
+            let fix = "put prek or pre-commit on PATH, or name the hook in `skip`";
+            Failure::CannotStart(format!("hook `{id}`: xtask does not install `{language}` hooks itself; {fix}"))
+        })
+    }
+
     /// Builds the hook's environment, if its language has one.
-    pub(super) fn environment(&self, hook: &Hook, clone: Option<&Slot>) -> Result<Option<Slot>, Failure> {
+    fn environment(&self, hook: &Hook, clone: Option<&Slot>) -> Result<Option<Slot>, Failure> {
         if !["python", "python_venv"].contains(&hook.language()) {
             return Ok(None);
         }
@@ -147,11 +167,7 @@ impl Session<'_> {
                 words[0] = files::slashed(&clone.map_or(base, |clone| &clone.folder).join(&words[0]))
             }
             ("system" | "unsupported", _) => {}
-            (language, _) => {
-                let peer = ["prek", "pre-commit"].into_iter().find_map(|name| Command::find(name, base, &env).ok());
-                let peer = peer.ok_or_else(|| invalid(&format!("xtask does not install `{language}` hooks itself; put prek or pre-commit on PATH, or name the hook in `skip`")))?;
-                return self.hand_over(hook, peer, no_files);
-            }
+            _ => return self.hand_over(hook, self.peer(hook, &env)?, no_files),
         }
         // Windows does not know `#!`, so there the line is read here.
         let script = base.join(&words[0]);
@@ -199,58 +215,5 @@ impl Session<'_> {
             .arg("--files")
             .args((!takes_files).then_some(&self.config_file));
         Ok(Prepared { command, serial: true, takes_files, environment: None })
-    }
-
-    /// clang-format reads nothing but a file and its style files, so a clean verdict lasts as long as they do.
-    fn clang_format_memory(
-        &self,
-        hook: &Hook,
-        prepared: &Prepared,
-        files: &[usize],
-    ) -> Result<Option<Memory>, Failure> {
-        let command = &prepared.command;
-        let name = command.program.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        let is_it = name
-            .trim_end_matches(".exe")
-            .strip_prefix("clang-format")
-            .is_some_and(|rest| rest.trim_start_matches('-').chars().all(|c| c.is_ascii_digit()));
-        let words: Vec<String> = command.args.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        let names_files = |word: &String| {
-            word.starts_with('@')
-                || word.trim_start_matches('-').starts_with("files")
-                || self.tree.base.join(word).is_file()
-        };
-        if !is_it || !prepared.takes_files || hook.keys.always_run == Some(true) || words.iter().any(names_files) {
-            return Ok(None);
-        }
-        let version = match &prepared.environment {
-            Some(environment) if command.program.starts_with(&environment.folder) => {
-                Stamp::of(&command.program)?.bytes().to_vec()
-            }
-            _ => self.context.collect(&Command { args: vec!["--version".into()], ..command.clone() })?.1,
-        };
-        // Those of all files, so that the key does not depend on which files this run checks.
-        let mut folders: BTreeSet<&[u8]> = BTreeSet::new();
-        for file in &self.tree.files {
-            let path = file.name.as_bytes();
-            let _ = memchr::memrchr_iter(b'/', path).all(|end| folders.insert(&path[..end]));
-        }
-        let folders = folders
-            .into_iter()
-            .map(|folder| self.tree.base.join(files::path_from_bytes(folder)))
-            .chain(self.tree.base.ancestors().map(Path::to_owned));
-        let mut styles: Vec<PathBuf> = folders
-            .flat_map(|folder| [".clang-format", "_clang-format", ".clang-format-ignore"].map(|name| folder.join(name)))
-            .collect();
-        styles.extend(
-            words.iter().filter_map(|word| word.split_once("file:")).map(|(_, path)| self.tree.base.join(path)),
-        );
-        let styles = host::parallel(&styles, |path| {
-            std::fs::read(path).ok().map(|content| [files::slashed(path).into_bytes(), content])
-        });
-        let key = hash::of_texts(
-            [version, words.join("\0").into_bytes()].into_iter().chain(styles.into_iter().flatten().flatten()),
-        );
-        Ok((!files.is_empty()).then(|| self.memory(&key)))
     }
 }

@@ -2,6 +2,7 @@
 
 mod batch;
 mod changes;
+mod clang_format;
 mod config;
 mod external;
 mod hook;
@@ -11,14 +12,15 @@ mod regex;
 mod tree;
 mod verdict;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use gates::config::{HookKind, PreCommit, Templated};
 use gates::host::files;
-use gates::host::git::Repo;
+use gates::host::git::{self, Repo};
 use gates::host::stamp::Memory;
+use gates::plan::{Fault, Scope};
 use gates::step::{Context, Failure, PreCommitAction};
 use gates::syntax;
 
@@ -52,11 +54,25 @@ pub fn installer() -> PreCommitAction {
             &Checked { hook: Some(HookKind::PrePush), ..Checked::default() },
             |session, turns| {
                 turns.iter().flatten().try_for_each(|hook| match &hook.runner {
-                    Runner::External(clone) => session.environment(hook, clone.as_deref()).map(drop),
+                    Runner::External(clone) => session.install(hook, clone.as_deref()),
                     Runner::Native(_) | Runner::Meta(_) => Ok(()),
                 })
             },
         )
+    })
+}
+
+/// Why a step's config cannot be read.
+pub fn config_fault(scope: &Scope, keys: &PreCommit) -> Option<String> {
+    let file = config_file(scope, keys, &scope.dir, git::top_of(&scope.dir).unwrap_or(&scope.dir)).ok()?;
+    config::read::<config::File>(&file, &files::shown(&file, &scope.facts.root)).err()
+}
+
+fn config_file(scope: &Scope, keys: &PreCommit, dir: &Path, top: &Path) -> Result<PathBuf, Fault> {
+    let usual = [dir, top].map(|folder| folder.join(config::FILE));
+    Ok(match &keys.config {
+        Some(file) => files::normalize(&dir.join(scope.path_text(file)?)),
+        None => usual.iter().find(|file| file.exists()).unwrap_or(&usual[0]).clone(),
     })
 }
 
@@ -69,14 +85,7 @@ fn with_session(
     let dir = &files::canonical(&context.scope.dir)?;
     let repo = Repo::discover(dir, &context.env)?;
     let top = repo.as_ref().map_or(dir, |repo| &repo.top);
-    let config_file = match &keys.config {
-        Some(file) => files::normalize(&dir.join(context.scope.path_text(file)?)),
-        None => [dir, top]
-            .map(|folder| folder.join(config::FILE))
-            .into_iter()
-            .find(|file| file.exists())
-            .unwrap_or_else(|| dir.join(config::FILE)),
-    };
+    let config_file = config_file(context.scope, keys, dir, top)?;
     // A config at the top of a repository names its files from there, wherever the project is.
     let base = if config_file.starts_with(dir) { dir } else { top }.clone();
     let config: config::File =

@@ -35,14 +35,12 @@ pub struct Tree {
 
 /// What git would track, by the `.gitignore` files that are there.
 fn without_git(base: &Path) -> io::Result<Vec<Entry>> {
-    let mut all = Pattern::default();
-    all.push_wild("**");
     let entry = |(path, stamp): Found| {
         let mut entry = Entry::default();
         (entry.path, entry.mode) = (path, if stamp.kind == Kind::Executable { 0o755 } else { 0o644 });
         entry
     };
-    Ok(Selection::new(base, &[all])?
+    Ok(Selection::new(base, &[Pattern::wild("**")])?
         .sources(&Default::default())?
         .0
         .into_iter()

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use gates::config::{Action, Cell, Config, Gate, GateId, ParamType, Templated};
+use gates::config::{Cell, Config, Gate, GateId, ParamType, Templated};
 use gates::host::{Os, files, git};
 use gates::plan::{Plan, Scope, Selection};
 use gates::syntax::quote;
@@ -41,6 +41,7 @@ pub fn run(global: &Global) -> Result<u8, Error> {
         &project.env,
         &Selection::default(),
     )?;
+    fits_github(&config)?;
     let top = git::top_of(root).unwrap_or(root);
     let holds = |path: std::path::PathBuf, text: &str| {
         std::fs::read_to_string(path).is_ok_and(|content| content.contains(text))
@@ -63,6 +64,21 @@ pub fn run(global: &Global) -> Result<u8, Error> {
     workflow.triggers();
     workflow.jobs(&selected)?;
     Ok(report::text(global, &workflow.text))
+}
+
+fn fits_github(config: &Config) -> Result<(), Error> {
+    const MOST_INPUTS: usize = 25;
+    if config.params.0.len() > MOST_INPUTS {
+        return Err(Error::Usage(format!(
+            "a GitHub workflow takes at most {MOST_INPUTS} inputs; make some params [vars]"
+        )));
+    }
+    match config.secret_names().into_iter().find(|name| name.starts_with("GITHUB_") && *name != "GITHUB_TOKEN") {
+        Some(name) => {
+            Err(Error::Usage(format!("GitHub keeps the prefix GITHUB_ to itself, so rename the secret {name}")))
+        }
+        None => Ok(()),
+    }
 }
 
 impl Workflow<'_> {
@@ -163,6 +179,13 @@ impl Workflow<'_> {
         let gates = |indices: &[usize]| indices.iter().map(|&index| &config.gates[index].value).collect::<Vec<_>>();
         if !usual.is_empty() {
             let matrix = config.matrix.as_ref();
+            for cell in config
+                .cells
+                .iter()
+                .filter(|cell| [Os::Linux, Os::Windows].iter().all(|os| cell.other_system(*os).is_some()))
+            {
+                self.text += &format!("  # The cell {} has no job: xtask runs on Linux and Windows.\n", cell.slug);
+            }
             self.text += "  gates:\n    name: gates (${{ matrix.cell }}, ${{ matrix.os }})\n    runs-on: ${{ matrix.runner }}\n    strategy:\n";
             self.text += &format!("      fail-fast: {}\n", matrix.and_then(|matrix| matrix.fail_fast).unwrap_or(true));
             matrix
@@ -205,13 +228,9 @@ impl Workflow<'_> {
         let config = self.config;
         let gates: Vec<&Gate> =
             gates.iter().copied().chain(config.setup.as_deref()).chain(config.cleanup.as_deref()).collect();
-        let uploads = gates
-            .iter()
-            .flat_map(|gate| gate.all_steps())
-            .filter_map(|step| if let Action::Upload(upload) = &step.action { Some(upload.access()) } else { None });
         let mut secrets: BTreeSet<&str> =
             gates.iter().flat_map(|gate| &gate.secrets).map(|name| name.as_str()).collect();
-        for access in config.cache.remote.iter().map(|remote| remote.access()).chain(uploads) {
+        for access in config.stores_of(gates.iter().copied()) {
             secrets.extend(access.credentials.map_or(vec!["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"], |own| {
                 [&own.id, &own.secret].into_iter().chain(&own.token).map(|name| name.as_str()).collect()
             }));
@@ -233,10 +252,8 @@ impl Workflow<'_> {
         lines.extend(secrets.iter().map(|name| format!("{name}: ${{{{ secrets.{name} }}}}")));
         for (name, param) in config.params.iter() {
             // A pull request has no inputs, so a required param comes from the repository's variables then.
-            let (variable, is_required) = (
-                format!("GATES_PARAM_{}", name.to_uppercase()),
-                param.default().is_none() && param.kind() != ParamType::Bool,
-            );
+            let (variable, is_required) =
+                (gates::plan::param_variable(name), param.default().is_none() && param.kind() != ParamType::Bool);
             lines.push(format!(
                 "{variable}: ${{{{ inputs.{name}{} }}}}",
                 if is_required { format!(" || vars.{variable}") } else { String::new() }

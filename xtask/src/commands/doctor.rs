@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use gates::cache::{CompilerCache, Remote};
-use gates::config::HookKind;
+use gates::config::{Action, HookKind};
 use gates::host::git::{self, Repo};
 use gates::host::{self, files};
 use gates::plan::Plan;
@@ -12,7 +12,7 @@ use gates::toolchain::{self, Survey};
 use hooks::install::HookFile;
 
 use crate::cli::Global;
-use crate::error::Error;
+use crate::error::{Error, engine_fault};
 use crate::project::Project;
 use crate::report::{self, Finding, Health};
 
@@ -44,6 +44,7 @@ pub fn run(global: &Global) -> Result<u8, Error> {
     host(&project, &plan, &mut findings)?;
     tools(&plan, &mut survey, &mut findings);
     caches(&plan, &mut findings);
+    hook_configs(&plan, &mut findings);
     match project.repo() {
         Ok(Some(repo)) => repository(&project, repo, &plan, &mut findings)?,
         Ok(None) => findings.fine("git", "no repository"),
@@ -117,10 +118,25 @@ fn tools(plan: &Plan, survey: &mut Survey, findings: &mut Findings) {
     if let Some((fault, fix)) = survey.host_compiler_fault(plan) {
         findings.add(Health::Fault, "host compiler", fault, &fix);
     }
+    if let Some(fault) = engine_fault(plan) {
+        findings.add(Health::Fault, "container", fault, "install Docker or Podman");
+    }
     let gpus = toolchain::gpus(&plan.scope.env, &facts.root);
     gpus.iter().for_each(|gpu| findings.fine("gpu", gpu));
     if gpus.is_empty() && plan.config.tools.get("cuda").is_some() {
         findings.fine("gpu", "none; compiling needs none");
+    }
+}
+
+fn hook_configs(plan: &Plan, findings: &mut Findings) {
+    for gate in plan.running_gates() {
+        for step in gate.all_steps() {
+            let Action::PreCommit(keys) = &step.action else { continue };
+            let scope = plan.scope.inside(gate).and_then(|scope| scope.enter(step.settings()));
+            if let Some(fault) = scope.ok().and_then(|scope| hooks::pre_commit::config_fault(&scope, keys)) {
+                findings.add(Health::Fault, "pre-commit", fault, "correct that file");
+            }
+        }
     }
 }
 

@@ -28,7 +28,7 @@ pub fn run(global: &Global) -> Result<u8, Error> {
             let environments = |context: &Context| {
                 gate.all_steps().try_for_each(|step| {
                     let Action::PreCommit(keys) = &step.action else { return Ok(()) };
-                    let scope = context.scope.before_gate(gate)?.enter(gate.settings())?.enter(step.settings())?;
+                    let scope = context.scope.inside(gate)?.enter(step.settings())?;
                     hooks::pre_commit::installer()(&Context { scope: &scope, env: scope.step_env(), ..*context }, keys)
                 })
             };

@@ -2,7 +2,7 @@
 //!
 //! Workflow commands are switched off between our own, so that no tool's output can issue one.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -11,9 +11,10 @@ use gates::step::{Event, Events, StepId};
 
 use super::Reporter;
 use super::diagnostics::{Diagnostic, Scanner};
-use super::out::{self, Lines};
-use super::summary::{Summary, headline};
+use super::markdown::markdown;
+use super::summary::headline;
 use super::terminal::Terminal;
+use super::text::Lines;
 use crate::cli::Global;
 
 /// GitHub shows this many errors, and this many warnings, for a step.
@@ -49,6 +50,25 @@ fn append(variable: &str, text: &str) {
     let file =
         std::env::var_os(variable).and_then(|path| std::fs::File::options().append(true).create(true).open(path).ok());
     file.into_iter().for_each(|mut file| drop(file.write_all(text.as_bytes())));
+}
+
+/// A folder stands for its files where they are all wanted. The list reaches an action as one variable,
+/// which Linux limits to 128 KiB.
+fn fewest_paths<'a>(root: &Path, wanted: &'a HashSet<PathBuf>) -> BTreeSet<PathBuf> {
+    let mut verdicts: HashMap<&Path, bool> = HashMap::new();
+    let mut is_whole = |folder: &&'a Path| {
+        let mut visit = |path: &Path, meta: &std::fs::Metadata| match meta.is_dir() || wanted.contains(path) {
+            true => Ok(()),
+            false => Err(std::io::ErrorKind::Other.into()),
+        };
+        folder.starts_with(root)
+            && *folder != root
+            && *verdicts.entry(folder).or_insert_with(|| files::walk(folder, &mut visit).is_ok())
+    };
+    wanted
+        .iter()
+        .map(|file| file.ancestors().skip(1).take_while(&mut is_whole).last().unwrap_or(file).to_owned())
+        .collect()
 }
 
 impl Github {
@@ -113,15 +133,12 @@ impl Github {
             .collect();
         append("GITHUB_STEP_SUMMARY", &markdown(summary));
         if !summary.artifacts.is_empty() {
-            // The config is listed too, so that upload-artifact keeps the paths from the root.
-            let paths = summary
-                .artifacts
-                .iter()
-                .map(|artifact| artifact.path.as_str())
-                .chain([gates::config::FILE])
-                .filter(|path| !path.contains('\n'));
-            let listed: String =
-                paths.map(|path| files::slashed(&self.root.join(Path::new(path))).replace('[', "[[]") + "\n").collect();
+            let all: HashSet<PathBuf> =
+                summary.artifacts.iter().map(|artifact| self.root.join(&artifact.path)).collect();
+            // With a name in the root, which need not exist, upload-artifact keeps the paths from there.
+            let paths = fewest_paths(&self.root, &all).into_iter().chain([self.root.join(".xtask-root")]);
+            let lines = paths.map(|path| files::slashed(&path)).filter(|path| !path.contains('\n'));
+            let listed: String = lines.map(|path| path.replace('[', "[[]") + "\n").collect();
             append("GITHUB_OUTPUT", &format!("artifacts<<{0}\n{listed}{0}\n", self.token));
         }
         // The failed gates come first, so that the limit never drops them.
@@ -179,58 +196,4 @@ impl Drop for Github {
     fn drop(&mut self) {
         self.terminal.out.line(&format!("::{}::", self.token));
     }
-}
-
-/// Text that neither Markdown nor HTML gives any meaning.
-fn inert(text: &str) -> String {
-    out::plain(text)
-        .chars()
-        .map(
-            |c| {
-                if c.is_ascii_punctuation() && !".,/-".contains(c) { format!("&#{};", c as u32) } else { c.to_string() }
-            },
-        )
-        .collect()
-}
-
-fn markdown(summary: &Summary) -> String {
-    /// GitHub takes 1 MiB for a step's summary, and Mermaid 50,000 characters for a chart.
-    const MOST_ROWS: usize = 500;
-    let outcome = summary.end.as_ref().map_or("", |(outcome, ..)| outcome.words());
-    let mut text = format!("### Gates {outcome}\n\n| Gate | Outcome | Time | Note |\n|---|---|--:|---|\n");
-    for row in summary.rows.iter().take(MOST_ROWS) {
-        let note: String = row
-            .failures
-            .first()
-            .map(|cause| &cause.reason)
-            .or(row.reason.as_ref())
-            .into_iter()
-            .flat_map(|note| note.chars().take(200))
-            .collect();
-        text += &format!(
-            "| {} | {} | {} | {} |\n",
-            inert(&row.label.to_string()),
-            row.outcome.words(),
-            if row.has_run() { out::duration(row.ms) } else { String::new() },
-            inert(&note)
-        );
-    }
-    text += "\n```mermaid\ngantt\n  dateFormat x\n  axisFormat %M:%S\n  todayMarker off\n";
-    for row in summary.rows.iter().filter(|row| row.has_run()).take(MOST_ROWS) {
-        // Quoted, a name cannot be taken for one of Mermaid's keywords.
-        let name: String =
-            row.label.to_string().chars().filter(|c| c.is_alphanumeric() || " -_.".contains(*c)).take(50).collect();
-        text += &format!(
-            "  '{name}' :{}, {}, {}\n",
-            if row.outcome.is_ok() { "done" } else { "crit" },
-            row.ended_ms.saturating_sub(row.ms),
-            row.ended_ms
-        );
-    }
-    text += "```\n\n";
-    summary.cache.iter().for_each(|line| text += &format!("- {}\n", inert(line)));
-    for artifact in summary.artifacts.iter().take(MOST_ROWS) {
-        text += &format!("- {}, {}, SHA-256 `{}`\n", inert(&artifact.path), out::size(artifact.size), artifact.sha256);
-    }
-    text
 }

@@ -6,7 +6,8 @@ use base64::Engine;
 use gates::step::{Event, StepId};
 
 use super::Reporter;
-use super::out::{Out, Utf8};
+use super::out::Out;
+use super::text::Utf8;
 use crate::cli::Global;
 
 pub struct Json {

@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
+use gates::host::text::escape_markup;
 use gates::step::{Event, Outcome};
 
 use super::Reporter;
-use super::out;
 use super::summary::{Row, Summary, headline};
+use super::text;
 
 pub struct Junit {
     path: PathBuf,
@@ -16,14 +17,7 @@ pub struct Junit {
 
 /// XML has no way at all to hold most control characters, so those are spelt out.
 fn escape(text: &str) -> String {
-    let line = |line: &str| {
-        out::plain(&out::uncolored(line))
-            .replace(['\u{fffe}', '\u{ffff}'], "?")
-            .replace('&', "&amp;")
-            .replace('<', "&lt;")
-            .replace('>', "&gt;")
-            .replace('"', "&quot;")
-    };
+    let line = |line: &str| escape_markup(&text::plain(&text::uncolored(line))).replace(['\u{fffe}', '\u{ffff}'], "?");
     text.lines().map(line).collect::<Vec<_>>().join("&#10;")
 }
 

@@ -10,9 +10,10 @@ use gates::step::Event;
 use unicode_width::UnicodeWidthChar;
 
 use super::Reporter;
-use super::out::{self, Lines, Tone};
+use super::out::Tone;
 use super::summary::tone_of;
 use super::terminal::{Terminal, step_heading};
+use super::text::{self, Lines};
 use crate::cli::Global;
 
 const FRAME: Duration = Duration::from_millis(80);
@@ -50,7 +51,7 @@ fn fit(text: &str, columns: usize) -> String {
         used += c.width().unwrap_or(0);
         used < columns
     };
-    out::plain(text).replace('\t', " ").chars().take_while(fits).collect()
+    text::plain(text).replace('\t', " ").chars().take_while(fits).collect()
 }
 
 impl Live {
@@ -91,14 +92,14 @@ impl Live {
         let mut rows = Vec::new();
         for gate in &self.running {
             let bar = gate.progress.filter(|(_, total)| *total > 0).map(|(done, total)| {
-                format!("  {:░<20} {}%", out::bar(done, total, 20), done.min(total).saturating_mul(100) / total)
+                format!("  {:░<20} {}%", text::bar(done, total, 20), done.min(total).saturating_mul(100) / total)
             });
             rows.push((
                 Tone::Heading,
                 format!(
                     "{}  {}{}",
                     gate.label,
-                    out::duration(gate.started.elapsed().as_millis() as u64),
+                    text::duration(gate.started.elapsed().as_millis() as u64),
                     bar.unwrap_or_default()
                 ),
             ));
@@ -130,7 +131,7 @@ impl Reporter for Live {
             }
             // The runner's own words, such as what it installs.
             Event::Output { id, bytes } if id.step == 0 => {
-                String::from_utf8_lossy(bytes).lines().for_each(|line| self.stay(Tone::Plain, &out::uncolored(line)))
+                String::from_utf8_lossy(bytes).lines().for_each(|line| self.stay(Tone::Plain, &text::uncolored(line)))
             }
             // Output of a server that an earlier gate left must not bring that gate back.
             Event::Output { id, bytes } => {
@@ -147,7 +148,7 @@ impl Reporter for Live {
                     self.gate(&Arc::new(Label { gate: "[tools]".to_owned(), cell: None }));
                 }
                 self.running.last_mut().into_iter().for_each(|gate| {
-                    (gate.heading, gate.progress) = (format!("{what}: {}", out::size(*done)), Some((*done, *total)))
+                    (gate.heading, gate.progress) = (format!("{what}: {}", text::size(*done)), Some((*done, *total)))
                 });
             }
             Event::StepFinished { id, outcome, reason: Some(reason), .. } => {
@@ -163,7 +164,7 @@ impl Reporter for Live {
             }
             Event::GateFinished { label, outcome, ms, .. } => {
                 if self.running.iter().any(|gate| gate.label == *label) {
-                    self.stay(tone_of(*outcome), &format!("{label} {} in {}", outcome.words(), out::duration(*ms)));
+                    self.stay(tone_of(*outcome), &format!("{label} {} in {}", outcome.words(), text::duration(*ms)));
                 }
                 self.running.retain(|gate| gate.label != *label);
                 self.terminal.summary.note(event);

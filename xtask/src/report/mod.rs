@@ -5,11 +5,13 @@ mod github;
 mod json;
 mod junit;
 mod live;
+mod markdown;
 mod out;
 pub mod plan;
 mod summary;
 mod tables;
 mod terminal;
+mod text;
 
 use std::io::{self, Write};
 use std::time::Duration;
@@ -89,7 +91,7 @@ pub fn error(error: &Error, global: &Global) -> u8 {
         Error::Usage(message) | Error::Host(message) => {
             for line in message.lines() {
                 let start = if line.starts_with(' ') { String::new() } else { out.paint(Tone::Bad, "error: ") };
-                out.line(&format!("{start}{}", out::plain(line)));
+                out.line(&format!("{start}{}", text::plain(line)));
             }
         }
     }
@@ -112,7 +114,7 @@ pub fn logs(global: &Global, logs: Vec<GateLog>, headings: bool) -> io::Result<(
 /// A command's plain answer.
 pub fn lines(global: &Global, lines: &[String]) {
     let mut out = Out::stdout(global);
-    lines.iter().filter(|_| !global.quiet).for_each(|line| out.line(&out::plain(line)));
+    lines.iter().filter(|_| !global.quiet).for_each(|line| out.line(&text::plain(line)));
 }
 
 /// A file's content, as it is. Returns the exit code for having printed it.

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use gates::plan::Label;
 use gates::step::{Cause, Event, Outcome, Phase};
 
-use super::out::{self, Out, Tone};
+use super::out::{Out, Tone};
+use super::text;
 
 pub struct Row {
     pub label: Arc<Label>,
@@ -119,12 +120,12 @@ impl Summary {
         for row in rows() {
             let name = out.paint(Tone::Plain, &format!("{:name_width$}", row.label.to_string()));
             let outcome = out.paint(tone_of(row.outcome), &format!("{:outcome_width$}", row.outcome.words()));
-            let time = if row.has_run() { format!("  {:>6}", out::duration(row.ms)) } else { String::new() };
+            let time = if row.has_run() { format!("  {:>6}", text::duration(row.ms)) } else { String::new() };
             let reason =
                 row.reason.as_ref().map(|reason| out.paint(Tone::Faint, &format!("  {reason}"))).unwrap_or_default();
             let longest = rows().map(|row| row.ms).max().unwrap_or(0);
             let bar = if out.is_terminal && row.reason.is_none() {
-                out.paint(tone_of(row.outcome), &format!("  {}", out::bar(row.ms, longest, 12)))
+                out.paint(tone_of(row.outcome), &format!("  {}", text::bar(row.ms, longest, 12)))
             } else {
                 String::new()
             };
@@ -134,14 +135,14 @@ impl Summary {
         for Artifact { path, size, sha256 } in &self.artifacts {
             out.line(&format!(
                 "  {}  {}  {}",
-                out::plain(path),
-                out::size(*size),
+                text::plain(path),
+                text::size(*size),
                 out.paint(Tone::Faint, &format!("sha256 {sha256}"))
             ));
         }
         if let Some((outcome, ms, _)) = &self.end {
             let logs = if outcome.is_failure() { "; `xtask logs` has the full output" } else { "" };
-            out.line(&format!("{} in {}{logs}", out.paint(tone_of(*outcome), outcome.words()), out::duration(*ms)));
+            out.line(&format!("{} in {}{logs}", out.paint(tone_of(*outcome), outcome.words()), text::duration(*ms)));
         }
     }
 
@@ -152,7 +153,7 @@ impl Summary {
         let Some(first) = cells.first() else { return };
         let text = |row: &Row| {
             if row.has_run() {
-                format!("{} {}", row.outcome.words(), out::duration(row.ms))
+                format!("{} {}", row.outcome.words(), text::duration(row.ms))
             } else {
                 row.outcome.words().to_owned()
             }
@@ -183,10 +184,10 @@ impl Summary {
                 out.line("");
                 out.line(&out.paint(Tone::Bad, &headline(&row.label, cause)));
                 if !cause.command.is_empty() {
-                    out.line(&format!("  $ {}", out::plain(&cause.command)));
+                    out.line(&format!("  $ {}", text::plain(&cause.command)));
                 }
                 for line in &cause.last_lines {
-                    out.line(format!("  | {}", out::plain(&out::uncolored(line))).trim_end());
+                    out.line(format!("  | {}", text::plain(&text::uncolored(line))).trim_end());
                 }
             }
         }

@@ -2,7 +2,8 @@
 
 use gates::cache::prune::Usage;
 
-use super::out::{self, Out, Tone};
+use super::out::{Out, Tone};
+use super::text;
 use crate::cli::Global;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,9 +31,9 @@ pub fn findings(global: &Global, findings: &[Finding]) {
             Health::Warning => out.paint(Tone::Warning, "warning"),
             Health::Fault => out.paint(Tone::Bad, "fault  "),
         };
-        out.line(&format!("{word}  {:width$}  {}", out::plain(what), out::plain(&detail.replace("\n ", ""))));
+        out.line(&format!("{word}  {:width$}  {}", text::plain(what), text::plain(&detail.replace("\n ", ""))));
         if !fix.is_empty() {
-            out.line(&format!("{}fix: {}", " ".repeat(width + 11), out::plain(fix)));
+            out.line(&format!("{}fix: {}", " ".repeat(width + 11), text::plain(fix)));
         }
     }
 }
@@ -41,7 +42,7 @@ pub fn usage(global: &Global, parts: &[Usage], total: &str) {
     let mut out = Out::stdout(global);
     for Usage { what, items, bytes, in_use } in parts.iter().filter(|part| part.items + part.in_use > 0) {
         let kept = if *in_use > 0 { format!("; {in_use} in use and kept") } else { String::new() };
-        out.line(&format!("{:>10}  {what} ({items}{kept})", out::size(*bytes)));
+        out.line(&format!("{:>10}  {what} ({items}{kept})", text::size(*bytes)));
     }
-    out.line(&format!("{:>10}  {}", out::size(parts.iter().map(|part| part.bytes).sum()), out::plain(total)));
+    out.line(&format!("{:>10}  {}", text::size(parts.iter().map(|part| part.bytes).sum()), text::plain(total)));
 }

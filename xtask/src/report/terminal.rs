@@ -6,8 +6,9 @@ use gates::plan::Label;
 use gates::step::{Event, Level, Outcome, Phase, StepId};
 
 use super::Reporter;
-use super::out::{self, Out, Tone};
+use super::out::{Out, Tone};
 use super::summary::Summary;
+use super::text;
 use crate::cli::Global;
 
 pub const IF_CLOSED: &str = "the run goes on, and `xtask logs` has its output";
@@ -81,7 +82,7 @@ impl Terminal {
         self.out.push();
         for (index, line) in message.lines().enumerate() {
             let start = if index == 0 { self.err.paint(tone, word) } else { "  ".to_owned() };
-            self.err.line(&format!("{start}{}", out::plain(line)));
+            self.err.line(&format!("{start}{}", text::plain(line)));
         }
         self.err.push();
     }
@@ -123,7 +124,7 @@ impl Reporter for Terminal {
                 match reason {
                     Some(reason) => self.say(&id.label, Tone::Bad, &format!("{}: {reason}", outcome.words())),
                     None if self.verbose => {
-                        self.say(&id.label, Tone::Faint, &format!("passed in {}", out::duration(*ms)))
+                        self.say(&id.label, Tone::Faint, &format!("passed in {}", text::duration(*ms)))
                     }
                     None => {}
                 }

@@ -56,9 +56,7 @@ fn find_in(folder: &Path, name: &str, is_pe: bool) -> Option<PathBuf> {
 
 pub(super) fn run(context: &Context, bundle: &Bundle) -> Result<(), Failure> {
     let scope = context.scope;
-    let list = |key: &Option<Templated>| {
-        key.as_ref().and_then(|key| scope.on_this_system(key)).map_or(Ok(Vec::new()), |key| scope.texts(key))
-    };
+    let list = |key: &Option<Templated>| scope.optional_texts(key.as_ref());
     let mut search: Vec<PathBuf> =
         list(&bundle.search)?.iter().map(|folder| files::normalize(&scope.dir.join(folder))).collect();
     let toolkit = if let Cuda::Found { root, .. } = &scope.facts.cuda {

@@ -5,12 +5,12 @@ use std::io;
 use std::path::Path;
 
 use super::Results;
-use crate::config::{Action, Gate, GateId};
+use crate::config::{Gate, GateId};
 use crate::host::glob::Pattern;
 use crate::host::select::{Found, Selection};
 use crate::host::stamp::{Digest, Kind, Memory};
 use crate::host::{files, git, hash, lock};
-use crate::plan::{Fault, Inputs, Job, Scope};
+use crate::plan::{Inputs, Job, Scope};
 
 /// Files with their stamps and their content's hashes, sorted.
 #[derive(Default)]
@@ -65,9 +65,7 @@ impl From<io::Error> for Doubt {
 pub const SOURCES: &str = "the sources";
 
 fn all_below(folder: &Path) -> Pattern {
-    let mut pattern = Pattern::default();
-    pattern.push_literal(&files::slashed(folder));
-    pattern
+    Pattern::literal(&files::slashed(folder))
 }
 
 impl Results<'_> {
@@ -77,11 +75,10 @@ impl Results<'_> {
         gate: &Gate,
         key: Option<&crate::config::Templated>,
     ) -> Result<Vec<Pattern>, Doubt> {
-        let evaluate = || -> Result<_, Fault> {
-            let scope = scope.before_gate(gate)?;
-            key.and_then(|key| scope.on_this_system(key)).map_or(Ok(Vec::new()), |key| scope.patterns(key))
-        };
-        let patterns = evaluate().map_err(|fault| Doubt::Unreadable(io::Error::other(fault.problem.message)))?;
+        let patterns = scope
+            .before_gate(gate)
+            .and_then(|scope| scope.optional_patterns(key))
+            .map_err(|fault| Doubt::Unreadable(io::Error::other(fault.problem.message)))?;
         match patterns.iter().any(|pattern| pattern.text().is_empty()) {
             true => {
                 Err(Doubt::Mistake(format!("a path in the `sources` or `outputs` of {} came out empty", gate.name())))
@@ -197,7 +194,7 @@ impl Results<'_> {
         for &index in &job.needs {
             let (need, needed) = (&self.jobs[index], config.gate(self.jobs[index].gate));
             if !shares.contains_key(&index) {
-                let share = if needed.steps.iter().all(|step| matches!(step.action, Action::PreCommit(_))) {
+                let share = if needed.only_checks() {
                     None
                 } else if need.gate == GateId::Setup {
                     Some((hash::of_texts(scope.inputs(need).values()), String::new()))
@@ -210,6 +207,12 @@ impl Results<'_> {
                         Doubt::Mistake(reason) => Doubt::Unreadable(io::Error::other(reason)),
                         other => other,
                     })?;
+                    // Its key stands for what it leaves behind, and so counts only if that is what it last did here.
+                    if need.left_out && self.state(&scope.in_cell(need.cell.as_ref()), need).passed_key != key.text {
+                        return Err(
+                            io::Error::other(format!("{} is left out, and has no `outputs`", need.label)).into()
+                        );
+                    }
                     Some((key.text, key.stamps))
                 };
                 shares.insert(index, share);

@@ -211,7 +211,7 @@ fn put_in_place(
             }
             // Ninja trusts times, so a restored file must be newer than all that was built before it.
             if !from.is_symlink() {
-                File::options().write(true).open(&from).or_else(|_| File::open(&from))?.set_modified(time)?;
+                files::set_modified(&from, time)?;
             }
             files::rename(&from, &to)?;
         }

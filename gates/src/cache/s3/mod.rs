@@ -1,26 +1,21 @@
 //! A small, synchronous S3 client. Objects move in parts, so memory is bounded and a retry is cheap.
 
 mod keys;
+mod request;
 mod sign;
 
 use std::io::{self, Read, Write};
-use std::time::Duration;
 
 pub use keys::Keys;
 pub use sign::encode;
-use ureq::http;
 
+use self::request::{Call, texts, with_xml};
 use crate::config::{Access, Addressing};
-use crate::host::{self, time};
+use crate::host;
 use crate::plan::Scope;
 
 /// Above S3's smallest part of 5 MiB. With its 10,000 parts, an object may have 160 GiB.
 const PART_BYTES: u64 = 16 << 20;
-const TRIES: u32 = 3;
-/// For the first request, which decides whether the store is used at all.
-const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
-
 /// Told of each part's size. An error from it stops the transfer.
 pub type Progress<'a> = &'a dyn Fn(u64) -> io::Result<()>;
 
@@ -37,36 +32,6 @@ pub struct Bucket {
 pub struct Object {
     pub key: String,
     pub size: u64,
-}
-
-#[derive(Default)]
-struct Call<'a> {
-    method: &'a str,
-    key: &'a str,
-    query: Vec<(&'a str, &'a str)>,
-    headers: Vec<(&'static str, String)>,
-    body: &'a [u8],
-    is_probe: bool,
-}
-
-/// The text of the first element of each of these names, from one XML element.
-fn texts<const N: usize>(node: roxmltree::Node, names: [&str; N]) -> [String; N] {
-    names.map(|name| {
-        node.descendants()
-            .find(|child| child.tag_name().name() == name)
-            .and_then(|child| child.text())
-            .unwrap_or_default()
-            .to_owned()
-    })
-}
-
-fn with_xml<T>(body: &[u8], read: impl FnOnce(roxmltree::Node) -> T) -> io::Result<T> {
-    let text = String::from_utf8_lossy(body);
-    Ok(read(
-        roxmltree::Document::parse(text.trim_start())
-            .map_err(|_| io::Error::other("the answer is not an S3 server's"))?
-            .root_element(),
-    ))
 }
 
 impl Bucket {
@@ -113,97 +78,6 @@ impl Bucket {
             access.addressing,
             Keys::find(scope, access.credentials)?,
         ))
-    }
-
-    /// The scheme, the host and the encoded path of an object.
-    fn locate(&self, key: &str) -> (&str, String, String) {
-        let (scheme, rest) = self.endpoint.split_once("://").unwrap_or_default();
-        let (host, base) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-        match self.addressing {
-            Addressing::Path => {
-                (scheme, host.to_owned(), format!("{base}/{}/{}", encode(&self.name, false), encode(key, true)))
-            }
-            Addressing::VirtualHost => {
-                (scheme, format!("{}.{host}", self.name), format!("{base}/{}", encode(key, true)))
-            }
-        }
-    }
-
-    fn send(&self, call: &Call) -> Result<http::Response<Vec<u8>>, ureq::Error> {
-        let (scheme, host, path) = self.locate(call.key);
-        let mut query: Vec<String> =
-            call.query.iter().map(|(name, value)| format!("{name}={}", encode(value, false))).collect();
-        query.sort();
-        let query = query.join("&");
-        let url = format!("{scheme}://{host}{path}{}{query}", if query.is_empty() { "" } else { "?" });
-        let (now, headers) = (time::since_epoch(), call.headers.iter().cloned().chain([("host", host)]).collect());
-        let seconds = now.as_secs() % 86_400;
-        let stamp = format!(
-            "{}T{:02}{:02}{:02}Z",
-            time::utc_date(now).replace('-', ""),
-            seconds / 3600,
-            seconds / 60 % 60,
-            seconds % 60
-        );
-        let headers = sign::signed(
-            sign::Request { method: call.method, path: &path, query: &query, headers, body: call.body },
-            &self.keys,
-            &self.region,
-            &stamp,
-        );
-        let request = headers
-            .into_iter()
-            .fold(http::Request::builder().method(call.method).uri(url), |request, (name, value)| {
-                request.header(name, value)
-            });
-        let timeout = Some(if call.is_probe { PROBE_TIMEOUT } else { REQUEST_TIMEOUT });
-        let (parts, body) = match call.method {
-            "GET" | "DELETE" => {
-                self.agent.run(self.agent.configure_request(request.body(())?).timeout_global(timeout).build())
-            }
-            _ => self.agent.run(self.agent.configure_request(request.body(call.body)?).timeout_global(timeout).build()),
-        }?
-        .into_parts();
-        Ok(http::Response::from_parts(parts, body.into_with_config().limit(2 * PART_BYTES).read_to_vec()?))
-    }
-
-    /// `None` when there is no such object.
-    fn call(&self, call: &Call) -> io::Result<Option<http::Response<Vec<u8>>>> {
-        let mut tried = 0;
-        loop {
-            tried += 1;
-            let (reason, may_pass) = match self.send(call) {
-                // A multipart upload can fail after the server has already answered 200.
-                Ok(answer)
-                    if answer.status().is_success()
-                        && !(call.method == "POST" && with_xml(answer.body(), |root| root.has_tag_name("Error"))?) =>
-                {
-                    return Ok(Some(answer));
-                }
-                Ok(answer) => {
-                    let [code, message] =
-                        with_xml(answer.body(), |root| texts(root, ["Code", "Message"])).unwrap_or_default();
-                    if code == "NoSuchKey" {
-                        return Ok(None);
-                    }
-                    let status = answer.status();
-                    (
-                        if code.is_empty() { status.to_string() } else { format!("{code}: {message}") },
-                        !status.is_redirection() && (!status.is_client_error() || status == 429),
-                    )
-                }
-                Err(ureq::Error::Timeout(_)) => ("it does not answer".to_owned(), false),
-                Err(error) => (error.to_string(), true),
-            };
-            if !may_pass || tried == TRIES {
-                return Err(io::Error::other(format!("{}/{}: {reason}", self.endpoint, self.name)));
-            }
-            std::thread::sleep(Duration::from_millis(100 << tried));
-        }
-    }
-
-    fn require(&self, call: &Call) -> io::Result<http::Response<Vec<u8>>> {
-        self.call(call)?.ok_or_else(|| io::Error::other(format!("{} has vanished from the bucket", call.key)))
     }
 
     /// Whether the endpoint, the bucket and the keys are good.
@@ -316,28 +190,5 @@ impl Bucket {
 
     pub fn delete(&self, key: &str) -> io::Result<()> {
         self.call(&Call { method: "DELETE", key, ..Call::default() }).map(drop)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_bucket_goes_into_the_host_for_amazon_and_into_the_path_elsewhere() {
-        let address = |name: &str, endpoint: Option<&str>, addressing| {
-            let keys = Keys::new("", "", None);
-            let bucket =
-                Bucket::new(name.to_owned(), endpoint.map(str::to_owned), "eu-west-1".to_owned(), addressing, keys);
-            let (scheme, host, path) = bucket.locate("a b/c+d");
-            format!("{scheme}://{host}{path}")
-        };
-        assert_eq!(address("b", None, None), "https://b.s3.eu-west-1.amazonaws.com/a%20b/c%2Bd");
-        assert_eq!(address("b.c", None, None), "https://s3.eu-west-1.amazonaws.com/b.c/a%20b/c%2Bd");
-        assert_eq!(address("b", Some("http://store.example:9000/"), None), "http://store.example:9000/b/a%20b/c%2Bd");
-        assert_eq!(
-            address("b", Some("store.example"), Some(Addressing::VirtualHost)),
-            "https://b.store.example/a%20b/c%2Bd"
-        );
     }
 }

@@ -2,10 +2,10 @@
 //!
 //! The crates that do this bring some seventy others, which every user would compile.
 
-use hmac::{Hmac, Mac};
-use sha2::{Digest, Sha256};
+use ring::{digest, hmac};
 
 use super::Keys;
+use crate::host::hash::hex;
 
 /// Escapes all but what S3 leaves unreserved.
 pub fn encode(text: &str, keep_slash: bool) -> String {
@@ -15,10 +15,12 @@ pub fn encode(text: &str, keep_slash: bool) -> String {
         .collect()
 }
 
-fn hmac(key: &[u8], text: &str) -> Vec<u8> {
-    Hmac::<Sha256>::new_from_slice(key)
-        .map(|mac| mac.chain_update(text).finalize().into_bytes().to_vec())
-        .unwrap_or_default()
+fn sha256(bytes: &[u8]) -> String {
+    hex(digest::digest(&digest::SHA256, bytes))
+}
+
+fn sign(key: &[u8], text: &str) -> Vec<u8> {
+    hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), text.as_bytes()).as_ref().to_vec()
 }
 
 pub struct Request<'a> {
@@ -34,20 +36,17 @@ pub struct Request<'a> {
 /// The request's headers, with those that sign it. `time` is `YYYYMMDDTHHMMSSZ`.
 pub fn signed<'a>(request: Request<'a>, keys: &Keys, region: &str, time: &str) -> Vec<(&'a str, String)> {
     let Request { method, path, query, mut headers, body } = request;
-    let payload = format!("{:x}", Sha256::digest(body));
+    let payload = sha256(body);
     headers.extend([("x-amz-content-sha256", payload.clone()), ("x-amz-date", time.to_owned())]);
     headers.extend(keys.token.clone().map(|token| ("x-amz-security-token", token)));
     headers.sort();
     let names = headers.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(";");
     let listed: String = headers.iter().map(|(name, value)| format!("{name}:{}\n", value.trim())).collect();
-    let canonical = Sha256::digest(format!("{method}\n{path}\n{query}\n{listed}\n{names}\n{payload}"));
+    let canonical = sha256(format!("{method}\n{path}\n{query}\n{listed}\n{names}\n{payload}").as_bytes());
     let parts = [&time[..8], region, "s3", "aws4_request"];
-    let key = parts.iter().fold(format!("AWS4{}", keys.secret).into_bytes(), |key, part| hmac(&key, part));
+    let key = parts.iter().fold(format!("AWS4{}", keys.secret).into_bytes(), |key, part| sign(&key, part));
     let scope = parts.join("/");
-    let signature: String = hmac(&key, &format!("AWS4-HMAC-SHA256\n{time}\n{scope}\n{canonical:x}"))
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect();
+    let signature = hex(sign(&key, &format!("AWS4-HMAC-SHA256\n{time}\n{scope}\n{canonical}")));
     headers.push((
         "authorization",
         format!("AWS4-HMAC-SHA256 Credential={}/{scope},SignedHeaders={names},Signature={signature}", keys.id),

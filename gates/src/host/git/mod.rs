@@ -54,6 +54,27 @@ pub fn top_of(dir: &Path) -> Option<&Path> {
     dir.ancestors().find(|folder| folder.join(".git").is_file() || folder.join(".git/HEAD").is_file())
 }
 
+fn git_dir_of(top: &Path) -> PathBuf {
+    named_in(&top.join(".git"), "gitdir: ", top).unwrap_or_else(|| top.join(".git"))
+}
+
+fn shared_by(git_dir: &Path) -> PathBuf {
+    named_in(&git_dir.join("commondir"), "", git_dir).unwrap_or_else(|| git_dir.to_owned())
+}
+
+/// The folder that all worktrees of a repository share.
+pub fn common_dir_of(top: &Path) -> PathBuf {
+    shared_by(&git_dir_of(top))
+}
+
+/// The folders outside a linked worktree or a snapshot that git needs in order to work there.
+pub fn borrowed_folders(top: &Path) -> Vec<PathBuf> {
+    let objects = top.join(".git/objects");
+    // With the folder above the objects come those of the submodules.
+    let lent = || Some(named_in(&objects.join("info/alternates"), "", &objects)?.parent()?.to_owned());
+    lent().into_iter().chain([common_dir_of(top)]).filter(|folder| !folder.starts_with(top)).collect()
+}
+
 impl Repo {
     /// The repository whose working tree holds `dir`.
     pub fn discover(dir: &Path, env: &Env) -> io::Result<Option<Repo>> {
@@ -61,8 +82,7 @@ impl Repo {
     }
 
     fn open(top: &Path, env: &Env) -> io::Result<Repo> {
-        let dot_git = top.join(".git");
-        let mut repo = Repo::at(top, named_in(&dot_git, "gitdir: ", top).unwrap_or(dot_git), env);
+        let mut repo = Repo::at(top, git_dir_of(top), env);
         let handed = std::env::var_os("GIT_INDEX_FILE").and_then(|file| files::canonical(Path::new(&file)).ok());
         repo.index_file = handed.filter(|file| file.parent() == Some(&repo.git_dir) && !file.ends_with("index"));
         if repo.library.is_none() {
@@ -73,7 +93,7 @@ impl Repo {
     }
 
     fn at(top: &Path, git_dir: PathBuf, env: &Env) -> Repo {
-        let common_dir = named_in(&git_dir.join("commondir"), "", &git_dir).unwrap_or_else(|| git_dir.clone());
+        let common_dir = shared_by(&git_dir);
         let library = git2::Repository::open(top).ok().map(Mutex::new);
         Repo { top: top.to_owned(), git_dir, common_dir, index_file: None, library, env: env.clone() }
     }

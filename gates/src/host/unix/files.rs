@@ -98,3 +98,7 @@ pub fn can_move_unchanged(from: &Path, to: &Path) -> bool {
     };
     place(from).is_ok_and(|first| first.2 != 0 && place(to) == Ok(first))
 }
+
+pub fn open_for_times(path: &Path) -> io::Result<File> {
+    File::options().write(true).open(path).or_else(|_| File::open(path))
+}

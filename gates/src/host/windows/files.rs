@@ -6,9 +6,10 @@ use std::os::windows::fs::{FileTypeExt, OpenOptionsExt};
 use std::os::windows::io::{AsRawHandle, OwnedHandle};
 use std::path::{Path, PathBuf};
 
+use windows_sys::Win32::Foundation::ERROR_PRIVILEGE_NOT_HELD;
 use windows_sys::Win32::Storage::FileSystem::{
-    FILE_BASIC_INFO, FILE_FLAG_BACKUP_SEMANTICS, FILE_FLAG_OPEN_REPARSE_POINT, FILE_READ_ATTRIBUTES, FileBasicInfo,
-    GetFileInformationByHandleEx,
+    FILE_BASIC_INFO, FILE_FLAG_BACKUP_SEMANTICS, FILE_FLAG_OPEN_REPARSE_POINT, FILE_READ_ATTRIBUTES,
+    FILE_WRITE_ATTRIBUTES, FileBasicInfo, GetFileInformationByHandleEx,
 };
 
 use crate::host::stamp::{Kind, Stamp};
@@ -35,6 +36,12 @@ pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {
         true => std::os::windows::fs::symlink_dir(target, link),
         false => std::os::windows::fs::symlink_file(target, link),
     }
+    .map_err(|error| match error.raw_os_error() {
+        Some(code) if code as u32 == ERROR_PRIVILEGE_NOT_HELD => {
+            io::Error::other("Windows allows links only in Developer Mode; turn that on")
+        }
+        _ => error,
+    })
 }
 
 pub fn unlink(path: &Path, meta: &Metadata) -> io::Result<()> {
@@ -115,4 +122,9 @@ pub fn file_clock() -> i64 {
 /// It never is: a file takes its access list from the folder in which it is made.
 pub fn can_move_unchanged(_: &Path, _: &Path) -> bool {
     false
+}
+
+/// A read-only file opens this way too.
+pub fn open_for_times(path: &Path) -> io::Result<File> {
+    File::options().access_mode(FILE_WRITE_ATTRIBUTES).custom_flags(FILE_FLAG_BACKUP_SEMANTICS).open(path)
 }

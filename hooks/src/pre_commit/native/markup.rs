@@ -1,31 +1,19 @@
 //! Whether Python would load a TOML or an XML file.
 
+use gates::host::text::{from_utf16, line_at};
 use toml_parser::lexer::TokenKind;
 
 use super::text::Hit;
 
-fn line_at(bytes: &[u8], offset: usize) -> Option<usize> {
-    Some(1 + memchr::memchr_iter(b'\n', &bytes[..offset.min(bytes.len())]).count())
-}
-
 pub fn utf8(bytes: &[u8]) -> Result<&str, Hit> {
-    std::str::from_utf8(bytes).map_err(|error| (line_at(bytes, error.valid_up_to()), "this is not UTF-8".to_owned()))
-}
-
-/// The text of a file that starts with a UTF-16 byte order mark.
-pub fn utf16(bytes: &[u8]) -> Option<String> {
-    let (mark, rest) = bytes.split_first_chunk::<2>()?;
-    let unit = [([0xff, 0xfe], u16::from_le_bytes as fn([u8; 2]) -> u16), ([0xfe, 0xff], u16::from_be_bytes)]
-        .into_iter()
-        .find(|(known, _)| known == mark)?
-        .1;
-    String::from_utf16(&rest.as_chunks().0.iter().map(|pair| unit(*pair)).collect::<Vec<_>>()).ok()
+    std::str::from_utf8(bytes)
+        .map_err(|error| (Some(line_at(bytes, error.valid_up_to())), "this is not UTF-8".to_owned()))
 }
 
 /// `tomllib` reads TOML 1.0, and the toml crate 1.1; so what 1.1 added is refused here.
 pub fn toml(bytes: &[u8]) -> Result<(), Hit> {
     let text = utf8(bytes)?;
-    let refuse = |offset: usize, reason: &str| Err((line_at(bytes, offset), format!("not valid TOML: {reason}")));
+    let refuse = |offset: usize, reason: &str| Err((Some(line_at(bytes, offset)), format!("not valid TOML: {reason}")));
     if text.starts_with('\u{feff}') {
         return refuse(0, "it starts with a byte order mark");
     }
@@ -67,7 +55,7 @@ pub fn xml(bytes: &[u8]) -> Result<(), Hit> {
         && ["iso-8859", "latin", "windows-125"]
             .iter()
             .any(|name| declaration.split("?>").next().is_some_and(|inside| inside.contains(name)));
-    let text = match utf16(bytes) {
+    let text = match from_utf16(bytes) {
         Some(text) => text,
         None if is_single_byte => bytes.iter().map(|&byte| char::from(byte)).collect(),
         None => utf8(bytes)?.to_owned(),

@@ -185,5 +185,5 @@ pub fn pygrep(pattern: &str, args: &[String]) -> Result<Check, String> {
 
 /// All that the verdicts of a group of hooks depend on, beside each file.
 pub fn key(hooks: &[&Hook]) -> String {
-    hooks.iter().map(|hook| format!("{:?}\n", (&hook.keys.id, &hook.keys.entry, hook.keys.args()))).collect()
+    hooks.iter().map(|hook| serde_json::json!([hook.keys.id, hook.keys.entry, hook.keys.args()]).to_string()).collect()
 }

@@ -257,7 +257,7 @@ impl Pass<'_> {
                 return Ok((text::grep(content, regex, *multiline, *negate)?, None));
             }
             FileCheck::Json if matches!(*content.slice(0, 1)?, [0xfe | 0xff]) => {
-                return Ok(parsed(json::check(markup::utf16(&whole()?).unwrap_or_default().as_bytes())));
+                return Ok(parsed(json::check(host::text::from_utf16(&whole()?).unwrap_or_default().as_bytes())));
             }
             FileCheck::Json => return Ok(parsed(json::check(BufReader::new(content.reader(0)?)))),
             FileCheck::Toml => return Ok(parsed(markup::toml(&whole()?))),

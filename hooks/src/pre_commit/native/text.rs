@@ -190,10 +190,7 @@ pub fn grep(content: &Content, regex: &Regex, multiline: bool, negate: bool) -> 
         let all = content.slice(0, u64::MAX)?;
         let hit = |at: usize| {
             let start = memchr::memrchr(b'\n', &all[..at]).map_or(0, |end| end + 1);
-            (
-                Some(1 + memchr::memchr_iter(b'\n', &all[..at]).count()),
-                shown(lines(&all[start..]).next().unwrap_or_default().1),
-            )
+            (Some(gates::host::text::line_at(&all, at)), shown(lines(&all[start..]).next().unwrap_or_default().1))
         };
         Vec::from_iter(regex.find(&*all).map_err(io::Error::other)?.map(|found| hit(found.start())))
     } else {

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use gates::host;
 use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle};
 
 use super::text::Hit;
@@ -38,7 +39,7 @@ pub fn check(bytes: &[u8], several: bool, syntax_only: bool) -> Result<(), Hit> 
     if let Some(at) =
         text.find(|c: char| (c.is_control() && !"\t\n\r\u{85}".contains(c)) || matches!(c, '\u{fffe}' | '\u{ffff}'))
     {
-        return Err(refuse(1 + text[..at].matches('\n').count(), "it holds a control character"));
+        return Err(refuse(host::text::line_at(text.as_bytes(), at), "it holds a control character"));
     }
     let (mut open, mut anchors, mut documents) = (Vec::<Open>::new(), HashMap::new(), 0);
     let mut previous_end = 0;
@@ -167,18 +168,13 @@ fn scalar(text: &str, plain: bool, tag: Option<&str>) -> Result<Loaded, String> 
     if tag == Some("str") || (!plain && tag.is_none()) {
         return Ok(Loaded::Scalar(format!("s{text}")));
     }
-    let date: Vec<u32> = text
+    let date: Vec<u64> = text
         .split('-')
         .zip([4, 2, 2])
         .filter_map(|(part, length)| part.parse().ok().filter(|_| part.len() == length && text.len() == 10))
         .collect();
     if let [year, month, day] = date[..] {
-        let leap = year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400));
-        let days = [0, 31, 28 + u32::from(leap), 31, 30, 31, 30, 31, 31, 30, 31, 30, 31]
-            .get(month as usize)
-            .copied()
-            .unwrap_or(0);
-        return if year > 0 && (1..=days).contains(&day) {
+        return if year > 0 && (1..=host::time::days_in(year, month)).contains(&day) {
             Ok(Loaded::Scalar(format!("d{text}")))
         } else {
             Err(format!("`{text}` is no date"))

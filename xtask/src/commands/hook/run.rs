@@ -1,7 +1,6 @@
-//! `xtask hook`: installing git hooks, and what they call.
+//! `hook run`: what an installed hook calls.
 
 use std::io::Read;
-use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -12,117 +11,16 @@ use gates::run::Options;
 use gates::step::{Events, Level};
 use gates::syntax::quote;
 use hooks::Checked;
-use hooks::install::{HookFile, Launch};
 use hooks::push::{self, Pushed, Update};
 
-use crate::cli::{Global, HookCommand};
+use super::{folder_of, words};
 use crate::error::Error;
 use crate::judge::{Judge, Verdict};
 use crate::project::Project;
-use crate::report;
 use crate::subject::{Content, Subject};
 
 /// Servers have been seen to drop an idle connection after about five minutes.
 const SSH_NOTICE_AFTER: Duration = Duration::from_secs(60);
-
-pub fn run(global: &Global, command: &HookCommand) -> Result<u8, Error> {
-    let mut project = Project::locate(global)?;
-    match command {
-        HookCommand::Install => report::lines(global, &install(&project)?),
-        HookCommand::Uninstall => report::lines(global, &uninstall(&project)?),
-        HookCommand::Run { name, arguments, project: folder } => {
-            if let Some(folder) = folder {
-                project = Project::at(files::normalize(
-                    &files::canonical(global.dir.as_deref().unwrap_or(".".as_ref()))?.join(folder),
-                ));
-            }
-            let kind = HookKind::ALL.into_iter().find(|kind| kind.name() == name).unwrap_or(HookKind::PrePush);
-            return report::with_events(global, None, |events| match kind {
-                HookKind::PrePush => pre_push(&project, arguments, events),
-                _ => before_commit(project, kind, arguments, events),
-            });
-        }
-    }
-    Ok(0)
-}
-
-fn folder_of(project: &Project) -> Result<String, Error> {
-    Ok(files::shown(&project.root, &project.require_repo("a git hook")?.top))
-}
-
-fn install(project: &Project) -> Result<Vec<String>, Error> {
-    let (repo, config, folder) = (project.require_repo("a git hook")?, project.config()?, folder_of(project)?);
-    let built_here = std::env::var_os("CARGO_MANIFEST_DIR")
-        .and_then(|dir| files::canonical(dir.as_ref()).ok())
-        .is_some_and(|dir| dir.starts_with(&repo.top));
-    let launch = Launch {
-        folder,
-        binary: std::env::current_exe()?,
-        cargo: project.env.get("CARGO").filter(|_| built_here).map(cargo_for_hooks),
-    };
-    let mut said = Vec::new();
-    for kind in HookKind::ALL {
-        let (hook, gates) = (HookFile::of(repo, kind)?, config.hook_gates(kind));
-        if !hook.path.starts_with(&repo.top) && !hook.path.starts_with(&repo.common_dir) && !gates.is_empty() {
-            let shared = files::slashed(hook.path.parent().unwrap_or(&hook.path));
-            return Err(Error::Host(format!(
-                "core.hooksPath is {shared}, which other repositories may share; run `git config core.hooksPath .git/hooks` first"
-            )));
-        }
-        if gates.is_empty() {
-            said.extend(
-                hook.uninstall(&launch.folder)?
-                    .then(|| format!("{}: removed, since [hooks] names no gate for it", kind.name())),
-            );
-            continue;
-        }
-        let name = files::shown(&hook.path, &repo.top);
-        if repo.index()?.iter().any(|entry| entry.path == name.as_bytes()) {
-            return Err(Error::Host(format!(
-                "git tracks {name}, so it is left as it is; add this line to it: xtask hook run {} -- \"$@\"",
-                kind.name()
-            )));
-        }
-        hook.install(&launch)?;
-        let on = match kind {
-            HookKind::PrePush => "each pushed commit",
-            HookKind::PreCommit => "what is staged",
-            HookKind::CommitMsg => "the message",
-        };
-        let earlier = if hook.kept().exists() {
-            format!(", then your earlier hook ({})", files::shown(&hook.kept(), &repo.top))
-        } else {
-            String::new()
-        };
-        said.push(format!("{}: runs `xtask gate {}` on {on}{earlier}", kind.name(), words(&gates)));
-    }
-    Ok(said)
-}
-
-/// `CARGO` names one toolchain's own cargo. Rustup's, where there is one, outlives an update.
-fn cargo_for_hooks(own: &std::ffi::OsStr) -> PathBuf {
-    gates::host::env::Env::inherited().which("cargo", Path::new(".")).unwrap_or_else(|| own.into())
-}
-
-fn uninstall(project: &Project) -> Result<Vec<String>, Error> {
-    let mut said = Vec::new();
-    for kind in HookKind::ALL {
-        let hook = HookFile::of(project.require_repo("a git hook")?, kind)?;
-        let had_earlier = hook.kept().exists();
-        if hook.uninstall(&folder_of(project)?)? {
-            said.push(format!(
-                "{}: removed{}",
-                kind.name(),
-                if had_earlier && !hook.kept().exists() { ", and your earlier hook is back" } else { "" }
-            ));
-        }
-    }
-    Ok(if said.is_empty() { vec!["no hook of xtask's is installed".to_owned()] } else { said })
-}
-
-fn words(gates: &[String]) -> String {
-    gates.iter().map(|gate| quote(gate)).collect::<Vec<_>>().join(" ")
-}
 
 /// Runs the gates that the subject's own config names for the hook.
 fn judge(
@@ -145,7 +43,7 @@ fn judge(
     Judge { project, subject, selection, options: Options::default(), events }.run(config, adjust)
 }
 
-fn before_commit(mut project: Project, kind: HookKind, arguments: &[String], events: &Events) -> Result<u8, Error> {
+pub fn before_commit(mut project: Project, kind: HookKind, arguments: &[String], events: &Events) -> Result<u8, Error> {
     let message_file = match (kind, arguments.first()) {
         (HookKind::CommitMsg, Some(file)) => {
             Some(files::canonical(&project.require_repo("a git hook")?.top.join(file))?)
@@ -165,7 +63,7 @@ fn before_commit(mut project: Project, kind: HookKind, arguments: &[String], eve
     Ok(judge(&project, &subject, kind, events, |checked| checked.message_file = message_file)?.exit_code)
 }
 
-fn pre_push(project: &Project, arguments: &[String], events: &Events) -> Result<u8, Error> {
+pub fn pre_push(project: &Project, arguments: &[String], events: &Events) -> Result<u8, Error> {
     let [remote, url] = arguments else {
         return Err(Error::Usage("pre-push takes the remote's name and address, and git's lines on standard input; to check a commit, run `xtask gate --rev HEAD`".to_owned()));
     };

@@ -1,0 +1,173 @@
+//! One request: its address, its signature, its retries and its errors.
+
+use std::io;
+use std::time::Duration;
+
+use ureq::http;
+
+use super::{Bucket, PART_BYTES, encode, sign};
+use crate::config::Addressing;
+use crate::host::time;
+
+const TRIES: u32 = 3;
+/// For the first request, which decides whether the store is used at all.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
+/// Amazon may take minutes to join the parts of an upload.
+const ASSEMBLY_TIMEOUT: Duration = Duration::from_secs(900);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
+
+#[derive(Default)]
+pub(super) struct Call<'a> {
+    pub method: &'a str,
+    pub key: &'a str,
+    pub query: Vec<(&'a str, &'a str)>,
+    pub headers: Vec<(&'static str, String)>,
+    pub body: &'a [u8],
+    pub is_probe: bool,
+}
+
+/// The text of the first element of each of these names, from one XML element.
+pub(super) fn texts<const N: usize>(node: roxmltree::Node, names: [&str; N]) -> [String; N] {
+    names.map(|name| {
+        node.descendants()
+            .find(|child| child.tag_name().name() == name)
+            .and_then(|child| child.text())
+            .unwrap_or_default()
+            .to_owned()
+    })
+}
+
+pub(super) fn with_xml<T>(body: &[u8], read: impl FnOnce(roxmltree::Node) -> T) -> io::Result<T> {
+    let text = String::from_utf8_lossy(body);
+    Ok(read(
+        roxmltree::Document::parse(text.trim_start())
+            .map_err(|_| io::Error::other("the answer is not an S3 server's"))?
+            .root_element(),
+    ))
+}
+
+impl Bucket {
+    /// The scheme, the host and the encoded path of an object.
+    fn locate(&self, key: &str) -> (&str, String, String) {
+        let (scheme, rest) = self.endpoint.split_once("://").unwrap_or_default();
+        let (host, base) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+        match self.addressing {
+            Addressing::Path => {
+                (scheme, host.to_owned(), format!("{base}/{}/{}", encode(&self.name, false), encode(key, true)))
+            }
+            Addressing::VirtualHost => {
+                (scheme, format!("{}.{host}", self.name), format!("{base}/{}", encode(key, true)))
+            }
+        }
+    }
+
+    fn send(&self, call: &Call) -> Result<http::Response<Vec<u8>>, ureq::Error> {
+        let (scheme, host, path) = self.locate(call.key);
+        let mut query: Vec<String> =
+            call.query.iter().map(|(name, value)| format!("{name}={}", encode(value, false))).collect();
+        query.sort();
+        let query = query.join("&");
+        let url = format!("{scheme}://{host}{path}{}{query}", if query.is_empty() { "" } else { "?" });
+        let (now, headers) = (time::since_epoch(), call.headers.iter().cloned().chain([("host", host)]).collect());
+        let seconds = now.as_secs() % 86_400;
+        let stamp = format!(
+            "{}T{:02}{:02}{:02}Z",
+            time::utc_date(now).replace('-', ""),
+            seconds / 3600,
+            seconds / 60 % 60,
+            seconds % 60
+        );
+        let headers = sign::signed(
+            sign::Request { method: call.method, path: &path, query: &query, headers, body: call.body },
+            &self.keys,
+            &self.region,
+            &stamp,
+        );
+        let request = headers
+            .into_iter()
+            .fold(http::Request::builder().method(call.method).uri(url), |request, (name, value)| {
+                request.header(name, value)
+            });
+        let timeout = Some(match call.method {
+            _ if call.is_probe => PROBE_TIMEOUT,
+            "POST" if !call.body.is_empty() => ASSEMBLY_TIMEOUT,
+            _ => REQUEST_TIMEOUT,
+        });
+        let (parts, body) = match call.method {
+            "GET" | "DELETE" => {
+                self.agent.run(self.agent.configure_request(request.body(())?).timeout_global(timeout).build())
+            }
+            _ => self.agent.run(self.agent.configure_request(request.body(call.body)?).timeout_global(timeout).build()),
+        }?
+        .into_parts();
+        Ok(http::Response::from_parts(parts, body.into_with_config().limit(2 * PART_BYTES).read_to_vec()?))
+    }
+
+    /// `None` when there is no such object.
+    pub(super) fn call(&self, call: &Call) -> io::Result<Option<http::Response<Vec<u8>>>> {
+        let mut tried = 0;
+        loop {
+            tried += 1;
+            let (reason, may_pass) = match self.send(call) {
+                // A multipart upload can fail after the server has already answered 200.
+                Ok(answer)
+                    if answer.status().is_success()
+                        && !(call.method == "POST" && with_xml(answer.body(), |root| root.has_tag_name("Error"))?) =>
+                {
+                    return Ok(Some(answer));
+                }
+                Ok(answer) => {
+                    let [code, message] =
+                        with_xml(answer.body(), |root| texts(root, ["Code", "Message"])).unwrap_or_default();
+                    if code == "NoSuchKey" {
+                        return Ok(None);
+                    }
+                    // An empty object has no first byte.
+                    if code == "InvalidRange" {
+                        return Ok(Some(http::Response::default()));
+                    }
+                    let status = answer.status();
+                    (
+                        if code.is_empty() { status.to_string() } else { format!("{code}: {message}") },
+                        !status.is_redirection()
+                            && (!status.is_client_error() || status == 429 || code == "RequestTimeout"),
+                    )
+                }
+                Err(ureq::Error::Timeout(_)) => ("it does not answer".to_owned(), false),
+                Err(error) => (error.to_string(), true),
+            };
+            if !may_pass || tried == TRIES {
+                return Err(io::Error::other(format!("{}/{}: {reason}", self.endpoint, self.name)));
+            }
+            std::thread::sleep(Duration::from_millis(100 << tried));
+        }
+    }
+
+    pub(super) fn require(&self, call: &Call) -> io::Result<http::Response<Vec<u8>>> {
+        self.call(call)?.ok_or_else(|| io::Error::other(format!("{} has vanished from the bucket", call.key)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Keys;
+    use super::*;
+
+    #[test]
+    fn the_bucket_goes_into_the_host_for_amazon_and_into_the_path_elsewhere() {
+        let address = |name: &str, endpoint: Option<&str>, addressing| {
+            let keys = Keys::new("", "", None);
+            let bucket =
+                Bucket::new(name.to_owned(), endpoint.map(str::to_owned), "eu-west-1".to_owned(), addressing, keys);
+            let (scheme, host, path) = bucket.locate("a b/c+d");
+            format!("{scheme}://{host}{path}")
+        };
+        assert_eq!(address("b", None, None), "https://b.s3.eu-west-1.amazonaws.com/a%20b/c%2Bd");
+        assert_eq!(address("b.c", None, None), "https://s3.eu-west-1.amazonaws.com/b.c/a%20b/c%2Bd");
+        assert_eq!(address("b", Some("http://store.example:9000/"), None), "http://store.example:9000/b/a%20b/c%2Bd");
+        assert_eq!(
+            address("b", Some("store.example"), Some(Addressing::VirtualHost)),
+            "https://b.store.example/a%20b/c%2Bd"
+        );
+    }
+}

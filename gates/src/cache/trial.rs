@@ -1,0 +1,74 @@
+//! Trying nvcc through the compiler cache. Some versions of the two fail together, for some architectures.
+
+use std::path::Path;
+
+use crate::host::process::Command;
+use crate::host::stamp::{Memory, Stamp};
+use crate::host::{files, hash};
+use crate::plan::Scope;
+use crate::step::{Context, Failure};
+
+/// The list that a step hands to CMake, or else that of CUDAARCHS.
+fn architectures(scope: &Scope, commands: &str) -> String {
+    let written = commands.split_once("CMAKE_CUDA_ARCHITECTURES").and_then(|(_, rest)| rest.split_once('='));
+    let list = written.map(|(_, rest)| rest).or(scope.env.text("CUDAARCHS")).unwrap_or_default();
+    list.split_whitespace().next().unwrap_or_default().replace('\'', "")
+}
+
+/// As CMake turns a list such as `80-real;90` into flags.
+fn flags(architectures: &str) -> Vec<String> {
+    let flag = |entry: &str| {
+        let (number, kind) = entry.split_once('-').unwrap_or((entry, ""));
+        let code = match kind {
+            "real" => format!("sm_{number}"),
+            "virtual" => format!("compute_{number}"),
+            _ => format!("compute_{number},sm_{number}"),
+        };
+        match number.starts_with(|c: char| c.is_ascii_digit()) {
+            true => Some(format!("--generate-code=arch=compute_{number},code=[{code}]")),
+            false => ["all", "all-major", "native"].contains(&entry).then(|| format!("-arch={entry}")),
+        }
+    };
+    architectures.split(';').filter_map(flag).collect()
+}
+
+/// What went wrong, if nvcc compiles a tiny kernel by itself and not through `launcher`.
+pub(super) fn fault(
+    context: &Context,
+    launcher: &Path,
+    variables: &[(String, String)],
+) -> Result<Option<String>, Failure> {
+    let config = &context.scope.config;
+    let on_host = config.gates.iter().filter(|gate| gate.container.is_none());
+    let gates: Vec<_> = on_host.filter(|gate| config.tools_of(gate).any(|tool| tool == "cuda")).collect();
+    let scope = gates.first().and_then(|gate| context.scope.in_cell(config.cells.first()).inside(gate).ok());
+    let (Some(scope), Some(cuda)) = (scope, context.scope.facts.tools.get("cuda")) else { return Ok(None) };
+    let steps = gates.iter().flat_map(|gate| &gate.steps);
+    let mut flags =
+        flags(&architectures(&scope, &steps.map(|step| scope.describe(step).command + " ").collect::<String>()));
+    flags.extend(scope.env.text("CUDAHOSTCXX").map(|compiler| format!("-ccbin={compiler}")));
+
+    // A pass holds for as long as the two programs stay as they are.
+    let mut memory = Memory::open(&context.session.home.path().join("trials"));
+    let name =
+        hash::of_texts([files::slashed(launcher), cuda.version.clone().unwrap_or_default()].iter().chain(&flags));
+    let stamp = Stamp::of(&files::canonical(launcher)?)?;
+    if memory.get(name.as_bytes(), &stamp).is_some() {
+        return Ok(None);
+    }
+    let source = context.temp_file(".cu", b"__global__ void trial(int* value) { *value = 1; }\n")?;
+    let mut alone = Command::new(&cuda.program, &context.session.tmp, &scope.env).args(flags);
+    alone = alone.args(["-x", "cu", "-c"]).arg(&source).arg("-o").arg(source.with_extension("o"));
+    // It is no part of the build, so ccache neither keeps nor counts it.
+    let mut launched = Command::new(launcher, &alone.dir, &alone.env).arg(&alone.program).args(&alone.args);
+    variables.iter().for_each(|(name, value)| launched.env.set_or_remove(name, value));
+    launched.env.remove("CCACHE_STATSLOG");
+    let (exit, said) = context.collect(&launched.env("CCACHE_READONLY", "1"))?;
+    if exit.success() {
+        memory.set(name.as_bytes(), &stamp, Default::default());
+        memory.save();
+        return Ok(None);
+    }
+    let said = String::from_utf8_lossy(&said).lines().next().map_or_else(|| exit.to_string(), str::to_owned);
+    Ok(context.collect(&alone)?.0.success().then_some(said))
+}

@@ -1,0 +1,156 @@
+//! From text to an unchecked config, and from TOML's and serde's errors to problems.
+
+use serde::Deserialize;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::de::CARRIED;
+use super::{Config, Problem};
+use crate::syntax;
+
+pub(super) fn config(text: &str) -> Result<Config, Problem> {
+    let table = DeTable::parse(text).map_err(|error| {
+        let problem = problem(&error);
+        let line = text
+            .lines()
+            .nth(text.get(..problem.span.start).unwrap_or_default().matches('\n').count())
+            .unwrap_or_default();
+        let is_pasted = line.contains(['\u{a0}', '\u{201c}', '\u{2018}']);
+        Problem {
+            hint: if is_pasted {
+                "this line has a non-breaking space or a curly quote; retype it".to_owned()
+            } else {
+                problem.hint
+            },
+            ..problem
+        }
+    })?;
+    // First, since a newer file's unknown keys would only be a puzzle.
+    check_versions(table.get_ref())?;
+    table.get_ref().values().try_for_each(|value| check_value(value, text, 0))?;
+    Config::deserialize(toml::de::Deserializer::from(table)).map_err(|error| problem(&error))
+}
+
+pub(super) fn written(text: &str) -> std::collections::BTreeMap<String, String> {
+    let mut file: serde_json::Value = toml::from_str(text).unwrap_or_default();
+    let mut parts =
+        std::collections::BTreeMap::from(["env", "setup"].map(|key| (format!("[{key}]"), file[key].to_string())));
+    parts.extend(
+        file["vars"].as_object().into_iter().flatten().map(|(name, value)| (format!("vars.{name}"), value.to_string())),
+    );
+    for gate in file["gate"].as_array_mut().into_iter().flatten() {
+        parts.insert(format!("gate {}", gate["name"].as_str().unwrap_or_default()), gate.to_string());
+    }
+    parts
+}
+
+fn check_versions(table: &DeTable) -> Result<(), Problem> {
+    let Some(version) = table.get("version") else {
+        return Err(Problem::new(&(0..0), "the config has no `version`", "make `version = 1` its first line"));
+    };
+    if version.get_ref().as_integer().is_none_or(|number| number.as_str() != "1") {
+        return Err(Problem::new(
+            &version.span(),
+            "this xtask reads only `version = 1`",
+            "write just that, without quotes; a higher version needs a newer xtask",
+        ));
+    }
+    let Some(oldest) = table.get("min-version") else { return Ok(()) };
+    let range = oldest.get_ref().as_str().and_then(|text| semver::VersionReq::parse(&format!(">={text}")).ok());
+    let Some(range) = range else {
+        return Err(Problem::new(&oldest.span(), "this is not a version", "write it like min-version = \"0.1\""));
+    };
+    let own = env!("CARGO_PKG_VERSION");
+    match semver::Version::parse(own).is_ok_and(|own| range.matches(&own)) {
+        true => Ok(()),
+        false => Err(Problem::new(
+            &oldest.span(),
+            format!("this config needs xtask {range}, and this is {own}"),
+            "update xtask",
+        )),
+    }
+}
+
+/// What no key accepts.
+fn check_value(value: &Spanned<DeValue>, text: &str, depth: usize) -> Result<(), Problem> {
+    let span = value.span();
+    if depth > super::limits::NESTING {
+        let message = format!("this is nested deeper than the limit of {} levels", super::limits::NESTING);
+        return Err(Problem::new(&span, message, "flatten it"));
+    }
+    match value.get_ref() {
+        DeValue::Array(items) => items.iter().try_for_each(|item| check_value(item, text, depth + 1)),
+        DeValue::Table(table) => table.values().try_for_each(|item| check_value(item, text, depth + 1)),
+        DeValue::Datetime(_) => Err(Problem::new(&span, "a date is not allowed here", "put it in quotes")),
+        DeValue::String(string) if string.contains('\0') => {
+            Err(Problem::new(&span, "text cannot hold a NUL character", "remove it"))
+        }
+        DeValue::String(_) => match text.get(span.clone()).and_then(swallowed_backslash) {
+            Some(at) => {
+                let message = "TOML reads this backslash as an escape, so it would vanish from the path";
+                let hint = "use forward slashes, or a 'single-quoted' string; for a real tab write \\u0009";
+                Err(Problem::new(&(span.start + at..span.start + at + 2), message, hint))
+            }
+            None => Ok(()),
+        },
+        _ => Ok(()),
+    }
+}
+
+/// Finds the likes of `"C:\new"` and `"build\tools"`, which are valid TOML and never what was meant.
+fn swallowed_backslash(written: &str) -> Option<usize> {
+    let bytes = written.as_bytes();
+    let mut at = 0;
+    while bytes.first() == Some(&b'"') && at + 2 < bytes.len() {
+        if bytes[at] != b'\\' {
+            at += 1;
+            continue;
+        }
+        let after_drive = matches!(bytes[..at], [.., before, letter, b':'] if letter.is_ascii_alphabetic() && !before.is_ascii_alphanumeric());
+        let after_name = bytes[at - 1].is_ascii_alphanumeric() || b".}".contains(&bytes[at - 1]);
+        let before_name = bytes[at + 2].is_ascii_alphanumeric();
+        let swallowed = match bytes[at + 1] {
+            b'b' | b'f' | b'r' | b'e' => before_name && (after_drive || after_name),
+            b't' => {
+                before_name && (after_drive || (after_name && bytes.get(at + 3).is_some_and(u8::is_ascii_lowercase)))
+            }
+            b'n' => before_name && after_drive,
+            _ => false,
+        };
+        if swallowed {
+            return Some(at);
+        }
+        at += 2;
+    }
+    None
+}
+
+fn problem(error: &toml::de::Error) -> Problem {
+    let (message, span) = (error.message(), error.span().unwrap_or(0..0));
+    if let Some(problem) = message.strip_prefix(CARRIED).and_then(|json| serde_json::from_str(json).ok()) {
+        return problem;
+    }
+    for (opening, noun) in [("unknown field `", "key"), ("unknown variant `", "value")] {
+        if let Some((name, expected)) = message.strip_prefix(opening).and_then(|rest| rest.rsplit_once("`, ")) {
+            // The list of what is expected holds "`, " too.
+            let (name, expected) = message[opening.len()..].split_once("`, expected").unwrap_or((name, expected));
+            let hint = syntax::suggest(name, expected.split('`').skip(1).step_by(2));
+            return Problem::new(&span, format!("unknown {noun} `{name}`"), hint);
+        }
+    }
+    let (message, hint) = match message.split_once('\n') {
+        Some(parts) => parts,
+        None if message.contains("escape") || message.contains("unicode") => {
+            (message, "for a Windows path, use forward slashes or a 'single-quoted' string")
+        }
+        None => (message, ""),
+    };
+    let plain = [
+        ("missing field", "missing key"),
+        ("invalid type: ", "found "),
+        ("sequence", "list"),
+        ("found map", "found table"),
+        ("u32", "a whole number"),
+    ];
+    Problem::new(&span, plain.iter().fold(message.to_owned(), |text, (from, to)| text.replace(from, to)), hint)
+}

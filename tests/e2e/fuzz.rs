@@ -1,0 +1,99 @@
+//! Damaged input for the parsers of our own, seeded. `FUZZ_CASES` makes it the long run.
+
+use crate::pre_commit::{stock, with_hooks};
+use crate::support::{Dice, Outcome, Project};
+
+pub fn cases() -> usize {
+    std::env::var("FUZZ_CASES").map_or(3000, |cases| cases.parse().unwrap())
+}
+
+/// A few cuts, repeats and insertions. No `/` is put in, so that no path becomes absolute.
+fn damaged(dice: &mut Dice, sample: &str) -> Vec<u8> {
+    let pieces =
+        "\n|\r| |\t|\"|'|\\|:|,|(|)|[|]|{|}|<|>|&|*|-|.|#|=|0|9|99999999999999999999|null|\\u0000|\0|é|漢|\u{1b}[";
+    let pieces: Vec<&[u8]> = pieces.split('|').map(str::as_bytes).chain([&b"\xff"[..], b"\xc3"]).collect();
+    let mut bytes = sample.as_bytes().to_vec();
+    for _ in 0..=dice.below(3) {
+        let from = dice.below(bytes.len() + 1);
+        let to = (from + dice.below(12)).min(bytes.len());
+        let new = match dice.below(4) {
+            0 => Vec::new(),
+            1 => bytes[from..to].repeat(2),
+            2 => dice.pick(&pieces).to_vec(),
+            _ => [dice.pick(&pieces), &bytes[from..to]].concat(),
+        };
+        bytes.splice(from..to, new);
+    }
+    bytes
+}
+
+#[track_caller]
+fn survived(outcome: Outcome) -> Outcome {
+    assert!(matches!(outcome.code, Some(0 | 1)), "{:?}: {}", outcome.code, outcome.stderr);
+    outcome.never_says("panicked")
+}
+
+#[test]
+fn a_damaged_pre_push_line_is_refused_or_read_as_written() {
+    let (mut dice, id) = (Dice(1), "ab".repeat(20));
+    let sample =
+        format!("refs/heads/é {id} refs/heads/é {}\nHEAD@{{2 days ago}} {id} refs/tags/v1 {id}\n", "0".repeat(64));
+    for input in (0..cases()).map(|_| damaged(&mut dice, &sample)) {
+        let text = String::from_utf8_lossy(&input);
+        match hooks::push::parse(&input) {
+            Ok(updates) => assert_eq!(updates.len(), text.lines().filter(|line| !line.trim().is_empty()).count()),
+            Err(message) => assert!(message.starts_with("line "), "{message}"),
+        }
+    }
+}
+
+#[test]
+fn damaged_diagnostics_never_break_the_report() {
+    let samples = [
+        "src/a b.cpp:12:7: error: expected ';'\n",
+        "k.cu(9): warning #177-D: variable \"é\" unused\n",
+        "  2>C:\\Program Files (x86)\\a.cpp(5,10): error C2065: 'x': undeclared\n",
+        "CMake Error at cmake/x.cmake:4 (find_package):\n  No package\n",
+        "error[E0308]: mismatched types\n --> src/main.rs:2:18\n",
+    ];
+    let mut dice = Dice(2);
+    let text: Vec<u8> = (0..cases()).flat_map(|index| damaged(&mut dice, samples[index % samples.len()])).collect();
+    let project = Project::with_command("cat text; echo '\nlast.c:1: error: still read'");
+    project.write("text", text).write("last.c", "");
+    survived(project.run("gate --format github")).says("::error file=last.c,line=1::still read");
+}
+
+#[test]
+fn a_damaged_journal_never_stops_the_recovery_of_others() {
+    let (mut dice, sample) = (Dice(3), String::from_utf8(crate::stored::sample("journal.jsonl")).unwrap());
+    // Each journal costs a process or two.
+    for _ in 0..cases().div_ceil(3000) {
+        let project = Project::empty();
+        for number in 0..if cfg!(windows) { 10 } else { 100 } {
+            let journal = damaged(&mut dice, &sample);
+            // Bytes that are not UTF-8 can only make a line torn, and all others do that too.
+            crate::stored::plant_journal(&project, number, &String::from_utf8_lossy(&journal));
+        }
+        crate::stored::plant_journal(&project, 999, &sample.replace("mark closing", "mark whole"));
+        survived(project.run("cleanup --all"));
+        assert!(project.marks().contains(&"whole".to_owned()));
+    }
+}
+
+#[test]
+fn a_damaged_file_gets_a_verdict_from_each_native_parser() {
+    let samples = [
+        ("json", r#"{"a": [1, -2.5e3, NaN, "\u00e9\ud83d\ude00é"], "b": {"c": null}}"#),
+        ("yaml", "a: &x {b: 2001-02-03, c: [0x1f, !!float 1]}\nd:\n  <<: *x\n  ? [é]\n  : |\n\ttext\n"),
+        ("toml", "a = { b = 1979-05-27T07:32:00, c = \"\\té\" }\n[[d.e]]\nf = 'x'\n"),
+        ("xml", "<?xml version='1.0' encoding='latin1'?><!DOCTYPE a SYSTEM 'b'><a x:y='é'>&z;<!-- c --></a>"),
+    ];
+    let mut dice = Dice(4);
+    for _ in 0..cases().div_ceil(3000) {
+        let project = with_hooks(&stock("{id: check-json}, {id: check-yaml}, {id: check-toml}, {id: check-xml}"));
+        for (number, (ending, sample)) in samples.into_iter().cycle().take(1000).enumerate() {
+            project.write(&format!("{number}.{ending}"), damaged(&mut dice, sample));
+        }
+        survived(project.run("gate")).says("these hooks failed: check-json, check-yaml, check-toml, check-xml");
+    }
+}

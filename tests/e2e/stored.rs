@@ -1,0 +1,124 @@
+//! What a release has stored opens in every later one. The samples in tests/stored were written by 0.1.0,
+//! with `@NAME@` for its machine's paths. They never change: a new version of a format adds its own.
+
+use gates::host::stamp::{Kind, Memory, Stamp};
+use gates::host::{files, hash, state};
+
+use crate::support::{Project, gate_of, helper, repository, server};
+
+pub fn sample(name: &str) -> Vec<u8> {
+    std::fs::read(repository().join("tests/stored").join(name)).unwrap()
+}
+
+fn plant(project: &Project, name: &str, content: &[u8]) {
+    files::write_atomic(&project.home.join(name), content).unwrap();
+}
+
+pub fn plant_journal(project: &Project, number: usize, text: &str) {
+    let places = [
+        ("@ROOT@", project.root.clone()),
+        ("@LOGS@", project.home.join("logs/old")),
+        ("@TMP@", project.home.join("tmp/old")),
+        ("@PATH@", helper().with_file_name("")),
+    ];
+    let text = places.iter().fold(text.to_owned(), |text, (name, path)| text.replace(name, &files::slashed(path)));
+    plant(project, &format!("journal/{0}-{0}-{number:010x}.jsonl", state::key_of(&project.root)), text.as_bytes());
+}
+
+#[test]
+fn a_journal_is_finished() {
+    let project = Project::empty();
+    plant_journal(&project, 1, &String::from_utf8(sample("journal.jsonl")).unwrap());
+    project.run("cleanup").passes().never_says("warning");
+    assert_eq!(project.marks(), ["recorded", "42 failed v1", "closing"]);
+    project.assert_nothing_owed();
+}
+
+#[test]
+fn a_log_is_shown() {
+    let project = Project::empty();
+    plant(&project, &format!("logs/{}/run-1/000000.log", state::key_of(&project.root)), &sample("gate.log"));
+    assert_eq!(project.run("logs build").passes().stdout, "$ cat src/a.c\n$ mkdir -p out; echo dev one > out/a.o\n");
+}
+
+#[test]
+fn file_hashes_are_known() {
+    let time = 1_798_208_201_005_345_709;
+    let stamp = Stamp { kind: Kind::File, size: 3, mtime: time, ctime: time, inode: 10_277_748 };
+    let memory = Memory::open(&repository().join("tests/stored/checkout/hashes"));
+    assert_eq!(memory.get(b"src/a.c", &stamp), Some(hash::digest(b"one")));
+}
+
+#[test]
+fn a_hook_runs_and_can_be_removed() {
+    let project = Project::with_command("helper mark judged");
+    let commit = project.commit();
+    let script = String::from_utf8(sample("pre-push")).unwrap();
+    let binary = gates::syntax::quote(&files::slashed(&crate::support::xtask()));
+    project.write(".git/hooks/pre-push", script.replace("@XTASK@", &binary));
+    if cfg!(unix) {
+        project.write("../lines", format!("refs/heads/main {commit} refs/heads/main {}\n", crate::snapshots::NULL));
+        crate::support::finish(project.tool("sh").args(["-c", "sh .git/hooks/pre-push origin url <../lines"])).passes();
+        assert_eq!(project.marks(), ["judged"]);
+    }
+    project.run("hook uninstall").passes().says("pre-push: removed");
+}
+
+#[test]
+fn a_ccache_pack_is_restored() {
+    let (pack, listed) = (sample("pack.tar.zst"), "<R><Contents><Key>pack</Key><Size>94</Size></Contents></R>");
+    let endpoint =
+        server::http(move |head| (200, if head.contains("list-type") { listed.into() } else { pack.clone() }));
+    let cache = format!("cache = {{ compiler = 'ccache', remote = {{ bucket = 'cache', endpoint = '{endpoint}' }} }}");
+    let project = Project::new(&format!("{cache}\n{}", gate_of("'cat $CCACHE_DIR/a/b/0123456789abcdefghijR'")));
+    let folder = project.fake_tool("bin/ccache", "").with_file_name("");
+    let project = project.env("PATH", folder).env("AWS_ACCESS_KEY_ID", server::KEY_ID);
+    assert_eq!(project.env("AWS_SECRET_ACCESS_KEY", server::SECRET_KEY).output(), "object\n");
+}
+
+/// These are found by keys, which name the system. So they also hold the way in which keys are made.
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod by_key {
+    use super::*;
+
+    fn project_with(folder: &str, place: impl Fn(&Project) -> String) -> Project {
+        let project =
+            gates::plan::COMPILER_VARIABLES.iter().fold(Project::empty(), |project, name| project.env(name, ""));
+        project.write(".config/gates.toml", sample("gates.toml")).write("src/a.c", "one").write(".gitignore", "out/\n");
+        for entry in files::list(&repository().join("tests/stored").join(folder)).unwrap() {
+            let name = entry.file_name().into_string().unwrap();
+            plant(&project, &format!("{}/{name}", place(&project)), &sample(&format!("{folder}/{name}")));
+        }
+        project
+    }
+
+    #[test]
+    fn a_result_is_restored() {
+        let project = project_with("results", |_| "results".to_owned());
+        project.run("gate").passes().says("restored from the local store");
+        assert_eq!(project.read("out/a.o"), "dev one\n");
+    }
+
+    #[test]
+    fn a_gates_last_pass_holds_and_names_a_change() {
+        let project = project_with("checkout", |project| format!("checkouts/{}", state::key_of(&project.root)));
+        project.write("out/a.o", "dev one\n").run("plan").passes().says("nothing has changed");
+        project.write("src/a.c", "two").run("plan").passes().says("(src/a.c changed)");
+    }
+
+    #[test]
+    fn a_remembered_pass_holds() {
+        let project = project_with("passes", |_| "passes".to_owned());
+        project.commit();
+        project.run("gate --rev HEAD").passes().says("has passed these gates before");
+    }
+
+    #[test]
+    fn an_installed_tool_is_used() {
+        let project = project_with("tools", |_| "tools".to_owned());
+        let sha256 = "65ca5e10ec8bb78b8695d94080ac7adf8c41c09b060b0958a926ea7fea668f2a";
+        let tool = format!("tools.maker = {{ url = 'http://127.0.0.1:1/maker', sha256 = '{sha256}' }}");
+        project.fake_tool("state/tools/maker-16fb9f94abb24e24/maker", "maker 1.0");
+        assert_eq!(project.config(&format!("{tool}\n{}", gate_of("'maker'"))).output(), "maker 1.0");
+    }
+}

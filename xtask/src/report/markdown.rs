@@ -1,0 +1,58 @@
+//! A run's summary for GitHub's page of the job.
+
+use super::summary::Summary;
+use super::text;
+
+/// Text that neither Markdown nor HTML gives any meaning.
+fn inert(text: &str) -> String {
+    text::plain(text)
+        .chars()
+        .map(
+            |c| {
+                if c.is_ascii_punctuation() && !".,/-".contains(c) { format!("&#{};", c as u32) } else { c.to_string() }
+            },
+        )
+        .collect()
+}
+
+pub fn markdown(summary: &Summary) -> String {
+    /// GitHub takes 1 MiB for a step's summary, and Mermaid 50,000 characters for a chart.
+    const MOST_ROWS: usize = 500;
+    let outcome = summary.end.as_ref().map_or("", |(outcome, ..)| outcome.words());
+    let mut text = format!("### Gates {outcome}\n\n| Gate | Outcome | Time | Note |\n|---|---|--:|---|\n");
+    for row in summary.rows.iter().take(MOST_ROWS) {
+        let note: String = row
+            .failures
+            .first()
+            .map(|cause| &cause.reason)
+            .or(row.reason.as_ref())
+            .into_iter()
+            .flat_map(|note| note.chars().take(200))
+            .collect();
+        text += &format!(
+            "| {} | {} | {} | {} |\n",
+            inert(&row.label.to_string()),
+            row.outcome.words(),
+            if row.has_run() { text::duration(row.ms) } else { String::new() },
+            inert(&note)
+        );
+    }
+    text += "\n```mermaid\ngantt\n  dateFormat x\n  axisFormat %M:%S\n  todayMarker off\n";
+    for row in summary.rows.iter().filter(|row| row.has_run()).take(MOST_ROWS) {
+        // Quoted, a name cannot be taken for one of Mermaid's keywords.
+        let name: String =
+            row.label.to_string().chars().filter(|c| c.is_alphanumeric() || " -_.".contains(*c)).take(50).collect();
+        text += &format!(
+            "  '{name}' :{}, {}, {}\n",
+            if row.outcome.is_ok() { "done" } else { "crit" },
+            row.ended_ms.saturating_sub(row.ms),
+            row.ended_ms
+        );
+    }
+    text += "```\n\n";
+    summary.cache.iter().for_each(|line| text += &format!("- {}\n", inert(line)));
+    for artifact in summary.artifacts.iter().take(MOST_ROWS) {
+        text += &format!("- {}, {}, SHA-256 `{}`\n", inert(&artifact.path), text::size(artifact.size), artifact.sha256);
+    }
+    text
+}

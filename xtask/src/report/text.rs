@@ -1,0 +1,78 @@
+//! Making output fit to show, and numbers fit to read.
+
+/// Text with its control characters spelt out, so that it cannot move the cursor or forge a line.
+pub fn plain(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() && c != '\t' { shown.extend(c.escape_default()) } else { shown.push(c) }
+    }
+    shown
+}
+
+/// A tool's output without its colours.
+pub fn uncolored(text: &str) -> String {
+    anstream::adapter::strip_str(text).to_string()
+}
+
+/// Joins characters that a read cut in two.
+#[derive(Default)]
+pub struct Utf8(Vec<u8>);
+
+impl Utf8 {
+    /// The bytes so far, less a character that is not complete yet.
+    pub fn whole(&mut self, bytes: &[u8]) -> Vec<u8> {
+        let mut all = std::mem::take(&mut self.0);
+        all.extend_from_slice(bytes);
+        let is_cut = |start: &usize| {
+            std::str::from_utf8(&all[*start..])
+                .is_err_and(|error| error.valid_up_to() == 0 && error.error_len().is_none())
+        };
+        if let Some(start) = (all.len().saturating_sub(3)..all.len()).find(is_cut) {
+            self.0 = all.split_off(start);
+        }
+        all
+    }
+
+    pub fn rest(self) -> Vec<u8> {
+        self.0
+    }
+}
+
+/// Cuts a step's output into plain lines, for reporters that read it.
+#[derive(Default)]
+pub struct Lines(Vec<u8>);
+
+impl Lines {
+    /// The lines that these bytes complete. Of each, only its start and its last redraw count.
+    pub fn push(&mut self, bytes: &[u8]) -> Vec<String> {
+        const LONGEST: usize = 2000;
+        let mut lines = Vec::new();
+        for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
+            self.0.extend(&piece[..piece.len().min(LONGEST - self.0.len())]);
+            if piece.ends_with(b"\n") {
+                lines.push(uncolored(
+                    String::from_utf8_lossy(&self.0).trim_end().rsplit('\r').next().unwrap_or_default(),
+                ));
+                self.0.clear();
+            }
+        }
+        lines
+    }
+}
+
+/// `part` of `whole`, as up to `width` blocks.
+pub fn bar(part: u64, whole: u64, width: usize) -> String {
+    "█".repeat((part.min(whole) as f64 / whole.max(1) as f64 * width as f64).round() as usize)
+}
+
+pub fn size(bytes: u64) -> String {
+    let units = ["KiB", "MiB", "GiB", "TiB"];
+    match (0..units.len()).rev().find(|power| bytes >> (10 * (power + 1)) > 0) {
+        Some(power) => format!("{:.1} {}", bytes as f64 / (1u64 << (10 * (power + 1))) as f64, units[power]),
+        None => format!("{bytes} B"),
+    }
+}
+
+pub fn duration(ms: u64) -> String {
+    gates::host::time::human(std::time::Duration::from_millis(ms))
+}
