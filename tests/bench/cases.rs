@@ -243,12 +243,12 @@ export CMAKE_GENERATOR = Ninja
 export CMAKE_BUILD_TYPE = Release
 all:
 \tpre-commit run --all-files --config ../peer.yaml
-\tcmake -S third-party/tinymath -B build/third-party --install-prefix $(CURDIR)/build/deps
+\tcmake -S third-party/tinymath -B build/third-party --install-prefix '$(CURDIR)/build/deps'
 \tcmake --build build/third-party --target install
-\tcmake -S . -B build/main -DCMAKE_PREFIX_PATH=$(CURDIR)/build/deps -DCMAKE_CUDA_ARCHITECTURES='80-real;86-real;89-real'
+\tcmake -S . -B build/main -DCMAKE_PREFIX_PATH='$(CURDIR)/build/deps' -DCMAKE_CUDA_ARCHITECTURES='80-real;86-real;89-real'
 \tcmake --build build/main
 \tctest --test-dir build/main
-\trm -rf build/stage build/third-party && mkdir -p build/stage/engine dist
+\trm -rf build/stage && mkdir -p build/stage/engine dist
 \tcp -r build/main/libengine.so build/main/engine-check build/deps/lib/libtinymath.so include build/stage/engine
 \ttar czf dist/engine.tar.gz -C build/stage engine && sha256sum dist/engine.tar.gz >dist/engine.tar.gz.sha256
 ";

@@ -9,7 +9,8 @@ const CACHES: [&str; 2] = ["ccache", "sccache"];
 fn compiling(cache: &str, more: &str, steps: &str) -> Project {
     let project = Project::new(&format!("[cache]\ncompiler = '{cache}'\n{more}\n{}", gate_of(steps)));
     project.write("a.cpp", "int a() { return 1; }\n").write("k.cu", "__global__ void k(int* p) { *p = 1; }\n");
-    project
+    // Rust developers set it, and sccache then refuses every compile.
+    project.env("CARGO_INCREMENTAL", "1")
 }
 
 const CPP: &str = "'$CMAKE_CXX_COMPILER_LAUNCHER g++ -g -c {{ root }}/a.cpp -o a.o'";
@@ -233,7 +234,7 @@ fn nvcc_runs_without_a_cache_that_fails_for_the_projects_architectures() {
     let steps = "'echo -DCMAKE_CUDA_ARCHITECTURES={{ env.ARCHS }}', 'helper env CMAKE_CUDA_COMPILER_LAUNCHER CMAKE_C_COMPILER_LAUNCHER'";
     let project = compiling("ccache", "[tools]\ncuda = '*'\nccache = { bin = '../ccache' }", steps)
         .env("CUDACXX", provided("NVCC_12"));
-    project.write("../script", "#!/bin/sh\ncase $* in *sm_89*) echo broken; exit 1;; esac\nexec ccache \"$@\"\n");
+    project.write("../script", "#!/bin/sh\ncase $* in *sm_89*) echo broken; exit 1;; esac\nexec \"$@\"\n");
     crate::support::finish(project.tool("install").args(["../script", "../ccache"])).passes();
     let project = project.env("ARCHS", "80-real;86");
     project.run("gate").passes().never_says("(unset)").says("no compile went through it");

@@ -288,7 +288,7 @@ fn a_pinned_python_hook_is_installed_once_by_concurrent_runs_and_remembered() {
     let other = with_hooks(&project.read(".pre-commit-config.yaml")).env("GATES_HOME", &project.home);
     let runs = [&project, other.write("b.cu", "int b;\n").stage()].map(|project| project.start("gate"));
     let [first, second] = runs.map(crate::support::Running::finish);
-    assert_eq!((first.all() + &second.all()).matches("installing a Python environment").count(), 1);
+    assert_eq!((first.all() + &second.all()).matches("\ninstalling a Python environment").count(), 1);
     first.exits(1).says("+int main() {\n+  int a;");
     second.passes();
     project.settle().run("gate").passes();

@@ -71,14 +71,17 @@ impl Sccache {
             // hand a snapshot an object that was built from the working tree.
             ("SCCACHE_DIRECT", "false".to_owned()),
         ];
-        // Inherited settings are blanked, for steps too: they could name somebody else's server.
-        let inherited = client
-            .env
-            .iter()
-            .filter_map(|(name, _)| name.to_str())
-            .filter(|name| name.starts_with("SCCACHE_") && !name.ends_with("_LOG"));
+        // Inherited settings are blanked, for steps too: they could name somebody else's server. And with
+        // cargo's incremental builds switched on by a variable, sccache refuses even C++.
+        let inherited =
+            client.env.iter().filter_map(|(name, value)| Some((name.to_str()?, value))).filter(|(name, value)| {
+                match *name {
+                    "CARGO_INCREMENTAL" | "CARGO_BUILD_INCREMENTAL" => *value != "0",
+                    _ => name.starts_with("SCCACHE_") && !name.ends_with("_LOG"),
+                }
+            });
         let variables: Variables = inherited
-            .map(|name| (name.to_owned(), String::new()))
+            .map(|(name, _)| (name.to_owned(), String::new()))
             .chain(variables.map(|(name, value)| (name.to_owned(), value)))
             .collect();
         variables.iter().for_each(|(name, value)| client.env.set_or_remove(name, value));

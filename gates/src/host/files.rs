@@ -225,12 +225,6 @@ pub fn sync_dir(dir: &Path) {
     let _ = File::open(dir).and_then(|folder| folder.sync_all());
 }
 
-/// Both ends of a pipe, as files, so that one type serves for pipes and redirects.
-pub fn pipe() -> io::Result<(File, File)> {
-    let (reader, writer) = io::pipe()?;
-    Ok(sys::pipe_files(reader, writer))
-}
-
 #[cfg(test)]
 mod tests {
     #[test]

@@ -1,6 +1,5 @@
 //! What git ignores, read without git.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -21,21 +20,25 @@ pub struct Rules {
 struct Tracked {
     top: PathBuf,
     env: Env,
-    /// In lower case, for the sake of `core.ignoreCase`.
-    paths: OnceLock<Option<BTreeSet<Vec<u8>>>>,
+    /// Sorted, and in lower case for the sake of `core.ignoreCase`.
+    paths: OnceLock<Option<Vec<Vec<u8>>>>,
 }
 
 impl Tracked {
     fn has_at_or_below(&self, path: &Path) -> bool {
-        let read = || match Repo::discover(&self.top, &self.env).ok()? {
-            Some(repo) => Some(repo.index().ok()?.into_iter().map(|entry| entry.path.to_ascii_lowercase()).collect()),
-            None => Some(BTreeSet::new()),
+        let read = || {
+            let mut paths: Vec<Vec<u8>> =
+                git::tracked(&self.top, &self.env).ok()?.into_iter().map(|entry| entry.path).collect();
+            paths.iter_mut().for_each(|path| path.make_ascii_lowercase());
+            paths.sort();
+            Some(paths)
         };
         // When the index cannot be read, the file may be tracked.
         let Some(paths) = self.paths.get_or_init(read) else { return true };
         let name = files::shown(path, &self.top).to_ascii_lowercase().into_bytes();
         let folder = [&name[..], b"/"].concat();
-        paths.contains(&name) || paths.range(folder.clone()..).next().is_some_and(|next| next.starts_with(&folder))
+        paths.binary_search(&name).is_ok()
+            || paths.get(paths.partition_point(|path| *path < folder)).is_some_and(|next| next.starts_with(&folder))
     }
 }
 

@@ -27,8 +27,9 @@ mod sys;
 #[path = "windows/mod.rs"]
 mod sys;
 
-pub use sys::machine::{free_memory, host_name, stored_path, user_and_group};
-pub use threads::{cores, lock, parallel, parallel_on, thread};
+pub use sys::machine::{free_memory, grow_heap_in_large_steps, host_name, stored_path, user_and_group};
+pub(crate) use sys::pipe;
+pub use threads::{cores, in_background, lock, parallel, parallel_on, thread};
 
 /// The systems that a config can tell apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]

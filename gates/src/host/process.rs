@@ -97,7 +97,12 @@ impl Command {
     }
 
     fn expression(&self) -> duct::Expression {
-        duct::cmd(&self.program, &self.args).dir(&self.dir).full_env(self.env.iter()).unchecked()
+        // Through duct, the variables would be copied twice more, which shows on a short step.
+        let (env, none): (Env, [(&str, &str); 0]) = (self.env.clone(), []);
+        duct::cmd(&self.program, &self.args).dir(&self.dir).full_env(none).unchecked().before_spawn(move |command| {
+            command.envs(env.iter());
+            Ok(())
+        })
     }
 
     fn cannot_start(&self, error: io::Error) -> io::Error {

@@ -57,8 +57,11 @@ impl Selection {
     }
 
     pub fn has(&self, name: &[u8]) -> bool {
-        let name = files::path_from_bytes(name);
-        self.wanted.is_match(&name) && !self.unwanted.is_match(&name)
+        self.wanted.is_match(files::path_from_bytes(name)) && !self.leaves_out(name)
+    }
+
+    fn leaves_out(&self, name: &[u8]) -> bool {
+        !self.unwanted.is_empty() && self.unwanted.is_match(files::path_from_bytes(name))
     }
 
     /// Where the walks start.
@@ -106,7 +109,7 @@ impl Selection {
             };
             // A start that is a link counts itself, and is then walked as a folder.
             let own = Stamp::of(start).ok().filter(|stamp| {
-                (stamp.kind != Kind::Folder || walk.folders_too) && !name.is_empty() && walk.wants(&name)
+                (stamp.kind != Kind::Folder || walk.folders_too) && !name.is_empty() && walk.wants(&name, false)
             });
             found.extend(own.map(|stamp| (name.clone(), stamp)));
             let first = || Folder {
@@ -115,20 +118,20 @@ impl Selection {
                 rules: ignoring.and_then(|env| self.rules_at(start, env)),
                 ignored: false,
                 shallow: *shallow,
+                is_wanted: false,
             };
-            let mut level = Vec::from_iter(start.is_dir().then(first));
-            while !level.is_empty() {
-                for listed in
-                    super::parallel(&std::mem::take(&mut level), |folder| walk.read(folder).at("list", &folder.path))
-                {
-                    let (files, folders) = listed?;
-                    found.extend(files);
-                    level.extend(folders);
-                }
-            }
+            let read = |folder: Folder| match walk.read(&folder).at("list", &folder.path) {
+                Ok((files, below)) => (Ok(files), below),
+                Err(error) => (Err(error), Vec::new()),
+            };
+            let listed = if start.is_dir() { super::threads::parallel_tree(first(), read) } else { Vec::new() };
+            // Each is sorted, so this leaves little for the last sort to do.
+            let mut listed = listed.into_iter().collect::<io::Result<Vec<Vec<Found>>>>()?;
+            listed.sort_unstable_by(|a, b| a.first().map(|file| &file.0).cmp(&b.first().map(|file| &file.0)));
+            listed.into_iter().for_each(|files| found.extend(files));
             unmatched.extend((!walk.matched.into_inner()).then(|| written.clone()));
         }
-        found.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        found.sort_by(|a, b| a.0.cmp(&b.0));
         found.dedup_by(|a, b| a.0 == b.0);
         Ok((found, unmatched))
     }
@@ -156,6 +159,8 @@ struct Folder {
     /// It is here only because git tracks something in it.
     ignored: bool,
     shallow: bool,
+    /// It matches, and so does all that it holds.
+    is_wanted: bool,
 }
 
 struct Walk<'a> {
@@ -167,13 +172,13 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    fn wants(&self, name: &[u8]) -> bool {
+    fn wants(&self, name: &[u8], is_inside_wanted: bool) -> bool {
         if !self.matched.load(Ordering::Relaxed)
             && self.selection.wanted.matches(files::path_from_bytes(name)).iter().any(|glob| self.globs.contains(glob))
         {
             self.matched.store(true, Ordering::Relaxed);
         }
-        self.selection.has(name)
+        if is_inside_wanted { !self.selection.leaves_out(name) } else { self.selection.has(name) }
     }
 
     fn read(&self, folder: &Folder) -> io::Result<(Vec<Found>, Vec<Folder>)> {
@@ -192,16 +197,22 @@ impl Walk<'_> {
                 continue;
             }
             let name = [&folder.name, separator, own.as_encoded_bytes()].concat();
-            if is_dir
-                && (!folder.shallow || self.selection.has(&name))
-                && !self.selection.unwanted.is_match(files::path_from_bytes(&name))
-            {
-                below.push(Folder { path, name: name.clone(), rules: rules.clone(), ignored, shallow: false });
+            let is_wanted = is_dir && (folder.is_wanted || self.selection.has(&name));
+            if is_dir && (!folder.shallow || is_wanted) && !self.selection.leaves_out(&name) {
+                below.push(Folder {
+                    path,
+                    name: name.clone(),
+                    rules: rules.clone(),
+                    ignored,
+                    shallow: false,
+                    is_wanted,
+                });
             }
-            if (!is_dir || self.folders_too) && self.wants(&name) {
+            if (!is_dir || self.folders_too) && self.wants(&name, folder.is_wanted) {
                 found.push((name, Stamp::of_entry(entry)?));
             }
         }
+        found.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         Ok((found, below))
     }
 }

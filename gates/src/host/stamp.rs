@@ -89,8 +89,16 @@ impl Memory {
     }
 
     pub fn get(&self, name: &[u8], stamp: &Stamp) -> Option<Digest> {
+        self.get_near(&mut 0, name, stamp)
+    }
+
+    /// `next` is where the name is likely to be. For sorted names that saves the search.
+    fn get_near(&self, next: &mut usize, name: &[u8], stamp: &Stamp) -> Option<Digest> {
         let stored = || {
-            Some(self.record(&self.names[self.names.binary_search_by(|other| self.record(other).0.cmp(name)).ok()?]).1)
+            let guess = Some(*next).filter(|&at| self.names.get(at).is_some_and(|other| self.record(other).0 == name));
+            let at = guess.or_else(|| self.names.binary_search_by(|other| self.record(other).0.cmp(name)).ok())?;
+            *next = at + 1;
+            Some(self.record(&self.names[at]).1)
         };
         self.added.get(name).map(Vec::as_slice).or_else(stored)?.strip_prefix(&stamp.bytes())?.try_into().ok()
     }
@@ -124,7 +132,9 @@ impl Memory {
     /// The content hash of each file, read on all cores where it is not remembered. A link's content is
     /// its target's name.
     pub fn hashes(&mut self, base: &Path, found: &[(&[u8], Stamp)]) -> io::Result<Vec<Digest>> {
-        let mut known: Vec<Option<Digest>> = found.iter().map(|(name, stamp)| self.get(name, stamp)).collect();
+        let mut next = 0;
+        let mut known: Vec<Option<Digest>> =
+            found.iter().map(|(name, stamp)| self.get_near(&mut next, name, stamp)).collect();
         let unknown: Vec<usize> = (0..found.len()).filter(|&index| known[index].is_none()).collect();
         let read = |&index: &usize| {
             let (name, stamp) = found[index];

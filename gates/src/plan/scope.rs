@@ -79,6 +79,7 @@ impl Scope {
         inherited: &Env,
     ) -> Scope {
         let mut env = inherited.clone();
+        env.set("PWD", files::slashed(&facts.root));
         let mut secrets = SecretValues::new();
         for name in config.secret_names() {
             secrets.extend(env.get(name).map(|value| (name.to_owned(), value.to_owned())));

@@ -162,11 +162,18 @@ fn guarded<T>(
     let result = made.and_then(|()| work(&run, &mut supervisor));
     match journal.is_guarded() {
         // Ending processes takes time, in which signals must still be heard.
-        true => drop(supervisor.run(&session, || cleanup::leave(&session, &journal))),
-        false => cleanup::leave(&session, &journal),
+        true => std::thread::scope(|threads| {
+            let worker = supervisor.spawn(threads, 0, || cleanup::leave(&session, &journal));
+            logs::prune(hold);
+            supervisor.wait(&session);
+            worker.join();
+        }),
+        false => {
+            cleanup::leave(&session, &journal);
+            logs::prune(hold);
+        }
     }
     session.journal_container = None;
-    logs::prune(hold);
     Ok((result?, session))
 }
 

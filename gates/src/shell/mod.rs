@@ -140,7 +140,7 @@ impl Shell<'_> {
     fn stages(&self, stages: &[Simple]) -> Result<Vec<Result<(), Flow>>, Flow> {
         let mut ios: Vec<Io> = stages.iter().map(|_| self.io()).collect::<Result<_, _>>()?;
         for index in 1..ios.len() {
-            let (reader, writer) = files::pipe()?;
+            let (reader, writer) = crate::host::pipe::open()?;
             (ios[index - 1].stdout, ios[index].stdin) = (writer, Some(reader));
         }
         std::thread::scope(|threads| {

@@ -15,6 +15,11 @@ const EVENT_BYTES: usize = 256;
 /// How long output waits for a reader that takes nothing. A cancel must reach cleanup within 3 s.
 const STALL: Duration = Duration::from_secs(2);
 
+/// After a round of events the reporter rests this long, unless this much gathers. Waking it for each
+/// event would be much of a short step's cost.
+const REST: Duration = Duration::from_millis(4);
+const WORTH_WAKING: usize = 512 << 10;
+
 #[derive(Default)]
 struct Queue {
     events: VecDeque<Event>,
@@ -72,9 +77,11 @@ impl Events {
                 return;
             }
         }
-        queue.bytes += cost(&event);
+        let bytes = cost(&event);
+        queue.bytes += bytes;
         queue.events.push_back(event);
-        if std::mem::take(&mut queue.idle) {
+        let was_little = queue.bytes - bytes < WORTH_WAKING;
+        if std::mem::take(&mut queue.idle) || (was_little && queue.bytes >= WORTH_WAKING) {
             self.0.filled.notify_one();
         }
     }
@@ -133,7 +140,11 @@ impl EventReceiver {
 
     /// Waits for an event, or for `tick` to pass. Returns false when no more will come.
     pub fn wait(&self, tick: Duration) -> bool {
-        let mut queue = lock(&self.0.queue);
+        let rested = self
+            .0
+            .filled
+            .wait_timeout_while(lock(&self.0.queue), REST, |queue| queue.bytes < WORTH_WAKING && !queue.closed);
+        let mut queue = rested.unwrap_or_else(PoisonError::into_inner).0;
         if queue.events.is_empty() {
             queue.idle = true;
             self.0.drained.notify_all();

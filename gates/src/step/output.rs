@@ -55,13 +55,66 @@ impl Log {
 /// The write end of a pipe that a thread reads.
 pub struct Tap {
     pub pipe: File,
-    fence: Arc<Fence>,
+    shared: Arc<Shared>,
     result: mpsc::Receiver<Vec<u8>>,
 }
 
-struct Fence {
-    bytes: [u8; 16],
-    written: AtomicBool,
+struct Shared {
+    fence: [u8; 16],
+    is_fenced: AtomicBool,
+    /// Held from before a read until its bytes have been handled.
+    sink: Mutex<Sink>,
+}
+
+/// Gets some bytes, whether they are the step's last, and what is kept for `Tap::close`.
+type Take = Box<dyn FnMut(&[u8], bool, &mut Vec<u8>) + Send>;
+
+struct Sink {
+    take: Take,
+    kept: Vec<u8>,
+    /// Until the step's own output has ended.
+    result: Option<mpsc::Sender<Vec<u8>>>,
+}
+
+impl Sink {
+    fn pass(&mut self, bytes: &[u8], last: bool) {
+        (self.take)(bytes, last, &mut self.kept);
+        if let Some(result) = self.result.take_if(|_| last) {
+            let _ = result.send(std::mem::take(&mut self.kept));
+        }
+    }
+}
+
+impl Shared {
+    fn read_all(&self, mut reader: File) {
+        // Most steps say little, so the buffer grows only for those that fill it.
+        let (mut buffer, mut held) = (vec![0; 1024], 0);
+        loop {
+            host::pipe::wait_for_bytes(&reader);
+            let mut sink = lock(&self.sink);
+            let end = match reader.read(&mut buffer[held..]) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                Ok(0) | Err(_) => return sink.pass(&buffer[..held], true),
+                Ok(count) => held + count,
+            };
+            let read = &buffer[..end];
+            held = 0;
+            if sink.result.is_none() || !self.is_fenced.load(Ordering::SeqCst) {
+                sink.pass(read, false);
+            } else if let Some(at) = memchr::memmem::find(read, &self.fence) {
+                sink.pass(&read[..at], true);
+                sink.pass(&read[at + self.fence.len()..], false);
+            } else {
+                held = partial_match(read, &self.fence);
+                sink.pass(&read[..end - held], false);
+                buffer.copy_within(end - held..end, 0);
+            }
+            if end == buffer.len() && end < CHUNK_BYTES {
+                host::pipe::widen(&reader, 4 * CHUNK_BYTES);
+                buffer.resize(CHUNK_BYTES, 0);
+            }
+        }
+    }
 }
 
 impl Tap {
@@ -87,56 +140,31 @@ impl Tap {
         })
     }
 
-    fn open(mut take: impl FnMut(&[u8], bool, &mut Vec<u8>) + Send + 'static) -> io::Result<Tap> {
-        let (mut reader, pipe) = files::pipe()?;
-        let mut bytes = [0xff; 16];
-        bytes[1..9].copy_from_slice(&host::random().to_le_bytes());
-        let fence = Arc::new(Fence { bytes, written: AtomicBool::new(false) });
-        let (sender, result) = mpsc::channel();
-        let shared = fence.clone();
-        std::thread::Builder::new().spawn(move || {
-            // Most steps say little, so the buffer grows only for those that fill it.
-            let mut buffer = vec![0; 1024];
-            let (mut held, mut kept, mut passed) = (0, Vec::new(), false);
-            loop {
-                let end = match reader.read(&mut buffer[held..]) {
-                    Ok(0) => break,
-                    Ok(count) => held + count,
-                    Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-                    Err(_) => break,
-                };
-                let read = &buffer[..end];
-                held = 0;
-                if passed || !shared.written.load(Ordering::SeqCst) {
-                    take(read, false, &mut kept);
-                } else if let Some(at) = memchr::memmem::find(read, &shared.bytes) {
-                    take(&read[..at], true, &mut kept);
-                    passed = true;
-                    let _ = sender.send(std::mem::take(&mut kept));
-                    take(&read[at + shared.bytes.len()..], false, &mut kept);
-                } else {
-                    held = partial_match(read, &shared.bytes);
-                    take(&read[..end - held], false, &mut kept);
-                    buffer.copy_within(end - held..end, 0);
-                }
-                if end == buffer.len() {
-                    buffer.resize(CHUNK_BYTES, 0);
-                }
-            }
-            take(&buffer[..held], true, &mut kept);
-            let _ = sender.send(kept);
-        })?;
-        Ok(Tap { pipe, fence, result })
+    fn open(take: impl FnMut(&[u8], bool, &mut Vec<u8>) + Send + 'static) -> io::Result<Tap> {
+        let ((reader, pipe), (sender, result)) = (host::pipe::open()?, mpsc::channel());
+        let mut fence = [0xff; 16];
+        fence[1..9].copy_from_slice(&host::random().to_le_bytes());
+        let sink = Mutex::new(Sink { take: Box::new(take), kept: Vec::new(), result: Some(sender) });
+        let shared = Arc::new(Shared { fence, is_fenced: AtomicBool::new(false), sink });
+        let own = shared.clone();
+        host::in_background(move || own.read_all(reader))?;
+        Ok(Tap { pipe, shared, result })
     }
 
     /// Waits until all that was written so far has been handled.
     pub fn close(self) -> Vec<u8> {
-        self.fence.written.store(true, Ordering::SeqCst);
-        // A child may have made the pipe non-blocking, for us too.
-        while (&self.pipe).write_all(&self.fence.bytes).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
-            std::thread::sleep(std::time::Duration::from_millis(1));
+        let Tap { pipe, shared, result } = self;
+        // Mostly it has been, and waking the reader would be much of a short step's cost.
+        if let Some(mut sink) = shared.sink.try_lock().ok().filter(|_| host::pipe::is_drained(&pipe)) {
+            sink.pass(&[], true);
+        } else {
+            shared.is_fenced.store(true, Ordering::SeqCst);
+            // A child may have made the pipe non-blocking, for us too.
+            while (&pipe).write_all(&shared.fence).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
+                std::thread::sleep(std::time::Duration::from_millis(1));
+            }
         }
-        drop(self.pipe);
-        self.result.recv().unwrap_or_default()
+        drop((pipe, shared));
+        result.recv().unwrap_or_default()
     }
 }

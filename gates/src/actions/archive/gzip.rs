@@ -11,6 +11,8 @@ use flate2::{Compress, Compression, Crc, FlushCompress, Status};
 
 const BLOCK_BYTES: usize = 1 << 20;
 const WINDOW_BYTES: usize = 32 << 10;
+/// With zlib-rs, this comes within a few percent of gzip's usual size.
+const LEVEL: u32 = 4;
 /// No name, no time, and "unknown" for the system.
 const HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
 
@@ -53,7 +55,7 @@ impl<W: Write> ParallelGzip<W> {
 }
 
 fn deflate(window: &[u8], block: &[u8], last: bool) -> io::Result<Vec<u8>> {
-    let mut compress = Compress::new(Compression::new(6), false);
+    let mut compress = Compress::new(Compression::new(LEVEL), false);
     if !window.is_empty() {
         compress.set_dictionary(window)?;
     }

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::io;
 
-use super::{Repo, fields, line};
+use super::{Repo, fields, index_file, line};
 use crate::host::files::{self, At};
+use crate::host::hash;
 
 pub const LINK: u32 = 0o120000;
 pub const SUBMODULE: u32 = 0o160000;
@@ -14,7 +15,7 @@ pub struct Entry {
     /// From the top, with `/`.
     pub path: Vec<u8>,
     pub mode: u32,
-    id: Id,
+    pub(super) id: Id,
     /// Git was told not to look at the file: a sparse checkout, or `--assume-unchanged`.
     pub unwatched: bool,
     /// Unmerged, or added with `git add -N`.
@@ -25,8 +26,8 @@ pub struct Entry {
 
 /// Hex is made only on request, since most ids of a large index are never looked at.
 #[derive(Clone, Debug)]
-enum Id {
-    Short(git2::Oid),
+pub(super) enum Id {
+    Short([u8; 20]),
     Text(String),
 }
 
@@ -39,7 +40,7 @@ impl Default for Id {
 impl Entry {
     pub fn id(&self) -> String {
         match &self.id {
-            Id::Short(id) => id.to_string(),
+            Id::Short(id) => hash::hex(id),
             Id::Text(id) => id.clone(),
         }
     }
@@ -54,38 +55,28 @@ impl Entry {
 }
 
 impl Repo {
-    pub(super) fn library_index(&self, repo: &git2::Repository) -> Result<git2::Index, git2::Error> {
+    fn index_path(&self) -> std::path::PathBuf {
+        self.index_file.clone().unwrap_or_else(|| self.git_dir.join("index"))
+    }
+
+    fn library_index(&self, repo: &git2::Repository) -> Result<git2::Index, git2::Error> {
         self.index_file.as_deref().map_or_else(|| repo.index(), git2::Index::open)
     }
 
     /// One entry for each path, sorted.
     pub fn index(&self) -> io::Result<Vec<Entry>> {
-        let entry = |found: git2::IndexEntry| Entry {
-            mode: found.mode,
-            id: Id::Short(found.id),
-            unwatched: found.flags & 0x8000 != 0 || found.flags_extended & 0x4000 != 0,
-            unsettled: found.flags & 0x3000 != 0 || found.flags_extended & 0x2000 != 0,
-            seen: Some((
-                found.file_size,
-                i64::from(found.mtime.seconds()) * 1_000_000_000 + i64::from(found.mtime.nanoseconds()),
-            )),
-            path: found.path,
+        let mut entries = match index_file::read(&self.index_path()) {
+            Some(entries) => entries,
+            None => {
+                let listed = self.git(["ls-files", "-z", "--stage", "-v"], b"")?;
+                let entry = |(entry, words): (Entry, Vec<&str>)| Entry {
+                    unwatched: !matches!(words[0], "H" | "M"),
+                    unsettled: words.get(3) != Some(&"0"),
+                    ..entry
+                };
+                fields(&listed).filter_map(|record| Entry::parse(record, 1, 2)).map(entry).collect()
+            }
         };
-        let mut entries: Vec<Entry> =
-            match self.library(|repo| Ok(self.library_index(repo)?.iter().map(entry).collect())) {
-                Some(entries) => entries,
-                None => {
-                    let listed = self.git(["ls-files", "-z", "--stage", "-v"], b"")?;
-                    let entry = |(entry, words): (Entry, Vec<&str>)| Entry {
-                        unwatched: !matches!(words[0], "H" | "M"),
-                        unsettled: words.get(3) != Some(&"0"),
-                        ..entry
-                    };
-                    fields(&listed).filter_map(|record| Entry::parse(record, 1, 2)).map(entry).collect()
-                }
-            };
-        // libgit2 sorts without regard to case where the file system ignores it.
-        entries.sort_by(|a, b| a.path.cmp(&b.path));
         entries.dedup_by(|a, b| a.path == b.path);
         Ok(entries)
     }
@@ -107,7 +98,7 @@ impl Repo {
                     _ => out.push(Entry {
                         path,
                         mode: found.filemode() as u32,
-                        id: Id::Short(found.id()),
+                        id: Id::Short(found.id().as_bytes().try_into().unwrap_or_default()),
                         ..Entry::default()
                     }),
                 }
@@ -171,8 +162,7 @@ impl Repo {
         }
         // `git write-tree` rewrites the index that it reads, so it gets a copy.
         let folder = tempfile::tempdir()?;
-        let (index, copy) =
-            (self.index_file.clone().unwrap_or_else(|| self.git_dir.join("index")), folder.path().join("index"));
+        let (index, copy) = (self.index_path(), folder.path().join("index"));
         match std::fs::copy(&index, &copy) {
             Err(error) if files::is_missing(&error) => {}
             other => drop(other.at("read", &index)?),

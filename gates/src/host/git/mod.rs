@@ -6,6 +6,7 @@
 mod checkout;
 mod history;
 mod index;
+mod index_file;
 
 use std::ffi::OsStr;
 use std::io;
@@ -73,6 +74,11 @@ pub fn borrowed_folders(top: &Path) -> Vec<PathBuf> {
     // With the folder above the objects come those of the submodules.
     let lent = || Some(named_in(&objects.join("info/alternates"), "", &objects)?.parent()?.to_owned());
     lent().into_iter().chain([common_dir_of(top)]).filter(|folder| !folder.starts_with(top)).collect()
+}
+
+/// The entries of a working tree's index. It opens the repository only where it must.
+pub fn tracked(top: &Path, env: &Env) -> io::Result<Vec<Entry>> {
+    index_file::read(&git_dir_of(top).join("index")).map_or_else(|| Repo::open(top, env)?.index(), Ok)
 }
 
 impl Repo {

@@ -1,9 +1,8 @@
-//! Modes, links and pipes.
+//! Modes, links and stamps.
 
 use std::ffi::OsStr;
 use std::fs::{self, File, Metadata, Permissions};
 use std::io;
-use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -51,10 +50,6 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
 /// A path as git spells it.
 pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
     OsStr::from_bytes(bytes).into()
-}
-
-pub fn pipe_files(reader: io::PipeReader, writer: io::PipeWriter) -> (File, File) {
-    (OwnedFd::from(reader).into(), OwnedFd::from(writer).into())
 }
 
 pub fn stamp(path: &Path) -> io::Result<Stamp> {

@@ -4,6 +4,15 @@ pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
+/// By default glibc grows a thread's heap by a system call for each page, and hands memory back at once.
+pub fn grow_heap_in_large_steps() {
+    #[cfg(target_env = "gnu")]
+    for (setting, bytes) in [(libc::M_TOP_PAD, 8 << 20), (libc::M_MMAP_THRESHOLD, 4 << 20)] {
+        // SAFETY: plain values.
+        unsafe { libc::mallopt(setting, bytes) };
+    }
+}
+
 /// As `docker run --user` takes it.
 pub fn user_and_group() -> String {
     format!("{}:{}", rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw())

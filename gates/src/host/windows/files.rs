@@ -1,9 +1,9 @@
-//! Modes, links and pipes.
+//! Modes, links and stamps.
 
 use std::fs::{self, File, Metadata};
 use std::io;
 use std::os::windows::fs::{FileTypeExt, OpenOptionsExt};
-use std::os::windows::io::{AsRawHandle, OwnedHandle};
+use std::os::windows::io::AsRawHandle;
 use std::path::{Path, PathBuf};
 
 use windows_sys::Win32::Foundation::ERROR_PRIVILEGE_NOT_HELD;
@@ -66,10 +66,6 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
 /// A path as git spells it.
 pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
     String::from_utf8_lossy(bytes).into_owned().into()
-}
-
-pub fn pipe_files(reader: io::PipeReader, writer: io::PipeWriter) -> (File, File) {
-    (OwnedHandle::from(reader).into(), OwnedHandle::from(writer).into())
 }
 
 pub fn stamp(path: &Path) -> io::Result<Stamp> {

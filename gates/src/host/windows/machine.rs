@@ -56,3 +56,6 @@ pub fn free_memory() -> Option<u64> {
     // SAFETY: `status` states its own size.
     (unsafe { GlobalMemoryStatusEx(&mut status) } != 0).then_some(status.ullAvailPhys)
 }
+
+/// Windows' heap needs no telling.
+pub fn grow_heap_in_large_steps() {}
