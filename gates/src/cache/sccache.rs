@@ -162,7 +162,7 @@ fn serve(context: &Context, mut server: Command, address: &Address) -> Result<()
     server.dir = context.session.tmp.clone();
     let server = server.env("SCCACHE_START_SERVER", "1").env("SCCACHE_NO_DAEMON", "1");
     let tree = context.session.processes.tree()?;
-    let child = tree.spawn(&server, Streams { stdin: None, stdout: open()?, stderr: open()? })?;
+    let mut child = tree.spawn(&server, Streams { stdin: None, stdout: open()?, stderr: open()? })?;
     let started = Instant::now();
     while !address.is_listening() {
         if !child.is_running()

@@ -5,6 +5,7 @@ use std::fmt;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -96,15 +97,6 @@ impl Command {
         self
     }
 
-    fn expression(&self) -> duct::Expression {
-        // Through duct, the variables would be copied twice more, which shows on a short step.
-        let (env, none): (Env, [(&str, &str); 0]) = (self.env.clone(), []);
-        duct::cmd(&self.program, &self.args).dir(&self.dir).full_env(none).unchecked().before_spawn(move |command| {
-            command.envs(env.iter());
-            Ok(())
-        })
-    }
-
     fn cannot_start(&self, error: io::Error) -> io::Error {
         let cause = match error.kind() {
             _ if !self.dir.is_dir() => format!("the folder {} does not exist", files::slashed(&self.dir)),
@@ -118,9 +110,10 @@ impl Command {
 
     /// Runs a short query (git, `--version`) outside any step, and collects what it prints.
     pub fn output(&self, input: &[u8]) -> io::Result<std::process::Output> {
-        let expression = self.expression().stdout_capture().stderr_capture();
+        let expression = duct::cmd(&self.program, &self.args).dir(&self.dir).full_env(self.env.iter());
+        let expression = expression.unchecked().stdout_capture().stderr_capture();
         let expression = if input.is_empty() { expression.stdin_null() } else { expression.stdin_bytes(input) };
-        sys::start_plain(&expression).map_err(|error| self.cannot_start(error))?.into_output()
+        sys::start_plain(|| expression.start()).map_err(|error| self.cannot_start(error))?.into_output()
     }
 }
 
@@ -208,22 +201,23 @@ pub struct Tree {
 
 pub struct Child<'a> {
     tree: &'a Tree,
-    handle: duct::Handle,
+    process: std::process::Child,
 }
 
 impl Tree {
     pub fn spawn(&self, command: &Command, streams: Streams) -> io::Result<Child<'_>> {
-        let mut expression = command.expression();
-        expression = streams.stdin.map_or_else(|| expression.stdin_null(), |file| expression.stdin_file(file));
-        expression = streams.stdout.map_or_else(|| expression.stdout_null(), |file| expression.stdout_file(file));
-        expression = streams.stderr.map_or_else(|| expression.stderr_null(), |file| expression.stderr_file(file));
+        // The tree owns its processes and their streams, so duct would only copy the variables twice more.
+        let mut prepared = std::process::Command::new(&command.program);
+        let stream = |file: Option<File>| file.map_or_else(Stdio::null, Stdio::from);
+        prepared.args(&command.args).current_dir(&command.dir).env_clear().envs(command.env.iter());
+        prepared.stdin(stream(streams.stdin)).stdout(stream(streams.stdout)).stderr(stream(streams.stderr));
         // Held across the start, so that `end` cannot miss a process that is just being born.
         let open = lock(&self.open);
         if !*open {
             return Err(io::Error::other("the step was stopped"));
         }
-        let handle = self.owner.start(&expression).map_err(|error| command.cannot_start(error))?;
-        Ok(Child { tree: self, handle })
+        let process = self.owner.start(prepared).map_err(|error| command.cannot_start(error))?;
+        Ok(Child { tree: self, process })
     }
 
     /// Ends the tree, politely and then by force, and returns the ids of processes that would not go.
@@ -235,16 +229,16 @@ impl Tree {
 }
 
 impl Child<'_> {
-    pub fn wait(&self) -> io::Result<Exit> {
-        let status = self.handle.wait().map(|output| output.status);
-        self.tree.owner.reaped(&self.handle);
+    pub fn wait(mut self) -> io::Result<Exit> {
+        let status = self.process.wait();
+        self.tree.owner.reaped(self.process.id());
         Ok(sys::exit_of(status?))
     }
 
-    pub fn is_running(&self) -> bool {
-        let running = matches!(self.handle.try_wait(), Ok(None));
+    pub fn is_running(&mut self) -> bool {
+        let running = matches!(self.process.try_wait(), Ok(None));
         if !running {
-            self.tree.owner.reaped(&self.handle);
+            self.tree.owner.reaped(self.process.id());
         }
         running
     }

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
-use std::process::{ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Mutex;
 
 use rustix::process::{Pid, PidfdFlags, Resource, Rlimit, Signal};
@@ -54,9 +54,9 @@ pub fn enclosing_run() -> Option<RunId> {
     run_of(mark_of(0)?)
 }
 
-pub fn start_plain(expression: &duct::Expression) -> io::Result<duct::Handle> {
+pub fn start_plain<T>(start: impl FnOnce() -> T) -> T {
     let _turn = lock(&STARTING);
-    expression.start()
+    start()
 }
 
 pub fn exit_of(status: ExitStatus) -> Exit {
@@ -76,20 +76,15 @@ impl Owner {
         Ok(Owner { mark, children: Mutex::default() })
     }
 
-    pub fn start(&self, expression: &duct::Expression) -> io::Result<duct::Handle> {
+    pub fn start(&self, mut command: Command) -> io::Result<Child> {
         // In a group of its own, a step hears of Ctrl-C from the runner alone, and cleanup not at all.
-        let grouped = expression.before_spawn(|command| {
-            command.process_group(0);
-            Ok(())
-        });
-        let handle = with_mark(self.mark, || grouped.start())?;
-        lock(&self.children).extend(handle.pids());
-        Ok(handle)
+        let child = with_mark(self.mark, || command.process_group(0).spawn())?;
+        lock(&self.children).push(child.id());
+        Ok(child)
     }
 
-    pub fn reaped(&self, handle: &duct::Handle) {
-        let gone = handle.pids();
-        lock(&self.children).retain(|pid| !gone.contains(pid));
+    pub fn reaped(&self, gone: u32) {
+        lock(&self.children).retain(|&pid| pid != gone);
     }
 
     /// Whether the run needs this value to find what a finished step left running.
@@ -244,10 +239,10 @@ pub fn suspend_self() {
 }
 
 /// Starts this program again, where no signal meant for the runner or its terminal reaches it.
-pub fn spawn_guardian(prepare: impl Fn(&mut std::process::Command)) -> io::Result<std::process::Child> {
+pub fn spawn_guardian(prepare: impl Fn(&mut Command)) -> io::Result<Child> {
     // This name still works when a step has rebuilt or removed the binary.
     let own = Path::new("/proc/self/exe");
-    let mut command = std::process::Command::new(if own.exists() { own.to_owned() } else { std::env::current_exe()? });
+    let mut command = Command::new(if own.exists() { own.to_owned() } else { std::env::current_exe()? });
     command.arg0("xtask").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     prepare(&mut command);
     // SAFETY: setsid is safe to call between fork and exec.

@@ -6,7 +6,7 @@
 use std::io;
 use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
 use std::os::windows::process::CommandExt;
-use std::process::{ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Mutex, Once};
 
 use windows_sys::Win32::Foundation::{HANDLE, HANDLE_FLAG_INHERIT, INVALID_HANDLE_VALUE, SetHandleInformation};
@@ -22,8 +22,8 @@ use windows_sys::Win32::System::JobObjects::{
     QueryInformationJobObject, SetInformationJobObject, TerminateJobObject,
 };
 use windows_sys::Win32::System::Threading::{
-    CREATE_BREAKAWAY_FROM_JOB, CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW, CREATE_SUSPENDED, OpenProcess, OpenThread,
-    PROCESS_SET_QUOTA, PROCESS_TERMINATE, ResumeThread, THREAD_SUSPEND_RESUME,
+    CREATE_BREAKAWAY_FROM_JOB, CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW, CREATE_SUSPENDED, OpenThread, ResumeThread,
+    THREAD_SUSPEND_RESUME,
 };
 
 use crate::host::lock;
@@ -56,9 +56,9 @@ pub fn enclosing_run() -> Option<RunId> {
     None
 }
 
-pub fn start_plain(expression: &duct::Expression) -> io::Result<duct::Handle> {
+pub fn start_plain<T>(start: impl FnOnce() -> T) -> T {
     keep_standard_handles_private();
-    expression.start()
+    start()
 }
 
 pub fn exit_of(status: ExitStatus) -> Exit {
@@ -84,32 +84,18 @@ impl Owner {
         Ok(Owner { job, children: Mutex::default() })
     }
 
-    pub fn start(&self, expression: &duct::Expression) -> io::Result<duct::Handle> {
+    pub fn start(&self, mut command: Command) -> io::Result<Child> {
         // Suspended, the child cannot start others before it is in the job.
-        let handle = start_plain(&expression.before_spawn(|command| {
-            command.creation_flags(CREATE_SUSPENDED | CREATE_NEW_PROCESS_GROUP);
-            Ok(())
-        }))?;
-        for pid in handle.pids() {
-            if let Err(error) = self.adopt(pid).and_then(|()| resume(pid)) {
-                let _ = handle.kill();
-                return Err(error);
-            }
-            lock(&self.children).push(pid);
-        }
-        Ok(handle)
-    }
-
-    fn adopt(&self, pid: u32) -> io::Result<()> {
-        // SAFETY: plain values in, a new handle out.
-        let process = owned(unsafe { OpenProcess(PROCESS_SET_QUOTA | PROCESS_TERMINATE, 0, pid) })?;
+        let mut child = start_plain(|| command.creation_flags(CREATE_SUSPENDED | CREATE_NEW_PROCESS_GROUP).spawn())?;
         // SAFETY: both handles are open.
-        check(unsafe { AssignProcessToJobObject(self.job.as_raw_handle(), process.as_raw_handle()) })
+        let adopted = check(unsafe { AssignProcessToJobObject(self.job.as_raw_handle(), child.as_raw_handle()) });
+        adopted.and_then(|()| resume(child.id())).inspect_err(|_| drop(child.kill()))?;
+        lock(&self.children).push(child.id());
+        Ok(child)
     }
 
-    pub fn reaped(&self, handle: &duct::Handle) {
-        let gone = handle.pids();
-        lock(&self.children).retain(|pid| !gone.contains(pid));
+    pub fn reaped(&self, gone: u32) {
+        lock(&self.children).retain(|&pid| pid != gone);
     }
 
     /// Whether the run needs this value to find what a finished step left running.
@@ -190,9 +176,9 @@ impl<'a> Members<'a> {
 pub fn suspend_self() {}
 
 /// Starts this program again, on a hidden console that no event meant for the runner reaches.
-pub fn spawn_guardian(prepare: impl Fn(&mut std::process::Command)) -> io::Result<std::process::Child> {
+pub fn spawn_guardian(prepare: impl Fn(&mut Command)) -> io::Result<Child> {
     keep_standard_handles_private();
-    let mut command = std::process::Command::new(std::env::current_exe()?);
+    let mut command = Command::new(std::env::current_exe()?);
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     prepare(&mut command);
     let apart = CREATE_NO_WINDOW | CREATE_NEW_PROCESS_GROUP;
