@@ -254,8 +254,23 @@ all:
 ";
 
 /// Neither side has a compiler cache, and the peer's hooks are already installed.
-fn cuda(_: &Work) {
+fn cuda(work: &Work) {
     let [ours, peer] = [(); 2].map(|()| Project::example("cuda").env("CUDACXX", provided("NVCC_12")));
+    // Each further step of the scale adds a kernel and a C++ file, which is what the library has.
+    for (project, number) in
+        [&ours, &peer].into_iter().flat_map(|project| (1..work.scale).map(move |number| (project, number)))
+    {
+        let added = format!("target_sources(engine PRIVATE src/more{number}.cu src/more{number}.cpp)\n");
+        project.write(
+            &format!("src/more{number}.cu"),
+            format!("__global__ void more{number}(float* x) {{ *x *= {number}; }}\n"),
+        );
+        project.write(
+            &format!("src/more{number}.cpp"),
+            format!("#include <vector>\nstd::vector<int> more{number}() {{ return {{{number}}}; }}\n"),
+        );
+        project.write("CMakeLists.txt", project.read("CMakeLists.txt") + &added);
+    }
     ours.write(
         ".config/gates.toml",
         ours.read(".config/gates.toml").replace("compiler = \"auto\"", "compiler = \"none\""),

@@ -9,6 +9,8 @@ const ENOUGH_TIME: Duration = Duration::from_secs(4);
 
 /// Seconds, and the largest resident size of any process of the command, in KiB.
 pub fn time(command: &mut Command) -> (f64, i64) {
+    // A child starts with this process's own peak.
+    let _ = std::fs::write("/proc/self/clear_refs", "5");
     let started = Instant::now();
     #[expect(clippy::zombie_processes, reason = "wait4 reaps it, and also gives its memory")]
     let child = command

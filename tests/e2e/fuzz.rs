@@ -59,7 +59,9 @@ fn damaged_diagnostics_never_break_the_report() {
     let mut dice = Dice(2);
     let text: Vec<u8> = (0..cases()).flat_map(|index| damaged(&mut dice, samples[index % samples.len()])).collect();
     let project = Project::with_command("cat text; echo '\nlast.c:1: error: still read'");
-    project.write("text", text).write("last.c", "");
+    // Without a name these once counted as the root's, and used up the annotations.
+    let nameless: String = (0..10).map(|line| format!(":{line}: error: nowhere\n")).collect();
+    project.write("text", [nameless.into_bytes(), text].concat()).write("last.c", "");
     survived(project.run("gate --format github")).says("::error file=last.c,line=1::still read");
 }
 

@@ -58,6 +58,13 @@ fn split_index_and_skipped_hash() {
 }
 
 #[test]
+fn version_4_index() {
+    let project = history("");
+    project.git("update-index --index-version 4 --untracked-cache");
+    sees_the_right_files(&project, ".", ALL);
+}
+
+#[test]
 fn sparse_checkout_and_sparse_index() {
     for flag in ["--no-sparse-index", "--sparse-index"] {
         let project = history("");

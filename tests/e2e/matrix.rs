@@ -85,9 +85,9 @@ fn mistakes() {
 
 fn pipeline(keys: &str) -> Project {
     Project::new(&format!(
-        "[params]\nbreaks = {{ default = 0 }}\n[env]\nN = '{{{{ matrix.n }}}}'\n[matrix]\naxes = {{ n = [1, 2], image = [{{ name = 'A/b', tag = 'x' }}] }}\ninclude = [{{ os = 'macos', n = 3 }}]\n{keys}
-[[gate]]\nname = 'lint'\nonce = true\nsteps = ['helper mark lint ${{N:-}}']
-[[gate]]\nname = 'build'\nsteps = [{{ run = 'echo {{{{ cell }}}}', capture = 'id' }}, 'test $N != {{{{ params.breaks }}}}']\ncleanup = ['helper mark build $N']
+        "[params]\nbreaks = {{ default = 0 }}\n[env]\nCELL_NUMBER = '{{{{ matrix.n }}}}'\n[matrix]\naxes = {{ n = [1, 2], image = [{{ name = 'A/b', tag = 'x' }}] }}\ninclude = [{{ os = 'macos', n = 3 }}]\n{keys}
+[[gate]]\nname = 'lint'\nonce = true\nsteps = ['helper mark lint ${{CELL_NUMBER:-}}']
+[[gate]]\nname = 'build'\nsteps = [{{ run = 'echo {{{{ cell }}}}', capture = 'id' }}, 'test $CELL_NUMBER != {{{{ params.breaks }}}}']\ncleanup = ['helper mark build $CELL_NUMBER']
 [[gate]]\nname = 'pack'\nsteps = ['helper mark {{{{ captured.id }}}}']
 [[gate]]\nname = 'publish'\nonce = true\nsteps = ['helper mark publish']"
     ))

@@ -62,7 +62,7 @@ impl Remote {
         store.as_ref().filter(|_| !self.given_up.load(Ordering::Relaxed))
     }
 
-    pub fn give_up<T>(&self, reason: &str) -> Option<T> {
+    pub(crate) fn give_up<T>(&self, reason: &str) -> Option<T> {
         if !self.given_up.swap(true, Ordering::Relaxed) {
             self.events.warn(format!("the remote cache is not used ({reason}); going on with the local one"));
         }

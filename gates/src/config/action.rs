@@ -125,7 +125,7 @@ pub enum ArchiveFormat {
 }
 
 impl ArchiveFormat {
-    pub const HINT: &str = "end the name with .tar.gz, .tar.zst or .zip";
+    pub(crate) const HINT: &str = "end the name with .tar.gz, .tar.zst or .zip";
 
     pub fn of(name: &str) -> Option<ArchiveFormat> {
         let endings =

@@ -85,7 +85,7 @@ impl Gate {
         self.name.as_ref().map_or("", |name| name)
     }
 
-    pub fn is_default(&self) -> bool {
+    pub(crate) fn is_default(&self) -> bool {
         self.default.as_ref().is_none_or(|default| default.value)
     }
 
@@ -111,7 +111,7 @@ impl Gate {
     }
 
     /// The expressions in the gate's own keys.
-    pub fn own_exprs(&self) -> Vec<(&Expr, &Span)> {
+    pub(crate) fn own_exprs(&self) -> Vec<(&Expr, &Span)> {
         let values = self.values().into_iter().flat_map(|(value, _)| value.exprs());
         values.chain(self.when.iter().flat_map(Condition::exprs)).collect()
     }
@@ -126,12 +126,12 @@ impl Gate {
     }
 
     /// Whether its steps are all `pre-commit`, so that it compiles nothing and leaves nothing.
-    pub fn only_checks(&self) -> bool {
+    pub(crate) fn only_checks(&self) -> bool {
         self.steps.iter().all(|step| matches!(step.action, Action::PreCommit(_)))
     }
 
     /// Whether a condition asks for the secret, which makes it optional.
-    pub fn tests_secret(&self, name: &str) -> bool {
+    pub(crate) fn tests_secret(&self, name: &str) -> bool {
         let conditions = self.when.iter().chain(self.all_steps().filter_map(|step| step.when.as_ref()));
         let mut names = conditions.flat_map(Condition::exprs).flat_map(|(expr, _)| expr.names());
         names.any(|used| used.strip_prefix("secrets.") == Some(name))

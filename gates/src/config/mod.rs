@@ -25,7 +25,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use action::*;
-pub use cache::{Access, Addressing, COMPILER_CACHES, Cache, Credentials, Remote, parse_size};
+pub use cache::{Access, Addressing, Cache, Credentials, Remote};
+pub(crate) use cache::{COMPILER_CACHES, parse_size};
 pub use container::Container;
 pub use de::{At, Map};
 pub use gate::{Gate, GateId, Settings};
@@ -43,12 +44,12 @@ pub const FILE: &str = ".config/gates.toml";
 /// The limits that `docs/config.md` states. Each is far above real use.
 pub mod limits {
     pub const FILE_BYTES: usize = 1 << 20;
-    pub const GATES: usize = 1000;
-    pub const NESTING: usize = 16;
-    pub const VAR_CHAIN: usize = 32;
-    pub const VALUE_BYTES: usize = 1 << 20;
-    pub const LIST_ITEMS: usize = 10_000;
-    pub const RETRIES: u32 = 100;
+    pub(crate) const GATES: usize = 1000;
+    pub(crate) const NESTING: usize = 16;
+    pub(crate) const VAR_CHAIN: usize = 32;
+    pub(crate) const VALUE_BYTES: usize = 1 << 20;
+    pub(crate) const LIST_ITEMS: usize = 10_000;
+    pub(crate) const RETRIES: u32 = 100;
 }
 
 /// The gates of a project, and what they share.
@@ -159,7 +160,7 @@ impl Config {
         setup.into_iter().chain((0..self.gates.len()).map(GateId::Gate)).chain(cleanup)
     }
 
-    pub fn name_of(&self, id: GateId) -> &str {
+    pub(crate) fn name_of(&self, id: GateId) -> &str {
         match id {
             GateId::Setup => "[setup]",
             GateId::Gate(index) => self.gates[index].name(),
@@ -168,17 +169,17 @@ impl Config {
     }
 
     /// The steps that are owed for a gate. All of `[cleanup]`'s are.
-    pub fn cleanup_steps(&self, id: GateId) -> impl Iterator<Item = &Step> {
+    pub(crate) fn cleanup_steps(&self, id: GateId) -> impl Iterator<Item = &Step> {
         let gate = self.gate(id);
         gate.steps.iter().filter(move |_| id == GateId::Cleanup).chain(&gate.cleanup)
     }
 
     /// Whether the gate runs in each cell of a matrix.
-    pub fn is_per_cell(&self, id: GateId) -> bool {
+    pub(crate) fn is_per_cell(&self, id: GateId) -> bool {
         self.matrix.is_some() && matches!(id, GateId::Gate(_)) && !self.gate(id).once
     }
 
-    pub fn find_gate(&self, name: &str) -> Option<usize> {
+    pub(crate) fn find_gate(&self, name: &str) -> Option<usize> {
         self.gates.iter().position(|gate| gate.name() == name)
     }
 

@@ -32,7 +32,7 @@ impl Problem {
         Problem { span: span.clone(), message: message.into(), hint: hint.into(), needle: String::new() }
     }
 
-    pub fn near(self, needle: &str) -> Problem {
+    pub(crate) fn near(self, needle: &str) -> Problem {
         Problem { needle: needle.to_owned(), ..self }
     }
 }
@@ -83,7 +83,7 @@ impl Source {
         }
     }
 
-    pub fn line_of(&self, span: &Span) -> usize {
+    pub(crate) fn line_of(&self, span: &Span) -> usize {
         text::line_at(self.text.as_bytes(), span.start)
     }
 

@@ -208,7 +208,7 @@ impl Step {
     }
 
     /// The expressions that are evaluated for each item, which are all but those of `for-each`.
-    pub fn item_exprs(&self) -> Vec<(&Expr, &Span)> {
+    pub(crate) fn item_exprs(&self) -> Vec<(&Expr, &Span)> {
         let mut exprs: Vec<_> = self.values().into_iter().flat_map(|(value, _)| value.exprs()).collect();
         exprs.extend(self.when.iter().chain(&self.allow_failure).flat_map(Condition::exprs));
         exprs.extend(self.action.commands().into_iter().flat_map(At::exprs));
@@ -216,7 +216,7 @@ impl Step {
     }
 
     /// This step, and those that it runs before a retry.
-    pub fn with_nested(&self) -> Vec<&Step> {
+    pub(crate) fn with_nested(&self) -> Vec<&Step> {
         std::iter::once(self).chain(self.before_retry.iter().flat_map(Step::with_nested)).collect()
     }
 }

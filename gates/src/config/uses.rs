@@ -37,7 +37,7 @@ impl Config {
 
     /// Every name that some steps of a gate read, with the gate's own keys and `[env]`. A `$NAME`
     /// counts as `env.NAME`.
-    pub fn uses_of<'a>(&self, gate: &Gate, steps: impl IntoIterator<Item = &'a Step>) -> BTreeSet<String> {
+    pub(crate) fn uses_of<'a>(&self, gate: &Gate, steps: impl IntoIterator<Item = &'a Step>) -> BTreeSet<String> {
         let mut used = self.uses(self.env.values().flat_map(Templated::exprs).chain(gate.own_exprs()));
         for step in steps.into_iter().flat_map(Step::with_nested) {
             used.extend(

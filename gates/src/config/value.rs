@@ -29,7 +29,7 @@ impl<T> ByOs<T> {
     }
 
     /// As `on`, where a value is required.
-    pub fn require(&self, os: Os) -> Result<&T, Problem> {
+    pub(crate) fn require(&self, os: Os) -> Result<&T, Problem> {
         self.on(os).ok_or_else(|| {
             let hint = format!("add `{}` or `default`, or guard it with when = \"os != '{0}'\"", os.name());
             Problem::new(&self.span, format!("this has no value for {}", os.name()), hint)

@@ -94,7 +94,7 @@ impl Env {
     }
 
     /// For a list of variables in which an empty one stands for an unset one.
-    pub fn set_or_remove(&mut self, name: &str, value: &str) {
+    pub(crate) fn set_or_remove(&mut self, name: &str, value: &str) {
         if value.is_empty() { self.remove(name) } else { self.set(name, value) }
     }
 
@@ -115,7 +115,7 @@ impl Env {
     }
 
     /// Puts folders in front of PATH.
-    pub fn prepend_path(&mut self, folders: impl IntoIterator<Item = PathBuf>) -> io::Result<()> {
+    pub(crate) fn prepend_path(&mut self, folders: impl IntoIterator<Item = PathBuf>) -> io::Result<()> {
         let mut all: Vec<PathBuf> = folders.into_iter().collect();
         if all.is_empty() {
             return Ok(());

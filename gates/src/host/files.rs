@@ -7,7 +7,8 @@ use std::path::{Component, Path, PathBuf};
 use super::Os;
 use super::stamp::Stamp;
 use super::sys::files as sys;
-pub use super::sys::files::{NULL_DEVICE, create_private_dir, mode, path_from_bytes, set_mode, symlink, umask};
+pub(crate) use super::sys::files::{NULL_DEVICE, create_private_dir};
+pub use super::sys::files::{mode, path_from_bytes, set_mode, symlink, umask};
 
 /// Adds the action and the file to an I/O error.
 pub trait At<T> {
@@ -133,7 +134,7 @@ pub fn remove(path: &Path) -> io::Result<()> {
 }
 
 /// Windows calls a name with a `*` in it invalid, where Linux just finds nothing.
-pub fn is_missing(error: &io::Error) -> bool {
+pub(crate) fn is_missing(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory | io::ErrorKind::InvalidFilename)
 }
 
@@ -220,7 +221,7 @@ pub fn set_modified(path: &Path, time: std::time::SystemTime) -> io::Result<()> 
 }
 
 /// Makes a new entry of `dir` survive a power cut.
-pub fn sync_dir(dir: &Path) {
+pub(crate) fn sync_dir(dir: &Path) {
     // Windows cannot open a folder this way, and NTFS journals its entries anyway.
     let _ = File::open(dir).and_then(|folder| folder.sync_all());
 }

@@ -35,11 +35,11 @@ impl Pattern {
         Pattern { pieces: vec![(text.to_owned(), true)] }
     }
 
-    pub fn push_literal(&mut self, text: &str) {
+    pub(crate) fn push_literal(&mut self, text: &str) {
         self.pieces.push((text.to_owned(), false));
     }
 
-    pub fn push_wild(&mut self, text: &str) {
+    pub(crate) fn push_wild(&mut self, text: &str) {
         self.pieces.push((text.to_owned(), true));
     }
 
@@ -52,7 +52,7 @@ impl Pattern {
         self.pieces.iter().map(|(text, wild)| (text.as_str(), *wild))
     }
 
-    pub fn is_wild(&self) -> bool {
+    pub(crate) fn is_wild(&self) -> bool {
         self.pieces.iter().any(|(text, wild)| *wild && text.contains(['*', '?', '[', '{']))
     }
 
@@ -78,7 +78,7 @@ impl Pattern {
     }
 
     /// What follows `base`, in globset's syntax.
-    pub fn wild_part(&self) -> String {
+    pub(crate) fn wild_part(&self) -> String {
         let segments = self.segments();
         segments
             .iter()
@@ -89,7 +89,7 @@ impl Pattern {
             .join("/")
     }
 
-    pub fn without_trailing_slash(&self) -> Pattern {
+    pub(crate) fn without_trailing_slash(&self) -> Pattern {
         let mut pieces = self.pieces.clone();
         while let Some((text, _)) = pieces.last_mut() {
             text.truncate(text.trim_end_matches('/').len());
@@ -101,12 +101,12 @@ impl Pattern {
         Pattern { pieces }
     }
 
-    pub fn with_prefix(&self, written: &str) -> Pattern {
+    pub(crate) fn with_prefix(&self, written: &str) -> Pattern {
         Pattern { pieces: [(written.to_owned(), true)].into_iter().chain(self.pieces.clone()).collect() }
     }
 
     /// The rest, if the pattern starts with this written character.
-    pub fn without_prefix(&self, prefix: char) -> Option<Pattern> {
+    pub(crate) fn without_prefix(&self, prefix: char) -> Option<Pattern> {
         let ((first, wild), rest) = self.pieces.split_first()?;
         Some(Pattern { pieces: rest.to_vec() }.with_prefix(first.strip_prefix(prefix).filter(|_| *wild)?))
     }
@@ -125,7 +125,7 @@ impl Pattern {
     /// The existing paths that match from `dir`, sorted, and spelt as the pattern spells them.
     ///
     /// As in a shell, a wildcard matches no leading dot. `**` crosses folders, but no link.
-    pub fn expand(&self, dir: &Path) -> io::Result<Vec<PathBuf>> {
+    pub(crate) fn expand(&self, dir: &Path) -> io::Result<Vec<PathBuf>> {
         let segments = self.segments();
         let plain = segments.iter().take_while(|segment| !segment.wild).count();
         let mut found = vec![self.base()];

@@ -17,7 +17,7 @@ pub fn sha256(source: impl Read) -> io::Result<String> {
     Ok(hex(digest.finish()))
 }
 
-pub fn sha256_of_file(path: &Path) -> io::Result<String> {
+pub(crate) fn sha256_of_file(path: &Path) -> io::Result<String> {
     std::fs::File::open(path).and_then(sha256).at("read", path)
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
-pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 fn is_loopback(url: &str) -> bool {
     let host = url.parse::<ureq::http::Uri>().ok().and_then(|uri| uri.host().map(str::to_owned)).unwrap_or_default();
@@ -14,7 +14,7 @@ fn is_loopback(url: &str) -> bool {
 }
 
 /// An agent for requests to `url`. A status such as 404 is an answer, not an error.
-pub fn agent(url: &str, follow_redirects: bool) -> ureq::Agent {
+pub(crate) fn agent(url: &str, follow_redirects: bool) -> ureq::Agent {
     let mut config = ureq::Agent::config_builder().http_status_as_error(false).timeout_connect(Some(CONNECT_TIMEOUT));
     config = config.timeout_resolve(Some(CONNECT_TIMEOUT)).user_agent(concat!("xtask/", env!("CARGO_PKG_VERSION")));
     if is_loopback(url) {

@@ -18,7 +18,7 @@ pub mod state;
 pub mod text;
 mod threads;
 pub mod time;
-pub mod unpack;
+pub(crate) mod unpack;
 
 #[cfg(unix)]
 #[path = "unix/mod.rs"]
@@ -27,9 +27,11 @@ mod sys;
 #[path = "windows/mod.rs"]
 mod sys;
 
-pub use sys::machine::{free_memory, grow_heap_in_large_steps, host_name, stored_path, user_and_group};
+pub use sys::machine::{free_memory, grow_heap_in_large_steps};
+pub(crate) use sys::machine::{host_name, stored_path, user_and_group};
 pub(crate) use sys::pipe;
-pub use threads::{cores, in_background, lock, parallel, parallel_on, thread};
+pub(crate) use threads::in_background;
+pub use threads::{cores, lock, parallel, parallel_on, thread};
 
 /// The systems that a config can tell apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -49,7 +51,7 @@ impl Os {
         }
     }
 
-    pub fn exe_suffix(self) -> &'static str {
+    pub(crate) fn exe_suffix(self) -> &'static str {
         match self {
             Os::Linux => "",
             Os::Windows => ".exe",

@@ -13,10 +13,10 @@ use std::time::{Duration, Instant};
 use super::env::Env;
 use super::sys::process as sys;
 use super::{files, lock};
-pub use sys::{close_inherited, spawn_guardian, suspend_self};
+pub(crate) use sys::{close_inherited, spawn_guardian, suspend_self};
 
 /// Time between the polite request and force. A CI cancel allows about 10 s in all, cleanup included.
-pub const GRACE: Duration = Duration::from_secs(2);
+pub(crate) const GRACE: Duration = Duration::from_secs(2);
 /// How long a killed process may take to go (it may hang in a driver) before it is reported.
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -32,7 +32,7 @@ impl RunId {
     }
 
     /// The run whose step started this process, where the system can tell.
-    pub fn enclosing() -> Option<RunId> {
+    pub(crate) fn enclosing() -> Option<RunId> {
         sys::enclosing_run()
     }
 }
@@ -174,18 +174,18 @@ impl Processes {
     }
 
     /// From now on, nothing that is being ended gets any grace.
-    pub fn hurry(&self) {
+    pub(crate) fn hurry(&self) {
         self.hurry.store(true, Ordering::Relaxed);
     }
 
     /// Ends all that is left of the run, and returns the ids of processes that would not go.
-    pub fn end_all(&self) -> Vec<u32> {
+    pub(crate) fn end_all(&self) -> Vec<u32> {
         let trees = lock(&self.trees).clone();
         end(sys::Members::of(trees.iter().map(|tree| &tree.owner).collect(), Some(self.run)), &self.hurry)
     }
 
     /// Stops the run's processes and the runner, and returns when the runner is resumed.
-    pub fn suspend(&self) {
+    pub(crate) fn suspend(&self) {
         let trees = lock(&self.trees).clone();
         sys::Members::of(trees.iter().map(|tree| &tree.owner).collect(), Some(self.run)).suspend_with_runner();
     }
@@ -235,7 +235,7 @@ impl Child<'_> {
         Ok(sys::exit_of(status?))
     }
 
-    pub fn is_running(&mut self) -> bool {
+    pub(crate) fn is_running(&mut self) -> bool {
         let running = matches!(self.process.try_wait(), Ok(None));
         if !running {
             self.tree.owner.reaped(self.process.id());

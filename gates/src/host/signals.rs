@@ -35,7 +35,7 @@ fn deliver(signal: Signal) {
 /// Hands signals to a handler until it is dropped, and then to the one before it.
 pub struct Subscription(Option<Handler>);
 
-pub fn subscribe(handler: impl Fn(Signal) + Send + 'static) -> io::Result<Subscription> {
+pub(crate) fn subscribe(handler: impl Fn(Signal) + Send + 'static) -> io::Result<Subscription> {
     let subscription = Subscription(lock(&HANDLER).replace(Box::new(handler)));
     install()?;
     Ok(subscription)

@@ -44,7 +44,7 @@ impl Stamp {
         matches!(self.kind, Kind::File | Kind::Executable)
     }
 
-    pub fn of_entry(entry: &std::fs::DirEntry) -> io::Result<Stamp> {
+    pub(crate) fn of_entry(entry: &std::fs::DirEntry) -> io::Result<Stamp> {
         sys::files::stamp_of_entry(entry)
     }
 
@@ -80,7 +80,7 @@ impl Memory {
     }
 
     /// As if it had been opened just now.
-    pub fn renew(&mut self) {
+    pub(crate) fn renew(&mut self) {
         self.opened = sys::files::file_clock();
     }
 

@@ -55,7 +55,7 @@ impl Home {
     }
 
     /// The lasting folders of `cache.dirs`.
-    pub fn dirs(&self) -> PathBuf {
+    pub(crate) fn dirs(&self) -> PathBuf {
         self.0.join("dirs")
     }
 
@@ -86,7 +86,7 @@ impl Home {
     }
 
     /// Adds the way out to an error from writing here.
-    pub fn unusable(&self, error: io::Error) -> io::Error {
+    pub(crate) fn unusable(&self, error: io::Error) -> io::Error {
         let advice = match error.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
                 "free some space, or point GATES_HOME elsewhere"
@@ -120,7 +120,7 @@ impl Lock {
         Ok(Lock { file: file.at("open", path)?, path: path.to_owned() })
     }
 
-    pub fn open_existing(path: &Path) -> io::Result<Lock> {
+    pub(crate) fn open_existing(path: &Path) -> io::Result<Lock> {
         Ok(Lock { file: File::open(path).at("open", path)?, path: path.to_owned() })
     }
 
@@ -130,7 +130,7 @@ impl Lock {
     }
 
     /// The lock file's time says when its item was last used.
-    pub fn note_use(&self) {
+    pub(crate) fn note_use(&self) {
         let _ = self.file.set_modified(std::time::SystemTime::now());
     }
 
@@ -140,7 +140,7 @@ impl Lock {
     }
 
     /// Takes the lock beside others who share it, if nobody has it alone.
-    pub fn try_share(&self) -> io::Result<bool> {
+    pub(crate) fn try_share(&self) -> io::Result<bool> {
         got(self.file.try_lock_shared()).at("lock", &self.path)
     }
 
@@ -158,7 +158,7 @@ impl Lock {
     }
 }
 
-pub fn try_lock(file: &File) -> io::Result<bool> {
+pub(crate) fn try_lock(file: &File) -> io::Result<bool> {
     got(file.try_lock())
 }
 
@@ -182,7 +182,7 @@ impl InUse {
     }
 
     /// `None` while anybody else uses it.
-    pub fn try_alone(item: &Path) -> io::Result<Option<InUse>> {
+    pub(crate) fn try_alone(item: &Path) -> io::Result<Option<InUse>> {
         let lock = Lock::beside(item)?;
         Ok(lock.try_take()?.then(|| lock.note_use()).map(|()| InUse(lock)))
     }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-pub fn since_epoch() -> Duration {
+pub(crate) fn since_epoch() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
@@ -17,7 +17,7 @@ pub fn days_in(year: u64, month: u64) -> u64 {
 }
 
 /// `YYYY-MM-DD` in UTC.
-pub fn utc_date(since_epoch: Duration) -> String {
+pub(crate) fn utc_date(since_epoch: Duration) -> String {
     let (mut year, mut month, mut days) = (1970, 1, since_epoch.as_secs() / 86_400);
     while days >= days_in(year, month) {
         days -= days_in(year, month);

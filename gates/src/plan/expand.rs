@@ -34,7 +34,7 @@ impl Argument {
 
 impl Scope {
     /// One argument; or, for a list alone in the word, one for each item. `variables` gives `$NAME`.
-    pub fn expand(&self, word: &Word, variables: &Env, span: &Span) -> Result<Vec<Argument>, Fault> {
+    pub(crate) fn expand(&self, word: &Word, variables: &Env, span: &Span) -> Result<Vec<Argument>, Fault> {
         let Some(expr) = word.lone() else { return Ok(vec![self.expand_one(word, variables, span)?]) };
         let mut evaluation = Evaluation::new(self);
         let texts = texts_of(&evaluation.expr(expr, span)?, span)?;
@@ -47,7 +47,7 @@ impl Scope {
     }
 
     /// Exactly one argument, as a redirect or an assignment needs.
-    pub fn expand_one(&self, word: &Word, variables: &Env, span: &Span) -> Result<Argument, Fault> {
+    pub(crate) fn expand_one(&self, word: &Word, variables: &Env, span: &Span) -> Result<Argument, Fault> {
         let mut argument = Argument { written: word.literal().is_some(), ..Argument::default() };
         let mut evaluation = Evaluation::new(self);
         let mut bytes = 0;

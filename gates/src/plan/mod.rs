@@ -19,7 +19,7 @@ use std::sync::Arc;
 pub use expand::Argument;
 pub use facts::{Container, Cuda, Facts, GitFacts, ToolFacts};
 pub use inputs::{COMPILER_VARIABLES, Inputs};
-pub use params::variable_for as param_variable;
+pub use params::param_variable;
 pub use preview::StepPreview;
 pub use scope::{Captures, Fault, Scope, SecretValues, Status};
 pub use select::Selection;
@@ -87,7 +87,7 @@ impl Job {
     }
 
     /// Cells take turns, since they share the checkout.
-    pub fn may_run_beside(&self, other: &Job) -> bool {
+    pub(crate) fn may_run_beside(&self, other: &Job) -> bool {
         self.label.cell.is_none() || other.label.cell.is_none() || self.label.cell == other.label.cell
     }
 
@@ -153,7 +153,7 @@ impl Plan {
     }
 
     /// Whether two jobs could ever run at the same time.
-    pub fn has_side_by_side_jobs(&self) -> bool {
+    pub(crate) fn has_side_by_side_jobs(&self) -> bool {
         let gates: Vec<usize> = (0..self.jobs.len())
             .filter(|&job| self.jobs[job].runs() && matches!(self.jobs[job].gate, GateId::Gate(_)))
             .collect();

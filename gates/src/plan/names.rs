@@ -180,7 +180,7 @@ impl<'a> Evaluation<'a> {
             },
             ("matrix", _) => Ok(scope.cell.as_ref().and_then(|cell| cell.values.get(key)).map(Value::from_serialize)),
             ("params", _) => scope.params.get(key).map(|value| Some(Value::from_serialize(value))).ok_or_else(|| {
-                let hint = format!("pass -p {key}=VALUE, or set {}", params::variable_for(key));
+                let hint = format!("pass -p {key}=VALUE, or set {}", params::param_variable(key));
                 Problem::new(span, format!("the param `{key}` is required"), hint).near(&name()).into()
             }),
             ("vars", _) => {

@@ -8,7 +8,7 @@ use crate::config::Config;
 use crate::host::env::Env;
 use crate::syntax;
 
-pub fn variable_for(param: &str) -> String {
+pub fn param_variable(param: &str) -> String {
     format!("GATES_PARAM_{}", param.to_uppercase())
 }
 
@@ -23,7 +23,7 @@ pub(super) fn resolve(
     }
     let mut values = BTreeMap::new();
     for (name, param) in config.params.iter() {
-        let variable = variable_for(name);
+        let variable = param_variable(name);
         let value = match (given.iter().rfind(|(given, _)| given == name), env.get(&variable)) {
             (Some((_, text)), _) => Some(param.parse(text).map_err(|cause| format!("-p {name}: {cause}"))?),
             (None, Some(text)) => {

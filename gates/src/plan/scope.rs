@@ -128,7 +128,7 @@ impl Scope {
     }
 
     /// Each cell has captures of its own.
-    pub fn capture_key(&self, name: &str) -> String {
+    pub(crate) fn capture_key(&self, name: &str) -> String {
         self.cell.as_ref().map_or_else(|| name.to_owned(), |cell| format!("{}/{name}", cell.slug))
     }
 
@@ -136,7 +136,7 @@ impl Scope {
         self.captures.get(&self.capture_key(name)).or_else(|| self.captures.get(name))
     }
 
-    pub fn concealed(&self) -> Scope {
+    pub(crate) fn concealed(&self) -> Scope {
         Scope { concealed: true, ..self.clone() }
     }
 
@@ -150,7 +150,7 @@ impl Scope {
     }
 
     /// The scope in which a gate's `when` and its own keys are evaluated.
-    pub fn before_gate(&self, gate: &Gate) -> Result<Scope, Fault> {
+    pub(crate) fn before_gate(&self, gate: &Gate) -> Result<Scope, Fault> {
         let mut scope = self.clone();
         scope.granted = gate.secrets.iter().map(|name| name.value.clone()).collect();
         for tool in self.config.tools_of(gate).filter_map(|name| self.facts.tools.get(name)) {
@@ -230,7 +230,7 @@ impl Scope {
         Ok(())
     }
 
-    pub fn mark_hollow(&mut self, variable: &str, empty_value: Option<String>) {
+    pub(crate) fn mark_hollow(&mut self, variable: &str, empty_value: Option<String>) {
         self.hollow_env.remove(variable);
         self.hollow_env.extend(empty_value.map(|value| (variable.to_owned(), value)));
     }

@@ -30,13 +30,13 @@ impl Scope {
     }
 
     /// Whether the step's `when` must be asked once for each item, and not once before the list is made.
-    pub fn asks_each_item(&self, step: &Step) -> bool {
+    pub(crate) fn asks_each_item(&self, step: &Step) -> bool {
         let uses = self.config.uses(step.when.iter().flat_map(Condition::exprs));
         step.for_each.is_some() && uses.iter().any(|name| name.split('.').next() == Some("item"))
     }
 
     /// The reason to skip, if the condition is false.
-    pub fn rules_out(&self, when: Option<&Condition>) -> Result<Option<String>, Fault> {
+    pub(crate) fn rules_out(&self, when: Option<&Condition>) -> Result<Option<String>, Fault> {
         let Some(when) = when else { return Ok(None) };
         let source = when.0.require(self.facts.os)?.source();
         Ok((!self.holds(when)?).then(|| format!("`{source}` is false")))
@@ -62,7 +62,7 @@ impl Scope {
     }
 
     /// `None` for a key that is not given, or not for this system.
-    pub fn optional_text(&self, value: Option<&Templated>) -> Result<Option<String>, Fault> {
+    pub(crate) fn optional_text(&self, value: Option<&Templated>) -> Result<Option<String>, Fault> {
         value.and_then(|value| self.on_this_system(value)).map(|value| self.text(value)).transpose()
     }
 
@@ -86,11 +86,11 @@ impl Scope {
     }
 
     /// Empty for a key that is not given, or not for this system.
-    pub fn optional_texts(&self, value: Option<&Templated>) -> Result<Vec<String>, Fault> {
+    pub(crate) fn optional_texts(&self, value: Option<&Templated>) -> Result<Vec<String>, Fault> {
         Ok(self.optional_patterns(value)?.iter().map(Pattern::text).collect())
     }
 
-    pub fn optional_patterns(&self, value: Option<&Templated>) -> Result<Vec<Pattern>, Fault> {
+    pub(crate) fn optional_patterns(&self, value: Option<&Templated>) -> Result<Vec<Pattern>, Fault> {
         value.and_then(|value| self.on_this_system(value)).map_or(Ok(Vec::new()), |value| self.patterns(value))
     }
 

@@ -50,7 +50,7 @@ impl Container {
     }
 
     /// Finds the engine and names a container. It is journalled before it exists.
-    pub fn reserve(context: &Context) -> Result<Container, Failure> {
+    pub(crate) fn reserve(context: &Context) -> Result<Container, Failure> {
         let engine =
             Container::find_engine(context.scope).map_err(|what| Failure::CannotStart(format!("this needs {what}")))?;
         let container = Container {
@@ -84,7 +84,7 @@ impl Container {
     }
 
     /// By its own word, since a `docker` may be Podman under that name.
-    pub fn is_podman(&self, context: &Context) -> Result<bool, Failure> {
+    pub(crate) fn is_podman(&self, context: &Context) -> Result<bool, Failure> {
         Ok(self.ask(context, ["--version"])?.to_lowercase().contains("podman"))
     }
 
@@ -188,7 +188,7 @@ impl Container {
     }
 
     /// Starts the container if it stands still, and reads the image's own variables.
-    pub fn attach(&mut self, context: &Context, provided: &[(String, String)]) -> Result<(), Failure> {
+    pub(crate) fn attach(&mut self, context: &Context, provided: &[(String, String)]) -> Result<(), Failure> {
         self.ask(context, ["start", &self.name])?;
         let listed: Vec<String> =
             serde_json::from_str(&self.ask(context, ["inspect", "--format", "{{json .Config.Env}}", &self.name])?)
@@ -208,7 +208,7 @@ impl Container {
     }
 
     /// What a command inside sees: the image's variables, the declared ones, the secrets and the cache's.
-    pub fn env_inside(&self, scope: &Scope, outside: &Env) -> std::io::Result<Env> {
+    pub(crate) fn env_inside(&self, scope: &Scope, outside: &Env) -> std::io::Result<Env> {
         let mut env = Env::default();
         env.set("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
         self.env.iter().for_each(|(name, value)| env.set(name, value));
@@ -238,7 +238,7 @@ impl Container {
     }
 
     /// Ends the processes of one step, or of all. Ending the engine's client leaves them running.
-    pub fn end_processes(&self, step: Option<u64>, env: &Env) {
+    pub(crate) fn end_processes(&self, step: Option<u64>, env: &Env) {
         let mark = format!("{STEP_VARIABLE}={}", step.map(|id| format!("{id}.")).unwrap_or_default());
         let _ = self.engine(env).args(["exec", &self.name, "sh", "-c", END_MARKED, &mark]).output(b"");
     }

@@ -43,7 +43,7 @@ impl Leash {
         if self.is_stopped() { Err(io::Error::other("the step was stopped")) } else { Ok(()) }
     }
 
-    pub fn is_stopped(&self) -> bool {
+    pub(crate) fn is_stopped(&self) -> bool {
         matches!(*lock(&self.state), State::Stopped(_))
     }
 
@@ -101,7 +101,7 @@ impl Watch {
         self.started.elapsed().saturating_sub(paused)
     }
 
-    pub fn ms_since(&self, earlier: Duration) -> u64 {
+    pub(crate) fn ms_since(&self, earlier: Duration) -> u64 {
         self.now().saturating_sub(earlier).as_millis() as u64
     }
 
@@ -135,7 +135,7 @@ impl Watch {
     }
 
     /// Stops what is overdue, and returns the time to the next deadline.
-    pub fn expire(&self) -> Option<Duration> {
+    pub(crate) fn expire(&self) -> Option<Duration> {
         let now = self.now();
         let leashes = self.leashes();
         leashes
@@ -156,7 +156,7 @@ impl Watch {
     }
 
     /// Runs `pause` with the clock stopped.
-    pub fn paused(&self, pause: impl FnOnce()) {
+    pub(crate) fn paused(&self, pause: impl FnOnce()) {
         let mut watched = lock(&self.watched);
         let before = Instant::now();
         pause();

@@ -56,7 +56,7 @@ impl Secrets {
     }
 
     /// Replaces each secret by a reference to its variable, for text that is stored.
-    pub fn conceal(&self, mut text: &str) -> String {
+    pub(crate) fn conceal(&self, mut text: &str) -> String {
         let mut out = String::new();
         loop {
             let found = self.0.iter().filter_map(|needle| {
@@ -72,7 +72,7 @@ impl Secrets {
     }
 
     /// Undoes `conceal` with the values in `env`. The error is the name of one that is missing.
-    pub fn reveal(text: &str, env: &crate::host::env::Env) -> Result<String, String> {
+    pub(crate) fn reveal(text: &str, env: &crate::host::env::Env) -> Result<String, String> {
         let piece = |(index, piece): (usize, &str)| {
             let Some((name, spelling)) = piece.split_once(':').filter(|_| index % 2 == 1) else {
                 return Ok(piece.to_owned());

@@ -26,7 +26,7 @@ impl<'a> Meter<'a> {
         Meter { events, leash, what, total, state: Mutex::new((0, Instant::now())) }
     }
 
-    pub fn advance(&self, bytes: u64) -> io::Result<()> {
+    pub(crate) fn advance(&self, bytes: u64) -> io::Result<()> {
         let (done, said) = &mut *lock(&self.state);
         *done += bytes;
         if said.elapsed() >= INTERVAL {

@@ -19,7 +19,8 @@ pub use events::{EventReceiver, Events};
 pub use leash::{Leash, Stop, Watch};
 pub use mask::Secrets;
 pub use meter::Meter;
-pub use output::{LOG_HEADER, Log, Tap};
+pub(crate) use output::LOG_HEADER;
+pub use output::{Log, Tap};
 
 use crate::config::{PreCommit, Problem};
 use crate::host::env::Env;

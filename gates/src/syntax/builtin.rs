@@ -23,8 +23,8 @@ pub enum Builtin {
     True,
 }
 
-pub const UNARY_TESTS: &[&str] = &["-e", "-f", "-d", "-s", "-x", "-L", "-h", "-n", "-z"];
-pub const BINARY_TESTS: &[&str] = &["=", "==", "!=", "-eq", "-ne", "-lt", "-le", "-gt", "-ge"];
+pub(crate) const UNARY_TESTS: &[&str] = &["-e", "-f", "-d", "-s", "-x", "-L", "-h", "-n", "-z"];
+pub(crate) const BINARY_TESTS: &[&str] = &["=", "==", "!=", "-eq", "-ne", "-lt", "-le", "-gt", "-ge"];
 
 const LONG_FLAGS: &[(&str, char)] = &[("--recursive", 'r'), ("--force", 'f'), ("--parents", 'p'), ("--verbose", 'v')];
 

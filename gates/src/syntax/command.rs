@@ -74,7 +74,7 @@ impl Script {
     }
 
     /// One command whose words are given, so that only templates are put in.
-    pub fn from_arguments(arguments: Vec<Template>) -> Result<Script, SyntaxError> {
+    pub(crate) fn from_arguments(arguments: Vec<Template>) -> Result<Script, SyntaxError> {
         let part = |piece| match piece {
             Piece::Text(text) => Part::Quoted(text),
             Piece::Expr(expr) => Part::Expr(expr),

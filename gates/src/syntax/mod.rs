@@ -21,7 +21,7 @@ impl SyntaxError {
     }
 }
 
-pub fn is_identifier(text: &str) -> bool {
+pub(crate) fn is_identifier(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') && text.chars().all(is_identifier_char)
 }
 
@@ -30,7 +30,7 @@ fn is_identifier_char(c: char) -> bool {
 }
 
 /// The candidate that `wrong` is most likely a slip for.
-pub fn closest<'a>(wrong: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub(crate) fn closest<'a>(wrong: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let fold = |text: &str| text.to_lowercase().replace('_', "-").chars().take(100).collect::<String>();
     let wrong = fold(wrong);
     let distances = candidates.into_iter().map(|name| (strsim::damerau_levenshtein(&wrong, &fold(name)), name));

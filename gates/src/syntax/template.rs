@@ -123,11 +123,11 @@ impl Expr {
         &self.0.names
     }
 
-    pub fn is_condition(&self) -> bool {
+    pub(crate) fn is_condition(&self) -> bool {
         self.0.is_condition
     }
 
-    pub fn eval(&self, names: Value) -> Result<Value, minijinja::Error> {
+    pub(crate) fn eval(&self, names: Value) -> Result<Value, minijinja::Error> {
         self.0.expression.eval(names)
     }
 }

@@ -15,10 +15,10 @@ use std::path::{Path, PathBuf};
 
 pub use cuda::gpus;
 pub use install::install;
-pub use jobs::ran_out_of_memory;
+pub(crate) use jobs::ran_out_of_memory;
 pub use slot::Slot;
 pub use tools::{Missing, Survey};
-pub use version::parse as parse_version;
+pub(crate) use version::parse as parse_version;
 
 use crate::config::Config;
 use crate::host::env::Env;

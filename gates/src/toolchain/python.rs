@@ -8,7 +8,7 @@ use crate::host::env::Env;
 use crate::host::process::Command;
 use crate::step::{Context, Failure};
 
-pub fn programs_in(environment: &Path) -> PathBuf {
+pub(crate) fn programs_in(environment: &Path) -> PathBuf {
     environment.join(if Os::HERE == Os::Windows { "Scripts" } else { "bin" })
 }
 

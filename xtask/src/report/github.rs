@@ -109,7 +109,9 @@ impl Github {
         let (top, name) = (git::top_of(&self.root).unwrap_or(&self.root), found.file.replace('\\', "/"));
         let paths =
             [self.root.join(&name), self.root.join(name.trim_start_matches("../"))].map(|path| files::normalize(&path));
-        if let Some(path) = paths.iter().find(|path| path.starts_with(top) && path.exists()) {
+        if let Some(path) =
+            paths.iter().find(|path| path.starts_with(top) && path.symlink_metadata().is_ok_and(|meta| !meta.is_dir()))
+        {
             found.file = files::shown(path, top);
             self.keep(found);
         }

@@ -94,7 +94,7 @@ impl<'a> Results<'a> {
         Results { home, jobs, remote, hashes: Mutex::default(), images: Mutex::default() }
     }
 
-    pub fn save_hashes(&self) {
+    pub(crate) fn save_hashes(&self) {
         lock(&self.hashes).iter_mut().for_each(Memory::save);
     }
 
@@ -155,7 +155,13 @@ impl<'a> Results<'a> {
 
     /// Whether a gate with `sources` must run. With a context, a stored result is restored; without one,
     /// nothing is written. The error is a mistake in the config.
-    pub fn consult(&self, scope: &Scope, job: &Job, force: bool, context: Option<&Context>) -> Result<Verdict, String> {
+    pub(crate) fn consult(
+        &self,
+        scope: &Scope,
+        job: &Job,
+        force: bool,
+        context: Option<&Context>,
+    ) -> Result<Verdict, String> {
         let (key, (selection, outputs, _)) =
             match self.key(scope, job).and_then(|key| Ok((key, self.outputs(scope, job)?))) {
                 Ok(found) => found,

@@ -61,7 +61,7 @@ impl Bucket {
     }
 
     /// The error says what is missing.
-    pub fn configured(scope: &Scope, name: String, access: Access) -> Result<Bucket, String> {
+    pub(crate) fn configured(scope: &Scope, name: String, access: Access) -> Result<Bucket, String> {
         let text = |key| scope.optional_text(key).map_err(|fault| fault.problem.message);
         let region = text(access.region)?.or_else(|| {
             ["AWS_REGION", "AWS_DEFAULT_REGION"].iter().find_map(|name| scope.env.text(name)).map(str::to_owned)

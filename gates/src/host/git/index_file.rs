@@ -101,7 +101,7 @@ mod tests {
                 let (ctime, mtime, id) =
                     (git2::IndexTime::new(1, 2), git2::IndexTime::new(3, 4), "ab".repeat(20).parse().unwrap());
                 let (flags_extended, path) = (if version == 2 { 0 } else { flags_extended }, path.into());
-                let (dev, ino, uid, gid, flags) = (5, 6, 7, 8, 0);
+                let (dev, ino, uid, gid, flags) = (5, 6, 7, 8, if flags_extended == 0 { 0 } else { EXTENDED });
                 let entry = git2::IndexEntry {
                     ctime,
                     mtime,

@@ -69,7 +69,7 @@ pub fn common_dir_of(top: &Path) -> PathBuf {
 }
 
 /// The folders outside a linked worktree or a snapshot that git needs in order to work there.
-pub fn borrowed_folders(top: &Path) -> Vec<PathBuf> {
+pub(crate) fn borrowed_folders(top: &Path) -> Vec<PathBuf> {
     let objects = top.join(".git/objects");
     // With the folder above the objects come those of the submodules.
     let lent = || Some(named_in(&objects.join("info/alternates"), "", &objects)?.parent()?.to_owned());
