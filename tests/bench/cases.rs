@@ -3,16 +3,9 @@
 use std::fs;
 use std::process::Command;
 
-use crate::measure::{compare, time};
+use crate::measure::{Work, time};
 use crate::support::server::Minio;
 use crate::support::{Dice, Project, gate_of, provided};
-
-pub struct Work {
-    /// Multiplies every size.
-    pub scale: usize,
-    /// A repository to use in place of the generated tree.
-    pub repo: Option<String>,
-}
 
 type Case = fn(&Work);
 
@@ -83,7 +76,12 @@ fn steps(work: &Work) {
         let project = Project::with_steps(&"'/bin/true',".repeat(count));
         let recipe = format!("all:\n{}", "\t/bin/true\n".repeat(count));
         project.write("justfile", &recipe).write("Makefile", &recipe).commit();
-        compare(&format!("{count} steps of `/bin/true`"), peer, || project.command("gate"), || words(&project, peer));
+        work.compare(
+            &format!("{count} steps of `/bin/true`"),
+            peer,
+            || project.command("gate"),
+            || words(&project, peer),
+        );
     }
 }
 
@@ -108,7 +106,7 @@ fn output(work: &Work) {
         ["state/logs", "log"].iter().for_each(|old| gates::host::files::remove(&project.outside.join(old)).unwrap());
         command
     };
-    compare(
+    work.compare(
         &format!("{} MB of output, masked and logged", 200 * work.scale),
         "`cat \\| tee`",
         || fresh(project.command("gate")),
@@ -133,8 +131,8 @@ fn hooks(work: &Work) {
         fs::remove_dir_all(&project.home).unwrap();
         project.command("gate")
     };
-    compare(&format!("Ten stock hooks on {size}, first run"), "prek", first, prek);
-    compare(&format!("Ten stock hooks on {size}, repeat run"), "prek", || project.command("gate"), prek);
+    work.compare(&format!("Ten stock hooks on {size}, first run"), "prek", first, prek);
+    work.compare(&format!("Ten stock hooks on {size}, repeat run"), "prek", || project.command("gate"), prek);
 }
 
 fn clang_format(work: &Work) {
@@ -148,7 +146,7 @@ fn clang_format(work: &Work) {
         project.write("changed.cpp", format!("int a{};\n", gates::host::random()));
         command
     };
-    compare(
+    work.compare(
         &format!("clang-format on {size}, one changed"),
         "prek",
         || edit(project.command("gate")),
@@ -159,7 +157,7 @@ fn clang_format(work: &Work) {
 fn unchanged(work: &Work) {
     let (project, size) = tree(work, "[[gate]]\nname = 'g'\nsources = ['**']\nsteps = ['true']", "");
     time(&mut project.command("gate"));
-    compare(
+    work.compare(
         &format!("Nothing to do over {size}"),
         "`git status`",
         || project.command("gate"),
@@ -183,7 +181,7 @@ fn push(work: &Work) {
         command.args(["origin", "../remote"]).stdin(fs::File::open(project.outside.join("lines")).unwrap());
         command
     };
-    compare(&format!("The pre-push hook on {size}, pass remembered"), "`git status`", hook, || {
+    work.compare(&format!("The pre-push hook on {size}, pass remembered"), "`git status`", hook, || {
         words(&project, "git status")
     });
 }
@@ -195,7 +193,10 @@ fn archive(work: &Work) {
     for (name, peer) in
         [("`tar czf`", "tar czf ../peer.tar.gz ."), ("tar with pigz", "tar -I pigz -cf ../peer.tar.gz .")]
     {
-        compare(&format!("tar.gz of {size}"), name, || project.command("gate"), || words(&project, peer));
+        work.compare(&format!("tar.gz of {size}"), name, || project.command("gate"), || words(&project, peer));
+        if work.alone {
+            return;
+        }
         let [ours, theirs] =
             ["ours", "peer"].map(|side| project.outside.join(format!("{side}.tar.gz")).metadata().unwrap().len());
         println!("| Its size | {ours} B | | {name} | {theirs} B | {:.3} |", ours as f64 / theirs as f64);
@@ -227,10 +228,12 @@ fn s3(work: &Work) {
         minio.objects("ccache/").iter().for_each(|key| minio.bucket().delete(key).unwrap());
         project.command("gate")
     };
-    compare(&format!("A ccache folder of {count} files to S3"), "`aws s3 cp`", save, || aws(&local, "s3://cache/peer"));
+    work.compare(&format!("A ccache folder of {count} files to S3"), "`aws s3 cp`", save, || {
+        aws(&local, "s3://cache/peer")
+    });
     let emptied =
         |folder: &std::path::Path, command: Command| gates::host::files::remove(folder).map(|()| command).unwrap();
-    compare(
+    work.compare(
         "The same from S3",
         "`aws s3 cp`",
         || emptied(&folder, project.command("gate")),
@@ -301,6 +304,11 @@ fn cuda(work: &Work) {
         command
     };
     let name = "make, pre-commit, tar";
-    compare("examples/cuda, cold", name, || cold(&ours, ours.command("gate")), || cold(&peer, words(&peer, "make")));
-    compare("examples/cuda, warm", name, || ours.command("gate"), || words(&peer, "make"));
+    work.compare(
+        "examples/cuda, cold",
+        name,
+        || cold(&ours, ours.command("gate")),
+        || cold(&peer, words(&peer, "make")),
+    );
+    work.compare("examples/cuda, warm", name, || ours.command("gate"), || words(&peer, "make"));
 }

@@ -1,6 +1,6 @@
 //! The benchmark: the release binary beside its peers, in paired rounds. See docs/performance.md.
 //!
-//! `cargo bench -p xtask-tests -- [CASE...] [--scale N] [--repo DIR]`
+//! `cargo bench -p xtask-tests -- [CASE...] [--scale N] [--repo DIR] [--alone]`
 #![allow(unsafe_code, clippy::print_stdout)]
 
 #[cfg(unix)]
@@ -15,12 +15,13 @@ mod support;
 #[cfg(unix)]
 fn main() {
     let mut arguments = std::env::args().skip(1).filter(|word| word != "--bench");
-    let (mut names, mut work) = (Vec::new(), cases::Work { scale: 1, repo: None });
+    let (mut names, mut work) = (Vec::new(), measure::Work { scale: 1, repo: None, alone: false });
     while let Some(word) = arguments.next() {
         match word.as_str() {
             "--scale" => {
                 work.scale = arguments.next().and_then(|number| number.parse().ok()).expect("--scale takes a number")
             }
+            "--alone" => work.alone = true,
             "--repo" => work.repo = arguments.next(),
             name if cases::ALL.iter().any(|(known, _)| *known == name) => names.push(word),
             other => panic!("there is no case `{other}`; choose from {:?}", cases::ALL.map(|(name, _)| name)),

@@ -7,6 +7,15 @@ const MOST_ROUNDS: usize = 41;
 const FEWEST_ROUNDS: usize = 3;
 const ENOUGH_TIME: Duration = Duration::from_secs(4);
 
+pub struct Work {
+    /// Multiplies every size.
+    pub scale: usize,
+    /// A repository to use in place of the generated tree.
+    pub repo: Option<String>,
+    /// Leave the peers out. Some take half an hour at ten times the size.
+    pub alone: bool,
+}
+
 /// Seconds, and the largest resident size of any process of the command, in KiB.
 pub fn time(command: &mut Command) -> (f64, i64) {
     // A child starts with this process's own peak.
@@ -34,24 +43,30 @@ fn median(mut values: Vec<f64>) -> f64 {
     values[values.len() / 2]
 }
 
-/// Each side prepares, untimed, and returns the command to time. The ratio is the median of the rounds'.
-pub fn compare(work: &str, peer_name: &str, mut ours: impl FnMut() -> Command, mut peer: impl FnMut() -> Command) {
-    let (started, mut rounds) = (Instant::now(), Vec::new());
-    while rounds.len() < FEWEST_ROUNDS || (rounds.len() < MOST_ROUNDS && started.elapsed() < ENOUGH_TIME) {
-        rounds.push(if rounds.len() % 2 == 0 {
-            (time(&mut ours()), time(&mut peer()).0)
-        } else {
-            let first = time(&mut peer()).0;
-            (time(&mut ours()), first)
-        });
+impl Work {
+    /// Each side prepares, untimed, and returns the command to time. The ratio is the median of the rounds'.
+    pub fn compare(
+        &self,
+        work: &str,
+        peer_name: &str,
+        mut ours: impl FnMut() -> Command,
+        mut peer: impl FnMut() -> Command,
+    ) {
+        let mut time_peer = || if self.alone { f64::NAN } else { time(&mut peer()).0 };
+        let (started, mut rounds) = (Instant::now(), Vec::new());
+        while rounds.len() < FEWEST_ROUNDS || (rounds.len() < MOST_ROUNDS && started.elapsed() < ENOUGH_TIME) {
+            rounds.push(if rounds.len() % 2 == 0 {
+                (time(&mut ours()), time_peer())
+            } else {
+                let first = time_peer();
+                (time(&mut ours()), first)
+            });
+        }
+        let of = |pick: fn(&((f64, i64), f64)) -> f64| median(rounds.iter().map(pick).collect());
+        let (own, memory, other, ratio) =
+            (of(|round| round.0.0), of(|round| round.0.1 as f64), of(|round| round.1), of(|round| round.0.0 / round.1));
+        let beside =
+            if self.alone { "| |".to_owned() } else { format!("{peer_name} | {:.1} ms | {ratio:.3}", other * 1000.0) };
+        println!("| {work} | {:.1} ms | {:.0} MiB | {beside} |", own * 1000.0, memory / 1024.0);
     }
-    let of = |pick: fn(&((f64, i64), f64)) -> f64| median(rounds.iter().map(pick).collect());
-    let (own, memory, other, ratio) =
-        (of(|round| round.0.0), of(|round| round.0.1 as f64), of(|round| round.1), of(|round| round.0.0 / round.1));
-    println!(
-        "| {work} | {:.1} ms | {:.0} MiB | {peer_name} | {:.1} ms | {ratio:.3} |",
-        own * 1000.0,
-        memory / 1024.0,
-        other * 1000.0
-    );
 }

@@ -7,7 +7,7 @@ use std::io;
 use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
 use std::os::windows::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::{Mutex, Once};
+use std::sync::{Mutex, Once, OnceLock};
 
 use windows_sys::Win32::Foundation::{HANDLE, HANDLE_FLAG_INHERIT, INVALID_HANDLE_VALUE, SetHandleInformation};
 use windows_sys::Win32::System::Console::{
@@ -17,13 +17,13 @@ use windows_sys::Win32::System::Diagnostics::ToolHelp::{
     CreateToolhelp32Snapshot, TH32CS_SNAPTHREAD, THREADENTRY32, Thread32First, Thread32Next,
 };
 use windows_sys::Win32::System::JobObjects::{
-    AssignProcessToJobObject, CreateJobObjectW, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE,
+    AssignProcessToJobObject, CreateJobObjectW, JOB_OBJECT_LIMIT_BREAKAWAY_OK, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE,
     JOBOBJECT_EXTENDED_LIMIT_INFORMATION, JobObjectBasicProcessIdList, JobObjectExtendedLimitInformation,
     QueryInformationJobObject, SetInformationJobObject, TerminateJobObject,
 };
 use windows_sys::Win32::System::Threading::{
-    CREATE_BREAKAWAY_FROM_JOB, CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW, CREATE_SUSPENDED, OpenThread, ResumeThread,
-    THREAD_SUSPEND_RESUME,
+    CREATE_BREAKAWAY_FROM_JOB, CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW, CREATE_SUSPENDED, GetCurrentProcess,
+    OpenThread, ResumeThread, THREAD_SUSPEND_RESUME,
 };
 
 use crate::host::lock;
@@ -65,6 +65,30 @@ pub fn exit_of(status: ExitStatus) -> Exit {
     Exit::Code(status.code().unwrap_or(1))
 }
 
+/// A job that kills its members when its handle closes.
+fn deadly_job(more_limits: u32) -> io::Result<OwnedHandle> {
+    // SAFETY: both arguments may be null.
+    let job = owned(unsafe { CreateJobObjectW(std::ptr::null(), std::ptr::null()) })?;
+    let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
+    limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | more_limits;
+    let (data, size) = ((&raw const limits).cast(), size_of_val(&limits) as u32);
+    // SAFETY: the pointer and the size describe `limits`.
+    check(unsafe { SetInformationJobObject(job.as_raw_handle(), JobObjectExtendedLimitInformation, data, size) })?;
+    Ok(job)
+}
+
+/// A child that is not in its step's job yet would stay suspended for good if the runner died. So the
+/// runner is in a job too, which its children are born into, and which a guardian may leave.
+fn enclose_runner() {
+    static JOB: OnceLock<Option<OwnedHandle>> = OnceLock::new();
+    JOB.get_or_init(|| {
+        // SAFETY: the handle is open, and stays so for life.
+        let enter =
+            |job: &OwnedHandle| unsafe { AssignProcessToJobObject(job.as_raw_handle(), GetCurrentProcess()) } != 0;
+        deadly_job(JOB_OBJECT_LIMIT_BREAKAWAY_OK).ok().filter(enter)
+    });
+}
+
 /// What ties processes to one step.
 pub struct Owner {
     job: OwnedHandle,
@@ -74,14 +98,8 @@ pub struct Owner {
 
 impl Owner {
     pub fn new(_: RunId, _: u32) -> io::Result<Owner> {
-        // SAFETY: both arguments may be null.
-        let job = owned(unsafe { CreateJobObjectW(std::ptr::null(), std::ptr::null()) })?;
-        let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
-        limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE;
-        let (data, size) = ((&raw const limits).cast(), size_of_val(&limits) as u32);
-        // SAFETY: the pointer and the size describe `limits`.
-        check(unsafe { SetInformationJobObject(job.as_raw_handle(), JobObjectExtendedLimitInformation, data, size) })?;
-        Ok(Owner { job, children: Mutex::default() })
+        enclose_runner();
+        Ok(Owner { job: deadly_job(0)?, children: Mutex::default() })
     }
 
     pub fn start(&self, mut command: Command) -> io::Result<Child> {
