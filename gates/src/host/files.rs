@@ -105,12 +105,20 @@ pub fn list(dir: &Path) -> io::Result<Vec<fs::DirEntry>> {
 
 /// Visits `path` and all below it in sorted order, a folder before its content. Links are not followed.
 pub fn walk(path: &Path, visit: &mut dyn FnMut(&Path, &Metadata) -> io::Result<()>) -> io::Result<()> {
-    let meta = fs::symlink_metadata(path).at("read", path)?;
-    visit(path, &meta)?;
-    if meta.is_dir() {
-        for entry in list(path)? {
-            walk(&entry.path(), visit)?;
-        }
+    visit_from(path, &fs::symlink_metadata(path).at("read", path)?, visit)
+}
+
+fn visit_from(
+    path: &Path,
+    meta: &Metadata,
+    visit: &mut dyn FnMut(&Path, &Metadata) -> io::Result<()>,
+) -> io::Result<()> {
+    visit(path, meta)?;
+    for entry in if meta.is_dir() { list(path)? } else { Vec::new() } {
+        let path = entry.path();
+        // Asking the open folder is quicker, but on Windows a folder's record of a size may be stale.
+        let meta = if Os::HERE == Os::Linux { entry.metadata() } else { fs::symlink_metadata(&path) };
+        visit_from(&path, &meta.at("read", &path)?, visit)?;
     }
     Ok(())
 }

@@ -11,8 +11,8 @@ use flate2::{Compress, Compression, Crc, FlushCompress, Status};
 
 const BLOCK_BYTES: usize = 1 << 20;
 const WINDOW_BYTES: usize = 32 << 10;
-/// With zlib-rs, this comes within a few percent of gzip's usual size.
-const LEVEL: u32 = 4;
+/// Below this, zlib-rs packs repetitive text over 5% larger than gzip does.
+const LEVEL: u32 = 6;
 /// No name, no time, and "unknown" for the system.
 const HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
 
