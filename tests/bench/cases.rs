@@ -63,7 +63,8 @@ fn tree(work: &Work, config: &str, hooks: &str) -> (Project, String) {
         .config(config)
         .write(".pre-commit-config.yaml", hooks)
         .write(".gitignore", "dist/\n")
-        .git("add --all; -c gc.auto=0 commit --quiet -m bench");
+        // A large tree would set off a repack in the background of the rounds.
+        .git("config gc.auto 0; add --all; commit --quiet -m bench");
     // Git reads every file again that is as new as its index, by the second.
     std::thread::sleep(std::time::Duration::from_millis(1100));
     project.git("status");
