@@ -42,7 +42,7 @@ fn what_init_writes_passes_for_each_kind_of_project() {
             &[
                 (
                     "CMakeLists.txt",
-                    "cmake_minimum_required(VERSION 3.20)\nproject(a\n  LANGUAGES CUDA)\nadd_executable(a a.cu)\ninstall(TARGETS a)\n",
+                    "cmake_minimum_required(VERSION 3.20)\nproject(a\n  LANGUAGES CUDA)\nadd_executable(a a.cu)\ninstall(TARGETS a DESTINATION ${CMAKE_INSTALL_PREFIX}/bin)\n",
                 ),
                 ("a.cu", main),
             ],

@@ -204,6 +204,7 @@ fn a_snapshot_never_gets_an_object_that_was_built_from_the_working_trees_headers
         header.set_modified(std::time::SystemTime::UNIX_EPOCH).unwrap();
         project.settle().run("gate").passes();
         project.run("gate --rev HEAD").exits(1).says("$ ./m");
+        project.write("m.c", "int broken(").run("gate").exits(1).says("1 not cacheable");
     }
 }
 

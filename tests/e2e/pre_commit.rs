@@ -309,6 +309,7 @@ fn a_script_hook_comes_from_its_repository_at_its_revision() {
 
 #[test]
 fn doctor_and_setup_name_hooks_that_could_not_run() {
+    with_hooks(&stock("")).config(&crate::support::gate_of("")).run("doctor").passes().says("no gate runs its hooks");
     with_hooks("repos: [").run("doctor").exits(3).says(".pre-commit-config.yaml: ");
     with_hooks(&local(&["entry: x, language: node"]))
         .env("PATH", "")

@@ -118,7 +118,10 @@ impl Sccache {
         Ok(Statistics {
             hits: count("cache_hits"),
             misses: count("cache_misses"),
-            uncacheable: all["stats"]["requests_not_cacheable"].as_u64().unwrap_or(0),
+            uncacheable: ["requests_not_cacheable", "compile_fails"]
+                .iter()
+                .filter_map(|name| all["stats"][name].as_u64())
+                .sum(),
         })
     }
 }

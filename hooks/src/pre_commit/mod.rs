@@ -24,6 +24,7 @@ use gates::plan::{Fault, Scope};
 use gates::step::{Context, Failure, PreCommitAction};
 use gates::syntax;
 
+pub use self::config::FILE as CONFIG_FILE;
 use self::hook::{Hook, Runner};
 use self::tree::Tree;
 use self::verdict::{Finding, Verdict};

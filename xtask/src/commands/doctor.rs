@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use gates::cache::{CompilerCache, Remote};
-use gates::config::{Action, HookKind};
+use gates::config::{Action, Gate, HookKind};
 use gates::host::git::{self, Repo};
 use gates::host::{self, files};
 use gates::plan::Plan;
@@ -129,6 +129,16 @@ fn tools(plan: &Plan, survey: &mut Survey, findings: &mut Findings) {
 }
 
 fn hook_configs(plan: &Plan, findings: &mut Findings) {
+    if plan.scope.facts.root.join(hooks::pre_commit::CONFIG_FILE).exists()
+        && !plan.running_gates().any(Gate::runs_pre_commit)
+    {
+        findings.add(
+            Health::Warning,
+            "pre-commit",
+            "no gate runs its hooks",
+            "add the step { pre-commit = true } to a gate",
+        );
+    }
     for gate in plan.running_gates() {
         for step in gate.all_steps() {
             let Action::PreCommit(keys) = &step.action else { continue };

@@ -98,7 +98,7 @@ impl Summary {
             }
             Event::CompilerCache { name, hits: 0, misses: 0, uncacheable: 0 } => {
                 self.cache = Some(format!(
-                    "{name}: no compile went through it (CMake takes its launcher at a build folder's first configure, with Ninja or make)"
+                    "{name}: no compile went through it (if one should have: CMake takes its launcher at a build folder's first configure, with Ninja or make)"
                 ));
             }
             Event::CompilerCache { name, hits, misses, uncacheable } => {

@@ -44,11 +44,12 @@ fn cmake(text: &str) -> Recipe {
             "tools = [\"cmake\", \"ninja\", \"msvc\"]\n"
         },
         build: vec![
-            "\"cmake -S . -B build/gates -G Ninja -DCMAKE_BUILD_TYPE=Release\"",
+            "\"cmake -S . -B build/gates -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_INSTALL_PREFIX=/{{ vars.name }}\"",
             "\"cmake --build build/gates -j {{ jobs }}\"",
             "{ run = \"ctest --test-dir build/gates --output-on-failure\", when = \"params.test\" }",
         ],
-        stage: vec!["\"cmake --install build/gates --prefix {{ root }}/{{ vars.stage }}\""],
+        // Only DESTDIR also holds a project that installs to absolute paths.
+        stage: vec!["\"DESTDIR={{ root }}/build/stage cmake --install build/gates\""],
         ..Recipe::default()
     }
 }
@@ -132,7 +133,11 @@ pub fn text(root: &Path, recipe: &Recipe) -> String {
         stage.splice(0..0, ["\"rm -rf {{ vars.stage }}; mkdir -p {{ vars.stage }}; echo {{ params.tag }} > {{ vars.stage }}/VERSION\""]);
         package.push(&archive);
     }
-    let vars = if installs { format!("[vars]\nstage = \"build/stage/{name}\"\n\n") } else { String::new() };
+    let vars = if installs {
+        format!("[vars]\nname = \"{name}\"\nstage = \"build/stage/{{{{ vars.name }}}}\"\n\n")
+    } else {
+        String::new()
+    };
     let head = "# `xtask gate` runs these gates in order, and `xtask plan` shows what that would do.\nversion = 1\n\n[params]\ntag = { default = \"dev\", help = \"Version in the package name\" }\ntest = { default = true, help = \"Run the tests\" }\n\n";
     [
         format!("{head}{vars}{}", recipe.tables).trim_end().to_owned() + "\n",
