@@ -9,7 +9,9 @@ use crate::{archive, faults};
 pub fn under_wine(mut project: Project) -> Project {
     let builds = PathBuf::from(provided("WINDOWS_BUILD"));
     let on_z = |path: &std::path::Path| format!("Z:{}", path.display()).replace('/', "\\");
-    project.program = vec!["wine".into(), builds.join("xtask-under-test.exe").into()];
+    // Wine may leave a dismissed guardian's console running, and that keeps wine's own standard error open.
+    let (errors, program) = (project.outside.join("wine-errors"), builds.join("xtask-under-test.exe"));
+    project.program = vec!["sh".into(), "-c".into(), r#"exec wine "$@" 2>>"$0""#.into(), errors.into(), program.into()];
     let (home, marks) = (on_z(&project.home), on_z(&project.outside.join("marks")));
     project.env("WINEPATH", on_z(&builds)).env("GATES_HOME", home).env("TEST_MARKS", marks).env("LC_ALL", "C.UTF-8")
 }
