@@ -45,7 +45,7 @@ pub fn parse(input: &[u8]) -> Result<Vec<Update>, String> {
 }
 
 /// The distinct trees that a push brings. `skip` is told of each reference that brings none.
-pub fn to_judge(
+pub fn trees_to_check(
     repo: &Repo,
     remote: &str,
     updates: Vec<Update>,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use gates::config::Config;
 use gates::host::env::Env;
-use gates::plan::{Plan, Selection};
+use gates::plan::{Plan, Request};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -73,7 +73,7 @@ fn digest(config: &str) -> String {
         Err(error) => error.to_string(),
         Ok(config) => {
             let facts = gates::toolchain::facts(&config, "/nowhere".as_ref(), &env).unwrap();
-            match Plan::draft(Arc::new(config), facts, &env, &Selection::default()).and_then(Plan::preview) {
+            match Plan::draft(Arc::new(config), facts, &env, &Request::default()).and_then(Plan::preview) {
                 Err(gates::plan::PlanError::Config(error)) => error.to_string(),
                 _ => "planned".to_owned(),
             }

@@ -1,7 +1,7 @@
 //! What a release has stored opens in every later one. The samples in tests/stored were written by 0.1.0,
 //! with `@NAME@` for its machine's paths. They never change: a new version of a format adds its own.
 
-use gates::host::stamp::{Kind, Memory, Stamp};
+use gates::host::stamp::{Kind, Stamp, StatCache};
 use gates::host::{files, hash, state};
 
 use crate::support::{Project, gate_of, helper, repository, server};
@@ -45,7 +45,7 @@ fn a_log_is_shown() {
 fn file_hashes_are_known() {
     let time = 1_798_208_201_005_345_709;
     let stamp = Stamp { kind: Kind::File, size: 3, mtime: time, ctime: time, inode: 10_277_748 };
-    let memory = Memory::open(&repository().join("tests/stored/checkout/hashes"));
+    let memory = StatCache::open(&repository().join("tests/stored/checkout/hashes"));
     assert_eq!(memory.get(b"src/a.c", &stamp), Some(hash::digest(b"one")));
 }
 

@@ -216,8 +216,8 @@ fn key_value(text: &str) -> Result<(String, String), String> {
 }
 
 impl SelectArgs {
-    pub fn selection(&self) -> gates::plan::Selection {
-        gates::plan::Selection {
+    pub fn request(&self) -> gates::plan::Request {
+        gates::plan::Request {
             gates: self.gates.clone(),
             only: self.only,
             cells: self.cells.clone(),

@@ -11,10 +11,10 @@
 mod cli;
 mod commands;
 mod error;
-mod judge;
+mod invocation;
 mod project;
 mod report;
-mod subject;
+mod target;
 
 use std::ffi::OsString;
 use std::path::Path;

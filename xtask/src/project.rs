@@ -9,8 +9,8 @@ use gates::host::env::Env;
 use gates::host::files::{self, At};
 use gates::host::git::Repo;
 use gates::host::state::Home;
-use gates::plan::{Facts, Plan, Selection};
-use gates::toolchain::{self, Survey};
+use gates::plan::{Facts, Plan, Request};
+use gates::toolchain::{self, ToolProbe};
 
 use crate::cli::Global;
 use crate::error::Error;
@@ -77,22 +77,22 @@ impl Project {
         &self,
         config: Arc<Config>,
         facts: Facts,
-        selection: &Selection,
+        request: &Request,
         may_write: bool,
-    ) -> Result<(Plan, Survey), Error> {
-        let mut plan = Plan::draft(config.clone(), facts, &self.env, selection)?;
+    ) -> Result<(Plan, ToolProbe), Error> {
+        let mut plan = Plan::draft(config.clone(), facts, &self.env, request)?;
         let needed: Vec<&str> =
             plan.jobs.iter().filter(|job| job.runs()).flat_map(|job| config.tools_of(config.gate(job.gate))).collect();
-        let survey = Survey::take(&mut plan.scope, &needed, &self.home()?, may_write)
+        let survey = ToolProbe::take(&mut plan.scope, &needed, &self.home()?, may_write)
             .map_err(|fault| Error::Config(config.source.error(vec![fault.problem])))?;
         Ok((plan, survey))
     }
 
     /// The same, for every gate.
-    pub fn survey_all(&self, may_write: bool) -> Result<(Plan, Survey), Error> {
+    pub fn survey_all(&self, may_write: bool) -> Result<(Plan, ToolProbe), Error> {
         let config = self.config()?;
-        let selection = Selection { gates: config.gate_names().map(str::to_owned).collect(), ..Selection::default() };
-        self.survey(config.clone(), toolchain::facts(&config, &self.root, &self.env)?, &selection, may_write)
+        let request = Request { gates: config.gate_names().map(str::to_owned).collect(), ..Request::default() };
+        self.survey(config.clone(), toolchain::facts(&config, &self.root, &self.env)?, &request, may_write)
     }
 
     /// Whether `--config` names another file than the project's usual one.

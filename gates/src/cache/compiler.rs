@@ -8,7 +8,7 @@ use super::sccache::Sccache;
 use crate::config::COMPILER_CACHES;
 use crate::host::files;
 use crate::host::process::Command;
-use crate::plan::{Fault, Scope};
+use crate::plan::{EvalError, Scope};
 use crate::step::{Context, Event, Failure};
 
 pub type Variables = Vec<(String, String)>;
@@ -33,7 +33,7 @@ pub struct CompilerCache {
 
 impl CompilerCache {
     /// The cache that the config asks for, and its program if that is there.
-    pub fn choose(scope: &Scope) -> Result<Option<(&'static str, Option<PathBuf>)>, Fault> {
+    pub fn choose(scope: &Scope) -> Result<Option<(&'static str, Option<PathBuf>)>, EvalError> {
         let key = scope.config.cache.compiler.as_ref();
         let Some(wanted) = scope.optional_text(key)? else { return Ok(None) };
         let find = |name: &str| {

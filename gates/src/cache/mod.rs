@@ -14,11 +14,11 @@ pub use compiler::CompilerCache;
 pub use remote::Remote;
 
 use crate::config::{Shape, Templated, parse_size};
-use crate::plan::{Fault, Scope};
+use crate::plan::{EvalError, Scope};
 
 const DEFAULT_SIZE: u64 = 10 << 30;
 
-fn size(scope: &Scope, key: Option<&Templated>) -> Result<u64, Fault> {
+fn size(scope: &Scope, key: Option<&Templated>) -> Result<u64, EvalError> {
     match (scope.optional_text(key)?, key) {
         (Some(text), Some(key)) => Ok(parse_size(&text).ok_or_else(|| Shape::Size.problem(&key.span))?),
         _ => Ok(DEFAULT_SIZE),

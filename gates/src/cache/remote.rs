@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::s3::{Bucket, Keys};
-use crate::plan::{Fault, Scope};
+use crate::plan::{EvalError, Scope};
 use crate::step::Events;
 
 pub struct Store {
@@ -41,7 +41,7 @@ impl Remote {
     /// The store, once it has answered. `None` when the config names none.
     pub fn connect(scope: &Scope) -> Result<Option<Store>, String> {
         let Some(remote) = &scope.config.cache.remote else { return Ok(None) };
-        let describe = |fault: Fault| fault.problem.message;
+        let describe = |fault: EvalError| fault.problem.message;
         let scope = scope.with_env().map_err(describe)?;
         let text = |key| scope.optional_text(key).map_err(describe);
         let bucket = Bucket::configured(&scope, scope.path_text(&remote.bucket).map_err(describe)?, remote.access())?;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::host::process::Command;
-use crate::host::stamp::{Memory, Stamp};
+use crate::host::stamp::{Stamp, StatCache};
 use crate::host::{files, hash};
 use crate::plan::Scope;
 use crate::step::{Context, Failure};
@@ -49,7 +49,7 @@ pub(super) fn fault(
     flags.extend(scope.env.text("CUDAHOSTCXX").map(|compiler| format!("-ccbin={compiler}")));
 
     // A pass holds for as long as the two programs stay as they are.
-    let mut memory = Memory::open(&context.session.home.path().join("trials"));
+    let mut memory = StatCache::open(&context.session.home.path().join("trials"));
     let name =
         hash::of_texts([files::slashed(launcher), cuda.version.clone().unwrap_or_default()].iter().chain(&flags));
     let stamp = Stamp::of(&files::canonical(launcher)?)?;

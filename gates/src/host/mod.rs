@@ -4,6 +4,7 @@
 //! siblings with the same functions.
 
 pub mod env;
+pub mod file_set;
 pub mod files;
 pub mod git;
 pub mod glob;
@@ -11,7 +12,6 @@ pub mod hash;
 pub mod http;
 mod ignored;
 pub mod process;
-pub mod select;
 pub mod signals;
 pub mod stamp;
 pub mod state;

@@ -59,7 +59,7 @@ impl Stamp {
 pub type Digest = [u8; 32];
 
 /// Remembers 32 bytes for each file, for as long as the file keeps its stamp.
-pub struct Memory {
+pub struct StatCache {
     path: PathBuf,
     /// The file as it was read. Building a map of it would cost more than all the lookups.
     stored: Vec<u8>,
@@ -71,12 +71,12 @@ pub struct Memory {
     changed: bool,
 }
 
-impl Memory {
+impl StatCache {
     /// Open it before taking the stamps that it is to keep. A missing or damaged file is an empty memory.
-    pub fn open(path: &Path) -> Memory {
+    pub fn open(path: &Path) -> StatCache {
         let stored = std::fs::read(path).unwrap_or_default();
         let (names, opened) = (names_in(&stored).unwrap_or_default(), sys::files::file_clock());
-        Memory { path: path.to_owned(), stored, names, added: BTreeMap::new(), opened, changed: false }
+        StatCache { path: path.to_owned(), stored, names, added: BTreeMap::new(), opened, changed: false }
     }
 
     /// As if it had been opened just now.

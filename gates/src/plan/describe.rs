@@ -2,7 +2,7 @@
 
 use super::names::{Evaluation, pending};
 use super::values::texts_of;
-use super::{Fault, Scope};
+use super::{EvalError, Scope};
 use crate::config::{Action, Node, Shape, Span, Step, Templated};
 use crate::syntax::command::{Join, Part, Redirect, Script, Simple, Stream, Word};
 use crate::syntax::quote;
@@ -12,12 +12,12 @@ pub struct Description {
     pub name: Option<String>,
     pub command: String,
     /// What had no value. It stands in the text as it was written.
-    pub faults: Vec<Fault>,
+    pub faults: Vec<EvalError>,
 }
 
 struct Writer<'a> {
     scope: &'a Scope,
-    faults: Vec<Fault>,
+    faults: Vec<EvalError>,
 }
 
 impl Scope {
@@ -32,7 +32,7 @@ impl Scope {
 }
 
 impl Writer<'_> {
-    fn note<T>(&mut self, result: Result<T, impl Into<Fault>>) -> Option<T> {
+    fn note<T>(&mut self, result: Result<T, impl Into<EvalError>>) -> Option<T> {
         result.map_err(|fault| self.faults.push(fault.into())).ok()
     }
 

@@ -2,7 +2,7 @@
 
 use super::names::{Evaluation, too_large};
 use super::values::{text_of, texts_of};
-use super::{Fault, Scope};
+use super::{EvalError, Scope};
 use crate::config::{Problem, Span, limits};
 use crate::host::env::Env;
 use crate::host::files;
@@ -34,12 +34,12 @@ impl Argument {
 
 impl Scope {
     /// One argument; or, for a list alone in the word, one for each item. `variables` gives `$NAME`.
-    pub(crate) fn expand(&self, word: &Word, variables: &Env, span: &Span) -> Result<Vec<Argument>, Fault> {
+    pub(crate) fn expand(&self, word: &Word, variables: &Env, span: &Span) -> Result<Vec<Argument>, EvalError> {
         let Some(expr) = word.lone() else { return Ok(vec![self.expand_one(word, variables, span)?]) };
         let mut evaluation = Evaluation::new(self);
         let texts = texts_of(&evaluation.expr(expr, span)?, span)?;
         let argument = |text: String| {
-            let mut argument = Argument { empty_value: evaluation.hollow.clone(), ..Argument::default() };
+            let mut argument = Argument { empty_value: evaluation.empty_value.clone(), ..Argument::default() };
             argument.push_value(&text, || format!("{expr:?}"));
             argument
         };
@@ -47,7 +47,7 @@ impl Scope {
     }
 
     /// Exactly one argument, as a redirect or an assignment needs.
-    pub(crate) fn expand_one(&self, word: &Word, variables: &Env, span: &Span) -> Result<Argument, Fault> {
+    pub(crate) fn expand_one(&self, word: &Word, variables: &Env, span: &Span) -> Result<Argument, EvalError> {
         let mut argument = Argument { written: word.literal().is_some(), ..Argument::default() };
         let mut evaluation = Evaluation::new(self);
         let mut bytes = 0;
@@ -87,17 +87,17 @@ impl Scope {
                 return Err(too_large(span));
             }
             if let Part::Variable { name, .. } = part {
-                evaluation.hollow = evaluation.hollow.or_else(|| self.hollow_env.get(name).cloned());
+                evaluation.empty_value = evaluation.empty_value.or_else(|| self.empty_in_env.get(name).cloned());
             }
-            argument.empty_value = argument.empty_value.or_else(|| evaluation.hollow.clone());
+            argument.empty_value = argument.empty_value.or_else(|| evaluation.empty_value.clone());
             argument.push_value(&text, || source);
         }
         Ok(argument)
     }
 
-    fn variable(&self, name: &str, default: Option<&Word>, variables: &Env, span: &Span) -> Result<String, Fault> {
+    fn variable(&self, name: &str, default: Option<&Word>, variables: &Env, span: &Span) -> Result<String, EvalError> {
         let fault = |message: &str, hint: String| {
-            Fault::from(Problem::new(span, format!("${name} {message}"), hint).near(name))
+            EvalError::from(Problem::new(span, format!("${name} {message}"), hint).near(name))
         };
         match (variables.get(name), default) {
             (Some(value), _) => {

@@ -1,4 +1,4 @@
-//! Config, host facts and a selection in; a plan out. Nothing here touches the machine.
+//! Config, host facts and a request in; a plan out. Nothing here touches the machine.
 //!
 //! A plan's templates stay unevaluated, since steps capture values as they go. The preview evaluates
 //! what it can ahead, to show it and to find mistakes before anything runs.
@@ -21,8 +21,8 @@ pub use facts::{Container, Cuda, Facts, GitFacts, ToolFacts};
 pub use inputs::{COMPILER_VARIABLES, Inputs};
 pub use params::param_variable;
 pub use preview::StepPreview;
-pub use scope::{Captures, Fault, Scope, SecretValues, Status};
-pub use select::Selection;
+pub use scope::{Captures, EvalError, Scope, SecretValues, Status};
+pub use select::Request;
 
 use crate::config::{Cell, Config, ConfigError, Gate, GateId, Problem};
 use crate::host::env::Env;
@@ -106,11 +106,11 @@ impl Decision {
 impl Plan {
     /// A plan whose gates are selected, and whose conditions wait for `preview`. The host's tools are
     /// looked for in between.
-    pub fn draft(config: Arc<Config>, facts: Facts, env: &Env, selection: &Selection) -> Result<Plan, PlanError> {
+    pub fn draft(config: Arc<Config>, facts: Facts, env: &Env, request: &Request) -> Result<Plan, PlanError> {
         let invalid = |problems: Vec<Problem>| PlanError::Config(config.source.error(problems));
-        let params = params::resolve(&config, &selection.params, env).map_err(PlanError::Usage)?;
+        let params = params::resolve(&config, &request.params, env).map_err(PlanError::Usage)?;
         let mut scope = Scope::new(config.clone(), facts, params, env);
-        let jobs = match (selection.jobs, &config.jobs) {
+        let jobs = match (request.jobs, &config.jobs) {
             (Some(jobs), _) => Some(jobs),
             (None, Some(jobs)) => scope.count(jobs).map_err(|fault| invalid(vec![fault.problem]))?,
             (None, None) => None,
@@ -118,7 +118,7 @@ impl Plan {
         if let Some(jobs) = jobs {
             scope.update_facts(|facts| facts.jobs = jobs);
         }
-        Ok(Plan { jobs: select::jobs(&config, selection, scope.facts.os).map_err(PlanError::Usage)?, config, scope })
+        Ok(Plan { jobs: select::jobs(&config, request, scope.facts.os).map_err(PlanError::Usage)?, config, scope })
     }
 
     pub fn preview(mut self) -> Result<Plan, PlanError> {

@@ -6,7 +6,7 @@ use minijinja::value::ValueKind;
 use minijinja::{Error, ErrorKind, Value};
 
 use super::values::text_of;
-use super::{Cuda, Fault, Scope, params};
+use super::{Cuda, EvalError, Scope, params};
 use crate::config::{Node, Problem, Span, Templated, limits};
 use crate::host::{Os, files};
 use crate::syntax::template::{Expr, Piece};
@@ -14,17 +14,17 @@ use crate::syntax::template::{Expr, Piece};
 /// One evaluation. It computes each var once, so that vars which double one another stay cheap.
 pub(super) struct Evaluation<'a> {
     scope: &'a Scope,
-    vars: BTreeMap<String, Result<Value, Fault>>,
+    vars: BTreeMap<String, Result<Value, EvalError>>,
     /// The first value that came out empty inside a longer text, however deep in vars or variables.
-    pub hollow: Option<String>,
+    pub empty_value: Option<String>,
 }
 
 impl<'a> Evaluation<'a> {
     pub fn new(scope: &'a Scope) -> Evaluation<'a> {
-        Evaluation { scope, vars: BTreeMap::new(), hollow: None }
+        Evaluation { scope, vars: BTreeMap::new(), empty_value: None }
     }
 
-    pub fn templated(&mut self, value: &Templated) -> Result<Value, Fault> {
+    pub fn templated(&mut self, value: &Templated) -> Result<Value, EvalError> {
         let result = match &value.node {
             Node::Bool(value) => Value::from(*value),
             Node::Int(value) => Value::from(*value),
@@ -32,7 +32,7 @@ impl<'a> Evaluation<'a> {
             Node::List(items) => items.iter().map(|item| self.templated(item)).collect::<Result<Vec<_>, _>>()?.into(),
             Node::Table(table) => {
                 let entries = table.iter().map(|(key, item)| Ok((key.to_owned(), self.templated(item)?)));
-                entries.collect::<Result<BTreeMap<_, _>, Fault>>()?.into()
+                entries.collect::<Result<BTreeMap<_, _>, EvalError>>()?.into()
             }
             Node::Text(template) if let Some(expr) = template.lone() => return self.expr(expr, &value.span),
             Node::Text(template) => {
@@ -43,7 +43,7 @@ impl<'a> Evaluation<'a> {
                         Piece::Expr(expr) => {
                             let part = self.text(expr, &value.span)?;
                             if part.trim().is_empty() {
-                                self.hollow.get_or_insert_with(|| format!("{expr:?}"));
+                                self.empty_value.get_or_insert_with(|| format!("{expr:?}"));
                             }
                             text.push_str(&part);
                         }
@@ -58,12 +58,12 @@ impl<'a> Evaluation<'a> {
         within_limits(result, &value.span)
     }
 
-    pub fn text(&mut self, expr: &Expr, span: &Span) -> Result<String, Fault> {
+    pub fn text(&mut self, expr: &Expr, span: &Span) -> Result<String, EvalError> {
         let value = self.expr(expr, span)?;
         text_of(&value, span).map_err(|fault| fault.problem.near(expr.source()).into())
     }
 
-    pub fn expr(&mut self, expr: &Expr, span: &Span) -> Result<Value, Fault> {
+    pub fn expr(&mut self, expr: &Expr, span: &Span) -> Result<Value, EvalError> {
         // A name without a value becomes an error that fires only if evaluation reaches it, so that
         // `a if ci else b` does not demand both.
         let mut faults = Vec::new();
@@ -73,7 +73,7 @@ impl<'a> Evaluation<'a> {
         for name in expr.names() {
             let mut parts = name.split('.');
             let (first, second) = (parts.next().unwrap_or_default(), parts.next());
-            let mut store = |found: Result<Option<Value>, Fault>| match found {
+            let mut store = |found: Result<Option<Value>, EvalError>| match found {
                 Ok(None) => {
                     unset.push(name.as_str());
                     None
@@ -157,14 +157,14 @@ impl<'a> Evaluation<'a> {
         Some(named.map_or_else(|| all.map(str::to_owned).collect(), |key| vec![key.to_owned()]))
     }
 
-    fn field(&mut self, table: &str, key: &str, expr: &Expr, span: &Span) -> Result<Option<Value>, Fault> {
+    fn field(&mut self, table: &str, key: &str, expr: &Expr, span: &Span) -> Result<Option<Value>, EvalError> {
         let scope = self.scope;
         let name = || format!("{table}.{key}");
         let unicode = |value: &std::ffi::OsStr| match value.to_str() {
             Some(text) => Ok(Value::from(text)),
-            None => {
-                Err(Fault::from(Problem::new(span, format!("the variable {key} is not valid Unicode"), "").near(key)))
-            }
+            None => Err(EvalError::from(
+                Problem::new(span, format!("the variable {key} is not valid Unicode"), "").near(key),
+            )),
         };
         match (table, key) {
             ("git", "sha") => Ok(scope.facts.git.sha.as_deref().map(Value::from)),
@@ -192,7 +192,7 @@ impl<'a> Evaluation<'a> {
             }
             ("env", _) if scope.pending_env.contains(key) => Err(pending(span, &name(), "is not known yet")),
             ("env", _) => {
-                self.hollow = self.hollow.take().or_else(|| scope.hollow_env.get(key).cloned());
+                self.empty_value = self.empty_value.take().or_else(|| scope.empty_in_env.get(key).cloned());
                 scope.env.get(key).map(unicode).transpose()
             }
             ("secrets", _) if expr.is_condition() => Ok(Some(scope.secrets().contains_key(key).into())),
@@ -205,7 +205,7 @@ impl<'a> Evaluation<'a> {
         }
     }
 
-    fn plain(&self, name: &str, span: &Span) -> Result<Option<Value>, Fault> {
+    fn plain(&self, name: &str, span: &Span) -> Result<Option<Value>, EvalError> {
         let Scope { facts, item, status, .. } = self.scope;
         let later = || pending(span, name, "is not known yet");
         let os = facts.os;
@@ -232,17 +232,17 @@ impl<'a> Evaluation<'a> {
     }
 }
 
-pub(super) fn pending(span: &Span, name: &str, what: &str) -> Fault {
-    Fault { problem: Problem::new(span, format!("`{name}` {what}"), "").near(name), pending: true }
+pub(super) fn pending(span: &Span, name: &str, what: &str) -> EvalError {
+    EvalError { problem: Problem::new(span, format!("`{name}` {what}"), "").near(name), pending: true }
 }
 
-pub(super) fn too_large(span: &Span) -> Fault {
+pub(super) fn too_large(span: &Span) -> EvalError {
     let message =
         format!("this value is above the limit of {} bytes or {} items", limits::VALUE_BYTES, limits::LIST_ITEMS);
     Problem::new(span, message, "pass large data in a file").into()
 }
 
-fn within_limits(value: Value, span: &Span) -> Result<Value, Fault> {
+fn within_limits(value: Value, span: &Span) -> Result<Value, EvalError> {
     let (mut bytes, mut items) = (0, 0);
     let mut pending = vec![value.clone()];
     while let Some(next) = pending.pop() {

@@ -1,6 +1,6 @@
 //! Walks the selected gates as a run would, without running anything.
 
-use super::{Decision, Fault, Job, Scope};
+use super::{Decision, EvalError, Job, Scope};
 use crate::config::{Condition, Problem, Settings, Step};
 
 /// What one step, or one item of it, would do.
@@ -20,7 +20,7 @@ pub struct StepPreview {
 
 /// What is known ahead of a condition.
 #[derive(Clone)]
-enum Verdict {
+enum Prediction {
     Runs,
     Skipped(String),
     Open(String),
@@ -44,17 +44,17 @@ pub(super) fn fill_in(scope: &Scope, jobs: &mut [Job]) -> Vec<Problem> {
 }
 
 impl Preview {
-    fn note<T>(&mut self, result: Result<T, Fault>) -> Option<T> {
+    fn note<T>(&mut self, result: Result<T, EvalError>) -> Option<T> {
         result.map_err(|fault| self.problems.extend((self.certain && !fault.pending).then_some(fault.problem))).ok()
     }
 
-    fn ask(&mut self, scope: &Scope, when: Option<&Condition>) -> Verdict {
+    fn ask(&mut self, scope: &Scope, when: Option<&Condition>) -> Prediction {
         match self.note(scope.rules_out(when)) {
-            Some(None) => Verdict::Runs,
-            Some(Some(reason)) => Verdict::Skipped(reason),
+            Some(None) => Prediction::Runs,
+            Some(Some(reason)) => Prediction::Skipped(reason),
             None => {
                 self.certain = false;
-                Verdict::Open(
+                Prediction::Open(
                     when.and_then(|when| when.0.on(scope.facts.os)).map_or("", |expr| expr.source()).to_owned(),
                 )
             }
@@ -71,12 +71,12 @@ impl Preview {
         let gate = scope.config.gate(job.gate);
         let outside = self.note(scope.before_gate(gate))?;
         match self.ask(&outside, gate.when.as_ref()) {
-            Verdict::Runs => {}
-            Verdict::Skipped(reason) => {
+            Prediction::Runs => {}
+            Prediction::Skipped(reason) => {
                 job.decision = Decision::Skip(reason);
                 return None;
             }
-            Verdict::Open(condition) => {
+            Prediction::Open(condition) => {
                 job.decision = Decision::Run(format!("{}, if `{condition}`", job.decision.reason()))
             }
         }
@@ -91,12 +91,12 @@ impl Preview {
         let certain = self.certain;
         for step in steps {
             let each = scope.asks_each_item(step);
-            let ahead = if each { Verdict::Runs } else { self.ask(scope, step.when.as_ref()) };
-            let items = if matches!(ahead, Verdict::Skipped(_)) { None } else { self.note(scope.for_each(step)) };
+            let ahead = if each { Prediction::Runs } else { self.ask(scope, step.when.as_ref()) };
+            let items = if matches!(ahead, Prediction::Skipped(_)) { None } else { self.note(scope.for_each(step)) };
             let certain_ahead = self.certain;
             for item in items.unwrap_or_else(|| vec![scope.clone()]) {
-                let verdict = if each { self.ask(&item, step.when.as_ref()) } else { ahead.clone() };
-                previews.push(self.step(&item, step, verdict));
+                let prediction = if each { self.ask(&item, step.when.as_ref()) } else { ahead.clone() };
+                previews.push(self.step(&item, step, prediction));
                 self.certain = certain_ahead;
             }
             self.certain = certain;
@@ -104,11 +104,11 @@ impl Preview {
         previews
     }
 
-    fn step(&mut self, scope: &Scope, step: &Step, verdict: Verdict) -> StepPreview {
-        let (skipped, only_if) = match verdict {
-            Verdict::Runs => (None, None),
-            Verdict::Skipped(reason) => (Some(reason), None),
-            Verdict::Open(condition) => (None, Some(condition)),
+    fn step(&mut self, scope: &Scope, step: &Step, prediction: Prediction) -> StepPreview {
+        let (skipped, only_if) = match prediction {
+            Prediction::Runs => (None, None),
+            Prediction::Skipped(reason) => (Some(reason), None),
+            Prediction::Open(condition) => (None, Some(condition)),
         };
         self.certain &= skipped.is_none();
         let inside = self.enter(scope, step.settings());

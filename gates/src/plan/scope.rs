@@ -30,15 +30,15 @@ pub enum Status {
 
 /// Why a template has no value.
 #[derive(Clone, Debug)]
-pub struct Fault {
+pub struct EvalError {
     pub problem: Problem,
     /// It waits for something that only a run provides: a capture, the status, `tmp`.
     pub pending: bool,
 }
 
-impl From<Problem> for Fault {
-    fn from(problem: Problem) -> Fault {
-        Fault { problem, pending: false }
+impl From<Problem> for EvalError {
+    fn from(problem: Problem) -> EvalError {
+        EvalError { problem, pending: false }
     }
 }
 
@@ -62,7 +62,7 @@ pub struct Scope {
     /// Variables whose declared value is pending.
     pub pending_env: BTreeSet<String>,
     /// Variables with a value inside that came out empty, and that value's name. `rm` refuses them.
-    pub hollow_env: BTreeMap<String, String>,
+    pub empty_in_env: BTreeMap<String, String>,
     /// The variables that the config declares here, as opposed to inherited ones.
     pub declared: BTreeSet<String>,
     secrets: Arc<SecretValues>,
@@ -98,7 +98,7 @@ impl Scope {
             env,
             item: None,
             pending_env: BTreeSet::new(),
-            hollow_env: BTreeMap::new(),
+            empty_in_env: BTreeMap::new(),
             declared: BTreeSet::new(),
             secrets: Arc::new(secrets),
             granted: Vec::new(),
@@ -150,7 +150,7 @@ impl Scope {
     }
 
     /// The scope in which a gate's `when` and its own keys are evaluated.
-    pub(crate) fn before_gate(&self, gate: &Gate) -> Result<Scope, Fault> {
+    pub(crate) fn before_gate(&self, gate: &Gate) -> Result<Scope, EvalError> {
         let mut scope = self.clone();
         scope.granted = gate.secrets.iter().map(|name| name.value.clone()).collect();
         for tool in self.config.tools_of(gate).filter_map(|name| self.facts.tools.get(name)) {
@@ -164,12 +164,12 @@ impl Scope {
     }
 
     /// The scope of a gate's steps.
-    pub fn inside(&self, gate: &Gate) -> Result<Scope, Fault> {
+    pub fn inside(&self, gate: &Gate) -> Result<Scope, EvalError> {
         self.before_gate(gate)?.enter(gate.settings())
     }
 
     /// With `[env]`, and the folders of `cache.dirs`.
-    pub fn with_env(&self) -> Result<Scope, Fault> {
+    pub fn with_env(&self) -> Result<Scope, EvalError> {
         let mut outer = self.clone();
         self.facts.dirs.iter().for_each(|(name, folder)| outer.env.set(name, files::slashed(folder)));
         let mut scope = outer.clone();
@@ -178,7 +178,7 @@ impl Scope {
     }
 
     /// Applies the `env`, `path` and `dir` of a gate or a step.
-    pub fn enter(&self, settings: Settings) -> Result<Scope, Fault> {
+    pub fn enter(&self, settings: Settings) -> Result<Scope, EvalError> {
         let mut scope = self.clone();
         scope.declare(self, settings.env)?;
         let outer = scope.clone();
@@ -201,7 +201,7 @@ impl Scope {
     }
 
     /// Entries of one table see the variables of the tables outside it, and not one another.
-    fn declare(&mut self, outer: &Scope, table: &Map<Templated>) -> Result<(), Fault> {
+    fn declare(&mut self, outer: &Scope, table: &Map<Templated>) -> Result<(), EvalError> {
         for (name, value) in table.iter() {
             let Some(value) = outer.on_this_system(value) else { continue };
             // `[env]` may name the matrix, which a gate outside the cells does not have.
@@ -217,7 +217,7 @@ impl Scope {
                 Ok(text) => {
                     self.pending_env.remove(name);
                     self.env.set(name, text);
-                    self.mark_hollow(name, evaluation.hollow);
+                    self.mark_empty_value(name, evaluation.empty_value);
                 }
                 // In cleanup too, so that the steps which do not need it still run.
                 Err(fault) if fault.pending && (self.facts.tmp.is_none() || self.status.is_some()) => {
@@ -230,13 +230,13 @@ impl Scope {
         Ok(())
     }
 
-    pub(crate) fn mark_hollow(&mut self, variable: &str, empty_value: Option<String>) {
-        self.hollow_env.remove(variable);
-        self.hollow_env.extend(empty_value.map(|value| (variable.to_owned(), value)));
+    pub(crate) fn mark_empty_value(&mut self, variable: &str, empty_value: Option<String>) {
+        self.empty_in_env.remove(variable);
+        self.empty_in_env.extend(empty_value.map(|value| (variable.to_owned(), value)));
     }
 
     /// Before a run has started, what is pending is no fault.
-    pub(super) fn unless_pending<T>(&self, result: Result<T, Fault>) -> Result<Option<T>, Fault> {
+    pub(super) fn unless_pending<T>(&self, result: Result<T, EvalError>) -> Result<Option<T>, EvalError> {
         match result {
             Err(fault) if fault.pending && self.facts.tmp.is_none() => Ok(None),
             other => other.map(Some),

@@ -8,7 +8,7 @@ use crate::host::Os;
 use crate::syntax;
 
 #[derive(Clone, Debug, Default)]
-pub struct Selection {
+pub struct Request {
     /// With none, the default gates.
     pub gates: Vec<String>,
     /// Leave out what the named gates need.
@@ -41,9 +41,9 @@ fn cells<'a>(config: &'a Config, wanted: &[String]) -> Result<Vec<&'a Arc<Cell>>
     }
 }
 
-pub(super) fn jobs(config: &Config, selection: &Selection, os: Os) -> Result<Vec<Job>, String> {
-    let skipped = find(config, &selection.skip)?;
-    let (wanted, why_wanted) = match find(config, &selection.gates)? {
+pub(super) fn jobs(config: &Config, request: &Request, os: Os) -> Result<Vec<Job>, String> {
+    let skipped = find(config, &request.skip)?;
+    let (wanted, why_wanted) = match find(config, &request.gates)? {
         named if named.is_empty() => {
             ((0..config.gates.len()).filter(|&index| config.gates[index].is_default()).collect(), "a default gate")
         }
@@ -59,15 +59,15 @@ pub(super) fn jobs(config: &Config, selection: &Selection, os: Os) -> Result<Vec
         let needed_by = wanted.iter().find(|&&gate| config.needs(gate).contains(&index));
         let reason = match needed_by {
             _ if wanted.contains(&index) => why_wanted.to_owned(),
-            Some(_) if selection.only => return Decision::Unselected("left out by --only".to_owned()),
+            Some(_) if request.only => return Decision::Unselected("left out by --only".to_owned()),
             Some(&gate) => format!("needed by {}", config.gates[gate].name()),
-            None if selection.gates.is_empty() => return Decision::Unselected("not a default gate".to_owned()),
+            None if request.gates.is_empty() => return Decision::Unselected("not a default gate".to_owned()),
             None => return Decision::Unselected("neither named nor needed".to_owned()),
         };
         if skipped.contains(&index) { Decision::Skip("left out by --skip".to_owned()) } else { Decision::Run(reason) }
     };
     // In the order in which they run: each cell through its gates. A `once` gate follows the last cell.
-    let cells = cells(config, &selection.cells)?;
+    let cells = cells(config, &request.cells)?;
     let mut places: Vec<(GateId, Option<&Arc<Cell>>)> = Vec::new();
     let is_early = |id: GateId| {
         id == GateId::Setup
@@ -94,7 +94,7 @@ pub(super) fn jobs(config: &Config, selection: &Selection, os: Os) -> Result<Vec
             needs = (0..places.len()).filter(|&place| is_needed(&places[place])).collect();
             decision = match (decide(index), cell.and_then(|cell| cell.other_system(os))) {
                 (Decision::Run(_), Some(system)) => Decision::Skip(format!("this cell is for {system}")),
-                (Decision::Run(reason), _) if cell.is_none() && !selection.cells.is_empty() && reason != "named" => {
+                (Decision::Run(reason), _) if cell.is_none() && !request.cells.is_empty() && reason != "named" => {
                     Decision::Unselected("under --cell, a `once` gate runs only when named".to_owned())
                 }
                 (decision, _) => decision,

@@ -7,7 +7,7 @@ use minijinja::Value;
 use minijinja::value::ValueKind;
 
 use super::names::Evaluation;
-use super::{Fault, Scope};
+use super::{EvalError, Scope};
 use crate::config::{Condition, Node, Problem, Shape, Span, Step, Templated, parse_duration};
 use crate::host::files;
 use crate::host::glob::Pattern;
@@ -23,7 +23,7 @@ impl Scope {
     }
 
     /// One scope for each time that the step is repeated.
-    pub fn for_each(&self, step: &Step) -> Result<Vec<Scope>, Fault> {
+    pub fn for_each(&self, step: &Step) -> Result<Vec<Scope>, EvalError> {
         let Some(list) = &step.for_each else { return Ok(vec![self.clone()]) };
         let items = items_of(&self.value(list)?).ok_or_else(|| Shape::List.problem(&list.span))?;
         Ok(items.into_iter().map(|item| self.with_item(item)).collect())
@@ -36,13 +36,13 @@ impl Scope {
     }
 
     /// The reason to skip, if the condition is false.
-    pub(crate) fn rules_out(&self, when: Option<&Condition>) -> Result<Option<String>, Fault> {
+    pub(crate) fn rules_out(&self, when: Option<&Condition>) -> Result<Option<String>, EvalError> {
         let Some(when) = when else { return Ok(None) };
         let source = when.0.require(self.facts.os)?.source();
         Ok((!self.holds(when)?).then(|| format!("`{source}` is false")))
     }
 
-    pub fn holds(&self, condition: &Condition) -> Result<bool, Fault> {
+    pub fn holds(&self, condition: &Condition) -> Result<bool, EvalError> {
         let expr = condition.0.require(self.facts.os)?;
         let value = Evaluation::new(self).expr(expr, &expr.span)?;
         if value.kind() == ValueKind::Bool {
@@ -53,21 +53,21 @@ impl Scope {
         Err(Problem::new(&expr.span, message, "compare it (x == 'yes'), or test it (env.X is defined)").into())
     }
 
-    pub fn value(&self, value: &Templated) -> Result<Value, Fault> {
+    pub fn value(&self, value: &Templated) -> Result<Value, EvalError> {
         Evaluation::new(self).templated(value)
     }
 
-    pub fn text(&self, value: &Templated) -> Result<String, Fault> {
+    pub fn text(&self, value: &Templated) -> Result<String, EvalError> {
         text_of(&self.value(value)?, &value.span)
     }
 
     /// `None` for a key that is not given, or not for this system.
-    pub(crate) fn optional_text(&self, value: Option<&Templated>) -> Result<Option<String>, Fault> {
+    pub(crate) fn optional_text(&self, value: Option<&Templated>) -> Result<Option<String>, EvalError> {
         value.and_then(|value| self.on_this_system(value)).map(|value| self.text(value)).transpose()
     }
 
     /// As `text`, for a path. An empty one would silently mean the current folder.
-    pub fn path_text(&self, value: &Templated) -> Result<String, Fault> {
+    pub fn path_text(&self, value: &Templated) -> Result<String, EvalError> {
         match self.text(value)? {
             text if text.is_empty() => {
                 Err(Problem::new(&value.span, "this path came out empty", "write \".\" for the folder itself").into())
@@ -77,25 +77,25 @@ impl Scope {
     }
 
     /// A value as an absolute path, from the step's folder.
-    pub fn path(&self, value: &Templated) -> Result<PathBuf, Fault> {
+    pub fn path(&self, value: &Templated) -> Result<PathBuf, EvalError> {
         Ok(files::normalize(&self.dir.join(self.path_text(value)?)))
     }
 
-    pub fn texts(&self, value: &Templated) -> Result<Vec<String>, Fault> {
+    pub fn texts(&self, value: &Templated) -> Result<Vec<String>, EvalError> {
         Ok(self.patterns(value)?.iter().map(Pattern::text).collect())
     }
 
     /// Empty for a key that is not given, or not for this system.
-    pub(crate) fn optional_texts(&self, value: Option<&Templated>) -> Result<Vec<String>, Fault> {
+    pub(crate) fn optional_texts(&self, value: Option<&Templated>) -> Result<Vec<String>, EvalError> {
         Ok(self.optional_patterns(value)?.iter().map(Pattern::text).collect())
     }
 
-    pub(crate) fn optional_patterns(&self, value: Option<&Templated>) -> Result<Vec<Pattern>, Fault> {
+    pub(crate) fn optional_patterns(&self, value: Option<&Templated>) -> Result<Vec<Pattern>, EvalError> {
         value.and_then(|value| self.on_this_system(value)).map_or(Ok(Vec::new()), |value| self.patterns(value))
     }
 
     /// Text or a list of it, in which only what is written there can be a wildcard.
-    pub fn patterns(&self, value: &Templated) -> Result<Vec<Pattern>, Fault> {
+    pub fn patterns(&self, value: &Templated) -> Result<Vec<Pattern>, EvalError> {
         let template = match &value.node {
             Node::ByOs(each) => return self.patterns(each.require(self.facts.os)?),
             Node::List(items) => {
@@ -120,12 +120,12 @@ impl Scope {
         Ok(vec![pattern])
     }
 
-    pub fn duration(&self, value: Option<&Templated>) -> Result<Option<Duration>, Fault> {
+    pub fn duration(&self, value: Option<&Templated>) -> Result<Option<Duration>, EvalError> {
         let Some(value) = value.and_then(|value| self.on_this_system(value)) else { return Ok(None) };
         Ok(Some(parse_duration(&self.text(value)?).ok_or_else(|| Shape::Duration.problem(&value.span))?))
     }
 
-    pub fn count(&self, value: &Templated) -> Result<Option<usize>, Fault> {
+    pub fn count(&self, value: &Templated) -> Result<Option<usize>, EvalError> {
         let Some(value) = self.on_this_system(value) else { return Ok(None) };
         let count = self.text(value)?.parse().ok().filter(|&count| count > 0);
         Ok(Some(count.ok_or_else(|| Shape::Count.problem(&value.span))?))
@@ -137,7 +137,7 @@ pub(super) fn items_of(value: &Value) -> Option<Vec<Value>> {
     value.try_iter().ok().filter(|_| is_list).map(Iterator::collect)
 }
 
-pub(super) fn text_of(value: &Value, span: &Span) -> Result<String, Fault> {
+pub(super) fn text_of(value: &Value, span: &Span) -> Result<String, EvalError> {
     match value.kind() {
         // minijinja would write `True`.
         ValueKind::Bool => Ok(value.is_true().to_string()),
@@ -151,6 +151,6 @@ pub(super) fn text_of(value: &Value, span: &Span) -> Result<String, Fault> {
     }
 }
 
-pub(super) fn texts_of(value: &Value, span: &Span) -> Result<Vec<String>, Fault> {
+pub(super) fn texts_of(value: &Value, span: &Span) -> Result<Vec<String>, EvalError> {
     items_of(value).unwrap_or_else(|| vec![value.clone()]).iter().map(|item| text_of(item, span)).collect()
 }

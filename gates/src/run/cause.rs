@@ -3,7 +3,7 @@
 use super::steps::{Limit, Runner};
 use crate::config::Span;
 use crate::host::time;
-use crate::step::{Cause, Failure, Outcome, Phase, Stop};
+use crate::step::{Cause, Failure, Outcome, StepKind, Stop};
 
 const LAST_LINES: usize = 15;
 
@@ -31,7 +31,7 @@ impl Runner<'_> {
             (Failure::CannotStart(message), None) => (Outcome::CouldNotStart, message),
             (Failure::Template(fault), None) => (Outcome::Failed, source.describe(&fault.problem)),
         };
-        let phase = if self.cleanup_timeout.is_some() { Phase::Cleanup } else { Phase::Step };
+        let phase = if self.cleanup_timeout.is_some() { StepKind::Cleanup } else { StepKind::Step };
         Cause {
             outcome,
             phase,

@@ -3,19 +3,19 @@
 use std::time::Duration;
 
 use super::Run;
-use super::journal::{Debt, Journal};
+use super::journal::{Journal, PendingCleanup};
 use super::steps::Runner;
 use crate::config::GateId;
 use crate::host::files;
 use crate::plan::{Job, Scope, Status};
-use crate::step::{Cause, Phase, Session};
+use crate::step::{Cause, Session, StepKind};
 
 /// For a cleanup step that states none: cleanup that hangs would hold the checkout for good.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 
 impl Run<'_> {
     /// Journals a gate's cleanup. The work that needs it may start only when this has passed.
-    pub(super) fn owe(&self, index: usize, job: &Job) -> std::io::Result<Debt> {
+    pub(super) fn owe(&self, index: usize, job: &Job) -> std::io::Result<PendingCleanup> {
         self.journal.guard(&self.session.home)?;
         let config = &self.scope.config;
         // A recovery may run from another shell, where `rm -rf $OUT` would mean another folder.
@@ -35,7 +35,7 @@ impl Run<'_> {
     /// Runs what is left of a debt, and returns the failures; or the reason why none of it applies.
     pub(super) fn settle(
         &self,
-        debt: Debt,
+        debt: PendingCleanup,
         id: GateId,
         status: Status,
         runner: &mut Runner,
@@ -46,7 +46,13 @@ impl Run<'_> {
         result
     }
 
-    fn pay(&self, debt: &Debt, id: GateId, status: Status, runner: &mut Runner) -> Result<Vec<Cause>, String> {
+    fn pay(
+        &self,
+        debt: &PendingCleanup,
+        id: GateId,
+        status: Status,
+        runner: &mut Runner,
+    ) -> Result<Vec<Cause>, String> {
         let gate = self.scope.config.gate(id);
         (runner.limit, runner.cleanup_timeout) = (None, Some(DEFAULT_TIMEOUT));
         let mut outside = self.base_scope();
@@ -68,9 +74,9 @@ impl Run<'_> {
         let mut failures = Vec::new();
         for (number, step) in self.scope.config.cleanup_steps(id).enumerate() {
             let items =
-                runner.items(&scope, step, Phase::Cleanup).map_err(|cause| failures.push(cause)).unwrap_or_default();
+                runner.items(&scope, step, StepKind::Cleanup).map_err(|cause| failures.push(cause)).unwrap_or_default();
             for (item, scope) in items.iter().enumerate().filter(|(item, _)| !debt.done.contains(&(number, *item))) {
-                failures.extend(runner.item(scope, step, Phase::Cleanup).err());
+                failures.extend(runner.item(scope, step, StepKind::Cleanup).err());
                 self.journal.done(debt, number, item);
             }
         }

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use super::Run;
-use super::journal::Debt;
+use super::journal::PendingCleanup;
 use super::steps::{Limit, Runner};
-use crate::cache::results::Verdict;
+use crate::cache::results::Lookup;
 use crate::config::Gate;
-use crate::host::select::Selection;
+use crate::host::file_set::FileSet;
 use crate::host::{files, hash};
-use crate::plan::{Fault, Job, Scope, Status};
-use crate::step::{Cause, Event, Failure, Outcome, Phase};
+use crate::plan::{EvalError, Job, Scope, Status};
+use crate::step::{Cause, Event, Failure, Outcome, StepKind};
 
 /// How a gate ended.
 struct Ending {
@@ -28,7 +28,7 @@ impl Ending {
     fn after(failures: Vec<Cause>) -> Ending {
         let outcome = match failures.first() {
             None => Outcome::Passed,
-            Some(first) if first.phase == Phase::Cleanup => Outcome::Failed,
+            Some(first) if first.phase == StepKind::Cleanup => Outcome::Failed,
             Some(first) => first.outcome,
         };
         Ending { outcome, reason: None, failures }
@@ -47,7 +47,7 @@ impl Run<'_> {
     }
 
     /// `[cleanup]`, whose steps are all cleanup steps.
-    pub(super) fn closing_gate(&self, index: usize, job: &Job, debt: Debt, status: Status) -> Outcome {
+    pub(super) fn closing_gate(&self, index: usize, job: &Job, debt: PendingCleanup, status: Status) -> Outcome {
         let started = self.session.watch.now();
         self.session
             .events
@@ -60,7 +60,7 @@ impl Run<'_> {
     }
 
     /// The scope inside a gate, or the reason why its condition rules it out.
-    pub(super) fn enter(&self, scope: &Scope, gate: &Gate) -> Result<Result<Scope, String>, Fault> {
+    pub(super) fn enter(&self, scope: &Scope, gate: &Gate) -> Result<Result<Scope, String>, EvalError> {
         let outside = self.with_captures(scope).before_gate(gate)?;
         match outside.rules_out(gate.when.as_ref())? {
             Some(reason) => Ok(Err(reason)),
@@ -80,10 +80,10 @@ impl Run<'_> {
         // The key is made without the compiler cache's variables, which change no result.
         let keyed = self.with_captures(&self.scope).in_cell(job.cell.as_ref());
         let (reason, key) = match self.consult(job, &keyed, runner)? {
-            Some(Verdict::Reuse { reason, .. }) => {
+            Some(Lookup::Reuse { reason, .. }) => {
                 return Ok(Ending { outcome: Outcome::Cached, reason: Some(reason), failures: Vec::new() });
             }
-            Some(Verdict::Run { reason, key }) => (reason, key),
+            Some(Lookup::Run { reason, key }) => (reason, key),
             None => (job.decision.reason().to_owned(), None),
         };
         self.session.events.send(Event::GateStarted { label: job.label.clone(), reason });
@@ -105,7 +105,7 @@ impl Run<'_> {
         let debt = if gate.cleanup.is_empty() { None } else { Some(self.owe(index, job)?) };
         runner.limit =
             timeout.map(|length| Limit { length, deadline: self.session.watch.now() + length, of_gate: true });
-        let mut failures = Vec::from_iter(runner.steps(scope, &gate.steps, Phase::Step).err());
+        let mut failures = Vec::from_iter(runner.steps(scope, &gate.steps, StepKind::Step).err());
         if let Some(debt) = debt {
             let status = Status::of(failures.first().map_or(Outcome::Passed, |cause| cause.outcome));
             failures.extend(self.settle(debt, job.gate, status, runner).unwrap_or_default());
@@ -120,7 +120,7 @@ impl Run<'_> {
             return Ok(ending);
         };
         let (found, unmatched) =
-            Selection::new(root, &self.base_scope().in_cell(job.cell.as_ref()).before_gate(gate)?.patterns(key)?)?
+            FileSet::new(root, &self.base_scope().in_cell(job.cell.as_ref()).before_gate(gate)?.patterns(key)?)?
                 .all()?;
         if let Some(glob) = unmatched.first() {
             return Err(Failure::Error(format!("nothing matches the artifact `{glob}`")));

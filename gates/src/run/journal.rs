@@ -12,7 +12,7 @@ use std::sync::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Hold;
+use super::CheckoutLock;
 use super::guardian::{self, Guardian};
 use crate::host::env::Env;
 use crate::host::files::{self, At};
@@ -78,7 +78,7 @@ pub(super) enum Record {
 }
 
 /// Cleanup that is owed.
-pub(super) struct Debt {
+pub(super) struct PendingCleanup {
     pub number: usize,
     /// The steps and items that an earlier process finished.
     pub done: BTreeSet<(usize, usize)>,
@@ -129,7 +129,7 @@ fn map_texts(value: &mut Value, change: &mut dyn FnMut(&str) -> String) {
 }
 
 impl Journal {
-    pub fn create(hold: &Hold, session: &Session) -> io::Result<Journal> {
+    pub fn create(hold: &CheckoutLock, session: &Session) -> io::Result<Journal> {
         let folder = hold.home.journals();
         let path = folder.join(format!(
             "{}-{}-{}.{EXTENSION}",
@@ -216,7 +216,7 @@ impl Journal {
         job: usize,
         label: &Label,
         env: BTreeMap<String, String>,
-    ) -> io::Result<Debt> {
+    ) -> io::Result<PendingCleanup> {
         let mut writer = lock(&self.writer);
         let first = !writer.has_context;
         let source = &scope.config.source;
@@ -235,7 +235,7 @@ impl Journal {
         if let Some(folder) = self.path.parent().filter(|_| first) {
             files::sync_dir(folder);
         }
-        Ok(Debt { number, done: BTreeSet::new() })
+        Ok(PendingCleanup { number, done: BTreeSet::new() })
     }
 
     pub fn owe_container(&self, label: &Label, container: &Container) -> io::Result<()> {
@@ -261,15 +261,15 @@ impl Journal {
         self.note(Record::Captured { id: id.to_owned(), value: value.to_owned() }, true);
     }
 
-    pub fn status(&self, debt: &Debt, status: Status) {
+    pub fn status(&self, debt: &PendingCleanup, status: Status) {
         self.note(Record::Status { debt: debt.number, status }, false);
     }
 
-    pub fn done(&self, debt: &Debt, step: usize, item: usize) {
+    pub fn done(&self, debt: &PendingCleanup, step: usize, item: usize) {
         self.note(Record::Done { debt: debt.number, step, item }, false);
     }
 
-    pub fn settled(&self, debt: &Debt) {
+    pub fn settled(&self, debt: &PendingCleanup) {
         self.note(Record::Settled { debt: debt.number }, false);
     }
 
@@ -283,7 +283,7 @@ impl Journal {
 
 /// What a journal says.
 #[derive(Default)]
-pub(super) struct Content {
+pub(super) struct Records {
     pub header: Option<Header>,
     pub records: Vec<Record>,
     /// The numbers of lines that make no sense.
@@ -293,17 +293,17 @@ pub(super) struct Content {
 }
 
 /// `None` for a journal that was closed.
-pub(super) fn read(mut file: &File, env: &Env) -> io::Result<Option<Content>> {
+pub(super) fn read(mut file: &File, env: &Env) -> io::Result<Option<Records>> {
     let mut bytes = Vec::new();
     file.rewind()?;
     file.read_to_end(&mut bytes)?;
     Ok((!bytes.is_empty()).then(|| parse(&bytes, env)))
 }
 
-pub(super) fn parse(bytes: &[u8], env: &Env) -> Content {
+pub(super) fn parse(bytes: &[u8], env: &Env) -> Records {
     let mut lines = bytes.split(|&byte| byte == b'\n').zip(1..);
     let mut content =
-        Content { header: lines.next().and_then(|(line, _)| serde_json::from_slice(line).ok()), ..Content::default() };
+        Records { header: lines.next().and_then(|(line, _)| serde_json::from_slice(line).ok()), ..Records::default() };
     for (line, number) in lines.filter(|(line, _)| !line.is_empty()) {
         let mut value: Value = serde_json::from_slice(line).unwrap_or_default();
         let mut missing = Vec::new();

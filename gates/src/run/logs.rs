@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
-use super::Hold;
+use super::CheckoutLock;
 use crate::host::files::{self, At};
 use crate::host::state::Home;
 use crate::host::time;
@@ -16,7 +16,7 @@ const RUNS_KEPT: usize = 5;
 pub(super) const FIRST_RECOVERY_LOG: usize = 900_000;
 
 /// Names sort by time, and a nested run's before all others: it is never "the last run".
-pub(super) fn new_folder(hold: &Hold) -> PathBuf {
+pub(super) fn new_folder(hold: &CheckoutLock) -> PathBuf {
     let kind = if hold.is_nested() { "nested" } else { "run" };
     hold.home.logs(&hold.origin).join(format!("{kind}-{:017}-{}", time::since_epoch().as_micros(), hold.run))
 }
@@ -25,7 +25,7 @@ pub(super) fn file(folder: &Path, job: usize) -> PathBuf {
     folder.join(format!("{job:06}.log"))
 }
 
-pub(super) fn prune(hold: &Hold) {
+pub(super) fn prune(hold: &CheckoutLock) {
     let runs =
         if hold.is_nested() { Vec::new() } else { files::list(&hold.home.logs(&hold.origin)).unwrap_or_default() };
     for old in &runs[..runs.len().saturating_sub(RUNS_KEPT)] {

@@ -1,11 +1,11 @@
 //! A run: one loop owns its state, and workers run the gates.
 
 mod cause;
+mod checkout_lock;
 mod cleanup;
 mod container;
 mod gate;
 mod guardian;
-mod hold;
 mod journal;
 mod logs;
 mod recover;
@@ -18,13 +18,13 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::{Arc, Mutex, OnceLock};
 
+pub use checkout_lock::CheckoutLock;
 pub use guardian::{GUARDIAN_COMMAND, guard};
-pub use hold::Hold;
 pub use logs::{GateLog, last_logs};
 pub use recover::{Recovered, Scope as RecoveryScope, recover};
-pub use reuse::foresee;
+pub use reuse::predict_cache_hits;
 
-use self::journal::{Debt, Journal};
+use self::journal::{Journal, PendingCleanup};
 use self::schedule::Schedule;
 use self::supervisor::Supervisor;
 use crate::cache::results::Results;
@@ -75,7 +75,7 @@ pub struct Finished {
 /// Runs a plan. An error means that the host is not ready, and nothing ran.
 pub fn run(
     plan: &Plan,
-    hold: &Hold,
+    hold: &CheckoutLock,
     options: Options,
     pre_commit: PreCommitAction,
     events: &Events,
@@ -114,7 +114,7 @@ pub fn run(
 /// exit code if it was cancelled.
 pub fn task(
     scope: &Scope,
-    hold: &Hold,
+    hold: &CheckoutLock,
     events: &Events,
     work: &(dyn Fn(&Context) -> Result<(), Failure> + Sync),
 ) -> io::Result<Option<u8>> {
@@ -140,7 +140,7 @@ pub fn task(
 /// Runs `work` with a journal, a guardian and `tmp`, and leaves nothing behind.
 fn guarded<T>(
     scope: &Scope,
-    hold: &Hold,
+    hold: &CheckoutLock,
     events: &Events,
     gates: Option<(&Caches, PreCommitAction)>,
     work: impl FnOnce(&Run, &mut Supervisor) -> io::Result<T>,
@@ -156,7 +156,7 @@ fn guarded<T>(
 
     let mut scope = scope.clone();
     scope.update_facts(|facts| facts.tmp = Some(session.tmp.clone()));
-    hold::announce(hold.run, &mut scope.env);
+    checkout_lock::announce(hold.run, &mut scope.env);
     let run = Run { session: &session, journal: &journal, scope, captures: Mutex::default(), caches };
     let made = files::create_private_dir(&session.tmp).at("create", &session.tmp).map_err(|error| home.unusable(error));
     let result = made.and_then(|()| work(&run, &mut supervisor));
@@ -195,7 +195,7 @@ impl Run<'_> {
     }
 
     /// Journals `[cleanup]` if there is one.
-    fn begin(&self, plan: &Plan, options: Options) -> io::Result<Option<Debt>> {
+    fn begin(&self, plan: &Plan, options: Options) -> io::Result<Option<PendingCleanup>> {
         let Session { id, events, .. } = self.session;
         let closing = plan.jobs.iter().enumerate().find(|(_, job)| job.gate == GateId::Cleanup && job.runs());
         let debt = closing.map(|(index, job)| self.owe(index, job)).transpose()?;
@@ -212,7 +212,7 @@ impl Run<'_> {
     fn all_jobs(
         &self,
         plan: &Plan,
-        debt: Option<Debt>,
+        debt: Option<PendingCleanup>,
         supervisor: &mut Supervisor,
         options: Options,
     ) -> BTreeMap<usize, Outcome> {

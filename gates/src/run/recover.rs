@@ -6,7 +6,7 @@ use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use super::journal::{self, Content, Debt, Journal, Record};
+use super::journal::{self, Journal, PendingCleanup, Record, Records};
 use super::steps::Runner;
 use super::supervisor::Supervisor;
 use super::{Run, cleanup};
@@ -48,7 +48,7 @@ pub fn recover(home: &Home, scope: Scope, env: &Env, events: &Events) -> io::Res
     for path in entries.iter().map(std::fs::DirEntry::path) {
         let Some(journal::Name { origin, root, run }) = journal::Name::of(&path) else { continue };
         let anothers = own.as_ref().is_some_and(|own| *own != origin && *own != root);
-        if anothers || super::hold::enclosing_runs(env).contains(&run) || recovered.cancelled.is_some() {
+        if anothers || super::checkout_lock::enclosing_runs(env).contains(&run) || recovered.cancelled.is_some() {
             continue;
         }
         let file = match File::options().read(true).write(true).open(&path) {
@@ -58,7 +58,7 @@ pub fn recover(home: &Home, scope: Scope, env: &Env, events: &Events) -> io::Res
         if !state::try_lock(&file).at("lock", &path)? {
             // While its checkout is free, a locked journal is a guardian's; else it is a live run's.
             let ours = matches!(scope, Scope::Held(_)) && own.as_ref() == Some(&root);
-            if !ours && (matches!(scope, Scope::Held(_)) || super::hold::is_held(home, &root)) {
+            if !ours && (matches!(scope, Scope::Held(_)) || super::checkout_lock::is_held(home, &root)) {
                 continue;
             }
             events.info("waiting for the cleanup of an earlier run to finish");
@@ -121,7 +121,7 @@ pub(super) fn finish(
 }
 
 struct Owed {
-    debt: Debt,
+    debt: PendingCleanup,
     job: usize,
     label: Label,
     env: BTreeMap<String, String>,
@@ -129,7 +129,7 @@ struct Owed {
 }
 
 /// Whether all owed steps passed, or `None` if they are left for later.
-fn pay(session: &Session, journal: &Journal, content: Content, asked: bool, env: &Env) -> Option<bool> {
+fn pay(session: &Session, journal: &Journal, content: Records, asked: bool, env: &Env) -> Option<bool> {
     let (mut context, mut captures, mut owed) = (None, Captures::new(), BTreeMap::new());
     let mut containers: Vec<(Label, plan::Container)> = Vec::new();
     for record in content.records {
@@ -143,7 +143,7 @@ fn pay(session: &Session, journal: &Journal, content: Content, asked: bool, env:
                 owed.insert(
                     debt,
                     Owed {
-                        debt: Debt { number: debt, done: BTreeSet::new() },
+                        debt: PendingCleanup { number: debt, done: BTreeSet::new() },
                         job,
                         label,
                         env,
@@ -202,7 +202,7 @@ fn pay(session: &Session, journal: &Journal, content: Content, asked: bool, env:
         let mut env = env.clone();
         let is_secret = |name: &str| config.secret_names().contains(name);
         recorded.iter().filter(|(name, _)| !is_secret(name)).for_each(|(name, value)| env.set_or_remove(name, value));
-        super::hold::announce(session.id, &mut env);
+        super::checkout_lock::announce(session.id, &mut env);
         let scope = plan::Scope::new(config.clone(), facts.clone(), params.clone(), &env);
         events.add_secrets(scope.secret_bytes());
         let run = Run { session, journal, scope, captures: Mutex::new(captures.clone()), caches: None };

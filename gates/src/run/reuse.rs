@@ -3,7 +3,7 @@
 use super::Run;
 use super::steps::Runner;
 use crate::cache::CompilerCache;
-use crate::cache::results::{Key, Results, Verdict};
+use crate::cache::results::{Key, Lookup, Results};
 use crate::host::lock;
 use crate::host::state::Home;
 use crate::plan::{Captures, Decision, Job, Plan, Scope};
@@ -11,7 +11,7 @@ use crate::step::{Context, Failure};
 
 impl Run<'_> {
     /// `None` for a gate without `sources`.
-    pub(super) fn consult(&self, job: &Job, scope: &Scope, runner: &mut Runner) -> Result<Option<Verdict>, Failure> {
+    pub(super) fn consult(&self, job: &Job, scope: &Scope, runner: &mut Runner) -> Result<Option<Lookup>, Failure> {
         let Some(caches) = self.caches.filter(|_| scope.config.gate(job.gate).sources.is_some()) else {
             return Ok(None);
         };
@@ -19,17 +19,17 @@ impl Run<'_> {
             caches.results.consult(scope, job, caches.force, context).map_err(Failure::Error)
         };
         // The usual answer, that nothing has changed, needs no guardian, log or process tree.
-        let verdict = match consult(None)? {
-            Verdict::Run { .. } if !caches.force => runner.own_work(scope, false, |context| consult(Some(context)))?,
-            verdict => verdict,
+        let lookup = match consult(None)? {
+            Lookup::Run { .. } if !caches.force => runner.own_work(scope, false, |context| consult(Some(context)))?,
+            lookup => lookup,
         };
-        match &verdict {
-            Verdict::Reuse { captures, .. } => {
+        match &lookup {
+            Lookup::Reuse { captures, .. } => {
                 captures.iter().for_each(|(name, value)| self.capture(&scope.capture_key(name), value.clone()))
             }
-            Verdict::Run { key, .. } => caches.results.begin(scope, job, key.as_deref())?,
+            Lookup::Run { key, .. } => caches.results.begin(scope, job, key.as_deref())?,
         }
-        Ok(Some(verdict))
+        Ok(Some(lookup))
     }
 
     pub(super) fn record(&self, job: &Job, scope: &Scope, key: &Key, runner: &mut Runner) {
@@ -95,7 +95,7 @@ impl Run<'_> {
 
 /// Says in a plan which gates would be reused, and why the others would run. It writes nothing, and
 /// does not ask the remote store.
-pub fn foresee(plan: &mut Plan, home: &Home, force: bool) {
+pub fn predict_cache_hits(plan: &mut Plan, home: &Home, force: bool) {
     let (results, mut scope) = (Results::new(home, &plan.jobs, None), plan.scope.clone());
     let mut decisions: Vec<Decision> = plan.jobs.iter().map(|job| job.decision.clone()).collect();
     for (index, job) in
@@ -108,16 +108,16 @@ pub fn foresee(plan: &mut Plan, home: &Home, force: bool) {
             results.consult(&scope.in_cell(job.cell.as_ref()), job, force, None),
             job.needs.iter().find(could_change),
         ) {
-            (Ok(Verdict::Reuse { .. }), Some(&need)) => {
+            (Ok(Lookup::Reuse { .. }), Some(&need)) => {
                 Decision::Run(format!("if the outputs of {} change", plan.jobs[need].label))
             }
-            (Ok(Verdict::Reuse { reason, captures }), None) => {
+            (Ok(Lookup::Reuse { reason, captures }), None) => {
                 let own = scope.in_cell(job.cell.as_ref());
                 std::sync::Arc::make_mut(&mut scope.captures)
                     .extend(captures.into_iter().map(|(name, value)| (own.capture_key(&name), value)));
                 Decision::Skip(reason)
             }
-            (Ok(Verdict::Run { reason, .. }) | Err(reason), _) => Decision::Run(reason),
+            (Ok(Lookup::Run { reason, .. }) | Err(reason), _) => Decision::Run(reason),
         };
     }
     plan.jobs.iter_mut().zip(decisions).for_each(|(job, decision)| job.decision = decision);

@@ -11,7 +11,7 @@ use crate::actions;
 use crate::config::{Step, limits};
 use crate::host::{Os, files, lock};
 use crate::plan::{Label, Scope};
-use crate::step::{Cause, Context, Event, Failure, Log, Outcome, Phase, StepId, Stop, Tap};
+use crate::step::{Cause, Context, Event, Failure, Log, Outcome, OutputPipe, StepId, StepKind, Stop};
 
 /// A timeout that is running.
 #[derive(Clone, Copy)]
@@ -88,7 +88,7 @@ impl<'a> Runner<'a> {
     }
 
     /// Runs steps until one fails.
-    pub fn steps(&mut self, scope: &Scope, steps: &[Step], phase: Phase) -> Result<(), Cause> {
+    pub fn steps(&mut self, scope: &Scope, steps: &[Step], phase: StepKind) -> Result<(), Cause> {
         for step in steps {
             for item in self.items(scope, step, phase)? {
                 self.item(&item, step, phase)?;
@@ -98,7 +98,7 @@ impl<'a> Runner<'a> {
     }
 
     /// One scope for each time that the step is to run.
-    pub fn items(&mut self, scope: &Scope, step: &Step, phase: Phase) -> Result<Vec<Scope>, Cause> {
+    pub fn items(&mut self, scope: &Scope, step: &Step, phase: StepKind) -> Result<Vec<Scope>, Cause> {
         let scope = self.run.with_captures(scope);
         if !scope.asks_each_item(step) && !self.is_wanted(&scope, step, phase)? {
             return Ok(Vec::new());
@@ -106,7 +106,7 @@ impl<'a> Runner<'a> {
         scope.for_each(step).or_else(|fault| self.could_not_evaluate(&scope, step, phase, fault).map(|()| Vec::new()))
     }
 
-    fn is_wanted(&mut self, scope: &Scope, step: &Step, phase: Phase) -> Result<bool, Cause> {
+    fn is_wanted(&mut self, scope: &Scope, step: &Step, phase: StepKind) -> Result<bool, Cause> {
         match scope.rules_out(step.when.as_ref()) {
             Ok(None) => return Ok(true),
             Ok(Some(reason)) => self.skip(scope, step, phase, reason),
@@ -115,7 +115,7 @@ impl<'a> Runner<'a> {
         Ok(false)
     }
 
-    fn skip(&mut self, scope: &Scope, step: &Step, phase: Phase, reason: String) {
+    fn skip(&mut self, scope: &Scope, step: &Step, phase: StepKind, reason: String) {
         let command = scope.describe(step).command;
         self.log().line(&format!("skipped ({reason}): {command}"));
         self.run.session.events.send(Event::StepSkipped { label: self.label.clone(), phase, command, reason });
@@ -126,8 +126,8 @@ impl<'a> Runner<'a> {
         &mut self,
         scope: &Scope,
         step: &Step,
-        phase: Phase,
-        fault: crate::plan::Fault,
+        phase: StepKind,
+        fault: crate::plan::EvalError,
     ) -> Result<(), Cause> {
         if fault.pending && self.cleanup_timeout.is_some() {
             self.skip(scope, step, phase, fault.problem.message);
@@ -137,7 +137,7 @@ impl<'a> Runner<'a> {
         Err(Cause { phase, command: scope.describe(step).command, ..cause })
     }
 
-    pub fn item(&mut self, scope: &Scope, step: &Step, phase: Phase) -> Result<(), Cause> {
+    pub fn item(&mut self, scope: &Scope, step: &Step, phase: StepKind) -> Result<(), Cause> {
         if scope.asks_each_item(step) && !self.is_wanted(scope, step, phase)? {
             return Ok(());
         }
@@ -151,7 +151,7 @@ impl<'a> Runner<'a> {
                 break cause;
             }
             attempt += 1;
-            if let Err(failed) = self.steps(scope, &step.before_retry, Phase::BeforeRetry) {
+            if let Err(failed) = self.steps(scope, &step.before_retry, StepKind::BeforeRetry) {
                 // The step's own failure is the one to report, unless the run is ending.
                 if self.must_stop().is_some() {
                     return Err(failed);
@@ -190,7 +190,7 @@ impl<'a> Runner<'a> {
         }
     }
 
-    fn attempt(&mut self, outside: &Scope, step: &Step, phase: Phase, attempt: u32) -> Result<(), Cause> {
+    fn attempt(&mut self, outside: &Scope, step: &Step, phase: StepKind, attempt: u32) -> Result<(), Cause> {
         let prepared =
             outside.enter(step.settings()).and_then(|scope| Ok((scope.duration(step.timeout.as_ref())?, scope)));
         let (timeout, scope) = match prepared {
@@ -273,8 +273,8 @@ impl<'a> Runner<'a> {
         let session = self.run.session;
         self.run.journal.guard(&session.home)?;
         let leash = session.watch.leash(&session.processes, terms.deadline, terms.protected)?;
-        let shown = Tap::shown(id.clone(), self.log(), session.events.clone())?;
-        let kept = terms.capture.then(Tap::kept).transpose()?;
+        let shown = OutputPipe::shown(id.clone(), self.log(), session.events.clone())?;
+        let kept = terms.capture.then(OutputPipe::kept).transpose()?;
         let mut env = scope.step_env();
         // A child that trusts an inherited PWD would name the wrong folder.
         if env.get("PWD").is_none_or(|old| old != scope.dir.as_os_str()) {
@@ -295,7 +295,7 @@ impl<'a> Runner<'a> {
             super::cleanup::report_survivors(session, &leash.tree.end());
             scope.container.iter().for_each(|container| container.end_processes(Some(leash.id), &scope.env));
         }
-        Ok(Watched { result, stop, captured: kept.map(Tap::close).unwrap_or_default(), tail: shown.close() })
+        Ok(Watched { result, stop, captured: kept.map(OutputPipe::close).unwrap_or_default(), tail: shown.close() })
     }
 
     /// Work of the runner's own, such as an install. Its output is that of step 0.

@@ -35,9 +35,9 @@ impl<T> Worker<'_, T> {
 }
 
 /// Reports a worker's end however it ends.
-struct Farewell(Sender<Message>, usize);
+struct DoneGuard(Sender<Message>, usize);
 
-impl Drop for Farewell {
+impl Drop for DoneGuard {
     fn drop(&mut self) {
         let _ = self.0.send(Message::Finished(self.1));
     }
@@ -68,7 +68,7 @@ impl Supervisor {
         index: usize,
         work: impl FnOnce() -> T + Send + 'scope,
     ) -> Worker<'scope, T> {
-        let farewell = Farewell(self.sender.clone(), index);
+        let farewell = DoneGuard(self.sender.clone(), index);
         Worker(host::thread().spawn_scoped(threads, move || {
             let _farewell = farewell;
             work()

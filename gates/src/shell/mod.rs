@@ -174,7 +174,7 @@ impl Shell<'_> {
             let argument = self.one(value)?;
             let value = argument.text();
             if command.words.is_empty() {
-                self.scope.mark_hollow(name, argument.empty_value);
+                self.scope.mark_empty_value(name, argument.empty_value);
                 self.assign(name, &value, self.env.get(name).is_some());
             }
             env.set(name, value);

@@ -5,7 +5,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Context, Failure, Tap};
+use super::{Context, Failure, OutputPipe};
 use crate::config;
 use crate::host::env::Env;
 use crate::host::process::{Command, Streams};
@@ -68,7 +68,7 @@ impl Container {
         context: &Context,
         words: impl IntoIterator<Item = impl AsRef<std::ffi::OsStr>>,
     ) -> Result<String, Failure> {
-        let (answer, remarks) = (Tap::kept()?, Tap::kept()?);
+        let (answer, remarks) = (OutputPipe::kept()?, OutputPipe::kept()?);
         let streams =
             Streams { stdin: None, stdout: Some(answer.pipe.try_clone()?), stderr: Some(remarks.pipe.try_clone()?) };
         let result = context.run(&self.engine(&context.env).args(words), streams);

@@ -49,7 +49,7 @@ impl Outcome {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Phase {
+pub enum StepKind {
     Step,
     BeforeRetry,
     Cleanup,
@@ -76,7 +76,7 @@ pub struct StepId {
 #[serde(rename_all = "kebab-case")]
 pub struct Cause {
     pub outcome: Outcome,
-    pub phase: Phase,
+    pub phase: StepKind,
     /// Empty when the gate failed outside any step.
     pub command: String,
     /// `file:line` in the config.
@@ -105,7 +105,7 @@ pub enum Event {
     StepStarted {
         #[serde(flatten)]
         id: StepId,
-        phase: Phase,
+        phase: StepKind,
         attempt: u32,
         #[serde(skip_serializing_if = "Option::is_none")]
         name: Option<String>,
@@ -131,7 +131,7 @@ pub enum Event {
     StepSkipped {
         #[serde(flatten)]
         label: Arc<Label>,
-        phase: Phase,
+        phase: StepKind,
         command: String,
         reason: String,
     },

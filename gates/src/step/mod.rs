@@ -14,20 +14,20 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use event::{Cause, Event, Level, Outcome, Phase, StepId};
+pub use event::{Cause, Event, Level, Outcome, StepId, StepKind};
 pub use events::{EventReceiver, Events};
 pub use leash::{Leash, Stop, Watch};
 pub use mask::Secrets;
 pub use meter::Meter;
 pub(crate) use output::LOG_HEADER;
-pub use output::{Log, Tap};
+pub use output::{Log, OutputPipe};
 
 use crate::config::{PreCommit, Problem};
 use crate::host::env::Env;
 use crate::host::files::{self, At};
 use crate::host::process::{Command, Exit, Processes, RunId, Streams};
 use crate::host::state::Home;
-use crate::plan::{Container, Fault, Label, Scope};
+use crate::plan::{Container, EvalError, Label, Scope};
 
 /// What all steps of one run share.
 pub struct Session {
@@ -54,7 +54,7 @@ pub enum Failure {
     Exit(Exit),
     CannotStart(String),
     Error(String),
-    Template(Fault),
+    Template(EvalError),
     /// Its leash was pulled; the leash says why.
     Stopped,
 }
@@ -77,8 +77,8 @@ impl From<io::Error> for Failure {
     }
 }
 
-impl From<Fault> for Failure {
-    fn from(fault: Fault) -> Failure {
+impl From<EvalError> for Failure {
+    fn from(fault: EvalError) -> Failure {
         Failure::Template(fault)
     }
 }
@@ -139,7 +139,7 @@ impl Context<'_> {
 
     /// Runs a program, and returns how it ended and up to 1 MiB of what it printed on both streams.
     pub fn collect(&self, command: &Command) -> Result<(Exit, Vec<u8>), Failure> {
-        let tap = Tap::kept()?;
+        let tap = OutputPipe::kept()?;
         let streams = Streams { stdin: None, stdout: Some(tap.pipe.try_clone()?), stderr: Some(tap.pipe.try_clone()?) };
         let exit = match self.run(command, streams) {
             Ok(()) => Exit::Code(0),

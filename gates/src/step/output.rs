@@ -53,7 +53,7 @@ impl Log {
 }
 
 /// The write end of a pipe that a thread reads.
-pub struct Tap {
+pub struct OutputPipe {
     pub pipe: File,
     shared: Arc<Shared>,
     result: mpsc::Receiver<Vec<u8>>,
@@ -66,7 +66,7 @@ struct Shared {
     sink: Mutex<Sink>,
 }
 
-/// Gets some bytes, whether they are the step's last, and what is kept for `Tap::close`.
+/// Gets some bytes, whether they are the step's last, and what is kept for `OutputPipe::close`.
 type Take = Box<dyn FnMut(&[u8], bool, &mut Vec<u8>) + Send>;
 
 struct Sink {
@@ -117,11 +117,11 @@ impl Shared {
     }
 }
 
-impl Tap {
+impl OutputPipe {
     /// Output that is shown and logged. Closing it gives its last few kilobytes.
-    pub fn shown(id: StepId, log: Arc<Log>, events: Events) -> io::Result<Tap> {
+    pub fn shown(id: StepId, log: Arc<Log>, events: Events) -> io::Result<OutputPipe> {
         let mut masker = Masker::new(events.secrets());
-        Tap::open(move |chunk, last, tail| {
+        OutputPipe::open(move |chunk, last, tail| {
             let bytes = masker.push(chunk, last);
             if bytes.is_empty() {
                 return;
@@ -134,13 +134,13 @@ impl Tap {
     }
 
     /// Output that is kept. Closing it gives all of it, or one byte more than the limit on values.
-    pub fn kept() -> io::Result<Tap> {
-        Tap::open(|chunk, _, kept| {
+    pub fn kept() -> io::Result<OutputPipe> {
+        OutputPipe::open(|chunk, _, kept| {
             kept.extend_from_slice(&chunk[..chunk.len().min(limits::VALUE_BYTES + 1 - kept.len())])
         })
     }
 
-    fn open(take: impl FnMut(&[u8], bool, &mut Vec<u8>) + Send + 'static) -> io::Result<Tap> {
+    fn open(take: impl FnMut(&[u8], bool, &mut Vec<u8>) + Send + 'static) -> io::Result<OutputPipe> {
         let ((reader, pipe), (sender, result)) = (host::pipe::open()?, mpsc::channel());
         let mut fence = [0xff; 16];
         fence[1..9].copy_from_slice(&host::random().to_le_bytes());
@@ -148,12 +148,12 @@ impl Tap {
         let shared = Arc::new(Shared { fence, is_fenced: AtomicBool::new(false), sink });
         let own = shared.clone();
         host::in_background(move || own.read_all(reader))?;
-        Ok(Tap { pipe, shared, result })
+        Ok(OutputPipe { pipe, shared, result })
     }
 
     /// Waits until all that was written so far has been handled.
     pub fn close(self) -> Vec<u8> {
-        let Tap { pipe, shared, result } = self;
+        let OutputPipe { pipe, shared, result } = self;
         // Mostly it has been, and waking the reader would be much of a short step's cost.
         if let Some(mut sink) = shared.sink.try_lock().ok().filter(|_| host::pipe::is_drained(&pipe)) {
             sink.pass(&[], true);

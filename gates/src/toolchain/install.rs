@@ -4,12 +4,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::download::download;
-use super::{Missing, Slot, python};
+use super::{InstallDir, Missing, python};
 use crate::config::Tool;
 use crate::host::files::{self, At};
 use crate::host::state::Home;
 use crate::host::{Os, hash};
-use crate::plan::{Fault, Scope};
+use crate::plan::{EvalError, Scope};
 use crate::shell;
 use crate::step::{Context, Failure};
 
@@ -23,7 +23,7 @@ pub(super) enum Source {
 }
 
 impl Source {
-    pub fn of(scope: &Scope, tool: &Tool) -> Result<Option<Source>, Fault> {
+    pub fn of(scope: &Scope, tool: &Tool) -> Result<Option<Source>, EvalError> {
         let list = |key: &Option<_>| {
             key.as_ref().and_then(|value| scope.on_this_system(value)).map(|value| scope.texts(value)).transpose()
         };
@@ -113,7 +113,7 @@ pub fn install(context: &Context, missing: &Missing, by_command: bool) -> Result
             )?)
         }
     };
-    Slot::ensure(context, folder, &|folder| source.is_sound(folder), build).map(drop)
+    InstallDir::ensure(context, folder, &|folder| source.is_sound(folder), build).map(drop)
 }
 
 fn expose(folder: &Path, programs: impl Iterator<Item = PathBuf>) -> io::Result<()> {

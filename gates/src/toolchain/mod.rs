@@ -3,10 +3,10 @@
 mod cuda;
 mod download;
 mod install;
+mod install_dir;
 mod jobs;
 mod msvc;
 pub mod python;
-mod slot;
 mod tools;
 mod version;
 
@@ -15,9 +15,9 @@ use std::path::{Path, PathBuf};
 
 pub use cuda::gpus;
 pub use install::install;
+pub use install_dir::InstallDir;
 pub(crate) use jobs::ran_out_of_memory;
-pub use slot::Slot;
-pub use tools::{Missing, Survey};
+pub use tools::{Missing, ToolProbe};
 pub(crate) use version::parse as parse_version;
 
 use crate::config::Config;

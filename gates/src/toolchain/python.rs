@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Slot;
+use super::InstallDir;
 use crate::host::Os;
 use crate::host::env::Env;
 use crate::host::process::Command;
@@ -58,8 +58,8 @@ pub fn ensure(
     version: Option<&str>,
     packages: &[String],
     from: &Path,
-) -> Result<Slot, Failure> {
-    Slot::ensure(context, folder, &is_sound, |folder| build(context, folder, version, packages, from))
+) -> Result<InstallDir, Failure> {
+    InstallDir::ensure(context, folder, &is_sound, |folder| build(context, folder, version, packages, from))
 }
 
 pub(super) fn build(

@@ -6,12 +6,12 @@ use semver::VersionReq;
 
 use super::install::Source;
 use super::version::Versions;
-use super::{Slot, cuda, msvc};
+use super::{InstallDir, cuda, msvc};
 use crate::config::{Shape, Tool};
 use crate::host::env::Env;
 use crate::host::state::Home;
 use crate::host::{self, Os, files};
-use crate::plan::{Cuda, Fault, Plan, Scope, ToolFacts};
+use crate::plan::{Cuda, EvalError, Plan, Scope, ToolFacts};
 
 /// A tool that is not there in a version that will do.
 pub struct Missing {
@@ -30,20 +30,20 @@ impl Missing {
 }
 
 /// What is known of the host's tools. The installed ones are in use for as long as this lives.
-pub struct Survey {
+pub struct ToolProbe {
     pub missing: Vec<Missing>,
     home: Home,
     versions: Option<Versions>,
-    in_use: Vec<Slot>,
+    in_use: Vec<InstallDir>,
     /// False for `plan`, which writes nothing.
     may_write: bool,
 }
 
-impl Survey {
+impl ToolProbe {
     /// Looks for the named tools, and for CUDA if a template asks, and puts what it finds into the facts.
-    pub fn take(scope: &mut Scope, names: &[&str], home: &Home, may_write: bool) -> Result<Survey, Fault> {
+    pub fn take(scope: &mut Scope, names: &[&str], home: &Home, may_write: bool) -> Result<ToolProbe, EvalError> {
         let mut survey =
-            Survey { missing: Vec::new(), home: home.clone(), versions: None, in_use: Vec::new(), may_write };
+            ToolProbe { missing: Vec::new(), home: home.clone(), versions: None, in_use: Vec::new(), may_write };
         let config = scope.config.clone();
         // First, since the others' conditions may ask about it.
         if names.contains(&"cuda") || config.may_use("cuda") {
@@ -77,7 +77,7 @@ impl Survey {
     }
 
     /// `None` when the tool is missing, or is not needed here.
-    fn look(&mut self, scope: &Scope, name: &str, tool: &Tool) -> Result<Option<ToolFacts>, Fault> {
+    fn look(&mut self, scope: &Scope, name: &str, tool: &Tool) -> Result<Option<ToolFacts>, EvalError> {
         let ruled_out =
             scope.rules_out(tool.when.as_ref()).or_else(|fault| if fault.pending { Ok(None) } else { Err(fault) })?;
         let only_elsewhere = tool.version.as_ref().is_some_and(|version| scope.on_this_system(version).is_none());
@@ -110,8 +110,8 @@ impl Survey {
             _ => on_host(&program, env, root, tool.install.is_some()),
         };
         if let Some((source, folder)) = &source {
-            let slot = if self.may_write { Slot::open(folder, &|folder| source.is_sound(folder)) } else { None };
-            if slot.is_some() || (!self.may_write && Slot::is_whole(folder)) {
+            let slot = if self.may_write { InstallDir::open(folder, &|folder| source.is_sound(folder)) } else { None };
+            if slot.is_some() || (!self.may_write && InstallDir::is_whole(folder)) {
                 places.extend(source.program_in(folder, &program));
             }
             self.in_use.extend(slot);
@@ -153,7 +153,7 @@ impl Survey {
             format!("{wanted} is needed, and there is only {}", seen.join(", "))
         };
         let was_installed =
-            source.as_ref().is_some_and(|(source, folder)| Slot::is_whole(folder) && source.is_sound(folder));
+            source.as_ref().is_some_and(|(source, folder)| InstallDir::is_whole(folder) && source.is_sound(folder));
         let fix = match &tool.install {
             _ if was_installed => format!(
                 "what [tools] installs for it has no such `{program}`; correct its `version`, its `bin` or its source"

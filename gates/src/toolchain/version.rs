@@ -8,7 +8,7 @@ use semver::Version;
 use crate::host::env::Env;
 use crate::host::files;
 use crate::host::process::Command;
-use crate::host::stamp::{Memory, Stamp};
+use crate::host::stamp::{Stamp, StatCache};
 use crate::host::state::Home;
 
 /// The first dotted number in a program's output. nvcc gives its full one last, after a `V`.
@@ -24,13 +24,13 @@ pub fn parse(text: &str) -> Option<Version> {
 
 /// Versions, remembered for as long as each program is unchanged.
 pub struct Versions {
-    memory: Memory,
+    memory: StatCache,
     own_tools: std::path::PathBuf,
 }
 
 impl Versions {
     pub fn open(home: &Home) -> Versions {
-        Versions { memory: Memory::open(&home.path().join("versions")), own_tools: home.tools() }
+        Versions { memory: StatCache::open(&home.path().join("versions")), own_tools: home.tools() }
     }
 
     pub fn save(&mut self) {

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::io;
 
-use gates::host::stamp::{Digest, Kind, Memory, Stamp};
+use gates::host::stamp::{Digest, Kind, Stamp, StatCache};
 use gates::host::{self, git, hash};
 
-use super::{Finding, Session, Verdict};
+use super::{HookResult, HookRun, Violation};
 
 /// Copies are kept only to show a diff, and git has the old content of every file that the user has not edited.
 const MOST_COPIED_BYTES: u64 = 32 << 20;
@@ -17,7 +17,7 @@ pub struct Before {
     copies: HashMap<usize, Vec<u8>>,
 }
 
-impl Session<'_> {
+impl HookRun<'_> {
     pub(super) fn restamp(&mut self, files: &[usize]) {
         for (&index, stamp) in
             files.iter().zip(host::parallel(files, |&index| Stamp::of(&self.tree.files[index].path).ok()))
@@ -28,7 +28,7 @@ impl Session<'_> {
 
     pub(super) fn before(&mut self, mut files: Vec<usize>) -> io::Result<Before> {
         let top = self.tree.repo.as_ref().map_or(&self.tree.base, |repo| &repo.top).clone();
-        let mut memory = Memory::open(&self.context.session.home.hashes(&top));
+        let mut memory = StatCache::open(&self.context.session.home.hashes(&top));
         self.restamp(&files);
         files.retain(|&index| self.tree.files[index].stamp.is_some_and(|stamp| stamp.kind != Kind::Folder));
         let found: Vec<(&[u8], Stamp)> = files
@@ -55,9 +55,9 @@ impl Session<'_> {
         Ok(before)
     }
 
-    pub(super) fn changes(&mut self, mut before: Before) -> io::Result<Verdict> {
+    pub(super) fn changes(&mut self, mut before: Before) -> io::Result<HookResult> {
         self.restamp(&before.files.iter().map(|(index, ..)| *index).collect::<Vec<_>>());
-        let mut verdict = Verdict::default();
+        let mut result = HookResult::default();
         for (index, old, digest) in before.files {
             let file = &self.tree.files[index];
             let message = match file.stamp {
@@ -75,7 +75,7 @@ impl Session<'_> {
             };
             let mut line = None;
             if file.stamp.is_some_and(|new| new.is_file() && new.size.max(old.size) <= LARGEST_DIFFED_FILE)
-                && verdict.has_room_for_a_diff()
+                && result.has_room_for_a_diff()
             {
                 let stored = || self.tree.repo.as_ref().and_then(|repo| repo.blob(&file.entry.id()).ok().flatten());
                 let as_checked_out = |blob: Vec<u8>| {
@@ -94,12 +94,12 @@ impl Session<'_> {
                     let new = std::fs::read(&file.path)?;
                     let same = old.iter().zip(&new).take_while(|(a, b)| a == b).count();
                     line = Some(host::text::line_at(&old, same));
-                    verdict.diff += &git::patch(&file.name, &old, &new);
+                    result.diff += &git::patch(&file.name, &old, &new);
                 }
             }
-            verdict.fail(Finding { file: file.name.clone(), line, message: message.to_owned() });
-            verdict.changed = true;
+            result.fail(Violation { file: file.name.clone(), line, message: message.to_owned() });
+            result.changed = true;
         }
-        Ok(verdict)
+        Ok(result)
     }
 }

@@ -4,22 +4,22 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use gates::host::process::Command;
-use gates::host::stamp::{Memory, Stamp};
+use gates::host::stamp::{Stamp, StatCache};
 use gates::host::{self, files, hash};
 use gates::step::Failure;
 
-use super::Session;
+use super::HookRun;
 use super::external::Prepared;
 use super::hook::Hook;
 
-impl Session<'_> {
-    /// clang-format reads nothing but a file and its style files, so a clean verdict lasts as long as they do.
+impl HookRun<'_> {
+    /// clang-format reads nothing but a file and its style files, so a clean result lasts as long as they do.
     pub(super) fn clang_format_memory(
         &self,
         hook: &Hook,
         prepared: &Prepared,
         files: &[usize],
-    ) -> Result<Option<Memory>, Failure> {
+    ) -> Result<Option<StatCache>, Failure> {
         let command = &prepared.command;
         let name = command.program.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         let is_it = name

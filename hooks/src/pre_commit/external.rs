@@ -6,30 +6,30 @@ use std::path::PathBuf;
 use gates::host::env::Env;
 use gates::host::files::{self, At};
 use gates::host::process::Command;
-use gates::host::stamp::{Memory, Stamp};
+use gates::host::stamp::{Stamp, StatCache};
 use gates::host::state::Lock;
 use gates::host::{self, Os, hash};
 use gates::step::Failure;
-use gates::toolchain::{Slot, python};
+use gates::toolchain::{InstallDir, python};
 
 use super::hook::Hook;
-use super::{Session, Verdict, batch};
+use super::{HookResult, HookRun, batch};
 
 /// A command that lacks only its files.
 pub(super) struct Prepared {
     pub command: Command,
     serial: bool,
     pub takes_files: bool,
-    pub environment: Option<Slot>,
+    pub environment: Option<InstallDir>,
 }
 
-impl Session<'_> {
+impl HookRun<'_> {
     pub(super) fn external(
         &mut self,
         hook: &Hook,
-        clone: Option<&Slot>,
+        clone: Option<&InstallDir>,
         mut files: Vec<usize>,
-    ) -> Result<Verdict, Failure> {
+    ) -> Result<HookResult, Failure> {
         let prepared = self.prepare(hook, clone, files.is_empty())?;
         let mut memory = self.clang_format_memory(hook, &prepared, &files)?;
         if let Some(memory) = &memory {
@@ -40,7 +40,7 @@ impl Session<'_> {
                     .is_some_and(|stamp| memory.get(&self.tree.files[index].entry.path, &stamp).is_none())
             });
             if files.is_empty() {
-                return Ok(Verdict::default());
+                return Ok(HookResult::default());
             }
         }
         // clang-format changes only the files that it is given; any other hook may change any.
@@ -58,15 +58,15 @@ impl Session<'_> {
         let jobs =
             if *serial || self.context.env.get("PRE_COMMIT_NO_CONCURRENCY").is_some() { 1 } else { host::cores() };
         let batches = batch::split(&names, batch::limit(Os::HERE, &command.program).saturating_sub(fixed), jobs);
-        let results = host::parallel_on(jobs, &batches, |batch| self.context.collect(&command.clone().args(*batch)));
+        let runs = host::parallel_on(jobs, &batches, |batch| self.context.collect(&command.clone().args(*batch)));
 
-        let mut verdict = self.changes(before)?;
+        let mut result = self.changes(before)?;
         let mut done = 0;
-        for (batch, result) in batches.iter().zip(results) {
-            let (exit, output) = result?;
-            verdict.output += &String::from_utf8_lossy(&output);
+        for (batch, run) in batches.iter().zip(runs) {
+            let (exit, output) = run?;
+            result.output += &String::from_utf8_lossy(&output);
             if !exit.success() {
-                (verdict.failed, verdict.exit) = (true, Some(exit));
+                (result.failed, result.exit) = (true, Some(exit));
             } else if let Some(memory) = memory.as_mut().filter(|_| output.is_empty()) {
                 for (&index, stamp) in files.iter().zip(&stamps).skip(done).take(batch.len()) {
                     let file = &self.tree.files[index];
@@ -77,16 +77,16 @@ impl Session<'_> {
             }
             done += batch.len();
         }
-        memory.iter_mut().for_each(Memory::save);
-        verdict.find_places(&self.tree);
+        memory.iter_mut().for_each(StatCache::save);
+        result.find_places(&self.tree);
         if let Some(log) = hook
             .keys
             .log_file
             .as_ref()
-            .filter(|log| !log.is_empty() && (verdict.failed || hook.keys.verbose == Some(true)))
+            .filter(|log| !log.is_empty() && (result.failed || hook.keys.verbose == Some(true)))
         {
             let path = self.tree.base.join(log);
-            let masked = self.context.session.events.secrets().mask_text(&verdict.output);
+            let masked = self.context.session.events.secrets().mask_text(&result.output);
             std::fs::File::options()
                 .append(true)
                 .create(true)
@@ -94,11 +94,11 @@ impl Session<'_> {
                 .and_then(|mut file| file.write_all(masked.as_bytes()))
                 .at("write", &path)?;
         }
-        Ok(verdict)
+        Ok(result)
     }
 
     /// Readies all that the hook needs, short of its own program.
-    pub(super) fn install(&self, hook: &Hook, clone: Option<&Slot>) -> Result<(), Failure> {
+    pub(super) fn install(&self, hook: &Hook, clone: Option<&InstallDir>) -> Result<(), Failure> {
         let is_direct = ["system", "unsupported", "script", "unsupported_script"].contains(&hook.language());
         if is_direct || self.environment(hook, clone)?.is_some() {
             Ok(())
@@ -118,7 +118,7 @@ impl Session<'_> {
     }
 
     /// Builds the hook's environment, if its language has one.
-    fn environment(&self, hook: &Hook, clone: Option<&Slot>) -> Result<Option<Slot>, Failure> {
+    fn environment(&self, hook: &Hook, clone: Option<&InstallDir>) -> Result<Option<InstallDir>, Failure> {
         if !["python", "python_venv"].contains(&hook.language()) {
             return Ok(None);
         }
@@ -135,7 +135,7 @@ impl Session<'_> {
             [&origin, version.unwrap_or_default()].into_iter().chain(packages.iter().map(String::as_str)),
         );
         let folder = self.context.session.home.hooks().join(format!("python-{}", &key[..16]));
-        if let Some(ready) = Slot::open(&folder, &python::is_sound) {
+        if let Some(ready) = InstallDir::open(&folder, &python::is_sound) {
             return Ok(Some(ready));
         }
         // A build writes into the repository, which several environments may share.
@@ -146,7 +146,7 @@ impl Session<'_> {
         python::ensure(self.context, &folder, version, &packages, from).map(Some)
     }
 
-    fn prepare(&self, hook: &Hook, clone: Option<&Slot>, no_files: bool) -> Result<Prepared, Failure> {
+    fn prepare(&self, hook: &Hook, clone: Option<&InstallDir>, no_files: bool) -> Result<Prepared, Failure> {
         let (keys, base) = (&hook.keys, &self.tree.base);
         let mut env = self.context.env.clone();
         env.set("PRE_COMMIT", "1");

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use gates::host::{files, hash};
 use gates::step::{Context, Failure};
 use gates::syntax;
-use gates::toolchain::Slot;
+use gates::toolchain::InstallDir;
 
 use super::config::{self, Keys, Repository, Stage};
 use super::meta::{self, Meta};
@@ -20,7 +20,7 @@ pub enum Runner {
     Native(Check),
     Meta(Meta),
     /// A program, with the hook's repository unless it is a local one.
-    External(Option<Arc<Slot>>),
+    External(Option<Arc<InstallDir>>),
 }
 
 pub struct Hook {
@@ -102,9 +102,9 @@ pub fn resolve(context: &Context, base: &Path, repository: &Repository, entry: &
     Ok(Hook { keys, runner, source })
 }
 
-fn clone(context: &Context, url: &str, rev: &str) -> Result<Slot, Failure> {
+fn clone(context: &Context, url: &str, rev: &str) -> Result<InstallDir, Failure> {
     let folder = context.session.home.hooks().join(format!("repo-{}", &hash::of_texts([url, rev])[..16]));
-    Slot::ensure(context, &folder, &|folder| folder.is_dir(), |folder| {
+    InstallDir::ensure(context, &folder, &|folder| folder.is_dir(), |folder| {
         context.say(&format!("fetching {url} at {rev}"));
         files::create_dir_all(folder)?;
         let mut git = context

@@ -6,7 +6,7 @@ use gates::syntax;
 use super::config::{self, Keys, Pattern};
 use super::hook::Hook;
 use super::tree::Tree;
-use super::{Session, Verdict};
+use super::{HookResult, HookRun};
 
 #[derive(Clone, Copy)]
 pub enum Meta {
@@ -30,8 +30,8 @@ pub fn named(id: &str) -> Result<(Keys, Meta), String> {
     }
 }
 
-impl Session<'_> {
-    pub(super) fn meta(&self, hook: &Hook, meta: Meta, files: &[usize]) -> Result<Verdict, Failure> {
+impl HookRun<'_> {
+    pub(super) fn meta(&self, hook: &Hook, meta: Meta, files: &[usize]) -> Result<HookResult, Failure> {
         let names = || files.iter().map(|&index| format!("{}\n", self.tree.files[index].name)).collect::<String>();
         let (failed, output) = match meta {
             Meta::Identity => (false, names()),
@@ -41,7 +41,7 @@ impl Session<'_> {
                 (!complaints.is_empty(), complaints)
             }
         };
-        Ok(Verdict { failed, output, ..Verdict::default() })
+        Ok(HookResult { failed, output, ..HookResult::default() })
     }
 
     /// These judge the config against all files, whichever this run checks.

@@ -9,8 +9,8 @@ mod hook;
 mod meta;
 mod native;
 mod regex;
+mod result;
 mod tree;
-mod verdict;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -19,19 +19,19 @@ use std::sync::atomic::Ordering;
 use gates::config::{HookKind, PreCommit, Templated};
 use gates::host::files;
 use gates::host::git::{self, Repo};
-use gates::host::stamp::Memory;
-use gates::plan::{Fault, Scope};
+use gates::host::stamp::StatCache;
+use gates::plan::{EvalError, Scope};
 use gates::step::{Context, Failure, PreCommitAction};
 use gates::syntax;
 
 pub use self::config::FILE as CONFIG_FILE;
 use self::hook::{Hook, Runner};
+use self::result::{HookResult, Violation};
 use self::tree::Tree;
-use self::verdict::{Finding, Verdict};
 use crate::Checked;
 
 /// One run of the action.
-struct Session<'a> {
+struct HookRun<'a> {
     context: &'a Context<'a>,
     checked: &'a Checked,
     config: &'a config::File,
@@ -69,7 +69,7 @@ pub fn config_fault(scope: &Scope, keys: &PreCommit) -> Option<String> {
     config::read::<config::File>(&file, &files::shown(&file, &scope.facts.root)).err()
 }
 
-fn config_file(scope: &Scope, keys: &PreCommit, dir: &Path, top: &Path) -> Result<PathBuf, Fault> {
+fn config_file(scope: &Scope, keys: &PreCommit, dir: &Path, top: &Path) -> Result<PathBuf, EvalError> {
     let usual = [dir, top].map(|folder| folder.join(config::FILE));
     Ok(match &keys.config {
         Some(file) => files::normalize(&dir.join(scope.path_text(file)?)),
@@ -81,7 +81,7 @@ fn with_session(
     context: &Context,
     keys: &PreCommit,
     checked: &Checked,
-    work: impl FnOnce(&mut Session, Vec<Turn>) -> Result<(), Failure>,
+    work: impl FnOnce(&mut HookRun, Vec<Turn>) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
     let dir = &files::canonical(&context.scope.dir)?;
     let repo = Repo::discover(dir, &context.env)?;
@@ -91,12 +91,12 @@ fn with_session(
     let base = if config_file.starts_with(dir) { dir } else { top }.clone();
     let config: config::File =
         config::read(&config_file, &files::shown(&config_file, &base)).map_err(Failure::Error)?;
-    let mut session = Session { context, checked, config: &config, config_file, tree: Tree::read(&base, repo)? };
+    let mut session = HookRun { context, checked, config: &config, config_file, tree: Tree::read(&base, repo)? };
     let turns = session.turns(keys)?;
     work(&mut session, turns)
 }
 
-impl Session<'_> {
+impl HookRun<'_> {
     fn names(&self, key: Option<&Templated>) -> Result<Vec<String>, Failure> {
         let names = key.map(|key| self.context.scope.texts(key)).transpose()?.unwrap_or_default();
         let entries = || self.config.repos.iter().flat_map(|repository| &repository.hooks);
@@ -147,10 +147,10 @@ impl Session<'_> {
         Ok(turns)
     }
 
-    /// Clean verdicts under one key. A change to a hook changes the key, and so starts a new memory.
-    fn memory(&self, key: &str) -> Memory {
+    /// Clean results under one key. A change to a hook changes the key, and so starts a new memory.
+    fn memory(&self, key: &str) -> StatCache {
         let key = gates::host::hash::of_texts([env!("CARGO_PKG_VERSION"), &files::slashed(&self.tree.base), key]);
-        Memory::open(&self.context.session.home.checkout(self.context.root()).join(format!("clean-{key}")))
+        StatCache::open(&self.context.session.home.checkout(self.context.root()).join(format!("clean-{key}")))
     }
 
     fn stops_after(&self, hook: &Hook) -> bool {
@@ -169,7 +169,7 @@ impl Session<'_> {
                 self.identify()?;
                 identified = true;
             }
-            let verdicts = match (&group[0], memory) {
+            let results = match (&group[0], memory) {
                 (Err(name), _) => {
                     self.context.say(&self.headline(name, "skipped"));
                     continue;
@@ -177,15 +177,15 @@ impl Session<'_> {
                 (Ok(_), Some(memory)) => self.native(&hooks, memory)?,
                 (Ok(hook), None) => vec![self.other(hook)?],
             };
-            for (hook, verdict) in hooks.into_iter().zip(verdicts) {
-                let Some(verdict) = verdict else {
+            for (hook, result) in hooks.into_iter().zip(results) {
+                let Some(result) = result else {
                     self.context.say(&self.headline(hook.name(), "no files"));
                     continue;
                 };
-                self.tell(hook, &verdict);
-                identified &= !verdict.changed;
-                failed.extend(verdict.failed.then_some(hook.keys.id.as_str()));
-                if verdict.failed && self.stops_after(hook) {
+                self.tell(hook, &result);
+                identified &= !result.changed;
+                failed.extend(result.failed.then_some(hook.keys.id.as_str()));
+                if result.failed && self.stops_after(hook) {
                     break 'hooks;
                 }
             }
@@ -205,7 +205,7 @@ impl Session<'_> {
     }
 
     /// `None` when the hook has no files.
-    fn other(&mut self, hook: &Hook) -> Result<Option<Verdict>, Failure> {
+    fn other(&mut self, hook: &Hook) -> Result<Option<HookResult>, Failure> {
         let files = self.tree.select(&hook.keys).map_err(Failure::Error)?;
         match &hook.runner {
             _ if files.is_empty() && hook.keys.always_run != Some(true) => Ok(None),

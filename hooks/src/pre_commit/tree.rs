@@ -4,9 +4,9 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use file_identify::{Tag, TagSet};
+use gates::host::file_set::{FileSet, Found};
 use gates::host::git::{self, Entry, Repo};
 use gates::host::glob::Pattern;
-use gates::host::select::{Found, Selection};
 use gates::host::stamp::{Kind, Stamp};
 use gates::host::{self, files};
 
@@ -40,7 +40,7 @@ fn without_git(base: &Path) -> io::Result<Vec<Entry>> {
         (entry.path, entry.mode) = (path, if stamp.kind == Kind::Executable { 0o755 } else { 0o644 });
         entry
     };
-    Ok(Selection::new(base, &[Pattern::wild("**")])?
+    Ok(FileSet::new(base, &[Pattern::wild("**")])?
         .sources(&Default::default())?
         .0
         .into_iter()

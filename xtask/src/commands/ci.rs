@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use gates::config::{Cell, Config, Gate, GateId, ParamType, Templated};
 use gates::host::{Os, files, git};
-use gates::plan::{Plan, Scope, Selection};
+use gates::plan::{Plan, Request, Scope};
 use gates::syntax::quote;
 use serde_json::{Value, json};
 
@@ -39,7 +39,7 @@ pub fn run(global: &Global) -> Result<u8, Error> {
         config.clone(),
         gates::toolchain::facts(&config, root, &project.env)?,
         &project.env,
-        &Selection::default(),
+        &Request::default(),
     )?;
     fits_github(&config)?;
     let top = git::top_of(root).unwrap_or(root);

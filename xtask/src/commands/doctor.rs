@@ -8,20 +8,20 @@ use gates::host::git::{self, Repo};
 use gates::host::{self, files};
 use gates::plan::Plan;
 use gates::step::Events;
-use gates::toolchain::{self, Survey};
+use gates::toolchain::{self, ToolProbe};
 use hooks::install::HookFile;
 
 use crate::cli::Global;
 use crate::error::{Error, engine_fault};
 use crate::project::Project;
-use crate::report::{self, Finding, Health};
+use crate::report::{self, Diagnosis, Health};
 
 #[derive(Default)]
-struct Findings(Vec<Finding>);
+struct Diagnoses(Vec<Diagnosis>);
 
-impl Findings {
+impl Diagnoses {
     fn add(&mut self, health: Health, what: &str, detail: impl Into<String>, fix: &str) {
-        self.0.push(Finding { health, what: what.to_owned(), detail: detail.into(), fix: fix.to_owned() });
+        self.0.push(Diagnosis { health, what: what.to_owned(), detail: detail.into(), fix: fix.to_owned() });
     }
 
     fn fine(&mut self, what: &str, detail: impl Into<String>) {
@@ -32,8 +32,8 @@ impl Findings {
 pub fn run(global: &Global) -> Result<u8, Error> {
     let project = Project::locate(global)?;
     let (plan, mut survey) = project.survey_all(false)?;
-    let mut findings = Findings::default();
-    findings.fine(
+    let mut diagnoses = Diagnoses::default();
+    diagnoses.fine(
         "config",
         format!(
             "{}, with the gates {}",
@@ -41,29 +41,29 @@ pub fn run(global: &Global) -> Result<u8, Error> {
             plan.config.gate_names().collect::<Vec<_>>().join(", ")
         ),
     );
-    host(&project, &plan, &mut findings)?;
-    tools(&plan, &mut survey, &mut findings);
-    caches(&plan, &mut findings);
-    hook_configs(&plan, &mut findings);
+    host(&project, &plan, &mut diagnoses)?;
+    tools(&plan, &mut survey, &mut diagnoses);
+    caches(&plan, &mut diagnoses);
+    hook_configs(&plan, &mut diagnoses);
     match project.repo() {
-        Ok(Some(repo)) => repository(&project, repo, &plan, &mut findings)?,
-        Ok(None) => findings.fine("git", "no repository"),
-        Err(Error::Host(fault)) => findings.add(Health::Fault, "git", fault, "do as git says"),
+        Ok(Some(repo)) => repository(&project, repo, &plan, &mut diagnoses)?,
+        Ok(None) => diagnoses.fine("git", "no repository"),
+        Err(Error::Host(fault)) => diagnoses.add(Health::Fault, "git", fault, "do as git says"),
         Err(other) => return Err(other),
     }
     let (events, _) = Events::channel();
     events.add_secrets(plan.scope.secret_bytes());
     Remote::new(&plan.scope, &events);
-    findings.0.iter_mut().for_each(|finding| finding.detail = events.secrets().mask_text(&finding.detail));
-    report::findings(global, &findings.0);
-    Ok(if findings.0.iter().any(|finding| finding.health == Health::Fault) { 3 } else { 0 })
+    diagnoses.0.iter_mut().for_each(|diagnosis| diagnosis.detail = events.secrets().mask_text(&diagnosis.detail));
+    report::diagnoses(global, &diagnoses.0);
+    Ok(if diagnoses.0.iter().any(|diagnosis| diagnosis.health == Health::Fault) { 3 } else { 0 })
 }
 
-fn host(project: &Project, plan: &Plan, findings: &mut Findings) -> Result<(), Error> {
+fn host(project: &Project, plan: &Plan, diagnoses: &mut Diagnoses) -> Result<(), Error> {
     let home = project.home()?;
     match files::create_dir_all(home.path()).and_then(|()| files::AtomicFile::create(&home.path().join("probe"))) {
-        Ok(_) => findings.fine("state", files::slashed(home.path())),
-        Err(error) => findings.add(
+        Ok(_) => diagnoses.fine("state", files::slashed(home.path())),
+        Err(error) => diagnoses.add(
             Health::Fault,
             "state",
             error.to_string(),
@@ -73,7 +73,7 @@ fn host(project: &Project, plan: &Plan, findings: &mut Findings) -> Result<(), E
     if files::list(&home.journals()).is_ok_and(|journals| {
         journals.iter().any(|journal| journal.path().extension().is_some_and(|ending| ending == "jsonl"))
     }) {
-        findings.add(
+        diagnoses.add(
             Health::Warning,
             "cleanup",
             "a run is under way, or has left cleanup owing",
@@ -83,9 +83,9 @@ fn host(project: &Project, plan: &Plan, findings: &mut Findings) -> Result<(), E
     let memory =
         host::free_memory().map(|bytes| format!(" and {} GiB of free memory", bytes >> 30)).unwrap_or_default();
     let jobs = if plan.config.jobs.is_some() { plan.scope.facts.jobs } else { toolchain::jobs(&plan.config) };
-    findings.fine("jobs", format!("{jobs}, with {} cores{memory}", host::cores()));
+    diagnoses.fine("jobs", format!("{jobs}, with {} cores{memory}", host::cores()));
     for (name, job) in plan.missing_secrets() {
-        findings.add(
+        diagnoses.add(
             Health::Warning,
             "secret",
             format!("{name} is not set, and {} needs it", job.label),
@@ -95,10 +95,10 @@ fn host(project: &Project, plan: &Plan, findings: &mut Findings) -> Result<(), E
     Ok(())
 }
 
-fn tools(plan: &Plan, survey: &mut Survey, findings: &mut Findings) {
+fn tools(plan: &Plan, survey: &mut ToolProbe, diagnoses: &mut Diagnoses) {
     let facts = &plan.scope.facts;
     for (name, tool) in &facts.tools {
-        findings.fine(
+        diagnoses.fine(
             name,
             format!(
                 "{} at {}",
@@ -108,7 +108,7 @@ fn tools(plan: &Plan, survey: &mut Survey, findings: &mut Findings) {
         );
     }
     for missing in survey.missing.iter().filter(|missing| plan.config.tools.get(&missing.name).is_some()) {
-        findings.add(
+        diagnoses.add(
             if missing.installs_itself() { Health::Warning } else { Health::Fault },
             &missing.name,
             &missing.fault,
@@ -116,23 +116,23 @@ fn tools(plan: &Plan, survey: &mut Survey, findings: &mut Findings) {
         );
     }
     if let Some((fault, fix)) = survey.host_compiler_fault(plan) {
-        findings.add(Health::Fault, "host compiler", fault, &fix);
+        diagnoses.add(Health::Fault, "host compiler", fault, &fix);
     }
     if let Some(fault) = engine_fault(plan) {
-        findings.add(Health::Fault, "container", fault, "install Docker or Podman");
+        diagnoses.add(Health::Fault, "container", fault, "install Docker or Podman");
     }
     let gpus = toolchain::gpus(&plan.scope.env, &facts.root);
-    gpus.iter().for_each(|gpu| findings.fine("gpu", gpu));
+    gpus.iter().for_each(|gpu| diagnoses.fine("gpu", gpu));
     if gpus.is_empty() && plan.config.tools.get("cuda").is_some() {
-        findings.fine("gpu", "none; compiling needs none");
+        diagnoses.fine("gpu", "none; compiling needs none");
     }
 }
 
-fn hook_configs(plan: &Plan, findings: &mut Findings) {
+fn hook_configs(plan: &Plan, diagnoses: &mut Diagnoses) {
     if plan.scope.facts.root.join(hooks::pre_commit::CONFIG_FILE).exists()
         && !plan.running_gates().any(Gate::runs_pre_commit)
     {
-        findings.add(
+        diagnoses.add(
             Health::Warning,
             "pre-commit",
             "no gate runs its hooks",
@@ -144,25 +144,25 @@ fn hook_configs(plan: &Plan, findings: &mut Findings) {
             let Action::PreCommit(keys) = &step.action else { continue };
             let scope = plan.scope.inside(gate).and_then(|scope| scope.enter(step.settings()));
             if let Some(fault) = scope.ok().and_then(|scope| hooks::pre_commit::config_fault(&scope, keys)) {
-                findings.add(Health::Fault, "pre-commit", fault, "correct that file");
+                diagnoses.add(Health::Fault, "pre-commit", fault, "correct that file");
             }
         }
     }
 }
 
-fn caches(plan: &Plan, findings: &mut Findings) {
+fn caches(plan: &Plan, diagnoses: &mut Diagnoses) {
     match plan.scope.with_env().and_then(|scope| CompilerCache::choose(&scope)) {
         Ok(Some((name, Some(program)))) => {
-            findings.fine("compiler cache", format!("{name} at {}", files::slashed(&program)))
+            diagnoses.fine("compiler cache", format!("{name} at {}", files::slashed(&program)))
         }
-        Ok(Some((name, None))) => findings.add(
+        Ok(Some((name, None))) => diagnoses.add(
             Health::Warning,
             "compiler cache",
             format!("{name} is not there"),
             "install it, or add it to [tools]",
         ),
-        Ok(None) => findings.fine("compiler cache", "none"),
-        Err(fault) => findings.add(
+        Ok(None) => diagnoses.fine("compiler cache", "none"),
+        Err(fault) => diagnoses.add(
             Health::Fault,
             "compiler cache",
             plan.config.source.describe(&fault.problem),
@@ -171,7 +171,7 @@ fn caches(plan: &Plan, findings: &mut Findings) {
     }
     match Remote::connect(&plan.scope) {
         Ok(None) => {}
-        Ok(Some(store)) => findings.fine(
+        Ok(Some(store)) => diagnoses.fine(
             "remote cache",
             format!(
                 "{}/{}, {}",
@@ -180,7 +180,7 @@ fn caches(plan: &Plan, findings: &mut Findings) {
                 if store.writable { "read and written" } else { "only read" }
             ),
         ),
-        Err(fault) => findings.add(
+        Err(fault) => diagnoses.add(
             Health::Warning,
             "remote cache",
             fault,
@@ -189,7 +189,7 @@ fn caches(plan: &Plan, findings: &mut Findings) {
     }
 }
 
-fn repository(project: &Project, repo: &Repo, plan: &Plan, findings: &mut Findings) -> Result<(), Error> {
+fn repository(project: &Project, repo: &Repo, plan: &Plan, diagnoses: &mut Diagnoses) -> Result<(), Error> {
     let (index, checkout) = (repo.index()?, plan.config.checkout);
     let path = |entry: &git::Entry| repo.top.join(files::path_from_bytes(&entry.path));
     let is_pointer = |entry: &&git::Entry| {
@@ -209,7 +209,7 @@ fn repository(project: &Project, repo: &Repo, plan: &Plan, findings: &mut Findin
     ] {
         if let Some(first) = entries.first().filter(|_| wanted != Some(false)) {
             let more = if entries.len() > 1 { format!(", as are {} more", entries.len() - 1) } else { String::new() };
-            findings.add(
+            diagnoses.add(
                 Health::Fault,
                 what,
                 format!("{} is {fault}{more}", String::from_utf8_lossy(&first.path)),
@@ -219,14 +219,14 @@ fn repository(project: &Project, repo: &Repo, plan: &Plan, findings: &mut Findin
     }
     for kind in HookKind::ALL.into_iter().filter(|kind| !plan.config.hook_gates(*kind).is_empty()) {
         match HookFile::of(repo, kind)?.binary_for(&files::shown(&project.root, &repo.top)) {
-            Some(binary) if binary.exists() => findings.fine("git hook", format!("{} is installed", kind.name())),
-            Some(binary) => findings.add(
+            Some(binary) if binary.exists() => diagnoses.fine("git hook", format!("{} is installed", kind.name())),
+            Some(binary) => diagnoses.add(
                 Health::Warning,
                 "git hook",
                 format!("{} calls {}, which is gone", kind.name(), files::slashed(&binary)),
                 "run `xtask hook install`",
             ),
-            None => findings.add(
+            None => diagnoses.add(
                 Health::Warning,
                 "git hook",
                 format!("{} is not installed", kind.name()),

@@ -1,7 +1,7 @@
 //! `xtask setup`: installs what every gate needs, ahead of time.
 
 use gates::config::Action;
-use gates::run::{self, Hold};
+use gates::run::{self, CheckoutLock};
 use gates::step::Context;
 use gates::toolchain;
 
@@ -15,7 +15,7 @@ pub fn run(global: &Global) -> Result<u8, Error> {
     report::with_events(global, None, |events| {
         let (plan, survey) = project.survey_all(true)?;
         events.add_secrets(plan.scope.secret_bytes());
-        let hold = Hold::take(&project.home()?, &project.root, &project.root, &project.env, events)?;
+        let hold = CheckoutLock::take(&project.home()?, &project.root, &project.root, &project.env, events)?;
         let install = |context: &Context| {
             survey.missing.iter().try_for_each(|missing| toolchain::install(context, missing, true))
         };

@@ -21,7 +21,7 @@ use gates::run::GateLog;
 use gates::step::{Event, Events};
 
 use self::out::{Out, Tone};
-pub use self::tables::{Finding, Health, findings, usage};
+pub use self::tables::{Diagnosis, Health, diagnoses, usage};
 use crate::cli::{Format, GateArgs, Global};
 use crate::error::Error;
 

@@ -43,7 +43,7 @@ fn masked(steps: &[StepPreview], secrets: &Arc<Secrets>) -> Vec<StepPreview> {
     steps.iter().map(mask).collect()
 }
 
-pub fn print(global: &Global, plan: &Plan, survey: &gates::toolchain::Survey, format: PlanFormat) {
+pub fn print(global: &Global, plan: &Plan, survey: &gates::toolchain::ToolProbe, format: PlanFormat) {
     let mut secrets = Secrets::default();
     plan.scope.secret_bytes().for_each(|(name, value)| secrets.add(name, value));
     let (secrets, missing) = (Arc::new(secrets), plan.missing_secrets());

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use gates::plan::Label;
-use gates::step::{Cause, Event, Outcome, Phase};
+use gates::step::{Cause, Event, Outcome, StepKind};
 
 use super::out::{Out, Tone};
 use super::text;
@@ -47,7 +47,7 @@ pub fn tone_of(outcome: Outcome) -> Tone {
 
 /// The first line about a failure: whose it is, where in the config, and why.
 pub fn headline(label: &Label, cause: &Cause) -> String {
-    let whose = if cause.phase == Phase::Cleanup && label.gate != "[cleanup]" { "the cleanup of " } else { "" };
+    let whose = if cause.phase == StepKind::Cleanup && label.gate != "[cleanup]" { "the cleanup of " } else { "" };
     format!(
         "{whose}{label} {} at {}: {}",
         cause.outcome.words(),

@@ -13,18 +13,18 @@ pub enum Health {
     Fault,
 }
 
-pub struct Finding {
+pub struct Diagnosis {
     pub health: Health,
     pub what: String,
     pub detail: String,
     pub fix: String,
 }
 
-pub fn findings(global: &Global, findings: &[Finding]) {
+pub fn diagnoses(global: &Global, diagnoses: &[Diagnosis]) {
     let mut out = Out::stdout(global);
-    let width = findings.iter().map(|finding| finding.what.chars().count()).max().unwrap_or(0);
-    for Finding { health, what, detail, fix } in
-        findings.iter().filter(|finding| !global.quiet || finding.health != Health::Fine)
+    let width = diagnoses.iter().map(|diagnosis| diagnosis.what.chars().count()).max().unwrap_or(0);
+    for Diagnosis { health, what, detail, fix } in
+        diagnoses.iter().filter(|diagnosis| !global.quiet || diagnosis.health != Health::Fine)
     {
         let word = match health {
             Health::Fine => out.paint(Tone::Good, "ok     "),

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use gates::plan::Label;
-use gates::step::{Event, Level, Outcome, Phase, StepId};
+use gates::step::{Event, Level, Outcome, StepId, StepKind};
 
 use super::Reporter;
 use super::out::{Out, Tone};
@@ -89,11 +89,11 @@ impl Terminal {
 }
 
 /// The line that announces a step.
-pub fn step_heading(phase: Phase, attempt: u32, name: Option<&str>, command: &str) -> String {
+pub fn step_heading(phase: StepKind, attempt: u32, name: Option<&str>, command: &str) -> String {
     let notes = [
         name.map(str::to_owned),
-        (phase == Phase::Cleanup).then(|| "cleanup".to_owned()),
-        (phase == Phase::BeforeRetry).then(|| "before retry".to_owned()),
+        (phase == StepKind::Cleanup).then(|| "cleanup".to_owned()),
+        (phase == StepKind::BeforeRetry).then(|| "before retry".to_owned()),
         (attempt > 1).then(|| format!("attempt {attempt}")),
     ];
     let notes = notes.into_iter().flatten().collect::<Vec<_>>().join(", ");
@@ -129,7 +129,7 @@ impl Reporter for Terminal {
                     None => {}
                 }
             }
-            Event::StepSkipped { label, phase, command, reason } if self.verbose || *phase == Phase::Cleanup => {
+            Event::StepSkipped { label, phase, command, reason } if self.verbose || *phase == StepKind::Cleanup => {
                 self.say(label, Tone::Faint, &format!("skipped ({reason}): {command}"));
             }
             _ => {}

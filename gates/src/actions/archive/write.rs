@@ -38,13 +38,13 @@ pub(super) fn write(
 }
 
 /// Reads exactly the size that the header states.
-struct Content<'a> {
+struct SizedFile<'a> {
     file: File,
     left: u64,
     entry: &'a Entry,
 }
 
-impl Read for Content<'_> {
+impl Read for SizedFile<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.file.read(buffer).at("read", &self.entry.path)?;
         match self.left.checked_sub(count as u64) {
@@ -59,7 +59,7 @@ fn content<'a>(entry: &'a Entry, size: u64, meter: &'a Meter) -> io::Result<impl
     let file = File::open(&entry.path).at("read", &entry.path)?;
     Ok(io::BufReader::with_capacity(
         size.clamp(1, 128 << 10) as usize,
-        meter.reader(Content { file, left: size, entry }),
+        meter.reader(SizedFile { file, left: size, entry }),
     ))
 }
 

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::key::{Listing, mark};
 use crate::cache::packs;
+use crate::host::file_set::FileSet;
 use crate::host::files::{self, At};
-use crate::host::select::Selection;
 use crate::host::stamp::Kind;
 use crate::host::{hash, unpack};
 use crate::plan::Captures;
@@ -112,7 +112,7 @@ pub fn write(
 }
 
 /// Unpacks an entry into `staging`, and checks every byte of it against its manifest.
-pub fn stage(file: &File, key: &str, outputs: &Selection, staging: &Path, meter: &Meter) -> io::Result<Manifest> {
+pub fn stage(file: &File, key: &str, outputs: &FileSet, staging: &Path, meter: &Meter) -> io::Result<Manifest> {
     let mut archive = tar::Archive::new(BufReader::new(zstd::Decoder::new(meter.reader(file))?));
     let mut entries = archive.entries()?;
     let manifest: Manifest = serde_json::from_reader(entries.next().ok_or_else(|| io::Error::other("it is empty"))??)?;

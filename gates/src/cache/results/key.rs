@@ -6,9 +6,9 @@ use std::path::Path;
 
 use super::Results;
 use crate::config::{Gate, GateId};
+use crate::host::file_set::{FileSet, Found};
 use crate::host::glob::Pattern;
-use crate::host::select::{Found, Selection};
-use crate::host::stamp::{Digest, Kind, Memory};
+use crate::host::stamp::{Digest, Kind, StatCache};
 use crate::host::{files, git, hash, lock};
 use crate::plan::{Inputs, Job, Scope};
 
@@ -50,15 +50,15 @@ pub struct Key {
     pub stamps: String,
 }
 
-pub enum Doubt {
+pub enum KeyError {
     /// The config asks for something that is not there.
     Mistake(String),
     Unreadable(io::Error),
 }
 
-impl From<io::Error> for Doubt {
-    fn from(error: io::Error) -> Doubt {
-        Doubt::Unreadable(error)
+impl From<io::Error> for KeyError {
+    fn from(error: io::Error) -> KeyError {
+        KeyError::Unreadable(error)
     }
 }
 
@@ -74,35 +74,34 @@ impl Results<'_> {
         scope: &Scope,
         gate: &Gate,
         key: Option<&crate::config::Templated>,
-    ) -> Result<Vec<Pattern>, Doubt> {
+    ) -> Result<Vec<Pattern>, KeyError> {
         let patterns = scope
             .before_gate(gate)
             .and_then(|scope| scope.optional_patterns(key))
-            .map_err(|fault| Doubt::Unreadable(io::Error::other(fault.problem.message)))?;
+            .map_err(|fault| KeyError::Unreadable(io::Error::other(fault.problem.message)))?;
         match patterns.iter().any(|pattern| pattern.text().is_empty()) {
-            true => {
-                Err(Doubt::Mistake(format!("a path in the `sources` or `outputs` of {} came out empty", gate.name())))
-            }
+            true => Err(KeyError::Mistake(format!(
+                "a path in the `sources` or `outputs` of {} came out empty",
+                gate.name()
+            ))),
             false => Ok(patterns),
         }
     }
 
-    pub(super) fn outputs_of(&self, scope: &Scope, gate: &Gate) -> Result<Selection, Doubt> {
-        let (root, selection) = (
-            &scope.facts.root,
-            Selection::new(&scope.facts.root, &self.patterns(scope, gate, gate.outputs.as_ref())?)?,
-        );
+    pub(super) fn outputs_of(&self, scope: &Scope, gate: &Gate) -> Result<FileSet, KeyError> {
+        let (root, selection) =
+            (&scope.facts.root, FileSet::new(&scope.facts.root, &self.patterns(scope, gate, gate.outputs.as_ref())?)?);
         if let Some(start) =
             selection.starts().find(|start| !start.starts_with(root) || start.starts_with(root.join(".git")))
         {
-            return Err(Doubt::Mistake(format!("the output {} is not inside the project", files::slashed(start))));
+            return Err(KeyError::Mistake(format!("the output {} is not inside the project", files::slashed(start))));
         }
         Ok(selection)
     }
 
     pub(super) fn hashed(&self, root: &Path, found: Vec<Found>) -> io::Result<Listing> {
         let mut memory = lock(&self.hashes);
-        let memory = memory.get_or_insert_with(|| Memory::open(&self.home.hashes(root)));
+        let memory = memory.get_or_insert_with(|| StatCache::open(&self.home.hashes(root)));
         let digests =
             memory.hashes(root, &found.iter().map(|(name, stamp)| (&name[..], *stamp)).collect::<Vec<_>>())?;
         Ok(Listing { found, digests })
@@ -110,7 +109,7 @@ impl Results<'_> {
 
     /// Call before taking stamps, so that files which earlier gates wrote can be remembered too.
     pub(super) fn tick(&self, root: &Path) {
-        lock(&self.hashes).get_or_insert_with(|| Memory::open(&self.home.hashes(root))).renew();
+        lock(&self.hashes).get_or_insert_with(|| StatCache::open(&self.home.hashes(root))).renew();
     }
 
     /// No gate's outputs are sources: neither its own, nor, for the whole tree, any other's.
@@ -119,7 +118,7 @@ impl Results<'_> {
         scope: &Scope,
         mut patterns: Vec<Pattern>,
         without: &[&Gate],
-    ) -> Result<(Listing, Vec<String>), Doubt> {
+    ) -> Result<(Listing, Vec<String>), KeyError> {
         let root = &scope.facts.root;
         for gate in without {
             let outputs = self.patterns(scope, gate, gate.outputs.as_ref()).unwrap_or_default();
@@ -139,12 +138,12 @@ impl Results<'_> {
         );
         patterns
             .retain(|pattern| pattern.without_prefix('!').is_none_or(|unwanted| !root.starts_with(unwanted.text())));
-        let (found, unmatched) = Selection::new(root, &patterns)?.sources(&scope.env)?;
+        let (found, unmatched) = FileSet::new(root, &patterns)?.sources(&scope.env)?;
         Ok((self.hashed(root, found)?, unmatched))
     }
 
     /// `scope` is the run's, with the captures so far.
-    pub(super) fn key(&self, scope: &Scope, job: &Job) -> Result<Key, Doubt> {
+    pub(super) fn key(&self, scope: &Scope, job: &Job) -> Result<Key, KeyError> {
         self.tick(&scope.facts.root);
         self.key_with(scope, job, &mut BTreeMap::new())
     }
@@ -155,14 +154,14 @@ impl Results<'_> {
         scope: &Scope,
         job: &Job,
         shares: &mut BTreeMap<usize, Option<(String, String)>>,
-    ) -> Result<Key, Doubt> {
+    ) -> Result<Key, KeyError> {
         let scope = &scope.in_cell(job.cell.as_ref());
         let (config, root) = (&scope.config, &scope.facts.root);
         let gate = config.gate(job.gate);
         let sources = match &gate.sources {
             Some(_) => match self.sources(scope, self.patterns(scope, gate, gate.sources.as_ref())?, &[gate])? {
                 (_, unmatched) if !unmatched.is_empty() => {
-                    return Err(Doubt::Mistake(format!(
+                    return Err(KeyError::Mistake(format!(
                         "nothing matches `{}` in the `sources` of {}",
                         unmatched[0],
                         gate.name()
@@ -204,7 +203,7 @@ impl Results<'_> {
                     Some((outputs.digest(), String::new()))
                 } else {
                     let key = self.key_with(scope, need, shares).map_err(|doubt| match doubt {
-                        Doubt::Mistake(reason) => Doubt::Unreadable(io::Error::other(reason)),
+                        KeyError::Mistake(reason) => KeyError::Unreadable(io::Error::other(reason)),
                         other => other,
                     })?;
                     // Its key stands for what it leaves behind, and so counts only if that is what it last did here.

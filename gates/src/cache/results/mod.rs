@@ -12,10 +12,10 @@ use std::sync::Mutex;
 use serde::{Deserialize, Serialize};
 
 pub use self::key::Key;
-use self::key::{Doubt, Listing};
+use self::key::{KeyError, Listing};
 use super::Remote;
-use crate::host::select::Selection;
-use crate::host::stamp::Memory;
+use crate::host::file_set::FileSet;
+use crate::host::stamp::StatCache;
 use crate::host::state::Home;
 use crate::host::{files, hash, lock};
 use crate::plan::{Captures, Inputs, Job, Scope};
@@ -51,12 +51,12 @@ pub struct Results<'a> {
     home: &'a Home,
     jobs: &'a [Job],
     remote: Option<&'a Remote>,
-    hashes: Mutex<Option<Memory>>,
+    hashes: Mutex<Option<StatCache>>,
     /// The id of each container gate's image, once the gate has had its turn.
     pub images: Mutex<std::collections::HashMap<std::sync::Arc<crate::plan::Label>, String>>,
 }
 
-pub enum Verdict {
+pub enum Lookup {
     Reuse {
         reason: String,
         captures: Captures,
@@ -95,7 +95,7 @@ impl<'a> Results<'a> {
     }
 
     pub(crate) fn save_hashes(&self) {
-        lock(&self.hashes).iter_mut().for_each(Memory::save);
+        lock(&self.hashes).iter_mut().for_each(StatCache::save);
     }
 
     fn state_file(&self, scope: &Scope, job: &Job, ending: &str) -> PathBuf {
@@ -139,7 +139,7 @@ impl<'a> Results<'a> {
         self.write_state(scope, job, state)
     }
 
-    fn outputs(&self, scope: &Scope, job: &Job) -> Result<(Selection, Listing, Vec<String>), Doubt> {
+    fn outputs(&self, scope: &Scope, job: &Job) -> Result<(FileSet, Listing, Vec<String>), KeyError> {
         let selection = self.outputs_of(scope, scope.config.gate(job.gate))?;
         self.tick(&scope.facts.root);
         let (found, unmatched) = selection.all()?;
@@ -161,22 +161,22 @@ impl<'a> Results<'a> {
         job: &Job,
         force: bool,
         context: Option<&Context>,
-    ) -> Result<Verdict, String> {
+    ) -> Result<Lookup, String> {
         let (key, (selection, outputs, _)) =
             match self.key(scope, job).and_then(|key| Ok((key, self.outputs(scope, job)?))) {
                 Ok(found) => found,
-                Err(Doubt::Mistake(message)) => return Err(message),
-                Err(Doubt::Unreadable(error)) => {
-                    return Ok(Verdict::Run { reason: format!("its inputs are not certain: {error}"), key: None });
+                Err(KeyError::Mistake(message)) => return Err(message),
+                Err(KeyError::Unreadable(error)) => {
+                    return Ok(Lookup::Run { reason: format!("its inputs are not certain: {error}"), key: None });
                 }
             };
         let mut state = self.state(scope, job);
-        let run = |reason: String, key| Ok(Verdict::Run { reason, key: Some(Box::new(key)) });
+        let run = |reason: String, key| Ok(Lookup::Run { reason, key: Some(Box::new(key)) });
         if force {
             return run("--force".to_owned(), key);
         }
         if state.passed_key == key.text && state.outputs_digest == outputs.digest() {
-            return Ok(Verdict::Reuse { reason: "nothing has changed".to_owned(), captures: state.captures });
+            return Ok(Lookup::Reuse { reason: "nothing has changed".to_owned(), captures: state.captures });
         }
         if state.failed_key == key.text {
             return run("its last run did not pass".to_owned(), key);
@@ -216,7 +216,7 @@ impl<'a> Results<'a> {
                     if outputs.marks() == manifest.outputs
                         && self.write_pass(scope, job, &key, &manifest.captures, &outputs).is_ok() =>
                 {
-                    Ok(Verdict::Reuse { reason: format!("restored from {from}"), captures: manifest.captures })
+                    Ok(Lookup::Reuse { reason: format!("restored from {from}"), captures: manifest.captures })
                 }
                 _ => run(format!("{reason}; its stored result could not be restored whole"), key),
             },
@@ -246,8 +246,8 @@ impl<'a> Results<'a> {
         let (after, (_, outputs, unmatched)) =
             match self.key(scope, job).and_then(|key| Ok((key, self.outputs(scope, job)?))) {
                 Ok(found) => found,
-                Err(Doubt::Mistake(reason)) => return refuse(&reason),
-                Err(Doubt::Unreadable(error)) => return Err(error.into()),
+                Err(KeyError::Mistake(reason)) => return refuse(&reason),
+                Err(KeyError::Unreadable(error)) => return Err(error.into()),
             };
         if after.text != before.text || after.stamps != before.stamps {
             let stamps = |key: &Key| {

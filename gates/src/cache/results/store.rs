@@ -9,8 +9,8 @@ use std::time::SystemTime;
 use super::entry::{self, Manifest};
 use super::key::Listing;
 use super::{Results, State};
+use crate::host::file_set::FileSet;
 use crate::host::git::Repo;
-use crate::host::select::Selection;
 use crate::host::stamp::Kind;
 use crate::host::{self, files, hash};
 use crate::plan::Captures;
@@ -35,7 +35,7 @@ impl Results<'_> {
         &self,
         context: &Context,
         key: &str,
-        outputs: &Selection,
+        outputs: &FileSet,
         now: &Listing,
         state: &State,
     ) -> Result<Option<(Manifest, &'static str)>, String> {
@@ -152,7 +152,7 @@ fn put_in_place(
     context: &Context,
     staging: &Path,
     manifest: &Manifest,
-    outputs: &Selection,
+    outputs: &FileSet,
     now: &Listing,
     written: &BTreeMap<String, String>,
 ) -> Result<(), String> {

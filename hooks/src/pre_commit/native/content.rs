@@ -8,7 +8,7 @@ const PIECE_BYTES: usize = 4 << 20;
 /// A line longer than a piece is cut this far before the piece's end, so its own end stays whole.
 const KEPT_BYTES: usize = 64 << 10;
 
-pub enum Content {
+pub enum FileContent {
     Small(Vec<u8>),
     Large(File, u64),
 }
@@ -21,34 +21,34 @@ pub struct Piece<'a> {
     pub offset: u64,
 }
 
-impl Content {
-    pub fn open(path: &Path, size: u64) -> io::Result<Content> {
+impl FileContent {
+    pub fn open(path: &Path, size: u64) -> io::Result<FileContent> {
         let mut file = File::open(path)?;
         if size > PIECE_BYTES as u64 {
-            return Ok(Content::Large(file, size));
+            return Ok(FileContent::Large(file, size));
         }
         let mut bytes = Vec::with_capacity(size as usize + 1);
         // Through `take`, the size is not asked for a second time.
         (&mut file).take(u64::MAX).read_to_end(&mut bytes)?;
-        Ok(Content::Small(bytes))
+        Ok(FileContent::Small(bytes))
     }
 
     pub fn len(&self) -> u64 {
         match self {
-            Content::Small(bytes) => bytes.len() as u64,
-            Content::Large(_, size) => *size,
+            FileContent::Small(bytes) => bytes.len() as u64,
+            FileContent::Large(_, size) => *size,
         }
     }
 
     pub fn reader(&self, from: u64) -> io::Result<Box<dyn Read + '_>> {
         Ok(match self {
-            Content::Small(bytes) => Box::new(&bytes[(from as usize).min(bytes.len())..]),
-            Content::Large(file, _) => Box::new({ file }.seek(SeekFrom::Start(from)).map(|_| file)?),
+            FileContent::Small(bytes) => Box::new(&bytes[(from as usize).min(bytes.len())..]),
+            FileContent::Large(file, _) => Box::new({ file }.seek(SeekFrom::Start(from)).map(|_| file)?),
         })
     }
 
     pub fn slice(&self, from: u64, length: u64) -> io::Result<std::borrow::Cow<'_, [u8]>> {
-        if let Content::Small(bytes) = self {
+        if let FileContent::Small(bytes) = self {
             return Ok(
                 bytes[from.min(self.len()) as usize..from.saturating_add(length).min(self.len()) as usize].into()
             );
@@ -63,7 +63,7 @@ impl Content {
         let (mut offset, mut starts_line) = (0, true);
         while offset < self.len() {
             let bytes =
-                self.slice(offset, if matches!(self, Content::Small(_)) { u64::MAX } else { PIECE_BYTES as u64 })?;
+                self.slice(offset, if matches!(self, FileContent::Small(_)) { u64::MAX } else { PIECE_BYTES as u64 })?;
             let is_last = bytes.len() < PIECE_BYTES || offset + bytes.len() as u64 >= self.len();
             let end = if is_last { Some(bytes.len()) } else { memchr::memrchr(b'\n', &bytes).map(|at| at + 1) };
             let length = end.unwrap_or(PIECE_BYTES - KEPT_BYTES);
@@ -92,15 +92,19 @@ impl Content {
     }
 
     /// New content, which `write` produces. It goes to an unnamed file in `tmp` if this is large.
-    pub fn rewritten(&self, tmp: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<Content> {
-        if let Content::Small(old) = self {
+    pub fn rewritten(
+        &self,
+        tmp: &Path,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> io::Result<FileContent> {
+        if let FileContent::Small(old) = self {
             let mut bytes = Vec::with_capacity(old.len() + 2);
-            return write(&mut bytes).map(|()| Content::Small(bytes));
+            return write(&mut bytes).map(|()| FileContent::Small(bytes));
         }
         let mut out = io::BufWriter::new(tempfile::tempfile_in(tmp)?);
         write(&mut out)?;
         let mut file = out.into_inner()?;
         let size = file.stream_position()?;
-        Ok(Content::Large(file, size))
+        Ok(FileContent::Large(file, size))
     }
 }

@@ -183,7 +183,7 @@ pub fn pygrep(pattern: &str, args: &[String]) -> Result<Check, String> {
     Ok(Check::File(FileCheck::Grep { regex, multiline: has(&["--multiline"]), negate: has(&["--negate"]) }))
 }
 
-/// All that the verdicts of a group of hooks depend on, beside each file.
+/// All that the results of a group of hooks depend on, beside each file.
 pub fn key(hooks: &[&Hook]) -> String {
     hooks.iter().map(|hook| serde_json::json!([hook.keys.id, hook.keys.entry, hook.keys.args()]).to_string()).collect()
 }

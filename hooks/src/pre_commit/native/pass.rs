@@ -7,17 +7,17 @@ use std::cell::Cell;
 use std::io::{self, BufReader};
 
 use gates::host::files::{self, At};
-use gates::host::stamp::{Digest, Memory};
+use gates::host::stamp::{Digest, StatCache};
 use gates::host::{self, git};
 use gates::step::Failure;
 
-use super::content::Content;
+use super::content::FileContent;
 use super::text::{self, Fix, Hit};
 use super::{Check, Endings, FileCheck, json, markup, yaml};
 use crate::pre_commit::changes::LARGEST_DIFFED_FILE;
 use crate::pre_commit::hook::{Hook, Runner};
 use crate::pre_commit::tree::{File, Tree};
-use crate::pre_commit::{Finding, Session, Verdict};
+use crate::pre_commit::{HookResult, HookRun, Violation};
 
 /// One bit for each hook of a group. Those beyond the last bit are never remembered.
 #[derive(Clone, Copy, Default)]
@@ -46,18 +46,18 @@ struct Judged {
 }
 
 struct Pass<'a> {
-    session: &'a Session<'a>,
+    session: &'a HookRun<'a>,
     hooks: &'a [&'a Hook],
     merging: bool,
 }
 
-impl Session<'_> {
-    /// A verdict for each hook, or `None` for one that has no files.
+impl HookRun<'_> {
+    /// A result for each hook, or `None` for one that has no files.
     pub(in crate::pre_commit) fn native(
         &self,
         hooks: &[&Hook],
-        mut memory: Memory,
-    ) -> Result<Vec<Option<Verdict>>, Failure> {
+        mut memory: StatCache,
+    ) -> Result<Vec<Option<HookResult>>, Failure> {
         let merging = self
             .checked
             .origin_state
@@ -71,14 +71,14 @@ impl Session<'_> {
         });
         self.context.leash.check()?;
 
-        let mut verdicts: Vec<Verdict> = hooks.iter().map(|_| Verdict::default()).collect();
+        let mut results: Vec<HookResult> = hooks.iter().map(|_| HookResult::default()).collect();
         let mut chosen: Vec<Vec<&File>> = vec![Vec::new(); hooks.len()];
         let mut to_fix = Vec::new();
         for (file, judged) in self.tree.files.iter().zip(judged) {
             let judged = judged?;
             judged.wanted.iter().for_each(|&index| chosen[usize::from(index)].push(file));
             judged.hits.into_iter().for_each(|(index, (line, message))| {
-                verdicts[index].fail(Finding { file: file.name.clone(), line, message })
+                results[index].fail(Violation { file: file.name.clone(), line, message })
             });
             to_fix.extend(judged.first_fix.map(|first| (file, first)));
             if let Some(stamp) = file.stamp.filter(|_| judged.has_learnt) {
@@ -89,29 +89,29 @@ impl Session<'_> {
         let has_turn = |index: usize| !chosen[index].is_empty() || hooks[index].keys.always_run == Some(true);
         for (index, hook) in hooks.iter().enumerate().filter(|(index, _)| has_turn(*index)) {
             if let Runner::Native(Check::Repository(check)) = &hook.runner {
-                verdicts[index] = self.repository_check(check, &chosen[index])?;
+                results[index] = self.repository_check(check, &chosen[index])?;
             }
         }
         let counted = (0..hooks.len())
-            .find(|&index| verdicts[index].failed && self.stops_after(hooks[index]))
+            .find(|&index| results[index].failed && self.stops_after(hooks[index]))
             .map_or(hooks.len(), |last| last + 1);
         to_fix.retain(|(_, first)| *first < counted);
         // In runs, so that the diffs which wait for their turn stay small.
         for run in to_fix.chunks(256) {
             for changes in host::parallel(run, |(file, _)| pass.fix(file, counted)) {
                 for (index, diff) in changes? {
-                    verdicts[index].changed = true;
-                    if verdicts[index].has_room_for_a_diff() {
-                        verdicts[index].diff += &diff;
+                    results[index].changed = true;
+                    if results[index].has_room_for_a_diff() {
+                        results[index].diff += &diff;
                     }
                 }
             }
         }
-        Ok(verdicts.into_iter().enumerate().map(|(index, verdict)| has_turn(index).then_some(verdict)).collect())
+        Ok(results.into_iter().enumerate().map(|(index, result)| has_turn(index).then_some(result)).collect())
     }
 }
 
-fn remembered_as(memory: &Memory, file: &File) -> Digest {
+fn remembered_as(memory: &StatCache, file: &File) -> Digest {
     file.stamp.and_then(|stamp| memory.get(&file.entry.path, &stamp)).unwrap_or_default()
 }
 
@@ -122,10 +122,10 @@ impl Pass<'_> {
         file: &File,
         clean: Bits,
         count: usize,
-        on_fix: &mut dyn FnMut(usize, &Content, &Content),
-    ) -> io::Result<(Judged, Option<Content>)> {
+        on_fix: &mut dyn FnMut(usize, &FileContent, &FileContent),
+    ) -> io::Result<(Judged, Option<FileContent>)> {
         let mut judged = Judged { clean, wanted: Vec::with_capacity(count), ..Judged::default() };
-        let mut content: Option<Content> = None;
+        let mut content: Option<FileContent> = None;
         for (index, hook) in self.hooks[..count].iter().enumerate() {
             if !Tree::selects(&hook.keys, file).map_err(io::Error::other)? {
                 continue;
@@ -144,7 +144,7 @@ impl Pass<'_> {
             self.session.context.leash.check_io()?;
             let current = match content.take() {
                 Some(current) => current,
-                None => Content::open(&file.path, stamp.size).at("read", &file.path)?,
+                None => FileContent::open(&file.path, stamp.size).at("read", &file.path)?,
             };
             let asked_git = Cell::new(false);
             let (hits, fix) = self.check(check, file, &current, &asked_git).at("check", &file.path)?;
@@ -176,7 +176,9 @@ impl Pass<'_> {
             diffs.push((
                 index,
                 match (before, after) {
-                    (Content::Small(before), Content::Small(after)) if before.len() as u64 <= LARGEST_DIFFED_FILE => {
+                    (FileContent::Small(before), FileContent::Small(after))
+                        if before.len() as u64 <= LARGEST_DIFFED_FILE =>
+                    {
                         git::patch(&file.name, before, after)
                     }
                     _ => String::new(),
@@ -204,10 +206,10 @@ impl Pass<'_> {
         &self,
         check: &'c FileCheck,
         file: &File,
-        content: &Content,
+        content: &FileContent,
         asked_git: &Cell<bool>,
     ) -> io::Result<(Vec<Hit>, Option<Fix<'c>>)> {
-        // A CRLF that git would not store is no fault, or the verdict would differ between systems.
+        // A CRLF that git would not store is no fault, or the result would differ between systems.
         let stores_lf = || {
             asked_git.set(true);
             self.session.tree.repo.as_ref().map_or(Ok(false), |repo| repo.stores_lf(&file.entry))

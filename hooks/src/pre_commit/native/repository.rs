@@ -7,24 +7,24 @@ use gates::host::git::{self, Entry, Repo};
 
 use super::RepositoryCheck;
 use crate::pre_commit::tree::File;
-use crate::pre_commit::{Finding, Session, Verdict};
+use crate::pre_commit::{HookResult, HookRun, Violation};
 
 /// A path, and each folder above it.
 fn with_folders(name: &str) -> impl Iterator<Item = &str> {
     std::iter::once(name).chain(name.rmatch_indices('/').map(|(end, _)| &name[..end]))
 }
 
-impl Session<'_> {
+impl HookRun<'_> {
     /// The trees that new files are new against: those of `--since` or of a push, or else HEAD's.
     fn earlier_trees(&self, repo: &Repo) -> io::Result<Vec<HashMap<Vec<u8>, Entry>>> {
         let head = if self.checked.bases.is_empty() { repo.resolve("HEAD")? } else { None };
         self.checked.bases.iter().chain(&head).map(|commit| repo.tree_by_path(commit)).collect()
     }
 
-    pub(super) fn repository_check(&self, check: &RepositoryCheck, files: &[&File]) -> io::Result<Verdict> {
-        let mut verdict = Verdict::default();
+    pub(super) fn repository_check(&self, check: &RepositoryCheck, files: &[&File]) -> io::Result<HookResult> {
+        let mut result = HookResult::default();
         let mut fail =
-            |file: &str, message: String| verdict.fail(Finding { file: file.to_owned(), line: None, message });
+            |file: &str, message: String| result.fail(Violation { file: file.to_owned(), line: None, message });
         match (check, &self.tree.repo) {
             (RepositoryCheck::BrokenLinks, _) => {
                 files
@@ -92,16 +92,16 @@ impl Session<'_> {
                     patterns.iter().any(|pattern| matches!(pattern.find(branch), Ok(Some(found)) if found.start() == 0))
                 };
                 if let Some(branch) = branch.filter(|branch| names.contains(branch) || starts(branch)) {
-                    return Ok(Verdict {
+                    return Ok(HookResult {
                         failed: true,
                         output: format!("the branch {branch} takes no direct commits"),
-                        ..Verdict::default()
+                        ..HookResult::default()
                     });
                 }
             }
             (RepositoryCheck::DestroyedLinks | RepositoryCheck::Branch { .. }, None) => {}
         }
-        Ok(verdict)
+        Ok(result)
     }
 }
 

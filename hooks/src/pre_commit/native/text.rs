@@ -7,7 +7,7 @@ use fancy_regex::Regex;
 use memchr::memmem::Finder;
 
 use super::Endings;
-use super::content::{Content, Piece};
+use super::content::{FileContent, Piece};
 
 /// What Python's `bytes.rstrip()` takes off.
 pub const WHITESPACE: &[u8] = b" \t\n\r\x0b\x0c";
@@ -45,7 +45,7 @@ fn surplus(line: &[u8], markdown: bool, chars: &[u8]) -> std::ops::Range<usize> 
     body.iter().rposition(|byte| !chars.contains(byte)).map_or(0, |at| at + 1)..body.len()
 }
 
-pub fn trailing_whitespace(content: &Content, markdown: bool, chars: &[u8]) -> io::Result<Option<usize>> {
+pub fn trailing_whitespace(content: &FileContent, markdown: bool, chars: &[u8]) -> io::Result<Option<usize>> {
     let mut may_go = [false; 256];
     chars.iter().for_each(|&byte| may_go[usize::from(byte)] = true);
     (may_go[usize::from(b'\r')], may_go[usize::from(b' ')]) = (true, true);
@@ -62,7 +62,7 @@ pub fn trailing_whitespace(content: &Content, markdown: bool, chars: &[u8]) -> i
 
 /// The fix that leaves exactly one line end, or an empty file. `ending` is asked for only if one is missing.
 pub fn end_of_file(
-    content: &Content,
+    content: &FileContent,
     ending: impl FnOnce() -> io::Result<&'static [u8]>,
 ) -> io::Result<Option<Fix<'static>>> {
     let (length, mut text_end) = (content.len(), content.len());
@@ -83,7 +83,7 @@ pub fn end_of_file(
 }
 
 /// How many lines end in CR, CRLF and LF.
-pub fn count_endings(content: &Content) -> io::Result<[(&'static [u8], usize); 3]> {
+pub fn count_endings(content: &FileContent) -> io::Result<[(&'static [u8], usize); 3]> {
     let (mut cr, mut crlf, mut lf) = (0, 0, 0);
     content.each(|Piece { bytes, .. }| {
         lf += memchr::memchr_iter(b'\n', bytes).count();
@@ -104,7 +104,7 @@ pub fn wanted_ending(counts: &[(&'static [u8], usize); 3], rule: Endings) -> Opt
     counts.iter().any(|(ending, count)| *ending != wanted && *count > 0).then_some(wanted)
 }
 
-pub fn apply(content: &Content, fix: &Fix, out: &mut dyn Write) -> io::Result<()> {
+pub fn apply(content: &FileContent, fix: &Fix, out: &mut dyn Write) -> io::Result<()> {
     match *fix {
         Fix::Splice(ref kept, added) => {
             io::copy(&mut content.reader(kept.start)?.take(kept.end - kept.start).chain(added), out).map(drop)
@@ -128,7 +128,7 @@ pub fn apply(content: &Content, fix: &Fix, out: &mut dyn Write) -> io::Result<()
 
 /// Calls `judge` on each line, and collects what it says.
 fn each_line(
-    content: &Content,
+    content: &FileContent,
     most: usize,
     mut judge: impl FnMut(&[u8], bool) -> io::Result<Option<String>>,
 ) -> io::Result<Vec<Hit>> {
@@ -147,7 +147,7 @@ fn each_line(
     Ok(hits)
 }
 
-pub fn conflict_markers(content: &Content) -> io::Result<Vec<Hit>> {
+pub fn conflict_markers(content: &FileContent) -> io::Result<Vec<Hit>> {
     let markers: [&[u8]; 5] = [b"<<<<<<< ", b"======= ", b"=======\r\n", b"=======\n", b">>>>>>> "];
     each_line(content, MOST_HITS_IN_A_FILE, |line, starts_line| {
         let is_marker = starts_line
@@ -157,7 +157,7 @@ pub fn conflict_markers(content: &Content) -> io::Result<Vec<Hit>> {
     })
 }
 
-pub fn private_key(content: &Content) -> io::Result<Option<usize>> {
+pub fn private_key(content: &FileContent) -> io::Result<Option<usize>> {
     // In two parts, so that this file is not taken for a key.
     const KINDS: [&str; 9] = [
         "RSA PRIVATE KEY",
@@ -184,7 +184,7 @@ pub fn private_key(content: &Content) -> io::Result<Option<usize>> {
     found.map(|offset| content.line_at(offset)).transpose()
 }
 
-pub fn grep(content: &Content, regex: &Regex, multiline: bool, negate: bool) -> io::Result<Vec<Hit>> {
+pub fn grep(content: &FileContent, regex: &Regex, multiline: bool, negate: bool) -> io::Result<Vec<Hit>> {
     let shown = |line: &[u8]| String::from_utf8_lossy(&line[..line.len().min(300)]).trim_end().to_owned();
     let hits = if multiline {
         let all = content.slice(0, u64::MAX)?;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use gates::config::{self, HookKind};
 use gates::host::files;
-use gates::plan::Selection;
+use gates::plan::Request;
 use gates::run::Options;
 use gates::step::{Events, Level};
 use gates::syntax::quote;
@@ -15,32 +15,32 @@ use hooks::push::{self, Pushed, Update};
 
 use super::{folder_of, words};
 use crate::error::Error;
-use crate::judge::{Judge, Verdict};
+use crate::invocation::{Conclusion, Invocation};
 use crate::project::Project;
-use crate::subject::{Content, Subject};
+use crate::target::{Target, TargetKind};
 
 /// Servers have been seen to drop an idle connection after about five minutes.
 const SSH_NOTICE_AFTER: Duration = Duration::from_secs(60);
 
-/// Runs the gates that the subject's own config names for the hook.
-fn judge(
+/// Runs the gates that the target's own config names for the hook.
+fn run_gates(
     project: &Project,
-    subject: &Subject,
+    target: &Target,
     kind: HookKind,
     events: &Events,
     adjust: impl FnOnce(&mut Checked),
-) -> Result<Verdict, Error> {
-    let missing = matches!(subject.content, Content::WorkingTree) && !project.config_file.exists();
-    let Some(config) = (if missing { None } else { subject.config(project)? }) else {
-        events.info(format!("{} has no {}, so there is nothing to check", subject.describe(), config::FILE));
+) -> Result<Conclusion, Error> {
+    let missing = matches!(target.kind, TargetKind::WorkingTree) && !project.config_file.exists();
+    let Some(config) = (if missing { None } else { target.config(project)? }) else {
+        events.info(format!("{} has no {}, so there is nothing to check", target.describe(), config::FILE));
         return Ok(Default::default());
     };
     let gates = config.hook_gates(kind);
     if gates.is_empty() {
         return Ok(Default::default());
     }
-    let selection = Selection { gates, ..Selection::default() };
-    Judge { project, subject, selection, options: Options::default(), events }.run(config, adjust)
+    let request = Request { gates, ..Request::default() };
+    Invocation { project, target, request, options: Options::default(), events }.run(config, adjust)
 }
 
 pub fn before_commit(mut project: Project, kind: HookKind, arguments: &[String], events: &Events) -> Result<u8, Error> {
@@ -54,13 +54,13 @@ pub fn before_commit(mut project: Project, kind: HookKind, arguments: &[String],
         _ => None,
     };
     message_file.iter().for_each(|file| project.env.set("GATES_COMMIT_MSG_FILE", files::slashed(file)));
-    let subject = Subject {
-        content: if message_file.is_some() { Content::WorkingTree } else { Content::Staged },
+    let target = Target {
+        kind: if message_file.is_some() { TargetKind::WorkingTree } else { TargetKind::Staged },
         bases: Vec::new(),
         hook: Some(kind),
         event: None,
     };
-    Ok(judge(&project, &subject, kind, events, |checked| checked.message_file = message_file)?.exit_code)
+    Ok(run_gates(&project, &target, kind, events, |checked| checked.message_file = message_file)?.exit_code)
 }
 
 pub fn pre_push(project: &Project, arguments: &[String], events: &Events) -> Result<u8, Error> {
@@ -69,7 +69,7 @@ pub fn pre_push(project: &Project, arguments: &[String], events: &Events) -> Res
     };
     let mut input = Vec::new();
     std::io::stdin().read_to_end(&mut input)?;
-    let all = push::to_judge(
+    let all = push::trees_to_check(
         project.require_repo("a git hook")?,
         remote,
         push::parse(&input).map_err(Error::Usage)?,
@@ -79,7 +79,7 @@ pub fn pre_push(project: &Project, arguments: &[String], events: &Events) -> Res
     let mut refusals = Vec::new();
     for pushed in &all {
         for update in &pushed.updates {
-            let subject = subject_of(project, pushed, update)?;
+            let target = target_of(project, pushed, update)?;
             let variables = [
                 ("REMOTE_NAME", remote),
                 ("REMOTE_URL", url),
@@ -87,23 +87,23 @@ pub fn pre_push(project: &Project, arguments: &[String], events: &Events) -> Res
                 ("REMOTE_BRANCH", &update.remote_ref),
             ];
             let variables = variables.map(|(name, value)| (format!("PRE_COMMIT_{name}"), value.clone()));
-            let verdict =
-                judge(project, &subject, HookKind::PrePush, events, |checked| checked.variables.extend(variables))
+            let conclusion =
+                run_gates(project, &target, HookKind::PrePush, events, |checked| checked.variables.extend(variables))
                     .inspect_err(|_| {
-                        events.notice(
-                            Level::Error,
-                            format!("{} could not be checked, so the push is refused", subject.describe()),
-                        )
-                    })?;
-            match verdict.exit_code {
+                    events.notice(
+                        Level::Error,
+                        format!("{} could not be checked, so the push is refused", target.describe()),
+                    )
+                })?;
+            match conclusion.exit_code {
                 0 => {}
-                1 => refusals.push(refusal(project, pushed, &subject, &verdict.failed)?),
+                1 => refusals.push(refusal(project, pushed, &target, &conclusion.failed)?),
                 cancelled => return Ok(cancelled),
             }
             // One tree has one verdict, unless the config asks which branch or commit it is.
-            if verdict.exit_code != 0
+            if conclusion.exit_code != 0
                 || pushed.updates.len() == 1
-                || !subject.config(project)?.is_some_and(|config| config.may_use("git"))
+                || !target.config(project)?.is_some_and(|config| config.may_use("git"))
             {
                 break;
             }
@@ -113,7 +113,7 @@ pub fn pre_push(project: &Project, arguments: &[String], events: &Events) -> Res
     Ok(u8::from(!refusals.is_empty()))
 }
 
-fn subject_of(project: &Project, pushed: &Pushed, update: &Update) -> Result<Subject, Error> {
+fn target_of(project: &Project, pushed: &Pushed, update: &Update) -> Result<Target, Error> {
     let repo = project.require_repo("a git hook")?;
     let branch = if update.local_ref == "HEAD" {
         repo.branch()?
@@ -127,18 +127,18 @@ fn subject_of(project: &Project, pushed: &Pushed, update: &Update) -> Result<Sub
         .transpose()?
         .flatten()
         .unwrap_or_else(|| pushed.commit.clone());
-    Ok(Subject {
-        content: Content::Commit { id, tree: pushed.tree.clone(), branch },
+    Ok(Target {
+        kind: TargetKind::Commit { id, tree: pushed.tree.clone(), branch },
         bases: pushed.bases.clone(),
         hook: Some(HookKind::PrePush),
         event: None,
     })
 }
 
-fn refusal(project: &Project, pushed: &Pushed, subject: &Subject, failed: &[String]) -> Result<String, Error> {
-    let Content::Commit { id, branch, .. } = &subject.content else { return Ok(String::new()) };
+fn refusal(project: &Project, pushed: &Pushed, target: &Target, failed: &[String]) -> Result<String, Error> {
+    let TargetKind::Commit { id, branch, .. } = &target.kind else { return Ok(String::new()) };
     let (short, title, config) =
-        (&id[..12], project.require_repo("a git hook")?.subject(id), subject.require_config(project)?);
+        (&id[..12], project.require_repo("a git hook")?.subject(id), target.require_config(project)?);
     let names = pushed.updates.iter().map(|update| update.remote_ref.as_str()).collect::<Vec<_>>().join(", ");
     let folder = Some(folder_of(project)?)
         .filter(|folder| folder != ".")

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use gates::config::Config;
 use gates::host::git;
 use gates::host::state::InUse;
-use gates::plan::{Plan, Selection};
-use gates::run::{self, Hold, Options, RecoveryScope};
+use gates::plan::{Plan, Request};
+use gates::run::{self, CheckoutLock, Options, RecoveryScope};
 use gates::step::{Events, Outcome};
 use gates::toolchain;
 use hooks::passes::{self, Passes};
@@ -16,55 +16,55 @@ use hooks::{Checked, pre_commit};
 
 use crate::error::{Error, engine_fault, require_tools};
 use crate::project::Project;
-use crate::subject::{Content, Subject};
+use crate::target::{Target, TargetKind};
 
-pub struct Judge<'a> {
+pub struct Invocation<'a> {
     pub project: &'a Project,
-    pub subject: &'a Subject,
-    pub selection: Selection,
+    pub target: &'a Target,
+    pub request: Request,
     pub options: Options,
     pub events: &'a Events,
 }
 
 #[derive(Default)]
-pub struct Verdict {
+pub struct Conclusion {
     pub exit_code: u8,
     /// The gates that failed.
     pub failed: Vec<String>,
 }
 
-impl Judge<'_> {
+impl Invocation<'_> {
     /// `adjust` adds what only a git hook knows.
-    pub fn run(&self, config: Arc<Config>, adjust: impl FnOnce(&mut Checked)) -> Result<Verdict, Error> {
-        let Judge { project, subject, events, .. } = *self;
+    pub fn run(&self, config: Arc<Config>, adjust: impl FnOnce(&mut Checked)) -> Result<Conclusion, Error> {
+        let Invocation { project, target, events, .. } = *self;
         let home = project.home()?;
-        let snapshot = subject.snapshot(project)?;
+        let snapshot = target.snapshot(project)?;
         let prefix =
             git::top_of(&project.root).and_then(|top| project.root.strip_prefix(top).ok()).unwrap_or("".as_ref());
         let root = snapshot
             .as_ref()
             .map_or_else(|| project.root.clone(), |top| gates::host::files::normalize(&top.join(prefix)));
         // Before any wait, so that a mistake is reported at once.
-        let (mut plan, mut survey) = subject.plan(project, config, &root, &self.selection, true)?;
+        let (mut plan, mut survey) = target.plan(project, config, &root, &self.request, true)?;
         events.add_secrets(plan.scope.secret_bytes());
         if plan.is_for_other_systems() {
             return Err(Error::Host(format!("no selected cell can run on {}", plan.scope.facts.os.name())));
         }
-        if let Content::Commit { tree, .. } = &subject.content
+        if let TargetKind::Commit { tree, .. } = &target.kind
             && !self.options.force
-            && self.passes(&plan, tree)?.cover(&subject.bases)
+            && self.passes(&plan, tree)?.cover(&target.bases)
         {
-            events.info(format!("{} has passed these gates before, so they do not run again", subject.describe()));
-            return Ok(Verdict::default());
+            events.info(format!("{} has passed these gates before, so they do not run again", target.describe()));
+            return Ok(Conclusion::default());
         }
 
         require_tools(&survey.lacking(&plan).into_iter().filter(|tool| !tool.installs_itself()).collect::<Vec<_>>())?;
         let _in_use = snapshot.as_ref().and_then(|top| top.parent()).map(InUse::share).transpose()?;
-        let hold = Hold::take(&home, &root, &project.root, &project.env, events)?;
+        let hold = CheckoutLock::take(&home, &root, &project.root, &project.env, events)?;
         if !hold.is_nested()
             && let Some(signal) = run::recover(&home, RecoveryScope::Held(&root), &project.env, events)?.cancelled
         {
-            return Ok(Verdict { exit_code: 128 + signal, failed: Vec::new() });
+            return Ok(Conclusion { exit_code: 128 + signal, failed: Vec::new() });
         }
         require_secrets(&plan)?;
         let lacking = survey.lacking(&plan);
@@ -76,18 +76,18 @@ impl Judge<'_> {
             if let Some(exit_code) = run::task(&scope, &hold, events, &|context| {
                 lacking.iter().try_for_each(|tool| toolchain::install(context, tool, false))
             })? {
-                return Ok(Verdict { exit_code, failed: Vec::new() });
+                return Ok(Conclusion { exit_code, failed: Vec::new() });
             }
         }
         if hold.waited || !lacking.is_empty() {
-            (plan, survey) = subject.plan(project, subject.require_config(project)?, &root, &self.selection, true)?;
+            (plan, survey) = target.plan(project, target.require_config(project)?, &root, &self.request, true)?;
             require_tools(&survey.lacking(&plan))?;
         }
         if let Some((fault, fix)) = survey.host_compiler_fault(&plan) {
             return Err(Error::Host(format!("{fault}\n  fix: {fix}")));
         }
         engine_fault(&plan).map_or(Ok(()), |fault| Err(Error::Host(fault)))?;
-        let mut checked = subject.checked(project)?;
+        let mut checked = target.checked(project)?;
         adjust(&mut checked);
         let checked = Arc::new(checked);
         let finished = match &snapshot {
@@ -99,10 +99,10 @@ impl Judge<'_> {
             .iter()
             .filter(|(_, outcome)| outcome.is_failure())
             .map(|(&job, _)| plan.jobs[job].label.to_string());
-        Ok(Verdict { exit_code: finished.exit_code, failed: failed.collect() })
+        Ok(Conclusion { exit_code: finished.exit_code, failed: failed.collect() })
     }
 
-    fn gates(&self, plan: &Plan, hold: &Hold, checked: &Arc<Checked>) -> Result<run::Finished, Error> {
+    fn gates(&self, plan: &Plan, hold: &CheckoutLock, checked: &Arc<Checked>) -> Result<run::Finished, Error> {
         Ok(run::run(plan, hold, self.options, pre_commit::action(checked.clone()), self.events)?)
     }
 
@@ -117,9 +117,9 @@ impl Judge<'_> {
 
     /// A pass without what the gate needs, or by another config, says nothing about the tree.
     fn may_remember(&self) -> bool {
-        !self.selection.only
-            && self.selection.cells.is_empty()
-            && self.selection.skip.is_empty()
+        !self.request.only
+            && self.request.cells.is_empty()
+            && self.request.skip.is_empty()
             && !self.project.has_own_config()
     }
 
@@ -136,12 +136,12 @@ impl Judge<'_> {
         Ok(())
     }
 
-    fn in_place(&self, plan: &Plan, hold: &Hold, checked: &Arc<Checked>) -> Result<run::Finished, Error> {
+    fn in_place(&self, plan: &Plan, hold: &CheckoutLock, checked: &Arc<Checked>) -> Result<run::Finished, Error> {
         // Comparing the tree with its commit costs two `git status`, so it is done only where a push will ask.
         let pushes =
             || plan.config.hooks.is_some() || git::top_of(&hold.root).is_some_and(hooks::install::has_push_hook);
-        let is_wanted = matches!(self.subject.content, Content::WorkingTree)
-            && self.subject.hook.is_none()
+        let is_wanted = matches!(self.target.kind, TargetKind::WorkingTree)
+            && self.target.hook.is_none()
             && self.may_remember()
             && pushes();
         let repo = if is_wanted { self.project.repo().ok().flatten() } else { None };
@@ -163,19 +163,19 @@ impl Judge<'_> {
     fn in_snapshot(
         &self,
         plan: &Plan,
-        hold: &Hold,
+        hold: &CheckoutLock,
         folder: &std::path::Path,
         checked: &Arc<Checked>,
     ) -> Result<run::Finished, Error> {
         let repo = self.project.require_repo("a snapshot")?;
-        let (head, tree) = match &self.subject.content {
-            Content::Commit { id, tree, .. } => (Some(id.clone()), tree.clone()),
+        let (head, tree) = match &self.target.kind {
+            TargetKind::Commit { id, tree, .. } => (Some(id.clone()), tree.clone()),
             _ => (repo.resolve("HEAD")?, repo.staged_tree()?),
         };
-        self.events.info(format!("checking {} in a snapshot, apart from your files", self.subject.describe()));
+        self.events.info(format!("checking {} in a snapshot, apart from your files", self.target.describe()));
         let copy = snapshot::update(repo, folder, head.as_deref(), &tree, plan.config.checkout, self.events)?;
         let finished = self.gates(plan, hold, checked)?;
-        if matches!(self.subject.content, Content::Commit { .. }) && self.may_remember() {
+        if matches!(self.target.kind, TargetKind::Commit { .. }) && self.may_remember() {
             self.remember(plan, &tree, &finished.outcomes, checked)?;
         }
         // After a cancel a fixer may have been cut off, and after a pass nothing needed fixing.

@@ -20,7 +20,7 @@ use super::stamp::{Kind, Stamp};
 pub type Found = (Vec<u8>, Stamp);
 
 /// A path without a wildcard means all that is below it too. A wildcard here matches a leading dot.
-pub struct Selection {
+pub struct FileSet {
     root: PathBuf,
     /// Each glob as written, where its walk starts, and whether it can match only one level below that.
     starts: Vec<(String, PathBuf, bool)>,
@@ -28,9 +28,9 @@ pub struct Selection {
     unwanted: GlobSet,
 }
 
-impl Selection {
+impl FileSet {
     /// A pattern that starts with a written `!` leaves files out.
-    pub fn new(root: &Path, patterns: &[Pattern]) -> io::Result<Selection> {
+    pub fn new(root: &Path, patterns: &[Pattern]) -> io::Result<FileSet> {
         let (mut starts, mut wanted, mut unwanted) = (Vec::new(), GlobSetBuilder::new(), GlobSetBuilder::new());
         for written in patterns {
             let (pattern, set) =
@@ -53,7 +53,7 @@ impl Selection {
             }
         }
         let build = |set: GlobSetBuilder| set.build().map_err(io::Error::other);
-        Ok(Selection { root: root.to_owned(), starts, wanted: build(wanted)?, unwanted: build(unwanted)? })
+        Ok(FileSet { root: root.to_owned(), starts, wanted: build(wanted)?, unwanted: build(unwanted)? })
     }
 
     pub fn has(&self, name: &[u8]) -> bool {
@@ -86,7 +86,7 @@ impl Selection {
             let target = link.and_then(|link| files::canonical(&link).ok().filter(|target| !link.starts_with(target)));
             if let Some(target) = target.filter(|target| followed.insert(target.clone())) {
                 let behind = Pattern::literal(&files::slashed(&target));
-                found.extend(Selection::new(&self.root, &[behind])?.list(Some(env))?.0);
+                found.extend(FileSet::new(&self.root, &[behind])?.list(Some(env))?.0);
             }
         }
         if !followed.is_empty() {
@@ -164,7 +164,7 @@ struct Folder {
 }
 
 struct Walk<'a> {
-    selection: &'a Selection,
+    selection: &'a FileSet,
     /// This walk's own globs, among `wanted`.
     globs: std::ops::Range<usize>,
     folders_too: bool,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use gates::config::{self, Config, HookKind};
 use gates::host::files;
 use gates::host::git::Repo;
-use gates::plan::{Plan, Selection};
+use gates::plan::{Plan, Request};
 use gates::step::Events;
 use gates::toolchain;
 use hooks::Checked;
@@ -15,14 +15,14 @@ use crate::cli::SelectArgs;
 use crate::error::{Error, require_tools};
 use crate::project::Project;
 
-pub enum Content {
+pub enum TargetKind {
     WorkingTree,
     Staged,
     Commit { id: String, tree: String, branch: Option<String> },
 }
 
-pub struct Subject {
-    pub content: Content,
+pub struct Target {
+    pub kind: TargetKind,
     /// Hooks see the files that differ from these commits. With none, all files, or the staged ones.
     pub bases: Vec<String>,
     /// The git hook that asks.
@@ -31,11 +31,11 @@ pub struct Subject {
     pub event: Option<String>,
 }
 
-impl Subject {
-    pub fn from_flags(project: &Project, args: &SelectArgs, events: Option<&Events>) -> Result<Subject, Error> {
-        let content = match &args.rev {
-            None if args.staged => Content::Staged,
-            None => Content::WorkingTree,
+impl Target {
+    pub fn from_flags(project: &Project, args: &SelectArgs, events: Option<&Events>) -> Result<Target, Error> {
+        let kind = match &args.rev {
+            None if args.staged => TargetKind::Staged,
+            None => TargetKind::WorkingTree,
             Some(revision) => {
                 let repo = project.require_repo("--rev")?;
                 let id = repo
@@ -46,12 +46,12 @@ impl Subject {
                 } else {
                     repo.resolve(&format!("refs/heads/{revision}"))?.map(|_| revision.clone())
                 };
-                Content::Commit { tree: repo.tree_of(&id)?, id, branch }
+                TargetKind::Commit { tree: repo.tree_of(&id)?, id, branch }
             }
         };
         let mut bases = Vec::new();
         if let Some(since) = &args.since {
-            let tip = if let Content::Commit { id, .. } = &content { id } else { "HEAD" };
+            let tip = if let TargetKind::Commit { id, .. } = &kind { id } else { "HEAD" };
             if let Some(repo) = project.repo()?
                 && let (Some(base), Some(tip)) = (repo.resolve(since)?, repo.resolve(tip)?)
             {
@@ -63,19 +63,19 @@ impl Subject {
                 ));
             }
         }
-        Ok(Subject { content, bases, hook: None, event: args.event.clone() })
+        Ok(Target { kind, bases, hook: None, event: args.event.clone() })
     }
 
     /// `None` when the commit or the index has none.
     pub fn config(&self, project: &Project) -> Result<Option<Arc<Config>>, Error> {
         let path = |repo: &Repo| repo.prefix(&project.root) + config::FILE;
-        let (repo, name) = match &self.content {
+        let (repo, name) = match &self.kind {
             _ if project.has_own_config() => return project.config().map(Some),
-            Content::WorkingTree => return project.config().map(Some),
-            Content::Commit { tree, .. } => {
+            TargetKind::WorkingTree => return project.config().map(Some),
+            TargetKind::Commit { tree, .. } => {
                 project.require_repo("--rev").map(|repo| (repo, Some(format!("{tree}:{}", path(repo)))))?
             }
-            Content::Staged => {
+            TargetKind::Staged => {
                 let repo = project.require_repo("--staged")?;
                 (repo, repo.index()?.iter().find(|entry| entry.path == path(repo).as_bytes()).map(|entry| entry.id()))
             }
@@ -89,20 +89,20 @@ impl Subject {
     }
 
     pub fn describe(&self) -> String {
-        match &self.content {
-            Content::WorkingTree => "the working tree".to_owned(),
-            Content::Staged => "the index".to_owned(),
-            Content::Commit { id, .. } => format!("the commit {}", &id[..12]),
+        match &self.kind {
+            TargetKind::WorkingTree => "the working tree".to_owned(),
+            TargetKind::Staged => "the index".to_owned(),
+            TargetKind::Commit { id, .. } => format!("the commit {}", &id[..12]),
         }
     }
 
     /// The top of the snapshot to work in, unless the checkout itself will do.
     pub fn snapshot(&self, project: &Project) -> Result<Option<std::path::PathBuf>, Error> {
-        let repo = match self.content {
-            Content::WorkingTree => return Ok(None),
-            Content::Staged | Content::Commit { .. } => project.require_repo("a snapshot")?,
+        let repo = match self.kind {
+            TargetKind::WorkingTree => return Ok(None),
+            TargetKind::Staged | TargetKind::Commit { .. } => project.require_repo("a snapshot")?,
         };
-        if matches!(self.content, Content::Staged) && repo.equals_index(&repo.index()?)? {
+        if matches!(self.kind, TargetKind::Staged) && repo.equals_index(&repo.index()?)? {
             return Ok(None);
         }
         // Through any link in GATES_HOME, so that the root is spelt as every other is.
@@ -119,19 +119,19 @@ impl Subject {
         project: &Project,
         config: Arc<Config>,
         root: &std::path::Path,
-        selection: &Selection,
+        request: &Request,
         may_write: bool,
-    ) -> Result<(Plan, toolchain::Survey), Error> {
+    ) -> Result<(Plan, toolchain::ToolProbe), Error> {
         let mut facts = toolchain::facts(&config, &project.root, &project.env)?;
         facts.root = root.to_owned();
         if let Some(event) = self.hook.map(HookKind::name).or(self.event.as_deref()) {
             facts.event = event.to_owned();
         }
-        if let (Content::Commit { id, branch, .. }, true) = (&self.content, config.may_use("git")) {
+        if let (TargetKind::Commit { id, branch, .. }, true) = (&self.kind, config.may_use("git")) {
             facts.git.tag = project.require_repo("--rev")?.tag_at(id)?.unwrap_or_default();
             (facts.git.sha, facts.git.branch) = (Some(id.clone()), branch.clone().unwrap_or_default());
         }
-        let (plan, survey) = project.survey(config, facts, selection, may_write)?;
+        let (plan, survey) = project.survey(config, facts, request, may_write)?;
         // A missing tool is the cause, where `cuda.nvcc` without a value would only be its symptom.
         let unconditional = plan.running_gates().filter(|gate| gate.when.is_none());
         let needed: Vec<&str> = unconditional.flat_map(|gate| plan.config.tools_of(gate)).collect();
@@ -147,18 +147,18 @@ impl Subject {
 
     pub fn checked(&self, project: &Project) -> Result<Checked, Error> {
         let repo = || project.require_repo("this");
-        let commit = if let Content::Commit { id, .. } = &self.content { Some(id.as_str()) } else { None };
-        let mut checked = match self.content {
-            Content::Staged => Checked::staged(repo()?)?,
+        let commit = if let TargetKind::Commit { id, .. } = &self.kind { Some(id.as_str()) } else { None };
+        let mut checked = match self.kind {
+            TargetKind::Staged => Checked::staged(repo()?)?,
             _ if self.bases.is_empty() => Checked::default(),
             _ => Checked::since(repo()?, self.bases.clone(), commit)?,
         };
         // `--rev` reproduces a refused push, so it runs the same hooks.
         checked.hook = self.hook.or(commit.map(|_| HookKind::PrePush));
-        checked.origin_state = match self.content {
-            Content::WorkingTree => None,
-            Content::Staged => Some((repo()?.branch()?, repo()?.is_merging())),
-            Content::Commit { .. } => Some((None, false)),
+        checked.origin_state = match self.kind {
+            TargetKind::WorkingTree => None,
+            TargetKind::Staged => Some((repo()?.branch()?, repo()?.is_merging())),
+            TargetKind::Commit { .. } => Some((None, false)),
         };
         Ok(checked)
     }

@@ -6,7 +6,7 @@ use std::fmt::Write;
 use gates::host::process::Exit;
 use gates::step::Event;
 
-use super::Session;
+use super::HookRun;
 use super::hook::Hook;
 use super::tree::Tree;
 
@@ -14,26 +14,26 @@ const MOST_DIFF_BYTES: usize = 256 << 10;
 const MOST_FINDINGS: usize = 1000;
 
 #[derive(Debug, PartialEq)]
-pub struct Finding {
+pub struct Violation {
     pub file: String,
     pub line: Option<usize>,
     pub message: String,
 }
 
 #[derive(Default)]
-pub struct Verdict {
+pub struct HookResult {
     pub failed: bool,
     pub changed: bool,
     pub exit: Option<Exit>,
     pub output: String,
     pub diff: String,
-    pub findings: Vec<Finding>,
+    pub findings: Vec<Violation>,
     /// Those that `output` already shows.
-    pub places_in_output: Vec<Finding>,
+    pub places_in_output: Vec<Violation>,
 }
 
-impl Verdict {
-    pub fn fail(&mut self, finding: Finding) {
+impl HookResult {
+    pub fn fail(&mut self, finding: Violation) {
         self.failed = true;
         self.findings.push(finding);
     }
@@ -54,7 +54,7 @@ impl Verdict {
                 .split_once(':')
                 .filter(|(column, _)| column.parse::<u32>().is_ok())
                 .map_or(rest, |(_, message)| message);
-            Some(Finding {
+            Some(Violation {
                 file: file.to_owned(),
                 line: Some(number.parse().ok()?),
                 message: message.trim().to_owned(),
@@ -64,28 +64,28 @@ impl Verdict {
     }
 }
 
-impl Session<'_> {
+impl HookRun<'_> {
     pub(super) fn headline(&self, name: &str, state: &str) -> String {
         format!("{name} {} {state}", ".".repeat(56usize.saturating_sub(name.chars().count()).max(3)))
     }
 
-    pub(super) fn tell(&self, hook: &Hook, verdict: &Verdict) {
+    pub(super) fn tell(&self, hook: &Hook, result: &HookResult) {
         let mut notes = vec![hook.keys.id.clone()];
-        notes.extend(verdict.exit.map(|exit| exit.to_string()));
-        notes.extend(verdict.changed.then(|| "files were changed".to_owned()));
-        let state = if verdict.failed { format!("failed ({})", notes.join(", ")) } else { "passed".to_owned() };
+        notes.extend(result.exit.map(|exit| exit.to_string()));
+        notes.extend(result.changed.then(|| "files were changed".to_owned()));
+        let state = if result.failed { format!("failed ({})", notes.join(", ")) } else { "passed".to_owned() };
         let mut text = self.headline(hook.name(), &state) + "\n";
-        if (verdict.failed || hook.keys.verbose == Some(true)) && !verdict.output.trim().is_empty() {
-            let _ = writeln!(text, "{}", verdict.output.trim_end());
+        if (result.failed || hook.keys.verbose == Some(true)) && !result.output.trim().is_empty() {
+            let _ = writeln!(text, "{}", result.output.trim_end());
         }
-        for Finding { file, line, message } in verdict.findings.iter().take(MOST_FINDINGS) {
+        for Violation { file, line, message } in result.findings.iter().take(MOST_FINDINGS) {
             let _ = writeln!(text, "{file}{}: {message}", line.map(|line| format!(":{line}")).unwrap_or_default());
         }
-        if verdict.findings.len() > MOST_FINDINGS {
-            let _ = writeln!(text, "... and {} more", verdict.findings.len() - MOST_FINDINGS);
+        if result.findings.len() > MOST_FINDINGS {
+            let _ = writeln!(text, "... and {} more", result.findings.len() - MOST_FINDINGS);
         }
-        text += &verdict.diff;
-        if !verdict.has_room_for_a_diff() {
+        text += &result.diff;
+        if !result.has_room_for_a_diff() {
             text += "... `git diff` shows the rest\n";
         }
         self.context.say(text.strip_suffix('\n').unwrap_or(&text));
@@ -95,8 +95,8 @@ impl Session<'_> {
             .strip_prefix(&self.tree.base)
             .map(|below| below.iter().map(|_| "../").collect())
             .unwrap_or_default();
-        for Finding { file, line, message } in
-            verdict.findings.iter().chain(&verdict.places_in_output).take(MOST_FINDINGS)
+        for Violation { file, line, message } in
+            result.findings.iter().chain(&result.places_in_output).take(MOST_FINDINGS)
         {
             let path = self.tree.base.join(file);
             let file =

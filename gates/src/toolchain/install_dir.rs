@@ -13,21 +13,21 @@ use crate::step::{Context, Failure};
 const MARKER: &[u8] = b"xtask-slot 1\n";
 const POLL: Duration = Duration::from_millis(50);
 
-pub struct Slot {
+pub struct InstallDir {
     pub folder: PathBuf,
     _in_use: Lock,
 }
 
-impl Slot {
+impl InstallDir {
     pub fn is_whole(folder: &Path) -> bool {
         std::fs::read(folder.with_added_extension("done")).is_ok_and(|marker| marker == MARKER)
     }
 
     /// The slot, if it is whole.
-    pub fn open(folder: &Path, is_sound: &dyn Fn(&Path) -> bool) -> Option<Slot> {
-        let lock = Slot::is_whole(folder).then(|| Lock::beside(folder))?.ok()?;
-        (lock.try_share().ok()? && Slot::is_whole(folder) && is_sound(folder)).then(|| lock.note_use())?;
-        Some(Slot { folder: folder.to_owned(), _in_use: lock })
+    pub fn open(folder: &Path, is_sound: &dyn Fn(&Path) -> bool) -> Option<InstallDir> {
+        let lock = InstallDir::is_whole(folder).then(|| Lock::beside(folder))?.ok()?;
+        (lock.try_share().ok()? && InstallDir::is_whole(folder) && is_sound(folder)).then(|| lock.note_use())?;
+        Some(InstallDir { folder: folder.to_owned(), _in_use: lock })
     }
 
     /// The slot, after building it if nobody has.
@@ -36,12 +36,12 @@ impl Slot {
         folder: &Path,
         is_sound: &dyn Fn(&Path) -> bool,
         build: impl FnOnce(&Path) -> Result<(), Failure>,
-    ) -> Result<Slot, Failure> {
+    ) -> Result<InstallDir, Failure> {
         let marker = folder.with_added_extension("done");
         let lock = Lock::beside(folder)?;
         let mut told = false;
         loop {
-            if let Some(slot) = Slot::open(folder, is_sound) {
+            if let Some(slot) = InstallDir::open(folder, is_sound) {
                 return Ok(slot);
             }
             if lock.try_take()? {
@@ -52,12 +52,12 @@ impl Slot {
             }
             context.leash.sleep(POLL)?;
         }
-        if !(Slot::is_whole(folder) && is_sound(folder)) {
+        if !(InstallDir::is_whole(folder) && is_sound(folder)) {
             files::remove(&marker)?;
             files::remove(folder)?;
             build(folder).inspect_err(|_| drop(files::remove(folder)))?;
             files::write_atomic(&marker, MARKER)?;
         }
-        Ok(Slot { folder: folder.to_owned(), _in_use: lock.share()? })
+        Ok(InstallDir { folder: folder.to_owned(), _in_use: lock.share()? })
     }
 }

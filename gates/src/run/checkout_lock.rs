@@ -14,7 +14,7 @@ use crate::step::Events;
 const RUNS_VARIABLE: &str = "GATES_RUN";
 
 /// The right to work in a checkout, until it is dropped.
-pub struct Hold {
+pub struct CheckoutLock {
     pub home: Home,
     /// The folder in which the steps run.
     pub root: PathBuf,
@@ -27,9 +27,9 @@ pub struct Hold {
     pub waited: bool,
 }
 
-impl Hold {
-    pub fn take(home: &Home, root: &Path, origin: &Path, env: &Env, events: &Events) -> io::Result<Hold> {
-        let mut hold = Hold {
+impl CheckoutLock {
+    pub fn take(home: &Home, root: &Path, origin: &Path, env: &Env, events: &Events) -> io::Result<CheckoutLock> {
+        let mut hold = CheckoutLock {
             home: home.clone(),
             root: root.to_owned(),
             origin: origin.to_owned(),
