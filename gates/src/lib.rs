@@ -7,10 +7,13 @@
 mod actions;
 pub mod cache;
 pub mod config;
+pub mod eval;
+pub mod events;
 pub mod host;
 pub mod plan;
 pub mod run;
 mod shell;
 pub mod step;
+pub mod store;
 pub mod syntax;
 pub mod toolchain;

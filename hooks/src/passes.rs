@@ -6,11 +6,12 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 
 use gates::config::GateId;
+use gates::eval::Container;
+use gates::events::Outcome;
 use gates::host::git::Repo;
-use gates::host::state::Home;
 use gates::host::{files, hash};
-use gates::plan::{Container, Job, Plan};
-use gates::step::Outcome;
+use gates::plan::{Job, Plan};
+use gates::store::Home;
 
 use crate::Checked;
 
@@ -37,7 +38,9 @@ impl Passes<'_> {
         let mut parts = vec![self.tree.to_owned(), self.prefix.clone(), extent];
         for job in jobs {
             let gate = plan.config.gate(job.gate);
-            parts.push(serde_json::json!([job.label, plan.scope.inputs(job)]).to_string());
+            parts.push(
+                serde_json::json!([job.label, plan.scope.in_cell(job.cell.as_ref()).inputs(job.gate)]).to_string(),
+            );
             if let Some(keys) = &gate.container {
                 parts.push(Container::settled_image(&plan.scope.in_cell(job.cell.as_ref()).inside(gate).ok()?, keys)?);
             }

@@ -4,16 +4,17 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use gates::config::Checkout;
+use gates::events::Events;
 use gates::host::files::{self, At};
 use gates::host::git::{self, Repo};
 use gates::host::stamp::Stamp;
-use gates::host::state::{self, Home};
-use gates::step::Events;
+use gates::store;
+use gates::store::Home;
 
 /// The top of the snapshot for a project. Each project has its own, so the lock on its root covers it all.
 pub fn folder(home: &Home, repo: &Repo, root: &Path) -> PathBuf {
     // Builds put the folder's name into packages, so it keeps the checkout's.
-    home.snapshots().join(state::key_of(root)).join(repo.top.file_name().unwrap_or("root".as_ref()))
+    home.snapshots().join(store::key_of(root)).join(repo.top.file_name().unwrap_or("root".as_ref()))
 }
 
 /// Makes `folder` hold `tree`, with its submodules. The caller holds the snapshot's lock.

@@ -55,5 +55,5 @@ fn every_link_leads_somewhere() {
 #[test]
 fn the_variables_of_the_key_are_listed() {
     let page = std::fs::read_to_string(repository().join("docs/results.md")).unwrap();
-    assert_eq!(gates::plan::COMPILER_VARIABLES.iter().find(|name| !page.contains(&format!("`{name}`"))), None);
+    assert_eq!(gates::eval::COMPILER_VARIABLES.iter().find(|name| !page.contains(&format!("`{name}`"))), None);
 }

@@ -5,8 +5,21 @@ use std::path::Path;
 use crate::support::repository;
 
 /// From the top down: each may use only those after it.
-const MODULES: [&str; 10] =
-    ["run", "actions", "cache", "toolchain", "shell", "step", "plan", "config", "syntax", "host"];
+const MODULES: [&str; 13] = [
+    "run",
+    "actions",
+    "cache",
+    "toolchain",
+    "shell",
+    "step",
+    "events",
+    "plan",
+    "eval",
+    "config",
+    "syntax",
+    "store",
+    "host",
+];
 
 /// Each Rust file under a folder, without its unit tests and comments.
 fn sources(folder: &str) -> Vec<(String, String)> {
@@ -72,7 +85,7 @@ fn only_reporters_print() {
 #[test]
 fn planning_touches_no_disk_and_starts_no_process() {
     forbid(
-        &["gates/src/plan", "gates/src/config", "gates/src/syntax"],
+        &["gates/src/plan", "gates/src/eval", "gates/src/config", "gates/src/syntax"],
         "-",
         &["fs::", "File::", "process::", ".exists()", ".is_dir()"],
     );

@@ -1,8 +1,10 @@
 //! What a release has stored opens in every later one. The samples in tests/stored were written by 0.1.0,
 //! with `@NAME@` for its machine's paths. They never change: a new version of a format adds its own.
 
-use gates::host::stamp::{Kind, Stamp, StatCache};
-use gates::host::{files, hash, state};
+use gates::host::stamp::{Kind, Stamp};
+use gates::host::{files, hash};
+use gates::store;
+use gates::store::StatCache;
 
 use crate::support::{Project, gate_of, helper, repository, server};
 
@@ -22,7 +24,7 @@ pub fn plant_journal(project: &Project, number: usize, text: &str) {
         ("@PATH@", helper().with_file_name("")),
     ];
     let text = places.iter().fold(text.to_owned(), |text, (name, path)| text.replace(name, &files::slashed(path)));
-    plant(project, &format!("journal/{0}-{0}-{number:010x}.jsonl", state::key_of(&project.root)), text.as_bytes());
+    plant(project, &format!("journal/{0}-{0}-{number:010x}.jsonl", store::key_of(&project.root)), text.as_bytes());
 }
 
 #[test]
@@ -37,7 +39,7 @@ fn a_journal_is_finished() {
 #[test]
 fn a_log_is_shown() {
     let project = Project::empty();
-    plant(&project, &format!("logs/{}/run-1/000000.log", state::key_of(&project.root)), &sample("gate.log"));
+    plant(&project, &format!("logs/{}/run-1/000000.log", store::key_of(&project.root)), &sample("gate.log"));
     assert_eq!(project.run("logs build").passes().stdout, "$ cat src/a.c\n$ mkdir -p out; echo dev one > out/a.o\n");
 }
 
@@ -83,7 +85,7 @@ mod by_key {
 
     fn project_with(folder: &str, place: impl Fn(&Project) -> String) -> Project {
         let project =
-            gates::plan::COMPILER_VARIABLES.iter().fold(Project::empty(), |project, name| project.env(name, ""));
+            gates::eval::COMPILER_VARIABLES.iter().fold(Project::empty(), |project, name| project.env(name, ""));
         project.write(".config/gates.toml", sample("gates.toml")).write("src/a.c", "one").write(".gitignore", "out/\n");
         for entry in files::list(&repository().join("tests/stored").join(folder)).unwrap() {
             let name = entry.file_name().into_string().unwrap();
@@ -101,7 +103,7 @@ mod by_key {
 
     #[test]
     fn a_gates_last_pass_holds_and_names_a_change() {
-        let project = project_with("checkout", |project| format!("checkouts/{}", state::key_of(&project.root)));
+        let project = project_with("checkout", |project| format!("checkouts/{}", store::key_of(&project.root)));
         project.write("out/a.o", "dev one\n").run("plan").passes().says("nothing has changed");
         project.write("src/a.c", "two").run("plan").passes().says("(src/a.c changed)");
     }

@@ -1,7 +1,8 @@
 //! What stops a command before it has a result. A failed gate is a result, and not one of these.
 
 use gates::config::ConfigError;
-use gates::plan::{Container, Plan, PlanError};
+use gates::eval::Container;
+use gates::plan::{Plan, PlanError};
 
 #[derive(Debug)]
 pub enum Error {

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use gates::config::Config;
+use gates::events::{Events, Outcome};
 use gates::host::git;
-use gates::host::state::InUse;
 use gates::plan::{Plan, Request};
 use gates::run::{self, CheckoutLock, Options, RecoveryScope};
-use gates::step::{Events, Outcome};
+use gates::store::InUse;
 use gates::toolchain;
 use hooks::passes::{self, Passes};
 use hooks::snapshot::{self, Fixes};

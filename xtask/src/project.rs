@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use gates::config::{self, Config};
+use gates::eval::Facts;
 use gates::host::env::Env;
 use gates::host::files::{self, At};
 use gates::host::git::Repo;
-use gates::host::state::Home;
-use gates::plan::{Facts, Plan, Request};
+use gates::plan::{Plan, Request};
+use gates::store::Home;
 use gates::toolchain::{self, ToolProbe};
 
 use crate::cli::Global;

@@ -4,10 +4,10 @@
 use std::sync::Arc;
 
 use gates::config::{self, Config, HookKind};
+use gates::events::Events;
 use gates::host::files;
 use gates::host::git::Repo;
 use gates::plan::{Plan, Request};
-use gates::step::Events;
 use gates::toolchain;
 use hooks::Checked;
 

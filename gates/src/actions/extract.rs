@@ -1,8 +1,8 @@
 //! The `extract` action: files out of a container image, which is never started.
 
 use crate::config::Extract;
+use crate::eval::Container;
 use crate::host::files;
-use crate::plan::Container;
 use crate::step::{Context, Failure};
 
 pub(super) fn run(context: &Context, extract: &Extract) -> Result<(), Failure> {

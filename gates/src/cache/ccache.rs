@@ -6,9 +6,9 @@ use super::Remote;
 use super::compiler::{Statistics, Variables};
 use super::packs::Packs;
 use crate::host::process::Command;
-use crate::host::state::InUse;
 use crate::host::{files, hash};
 use crate::step::{Context, Failure};
+use crate::store::InUse;
 
 pub(super) struct Ccache {
     packs: Packs,

@@ -6,10 +6,11 @@ use super::Remote;
 use super::ccache::Ccache;
 use super::sccache::Sccache;
 use crate::config::COMPILER_CACHES;
+use crate::eval::{EvalError, Scope};
+use crate::events::Event;
 use crate::host::files;
 use crate::host::process::Command;
-use crate::plan::{EvalError, Scope};
-use crate::step::{Context, Event, Failure};
+use crate::step::{Context, Failure};
 
 pub type Variables = Vec<(String, String)>;
 

@@ -3,7 +3,7 @@
 mod ccache;
 mod compiler;
 mod packs;
-pub mod prune;
+
 mod remote;
 pub mod results;
 pub mod s3;
@@ -14,7 +14,7 @@ pub use compiler::CompilerCache;
 pub use remote::Remote;
 
 use crate::config::{Shape, Templated, parse_size};
-use crate::plan::{EvalError, Scope};
+use crate::eval::{EvalError, Scope};
 
 const DEFAULT_SIZE: u64 = 10 << 30;
 

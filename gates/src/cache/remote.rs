@@ -5,8 +5,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::s3::{Bucket, Keys};
-use crate::plan::{EvalError, Scope};
-use crate::step::Events;
+use crate::eval::{EvalError, Scope};
+use crate::events::Events;
 
 pub struct Store {
     pub bucket: Bucket,

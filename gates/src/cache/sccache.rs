@@ -10,9 +10,9 @@ use super::compiler::{Statistics, Variables};
 use super::remote::Store;
 use crate::config::Addressing;
 use crate::host::process::{Command, Streams};
-use crate::host::state::InUse;
 use crate::host::{Os, files};
 use crate::step::{Context, Failure};
+use crate::store::InUse;
 use crate::toolchain;
 
 const START_TIMEOUT: Duration = Duration::from_secs(15);

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
+use crate::eval::Scope;
 use crate::host::process::Command;
-use crate::host::stamp::{Stamp, StatCache};
+use crate::host::stamp::Stamp;
 use crate::host::{files, hash};
-use crate::plan::Scope;
 use crate::step::{Context, Failure};
+use crate::store::StatCache;
 
 /// The list that a step hands to CMake, or else that of CUDAARCHS.
 fn architectures(scope: &Scope, commands: &str) -> String {

@@ -7,6 +7,8 @@ use ring::digest::{Context, SHA256};
 
 use super::files::At;
 
+pub type Digest = [u8; 32];
+
 pub fn sha256(source: impl Read) -> io::Result<String> {
     let (mut source, mut digest) = (io::BufReader::with_capacity(128 << 10, source), Context::new(&SHA256));
     while let bytes @ [_, ..] = source.fill_buf()? {

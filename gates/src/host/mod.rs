@@ -14,7 +14,7 @@ mod ignored;
 pub mod process;
 pub mod signals;
 pub mod stamp;
-pub mod state;
+
 pub mod text;
 mod threads;
 pub mod time;

@@ -3,28 +3,16 @@
 //! A plan's templates stay unevaluated, since steps capture values as they go. The preview evaluates
 //! what it can ahead, to show it and to find mistakes before anything runs.
 
-mod describe;
-mod expand;
-mod facts;
-mod inputs;
-mod names;
-mod params;
 mod preview;
-mod scope;
 mod select;
-mod values;
 
 use std::sync::Arc;
 
-pub use expand::Argument;
-pub use facts::{Container, Cuda, Facts, GitFacts, ToolFacts};
-pub use inputs::{COMPILER_VARIABLES, Inputs};
-pub use params::param_variable;
 pub use preview::StepPreview;
-pub use scope::{Captures, EvalError, Scope, SecretValues, Status};
 pub use select::Request;
 
 use crate::config::{Cell, Config, ConfigError, Gate, GateId, Problem};
+use crate::eval::{Facts, Scope, params};
 use crate::host::env::Env;
 
 pub struct Plan {

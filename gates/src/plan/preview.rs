@@ -1,7 +1,8 @@
 //! Walks the selected gates as a run would, without running anything.
 
-use super::{Decision, EvalError, Job, Scope};
+use super::{Decision, Job};
 use crate::config::{Condition, Problem, Settings, Step};
+use crate::eval::{EvalError, Scope};
 
 /// What one step, or one item of it, would do.
 #[derive(Clone, Debug, serde::Serialize)]

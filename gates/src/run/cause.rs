@@ -2,8 +2,9 @@
 
 use super::steps::{Limit, Runner};
 use crate::config::Span;
+use crate::events::{Cause, Outcome, StepKind};
 use crate::host::time;
-use crate::step::{Cause, Failure, Outcome, StepKind, Stop};
+use crate::step::{Failure, Stop};
 
 const LAST_LINES: usize = 15;
 

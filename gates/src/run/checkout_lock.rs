@@ -4,11 +4,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::journal;
+use crate::events::Events;
 use crate::host::env::Env;
 use crate::host::files;
 use crate::host::process::RunId;
-use crate::host::state::{self, Home, Lock};
-use crate::step::Events;
+use crate::store;
+use crate::store::{Home, Lock};
 
 /// Lists the runs whose steps led to this process.
 const RUNS_VARIABLE: &str = "GATES_RUN";
@@ -71,7 +72,7 @@ pub(super) fn is_held(home: &Home, key: &str) -> bool {
 fn is_inside_a_run(home: &Home, root: &Path, env: &Env) -> bool {
     let outer = enclosing_runs(env);
     let journals = if outer.is_empty() { Vec::new() } else { files::list(&home.journals()).unwrap_or_default() };
-    let key = state::key_of(root);
+    let key = store::key_of(root);
     journals
         .iter()
         .any(|entry| journal::Name::of(&entry.path()).is_some_and(|name| name.root == key && outer.contains(&name.run)))

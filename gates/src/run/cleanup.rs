@@ -6,9 +6,11 @@ use super::Run;
 use super::journal::{Journal, PendingCleanup};
 use super::steps::Runner;
 use crate::config::GateId;
+use crate::eval::{Scope, Status};
+use crate::events::{Cause, StepKind};
 use crate::host::files;
-use crate::plan::{Job, Scope, Status};
-use crate::step::{Cause, Session, StepKind};
+use crate::plan::Job;
+use crate::step::Session;
 
 /// For a cleanup step that states none: cleanup that hangs would hold the checkout for good.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Run;
 use super::steps::Runner;
 use crate::config::Gate;
-use crate::plan::{Container, Scope};
+use crate::eval::{Container, Scope};
 use crate::step::Failure;
 
 /// Removes the container when the gate is over, however that comes.

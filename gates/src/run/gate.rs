@@ -7,10 +7,12 @@ use super::journal::PendingCleanup;
 use super::steps::{Limit, Runner};
 use crate::cache::results::Lookup;
 use crate::config::Gate;
+use crate::eval::{EvalError, Scope, Status};
+use crate::events::{Cause, Event, Outcome, StepKind};
 use crate::host::file_set::FileSet;
 use crate::host::{files, hash};
-use crate::plan::{EvalError, Job, Scope, Status};
-use crate::step::{Cause, Event, Failure, Outcome, StepKind};
+use crate::plan::Job;
+use crate::step::Failure;
 
 /// How a gate ended.
 struct Ending {

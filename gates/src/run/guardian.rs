@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use super::journal::Journal;
 use super::recover::{self, Recovered};
+use crate::events::Events;
 use crate::host::env::Env;
 use crate::host::files::At;
 use crate::host::process;
-use crate::host::state::Home;
-use crate::step::Events;
+use crate::store::Home;
 
 /// The hidden first argument that makes the binary a guardian. The journal's path follows.
 pub const GUARDIAN_COMMAND: &str = "__guardian";

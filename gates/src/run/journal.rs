@@ -14,12 +14,15 @@ use serde_json::Value;
 
 use super::CheckoutLock;
 use super::guardian::{self, Guardian};
+use crate::eval::{Container, Facts, Scope, Status};
+use crate::events::{Events, Secrets};
 use crate::host::env::Env;
 use crate::host::files::{self, At};
 use crate::host::process::RunId;
-use crate::host::{self, lock, state};
-use crate::plan::{Container, Facts, Label, Scope, Status};
-use crate::step::{Events, Secrets, Session};
+use crate::host::{self, lock};
+use crate::plan::Label;
+use crate::step::Session;
+use crate::store;
 
 pub(super) const VERSION: u32 = 1;
 pub(super) const EXTENSION: &str = "jsonl";
@@ -133,8 +136,8 @@ impl Journal {
         let folder = hold.home.journals();
         let path = folder.join(format!(
             "{}-{}-{}.{EXTENSION}",
-            state::key_of(&hold.origin),
-            state::key_of(&hold.root),
+            store::key_of(&hold.origin),
+            store::key_of(&hold.root),
             hold.run
         ));
         // It takes its name only once it is locked, or another process could take it for a dead run's.
@@ -167,7 +170,7 @@ impl Journal {
         }
     }
 
-    pub fn guard(&self, home: &state::Home) -> io::Result<()> {
+    pub fn guard(&self, home: &store::Home) -> io::Result<()> {
         let mut guardian = lock(&self.guardian);
         if guardian.is_none() && !self.recovering {
             *guardian = Some(guardian::start(self, home)?);

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use super::CheckoutLock;
 use crate::host::files::{self, At};
-use crate::host::state::Home;
 use crate::host::time;
 use crate::plan::Label;
 use crate::step::LOG_HEADER;
+use crate::store::Home;
 
 const RUNS_KEPT: usize = 5;
 /// A recovery's logs are numbered from here, after those of the run itself.

@@ -30,10 +30,12 @@ use self::supervisor::Supervisor;
 use crate::cache::results::Results;
 use crate::cache::{CompilerCache, Remote};
 use crate::config::GateId;
+use crate::eval::{Captures, Scope, Status};
+use crate::events::{Event, Events, Outcome};
 use crate::host::files::{self, At};
-use crate::host::state::InUse;
-use crate::plan::{Captures, Decision, Label, Plan, Scope, Status};
-use crate::step::{Context, Event, Events, Failure, Outcome, PreCommitAction, Session};
+use crate::plan::{Decision, Label, Plan};
+use crate::step::{Context, Failure, PreCommitAction, Session};
+use crate::store::InUse;
 
 /// The version of the event stream.
 const EVENTS_VERSION: u32 = 1;

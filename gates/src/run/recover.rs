@@ -11,12 +11,16 @@ use super::steps::Runner;
 use super::supervisor::Supervisor;
 use super::{Run, cleanup};
 use crate::config::Config;
+use crate::eval;
+use crate::eval::{Captures, Status};
+use crate::events::Events;
 use crate::host;
 use crate::host::env::Env;
 use crate::host::files::{self, At};
-use crate::host::state::{self, Home};
-use crate::plan::{self, Captures, Label, Status};
-use crate::step::{Events, Session};
+use crate::plan::Label;
+use crate::step::Session;
+use crate::store;
+use crate::store::Home;
 
 /// Whose journals to finish.
 #[derive(Clone, Copy)]
@@ -42,7 +46,7 @@ pub fn recover(home: &Home, scope: Scope, env: &Env, events: &Events) -> io::Res
         other => other?,
     };
     let own = match scope {
-        Scope::Held(root) | Scope::Checkout(root) => Some(state::key_of(root)),
+        Scope::Held(root) | Scope::Checkout(root) => Some(store::key_of(root)),
         Scope::All => None,
     };
     for path in entries.iter().map(std::fs::DirEntry::path) {
@@ -55,7 +59,7 @@ pub fn recover(home: &Home, scope: Scope, env: &Env, events: &Events) -> io::Res
             Err(error) if files::is_missing(&error) => continue,
             other => other.at("open", &path)?,
         };
-        if !state::try_lock(&file).at("lock", &path)? {
+        if !store::try_lock(&file).at("lock", &path)? {
             // While its checkout is free, a locked journal is a guardian's; else it is a live run's.
             let ours = matches!(scope, Scope::Held(_)) && own.as_ref() == Some(&root);
             if !ours && (matches!(scope, Scope::Held(_)) || super::checkout_lock::is_held(home, &root)) {
@@ -131,7 +135,7 @@ struct Owed {
 /// Whether all owed steps passed, or `None` if they are left for later.
 fn pay(session: &Session, journal: &Journal, content: Records, asked: bool, env: &Env) -> Option<bool> {
     let (mut context, mut captures, mut owed) = (None, Captures::new(), BTreeMap::new());
-    let mut containers: Vec<(Label, plan::Container)> = Vec::new();
+    let mut containers: Vec<(Label, eval::Container)> = Vec::new();
     for record in content.records {
         match record {
             Record::Container { label, container } => containers.push((label, container)),
@@ -203,7 +207,7 @@ fn pay(session: &Session, journal: &Journal, content: Records, asked: bool, env:
         let is_secret = |name: &str| config.secret_names().contains(name);
         recorded.iter().filter(|(name, _)| !is_secret(name)).for_each(|(name, value)| env.set_or_remove(name, value));
         super::checkout_lock::announce(session.id, &mut env);
-        let scope = plan::Scope::new(config.clone(), facts.clone(), params.clone(), &env);
+        let scope = eval::Scope::new(config.clone(), facts.clone(), params.clone(), &env);
         events.add_secrets(scope.secret_bytes());
         let run = Run { session, journal, scope, captures: Mutex::new(captures.clone()), caches: None };
         let mut runner = Runner::new(&run, super::logs::FIRST_RECOVERY_LOG + job, Arc::new(label.clone()));

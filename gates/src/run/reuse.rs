@@ -4,10 +4,11 @@ use super::Run;
 use super::steps::Runner;
 use crate::cache::CompilerCache;
 use crate::cache::results::{Key, Lookup, Results};
+use crate::eval::{Captures, Scope};
 use crate::host::lock;
-use crate::host::state::Home;
-use crate::plan::{Captures, Decision, Job, Plan, Scope};
+use crate::plan::{Decision, Job, Plan};
 use crate::step::{Context, Failure};
+use crate::store::Home;
 
 impl Run<'_> {
     /// `None` for a gate without `sources`.

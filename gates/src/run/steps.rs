@@ -9,9 +9,11 @@ use super::Run;
 use super::cause::{last_lines, with_likely_reason};
 use crate::actions;
 use crate::config::{Step, limits};
+use crate::eval::Scope;
+use crate::events::{Cause, Event, Outcome, StepId, StepKind};
 use crate::host::{Os, files, lock};
-use crate::plan::{Label, Scope};
-use crate::step::{Cause, Context, Event, Failure, Log, Outcome, OutputPipe, StepId, StepKind, Stop};
+use crate::plan::Label;
+use crate::step::{Context, Failure, Log, OutputPipe, Stop};
 
 /// A timeout that is running.
 #[derive(Clone, Copy)]
@@ -48,7 +50,7 @@ pub(super) struct Runner<'a> {
     pub tolerated: bool,
     /// What the gate's cleanup needs of its steps' scope.
     pub cell: Option<Arc<crate::config::Cell>>,
-    pub container: Option<Arc<crate::plan::Container>>,
+    pub container: Option<Arc<crate::eval::Container>>,
 }
 
 impl Run<'_> {
@@ -127,7 +129,7 @@ impl<'a> Runner<'a> {
         scope: &Scope,
         step: &Step,
         phase: StepKind,
-        fault: crate::plan::EvalError,
+        fault: crate::eval::EvalError,
     ) -> Result<(), Cause> {
         if fault.pending && self.cleanup_timeout.is_some() {
             self.skip(scope, step, phase, fault.problem.message);

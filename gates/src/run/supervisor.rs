@@ -7,10 +7,12 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{Scope, ScopedJoinHandle};
 use std::time::Duration;
 
+use crate::events::Events;
+use crate::host;
 use crate::host::process::{Processes, RunId};
 use crate::host::signals::{self, Signal, Subscription};
-use crate::host::{self, state::Home};
-use crate::step::{Events, Session, Watch};
+use crate::step::{Session, Watch};
+use crate::store::Home;
 
 enum Message {
     Finished(usize),

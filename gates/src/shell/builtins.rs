@@ -8,8 +8,8 @@ use std::time::{Duration, SystemTime};
 
 use super::{Copier, Flow, Io, Links, Shell};
 use crate::config::parse_duration;
+use crate::eval::Argument;
 use crate::host::files::{self, At};
-use crate::plan::Argument;
 use crate::step::Failure;
 use crate::syntax::builtin::{Builtin, Reading};
 

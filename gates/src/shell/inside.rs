@@ -2,10 +2,10 @@
 //! programs are the container's.
 
 use super::{Flow, Io, Shell};
+use crate::eval::{Argument, Container};
 use crate::host::env::Env;
 use crate::host::files;
 use crate::host::process::Streams;
-use crate::plan::{Argument, Container};
 use crate::step::Failure;
 use crate::syntax::builtin::{Builtin, Reading};
 use crate::syntax::command::{Redirect, Stream};

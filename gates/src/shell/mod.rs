@@ -14,11 +14,11 @@ use std::path::{Path, PathBuf};
 pub use copy::{Copier, Links};
 
 use crate::config::{At, Span};
+use crate::eval::{Argument, Scope};
 use crate::host::Os;
 use crate::host::env::Env;
 use crate::host::files::{self, At as _};
 use crate::host::process::{Command, Exit, Streams};
-use crate::plan::{Argument, Scope};
 use crate::step::{Context, Failure};
 use crate::syntax::builtin::Builtin;
 use crate::syntax::command::{Join, Pipeline, Redirect, Script, Simple, Stream, Word};

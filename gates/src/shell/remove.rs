@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use super::builtins::Call;
 use super::{Copier, Flow, Io, Links, Shell};
+use crate::eval::Argument;
 use crate::host::files::{self, At};
-use crate::plan::Argument;
 use crate::step::Failure;
 use crate::syntax::builtin::Builtin;
 

@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 
 use super::{Flow, Shell};
-use crate::plan::Argument;
+use crate::eval::Argument;
 use crate::step::Failure;
 use crate::syntax::builtin::Builtin;
 

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use super::{Context, Failure, OutputPipe};
 use crate::config;
+use crate::eval::{Container, Scope};
 use crate::host::env::Env;
 use crate::host::process::{Command, Streams};
 use crate::host::{self, Os, files, git};
-use crate::plan::{Container, Scope};
 use crate::syntax::quote;
 
 const IMAGE_ID: [&str; 5] = ["image", "inspect", "--format", "{{.Id}}", "--"];

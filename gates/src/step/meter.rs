@@ -4,7 +4,8 @@ use std::io::{self, Read};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use super::{Event, Events, Leash};
+use super::Leash;
+use crate::events::{Event, Events};
 use crate::host::lock;
 
 const INTERVAL: Duration = Duration::from_millis(250);

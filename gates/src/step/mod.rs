@@ -1,10 +1,9 @@
 //! What a running step sees: its context, the events it sends, and the leash that can stop it.
 
 mod container;
-mod event;
-mod events;
+
 mod leash;
-mod mask;
+
 mod meter;
 mod output;
 
@@ -14,20 +13,20 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use event::{Cause, Event, Level, Outcome, StepId, StepKind};
-pub use events::{EventReceiver, Events};
 pub use leash::{Leash, Stop, Watch};
-pub use mask::Secrets;
+
 pub use meter::Meter;
 pub(crate) use output::LOG_HEADER;
 pub use output::{Log, OutputPipe};
 
 use crate::config::{PreCommit, Problem};
+use crate::eval::{Container, EvalError, Scope};
+use crate::events::{Event, Events};
 use crate::host::env::Env;
 use crate::host::files::{self, At};
 use crate::host::process::{Command, Exit, Processes, RunId, Streams};
-use crate::host::state::Home;
-use crate::plan::{Container, EvalError, Label, Scope};
+use crate::plan::Label;
+use crate::store::Home;
 
 /// What all steps of one run share.
 pub struct Session {

@@ -9,9 +9,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 
-use super::mask::{Masker, partial_match};
-use super::{Event, Events, StepId};
 use crate::config::limits;
+use crate::events::{Event, Events, Masker, StepId, partial_match};
 use crate::host::files::{self, At};
 use crate::host::{self, lock};
 use crate::plan::Label;

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use semver::Version;
 
 use super::version::{self, Versions};
+use crate::eval::ToolFacts;
 use crate::host::env::Env;
 use crate::host::process::Command;
 use crate::host::{Os, files};
-use crate::plan::ToolFacts;
 
 fn nvcc_under(root: &Path) -> [PathBuf; 2] {
     ["bin", "Library/bin"].map(|bin| root.join(bin).join(format!("nvcc{}", Os::HERE.exe_suffix())))

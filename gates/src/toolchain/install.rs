@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use super::download::download;
 use super::{InstallDir, Missing, python};
 use crate::config::Tool;
+use crate::eval::{EvalError, Scope};
 use crate::host::files::{self, At};
-use crate::host::state::Home;
 use crate::host::{Os, hash};
-use crate::plan::{EvalError, Scope};
 use crate::shell;
 use crate::step::{Context, Failure};
+use crate::store::Home;
 
 /// Holds just the tool's own programs. All of an environment's would shadow the system's python or openssl.
 const OWN_PROGRAMS: &str = "xtask-bin";

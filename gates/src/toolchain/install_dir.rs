@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::host::files;
-use crate::host::state::Lock;
 use crate::step::{Context, Failure};
+use crate::store::Lock;
 
 const MARKER: &[u8] = b"xtask-slot 1\n";
 const POLL: Duration = Duration::from_millis(50);

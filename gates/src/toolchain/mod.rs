@@ -21,12 +21,12 @@ pub use tools::{Missing, ToolProbe};
 pub(crate) use version::parse as parse_version;
 
 use crate::config::Config;
+use crate::eval::{Facts, GitFacts};
 use crate::host::env::Env;
 use crate::host::git::Repo;
 use crate::host::process::Command;
-use crate::host::state::Home;
 use crate::host::{self, Os, time};
-use crate::plan::{Facts, GitFacts};
+use crate::store::Home;
 
 pub fn facts(config: &Config, root: &Path, env: &Env) -> io::Result<Facts> {
     let is_on = |name: &str| env.text(name).is_some_and(|value| !["false", "0"].contains(&&*value.to_lowercase()));

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use semver::{Version, VersionReq};
 
+use crate::eval::ToolFacts;
 use crate::host::env::Env;
 use crate::host::files;
-use crate::plan::ToolFacts;
 
 struct Lookup<'a>(&'a Env);
 

@@ -8,10 +8,11 @@ use super::install::Source;
 use super::version::Versions;
 use super::{InstallDir, cuda, msvc};
 use crate::config::{Shape, Tool};
+use crate::eval::{Cuda, EvalError, Scope, ToolFacts};
 use crate::host::env::Env;
-use crate::host::state::Home;
 use crate::host::{self, Os, files};
-use crate::plan::{Cuda, EvalError, Plan, Scope, ToolFacts};
+use crate::plan::Plan;
+use crate::store::Home;
 
 /// A tool that is not there in a version that will do.
 pub struct Missing {

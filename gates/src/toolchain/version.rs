@@ -8,8 +8,8 @@ use semver::Version;
 use crate::host::env::Env;
 use crate::host::files;
 use crate::host::process::Command;
-use crate::host::stamp::{Stamp, StatCache};
-use crate::host::state::Home;
+use crate::host::stamp::Stamp;
+use crate::store::{Home, StatCache};
 
 /// The first dotted number in a program's output. nvcc gives its full one last, after a `V`.
 pub fn parse(text: &str) -> Option<Version> {

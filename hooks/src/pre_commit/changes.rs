@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 use std::io;
 
-use gates::host::stamp::{Digest, Kind, Stamp, StatCache};
+use gates::host::hash::Digest;
+use gates::host::stamp::{Kind, Stamp};
 use gates::host::{self, git, hash};
+use gates::store::StatCache;
 
 use super::{HookResult, HookRun, Violation};
 

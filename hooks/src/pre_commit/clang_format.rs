@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use gates::host::process::Command;
-use gates::host::stamp::{Stamp, StatCache};
+use gates::host::stamp::Stamp;
 use gates::host::{self, files, hash};
 use gates::step::Failure;
+use gates::store::StatCache;
 
 use super::HookRun;
 use super::external::Prepared;

@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use gates::host::env::Env;
 use gates::host::files::{self, At};
 use gates::host::process::Command;
-use gates::host::stamp::{Stamp, StatCache};
-use gates::host::state::Lock;
+use gates::host::stamp::Stamp;
 use gates::host::{self, Os, hash};
 use gates::step::Failure;
+use gates::store::{Lock, StatCache};
 use gates::toolchain::{InstallDir, python};
 
 use super::hook::Hook;

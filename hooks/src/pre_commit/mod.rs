@@ -17,11 +17,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use gates::config::{HookKind, PreCommit, Templated};
+use gates::eval::{EvalError, Scope};
 use gates::host::files;
 use gates::host::git::{self, Repo};
-use gates::host::stamp::StatCache;
-use gates::plan::{EvalError, Scope};
 use gates::step::{Context, Failure, PreCommitAction};
+use gates::store::StatCache;
 use gates::syntax;
 
 pub use self::config::FILE as CONFIG_FILE;

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::fmt::Write;
 
+use gates::events::Event;
 use gates::host::process::Exit;
-use gates::step::Event;
 
 use super::HookRun;
 use super::hook::Hook;

@@ -1,9 +1,8 @@
 //! `xtask cache`. It needs no project.
 
-use gates::cache::prune;
 use gates::host::env::Env;
 use gates::host::files;
-use gates::host::state::Home;
+use gates::store::{Home, prune};
 
 use crate::cli::{CacheCommand, Global};
 use crate::error::Error;

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use gates::config::{Cell, Config, Gate, GateId, ParamType, Templated};
+use gates::eval::Scope;
 use gates::host::{Os, files, git};
-use gates::plan::{Plan, Request, Scope};
+use gates::plan::{Plan, Request};
 use gates::syntax::quote;
 use serde_json::{Value, json};
 
@@ -253,7 +254,7 @@ impl Workflow<'_> {
         for (name, param) in config.params.iter() {
             // A pull request has no inputs, so a required param comes from the repository's variables then.
             let (variable, is_required) =
-                (gates::plan::param_variable(name), param.default().is_none() && param.kind() != ParamType::Bool);
+                (gates::eval::param_variable(name), param.default().is_none() && param.kind() != ParamType::Bool);
             lines.push(format!(
                 "{variable}: ${{{{ inputs.{name}{} }}}}",
                 if is_required { format!(" || vars.{variable}") } else { String::new() }

@@ -4,10 +4,10 @@ use std::io::Read;
 
 use gates::cache::{CompilerCache, Remote};
 use gates::config::{Action, Gate, HookKind};
+use gates::events::Events;
 use gates::host::git::{self, Repo};
 use gates::host::{self, files};
 use gates::plan::Plan;
-use gates::step::Events;
 use gates::toolchain::{self, ToolProbe};
 use hooks::install::HookFile;
 

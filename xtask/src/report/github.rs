@@ -6,8 +6,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use gates::events::{Event, Events, StepId};
 use gates::host::{self, files, git};
-use gates::step::{Event, Events, StepId};
 
 use super::Reporter;
 use super::diagnostics::{Diagnostic, Scanner};

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use base64::Engine;
-use gates::step::{Event, StepId};
+use gates::events::{Event, StepId};
 
 use super::Reporter;
 use super::out::Out;

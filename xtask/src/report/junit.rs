@@ -2,12 +2,11 @@
 
 use std::path::PathBuf;
 
+use gates::events::{Event, Outcome};
 use gates::host::text::escape_markup;
-use gates::step::{Event, Outcome};
 
-use super::Reporter;
 use super::summary::{Row, Summary, headline};
-use super::text;
+use super::{Reporter, text};
 
 pub struct Junit {
     path: PathBuf,

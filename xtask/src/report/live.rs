@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use gates::events::Event;
 use gates::plan::Label;
-use gates::step::Event;
 use unicode_width::UnicodeWidthChar;
 
 use super::Reporter;

@@ -16,9 +16,9 @@ mod text;
 use std::io::{self, Write};
 use std::time::Duration;
 
+use gates::events::{Event, Events};
 use gates::host::signals;
 use gates::run::GateLog;
-use gates::step::{Event, Events};
 
 use self::out::{Out, Tone};
 pub use self::tables::{Diagnosis, Health, diagnoses, usage};

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use gates::events::Secrets;
 use gates::host::files;
 use gates::plan::{Job, Label, Plan, StepPreview};
-use gates::step::Secrets;
 use serde::Serialize;
 
 use super::out::{Out, Tone};

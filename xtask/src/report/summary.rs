@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use gates::events::{Cause, Event, Outcome, StepKind};
 use gates::plan::Label;
-use gates::step::{Cause, Event, Outcome, StepKind};
 
 use super::out::{Out, Tone};
 use super::text;

@@ -1,6 +1,6 @@
 //! The tables of `doctor` and `cache`.
 
-use gates::cache::prune::Usage;
+use gates::store::prune::Usage;
 
 use super::out::{Out, Tone};
 use super::text;

@@ -2,13 +2,12 @@
 
 use std::collections::HashMap;
 
+use gates::events::{Event, Level, Outcome, StepId, StepKind};
 use gates::plan::Label;
-use gates::step::{Event, Level, Outcome, StepId, StepKind};
 
-use super::Reporter;
 use super::out::{Out, Tone};
 use super::summary::Summary;
-use super::text;
+use super::{Reporter, text};
 use crate::cli::Global;
 
 pub const IF_CLOSED: &str = "the run goes on, and `xtask logs` has its output";

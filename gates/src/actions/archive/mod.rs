@@ -8,9 +8,10 @@ use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use crate::config::{Archive, ArchiveFormat, Problem};
+use crate::events::Event;
 use crate::host::files::{self, At, AtomicFile};
 use crate::host::hash;
-use crate::step::{Context, Event, Failure};
+use crate::step::{Context, Failure};
 
 enum Kind {
     Folder,

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use self::binary::Binary;
 use crate::config::{Bundle, Templated};
+use crate::eval::Cuda;
 use crate::host::{Os, files, glob};
-use crate::plan::Cuda;
 use crate::shell::{Copier, Links};
 use crate::step::{Context, Failure};
 

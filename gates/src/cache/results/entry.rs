@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use super::key::{Listing, mark};
 use crate::cache::packs;
+use crate::eval::Captures;
 use crate::host::file_set::FileSet;
 use crate::host::files::{self, At};
 use crate::host::stamp::Kind;
 use crate::host::{hash, unpack};
-use crate::plan::Captures;
 use crate::step::Meter;
 
 const VERSION: u32 = 1;

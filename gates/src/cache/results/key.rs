@@ -6,11 +6,14 @@ use std::path::Path;
 
 use super::Results;
 use crate::config::{Gate, GateId};
+use crate::eval::{Inputs, Scope};
 use crate::host::file_set::{FileSet, Found};
 use crate::host::glob::Pattern;
-use crate::host::stamp::{Digest, Kind, StatCache};
+use crate::host::hash::Digest;
+use crate::host::stamp::Kind;
 use crate::host::{files, git, hash, lock};
-use crate::plan::{Inputs, Job, Scope};
+use crate::plan::Job;
+use crate::store::StatCache;
 
 /// Files with their stamps and their content's hashes, sorted.
 #[derive(Default)]
@@ -181,7 +184,7 @@ impl Results<'_> {
         let stamps_of = |listing: &Listing| {
             hash::short(listing.found.iter().map(|(_, stamp)| stamp.bytes()).collect::<Vec<_>>().as_flattened())
         };
-        let (mut inputs, mut stamps) = (scope.inputs(job), stamps_of(&sources));
+        let (mut inputs, mut stamps) = (scope.in_cell(job.cell.as_ref()).inputs(job.gate), stamps_of(&sources));
         if gate.container.is_some() {
             let image = lock(&self.images)
                 .get(&job.label)
@@ -196,7 +199,7 @@ impl Results<'_> {
                 let share = if needed.only_checks() {
                     None
                 } else if need.gate == GateId::Setup {
-                    Some((hash::of_texts(scope.inputs(need).values()), String::new()))
+                    Some((hash::of_texts(scope.in_cell(need.cell.as_ref()).inputs(need.gate).values()), String::new()))
                 } else if needed.outputs.is_some() {
                     let outputs =
                         self.hashed(root, self.outputs_of(&scope.in_cell(need.cell.as_ref()), needed)?.all()?.0)?;

@@ -14,12 +14,12 @@ use serde::{Deserialize, Serialize};
 pub use self::key::Key;
 use self::key::{KeyError, Listing};
 use super::Remote;
+use crate::eval::{Captures, Inputs, Scope};
 use crate::host::file_set::FileSet;
-use crate::host::stamp::StatCache;
-use crate::host::state::Home;
 use crate::host::{files, hash, lock};
-use crate::plan::{Captures, Inputs, Job, Scope};
+use crate::plan::Job;
 use crate::step::{Context, Failure};
+use crate::store::{Home, StatCache};
 
 const STATE_VERSION: u32 = 1;
 const MOST_NAMED: usize = 3;

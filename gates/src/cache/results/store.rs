@@ -9,11 +9,11 @@ use std::time::SystemTime;
 use super::entry::{self, Manifest};
 use super::key::Listing;
 use super::{Results, State};
+use crate::eval::Captures;
 use crate::host::file_set::FileSet;
 use crate::host::git::Repo;
 use crate::host::stamp::Kind;
 use crate::host::{self, files, hash};
-use crate::plan::Captures;
 use crate::step::{Context, Meter};
 
 /// The names under which a key's result may be stored: for this root alone, and for any.

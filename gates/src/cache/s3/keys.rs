@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::config::Credentials;
-use crate::plan::Scope;
+use crate::eval::Scope;
 
 const USUAL: [&str; 3] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
 

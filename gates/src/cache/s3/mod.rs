@@ -11,8 +11,8 @@ pub use sign::encode;
 
 use self::request::{Call, texts, with_xml};
 use crate::config::{Access, Addressing};
+use crate::eval::Scope;
 use crate::host;
-use crate::plan::Scope;
 
 /// Above S3's smallest part of 5 MiB. With its 10,000 parts, an object may have 160 GiB.
 const PART_BYTES: u64 = 16 << 20;

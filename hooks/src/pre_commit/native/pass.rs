@@ -7,9 +7,10 @@ use std::cell::Cell;
 use std::io::{self, BufReader};
 
 use gates::host::files::{self, At};
-use gates::host::stamp::{Digest, StatCache};
+use gates::host::hash::Digest;
 use gates::host::{self, git};
 use gates::step::Failure;
+use gates::store::StatCache;
 
 use super::content::FileContent;
 use super::text::{self, Fix, Hit};

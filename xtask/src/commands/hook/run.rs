@@ -5,10 +5,10 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use gates::config::{self, HookKind};
+use gates::events::{Events, Level};
 use gates::host::files;
 use gates::plan::Request;
 use gates::run::Options;
-use gates::step::{Events, Level};
 use gates::syntax::quote;
 use hooks::Checked;
 use hooks::push::{self, Pushed, Update};

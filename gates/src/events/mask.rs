@@ -28,7 +28,7 @@ fn spellings(value: &[u8]) -> Vec<&[u8]> {
 }
 
 /// The length of the longest end of `bytes` that could be the start of `needle`, cut short.
-pub(super) fn partial_match(bytes: &[u8], needle: &[u8]) -> usize {
+pub(crate) fn partial_match(bytes: &[u8], needle: &[u8]) -> usize {
     let end = &bytes[bytes.len().saturating_sub(needle.len() - 1)..];
     memchr::memchr_iter(needle[0], end).find(|&at| needle.starts_with(&end[at..])).map_or(0, |at| end.len() - at)
 }
@@ -87,7 +87,7 @@ impl Secrets {
 }
 
 /// Masks one stream. Each run of bytes that belong to any secret becomes one `***`.
-pub(super) struct Masker {
+pub(crate) struct Masker {
     secrets: Arc<Secrets>,
     /// The end of the stream so far, which may yet turn out to start a secret.
     held: Vec<u8>,

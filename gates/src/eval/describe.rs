@@ -1,6 +1,6 @@
 //! A step as people read it: with the values that are known, and with secrets by name.
 
-use super::names::{Evaluation, pending};
+use super::evaluation::{Evaluation, pending};
 use super::values::texts_of;
 use super::{EvalError, Scope};
 use crate::config::{Action, Node, Shape, Span, Step, Templated};

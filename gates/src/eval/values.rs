@@ -6,7 +6,7 @@ use std::time::Duration;
 use minijinja::Value;
 use minijinja::value::ValueKind;
 
-use super::names::Evaluation;
+use super::evaluation::Evaluation;
 use super::{EvalError, Scope};
 use crate::config::{Condition, Node, Problem, Shape, Span, Step, Templated, parse_duration};
 use crate::host::files;

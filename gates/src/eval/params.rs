@@ -13,7 +13,7 @@ pub fn param_variable(param: &str) -> String {
 }
 
 /// A required param that has no value is left out: only a gate that uses it may complain.
-pub(super) fn resolve(
+pub(crate) fn resolve(
     config: &Config,
     given: &[(String, String)],
     env: &Env,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use minijinja::Value;
 use serde::{Deserialize, Serialize};
 
-use super::names::Evaluation;
+use super::evaluation::Evaluation;
 use super::values::text_of;
 use super::{Container, Facts};
 use crate::config::{Cell, Config, Gate, Map, Problem, Settings, Templated};
@@ -58,7 +58,7 @@ pub struct Scope {
     pub dir: PathBuf,
     /// Holds no secret; see `step_env`.
     pub env: Env,
-    pub(super) item: Option<Value>,
+    pub(crate) item: Option<Value>,
     /// Variables whose declared value is pending.
     pub pending_env: BTreeSet<String>,
     /// Variables with a value inside that came out empty, and that value's name. `rm` refuses them.
@@ -123,7 +123,7 @@ impl Scope {
         Scope { cell: cell.cloned(), ..self.clone() }
     }
 
-    pub(super) fn with_item(&self, item: Value) -> Scope {
+    pub(crate) fn with_item(&self, item: Value) -> Scope {
         Scope { item: Some(item), ..self.clone() }
     }
 

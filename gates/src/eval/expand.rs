@@ -1,6 +1,6 @@
 //! Puts values into the words of a command. The words are already split, and stay that way.
 
-use super::names::{Evaluation, too_large};
+use super::evaluation::{Evaluation, too_large};
 use super::values::{text_of, texts_of};
 use super::{EvalError, Scope};
 use crate::config::{Problem, Span, limits};

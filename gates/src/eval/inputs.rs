@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 
-use super::{Job, Scope};
+use super::Scope;
 use crate::config::GateId;
 use crate::host::{files, hash};
 
@@ -54,17 +54,17 @@ fn json(value: impl serde::Serialize) -> String {
 }
 
 impl Scope {
-    /// `self` is the run's scope. `root`, `tmp` and `jobs` count by name only, as part of the text.
-    pub fn inputs(&self, job: &Job) -> Inputs {
+    /// `self` is the run's scope, in the gate's cell. `root`, `tmp` and `jobs` count by name only, as part of the text.
+    pub fn inputs(&self, id: GateId) -> Inputs {
         let (config, facts) = (&self.config, &self.facts);
-        let gate = config.gate(job.gate);
+        let gate = config.gate(id);
         let written = |part: &str| config.written().get(part).cloned().unwrap_or_default();
         let mut inputs = Inputs::new();
         let mut add = |name: &str, value: &str| drop(inputs.insert(name.to_owned(), hash::short(value.as_bytes())));
         add("the system", &format!("{} {}", facts.os.name(), facts.arch));
         add(
             "the gate's steps and keys",
-            &written(&if job.gate == GateId::Setup { "[setup]".to_owned() } else { format!("gate {}", gate.name()) }),
+            &written(&if id == GateId::Setup { "[setup]".to_owned() } else { format!("gate {}", gate.name()) }),
         );
         add("[env]", &written("[env]"));
         // A snapshot and a checkout, or two checkouts, must agree on a value that lies inside each.
@@ -93,15 +93,15 @@ impl Scope {
                 ("captured", Some(key))
                     if !gate.all_steps().any(|step| step.capture.as_ref().is_some_and(|own| own.value == key)) =>
                 {
-                    json(self.in_cell(job.cell.as_ref()).captured(key))
+                    json(self.captured(key))
                 }
                 ("git", Some("sha")) => json(&facts.git.sha),
                 ("git", Some("branch")) => facts.git.branch.clone(),
                 ("git", Some(_)) => facts.git.tag.clone(),
                 ("git", None) => json(&facts.git),
                 ("cuda", _) => facts.tools.get("cuda").and_then(|cuda| cuda.version.clone()).unwrap_or_default(),
-                ("matrix", Some(key)) => json(job.cell.as_ref().map(|cell| cell.values.get(key))),
-                ("matrix" | "cell", _) => json(job.cell.as_ref().map(|cell| (&cell.slug, &cell.values))),
+                ("matrix", Some(key)) => json(self.cell.as_ref().map(|cell| cell.values.get(key))),
+                ("matrix" | "cell", _) => json(self.cell.as_ref().map(|cell| (&cell.slug, &cell.values))),
                 ("date", _) => facts.date.clone(),
                 ("ci", _) => facts.ci.to_string(),
                 ("event", _) => facts.event.clone(),

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use crate::host::files;
-use crate::host::state::{Home, InUse, Lock};
+use crate::store::{Home, InUse, Lock};
 
 /// The folders of `GATES_HOME`, and what each holds.
 const PARTS: [(&str, &str); 11] = [

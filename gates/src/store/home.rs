@@ -1,0 +1,102 @@
+//! The state folder, `GATES_HOME`.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::host::Os;
+use crate::host::env::Env;
+use crate::host::files::At;
+
+#[derive(Clone, Debug)]
+pub struct Home(PathBuf);
+
+impl Home {
+    /// Finds the folder without creating it.
+    pub fn locate(env: &Env) -> io::Result<Home> {
+        let user_cache = || match Os::HERE {
+            Os::Windows => env.get("LOCALAPPDATA").map(PathBuf::from),
+            Os::Linux => env.get("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute()),
+        };
+        let path = (env.get("GATES_HOME").map(PathBuf::from))
+            .or_else(|| Some(user_cache().or_else(|| Some(env.home()?.join(".cache")))?.join("gates")))
+            .ok_or_else(|| io::Error::other("there is no home folder to keep state in; set GATES_HOME"))?;
+        Ok(Home(std::path::absolute(&path).at("find", &path)?))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn journals(&self) -> PathBuf {
+        self.0.join("journal")
+    }
+
+    pub fn tmp(&self) -> PathBuf {
+        self.0.join("tmp")
+    }
+
+    /// The content hashes of a checkout's files.
+    pub fn hashes(&self, root: &Path) -> PathBuf {
+        self.checkout(root).join("hashes")
+    }
+
+    /// Hook repositories and their environments.
+    pub fn hooks(&self) -> PathBuf {
+        self.0.join("hooks")
+    }
+
+    pub fn tools(&self) -> PathBuf {
+        self.0.join("tools")
+    }
+
+    pub fn compiler(&self) -> PathBuf {
+        self.0.join("compiler")
+    }
+
+    /// The lasting folders of `cache.dirs`.
+    pub(crate) fn dirs(&self) -> PathBuf {
+        self.0.join("dirs")
+    }
+
+    pub fn results(&self) -> PathBuf {
+        self.0.join("results")
+    }
+
+    pub fn snapshots(&self) -> PathBuf {
+        self.0.join("snapshots")
+    }
+
+    /// A file for each remembered pass of a gate on a tree.
+    pub fn passes(&self) -> PathBuf {
+        self.0.join("passes")
+    }
+
+    pub fn checkouts(&self) -> PathBuf {
+        self.0.join("checkouts")
+    }
+
+    /// What is remembered about one checkout. Its lock is the checkout's.
+    pub fn checkout(&self, root: &Path) -> PathBuf {
+        self.checkouts().join(key_of(root))
+    }
+
+    pub fn logs(&self, root: &Path) -> PathBuf {
+        self.0.join("logs").join(key_of(root))
+    }
+
+    /// Adds the way out to an error from writing here.
+    pub(crate) fn unusable(&self, error: io::Error) -> io::Error {
+        let advice = match error.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                "free some space, or point GATES_HOME elsewhere"
+            }
+            _ => "point GATES_HOME at a folder that you can write to",
+        };
+        io::Error::new(error.kind(), format!("the state folder is not usable: {error}; {advice}"))
+    }
+}
+
+/// A short, file-safe name for a path.
+pub fn key_of(path: &Path) -> String {
+    crate::host::hash::short(path.as_os_str().as_encoded_bytes())
+}

@@ -1,0 +1,11 @@
+//! What outlasts a run: the state folder, `GATES_HOME`.
+
+mod home;
+mod lock;
+pub mod prune;
+mod stat_cache;
+
+pub use home::{Home, key_of};
+pub(crate) use lock::try_lock;
+pub use lock::{InUse, Lock};
+pub use stat_cache::StatCache;
