@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Action, At, Condition, Map, Shape, Span, Step, Templated};
-use crate::syntax::template::Expr;
+use crate::syntax::expr::Expr;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum GateId {

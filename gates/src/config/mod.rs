@@ -47,8 +47,7 @@ pub mod limits {
     pub(crate) const GATES: usize = 1000;
     pub(crate) const NESTING: usize = 16;
     pub(crate) const VAR_CHAIN: usize = 32;
-    pub(crate) const VALUE_BYTES: usize = 1 << 20;
-    pub(crate) const LIST_ITEMS: usize = 10_000;
+    pub(crate) use crate::syntax::expr::VALUE_BYTES;
     pub(crate) const RETRIES: u32 = 100;
 }
 

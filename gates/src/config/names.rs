@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use super::uses::split;
 use super::{Config, GateId, Node, ParamType, Problem, Span, Step, Templated};
-use crate::syntax::template::Expr;
+use crate::syntax::expr::Expr;
 use crate::syntax::{self, closest};
 
 const PLAIN: &[&str] =

@@ -11,7 +11,7 @@ use super::{
     Templated, Upload, limits, value,
 };
 use crate::syntax::command::Script;
-use crate::syntax::template::Expr;
+use crate::syntax::expr::Expr;
 
 #[derive(Debug)]
 pub struct Step {

@@ -7,7 +7,7 @@ use super::de::{self, Raw};
 use super::{At, ByOs, Condition, Config, Gate, Problem, Shape, Span, Templated, value};
 use crate::syntax;
 use crate::syntax::command::Script;
-use crate::syntax::template::Expr;
+use crate::syntax::expr::Expr;
 
 const KEYS: [&str; 8] = ["version", "bin", "when", "url", "sha256", "pypi", "conda", "install"];
 

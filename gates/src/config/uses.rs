@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Config, Gate, Problem, Span, Step, Templated, limits};
 use crate::syntax::command::Part;
-use crate::syntax::template::Expr;
+use crate::syntax::expr::Expr;
 
 /// The first three parts of a dotted name.
 pub(super) fn split(name: &str) -> (&str, Option<&str>, Option<&str>) {

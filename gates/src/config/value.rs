@@ -8,7 +8,8 @@ use super::de::{self, At, Map, Raw, schema_as};
 use super::{Problem, Span};
 use crate::host::Os;
 use crate::syntax::command::{Part, Script};
-use crate::syntax::template::{Expr, Piece, Template};
+use crate::syntax::expr::Expr;
+use crate::syntax::template::{Piece, Template};
 use crate::syntax::{self, SyntaxError};
 
 pub(super) const SYSTEMS: [&str; 3] = ["linux", "windows", "default"];

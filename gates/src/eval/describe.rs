@@ -5,8 +5,9 @@ use super::values::texts_of;
 use super::{EvalError, Scope};
 use crate::config::{Action, Node, Shape, Span, Step, Templated};
 use crate::syntax::command::{Join, Part, Redirect, Script, Simple, Stream, Word};
+use crate::syntax::expr::Expr;
 use crate::syntax::quote;
-use crate::syntax::template::{Expr, Piece};
+use crate::syntax::template::Piece;
 
 pub struct Description {
     pub name: Option<String>,

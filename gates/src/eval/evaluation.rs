@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use minijinja::value::ValueKind;
 use minijinja::{Error, ErrorKind, Value};
 
 use super::values::text_of;
 use super::{Cuda, EvalError, Scope, params};
 use crate::config::{Node, Problem, Span, Templated, limits};
 use crate::host::{Os, files};
-use crate::syntax::template::{Expr, Piece};
+use crate::syntax::expr::Expr;
+use crate::syntax::template::Piece;
 
 /// One evaluation. It computes each var once, so that vars which double one another stay cheap.
 pub(super) struct Evaluation<'a> {
@@ -123,9 +123,14 @@ impl<'a> Evaluation<'a> {
             .near(expr.source())
             .into(),
         };
-        match expr.eval(names.into()) {
-            Ok(value) if value.is_undefined() && !expr.is_condition() => Err(no_value()),
-            Ok(value) => within_limits(value, span),
+        match expr.eval(names) {
+            Ok(found) if found.value.is_undefined() && !expr.is_condition() => Err(no_value()),
+            Ok(found) => {
+                if found.has_empty_part {
+                    self.empty_value.get_or_insert_with(|| format!("a part of {expr:?}"));
+                }
+                Ok(found.value)
+            }
             Err(error) if error.kind() == ErrorKind::UndefinedError => Err(no_value()),
             Err(error) => {
                 let detail = error.detail().map_or_else(|| error.kind().to_string(), str::to_owned);
@@ -237,27 +242,15 @@ pub(super) fn pending(span: &Span, name: &str, what: &str) -> EvalError {
 }
 
 pub(super) fn too_large(span: &Span) -> EvalError {
-    let message =
-        format!("this value is above the limit of {} bytes or {} items", limits::VALUE_BYTES, limits::LIST_ITEMS);
+    let message = format!(
+        "this value is above the limit of {} bytes or {} items",
+        limits::VALUE_BYTES,
+        crate::syntax::expr::LIST_ITEMS
+    );
     Problem::new(span, message, "pass large data in a file").into()
 }
 
 fn within_limits(value: Value, span: &Span) -> Result<Value, EvalError> {
-    let (mut bytes, mut items) = (0, 0);
-    let mut pending = vec![value.clone()];
-    while let Some(next) = pending.pop() {
-        bytes += next.as_str().map_or(0, str::len);
-        if matches!(next.kind(), ValueKind::Seq | ValueKind::Iterable | ValueKind::Map) {
-            let children = next.try_iter().into_iter().flatten().take(limits::LIST_ITEMS + 1);
-            let before = pending.len();
-            pending.extend(children.map(|child| {
-                if next.kind() == ValueKind::Map { next.get_item(&child).unwrap_or_default() } else { child }
-            }));
-            items += pending.len() - before;
-        }
-        if bytes > limits::VALUE_BYTES || items > limits::LIST_ITEMS {
-            return Err(too_large(span));
-        }
-    }
+    crate::syntax::expr::check_size(&value).map_err(|_| too_large(span))?;
     Ok(value)
 }

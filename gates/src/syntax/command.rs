@@ -1,7 +1,8 @@
 //! The portable language as data: a subset of POSIX sh, already split into words.
 
 use super::SyntaxError;
-use super::template::{Expr, Piece, Template};
+use super::expr::Expr;
+use super::template::{Piece, Template};
 
 /// Lines, which run in order until one fails.
 #[derive(Clone, Debug)]

@@ -2,6 +2,7 @@
 
 pub mod builtin;
 pub mod command;
+pub mod expr;
 mod parse;
 pub mod template;
 mod word;

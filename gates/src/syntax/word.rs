@@ -1,8 +1,9 @@
 //! One word of the portable language: quotes, escapes, variables and templates.
 
 use super::command::{Part, Word};
+use super::expr::Expr;
 use super::parse::{Parser, USE_A_SCRIPT};
-use super::template::{Expr, refuse_statement};
+use super::template::refuse_statement;
 use super::{SyntaxError, is_identifier, is_identifier_char};
 
 const MAX_DEFAULT_DEPTH: usize = 8;
