@@ -34,12 +34,19 @@ impl Passes<'_> {
         let extent = if plan.config.gate(job.gate).runs_pre_commit() { bases.join(" ") } else { String::new() };
         // A gate passed on top of what it needs, and before `[cleanup]`, so those count as well.
         let closing = plan.jobs.last().filter(|last| last.gate == GateId::Cleanup);
-        let jobs = job.needs.iter().map(|&need| &plan.jobs[need]).chain([job]).chain(closing).filter(|job| job.runs());
+        let jobs = plan
+            .all_needs(job)
+            .into_iter()
+            .map(|need| &plan.jobs[need])
+            .chain([job])
+            .chain(closing)
+            .filter(|job| job.runs());
         let mut parts = vec![self.tree.to_owned(), self.prefix.clone(), extent];
         for job in jobs {
             let gate = plan.config.gate(job.gate);
             parts.push(
-                serde_json::json!([job.label, plan.scope.in_cell(job.cell.as_ref()).inputs(job.gate)]).to_string(),
+                serde_json::json!([job.label, plan.scope.in_cell(job.cell.as_ref()).inputs(job.gate).by_id()])
+                    .to_string(),
             );
             if let Some(keys) = &gate.container {
                 parts.push(Container::settled_image(&plan.scope.in_cell(job.cell.as_ref()).inside(gate).ok()?, keys)?);

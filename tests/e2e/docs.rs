@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use gates::config::Config;
 use gates::host::files;
 
 use crate::support::repository;
@@ -34,7 +33,7 @@ fn every_config_that_is_shown_loads() {
         .extend(projects.map(|root| (root.clone(), std::fs::read_to_string(root.join(gates::config::FILE)).unwrap())));
     assert!(configs.len() > 10);
     for (path, text) in configs {
-        Config::load(&path.to_string_lossy(), text.as_bytes()).unwrap_or_else(|error| panic!("{error}"));
+        gates::eval::load_config(&path.to_string_lossy(), text.as_bytes()).unwrap_or_else(|error| panic!("{error}"));
     }
 }
 

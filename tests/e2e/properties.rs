@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use gates::config::Config;
 use gates::host::env::Env;
 use gates::plan::{Plan, Request};
 use proptest::prelude::*;
@@ -69,7 +68,7 @@ const TOML: &[&str] = &[
 /// Loads and plans a config, and renders any error.
 fn digest(config: &str) -> String {
     let env = Env::default();
-    match Config::load("gates.toml", config.as_bytes()) {
+    match gates::eval::load_config("gates.toml", config.as_bytes()) {
         Err(error) => error.to_string(),
         Ok(config) => {
             let facts = gates::toolchain::facts(&config, "/nowhere".as_ref(), &env).unwrap();

@@ -48,7 +48,7 @@ impl Invocation<'_> {
         let (mut plan, mut survey) = target.plan(project, config, &root, &self.request, true)?;
         events.add_secrets(plan.scope.secret_bytes());
         if plan.is_for_other_systems() {
-            return Err(Error::Host(format!("no selected cell can run on {}", plan.scope.facts.os.name())));
+            return Err(Error::Host(format!("no selected cell can run on {}", plan.scope.facts().os.name())));
         }
         if let TargetKind::Commit { tree, .. } = &target.kind
             && !self.options.force
@@ -70,9 +70,8 @@ impl Invocation<'_> {
         let lacking = survey.lacking(&plan);
         if !lacking.is_empty() {
             // In the checkout, since a snapshot may not be there yet.
-            let mut scope = plan.scope.clone();
-            scope.update_facts(|facts| facts.root = project.root.clone());
-            scope.dir = project.root.clone();
+            let mut scope = plan.scope.with_facts(|facts| facts.root = project.root.clone());
+            scope.environment.dir = project.root.clone();
             if let Some(exit_code) = run::task(&scope, &hold, events, &|context| {
                 lacking.iter().try_for_each(|tool| toolchain::install(context, tool, false))
             })? {
@@ -195,13 +194,14 @@ impl Invocation<'_> {
 }
 
 fn require_secrets(plan: &Plan) -> Result<(), Error> {
-    let missing: Vec<String> = (plan.missing_secrets().into_iter())
-        .map(|(name, job)| {
-            format!(
-                "{} needs the secret {name}; set that variable, or guard its use with when = \"secrets.{name}\"",
-                job.label
-            )
-        })
-        .collect();
+    let missing: Vec<String> =
+        (plan.jobs.iter().flat_map(|job| plan.missing_secrets(job).into_iter().map(move |name| (name, job))))
+            .map(|(name, job)| {
+                format!(
+                    "{} needs the secret {name}; set that variable, or guard its use with when = \"secrets.{name}\"",
+                    job.label
+                )
+            })
+            .collect();
     if missing.is_empty() { Ok(()) } else { Err(Error::Host(missing.join("\n"))) }
 }

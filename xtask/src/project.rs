@@ -70,7 +70,7 @@ impl Project {
             .and_then(|file| file.take(most).read_to_end(&mut bytes))
             .at("read", path)
             .map_err(usage)?;
-        Config::load(&files::shown(path, &self.root), &bytes).map(Arc::new).map_err(Error::Config)
+        gates::eval::load_config(&files::shown(path, &self.root), &bytes).map(Arc::new).map_err(Error::Config)
     }
 
     /// A plan without its preview, and what the host has for it.
@@ -81,12 +81,11 @@ impl Project {
         request: &Request,
         may_write: bool,
     ) -> Result<(Plan, ToolProbe), Error> {
-        let mut plan = Plan::draft(config.clone(), facts, &self.env, request)?;
-        let needed: Vec<&str> =
-            plan.jobs.iter().filter(|job| job.runs()).flat_map(|job| config.tools_of(config.gate(job.gate))).collect();
-        let survey = ToolProbe::take(&mut plan.scope, &needed, &self.home()?, may_write)
-            .map_err(|fault| Error::Config(config.source.error(vec![fault.problem])))?;
-        Ok((plan, survey))
+        let plan = Plan::draft(config.clone(), facts, &self.env, request)?;
+        let needed: Vec<&str> = plan.running_gates().flat_map(|gate| config.tools_of(gate)).collect();
+        let survey = ToolProbe::take(&plan.scope, &needed, &self.home()?, may_write)
+            .map_err(|error| Error::Config(config.source.error(vec![error.problem])))?;
+        Ok((plan.with_facts(survey.facts.clone()), survey))
     }
 
     /// The same, for every gate.

@@ -81,7 +81,9 @@ impl Target {
             }
         };
         let bytes = name.map(|name| repo.blob(&name)).transpose()?.flatten();
-        bytes.map(|bytes| Config::load(config::FILE, &bytes).map(Arc::new).map_err(Error::Config)).transpose()
+        bytes
+            .map(|bytes| gates::eval::load_config(config::FILE, &bytes).map(Arc::new).map_err(Error::Config))
+            .transpose()
     }
 
     pub fn require_config(&self, project: &Project) -> Result<Arc<Config>, Error> {

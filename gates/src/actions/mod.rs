@@ -15,7 +15,7 @@ use crate::shell;
 use crate::step::{Context, Failure};
 
 pub fn perform(context: &Context, action: &Action) -> Result<(), Failure> {
-    let os = context.scope.facts.os;
+    let os = context.scope.facts().os;
     match action {
         Action::Run(command) => shell::run(context, command.require(os)?),
         Action::Script { text, shell } => script::run(context, text.require(os)?, shell),
@@ -34,7 +34,7 @@ pub fn perform(context: &Context, action: &Action) -> Result<(), Failure> {
 
 /// The files that a `from` names. Each path or glob must match something.
 fn matches(context: &Context, from: &Templated) -> Result<Vec<PathBuf>, Failure> {
-    let dir = &context.scope.dir;
+    let dir = context.scope.dir();
     let mut paths = Vec::new();
     for pattern in context.scope.patterns(from)? {
         let text = pattern.text();

@@ -44,7 +44,7 @@ pub(super) fn run(context: &Context, text: &str, shell: &Templated) -> Result<()
         content = content.replace('\n', "\r\n");
     }
     let file = context.temp_file(dialect.ending, content.as_bytes())?;
-    if let Some(container) = &context.scope.container {
+    if let Some(container) = &context.scope.environment.container {
         let arguments = if own_arguments.is_empty() {
             dialect.arguments.iter().map(|word| (*word).to_owned()).collect()
         } else {
@@ -58,11 +58,11 @@ pub(super) fn run(context: &Context, text: &str, shell: &Templated) -> Result<()
             .collect();
         let env = container.env_inside(context.scope, &context.env)?;
         return context.run(
-            &container.command(context, &format!("exec {}", words.join(" ")), &context.scope.dir, &env, false),
+            &container.command(context, &format!("exec {}", words.join(" ")), context.scope.dir(), &env, false),
             context.streams()?,
         );
     }
-    let command = toolchain::find_interpreter(program, &context.scope.dir, &context.env)
+    let command = toolchain::find_interpreter(program, context.scope.dir(), &context.env)
         .map_err(|error| Failure::CannotStart(error.to_string()))?;
     let command = if own_arguments.is_empty() { command.args(dialect.arguments) } else { command.args(own_arguments) };
     let command = if dialect.ending == ".sh" { command.arg(files::slashed(&file)) } else { command.arg(&file) };

@@ -39,11 +39,11 @@ impl CompilerCache {
         let Some(wanted) = scope.optional_text(key)? else { return Ok(None) };
         let find = |name: &str| {
             scope
-                .facts
+                .facts()
                 .tools
                 .get(name)
                 .map(|tool| tool.program.clone())
-                .or_else(|| scope.env.which(name, &scope.facts.root))
+                .or_else(|| scope.env().which(name, scope.root()))
         };
         match (COMPILER_CACHES.iter().find(|known| **known == wanted), key) {
             (Some(&"none"), _) | (None, None) => Ok(None),
@@ -66,7 +66,7 @@ impl CompilerCache {
                 .map(|(cache, variables)| (Kind::Sccache(cache), variables))?,
         };
         let mut cuda = settings.cuda.as_ref().map_or(Ok(true), |cuda| scope.holds(cuda))?;
-        if cuda && scope.facts.tools.contains_key("cuda") {
+        if cuda && scope.facts().tools.contains_key("cuda") {
             if let Some(fault) = super::trial::fault(context, &program, &variables)? {
                 context.session.events.warn(format!(
                     "nvcc fails through {name} ({fault}), so it runs without; `cuda = false` in [cache] makes that last"

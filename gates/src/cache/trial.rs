@@ -12,7 +12,7 @@ use crate::store::StatCache;
 /// The list that a step hands to CMake, or else that of CUDAARCHS.
 fn architectures(scope: &Scope, commands: &str) -> String {
     let written = commands.split_once("CMAKE_CUDA_ARCHITECTURES").and_then(|(_, rest)| rest.split_once('='));
-    let list = written.map(|(_, rest)| rest).or(scope.env.text("CUDAARCHS")).unwrap_or_default();
+    let list = written.map(|(_, rest)| rest).or(scope.env().text("CUDAARCHS")).unwrap_or_default();
     list.split_whitespace().next().unwrap_or_default().replace('\'', "")
 }
 
@@ -43,11 +43,11 @@ pub(super) fn fault(
     let on_host = config.gates.iter().filter(|gate| gate.container.is_none());
     let gates: Vec<_> = on_host.filter(|gate| config.tools_of(gate).any(|tool| tool == "cuda")).collect();
     let scope = gates.first().and_then(|gate| context.scope.in_cell(config.cells.first()).inside(gate).ok());
-    let (Some(scope), Some(cuda)) = (scope, context.scope.facts.tools.get("cuda")) else { return Ok(None) };
+    let (Some(scope), Some(cuda)) = (scope, context.scope.facts().tools.get("cuda")) else { return Ok(None) };
     let steps = gates.iter().flat_map(|gate| &gate.steps);
     let mut flags =
         flags(&architectures(&scope, &steps.map(|step| scope.describe(step).command + " ").collect::<String>()));
-    flags.extend(scope.env.text("CUDAHOSTCXX").map(|compiler| format!("-ccbin={compiler}")));
+    flags.extend(scope.env().text("CUDAHOSTCXX").map(|compiler| format!("-ccbin={compiler}")));
 
     // A pass holds for as long as the two programs stay as they are.
     let mut memory = StatCache::open(&context.session.home.path().join("trials"));
@@ -58,7 +58,7 @@ pub(super) fn fault(
         return Ok(None);
     }
     let source = context.temp_file(".cu", b"__global__ void trial(int* value) { *value = 1; }\n")?;
-    let mut alone = Command::new(&cuda.program, &context.session.tmp, &scope.env).args(flags);
+    let mut alone = Command::new(&cuda.program, &context.session.tmp, scope.env()).args(flags);
     alone = alone.args(["-x", "cu", "-c"]).arg(&source).arg("-o").arg(source.with_extension("o"));
     // It is no part of the build, so ccache neither keeps nor counts it.
     let mut launched = Command::new(launcher, &alone.dir, &alone.env).arg(&alone.program).args(&alone.args);

@@ -63,7 +63,7 @@ pub enum Addressing {
 pub const COMPILER_CACHES: &[&str] = &["sccache", "ccache", "auto", "none"];
 
 impl Cache {
-    pub(super) fn values(&self) -> Vec<(&Templated, Shape)> {
+    pub(crate) fn values(&self) -> Vec<(&Templated, Shape)> {
         let own = [
             (&self.compiler, Shape::OneOf(COMPILER_CACHES)),
             (&self.max_size, Shape::Size),
@@ -78,7 +78,7 @@ impl Cache {
             .collect()
     }
 
-    pub(super) fn conditions(&self) -> impl Iterator<Item = &Condition> {
+    pub(crate) fn conditions(&self) -> impl Iterator<Item = &Condition> {
         self.cuda.iter().chain(self.remote.iter().flat_map(|remote| &remote.write))
     }
 }

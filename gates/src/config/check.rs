@@ -1,18 +1,10 @@
 //! The rules that span keys: names, shapes and the order of gates. All problems are reported at once.
 
-use std::collections::BTreeSet;
-
-use super::{Action, At, Config, Gate, GateId, Map, Problem, Shape, Step, Templated, Tool, limits, names, uses};
+use super::needs::Needs;
+use super::{Action, At, Config, Gate, GateId, Map, Problem, Shape, Step, Templated, Tool, uses};
 use crate::syntax;
 
 pub(super) fn check(config: &mut Config) -> Vec<Problem> {
-    if let Some(extra) = config.gates.get(limits::GATES) {
-        return vec![Problem::new(
-            &extra.span,
-            format!("there are more gates than the limit of {}", limits::GATES),
-            "merge some",
-        )];
-    }
     let mut results = Vec::new();
     if config.gates.is_empty() {
         results.push(Err(Problem::new(&(0..0), "the config has no gate", "add a [[gate]] with a `name` and `steps`")));
@@ -88,9 +80,11 @@ pub(super) fn check(config: &mut Config) -> Vec<Problem> {
         Ok(cells) => config.cells = cells.into_iter().flatten().map(Into::into).collect(),
         Err(problem) => problems.push(problem),
     }
-    config.needs = all_needs(config, &mut problems);
+    config.needs = Needs::of(&config.gates, &mut problems);
+    config.named_tools =
+        config.gate_ids().flat_map(|id| &config.gate(id).tools).map(|name| name.value.clone()).collect();
     config.var_uses = uses::var_uses(config, &mut problems);
-    config.tables_used = names::check(config, &mut problems);
+
     problems
 }
 
@@ -237,50 +231,4 @@ fn check_gate(gate: &Gate, results: &mut Vec<Result<(), Problem>>) {
         let paths = step.action.fields().into_iter().filter(|(key, ..)| *key != "shell").map(|(_, value, _)| value);
         results.extend(no_shell_syntax_in_paths(paths.chain(&step.dir).chain(&step.path)));
     }
-}
-
-fn direct_needs(config: &Config, index: usize, problems: &mut Vec<Problem>) -> Vec<usize> {
-    let Some(names) = &config.gates[index].needs else {
-        return (0..index).rev().filter(|&earlier| config.gates[earlier].is_default()).collect();
-    };
-    let mut needs = Vec::new();
-    for name in names.iter() {
-        match config.find_gate(name) {
-            Some(needed) => needs.push(needed),
-            None => problems.push(Problem::new(
-                &name.span,
-                format!("unknown gate `{}`", name.value),
-                syntax::suggest(name, config.gate_names()),
-            )),
-        }
-    }
-    needs
-}
-
-/// For each gate, every gate that it needs, directly or not.
-fn all_needs(config: &Config, problems: &mut Vec<Problem>) -> Vec<BTreeSet<usize>> {
-    let direct: Vec<Vec<usize>> = (0..config.gates.len()).map(|index| direct_needs(config, index, problems)).collect();
-    let mut all: Vec<BTreeSet<usize>> = Vec::new();
-    for (index, needs) in direct.iter().enumerate() {
-        let mut found = BTreeSet::new();
-        let mut pending: Vec<usize> = needs.iter().rev().copied().collect();
-        while let Some(next) = pending.pop() {
-            if found.insert(next) {
-                match all.get(next) {
-                    Some(known) => found.extend(known),
-                    None => pending.extend(&direct[next]),
-                }
-            }
-        }
-        if let Some(needs) = config.gates[index].needs.as_ref().filter(|_| found.contains(&index)) {
-            let message = format!("gate `{}` needs itself, through a cycle", config.gates[index].name());
-            problems.push(Problem::new(
-                &needs.span,
-                message,
-                "a gate without `needs` needs every earlier default gate",
-            ));
-        }
-        all.push(found);
-    }
-    all
 }

@@ -121,6 +121,10 @@ impl Gate {
         self.steps.iter().chain(&self.cleanup).flat_map(Step::with_nested)
     }
 
+    pub(crate) fn capture_names(&self) -> impl Iterator<Item = &str> {
+        self.all_steps().filter_map(|step| Some(step.capture.as_ref()?.as_str()))
+    }
+
     pub fn runs_pre_commit(&self) -> bool {
         self.all_steps().any(|step| matches!(step.action, Action::PreCommit(_)))
     }
@@ -130,8 +134,12 @@ impl Gate {
         self.steps.iter().all(|step| matches!(step.action, Action::PreCommit(_)))
     }
 
-    /// Whether a condition asks for the secret, which makes it optional.
-    pub(crate) fn tests_secret(&self, name: &str) -> bool {
+    /// Its secrets, less those that a condition asks for, which makes them optional.
+    pub(crate) fn required_secrets(&self) -> impl Iterator<Item = &str> {
+        self.secrets.iter().map(|name| name.as_str()).filter(|name| !self.tests_secret(name))
+    }
+
+    fn tests_secret(&self, name: &str) -> bool {
         let conditions = self.when.iter().chain(self.all_steps().filter_map(|step| step.when.as_ref()));
         let mut names = conditions.flat_map(Condition::exprs).flat_map(|(expr, _)| expr.names());
         names.any(|used| used.strip_prefix("secrets.") == Some(name))

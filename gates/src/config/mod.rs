@@ -10,7 +10,7 @@ mod de;
 mod gate;
 mod git;
 mod matrix;
-mod names;
+mod needs;
 mod param;
 mod read;
 mod source;
@@ -33,6 +33,7 @@ pub use gate::{Gate, GateId, Settings};
 pub use git::{Checkout, HookKind, Hooks};
 pub use matrix::{Cell, Matrix};
 pub use param::{Param, ParamType};
+pub use read::Written;
 pub use source::{ConfigError, Problem, Source, Span};
 pub use step::Step;
 pub use tool::Tool;
@@ -48,6 +49,8 @@ pub mod limits {
     pub(crate) const NESTING: usize = 16;
     pub(crate) const VAR_CHAIN: usize = 32;
     pub(crate) use crate::syntax::expr::VALUE_BYTES;
+    /// All the words of one command. No system passes as much to a program.
+    pub(crate) const COMMAND_BYTES: usize = 16 << 20;
     pub(crate) const RETRIES: u32 = 100;
 }
 
@@ -100,16 +103,19 @@ pub struct Config {
     /// Empty without a matrix.
     #[serde(skip)]
     pub cells: Vec<std::sync::Arc<Cell>>,
-    /// For each gate, every gate that it needs, directly or not.
     #[serde(skip)]
-    needs: Vec<BTreeSet<usize>>,
+    needs: needs::Needs,
+    /// The tools that some gate names.
+    #[serde(skip)]
+    named_tools: BTreeSet<String>,
     /// For each var, every name that it reads, directly or through other vars.
     #[serde(skip)]
     var_uses: BTreeMap<String, BTreeSet<String>>,
+    /// The first part of every name that some template reads.
     #[serde(skip)]
-    tables_used: BTreeSet<String>,
+    pub(crate) tables_used: BTreeSet<String>,
     #[serde(skip)]
-    written: std::sync::OnceLock<BTreeMap<String, String>>,
+    written: std::sync::OnceLock<Written>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -126,20 +132,23 @@ pub fn schema() -> String {
 }
 
 impl Config {
-    /// Parses and checks a config. `name` is how messages refer to the file.
-    pub fn load(name: &str, bytes: &[u8]) -> Result<Config, ConfigError> {
+    /// Reads a config, with the problems that span its keys. `eval::load_config` adds those of its templates.
+    pub(crate) fn parse(name: &str, bytes: &[u8]) -> Result<(Config, Vec<Problem>), ConfigError> {
         let source = Source::decode(name, bytes)?;
         let mut config = match read::config(&source.text) {
             Ok(config) => config,
             Err(problem) => return Err(source.error(vec![problem])),
         };
         config.source = source;
+        if let Some(extra) = config.gates.get(limits::GATES) {
+            let message = format!("there are more gates than the limit of {}", limits::GATES);
+            return Err(config.source.error(vec![Problem::new(&extra.span, message, "merge some")]));
+        }
         let problems = check::check(&mut config);
-        if problems.is_empty() { Ok(config) } else { Err(config.source.error(problems)) }
+        Ok((config, problems))
     }
 
-    /// Parts of the file without their layout and comments: `[env]`, `[setup]`, `vars.NAME` and `gate NAME`.
-    pub fn written(&self) -> &BTreeMap<String, String> {
+    pub fn written(&self) -> &Written {
         self.written.get_or_init(|| read::written(&self.source.text))
     }
 
@@ -187,8 +196,23 @@ impl Config {
     }
 
     /// Every gate that gate `index` needs, directly or not.
-    pub fn needs(&self, index: usize) -> &BTreeSet<usize> {
-        &self.needs[index]
+    pub fn needs(&self, index: usize) -> &fixedbitset::FixedBitSet {
+        &self.needs.all[index]
+    }
+
+    /// Enough of what gate `index` needs that all the rest is needed by those.
+    pub fn direct_needs(&self, index: usize) -> &[usize] {
+        &self.needs.direct[index]
+    }
+
+    pub(crate) fn capture_names(&self) -> BTreeSet<&str> {
+        self.gate_ids().flat_map(|id| self.gate(id).capture_names()).collect()
+    }
+
+    /// The keys that some cell has. `None` without cells.
+    pub(crate) fn matrix_keys(&self) -> Option<Vec<&str>> {
+        let keys: BTreeSet<&str> = self.cells.iter().flat_map(|cell| cell.values.keys()).map(String::as_str).collect();
+        if self.cells.is_empty() { None } else { Some(Vec::from_iter(keys)) }
     }
 
     /// The variables that some gate declares as secrets.

@@ -1,11 +1,13 @@
 //! From text to an unchecked config, and from TOML's and serde's errors to problems.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::de::CARRIED;
-use super::{Config, Problem};
+use super::{Config, GateId, Problem};
 use crate::syntax;
 
 pub(super) fn config(text: &str) -> Result<Config, Problem> {
@@ -31,17 +33,35 @@ pub(super) fn config(text: &str) -> Result<Config, Problem> {
     Config::deserialize(toml::de::Deserializer::from(table)).map_err(|error| problem(&error))
 }
 
-pub(super) fn written(text: &str) -> std::collections::BTreeMap<String, String> {
-    let mut file: serde_json::Value = toml::from_str(text).unwrap_or_default();
-    let mut parts =
-        std::collections::BTreeMap::from(["env", "setup"].map(|key| (format!("[{key}]"), file[key].to_string())));
-    parts.extend(
-        file["vars"].as_object().into_iter().flatten().map(|(name, value)| (format!("vars.{name}"), value.to_string())),
-    );
-    for gate in file["gate"].as_array_mut().into_iter().flatten() {
-        parts.insert(format!("gate {}", gate["name"].as_str().unwrap_or_default()), gate.to_string());
+/// Parts of the file as JSON, so without their layout and comments. Keys are made from these.
+#[derive(Debug)]
+pub struct Written {
+    pub env: String,
+    pub vars: BTreeMap<String, String>,
+    setup: String,
+    gates: Vec<String>,
+}
+
+impl Written {
+    /// Empty for `[cleanup]`, which has no result to reuse.
+    pub fn gate(&self, id: GateId) -> &str {
+        match id {
+            GateId::Setup => &self.setup,
+            GateId::Gate(index) => &self.gates[index],
+            GateId::Cleanup => "",
+        }
     }
-    parts
+}
+
+pub(super) fn written(text: &str) -> Written {
+    let file: serde_json::Value = toml::from_str(text).unwrap_or_default();
+    let vars = file["vars"].as_object().into_iter().flatten();
+    Written {
+        env: file["env"].to_string(),
+        vars: vars.map(|(name, value)| (name.clone(), value.to_string())).collect(),
+        setup: file["setup"].to_string(),
+        gates: file["gate"].as_array().into_iter().flatten().map(ToString::to_string).collect(),
+    }
 }
 
 fn check_versions(table: &DeTable) -> Result<(), Problem> {

@@ -70,7 +70,7 @@ impl Tool {
         }
     }
 
-    pub(super) fn values(&self) -> Vec<(&Templated, Shape)> {
+    pub(crate) fn values(&self) -> Vec<(&Templated, Shape)> {
         let keys = [
             (&self.version, Shape::Range),
             (&self.bin, Shape::Text),
@@ -82,7 +82,7 @@ impl Tool {
         keys.into_iter().filter_map(|(value, shape)| Some((value.as_ref()?, shape))).collect()
     }
 
-    pub(super) fn exprs(&self) -> Vec<(&Expr, &Span)> {
+    pub(crate) fn exprs(&self) -> Vec<(&Expr, &Span)> {
         let values = self
             .values()
             .into_iter()
@@ -102,7 +102,7 @@ impl<'de> Deserialize<'de> for Tool {
 impl Config {
     /// A tool that some gate names is needed by those gates only; one that none names, by all.
     pub fn tools_of<'a>(&'a self, gate: &'a Gate) -> impl Iterator<Item = &'a str> {
-        let names = |gate: &Gate, tool: &str| gate.tools.iter().any(|name| name.value == tool);
-        self.tools.keys().filter(move |tool| names(gate, tool) || !self.gate_ids().any(|id| names(self.gate(id), tool)))
+        let is_named_here = |tool: &str| gate.tools.iter().any(|name| name.value == tool);
+        self.tools.keys().filter(move |tool| is_named_here(tool) || !self.named_tools.contains(*tool))
     }
 }

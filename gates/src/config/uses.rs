@@ -22,14 +22,17 @@ impl Config {
         }
     }
 
+    /// The names that `name` reads in turn, if it stands for vars.
+    pub(crate) fn uses_through<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a String> {
+        self.vars_named(name).into_iter().filter_map(|var| self.var_uses.get(var)).flatten()
+    }
+
     /// Every name that the expressions read, directly or through vars.
     pub fn uses<'a>(&self, exprs: impl IntoIterator<Item = (&'a Expr, &'a Span)>) -> BTreeSet<String> {
         let mut used = BTreeSet::new();
         for name in exprs.into_iter().flat_map(|(expr, _)| expr.names()) {
             if used.insert(name.clone()) {
-                used.extend(
-                    self.vars_named(name).into_iter().filter_map(|var| self.var_uses.get(var)).flatten().cloned(),
-                );
+                used.extend(self.uses_through(name).cloned());
             }
         }
         used

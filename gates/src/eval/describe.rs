@@ -1,9 +1,10 @@
 //! A step as people read it: with the values that are known, and with secrets by name.
 
-use super::evaluation::{Evaluation, pending};
-use super::values::texts_of;
-use super::{EvalError, Scope};
-use crate::config::{Action, Node, Shape, Span, Step, Templated};
+use super::convert::texts_of;
+use super::error::EvalError;
+use super::evaluation::Evaluation;
+use super::scope::Scope;
+use crate::config::{Action, Node, Shape, Span, Step, Templated, limits};
 use crate::syntax::command::{Join, Part, Redirect, Script, Simple, Stream, Word};
 use crate::syntax::expr::Expr;
 use crate::syntax::quote;
@@ -13,32 +14,34 @@ pub struct Description {
     pub name: Option<String>,
     pub command: String,
     /// What had no value. It stands in the text as it was written.
-    pub faults: Vec<EvalError>,
+    pub errors: Vec<EvalError>,
 }
 
 struct Writer<'a> {
     scope: &'a Scope,
-    faults: Vec<EvalError>,
+    errors: Vec<EvalError>,
+    /// Of the values so far.
+    bytes: usize,
 }
 
 impl Scope {
     /// `self` is the scope inside the step.
     pub fn describe(&self, step: &Step) -> Description {
-        let scope = self.concealed();
-        let mut writer = Writer { scope: &scope, faults: Vec::new() };
+        let scope = self.with_secrets_by_name();
+        let mut writer = Writer { scope: &scope, errors: Vec::new(), bytes: 0 };
         let name = step.name.as_ref().map(|name| writer.templated(name, Shape::Text).join(" "));
         let command = writer.action(&step.action);
-        Description { name, command, faults: writer.faults }
+        Description { name, command, errors: writer.errors }
     }
 }
 
 impl Writer<'_> {
     fn note<T>(&mut self, result: Result<T, impl Into<EvalError>>) -> Option<T> {
-        result.map_err(|fault| self.faults.push(fault.into())).ok()
+        result.map_err(|error| self.errors.push(error.into())).ok()
     }
 
     fn action(&mut self, action: &Action) -> String {
-        let os = self.scope.facts.os;
+        let os = self.scope.facts().os;
         let mut text = match action {
             Action::Run(run) => {
                 return self
@@ -47,12 +50,9 @@ impl Writer<'_> {
             }
             Action::Script { text, shell } => {
                 // A script may read any variable.
-                self.faults.extend(
-                    self.scope
-                        .pending_env
-                        .first()
-                        .map(|name| pending(&text.span, name, "rests on a capture that is missing")),
-                );
+                if let Some(name) = self.scope.environment.pending.first() {
+                    self.errors.push(EvalError::pending(&text.span, name, "needs a capture that is missing"));
+                }
                 let mut lines = self
                     .note(text.require(os))
                     .map_or("", |text| text.as_str())
@@ -94,7 +94,21 @@ impl Writer<'_> {
     }
 
     fn expr(&mut self, expr: &Expr, span: &Span) -> Option<String> {
-        self.note(Evaluation::new(self.scope).text(expr, span))
+        let text = Evaluation::new(self.scope).part(expr, span);
+        self.note_text(text, span)
+    }
+
+    fn words(&mut self, expr: &Expr, span: &Span) -> Option<Vec<String>> {
+        let value = self.note(Evaluation::new(self.scope).expr(expr, span))?;
+        let texts = self.note(texts_of(&value, span))?;
+        texts.into_iter().map(|text| self.note_text(Ok(text), span)).collect()
+    }
+
+    /// Also keeps the whole description within a limit, however many large values it has.
+    fn note_text(&mut self, text: Result<String, EvalError>, span: &Span) -> Option<String> {
+        let text = self.note(text)?;
+        self.bytes += text.len() + 1;
+        self.note(if self.bytes > limits::COMMAND_BYTES { Err(EvalError::too_large(span)) } else { Ok(text) })
     }
 
     fn script(&mut self, script: &Script, span: &Span) -> String {
@@ -117,9 +131,7 @@ impl Writer<'_> {
             command.assignments.iter().map(|(name, value)| format!("{name}={}", self.word(value, span))).collect();
         for word in &command.words {
             match word.lone() {
-                Some(expr) => match self
-                    .note(Evaluation::new(self.scope).expr(expr, span).and_then(|value| texts_of(&value, span)))
-                {
+                Some(expr) => match self.words(expr, span) {
                     Some(texts) => words.extend(texts.iter().map(|text| quote(text))),
                     None => words.push(format!("{expr:?}")),
                 },
@@ -148,9 +160,9 @@ impl Writer<'_> {
         let mut text = String::new();
         for (index, part) in word.0.iter().enumerate() {
             if let Part::Variable { name, default: None } = part
-                && self.scope.pending_env.contains(name)
+                && self.scope.environment.pending.contains(name)
             {
-                self.faults.push(pending(span, name, "rests on a capture that is missing"));
+                self.errors.push(EvalError::pending(span, name, "needs a capture that is missing"));
             }
             text += &match part {
                 Part::Bare(bare) => bare.clone(),

@@ -1,22 +1,77 @@
-//! Evaluates expressions, looking up just the names that each one reads.
+//! Evaluates templates, looking up just the names that each expression reads.
 
 use std::collections::BTreeMap;
 
 use minijinja::{Error, ErrorKind, Value};
 
-use super::values::text_of;
-use super::{Cuda, EvalError, Scope, params};
-use crate::config::{Node, Problem, Span, Templated, limits};
-use crate::host::{Os, files};
-use crate::syntax::expr::Expr;
-use crate::syntax::template::Piece;
+use super::convert::text_of;
+use super::error::EvalError;
+use super::names::{self, Found, Query, Reference};
+use super::scope::{EmptyValue, Scope};
+use crate::config::{Node, Problem, Span, Templated};
+use crate::syntax::expr::{Expr, VALUE_BYTES, check_size};
+use crate::syntax::template::{Piece, Template};
 
 /// One evaluation. It computes each var once, so that vars which double one another stay cheap.
 pub(super) struct Evaluation<'a> {
     scope: &'a Scope,
     vars: BTreeMap<String, Result<Value, EvalError>>,
-    /// The first value that came out empty inside a longer text, however deep in vars or variables.
-    pub empty_value: Option<String>,
+    /// The first value that came out empty inside a longer text.
+    pub empty_value: Option<EmptyValue>,
+}
+
+/// The values of the names that one expression reads.
+#[derive(Default)]
+struct Bindings {
+    plain: BTreeMap<String, Value>,
+    tables: BTreeMap<&'static str, BTreeMap<String, Value>>,
+    /// Why the first name that is unset has no value.
+    unset: Option<EvalError>,
+    /// Each is bound to an error that holds its index. That fires only if evaluation reaches it, so
+    /// `a if ci else b` does not demand both.
+    errors: Vec<EvalError>,
+}
+
+impl Bindings {
+    fn bind(&mut self, reference: Reference, value: Result<Value, EvalError>) {
+        let value = value.unwrap_or_else(|error| {
+            self.errors.push(error);
+            Value::from(Error::new(ErrorKind::InvalidOperation, format!("\0{}\0", self.errors.len() - 1)))
+        });
+        let first = reference.row.parts().0;
+        match reference.key {
+            Some(key) => self.tables.entry(first).or_default().insert(key, value),
+            None => self.plain.insert(first.to_owned(), value),
+        };
+    }
+
+    fn take_values(&mut self) -> BTreeMap<String, Value> {
+        let mut values = std::mem::take(&mut self.plain);
+        for (name, table) in std::mem::take(&mut self.tables) {
+            values.insert(name.to_owned(), table.into());
+        }
+        values
+    }
+
+    fn no_value(self, expr: &Expr, span: &Span) -> EvalError {
+        self.unset.unwrap_or_else(|| {
+            let hint = "check its field names; an `if` needs an `else`";
+            Problem::new(span, format!("`{}` has no value", expr.source()), hint).near(expr.source()).into()
+        })
+    }
+
+    fn explain(self, error: &Error, expr: &Expr, span: &Span) -> EvalError {
+        let detail = error.detail().map_or_else(|| error.kind().to_string(), str::to_owned);
+        let index = detail.split('\0').nth(1).and_then(|index| index.parse::<usize>().ok());
+        if let Some(reached) = index.and_then(|index| self.errors.get(index)) {
+            return reached.clone();
+        }
+        // Operators and filters report an undefined operand under other kinds.
+        if error.kind() == ErrorKind::UndefinedError || (self.unset.is_some() && detail.contains("undefined")) {
+            return self.no_value(expr, span);
+        }
+        Problem::new(span, format!("`{}` failed: {detail}", expr.source()), "").near(expr.source()).into()
+    }
 }
 
 impl<'a> Evaluation<'a> {
@@ -24,233 +79,128 @@ impl<'a> Evaluation<'a> {
         Evaluation { scope, vars: BTreeMap::new(), empty_value: None }
     }
 
-    pub fn templated(&mut self, value: &Templated) -> Result<Value, EvalError> {
-        let result = match &value.node {
-            Node::Bool(value) => Value::from(*value),
-            Node::Int(value) => Value::from(*value),
-            Node::ByOs(each) => return self.templated(each.require(self.scope.facts.os)?),
-            Node::List(items) => items.iter().map(|item| self.templated(item)).collect::<Result<Vec<_>, _>>()?.into(),
-            Node::Table(table) => {
-                let entries = table.iter().map(|(key, item)| Ok((key.to_owned(), self.templated(item)?)));
-                entries.collect::<Result<BTreeMap<_, _>, EvalError>>()?.into()
-            }
-            Node::Text(template) if let Some(expr) = template.lone() => return self.expr(expr, &value.span),
-            Node::Text(template) => {
-                let mut text = String::new();
-                for piece in &template.0 {
-                    match piece {
-                        Piece::Text(written) => text.push_str(written),
-                        Piece::Expr(expr) => {
-                            let part = self.text(expr, &value.span)?;
-                            if part.trim().is_empty() {
-                                self.empty_value.get_or_insert_with(|| format!("{expr:?}"));
-                            }
-                            text.push_str(&part);
-                        }
-                    }
-                    if text.len() > limits::VALUE_BYTES {
-                        return Err(too_large(&value.span));
-                    }
-                }
-                text.into()
-            }
-        };
-        within_limits(result, &value.span)
+    pub fn note_empty_value(&mut self, empty_value: Option<EmptyValue>) {
+        if self.empty_value.is_none() {
+            self.empty_value = empty_value;
+        }
     }
 
-    pub fn text(&mut self, expr: &Expr, span: &Span) -> Result<String, EvalError> {
+    pub fn templated(&mut self, value: &Templated) -> Result<Value, EvalError> {
+        let span = &value.span;
+        // Counted as they come, since a long list of large values would not fit in memory.
+        let mut bytes = 0;
+        let mut entry = |evaluation: &mut Evaluation, item: &Templated| {
+            let item = evaluation.templated(item)?;
+            bytes += check_size(&item).unwrap_or(usize::MAX / 2);
+            if bytes > 2 * VALUE_BYTES { Err(EvalError::too_large(span)) } else { Ok(item) }
+        };
+        let result: Value = match &value.node {
+            Node::Bool(value) => Value::from(*value),
+            Node::Int(value) => Value::from(*value),
+            Node::ByOs(each) => return self.templated(each.require(self.scope.facts().os)?),
+            Node::Text(template) => match template.lone() {
+                Some(expr) => return self.expr(expr, span),
+                None => self.joined(template, span)?.into(),
+            },
+            Node::List(items) => {
+                let mut list = Vec::new();
+                for item in items {
+                    list.push(entry(self, item)?);
+                }
+                list.into()
+            }
+            Node::Table(items) => {
+                let mut table = BTreeMap::new();
+                for (key, item) in items.iter() {
+                    table.insert(key.to_owned(), entry(self, item)?);
+                }
+                table.into()
+            }
+        };
+        check_size(&result).map_err(|_| EvalError::too_large(span))?;
+        Ok(result)
+    }
+
+    fn joined(&mut self, template: &Template, span: &Span) -> Result<String, EvalError> {
+        let mut text = String::new();
+        for piece in &template.0 {
+            match piece {
+                Piece::Text(written) => text.push_str(written),
+                Piece::Expr(expr) => text.push_str(&self.part(expr, span)?),
+            }
+            if text.len() > VALUE_BYTES {
+                return Err(EvalError::too_large(span));
+            }
+        }
+        Ok(text)
+    }
+
+    /// An expression as a part of a text.
+    pub fn part(&mut self, expr: &Expr, span: &Span) -> Result<String, EvalError> {
         let value = self.expr(expr, span)?;
-        text_of(&value, span).map_err(|fault| fault.problem.near(expr.source()).into())
+        let text = text_of(&value, span).map_err(|error| error.problem.near(expr.source()))?;
+        if text.trim().is_empty() {
+            self.note_empty_value(Some(EmptyValue(format!("{expr:?}"))));
+        }
+        Ok(text)
+    }
+
+    /// A path as text. An empty one would silently mean the current folder.
+    pub fn path_text(&mut self, value: &Templated) -> Result<String, EvalError> {
+        let text = text_of(&self.templated(value)?, &value.span)?;
+        if text.is_empty() {
+            let hint = "write \".\" for the folder itself";
+            return Err(Problem::new(&value.span, "this path came out empty", hint).into());
+        }
+        Ok(text)
     }
 
     pub fn expr(&mut self, expr: &Expr, span: &Span) -> Result<Value, EvalError> {
-        // A name without a value becomes an error that fires only if evaluation reaches it, so that
-        // `a if ci else b` does not demand both.
-        let mut faults = Vec::new();
-        let mut unset = Vec::new();
-        let mut names: BTreeMap<String, Value> = BTreeMap::new();
-        let mut tables: BTreeMap<&str, BTreeMap<String, Value>> = BTreeMap::new();
-        for name in expr.names() {
-            let mut parts = name.split('.');
-            let (first, second) = (parts.next().unwrap_or_default(), parts.next());
-            let mut store = |found: Result<Option<Value>, EvalError>| match found {
-                Ok(None) => {
-                    unset.push(name.as_str());
-                    None
-                }
-                Ok(value) => value,
-                Err(fault) => {
-                    faults.push(fault);
-                    Some(Value::from(Error::new(ErrorKind::InvalidOperation, format!("\0{}\0", faults.len() - 1))))
-                }
-            };
-            match self.keys_of(first, second) {
-                Some(keys) => {
-                    let table = tables.entry(first).or_default();
-                    for key in keys {
-                        table.extend(store(self.field(first, &key, expr, span)).map(|value| (key, value)));
-                    }
-                }
-                None => names.extend(store(self.plain(first, span)).map(|value| (first.to_owned(), value))),
+        let mut bindings = Bindings::default();
+        for dotted in expr.names() {
+            let first = dotted.split('.').next().unwrap_or_default();
+            // A table is there even when none of its keys is, so that they can be tested.
+            if let Some((table, Some(_))) = names::rows(first).next().map(names::Name::parts) {
+                bindings.tables.entry(table).or_default();
+            }
+            for reference in names::references(dotted, self.scope) {
+                self.look_up(reference, expr, span, &mut bindings);
             }
         }
-        names.extend(tables.into_iter().map(|(name, table)| (name.to_owned(), table.into())));
-        let no_value = || match unset.first() {
-            Some(name) if name.starts_with("captured.") => pending(span, name, "was never captured"),
-            Some(name) if name.starts_with("cuda.") => Problem::new(
-                span,
-                format!("`{name}` has no value, since no CUDA toolkit was found"),
-                "guard it with when = \"cuda.found\"",
-            )
-            .near(name)
-            .into(),
-            Some(name) if name.starts_with("secrets.") => {
-                Problem::new(span, format!("`{name}` is not set"), format!("guard the step with when = \"{name}\""))
-                    .near(name)
-                    .into()
-            }
-            Some(name) => {
-                let hint = format!(
-                    "set it (an empty variable counts as unset, and entries of one `env` do not see each other), or write {{{{ {name} | default('') }}}}"
-                );
-                Problem::new(span, format!("`{name}` is not set"), hint).near(name).into()
-            }
-            None => Problem::new(
-                span,
-                format!("`{}` has no value", expr.source()),
-                "check its field names; an `if` needs an `else`",
-            )
-            .near(expr.source())
-            .into(),
-        };
-        match expr.eval(names) {
-            Ok(found) if found.value.is_undefined() && !expr.is_condition() => Err(no_value()),
+        match expr.eval(bindings.take_values()) {
+            Ok(found) if found.value.is_undefined() && !expr.is_condition() => Err(bindings.no_value(expr, span)),
             Ok(found) => {
                 if found.has_empty_part {
-                    self.empty_value.get_or_insert_with(|| format!("a part of {expr:?}"));
+                    self.note_empty_value(Some(EmptyValue(format!("a part of {expr:?}"))));
                 }
                 Ok(found.value)
             }
-            Err(error) if error.kind() == ErrorKind::UndefinedError => Err(no_value()),
-            Err(error) => {
-                let detail = error.detail().map_or_else(|| error.kind().to_string(), str::to_owned);
-                let reached = detail.split('\0').nth(1).and_then(|index| faults.get(index.parse::<usize>().ok()?));
-                Err(match reached {
-                    Some(fault) => fault.clone(),
-                    None if !unset.is_empty() && detail.contains("undefined") => no_value(),
-                    None => Problem::new(span, format!("`{}` failed: {detail}", expr.source()), "")
-                        .near(expr.source())
-                        .into(),
-                })
-            }
+            Err(error) => Err(bindings.explain(&error, expr, span)),
         }
     }
 
-    /// The keys to look up, if `table` is a table: the one that is named, or else all.
-    fn keys_of(&self, table: &str, named: Option<&str>) -> Option<Vec<String>> {
-        let scope = self.scope;
-        let all: Box<dyn Iterator<Item = &str>> = match table {
-            "git" => Box::new(["sha", "branch", "tag"].into_iter()),
-            "cuda" => Box::new(["found", "version", "root", "nvcc"].into_iter()),
-            "matrix" => Box::new(scope.cell.iter().flat_map(|cell| cell.values.keys()).map(String::as_str)),
-            "params" => Box::new(scope.config.params.keys()),
-            "vars" => Box::new(scope.config.vars.keys()),
-            "env" => Box::new(scope.env.iter().filter_map(|(name, _)| name.to_str())),
-            "secrets" | "captured" => Box::new(std::iter::empty()),
-            _ => return None,
-        };
-        Some(named.map_or_else(|| all.map(str::to_owned).collect(), |key| vec![key.to_owned()]))
-    }
-
-    fn field(&mut self, table: &str, key: &str, expr: &Expr, span: &Span) -> Result<Option<Value>, EvalError> {
-        let scope = self.scope;
-        let name = || format!("{table}.{key}");
-        let unicode = |value: &std::ffi::OsStr| match value.to_str() {
-            Some(text) => Ok(Value::from(text)),
-            None => Err(EvalError::from(
-                Problem::new(span, format!("the variable {key} is not valid Unicode"), "").near(key),
-            )),
-        };
-        match (table, key) {
-            ("git", "sha") => Ok(scope.facts.git.sha.as_deref().map(Value::from)),
-            ("git", "branch") => Ok(Some(scope.facts.git.branch.as_str().into())),
-            ("git", _) => Ok(Some(scope.facts.git.tag.as_str().into())),
-            ("cuda", _) => match (&scope.facts.cuda, key) {
-                (Cuda::Unknown, _) => Err(pending(span, &name(), "is not known yet")),
-                (found, "found") => Ok(Some(matches!(found, Cuda::Found { .. }).into())),
-                (Cuda::Absent, _) => Ok(None),
-                (Cuda::Found { version: text, .. }, "version")
-                | (Cuda::Found { root: text, .. }, "root")
-                | (Cuda::Found { nvcc: text, .. }, _) => Ok(Some(text.as_str().into())),
-            },
-            ("matrix", _) => Ok(scope.cell.as_ref().and_then(|cell| cell.values.get(key)).map(Value::from_serialize)),
-            ("params", _) => scope.params.get(key).map(|value| Some(Value::from_serialize(value))).ok_or_else(|| {
-                let hint = format!("pass -p {key}=VALUE, or set {}", params::param_variable(key));
-                Problem::new(span, format!("the param `{key}` is required"), hint).near(&name()).into()
-            }),
-            ("vars", _) => {
-                if let Some(var) = scope.config.vars.get(key).filter(|_| !self.vars.contains_key(key)) {
-                    let value = self.templated(var);
-                    self.vars.insert(key.to_owned(), value);
+    fn look_up(&mut self, reference: Reference, expr: &Expr, span: &Span, bindings: &mut Bindings) {
+        let name = reference.name();
+        let key = reference.key.as_deref().unwrap_or_default();
+        let query = Query { scope: self.scope, name: &name, key, span, in_condition: expr.is_condition() };
+        match (reference.row.lookup)(&query) {
+            Found::Value(value) => bindings.bind(reference, Ok(value)),
+            Found::Assembled(value, empty_value) => {
+                self.note_empty_value(empty_value);
+                bindings.bind(reference, Ok(value));
+            }
+            Found::Template(template) => {
+                if !self.vars.contains_key(&name) {
+                    let value = self.templated(&template);
+                    self.vars.insert(name.clone(), value);
                 }
-                self.vars.get(key).cloned().transpose()
+                bindings.bind(reference, self.vars[&name].clone());
             }
-            ("env", _) if scope.pending_env.contains(key) => Err(pending(span, &name(), "is not known yet")),
-            ("env", _) => {
-                self.empty_value = self.empty_value.take().or_else(|| scope.empty_in_env.get(key).cloned());
-                scope.env.get(key).map(unicode).transpose()
+            Found::Unset(why) => {
+                bindings.unset.get_or_insert(why);
             }
-            ("secrets", _) if expr.is_condition() => Ok(Some(scope.secrets().contains_key(key).into())),
-            ("secrets", _) if scope.concealed => Ok(Some(format!("${key}").into())),
-            ("secrets", _) => scope.secrets().get(key).map(|value| unicode(value)).transpose(),
-            _ if scope.facts.tmp.is_none() && scope.captured(key).is_none() => {
-                Err(pending(span, &name(), "is not known yet"))
-            }
-            _ => Ok(scope.captured(key).map(|text| text.as_str().into())),
+            Found::Error(error) => bindings.bind(reference, Err(error)),
+            Found::Builtin => {}
         }
     }
-
-    fn plain(&self, name: &str, span: &Span) -> Result<Option<Value>, EvalError> {
-        let Scope { facts, item, status, .. } = self.scope;
-        let later = || pending(span, name, "is not known yet");
-        let os = facts.os;
-        Ok(Some(match name {
-            "os" => os.name().into(),
-            "arch" => facts.arch.as_str().into(),
-            "exe" => os.exe_suffix().into(),
-            "root" => files::slashed(&facts.root).into(),
-            "tmp" => files::slashed(facts.tmp.as_ref().ok_or_else(later)?).into(),
-            "cell" => self.scope.cell.as_ref().ok_or_else(later)?.slug.as_str().into(),
-            "jobs" => facts.jobs.into(),
-            "date" => facts.date.as_str().into(),
-            "ci" => facts.ci.into(),
-            "event" => facts.event.as_str().into(),
-            "item" => item.clone().ok_or_else(later)?,
-            "status" => Value::from_serialize(status.ok_or_else(later)?),
-            "dll" => Value::from_function(move |name: &str| match os {
-                Os::Linux => format!("lib{name}.so"),
-                Os::Windows => format!("{name}.dll"),
-            }),
-            // One of minijinja's own functions.
-            _ => return Ok(None),
-        }))
-    }
-}
-
-pub(super) fn pending(span: &Span, name: &str, what: &str) -> EvalError {
-    EvalError { problem: Problem::new(span, format!("`{name}` {what}"), "").near(name), pending: true }
-}
-
-pub(super) fn too_large(span: &Span) -> EvalError {
-    let message = format!(
-        "this value is above the limit of {} bytes or {} items",
-        limits::VALUE_BYTES,
-        crate::syntax::expr::LIST_ITEMS
-    );
-    Problem::new(span, message, "pass large data in a file").into()
-}
-
-fn within_limits(value: Value, span: &Span) -> Result<Value, EvalError> {
-    crate::syntax::expr::check_size(&value).map_err(|_| too_large(span))?;
-    Ok(value)
 }

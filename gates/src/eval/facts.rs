@@ -12,8 +12,7 @@ pub struct Facts {
     pub os: Os,
     pub arch: String,
     pub root: PathBuf,
-    /// Known once a run has started.
-    pub tmp: Option<PathBuf>,
+
     pub jobs: usize,
     pub date: String,
     pub ci: bool,

@@ -1,15 +1,79 @@
 //! What a gate's result depends on, apart from files: its text, and the values that the text reads.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
+use std::fmt;
 
-use super::Scope;
-use crate::config::GateId;
-use crate::host::{files, hash};
+use super::names::{self, Found, InKey, Query, Reference};
+use super::scope::Scope;
+use crate::config::{Gate, GateId};
+use crate::host::hash;
 
-/// Each input by the name that a user knows it by, with a hash of its value. No value is stored, so no
-/// secret can be.
-pub type Inputs = BTreeMap<String, String>;
+/// One thing that goes into a gate's key.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Input {
+    System,
+    GateText,
+    SharedEnv,
+    /// A name that a template reads, such as `params.tag`.
+    Name(String),
+    ToolVersion(String),
+    Image,
+    Sources,
+    /// These three stand for a gate that is needed.
+    OutputsOf(String),
+    InputsOf(String),
+    TreeOf(String),
+}
+
+impl Input {
+    /// What keys and stored states call it. Changing one of these changes every key that holds it.
+    pub fn id(&self) -> String {
+        match self {
+            Input::System => "the system".to_owned(),
+            Input::GateText => "the gate's steps and keys".to_owned(),
+            Input::SharedEnv => "[env]".to_owned(),
+            Input::Name(name) => name.clone(),
+            Input::ToolVersion(tool) => format!("the version of {tool}"),
+            Input::Image => "the container's image".to_owned(),
+            Input::Sources => "the sources".to_owned(),
+            Input::OutputsOf(gate) => format!("the outputs of {gate}"),
+            Input::InputsOf(gate) => format!("the inputs of {gate}"),
+            Input::TreeOf(gate) => format!("the whole tree (for lack of `sources`) of {gate}"),
+        }
+    }
+}
+
+impl fmt::Display for Input {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Input::System => f.write_str("the system"),
+            Input::GateText => f.write_str("the gate's steps and keys"),
+            Input::SharedEnv => f.write_str("[env]"),
+            Input::Name(name) => f.write_str(name),
+            Input::ToolVersion(tool) => write!(f, "the version of {tool}"),
+            Input::Image => f.write_str("the container's image"),
+            Input::Sources => f.write_str("the sources"),
+            Input::OutputsOf(gate) => write!(f, "the outputs of {gate}"),
+            Input::InputsOf(gate) => write!(f, "the inputs of {gate}"),
+            Input::TreeOf(gate) => write!(f, "the whole tree (since {gate} has no `sources`)"),
+        }
+    }
+}
+
+/// Each input with a hash of its value. No value is stored, so no secret can be.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Inputs(pub BTreeMap<Input, String>);
+
+impl Inputs {
+    fn add(&mut self, input: Input, value: &str) {
+        self.0.insert(input, hash::short(value.as_bytes()));
+    }
+
+    /// As they are hashed and stored.
+    pub fn by_id(&self) -> BTreeMap<String, String> {
+        self.0.iter().map(|(input, hash)| (input.id(), hash.clone())).collect()
+    }
+}
 
 /// Inherited variables that change what a compiler writes, whether or not the config names them.
 pub const COMPILER_VARIABLES: &[&str] = &[
@@ -48,67 +112,48 @@ pub const COMPILER_VARIABLES: &[&str] = &[
     "SOURCE_DATE_EPOCH",
 ];
 
-/// Stored keys rest on this text, so it must not change with the compiler, as `Debug`'s may.
-fn json(value: impl serde::Serialize) -> String {
-    serde_json::to_string(&value).unwrap_or_default()
-}
-
 impl Scope {
-    /// `self` is the run's scope, in the gate's cell. `root`, `tmp` and `jobs` count by name only, as part of the text.
+    /// `self` is the run's scope, in the gate's cell.
     pub fn inputs(&self, id: GateId) -> Inputs {
-        let (config, facts) = (&self.config, &self.facts);
+        let (config, facts) = (&self.config, self.facts());
         let gate = config.gate(id);
-        let written = |part: &str| config.written().get(part).cloned().unwrap_or_default();
-        let mut inputs = Inputs::new();
-        let mut add = |name: &str, value: &str| drop(inputs.insert(name.to_owned(), hash::short(value.as_bytes())));
-        add("the system", &format!("{} {}", facts.os.name(), facts.arch));
-        add(
-            "the gate's steps and keys",
-            &written(&if id == GateId::Setup { "[setup]".to_owned() } else { format!("gate {}", gate.name()) }),
-        );
-        add("[env]", &written("[env]"));
-        // A snapshot and a checkout, or two checkouts, must agree on a value that lies inside each.
-        let variable = |name: &str| {
-            self.env.get(name).unwrap_or_default().to_string_lossy().replace(&files::slashed(&facts.root), "{{ root }}")
-        };
-        for name in COMPILER_VARIABLES.iter().filter(|name| self.env.get(name).is_some()) {
-            add(&format!("env.{name}"), &variable(name));
+        let mut inputs = Inputs::default();
+        inputs.add(Input::System, &format!("{} {}", facts.os.name(), facts.arch));
+        inputs.add(Input::GateText, config.written().gate(id));
+        inputs.add(Input::SharedEnv, &config.written().env);
+        for name in COMPILER_VARIABLES.iter().filter(|name| self.env().get(name).is_some()) {
+            inputs.add(Input::Name(format!("env.{name}")), &names::variable_in_key(self, name));
         }
-        for (name, tool) in config.tools_of(gate).filter_map(|name| Some((name, facts.tools.get(name)?))) {
-            add(&format!("the version of {name}"), tool.version.as_deref().unwrap_or_default());
+        for name in config.tools_of(gate) {
+            if let Some(tool) = facts.tools.get(name) {
+                inputs.add(Input::ToolVersion(name.to_owned()), tool.version.as_deref().unwrap_or_default());
+            }
         }
-        for used in config.uses_of(gate, gate.steps.iter().chain(&gate.cleanup)) {
-            let mut parts = used.split('.');
-            let (table, key) = (parts.next().unwrap_or_default(), parts.next());
-            let value = match (table, key) {
-                ("vars", Some(key)) => written(&format!("vars.{key}")),
-                ("vars", None) => config.vars.keys().map(|key| written(&format!("vars.{key}"))).collect(),
-                ("params", Some(key)) => json(self.params.get(key)),
-                ("params", None) => json(&self.params),
-                ("env", Some(key)) => variable(key),
-                ("env", None) => {
-                    hash::of_texts(self.env.iter().flat_map(|(name, value)| [name, value].map(OsStr::as_encoded_bytes)))
+        for dotted in config.uses_of(gate, gate.steps.iter().chain(&gate.cleanup)) {
+            for reference in names::references(&dotted, self) {
+                if let Some(text) = self.text_in_key(&reference, gate) {
+                    inputs.add(Input::Name(reference.name()), &text);
                 }
-                ("secrets", Some(key)) => self.secrets().contains_key(key).to_string(),
-                ("captured", Some(key))
-                    if !gate.all_steps().any(|step| step.capture.as_ref().is_some_and(|own| own.value == key)) =>
-                {
-                    json(self.captured(key))
-                }
-                ("git", Some("sha")) => json(&facts.git.sha),
-                ("git", Some("branch")) => facts.git.branch.clone(),
-                ("git", Some(_)) => facts.git.tag.clone(),
-                ("git", None) => json(&facts.git),
-                ("cuda", _) => facts.tools.get("cuda").and_then(|cuda| cuda.version.clone()).unwrap_or_default(),
-                ("matrix", Some(key)) => json(self.cell.as_ref().map(|cell| cell.values.get(key))),
-                ("matrix" | "cell", _) => json(self.cell.as_ref().map(|cell| (&cell.slug, &cell.values))),
-                ("date", _) => facts.date.clone(),
-                ("ci", _) => facts.ci.to_string(),
-                ("event", _) => facts.event.clone(),
-                _ => continue,
-            };
-            add(&key.map_or_else(|| table.to_owned(), |key| format!("{table}.{key}")), &value);
+            }
         }
         inputs
+    }
+
+    fn text_in_key(&self, reference: &Reference, gate: &Gate) -> Option<String> {
+        let key = reference.key.as_deref().unwrap_or_default();
+        let query = Query { scope: self, name: &reference.name(), key, span: &(0..0), in_condition: false };
+        let json = || match (reference.row.lookup)(&query) {
+            Found::Value(value) | Found::Assembled(value, _) => serde_json::json!(value),
+            Found::Template(_) | Found::Unset(_) | Found::Error(_) | Found::Builtin => serde_json::Value::Null,
+        };
+        match reference.row.in_key {
+            InKey::Text => match json() {
+                serde_json::Value::String(text) => Some(text),
+                other => Some(other.to_string()),
+            },
+            InKey::Json => Some(json().to_string()),
+            InKey::By(text) => text(&query, gate),
+            InKey::Never => None,
+        }
     }
 }

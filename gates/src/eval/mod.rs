@@ -1,16 +1,28 @@
 //! Evaluates templates. Nothing here touches the machine.
 
+mod check;
+mod convert;
 mod describe;
+mod enter;
+mod error;
 mod evaluation;
 mod expand;
 mod facts;
 mod inputs;
+mod names;
 pub(crate) mod params;
+mod read;
 mod scope;
-mod values;
+#[cfg(test)]
+pub(crate) mod testing;
+#[cfg(test)]
+mod tests;
 
+pub use check::load_config;
+pub use error::EvalError;
 pub use expand::Argument;
 pub use facts::{Container, Cuda, Facts, GitFacts, ToolFacts};
-pub use inputs::{COMPILER_VARIABLES, Inputs};
+pub use inputs::{COMPILER_VARIABLES, Input, Inputs};
 pub use params::param_variable;
-pub use scope::{Captures, EvalError, Scope, SecretValues, Status};
+pub use read::FalseCondition;
+pub use scope::{Capture, Captures, EmptyValue, Params, Phase, Scope, SecretValues, Status};

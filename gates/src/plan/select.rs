@@ -1,12 +1,14 @@
-//! Which gates a command line selects, and why.
+//! Which gates and cells a command line selects, and why.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Decision, Job, Label};
+use super::job::{Decision, Job, Label, RunReason, SkipReason, UnselectedReason};
 use crate::config::{Cell, Config, GateId};
 use crate::host::Os;
 use crate::syntax;
 
+/// What the command line or a git hook asks for.
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     /// With none, the default gates.
@@ -20,90 +22,139 @@ pub struct Request {
     pub cells: Vec<String>,
 }
 
-fn find(config: &Config, names: &[String]) -> Result<Vec<usize>, String> {
+fn run(reason: RunReason) -> Decision {
+    Decision::Run { reason, only_if: None }
+}
+
+fn find_gates(config: &Config, names: &[String]) -> Result<Vec<usize>, String> {
     let unknown = |name: &str| format!("unknown gate `{name}`; {}", syntax::suggest(name, config.gate_names()));
     names.iter().map(|name| config.find_gate(name).ok_or_else(|| unknown(name))).collect()
 }
 
-fn cells<'a>(config: &'a Config, wanted: &[String]) -> Result<Vec<&'a Arc<Cell>>, String> {
-    let key = |wanted: &str| wanted.split_once('=').map(|(key, _)| key.to_owned());
-    let is_wanted = |cell: &&Arc<Cell>| {
-        wanted.iter().all(|one| wanted.iter().any(|other| key(one) == key(other) && cell.is(other)))
-    };
-    let cells: Vec<_> = config.cells.iter().filter(is_wanted).collect();
-    match wanted.iter().find(|one| !cells.iter().any(|cell| cell.is(one))) {
-        Some(one) => Err(format!(
-            "no cell matches `--cell {}`; {}",
-            wanted.join(" --cell "),
-            syntax::suggest(one, config.cells.iter().map(|cell| cell.slug.as_str()))
-        )),
-        None => Ok(cells),
+fn find_cells<'a>(config: &'a Config, wanted: &[String]) -> Result<Vec<&'a Arc<Cell>>, String> {
+    let mut by_key: BTreeMap<Option<&str>, Vec<&str>> = BTreeMap::new();
+    for one in wanted {
+        by_key.entry(one.split_once('=').map(|(key, _)| key)).or_default().push(one);
     }
+    let is_wanted = |cell: &Cell| by_key.values().all(|choices| choices.iter().any(|choice| cell.is(choice)));
+    let cells: Vec<_> = config.cells.iter().filter(|cell| is_wanted(cell)).collect();
+    if let Some(unmatched) = wanted.iter().find(|one| !cells.iter().any(|cell| cell.is(one))) {
+        let hint = syntax::suggest(unmatched, config.cells.iter().map(|cell| cell.slug.as_str()));
+        return Err(format!("no cell matches `--cell {}`; {hint}", wanted.join(" --cell ")));
+    }
+    Ok(cells)
 }
 
-pub(super) fn jobs(config: &Config, request: &Request, os: Os) -> Result<Vec<Job>, String> {
-    let skipped = find(config, &request.skip)?;
-    let (wanted, why_wanted) = match find(config, &request.gates)? {
-        named if named.is_empty() => {
-            ((0..config.gates.len()).filter(|&index| config.gates[index].is_default()).collect(), "a default gate")
-        }
-        named => (named, "named"),
+/// For each gate, before cells are looked at.
+fn decide(config: &Config, request: &Request) -> Result<Vec<Decision>, String> {
+    let skipped = find_gates(config, &request.skip)?;
+    let (wanted, why_wanted, why_not) = if request.gates.is_empty() {
+        let defaults = (0..config.gates.len()).filter(|&index| config.gates[index].is_default());
+        (defaults.collect(), RunReason::Default, UnselectedReason::NotDefault)
+    } else {
+        (find_gates(config, &request.gates)?, RunReason::Named, UnselectedReason::NotNeeded)
     };
     if wanted.is_empty() {
         return Err(format!(
             "no gate is a default one; name one of: {}",
-            config.gate_names().collect::<Vec<_>>().join(", ")
+            Vec::from_iter(config.gate_names()).join(", ")
         ));
     }
-    let decide = |index: usize| {
-        let needed_by = wanted.iter().find(|&&gate| config.needs(gate).contains(&index));
-        let reason = match needed_by {
-            _ if wanted.contains(&index) => why_wanted.to_owned(),
-            Some(_) if request.only => return Decision::Unselected("left out by --only".to_owned()),
-            Some(&gate) => format!("needed by {}", config.gates[gate].name()),
-            None if request.gates.is_empty() => return Decision::Unselected("not a default gate".to_owned()),
-            None => return Decision::Unselected("neither named nor needed".to_owned()),
-        };
-        if skipped.contains(&index) { Decision::Skip("left out by --skip".to_owned()) } else { Decision::Run(reason) }
-    };
-    // In the order in which they run: each cell through its gates. A `once` gate follows the last cell.
-    let cells = cells(config, &request.cells)?;
-    let mut places: Vec<(GateId, Option<&Arc<Cell>>)> = Vec::new();
-    let is_early = |id: GateId| {
-        id == GateId::Setup
-            || matches!(id, GateId::Gate(index) if !config.needs(index).iter().any(|&need| config.is_per_cell(GateId::Gate(need))))
-    };
-    let single = |early: bool| {
-        config.gate_ids().filter(move |&id| !config.is_per_cell(id) && is_early(id) == early).map(|id| (id, None))
-    };
-    places.extend(single(true));
-    places.extend(
-        cells
-            .iter()
-            .flat_map(|&cell| config.gate_ids().filter(|&id| config.is_per_cell(id)).map(move |id| (id, Some(cell)))),
-    );
-    places.extend(single(false));
-    let job = |&(gate, cell): &(GateId, Option<&Arc<Cell>>)| {
-        let (mut decision, mut needs) = (Decision::Run("part of every run".to_owned()), Vec::new());
-        if let GateId::Gate(index) = gate {
-            let is_needed = |(other, its_cell): &(GateId, Option<&Arc<Cell>>)| {
-                let same_cell = cell.zip(*its_cell).is_none_or(|(own, other)| Arc::ptr_eq(own, other));
-                *other == GateId::Setup
-                    || matches!(other, GateId::Gate(other) if same_cell && config.needs(index).contains(other))
-            };
-            needs = (0..places.len()).filter(|&place| is_needed(&places[place])).collect();
-            decision = match (decide(index), cell.and_then(|cell| cell.other_system(os))) {
-                (Decision::Run(_), Some(system)) => Decision::Skip(format!("this cell is for {system}")),
-                (Decision::Run(reason), _) if cell.is_none() && !request.cells.is_empty() && reason != "named" => {
-                    Decision::Unselected("under --cell, a `once` gate runs only when named".to_owned())
-                }
-                (decision, _) => decision,
+    let mut decisions = vec![Decision::Unselected(why_not); config.gates.len()];
+    let mut is_decided = fixedbitset::FixedBitSet::with_capacity(config.gates.len());
+    for &gate in &wanted {
+        decisions[gate] = run(why_wanted.clone());
+        is_decided.insert(gate);
+    }
+    for &gate in &wanted {
+        let mut needed = config.needs(gate).clone();
+        needed.difference_with(&is_decided);
+        for need in needed.ones() {
+            decisions[need] = if request.only {
+                Decision::Unselected(UnselectedReason::Flag)
+            } else {
+                run(RunReason::NeededBy(config.gates[gate].name().to_owned()))
             };
         }
-        let left_out = matches!(decision, Decision::Unselected(_))
-            || matches!(gate, GateId::Gate(index) if skipped.contains(&index));
-        let label = Arc::new(Label { gate: config.name_of(gate).to_owned(), cell: cell.map(|cell| cell.slug.clone()) });
-        Job { gate, label, cell: cell.cloned(), needs, decision, left_out, steps: Vec::new(), cleanup: Vec::new() }
-    };
-    Ok(places.iter().map(job).collect())
+        is_decided.union_with(&needed);
+    }
+    for gate in skipped {
+        if is_decided.contains(gate) && matches!(decisions[gate], Decision::Run { .. }) {
+            decisions[gate] = Decision::Skip(SkipReason::Flag);
+        }
+    }
+    Ok(decisions)
+}
+
+/// A gate, and the index of its cell if it has one.
+type Place = (GateId, Option<usize>);
+
+/// In the order in which they run: each cell goes through its gates, and a `once` gate that needs the
+/// cells follows the last.
+fn places(config: &Config, cells: usize) -> Vec<Place> {
+    let (per_cell, single): (Vec<GateId>, Vec<GateId>) = config.gate_ids().partition(|&id| config.is_per_cell(id));
+    let (early, late): (Vec<GateId>, Vec<GateId>) = single.into_iter().partition(|&id| match id {
+        GateId::Setup => true,
+        GateId::Gate(_) if per_cell.is_empty() => true,
+        GateId::Gate(index) => !config.needs(index).ones().any(|need| config.is_per_cell(GateId::Gate(need))),
+        GateId::Cleanup => false,
+    });
+    let mut places: Vec<Place> = early.into_iter().map(|id| (id, None)).collect();
+    for cell in 0..cells {
+        places.extend(per_cell.iter().map(|&id| (id, Some(cell))));
+    }
+    places.extend(late.into_iter().map(|id| (id, None)));
+    places
+}
+
+/// The places that must pass before this one.
+fn needed_places(config: &Config, (gate, cell): Place, cells: usize) -> Vec<Place> {
+    let GateId::Gate(index) = gate else { return Vec::new() };
+    let mut needs = Vec::new();
+    for need in config.direct_needs(index).iter().map(|&need| GateId::Gate(need)) {
+        match cell {
+            _ if !config.is_per_cell(need) => needs.push((need, None)),
+            Some(own) => needs.push((need, Some(own))),
+            None => needs.extend((0..cells).map(|each| (need, Some(each)))),
+        }
+    }
+    if needs.is_empty() && config.setup.is_some() {
+        needs.push((GateId::Setup, None));
+    }
+    needs
+}
+
+pub(super) fn jobs(config: &Config, request: &Request, os: Os) -> Result<Vec<Job>, String> {
+    let decisions = decide(config, request)?;
+    let cells = find_cells(config, &request.cells)?;
+    let places = places(config, cells.len());
+    let indices: BTreeMap<Place, usize> = places.iter().copied().zip(0..).collect();
+    let mut jobs = Vec::with_capacity(places.len());
+    for place @ (gate, cell) in places {
+        let cell = cell.map(|index| cells[index]);
+        let mut decision = run(RunReason::Always);
+        if let GateId::Gate(index) = gate {
+            decision = decisions[index].clone();
+        }
+        if let Decision::Run { reason, .. } = &decision {
+            if let Some(system) = cell.and_then(|cell| cell.other_system(os)) {
+                decision = Decision::Skip(SkipReason::OtherSystem(system.to_owned()));
+            } else if cell.is_none()
+                && !request.cells.is_empty()
+                && matches!(reason, RunReason::Default | RunReason::NeededBy(_))
+            {
+                decision = Decision::Unselected(UnselectedReason::OutsideCells);
+            }
+        }
+        jobs.push(Job {
+            gate,
+            label: Arc::new(Label { gate: config.name_of(gate).to_owned(), cell: cell.map(|cell| cell.slug.clone()) }),
+            cell: cell.cloned(),
+            needs: needed_places(config, place, cells.len()).iter().map(|need| indices[need]).collect(),
+            decision,
+            steps: Vec::new(),
+            cleanup: Vec::new(),
+        });
+    }
+    Ok(jobs)
 }

@@ -24,7 +24,7 @@ impl Run<'_> {
         let used = config.uses_of(config.gate(job.gate), config.cleanup_steps(job.gate));
         let names = used.iter().filter_map(|name| name.strip_prefix("env.")?.split('.').next()).chain(["PATH"]);
         let env =
-            names.map(|name| (name.to_owned(), self.scope.env.text(name).unwrap_or_default().to_owned())).collect();
+            names.map(|name| (name.to_owned(), self.scope.env().text(name).unwrap_or_default().to_owned())).collect();
         self.journal.owe_steps(&self.scope, index, &job.label, env).map_err(|error| {
             std::io::Error::other(format!(
                 "the cleanup of {} cannot be journalled: {}",
@@ -58,8 +58,11 @@ impl Run<'_> {
         let gate = self.scope.config.gate(id);
         (runner.limit, runner.cleanup_timeout) = (None, Some(DEFAULT_TIMEOUT));
         let mut outside = self.base_scope();
-        (outside.status, outside.cell, outside.container) =
-            (Some(status), runner.cell.clone(), runner.container.clone());
+        (outside.phase, outside.values.cell, outside.environment.container) = (
+            crate::eval::Phase::Cleanup { tmp: self.session.tmp.clone(), status },
+            runner.cell.clone(),
+            runner.container.clone(),
+        );
         // A gate's own condition was asked when it started, and is not asked again.
         let entered = match id {
             GateId::Cleanup => self.enter(&outside, gate),
@@ -67,7 +70,7 @@ impl Run<'_> {
         };
         let scope = match entered {
             Ok(scope) => scope?,
-            Err(fault) if fault.pending => return Err(fault.problem.message),
+            Err(error) if error.pending => return Err(error.problem.message),
             Err(fault) => return Ok(vec![runner.cause_outside_steps(&gate.span, fault.into())]),
         };
         if id == GateId::Cleanup {
@@ -98,12 +101,16 @@ impl Drop for Borrowed {
 /// A cleanup step runs even where its folder was never made, or the checkout has been deleted. The
 /// folder is made in its real place, so that relative paths keep their meaning.
 pub(super) fn ensure_folder(session: &Session, scope: &Scope) -> Borrowed {
-    let missing: Vec<_> =
-        scope.dir.ancestors().take_while(|folder| folder.symlink_metadata().is_err()).map(ToOwned::to_owned).collect();
-    if !missing.is_empty() && files::create_dir_all(&scope.dir).is_ok() {
+    let missing: Vec<_> = scope
+        .dir()
+        .ancestors()
+        .take_while(|folder| folder.symlink_metadata().is_err())
+        .map(ToOwned::to_owned)
+        .collect();
+    if !missing.is_empty() && files::create_dir_all(scope.dir()).is_ok() {
         session.events.warn(format!(
             "{} does not exist, so this cleanup step runs in an empty folder",
-            files::slashed(&scope.dir)
+            files::slashed(scope.dir())
         ));
     }
     Borrowed(missing)

@@ -17,7 +17,7 @@ pub(super) struct Lease<'a> {
 
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
-        self.run.journal.remove_container(&self.container, &self.run.scope.env);
+        self.run.journal.remove_container(&self.container, self.run.scope.env());
     }
 }
 
@@ -48,7 +48,7 @@ impl Run<'_> {
         runner.own_work(scope, false, |context| {
             Arc::make_mut(&mut lease.container).start(context, keys, &lease.image, &folders, &variables)
         })?;
-        scope.container = Some(lease.container.clone());
+        scope.environment.container = Some(lease.container.clone());
         Ok(())
     }
 }

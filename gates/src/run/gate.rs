@@ -51,9 +51,7 @@ impl Run<'_> {
     /// `[cleanup]`, whose steps are all cleanup steps.
     pub(super) fn closing_gate(&self, index: usize, job: &Job, debt: PendingCleanup, status: Status) -> Outcome {
         let started = self.session.watch.now();
-        self.session
-            .events
-            .send(Event::GateStarted { label: job.label.clone(), reason: job.decision.reason().to_owned() });
+        self.session.events.send(Event::GateStarted { label: job.label.clone(), reason: job.decision.to_string() });
         let ending = match self.settle(debt, job.gate, status, &mut Runner::new(self, index, job.label.clone())) {
             Ok(failures) => Ending::after(failures),
             Err(reason) => Ending::skipped(reason),
@@ -65,7 +63,7 @@ impl Run<'_> {
     pub(super) fn enter(&self, scope: &Scope, gate: &Gate) -> Result<Result<Scope, String>, EvalError> {
         let outside = self.with_captures(scope).before_gate(gate)?;
         match outside.rules_out(gate.when.as_ref())? {
-            Some(reason) => Ok(Err(reason)),
+            Some(reason) => Ok(Err(reason.to_string())),
             None => outside.enter(gate.settings()).map(Ok),
         }
     }
@@ -86,13 +84,13 @@ impl Run<'_> {
                 return Ok(Ending { outcome: Outcome::Cached, reason: Some(reason), failures: Vec::new() });
             }
             Some(Lookup::Run { reason, key }) => (reason, key),
-            None => (job.decision.reason().to_owned(), None),
+            None => (job.decision.to_string(), None),
         };
         self.session.events.send(Event::GateStarted { label: job.label.clone(), reason });
         self.start_compiler_cache(job, runner);
         let mut scope = self.base_scope().in_cell(job.cell.as_ref()).inside(gate)?;
         self.start_container(lease.as_mut(), gate, &mut scope, runner)?;
-        runner.container = scope.container.clone();
+        runner.container = scope.environment.container.clone();
         let ending = self.work(index, job, &scope, runner)?;
         drop(lease);
         if let Some(key) = key.filter(|_| ending.outcome == Outcome::Passed && !runner.tolerated) {
@@ -116,7 +114,7 @@ impl Run<'_> {
     }
 
     fn with_artifacts(&self, job: &Job, ending: Ending) -> Result<Ending, Failure> {
-        let (gate, root) = (self.scope.config.gate(job.gate), &self.scope.facts.root);
+        let (gate, root) = (self.scope.config.gate(job.gate), self.scope.root());
         let key = gate.artifacts.as_ref().and_then(|key| self.scope.on_this_system(key));
         let Some(key) = key.filter(|_| matches!(ending.outcome, Outcome::Passed | Outcome::Cached)) else {
             return Ok(ending);

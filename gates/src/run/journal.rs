@@ -57,6 +57,8 @@ pub(super) enum Record {
     Captured {
         id: String,
         value: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        empty_value: Option<crate::eval::EmptyValue>,
     },
     Status {
         debt: usize,
@@ -226,8 +228,8 @@ impl Journal {
         let context = || Record::Context {
             config_name: source.name.clone(),
             config: source.text.clone(),
-            facts: Box::new((*scope.facts).clone()),
-            params: (*scope.params).clone(),
+            facts: Box::new(scope.facts().clone()),
+            params: (*scope.values.params).clone(),
         };
         writer.debts += 1;
         let number = writer.debts;
@@ -260,8 +262,15 @@ impl Journal {
         }
     }
 
-    pub fn captured(&self, id: &str, value: &str) {
-        self.note(Record::Captured { id: id.to_owned(), value: value.to_owned() }, true);
+    pub fn captured(&self, id: &str, capture: &crate::eval::Capture) {
+        self.note(
+            Record::Captured {
+                id: id.to_owned(),
+                value: capture.text.clone(),
+                empty_value: capture.empty_value.clone(),
+            },
+            true,
+        );
     }
 
     pub fn status(&self, debt: &PendingCleanup, status: Status) {

@@ -10,7 +10,7 @@ mod journal;
 mod logs;
 mod recover;
 mod reuse;
-mod schedule;
+mod scheduler;
 mod steps;
 mod supervisor;
 
@@ -25,7 +25,8 @@ pub use recover::{Recovered, Scope as RecoveryScope, recover};
 pub use reuse::predict_cache_hits;
 
 use self::journal::{Journal, PendingCleanup};
-use self::schedule::Schedule;
+pub use self::scheduler::Options;
+use self::scheduler::Scheduler;
 use self::supervisor::Supervisor;
 use crate::cache::results::Results;
 use crate::cache::{CompilerCache, Remote};
@@ -39,16 +40,6 @@ use crate::store::InUse;
 
 /// The version of the event stream.
 const EVENTS_VERSION: u32 = 1;
-
-#[derive(Clone, Copy, Default)]
-pub struct Options {
-    /// After a failure, still run the gates that do not need the failed one.
-    pub keep_going: bool,
-    /// How many gates may run side by side.
-    pub most_at_once: Option<usize>,
-    /// Ignore remembered results.
-    pub force: bool,
-}
 
 /// What the workers of one run share.
 struct Run<'a> {
@@ -83,12 +74,12 @@ pub fn run(
     events: &Events,
 ) -> io::Result<Finished> {
     let remote = Remote::new(&plan.scope, events);
-    let results = Results::new(&hold.home, &plan.jobs, Some(&remote));
+    let results = Results::new(&hold.home, plan, Some(&remote));
     let caches = Caches { remote: &remote, results, compiler: OnceLock::new(), force: options.force };
     let (outcomes, session) = guarded(&plan.scope, hold, events, Some((&caches, pre_commit)), |run, supervisor| {
         let _in_use = plan
             .scope
-            .facts
+            .facts()
             .dirs
             .values()
             .map(|folder| InUse::share(folder).and_then(|held| files::create_dir_all(folder).map(|()| held)))
@@ -157,8 +148,8 @@ fn guarded<T>(
     session.journal_container = Some(Box::new(move |label, container| ledger.owe_container(label, container)));
 
     let mut scope = scope.clone();
-    scope.update_facts(|facts| facts.tmp = Some(session.tmp.clone()));
-    checkout_lock::announce(hold.run, &mut scope.env);
+    scope.phase = crate::eval::Phase::Running { tmp: session.tmp.clone() };
+    checkout_lock::announce(hold.run, &mut scope.environment.variables);
     let run = Run { session: &session, journal: &journal, scope, captures: Mutex::default(), caches };
     let made = files::create_private_dir(&session.tmp).at("create", &session.tmp).map_err(|error| home.unusable(error));
     let result = made.and_then(|()| work(&run, &mut supervisor));
@@ -204,9 +195,9 @@ impl Run<'_> {
         events.send(Event::RunStarted {
             version: EVENTS_VERSION,
             run: id.to_string(),
-            root: files::slashed(&self.scope.facts.root),
+            root: files::slashed(self.scope.root()),
             gates: plan.jobs.iter().filter(|job| job.is_selected()).map(|job| job.label.clone()).collect(),
-            side_by_side: options.most_at_once != Some(1) && plan.has_side_by_side_jobs(),
+            side_by_side: Scheduler::new(plan, options).runs_side_by_side(),
         });
         Ok(debt)
     }
@@ -219,15 +210,19 @@ impl Run<'_> {
         options: Options,
     ) -> BTreeMap<usize, Outcome> {
         let jobs = &plan.jobs[..plan.jobs.len() - usize::from(plan.config.cleanup.is_some())];
-        let mut schedule = Schedule::new(jobs.iter().map(|job| (job.runs(), job.needs.as_slice())), options);
-        schedule.cells = jobs.iter().map(|job| job.label.cell.as_deref()).collect();
-        schedule.fail_fast = plan.config.matrix.as_ref().and_then(|matrix| matrix.fail_fast).unwrap_or(true);
+        let mut schedule = Scheduler::new(plan, options);
         let mut outcomes = BTreeMap::new();
         std::thread::scope(|threads| {
             let mut running = BTreeMap::new();
             loop {
-                while let Some(index) = schedule.next().filter(|_| self.session.watch.cancelled().is_none()) {
-                    schedule.start(index);
+                while self.session.watch.cancelled().is_none()
+                    && let Some(scheduler::Start { job: index, displaced }) = schedule.start_next()
+                {
+                    if let Some(cell) = displaced {
+                        self.session
+                            .events
+                            .warn(format!("the cell {cell} gives up the checkout to {}", jobs[index].label));
+                    }
                     running.insert(index, supervisor.spawn(threads, index, move || self.gate(index, &jobs[index])));
                 }
                 if running.is_empty() {
@@ -241,14 +236,15 @@ impl Run<'_> {
         });
         for (index, job) in plan.jobs.iter().enumerate() {
             let (outcome, reason) = match &job.decision {
-                Decision::Skip(reason) => (Outcome::Skipped, reason.clone()),
-                Decision::Run(_) if index < jobs.len() && !schedule.has_started(index) => match schedule.blocker(index)
-                {
-                    Some(failed) if self.session.watch.cancelled().is_none() => {
-                        (Outcome::NotRun, format!("{} failed", jobs[failed].label))
+                Decision::Skip(reason) => (Outcome::Skipped, reason.to_string()),
+                Decision::Run { .. } if index < jobs.len() && !outcomes.contains_key(&index) => {
+                    match schedule.blocker(index) {
+                        Some(failed) if self.session.watch.cancelled().is_none() => {
+                            (Outcome::NotRun, format!("{} failed", jobs[failed].label))
+                        }
+                        _ => (Outcome::NotRun, "the run was cancelled".to_owned()),
                     }
-                    _ => (Outcome::NotRun, "the run was cancelled".to_owned()),
-                },
+                }
                 _ => continue,
             };
             self.session.events.send(Event::GateFinished {

@@ -155,7 +155,9 @@ fn pay(session: &Session, journal: &Journal, content: Records, asked: bool, env:
                     },
                 );
             }
-            Record::Captured { id, value } => drop(captures.insert(id, value)),
+            Record::Captured { id, value, empty_value } => {
+                drop(captures.insert(id, eval::Capture { text: value, empty_value }))
+            }
             Record::Status { debt, status } => _ = owed.entry(debt).and_modify(|owed: &mut Owed| owed.status = status),
             Record::Done { debt, step, item } => {
                 _ = owed.entry(debt).and_modify(|owed| _ = owed.debt.done.insert((step, item)))
@@ -171,15 +173,14 @@ fn pay(session: &Session, journal: &Journal, content: Records, asked: bool, env:
         containers.iter().for_each(|(_, container)| journal.remove_container(container, env));
     };
     let loaded = context.and_then(|(name, text, facts, params)| {
-        Some((Arc::new(Config::load(&name, text.as_bytes()).ok()?), facts, params))
+        Some((Arc::new(eval::load_config(&name, text.as_bytes()).ok()?), facts, params))
     });
     let mut missing = content.missing_secrets;
     let gate_of = |config: &Config, label: &Label| config.gate_ids().find(|&id| config.name_of(id) == label.gate);
     if let Some((config, ..)) = &loaded {
         for id in owed.values().filter_map(|owed| gate_of(config, &owed.label)) {
             let gate = config.gate(id);
-            let required = gate.secrets.iter().filter(|name| !gate.tests_secret(name) && env.get(name).is_none());
-            missing.extend(required.map(|name| name.value.clone()));
+            missing.extend(gate.required_secrets().filter(|name| env.get(name).is_none()).map(str::to_owned));
         }
     }
     if !missing.is_empty() {

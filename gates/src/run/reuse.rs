@@ -6,7 +6,7 @@ use crate::cache::CompilerCache;
 use crate::cache::results::{Key, Lookup, Results};
 use crate::eval::{Captures, Scope};
 use crate::host::lock;
-use crate::plan::{Decision, Job, Plan};
+use crate::plan::{Job, Plan};
 use crate::step::{Context, Failure};
 use crate::store::Home;
 
@@ -74,7 +74,10 @@ impl Run<'_> {
     pub(super) fn base_scope(&self) -> Scope {
         let mut scope = self.with_captures(&self.scope);
         let cache = self.caches.and_then(|caches| caches.compiler.get()?.as_ref());
-        cache.iter().flat_map(|cache| &cache.variables).for_each(|(name, value)| scope.env.set_or_remove(name, value));
+        cache
+            .iter()
+            .flat_map(|cache| &cache.variables)
+            .for_each(|(name, value)| scope.environment.variables.set_or_remove(name, value));
         scope
     }
 
@@ -96,30 +99,28 @@ impl Run<'_> {
 
 /// Says in a plan which gates would be reused, and why the others would run. It writes nothing, and
 /// does not ask the remote store.
-pub fn predict_cache_hits(plan: &mut Plan, home: &Home, force: bool) {
-    let (results, mut scope) = (Results::new(home, &plan.jobs, None), plan.scope.clone());
-    let mut decisions: Vec<Decision> = plan.jobs.iter().map(|job| job.decision.clone()).collect();
-    for (index, job) in
-        plan.jobs.iter().enumerate().filter(|(_, job)| job.runs() && plan.config.gate(job.gate).sources.is_some())
-    {
-        let could_change = |need: &&usize| {
-            matches!(decisions[**need], Decision::Run(_)) && plan.config.gate(plan.jobs[**need].gate).outputs.is_some()
+pub fn predict_cache_hits(plan: &Plan, home: &Home, force: bool) -> std::collections::BTreeMap<usize, (bool, String)> {
+    let (results, mut scope) = (Results::new(home, plan, None), plan.scope.clone());
+    let mut predictions = std::collections::BTreeMap::<usize, (bool, String)>::new();
+    for (index, job) in plan.jobs.iter().enumerate().filter(|(_, job)| job.runs() && plan.gate(job).sources.is_some()) {
+        let could_change = |need: &usize| {
+            predictions.get(need).map_or(plan.jobs[*need].runs(), |(runs, _)| *runs)
+                && plan.gate(&plan.jobs[*need]).outputs.is_some()
         };
-        decisions[index] = match (
-            results.consult(&scope.in_cell(job.cell.as_ref()), job, force, None),
-            job.needs.iter().find(could_change),
-        ) {
-            (Ok(Lookup::Reuse { .. }), Some(&need)) => {
-                Decision::Run(format!("if the outputs of {} change", plan.jobs[need].label))
-            }
-            (Ok(Lookup::Reuse { reason, captures }), None) => {
-                let own = scope.in_cell(job.cell.as_ref());
-                std::sync::Arc::make_mut(&mut scope.captures)
-                    .extend(captures.into_iter().map(|(name, value)| (own.capture_key(&name), value)));
-                Decision::Skip(reason)
-            }
-            (Ok(Lookup::Run { reason, .. }) | Err(reason), _) => Decision::Run(reason),
-        };
+        let own = scope.in_cell(job.cell.as_ref());
+        let prediction =
+            match (results.consult(&own, job, force, None), plan.all_needs(job).into_iter().find(could_change)) {
+                (Ok(Lookup::Reuse { .. }), Some(need)) => {
+                    (true, format!("if the outputs of {} change", plan.jobs[need].label))
+                }
+                (Ok(Lookup::Reuse { reason, captures }), None) => {
+                    std::sync::Arc::make_mut(&mut scope.values.captures)
+                        .extend(captures.into_iter().map(|(name, value)| (own.capture_key(&name), value)));
+                    (false, reason)
+                }
+                (Ok(Lookup::Run { reason, .. }) | Err(reason), _) => (true, reason),
+            };
+        predictions.insert(index, prediction);
     }
-    plan.jobs.iter_mut().zip(decisions).for_each(|(job, decision)| job.decision = decision);
+    predictions
 }

@@ -54,14 +54,14 @@ pub(super) struct Runner<'a> {
 }
 
 impl Run<'_> {
-    pub(super) fn capture(&self, name: &str, value: String) {
+    pub(super) fn capture(&self, name: &str, value: crate::eval::Capture) {
         self.journal.captured(name, &value);
         lock(&self.captures).insert(name.to_owned(), value);
     }
 
     pub(super) fn with_captures(&self, scope: &Scope) -> Scope {
         let mut scope = scope.clone();
-        scope.captures = Arc::new(lock(&self.captures).clone());
+        scope.values.captures = Arc::new(lock(&self.captures).clone());
         scope
     }
 }
@@ -111,7 +111,7 @@ impl<'a> Runner<'a> {
     fn is_wanted(&mut self, scope: &Scope, step: &Step, phase: StepKind) -> Result<bool, Cause> {
         match scope.rules_out(step.when.as_ref()) {
             Ok(None) => return Ok(true),
-            Ok(Some(reason)) => self.skip(scope, step, phase, reason),
+            Ok(Some(reason)) => self.skip(scope, step, phase, reason.to_string()),
             Err(fault) => self.could_not_evaluate(scope, step, phase, fault)?,
         }
         Ok(false)
@@ -200,7 +200,7 @@ impl<'a> Runner<'a> {
             Err(fault) => return self.could_not_evaluate(outside, step, phase, fault),
         };
         let description = scope.describe(step);
-        if let Some(fault) = description.faults.into_iter().find(|fault| fault.pending) {
+        if let Some(fault) = description.errors.into_iter().find(|error| error.pending) {
             return self.could_not_evaluate(&scope, step, phase, fault);
         }
         let command = description.command;
@@ -237,7 +237,7 @@ impl<'a> Runner<'a> {
             );
         let result = result.and_then(|()| {
             step.capture.as_ref().map_or(Ok(()), |name| {
-                captured_text(captured).map(|value| self.run.capture(&scope.capture_key(name), value))
+                captured_text(captured).map(|value| self.run.capture(&scope.capture_key(name), value.into()))
             })
         });
         let result = result.map_err(|failure| Cause {
@@ -279,8 +279,8 @@ impl<'a> Runner<'a> {
         let kept = terms.capture.then(OutputPipe::kept).transpose()?;
         let mut env = scope.step_env();
         // A child that trusts an inherited PWD would name the wrong folder.
-        if env.get("PWD").is_none_or(|old| old != scope.dir.as_os_str()) {
-            env.set("PWD", files::slashed(&scope.dir));
+        if env.get("PWD").is_none_or(|old| old != scope.dir().as_os_str()) {
+            env.set("PWD", files::slashed(scope.dir()));
         }
         // MSVC shares one server for debug files among all builds, and it would end with the step that started it.
         if Os::HERE == Os::Windows {
@@ -295,7 +295,11 @@ impl<'a> Runner<'a> {
         let result = if stop.is_some() { Err(Failure::Stopped) } else { result };
         if result.is_err() {
             super::cleanup::report_survivors(session, &leash.tree.end());
-            scope.container.iter().for_each(|container| container.end_processes(Some(leash.id), &scope.env));
+            scope
+                .environment
+                .container
+                .iter()
+                .for_each(|container| container.end_processes(Some(leash.id), scope.env()));
         }
         Ok(Watched { result, stop, captured: kept.map(OutputPipe::close).unwrap_or_default(), tail: shown.close() })
     }

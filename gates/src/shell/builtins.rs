@@ -119,7 +119,7 @@ impl Shell<'_> {
             let value = value.to_owned();
             self.assign(name, &value, true);
             if word.contains('=') {
-                self.scope.mark_empty_value(name, argument.empty_value.clone());
+                self.scope.environment.note_empty_value(name, argument.empty_value.clone());
             }
         }
         Ok(())

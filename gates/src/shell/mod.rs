@@ -76,6 +76,7 @@ struct Shell<'a> {
 pub fn run(context: &Context, script: &At<Script>) -> Result<(), Failure> {
     let env = context
         .scope
+        .environment
         .container
         .as_ref()
         .map_or_else(|| Ok(context.env.clone()), |container| container.env_inside(context.scope, &context.env))?;
@@ -83,7 +84,7 @@ pub fn run(context: &Context, script: &At<Script>) -> Result<(), Failure> {
         context,
         span: &script.span,
         scope: context.scope.clone(),
-        dir: context.scope.dir.clone(),
+        dir: context.scope.dir().to_owned(),
         env: env.clone(),
         variables: env,
         last_code: 0,
@@ -174,7 +175,7 @@ impl Shell<'_> {
             let argument = self.one(value)?;
             let value = argument.text();
             if command.words.is_empty() {
-                self.scope.mark_empty_value(name, argument.empty_value);
+                self.scope.environment.note_empty_value(name, argument.empty_value);
                 self.assign(name, &value, self.env.get(name).is_some());
             }
             env.set(name, value);
@@ -185,7 +186,7 @@ impl Shell<'_> {
         let Some((program, rest)) = arguments.split_first().filter(|(program, _)| !program.text().is_empty()) else {
             return Err(Failure::CannotStart("the program's name came out empty".to_owned()).into());
         };
-        if let Some(container) = &self.context.scope.container {
+        if let Some(container) = &self.context.scope.environment.container {
             return self.inside(container, &arguments, &command.redirects, &env, io);
         }
         for redirect in &command.redirects {

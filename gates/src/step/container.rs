@@ -35,8 +35,8 @@ impl Container {
 
     /// The error says what is missing.
     pub fn find_engine(scope: &Scope) -> Result<PathBuf, String> {
-        let named = scope.env.text("GATES_CONTAINER_ENGINE").map_or(vec!["docker", "podman"], |engine| vec![engine]);
-        let engine = named.iter().find_map(|name| scope.env.which(name, &scope.facts.root));
+        let named = scope.env().text("GATES_CONTAINER_ENGINE").map_or(vec!["docker", "podman"], |engine| vec![engine]);
+        let engine = named.iter().find_map(|name| scope.env().which(name, scope.root()));
         engine.ok_or_else(|| format!("a container engine, and {} is not on PATH", named.join(" or ")))
     }
 
@@ -44,7 +44,7 @@ impl Container {
     pub fn settled_image(scope: &Scope, keys: &config::Container) -> Option<String> {
         let is_pulled = scope.optional_text(keys.pull.as_ref()).ok()?.is_some_and(|pull| pull == "always");
         let engine = Container::find_engine(scope).ok().filter(|_| !is_pulled)?;
-        let inspect = Command::new(engine, Path::new("/"), &scope.env).args(IMAGE_ID);
+        let inspect = Command::new(engine, Path::new("/"), scope.env()).args(IMAGE_ID);
         let output = inspect.arg(scope.text(&keys.image).ok()?).output(b"").ok()?;
         String::from_utf8(output.stdout).ok().filter(|_| output.status.success())
     }
@@ -142,7 +142,7 @@ impl Container {
         let mut option = |name: &str, value: String| words.extend([name.to_owned(), value]);
         let folders = [context.root(), &context.session.tmp]
             .into_iter()
-            .chain(shared.iter().chain(scope.facts.dirs.values()).map(PathBuf::as_path));
+            .chain(shared.iter().chain(scope.facts().dirs.values()).map(PathBuf::as_path));
         let borrowed = git::borrowed_folders(context.root());
         for (folder, access) in
             borrowed.iter().map(|folder| (folder.as_path(), ",readonly")).chain(folders.map(|folder| (folder, "")))
@@ -212,10 +212,10 @@ impl Container {
         let mut env = Env::default();
         env.set("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
         self.env.iter().for_each(|(name, value)| env.set(name, value));
-        for name in scope.declared.iter().chain(scope.secrets().keys()).chain(scope.facts.dirs.keys()) {
+        for name in scope.environment.declared.iter().chain(scope.secrets().keys()).chain(scope.facts().dirs.keys()) {
             outside.get(name).into_iter().for_each(|value| env.set(name, value));
         }
-        env.prepend_path(scope.own_path.clone()).map(|()| env)
+        env.prepend_path(scope.environment.own_path.clone()).map(|()| env)
     }
 
     /// `text` is for the container's `sh`.

@@ -102,7 +102,7 @@ pub struct Context<'a> {
 
 impl Context<'_> {
     pub fn root(&self) -> &Path {
-        &self.scope.facts.root
+        self.scope.root()
     }
 
     /// A path for messages.
@@ -120,7 +120,7 @@ impl Context<'_> {
     }
 
     pub fn command(&self, program: impl AsRef<OsStr>) -> Result<Command, Failure> {
-        Command::find(program, &self.scope.dir, &self.env).map_err(|error| Failure::CannotStart(error.to_string()))
+        Command::find(program, self.scope.dir(), &self.env).map_err(|error| Failure::CannotStart(error.to_string()))
     }
 
     /// The step's own output, and no input.

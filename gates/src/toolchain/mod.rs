@@ -37,7 +37,7 @@ pub fn facts(config: &Config, root: &Path, env: &Env) -> io::Result<Facts> {
         os: Os::HERE,
         arch: std::env::consts::ARCH.to_owned(),
         root: root.to_owned(),
-        tmp: None,
+
         jobs: if config.may_use("jobs") { jobs(config) } else { 1 },
         cuda: Default::default(),
         tools: Default::default(),

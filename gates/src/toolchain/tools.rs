@@ -32,6 +32,8 @@ impl Missing {
 
 /// What is known of the host's tools. The installed ones are in use for as long as this lives.
 pub struct ToolProbe {
+    /// The scope's facts, with what was found.
+    pub facts: crate::eval::Facts,
     pub missing: Vec<Missing>,
     home: Home,
     versions: Option<Versions>,
@@ -42,15 +44,22 @@ pub struct ToolProbe {
 
 impl ToolProbe {
     /// Looks for the named tools, and for CUDA if a template asks, and puts what it finds into the facts.
-    pub fn take(scope: &mut Scope, names: &[&str], home: &Home, may_write: bool) -> Result<ToolProbe, EvalError> {
-        let mut survey =
-            ToolProbe { missing: Vec::new(), home: home.clone(), versions: None, in_use: Vec::new(), may_write };
+    pub fn take(scope: &Scope, names: &[&str], home: &Home, may_write: bool) -> Result<ToolProbe, EvalError> {
+        let scope = &mut scope.clone();
+        let mut survey = ToolProbe {
+            facts: scope.facts().clone(),
+            missing: Vec::new(),
+            home: home.clone(),
+            versions: None,
+            in_use: Vec::new(),
+            may_write,
+        };
         let config = scope.config.clone();
         // First, since the others' conditions may ask about it.
         if names.contains(&"cuda") || config.may_use("cuda") {
             let found = survey.look(scope, "cuda", config.tools.get("cuda").unwrap_or(&Tool::default()))?;
             let coming = survey.missing.first().is_some_and(Missing::installs_itself) && names.contains(&"cuda");
-            scope.update_facts(|facts| {
+            *scope = scope.with_facts(|facts| {
                 facts.cuda =
                     found.as_ref().map_or(if coming { Cuda::Unknown } else { Cuda::Absent }, |found| Cuda::Found {
                         version: found
@@ -67,8 +76,9 @@ impl ToolProbe {
         }
         for (name, tool) in config.tools.iter().filter(|(name, _)| names.contains(name) && *name != "cuda") {
             let found = survey.look(scope, name, tool)?;
-            scope.update_facts(|facts| facts.tools.extend(found.map(|found| (name.to_owned(), found))));
+            *scope = scope.with_facts(|facts| facts.tools.extend(found.map(|found| (name.to_owned(), found))));
         }
+        survey.facts = scope.facts().clone();
         survey.versions.iter_mut().filter(|_| may_write).for_each(Versions::save);
         Ok(survey)
     }
@@ -80,7 +90,7 @@ impl ToolProbe {
     /// `None` when the tool is missing, or is not needed here.
     fn look(&mut self, scope: &Scope, name: &str, tool: &Tool) -> Result<Option<ToolFacts>, EvalError> {
         let ruled_out =
-            scope.rules_out(tool.when.as_ref()).or_else(|fault| if fault.pending { Ok(None) } else { Err(fault) })?;
+            scope.rules_out(tool.when.as_ref()).or_else(|error| if error.pending { Ok(None) } else { Err(error) })?;
         let only_elsewhere = tool.version.as_ref().is_some_and(|version| scope.on_this_system(version).is_none());
         if ruled_out.is_some() || only_elsewhere || (name == "msvc" && Os::HERE != Os::Windows) {
             return Ok(None);
@@ -96,8 +106,8 @@ impl ToolProbe {
             .map(|source| (source.folder(&self.home, name), source))
             .map(|(folder, source)| (source, folder));
         // `[env]` may point at a toolkit or change PATH. Its own mistakes are the preview's to report.
-        let env = &scope.with_env().map_or_else(|_| scope.env.clone(), |scope| scope.env);
-        let root = &scope.facts.root.ancestors().find(|folder| folder.is_dir()).unwrap_or(&scope.facts.root).to_owned();
+        let env = &scope.with_env().map_or_else(|_| scope.env().clone(), |scope| scope.environment.variables);
+        let root = &scope.root().ancestors().find(|folder| folder.is_dir()).unwrap_or(scope.root()).to_owned();
         let mut seen = Vec::new();
         if name == "msvc" {
             match msvc::find(&range, env) {
@@ -186,11 +196,11 @@ impl ToolProbe {
 
     /// Why a gate that needs CUDA could not compile with its host compiler, and the fix.
     pub fn host_compiler_fault(&mut self, plan: &Plan) -> Option<(String, String)> {
-        let nvcc = &plan.scope.facts.tools.get("cuda")?.program;
+        let nvcc = &plan.scope.facts().tools.get("cuda")?.program;
         let gates = plan.running_gates().filter(|gate| plan.config.tools_of(gate).any(|name| name == "cuda"));
         let mut scopes = gates.filter_map(|gate| plan.scope.inside(gate).ok());
-        let dir = plan.scope.facts.root.ancestors().find(|folder| folder.is_dir())?;
-        let fault = scopes.find_map(|scope| cuda::host_compiler_fault(nvcc, &scope.env, dir, self.versions()));
+        let dir = plan.scope.root().ancestors().find(|folder| folder.is_dir())?;
+        let fault = scopes.find_map(|scope| cuda::host_compiler_fault(nvcc, scope.env(), dir, self.versions()));
         self.versions.iter_mut().filter(|_| self.may_write).for_each(Versions::save);
         fault
     }

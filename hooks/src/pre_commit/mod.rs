@@ -65,8 +65,8 @@ pub fn installer() -> PreCommitAction {
 
 /// Why a step's config cannot be read.
 pub fn config_fault(scope: &Scope, keys: &PreCommit) -> Option<String> {
-    let file = config_file(scope, keys, &scope.dir, git::top_of(&scope.dir).unwrap_or(&scope.dir)).ok()?;
-    config::read::<config::File>(&file, &files::shown(&file, &scope.facts.root)).err()
+    let file = config_file(scope, keys, scope.dir(), git::top_of(scope.dir()).unwrap_or(scope.dir())).ok()?;
+    config::read::<config::File>(&file, &files::shown(&file, scope.root())).err()
 }
 
 fn config_file(scope: &Scope, keys: &PreCommit, dir: &Path, top: &Path) -> Result<PathBuf, EvalError> {
@@ -83,7 +83,7 @@ fn with_session(
     checked: &Checked,
     work: impl FnOnce(&mut HookRun, Vec<Turn>) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
-    let dir = &files::canonical(&context.scope.dir)?;
+    let dir = &files::canonical(context.scope.dir())?;
     let repo = Repo::discover(dir, &context.env)?;
     let top = repo.as_ref().map_or(dir, |repo| &repo.top);
     let config_file = config_file(context.scope, keys, dir, top)?;

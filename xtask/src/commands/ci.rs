@@ -114,8 +114,7 @@ impl Workflow<'_> {
     }
 
     fn runner(&self, key: Option<&Templated>, cell: Option<&Arc<Cell>>, os: Os) -> Result<Option<Value>, Error> {
-        let mut scope = self.scope.in_cell(cell);
-        scope.update_facts(|facts| facts.os = os);
+        let scope = self.scope.in_cell(cell).with_facts(|facts| facts.os = os);
         let Some(key) = key else {
             return Ok(Some(if os == Os::Linux { "ubuntu-latest" } else { "windows-latest" }.into()));
         };
@@ -123,7 +122,7 @@ impl Workflow<'_> {
             .on_this_system(key)
             .map(|key| scope.texts(key))
             .transpose()
-            .map_err(|fault| Error::Config(self.config.source.error(vec![fault.problem])))?;
+            .map_err(|error| Error::Config(self.config.source.error(vec![error.problem])))?;
         Ok(labels.map(|labels| if let [only] = &labels[..] { only.as_str().into() } else { labels.into() }))
     }
 
@@ -163,8 +162,8 @@ impl Workflow<'_> {
         let needs = |gates: &[usize]| {
             gates
                 .iter()
-                .flat_map(|&gate| config.needs(gate))
-                .map(|&need| id(need))
+                .flat_map(|&gate| config.needs(gate).ones())
+                .map(id)
                 .filter(|need| *need != id(gates[0]))
                 .collect::<BTreeSet<_>>()
         };

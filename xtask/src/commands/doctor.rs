@@ -82,9 +82,11 @@ fn host(project: &Project, plan: &Plan, diagnoses: &mut Diagnoses) -> Result<(),
     }
     let memory =
         host::free_memory().map(|bytes| format!(" and {} GiB of free memory", bytes >> 30)).unwrap_or_default();
-    let jobs = if plan.config.jobs.is_some() { plan.scope.facts.jobs } else { toolchain::jobs(&plan.config) };
+    let jobs = if plan.config.jobs.is_some() { plan.scope.facts().jobs } else { toolchain::jobs(&plan.config) };
     diagnoses.fine("jobs", format!("{jobs}, with {} cores{memory}", host::cores()));
-    for (name, job) in plan.missing_secrets() {
+    for (name, job) in
+        plan.jobs.iter().flat_map(|job| plan.missing_secrets(job).into_iter().map(move |name| (name, job)))
+    {
         diagnoses.add(
             Health::Warning,
             "secret",
@@ -96,7 +98,7 @@ fn host(project: &Project, plan: &Plan, diagnoses: &mut Diagnoses) -> Result<(),
 }
 
 fn tools(plan: &Plan, survey: &mut ToolProbe, diagnoses: &mut Diagnoses) {
-    let facts = &plan.scope.facts;
+    let facts = plan.scope.facts();
     for (name, tool) in &facts.tools {
         diagnoses.fine(
             name,
@@ -121,7 +123,7 @@ fn tools(plan: &Plan, survey: &mut ToolProbe, diagnoses: &mut Diagnoses) {
     if let Some(fault) = engine_fault(plan) {
         diagnoses.add(Health::Fault, "container", fault, "install Docker or Podman");
     }
-    let gpus = toolchain::gpus(&plan.scope.env, &facts.root);
+    let gpus = toolchain::gpus(plan.scope.env(), &facts.root);
     gpus.iter().for_each(|gpu| diagnoses.fine("gpu", gpu));
     if gpus.is_empty() && plan.config.tools.get("cuda").is_some() {
         diagnoses.fine("gpu", "none; compiling needs none");
@@ -129,7 +131,7 @@ fn tools(plan: &Plan, survey: &mut ToolProbe, diagnoses: &mut Diagnoses) {
 }
 
 fn hook_configs(plan: &Plan, diagnoses: &mut Diagnoses) {
-    if plan.scope.facts.root.join(hooks::pre_commit::CONFIG_FILE).exists()
+    if plan.scope.root().join(hooks::pre_commit::CONFIG_FILE).exists()
         && !plan.running_gates().any(Gate::runs_pre_commit)
     {
         diagnoses.add(

@@ -16,11 +16,12 @@ pub fn run(global: &Global, args: &PlanArgs) -> Result<u8, Error> {
         report::plan::matrix(global, &gates::plan::Plan::draft(config, facts, &project.env, &args.select.request())?);
         return Ok(0);
     }
-    let (mut plan, survey) =
+    let (plan, survey) =
         target.plan(&project, target.require_config(&project)?, &project.root, &args.select.request(), false)?;
+    let mut predictions = Default::default();
     if matches!(target.kind, TargetKind::WorkingTree) {
-        gates::run::predict_cache_hits(&mut plan, &project.home()?, args.select.force);
+        predictions = gates::run::predict_cache_hits(&plan, &project.home()?, args.select.force);
     }
-    report::plan::print(global, &plan, &survey, args.format);
+    report::plan::print(global, &plan, &survey, &predictions, args.format);
     Ok(0)
 }

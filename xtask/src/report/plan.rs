@@ -43,22 +43,26 @@ fn masked(steps: &[StepPreview], secrets: &Arc<Secrets>) -> Vec<StepPreview> {
     steps.iter().map(mask).collect()
 }
 
-pub fn print(global: &Global, plan: &Plan, survey: &gates::toolchain::ToolProbe, format: PlanFormat) {
+pub fn print(
+    global: &Global,
+    plan: &Plan,
+    survey: &gates::toolchain::ToolProbe,
+    predictions: &std::collections::BTreeMap<usize, (bool, String)>,
+    format: PlanFormat,
+) {
     let mut secrets = Secrets::default();
     plan.scope.secret_bytes().for_each(|(name, value)| secrets.add(name, value));
-    let (secrets, missing) = (Arc::new(secrets), plan.missing_secrets());
-    let view = |job| -> GateView {
+    let secrets = Arc::new(secrets);
+    let view = |(index, job)| -> GateView {
         let job: &Job = job;
+        let (runs, reason) = predictions.get(&index).cloned().unwrap_or_else(|| (job.runs(), job.decision.to_string()));
+        let needs = if format == PlanFormat::Human { Vec::new() } else { plan.all_needs(job) };
         GateView {
             label: &job.label,
-            runs: job.runs(),
-            reason: job.decision.reason().to_owned(),
-            needs: job.needs.iter().map(|&need| plan.jobs[need].label.to_string()).collect(),
-            missing_secrets: missing
-                .iter()
-                .filter(|(_, other)| other.label == job.label)
-                .map(|(name, _)| *name)
-                .collect(),
+            runs,
+            reason,
+            needs: needs.into_iter().map(|need| plan.jobs[need].label.to_string()).collect(),
+            missing_secrets: plan.missing_secrets(job),
             missing_tools: plan
                 .config
                 .tools_of(plan.config.gate(job.gate))
@@ -70,8 +74,8 @@ pub fn print(global: &Global, plan: &Plan, survey: &gates::toolchain::ToolProbe,
     };
     let view = PlanView {
         version: 1,
-        root: files::slashed(&plan.scope.facts.root),
-        gates: plan.jobs.iter().map(view).collect(),
+        root: files::slashed(plan.scope.root()),
+        gates: plan.jobs.iter().enumerate().map(view).collect(),
     };
     let mut out = Out::stdout(global);
     match format {

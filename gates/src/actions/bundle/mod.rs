@@ -58,13 +58,13 @@ pub(super) fn run(context: &Context, bundle: &Bundle) -> Result<(), Failure> {
     let scope = context.scope;
     let list = |key: &Option<Templated>| scope.optional_texts(key.as_ref());
     let mut search: Vec<PathBuf> =
-        list(&bundle.search)?.iter().map(|folder| files::normalize(&scope.dir.join(folder))).collect();
-    let toolkit = if let Cuda::Found { root, .. } = &scope.facts.cuda {
+        list(&bundle.search)?.iter().map(|folder| files::normalize(&scope.dir().join(folder))).collect();
+    let toolkit = if let Cuda::Found { root, .. } = &scope.facts().cuda {
         Some(root.as_str())
     } else {
         context.env.text("CUDA_PATH").or(context.env.text("CUDA_HOME"))
     };
-    let targets = format!("targets/{}-linux/lib", scope.facts.arch);
+    let targets = format!("targets/{}-linux/lib", scope.facts().arch);
     search.extend(
         toolkit
             .iter()
@@ -92,14 +92,14 @@ pub(super) fn run(context: &Context, bundle: &Bundle) -> Result<(), Failure> {
     }
     let mut missing = Vec::new();
     for wanted in list(&bundle.also)? {
-        let path = scope.dir.join(&wanted);
+        let path = scope.dir().join(&wanted);
         let (folders, name) = match (wanted.contains('/'), path.parent(), path.file_name()) {
             (true, Some(folder), Some(name)) => (vec![folder.to_owned()], matcher(&name.to_string_lossy())?),
             _ => (
                 [
                     vec![bundler.dir.clone()],
                     bundler.search.clone(),
-                    system::folders(scope.facts.os == Os::Windows, &context.env),
+                    system::folders(scope.facts().os == Os::Windows, &context.env),
                 ]
                 .concat(),
                 matcher(&wanted)?,

@@ -64,7 +64,7 @@ pub fn write(
     let holds = |text: &str| {
         needles.iter().map(|needle| memchr::memmem::find(text.as_bytes(), needle).is_some()).collect::<Vec<_>>()
     };
-    let mut found = holds(&captures.values().cloned().collect::<Vec<_>>().join("\0"));
+    let mut found = holds(&captures.values().map(|capture| capture.text.as_str()).collect::<Vec<_>>().join("\0"));
     let manifest = serde_json::to_vec(&Manifest {
         version: VERSION,
         key: key.to_owned(),

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::Results;
 use crate::config::{Gate, GateId};
-use crate::eval::{Inputs, Scope};
+use crate::eval::Scope;
 use crate::host::file_set::{FileSet, Found};
 use crate::host::glob::Pattern;
 use crate::host::hash::Digest;
@@ -47,7 +47,7 @@ impl Listing {
 
 pub struct Key {
     pub text: String,
-    pub inputs: Inputs,
+    pub inputs: BTreeMap<String, String>,
     pub sources: Listing,
     /// The stamps of all files that went into it, which show a change even if it was undone since.
     pub stamps: String,
@@ -81,7 +81,7 @@ impl Results<'_> {
         let patterns = scope
             .before_gate(gate)
             .and_then(|scope| scope.optional_patterns(key))
-            .map_err(|fault| KeyError::Unreadable(io::Error::other(fault.problem.message)))?;
+            .map_err(|error| KeyError::Unreadable(io::Error::other(error.problem.message)))?;
         match patterns.iter().any(|pattern| pattern.text().is_empty()) {
             true => Err(KeyError::Mistake(format!(
                 "a path in the `sources` or `outputs` of {} came out empty",
@@ -93,7 +93,7 @@ impl Results<'_> {
 
     pub(super) fn outputs_of(&self, scope: &Scope, gate: &Gate) -> Result<FileSet, KeyError> {
         let (root, selection) =
-            (&scope.facts.root, FileSet::new(&scope.facts.root, &self.patterns(scope, gate, gate.outputs.as_ref())?)?);
+            (scope.root(), FileSet::new(scope.root(), &self.patterns(scope, gate, gate.outputs.as_ref())?)?);
         if let Some(start) =
             selection.starts().find(|start| !start.starts_with(root) || start.starts_with(root.join(".git")))
         {
@@ -122,7 +122,7 @@ impl Results<'_> {
         mut patterns: Vec<Pattern>,
         without: &[&Gate],
     ) -> Result<(Listing, Vec<String>), KeyError> {
-        let root = &scope.facts.root;
+        let root = scope.root();
         for gate in without {
             let outputs = self.patterns(scope, gate, gate.outputs.as_ref()).unwrap_or_default();
             // With a `!` of its own, a gate's outputs are not all that its globs match.
@@ -141,13 +141,13 @@ impl Results<'_> {
         );
         patterns
             .retain(|pattern| pattern.without_prefix('!').is_none_or(|unwanted| !root.starts_with(unwanted.text())));
-        let (found, unmatched) = FileSet::new(root, &patterns)?.sources(&scope.env)?;
+        let (found, unmatched) = FileSet::new(root, &patterns)?.sources(scope.env())?;
         Ok((self.hashed(root, found)?, unmatched))
     }
 
     /// `scope` is the run's, with the captures so far.
     pub(super) fn key(&self, scope: &Scope, job: &Job) -> Result<Key, KeyError> {
-        self.tick(&scope.facts.root);
+        self.tick(scope.root());
         self.key_with(scope, job, &mut BTreeMap::new())
     }
 
@@ -159,7 +159,7 @@ impl Results<'_> {
         shares: &mut BTreeMap<usize, Option<(String, String)>>,
     ) -> Result<Key, KeyError> {
         let scope = &scope.in_cell(job.cell.as_ref());
-        let (config, root) = (&scope.config, &scope.facts.root);
+        let (config, root) = (&scope.config, scope.root());
         let gate = config.gate(job.gate);
         let sources = match &gate.sources {
             Some(_) => match self.sources(scope, self.patterns(scope, gate, gate.sources.as_ref())?, &[gate])? {
@@ -184,7 +184,7 @@ impl Results<'_> {
         let stamps_of = |listing: &Listing| {
             hash::short(listing.found.iter().map(|(_, stamp)| stamp.bytes()).collect::<Vec<_>>().as_flattened())
         };
-        let (mut inputs, mut stamps) = (scope.in_cell(job.cell.as_ref()).inputs(job.gate), stamps_of(&sources));
+        let (mut inputs, mut stamps) = (scope.in_cell(job.cell.as_ref()).inputs(job.gate).by_id(), stamps_of(&sources));
         if gate.container.is_some() {
             let image = lock(&self.images)
                 .get(&job.label)
@@ -193,13 +193,16 @@ impl Results<'_> {
             inputs.insert("the container's image".to_owned(), image);
         }
         inputs.insert(SOURCES.to_owned(), sources.digest());
-        for &index in &job.needs {
+        for index in self.plan.all_needs(job) {
             let (need, needed) = (&self.jobs[index], config.gate(self.jobs[index].gate));
             if !shares.contains_key(&index) {
                 let share = if needed.only_checks() {
                     None
                 } else if need.gate == GateId::Setup {
-                    Some((hash::of_texts(scope.in_cell(need.cell.as_ref()).inputs(need.gate).values()), String::new()))
+                    Some((
+                        hash::of_texts(scope.in_cell(need.cell.as_ref()).inputs(need.gate).by_id().values()),
+                        String::new(),
+                    ))
                 } else if needed.outputs.is_some() {
                     let outputs =
                         self.hashed(root, self.outputs_of(&scope.in_cell(need.cell.as_ref()), needed)?.all()?.0)?;
@@ -210,7 +213,8 @@ impl Results<'_> {
                         other => other,
                     })?;
                     // Its key stands for what it leaves behind, and so counts only if that is what it last did here.
-                    if need.left_out && self.state(&scope.in_cell(need.cell.as_ref()), need).passed_key != key.text {
+                    if need.is_left_out() && self.state(&scope.in_cell(need.cell.as_ref()), need).passed_key != key.text
+                    {
                         return Err(
                             io::Error::other(format!("{} is left out, and has no `outputs`", need.label)).into()
                         );

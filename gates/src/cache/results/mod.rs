@@ -14,10 +14,10 @@ use serde::{Deserialize, Serialize};
 pub use self::key::Key;
 use self::key::{KeyError, Listing};
 use super::Remote;
-use crate::eval::{Captures, Inputs, Scope};
+use crate::eval::{Captures, Scope};
 use crate::host::file_set::FileSet;
 use crate::host::{files, hash, lock};
-use crate::plan::Job;
+use crate::plan::{Job, Plan};
 use crate::step::{Context, Failure};
 use crate::store::{Home, StatCache};
 
@@ -33,7 +33,7 @@ struct State {
     passed_key: String,
     /// The key of a run that was started and did not pass. No stored result may stand in for it.
     failed_key: String,
-    inputs: Inputs,
+    inputs: BTreeMap<String, String>,
     captures: Captures,
     outputs_digest: String,
     /// The outputs as xtask last left them. Kept in a second file, which only a miss reads.
@@ -49,6 +49,7 @@ struct Details {
 
 pub struct Results<'a> {
     home: &'a Home,
+    plan: &'a Plan,
     jobs: &'a [Job],
     remote: Option<&'a Remote>,
     hashes: Mutex<Option<StatCache>>,
@@ -90,8 +91,8 @@ fn sentence(reasons: &[String]) -> String {
 }
 
 impl<'a> Results<'a> {
-    pub fn new(home: &'a Home, jobs: &'a [Job], remote: Option<&'a Remote>) -> Results<'a> {
-        Results { home, jobs, remote, hashes: Mutex::default(), images: Mutex::default() }
+    pub fn new(home: &'a Home, plan: &'a Plan, remote: Option<&'a Remote>) -> Results<'a> {
+        Results { home, plan, jobs: &plan.jobs, remote, hashes: Mutex::default(), images: Mutex::default() }
     }
 
     pub(crate) fn save_hashes(&self) {
@@ -101,7 +102,7 @@ impl<'a> Results<'a> {
     fn state_file(&self, scope: &Scope, job: &Job, ending: &str) -> PathBuf {
         // Cells share the checkout, so what such a gate left there is only the last cell's.
         let name = if self.may_come_from_a_store(scope, job) { job.label.to_string() } else { job.label.gate.clone() };
-        self.home.checkout(&scope.facts.root).join(format!("gate-{}.{ending}", hash::short(name.as_bytes())))
+        self.home.checkout(scope.root()).join(format!("gate-{}.{ending}", hash::short(name.as_bytes())))
     }
 
     fn state(&self, scope: &Scope, job: &Job) -> State {
@@ -141,9 +142,9 @@ impl<'a> Results<'a> {
 
     fn outputs(&self, scope: &Scope, job: &Job) -> Result<(FileSet, Listing, Vec<String>), KeyError> {
         let selection = self.outputs_of(scope, scope.config.gate(job.gate))?;
-        self.tick(&scope.facts.root);
+        self.tick(scope.root());
         let (found, unmatched) = selection.all()?;
-        Ok((selection, self.hashed(&scope.facts.root, found)?, unmatched))
+        Ok((selection, self.hashed(scope.root(), found)?, unmatched))
     }
 
     /// A gate without `outputs` may still leave files that a later gate uses, and no store has those.
@@ -202,7 +203,7 @@ impl<'a> Results<'a> {
         }
         let Some(context) = context else {
             let is_stored =
-                store::names(&key.text, &scope.facts.root).iter().any(|name| self.home.results().join(name).is_file());
+                store::names(&key.text, scope.root()).iter().any(|name| self.home.results().join(name).is_file());
             return run(
                 if is_stored { format!("{reason}; the local store has a result to restore") } else { reason },
                 key,
@@ -268,8 +269,12 @@ impl<'a> Results<'a> {
             return refuse(&format!("nothing matches its output `{glob}`"));
         }
         let secrets = context.session.events.secrets();
+        if captures.values().any(|capture| capture.empty_value.is_some()) {
+            return refuse("a value came out empty inside one of its captures");
+        }
         if captures
             .values()
+            .map(|capture| &capture.text)
             .any(|value| secrets.mask_text(value) != *value || value.contains(&files::slashed(&context.session.tmp)))
         {
             return refuse("a capture holds a secret, or a path in `tmp`");

@@ -126,7 +126,7 @@ impl Results<'_> {
     /// Moves an entry into the local store, and evicts those that were used least recently.
     fn keep(&self, context: &Context, path: &Path, name: &str) -> io::Result<()> {
         let most = crate::cache::size(context.scope, context.scope.config.cache.results_size.as_ref())
-            .map_err(|fault| io::Error::other(fault.problem.message))?;
+            .map_err(|error| io::Error::other(error.problem.message))?;
         if path.metadata()?.len() > most {
             return files::remove(path);
         }

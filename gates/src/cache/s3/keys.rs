@@ -30,7 +30,7 @@ impl Keys {
     pub fn find(scope: &Scope, named: Option<&Credentials>) -> Result<Keys, String> {
         // A gate may list one of them as its secret, which takes it out of the environment.
         let variable = |name: &str| {
-            scope.env.text(name).or_else(|| scope.secrets().get(name)?.to_str()).map(|value| value.trim().to_owned())
+            scope.env().text(name).or_else(|| scope.secrets().get(name)?.to_str()).map(|value| value.trim().to_owned())
         };
         let names = named.map_or(USUAL, |named| {
             [named.id.as_str(), named.secret.as_str(), named.token.as_ref().map_or("", |token| token)]
@@ -40,12 +40,12 @@ impl Keys {
         };
         let in_file = || {
             let path = scope
-                .env
+                .env()
                 .get("AWS_SHARED_CREDENTIALS_FILE")
                 .map(PathBuf::from)
-                .or_else(|| Some(scope.env.home()?.join(".aws/credentials")))?;
+                .or_else(|| Some(scope.env().home()?.join(".aws/credentials")))?;
             let text = std::fs::read_to_string(path).ok()?;
-            from(USUAL.map(|name| in_profile(&text, scope.env.text("AWS_PROFILE").unwrap_or("default"), name)))
+            from(USUAL.map(|name| in_profile(&text, scope.env().text("AWS_PROFILE").unwrap_or("default"), name)))
         };
         from(names.map(variable))
             .or_else(|| named.is_none().then(in_file).flatten())

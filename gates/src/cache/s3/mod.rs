@@ -62,9 +62,9 @@ impl Bucket {
 
     /// The error says what is missing.
     pub(crate) fn configured(scope: &Scope, name: String, access: Access) -> Result<Bucket, String> {
-        let text = |key| scope.optional_text(key).map_err(|fault| fault.problem.message);
+        let text = |key| scope.optional_text(key).map_err(|error| error.problem.message);
         let region = text(access.region)?.or_else(|| {
-            ["AWS_REGION", "AWS_DEFAULT_REGION"].iter().find_map(|name| scope.env.text(name)).map(str::to_owned)
+            ["AWS_REGION", "AWS_DEFAULT_REGION"].iter().find_map(|name| scope.env().text(name)).map(str::to_owned)
         });
         let endpoint = text(access.endpoint)?;
         // An endpoint that came out empty must not mean Amazon, who would then be sent the keys' id.

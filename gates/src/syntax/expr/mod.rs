@@ -43,6 +43,7 @@ pub struct Expr(Arc<Compiled>);
 struct Compiled {
     source: String,
     names: Vec<String>,
+    compared_texts: Vec<(String, String)>,
     is_condition: bool,
     expression: minijinja::Expression<'static, 'static>,
 }
@@ -87,8 +88,8 @@ impl Expr {
         let rewritten = catch_panic(|| rewrite::rewrite(source)).map_err(invalid)?;
         check_calls(environment, &rewritten, at)?;
         let expression = catch_panic(|| environment.compile_expression_owned(rewritten.code)).map_err(invalid)?;
-        let names = Vec::from_iter(rewritten.names);
-        Ok(Expr(Arc::new(Compiled { source: source.to_owned(), names, is_condition, expression })))
+        let (names, compared_texts) = (Vec::from_iter(rewritten.names), rewritten.compared_texts);
+        Ok(Expr(Arc::new(Compiled { source: source.to_owned(), names, compared_texts, is_condition, expression })))
     }
 
     /// Reads the expression whose `{{` is at `at`, and returns where its `}}` ends.
@@ -124,6 +125,11 @@ impl Expr {
     /// The dotted names that it reads, such as `params.tag`.
     pub fn names(&self) -> &[String] {
         &self.0.names
+    }
+
+    /// Each name that it compares with a written text, as in `os == 'linux'`, and that text.
+    pub(crate) fn compared_texts(&self) -> &[(String, String)] {
+        &self.0.compared_texts
     }
 
     pub(crate) fn is_condition(&self) -> bool {

@@ -11,6 +11,8 @@ pub(super) struct Rewritten {
     pub code: String,
     /// The dotted names that it reads.
     pub names: BTreeSet<String>,
+    /// Each name that is compared with a written text, and that text.
+    pub compared_texts: Vec<(String, String)>,
     pub filters: Vec<String>,
     pub tests: Vec<String>,
     pub methods: Vec<String>,
@@ -181,6 +183,12 @@ impl Rewritten {
     }
 
     fn binary(&mut self, binary: &BinOp) -> (String, Binding) {
+        if matches!(binary.op, BinOpKind::Eq | BinOpKind::Ne)
+            && let (Some(name), Expr::Const(constant)) = (dotted_name(&binary.left), &binary.right)
+            && let Some(text) = constant.value.as_str()
+        {
+            self.compared_texts.push((name, text.to_owned()));
+        }
         let (symbol, own, right_needs) = operator(&binary.op);
         let write: Write = match binary.op {
             BinOpKind::Mul => {

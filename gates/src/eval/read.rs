@@ -6,18 +6,30 @@ use std::time::Duration;
 use minijinja::Value;
 use minijinja::value::ValueKind;
 
+use super::convert::{items_of, text_of, texts_of};
+use super::error::EvalError;
 use super::evaluation::Evaluation;
-use super::{EvalError, Scope};
-use crate::config::{Condition, Node, Problem, Shape, Span, Step, Templated, parse_duration};
+use super::scope::Scope;
+use crate::config::{Condition, Node, Problem, Shape, Step, Templated, limits, parse_duration};
 use crate::host::files;
 use crate::host::glob::Pattern;
 use crate::syntax::template::Piece;
+
+/// The text of a `when` that does not hold.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FalseCondition(String);
+
+impl std::fmt::Display for FalseCondition {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "`{}` is false", self.0)
+    }
+}
 
 impl Scope {
     /// The value for this system, for keys that may have none.
     pub fn on_this_system<'a>(&self, value: &'a Templated) -> Option<&'a Templated> {
         match &value.node {
-            Node::ByOs(each) => self.on_this_system(each.on(self.facts.os)?),
+            Node::ByOs(each) => self.on_this_system(each.on(self.facts().os)?),
             _ => Some(value),
         }
     }
@@ -25,8 +37,15 @@ impl Scope {
     /// One scope for each time that the step is repeated.
     pub fn for_each(&self, step: &Step) -> Result<Vec<Scope>, EvalError> {
         let Some(list) = &step.for_each else { return Ok(vec![self.clone()]) };
-        let items = items_of(&self.value(list)?).ok_or_else(|| Shape::List.problem(&list.span))?;
-        Ok(items.into_iter().map(|item| self.with_item(item)).collect())
+        let mut evaluation = Evaluation::new(self);
+        let items = items_of(&evaluation.templated(list)?).ok_or_else(|| Shape::List.problem(&list.span))?;
+        let mut scopes = Vec::new();
+        for item in items {
+            let mut scope = self.clone();
+            scope.values.item = Some((item, evaluation.empty_value.clone()));
+            scopes.push(scope);
+        }
+        Ok(scopes)
     }
 
     /// Whether the step's `when` must be asked once for each item, and not once before the list is made.
@@ -35,15 +54,18 @@ impl Scope {
         step.for_each.is_some() && uses.iter().any(|name| name.split('.').next() == Some("item"))
     }
 
-    /// The reason to skip, if the condition is false.
-    pub(crate) fn rules_out(&self, when: Option<&Condition>) -> Result<Option<String>, EvalError> {
-        let Some(when) = when else { return Ok(None) };
-        let source = when.0.require(self.facts.os)?.source();
-        Ok((!self.holds(when)?).then(|| format!("`{source}` is false")))
+    /// `None` when there is no condition, or it holds.
+    pub(crate) fn rules_out(&self, when: Option<&Condition>) -> Result<Option<FalseCondition>, EvalError> {
+        match when {
+            Some(when) if !self.holds(when)? => {
+                Ok(Some(FalseCondition(when.0.require(self.facts().os)?.source().to_owned())))
+            }
+            _ => Ok(None),
+        }
     }
 
     pub fn holds(&self, condition: &Condition) -> Result<bool, EvalError> {
-        let expr = condition.0.require(self.facts.os)?;
+        let expr = condition.0.require(self.facts().os)?;
         let value = Evaluation::new(self).expr(expr, &expr.span)?;
         if value.kind() == ValueKind::Bool {
             return Ok(value.is_true());
@@ -68,17 +90,12 @@ impl Scope {
 
     /// As `text`, for a path. An empty one would silently mean the current folder.
     pub fn path_text(&self, value: &Templated) -> Result<String, EvalError> {
-        match self.text(value)? {
-            text if text.is_empty() => {
-                Err(Problem::new(&value.span, "this path came out empty", "write \".\" for the folder itself").into())
-            }
-            text => Ok(text),
-        }
+        Evaluation::new(self).path_text(value)
     }
 
     /// A value as an absolute path, from the step's folder.
     pub fn path(&self, value: &Templated) -> Result<PathBuf, EvalError> {
-        Ok(files::normalize(&self.dir.join(self.path_text(value)?)))
+        Ok(files::normalize(&self.dir().join(self.path_text(value)?)))
     }
 
     pub fn texts(&self, value: &Templated) -> Result<Vec<String>, EvalError> {
@@ -97,9 +114,18 @@ impl Scope {
     /// Text or a list of it, in which only what is written there can be a wildcard.
     pub fn patterns(&self, value: &Templated) -> Result<Vec<Pattern>, EvalError> {
         let template = match &value.node {
-            Node::ByOs(each) => return self.patterns(each.require(self.facts.os)?),
+            Node::ByOs(each) => return self.patterns(each.require(self.facts().os)?),
             Node::List(items) => {
-                return Ok(items.iter().map(|item| self.patterns(item)).collect::<Result<Vec<_>, _>>()?.concat());
+                let (mut patterns, mut bytes) = (Vec::new(), 0);
+                for item in items {
+                    let more = self.patterns(item)?;
+                    bytes += more.iter().map(|pattern| pattern.text().len() + 1).sum::<usize>();
+                    if bytes > limits::VALUE_BYTES {
+                        return Err(EvalError::too_large(&value.span));
+                    }
+                    patterns.extend(more);
+                }
+                return Ok(patterns);
             }
             Node::Text(template) if template.lone().is_none() => template,
             _ => {
@@ -114,7 +140,10 @@ impl Scope {
         for piece in &template.0 {
             match piece {
                 Piece::Text(text) => pattern.push_wild(text),
-                Piece::Expr(expr) => pattern.push_literal(&evaluation.text(expr, &value.span)?),
+                Piece::Expr(expr) => pattern.push_literal(&evaluation.part(expr, &value.span)?),
+            }
+            if pattern.pieces().map(|(text, _)| text.len()).sum::<usize>() > limits::VALUE_BYTES {
+                return Err(EvalError::too_large(&value.span));
             }
         }
         Ok(vec![pattern])
@@ -130,27 +159,4 @@ impl Scope {
         let count = self.text(value)?.parse().ok().filter(|&count| count > 0);
         Ok(Some(count.ok_or_else(|| Shape::Count.problem(&value.span))?))
     }
-}
-
-pub(super) fn items_of(value: &Value) -> Option<Vec<Value>> {
-    let is_list = matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable);
-    value.try_iter().ok().filter(|_| is_list).map(Iterator::collect)
-}
-
-pub(super) fn text_of(value: &Value, span: &Span) -> Result<String, EvalError> {
-    match value.kind() {
-        // minijinja would write `True`.
-        ValueKind::Bool => Ok(value.is_true().to_string()),
-        ValueKind::String | ValueKind::Number => Ok(value.to_string()),
-        ValueKind::Seq | ValueKind::Iterable => {
-            let hint = "a list must be alone in its word; or join it: {{ list | join(',') }}";
-            Err(Problem::new(span, "a list cannot be put into text", hint).into())
-        }
-        ValueKind::Map => Err(Problem::new(span, "a table cannot be put into text", "name one of its fields").into()),
-        _ => Err(Problem::new(span, "this has no value", "give it one: {{ x | default('') }}").into()),
-    }
-}
-
-pub(super) fn texts_of(value: &Value, span: &Span) -> Result<Vec<String>, EvalError> {
-    items_of(value).unwrap_or_else(|| vec![value.clone()]).iter().map(|item| text_of(item, span)).collect()
 }

@@ -1,0 +1,76 @@
+//! The order of the gates: which must pass before which.
+
+use std::collections::HashMap;
+
+use fixedbitset::FixedBitSet;
+
+use super::de::At;
+use super::gate::Gate;
+use super::source::Problem;
+use crate::syntax;
+
+/// For each gate, by its index.
+#[derive(Debug, Default)]
+pub(super) struct Needs {
+    pub direct: Vec<Vec<usize>>,
+    pub all: Vec<FixedBitSet>,
+}
+
+impl Needs {
+    pub fn of(gates: &[At<Gate>], problems: &mut Vec<Problem>) -> Needs {
+        let direct = direct_needs(gates, problems);
+        let mut all: Vec<FixedBitSet> = Vec::new();
+        for (index, gate) in gates.iter().enumerate() {
+            let mut found = FixedBitSet::with_capacity(gates.len());
+            let mut unvisited = direct[index].clone();
+            while let Some(next) = unvisited.pop() {
+                if found.put(next) {
+                    continue;
+                }
+                match all.get(next) {
+                    Some(known) => found.union_with(known),
+                    None => unvisited.extend(&direct[next]),
+                }
+            }
+            if let Some(needs) = &gate.needs
+                && found.contains(index)
+            {
+                let message = format!("gate `{}` needs itself, through a cycle", gate.name());
+                let hint = "a gate without `needs` needs every earlier default gate";
+                problems.push(Problem::new(&needs.span, message, hint));
+            }
+            all.push(found);
+        }
+        Needs { direct, all }
+    }
+}
+
+fn direct_needs(gates: &[At<Gate>], problems: &mut Vec<Problem>) -> Vec<Vec<usize>> {
+    let by_name: HashMap<&str, usize> = gates.iter().map(|gate| gate.name()).zip(0..).collect();
+    // A gate without `needs` needs every earlier default gate. These few bring all the others with them.
+    let mut earlier_defaults = Vec::new();
+    let mut direct = Vec::new();
+    for (index, gate) in gates.iter().enumerate() {
+        let mut needs = Vec::new();
+        for name in gate.needs.iter().flat_map(|names| names.iter()) {
+            match by_name.get(name.as_str()) {
+                Some(&needed) => needs.push(needed),
+                None => {
+                    let hint = syntax::suggest(name, gates.iter().map(|gate| gate.name()));
+                    problems.push(Problem::new(&name.span, format!("unknown gate `{}`", name.value), hint));
+                }
+            }
+        }
+        if gate.needs.is_none() {
+            needs = earlier_defaults.clone();
+        }
+        if gate.is_default() {
+            if gate.needs.is_none() {
+                earlier_defaults.clear();
+            }
+            earlier_defaults.push(index);
+        }
+        direct.push(needs);
+    }
+    direct
+}

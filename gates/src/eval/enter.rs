@@ -1,0 +1,109 @@
+//! Going into a gate or a step: tools, `env`, `path` and `dir`.
+
+use std::path::PathBuf;
+
+use super::convert::text_of;
+use super::error::EvalError;
+use super::evaluation::Evaluation;
+use super::scope::{Phase, Scope};
+use crate::config::{Gate, Map, Problem, Settings, Templated};
+use crate::host::files;
+
+impl Scope {
+    /// The scope in which a gate's `when` and its own keys are evaluated.
+    pub(crate) fn before_gate(&self, gate: &Gate) -> Result<Scope, EvalError> {
+        let mut scope = self.clone();
+        scope.environment.granted = gate.secrets.iter().map(|name| name.value.clone()).collect();
+        let variables = &mut scope.environment.variables;
+        for tool in self.config.tools_of(gate).filter_map(|name| self.facts().tools.get(name)) {
+            let added = variables.prepend_path(tool.path.clone());
+            added.map_err(|error| Problem::new(&(0..0), error.to_string(), "move the tool"))?;
+            for (name, value) in &tool.env {
+                variables.set(name, value);
+            }
+        }
+        scope.with_env()
+    }
+
+    /// The scope of a gate's steps.
+    pub fn inside(&self, gate: &Gate) -> Result<Scope, EvalError> {
+        self.before_gate(gate)?.enter(gate.settings())
+    }
+
+    /// With `[env]`, and the folders of `cache.dirs`.
+    pub fn with_env(&self) -> Result<Scope, EvalError> {
+        let mut outer = self.clone();
+        for (name, folder) in &self.facts().dirs {
+            outer.environment.variables.set(name, files::slashed(folder));
+        }
+        outer.declare(&self.config.env)
+    }
+
+    /// Applies the `env`, `path` and `dir` of a gate or a step.
+    pub fn enter(&self, settings: Settings) -> Result<Scope, EvalError> {
+        let outer = self.declare(settings.env)?;
+        let mut scope = outer.clone();
+        let environment = &mut scope.environment;
+        if let Some(path) = settings.path.and_then(|path| self.on_this_system(path)) {
+            let written = outer.if_known(outer.texts(path))?.unwrap_or_default();
+            let folders: Vec<PathBuf> = written.iter().map(|name| files::normalize(&self.root().join(name))).collect();
+            environment.own_path.splice(0..0, folders.clone());
+            let added = environment.variables.prepend_path(folders);
+            added.map_err(|error| Problem::new(&path.span, error.to_string(), "list each folder apart"))?;
+        }
+        if let Some(dir) = settings.dir {
+            let mut evaluation = Evaluation::new(&outer);
+            if let Some(text) = outer.if_known(evaluation.path_text(dir))? {
+                environment.dir = files::normalize(&self.dir().join(&text));
+                if evaluation.empty_value.is_some() || std::path::Path::new(&text).is_absolute() {
+                    environment.empty_in_dir = evaluation.empty_value;
+                }
+            }
+        }
+        Ok(scope)
+    }
+
+    /// Adds an `env` table. Entries in one table cannot refer to each other.
+    fn declare(&self, table: &Map<Templated>) -> Result<Scope, EvalError> {
+        let mut scope = self.clone();
+        let environment = &mut scope.environment;
+        for (name, value) in table.iter() {
+            let Some(value) = self.on_this_system(value) else { continue };
+            if self.lacks_cell_for(value) {
+                continue;
+            }
+            environment.declared.insert(name.to_owned());
+            let mut evaluation = Evaluation::new(self);
+            match evaluation.templated(value).and_then(|found| text_of(&found, &value.span)) {
+                Ok(text) => {
+                    environment.pending.remove(name);
+                    environment.variables.set(name, text);
+                    environment.note_empty_value(name, evaluation.empty_value);
+                }
+                // In cleanup too, so that the steps which do not need it still run.
+                Err(error) if error.pending && !matches!(self.phase, Phase::Running { .. }) => {
+                    environment.pending.insert(name.to_owned());
+                    environment.variables.remove(name);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(scope)
+    }
+
+    /// `[env]` may name the matrix, which a gate outside the cells does not have.
+    fn lacks_cell_for(&self, value: &Templated) -> bool {
+        if self.values.cell.is_some() || self.config.matrix.is_none() {
+            return false;
+        }
+        self.config.uses(value.exprs()).iter().any(|used| used == "cell" || used.starts_with("matrix"))
+    }
+
+    /// While planning, a value that only the run can give is no error.
+    fn if_known<T>(&self, result: Result<T, EvalError>) -> Result<Option<T>, EvalError> {
+        match result {
+            Err(error) if error.pending && matches!(self.phase, Phase::Planning) => Ok(None),
+            other => other.map(Some),
+        }
+    }
+}
