@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::io;
 use std::path::PathBuf;
-use std::sync::atomic::AtomicBool;
 
 use gates::config::HookKind;
 use gates::host::git::Repo;
@@ -20,8 +19,6 @@ pub struct Checked {
     pub origin_state: Option<(Option<String>, bool)>,
     /// `PRE_COMMIT_*` variables for the hooks.
     pub variables: Vec<(String, String)>,
-    /// Set when a hook that a push would run was left out, so that the pass does not stand for a push.
-    pub left_hooks_out: AtomicBool,
 }
 
 impl Checked {

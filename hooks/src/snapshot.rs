@@ -7,6 +7,7 @@ use gates::config::Checkout;
 use gates::events::Events;
 use gates::host::files::{self, At};
 use gates::host::git::{self, Repo};
+use gates::host::scratch::Scratch;
 use gates::host::stamp::Stamp;
 use gates::store;
 use gates::store::Home;
@@ -88,8 +89,11 @@ impl Fixes {
     }
 
     /// Gives each fix to the user's file if that still equals what was checked. The others become a patch.
-    pub fn hand_back(self, repo: &Repo, scratch: &Path, events: &Events) -> io::Result<()> {
-        files::create_dir_all(scratch)?;
+    pub fn hand_back(self, repo: &Repo, folder: &Path, events: &Events) -> io::Result<()> {
+        let scratch = Scratch::at(folder.join("fixing"));
+        // A run that was killed here may have left unfinished files.
+        scratch.remove()?;
+        files::create_dir_all(scratch.path())?;
         let (mut written, mut patch) = (Vec::new(), String::new());
         for (path, checked, fixed) in self.0 {
             let (name, file) =
@@ -97,7 +101,7 @@ impl Fixes {
             let unchanged = Stamp::of(&file)
                 .ok()
                 .filter(|stamp| stamp.is_file() && std::fs::read(&file).is_ok_and(|own| own == checked));
-            match unchanged.map(|stamp| files::replace_if_unchanged(&file, &stamp, &fixed[..], scratch)).transpose()? {
+            match unchanged.map(|stamp| scratch.replace_if_unchanged(&file, &stamp, &fixed[..])).transpose()? {
                 Some(true) => written.push(name),
                 _ => patch += &git::patch(&name, &checked, &fixed),
             }
@@ -106,7 +110,7 @@ impl Fixes {
             events.warn(format!("fixed in your working tree; review and `git add`: {}", written.join(", ")));
         }
         if !patch.is_empty() {
-            let file = scratch.join("fixes.patch");
+            let file = folder.join("fixes.patch");
             std::fs::write(&file, &patch).at("write", &file)?;
             let apply = gates::syntax::quote(&files::slashed(&file));
             events.warn(format!("these fixes were not written, since your files differ from what was checked; `git apply {apply}` tries them:\n{patch}"));

@@ -226,7 +226,9 @@ fn s3(work: &Work) {
     };
     let (local, copy, count) = (folder.display().to_string(), project.outside.join("copy"), 5000 * work.scale);
     let save = || {
-        minio.objects("ccache/").iter().for_each(|key| minio.bucket().delete(key).unwrap());
+        for key in minio.objects("ccache/") {
+            minio.bucket().delete(&key, &Default::default()).unwrap();
+        }
         project.command("gate")
     };
     work.compare(&format!("A ccache folder of {count} files to S3"), "`aws s3 cp`", save, || {

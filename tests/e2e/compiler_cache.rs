@@ -167,9 +167,9 @@ fn the_client_pages_retries_and_sends_a_session_token() {
             () => page("o&amp;ne", "<NextContinuationToken>a+b</NextContinuationToken>"),
         }
     });
-    let listed = server::bucket(&endpoint, Some("session")).list("").unwrap();
+    let listed = server::bucket(&endpoint, Some("session")).list("", &Default::default()).unwrap();
     assert_eq!(listed.iter().map(|object| object.key.as_str()).collect::<Vec<_>>(), ["o&ne", "two"]);
-    assert!(server::bucket(&endpoint, None).list("").is_err());
+    assert!(server::bucket(&endpoint, None).list("", &Default::default()).is_err());
 }
 
 #[test]

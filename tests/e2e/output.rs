@@ -65,7 +65,10 @@ fn the_json_events_of_a_small_run() {
     let outcome = Project::with_steps("'echo hi', { run = 'true', when = false }").run("gate --format json").passes();
     let stable = |line: &str| {
         let mut event: serde_json::Value = serde_json::from_str(line).unwrap();
-        event.as_object_mut().unwrap().retain(|key, _| !["ms", "run", "root", "logs"].contains(&key.as_str()));
+        event
+            .as_object_mut()
+            .unwrap()
+            .retain(|key, _| !["ms", "time-ms", "run", "root", "logs"].contains(&key.as_str()));
         event
     };
     let expected = [

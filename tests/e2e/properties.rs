@@ -71,7 +71,9 @@ fn digest(config: &str) -> String {
     match gates::eval::load_config("gates.toml", config.as_bytes()) {
         Err(error) => error.to_string(),
         Ok(config) => {
-            let facts = gates::toolchain::facts(&config, "/nowhere".as_ref(), &env).unwrap();
+            let facts =
+                gates::toolchain::facts(&config, "/nowhere".as_ref(), &env, &gates::host::process::Owner::standalone())
+                    .unwrap();
             match Plan::draft(Arc::new(config), facts, &env, &Request::default()).and_then(Plan::preview) {
                 Err(gates::plan::PlanError::Config(error)) => error.to_string(),
                 _ => "planned".to_owned(),

@@ -106,8 +106,13 @@ fn folders_and_large_files_are_uploaded() {
         minio.endpoint
     )));
     project.write("site/a/index.html", "").write("big+cu1.whl", vec![7; 33 << 20]).run("gate").passes();
-    let listed: Vec<(String, u64)> =
-        minio.bucket().list("").unwrap().into_iter().map(|object| (object.key, object.size)).collect();
+    let listed: Vec<(String, u64)> = minio
+        .bucket()
+        .list("", &Default::default())
+        .unwrap()
+        .into_iter()
+        .map(|object| (object.key, object.size))
+        .collect();
     assert_eq!(listed, [("v 1/big+cu1.whl".to_owned(), 33 << 20), ("v 1/site/a/index.html".to_owned(), 0)]);
 }
 
@@ -118,6 +123,5 @@ fn a_request_that_timed_out_is_repeated_and_an_empty_object_is_read() {
         0 => (400, b"<Error><Code>RequestTimeout</Code></Error>".to_vec()),
         _ => (416, b"<Error><Code>InvalidRange</Code></Error>".to_vec()),
     });
-    let mut bytes = Vec::new();
-    assert!(server::bucket(&endpoint, None).get("a", &mut bytes, &|_| Ok(())).unwrap() && bytes.is_empty());
+    assert_eq!(server::download(&server::bucket(&endpoint, None), "a"), Some(Vec::new()));
 }

@@ -88,7 +88,7 @@ fn a_needed_gate_adds_its_outputs_or_its_key_or_the_whole_tree() {
         ("sources = 'dep'\nsteps = ['true']", [("other", UNCHANGED), ("dep/y", "ran: the inputs of dep changed")]),
         (
             "steps = ['true']",
-            [("x.log", UNCHANGED), ("other", "ran: the whole tree (for lack of `sources`) of dep changed")],
+            [("x.log", UNCHANGED), ("other", "ran: the whole tree (since dep has no `sources`) changed")],
         ),
         ("steps = [{ pre-commit = true }]", [("other", UNCHANGED), ("dep/x", UNCHANGED)]),
     ] {

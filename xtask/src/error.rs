@@ -36,8 +36,8 @@ impl From<PlanError> for Error {
     }
 }
 
-pub fn require_tools(missing: &[&gates::toolchain::Missing]) -> Result<(), Error> {
-    let lines: Vec<String> = missing.iter().map(|tool| format!("{}\n  fix: {}", tool.fault, tool.fix)).collect();
+pub fn require_tools<'a>(missing: impl IntoIterator<Item = &'a gates::toolchain::Missing>) -> Result<(), Error> {
+    let lines: Vec<String> = missing.into_iter().map(|tool| format!("{}\n  fix: {}", tool.fault, tool.fix)).collect();
     if lines.is_empty() { Ok(()) } else { Err(Error::Host(lines.join("\n"))) }
 }
 

@@ -1,15 +1,16 @@
-//! One run from start to end: the workspace, the lock, recovery, the gates, and what is remembered.
+//! One run from start to end: plan, lock, recover, install, plan again, run, record.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use gates::config::Config;
-use gates::events::{Events, Outcome};
-use gates::host::git;
+use gates::events::{Events, Outcome, Work};
+use gates::host::{files, git};
 use gates::plan::{Plan, Request};
-use gates::run::{self, CheckoutLock, Options, RecoveryScope};
+use gates::run::{CheckoutLock, GateReport, Options, RecoveryScope, RunReport};
 use gates::store::InUse;
-use gates::toolchain;
+use gates::toolchain::{self, Missing};
 use hooks::passes::{self, Passes};
 use hooks::snapshot::{self, Fixes};
 use hooks::{Checked, pre_commit};
@@ -19,11 +20,10 @@ use crate::project::Project;
 use crate::target::{Target, TargetKind};
 
 pub struct Invocation<'a> {
-    pub project: &'a Project,
+    pub project: &'a Project<'a>,
     pub target: &'a Target,
     pub request: Request,
     pub options: Options,
-    pub events: &'a Events,
 }
 
 #[derive(Default)]
@@ -34,174 +34,183 @@ pub struct Conclusion {
 }
 
 impl Invocation<'_> {
+    fn events(&self) -> &Events {
+        self.project.engine.events()
+    }
+
     /// `adjust` adds what only a git hook knows.
     pub fn run(&self, config: Arc<Config>, adjust: impl FnOnce(&mut Checked)) -> Result<Conclusion, Error> {
-        let Invocation { project, target, events, .. } = *self;
-        let home = project.home()?;
+        let Invocation { project, target, .. } = *self;
         let snapshot = target.snapshot(project)?;
-        let prefix =
-            git::top_of(&project.root).and_then(|top| project.root.strip_prefix(top).ok()).unwrap_or("".as_ref());
-        let root = snapshot
-            .as_ref()
-            .map_or_else(|| project.root.clone(), |top| gates::host::files::normalize(&top.join(prefix)));
+        let root = match &snapshot {
+            Some(top) => files::normalize(&top.join(project.require_repo("a snapshot")?.prefix(&project.root))),
+            None => project.root.clone(),
+        };
         // Before any wait, so that a mistake is reported at once.
-        let (mut plan, mut survey) = target.plan(project, config, &root, &self.request, true)?;
-        events.add_secrets(plan.scope.secret_bytes());
+        let (mut plan, mut tools) = target.plan(project, config, &root, &self.request, true)?;
+        self.events().add_secrets(&gates::cache::all_secrets(&plan.scope));
         if plan.is_for_other_systems() {
             return Err(Error::Host(format!("no selected cell can run on {}", plan.scope.facts().os.name())));
         }
-        if let TargetKind::Commit { tree, .. } = &target.kind
-            && !self.options.force
-            && self.passes(&plan, tree)?.cover(&target.bases)
-        {
-            events.info(format!("{} has passed these gates before, so they do not run again", target.describe()));
+        if self.has_passed_before(&plan)? {
+            self.events()
+                .info(format!("{} has passed these gates before, so they do not run again", target.describe()));
             return Ok(Conclusion::default());
         }
+        require_tools(tools.lacking(&plan).into_iter().filter(|tool| !tool.installs_itself()))?;
 
-        require_tools(&survey.lacking(&plan).into_iter().filter(|tool| !tool.installs_itself()).collect::<Vec<_>>())?;
-        let _in_use = snapshot.as_ref().and_then(|top| top.parent()).map(InUse::share).transpose()?;
-        let hold = CheckoutLock::take(&home, &root, &project.root, &project.env, events)?;
-        if !hold.is_nested()
-            && let Some(signal) = run::recover(&home, RecoveryScope::Held(&root), &project.env, events)?.cancelled
-        {
-            return Ok(Conclusion { exit_code: 128 + signal, failed: Vec::new() });
+        let cancel = &project.engine.owner().cancel;
+        let _snapshot_in_use =
+            snapshot.as_deref().and_then(Path::parent).map(|item| InUse::share(item, cancel)).transpose()?;
+        let lock = project.lock(&root)?;
+        if !lock.is_nested() {
+            project.engine.recover(&lock.home, RecoveryScope::Held(&root), &project.env)?;
         }
         require_secrets(&plan)?;
-        let lacking = survey.lacking(&plan);
-        if !lacking.is_empty() {
-            // In the checkout, since a snapshot may not be there yet.
-            let mut scope = plan.scope.with_facts(|facts| facts.root = project.root.clone());
-            scope.environment.dir = project.root.clone();
-            if let Some(exit_code) = run::task(&scope, &hold, events, &|context| {
-                lacking.iter().try_for_each(|tool| toolchain::install(context, tool, false))
-            })? {
-                return Ok(Conclusion { exit_code, failed: Vec::new() });
-            }
+        let lacking = tools.lacking(&plan);
+        self.install(&plan, &lock, &lacking)?;
+        if lock.waited || !lacking.is_empty() {
+            (plan, tools) = target.plan(project, target.require_config(project)?, &root, &self.request, true)?;
+            require_tools(tools.lacking(&plan))?;
         }
-        if hold.waited || !lacking.is_empty() {
-            (plan, survey) = target.plan(project, target.require_config(project)?, &root, &self.request, true)?;
-            require_tools(&survey.lacking(&plan))?;
-        }
-        if let Some((fault, fix)) = survey.host_compiler_fault(&plan) {
+        if let Some((fault, fix)) = tools.host_compiler_fault(&plan) {
             return Err(Error::Host(format!("{fault}\n  fix: {fix}")));
         }
-        engine_fault(&plan).map_or(Ok(()), |fault| Err(Error::Host(fault)))?;
+        if let Some(fault) = engine_fault(&plan) {
+            return Err(Error::Host(fault));
+        }
+
         let mut checked = target.checked(project)?;
         adjust(&mut checked);
-        let checked = Arc::new(checked);
-        let finished = match &snapshot {
-            Some(folder) => self.in_snapshot(&plan, &hold, folder, &checked)?,
-            None => self.in_place(&plan, &hold, &checked)?,
+        let report = match &snapshot {
+            Some(folder) => self.in_snapshot(&plan, &lock, folder, &checked)?,
+            None => self.in_place(&plan, &lock, &checked)?,
         };
-        let failed = finished
-            .outcomes
-            .iter()
-            .filter(|(_, outcome)| outcome.is_failure())
-            .map(|(&job, _)| plan.jobs[job].label.to_string());
-        Ok(Conclusion { exit_code: finished.exit_code, failed: failed.collect() })
+        let failed = report.gates.iter().filter(|(_, gate)| gate.outcome.is_failure());
+        let failed = failed.map(|(&job, _)| plan.jobs[job].label.to_string()).collect();
+        Ok(Conclusion { exit_code: report.exit_code, failed })
     }
 
-    fn gates(&self, plan: &Plan, hold: &CheckoutLock, checked: &Arc<Checked>) -> Result<run::Finished, Error> {
-        Ok(run::run(plan, hold, self.options, pre_commit::action(checked.clone()), self.events)?)
+    fn has_passed_before(&self, plan: &Plan) -> Result<bool, Error> {
+        match &self.target.kind {
+            TargetKind::Commit { tree, .. } if !self.options.force => {
+                Ok(self.passes(plan, tree)?.cover(&self.target.bases))
+            }
+            _ => Ok(false),
+        }
     }
 
-    fn passes<'a>(&self, plan: &'a Plan, tree: &'a str) -> Result<Passes<'a>, Error> {
-        Ok(Passes {
-            home: self.project.home()?,
-            plan,
-            tree,
-            prefix: self.project.require_repo("this")?.prefix(&self.project.root),
-        })
+    fn install(&self, plan: &Plan, lock: &CheckoutLock, tools: &[&Missing]) -> Result<(), Error> {
+        if tools.is_empty() {
+            return Ok(());
+        }
+        // In the checkout, since a snapshot may not be there yet.
+        let mut scope = plan.scope.with_facts(|facts| facts.root = self.project.root.clone());
+        scope.environment.dir = self.project.root.clone();
+        Ok(self.project.engine.install(&scope, lock, |context| {
+            tools.iter().try_for_each(|tool| toolchain::install(context, tool, false))
+        })?)
+    }
+
+    fn run_gates(&self, plan: &Plan, lock: &CheckoutLock, checked: &Checked) -> Result<RunReport, Error> {
+        Ok(self
+            .project
+            .engine
+            .run(plan, lock, self.options, &|context, keys| pre_commit::run(context, keys, checked))?)
+    }
+
+    fn passes<'a>(&'a self, plan: &'a Plan, tree: &'a str) -> Result<Passes<'a>, Error> {
+        let prefix = self.project.require_repo("this")?.prefix(&self.project.root);
+        Ok(Passes::new(self.project.home()?, plan, tree, prefix, self.project.engine.owner()))
     }
 
     /// A pass without what the gate needs, or by another config, says nothing about the tree.
     fn may_remember(&self) -> bool {
-        !self.request.only
-            && self.request.cells.is_empty()
-            && self.request.skip.is_empty()
-            && !self.project.has_own_config()
+        let Request { only, cells, skip, .. } = &self.request;
+        !only && cells.is_empty() && skip.is_empty() && !self.project.has_own_config()
     }
 
     fn remember(
         &self,
         plan: &Plan,
         tree: &str,
-        outcomes: &BTreeMap<usize, Outcome>,
+        gates: &BTreeMap<usize, GateReport>,
         checked: &Checked,
     ) -> Result<(), Error> {
-        if let Err(error) = self.passes(plan, tree)?.record(outcomes, checked) {
-            self.events.warn(format!("this result is not remembered: {error}"));
+        if let Err(error) = self.passes(plan, tree)?.record(gates, checked) {
+            self.events().warn(format!("this result is not remembered: {error}"));
         }
         Ok(())
     }
 
-    fn in_place(&self, plan: &Plan, hold: &CheckoutLock, checked: &Arc<Checked>) -> Result<run::Finished, Error> {
-        // Comparing the tree with its commit costs two `git status`, so it is done only where a push will ask.
-        let pushes =
-            || plan.config.hooks.is_some() || git::top_of(&hold.root).is_some_and(hooks::install::has_push_hook);
-        let is_wanted = matches!(self.target.kind, TargetKind::WorkingTree)
-            && self.target.hook.is_none()
-            && self.may_remember()
-            && pushes();
-        let repo = if is_wanted { self.project.repo().ok().flatten() } else { None };
-        let Some((repo, tree)) = repo.and_then(|repo| Some((repo, repo.tree_of("HEAD").ok()?))) else {
-            return self.gates(plan, hold, checked);
-        };
-        let is_clean = || passes::clean_tree(repo).is_ok_and(|clean| clean.as_ref() == Some(&tree));
-        let known = self.passes(plan, &tree)?.cover(&[]);
-        let was_clean = !known && is_clean();
-        let finished = self.gates(plan, hold, checked)?;
-        if (was_clean || (known && finished.exit_code == 1)) && is_clean() {
-            let mut outcomes = finished.outcomes.clone();
-            outcomes.retain(|_, outcome| was_clean || outcome.is_failure());
-            self.remember(plan, &tree, &outcomes, checked)?;
+    /// The repository and HEAD's tree, if a pass of the working tree could spare a later push its run.
+    fn tree_to_remember(&self, plan: &Plan) -> Option<(&git::Repo, String)> {
+        if !matches!(self.target.kind, TargetKind::WorkingTree) || self.target.hook.is_some() || !self.may_remember() {
+            return None;
         }
-        Ok(finished)
+        // Comparing the tree with its commit costs two `git status`, so it is done only where a push will ask.
+        if plan.config.hooks.is_none() && !git::top_of(&self.project.root).is_some_and(hooks::install::has_push_hook) {
+            return None;
+        }
+        let repo = self.project.repo().ok()??;
+        Some((repo, repo.tree_of("HEAD").ok()?))
+    }
+
+    fn in_place(&self, plan: &Plan, lock: &CheckoutLock, checked: &Checked) -> Result<RunReport, Error> {
+        let Some((repo, tree)) = self.tree_to_remember(plan) else { return self.run_gates(plan, lock, checked) };
+        let is_clean = || passes::clean_tree(repo).is_ok_and(|clean| clean.as_ref() == Some(&tree));
+        let had_passed = self.passes(plan, &tree)?.cover(&[]);
+        let was_clean = !had_passed && is_clean();
+        let report = self.run_gates(plan, lock, checked)?;
+        // A pass counts only if the tree was clean throughout. A failure takes an earlier pass away.
+        if (was_clean || (had_passed && report.exit_code == 1)) && is_clean() {
+            let mut gates = report.gates.clone();
+            gates.retain(|_, gate| was_clean || gate.outcome.is_failure());
+            self.remember(plan, &tree, &gates, checked)?;
+        }
+        Ok(report)
     }
 
     fn in_snapshot(
         &self,
         plan: &Plan,
-        hold: &CheckoutLock,
-        folder: &std::path::Path,
-        checked: &Arc<Checked>,
-    ) -> Result<run::Finished, Error> {
-        let repo = self.project.require_repo("a snapshot")?;
+        lock: &CheckoutLock,
+        folder: &Path,
+        checked: &Checked,
+    ) -> Result<RunReport, Error> {
+        let (repo, events, checkout) = (self.project.require_repo("a snapshot")?, self.events(), plan.config.checkout);
         let (head, tree) = match &self.target.kind {
             TargetKind::Commit { id, tree, .. } => (Some(id.clone()), tree.clone()),
-            _ => (repo.resolve("HEAD")?, repo.staged_tree()?),
+            TargetKind::Staged | TargetKind::WorkingTree => (repo.resolve("HEAD")?, repo.staged_tree()?),
         };
-        self.events.info(format!("checking {} in a snapshot, apart from your files", self.target.describe()));
-        let copy = snapshot::update(repo, folder, head.as_deref(), &tree, plan.config.checkout, self.events)?;
-        let finished = self.gates(plan, hold, checked)?;
+        events.info(format!("checking {} in a snapshot, apart from your files", self.target.describe()));
+        let copy = events
+            .span(None, Work::Snapshot, || snapshot::update(repo, folder, head.as_deref(), &tree, checkout, events))?;
+        let report = self.run_gates(plan, lock, checked)?;
         if matches!(self.target.kind, TargetKind::Commit { .. }) && self.may_remember() {
-            self.remember(plan, &tree, &finished.outcomes, checked)?;
+            self.remember(plan, &tree, &report.gates, checked)?;
         }
         // After a cancel a fixer may have been cut off, and after a pass nothing needed fixing.
-        let fixer_failed = finished.outcomes.iter().any(|(&job, outcome)| {
-            *outcome == Outcome::Failed && plan.config.gate(plan.jobs[job].gate).runs_pre_commit()
-        });
-        if finished.exit_code == 1 && fixer_failed {
-            let fixes = Fixes::take(repo, &copy, head.as_deref(), &tree, plan.config.checkout);
-            if let Err(error) =
-                fixes.and_then(|fixes| fixes.hand_back(repo, &hold.home.checkout(&hold.root), self.events))
-            {
-                self.events.warn(format!("the fixes could not be handed back: {error}"));
+        let hooks_failed = |(&job, gate): (&usize, &GateReport)| {
+            gate.outcome == Outcome::Failed && plan.gate(&plan.jobs[job]).runs_pre_commit()
+        };
+        if report.exit_code == 1 && report.gates.iter().any(hooks_failed) {
+            let fixes = Fixes::take(repo, &copy, head.as_deref(), &tree, checkout);
+            if let Err(error) = fixes.and_then(|fixes| fixes.hand_back(repo, &lock.home.checkout(&lock.root), events)) {
+                events.warn(format!("the fixes could not be handed back: {error}"));
             }
         }
-        Ok(finished)
+        Ok(report)
     }
 }
 
 fn require_secrets(plan: &Plan) -> Result<(), Error> {
-    let missing: Vec<String> =
-        (plan.jobs.iter().flat_map(|job| plan.missing_secrets(job).into_iter().map(move |name| (name, job))))
-            .map(|(name, job)| {
-                format!(
-                    "{} needs the secret {name}; set that variable, or guard its use with when = \"secrets.{name}\"",
-                    job.label
-                )
-            })
-            .collect();
-    if missing.is_empty() { Ok(()) } else { Err(Error::Host(missing.join("\n"))) }
+    let mut lines = Vec::new();
+    for job in &plan.jobs {
+        for name in plan.missing_secrets(job) {
+            let fix = format!("set that variable, or guard its use with when = \"secrets.{name}\"");
+            lines.push(format!("{} needs the secret {name}; {fix}", job.label));
+        }
+    }
+    if lines.is_empty() { Ok(()) } else { Err(Error::Host(lines.join("\n"))) }
 }

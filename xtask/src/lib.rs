@@ -14,10 +14,11 @@ mod error;
 mod invocation;
 mod project;
 mod report;
+mod signals;
 mod target;
 
 use std::ffi::OsString;
-use std::path::Path;
+
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -31,8 +32,8 @@ pub fn main() -> ExitCode {
     gates::host::grow_heap_in_large_steps();
     let mut arguments: Vec<OsString> = std::env::args_os().collect();
     match arguments.as_slice() {
-        [_, command, journal] if command == gates::run::GUARDIAN_COMMAND => {
-            return ExitCode::from(u8::from(gates::run::guard(Path::new(journal)).is_err()));
+        [_, command] if command == gates::host::process::GUARDIAN_COMMAND => {
+            return ExitCode::from(u8::from(gates::run::guard().is_err()));
         }
         // Under the name `cargo-xtask`, cargo passes the subcommand's name first.
         [_, first, ..] if first == "xtask" => drop(arguments.remove(1)),

@@ -10,13 +10,15 @@ use gates::host::env::Env;
 use gates::host::files::{self, At};
 use gates::host::git::Repo;
 use gates::plan::{Plan, Request};
+use gates::run::{CheckoutLock, Engine};
 use gates::store::Home;
 use gates::toolchain::{self, ToolProbe};
 
 use crate::cli::Global;
 use crate::error::Error;
 
-pub struct Project {
+pub struct Project<'a> {
+    pub engine: &'a Engine,
     pub root: PathBuf,
     pub config_file: PathBuf,
     pub env: Env,
@@ -27,9 +29,9 @@ fn usage(error: std::io::Error) -> Error {
     Error::Usage(error.to_string())
 }
 
-impl Project {
+impl<'a> Project<'a> {
     /// The nearest folder upward that holds a config; else the starting folder, which then has none.
-    pub fn locate(global: &Global) -> Result<Project, Error> {
+    pub fn locate(global: &Global, engine: &'a Engine) -> Result<Project<'a>, Error> {
         let start = files::canonical(global.dir.as_deref().unwrap_or(Path::new("."))).map_err(usage)?;
         if start.to_str().is_none() {
             return Err(Error::Usage(format!("the path {} is not valid Unicode; rename the folder", start.display())));
@@ -44,15 +46,25 @@ impl Project {
                 (own_root.map_or_else(nearest, Path::to_owned), file)
             }
         };
-        Ok(Project { config_file, ..Project::at(root) })
+        Ok(Project { config_file, ..Project::at(root, engine) })
     }
 
-    pub fn at(root: PathBuf) -> Project {
-        Project { config_file: root.join(config::FILE), root, env: Env::inherited(), repo: OnceLock::new() }
+    pub fn at(root: PathBuf, engine: &'a Engine) -> Project<'a> {
+        Project { engine, config_file: root.join(config::FILE), root, env: Env::inherited(), repo: OnceLock::new() }
     }
 
     pub fn home(&self) -> Result<Home, Error> {
         Ok(Home::locate(&self.env)?)
+    }
+
+    pub fn facts(&self, config: &Config) -> Result<Facts, Error> {
+        Ok(toolchain::facts(config, &self.root, &self.env, self.engine.owner())?)
+    }
+
+    /// Waits for any other run that works in `root`, which is the project's or a snapshot's.
+    pub fn lock(&self, root: &Path) -> Result<CheckoutLock, Error> {
+        let (events, cancel) = (self.engine.events(), &self.engine.owner().cancel);
+        Ok(CheckoutLock::take(&self.home()?, root, &self.root, &self.env, events, cancel)?)
     }
 
     pub fn config(&self) -> Result<Arc<Config>, Error> {
@@ -83,7 +95,7 @@ impl Project {
     ) -> Result<(Plan, ToolProbe), Error> {
         let plan = Plan::draft(config.clone(), facts, &self.env, request)?;
         let needed: Vec<&str> = plan.running_gates().flat_map(|gate| config.tools_of(gate)).collect();
-        let survey = ToolProbe::take(&plan.scope, &needed, &self.home()?, may_write)
+        let survey = ToolProbe::take(&plan.scope, &needed, &self.home()?, self.engine.owner(), may_write)
             .map_err(|error| Error::Config(config.source.error(vec![error.problem])))?;
         Ok((plan.with_facts(survey.facts.clone()), survey))
     }
@@ -92,7 +104,7 @@ impl Project {
     pub fn survey_all(&self, may_write: bool) -> Result<(Plan, ToolProbe), Error> {
         let config = self.config()?;
         let request = Request { gates: config.gate_names().map(str::to_owned).collect(), ..Request::default() };
-        self.survey(config.clone(), toolchain::facts(&config, &self.root, &self.env)?, &request, may_write)
+        self.survey(config.clone(), self.facts(&config)?, &request, may_write)
     }
 
     /// Whether `--config` names another file than the project's usual one.
@@ -103,7 +115,7 @@ impl Project {
     /// Opened on first use, since most runs never ask.
     pub fn repo(&self) -> Result<Option<&Repo>, Error> {
         if self.repo.get().is_none() {
-            let _ = self.repo.set(Repo::discover(&self.root, &self.env)?);
+            let _ = self.repo.set(Repo::discover(&self.root, &self.env, self.engine.owner())?);
         }
         Ok(self.repo.get().and_then(Option::as_ref))
     }

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use gates::config::{self, Config, HookKind};
-use gates::events::Events;
+
 use gates::host::files;
 use gates::host::git::Repo;
 use gates::plan::{Plan, Request};
@@ -32,7 +32,7 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn from_flags(project: &Project, args: &SelectArgs, events: Option<&Events>) -> Result<Target, Error> {
+    pub fn from_flags(project: &Project, args: &SelectArgs) -> Result<Target, Error> {
         let kind = match &args.rev {
             None if args.staged => TargetKind::Staged,
             None => TargetKind::WorkingTree,
@@ -57,8 +57,8 @@ impl Target {
             {
                 bases.extend(repo.merge_base(&base, &tip)?);
             }
-            if let Some(events) = events.filter(|_| bases.is_empty()) {
-                events.warn(format!(
+            if bases.is_empty() {
+                project.engine.events().warn(format!(
                     "no merge base with `{since}` is known here (a shallow clone?), so all files are checked"
                 ));
             }
@@ -124,7 +124,7 @@ impl Target {
         request: &Request,
         may_write: bool,
     ) -> Result<(Plan, toolchain::ToolProbe), Error> {
-        let mut facts = toolchain::facts(&config, &project.root, &project.env)?;
+        let mut facts = project.facts(&config)?;
         facts.root = root.to_owned();
         if let Some(event) = self.hook.map(HookKind::name).or(self.event.as_deref()) {
             facts.event = event.to_owned();
@@ -138,11 +138,7 @@ impl Target {
         let unconditional = plan.running_gates().filter(|gate| gate.when.is_none());
         let needed: Vec<&str> = unconditional.flat_map(|gate| plan.config.tools_of(gate)).collect();
         let lacking = require_tools(
-            &survey
-                .missing
-                .iter()
-                .filter(|tool| !tool.installs_itself() && needed.contains(&tool.name.as_str()))
-                .collect::<Vec<_>>(),
+            survey.missing.iter().filter(|tool| !tool.installs_itself() && needed.contains(&tool.name.as_str())),
         );
         Ok((plan.preview().map_err(|mistake| lacking.err().unwrap_or(mistake.into()))?, survey))
     }

@@ -26,7 +26,7 @@ fn project_of(file: &str) -> Option<String> {
 }
 
 /// Adds links to a page. One with the same text is replaced, so a rebuilt wheel gets its new hash.
-fn merge(folder: &Path, links: impl IntoIterator<Item = (String, String)>) -> io::Result<()> {
+fn merge(context: &Context, folder: &Path, links: impl IntoIterator<Item = (String, String)>) -> io::Result<()> {
     let path = folder.join("index.html");
     let old = match std::fs::read_to_string(&path) {
         Err(error) if files::is_missing(&error) => String::new(),
@@ -49,7 +49,7 @@ fn merge(folder: &Path, links: impl IntoIterator<Item = (String, String)>) -> io
             .map(|(text, href)| (escape(&text), format!("<a href=\"{}\">{}</a>", escape(&href), escape(&text)))),
     );
     let body: String = page.values().map(|link| format!("{link}<br>\n")).collect();
-    files::write_atomic(&path, format!("<!DOCTYPE html>\n<html>\n<head><meta charset=\"utf-8\"><title>Index</title></head>\n<body>\n{body}</body>\n</html>\n").as_bytes())
+    context.scratch.write_file(&path, format!("<!DOCTYPE html>\n<html>\n<head><meta charset=\"utf-8\"><title>Index</title></head>\n<body>\n{body}</body>\n</html>\n").as_bytes())
 }
 
 pub(super) fn run(context: &Context, index: &Index) -> Result<(), Failure> {
@@ -61,7 +61,7 @@ pub(super) fn run(context: &Context, index: &Index) -> Result<(), Failure> {
             Failure::Error(format!("{} is neither a wheel nor a source archive", context.shown(&path)))
         })?;
         let project = if index.flat { String::new() } else { project };
-        let sha256 = hash::sha256_of_file(&path)?;
+        let sha256 = hash::sha256_of_file(&path, context.cancel())?;
         let beside_page = into.join(&project).join(&name);
         if base.is_none() && beside_page != path {
             files::create_parent(&beside_page)?;
@@ -75,10 +75,14 @@ pub(super) fn run(context: &Context, index: &Index) -> Result<(), Failure> {
         );
         pages.entry(project).or_default().push((name, href));
     }
-    pages.iter().try_for_each(|(project, links)| merge(&into.join(project), links.clone()))?;
+    pages.iter().try_for_each(|(project, links)| merge(context, &into.join(project), links.clone()))?;
     if index.flat {
         Ok(())
     } else {
-        Ok(merge(&into, pages.into_keys().map(|project| (project.clone(), format!("{}/", encode(&project, false)))))?)
+        Ok(merge(
+            context,
+            &into,
+            pages.into_keys().map(|project| (project.clone(), format!("{}/", encode(&project, false)))),
+        )?)
     }
 }

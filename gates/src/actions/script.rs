@@ -59,12 +59,12 @@ pub(super) fn run(context: &Context, text: &str, shell: &Templated) -> Result<()
         let env = container.env_inside(context.scope, &context.env)?;
         return context.run(
             &container.command(context, &format!("exec {}", words.join(" ")), context.scope.dir(), &env, false),
-            context.streams()?,
+            context.stdio()?,
         );
     }
     let command = toolchain::find_interpreter(program, context.scope.dir(), &context.env)
         .map_err(|error| Failure::CannotStart(error.to_string()))?;
     let command = if own_arguments.is_empty() { command.args(dialect.arguments) } else { command.args(own_arguments) };
     let command = if dialect.ending == ".sh" { command.arg(files::slashed(&file)) } else { command.arg(&file) };
-    context.run(&command, context.streams()?)
+    context.run(&command, context.stdio()?)
 }

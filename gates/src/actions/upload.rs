@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::cache::s3::Bucket;
 use crate::config::{Problem, Upload};
 use crate::host::files::{self, At};
-use crate::step::{Context, Failure, Meter};
+use crate::step::{Context, Failure};
 
 /// pip needs an index page to be HTML, and a browser should offer the rest as downloads.
 fn content_type(path: &Path) -> &'static str {
@@ -45,6 +45,7 @@ pub(super) fn run(context: &Context, upload: &Upload) -> Result<(), Failure> {
     for source in &sources {
         let (real, top) = (files::canonical(source)?, Path::new(source.file_name().unwrap_or_default()));
         files::walk(&real, &mut |path, meta| {
+            context.cancel().check()?;
             let inside = files::slashed(&files::normalize(&top.join(path.strip_prefix(&real).unwrap_or(path))));
             let key = if is_one_file {
                 key.to_owned()
@@ -69,15 +70,10 @@ pub(super) fn run(context: &Context, upload: &Upload) -> Result<(), Failure> {
             pair[0].0
         )));
     }
-    let bucket = Bucket::configured(context.scope, name.to_owned(), upload.access()).map_err(Failure::CannotStart)?;
-    let meter = Meter::new(
-        &context.session.events,
-        context.leash,
-        format!("uploading to {name}"),
-        objects.iter().map(|(.., size)| size).sum(),
-    );
+    let bucket = Bucket::configured(context.scope, name.to_owned(), upload.access())?;
+    let meter = context.meter(format!("uploading to {name}"), objects.iter().map(|(.., size)| size).sum());
     for (key, path, _) in &objects {
-        bucket.put(key, &mut File::open(path).at("read", path)?, content_type(path), &|bytes| meter.advance(bytes))?;
+        bucket.put(key, &mut File::open(path).at("read", path)?, content_type(path), &meter)?;
         context.say(&format!("{} -> s3://{name}/{key}", context.shown(path)));
     }
     Ok(())

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::Remote;
-use super::compiler::{Statistics, Variables};
+use super::launcher::{Statistics, Variables};
 use super::packs::Packs;
+use super::remote::Remote;
 use crate::host::process::Command;
 use crate::host::{files, hash};
 use crate::step::{Context, Failure};
@@ -27,13 +27,13 @@ impl Ccache {
         let key = context.scope.config.cache.remote.as_ref().map(|remote| {
             [Some(&remote.bucket), remote.prefix.as_ref()].map(|key| context.scope.optional_text(key).ok().flatten())
         });
-        let folder = context.session.home.compiler().join(key.map_or_else(
+        let folder = context.home.compiler().join(key.map_or_else(
             || "ccache".to_owned(),
             |key| format!("ccache-{}", &hash::of_texts(key.map(Option::unwrap_or_default))[..16]),
         ));
-        let in_use = InUse::share(&folder)?;
+        let in_use = InUse::share(&folder, context.cancel())?;
         files::create_dir_all(&folder)?;
-        let log = context.session.tmp.join("ccache-statistics");
+        let log = context.scratch.path().join("ccache-statistics");
         let variables = [
             ("CCACHE_DIR", files::slashed(&folder)),
             ("CCACHE_MAXSIZE", format!("{}Ki", most_bytes >> 10)),
@@ -45,29 +45,34 @@ impl Ccache {
         ];
         variables.iter().for_each(|(name, value)| command.env.set(name, value));
         let packs = Packs { folder, most_bytes };
-        if remote.with(|store| packs.restore(context, store)) == Some(true) {
+        if remote.with(context.cancel(), |store| packs.restore(context, store)) == Some(true) {
             // ccache has not counted the new files, and so would not keep to its size.
             context.run_quietly(&command.arg("--cleanup"))?;
         }
         Ok((Ccache { packs, log, _in_use: in_use }, variables.map(|(name, value)| (name.to_owned(), value)).to_vec()))
     }
 
-    pub fn stop(&self, context: &Context, remote: &Remote) -> Statistics {
-        // After a cancel, CI allows only seconds.
-        if context.session.watch.cancelled().is_none() {
-            remote.with(|store| if store.writable { self.packs.save(context, store) } else { Ok(()) });
-        }
+    pub fn folder(&self) -> &std::path::Path {
+        &self.packs.folder
+    }
+
+    pub fn share(&self, context: &Context, remote: &Remote) {
+        remote.with(context.cancel(), |store| if store.writable { self.packs.save(context, store) } else { Ok(()) });
+    }
+
+    pub fn statistics(&self) -> Statistics {
         let mut statistics = Statistics::default();
+        let log = format!("\n{}", String::from_utf8_lossy(&std::fs::read(&self.log).unwrap_or_default()));
         // Each call is a line that starts with `#`, and then the counters that it moved.
-        for call in
-            format!("\n{}", String::from_utf8_lossy(&std::fs::read(&self.log).unwrap_or_default())).split("\n#").skip(1)
-        {
-            let has = |wanted: &[&str]| call.lines().skip(1).any(|counter| wanted.contains(&counter.trim()));
-            *match () {
-                () if has(&["direct_cache_hit", "preprocessed_cache_hit"]) => &mut statistics.hits,
-                () if has(&["cache_miss"]) => &mut statistics.misses,
-                () => &mut statistics.uncacheable,
-            } += 1;
+        for call in log.split("\n#").skip(1) {
+            let has = |wanted: &str| call.lines().skip(1).any(|counter| counter.trim() == wanted);
+            if has("direct_cache_hit") || has("preprocessed_cache_hit") {
+                statistics.hits += 1;
+            } else if has("cache_miss") {
+                statistics.misses += 1;
+            } else {
+                statistics.uncacheable += 1;
+            }
         }
         statistics
     }

@@ -1,105 +1,150 @@
 //! The compiler cache of one run: which one, how steps find it, and what it did.
 
-use std::path::PathBuf;
+use std::fmt;
+use std::path::{Path, PathBuf};
 
-use super::Remote;
 use super::ccache::Ccache;
+use super::launcher::{Statistics, Variables};
+use super::remote::Remote;
 use super::sccache::Sccache;
-use crate::config::COMPILER_CACHES;
+use super::trial;
+use crate::config::{COMPILER_CACHES, Shape};
 use crate::eval::{EvalError, Scope};
 use crate::events::Event;
 use crate::host::files;
 use crate::host::process::Command;
 use crate::step::{Context, Failure};
 
-pub type Variables = Vec<(String, String)>;
-
-#[derive(Default)]
-pub(super) struct Statistics {
-    pub hits: u64,
-    pub misses: u64,
-    pub uncacheable: u64,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CacheKind {
+    Sccache,
+    Ccache,
 }
 
-enum Kind {
+impl CacheKind {
+    /// Its program's name too.
+    fn name(self) -> &'static str {
+        match self {
+            CacheKind::Sccache => "sccache",
+            CacheKind::Ccache => "ccache",
+        }
+    }
+}
+
+impl fmt::Display for CacheKind {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+enum Running {
     Ccache(Ccache),
     Sccache(Sccache),
 }
 
 pub struct CompilerCache {
-    kind: Kind,
+    running: Running,
     /// What every step gets from now on.
     pub variables: Variables,
 }
 
 impl CompilerCache {
     /// The cache that the config asks for, and its program if that is there.
-    pub fn choose(scope: &Scope) -> Result<Option<(&'static str, Option<PathBuf>)>, EvalError> {
-        let key = scope.config.cache.compiler.as_ref();
-        let Some(wanted) = scope.optional_text(key)? else { return Ok(None) };
-        let find = |name: &str| {
-            scope
-                .facts()
-                .tools
-                .get(name)
-                .map(|tool| tool.program.clone())
-                .or_else(|| scope.env().which(name, scope.root()))
+    pub fn choose(scope: &Scope) -> Result<Option<(CacheKind, Option<PathBuf>)>, EvalError> {
+        let Some(key) = scope.config.cache.compiler.as_ref().and_then(|key| scope.on_this_system(key)) else {
+            return Ok(None);
         };
-        match (COMPILER_CACHES.iter().find(|known| **known == wanted), key) {
-            (Some(&"none"), _) | (None, None) => Ok(None),
-            (Some(&"auto"), _) => {
-                Ok(["sccache", "ccache"].into_iter().find_map(|name| Some((name, Some(find(name)?)))))
-            }
-            (Some(name), _) => Ok(Some((name, find(name)))),
-            (None, Some(key)) => Err(crate::config::Shape::OneOf(COMPILER_CACHES).problem(&key.span).into()),
+        let with_program = |kind: CacheKind| match scope.facts().tools.get(kind.name()) {
+            Some(tool) => (kind, Some(tool.program.clone())),
+            None => (kind, scope.env().which(kind.name(), scope.root())),
+        };
+        let mut all = [CacheKind::Sccache, CacheKind::Ccache].into_iter().map(with_program);
+        match scope.text(key)?.as_str() {
+            "none" => Ok(None),
+            "auto" => Ok(all.find(|(_, program)| program.is_some())),
+            "sccache" => Ok(Some(with_program(CacheKind::Sccache))),
+            "ccache" => Ok(Some(with_program(CacheKind::Ccache))),
+            _ => Err(Shape::OneOf(COMPILER_CACHES).problem(&key.span).into()),
         }
     }
 
-    pub fn start(context: &Context, name: &str, program: PathBuf, remote: &Remote) -> Result<CompilerCache, Failure> {
-        let (scope, settings) = (context.scope, &context.scope.config.cache);
-        let (command, most_bytes) =
-            (Command::new(&program, context.root(), &context.env), super::size(scope, settings.max_size.as_ref())?);
-        let (kind, mut variables) = match name {
-            "ccache" => Ccache::start(context, command, most_bytes, remote)
-                .map(|(cache, variables)| (Kind::Ccache(cache), variables))?,
-            _ => Sccache::start(context, command, most_bytes, remote)
-                .map(|(cache, variables)| (Kind::Sccache(cache), variables))?,
+    pub fn start(
+        context: &Context,
+        kind: CacheKind,
+        program: PathBuf,
+        remote: &Remote,
+    ) -> Result<CompilerCache, Failure> {
+        let command = Command::new(&program, context.root(), &context.env);
+        let most_bytes = super::size(context.scope, context.scope.config.cache.max_size.as_ref())?;
+        let mut cache = match kind {
+            CacheKind::Ccache => {
+                let (ccache, variables) = Ccache::start(context, command, most_bytes, remote)?;
+                CompilerCache { running: Running::Ccache(ccache), variables }
+            }
+            CacheKind::Sccache => {
+                let (sccache, variables) = Sccache::start(context, command, most_bytes, remote)?;
+                CompilerCache { running: Running::Sccache(sccache), variables }
+            }
         };
-        let mut cuda = settings.cuda.as_ref().map_or(Ok(true), |cuda| scope.holds(cuda))?;
-        if cuda && scope.facts().tools.contains_key("cuda") {
-            if let Some(fault) = super::trial::fault(context, &program, &variables)? {
-                context.session.events.warn(format!(
-                    "nvcc fails through {name} ({fault}), so it runs without; `cuda = false` in [cache] makes that last"
-                ));
-                cuda = false;
-            }
-            if let Kind::Sccache(cache) = &kind {
-                cache.forget_statistics(context)?;
-            }
+        let mut languages = vec!["C", "CXX"];
+        if cache.takes_cuda(context, &program)? {
+            languages.push("CUDA");
         }
-        let launcher = |language: &str| (format!("CMAKE_{language}_COMPILER_LAUNCHER"), files::slashed(&program));
-        variables.extend(["C", "CXX", "CUDA"].into_iter().filter(|language| cuda || *language != "CUDA").map(launcher));
-        Ok(CompilerCache { kind, variables })
+        for language in languages {
+            cache.variables.push((format!("CMAKE_{language}_COMPILER_LAUNCHER"), files::slashed(&program)));
+        }
+        Ok(cache)
     }
 
-    pub fn name(&self) -> &'static str {
-        match self.kind {
-            Kind::Ccache(_) => "ccache",
-            Kind::Sccache(_) => "sccache",
+    fn takes_cuda(&self, context: &Context, program: &Path) -> Result<bool, Failure> {
+        let scope = context.scope;
+        let is_wanted = scope.config.cache.cuda.as_ref().map_or(Ok(true), |cuda| scope.holds(cuda))?;
+        if !is_wanted || !scope.facts().tools.contains_key("cuda") {
+            return Ok(is_wanted);
+        }
+        let fault = trial::fault(context, program, &self.variables)?;
+        if let Some(fault) = &fault {
+            let advice = "`cuda = false` in [cache] makes that last";
+            context.events.warn(format!("nvcc fails through {} ({fault}), so it runs without; {advice}", self.kind()));
+        }
+        if let Running::Sccache(cache) = &self.running {
+            cache.forget_statistics(context)?;
+        }
+        Ok(fault.is_none())
+    }
+
+    pub fn kind(&self) -> CacheKind {
+        match self.running {
+            Running::Ccache(_) => CacheKind::Ccache,
+            Running::Sccache(_) => CacheKind::Sccache,
         }
     }
 
-    pub fn stop(&self, context: &Context, remote: &Remote) -> Result<(), Failure> {
-        let Statistics { hits, misses, uncacheable } = match &self.kind {
-            Kind::Ccache(cache) => cache.stop(context, remote),
-            Kind::Sccache(cache) => cache.stop(context)?,
+    /// The folder through which a container can use the cache. sccache has none: its server is on the host,
+    /// and would run the host's compilers.
+    pub fn shared_folder(&self) -> Option<&Path> {
+        match &self.running {
+            Running::Ccache(cache) => Some(cache.folder()),
+            Running::Sccache(_) => None,
+        }
+    }
+
+    /// Sends what is new to the remote store. sccache has done so by itself.
+    pub fn share(&self, context: &Context, remote: &Remote) {
+        if let Running::Ccache(cache) = &self.running {
+            cache.share(context, remote);
+        }
+    }
+
+    pub fn stop(&self, context: &Context) -> Result<(), Failure> {
+        let Statistics { hits, misses, uncacheable } = match &self.running {
+            Running::Ccache(cache) => cache.statistics(),
+            Running::Sccache(cache) => cache.stop(context)?,
         };
-        context.send(Event::CompilerCache { name: self.name(), hits, misses, uncacheable });
+        let name = self.kind().name();
+        context.events.send(Event::CompilerCache { name, hits, misses, uncacheable });
         if uncacheable > hits + misses && uncacheable >= 10 {
-            context
-                .session
-                .events
-                .warn(format!("{} could not cache most compiles; with MSVC use /Z7, not a shared PDB", self.name()));
+            context.events.warn(format!("{name} could not cache most compiles; with MSVC use /Z7, not a shared PDB"));
         }
         Ok(())
     }

@@ -2,16 +2,19 @@
 
 mod ccache;
 mod compiler;
+mod launcher;
 mod packs;
 
 mod remote;
 pub mod results;
 pub mod s3;
 mod sccache;
+mod secrets;
 mod trial;
 
 pub use compiler::CompilerCache;
 pub use remote::Remote;
+pub use secrets::all_secrets;
 
 use crate::config::{Shape, Templated, parse_size};
 use crate::eval::{EvalError, Scope};

@@ -6,13 +6,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, BufReader, Seek};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use super::remote::Store;
 use crate::host::{self, Os, files, time, unpack};
-use crate::step::{Context, Meter};
+use crate::step::Context;
 
 const MOST_PACKS: usize = 16;
 
@@ -73,47 +73,41 @@ impl Packs {
 
     /// Says whether anything came.
     pub fn restore(&self, context: &Context, store: &Store) -> io::Result<bool> {
-        let (mut seen, mut listed) = (self.seen(), store.bucket.list(&Packs::prefix(store))?);
+        let (mut seen, mut listed) = (self.seen(), store.bucket.list(&Packs::prefix(store), context.cancel())?);
         if listed.is_empty() {
             // The store was emptied, so all that is here is new to it.
             seen.files.clear();
         }
         seen.packs.retain(|known| listed.iter().any(|pack| pack.key == *known));
         listed.retain(|pack| !seen.packs.contains(&pack.key));
-        let meter = Meter::new(
-            &context.session.events,
-            context.leash,
-            "restoring the compiler cache".to_owned(),
-            listed.iter().map(|pack| pack.size).sum(),
-        );
+        let meter = context.meter("restoring the compiler cache".to_owned(), listed.iter().map(|pack| pack.size).sum());
         let mut corrupt = Vec::new();
         for pack in &listed {
-            let mut file = tempfile::tempfile_in(&context.session.tmp)?;
+            let mut file = tempfile::tempfile_in(context.scratch.path())?;
             // One that has gone was merged into another meanwhile.
-            if pack.size == 0 || store.bucket.get(&pack.key, &mut file, &|bytes| meter.advance(bytes))? {
-                corrupt
-                    .extend(self.unpack(&file, &context.session.tmp, &mut seen).is_err().then_some(pack.key.as_str()));
+            if pack.size == 0 || store.bucket.get(&pack.key, &mut file, &meter)? {
+                if self.unpack(context, &file, &mut seen).is_err() {
+                    context.cancel().check()?;
+                    corrupt.push(pack.key.as_str());
+                }
             }
             seen.packs.insert(pack.key.clone());
         }
         if !corrupt.is_empty() {
-            context
-                .session
-                .events
-                .warn(format!("the remote cache's pack {} is corrupt, and is left out", corrupt.join(", ")));
+            context.events.warn(format!("the remote cache's pack {} is corrupt, and is left out", corrupt.join(", ")));
         }
         self.remember(&seen).map(|()| !listed.is_empty())
     }
 
-    fn unpack(&self, mut file: &File, tmp: &Path, seen: &mut Seen) -> io::Result<()> {
+    fn unpack(&self, context: &Context, mut file: &File, seen: &mut Seen) -> io::Result<()> {
         // All of it is checked before any of it is used.
         file.rewind()?;
-        if io::copy(&mut zstd::Decoder::new(file)?, &mut io::sink())? == 0 {
+        if io::copy(&mut zstd::Decoder::new(context.cancel().reader(file))?, &mut io::sink())? == 0 {
             return Err(io::Error::other("it is empty"));
         }
         file.rewind()?;
-        let staged = tmp.join("ccache-entry");
-        for entry in tar::Archive::new(BufReader::new(zstd::Decoder::new(file)?)).entries()? {
+        let staged = context.scratch.unused_path("");
+        for entry in tar::Archive::new(BufReader::new(zstd::Decoder::new(context.cancel().reader(file))?)).entries()? {
             let mut entry = entry?;
             let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
             if !is_entry(&name) || !entry.header().entry_type().is_file() {
@@ -123,7 +117,7 @@ impl Packs {
             if path.metadata().ok().is_none_or(|own| own.len() < entry.size()) {
                 // By rename, since another run's ccache may be reading.
                 unpack::write_file(&staged, 0o666, &mut entry)?;
-                files::rename(&staged, &path)?;
+                context.scratch.move_file(&staged, &path, context.cancel())?;
             }
             seen.files.insert(name, entry.size());
         }
@@ -134,43 +128,39 @@ impl Packs {
         let (mut seen, mut here) = (self.seen(), BTreeMap::new());
         // Another run's ccache may remove files meanwhile, which only ends the list early.
         let is_whole = files::walk(&self.folder, &mut |path, meta| {
-            here.extend(
-                Some((files::shown(path, &self.folder), meta.len()))
-                    .filter(|(name, _)| meta.is_file() && is_entry(name)),
-            );
-            Ok(())
+            let name = files::shown(path, &self.folder);
+            if meta.is_file() && is_entry(&name) {
+                here.insert(name, meta.len());
+            }
+            Ok(context.cancel().check()?)
         })
         .is_ok();
         if here.iter().all(|(name, size)| seen.files.get(name) == Some(size)) {
             return Ok(());
         }
-        let listed = store.bucket.list(&Packs::prefix(store))?;
+        let listed = store.bucket.list(&Packs::prefix(store), context.cancel())?;
         let merge = is_whole
             && (listed.len() >= MOST_PACKS
                 || listed.iter().map(|pack| pack.size).sum::<u64>() > self.most_bytes + self.most_bytes / 2);
-        let mut file = tempfile::tempfile_in(&context.session.tmp)?;
+        let mut file = tempfile::tempfile_in(context.scratch.path())?;
         // ccache has compressed its entries already.
         let mut pack = writer(&file, 1)?;
         for (name, _) in here.iter().filter(|(name, size)| merge || seen.files.get(*name) != Some(size)) {
-            context.leash.check_io()?;
+            context.cancel().check()?;
             let Ok(entry) = File::open(self.folder.join(name)) else { continue };
             pack.append_data(&mut header(entry.metadata()?.len(), 0o644), name, entry)?;
         }
         pack.into_inner()?.finish()?;
-        let meter = Meter::new(
-            &context.session.events,
-            context.leash,
-            "saving the compiler cache".to_owned(),
-            file.stream_position()?,
-        );
+        let meter = context.meter("saving the compiler cache".to_owned(), file.stream_position()?);
         let key =
             format!("{}{:013}-{:016x}.tar.zst", Packs::prefix(store), time::since_epoch().as_millis(), host::random());
         file.rewind()?;
-        store.bucket.put(&key, &mut file, "application/zstd", &|bytes| meter.advance(bytes))?;
-        listed
-            .iter()
-            .filter(|old| merge && seen.packs.contains(&old.key))
-            .try_for_each(|old| store.bucket.delete(&old.key))?;
+        store.bucket.put(&key, &mut file, "application/zstd", &meter)?;
+        if merge {
+            for old in listed.iter().filter(|old| seen.packs.contains(&old.key)) {
+                store.bucket.delete(&old.key, context.cancel())?;
+            }
+        }
         seen.packs.insert(key);
         self.remember(&Seen { files: here, ..seen })
     }

@@ -3,13 +3,13 @@
 use std::fs::File;
 use std::net::{TcpListener, TcpStream};
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::Remote;
-use super::compiler::{Statistics, Variables};
-use super::remote::Store;
+use super::launcher::{Statistics, Variables};
+use super::remote::{Remote, Store};
 use crate::config::Addressing;
-use crate::host::process::{Command, Streams};
+use crate::host::files::At;
+use crate::host::process::{Command, Stdio};
 use crate::host::{Os, files};
 use crate::step::{Context, Failure};
 use crate::store::InUse;
@@ -46,12 +46,14 @@ impl Sccache {
         remote: &Remote,
     ) -> Result<(Sccache, Variables), Failure> {
         // sccache allows one server for a folder, so runs side by side each take the first free one.
-        let mut folders = (0..).map(|number| context.session.home.compiler().join(format!("sccache-{number}")));
-        let (folder, held) = folders
-            .find_map(|folder| InUse::try_alone(&folder).map(|held| Some((folder, held?))).transpose())
-            .transpose()?
-            .ok_or(Failure::Stopped)?;
-        let socket = context.session.tmp.join("sccache");
+        let mut folders = (0..).map(|number| context.home.compiler().join(format!("sccache-{number}")));
+        let (folder, held) = loop {
+            let folder = folders.next().unwrap_or_default();
+            if let Some(held) = InUse::try_alone(&folder)? {
+                break (folder, held);
+            }
+        };
+        let socket = context.scratch.path().join("sccache");
         let address = match Os::HERE == Os::Linux && socket.as_os_str().len() <= LONGEST_SOCKET {
             true => Address::Socket(socket),
             false => Address::Port(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port()),
@@ -86,13 +88,7 @@ impl Sccache {
             .collect();
         variables.iter().for_each(|(name, value)| client.env.set_or_remove(name, value));
 
-        let shared = remote
-            .store()
-            .map(|store| with_store(client.clone(), store).and_then(|server| serve(context, server, &address)));
-        if let Some(Err(Failure::Error(reason))) = &shared {
-            remote.give_up::<()>(reason);
-        }
-        if !matches!(shared, Some(Ok(()))) {
+        if !serve_with_store(context, &client, &address, remote) {
             serve(context, client.clone(), &address)?;
         }
         Ok((Sccache { client, _folder: held }, variables))
@@ -126,14 +122,17 @@ impl Sccache {
     }
 }
 
+/// Says whether a server now runs that uses the remote store.
+fn serve_with_store(context: &Context, client: &Command, address: &Address, remote: &Remote) -> bool {
+    let Some(store) = remote.store(context.cancel()) else { return false };
+    let served = with_store(context, client.clone(), store).and_then(|server| serve(context, server, address));
+    served.inspect_err(|failure| remote.give_up(failure, context.cancel())).is_ok()
+}
+
 /// The keys go into the server's environment alone: not to steps, and not to disk.
-fn with_store(mut server: Command, store: &Store) -> Result<Command, Failure> {
-    let version = server
-        .clone()
-        .arg("--version")
-        .output(b"")
-        .ok()
-        .and_then(|output| toolchain::parse_version(&String::from_utf8_lossy(&output.stdout)));
+fn with_store(context: &Context, mut server: Command, store: &Store) -> Result<Command, Failure> {
+    let answer = server.clone().arg("--version").run(&context.owner.with_timeout(START_TIMEOUT), Stdio::ANSWER)?;
+    let version = toolchain::parse_version(&String::from_utf8_lossy(&answer.stdout));
     if !store.writable && version.is_none_or(|version| version < semver::Version::new(0, 16, 0)) {
         return Err(Failure::Error("sccache before 0.16 cannot be told only to read".to_owned()));
     }
@@ -161,23 +160,18 @@ fn with_store(mut server: Command, store: &Store) -> Result<Command, Failure> {
 fn serve(context: &Context, mut server: Command, address: &Address) -> Result<(), Failure> {
     // Its own file, never a pipe that a build or the caller waits on.
     let log = context.temp_file(".log", b"")?;
-    let open = || File::options().append(true).open(&log).map(Some);
-    server.dir = context.session.tmp.clone();
+    let open = || File::options().append(true).open(&log).at("write", &log);
+    server.dir = context.scratch.path().to_owned();
     let server = server.env("SCCACHE_START_SERVER", "1").env("SCCACHE_NO_DAEMON", "1");
-    let tree = context.session.processes.tree()?;
-    let mut child = tree.spawn(&server, Streams { stdin: None, stdout: open()?, stderr: open()? })?;
-    let started = Instant::now();
+    // An owner of its own, so that it outlives this work and ends with the run.
+    let owner = context.owner.with_timeout(START_TIMEOUT);
+    let child = server.spawn(&owner, Stdio::Files { stdin: None, stdout: open()?, stderr: open()? })?;
     while !address.is_listening() {
-        if !child.is_running()
-            || started.elapsed() > START_TIMEOUT
-            || context.leash.sleep(Duration::from_millis(5)).is_err()
-        {
-            tree.end();
+        if !matches!(child.poll(), Ok(None)) {
+            owner.end();
             let said = std::fs::read_to_string(&log).unwrap_or_default();
-            return Err(Failure::Error(format!(
-                "sccache's server did not start: {}",
-                said.lines().find(|line| !line.trim().is_empty()).unwrap_or("it said nothing")
-            )));
+            let reason = said.lines().find(|line| !line.trim().is_empty()).unwrap_or("it said nothing");
+            return Err(Failure::Error(format!("sccache's server did not start: {reason}")));
         }
     }
     Ok(())

@@ -50,7 +50,7 @@ pub(super) fn fault(
     flags.extend(scope.env().text("CUDAHOSTCXX").map(|compiler| format!("-ccbin={compiler}")));
 
     // A pass holds for as long as the two programs stay as they are.
-    let mut memory = StatCache::open(&context.session.home.path().join("trials"));
+    let mut memory = StatCache::open(&context.home.path().join("trials"));
     let name =
         hash::of_texts([files::slashed(launcher), cuda.version.clone().unwrap_or_default()].iter().chain(&flags));
     let stamp = Stamp::of(&files::canonical(launcher)?)?;
@@ -58,7 +58,7 @@ pub(super) fn fault(
         return Ok(None);
     }
     let source = context.temp_file(".cu", b"__global__ void trial(int* value) { *value = 1; }\n")?;
-    let mut alone = Command::new(&cuda.program, &context.session.tmp, scope.env()).args(flags);
+    let mut alone = Command::new(&cuda.program, context.scratch.path(), scope.env()).args(flags);
     alone = alone.args(["-x", "cu", "-c"]).arg(&source).arg("-o").arg(source.with_extension("o"));
     // It is no part of the build, so ccache neither keeps nor counts it.
     let mut launched = Command::new(launcher, &alone.dir, &alone.env).arg(&alone.program).args(&alone.args);

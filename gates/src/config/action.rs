@@ -198,6 +198,11 @@ impl Action {
         self.fields().into_iter().map(|(_, value, shape)| (value, shape)).collect()
     }
 
+    /// The run then names a container for the step, and removes it afterwards.
+    pub(crate) fn creates_container(&self) -> bool {
+        matches!(self, Action::Extract(_))
+    }
+
     /// Its commands in the portable language, for every system.
     pub fn commands(&self) -> Vec<&At<Script>> {
         match self {

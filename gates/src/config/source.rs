@@ -84,7 +84,7 @@ impl Source {
     }
 
     pub(crate) fn line_of(&self, span: &Span) -> usize {
-        text::line_at(self.text.as_bytes(), span.start)
+        crate::host::bytes::line_at(self.text.as_bytes(), span.start)
     }
 
     /// `file:line`.

@@ -97,7 +97,7 @@ impl Scope {
     ) -> Result<(String, Option<EmptyValue>), EvalError> {
         let (message, hint) = match (variables.get(name), default) {
             (Some(value), _) => match value.to_str() {
-                Some(text) => return Ok((text.to_owned(), self.environment.empty_in_variables.get(name).cloned())),
+                Some(text) => return Ok((text.to_owned(), self.environment.empty_in_variable(name))),
                 None => ("is not valid Unicode", String::new()),
             },
             (None, Some(default)) => {

@@ -341,7 +341,7 @@ fn variable(query: &Query) -> Found {
         ));
     };
     match value.to_str() {
-        Some(text) => Found::Assembled(text.into(), environment.empty_in_variables.get(query.key).cloned()),
+        Some(text) => Found::Assembled(text.into(), environment.empty_in_variable(query.key)),
         None => query.not_unicode(),
     }
 }

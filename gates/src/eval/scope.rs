@@ -105,6 +105,9 @@ pub struct Environment {
 }
 
 impl Environment {
+    pub(super) fn empty_in_variable(&self, name: &str) -> Option<EmptyValue> {
+        if name == "PWD" { self.empty_in_dir.clone() } else { self.empty_in_variables.get(name).cloned() }
+    }
     /// Notes that a variable's new value has an empty value inside, or has none.
     pub(crate) fn note_empty_value(&mut self, variable: &str, empty_value: Option<EmptyValue>) {
         match empty_value {
@@ -207,6 +210,15 @@ impl Scope {
     pub fn captured(&self, name: &str) -> Option<&Capture> {
         let captures = &self.values.captures;
         captures.get(&self.capture_key(name)).or_else(|| captures.get(name))
+    }
+
+    /// The variables with every secret back among them, as `new` was given them.
+    pub(crate) fn inherited_env(&self) -> Env {
+        let mut env = self.env().clone();
+        for (name, value) in self.secrets() {
+            env.set(name, value);
+        }
+        env
     }
 
     /// The environment of a process: this is the one place where a secret's value joins it.

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::plan::Label;
+use crate::host::process::RunId;
+use crate::plan::{Label, Plan};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -87,6 +88,47 @@ pub struct Cause {
     pub last_lines: Vec<String>,
 }
 
+/// Work of the runner's own.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Work {
+    Snapshot,
+    Install,
+    Image,
+    Key,
+    Restore,
+    CompilerCache,
+    Container,
+    Store,
+    Artifacts,
+}
+
+impl std::fmt::Display for Work {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(match self {
+            Work::Snapshot => "checking out the snapshot",
+            Work::Install => "installing",
+            Work::Image => "finding the image",
+            Work::Key => "hashing the inputs",
+            Work::Restore => "looking for a stored result",
+            Work::CompilerCache => "the compiler cache's own work",
+            Work::Container => "starting the container",
+            Work::Store => "storing the result",
+            Work::Artifacts => "hashing the artifacts",
+        })
+    }
+}
+
+/// An event, and when it happened.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Timed<E = Event> {
+    #[serde(flatten)]
+    pub event: E,
+    /// Since 1970.
+    pub time_ms: u64,
+}
+
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "event", rename_all = "kebab-case", rename_all_fields = "kebab-case")]
 pub enum Event {
@@ -134,6 +176,13 @@ pub enum Event {
         phase: StepKind,
         command: String,
         reason: String,
+    },
+    /// Work of the runner's own has ended, after `ms`.
+    Span {
+        #[serde(flatten)]
+        label: Option<Arc<Label>>,
+        work: Work,
+        ms: u64,
     },
     /// How far long work has come, in bytes.
     Progress {
@@ -196,10 +245,26 @@ fn lossy<S: serde::Serializer>(path: &std::path::Path, serializer: S) -> Result<
 }
 
 impl Event {
+    pub fn run_started(run: RunId, plan: &Plan, side_by_side: bool) -> Event {
+        Event::RunStarted {
+            version: 1,
+            run: run.to_string(),
+            root: crate::host::files::slashed(plan.scope.root()),
+            gates: plan.jobs.iter().filter(|job| job.is_selected()).map(|job| job.label.clone()).collect(),
+            side_by_side,
+        }
+    }
+
+    /// For a gate that never started.
+    pub fn gate_passed_over(label: &Arc<Label>, outcome: Outcome, reason: impl std::fmt::Display) -> Event {
+        let reason = Some(reason.to_string());
+        Event::GateFinished { label: label.clone(), outcome, ms: 0, reason, failures: Vec::new() }
+    }
     /// The texts that a value could have got into.
     pub(super) fn texts(&mut self) -> Vec<&mut String> {
         match self {
             Event::RunStarted { .. }
+            | Event::Span { .. }
             | Event::CompilerCache { .. }
             | Event::Output { .. }
             | Event::RunFinished { .. } => Vec::new(),

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use memchr::memmem::Finder;
 
+use crate::host::bytes::partial_match;
+
 const MASK: &[u8] = b"***";
 /// A shorter line of a multi-line secret, such as the `}` of a JSON key, would mask innocent output.
 const SHORTEST_LINE: usize = 6;
@@ -27,17 +29,19 @@ fn spellings(value: &[u8]) -> Vec<&[u8]> {
     all
 }
 
-/// The length of the longest end of `bytes` that could be the start of `needle`, cut short.
-pub(crate) fn partial_match(bytes: &[u8], needle: &[u8]) -> usize {
-    let end = &bytes[bytes.len().saturating_sub(needle.len() - 1)..];
-    memchr::memchr_iter(needle[0], end).find(|&at| needle.starts_with(&end[at..])).map_or(0, |at| end.len() - at)
-}
-
 impl Secrets {
     pub fn add(&mut self, name: &str, value: &[u8]) {
         for (spelling, bytes) in spellings(value).into_iter().enumerate() {
             if !bytes.trim_ascii().is_empty() && self.0.iter().all(|known| known.finder.needle() != bytes) {
                 self.0.push(Needle { name: name.to_owned(), spelling, finder: Finder::new(bytes).into_owned() });
+            }
+        }
+    }
+
+    pub(super) fn merge(&mut self, other: &Secrets) {
+        for needle in &other.0 {
+            if !self.needles().any(|known| known == needle.finder.needle()) {
+                self.0.push(needle.clone());
             }
         }
     }

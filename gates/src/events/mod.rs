@@ -4,7 +4,7 @@ mod event;
 mod mask;
 mod queue;
 
-pub use event::{Cause, Event, Level, Outcome, StepId, StepKind};
+pub use event::{Cause, Event, Level, Outcome, StepId, StepKind, Timed, Work};
+pub(crate) use mask::Masker;
 pub use mask::Secrets;
-pub(crate) use mask::{Masker, partial_match};
 pub use queue::{EventReceiver, Events};

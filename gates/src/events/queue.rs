@@ -6,8 +6,10 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use super::{Event, Level, Secrets};
-use crate::host::lock;
+use super::event::{Event, Level, Timed, Work};
+use super::mask::Secrets;
+use crate::host::{clock, lock, time};
+use crate::plan::Label;
 
 const MOST_QUEUED_BYTES: usize = 2 << 20;
 /// What an event costs beside its bytes, so that tiny writes are bounded too.
@@ -22,7 +24,7 @@ const WORTH_WAKING: usize = 512 << 10;
 
 #[derive(Default)]
 struct Queue {
-    events: VecDeque<Event>,
+    events: VecDeque<Timed>,
     bytes: usize,
     stalled: bool,
     closed: bool,
@@ -38,7 +40,7 @@ struct Shared {
     drained: Condvar,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Events(Arc<Shared>);
 
 pub struct EventReceiver(Arc<Shared>);
@@ -50,36 +52,42 @@ fn cost(event: &Event) -> usize {
     }
 }
 
+fn timed(event: Event) -> Timed {
+    Timed { event, time_ms: time::since_epoch().as_millis() as u64 }
+}
+
 impl Events {
-    pub fn channel() -> (Events, EventReceiver) {
-        let shared = Arc::<Shared>::default();
-        (Events(shared.clone()), EventReceiver(shared))
+    /// The other end. There should be one reader.
+    pub fn receiver(&self) -> EventReceiver {
+        EventReceiver(self.0.clone())
     }
 
-    /// Masks these values from now on, beside the earlier ones.
-    pub fn add_secrets<'a>(&self, secrets: impl IntoIterator<Item = (&'a str, &'a [u8])>) {
-        let mut queue = lock(&self.0.queue);
-        secrets.into_iter().for_each(|(name, value)| Arc::make_mut(&mut queue.secrets).add(name, value));
+    /// Masks these from now on, beside the earlier ones.
+    pub fn add_secrets(&self, secrets: &Secrets) {
+        Arc::make_mut(&mut lock(&self.0.queue).secrets).merge(secrets);
     }
 
     pub fn secrets(&self) -> Arc<Secrets> {
         lock(&self.0.queue).secrets.clone()
     }
 
-    pub fn send(&self, mut event: Event) {
+    pub fn send(&self, event: Event) {
+        let mut timed = timed(event);
         let mut queue = lock(&self.0.queue);
         if !queue.secrets.is_empty() {
-            event.texts().into_iter().for_each(|text| *text = queue.secrets.mask_text(text));
+            for text in timed.event.texts() {
+                *text = queue.secrets.mask_text(text);
+            }
         }
-        if matches!(event, Event::Output { .. } | Event::Progress { .. }) {
+        if matches!(timed.event, Event::Output { .. } | Event::Progress { .. }) {
             queue = self.wait_for_room(queue);
             if queue.stalled {
                 return;
             }
         }
-        let bytes = cost(&event);
+        let bytes = cost(&timed.event);
         queue.bytes += bytes;
-        queue.events.push_back(event);
+        queue.events.push_back(timed);
         let was_little = queue.bytes - bytes < WORTH_WAKING;
         if std::mem::take(&mut queue.idle) || (was_little && queue.bytes >= WORTH_WAKING) {
             self.0.filled.notify_one();
@@ -94,10 +102,18 @@ impl Events {
                 queue.stalled = true;
                 let message =
                     "standard output was not being read, so some output is left out here; `xtask logs` has all of it";
-                queue.events.push_back(Event::Notice { level: Level::Warning, message: message.to_owned() });
+                queue.events.push_back(timed(Event::Notice { level: Level::Warning, message: message.to_owned() }));
             }
         }
         queue
+    }
+
+    /// Does work of the runner's own, and reports how long it took.
+    pub fn span<T>(&self, label: Option<&Arc<Label>>, work: Work, run: impl FnOnce() -> T) -> T {
+        let started = clock::now();
+        let result = run();
+        self.send(Event::Span { label: label.cloned(), work, ms: clock::ms_since(started) });
+        result
     }
 
     pub fn notice(&self, level: Level, message: impl Into<String>) {
@@ -127,15 +143,15 @@ impl Events {
 
 impl EventReceiver {
     /// The next event, if one is waiting.
-    pub fn try_next(&self) -> Option<Event> {
+    pub fn try_next(&self) -> Option<Timed> {
         let mut queue = lock(&self.0.queue);
-        let event = queue.events.pop_front()?;
+        let timed = queue.events.pop_front()?;
         if queue.bytes > MOST_QUEUED_BYTES {
             self.0.drained.notify_all();
         }
-        queue.bytes -= cost(&event);
+        queue.bytes -= cost(&timed.event);
         queue.stalled &= queue.bytes > MOST_QUEUED_BYTES / 2;
-        Some(event)
+        Some(timed)
     }
 
     /// Waits for an event, or for `tick` to pass. Returns false when no more will come.

@@ -136,6 +136,14 @@ impl Env {
         self.get(name).map(PathBuf::from).or_else(std::env::home_dir)
     }
 
+    /// Puts the home folder in for a leading `~`, as a shell would have.
+    pub fn expand_home(&self, path: &Path) -> PathBuf {
+        match (path.strip_prefix("~"), self.home()) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => path.to_owned(),
+        }
+    }
+
     /// The program that `name` means in `dir` with this PATH.
     pub fn which(&self, name: impl AsRef<OsStr>, dir: &Path) -> Option<PathBuf> {
         which::which_in(name, self.get("PATH"), dir).ok()

@@ -2,55 +2,91 @@
 
 use std::collections::BTreeSet;
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use globset::{GlobSet, GlobSetBuilder};
 
+use super::cancel::CancelToken;
 use super::env::Env;
 use super::files::{self, At};
-use super::git;
 use super::glob::{self, Pattern};
 use super::ignored::Rules;
+use super::process::Owner;
 use super::stamp::{Kind, Stamp};
+use super::{git, threads};
 
 /// A path from the root, with `/`, and its stamp.
-pub type Found = (Vec<u8>, Stamp);
+pub type Stamped = (Vec<u8>, Stamp);
+
+#[derive(Default)]
+pub struct Matches {
+    /// Sorted by name.
+    pub files: Vec<Stamped>,
+    /// The globs, as written, that match nothing.
+    pub unmatched: Vec<String>,
+}
+
+impl Matches {
+    fn sort(&mut self) {
+        self.files.sort_by(|a, b| a.0.cmp(&b.0));
+        self.files.dedup_by(|a, b| a.0 == b.0);
+    }
+}
 
 /// A path without a wildcard means all that is below it too. A wildcard here matches a leading dot.
 pub struct FileSet {
     root: PathBuf,
-    /// Each glob as written, where its walk starts, and whether it can match only one level below that.
-    starts: Vec<(String, PathBuf, bool)>,
+    starts: Vec<Start>,
     wanted: GlobSet,
     unwanted: GlobSet,
+}
+
+/// Where the walk for one glob starts.
+struct Start {
+    written: String,
+    path: PathBuf,
+    /// The glob can match only directly inside `path`.
+    shallow: bool,
+    /// Its indices in `wanted`.
+    globs: Range<usize>,
+}
+
+/// `path` from `root`, which for the root itself is empty.
+fn name_of(path: &Path, root: &Path) -> String {
+    files::slashed(path.strip_prefix(root).unwrap_or(path))
+}
+
+/// The globs for what a pattern matches, and for all that a matching folder holds.
+fn globs_of(pattern: &Pattern, start: &Path, root: &Path) -> io::Result<[globset::Glob; 2]> {
+    let base = globset::escape(&name_of(start, root)).replace('\\', r"\\");
+    let parts: Vec<String> = [base, pattern.wild_part()].into_iter().filter(|part| !part.is_empty()).collect();
+    let own = parts.join("/");
+    let below = if own.is_empty() { "**".to_owned() } else { format!("{own}/**") };
+    Ok([glob::compile(&own).map_err(io::Error::other)?, glob::compile(&below).map_err(io::Error::other)?])
 }
 
 impl FileSet {
     /// A pattern that starts with a written `!` leaves files out.
     pub fn new(root: &Path, patterns: &[Pattern]) -> io::Result<FileSet> {
-        let (mut starts, mut wanted, mut unwanted) = (Vec::new(), GlobSetBuilder::new(), GlobSetBuilder::new());
+        let (mut wanted, mut unwanted) = (GlobSetBuilder::new(), GlobSetBuilder::new());
+        let mut starts = Vec::new();
         for written in patterns {
-            let (pattern, set) =
-                written.without_prefix('!').map_or((written.clone(), &mut wanted), |rest| (rest, &mut unwanted));
-            let start = files::normalize(&root.join(pattern.base()));
-            let base = start.strip_prefix(root).map_or_else(|_| files::slashed(&start), files::slashed);
+            let excluded = written.without_prefix('!');
+            let pattern = excluded.as_ref().unwrap_or(written);
+            let path = files::normalize(&root.join(pattern.base()));
+            let [own, below] = globs_of(pattern, &path, root)?;
+            if excluded.is_some() {
+                unwanted.add(own).add(below);
+                continue;
+            }
+            wanted.add(own).add(below);
             let wild = pattern.wild_part();
-            let text = [globset::escape(&base).replace('\\', r"\\"), wild.clone()]
-                .into_iter()
-                .filter(|part| !part.is_empty())
-                .collect::<Vec<_>>()
-                .join("/");
-            // A folder that matches brings all that it holds.
-            // Two for each, which `list` counts on.
-            for glob in [text.clone(), if text.is_empty() { "**".to_owned() } else { format!("{text}/**") }] {
-                set.add(glob::compile(&glob).map_err(io::Error::other)?);
-            }
-            if written.without_prefix('!').is_none() {
-                starts.push((written.text(), start, !wild.is_empty() && !wild.contains('/') && !wild.contains("**")));
-            }
+            let shallow = !wild.is_empty() && !wild.contains('/') && !wild.contains("**");
+            let first = 2 * starts.len();
+            starts.push(Start { written: written.text(), path, shallow, globs: first..first + 2 });
         }
         let build = |set: GlobSetBuilder| set.build().map_err(io::Error::other);
         Ok(FileSet { root: root.to_owned(), starts, wanted: build(wanted)?, unwanted: build(unwanted)? })
@@ -66,82 +102,81 @@ impl FileSet {
 
     /// Where the walks start.
     pub fn starts(&self) -> impl Iterator<Item = &Path> {
-        self.starts.iter().map(|(_, start, _)| start.as_path())
+        self.starts.iter().map(|start| start.path.as_path())
     }
 
-    /// Every file, link and folder that matches, whatever git ignores; and the globs that match nothing.
-    pub fn all(&self) -> io::Result<(Vec<Found>, Vec<String>)> {
-        self.list(None)
+    /// Every file, link and folder that matches, whatever git ignores.
+    pub fn all(&self, cancel: &CancelToken) -> io::Result<Matches> {
+        self.list(None, cancel)
     }
 
     /// The files and links that match, less what git ignores, and with what the links lead to.
-    pub fn sources(&self, env: &Env) -> io::Result<(Vec<Found>, Vec<String>)> {
-        let (mut found, unmatched) = self.list(Some(env))?;
+    pub fn sources(&self, env: &Env, owner: &Owner) -> io::Result<Matches> {
+        let top = git::top_of(&self.root).unwrap_or(&self.root);
+        let rules = Rules::at_top(top, env, owner);
+        let mut matches = self.list(Some(&rules), &owner.cancel)?;
         let mut followed = BTreeSet::new();
+        // The list grows as links are followed.
         let mut next = 0;
-        while let Some((name, stamp)) = found.get(next) {
+        while let Some((name, stamp)) = matches.files.get(next) {
             next += 1;
-            let link = (stamp.kind == Kind::Link).then(|| self.root.join(files::path_from_bytes(name)));
+            if stamp.kind != Kind::Link {
+                continue;
+            }
+            let link = self.root.join(files::path_from_bytes(name));
+            let Ok(target) = files::canonical(&link) else { continue };
             // One that leads to a folder above itself adds nothing but a loop.
-            let target = link.and_then(|link| files::canonical(&link).ok().filter(|target| !link.starts_with(target)));
-            if let Some(target) = target.filter(|target| followed.insert(target.clone())) {
-                let behind = Pattern::literal(&files::slashed(&target));
-                found.extend(FileSet::new(&self.root, &[behind])?.list(Some(env))?.0);
+            if !link.starts_with(&target) && followed.insert(target.clone()) {
+                let behind = FileSet::new(&self.root, &[Pattern::literal(&files::slashed(&target))])?;
+                matches.files.extend(behind.list(Some(&rules), &owner.cancel)?.files);
             }
         }
         if !followed.is_empty() {
-            found.sort_by(|a, b| a.0.cmp(&b.0));
-            found.dedup_by(|a, b| a.0 == b.0);
+            matches.sort();
         }
-        Ok((found, unmatched))
+        Ok(matches)
     }
 
-    fn list(&self, ignoring: Option<&Env>) -> io::Result<(Vec<Found>, Vec<String>)> {
-        let (mut found, mut unmatched) = (Vec::new(), Vec::new());
-        for (index, (written, start, shallow)) in self.starts.iter().enumerate() {
-            let name =
-                start.strip_prefix(&self.root).map_or_else(|_| files::slashed(start), files::slashed).into_bytes();
-            let walk = Walk {
-                selection: self,
-                globs: 2 * index..2 * index + 2,
-                folders_too: ignoring.is_none(),
-                matched: AtomicBool::new(false),
-            };
+    /// With git's rules for the top folder, ignored files are left out, and folders are not listed.
+    fn list(&self, rules_at_top: Option<&Arc<Rules>>, cancel: &CancelToken) -> io::Result<Matches> {
+        let mut matches = Matches::default();
+        for start in &self.starts {
+            let name = name_of(&start.path, &self.root).into_bytes();
+            let folders_too = rules_at_top.is_none();
+            let walk = Walk { set: self, start, folders_too, cancel, matched: AtomicBool::new(false) };
             // A start that is a link counts itself, and is then walked as a folder.
-            let own = Stamp::of(start).ok().filter(|stamp| {
-                (stamp.kind != Kind::Folder || walk.folders_too) && !name.is_empty() && walk.wants(&name, false)
-            });
-            found.extend(own.map(|stamp| (name.clone(), stamp)));
-            let first = || Folder {
-                path: start.clone(),
-                name,
-                rules: ignoring.and_then(|env| self.rules_at(start, env)),
-                ignored: false,
-                shallow: *shallow,
-                is_wanted: false,
-            };
-            let read = |folder: Folder| match walk.read(&folder).at("list", &folder.path) {
-                Ok((files, below)) => (Ok(files), below),
-                Err(error) => (Err(error), Vec::new()),
-            };
-            let listed = if start.is_dir() { super::threads::parallel_tree(first(), read) } else { Vec::new() };
-            // Each is sorted, so this leaves little for the last sort to do.
-            let mut listed = listed.into_iter().collect::<io::Result<Vec<Vec<Found>>>>()?;
-            listed.sort_unstable_by(|a, b| a.first().map(|file| &file.0).cmp(&b.first().map(|file| &file.0)));
-            listed.into_iter().for_each(|files| found.extend(files));
-            unmatched.extend((!walk.matched.into_inner()).then(|| written.clone()));
+            if let Ok(stamp) = Stamp::of(&start.path)
+                && (stamp.kind != Kind::Folder || folders_too)
+                && !name.is_empty()
+                && walk.wants(&name, false)
+            {
+                matches.files.push((name.clone(), stamp));
+            }
+            if start.path.is_dir() {
+                let rules = rules_at_top.and_then(|rules| self.rules_at(&start.path, rules));
+                let path = start.path.clone();
+                let first = Folder { path, name, rules, ignored: false, shallow: start.shallow, is_wanted: false };
+                let mut listed = threads::parallel_tree(first, |folder| walk.read(&folder).at("list", &folder.path))?;
+                // Each is sorted, so this leaves little for the last sort to do.
+                listed.sort_unstable_by(|a, b| a.first().map(|file| &file.0).cmp(&b.first().map(|file| &file.0)));
+                matches.files.extend(listed.into_iter().flatten());
+            }
+            if !walk.matched.into_inner() {
+                matches.unmatched.push(start.written.clone());
+            }
         }
-        found.sort_by(|a, b| a.0.cmp(&b.0));
-        found.dedup_by(|a, b| a.0 == b.0);
-        Ok((found, unmatched))
+        matches.sort();
+        Ok(matches)
     }
 
     /// `None` where the glob starts outside the project's repository, behind a link, or inside an ignored folder.
-    fn rules_at(&self, start: &Path, env: &Env) -> Option<Arc<Rules>> {
+    fn rules_at(&self, start: &Path, rules_at_top: &Arc<Rules>) -> Option<Arc<Rules>> {
         let top = git::top_of(&self.root).unwrap_or(&self.root);
-        let inside = start.strip_prefix(top).ok().filter(|_| start.starts_with(&self.root) || start == top)?;
-        let (mut rules, mut folder) = (Rules::at_top(top, env), top.to_owned());
-        for part in inside {
+        if !start.starts_with(&self.root) && start != top {
+            return None;
+        }
+        let (mut rules, mut folder) = (rules_at_top.clone(), top.to_owned());
+        for part in start.strip_prefix(top).ok()? {
             rules = rules.inside(&folder, |name| folder.join(name).exists());
             folder.push(part);
             if folder.is_symlink() || rules.ignore(&folder, true) {
@@ -164,49 +199,50 @@ struct Folder {
 }
 
 struct Walk<'a> {
-    selection: &'a FileSet,
-    /// This walk's own globs, among `wanted`.
-    globs: std::ops::Range<usize>,
+    set: &'a FileSet,
+    start: &'a Start,
     folders_too: bool,
+    cancel: &'a CancelToken,
     matched: AtomicBool,
 }
 
 impl Walk<'_> {
     fn wants(&self, name: &[u8], is_inside_wanted: bool) -> bool {
         if !self.matched.load(Ordering::Relaxed)
-            && self.selection.wanted.matches(files::path_from_bytes(name)).iter().any(|glob| self.globs.contains(glob))
+            && self.set.wanted.matches(files::path_from_bytes(name)).iter().any(|glob| self.start.globs.contains(glob))
         {
             self.matched.store(true, Ordering::Relaxed);
         }
-        if is_inside_wanted { !self.selection.leaves_out(name) } else { self.selection.has(name) }
+        if is_inside_wanted { !self.set.leaves_out(name) } else { self.set.has(name) }
     }
 
-    fn read(&self, folder: &Folder) -> io::Result<(Vec<Found>, Vec<Folder>)> {
-        let entries = std::fs::read_dir(&folder.path)?
-            .map(|entry| entry.map(|entry| (entry.file_name(), entry)))
-            .collect::<io::Result<Vec<_>>>()?;
+    /// What matches in a folder, and the folders in it that are still to be read.
+    fn read(&self, folder: &Folder) -> io::Result<(Vec<Stamped>, Vec<Folder>)> {
+        let mut entries = Vec::new();
+        for entry in std::fs::read_dir(&folder.path)? {
+            let entry = entry?;
+            entries.push((entry.file_name(), entry));
+        }
         let has = |wanted: &str| entries.iter().any(|(name, _)| name == wanted);
-        let (ignored, rules) =
-            (folder.ignored && !has(".git"), folder.rules.as_ref().map(|rules| rules.inside(&folder.path, has)));
+        let all_ignored = folder.ignored && !has(".git");
+        let rules = folder.rules.as_ref().map(|rules| rules.inside(&folder.path, has));
         let separator: &[u8] = if folder.name.is_empty() || folder.name.ends_with(b"/") { b"" } else { b"/" };
         let (mut found, mut below) = (Vec::with_capacity(entries.len()), Vec::new());
-        for (own, entry) in entries.iter().filter(|(own, _)| self.folders_too || own != ".git") {
+        for (own, entry) in &entries {
+            self.cancel.check()?;
+            if own == ".git" && !self.folders_too {
+                continue;
+            }
             let (path, is_dir) = (entry.path(), entry.file_type()?.is_dir());
-            let ignored = ignored || rules.as_ref().is_some_and(|rules| rules.ignore(&path, is_dir));
+            let ignored = all_ignored || rules.as_ref().is_some_and(|rules| rules.ignore(&path, is_dir));
             if ignored && rules.as_ref().is_some_and(|rules| !rules.tracks_at_or_below(&path)) {
                 continue;
             }
             let name = [&folder.name, separator, own.as_encoded_bytes()].concat();
-            let is_wanted = is_dir && (folder.is_wanted || self.selection.has(&name));
-            if is_dir && (!folder.shallow || is_wanted) && !self.selection.leaves_out(&name) {
-                below.push(Folder {
-                    path,
-                    name: name.clone(),
-                    rules: rules.clone(),
-                    ignored,
-                    shallow: false,
-                    is_wanted,
-                });
+            let is_wanted = is_dir && (folder.is_wanted || self.set.has(&name));
+            if is_dir && (!folder.shallow || is_wanted) && !self.set.leaves_out(&name) {
+                let (name, rules) = (name.clone(), rules.clone());
+                below.push(Folder { path, name, rules, ignored, shallow: false, is_wanted });
             }
             if (!is_dir || self.folders_too) && self.wants(&name, folder.is_wanted) {
                 found.push((name, Stamp::of_entry(entry)?));
@@ -214,5 +250,38 @@ impl Walk<'_> {
         }
         found.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         Ok((found, below))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sources(globs: &[&str]) -> (Vec<String>, Vec<String>) {
+        let dir = tempfile::tempdir().unwrap();
+        for name in ["a.c", "src/.b.c", "src/gen/c.c", "src/c.o", "docs/x.md"] {
+            files::write_atomic(&dir.path().join(name), b"").unwrap();
+        }
+        files::write_atomic(&dir.path().join(".gitignore"), b"*.o\n.gitignore\n").unwrap();
+        let patterns: Vec<Pattern> = globs.iter().map(|glob| Pattern::wild(glob)).collect();
+        let set = FileSet::new(dir.path(), &patterns).unwrap();
+        let matches = set.sources(&Env::default(), &Owner::standalone()).unwrap();
+        (matches.files.into_iter().map(|(name, _)| String::from_utf8(name).unwrap()).collect(), matches.unmatched)
+    }
+
+    #[test]
+    fn a_folder_brings_all_that_git_does_not_ignore() {
+        assert_eq!(sources(&["src"]).0, ["src/.b.c", "src/gen/c.c"]);
+    }
+
+    #[test]
+    fn a_star_stays_in_its_folder_and_an_exclamation_mark_leaves_out() {
+        assert_eq!(sources(&["*.c"]).0, ["a.c"]);
+        assert_eq!(sources(&["**/*.c", "!src/gen"]).0, ["a.c", "src/.b.c"]);
+    }
+
+    #[test]
+    fn each_glob_that_matches_nothing_is_named() {
+        assert_eq!(sources(&["**/*.cu", "docs", "lib"]).1, ["**/*.cu", "lib"]);
     }
 }

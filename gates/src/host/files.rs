@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
 
 use super::Os;
-use super::stamp::Stamp;
+use super::cancel::CancelToken;
 use super::sys::files as sys;
 pub(crate) use super::sys::files::{NULL_DEVICE, create_private_dir};
 pub use super::sys::files::{mode, path_from_bytes, set_mode, symlink, umask};
@@ -146,6 +146,23 @@ pub(crate) fn is_missing(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory | io::ErrorKind::InvalidFilename)
 }
 
+/// As `remove`, but a large folder can be left half removed.
+pub fn remove_unless_stopped(path: &Path, cancel: &CancelToken) -> io::Result<()> {
+    cancel.check()?;
+    if fs::symlink_metadata(path).is_ok_and(|meta| meta.is_dir()) {
+        for entry in fs::read_dir(path).into_iter().flatten().flatten() {
+            // What cannot go yet, as in a read-only folder, is left to `remove`.
+            if remove_unless_stopped(&entry.path(), cancel).is_err() {
+                cancel.check()?;
+            }
+        }
+    }
+    remove(path)
+}
+
+/// What the name of an `AtomicFile` starts with until it is committed.
+pub(crate) const UNFINISHED: &str = ".xtask-";
+
 /// A file that appears under its name whole, or not at all.
 pub struct AtomicFile {
     temp: tempfile::NamedTempFile,
@@ -155,12 +172,12 @@ pub struct AtomicFile {
 impl AtomicFile {
     pub fn create(path: &Path) -> io::Result<AtomicFile> {
         create_parent(path)?;
-        AtomicFile::prepared_in(path.parent().unwrap_or(Path::new(".")), path)
+        AtomicFile::prepared_in(path.parent().unwrap_or(Path::new(".")), UNFINISHED, path)
     }
 
-    fn prepared_in(folder: &Path, path: &Path) -> io::Result<AtomicFile> {
+    pub(super) fn prepared_in(folder: &Path, prefix: &str, path: &Path) -> io::Result<AtomicFile> {
         let open = |temp: &Path| File::options().read(true).write(true).create_new(true).open(temp);
-        let temp = tempfile::Builder::new().prefix(".xtask-").make_in(folder, open).at("write", path)?;
+        let temp = tempfile::Builder::new().prefix(prefix).make_in(folder, open).at("write", path)?;
         Ok(AtomicFile { temp, path: path.to_owned() })
     }
 
@@ -185,43 +202,6 @@ pub fn write_atomic(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let out = AtomicFile::create(path)?;
     out.file().write_all(bytes).at("write", path)?;
     out.commit()
-}
-
-/// Replaces a user's file if it still has the stamp that it had when it was read, and says whether it did.
-/// The new content is on disk before the old is let go, and keeps the old one's permissions.
-///
-/// The new file is prepared in `scratch` where that is on the same file system, so that a kill leaves
-/// nothing in the user's folder.
-pub fn replace_if_unchanged(path: &Path, read: &Stamp, mut content: impl io::Read, scratch: &Path) -> io::Result<bool> {
-    let beside = path.parent().unwrap_or(Path::new("."));
-    let out = AtomicFile::prepared_in(if sys::can_move_unchanged(scratch, beside) { scratch } else { beside }, path)?;
-    io::copy(&mut content, &mut out.file()).and_then(|_| out.file().sync_data()).at("write", path)?;
-    match fs::symlink_metadata(path) {
-        Ok(meta) if Stamp::of(path).is_ok_and(|now| now == *read) => {
-            out.file().set_permissions(meta.permissions()).at("write", path)?
-        }
-        _ => return Ok(false),
-    }
-    out.commit().map(|()| true)
-}
-
-/// Moves a file or a link, so that it appears whole at `to` even from another file system.
-pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
-    match fs::rename(from, to).or_else(|_| create_parent(to).and_then(|()| fs::rename(from, to))) {
-        Err(error) if error.kind() == io::ErrorKind::CrossesDevices && from.is_symlink() => {
-            symlink(&from.read_link()?, to).at("write", to)
-        }
-        Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
-            let (out, mut source) = (AtomicFile::create(to)?, File::open(from).at("read", from)?);
-            let meta = source.metadata()?;
-            io::copy(&mut source, &mut out.file())
-                .and_then(|_| out.file().set_modified(meta.modified()?))
-                .and_then(|()| out.file().set_permissions(meta.permissions()))
-                .at("write", to)?;
-            out.commit().and_then(|()| remove(from))
-        }
-        other => other.at("write", to),
-    }
 }
 
 pub fn set_modified(path: &Path, time: std::time::SystemTime) -> io::Result<()> {

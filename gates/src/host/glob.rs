@@ -1,11 +1,13 @@
 //! Finding files by pattern, with the same answer on both systems.
 
-use std::ffi::OsStr;
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
 
+use super::cancel::CancelToken;
 use super::{Os, files};
 
 /// A path in which only some pieces may hold wildcards: written text globs, a value never does.
@@ -125,68 +127,138 @@ impl Pattern {
     /// The existing paths that match from `dir`, sorted, and spelt as the pattern spells them.
     ///
     /// As in a shell, a wildcard matches no leading dot. `**` crosses folders, but no link.
-    pub(crate) fn expand(&self, dir: &Path) -> io::Result<Vec<PathBuf>> {
+    pub(crate) fn expand(&self, dir: &Path, cancel: &CancelToken) -> io::Result<Vec<PathBuf>> {
         let segments = self.segments();
         let plain = segments.iter().take_while(|segment| !segment.wild).count();
-        let mut found = vec![self.base()];
+        // A set, since a path can be reached in many ways when there are several `**`.
+        let mut found = Paths::from([self.base().into_os_string()]);
         for (index, segment) in segments.iter().enumerate().skip(plain) {
-            let mut next = Vec::new();
+            let mut search = Search { dir, cancel, found: Paths::new(), visited: Paths::new() };
             if segment.glob == "**" {
-                let last = index + 1 == segments.len();
-                found.iter().for_each(|path| descend(dir, path, last, &mut next));
+                let wants_files = index + 1 == segments.len();
+                for path in &found {
+                    search.descend(path, wants_files)?;
+                }
             } else if segment.wild {
                 let matcher = compile(&segment.glob).map_err(io::Error::other)?.compile_matcher();
-                found.iter().for_each(|path| match_names(dir, path, &matcher, &mut next));
+                for path in &found {
+                    search.match_names(path, &matcher)?;
+                }
             } else {
-                next.extend(found.iter().map(|path| child(path, segment.text.as_ref())));
+                search.found = found.iter().map(|path| child(path, segment.text.as_ref())).collect();
             }
-            found = next;
+            found = search.found;
         }
-        found.retain(|path| dir.join(path).symlink_metadata().is_ok());
-        found.sort_by(|a, b| a.as_os_str().as_encoded_bytes().cmp(b.as_os_str().as_encoded_bytes()));
-        found.dedup();
-        Ok(found)
+        Ok(found.into_iter().map(PathBuf::from).filter(|path| dir.join(path).symlink_metadata().is_ok()).collect())
     }
 }
 
+/// Sorted by their bytes.
+type Paths = BTreeSet<OsString>;
+
 /// Joins with `/` on every system, so that a child process gets the same argument on both.
-fn child(parent: &Path, name: &OsStr) -> PathBuf {
-    let mut path = parent.as_os_str().to_owned();
+fn child(parent: &OsStr, name: &OsStr) -> OsString {
+    let mut path = parent.to_owned();
     if !path.is_empty() && !path.as_encoded_bytes().ends_with(b"/") {
         path.push("/");
     }
     path.push(name);
-    path.into()
+    path
 }
 
 fn is_hidden(name: &OsStr) -> bool {
     name.as_encoded_bytes().starts_with(b".")
 }
 
-fn match_names(dir: &Path, parent: &Path, matcher: &GlobMatcher, found: &mut Vec<PathBuf>) {
-    let wants_hidden = matcher.glob().glob().starts_with('.');
-    for entry in files::list(&dir.join(parent)).unwrap_or_default() {
-        let name = entry.file_name();
-        if (wants_hidden || !is_hidden(&name)) && matcher.is_match(&name) {
-            found.push(child(parent, &name));
+/// The search for one segment of a pattern. As in a shell, a folder that cannot be read is empty.
+struct Search<'a> {
+    dir: &'a Path,
+    cancel: &'a CancelToken,
+    found: Paths,
+    visited: Paths,
+}
+
+impl Search<'_> {
+    fn list(&self, folder: &OsStr) -> io::Result<Vec<std::fs::DirEntry>> {
+        self.cancel.check()?;
+        Ok(files::list(&self.dir.join(folder)).unwrap_or_default())
+    }
+
+    fn match_names(&mut self, folder: &OsStr, matcher: &GlobMatcher) -> io::Result<()> {
+        let wants_hidden = matcher.glob().glob().starts_with('.');
+        for entry in self.list(folder)? {
+            let name = entry.file_name();
+            if (wants_hidden || !is_hidden(&name)) && matcher.is_match(&name) {
+                self.found.insert(child(folder, &name));
+            }
         }
+        Ok(())
+    }
+
+    /// A `**` in the middle stands for any folder, this one included; at the end, for every file.
+    fn descend(&mut self, folder: &OsStr, wants_files: bool) -> io::Result<()> {
+        if !self.visited.insert(folder.to_owned()) {
+            return Ok(());
+        }
+        if !wants_files {
+            self.found.insert(folder.to_owned());
+        }
+        for entry in self.list(folder)? {
+            let name = entry.file_name();
+            if is_hidden(&name) {
+                continue;
+            }
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                self.descend(&child(folder, &name), wants_files)?;
+            } else if wants_files {
+                self.found.insert(child(folder, &name));
+            }
+        }
+        Ok(())
     }
 }
 
-/// A `**` in the middle stands for any folder, this one included; at the end, for every file.
-fn descend(dir: &Path, parent: &Path, want_files: bool, found: &mut Vec<PathBuf>) {
-    if !want_files {
-        found.push(parent.to_owned());
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn expand(pattern: &Pattern, names: &[&str]) -> Vec<String> {
+        let dir = tempfile::tempdir().unwrap();
+        for name in names {
+            files::write_atomic(&dir.path().join(name), b"").unwrap();
+        }
+        let found = pattern.expand(dir.path(), &CancelToken::default()).unwrap();
+        found.iter().map(|path| files::slashed(path)).collect()
     }
-    for entry in files::list(&dir.join(parent)).unwrap_or_default() {
-        let name = entry.file_name();
-        if is_hidden(&name) {
-            continue;
-        }
-        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            descend(dir, &child(parent, &name), want_files, found);
-        } else if want_files {
-            found.push(child(parent, &name));
-        }
+
+    #[test]
+    fn wildcards_match_as_in_a_shell() {
+        let names = ["a.c", "B.c", ".hidden.c", "src/b.c", "src/deep/c.c", "src/.git/d.c"];
+        assert_eq!(expand(&Pattern::wild("*.c"), &names), ["B.c", "a.c"]);
+        assert_eq!(expand(&Pattern::wild(".*.c"), &names), [".hidden.c"]);
+        assert_eq!(expand(&Pattern::wild("**/?.c"), &names), ["B.c", "a.c", "src/b.c", "src/deep/c.c"]);
+        assert_eq!(expand(&Pattern::wild("src/**"), &names), ["src/b.c", "src/deep/c.c"]);
+        assert_eq!(expand(&Pattern::wild("*/deep"), &names), ["src/deep"]);
+    }
+
+    #[test]
+    fn a_wildcard_inside_a_value_is_plain_text() {
+        let mut pattern = Pattern::literal("[ab]");
+        pattern.push_wild("*");
+        assert_eq!(expand(&pattern, &["a.c", "[ab].c"]), ["[ab].c"]);
+    }
+
+    #[test]
+    fn many_double_stars_find_a_path_once() {
+        let deep = "d/".repeat(30) + "b";
+        assert_eq!(expand(&Pattern::wild(&("**/".repeat(12) + "b")), &[&deep]), [deep.as_str()]);
+        assert_eq!(expand(&Pattern::wild(&("**/d/".repeat(12) + "b")), &[&deep]), [deep.as_str()]);
+    }
+
+    #[test]
+    fn a_stopped_token_ends_the_search() {
+        let token = CancelToken::default();
+        token.cancel();
+        assert!(Pattern::wild("**/x").expand(Path::new("."), &token).is_err());
     }
 }

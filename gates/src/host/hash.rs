@@ -1,10 +1,12 @@
 //! Digests: SHA-256 where others must check them, and BLAKE3 for our own keys.
 
+use std::fs::File;
 use std::io::{self, BufRead, Read};
 use std::path::Path;
 
 use ring::digest::{Context, SHA256};
 
+use super::cancel::CancelToken;
 use super::files::At;
 
 pub type Digest = [u8; 32];
@@ -19,8 +21,8 @@ pub fn sha256(source: impl Read) -> io::Result<String> {
     Ok(hex(digest.finish()))
 }
 
-pub(crate) fn sha256_of_file(path: &Path) -> io::Result<String> {
-    std::fs::File::open(path).and_then(sha256).at("read", path)
+pub(crate) fn sha256_of_file(path: &Path, cancel: &CancelToken) -> io::Result<String> {
+    File::open(path).and_then(|file| sha256(cancel.reader(file))).at("read", path)
 }
 
 /// A short, file-safe name for anything.
@@ -32,13 +34,20 @@ pub fn digest(bytes: &[u8]) -> [u8; 32] {
     blake3::hash(bytes).into()
 }
 
-pub fn digest_of(source: impl Read) -> io::Result<[u8; 32]> {
-    Ok(blake3::Hasher::new().update_reader(source)?.finalize().into())
+pub fn digest_of_file(path: &Path, cancel: &CancelToken) -> io::Result<Digest> {
+    let mut hasher = blake3::Hasher::new();
+    File::open(path).and_then(|file| hasher.update_reader(cancel.reader(file))).at("read", path)?;
+    Ok(hasher.finalize().into())
 }
 
 pub fn hex(bytes: impl AsRef<[u8]>) -> String {
     let digits = bytes.as_ref().iter().flat_map(|byte| [byte >> 4, byte & 15]);
     digits.map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])).collect()
+}
+
+/// Whether this could be one of the names that are made here.
+pub(crate) fn is_hex(text: &str, digits: usize) -> bool {
+    text.len() == digits && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
 
 /// A name for a list of texts that no other list has.

@@ -8,6 +8,7 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use super::env::Env;
 use super::files;
 use super::git::{self, Repo};
+use super::process::Owner;
 
 /// The ignore rules that hold in one folder, innermost first.
 pub struct Rules {
@@ -20,6 +21,7 @@ pub struct Rules {
 struct Tracked {
     top: PathBuf,
     env: Env,
+    owner: Owner,
     /// Sorted, and in lower case for the sake of `core.ignoreCase`.
     paths: OnceLock<Option<Vec<Vec<u8>>>>,
 }
@@ -27,9 +29,11 @@ struct Tracked {
 impl Tracked {
     fn has_at_or_below(&self, path: &Path) -> bool {
         let read = || {
-            let mut paths: Vec<Vec<u8>> =
-                git::tracked(&self.top, &self.env).ok()?.into_iter().map(|entry| entry.path).collect();
-            paths.iter_mut().for_each(|path| path.make_ascii_lowercase());
+            let mut paths: Vec<Vec<u8>> = git::tracked(&self.top, &self.env, &self.owner)
+                .ok()?
+                .iter()
+                .map(|entry| entry.path.to_ascii_lowercase())
+                .collect();
             paths.sort();
             Some(paths)
         };
@@ -69,29 +73,31 @@ fn own_file(folder: &Path) -> Option<PathBuf> {
 }
 
 impl Rules {
-    pub fn at_top(top: &Path, env: &Env) -> Arc<Rules> {
+    pub fn at_top(top: &Path, env: &Env, owner: &Owner) -> Arc<Rules> {
         let settings = env.get("XDG_CONFIG_HOME").map(PathBuf::from).or_else(|| Some(env.home()?.join(".config")));
-        let is_the_default = || match Repo::discover(top, env) {
+        let is_the_default = || match Repo::discover(top, env, owner) {
             Ok(Some(repo)) => matches!(repo.setting("core.excludesFile"), Ok(None)),
             other => other.is_ok(),
         };
         let users = settings.map(|folder| folder.join("git/ignore")).filter(|file| file.exists() && is_the_default());
         let files = users.into_iter().chain([git::common_dir_of(top).join("info/exclude")]).chain(own_file(top));
-        let repository = Arc::new(Tracked { top: top.to_owned(), env: env.clone(), paths: OnceLock::new() });
+        let repository =
+            Arc::new(Tracked { top: top.to_owned(), env: env.clone(), owner: owner.clone(), paths: OnceLock::new() });
         Arc::new(Rules { own: read(top, files), outer: None, repository })
     }
 
     /// `has` says whether the folder holds an entry of some name.
     pub fn inside(self: &Arc<Rules>, folder: &Path, has: impl Fn(&str) -> bool) -> Arc<Rules> {
-        match () {
-            () if folder == self.repository.top => self.clone(),
-            () if has(".git") => Rules::at_top(folder, &self.repository.env),
-            () if has(".gitignore") => Arc::new(Rules {
-                own: read(folder, own_file(folder)),
-                outer: Some(self.clone()),
-                repository: self.repository.clone(),
-            }),
-            () => self.clone(),
+        let repository = &self.repository;
+        if folder == repository.top {
+            self.clone()
+        } else if has(".git") {
+            Rules::at_top(folder, &repository.env, &repository.owner)
+        } else if has(".gitignore") {
+            let own = read(folder, own_file(folder));
+            Arc::new(Rules { own, outer: Some(self.clone()), repository: repository.clone() })
+        } else {
+            self.clone()
         }
     }
 
@@ -100,8 +106,8 @@ impl Rules {
     }
 
     pub fn ignore(&self, path: &Path, is_dir: bool) -> bool {
-        let mut verdicts = std::iter::successors(Some(self), |rules| rules.outer.as_deref())
-            .map(|rules| rules.own.matched(path, is_dir));
-        verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
+        let innermost_first = std::iter::successors(Some(self), |rules| rules.outer.as_deref());
+        let mut matches = innermost_first.map(|rules| rules.own.matched(path, is_dir));
+        matches.find(|found| !found.is_none()).is_some_and(|found| found.is_ignore())
     }
 }

@@ -3,6 +3,9 @@
 //! This is the only module that knows which system it was built for. `unix` and `windows` are
 //! siblings with the same functions.
 
+pub mod bytes;
+pub mod cancel;
+pub mod clock;
 pub mod env;
 pub mod file_set;
 pub mod files;
@@ -12,6 +15,7 @@ pub mod hash;
 pub mod http;
 mod ignored;
 pub mod process;
+pub mod scratch;
 pub mod signals;
 pub mod stamp;
 
@@ -32,6 +36,14 @@ pub(crate) use sys::machine::{host_name, stored_path, user_and_group};
 pub(crate) use sys::pipe;
 pub(crate) use threads::in_background;
 pub use threads::{cores, lock, parallel, parallel_on, thread};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Signal {
+    /// A request to stop, with the number that is added to 128 for the exit code.
+    Cancel(u8),
+    /// Ctrl-Z.
+    Suspend,
+}
 
 /// The systems that a config can tell apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]

@@ -1,48 +1,22 @@
-//! Ctrl-C and its relatives, as messages.
+//! Ctrl-C and its relatives, as calls of one handler.
 
 use std::io;
-use std::sync::{Mutex, Once};
+use std::sync::{Arc, Mutex};
 
-use super::{lock, process, sys};
+use super::{Signal, lock, sys};
 
-#[derive(Clone, Copy, Debug)]
-pub enum Signal {
-    /// A request to stop, with the number that is added to 128 for the exit code.
-    Cancel(u8),
-    /// Ctrl-Z.
-    Suspend,
-}
-
-type Handler = Box<dyn Fn(Signal) + Send>;
+type Handler = Arc<dyn Fn(Signal) + Send + Sync>;
 static HANDLER: Mutex<Option<Handler>> = Mutex::new(None);
 
-/// Starts listening. While nobody subscribes, a cancel exits with the same code on both systems.
-pub fn install() -> io::Result<()> {
-    static ONCE: Once = Once::new();
-    let mut result = Ok(());
-    ONCE.call_once(|| result = sys::signals::listen(deliver));
-    result
+/// From now on signals call `handler`, on a thread of their own, and no longer end the process.
+pub fn set_handler(handler: impl Fn(Signal) + Send + Sync + 'static) -> io::Result<()> {
+    let earlier = lock(&HANDLER).replace(Arc::new(handler));
+    if earlier.is_some() { Ok(()) } else { sys::signals::listen(deliver) }
 }
 
 fn deliver(signal: Signal) {
-    match (&*lock(&HANDLER), signal) {
-        (Some(handler), _) => handler(signal),
-        (None, Signal::Cancel(number)) => std::process::exit(128 + i32::from(number)),
-        (None, Signal::Suspend) => process::suspend_self(),
-    }
-}
-
-/// Hands signals to a handler until it is dropped, and then to the one before it.
-pub struct Subscription(Option<Handler>);
-
-pub(crate) fn subscribe(handler: impl Fn(Signal) + Send + 'static) -> io::Result<Subscription> {
-    let subscription = Subscription(lock(&HANDLER).replace(Box::new(handler)));
-    install()?;
-    Ok(subscription)
-}
-
-impl Drop for Subscription {
-    fn drop(&mut self) {
-        *lock(&HANDLER) = self.0.take();
+    let handler = lock(&HANDLER).clone();
+    if let Some(handler) = handler {
+        handler(signal);
     }
 }

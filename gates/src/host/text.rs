@@ -10,11 +10,6 @@ pub fn from_utf16(bytes: &[u8]) -> Option<String> {
     String::from_utf16(&rest.as_chunks().0.iter().map(|pair| unit(*pair)).collect::<Vec<_>>()).ok()
 }
 
-/// The number of the line that holds a byte, from 1.
-pub fn line_at(bytes: &[u8], offset: usize) -> usize {
-    1 + memchr::memchr_iter(b'\n', &bytes[..offset.min(bytes.len())]).count()
-}
-
 /// For XML and HTML: between tags, and in attributes within double quotes.
 pub fn escape_markup(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")

@@ -39,7 +39,14 @@ pub fn parallel_on<T: Sync, R: Send>(threads: usize, items: &[T], work: impl Fn(
 
 /// Works through a tree on all cores. `work` gives an item's result and the items below it. The results
 /// come in no order.
-pub fn parallel_tree<T: Send, R: Send>(top: T, work: impl Fn(T) -> (R, Vec<T>) + Sync) -> Vec<R> {
+pub fn parallel_tree<T: Send, R: Send, E: Send>(
+    top: T,
+    work: impl Fn(T) -> Result<(R, Vec<T>), E> + Sync,
+) -> Result<Vec<R>, E> {
+    let work = |item| match work(item) {
+        Ok((result, below)) => (Ok(result), below),
+        Err(error) => (Err(error), Vec::new()),
+    };
     let (first, below) = work(top);
     let helpers = if below.is_empty() { 0 } else { cores().min(16) - 1 };
     // Each item carries a sender, so the channel closes when the last one is done.
@@ -60,7 +67,7 @@ pub fn parallel_tree<T: Send, R: Send>(top: T, work: impl Fn(T) -> (R, Vec<T>) +
         items.map(visit).collect()
     });
     results.push(first);
-    results
+    results.into_iter().collect()
 }
 
 /// Runs `worker` here and on some more threads, and joins the results.

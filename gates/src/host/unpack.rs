@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::{Component, Path, PathBuf};
 
+use super::cancel::CancelToken;
 use super::files::{self, At};
 
 fn outside(name: &str) -> io::Error {
@@ -68,29 +69,31 @@ fn tar(source: impl Read, folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn zip(source: impl Read + Seek, folder: &Path) -> io::Result<()> {
+fn zip(source: impl Read + Seek, folder: &Path, cancel: &CancelToken) -> io::Result<()> {
     let mut archive = zip::ZipArchive::new(source)?;
     for index in 0..archive.len() {
         let mut entry = archive.by_index(index)?;
         let name = entry.name().to_owned();
-        match () {
-            () if entry.is_dir() => files::create_dir_all(&place(folder, &name)?)?,
-            () if entry.is_symlink() => link(folder, &name, io::read_to_string(&mut entry)?.as_ref())?,
-            () => write_file(&place(folder, &name)?, entry.unix_mode().unwrap_or(0o755), &mut entry)?,
+        if entry.is_dir() {
+            files::create_dir_all(&place(folder, &name)?)?;
+        } else if entry.is_symlink() {
+            link(folder, &name, io::read_to_string(&mut entry)?.as_ref())?;
+        } else {
+            write_file(&place(folder, &name)?, entry.unix_mode().unwrap_or(0o755), &mut cancel.reader(entry))?;
         }
     }
     Ok(())
 }
 
 /// Unpacks a .tar.gz, .tar.zst or .zip, told by its first bytes. False if it is no archive.
-pub fn unpack(mut file: &File, folder: &Path) -> io::Result<bool> {
+pub fn unpack(mut file: &File, folder: &Path, cancel: &CancelToken) -> io::Result<bool> {
     let mut start = Vec::new();
     file.rewind().and_then(|()| file.take(4).read_to_end(&mut start)).and_then(|_| file.rewind())?;
     let source = io::BufReader::new(file);
     match start[..] {
-        [0x1f, 0x8b, ..] => tar(flate2::bufread::MultiGzDecoder::new(source), folder)?,
-        [0x28, 0xb5, 0x2f, 0xfd] => tar(zstd::Decoder::with_buffer(source)?, folder)?,
-        [b'P', b'K', 3, 4] => zip(source, folder)?,
+        [0x1f, 0x8b, ..] => tar(cancel.reader(flate2::bufread::MultiGzDecoder::new(source)), folder)?,
+        [0x28, 0xb5, 0x2f, 0xfd] => tar(cancel.reader(zstd::Decoder::with_buffer(source)?), folder)?,
+        [b'P', b'K', 3, 4] => zip(source, folder, cancel)?,
         [0xfd, b'7', b'z', ..] | [b'B', b'Z', b'h', ..] | [b'7', b'z', 0xbc, ..] => {
             return Err(io::Error::other("only .tar.gz, .tar.zst and .zip can be unpacked"));
         }

@@ -3,13 +3,11 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::journal;
 use crate::events::Events;
+use crate::host::cancel::CancelToken;
 use crate::host::env::Env;
-use crate::host::files;
-use crate::host::process::RunId;
-use crate::store;
-use crate::store::{Home, Lock};
+use crate::host::process::{Processes, RunId};
+use crate::store::{self, Home, JournalName, Lock};
 
 /// Lists the runs whose steps led to this process.
 const RUNS_VARIABLE: &str = "GATES_RUN";
@@ -21,7 +19,6 @@ pub struct CheckoutLock {
     pub root: PathBuf,
     /// The user's checkout: the same, unless `root` is in a snapshot of it.
     pub origin: PathBuf,
-    pub(super) run: RunId,
     /// None in a run that one of the holder's own steps started.
     lock: Option<Lock>,
     /// Another run was here meanwhile, so what was read before may be stale.
@@ -29,27 +26,25 @@ pub struct CheckoutLock {
 }
 
 impl CheckoutLock {
-    pub fn take(home: &Home, root: &Path, origin: &Path, env: &Env, events: &Events) -> io::Result<CheckoutLock> {
-        let mut hold = CheckoutLock {
-            home: home.clone(),
-            root: root.to_owned(),
-            origin: origin.to_owned(),
-            run: RunId::random(),
-            lock: None,
-            waited: false,
-        };
-        if is_inside_a_run(home, root, env) {
-            return Ok(hold);
+    pub fn take(
+        home: &Home,
+        root: &Path,
+        origin: &Path,
+        env: &Env,
+        events: &Events,
+        cancel: &CancelToken,
+    ) -> io::Result<CheckoutLock> {
+        let (mut held, mut waited) = (None, false);
+        if !is_inside_a_run(home, root, env) {
+            let mut lock = Lock::beside(&home.checkout(root)).map_err(|error| home.unusable(error))?;
+            if !lock.try_take()? {
+                events.info("waiting for another run that holds this checkout");
+                (lock, waited) = (lock.take(cancel)?, true);
+            }
+            lock.note_use();
+            held = Some(lock);
         }
-        let lock = Lock::beside(&home.checkout(root)).map_err(|error| home.unusable(error))?;
-        if !lock.try_take()? {
-            events.info("waiting for another run that holds this checkout");
-            lock.take()?;
-            hold.waited = true;
-        }
-        lock.note_use();
-        hold.lock = Some(lock);
-        Ok(hold)
+        Ok(CheckoutLock { home: home.clone(), root: root.to_owned(), origin: origin.to_owned(), lock: held, waited })
     }
 
     pub fn is_nested(&self) -> bool {
@@ -70,15 +65,15 @@ pub(super) fn is_held(home: &Home, key: &str) -> bool {
 /// Whether a step of a run in this checkout started this process. That run has a journal for as long
 /// as it has steps, also those that a recovery runs.
 fn is_inside_a_run(home: &Home, root: &Path, env: &Env) -> bool {
-    let outer = enclosing_runs(env);
-    let journals = if outer.is_empty() { Vec::new() } else { files::list(&home.journals()).unwrap_or_default() };
+    let enclosing = enclosing_runs(env);
+    if enclosing.is_empty() {
+        return false;
+    }
     let key = store::key_of(root);
-    journals
-        .iter()
-        .any(|entry| journal::Name::of(&entry.path()).is_some_and(|name| name.root == key && outer.contains(&name.run)))
+    JournalName::all(home).unwrap_or_default().iter().any(|(name, _)| name.root == key && enclosing.contains(&name.run))
 }
 
-pub(super) fn enclosing_runs(env: &Env) -> Vec<String> {
-    let listed = env.text(RUNS_VARIABLE).into_iter().flat_map(|runs| runs.split(',')).map(str::to_owned);
-    listed.chain(RunId::enclosing().map(|run| run.to_string())).collect()
+pub(super) fn enclosing_runs(env: &Env) -> Vec<RunId> {
+    let listed = env.text(RUNS_VARIABLE).unwrap_or_default().split(',').filter_map(RunId::parse);
+    listed.chain(Processes::enclosing_run()).collect()
 }

@@ -1,20 +1,48 @@
 //! One gate, from its condition to the end of its cleanup.
 
+use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::Run;
-use super::journal::PendingCleanup;
-use super::steps::{Limit, Runner};
-use crate::cache::results::Lookup;
-use crate::config::Gate;
-use crate::eval::{EvalError, Scope, Status};
-use crate::events::{Cause, Event, Outcome, StepKind};
+use super::attempt::{Mode, Timeout};
+use super::caches::Caches;
+use super::cause;
+use super::cleanup::journal::PendingCleanup;
+use super::cleanup::{self, CleanupOutcome};
+use super::report::GateReport;
+use super::state::Run;
+use super::steps::StepRunner;
+use crate::cache::results::{GateResult, Hit, Lookup, Share, Upstream};
+use crate::config::{self, Gate};
+use crate::eval::{Captures, Container, Scope, Status};
+use crate::events::{Cause, Event, Outcome, StepKind, Work};
 use crate::host::file_set::FileSet;
-use crate::host::{files, hash};
+use crate::host::{clock, files, hash};
 use crate::plan::Job;
-use crate::step::Failure;
+use crate::step::{Failure, PreCommitAction};
 
-/// How a gate ended.
+/// What a gate hands back to the run's loop.
+pub(super) struct Finished {
+    pub report: GateReport,
+    /// Its own, by their keys.
+    pub captures: Captures,
+    /// The id of its container's image.
+    pub image: Option<String>,
+    /// If it found nothing changed and touched no file: its share in the keys of the gates that need it.
+    pub unchanged: Option<Share>,
+}
+
+impl Finished {
+    pub fn without_findings(outcome: Outcome) -> Finished {
+        Finished {
+            report: GateReport { outcome, partial: false },
+            captures: Captures::new(),
+            image: None,
+            unchanged: None,
+        }
+    }
+}
+
 struct Ending {
     outcome: Outcome,
     reason: Option<String>,
@@ -22,8 +50,8 @@ struct Ending {
 }
 
 impl Ending {
-    fn skipped(reason: String) -> Ending {
-        Ending { outcome: Outcome::Skipped, reason: Some(reason), failures: Vec::new() }
+    fn without_steps(outcome: Outcome, reason: impl fmt::Display) -> Ending {
+        Ending { outcome, reason: Some(reason.to_string()), failures: Vec::new() }
     }
 
     /// The first failure decides, so that cleanup never hides it.
@@ -37,111 +65,202 @@ impl Ending {
     }
 }
 
-impl Run<'_> {
-    pub(super) fn gate(&self, index: usize, job: &Job) -> Outcome {
-        let started = self.session.watch.now();
-        let gate = self.scope.config.gate(job.gate);
-        let mut runner = Runner::new(self, index, job.label.clone());
-        let ending = self.attempt(index, job, &mut runner).and_then(|ending| self.with_artifacts(job, ending));
-        let ending =
-            ending.unwrap_or_else(|failure| Ending::after(vec![runner.cause_outside_steps(&gate.span, failure)]));
-        self.finish(job, started, ending)
+pub(super) struct GateRun<'a> {
+    run: &'a Run,
+    caches: &'a Caches<'a>,
+    index: usize,
+    job: &'a Job,
+    /// The run's, in the gate's cell. It lacks the compiler cache's variables, which change no result.
+    scope: Scope,
+    upstream: Arc<Upstream>,
+    steps: StepRunner<'a>,
+    image: Option<String>,
+    unchanged: Option<Share>,
+}
+
+impl<'a> GateRun<'a> {
+    pub fn new(
+        run: &'a Run,
+        caches: &'a Caches<'a>,
+        pre_commit: &'a PreCommitAction<'a>,
+        index: usize,
+        job: &'a Job,
+        scope: Scope,
+        upstream: Arc<Upstream>,
+    ) -> GateRun<'a> {
+        let steps = StepRunner::new(run, index, job.label.clone(), Some(pre_commit));
+        let scope = scope.in_cell(job.cell.as_ref());
+        GateRun { run, caches, index, job, scope, upstream, steps, image: None, unchanged: None }
     }
 
-    /// `[cleanup]`, whose steps are all cleanup steps.
-    pub(super) fn closing_gate(&self, index: usize, job: &Job, debt: PendingCleanup, status: Status) -> Outcome {
-        let started = self.session.watch.now();
-        self.session.events.send(Event::GateStarted { label: job.label.clone(), reason: job.decision.to_string() });
-        let ending = match self.settle(debt, job.gate, status, &mut Runner::new(self, index, job.label.clone())) {
-            Ok(failures) => Ending::after(failures),
-            Err(reason) => Ending::skipped(reason),
-        };
-        self.finish(job, started, ending)
-    }
-
-    /// The scope inside a gate, or the reason why its condition rules it out.
-    pub(super) fn enter(&self, scope: &Scope, gate: &Gate) -> Result<Result<Scope, String>, EvalError> {
-        let outside = self.with_captures(scope).before_gate(gate)?;
-        match outside.rules_out(gate.when.as_ref())? {
-            Some(reason) => Ok(Err(reason.to_string())),
-            None => outside.enter(gate.settings()).map(Ok),
-        }
-    }
-
-    fn attempt(&self, index: usize, job: &Job, runner: &mut Runner) -> Result<Ending, Failure> {
-        let gate = self.scope.config.gate(job.gate);
-        let mut lease = match self.enter(&self.base_scope().in_cell(job.cell.as_ref()), gate)? {
-            Ok(scope) => self.lease(gate, &scope, runner)?,
-            Err(reason) => return Ok(Ending::skipped(reason)),
-        };
-        if let Some((caches, lease)) = self.caches.zip(lease.as_ref()) {
-            crate::host::lock(&caches.results.images).insert(job.label.clone(), lease.image.clone());
-        }
-        // The key is made without the compiler cache's variables, which change no result.
-        let keyed = self.with_captures(&self.scope).in_cell(job.cell.as_ref());
-        let (reason, key) = match self.consult(job, &keyed, runner)? {
-            Some(Lookup::Reuse { reason, .. }) => {
-                return Ok(Ending { outcome: Outcome::Cached, reason: Some(reason), failures: Vec::new() });
+    pub fn run(mut self) -> Finished {
+        let started = clock::now();
+        let config = self.scope.config.clone();
+        let gate = config.gate(self.job.gate);
+        let ending = cause::catch_bug(|| {
+            let ending = self.skip_reuse_or_run(gate)?;
+            if matches!(ending.outcome, Outcome::Passed | Outcome::Cached) {
+                self.report_artifacts(gate)?;
             }
-            Some(Lookup::Run { reason, key }) => (reason, key),
-            None => (job.decision.to_string(), None),
+            Ok(ending)
+        });
+        let ending = ending.unwrap_or_else(|failure| {
+            // Work that a cancel stopped fails in its own way.
+            let failure = self.run.cancel.check().map_or_else(Failure::Stopped, |()| failure);
+            Ending::after(vec![self.steps.failure_outside_steps(&self.scope, &gate.span, failure)])
+        });
+        let report = self.announce_end(started, ending);
+        Finished { report, captures: self.steps.captures, image: self.image, unchanged: self.unchanged }
+    }
+
+    /// For `[cleanup]`, whose steps are all cleanup steps.
+    pub fn run_as_cleanup(mut self, pending: PendingCleanup, status: Status) -> GateReport {
+        let started = clock::now();
+        self.announce_start(&self.job.decision);
+        let scope = self.caches.with_compiler_cache(&self.scope);
+        let ending = match cleanup::run_cleanup(&mut self.steps, &scope, self.job.gate, pending, status) {
+            CleanupOutcome::Ran(failures) => Ending::after(failures),
+            CleanupOutcome::RuledOut(condition) => Ending::without_steps(Outcome::Skipped, condition),
+            CleanupOutcome::NothingToClean(missing) => Ending::without_steps(Outcome::Skipped, missing),
         };
-        self.session.events.send(Event::GateStarted { label: job.label.clone(), reason });
-        self.start_compiler_cache(job, runner);
-        let mut scope = self.base_scope().in_cell(job.cell.as_ref()).inside(gate)?;
-        self.start_container(lease.as_mut(), gate, &mut scope, runner)?;
-        runner.container = scope.environment.container.clone();
-        let ending = self.work(index, job, &scope, runner)?;
-        drop(lease);
-        if let Some(key) = key.filter(|_| ending.outcome == Outcome::Passed && !runner.tolerated) {
-            self.record(job, &keyed, &key, runner);
+        self.announce_end(started, ending)
+    }
+
+    fn announce_start(&self, reason: impl fmt::Display) {
+        self.run.events.send(Event::GateStarted { label: self.job.label.clone(), reason: reason.to_string() });
+    }
+
+    fn announce_end(&self, started: Duration, Ending { outcome, reason, failures }: Ending) -> GateReport {
+        let (label, ms) = (self.job.label.clone(), clock::ms_since(started));
+        self.run.events.send(Event::GateFinished { label, outcome, ms, reason, failures });
+        GateReport { outcome, partial: self.steps.partial }
+    }
+
+    fn skip_reuse_or_run(&mut self, gate: &Gate) -> Result<Ending, Failure> {
+        let outside = self.caches.with_compiler_cache(&self.scope).before_gate(gate)?;
+        if let Some(condition) = outside.rules_out(gate.when.as_ref())? {
+            return Ok(Ending::without_steps(Outcome::Skipped, condition));
+        }
+        let inside = outside.enter(gate.settings())?;
+        let mut container = None;
+        if let Some(keys) = &gate.container {
+            // The image comes first, since its id is part of the key.
+            let named = container.insert(self.steps.name_container(&inside)?);
+            self.image = Some(self.steps.own_work(Work::Image, &inside, |context| named.image(context, keys))?);
+        }
+        if gate.sources.is_none() {
+            self.announce_start(&self.job.decision);
+            return self.run_steps(gate, container);
+        }
+        self.reuse_or_run(gate, container)
+    }
+
+    fn reuse_or_run(&mut self, gate: &Gate, container: Option<Container>) -> Result<Ending, Failure> {
+        let (scope, upstream, image, owner) =
+            (self.scope.clone(), self.upstream.clone(), self.image.clone(), self.run.owner());
+        let Caches { results, remote, force, .. } = self.caches;
+        let result = GateResult { results, index: self.index, scope: &scope, image: image.as_deref(), owner: &owner };
+        let lookup = self.run.events.span(Some(&self.job.label), Work::Key, || result.look_up(&upstream, *force));
+        self.run.cancel.check()?;
+        let lookup = match lookup? {
+            Lookup::Miss(miss) if miss.may_be_stored() => {
+                self.steps.own_work(Work::Restore, &scope, |context| Ok(result.restore(context, remote, *miss)))?
+            }
+            other => other,
+        };
+        let miss = match lookup {
+            Lookup::Hit(hit) => return Ok(self.reuse(hit)),
+            Lookup::Miss(miss) => miss,
+        };
+        result.begin(&miss)?;
+        self.announce_start(&miss);
+        let ending = self.run_steps(gate, container)?;
+        if let Some(key) = miss.key()
+            && ending.outcome == Outcome::Passed
+            && !self.steps.tolerated_a_failure
+        {
+            let captures = self.steps.captures_by_name(&scope, gate);
+            let recorded = self
+                .steps
+                .own_work(Work::Store, &scope, |context| result.record(context, remote, &upstream, key, &captures));
+            if let Err(Failure::Error(reason)) = recorded {
+                self.run.events.warn(format!("the result of {} is not kept: {reason}", self.job.label));
+            }
         }
         Ok(ending)
     }
 
-    fn work(&self, index: usize, job: &Job, scope: &Scope, runner: &mut Runner) -> Result<Ending, Failure> {
-        let gate = self.scope.config.gate(job.gate);
+    fn reuse(&mut self, hit: Hit) -> Ending {
+        for (name, capture) in hit.captures {
+            self.steps.keep_capture(&self.scope, &name, capture);
+        }
+        self.unchanged = hit.unchanged;
+        Ending::without_steps(Outcome::Cached, hit.reason)
+    }
+
+    fn run_steps(&mut self, gate: &Gate, container: Option<Container>) -> Result<Ending, Failure> {
+        if !gate.only_checks() {
+            self.caches.start_compiler_cache(&mut self.steps);
+        }
+        let mut outside = self.caches.with_compiler_cache(&self.scope);
+        let (Some(mut container), Some(keys)) = (container, &gate.container) else {
+            return self.steps_and_cleanup(gate, &outside);
+        };
+        self.run.guardian.ensure_started()?;
+        self.run.journal.register_container(&self.job.label, &container)?;
+        let ending = self.start_container(&mut container, keys, &outside.inside(gate)?).and_then(|()| {
+            outside.environment.container = Some(Arc::new(container.clone()));
+            self.steps_and_cleanup(gate, &outside)
+        });
+        self.run.remove_container(&container, self.scope.env());
+        ending
+    }
+
+    fn start_container(
+        &mut self,
+        container: &mut Container,
+        keys: &config::Container,
+        scope: &Scope,
+    ) -> Result<(), Failure> {
+        let (folder, variables) = self.caches.for_container();
+        let image = self.image.as_deref().unwrap_or_default();
+        self.steps.own_work(Work::Container, scope, |context| {
+            container.create(context, keys, image, folder)?;
+            container.start(context, variables)
+        })
+    }
+
+    fn steps_and_cleanup(&mut self, gate: &Gate, outside: &Scope) -> Result<Ending, Failure> {
+        let scope = outside.inside(gate)?;
         let timeout = scope.duration(gate.timeout.as_ref())?;
-        let debt = if gate.cleanup.is_empty() { None } else { Some(self.owe(index, job)?) };
-        runner.limit =
-            timeout.map(|length| Limit { length, deadline: self.session.watch.now() + length, of_gate: true });
-        let mut failures = Vec::from_iter(runner.steps(scope, &gate.steps, StepKind::Step).err());
-        if let Some(debt) = debt {
-            let status = Status::of(failures.first().map_or(Outcome::Passed, |cause| cause.outcome));
-            failures.extend(self.settle(debt, job.gate, status, runner).unwrap_or_default());
+        let mut pending = None;
+        if !gate.cleanup.is_empty() {
+            pending = Some(cleanup::register(self.run, &self.scope, self.index, self.job)?);
+        }
+        self.steps.mode = Mode::Steps { gate_timeout: timeout.map(Timeout::of_gate) };
+        let mut failures = Vec::from_iter(self.steps.run_steps(&scope, &gate.steps, StepKind::Step).err());
+        if let Some(pending) = pending {
+            let status = cleanup::status_of(failures.first().map_or(Outcome::Passed, |cause| cause.outcome));
+            failures.extend(cleanup::run_cleanup(&mut self.steps, outside, self.job.gate, pending, status).failures());
         }
         Ok(Ending::after(failures))
     }
 
-    fn with_artifacts(&self, job: &Job, ending: Ending) -> Result<Ending, Failure> {
-        let (gate, root) = (self.scope.config.gate(job.gate), self.scope.root());
-        let key = gate.artifacts.as_ref().and_then(|key| self.scope.on_this_system(key));
-        let Some(key) = key.filter(|_| matches!(ending.outcome, Outcome::Passed | Outcome::Cached)) else {
-            return Ok(ending);
-        };
-        let (found, unmatched) =
-            FileSet::new(root, &self.base_scope().in_cell(job.cell.as_ref()).before_gate(gate)?.patterns(key)?)?
-                .all()?;
-        if let Some(glob) = unmatched.first() {
+    fn report_artifacts(&self, gate: &Gate) -> Result<(), Failure> {
+        let Some(key) = gate.artifacts.as_ref().and_then(|key| self.scope.on_this_system(key)) else { return Ok(()) };
+        let scope = self.steps.with_captures(&self.caches.with_compiler_cache(&self.scope)).before_gate(gate)?;
+        let (root, cancel, label) = (scope.root(), &self.run.cancel, &self.job.label);
+        let matches = FileSet::new(root, &scope.patterns(key)?)?.all(cancel)?;
+        if let Some(glob) = matches.unmatched.first() {
             return Err(Failure::Error(format!("nothing matches the artifact `{glob}`")));
         }
-        for (name, stamp) in found.iter().filter(|(_, stamp)| stamp.is_file()) {
-            let path = root.join(files::path_from_bytes(name));
-            let sha256 = hash::sha256_of_file(&path)?;
-            self.session.events.send(Event::Artifact {
-                label: job.label.clone(),
-                path: files::shown(&path, root),
-                size: stamp.size,
-                sha256,
-            });
-        }
-        Ok(ending)
-    }
-
-    fn finish(&self, job: &Job, started: Duration, ending: Ending) -> Outcome {
-        let Ending { outcome, reason, failures } = ending;
-        let ms = self.session.watch.ms_since(started);
-        self.session.events.send(Event::GateFinished { label: job.label.clone(), outcome, ms, reason, failures });
-        outcome
+        self.run.events.span(Some(label), Work::Artifacts, || {
+            for (name, stamp) in matches.files.iter().filter(|(_, stamp)| stamp.is_file()) {
+                let file = root.join(files::path_from_bytes(name));
+                let (path, sha256) = (files::shown(&file, root), hash::sha256_of_file(&file, cancel)?);
+                self.run.events.send(Event::Artifact { label: label.clone(), path, size: stamp.size, sha256 });
+            }
+            Ok(())
+        })
     }
 }

@@ -4,8 +4,9 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
-use super::CheckoutLock;
+use super::checkout_lock::CheckoutLock;
 use crate::host::files::{self, At};
+use crate::host::process::RunId;
 use crate::host::time;
 use crate::plan::Label;
 use crate::step::LOG_HEADER;
@@ -16,18 +17,20 @@ const RUNS_KEPT: usize = 5;
 pub(super) const FIRST_RECOVERY_LOG: usize = 900_000;
 
 /// Names sort by time, and a nested run's before all others: it is never "the last run".
-pub(super) fn new_folder(hold: &CheckoutLock) -> PathBuf {
-    let kind = if hold.is_nested() { "nested" } else { "run" };
-    hold.home.logs(&hold.origin).join(format!("{kind}-{:017}-{}", time::since_epoch().as_micros(), hold.run))
+pub(super) fn new_folder(lock: &CheckoutLock, run: RunId) -> PathBuf {
+    let kind = if lock.is_nested() { "nested" } else { "run" };
+    lock.home.logs(&lock.origin).join(format!("{kind}-{:017}-{run}", time::since_epoch().as_micros()))
 }
 
 pub(super) fn file(folder: &Path, job: usize) -> PathBuf {
     folder.join(format!("{job:06}.log"))
 }
 
-pub(super) fn prune(hold: &CheckoutLock) {
-    let runs =
-        if hold.is_nested() { Vec::new() } else { files::list(&hold.home.logs(&hold.origin)).unwrap_or_default() };
+pub(super) fn prune(lock: &CheckoutLock) {
+    if lock.is_nested() {
+        return;
+    }
+    let runs = files::list(&lock.home.logs(&lock.origin)).unwrap_or_default();
     for old in &runs[..runs.len().saturating_sub(RUNS_KEPT)] {
         let _ = files::remove(&old.path());
     }

@@ -1,126 +1,127 @@
-//! The steps of one gate: conditions, items, retries, and each attempt's output and processes.
+//! The steps of one gate: conditions, items, retries and captures.
 
-use std::io;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Run;
-use super::cause::{last_lines, with_likely_reason};
+use super::attempt::{Attempt, Ended, Mode, Timeout};
+use super::state::Run;
+use super::{cause, logs};
 use crate::actions;
-use crate::config::{Step, limits};
-use crate::eval::Scope;
-use crate::events::{Cause, Event, Outcome, StepId, StepKind};
-use crate::host::{Os, files, lock};
+use crate::config::{Action, Gate, Span, Step, limits};
+use crate::eval::{Capture, Captures, Container, EvalError, Scope};
+use crate::events::{Cause, Event, Outcome, StepId, StepKind, Work};
+use crate::host::cancel::{CancelToken, Stop};
+use crate::host::{clock, files};
 use crate::plan::Label;
-use crate::step::{Context, Failure, Log, OutputPipe, Stop};
+use crate::step::{Context, Failure, Log, PreCommitAction, StepReport};
 
-/// A timeout that is running.
-#[derive(Clone, Copy)]
-pub(super) struct Limit {
-    pub length: Duration,
-    pub deadline: Duration,
-    pub of_gate: bool,
-}
+/// For the runner's own work that a cancel does not stop.
+const OWN_CLEANUP_TIMEOUT: Duration = Duration::from_secs(120);
 
-struct Terms {
-    deadline: Option<Duration>,
-    protected: bool,
-    capture: bool,
-}
-
-struct Watched<T> {
-    result: Result<T, Failure>,
-    stop: Option<Stop>,
-    captured: Vec<u8>,
-    tail: Vec<u8>,
-}
-
-pub(super) struct Runner<'a> {
-    pub run: &'a Run<'a>,
+pub(super) struct StepRunner<'a> {
+    pub run: &'a Run,
     label: Arc<Label>,
-    index: usize,
+    log_number: usize,
+    /// Created with its first line.
     log: Option<Arc<Log>>,
+    pre_commit: Option<&'a PreCommitAction<'a>>,
     attempts: u32,
-    /// The gate's timeout, while its steps run.
-    pub limit: Option<Limit>,
-    /// While cleanup runs: the timeout of a step that states none.
-    pub cleanup_timeout: Option<Duration>,
-    /// A step failed, and was allowed to.
-    pub tolerated: bool,
-    /// What the gate's cleanup needs of its steps' scope.
-    pub cell: Option<Arc<crate::config::Cell>>,
-    pub container: Option<Arc<crate::eval::Container>>,
+    pub mode: Mode,
+    /// What these steps have captured, by key.
+    pub captures: Captures,
+    pub tolerated_a_failure: bool,
+    /// See `StepReport::partial`.
+    pub partial: bool,
 }
 
-impl Run<'_> {
-    pub(super) fn capture(&self, name: &str, value: crate::eval::Capture) {
-        self.journal.captured(name, &value);
-        lock(&self.captures).insert(name.to_owned(), value);
-    }
-
-    pub(super) fn with_captures(&self, scope: &Scope) -> Scope {
-        let mut scope = scope.clone();
-        scope.values.captures = Arc::new(lock(&self.captures).clone());
-        scope
-    }
-}
-
-impl<'a> Runner<'a> {
-    pub fn new(run: &'a Run<'a>, index: usize, label: Arc<Label>) -> Runner<'a> {
-        let cell = run.scope.config.cells.iter().find(|cell| Some(&cell.slug) == label.cell.as_ref()).cloned();
-        Runner {
-            cell,
-            container: None,
+impl<'a> StepRunner<'a> {
+    pub fn new(
+        run: &'a Run,
+        log_number: usize,
+        label: Arc<Label>,
+        pre_commit: Option<&'a PreCommitAction<'a>>,
+    ) -> Self {
+        StepRunner {
             run,
             label,
-            index,
+            log_number,
             log: None,
+            pre_commit,
             attempts: 0,
-            limit: None,
-            cleanup_timeout: None,
-            tolerated: false,
+            mode: Mode::Steps { gate_timeout: None },
+            captures: Captures::new(),
+            tolerated_a_failure: false,
+            partial: false,
         }
     }
 
-    pub fn log(&mut self) -> Arc<Log> {
-        let session = self.run.session;
-        let create = || Log::create(&super::logs::file(&session.logs, self.index), &self.label, &session.events);
+    /// For work that belongs to no gate. `name` stands for one in reports.
+    pub fn for_own_work(run: &'a Run, log_number: usize, name: &str) -> Self {
+        StepRunner::new(run, log_number, Arc::new(Label { gate: name.to_owned(), cell: None }), None)
+    }
+
+    fn log(&mut self) -> Arc<Log> {
+        let create = || Log::create(&logs::file(&self.run.logs, self.log_number), &self.label, &self.run.events);
         self.log.get_or_insert_with(create).clone()
     }
 
+    pub fn with_captures(&self, scope: &Scope) -> Scope {
+        let mut scope = scope.clone();
+        if !self.captures.is_empty() {
+            Arc::make_mut(&mut scope.values.captures).extend(self.captures.clone());
+        }
+        scope
+    }
+
+    pub fn keep_capture(&mut self, scope: &Scope, name: &str, capture: Capture) {
+        let key = scope.capture_key(name);
+        self.run.journal.captured(&key, &capture);
+        self.captures.insert(key, capture);
+    }
+
+    /// By their names in the config, as a stored result holds them.
+    pub fn captures_by_name(&self, scope: &Scope, gate: &Gate) -> Captures {
+        let named = |name: &str| Some((name.to_owned(), self.captures.get(&scope.capture_key(name))?.clone()));
+        gate.capture_names().filter_map(named).collect()
+    }
+
+    pub fn name_container(&self, scope: &Scope) -> Result<Container, Failure> {
+        Container::name_one(scope, self.run.id).map_err(|missing| Failure::CannotStart(format!("this needs {missing}")))
+    }
+
     /// Runs steps until one fails.
-    pub fn steps(&mut self, scope: &Scope, steps: &[Step], phase: StepKind) -> Result<(), Cause> {
+    pub fn run_steps(&mut self, scope: &Scope, steps: &[Step], kind: StepKind) -> Result<(), Cause> {
         for step in steps {
-            for item in self.items(scope, step, phase)? {
-                self.item(&item, step, phase)?;
+            for item in self.items(scope, step, kind)? {
+                self.run_item(&item, step, kind)?;
             }
         }
         Ok(())
     }
 
     /// One scope for each time that the step is to run.
-    pub fn items(&mut self, scope: &Scope, step: &Step, phase: StepKind) -> Result<Vec<Scope>, Cause> {
-        let scope = self.run.with_captures(scope);
-        if !scope.asks_each_item(step) && !self.is_wanted(&scope, step, phase)? {
+    pub fn items(&mut self, scope: &Scope, step: &Step, kind: StepKind) -> Result<Vec<Scope>, Cause> {
+        let scope = self.with_captures(scope);
+        if !scope.asks_each_item(step) && !self.is_wanted(&scope, step, kind)? {
             return Ok(Vec::new());
         }
-        scope.for_each(step).or_else(|fault| self.could_not_evaluate(&scope, step, phase, fault).map(|()| Vec::new()))
+        scope.for_each(step).or_else(|error| self.could_not_evaluate(&scope, step, kind, error).map(|()| Vec::new()))
     }
 
-    fn is_wanted(&mut self, scope: &Scope, step: &Step, phase: StepKind) -> Result<bool, Cause> {
+    fn is_wanted(&mut self, scope: &Scope, step: &Step, kind: StepKind) -> Result<bool, Cause> {
         match scope.rules_out(step.when.as_ref()) {
             Ok(None) => return Ok(true),
-            Ok(Some(reason)) => self.skip(scope, step, phase, reason.to_string()),
-            Err(fault) => self.could_not_evaluate(scope, step, phase, fault)?,
+            Ok(Some(condition)) => self.skip(scope, step, kind, condition),
+            Err(error) => self.could_not_evaluate(scope, step, kind, error)?,
         }
         Ok(false)
     }
 
-    fn skip(&mut self, scope: &Scope, step: &Step, phase: StepKind, reason: String) {
-        let command = scope.describe(step).command;
+    fn skip(&mut self, scope: &Scope, step: &Step, phase: StepKind, reason: impl fmt::Display) {
+        let (command, reason) = (scope.describe(step).command, reason.to_string());
         self.log().line(&format!("skipped ({reason}): {command}"));
-        self.run.session.events.send(Event::StepSkipped { label: self.label.clone(), phase, command, reason });
+        self.run.events.send(Event::StepSkipped { label: self.label.clone(), phase, command, reason });
     }
 
     /// A cleanup step whose capture never happened has nothing to clean up. Anything else is a failure.
@@ -129,205 +130,236 @@ impl<'a> Runner<'a> {
         scope: &Scope,
         step: &Step,
         phase: StepKind,
-        fault: crate::eval::EvalError,
+        error: EvalError,
     ) -> Result<(), Cause> {
-        if fault.pending && self.cleanup_timeout.is_some() {
-            self.skip(scope, step, phase, fault.problem.message);
+        if error.pending && self.mode.is_cleanup() {
+            self.skip(scope, step, phase, error);
             return Ok(());
         }
-        let cause = self.cause_outside_steps(&step.span, fault.into());
+        let cause = self.failure_outside_steps(scope, &step.span, error.into());
         Err(Cause { phase, command: scope.describe(step).command, ..cause })
     }
 
-    pub fn item(&mut self, scope: &Scope, step: &Step, phase: StepKind) -> Result<(), Cause> {
-        if scope.asks_each_item(step) && !self.is_wanted(scope, step, phase)? {
+    /// Logs a failure that no step's own output would show.
+    pub fn failure_outside_steps(&mut self, scope: &Scope, span: &Span, failure: Failure) -> Cause {
+        let cause = self.cause(scope, span, failure, None);
+        self.log().line(&format!("{}: {}", cause.outcome.words(), cause.reason));
+        cause
+    }
+
+    fn cause(&self, scope: &Scope, span: &Span, failure: Failure, timeout: Option<Timeout>) -> Cause {
+        let kind = if self.mode.is_cleanup() { StepKind::Cleanup } else { StepKind::Step };
+        let mut cause = cause::of(failure, &scope.config.source, span, kind);
+        if let (Outcome::TimedOut, Some(timeout)) = (cause.outcome, timeout) {
+            cause.reason = timeout.to_string();
+        }
+        // Masked first, since a secret of several lines would no longer be recognised.
+        cause.reason = cause::on_one_line(&self.run.events.secrets().mask_text(&cause.reason));
+        cause
+    }
+
+    pub fn run_item(&mut self, scope: &Scope, step: &Step, kind: StepKind) -> Result<(), Cause> {
+        if scope.asks_each_item(step) && !self.is_wanted(scope, step, kind)? {
             return Ok(());
         }
-        let mut attempt = 1;
-        let cause = loop {
-            let Err(cause) = self.attempt(&self.run.with_captures(scope), step, phase, attempt) else { return Ok(()) };
-            if self.must_stop().is_some() {
-                return Err(cause);
-            }
-            if attempt > step.retries {
-                break cause;
-            }
-            attempt += 1;
-            if let Err(failed) = self.steps(scope, &step.before_retry, StepKind::BeforeRetry) {
-                // The step's own failure is the one to report, unless the run is ending.
-                if self.must_stop().is_some() {
-                    return Err(failed);
-                }
-                break Cause {
-                    reason: format!("{}; not tried again, since `{}` failed", cause.reason, failed.command),
-                    ..cause
-                };
-            }
-        };
-        match step.allow_failure.as_ref().map(|condition| scope.holds(condition)) {
-            Some(Ok(true)) => {
-                self.tolerated = true;
-                self.run
-                    .session
-                    .events
-                    .warn(format!("{}: `{}` failed ({}), which is allowed", self.label, cause.command, cause.reason));
+        let Err(mut cause) = self.attempt_with_retries(scope, step, kind) else { return Ok(()) };
+        let Some(allowed) = &step.allow_failure else { return Err(cause) };
+        if self.must_stop() {
+            return Err(cause);
+        }
+        match scope.holds(allowed) {
+            Ok(true) => {
+                self.tolerated_a_failure = true;
+                // A step that fails gives no report, so it may have left hooks out.
+                self.partial |= matches!(step.action, Action::PreCommit(_));
+                let Cause { command, reason, .. } = cause;
+                self.run.events.warn(format!("{}: `{command}` failed ({reason}), which is allowed", self.label));
                 Ok(())
             }
-            Some(Err(fault)) => Err(Cause {
-                reason: format!("{}; {}", cause.reason, scope.config.source.describe(&fault.problem)),
-                ..cause
-            }),
-            Some(Ok(false)) | None => Err(cause),
+            Ok(false) => Err(cause),
+            Err(error) => {
+                cause.reason += &format!("; {}", scope.config.source.describe(&error.problem));
+                Err(cause)
+            }
         }
     }
 
-    /// What rules out any further attempt, whatever `retries` and `allow-failure` say.
-    fn must_stop(&self) -> Option<Stop> {
-        let watch = &self.run.session.watch;
-        match self.limit {
-            _ if self.cleanup_timeout.is_some() => None,
-            _ if watch.cancelled().is_some() => Some(Stop::Cancelled),
-            Some(limit) if watch.now() >= limit.deadline => Some(Stop::TimedOut),
-            _ => None,
+    fn attempt_with_retries(&mut self, scope: &Scope, step: &Step, kind: StepKind) -> Result<(), Cause> {
+        let mut attempt = 1;
+        loop {
+            let Err(mut cause) = self.attempt(&self.with_captures(scope), step, kind, attempt) else { return Ok(()) };
+            if attempt > step.retries || self.must_stop() {
+                return Err(cause);
+            }
+            attempt += 1;
+            if let Err(failed) = self.run_steps(scope, &step.before_retry, StepKind::BeforeRetry) {
+                // The step's own failure is the one to report, unless the run is ending.
+                if self.must_stop() {
+                    return Err(failed);
+                }
+                cause.reason += &format!("; not tried again, since `{}` failed", failed.command);
+                return Err(cause);
+            }
         }
+    }
+
+    /// A cancel and the gate's timeout rule out any further attempt, whatever `retries` and `allow-failure` say.
+    fn must_stop(&self) -> bool {
+        !self.mode.is_cleanup() && self.mode.token(self.run, None).0.is_stopped()
     }
 
     fn attempt(&mut self, outside: &Scope, step: &Step, phase: StepKind, attempt: u32) -> Result<(), Cause> {
-        let prepared =
-            outside.enter(step.settings()).and_then(|scope| Ok((scope.duration(step.timeout.as_ref())?, scope)));
-        let (timeout, scope) = match prepared {
+        let entered = outside.enter(step.settings());
+        let (step_timeout, scope) = match entered.and_then(|scope| Ok((scope.duration(step.timeout.as_ref())?, scope)))
+        {
             Ok(prepared) => prepared,
-            Err(fault) => return self.could_not_evaluate(outside, step, phase, fault),
+            Err(error) => return self.could_not_evaluate(outside, step, phase, error),
         };
         let description = scope.describe(step);
-        if let Some(fault) = description.errors.into_iter().find(|error| error.pending) {
-            return self.could_not_evaluate(&scope, step, phase, fault);
+        if let Some(error) = description.errors.into_iter().find(|error| error.pending) {
+            return self.could_not_evaluate(&scope, step, phase, error);
         }
         let command = description.command;
-        if let Some(stop) = self.must_stop() {
-            let cause = self.cause(&step.span, Failure::Stopped, Some(stop), self.limit);
-            return Err(Cause { phase, command, ..cause });
+        let (cancel, timeout) = self.mode.token(self.run, step_timeout);
+        if self.must_stop() {
+            let why = cancel.check().err().unwrap_or(Stop::Cancelled);
+            return Err(Cause { phase, command, ..self.cause(&scope, &step.span, why.into(), timeout) });
         }
-        let _folder = self.cleanup_timeout.map(|_| super::cleanup::ensure_folder(self.run.session, &scope));
-        let session = self.run.session;
-        let started = session.watch.now();
-        let own =
-            timeout.or(self.cleanup_timeout).map(|length| Limit { length, deadline: started + length, of_gate: false });
-        let limit = own.into_iter().chain(self.limit).min_by_key(|limit| limit.deadline);
+        let _made_folders = if self.mode.is_cleanup() { Some(MadeFolders::up_to(&scope, self.run)) } else { None };
+
+        let started = clock::now();
         self.attempts += 1;
         let id = StepId { label: self.label.clone(), step: self.attempts };
-        let log = self.log();
-        log.line(&format!("$ {command}"));
-        session.events.send(Event::StepStarted {
-            id: id.clone(),
-            phase,
-            attempt,
-            name: description.name,
-            command: command.clone(),
-        });
+        self.log().line(&format!("$ {command}"));
+        let name = description.name;
+        self.run.events.send(Event::StepStarted { id: id.clone(), phase, attempt, name, command: command.clone() });
 
-        let terms = Terms {
-            deadline: limit.map(|limit| limit.deadline),
-            protected: self.cleanup_timeout.is_some(),
-            capture: step.capture.is_some(),
-        };
-        let Watched { result, stop, captured, tail } =
-            (self.watched(&scope, &id, terms, |context| actions::perform(context, &step.action))).unwrap_or_else(
-                |error| Watched { result: Err(error.into()), stop: None, captured: Vec::new(), tail: Vec::new() },
-            );
-        let result = result.and_then(|()| {
-            step.capture.as_ref().map_or(Ok(()), |name| {
-                captured_text(captured).map(|value| self.run.capture(&scope.capture_key(name), value.into()))
-            })
+        let Ended { result, captured, tail } = self.perform(&scope, step, id.clone(), cancel);
+        let result = result.and_then(|report| self.take_report(&scope, step, report, captured));
+        let failed = result.err().map(|failure| {
+            let mut cause = Cause { phase, command, ..self.cause(&scope, &step.span, failure, timeout) };
+            cause::add_output(&mut cause, &tail);
+            cause
         });
-        let result = result.map_err(|failure| Cause {
-            phase,
-            command,
-            last_lines: last_lines(&tail),
-            ..self.cause(&step.span, failure, stop, limit)
-        });
-        let result = result.map_err(with_likely_reason);
-        let cause = result.as_ref().err();
-        let line_break = if tail.last().is_some_and(|&byte| byte != b'\n') { "\n" } else { "" };
-        match cause {
-            Some(cause) => log.line(&format!("{line_break}{}: {}", cause.outcome.words(), cause.reason)),
-            None if !line_break.is_empty() => log.line(""),
-            None => {}
-        }
-        session.events.send(Event::StepFinished {
-            id,
-            outcome: cause.map_or(Outcome::Passed, |cause| cause.outcome),
-            ms: session.watch.ms_since(started),
-            exit_code: cause.map_or(Some(0), |cause| cause.exit_code),
-            reason: cause.map(|cause| cause.reason.clone()),
-        });
-        result
+        self.announce_end(id, started, failed.as_ref(), &tail);
+        failed.map_or(Ok(()), Err)
     }
 
-    /// Gives `work` a context of its own: a leash, a process tree and the gate's log.
-    fn watched<T>(
-        &mut self,
-        scope: &Scope,
-        id: &StepId,
-        terms: Terms,
-        work: impl FnOnce(&Context) -> Result<T, Failure>,
-    ) -> io::Result<Watched<T>> {
-        let session = self.run.session;
-        self.run.journal.guard(&session.home)?;
-        let leash = session.watch.leash(&session.processes, terms.deadline, terms.protected)?;
-        let shown = OutputPipe::shown(id.clone(), self.log(), session.events.clone())?;
-        let kept = terms.capture.then(OutputPipe::kept).transpose()?;
-        let mut env = scope.step_env();
-        // A child that trusts an inherited PWD would name the wrong folder.
-        if env.get("PWD").is_none_or(|old| old != scope.dir().as_os_str()) {
-            env.set("PWD", files::slashed(scope.dir()));
+    fn perform(&mut self, scope: &Scope, step: &Step, id: StepId, cancel: CancelToken) -> Ended<StepReport> {
+        let container = match self.container_for(scope, step) {
+            Ok(container) => container,
+            Err(failure) => return Ended { result: Err(failure), captured: Vec::new(), tail: Vec::new() },
+        };
+        let (captures_output, own_container) = (step.capture.is_some(), container.as_ref());
+        let attempt = Attempt { run: self.run, id, scope, log: self.log(), cancel, captures_output, own_container };
+        let ended = attempt.perform(|context| actions::perform(context, &step.action, self.pre_commit));
+        if let Some(container) = &container {
+            self.run.remove_container(container, scope.env());
         }
-        // MSVC shares one server for debug files among all builds, and it would end with the step that started it.
-        if Os::HERE == Os::Windows {
-            env.set("_MSPDBSRV_ENDPOINT_", format!("xtask-{:016x}", leash.id));
+        ended
+    }
+
+    /// A container that an action creates is in the journal before it exists.
+    fn container_for(&self, scope: &Scope, step: &Step) -> Result<Option<Container>, Failure> {
+        if !step.action.creates_container() {
+            return Ok(None);
         }
-        let stdout = &kept.as_ref().unwrap_or(&shown).pipe;
-        let context = Context { session, label: &self.label, scope, env, leash: &leash, stdout, stderr: &shown.pipe };
-        // A bug of ours in one step must not cost the cleanup.
-        let result = catch_unwind(AssertUnwindSafe(|| work(&context)))
-            .unwrap_or_else(|_| Err(Failure::Error("xtask itself failed in this step; please report it".to_owned())));
-        let stop = leash.release();
-        let result = if stop.is_some() { Err(Failure::Stopped) } else { result };
-        if result.is_err() {
-            super::cleanup::report_survivors(session, &leash.tree.end());
-            scope
-                .environment
-                .container
-                .iter()
-                .for_each(|container| container.end_processes(Some(leash.id), scope.env()));
+        let container = self.name_container(scope)?;
+        self.run.journal.register_container(&self.label, &container)?;
+        Ok(Some(container))
+    }
+
+    fn take_report(&mut self, scope: &Scope, step: &Step, report: StepReport, output: Vec<u8>) -> Result<(), Failure> {
+        self.partial |= report.partial;
+        let Some(name) = &step.capture else { return Ok(()) };
+        let text = captured_text(&output)?;
+        // As with `echo work/{{ git.tag }}`, whose output is as dangerous to `rm` as its word.
+        let echoed = report.incomplete_words.into_iter().find(|(word, _)| text.contains(word.trim_end_matches('/')));
+        self.keep_capture(scope, name, Capture { text, empty_value: echoed.map(|(_, value)| value) });
+        Ok(())
+    }
+
+    fn announce_end(&mut self, id: StepId, started: Duration, failed: Option<&Cause>, tail: &[u8]) {
+        if tail.last().is_some_and(|&byte| byte != b'\n') {
+            self.log().line("");
         }
-        Ok(Watched { result, stop, captured: kept.map(OutputPipe::close).unwrap_or_default(), tail: shown.close() })
+        let (outcome, exit_code, reason) = match failed {
+            Some(cause) => {
+                self.log().line(&format!("{}: {}", cause.outcome.words(), cause.reason));
+                (cause.outcome, cause.exit_code, Some(cause.reason.clone()))
+            }
+            None => (Outcome::Passed, Some(0), None),
+        };
+        self.run.events.send(Event::StepFinished { id, outcome, ms: clock::ms_since(started), exit_code, reason });
     }
 
     /// Work of the runner's own, such as an install. Its output is that of step 0.
     pub fn own_work<T>(
         &mut self,
+        what: Work,
         scope: &Scope,
-        protected: bool,
+        work: impl FnOnce(&Context) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        self.step_zero(what, scope, self.run.cancel.clone(), work)
+    }
+
+    /// As `own_work`, but a cancel does not stop it.
+    pub fn own_cleanup<T>(
+        &mut self,
+        what: Work,
+        scope: &Scope,
+        work: impl FnOnce(&Context) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        self.step_zero(what, scope, CancelToken::default().with_timeout(OWN_CLEANUP_TIMEOUT), work)
+    }
+
+    fn step_zero<T>(
+        &mut self,
+        what: Work,
+        scope: &Scope,
+        cancel: CancelToken,
         work: impl FnOnce(&Context) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
         let id = StepId { label: self.label.clone(), step: 0 };
-        // What a cancel cannot stop must stop by itself.
-        let deadline = protected.then(|| self.run.session.watch.now() + Duration::from_secs(3600));
-        self.watched(scope, &id, Terms { deadline, protected, capture: false }, work)?.result
+        let attempt =
+            Attempt { run: self.run, id, scope, log: self.log(), cancel, captures_output: false, own_container: None };
+        self.run.events.span(Some(&self.label), what, || attempt.perform(work).result)
     }
 }
 
-fn captured_text(bytes: Vec<u8>) -> Result<String, Failure> {
+fn captured_text(bytes: &[u8]) -> Result<String, Failure> {
     let refuse = |reason: &str| {
         Failure::Error(format!("the output cannot be captured: {reason}; redirect it to a file instead"))
     };
     if bytes.len() > limits::VALUE_BYTES {
         return Err(refuse(&format!("it is above the limit of {} bytes", limits::VALUE_BYTES)));
     }
-    let text = String::from_utf8(bytes)
-        .ok()
-        .filter(|text| !text.contains('\0'))
-        .ok_or_else(|| refuse("it is not UTF-8 text"))?;
-    Ok(text.trim_start_matches('\u{feff}').trim().replace("\r\n", "\n"))
+    match std::str::from_utf8(bytes) {
+        Ok(text) if !text.contains('\0') => Ok(text.trim_start_matches('\u{feff}').trim().replace("\r\n", "\n")),
+        _ => Err(refuse("it is not UTF-8 text")),
+    }
+}
+
+/// A cleanup step runs even where its folder was never made, or the checkout has been deleted. The folder
+/// is made in its real place, so that relative paths keep their meaning, and goes again if it stays empty.
+struct MadeFolders(Vec<std::path::PathBuf>);
+
+impl MadeFolders {
+    fn up_to(scope: &Scope, run: &Run) -> MadeFolders {
+        let missing = scope.dir().ancestors().take_while(|folder| folder.symlink_metadata().is_err());
+        let made = MadeFolders(missing.map(ToOwned::to_owned).collect());
+        if !made.0.is_empty() && files::create_dir_all(scope.dir()).is_ok() {
+            let dir = files::slashed(scope.dir());
+            run.events.warn(format!("{dir} does not exist, so this cleanup step runs in an empty folder"));
+        }
+        made
+    }
+}
+
+impl Drop for MadeFolders {
+    fn drop(&mut self) {
+        for folder in &self.0 {
+            let _ = std::fs::remove_dir(folder);
+        }
+    }
 }

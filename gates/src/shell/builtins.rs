@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -60,13 +60,13 @@ impl Shell<'_> {
             Builtin::Mv => self.mv(&call, io)?,
             Builtin::Echo => echo(arguments, &call, io),
             Builtin::Export => self.export(arguments),
-            Builtin::Cd => self.cd(&call),
+            Builtin::Cd => self.cd(&call, arguments),
             Builtin::Cat => self.cat(&call, io),
             Builtin::Cp => self.cp(&call, io),
             Builtin::Mkdir => self.mkdir(&call, io),
             Builtin::Touch => self.touch(&call),
         };
-        self.context.leash.check()?;
+        self.context.cancel().check()?;
         result.map_err(|error| {
             io.complain(format!("{name}: {error}"));
             Flow::code(1)
@@ -80,7 +80,7 @@ impl Shell<'_> {
             match if argument.written && !flags_ended { builtin.read(&argument.text()) } else { Reading::Operand } {
                 Reading::Flags(letters) => call.flags += &letters,
                 Reading::EndOfFlags => flags_ended = true,
-                Reading::Operand => call.operands.extend(self.glob(argument)),
+                Reading::Operand => call.operands.extend(self.glob(argument)?),
                 Reading::Unknown => {
                     return Err(Failure::Error(format!("the built-in {name} has no flag `{}`", argument.text())).into());
                 }
@@ -103,7 +103,7 @@ impl Shell<'_> {
         let text = call.operands.join(" ".as_ref()).to_string_lossy().into_owned();
         let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         let duration = seconds.or_else(|| parse_duration(&text));
-        Ok(self.context.leash.sleep(
+        Ok(self.context.cancel().sleep(
             duration.ok_or_else(|| Failure::Error(format!("sleep: `{text}` is not a time such as 2, 0.5 or 1m")))?,
         )?)
     }
@@ -125,38 +125,34 @@ impl Shell<'_> {
         Ok(())
     }
 
-    fn cd(&mut self, call: &Call) -> io::Result<()> {
+    fn cd(&mut self, call: &Call, arguments: &[Argument]) -> io::Result<()> {
         let (Some(name), 1) = (call.paths()?.next(), call.operands.len()) else {
             return Err(io::Error::other("name one folder"));
         };
-        let dir = files::normalize(&self.dir.join(name));
+        let dir = files::normalize(&self.dir().join(name));
         if !fs::metadata(&dir).at("enter", name)?.is_dir() {
             return Err(io::Error::other(format!("{} is not a folder", name.display())));
         }
-        self.assign("PWD", &files::slashed(&dir), true);
-        self.dir = dir;
+        self.change_dir(name, arguments.last());
         Ok(())
     }
 
     fn cat(&self, call: &Call, io: &mut Io) -> io::Result<()> {
         let standard_input = [OsString::from("-")];
-        let mut buffer = vec![0; 64 << 10];
-        for name in
-            if call.operands.is_empty() { &standard_input } else { call.operands.as_slice() }.iter().map(Path::new)
-        {
-            let source = if name == Path::new("-") {
-                io.stdin.take()
-            } else {
-                Some(self.open(name, File::options().read(true)).at("read", name)?)
+        let names = if call.operands.is_empty() { &standard_input } else { call.operands.as_slice() };
+        for name in names.iter().map(Path::new) {
+            let source = match io.stdin.take_if(|_| name == Path::new("-")) {
+                Some(input) => input,
+                None if name == Path::new("-") => continue,
+                None => self.open(name, File::options().read(true)).at("read", name)?,
             };
-            let Some(mut source) = source else { continue };
             // `cat f >> f` would otherwise fill the disk.
             let size = source.metadata().ok().filter(|meta| meta.is_file() && meta.len() > 0).map(|meta| meta.len());
-            let mut source = (&mut source).take(size.unwrap_or(u64::MAX));
-            while let count @ 1.. = source.read(&mut buffer).at("read", name)? {
-                self.context.leash.check_io()?;
-                io.stdout.write_all(&buffer[..count])?;
-            }
+            let cancel = self.context.cancel();
+            let mut source = BufReader::with_capacity(64 << 10, cancel.reader(source).take(size.unwrap_or(u64::MAX)));
+            let mut out = io.stdout.try_clone()?;
+            // Either end may be a pipe that blocks.
+            cancel.detach(move || io::copy(&mut source, &mut out))?.at("copy", name)?;
         }
         Ok(())
     }
@@ -164,14 +160,14 @@ impl Shell<'_> {
     fn mkdir(&self, call: &Call, io: &Io) -> io::Result<()> {
         let create = if call.has("p") { fs::create_dir_all::<PathBuf> } else { fs::create_dir };
         call.paths()?.try_for_each(|name| {
-            create(self.dir.join(name)).at("create", name)?;
+            create(self.dir().join(name)).at("create", name)?;
             call.tell(io, || format!("created {}", name.display()))
         })
     }
 
     fn touch(&self, call: &Call) -> io::Result<()> {
         call.paths()?.try_for_each(|name| {
-            let path = self.dir.join(name);
+            let path = self.dir().join(name);
             let made =
                 if path.exists() { Ok(()) } else { File::options().append(true).create(true).open(&path).map(drop) };
             made.and_then(|()| files::set_modified(&path, SystemTime::now())).at("touch", name)
@@ -185,15 +181,15 @@ impl Shell<'_> {
             return Err(io::Error::other("name a source and a destination"));
         };
         let ends_with = |path: &Path, end: &str| files::slashed(path).ends_with(end);
-        let target = self.dir.join(last);
+        let target = self.dir().join(last);
         let into_folder = target.is_dir();
-        if !into_folder && (sources.len() > 1 || (ends_with(last, "/") && !self.dir.join(sources[0]).is_dir())) {
+        if !into_folder && (sources.len() > 1 || (ends_with(last, "/") && !self.dir().join(sources[0]).is_dir())) {
             return Err(io::Error::other(format!("{} is not a folder", last.display())));
         }
         let pair = |source: &&Path| {
             // `folder/.` means the folder's content.
             let name = source.file_name().filter(|_| into_folder && !ends_with(source, "/."));
-            (self.dir.join(source), name.map_or_else(|| target.clone(), |name| target.join(name)))
+            (self.dir().join(source), name.map_or_else(|| target.clone(), |name| target.join(name)))
         };
         Ok(sources.iter().map(pair).collect())
     }

@@ -40,7 +40,7 @@ impl Copier<'_> {
     }
 
     fn entry(&self, from: &Path, to: &Path, depth: usize) -> io::Result<()> {
-        self.context.leash.check_io()?;
+        self.context.cancel().check()?;
         let refuse =
             |path: &Path, reason: &str| Err(io::Error::other(format!("{} {reason}", self.context.shown(path))));
         let follow = self.links == Links::Follow || (self.links == Links::FollowNamed && depth == 0);
@@ -50,9 +50,9 @@ impl Copier<'_> {
         }
         if meta.is_dir() {
             files::create_dir_all(to)?;
-            files::list(from)?
-                .iter()
-                .try_for_each(|entry| self.entry(&entry.path(), &to.join(entry.file_name()), depth + 1))?;
+            for entry in files::list(from)? {
+                self.entry(&entry.path(), &to.join(entry.file_name()), depth + 1)?;
+            }
             return if self.keep_times {
                 fs::set_permissions(to, meta.permissions()).at("set the mode of", to)
             } else {
@@ -62,22 +62,19 @@ impl Copier<'_> {
         if !meta.is_file() && !meta.is_symlink() {
             return refuse(from, "is not a regular file");
         }
-        // Removed first: writing would go through a link, and fail on a read-only or running file.
         match fs::symlink_metadata(to) {
             Ok(old) if old.is_file() && files::canonical(from).ok() == files::canonical(to).ok() => {
                 return refuse(to, "would be replaced by a link to itself");
             }
-            Ok(old) if old.is_file() || old.is_symlink() => files::remove(to)?,
-            Ok(_) => return refuse(to, "is in the way, and is not a file"),
-            Err(_) => {}
+            Ok(old) if !old.is_file() && !old.is_symlink() => return refuse(to, "is in the way, and is not a file"),
+            _ => {}
         }
+        // The copy takes the target's place only when it is whole. So a failure loses nothing, no link is
+        // written through, and a read-only or running file can be replaced.
         if meta.is_symlink() {
-            return fs::read_link(from).and_then(|target| files::symlink(&target, to)).at("create the link", to);
+            self.context.scratch.create_link(&fs::read_link(from).at("read", from)?, to)
+        } else {
+            self.context.scratch.copy_file(from, to, self.keep_times, self.context.cancel())
         }
-        fs::copy(from, to).at(&format!("copy {} to", self.context.shown(from)), to)?;
-        // Windows keeps the time by itself, so both cases need saying.
-        let time = if self.keep_times { meta.modified()? } else { std::time::SystemTime::now() };
-        let _ = files::set_modified(to, time);
-        Ok(())
     }
 }

@@ -4,9 +4,7 @@
 use super::{Flow, Io, Shell};
 use crate::eval::{Argument, Container};
 use crate::host::env::Env;
-use crate::host::files;
-use crate::host::process::Streams;
-use crate::step::Failure;
+
 use crate::syntax::builtin::{Builtin, Reading};
 use crate::syntax::command::{Redirect, Stream};
 use crate::syntax::quote;
@@ -87,15 +85,10 @@ impl Shell<'_> {
                 Redirect::Merge(stream) => format!("{}>&{}", number(stream), 3 - number(stream)),
             });
         }
-        let command = container.command(self.context, &words.join(" "), &self.dir, env, io.stdin.is_some());
-        self.context
-            .run(&command, Streams { stdin: io.stdin, stdout: Some(io.stdout), stderr: Some(io.stderr) })
-            .map_err(|failure| match failure {
-                Failure::Exit(_) => Flow::Failed(failure),
-                other => Flow::Fatal(other),
-            })?;
+        let command = container.command(self.context, &words.join(" "), self.dir(), env, io.stdin.is_some());
+        self.run_program(&command, io)?;
         if let (Some(Builtin::Cd), Some(folder)) = (builtin, rest.last()) {
-            self.dir = files::normalize(&self.dir.join(folder.text()));
+            self.change_dir(folder.text().as_ref(), Some(folder));
         }
         Ok(())
     }

@@ -5,23 +5,26 @@ mod copy;
 mod inside;
 mod remove;
 mod test;
+#[cfg(test)]
+mod tests;
 
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 pub use copy::{Copier, Links};
 
-use crate::config::{At, Span};
-use crate::eval::{Argument, Scope};
-use crate::host::Os;
+use crate::config::{At, Span, limits};
+use crate::eval::{Argument, EmptyValue, Scope};
 use crate::host::env::Env;
 use crate::host::files::{self, At as _};
-use crate::host::process::{Command, Exit, Streams};
-use crate::step::{Context, Failure};
+use crate::host::process::{Command, Exit, Stdio};
+use crate::host::{Os, lock};
+use crate::step::{Context, Failure, StepReport};
 use crate::syntax::builtin::Builtin;
-use crate::syntax::command::{Join, Pipeline, Redirect, Script, Simple, Stream, Word};
+use crate::syntax::command::{Join, Line, Pipeline, Redirect, Script, Simple, Stream, Word};
 
 /// How a command ends when it does not simply pass.
 enum Flow {
@@ -62,9 +65,10 @@ impl Io {
 struct Shell<'a> {
     context: &'a Context<'a>,
     span: &'a Span,
-    /// The step's, which also learns of the variables that this command sets.
+    /// The step's, which follows `cd` and learns of the empty values in assignments.
     scope: Scope,
-    dir: PathBuf,
+    /// For the step's report. The stages of a pipeline share it.
+    incomplete_words: &'a Mutex<Vec<(String, EmptyValue)>>,
     /// What programs get.
     env: Env,
     /// What `$NAME` sees: that, and plain assignments.
@@ -73,46 +77,62 @@ struct Shell<'a> {
     last_code: i32,
 }
 
-pub fn run(context: &Context, script: &At<Script>) -> Result<(), Failure> {
-    let env = context
-        .scope
-        .environment
-        .container
-        .as_ref()
-        .map_or_else(|| Ok(context.env.clone()), |container| container.env_inside(context.scope, &context.env))?;
+pub fn run(context: &Context, script: &At<Script>) -> Result<StepReport, Failure> {
+    let env = match &context.scope.environment.container {
+        Some(container) => container.env_inside(context.scope, &context.env)?,
+        None => context.env.clone(),
+    };
+    let incomplete_words = Mutex::default();
     let mut shell = Shell {
         context,
         span: &script.span,
         scope: context.scope.clone(),
-        dir: context.scope.dir().to_owned(),
+        incomplete_words: &incomplete_words,
         env: env.clone(),
         variables: env,
         last_code: 0,
     };
-    for line in &script.0 {
+    match script.0.iter().try_for_each(|line| shell.line(line)) {
+        Ok(()) | Err(Flow::Exit(0)) => {}
+        Err(Flow::Exit(code)) => return Err(Failure::Exit(Exit::Code(code))),
+        Err(Flow::Failed(failure) | Flow::Fatal(failure)) => return Err(failure),
+    }
+    let incomplete_words = std::mem::take(&mut *lock(&incomplete_words));
+    Ok(StepReport { incomplete_words, ..StepReport::default() })
+}
+
+impl Shell<'_> {
+    fn dir(&self) -> &Path {
+        self.scope.dir()
+    }
+
+    /// For `cd`. `argument` is the word that named the folder.
+    fn change_dir(&mut self, name: &Path, argument: Option<&Argument>) {
+        let environment = &mut self.scope.environment;
+        environment.dir = files::normalize(&environment.dir.join(name));
+        let empty_value = argument.and_then(|argument| argument.empty_value.clone());
+        if empty_value.is_some() || name.is_absolute() {
+            environment.empty_in_dir = empty_value;
+        }
+        self.assign("PWD", &files::slashed(self.dir()), true);
+    }
+
+    fn line(&mut self, line: &Line) -> Result<(), Flow> {
         let mut result = Ok(());
         for (join, pipeline) in &line.0 {
             if matches!((join, &result), (Join::Then | Join::And, Ok(())) | (Join::Or, Err(Flow::Failed(_)))) {
-                context.leash.check()?;
-                result = shell.pipeline(pipeline);
-                shell.last_code = match &result {
+                self.context.cancel().check()?;
+                result = self.pipeline(pipeline);
+                self.last_code = match &result {
                     Ok(()) => 0,
                     Err(Flow::Failed(Failure::Exit(exit))) => exit.code(),
                     Err(_) => 127,
                 };
             }
         }
-        match result {
-            Ok(()) => {}
-            Err(Flow::Exit(0)) => return Ok(()),
-            Err(Flow::Exit(code)) => return Err(Failure::Exit(Exit::Code(code))),
-            Err(Flow::Failed(failure) | Flow::Fatal(failure)) => return Err(failure),
-        }
+        result
     }
-    Ok(())
-}
 
-impl Shell<'_> {
     fn io(&self) -> io::Result<Io> {
         Ok(Io { stdin: None, stdout: self.context.stdout.try_clone()?, stderr: self.context.stderr.try_clone()? })
     }
@@ -165,11 +185,28 @@ impl Shell<'_> {
         Ok(self.scope.expand_one(word, &self.variables, self.span)?)
     }
 
-    fn simple(&mut self, command: &Simple, mut io: Io) -> Result<(), Flow> {
-        let mut arguments = Vec::new();
-        for word in &command.words {
-            arguments.extend(self.scope.expand(word, &self.variables, self.span)?);
+    fn arguments(&self, words: &[Word]) -> Result<Vec<Argument>, Flow> {
+        let (mut arguments, mut bytes) = (Vec::new(), 0);
+        for word in words {
+            for argument in self.scope.expand(word, &self.variables, self.span)? {
+                let text = argument.text();
+                bytes += text.len() + 1;
+                if bytes > limits::COMMAND_BYTES {
+                    return Err(Failure::Error("this command is too long; pass large data in a file".to_owned()).into());
+                }
+                if let Some(value) = &argument.empty_value
+                    && !text.trim().is_empty()
+                {
+                    lock(self.incomplete_words).push((text, value.clone()));
+                }
+                arguments.push(argument);
+            }
         }
+        Ok(arguments)
+    }
+
+    fn simple(&mut self, command: &Simple, mut io: Io) -> Result<(), Flow> {
+        let arguments = self.arguments(&command.words)?;
         let mut env = self.env.clone();
         for (name, value) in &command.assignments {
             let argument = self.one(value)?;
@@ -206,28 +243,33 @@ impl Shell<'_> {
     }
 
     /// As in sh, a pattern that matches nothing stays as it is.
-    fn glob(&self, argument: &Argument) -> Vec<OsString> {
-        let found = if argument.pattern.is_wild() {
-            argument.pattern.expand(&self.dir).unwrap_or_default()
-        } else {
-            Vec::new()
-        };
-        if found.is_empty() {
-            vec![argument.text().into()]
-        } else {
-            found.into_iter().map(PathBuf::into_os_string).collect()
+    fn glob(&self, argument: &Argument) -> Result<Vec<OsString>, Flow> {
+        if argument.pattern.is_wild() {
+            let found = argument.pattern.expand(self.dir(), self.context.cancel()).unwrap_or_default();
+            self.context.cancel().check()?;
+            if !found.is_empty() {
+                return Ok(found.into_iter().map(PathBuf::into_os_string).collect());
+            }
         }
+        Ok(vec![argument.text().into()])
     }
 
     fn program(&self, arguments: &[Argument], env: &Env, io: Io) -> Result<(), Flow> {
-        let words: Vec<OsString> = arguments.iter().flat_map(|argument| self.glob(argument)).collect();
-        let cannot_start = |message: String| Flow::Failed(Failure::CannotStart(message));
-        let command = Command::find(&words[0], &self.dir, env).map_err(|error| {
-            io.complain(&error);
-            cannot_start(error.to_string())
-        })?;
-        let streams = Streams { stdin: io.stdin, stdout: Some(io.stdout), stderr: Some(io.stderr) };
-        self.context.run(&command.args(&words[1..]), streams).map_err(|failure| match failure {
+        let mut words = Vec::new();
+        for argument in arguments {
+            words.extend(self.glob(argument)?);
+        }
+        match Command::find(&words[0], self.dir(), env) {
+            Ok(command) => self.run_program(&command.args(&words[1..]), io),
+            Err(error) => {
+                io.complain(&error);
+                Err(Flow::Failed(Failure::CannotStart(error.to_string())))
+            }
+        }
+    }
+
+    fn run_program(&self, command: &Command, Io { stdin, stdout, stderr }: Io) -> Result<(), Flow> {
+        self.context.run(command, Stdio::Files { stdin, stdout, stderr }).map_err(|failure| match failure {
             Failure::Exit(_) | Failure::CannotStart(_) => Flow::Failed(failure),
             other => Flow::Fatal(other),
         })
@@ -236,7 +278,7 @@ impl Shell<'_> {
     /// A path from the shell's folder. `/dev/null` means the null device on both systems.
     fn resolve(&self, path: impl AsRef<Path>) -> PathBuf {
         let path = path.as_ref();
-        if path == Path::new("/dev/null") { files::NULL_DEVICE.into() } else { self.dir.join(path) }
+        if path == Path::new("/dev/null") { files::NULL_DEVICE.into() } else { self.dir().join(path) }
     }
 
     /// Opening a named pipe waits for its other end, which must not outlast the step's timeout.
@@ -245,14 +287,8 @@ impl Shell<'_> {
         if path.metadata().ok().is_none_or(|meta| meta.is_file() || meta.is_dir()) {
             return options.open(path);
         }
-        let ((sender, receiver), options) = (std::sync::mpsc::channel(), options.clone());
-        std::thread::Builder::new().spawn(move || sender.send(options.open(path)))?;
-        loop {
-            if let Ok(opened) = receiver.recv_timeout(std::time::Duration::from_millis(50)) {
-                return opened;
-            }
-            self.context.leash.check_io()?;
-        }
+        let options = options.clone();
+        self.context.cancel().detach(move || options.open(path))?
     }
 
     fn redirect(&self, redirect: &Redirect, io: &mut Io) -> Result<(), Flow> {

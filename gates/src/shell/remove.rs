@@ -19,20 +19,32 @@ fn is_git(name: &std::ffi::OsStr) -> bool {
 
 impl Shell<'_> {
     pub(super) fn refuse_empty_values(&self, name: &str, arguments: &[Argument]) -> Result<(), Flow> {
-        let refusal = |argument: &Argument| match &argument.empty_value {
-            Some(value) => Some(format!("{name} refuses `{}`: {value} came out empty", argument.text())),
-            None if let Some(folder) = argument
-                .text()
-                .strip_suffix("/*")
-                .filter(|_| argument.pattern.is_wild())
-                .map(|folder| self.dir.join(folder))
-                && self.context.env.home().is_some_and(|home| files::normalize(&home) == files::normalize(&folder)) =>
+        for argument in arguments {
+            let text = argument.text();
+            let is_flag = argument.written && text.starts_with('-');
+            let refusal = if let Some(value) = &argument.empty_value {
+                format!("`{text}`: {value} came out empty")
+            } else if text.is_empty() {
+                "an empty word".to_owned()
+            } else if let Some(value) = &self.scope.environment.empty_in_dir
+                && !is_flag
+                && !Path::new(&text).has_root()
             {
-                Some(format!("{name} refuses `{}`: it is all of the home folder", argument.text()))
-            }
-            None => argument.text().is_empty().then(|| format!("{name} refuses an empty word")),
-        };
-        arguments.iter().find_map(refusal).map_or(Ok(()), |message| Err(Failure::Error(message).into()))
+                format!("`{text}`: {value} came out empty in the name of the folder that it runs in")
+            } else if self.is_all_of_home(argument) {
+                format!("`{text}`: it is all of the home folder")
+            } else {
+                continue;
+            };
+            return Err(Failure::Error(format!("{name} refuses {refusal}")).into());
+        }
+        Ok(())
+    }
+
+    fn is_all_of_home(&self, argument: &Argument) -> bool {
+        let text = argument.text();
+        let (Some(folder), Some(home)) = (text.strip_suffix("/*"), self.context.env.home()) else { return false };
+        argument.pattern.is_wild() && files::normalize(&home) == files::normalize(&self.dir().join(folder))
     }
 
     /// Where the entry is, with no trailing slash that would follow a link; or a refusal.
@@ -72,13 +84,16 @@ impl Shell<'_> {
         self.refuse_empty_values(name, arguments)?;
         let operands = self.call(builtin, name, arguments)?.operands;
         let sources = &operands[..operands.len().saturating_sub(usize::from(builtin == Builtin::Mv))];
-        sources.iter().try_for_each(|operand| self.guarded(name, &self.dir.join(operand)).map(drop))
+        sources.iter().try_for_each(|operand| self.guarded(name, &self.dir().join(operand)).map(drop))
     }
 
     pub(super) fn rm(&self, call: &Call, io: &Io) -> Result<io::Result<()>, Flow> {
         // All are checked before any is removed.
-        let paths =
-            call.operands.iter().map(|name| self.guarded("rm", &self.dir.join(name))).collect::<Result<Vec<_>, _>>()?;
+        let paths = call
+            .operands
+            .iter()
+            .map(|name| self.guarded("rm", &self.dir().join(name)))
+            .collect::<Result<Vec<_>, _>>()?;
         let ends_in_dots = |name: &&std::ffi::OsString| {
             matches!(files::slashed(name.as_ref()).trim_end_matches('/').rsplit('/').next(), Some("." | ".."))
         };
@@ -93,7 +108,7 @@ impl Shell<'_> {
             return Ok(Err(io::Error::other("no file is named")));
         }
         let remove = |path: &PathBuf| {
-            self.context.leash.check_io()?;
+            self.context.cancel().check()?;
             let shown = self.context.shown(path);
             match fs::symlink_metadata(path) {
                 Err(error) if files::is_missing(&error) && call.has("f") => Ok(()),
@@ -101,7 +116,8 @@ impl Shell<'_> {
                 Ok(meta) if meta.is_dir() && !call.has("rR") => {
                     Err(io::Error::other(format!("{shown} is a folder; add -r")))
                 }
-                Ok(_) => files::remove(path).and_then(|()| call.tell(io, || format!("removed {shown}"))),
+                Ok(_) => files::remove_unless_stopped(path, self.context.cancel())
+                    .and_then(|()| call.tell(io, || format!("removed {shown}"))),
             }
         };
         // One that fails must not leave the rest behind.
@@ -131,7 +147,7 @@ impl Shell<'_> {
             match fs::rename(from, to) {
                 Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
                     Copier { context: self.context, links: Links::Keep, keep_times: true }.copy(from, to)?;
-                    files::remove(from)?;
+                    files::remove_unless_stopped(from, self.context.cancel())?;
                 }
                 other => other.at(&format!("move {} to", self.context.shown(from)), self.context.shown(to).as_ref())?,
             }

@@ -27,7 +27,7 @@ impl Shell<'_> {
     }
 
     fn unary(&self, operator: &OsStr, operand: &OsStr) -> Option<bool> {
-        let path = self.dir.join(operand);
+        let path = self.dir().join(operand);
         let holds = match operator.to_str()? {
             "-z" => return Some(operand.is_empty()),
             "-n" => true,
@@ -36,7 +36,7 @@ impl Shell<'_> {
             "-d" => path.is_dir(),
             "-L" | "-h" => path.is_symlink(),
             "-s" => path.metadata().is_ok_and(|meta| meta.is_dir() || meta.len() > 0),
-            "-x" => path.is_dir() || self.env.which(&path, &self.dir).is_some(),
+            "-x" => path.is_dir() || self.env.which(&path, self.dir()).is_some(),
             _ => return None,
         };
         Some(holds && !operand.is_empty())

@@ -4,15 +4,15 @@ use std::io::{self, Read};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use super::Leash;
 use crate::events::{Event, Events};
+use crate::host::cancel::CancelToken;
 use crate::host::lock;
 
 const INTERVAL: Duration = Duration::from_millis(250);
 
 pub struct Meter<'a> {
     events: &'a Events,
-    leash: &'a Leash,
+    pub cancel: &'a CancelToken,
     what: String,
     /// Zero when unknown.
     total: u64,
@@ -23,8 +23,8 @@ pub struct Meter<'a> {
 struct Metered<'a, R>(&'a Meter<'a>, R);
 
 impl<'a> Meter<'a> {
-    pub fn new(events: &'a Events, leash: &'a Leash, what: String, total: u64) -> Meter<'a> {
-        Meter { events, leash, what, total, state: Mutex::new((0, Instant::now())) }
+    pub fn new(events: &'a Events, cancel: &'a CancelToken, what: String, total: u64) -> Meter<'a> {
+        Meter { events, cancel, what, total, state: Mutex::new((0, Instant::now())) }
     }
 
     pub(crate) fn advance(&self, bytes: u64) -> io::Result<()> {
@@ -34,7 +34,7 @@ impl<'a> Meter<'a> {
             *said = Instant::now();
             self.events.send(Event::Progress { what: self.what.clone(), done: *done, total: self.total });
         }
-        self.leash.check_io()
+        Ok(self.cancel.check()?)
     }
 
     pub fn reader<R: Read>(&self, source: R) -> impl Read {

@@ -23,6 +23,11 @@ impl Home {
         Ok(Home(std::path::absolute(&path).at("find", &path)?))
     }
 
+    /// The folder that holds this journal.
+    pub(crate) fn of_journal(journal: &Path) -> Option<Home> {
+        Some(Home(journal.parent()?.parent()?.to_owned()))
+    }
+
     pub fn path(&self) -> &Path {
         &self.0
     }

@@ -4,6 +4,7 @@ use std::fs::{File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::host::cancel::{CancelToken, TICK};
 use crate::host::files::{self, At};
 
 /// A lock that the system releases when its holder dies.
@@ -57,8 +58,12 @@ impl Lock {
         Ok(shared)
     }
 
-    pub fn take(&self) -> io::Result<()> {
-        self.file.lock().at("lock", &self.path)
+    /// Waits for the lock.
+    pub fn take(self, cancel: &CancelToken) -> io::Result<Lock> {
+        if self.try_take()? {
+            return Ok(self);
+        }
+        cancel.detach(move || self.file.lock().at("lock", &self.path).map(|()| self))?
     }
 }
 
@@ -78,9 +83,12 @@ fn got(attempt: Result<(), TryLockError>) -> io::Result<bool> {
 pub struct InUse(#[expect(dead_code, reason = "it acts by being dropped")] Lock);
 
 impl InUse {
-    pub fn share(item: &Path) -> io::Result<InUse> {
+    /// Waits if the item is being pruned just now.
+    pub fn share(item: &Path, cancel: &CancelToken) -> io::Result<InUse> {
         let lock = Lock::beside(item)?;
-        lock.file.lock_shared().at("lock", &lock.path)?;
+        while !lock.try_share()? {
+            cancel.sleep(TICK)?;
+        }
         lock.note_use();
         Ok(InUse(lock))
     }

@@ -1,11 +1,12 @@
 //! Remembering something about a file for as long as the file is unchanged.
 
 use std::collections::BTreeMap;
-use std::fs::File;
+
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use crate::host::cancel::CancelToken;
 use crate::host::files::{self, At};
 use crate::host::hash::{self, Digest};
 use crate::host::stamp::{self, Kind, Stamp};
@@ -36,9 +37,9 @@ impl StatCache {
         StatCache { path: path.to_owned(), stored, names, added: BTreeMap::new(), opened, changed: false }
     }
 
-    /// As if it had been opened just now.
-    pub(crate) fn renew(&mut self) {
-        self.opened = stamp::file_clock();
+    /// For a cache that stays open: the stamps that follow were taken after this reading of `file_clock`.
+    pub(crate) fn stamps_taken_after(&mut self, time: i64) {
+        self.opened = time;
     }
 
     fn record(&self, name: &Range<usize>) -> (&[u8], &[u8]) {
@@ -88,7 +89,7 @@ impl StatCache {
 
     /// The content hash of each file, read on all cores where it is not remembered. A link's content is
     /// its target's name.
-    pub fn hashes(&mut self, base: &Path, found: &[(&[u8], Stamp)]) -> io::Result<Vec<Digest>> {
+    pub fn hashes(&mut self, base: &Path, found: &[(&[u8], Stamp)], cancel: &CancelToken) -> io::Result<Vec<Digest>> {
         let mut next = 0;
         let mut known: Vec<Option<Digest>> =
             found.iter().map(|(name, stamp)| self.get_near(&mut next, name, stamp)).collect();
@@ -97,11 +98,13 @@ impl StatCache {
             let (name, stamp) = found[index];
             let path = base.join(files::path_from_bytes(name));
             match stamp.kind {
-                Kind::Link => path.read_link().map(|target| hash::digest(files::slashed(&target).as_bytes())),
-                Kind::File | Kind::Executable => File::open(&path).and_then(hash::digest_of),
+                Kind::Link => Ok(hash::digest(files::slashed(&path.read_link().at("read", &path)?).as_bytes())),
+                Kind::File | Kind::Executable => {
+                    cancel.check()?;
+                    hash::digest_of_file(&path, cancel)
+                }
                 Kind::Folder | Kind::Other => Ok(Digest::default()),
             }
-            .at("read", &path)
         };
         for (index, digest) in unknown.iter().zip(crate::host::parallel(&unknown, read)) {
             let digest = *known[*index].insert(digest?);

@@ -7,7 +7,7 @@ use semver::Version;
 use super::version::{self, Versions};
 use crate::eval::ToolFacts;
 use crate::host::env::Env;
-use crate::host::process::Command;
+use crate::host::process::{Command, Owner, Stdio};
 use crate::host::{Os, files};
 
 fn nvcc_under(root: &Path) -> [PathBuf; 2] {
@@ -162,14 +162,13 @@ pub fn host_compiler_fault(nvcc: &Path, env: &Env, dir: &Path, versions: &mut Ve
 }
 
 /// One line for each GPU. Having none, or no driver, is fine.
-pub fn gpus(env: &Env, dir: &Path) -> Vec<String> {
-    let query = ["--query-gpu=name,memory.total,driver_version", "--format=csv,noheader"];
-    let output = Command::find("nvidia-smi", dir, env)
-        .and_then(|command| command.args(query).output(b""))
-        .ok()
-        .filter(|output| output.status.success());
+pub fn gpus(env: &Env, dir: &Path, owner: &Owner) -> Vec<String> {
+    let Ok(command) = Command::find("nvidia-smi", dir, env) else { return Vec::new() };
+    let query = command.args(["--query-gpu=name,memory.total,driver_version", "--format=csv,noheader"]);
+    let answer = match query.run(&owner.with_timeout(version::PROBE_TIMEOUT), Stdio::ANSWER) {
+        Ok(output) if output.exit.success() => output.stdout,
+        _ => return Vec::new(),
+    };
     let describe = |line: &str| line.rsplit_once(", ").map(|(gpu, driver)| format!("{gpu}, driver {}", driver.trim()));
-    output
-        .map(|output| String::from_utf8_lossy(&output.stdout).lines().filter_map(describe).collect())
-        .unwrap_or_default()
+    String::from_utf8_lossy(&answer).lines().filter_map(describe).collect()
 }

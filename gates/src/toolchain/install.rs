@@ -93,7 +93,7 @@ pub fn install(context: &Context, missing: &Missing, by_command: bool) -> Result
     let Some((source, folder)) = &missing.source else {
         let command =
             context.scope.config.tools.get(&missing.name).and_then(|tool| tool.install.as_ref()?.on(Os::HERE));
-        return command.filter(|_| by_command).map_or(Ok(()), |command| shell::run(context, command));
+        return command.filter(|_| by_command).map_or(Ok(()), |command| shell::run(context, command).map(drop));
     };
     let build = |folder: &Path| match source {
         Source::Url { url, sha256 } => download(context, url, sha256, folder, &missing.program),
@@ -137,7 +137,7 @@ fn conda(context: &Context, packages: &[String], folder: &Path) -> Result<(), Fa
             Failure::CannotStart("installing from conda-forge needs micromamba, mamba or conda on PATH".to_owned())
         })?;
     if context.env.get("MAMBA_ROOT_PREFIX").is_none() {
-        installer = installer.env("MAMBA_ROOT_PREFIX", context.session.home.tools().join("conda-packages"));
+        installer = installer.env("MAMBA_ROOT_PREFIX", context.home.tools().join("conda-packages"));
     }
     context.say(&format!("installing from conda-forge: {}", packages.join(" ")));
     context.run_quietly(

@@ -50,7 +50,7 @@ impl InstallDir {
             if !std::mem::replace(&mut told, true) {
                 context.say("waiting for another run that is installing the same thing");
             }
-            context.leash.sleep(POLL)?;
+            context.cancel().sleep(POLL)?;
         }
         if !(InstallDir::is_whole(folder) && is_sound(folder)) {
             files::remove(&marker)?;

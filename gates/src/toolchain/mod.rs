@@ -24,11 +24,11 @@ use crate::config::Config;
 use crate::eval::{Facts, GitFacts};
 use crate::host::env::Env;
 use crate::host::git::Repo;
-use crate::host::process::Command;
+use crate::host::process::{Command, Owner};
 use crate::host::{self, Os, time};
 use crate::store::Home;
 
-pub fn facts(config: &Config, root: &Path, env: &Env) -> io::Result<Facts> {
+pub fn facts(config: &Config, root: &Path, env: &Env, owner: &Owner) -> io::Result<Facts> {
     let is_on = |name: &str| env.text(name).is_some_and(|value| !["false", "0"].contains(&&*value.to_lowercase()));
     let ci = ["CI", "GITHUB_ACTIONS", "JENKINS_URL", "TF_BUILD"].into_iter().any(is_on);
     let ci_event =
@@ -50,7 +50,7 @@ pub fn facts(config: &Config, root: &Path, env: &Env) -> io::Result<Facts> {
         date: time::utc_date(time::since_epoch()),
         ci,
         event: if ci { ci_event() } else { "local" }.to_owned(),
-        git: if config.may_use("git") { git_facts(root, env, ci)? } else { GitFacts::default() },
+        git: if config.may_use("git") { git_facts(root, env, owner, ci)? } else { GitFacts::default() },
     })
 }
 
@@ -58,8 +58,8 @@ pub fn jobs(config: &Config) -> usize {
     jobs::affordable(host::cores(), host::free_memory(), config.tools.get("cuda").is_some() || config.may_use("cuda"))
 }
 
-fn git_facts(root: &Path, env: &Env, ci: bool) -> io::Result<GitFacts> {
-    let Some(repo) = Repo::discover(root, env)? else { return Ok(GitFacts::default()) };
+fn git_facts(root: &Path, env: &Env, owner: &Owner, ci: bool) -> io::Result<GitFacts> {
+    let Some(repo) = Repo::discover(root, env, owner)? else { return Ok(GitFacts::default()) };
     let sha = repo.resolve("HEAD")?;
     let mut branch = repo.branch()?;
     let mut tag = None;

@@ -36,6 +36,7 @@ pub struct ToolProbe {
     pub facts: crate::eval::Facts,
     pub missing: Vec<Missing>,
     home: Home,
+    owner: host::process::Owner,
     versions: Option<Versions>,
     in_use: Vec<InstallDir>,
     /// False for `plan`, which writes nothing.
@@ -44,12 +45,19 @@ pub struct ToolProbe {
 
 impl ToolProbe {
     /// Looks for the named tools, and for CUDA if a template asks, and puts what it finds into the facts.
-    pub fn take(scope: &Scope, names: &[&str], home: &Home, may_write: bool) -> Result<ToolProbe, EvalError> {
+    pub fn take(
+        scope: &Scope,
+        names: &[&str],
+        home: &Home,
+        owner: &host::process::Owner,
+        may_write: bool,
+    ) -> Result<ToolProbe, EvalError> {
         let scope = &mut scope.clone();
         let mut survey = ToolProbe {
             facts: scope.facts().clone(),
             missing: Vec::new(),
             home: home.clone(),
+            owner: owner.clone(),
             versions: None,
             in_use: Vec::new(),
             may_write,
@@ -84,7 +92,7 @@ impl ToolProbe {
     }
 
     fn versions(&mut self) -> &mut Versions {
-        self.versions.get_or_insert_with(|| Versions::open(&self.home))
+        self.versions.get_or_insert_with(|| Versions::open(&self.home, &self.owner))
     }
 
     /// `None` when the tool is missing, or is not needed here.
@@ -138,8 +146,7 @@ impl ToolProbe {
                 {
                     // A result's key needs something that changes when the tool does.
                     let by_content = || {
-                        std::fs::File::open(&path)
-                            .and_then(host::hash::digest_of)
+                        host::hash::digest_of_file(&path, &self.owner.cancel)
                             .ok()
                             .map(|digest| format!("#{}", &host::hash::hex(digest)[..12]))
                     };

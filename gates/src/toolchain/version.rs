@@ -7,9 +7,12 @@ use semver::Version;
 
 use crate::host::env::Env;
 use crate::host::files;
-use crate::host::process::Command;
+use crate::host::process::{Command, Owner, Stdio};
 use crate::host::stamp::Stamp;
 use crate::store::{Home, StatCache};
+
+/// For a program that is only asked something.
+pub(super) const PROBE_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(15);
 
 /// The first dotted number in a program's output. nvcc gives its full one last, after a `V`.
 pub fn parse(text: &str) -> Option<Version> {
@@ -26,11 +29,16 @@ pub fn parse(text: &str) -> Option<Version> {
 pub struct Versions {
     memory: StatCache,
     own_tools: std::path::PathBuf,
+    owner: Owner,
 }
 
 impl Versions {
-    pub fn open(home: &Home) -> Versions {
-        Versions { memory: StatCache::open(&home.path().join("versions")), own_tools: home.tools() }
+    pub fn open(home: &Home, owner: &Owner) -> Versions {
+        Versions {
+            memory: StatCache::open(&home.path().join("versions")),
+            own_tools: home.tools(),
+            owner: owner.clone(),
+        }
     }
 
     pub fn save(&mut self) {
@@ -58,11 +66,12 @@ impl Versions {
         if let Some(known) = self.memory.get(name, &stamp) {
             return parse(&String::from_utf8_lossy(&known));
         }
+        let owner = self.owner.with_timeout(PROBE_TIMEOUT);
         let ask = |word: &str| {
-            let output = Command::new(program, dir, env).arg(word).output(b"").ok()?;
+            let output = Command::new(program, dir, env).arg(word).run(&owner, Stdio::ANSWER).ok()?;
             // MSVC's programs answer any argument with their banner, and an error.
             let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-            parse(&said).filter(|_| output.status.success() || said.contains("Microsoft (R)"))
+            parse(&said).filter(|_| output.exit.success() || said.contains("Microsoft (R)"))
         };
         let version = ask("--version").or_else(|| ask("version"));
         if let Some(text) =

@@ -30,7 +30,7 @@ impl HookRun<'_> {
 
     pub(super) fn before(&mut self, mut files: Vec<usize>) -> io::Result<Before> {
         let top = self.tree.repo.as_ref().map_or(&self.tree.base, |repo| &repo.top).clone();
-        let mut memory = StatCache::open(&self.context.session.home.hashes(&top));
+        let mut memory = StatCache::open(&self.context.home.hashes(&top));
         self.restamp(&files);
         files.retain(|&index| self.tree.files[index].stamp.is_some_and(|stamp| stamp.kind != Kind::Folder));
         let found: Vec<(&[u8], Stamp)> = files
@@ -38,7 +38,7 @@ impl HookRun<'_> {
             .map(|&index| &self.tree.files[index])
             .filter_map(|file| Some((&file.entry.path[..], file.stamp?)))
             .collect();
-        let digests = memory.hashes(&top, &found)?;
+        let digests = memory.hashes(&top, &found, self.context.cancel())?;
         memory.save();
         let mut before = Before { files: Vec::new(), copies: HashMap::new() };
         let mut copied = 0;
@@ -69,7 +69,7 @@ impl HookRun<'_> {
                 Some(new)
                     if new.is_file()
                         && new.size == old.size
-                        && std::fs::File::open(&file.path).and_then(hash::digest_of)? == digest =>
+                        && hash::digest_of_file(&file.path, self.context.cancel())? == digest =>
                 {
                     continue;
                 }
@@ -95,7 +95,7 @@ impl HookRun<'_> {
                 {
                     let new = std::fs::read(&file.path)?;
                     let same = old.iter().zip(&new).take_while(|(a, b)| a == b).count();
-                    line = Some(host::text::line_at(&old, same));
+                    line = Some(host::bytes::line_at(&old, same));
                     result.diff += &git::patch(&file.name, &old, &new);
                 }
             }

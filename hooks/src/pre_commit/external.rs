@@ -86,7 +86,7 @@ impl HookRun<'_> {
             .filter(|log| !log.is_empty() && (result.failed || hook.keys.verbose == Some(true)))
         {
             let path = self.tree.base.join(log);
-            let masked = self.context.session.events.secrets().mask_text(&result.output);
+            let masked = self.context.events.secrets().mask_text(&result.output);
             std::fs::File::options()
                 .append(true)
                 .create(true)
@@ -134,15 +134,14 @@ impl HookRun<'_> {
         let key = hash::of_texts(
             [&origin, version.unwrap_or_default()].into_iter().chain(packages.iter().map(String::as_str)),
         );
-        let folder = self.context.session.home.hooks().join(format!("python-{}", &key[..16]));
+        let folder = self.context.home.hooks().join(format!("python-{}", &key[..16]));
         if let Some(ready) = InstallDir::open(&folder, &python::is_sound) {
             return Ok(Some(ready));
         }
         // A build writes into the repository, which several environments may share.
-        let building = clone.map(|clone| Lock::open(&clone.folder.join(".git/building.lock"))).transpose()?;
-        while building.as_ref().map(Lock::try_take).transpose()? == Some(false) {
-            self.context.leash.sleep(std::time::Duration::from_millis(50))?;
-        }
+        let take_turn =
+            |clone: &InstallDir| Lock::open(&clone.folder.join(".git/building.lock"))?.take(self.context.cancel());
+        let _building = clone.map(take_turn).transpose()?;
         python::ensure(self.context, &folder, version, &packages, from).map(Some)
     }
 

@@ -103,7 +103,7 @@ pub fn resolve(context: &Context, base: &Path, repository: &Repository, entry: &
 }
 
 fn clone(context: &Context, url: &str, rev: &str) -> Result<InstallDir, Failure> {
-    let folder = context.session.home.hooks().join(format!("repo-{}", &hash::of_texts([url, rev])[..16]));
+    let folder = context.home.hooks().join(format!("repo-{}", &hash::of_texts([url, rev])[..16]));
     InstallDir::ensure(context, &folder, &|folder| folder.is_dir(), |folder| {
         context.say(&format!("fetching {url} at {rev}"));
         files::create_dir_all(folder)?;

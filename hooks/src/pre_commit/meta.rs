@@ -46,12 +46,13 @@ impl HookRun<'_> {
 
     /// These judge the config against all files, whichever this run checks.
     fn review_config(&self, hooks_apply: bool) -> Result<String, Failure> {
-        let mut all =
-            Tree::read(&self.tree.base, gates::host::git::Repo::discover(&self.tree.base, &self.context.env)?)?;
+        let repo = gates::host::git::Repo::discover(&self.tree.base, &self.context.env, self.context.owner)?;
+        let mut all = Tree::read(&self.tree.base, repo, self.context.owner)?;
         all.identify(None, self.config).map_err(Failure::Error)?;
         let mut complaints = String::new();
         let is_useless = |exclude: &Pattern, mut names: &mut dyn Iterator<Item = &str>| {
-            exclude.source != "^$" && !(&mut names).any(|name| exclude.matches(name) == Ok(true))
+            exclude.source != "^$"
+                && !(&mut names).any(|name| self.context.cancel().is_stopped() || exclude.matches(name) == Ok(true))
         };
         if let Some(exclude) = self.config.exclude.as_ref().filter(|_| !hooks_apply)
             && is_useless(exclude, &mut all.files.iter().map(|file| file.name.as_str()))

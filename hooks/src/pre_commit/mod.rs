@@ -13,14 +13,12 @@ mod result;
 mod tree;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use gates::config::{HookKind, PreCommit, Templated};
 use gates::eval::{EvalError, Scope};
 use gates::host::files;
 use gates::host::git::{self, Repo};
-use gates::step::{Context, Failure, PreCommitAction};
+use gates::step::{Context, Failure, StepReport};
 use gates::store::StatCache;
 use gates::syntax;
 
@@ -39,27 +37,51 @@ struct HookRun<'a> {
     tree: Tree,
 }
 
-/// A hook, or the name of one that `SKIP` or `skip` leaves out.
-type Turn = Result<Hook, String>;
-
-pub fn action(checked: Arc<Checked>) -> PreCommitAction {
-    Arc::new(move |context, keys| with_session(context, keys, &checked, |session, turns| session.run(&turns)))
+enum Turn {
+    Run(Box<Hook>),
+    /// The name of a hook that `SKIP` or `skip` leaves out.
+    Skipped(String),
 }
 
-/// An action that builds every hook's environment, and runs none.
-pub fn installer() -> PreCommitAction {
-    Arc::new(|context, keys| {
-        with_session(
-            context,
-            keys,
-            &Checked { hook: Some(HookKind::PrePush), ..Checked::default() },
-            |session, turns| {
-                turns.iter().flatten().try_for_each(|hook| match &hook.runner {
-                    Runner::External(clone) => session.install(hook, clone.as_deref()),
-                    Runner::Native(_) | Runner::Meta(_) => Ok(()),
-                })
-            },
-        )
+impl Turn {
+    fn hook(&self) -> Option<&Hook> {
+        match self {
+            Turn::Run(hook) => Some(hook),
+            Turn::Skipped(_) => None,
+        }
+    }
+
+    fn is_native(&self) -> bool {
+        self.hook().is_some_and(|hook| matches!(hook.runner, Runner::Native(_)))
+    }
+}
+
+/// The hooks of one step, in order.
+#[derive(Default)]
+struct Turns {
+    turns: Vec<Turn>,
+    /// A hook is missing that a push would run.
+    partial: bool,
+}
+
+/// The `pre-commit` action.
+pub fn run(context: &Context, keys: &PreCommit, checked: &Checked) -> Result<StepReport, Failure> {
+    with_hooks(context, keys, checked, |run, Turns { turns, partial }| {
+        let checked_less = run.run(&turns)?;
+        Ok(StepReport { partial: partial || checked_less, ..StepReport::default() })
+    })
+}
+
+/// Builds every hook's environment, and runs none.
+pub fn install(context: &Context, keys: &PreCommit) -> Result<(), Failure> {
+    let as_for_a_push = Checked { hook: Some(HookKind::PrePush), ..Checked::default() };
+    with_hooks(context, keys, &as_for_a_push, |run, Turns { turns, .. }| {
+        for hook in turns.iter().filter_map(Turn::hook) {
+            if let Runner::External(clone) = &hook.runner {
+                run.install(hook, clone.as_deref())?;
+            }
+        }
+        Ok(())
     })
 }
 
@@ -77,23 +99,24 @@ fn config_file(scope: &Scope, keys: &PreCommit, dir: &Path, top: &Path) -> Resul
     })
 }
 
-fn with_session(
+fn with_hooks<T>(
     context: &Context,
     keys: &PreCommit,
     checked: &Checked,
-    work: impl FnOnce(&mut HookRun, Vec<Turn>) -> Result<(), Failure>,
-) -> Result<(), Failure> {
+    work: impl FnOnce(&mut HookRun, Turns) -> Result<T, Failure>,
+) -> Result<T, Failure> {
     let dir = &files::canonical(context.scope.dir())?;
-    let repo = Repo::discover(dir, &context.env)?;
+    let repo = Repo::discover(dir, &context.env, context.owner)?;
     let top = repo.as_ref().map_or(dir, |repo| &repo.top);
     let config_file = config_file(context.scope, keys, dir, top)?;
     // A config at the top of a repository names its files from there, wherever the project is.
     let base = if config_file.starts_with(dir) { dir } else { top }.clone();
     let config: config::File =
         config::read(&config_file, &files::shown(&config_file, &base)).map_err(Failure::Error)?;
-    let mut session = HookRun { context, checked, config: &config, config_file, tree: Tree::read(&base, repo)? };
-    let turns = session.turns(keys)?;
-    work(&mut session, turns)
+    let mut run =
+        HookRun { context, checked, config: &config, config_file, tree: Tree::read(&base, repo, context.owner)? };
+    let turns = run.turns(keys)?;
+    work(&mut run, turns)
 }
 
 impl HookRun<'_> {
@@ -109,7 +132,7 @@ impl HookRun<'_> {
         }
     }
 
-    fn turns(&self, keys: &PreCommit) -> Result<Vec<Turn>, Failure> {
+    fn turns(&self, keys: &PreCommit) -> Result<Turns, Failure> {
         let (only, skip) = (self.names(keys.only.as_ref())?, self.names(keys.skip.as_ref())?);
         let by_variable: Vec<String> =
             self.context.env.text("SKIP").unwrap_or_default().split(',').map(|name| name.trim().to_owned()).collect();
@@ -119,63 +142,59 @@ impl HookRun<'_> {
             Some(HookKind::PrePush) => &["pre-commit", "pre-push"],
             Some(HookKind::PreCommit) | None => &["pre-commit"],
         };
-        let is_due = |keys: &config::Keys| {
-            let due = keys.is_named(&only) || hook::in_stages(keys.stages.as_ref(), self.config, stages);
-            self.checked
-                .left_hooks_out
-                .fetch_or(!due && hook::in_stages(keys.stages.as_ref(), self.config, &["pre-push"]), Ordering::Relaxed);
-            due
-        };
-        let mut turns = Vec::new();
+        let is_in = |keys: &config::Keys, stages| hook::in_stages(keys.stages.as_ref(), self.config, stages);
+        let is_due = |keys: &config::Keys| keys.is_named(&only) || is_in(keys, stages);
+        let mut found = Turns::default();
         for repository in &self.config.repos {
-            // What the config alone rules out is never fetched.
-            for entry in repository.hooks.iter().filter(|entry| {
-                (keys.only.is_none() || entry.is_named(&only)) && (entry.stages.is_none() || is_due(entry))
-            }) {
-                if entry.is_named(&skip) || entry.is_named(&by_variable) {
-                    self.checked.left_hooks_out.fetch_or(!entry.is_named(&skip), Ordering::Relaxed);
-                    turns.push(Err(entry.name.clone().unwrap_or_else(|| entry.id.clone())));
+            for entry in repository.hooks.iter().filter(|entry| keys.only.is_none() || entry.is_named(&only)) {
+                // What the config alone rules out is never fetched.
+                if entry.stages.is_some() && !is_due(entry) {
+                    found.partial |= is_in(entry, &["pre-push"]);
+                } else if entry.is_named(&skip) || entry.is_named(&by_variable) {
+                    found.partial |= !entry.is_named(&skip);
+                    found.turns.push(Turn::Skipped(entry.name.clone().unwrap_or_else(|| entry.id.clone())));
                 } else {
-                    turns.extend(
-                        Some(hook::resolve(self.context, &self.tree.base, repository, entry)?)
-                            .filter(|hook| is_due(&hook.keys))
-                            .map(Ok),
-                    );
+                    let hook = hook::resolve(self.context, &self.tree.base, repository, entry)?;
+                    if is_due(&hook.keys) {
+                        found.turns.push(Turn::Run(Box::new(hook)));
+                    } else {
+                        found.partial |= is_in(&hook.keys, &["pre-push"]);
+                    }
                 }
             }
         }
-        Ok(turns)
+        Ok(found)
     }
 
     /// Clean results under one key. A change to a hook changes the key, and so starts a new memory.
     fn memory(&self, key: &str) -> StatCache {
         let key = gates::host::hash::of_texts([env!("CARGO_PKG_VERSION"), &files::slashed(&self.tree.base), key]);
-        StatCache::open(&self.context.session.home.checkout(self.context.root()).join(format!("clean-{key}")))
+        StatCache::open(&self.context.home.checkout(self.context.root()).join(format!("clean-{key}")))
     }
 
     fn stops_after(&self, hook: &Hook) -> bool {
         self.config.fail_fast || hook.keys.fail_fast == Some(true)
     }
 
-    fn run(&mut self, turns: &[Turn]) -> Result<(), Failure> {
-        let is_native = |turn: &Turn| matches!(turn, Ok(Hook { runner: Runner::Native(_), .. }));
+    /// Says whether some hook checked less than it would for a push.
+    fn run(&mut self, turns: &[Turn]) -> Result<bool, Failure> {
         let mut failed = Vec::new();
-        let mut identified = false;
-        'hooks: for group in turns.chunk_by(|a, b| is_native(a) && is_native(b)) {
-            let hooks: Vec<&Hook> = group.iter().flatten().collect();
+        let (mut identified, mut partial) = (false, false);
+        'hooks: for group in turns.chunk_by(|a, b| a.is_native() && b.is_native()) {
+            let hooks: Vec<&Hook> = group.iter().filter_map(Turn::hook).collect();
             // Opened before the stamps are taken, which its rule for brand-new files needs.
-            let memory = is_native(&group[0]).then(|| self.memory(&native::key(&hooks)));
+            let memory = group[0].is_native().then(|| self.memory(&native::key(&hooks)));
             if !hooks.is_empty() && (memory.is_some() || !identified) {
                 self.identify()?;
                 identified = true;
             }
             let results = match (&group[0], memory) {
-                (Err(name), _) => {
+                (Turn::Skipped(name), _) => {
                     self.context.say(&self.headline(name, "skipped"));
                     continue;
                 }
-                (Ok(_), Some(memory)) => self.native(&hooks, memory)?,
-                (Ok(hook), None) => vec![self.other(hook)?],
+                (Turn::Run(_), Some(memory)) => self.native(&hooks, memory)?,
+                (Turn::Run(hook), None) => vec![self.other(hook)?],
             };
             for (hook, result) in hooks.into_iter().zip(results) {
                 let Some(result) = result else {
@@ -184,6 +203,7 @@ impl HookRun<'_> {
                 };
                 self.tell(hook, &result);
                 identified &= !result.changed;
+                partial |= result.partial;
                 failed.extend(result.failed.then_some(hook.keys.id.as_str()));
                 if result.failed && self.stops_after(hook) {
                     break 'hooks;
@@ -191,7 +211,7 @@ impl HookRun<'_> {
             }
         }
         if failed.is_empty() {
-            Ok(())
+            Ok(partial)
         } else {
             Err(Failure::Error(format!("these hooks failed: {}", failed.join(", "))))
         }

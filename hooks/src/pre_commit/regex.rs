@@ -1,6 +1,15 @@
 //! Python's regular expressions, translated where Rust's read the same text differently.
 
-use fancy_regex::{BytesMode, Regex, RegexBuilder};
+use std::io;
+
+use fancy_regex::{BytesMode, Regex, RegexBuilder, RuntimeError};
+use gates::host::cancel::CancelToken;
+
+/// Some milliseconds of backtracking.
+const QUICK_STEPS: usize = 1 << 20;
+const MOST_STEPS: usize = 1 << 30;
+/// A search through this much text is quick, unless it backtracks.
+const QUICK_BYTES: usize = 1 << 20;
 
 /// A pattern for file names.
 pub fn for_names(pattern: &str) -> Result<Regex, String> {
@@ -9,13 +18,38 @@ pub fn for_names(pattern: &str) -> Result<Regex, String> {
 }
 
 /// A pattern for file content, which pygrep matches as bytes.
-pub fn for_bytes(pattern: &str, ignore_case: bool, multiline: bool) -> Result<Regex, String> {
+pub struct ContentRegex {
+    code: String,
+    quick: Regex,
+}
+
+fn compile_for_bytes(code: &str, backtrack_limit: usize) -> Result<Regex, fancy_regex::Error> {
+    RegexBuilder::new(code).bytes_mode(BytesMode::Ascii).backtrack_limit(backtrack_limit).build()
+}
+
+pub fn for_bytes(pattern: &str, ignore_case: bool, multiline: bool) -> Result<ContentRegex, String> {
     let flags = format!("{}{}", if ignore_case { "(?i)" } else { "" }, if multiline { "(?ms)" } else { "" });
-    (RegexBuilder::new(&(flags + &translate(pattern, true, multiline)))
-        .bytes_mode(BytesMode::Ascii)
-        .backtrack_limit(1 << 30)
-        .build())
-    .map_err(|error| format!("`{}` is not a valid regex: {error}", pattern.trim()))
+    let code = flags + &translate(pattern, true, multiline);
+    match compile_for_bytes(&code, QUICK_STEPS) {
+        Ok(quick) => Ok(ContentRegex { code, quick }),
+        Err(error) => Err(format!("`{}` is not a valid regex: {error}", pattern.trim())),
+    }
+}
+
+impl ContentRegex {
+    /// Where the first match starts. A search cannot be stopped, so one that turns out long is detached.
+    pub fn find(&self, text: &[u8], cancel: &CancelToken) -> io::Result<Option<usize>> {
+        cancel.check()?;
+        let start_in = |regex: &Regex, text: &[u8]| regex.find(text).map(|found| found.map(|found| found.start()));
+        if text.len() <= QUICK_BYTES {
+            match start_in(&self.quick, text) {
+                Err(fancy_regex::Error::RuntimeError(RuntimeError::BacktrackLimitExceeded)) => {}
+                other => return other.map_err(io::Error::other),
+            }
+        }
+        let (code, text) = (self.code.clone(), text.to_vec());
+        cancel.detach(move || start_in(&compile_for_bytes(&code, MOST_STEPS)?, &text))?.map_err(io::Error::other)
+    }
 }
 
 fn translate(pattern: &str, bytes: bool, mut multiline: bool) -> String {
@@ -95,8 +129,15 @@ mod tests {
     #[test]
     fn content_is_bytes_and_a_line_ends_before_its_newline() {
         let regex = for_bytes("é.x$", false, false).unwrap();
-        assert!(
-            regex.is_match(&b"\xc3\xa9\xffx\n"[..]).unwrap() && !regex.is_match(&b"\xc3\xa9\xffx\r\n"[..]).unwrap()
-        );
+        let find = |text: &[u8]| regex.find(text, &CancelToken::default()).unwrap();
+        assert_eq!([find(b"-\xc3\xa9\xffx\n"), find(b"\xc3\xa9\xffx\r\n")], [Some(1), None]);
+    }
+
+    #[test]
+    fn a_long_search_finds_its_match_and_an_endless_one_can_be_stopped() {
+        let regex = for_bytes(r"(a+)+\1b|c", false, false).unwrap();
+        assert_eq!(regex.find(&[&[b'a'; 20][..], b"c"].concat(), &CancelToken::default()).unwrap(), Some(20));
+        let soon = CancelToken::default().with_timeout(std::time::Duration::from_millis(50));
+        assert_eq!(regex.find(&[b'a'; 60], &soon).unwrap_err().to_string(), "it timed out");
     }
 }

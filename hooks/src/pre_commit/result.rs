@@ -24,6 +24,8 @@ pub struct Violation {
 pub struct HookResult {
     pub failed: bool,
     pub changed: bool,
+    /// It passed a file that it would refuse in a push.
+    pub partial: bool,
     pub exit: Option<Exit>,
     pub output: String,
     pub diff: String,
@@ -101,7 +103,7 @@ impl HookRun<'_> {
             let path = self.tree.base.join(file);
             let file =
                 if path.starts_with(self.context.root()) { self.context.shown(&path) } else { format!("{up}{file}") };
-            self.context.send(Event::Finding {
+            self.context.events.send(Event::Finding {
                 label: self.context.label.clone(),
                 check: hook.keys.id.clone(),
                 file,

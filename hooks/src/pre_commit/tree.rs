@@ -4,9 +4,11 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use file_identify::{Tag, TagSet};
-use gates::host::file_set::{FileSet, Found};
+use gates::host::cancel::CancelToken;
+use gates::host::file_set::{FileSet, Stamped};
 use gates::host::git::{self, Entry, Repo};
 use gates::host::glob::Pattern;
+use gates::host::process::Owner;
 use gates::host::stamp::{Kind, Stamp};
 use gates::host::{self, files};
 
@@ -31,18 +33,19 @@ pub struct Tree {
     /// Every tracked file below `base`.
     pub files: Vec<File>,
     prefix: usize,
+    cancel: CancelToken,
 }
 
 /// What git would track, by the `.gitignore` files that are there.
-fn without_git(base: &Path) -> io::Result<Vec<Entry>> {
-    let entry = |(path, stamp): Found| {
+fn without_git(base: &Path, owner: &Owner) -> io::Result<Vec<Entry>> {
+    let entry = |(path, stamp): Stamped| {
         let mut entry = Entry::default();
         (entry.path, entry.mode) = (path, if stamp.kind == Kind::Executable { 0o755 } else { 0o644 });
         entry
     };
     Ok(FileSet::new(base, &[Pattern::wild("**")])?
-        .sources(&Default::default())?
-        .0
+        .sources(&Default::default(), owner)?
+        .files
         .into_iter()
         .filter(|(path, _)| files::path_from_bytes(path).is_relative())
         .map(entry)
@@ -50,9 +53,9 @@ fn without_git(base: &Path) -> io::Result<Vec<Entry>> {
 }
 
 impl Tree {
-    pub fn read(base: &Path, repo: Option<Repo>) -> io::Result<Tree> {
+    pub fn read(base: &Path, repo: Option<Repo>, owner: &Owner) -> io::Result<Tree> {
         let prefix = repo.as_ref().map(|repo| repo.prefix(base)).unwrap_or_default();
-        let entries = repo.as_ref().map_or_else(|| without_git(base), Repo::index)?;
+        let entries = repo.as_ref().map_or_else(|| without_git(base, owner), Repo::index)?;
         let file = |entry: Entry| {
             let inside = entry.path.strip_prefix(prefix.as_bytes())?;
             let (name, path) =
@@ -64,6 +67,7 @@ impl Tree {
             repo,
             files: entries.into_iter().filter_map(file).collect(),
             prefix: prefix.len(),
+            cancel: owner.cancel.clone(),
         })
     }
 
@@ -77,6 +81,7 @@ impl Tree {
         let trusts_modes = self.repo.as_ref().is_none_or(Repo::trusts_modes);
         let wanted = checked.and_then(|checked| checked.files.as_ref());
         let look = |file: &File| -> Result<_, String> {
+            self.cancel.check().map_err(|why| why.to_string())?;
             if wanted.is_some_and(|wanted| !wanted.contains(&file.entry.path))
                 || !config::admits(config.files.as_ref(), config.exclude.as_ref(), &file.name)?
             {
@@ -116,9 +121,15 @@ impl Tree {
 
     /// The indices of a hook's files.
     pub fn select(&self, keys: &Keys) -> Result<Vec<usize>, String> {
-        (0..self.files.len())
-            .filter_map(|index| Tree::selects(keys, &self.files[index]).map(|yes| yes.then_some(index)).transpose())
-            .collect()
+        let mut selected = Vec::new();
+        for (index, file) in self.files.iter().enumerate() {
+            // A regex may backtrack for a while on each name.
+            self.cancel.check().map_err(|why| why.to_string())?;
+            if Tree::selects(keys, file)? {
+                selected.push(index);
+            }
+        }
+        Ok(selected)
     }
 }
 

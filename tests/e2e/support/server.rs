@@ -5,6 +5,9 @@ use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
 
 use gates::cache::s3::{Bucket, Keys};
+use gates::events::Events;
+use gates::host::cancel::CancelToken;
+use gates::step::Meter;
 
 use super::{Project, wait_until};
 
@@ -48,6 +51,14 @@ pub fn bucket(endpoint: &str, token: Option<&str>) -> Bucket {
     )
 }
 
+/// An object's bytes, if it exists.
+pub fn download(bucket: &Bucket, key: &str) -> Option<Vec<u8>> {
+    let (events, cancel) = (Events::default(), CancelToken::default());
+    let mut bytes = Vec::new();
+    let exists = bucket.get(key, &mut bytes, &Meter::new(&events, &cancel, key.to_owned(), 0)).unwrap();
+    exists.then_some(bytes)
+}
+
 impl Minio {
     pub fn start() -> Minio {
         let data = tempfile::tempdir().unwrap();
@@ -72,7 +83,7 @@ impl Minio {
             child: command.spawn().expect("minio is on PATH"),
             _data: data,
         };
-        wait_until("MinIO answers", || minio.bucket().probe("").is_ok());
+        wait_until("MinIO answers", || minio.bucket().probe("", &CancelToken::default()).is_ok());
         minio
     }
 
@@ -91,7 +102,7 @@ impl Minio {
 
     pub fn objects(&self, holding: &str) -> Vec<String> {
         self.bucket()
-            .list("")
+            .list("", &CancelToken::default())
             .unwrap()
             .into_iter()
             .map(|object| object.key)
@@ -101,10 +112,11 @@ impl Minio {
 
     /// Cuts every such object short.
     pub fn corrupt(&self, holding: &str) {
+        let (events, cancel) = (Events::default(), CancelToken::default());
         for key in self.objects(holding) {
-            let mut bytes = Vec::new();
-            self.bucket().get(&key, &mut bytes, &|_| Ok(())).unwrap();
-            self.bucket().put(&key, &mut &bytes[..bytes.len() - 3], "application/zstd", &|_| Ok(())).unwrap();
+            let bytes = download(&self.bucket(), &key).unwrap();
+            let meter = Meter::new(&events, &cancel, key.clone(), 0);
+            self.bucket().put(&key, &mut &bytes[..bytes.len() - 3], "application/zstd", &meter).unwrap();
         }
     }
 }

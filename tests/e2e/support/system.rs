@@ -21,7 +21,7 @@ pub fn kill_guardian(runner: &Running) -> bool {
     let is_guardian = |pid: &u32| {
         let read = |name: &str| std::fs::read_to_string(format!("/proc/{pid}/{name}")).unwrap_or_default();
         read("status").contains(&format!("\nPPid:\t{}\n", runner.pid()))
-            && read("cmdline").contains(gates::run::GUARDIAN_COMMAND)
+            && read("cmdline").contains(gates::host::process::GUARDIAN_COMMAND)
     };
     let mut pids =
         std::fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());

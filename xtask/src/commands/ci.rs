@@ -33,15 +33,9 @@ struct Workflow<'a> {
     text: String,
 }
 
-pub fn run(global: &Global) -> Result<u8, Error> {
-    let project = Project::locate(global)?;
+pub fn run(global: &Global, project: &Project) -> Result<u8, Error> {
     let (config, root) = (project.config()?, &project.root);
-    let plan = Plan::draft(
-        config.clone(),
-        gates::toolchain::facts(&config, root, &project.env)?,
-        &project.env,
-        &Request::default(),
-    )?;
+    let plan = Plan::draft(config.clone(), project.facts(&config)?, &project.env, &Request::default())?;
     fits_github(&config)?;
     let top = git::top_of(root).unwrap_or(root);
     let holds = |path: std::path::PathBuf, text: &str| {

@@ -1,20 +1,19 @@
 //! `xtask cleanup`. It reads journals and never the config, which may be broken or gone.
 
-use gates::run::{self, RecoveryScope};
+use gates::run::RecoveryScope;
 
 use crate::cli::Global;
 use crate::error::Error;
 use crate::project::Project;
 use crate::report;
 
-pub fn run(global: &Global, all: bool) -> Result<u8, Error> {
-    let project = Project::locate(global)?;
+pub fn run(global: &Global, project: &Project, all: bool) -> Result<u8, Error> {
     let scope = if all { RecoveryScope::All } else { RecoveryScope::Checkout(&project.root) };
-    report::with_events(global, None, |events| {
-        let recovered = run::recover(&project.home()?, scope, &project.env, events)?;
+    report::with_events(global, None, project.engine, || {
+        let recovered = project.engine.recover(&project.home()?, scope, &project.env)?;
         if recovered.runs == 0 && !recovered.failed {
-            events.info("no cleanup is owed");
+            project.engine.events().info("no cleanup is owed");
         }
-        Ok(recovered.cancelled.map_or(u8::from(recovered.failed), |signal| 128 + signal))
+        Ok(u8::from(recovered.failed))
     })
 }

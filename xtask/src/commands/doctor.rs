@@ -4,7 +4,7 @@ use std::io::Read;
 
 use gates::cache::{CompilerCache, Remote};
 use gates::config::{Action, Gate, HookKind};
-use gates::events::Events;
+
 use gates::host::git::{self, Repo};
 use gates::host::{self, files};
 use gates::plan::Plan;
@@ -29,8 +29,7 @@ impl Diagnoses {
     }
 }
 
-pub fn run(global: &Global) -> Result<u8, Error> {
-    let project = Project::locate(global)?;
+pub fn run(global: &Global, project: &Project) -> Result<u8, Error> {
     let (plan, mut survey) = project.survey_all(false)?;
     let mut diagnoses = Diagnoses::default();
     diagnoses.fine(
@@ -41,20 +40,20 @@ pub fn run(global: &Global) -> Result<u8, Error> {
             plan.config.gate_names().collect::<Vec<_>>().join(", ")
         ),
     );
-    host(&project, &plan, &mut diagnoses)?;
-    tools(&plan, &mut survey, &mut diagnoses);
-    caches(&plan, &mut diagnoses);
+    host(project, &plan, &mut diagnoses)?;
+    tools(project, &plan, &mut survey, &mut diagnoses);
+    caches(project, &plan, &mut diagnoses);
     hook_configs(&plan, &mut diagnoses);
     match project.repo() {
-        Ok(Some(repo)) => repository(&project, repo, &plan, &mut diagnoses)?,
+        Ok(Some(repo)) => repository(project, repo, &plan, &mut diagnoses)?,
         Ok(None) => diagnoses.fine("git", "no repository"),
         Err(Error::Host(fault)) => diagnoses.add(Health::Fault, "git", fault, "do as git says"),
         Err(other) => return Err(other),
     }
-    let (events, _) = Events::channel();
-    events.add_secrets(plan.scope.secret_bytes());
-    Remote::new(&plan.scope, &events);
-    diagnoses.0.iter_mut().for_each(|diagnosis| diagnosis.detail = events.secrets().mask_text(&diagnosis.detail));
+    let secrets = std::sync::Arc::new(gates::cache::all_secrets(&plan.scope));
+    for diagnosis in &mut diagnoses.0 {
+        diagnosis.detail = secrets.mask_text(&diagnosis.detail);
+    }
     report::diagnoses(global, &diagnoses.0);
     Ok(if diagnoses.0.iter().any(|diagnosis| diagnosis.health == Health::Fault) { 3 } else { 0 })
 }
@@ -70,13 +69,11 @@ fn host(project: &Project, plan: &Plan, diagnoses: &mut Diagnoses) -> Result<(),
             "point GATES_HOME at a folder that you can write to",
         ),
     }
-    if files::list(&home.journals()).is_ok_and(|journals| {
-        journals.iter().any(|journal| journal.path().extension().is_some_and(|ending| ending == "jsonl"))
-    }) {
+    if gates::run::has_abandoned_journals(&home) {
         diagnoses.add(
             Health::Warning,
             "cleanup",
-            "a run is under way, or has left cleanup owing",
+            "a run has died and left cleanup pending",
             "run `xtask cleanup --all`",
         );
     }
@@ -97,7 +94,7 @@ fn host(project: &Project, plan: &Plan, diagnoses: &mut Diagnoses) -> Result<(),
     Ok(())
 }
 
-fn tools(plan: &Plan, survey: &mut ToolProbe, diagnoses: &mut Diagnoses) {
+fn tools(project: &Project, plan: &Plan, survey: &mut ToolProbe, diagnoses: &mut Diagnoses) {
     let facts = plan.scope.facts();
     for (name, tool) in &facts.tools {
         diagnoses.fine(
@@ -123,7 +120,7 @@ fn tools(plan: &Plan, survey: &mut ToolProbe, diagnoses: &mut Diagnoses) {
     if let Some(fault) = engine_fault(plan) {
         diagnoses.add(Health::Fault, "container", fault, "install Docker or Podman");
     }
-    let gpus = toolchain::gpus(plan.scope.env(), &facts.root);
+    let gpus = toolchain::gpus(plan.scope.env(), &facts.root, project.engine.owner());
     gpus.iter().for_each(|gpu| diagnoses.fine("gpu", gpu));
     if gpus.is_empty() && plan.config.tools.get("cuda").is_some() {
         diagnoses.fine("gpu", "none; compiling needs none");
@@ -152,7 +149,7 @@ fn hook_configs(plan: &Plan, diagnoses: &mut Diagnoses) {
     }
 }
 
-fn caches(plan: &Plan, diagnoses: &mut Diagnoses) {
+fn caches(project: &Project, plan: &Plan, diagnoses: &mut Diagnoses) {
     match plan.scope.with_env().and_then(|scope| CompilerCache::choose(&scope)) {
         Ok(Some((name, Some(program)))) => {
             diagnoses.fine("compiler cache", format!("{name} at {}", files::slashed(&program)))
@@ -171,7 +168,7 @@ fn caches(plan: &Plan, diagnoses: &mut Diagnoses) {
             "correct [cache]",
         ),
     }
-    match Remote::connect(&plan.scope) {
+    match Remote::connect(&plan.scope, &project.engine.owner().cancel) {
         Ok(None) => {}
         Ok(Some(store)) => diagnoses.fine(
             "remote cache",
@@ -185,7 +182,7 @@ fn caches(plan: &Plan, diagnoses: &mut Diagnoses) {
         Err(fault) => diagnoses.add(
             Health::Warning,
             "remote cache",
-            fault,
+            fault.to_string(),
             "check [cache.remote] and its keys; until then the local cache serves",
         ),
     }

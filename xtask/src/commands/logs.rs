@@ -7,8 +7,7 @@ use crate::error::Error;
 use crate::project::Project;
 use crate::report;
 
-pub fn run(global: &Global, gate: Option<&str>) -> Result<u8, Error> {
-    let project = Project::locate(global)?;
+pub fn run(global: &Global, project: &Project, gate: Option<&str>) -> Result<u8, Error> {
     let mut logs = gates::run::last_logs(&project.home()?, &project.root)?;
     if logs.is_empty() {
         return Err(Error::Usage("no run in this checkout has left a log yet; start one with `xtask gate`".to_owned()));

@@ -11,27 +11,47 @@ mod logs;
 mod plan;
 mod setup;
 
-use crate::cli::{Cli, Command};
+use std::sync::Arc;
+
+use gates::host::process::Guardian;
+use gates::run::Engine;
+
+use crate::cli::{Cli, Command, Global};
 use crate::error::Error;
-use crate::report;
+use crate::project::Project;
+use crate::{report, signals};
 
 pub fn dispatch(Cli { global, command }: &Cli) -> Result<u8, Error> {
     match command {
-        Command::Gate(args) => gate::run(global, args),
-        Command::Plan(args) => plan::run(global, args),
-        Command::Hook(command) => hook::run(global, command),
-        Command::Doctor => doctor::run(global),
-        Command::Setup => setup::run(global),
+        Command::Gate(args) => in_project(global, |project| gate::run(global, &project, args)),
+        Command::Plan(args) => in_project(global, |project| plan::run(global, &project, args)),
+        Command::Hook(command) => in_project(global, |project| hook::run(global, project, command)),
+        Command::Doctor => in_project(global, |project| doctor::run(global, &project)),
+        Command::Setup => in_project(global, |project| setup::run(global, &project)),
+        Command::Ci { .. } => in_project(global, |project| ci::run(global, &project)),
+        Command::Logs { gate } => in_project(global, |project| logs::run(global, &project, gate.as_deref())),
+        Command::Cleanup { all } => in_project(global, |project| cleanup::run(global, &project, *all)),
         Command::Cache(command) => cache::run(global, command),
         Command::Init { pin } => init::run(global, pin.as_deref()),
-        Command::Ci { .. } => ci::run(global),
         Command::Schema => Ok(report::text(global, &gates::config::schema())),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut <Cli as clap::CommandFactory>::command(), "xtask", &mut script);
             Ok(report::text(global, &String::from_utf8_lossy(&script)))
         }
-        Command::Logs { gate } => logs::run(global, gate.as_deref()),
-        Command::Cleanup { all } => cleanup::run(global, *all),
+    }
+}
+
+/// Gives a command its project, with an engine that signals cancel.
+fn in_project(global: &Global, command: impl FnOnce(Project) -> Result<u8, Error>) -> Result<u8, Error> {
+    let engine = Arc::new(Engine::new(Guardian::this_program()?));
+    signals::forward_to(&engine)?;
+    let result = Project::locate(global, &engine).and_then(command);
+    match (engine.cancelled_by(), result) {
+        // A failure that came before the cancel stands.
+        (Some(_), Ok(1)) => Ok(1),
+        // Whatever else the command came to, it was cut short.
+        (Some(reason), _) => Ok(reason.exit_code()),
+        (None, result) => result,
     }
 }

@@ -1,27 +1,33 @@
 //! `xtask plan`. It writes nothing.
 
+use std::collections::BTreeMap;
+
+use gates::cache::results::predict_cache_hits;
+use gates::plan::Plan;
+
 use crate::cli::{Global, PlanArgs, PlanFormat};
 use crate::error::Error;
 use crate::project::Project;
 use crate::report;
 use crate::target::{Target, TargetKind};
 
-pub fn run(global: &Global, args: &PlanArgs) -> Result<u8, Error> {
-    let project = Project::locate(global)?;
-    let target = Target::from_flags(&project, &args.select, None)?;
+pub fn run(global: &Global, project: &Project, args: &PlanArgs) -> Result<u8, Error> {
+    let target = Target::from_flags(project, &args.select)?;
+    let (config, request) = (target.require_config(project)?, args.select.request());
     if args.format == PlanFormat::GithubMatrix {
         // The job that asks has neither the cells' tools nor their params.
-        let config = target.require_config(&project)?;
-        let facts = gates::toolchain::facts(&config, &project.root, &project.env)?;
-        report::plan::matrix(global, &gates::plan::Plan::draft(config, facts, &project.env, &args.select.request())?);
+        let facts = project.facts(&config)?;
+        report::plan::matrix(global, &Plan::draft(config, facts, &project.env, &request)?);
         return Ok(0);
     }
-    let (plan, survey) =
-        target.plan(&project, target.require_config(&project)?, &project.root, &args.select.request(), false)?;
-    let mut predictions = Default::default();
-    if matches!(target.kind, TargetKind::WorkingTree) {
-        predictions = gates::run::predict_cache_hits(&plan, &project.home()?, args.select.force);
-    }
-    report::plan::print(global, &plan, &survey, &predictions, args.format);
+    let (plan, tools) = target.plan(project, config, &project.root, &request, false)?;
+    let predictions = match target.kind {
+        TargetKind::WorkingTree => {
+            predict_cache_hits(&plan, &project.home()?, args.select.force, project.engine.owner())
+        }
+        TargetKind::Staged | TargetKind::Commit { .. } => BTreeMap::new(),
+    };
+    project.engine.owner().cancel.check().map_err(std::io::Error::from)?;
+    report::plan::print(global, &plan, &tools, &predictions, args.format);
     Ok(0)
 }

@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use gates::events::{Event, Events, StepId};
+use gates::events::{Event, Events, StepId, Timed};
 use gates::host::{self, files, git};
 
 use super::Reporter;
@@ -152,7 +152,8 @@ impl Github {
 }
 
 impl Reporter for Github {
-    fn event(&mut self, event: &Event) {
+    fn event(&mut self, timed: &Timed) {
+        let event = &timed.event;
         match event {
             Event::RunStarted { root, side_by_side, .. } => {
                 (self.root, self.folds) = (root.into(), !side_by_side);
@@ -183,7 +184,7 @@ impl Reporter for Github {
             }),
             _ => {}
         }
-        self.terminal.event(event);
+        self.terminal.event(timed);
         if matches!(event, Event::RunFinished { .. }) {
             self.finish();
         }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use base64::Engine;
-use gates::events::{Event, StepId};
+use gates::events::{Event, StepId, Timed};
 
 use super::Reporter;
 use super::out::Out;
@@ -37,29 +37,31 @@ impl Json {
         self.out.line(&serde_json::to_string(value).unwrap_or_default());
     }
 
-    fn output(&mut self, id: &StepId, bytes: &[u8]) {
+    fn output(&mut self, id: &StepId, bytes: &[u8], time_ms: u64) {
         let base64 =
             std::str::from_utf8(bytes).is_err().then(|| base64::engine::general_purpose::STANDARD.encode(bytes));
         if !bytes.is_empty() {
-            self.print(&Output { event: "output", id, text: &String::from_utf8_lossy(bytes), base64 });
+            let event = Output { event: "output", id, text: &String::from_utf8_lossy(bytes), base64 };
+            self.print(&Timed { event, time_ms });
         }
     }
 }
 
 impl Reporter for Json {
-    fn event(&mut self, event: &Event) {
+    fn event(&mut self, timed: &Timed) {
+        let event = &timed.event;
         match event {
             Event::Output { id, bytes } => {
                 let whole = self.cut.entry(id.clone()).or_default().whole(bytes);
-                return self.output(id, &whole);
+                return self.output(id, &whole, timed.time_ms);
             }
             Event::StepFinished { id, .. } => {
                 let rest = self.cut.remove(id).map(Utf8::rest).unwrap_or_default();
-                self.output(id, &rest);
+                self.output(id, &rest, timed.time_ms);
             }
             _ => {}
         }
-        self.print(event);
+        self.print(timed);
     }
 
     fn idle(&mut self) {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use gates::events::{Event, Outcome};
+use gates::events::{Event, Outcome, Timed};
 use gates::host::text::escape_markup;
 
 use super::summary::{Row, Summary, headline};
@@ -55,8 +55,9 @@ impl Junit {
 }
 
 impl Reporter for Junit {
-    fn event(&mut self, event: &Event) {
-        self.summary.note(event);
+    fn event(&mut self, timed: &Timed) {
+        let event = &timed.event;
+        self.summary.note(timed);
         let Event::RunFinished { ms, .. } = event else { return };
         let rows = &self.summary.rows;
         let count = |is: fn(&Row) -> bool| rows.iter().filter(|row| is(row)).count();

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gates::events::Event;
+use gates::events::{Event, Timed};
 use gates::plan::Label;
 use unicode_width::UnicodeWidthChar;
 
@@ -121,7 +121,8 @@ impl Live {
 }
 
 impl Reporter for Live {
-    fn event(&mut self, event: &Event) {
+    fn event(&mut self, timed: &Timed) {
+        let event = &timed.event;
         match event {
             Event::GateStarted { label, .. } => _ = self.gate(label),
             Event::StepStarted { id, phase, attempt, name, command } => {
@@ -167,7 +168,7 @@ impl Reporter for Live {
                     self.stay(tone_of(*outcome), &format!("{label} {} in {}", outcome.words(), text::duration(*ms)));
                 }
                 self.running.retain(|gate| gate.label != *label);
-                self.terminal.summary.note(event);
+                self.terminal.summary.note(timed);
                 // A failed step's output has stayed on the screen, so the summary does not repeat it.
                 let causes = self.terminal.summary.rows.iter_mut().flat_map(|row| &mut row.failures);
                 causes.for_each(|cause| cause.last_lines.clear());
@@ -175,9 +176,9 @@ impl Reporter for Live {
             Event::Notice { .. } | Event::RunStarted { .. } | Event::RunFinished { .. } => {
                 self.running.retain(|_| matches!(event, Event::Notice { .. }));
                 self.erase();
-                self.terminal.event(event);
+                self.terminal.event(timed);
             }
-            _ => self.terminal.summary.note(event),
+            _ => self.terminal.summary.note(timed),
         }
         if self.drawn_at.elapsed() >= FRAME {
             self.idle();

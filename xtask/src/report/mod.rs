@@ -16,9 +16,9 @@ mod text;
 use std::io::{self, Write};
 use std::time::Duration;
 
-use gates::events::{Event, Events};
-use gates::host::signals;
-use gates::run::GateLog;
+use gates::events::Timed;
+
+use gates::run::{Engine, GateLog};
 
 use self::out::{Out, Tone};
 pub use self::tables::{Diagnosis, Health, diagnoses, usage};
@@ -30,7 +30,7 @@ const TICK: Duration = Duration::from_millis(100);
 const LAST_WORDS: Duration = Duration::from_secs(1);
 
 trait Reporter: Send {
-    fn event(&mut self, event: &Event);
+    fn event(&mut self, timed: &Timed);
     /// No event is waiting.
     fn idle(&mut self);
 }
@@ -39,10 +39,10 @@ trait Reporter: Send {
 pub fn with_events(
     global: &Global,
     gate: Option<&GateArgs>,
-    work: impl FnOnce(&Events) -> Result<u8, Error>,
+    engine: &Engine,
+    work: impl FnOnce() -> Result<u8, Error>,
 ) -> Result<u8, Error> {
-    signals::install()?;
-    let (events, receiver) = Events::channel();
+    let (events, receiver) = (engine.events(), engine.events().receiver());
     let is_set = |name: &str, value: &str| std::env::var_os(name).is_some_and(|own| own == value);
     let is_live =
         io::IsTerminal::is_terminal(&io::stdout()) && !global.quiet && !global.verbose && !is_set("TERM", "dumb");
@@ -51,7 +51,7 @@ pub fn with_events(
             None | Some(Format::Human) if is_live => Box::new(live::Live::new(global)),
             None | Some(Format::Human) => Box::new(terminal::Terminal::new(global)),
             Some(Format::Json) => Box::new(json::Json::new(global)),
-            Some(Format::Github) => Box::new(github::Github::new(global, &events)),
+            Some(Format::Github) => Box::new(github::Github::new(global, events)),
         };
     let mut junit = gate
         .and_then(|gate| gate.junit.as_ref())
@@ -66,9 +66,9 @@ pub fn with_events(
         }
         junit.and_then(|junit| junit.error)
     })?;
-    let result = work(&events);
+    let result = work();
     // A pager may take its time, but whoever cancelled wants the process gone.
-    if matches!(result, Ok(129..)) && !events.flush(LAST_WORDS) {
+    if engine.cancelled_by().is_some() && !events.flush(LAST_WORDS) {
         return result;
     }
     events.close();

@@ -47,15 +47,16 @@ pub fn print(
     global: &Global,
     plan: &Plan,
     survey: &gates::toolchain::ToolProbe,
-    predictions: &std::collections::BTreeMap<usize, (bool, String)>,
+    predictions: &std::collections::BTreeMap<usize, gates::cache::results::Prediction>,
     format: PlanFormat,
 ) {
-    let mut secrets = Secrets::default();
-    plan.scope.secret_bytes().for_each(|(name, value)| secrets.add(name, value));
-    let secrets = Arc::new(secrets);
+    let secrets = Arc::new(gates::cache::all_secrets(&plan.scope));
     let view = |(index, job)| -> GateView {
         let job: &Job = job;
-        let (runs, reason) = predictions.get(&index).cloned().unwrap_or_else(|| (job.runs(), job.decision.to_string()));
+        let (runs, reason) = match predictions.get(&index) {
+            Some(prediction) => (prediction.runs(), secrets.mask_text(&prediction.to_string())),
+            None => (job.runs(), job.decision.to_string()),
+        };
         let needs = if format == PlanFormat::Human { Vec::new() } else { plan.all_needs(job) };
         GateView {
             label: &job.label,

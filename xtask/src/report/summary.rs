@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use gates::events::{Cause, Event, Outcome, StepKind};
+use gates::events::{Cause, Event, Outcome, StepKind, Timed};
 use gates::plan::Label;
 
 use super::out::{Out, Tone};
@@ -27,7 +27,8 @@ pub struct Artifact {
 
 #[derive(Default)]
 pub struct Summary {
-    started: Option<std::time::Instant>,
+    /// Since 1970.
+    started_ms: u64,
     pub rows: Vec<Row>,
     pub artifacts: Vec<Artifact>,
     /// What the compiler cache did, in words.
@@ -63,8 +64,8 @@ impl Row {
 }
 
 impl Summary {
-    pub fn note(&mut self, event: &Event) {
-        match event {
+    pub fn note(&mut self, timed: &Timed) {
+        match &timed.event {
             Event::RunStarted { gates, .. } => {
                 let row = |label: &Arc<Label>| Row {
                     label: label.clone(),
@@ -74,11 +75,8 @@ impl Summary {
                     reason: None,
                     failures: Vec::new(),
                 };
-                *self = Summary {
-                    started: Some(std::time::Instant::now()),
-                    rows: gates.iter().map(row).collect(),
-                    ..Summary::default()
-                };
+                *self =
+                    Summary { started_ms: timed.time_ms, rows: gates.iter().map(row).collect(), ..Summary::default() };
             }
             Event::GateFinished { label, outcome, ms, reason, failures } => {
                 if let Some(row) = self.rows.iter_mut().find(|row| row.label == *label) {
@@ -86,7 +84,7 @@ impl Summary {
                         label: label.clone(),
                         outcome: *outcome,
                         ms: *ms,
-                        ended_ms: self.started.map_or(0, |started| started.elapsed().as_millis() as u64),
+                        ended_ms: timed.time_ms.saturating_sub(self.started_ms),
                         reason: reason.clone(),
                         failures: failures.clone(),
                     };

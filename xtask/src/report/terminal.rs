@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use gates::events::{Event, Level, Outcome, StepId, StepKind};
+use gates::events::{Event, Level, Outcome, StepId, StepKind, Timed};
 use gates::plan::Label;
 
 use super::out::{Out, Tone};
@@ -100,8 +100,9 @@ pub fn step_heading(phase: StepKind, attempt: u32, name: Option<&str>, command: 
 }
 
 impl Reporter for Terminal {
-    fn event(&mut self, event: &Event) {
-        self.summary.note(event);
+    fn event(&mut self, timed: &Timed) {
+        let event = &timed.event;
+        self.summary.note(timed);
         match event {
             Event::Notice { level, message } => self.notice(*level, message),
             Event::RunStarted { side_by_side, .. } => self.prefixed = *side_by_side,
@@ -126,6 +127,13 @@ impl Reporter for Terminal {
                         self.say(&id.label, Tone::Faint, &format!("passed in {}", text::duration(*ms)))
                     }
                     None => {}
+                }
+            }
+            Event::Span { label, work, ms } if self.verbose => {
+                let text = format!("{work} took {}", text::duration(*ms));
+                match label {
+                    Some(label) => self.out.line(&self.out.paint(Tone::Faint, &format!("{label}: {text}"))),
+                    None => self.out.line(&self.out.paint(Tone::Faint, &text)),
                 }
             }
             Event::StepSkipped { label, phase, command, reason } if self.verbose || *phase == StepKind::Cleanup => {

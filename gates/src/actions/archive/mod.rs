@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use crate::config::{Archive, ArchiveFormat, Problem};
 use crate::events::Event;
-use crate::host::files::{self, At, AtomicFile};
+use crate::host::files::{self, At};
 use crate::host::hash;
 use crate::step::{Context, Failure};
 
@@ -40,17 +40,18 @@ pub(super) fn run(context: &Context, archive: &Archive) -> Result<(), Failure> {
         )));
     }
     let entries = entries(context, &from)?;
-    let out = AtomicFile::create(&to)?;
+    files::create_parent(&to)?;
+    let out = context.scratch.create_file(&to)?;
     write::write(context, format, &entries, &name, out.file()).at("write", &to)?;
     let size = out.file().metadata()?.len();
     out.file().rewind()?;
-    let sha256 = hash::sha256(out.file()).at("read", &to)?;
+    let sha256 = hash::sha256(context.cancel().reader(out.file())).at("read", &to)?;
     // The old checksum goes first, so that it never stands beside the new archive.
     let checksum = to.with_added_extension("sha256");
     files::remove(&checksum)?;
     out.commit()?;
-    files::write_atomic(&checksum, format!("{sha256}  {name}\n").as_bytes())?;
-    context.send(Event::Artifact { label: context.label.clone(), path: context.shown(&to), size, sha256 });
+    context.scratch.write_file(&checksum, format!("{sha256}  {name}\n").as_bytes())?;
+    context.events.send(Event::Artifact { label: context.label.clone(), path: context.shown(&to), size, sha256 });
     Ok(())
 }
 
@@ -67,7 +68,7 @@ fn entries(context: &Context, from: &Path) -> io::Result<Vec<Entry>> {
     let umask = files::umask();
     let mut entries = Vec::new();
     files::walk(&real, &mut |path, meta| {
-        context.leash.check_io()?;
+        context.cancel().check()?;
         let kind = match () {
             () if meta.is_dir() => Kind::Folder,
             () if meta.is_file() => Kind::File { size: meta.len() },

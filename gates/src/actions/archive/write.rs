@@ -23,7 +23,7 @@ pub(super) fn write(
     out: &File,
 ) -> io::Result<()> {
     let total = entries.iter().map(|entry| if let Kind::File { size } = entry.kind { size } else { 0 }).sum();
-    let meter = Meter::new(&context.session.events, context.leash, format!("packing {name}"), total);
+    let meter = context.meter(format!("packing {name}"), total);
     match format {
         ArchiveFormat::TarGz => tar(entries, &meter, ParallelGzip::new(out)?)?.finish(),
         ArchiveFormat::TarZst => {

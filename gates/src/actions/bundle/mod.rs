@@ -141,6 +141,7 @@ pub(super) fn run(context: &Context, bundle: &Bundle) -> Result<(), Failure> {
 
 impl Bundler<'_> {
     fn admit(&mut self, path: &Path, source: &Path, user: Option<&Member>) -> std::io::Result<()> {
+        self.context.cancel().check()?;
         let Some(binary) = binary::read(path)? else { return Ok(()) };
         let inherited = user
             .map(|user| [from_origin(&user.binary.rpath, &user.origin), user.inherited.clone()].concat())
@@ -218,7 +219,7 @@ impl Bundler<'_> {
         }
         if !reachable.contains(&self.dir) {
             let user = files::shown(&member.path, &self.dir);
-            self.context.session.events.warn(format!("once unpacked, {user} will not find {name}: its run path lacks $ORIGIN (in CMake, set CMAKE_BUILD_RPATH)"));
+            self.context.events.warn(format!("once unpacked, {user} will not find {name}: its run path lacks $ORIGIN (in CMake, set CMAKE_BUILD_RPATH)"));
         }
         Ok(true)
     }

@@ -101,7 +101,11 @@ pub fn folders(is_pe: bool, env: &Env) -> Vec<PathBuf> {
         return env.get("SystemRoot").map(|root| Path::new(root).join("System32")).into_iter().collect();
     }
     let settings = Pattern::wild("/etc/ld.so.conf.d/*.conf");
-    let files = settings.expand(Path::new("/")).unwrap_or_default().into_iter().chain(["/etc/ld.so.conf".into()]);
+    let files = settings
+        .expand(Path::new("/"), &Default::default())
+        .unwrap_or_default()
+        .into_iter()
+        .chain(["/etc/ld.so.conf".into()]);
     let listed: String = files.filter_map(|file| std::fs::read_to_string(file).ok()).map(|text| text + "\n").collect();
     listed
         .lines()

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::key::{Listing, mark};
+use super::listing::{Listing, mark};
 use crate::cache::packs;
 use crate::eval::Captures;
 use crate::host::file_set::FileSet;
@@ -73,7 +73,7 @@ pub fn write(
     })?;
     let mut pack = packs::writer(file, 3)?;
     pack.append_data(&mut packs::header(manifest.len() as u64, 0o644), MANIFEST, &manifest[..])?;
-    for (name, stamp) in &outputs.found {
+    for (name, stamp) in &outputs.files {
         let text = std::str::from_utf8(name).map_err(|_| io::Error::other("an output's name is not Unicode"))?;
         let (path, name, mut header) = (root.join(text), format!("{OUTPUTS}{text}"), packs::header(0, 0o755));
         match stamp.kind {
@@ -136,7 +136,7 @@ pub fn stage(file: &File, key: &str, outputs: &FileSet, staging: &Path, meter: &
             }
             _ => {
                 unpack::write_file(&path, entry.header().mode()?, &mut entry)?;
-                mark(crate::host::stamp::Stamp::of(&path)?.kind, &hash::digest_of(File::open(&path)?)?)
+                mark(crate::host::stamp::Stamp::of(&path)?.kind, &hash::digest_of_file(&path, meter.cancel)?)
             }
         };
         staged.insert(name.to_owned(), found);

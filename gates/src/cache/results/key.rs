@@ -1,240 +1,216 @@
 //! A gate's key: everything that its result depends on, by name, so that a change can be named too.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::path::Path;
+use std::{fmt, io};
 
-use super::Results;
-use crate::config::{Gate, GateId};
-use crate::eval::Scope;
-use crate::host::file_set::{FileSet, Found};
+use super::listing::{FileHashes, Listing};
+use super::state::States;
+use crate::config::{Gate, GateId, Templated};
+use crate::eval::{Input, Inputs, Scope};
+use crate::host::file_set::FileSet;
 use crate::host::glob::Pattern;
-use crate::host::hash::Digest;
-use crate::host::stamp::Kind;
-use crate::host::{files, git, hash, lock};
-use crate::plan::Job;
-use crate::store::StatCache;
-
-/// Files with their stamps and their content's hashes, sorted.
-#[derive(Default)]
-pub struct Listing {
-    pub found: Vec<Found>,
-    pub digests: Vec<Digest>,
-}
-
-/// What tells one state of a file from another.
-pub fn mark(kind: Kind, digest: &Digest) -> String {
-    format!("{}{}", kind as u8, &hash::hex(*digest)[..32])
-}
-
-impl Listing {
-    pub fn digest(&self) -> String {
-        let mut bytes = Vec::with_capacity(self.found.len() * 100);
-        for ((name, stamp), digest) in self.found.iter().zip(&self.digests) {
-            [&name[..], &[0, stamp.kind as u8], digest].iter().for_each(|part| bytes.extend_from_slice(part));
-        }
-        hash::hex(hash::digest(&bytes))
-    }
-
-    pub fn marks(&self) -> BTreeMap<String, String> {
-        self.found
-            .iter()
-            .zip(&self.digests)
-            .map(|((name, stamp), digest)| (String::from_utf8_lossy(name).into_owned(), mark(stamp.kind, digest)))
-            .collect()
-    }
-}
+use crate::host::process::Owner;
+use crate::host::{files, git, hash};
+use crate::plan::{Job, Plan, Walk};
 
 pub struct Key {
     pub text: String,
-    pub inputs: BTreeMap<String, String>,
+    pub inputs: Inputs,
     pub sources: Listing,
-    /// The stamps of all files that went into it, which show a change even if it was undone since.
+    /// A digest of the stamps of all files that went into it, which shows a change even if it was undone since.
     pub stamps: String,
 }
 
+/// What a gate adds to the keys of the gates that need it.
+#[derive(Clone)]
+pub enum Share {
+    /// It only checks.
+    Nothing,
+    /// A digest of its `outputs`. What it needs counts by itself.
+    Outputs(String),
+    /// Its own key, which stands for whatever it leaves behind, and covers all that it needs.
+    Key { text: String, stamps: String },
+}
+
+impl Share {
+    pub(super) fn of(gate: &Gate, key: &Key, outputs: &Listing) -> Share {
+        if gate.only_checks() {
+            Share::Nothing
+        } else if gate.outputs.is_some() {
+            Share::Outputs(outputs.digest())
+        } else {
+            Share::Key { text: key.text.clone(), stamps: key.stamps.clone() }
+        }
+    }
+}
+
+/// What the gates that have had their turn tell the later ones, by their jobs' indices.
+#[derive(Clone, Default)]
+pub struct Upstream {
+    /// The ids of their containers' images.
+    pub images: BTreeMap<usize, String>,
+    /// Known only while no gate has touched a file since. The others are found out afresh.
+    pub shares: BTreeMap<usize, Share>,
+}
+
+#[derive(Debug)]
 pub enum KeyError {
-    /// The config asks for something that is not there.
+    /// The config asks for something that is not there, so the gate fails.
     Mistake(String),
-    Unreadable(io::Error),
+    /// Some input cannot be read or vouched for, so the gate runs.
+    Uncertain(String),
+}
+
+impl fmt::Display for KeyError {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (KeyError::Mistake(message) | KeyError::Uncertain(message)) = self;
+        f.write_str(message)
+    }
 }
 
 impl From<io::Error> for KeyError {
     fn from(error: io::Error) -> KeyError {
-        KeyError::Unreadable(error)
+        KeyError::Uncertain(error.to_string())
     }
 }
 
-pub const SOURCES: &str = "the sources";
+fn patterns(scope: &Scope, gate: &Gate, key: Option<&Templated>) -> Result<Vec<Pattern>, KeyError> {
+    let evaluated = scope.before_gate(gate).and_then(|scope| scope.optional_patterns(key));
+    let patterns = evaluated.map_err(|error| KeyError::Uncertain(error.to_string()))?;
+    if patterns.iter().any(|pattern| pattern.text().is_empty()) {
+        return Err(KeyError::Mistake(format!(
+            "a path in the `sources` or `outputs` of {} came out empty",
+            gate.name()
+        )));
+    }
+    Ok(patterns)
+}
+
+pub(super) fn output_set(scope: &Scope, gate: &Gate) -> Result<FileSet, KeyError> {
+    let root = scope.root();
+    let outputs = FileSet::new(root, &patterns(scope, gate, gate.outputs.as_ref())?)?;
+    if let Some(start) = outputs.starts().find(|start| !start.starts_with(root) || start.starts_with(root.join(".git")))
+    {
+        return Err(KeyError::Mistake(format!("the output {} is not inside the project", files::slashed(start))));
+    }
+    Ok(outputs)
+}
 
 fn all_below(folder: &Path) -> Pattern {
     Pattern::literal(&files::slashed(folder))
 }
 
-impl Results<'_> {
-    fn patterns(
-        &self,
-        scope: &Scope,
-        gate: &Gate,
-        key: Option<&crate::config::Templated>,
-    ) -> Result<Vec<Pattern>, KeyError> {
-        let patterns = scope
-            .before_gate(gate)
-            .and_then(|scope| scope.optional_patterns(key))
-            .map_err(|error| KeyError::Unreadable(io::Error::other(error.problem.message)))?;
-        match patterns.iter().any(|pattern| pattern.text().is_empty()) {
-            true => Err(KeyError::Mistake(format!(
-                "a path in the `sources` or `outputs` of {} came out empty",
-                gate.name()
-            ))),
-            false => Ok(patterns),
-        }
-    }
+/// Makes one key. It reads what each needed gate adds at most once.
+pub(super) struct KeyMaker<'a> {
+    pub plan: &'a Plan,
+    /// The run's, with the captures so far.
+    pub scope: &'a Scope,
+    pub state_folder: &'a Path,
+    pub hashes: &'a FileHashes,
+    pub states: &'a States<'a>,
+    pub owner: &'a Owner,
+    pub images: &'a BTreeMap<usize, String>,
+    pub known_shares: &'a BTreeMap<usize, Share>,
+    pub found_shares: BTreeMap<usize, Share>,
+}
 
-    pub(super) fn outputs_of(&self, scope: &Scope, gate: &Gate) -> Result<FileSet, KeyError> {
-        let (root, selection) =
-            (scope.root(), FileSet::new(scope.root(), &self.patterns(scope, gate, gate.outputs.as_ref())?)?);
-        if let Some(start) =
-            selection.starts().find(|start| !start.starts_with(root) || start.starts_with(root.join(".git")))
-        {
-            return Err(KeyError::Mistake(format!("the output {} is not inside the project", files::slashed(start))));
-        }
-        Ok(selection)
-    }
-
-    pub(super) fn hashed(&self, root: &Path, found: Vec<Found>) -> io::Result<Listing> {
-        let mut memory = lock(&self.hashes);
-        let memory = memory.get_or_insert_with(|| StatCache::open(&self.home.hashes(root)));
-        let digests =
-            memory.hashes(root, &found.iter().map(|(name, stamp)| (&name[..], *stamp)).collect::<Vec<_>>())?;
-        Ok(Listing { found, digests })
-    }
-
-    /// Call before taking stamps, so that files which earlier gates wrote can be remembered too.
-    pub(super) fn tick(&self, root: &Path) {
-        lock(&self.hashes).get_or_insert_with(|| StatCache::open(&self.home.hashes(root))).renew();
-    }
-
-    /// No gate's outputs are sources: neither its own, nor, for the whole tree, any other's.
-    fn sources(
-        &self,
-        scope: &Scope,
-        mut patterns: Vec<Pattern>,
-        without: &[&Gate],
-    ) -> Result<(Listing, Vec<String>), KeyError> {
-        let root = scope.root();
-        for gate in without {
-            let outputs = self.patterns(scope, gate, gate.outputs.as_ref()).unwrap_or_default();
-            // With a `!` of its own, a gate's outputs are not all that its globs match.
-            patterns.extend(
-                outputs
-                    .iter()
-                    .filter(|_| outputs.iter().all(|output| output.without_prefix('!').is_none()))
-                    .map(|output| output.with_prefix("!")),
-            );
-        }
-        patterns.extend(
-            self.home
-                .path()
-                .starts_with(git::top_of(root).unwrap_or(root))
-                .then(|| all_below(self.home.path()).with_prefix("!")),
-        );
-        patterns
-            .retain(|pattern| pattern.without_prefix('!').is_none_or(|unwanted| !root.starts_with(unwanted.text())));
-        let (found, unmatched) = FileSet::new(root, &patterns)?.sources(scope.env())?;
-        Ok((self.hashed(root, found)?, unmatched))
-    }
-
-    /// `scope` is the run's, with the captures so far.
-    pub(super) fn key(&self, scope: &Scope, job: &Job) -> Result<Key, KeyError> {
-        self.tick(scope.root());
-        self.key_with(scope, job, &mut BTreeMap::new())
-    }
-
-    /// `shares` holds what each needed gate adds, with its stamps, so that each is read once.
-    fn key_with(
-        &self,
-        scope: &Scope,
-        job: &Job,
-        shares: &mut BTreeMap<usize, Option<(String, String)>>,
-    ) -> Result<Key, KeyError> {
-        let scope = &scope.in_cell(job.cell.as_ref());
-        let (config, root) = (&scope.config, scope.root());
-        let gate = config.gate(job.gate);
-        let sources = match &gate.sources {
-            Some(_) => match self.sources(scope, self.patterns(scope, gate, gate.sources.as_ref())?, &[gate])? {
-                (_, unmatched) if !unmatched.is_empty() => {
-                    return Err(KeyError::Mistake(format!(
-                        "nothing matches `{}` in the `sources` of {}",
-                        unmatched[0],
-                        gate.name()
-                    )));
-                }
-                (sources, _) => sources,
-            },
-            None => {
-                self.sources(
-                    scope,
-                    vec![all_below(git::top_of(root).unwrap_or(root))],
-                    &config.gates.iter().map(|gate| &gate.value).collect::<Vec<_>>(),
-                )?
-                .0
-            }
-        };
-        let stamps_of = |listing: &Listing| {
-            hash::short(listing.found.iter().map(|(_, stamp)| stamp.bytes()).collect::<Vec<_>>().as_flattened())
-        };
-        let (mut inputs, mut stamps) = (scope.in_cell(job.cell.as_ref()).inputs(job.gate).by_id(), stamps_of(&sources));
+impl KeyMaker<'_> {
+    pub fn key(&mut self, index: usize, image: Option<&str>) -> Result<Key, KeyError> {
+        let job = &self.plan.jobs[index];
+        let (scope, gate) = (self.scope.in_cell(job.cell.as_ref()), self.plan.gate(job));
+        let sources = self.sources(&scope, gate)?;
+        let (mut inputs, mut stamps) = (scope.inputs(job.gate), sources.digest_of_stamps());
+        inputs.0.insert(Input::Sources, sources.digest());
         if gate.container.is_some() {
-            let image = lock(&self.images)
-                .get(&job.label)
-                .cloned()
-                .ok_or_else(|| io::Error::other(format!("the image of {} is not known yet", job.label)))?;
-            inputs.insert("the container's image".to_owned(), image);
+            let unknown = || KeyError::Uncertain(format!("the image of {} is not known yet", job.label));
+            inputs.0.insert(Input::Image, image.ok_or_else(unknown)?.to_owned());
         }
-        inputs.insert(SOURCES.to_owned(), sources.digest());
-        for index in self.plan.all_needs(job) {
-            let (need, needed) = (&self.jobs[index], config.gate(self.jobs[index].gate));
-            if !shares.contains_key(&index) {
-                let share = if needed.only_checks() {
-                    None
-                } else if need.gate == GateId::Setup {
-                    Some((
-                        hash::of_texts(scope.in_cell(need.cell.as_ref()).inputs(need.gate).by_id().values()),
-                        String::new(),
-                    ))
-                } else if needed.outputs.is_some() {
-                    let outputs =
-                        self.hashed(root, self.outputs_of(&scope.in_cell(need.cell.as_ref()), needed)?.all()?.0)?;
-                    Some((outputs.digest(), String::new()))
-                } else {
-                    let key = self.key_with(scope, need, shares).map_err(|doubt| match doubt {
-                        KeyError::Mistake(reason) => KeyError::Unreadable(io::Error::other(reason)),
-                        other => other,
-                    })?;
-                    // Its key stands for what it leaves behind, and so counts only if that is what it last did here.
-                    if need.is_left_out() && self.state(&scope.in_cell(need.cell.as_ref()), need).passed_key != key.text
-                    {
-                        return Err(
-                            io::Error::other(format!("{} is left out, and has no `outputs`", need.label)).into()
-                        );
-                    }
-                    Some((key.text, key.stamps))
-                };
-                shares.insert(index, share);
-            }
-            if let Some((share, its_stamps)) = &shares[&index] {
-                let what = if needed.outputs.is_some() {
-                    "the outputs"
-                } else if needed.sources.is_some() || need.gate == GateId::Setup {
-                    "the inputs"
-                } else {
-                    "the whole tree (for lack of `sources`)"
-                };
-                inputs.insert(format!("{what} of {}", need.label), share.clone());
-                stamps = hash::short(format!("{stamps}{its_stamps}").as_bytes());
+        for need in self.needs_in_key(job) {
+            let needed = &self.plan.jobs[need];
+            let name = needed.label.to_string();
+            match self.share(need)? {
+                Share::Nothing => {}
+                Share::Outputs(digest) => {
+                    inputs.0.insert(Input::OutputsOf(name), digest);
+                }
+                Share::Key { text, stamps: its_stamps } => {
+                    let is_whole_tree = needed.gate != GateId::Setup && self.plan.gate(needed).sources.is_none();
+                    inputs.0.insert(if is_whole_tree { Input::TreeOf(name) } else { Input::InputsOf(name) }, text);
+                    stamps = hash::short(format!("{stamps}{its_stamps}").as_bytes());
+                }
             }
         }
-        Ok(Key { text: hash::of_texts(inputs.iter().flat_map(|(name, value)| [name, value])), inputs, sources, stamps })
+        let text = hash::of_texts(inputs.by_id().iter().flat_map(|(id, value)| [id, value]));
+        Ok(Key { text, inputs, sources, stamps })
+    }
+
+    /// The walk stops at a gate whose share is its key, since that covers the gates behind it.
+    fn needs_in_key(&self, job: &Job) -> Vec<usize> {
+        let mut needs = Vec::new();
+        self.plan.walk_needs(job, |need| {
+            let gate = self.plan.gate(&self.plan.jobs[need]);
+            needs.push(need);
+            if gate.only_checks() || gate.outputs.is_some() { Walk::Deeper } else { Walk::Stop }
+        });
+        needs
+    }
+
+    fn share(&mut self, index: usize) -> Result<Share, KeyError> {
+        if let Some(share) = self.known_shares.get(&index).or(self.found_shares.get(&index)) {
+            return Ok(share.clone());
+        }
+        let job = &self.plan.jobs[index];
+        let (scope, gate) = (self.scope.in_cell(job.cell.as_ref()), self.plan.gate(job));
+        let share = if gate.only_checks() {
+            Share::Nothing
+        } else if job.gate == GateId::Setup {
+            Share::Key { text: hash::of_texts(scope.inputs(job.gate).by_id().values()), stamps: String::new() }
+        } else if gate.outputs.is_some() {
+            let (outputs, cancel) = (output_set(&scope, gate)?, &self.owner.cancel);
+            Share::Outputs(self.hashes.list(cancel, || outputs.all(cancel))?.digest())
+        } else {
+            // A mistake there is for that gate to fail on.
+            let image = self.images.get(&index).map(String::as_str);
+            let key = self.key(index, image).map_err(|error| KeyError::Uncertain(error.to_string()))?;
+            // Its key stands for what it leaves behind, and so counts only if that is what it last did here.
+            if job.is_left_out() && self.states.read(index).passed_key != key.text {
+                return Err(KeyError::Uncertain(format!("{} is left out, and has no `outputs`", job.label)));
+            }
+            Share::Key { text: key.text, stamps: key.stamps }
+        };
+        self.found_shares.insert(index, share.clone());
+        Ok(share)
+    }
+
+    /// A gate without `sources` depends on the whole tree. No gate's outputs are sources: neither its own, nor,
+    /// for the whole tree, any other's.
+    fn sources(&self, scope: &Scope, gate: &Gate) -> Result<Listing, KeyError> {
+        let root = scope.root();
+        let top = git::top_of(root).unwrap_or(root);
+        let (mut wanted, producers) = match &gate.sources {
+            Some(key) => (patterns(scope, gate, Some(key))?, vec![gate]),
+            None => (vec![all_below(top)], scope.config.gates.iter().map(|gate| &gate.value).collect()),
+        };
+        for producer in producers.into_iter().filter(|producer| producer.outputs.is_some()) {
+            let outputs = patterns(scope, producer, producer.outputs.as_ref()).unwrap_or_default();
+            // With a `!` of its own, a gate's outputs are not all that its globs match.
+            if outputs.iter().all(|output| output.without_prefix('!').is_none()) {
+                wanted.extend(outputs.iter().map(|output| output.with_prefix("!")));
+            }
+        }
+        if self.state_folder.starts_with(top) {
+            wanted.push(all_below(self.state_folder).with_prefix("!"));
+        }
+        // Leaving out a folder above the root would leave nothing.
+        wanted.retain(|pattern| pattern.without_prefix('!').is_none_or(|unwanted| !root.starts_with(unwanted.text())));
+        let set = FileSet::new(root, &wanted)?;
+        let listing = self.hashes.list(&self.owner.cancel, || set.sources(scope.env(), self.owner))?;
+        match listing.unmatched.first() {
+            Some(glob) if gate.sources.is_some() => {
+                Err(KeyError::Mistake(format!("nothing matches `{glob}` in the `sources` of {}", gate.name())))
+            }
+            _ => Ok(listing),
+        }
     }
 }

@@ -1,209 +1,141 @@
 //! Finding, restoring and keeping results, here and in the remote store.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Seek};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::entry::{self, Manifest};
-use super::key::Listing;
-use super::{Results, State};
+use super::listing::{Listing, Marks, is_folder};
+use super::reason::{NotRestored, Place};
+use crate::cache::remote::Remote;
 use crate::eval::Captures;
 use crate::host::file_set::FileSet;
-use crate::host::git::Repo;
-use crate::host::stamp::Kind;
-use crate::host::{self, files, hash};
-use crate::step::{Context, Meter};
+use crate::host::files::{self, At};
+use crate::host::git::{self, Repo};
+use crate::host::hash;
+use crate::host::stamp::Stamp;
+use crate::step::{Context, Failure};
+use crate::store::Home;
 
-/// The names under which a key's result may be stored: for this root alone, and for any.
-pub(super) fn names(key: &str, root: &Path) -> [String; 2] {
-    [format!("{}.tar.zst", hash::of_texts([key, &files::slashed(root)])), format!("{key}.tar.zst")]
+/// The name of a result that holds its root's path, and so serves only there.
+fn name_for_root(key: &str, root: &Path) -> String {
+    name_for_any_root(&hash::of_texts([key, &files::slashed(root)]))
+}
+
+fn name_for_any_root(key: &str) -> String {
+    format!("{key}.tar.zst")
+}
+
+fn names(key: &str, root: &Path) -> [String; 2] {
+    [name_for_root(key, root), name_for_any_root(key)]
 }
 
 fn remote_key(prefix: &str, name: &str) -> String {
     format!("{prefix}results/1/{name}")
 }
 
-fn scratch(context: &Context) -> PathBuf {
-    context.session.tmp.join(format!("result-{:016x}", host::random()))
+pub(super) fn is_local(home: &Home, key: &str, root: &Path) -> bool {
+    names(key, root).iter().any(|name| home.results().join(name).is_file())
 }
 
-impl Results<'_> {
-    /// Brings a stored result into place. The error says why it must not be.
-    pub(super) fn restore(
-        &self,
-        context: &Context,
-        key: &str,
-        outputs: &FileSet,
-        now: &Listing,
-        state: &State,
-    ) -> Result<Option<(Manifest, &'static str)>, String> {
-        let names = names(key, context.root());
-        for (name, is_remote) in
-            [false, true].into_iter().flat_map(|is_remote| names.iter().map(move |name| (name, is_remote)))
+/// A stored result, unpacked into `tmp` and checked.
+pub(super) struct Staged {
+    folder: PathBuf,
+    pub manifest: Manifest,
+    pub from: Place,
+}
+
+impl Drop for Staged {
+    fn drop(&mut self) {
+        let _ = files::remove(&self.folder);
+    }
+}
+
+pub(super) fn fetch(context: &Context, remote: &Remote, key: &str, outputs: &FileSet) -> Option<Staged> {
+    let names = names(key, context.root());
+    for name in &names {
+        if let Some(staged) = stage(context, &context.home.results().join(name), Place::Local, key, outputs) {
+            return Some(staged);
+        }
+    }
+    for name in &names {
+        let download = context.scratch.unused_path("");
+        let meter = context.meter(format!("restoring {}", context.label), 0);
+        let found = remote.with(context.cancel(), |store| {
+            store.bucket.get(
+                &remote_key(&store.prefix, name),
+                &mut File::create(&download).at("write", &download)?,
+                &meter,
+            )
+        });
+        if found == Some(true)
+            && let Some(staged) = stage(context, &download, Place::Remote, key, outputs)
         {
-            let (local, download, staging) = (self.home.results().join(name), scratch(context), scratch(context));
-            let meter = Meter::new(&context.session.events, context.leash, format!("restoring {}", context.label), 0);
-            let fetch = |store: &crate::cache::remote::Store| {
-                store
-                    .bucket
-                    .get(&remote_key(&store.prefix, name), &mut File::create(&download)?, &|bytes| meter.advance(bytes))
-            };
-            if is_remote && self.remote.and_then(|remote| remote.with(fetch)) != Some(true) {
-                continue;
-            }
-            let path = if is_remote { &download } else { &local };
-            let Ok(file) = File::options().read(true).write(true).open(path) else { continue };
-            let manifest = match entry::stage(&file, key, outputs, &staging, &meter) {
-                Ok(manifest) => manifest,
-                Err(_) if context.leash.is_stopped() => return Ok(None),
-                Err(error) => {
-                    let place = if is_remote { "remote" } else { "local" };
-                    context
-                        .session
-                        .events
-                        .warn(format!("the {place} result of {} is corrupt, and is not used: {error}", context.label));
-                    let _ = files::remove(path).and_then(|()| files::remove(&staging));
-                    continue;
-                }
-            };
+            // It has been unpacked, so it serves now even if it cannot be kept.
+            let _ = add_to_local_store(context, &download, name);
+            return Some(staged);
+        }
+    }
+    None
+}
+
+/// `None` if the file is missing or corrupt.
+fn stage(context: &Context, path: &Path, from: Place, key: &str, outputs: &FileSet) -> Option<Staged> {
+    let file = File::options().read(true).write(true).open(path).ok()?;
+    let (folder, meter) = (context.scratch.unused_path(""), context.meter(format!("restoring {}", context.label), 0));
+    match entry::stage(&file, key, outputs, &folder, &meter) {
+        Ok(manifest) => {
             // Its time says when it was last used.
             let _ = file.set_modified(SystemTime::now());
-            drop(file);
-            if is_remote {
-                let _ = self.keep(context, &download, name);
-            }
-            let placed = put_in_place(context, &staging, &manifest, outputs, now, &state.written);
-            let _ = files::remove(&staging);
-            return placed.map(|()| Some((manifest, if is_remote { "the remote store" } else { "the local store" })));
+            Some(Staged { folder, manifest, from })
         }
-        Ok(None)
-    }
-
-    pub(super) fn store(&self, context: &Context, key: &str, captures: &Captures, outputs: &Listing) -> io::Result<()> {
-        let (root, path) = (context.root(), scratch(context));
-        let mut file = File::options().read(true).write(true).create_new(true).open(&path)?;
-        let native = root.to_string_lossy();
-        // As CMake writes it, as the system does, and as a string literal would hold that.
-        let mut needles =
-            [files::slashed(root), native.to_string(), native.replace('\\', r"\\")].map(String::into_bytes).to_vec();
-        needles.dedup();
-        let spellings = needles.len();
-        needles.extend(context.session.events.secrets().needles().map(<[u8]>::to_vec));
-        let meter = Meter::new(
-            &context.session.events,
-            context.leash,
-            format!("storing {}", context.label),
-            outputs.found.iter().map(|(_, stamp)| stamp.size).sum(),
-        );
-        let found = entry::write(&file, key, captures, root, outputs, &needles, &meter)?;
-        if found[spellings..].contains(&true) {
-            return Err(io::Error::other("its outputs hold a secret"));
+        Err(_) if context.cancel().is_stopped() => None,
+        Err(error) => {
+            context.events.warn(format!("the {from} result of {} is corrupt, and is not used: {error}", context.label));
+            let _ = files::remove(path).and_then(|()| files::remove(&folder));
+            None
         }
-        if outputs.found.iter().any(|(name, stamp)| {
-            stamp.is_file() && host::stamp::Stamp::of(&root.join(files::path_from_bytes(name))).ok() != Some(*stamp)
-        }) {
-            return Err(io::Error::other("its outputs changed while they were being read"));
-        }
-        let name = &names(key, root)[usize::from(!found[..spellings].contains(&true))];
-        file.rewind()?;
-        self.remote.and_then(|remote| {
-            remote.with(|store| {
-                if store.writable {
-                    store
-                        .bucket
-                        .put(&remote_key(&store.prefix, name), &mut file, "application/zstd", &|_| meter.advance(0))
-                } else {
-                    Ok(())
-                }
-            })
-        });
-        drop(file);
-        self.keep(context, &path, name)
-    }
-
-    /// Moves an entry into the local store, and evicts those that were used least recently.
-    fn keep(&self, context: &Context, path: &Path, name: &str) -> io::Result<()> {
-        let most = crate::cache::size(context.scope, context.scope.config.cache.results_size.as_ref())
-            .map_err(|error| io::Error::other(error.problem.message))?;
-        if path.metadata()?.len() > most {
-            return files::remove(path);
-        }
-        files::rename(path, &self.home.results().join(name))?;
-        let described = |entry: std::fs::DirEntry| {
-            entry.metadata().and_then(|meta| Ok((meta.modified()?, meta.len(), entry.path()))).ok()
-        };
-        let mut entries: Vec<_> = files::list(&self.home.results())?.into_iter().filter_map(described).collect();
-        entries.sort();
-        let mut total = 0;
-        for (_, size, path) in entries.iter().rev() {
-            total += size;
-            if total > most {
-                let _ = files::remove(path);
-            }
-        }
-        Ok(())
     }
 }
 
-/// Replaces only what xtask's own runs wrote. Anything else there is somebody's work.
-fn put_in_place(
-    context: &Context,
-    staging: &Path,
-    manifest: &Manifest,
-    outputs: &FileSet,
-    now: &Listing,
-    written: &BTreeMap<String, String>,
-) -> Result<(), String> {
-    let (root, present) = (context.root(), now.marks());
-    let is_folder = |mark: &str| mark.starts_with(&(Kind::Folder as u8).to_string());
-    let in_the_way: Vec<(&String, &String)> =
-        present.iter().filter(|(name, mark)| manifest.outputs.get(*name) != Some(mark)).collect();
-    if let Some((name, _)) = in_the_way.iter().find(|(name, mark)| !is_folder(mark) && written.get(*name) != Some(mark))
-    {
-        return Err(format!("{name} is not as the last run left it"));
-    }
-    let incoming: Vec<(&String, &String)> =
-        manifest.outputs.iter().filter(|(name, mark)| present.get(*name) != Some(mark)).collect();
-    if let Some(repo) = Repo::discover(root, &context.env).map_err(|error| error.to_string())? {
-        let (index, prefix) = (repo.index().map_err(|error| error.to_string())?, repo.prefix(root));
-        let tracked: HashSet<&[u8]> =
-            index.iter().filter_map(|entry| entry.path.strip_prefix(prefix.as_bytes())).collect();
-        let submodules: Vec<&[u8]> = index
-            .iter()
-            .filter(|entry| entry.mode == host::git::SUBMODULE)
-            .filter_map(|entry| entry.path.strip_prefix(prefix.as_bytes()))
-            .collect();
-        // What a submodule tracks is not in this index, so no file that is there is replaced in one.
-        let in_submodule = |name: &str| {
-            present.contains_key(name)
-                && submodules
-                    .iter()
-                    .any(|module| name.as_bytes().strip_prefix(*module).is_some_and(|rest| rest.starts_with(b"/")))
-        };
+impl Staged {
+    /// Replaces only what xtask's own runs wrote. Anything else there is somebody's work.
+    pub fn put_in_place(
+        &self,
+        context: &Context,
+        outputs: &FileSet,
+        present: &Marks,
+        last_written: &Marks,
+    ) -> Result<(), NotRestored> {
+        let (root, wanted) = (context.root(), &self.manifest.outputs);
+        let in_the_way: Vec<_> = present.iter().filter(|(name, mark)| wanted.get(*name) != Some(mark)).collect();
+        let incoming: Vec<_> = wanted.iter().filter(|(name, mark)| present.get(*name) != Some(mark)).collect();
         if let Some((name, _)) =
-            in_the_way.iter().chain(&incoming).find(|(name, _)| tracked.contains(name.as_bytes()) || in_submodule(name))
+            in_the_way.iter().find(|(name, mark)| !is_folder(mark) && last_written.get(*name) != Some(mark))
         {
-            return Err(format!("git tracks {name}"));
+            return Err(NotRestored::Edited(name.to_string()));
         }
-    }
-    let work = || -> io::Result<()> {
+        let touched = in_the_way.iter().chain(&incoming).map(|(name, _)| name.as_str());
+        if let Some(name) = first_tracked(context, touched, present)? {
+            return Err(NotRestored::Tracked(name.to_owned()));
+        }
         for (name, mark) in in_the_way.iter().rev() {
-            // A folder may still hold files that are no outputs.
-            if is_folder(mark) { drop(std::fs::remove_dir(root.join(name))) } else { files::remove(&root.join(name))? }
+            if is_folder(mark) {
+                // It may still hold files that are no outputs.
+                let _ = std::fs::remove_dir(root.join(name));
+            } else {
+                files::remove(&root.join(name))?;
+            }
         }
         let time = SystemTime::now();
         for (name, mark) in incoming {
-            let (from, to) = (staging.join(name), root.join(name));
+            let (from, to) = (self.folder.join(name), root.join(name));
             // A link that the user made above the outputs is their choice; one within them would lead outside.
-            if to
-                .ancestors()
-                .skip(1)
-                .take_while(|above| !outputs.starts().any(|start| start.starts_with(above)))
-                .any(Path::is_symlink)
-            {
-                return Err(io::Error::other(format!("{name} lies behind a link")));
+            let is_within = |above: &&Path| !outputs.starts().any(|start| start.starts_with(above));
+            if to.ancestors().skip(1).take_while(is_within).any(Path::is_symlink) {
+                return Err(NotRestored::Failed(format!("{name} lies behind a link")));
             }
             if is_folder(mark) {
                 files::create_dir_all(&to)?;
@@ -211,11 +143,97 @@ fn put_in_place(
             }
             // Ninja trusts times, so a restored file must be newer than all that was built before it.
             if !from.is_symlink() {
-                files::set_modified(&from, time)?;
+                files::set_modified(&from, time).at("write", &from)?;
             }
-            files::rename(&from, &to)?;
+            context.scratch.move_file(&from, &to, context.cancel())?;
         }
         Ok(())
-    };
-    work().map_err(|error| error.to_string())
+    }
+}
+
+fn first_tracked<'a>(
+    context: &Context,
+    mut names: impl Iterator<Item = &'a str>,
+    present: &Marks,
+) -> io::Result<Option<&'a str>> {
+    let Some(repo) = Repo::discover(context.root(), &context.env, context.owner)? else { return Ok(None) };
+    let (index, prefix) = (repo.index()?, repo.prefix(context.root()));
+    let (mut tracked, mut submodules) = (HashSet::new(), Vec::new());
+    for entry in &index {
+        let Some(path) = entry.path.strip_prefix(prefix.as_bytes()) else { continue };
+        tracked.insert(path);
+        if entry.mode == git::SUBMODULE {
+            submodules.push([path, b"/"].concat());
+        }
+    }
+    // What a submodule tracks is not in this index, so no file that is there is replaced in one.
+    let is_in_submodule = |name: &str| submodules.iter().any(|folder| name.as_bytes().starts_with(folder));
+    Ok(names.find(|name| tracked.contains(name.as_bytes()) || (present.contains_key(*name) && is_in_submodule(name))))
+}
+
+/// Stores a result here, and in the remote store if that may be written.
+pub(super) fn keep(
+    context: &Context,
+    remote: &Remote,
+    key: &str,
+    captures: &Captures,
+    outputs: &Listing,
+) -> Result<(), Failure> {
+    let (root, path) = (context.root(), context.scratch.unused_path(""));
+    let mut file = File::options().read(true).write(true).create_new(true).open(&path).at("write", &path)?;
+    // The root as CMake writes it, as the system does, and as a string literal would hold that.
+    let native = root.to_string_lossy();
+    let mut needles =
+        [files::slashed(root), native.to_string(), native.replace('\\', r"\\")].map(String::into_bytes).to_vec();
+    needles.dedup();
+    let spellings_of_root = needles.len();
+    needles.extend(context.events.secrets().needles().map(<[u8]>::to_vec));
+
+    let total = outputs.files.iter().map(|(_, stamp)| stamp.size).sum();
+    let meter = context.meter(format!("storing {}", context.label), total);
+    let found = entry::write(&file, key, captures, root, outputs, &needles, &meter)?;
+    let (roots_found, secrets_found) = found.split_at(spellings_of_root);
+    if secrets_found.contains(&true) {
+        return Err(Failure::Error("its outputs hold a secret".to_owned()));
+    }
+    for (name, stamp) in outputs.files.iter().filter(|(_, stamp)| stamp.is_file()) {
+        if Stamp::of(&root.join(files::path_from_bytes(name))).ok() != Some(*stamp) {
+            return Err(Failure::Error("its outputs changed while they were being read".to_owned()));
+        }
+    }
+    let name = if roots_found.contains(&true) { name_for_root(key, root) } else { name_for_any_root(key) };
+    remote.with(context.cancel(), |store| {
+        if !store.writable {
+            return Ok(());
+        }
+        let meter = context.meter(format!("uploading {}", context.label), file.stream_position()?);
+        file.rewind()?;
+        store.bucket.put(&remote_key(&store.prefix, &name), &mut file, "application/zstd", &meter)
+    });
+    drop(file);
+    add_to_local_store(context, &path, &name)
+}
+
+/// Moves an entry into the local store, and evicts those that were used least recently.
+fn add_to_local_store(context: &Context, path: &Path, name: &str) -> Result<(), Failure> {
+    let most = crate::cache::size(context.scope, context.scope.config.cache.results_size.as_ref())?;
+    if path.metadata().at("read", path)?.len() > most {
+        return Ok(files::remove(path)?);
+    }
+    context.scratch.move_file(path, &context.home.results().join(name), context.cancel())?;
+    let mut entries = Vec::new();
+    for entry in files::list(&context.home.results())? {
+        if let Ok(meta) = entry.metadata() {
+            entries.push((meta.modified()?, meta.len(), entry.path()));
+        }
+    }
+    entries.sort();
+    let mut total = 0;
+    for (_, size, path) in entries.iter().rev() {
+        total += size;
+        if total > most {
+            let _ = files::remove(path);
+        }
+    }
+    Ok(())
 }

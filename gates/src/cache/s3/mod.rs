@@ -5,19 +5,20 @@ mod request;
 mod sign;
 
 use std::io::{self, Read, Write};
+use std::time::Duration;
 
 pub use keys::Keys;
 pub use sign::encode;
 
-use self::request::{Call, texts, with_xml};
+use self::request::{Call, PART_BYTES, texts, with_xml};
 use crate::config::{Access, Addressing};
 use crate::eval::Scope;
 use crate::host;
+use crate::host::cancel::CancelToken;
+use crate::step::{Failure, Meter};
 
-/// Above S3's smallest part of 5 MiB. With its 10,000 parts, an object may have 160 GiB.
-const PART_BYTES: u64 = 16 << 20;
-/// Told of each part's size. An error from it stops the transfer.
-pub type Progress<'a> = &'a dyn Fn(u64) -> io::Result<()>;
+/// Cleanup waits while an upload that was cancelled is aborted.
+const ABORT_TIMEOUT: Duration = Duration::from_millis(1500);
 
 pub struct Bucket {
     pub name: String,
@@ -34,6 +35,12 @@ pub struct Object {
     pub size: u64,
 }
 
+fn next_part(source: &mut dyn Read) -> io::Result<Vec<u8>> {
+    let mut part = Vec::new();
+    source.take(PART_BYTES).read_to_end(&mut part)?;
+    Ok(part)
+}
+
 impl Bucket {
     pub fn new(
         name: String,
@@ -45,58 +52,45 @@ impl Bucket {
         // A name with a dot does not fit Amazon's wildcard certificate.
         let usual = if endpoint.is_none() && !name.contains('.') { Addressing::VirtualHost } else { Addressing::Path };
         let endpoint = endpoint.unwrap_or_else(|| format!("s3.{region}.amazonaws.com"));
-        let endpoint = format!(
-            "{}{}",
-            if endpoint.contains("://") { "" } else { "https://" },
-            endpoint.trim().trim_end_matches('/')
-        );
-        Bucket {
-            agent: host::http::agent(&endpoint, false),
-            name,
-            endpoint,
-            region,
-            addressing: addressing.unwrap_or(usual),
-            keys,
-        }
+        let scheme = if endpoint.contains("://") { "" } else { "https://" };
+        let endpoint = format!("{scheme}{}", endpoint.trim().trim_end_matches('/'));
+        let agent = host::http::agent(&endpoint, false);
+        Bucket { name, endpoint, region, addressing: addressing.unwrap_or(usual), keys, agent }
     }
 
-    /// The error says what is missing.
-    pub(crate) fn configured(scope: &Scope, name: String, access: Access) -> Result<Bucket, String> {
-        let text = |key| scope.optional_text(key).map_err(|error| error.problem.message);
-        let region = text(access.region)?.or_else(|| {
-            ["AWS_REGION", "AWS_DEFAULT_REGION"].iter().find_map(|name| scope.env().text(name)).map(str::to_owned)
-        });
-        let endpoint = text(access.endpoint)?;
+    pub(crate) fn configured(scope: &Scope, name: String, access: Access) -> Result<Bucket, Failure> {
+        let inherited_region = scope.env().text("AWS_REGION").or(scope.env().text("AWS_DEFAULT_REGION"));
+        let region = scope.optional_text(access.region)?;
+        let region = region.unwrap_or_else(|| inherited_region.unwrap_or("us-east-1").to_owned());
+        let endpoint = scope.optional_text(access.endpoint)?;
         // An endpoint that came out empty must not mean Amazon, who would then be sent the keys' id.
         if endpoint.as_ref().is_some_and(|endpoint| endpoint.trim().is_empty()) {
-            return Err("its `endpoint` came out empty".to_owned());
+            return Err(Failure::CannotStart("its `endpoint` came out empty".to_owned()));
         }
-        Ok(Bucket::new(
-            name,
-            endpoint,
-            region.unwrap_or_else(|| "us-east-1".to_owned()),
-            access.addressing,
-            Keys::find(scope, access.credentials)?,
-        ))
+        let keys = Keys::find(scope, access.credentials).map_err(Failure::CannotStart)?;
+        Ok(Bucket::new(name, endpoint, region, access.addressing, keys))
     }
 
     /// Whether the endpoint, the bucket and the keys are good.
-    pub fn probe(&self, prefix: &str) -> io::Result<()> {
+    pub fn probe(&self, prefix: &str, cancel: &CancelToken) -> io::Result<()> {
         let query = vec![("list-type", "2"), ("max-keys", "1"), ("prefix", prefix)];
-        with_xml(self.require(&Call { method: "GET", query, is_probe: true, ..Call::default() })?.body(), |_| ())
+        let answer = self.require(&Call { method: "GET", query, is_probe: true, ..Call::default() }, cancel)?;
+        with_xml(answer.body(), |_| ())
     }
 
-    pub fn list(&self, prefix: &str) -> io::Result<Vec<Object>> {
+    pub fn list(&self, prefix: &str, cancel: &CancelToken) -> io::Result<Vec<Object>> {
         let (mut objects, mut token) = (Vec::new(), String::new());
         loop {
             let mut query = vec![("list-type", "2"), ("prefix", prefix)];
-            query.extend((!token.is_empty()).then_some(("continuation-token", token.as_str())));
-            [token] = with_xml(self.require(&Call { method: "GET", query, ..Call::default() })?.body(), |root| {
-                let listed = root
-                    .children()
-                    .filter(|child| child.tag_name().name() == "Contents")
-                    .map(|child| texts(child, ["Key", "Size"]));
-                objects.extend(listed.map(|[key, size]| Object { key, size: size.parse().unwrap_or(0) }));
+            if !token.is_empty() {
+                query.push(("continuation-token", &token));
+            }
+            let answer = self.require(&Call { method: "GET", query, ..Call::default() }, cancel)?;
+            [token] = with_xml(answer.body(), |root| {
+                for listed in root.children().filter(|child| child.tag_name().name() == "Contents") {
+                    let [key, size] = texts(listed, ["Key", "Size"]);
+                    objects.push(Object { key, size: size.parse().unwrap_or(0) });
+                }
                 texts(root, ["NextContinuationToken"])
             })?;
             if token.is_empty() {
@@ -106,26 +100,23 @@ impl Bucket {
     }
 
     /// False when there is no such object.
-    pub fn get(&self, key: &str, out: &mut dyn Write, progress: Progress) -> io::Result<bool> {
+    pub fn get(&self, key: &str, out: &mut dyn Write, meter: &Meter) -> io::Result<bool> {
         let (mut done, mut version) = (0, None);
         loop {
+            let mut headers = vec![("range", format!("bytes={done}-{}", done + PART_BYTES - 1))];
             // With its tag, an object that is replaced meanwhile is an error and not a mixture.
-            let headers = [("range", format!("bytes={done}-{}", done + PART_BYTES - 1))]
-                .into_iter()
-                .chain(version.map(|tag| ("if-match", tag)))
-                .collect();
-            let Some(part) = self.call(&Call { method: "GET", key, headers, ..Call::default() })? else {
+            if let Some(tag) = version {
+                headers.push(("if-match", tag));
+            }
+            let Some(part) = self.call(&Call { method: "GET", key, headers, ..Call::default() }, meter.cancel)? else {
                 return Ok(false);
             };
-            let header = |name: &str| part.headers().get(name).and_then(|value| value.to_str().ok());
             out.write_all(part.body())?;
             done += part.body().len() as u64;
-            progress(part.body().len() as u64)?;
-            if header("content-range")
-                .and_then(|range| range.rsplit('/').next()?.parse().ok())
-                .is_none_or(|size: u64| done >= size)
-                || part.body().is_empty()
-            {
+            meter.advance(part.body().len() as u64)?;
+            let header = |name: &str| part.headers().get(name).and_then(|value| value.to_str().ok());
+            let size = header("content-range").and_then(|range| range.rsplit('/').next()?.parse::<u64>().ok());
+            if size.is_none_or(|size| done >= size) || part.body().is_empty() {
                 return Ok(true);
             }
             version = header("etag").map(str::to_owned);
@@ -133,62 +124,47 @@ impl Bucket {
     }
 
     /// The object appears whole or not at all.
-    pub fn put(&self, key: &str, source: &mut dyn Read, content_type: &str, progress: Progress) -> io::Result<()> {
-        let mut next_part = || {
-            let mut part = Vec::new();
-            source.take(PART_BYTES).read_to_end(&mut part).map(|_| part)
-        };
-        let (mut part, headers) = (next_part()?, vec![("content-type", content_type.to_owned())]);
-        if (part.len() as u64) < PART_BYTES {
-            self.require(&Call { method: "PUT", key, headers, body: &part, ..Call::default() })?;
-            return progress(part.len() as u64);
+    pub fn put(&self, key: &str, source: &mut dyn Read, content_type: &str, meter: &Meter) -> io::Result<()> {
+        let (first, headers) = (next_part(source)?, vec![("content-type", content_type.to_owned())]);
+        let length = first.len() as u64;
+        if length < PART_BYTES {
+            self.require(&Call { method: "PUT", key, headers, body: first.into(), ..Call::default() }, meter.cancel)?;
+            return meter.advance(length);
         }
-        let [id] = with_xml(
-            self.require(&Call { method: "POST", key, query: vec![("uploads", "")], headers, ..Call::default() })?
-                .body(),
-            |root| texts(root, ["UploadId"]),
-        )?;
-        let mut upload = || {
-            let mut listed = String::new();
-            for number in (1..).map(|number: u32| number.to_string()) {
-                let answer = self.require(&Call {
-                    method: "PUT",
-                    key,
-                    query: vec![("partNumber", &number), ("uploadId", &id)],
-                    body: &part,
-                    ..Call::default()
-                })?;
-                let tag = answer.headers().get("etag").and_then(|tag| tag.to_str().ok()).unwrap_or_default();
-                listed += &format!("<Part><PartNumber>{number}</PartNumber><ETag>{tag}</ETag></Part>");
-                progress(part.len() as u64)?;
-                part = next_part()?;
-                if part.is_empty() {
-                    break;
-                }
-            }
-            let body = format!("<CompleteMultipartUpload>{listed}</CompleteMultipartUpload>");
-            self.require(&Call {
-                method: "POST",
-                key,
-                query: vec![("uploadId", &id)],
-                body: body.as_bytes(),
-                ..Call::default()
-            })
-            .map(drop)
-        };
-        // Parts that are neither completed nor aborted are stored, and billed, for good.
-        upload().inspect_err(|_| {
-            drop(self.call(&Call {
-                method: "DELETE",
-                key,
-                query: vec![("uploadId", &id)],
-                is_probe: true,
-                ..Call::default()
-            }))
-        })
+        let start = Call { method: "POST", key, query: vec![("uploads", "")], headers, ..Call::default() };
+        let [id] = with_xml(self.require(&start, meter.cancel)?.body(), |root| texts(root, ["UploadId"]))?;
+        let uploaded = self.put_parts(key, &id, first, source, meter);
+        if uploaded.is_err() {
+            // Parts that are neither completed nor aborted are stored, and billed, for good.
+            let abort = Call { method: "DELETE", key, query: vec![("uploadId", &id)], ..Call::default() };
+            let _ = self.call(&abort, &CancelToken::default().with_timeout(ABORT_TIMEOUT));
+        }
+        uploaded
     }
 
-    pub fn delete(&self, key: &str) -> io::Result<()> {
-        self.call(&Call { method: "DELETE", key, ..Call::default() }).map(drop)
+    fn put_parts(&self, key: &str, id: &str, first: Vec<u8>, rest: &mut dyn Read, meter: &Meter) -> io::Result<()> {
+        let (mut part, mut number, mut listed) = (first, 0, String::new());
+        while !part.is_empty() {
+            number += 1;
+            let (length, number) = (part.len() as u64, number.to_string());
+            let query = vec![("partNumber", number.as_str()), ("uploadId", id)];
+            let answer =
+                self.require(&Call { method: "PUT", key, query, body: part.into(), ..Call::default() }, meter.cancel)?;
+            let tag = answer.headers().get("etag").and_then(|tag| tag.to_str().ok()).unwrap_or_default();
+            listed += &format!("<Part><PartNumber>{number}</PartNumber><ETag>{tag}</ETag></Part>");
+            meter.advance(length)?;
+            part = next_part(rest)?;
+        }
+        let body = format!("<CompleteMultipartUpload>{listed}</CompleteMultipartUpload>").into_bytes().into();
+        self.require(
+            &Call { method: "POST", key, query: vec![("uploadId", id)], body, ..Call::default() },
+            meter.cancel,
+        )?;
+        Ok(())
+    }
+
+    pub fn delete(&self, key: &str, cancel: &CancelToken) -> io::Result<()> {
+        self.call(&Call { method: "DELETE", key, ..Call::default() }, cancel)?;
+        Ok(())
     }
 }

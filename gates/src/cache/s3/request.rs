@@ -1,14 +1,19 @@
 //! One request: its address, its signature, its retries and its errors.
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use ureq::http;
 
-use super::{Bucket, PART_BYTES, encode, sign};
+use super::Bucket;
+use super::sign::{self, encode};
 use crate::config::Addressing;
+use crate::host::cancel::CancelToken;
 use crate::host::time;
 
+/// Above S3's smallest part of 5 MiB. With its 10,000 parts, an object may have 160 GiB.
+pub(super) const PART_BYTES: u64 = 16 << 20;
 const TRIES: u32 = 3;
 /// For the first request, which decides whether the store is used at all.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -22,7 +27,7 @@ pub(super) struct Call<'a> {
     pub key: &'a str,
     pub query: Vec<(&'a str, &'a str)>,
     pub headers: Vec<(&'static str, String)>,
-    pub body: &'a [u8],
+    pub body: Arc<Vec<u8>>,
     pub is_probe: bool,
 }
 
@@ -61,7 +66,7 @@ impl Bucket {
         }
     }
 
-    fn send(&self, call: &Call) -> Result<http::Response<Vec<u8>>, ureq::Error> {
+    fn signed_request(&self, call: &Call) -> http::request::Builder {
         let (scheme, host, path) = self.locate(call.key);
         let mut query: Vec<String> =
             call.query.iter().map(|(name, value)| format!("{name}={}", encode(value, false))).collect();
@@ -78,74 +83,90 @@ impl Bucket {
             seconds % 60
         );
         let headers = sign::signed(
-            sign::Request { method: call.method, path: &path, query: &query, headers, body: call.body },
+            sign::Request { method: call.method, path: &path, query: &query, headers, body: &call.body },
             &self.keys,
             &self.region,
             &stamp,
         );
-        let request = headers
-            .into_iter()
-            .fold(http::Request::builder().method(call.method).uri(url), |request, (name, value)| {
-                request.header(name, value)
-            });
+        let mut request = http::Request::builder().method(call.method).uri(url);
+        for (name, value) in headers {
+            request = request.header(name, value);
+        }
+        request
+    }
+
+    /// The outer error is the token's.
+    fn send(&self, call: &Call, cancel: &CancelToken) -> io::Result<Result<Answer, ureq::Error>> {
         let timeout = Some(match call.method {
             _ if call.is_probe => PROBE_TIMEOUT,
             "POST" if !call.body.is_empty() => ASSEMBLY_TIMEOUT,
             _ => REQUEST_TIMEOUT,
         });
-        let (parts, body) = match call.method {
-            "GET" | "DELETE" => {
-                self.agent.run(self.agent.configure_request(request.body(())?).timeout_global(timeout).build())
-            }
-            _ => self.agent.run(self.agent.configure_request(request.body(call.body)?).timeout_global(timeout).build()),
-        }?
-        .into_parts();
-        Ok(http::Response::from_parts(parts, body.into_with_config().limit(2 * PART_BYTES).read_to_vec()?))
+        let (agent, request, body) = (self.agent.clone(), self.signed_request(call), call.body.clone());
+        let has_body = !matches!(call.method, "GET" | "DELETE");
+        cancel.detach(move || {
+            let response = if has_body {
+                agent.run(agent.configure_request(request.body(&body[..])?).timeout_global(timeout).build())?
+            } else {
+                agent.run(agent.configure_request(request.body(())?).timeout_global(timeout).build())?
+            };
+            let (head, body) = response.into_parts();
+            Ok(Answer::from_parts(head, body.into_with_config().limit(2 * PART_BYTES).read_to_vec()?))
+        })
     }
 
     /// `None` when there is no such object.
-    pub(super) fn call(&self, call: &Call) -> io::Result<Option<http::Response<Vec<u8>>>> {
-        let mut tried = 0;
+    pub(super) fn call(&self, call: &Call, cancel: &CancelToken) -> io::Result<Option<Answer>> {
+        let mut tries = 0;
         loop {
-            tried += 1;
-            let (reason, may_pass) = match self.send(call) {
-                // A multipart upload can fail after the server has already answered 200.
-                Ok(answer)
-                    if answer.status().is_success()
-                        && !(call.method == "POST" && with_xml(answer.body(), |root| root.has_tag_name("Error"))?) =>
-                {
-                    return Ok(Some(answer));
-                }
-                Ok(answer) => {
-                    let [code, message] =
-                        with_xml(answer.body(), |root| texts(root, ["Code", "Message"])).unwrap_or_default();
-                    if code == "NoSuchKey" {
-                        return Ok(None);
-                    }
+            tries += 1;
+            let refusal = match self.send(call, cancel)? {
+                Ok(answer) => match refusal_in(&answer, call)? {
+                    None => return Ok(Some(answer)),
+                    Some(refusal) if refusal.code == "NoSuchKey" => return Ok(None),
                     // An empty object has no first byte.
-                    if code == "InvalidRange" {
-                        return Ok(Some(http::Response::default()));
-                    }
-                    let status = answer.status();
-                    (
-                        if code.is_empty() { status.to_string() } else { format!("{code}: {message}") },
-                        !status.is_redirection()
-                            && (!status.is_client_error() || status == 429 || code == "RequestTimeout"),
-                    )
+                    Some(refusal) if refusal.code == "InvalidRange" => return Ok(Some(Answer::default())),
+                    Some(refusal) => refusal,
+                },
+                Err(ureq::Error::Timeout(_)) => {
+                    Refusal { reason: "it does not answer".to_owned(), ..Refusal::default() }
                 }
-                Err(ureq::Error::Timeout(_)) => ("it does not answer".to_owned(), false),
-                Err(error) => (error.to_string(), true),
+                Err(error) => Refusal { reason: error.to_string(), is_transient: true, ..Refusal::default() },
             };
-            if !may_pass || tried == TRIES {
-                return Err(io::Error::other(format!("{}/{}: {reason}", self.endpoint, self.name)));
+            if !refusal.is_transient || tries == TRIES {
+                return Err(io::Error::other(format!("{}/{}: {}", self.endpoint, self.name, refusal.reason)));
             }
-            std::thread::sleep(Duration::from_millis(100 << tried));
+            cancel.sleep(Duration::from_millis(100 << tries))?;
         }
     }
 
-    pub(super) fn require(&self, call: &Call) -> io::Result<http::Response<Vec<u8>>> {
-        self.call(call)?.ok_or_else(|| io::Error::other(format!("{} has vanished from the bucket", call.key)))
+    pub(super) fn require(&self, call: &Call, cancel: &CancelToken) -> io::Result<Answer> {
+        self.call(call, cancel)?.ok_or_else(|| io::Error::other(format!("{} has vanished from the bucket", call.key)))
     }
+}
+
+type Answer = http::Response<Vec<u8>>;
+
+#[derive(Default)]
+struct Refusal {
+    /// S3's name for the error, if it gave one.
+    code: String,
+    reason: String,
+    /// Another try may pass.
+    is_transient: bool,
+}
+
+fn refusal_in(answer: &Answer, call: &Call) -> io::Result<Option<Refusal>> {
+    let status = answer.status();
+    // A multipart upload can fail after the server has already answered 200.
+    if status.is_success() && !(call.method == "POST" && with_xml(answer.body(), |root| root.has_tag_name("Error"))?) {
+        return Ok(None);
+    }
+    let [code, message] = with_xml(answer.body(), |root| texts(root, ["Code", "Message"])).unwrap_or_default();
+    let reason = if code.is_empty() { status.to_string() } else { format!("{code}: {message}") };
+    let is_transient =
+        !status.is_redirection() && (!status.is_client_error() || status == 429 || code == "RequestTimeout");
+    Ok(Some(Refusal { code, reason, is_transient }))
 }
 
 #[cfg(test)]

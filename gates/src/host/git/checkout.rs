@@ -1,24 +1,53 @@
 //! A second working tree that borrows a repository's objects, and changes nothing in that repository.
 
+use std::ffi::OsStr;
 use std::io;
 use std::path::Path;
 
-use super::{Repo, fields};
+use super::library::Library;
+use super::program::{Program, records};
+use super::{Backend, PROMISORS, Repo, folders};
 use crate::host::files::{self, At};
 use crate::host::hash;
 
 /// The repository's own settings that decide what a checkout writes, or where it fetches from.
 const BORROWED_SETTINGS: &str = r"^(core\.(autocrlf|eol|symlinks|longpaths|attributesfile|excludesfile)|(filter|lfs|url|credential|http)\..*|remote\..*\.url|submodule\..*\.url)$";
 
+/// No hook of the user's may run in the copy. What is borrowed is kept apart, so that it can be renewed.
+const OWN_SETTINGS: &str = "[include]\n\tpath = borrowed\n[core]\n\thooksPath = no-hooks\n\tfsmonitor = false\n\tsparseCheckout = false\n[gc]\n\tauto = 0\n";
+
 impl Repo {
     /// Makes `folder` hold `tree` and nothing else but ignored files, with HEAD at `head`. Files that are
     /// already right keep their times, so builds there stay incremental.
     pub fn check_out(&self, folder: &Path, head: Option<&str>, tree: &str, lfs: bool) -> io::Result<Repo> {
         let git_dir = folder.join(".git");
+        self.prepare_copy(folder, &git_dir, head)?;
+        let open = |env| Repo::open(folder, git_dir.clone(), env, &self.owner);
+        let Ok(git) = self.program() else {
+            // libgit2 cannot be stopped half way.
+            let (top, tree) = (folder.to_owned(), tree.to_owned());
+            let reset = move || Library::open(&top).ok_or_else(|| super::needs_program(&top))?.reset_to(&tree);
+            self.owner.cancel.detach(reset)??;
+            return open(&self.env);
+        };
+        if let Backend::Program(_) = self.backend {
+            fetch_missing_objects(git, tree)?;
+        }
+        self.lend_settings(git, &git_dir)?;
+        self.drop_index_if_rules_changed(&git_dir, tree, lfs)?;
+        let copy = open(&self.env)?;
+        let in_copy = copy.program()?.with_env("GIT_LFS_SKIP_SMUDGE", if lfs { "0" } else { "1" });
+        in_copy.run(&["read-tree", "--reset", "-u", tree])?;
+        in_copy.run(&["clean", "-ffdq"])?;
+        Ok(copy)
+    }
+
+    /// Everything in the copy's git folder but its index and its borrowed settings.
+    fn prepare_copy(&self, folder: &Path, git_dir: &Path, head: Option<&str>) -> io::Result<()> {
         // Written last: a repository without it was interrupted while it was being made.
         let alternates = git_dir.join("objects/info/alternates");
         if !alternates.is_file() {
-            files::remove(&git_dir)?;
+            files::remove(git_dir)?;
             files::create_dir_all(folder)?;
             self.init_like(folder)?;
         }
@@ -29,72 +58,31 @@ impl Repo {
                 Err(_) => files::remove(&git_dir.join(name))?,
             }
         }
-        // The caller holds the folder, so these can only be left from a run that was killed.
-        for stale in
-            ["index.lock", "HEAD.lock", "config.lock", "packed-refs.lock", "refs/heads", "refs/tags", "refs/remotes"]
-        {
+        // The caller holds the folder, so a lock can only be left from a run that was killed.
+        let locks = ["index.lock", "HEAD.lock", "config.lock", "packed-refs.lock"];
+        for stale in locks.into_iter().chain(["refs/heads", "refs/tags", "refs/remotes"]) {
             files::remove(&git_dir.join(stale))?;
         }
-        files::write_atomic(
-            &git_dir.join("HEAD"),
-            format!("{}\n", head.unwrap_or("ref: refs/heads/unborn")).as_bytes(),
-        )?;
+        let head = head.unwrap_or("ref: refs/heads/unborn");
+        files::write_atomic(&git_dir.join("HEAD"), format!("{head}\n").as_bytes())?;
         // `git describe` in a build needs the tags.
-        files::write_atomic(&git_dir.join("packed-refs"), self.references()?.as_bytes())?;
-        let copy = Repo::open(folder, &self.env)?;
-        if self.has_program() {
-            self.fetch_missing(tree)?;
-            self.lend_settings(&git_dir)?;
-            // Git does not rewrite a file when only the rules for writing it have changed. Without its index it must.
-            let attributes = self
-                .tree_entries(tree)?
-                .into_iter()
-                .filter(|entry| entry.path.ends_with(b".gitattributes"))
-                .map(|entry| [entry.id().into_bytes(), entry.path].concat());
-            let settings =
-                ["borrowed", "info/attributes"].map(|name| std::fs::read(git_dir.join(name)).unwrap_or_default());
-            let rules = hash::of_texts(attributes.chain(settings).chain([vec![u8::from(lfs)]]));
-            if std::fs::read_to_string(git_dir.join("written-by")).ok().as_ref() != Some(&rules) {
-                files::remove(&git_dir.join("index"))?;
-                files::write_atomic(&git_dir.join("written-by"), rules.as_bytes())?;
-            }
-            let git = || Ok::<_, io::Error>(copy.command()?.env("GIT_LFS_SKIP_SMUDGE", if lfs { "0" } else { "1" }));
-            copy.run(git()?, ["read-tree", "--reset", "-u", tree], b"")?;
-            copy.run(git()?, ["clean", "-ffdq"], b"")?;
-        } else {
-            copy.library_only(|repo| {
-                let mut options = git2::build::CheckoutBuilder::new();
-                let tree = repo.revparse_single(tree)?.peel_to_tree()?;
-                repo.checkout_tree(tree.as_object(), Some(options.force().remove_untracked(true)))?;
-                let mut index = repo.index()?;
-                index.read_tree(&tree)?;
-                index.write()?;
-                repo.checkout_index(Some(&mut index), Some(&mut options))
-            })?;
-        }
-        Ok(copy)
+        files::write_atomic(&git_dir.join("packed-refs"), self.reader().references()?.as_bytes())
     }
 
     fn init_like(&self, folder: &Path) -> io::Result<()> {
-        if !self.has_program() {
-            return git2::Repository::init(folder)
-                .map(drop)
-                .map_err(io::Error::other)
-                .at("create a repository in", folder);
-        }
-        let format = self.setting("extensions.objectformat")?.unwrap_or_else(|| "sha1".to_owned());
-        let git = self.command()?.env("GIT_DEFAULT_HASH", format).env("GIT_DEFAULT_REF_FORMAT", "files");
-        self.run(git, ["init".as_ref(), "--quiet".as_ref(), "--template=".as_ref(), folder.as_os_str()], b"")?;
+        let Ok(git) = self.program() else { return Library::init(folder) };
+        let format = git.setting("extensions.objectformat")?.unwrap_or_else(|| "sha1".to_owned());
+        let git = git.with_env("GIT_DEFAULT_HASH", format).with_env("GIT_DEFAULT_REF_FORMAT", "files");
+        git.run(&["init".as_ref(), "--quiet".as_ref(), "--template=".as_ref(), folder.as_os_str()])?;
         let config = folder.join(".git/config");
-        // No hook of the user's may run here, and what is borrowed is kept apart so that it can be renewed.
-        let own = "[include]\n\tpath = borrowed\n[core]\n\thooksPath = no-hooks\n\tfsmonitor = false\n\tsparseCheckout = false\n[gc]\n\tauto = 0\n";
-        files::write_atomic(&config, (std::fs::read_to_string(&config).at("read", &config)? + own).as_bytes())
+        let initial = std::fs::read_to_string(&config).at("read", &config)?;
+        files::write_atomic(&config, (initial + OWN_SETTINGS).as_bytes())
     }
 
-    fn lend_settings(&self, git_dir: &Path) -> io::Result<()> {
-        let listed = self.git(["config", "--local", "--includes", "-z", "--get-regexp", BORROWED_SETTINGS], b"")?;
+    fn lend_settings(&self, git: &Program, git_dir: &Path) -> io::Result<()> {
+        let listed = git.query(&["config", "--local", "--includes", "-z", "--get-regexp", BORROWED_SETTINGS])?;
         let mut settings: Vec<String> =
-            fields(&listed).map(|record| String::from_utf8_lossy(record).into_owned()).collect();
+            records(&listed.unwrap_or_default()).map(|record| String::from_utf8_lossy(record).into_owned()).collect();
         let storage = self.common_dir.join(self.setting("lfs.storage")?.unwrap_or_else(|| "lfs".to_owned()));
         settings.push(format!("lfs.storage\n{}", files::slashed(&storage)));
         let quoted =
@@ -111,52 +99,53 @@ impl Repo {
         files::write_atomic(&git_dir.join("borrowed"), text.as_bytes())
     }
 
-    /// Tags and remote-tracking branches, in the format of `packed-refs`.
-    fn references(&self) -> io::Result<String> {
-        let found = self.library(|repo| {
-            let line = |found: git2::Reference| {
-                let name = String::from_utf8_lossy(found.name_bytes()).into_owned();
-                (found.is_tag() || found.is_remote()).then_some(format!("{} {name}\n", found.target()?))
-            };
-            Ok(repo.references()?.flatten().filter_map(line).collect())
-        });
-        match found {
-            Some(found) => Ok(found),
-            None => Ok(String::from_utf8_lossy(
-                &self.git(["for-each-ref", "--format=%(objectname) %(refname)", "refs/tags", "refs/remotes"], b"")?,
-            )
-            .into_owned()),
+    /// Git does not rewrite a file when only the rules for writing it have changed. Without its index it must.
+    fn drop_index_if_rules_changed(&self, git_dir: &Path, tree: &str, lfs: bool) -> io::Result<()> {
+        let mut rules = Vec::new();
+        for entry in self.tree_entries(tree)? {
+            if entry.path.ends_with(b".gitattributes") {
+                rules.push([entry.id().into_bytes(), entry.path].concat());
+            }
         }
-    }
-
-    /// A partial clone can fetch what it lacks, and a borrower of its objects cannot.
-    fn fetch_missing(&self, tree: &str) -> io::Result<()> {
-        if self
-            .ask_git(["config", "--get-regexp", r"^(remote\..*\.promisor|extensions\.partialclone)$"], b"")?
-            .is_some()
-        {
-            // A diff asks for all the blobs in one fetch.
-            let empty = self.git(["hash-object", "-t", "tree", "--stdin"], b"")?;
-            self.git(["diff-tree", "-r", "--shortstat", String::from_utf8_lossy(&empty).trim(), tree], b"")?;
+        for name in ["borrowed", "info/attributes"] {
+            rules.push(std::fs::read(git_dir.join(name)).unwrap_or_default());
+        }
+        rules.push(vec![u8::from(lfs)]);
+        let (digest, record) = (hash::of_texts(rules), git_dir.join("written-by"));
+        if std::fs::read_to_string(&record).ok().as_ref() != Some(&digest) {
+            files::remove(&git_dir.join("index"))?;
+            files::write_atomic(&record, digest.as_bytes())?;
         }
         Ok(())
     }
 
     /// The repository that holds a submodule's objects here, if it was ever initialised.
     pub fn submodule_source(&self, path: &[u8]) -> Option<Repo> {
-        let folder = self.top.join(files::path_from_bytes(path));
+        let path = files::path_from_bytes(path);
+        let folder = self.top.join(&path);
         if folder.join(".git").exists() {
-            return Repo::open(&folder, &self.env).ok();
+            return Repo::open(&folder, folders::git_dir_of(&folder), &self.env, &self.owner).ok();
         }
         // Another branch may be checked out, or the submodule emptied; git keeps its data by name.
-        let kept = [&self.git_dir, &self.common_dir].map(|dir| dir.join("modules").join(files::path_from_bytes(path)));
-        kept.into_iter().find(|dir| dir.join("objects").is_dir()).map(|dir| Repo::at(&dir, dir.clone(), &self.env))
+        let places = [&self.git_dir, &self.common_dir].map(|dir| dir.join("modules").join(&path));
+        let kept = places.into_iter().find(|dir| dir.join("objects").is_dir())?;
+        Repo::open(&kept, kept.clone(), &self.env, &self.owner).ok()
     }
 
     /// Fetches a submodule of this checkout from its remote.
     pub fn fetch_submodule(&self, path: &[u8]) -> io::Result<()> {
-        let words = ["submodule", "update", "--init", "--force", "--checkout", "--recursive", "--"]
-            .map(std::ffi::OsString::from);
-        self.git(words.into_iter().chain([files::path_from_bytes(path).into()]), b"").map(drop)
+        let words = ["submodule", "update", "--init", "--force", "--checkout", "--recursive", "--"].map(OsStr::new);
+        self.program()?.run(&[&words[..], &[files::path_from_bytes(path).as_os_str()]].concat())?;
+        Ok(())
     }
+}
+
+/// A partial clone can fetch what it lacks, and a borrower of its objects cannot.
+fn fetch_missing_objects(git: &Program, tree: &str) -> io::Result<()> {
+    if git.query(&["config", "--get-regexp", PROMISORS])?.is_some() {
+        // A diff asks for all the blobs in one fetch.
+        let empty = git.run(&["hash-object", "-t", "tree", "--stdin"])?;
+        git.run(&["diff-tree", "-r", "--shortstat", String::from_utf8_lossy(&empty).trim(), tree])?;
+    }
+    Ok(())
 }

@@ -5,7 +5,7 @@
 
 use std::path::Path;
 
-use super::index::{Entry, Id};
+use super::entry::{Entry, Id};
 use crate::host::files;
 
 const ID_BYTES: usize = 20;
@@ -73,7 +73,7 @@ fn parse(bytes: &[u8]) -> Option<Vec<Entry>> {
             mode,
             id: Id::Short(id),
             unwatched: flags & ASSUME_VALID != 0 || more & SKIP_WORKTREE != 0,
-            unsettled: flags & STAGE != 0 || more & INTENT_TO_ADD != 0,
+            unmerged: flags & STAGE != 0 || more & INTENT_TO_ADD != 0,
             seen: Some((size, i64::from(seconds) * 1_000_000_000 + i64::from(nanoseconds))),
         });
     }
@@ -123,7 +123,7 @@ mod tests {
             assert!(entries.iter().map(|entry| entry.path.clone()).eq(index.iter().map(|entry| entry.path)));
             let [.., skipped, last] = &entries[..] else { panic!() };
             assert_eq!((last.mode, last.seen, last.id()), (0o100755, Some((9, 3_000_000_004)), "ab".repeat(20)));
-            assert_eq!([skipped.unwatched, last.unsettled, last.unwatched], [version > 2, version > 2, false]);
+            assert_eq!([skipped.unwatched, last.unmerged, last.unwatched], [version > 2, version > 2, false]);
             let bytes = std::fs::read(&file).unwrap();
             for at in 0..bytes.len() {
                 assert!(parse(&bytes[..at]).is_none());

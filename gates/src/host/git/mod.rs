@@ -1,24 +1,35 @@
-//! Git: libgit2 first, and the git program wherever libgit2 fails or would be wrong.
+//! Git. Whether libgit2 or the git program reads a repository is decided once, when it is opened.
+//!
+//! The working tree and the settings always go through the program if it is there, since libgit2 runs no
+//! filters, knows no sparse checkout and does not see `git -c`.
 //!
 //! Object ids are hex text, so that SHA-256 repositories need no second type. Paths are bytes from
 //! the top of the working tree, with `/`.
 
 mod checkout;
-mod history;
-mod index;
+mod entry;
+mod folders;
 mod index_file;
+mod library;
+mod program;
+mod reader;
 
-use std::ffi::OsStr;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
-pub use index::{Entry, LINK, SUBMODULE};
-
+pub use self::entry::{Entry, LINK, SUBMODULE};
+pub(crate) use self::folders::borrowed_folders;
+pub use self::folders::{common_dir_of, top_of};
+use self::library::Library;
+use self::program::Program;
+use self::reader::{ObjectKind, Reader};
 use super::env::Env;
-use super::files::{self, At};
-use super::lock;
-use super::process::Command;
+use super::process::{Command, Owner};
+use super::{Os, files};
+
+/// The settings that make a repository a partial clone.
+const PROMISORS: &str = r"^(remote\..*\.promisor|extensions\.partialclone)$";
 
 pub struct Repo {
     /// The top of the working tree.
@@ -28,80 +39,93 @@ pub struct Repo {
     pub common_dir: PathBuf,
     /// The temporary index of `git commit -a`, inside its hooks.
     pub index_file: Option<PathBuf>,
-    /// None for a repository that libgit2 cannot open: reftable, SHA-256, or another user's.
-    library: Option<Mutex<git2::Repository>>,
+    backend: Backend,
     env: Env,
+    owner: Owner,
 }
 
-fn line(bytes: Vec<u8>) -> Option<String> {
-    String::from_utf8_lossy(&bytes).lines().next().map(str::to_owned)
+enum Backend {
+    /// The usual one: libgit2 reads, and the program does the rest.
+    Both(Library, Program),
+    /// For what libgit2 cannot read whole: reftable, SHA-256, a partial clone, a split or sparse index.
+    Program(Program),
+    /// On a host without git.
+    Library(Library),
 }
 
-/// The records of a `-z` listing.
-fn fields(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
-    bytes.split(|&byte| byte == 0).filter(|record| !record.is_empty())
-}
-
-/// A path that a small file of git's names, from `base`.
-fn named_in(file: &Path, prefix: &str, base: &Path) -> Option<PathBuf> {
-    files::canonical(
-        &base.join(std::fs::read_to_string(file).ok()?.strip_prefix(prefix)?.trim_end_matches(['\r', '\n'])),
-    )
-    .ok()
-}
-
-/// The top of the working tree that holds `dir`.
-pub fn top_of(dir: &Path) -> Option<&Path> {
-    dir.ancestors().find(|folder| folder.join(".git").is_file() || folder.join(".git/HEAD").is_file())
-}
-
-fn git_dir_of(top: &Path) -> PathBuf {
-    named_in(&top.join(".git"), "gitdir: ", top).unwrap_or_else(|| top.join(".git"))
-}
-
-fn shared_by(git_dir: &Path) -> PathBuf {
-    named_in(&git_dir.join("commondir"), "", git_dir).unwrap_or_else(|| git_dir.to_owned())
-}
-
-/// The folder that all worktrees of a repository share.
-pub fn common_dir_of(top: &Path) -> PathBuf {
-    shared_by(&git_dir_of(top))
-}
-
-/// The folders outside a linked worktree or a snapshot that git needs in order to work there.
-pub(crate) fn borrowed_folders(top: &Path) -> Vec<PathBuf> {
-    let objects = top.join(".git/objects");
-    // With the folder above the objects come those of the submodules.
-    let lent = || Some(named_in(&objects.join("info/alternates"), "", &objects)?.parent()?.to_owned());
-    lent().into_iter().chain([common_dir_of(top)]).filter(|folder| !folder.starts_with(top)).collect()
+pub struct NewCommits {
+    pub count: usize,
+    /// The known commits that they grow from. Empty when one of them has no parent.
+    pub bases: Vec<String>,
 }
 
 /// The entries of a working tree's index. It opens the repository only where it must.
-pub fn tracked(top: &Path, env: &Env) -> io::Result<Vec<Entry>> {
-    index_file::read(&git_dir_of(top).join("index")).map_or_else(|| Repo::open(top, env)?.index(), Ok)
+pub fn tracked(top: &Path, env: &Env, owner: &Owner) -> io::Result<Vec<Entry>> {
+    match index_file::read(&folders::git_dir_of(top).join("index")) {
+        Some(entries) => Ok(entries),
+        None => Repo::open(top, folders::git_dir_of(top), env, owner)?.index(),
+    }
+}
+
+fn needs_program(top: &Path) -> io::Error {
+    io::Error::other(format!("the repository {} needs the git program, which is not on PATH", files::slashed(top)))
+}
+
+fn may_have_special_index(git_dir: &Path) -> bool {
+    let mut entries = std::fs::read_dir(git_dir).into_iter().flatten().flatten();
+    git_dir.join("info/sparse-checkout").exists()
+        || entries.any(|entry| entry.file_name().as_encoded_bytes().starts_with(b"sharedindex."))
 }
 
 impl Repo {
-    /// The repository whose working tree holds `dir`.
-    pub fn discover(dir: &Path, env: &Env) -> io::Result<Option<Repo>> {
-        top_of(dir).map(|top| Repo::open(top, env)).transpose()
+    /// The repository whose working tree holds `dir`. `owner` answers for the git processes.
+    pub fn discover(dir: &Path, env: &Env, owner: &Owner) -> io::Result<Option<Repo>> {
+        top_of(dir).map(|top| Repo::open(top, folders::git_dir_of(top), env, owner)).transpose()
     }
 
-    fn open(top: &Path, env: &Env) -> io::Result<Repo> {
-        let mut repo = Repo::at(top, git_dir_of(top), env);
+    fn open(top: &Path, git_dir: PathBuf, env: &Env, owner: &Owner) -> io::Result<Repo> {
         let handed = std::env::var_os("GIT_INDEX_FILE").and_then(|file| files::canonical(Path::new(&file)).ok());
-        repo.index_file = handed.filter(|file| file.parent() == Some(&repo.git_dir) && !file.ends_with("index"));
-        if repo.library.is_none() {
-            // Git then says what is wrong, such as `safe.directory`, in its own words.
-            repo.git(["rev-parse", "--git-dir"], b"")?;
+        let index_file = handed.filter(|file| file.parent() == Some(&git_dir) && !file.ends_with("index"));
+        let mut command = Command::find("git", top, env).ok();
+        if let Some(command) = &mut command {
+            if let Some(file) = &index_file {
+                command.env.set("GIT_INDEX_FILE", file);
+            }
+            if top == git_dir {
+                // A submodule's kept data still names a working tree, which may be gone.
+                command.env.set("GIT_DIR", &git_dir);
+                command.env.set("GIT_WORK_TREE", &git_dir);
+            }
         }
-        Ok(repo)
+        let backend = match (Library::open(top), command.map(|command| Program::new(command, owner))) {
+            (Some(library), Some(program)) if library.is_partial_clone() || may_have_special_index(&git_dir) => {
+                Backend::Program(program)
+            }
+            (Some(library), Some(program)) => Backend::Both(library, program),
+            (Some(library), None) => Backend::Library(library),
+            (None, Some(program)) => {
+                // If something is wrong, such as `safe.directory`, git says so in its own words.
+                program.run(&["rev-parse", "--git-dir"])?;
+                Backend::Program(program)
+            }
+            (None, None) => return Err(needs_program(top)),
+        };
+        let (top, common_dir) = (top.to_owned(), folders::shared_by(&git_dir));
+        Ok(Repo { top, git_dir, common_dir, index_file, backend, env: env.clone(), owner: owner.clone() })
     }
 
-    fn at(top: &Path, git_dir: PathBuf, env: &Env) -> Repo {
-        let common_dir = shared_by(&git_dir);
-        let library = git2::Repository::open(top).ok().map(Mutex::new);
-        Repo { top: top.to_owned(), git_dir, common_dir, index_file: None, library, env: env.clone() }
+    fn reader(&self) -> &dyn Reader {
+        match &self.backend {
+            Backend::Both(library, _) | Backend::Library(library) => library,
+            Backend::Program(program) => program,
+        }
+    }
+
+    fn program(&self) -> io::Result<&Program> {
+        match &self.backend {
+            Backend::Both(_, program) | Backend::Program(program) => Ok(program),
+            Backend::Library(_) => Err(needs_program(&self.top)),
+        }
     }
 
     /// What paths from the top start with when they lie in `dir`: nothing, or a name and a `/`.
@@ -110,96 +134,158 @@ impl Repo {
         if inside.is_empty() { inside } else { inside + "/" }
     }
 
-    /// libgit2's answer, if it has one.
-    fn library<T>(&self, ask: impl FnOnce(&git2::Repository) -> Result<T, git2::Error>) -> Option<T> {
-        ask(&lock(self.library.as_ref()?)).ok()
-    }
-
-    fn library_only<T>(&self, ask: impl FnOnce(&git2::Repository) -> Result<T, git2::Error>) -> io::Result<T> {
-        let repo = self.library.as_ref().ok_or_else(|| self.needs_program())?;
-        ask(&lock(repo))
-            .map_err(|error| io::Error::other(error.message().to_owned()))
-            .at("use the repository", &self.top)
-    }
-
-    fn needs_program(&self) -> io::Error {
-        io::Error::other(format!(
-            "the repository {} needs the git program, which is not on PATH",
-            files::slashed(&self.top)
-        ))
-    }
-
-    fn has_program(&self) -> bool {
-        self.command().is_ok()
-    }
-
-    fn command(&self) -> io::Result<Command> {
-        let mut git = Command::find("git", &self.top, &self.env).map_err(|_| self.needs_program())?;
-        if let Some(file) = &self.index_file {
-            git = git.env("GIT_INDEX_FILE", file);
-        }
-        if self.top == self.git_dir {
-            // A submodule's kept data still names a working tree, which may be gone.
-            git = git.env("GIT_DIR", &self.git_dir).env("GIT_WORK_TREE", &self.git_dir);
-        }
-        // A query must not rewrite the user's index, nor reach into submodules by itself.
-        Ok(git.args(["-c", "submodule.recurse=false"]).env("GIT_OPTIONAL_LOCKS", "0").env("GIT_LITERAL_PATHSPECS", "1"))
-    }
-
-    /// Git's output; `None` when it answers "no" with exit code 1.
-    fn run(
-        &self,
-        git: Command,
-        args: impl IntoIterator<Item = impl AsRef<OsStr>>,
-        input: &[u8],
-    ) -> io::Result<Option<Vec<u8>>> {
-        let args: Vec<_> = args.into_iter().map(|arg| arg.as_ref().to_owned()).collect();
-        let output = git.args(&args).output(input)?;
-        let said = String::from_utf8_lossy(&output.stderr);
-        match output.status.code() {
-            Some(0) => Ok(Some(output.stdout)),
-            Some(1) if said.lines().all(|line| line.starts_with("warning:")) => Ok(None),
-            _ => Err(io::Error::other(format!(
-                "`git {}` failed: {}",
-                args.join(" ".as_ref()).display(),
-                said.trim().replace('\n', "\n  ")
-            ))),
-        }
-    }
-
-    fn ask_git(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>, input: &[u8]) -> io::Result<Option<Vec<u8>>> {
-        self.run(self.command()?, args, input)
-    }
-
-    fn git(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>, input: &[u8]) -> io::Result<Vec<u8>> {
-        Ok(self.ask_git(args, input)?.unwrap_or_default())
-    }
-
-    /// A value from git's config. libgit2 does not see `git -c` or `GIT_CONFIG_GLOBAL`, so git is asked first.
+    /// A value from git's config.
     pub fn setting(&self, key: &str) -> io::Result<Option<String>> {
-        match self.has_program() {
-            true => Ok(self.ask_git(["config", "--get", key], b"")?.and_then(line)),
-            false => Ok(self.library(|repo| repo.config()?.get_string(key))),
+        match &self.backend {
+            Backend::Both(_, program) | Backend::Program(program) => program.setting(key),
+            Backend::Library(library) => library.setting(key),
         }
     }
 
     /// Whether the working tree's modes mean anything. Where they do not, the index's count.
     pub fn trusts_modes(&self) -> bool {
-        let own = self.library(|repo| repo.config()?.get_bool("core.filemode"));
-        super::Os::HERE == super::Os::Linux
-            && own.unwrap_or_else(|| self.setting("core.filemode").ok().flatten().is_none_or(|value| value != "false"))
+        Os::HERE == Os::Linux && self.reader().trusts_modes()
     }
 
     pub fn hooks_dir(&self) -> io::Result<PathBuf> {
-        Ok(match self.setting("core.hooksPath")? {
-            Some(path) => files::normalize(
-                &path
-                    .strip_prefix("~/")
-                    .and_then(|rest| Some(self.env.home()?.join(rest)))
-                    .unwrap_or_else(|| self.top.join(path)),
-            ),
-            None => self.common_dir.join("hooks"),
-        })
+        match self.setting("core.hooksPath")? {
+            Some(path) => Ok(files::normalize(&self.top.join(self.env.expand_home(path.as_ref())))),
+            None => Ok(self.common_dir.join("hooks")),
+        }
+    }
+
+    /// The commit that a revision names, through any tag. `None` if there is none.
+    pub fn resolve(&self, revision: &str) -> io::Result<Option<String>> {
+        match &self.backend {
+            // libgit2 knows only some of the forms with `@`.
+            Backend::Both(_, program) if revision.contains('@') => program.peel(revision, ObjectKind::Commit),
+            _ => self.reader().peel(revision, ObjectKind::Commit),
+        }
+    }
+
+    pub fn tree_of(&self, commit: &str) -> io::Result<String> {
+        let tree = self.reader().peel(commit, ObjectKind::Tree)?;
+        tree.ok_or_else(|| io::Error::other(format!("the commit {commit} has no tree here")))
+    }
+
+    /// The content of an object id, or of `<tree>:<path>`.
+    pub fn blob(&self, name: &str) -> io::Result<Option<Vec<u8>>> {
+        self.reader().blob(name)
+    }
+
+    /// The branch that is checked out, even before its first commit.
+    pub fn branch(&self) -> io::Result<Option<String>> {
+        Ok(self.reader().head_reference()?.and_then(|name| name.strip_prefix("refs/heads/").map(str::to_owned)))
+    }
+
+    /// Of the tags on a commit, the last by name.
+    pub fn tag_at(&self, commit: &str) -> io::Result<Option<String>> {
+        self.reader().tag_at(commit)
+    }
+
+    /// `None` when there is none here, as in a shallow clone.
+    pub fn merge_base(&self, one: &str, other: &str) -> io::Result<Option<String>> {
+        self.reader().merge_base(one, other)
+    }
+
+    /// What `commit` adds to the `known` commits and to a remote's tracking branches.
+    pub fn new_commits(&self, commit: &str, known: &[String], remote: &str) -> io::Result<NewCommits> {
+        let commits = self.reader().commits_beyond(commit, known, &format!("refs/remotes/{remote}/*"))?;
+        if commits.iter().any(|commit| commit.parents.is_empty()) {
+            return Ok(NewCommits { count: commits.len(), bases: Vec::new() });
+        }
+        let new: HashSet<&String> = commits.iter().map(|commit| &commit.id).collect();
+        let parents = commits.iter().flat_map(|commit| &commit.parents);
+        let bases: BTreeSet<&String> = parents.filter(|parent| !new.contains(parent)).collect();
+        Ok(NewCommits { count: commits.len(), bases: bases.into_iter().cloned().collect() })
+    }
+
+    /// The first line of a commit's message.
+    pub fn subject(&self, commit: &str) -> String {
+        self.reader().subject(commit).unwrap_or_default()
+    }
+
+    /// Whether a merge or a rebase has stopped for the user.
+    pub fn is_merging(&self) -> bool {
+        let has = |name: &str| self.git_dir.join(name).exists();
+        has("MERGE_MSG") && ["MERGE_HEAD", "rebase-apply", "rebase-merge"].into_iter().any(has)
+    }
+
+    fn index_path(&self) -> PathBuf {
+        self.index_file.clone().unwrap_or_else(|| self.git_dir.join("index"))
+    }
+
+    /// One entry for each path, sorted.
+    pub fn index(&self) -> io::Result<Vec<Entry>> {
+        let mut entries = match index_file::read(&self.index_path()) {
+            Some(entries) => entries,
+            None => self.program()?.index()?,
+        };
+        entries.dedup_by(|a, b| a.path == b.path);
+        Ok(entries)
+    }
+
+    /// Every file, link and submodule of a commit or a tree.
+    pub fn tree_entries(&self, id: &str) -> io::Result<Vec<Entry>> {
+        self.reader().tree_entries(id)
+    }
+
+    pub fn tree_by_path(&self, id: &str) -> io::Result<HashMap<Vec<u8>, Entry>> {
+        Ok(self.tree_entries(id)?.into_iter().map(|entry| (entry.path.clone(), entry)).collect())
+    }
+
+    /// The paths whose content or mode in the working tree is not the index's, and the untracked ones
+    /// that are not ignored. An untracked folder counts as one path.
+    pub fn unstaged(&self) -> io::Result<Vec<Vec<u8>>> {
+        match &self.backend {
+            Backend::Both(_, program) | Backend::Program(program) => program.unstaged(),
+            Backend::Library(library) => library.unstaged(self.index_file.as_deref()),
+        }
+    }
+
+    /// Whether the working tree holds exactly the index. When git may not be looking, the answer is no.
+    pub fn equals_index(&self, index: &[Entry]) -> io::Result<bool> {
+        Ok(!index.iter().any(|entry| entry.unwatched || entry.unmerged) && self.unstaged()?.is_empty())
+    }
+
+    /// The paths in the index that a commit lacks, or has with other content or another mode.
+    pub fn staged_since(&self, commit: Option<&str>, index: &[Entry]) -> io::Result<Vec<Vec<u8>>> {
+        let before = commit.map(|commit| self.tree_by_path(commit)).transpose()?.unwrap_or_default();
+        let differs =
+            |entry: &&Entry| before.get(&entry.path).is_none_or(|old| old.mode != entry.mode || old.id() != entry.id());
+        Ok(index.iter().filter(differs).map(|entry| entry.path.clone()).collect())
+    }
+
+    /// Stores the index as a tree, and leaves the index file as it is.
+    pub fn staged_tree(&self) -> io::Result<String> {
+        // libgit2 would store a file that was added with `git add -N` as an empty one.
+        let is_plain = !self.index()?.iter().any(|entry| entry.unmerged);
+        match &self.backend {
+            Backend::Both(library, _) | Backend::Library(library) if is_plain => {
+                library.write_tree(self.index_file.as_deref())
+            }
+            _ => self.program()?.write_tree(&self.index_path()),
+        }
+    }
+
+    /// The value of a git attribute for each path: `set`, `unset`, `unspecified` or its text.
+    pub fn attribute(&self, name: &str, paths: &[&[u8]]) -> io::Result<Vec<String>> {
+        self.reader().attribute(name, paths)
+    }
+
+    /// Whether git turns this file's CRLF into LF when it stores it.
+    pub fn stores_lf(&self, entry: &Entry) -> io::Result<bool> {
+        let value = |name| self.attribute(name, &[&entry.path]).map(|values| values.concat());
+        let is_on = |value: String| !["false", "no", "off", "0"].contains(&&*value.to_lowercase());
+        let automatic = match value("text")?.as_str() {
+            "unset" => return Ok(false),
+            "set" => return Ok(true),
+            "auto" => true,
+            _ if matches!(value("eol")?.as_str(), "lf" | "crlf") => return Ok(true),
+            _ => self.setting("core.autocrlf")?.is_some_and(is_on),
+        };
+        // Left to itself, git keeps the CRLF of a file that it has already stored so.
+        Ok(automatic && memchr::memmem::find(&self.blob(&entry.id())?.unwrap_or_default(), b"\r\n").is_none())
     }
 }
 

@@ -8,9 +8,9 @@
 use std::collections::HashMap;
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::Path;
-use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::Mutex;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus};
+use std::sync::{Arc, Mutex};
 
 use rustix::process::{Pid, PidfdFlags, Resource, Rlimit, Signal};
 
@@ -54,37 +54,44 @@ pub fn enclosing_run() -> Option<RunId> {
     run_of(mark_of(0)?)
 }
 
-pub fn start_plain<T>(start: impl FnOnce() -> T) -> T {
-    let _turn = lock(&STARTING);
-    start()
-}
-
 pub fn exit_of(status: ExitStatus) -> Exit {
     status.code().map_or_else(|| Exit::Signal(status.signal().unwrap_or_default()), Exit::Code)
 }
 
-/// What ties processes to one step.
-pub struct Owner {
+/// What ties processes to one owner.
+pub struct Tree {
     mark: u64,
     /// Children that are not reaped yet, so their ids, and those of their groups, are still theirs.
     children: Mutex<Vec<u32>>,
 }
 
-impl Owner {
-    pub fn new(run: RunId, step: u32) -> io::Result<Owner> {
-        let mark = TAG | run.0 << STEP_BITS | (u64::from(step) % (1 << STEP_BITS));
-        Ok(Owner { mark, children: Mutex::default() })
+impl Tree {
+    pub fn new(run: RunId, number: u32) -> io::Result<Tree> {
+        let mark = TAG | run.0 << STEP_BITS | (u64::from(number) % (1 << STEP_BITS));
+        Ok(Tree { mark, children: Mutex::default() })
     }
 
-    pub fn start(&self, mut command: Command) -> io::Result<Child> {
-        // In a group of its own, a step hears of Ctrl-C from the runner alone, and cleanup not at all.
-        let child = with_mark(self.mark, || command.process_group(0).spawn())?;
-        lock(&self.children).push(child.id());
+    pub fn start(&self, expression: &duct::Expression, may_prompt: bool) -> io::Result<duct::Handle> {
+        // In a group of its own, a step hears of Ctrl-C from the runner alone, and cleanup not at all. But
+        // only the runner's group can read from the terminal.
+        let expression = expression.before_spawn(move |command| {
+            if !may_prompt {
+                command.process_group(0);
+            }
+            Ok(())
+        });
+        let child = with_mark(self.mark, || expression.start())?;
+        lock(&self.children).extend(child.pids());
         Ok(child)
     }
 
-    pub fn reaped(&self, gone: u32) {
-        lock(&self.children).retain(|&pid| pid != gone);
+    pub fn reaped(&self, gone: &[u32]) {
+        lock(&self.children).retain(|pid| !gone.contains(pid));
+    }
+
+    /// They are about to be reaped, and their ids may then be reused.
+    pub fn forget_children(&self) {
+        lock(&self.children).clear();
     }
 
     /// Whether the run needs this value to find what a finished step left running.
@@ -125,23 +132,23 @@ fn other_pids() -> Vec<i32> {
 }
 
 /// The living processes of some steps, or of a whole run.
-pub struct Members<'a> {
-    owners: Vec<&'a Owner>,
+pub struct Members {
+    trees: Vec<Arc<Tree>>,
     run: Option<RunId>,
     known: HashMap<i32, u64>,
 }
 
-impl<'a> Members<'a> {
-    pub fn of(owners: Vec<&'a Owner>, run: Option<RunId>) -> Members<'a> {
-        Members { owners, run, known: HashMap::new() }
+impl Members {
+    pub fn of(trees: Vec<Arc<Tree>>, run: Option<RunId>) -> Members {
+        Members { trees, run, known: HashMap::new() }
     }
 
     fn owns(&self, mark: u64) -> bool {
-        self.run.is_some_and(|run| run_of(mark) == Some(run)) || self.owners.iter().any(|owner| owner.mark == mark)
+        self.run.is_some_and(|run| run_of(mark) == Some(run)) || self.trees.iter().any(|tree| tree.mark == mark)
     }
 
     fn scan(&mut self) {
-        let leaders: Vec<u32> = self.owners.iter().flat_map(|owner| lock(&owner.children).clone()).collect();
+        let leaders: Vec<u32> = self.trees.iter().flat_map(|tree| lock(&tree.children).clone()).collect();
         let pids = other_pids();
         // The usual case, at one system call a process: nothing was left running.
         if leaders.is_empty()
@@ -228,23 +235,20 @@ impl<'a> Members<'a> {
                 break;
             }
         }
-        suspend_self();
+        let _ = signal_hook::low_level::raise(libc::SIGSTOP);
         self.scan();
         self.send(Signal::CONT);
     }
 }
 
-pub fn suspend_self() {
-    let _ = signal_hook::low_level::raise(libc::SIGSTOP);
+pub fn this_program() -> io::Result<PathBuf> {
+    let own = Path::new("/proc/self/exe");
+    if own.exists() { Ok(own.to_owned()) } else { std::env::current_exe() }
 }
 
-/// Starts this program again, where no signal meant for the runner or its terminal reaches it.
-pub fn spawn_guardian(prepare: impl Fn(&mut Command)) -> io::Result<Child> {
-    // This name still works when a step has rebuilt or removed the binary.
-    let own = Path::new("/proc/self/exe");
-    let mut command = Command::new(if own.exists() { own.to_owned() } else { std::env::current_exe()? });
-    command.arg0("xtask").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    prepare(&mut command);
+/// Starts a process that no signal meant for the runner or its terminal reaches.
+pub fn spawn_detached(mut command: Command) -> io::Result<Child> {
+    command.arg0("xtask");
     // SAFETY: setsid is safe to call between fork and exec.
     unsafe { command.pre_exec(|| rustix::process::setsid().map(drop).map_err(io::Error::from)) };
     with_mark(GUARDIAN, || command.spawn())

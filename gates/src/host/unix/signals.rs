@@ -4,7 +4,7 @@ use std::io;
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGXFSZ};
 
-use crate::host::signals::Signal;
+use crate::host::Signal;
 
 fn is_ignored(signal: i32) -> bool {
     // SAFETY: with a null new action, sigaction only fills in the zeroed struct.

@@ -6,8 +6,9 @@
 use std::io;
 use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
 use std::os::windows::process::CommandExt;
-use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::{Mutex, Once, OnceLock};
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus};
+use std::sync::{Arc, Mutex, Once, OnceLock};
 
 use windows_sys::Win32::Foundation::{HANDLE, HANDLE_FLAG_INHERIT, INVALID_HANDLE_VALUE, SetHandleInformation};
 use windows_sys::Win32::System::Console::{
@@ -23,7 +24,7 @@ use windows_sys::Win32::System::JobObjects::{
 };
 use windows_sys::Win32::System::Threading::{
     CREATE_BREAKAWAY_FROM_JOB, CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW, CREATE_SUSPENDED, GetCurrentProcess,
-    OpenThread, ResumeThread, THREAD_SUSPEND_RESUME,
+    OpenProcess, OpenThread, PROCESS_SET_QUOTA, PROCESS_TERMINATE, ResumeThread, THREAD_SUSPEND_RESUME,
 };
 
 use crate::host::lock;
@@ -56,11 +57,6 @@ pub fn enclosing_run() -> Option<RunId> {
     None
 }
 
-pub fn start_plain<T>(start: impl FnOnce() -> T) -> T {
-    keep_standard_handles_private();
-    start()
-}
-
 pub fn exit_of(status: ExitStatus) -> Exit {
     Exit::Code(status.code().unwrap_or(1))
 }
@@ -89,31 +85,49 @@ fn enclose_runner() {
     });
 }
 
-/// What ties processes to one step.
-pub struct Owner {
+/// What ties processes to one owner.
+pub struct Tree {
     job: OwnedHandle,
     /// Children that are not reaped yet. Each leads a console process group.
     children: Mutex<Vec<u32>>,
 }
 
-impl Owner {
-    pub fn new(_: RunId, _: u32) -> io::Result<Owner> {
+impl Tree {
+    pub fn new(_: RunId, _: u32) -> io::Result<Tree> {
         enclose_runner();
-        Ok(Owner { job: deadly_job(0)?, children: Mutex::default() })
+        Ok(Tree { job: deadly_job(0)?, children: Mutex::default() })
     }
 
-    pub fn start(&self, mut command: Command) -> io::Result<Child> {
+    /// Any process group can read from the console, so one that may prompt needs nothing more.
+    pub fn start(&self, expression: &duct::Expression, _may_prompt: bool) -> io::Result<duct::Handle> {
+        keep_standard_handles_private();
         // Suspended, the child cannot start others before it is in the job.
-        let mut child = start_plain(|| command.creation_flags(CREATE_SUSPENDED | CREATE_NEW_PROCESS_GROUP).spawn())?;
-        // SAFETY: both handles are open.
-        let adopted = check(unsafe { AssignProcessToJobObject(self.job.as_raw_handle(), child.as_raw_handle()) });
-        adopted.and_then(|()| resume(child.id())).inspect_err(|_| drop(child.kill()))?;
-        lock(&self.children).push(child.id());
+        let expression = expression.before_spawn(|command| {
+            command.creation_flags(CREATE_SUSPENDED | CREATE_NEW_PROCESS_GROUP);
+            Ok(())
+        });
+        let child = expression.start()?;
+        for pid in child.pids() {
+            self.adopt(pid).and_then(|()| resume(pid)).inspect_err(|_| drop(child.kill()))?;
+            lock(&self.children).push(pid);
+        }
         Ok(child)
     }
 
-    pub fn reaped(&self, gone: u32) {
-        lock(&self.children).retain(|&pid| pid != gone);
+    fn adopt(&self, pid: u32) -> io::Result<()> {
+        // SAFETY: plain values in, a new handle out. The child is not reaped, so the id is still its own.
+        let process = owned(unsafe { OpenProcess(PROCESS_SET_QUOTA | PROCESS_TERMINATE, 0, pid) })?;
+        // SAFETY: both handles are open.
+        check(unsafe { AssignProcessToJobObject(self.job.as_raw_handle(), process.as_raw_handle()) })
+    }
+
+    pub fn reaped(&self, gone: &[u32]) {
+        lock(&self.children).retain(|pid| !gone.contains(pid));
+    }
+
+    /// They are about to be reaped, and their ids may then be reused.
+    pub fn forget_children(&self) {
+        lock(&self.children).clear();
     }
 
     /// Whether the run needs this value to find what a finished step left running.
@@ -159,30 +173,31 @@ fn resume(pid: u32) -> io::Result<()> {
 }
 
 /// The living processes of some steps. Those of a dead run went with its handles.
-pub struct Members<'a>(Vec<&'a Owner>);
+pub struct Members(Vec<Arc<Tree>>);
 
-impl<'a> Members<'a> {
-    pub fn of(owners: Vec<&'a Owner>, _: Option<RunId>) -> Members<'a> {
-        Members(owners)
+impl Members {
+    pub fn of(trees: Vec<Arc<Tree>>, _: Option<RunId>) -> Members {
+        Members(trees)
     }
 
     pub fn alive(&mut self) -> Vec<u32> {
-        self.0.iter().flat_map(|owner| owner.members()).collect()
+        self.0.iter().flat_map(|tree| tree.members()).collect()
     }
 
     /// Asks the processes to end, and says whether the request could be delivered.
     pub fn ask(&self) -> bool {
-        let leaders: Vec<u32> = self.0.iter().flat_map(|owner| lock(&owner.children).clone()).collect();
-        // SAFETY: plain values. Only a living leader is named: an unknown group would mean the whole console.
-        leaders
-            .into_iter()
-            .fold(false, |any, pid| (unsafe { GenerateConsoleCtrlEvent(CTRL_BREAK_EVENT, pid) } != 0) | any)
+        let mut delivered = false;
+        for leader in self.0.iter().flat_map(|tree| lock(&tree.children).clone()) {
+            // SAFETY: plain values. Only a living leader is named: an unknown group would mean the whole console.
+            delivered |= unsafe { GenerateConsoleCtrlEvent(CTRL_BREAK_EVENT, leader) } != 0;
+        }
+        delivered
     }
 
     pub fn kill(&self) {
-        for owner in &self.0 {
+        for tree in &self.0 {
             // SAFETY: the handle is open. Closing it instead would give the members exit code 0.
-            unsafe { TerminateJobObject(owner.job.as_raw_handle(), 1) };
+            unsafe { TerminateJobObject(tree.job.as_raw_handle(), 1) };
         }
     }
 
@@ -190,15 +205,13 @@ impl<'a> Members<'a> {
     pub fn suspend_with_runner(self) {}
 }
 
-/// Windows has no Ctrl-Z.
-pub fn suspend_self() {}
+pub fn this_program() -> io::Result<PathBuf> {
+    std::env::current_exe()
+}
 
-/// Starts this program again, on a hidden console that no event meant for the runner reaches.
-pub fn spawn_guardian(prepare: impl Fn(&mut Command)) -> io::Result<Child> {
+/// Starts a process on a hidden console, which no event meant for the runner reaches.
+pub fn spawn_detached(mut command: Command) -> io::Result<Child> {
     keep_standard_handles_private();
-    let mut command = Command::new(std::env::current_exe()?);
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    prepare(&mut command);
     let apart = CREATE_NO_WINDOW | CREATE_NEW_PROCESS_GROUP;
     // A job around the runner may forbid leaving it.
     (command.creation_flags(apart | CREATE_BREAKAWAY_FROM_JOB).spawn())

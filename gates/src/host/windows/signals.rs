@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use windows_sys::Win32::System::Console::{CTRL_BREAK_EVENT, CTRL_C_EVENT, SetConsoleCtrlHandler};
 
-use crate::host::signals::Signal;
+use crate::host::Signal;
 
 static DELIVER: OnceLock<fn(Signal)> = OnceLock::new();
 

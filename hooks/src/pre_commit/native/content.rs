@@ -4,13 +4,16 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
+use gates::host::cancel::CancelToken;
+
 const PIECE_BYTES: usize = 4 << 20;
 /// A line longer than a piece is cut this far before the piece's end, so its own end stays whole.
 const KEPT_BYTES: usize = 64 << 10;
 
 pub enum FileContent {
     Small(Vec<u8>),
-    Large(File, u64),
+    /// With its size, and the token that stops the reading of it.
+    Large(File, u64, CancelToken),
 }
 
 /// Whole lines; or, of a very long line, a part.
@@ -22,10 +25,10 @@ pub struct Piece<'a> {
 }
 
 impl FileContent {
-    pub fn open(path: &Path, size: u64) -> io::Result<FileContent> {
+    pub fn open(path: &Path, size: u64, cancel: &CancelToken) -> io::Result<FileContent> {
         let mut file = File::open(path)?;
         if size > PIECE_BYTES as u64 {
-            return Ok(FileContent::Large(file, size));
+            return Ok(FileContent::Large(file, size, cancel.clone()));
         }
         let mut bytes = Vec::with_capacity(size as usize + 1);
         // Through `take`, the size is not asked for a second time.
@@ -36,14 +39,17 @@ impl FileContent {
     pub fn len(&self) -> u64 {
         match self {
             FileContent::Small(bytes) => bytes.len() as u64,
-            FileContent::Large(_, size) => *size,
+            FileContent::Large(_, size, _) => *size,
         }
     }
 
     pub fn reader(&self, from: u64) -> io::Result<Box<dyn Read + '_>> {
         Ok(match self {
             FileContent::Small(bytes) => Box::new(&bytes[(from as usize).min(bytes.len())..]),
-            FileContent::Large(file, _) => Box::new({ file }.seek(SeekFrom::Start(from)).map(|_| file)?),
+            FileContent::Large(file, _, cancel) => {
+                { file }.seek(SeekFrom::Start(from))?;
+                Box::new(cancel.reader(file))
+            }
         })
     }
 
@@ -97,14 +103,18 @@ impl FileContent {
         tmp: &Path,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> io::Result<FileContent> {
-        if let FileContent::Small(old) = self {
-            let mut bytes = Vec::with_capacity(old.len() + 2);
-            return write(&mut bytes).map(|()| FileContent::Small(bytes));
-        }
+        let cancel = match self {
+            FileContent::Small(old) => {
+                let mut bytes = Vec::with_capacity(old.len() + 2);
+                write(&mut bytes)?;
+                return Ok(FileContent::Small(bytes));
+            }
+            FileContent::Large(_, _, cancel) => cancel.clone(),
+        };
         let mut out = io::BufWriter::new(tempfile::tempfile_in(tmp)?);
         write(&mut out)?;
         let mut file = out.into_inner()?;
         let size = file.stream_position()?;
-        Ok(FileContent::Large(file, size))
+        Ok(FileContent::Large(file, size, cancel))
     }
 }

@@ -1,6 +1,7 @@
 //! Whether Python would load a TOML or an XML file.
 
-use gates::host::text::{from_utf16, line_at};
+use gates::host::bytes::line_at;
+use gates::host::text::from_utf16;
 use toml_parser::lexer::TokenKind;
 
 use super::text::Hit;

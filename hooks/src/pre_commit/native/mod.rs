@@ -35,7 +35,7 @@ pub enum FileCheck {
     Toml,
     Xml,
     Yaml { several: bool, syntax_only: bool },
-    Grep { regex: Box<Regex>, multiline: bool, negate: bool },
+    Grep { regex: Box<super::regex::ContentRegex>, multiline: bool, negate: bool },
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -6,7 +6,7 @@
 use std::cell::Cell;
 use std::io::{self, BufReader};
 
-use gates::host::files::{self, At};
+use gates::host::files::At;
 use gates::host::hash::Digest;
 use gates::host::{self, git};
 use gates::step::Failure;
@@ -70,7 +70,7 @@ impl HookRun<'_> {
             pass.judge(file, Bits(remembered_as(&memory, file)), hooks.len(), &mut |_, _, _| ())
                 .map(|(judged, _)| judged)
         });
-        self.context.leash.check()?;
+        self.context.cancel().check()?;
 
         let mut results: Vec<HookResult> = hooks.iter().map(|_| HookResult::default()).collect();
         let mut chosen: Vec<Vec<&File>> = vec![Vec::new(); hooks.len()];
@@ -128,6 +128,7 @@ impl Pass<'_> {
         let mut judged = Judged { clean, wanted: Vec::with_capacity(count), ..Judged::default() };
         let mut content: Option<FileContent> = None;
         for (index, hook) in self.hooks[..count].iter().enumerate() {
+            self.session.context.cancel().check()?;
             if !Tree::selects(&hook.keys, file).map_err(io::Error::other)? {
                 continue;
             }
@@ -142,10 +143,11 @@ impl Pass<'_> {
             if is_moot || hook.keys.pass_filenames == Some(false) || (clean.has(index) && judged.first_fix.is_none()) {
                 continue;
             }
-            self.session.context.leash.check_io()?;
             let current = match content.take() {
                 Some(current) => current,
-                None => FileContent::open(&file.path, stamp.size).at("read", &file.path)?,
+                None => {
+                    FileContent::open(&file.path, stamp.size, self.session.context.cancel()).at("read", &file.path)?
+                }
             };
             let asked_git = Cell::new(false);
             let (hits, fix) = self.check(check, file, &current, &asked_git).at("check", &file.path)?;
@@ -159,8 +161,8 @@ impl Pass<'_> {
             content = Some(match fix.filter(|_| !is_binary) {
                 None => current,
                 Some(fix) => {
-                    let fixed =
-                        current.rewritten(&self.session.context.session.tmp, |out| text::apply(&current, &fix, out))?;
+                    let fixed = current
+                        .rewritten(self.session.context.scratch.path(), |out| text::apply(&current, &fix, out))?;
                     on_fix(index, &current, &fixed);
                     judged.first_fix.get_or_insert(index);
                     fixed
@@ -188,12 +190,7 @@ impl Pass<'_> {
         })?;
         match content.zip(file.stamp) {
             Some((content, stamp))
-                if files::replace_if_unchanged(
-                    &file.path,
-                    &stamp,
-                    content.reader(0)?,
-                    &self.session.context.session.tmp,
-                )? =>
+                if self.session.context.scratch.replace_if_unchanged(&file.path, &stamp, content.reader(0)?)? =>
             {
                 Ok(diffs)
             }
@@ -257,19 +254,33 @@ impl Pass<'_> {
             | FileCheck::ShebangIsExecutable => return Ok(Default::default()),
             FileCheck::MergeConflict { .. } => return Ok((text::conflict_markers(content)?, None)),
             FileCheck::Grep { regex, multiline, negate } => {
-                return Ok((text::grep(content, regex, *multiline, *negate)?, None));
+                return Ok((text::grep(content, regex, *multiline, *negate, self.session.context.cancel())?, None));
             }
             FileCheck::Json if matches!(*content.slice(0, 1)?, [0xfe | 0xff]) => {
                 return Ok(parsed(json::check(host::text::from_utf16(&whole()?).unwrap_or_default().as_bytes())));
             }
             FileCheck::Json => return Ok(parsed(json::check(BufReader::new(content.reader(0)?)))),
-            FileCheck::Toml => return Ok(parsed(markup::toml(&whole()?))),
-            FileCheck::Xml => return Ok(parsed(markup::xml(&whole()?))),
-            FileCheck::Yaml { several, syntax_only } => {
-                return Ok(parsed(yaml::check(&whole()?, *several, *syntax_only)));
+            FileCheck::Toml => return self.parse(content, markup::toml),
+            FileCheck::Xml => return self.parse(content, markup::xml),
+            &FileCheck::Yaml { several, syntax_only } => {
+                return self.parse(content, move |bytes| yaml::check(bytes, several, syntax_only));
             }
         };
         Ok((vec![(line, message.to_owned())], fix))
+    }
+
+    /// The parsers take a whole file and cannot be stopped, which matters only for a large one.
+    fn parse(
+        &self,
+        content: &FileContent,
+        check: impl FnOnce(&[u8]) -> Result<(), Hit> + Send + 'static,
+    ) -> io::Result<(Vec<Hit>, Option<Fix<'static>>)> {
+        let bytes = content.slice(0, u64::MAX)?;
+        if bytes.len() < 256 << 10 {
+            return Ok(parsed(check(&bytes)));
+        }
+        let bytes = bytes.into_owned();
+        self.session.context.cancel().detach(move || parsed(check(&bytes)))
     }
 }
 

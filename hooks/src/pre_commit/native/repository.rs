@@ -22,7 +22,7 @@ impl HookRun<'_> {
     }
 
     pub(super) fn repository_check(&self, check: &RepositoryCheck, files: &[&File]) -> io::Result<HookResult> {
-        let mut result = HookResult::default();
+        let (mut result, mut partial) = (HookResult::default(), false);
         let mut fail =
             |file: &str, message: String| result.fail(Violation { file: file.to_owned(), line: None, message });
         match (check, &self.tree.repo) {
@@ -51,9 +51,9 @@ impl HookRun<'_> {
                     let filters =
                         repo.attribute("filter", &large.iter().map(|file| &file.entry.path[..]).collect::<Vec<_>>())?;
                     // Against HEAD a file is old that a push would bring as new, so this pass must not stand for one.
-                    let excused = self.checked.bases.is_empty()
+                    partial = self.checked.bases.is_empty()
                         && large.iter().zip(&filters).any(|(file, filter)| filter != "lfs" && is_old(file));
-                    self.checked.left_hooks_out.fetch_or(excused, std::sync::atomic::Ordering::Relaxed);
+
                     large = large
                         .into_iter()
                         .zip(filters)
@@ -101,7 +101,7 @@ impl HookRun<'_> {
             }
             (RepositoryCheck::DestroyedLinks | RepositoryCheck::Branch { .. }, None) => {}
         }
-        Ok(result)
+        Ok(HookResult { partial, ..result })
     }
 }
 

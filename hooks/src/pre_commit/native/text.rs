@@ -3,11 +3,12 @@
 use std::io::{self, Read, Write};
 use std::sync::LazyLock;
 
-use fancy_regex::Regex;
+use gates::host::cancel::CancelToken;
 use memchr::memmem::Finder;
 
 use super::Endings;
 use super::content::{FileContent, Piece};
+use crate::pre_commit::regex::ContentRegex;
 
 /// What Python's `bytes.rstrip()` takes off.
 pub const WHITESPACE: &[u8] = b" \t\n\r\x0b\x0c";
@@ -184,18 +185,24 @@ pub fn private_key(content: &FileContent) -> io::Result<Option<usize>> {
     found.map(|offset| content.line_at(offset)).transpose()
 }
 
-pub fn grep(content: &FileContent, regex: &Regex, multiline: bool, negate: bool) -> io::Result<Vec<Hit>> {
+pub fn grep(
+    content: &FileContent,
+    regex: &ContentRegex,
+    multiline: bool,
+    negate: bool,
+    cancel: &CancelToken,
+) -> io::Result<Vec<Hit>> {
     let shown = |line: &[u8]| String::from_utf8_lossy(&line[..line.len().min(300)]).trim_end().to_owned();
     let hits = if multiline {
         let all = content.slice(0, u64::MAX)?;
         let hit = |at: usize| {
             let start = memchr::memrchr(b'\n', &all[..at]).map_or(0, |end| end + 1);
-            (Some(gates::host::text::line_at(&all, at)), shown(lines(&all[start..]).next().unwrap_or_default().1))
+            (Some(gates::host::bytes::line_at(&all, at)), shown(lines(&all[start..]).next().unwrap_or_default().1))
         };
-        Vec::from_iter(regex.find(&*all).map_err(io::Error::other)?.map(|found| hit(found.start())))
+        Vec::from_iter(regex.find(&all, cancel)?.map(hit))
     } else {
         each_line(content, if negate { 1 } else { MOST_HITS_IN_A_FILE }, |line, _| {
-            Ok(regex.is_match(line).map_err(io::Error::other)?.then(|| shown(line)))
+            Ok(regex.find(line, cancel)?.map(|_| shown(line)))
         })?
     };
     Ok(if negate {

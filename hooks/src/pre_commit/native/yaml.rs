@@ -39,7 +39,7 @@ pub fn check(bytes: &[u8], several: bool, syntax_only: bool) -> Result<(), Hit> 
     if let Some(at) =
         text.find(|c: char| (c.is_control() && !"\t\n\r\u{85}".contains(c)) || matches!(c, '\u{fffe}' | '\u{ffff}'))
     {
-        return Err(refuse(host::text::line_at(text.as_bytes(), at), "it holds a control character"));
+        return Err(refuse(host::bytes::line_at(text.as_bytes(), at), "it holds a control character"));
     }
     let (mut open, mut anchors, mut documents) = (Vec::<Open>::new(), HashMap::new(), 0);
     let mut previous_end = 0;

@@ -14,21 +14,21 @@ use crate::error::Error;
 use crate::project::Project;
 use crate::report;
 
-pub fn run(global: &Global, command: &HookCommand) -> Result<u8, Error> {
-    let mut project = Project::locate(global)?;
+pub fn run(global: &Global, mut project: Project, command: &HookCommand) -> Result<u8, Error> {
     match command {
         HookCommand::Install => report::lines(global, &install(&project)?),
         HookCommand::Uninstall => report::lines(global, &uninstall(&project)?),
         HookCommand::Run { name, arguments, project: folder } => {
             if let Some(folder) = folder {
-                project = Project::at(files::normalize(
-                    &files::canonical(global.dir.as_deref().unwrap_or(".".as_ref()))?.join(folder),
-                ));
+                project = Project::at(
+                    files::normalize(&files::canonical(global.dir.as_deref().unwrap_or(".".as_ref()))?.join(folder)),
+                    project.engine,
+                );
             }
             let kind = HookKind::ALL.into_iter().find(|kind| kind.name() == name).unwrap_or(HookKind::PrePush);
-            return report::with_events(global, None, |events| match kind {
-                HookKind::PrePush => pre_push(&project, arguments, events),
-                _ => before_commit(project, kind, arguments, events),
+            return report::with_events(global, None, project.engine, || match kind {
+                HookKind::PrePush => pre_push(&project, arguments),
+                _ => before_commit(project, kind, arguments),
             });
         }
     }

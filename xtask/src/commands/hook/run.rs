@@ -27,12 +27,15 @@ fn run_gates(
     project: &Project,
     target: &Target,
     kind: HookKind,
-    events: &Events,
     adjust: impl FnOnce(&mut Checked),
 ) -> Result<Conclusion, Error> {
     let missing = matches!(target.kind, TargetKind::WorkingTree) && !project.config_file.exists();
     let Some(config) = (if missing { None } else { target.config(project)? }) else {
-        events.info(format!("{} has no {}, so there is nothing to check", target.describe(), config::FILE));
+        project.engine.events().info(format!(
+            "{} has no {}, so there is nothing to check",
+            target.describe(),
+            config::FILE
+        ));
         return Ok(Default::default());
     };
     let gates = config.hook_gates(kind);
@@ -40,10 +43,10 @@ fn run_gates(
         return Ok(Default::default());
     }
     let request = Request { gates, ..Request::default() };
-    Invocation { project, target, request, options: Options::default(), events }.run(config, adjust)
+    Invocation { project, target, request, options: Options::default() }.run(config, adjust)
 }
 
-pub fn before_commit(mut project: Project, kind: HookKind, arguments: &[String], events: &Events) -> Result<u8, Error> {
+pub fn before_commit(mut project: Project, kind: HookKind, arguments: &[String]) -> Result<u8, Error> {
     let message_file = match (kind, arguments.first()) {
         (HookKind::CommitMsg, Some(file)) => {
             Some(files::canonical(&project.require_repo("a git hook")?.top.join(file))?)
@@ -60,10 +63,11 @@ pub fn before_commit(mut project: Project, kind: HookKind, arguments: &[String],
         hook: Some(kind),
         event: None,
     };
-    Ok(run_gates(&project, &target, kind, events, |checked| checked.message_file = message_file)?.exit_code)
+    Ok(run_gates(&project, &target, kind, |checked| checked.message_file = message_file)?.exit_code)
 }
 
-pub fn pre_push(project: &Project, arguments: &[String], events: &Events) -> Result<u8, Error> {
+pub fn pre_push(project: &Project, arguments: &[String]) -> Result<u8, Error> {
+    let events = project.engine.events();
     let [remote, url] = arguments else {
         return Err(Error::Usage("pre-push takes the remote's name and address, and git's lines on standard input; to check a commit, run `xtask gate --rev HEAD`".to_owned()));
     };
@@ -88,13 +92,13 @@ pub fn pre_push(project: &Project, arguments: &[String], events: &Events) -> Res
             ];
             let variables = variables.map(|(name, value)| (format!("PRE_COMMIT_{name}"), value.clone()));
             let conclusion =
-                run_gates(project, &target, HookKind::PrePush, events, |checked| checked.variables.extend(variables))
+                run_gates(project, &target, HookKind::PrePush, |checked| checked.variables.extend(variables))
                     .inspect_err(|_| {
-                    events.notice(
-                        Level::Error,
-                        format!("{} could not be checked, so the push is refused", target.describe()),
-                    )
-                })?;
+                        events.notice(
+                            Level::Error,
+                            format!("{} could not be checked, so the push is refused", target.describe()),
+                        )
+                    })?;
             match conclusion.exit_code {
                 0 => {}
                 1 => refusals.push(refusal(project, pushed, &target, &conclusion.failed)?),

@@ -1,55 +1,17 @@
-//! A step's output on its way: pipe, mask, log, event.
+//! Reading what a process prints.
 //!
-//! A step ends when its process exits, and a server that it started may keep the pipe open. So the
-//! runner then writes a fence into the pipe itself: all that comes before the fence was the step's.
+//! A process is over when it exits, and a server that it started may keep the pipe open. So the runner
+//! then writes a fence into the pipe itself: all that comes before the fence was the process's.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 
-use crate::config::limits;
-use crate::events::{Event, Events, Masker, StepId, partial_match};
-use crate::host::files::{self, At};
+use crate::host::bytes::partial_match;
 use crate::host::{self, lock};
-use crate::plan::Label;
 
-/// A log's first line is this, which holds the format's version, and then its gate as JSON.
-pub const LOG_HEADER: &str = "xtask-log 1 ";
 const CHUNK_BYTES: usize = 64 << 10;
-const TAIL_BYTES: usize = 8 << 10;
-
-/// The output of one gate. A log that cannot be written costs one warning and nothing else.
-pub struct Log {
-    file: Mutex<Option<File>>,
-    path: PathBuf,
-    events: Events,
-}
-
-impl Log {
-    pub fn create(path: &Path, label: &Label, events: &Events) -> Arc<Log> {
-        let file = files::create_parent(path)
-            .and_then(|()| File::options().append(true).create(true).open(path).at("write", path));
-        let file = file.map_err(|error| events.warn(format!("{error}; the run goes on without this log"))).ok();
-        let log = Log { file: Mutex::new(file), path: path.to_owned(), events: events.clone() };
-        log.write(format!("{LOG_HEADER}{}\n", serde_json::to_string(label).unwrap_or_default()).as_bytes());
-        Arc::new(log)
-    }
-
-    fn write(&self, masked: &[u8]) {
-        let mut file = lock(&self.file);
-        if let Some(Err(error)) = file.as_mut().map(|file| file.write_all(masked).at("write", &self.path)) {
-            *file = None;
-            self.events.warn(format!("{error}; the run goes on without this log"));
-        }
-    }
-
-    /// Adds a line of the runner's own.
-    pub fn line(&self, text: &str) {
-        self.write(self.events.secrets().mask_text(&format!("{text}\n")).as_bytes());
-    }
-}
 
 /// The write end of a pipe that a thread reads.
 pub struct OutputPipe {
@@ -117,29 +79,12 @@ impl Shared {
 }
 
 impl OutputPipe {
-    /// Output that is shown and logged. Closing it gives its last few kilobytes.
-    pub fn shown(id: StepId, log: Arc<Log>, events: Events) -> io::Result<OutputPipe> {
-        let mut masker = Masker::new(events.secrets());
-        OutputPipe::open(move |chunk, last, tail| {
-            let bytes = masker.push(chunk, last);
-            if bytes.is_empty() {
-                return;
-            }
-            log.write(&bytes);
-            tail.extend_from_slice(&bytes[bytes.len().saturating_sub(TAIL_BYTES)..]);
-            tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
-            events.send(Event::Output { id: id.clone(), bytes });
-        })
+    /// Output that is kept, up to `limit` bytes. Closing the pipe gives it.
+    pub fn keeping(limit: usize) -> io::Result<OutputPipe> {
+        OutputPipe::open(move |chunk, _, kept| kept.extend_from_slice(&chunk[..chunk.len().min(limit - kept.len())]))
     }
 
-    /// Output that is kept. Closing it gives all of it, or one byte more than the limit on values.
-    pub fn kept() -> io::Result<OutputPipe> {
-        OutputPipe::open(|chunk, _, kept| {
-            kept.extend_from_slice(&chunk[..chunk.len().min(limits::VALUE_BYTES + 1 - kept.len())])
-        })
-    }
-
-    fn open(take: impl FnMut(&[u8], bool, &mut Vec<u8>) + Send + 'static) -> io::Result<OutputPipe> {
+    pub(crate) fn open(take: impl FnMut(&[u8], bool, &mut Vec<u8>) + Send + 'static) -> io::Result<OutputPipe> {
         let ((reader, pipe), (sender, result)) = (host::pipe::open()?, mpsc::channel());
         let mut fence = [0xff; 16];
         fence[1..9].copy_from_slice(&host::random().to_le_bytes());

@@ -1,0 +1,49 @@
+//! What is read from a repository's objects and references, by libgit2 or by the git program.
+
+use std::io;
+
+use super::entry::Entry;
+
+#[derive(Clone, Copy)]
+pub(super) enum ObjectKind {
+    Commit,
+    Tree,
+}
+
+pub(super) struct CommitWithParents {
+    pub id: String,
+    pub parents: Vec<String>,
+}
+
+pub(super) trait Reader: Send + Sync {
+    /// The object of this kind that a revision leads to, through any tag.
+    fn peel(&self, revision: &str, kind: ObjectKind) -> io::Result<Option<String>>;
+
+    /// The content of an object id, or of `<tree>:<path>`.
+    fn blob(&self, name: &str) -> io::Result<Option<Vec<u8>>>;
+
+    /// The reference that HEAD names, if it is not detached.
+    fn head_reference(&self) -> io::Result<Option<String>>;
+
+    /// Of the tags on a commit, the last by name.
+    fn tag_at(&self, commit: &str) -> io::Result<Option<String>>;
+
+    fn merge_base(&self, one: &str, other: &str) -> io::Result<Option<String>>;
+
+    /// The commits that `commit` reaches, and that neither `known` nor the references that match `glob` do.
+    fn commits_beyond(&self, commit: &str, known: &[String], glob: &str) -> io::Result<Vec<CommitWithParents>>;
+
+    fn subject(&self, commit: &str) -> io::Result<String>;
+
+    /// Every file, link and submodule of a commit or a tree.
+    fn tree_entries(&self, id: &str) -> io::Result<Vec<Entry>>;
+
+    /// The value of a git attribute for each path: `set`, `unset`, `unspecified` or its text.
+    fn attribute(&self, name: &str, paths: &[&[u8]]) -> io::Result<Vec<String>>;
+
+    /// Tags and remote-tracking branches, in the format of `packed-refs`.
+    fn references(&self) -> io::Result<String>;
+
+    /// `core.filemode`.
+    fn trusts_modes(&self) -> bool;
+}

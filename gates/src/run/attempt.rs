@@ -1,0 +1,148 @@
+//! One attempt at some work: its deadline, its processes and its output.
+
+use std::fmt;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::cause;
+use super::state::Run;
+use crate::config::limits;
+use crate::eval::{Container, Scope};
+use crate::events::StepId;
+use crate::host::cancel::CancelToken;
+use crate::host::process::{OutputPipe, Owner};
+use crate::host::{self, Os, clock, files, time};
+use crate::step::{Context, Failure, Log};
+
+/// A timeout that is running.
+#[derive(Clone, Copy)]
+pub(super) struct Timeout {
+    length: Duration,
+    /// On the `clock`.
+    deadline: Duration,
+    is_gates: bool,
+}
+
+impl Timeout {
+    pub fn of_gate(length: Duration) -> Timeout {
+        Timeout { length, deadline: clock::now() + length, is_gates: true }
+    }
+
+    fn of_step(length: Duration) -> Timeout {
+        Timeout { is_gates: false, ..Timeout::of_gate(length) }
+    }
+}
+
+impl fmt::Display for Timeout {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let whose = if self.is_gates { "gate" } else { "step" };
+        write!(f, "the {whose}'s timeout of {} ran out", time::human(self.length))
+    }
+}
+
+/// What can stop a gate's steps just now.
+#[derive(Clone, Copy)]
+pub(super) enum Mode {
+    Steps {
+        gate_timeout: Option<Timeout>,
+    },
+    /// A cancel does not stop cleanup, so each of its steps has a timeout.
+    Cleanup {
+        default_timeout: Duration,
+    },
+}
+
+impl Mode {
+    pub fn is_cleanup(self) -> bool {
+        matches!(self, Mode::Cleanup { .. })
+    }
+
+    /// The token for an attempt that starts now, and the timeout that would stop it.
+    pub fn token(self, run: &Run, step_timeout: Option<Duration>) -> (CancelToken, Option<Timeout>) {
+        let (parent, timeouts) = match self {
+            Mode::Steps { gate_timeout } => (run.cancel.clone(), [step_timeout.map(Timeout::of_step), gate_timeout]),
+            Mode::Cleanup { default_timeout } => {
+                (CancelToken::default(), [Some(Timeout::of_step(step_timeout.unwrap_or(default_timeout))), None])
+            }
+        };
+        let first = timeouts.into_iter().flatten().min_by_key(|timeout| timeout.deadline);
+        (parent.until(first.map(|timeout| timeout.deadline)), first)
+    }
+}
+
+pub(super) struct Attempt<'a> {
+    pub run: &'a Run,
+    pub id: StepId,
+    pub scope: &'a Scope,
+    pub log: Arc<Log>,
+    pub cancel: CancelToken,
+    /// Its standard output is kept, and not shown.
+    pub captures_output: bool,
+    pub own_container: Option<&'a Container>,
+}
+
+pub(super) struct Ended<T> {
+    pub result: Result<T, Failure>,
+    /// With one byte more than a value may have, if there was more.
+    pub captured: Vec<u8>,
+    /// The last few kilobytes that were shown.
+    pub tail: Vec<u8>,
+}
+
+impl Attempt<'_> {
+    /// Gives `work` a context. If it fails or is stopped, all that it started is ended.
+    pub fn perform<T>(self, work: impl FnOnce(&Context) -> Result<T, Failure>) -> Ended<T> {
+        let (shown, kept) = match self.open_pipes() {
+            Ok(pipes) => pipes,
+            Err(error) => return Ended { result: Err(error.into()), captured: Vec::new(), tail: Vec::new() },
+        };
+        let Attempt { run, scope, .. } = self;
+        let (owner, mark) = (Owner::new(&run.processes, self.cancel), host::random());
+        let mut env = scope.step_env();
+        // A child that trusts an inherited PWD would name the wrong folder.
+        if env.get("PWD") != Some(scope.dir().as_os_str()) {
+            env.set("PWD", files::slashed(scope.dir()));
+        }
+        // MSVC shares one server for debug files among all builds, and it would end with the step that started it.
+        if Os::HERE == Os::Windows {
+            env.set("_MSPDBSRV_ENDPOINT_", format!("xtask-{mark:016x}"));
+        }
+        let context = Context {
+            home: &run.home,
+            events: &run.events,
+            scratch: &run.scratch,
+            label: &self.id.label,
+            scope,
+            env,
+            owner: &owner,
+            mark,
+            stdout: &kept.as_ref().unwrap_or(&shown).pipe,
+            stderr: &shown.pipe,
+            own_container: self.own_container,
+        };
+        let mut result = cause::catch_bug(|| {
+            owner.cancel.check()?;
+            work(&context)
+        });
+        // Work that was stopped fails in its own way, or may not have noticed.
+        if let Err(why) = owner.cancel.check() {
+            result = Err(Failure::Stopped(why));
+        }
+        if result.is_err() {
+            owner.end();
+            if let Some(container) = &scope.environment.container {
+                container.end_processes(Some(mark), scope.env(), &owner);
+            }
+        }
+        Ended { result, captured: kept.map(OutputPipe::close).unwrap_or_default(), tail: shown.close() }
+    }
+
+    fn open_pipes(&self) -> io::Result<(OutputPipe, Option<OutputPipe>)> {
+        // Even work that starts no process leaves `tmp`, and perhaps an unfinished file.
+        self.run.guardian.ensure_started()?;
+        let shown = self.log.clone().pipe(self.id.clone())?;
+        let kept = if self.captures_output { Some(OutputPipe::keeping(limits::VALUE_BYTES + 1)?) } else { None };
+        Ok((shown, kept))
+    }
+}

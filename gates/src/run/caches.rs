@@ -1,0 +1,89 @@
+//! The caches of one run: gate results, the remote store, and the compiler cache around all gates.
+
+use std::path::Path;
+use std::sync::OnceLock;
+
+use super::state::Run;
+use super::steps::StepRunner;
+use crate::cache::results::Results;
+use crate::cache::{CompilerCache, Remote};
+use crate::eval::Scope;
+use crate::events::Work;
+use crate::plan::Plan;
+use crate::step::Failure;
+
+pub(super) struct Caches<'a> {
+    run: &'a Run,
+    scope: &'a Scope,
+    pub results: Results<'a>,
+    pub remote: Remote<'a>,
+    /// Ignore remembered results.
+    pub force: bool,
+    /// Set when the first gate that could compile starts.
+    compiler: OnceLock<Option<CompilerCache>>,
+}
+
+impl<'a> Caches<'a> {
+    pub fn new(run: &'a Run, plan: &'a Plan, scope: &'a Scope, force: bool) -> Caches<'a> {
+        let (results, remote) = (Results::new(&run.home, plan), Remote::new(&plan.scope, &run.events));
+        Caches { run, scope, results, remote, force, compiler: OnceLock::new() }
+    }
+
+    fn compiler(&self) -> Option<&CompilerCache> {
+        self.compiler.get()?.as_ref()
+    }
+
+    /// The first call starts it, and the others wait for that one. A failure costs only a warning.
+    pub fn start_compiler_cache(&self, steps: &mut StepRunner) {
+        self.compiler.get_or_init(|| match self.try_compiler_cache(steps) {
+            Ok(cache) => cache,
+            Err(Failure::Stopped(_)) => None,
+            Err(failure) => {
+                self.run.events.warn(format!("going on without a compiler cache: {failure}"));
+                None
+            }
+        });
+    }
+
+    fn try_compiler_cache(&self, steps: &mut StepRunner) -> Result<Option<CompilerCache>, Failure> {
+        let scope = self.scope.with_env()?;
+        let Some((kind, program)) = CompilerCache::choose(&scope)? else { return Ok(None) };
+        let Some(program) = program else {
+            return Err(Failure::Error(format!("{kind} is not on PATH; install it, or add it to [tools]")));
+        };
+        let start = |context: &crate::step::Context| CompilerCache::start(context, kind, program, &self.remote);
+        steps.own_work(Work::CompilerCache, &scope, start).map(Some)
+    }
+
+    /// `scope` with the compiler cache's variables, once it has started.
+    pub fn with_compiler_cache(&self, scope: &Scope) -> Scope {
+        let mut scope = scope.clone();
+        for (name, value) in self.compiler().iter().flat_map(|cache| &cache.variables) {
+            scope.environment.variables.set_or_remove(name, value);
+        }
+        scope
+    }
+
+    /// The folder and the variables that a container needs for the compiler cache.
+    pub fn for_container(&self) -> (Option<&Path>, &[(String, String)]) {
+        match self.compiler().and_then(|cache| Some((cache.shared_folder()?, &cache.variables))) {
+            Some((folder, variables)) => (Some(folder), variables),
+            None => (None, &[]),
+        }
+    }
+
+    /// After the last gate. `log_number` is for what this has to say.
+    pub fn close(&self, log_number: usize) {
+        self.results.save_hashes();
+        let Some(cache) = self.compiler() else { return };
+        let mut steps = StepRunner::for_own_work(self.run, log_number, "[cache]");
+        // A cancel skips or stops this, since CI allows only seconds after one. The store warns of other failures.
+        let _ = steps.own_work(Work::CompilerCache, self.scope, |context| {
+            cache.share(context, &self.remote);
+            Ok(())
+        });
+        if let Err(failure) = steps.own_cleanup(Work::CompilerCache, self.scope, |context| cache.stop(context)) {
+            self.run.events.warn(format!("{} did not stop in order: {failure}", cache.kind()));
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! The guardian's whole life: it waits for the runner to die, and then finishes what that left.
+//!
+//! A runner that ends in order ends its guardian first.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::recovery::Recovery;
+use crate::host::env::Env;
+use crate::host::process::{Guardian, Processes, Ward};
+use crate::host::signals;
+use crate::run::state::Supervision;
+use crate::store::Home;
+
+/// Its output goes to the dead run's logs.
+pub fn guard() -> io::Result<()> {
+    Guardian::close_inherited_files();
+    // `pkill xtask` reaches both processes, and must not take away the one that finishes the job.
+    signals::set_handler(|_| {})?;
+    let wards = Guardian::wait_for_wards();
+
+    let supervision = Supervision::default();
+    // Nobody reads the events, and a full queue would hold output up.
+    let events = supervision.events.receiver();
+    std::thread::Builder::new().spawn(move || {
+        while events.wait(Duration::from_secs(60)) {
+            while events.try_next().is_some() {}
+        }
+    })?;
+    // The runs come first, since their cleanup is the more urgent.
+    let mut result = Ok(());
+    for ward in wards.into_iter().rev() {
+        match ward {
+            Ward::Processes(id) => drop(Processes::new(id, Arc::default()).end_all()),
+            Ward::Journal(path) => {
+                let Some(home) = Home::of_journal(&path) else { continue };
+                // The runner's may have been relative to its own folder.
+                let mut env = Env::inherited();
+                env.set("GATES_HOME", home.path());
+                result = result.and(Recovery { supervision: &supervision, home: &home, env: &env }.retry(&path));
+            }
+        }
+    }
+    result
+}

@@ -1,0 +1,170 @@
+//! The engine: it starts runs, and can be told from any thread to stop them.
+
+use std::io;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use super::checkout_lock::CheckoutLock;
+use super::cleanup::recovery::{Recovered, Recovery, RecoveryScope};
+use super::report::{self, RunReport};
+use super::scheduler::Options;
+use super::state::{Run, Supervision};
+use super::steps::StepRunner;
+use super::{cause, jobs, logs};
+use crate::cache;
+use crate::eval::Scope;
+use crate::events::{Event, Events, Outcome, Work};
+use crate::host::cancel::CancelToken;
+use crate::host::env::Env;
+use crate::host::process::{Guardian, Owner, Processes, RunId, Ward};
+use crate::host::{clock, lock};
+use crate::plan::Plan;
+use crate::step::{Context, Failure, PreCommitAction};
+use crate::store::Home;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CancelReason {
+    /// With its number.
+    Signal(u8),
+    /// By the program that holds the engine.
+    Request,
+}
+
+impl CancelReason {
+    pub fn exit_code(self) -> u8 {
+        match self {
+            CancelReason::Signal(number) => 128 + number,
+            // As for Ctrl-C.
+            CancelReason::Request => 130,
+        }
+    }
+}
+
+/// It does one run at a time, and any number in turn. Once it is cancelled it starts no more.
+///
+/// It handles no signal and never exits the process: both are up to the program that holds it.
+pub struct Engine {
+    supervision: Supervision,
+    /// For the programs that are started outside a run: git, and tools that are asked their version.
+    queries: Owner,
+    cancelled_by: OnceLock<CancelReason>,
+}
+
+impl Engine {
+    pub fn new(guardian: Guardian) -> Engine {
+        let (guardian, cancel, id) = (Arc::new(guardian), CancelToken::default(), RunId::random());
+        guardian.add(Ward::Processes(id));
+        Engine {
+            queries: Owner::new(&Processes::new(id, guardian.clone()), cancel.clone()),
+            supervision: Supervision { events: Events::default(), cancel, guardian, current: Mutex::default() },
+            cancelled_by: OnceLock::new(),
+        }
+    }
+
+    pub fn events(&self) -> &Events {
+        &self.supervision.events
+    }
+
+    /// For work outside a run. It stops when the engine is cancelled.
+    pub fn owner(&self) -> &Owner {
+        &self.queries
+    }
+
+    /// Ends the steps and all other work. Cleanup still runs.
+    pub fn cancel(&self, reason: CancelReason) {
+        self.cancelled_by.get_or_init(|| reason);
+        self.supervision.cancel.cancel();
+    }
+
+    pub fn cancelled_by(&self) -> Option<CancelReason> {
+        self.cancelled_by.get().copied()
+    }
+
+    fn current_run(&self) -> Option<Arc<Processes>> {
+        lock(&self.supervision.current).upgrade()
+    }
+
+    /// Whether a run or a recovery is under way, whose cleanup must be waited for.
+    pub fn is_running(&self) -> bool {
+        self.current_run().is_some()
+    }
+
+    /// Kills the steps that are being ended, without waiting for them to end by themselves.
+    pub fn skip_grace(&self) {
+        if let Some(run) = self.current_run() {
+            run.skip_grace();
+        }
+    }
+
+    /// Stops this process and the run's, with their timeouts, and returns when this one is resumed.
+    pub fn suspend(&self) {
+        self.current_run().unwrap_or_else(|| Processes::new(RunId::random(), Arc::default())).suspend();
+    }
+
+    /// Runs a plan. An error means that nothing ran: the host is not ready, or the engine was cancelled before.
+    pub fn run(
+        &self,
+        plan: &Plan,
+        lock: &CheckoutLock,
+        options: Options,
+        pre_commit: &PreCommitAction,
+    ) -> io::Result<RunReport> {
+        let started = clock::now();
+        let (gates, logs) = self.in_new_run(&plan.scope, lock, |run, scope| {
+            Ok((jobs::run_all(run, plan, scope, options, pre_commit)?, run.logs.clone()))
+        })?;
+        let outcome = report::outcome_of_run(&gates, self.cancelled_by().is_some());
+        let exit_code = match (outcome, self.cancelled_by()) {
+            (Outcome::Cancelled, Some(reason)) => reason.exit_code(),
+            _ => u8::from(outcome != Outcome::Passed),
+        };
+        self.events().send(Event::RunFinished { outcome, exit_code, ms: clock::ms_since(started), logs });
+        Ok(RunReport { exit_code, gates })
+    }
+
+    /// Installs something on the host, with a log and `tmp` of its own, as a step would have.
+    pub fn install<T>(
+        &self,
+        scope: &Scope,
+        lock: &CheckoutLock,
+        work: impl FnOnce(&Context) -> Result<T, Failure>,
+    ) -> io::Result<T> {
+        self.in_new_run(scope, lock, |run, scope| {
+            // A mistake in `[env]` is the plan's to report.
+            let with_env = scope.with_env().unwrap_or_else(|_| scope.clone());
+            let installed = StepRunner::for_own_work(run, 0, "[tools]").own_work(Work::Install, &with_env, work);
+            installed.map_err(|failure| io::Error::other(format!("the install failed: {failure}")))
+        })
+    }
+
+    /// Finishes the cleanup that dead runs have left.
+    pub fn recover(&self, home: &Home, scope: RecoveryScope, env: &Env) -> io::Result<Recovered> {
+        Recovery { supervision: &self.supervision, home, env }.all(scope)
+    }
+
+    /// Gives `work` a journal and `tmp`, and leaves nothing behind however it ends.
+    fn in_new_run<T>(
+        &self,
+        scope: &Scope,
+        lock: &CheckoutLock,
+        work: impl FnOnce(&Run, &Scope) -> io::Result<T>,
+    ) -> io::Result<T> {
+        self.events().add_secrets(&cache::all_secrets(scope));
+        let run = Run::start(&self.supervision, lock)?;
+        let result = run.create_tmp().and_then(|()| {
+            // Asked only now that `is_running` holds, so that a cancel either prevents the run or waits for it.
+            self.supervision.cancel.check()?;
+            let outcome = cause::catch_bug(|| Ok(work(&run, &run.scope_from(scope))));
+            outcome.unwrap_or_else(|bug| Err(io::Error::other(bug.to_string())))
+        });
+        let journal = run.journal.path.clone();
+        let (is_closed, _still_running) = (run.finish(), run.processes.clone());
+        drop(run);
+        if !is_closed {
+            // A container would not go, or a bug of ours has skipped some cleanup.
+            let recovery = Recovery { supervision: &self.supervision, home: &lock.home, env: &scope.inherited_env() };
+            recovery.retry(&journal)?;
+        }
+        logs::prune(lock);
+        result
+    }
+}

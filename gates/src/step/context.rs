@@ -1,0 +1,106 @@
+//! What one attempt at a step is given.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::meter::Meter;
+use super::report::{Failure, StepReport};
+use crate::config::{PreCommit, limits};
+use crate::eval::{Container, Scope};
+use crate::events::Events;
+use crate::host::cancel::CancelToken;
+use crate::host::env::Env;
+use crate::host::files::{self, At};
+use crate::host::process::{Command, Exit, Owner, Stdio};
+use crate::host::scratch::Scratch;
+use crate::plan::Label;
+use crate::store::Home;
+
+/// The engine knows this action only by its keys.
+pub type PreCommitAction<'a> = dyn Fn(&Context, &PreCommit) -> Result<StepReport, Failure> + Sync + 'a;
+
+pub struct Context<'a> {
+    pub home: &'a Home,
+    pub events: &'a Events,
+    /// The run's `tmp`.
+    pub scratch: &'a Scratch,
+    pub label: &'a Arc<Label>,
+    pub scope: &'a Scope,
+    /// The scope's variables, with the gate's secrets.
+    pub env: Env,
+    /// Answers for the attempt's processes. Its token holds the attempt's deadline.
+    pub owner: &'a Owner,
+    /// Tells this attempt from every other, where a process must be marked by name.
+    pub mark: u64,
+    pub stdout: &'a File,
+    pub stderr: &'a File,
+    /// For an action that creates a container: the one to create. The run removes it.
+    pub own_container: Option<&'a Container>,
+}
+
+impl Context<'_> {
+    pub fn root(&self) -> &Path {
+        self.scope.root()
+    }
+
+    pub fn cancel(&self) -> &CancelToken {
+        &self.owner.cancel
+    }
+
+    /// A path for messages.
+    pub fn shown(&self, path: &Path) -> String {
+        files::shown(path, self.root())
+    }
+
+    /// Adds a line to the step's output.
+    pub fn say(&self, line: &str) {
+        let _ = { self.stderr }.write_all(format!("{line}\n").as_bytes());
+    }
+
+    /// For work on `total` bytes, or on an unknown number if that is 0.
+    pub fn meter(&self, what: String, total: u64) -> Meter<'_> {
+        Meter::new(self.events, self.cancel(), what, total)
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Result<Command, Failure> {
+        Command::find(program, self.scope.dir(), &self.env).map_err(|error| Failure::CannotStart(error.to_string()))
+    }
+
+    /// The step's own output, and no input.
+    pub fn stdio(&self) -> io::Result<Stdio> {
+        Ok(Stdio::Files { stdin: None, stdout: self.stdout.try_clone()?, stderr: self.stderr.try_clone()? })
+    }
+
+    /// Runs a program as part of this step, and requires that it passes.
+    pub fn run(&self, command: &Command, stdio: Stdio) -> Result<(), Failure> {
+        let exit = command.run(self.owner, stdio)?.exit;
+        if exit.success() { Ok(()) } else { Err(Failure::Exit(exit)) }
+    }
+
+    /// Runs a program, and returns how it ended and up to 1 MiB of what it printed on both streams.
+    pub fn collect(&self, command: &Command) -> Result<(Exit, Vec<u8>), Failure> {
+        let output = command.run(self.owner, Stdio::CaptureMerged { limit: limits::VALUE_BYTES })?;
+        Ok((output.exit, output.stdout))
+    }
+
+    /// As `run`, for work of the runner's own, whose output matters only when it fails.
+    pub fn run_quietly(&self, command: &Command) -> Result<(), Failure> {
+        let (exit, output) = self.collect(command)?;
+        if exit.success() {
+            return Ok(());
+        }
+        self.say(String::from_utf8_lossy(&output).trim_end());
+        let program = command.program.file_name().unwrap_or_default().display();
+        Err(Failure::Error(format!("`{program} {}` failed with {exit}", command.args.join(" ".as_ref()).display())))
+    }
+
+    /// A new file in the run's private folder, which is always removed.
+    pub fn temp_file(&self, ending: &str, content: &[u8]) -> io::Result<PathBuf> {
+        let path = self.scratch.unused_path(ending);
+        std::fs::write(&path, content).at("write", &path)?;
+        Ok(path)
+    }
+}

@@ -1,0 +1,71 @@
+//! What a step returns: a report if it passed, and else a failure.
+
+use std::{fmt, io};
+
+use crate::config::Problem;
+use crate::eval::{EmptyValue, EvalError};
+use crate::host::cancel::Stop;
+use crate::host::process::{Exit, ProcessError};
+
+/// What a step that passed has to tell the run.
+#[derive(Debug, Default)]
+pub struct StepReport {
+    /// It checked less than it would for a push, so its pass cannot stand for one.
+    pub partial: bool,
+    /// The words of its commands that had an empty value inside.
+    pub incomplete_words: Vec<(String, EmptyValue)>,
+}
+
+/// Why a step did not pass.
+#[derive(Debug)]
+pub enum Failure {
+    Exit(Exit),
+    CannotStart(String),
+    Error(String),
+    Template(EvalError),
+    Stopped(Stop),
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Failure::Exit(exit) => exit.fmt(f),
+            Failure::CannotStart(message) | Failure::Error(message) => f.write_str(message),
+            Failure::Template(error) => error.fmt(f),
+            Failure::Stopped(why) => why.fmt(f),
+        }
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Failure {
+        Failure::Error(error.to_string())
+    }
+}
+
+impl From<Stop> for Failure {
+    fn from(why: Stop) -> Failure {
+        Failure::Stopped(why)
+    }
+}
+
+impl From<ProcessError> for Failure {
+    fn from(error: ProcessError) -> Failure {
+        match error {
+            ProcessError::CannotStart(error) => Failure::CannotStart(error.to_string()),
+            ProcessError::Stopped { why, .. } => Failure::Stopped(why),
+        }
+    }
+}
+
+impl From<EvalError> for Failure {
+    fn from(error: EvalError) -> Failure {
+        Failure::Template(error)
+    }
+}
+
+impl From<Problem> for Failure {
+    fn from(problem: Problem) -> Failure {
+        Failure::Template(problem.into())
+    }
+}
