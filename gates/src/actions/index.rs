@@ -8,7 +8,7 @@ use crate::cache::s3::encode;
 use crate::config::Index;
 use crate::host::files::{self, At};
 use crate::host::hash;
-use crate::host::text::escape_markup as escape;
+use crate::host::markup::escape;
 use crate::shell::{Copier, Links};
 use crate::step::{Context, Failure};
 

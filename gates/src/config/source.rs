@@ -5,7 +5,6 @@ use std::fmt;
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
 use super::limits;
-use crate::host::text;
 
 pub type Span = std::ops::Range<usize>;
 
@@ -56,14 +55,14 @@ impl Source {
                 "move long scripts to files of their own",
             )]));
         }
-        let wide = text::from_utf16(bytes);
-        let bytes = wide.as_ref().map_or(bytes, String::as_bytes);
-        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        std::str::from_utf8(bytes).map(source).map_err(|_| {
-            let lossy = source(&String::from_utf8_lossy(bytes));
-            let at = lossy.text.find('\u{fffd}').unwrap_or(0);
-            lossy.error(vec![Problem::new(&(at..at + 3), "this is not UTF-8", "save the file as UTF-8")])
-        })
+        let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+        let source = source(&text);
+        if is_malformed {
+            let at = source.text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0);
+            let message = format!("this is not {}", encoding.name());
+            return Err(source.error(vec![Problem::new(&(at..at + 1), message, "save the file as UTF-8")]));
+        }
+        Ok(source)
     }
 
     pub fn error(&self, mut problems: Vec<Problem>) -> ConfigError {

@@ -51,7 +51,9 @@ impl Tracked {
 fn read(folder: &Path, files: impl IntoIterator<Item = PathBuf>) -> Gitignore {
     let mut builder = GitignoreBuilder::new(folder);
     for content in files.into_iter().filter_map(|file| std::fs::read(file).ok()) {
-        for line in String::from_utf8_lossy(&content).trim_start_matches('\u{feff}').lines() {
+        // Git does not read UTF-16.
+        let (text, _) = encoding_rs::UTF_8.decode_with_bom_removal(&content);
+        for line in text.lines() {
             let keeps = line.starts_with('!');
             // For the sake of `core.ignoreCase`.
             let _ = builder.case_insensitive(keeps);

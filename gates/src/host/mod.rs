@@ -1,4 +1,4 @@
-//! The machine: processes, files, the state folder and git.
+//! The machine: processes, files and git.
 //!
 //! This is the only module that knows which system it was built for. `unix` and `windows` are
 //! siblings with the same functions.
@@ -14,12 +14,12 @@ pub mod glob;
 pub mod hash;
 pub mod http;
 mod ignored;
+pub mod markup;
 pub mod process;
 pub mod scratch;
 pub mod signals;
 pub mod stamp;
 
-pub mod text;
 mod threads;
 pub mod time;
 pub(crate) mod unpack;

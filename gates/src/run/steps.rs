@@ -334,10 +334,11 @@ fn captured_text(bytes: &[u8]) -> Result<String, Failure> {
     if bytes.len() > limits::VALUE_BYTES {
         return Err(refuse(&format!("it is above the limit of {} bytes", limits::VALUE_BYTES)));
     }
-    match std::str::from_utf8(bytes) {
-        Ok(text) if !text.contains('\0') => Ok(text.trim_start_matches('\u{feff}').trim().replace("\r\n", "\n")),
-        _ => Err(refuse("it is not UTF-8 text")),
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed || text.contains('\0') {
+        return Err(refuse("it is not UTF-8 text"));
     }
+    Ok(text.trim().replace("\r\n", "\n"))
 }
 
 /// A cleanup step runs even where its folder was never made, or the checkout has been deleted. The folder

@@ -172,12 +172,14 @@ impl<'de> Deserialize<'de> for Stage {
 /// Reads a YAML file. `shown` names it in errors.
 pub fn read<T: DeserializeOwned>(path: &Path, shown: &str) -> Result<T, String> {
     let bytes = std::fs::read(path).at("read", shown.as_ref()).map_err(|error| error.to_string())?;
-    let text = std::str::from_utf8(&bytes).map_err(|_| format!("{shown} is not UTF-8; save it as UTF-8"))?;
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if is_malformed {
+        return Err(format!("{shown} is not {}; save it as UTF-8", encoding.name()));
+    }
     // As in PyYAML, the last of two equal keys wins.
     let options =
         serde_saphyr::options! { duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins, with_snippet: false };
-    serde_saphyr::from_str_with_options(text.trim_start_matches('\u{feff}'), options)
-        .map_err(|error| format!("{shown}: {error}"))
+    serde_saphyr::from_str_with_options(&text, options).map_err(|error| format!("{shown}: {error}"))
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use gates::events::{Event, Outcome, Timed};
-use gates::host::text::escape_markup;
+use gates::host::markup;
 
 use super::summary::{Row, Summary, headline};
 use super::{Reporter, text};
@@ -16,7 +16,7 @@ pub struct Junit {
 
 /// XML has no way at all to hold most control characters, so those are spelt out.
 fn escape(text: &str) -> String {
-    let line = |line: &str| escape_markup(&text::plain(&text::uncolored(line))).replace(['\u{fffe}', '\u{ffff}'], "?");
+    let line = |line: &str| markup::escape(&text::plain(&text::uncolored(line))).replace(['\u{fffe}', '\u{ffff}'], "?");
     text.lines().map(line).collect::<Vec<_>>().join("&#10;")
 }
 

@@ -44,7 +44,8 @@ impl Keys {
                 .get("AWS_SHARED_CREDENTIALS_FILE")
                 .map(PathBuf::from)
                 .or_else(|| Some(scope.env().home()?.join(".aws/credentials")))?;
-            let text = std::fs::read_to_string(path).ok()?;
+            let bytes = std::fs::read(path).ok()?;
+            let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
             from(USUAL.map(|name| in_profile(&text, scope.env().text("AWS_PROFILE").unwrap_or("default"), name)))
         };
         from(names.map(variable))
@@ -62,7 +63,7 @@ impl Keys {
 }
 
 fn in_profile(text: &str, profile: &str, key: &str) -> Option<String> {
-    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim).skip_while(|line| {
+    let lines = text.lines().map(str::trim).skip_while(|line| {
         line.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).map(str::trim) != Some(profile)
     });
     let mut settings = lines.skip(1).take_while(|line| !line.starts_with('[')).filter_map(|line| line.split_once('='));

@@ -18,17 +18,19 @@ struct Reader<R> {
 
 pub fn check(source: impl BufRead) -> Result<(), Hit> {
     let mut reader = Reader { source, line: 1 };
-    let result = (|| {
-        if reader.peek()? == Some(0xef) {
-            reader.word(b"\xef\xbb\xbf")?;
-        }
-        reader.value(0)?;
-        reader.skip_space()?.map_or(Ok(()), |_| Err(io::Error::other("text follows the value")))
-    })();
+    let result = reader.document();
     result.map_err(|error| (Some(reader.line), format!("not valid JSON: {error}")))
 }
 
 impl<R: BufRead> Reader<R> {
+    fn document(&mut self) -> io::Result<()> {
+        self.value(0)?;
+        match self.skip_space()? {
+            Some(_) => Err(io::Error::other("text follows the value")),
+            None => Ok(()),
+        }
+    }
+
     fn peek(&mut self) -> io::Result<Option<u8>> {
         Ok(self.source.fill_buf()?.first().copied())
     }

@@ -1,23 +1,32 @@
 //! Whether Python would load a TOML or an XML file.
 
+use std::borrow::Cow;
+
+use encoding_rs::{Encoding, UTF_8};
 use gates::host::bytes::line_at;
-use gates::host::text::from_utf16;
 use toml_parser::lexer::TokenKind;
 
 use super::text::Hit;
 
-pub fn utf8(bytes: &[u8]) -> Result<&str, Hit> {
-    std::str::from_utf8(bytes)
-        .map_err(|error| (Some(line_at(bytes, error.valid_up_to())), "this is not UTF-8".to_owned()))
+/// A byte order mark overrides `encoding`.
+pub fn decode<'a>(encoding: &'static Encoding, bytes: &'a [u8]) -> Result<Cow<'a, str>, Hit> {
+    let (text, encoding, is_malformed) = encoding.decode(bytes);
+    if is_malformed { Err(malformed(&text, encoding)) } else { Ok(text) }
+}
+
+/// Points at the first place that could not be decoded.
+pub fn malformed(text: &str, encoding: &'static Encoding) -> Hit {
+    let offset = text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
+    (Some(line_at(text.as_bytes(), offset)), format!("this is not {}", encoding.name()))
 }
 
 /// `tomllib` reads TOML 1.0, and the toml crate 1.1; so what 1.1 added is refused here.
 pub fn toml(bytes: &[u8]) -> Result<(), Hit> {
-    let text = utf8(bytes)?;
     let refuse = |offset: usize, reason: &str| Err((Some(line_at(bytes, offset)), format!("not valid TOML: {reason}")));
-    if text.starts_with('\u{feff}') {
+    if Encoding::for_bom(bytes).is_some() {
         return refuse(0, "it starts with a byte order mark");
     }
+    let text = &*decode(UTF_8, bytes)?;
     if let Err(error) = toml::de::DeTable::parse(text) {
         return refuse(error.span().map_or(0, |span| span.start), error.message());
     }
@@ -50,17 +59,17 @@ pub fn toml(bytes: &[u8]) -> Result<(), Hit> {
     Ok(())
 }
 
+/// What `<?xml ... encoding="..."?>` names.
+fn declared_encoding(bytes: &[u8]) -> Option<&'static Encoding> {
+    let rest = bytes.strip_prefix(b"<?xml")?;
+    let declaration = str::from_utf8(&rest[..memchr::memmem::find(rest, b"?>")?]).ok()?;
+    let label = declaration.split_once("encoding")?.1.split(['"', '\'']).nth(1)?;
+    // Python also takes `latin-1` for `latin1`.
+    Encoding::for_label(label.to_lowercase().replace("latin-", "latin").as_bytes())
+}
+
 pub fn xml(bytes: &[u8]) -> Result<(), Hit> {
-    let declaration = String::from_utf8_lossy(&bytes[..bytes.len().min(120)]).to_lowercase();
-    let is_single_byte = declaration.starts_with("<?xml")
-        && ["iso-8859", "latin", "windows-125"]
-            .iter()
-            .any(|name| declaration.split("?>").next().is_some_and(|inside| inside.contains(name)));
-    let text = match from_utf16(bytes) {
-        Some(text) => text,
-        None if is_single_byte => bytes.iter().map(|&byte| char::from(byte)).collect(),
-        None => utf8(bytes)?.to_owned(),
-    };
+    let text = decode(declared_encoding(bytes).unwrap_or(UTF_8), bytes)?;
     // The original knows no namespaces: to it a colon is one more letter of a name.
     let mut text = text.replace(':', "\u{2d0}");
     let has_outside_dtd = text

@@ -6,6 +6,7 @@
 use std::cell::Cell;
 use std::io::{self, BufReader};
 
+use encoding_rs::{Encoding, UTF_8};
 use gates::host::files::At;
 use gates::host::hash::Digest;
 use gates::host::{self, git};
@@ -213,7 +214,7 @@ impl Pass<'_> {
             self.session.tree.repo.as_ref().map_or(Ok(false), |repo| repo.stores_lf(&file.entry))
         };
         let has_shebang = || content.slice(0, 2).map(|start| *start == *b"#!");
-        let whole = || content.slice(0, u64::MAX);
+
         let (line, message, fix) = match check {
             FileCheck::TrailingWhitespace { markdown, chars } => {
                 let ending = file.path.extension().unwrap_or_default();
@@ -256,8 +257,8 @@ impl Pass<'_> {
             FileCheck::Grep { regex, multiline, negate } => {
                 return Ok((text::grep(content, regex, *multiline, *negate, self.session.context.cancel())?, None));
             }
-            FileCheck::Json if matches!(*content.slice(0, 1)?, [0xfe | 0xff]) => {
-                return Ok(parsed(json::check(host::text::from_utf16(&whole()?).unwrap_or_default().as_bytes())));
+            FileCheck::Json if Encoding::for_bom(&content.slice(0, 3)?).is_some() => {
+                return self.parse(content, |bytes| json::check(markup::decode(UTF_8, bytes)?.as_bytes()));
             }
             FileCheck::Json => return Ok(parsed(json::check(BufReader::new(content.reader(0)?)))),
             FileCheck::Toml => return self.parse(content, markup::toml),

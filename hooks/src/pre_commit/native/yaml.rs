@@ -34,7 +34,12 @@ struct Open {
 }
 
 pub fn check(bytes: &[u8], several: bool, syntax_only: bool) -> Result<(), Hit> {
-    let text = super::markup::utf8(bytes)?.trim_start_matches('\u{feff}');
+    // The original opens the file as UTF-8, so it refuses UTF-16.
+    let (text, is_malformed) = encoding_rs::UTF_8.decode_with_bom_removal(bytes);
+    if is_malformed {
+        return Err(super::markup::malformed(&text, encoding_rs::UTF_8));
+    }
+    let text = &*text;
     let refuse = |line: usize, reason: &str| (Some(line), format!("not valid YAML: {reason}"));
     if let Some(at) =
         text.find(|c: char| (c.is_control() && !"\t\n\r\u{85}".contains(c)) || matches!(c, '\u{fffe}' | '\u{ffff}'))
