@@ -3,6 +3,13 @@
 use std::sync::Mutex;
 use std::sync::mpsc::{self, Sender};
 
+use rayon::prelude::*;
+
+/// Deep enough for the longest expression that a config may hold.
+const STACK_BYTES: usize = 16 << 20;
+/// Beyond this, threads that list folders only wait for one another in the kernel.
+const MOST_TREE_THREADS: usize = 16;
+
 /// Locks a mutex even if its last holder panicked: cleanup must still run then.
 pub fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
@@ -14,27 +21,30 @@ pub fn cores() -> usize {
     *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))
 }
 
-/// A thread whose stack is deep enough for the longest expression that a config may hold.
 pub fn thread() -> std::thread::Builder {
-    std::thread::Builder::new().stack_size(16 << 20)
+    std::thread::Builder::new().stack_size(STACK_BYTES)
 }
 
-/// Maps on all cores, and keeps the order. Items are handed out in small runs, so uneven work spreads.
+/// Each piece of work gets a pool of its own: in a shared one, it could wait behind another gate's work,
+/// and miss its own deadline. `None` when the calling thread will do, or no other can be had.
+fn pool(threads: usize) -> Option<rayon::ThreadPool> {
+    if threads < 2 {
+        return None;
+    }
+    rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES).build().ok()
+}
+
+/// Maps on all cores, and keeps the order.
 pub fn parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    parallel_on(if items.len() < 2 { 1 } else { cores() }, items, work)
+    parallel_on(cores(), items, work)
 }
 
 pub fn parallel_on<T: Sync, R: Send>(threads: usize, items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    let runs = Mutex::new(items.chunks((items.len() / (threads * 16)).clamp(1, 64)).enumerate());
-    let worker = || {
-        let next = || lock(&runs).next();
-        std::iter::from_fn(next)
-            .map(|(index, run)| (index, run.iter().map(&work).collect::<Vec<R>>()))
-            .collect::<Vec<_>>()
-    };
-    let mut done = on_threads(threads.min(items.len()).saturating_sub(1), worker);
-    done.sort_unstable_by_key(|(index, _)| *index);
-    done.into_iter().flat_map(|(_, results)| results).collect()
+    let threads = threads.min(items.len());
+    let Some(pool) = pool(threads) else { return items.iter().map(work).collect() };
+    // Short runs, so that uneven work spreads.
+    let run = (items.len() / (threads * 16)).clamp(1, 64);
+    pool.install(|| items.par_iter().with_max_len(run).map(&work).collect())
 }
 
 /// Works through a tree on all cores. `work` gives an item's result and the items below it. The results
@@ -43,43 +53,23 @@ pub fn parallel_tree<T: Send, R: Send, E: Send>(
     top: T,
     work: impl Fn(T) -> Result<(R, Vec<T>), E> + Sync,
 ) -> Result<Vec<R>, E> {
-    let work = |item| match work(item) {
-        Ok((result, below)) => (Ok(result), below),
-        Err(error) => (Err(error), Vec::new()),
-    };
-    let (first, below) = work(top);
-    let helpers = if below.is_empty() { 0 } else { cores().min(16) - 1 };
-    // Each item carries a sender, so the channel closes when the last one is done.
-    struct Item<T>(T, Sender<Item<T>>);
-    let offer = |items: Vec<T>, sender: Sender<Item<T>>| {
-        items.into_iter().for_each(|item| drop(sender.send(Item(item, sender.clone()))))
-    };
-    let (sender, receiver) = mpsc::channel();
-    offer(below, sender);
-    let receiver = Mutex::new(receiver);
-    let mut results = on_threads(helpers, || {
-        let items = std::iter::from_fn(|| lock(&receiver).recv().ok());
-        let visit = |Item(item, sender)| {
-            let (result, below) = work(item);
-            offer(below, sender);
-            result
-        };
-        items.map(visit).collect()
-    });
-    results.push(first);
-    results.into_iter().collect()
-}
-
-/// Runs `worker` here and on some more threads, and joins the results.
-fn on_threads<R: Send>(helpers: usize, worker: impl Fn() -> Vec<R> + Sync) -> Vec<R> {
-    std::thread::scope(|scope| {
-        let helpers: Vec<_> = (0..helpers).filter_map(|_| thread().spawn_scoped(scope, &worker).ok()).collect();
-        let mut done = worker();
-        for helper in helpers {
-            done.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+    let (mut results, mut level) = (Vec::new(), vec![top]);
+    let mut workers = None;
+    while !level.is_empty() {
+        if workers.is_none() && level.len() > 1 {
+            workers = pool(cores().min(MOST_TREE_THREADS));
         }
-        done
-    })
+        let items = std::mem::take(&mut level);
+        let visited: Result<Vec<_>, E> = match &workers {
+            Some(pool) => pool.install(|| items.into_par_iter().with_max_len(4).map(&work).collect()),
+            None => items.into_iter().map(&work).collect(),
+        };
+        for (result, below) in visited? {
+            results.push(result);
+            level.extend(below);
+        }
+    }
+    Ok(results)
 }
 
 type Job = Box<dyn FnOnce() + Send>;

@@ -47,7 +47,7 @@ pub fn facts(config: &Config, root: &Path, env: &Env, owner: &Owner) -> io::Resu
             .iter()
             .map(|(variable, name)| Ok((variable.to_owned(), Home::locate(env)?.dirs().join(name.as_str()))))
             .collect::<io::Result<_>>()?,
-        date: time::utc_date(time::since_epoch()),
+        date: time::utc_now("%Y-%m-%d"),
         ci,
         event: if ci { ci_event() } else { "local" }.to_owned(),
         git: if config.may_use("git") { git_facts(root, env, owner, ci)? } else { GitFacts::default() },

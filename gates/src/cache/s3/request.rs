@@ -73,15 +73,8 @@ impl Bucket {
         query.sort();
         let query = query.join("&");
         let url = format!("{scheme}://{host}{path}{}{query}", if query.is_empty() { "" } else { "?" });
-        let (now, headers) = (time::since_epoch(), call.headers.iter().cloned().chain([("host", host)]).collect());
-        let seconds = now.as_secs() % 86_400;
-        let stamp = format!(
-            "{}T{:02}{:02}{:02}Z",
-            time::utc_date(now).replace('-', ""),
-            seconds / 3600,
-            seconds / 60 % 60,
-            seconds % 60
-        );
+        let headers = call.headers.iter().cloned().chain([("host", host)]).collect();
+        let stamp = time::utc_now("%Y%m%dT%H%M%SZ");
         let headers = sign::signed(
             sign::Request { method: call.method, path: &path, query: &query, headers, body: &call.body },
             &self.keys,

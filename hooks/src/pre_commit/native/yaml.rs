@@ -173,13 +173,13 @@ fn scalar(text: &str, plain: bool, tag: Option<&str>) -> Result<Loaded, String> 
     if tag == Some("str") || (!plain && tag.is_none()) {
         return Ok(Loaded::Scalar(format!("s{text}")));
     }
-    let date: Vec<u64> = text
+    let date: Vec<i16> = text
         .split('-')
         .zip([4, 2, 2])
         .filter_map(|(part, length)| part.parse().ok().filter(|_| part.len() == length && text.len() == 10))
         .collect();
     if let [year, month, day] = date[..] {
-        return if year > 0 && (1..=host::time::days_in(year, month)).contains(&day) {
+        return if year > 0 && jiff::civil::Date::new(year, month as i8, day as i8).is_ok() {
             Ok(Loaded::Scalar(format!("d{text}")))
         } else {
             Err(format!("`{text}` is no date"))
