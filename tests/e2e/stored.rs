@@ -47,8 +47,8 @@ fn a_log_is_shown() {
 fn file_hashes_are_known() {
     let time = 1_798_208_201_005_345_709;
     let stamp = Stamp { kind: Kind::File, size: 3, mtime: time, ctime: time, inode: 10_277_748 };
-    let memory = StatCache::open(&repository().join("tests/stored/checkout/hashes"));
-    assert_eq!(memory.get(b"src/a.c", &stamp), Some(hash::digest(b"one")));
+    let cache = StatCache::open(&repository().join("tests/stored/checkout/hashes"));
+    assert_eq!(cache.get(b"src/a.c", &stamp), Some(hash::digest(b"one")));
 }
 
 #[test]

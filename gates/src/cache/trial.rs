@@ -7,7 +7,7 @@ use crate::host::process::Command;
 use crate::host::stamp::Stamp;
 use crate::host::{files, hash};
 use crate::step::{Context, Failure};
-use crate::store::StatCache;
+use crate::store::{Passed, StatCache};
 
 /// The list that a step hands to CMake, or else that of CUDAARCHS.
 fn architectures(scope: &Scope, commands: &str) -> String {
@@ -50,11 +50,11 @@ pub(super) fn fault(
     flags.extend(scope.env().text("CUDAHOSTCXX").map(|compiler| format!("-ccbin={compiler}")));
 
     // A pass holds for as long as the two programs stay as they are.
-    let mut memory = StatCache::open(&context.home.path().join("trials"));
+    let mut cache = StatCache::open(&context.home.path().join("trials"));
     let name =
         hash::of_texts([files::slashed(launcher), cuda.version.clone().unwrap_or_default()].iter().chain(&flags));
     let stamp = Stamp::of(&files::canonical(launcher)?)?;
-    if memory.get(name.as_bytes(), &stamp).is_some() {
+    if cache.get(name.as_bytes(), &stamp).is_some() {
         return Ok(None);
     }
     let source = context.temp_file(".cu", b"__global__ void trial(int* value) { *value = 1; }\n")?;
@@ -66,8 +66,8 @@ pub(super) fn fault(
     launched.env.remove("CCACHE_STATSLOG");
     let (exit, said) = context.collect(&launched.env("CCACHE_READONLY", "1"))?;
     if exit.success() {
-        memory.set(name.as_bytes(), &stamp, Default::default());
-        memory.save();
+        cache.set(name.as_bytes(), &stamp, &Passed);
+        cache.save();
         return Ok(None);
     }
     let said = String::from_utf8_lossy(&said).lines().next().map_or_else(|| exit.to_string(), str::to_owned);

@@ -17,7 +17,7 @@ use crate::host::files::{self, At};
 use crate::host::process::{Command, Exit, Owner, Stdio};
 use crate::host::scratch::Scratch;
 use crate::plan::Label;
-use crate::store::Home;
+use crate::store::{Home, InstallDir, IsUsable};
 
 /// The engine knows this action only by its keys.
 pub type PreCommitAction<'a> = dyn Fn(&Context, &PreCommit) -> Result<StepReport, Failure> + Sync + 'a;
@@ -48,6 +48,17 @@ impl Context<'_> {
 
     pub fn cancel(&self) -> &CancelToken {
         &self.owner.cancel
+    }
+
+    /// Opens a folder under `GATES_HOME`, after building it if nobody has.
+    pub fn install_once(
+        &self,
+        folder: &Path,
+        is_usable: IsUsable,
+        build: impl Fn(&Path) -> Result<(), Failure>,
+    ) -> Result<InstallDir, Failure> {
+        let on_wait = || self.say("waiting for another run that is installing the same thing");
+        InstallDir::ensure(folder, is_usable, self.cancel(), on_wait, build)
     }
 
     /// A path for messages.

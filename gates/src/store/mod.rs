@@ -1,13 +1,15 @@
 //! What outlasts a run: the state folder, `GATES_HOME`.
 
 mod home;
+mod install_dir;
 mod journal_name;
 mod lock;
 pub mod prune;
 mod stat_cache;
 
 pub use home::{Home, key_of};
+pub use install_dir::{InstallDir, IsUsable};
 pub(crate) use journal_name::JournalName;
 pub(crate) use lock::try_lock;
 pub use lock::{InUse, Lock};
-pub use stat_cache::StatCache;
+pub use stat_cache::{Cached, Passed, StatCache};

@@ -1,8 +1,8 @@
 //! Remembering something about a file for as long as the file is unchanged.
 
 use std::collections::BTreeMap;
-
 use std::io;
+use std::marker::PhantomData;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -16,8 +16,38 @@ const MAGIC: &[u8] = b"xtask-stamps 1\n";
 const RECORD_BYTES: usize = 64;
 const SECOND: i64 = 1_000_000_000;
 
-/// Remembers 32 bytes for each file, for as long as the file keeps its stamp.
-pub struct StatCache {
+/// A value that fits the 32 bytes which the file format has for it.
+pub trait Cached: Sized {
+    /// `None` when it does not fit, and then it is not kept.
+    fn to_bytes(&self) -> Option<[u8; 32]>;
+    fn from_bytes(bytes: [u8; 32]) -> Option<Self>;
+}
+
+impl Cached for Digest {
+    fn to_bytes(&self) -> Option<[u8; 32]> {
+        Some(*self)
+    }
+
+    fn from_bytes(bytes: [u8; 32]) -> Option<Digest> {
+        Some(bytes)
+    }
+}
+
+/// A check of the file has passed. Failures are never kept.
+pub struct Passed;
+
+impl Cached for Passed {
+    fn to_bytes(&self) -> Option<[u8; 32]> {
+        Some([1; 32])
+    }
+
+    fn from_bytes(_: [u8; 32]) -> Option<Passed> {
+        Some(Passed)
+    }
+}
+
+/// Keeps a `T` for each file, for as long as the file keeps its stamp.
+pub struct StatCache<T> {
     path: PathBuf,
     /// The file as it was read. Building a map of it would cost more than all the lookups.
     stored: Vec<u8>,
@@ -27,14 +57,22 @@ pub struct StatCache {
     /// The file system's own clock when this was opened.
     opened: i64,
     changed: bool,
+    value: PhantomData<T>,
 }
 
-impl StatCache {
-    /// Open it before taking the stamps that it is to keep. A missing or damaged file is an empty memory.
-    pub fn open(path: &Path) -> StatCache {
+impl<T: Cached> StatCache<T> {
+    /// Open it before taking the stamps that it is to keep. A missing or damaged file is an empty cache.
+    pub fn open(path: &Path) -> StatCache<T> {
         let stored = std::fs::read(path).unwrap_or_default();
-        let (names, opened) = (names_in(&stored).unwrap_or_default(), stamp::file_clock());
-        StatCache { path: path.to_owned(), stored, names, added: BTreeMap::new(), opened, changed: false }
+        StatCache {
+            path: path.to_owned(),
+            names: names_in(&stored).unwrap_or_default(),
+            stored,
+            added: BTreeMap::new(),
+            opened: stamp::file_clock(),
+            changed: false,
+            value: PhantomData,
+        }
     }
 
     /// For a cache that stays open: the stamps that follow were taken after this reading of `file_clock`.
@@ -42,30 +80,41 @@ impl StatCache {
         self.opened = time;
     }
 
-    fn record(&self, name: &Range<usize>) -> (&[u8], &[u8]) {
-        (&self.stored[name.clone()], &self.stored[name.end..name.end + RECORD_BYTES])
+    fn name_at(&self, place: &Range<usize>) -> &[u8] {
+        &self.stored[place.clone()]
     }
 
-    pub fn get(&self, name: &[u8], stamp: &Stamp) -> Option<Digest> {
+    fn record_after(&self, name: &Range<usize>) -> &[u8] {
+        &self.stored[name.end..name.end + RECORD_BYTES]
+    }
+
+    pub fn get(&self, name: &[u8], stamp: &Stamp) -> Option<T> {
         self.get_near(&mut 0, name, stamp)
     }
 
     /// `next` is where the name is likely to be. For sorted names that saves the search.
-    fn get_near(&self, next: &mut usize, name: &[u8], stamp: &Stamp) -> Option<Digest> {
-        let stored = || {
-            let guess = Some(*next).filter(|&at| self.names.get(at).is_some_and(|other| self.record(other).0 == name));
-            let at = guess.or_else(|| self.names.binary_search_by(|other| self.record(other).0.cmp(name)).ok())?;
-            *next = at + 1;
-            Some(self.record(&self.names[at]).1)
+    fn get_near(&self, next: &mut usize, name: &[u8], stamp: &Stamp) -> Option<T> {
+        let record = match self.added.get(name) {
+            Some(record) => record,
+            None => {
+                let index = match self.names.get(*next) {
+                    Some(guess) if self.name_at(guess) == name => *next,
+                    _ => self.names.binary_search_by(|other| self.name_at(other).cmp(name)).ok()?,
+                };
+                *next = index + 1;
+                self.record_after(&self.names[index])
+            }
         };
-        self.added.get(name).map(Vec::as_slice).or_else(stored)?.strip_prefix(&stamp.bytes())?.try_into().ok()
+        let value = record.strip_prefix(&stamp.bytes())?;
+        T::from_bytes(value.try_into().ok()?)
     }
 
-    pub fn set(&mut self, name: &[u8], stamp: &Stamp, value: Digest) {
-        // A file as new as this memory could change again within one tick of the clock, unseen. Some
-        // file systems tick every 2 s.
+    pub fn set(&mut self, name: &[u8], stamp: &Stamp, value: &T) {
+        // A file as new as this cache could change again within one tick of the clock, unseen. Some file
+        // systems tick every 2 s.
         let tick = if stamp.mtime % SECOND == 0 && stamp.ctime % SECOND == 0 { 2 * SECOND } else { 0 };
-        if stamp.ctime.max(stamp.mtime).saturating_add(tick) < self.opened {
+        let is_old_enough = stamp.ctime.max(stamp.mtime).saturating_add(tick) < self.opened;
+        if is_old_enough && let Some(value) = value.to_bytes() {
             self.added.insert(name.to_owned(), [stamp.bytes(), value].concat());
             self.changed = true;
         }
@@ -73,52 +122,67 @@ impl StatCache {
 
     /// Losing this costs only time, so a failure is not reported.
     pub fn save(&mut self) {
-        if !std::mem::take(&mut self.changed) {
+        if !self.changed {
             return;
         }
+        self.changed = false;
+        let stored = self.names.iter().map(|name| (self.name_at(name), self.record_after(name)));
         let added = self.added.iter().map(|(name, record)| (&name[..], &record[..]));
+        let records: BTreeMap<_, _> = stored.chain(added).collect();
         let mut bytes = MAGIC.to_vec();
-        for (name, record) in self.names.iter().map(|name| self.record(name)).chain(added).collect::<BTreeMap<_, _>>() {
-            [&(name.len() as u32).to_le_bytes()[..], name, record]
-                .iter()
-                .for_each(|part| bytes.extend_from_slice(part));
+        for (name, record) in records {
+            bytes.extend_from_slice(&(name.len() as u32).to_le_bytes());
+            bytes.extend_from_slice(name);
+            bytes.extend_from_slice(record);
         }
         bytes.extend(hash::digest(&bytes));
         let _ = files::write_atomic(&self.path, &bytes);
     }
+}
 
-    /// The content hash of each file, read on all cores where it is not remembered. A link's content is
-    /// its target's name.
+impl StatCache<Digest> {
+    /// The content hash of each file. Those that are not in the cache are read on all cores.
     pub fn hashes(&mut self, base: &Path, found: &[(&[u8], Stamp)], cancel: &CancelToken) -> io::Result<Vec<Digest>> {
+        let mut digests = Vec::with_capacity(found.len());
+        let mut unknown = Vec::new();
         let mut next = 0;
-        let mut known: Vec<Option<Digest>> =
-            found.iter().map(|(name, stamp)| self.get_near(&mut next, name, stamp)).collect();
-        let unknown: Vec<usize> = (0..found.len()).filter(|&index| known[index].is_none()).collect();
-        let read = |&index: &usize| {
-            let (name, stamp) = found[index];
-            let path = base.join(files::path_from_bytes(name));
-            match stamp.kind {
-                Kind::Link => Ok(hash::digest(files::slashed(&path.read_link().at("read", &path)?).as_bytes())),
-                Kind::File | Kind::Executable => {
-                    cancel.check()?;
-                    hash::digest_of_file(&path, cancel)
-                }
-                Kind::Folder | Kind::Other => Ok(Digest::default()),
+        for (index, (name, stamp)) in found.iter().enumerate() {
+            let known = self.get_near(&mut next, name, stamp);
+            if known.is_none() {
+                unknown.push(index);
             }
-        };
-        for (index, digest) in unknown.iter().zip(crate::host::parallel(&unknown, read)) {
-            let digest = *known[*index].insert(digest?);
-            self.set(found[*index].0, &found[*index].1, digest);
+            digests.push(known.unwrap_or_default());
         }
-        Ok(known.into_iter().flatten().collect())
+        let read = crate::host::parallel(&unknown, |&index| {
+            let (name, stamp) = found[index];
+            content_hash(&base.join(files::path_from_bytes(name)), stamp.kind, cancel)
+        });
+        for (index, digest) in unknown.into_iter().zip(read) {
+            let (name, stamp) = &found[index];
+            digests[index] = digest?;
+            self.set(name, stamp, &digests[index]);
+        }
+        Ok(digests)
+    }
+}
+
+/// A link's content is its target's name.
+fn content_hash(path: &Path, kind: Kind, cancel: &CancelToken) -> io::Result<Digest> {
+    cancel.check()?;
+    match kind {
+        Kind::Link => Ok(hash::digest(files::slashed(&path.read_link().at("read", path)?).as_bytes())),
+        Kind::File | Kind::Executable => hash::digest_of_file(path, cancel),
+        Kind::Folder | Kind::Other => Ok(Digest::default()),
     }
 }
 
 fn names_in(bytes: &[u8]) -> Option<Vec<Range<usize>>> {
-    let (body, _) = bytes
-        .split_last_chunk::<32>()
-        .filter(|(body, checksum)| body.starts_with(MAGIC) && hash::digest(body) == **checksum)?;
-    let (mut names, mut at) = (Vec::new(), MAGIC.len());
+    let (body, checksum) = bytes.split_last_chunk::<32>()?;
+    if !body.starts_with(MAGIC) || hash::digest(body) != *checksum {
+        return None;
+    }
+    let mut names = Vec::new();
+    let mut at = MAGIC.len();
     while let Some(length) = body.get(at..)?.first_chunk() {
         let end = at + 4 + u32::from_le_bytes(*length) as usize;
         names.push(at + 4..end);

@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::download::download;
-use super::{InstallDir, Missing, python};
+use super::{Missing, python};
 use crate::config::Tool;
 use crate::eval::{EvalError, Scope};
 use crate::host::files::{self, At};
@@ -44,8 +44,8 @@ impl Source {
         home.tools().join(format!("{name}-{}", &key[..16]))
     }
 
-    pub fn is_sound(&self, folder: &Path) -> bool {
-        if matches!(self, Source::Pypi(_)) { python::is_sound(folder) } else { folder.is_dir() }
+    pub fn is_usable(&self, folder: &Path) -> bool {
+        if matches!(self, Source::Pypi(_)) { python::is_usable(folder) } else { folder.is_dir() }
     }
 
     /// The program, and the folders that steps need on PATH.
@@ -113,7 +113,7 @@ pub fn install(context: &Context, missing: &Missing, by_command: bool) -> Result
             )?)
         }
     };
-    InstallDir::ensure(context, folder, &|folder| source.is_sound(folder), build).map(drop)
+    context.install_once(folder, &|folder| source.is_usable(folder), build).map(drop)
 }
 
 fn expose(folder: &Path, programs: impl Iterator<Item = PathBuf>) -> io::Result<()> {

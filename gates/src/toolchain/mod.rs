@@ -3,7 +3,7 @@
 mod cuda;
 mod download;
 mod install;
-mod install_dir;
+
 mod jobs;
 mod msvc;
 pub mod python;
@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 pub use cuda::gpus;
 pub use install::install;
-pub use install_dir::InstallDir;
+
 pub(crate) use jobs::ran_out_of_memory;
 pub use tools::{Missing, ToolProbe};
 pub(crate) use version::parse as parse_version;

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use super::InstallDir;
 use crate::host::Os;
 use crate::host::env::Env;
 use crate::host::process::Command;
 use crate::step::{Context, Failure};
+use crate::store::InstallDir;
 
 pub(crate) fn programs_in(environment: &Path) -> PathBuf {
     environment.join(if Os::HERE == Os::Windows { "Scripts" } else { "bin" })
@@ -17,7 +17,7 @@ fn interpreter_in(environment: &Path) -> PathBuf {
 }
 
 /// An upgrade of the system's Python leaves the link to it dangling.
-pub fn is_sound(environment: &Path) -> bool {
+pub fn is_usable(environment: &Path) -> bool {
     interpreter_in(environment).is_file()
 }
 
@@ -59,7 +59,7 @@ pub fn ensure(
     packages: &[String],
     from: &Path,
 ) -> Result<InstallDir, Failure> {
-    InstallDir::ensure(context, folder, &is_sound, |folder| build(context, folder, version, packages, from))
+    context.install_once(folder, &is_usable, |folder| build(context, folder, version, packages, from))
 }
 
 pub(super) fn build(

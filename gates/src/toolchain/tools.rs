@@ -6,13 +6,13 @@ use semver::VersionReq;
 
 use super::install::Source;
 use super::version::Versions;
-use super::{InstallDir, cuda, msvc};
+use super::{cuda, msvc};
 use crate::config::{Shape, Tool};
 use crate::eval::{Cuda, EvalError, Scope, ToolFacts};
 use crate::host::env::Env;
 use crate::host::{self, Os, files};
 use crate::plan::Plan;
-use crate::store::Home;
+use crate::store::{Home, InstallDir};
 
 /// A tool that is not there in a version that will do.
 pub struct Missing {
@@ -129,8 +129,8 @@ impl ToolProbe {
             _ => on_host(&program, env, root, tool.install.is_some()),
         };
         if let Some((source, folder)) = &source {
-            let slot = if self.may_write { InstallDir::open(folder, &|folder| source.is_sound(folder)) } else { None };
-            if slot.is_some() || (!self.may_write && InstallDir::is_whole(folder)) {
+            let slot = if self.may_write { InstallDir::open(folder, &|folder| source.is_usable(folder)) } else { None };
+            if slot.is_some() || (!self.may_write && InstallDir::is_ready(folder, &|folder| source.is_usable(folder))) {
                 places.extend(source.program_in(folder, &program));
             }
             self.in_use.extend(slot);
@@ -170,8 +170,9 @@ impl ToolProbe {
         } else {
             format!("{wanted} is needed, and there is only {}", seen.join(", "))
         };
-        let was_installed =
-            source.as_ref().is_some_and(|(source, folder)| InstallDir::is_whole(folder) && source.is_sound(folder));
+        let was_installed = source
+            .as_ref()
+            .is_some_and(|(source, folder)| InstallDir::is_ready(folder, &|folder| source.is_usable(folder)));
         let fix = match &tool.install {
             _ if was_installed => format!(
                 "what [tools] installs for it has no such `{program}`; correct its `version`, its `bin` or its source"

@@ -9,7 +9,7 @@ use crate::host::env::Env;
 use crate::host::files;
 use crate::host::process::{Command, Owner, Stdio};
 use crate::host::stamp::Stamp;
-use crate::store::{Home, StatCache};
+use crate::store::{Cached, Home, StatCache};
 
 /// For a program that is only asked something.
 pub(super) const PROBE_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(15);
@@ -25,9 +25,19 @@ pub fn parse(text: &str) -> Option<Version> {
     numbers.next().map(|parts| Version::new(parts[0], parts[1], parts.get(2).copied().unwrap_or(0)))
 }
 
+impl Cached for Version {
+    fn to_bytes(&self) -> Option<[u8; 32]> {
+        format!("{:<32}", self.to_string()).as_bytes().try_into().ok()
+    }
+
+    fn from_bytes(bytes: [u8; 32]) -> Option<Version> {
+        str::from_utf8(&bytes).ok()?.trim_end().parse().ok()
+    }
+}
+
 /// Versions, remembered for as long as each program is unchanged.
 pub struct Versions {
-    memory: StatCache,
+    memory: StatCache<Version>,
     own_tools: std::path::PathBuf,
     owner: Owner,
 }
@@ -64,7 +74,7 @@ impl Versions {
         let real = files::canonical(program).ok()?;
         let (name, stamp) = (program.as_os_str().as_encoded_bytes(), Stamp::of(&real).ok()?);
         if let Some(known) = self.memory.get(name, &stamp) {
-            return parse(&String::from_utf8_lossy(&known));
+            return Some(known);
         }
         let owner = self.owner.with_timeout(PROBE_TIMEOUT);
         let ask = |word: &str| {
@@ -74,10 +84,10 @@ impl Versions {
             parse(&said).filter(|_| output.exit.success() || said.contains("Microsoft (R)"))
         };
         let version = ask("--version").or_else(|| ask("version"));
-        if let Some(text) =
-            version.as_ref().map(|version| format!("{version:<32}")).filter(|_| self.speaks_for_itself(program, &real))
+        if let Some(version) = &version
+            && self.speaks_for_itself(program, &real)
         {
-            text.as_bytes().try_into().into_iter().for_each(|bytes| self.memory.set(name, &stamp, bytes));
+            self.memory.set(name, &stamp, version);
         }
         version
     }

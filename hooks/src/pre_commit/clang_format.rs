@@ -7,7 +7,7 @@ use gates::host::process::Command;
 use gates::host::stamp::Stamp;
 use gates::host::{self, files, hash};
 use gates::step::Failure;
-use gates::store::StatCache;
+use gates::store::{Passed, StatCache};
 
 use super::HookRun;
 use super::external::Prepared;
@@ -20,7 +20,7 @@ impl HookRun<'_> {
         hook: &Hook,
         prepared: &Prepared,
         files: &[usize],
-    ) -> Result<Option<StatCache>, Failure> {
+    ) -> Result<Option<StatCache<Passed>>, Failure> {
         let command = &prepared.command;
         let name = command.program.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         let is_it = name

@@ -9,8 +9,8 @@ use gates::host::process::Command;
 use gates::host::stamp::Stamp;
 use gates::host::{self, Os, hash};
 use gates::step::Failure;
-use gates::store::{Lock, StatCache};
-use gates::toolchain::{InstallDir, python};
+use gates::store::{InstallDir, Lock, Passed, StatCache};
+use gates::toolchain::python;
 
 use super::hook::Hook;
 use super::{HookResult, HookRun, batch};
@@ -72,7 +72,7 @@ impl HookRun<'_> {
                     let file = &self.tree.files[index];
                     stamp
                         .filter(|_| file.stamp == *stamp)
-                        .inspect(|stamp| memory.set(&file.entry.path, stamp, [1; 32]));
+                        .inspect(|stamp| memory.set(&file.entry.path, stamp, &Passed));
                 }
             }
             done += batch.len();
@@ -135,7 +135,7 @@ impl HookRun<'_> {
             [&origin, version.unwrap_or_default()].into_iter().chain(packages.iter().map(String::as_str)),
         );
         let folder = self.context.home.hooks().join(format!("python-{}", &key[..16]));
-        if let Some(ready) = InstallDir::open(&folder, &python::is_sound) {
+        if let Some(ready) = InstallDir::open(&folder, &python::is_usable) {
             return Ok(Some(ready));
         }
         // A build writes into the repository, which several environments may share.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use gates::host::{files, hash};
 use gates::step::{Context, Failure};
+use gates::store::InstallDir;
 use gates::syntax;
-use gates::toolchain::InstallDir;
 
 use super::config::{self, Keys, Repository, Stage};
 use super::meta::{self, Meta};
@@ -104,7 +104,7 @@ pub fn resolve(context: &Context, base: &Path, repository: &Repository, entry: &
 
 fn clone(context: &Context, url: &str, rev: &str) -> Result<InstallDir, Failure> {
     let folder = context.home.hooks().join(format!("repo-{}", &hash::of_texts([url, rev])[..16]));
-    InstallDir::ensure(context, &folder, &|folder| folder.is_dir(), |folder| {
+    context.install_once(&folder, &|folder| folder.is_dir(), |folder| {
         context.say(&format!("fetching {url} at {rev}"));
         files::create_dir_all(folder)?;
         let mut git = context

@@ -19,7 +19,7 @@ use gates::eval::{EvalError, Scope};
 use gates::host::files;
 use gates::host::git::{self, Repo};
 use gates::step::{Context, Failure, StepReport};
-use gates::store::StatCache;
+use gates::store::{Cached, StatCache};
 use gates::syntax;
 
 pub use self::config::FILE as CONFIG_FILE;
@@ -167,7 +167,7 @@ impl HookRun<'_> {
     }
 
     /// Clean results under one key. A change to a hook changes the key, and so starts a new memory.
-    fn memory(&self, key: &str) -> StatCache {
+    fn memory<T: Cached>(&self, key: &str) -> StatCache<T> {
         let key = gates::host::hash::of_texts([env!("CARGO_PKG_VERSION"), &files::slashed(&self.tree.base), key]);
         StatCache::open(&self.context.home.checkout(self.context.root()).join(format!("clean-{key}")))
     }

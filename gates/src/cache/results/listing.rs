@@ -63,7 +63,7 @@ pub struct FileHashes {
     root: PathBuf,
     file: PathBuf,
     /// Opened on first use.
-    cache: Mutex<Option<StatCache>>,
+    cache: Mutex<Option<StatCache<Digest>>>,
 }
 
 impl FileHashes {

@@ -8,10 +8,10 @@ use std::io::{self, BufReader};
 
 use encoding_rs::{Encoding, UTF_8};
 use gates::host::files::At;
-use gates::host::hash::Digest;
+
 use gates::host::{self, git};
 use gates::step::Failure;
-use gates::store::StatCache;
+use gates::store::{Cached, StatCache};
 
 use super::content::FileContent;
 use super::text::{self, Fix, Hit};
@@ -23,9 +23,19 @@ use crate::pre_commit::{HookResult, HookRun, Violation};
 
 /// One bit for each hook of a group. Those beyond the last bit are never remembered.
 #[derive(Clone, Copy, Default)]
-struct Bits(Digest);
+pub struct CleanHooks([u8; 32]);
 
-impl Bits {
+impl Cached for CleanHooks {
+    fn to_bytes(&self) -> Option<[u8; 32]> {
+        Some(self.0)
+    }
+
+    fn from_bytes(bytes: [u8; 32]) -> Option<CleanHooks> {
+        Some(CleanHooks(bytes))
+    }
+}
+
+impl CleanHooks {
     fn has(&self, index: usize) -> bool {
         self.0.get(index / 8).is_some_and(|byte| byte >> (index % 8) & 1 == 1)
     }
@@ -40,7 +50,7 @@ struct Judged {
     /// The hooks that want this file.
     wanted: Vec<u16>,
     /// Those that are known to pass it as it is on disk.
-    clean: Bits,
+    clean: CleanHooks,
     has_learnt: bool,
     hits: Vec<(usize, Hit)>,
     /// The first hook that fixed it.
@@ -58,7 +68,7 @@ impl HookRun<'_> {
     pub(in crate::pre_commit) fn native(
         &self,
         hooks: &[&Hook],
-        mut memory: StatCache,
+        mut memory: StatCache<CleanHooks>,
     ) -> Result<Vec<Option<HookResult>>, Failure> {
         let merging = self
             .checked
@@ -68,8 +78,7 @@ impl HookRun<'_> {
         let pass = Pass { session: self, hooks, merging };
 
         let judged = host::parallel(&self.tree.files, |file| {
-            pass.judge(file, Bits(remembered_as(&memory, file)), hooks.len(), &mut |_, _, _| ())
-                .map(|(judged, _)| judged)
+            pass.judge(file, remembered_as(&memory, file), hooks.len(), &mut |_, _, _| ()).map(|(judged, _)| judged)
         });
         self.context.cancel().check()?;
 
@@ -84,7 +93,7 @@ impl HookRun<'_> {
             });
             to_fix.extend(judged.first_fix.map(|first| (file, first)));
             if let Some(stamp) = file.stamp.filter(|_| judged.has_learnt) {
-                memory.set(&file.entry.path, &stamp, judged.clean.0);
+                memory.set(&file.entry.path, &stamp, &judged.clean);
             }
         }
         memory.save();
@@ -113,7 +122,7 @@ impl HookRun<'_> {
     }
 }
 
-fn remembered_as(memory: &StatCache, file: &File) -> Digest {
+fn remembered_as(memory: &StatCache<CleanHooks>, file: &File) -> CleanHooks {
     file.stamp.and_then(|stamp| memory.get(&file.entry.path, &stamp)).unwrap_or_default()
 }
 
@@ -122,7 +131,7 @@ impl Pass<'_> {
     fn judge(
         &self,
         file: &File,
-        clean: Bits,
+        clean: CleanHooks,
         count: usize,
         on_fix: &mut dyn FnMut(usize, &FileContent, &FileContent),
     ) -> io::Result<(Judged, Option<FileContent>)> {
@@ -176,7 +185,7 @@ impl Pass<'_> {
     /// Writes a file as the first `count` hooks leave it, and returns each one's diff.
     fn fix(&self, file: &File, count: usize) -> io::Result<Vec<(usize, String)>> {
         let mut diffs = Vec::new();
-        let (_, content) = self.judge(file, Bits::default(), count, &mut |index, before, after| {
+        let (_, content) = self.judge(file, CleanHooks::default(), count, &mut |index, before, after| {
             diffs.push((
                 index,
                 match (before, after) {
