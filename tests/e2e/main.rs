@@ -31,6 +31,7 @@ mod results;
 mod secrets;
 mod selection;
 mod snapshots;
+mod state_folder;
 mod stored;
 mod stress;
 mod tools;

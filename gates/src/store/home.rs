@@ -85,8 +85,12 @@ impl Home {
         self.checkouts().join(key_of(root))
     }
 
+    pub(super) fn all_logs(&self) -> PathBuf {
+        self.0.join("logs")
+    }
+
     pub fn logs(&self, root: &Path) -> PathBuf {
-        self.0.join("logs").join(key_of(root))
+        self.all_logs().join(key_of(root))
     }
 
     /// Adds the way out to an error from writing here.

@@ -20,7 +20,7 @@ impl JournalName {
         JournalName { origin: key_of(origin), root: key_of(root), run }
     }
 
-    fn parse(name: &str) -> Option<JournalName> {
+    pub(super) fn parse(name: &str) -> Option<JournalName> {
         let [origin, root, run] = name.strip_suffix(".jsonl")?.split('-').collect::<Vec<_>>()[..] else { return None };
         if !hash::is_hex(origin, 16) || !hash::is_hex(root, 16) {
             return None;

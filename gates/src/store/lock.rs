@@ -31,7 +31,7 @@ impl Lock {
 
     /// The lock of an item under the state folder lies beside it, and outlives it.
     pub fn beside(item: &Path) -> io::Result<Lock> {
-        Lock::open(&item.with_added_extension("lock"))
+        Lock::open(&path_beside(item))
     }
 
     /// The lock file's time says when its item was last used.
@@ -67,6 +67,10 @@ impl Lock {
     }
 }
 
+pub(super) fn path_beside(item: &Path) -> PathBuf {
+    item.with_added_extension("lock")
+}
+
 pub(crate) fn try_lock(file: &File) -> io::Result<bool> {
     got(file.try_lock())
 }
@@ -96,6 +100,10 @@ impl InUse {
     /// `None` while anybody else uses it.
     pub(crate) fn try_alone(item: &Path) -> io::Result<Option<InUse>> {
         let lock = Lock::beside(item)?;
-        Ok(lock.try_take()?.then(|| lock.note_use()).map(|()| InUse(lock)))
+        if !lock.try_take()? {
+            return Ok(None);
+        }
+        lock.note_use();
+        Ok(Some(InUse(lock)))
     }
 }

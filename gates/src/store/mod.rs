@@ -5,6 +5,7 @@ mod install_dir;
 mod journal_name;
 mod lock;
 pub mod prune;
+mod section;
 mod stat_cache;
 
 pub use home::{Home, key_of};
@@ -12,4 +13,5 @@ pub use install_dir::{InstallDir, IsUsable};
 pub(crate) use journal_name::JournalName;
 pub(crate) use lock::try_lock;
 pub use lock::{InUse, Lock};
+pub(crate) use section::Section;
 pub use stat_cache::{Cached, Passed, StatCache};

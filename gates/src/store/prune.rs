@@ -1,26 +1,15 @@
-//! What `GATES_HOME` holds, and trimming it. Nothing goes that a live run or an owed cleanup needs.
+//! Measuring and trimming `GATES_HOME`. Nothing goes that a live run or a pending cleanup needs.
 
 use std::io;
 use std::path::Path;
 use std::time::Duration;
 
+use super::home::Home;
+use super::install_dir;
+use super::journal_name::JournalName;
+use super::lock::{self, InUse, Lock};
+use super::section::Section;
 use crate::host::files;
-use crate::store::{Home, InUse, Lock};
-
-/// The folders of `GATES_HOME`, and what each holds.
-const PARTS: [(&str, &str); 11] = [
-    ("results", "gate results"),
-    ("compiler", "compiler caches"),
-    ("dirs", "lasting folders"),
-    ("tools", "tools"),
-    ("hooks", "hook environments"),
-    ("snapshots", "snapshots"),
-    ("passes", "remembered passes"),
-    ("checkouts", "file hashes and verdicts"),
-    ("logs", "logs"),
-    ("tmp", "temporary files"),
-    ("journal", "journals"),
-];
 
 #[derive(Default)]
 pub struct Usage {
@@ -34,66 +23,76 @@ pub struct Usage {
 fn size_of(path: &Path) -> u64 {
     let mut bytes = 0;
     let _ = files::walk(path, &mut |_, meta| {
-        bytes += if meta.is_file() { meta.len() } else { 0 };
+        if meta.is_file() {
+            bytes += meta.len();
+        }
         Ok(())
     });
     bytes
 }
 
-/// Lock files stay for good: removing one would let two runs hold "the same" lock.
-fn items(folder: &Path) -> impl Iterator<Item = std::path::PathBuf> {
-    let paths = files::list(folder).unwrap_or_default().into_iter().map(|entry| entry.path());
-    paths.filter(|path| path.extension().is_none_or(|ending| ending != "lock" && ending != "done"))
-}
-
 pub fn usage(home: &Home) -> Vec<Usage> {
-    let part = |(folder, what): (&str, &'static str)| {
-        let sizes: Vec<u64> = items(&home.path().join(folder)).map(|item| size_of(&item)).collect();
-        Usage { what, items: sizes.len(), bytes: sizes.iter().sum(), in_use: 0 }
+    let measure = |section: Section| {
+        let items = section.items(home);
+        let bytes = items.iter().map(|item| size_of(item)).sum();
+        Usage { what: section.description(), items: items.len(), bytes, in_use: 0 }
     };
-    PARTS.map(part).into()
+    Section::ALL.map(measure).into()
 }
 
 /// Removes what has not been used for `age`, and returns how much that was.
 pub fn prune(home: &Home, age: Duration) -> io::Result<Vec<Usage>> {
-    let mut removed = Vec::new();
-    for (folder, what) in PARTS.into_iter().filter(|(folder, _)| *folder != "journal") {
-        let mut usage = Usage { what, ..Usage::default() };
-        for item in items(&home.path().join(folder)) {
-            let lock = item.with_added_extension("lock");
-            let last_used =
-                [&item, &lock].into_iter().filter_map(|path| path.symlink_metadata().ok()?.modified().ok()).max();
-            if folder != "tmp" && last_used.is_some_and(|time| time.elapsed().unwrap_or_default() < age) {
-                continue;
-            }
-            // Held while it is removed, so that a run which wants it waits or does without.
-            let alone = if lock.exists() { InUse::try_alone(&item)?.map(Some) } else { Some(None) };
-            if alone.is_none() || is_needed(home, folder, &item) {
-                usage.in_use += 1;
-                continue;
-            }
-            (usage.items, usage.bytes) = (usage.items + 1, usage.bytes + size_of(&item));
-            files::remove(&item.with_added_extension("done"))?;
-            files::remove(&item)?;
+    let sections = Section::ALL.into_iter().filter(|section| *section != Section::Journals);
+    sections.map(|section| prune_section(home, section, age)).collect()
+}
+
+fn prune_section(home: &Home, section: Section, age: Duration) -> io::Result<Usage> {
+    let mut removed = Usage { what: section.description(), ..Usage::default() };
+    for item in section.items(home) {
+        // A run's `tmp` is of no use once its journal has gone.
+        if section != Section::Tmp && was_used_within(&item, age) {
+            continue;
         }
-        removed.push(usage);
+        // Held during the removal, so that a run which wants the item waits or does without.
+        let mut held = None;
+        if lock::path_beside(&item).exists() {
+            held = InUse::try_alone(&item)?;
+            if held.is_none() {
+                removed.in_use += 1;
+                continue;
+            }
+        }
+        if is_needed(home, section, &item)? {
+            removed.in_use += 1;
+            continue;
+        }
+        removed.items += 1;
+        removed.bytes += size_of(&item);
+        if matches!(section, Section::Tools | Section::Hooks) {
+            files::remove(&install_dir::marker_of(&item))?;
+        }
+        // Its lock file stays for good: removing it would let two runs hold "the same" lock.
+        files::remove(&item)?;
+        drop(held);
     }
     Ok(removed)
 }
 
-/// A journal stands for a live run or an owed cleanup. Its name holds its run's id and its checkouts' keys.
-fn is_needed(home: &Home, folder: &str, item: &Path) -> bool {
-    let journals: Vec<String> = items(&home.journals())
-        .filter(|path| path.extension().is_some_and(|ending| ending != "damaged"))
-        .map(|path| files::shown(&path, &home.journals()))
-        .collect();
+fn was_used_within(item: &Path, age: Duration) -> bool {
+    let changed = |path: &Path| path.symlink_metadata().ok()?.modified().ok();
+    let last_used = changed(item).max(changed(&lock::path_beside(item)));
+    last_used.is_some_and(|time| time.elapsed().unwrap_or_default() < age)
+}
+
+/// A journal stands for a live run or a pending cleanup.
+fn is_needed(home: &Home, section: Section, item: &Path) -> io::Result<bool> {
     let name = item.file_name().unwrap_or_default().to_string_lossy();
-    match folder {
-        // Cleanup may use any tool or folder, and its dead run holds no lock on them.
-        "tools" | "dirs" => journals.iter().any(|name| {
-            Lock::open_existing(&home.journals().join(name)).and_then(|lock| lock.try_share()).unwrap_or(false)
-        }),
-        "tmp" | "logs" | "snapshots" | "checkouts" => journals.iter().any(|journal| journal.contains(&*name)),
-        _ => false,
-    }
+    let needs_it = |(journal, path): &(JournalName, std::path::PathBuf)| match section {
+        // Cleanup may use any tool or folder, and a dead run holds no lock on them.
+        Section::Tools | Section::Dirs => Lock::open_existing(path).and_then(|lock| lock.try_share()).unwrap_or(false),
+        Section::Tmp => journal.run.to_string() == name,
+        Section::Logs | Section::Snapshots | Section::Checkouts => journal.origin == name || journal.root == name,
+        Section::Results | Section::Compiler | Section::Hooks | Section::Passes | Section::Journals => false,
+    };
+    Ok(JournalName::all(home)?.iter().any(needs_it))
 }

@@ -17,7 +17,7 @@ use crate::host::git::{self, Repo};
 use crate::host::hash;
 use crate::host::stamp::Stamp;
 use crate::step::{Context, Failure};
-use crate::store::Home;
+use crate::store::{Home, Section};
 
 /// The name of a result that holds its root's path, and so serves only there.
 fn name_for_root(key: &str, root: &Path) -> String {
@@ -222,9 +222,9 @@ fn add_to_local_store(context: &Context, path: &Path, name: &str) -> Result<(), 
     }
     context.scratch.move_file(path, &context.home.results().join(name), context.cancel())?;
     let mut entries = Vec::new();
-    for entry in files::list(&context.home.results())? {
-        if let Ok(meta) = entry.metadata() {
-            entries.push((meta.modified()?, meta.len(), entry.path()));
+    for path in Section::Results.items(context.home) {
+        if let Ok(meta) = path.metadata() {
+            entries.push((meta.modified()?, meta.len(), path));
         }
     }
     entries.sort();
