@@ -54,3 +54,18 @@ fn a_full_result_store_evicts_only_results() {
     assert_eq!(fs::read_dir(project.home.join("results")).unwrap().count(), 3);
     assert_foreign_files_are_there(&project);
 }
+
+#[test]
+fn a_home_that_no_shell_has_expanded_makes_no_folder_in_the_checkout() {
+    let project = Project::with_command("true");
+    let user = project.outside.join("user");
+    let project = project.env("HOME", &user).env("USERPROFILE", &user).env("GATES_HOME", "~/gates");
+    project.run("gate").passes();
+    assert!(user.join("gates/logs").is_dir());
+    for written in ["~other/gates", "$HOME/gates", "${HOME}/gates", "%LOCALAPPDATA%/gates"] {
+        crate::support::finish(project.command("gate").env("GATES_HOME", written))
+            .exits(3)
+            .says("no shell has expanded");
+    }
+    assert_eq!(fs::read_dir(&project.root).unwrap().count(), 1);
+}

@@ -13,13 +13,12 @@ pub struct Home(PathBuf);
 impl Home {
     /// Finds the folder without creating it.
     pub fn locate(env: &Env) -> io::Result<Home> {
-        let user_cache = || match Os::HERE {
-            Os::Windows => env.get("LOCALAPPDATA").map(PathBuf::from),
-            Os::Linux => env.get("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute()),
+        let path = match env.get("GATES_HOME") {
+            Some(named) => expanded(env, named.as_ref())?,
+            None => user_cache(env)
+                .ok_or_else(|| io::Error::other("there is no home folder to keep state in; set GATES_HOME"))?
+                .join("gates"),
         };
-        let path = (env.get("GATES_HOME").map(PathBuf::from))
-            .or_else(|| Some(user_cache().or_else(|| Some(env.home()?.join(".cache")))?.join("gates")))
-            .ok_or_else(|| io::Error::other("there is no home folder to keep state in; set GATES_HOME"))?;
         Ok(Home(std::path::absolute(&path).at("find", &path)?))
     }
 
@@ -103,6 +102,25 @@ impl Home {
         };
         io::Error::new(error.kind(), format!("the state folder is not usable: {error}; {advice}"))
     }
+}
+
+fn user_cache(env: &Env) -> Option<PathBuf> {
+    let named = match Os::HERE {
+        Os::Windows => env.get("LOCALAPPDATA").map(PathBuf::from),
+        Os::Linux => env.get("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute()),
+    };
+    named.or_else(|| Some(env.home()?.join(".cache")))
+}
+
+/// A workflow's `env` passes `~` and `$HOME` on as they are written. Taken as a relative path, either would
+/// put the state folder into the checkout.
+fn expanded(env: &Env, named: &Path) -> io::Result<PathBuf> {
+    let path = env.expand_home(named);
+    if path.to_string_lossy().starts_with(['~', '$', '%']) {
+        let message = format!("GATES_HOME is `{}`, which no shell has expanded; give the full path", named.display());
+        return Err(io::Error::other(message));
+    }
+    Ok(path)
 }
 
 /// A short, file-safe name for a path.

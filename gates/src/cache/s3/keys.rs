@@ -1,7 +1,5 @@
 //! S3 keys: from variables, or else from the shared credentials file. Never from a metadata address.
 
-use std::path::PathBuf;
-
 use crate::config::Credentials;
 use crate::eval::Scope;
 
@@ -42,7 +40,7 @@ impl Keys {
             let path = scope
                 .env()
                 .get("AWS_SHARED_CREDENTIALS_FILE")
-                .map(PathBuf::from)
+                .map(|named| scope.env().expand_home(named.as_ref()))
                 .or_else(|| Some(scope.env().home()?.join(".aws/credentials")))?;
             let bytes = std::fs::read(path).ok()?;
             let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
