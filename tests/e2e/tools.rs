@@ -30,6 +30,38 @@ fn a_tool_is_demanded_only_by_its_gates_and_its_version_is_asked_once() {
     crate::config::refused(&format!("[tools]\nmaker = 'new'\n{}", gate_of("")), "a range of versions");
 }
 
+#[test]
+fn a_tool_without_a_range_is_started_only_where_its_version_is_used() {
+    let project = on_path(Project::new(&format!("tools.maker = {{}}\n{}", gate_of("'true'"))), &["shims"]);
+    project.fake_tool("shims/maker", "maker 1.0");
+    project.run("plan").passes();
+    project.run("gate").passes();
+    assert_eq!(project.marks(), [""; 0]);
+
+    project.config(&format!("tools.maker = {{}}\n{}sources = ['a']", gate_of("'true'"))).write("a", "").settle();
+    project.run("gate").passes();
+    assert_eq!(project.take_marks(), ["asked"]);
+    project.run("plan").passes().says("nothing has changed");
+    assert_eq!(project.marks(), [""; 0]);
+}
+
+#[test]
+fn a_prune_beside_a_run_cannot_remove_the_tool_that_it_has_just_installed() {
+    let program = std::fs::read(helper()).unwrap();
+    let sha256 = format!("{:x}", sha2::Sha256::digest(&program));
+    let url = server::http(move |_| (200, program.clone()));
+    let tools = format!(
+        "[tools]\nfirst = {{ url = '{url}', sha256 = '{sha256}' }}\nsecond = {{ bin = 'made', install = 'helper hold install' }}"
+    );
+    let project = on_path(Project::new(&format!("{tools}\n{}", gate_of(""))), &["bin"]);
+    let setup = project.start("setup");
+    let installing_the_second = project.held("install");
+    project.run("cache prune --all").passes().says("tools (0; 1 in use");
+    project.fake_tool("bin/made", "");
+    installing_the_second.release();
+    setup.finish().passes();
+}
+
 fn tar_gz(entries: &[(&str, &[u8], Option<&str>)]) -> Vec<u8> {
     let mut builder = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::none()));
     for (name, content, link) in entries {

@@ -3,6 +3,7 @@
 use gates::config::ConfigError;
 use gates::eval::Container;
 use gates::plan::{Plan, PlanError};
+use gates::toolchain::MissingTool;
 
 #[derive(Debug)]
 pub enum Error {
@@ -36,16 +37,21 @@ impl From<PlanError> for Error {
     }
 }
 
-pub fn require_tools<'a>(missing: impl IntoIterator<Item = &'a gates::toolchain::Missing>) -> Result<(), Error> {
-    let lines: Vec<String> = missing.into_iter().map(|tool| format!("{}\n  fix: {}", tool.fault, tool.fix)).collect();
+pub fn require_tools<'a>(missing: impl IntoIterator<Item = &'a MissingTool>) -> Result<(), Error> {
+    let lines: Vec<String> = missing.into_iter().map(|tool| tool.problem.to_string()).collect();
     if lines.is_empty() { Ok(()) } else { Err(Error::Host(lines.join("\n"))) }
 }
 
-/// What the first gate that lacks a container engine says.
-pub fn engine_fault(plan: &Plan) -> Option<String> {
-    plan.jobs.iter().filter(|job| job.runs()).find_map(|job| {
-        let gate = Some(plan.config.gate(job.gate)).filter(|gate| gate.container.is_some())?;
-        let lack = Container::find_engine(&plan.scope.in_cell(job.cell.as_ref()).inside(gate).ok()?).err()?;
-        Some(format!("{} needs {lack}", job.label))
-    })
+/// Describes the first gate that needs a container engine and has none.
+pub fn missing_container_engine(plan: &Plan) -> Option<String> {
+    for job in plan.jobs.iter().filter(|job| job.runs()) {
+        let gate = plan.gate(job);
+        if gate.container.is_some()
+            && let Ok(scope) = plan.scope.in_cell(job.cell.as_ref()).inside(gate)
+            && let Err(engine) = Container::find_engine(&scope)
+        {
+            return Some(format!("{} needs {engine}", job.label));
+        }
+    }
+    None
 }

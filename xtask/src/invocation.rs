@@ -9,13 +9,13 @@ use gates::events::{Events, Outcome, Work};
 use gates::host::{files, git};
 use gates::plan::{Plan, Request};
 use gates::run::{CheckoutLock, GateReport, Options, RecoveryScope, RunReport};
-use gates::store::InUse;
-use gates::toolchain::{self, Missing};
+use gates::store::{InUse, InstallDir};
+use gates::toolchain::{self, MissingTool, ProbeFor, ToolProbe};
 use hooks::passes::{self, Passes};
 use hooks::snapshot::{self, Fixes};
 use hooks::{Checked, pre_commit};
 
-use crate::error::{Error, engine_fault, require_tools};
+use crate::error::{Error, missing_container_engine, require_tools};
 use crate::project::Project;
 use crate::target::{Target, TargetKind};
 
@@ -47,7 +47,7 @@ impl Invocation<'_> {
             None => project.root.clone(),
         };
         // Before any wait, so that a mistake is reported at once.
-        let (mut plan, mut tools) = target.plan(project, config, &root, &self.request, true)?;
+        let (mut plan, mut tools) = self.plan(config, &root)?;
         self.events().add_secrets(&gates::cache::all_secrets(&plan.scope));
         if plan.is_for_other_systems() {
             return Err(Error::Host(format!("no selected cell can run on {}", plan.scope.facts().os.name())));
@@ -68,16 +68,16 @@ impl Invocation<'_> {
         }
         require_secrets(&plan)?;
         let lacking = tools.lacking(&plan);
-        self.install(&plan, &lock, &lacking)?;
+        let _installed = self.install(&plan, &lock, &lacking)?;
         if lock.waited || !lacking.is_empty() {
-            (plan, tools) = target.plan(project, target.require_config(project)?, &root, &self.request, true)?;
+            (plan, tools) = self.plan(target.require_config(project)?, &root)?;
             require_tools(tools.lacking(&plan))?;
         }
-        if let Some((fault, fix)) = tools.host_compiler_fault(&plan) {
-            return Err(Error::Host(format!("{fault}\n  fix: {fix}")));
+        if let Some(problem) = tools.host_compiler_problem(&plan) {
+            return Err(Error::Host(problem.to_string()));
         }
-        if let Some(fault) = engine_fault(&plan) {
-            return Err(Error::Host(fault));
+        if let Some(problem) = missing_container_engine(&plan) {
+            return Err(Error::Host(problem));
         }
 
         let mut checked = target.checked(project)?;
@@ -91,6 +91,14 @@ impl Invocation<'_> {
         Ok(Conclusion { exit_code: report.exit_code, failed })
     }
 
+    fn plan(&self, config: Arc<Config>, root: &Path) -> Result<(Plan, ToolProbe), Error> {
+        let has_keys = config.gates.iter().any(|gate| gate.sources.is_some())
+            || matches!(self.target.kind, TargetKind::Commit { .. })
+            || self.may_spare_a_push(&config);
+        let purpose = if has_keys { ProbeFor::KeyedRun } else { ProbeFor::Run };
+        self.target.plan(self.project, config, root, &self.request, purpose)
+    }
+
     fn has_passed_before(&self, plan: &Plan) -> Result<bool, Error> {
         match &self.target.kind {
             TargetKind::Commit { tree, .. } if !self.options.force => {
@@ -100,16 +108,14 @@ impl Invocation<'_> {
         }
     }
 
-    fn install(&self, plan: &Plan, lock: &CheckoutLock, tools: &[&Missing]) -> Result<(), Error> {
+    fn install(&self, plan: &Plan, lock: &CheckoutLock, tools: &[&MissingTool]) -> Result<Vec<InstallDir>, Error> {
         if tools.is_empty() {
-            return Ok(());
+            return Ok(Vec::new());
         }
         // In the checkout, since a snapshot may not be there yet.
         let mut scope = plan.scope.with_facts(|facts| facts.root = self.project.root.clone());
         scope.environment.dir = self.project.root.clone();
-        Ok(self.project.engine.install(&scope, lock, |context| {
-            tools.iter().try_for_each(|tool| toolchain::install(context, tool, false))
-        })?)
+        Ok(self.project.engine.install(&scope, lock, |context| toolchain::install(context, tools.iter().copied()))?)
     }
 
     fn run_gates(&self, plan: &Plan, lock: &CheckoutLock, checked: &Checked) -> Result<RunReport, Error> {
@@ -143,13 +149,18 @@ impl Invocation<'_> {
         Ok(())
     }
 
-    /// The repository and HEAD's tree, if a pass of the working tree could spare a later push its run.
-    fn tree_to_remember(&self, plan: &Plan) -> Option<(&git::Repo, String)> {
+    /// Whether a pass of the working tree could spare a later push its run.
+    fn may_spare_a_push(&self, config: &Config) -> bool {
         if !matches!(self.target.kind, TargetKind::WorkingTree) || self.target.hook.is_some() || !self.may_remember() {
-            return None;
+            return false;
         }
         // Comparing the tree with its commit costs two `git status`, so it is done only where a push will ask.
-        if plan.config.hooks.is_none() && !git::top_of(&self.project.root).is_some_and(hooks::install::has_push_hook) {
+        config.hooks.is_some() || git::top_of(&self.project.root).is_some_and(hooks::install::has_push_hook)
+    }
+
+    /// The repository and HEAD's tree.
+    fn tree_to_remember(&self, plan: &Plan) -> Option<(&git::Repo, String)> {
+        if !self.may_spare_a_push(&plan.config) {
             return None;
         }
         let repo = self.project.repo().ok()??;

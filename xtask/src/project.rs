@@ -12,7 +12,7 @@ use gates::host::git::Repo;
 use gates::plan::{Plan, Request};
 use gates::run::{CheckoutLock, Engine};
 use gates::store::Home;
-use gates::toolchain::{self, ToolProbe};
+use gates::toolchain::{self, ProbeFor, ToolProbe};
 
 use crate::cli::Global;
 use crate::error::Error;
@@ -85,26 +85,25 @@ impl<'a> Project<'a> {
         gates::eval::load_config(&files::shown(path, &self.root), &bytes).map(Arc::new).map_err(Error::Config)
     }
 
-    /// A plan without its preview, and what the host has for it.
-    pub fn survey(
+    /// A plan without its preview, and the host's tools for it.
+    pub fn draft(
         &self,
         config: Arc<Config>,
         facts: Facts,
         request: &Request,
-        may_write: bool,
+        purpose: ProbeFor,
     ) -> Result<(Plan, ToolProbe), Error> {
         let plan = Plan::draft(config.clone(), facts, &self.env, request)?;
         let needed: Vec<&str> = plan.running_gates().flat_map(|gate| config.tools_of(gate)).collect();
-        let survey = ToolProbe::take(&plan.scope, &needed, &self.home()?, self.engine.owner(), may_write)
+        let tools = ToolProbe::take(&plan.scope, &needed, &self.home()?, self.engine.owner(), purpose)
             .map_err(|error| Error::Config(config.source.error(vec![error.problem])))?;
-        Ok((plan.with_facts(survey.facts.clone()), survey))
+        Ok((plan.with_facts(tools.facts.clone()), tools))
     }
 
-    /// The same, for every gate.
-    pub fn survey_all(&self, may_write: bool) -> Result<(Plan, ToolProbe), Error> {
+    pub fn draft_every_gate(&self, purpose: ProbeFor) -> Result<(Plan, ToolProbe), Error> {
         let config = self.config()?;
         let request = Request { gates: config.gate_names().map(str::to_owned).collect(), ..Request::default() };
-        self.survey(config.clone(), self.facts(&config)?, &request, may_write)
+        self.draft(config.clone(), self.facts(&config)?, &request, purpose)
     }
 
     /// Whether `--config` names another file than the project's usual one.

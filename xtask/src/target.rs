@@ -1,4 +1,4 @@
-//! What is judged: the working tree, the index or a commit. This is settled before the config is read,
+//! What is checked: the working tree, the index or a commit. This is decided before the config is read,
 //! since each has its own.
 
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use gates::config::{self, Config, HookKind};
 use gates::host::files;
 use gates::host::git::Repo;
 use gates::plan::{Plan, Request};
-use gates::toolchain;
+use gates::toolchain::{ProbeFor, ToolProbe};
 use hooks::Checked;
 
 use crate::cli::SelectArgs;
@@ -122,25 +122,31 @@ impl Target {
         config: Arc<Config>,
         root: &std::path::Path,
         request: &Request,
-        may_write: bool,
-    ) -> Result<(Plan, toolchain::ToolProbe), Error> {
+        purpose: ProbeFor,
+    ) -> Result<(Plan, ToolProbe), Error> {
         let mut facts = project.facts(&config)?;
         facts.root = root.to_owned();
         if let Some(event) = self.hook.map(HookKind::name).or(self.event.as_deref()) {
             facts.event = event.to_owned();
         }
-        if let (TargetKind::Commit { id, branch, .. }, true) = (&self.kind, config.may_use("git")) {
+        if let TargetKind::Commit { id, branch, .. } = &self.kind
+            && config.may_use("git")
+        {
             facts.git.tag = project.require_repo("--rev")?.tag_at(id)?.unwrap_or_default();
-            (facts.git.sha, facts.git.branch) = (Some(id.clone()), branch.clone().unwrap_or_default());
+            facts.git.sha = Some(id.clone());
+            facts.git.branch = branch.clone().unwrap_or_default();
         }
-        let (plan, survey) = project.survey(config, facts, request, may_write)?;
-        // A missing tool is the cause, where `cuda.nvcc` without a value would only be its symptom.
+        let (plan, tools) = project.draft(config, facts, request, purpose)?;
         let unconditional = plan.running_gates().filter(|gate| gate.when.is_none());
         let needed: Vec<&str> = unconditional.flat_map(|gate| plan.config.tools_of(gate)).collect();
-        let lacking = require_tools(
-            survey.missing.iter().filter(|tool| !tool.installs_itself() && needed.contains(&tool.name.as_str())),
-        );
-        Ok((plan.preview().map_err(|mistake| lacking.err().unwrap_or(mistake.into()))?, survey))
+        let lacking =
+            tools.missing.iter().filter(|tool| !tool.installs_itself() && needed.contains(&tool.name.as_str()));
+        let has_tools = require_tools(lacking);
+        match plan.preview() {
+            Ok(plan) => Ok((plan, tools)),
+            // A missing tool is the cause, where `cuda.nvcc` without a value would only be its symptom.
+            Err(mistake) => has_tools.and(Err(mistake.into())),
+        }
     }
 
     pub fn checked(&self, project: &Project) -> Result<Checked, Error> {

@@ -1,11 +1,11 @@
-//! CUDA toolkits, their limits on the host compiler, and the GPUs.
+//! Finding CUDA toolkits, and the GPUs.
 
 use std::path::{Path, PathBuf};
 
 use semver::Version;
 
-use super::version::{self, Versions};
-use crate::eval::ToolFacts;
+use super::version;
+use crate::eval::{Cuda, ToolFacts};
 use crate::host::env::Env;
 use crate::host::process::{Command, Owner, Stdio};
 use crate::host::{Os, files};
@@ -15,7 +15,7 @@ fn nvcc_under(root: &Path) -> [PathBuf; 2] {
 }
 
 /// The folders in `parent` whose names start with `prefix`, the newest version first.
-fn versioned(parent: &Path, prefix: &str) -> Vec<PathBuf> {
+pub fn versioned(parent: &Path, prefix: &str) -> Vec<PathBuf> {
     let entries = files::list(parent)
         .unwrap_or_default()
         .into_iter()
@@ -27,6 +27,12 @@ fn versioned(parent: &Path, prefix: &str) -> Vec<PathBuf> {
     folders
 }
 
+/// NVIDIA's installer for Windows sets `CUDA_PATH_V12_4` and the like.
+fn version_in_variable(name: &std::ffi::OsStr) -> Option<Version> {
+    let name = name.to_str()?.to_uppercase();
+    version::parse(&name.strip_prefix("CUDA_PATH_V")?.replace('_', "."))
+}
+
 /// Every nvcc on this host, the one that the user pointed at first.
 pub fn candidates(env: &Env, dir: &Path) -> Vec<PathBuf> {
     let named = |names: &[&str]| {
@@ -35,12 +41,8 @@ pub fn candidates(env: &Env, dir: &Path) -> Vec<PathBuf> {
     let mut found: Vec<PathBuf> = env.get("CUDACXX").and_then(|nvcc| env.which(nvcc, dir)).into_iter().collect();
     found.extend(named(&["CUDA_PATH", "CUDA_HOME", "CUDAToolkit_ROOT", "CUDA_ROOT"]));
     found.extend(env.folders("PATH").iter().map(|folder| folder.join(format!("nvcc{}", Os::HERE.exe_suffix()))));
-    let mut by_version: Vec<_> = env
-        .iter()
-        .filter_map(|(name, root)| {
-            Some((version::parse(&name.to_str()?.to_uppercase().strip_prefix("CUDA_PATH_V")?.replace('_', "."))?, root))
-        })
-        .collect();
+    let mut by_version: Vec<_> =
+        env.iter().filter_map(|(name, root)| Some((version_in_variable(name)?, root))).collect();
     by_version.sort();
     found.extend(by_version.into_iter().rev().flat_map(|(_, root)| nvcc_under(root.as_ref())));
     found.extend(named(&["CONDA_PREFIX"]));
@@ -66,99 +68,32 @@ pub fn root_of(nvcc: &Path) -> &Path {
 }
 
 /// What steps and CMake get.
-pub fn handed(nvcc: &Path, version: &Version, env: &Env) -> ToolFacts {
+pub fn tool_facts(nvcc: &Path, version: &Version, env: &Env) -> ToolFacts {
     let root = files::slashed(root_of(nvcc));
     let mut variables = vec![("CUDACXX".to_owned(), files::slashed(nvcc))];
     variables.extend(["CUDA_PATH", "CUDA_HOME", "CUDAToolkit_ROOT"].map(|name| (name.to_owned(), root.clone())));
     let is_first =
         env.which("nvcc", nvcc).and_then(|first| files::canonical(&first).ok()).is_some_and(|first| first == nvcc);
+    let mut path = Vec::new();
+    if !is_first {
+        path.extend(nvcc.parent().map(Path::to_owned));
+    }
     // CUDA 13 moved its DLLs to bin\x64.
-    let folders = nvcc
-        .parent()
-        .into_iter()
-        .filter(|_| !is_first)
-        .map(Path::to_owned)
-        .chain(Some(nvcc.with_file_name("x64")).filter(|folder| folder.is_dir()));
-    ToolFacts { version: Some(version.to_string()), program: nvcc.to_owned(), path: folders.collect(), env: variables }
+    let libraries = nvcc.with_file_name("x64");
+    if libraries.is_dir() {
+        path.push(libraries);
+    }
+    ToolFacts { version: Some(version.to_string()), program: nvcc.to_owned(), path, env: variables }
 }
 
-/// The newest host compilers that a toolkit takes, as its own header states them.
-#[derive(Debug, Default, PartialEq)]
-struct Limits {
-    gcc: Option<u64>,
-    clang: Option<u64>,
-    /// `_MSC_VER`, the oldest and the newest.
-    msvc: Option<(u64, u64)>,
-}
-
-fn limits(header: &str) -> Limits {
-    let number_after = |line: &str, text: &str| {
-        line.split_once(text)?.1.trim_start().split(|c: char| !c.is_ascii_digit()).next()?.parse::<u64>().ok()
-    };
-    let conditions = || header.lines().filter(|line| line.starts_with("#if") && !line.contains("GRCO"));
-    Limits {
-        gcc: conditions().find_map(|line| number_after(line, "__GNUC__ > ")),
-        clang: conditions().find_map(|line| number_after(line, "__clang_major__ >= ")?.checked_sub(1)),
-        msvc: conditions().find_map(|line| {
-            Some((
-                number_after(line, "_MSC_VER < ")?,
-                number_after(line, "_MSC_VER >= ")
-                    .and_then(|next| next.checked_sub(1))
-                    .or(number_after(line, "_MSC_VER > "))?,
-            ))
-        }),
+/// What templates see as `cuda`.
+pub fn found(nvcc: &ToolFacts) -> Cuda {
+    let major_and_minor: Vec<&str> = nvcc.version.as_deref().unwrap_or_default().split('.').take(2).collect();
+    Cuda::Found {
+        version: major_and_minor.join("."),
+        root: files::slashed(root_of(&nvcc.program)),
+        nvcc: files::slashed(&nvcc.program),
     }
-}
-
-/// Why the host compiler of `env` will not do for this toolkit, and the fix.
-pub fn host_compiler_fault(nvcc: &Path, env: &Env, dir: &Path, versions: &mut Versions) -> Option<(String, String)> {
-    if ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "CUDAFLAGS"]
-        .iter()
-        .any(|name| env.text(name).is_some_and(|flags| flags.contains("allow-unsupported-compiler")))
-    {
-        return None;
-    }
-    let root = root_of(nvcc);
-    let roots = std::iter::once(root.to_owned()).chain(versioned(&root.join("targets"), ""));
-    let limits = limits(
-        &roots.into_iter().find_map(|root| std::fs::read_to_string(root.join("include/crt/host_config.h")).ok())?,
-    );
-    let default = if Os::HERE == Os::Windows { "cl" } else { "gcc" };
-    let named = env
-        .get("CUDAHOSTCXX")
-        .or(env.get("NVCC_CCBIN"))
-        .map(PathBuf::from)
-        .map(|path| if path.is_dir() { path.join(default) } else { path });
-    let Some(program) = env.which(named.as_deref().unwrap_or(default.as_ref()), dir) else {
-        // CMake's Visual Studio generators find cl by themselves.
-        let name = named.map(|path| files::slashed(&path)).or((Os::HERE == Os::Linux).then(|| default.to_owned()))?;
-        return Some((
-            format!("nvcc's host compiler {name} is not there"),
-            "install g++, or set CUDAHOSTCXX to a compiler".to_owned(),
-        ));
-    };
-    let (version, name) = (versions.of(&program, dir, env)?, program.file_stem()?.to_string_lossy().to_lowercase());
-    let toolkit = versions.of(nvcc, dir, env).map(|version| format!("CUDA {}.{}", version.major, version.minor))?;
-    if name == "cl" {
-        let (oldest, newest) = limits
-            .msvc
-            .filter(|(oldest, newest)| !(*oldest..=*newest).contains(&(version.major * 100 + version.minor)))?;
-        let fix = format!(
-            "install an MSVC toolset from 14.{} to 14.{}, and write msvc = \"<14.{}\" in [tools]",
-            oldest % 100,
-            newest % 100,
-            newest % 100 + 1
-        );
-        return Some((format!("{toolkit} does not support MSVC {version}"), fix));
-    }
-    let (family, newest) = if name.contains("clang") { ("clang++", limits.clang?) } else { ("g++", limits.gcc?) };
-    let fix = match (5..=newest).rev().find_map(|major| env.which(format!("{family}-{major}"), dir)) {
-        Some(fitting) => format!("set CUDAHOSTCXX={}", files::slashed(&fitting)),
-        None => format!("install {family}-{newest}, and set CUDAHOSTCXX to it"),
-    };
-    (version.major > newest).then(|| {
-        (format!("{toolkit} supports {family} up to {newest}, and {} is {version}", files::slashed(&program)), fix)
-    })
 }
 
 /// One line for each GPU. Having none, or no driver, is fine.

@@ -23,13 +23,8 @@ pub fn find(range: &VersionReq, env: &Env) -> Result<ToolFacts, Vec<String>> {
     let version_of = |folder: &Path| folder.file_name()?.to_str()?.parse::<Version>().ok();
     let default = tool.path().ancestors().find(|folder| version_of(folder).is_some()).ok_or_else(Vec::new)?;
     // The other toolsets of one Visual Studio lie beside the default one, laid out alike.
-    let mut others: Vec<PathBuf> = default
-        .parent()
-        .and_then(|parent| files::list(parent).ok())
-        .unwrap_or_default()
-        .iter()
-        .map(std::fs::DirEntry::path)
-        .collect();
+    let siblings = files::list(default.parent().unwrap_or(default)).unwrap_or_default();
+    let mut others: Vec<PathBuf> = siblings.iter().map(std::fs::DirEntry::path).collect();
     others.sort_by_key(|folder| std::cmp::Reverse(version_of(folder)));
     let program = |toolset: &Path| toolset.join(tool.path().strip_prefix(default).unwrap_or(tool.path()));
     let toolsets: Vec<(&Path, Version)> = std::iter::once(default)
@@ -40,24 +35,23 @@ pub fn find(range: &VersionReq, env: &Env) -> Result<ToolFacts, Vec<String>> {
     let Some((chosen, version)) = toolsets.iter().find(|(_, version)| range.matches(version)) else {
         return Err(toolsets.iter().map(|(_, version)| version.to_string()).collect());
     };
-    let moved = |path: PathBuf| path.strip_prefix(default).map_or_else(|_| path.clone(), |inside| chosen.join(inside));
+    let in_chosen_toolset = |path: PathBuf| match path.strip_prefix(default) {
+        Ok(inside) => chosen.join(inside),
+        Err(_) => path,
+    };
     let mut facts =
         ToolFacts { version: Some(version.to_string()), program: program(chosen), path: Vec::new(), env: Vec::new() };
     // Inside a developer prompt the crate adds nothing, and the prompt's own variables name the default toolset.
     for name in ["PATH", "INCLUDE", "LIB"] {
-        let given = tool
-            .env()
-            .into_iter()
-            .find(|(key, _)| key.eq_ignore_ascii_case(name))
-            .map(|(_, value)| std::env::split_paths(value).collect());
-        let folders = given.unwrap_or_else(|| env.folders(name)).into_iter().map(moved);
-        match name {
-            "PATH" => facts.path = folders.filter(|folder| !env.folders("PATH").contains(folder)).collect(),
-            _ => facts.env.extend(
-                std::env::join_paths(folders)
-                    .ok()
-                    .map(|joined| (name.to_owned(), joined.to_string_lossy().into_owned())),
-            ),
+        let folders = match tool.env().into_iter().find(|(key, _)| key.eq_ignore_ascii_case(name)) {
+            Some((_, value)) => std::env::split_paths(value).collect(),
+            None => env.folders(name),
+        };
+        let folders = folders.into_iter().map(in_chosen_toolset);
+        if name == "PATH" {
+            facts.path = folders.filter(|folder| !env.folders("PATH").contains(folder)).collect();
+        } else if let Ok(joined) = std::env::join_paths(folders) {
+            facts.env.push((name.to_owned(), joined.to_string_lossy().into_owned()));
         }
     }
     Ok(facts)

@@ -40,15 +40,15 @@ fn interpreter(context: &Context, version: Option<&str>) -> Result<Command, Fail
         (_, Some(number)) => vec![format!("python{number}")],
         (Some(other), None) => vec![other.to_owned()],
     };
-    let launcher = || {
-        context
-            .command("py")
-            .ok()
-            .filter(|_| Os::HERE == Os::Windows)
-            .map(|py| py.arg(format!("-{}", number.unwrap_or("3"))))
-    };
-    (names.iter().find_map(|name| context.command(name).ok()).or_else(launcher))
-        .ok_or_else(|| Failure::CannotStart(format!("{} is needed and is not on PATH; install it, or uv", names[0])))
+    if let Some(python) = names.iter().find_map(|name| context.command(name).ok()) {
+        return Ok(python);
+    }
+    if Os::HERE == Os::Windows
+        && let Ok(launcher) = context.command("py")
+    {
+        return Ok(launcher.arg(format!("-{}", number.unwrap_or("3"))));
+    }
+    Err(Failure::CannotStart(format!("{} is needed and is not on PATH; install it, or uv", names[0])))
 }
 
 /// An environment in `folder` with these packages. A path among them is taken from `from`.
@@ -72,12 +72,14 @@ pub(super) fn build(
     context.say(&format!("installing a Python environment with: {}", packages.join(" ")));
     let install = match context.command("uv") {
         Ok(uv) => {
-            let found = interpreter(context, version)
-                .ok()
-                .filter(|python| python.args.is_empty())
-                .map(|python| python.program.into_os_string());
-            let wanted = found.or(version.map(Into::into)).into_iter().flat_map(|python| ["--python".into(), python]);
-            context.run_quietly(&uv.clone().args(["venv", "--no-project"]).args(wanted).arg(folder))?;
+            let mut create = uv.clone().args(["venv", "--no-project"]);
+            match (interpreter(context, version), version) {
+                (Ok(python), _) if python.args.is_empty() => create = create.arg("--python").arg(python.program),
+                // uv finds or fetches it.
+                (_, Some(version)) => create = create.args(["--python", version]),
+                (_, None) => {}
+            }
+            context.run_quietly(&create.arg(folder))?;
             uv.args(["pip", "install", "--python"]).arg(interpreter_in(folder))
         }
         Err(_) => {

@@ -4,227 +4,265 @@ use std::path::{Path, PathBuf};
 
 use semver::VersionReq;
 
-use super::install::Source;
+use super::missing::{HostProblem, MissingTool};
+use super::source::{Candidate, ToolSource};
 use super::version::Versions;
-use super::{cuda, msvc};
+use super::{cuda, host_compiler, msvc};
 use crate::config::{Shape, Tool};
-use crate::eval::{Cuda, EvalError, Scope, ToolFacts};
+use crate::eval::{Cuda, EvalError, Facts, Scope, ToolFacts};
 use crate::host::env::Env;
-use crate::host::{self, Os, files};
+use crate::host::process::Owner;
+use crate::host::{self, Os, files, hash};
 use crate::plan::Plan;
 use crate::store::{Home, InstallDir};
 
-/// A tool that is not there in a version that will do.
-pub struct Missing {
-    pub name: String,
-    pub fault: String,
-    pub fix: String,
-    /// Where xtask can get it by itself.
-    pub(super) source: Option<(Source, PathBuf)>,
-    pub(super) program: String,
+/// Why tools are looked for. Asking for a version starts the tool, which may be a script with effects of its
+/// own. So one that has no range is asked only where its version is used.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ProbeFor {
+    /// A run whose results or passes may be kept, under keys that hold each tool's version.
+    KeyedRun,
+    Run,
+    /// Writes nothing, and predicts keys from the versions that the last run saw.
+    Plan,
+    /// Writes nothing, and shows every version.
+    Doctor,
 }
 
-impl Missing {
-    pub fn installs_itself(&self) -> bool {
-        self.source.is_some()
+impl ProbeFor {
+    fn may_write(self) -> bool {
+        matches!(self, ProbeFor::KeyedRun | ProbeFor::Run)
     }
 }
 
 /// What is known of the host's tools. The installed ones are in use for as long as this lives.
 pub struct ToolProbe {
     /// The scope's facts, with what was found.
-    pub facts: crate::eval::Facts,
-    pub missing: Vec<Missing>,
+    pub facts: Facts,
+    pub missing: Vec<MissingTool>,
+    purpose: ProbeFor,
     home: Home,
-    owner: host::process::Owner,
-    versions: Option<Versions>,
+    owner: Owner,
+    versions: Versions,
     in_use: Vec<InstallDir>,
-    /// False for `plan`, which writes nothing.
-    may_write: bool,
+}
+
+/// An entry of `[tools]`, with its templates filled in.
+struct Wanted<'a> {
+    name: &'a str,
+    program: String,
+    range: VersionReq,
+    source: Option<ToolSource>,
+    has_install_command: bool,
+    env: Env,
+    dir: PathBuf,
 }
 
 impl ToolProbe {
-    /// Looks for the named tools, and for CUDA if a template asks, and puts what it finds into the facts.
+    /// Looks for the named tools, and for CUDA if a template asks about it.
     pub fn take(
         scope: &Scope,
         names: &[&str],
         home: &Home,
-        owner: &host::process::Owner,
-        may_write: bool,
+        owner: &Owner,
+        purpose: ProbeFor,
     ) -> Result<ToolProbe, EvalError> {
-        let scope = &mut scope.clone();
-        let mut survey = ToolProbe {
+        let mut probe = ToolProbe {
             facts: scope.facts().clone(),
             missing: Vec::new(),
+            purpose,
             home: home.clone(),
             owner: owner.clone(),
-            versions: None,
+            versions: Versions::new(home, owner),
             in_use: Vec::new(),
-            may_write,
         };
-        let config = scope.config.clone();
+        let config = &scope.config;
         // First, since the others' conditions may ask about it.
         if names.contains(&"cuda") || config.may_use("cuda") {
-            let found = survey.look(scope, "cuda", config.tools.get("cuda").unwrap_or(&Tool::default()))?;
-            let coming = survey.missing.first().is_some_and(Missing::installs_itself) && names.contains(&"cuda");
-            *scope = scope.with_facts(|facts| {
-                facts.cuda =
-                    found.as_ref().map_or(if coming { Cuda::Unknown } else { Cuda::Absent }, |found| Cuda::Found {
-                        version: found
-                            .version
-                            .iter()
-                            .flat_map(|full| full.split('.').take(2))
-                            .collect::<Vec<_>>()
-                            .join("."),
-                        root: files::slashed(cuda::root_of(&found.program)),
-                        nvcc: files::slashed(&found.program),
-                    });
-                facts.tools.extend(found.map(|found| ("cuda".to_owned(), found)));
-            });
+            probe.look_for(scope, "cuda", config.tools.get("cuda").unwrap_or(&Tool::default()))?;
+            let will_be_installed = names.contains(&"cuda") && probe.missing.iter().any(MissingTool::installs_itself);
+            probe.facts.cuda = match probe.facts.tools.get("cuda") {
+                Some(nvcc) => cuda::found(nvcc),
+                None if will_be_installed => Cuda::Unknown,
+                None => Cuda::Absent,
+            };
         }
-        for (name, tool) in config.tools.iter().filter(|(name, _)| names.contains(name) && *name != "cuda") {
-            let found = survey.look(scope, name, tool)?;
-            *scope = scope.with_facts(|facts| facts.tools.extend(found.map(|found| (name.to_owned(), found))));
+        for (name, tool) in config.tools.iter() {
+            if names.contains(&name) && name != "cuda" {
+                probe.look_for(&scope.with_facts(|facts| *facts = probe.facts.clone()), name, tool)?;
+            }
         }
-        survey.facts = scope.facts().clone();
-        survey.versions.iter_mut().filter(|_| may_write).for_each(Versions::save);
-        Ok(survey)
+        probe.save_versions();
+        Ok(probe)
     }
 
-    fn versions(&mut self) -> &mut Versions {
-        self.versions.get_or_insert_with(|| Versions::open(&self.home, &self.owner))
+    fn save_versions(&mut self) {
+        if self.purpose.may_write() {
+            self.versions.save();
+        }
     }
 
-    /// `None` when the tool is missing, or is not needed here.
-    fn look(&mut self, scope: &Scope, name: &str, tool: &Tool) -> Result<Option<ToolFacts>, EvalError> {
-        let ruled_out =
-            scope.rules_out(tool.when.as_ref()).or_else(|error| if error.pending { Ok(None) } else { Err(error) })?;
-        let only_elsewhere = tool.version.as_ref().is_some_and(|version| scope.on_this_system(version).is_none());
-        if ruled_out.is_some() || only_elsewhere || (name == "msvc" && Os::HERE != Os::Windows) {
+    /// Adds the tool to the facts or to the missing ones, unless it is not needed on this host.
+    fn look_for(&mut self, scope: &Scope, name: &str, tool: &Tool) -> Result<(), EvalError> {
+        let Some(wanted) = Wanted::of(scope, name, tool, &self.home)? else { return Ok(()) };
+        let is_installed = wanted.source.as_ref().is_some_and(|source| self.open_installed(source));
+        let found = match name {
+            "msvc" => msvc::find(&wanted.range, &wanted.env),
+            _ => self.first_in_range(&wanted, wanted.candidates(is_installed)),
+        };
+        match found {
+            Ok(found) => drop(self.facts.tools.insert(name.to_owned(), found)),
+            Err(unfit) => self.missing.push(wanted.into_missing(&unfit, is_installed)),
+        }
+        Ok(())
+    }
+
+    fn open_installed(&mut self, source: &ToolSource) -> bool {
+        let is_usable = |folder: &Path| source.is_usable(folder);
+        if !self.purpose.may_write() {
+            return InstallDir::is_ready(&source.folder, &is_usable);
+        }
+        let Some(installed) = InstallDir::open(&source.folder, &is_usable) else { return false };
+        self.in_use.push(installed);
+        true
+    }
+
+    /// The first candidate that will do, or else a description of each.
+    fn first_in_range(&mut self, wanted: &Wanted, candidates: Vec<Candidate>) -> Result<ToolFacts, Vec<String>> {
+        let mut unfit = Vec::new();
+        for Candidate { program, path } in candidates {
+            if wanted.range == VersionReq::STAR && wanted.name != "cuda" {
+                let version = self.version_without_range(&program, wanted);
+                return Ok(ToolFacts { version, program, path, env: Vec::new() });
+            }
+            let place = files::slashed(&program);
+            match self.versions.ask(&program, &wanted.dir, &wanted.env) {
+                None => unfit.push(format!("one of no known version at {place}")),
+                Some(version) if !wanted.range.matches(&version) => unfit.push(format!("{version} at {place}")),
+                Some(version) if wanted.name == "cuda" => return Ok(cuda::tool_facts(&program, &version, &wanted.env)),
+                Some(version) => {
+                    return Ok(ToolFacts { version: Some(version.to_string()), program, path, env: Vec::new() });
+                }
+            }
+        }
+        Err(unfit)
+    }
+
+    fn version_without_range(&mut self, program: &Path, wanted: &Wanted) -> Option<String> {
+        let version = match self.purpose {
+            ProbeFor::Run => return None,
+            ProbeFor::Plan => self.versions.last_seen(program),
+            ProbeFor::KeyedRun | ProbeFor::Doctor => self.versions.ask(program, &wanted.dir, &wanted.env),
+        };
+        if let Some(version) = version {
+            return Some(version.to_string());
+        }
+        // A key needs something that changes when the tool does.
+        let digest = hash::digest_of_file(program, &self.owner.cancel).ok()?;
+        Some(format!("#{}", &hash::hex(digest)[..12]))
+    }
+
+    /// The missing tools that a gate which will run needs.
+    pub fn lacking(&self, plan: &Plan) -> Vec<&MissingTool> {
+        let needed: Vec<&str> = plan.running_gates().flat_map(|gate| plan.config.tools_of(gate)).collect();
+        self.missing.iter().filter(|tool| needed.contains(&tool.name.as_str())).collect()
+    }
+
+    /// Why a gate that needs CUDA could not compile with its host compiler.
+    pub fn host_compiler_problem(&mut self, plan: &Plan) -> Option<HostProblem> {
+        let nvcc = &plan.scope.facts().tools.get("cuda")?.program;
+        let gates = plan.running_gates().filter(|gate| plan.config.tools_of(gate).any(|name| name == "cuda"));
+        let mut scopes = gates.filter_map(|gate| plan.scope.inside(gate).ok());
+        let dir = nearest_folder(plan.scope.root());
+        let problem = scopes.find_map(|scope| host_compiler::check(nvcc, scope.env(), dir, &mut self.versions));
+        self.save_versions();
+        problem
+    }
+}
+
+/// The root may be that of a snapshot which is not there yet.
+fn nearest_folder(root: &Path) -> &Path {
+    root.ancestors().find(|folder| folder.is_dir()).unwrap_or(root)
+}
+
+impl<'a> Wanted<'a> {
+    /// `None` when the tool is not needed on this host.
+    fn of(scope: &Scope, name: &'a str, tool: &Tool, home: &Home) -> Result<Option<Wanted<'a>>, EvalError> {
+        let is_ruled_out = match scope.rules_out(tool.when.as_ref()) {
+            Ok(reason) => reason.is_some(),
+            Err(error) if error.pending => false,
+            Err(error) => return Err(error),
+        };
+        let is_for_elsewhere = tool.version.as_ref().is_some_and(|version| scope.on_this_system(version).is_none());
+        if is_ruled_out || is_for_elsewhere || (name == "msvc" && Os::HERE != Os::Windows) {
             return Ok(None);
         }
         let range = match &tool.version {
             Some(version) => scope.text(version)?.parse().map_err(|_| Shape::Range.problem(&version.span))?,
             None => VersionReq::STAR,
         };
-        let program = scope
-            .optional_text(tool.bin.as_ref())?
-            .unwrap_or_else(|| if name == "cuda" { "nvcc" } else { name }.to_owned());
-        let source = Source::of(scope, tool)?
-            .map(|source| (source.folder(&self.home, name), source))
-            .map(|(folder, source)| (source, folder));
+        let usual_program = if name == "cuda" { "nvcc" } else { name };
         // `[env]` may point at a toolkit or change PATH. Its own mistakes are the preview's to report.
-        let env = &scope.with_env().map_or_else(|_| scope.env().clone(), |scope| scope.environment.variables);
-        let root = &scope.root().ancestors().find(|folder| folder.is_dir()).unwrap_or(scope.root()).to_owned();
-        let mut seen = Vec::new();
-        if name == "msvc" {
-            match msvc::find(&range, env) {
-                Ok(found) => return Ok(Some(found)),
-                Err(versions) => seen = versions,
-            }
-        }
-        let mut places: Vec<(PathBuf, Vec<PathBuf>)> = match name {
-            "msvc" => Vec::new(),
-            "cuda" => cuda::candidates(env, root).into_iter().map(|nvcc| (nvcc, Vec::new())).collect(),
-            _ => on_host(&program, env, root, tool.install.is_some()),
+        let env = match scope.with_env() {
+            Ok(scope) => scope.environment.variables,
+            Err(_) => scope.env().clone(),
         };
-        if let Some((source, folder)) = &source {
-            let slot = if self.may_write { InstallDir::open(folder, &|folder| source.is_usable(folder)) } else { None };
-            if slot.is_some() || (!self.may_write && InstallDir::is_ready(folder, &|folder| source.is_usable(folder))) {
-                places.extend(source.program_in(folder, &program));
-            }
-            self.in_use.extend(slot);
+        Ok(Some(Wanted {
+            name,
+            program: scope.optional_text(tool.bin.as_ref())?.unwrap_or_else(|| usual_program.to_owned()),
+            range,
+            source: ToolSource::of(scope, name, tool, home)?,
+            has_install_command: tool.install.as_ref().is_some_and(|command| command.on(Os::HERE).is_some()),
+            env,
+            dir: nearest_folder(scope.root()).to_owned(),
+        }))
+    }
+
+    /// The host's own first.
+    fn candidates(&self, is_installed: bool) -> Vec<Candidate> {
+        let mut candidates = Vec::new();
+        if self.name == "cuda" {
+            candidates.extend(cuda::candidates(&self.env, &self.dir).into_iter().map(Candidate::as_it_is));
+        } else if let Some(program) = self.env.which(&self.program, &self.dir) {
+            let is_path = self.program.contains(['/', '\\']);
+            candidates.push(if is_path { Candidate::with_own_folder(program) } else { Candidate::as_it_is(program) });
         }
-        for (path, folders) in places {
-            let version = self.versions().of(&path, root, env);
-            match version {
-                Some(version) if name == "cuda" && range.matches(&version) => {
-                    return Ok(Some(cuda::handed(&path, &version, env)));
-                }
-                _ if name != "cuda"
-                    && version.as_ref().map_or(range == VersionReq::STAR, |version| range.matches(version)) =>
-                {
-                    // A result's key needs something that changes when the tool does.
-                    let by_content = || {
-                        host::hash::digest_of_file(&path, &self.owner.cancel)
-                            .ok()
-                            .map(|digest| format!("#{}", &host::hash::hex(digest)[..12]))
-                    };
-                    return Ok(Some(ToolFacts {
-                        version: version.map(|version| version.to_string()).or_else(by_content),
-                        program: path,
-                        path: folders,
-                        env: Vec::new(),
-                    }));
-                }
-                _ => seen.push(format!(
-                    "{} at {}",
-                    version.map_or_else(|| "one of no known version".to_owned(), |version| version.to_string()),
-                    files::slashed(&path)
-                )),
-            }
+        // An installer on Windows changes PATH for new shells only.
+        if self.has_install_command
+            && let Some(path) = host::stored_path()
+        {
+            let mut new_shell = Env::default();
+            new_shell.set("PATH", path);
+            candidates.extend(new_shell.which(&self.program, &self.dir).map(Candidate::with_own_folder));
         }
-        let wanted = if range == VersionReq::STAR { name.to_owned() } else { format!("{name} {range}") };
-        let fault = if seen.is_empty() {
-            format!("{wanted} is not there")
-        } else {
-            format!("{wanted} is needed, and there is only {}", seen.join(", "))
+        if is_installed && let Some(source) = &self.source {
+            candidates.extend(source.find(&self.program));
+        }
+        candidates
+    }
+
+    fn into_missing(self, unfit: &[String], is_installed: bool) -> MissingTool {
+        let Wanted { name, program, range, source, .. } = self;
+        let asked = if range == VersionReq::STAR { name.to_owned() } else { format!("{name} {range}") };
+        let cause = match unfit {
+            [] => format!("{asked} is not there"),
+            _ => format!("{asked} is needed, and there is only {}", unfit.join(", ")),
         };
-        let was_installed = source
-            .as_ref()
-            .is_some_and(|(source, folder)| InstallDir::is_ready(folder, &|folder| source.is_usable(folder)));
-        let fix = match &tool.install {
-            _ if was_installed => format!(
+        let fix = if is_installed {
+            &format!(
                 "what [tools] installs for it has no such `{program}`; correct its `version`, its `bin` or its source"
-            ),
-            _ if source.is_some() => "`xtask setup` installs it, as does the first gate that needs it".to_owned(),
-            Some(command) if command.on(Os::HERE).is_some() => "run `xtask setup`".to_owned(),
-            _ if name == "msvc" => "install Visual Studio's \"Desktop development with C++\"".to_owned(),
-            _ => "install it, or say in [tools] where to get it: `pypi`, `conda`, `url` or `install`".to_owned(),
+            )
+        } else if source.is_some() {
+            "`xtask setup` installs it, as does the first gate that needs it"
+        } else if self.has_install_command {
+            "run `xtask setup`"
+        } else if name == "msvc" {
+            "install Visual Studio's \"Desktop development with C++\""
+        } else {
+            "install it, or say in [tools] where to get it: `pypi`, `conda`, `url` or `install`"
         };
-        self.missing.push(Missing {
-            name: name.to_owned(),
-            fault,
-            fix,
-            source: source.filter(|_| !was_installed),
-            program,
-        });
-        Ok(None)
+        // Installing it again would not help.
+        let source = if is_installed { None } else { source };
+        MissingTool { name: name.to_owned(), problem: HostProblem { cause, fix: fix.to_owned() }, source, program }
     }
-
-    /// The missing tools that a gate which will run needs.
-    pub fn lacking(&self, plan: &Plan) -> Vec<&Missing> {
-        self.missing
-            .iter()
-            .filter(|missing| {
-                plan.running_gates().any(|gate| plan.config.tools_of(gate).any(|name| name == missing.name))
-            })
-            .collect()
-    }
-
-    /// Why a gate that needs CUDA could not compile with its host compiler, and the fix.
-    pub fn host_compiler_fault(&mut self, plan: &Plan) -> Option<(String, String)> {
-        let nvcc = &plan.scope.facts().tools.get("cuda")?.program;
-        let gates = plan.running_gates().filter(|gate| plan.config.tools_of(gate).any(|name| name == "cuda"));
-        let mut scopes = gates.filter_map(|gate| plan.scope.inside(gate).ok());
-        let dir = plan.scope.root().ancestors().find(|folder| folder.is_dir())?;
-        let fault = scopes.find_map(|scope| cuda::host_compiler_fault(nvcc, scope.env(), dir, self.versions()));
-        self.versions.iter_mut().filter(|_| self.may_write).for_each(Versions::save);
-        fault
-    }
-}
-
-/// Where the host has a program, each with the folders that steps need on PATH to get that one.
-fn on_host(program: &str, env: &Env, root: &Path, may_be_new: bool) -> Vec<(PathBuf, Vec<PathBuf>)> {
-    let beside = |path: PathBuf| (path.clone(), path.parent().map(Path::to_owned).into_iter().collect());
-    let first = env
-        .which(program, root)
-        .map(|path| if program.contains(['/', '\\']) { beside(path) } else { (path, Vec::new()) });
-    // An installer on Windows changes PATH for new shells only.
-    let mut fresh = Env::default();
-    let later = host::stored_path().filter(|_| may_be_new).and_then(|path| {
-        fresh.set("PATH", path);
-        fresh.which(program, root)
-    });
-    first.into_iter().chain(later.map(beside)).collect()
 }

@@ -1,5 +1,6 @@
 //! Asking a program its version.
 
+use std::ffi::OsStr;
 use std::io::Read;
 use std::path::Path;
 
@@ -14,15 +15,16 @@ use crate::store::{Cached, Home, StatCache};
 /// For a program that is only asked something.
 pub(super) const PROBE_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(15);
 
+const SHIM_FOLDERS: [&str; 4] = ["shims", ".cargo", "chocolatey", "snap"];
+
 /// The first dotted number in a program's output. nvcc gives its full one last, after a `V`.
 pub fn parse(text: &str) -> Option<Version> {
     let text = text.split_once(", V").map_or(text, |(_, rest)| rest);
     // Compilers name their packager first: `gcc (Debian 12.2.0-14) 12.2.0`. Either will do.
-    let numbers = text
-        .split(|c: char| !c.is_ascii_digit() && c != '.')
-        .map(|word| word.split('.').map_while(|part| part.parse().ok()).collect::<Vec<u64>>());
-    let mut numbers = numbers.into_iter().filter(|parts| parts.len() > 1);
-    numbers.next().map(|parts| Version::new(parts[0], parts[1], parts.get(2).copied().unwrap_or(0)))
+    let words = text.split(|c: char| !c.is_ascii_digit() && c != '.');
+    let mut numbers = words.map(|word| word.split('.').map_while(|part| part.parse().ok()).collect::<Vec<u64>>());
+    let parts = numbers.find(|parts| parts.len() > 1)?;
+    Some(Version::new(parts[0], parts[1], parts.get(2).copied().unwrap_or(0)))
 }
 
 impl Cached for Version {
@@ -35,62 +37,81 @@ impl Cached for Version {
     }
 }
 
-/// Versions, remembered for as long as each program is unchanged.
+/// Versions, cached for as long as each program is unchanged.
 pub struct Versions {
-    memory: StatCache<Version>,
-    own_tools: std::path::PathBuf,
+    home: Home,
     owner: Owner,
+    /// Opened on first use.
+    cache: Option<StatCache<Version>>,
 }
 
 impl Versions {
-    pub fn open(home: &Home, owner: &Owner) -> Versions {
-        Versions {
-            memory: StatCache::open(&home.path().join("versions")),
-            own_tools: home.tools(),
-            owner: owner.clone(),
-        }
+    pub fn new(home: &Home, owner: &Owner) -> Versions {
+        Versions { home: home.clone(), owner: owner.clone(), cache: None }
+    }
+
+    fn cache(&mut self) -> &mut StatCache<Version> {
+        self.cache.get_or_insert_with(|| StatCache::open(&self.home.path().join("versions")))
     }
 
     pub fn save(&mut self) {
-        self.memory.save();
+        if let Some(cache) = &mut self.cache {
+            cache.save();
+        }
     }
 
-    /// A script or a shim may start another program tomorrow, and be unchanged itself.
-    fn speaks_for_itself(&self, program: &Path, real: &Path) -> bool {
-        let mut start = [0; 2];
-        let is_native = std::fs::File::open(real).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-            && (start == *b"\x7fE" || start == *b"MZ");
-        let is_shim = program
-            .iter()
-            .any(|part| ["shims", ".cargo", "chocolatey", "snap"].iter().any(|name| part.eq_ignore_ascii_case(name)));
-        let keeps_name = real
-            .file_name()
-            .zip(program.file_stem())
-            .is_some_and(|(real, own)| real.to_string_lossy().contains(&*own.to_string_lossy()));
-        program.starts_with(&self.own_tools) || (is_native && !is_shim && keeps_name)
-    }
-
-    pub fn of(&mut self, program: &Path, dir: &Path, env: &Env) -> Option<Version> {
+    /// Starts the program, unless its last answer still holds.
+    pub fn ask(&mut self, program: &Path, dir: &Path, env: &Env) -> Option<Version> {
         let real = files::canonical(program).ok()?;
-        let (name, stamp) = (program.as_os_str().as_encoded_bytes(), Stamp::of(&real).ok()?);
-        if let Some(known) = self.memory.get(name, &stamp) {
+        // Opened before the stamp is taken, as a `StatCache` must be.
+        self.cache();
+        let stamp = Stamp::of(&real).ok()?;
+        if let Some(known) = self.cache().get(name_of(program), &stamp) {
             return Some(known);
         }
         let owner = self.owner.with_timeout(PROBE_TIMEOUT);
-        let ask = |word: &str| {
-            let output = Command::new(program, dir, env).arg(word).run(&owner, Stdio::ANSWER).ok()?;
-            // MSVC's programs answer any argument with their banner, and an error.
-            let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-            parse(&said).filter(|_| output.exit.success() || said.contains("Microsoft (R)"))
-        };
-        let version = ask("--version").or_else(|| ask("version"));
-        if let Some(version) = &version
-            && self.speaks_for_itself(program, &real)
-        {
-            self.memory.set(name, &stamp, version);
+        let ask = |word: &str| answer_of(&Command::new(program, dir, env).arg(word), &owner);
+        let version = ask("--version").or_else(|| ask("version"))?;
+        if program.starts_with(self.home.tools()) || !may_start_another(program, &real) {
+            self.cache().set(name_of(program), &stamp, &version);
+        } else if self.last_seen(program).as_ref() != Some(&version) {
+            self.cache().set(&last_seen_name_of(program), &stamp, &version);
         }
-        version
+        Some(version)
     }
+
+    /// What the program answered last, without starting it. For a script or a shim, that may be out of date.
+    pub fn last_seen(&mut self, program: &Path) -> Option<Version> {
+        let stamp = Stamp::of(&files::canonical(program).ok()?).ok()?;
+        let cache = self.cache();
+        cache.get(name_of(program), &stamp).or_else(|| cache.get(&last_seen_name_of(program), &stamp))
+    }
+}
+
+fn name_of(program: &Path) -> &[u8] {
+    program.as_os_str().as_encoded_bytes()
+}
+
+fn last_seen_name_of(program: &Path) -> Vec<u8> {
+    [b"last seen\0", name_of(program)].concat()
+}
+
+fn answer_of(question: &Command, owner: &Owner) -> Option<Version> {
+    let output = question.run(owner, Stdio::ANSWER).ok()?;
+    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    // MSVC's programs answer any argument with their banner, and an error.
+    if output.exit.success() || said.contains("Microsoft (R)") { parse(&said) } else { None }
+}
+
+/// A script or a shim may start another program tomorrow, and be unchanged itself.
+fn may_start_another(program: &Path, real: &Path) -> bool {
+    let mut start = [0; 2];
+    let was_read = std::fs::File::open(real).and_then(|mut file| file.read_exact(&mut start)).is_ok();
+    let is_native = was_read && (start == *b"\x7fE" || start == *b"MZ");
+    let holds_shims = |folder: &OsStr| SHIM_FOLDERS.iter().any(|name| folder.eq_ignore_ascii_case(name));
+    let own_name = program.file_stem().unwrap_or_default().to_string_lossy();
+    let is_link_to_another = !real.file_name().unwrap_or_default().to_string_lossy().contains(&*own_name);
+    !is_native || program.iter().any(holds_shims) || is_link_to_another
 }
 
 #[cfg(test)]

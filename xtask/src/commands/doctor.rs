@@ -1,4 +1,4 @@
-//! `xtask doctor`: what the host has and lacks, with the fix for each fault.
+//! `xtask doctor`: what the host has and lacks, with the fix for each problem.
 
 use std::io::Read;
 
@@ -8,11 +8,11 @@ use gates::config::{Action, Gate, HookKind};
 use gates::host::git::{self, Repo};
 use gates::host::{self, files};
 use gates::plan::Plan;
-use gates::toolchain::{self, ToolProbe};
+use gates::toolchain::{self, ProbeFor, ToolProbe};
 use hooks::install::HookFile;
 
 use crate::cli::Global;
-use crate::error::{Error, engine_fault};
+use crate::error::{Error, missing_container_engine};
 use crate::project::Project;
 use crate::report::{self, Diagnosis, Health};
 
@@ -24,30 +24,32 @@ impl Diagnoses {
         self.0.push(Diagnosis { health, what: what.to_owned(), detail: detail.into(), fix: fix.to_owned() });
     }
 
+    fn warning(&mut self, what: &str, detail: impl Into<String>, fix: &str) {
+        self.add(Health::Warning, what, detail, fix);
+    }
+
+    fn error(&mut self, what: &str, detail: impl Into<String>, fix: &str) {
+        self.add(Health::Error, what, detail, fix);
+    }
+
     fn fine(&mut self, what: &str, detail: impl Into<String>) {
         self.add(Health::Fine, what, detail, "");
     }
 }
 
 pub fn run(global: &Global, project: &Project) -> Result<u8, Error> {
-    let (plan, mut survey) = project.survey_all(false)?;
+    let (plan, mut probe) = project.draft_every_gate(ProbeFor::Doctor)?;
     let mut diagnoses = Diagnoses::default();
-    diagnoses.fine(
-        "config",
-        format!(
-            "{}, with the gates {}",
-            plan.config.source.name,
-            plan.config.gate_names().collect::<Vec<_>>().join(", ")
-        ),
-    );
+    let gates = plan.config.gate_names().collect::<Vec<_>>().join(", ");
+    diagnoses.fine("config", format!("{}, with the gates {gates}", plan.config.source.name));
     host(project, &plan, &mut diagnoses)?;
-    tools(project, &plan, &mut survey, &mut diagnoses);
+    tools(project, &plan, &mut probe, &mut diagnoses);
     caches(project, &plan, &mut diagnoses);
     hook_configs(&plan, &mut diagnoses);
     match project.repo() {
         Ok(Some(repo)) => repository(project, repo, &plan, &mut diagnoses)?,
         Ok(None) => diagnoses.fine("git", "no repository"),
-        Err(Error::Host(fault)) => diagnoses.add(Health::Fault, "git", fault, "do as git says"),
+        Err(Error::Host(problem)) => diagnoses.error("git", problem, "do as git says"),
         Err(other) => return Err(other),
     }
     let secrets = std::sync::Arc::new(gates::cache::all_secrets(&plan.scope));
@@ -55,73 +57,50 @@ pub fn run(global: &Global, project: &Project) -> Result<u8, Error> {
         diagnosis.detail = secrets.mask_text(&diagnosis.detail);
     }
     report::diagnoses(global, &diagnoses.0);
-    Ok(if diagnoses.0.iter().any(|diagnosis| diagnosis.health == Health::Fault) { 3 } else { 0 })
+    Ok(if diagnoses.0.iter().any(|diagnosis| diagnosis.health == Health::Error) { 3 } else { 0 })
 }
 
 fn host(project: &Project, plan: &Plan, diagnoses: &mut Diagnoses) -> Result<(), Error> {
     let home = project.home()?;
     match files::create_dir_all(home.path()).and_then(|()| files::AtomicFile::create(&home.path().join("probe"))) {
         Ok(_) => diagnoses.fine("state", files::slashed(home.path())),
-        Err(error) => diagnoses.add(
-            Health::Fault,
-            "state",
-            error.to_string(),
-            "point GATES_HOME at a folder that you can write to",
-        ),
+        Err(error) => diagnoses.error("state", error.to_string(), "point GATES_HOME at a folder that you can write to"),
     }
     if gates::run::has_abandoned_journals(&home) {
-        diagnoses.add(
-            Health::Warning,
-            "cleanup",
-            "a run has died and left cleanup pending",
-            "run `xtask cleanup --all`",
-        );
+        diagnoses.warning("cleanup", "a run has died and left cleanup pending", "run `xtask cleanup --all`");
     }
     let memory =
         host::free_memory().map(|bytes| format!(" and {} GiB of free memory", bytes >> 30)).unwrap_or_default();
     let jobs = if plan.config.jobs.is_some() { plan.scope.facts().jobs } else { toolchain::jobs(&plan.config) };
     diagnoses.fine("jobs", format!("{jobs}, with {} cores{memory}", host::cores()));
-    for (name, job) in
-        plan.jobs.iter().flat_map(|job| plan.missing_secrets(job).into_iter().map(move |name| (name, job)))
-    {
-        diagnoses.add(
-            Health::Warning,
-            "secret",
-            format!("{name} is not set, and {} needs it", job.label),
-            "set that variable",
-        );
+    for job in &plan.jobs {
+        for name in plan.missing_secrets(job) {
+            diagnoses.warning("secret", format!("{name} is not set, and {} needs it", job.label), "set that variable");
+        }
     }
     Ok(())
 }
 
-fn tools(project: &Project, plan: &Plan, survey: &mut ToolProbe, diagnoses: &mut Diagnoses) {
+fn tools(project: &Project, plan: &Plan, probe: &mut ToolProbe, diagnoses: &mut Diagnoses) {
     let facts = plan.scope.facts();
     for (name, tool) in &facts.tools {
-        diagnoses.fine(
-            name,
-            format!(
-                "{} at {}",
-                tool.version.as_deref().unwrap_or("of no known version"),
-                files::slashed(&tool.program)
-            ),
-        );
+        let version = tool.version.as_deref().unwrap_or("of no known version");
+        diagnoses.fine(name, format!("{version} at {}", files::slashed(&tool.program)));
     }
-    for missing in survey.missing.iter().filter(|missing| plan.config.tools.get(&missing.name).is_some()) {
-        diagnoses.add(
-            if missing.installs_itself() { Health::Warning } else { Health::Fault },
-            &missing.name,
-            &missing.fault,
-            &missing.fix,
-        );
+    for missing in probe.missing.iter().filter(|missing| plan.config.tools.get(&missing.name).is_some()) {
+        let health = if missing.installs_itself() { Health::Warning } else { Health::Error };
+        diagnoses.add(health, &missing.name, &missing.problem.cause, &missing.problem.fix);
     }
-    if let Some((fault, fix)) = survey.host_compiler_fault(plan) {
-        diagnoses.add(Health::Fault, "host compiler", fault, &fix);
+    if let Some(problem) = probe.host_compiler_problem(plan) {
+        diagnoses.error("host compiler", problem.cause, &problem.fix);
     }
-    if let Some(fault) = engine_fault(plan) {
-        diagnoses.add(Health::Fault, "container", fault, "install Docker or Podman");
+    if let Some(problem) = missing_container_engine(plan) {
+        diagnoses.error("container", problem, "install Docker or Podman");
     }
     let gpus = toolchain::gpus(plan.scope.env(), &facts.root, project.engine.owner());
-    gpus.iter().for_each(|gpu| diagnoses.fine("gpu", gpu));
+    for gpu in &gpus {
+        diagnoses.fine("gpu", gpu);
+    }
     if gpus.is_empty() && plan.config.tools.get("cuda").is_some() {
         diagnoses.fine("gpu", "none; compiling needs none");
     }
@@ -131,19 +110,14 @@ fn hook_configs(plan: &Plan, diagnoses: &mut Diagnoses) {
     if plan.scope.root().join(hooks::pre_commit::CONFIG_FILE).exists()
         && !plan.running_gates().any(Gate::runs_pre_commit)
     {
-        diagnoses.add(
-            Health::Warning,
-            "pre-commit",
-            "no gate runs its hooks",
-            "add the step { pre-commit = true } to a gate",
-        );
+        diagnoses.warning("pre-commit", "no gate runs its hooks", "add the step { pre-commit = true } to a gate");
     }
     for gate in plan.running_gates() {
         for step in gate.all_steps() {
             let Action::PreCommit(keys) = &step.action else { continue };
             let scope = plan.scope.inside(gate).and_then(|scope| scope.enter(step.settings()));
-            if let Some(fault) = scope.ok().and_then(|scope| hooks::pre_commit::config_fault(&scope, keys)) {
-                diagnoses.add(Health::Fault, "pre-commit", fault, "correct that file");
+            if let Some(problem) = scope.ok().and_then(|scope| hooks::pre_commit::config_fault(&scope, keys)) {
+                diagnoses.error("pre-commit", problem, "correct that file");
             }
         }
     }
@@ -154,19 +128,13 @@ fn caches(project: &Project, plan: &Plan, diagnoses: &mut Diagnoses) {
         Ok(Some((name, Some(program)))) => {
             diagnoses.fine("compiler cache", format!("{name} at {}", files::slashed(&program)))
         }
-        Ok(Some((name, None))) => diagnoses.add(
-            Health::Warning,
-            "compiler cache",
-            format!("{name} is not there"),
-            "install it, or add it to [tools]",
-        ),
+        Ok(Some((name, None))) => {
+            diagnoses.warning("compiler cache", format!("{name} is not there"), "install it, or add it to [tools]")
+        }
         Ok(None) => diagnoses.fine("compiler cache", "none"),
-        Err(fault) => diagnoses.add(
-            Health::Fault,
-            "compiler cache",
-            plan.config.source.describe(&fault.problem),
-            "correct [cache]",
-        ),
+        Err(problem) => {
+            diagnoses.error("compiler cache", plan.config.source.describe(&problem.problem), "correct [cache]")
+        }
     }
     match Remote::connect(&plan.scope, &project.engine.owner().cancel) {
         Ok(None) => {}
@@ -179,13 +147,18 @@ fn caches(project: &Project, plan: &Plan, diagnoses: &mut Diagnoses) {
                 if store.writable { "read and written" } else { "only read" }
             ),
         ),
-        Err(fault) => diagnoses.add(
-            Health::Warning,
+        Err(problem) => diagnoses.warning(
             "remote cache",
-            fault.to_string(),
+            problem.to_string(),
             "check [cache.remote] and its keys; until then the local cache serves",
         ),
     }
+}
+
+fn first_of(entries: &[&git::Entry], state: &str) -> Option<String> {
+    let (first, rest) = entries.split_first()?;
+    let more = if rest.is_empty() { String::new() } else { format!(", as are {} more", rest.len()) };
+    Some(format!("{} is {state}{more}", String::from_utf8_lossy(&first.path)))
 }
 
 fn repository(project: &Project, repo: &Repo, plan: &Plan, diagnoses: &mut Diagnoses) -> Result<(), Error> {
@@ -202,35 +175,27 @@ fn repository(project: &Project, repo: &Repo, plan: &Plan, diagnoses: &mut Diagn
         .filter(|entry| entry.mode == git::SUBMODULE && !entry.unwatched && !path(entry).join(".git").exists())
         .collect();
     let pointers: Vec<_> = index.iter().filter(is_pointer).collect();
-    for (what, wanted, entries, fault, fix) in [
-        ("submodules", checkout.submodules, empty, "not checked out", "run `git submodule update --init --recursive`"),
-        ("lfs", checkout.lfs, pointers, "only a pointer", "install git-lfs, and run `git lfs pull`"),
-    ] {
-        if let Some(first) = entries.first().filter(|_| wanted != Some(false)) {
-            let more = if entries.len() > 1 { format!(", as are {} more", entries.len() - 1) } else { String::new() };
-            diagnoses.add(
-                Health::Fault,
-                what,
-                format!("{} is {fault}{more}", String::from_utf8_lossy(&first.path)),
-                fix,
-            );
-        }
+    if checkout.submodules != Some(false)
+        && let Some(detail) = first_of(&empty, "not checked out")
+    {
+        diagnoses.error("submodules", detail, "run `git submodule update --init --recursive`");
+    }
+    if checkout.lfs != Some(false)
+        && let Some(detail) = first_of(&pointers, "only a pointer")
+    {
+        diagnoses.error("lfs", detail, "install git-lfs, and run `git lfs pull`");
     }
     for kind in HookKind::ALL.into_iter().filter(|kind| !plan.config.hook_gates(*kind).is_empty()) {
         match HookFile::of(repo, kind)?.binary_for(&files::shown(&project.root, &repo.top)) {
             Some(binary) if binary.exists() => diagnoses.fine("git hook", format!("{} is installed", kind.name())),
-            Some(binary) => diagnoses.add(
-                Health::Warning,
+            Some(binary) => diagnoses.warning(
                 "git hook",
                 format!("{} calls {}, which is gone", kind.name(), files::slashed(&binary)),
                 "run `xtask hook install`",
             ),
-            None => diagnoses.add(
-                Health::Warning,
-                "git hook",
-                format!("{} is not installed", kind.name()),
-                "run `xtask hook install`",
-            ),
+            None => {
+                diagnoses.warning("git hook", format!("{} is not installed", kind.name()), "run `xtask hook install`")
+            }
         }
     }
     Ok(())

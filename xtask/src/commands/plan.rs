@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use gates::cache::results::predict_cache_hits;
 use gates::plan::Plan;
+use gates::toolchain::ProbeFor;
 
 use crate::cli::{Global, PlanArgs, PlanFormat};
 use crate::error::Error;
@@ -20,7 +21,7 @@ pub fn run(global: &Global, project: &Project, args: &PlanArgs) -> Result<u8, Er
         report::plan::matrix(global, &Plan::draft(config, facts, &project.env, &request)?);
         return Ok(0);
     }
-    let (plan, tools) = target.plan(project, config, &project.root, &request, false)?;
+    let (plan, tools) = target.plan(project, config, &project.root, &request, ProbeFor::Plan)?;
     let predictions = match target.kind {
         TargetKind::WorkingTree => {
             predict_cache_hits(&plan, &project.home()?, args.select.force, project.engine.owner())

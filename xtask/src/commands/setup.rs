@@ -2,7 +2,7 @@
 
 use gates::config::{Action, Gate};
 use gates::step::{Context, Failure};
-use gates::toolchain;
+use gates::toolchain::{self, ProbeFor};
 
 use crate::cli::Global;
 use crate::error::{Error, require_tools};
@@ -12,12 +12,18 @@ use crate::report;
 pub fn run(global: &Global, project: &Project) -> Result<u8, Error> {
     let engine = project.engine;
     report::with_events(global, None, engine, || {
-        let (plan, tools) = project.survey_all(true)?;
+        let (plan, tools) = project.draft_every_gate(ProbeFor::Run)?;
         let lock = project.lock(&project.root)?;
-        engine.install(&plan.scope, &lock, |context| {
-            tools.missing.iter().try_for_each(|missing| toolchain::install(context, missing, true))
+        let _installed = engine.install(&plan.scope, &lock, |context| {
+            let mut installed = Vec::new();
+            // In the config's order, since one tool's command may need another tool.
+            for tool in &tools.missing {
+                installed.extend(toolchain::install(context, [tool])?);
+                toolchain::run_install_command(context, tool)?;
+            }
+            Ok(installed)
         })?;
-        let (plan, tools) = project.survey_all(true)?;
+        let (plan, tools) = project.draft_every_gate(ProbeFor::Run)?;
         require_tools(&tools.missing)?;
         for gate in plan.config.gate_ids().map(|id| plan.config.gate(id)).filter(|gate| gate.runs_pre_commit()) {
             engine.install(&plan.scope, &lock, |context| install_hook_environments(context, gate))?;

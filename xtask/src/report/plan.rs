@@ -46,7 +46,7 @@ fn masked(steps: &[StepPreview], secrets: &Arc<Secrets>) -> Vec<StepPreview> {
 pub fn print(
     global: &Global,
     plan: &Plan,
-    survey: &gates::toolchain::ToolProbe,
+    tools: &gates::toolchain::ToolProbe,
     predictions: &std::collections::BTreeMap<usize, gates::cache::results::Prediction>,
     format: PlanFormat,
 ) {
@@ -67,7 +67,7 @@ pub fn print(
             missing_tools: plan
                 .config
                 .tools_of(plan.config.gate(job.gate))
-                .filter(|name| job.runs() && survey.missing.iter().any(|tool| tool.name == *name))
+                .filter(|name| job.runs() && tools.missing.iter().any(|tool| tool.name == *name))
                 .collect(),
             steps: masked(&job.steps, &secrets),
             cleanup: masked(&job.cleanup, &secrets),

@@ -10,7 +10,7 @@ use crate::cli::Global;
 pub enum Health {
     Fine,
     Warning,
-    Fault,
+    Error,
 }
 
 pub struct Diagnosis {
@@ -29,7 +29,7 @@ pub fn diagnoses(global: &Global, diagnoses: &[Diagnosis]) {
         let word = match health {
             Health::Fine => out.paint(Tone::Good, "ok     "),
             Health::Warning => out.paint(Tone::Warning, "warning"),
-            Health::Fault => out.paint(Tone::Bad, "fault  "),
+            Health::Error => out.paint(Tone::Bad, "fault  "),
         };
         out.line(&format!("{word}  {:width$}  {}", text::plain(what), text::plain(&detail.replace("\n ", ""))));
         if !fix.is_empty() {
