@@ -96,3 +96,31 @@ fn a_gate_cannot_reach_anothers_secret() {
         .exits(1)
         .says("list it in this gate's `secrets`");
 }
+
+#[cfg(unix)]
+#[test]
+fn a_snapshot_keeps_no_login_of_the_repository_and_still_fetches_with_it() {
+    // Git's "dumb" protocol needs only files.
+    let library = Project::empty();
+    let commit = library.write("lib.h", "from the library").commit();
+    library.git("update-server-info");
+    let files = library.path(".git");
+    let address = crate::support::server::http(move |head| {
+        let name = head.split([' ', '?']).nth(1).unwrap().trim_start_matches("/lib.git/");
+        match std::fs::read(files.join(name)) {
+            _ if !head.contains(&format!("X-Token: {TELLTALE}")) => (403, Vec::new()),
+            Ok(content) => (200, content),
+            Err(_) => (404, Vec::new()),
+        }
+    });
+    let project = Project::new(&format!("checkout.submodules = true\n{}", gate_of("'cat lib/lib.h'")));
+    project.write(".gitmodules", "[submodule \"lib\"]\npath = lib\nurl = ../lib.git\n").stage();
+    project.git(&format!("update-index --add --cacheinfo 160000,{commit},lib; commit -m one"));
+    let with_login = address.replace("://", &format!("://ci:{TELLTALE}@"));
+    project.git(&format!("remote add origin {with_login}/main.git; config http.extraheader 'X-Token: {TELLTALE}'"));
+    project.git(&format!("config url.https://{TELLTALE}@example.invalid/.insteadOf gh:"));
+    project.git(&format!("config credential.helper '!echo password={TELLTALE}'"));
+    let project = project.env("no_proxy", "127.0.0.1");
+    project.run("gate --rev HEAD").passes().says("from the library");
+    assert_absent(&project.home, TELLTALE);
+}

@@ -1,17 +1,16 @@
 //! A second working tree that borrows a repository's objects, and changes nothing in that repository.
 
 use std::ffi::OsStr;
-use std::io;
+use std::io::{self, Write};
 use std::path::Path;
 
 use super::library::Library;
-use super::program::{Program, records};
+use super::program::Program;
+use super::settings::Borrowed;
 use super::{Backend, PROMISORS, Repo, folders};
+use crate::host::env::Env;
 use crate::host::files::{self, At};
 use crate::host::hash;
-
-/// The repository's own settings that decide what a checkout writes, or where it fetches from.
-const BORROWED_SETTINGS: &str = r"^(core\.(autocrlf|eol|symlinks|longpaths|attributesfile|excludesfile)|(filter|lfs|url|credential|http)\..*|remote\..*\.url|submodule\..*\.url)$";
 
 /// No hook of the user's may run in the copy. What is borrowed is kept apart, so that it can be renewed.
 const OWN_SETTINGS: &str = "[include]\n\tpath = borrowed\n[core]\n\thooksPath = no-hooks\n\tfsmonitor = false\n\tsparseCheckout = false\n[gc]\n\tauto = 0\n";
@@ -22,7 +21,7 @@ impl Repo {
     pub fn check_out(&self, folder: &Path, head: Option<&str>, tree: &str, lfs: bool) -> io::Result<Repo> {
         let git_dir = folder.join(".git");
         self.prepare_copy(folder, &git_dir, head)?;
-        let open = |env| Repo::open(folder, git_dir.clone(), env, &self.owner);
+        let open = |env: &Env| Repo::open(folder, git_dir.clone(), env, &self.owner);
         let Ok(git) = self.program() else {
             // libgit2 cannot be stopped half way.
             let (top, tree) = (folder.to_owned(), tree.to_owned());
@@ -33,9 +32,9 @@ impl Repo {
         if let Backend::Program(_) = self.backend {
             fetch_missing_objects(git, tree)?;
         }
-        self.lend_settings(git, &git_dir)?;
+        let env = self.lend_settings(git, &git_dir)?;
         self.drop_index_if_rules_changed(&git_dir, tree, lfs)?;
-        let copy = open(&self.env)?;
+        let copy = open(&env)?;
         let in_copy = copy.program()?.with_env("GIT_LFS_SKIP_SMUDGE", if lfs { "0" } else { "1" });
         in_copy.run(&["read-tree", "--reset", "-u", tree])?;
         in_copy.run(&["clean", "-ffdq"])?;
@@ -79,24 +78,25 @@ impl Repo {
         files::write_atomic(&config, (initial + OWN_SETTINGS).as_bytes())
     }
 
-    fn lend_settings(&self, git: &Program, git_dir: &Path) -> io::Result<()> {
-        let listed = git.query(&["config", "--local", "--includes", "-z", "--get-regexp", BORROWED_SETTINGS])?;
-        let mut settings: Vec<String> =
-            records(&listed.unwrap_or_default()).map(|record| String::from_utf8_lossy(record).into_owned()).collect();
+    /// Returns the environment for git commands in the copy.
+    fn lend_settings(&self, git: &Program, git_dir: &Path) -> io::Result<Env> {
+        let mut borrowed = Borrowed::from_repository(git)?;
         let storage = self.common_dir.join(self.setting("lfs.storage")?.unwrap_or_else(|| "lfs".to_owned()));
-        settings.push(format!("lfs.storage\n{}", files::slashed(&storage)));
-        let quoted =
-            |text: &str| format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', "\\n"));
-        let mut text = String::new();
-        for setting in &settings {
-            let (key, value) = setting.split_once('\n').unwrap_or((setting, "true"));
-            let Some((section, name)) = key.rsplit_once('.') else { continue };
-            let section = section
-                .split_once('.')
-                .map_or_else(|| section.to_owned(), |(section, sub)| format!("{section} {}", quoted(sub)));
-            text += &format!("[{section}]\n\t{name} = {}\n", quoted(value));
+        borrowed.add("lfs.storage", &files::slashed(&storage));
+
+        // A filter's command may hold a key too, so nobody may read the copy who cannot read the original.
+        let (original, path) = (self.common_dir.join("config"), git_dir.join("borrowed"));
+        let copy = files::AtomicFile::create(&path)?;
+        if let Ok(meta) = original.metadata() {
+            copy.file().set_permissions(meta.permissions()).at("write", &path)?;
         }
-        files::write_atomic(&git_dir.join("borrowed"), text.as_bytes())
+        copy.file().write_all(borrowed.file.as_bytes()).at("write", &path)?;
+        copy.commit()?;
+
+        let mut env = self.env.clone();
+        borrowed.parameters.extend(env.text("GIT_CONFIG_PARAMETERS").map(str::to_owned));
+        env.set_or_remove("GIT_CONFIG_PARAMETERS", &borrowed.parameters.join(" "));
+        Ok(env)
     }
 
     /// Git does not rewrite a file when only the rules for writing it have changed. Without its index it must.

@@ -13,6 +13,7 @@ mod index_file;
 mod library;
 mod program;
 mod reader;
+mod settings;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io;

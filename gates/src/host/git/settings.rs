@@ -1,0 +1,100 @@
+//! The settings that a copy borrows from a repository. Those that may hold a password are never written down.
+
+use std::io;
+
+use super::program::{Program, records};
+
+/// The repository's own settings that decide what a checkout writes, or where it fetches from.
+const BORROWED: &str = r"^(core\.(autocrlf|eol|symlinks|longpaths|attributesfile|excludesfile)|(filter|lfs|url|credential|http)\..*|remote\..*\.url|submodule\..*\.url)$";
+
+#[derive(Default)]
+pub(super) struct Borrowed {
+    /// In the syntax of git's config files.
+    pub file: String,
+    /// In the syntax of `GIT_CONFIG_PARAMETERS`, for the commands that xtask itself runs in the copy.
+    pub parameters: Vec<String>,
+}
+
+impl Borrowed {
+    pub fn from_repository(git: &Program) -> io::Result<Borrowed> {
+        let listed = git.query(&["config", "--local", "--includes", "-z", "--get-regexp", BORROWED])?;
+        let mut borrowed = Borrowed::default();
+        for record in records(&listed.unwrap_or_default()) {
+            let setting = String::from_utf8_lossy(record);
+            let (key, value) = setting.split_once('\n').unwrap_or((&setting, "true"));
+            borrowed.add(key, value);
+        }
+        Ok(borrowed)
+    }
+
+    pub fn add(&mut self, key: &str, value: &str) {
+        if key.starts_with("http.") || key.starts_with("credential.") || Login::find(key).is_some() {
+            return self.pass(key, value);
+        }
+        let Some(login) = Login::find(value) else { return self.write(key, value) };
+        // Git writes the addresses of submodules into their own config files, and applies `insteadOf` later.
+        self.write(key, &value.replacen(login.site_with_login, &login.site, 1));
+        self.pass(&format!("url.{}.insteadOf", login.site_with_login), &login.site);
+    }
+
+    fn write(&mut self, key: &str, value: &str) {
+        let quoted =
+            |text: &str| format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', "\\n"));
+        let Some((section, name)) = key.rsplit_once('.') else { return };
+        let section = match section.split_once('.') {
+            Some((section, subsection)) => format!("{section} {}", quoted(subsection)),
+            None => section.to_owned(),
+        };
+        self.file += &format!("[{section}]\n\t{name} = {}\n", quoted(value));
+    }
+
+    fn pass(&mut self, key: &str, value: &str) {
+        let quoted = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
+        // Every version of git reads the second form, and only the first can have a `=` in its key.
+        self.parameters.push(if key.contains('=') {
+            format!("{}={}", quoted(key), quoted(value))
+        } else {
+            quoted(&format!("{key}={value}"))
+        });
+    }
+}
+
+/// An address with a user before its host. Over HTTP, a token often stands in the user's place.
+struct Login<'a> {
+    site_with_login: &'a str,
+    site: String,
+}
+
+impl Login<'_> {
+    fn find(text: &str) -> Option<Login<'_>> {
+        let (scheme, rest) = text.split_once("://")?;
+        let authority = rest.split_inclusive('/').next()?;
+        let (user, host) = authority.rsplit_once('@')?;
+        if scheme.contains("ssh") && !user.contains(':') {
+            return None;
+        }
+        let site_with_login = &text[..scheme.len() + "://".len() + authority.len()];
+        Some(Login { site_with_login, site: format!("{scheme}://{host}") })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_login_is_passed_and_the_rest_is_written() {
+        let mut borrowed = Borrowed::default();
+        borrowed.add("remote.origin.url", "https://ci:it's@example.com/a@b.git");
+        borrowed.add("remote.other.url", "ssh://git@example.com/a.git");
+        borrowed.add("url.https://x=@example.com/.insteadof", "gh:");
+        let written = "[remote \"origin\"]\n\turl = \"https://example.com/a@b.git\"\n\
+            [remote \"other\"]\n\turl = \"ssh://git@example.com/a.git\"\n";
+        assert_eq!(borrowed.file, written);
+        let passed = [
+            r"'url.https://ci:it'\''s@example.com/.insteadOf=https://example.com/'",
+            "'url.https://x=@example.com/.insteadof'='gh:'",
+        ];
+        assert_eq!(borrowed.parameters, passed);
+    }
+}
