@@ -124,3 +124,18 @@ fn a_snapshot_keeps_no_login_of_the_repository_and_still_fetches_with_it() {
     project.run("gate --rev HEAD").passes().says("from the library");
     assert_absent(&project.home, TELLTALE);
 }
+
+#[test]
+fn a_secret_is_masked_where_the_echo_of_a_command_quotes_it() {
+    let config = "
+[[gate]]
+name = 'g'
+secrets = ['TOKEN']
+env = { AUTH = 'deploy:{{ secrets.TOKEN }}' }
+steps = [{ run = 'echo {{ env.AUTH }}', capture = 'kept' }, 'helper args {{ captured.kept }}', 'cat {{ env.AUTH }}']";
+    let project = Project::new(config).env("TOKEN", format!("it's \"a\\b\" {TELLTALE}"));
+    for command in ["gate", "gate --format json", "gate --format github", "logs"] {
+        project.run(command).says("deploy:***").never_says(TELLTALE);
+    }
+    assert_absent(&project.home, TELLTALE);
+}

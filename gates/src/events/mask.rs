@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use memchr::memmem::Finder;
 
+use super::spellings::spellings;
 use crate::host::bytes::partial_match;
+use crate::host::env::Env;
 
 const MASK: &[u8] = b"***";
-/// A shorter line of a multi-line secret, such as the `}` of a JSON key, would mask innocent output.
-const SHORTEST_LINE: usize = 6;
 
 #[derive(Clone, Debug)]
 struct Needle {
@@ -21,19 +21,11 @@ struct Needle {
 #[derive(Clone, Debug, Default)]
 pub struct Secrets(Vec<Needle>);
 
-/// The value, the value trimmed, and each of its lines: tools re-indent them and change their ends.
-fn spellings(value: &[u8]) -> Vec<&[u8]> {
-    let lines = value.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| line.len() >= SHORTEST_LINE);
-    let mut all = vec![value, value.trim_ascii()];
-    all.extend(lines);
-    all
-}
-
 impl Secrets {
     pub fn add(&mut self, name: &str, value: &[u8]) {
         for (spelling, bytes) in spellings(value).into_iter().enumerate() {
             if !bytes.trim_ascii().is_empty() && self.0.iter().all(|known| known.finder.needle() != bytes) {
-                self.0.push(Needle { name: name.to_owned(), spelling, finder: Finder::new(bytes).into_owned() });
+                self.0.push(Needle { name: name.to_owned(), spelling, finder: Finder::new(&bytes).into_owned() });
             }
         }
     }
@@ -76,17 +68,20 @@ impl Secrets {
     }
 
     /// Undoes `conceal` with the values in `env`. The error is the name of one that is missing.
-    pub(crate) fn reveal(text: &str, env: &crate::host::env::Env) -> Result<String, String> {
-        let piece = |(index, piece): (usize, &str)| {
-            let Some((name, spelling)) = piece.split_once(':').filter(|_| index % 2 == 1) else {
-                return Ok(piece.to_owned());
-            };
-            let bytes = env
-                .text(name)
-                .and_then(|value| spellings(value.as_bytes()).get(spelling.parse::<usize>().ok()?).copied());
-            bytes.map(|bytes| String::from_utf8_lossy(bytes).into_owned()).ok_or_else(|| name.to_owned())
-        };
-        text.split('\0').enumerate().map(piece).collect()
+    pub(crate) fn reveal(text: &str, env: &Env) -> Result<String, String> {
+        let mut revealed = String::new();
+        for (index, piece) in text.split('\0').enumerate() {
+            let is_reference = index % 2 == 1;
+            match piece.split_once(':') {
+                Some((name, number)) if is_reference => {
+                    let spelled = |value: &str| spellings(value.as_bytes()).into_iter().nth(number.parse().ok()?);
+                    let bytes = env.text(name).and_then(spelled).ok_or(name)?;
+                    revealed += &String::from_utf8_lossy(&bytes);
+                }
+                _ => revealed += piece,
+            }
+        }
+        Ok(revealed)
     }
 }
 
@@ -110,7 +105,10 @@ impl Masker {
     pub fn push(&mut self, chunk: &[u8], last: bool) -> Vec<u8> {
         let mut bytes = std::mem::take(&mut self.held);
         bytes.extend_from_slice(chunk);
-        let mut ranges = Vec::from_iter((self.covered > 0).then_some((0, self.covered)));
+        let mut ranges = Vec::new();
+        if self.covered > 0 {
+            ranges.push((0, self.covered));
+        }
         let mut hold = 0;
         for Needle { finder, .. } in &self.secrets.0 {
             let mut from = 0;
@@ -119,7 +117,9 @@ impl Masker {
                 ranges.push((from + offset, from + offset + finder.needle().len()));
                 from += offset + 1;
             }
-            hold = hold.max(if last { 0 } else { partial_match(&bytes, finder.needle()) });
+            if !last {
+                hold = hold.max(partial_match(&bytes, finder.needle()));
+            }
         }
         let release = bytes.len() - hold;
         self.held = bytes.split_off(release);
@@ -134,9 +134,11 @@ impl Masker {
         for (start, end) in ranges.into_iter().filter(|&(start, _)| start <= release) {
             if start > position {
                 out.extend_from_slice(&bytes[position..start]);
-                (position, self.masking) = (start, false);
+                position = start;
+                self.masking = false;
             }
-            if start < release && !std::mem::replace(&mut self.masking, true) {
+            if start < release && !self.masking {
+                self.masking = true;
                 out.extend_from_slice(MASK);
             }
             position = position.max(end);
@@ -159,7 +161,9 @@ mod tests {
 
     fn secrets(values: &[String]) -> Arc<Secrets> {
         let mut secrets = Secrets::default();
-        values.iter().enumerate().for_each(|(index, value)| secrets.add(&format!("S{index}"), value.as_bytes()));
+        for (index, value) in values.iter().enumerate() {
+            secrets.add(&format!("S{index}"), value.as_bytes());
+        }
         Arc::new(secrets)
     }
 
@@ -197,12 +201,34 @@ mod tests {
 
         #[test]
         fn concealed_text_is_revealed_whole(values in prop::collection::vec("[ab]{2,4}\n?", 1..4), text in "[abc\n]{0,30}") {
-            let mut env = crate::host::env::Env::default();
-            values.iter().enumerate().for_each(|(index, value)| env.set(format!("S{index}"), value));
+            let mut env = Env::default();
+            for (index, value) in values.iter().enumerate() {
+                env.set(format!("S{index}"), value);
+            }
             let concealed = secrets(&values).conceal(&text);
             prop_assert!(values.iter().all(|value| !concealed.contains(value.trim())));
             prop_assert_eq!(Secrets::reveal(&concealed, &env), Ok(text));
         }
+    }
+
+    #[test]
+    fn a_secret_is_masked_as_tools_quote_and_encode_it() {
+        let secrets = secrets(&[r#"it's "a\b" & c"#.to_owned()]);
+        for spelled in [
+            r#"it'\''s "a\b" & c"#,
+            r#"it'"'"'s "a\b" & c"#,
+            r#"it''s "a\b" & c"#,
+            r#"it's \"a\\b\" & c"#,
+            r#"it\'s "a\\b" & c"#,
+            r#"it\'s\ \"a\\b\"\ \&\ c"#,
+            r"it's &quot;a\b&quot; &amp; c",
+            "it%27s%20%22a%5Cb%22%20%26%20c",
+        ] {
+            assert_eq!(secrets.mask_text(&format!("<{spelled}>")), "<***>");
+        }
+        // `me:` and `ci-x:` in front, as in an `Authorization: Basic` header.
+        assert_eq!(secrets.mask_text("bWU6aXQncyAiYVxiIiAmIGM="), "bWU6***M=");
+        assert_eq!(secrets.mask_text("Y2kteDppdCdzICJhXGIiICYgYw=="), "Y2kteDp***w==");
     }
 
     #[test]

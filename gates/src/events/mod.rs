@@ -3,6 +3,7 @@
 mod event;
 mod mask;
 mod queue;
+mod spellings;
 
 pub use event::{Cause, Event, Level, Outcome, StepId, StepKind, Timed, Work};
 pub(crate) use mask::Masker;

@@ -41,3 +41,16 @@ pub(crate) fn agent(url: &str, follow_redirects: bool) -> ureq::Agent {
     }
     config.build().new_agent()
 }
+
+/// Leaves letters, digits and the `kept` characters as they are.
+pub fn percent_encode(text: &str, kept: &[u8]) -> String {
+    let mut encoded = String::new();
+    for byte in text.bytes() {
+        if byte.is_ascii_alphanumeric() || kept.contains(&byte) {
+            encoded.push(char::from(byte));
+        } else {
+            encoded += &format!("%{byte:02X}");
+        }
+    }
+    encoded
+}

@@ -9,10 +9,7 @@ use crate::host::hash::hex;
 
 /// Escapes all but what S3 leaves unreserved.
 pub fn encode(text: &str, keep_slash: bool) -> String {
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) || (keep_slash && byte == b'/');
-    text.bytes()
-        .map(|byte| if is_plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") })
-        .collect()
+    crate::host::http::percent_encode(text, if keep_slash { b"-._~/" } else { b"-._~" })
 }
 
 fn sha256(bytes: &[u8]) -> String {
