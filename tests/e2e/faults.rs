@@ -165,6 +165,18 @@ mod signals {
     }
 
     #[test]
+    #[ignore = "needs root, to make a setgid program and to become another user"]
+    fn a_setgid_daemon_of_an_ordinary_user_is_ended() {
+        let project = Project::with_command("./setgid-helper leave daemon agent");
+        let prepare = "cp \"$0\" setgid-helper && cp \"$1\" ../xtask && chown -R 65534:65534 .. && chgrp 1 setgid-helper && chmod 2755 setgid-helper";
+        let programs = [crate::support::helper(), crate::support::xtask()];
+        crate::support::finish(project.tool("sh").args(["-c", prepare]).args(programs)).passes();
+        let as_nobody = ["--reuid=65534", "--regid=65534", "--clear-groups", "../xtask", "gate"];
+        crate::support::finish(project.tool("setpriv").args(as_nobody)).passes();
+        assert!(!project.held("agent").is_alive());
+    }
+
+    #[test]
     fn a_step_is_asked_before_it_is_forced() {
         let project = Project::with_steps(
             "{ shell = 'sh', script = 'trap \"helper mark asked; exit\" TERM; helper hold step & wait' }",

@@ -42,7 +42,15 @@ fn mark_of(pid: i32) -> Option<u64> {
     let mut limit = libc::rlimit64 { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: with a null new limit, prlimit only fills in `limit`.
     let read = unsafe { libc::prlimit64(pid, libc::RLIMIT_LOCKS, std::ptr::null(), &mut limit) } == 0;
-    read.then_some(limit.rlim_cur)
+    if read {
+        return Some(limit.rlim_cur);
+    }
+    // prlimit refuses a program that is setgid, as ssh-agent is. The user may still end that one, and only
+    // such a process is worth reading a file for.
+    rustix::process::test_kill_process(Pid::from_raw(pid)?).ok()?;
+    let limits = std::fs::read_to_string(format!("/proc/{pid}/limits")).ok()?;
+    let line = limits.lines().find_map(|line| line.strip_prefix("Max file locks"))?;
+    line.split_whitespace().next()?.parse().ok()
 }
 
 fn run_of(mark: u64) -> Option<RunId> {
