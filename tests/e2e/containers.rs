@@ -20,19 +20,29 @@ fn contained(keys: &str, rest: &str) -> Project {
     Project::new(&format!("[[gate]]\nname = 'g'\ncontainer = {{ image = '{}'{keys} }}\n{rest}", image()))
 }
 
-/// Those that mount the project, running or not.
+/// The ids of those that mount the project, running or not.
+fn container_ids(project: &Project) -> Vec<String> {
+    let filter = format!("volume={}", project.root.display());
+    let listed = finish(project.tool("docker").args(["ps", "--all", "--quiet", "--filter", &filter])).passes();
+    listed.stdout.lines().map(str::to_owned).collect()
+}
+
 fn containers(project: &Project) -> usize {
-    finish(project.tool("docker").args([
-        "ps",
-        "--all",
-        "--quiet",
-        "--filter",
-        &format!("volume={}", project.root.display()),
-    ]))
-    .passes()
-    .stdout
-    .lines()
-    .count()
+    container_ids(project).len()
+}
+
+#[test]
+#[ignore = "needs Docker and busybox-static"]
+fn a_container_that_was_killed_is_started_again_for_a_retry_and_for_cleanup() {
+    let step = "{ run = 'echo x >> attempts; sleep 777', retries = 1 }";
+    let project = contained("", &format!("steps = [{step}]\ncleanup = ['cp /only-inside/a.txt cleaned']"));
+    let running = project.start("gate");
+    for attempts in ["x\n", "x\nx\n"] {
+        wait_until("the step has started", || project.has("attempts") && project.read("attempts") == attempts);
+        finish(project.tool("docker").arg("kill").args(container_ids(&project))).passes();
+    }
+    running.finish().exits(1);
+    assert_eq!((project.has("cleaned"), containers(&project)), (true, 0));
 }
 
 #[test]
@@ -87,20 +97,23 @@ fn a_timeout_a_cancel_and_a_kill_reach_inside_and_the_container_goes() {
         let running = project.start("gate");
         wait_until("the step has started", || project.has("started"));
         finish(project.tool("pgrep").args(["-f", "s3cr3t-of-the-container"])).exits(1);
+        let pid = running.pid() as i32;
         match ending {
-            "kill both" => system::kill_runner_and_guardian(running),
-            _ => {
-                system::signal(
-                    running.pid() as i32,
-                    [("cancel", libc::SIGINT), ("kill", libc::SIGKILL)]
-                        .into_iter()
-                        .find(|(name, _)| *name == ending)
-                        .map_or(0, |(_, number)| number),
-                );
+            "timeout" => drop(running.finish().exits(1)),
+            "cancel" => {
+                system::signal(pid, libc::SIGINT);
+                running.finish().exits(130);
+            }
+            "kill" => {
+                system::signal(pid, libc::SIGKILL);
                 running.finish();
+                project.wait_for_guardians();
+            }
+            _ => {
+                system::kill_runner_and_guardian(running);
+                project.run("cleanup").passes();
             }
         }
-        project.run("cleanup").passes();
         assert_eq!((project.has("cleaned"), containers(&project)), (true, 0), "{ending}");
     }
 }

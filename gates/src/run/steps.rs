@@ -31,6 +31,7 @@ pub(super) struct StepRunner<'a> {
     /// What these steps have captured, by key.
     pub captures: Captures,
     pub tolerated_a_failure: bool,
+    last_attempt_failed: bool,
     /// See `StepReport::partial`.
     pub partial: bool,
 }
@@ -52,6 +53,7 @@ impl<'a> StepRunner<'a> {
             mode: Mode::Steps { gate_timeout: None },
             captures: Captures::new(),
             tolerated_a_failure: false,
+            last_attempt_failed: false,
             partial: false,
         }
     }
@@ -252,7 +254,14 @@ impl<'a> StepRunner<'a> {
         };
         let (captures_output, own_container) = (step.capture.is_some(), container.as_ref());
         let attempt = Attempt { run: self.run, id, scope, log: self.log(), cancel, captures_output, own_container };
-        let ended = attempt.perform(|context| actions::perform(context, &step.action, self.pre_commit));
+        let container_may_be_down = self.last_attempt_failed || self.mode.is_cleanup();
+        let ended = attempt.perform(|context| {
+            if container_may_be_down && let Some(container) = &scope.environment.container {
+                container.revive(context)?;
+            }
+            actions::perform(context, &step.action, self.pre_commit)
+        });
+        self.last_attempt_failed = ended.result.is_err();
         if let Some(container) = &container {
             self.run.remove_container(container, scope.env());
         }

@@ -27,6 +27,8 @@ const STEP_VARIABLE: &str = "XTASK_STEP";
 const END_TIMEOUT: Duration = Duration::from_millis(2500);
 const REMOVE_TIMEOUT: Duration = Duration::from_secs(120);
 const INSPECT_TIMEOUT: Duration = Duration::from_secs(10);
+const REVIVE_ATTEMPTS: u32 = 5;
+const REVIVE_PAUSE: Duration = Duration::from_millis(100);
 
 /// Asks the marked processes to end, and after a second makes them.
 const END_MARKED: &str = r#"for signal in TERM KILL; do
@@ -168,6 +170,19 @@ impl Container {
             for (name, value) in ccache {
                 self.env.push((name.clone(), if name.ends_with("_LAUNCHER") { "ccache" } else { value }.to_owned()));
             }
+        }
+        Ok(())
+    }
+
+    /// Starts the container again if it has stopped, as it does when it runs out of memory or is killed.
+    pub(crate) fn revive(&self, context: &Context) -> Result<(), Failure> {
+        // For a moment the engine may still take a dying container for a running one, and not start it.
+        for _ in 0..REVIVE_ATTEMPTS {
+            if self.ask(context, ["exec", &self.name, "sh", "-c", ":"]).is_ok() {
+                return Ok(());
+            }
+            context.cancel().sleep(REVIVE_PAUSE)?;
+            self.ask(context, ["start", &self.name])?;
         }
         Ok(())
     }
