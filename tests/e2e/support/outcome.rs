@@ -28,7 +28,10 @@ impl Running {
     /// In a process group of its own, so that a test can signal the group.
     pub fn start(command: &mut Command) -> Running {
         #[cfg(unix)]
-        std::os::unix::process::CommandExt::process_group(command, 0);
+        {
+            super::system::stop_ignoring_signals();
+            std::os::unix::process::CommandExt::process_group(command, 0);
+        }
         Running { child: command.spawn().unwrap_or_else(|error| panic!("{:?}: {error}", command.get_program())) }
     }
 

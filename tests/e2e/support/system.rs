@@ -9,6 +9,25 @@ pub fn signal(pid: i32, signal: i32) {
     assert_eq!(unsafe { libc::kill(pid, signal) }, 0);
 }
 
+/// Under nohup or in a background job some signals are ignored, and children would inherit that. With a handler
+/// that does nothing, this process is as deaf as before, and its children start with the default.
+#[cfg(unix)]
+pub fn stop_ignoring_signals() {
+    extern "C" fn do_nothing(_: i32) {}
+    static ONCE: std::sync::Once = std::sync::Once::new();
+    ONCE.call_once(|| {
+        for number in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTSTP] {
+            // SAFETY: the handler does nothing, and the other call puts back what was there.
+            unsafe {
+                let before = libc::signal(number, do_nothing as *const () as libc::sighandler_t);
+                if before != libc::SIG_IGN {
+                    libc::signal(number, before);
+                }
+            }
+        }
+    });
+}
+
 /// The state letter in /proc: `T` is stopped.
 #[cfg(unix)]
 pub fn state(pid: u32) -> Option<char> {
