@@ -146,3 +146,43 @@ fn a_stalled_stdout_stops_neither_the_run_nor_its_cleanup() {
     running.finish().passes().says("standard output was not being read");
     assert!(project.run("logs").stdout.len() > 12 << 20);
 }
+
+#[cfg(unix)]
+#[test]
+fn a_command_whose_output_is_its_result_fails_on_a_full_disk() {
+    let project = Project::with_command("echo hi");
+    project.run("gate").passes();
+    let commands = [
+        "schema",
+        "ci github",
+        "completions bash",
+        "plan",
+        "plan --format json",
+        "plan --format github-matrix",
+        "logs",
+        "doctor",
+        "cache stats",
+        "--help",
+        "--version",
+        "gate --format json",
+    ];
+    for command in commands {
+        let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
+        let outcome = crate::support::finish(project.command(command).stdout(full));
+        assert_eq!(outcome.code, Some(3), "{command}");
+    }
+}
+
+#[test]
+fn a_remembered_pass_has_its_events_and_its_junit_file() {
+    let project = Project::new("[[gate]]\nname = 'g'\n[[gate]]\nname = 'off'\nwhen = false");
+    project.commit();
+    project.run("gate --rev HEAD").passes();
+    let outcome = project.run("gate --rev HEAD --format json --junit ../junit.xml").passes();
+    assert_eq!(outcome.outcomes(), ["g cached", "off skipped"]);
+    assert_eq!(outcome.fields("run-finished", "outcome"), ["passed"]);
+    assert!(project.read("../junit.xml").contains("tests=\"2\" failures=\"0\""));
+
+    project.run("gate unknown --junit ../junit.xml").exits(2);
+    assert!(!project.has("../junit.xml"));
+}

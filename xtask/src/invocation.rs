@@ -55,6 +55,7 @@ impl Invocation<'_> {
         if self.has_passed_before(&plan)? {
             self.events()
                 .info(format!("{} has passed these gates before, so they do not run again", target.describe()));
+            project.engine.report_earlier_pass(&plan, project.home()?.logs(&project.root));
             return Ok(Conclusion::default());
         }
         require_tools(tools.lacking(&plan).into_iter().filter(|tool| !tool.installs_itself()))?;

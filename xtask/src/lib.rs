@@ -39,7 +39,10 @@ pub fn main() -> ExitCode {
         [_, first, ..] if first == "xtask" => drop(arguments.remove(1)),
         _ => {}
     }
-    let cli = cli::Cli::parse_from(arguments);
+    let cli = match cli::Cli::try_parse_from(arguments) {
+        Ok(cli) => cli,
+        Err(message) => return ExitCode::from(report::from_clap(&message)),
+    };
     // Windows gives the main thread 1 MB, which is too little for the deepest config that is allowed.
     let code = std::thread::scope(|threads| {
         let worker = gates::host::thread().spawn_scoped(threads, || commands::dispatch(&cli));

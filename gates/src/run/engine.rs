@@ -1,6 +1,7 @@
 //! The engine: it starts runs, and can be told from any thread to stop them.
 
 use std::io;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::checkout_lock::CheckoutLock;
@@ -119,6 +120,20 @@ impl Engine {
         };
         self.events().send(Event::RunFinished { outcome, exit_code, ms: clock::ms_since(started), logs });
         Ok(RunReport { exit_code, gates })
+    }
+
+    /// Reports a run that has nothing to do, since an earlier pass covers all its gates.
+    pub fn report_earlier_pass(&self, plan: &Plan, logs: PathBuf) {
+        let events = self.events();
+        events.send(Event::run_started(RunId::random(), plan, false));
+        for job in plan.jobs.iter().filter(|job| job.is_selected()) {
+            events.send(if job.runs() {
+                Event::gate_passed_over(&job.label, Outcome::Cached, "it passed on this content before")
+            } else {
+                Event::gate_passed_over(&job.label, Outcome::Skipped, &job.decision)
+            });
+        }
+        events.send(Event::RunFinished { outcome: Outcome::Passed, exit_code: 0, ms: 0, logs });
     }
 
     /// Installs something on the host, with a log and `tmp` of its own, as a step would have.

@@ -12,10 +12,10 @@ pub fn run(global: &Global, command: &CacheCommand) -> Result<u8, Error> {
     let home = Home::locate(&Env::inherited())?;
     let place = files::slashed(home.path());
     match command {
-        CacheCommand::Stats => report::usage(global, &prune::usage(&home), &format!("in {place}")),
+        CacheCommand::Stats => report::usage(global, &prune::usage(&home), &format!("in {place}"))?,
         CacheCommand::Prune { all, older_than } => {
             let removed = prune::prune(&home, if *all { Default::default() } else { *older_than })?;
-            report::usage(global, &removed, &format!("removed from {place}"));
+            report::usage(global, &removed, &format!("removed from {place}"))?;
         }
     }
     Ok(0)

@@ -56,7 +56,7 @@ pub fn run(global: &Global, project: &Project) -> Result<u8, Error> {
     for diagnosis in &mut diagnoses.0 {
         diagnosis.detail = secrets.mask_text(&diagnosis.detail);
     }
-    report::diagnoses(global, &diagnoses.0);
+    report::diagnoses(global, &diagnoses.0)?;
     Ok(if diagnoses.0.iter().any(|diagnosis| diagnosis.health == Health::Error) { 3 } else { 0 })
 }
 

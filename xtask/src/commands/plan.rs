@@ -18,7 +18,7 @@ pub fn run(global: &Global, project: &Project, args: &PlanArgs) -> Result<u8, Er
     if args.format == PlanFormat::GithubMatrix {
         // The job that asks has neither the cells' tools nor their params.
         let facts = project.facts(&config)?;
-        report::plan::matrix(global, &Plan::draft(config, facts, &project.env, &request)?);
+        report::plan::matrix(global, &Plan::draft(config, facts, &project.env, &request)?)?;
         return Ok(0);
     }
     let (plan, tools) = target.plan(project, config, &project.root, &request, ProbeFor::Plan)?;
@@ -29,6 +29,6 @@ pub fn run(global: &Global, project: &Project, args: &PlanArgs) -> Result<u8, Er
         TargetKind::Staged | TargetKind::Commit { .. } => BTreeMap::new(),
     };
     project.engine.owner().cancel.check().map_err(std::io::Error::from)?;
-    report::plan::print(global, &plan, &tools, &predictions, args.format);
+    report::plan::print(global, &plan, &tools, &predictions, args.format)?;
     Ok(0)
 }

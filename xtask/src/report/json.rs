@@ -38,12 +38,15 @@ impl Json {
     }
 
     fn output(&mut self, id: &StepId, bytes: &[u8], time_ms: u64) {
-        let base64 =
-            std::str::from_utf8(bytes).is_err().then(|| base64::engine::general_purpose::STANDARD.encode(bytes));
-        if !bytes.is_empty() {
-            let event = Output { event: "output", id, text: &String::from_utf8_lossy(bytes), base64 };
-            self.print(&Timed { event, time_ms });
+        if bytes.is_empty() {
+            return;
         }
+        let base64 = match str::from_utf8(bytes) {
+            Ok(_) => None,
+            Err(_) => Some(base64::engine::general_purpose::STANDARD.encode(bytes)),
+        };
+        let event = Output { event: "output", id, text: &String::from_utf8_lossy(bytes), base64 };
+        self.print(&Timed { event, time_ms });
     }
 }
 
@@ -66,5 +69,9 @@ impl Reporter for Json {
 
     fn idle(&mut self) {
         self.out.push();
+    }
+
+    fn finish(self: Box<Self>) -> std::io::Result<()> {
+        self.out.finish()
     }
 }

@@ -1,9 +1,10 @@
 //! `--junit`: a test case for each gate.
 
+use std::io;
 use std::path::PathBuf;
 
 use gates::events::{Event, Outcome, Timed};
-use gates::host::markup;
+use gates::host::{files, markup};
 
 use super::summary::{Row, Summary, headline};
 use super::{Reporter, text};
@@ -11,7 +12,7 @@ use super::{Reporter, text};
 pub struct Junit {
     path: PathBuf,
     summary: Summary,
-    pub error: Option<std::io::Error>,
+    written: io::Result<()>,
 }
 
 /// XML has no way at all to hold most control characters, so those are spelt out.
@@ -49,8 +50,12 @@ fn case(row: &Row) -> String {
 }
 
 impl Junit {
-    pub fn new(path: PathBuf) -> Junit {
-        Junit { path, summary: Summary::default(), error: None }
+    /// Removes the report of an earlier run, which would stand for this one if this one never starts.
+    pub fn new(path: PathBuf) -> io::Result<Junit> {
+        if path.symlink_metadata().is_ok_and(|meta| meta.is_file()) {
+            files::remove(&path)?;
+        }
+        Ok(Junit { path, summary: Summary::default(), written: Ok(()) })
     }
 }
 
@@ -74,8 +79,12 @@ impl Reporter for Junit {
             "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite {suite}>\n{}  </testsuite>\n</testsuites>\n",
             rows.iter().map(case).collect::<String>()
         );
-        self.error = gates::host::files::write_atomic(&self.path, xml.as_bytes()).err();
+        self.written = files::write_atomic(&self.path, xml.as_bytes());
     }
 
     fn idle(&mut self) {}
+
+    fn finish(self: Box<Self>) -> io::Result<()> {
+        self.written
+    }
 }

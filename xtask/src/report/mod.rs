@@ -13,10 +13,10 @@ mod tables;
 mod terminal;
 mod text;
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal};
 use std::time::Duration;
 
-use gates::events::Timed;
+use gates::events::{EventReceiver, Events, Timed};
 
 use gates::run::{Engine, GateLog};
 
@@ -33,6 +33,45 @@ trait Reporter: Send {
     fn event(&mut self, timed: &Timed);
     /// No event is waiting.
     fn idle(&mut self);
+    /// No more events will come. The error is that of a report which a program was meant to read.
+    fn finish(self: Box<Self>) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn reporters(global: &Global, gate: Option<&GateArgs>, events: &Events) -> io::Result<Vec<Box<dyn Reporter>>> {
+    let is_set = |name: &str, value: &str| std::env::var_os(name).is_some_and(|own| own == value);
+    let format = match gate.map(|gate| gate.format) {
+        Some(Some(format)) => format,
+        Some(None) if is_set("GITHUB_ACTIONS", "true") => Format::Github,
+        Some(None) | None => Format::Human,
+    };
+    let is_live = io::stdout().is_terminal() && !global.quiet && !global.verbose && !is_set("TERM", "dumb");
+    let mut reporters: Vec<Box<dyn Reporter>> = vec![match format {
+        Format::Human if is_live => Box::new(live::Live::new(global)),
+        Format::Human => Box::new(terminal::Terminal::new(global)),
+        Format::Json => Box::new(json::Json::new(global)),
+        Format::Github => Box::new(github::Github::new(global, events)),
+    }];
+    if let Some(file) = gate.and_then(|gate| gate.junit.as_ref()) {
+        let start = global.dir.as_deref().unwrap_or(".".as_ref());
+        reporters.push(Box::new(junit::Junit::new(start.join(file))?));
+    }
+    Ok(reporters)
+}
+
+fn report_all(receiver: &EventReceiver, mut reporters: Vec<Box<dyn Reporter>>) -> io::Result<()> {
+    while receiver.wait(TICK) {
+        while let Some(event) = receiver.try_next() {
+            for reporter in &mut reporters {
+                reporter.event(&event);
+            }
+        }
+        for reporter in &mut reporters {
+            reporter.idle();
+        }
+    }
+    reporters.into_iter().try_for_each(Reporter::finish)
 }
 
 /// Runs `work` while a thread reports its events, so that a slow reader never holds the run up.
@@ -43,36 +82,15 @@ pub fn with_events(
     work: impl FnOnce() -> Result<u8, Error>,
 ) -> Result<u8, Error> {
     let (events, receiver) = (engine.events(), engine.events().receiver());
-    let is_set = |name: &str, value: &str| std::env::var_os(name).is_some_and(|own| own == value);
-    let is_live =
-        io::IsTerminal::is_terminal(&io::stdout()) && !global.quiet && !global.verbose && !is_set("TERM", "dumb");
-    let mut reporter: Box<dyn Reporter> =
-        match gate.and_then(|gate| gate.format.or(is_set("GITHUB_ACTIONS", "true").then_some(Format::Github))) {
-            None | Some(Format::Human) if is_live => Box::new(live::Live::new(global)),
-            None | Some(Format::Human) => Box::new(terminal::Terminal::new(global)),
-            Some(Format::Json) => Box::new(json::Json::new(global)),
-            Some(Format::Github) => Box::new(github::Github::new(global, events)),
-        };
-    let mut junit = gate
-        .and_then(|gate| gate.junit.as_ref())
-        .map(|file| junit::Junit::new(global.dir.clone().unwrap_or_else(|| ".".into()).join(file)));
-    let thread = std::thread::Builder::new().spawn(move || {
-        while receiver.wait(TICK) {
-            while let Some(event) = receiver.try_next() {
-                reporter.event(&event);
-                junit.iter_mut().for_each(|junit| junit.event(&event));
-            }
-            reporter.idle();
-        }
-        junit.and_then(|junit| junit.error)
-    })?;
+    let reporters = reporters(global, gate, events)?;
+    let thread = std::thread::Builder::new().spawn(move || report_all(&receiver, reporters))?;
     let result = work();
     // A pager may take its time, but whoever cancelled wants the process gone.
     if engine.cancelled_by().is_some() && !events.flush(LAST_WORDS) {
         return result;
     }
     events.close();
-    if let (Ok(Some(error)), Ok(0)) = (thread.join(), &result) {
+    if let (Ok(Err(error)), Ok(0)) = (thread.join(), &result) {
         return Err(error.into());
     }
     result.map_err(|error| match error {
@@ -108,17 +126,36 @@ pub fn logs(global: &Global, logs: Vec<GateLog>, headings: bool) -> io::Result<(
         }
         io::copy(&mut log.content, &mut out)?;
     }
-    out.flush()
+    out.finish()
 }
 
 /// A command's plain answer.
 pub fn lines(global: &Global, lines: &[String]) {
+    if global.quiet {
+        return;
+    }
     let mut out = Out::stdout(global);
-    lines.iter().filter(|_| !global.quiet).for_each(|line| out.line(&text::plain(line)));
+    for line in lines {
+        out.line(&text::plain(line));
+    }
 }
 
 /// A file's content, as it is. Returns the exit code for having printed it.
 pub fn text(global: &Global, text: &str) -> u8 {
-    Out::stdout(global).raw(text.as_bytes());
-    0
+    let mut out = Out::stdout(global);
+    out.raw(text.as_bytes());
+    match out.finish() {
+        Ok(()) => 0,
+        Err(failed) => error(&failed.into(), global),
+    }
+}
+
+/// Prints the help, the version or a mistake in the arguments, and returns the exit code.
+pub fn from_clap(message: &clap::Error) -> u8 {
+    match message.print() {
+        Err(failed) if !message.use_stderr() && failed.kind() != io::ErrorKind::BrokenPipe => {
+            Error::from(failed).exit_code()
+        }
+        _ => message.exit_code() as u8,
+    }
 }

@@ -24,6 +24,8 @@ pub enum Tone {
 pub struct Out {
     /// None once it has been found closed.
     stream: Option<Box<dyn Write + Send>>,
+    /// Why it was closed.
+    failure: Option<io::Error>,
     buffer: Vec<u8>,
     colors: bool,
     pub is_terminal: bool,
@@ -57,6 +59,7 @@ impl Out {
         let console = (is_terminal && Os::HERE == Os::Windows).then(Utf8::default);
         Out {
             stream: Some(Box::new(stream)),
+            failure: None,
             buffer: Vec::new(),
             colors,
             is_terminal,
@@ -104,7 +107,9 @@ impl Out {
     }
 
     pub fn raw(&mut self, bytes: &[u8]) {
-        self.mid_line = bytes.last().map_or(self.mid_line, |&last| last != b'\n');
+        if let Some(&last) = bytes.last() {
+            self.mid_line = last != b'\n';
+        }
         match &mut self.console {
             Some(console) => self.buffer.extend(String::from_utf8_lossy(&console.whole(bytes)).as_bytes()),
             None if self.buffer.is_empty() && bytes.len() >= BUFFER_BYTES / 4 => return self.send(bytes),
@@ -122,6 +127,17 @@ impl Out {
         self.buffer = buffer;
     }
 
+    /// For output that is the command's result. A reader that has seen enough, as `head` has, is no failure.
+    pub fn finish(mut self) -> io::Result<()> {
+        self.push();
+        match self.failure.take() {
+            Some(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                Err(io::Error::new(error.kind(), format!("cannot write to standard output: {error}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn send(&mut self, mut bytes: &[u8]) {
         while let Some(stream) = &mut self.stream {
             let result = if bytes.is_empty() { stream.flush().map(|()| 0) } else { stream.write(bytes) };
@@ -137,6 +153,7 @@ impl Out {
                     if let Some(then) = self.if_closed {
                         let _ = writeln!(io::stderr(), "warning: standard output is closed ({error}); {then}");
                     }
+                    self.failure = Some(error);
                 }
             }
         }

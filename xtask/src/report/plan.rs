@@ -1,11 +1,16 @@
 //! A plan, for people or for programs.
 
+use std::collections::{BTreeMap, HashSet};
+use std::io;
 use std::sync::Arc;
 
+use gates::cache::results::Prediction;
+use gates::config::Cell;
 use gates::events::Secrets;
 use gates::host::files;
-use gates::plan::{Job, Label, Plan, StepPreview};
-use serde::Serialize;
+use gates::plan::{Label, Plan, StepPreview};
+use gates::toolchain::ToolProbe;
+use serde::{Serialize, Serializer};
 
 use super::out::{Out, Tone};
 use crate::cli::{Global, PlanFormat};
@@ -14,7 +19,15 @@ use crate::cli::{Global, PlanFormat};
 struct PlanView<'a> {
     version: u32,
     root: String,
-    gates: Vec<GateView<'a>>,
+    gates: GateViews<'a>,
+}
+
+/// Makes each view only when it is printed: together, the lists of all that each gate needs can be large.
+struct GateViews<'a> {
+    plan: &'a Plan,
+    tools: &'a ToolProbe,
+    predictions: &'a BTreeMap<usize, Prediction>,
+    secrets: Arc<Secrets>,
 }
 
 #[derive(Serialize)]
@@ -43,48 +56,57 @@ fn masked(steps: &[StepPreview], secrets: &Arc<Secrets>) -> Vec<StepPreview> {
     steps.iter().map(mask).collect()
 }
 
-pub fn print(
-    global: &Global,
-    plan: &Plan,
-    tools: &gates::toolchain::ToolProbe,
-    predictions: &std::collections::BTreeMap<usize, gates::cache::results::Prediction>,
-    format: PlanFormat,
-) {
-    let secrets = Arc::new(gates::cache::all_secrets(&plan.scope));
-    let view = |(index, job)| -> GateView {
-        let job: &Job = job;
-        let (runs, reason) = match predictions.get(&index) {
-            Some(prediction) => (prediction.runs(), secrets.mask_text(&prediction.to_string())),
+impl GateViews<'_> {
+    /// Without its `needs`.
+    fn view(&self, index: usize) -> GateView<'_> {
+        let (plan, job) = (self.plan, &self.plan.jobs[index]);
+        let (runs, reason) = match self.predictions.get(&index) {
+            Some(prediction) => (prediction.runs(), self.secrets.mask_text(&prediction.to_string())),
             None => (job.runs(), job.decision.to_string()),
         };
-        let needs = if format == PlanFormat::Human { Vec::new() } else { plan.all_needs(job) };
+        let is_missing = |name: &&str| job.runs() && self.tools.missing.iter().any(|tool| tool.name == *name);
         GateView {
             label: &job.label,
             runs,
             reason,
-            needs: needs.into_iter().map(|need| plan.jobs[need].label.to_string()).collect(),
+            needs: Vec::new(),
             missing_secrets: plan.missing_secrets(job),
-            missing_tools: plan
-                .config
-                .tools_of(plan.config.gate(job.gate))
-                .filter(|name| job.runs() && tools.missing.iter().any(|tool| tool.name == *name))
-                .collect(),
-            steps: masked(&job.steps, &secrets),
-            cleanup: masked(&job.cleanup, &secrets),
+            missing_tools: plan.config.tools_of(plan.gate(job)).filter(is_missing).collect(),
+            steps: masked(&job.steps, &self.secrets),
+            cleanup: masked(&job.cleanup, &self.secrets),
         }
-    };
-    let view = PlanView {
-        version: 1,
-        root: files::slashed(plan.scope.root()),
-        gates: plan.jobs.iter().enumerate().map(view).collect(),
-    };
-    let mut out = Out::stdout(global);
-    match format {
-        PlanFormat::Json | PlanFormat::GithubMatrix => {
-            out.line(&serde_json::to_string_pretty(&view).unwrap_or_default())
-        }
-        PlanFormat::Human => view.gates.iter().for_each(|gate| print_gate(&mut out, gate)),
     }
+}
+
+impl Serialize for GateViews<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let jobs = &self.plan.jobs;
+        serializer.collect_seq(jobs.iter().enumerate().map(|(index, job)| {
+            let needs = self.plan.all_needs(job).into_iter().map(|need| jobs[need].label.to_string()).collect();
+            GateView { needs, ..self.view(index) }
+        }))
+    }
+}
+
+pub fn print(
+    global: &Global,
+    plan: &Plan,
+    tools: &ToolProbe,
+    predictions: &BTreeMap<usize, Prediction>,
+    format: PlanFormat,
+) -> io::Result<()> {
+    let gates = GateViews { plan, tools, predictions, secrets: Arc::new(gates::cache::all_secrets(&plan.scope)) };
+    let mut out = Out::stdout(global);
+    if format == PlanFormat::Human {
+        for index in 0..plan.jobs.len() {
+            print_gate(&mut out, &gates.view(index));
+        }
+    } else {
+        let view = PlanView { version: 1, root: files::slashed(plan.scope.root()), gates };
+        serde_json::to_writer_pretty(&mut out, &view)?;
+        out.end_line();
+    }
+    out.finish()
 }
 
 fn print_gate(out: &mut Out, gate: &GateView) {
@@ -97,32 +119,37 @@ fn print_gate(out: &mut Out, gate: &GateView) {
     for name in &gate.missing_secrets {
         out.line(&out.paint(Tone::Warning, &format!("  the secret {name} is not set")));
     }
-    for (step, is_cleanup) in
-        gate.steps.iter().map(|step| (step, false)).chain(gate.cleanup.iter().map(|step| (step, true)))
-    {
-        let notes = [
-            step.name.clone(),
-            is_cleanup.then(|| "cleanup".to_owned()),
-            step.skipped.as_ref().map(|reason| format!("skipped: {reason}")),
-            step.only_if.as_ref().map(|condition| format!("if {condition}")),
-        ];
-        let notes = notes.into_iter().flatten().collect::<Vec<_>>().join(", ");
-        let notes = if notes.is_empty() { notes } else { out.paint(Tone::Faint, &format!("  # {notes}")) };
-        out.line(&format!(
-            "  $ {}{notes}",
-            out.paint(if step.skipped.is_some() { Tone::Faint } else { Tone::Plain }, &step.command)
-        ));
+    for step in &gate.steps {
+        print_step(out, step, None);
+    }
+    for step in &gate.cleanup {
+        print_step(out, step, Some("cleanup"));
     }
 }
 
+fn print_step(out: &mut Out, step: &StepPreview, kind: Option<&str>) {
+    let notes = [
+        step.name.clone(),
+        kind.map(str::to_owned),
+        step.skipped.as_ref().map(|reason| format!("skipped: {reason}")),
+        step.only_if.as_ref().map(|condition| format!("if {condition}")),
+    ];
+    let notes = notes.into_iter().flatten().collect::<Vec<_>>().join(", ");
+    let notes = if notes.is_empty() { notes } else { out.paint(Tone::Faint, &format!("  # {notes}")) };
+    let tone = if step.skipped.is_some() { Tone::Faint } else { Tone::Plain };
+    out.line(&format!("  $ {}{notes}", out.paint(tone, &step.command)));
+}
+
 /// On one line, as `GITHUB_OUTPUT` needs it. Each cell has its slug as `cell`.
-pub fn matrix(global: &Global, plan: &Plan) {
-    let is_selected = |cell: &&Arc<gates::config::Cell>| {
-        plan.jobs.iter().any(|job| job.is_selected() && job.label.cell.as_ref() == Some(&cell.slug))
-    };
-    let entry = |cell: &Arc<gates::config::Cell>| {
+pub fn matrix(global: &Global, plan: &Plan) -> io::Result<()> {
+    let selected: HashSet<&String> =
+        plan.jobs.iter().filter(|job| job.is_selected()).filter_map(|job| job.label.cell.as_ref()).collect();
+    let entry = |cell: &Arc<Cell>| {
         cell.values.clone().into_iter().chain([("cell".to_owned(), cell.slug.as_str().into())]).collect()
     };
-    let include: Vec<serde_json::Value> = plan.config.cells.iter().filter(is_selected).map(entry).collect();
-    Out::stdout(global).line(&serde_json::json!({ "include": include }).to_string());
+    let include: Vec<serde_json::Value> =
+        plan.config.cells.iter().filter(|cell| selected.contains(&cell.slug)).map(entry).collect();
+    let mut out = Out::stdout(global);
+    out.line(&serde_json::json!({ "include": include }).to_string());
+    out.finish()
 }

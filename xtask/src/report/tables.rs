@@ -20,7 +20,7 @@ pub struct Diagnosis {
     pub fix: String,
 }
 
-pub fn diagnoses(global: &Global, diagnoses: &[Diagnosis]) {
+pub fn diagnoses(global: &Global, diagnoses: &[Diagnosis]) -> std::io::Result<()> {
     let mut out = Out::stdout(global);
     let width = diagnoses.iter().map(|diagnosis| diagnosis.what.chars().count()).max().unwrap_or(0);
     for Diagnosis { health, what, detail, fix } in
@@ -36,13 +36,15 @@ pub fn diagnoses(global: &Global, diagnoses: &[Diagnosis]) {
             out.line(&format!("{}fix: {}", " ".repeat(width + 11), text::plain(fix)));
         }
     }
+    out.finish()
 }
 
-pub fn usage(global: &Global, parts: &[Usage], total: &str) {
+pub fn usage(global: &Global, parts: &[Usage], total: &str) -> std::io::Result<()> {
     let mut out = Out::stdout(global);
     for Usage { what, items, bytes, in_use } in parts.iter().filter(|part| part.items + part.in_use > 0) {
         let kept = if *in_use > 0 { format!("; {in_use} in use and kept") } else { String::new() };
         out.line(&format!("{:>10}  {what} ({items}{kept})", text::size(*bytes)));
     }
     out.line(&format!("{:>10}  {}", text::size(parts.iter().map(|part| part.bytes).sum()), text::plain(total)));
+    out.finish()
 }
