@@ -19,7 +19,11 @@ pub struct Scanner {
 fn severity(text: &str) -> Option<(bool, &str)> {
     let (head, message) = text.trim_start().split_once(": ")?;
     let word = head.trim_start_matches("fatal ").trim_start_matches("catastrophic ").split([' ', '[']).next()?;
-    ["error", "warning"].contains(&word).then_some((word == "error", message.trim()))
+    match word {
+        "error" => Some((true, message.trim())),
+        "warning" => Some((false, message.trim())),
+        _ => None,
+    }
 }
 
 /// `file:line`, `file:line:column`, `file(line)` or `file(line,column)`.
@@ -30,7 +34,20 @@ fn place(text: &str) -> Option<(&str, usize)> {
     }
     let (rest, last) = text.rsplit_once(':')?;
     let last = last.parse().ok()?;
-    Some(rest.rsplit_once(':').and_then(|(file, line)| Some((file, line.parse().ok()?))).unwrap_or((rest, last)))
+    if let Some((file, line)) = rest.rsplit_once(':')
+        && let Ok(line) = line.parse()
+    {
+        return Some((file, line));
+    }
+    Some((rest, last))
+}
+
+/// MSBuild puts its project's number first: `2>`.
+fn without_project_number(text: &str) -> &str {
+    match text.split_once('>') {
+        Some((number, rest)) if number.trim().parse::<u32>().is_ok() => rest,
+        _ => text,
+    }
 }
 
 impl Scanner {
@@ -59,17 +76,7 @@ impl Scanner {
         }
         line.match_indices(": ").take(4).find_map(|(end, _)| {
             let (is_error, message) = severity(&line[end + 1..])?;
-            // MSBuild puts its project's number first.
-            let text = &line[..end];
-            Some(at(
-                is_error,
-                place(
-                    text.split_once('>')
-                        .filter(|(number, _)| number.trim().parse::<u32>().is_ok())
-                        .map_or(text, |(_, rest)| rest),
-                )?,
-                message,
-            ))
+            Some(at(is_error, place(without_project_number(&line[..end]))?, message))
         })
     }
 }
@@ -104,7 +111,10 @@ mod tests {
     fn each_tools_format_is_read_and_no_cut_of_one_panics() {
         for (text, expected) in SAMPLES {
             assert_eq!(scan(text), expected);
-            text.char_indices().for_each(|(at, _)| drop([scan(&text[..at]), scan(&text[at..])]));
+            for (at, _) in text.char_indices() {
+                scan(&text[..at]);
+                scan(&text[at..]);
+            }
         }
     }
 }

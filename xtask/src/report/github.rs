@@ -3,11 +3,12 @@
 //! Workflow commands are switched off between our own, so that no tool's output can issue one.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use gates::events::{Event, Events, StepId, Timed};
-use gates::host::{self, files, git};
+use gates::host::files::{self, At};
+use gates::host::{self, git};
 
 use super::Reporter;
 use super::diagnostics::{Diagnostic, Scanner};
@@ -30,6 +31,8 @@ pub struct Github {
     in_group: bool,
     scanners: HashMap<StepId, (Lines, Scanner)>,
     found: Vec<Diagnostic>,
+    /// Whether the list of artifacts has reached the runner.
+    listed: io::Result<()>,
 }
 
 fn data(text: &str) -> String {
@@ -46,29 +49,32 @@ fn annotation(found: &Diagnostic) -> String {
     )
 }
 
-fn append(variable: &str, text: &str) {
-    let file =
-        std::env::var_os(variable).and_then(|path| std::fs::File::options().append(true).create(true).open(path).ok());
-    file.into_iter().for_each(|mut file| drop(file.write_all(text.as_bytes())));
+/// Adds to the file that the runner names in a variable, if it names one.
+fn append(variable: &str, text: &str) -> io::Result<()> {
+    let Some(path) = std::env::var_os(variable).filter(|path| !path.is_empty()) else { return Ok(()) };
+    let file = std::fs::File::options().append(true).create(true).open(&path);
+    file.and_then(|mut file| file.write_all(text.as_bytes())).at("write", path.as_ref())
 }
 
 /// A folder stands for its files where they are all wanted. The list reaches an action as one variable,
 /// which Linux limits to 128 KiB.
 fn fewest_paths<'a>(root: &Path, wanted: &'a HashSet<PathBuf>) -> BTreeSet<PathBuf> {
-    let mut verdicts: HashMap<&Path, bool> = HashMap::new();
+    let mut known: HashMap<&Path, bool> = HashMap::new();
     let mut is_whole = |folder: &&'a Path| {
-        let mut visit = |path: &Path, meta: &std::fs::Metadata| match meta.is_dir() || wanted.contains(path) {
-            true => Ok(()),
-            false => Err(std::io::ErrorKind::Other.into()),
-        };
-        folder.starts_with(root)
-            && *folder != root
-            && *verdicts.entry(folder).or_insert_with(|| files::walk(folder, &mut visit).is_ok())
+        let is_below_root = folder.starts_with(root) && *folder != root;
+        is_below_root && *known.entry(folder).or_insert_with(|| holds_only(folder, wanted))
     };
     wanted
         .iter()
         .map(|file| file.ancestors().skip(1).take_while(&mut is_whole).last().unwrap_or(file).to_owned())
         .collect()
+}
+
+fn holds_only(folder: &Path, wanted: &HashSet<PathBuf>) -> bool {
+    let mut stop_at_another = |path: &Path, meta: &std::fs::Metadata| {
+        if meta.is_dir() || wanted.contains(path) { Ok(()) } else { Err(io::ErrorKind::Other.into()) }
+    };
+    files::walk(folder, &mut stop_at_another).is_ok()
 }
 
 impl Github {
@@ -86,6 +92,7 @@ impl Github {
             in_group: false,
             scanners: HashMap::new(),
             found: Vec::new(),
+            listed: Ok(()),
         }
     }
 
@@ -98,7 +105,9 @@ impl Github {
     }
 
     fn keep(&mut self, found: Diagnostic) {
-        self.found.extend((!self.is_full(&found) && !self.found.contains(&found)).then_some(found));
+        if !self.is_full(&found) && !self.found.contains(&found) {
+            self.found.push(found);
+        }
     }
 
     /// Keeps it if its file is in the repository. Compilers name files from a build folder below the root.
@@ -117,37 +126,44 @@ impl Github {
         }
     }
 
-    fn finish(&mut self) {
-        let summary = &self.terminal.summary;
-        let causes = summary.rows.iter().flat_map(|row| {
-            row.failures.iter().filter(|cause| cause.outcome.is_failure()).map(move |cause| (&row.label, cause))
-        });
-        let failures: Vec<Diagnostic> = causes
-            .filter_map(|(label, cause)| {
-                let (file, line) = cause.place.rsplit_once(':')?;
-                Some(Diagnostic {
-                    is_error: true,
-                    file: file.to_owned(),
-                    line: line.parse().ok(),
-                    message: format!("{}\n{}", headline(label, cause), cause.command),
-                })
-            })
-            .collect();
-        append("GITHUB_STEP_SUMMARY", &markdown(summary));
-        if !summary.artifacts.is_empty() {
-            let all: HashSet<PathBuf> =
-                summary.artifacts.iter().map(|artifact| self.root.join(&artifact.path)).collect();
-            // With a name in the root, which need not exist, upload-artifact keeps the paths from there.
-            let paths = fewest_paths(&self.root, &all).into_iter().chain([self.root.join(".xtask-root")]);
-            let lines = paths.map(|path| files::slashed(&path)).filter(|path| !path.contains('\n'));
-            let listed: String = lines.map(|path| path.replace('[', "[[]") + "\n").collect();
-            append("GITHUB_OUTPUT", &format!("artifacts<<{0}\n{listed}{0}\n", self.token));
+    fn list_artifacts(&self) -> io::Result<()> {
+        let artifacts = &self.terminal.summary.artifacts;
+        if artifacts.is_empty() {
+            return Ok(());
         }
-        // The failed gates come first, so that the limit never drops them.
+        let all: HashSet<PathBuf> = artifacts.iter().map(|artifact| self.root.join(&artifact.path)).collect();
+        // With a name in the root, which need not exist, upload-artifact keeps the paths from there.
+        let paths = fewest_paths(&self.root, &all).into_iter().chain([self.root.join(".xtask-root")]);
+        let lines = paths.map(|path| files::slashed(&path)).filter(|path| !path.contains('\n'));
+        let listed: String = lines.map(|path| path.replace('[', "[[]") + "\n").collect();
+        append("GITHUB_OUTPUT", &format!("artifacts<<{0}\n{listed}{0}\n", self.token))
+    }
+
+    /// Each at its step's line in the config.
+    fn failed_steps(&self) -> Vec<Diagnostic> {
+        let mut failures = Vec::new();
+        for row in &self.terminal.summary.rows {
+            for cause in row.failures.iter().filter(|cause| cause.outcome.is_failure()) {
+                let Some((file, line)) = cause.place.rsplit_once(':') else { continue };
+                let message = format!("{}\n{}", headline(&row.label, cause), cause.command);
+                failures.push(Diagnostic { is_error: true, file: file.to_owned(), line: line.parse().ok(), message });
+            }
+        }
+        failures
+    }
+
+    fn annotate(&mut self) {
+        // The failed steps come first, so that the limit never drops them.
         let in_files = std::mem::take(&mut self.found);
-        failures.into_iter().for_each(|found| self.note(found));
-        in_files.into_iter().for_each(|found| self.keep(found));
-        std::mem::take(&mut self.found).iter().for_each(|found| self.command(&annotation(found)));
+        for failure in self.failed_steps() {
+            self.note(failure);
+        }
+        for found in in_files {
+            self.keep(found);
+        }
+        for found in std::mem::take(&mut self.found) {
+            self.command(&annotation(&found));
+        }
     }
 }
 
@@ -156,24 +172,30 @@ impl Reporter for Github {
         let event = &timed.event;
         match event {
             Event::RunStarted { root, side_by_side, .. } => {
-                (self.root, self.folds) = (root.into(), !side_by_side);
+                self.root = root.into();
+                self.folds = !side_by_side;
                 // Only a real runner takes this line out of the log.
                 if std::env::var_os("GITHUB_ACTIONS").is_some() {
                     let secrets = self.events.secrets();
-                    secrets.needles().for_each(|secret| {
-                        self.command(&format!("::add-mask::{}", data(&String::from_utf8_lossy(secret))))
-                    });
+                    for secret in secrets.needles() {
+                        self.command(&format!("::add-mask::{}", data(&String::from_utf8_lossy(secret))));
+                    }
                 }
             }
             Event::GateStarted { label, .. } if self.folds => {
                 self.command(&format!("::group::{}", data(&label.to_string())));
                 self.in_group = true;
             }
-            Event::GateFinished { .. } if std::mem::take(&mut self.in_group) => self.command("::endgroup::"),
+            Event::GateFinished { .. } if self.in_group => {
+                self.command("::endgroup::");
+                self.in_group = false;
+            }
             Event::Output { id, bytes } => {
                 let (lines, scanner) = self.scanners.entry(id.clone()).or_default();
                 let found: Vec<Diagnostic> = lines.push(bytes).iter().filter_map(|line| scanner.line(line)).collect();
-                found.into_iter().for_each(|found| self.note(found));
+                for found in found {
+                    self.note(found);
+                }
             }
             Event::StepFinished { id, .. } => drop(self.scanners.remove(id)),
             Event::Finding { check, file, line, message, .. } => self.note(Diagnostic {
@@ -186,12 +208,19 @@ impl Reporter for Github {
         }
         self.terminal.event(timed);
         if matches!(event, Event::RunFinished { .. }) {
-            self.finish();
+            // The page of the job can do without its summary.
+            let _ = append("GITHUB_STEP_SUMMARY", &markdown(&self.terminal.summary));
+            self.listed = self.list_artifacts();
+            self.annotate();
         }
     }
 
     fn idle(&mut self) {
         self.terminal.idle();
+    }
+
+    fn finish(mut self: Box<Self>) -> io::Result<()> {
+        std::mem::replace(&mut self.listed, Ok(()))
     }
 }
 

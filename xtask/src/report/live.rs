@@ -54,23 +54,49 @@ fn fit(text: &str, columns: usize) -> String {
     text::plain(text).replace('\t', " ").chars().take_while(fits).collect()
 }
 
+impl Running {
+    fn add_output(&mut self, bytes: &[u8]) {
+        for line in self.reader.push(bytes) {
+            self.progress = ninja_progress(&line).or(self.progress);
+            if self.lines.len() == KEPT_LINES {
+                self.lines.pop_front();
+            }
+            self.lines.push_back(line);
+        }
+    }
+
+    fn rows(&self) -> Vec<(Tone, String)> {
+        let mut title = format!("{}  {}", self.label, text::duration(self.started.elapsed().as_millis() as u64));
+        if let Some((done, total @ 1..)) = self.progress {
+            title += &format!("  {:░<20} {}%", text::bar(done, total, 20), done.min(total).saturating_mul(100) / total);
+        }
+        let mut rows = vec![(Tone::Heading, title)];
+        if !self.heading.is_empty() {
+            rows.push((Tone::Plain, format!("  {}", self.heading)));
+        }
+        let last_lines = self.lines.iter().skip(self.lines.len().saturating_sub(SHOWN_LINES));
+        rows.extend(last_lines.map(|line| (Tone::Faint, format!("  {line}"))));
+        rows
+    }
+}
+
 impl Live {
     pub fn new(global: &Global) -> Live {
         Live { terminal: Terminal::new(global), running: Vec::new(), drawn_rows: 0, drawn_at: Instant::now() }
     }
 
     fn gate(&mut self, label: &Arc<Label>) -> &mut Running {
-        let new = || Running {
+        if let Some(index) = self.running.iter().position(|gate| gate.label == *label) {
+            return &mut self.running[index];
+        }
+        self.running.push_mut(Running {
             label: label.clone(),
             started: Instant::now(),
             heading: String::new(),
             reader: Lines::default(),
             lines: VecDeque::new(),
             progress: None,
-        };
-        let index = self.running.iter().position(|gate| gate.label == *label).unwrap_or(self.running.len());
-        self.running.extend((index == self.running.len()).then(new));
-        &mut self.running[index]
+        })
     }
 
     fn erase(&mut self) {
@@ -79,6 +105,7 @@ impl Live {
         }
     }
 
+    /// Prints a line above the part that is redrawn.
     fn stay(&mut self, tone: Tone, text: &str) {
         self.erase();
         let line = self.terminal.out.paint(tone, text);
@@ -89,28 +116,7 @@ impl Live {
         self.erase();
         let (columns, height) = terminal_size::terminal_size()
             .map_or((80, 24), |(width, height)| (usize::from(width.0), usize::from(height.0)));
-        let mut rows = Vec::new();
-        for gate in &self.running {
-            let bar = gate.progress.filter(|(_, total)| *total > 0).map(|(done, total)| {
-                format!("  {:░<20} {}%", text::bar(done, total, 20), done.min(total).saturating_mul(100) / total)
-            });
-            rows.push((
-                Tone::Heading,
-                format!(
-                    "{}  {}{}",
-                    gate.label,
-                    text::duration(gate.started.elapsed().as_millis() as u64),
-                    bar.unwrap_or_default()
-                ),
-            ));
-            rows.extend((!gate.heading.is_empty()).then(|| (Tone::Plain, format!("  {}", gate.heading))));
-            rows.extend(
-                gate.lines
-                    .iter()
-                    .skip(gate.lines.len().saturating_sub(SHOWN_LINES))
-                    .map(|line| (Tone::Faint, format!("  {line}"))),
-            );
-        }
+        let rows: Vec<(Tone, String)> = self.running.iter().flat_map(Running::rows).collect();
         for (tone, text) in rows.iter().take(height.saturating_sub(1)) {
             let line = self.terminal.out.paint(*tone, &fit(text, columns));
             self.terminal.out.line(&line);
@@ -127,40 +133,40 @@ impl Reporter for Live {
             Event::GateStarted { label, .. } => _ = self.gate(label),
             Event::StepStarted { id, phase, attempt, name, command } => {
                 let gate = self.gate(&id.label);
-                (gate.heading, gate.lines, gate.progress) =
-                    (step_heading(*phase, *attempt, name.as_deref(), command), VecDeque::new(), None);
+                gate.heading = step_heading(*phase, *attempt, name.as_deref(), command);
+                gate.lines.clear();
+                gate.progress = None;
             }
             // The runner's own words, such as what it installs.
             Event::Output { id, bytes } if id.step == 0 => {
-                String::from_utf8_lossy(bytes).lines().for_each(|line| self.stay(Tone::Plain, &text::uncolored(line)))
+                for line in String::from_utf8_lossy(bytes).lines() {
+                    self.stay(Tone::Plain, &text::uncolored(line));
+                }
             }
             // Output of a server that an earlier gate left must not bring that gate back.
             Event::Output { id, bytes } => {
-                for gate in self.running.iter_mut().filter(|gate| gate.label == id.label) {
-                    for line in gate.reader.push(bytes) {
-                        gate.progress = ninja_progress(&line).or(gate.progress);
-                        gate.lines.drain(..gate.lines.len().saturating_sub(KEPT_LINES - 1));
-                        gate.lines.push_back(line);
-                    }
+                if let Some(gate) = self.running.iter_mut().find(|gate| gate.label == id.label) {
+                    gate.add_output(bytes);
                 }
             }
             Event::Progress { what, done, total } => {
                 if self.running.is_empty() {
                     self.gate(&Arc::new(Label { gate: "[tools]".to_owned(), cell: None }));
                 }
-                self.running.last_mut().into_iter().for_each(|gate| {
-                    (gate.heading, gate.progress) = (format!("{what}: {}", text::size(*done)), Some((*done, *total)))
-                });
+                if let Some(gate) = self.running.last_mut() {
+                    gate.heading = format!("{what}: {}", text::size(*done));
+                    gate.progress = Some((*done, *total));
+                }
             }
             Event::StepFinished { id, outcome, reason: Some(reason), .. } => {
                 let gate = self.gate(&id.label);
-                let (heading, last) = (
-                    format!("{}: {}", id.label, gate.heading),
-                    gate.reader.push(b"\n").into_iter().filter(|line| !line.is_empty()),
-                );
-                let lines: Vec<String> = gate.lines.drain(..).chain(last).collect();
+                let heading = format!("{}: {}", id.label, gate.heading);
+                let unfinished = gate.reader.push(b"\n").into_iter().filter(|line| !line.is_empty());
+                let lines: Vec<String> = gate.lines.drain(..).chain(unfinished).collect();
                 self.stay(Tone::Heading, &heading);
-                lines.iter().for_each(|line| self.stay(Tone::Plain, line));
+                for line in &lines {
+                    self.stay(Tone::Plain, line);
+                }
                 self.stay(tone_of(*outcome), &format!("{}: {reason}", outcome.words()));
             }
             Event::GateFinished { label, outcome, ms, .. } => {
@@ -170,11 +176,18 @@ impl Reporter for Live {
                 self.running.retain(|gate| gate.label != *label);
                 self.terminal.summary.note(timed);
                 // A failed step's output has stayed on the screen, so the summary does not repeat it.
-                let causes = self.terminal.summary.rows.iter_mut().flat_map(|row| &mut row.failures);
-                causes.for_each(|cause| cause.last_lines.clear());
+                if let Some(row) = self.terminal.summary.row_mut(label) {
+                    for cause in &mut row.failures {
+                        cause.last_lines.clear();
+                    }
+                }
             }
-            Event::Notice { .. } | Event::RunStarted { .. } | Event::RunFinished { .. } => {
-                self.running.retain(|_| matches!(event, Event::Notice { .. }));
+            Event::Notice { .. } => {
+                self.erase();
+                self.terminal.event(timed);
+            }
+            Event::RunStarted { .. } | Event::RunFinished { .. } => {
+                self.running.clear();
                 self.erase();
                 self.terminal.event(timed);
             }

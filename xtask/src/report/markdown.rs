@@ -1,34 +1,31 @@
 //! A run's summary for GitHub's page of the job.
 
+use gates::events::Outcome;
+
 use super::summary::Summary;
 use super::text;
 
 /// Text that neither Markdown nor HTML gives any meaning.
 fn inert(text: &str) -> String {
-    text::plain(text)
-        .chars()
-        .map(
-            |c| {
-                if c.is_ascii_punctuation() && !".,/-".contains(c) { format!("&#{};", c as u32) } else { c.to_string() }
-            },
-        )
-        .collect()
+    let mut escaped = String::new();
+    for c in text::plain(text).chars() {
+        if c.is_ascii_punctuation() && !".,/-".contains(c) {
+            escaped += &format!("&#{};", c as u32);
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped
 }
 
 pub fn markdown(summary: &Summary) -> String {
     /// GitHub takes 1 MiB for a step's summary, and Mermaid 50,000 characters for a chart.
     const MOST_ROWS: usize = 500;
-    let outcome = summary.end.as_ref().map_or("", |(outcome, ..)| outcome.words());
+    let outcome = summary.outcome.map_or("", Outcome::words);
     let mut text = format!("### Gates {outcome}\n\n| Gate | Outcome | Time | Note |\n|---|---|--:|---|\n");
     for row in summary.rows.iter().take(MOST_ROWS) {
-        let note: String = row
-            .failures
-            .first()
-            .map(|cause| &cause.reason)
-            .or(row.reason.as_ref())
-            .into_iter()
-            .flat_map(|note| note.chars().take(200))
-            .collect();
+        let reason = row.failures.first().map(|cause| &cause.reason).or(row.reason.as_ref());
+        let note: String = reason.map_or("", String::as_str).chars().take(200).collect();
         text += &format!(
             "| {} | {} | {} | {} |\n",
             inert(&row.label.to_string()),
@@ -50,7 +47,9 @@ pub fn markdown(summary: &Summary) -> String {
         );
     }
     text += "```\n\n";
-    summary.cache.iter().for_each(|line| text += &format!("- {}\n", inert(line)));
+    if let Some(cache) = &summary.cache {
+        text += &format!("- {}\n", inert(cache));
+    }
     for artifact in summary.artifacts.iter().take(MOST_ROWS) {
         text += &format!("- {}, {}, SHA-256 `{}`\n", inert(&artifact.path), text::size(artifact.size), artifact.sha256);
     }

@@ -1,6 +1,6 @@
 //! What a run came to: each gate's outcome and time, the artifacts, and what failed.
 
-use std::path::PathBuf;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use gates::events::{Cause, Event, Outcome, StepKind, Timed};
@@ -30,11 +30,15 @@ pub struct Summary {
     /// Since 1970.
     started_ms: u64,
     pub rows: Vec<Row>,
+    /// Where each gate's row is.
+    row_of: HashMap<Arc<Label>, usize>,
     pub artifacts: Vec<Artifact>,
+    /// Where each path's artifact is. Two gates may name one file, and the later one has seen it last.
+    artifact_at: HashMap<String, usize>,
     /// What the compiler cache did, in words.
     pub cache: Option<String>,
-    /// The run's outcome, its time and its logs.
-    pub end: Option<(Outcome, u64, PathBuf)>,
+    pub outcome: Option<Outcome>,
+    ms: u64,
 }
 
 pub fn tone_of(outcome: Outcome) -> Tone {
@@ -75,24 +79,35 @@ impl Summary {
                     reason: None,
                     failures: Vec::new(),
                 };
-                *self =
-                    Summary { started_ms: timed.time_ms, rows: gates.iter().map(row).collect(), ..Summary::default() };
+                *self = Summary {
+                    started_ms: timed.time_ms,
+                    rows: gates.iter().map(row).collect(),
+                    row_of: gates.iter().cloned().zip(0..).collect(),
+                    ..Summary::default()
+                };
             }
             Event::GateFinished { label, outcome, ms, reason, failures } => {
-                if let Some(row) = self.rows.iter_mut().find(|row| row.label == *label) {
+                let ended_ms = timed.time_ms.saturating_sub(self.started_ms);
+                if let Some(row) = self.row_mut(label) {
                     *row = Row {
                         label: label.clone(),
                         outcome: *outcome,
                         ms: *ms,
-                        ended_ms: timed.time_ms.saturating_sub(self.started_ms),
+                        ended_ms,
                         reason: reason.clone(),
                         failures: failures.clone(),
                     };
                 }
             }
             Event::Artifact { path, size, sha256, .. } => {
-                self.artifacts.retain(|old| old.path != *path);
-                self.artifacts.push(Artifact { path: path.clone(), size: *size, sha256: sha256.clone() });
+                let artifact = Artifact { path: path.clone(), size: *size, sha256: sha256.clone() };
+                match self.artifact_at.get(path) {
+                    Some(&index) => self.artifacts[index] = artifact,
+                    None => {
+                        self.artifact_at.insert(path.clone(), self.artifacts.len());
+                        self.artifacts.push(artifact);
+                    }
+                }
             }
             Event::CompilerCache { name, hits: 0, misses: 0, uncacheable: 0 } => {
                 self.cache = Some(format!(
@@ -102,34 +117,26 @@ impl Summary {
             Event::CompilerCache { name, hits, misses, uncacheable } => {
                 self.cache = Some(format!("{name}: {hits} hits, {misses} misses, {uncacheable} not cacheable"))
             }
-            Event::RunFinished { outcome, ms, logs, .. } => self.end = Some((*outcome, *ms, logs.clone())),
+            Event::RunFinished { outcome, ms, .. } => {
+                self.outcome = Some(*outcome);
+                self.ms = *ms;
+            }
             _ => {}
         }
+    }
+
+    pub fn row_mut(&mut self, label: &Label) -> Option<&mut Row> {
+        self.rows.get_mut(*self.row_of.get(label)?)
     }
 
     pub fn print(&self, out: &mut Out) {
         self.print_failures(out);
         out.line("");
         self.print_cells(out);
-        let rows = || self.rows.iter().filter(|row| row.label.cell.is_none());
-        let width = |length: fn(&Row) -> usize| rows().map(length).max().unwrap_or(0);
-        let (name_width, outcome_width) =
-            (width(|row| row.label.to_string().chars().count()), width(|row| row.outcome.words().len()));
-        for row in rows() {
-            let name = out.paint(Tone::Plain, &format!("{:name_width$}", row.label.to_string()));
-            let outcome = out.paint(tone_of(row.outcome), &format!("{:outcome_width$}", row.outcome.words()));
-            let time = if row.has_run() { format!("  {:>6}", text::duration(row.ms)) } else { String::new() };
-            let reason =
-                row.reason.as_ref().map(|reason| out.paint(Tone::Faint, &format!("  {reason}"))).unwrap_or_default();
-            let longest = rows().map(|row| row.ms).max().unwrap_or(0);
-            let bar = if out.is_terminal && row.reason.is_none() {
-                out.paint(tone_of(row.outcome), &format!("  {}", text::bar(row.ms, longest, 12)))
-            } else {
-                String::new()
-            };
-            out.line(&format!("  {name}  {outcome}{time}{bar}{reason}"));
+        self.print_gates(out);
+        if let Some(cache) = &self.cache {
+            out.line(&format!("  {cache}"));
         }
-        self.cache.iter().for_each(|line| out.line(&format!("  {line}")));
         for Artifact { path, size, sha256 } in &self.artifacts {
             out.line(&format!(
                 "  {}  {}  {}",
@@ -138,9 +145,31 @@ impl Summary {
                 out.paint(Tone::Faint, &format!("sha256 {sha256}"))
             ));
         }
-        if let Some((outcome, ms, _)) = &self.end {
+        if let Some(outcome) = self.outcome {
             let logs = if outcome.is_failure() { "; `xtask logs` has the full output" } else { "" };
-            out.line(&format!("{} in {}{logs}", out.paint(tone_of(*outcome), outcome.words()), text::duration(*ms)));
+            out.line(&format!("{} in {}{logs}", out.paint(tone_of(outcome), outcome.words()), text::duration(self.ms)));
+        }
+    }
+
+    /// Those outside the matrix.
+    fn print_gates(&self, out: &mut Out) {
+        let rows: Vec<&Row> = self.rows.iter().filter(|row| row.label.cell.is_none()).collect();
+        let name_width = rows.iter().map(|row| row.label.gate.chars().count()).max().unwrap_or(0);
+        let outcome_width = rows.iter().map(|row| row.outcome.words().len()).max().unwrap_or(0);
+        let longest_ms = rows.iter().map(|row| row.ms).max().unwrap_or(0);
+        for row in rows {
+            let tone = tone_of(row.outcome);
+            let name = out.paint(Tone::Plain, &format!("{:name_width$}", row.label.gate));
+            let mut line = format!("  {name}  {}", out.paint(tone, &format!("{:outcome_width$}", row.outcome.words())));
+            if row.has_run() {
+                line += &format!("  {:>6}", text::duration(row.ms));
+            }
+            if let Some(reason) = &row.reason {
+                line += &out.paint(Tone::Faint, &format!("  {reason}"));
+            } else if out.is_terminal {
+                line += &out.paint(tone, &format!("  {}", text::bar(row.ms, longest_ms, 12)));
+            }
+            out.line(&line);
         }
     }
 
@@ -158,15 +187,13 @@ impl Summary {
         };
         let slug = |rows: &[&Row]| rows[0].label.cell.clone().unwrap_or_default();
         let slug_width = cells.iter().map(|rows| slug(rows).len()).max().unwrap_or(0);
-        let width = |gate: &str| {
-            in_cells
-                .iter()
-                .filter(|row| row.label.gate == gate)
-                .map(|row| text(row).len())
-                .fold(gate.chars().count(), usize::max)
-        };
+        let mut widths: HashMap<&str, usize> = HashMap::new();
+        for row in &in_cells {
+            let width = widths.entry(&row.label.gate).or_insert(row.label.gate.chars().count());
+            *width = text(row).len().max(*width);
+        }
         let column = |out: &Out, row: &Row, tone: Tone, text: &str| {
-            out.paint(tone, &format!("  {text:0$}", width(&row.label.gate)))
+            out.paint(tone, &format!("  {text:0$}", widths[row.label.gate.as_str()]))
         };
         let heading: String = first.iter().map(|row| column(out, row, Tone::Heading, &row.label.gate)).collect();
         out.line(format!("  {:slug_width$}{heading}", "").trim_end());

@@ -89,13 +89,16 @@ impl Terminal {
 
 /// The line that announces a step.
 pub fn step_heading(phase: StepKind, attempt: u32, name: Option<&str>, command: &str) -> String {
-    let notes = [
-        name.map(str::to_owned),
-        (phase == StepKind::Cleanup).then(|| "cleanup".to_owned()),
-        (phase == StepKind::BeforeRetry).then(|| "before retry".to_owned()),
-        (attempt > 1).then(|| format!("attempt {attempt}")),
-    ];
-    let notes = notes.into_iter().flatten().collect::<Vec<_>>().join(", ");
+    let mut notes = Vec::from_iter(name.map(str::to_owned));
+    match phase {
+        StepKind::Step => {}
+        StepKind::Cleanup => notes.push("cleanup".to_owned()),
+        StepKind::BeforeRetry => notes.push("before retry".to_owned()),
+    }
+    if attempt > 1 {
+        notes.push(format!("attempt {attempt}"));
+    }
+    let notes = notes.join(", ");
     if notes.is_empty() { format!("$ {command}") } else { format!("$ {command}  # {notes}") }
 }
 
