@@ -1,4 +1,4 @@
-//! One file for each kind of step.
+//! One file for each kind of step. `config::action_table` lists them.
 
 mod archive;
 mod bundle;
@@ -11,31 +11,35 @@ mod upload;
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use crate::config::{Action, Templated};
+use crate::config::{Action, Templated, action_table};
 use crate::host::files;
 use crate::shell;
 use crate::step::{Context, Failure, PreCommitAction, StepReport};
 
-pub fn perform(
-    context: &Context,
-    action: &Action,
-    pre_commit: Option<&PreCommitAction>,
-) -> Result<StepReport, Failure> {
-    let os = context.scope.facts().os;
-    match (action, pre_commit) {
-        (Action::Run(command), _) => return shell::run(context, command.require(os)?),
-        (Action::PreCommit(keys), Some(run_hooks)) => return run_hooks(context, keys),
-        (Action::PreCommit(_), None) => return Err(Failure::CannotStart("`pre-commit` cannot run here".to_owned())),
-        (Action::Script { text, shell }, _) => script::run(context, text.require(os)?, shell)?,
-        (Action::Archive(keys), _) => archive::run(context, keys)?,
-        (Action::Bundle(keys), _) => bundle::run(context, keys)?,
-        (Action::Copy(keys), _) => copy::run(context, keys)?,
-        (Action::Extract(keys), _) => extract::run(context, keys)?,
-        (Action::Index(keys), _) => index::run(context, keys)?,
-        (Action::Upload(keys), _) => upload::run(context, keys)?,
-    }
-    Ok(StepReport::default())
+macro_rules! define_perform {
+    ($($(#[$doc:meta])* $Keys:ident { key: $key:literal, module: $module:ident })*) => {
+        pub fn perform(
+            context: &Context,
+            action: &Action,
+            pre_commit: Option<&PreCommitAction>,
+        ) -> Result<StepReport, Failure> {
+            let os = context.scope.facts().os;
+            match action {
+                Action::Run(command) => return shell::run(context, command.require(os)?),
+                Action::PreCommit(keys) => {
+                    let Some(run_hooks) = pre_commit else {
+                        return Err(Failure::CannotStart("`pre-commit` cannot run here".to_owned()));
+                    };
+                    return run_hooks(context, keys);
+                }
+                Action::Script { text, shell } => script::run(context, text.require(os)?, shell)?,
+                $(Action::$Keys(keys) => $module::run(context, keys)?,)*
+            }
+            Ok(StepReport::default())
+        }
+    };
 }
+action_table!(define_perform);
 
 /// The files that a `from` names. Each path or glob must match something.
 fn matches(context: &Context, from: &Templated) -> Result<Vec<PathBuf>, Failure> {

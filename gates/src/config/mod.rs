@@ -15,6 +15,7 @@ mod param;
 mod read;
 mod source;
 mod step;
+mod step_table;
 mod tool;
 mod uses;
 mod value;
