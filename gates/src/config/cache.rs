@@ -1,9 +1,9 @@
-//! `[cache]`, `[cache.remote]`, and the keys of an S3 store.
+//! `[cache]` and `[cache.remote]`.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Action, At, Condition, Config, Gate, Map, Shape, Templated};
+use super::{Access, Action, Addressing, At, Condition, Config, Credentials, Gate, Map, Shape, Templated};
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -41,25 +41,6 @@ pub struct Remote {
     pub addressing: Option<Addressing>,
 }
 
-/// Names of environment variables, never the keys themselves.
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Credentials {
-    /// The variable that holds the access key's id.
-    pub id: At<String>,
-    /// The variable that holds the secret key.
-    pub secret: At<String>,
-    /// The variable that holds a session token.
-    pub token: Option<At<String>>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Addressing {
-    Path,
-    VirtualHost,
-}
-
 pub const COMPILER_CACHES: &[&str] = &["sccache", "ccache", "auto", "none"];
 
 impl Cache {
@@ -81,24 +62,6 @@ impl Cache {
     pub(crate) fn conditions(&self) -> impl Iterator<Item = &Condition> {
         self.cuda.iter().chain(self.remote.iter().flat_map(|remote| &remote.write))
     }
-}
-
-/// Reads `500M`, `10G` or `1.5 GiB`. Every unit is a power of 1024.
-pub fn parse_size(text: &str) -> Option<u64> {
-    let (number, unit) = text.trim().split_at(text.trim().find(|c: char| !c.is_ascii_digit() && c != '.')?);
-    let power = ["K", "M", "G", "T"]
-        .iter()
-        .position(|known| unit.trim().to_uppercase().trim_end_matches('B').trim_end_matches('I') == *known)?;
-    Some((number.parse::<f64>().ok()? * 1024f64.powi(power as i32 + 1)) as u64).filter(|&size| size > 0)
-}
-
-/// How to reach an S3 store: the keys that `cache.remote` and `upload` share.
-#[derive(Clone, Copy)]
-pub struct Access<'a> {
-    pub endpoint: Option<&'a Templated>,
-    pub region: Option<&'a Templated>,
-    pub credentials: Option<&'a Credentials>,
-    pub addressing: Option<Addressing>,
 }
 
 impl Remote {

@@ -1,7 +1,8 @@
 //! The rules that span keys: names, shapes and the order of gates. All problems are reported at once.
 
+use super::identifier::check_identifier;
 use super::needs::Needs;
-use super::{Action, At, Config, Gate, GateId, Map, Problem, Shape, Step, Templated, Tool, uses};
+use super::{Action, Config, Gate, GateId, Map, Problem, Shape, Step, Templated, Tool, uses};
 use crate::syntax;
 
 pub(super) fn check(config: &mut Config) -> Vec<Problem> {
@@ -10,7 +11,7 @@ pub(super) fn check(config: &mut Config) -> Vec<Problem> {
         results.push(Err(Problem::new(&(0..0), "the config has no gate", "add a [[gate]] with a `name` and `steps`")));
     }
     for (name, param) in &config.params.0 {
-        results.extend([identifier(name, "param"), param.check(&name.span)]);
+        results.extend([check_identifier(name, "param"), param.check(&name.span)]);
         let twin = config.params.keys().find(|other| *other != name.value && other.eq_ignore_ascii_case(name));
         if let Some(twin) = twin {
             results.push(Err(Problem::new(
@@ -20,7 +21,7 @@ pub(super) fn check(config: &mut Config) -> Vec<Problem> {
             )));
         }
     }
-    results.extend(config.vars.0.iter().map(|(name, _)| identifier(name, "var")));
+    results.extend(config.vars.0.iter().map(|(name, _)| check_identifier(name, "var")));
     results.extend(config.jobs.iter().map(|jobs| jobs.check_shape(Shape::Count)));
     results.extend(config.env.values().map(|value| value.check_shape(Shape::Text)));
     results.extend(variable_names(&config.env));
@@ -47,7 +48,7 @@ pub(super) fn check(config: &mut Config) -> Vec<Problem> {
             .map(|(value, shape)| value.check_shape(shape)),
     );
     for (variable, name) in &config.cache.dirs.0 {
-        results.push(identifier(variable, "variable"));
+        results.push(check_identifier(variable, "variable"));
         if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
             results.push(Err(Problem::new(
                 &name.span,
@@ -86,21 +87,6 @@ pub(super) fn check(config: &mut Config) -> Vec<Problem> {
     config.var_uses = uses::var_uses(config, &mut problems);
 
     problems
-}
-
-pub(super) fn identifier(name: &At<String>, kind: &str) -> Result<(), Problem> {
-    match name.as_str() {
-        text if syntax::is_identifier(text) => Ok(()),
-        text if text.contains('-') => {
-            let message = format!("a {kind}'s name cannot have a hyphen, because a template would subtract");
-            Err(Problem::new(&name.span, message, format!("write `{}`", text.replace('-', "_"))))
-        }
-        text => Err(Problem::new(
-            &name.span,
-            format!("`{text}` cannot name a {kind}"),
-            "use ASCII letters, digits and `_`, and no digit first",
-        )),
-    }
 }
 
 /// Only a command knows `~` and `$NAME`. In a path they would silently name a new folder.
@@ -221,12 +207,12 @@ fn check_gate(gate: &Gate, results: &mut Vec<Result<(), Problem>>) {
     }
     results.extend(no_shell_syntax_in_paths(gate.dir.iter().chain(&gate.path)));
     results.extend(gate.values().into_iter().map(|(value, shape)| value.check_shape(shape)));
-    results.extend(gate.secrets.iter().map(|name| identifier(name, "secret")));
+    results.extend(gate.secrets.iter().map(|name| check_identifier(name, "secret")));
     for step in gate.all_steps() {
         results.extend(variable_names(&step.env));
         results.extend(step.values().into_iter().map(|(value, shape)| value.check_shape(shape)));
         results.extend(step.for_each.iter().map(|list| list.check_shape(Shape::List)));
-        results.extend(step.capture.iter().map(|name| identifier(name, "capture")));
+        results.extend(step.capture.iter().map(|name| check_identifier(name, "capture")));
         results.push(step.action.check());
         let paths = step.action.fields().into_iter().filter(|(key, ..)| *key != "shell").map(|(_, value, _)| value);
         results.extend(no_shell_syntax_in_paths(paths.chain(&step.dir).chain(&step.path)));

@@ -7,6 +7,7 @@ use std::ops::Deref;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde_json::Value;
 use toml::Spanned;
 
 use super::{Problem, Span};
@@ -111,6 +112,18 @@ pub(super) enum Raw {
     Int(i64),
     List(Vec<At<Raw>>),
     Table(Map<At<Raw>>),
+}
+
+impl Raw {
+    pub(super) fn to_json(&self) -> Value {
+        match self {
+            Raw::Text(text) => text.as_str().into(),
+            Raw::Bool(value) => (*value).into(),
+            Raw::Int(value) => (*value).into(),
+            Raw::List(items) => items.iter().map(|item| item.to_json()).collect(),
+            Raw::Table(table) => table.iter().map(|(key, value)| (key.to_owned(), value.to_json())).collect(),
+        }
+    }
 }
 
 /// A key that takes either a plain value or a table of named settings.

@@ -1,9 +1,9 @@
-//! A gate, and the keys that it shares with a step.
+//! A gate: steps that pass or fail together.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Action, At, Condition, Map, Shape, Span, Step, Templated};
+use super::{Action, At, Condition, Container, Map, Settings, Shape, Span, Step, Templated};
 use crate::syntax::expr::Expr;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,7 +53,7 @@ pub struct Gate {
     #[serde(default)]
     pub once: bool,
     /// The container in which its commands run.
-    pub container: Option<super::Container>,
+    pub container: Option<Container>,
     /// Paths and globs from the root that CI keeps, and hands to later `once` gates.
     pub artifacts: Option<Templated>,
     /// The CI runner of a `once` gate.
@@ -61,23 +61,6 @@ pub struct Gate {
     /// Environment variables that only this gate receives, and that are masked in all output.
     #[serde(default)]
     pub secrets: Vec<At<String>>,
-}
-
-/// Where and for how long a gate or a step runs.
-#[derive(Clone, Copy)]
-pub struct Settings<'a> {
-    pub env: &'a Map<Templated>,
-    pub path: Option<&'a Templated>,
-    pub dir: Option<&'a Templated>,
-    pub timeout: Option<&'a Templated>,
-}
-
-impl<'a> Settings<'a> {
-    pub(super) fn values(self) -> Vec<(&'a Templated, Shape)> {
-        let keys = [(self.path, Shape::Texts), (self.dir, Shape::Text), (self.timeout, Shape::Duration)];
-        let keys = keys.into_iter().filter_map(|(value, shape)| Some((value?, shape)));
-        self.env.values().map(|value| (value, Shape::Text)).chain(keys).collect()
-    }
 }
 
 impl Gate {
@@ -105,7 +88,7 @@ impl Gate {
         self.settings()
             .values()
             .into_iter()
-            .chain(self.container.iter().flat_map(super::Container::values))
+            .chain(self.container.iter().flat_map(Container::values))
             .chain(keys.into_iter().filter_map(|(value, shape)| Some((value.as_ref()?, shape))))
             .collect()
     }

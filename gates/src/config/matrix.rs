@@ -5,7 +5,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::de::Raw;
-use super::{At, Map, Problem, Span, check};
+use super::identifier::check_identifier;
+use super::{At, Map, Problem, Span};
 use crate::host::{Os, hash};
 use crate::syntax;
 
@@ -93,7 +94,7 @@ impl Matrix {
             .iter()
             .map(|(name, _)| name)
             .chain(added.clone().map(|(name, _)| name))
-            .try_for_each(|name| check::identifier(name, "matrix key"))?;
+            .try_for_each(|name| check_identifier(name, "matrix key"))?;
         if let Some(value) = self
             .axes
             .values()

@@ -9,14 +9,18 @@ mod container;
 mod de;
 mod gate;
 mod git;
+mod identifier;
 mod matrix;
 mod needs;
 mod param;
 mod read;
+mod s3;
+mod settings;
 mod source;
 mod step;
 mod step_table;
 mod tool;
+mod units;
 mod uses;
 mod value;
 
@@ -26,19 +30,23 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use action::*;
-pub use cache::{Access, Addressing, Cache, Credentials, Remote};
-pub(crate) use cache::{COMPILER_CACHES, parse_size};
+pub(crate) use cache::COMPILER_CACHES;
+pub use cache::{Cache, Remote};
 pub use container::Container;
 pub use de::{At, Map};
-pub use gate::{Gate, GateId, Settings};
+pub use gate::{Gate, GateId};
 pub use git::{Checkout, HookKind, Hooks};
 pub use matrix::{Cell, Matrix};
 pub use param::{Param, ParamType};
 pub use read::Written;
+pub use s3::{Access, Addressing, Credentials};
+pub use settings::Settings;
 pub use source::{ConfigError, Problem, Source, Span};
 pub use step::Step;
 pub use tool::Tool;
-pub use value::{ByOs, Condition, Node, Shape, Templated, parse_duration};
+pub use units::parse_duration;
+pub(crate) use units::parse_size;
+pub use value::{ByOs, Condition, Node, Shape, Templated};
 
 /// Where a project keeps its config, from its root.
 pub const FILE: &str = ".config/gates.toml";

@@ -31,18 +31,6 @@ pub enum ParamType {
     List,
 }
 
-impl Raw {
-    pub(super) fn to_json(&self) -> Value {
-        match self {
-            Raw::Text(text) => text.as_str().into(),
-            Raw::Bool(value) => (*value).into(),
-            Raw::Int(value) => (*value).into(),
-            Raw::List(items) => items.iter().map(|item| item.to_json()).collect(),
-            Raw::Table(table) => table.iter().map(|(key, value)| (key.to_owned(), value.to_json())).collect(),
-        }
-    }
-}
-
 fn plain(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }

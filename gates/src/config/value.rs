@@ -1,11 +1,9 @@
 //! Values that may hold templates, or differ by system.
 
-use std::time::Duration;
-
 use serde::{Deserialize, Deserializer};
 
 use super::de::{self, At, Map, Raw, schema_as};
-use super::{Problem, Span};
+use super::{Problem, Span, parse_duration, parse_size};
 use crate::host::Os;
 use crate::syntax::command::{Part, Script};
 use crate::syntax::expr::Expr;
@@ -222,9 +220,7 @@ impl Templated {
             (Node::Text(template), Shape::Range) => {
                 template.literal().is_none_or(|text| text.parse::<semver::VersionReq>().is_ok())
             }
-            (Node::Text(template), Shape::Size) => {
-                template.literal().is_none_or(|text| super::parse_size(text).is_some())
-            }
+            (Node::Text(template), Shape::Size) => template.literal().is_none_or(|text| parse_size(text).is_some()),
             (Node::Text(template), Shape::OneOf(known)) => template.literal().is_none_or(|text| known.contains(&text)),
             (Node::Text(template), Shape::List) => template.lone().is_some(),
             (Node::Text(template), Shape::Count) => {
@@ -289,26 +285,4 @@ impl<'de> Deserialize<'de> for Condition {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         de::convert(deserializer, Condition::from_raw)
     }
-}
-
-/// Reads `500ms`, `90s`, `1.5h` or `1h 30m`. Zero is no duration, and neither is one above ten years.
-pub fn parse_duration(text: &str) -> Option<Duration> {
-    let mut rest = text.trim();
-    let mut seconds = 0.0;
-    while !rest.is_empty() {
-        let (number, tail) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit() && c != '.')?);
-        let tail = tail.trim_start();
-        let (unit, tail) = tail.split_at(tail.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(tail.len()));
-        let scale = match unit {
-            "ms" => 0.001,
-            "s" | "sec" => 1.0,
-            "m" | "min" => 60.0,
-            "h" => 3600.0,
-            "d" => 86_400.0,
-            _ => return None,
-        };
-        seconds += number.parse::<f64>().ok()? * scale;
-        rest = tail.trim_start();
-    }
-    (seconds > 0.0 && seconds < 3.2e8).then(|| Duration::from_secs_f64(seconds))
 }

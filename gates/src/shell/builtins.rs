@@ -6,37 +6,13 @@ use std::io::{self, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use super::call::Call;
 use super::{Copier, Flow, Io, Links, Shell};
 use crate::config::parse_duration;
 use crate::eval::Argument;
 use crate::host::files::{self, At};
 use crate::step::Failure;
-use crate::syntax::builtin::{Builtin, Reading};
-
-/// A built-in's words, sorted into flags and globbed operands.
-pub(super) struct Call {
-    flags: String,
-    pub operands: Vec<OsString>,
-}
-
-impl Call {
-    pub fn has(&self, any_of: &str) -> bool {
-        self.flags.contains(|flag| any_of.contains(flag))
-    }
-
-    fn paths(&self) -> io::Result<impl Iterator<Item = &Path>> {
-        match self.operands.as_slice() {
-            [] => Err(io::Error::other("no file is named")),
-            names if names.iter().any(|name| name.is_empty()) => Err(io::Error::other("a file's name is empty")),
-            names => Ok(names.iter().map(Path::new)),
-        }
-    }
-
-    /// With `-v`, says what was done.
-    pub fn tell(&self, io: &Io, line: impl FnOnce() -> String) -> io::Result<()> {
-        if self.has("v") { (&io.stdout).write_all(format!("{}\n", line()).as_bytes()) } else { Ok(()) }
-    }
-}
+use crate::syntax::builtin::Builtin;
 
 impl Shell<'_> {
     pub(super) fn builtin(
@@ -71,22 +47,6 @@ impl Shell<'_> {
             io.complain(format!("{name}: {error}"));
             Flow::code(1)
         })
-    }
-
-    pub(super) fn call(&self, builtin: Builtin, name: &str, arguments: &[Argument]) -> Result<Call, Flow> {
-        let mut call = Call { flags: String::new(), operands: Vec::new() };
-        let mut flags_ended = false;
-        for argument in arguments {
-            match if argument.written && !flags_ended { builtin.read(&argument.text()) } else { Reading::Operand } {
-                Reading::Flags(letters) => call.flags += &letters,
-                Reading::EndOfFlags => flags_ended = true,
-                Reading::Operand => call.operands.extend(self.glob(argument)?),
-                Reading::Unknown => {
-                    return Err(Failure::Error(format!("the built-in {name} has no flag `{}`", argument.text())).into());
-                }
-            }
-        }
-        Ok(call)
     }
 
     fn exit(&self, call: &Call) -> Flow {
@@ -172,26 +132,6 @@ impl Shell<'_> {
                 if path.exists() { Ok(()) } else { File::options().append(true).create(true).open(&path).map(drop) };
             made.and_then(|()| files::set_modified(&path, SystemTime::now())).at("touch", name)
         })
-    }
-
-    /// For `cp` and `mv`: each source, with the path that it is to have.
-    pub(super) fn destinations(&self, call: &Call) -> io::Result<Vec<(PathBuf, PathBuf)>> {
-        let names: Vec<&Path> = call.paths()?.collect();
-        let Some((last, sources @ [_, ..])) = names.split_last() else {
-            return Err(io::Error::other("name a source and a destination"));
-        };
-        let ends_with = |path: &Path, end: &str| files::slashed(path).ends_with(end);
-        let target = self.dir().join(last);
-        let into_folder = target.is_dir();
-        if !into_folder && (sources.len() > 1 || (ends_with(last, "/") && !self.dir().join(sources[0]).is_dir())) {
-            return Err(io::Error::other(format!("{} is not a folder", last.display())));
-        }
-        let pair = |source: &&Path| {
-            // `folder/.` means the folder's content.
-            let name = source.file_name().filter(|_| into_folder && !ends_with(source, "/."));
-            (self.dir().join(source), name.map_or_else(|| target.clone(), |name| target.join(name)))
-        };
-        Ok(sources.iter().map(pair).collect())
     }
 
     fn cp(&self, call: &Call, io: &Io) -> io::Result<()> {

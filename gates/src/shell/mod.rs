@@ -1,6 +1,7 @@
 //! Evaluates the portable language, so that a command means the same with and without a shell.
 
 mod builtins;
+mod call;
 mod copy;
 mod inside;
 mod remove;

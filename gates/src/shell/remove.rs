@@ -6,7 +6,7 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::builtins::Call;
+use super::call::Call;
 use super::{Copier, Flow, Io, Links, Shell};
 use crate::eval::Argument;
 use crate::host::files::{self, At};

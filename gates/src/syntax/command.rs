@@ -1,8 +1,6 @@
 //! The portable language as data: a subset of POSIX sh, already split into words.
 
-use super::SyntaxError;
 use super::expr::Expr;
-use super::template::{Piece, Template};
 
 /// Lines, which run in order until one fails.
 #[derive(Clone, Debug)]
@@ -70,29 +68,6 @@ pub enum Part {
 }
 
 impl Script {
-    pub fn parse(text: &str) -> Result<Script, SyntaxError> {
-        super::parse::script(text)
-    }
-
-    /// One command whose words are given, so that only templates are put in.
-    pub(crate) fn from_arguments(arguments: Vec<Template>) -> Result<Script, SyntaxError> {
-        let part = |piece| match piece {
-            Piece::Text(text) => Part::Quoted(text),
-            Piece::Expr(expr) => Part::Expr(expr),
-        };
-        let words: Vec<Word> = arguments.into_iter().map(|text| Word(text.0.into_iter().map(part).collect())).collect();
-        if words.is_empty() {
-            return Err(SyntaxError::new(
-                0,
-                "the command is empty",
-                "name a program first: [\"cmake\", \"--version\"]",
-            ));
-        }
-        super::builtin::check(&words, 0)?;
-        let pipeline = Pipeline { negated: false, stages: vec![Simple { words, ..Simple::default() }] };
-        Ok(Script(vec![Line(vec![(Join::Then, pipeline)])]))
-    }
-
     pub fn commands(&self) -> impl Iterator<Item = &Simple> {
         self.0.iter().flat_map(|line| &line.0).flat_map(|(_, pipeline)| &pipeline.stages)
     }

@@ -2,6 +2,7 @@
 
 pub mod builtin;
 pub mod command;
+mod cursor;
 pub mod expr;
 mod parse;
 pub mod template;

@@ -1,9 +1,9 @@
 //! The grammar of the portable language above the level of words.
 
 use super::command::{Join, Line, Part, Pipeline, Redirect, Script, Simple, Stream, Word};
+use super::cursor::{Parser, USE_A_SCRIPT};
+use super::template::{Piece, Template};
 use super::{SyntaxError, builtin, is_identifier};
-
-pub(super) const USE_A_SCRIPT: &str = "for a full shell, write { script = \"...\", shell = \"bash\" }";
 
 const KEYWORDS: &[&str] = &[
     "if", "then", "elif", "else", "fi", "for", "while", "until", "do", "done", "case", "esac", "function", "select",
@@ -15,56 +15,48 @@ const SHELL_ONLY: &[&str] = &[
     "command", "local", "declare", "readonly", "shift", "return", "shopt", "type", "hash",
 ];
 
-pub(super) struct Parser<'a> {
-    pub text: &'a str,
-    pub at: usize,
+impl Script {
+    pub fn parse(text: &str) -> Result<Script, SyntaxError> {
+        if let Some(at) = text.find('\0') {
+            return Err(SyntaxError::new(at, "a command cannot hold a NUL character", "remove it"));
+        }
+        let mut parser = Parser { text, at: 0 };
+        let mut lines = Vec::new();
+        loop {
+            parser.skip_blank_lines();
+            if parser.rest().is_empty() {
+                break;
+            }
+            lines.push(parser.line()?);
+            parser.eat(";");
+        }
+        if lines.is_empty() {
+            return Err(SyntaxError::new(0, "the command is empty", "write `true` for a step that does nothing"));
+        }
+        Ok(Script(lines))
+    }
+
+    /// One command whose words are given, so that only templates are put in.
+    pub(crate) fn from_arguments(arguments: Vec<Template>) -> Result<Script, SyntaxError> {
+        let part = |piece| match piece {
+            Piece::Text(text) => Part::Quoted(text),
+            Piece::Expr(expr) => Part::Expr(expr),
+        };
+        let words: Vec<Word> = arguments.into_iter().map(|text| Word(text.0.into_iter().map(part).collect())).collect();
+        if words.is_empty() {
+            return Err(SyntaxError::new(
+                0,
+                "the command is empty",
+                "name a program first: [\"cmake\", \"--version\"]",
+            ));
+        }
+        builtin::check(&words, 0)?;
+        let pipeline = Pipeline { negated: false, stages: vec![Simple { words, ..Simple::default() }] };
+        Ok(Script(vec![Line(vec![(Join::Then, pipeline)])]))
+    }
 }
 
-pub(super) fn script(text: &str) -> Result<Script, SyntaxError> {
-    if let Some(at) = text.find('\0') {
-        return Err(SyntaxError::new(at, "a command cannot hold a NUL character", "remove it"));
-    }
-    let mut parser = Parser { text, at: 0 };
-    let mut lines = Vec::new();
-    loop {
-        parser.skip_blank_lines();
-        if parser.rest().is_empty() {
-            break;
-        }
-        lines.push(parser.line()?);
-        parser.eat(";");
-    }
-    if lines.is_empty() {
-        return Err(SyntaxError::new(0, "the command is empty", "write `true` for a step that does nothing"));
-    }
-    Ok(Script(lines))
-}
-
-impl<'a> Parser<'a> {
-    pub fn rest(&self) -> &'a str {
-        &self.text[self.at..]
-    }
-
-    pub fn peek(&self) -> Option<char> {
-        self.rest().chars().next()
-    }
-
-    pub fn eat(&mut self, expected: &str) -> bool {
-        let found = self.rest().starts_with(expected);
-        if found {
-            self.at += expected.len();
-        }
-        found
-    }
-
-    pub fn eat_continuation(&mut self) -> bool {
-        self.eat("\\\n") || self.eat("\\\r\n")
-    }
-
-    pub fn unsupported<T>(&self, what: &str, hint: &str) -> Result<T, SyntaxError> {
-        Err(SyntaxError::new(self.at, format!("the portable language has no {what}"), hint))
-    }
-
+impl Parser<'_> {
     fn skip_blanks(&mut self) {
         while self.eat(" ") || self.eat("\t") || self.eat("\r") || self.eat_continuation() {}
         if self.peek() == Some('#') {

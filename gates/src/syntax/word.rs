@@ -1,8 +1,8 @@
 //! One word of the portable language: quotes, escapes, variables and templates.
 
 use super::command::{Part, Word};
+use super::cursor::{Parser, USE_A_SCRIPT};
 use super::expr::Expr;
-use super::parse::{Parser, USE_A_SCRIPT};
 use super::template::refuse_statement;
 use super::{SyntaxError, is_identifier, is_identifier_char};
 

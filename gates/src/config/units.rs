@@ -1,0 +1,34 @@
+//! Durations and sizes, as they are written.
+
+use std::time::Duration;
+
+/// Reads `500ms`, `90s`, `1.5h` or `1h 30m`. Zero is no duration, and neither is one above ten years.
+pub fn parse_duration(text: &str) -> Option<Duration> {
+    let mut rest = text.trim();
+    let mut seconds = 0.0;
+    while !rest.is_empty() {
+        let (number, tail) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit() && c != '.')?);
+        let tail = tail.trim_start();
+        let (unit, tail) = tail.split_at(tail.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(tail.len()));
+        let scale = match unit {
+            "ms" => 0.001,
+            "s" | "sec" => 1.0,
+            "m" | "min" => 60.0,
+            "h" => 3600.0,
+            "d" => 86_400.0,
+            _ => return None,
+        };
+        seconds += number.parse::<f64>().ok()? * scale;
+        rest = tail.trim_start();
+    }
+    (seconds > 0.0 && seconds < 3.2e8).then(|| Duration::from_secs_f64(seconds))
+}
+
+/// Reads `500M`, `10G` or `1.5 GiB`. Every unit is a power of 1024.
+pub fn parse_size(text: &str) -> Option<u64> {
+    let (number, unit) = text.trim().split_at(text.trim().find(|c: char| !c.is_ascii_digit() && c != '.')?);
+    let power = ["K", "M", "G", "T"]
+        .iter()
+        .position(|known| unit.trim().to_uppercase().trim_end_matches('B').trim_end_matches('I') == *known)?;
+    Some((number.parse::<f64>().ok()? * 1024f64.powi(power as i32 + 1)) as u64).filter(|&size| size > 0)
+}
