@@ -94,7 +94,11 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for MapVisitor<T> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut table: A) -> Result<Map<T>, A::Error> {
-        std::iter::from_fn(|| table.next_entry().transpose()).collect::<Result<_, _>>().map(Map)
+        let mut entries = Vec::new();
+        while let Some(entry) = table.next_entry()? {
+            entries.push(entry);
+        }
+        Ok(Map(entries))
     }
 }
 
@@ -159,7 +163,10 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for EitherVisitor<T> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
-        let items = std::iter::from_fn(|| list.next_element().transpose()).collect::<Result<_, _>>()?;
+        let mut items = Vec::new();
+        while let Some(item) = list.next_element()? {
+            items.push(item);
+        }
         Ok(Either::Plain(Raw::List(items)))
     }
 

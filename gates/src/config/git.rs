@@ -55,9 +55,12 @@ impl Hooks {
 impl Config {
     /// The gates that a git hook runs.
     pub fn hook_gates(&self, hook: HookKind) -> Vec<String> {
-        match self.hooks.iter().flat_map(Hooks::all).find(|(kind, _)| *kind == hook) {
-            Some((_, gates)) => gates.iter().map(|name| name.value.clone()).collect(),
-            None => self.gate_names().take(usize::from(hook == HookKind::PrePush)).map(str::to_owned).collect(),
+        if let Some((_, gates)) = self.hooks.iter().flat_map(Hooks::all).find(|(kind, _)| *kind == hook) {
+            return gates.iter().map(|name| name.value.clone()).collect();
+        }
+        match (hook, self.gate_names().next()) {
+            (HookKind::PrePush, Some(first)) => vec![first.to_owned()],
+            _ => Vec::new(),
         }
     }
 }

@@ -3,7 +3,9 @@
 //! The doc comments on the deserialized types are the descriptions in the JSON schema.
 
 mod action;
+mod by_os;
 mod cache;
+mod cell;
 mod check;
 mod container;
 mod de;
@@ -16,6 +18,8 @@ mod param;
 mod read;
 mod s3;
 mod settings;
+mod shape;
+mod shell_syntax;
 mod source;
 mod step;
 mod step_table;
@@ -30,23 +34,26 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use action::*;
+pub use by_os::ByOs;
 pub(crate) use cache::COMPILER_CACHES;
 pub use cache::{Cache, Remote};
+pub use cell::Cell;
 pub use container::Container;
 pub use de::{At, Map};
 pub use gate::{Gate, GateId};
 pub use git::{Checkout, HookKind, Hooks};
-pub use matrix::{Cell, Matrix};
+pub use matrix::Matrix;
 pub use param::{Param, ParamType};
 pub use read::Written;
 pub use s3::{Access, Addressing, Credentials};
 pub use settings::Settings;
+pub use shape::Shape;
 pub use source::{ConfigError, Problem, Source, Span};
 pub use step::Step;
 pub use tool::Tool;
 pub use units::parse_duration;
 pub(crate) use units::parse_size;
-pub use value::{ByOs, Condition, Node, Shape, Templated};
+pub use value::{Condition, Node, Templated};
 
 /// Where a project keeps its config, from its root.
 pub const FILE: &str = ".config/gates.toml";
@@ -185,10 +192,11 @@ impl Config {
         }
     }
 
-    /// The steps that are owed for a gate. All of `[cleanup]`'s are.
+    /// The steps that run however the gate ends. For `[cleanup]`, that is all of its steps.
     pub(crate) fn cleanup_steps(&self, id: GateId) -> impl Iterator<Item = &Step> {
         let gate = self.gate(id);
-        gate.steps.iter().filter(move |_| id == GateId::Cleanup).chain(&gate.cleanup)
+        let steps: &[Step] = if id == GateId::Cleanup { &gate.steps } else { &[] };
+        steps.iter().chain(&gate.cleanup)
     }
 
     /// Whether the gate runs in each cell of a matrix.

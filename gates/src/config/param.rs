@@ -32,7 +32,10 @@ pub enum ParamType {
 }
 
 fn plain(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+    match value {
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
 }
 
 impl Param {
@@ -68,7 +71,8 @@ impl Param {
             }
             ParamType::List => text.split(',').map(str::trim).filter(|item| !item.is_empty()).collect(),
         };
-        self.accept(&value).map(|()| value)
+        self.accept(&value)?;
+        Ok(value)
     }
 
     fn accept(&self, value: &Value) -> Result<(), String> {

@@ -11,26 +11,13 @@ use super::{Config, GateId, Problem};
 use crate::syntax;
 
 pub(super) fn config(text: &str) -> Result<Config, Problem> {
-    let table = DeTable::parse(text).map_err(|error| {
-        let problem = problem(&error);
-        let line = text
-            .lines()
-            .nth(text.get(..problem.span.start).unwrap_or_default().matches('\n').count())
-            .unwrap_or_default();
-        let is_pasted = line.contains(['\u{a0}', '\u{201c}', '\u{2018}']);
-        Problem {
-            hint: if is_pasted {
-                "this line has a non-breaking space or a curly quote; retype it".to_owned()
-            } else {
-                problem.hint
-            },
-            ..problem
-        }
-    })?;
-    // First, since a newer file's unknown keys would only be a puzzle.
+    let table = DeTable::parse(text).map_err(|error| syntax_problem(&error, text))?;
+    // Versions come first: a file for a newer xtask should say so, and not fail on an unknown key.
     check_versions(table.get_ref())?;
-    table.get_ref().values().try_for_each(|value| check_value(value, text, 0))?;
-    Config::deserialize(toml::de::Deserializer::from(table)).map_err(|error| problem(&error))
+    for value in table.get_ref().values() {
+        check_value(value, text, 0)?;
+    }
+    Config::deserialize(toml::de::Deserializer::from(table)).map_err(|error| to_problem(&error))
 }
 
 /// Parts of the file as JSON, so without their layout and comments. Keys are made from these.
@@ -81,17 +68,14 @@ fn check_versions(table: &DeTable) -> Result<(), Problem> {
         return Err(Problem::new(&oldest.span(), "this is not a version", "write it like min-version = \"0.1\""));
     };
     let own = env!("CARGO_PKG_VERSION");
-    match semver::Version::parse(own).is_ok_and(|own| range.matches(&own)) {
-        true => Ok(()),
-        false => Err(Problem::new(
-            &oldest.span(),
-            format!("this config needs xtask {range}, and this is {own}"),
-            "update xtask",
-        )),
+    if !semver::Version::parse(own).is_ok_and(|own| range.matches(&own)) {
+        let message = format!("this config needs xtask {range}, and this is {own}");
+        return Err(Problem::new(&oldest.span(), message, "update xtask"));
     }
+    Ok(())
 }
 
-/// What no key accepts.
+/// Refuses the values that are wrong under any key.
 fn check_value(value: &Spanned<DeValue>, text: &str, depth: usize) -> Result<(), Problem> {
     let span = value.span();
     if depth > super::limits::NESTING {
@@ -99,22 +83,30 @@ fn check_value(value: &Spanned<DeValue>, text: &str, depth: usize) -> Result<(),
         return Err(Problem::new(&span, message, "flatten it"));
     }
     match value.get_ref() {
-        DeValue::Array(items) => items.iter().try_for_each(|item| check_value(item, text, depth + 1)),
-        DeValue::Table(table) => table.values().try_for_each(|item| check_value(item, text, depth + 1)),
-        DeValue::Datetime(_) => Err(Problem::new(&span, "a date is not allowed here", "put it in quotes")),
-        DeValue::String(string) if string.contains('\0') => {
-            Err(Problem::new(&span, "text cannot hold a NUL character", "remove it"))
+        DeValue::Array(items) => {
+            for item in items.iter() {
+                check_value(item, text, depth + 1)?;
+            }
         }
-        DeValue::String(_) => match text.get(span.clone()).and_then(swallowed_backslash) {
-            Some(at) => {
+        DeValue::Table(table) => {
+            for item in table.values() {
+                check_value(item, text, depth + 1)?;
+            }
+        }
+        DeValue::Datetime(_) => return Err(Problem::new(&span, "a date is not allowed here", "put it in quotes")),
+        DeValue::String(string) => {
+            if string.contains('\0') {
+                return Err(Problem::new(&span, "text cannot hold a NUL character", "remove it"));
+            }
+            if let Some(at) = text.get(span.clone()).and_then(swallowed_backslash) {
                 let message = "TOML reads this backslash as an escape, so it would vanish from the path";
                 let hint = "use forward slashes, or a 'single-quoted' string; for a real tab write \\u0009";
-                Err(Problem::new(&(span.start + at..span.start + at + 2), message, hint))
+                return Err(Problem::new(&(span.start + at..span.start + at + 2), message, hint));
             }
-            None => Ok(()),
-        },
-        _ => Ok(()),
+        }
+        _ => {}
     }
+    Ok(())
 }
 
 /// Finds the likes of `"C:\new"` and `"build\tools"`, which are valid TOML and never what was meant.
@@ -126,7 +118,10 @@ fn swallowed_backslash(written: &str) -> Option<usize> {
             at += 1;
             continue;
         }
-        let after_drive = matches!(bytes[..at], [.., before, letter, b':'] if letter.is_ascii_alphabetic() && !before.is_ascii_alphanumeric());
+        let after_drive = match bytes[..at] {
+            [.., before, letter, b':'] => letter.is_ascii_alphabetic() && !before.is_ascii_alphanumeric(),
+            _ => false,
+        };
         let after_name = bytes[at - 1].is_ascii_alphanumeric() || b".}".contains(&bytes[at - 1]);
         let before_name = bytes[at + 2].is_ascii_alphanumeric();
         let swallowed = match bytes[at + 1] {
@@ -145,18 +140,34 @@ fn swallowed_backslash(written: &str) -> Option<usize> {
     None
 }
 
-fn problem(error: &toml::de::Error) -> Problem {
-    let (message, span) = (error.message(), error.span().unwrap_or(0..0));
-    if let Some(problem) = message.strip_prefix(CARRIED).and_then(|json| serde_json::from_str(json).ok()) {
+/// For text that is not TOML.
+fn syntax_problem(error: &toml::de::Error, text: &str) -> Problem {
+    let mut problem = to_problem(error);
+    let line_index = text.get(..problem.span.start).unwrap_or_default().matches('\n').count();
+    let line = text.lines().nth(line_index).unwrap_or_default();
+    if line.contains(['\u{a0}', '\u{201c}', '\u{2018}']) {
+        problem.hint = "this line has a non-breaking space or a curly quote; retype it".to_owned();
+    }
+    problem
+}
+
+/// Serde's errors are only text, so this must read their wording.
+fn to_problem(error: &toml::de::Error) -> Problem {
+    let message = error.message();
+    let span = error.span().unwrap_or(0..0);
+    if let Some(json) = message.strip_prefix(CARRIED)
+        && let Ok(problem) = serde_json::from_str(json)
+    {
         return problem;
     }
     for (opening, noun) in [("unknown field `", "key"), ("unknown variant `", "value")] {
-        if let Some((name, expected)) = message.strip_prefix(opening).and_then(|rest| rest.rsplit_once("`, ")) {
-            // The list of what is expected holds "`, " too.
-            let (name, expected) = message[opening.len()..].split_once("`, expected").unwrap_or((name, expected));
-            let hint = syntax::suggest(name, expected.split('`').skip(1).step_by(2));
-            return Problem::new(&span, format!("unknown {noun} `{name}`"), hint);
-        }
+        let Some(rest) = message.strip_prefix(opening) else { continue };
+        // The name is followed by "expected `a`, `b`", or by "there are no fields".
+        let Some((name, expected)) = rest.split_once("`, expected").or_else(|| rest.rsplit_once("`, ")) else {
+            continue;
+        };
+        let known = expected.split('`').skip(1).step_by(2);
+        return Problem::new(&span, format!("unknown {noun} `{name}`"), syntax::suggest(name, known));
     }
     let (message, hint) = match message.split_once('\n') {
         Some(parts) => parts,
@@ -165,12 +176,16 @@ fn problem(error: &toml::de::Error) -> Problem {
         }
         None => (message, ""),
     };
-    let plain = [
+    let replacements = [
         ("missing field", "missing key"),
         ("invalid type: ", "found "),
         ("sequence", "list"),
         ("found map", "found table"),
         ("u32", "a whole number"),
     ];
-    Problem::new(&span, plain.iter().fold(message.to_owned(), |text, (from, to)| text.replace(from, to)), hint)
+    let mut message = message.to_owned();
+    for (serde_term, toml_term) in replacements {
+        message = message.replace(serde_term, toml_term);
+    }
+    Problem::new(&span, message, hint)
 }

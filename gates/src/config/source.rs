@@ -75,11 +75,13 @@ impl Source {
         let end = self.text.ceil_char_boundary(problem.span.end);
         let start = self.text.floor_char_boundary(problem.span.start.min(end));
         let inside = &self.text[start..end];
-        match inside.find(&problem.needle).filter(|_| !problem.needle.is_empty()) {
-            Some(offset) => start + offset..start + offset + problem.needle.len(),
-            // Underlining a whole table would bury the message.
-            None => start..start + inside.find('\n').unwrap_or(inside.len()),
+        if !problem.needle.is_empty()
+            && let Some(offset) = inside.find(&problem.needle)
+        {
+            return start + offset..start + offset + problem.needle.len();
         }
+        // Only the first line: underlining a whole table would bury the message.
+        start..start + inside.find('\n').unwrap_or(inside.len())
     }
 
     pub(crate) fn line_of(&self, span: &Span) -> usize {

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
+use super::by_os::SYSTEMS;
 use super::de::{self, Raw};
 use super::{At, ByOs, Condition, Config, Gate, Problem, Shape, Span, Templated, value};
 use crate::syntax;
@@ -36,7 +37,7 @@ pub struct Tool {
 impl Tool {
     fn from_raw(raw: At<Raw>) -> Result<Tool, Problem> {
         let table = match raw.value {
-            Raw::Table(table) if !table.keys().any(|key| value::SYSTEMS.contains(&key)) => table,
+            Raw::Table(table) if !table.keys().any(|key| SYSTEMS.contains(&key)) => table,
             _ => return Ok(Tool { version: Some(Templated::from_raw(raw)?), ..Tool::default() }),
         };
         let mut tool = Tool::default();

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+const TEN_YEARS_IN_SECONDS: f64 = 3.2e8;
+
 /// Reads `500ms`, `90s`, `1.5h` or `1h 30m`. Zero is no duration, and neither is one above ten years.
 pub fn parse_duration(text: &str) -> Option<Duration> {
     let mut rest = text.trim();
@@ -21,14 +23,23 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
         seconds += number.parse::<f64>().ok()? * scale;
         rest = tail.trim_start();
     }
-    (seconds > 0.0 && seconds < 3.2e8).then(|| Duration::from_secs_f64(seconds))
+    if seconds <= 0.0 || seconds >= TEN_YEARS_IN_SECONDS {
+        return None;
+    }
+    Some(Duration::from_secs_f64(seconds))
 }
 
 /// Reads `500M`, `10G` or `1.5 GiB`. Every unit is a power of 1024.
 pub fn parse_size(text: &str) -> Option<u64> {
-    let (number, unit) = text.trim().split_at(text.trim().find(|c: char| !c.is_ascii_digit() && c != '.')?);
-    let power = ["K", "M", "G", "T"]
-        .iter()
-        .position(|known| unit.trim().to_uppercase().trim_end_matches('B').trim_end_matches('I') == *known)?;
-    Some((number.parse::<f64>().ok()? * 1024f64.powi(power as i32 + 1)) as u64).filter(|&size| size > 0)
+    let text = text.trim();
+    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.')?);
+    let power = match unit.trim().to_uppercase().trim_end_matches('B').trim_end_matches('I') {
+        "K" => 1,
+        "M" => 2,
+        "G" => 3,
+        "T" => 4,
+        _ => return None,
+    };
+    let bytes = (number.parse::<f64>().ok()? * 1024f64.powi(power)) as u64;
+    if bytes == 0 { None } else { Some(bytes) }
 }

@@ -43,9 +43,10 @@ impl Config {
     pub(crate) fn uses_of<'a>(&self, gate: &Gate, steps: impl IntoIterator<Item = &'a Step>) -> BTreeSet<String> {
         let mut used = self.uses(self.env.values().flat_map(Templated::exprs).chain(gate.own_exprs()));
         for step in steps.into_iter().flat_map(Step::with_nested) {
-            used.extend(
-                self.uses(step.item_exprs().into_iter().chain(step.for_each.iter().flat_map(Templated::exprs))),
-            );
+            used.extend(self.uses(step.item_exprs()));
+            if let Some(list) = &step.for_each {
+                used.extend(self.uses(list.exprs()));
+            }
             for part in step.action.commands().into_iter().flat_map(|script| script.parts()) {
                 if let Part::Variable { name, .. } = part {
                     used.insert(format!("env.{name}"));
@@ -64,47 +65,66 @@ impl Config {
 
 /// What each var reads in all. Cycles and overlong chains are reported, and cut.
 pub(super) fn var_uses(config: &Config, problems: &mut Vec<Problem>) -> BTreeMap<String, BTreeSet<String>> {
-    struct Search<'a> {
-        config: &'a Config,
-        vars: BTreeMap<&'a str, &'a Templated>,
-        chain: Vec<&'a str>,
-        done: BTreeMap<&'a str, (usize, BTreeSet<String>)>,
+    let mut search = VarSearch { config, vars: config.vars.iter().collect(), chain: Vec::new(), done: BTreeMap::new() };
+    for var in config.vars.keys() {
+        if let Err(problem) = search.visit(var) {
+            problems.push(problem);
+            break;
+        }
     }
+    search.done.into_iter().map(|(var, visited)| (var.to_owned(), visited.used)).collect()
+}
 
-    fn visit<'a>(search: &mut Search<'a>, var: &'a str) -> Result<(), Problem> {
-        let Some(&value) = search.vars.get(var).filter(|_| !search.done.contains_key(var)) else { return Ok(()) };
-        if let Some(first) = search.chain.iter().position(|&earlier| earlier == var) {
-            let message = format!("these vars form a cycle: {} -> {var}", search.chain[first..].join(" -> "));
+/// A depth-first search through the vars.
+struct VarSearch<'a> {
+    config: &'a Config,
+    vars: BTreeMap<&'a str, &'a Templated>,
+    /// The vars that are being visited, outermost first.
+    chain: Vec<&'a str>,
+    done: BTreeMap<&'a str, VisitedVar>,
+}
+
+struct VisitedVar {
+    /// The length of the longest chain of vars below it.
+    height: usize,
+    used: BTreeSet<String>,
+}
+
+impl<'a> VarSearch<'a> {
+    fn visit(&mut self, var: &'a str) -> Result<(), Problem> {
+        if self.done.contains_key(var) {
+            return Ok(());
+        }
+        let Some(&value) = self.vars.get(var) else { return Ok(()) };
+        if let Some(first) = self.chain.iter().position(|&earlier| earlier == var) {
+            let message = format!("these vars form a cycle: {} -> {var}", self.chain[first..].join(" -> "));
             return Err(Problem::new(&value.span, message, "give one of them a value of its own"));
         }
-        let too_long = || {
-            Problem::new(
-                &value.span,
-                format!("vars use one another deeper than the limit of {}", limits::VAR_CHAIN),
-                "shorten the chain",
-            )
-        };
-        if search.chain.len() > limits::VAR_CHAIN {
-            return Err(too_long());
-        }
-        search.chain.push(var);
-        let (mut height, mut used) = (0, BTreeSet::new());
+        check_chain_length(self.chain.len(), &value.span)?;
+
+        self.chain.push(var);
+        let mut height = 0;
+        let mut used = BTreeSet::new();
         for name in value.exprs().into_iter().flat_map(|(expr, _)| expr.names()) {
             used.insert(name.clone());
-            for other in search.config.vars_named(name) {
-                visit(search, other)?;
-                if let Some((below, theirs)) = search.done.get(other) {
-                    height = height.max(below + 1);
-                    used.extend(theirs.iter().cloned());
+            for other in self.config.vars_named(name) {
+                self.visit(other)?;
+                if let Some(below) = self.done.get(other) {
+                    height = height.max(below.height + 1);
+                    used.extend(below.used.iter().cloned());
                 }
             }
         }
-        search.chain.pop();
-        search.done.insert(var, (height, used));
-        if height > limits::VAR_CHAIN { Err(too_long()) } else { Ok(()) }
+        self.chain.pop();
+        self.done.insert(var, VisitedVar { height, used });
+        check_chain_length(height, &value.span)
     }
+}
 
-    let mut search = Search { config, vars: config.vars.iter().collect(), chain: Vec::new(), done: BTreeMap::new() };
-    problems.extend(config.vars.keys().try_for_each(|var| visit(&mut search, var)).err());
-    search.done.into_iter().map(|(var, (_, used))| (var.to_owned(), used)).collect()
+fn check_chain_length(length: usize, span: &Span) -> Result<(), Problem> {
+    if length > limits::VAR_CHAIN {
+        let message = format!("vars use one another deeper than the limit of {}", limits::VAR_CHAIN);
+        return Err(Problem::new(span, message, "shorten the chain"));
+    }
+    Ok(())
 }

@@ -1,65 +1,13 @@
-//! Values that may hold templates, or differ by system.
+//! Values that hold templates: texts, conditions and commands.
 
 use serde::{Deserialize, Deserializer};
 
 use super::de::{self, At, Map, Raw, schema_as};
-use super::{Problem, Span, parse_duration, parse_size};
-use crate::host::Os;
+use super::{ByOs, Problem, Span};
+use crate::syntax::SyntaxError;
 use crate::syntax::command::{Part, Script};
 use crate::syntax::expr::Expr;
 use crate::syntax::template::{Piece, Template};
-use crate::syntax::{self, SyntaxError};
-
-pub(super) const SYSTEMS: [&str; 3] = ["linux", "windows", "default"];
-
-/// One value for all systems, or `{ linux, windows, default }`.
-#[derive(Clone, Debug)]
-pub struct ByOs<T> {
-    pub span: Span,
-    linux: Option<T>,
-    windows: Option<T>,
-    default: Option<T>,
-}
-
-impl<T> ByOs<T> {
-    pub fn on(&self, os: Os) -> Option<&T> {
-        let own = if os == Os::Linux { &self.linux } else { &self.windows };
-        own.as_ref().or(self.default.as_ref())
-    }
-
-    /// As `on`, where a value is required.
-    pub(crate) fn require(&self, os: Os) -> Result<&T, Problem> {
-        self.on(os).ok_or_else(|| {
-            let hint = format!("add `{}` or `default`, or guard it with when = \"os != '{0}'\"", os.name());
-            Problem::new(&self.span, format!("this has no value for {}", os.name()), hint)
-        })
-    }
-
-    pub fn all(&self) -> impl Iterator<Item = &T> {
-        [&self.linux, &self.windows, &self.default].into_iter().flatten()
-    }
-
-    pub(super) fn from_raw(raw: At<Raw>, one: impl Fn(At<Raw>) -> Result<T, Problem>) -> Result<Self, Problem> {
-        let mut value = ByOs { span: raw.span.clone(), linux: None, windows: None, default: None };
-        let Raw::Table(table) = raw.value else { return Ok(ByOs { default: Some(one(raw)?), ..value }) };
-        for (key, raw) in table.0 {
-            let slot = match key.as_str() {
-                "linux" => &mut value.linux,
-                "windows" => &mut value.windows,
-                "default" => &mut value.default,
-                other => {
-                    return Err(Problem::new(
-                        &key.span,
-                        format!("unknown system `{other}`"),
-                        syntax::suggest(other, SYSTEMS),
-                    ));
-                }
-            };
-            *slot = Some(one(raw)?);
-        }
-        Ok(value)
-    }
-}
 
 fn located<T>(text: &str, span: &Span, parse: impl Fn(&str) -> Result<T, SyntaxError>) -> Result<T, Problem> {
     parse(text).map_err(|error| {
@@ -131,22 +79,6 @@ pub enum Node {
     ByOs(Box<ByOs<Templated>>),
 }
 
-/// What a key expects its value to be.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Shape {
-    Any,
-    Text,
-    /// Text, or a list of it.
-    Texts,
-    List,
-    Duration,
-    Count,
-    /// Of versions.
-    Range,
-    Size,
-    OneOf(&'static [&'static str]),
-}
-
 impl Templated {
     pub(super) fn from_raw(raw: At<Raw>) -> Result<Templated, Problem> {
         let span = raw.span.clone();
@@ -199,57 +131,6 @@ impl Templated {
             Node::ByOs(each) => each.all().flat_map(Templated::written_texts).collect(),
             Node::Bool(_) | Node::Int(_) | Node::Table(_) => Vec::new(),
         }
-    }
-
-    /// Checks as much as the text alone can tell.
-    pub(super) fn check_shape(&self, shape: Shape) -> Result<(), Problem> {
-        let fits = match (&self.node, shape) {
-            (_, Shape::Any) => true,
-            (Node::ByOs(each), _) => return each.all().try_for_each(|value| value.check_shape(shape)),
-            (Node::List(items), Shape::Texts) => return items.iter().try_for_each(|item| item.check_shape(shape)),
-            (Node::Table(table), _) if let Some((key, _)) = table.0.first() => {
-                return Err(Problem::new(
-                    &key.span,
-                    format!("unknown system `{}`", key.value),
-                    syntax::suggest(key, SYSTEMS),
-                ));
-            }
-            (Node::Text(template), Shape::Duration) => {
-                template.literal().is_none_or(|text| parse_duration(text).is_some())
-            }
-            (Node::Text(template), Shape::Range) => {
-                template.literal().is_none_or(|text| text.parse::<semver::VersionReq>().is_ok())
-            }
-            (Node::Text(template), Shape::Size) => template.literal().is_none_or(|text| parse_size(text).is_some()),
-            (Node::Text(template), Shape::OneOf(known)) => template.literal().is_none_or(|text| known.contains(&text)),
-            (Node::Text(template), Shape::List) => template.lone().is_some(),
-            (Node::Text(template), Shape::Count) => {
-                template.literal().is_none_or(|text| text.parse::<u16>().is_ok_and(|n| n > 0))
-            }
-            (Node::Int(number), Shape::Count) => *number > 0,
-            (Node::Text(_) | Node::Bool(_) | Node::Int(_), Shape::Text | Shape::Texts)
-            | (Node::List(_), Shape::List) => true,
-            _ => false,
-        };
-        if fits { Ok(()) } else { Err(shape.problem(&self.span)) }
-    }
-}
-
-impl Shape {
-    pub fn problem(self, span: &Span) -> Problem {
-        let (expected, hint) = match self {
-            Shape::Any | Shape::Text => ("one piece of text", "join a list with {{ list | join(' ') }}"),
-            Shape::Texts => ("text or a list of text", "write \"a\" or [\"a\", \"b\"]"),
-            Shape::List => ("a list", "write [\"a\", \"b\"], or one {{ expression }} that gives a list"),
-            Shape::Duration => ("a duration", "write it with units: \"90s\", \"10m\", \"1h30m\""),
-            Shape::Range => ("a range of versions", "write it like \">=3.24\", \">=12.2, <13\", or \"*\" for any"),
-            Shape::Size => ("a size", "write it with a unit: \"500M\", \"25G\""),
-            Shape::OneOf(known) => {
-                return Problem::new(span, "this is no known value", syntax::suggest("", known.iter().copied()));
-            }
-            Shape::Count => ("a whole number above 0", "write it like 4 or \"{{ params.jobs }}\""),
-        };
-        Problem::new(span, format!("expected {expected}"), hint)
     }
 }
 
