@@ -74,14 +74,24 @@ impl Builtin {
     /// Only written text is read this way: a value that looks like a flag is an operand.
     pub fn read(self, word: &str) -> Reading {
         let (Some(known), Some(letters)) = (self.flags(), word.strip_prefix('-')) else { return Reading::Operand };
-        let long = LONG_FLAGS.iter().find(|(name, letter)| *name == word && known.contains(*letter));
-        match (letters, long) {
-            ("", _) => Reading::Operand,
-            ("-", _) => Reading::EndOfFlags,
-            (_, Some((_, letter))) if self != Builtin::Cp || *letter != 'p' => Reading::Flags(letter.to_string()),
-            _ if letters.chars().all(|letter| known.contains(letter)) => Reading::Flags(letters.to_owned()),
-            _ => Reading::Unknown,
+        match letters {
+            "" => return Reading::Operand,
+            "-" => return Reading::EndOfFlags,
+            _ => {}
         }
+        // `cp --parents` is not `cp -p`.
+        if self == Builtin::Cp && word == "--parents" {
+            return Reading::Unknown;
+        }
+        if let Some((_, letter)) = LONG_FLAGS.iter().find(|(name, _)| *name == word)
+            && known.contains(*letter)
+        {
+            return Reading::Flags(letter.to_string());
+        }
+        if letters.chars().all(|letter| known.contains(letter)) {
+            return Reading::Flags(letters.to_owned());
+        }
+        Reading::Unknown
     }
 }
 
@@ -90,40 +100,37 @@ pub(super) fn check(words: &[Word], at: usize) -> Result<(), SyntaxError> {
     let Some((name, arguments)) = words.split_first() else { return Ok(()) };
     let Some(name) = name.literal() else { return Ok(()) };
     let Some(builtin) = Builtin::named(&name) else { return Ok(()) };
-    let own = format!("to run the system's own {name}, give its full path or use a `script` step");
+    let hint = format!("to run the system's own {name}, give its full path or use a `script` step");
     let written: Vec<Option<String>> = arguments.iter().map(Word::literal).collect();
     match builtin {
-        Builtin::Echo if matches!(written.first(), Some(Some(flag)) if ["-e", "-ne", "-en", "-E"].contains(&&**flag)) =>
-        {
-            return Err(SyntaxError::new(at, "the built-in echo takes only the flag -n", own));
-        }
-        Builtin::Test | Builtin::Bracket => return check_test(builtin, &written, at),
-        Builtin::Export => {
-            for word in arguments {
-                let named = match word.0.first() {
-                    Some(Part::Bare(text) | Part::Quoted(text)) => {
-                        text.split('=').next().is_some_and(super::is_identifier)
-                    }
-                    _ => true,
-                };
-                if !named {
-                    return Err(SyntaxError::new(
-                        at,
-                        "export takes words of the form NAME=value",
-                        "write export NAME=value",
-                    ));
-                }
+        Builtin::Echo => {
+            let first = written.first().and_then(Option::as_deref);
+            if matches!(first, Some("-e" | "-ne" | "-en" | "-E")) {
+                return Err(SyntaxError::new(at, "the built-in echo takes only the flag -n", hint));
             }
         }
+        Builtin::Test | Builtin::Bracket => return check_test(builtin, &written, at),
+        Builtin::Export => check_export(arguments, at)?,
         _ => {}
     }
     for word in written.iter().flatten() {
         match builtin.read(word) {
             Reading::EndOfFlags => break,
             Reading::Unknown => {
-                return Err(SyntaxError::new(at, format!("the built-in {name} has no flag `{word}`"), own));
+                return Err(SyntaxError::new(at, format!("the built-in {name} has no flag `{word}`"), hint));
             }
             Reading::Flags(_) | Reading::Operand => {}
+        }
+    }
+    Ok(())
+}
+
+fn check_export(arguments: &[Word], at: usize) -> Result<(), SyntaxError> {
+    for word in arguments {
+        // A name that comes from a value can only be checked when the step runs.
+        let Some(Part::Bare(text) | Part::Quoted(text)) = word.0.first() else { continue };
+        if !text.split('=').next().is_some_and(super::is_identifier) {
+            return Err(SyntaxError::new(at, "export takes words of the form NAME=value", "write export NAME=value"));
         }
     }
     Ok(())

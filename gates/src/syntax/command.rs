@@ -81,7 +81,9 @@ impl Script {
                 Redirect::Merge(_) => None,
             });
             let values = command.assignments.iter().map(|(_, value)| value);
-            values.chain(&command.words).chain(files).for_each(|word| word.collect_parts(&mut parts));
+            for word in values.chain(&command.words).chain(files) {
+                word.collect_parts(&mut parts);
+            }
         }
         parts
     }
@@ -90,12 +92,12 @@ impl Script {
 impl Word {
     /// The text, if no value goes into it.
     pub fn literal(&self) -> Option<String> {
-        (self.0.iter())
-            .map(|part| match part {
-                Part::Bare(text) | Part::Quoted(text) => Some(text.as_str()),
-                _ => None,
-            })
-            .collect()
+        let mut literal = String::new();
+        for part in &self.0 {
+            let (Part::Bare(text) | Part::Quoted(text)) = part else { return None };
+            literal.push_str(text);
+        }
+        Some(literal)
     }
 
     /// The expression, if it is alone in the word. A list there is one argument for each item.

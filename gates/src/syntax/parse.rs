@@ -3,7 +3,7 @@
 use super::command::{Join, Line, Part, Pipeline, Redirect, Script, Simple, Stream, Word};
 use super::cursor::{Parser, USE_A_SCRIPT};
 use super::template::{Piece, Template};
-use super::{SyntaxError, builtin, is_identifier};
+use super::{SyntaxError, builtin, is_identifier, is_identifier_char};
 
 const KEYWORDS: &[&str] = &[
     "if", "then", "elif", "else", "fi", "for", "while", "until", "do", "done", "case", "esac", "function", "select",
@@ -56,7 +56,7 @@ impl Script {
     }
 }
 
-impl Parser<'_> {
+impl<'a> Parser<'a> {
     fn skip_blanks(&mut self) {
         while self.eat(" ") || self.eat("\t") || self.eat("\r") || self.eat_continuation() {}
         if self.peek() == Some('#') {
@@ -74,16 +74,15 @@ impl Parser<'_> {
     fn line(&mut self) -> Result<Line, SyntaxError> {
         let mut pipelines = vec![(Join::Then, self.pipeline()?)];
         loop {
-            let join = match () {
-                () if self.eat("&&") => Join::And,
-                () if self.eat("||") => Join::Or,
-                () if self.peek() == Some('&') => {
-                    return self.unsupported(
-                        "background jobs (`&`)",
-                        "let a `script` step start the server, or quote the `&`",
-                    );
-                }
-                () => return Ok(Line(pipelines)),
+            let join = if self.eat("&&") {
+                Join::And
+            } else if self.eat("||") {
+                Join::Or
+            } else if self.peek() == Some('&') {
+                let hint = "let a `script` step start the server, or quote the `&`";
+                return self.unsupported("background jobs (`&`)", hint);
+            } else {
+                return Ok(Line(pipelines));
             };
             self.skip_blank_lines();
             pipelines.push((join, self.pipeline()?));
@@ -119,8 +118,9 @@ impl Parser<'_> {
                 }
                 Some(_) => {}
             }
-            let name = self.rest().split_at(self.rest().find(|c| !super::is_identifier_char(c)).unwrap_or(0)).0;
-            if command.words.is_empty() && is_identifier(name) && self.eat(&format!("{name}=")) {
+            if command.words.is_empty()
+                && let Some(name) = self.eat_assignment_name()
+            {
                 command.assignments.push((name.to_owned(), self.word()?));
                 continue;
             }
@@ -142,6 +142,18 @@ impl Parser<'_> {
         Ok(command)
     }
 
+    /// Consumes `NAME=`.
+    fn eat_assignment_name(&mut self) -> Option<&'a str> {
+        let rest = self.rest();
+        let (name, after) = rest.split_at(rest.find(|c| !is_identifier_char(c))?);
+        if !is_identifier(name) || !after.starts_with('=') {
+            return None;
+        }
+        self.at += name.len() + 1;
+        Some(name)
+    }
+
+    /// Consumes a redirect if one is next, and says whether it did.
     fn redirect(&mut self, redirects: &mut Vec<Redirect>) -> Result<bool, SyntaxError> {
         let rest = self.rest();
         let digits = rest.len() - rest.trim_start_matches(|c: char| c.is_ascii_digit()).len();
@@ -162,18 +174,19 @@ impl Parser<'_> {
             }
         };
         self.at += number.len() + 1;
-        match stream {
-            None => redirects.push(Redirect::Read(self.file()?)),
-            Some(stream) if self.eat(if stream == Stream::Out { "&2" } else { "&1" }) => {
-                redirects.push(Redirect::Merge(stream));
-            }
-            Some(stream) => {
-                let append = self.eat(">");
-                redirects.push(Redirect::Write { stream, append, file: self.file()? });
-                if number == "&" {
-                    redirects.push(Redirect::Merge(Stream::Err));
-                }
-            }
+        let Some(stream) = stream else {
+            redirects.push(Redirect::Read(self.file()?));
+            return Ok(true);
+        };
+        let other_stream = if stream == Stream::Out { "&2" } else { "&1" };
+        if self.eat(other_stream) {
+            redirects.push(Redirect::Merge(stream));
+            return Ok(true);
+        }
+        let append = self.eat(">");
+        redirects.push(Redirect::Write { stream, append, file: self.file()? });
+        if number == "&" {
+            redirects.push(Redirect::Merge(Stream::Err));
         }
         Ok(true)
     }

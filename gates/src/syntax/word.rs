@@ -25,15 +25,15 @@ impl Parser<'_> {
     fn word_until(&mut self, enders: &str, depth: usize) -> Result<Word, SyntaxError> {
         let start = self.at;
         let mut word = Word::default();
-        if self
-            .rest()
-            .strip_prefix('~')
-            .is_some_and(|rest| rest.chars().next().is_none_or(|c| c == '/' || enders.contains(c)))
+        if let Some(after) = self.rest().strip_prefix('~')
+            && after.chars().next().is_none_or(|c| c == '/' || enders.contains(c))
         {
             self.at += 1;
             word.0.push(Part::Home);
         }
-        while let Some(c) = self.peek().filter(|&c| !enders.contains(c)) {
+        while let Some(c) = self.peek()
+            && !enders.contains(c)
+        {
             if self.template(&mut word)? || self.substitution(&mut word, depth)? {
                 continue;
             }
@@ -43,11 +43,7 @@ impl Parser<'_> {
                 _ => self.take(&mut word, c, false),
             }
         }
-        let is_brace_list = |text: &str| {
-            let inside = text.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
-            inside.into_iter().any(|inside| inside.contains(',') || inside.contains(".."))
-        };
-        if word.0.iter().any(|part| matches!(part, Part::Bare(text) if is_brace_list(text))) {
+        if word.0.iter().any(|part| matches!(part, Part::Bare(text) if has_brace_list(text))) {
             self.at = start;
             return self
                 .unsupported("brace expansion", "write the words out, or quote the braces to pass them as text");
@@ -60,6 +56,7 @@ impl Parser<'_> {
         push_text(word, c, quoted);
     }
 
+    /// Consumes a `{{ }}` if one is next, and says whether it did.
     fn template(&mut self, word: &mut Word) -> Result<bool, SyntaxError> {
         refuse_statement(self.text, self.at)?;
         if !self.rest().starts_with("{{") {
@@ -71,6 +68,7 @@ impl Parser<'_> {
         Ok(true)
     }
 
+    /// Consumes a variable if one is next, and says whether it did.
     fn substitution(&mut self, word: &mut Word, depth: usize) -> Result<bool, SyntaxError> {
         let rest = self.rest();
         if rest.starts_with("$((") {
@@ -79,7 +77,10 @@ impl Parser<'_> {
         if rest.starts_with("$(") || rest.starts_with('`') {
             return self.unsupported("command substitution", CAPTURE_INSTEAD);
         }
-        let Some(after) = rest.strip_prefix('$').filter(|after| !after.starts_with("{{")) else { return Ok(false) };
+        let Some(after) = rest.strip_prefix('$') else { return Ok(false) };
+        if after.starts_with("{{") {
+            return Ok(false);
+        }
         if after.starts_with(|c: char| c.is_ascii_digit() || "?$@*#!-".contains(c)) {
             return self.unsupported(&format!("`${}`", &after[..1]), "put it in single quotes to pass it as text");
         }
@@ -146,11 +147,14 @@ impl Parser<'_> {
             return Ok(());
         };
         let before = &self.text[content..self.at];
-        let share = before.is_empty() && escaped == '\\' && after.next().is_some_and(char::is_alphanumeric);
-        let share = share && after.take_while(|&c| c != '"').any(|c| c == '\\');
+        // As in "\\server\share".
+        let starts_unc_path = before.is_empty()
+            && escaped == '\\'
+            && after.next().is_some_and(char::is_alphanumeric)
+            && after.take_while(|&c| c != '"').any(|c| c == '\\');
         let in_drive_path =
             escaped == '$' && (before.ends_with(':') || before.contains(":\\") || before.ends_with("}}"));
-        if share || in_drive_path {
+        if starts_unc_path || in_drive_path {
             return Err(vanishing_backslash(self.at));
         }
         self.at += 1;
@@ -165,16 +169,25 @@ impl Parser<'_> {
         }
         let after = &self.rest()[1..];
         let after_name = self.text[start..self.at].ends_with(|c: char| c.is_alphanumeric() || ":.}".contains(c));
-        let escaped = after.chars().next().filter(|&c| match c {
+        let Some(escaped) = after.chars().next() else { return Err(vanishing_backslash(self.at)) };
+        let is_escape = match escaped {
             '*' | '?' | '$' | '[' | '{' | '~' => !after_name && !after.starts_with("{{"),
             '\\' => self.at > start || !after[1..].starts_with(char::is_alphanumeric),
-            _ => " \t'\"`;&|<>()#!]}".contains(c),
-        });
-        let Some(escaped) = escaped else { return Err(vanishing_backslash(self.at)) };
+            _ => " \t'\"`;&|<>()#!]}".contains(escaped),
+        };
+        if !is_escape {
+            return Err(vanishing_backslash(self.at));
+        }
         self.at += 1;
         self.take(word, escaped, true);
         Ok(())
     }
+}
+
+/// Whether bash would expand it, as it does `{a,b}` and `{1..3}`.
+fn has_brace_list(text: &str) -> bool {
+    let mut groups = text.split('{').skip(1).filter_map(|rest| rest.split_once('}'));
+    groups.any(|(inside, _)| inside.contains(',') || inside.contains(".."))
 }
 
 fn vanishing_backslash(at: usize) -> SyntaxError {
