@@ -3,10 +3,10 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use super::call::Call;
+use super::call::{Call, starts_with_flag};
 use super::{Copier, Flow, Io, Links, Shell};
 use crate::config::parse_duration;
 use crate::eval::Argument;
@@ -62,17 +62,19 @@ impl Shell<'_> {
     fn sleep(&self, call: &Call) -> Result<(), Flow> {
         let text = call.operands.join(" ".as_ref()).to_string_lossy().into_owned();
         let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        let duration = seconds.or_else(|| parse_duration(&text));
-        Ok(self.context.cancel().sleep(
-            duration.ok_or_else(|| Failure::Error(format!("sleep: `{text}` is not a time such as 2, 0.5 or 1m")))?,
-        )?)
+        let Some(duration) = seconds.or_else(|| parse_duration(&text)) else {
+            return Err(Failure::Error(format!("sleep: `{text}` is not a time such as 2, 0.5 or 1m")).into());
+        };
+        Ok(self.context.cancel().sleep(duration)?)
     }
 
     fn export(&mut self, arguments: &[Argument]) -> io::Result<()> {
         for argument in arguments {
             let word = argument.text();
-            let known = || (&*word, self.variables.text(&word).unwrap_or_default());
-            let (name, value) = word.split_once('=').unwrap_or_else(known);
+            let (name, value) = match word.split_once('=') {
+                Some(assignment) => assignment,
+                None => (word.as_str(), self.variables.text(&word).unwrap_or_default()),
+            };
             if !crate::syntax::is_identifier(name) {
                 return Err(io::Error::other(format!("`{name}` cannot name a variable")));
             }
@@ -86,7 +88,8 @@ impl Shell<'_> {
     }
 
     fn cd(&mut self, call: &Call, arguments: &[Argument]) -> io::Result<()> {
-        let (Some(name), 1) = (call.paths()?.next(), call.operands.len()) else {
+        let names: Vec<&Path> = call.paths()?.collect();
+        let [name] = names[..] else {
             return Err(io::Error::other("name one folder"));
         };
         let dir = files::normalize(&self.dir().join(name));
@@ -101,15 +104,19 @@ impl Shell<'_> {
         let standard_input = [OsString::from("-")];
         let names = if call.operands.is_empty() { &standard_input } else { call.operands.as_slice() };
         for name in names.iter().map(Path::new) {
-            let source = match io.stdin.take_if(|_| name == Path::new("-")) {
-                Some(input) => input,
-                None if name == Path::new("-") => continue,
-                None => self.open(name, File::options().read(true)).at("read", name)?,
+            let source = if name == Path::new("-") {
+                let Some(input) = io.stdin.take() else { continue };
+                input
+            } else {
+                self.open(name, File::options().read(true)).at("read", name)?
             };
-            // `cat f >> f` would otherwise fill the disk.
-            let size = source.metadata().ok().filter(|meta| meta.is_file() && meta.len() > 0).map(|meta| meta.len());
+            // Read no more than the file holds now, or `cat f >> f` would fill the disk.
+            let limit = match source.metadata() {
+                Ok(meta) if meta.is_file() && meta.len() > 0 => meta.len(),
+                _ => u64::MAX,
+            };
             let cancel = self.context.cancel();
-            let mut source = BufReader::with_capacity(64 << 10, cancel.reader(source).take(size.unwrap_or(u64::MAX)));
+            let mut source = BufReader::with_capacity(64 << 10, cancel.reader(source).take(limit));
             let mut out = io.stdout.try_clone()?;
             // Either end may be a pipe that blocks.
             cancel.detach(move || io::copy(&mut source, &mut out))?.at("copy", name)?;
@@ -118,39 +125,46 @@ impl Shell<'_> {
     }
 
     fn mkdir(&self, call: &Call, io: &Io) -> io::Result<()> {
-        let create = if call.has("p") { fs::create_dir_all::<PathBuf> } else { fs::create_dir };
-        call.paths()?.try_for_each(|name| {
-            create(self.dir().join(name)).at("create", name)?;
-            call.tell(io, || format!("created {}", name.display()))
-        })
+        for name in call.paths()? {
+            let path = self.dir().join(name);
+            let created = if call.has("p") { fs::create_dir_all(path) } else { fs::create_dir(path) };
+            created.at("create", name)?;
+            call.tell(io, || format!("created {}", name.display()))?;
+        }
+        Ok(())
     }
 
     fn touch(&self, call: &Call) -> io::Result<()> {
-        call.paths()?.try_for_each(|name| {
+        for name in call.paths()? {
             let path = self.dir().join(name);
-            let made =
-                if path.exists() { Ok(()) } else { File::options().append(true).create(true).open(&path).map(drop) };
-            made.and_then(|()| files::set_modified(&path, SystemTime::now())).at("touch", name)
-        })
+            if !path.exists() {
+                File::options().append(true).create(true).open(&path).at("touch", name)?;
+            }
+            files::set_modified(&path, SystemTime::now()).at("touch", name)?;
+        }
+        Ok(())
     }
 
     fn cp(&self, call: &Call, io: &Io) -> io::Result<()> {
         let recursive = call.has("rRa");
         let links = if recursive && !call.has("L") { Links::Keep } else { Links::Follow };
         let copier = Copier { context: self.context, links, keep_times: call.has("ap") };
-        self.destinations(call)?.into_iter().try_for_each(|(from, to)| {
+        for (from, to) in self.destinations(call)? {
             if !recursive && from.is_dir() {
                 return Err(io::Error::other(format!("{} is a folder; add -r", self.context.shown(&from))));
             }
             copier.copy(&from, &to)?;
-            call.tell(io, || format!("{} -> {}", self.context.shown(&from), self.context.shown(&to)))
-        })
+            call.tell(io, || format!("{} -> {}", self.context.shown(&from), self.context.shown(&to)))?;
+        }
+        Ok(())
     }
 }
 
 fn echo(arguments: &[Argument], call: &Call, io: &mut Io) -> io::Result<()> {
-    let no_newline = arguments.first().is_some_and(|first| first.written && first.text() == "-n");
+    let no_newline = starts_with_flag(arguments, "-n");
     let mut line = call.operands[usize::from(no_newline)..].join(" ".as_ref()).into_encoded_bytes();
-    line.extend((!no_newline).then_some(b'\n'));
+    if !no_newline {
+        line.push(b'\n');
+    }
     io.stdout.write_all(&line)
 }

@@ -40,7 +40,9 @@ impl Shell<'_> {
         let mut call = Call { flags: String::new(), operands: Vec::new() };
         let mut flags_ended = false;
         for argument in arguments {
-            match if argument.written && !flags_ended { builtin.read(&argument.text()) } else { Reading::Operand } {
+            let may_be_flag = argument.written && !flags_ended;
+            let kind = if may_be_flag { builtin.read(&argument.text()) } else { Reading::Operand };
+            match kind {
                 Reading::Flags(letters) => call.flags += &letters,
                 Reading::EndOfFlags => flags_ended = true,
                 Reading::Operand => call.operands.extend(self.glob(argument)?),
@@ -64,11 +66,20 @@ impl Shell<'_> {
         if !into_folder && (sources.len() > 1 || (ends_with(last, "/") && !self.dir().join(sources[0]).is_dir())) {
             return Err(io::Error::other(format!("{} is not a folder", last.display())));
         }
-        let pair = |source: &&Path| {
+        let mut pairs = Vec::new();
+        for source in sources {
             // `folder/.` means the folder's content.
-            let name = source.file_name().filter(|_| into_folder && !ends_with(source, "/."));
-            (self.dir().join(source), name.map_or_else(|| target.clone(), |name| target.join(name)))
-        };
-        Ok(sources.iter().map(pair).collect())
+            let to = match source.file_name() {
+                Some(name) if into_folder && !ends_with(source, "/.") => target.join(name),
+                _ => target.clone(),
+            };
+            pairs.push((self.dir().join(source), to));
+        }
+        Ok(pairs)
     }
+}
+
+/// Whether the first argument is this text in the config itself. A value never counts as a flag.
+pub(super) fn starts_with_flag(arguments: &[Argument], flag: &str) -> bool {
+    arguments.first().is_some_and(|first| first.written && first.text() == flag)
 }

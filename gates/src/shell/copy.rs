@@ -31,9 +31,8 @@ impl Copier<'_> {
         let source =
             if self.links == Links::Keep && from.is_symlink() { files::locate(from)? } else { files::canonical(from)? };
         let target = files::canonical(to).or_else(|_| files::locate(to))?;
-        if target.starts_with(&source) && (source.is_dir() || !to.is_symlink())
-            || files::locate(to)? == files::locate(from)?
-        {
+        let is_inside_source = target.starts_with(&source) && (source.is_dir() || !to.is_symlink());
+        if is_inside_source || files::locate(to)? == files::locate(from)? {
             return Err(io::Error::other(format!("cannot copy {} onto or into itself ({})", shown(from), shown(to))));
         }
         self.entry(from, to, 0)
@@ -53,11 +52,10 @@ impl Copier<'_> {
             for entry in files::list(from)? {
                 self.entry(&entry.path(), &to.join(entry.file_name()), depth + 1)?;
             }
-            return if self.keep_times {
-                fs::set_permissions(to, meta.permissions()).at("set the mode of", to)
-            } else {
-                Ok(())
-            };
+            if self.keep_times {
+                fs::set_permissions(to, meta.permissions()).at("set the mode of", to)?;
+            }
+            return Ok(());
         }
         if !meta.is_file() && !meta.is_symlink() {
             return refuse(from, "is not a regular file");

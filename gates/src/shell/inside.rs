@@ -1,27 +1,13 @@
 //! One command in the gate's container. Lines, `&&` and pipes are still evaluated here; files, globs and
 //! programs are the container's.
 
+use super::call::starts_with_flag;
 use super::{Flow, Io, Shell};
 use crate::eval::{Argument, Container};
 use crate::host::env::Env;
-
 use crate::syntax::builtin::{Builtin, Reading};
 use crate::syntax::command::{Redirect, Stream};
 use crate::syntax::quote;
-
-/// The word for `sh`, in which only written wildcards are left unquoted.
-fn word(argument: &Argument) -> String {
-    let piece = |(text, wild): (&str, bool)| match wild {
-        true => text
-            .chars()
-            .map(|c| if c.is_alphanumeric() || "*?[]!-/.".contains(c) { c.to_string() } else { format!("\\{c}") })
-            .collect(),
-        false => format!("'{}'", text.replace('\'', r"'\''")),
-    };
-    Some(argument.pattern.pieces().map(piece).collect::<String>())
-        .filter(|text| !text.is_empty())
-        .unwrap_or_else(|| quote(""))
-}
 
 impl Shell<'_> {
     pub(super) fn inside(
@@ -32,17 +18,15 @@ impl Shell<'_> {
         env: &Env,
         mut io: Io,
     ) -> Result<(), Flow> {
-        let (name, rest) = (arguments[0].text(), &arguments[1..]);
+        let name = arguments[0].text();
+        let rest = &arguments[1..];
         let builtin = Builtin::named(&name);
-        let mut words: Vec<String> = match builtin {
+        let mut words = match builtin {
             Some(builtin @ (Builtin::Export | Builtin::Exit | Builtin::Sleep)) => {
                 return self.builtin(builtin, &name, rest, &mut io);
             }
-            Some(Builtin::Echo) => {
-                let no_newline = rest.first().is_some_and(|first| first.written && first.text() == "-n");
-                let text = rest[usize::from(no_newline)..].iter().map(word).collect::<Vec<_>>().join(" ");
-                vec![format!("set -- {text}; printf '%s{}' \"$*\"", if no_newline { "" } else { "\\n" })]
-            }
+            Some(Builtin::Echo) => vec![sh_echo(rest)],
+            Some(Builtin::Test | Builtin::Bracket | Builtin::True | Builtin::False) => sh_command(&name, rest),
             Some(
                 builtin @ (Builtin::Cat
                 | Builtin::Cd
@@ -53,37 +37,12 @@ impl Shell<'_> {
                 | Builtin::Touch),
             ) => {
                 self.refuse_inside(builtin, &name, rest)?;
-                let (flags, operands): (Vec<&Argument>, Vec<&Argument>) = rest
-                    .iter()
-                    .partition(|argument| argument.written && builtin.read(&argument.text()) != Reading::Operand);
-                let flags = flags.into_iter().map(Argument::text).filter(|flag| flag != "--");
-                // With a trailing slash, the image's rm would follow a link.
-                let operand = |argument: &Argument| {
-                    if builtin == Builtin::Rm {
-                        word(&Argument { pattern: argument.pattern.without_trailing_slash(), ..argument.clone() })
-                    } else {
-                        word(argument)
-                    }
-                };
-                [name]
-                    .into_iter()
-                    .chain(flags)
-                    .chain(["--".to_owned()])
-                    .chain(operands.into_iter().map(operand))
-                    .collect()
+                sh_file_command(builtin, &name, rest)
             }
-            Some(_) => [name].into_iter().chain(rest.iter().map(word)).collect(),
-            None => ["exec".to_owned()].into_iter().chain(arguments.iter().map(word)).collect(),
+            None => sh_command("exec", arguments),
         };
         for redirect in redirects {
-            let number = |stream: &Stream| if *stream == Stream::Out { 1 } else { 2 };
-            words.push(match redirect {
-                Redirect::Read(file) => format!("<{}", quote(&self.one(file)?.text())),
-                Redirect::Write { stream, append, file } => {
-                    format!("{}>{}{}", number(stream), if *append { ">" } else { "" }, quote(&self.one(file)?.text()))
-                }
-                Redirect::Merge(stream) => format!("{}>&{}", number(stream), 3 - number(stream)),
-            });
+            words.push(self.sh_redirect(redirect)?);
         }
         let command = container.command(self.context, &words.join(" "), self.dir(), env, io.stdin.is_some());
         self.run_program(&command, io)?;
@@ -92,4 +51,73 @@ impl Shell<'_> {
         }
         Ok(())
     }
+
+    fn sh_redirect(&self, redirect: &Redirect) -> Result<String, Flow> {
+        Ok(match redirect {
+            Redirect::Read(file) => format!("<{}", quote(&self.one(file)?.text())),
+            Redirect::Write { stream, append, file } => {
+                let number = if *stream == Stream::Out { 1 } else { 2 };
+                let operator = if *append { ">>" } else { ">" };
+                format!("{number}{operator}{}", quote(&self.one(file)?.text()))
+            }
+            Redirect::Merge(Stream::Out) => "1>&2".to_owned(),
+            Redirect::Merge(Stream::Err) => "2>&1".to_owned(),
+        })
+    }
+}
+
+/// The word for `sh`, in which only written wildcards are left unquoted.
+fn sh_word(argument: &Argument) -> String {
+    let mut word = String::new();
+    for (text, is_wild) in argument.pattern.pieces() {
+        if !is_wild {
+            word += &format!("'{}'", text.replace('\'', r"'\''"));
+            continue;
+        }
+        for c in text.chars() {
+            if !c.is_alphanumeric() && !"*?[]!-/.".contains(c) {
+                word.push('\\');
+            }
+            word.push(c);
+        }
+    }
+    if word.is_empty() { quote("") } else { word }
+}
+
+fn sh_command(name: &str, arguments: &[Argument]) -> Vec<String> {
+    let mut words = vec![name.to_owned()];
+    words.extend(arguments.iter().map(sh_word));
+    words
+}
+
+/// Uses `printf`, since what `echo` does with backslashes differs between shells.
+fn sh_echo(arguments: &[Argument]) -> String {
+    let no_newline = starts_with_flag(arguments, "-n");
+    let operands = if no_newline { &arguments[1..] } else { arguments };
+    let ending = if no_newline { "" } else { "\\n" };
+    let words: Vec<String> = operands.iter().map(sh_word).collect();
+    format!("set -- {}; printf '%s{ending}' \"$*\"", words.join(" "))
+}
+
+/// Puts `--` before the operands, so that no value is taken for a flag.
+fn sh_file_command(builtin: Builtin, name: &str, arguments: &[Argument]) -> Vec<String> {
+    let mut words = vec![name.to_owned()];
+    let mut operands = Vec::new();
+    for argument in arguments {
+        let text = argument.text();
+        if argument.written && builtin.read(&text) != Reading::Operand {
+            if text != "--" {
+                words.push(text);
+            }
+        } else if builtin == Builtin::Rm {
+            // With a trailing slash, the image's rm would follow a link.
+            let pattern = argument.pattern.without_trailing_slash();
+            operands.push(sh_word(&Argument { pattern, ..argument.clone() }));
+        } else {
+            operands.push(sh_word(argument));
+        }
+    }
+    words.push("--".to_owned());
+    words.extend(operands);
+    words
 }

@@ -4,6 +4,7 @@ mod builtins;
 mod call;
 mod copy;
 mod inside;
+mod redirect;
 mod remove;
 mod test;
 #[cfg(test)]
@@ -11,7 +12,7 @@ mod tests;
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, Seek, SeekFrom, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -20,12 +21,12 @@ pub use copy::{Copier, Links};
 use crate::config::{At, Span, limits};
 use crate::eval::{Argument, EmptyValue, Scope};
 use crate::host::env::Env;
-use crate::host::files::{self, At as _};
+use crate::host::files;
+use crate::host::lock;
 use crate::host::process::{Command, Exit, Stdio};
-use crate::host::{Os, lock};
 use crate::step::{Context, Failure, StepReport};
 use crate::syntax::builtin::Builtin;
-use crate::syntax::command::{Join, Line, Pipeline, Redirect, Script, Simple, Stream, Word};
+use crate::syntax::command::{Join, Line, Pipeline, Script, Simple, Word};
 
 /// How a command ends when it does not simply pass.
 enum Flow {
@@ -93,10 +94,13 @@ pub fn run(context: &Context, script: &At<Script>) -> Result<StepReport, Failure
         variables: env,
         last_code: 0,
     };
-    match script.0.iter().try_for_each(|line| shell.line(line)) {
-        Ok(()) | Err(Flow::Exit(0)) => {}
-        Err(Flow::Exit(code)) => return Err(Failure::Exit(Exit::Code(code))),
-        Err(Flow::Failed(failure) | Flow::Fatal(failure)) => return Err(failure),
+    for line in &script.0 {
+        match shell.line(line) {
+            Ok(()) => {}
+            Err(Flow::Exit(0)) => break,
+            Err(Flow::Exit(code)) => return Err(Failure::Exit(Exit::Code(code))),
+            Err(Flow::Failed(failure) | Flow::Fatal(failure)) => return Err(failure),
+        }
     }
     let incomplete_words = std::mem::take(&mut *lock(&incomplete_words));
     Ok(StepReport { incomplete_words, ..StepReport::default() })
@@ -121,15 +125,20 @@ impl Shell<'_> {
     fn line(&mut self, line: &Line) -> Result<(), Flow> {
         let mut result = Ok(());
         for (join, pipeline) in &line.0 {
-            if matches!((join, &result), (Join::Then | Join::And, Ok(())) | (Join::Or, Err(Flow::Failed(_)))) {
-                self.context.cancel().check()?;
-                result = self.pipeline(pipeline);
-                self.last_code = match &result {
-                    Ok(()) => 0,
-                    Err(Flow::Failed(Failure::Exit(exit))) => exit.code(),
-                    Err(_) => 127,
-                };
+            let should_run = match join {
+                Join::Then | Join::And => result.is_ok(),
+                Join::Or => matches!(result, Err(Flow::Failed(_))),
+            };
+            if !should_run {
+                continue;
             }
+            self.context.cancel().check()?;
+            result = self.pipeline(pipeline);
+            self.last_code = match &result {
+                Ok(()) => 0,
+                Err(Flow::Failed(Failure::Exit(exit))) => exit.code(),
+                Err(_) => 127,
+            };
         }
         result
     }
@@ -143,17 +152,16 @@ impl Shell<'_> {
             [only] => vec![self.simple(only, self.io()?)],
             stages => self.stages(stages)?,
         };
-        // In `! find | grep -q x`, a first stage that lost its reader has not shown that x is absent.
+        // An early stage may fail only because a later one closed the pipe, as `find` does in
+        // `! find | grep -q x`. So `!` goes by the last stage, and the last failure is the one reported.
         let last_failed = matches!(results.last(), Some(Err(Flow::Failed(Failure::Exit(_)))));
-        // The last failure is the telling one, for the same reason.
-        let telling = results
-            .iter()
-            .position(|result| matches!(result, Err(Flow::Fatal(_))))
-            .or_else(|| results.iter().rposition(Result::is_err));
-        let result = telling.map_or(Ok(()), |index| results.swap_remove(index));
-        match result {
-            Ok(()) if pipeline.negated => Err(Flow::code(1)),
-            // A program that is missing has not shown that something is absent.
+        let first_fatal = results.iter().position(|result| matches!(result, Err(Flow::Fatal(_))));
+        let last_error = results.iter().rposition(Result::is_err);
+        let Some(reported) = first_fatal.or(last_error) else {
+            return if pipeline.negated { Err(Flow::code(1)) } else { Ok(()) };
+        };
+        match results.swap_remove(reported) {
+            // `!` inverts only an exit code, so that a missing program still fails the step.
             Err(Flow::Failed(Failure::Exit(_))) if pipeline.negated && last_failed => Ok(()),
             other => other,
         }
@@ -163,22 +171,25 @@ impl Shell<'_> {
         let mut ios: Vec<Io> = stages.iter().map(|_| self.io()).collect::<Result<_, _>>()?;
         for index in 1..ios.len() {
             let (reader, writer) = crate::host::pipe::open()?;
-            (ios[index - 1].stdout, ios[index].stdin) = (writer, Some(reader));
+            ios[index - 1].stdout = writer;
+            ios[index].stdin = Some(reader);
         }
         std::thread::scope(|threads| {
-            let start =
-                |(stage, io)| crate::host::thread().spawn_scoped(threads, move || self.clone().simple(stage, io));
-            let running = stages.iter().zip(ios).map(start).collect::<Result<Vec<_>, _>>()?;
-            // As in sh, an `exit` ends only its own stage.
-            let result = |stage: std::thread::ScopedJoinHandle<_>| match stage
-                .join()
-                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            {
-                Err(Flow::Exit(0)) => Ok(()),
-                Err(Flow::Exit(code)) => Err(Flow::code(code)),
-                other => other,
-            };
-            Ok(running.into_iter().map(result).collect())
+            let mut running = Vec::new();
+            for (stage, io) in stages.iter().zip(ios) {
+                running.push(crate::host::thread().spawn_scoped(threads, move || self.clone().simple(stage, io))?);
+            }
+            let mut results = Vec::new();
+            for stage in running {
+                let result = stage.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+                // As in sh, an `exit` ends only its own stage.
+                results.push(match result {
+                    Err(Flow::Exit(0)) => Ok(()),
+                    Err(Flow::Exit(code)) => Err(Flow::code(code)),
+                    other => other,
+                });
+            }
+            Ok(results)
         })
     }
 
@@ -187,7 +198,8 @@ impl Shell<'_> {
     }
 
     fn arguments(&self, words: &[Word]) -> Result<Vec<Argument>, Flow> {
-        let (mut arguments, mut bytes) = (Vec::new(), 0);
+        let mut arguments = Vec::new();
+        let mut bytes = 0;
         for word in words {
             for argument in self.scope.expand(word, &self.variables, self.span)? {
                 let text = argument.text();
@@ -221,17 +233,18 @@ impl Shell<'_> {
         if command.words.is_empty() {
             return Ok(());
         }
-        let Some((program, rest)) = arguments.split_first().filter(|(program, _)| !program.text().is_empty()) else {
+        let name = arguments.first().map(Argument::text).unwrap_or_default();
+        if name.is_empty() {
             return Err(Failure::CannotStart("the program's name came out empty".to_owned()).into());
-        };
+        }
         if let Some(container) = &self.context.scope.environment.container {
             return self.inside(container, &arguments, &command.redirects, &env, io);
         }
         for redirect in &command.redirects {
             self.redirect(redirect, &mut io)?;
         }
-        match Builtin::named(&program.text()) {
-            Some(builtin) => self.builtin(builtin, &program.text(), rest, &mut io),
+        match Builtin::named(&name) {
+            Some(builtin) => self.builtin(builtin, &name, &arguments[1..], &mut io),
             None => self.program(&arguments, &env, io),
         }
     }
@@ -274,60 +287,5 @@ impl Shell<'_> {
             Failure::Exit(_) | Failure::CannotStart(_) => Flow::Failed(failure),
             other => Flow::Fatal(other),
         })
-    }
-
-    /// A path from the shell's folder. `/dev/null` means the null device on both systems.
-    fn resolve(&self, path: impl AsRef<Path>) -> PathBuf {
-        let path = path.as_ref();
-        if path == Path::new("/dev/null") { files::NULL_DEVICE.into() } else { self.dir().join(path) }
-    }
-
-    /// Opening a named pipe waits for its other end, which must not outlast the step's timeout.
-    fn open(&self, name: impl AsRef<Path>, options: &std::fs::OpenOptions) -> io::Result<File> {
-        let path = self.resolve(name);
-        if path.metadata().ok().is_none_or(|meta| meta.is_file() || meta.is_dir()) {
-            return options.open(path);
-        }
-        let options = options.clone();
-        self.context.cancel().detach(move || options.open(path))?
-    }
-
-    fn redirect(&self, redirect: &Redirect, io: &mut Io) -> Result<(), Flow> {
-        let (stream, opened) = match redirect {
-            Redirect::Merge(Stream::Err) => (Some(Stream::Err), io.stdout.try_clone()),
-            Redirect::Merge(Stream::Out) => (Some(Stream::Out), io.stderr.try_clone()),
-            Redirect::Read(file) => {
-                let name = self.one(file)?.text();
-                (None, self.open(&name, File::options().read(true)).at("read", name.as_ref()))
-            }
-            Redirect::Write { stream, append, file } => {
-                let opened = match self.one(file)?.text().as_str() {
-                    // Opened by name, these would be the runner's own, past the mask and the log.
-                    "/dev/stdout" => io.stdout.try_clone(),
-                    "/dev/stderr" => io.stderr.try_clone(),
-                    "/dev/null" => File::options().write(true).open(files::NULL_DEVICE),
-                    name => {
-                        // Git for Windows' programs cannot write through a handle that may only append.
-                        let by_system = *append && Os::HERE == Os::Linux;
-                        let options =
-                            File::options().write(true).create(true).append(by_system).truncate(!append).clone();
-                        self.open(name, &options)
-                            .inspect(|file| _ = { file }.seek(SeekFrom::End(0)))
-                            .at("write", name.as_ref())
-                    }
-                };
-                (Some(*stream), opened)
-            }
-        };
-        let file = opened.map_err(|error| {
-            io.complain(error);
-            Flow::code(1)
-        })?;
-        match stream {
-            None => io.stdin = Some(file),
-            Some(Stream::Out) => io.stdout = file,
-            Some(Stream::Err) => io.stderr = file,
-        }
-        Ok(())
     }
 }

@@ -17,6 +17,10 @@ fn is_git(name: &std::ffi::OsStr) -> bool {
     name.eq_ignore_ascii_case(".git")
 }
 
+fn ends_in_dots(path: &Path) -> bool {
+    matches!(files::slashed(path).trim_end_matches('/').rsplit('/').next(), Some("." | ".."))
+}
+
 impl Shell<'_> {
     pub(super) fn refuse_empty_values(&self, name: &str, arguments: &[Argument]) -> Result<(), Flow> {
         for argument in arguments {
@@ -64,14 +68,17 @@ impl Shell<'_> {
         let in_own_git = real.ancestors().any(|above| {
             above.file_name().is_some_and(is_git) && above.parent().is_some_and(|top| root.starts_with(top))
         });
-        let what = match () {
-            () if real == root => "the project's root",
-            () if holds(root) || real.parent().is_none() => "a folder above the project's root",
-            () if [self.context.env.home(), std::env::home_dir()].iter().flatten().any(|home| holds(home)) => {
-                "the home folder, or holds it"
-            }
-            () if in_own_git || real.file_name().is_some_and(is_git) => "git's own data",
-            () => return Ok(real),
+        let homes = [self.context.env.home(), std::env::home_dir()];
+        let what = if real == root {
+            "the project's root"
+        } else if holds(root) || real.parent().is_none() {
+            "a folder above the project's root"
+        } else if homes.iter().flatten().any(|home| holds(home)) {
+            "the home folder, or holds it"
+        } else if in_own_git || real.file_name().is_some_and(is_git) {
+            "git's own data"
+        } else {
+            return Ok(real);
         };
         Err(Failure::Error(format!("{name} refuses {}: it is {what}", files::slashed(&real))).into())
     }
@@ -82,46 +89,52 @@ impl Shell<'_> {
             return Ok(());
         }
         self.refuse_empty_values(name, arguments)?;
-        let operands = self.call(builtin, name, arguments)?.operands;
-        let sources = &operands[..operands.len().saturating_sub(usize::from(builtin == Builtin::Mv))];
-        sources.iter().try_for_each(|operand| self.guarded(name, &self.dir().join(operand)).map(drop))
+        let mut sources = self.call(builtin, name, arguments)?.operands;
+        if builtin == Builtin::Mv {
+            sources.pop();
+        }
+        for source in sources {
+            self.guarded(name, &self.dir().join(source))?;
+        }
+        Ok(())
     }
 
     pub(super) fn rm(&self, call: &Call, io: &Io) -> Result<io::Result<()>, Flow> {
         // All are checked before any is removed.
-        let paths = call
-            .operands
-            .iter()
-            .map(|name| self.guarded("rm", &self.dir().join(name)))
-            .collect::<Result<Vec<_>, _>>()?;
-        let ends_in_dots = |name: &&std::ffi::OsString| {
-            matches!(files::slashed(name.as_ref()).trim_end_matches('/').rsplit('/').next(), Some("." | ".."))
-        };
-        if let Some(name) = call.operands.iter().find(ends_in_dots) {
-            return Err(Failure::Error(format!(
-                "rm refuses `{}`: name the folder itself, not `.` or `..`",
-                name.display()
-            ))
-            .into());
+        let mut paths = Vec::new();
+        for name in &call.operands {
+            paths.push(self.guarded("rm", &self.dir().join(name))?);
+        }
+        if let Some(name) = call.operands.iter().find(|name| ends_in_dots(name.as_ref())) {
+            let message = format!("rm refuses `{}`: name the folder itself, not `.` or `..`", name.display());
+            return Err(Failure::Error(message).into());
         }
         if paths.is_empty() && !call.has("f") {
             return Ok(Err(io::Error::other("no file is named")));
         }
-        let remove = |path: &PathBuf| {
-            self.context.cancel().check()?;
-            let shown = self.context.shown(path);
-            match fs::symlink_metadata(path) {
-                Err(error) if files::is_missing(&error) && call.has("f") => Ok(()),
-                Err(error) => Err(error).at("remove", shown.as_ref()),
-                Ok(meta) if meta.is_dir() && !call.has("rR") => {
-                    Err(io::Error::other(format!("{shown} is a folder; add -r")))
-                }
-                Ok(_) => files::remove_unless_stopped(path, self.context.cancel())
-                    .and_then(|()| call.tell(io, || format!("removed {shown}"))),
+        // Go on after a failure, and report the first.
+        let mut result = Ok(());
+        for path in &paths {
+            let removed = self.remove_one(path, call, io);
+            if result.is_ok() {
+                result = removed;
             }
+        }
+        Ok(result)
+    }
+
+    fn remove_one(&self, path: &Path, call: &Call, io: &Io) -> io::Result<()> {
+        self.context.cancel().check()?;
+        let shown = self.context.shown(path);
+        let meta = match fs::symlink_metadata(path) {
+            Err(error) if files::is_missing(&error) && call.has("f") => return Ok(()),
+            other => other.at("remove", shown.as_ref())?,
         };
-        // One that fails must not leave the rest behind.
-        Ok(paths.iter().map(remove).fold(Ok(()), Result::and))
+        if meta.is_dir() && !call.has("rR") {
+            return Err(io::Error::other(format!("{shown} is a folder; add -r")));
+        }
+        files::remove_unless_stopped(path, self.context.cancel())?;
+        call.tell(io, || format!("removed {shown}"))
     }
 
     pub(super) fn mv(&self, call: &Call, io: &Io) -> Result<io::Result<()>, Flow> {
@@ -143,7 +156,11 @@ impl Shell<'_> {
             // As written, since on Windows it may differ from the source by case alone.
             moves.push((from, to.components().collect::<PathBuf>()));
         }
-        Ok(moves.iter().try_for_each(|(from, to)| {
+        Ok(self.move_all(&moves, call, io))
+    }
+
+    fn move_all(&self, moves: &[(PathBuf, PathBuf)], call: &Call, io: &Io) -> io::Result<()> {
+        for (from, to) in moves {
             match fs::rename(from, to) {
                 Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
                     Copier { context: self.context, links: Links::Keep, keep_times: true }.copy(from, to)?;
@@ -151,7 +168,8 @@ impl Shell<'_> {
                 }
                 other => other.at(&format!("move {} to", self.context.shown(from)), self.context.shown(to).as_ref())?,
             }
-            call.tell(io, || format!("{} -> {}", self.context.shown(from), self.context.shown(to)))
-        }))
+            call.tell(io, || format!("{} -> {}", self.context.shown(from), self.context.shown(to)))?;
+        }
+        Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 
+use super::call::starts_with_flag;
 use super::{Flow, Shell};
 use crate::eval::Argument;
 use crate::step::Failure;
@@ -9,7 +10,7 @@ use crate::syntax::builtin::Builtin;
 
 impl Shell<'_> {
     pub(super) fn test(&self, builtin: Builtin, arguments: &[Argument], words: &[OsString]) -> Result<(), Flow> {
-        let negated = arguments.first().is_some_and(|first| first.written && first.text() == "!");
+        let negated = starts_with_flag(arguments, "!");
         let words = &words[usize::from(negated)..];
         let words = &words[..words.len().saturating_sub(usize::from(builtin == Builtin::Bracket))];
         let holds = match words {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::*;
 use crate::config::Action;
 use crate::eval::testing;
+use crate::host::Os;
 use crate::host::process::Owner;
 use crate::host::scratch::Scratch;
 use crate::plan::Label;
