@@ -4,32 +4,37 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use crate::config::Copy;
+use crate::config::{Copy, Templated};
 use crate::host::files;
 use crate::shell::{Copier, Links};
 use crate::step::{Context, Failure};
 
 pub(super) fn run(context: &Context, copy: &Copy) -> Result<(), Failure> {
     let sources = super::matches(context, &copy.from)?;
-    let copier = |links| Copier { context, links, keep_times: false };
-    if let Some(to) = &copy.to {
-        let [source] = sources.as_slice() else {
-            return Err(Failure::Error(format!(
-                "`to` renames one file, and `from` matches {}; use `into`",
-                sources.len()
-            )));
-        };
-        if context.scope.text(to)?.ends_with('/') {
-            return Err(Failure::Error("`to` names the new file; for a folder, write `into`".to_owned()));
-        }
-        let to = context.scope.path(to)?;
-        files::create_parent(&to)?;
-        return Ok(copier(Links::FollowNamed).copy(source, &to)?);
+    match (&copy.to, &copy.into) {
+        (Some(to), _) => copy_to(context, &sources, to),
+        (None, Some(into)) => copy_into(context, &sources, &context.scope.path(into)?),
+        // Loading the config has refused this.
+        (None, None) => Ok(()),
     }
-    let Some(into) = &copy.into else { return Ok(()) };
-    let into = context.scope.path(into)?;
+}
+
+fn copy_to(context: &Context, sources: &[PathBuf], to: &Templated) -> Result<(), Failure> {
+    let [source] = sources else {
+        let message = format!("`to` renames one file, and `from` matches {}; use `into`", sources.len());
+        return Err(Failure::Error(message));
+    };
+    if context.scope.text(to)?.ends_with('/') {
+        return Err(Failure::Error("`to` names the new file; for a folder, write `into`".to_owned()));
+    }
+    let to = context.scope.path(to)?;
+    files::create_parent(&to)?;
+    Ok(Copier { context, links: Links::FollowNamed, keep_times: false }.copy(source, &to)?)
+}
+
+fn copy_into(context: &Context, sources: &[PathBuf], into: &Path) -> Result<(), Failure> {
     let mut by_name: BTreeMap<&OsStr, &PathBuf> = BTreeMap::new();
-    for source in &sources {
+    for source in sources {
         let name = source
             .file_name()
             .ok_or_else(|| Failure::Error(format!("{} has no name to copy it under", source.display())))?;
@@ -41,13 +46,13 @@ pub(super) fn run(context: &Context, copy: &Copy) -> Result<(), Failure> {
             )));
         }
     }
-    files::create_dir_all(&into)?;
+    files::create_dir_all(into)?;
     for (name, source) in &by_name {
         // `libx.so -> libx.so.1` stays a link when both are copied. Alone, it would dangle.
         let to_copied_sibling =
             |target: PathBuf| by_name.get(target.as_os_str()).is_some_and(|other| other.parent() == source.parent());
         let links = if Path::read_link(source).is_ok_and(to_copied_sibling) { Links::Keep } else { Links::FollowNamed };
-        copier(links).copy(source, &into.join(name))?;
+        Copier { context, links, keep_times: false }.copy(source, &into.join(name))?;
     }
     Ok(())
 }

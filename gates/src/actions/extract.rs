@@ -6,8 +6,9 @@ use crate::step::{Context, Failure};
 
 pub(super) fn run(context: &Context, extract: &Extract) -> Result<(), Failure> {
     let scope = context.scope;
-    let (image, into, paths) =
-        (scope.path_text(&extract.image)?, scope.path(&extract.into)?, scope.texts(&extract.from)?);
+    let image = scope.path_text(&extract.image)?;
+    let into = scope.path(&extract.into)?;
+    let paths = scope.texts(&extract.from)?;
     if let Some(glob) = paths.iter().find(|path| path.is_empty() || path.contains('*')) {
         return Err(Failure::Error(format!("`{glob}` is no path; `extract` takes no globs, so name the folder")));
     }
@@ -16,8 +17,9 @@ pub(super) fn run(context: &Context, extract: &Extract) -> Result<(), Failure> {
     files::create_dir_all(&into)?;
     // Podman follows a link unasked, and has no flag for it.
     let copy: &[&str] = if container.is_podman(context)? { &["cp"] } else { &["cp", "--follow-link"] };
+    let into = files::slashed(&into);
     for path in paths {
-        let (from, into) = (format!("{}:{path}", container.name), files::slashed(&into));
+        let from = format!("{}:{path}", container.name);
         container.ask(context, [copy, &[&from, &into]].concat())?;
     }
     Ok(())

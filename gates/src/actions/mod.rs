@@ -44,7 +44,8 @@ action_table!(define_perform);
 /// The files that a `from` names. Each path or glob must match something.
 fn matches(context: &Context, from: &Templated) -> Result<Vec<PathBuf>, Failure> {
     let dir = context.scope.dir();
-    let (mut paths, mut seen) = (Vec::new(), HashSet::new());
+    let mut paths = Vec::new();
+    let mut seen = HashSet::new();
     for pattern in context.scope.patterns(from)? {
         let text = pattern.text();
         let found = if text.is_empty() { Vec::new() } else { pattern.expand(dir, context.cancel())? };

@@ -27,54 +27,70 @@ fn content_type(path: &Path) -> &'static str {
     }
 }
 
+/// A file, and the key that it gets in the bucket.
+struct Object {
+    key: String,
+    path: PathBuf,
+    size: u64,
+}
+
 pub(super) fn run(context: &Context, upload: &Upload) -> Result<(), Failure> {
     let to = context.scope.text(&upload.to)?;
-    let address = to
-        .strip_prefix("s3://")
-        .map(|rest| rest.split_once('/').unwrap_or((rest, "")))
-        .filter(|(bucket, _)| !bucket.is_empty());
-    let (name, key) = address.ok_or_else(|| {
-        Problem::new(&upload.to.span, format!("`{to}` is no S3 address"), "write s3://bucket/folder/")
-    })?;
-    let sources = super::matches(context, &upload.from)?;
-    let is_one_file = !key.is_empty()
-        && !key.ends_with('/')
-        && matches!(&sources[..], [only] if only.is_file())
-        && !context.scope.patterns(&upload.from)?[0].is_wild();
-    let mut objects: Vec<(String, PathBuf, u64)> = Vec::new();
-    for source in &sources {
-        let (real, top) = (files::canonical(source)?, Path::new(source.file_name().unwrap_or_default()));
-        files::walk(&real, &mut |path, meta| {
-            context.cancel().check()?;
-            let inside = files::slashed(&files::normalize(&top.join(path.strip_prefix(&real).unwrap_or(path))));
-            let key = if is_one_file {
-                key.to_owned()
-            } else {
-                format!("{}/{inside}", key.trim_end_matches('/')).trim_start_matches('/').to_owned()
-            };
-            objects.extend(
-                (!meta.is_dir())
-                    .then(|| path.metadata().at("read", path).map(|meta| (key, path.to_owned(), meta.len())))
-                    .transpose()?,
-            );
-            Ok(())
-        })?;
-    }
+    let Some((name, key)) = split_address(&to) else {
+        let message = format!("`{to}` is no S3 address");
+        return Err(Problem::new(&upload.to.span, message, "write s3://bucket/folder/").into());
+    };
+    let mut objects = list_objects(context, upload, key)?;
     // Pages go last, so that none ever links to a file that is not there yet.
-    objects.sort_by_key(|(key, ..)| (key.ends_with(".html"), key.clone()));
-    if let Some(pair) = objects.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-        return Err(Failure::Error(format!(
-            "{} and {} would both become {}",
-            context.shown(&pair[0].1),
-            context.shown(&pair[1].1),
-            pair[0].0
-        )));
+    objects.sort_by_key(|object| (object.key.ends_with(".html"), object.key.clone()));
+    if let Some([first, second]) = objects.windows(2).find(|pair| pair[0].key == pair[1].key) {
+        let paths = format!("{} and {}", context.shown(&first.path), context.shown(&second.path));
+        return Err(Failure::Error(format!("{paths} would both become {}", first.key)));
     }
     let bucket = Bucket::configured(context.scope, name.to_owned(), upload.access())?;
-    let meter = context.meter(format!("uploading to {name}"), objects.iter().map(|(.., size)| size).sum());
-    for (key, path, _) in &objects {
+    let meter = context.meter(format!("uploading to {name}"), objects.iter().map(|object| object.size).sum());
+    for Object { key, path, .. } in &objects {
         bucket.put(key, &mut File::open(path).at("read", path)?, content_type(path), &meter)?;
         context.say(&format!("{} -> s3://{name}/{key}", context.shown(path)));
     }
     Ok(())
+}
+
+/// The bucket and the key of `s3://bucket/key`.
+fn split_address(address: &str) -> Option<(&str, &str)> {
+    let rest = address.strip_prefix("s3://")?;
+    let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
+    if bucket.is_empty() { None } else { Some((bucket, key)) }
+}
+
+/// `destination` is the whole key if `from` names one file, and otherwise a folder.
+fn list_objects(context: &Context, upload: &Upload, destination: &str) -> Result<Vec<Object>, Failure> {
+    let sources = super::matches(context, &upload.from)?;
+    let is_whole_key = !destination.is_empty()
+        && !destination.ends_with('/')
+        && matches!(&sources[..], [only] if only.is_file())
+        && !context.scope.patterns(&upload.from)?[0].is_wild();
+    let mut objects = Vec::new();
+    for source in &sources {
+        let real = files::canonical(source)?;
+        let top = Path::new(source.file_name().unwrap_or_default());
+        files::walk(&real, &mut |path, meta| {
+            context.cancel().check()?;
+            if meta.is_dir() {
+                return Ok(());
+            }
+            let key = if is_whole_key {
+                destination.to_owned()
+            } else {
+                let relative = top.join(path.strip_prefix(&real).unwrap_or(path));
+                let relative = files::slashed(&files::normalize(&relative));
+                format!("{}/{relative}", destination.trim_end_matches('/')).trim_start_matches('/').to_owned()
+            };
+            // For a link, `meta` is the link's own.
+            let size = path.metadata().at("read", path)?.len();
+            objects.push(Object { key, path: path.to_owned(), size });
+            Ok(())
+        })?;
+    }
+    Ok(objects)
 }

@@ -41,7 +41,8 @@ impl<W: Write> ParallelGzip<W> {
         self.crc.update(&block);
         let window = std::mem::replace(&mut self.window, block[block.len().saturating_sub(WINDOW_BYTES)..].to_vec());
         self.running.push_back(std::thread::Builder::new().spawn(move || deflate(&window, &block, last))?);
-        while self.running.len() > if last { 0 } else { self.most_running } {
+        let may_stay_running = if last { 0 } else { self.most_running };
+        while self.running.len() > may_stay_running {
             let Some(oldest) = self.running.pop_front() else { break };
             self.out.write_all(&oldest.join().map_err(|_| io::Error::other("a compressing thread failed"))??)?;
         }

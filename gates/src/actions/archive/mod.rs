@@ -28,11 +28,13 @@ struct Entry {
 }
 
 pub(super) fn run(context: &Context, archive: &Archive) -> Result<(), Failure> {
-    let (from, to) = (context.scope.path(&archive.from)?, context.scope.path(&archive.to)?);
+    let from = context.scope.path(&archive.from)?;
+    let to = context.scope.path(&archive.to)?;
     let name = to.file_name().unwrap_or_default().to_string_lossy();
-    let unknown =
-        || Problem::new(&archive.to.span, format!("`{name}` is of no known archive format"), ArchiveFormat::HINT);
-    let format = ArchiveFormat::of(&name).ok_or_else(unknown)?;
+    let Some(format) = ArchiveFormat::of(&name) else {
+        let message = format!("`{name}` is of no known archive format");
+        return Err(Problem::new(&archive.to.span, message, ArchiveFormat::HINT).into());
+    };
     if to.starts_with(&from) {
         return Err(Failure::Error(format!(
             "the archive {} would be inside the folder that it packs",
@@ -57,23 +59,27 @@ pub(super) fn run(context: &Context, archive: &Archive) -> Result<(), Failure> {
 
 fn entries(context: &Context, from: &Path) -> io::Result<Vec<Entry>> {
     let refuse = |path: &Path, reason: &str| io::Error::other(format!("cannot pack {}: {reason}", context.shown(path)));
-    let real = files::canonical(from)
-        .ok()
-        .filter(|real| real.is_dir())
-        .ok_or_else(|| refuse(from, "there is no such folder"))?;
+    let real = match files::canonical(from) {
+        Ok(real) if real.is_dir() => real,
+        _ => return Err(refuse(from, "there is no such folder")),
+    };
     let top = Path::new(from.file_name().ok_or_else(|| refuse(from, "it has no name"))?);
-    let unicode = |text: &Path, path: &Path| {
-        text.to_str().map(|_| files::slashed(text)).ok_or_else(|| refuse(path, "its name is not Unicode"))
+    let unicode = |text: &Path, path: &Path| match text.to_str() {
+        Some(_) => Ok(files::slashed(text)),
+        None => Err(refuse(path, "its name is not Unicode")),
     };
     let umask = files::umask();
     let mut entries = Vec::new();
     files::walk(&real, &mut |path, meta| {
         context.cancel().check()?;
-        let kind = match () {
-            () if meta.is_dir() => Kind::Folder,
-            () if meta.is_file() => Kind::File { size: meta.len() },
-            () if meta.is_symlink() => Kind::Link { target: unicode(&path.read_link().at("read", path)?, path)? },
-            () => return Err(refuse(path, "it is neither a file, a folder nor a link")),
+        let kind = if meta.is_dir() {
+            Kind::Folder
+        } else if meta.is_file() {
+            Kind::File { size: meta.len() }
+        } else if meta.is_symlink() {
+            Kind::Link { target: unicode(&path.read_link().at("read", path)?, path)? }
+        } else {
+            return Err(refuse(path, "it is neither a file, a folder nor a link"));
         };
         let name = unicode(&top.join(path.strip_prefix(&real).unwrap_or(path)), path)?.trim_end_matches('/').to_owned();
         entries.push(Entry { path: path.to_owned(), name, kind, mode: mode(path, meta, umask) });
@@ -84,9 +90,15 @@ fn entries(context: &Context, from: &Path) -> io::Result<Vec<Entry>> {
 
 /// The mode that the file would have under the usual umask of 022, so that it is the same for every user.
 fn mode(path: &Path, meta: &Metadata, umask: u32) -> u32 {
+    if meta.is_symlink() {
+        return 0o777;
+    }
     match files::mode(meta) {
-        _ if meta.is_symlink() => 0o777,
-        Some(mode) => (mode | (umask & if mode & 0o100 == 0 { 0o044 } else { 0o055 })) & 0o755,
+        Some(mode) => {
+            let is_executable = mode & 0o100 != 0;
+            let usual_for_others = if is_executable { 0o055 } else { 0o044 };
+            (mode | (umask & usual_for_others)) & 0o755
+        }
         None if meta.is_dir() || looks_executable(path) => 0o755,
         None => 0o644,
     }

@@ -10,9 +10,16 @@ use object::{Endianness, FileKind, LittleEndian, ReadCache, ReadRef, elf, pe};
 
 use crate::host::files::At;
 
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum BinaryFormat {
+    #[default]
+    Elf,
+    Pe,
+}
+
 #[derive(Default)]
 pub struct Binary {
-    pub is_pe: bool,
+    pub format: BinaryFormat,
     /// A library for another processor is passed over, as the loader would.
     pub machine: u32,
     pub needs: Vec<String>,
@@ -46,16 +53,18 @@ fn elf<Header: FileHeader<Endian = Endianness>>(data: Data) -> object::Result<Bi
             .filter(move |entry| entry.tag32(endian) == Some(tag))
             .map(|entry| -> u64 { entry.d_val(endian).into() })
     };
-    let in_file = |address: u64| {
+    let file_offset = |address: u64| {
         let mut loaded = segments.iter().filter(|segment| segment.p_type(endian) == elf::PT_LOAD);
         loaded.find_map(|segment| {
-            address
-                .checked_sub(segment.p_vaddr(endian).into())
-                .filter(|&inside| inside < segment.p_filesz(endian).into())?
-                .checked_add(segment.p_offset(endian).into())
+            let offset = address.checked_sub(segment.p_vaddr(endian).into())?;
+            if offset >= segment.p_filesz(endian).into() {
+                return None;
+            }
+            offset.checked_add(segment.p_offset(endian).into())
         })
     };
-    let (strings, end) = (values(elf::DT_STRTAB).next().and_then(in_file).unwrap_or(0), data.len().unwrap_or(0));
+    let strings = values(elf::DT_STRTAB).next().and_then(file_offset).unwrap_or(0);
+    let end = data.len().unwrap_or(0);
     let texts = |tag: u32| {
         values(tag)
             .filter_map(|offset| data.read_bytes_at_until(strings.saturating_add(offset)..end, 0).ok())
@@ -70,15 +79,16 @@ fn elf<Header: FileHeader<Endian = Endianness>>(data: Data) -> object::Result<Bi
             .map(|folder| folder.replace("${ORIGIN}", "$ORIGIN"))
             .collect()
     };
-    (binary.needs, binary.rpath, binary.runpath) =
-        (texts(elf::DT_NEEDED), folders(elf::DT_RPATH), folders(elf::DT_RUNPATH));
+    binary.needs = texts(elf::DT_NEEDED);
+    binary.rpath = folders(elf::DT_RPATH);
+    binary.runpath = folders(elf::DT_RUNPATH);
     Ok(binary)
 }
 
 fn pe<Headers: ImageNtHeaders>(data: Data) -> object::Result<Binary> {
     let file = PeFile::<Headers, _>::parse(data)?;
     let mut binary = Binary {
-        is_pe: true,
+        format: BinaryFormat::Pe,
         machine: 1 << 31 | u32::from(file.nt_headers().file_header().machine.get(LittleEndian)),
         ..Binary::default()
     };

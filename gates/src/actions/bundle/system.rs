@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::binary::BinaryFormat;
 use crate::host::env::Env;
 use crate::host::glob::Pattern;
 
@@ -77,8 +78,8 @@ const WINDOWS: &[&str] = &[
     "nvencodeapi64",
 ];
 
-pub fn provides(name: &str, is_pe: bool) -> bool {
-    if is_pe {
+pub fn provides(name: &str, format: BinaryFormat) -> bool {
+    if format == BinaryFormat::Pe {
         let name = name.to_lowercase();
         return name.starts_with("api-ms-")
             || name.starts_with("ext-ms-")
@@ -96,8 +97,8 @@ pub fn is_redistributable(name: &str) -> bool {
 }
 
 /// Where the loader looks last. PATH and LD_LIBRARY_PATH are left out: they are this shell's alone.
-pub fn folders(is_pe: bool, env: &Env) -> Vec<PathBuf> {
-    if is_pe {
+pub fn folders(format: BinaryFormat, env: &Env) -> Vec<PathBuf> {
+    if format == BinaryFormat::Pe {
         return env.get("SystemRoot").map(|root| Path::new(root).join("System32")).into_iter().collect();
     }
     let settings = Pattern::wild("/etc/ld.so.conf.d/*.conf");
