@@ -10,7 +10,7 @@ use crate::shell::{Copier, Links};
 use crate::step::{Context, Failure};
 
 pub(super) fn run(context: &Context, copy: &Copy) -> Result<(), Failure> {
-    let sources = super::matches(context, &copy.from)?;
+    let sources = super::expand_from(context, &copy.from)?;
     match (&copy.to, &copy.into) {
         (Some(to), _) => copy_to(context, &sources, to),
         (None, Some(into)) => copy_into(context, &sources, &context.scope.path(into)?),

@@ -15,7 +15,7 @@ pub(super) fn run(context: &Context, extract: &Extract) -> Result<(), Failure> {
     let container = context.own_container.expect("`Action::creates_container` holds for `extract`");
     container.ask(context, ["create", "--name", &container.name, "--", &image, "never-run"])?;
     files::create_dir_all(&into)?;
-    // Podman follows a link unasked, and has no flag for it.
+    // Podman always follows a link, and has no flag for it.
     let copy: &[&str] = if container.is_podman(context)? { &["cp"] } else { &["cp", "--follow-link"] };
     let into = files::slashed(&into);
     for path in paths {

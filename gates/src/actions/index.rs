@@ -22,7 +22,7 @@ pub(super) fn run(context: &Context, index: &Index) -> Result<(), Failure> {
     let base_url = context.scope.optional_text(index.base_url.as_ref())?;
     // By the page's folder under `into`.
     let mut pages: BTreeMap<String, Vec<Link>> = BTreeMap::new();
-    for path in super::matches(context, &index.from)? {
+    for path in super::expand_from(context, &index.from)? {
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let Some(project) = project_of(&name) else {
             return Err(Failure::Error(format!("{} is neither a wheel nor a source archive", context.shown(&path))));

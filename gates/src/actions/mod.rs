@@ -42,7 +42,7 @@ macro_rules! define_perform {
 action_table!(define_perform);
 
 /// The files that a `from` names. Each path or glob must match something.
-fn matches(context: &Context, from: &Templated) -> Result<Vec<PathBuf>, Failure> {
+fn expand_from(context: &Context, from: &Templated) -> Result<Vec<PathBuf>, Failure> {
     let dir = context.scope.dir();
     let mut paths = Vec::new();
     let mut seen = HashSet::new();

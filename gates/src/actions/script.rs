@@ -33,7 +33,7 @@ fn dialect(program: &str) -> Dialect {
         "bash" => posix(&["--noprofile", "--norc", "-eo", "pipefail"]),
         "sh" | "dash" | "zsh" => posix(&["-e"]),
         "pwsh" | "powershell" => Dialect {
-            // Without the mark, Windows PowerShell reads the file in the ANSI code page.
+            // Without the byte order mark, Windows PowerShell reads the file in the ANSI code page.
             before: "\u{feff}$ErrorActionPreference = 'Stop'; $PSNativeCommandUseErrorActionPreference = $true; ",
             after: "\nif (Test-Path -LiteralPath variable:\\LASTEXITCODE) { exit $LASTEXITCODE }\n",
             ..plain(".ps1", &["-NoProfile", "-NonInteractive", "-ExecutionPolicy", "Bypass", "-File"])

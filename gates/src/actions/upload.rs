@@ -65,7 +65,7 @@ fn split_address(address: &str) -> Option<(&str, &str)> {
 
 /// `destination` is the whole key if `from` names one file, and otherwise a folder.
 fn list_objects(context: &Context, upload: &Upload, destination: &str) -> Result<Vec<Object>, Failure> {
-    let sources = super::matches(context, &upload.from)?;
+    let sources = super::expand_from(context, &upload.from)?;
     let is_whole_key = !destination.is_empty()
         && !destination.ends_with('/')
         && matches!(&sources[..], [only] if only.is_file())

@@ -12,7 +12,7 @@ pub struct Cell {
 }
 
 impl Cell {
-    /// The name of its system, if that is not this one. A runner's label such as `ubuntu-24.04` will do.
+    /// The cell's `os`, if it names a system other than `here`. It may be a runner's label, such as `ubuntu-24.04`.
     pub fn other_system(&self, here: Os) -> Option<&str> {
         let name = self.values.get("os")?.as_str()?;
         let label = name.to_lowercase();
@@ -26,7 +26,7 @@ impl Cell {
     /// `wanted` is a slug, or `KEY=VALUE` with dots into tables.
     pub fn is(&self, wanted: &str) -> bool {
         match wanted.split_once('=') {
-            Some((path, text)) => self.value_at(path).is_some_and(|value| spelling(value) == text),
+            Some((path, text)) => self.value_at(path).is_some_and(|value| value_text(value) == text),
             None => self.slug == wanted,
         }
     }
@@ -42,18 +42,18 @@ impl Cell {
 }
 
 /// A value as the command line and a slug spell it. A table goes by its `name`, if it has one.
-fn spelling(value: &Value) -> String {
+fn value_text(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
         Value::Object(fields) => match fields.get("name") {
-            Some(name) => spelling(name),
-            None => joined_spelling(fields.values()),
+            Some(name) => value_text(name),
+            None => joined_text(fields.values()),
         },
-        Value::Array(items) => joined_spelling(items),
+        Value::Array(items) => joined_text(items),
         other => other.to_string(),
     }
 }
 
-pub(super) fn joined_spelling<'a>(values: impl IntoIterator<Item = &'a Value>) -> String {
-    values.into_iter().map(spelling).collect::<Vec<_>>().join("-")
+pub(super) fn joined_text<'a>(values: impl IntoIterator<Item = &'a Value>) -> String {
+    values.into_iter().map(value_text).collect::<Vec<_>>().join("-")
 }

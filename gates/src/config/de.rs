@@ -132,30 +132,30 @@ impl Raw {
 
 /// A key that takes either a plain value or a table of named settings.
 #[derive(Debug)]
-pub(super) enum Either<T> {
-    Plain(Raw),
+pub(super) enum ValueOrTable<T> {
+    Value(Raw),
     Table(T),
 }
 
-struct EitherVisitor<T>(PhantomData<T>);
+struct ValueOrTableVisitor<T>(PhantomData<T>);
 
-impl<'de, T: Deserialize<'de>> Visitor<'de> for EitherVisitor<T> {
-    type Value = Either<T>;
+impl<'de, T: Deserialize<'de>> Visitor<'de> for ValueOrTableVisitor<T> {
+    type Value = ValueOrTable<T>;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("text, a number, a boolean, a list or a table")
     }
 
     fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
-        Ok(Either::Plain(Raw::Text(text.to_owned())))
+        Ok(ValueOrTable::Value(Raw::Text(text.to_owned())))
     }
 
     fn visit_bool<E>(self, value: bool) -> Result<Self::Value, E> {
-        Ok(Either::Plain(Raw::Bool(value)))
+        Ok(ValueOrTable::Value(Raw::Bool(value)))
     }
 
     fn visit_i64<E>(self, value: i64) -> Result<Self::Value, E> {
-        Ok(Either::Plain(Raw::Int(value)))
+        Ok(ValueOrTable::Value(Raw::Int(value)))
     }
 
     fn visit_f64<E: Error>(self, _: f64) -> Result<Self::Value, E> {
@@ -167,21 +167,21 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for EitherVisitor<T> {
         while let Some(item) = list.next_element()? {
             items.push(item);
         }
-        Ok(Either::Plain(Raw::List(items)))
+        Ok(ValueOrTable::Value(Raw::List(items)))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<Self::Value, A::Error> {
-        T::deserialize(serde::de::value::MapAccessDeserializer::new(table)).map(Either::Table)
+        T::deserialize(serde::de::value::MapAccessDeserializer::new(table)).map(ValueOrTable::Table)
     }
 }
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Either<T> {
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for ValueOrTable<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(EitherVisitor(PhantomData))
+        deserializer.deserialize_any(ValueOrTableVisitor(PhantomData))
     }
 }
 
-impl<T: JsonSchema> JsonSchema for Either<T> {
+impl<T: JsonSchema> JsonSchema for ValueOrTable<T> {
     fn inline_schema() -> bool {
         true
     }
@@ -197,9 +197,9 @@ impl<T: JsonSchema> JsonSchema for Either<T> {
 
 impl<'de> Deserialize<'de> for Raw {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(match Either::deserialize(deserializer)? {
-            Either::Plain(raw) => raw,
-            Either::Table(table) => Raw::Table(table),
+        Ok(match ValueOrTable::deserialize(deserializer)? {
+            ValueOrTable::Value(raw) => raw,
+            ValueOrTable::Table(table) => Raw::Table(table),
         })
     }
 }
@@ -214,7 +214,8 @@ impl JsonSchema for Raw {
     }
 }
 
-pub(super) const CARRIED: char = '\u{1}';
+/// Starts the message of a serde error that holds a `Problem` as JSON.
+pub(super) const JSON_PROBLEM_PREFIX: char = '\u{1}';
 
 /// Reads a `T` and converts it. Serde's errors are text, so a problem travels through them as JSON.
 pub(super) fn convert<'de, D: Deserializer<'de>, T: Deserialize<'de>, U>(
@@ -222,6 +223,6 @@ pub(super) fn convert<'de, D: Deserializer<'de>, T: Deserialize<'de>, U>(
     conversion: impl FnOnce(At<T>) -> Result<U, Problem>,
 ) -> Result<U, D::Error> {
     conversion(At::deserialize(deserializer)?).map_err(|problem| {
-        D::Error::custom(format!("{CARRIED}{}", serde_json::to_string(&problem).unwrap_or_default()))
+        D::Error::custom(format!("{JSON_PROBLEM_PREFIX}{}", serde_json::to_string(&problem).unwrap_or_default()))
     })
 }

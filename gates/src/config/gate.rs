@@ -117,12 +117,12 @@ impl Gate {
         self.steps.iter().all(|step| matches!(step.action, Action::PreCommit(_)))
     }
 
-    /// Its secrets, less those that a condition asks for, which makes them optional.
+    /// The secrets that must be set. One that a `when` reads is optional.
     pub(crate) fn required_secrets(&self) -> impl Iterator<Item = &str> {
-        self.secrets.iter().map(|name| name.as_str()).filter(|name| !self.tests_secret(name))
+        self.secrets.iter().map(|name| name.as_str()).filter(|name| !self.condition_reads_secret(name))
     }
 
-    fn tests_secret(&self, name: &str) -> bool {
+    fn condition_reads_secret(&self, name: &str) -> bool {
         let conditions = self.when.iter().chain(self.all_steps().filter_map(|step| step.when.as_ref()));
         let mut names = conditions.flat_map(Condition::exprs).flat_map(|(expr, _)| expr.names());
         names.any(|used| used.strip_prefix("secrets.") == Some(name))

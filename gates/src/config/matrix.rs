@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::cell::{Cell, joined_spelling};
+use super::cell::{Cell, joined_text};
 use super::de::Raw;
 use super::identifier::check_identifier;
 use super::{At, Map, Problem, Span};
@@ -12,9 +12,9 @@ use crate::host::hash;
 use crate::syntax;
 
 /// GitHub's own limit.
-const MOST_CELLS: usize = 256;
-const MOST_COMBINATIONS: usize = 100_000;
-const LONGEST_SLUG: usize = 60;
+const MAX_CELLS: usize = 256;
+const MAX_COMBINATIONS: usize = 100_000;
+const MAX_SLUG_BYTES: usize = 60;
 
 /// Runs the gates once for each combination of values.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -64,7 +64,7 @@ impl Matrix {
         let combinations = self.with_includes(product);
         match combinations.len() {
             0 => Err(Problem::new(span, "this matrix has no cell", "add `axes` or `include`, or exclude less")),
-            1..=MOST_CELLS => assign_slugs(combinations, span),
+            1..=MAX_CELLS => assign_slugs(combinations, span),
             _ => Err(too_many(span)),
         }
     }
@@ -93,7 +93,7 @@ impl Matrix {
             }
         }
         let count = self.axes.values().map(Vec::len).fold(1, usize::saturating_mul);
-        if count > MOST_COMBINATIONS {
+        if count > MAX_COMBINATIONS {
             return Err(too_many(span));
         }
         Ok(())
@@ -159,11 +159,11 @@ fn agrees_with(cell: &Pairs, entry: &Pairs) -> bool {
 }
 
 fn too_many(span: &Span) -> Problem {
-    Problem::new(span, format!("this matrix has more cells than the limit of {MOST_CELLS}"), "drop some values")
+    Problem::new(span, format!("this matrix has more cells than the limit of {MAX_CELLS}"), "drop some values")
 }
 
 fn plain_slug(naming: &Pairs) -> String {
-    let text = joined_spelling(naming.iter().map(|(_, value)| value)).to_lowercase();
+    let text = joined_text(naming.iter().map(|(_, value)| value)).to_lowercase();
     let safe = text.replace(|c: char| !c.is_ascii_alphanumeric() && !"._".contains(c), "-");
     safe.trim_matches(['-', '.']).to_owned()
 }
@@ -174,11 +174,11 @@ fn assign_slugs(combinations: Vec<Combination>, span: &Span) -> Result<Vec<Cell>
     let mut cells: Vec<Cell> = Vec::new();
     for (Combination { values, .. }, plain) in combinations.into_iter().zip(&plain_slugs) {
         let is_unique = plain_slugs.iter().filter(|other| *other == plain).count() == 1;
-        let slug = if is_unique && !plain.is_empty() && plain.len() <= LONGEST_SLUG {
+        let slug = if is_unique && !plain.is_empty() && plain.len() <= MAX_SLUG_BYTES {
             plain.clone()
         } else {
             let digest = hash::short(Value::Object(values.clone()).to_string().as_bytes());
-            let start = &plain[..plain.len().min(LONGEST_SLUG)];
+            let start = &plain[..plain.len().min(MAX_SLUG_BYTES)];
             format!("{start}-{}", &digest[..6]).trim_start_matches('-').to_owned()
         };
         if cells.iter().any(|cell| cell.slug == slug) {

@@ -148,7 +148,7 @@ pub fn schema() -> String {
 }
 
 impl Config {
-    /// Reads a config, with the problems that span its keys. `eval::load_config` adds those of its templates.
+    /// Reads a config, and checks the rules between its keys. `eval::load_config` also checks its templates.
     pub(crate) fn parse(name: &str, bytes: &[u8]) -> Result<(Config, Vec<Problem>), ConfigError> {
         let source = Source::decode(name, bytes)?;
         let mut config = match read::config(&source.text) {
@@ -217,7 +217,7 @@ impl Config {
         &self.needs.all[index]
     }
 
-    /// Enough of what gate `index` needs that all the rest is needed by those.
+    /// The edges of the graph from gate `index`. `needs` is their transitive closure.
     pub fn direct_needs(&self, index: usize) -> &[usize] {
         &self.needs.direct[index]
     }

@@ -47,7 +47,8 @@ impl Needs {
 
 fn direct_needs(gates: &[At<Gate>], problems: &mut Vec<Problem>) -> Vec<Vec<usize>> {
     let by_name: HashMap<&str, usize> = gates.iter().map(|gate| gate.name()).zip(0..).collect();
-    // A gate without `needs` needs every earlier default gate. These few bring all the others with them.
+    // A gate without `needs` needs every earlier default gate. This holds only those that are not
+    // implied by a later one, which keeps the graph small.
     let mut earlier_defaults = Vec::new();
     let mut direct = Vec::new();
     for (index, gate) in gates.iter().enumerate() {

@@ -31,7 +31,7 @@ pub enum ParamType {
     List,
 }
 
-fn plain(value: &Value) -> String {
+fn unquoted(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
         other => other.to_string(),
@@ -53,7 +53,7 @@ impl Param {
     }
 
     pub fn choices(&self) -> Option<Vec<String>> {
-        self.choices.as_ref().map(|choices| choices.iter().map(|choice| plain(&choice.to_json())).collect())
+        self.choices.as_ref().map(|choices| choices.iter().map(|choice| unquoted(&choice.to_json())).collect())
     }
 
     /// Reads a value from the command line or the environment. A list is `a,b` or a JSON array.
@@ -71,11 +71,11 @@ impl Param {
             }
             ParamType::List => text.split(',').map(str::trim).filter(|item| !item.is_empty()).collect(),
         };
-        self.accept(&value)?;
+        self.validate(&value)?;
         Ok(value)
     }
 
-    fn accept(&self, value: &Value) -> Result<(), String> {
+    fn validate(&self, value: &Value) -> Result<(), String> {
         let items = match (self.kind(), value) {
             (ParamType::String, Value::String(_))
             | (ParamType::Bool, Value::Bool(_))
@@ -87,7 +87,7 @@ impl Param {
             (kind, _) => return Err(format!("expected a value of type {kind:?}").to_lowercase()),
         };
         let Some(choices) = self.choices() else { return Ok(()) };
-        match items.iter().map(plain).find(|item| !choices.contains(item)) {
+        match items.iter().map(unquoted).find(|item| !choices.contains(item)) {
             Some(item) => Err(format!("`{item}` is not one of the choices: {}", choices.join(", "))),
             None => Ok(()),
         }
@@ -110,7 +110,7 @@ impl Param {
                 "compute the value in [vars]",
             ));
         }
-        self.accept(&value)
+        self.validate(&value)
             .map_err(|message| Problem::new(&default.span, message, "change the default, the type or the choices"))
     }
 }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::de::CARRIED;
+use super::de::JSON_PROBLEM_PREFIX;
 use super::{Config, GateId, Problem};
 use crate::syntax;
 
@@ -155,7 +155,7 @@ fn syntax_problem(error: &toml::de::Error, text: &str) -> Problem {
 fn to_problem(error: &toml::de::Error) -> Problem {
     let message = error.message();
     let span = error.span().unwrap_or(0..0);
-    if let Some(json) = message.strip_prefix(CARRIED)
+    if let Some(json) = message.strip_prefix(JSON_PROBLEM_PREFIX)
         && let Ok(problem) = serde_json::from_str(json)
     {
         return problem;

@@ -16,7 +16,7 @@ pub(super) fn check_env_value(own_name: &str, value: &Templated) -> Result<(), P
 }
 
 fn check(value: &Templated, is_variable: impl Fn(&str) -> bool) -> Result<(), Problem> {
-    for text in value.written_texts() {
+    for text in value.literal_pieces() {
         let Some(variable) = find_variable(text, &is_variable) else { continue };
         let hint = if variable == "PATH" {
             "use the key `path`, which goes before PATH".to_owned()

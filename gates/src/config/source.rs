@@ -8,7 +8,7 @@ use super::limits;
 
 pub type Span = std::ops::Range<usize>;
 
-const MOST_PROBLEMS_SHOWN: usize = 20;
+const MAX_PROBLEMS_SHOWN: usize = 20;
 
 #[derive(Clone, Debug, Default)]
 pub struct Source {
@@ -22,7 +22,8 @@ pub struct Problem {
     pub span: Span,
     pub message: String,
     pub hint: String,
-    /// Text to look for inside the span. An offset into a decoded string is none into the file.
+    /// Text to underline inside the span. It is searched for, because escapes make an offset into a
+    /// TOML string differ from the offset into the file.
     pub needle: String,
 }
 
@@ -93,7 +94,7 @@ impl Source {
         format!("{}:{}", self.name, self.line_of(span))
     }
 
-    /// The problem on one line, for the middle of a run.
+    /// The problem on one line, without a snippet, for errors during a run.
     pub fn describe(&self, problem: &Problem) -> String {
         let hint = if problem.hint.is_empty() { String::new() } else { format!("; {}", problem.hint) };
         format!("{}: {}{hint}", self.place(&self.span_of(problem)), problem.message)
@@ -109,7 +110,7 @@ impl ConfigError {
     fn render(&self, renderer: &Renderer) -> String {
         let Source { name, text } = &self.source;
         let mut parts = Vec::new();
-        for problem in self.problems.iter().take(MOST_PROBLEMS_SHOWN) {
+        for problem in self.problems.iter().take(MAX_PROBLEMS_SHOWN) {
             let mark = AnnotationKind::Primary.span(self.source.span_of(problem));
             let mut group =
                 Level::ERROR.primary_title(&problem.message).element(Snippet::source(text).path(name).annotation(mark));
@@ -118,8 +119,8 @@ impl ConfigError {
             }
             parts.push(renderer.render(&[group]));
         }
-        if self.problems.len() > MOST_PROBLEMS_SHOWN {
-            parts.push(format!("... and {} more", self.problems.len() - MOST_PROBLEMS_SHOWN));
+        if self.problems.len() > MAX_PROBLEMS_SHOWN {
+            parts.push(format!("... and {} more", self.problems.len() - MAX_PROBLEMS_SHOWN));
         }
         parts.join("\n\n")
     }

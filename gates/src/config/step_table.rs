@@ -6,7 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer};
 
 use super::action::{self, Action, PreCommit, action_table};
-use super::de::{self, Either, Raw};
+use super::de::{self, Raw, ValueOrTable};
 use super::{At, ByOs, Condition, Map, Problem, Span, Step, Templated, limits, value};
 use crate::syntax::command::Script;
 
@@ -23,7 +23,7 @@ macro_rules! define_step_table {
             /// What runs the script: "bash", "pwsh", "python", or a list of a program and its arguments.
             shell: Option<Templated>,
             /// Action: the hooks of .pre-commit-config.yaml. `true`, or a table.
-            pre_commit: Option<At<Either<PreCommit>>>,
+            pre_commit: Option<At<ValueOrTable<PreCommit>>>,
             $(
                 $(#[$doc])*
                 #[serde(rename = $key)]
@@ -84,9 +84,9 @@ impl StepTable {
     fn take_pre_commit(&mut self) -> Result<Option<Action>, Problem> {
         let Some(At { span, value }) = self.pre_commit.take() else { return Ok(None) };
         match value {
-            Either::Table(keys) => Ok(Some(Action::PreCommit(keys))),
-            Either::Plain(Raw::Bool(true)) => Ok(Some(Action::PreCommit(PreCommit::default()))),
-            Either::Plain(_) => {
+            ValueOrTable::Table(keys) => Ok(Some(Action::PreCommit(keys))),
+            ValueOrTable::Value(Raw::Bool(true)) => Ok(Some(Action::PreCommit(PreCommit::default()))),
+            ValueOrTable::Value(_) => {
                 Err(Problem::new(&span, "expected `true`, or a table", "to turn the step off, use `when`"))
             }
         }
@@ -107,14 +107,14 @@ impl StepTable {
     }
 }
 
-fn to_step(At { span, value }: At<Either<StepTable>>) -> Result<Step, Problem> {
+fn to_step(At { span, value }: At<ValueOrTable<StepTable>>) -> Result<Step, Problem> {
     let mut table = match value {
-        Either::Table(table) => table,
-        Either::Plain(value @ Raw::Text(_)) => {
+        ValueOrTable::Table(table) => table,
+        ValueOrTable::Value(value @ Raw::Text(_)) => {
             let run = ByOs::from_raw(At { span: span.clone(), value }, value::command)?;
             StepTable { run: Some(run), ..StepTable::default() }
         }
-        Either::Plain(_) => {
+        ValueOrTable::Value(_) => {
             let hint = "for a list of arguments write { run = [...] }";
             return Err(Problem::new(&span, "a step is a command in quotes, or a table", hint));
         }

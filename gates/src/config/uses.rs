@@ -56,14 +56,14 @@ impl Config {
         used
     }
 
-    /// Whether any template may read something under `table`, such as `git`. This spares the cost of
-    /// finding out what nothing asks for.
+    /// Whether any template may read something under `table`, such as `git`. Callers skip the work of
+    /// gathering a table that nothing reads.
     pub fn may_use(&self, table: &str) -> bool {
         self.tables_used.contains(table)
     }
 }
 
-/// What each var reads in all. Cycles and overlong chains are reported, and cut.
+/// Every name that each var reads, directly or not. Stops at the first cycle or overlong chain.
 pub(super) fn var_uses(config: &Config, problems: &mut Vec<Problem>) -> BTreeMap<String, BTreeSet<String>> {
     let mut search = VarSearch { config, vars: config.vars.iter().collect(), chain: Vec::new(), done: BTreeMap::new() };
     for var in config.vars.keys() {

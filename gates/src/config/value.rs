@@ -9,7 +9,7 @@ use crate::syntax::command::{Part, Script};
 use crate::syntax::expr::Expr;
 use crate::syntax::template::{Piece, Template};
 
-fn located<T>(text: &str, span: &Span, parse: impl Fn(&str) -> Result<T, SyntaxError>) -> Result<T, Problem> {
+fn parse_located<T>(text: &str, span: &Span, parse: impl Fn(&str) -> Result<T, SyntaxError>) -> Result<T, Problem> {
     parse(text).map_err(|error| {
         let rest = text.get(error.at..).unwrap_or_default();
         Problem::new(span, error.message, error.hint).near(rest.lines().next().unwrap_or_default())
@@ -27,10 +27,10 @@ impl At<Script> {
 pub(super) fn command(raw: At<Raw>) -> Result<At<Script>, Problem> {
     let At { span, value } = raw;
     let value = match value {
-        Raw::Text(text) => located(&text, &span, Script::parse)?,
+        Raw::Text(text) => parse_located(&text, &span, Script::parse)?,
         Raw::List(items) => {
             let argument = |item: At<Raw>| match item.value {
-                Raw::Text(text) => located(&text, &item.span, Template::parse),
+                Raw::Text(text) => parse_located(&text, &item.span, Template::parse),
                 Raw::Int(number) => Ok(Template(vec![Piece::Text(number.to_string())])),
                 _ => Err(Problem::new(&item.span, "an argument must be text", "put it in quotes")),
             };
@@ -83,7 +83,7 @@ impl Templated {
     pub(super) fn from_raw(raw: At<Raw>) -> Result<Templated, Problem> {
         let span = raw.span.clone();
         let node = match raw.value {
-            Raw::Text(text) => Node::Text(located(&text, &span, Template::parse)?),
+            Raw::Text(text) => Node::Text(parse_located(&text, &span, Template::parse)?),
             Raw::Bool(value) => Node::Bool(value),
             Raw::Int(value) => Node::Int(value),
             Raw::List(items) => Node::List(items.into_iter().map(Templated::from_raw).collect::<Result<_, _>>()?),
@@ -120,15 +120,15 @@ impl Templated {
     }
 
     /// The text outside expressions, on every system.
-    pub(super) fn written_texts(&self) -> Vec<&str> {
+    pub(super) fn literal_pieces(&self) -> Vec<&str> {
         match &self.node {
             Node::Text(template) => template
                 .0
                 .iter()
                 .filter_map(|piece| if let Piece::Text(text) = piece { Some(text.as_str()) } else { None })
                 .collect(),
-            Node::List(items) => items.iter().flat_map(Templated::written_texts).collect(),
-            Node::ByOs(each) => each.all().flat_map(Templated::written_texts).collect(),
+            Node::List(items) => items.iter().flat_map(Templated::literal_pieces).collect(),
+            Node::ByOs(each) => each.all().flat_map(Templated::literal_pieces).collect(),
             Node::Bool(_) | Node::Int(_) | Node::Table(_) => Vec::new(),
         }
     }
@@ -152,7 +152,7 @@ impl Condition {
                 Raw::Bool(value) => value.to_string(),
                 _ => return Err(Problem::new(&raw.span, "expected a condition", "write it like \"os == 'linux'\"")),
             };
-            Ok(At { value: located(&text, &raw.span, Expr::condition)?, span: raw.span })
+            Ok(At { value: parse_located(&text, &raw.span, Expr::condition)?, span: raw.span })
         };
         ByOs::from_raw(raw, one).map(Condition)
     }

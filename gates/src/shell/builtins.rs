@@ -6,8 +6,8 @@ use std::io::{self, BufReader, Read, Write};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use super::call::{Call, starts_with_flag};
-use super::{Copier, Flow, Io, Links, Shell};
+use super::args::{BuiltinArgs, starts_with_flag};
+use super::{Copier, Links, Shell, ShellError, Streams};
 use crate::config::parse_duration;
 use crate::eval::Argument;
 use crate::host::files::{self, At};
@@ -20,47 +20,47 @@ impl Shell<'_> {
         builtin: Builtin,
         name: &str,
         arguments: &[Argument],
-        io: &mut Io,
-    ) -> Result<(), Flow> {
+        io: &mut Streams,
+    ) -> Result<(), ShellError> {
         if matches!(builtin, Builtin::Rm | Builtin::Mv) {
             self.refuse_empty_values(name, arguments)?;
         }
-        let call = self.call(builtin, name, arguments)?;
+        let args = self.builtin_args(builtin, name, arguments)?;
         let result = match builtin {
             Builtin::True => Ok(()),
-            Builtin::False => return Err(Flow::code(1)),
-            Builtin::Exit => return Err(self.exit(&call)),
-            Builtin::Test | Builtin::Bracket => return self.test(builtin, arguments, &call.operands),
-            Builtin::Sleep => return self.sleep(&call),
-            Builtin::Rm => self.rm(&call, io)?,
-            Builtin::Mv => self.mv(&call, io)?,
-            Builtin::Echo => echo(arguments, &call, io),
+            Builtin::False => return Err(ShellError::exit_code(1)),
+            Builtin::Exit => return Err(self.exit(&args)),
+            Builtin::Test | Builtin::Bracket => return self.test(builtin, arguments, &args.operands),
+            Builtin::Sleep => return self.sleep(&args),
+            Builtin::Rm => self.rm(&args, io)?,
+            Builtin::Mv => self.mv(&args, io)?,
+            Builtin::Echo => echo(arguments, &args, io),
             Builtin::Export => self.export(arguments),
-            Builtin::Cd => self.cd(&call, arguments),
-            Builtin::Cat => self.cat(&call, io),
-            Builtin::Cp => self.cp(&call, io),
-            Builtin::Mkdir => self.mkdir(&call, io),
-            Builtin::Touch => self.touch(&call),
+            Builtin::Cd => self.cd(&args, arguments),
+            Builtin::Cat => self.cat(&args, io),
+            Builtin::Cp => self.cp(&args, io),
+            Builtin::Mkdir => self.mkdir(&args, io),
+            Builtin::Touch => self.touch(&args),
         };
         self.context.cancel().check()?;
         result.map_err(|error| {
-            io.complain(format!("{name}: {error}"));
-            Flow::code(1)
+            io.print_error(format!("{name}: {error}"));
+            ShellError::exit_code(1)
         })
     }
 
-    fn exit(&self, call: &Call) -> Flow {
-        match call.operands.as_slice() {
-            [] => Flow::Exit(self.last_code),
+    fn exit(&self, args: &BuiltinArgs) -> ShellError {
+        match args.operands.as_slice() {
+            [] => ShellError::Exit(self.last_code),
             [code] if let Some(code) = code.to_str().and_then(|code| code.parse::<u8>().ok()) => {
-                Flow::Exit(code.into())
+                ShellError::Exit(code.into())
             }
             _ => Failure::Error("exit takes one number from 0 to 255".to_owned()).into(),
         }
     }
 
-    fn sleep(&self, call: &Call) -> Result<(), Flow> {
-        let text = call.operands.join(" ".as_ref()).to_string_lossy().into_owned();
+    fn sleep(&self, args: &BuiltinArgs) -> Result<(), ShellError> {
+        let text = args.operands.join(" ".as_ref()).to_string_lossy().into_owned();
         let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         let Some(duration) = seconds.or_else(|| parse_duration(&text)) else {
             return Err(Failure::Error(format!("sleep: `{text}` is not a time such as 2, 0.5 or 1m")).into());
@@ -87,8 +87,8 @@ impl Shell<'_> {
         Ok(())
     }
 
-    fn cd(&mut self, call: &Call, arguments: &[Argument]) -> io::Result<()> {
-        let names: Vec<&Path> = call.paths()?.collect();
+    fn cd(&mut self, args: &BuiltinArgs, arguments: &[Argument]) -> io::Result<()> {
+        let names: Vec<&Path> = args.paths()?.collect();
         let [name] = names[..] else {
             return Err(io::Error::other("name one folder"));
         };
@@ -100,9 +100,9 @@ impl Shell<'_> {
         Ok(())
     }
 
-    fn cat(&self, call: &Call, io: &mut Io) -> io::Result<()> {
+    fn cat(&self, args: &BuiltinArgs, io: &mut Streams) -> io::Result<()> {
         let standard_input = [OsString::from("-")];
-        let names = if call.operands.is_empty() { &standard_input } else { call.operands.as_slice() };
+        let names = if args.operands.is_empty() { &standard_input } else { args.operands.as_slice() };
         for name in names.iter().map(Path::new) {
             let source = if name == Path::new("-") {
                 let Some(input) = io.stdin.take() else { continue };
@@ -124,18 +124,18 @@ impl Shell<'_> {
         Ok(())
     }
 
-    fn mkdir(&self, call: &Call, io: &Io) -> io::Result<()> {
-        for name in call.paths()? {
+    fn mkdir(&self, args: &BuiltinArgs, io: &Streams) -> io::Result<()> {
+        for name in args.paths()? {
             let path = self.dir().join(name);
-            let created = if call.has("p") { fs::create_dir_all(path) } else { fs::create_dir(path) };
+            let created = if args.has("p") { fs::create_dir_all(path) } else { fs::create_dir(path) };
             created.at("create", name)?;
-            call.tell(io, || format!("created {}", name.display()))?;
+            args.print_if_verbose(io, || format!("created {}", name.display()))?;
         }
         Ok(())
     }
 
-    fn touch(&self, call: &Call) -> io::Result<()> {
-        for name in call.paths()? {
+    fn touch(&self, args: &BuiltinArgs) -> io::Result<()> {
+        for name in args.paths()? {
             let path = self.dir().join(name);
             if !path.exists() {
                 File::options().append(true).create(true).open(&path).at("touch", name)?;
@@ -145,24 +145,24 @@ impl Shell<'_> {
         Ok(())
     }
 
-    fn cp(&self, call: &Call, io: &Io) -> io::Result<()> {
-        let recursive = call.has("rRa");
-        let links = if recursive && !call.has("L") { Links::Keep } else { Links::Follow };
-        let copier = Copier { context: self.context, links, keep_times: call.has("ap") };
-        for (from, to) in self.destinations(call)? {
+    fn cp(&self, args: &BuiltinArgs, io: &Streams) -> io::Result<()> {
+        let recursive = args.has("rRa");
+        let links = if recursive && !args.has("L") { Links::Keep } else { Links::Follow };
+        let copier = Copier { context: self.context, links, keep_times: args.has("ap") };
+        for (from, to) in self.destinations(args)? {
             if !recursive && from.is_dir() {
                 return Err(io::Error::other(format!("{} is a folder; add -r", self.context.shown(&from))));
             }
             copier.copy(&from, &to)?;
-            call.tell(io, || format!("{} -> {}", self.context.shown(&from), self.context.shown(&to)))?;
+            args.print_if_verbose(io, || format!("{} -> {}", self.context.shown(&from), self.context.shown(&to)))?;
         }
         Ok(())
     }
 }
 
-fn echo(arguments: &[Argument], call: &Call, io: &mut Io) -> io::Result<()> {
+fn echo(arguments: &[Argument], args: &BuiltinArgs, io: &mut Streams) -> io::Result<()> {
     let no_newline = starts_with_flag(arguments, "-n");
-    let mut line = call.operands[usize::from(no_newline)..].join(" ".as_ref()).into_encoded_bytes();
+    let mut line = args.operands[usize::from(no_newline)..].join(" ".as_ref()).into_encoded_bytes();
     if !no_newline {
         line.push(b'\n');
     }

@@ -7,7 +7,7 @@ use std::path::Path;
 use crate::host::files::{self, At};
 use crate::step::Context;
 
-const MOST_DEPTH: usize = 200;
+const MAX_DEPTH: usize = 200;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Links {
@@ -44,7 +44,7 @@ impl Copier<'_> {
             |path: &Path, reason: &str| Err(io::Error::other(format!("{} {reason}", self.context.shown(path))));
         let follow = self.links == Links::Follow || (self.links == Links::FollowNamed && depth == 0);
         let meta = if follow { fs::metadata(from) } else { fs::symlink_metadata(from) }.at("read", from)?;
-        if depth > MOST_DEPTH {
+        if depth > MAX_DEPTH {
             return refuse(from, "is nested too deep; do its links form a loop?");
         }
         if meta.is_dir() {

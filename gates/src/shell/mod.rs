@@ -1,12 +1,12 @@
 //! Evaluates the portable language, so that a command means the same with and without a shell.
 
+mod args;
 mod builtins;
-mod call;
+mod container;
 mod copy;
-mod inside;
 mod redirect;
 mod remove;
-mod test;
+mod test_builtin;
 #[cfg(test)]
 mod tests;
 
@@ -28,36 +28,37 @@ use crate::step::{Context, Failure, StepReport};
 use crate::syntax::builtin::Builtin;
 use crate::syntax::command::{Join, Line, Pipeline, Script, Simple, Word};
 
-/// How a command ends when it does not simply pass.
-enum Flow {
-    /// It failed; `||` and `!` may deal with that.
+/// Why a command did not succeed, or why the script stops early.
+enum ShellError {
+    /// An ordinary failure, which `||` and `!` can handle.
     Failed(Failure),
     /// A mistake in the config or a refusal, which no `|| true` may hide.
     Fatal(Failure),
+    /// The `exit` built-in ran.
     Exit(i32),
 }
 
-impl Flow {
-    fn code(code: i32) -> Flow {
-        Flow::Failed(Failure::Exit(Exit::Code(code)))
+impl ShellError {
+    fn exit_code(code: i32) -> ShellError {
+        ShellError::Failed(Failure::Exit(Exit::Code(code)))
     }
 }
 
-impl<T: Into<Failure>> From<T> for Flow {
-    fn from(failure: T) -> Flow {
-        Flow::Fatal(failure.into())
+impl<T: Into<Failure>> From<T> for ShellError {
+    fn from(failure: T) -> ShellError {
+        ShellError::Fatal(failure.into())
     }
 }
 
-struct Io {
+struct Streams {
     stdin: Option<File>,
     stdout: File,
     stderr: File,
 }
 
-impl Io {
-    /// Says why a command failed, where a shell would say it.
-    fn complain(&self, message: impl std::fmt::Display) {
+impl Streams {
+    /// Writes to the command's standard error, so that `2>` redirects it as in sh.
+    fn print_error(&self, message: impl std::fmt::Display) {
         let _ = (&self.stderr).write_all(format!("{message}\n").as_bytes());
     }
 }
@@ -67,13 +68,13 @@ impl Io {
 struct Shell<'a> {
     context: &'a Context<'a>,
     span: &'a Span,
-    /// The step's, which follows `cd` and learns of the empty values in assignments.
+    /// A copy of the step's scope. `cd` changes its folder, and assignments record empty values in it.
     scope: Scope,
-    /// For the step's report. The stages of a pipeline share it.
+    /// The words in which a value was empty, for the step's report. The stages of a pipeline share it.
     incomplete_words: &'a Mutex<Vec<(String, EmptyValue)>>,
-    /// What programs get.
+    /// The exported variables, which programs receive.
     env: Env,
-    /// What `$NAME` sees: that, and plain assignments.
+    /// What `$NAME` reads: `env`, and the variables that are assigned but not exported.
     variables: Env,
     /// What a bare `exit` reports, as in `build || exit`.
     last_code: i32,
@@ -97,9 +98,9 @@ pub fn run(context: &Context, script: &At<Script>) -> Result<StepReport, Failure
     for line in &script.0 {
         match shell.line(line) {
             Ok(()) => {}
-            Err(Flow::Exit(0)) => break,
-            Err(Flow::Exit(code)) => return Err(Failure::Exit(Exit::Code(code))),
-            Err(Flow::Failed(failure) | Flow::Fatal(failure)) => return Err(failure),
+            Err(ShellError::Exit(0)) => break,
+            Err(ShellError::Exit(code)) => return Err(Failure::Exit(Exit::Code(code))),
+            Err(ShellError::Failed(failure) | ShellError::Fatal(failure)) => return Err(failure),
         }
     }
     let incomplete_words = std::mem::take(&mut *lock(&incomplete_words));
@@ -122,12 +123,12 @@ impl Shell<'_> {
         self.assign("PWD", &files::slashed(self.dir()), true);
     }
 
-    fn line(&mut self, line: &Line) -> Result<(), Flow> {
+    fn line(&mut self, line: &Line) -> Result<(), ShellError> {
         let mut result = Ok(());
         for (join, pipeline) in &line.0 {
             let should_run = match join {
                 Join::Then | Join::And => result.is_ok(),
-                Join::Or => matches!(result, Err(Flow::Failed(_))),
+                Join::Or => matches!(result, Err(ShellError::Failed(_))),
             };
             if !should_run {
                 continue;
@@ -136,39 +137,39 @@ impl Shell<'_> {
             result = self.pipeline(pipeline);
             self.last_code = match &result {
                 Ok(()) => 0,
-                Err(Flow::Failed(Failure::Exit(exit))) => exit.code(),
+                Err(ShellError::Failed(Failure::Exit(exit))) => exit.code(),
                 Err(_) => 127,
             };
         }
         result
     }
 
-    fn io(&self) -> io::Result<Io> {
-        Ok(Io { stdin: None, stdout: self.context.stdout.try_clone()?, stderr: self.context.stderr.try_clone()? })
+    fn io(&self) -> io::Result<Streams> {
+        Ok(Streams { stdin: None, stdout: self.context.stdout.try_clone()?, stderr: self.context.stderr.try_clone()? })
     }
 
-    fn pipeline(&mut self, pipeline: &Pipeline) -> Result<(), Flow> {
+    fn pipeline(&mut self, pipeline: &Pipeline) -> Result<(), ShellError> {
         let mut results = match pipeline.stages.as_slice() {
             [only] => vec![self.simple(only, self.io()?)],
             stages => self.stages(stages)?,
         };
         // An early stage may fail only because a later one closed the pipe, as `find` does in
         // `! find | grep -q x`. So `!` goes by the last stage, and the last failure is the one reported.
-        let last_failed = matches!(results.last(), Some(Err(Flow::Failed(Failure::Exit(_)))));
-        let first_fatal = results.iter().position(|result| matches!(result, Err(Flow::Fatal(_))));
+        let last_failed = matches!(results.last(), Some(Err(ShellError::Failed(Failure::Exit(_)))));
+        let first_fatal = results.iter().position(|result| matches!(result, Err(ShellError::Fatal(_))));
         let last_error = results.iter().rposition(Result::is_err);
         let Some(reported) = first_fatal.or(last_error) else {
-            return if pipeline.negated { Err(Flow::code(1)) } else { Ok(()) };
+            return if pipeline.negated { Err(ShellError::exit_code(1)) } else { Ok(()) };
         };
         match results.swap_remove(reported) {
             // `!` inverts only an exit code, so that a missing program still fails the step.
-            Err(Flow::Failed(Failure::Exit(_))) if pipeline.negated && last_failed => Ok(()),
+            Err(ShellError::Failed(Failure::Exit(_))) if pipeline.negated && last_failed => Ok(()),
             other => other,
         }
     }
 
-    fn stages(&self, stages: &[Simple]) -> Result<Vec<Result<(), Flow>>, Flow> {
-        let mut ios: Vec<Io> = stages.iter().map(|_| self.io()).collect::<Result<_, _>>()?;
+    fn stages(&self, stages: &[Simple]) -> Result<Vec<Result<(), ShellError>>, ShellError> {
+        let mut ios: Vec<Streams> = stages.iter().map(|_| self.io()).collect::<Result<_, _>>()?;
         for index in 1..ios.len() {
             let (reader, writer) = crate::host::pipe::open()?;
             ios[index - 1].stdout = writer;
@@ -184,8 +185,8 @@ impl Shell<'_> {
                 let result = stage.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
                 // As in sh, an `exit` ends only its own stage.
                 results.push(match result {
-                    Err(Flow::Exit(0)) => Ok(()),
-                    Err(Flow::Exit(code)) => Err(Flow::code(code)),
+                    Err(ShellError::Exit(0)) => Ok(()),
+                    Err(ShellError::Exit(code)) => Err(ShellError::exit_code(code)),
                     other => other,
                 });
             }
@@ -193,11 +194,11 @@ impl Shell<'_> {
         })
     }
 
-    fn one(&self, word: &Word) -> Result<Argument, Flow> {
+    fn expand_one(&self, word: &Word) -> Result<Argument, ShellError> {
         Ok(self.scope.expand_one(word, &self.variables, self.span)?)
     }
 
-    fn arguments(&self, words: &[Word]) -> Result<Vec<Argument>, Flow> {
+    fn arguments(&self, words: &[Word]) -> Result<Vec<Argument>, ShellError> {
         let mut arguments = Vec::new();
         let mut bytes = 0;
         for word in words {
@@ -218,11 +219,11 @@ impl Shell<'_> {
         Ok(arguments)
     }
 
-    fn simple(&mut self, command: &Simple, mut io: Io) -> Result<(), Flow> {
+    fn simple(&mut self, command: &Simple, mut io: Streams) -> Result<(), ShellError> {
         let arguments = self.arguments(&command.words)?;
         let mut env = self.env.clone();
         for (name, value) in &command.assignments {
-            let argument = self.one(value)?;
+            let argument = self.expand_one(value)?;
             let value = argument.text();
             if command.words.is_empty() {
                 self.scope.environment.note_empty_value(name, argument.empty_value);
@@ -238,7 +239,7 @@ impl Shell<'_> {
             return Err(Failure::CannotStart("the program's name came out empty".to_owned()).into());
         }
         if let Some(container) = &self.context.scope.environment.container {
-            return self.inside(container, &arguments, &command.redirects, &env, io);
+            return self.run_in_container(container, &arguments, &command.redirects, &env, io);
         }
         for redirect in &command.redirects {
             self.redirect(redirect, &mut io)?;
@@ -257,7 +258,7 @@ impl Shell<'_> {
     }
 
     /// As in sh, a pattern that matches nothing stays as it is.
-    fn glob(&self, argument: &Argument) -> Result<Vec<OsString>, Flow> {
+    fn glob(&self, argument: &Argument) -> Result<Vec<OsString>, ShellError> {
         if argument.pattern.is_wild() {
             let found = argument.pattern.expand(self.dir(), self.context.cancel()).unwrap_or_default();
             self.context.cancel().check()?;
@@ -268,7 +269,7 @@ impl Shell<'_> {
         Ok(vec![argument.text().into()])
     }
 
-    fn program(&self, arguments: &[Argument], env: &Env, io: Io) -> Result<(), Flow> {
+    fn program(&self, arguments: &[Argument], env: &Env, io: Streams) -> Result<(), ShellError> {
         let mut words = Vec::new();
         for argument in arguments {
             words.extend(self.glob(argument)?);
@@ -276,16 +277,16 @@ impl Shell<'_> {
         match Command::find(&words[0], self.dir(), env) {
             Ok(command) => self.run_program(&command.args(&words[1..]), io),
             Err(error) => {
-                io.complain(&error);
-                Err(Flow::Failed(Failure::CannotStart(error.to_string())))
+                io.print_error(&error);
+                Err(ShellError::Failed(Failure::CannotStart(error.to_string())))
             }
         }
     }
 
-    fn run_program(&self, command: &Command, Io { stdin, stdout, stderr }: Io) -> Result<(), Flow> {
+    fn run_program(&self, command: &Command, Streams { stdin, stdout, stderr }: Streams) -> Result<(), ShellError> {
         self.context.run(command, Stdio::Files { stdin, stdout, stderr }).map_err(|failure| match failure {
-            Failure::Exit(_) | Failure::CannotStart(_) => Flow::Failed(failure),
-            other => Flow::Fatal(other),
+            Failure::Exit(_) | Failure::CannotStart(_) => ShellError::Failed(failure),
+            other => ShellError::Fatal(other),
         })
     }
 }

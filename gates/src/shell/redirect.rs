@@ -4,27 +4,27 @@ use std::fs::File;
 use std::io::{self, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use super::{Flow, Io, Shell};
+use super::{Shell, ShellError, Streams};
 use crate::host::Os;
 use crate::host::files::{self, At};
 use crate::syntax::command::{Redirect, Stream};
 
 impl Shell<'_> {
-    pub(super) fn redirect(&self, redirect: &Redirect, io: &mut Io) -> Result<(), Flow> {
+    pub(super) fn redirect(&self, redirect: &Redirect, io: &mut Streams) -> Result<(), ShellError> {
         let opened = match redirect {
             Redirect::Merge(Stream::Err) => io.stdout.try_clone(),
             Redirect::Merge(Stream::Out) => io.stderr.try_clone(),
             Redirect::Read(file) => {
-                let name = self.one(file)?.text();
+                let name = self.expand_one(file)?.text();
                 self.open(&name, File::options().read(true)).at("read", name.as_ref())
             }
-            Redirect::Write { append, file, .. } => self.open_output(&self.one(file)?.text(), *append, io),
+            Redirect::Write { append, file, .. } => self.open_output(&self.expand_one(file)?.text(), *append, io),
         };
         let file = match opened {
             Ok(file) => file,
             Err(error) => {
-                io.complain(error);
-                return Err(Flow::code(1));
+                io.print_error(error);
+                return Err(ShellError::exit_code(1));
             }
         };
         match redirect {
@@ -37,7 +37,7 @@ impl Shell<'_> {
         Ok(())
     }
 
-    fn open_output(&self, name: &str, append: bool, io: &Io) -> io::Result<File> {
+    fn open_output(&self, name: &str, append: bool, io: &Streams) -> io::Result<File> {
         match name {
             // Opened by name, these would be the runner's own streams, which bypass masking and the log.
             "/dev/stdout" => return io.stdout.try_clone(),

@@ -6,8 +6,8 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::call::Call;
-use super::{Copier, Flow, Io, Links, Shell};
+use super::args::BuiltinArgs;
+use super::{Copier, Links, Shell, ShellError, Streams};
 use crate::eval::Argument;
 use crate::host::files::{self, At};
 use crate::step::Failure;
@@ -22,7 +22,7 @@ fn ends_in_dots(path: &Path) -> bool {
 }
 
 impl Shell<'_> {
-    pub(super) fn refuse_empty_values(&self, name: &str, arguments: &[Argument]) -> Result<(), Flow> {
+    pub(super) fn refuse_empty_values(&self, name: &str, arguments: &[Argument]) -> Result<(), ShellError> {
         for argument in arguments {
             let text = argument.text();
             let is_flag = argument.written && text.starts_with('-');
@@ -51,10 +51,10 @@ impl Shell<'_> {
         argument.pattern.is_wild() && files::normalize(&home) == files::normalize(&self.dir().join(folder))
     }
 
-    /// Where the entry is, with no trailing slash that would follow a link; or a refusal.
-    fn guarded(&self, name: &str, path: &Path) -> Result<PathBuf, Flow> {
+    /// Refuses a protected path. Returns the real path, without a trailing slash, which would follow a link.
+    fn check_removable(&self, name: &str, path: &Path) -> Result<PathBuf, ShellError> {
         let bare: PathBuf = path.components().collect();
-        // Where it exists, the system's own spelling of it: Windows has several.
+        // Compare canonical paths, since Windows has several names for one file.
         let real = if bare.is_symlink() {
             files::locate(&bare)
         } else {
@@ -83,39 +83,44 @@ impl Shell<'_> {
         Err(Failure::Error(format!("{name} refuses {}: it is {what}", files::slashed(&real))).into())
     }
 
-    /// The root has the same path in a container, so what must not go can be told from here.
-    pub(super) fn refuse_inside(&self, builtin: Builtin, name: &str, arguments: &[Argument]) -> Result<(), Flow> {
+    /// The root has the same path in a container, so the protected paths can be checked on the host.
+    pub(super) fn check_removal_in_container(
+        &self,
+        builtin: Builtin,
+        name: &str,
+        arguments: &[Argument],
+    ) -> Result<(), ShellError> {
         if !matches!(builtin, Builtin::Rm | Builtin::Mv) {
             return Ok(());
         }
         self.refuse_empty_values(name, arguments)?;
-        let mut sources = self.call(builtin, name, arguments)?.operands;
+        let mut sources = self.builtin_args(builtin, name, arguments)?.operands;
         if builtin == Builtin::Mv {
             sources.pop();
         }
         for source in sources {
-            self.guarded(name, &self.dir().join(source))?;
+            self.check_removable(name, &self.dir().join(source))?;
         }
         Ok(())
     }
 
-    pub(super) fn rm(&self, call: &Call, io: &Io) -> Result<io::Result<()>, Flow> {
+    pub(super) fn rm(&self, args: &BuiltinArgs, io: &Streams) -> Result<io::Result<()>, ShellError> {
         // All are checked before any is removed.
         let mut paths = Vec::new();
-        for name in &call.operands {
-            paths.push(self.guarded("rm", &self.dir().join(name))?);
+        for name in &args.operands {
+            paths.push(self.check_removable("rm", &self.dir().join(name))?);
         }
-        if let Some(name) = call.operands.iter().find(|name| ends_in_dots(name.as_ref())) {
+        if let Some(name) = args.operands.iter().find(|name| ends_in_dots(name.as_ref())) {
             let message = format!("rm refuses `{}`: name the folder itself, not `.` or `..`", name.display());
             return Err(Failure::Error(message).into());
         }
-        if paths.is_empty() && !call.has("f") {
+        if paths.is_empty() && !args.has("f") {
             return Ok(Err(io::Error::other("no file is named")));
         }
         // Go on after a failure, and report the first.
         let mut result = Ok(());
         for path in &paths {
-            let removed = self.remove_one(path, call, io);
+            let removed = self.remove_one(path, args, io);
             if result.is_ok() {
                 result = removed;
             }
@@ -123,29 +128,29 @@ impl Shell<'_> {
         Ok(result)
     }
 
-    fn remove_one(&self, path: &Path, call: &Call, io: &Io) -> io::Result<()> {
+    fn remove_one(&self, path: &Path, args: &BuiltinArgs, io: &Streams) -> io::Result<()> {
         self.context.cancel().check()?;
         let shown = self.context.shown(path);
         let meta = match fs::symlink_metadata(path) {
-            Err(error) if files::is_missing(&error) && call.has("f") => return Ok(()),
+            Err(error) if files::is_missing(&error) && args.has("f") => return Ok(()),
             other => other.at("remove", shown.as_ref())?,
         };
-        if meta.is_dir() && !call.has("rR") {
+        if meta.is_dir() && !args.has("rR") {
             return Err(io::Error::other(format!("{shown} is a folder; add -r")));
         }
         files::remove_unless_stopped(path, self.context.cancel())?;
-        call.tell(io, || format!("removed {shown}"))
+        args.print_if_verbose(io, || format!("removed {shown}"))
     }
 
-    pub(super) fn mv(&self, call: &Call, io: &Io) -> Result<io::Result<()>, Flow> {
-        let pairs = match self.destinations(call) {
+    pub(super) fn mv(&self, args: &BuiltinArgs, io: &Streams) -> Result<io::Result<()>, ShellError> {
+        let pairs = match self.destinations(args) {
             Ok(pairs) => pairs,
             Err(error) => return Ok(Err(error)),
         };
         let mut moves = Vec::new();
         for (from, to) in pairs {
-            let from = self.guarded("mv", &from)?;
-            let target = self.guarded("mv", &to)?;
+            let from = self.check_removable("mv", &from)?;
+            let target = self.check_removable("mv", &to)?;
             if from.is_symlink() && files::canonical(&from).is_ok_and(|real| real == target) {
                 return Ok(Err(io::Error::other(format!(
                     "{} is a link to {}, which it would replace",
@@ -156,10 +161,10 @@ impl Shell<'_> {
             // As written, since on Windows it may differ from the source by case alone.
             moves.push((from, to.components().collect::<PathBuf>()));
         }
-        Ok(self.move_all(&moves, call, io))
+        Ok(self.move_all(&moves, args, io))
     }
 
-    fn move_all(&self, moves: &[(PathBuf, PathBuf)], call: &Call, io: &Io) -> io::Result<()> {
+    fn move_all(&self, moves: &[(PathBuf, PathBuf)], args: &BuiltinArgs, io: &Streams) -> io::Result<()> {
         for (from, to) in moves {
             match fs::rename(from, to) {
                 Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
@@ -168,7 +173,7 @@ impl Shell<'_> {
                 }
                 other => other.at(&format!("move {} to", self.context.shown(from)), self.context.shown(to).as_ref())?,
             }
-            call.tell(io, || format!("{} -> {}", self.context.shown(from), self.context.shown(to)))?;
+            args.print_if_verbose(io, || format!("{} -> {}", self.context.shown(from), self.context.shown(to)))?;
         }
         Ok(())
     }

@@ -30,7 +30,7 @@ const LONG_FLAGS: &[(&str, char)] = &[("--recursive", 'r'), ("--force", 'f'), ("
 
 /// What one written word means to a built-in.
 #[derive(Debug, PartialEq)]
-pub enum Reading {
+pub enum ArgumentKind {
     Flags(String),
     EndOfFlags,
     Operand,
@@ -71,27 +71,27 @@ impl Builtin {
         }
     }
 
-    /// Only written text is read this way: a value that looks like a flag is an operand.
-    pub fn read(self, word: &str) -> Reading {
-        let (Some(known), Some(letters)) = (self.flags(), word.strip_prefix('-')) else { return Reading::Operand };
+    /// Only for text written in the config. A substituted value is always an operand.
+    pub fn classify(self, word: &str) -> ArgumentKind {
+        let (Some(known), Some(letters)) = (self.flags(), word.strip_prefix('-')) else { return ArgumentKind::Operand };
         match letters {
-            "" => return Reading::Operand,
-            "-" => return Reading::EndOfFlags,
+            "" => return ArgumentKind::Operand,
+            "-" => return ArgumentKind::EndOfFlags,
             _ => {}
         }
         // `cp --parents` is not `cp -p`.
         if self == Builtin::Cp && word == "--parents" {
-            return Reading::Unknown;
+            return ArgumentKind::Unknown;
         }
         if let Some((_, letter)) = LONG_FLAGS.iter().find(|(name, _)| *name == word)
             && known.contains(*letter)
         {
-            return Reading::Flags(letter.to_string());
+            return ArgumentKind::Flags(letter.to_string());
         }
         if letters.chars().all(|letter| known.contains(letter)) {
-            return Reading::Flags(letters.to_owned());
+            return ArgumentKind::Flags(letters.to_owned());
         }
-        Reading::Unknown
+        ArgumentKind::Unknown
     }
 }
 
@@ -114,12 +114,12 @@ pub(super) fn check(words: &[Word], at: usize) -> Result<(), SyntaxError> {
         _ => {}
     }
     for word in written.iter().flatten() {
-        match builtin.read(word) {
-            Reading::EndOfFlags => break,
-            Reading::Unknown => {
+        match builtin.classify(word) {
+            ArgumentKind::EndOfFlags => break,
+            ArgumentKind::Unknown => {
                 return Err(SyntaxError::new(at, format!("the built-in {name} has no flag `{word}`"), hint));
             }
-            Reading::Flags(_) | Reading::Operand => {}
+            ArgumentKind::Flags(_) | ArgumentKind::Operand => {}
         }
     }
     Ok(())

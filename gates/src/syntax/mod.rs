@@ -31,7 +31,7 @@ fn is_identifier_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }
 
-/// The candidate that `wrong` is most likely a slip for.
+/// The candidate that `wrong` is most likely a misspelling of.
 pub(crate) fn closest<'a>(wrong: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let fold = |text: &str| text.to_lowercase().replace('_', "-").chars().take(100).collect::<String>();
     let wrong = fold(wrong);

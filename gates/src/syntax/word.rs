@@ -22,17 +22,17 @@ impl Parser<'_> {
         self.word_until(" \t\r\n;&|<>()", 0)
     }
 
-    fn word_until(&mut self, enders: &str, depth: usize) -> Result<Word, SyntaxError> {
+    fn word_until(&mut self, terminators: &str, depth: usize) -> Result<Word, SyntaxError> {
         let start = self.at;
         let mut word = Word::default();
         if let Some(after) = self.rest().strip_prefix('~')
-            && after.chars().next().is_none_or(|c| c == '/' || enders.contains(c))
+            && after.chars().next().is_none_or(|c| c == '/' || terminators.contains(c))
         {
             self.at += 1;
             word.0.push(Part::Home);
         }
         while let Some(c) = self.peek()
-            && !enders.contains(c)
+            && !terminators.contains(c)
         {
             if self.template(&mut word)? || self.substitution(&mut word, depth)? {
                 continue;

@@ -21,7 +21,7 @@ pub(super) struct ParallelGzip<W> {
     block: Vec<u8>,
     window: Vec<u8>,
     running: VecDeque<JoinHandle<io::Result<Vec<u8>>>>,
-    most_running: usize,
+    max_running: usize,
     crc: Crc,
 }
 
@@ -30,10 +30,10 @@ impl<W: Write> ParallelGzip<W> {
         Self::with_threads(out, crate::host::cores().min(32) + 1)
     }
 
-    fn with_threads(mut out: W, most_running: usize) -> io::Result<Self> {
+    fn with_threads(mut out: W, max_running: usize) -> io::Result<Self> {
         out.write_all(&HEADER)?;
         let block = Vec::with_capacity(BLOCK_BYTES);
-        Ok(ParallelGzip { out, block, window: Vec::new(), running: VecDeque::new(), most_running, crc: Crc::new() })
+        Ok(ParallelGzip { out, block, window: Vec::new(), running: VecDeque::new(), max_running, crc: Crc::new() })
     }
 
     fn start_block(&mut self, last: bool) -> io::Result<()> {
@@ -41,7 +41,7 @@ impl<W: Write> ParallelGzip<W> {
         self.crc.update(&block);
         let window = std::mem::replace(&mut self.window, block[block.len().saturating_sub(WINDOW_BYTES)..].to_vec());
         self.running.push_back(std::thread::Builder::new().spawn(move || deflate(&window, &block, last))?);
-        let may_stay_running = if last { 0 } else { self.most_running };
+        let may_stay_running = if last { 0 } else { self.max_running };
         while self.running.len() > may_stay_running {
             let Some(oldest) = self.running.pop_front() else { break };
             self.out.write_all(&oldest.join().map_err(|_| io::Error::other("a compressing thread failed"))??)?;

@@ -13,17 +13,17 @@ use crate::host::files::{self, At};
 use crate::host::hash;
 use crate::step::{Context, Failure};
 
-enum Kind {
+enum EntryKind {
     Folder,
     File { size: u64 },
     Link { target: String },
 }
 
-struct Entry {
+struct ArchiveEntry {
     path: PathBuf,
     /// With `/`, from the archive's top.
     name: String,
-    kind: Kind,
+    kind: EntryKind,
     mode: u32,
 }
 
@@ -48,7 +48,7 @@ pub(super) fn run(context: &Context, archive: &Archive) -> Result<(), Failure> {
     let size = out.file().metadata()?.len();
     out.file().rewind()?;
     let sha256 = hash::sha256(context.cancel().reader(out.file())).at("read", &to)?;
-    // The old checksum goes first, so that it never stands beside the new archive.
+    // Remove the old checksum first, so that a crash cannot leave it beside the new archive.
     let checksum = to.with_added_extension("sha256");
     files::remove(&checksum)?;
     out.commit()?;
@@ -57,7 +57,7 @@ pub(super) fn run(context: &Context, archive: &Archive) -> Result<(), Failure> {
     Ok(())
 }
 
-fn entries(context: &Context, from: &Path) -> io::Result<Vec<Entry>> {
+fn entries(context: &Context, from: &Path) -> io::Result<Vec<ArchiveEntry>> {
     let refuse = |path: &Path, reason: &str| io::Error::other(format!("cannot pack {}: {reason}", context.shown(path)));
     let real = match files::canonical(from) {
         Ok(real) if real.is_dir() => real,
@@ -73,16 +73,16 @@ fn entries(context: &Context, from: &Path) -> io::Result<Vec<Entry>> {
     files::walk(&real, &mut |path, meta| {
         context.cancel().check()?;
         let kind = if meta.is_dir() {
-            Kind::Folder
+            EntryKind::Folder
         } else if meta.is_file() {
-            Kind::File { size: meta.len() }
+            EntryKind::File { size: meta.len() }
         } else if meta.is_symlink() {
-            Kind::Link { target: unicode(&path.read_link().at("read", path)?, path)? }
+            EntryKind::Link { target: unicode(&path.read_link().at("read", path)?, path)? }
         } else {
             return Err(refuse(path, "it is neither a file, a folder nor a link"));
         };
         let name = unicode(&top.join(path.strip_prefix(&real).unwrap_or(path)), path)?.trim_end_matches('/').to_owned();
-        entries.push(Entry { path: path.to_owned(), name, kind, mode: mode(path, meta, umask) });
+        entries.push(ArchiveEntry { path: path.to_owned(), name, kind, mode: mode(path, meta, umask) });
         Ok(())
     })?;
     if entries.len() == 1 { Err(refuse(from, "it is empty")) } else { Ok(entries) }

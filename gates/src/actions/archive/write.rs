@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, Read, Write};
 use zip::write::SimpleFileOptions;
 
 use super::gzip::ParallelGzip;
-use super::{Entry, Kind};
+use super::{ArchiveEntry, EntryKind};
 use crate::config::ArchiveFormat;
 use crate::host::{self, files::At};
 use crate::step::{Context, Meter};
@@ -18,11 +18,11 @@ const ZSTD_LEVEL: i32 = 9;
 pub(super) fn write(
     context: &Context,
     format: ArchiveFormat,
-    entries: &[Entry],
+    entries: &[ArchiveEntry],
     name: &str,
     out: &File,
 ) -> io::Result<()> {
-    let total = entries.iter().map(|entry| if let Kind::File { size } = entry.kind { size } else { 0 }).sum();
+    let total = entries.iter().map(|entry| if let EntryKind::File { size } = entry.kind { size } else { 0 }).sum();
     let meter = context.meter(format!("packing {name}"), total);
     match format {
         ArchiveFormat::TarGz => tar(entries, &meter, ParallelGzip::new(out)?)?.finish(),
@@ -41,7 +41,7 @@ pub(super) fn write(
 struct SizedFile<'a> {
     file: File,
     left: u64,
-    entry: &'a Entry,
+    entry: &'a ArchiveEntry,
 }
 
 impl Read for SizedFile<'_> {
@@ -55,7 +55,7 @@ impl Read for SizedFile<'_> {
     }
 }
 
-fn content<'a>(entry: &'a Entry, size: u64, meter: &'a Meter) -> io::Result<impl Read + 'a> {
+fn content<'a>(entry: &'a ArchiveEntry, size: u64, meter: &'a Meter) -> io::Result<impl Read + 'a> {
     let file = File::open(&entry.path).at("read", &entry.path)?;
     Ok(io::BufReader::with_capacity(
         size.clamp(1, 128 << 10) as usize,
@@ -63,7 +63,7 @@ fn content<'a>(entry: &'a Entry, size: u64, meter: &'a Meter) -> io::Result<impl
     ))
 }
 
-fn tar<W: Write>(entries: &[Entry], meter: &Meter, out: W) -> io::Result<W> {
+fn tar<W: Write>(entries: &[ArchiveEntry], meter: &Meter, out: W) -> io::Result<W> {
     let mut builder = tar::Builder::new(out);
     for entry in entries {
         let mut header = tar::Header::new_gnu();
@@ -73,15 +73,15 @@ fn tar<W: Write>(entries: &[Entry], meter: &Meter, out: W) -> io::Result<W> {
         header.set_mode(entry.mode);
         header.set_size(0);
         match &entry.kind {
-            Kind::Folder => {
+            EntryKind::Folder => {
                 header.set_entry_type(tar::EntryType::Directory);
                 builder.append_data(&mut header, format!("{}/", entry.name), io::empty())?;
             }
-            Kind::Link { target } => {
+            EntryKind::Link { target } => {
                 header.set_entry_type(tar::EntryType::Symlink);
                 builder.append_link(&mut header, &entry.name, target)?;
             }
-            Kind::File { size } => {
+            EntryKind::File { size } => {
                 header.set_entry_type(tar::EntryType::Regular);
                 header.set_size(*size);
                 builder.append_data(&mut header, &entry.name, content(entry, *size, meter)?)?;
@@ -91,7 +91,7 @@ fn tar<W: Write>(entries: &[Entry], meter: &Meter, out: W) -> io::Result<W> {
     builder.into_inner()
 }
 
-fn zip(entries: &[Entry], meter: &Meter, out: &File) -> io::Result<()> {
+fn zip(entries: &[ArchiveEntry], meter: &Meter, out: &File) -> io::Result<()> {
     let mut zip = zip::ZipWriter::new(BufWriter::new(out));
     for entry in entries {
         let options = SimpleFileOptions::default()
@@ -99,9 +99,9 @@ fn zip(entries: &[Entry], meter: &Meter, out: &File) -> io::Result<()> {
             .system(zip::System::Unix)
             .unix_permissions(entry.mode);
         match &entry.kind {
-            Kind::Folder => zip.add_directory(&entry.name, options)?,
-            Kind::Link { target } => zip.add_symlink(&entry.name, target, options)?,
-            Kind::File { size } => {
+            EntryKind::Folder => zip.add_directory(&entry.name, options)?,
+            EntryKind::Link { target } => zip.add_symlink(&entry.name, target, options)?,
+            EntryKind::File { size } => {
                 // Below 4 GiB by a margin, since deflate makes random data a little larger.
                 zip.start_file(&entry.name, options.large_file(*size > 0xf000_0000))?;
                 io::copy(&mut content(entry, *size, meter)?, &mut zip)?;

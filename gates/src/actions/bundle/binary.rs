@@ -20,7 +20,7 @@ pub enum BinaryFormat {
 #[derive(Default)]
 pub struct Binary {
     pub format: BinaryFormat,
-    /// A library for another processor is passed over, as the loader would.
+    /// Equal for binaries that can be loaded together: same format, processor and word size.
     pub machine: u32,
     pub needs: Vec<String>,
     pub rpath: Vec<String>,

@@ -1,4 +1,4 @@
-//! The libraries that every machine has, or that belong to its GPU driver, and where the rest may lie.
+//! The libraries that every machine has, or that belong to its GPU driver, and the system's library folders.
 
 use std::path::{Path, PathBuf};
 
@@ -96,7 +96,7 @@ pub fn is_redistributable(name: &str) -> bool {
         .any(|prefix| name.to_lowercase().starts_with(prefix))
 }
 
-/// Where the loader looks last. PATH and LD_LIBRARY_PATH are left out: they are this shell's alone.
+/// Where the loader looks last. PATH and LD_LIBRARY_PATH are left out: they depend on the caller's shell.
 pub fn folders(format: BinaryFormat, env: &Env) -> Vec<PathBuf> {
     if format == BinaryFormat::Pe {
         return env.get("SystemRoot").map(|root| Path::new(root).join("System32")).into_iter().collect();

@@ -1,23 +1,23 @@
-//! One command in the gate's container. Lines, `&&` and pipes are still evaluated here; files, globs and
-//! programs are the container's.
+//! One command in the gate's container. Lines, `&&` and pipes are still evaluated on the host;
+//! the container's `sh` opens files, expands globs and starts programs.
 
-use super::call::starts_with_flag;
-use super::{Flow, Io, Shell};
+use super::args::starts_with_flag;
+use super::{Shell, ShellError, Streams};
 use crate::eval::{Argument, Container};
 use crate::host::env::Env;
-use crate::syntax::builtin::{Builtin, Reading};
+use crate::syntax::builtin::{ArgumentKind, Builtin};
 use crate::syntax::command::{Redirect, Stream};
 use crate::syntax::quote;
 
 impl Shell<'_> {
-    pub(super) fn inside(
+    pub(super) fn run_in_container(
         &mut self,
         container: &Container,
         arguments: &[Argument],
         redirects: &[Redirect],
         env: &Env,
-        mut io: Io,
-    ) -> Result<(), Flow> {
+        mut io: Streams,
+    ) -> Result<(), ShellError> {
         let name = arguments[0].text();
         let rest = &arguments[1..];
         let builtin = Builtin::named(&name);
@@ -36,7 +36,7 @@ impl Shell<'_> {
                 | Builtin::Rm
                 | Builtin::Touch),
             ) => {
-                self.refuse_inside(builtin, &name, rest)?;
+                self.check_removal_in_container(builtin, &name, rest)?;
                 sh_file_command(builtin, &name, rest)
             }
             None => sh_command("exec", arguments),
@@ -52,13 +52,13 @@ impl Shell<'_> {
         Ok(())
     }
 
-    fn sh_redirect(&self, redirect: &Redirect) -> Result<String, Flow> {
+    fn sh_redirect(&self, redirect: &Redirect) -> Result<String, ShellError> {
         Ok(match redirect {
-            Redirect::Read(file) => format!("<{}", quote(&self.one(file)?.text())),
+            Redirect::Read(file) => format!("<{}", quote(&self.expand_one(file)?.text())),
             Redirect::Write { stream, append, file } => {
                 let number = if *stream == Stream::Out { 1 } else { 2 };
                 let operator = if *append { ">>" } else { ">" };
-                format!("{number}{operator}{}", quote(&self.one(file)?.text()))
+                format!("{number}{operator}{}", quote(&self.expand_one(file)?.text()))
             }
             Redirect::Merge(Stream::Out) => "1>&2".to_owned(),
             Redirect::Merge(Stream::Err) => "2>&1".to_owned(),
@@ -105,7 +105,7 @@ fn sh_file_command(builtin: Builtin, name: &str, arguments: &[Argument]) -> Vec<
     let mut operands = Vec::new();
     for argument in arguments {
         let text = argument.text();
-        if argument.written && builtin.read(&text) != Reading::Operand {
+        if argument.written && builtin.classify(&text) != ArgumentKind::Operand {
             if text != "--" {
                 words.push(text);
             }

@@ -2,14 +2,14 @@
 
 use std::ffi::{OsStr, OsString};
 
-use super::call::starts_with_flag;
-use super::{Flow, Shell};
+use super::args::starts_with_flag;
+use super::{Shell, ShellError};
 use crate::eval::Argument;
 use crate::step::Failure;
 use crate::syntax::builtin::Builtin;
 
 impl Shell<'_> {
-    pub(super) fn test(&self, builtin: Builtin, arguments: &[Argument], words: &[OsString]) -> Result<(), Flow> {
+    pub(super) fn test(&self, builtin: Builtin, arguments: &[Argument], words: &[OsString]) -> Result<(), ShellError> {
         let negated = starts_with_flag(arguments, "!");
         let words = &words[usize::from(negated)..];
         let words = &words[..words.len().saturating_sub(usize::from(builtin == Builtin::Bracket))];
@@ -22,8 +22,10 @@ impl Shell<'_> {
         };
         match holds {
             Some(holds) if holds != negated => Ok(()),
-            Some(_) => Err(Flow::code(1)),
-            None => Err(Failure::Error(format!("test cannot judge `{}`", words.join(" ".as_ref()).display())).into()),
+            Some(_) => Err(ShellError::exit_code(1)),
+            None => {
+                Err(Failure::Error(format!("test cannot evaluate `{}`", words.join(" ".as_ref()).display())).into())
+            }
         }
     }
 

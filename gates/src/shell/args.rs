@@ -4,19 +4,19 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::{Flow, Io, Shell};
+use super::{Shell, ShellError, Streams};
 use crate::eval::Argument;
 use crate::host::files;
 use crate::step::Failure;
-use crate::syntax::builtin::{Builtin, Reading};
+use crate::syntax::builtin::{ArgumentKind, Builtin};
 
 /// A built-in's words, sorted into flags and globbed operands.
-pub(super) struct Call {
+pub(super) struct BuiltinArgs {
     flags: String,
     pub operands: Vec<OsString>,
 }
 
-impl Call {
+impl BuiltinArgs {
     pub fn has(&self, any_of: &str) -> bool {
         self.flags.contains(|flag| any_of.contains(flag))
     }
@@ -30,33 +30,38 @@ impl Call {
     }
 
     /// With `-v`, says what was done.
-    pub fn tell(&self, io: &Io, line: impl FnOnce() -> String) -> io::Result<()> {
+    pub fn print_if_verbose(&self, io: &Streams, line: impl FnOnce() -> String) -> io::Result<()> {
         if self.has("v") { (&io.stdout).write_all(format!("{}\n", line()).as_bytes()) } else { Ok(()) }
     }
 }
 
 impl Shell<'_> {
-    pub(super) fn call(&self, builtin: Builtin, name: &str, arguments: &[Argument]) -> Result<Call, Flow> {
-        let mut call = Call { flags: String::new(), operands: Vec::new() };
+    pub(super) fn builtin_args(
+        &self,
+        builtin: Builtin,
+        name: &str,
+        arguments: &[Argument],
+    ) -> Result<BuiltinArgs, ShellError> {
+        let mut args = BuiltinArgs { flags: String::new(), operands: Vec::new() };
         let mut flags_ended = false;
         for argument in arguments {
             let may_be_flag = argument.written && !flags_ended;
-            let kind = if may_be_flag { builtin.read(&argument.text()) } else { Reading::Operand };
+            let kind = if may_be_flag { builtin.classify(&argument.text()) } else { ArgumentKind::Operand };
             match kind {
-                Reading::Flags(letters) => call.flags += &letters,
-                Reading::EndOfFlags => flags_ended = true,
-                Reading::Operand => call.operands.extend(self.glob(argument)?),
-                Reading::Unknown => {
+                ArgumentKind::Flags(letters) => args.flags += &letters,
+                ArgumentKind::EndOfFlags => flags_ended = true,
+                ArgumentKind::Operand => args.operands.extend(self.glob(argument)?),
+                ArgumentKind::Unknown => {
                     return Err(Failure::Error(format!("the built-in {name} has no flag `{}`", argument.text())).into());
                 }
             }
         }
-        Ok(call)
+        Ok(args)
     }
 
     /// For `cp` and `mv`: each source, with the path that it is to have.
-    pub(super) fn destinations(&self, call: &Call) -> io::Result<Vec<(PathBuf, PathBuf)>> {
-        let names: Vec<&Path> = call.paths()?.collect();
+    pub(super) fn destinations(&self, args: &BuiltinArgs) -> io::Result<Vec<(PathBuf, PathBuf)>> {
+        let names: Vec<&Path> = args.paths()?.collect();
         let Some((last, sources @ [_, ..])) = names.split_last() else {
             return Err(io::Error::other("name a source and a destination"));
         };
