@@ -23,6 +23,8 @@ mod shell_syntax;
 mod source;
 mod step;
 mod step_table;
+#[cfg(test)]
+mod tests;
 mod tool;
 mod units;
 mod uses;

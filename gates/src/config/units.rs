@@ -43,3 +43,30 @@ pub fn parse_size(text: &str) -> Option<u64> {
     let bytes = (number.parse::<f64>().ok()? * 1024f64.powi(power)) as u64;
     if bytes == 0 { None } else { Some(bytes) }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations() {
+        for (text, millis) in
+            [("500ms", 500), (" 90 s ", 90_000), ("1.5h", 5_400_000), ("1h 30min", 5_400_000), ("1d1s", 86_401_000)]
+        {
+            assert_eq!(parse_duration(text), Some(Duration::from_millis(millis)), "{text}");
+        }
+        for text in ["", "10", "s", "0s", "-1s", "1h30", "1.2.3s", "1w", "4000d", "1é"] {
+            assert_eq!(parse_duration(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn sizes() {
+        for (text, bytes) in [("1k", 1 << 10), ("500MB", 500 << 20), (" 1.5 GiB ", 3 << 29), ("2T", 2 << 40)] {
+            assert_eq!(parse_size(text), Some(bytes), "{text}");
+        }
+        for text in ["", "10", "G", "0G", "-1G", "10B", "1P"] {
+            assert_eq!(parse_size(text), None, "{text}");
+        }
+    }
+}

@@ -6,6 +6,8 @@ mod cursor;
 pub mod expr;
 mod parse;
 pub mod template;
+#[cfg(test)]
+mod tests;
 mod word;
 
 /// A mistake in a template or a command.

@@ -1,0 +1,208 @@
+//! Commands, words and templates: what they parse to, and where their errors point.
+
+use super::builtin::{ArgumentKind, Builtin};
+use super::command::{Join, Line, Part, Redirect, Script, Simple, Word};
+use super::template::{Piece, Template};
+use super::{quote, suggest};
+
+/// Quoted text is in `<>`, and an expression is `@`.
+fn show_word(word: &Word) -> String {
+    let show_part = |part: &Part| match part {
+        Part::Bare(text) => text.clone(),
+        Part::Quoted(text) => format!("<{text}>"),
+        Part::Variable { name, default: None } => format!("var({name})"),
+        Part::Variable { name, default: Some(default) } => format!("var({name} or {})", show_word(default)),
+        Part::Expr(_) => "@".to_owned(),
+        Part::Home => "home()".to_owned(),
+    };
+    word.0.iter().map(show_part).collect()
+}
+
+fn show_command(command: &Simple) -> String {
+    let mut items = Vec::new();
+    for (name, value) in &command.assignments {
+        items.push(format!("set({name}, {})", show_word(value)));
+    }
+    items.extend(command.words.iter().map(show_word));
+    for redirect in &command.redirects {
+        items.push(match redirect {
+            Redirect::Read(file) => format!("read({})", show_word(file)),
+            Redirect::Write { stream, append: false, file } => format!("write({stream:?}, {})", show_word(file)),
+            Redirect::Write { stream, append: true, file } => format!("append({stream:?}, {})", show_word(file)),
+            Redirect::Merge(stream) => format!("merge({stream:?})"),
+        });
+    }
+    items.join(" ")
+}
+
+fn show_line(line: &Line) -> String {
+    let mut shown = String::new();
+    for (join, pipeline) in &line.0 {
+        shown += match join {
+            Join::Then => "",
+            Join::And => " AND ",
+            Join::Or => " OR ",
+        };
+        if pipeline.negated {
+            shown += "NOT ";
+        }
+        shown += &pipeline.stages.iter().map(show_command).collect::<Vec<_>>().join(" PIPE ");
+    }
+    shown
+}
+
+fn assert_parses(cases: &[(&str, &str)]) {
+    for (text, expected) in cases {
+        let script = Script::parse(text).unwrap_or_else(|error| panic!("{text}: {error:?}"));
+        let lines: Vec<String> = script.0.iter().map(show_line).collect();
+        assert_eq!(lines.join(" THEN "), *expected, "{text}");
+    }
+}
+
+#[test]
+fn lines_joins_and_pipes() {
+    assert_parses(&[
+        ("a; b\n\nc;", "a THEN b THEN c"),
+        ("a&&b||c|d", "a AND b OR c PIPE d"),
+        ("a &&\n  # why\n  b |\n c", "a AND b PIPE c"),
+        ("! a | b", "NOT a PIPE b"),
+        ("a \\\n b \\\r\n c", "a b c"),
+        ("a b#c # d", "a b#c"),
+        ("X=1 Y= a Z=2", "set(X, 1) set(Y, ) a Z=2"),
+        ("X=1", "set(X, 1)"),
+        ("1X=a", "1X=a"),
+    ]);
+}
+
+#[test]
+fn redirects() {
+    assert_parses(&[
+        ("a <in >out", "a read(in) write(Out, out)"),
+        ("a 2>> log b", "a b append(Err, log)"),
+        ("a > f 2>&1", "a write(Out, f) merge(Err)"),
+        ("a >&2", "a merge(Out)"),
+        ("a &> f", "a write(Out, f) merge(Err)"),
+        ("a 2 > f", "a 2 write(Out, f)"),
+    ]);
+}
+
+#[test]
+fn quotes_escapes_variables_and_templates() {
+    assert_parses(&[
+        (r#"a 'b c'"d"* '' """#, "a <b cd>* <> <>"),
+        (r#"a '$X' "$X" ${X}y $ $/"#, "a <$X> var(X) var(X)y $ $/"),
+        ("a ${X:-b ${Y:-c}}", "a var(X or b var(Y or c))"),
+        (r"a b\ c \* \;", "a b< >c <*> <;>"),
+        (r#"a "\"\$" "C:\dir" 'C:\dir'"#, r#"a <"$> <C:\dir> <C:\dir>"#),
+        ("a ~ ~/b ~b b~ '~'", "a home() home()/b ~b b~ <~>"),
+        ("a -j{{ jobs + 1 }} '{{ os }}'", "a -j@ @"),
+        ("a {{ 'x; y' }}", "a @"),
+        ("a {} '{b,c}' é", "a {} <{b,c}> é"),
+    ]);
+}
+
+#[test]
+fn errors_point_at_their_cause() {
+    // The command, the text from the error's position on, and a part of the message.
+    for (text, rest, message) in [
+        ("# only this", "# only this", "is empty"),
+        ("a\0", "\0", "NUL"),
+        ("a &", "&", "background jobs"),
+        ("a && ; b", "; b", "is missing"),
+        ("a |& b", "& b", "`|&`"),
+        ("a; (b)", "(b)", "subshells"),
+        ("a <<EOF", "<<EOF", "here-documents"),
+        ("a 3> f", "3> f", "streams other than"),
+        ("a > | b", "| b", "names no file"),
+        ("a; for x in y", "for x in y", "no `for`"),
+        ("a $(b)", "$(b)", "command substitution"),
+        ("a \"`b`\"", "`b`\"", "command substitution"),
+        ("a $((1))", "$((1))", "arithmetic"),
+        ("a ${{ os }}", "${{ os }}", "GitHub's syntax"),
+        ("a $1", "$1", "`$1`"),
+        ("a ${X%.c}", "${X%.c}", "`${...}`"),
+        ("a b.{c,h}", "b.{c,h}", "brace expansion"),
+        ("é 'b", "'b", "never closed"),
+        (r"a build\tools", r"\tools", "backslash"),
+        (r"a build\*", r"\*", "backslash"),
+        (r#"a "C:\dir\""#, r#""C:\dir\""#, "backslash"),
+        (r#"a "\\server\share""#, r#"\\server\share""#, "backslash"),
+        ("a {% if x %}", "{% if x %}", "statements"),
+        ("a; rm -i f", "rm -i f", "no flag `-i`"),
+        ("echo -e a", "echo -e a", "only the flag -n"),
+        ("export 1=a", "export 1=a", "NAME=value"),
+        ("[ -f a", "[ -f a", "no `]`"),
+        ("test a -o b", "test a -o b", "does not understand"),
+    ] {
+        let error = Script::parse(text).expect_err(text);
+        assert!(error.message.contains(message), "{text}: {}", error.message);
+        assert_eq!(&text[error.at..], rest, "{text}");
+    }
+}
+
+#[test]
+fn quoted_text_parses_back_to_one_word() {
+    for text in ["", "plain/a.txt", "a b", "it's", "$X `y` \\ \"z\"", "*", "~", "#", "a\nb", "{a,b}", "a;b|c"] {
+        let script = Script::parse(&format!("program {}", quote(text))).unwrap();
+        let words = &script.commands().next().unwrap().words;
+        let arguments: Vec<_> = words[1..].iter().map(Word::literal).collect();
+        assert_eq!(arguments, [Some(text.to_owned())]);
+    }
+}
+
+#[test]
+fn a_list_of_arguments_has_only_templates() {
+    let arguments = ["a b", "$X*", "-j{{ jobs }}"].map(|text| Template::parse(text).unwrap());
+    let script = Script::from_arguments(arguments.into()).unwrap();
+    assert_eq!(show_line(&script.0[0]), "<a b> <$X*> <-j>@");
+    assert!(Script::from_arguments(Vec::new()).is_err());
+}
+
+#[test]
+fn a_template_is_text_and_expressions() {
+    for (text, expected) in [
+        ("", &[][..]),
+        ("a } {b} {%d", &["a } {b} {%d"]),
+        ("{{ a }}{{ b }}", &["@", "@"]),
+        ("é{{ '}}' }} b", &["é", "@", " b"]),
+    ] {
+        let template = Template::parse(text).unwrap();
+        let pieces: Vec<&str> = template
+            .0
+            .iter()
+            .map(|piece| match piece {
+                Piece::Text(text) => text,
+                Piece::Expr(_) => "@",
+            })
+            .collect();
+        assert_eq!(pieces, expected, "{text}");
+    }
+    for text in ["{{ a", "{{ }}", "{{ a + }}", "a {%- for x in y %}"] {
+        assert!(Template::parse(text).is_err(), "{text}");
+    }
+}
+
+#[test]
+fn flags_of_built_ins() {
+    let flags = |letters: &str| ArgumentKind::Flags(letters.to_owned());
+    for (builtin, word, expected) in [
+        (Builtin::Rm, "-rf", flags("rf")),
+        (Builtin::Rm, "--force", flags("f")),
+        (Builtin::Rm, "--", ArgumentKind::EndOfFlags),
+        (Builtin::Rm, "-ri", ArgumentKind::Unknown),
+        (Builtin::Mkdir, "--parents", flags("p")),
+        (Builtin::Cp, "--parents", ArgumentKind::Unknown),
+        (Builtin::Cat, "-", ArgumentKind::Operand),
+        (Builtin::Echo, "--", ArgumentKind::Operand),
+    ] {
+        assert_eq!(builtin.classify(word), expected, "{builtin:?} {word}");
+    }
+}
+
+#[test]
+fn a_suggestion_is_the_closest_name_or_the_list() {
+    assert_eq!(suggest("biuld", ["test", "build"]), "did you mean `build`?");
+    assert_eq!(suggest("FOR_EACH", ["for-each"]), "did you mean `for-each`?");
+    assert_eq!(suggest("lint", ["test", "build"]), "choose from: test, build");
+    assert_eq!(suggest("lint", []), "none is defined");
+}
