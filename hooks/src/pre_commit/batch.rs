@@ -11,7 +11,7 @@ const BATCH_FILE_LIMIT: usize = 7000;
 /// What Linux always allows, as in `xargs`.
 const LINUX_LIMIT: usize = 128 << 10;
 /// Fewer files are not worth another start of the program.
-const FEWEST_FILES: usize = 4;
+const MIN_FILES: usize = 4;
 
 pub fn limit(os: Os, program: &Path) -> usize {
     match os {
@@ -40,7 +40,7 @@ pub fn cost(word: &OsStr) -> usize {
 
 /// Runs of `files` that each cost at most `room`, and that keep `jobs` processes busy. Never empty.
 pub fn split<T: AsRef<OsStr>>(files: &[T], room: usize, jobs: usize) -> Vec<&[T]> {
-    let most = files.len().div_ceil(jobs).max(FEWEST_FILES);
+    let most = files.len().div_ceil(jobs).max(MIN_FILES);
     let (mut batches, mut start, mut used) = (Vec::new(), 0, 0);
     for (index, file) in files.iter().enumerate() {
         if index > start && (index - start == most || used + cost(file.as_ref()) > room) {

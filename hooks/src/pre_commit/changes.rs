@@ -11,10 +11,10 @@ use gates::store::StatCache;
 use super::{HookResult, HookRun, Violation};
 
 /// Copies are kept only to show a diff, and git has the old content of every file that the user has not edited.
-const MOST_COPIED_BYTES: u64 = 32 << 20;
+const MAX_COPIED_BYTES: u64 = 32 << 20;
 pub const LARGEST_DIFFED_FILE: u64 = 2 << 20;
 
-pub struct Before {
+pub struct Baseline {
     files: Vec<(usize, Stamp, Digest)>,
     copies: HashMap<usize, Vec<u8>>,
 }
@@ -28,9 +28,9 @@ impl HookRun<'_> {
         }
     }
 
-    pub(super) fn before(&mut self, mut files: Vec<usize>) -> io::Result<Before> {
+    pub(super) fn baseline(&mut self, mut files: Vec<usize>) -> io::Result<Baseline> {
         let top = self.tree.repo.as_ref().map_or(&self.tree.base, |repo| &repo.top).clone();
-        let mut memory = StatCache::open(&self.context.home.hashes(&top));
+        let mut cache = StatCache::open(&self.context.home.hashes(&top));
         self.restamp(&files);
         files.retain(|&index| self.tree.files[index].stamp.is_some_and(|stamp| stamp.kind != Kind::Folder));
         let found: Vec<(&[u8], Stamp)> = files
@@ -38,16 +38,16 @@ impl HookRun<'_> {
             .map(|&index| &self.tree.files[index])
             .filter_map(|file| Some((&file.entry.path[..], file.stamp?)))
             .collect();
-        let digests = memory.hashes(&top, &found, self.context.cancel())?;
-        memory.save();
-        let mut before = Before { files: Vec::new(), copies: HashMap::new() };
+        let digests = cache.hashes(&top, &found, self.context.cancel())?;
+        cache.save();
+        let mut before = Baseline { files: Vec::new(), copies: HashMap::new() };
         let mut copied = 0;
         for ((index, (_, stamp)), digest) in files.into_iter().zip(found).zip(digests) {
             let file = &self.tree.files[index];
             if file.entry.seen != Some((stamp.size as u32, stamp.mtime))
                 && stamp.is_file()
                 && stamp.size <= LARGEST_DIFFED_FILE
-                && copied < MOST_COPIED_BYTES
+                && copied < MAX_COPIED_BYTES
             {
                 copied += stamp.size;
                 before.copies.extend(std::fs::read(&file.path).ok().map(|content| (index, content)));
@@ -57,7 +57,7 @@ impl HookRun<'_> {
         Ok(before)
     }
 
-    pub(super) fn changes(&mut self, mut before: Before) -> io::Result<HookResult> {
+    pub(super) fn changes(&mut self, mut before: Baseline) -> io::Result<HookResult> {
         self.restamp(&before.files.iter().map(|(index, ..)| *index).collect::<Vec<_>>());
         let mut result = HookResult::default();
         for (index, old, digest) in before.files {

@@ -15,7 +15,7 @@ use super::hook::Hook;
 
 impl HookRun<'_> {
     /// clang-format reads nothing but a file and its style files, so a clean result lasts as long as they do.
-    pub(super) fn clang_format_memory(
+    pub(super) fn clang_format_cache(
         &self,
         hook: &Hook,
         prepared: &Prepared,
@@ -64,6 +64,6 @@ impl HookRun<'_> {
         let key = hash::of_texts(
             [version, words.join("\0").into_bytes()].into_iter().chain(styles.into_iter().flatten().flatten()),
         );
-        Ok((!files.is_empty()).then(|| self.memory(&key)))
+        Ok((!files.is_empty()).then(|| self.open_cache(&key)))
     }
 }

@@ -28,7 +28,7 @@ const STAGES: &[&str] = &[
 ];
 
 #[derive(Deserialize)]
-pub struct File {
+pub struct Config {
     pub repos: Vec<Repository>,
     #[serde(default)]
     pub default_language_version: BTreeMap<String, String>,
@@ -44,12 +44,12 @@ pub struct File {
 pub struct Repository {
     pub repo: String,
     pub rev: Option<String>,
-    pub hooks: Vec<Keys>,
+    pub hooks: Vec<HookKeys>,
 }
 
 /// A hook's keys. Those of the config lie over those of the manifest.
 #[derive(Clone, Default, Deserialize, Serialize)]
-pub struct Keys {
+pub struct HookKeys {
     pub id: String,
     pub alias: Option<String>,
     pub name: Option<String>,
@@ -78,10 +78,10 @@ pub struct Keys {
     pub log_file: Option<String>,
 }
 
-impl Keys {
-    pub fn over(self, base: Keys) -> Keys {
+impl HookKeys {
+    pub fn over(self, base: HookKeys) -> HookKeys {
         macro_rules! merged {
-            ($($key:ident)*) => { Keys { id: self.id, $($key: self.$key.or(base.$key)),* } };
+            ($($key:ident)*) => { HookKeys { id: self.id, $($key: self.$key.or(base.$key)),* } };
         }
         merged!(alias name entry language language_version files exclude types types_or exclude_types args additional_dependencies stages always_run pass_filenames require_serial fail_fast verbose log_file)
     }
@@ -124,7 +124,7 @@ impl Pattern {
 }
 
 /// Whether a name passes a `files` and an `exclude`.
-pub fn admits(files: Option<&Pattern>, exclude: Option<&Pattern>, name: &str) -> Result<bool, String> {
+pub fn passes_filters(files: Option<&Pattern>, exclude: Option<&Pattern>, name: &str) -> Result<bool, String> {
     Ok(files.map_or(Ok(true), |files| files.matches(name))?
         && !exclude.map_or(Ok(false), |exclude| exclude.matches(name))?)
 }
@@ -188,7 +188,7 @@ mod tests {
 
     #[test]
     fn a_version_that_looks_like_a_number_stays_as_written() {
-        let file: File =
+        let file: Config =
             serde_saphyr::from_str("repos: [{repo: x, rev: 24.10, hooks: [{id: a, args: [-l, 100]}]}]").unwrap();
         assert_eq!(
             (file.repos[0].rev.as_deref(), file.repos[0].hooks[0].args()),

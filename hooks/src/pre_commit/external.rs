@@ -24,20 +24,20 @@ pub(super) struct Prepared {
 }
 
 impl HookRun<'_> {
-    pub(super) fn external(
+    pub(super) fn run_external(
         &mut self,
         hook: &Hook,
         clone: Option<&InstallDir>,
         mut files: Vec<usize>,
     ) -> Result<HookResult, Failure> {
         let prepared = self.prepare(hook, clone, files.is_empty())?;
-        let mut memory = self.clang_format_memory(hook, &prepared, &files)?;
-        if let Some(memory) = &memory {
+        let mut cache = self.clang_format_cache(hook, &prepared, &files)?;
+        if let Some(cache) = &cache {
             self.restamp(&files);
             files.retain(|&index| {
                 self.tree.files[index]
                     .stamp
-                    .is_some_and(|stamp| memory.get(&self.tree.files[index].entry.path, &stamp).is_none())
+                    .is_some_and(|stamp| cache.get(&self.tree.files[index].entry.path, &stamp).is_none())
             });
             if files.is_empty() {
                 return Ok(HookResult::default());
@@ -45,7 +45,7 @@ impl HookRun<'_> {
         }
         // clang-format changes only the files that it is given; any other hook may change any.
         let before =
-            self.before(if memory.is_some() { files.clone() } else { (0..self.tree.files.len()).collect() })?;
+            self.baseline(if cache.is_some() { files.clone() } else { (0..self.tree.files.len()).collect() })?;
         let stamps: Vec<Option<Stamp>> = files.iter().map(|&index| self.tree.files[index].stamp).collect();
         let names: Vec<PathBuf> = files
             .iter()
@@ -67,18 +67,16 @@ impl HookRun<'_> {
             result.output += &String::from_utf8_lossy(&output);
             if !exit.success() {
                 (result.failed, result.exit) = (true, Some(exit));
-            } else if let Some(memory) = memory.as_mut().filter(|_| output.is_empty()) {
+            } else if let Some(cache) = cache.as_mut().filter(|_| output.is_empty()) {
                 for (&index, stamp) in files.iter().zip(&stamps).skip(done).take(batch.len()) {
                     let file = &self.tree.files[index];
-                    stamp
-                        .filter(|_| file.stamp == *stamp)
-                        .inspect(|stamp| memory.set(&file.entry.path, stamp, &Passed));
+                    stamp.filter(|_| file.stamp == *stamp).inspect(|stamp| cache.set(&file.entry.path, stamp, &Passed));
                 }
             }
             done += batch.len();
         }
-        memory.iter_mut().for_each(StatCache::save);
-        result.find_places(&self.tree);
+        cache.iter_mut().for_each(StatCache::save);
+        result.parse_findings(&self.tree);
         if let Some(log) = hook
             .keys
             .log_file
@@ -103,14 +101,15 @@ impl HookRun<'_> {
         if is_direct || self.environment(hook, clone)?.is_some() {
             Ok(())
         } else {
-            self.peer(hook, &self.context.env).map(drop)
+            self.find_delegate(hook, &self.context.env).map(drop)
         }
     }
 
     /// The program that runs a hook in a language that we do not install.
-    fn peer(&self, hook: &Hook, env: &Env) -> Result<Command, Failure> {
-        let peer = ["prek", "pre-commit"].into_iter().find_map(|name| Command::find(name, &self.tree.base, env).ok());
-        peer.ok_or_else(|| {
+    fn find_delegate(&self, hook: &Hook, env: &Env) -> Result<Command, Failure> {
+        let delegate =
+            ["prek", "pre-commit"].into_iter().find_map(|name| Command::find(name, &self.tree.base, env).ok());
+        delegate.ok_or_else(|| {
             let (id, language) = (&hook.keys.id, hook.language());
             let fix = "put prek or pre-commit on PATH, or name the hook in `skip`";
             Failure::CannotStart(format!("hook `{id}`: xtask does not install `{language}` hooks itself; {fix}"))
@@ -139,9 +138,9 @@ impl HookRun<'_> {
             return Ok(Some(ready));
         }
         // A build writes into the repository, which several environments may share.
-        let take_turn =
+        let take_lock =
             |clone: &InstallDir| Lock::open(&clone.folder.join(".git/building.lock"))?.take(self.context.cancel());
-        let _building = clone.map(take_turn).transpose()?;
+        let _building = clone.map(take_lock).transpose()?;
         python::ensure(self.context, &folder, version, &packages, from).map(Some)
     }
 
@@ -166,7 +165,7 @@ impl HookRun<'_> {
                 words[0] = files::slashed(&clone.map_or(base, |clone| &clone.folder).join(&words[0]))
             }
             ("system" | "unsupported", _) => {}
-            _ => return self.hand_over(hook, self.peer(hook, &env)?, no_files),
+            _ => return self.prepare_delegated(hook, self.find_delegate(hook, &env)?, no_files),
         }
         // Windows does not know `#!`, so there the line is read here.
         let script = base.join(&words[0]);
@@ -192,7 +191,7 @@ impl HookRun<'_> {
     }
 
     /// The peer gets a config with just this hook, and the files that were already chosen for it.
-    fn hand_over(&self, hook: &Hook, peer: Command, no_files: bool) -> Result<Prepared, Failure> {
+    fn prepare_delegated(&self, hook: &Hook, delegate: Command, no_files: bool) -> Result<Prepared, Failure> {
         let mut keys = serde_json::to_value(&hook.keys).unwrap_or_default();
         let takes_files = hook.keys.pass_filenames != Some(false) && !no_files;
         let own = serde_json::json!({
@@ -208,7 +207,7 @@ impl HookRun<'_> {
         let config = serde_json::json!({ "repos": [repository], "default_language_version": self.config.default_language_version });
         let file = self.context.temp_file(".yaml", config.to_string().as_bytes())?;
         // Without `--files` the peer would stash the user's changes.
-        let command = peer
+        let command = delegate
             .args(["run", "--hook-stage", "manual", "--config"])
             .arg(file)
             .arg("--files")

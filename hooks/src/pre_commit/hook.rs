@@ -8,7 +8,7 @@ use gates::step::{Context, Failure};
 use gates::store::InstallDir;
 use gates::syntax;
 
-use super::config::{self, Keys, Repository, Stage};
+use super::config::{self, HookKeys, Repository, Stage};
 use super::meta::{self, Meta};
 use super::native::{self, Check};
 
@@ -24,7 +24,7 @@ pub enum Runner {
 }
 
 pub struct Hook {
-    pub keys: Keys,
+    pub keys: HookKeys,
     pub runner: Runner,
     /// The repository's address and revision.
     pub source: (String, Option<String>),
@@ -46,13 +46,13 @@ fn is_stock(url: &str) -> bool {
 }
 
 /// Whether a hook with these stages runs in one of the `wanted` ones.
-pub fn in_stages(stages: Option<&Vec<Stage>>, config: &config::File, wanted: &[&str]) -> bool {
+pub fn in_stages(stages: Option<&Vec<Stage>>, config: &config::Config, wanted: &[&str]) -> bool {
     let stages = stages.filter(|stages| !stages.is_empty()).unwrap_or(&config.default_stages);
     stages.is_empty() || stages.iter().any(|stage| wanted.contains(&stage.0))
 }
 
 /// Completes one entry of the config. Only a hook that is not native needs its repository.
-pub fn resolve(context: &Context, base: &Path, repository: &Repository, entry: &Keys) -> Result<Hook, Failure> {
+pub fn resolve(context: &Context, base: &Path, repository: &Repository, entry: &HookKeys) -> Result<Hook, Failure> {
     let id = &entry.id;
     let invalid = |message: String| Failure::Error(format!("hook `{id}`: {message}"));
     let mut source = (repository.repo.clone(), repository.rev.clone());
@@ -79,7 +79,7 @@ pub fn resolve(context: &Context, base: &Path, repository: &Repository, entry: &
                 &if local.is_dir() { files::slashed(&files::normalize(&local)) } else { url.to_owned() },
                 rev,
             )?;
-            let manifest: Vec<Keys> =
+            let manifest: Vec<HookKeys> =
                 config::read(&clone.folder.join(config::MANIFEST), &format!("{} of {url}", config::MANIFEST))
                     .map_err(invalid)?;
             let Some(defaults) = manifest.iter().find(|hook| hook.id == *id) else {

@@ -3,7 +3,7 @@
 use gates::step::Failure;
 use gates::syntax;
 
-use super::config::{self, Keys, Pattern};
+use super::config::{self, HookKeys, Pattern};
 use super::hook::Hook;
 use super::tree::Tree;
 use super::{HookResult, HookRun};
@@ -16,13 +16,14 @@ pub enum Meta {
     Fail,
 }
 
-pub fn named(id: &str) -> Result<(Keys, Meta), String> {
-    let on_config =
-        || Pattern::new(r"^\.pre-commit-config\.yaml$").map(|files| Keys { files: Some(files), ..Keys::default() });
+pub fn named(id: &str) -> Result<(HookKeys, Meta), String> {
+    let on_config = || {
+        Pattern::new(r"^\.pre-commit-config\.yaml$").map(|files| HookKeys { files: Some(files), ..HookKeys::default() })
+    };
     match id {
         "check-hooks-apply" => Ok((on_config()?, Meta::HooksApply)),
         "check-useless-excludes" => Ok((on_config()?, Meta::UselessExcludes)),
-        "identity" => Ok((Keys { verbose: Some(true), ..Keys::default() }, Meta::Identity)),
+        "identity" => Ok((HookKeys { verbose: Some(true), ..HookKeys::default() }, Meta::Identity)),
         _ => Err(format!(
             "there is no such meta hook; {}",
             syntax::suggest(id, ["check-hooks-apply", "check-useless-excludes", "identity"])
@@ -31,7 +32,7 @@ pub fn named(id: &str) -> Result<(Keys, Meta), String> {
 }
 
 impl HookRun<'_> {
-    pub(super) fn meta(&self, hook: &Hook, meta: Meta, files: &[usize]) -> Result<HookResult, Failure> {
+    pub(super) fn run_meta(&self, hook: &Hook, meta: Meta, files: &[usize]) -> Result<HookResult, Failure> {
         let names = || files.iter().map(|&index| format!("{}\n", self.tree.files[index].name)).collect::<String>();
         let (failed, output) = match meta {
             Meta::Identity => (false, names()),
@@ -74,7 +75,7 @@ impl HookRun<'_> {
                     complaints += &format!("{} applies to no file of this repository\n", entry.id);
                 }
             } else if let Some(exclude) = &entry.exclude {
-                let without = Keys {
+                let without = HookKeys {
                     exclude: None,
                     types: entry.types.or(Some(config::Types(Default::default()))),
                     ..entry.clone()

@@ -32,22 +32,22 @@ use crate::Checked;
 struct HookRun<'a> {
     context: &'a Context<'a>,
     checked: &'a Checked,
-    config: &'a config::File,
+    config: &'a config::Config,
     config_file: PathBuf,
     tree: Tree,
 }
 
-enum Turn {
+enum Scheduled {
     Run(Box<Hook>),
     /// The name of a hook that `SKIP` or `skip` leaves out.
     Skipped(String),
 }
 
-impl Turn {
+impl Scheduled {
     fn hook(&self) -> Option<&Hook> {
         match self {
-            Turn::Run(hook) => Some(hook),
-            Turn::Skipped(_) => None,
+            Scheduled::Run(hook) => Some(hook),
+            Scheduled::Skipped(_) => None,
         }
     }
 
@@ -58,16 +58,16 @@ impl Turn {
 
 /// The hooks of one step, in order.
 #[derive(Default)]
-struct Turns {
-    turns: Vec<Turn>,
+struct Schedule {
+    entries: Vec<Scheduled>,
     /// A hook is missing that a push would run.
     partial: bool,
 }
 
 /// The `pre-commit` action.
 pub fn run(context: &Context, keys: &PreCommit, checked: &Checked) -> Result<StepReport, Failure> {
-    with_hooks(context, keys, checked, |run, Turns { turns, partial }| {
-        let checked_less = run.run(&turns)?;
+    with_hooks(context, keys, checked, |run, Schedule { entries, partial }| {
+        let checked_less = run.run(&entries)?;
         Ok(StepReport { partial: partial || checked_less, ..StepReport::default() })
     })
 }
@@ -75,8 +75,8 @@ pub fn run(context: &Context, keys: &PreCommit, checked: &Checked) -> Result<Ste
 /// Builds every hook's environment, and runs none.
 pub fn install(context: &Context, keys: &PreCommit) -> Result<(), Failure> {
     let as_for_a_push = Checked { hook: Some(HookKind::PrePush), ..Checked::default() };
-    with_hooks(context, keys, &as_for_a_push, |run, Turns { turns, .. }| {
-        for hook in turns.iter().filter_map(Turn::hook) {
+    with_hooks(context, keys, &as_for_a_push, |run, Schedule { entries, .. }| {
+        for hook in entries.iter().filter_map(Scheduled::hook) {
             if let Runner::External(clone) = &hook.runner {
                 run.install(hook, clone.as_deref())?;
             }
@@ -88,7 +88,7 @@ pub fn install(context: &Context, keys: &PreCommit) -> Result<(), Failure> {
 /// Why a step's config cannot be read.
 pub fn config_fault(scope: &Scope, keys: &PreCommit) -> Option<String> {
     let file = config_file(scope, keys, scope.dir(), git::top_of(scope.dir()).unwrap_or(scope.dir())).ok()?;
-    config::read::<config::File>(&file, &files::shown(&file, scope.root())).err()
+    config::read::<config::Config>(&file, &files::shown(&file, scope.root())).err()
 }
 
 fn config_file(scope: &Scope, keys: &PreCommit, dir: &Path, top: &Path) -> Result<PathBuf, EvalError> {
@@ -103,7 +103,7 @@ fn with_hooks<T>(
     context: &Context,
     keys: &PreCommit,
     checked: &Checked,
-    work: impl FnOnce(&mut HookRun, Turns) -> Result<T, Failure>,
+    work: impl FnOnce(&mut HookRun, Schedule) -> Result<T, Failure>,
 ) -> Result<T, Failure> {
     let dir = &files::canonical(context.scope.dir())?;
     let repo = Repo::discover(dir, &context.env, context.owner)?;
@@ -111,28 +111,28 @@ fn with_hooks<T>(
     let config_file = config_file(context.scope, keys, dir, top)?;
     // A config at the top of a repository names its files from there, wherever the project is.
     let base = if config_file.starts_with(dir) { dir } else { top }.clone();
-    let config: config::File =
+    let config: config::Config =
         config::read(&config_file, &files::shown(&config_file, &base)).map_err(Failure::Error)?;
     let mut run =
         HookRun { context, checked, config: &config, config_file, tree: Tree::read(&base, repo, context.owner)? };
-    let turns = run.turns(keys)?;
-    work(&mut run, turns)
+    let entries = run.schedule(keys)?;
+    work(&mut run, entries)
 }
 
 impl HookRun<'_> {
     fn names(&self, key: Option<&Templated>) -> Result<Vec<String>, Failure> {
         let names = key.map(|key| self.context.scope.texts(key)).transpose()?.unwrap_or_default();
-        let entries = || self.config.repos.iter().flat_map(|repository| &repository.hooks);
-        match names.iter().find(|name| !entries().any(|entry| entry.is_named(std::slice::from_ref(name)))) {
+        let configured = || self.config.repos.iter().flat_map(|repository| &repository.hooks);
+        match names.iter().find(|name| !configured().any(|entry| entry.is_named(std::slice::from_ref(name)))) {
             Some(name) => Err(Failure::Error(format!(
                 "the config has no hook `{name}`; {}",
-                syntax::suggest(name, entries().map(|entry| entry.id.as_str()))
+                syntax::suggest(name, configured().map(|entry| entry.id.as_str()))
             ))),
             None => Ok(names),
         }
     }
 
-    fn turns(&self, keys: &PreCommit) -> Result<Turns, Failure> {
+    fn schedule(&self, keys: &PreCommit) -> Result<Schedule, Failure> {
         let (only, skip) = (self.names(keys.only.as_ref())?, self.names(keys.skip.as_ref())?);
         let by_variable: Vec<String> =
             self.context.env.text("SKIP").unwrap_or_default().split(',').map(|name| name.trim().to_owned()).collect();
@@ -142,9 +142,9 @@ impl HookRun<'_> {
             Some(HookKind::PrePush) => &["pre-commit", "pre-push"],
             Some(HookKind::PreCommit) | None => &["pre-commit"],
         };
-        let is_in = |keys: &config::Keys, stages| hook::in_stages(keys.stages.as_ref(), self.config, stages);
-        let is_due = |keys: &config::Keys| keys.is_named(&only) || is_in(keys, stages);
-        let mut found = Turns::default();
+        let is_in = |keys: &config::HookKeys, stages| hook::in_stages(keys.stages.as_ref(), self.config, stages);
+        let is_due = |keys: &config::HookKeys| keys.is_named(&only) || is_in(keys, stages);
+        let mut found = Schedule::default();
         for repository in &self.config.repos {
             for entry in repository.hooks.iter().filter(|entry| keys.only.is_none() || entry.is_named(&only)) {
                 // What the config alone rules out is never fetched.
@@ -152,11 +152,11 @@ impl HookRun<'_> {
                     found.partial |= is_in(entry, &["pre-push"]);
                 } else if entry.is_named(&skip) || entry.is_named(&by_variable) {
                     found.partial |= !entry.is_named(&skip);
-                    found.turns.push(Turn::Skipped(entry.name.clone().unwrap_or_else(|| entry.id.clone())));
+                    found.entries.push(Scheduled::Skipped(entry.name.clone().unwrap_or_else(|| entry.id.clone())));
                 } else {
                     let hook = hook::resolve(self.context, &self.tree.base, repository, entry)?;
                     if is_due(&hook.keys) {
-                        found.turns.push(Turn::Run(Box::new(hook)));
+                        found.entries.push(Scheduled::Run(Box::new(hook)));
                     } else {
                         found.partial |= is_in(&hook.keys, &["pre-push"]);
                     }
@@ -167,7 +167,7 @@ impl HookRun<'_> {
     }
 
     /// Clean results under one key. A change to a hook changes the key, and so starts a new memory.
-    fn memory<T: Cached>(&self, key: &str) -> StatCache<T> {
+    fn open_cache<T: Cached>(&self, key: &str) -> StatCache<T> {
         let key = gates::host::hash::of_texts([env!("CARGO_PKG_VERSION"), &files::slashed(&self.tree.base), key]);
         StatCache::open(&self.context.home.checkout(self.context.root()).join(format!("clean-{key}")))
     }
@@ -177,31 +177,31 @@ impl HookRun<'_> {
     }
 
     /// Says whether some hook checked less than it would for a push.
-    fn run(&mut self, turns: &[Turn]) -> Result<bool, Failure> {
+    fn run(&mut self, entries: &[Scheduled]) -> Result<bool, Failure> {
         let mut failed = Vec::new();
         let (mut identified, mut partial) = (false, false);
-        'hooks: for group in turns.chunk_by(|a, b| a.is_native() && b.is_native()) {
-            let hooks: Vec<&Hook> = group.iter().filter_map(Turn::hook).collect();
+        'hooks: for group in entries.chunk_by(|a, b| a.is_native() && b.is_native()) {
+            let hooks: Vec<&Hook> = group.iter().filter_map(Scheduled::hook).collect();
             // Opened before the stamps are taken, which its rule for brand-new files needs.
-            let memory = group[0].is_native().then(|| self.memory(&native::key(&hooks)));
-            if !hooks.is_empty() && (memory.is_some() || !identified) {
+            let cache = group[0].is_native().then(|| self.open_cache(&native::key(&hooks)));
+            if !hooks.is_empty() && (cache.is_some() || !identified) {
                 self.identify()?;
                 identified = true;
             }
-            let results = match (&group[0], memory) {
-                (Turn::Skipped(name), _) => {
+            let results = match (&group[0], cache) {
+                (Scheduled::Skipped(name), _) => {
                     self.context.say(&self.headline(name, "skipped"));
                     continue;
                 }
-                (Turn::Run(_), Some(memory)) => self.native(&hooks, memory)?,
-                (Turn::Run(hook), None) => vec![self.other(hook)?],
+                (Scheduled::Run(_), Some(cache)) => self.run_native(&hooks, cache)?,
+                (Scheduled::Run(hook), None) => vec![self.run_single(hook)?],
             };
             for (hook, result) in hooks.into_iter().zip(results) {
                 let Some(result) = result else {
                     self.context.say(&self.headline(hook.name(), "no files"));
                     continue;
                 };
-                self.tell(hook, &result);
+                self.report(hook, &result);
                 identified &= !result.changed;
                 partial |= result.partial;
                 failed.extend(result.failed.then_some(hook.keys.id.as_str()));
@@ -225,12 +225,12 @@ impl HookRun<'_> {
     }
 
     /// `None` when the hook has no files.
-    fn other(&mut self, hook: &Hook) -> Result<Option<HookResult>, Failure> {
+    fn run_single(&mut self, hook: &Hook) -> Result<Option<HookResult>, Failure> {
         let files = self.tree.select(&hook.keys).map_err(Failure::Error)?;
         match &hook.runner {
             _ if files.is_empty() && hook.keys.always_run != Some(true) => Ok(None),
-            Runner::Meta(meta) => self.meta(hook, *meta, &files).map(Some),
-            Runner::External(clone) => self.external(hook, clone.as_deref(), files).map(Some),
+            Runner::Meta(meta) => self.run_meta(hook, *meta, &files).map(Some),
+            Runner::External(clone) => self.run_external(hook, clone.as_deref(), files).map(Some),
             Runner::Native(_) => Ok(None),
         }
     }

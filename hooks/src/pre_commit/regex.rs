@@ -7,7 +7,7 @@ use gates::host::cancel::CancelToken;
 
 /// Some milliseconds of backtracking.
 const QUICK_STEPS: usize = 1 << 20;
-const MOST_STEPS: usize = 1 << 30;
+const MAX_STEPS: usize = 1 << 30;
 /// A search through this much text is quick, unless it backtracks.
 const QUICK_BYTES: usize = 1 << 20;
 
@@ -48,7 +48,7 @@ impl ContentRegex {
             }
         }
         let (code, text) = (self.code.clone(), text.to_vec());
-        cancel.detach(move || start_in(&compile_for_bytes(&code, MOST_STEPS)?, &text))?.map_err(io::Error::other)
+        cancel.detach(move || start_in(&compile_for_bytes(&code, MAX_STEPS)?, &text))?.map_err(io::Error::other)
     }
 }
 

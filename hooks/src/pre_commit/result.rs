@@ -10,8 +10,8 @@ use super::HookRun;
 use super::hook::Hook;
 use super::tree::Tree;
 
-const MOST_DIFF_BYTES: usize = 256 << 10;
-const MOST_FINDINGS: usize = 1000;
+const MAX_DIFF_BYTES: usize = 256 << 10;
+const MAX_FINDINGS: usize = 1000;
 
 #[derive(Debug, PartialEq)]
 pub struct Violation {
@@ -31,7 +31,7 @@ pub struct HookResult {
     pub diff: String,
     pub findings: Vec<Violation>,
     /// Those that `output` already shows.
-    pub places_in_output: Vec<Violation>,
+    pub findings_in_output: Vec<Violation>,
 }
 
 impl HookResult {
@@ -41,11 +41,11 @@ impl HookResult {
     }
 
     pub fn has_room_for_a_diff(&self) -> bool {
-        self.diff.len() < MOST_DIFF_BYTES
+        self.diff.len() < MAX_DIFF_BYTES
     }
 
     /// Picks out the lines of a failed program's output that start with `file:line:`.
-    pub fn find_places(&mut self, tree: &Tree) {
+    pub fn parse_findings(&mut self, tree: &Tree) {
         let names: HashSet<&str> =
             tree.files.iter().filter(|_| self.exit.is_some()).map(|file| file.name.as_str()).collect();
         let place = |line: &str| {
@@ -62,7 +62,7 @@ impl HookResult {
                 message: message.trim().to_owned(),
             })
         };
-        self.places_in_output = self.output.lines().filter_map(place).take(MOST_FINDINGS).collect();
+        self.findings_in_output = self.output.lines().filter_map(place).take(MAX_FINDINGS).collect();
     }
 }
 
@@ -71,7 +71,7 @@ impl HookRun<'_> {
         format!("{name} {} {state}", ".".repeat(56usize.saturating_sub(name.chars().count()).max(3)))
     }
 
-    pub(super) fn tell(&self, hook: &Hook, result: &HookResult) {
+    pub(super) fn report(&self, hook: &Hook, result: &HookResult) {
         let mut notes = vec![hook.keys.id.clone()];
         notes.extend(result.exit.map(|exit| exit.to_string()));
         notes.extend(result.changed.then(|| "files were changed".to_owned()));
@@ -80,11 +80,11 @@ impl HookRun<'_> {
         if (result.failed || hook.keys.verbose == Some(true)) && !result.output.trim().is_empty() {
             let _ = writeln!(text, "{}", result.output.trim_end());
         }
-        for Violation { file, line, message } in result.findings.iter().take(MOST_FINDINGS) {
+        for Violation { file, line, message } in result.findings.iter().take(MAX_FINDINGS) {
             let _ = writeln!(text, "{file}{}: {message}", line.map(|line| format!(":{line}")).unwrap_or_default());
         }
-        if result.findings.len() > MOST_FINDINGS {
-            let _ = writeln!(text, "... and {} more", result.findings.len() - MOST_FINDINGS);
+        if result.findings.len() > MAX_FINDINGS {
+            let _ = writeln!(text, "... and {} more", result.findings.len() - MAX_FINDINGS);
         }
         text += &result.diff;
         if !result.has_room_for_a_diff() {
@@ -98,7 +98,7 @@ impl HookRun<'_> {
             .map(|below| below.iter().map(|_| "../").collect())
             .unwrap_or_default();
         for Violation { file, line, message } in
-            result.findings.iter().chain(&result.places_in_output).take(MOST_FINDINGS)
+            result.findings.iter().chain(&result.findings_in_output).take(MAX_FINDINGS)
         {
             let path = self.tree.base.join(file);
             let file =

@@ -12,10 +12,10 @@ use gates::host::process::Owner;
 use gates::host::stamp::{Kind, Stamp};
 use gates::host::{self, files};
 
-use super::config::{self, Keys};
+use super::config::{self, HookKeys};
 use crate::Checked;
 
-pub struct File {
+pub struct TrackedFile {
     pub entry: Entry,
     /// From the folder in which hooks run.
     pub name: String,
@@ -31,7 +31,7 @@ pub struct Tree {
     pub base: PathBuf,
     pub repo: Option<Repo>,
     /// Every tracked file below `base`.
-    pub files: Vec<File>,
+    pub files: Vec<TrackedFile>,
     prefix: usize,
     cancel: CancelToken,
 }
@@ -60,7 +60,7 @@ impl Tree {
             let inside = entry.path.strip_prefix(prefix.as_bytes())?;
             let (name, path) =
                 (String::from_utf8_lossy(inside).into_owned(), base.join(files::path_from_bytes(inside)));
-            Some(File { entry, name, path, stamp: None, tags: TagSet::new() })
+            Some(TrackedFile { entry, name, path, stamp: None, tags: TagSet::new() })
         };
         Ok(Tree {
             base: base.to_owned(),
@@ -72,18 +72,18 @@ impl Tree {
     }
 
     /// The name as a program takes it, which need not be Unicode.
-    pub fn argument(&self, file: &File) -> PathBuf {
+    pub fn argument(&self, file: &TrackedFile) -> PathBuf {
         files::path_from_bytes(&file.entry.path[self.prefix..])
     }
 
     /// Looks at the files that this run checks.
-    pub fn identify(&mut self, checked: Option<&Checked>, config: &config::File) -> Result<(), String> {
+    pub fn identify(&mut self, checked: Option<&Checked>, config: &config::Config) -> Result<(), String> {
         let trusts_modes = self.repo.as_ref().is_none_or(Repo::trusts_modes);
         let wanted = checked.and_then(|checked| checked.files.as_ref());
-        let look = |file: &File| -> Result<_, String> {
+        let look = |file: &TrackedFile| -> Result<_, String> {
             self.cancel.check().map_err(|why| why.to_string())?;
             if wanted.is_some_and(|wanted| !wanted.contains(&file.entry.path))
-                || !config::admits(config.files.as_ref(), config.exclude.as_ref(), &file.name)?
+                || !config::passes_filters(config.files.as_ref(), config.exclude.as_ref(), &file.name)?
             {
                 return Ok(None);
             }
@@ -99,7 +99,7 @@ impl Tree {
 
     /// Makes a commit's message the one file that hooks see.
     pub fn only_message(&mut self, path: &Path) -> io::Result<()> {
-        let mut file = File {
+        let mut file = TrackedFile {
             entry: Entry::default(),
             name: files::slashed(path),
             path: path.to_owned(),
@@ -112,15 +112,15 @@ impl Tree {
         Ok(())
     }
 
-    pub fn selects(keys: &Keys, file: &File) -> Result<bool, String> {
+    pub fn selects(keys: &HookKeys, file: &TrackedFile) -> Result<bool, String> {
         Ok(!file.tags.is_empty()
             && file.stamp.is_some()
             && keys.has_types(file.tags)
-            && config::admits(keys.files.as_ref(), keys.exclude.as_ref(), &file.name)?)
+            && config::passes_filters(keys.files.as_ref(), keys.exclude.as_ref(), &file.name)?)
     }
 
     /// The indices of a hook's files.
-    pub fn select(&self, keys: &Keys) -> Result<Vec<usize>, String> {
+    pub fn select(&self, keys: &HookKeys) -> Result<Vec<usize>, String> {
         let mut selected = Vec::new();
         for (index, file) in self.files.iter().enumerate() {
             // A regex may backtrack for a while on each name.
@@ -135,7 +135,7 @@ impl Tree {
 
 /// As the `identify` package tags a file, but by what git would store where the file system cannot say:
 /// on Windows every file counts as executable, and a link may be checked out as plain text.
-fn tags(file: &File, stamp: &Stamp, trusts_modes: bool) -> TagSet {
+fn tags(file: &TrackedFile, stamp: &Stamp, trusts_modes: bool) -> TagSet {
     match stamp.kind {
         Kind::Folder => return Tag::DIRECTORY.into(),
         Kind::Link => return Tag::SYMLINK.into(),

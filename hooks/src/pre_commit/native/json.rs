@@ -6,17 +6,17 @@
 use std::collections::HashSet;
 use std::io::{self, BufRead};
 
-use super::text::Hit;
+use super::text::Problem;
 
 /// Where Python runs out of stack.
-const MOST_DEPTH: usize = 990;
+const MAX_DEPTH: usize = 990;
 
 struct Reader<R> {
     source: R,
     line: usize,
 }
 
-pub fn check(source: impl BufRead) -> Result<(), Hit> {
+pub fn check(source: impl BufRead) -> Result<(), Problem> {
     let mut reader = Reader { source, line: 1 };
     let result = reader.document();
     result.map_err(|error| (Some(reader.line), format!("not valid JSON: {error}")))
@@ -56,7 +56,7 @@ impl<R: BufRead> Reader<R> {
 
     fn value(&mut self, depth: usize) -> io::Result<()> {
         match self.skip_space()? {
-            _ if depth > MOST_DEPTH => Err(io::Error::other("nested too deep")),
+            _ if depth > MAX_DEPTH => Err(io::Error::other("nested too deep")),
             Some(open @ (b'{' | b'[')) => self.members(open == b'{', depth),
             Some(b'"') => self.string(None),
             Some(b't') => self.word(b"true"),

@@ -6,22 +6,22 @@ use encoding_rs::{Encoding, UTF_8};
 use gates::host::bytes::line_at;
 use toml_parser::lexer::TokenKind;
 
-use super::text::Hit;
+use super::text::Problem;
 
 /// A byte order mark overrides `encoding`.
-pub fn decode<'a>(encoding: &'static Encoding, bytes: &'a [u8]) -> Result<Cow<'a, str>, Hit> {
+pub fn decode<'a>(encoding: &'static Encoding, bytes: &'a [u8]) -> Result<Cow<'a, str>, Problem> {
     let (text, encoding, is_malformed) = encoding.decode(bytes);
     if is_malformed { Err(malformed(&text, encoding)) } else { Ok(text) }
 }
 
 /// Points at the first place that could not be decoded.
-pub fn malformed(text: &str, encoding: &'static Encoding) -> Hit {
+pub fn malformed(text: &str, encoding: &'static Encoding) -> Problem {
     let offset = text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
     (Some(line_at(text.as_bytes(), offset)), format!("this is not {}", encoding.name()))
 }
 
 /// `tomllib` reads TOML 1.0, and the toml crate 1.1; so what 1.1 added is refused here.
-pub fn toml(bytes: &[u8]) -> Result<(), Hit> {
+pub fn toml(bytes: &[u8]) -> Result<(), Problem> {
     let refuse = |offset: usize, reason: &str| Err((Some(line_at(bytes, offset)), format!("not valid TOML: {reason}")));
     if Encoding::for_bom(bytes).is_some() {
         return refuse(0, "it starts with a byte order mark");
@@ -68,7 +68,7 @@ fn declared_encoding(bytes: &[u8]) -> Option<&'static Encoding> {
     Encoding::for_label(label.to_lowercase().replace("latin-", "latin").as_bytes())
 }
 
-pub fn xml(bytes: &[u8]) -> Result<(), Hit> {
+pub fn xml(bytes: &[u8]) -> Result<(), Problem> {
     let text = decode(declared_encoding(bytes).unwrap_or(UTF_8), bytes)?;
     // The original knows no namespaces: to it a colon is one more letter of a name.
     let mut text = text.replace(':', "\u{2d0}");

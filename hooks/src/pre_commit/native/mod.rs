@@ -13,7 +13,7 @@ mod yaml;
 use fancy_regex::Regex;
 use file_identify::TagSet;
 
-use super::config::{Keys, Stage, Types};
+use super::config::{HookKeys, Stage, Types};
 use super::hook::Hook;
 
 pub enum Check {
@@ -34,19 +34,19 @@ pub enum FileCheck {
     Json,
     Toml,
     Xml,
-    Yaml { several: bool, syntax_only: bool },
+    Yaml { multiple_documents: bool, syntax_only: bool },
     Grep { regex: Box<super::regex::ContentRegex>, multiline: bool, negate: bool },
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Endings {
     Report,
-    Commonest,
+    MostCommon,
     Force(&'static [u8]),
 }
 
 pub enum RepositoryCheck {
-    LargeFiles { most_kb: u64, all: bool },
+    LargeFiles { max_kb: u64, all: bool },
     CaseConflict,
     BrokenLinks,
     DestroyedLinks,
@@ -78,8 +78,9 @@ fn file_check(id: &str, args: &[String]) -> Option<FileCheck> {
     Some(match id {
         "trailing-whitespace" => {
             let found = parse(args, &[], &["--markdown-linebreak-ext", "--chars"])?;
-            let endings = values(&found, &["--markdown-linebreak-ext"]).into_iter().flat_map(|list| list.split(','));
-            let markdown: Vec<String> = endings.map(|ending| ending.trim_start_matches('.').to_lowercase()).collect();
+            let extensions = values(&found, &["--markdown-linebreak-ext"]).into_iter().flat_map(|list| list.split(','));
+            let markdown: Vec<String> =
+                extensions.map(|ending| ending.trim_start_matches('.').to_lowercase()).collect();
             if markdown.iter().any(|ending| ending.is_empty() || ending.contains(['.', '/', '\\', ':'])) {
                 return None;
             }
@@ -90,7 +91,7 @@ fn file_check(id: &str, args: &[String]) -> Option<FileCheck> {
         }
         "mixed-line-ending" => {
             FileCheck::LineEndings(match values(&parse(args, &[], &["-f", "--fix"])?, &["-f", "--fix"]).pop() {
-                None | Some("auto") => Endings::Commonest,
+                None | Some("auto") => Endings::MostCommon,
                 Some("no") => Endings::Report,
                 Some("lf") => Endings::Force(b"\n"),
                 Some("crlf") => Endings::Force(b"\r\n"),
@@ -103,7 +104,10 @@ fn file_check(id: &str, args: &[String]) -> Option<FileCheck> {
         }
         "check-yaml" => {
             let found = parse(args, &["-m", "--multi", "--allow-multiple-documents", "--unsafe"], &[])?;
-            FileCheck::Yaml { several: !found.is_empty(), syntax_only: !values(&found, &["--unsafe"]).is_empty() }
+            FileCheck::Yaml {
+                multiple_documents: !found.is_empty(),
+                syntax_only: !values(&found, &["--unsafe"]).is_empty(),
+            }
         }
         _ if !args.is_empty() => return None,
         "end-of-file-fixer" => FileCheck::EndOfFile,
@@ -122,8 +126,8 @@ fn repository_check(id: &str, args: &[String]) -> Option<RepositoryCheck> {
     Some(match id {
         "check-added-large-files" => {
             let found = parse(args, &["--enforce-all"], &["--maxkb"])?;
-            let most_kb = values(&found, &["--maxkb"]).pop().map_or(Some(500), |text| text.parse().ok())?;
-            RepositoryCheck::LargeFiles { most_kb, all: !values(&found, &["--enforce-all"]).is_empty() }
+            let max_kb = values(&found, &["--maxkb"]).pop().map_or(Some(500), |text| text.parse().ok())?;
+            RepositoryCheck::LargeFiles { max_kb, all: !values(&found, &["--enforce-all"]).is_empty() }
         }
         "no-commit-to-branch" => {
             let found = parse(args, &[], &["-b", "--branch", "-p", "--pattern"])?;
@@ -145,7 +149,7 @@ fn repository_check(id: &str, args: &[String]) -> Option<RepositoryCheck> {
 }
 
 /// A stock hook, with the keys that its manifest gives it.
-pub fn stock(id: &str, args: &[String]) -> Option<(Keys, Check)> {
+pub fn stock(id: &str, args: &[String]) -> Option<(HookKeys, Check)> {
     let check = file_check(id, args).map(Check::File).or_else(|| repository_check(id, args).map(Check::Repository))?;
     let types: &[&str] = match &check {
         Check::File(FileCheck::Json) => &["json"],
@@ -166,11 +170,11 @@ pub fn stock(id: &str, args: &[String]) -> Option<(Keys, Check)> {
                 | FileCheck::ShebangIsExecutable
         ) | Check::Repository(RepositoryCheck::LargeFiles { .. } | RepositoryCheck::DestroyedLinks)
     );
-    let keys = Keys {
+    let keys = HookKeys {
         types: Some(Types(TagSet::from_names(types).ok()?)),
         stages: has_stages.then(|| ["pre-commit", "pre-push", "manual"].map(Stage).to_vec()),
         always_run: Some(matches!(check, Check::Repository(RepositoryCheck::Branch { .. }))),
-        ..Keys::default()
+        ..HookKeys::default()
     };
     Some((keys, check))
 }

@@ -14,11 +14,11 @@ use gates::step::Failure;
 use gates::store::{Cached, StatCache};
 
 use super::content::FileContent;
-use super::text::{self, Fix, Hit};
+use super::text::{self, Fix, Problem};
 use super::{Check, Endings, FileCheck, json, markup, yaml};
 use crate::pre_commit::changes::LARGEST_DIFFED_FILE;
 use crate::pre_commit::hook::{Hook, Runner};
-use crate::pre_commit::tree::{File, Tree};
+use crate::pre_commit::tree::{TrackedFile, Tree};
 use crate::pre_commit::{HookResult, HookRun, Violation};
 
 /// One bit for each hook of a group. Those beyond the last bit are never remembered.
@@ -46,59 +46,60 @@ impl CleanHooks {
 }
 
 #[derive(Default)]
-struct Judged {
+struct FileOutcome {
     /// The hooks that want this file.
     wanted: Vec<u16>,
     /// Those that are known to pass it as it is on disk.
     clean: CleanHooks,
-    has_learnt: bool,
-    hits: Vec<(usize, Hit)>,
+    cache_changed: bool,
+    problems: Vec<(usize, Problem)>,
     /// The first hook that fixed it.
     first_fix: Option<usize>,
 }
 
 struct Pass<'a> {
-    session: &'a HookRun<'a>,
+    run: &'a HookRun<'a>,
     hooks: &'a [&'a Hook],
     merging: bool,
 }
 
 impl HookRun<'_> {
     /// A result for each hook, or `None` for one that has no files.
-    pub(in crate::pre_commit) fn native(
+    pub(in crate::pre_commit) fn run_native(
         &self,
         hooks: &[&Hook],
-        mut memory: StatCache<CleanHooks>,
+        mut cache: StatCache<CleanHooks>,
     ) -> Result<Vec<Option<HookResult>>, Failure> {
         let merging = self
             .checked
             .origin_state
             .as_ref()
             .map_or_else(|| self.tree.repo.as_ref().is_some_and(git::Repo::is_merging), |(_, merging)| *merging);
-        let pass = Pass { session: self, hooks, merging };
+        let pass = Pass { run: self, hooks, merging };
 
-        let judged = host::parallel(&self.tree.files, |file| {
-            pass.judge(file, remembered_as(&memory, file), hooks.len(), &mut |_, _, _| ()).map(|(judged, _)| judged)
+        let outcome = host::parallel(&self.tree.files, |file| {
+            pass.run_hooks(file, cached_passes(&cache, file), hooks.len(), &mut |_, _, _| ())
+                .map(|(outcome, _)| outcome)
         });
         self.context.cancel().check()?;
 
         let mut results: Vec<HookResult> = hooks.iter().map(|_| HookResult::default()).collect();
-        let mut chosen: Vec<Vec<&File>> = vec![Vec::new(); hooks.len()];
+        let mut chosen: Vec<Vec<&TrackedFile>> = vec![Vec::new(); hooks.len()];
         let mut to_fix = Vec::new();
-        for (file, judged) in self.tree.files.iter().zip(judged) {
-            let judged = judged?;
-            judged.wanted.iter().for_each(|&index| chosen[usize::from(index)].push(file));
-            judged.hits.into_iter().for_each(|(index, (line, message))| {
+        for (file, outcome) in self.tree.files.iter().zip(outcome) {
+            let outcome = outcome?;
+            outcome.wanted.iter().for_each(|&index| chosen[usize::from(index)].push(file));
+            outcome.problems.into_iter().for_each(|(index, (line, message))| {
                 results[index].fail(Violation { file: file.name.clone(), line, message })
             });
-            to_fix.extend(judged.first_fix.map(|first| (file, first)));
-            if let Some(stamp) = file.stamp.filter(|_| judged.has_learnt) {
-                memory.set(&file.entry.path, &stamp, &judged.clean);
+            to_fix.extend(outcome.first_fix.map(|first| (file, first)));
+            if let Some(stamp) = file.stamp.filter(|_| outcome.cache_changed) {
+                cache.set(&file.entry.path, &stamp, &outcome.clean);
             }
         }
-        memory.save();
-        let has_turn = |index: usize| !chosen[index].is_empty() || hooks[index].keys.always_run == Some(true);
-        for (index, hook) in hooks.iter().enumerate().filter(|(index, _)| has_turn(*index)) {
+        cache.save();
+        let has_run = |index: usize| !chosen[index].is_empty() || hooks[index].keys.always_run == Some(true);
+        for (index, hook) in hooks.iter().enumerate().filter(|(index, _)| has_run(*index)) {
             if let Runner::Native(Check::Repository(check)) = &hook.runner {
                 results[index] = self.repository_check(check, &chosen[index])?;
             }
@@ -118,74 +119,75 @@ impl HookRun<'_> {
                 }
             }
         }
-        Ok(results.into_iter().enumerate().map(|(index, result)| has_turn(index).then_some(result)).collect())
+        Ok(results.into_iter().enumerate().map(|(index, result)| has_run(index).then_some(result)).collect())
     }
 }
 
-fn remembered_as(memory: &StatCache<CleanHooks>, file: &File) -> CleanHooks {
-    file.stamp.and_then(|stamp| memory.get(&file.entry.path, &stamp)).unwrap_or_default()
+fn cached_passes(cache: &StatCache<CleanHooks>, file: &TrackedFile) -> CleanHooks {
+    file.stamp.and_then(|stamp| cache.get(&file.entry.path, &stamp)).unwrap_or_default()
 }
 
 impl Pass<'_> {
     /// Runs the first `count` hooks on a file, in memory. `on_fix` sees each fixer's before and after.
-    fn judge(
+    fn run_hooks(
         &self,
-        file: &File,
+        file: &TrackedFile,
         clean: CleanHooks,
         count: usize,
         on_fix: &mut dyn FnMut(usize, &FileContent, &FileContent),
-    ) -> io::Result<(Judged, Option<FileContent>)> {
-        let mut judged = Judged { clean, wanted: Vec::with_capacity(count), ..Judged::default() };
+    ) -> io::Result<(FileOutcome, Option<FileContent>)> {
+        let mut outcome = FileOutcome { clean, wanted: Vec::with_capacity(count), ..FileOutcome::default() };
         let mut content: Option<FileContent> = None;
         for (index, hook) in self.hooks[..count].iter().enumerate() {
-            self.session.context.cancel().check()?;
+            self.run.context.cancel().check()?;
             if !Tree::selects(&hook.keys, file).map_err(io::Error::other)? {
                 continue;
             }
-            judged.wanted.push(index as u16);
+            outcome.wanted.push(index as u16);
             let (Runner::Native(Check::File(check)), Some(stamp)) =
                 (&hook.runner, file.stamp.filter(|stamp| stamp.is_file()))
             else {
                 continue;
             };
-            let is_moot = matches!(check, FileCheck::MergeConflict { always: false } if !self.merging)
+            let is_irrelevant = matches!(check, FileCheck::MergeConflict { always: false } if !self.merging)
                 || matches!(check, FileCheck::ShebangIsExecutable if file.entry.mode & 0o100 != 0);
-            if is_moot || hook.keys.pass_filenames == Some(false) || (clean.has(index) && judged.first_fix.is_none()) {
+            if is_irrelevant
+                || hook.keys.pass_filenames == Some(false)
+                || (clean.has(index) && outcome.first_fix.is_none())
+            {
                 continue;
             }
             let current = match content.take() {
                 Some(current) => current,
-                None => {
-                    FileContent::open(&file.path, stamp.size, self.session.context.cancel()).at("read", &file.path)?
-                }
+                None => FileContent::open(&file.path, stamp.size, self.run.context.cancel()).at("read", &file.path)?,
             };
             let asked_git = Cell::new(false);
-            let (hits, fix) = self.check(check, file, &current, &asked_git).at("check", &file.path)?;
+            let (problems, fix) = self.check(check, file, &current, &asked_git).at("check", &file.path)?;
             // The original corrupts a binary file that has a text file's ending.
             let is_binary = fix.is_some() && current.find(|piece| Ok(memchr::memchr(0, piece.bytes)))?.is_some();
-            if (hits.is_empty() || is_binary) && judged.first_fix.is_none() && !asked_git.get() {
-                judged.clean.set(index);
-                judged.has_learnt = true;
+            if (problems.is_empty() || is_binary) && outcome.first_fix.is_none() && !asked_git.get() {
+                outcome.clean.set(index);
+                outcome.cache_changed = true;
             }
-            judged.hits.extend(hits.into_iter().filter(|_| !is_binary).map(|hit| (index, hit)));
+            outcome.problems.extend(problems.into_iter().filter(|_| !is_binary).map(|problem| (index, problem)));
             content = Some(match fix.filter(|_| !is_binary) {
                 None => current,
                 Some(fix) => {
-                    let fixed = current
-                        .rewritten(self.session.context.scratch.path(), |out| text::apply(&current, &fix, out))?;
+                    let fixed =
+                        current.rewritten(self.run.context.scratch.path(), |out| text::apply(&current, &fix, out))?;
                     on_fix(index, &current, &fixed);
-                    judged.first_fix.get_or_insert(index);
+                    outcome.first_fix.get_or_insert(index);
                     fixed
                 }
             });
         }
-        Ok((judged, content))
+        Ok((outcome, content))
     }
 
     /// Writes a file as the first `count` hooks leave it, and returns each one's diff.
-    fn fix(&self, file: &File, count: usize) -> io::Result<Vec<(usize, String)>> {
+    fn fix(&self, file: &TrackedFile, count: usize) -> io::Result<Vec<(usize, String)>> {
         let mut diffs = Vec::new();
-        let (_, content) = self.judge(file, CleanHooks::default(), count, &mut |index, before, after| {
+        let (_, content) = self.run_hooks(file, CleanHooks::default(), count, &mut |index, before, after| {
             diffs.push((
                 index,
                 match (before, after) {
@@ -200,7 +202,7 @@ impl Pass<'_> {
         })?;
         match content.zip(file.stamp) {
             Some((content, stamp))
-                if self.session.context.scratch.replace_if_unchanged(&file.path, &stamp, content.reader(0)?)? =>
+                if self.run.context.scratch.replace_if_unchanged(&file.path, &stamp, content.reader(0)?)? =>
             {
                 Ok(diffs)
             }
@@ -213,14 +215,14 @@ impl Pass<'_> {
     fn check<'c>(
         &self,
         check: &'c FileCheck,
-        file: &File,
+        file: &TrackedFile,
         content: &FileContent,
         asked_git: &Cell<bool>,
-    ) -> io::Result<(Vec<Hit>, Option<Fix<'c>>)> {
+    ) -> io::Result<(Vec<Problem>, Option<Fix<'c>>)> {
         // A CRLF that git would not store is no fault, or the result would differ between systems.
         let stores_lf = || {
             asked_git.set(true);
-            self.session.tree.repo.as_ref().map_or(Ok(false), |repo| repo.stores_lf(&file.entry))
+            self.run.tree.repo.as_ref().map_or(Ok(false), |repo| repo.stores_lf(&file.entry))
         };
         let has_shebang = || content.slice(0, 2).map(|start| *start == *b"#!");
 
@@ -264,7 +266,7 @@ impl Pass<'_> {
             | FileCheck::ShebangIsExecutable => return Ok(Default::default()),
             FileCheck::MergeConflict { .. } => return Ok((text::conflict_markers(content)?, None)),
             FileCheck::Grep { regex, multiline, negate } => {
-                return Ok((text::grep(content, regex, *multiline, *negate, self.session.context.cancel())?, None));
+                return Ok((text::grep(content, regex, *multiline, *negate, self.run.context.cancel())?, None));
             }
             FileCheck::Json if Encoding::for_bom(&content.slice(0, 3)?).is_some() => {
                 return self.parse(content, |bytes| json::check(markup::decode(UTF_8, bytes)?.as_bytes()));
@@ -272,8 +274,8 @@ impl Pass<'_> {
             FileCheck::Json => return Ok(parsed(json::check(BufReader::new(content.reader(0)?)))),
             FileCheck::Toml => return self.parse(content, markup::toml),
             FileCheck::Xml => return self.parse(content, markup::xml),
-            &FileCheck::Yaml { several, syntax_only } => {
-                return self.parse(content, move |bytes| yaml::check(bytes, several, syntax_only));
+            &FileCheck::Yaml { multiple_documents, syntax_only } => {
+                return self.parse(content, move |bytes| yaml::check(bytes, multiple_documents, syntax_only));
             }
         };
         Ok((vec![(line, message.to_owned())], fix))
@@ -283,17 +285,17 @@ impl Pass<'_> {
     fn parse(
         &self,
         content: &FileContent,
-        check: impl FnOnce(&[u8]) -> Result<(), Hit> + Send + 'static,
-    ) -> io::Result<(Vec<Hit>, Option<Fix<'static>>)> {
+        check: impl FnOnce(&[u8]) -> Result<(), Problem> + Send + 'static,
+    ) -> io::Result<(Vec<Problem>, Option<Fix<'static>>)> {
         let bytes = content.slice(0, u64::MAX)?;
         if bytes.len() < 256 << 10 {
             return Ok(parsed(check(&bytes)));
         }
         let bytes = bytes.into_owned();
-        self.session.context.cancel().detach(move || parsed(check(&bytes)))
+        self.run.context.cancel().detach(move || parsed(check(&bytes)))
     }
 }
 
-fn parsed(result: Result<(), Hit>) -> (Vec<Hit>, Option<Fix<'static>>) {
+fn parsed(result: Result<(), Problem>) -> (Vec<Problem>, Option<Fix<'static>>) {
     (result.err().into_iter().collect(), None)
 }

@@ -6,7 +6,7 @@ use std::io;
 use gates::host::git::{self, Entry, Repo};
 
 use super::RepositoryCheck;
-use crate::pre_commit::tree::File;
+use crate::pre_commit::tree::TrackedFile;
 use crate::pre_commit::{HookResult, HookRun, Violation};
 
 /// A path, and each folder above it.
@@ -21,7 +21,7 @@ impl HookRun<'_> {
         self.checked.bases.iter().chain(&head).map(|commit| repo.tree_by_path(commit)).collect()
     }
 
-    pub(super) fn repository_check(&self, check: &RepositoryCheck, files: &[&File]) -> io::Result<HookResult> {
+    pub(super) fn repository_check(&self, check: &RepositoryCheck, files: &[&TrackedFile]) -> io::Result<HookResult> {
         let (mut result, mut partial) = (HookResult::default(), false);
         let mut fail =
             |file: &str, message: String| result.fail(Violation { file: file.to_owned(), line: None, message });
@@ -37,13 +37,13 @@ impl HookRun<'_> {
                     .into_iter()
                     .for_each(|(name, twin)| fail(name, format!("differs from {twin} only by case")));
             }
-            (RepositoryCheck::LargeFiles { most_kb, all }, repo) => {
-                let kb = |file: &File| file.stamp.map_or(0, |stamp| stamp.size.div_ceil(1024));
-                let mut large: Vec<&File> = files.iter().copied().filter(|file| kb(file) > *most_kb).collect();
+            (RepositoryCheck::LargeFiles { max_kb, all }, repo) => {
+                let kb = |file: &TrackedFile| file.stamp.map_or(0, |stamp| stamp.size.div_ceil(1024));
+                let mut large: Vec<&TrackedFile> = files.iter().copied().filter(|file| kb(file) > *max_kb).collect();
                 if let Some(repo) = repo.as_ref().filter(|_| !large.is_empty()) {
                     let earlier = if *all { Vec::new() } else { self.earlier_trees(repo)? };
                     // By content too, since git takes a moved file for a rename and not for a new one.
-                    let is_old = |file: &File| {
+                    let is_old = |file: &TrackedFile| {
                         earlier.iter().any(|tree| {
                             tree.contains_key(&file.entry.path) || tree.values().any(|old| old.id() == file.entry.id())
                         })
@@ -63,7 +63,7 @@ impl HookRun<'_> {
                 }
                 large
                     .into_iter()
-                    .for_each(|file| fail(&file.name, format!("{} KB is above the limit of {most_kb} KB", kb(file))));
+                    .for_each(|file| fail(&file.name, format!("{} KB is above the limit of {max_kb} KB", kb(file))));
             }
             (RepositoryCheck::DestroyedLinks, Some(repo)) => {
                 let earlier = self.earlier_trees(repo)?;
@@ -106,7 +106,7 @@ impl HookRun<'_> {
 }
 
 /// Each path that has a twin, with one twin, where one of them is among `chosen` or above one.
-fn case_conflicts<'a>(all: &'a [File], chosen: &[&'a File]) -> BTreeMap<&'a str, &'a str> {
+fn case_conflicts<'a>(all: &'a [TrackedFile], chosen: &[&'a TrackedFile]) -> BTreeMap<&'a str, &'a str> {
     let mut first_by_key: HashMap<String, &str> = HashMap::with_capacity(all.len() * 2);
     let mut conflicts = BTreeMap::new();
     let mut previous = "";

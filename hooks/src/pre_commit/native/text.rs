@@ -12,10 +12,10 @@ use crate::pre_commit::regex::ContentRegex;
 
 /// What Python's `bytes.rstrip()` takes off.
 pub const WHITESPACE: &[u8] = b" \t\n\r\x0b\x0c";
-const MOST_HITS_IN_A_FILE: usize = 100;
+const MAX_PROBLEMS_IN_A_FILE: usize = 100;
 
 /// A line's number, and what is wrong there.
-pub type Hit = (Option<usize>, String);
+pub type Problem = (Option<usize>, String);
 
 pub enum Fix<'a> {
     Trim {
@@ -36,7 +36,7 @@ fn lines(bytes: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
 }
 
 /// The range of a line that is to go.
-fn surplus(line: &[u8], markdown: bool, chars: &[u8]) -> std::ops::Range<usize> {
+fn trailing_range(line: &[u8], markdown: bool, chars: &[u8]) -> std::ops::Range<usize> {
     let body = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(line);
     // In Markdown, two spaces end a line on purpose.
     let body = body
@@ -55,7 +55,7 @@ pub fn trailing_whitespace(content: &FileContent, markdown: bool, chars: &[u8]) 
             line.strip_suffix(b"\n").unwrap_or(line).last().is_some_and(|&last| may_go[usize::from(last)])
         };
         Ok(lines(bytes)
-            .find(|(_, line)| ends_line && suspect(line) && !surplus(line, markdown, chars).is_empty())
+            .find(|(_, line)| ends_line && suspect(line) && !trailing_range(line, markdown, chars).is_empty())
             .map(|(at, _)| offset + at as u64))
     })?;
     found.map(|offset| content.line_at(offset)).transpose()
@@ -100,7 +100,7 @@ pub fn wanted_ending(counts: &[(&'static [u8], usize); 3], rule: Endings) -> Opt
     let wanted = match rule {
         Endings::Force(ending) => ending,
         // Of equal counts, the last: LF before CRLF before CR.
-        Endings::Report | Endings::Commonest => counts.iter().max_by_key(|(_, count)| *count)?.0,
+        Endings::Report | Endings::MostCommon => counts.iter().max_by_key(|(_, count)| *count)?.0,
     };
     counts.iter().any(|(ending, count)| *ending != wanted && *count > 0).then_some(wanted)
 }
@@ -112,7 +112,7 @@ pub fn apply(content: &FileContent, fix: &Fix, out: &mut dyn Write) -> io::Resul
         }
         Fix::Trim { markdown, chars } => content.each(|piece| {
             lines(piece.bytes).try_for_each(|(_, line)| {
-                let gone = if piece.ends_line { surplus(line, markdown, chars) } else { 0..0 };
+                let gone = if piece.ends_line { trailing_range(line, markdown, chars) } else { 0..0 };
                 out.write_all(&line[..gone.start]).and_then(|()| out.write_all(&line[gone.end..]))
             })
         }),
@@ -131,26 +131,26 @@ pub fn apply(content: &FileContent, fix: &Fix, out: &mut dyn Write) -> io::Resul
 fn each_line(
     content: &FileContent,
     most: usize,
-    mut judge: impl FnMut(&[u8], bool) -> io::Result<Option<String>>,
-) -> io::Result<Vec<Hit>> {
-    let (mut hits, mut number) = (Vec::new(), 0);
+    mut check: impl FnMut(&[u8], bool) -> io::Result<Option<String>>,
+) -> io::Result<Vec<Problem>> {
+    let (mut problems, mut number) = (Vec::new(), 0);
     content.find(|piece| {
         for (at, line) in lines(piece.bytes) {
             let starts_line = at > 0 || piece.starts_line;
             number += usize::from(starts_line);
-            hits.extend(judge(line, starts_line)?.map(|message| (Some(number), message)));
-            if hits.len() >= most {
+            problems.extend(check(line, starts_line)?.map(|message| (Some(number), message)));
+            if problems.len() >= most {
                 return Ok(Some(()));
             }
         }
         Ok(None)
     })?;
-    Ok(hits)
+    Ok(problems)
 }
 
-pub fn conflict_markers(content: &FileContent) -> io::Result<Vec<Hit>> {
+pub fn conflict_markers(content: &FileContent) -> io::Result<Vec<Problem>> {
     let markers: [&[u8]; 5] = [b"<<<<<<< ", b"======= ", b"=======\r\n", b"=======\n", b">>>>>>> "];
-    each_line(content, MOST_HITS_IN_A_FILE, |line, starts_line| {
+    each_line(content, MAX_PROBLEMS_IN_A_FILE, |line, starts_line| {
         let is_marker = starts_line
             && matches!(line[0], b'<' | b'=' | b'>')
             && markers.iter().any(|marker| line.starts_with(marker));
@@ -191,23 +191,23 @@ pub fn grep(
     multiline: bool,
     negate: bool,
     cancel: &CancelToken,
-) -> io::Result<Vec<Hit>> {
+) -> io::Result<Vec<Problem>> {
     let shown = |line: &[u8]| String::from_utf8_lossy(&line[..line.len().min(300)]).trim_end().to_owned();
-    let hits = if multiline {
+    let problems = if multiline {
         let all = content.slice(0, u64::MAX)?;
-        let hit = |at: usize| {
+        let problem = |at: usize| {
             let start = memchr::memrchr(b'\n', &all[..at]).map_or(0, |end| end + 1);
             (Some(gates::host::bytes::line_at(&all, at)), shown(lines(&all[start..]).next().unwrap_or_default().1))
         };
-        Vec::from_iter(regex.find(&all, cancel)?.map(hit))
+        Vec::from_iter(regex.find(&all, cancel)?.map(problem))
     } else {
-        each_line(content, if negate { 1 } else { MOST_HITS_IN_A_FILE }, |line, _| {
+        each_line(content, if negate { 1 } else { MAX_PROBLEMS_IN_A_FILE }, |line, _| {
             Ok(regex.find(line, cancel)?.map(|_| shown(line)))
         })?
     };
     Ok(if negate {
-        Vec::from_iter(hits.is_empty().then(|| (None, "the required pattern is missing".to_owned())))
+        Vec::from_iter(problems.is_empty().then(|| (None, "the required pattern is missing".to_owned())))
     } else {
-        hits
+        problems
     })
 }

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use gates::host;
 use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle};
 
-use super::text::Hit;
+use super::text::Problem;
 
 const SCALAR_TAGS: &[&str] = &["str", "int", "float", "bool", "null", "binary", "timestamp", "merge"];
 const COLLECTION_TAGS: &[&str] = &["map", "seq", "set", "omap", "pairs"];
@@ -25,7 +25,7 @@ enum Loaded {
     Map,
 }
 
-struct Open {
+struct OpenCollection {
     anchor: usize,
     loaded: Loaded,
     is_flow: bool,
@@ -33,7 +33,7 @@ struct Open {
     key: Option<Loaded>,
 }
 
-pub fn check(bytes: &[u8], several: bool, syntax_only: bool) -> Result<(), Hit> {
+pub fn check(bytes: &[u8], multiple_documents: bool, syntax_only: bool) -> Result<(), Problem> {
     // The original opens the file as UTF-8, so it refuses UTF-16.
     let (text, is_malformed) = encoding_rs::UTF_8.decode_with_bom_removal(bytes);
     if is_malformed {
@@ -46,7 +46,7 @@ pub fn check(bytes: &[u8], several: bool, syntax_only: bool) -> Result<(), Hit> 
     {
         return Err(refuse(host::bytes::line_at(text.as_bytes(), at), "it holds a control character"));
     }
-    let (mut open, mut anchors, mut documents) = (Vec::<Open>::new(), HashMap::new(), 0);
+    let (mut open, mut anchors, mut documents) = (Vec::<OpenCollection>::new(), HashMap::new(), 0);
     let mut previous_end = 0;
     let chars: Vec<char> = if text.contains('\t') { text.chars().collect() } else { Vec::new() };
     let mut options = Options::default();
@@ -75,7 +75,7 @@ pub fn check(bytes: &[u8], several: bool, syntax_only: bool) -> Result<(), Hit> 
         }
         let mut anchor = event.anchor_id().unwrap_or(0);
         let loaded = match &event {
-            Event::DocumentStart { .. } if documents > 0 && !several => {
+            Event::DocumentStart { .. } if documents > 0 && !multiple_documents => {
                 return Err(refuse("a second document (--allow-multiple-documents allows it)"));
             }
             Event::DocumentStart { .. } => {
@@ -90,7 +90,7 @@ pub fn check(bytes: &[u8], several: bool, syntax_only: bool) -> Result<(), Hit> 
                 };
                 anchors.insert(anchor, loaded.clone());
                 let is_flow = matches!(chars.get(span.start.index()), Some('[' | '{'));
-                open.push(Open { anchor, loaded, is_flow, keys: HashSet::new(), key: None });
+                open.push(OpenCollection { anchor, loaded, is_flow, keys: HashSet::new(), key: None });
                 continue;
             }
             Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
@@ -110,13 +110,13 @@ pub fn check(bytes: &[u8], several: bool, syntax_only: bool) -> Result<(), Hit> 
             anchors.insert(anchor, loaded.clone());
         }
         if !syntax_only {
-            place(open.last_mut(), loaded).map_err(|reason| refuse(&reason))?;
+            add_to_parent(open.last_mut(), loaded).map_err(|reason| refuse(&reason))?;
         }
     }
     Ok(())
 }
 
-fn place(parent: Option<&mut Open>, value: Loaded) -> Result<(), String> {
+fn add_to_parent(parent: Option<&mut OpenCollection>, value: Loaded) -> Result<(), String> {
     let is_key = parent.as_ref().is_some_and(|parent| matches!(parent.loaded, Loaded::Map) && parent.key.is_none());
     if let (Loaded::Special(text), false) = (&value, is_key) {
         return Err(format!("a plain `{text}` cannot be a value; put it in quotes"));

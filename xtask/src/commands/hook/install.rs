@@ -6,7 +6,7 @@ use gates::config::HookKind;
 use gates::host::files;
 use hooks::install::{HookFile, Launch};
 
-use super::{folder_of, words};
+use super::{folder_of, quoted_gates};
 use crate::error::Error;
 use crate::project::Project;
 
@@ -20,7 +20,7 @@ pub fn install(project: &Project) -> Result<Vec<String>, Error> {
         binary: std::env::current_exe()?,
         cargo: project.env.get("CARGO").filter(|_| built_here).map(cargo_for_hooks),
     };
-    let mut said = Vec::new();
+    let mut messages = Vec::new();
     for kind in HookKind::ALL {
         let (hook, gates) = (HookFile::of(repo, kind)?, config.hook_gates(kind));
         if !hook.path.starts_with(&repo.top) && !hook.path.starts_with(&repo.common_dir) && !gates.is_empty() {
@@ -32,7 +32,7 @@ pub fn install(project: &Project) -> Result<Vec<String>, Error> {
             )));
         }
         if gates.is_empty() {
-            said.extend(
+            messages.extend(
                 hook.uninstall(&launch.folder)?
                     .then(|| format!("{}: removed, since [hooks] names no gate for it", kind.name())),
             );
@@ -56,9 +56,9 @@ pub fn install(project: &Project) -> Result<Vec<String>, Error> {
         } else {
             String::new()
         };
-        said.push(format!("{}: runs `xtask gate {}` on {on}{earlier}", kind.name(), words(&gates)));
+        messages.push(format!("{}: runs `xtask gate {}` on {on}{earlier}", kind.name(), quoted_gates(&gates)));
     }
-    Ok(said)
+    Ok(messages)
 }
 
 /// `CARGO` names one toolchain's own cargo. Rustup's, where there is one, outlives an update.
@@ -67,17 +67,17 @@ fn cargo_for_hooks(own: &std::ffi::OsStr) -> PathBuf {
 }
 
 pub fn uninstall(project: &Project) -> Result<Vec<String>, Error> {
-    let mut said = Vec::new();
+    let mut messages = Vec::new();
     for kind in HookKind::ALL {
         let hook = HookFile::of(project.require_repo("a git hook")?, kind)?;
         let had_earlier = hook.kept().exists();
         if hook.uninstall(&folder_of(project)?)? {
-            said.push(format!(
+            messages.push(format!(
                 "{}: removed{}",
                 kind.name(),
                 if had_earlier && !hook.kept().exists() { ", and your earlier hook is back" } else { "" }
             ));
         }
     }
-    Ok(if said.is_empty() { vec!["no hook of xtask's is installed".to_owned()] } else { said })
+    Ok(if messages.is_empty() { vec!["no hook of xtask's is installed".to_owned()] } else { messages })
 }

@@ -39,6 +39,6 @@ fn folder_of(project: &Project) -> Result<String, Error> {
     Ok(files::shown(&project.root, &project.require_repo("a git hook")?.top))
 }
 
-fn words(gates: &[String]) -> String {
+fn quoted_gates(gates: &[String]) -> String {
     gates.iter().map(|gate| quote(gate)).collect::<Vec<_>>().join(" ")
 }

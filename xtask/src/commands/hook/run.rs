@@ -13,7 +13,7 @@ use gates::syntax::quote;
 use hooks::Checked;
 use hooks::push::{self, Pushed, Update};
 
-use super::{folder_of, words};
+use super::{folder_of, quoted_gates};
 use crate::error::Error;
 use crate::invocation::{Conclusion, Invocation};
 use crate::project::Project;
@@ -151,7 +151,7 @@ fn refusal(project: &Project, pushed: &Pushed, target: &Target, failed: &[String
     let revision = quote(branch.as_deref().filter(|_| config.may_use("git")).unwrap_or(short));
     let since = if let [base] = pushed.bases.as_slice() { format!(" --since {}", &base[..12]) } else { String::new() };
     let event = if config.may_use("event") { " --event pre-push" } else { "" };
-    let gates = words(&config.hook_gates(HookKind::PrePush));
+    let gates = quoted_gates(&config.hook_gates(HookKind::PrePush));
     Ok(format!(
         "push refused: {short} \"{title}\" ({names}) failed {}\nto reproduce: xtask{folder} gate {gates} --rev {revision}{since}{event}",
         failed.join(", ")

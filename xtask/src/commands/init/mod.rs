@@ -31,13 +31,13 @@ fn pinning_files(url: &str) -> [(&'static str, String); 3] {
 pub fn run(global: &Global, pin: Option<&str>) -> Result<u8, Error> {
     let root = files::canonical(global.dir.as_deref().unwrap_or(Path::new(".")))
         .map_err(|error| Error::Usage(error.to_string()))?;
-    let (recipe, mut said) = (recipe(&root), Vec::new());
+    let (recipe, mut messages) = (recipe(&root), Vec::new());
     for (name, content) in
         [(config::FILE, text(&root, &recipe))].into_iter().chain(pin.into_iter().flat_map(pinning_files))
     {
         let path = root.join(name);
         files::create_parent(&path)?;
-        said.push(match std::fs::File::create_new(&path) {
+        messages.push(match std::fs::File::create_new(&path) {
             Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists && name.starts_with(".cargo") => {
                 format!("kept {name}; add under [alias]: {}", content.lines().last().unwrap_or_default())
             }
@@ -53,11 +53,11 @@ pub fn run(global: &Global, pin: Option<&str>) -> Result<u8, Error> {
             })?,
         });
     }
-    said.push("next: `xtask gate` runs it, `xtask hook install` guards your pushes, `xtask ci github` prints a workflow; have git ignore build/ and dist/".to_owned());
-    said.push(match pin {
+    messages.push("next: `xtask gate` runs it, `xtask hook install` guards your pushes, `xtask ci github` prints a workflow; have git ignore build/ and dist/".to_owned());
+    messages.push(match pin {
         Some(_) => "`cargo xtask gate` now builds the pinned version; commit xtask/Cargo.lock, and have git ignore xtask/target/".to_owned(),
         None => "for `cargo xtask gate`, copy this program to `cargo-xtask` on PATH, or pin a version with `xtask init --pin GIT_URL`".to_owned(),
     });
-    report::lines(global, &said);
+    report::lines(global, &messages);
     Ok(0)
 }
