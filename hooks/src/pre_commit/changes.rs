@@ -8,7 +8,8 @@ use gates::host::stamp::{Kind, Stamp};
 use gates::host::{self, git, hash};
 use gates::store::StatCache;
 
-use super::{HookResult, HookRun, Violation};
+use super::hook_run::HookRun;
+use super::result::{HookResult, Violation};
 
 /// Copies are kept only to show a diff, and git has the old content of every file that the user has not edited.
 const MAX_COPIED_BYTES: u64 = 32 << 20;

@@ -9,9 +9,9 @@ use gates::host::{self, files, hash};
 use gates::step::Failure;
 use gates::store::{Passed, StatCache};
 
-use super::HookRun;
-use super::external::Prepared;
+use super::command::Prepared;
 use super::hook::Hook;
+use super::hook_run::HookRun;
 
 impl HookRun<'_> {
     /// clang-format reads nothing but a file and its style files, so a clean result lasts as long as they do.

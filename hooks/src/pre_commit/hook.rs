@@ -8,9 +8,9 @@ use gates::step::{Context, Failure};
 use gates::store::InstallDir;
 use gates::syntax;
 
-use super::config::{self, HookKeys, Repository, Stage};
-use super::meta::{self, Meta};
-use super::native::{self, Check};
+use super::config::{self, HookKeys, Pattern, Repository, Stage};
+use super::native::check::Check;
+use super::native::stock;
 
 const STOCK_URL: &str = "https://github.com/pre-commit/pre-commit-hooks";
 /// What `repo: builtin` falls back on, and what the native hooks are tested against.
@@ -21,6 +21,14 @@ pub enum Runner {
     Meta(Meta),
     /// A program, with the hook's repository unless it is a local one.
     External(Option<Arc<InstallDir>>),
+}
+
+#[derive(Clone, Copy)]
+pub enum Meta {
+    HooksApply,
+    UselessExcludes,
+    Identity,
+    Fail,
 }
 
 pub struct Hook {
@@ -58,7 +66,7 @@ pub fn resolve(context: &Context, base: &Path, repository: &Repository, entry: &
     let mut source = (repository.repo.clone(), repository.rev.clone());
     if is_stock(&repository.repo) {
         let is_stock_code = entry.entry.is_none() && entry.language.is_none();
-        if let Some((defaults, check)) = native::stock(id, entry.args()).filter(|_| is_stock_code) {
+        if let Some((defaults, check)) = stock::find(id, entry.args()).filter(|_| is_stock_code) {
             return Ok(Hook { keys: entry.clone().over(defaults), runner: Runner::Native(check), source });
         }
         if repository.repo == "builtin" {
@@ -67,7 +75,7 @@ pub fn resolve(context: &Context, base: &Path, repository: &Repository, entry: &
     }
     let (keys, clone) = match (source.0.as_str(), &source.1) {
         ("meta", _) => {
-            let (defaults, meta) = meta::named(id).map_err(invalid)?;
+            let (defaults, meta) = meta_hook(id).map_err(invalid)?;
             return Ok(Hook { keys: entry.clone().over(defaults), runner: Runner::Meta(meta), source });
         }
         ("local", _) => (entry.clone(), None),
@@ -95,11 +103,26 @@ pub fn resolve(context: &Context, base: &Path, repository: &Repository, entry: &
         return Err(invalid("it needs an `entry` and a `language`".to_owned()));
     };
     let runner = match language.as_str() {
-        "pygrep" => Runner::Native(native::pygrep(command, keys.args()).map_err(invalid)?),
+        "pygrep" => Runner::Native(stock::pygrep(command, keys.args()).map_err(invalid)?),
         "fail" => Runner::Meta(Meta::Fail),
         _ => Runner::External(clone),
     };
     Ok(Hook { keys, runner, source })
+}
+
+fn meta_hook(id: &str) -> Result<(HookKeys, Meta), String> {
+    let on_config = || {
+        Pattern::new(r"^\.pre-commit-config\.yaml$").map(|files| HookKeys { files: Some(files), ..HookKeys::default() })
+    };
+    match id {
+        "check-hooks-apply" => Ok((on_config()?, Meta::HooksApply)),
+        "check-useless-excludes" => Ok((on_config()?, Meta::UselessExcludes)),
+        "identity" => Ok((HookKeys { verbose: Some(true), ..HookKeys::default() }, Meta::Identity)),
+        _ => Err(format!(
+            "there is no such meta hook; {}",
+            syntax::suggest(id, ["check-hooks-apply", "check-useless-excludes", "identity"])
+        )),
+    }
 }
 
 fn clone(context: &Context, url: &str, rev: &str) -> Result<InstallDir, Failure> {

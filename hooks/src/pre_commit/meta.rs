@@ -1,35 +1,12 @@
 //! Hooks that look at names alone: `repo: meta`, and the language `fail`.
 
 use gates::step::Failure;
-use gates::syntax;
 
 use super::config::{self, HookKeys, Pattern};
-use super::hook::Hook;
+use super::hook::{Hook, Meta};
+use super::hook_run::HookRun;
+use super::result::HookResult;
 use super::tree::Tree;
-use super::{HookResult, HookRun};
-
-#[derive(Clone, Copy)]
-pub enum Meta {
-    HooksApply,
-    UselessExcludes,
-    Identity,
-    Fail,
-}
-
-pub fn named(id: &str) -> Result<(HookKeys, Meta), String> {
-    let on_config = || {
-        Pattern::new(r"^\.pre-commit-config\.yaml$").map(|files| HookKeys { files: Some(files), ..HookKeys::default() })
-    };
-    match id {
-        "check-hooks-apply" => Ok((on_config()?, Meta::HooksApply)),
-        "check-useless-excludes" => Ok((on_config()?, Meta::UselessExcludes)),
-        "identity" => Ok((HookKeys { verbose: Some(true), ..HookKeys::default() }, Meta::Identity)),
-        _ => Err(format!(
-            "there is no such meta hook; {}",
-            syntax::suggest(id, ["check-hooks-apply", "check-useless-excludes", "identity"])
-        )),
-    }
-}
 
 impl HookRun<'_> {
     pub(super) fn run_meta(&self, hook: &Hook, meta: Meta, files: &[usize]) -> Result<HookResult, Failure> {

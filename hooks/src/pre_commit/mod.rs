@@ -3,9 +3,11 @@
 mod batch;
 mod changes;
 mod clang_format;
+mod command;
 mod config;
 mod external;
 mod hook;
+mod hook_run;
 mod meta;
 mod native;
 mod regex;
@@ -19,23 +21,14 @@ use gates::eval::{EvalError, Scope};
 use gates::host::files;
 use gates::host::git::{self, Repo};
 use gates::step::{Context, Failure, StepReport};
-use gates::store::{Cached, StatCache};
 use gates::syntax;
 
 pub use self::config::FILE as CONFIG_FILE;
 use self::hook::{Hook, Runner};
-use self::result::{HookResult, Violation};
+use self::hook_run::HookRun;
+use self::result::HookResult;
 use self::tree::Tree;
 use crate::Checked;
-
-/// One run of the action.
-struct HookRun<'a> {
-    context: &'a Context<'a>,
-    checked: &'a Checked,
-    config: &'a config::Config,
-    config_file: PathBuf,
-    tree: Tree,
-}
 
 enum Scheduled {
     Run(Box<Hook>),
@@ -166,16 +159,6 @@ impl HookRun<'_> {
         Ok(found)
     }
 
-    /// Clean results under one key. A change to a hook changes the key, and so starts a new memory.
-    fn open_cache<T: Cached>(&self, key: &str) -> StatCache<T> {
-        let key = gates::host::hash::of_texts([env!("CARGO_PKG_VERSION"), &files::slashed(&self.tree.base), key]);
-        StatCache::open(&self.context.home.checkout(self.context.root()).join(format!("clean-{key}")))
-    }
-
-    fn stops_after(&self, hook: &Hook) -> bool {
-        self.config.fail_fast || hook.keys.fail_fast == Some(true)
-    }
-
     /// Says whether some hook checked less than it would for a push.
     fn run(&mut self, entries: &[Scheduled]) -> Result<bool, Failure> {
         let mut failed = Vec::new();
@@ -183,7 +166,7 @@ impl HookRun<'_> {
         'hooks: for group in entries.chunk_by(|a, b| a.is_native() && b.is_native()) {
             let hooks: Vec<&Hook> = group.iter().filter_map(Scheduled::hook).collect();
             // Opened before the stamps are taken, which its rule for brand-new files needs.
-            let cache = group[0].is_native().then(|| self.open_cache(&native::key(&hooks)));
+            let cache = group[0].is_native().then(|| self.open_cache(&native::pass::cache_key(&hooks)));
             if !hooks.is_empty() && (cache.is_some() || !identified) {
                 self.identify()?;
                 identified = true;

@@ -6,8 +6,8 @@ use std::fmt::Write;
 use gates::events::Event;
 use gates::host::process::Exit;
 
-use super::HookRun;
 use super::hook::Hook;
+use super::hook_run::HookRun;
 use super::tree::Tree;
 
 const MAX_DIFF_BYTES: usize = 256 << 10;

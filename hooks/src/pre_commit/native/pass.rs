@@ -13,13 +13,15 @@ use gates::host::{self, git};
 use gates::step::Failure;
 use gates::store::{Cached, StatCache};
 
+use super::check::{Check, Endings, FileCheck};
 use super::content::FileContent;
 use super::text::{self, Fix, Problem};
-use super::{Check, Endings, FileCheck, json, markup, yaml};
+use super::{json, markup, yaml};
 use crate::pre_commit::changes::LARGEST_DIFFED_FILE;
 use crate::pre_commit::hook::{Hook, Runner};
+use crate::pre_commit::hook_run::HookRun;
+use crate::pre_commit::result::{HookResult, Violation};
 use crate::pre_commit::tree::{TrackedFile, Tree};
-use crate::pre_commit::{HookResult, HookRun, Violation};
 
 /// One bit for each hook of a group. Those beyond the last bit are never remembered.
 #[derive(Clone, Copy, Default)]
@@ -298,4 +300,9 @@ impl Pass<'_> {
 
 fn parsed(result: Result<(), Problem>) -> (Vec<Problem>, Option<Fix<'static>>) {
     (result.err().into_iter().collect(), None)
+}
+
+/// All that the results of a group of hooks depend on, beside each file.
+pub fn cache_key(hooks: &[&Hook]) -> String {
+    hooks.iter().map(|hook| serde_json::json!([hook.keys.id, hook.keys.entry, hook.keys.args()]).to_string()).collect()
 }

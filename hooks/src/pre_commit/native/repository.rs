@@ -5,9 +5,10 @@ use std::io;
 
 use gates::host::git::{self, Entry, Repo};
 
-use super::RepositoryCheck;
+use super::check::RepositoryCheck;
+use crate::pre_commit::hook_run::HookRun;
+use crate::pre_commit::result::{HookResult, Violation};
 use crate::pre_commit::tree::TrackedFile;
-use crate::pre_commit::{HookResult, HookRun, Violation};
 
 /// A path, and each folder above it.
 fn with_folders(name: &str) -> impl Iterator<Item = &str> {

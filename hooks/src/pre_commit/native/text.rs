@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use gates::host::cancel::CancelToken;
 use memchr::memmem::Finder;
 
-use super::Endings;
+use super::check::Endings;
 use super::content::{FileContent, Piece};
 use crate::pre_commit::regex::ContentRegex;
 

@@ -1,0 +1,33 @@
+//! The state that all hooks of one step share.
+
+use std::path::PathBuf;
+
+use gates::host::files;
+use gates::step::Context;
+use gates::store::{Cached, StatCache};
+
+use super::config;
+use super::hook::Hook;
+use super::tree::Tree;
+use crate::Checked;
+
+/// One run of the action.
+pub struct HookRun<'a> {
+    pub context: &'a Context<'a>,
+    pub checked: &'a Checked,
+    pub config: &'a config::Config,
+    pub config_file: PathBuf,
+    pub tree: Tree,
+}
+
+impl HookRun<'_> {
+    /// Clean results under one key. A change to a hook changes the key, and so starts a new memory.
+    pub fn open_cache<T: Cached>(&self, key: &str) -> StatCache<T> {
+        let key = gates::host::hash::of_texts([env!("CARGO_PKG_VERSION"), &files::slashed(&self.tree.base), key]);
+        StatCache::open(&self.context.home.checkout(self.context.root()).join(format!("clean-{key}")))
+    }
+
+    pub fn stops_after(&self, hook: &Hook) -> bool {
+        self.config.fail_fast || hook.keys.fail_fast == Some(true)
+    }
+}
