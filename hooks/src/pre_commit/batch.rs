@@ -16,18 +16,17 @@ const MIN_FILES: usize = 4;
 pub fn limit(os: Os, program: &Path) -> usize {
     match os {
         Os::Linux => LINUX_LIMIT,
-        Os::Windows
-            if program
-                .extension()
-                .is_some_and(|ending| ending.eq_ignore_ascii_case("cmd") || ending.eq_ignore_ascii_case("bat")) =>
-        {
-            BATCH_FILE_LIMIT
-        }
+        Os::Windows if is_batch_file(program) => BATCH_FILE_LIMIT,
         Os::Windows => PROGRAM_LIMIT,
     }
 }
 
-/// At least what the word takes once it is quoted. UTF-16 is never longer than UTF-8 in units, and for a
+fn is_batch_file(program: &Path) -> bool {
+    let extension = program.extension().unwrap_or_default();
+    extension.eq_ignore_ascii_case("cmd") || extension.eq_ignore_ascii_case("bat")
+}
+
+/// An upper bound on the length of the quoted word. UTF-16 is never longer than UTF-8 in units, and for a
 /// batch file each `%` grows to eight characters.
 pub fn cost(word: &OsStr) -> usize {
     let extra = |byte: &u8| match byte {
@@ -38,16 +37,21 @@ pub fn cost(word: &OsStr) -> usize {
     3 + word.len() + word.as_encoded_bytes().iter().map(extra).sum::<usize>()
 }
 
-/// Runs of `files` that each cost at most `room`, and that keep `jobs` processes busy. Never empty.
+/// Slices of `files` that each cost at most `room`, and that keep `jobs` processes busy. Never empty.
 pub fn split<T: AsRef<OsStr>>(files: &[T], room: usize, jobs: usize) -> Vec<&[T]> {
-    let most = files.len().div_ceil(jobs).max(MIN_FILES);
-    let (mut batches, mut start, mut used) = (Vec::new(), 0, 0);
+    let max_files = files.len().div_ceil(jobs).max(MIN_FILES);
+    let mut batches = Vec::new();
+    let mut start = 0;
+    let mut used = 0;
     for (index, file) in files.iter().enumerate() {
-        if index > start && (index - start == most || used + cost(file.as_ref()) > room) {
+        let file_cost = cost(file.as_ref());
+        let is_full = index - start == max_files || used + file_cost > room;
+        if is_full && index > start {
             batches.push(&files[start..index]);
-            (start, used) = (index, 0);
+            start = index;
+            used = 0;
         }
-        used += cost(file.as_ref());
+        used += file_cost;
     }
     batches.push(&files[start..]);
     batches

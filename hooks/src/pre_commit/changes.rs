@@ -1,6 +1,5 @@
 //! Noticing what a program changed. A hook that rewrites a file fails, whatever its exit code.
 
-use std::collections::HashMap;
 use std::io;
 
 use gates::host::hash::Digest;
@@ -10,99 +9,124 @@ use gates::store::StatCache;
 
 use super::hook_run::HookRun;
 use super::result::{HookResult, Violation};
+use super::tree::TrackedFile;
 
 /// Copies are kept only to show a diff, and git has the old content of every file that the user has not edited.
 const MAX_COPIED_BYTES: u64 = 32 << 20;
 pub const LARGEST_DIFFED_FILE: u64 = 2 << 20;
 
-pub struct Baseline {
-    files: Vec<(usize, Stamp, Digest)>,
-    copies: HashMap<usize, Vec<u8>>,
+/// The state of the files before a hook runs.
+pub struct Baseline(Vec<FileBefore>);
+
+struct FileBefore {
+    /// In `Tree::files`.
+    index: usize,
+    stamp: Stamp,
+    digest: Digest,
+    /// The content, if git may not have it.
+    copy: Option<Vec<u8>>,
 }
 
 impl HookRun<'_> {
     pub(super) fn restamp(&mut self, files: &[usize]) {
-        for (&index, stamp) in
-            files.iter().zip(host::parallel(files, |&index| Stamp::of(&self.tree.files[index].path).ok()))
-        {
+        let stamps = host::parallel(files, |&index| Stamp::of(&self.tree.files[index].path).ok());
+        for (&index, stamp) in files.iter().zip(stamps) {
             self.tree.files[index].stamp = stamp;
         }
     }
 
-    pub(super) fn baseline(&mut self, mut files: Vec<usize>) -> io::Result<Baseline> {
+    pub(super) fn baseline(&mut self, files: &[usize]) -> io::Result<Baseline> {
         let top = self.tree.repo.as_ref().map_or(&self.tree.base, |repo| &repo.top).clone();
         let mut cache = StatCache::open(&self.context.home.hashes(&top));
-        self.restamp(&files);
-        files.retain(|&index| self.tree.files[index].stamp.is_some_and(|stamp| stamp.kind != Kind::Folder));
-        let found: Vec<(&[u8], Stamp)> = files
-            .iter()
-            .map(|&index| &self.tree.files[index])
-            .filter_map(|file| Some((&file.entry.path[..], file.stamp?)))
-            .collect();
-        let digests = cache.hashes(&top, &found, self.context.cancel())?;
-        cache.save();
-        let mut before = Baseline { files: Vec::new(), copies: HashMap::new() };
-        let mut copied = 0;
-        for ((index, (_, stamp)), digest) in files.into_iter().zip(found).zip(digests) {
+        self.restamp(files);
+        let mut indices = Vec::new();
+        let mut stamped: Vec<(&[u8], Stamp)> = Vec::new();
+        for &index in files {
             let file = &self.tree.files[index];
-            if file.entry.seen != Some((stamp.size as u32, stamp.mtime))
-                && stamp.is_file()
-                && stamp.size <= LARGEST_DIFFED_FILE
-                && copied < MAX_COPIED_BYTES
+            if let Some(stamp) = file.stamp
+                && stamp.kind != Kind::Folder
             {
-                copied += stamp.size;
-                before.copies.extend(std::fs::read(&file.path).ok().map(|content| (index, content)));
+                indices.push(index);
+                stamped.push((&file.entry.path, stamp));
             }
-            before.files.push((index, stamp, digest));
         }
-        Ok(before)
+        let digests = cache.hashes(&top, &stamped, self.context.cancel())?;
+        cache.save();
+
+        let mut before = Vec::new();
+        let mut copied_bytes = 0;
+        for ((index, (_, stamp)), digest) in indices.into_iter().zip(stamped).zip(digests) {
+            let file = &self.tree.files[index];
+            let may_be_edited = file.entry.seen != Some((stamp.size as u32, stamp.mtime));
+            let can_be_diffed = stamp.is_file() && stamp.size <= LARGEST_DIFFED_FILE;
+            let mut copy = None;
+            if may_be_edited && can_be_diffed && copied_bytes < MAX_COPIED_BYTES {
+                copied_bytes += stamp.size;
+                copy = std::fs::read(&file.path).ok();
+            }
+            before.push(FileBefore { index, stamp, digest, copy });
+        }
+        Ok(Baseline(before))
     }
 
-    pub(super) fn changes(&mut self, mut before: Baseline) -> io::Result<HookResult> {
-        self.restamp(&before.files.iter().map(|(index, ..)| *index).collect::<Vec<_>>());
+    /// A result with a finding for each file that differs from the baseline.
+    pub(super) fn changes_since(&mut self, baseline: Baseline) -> io::Result<HookResult> {
+        let indices: Vec<usize> = baseline.0.iter().map(|before| before.index).collect();
+        self.restamp(&indices);
         let mut result = HookResult::default();
-        for (index, old, digest) in before.files {
-            let file = &self.tree.files[index];
-            let message = match file.stamp {
-                Some(new) if new == old => continue,
-                None => "removed by the hook",
-                Some(new) if new.kind != old.kind => "the hook changed its mode or its kind",
-                Some(new)
-                    if new.is_file()
-                        && new.size == old.size
-                        && hash::digest_of_file(&file.path, self.context.cancel())? == digest =>
-                {
-                    continue;
-                }
-                Some(_) => "changed by the hook",
-            };
+        for before in baseline.0 {
+            let file = &self.tree.files[before.index];
+            let Some(message) = self.describe_change(file, &before)? else { continue };
+            let can_be_diffed =
+                file.stamp.is_some_and(|new| new.is_file() && new.size.max(before.stamp.size) <= LARGEST_DIFFED_FILE);
             let mut line = None;
-            if file.stamp.is_some_and(|new| new.is_file() && new.size.max(old.size) <= LARGEST_DIFFED_FILE)
+            if can_be_diffed
                 && result.has_room_for_a_diff()
+                && let Some(old) = self.old_content(file, before)
             {
-                let stored = || self.tree.repo.as_ref().and_then(|repo| repo.blob(&file.entry.id()).ok().flatten());
-                let as_checked_out = |blob: Vec<u8>| {
-                    if hash::digest(&blob) == digest {
-                        blob
-                    } else {
-                        blob.split(|&byte| byte == b'\n').collect::<Vec<_>>().join(&b"\r\n"[..])
-                    }
-                };
-                if let Some(old) = before
-                    .copies
-                    .remove(&index)
-                    .or_else(|| stored().map(as_checked_out))
-                    .filter(|old| hash::digest(old) == digest)
-                {
-                    let new = std::fs::read(&file.path)?;
-                    let same = old.iter().zip(&new).take_while(|(a, b)| a == b).count();
-                    line = Some(host::bytes::line_at(&old, same));
-                    result.diff += &git::patch(&file.name, &old, &new);
-                }
+                let new = std::fs::read(&file.path)?;
+                let common_prefix = old.iter().zip(&new).take_while(|(a, b)| a == b).count();
+                line = Some(host::bytes::line_at(&old, common_prefix));
+                result.diff += &git::patch(&file.name, &old, &new);
             }
             result.fail(Violation { file: file.name.clone(), line, message: message.to_owned() });
             result.changed = true;
         }
         Ok(result)
+    }
+
+    /// `None` if the file is unchanged, or was rewritten with the same content.
+    fn describe_change(&self, file: &TrackedFile, before: &FileBefore) -> io::Result<Option<&'static str>> {
+        let Some(new) = file.stamp else { return Ok(Some("removed by the hook")) };
+        if new == before.stamp {
+            return Ok(None);
+        }
+        if new.kind != before.stamp.kind {
+            return Ok(Some("the hook changed its mode or its kind"));
+        }
+        if new.is_file()
+            && new.size == before.stamp.size
+            && hash::digest_of_file(&file.path, self.context.cancel())? == before.digest
+        {
+            return Ok(None);
+        }
+        Ok(Some("changed by the hook"))
+    }
+
+    /// The content before the hook ran, from the copy or else from git. `None` if it does not match the digest.
+    fn old_content(&self, file: &TrackedFile, before: FileBefore) -> Option<Vec<u8>> {
+        let content = match before.copy {
+            Some(copy) => copy,
+            None => {
+                let blob = self.tree.repo.as_ref()?.blob(&file.entry.id()).ok().flatten()?;
+                if hash::digest(&blob) == before.digest {
+                    return Some(blob);
+                }
+                // Git may have checked the file out with CRLF.
+                let lines: Vec<&[u8]> = blob.split(|&byte| byte == b'\n').collect();
+                lines.join(&b"\r\n"[..])
+            }
+        };
+        if hash::digest(&content) == before.digest { Some(content) } else { None }
     }
 }

@@ -1,13 +1,16 @@
 //! The command line of a hook that is a program, and the environment that it runs in.
 
+use std::path::Path;
+
 use gates::host::env::Env;
 use gates::host::process::Command;
 use gates::host::{Os, files, hash};
 use gates::step::Failure;
 use gates::store::{InstallDir, Lock};
-use gates::toolchain::python;
+use gates::toolchain::{self, python};
+use serde_json::json;
 
-use super::hook::Hook;
+use super::hook::{Hook, Language};
 use super::hook_run::HookRun;
 
 /// A command that lacks only its files.
@@ -19,123 +22,174 @@ pub(super) struct Prepared {
 }
 
 impl HookRun<'_> {
-    /// Readies all that the hook needs, short of its own program.
+    /// Builds the hook's environment, or checks that a program is there to delegate to.
     pub(super) fn install(&self, hook: &Hook, clone: Option<&InstallDir>) -> Result<(), Failure> {
-        let is_direct = ["system", "unsupported", "script", "unsupported_script"].contains(&hook.language());
-        if is_direct || self.environment(hook, clone)?.is_some() {
-            Ok(())
-        } else {
-            self.find_delegate(hook, &self.context.env).map(drop)
-        }
-    }
-
-    /// The program that runs a hook in a language that we do not install.
-    fn find_delegate(&self, hook: &Hook, env: &Env) -> Result<Command, Failure> {
-        let delegate =
-            ["prek", "pre-commit"].into_iter().find_map(|name| Command::find(name, &self.tree.base, env).ok());
-        delegate.ok_or_else(|| {
-            let (id, language) = (&hook.keys.id, hook.language());
-            let fix = "put prek or pre-commit on PATH, or name the hook in `skip`";
-            Failure::CannotStart(format!("hook `{id}`: xtask does not install `{language}` hooks itself; {fix}"))
-        })
-    }
-
-    /// Builds the hook's environment, if its language has one.
-    fn environment(&self, hook: &Hook, clone: Option<&InstallDir>) -> Result<Option<InstallDir>, Failure> {
-        if !["python", "python_venv"].contains(&hook.language()) {
-            return Ok(None);
-        }
-        let own = hook.keys.language_version.as_ref().filter(|version| *version != "default");
-        let version = own
-            .or(self.config.default_language_version.get("python"))
-            .map(String::as_str)
-            .filter(|version| !["default", "system"].contains(version));
-        let mut packages: Vec<String> = clone.map(|_| ".".to_owned()).into_iter().collect();
-        packages.extend(hook.keys.additional_dependencies.iter().flatten().cloned());
-        let from = clone.map_or(&self.tree.base, |clone| &clone.folder);
-        let origin = clone.map(|clone| files::slashed(&clone.folder)).unwrap_or_default();
-        let key = hash::of_texts(
-            [&origin, version.unwrap_or_default()].into_iter().chain(packages.iter().map(String::as_str)),
-        );
-        let folder = self.context.home.hooks().join(format!("python-{}", &key[..16]));
-        if let Some(ready) = InstallDir::open(&folder, &python::is_usable) {
-            return Ok(Some(ready));
-        }
-        // A build writes into the repository, which several environments may share.
-        let take_lock =
-            |clone: &InstallDir| Lock::open(&clone.folder.join(".git/building.lock"))?.take(self.context.cancel());
-        let _building = clone.map(take_lock).transpose()?;
-        python::ensure(self.context, &folder, version, &packages, from).map(Some)
-    }
-
-    pub(super) fn prepare(&self, hook: &Hook, clone: Option<&InstallDir>, no_files: bool) -> Result<Prepared, Failure> {
-        let (keys, base) = (&hook.keys, &self.tree.base);
-        let mut env = self.context.env.clone();
-        env.set("PRE_COMMIT", "1");
-        self.checked.variables.iter().for_each(|(name, value)| env.set(name, value));
-        self.tree
-            .repo
-            .iter()
-            .filter_map(|repo| repo.index_file.as_ref())
-            .for_each(|index| env.set("GIT_INDEX_FILE", index));
-        let invalid = |message: &str| Failure::CannotStart(format!("hook `{}`: {message}", keys.id));
-        let environment = self.environment(hook, clone)?;
-        let mut words = shlex::split(keys.entry.as_deref().unwrap_or_default())
-            .filter(|words| !words.is_empty())
-            .ok_or_else(|| invalid("its `entry` is empty, or has an unclosed quote"))?;
-        match (hook.language(), &environment) {
-            (_, Some(environment)) => python::activate(&environment.folder, &mut env)?,
-            ("script" | "unsupported_script", _) => {
-                words[0] = files::slashed(&clone.map_or(base, |clone| &clone.folder).join(&words[0]))
+        match hook.language() {
+            Language::System | Language::Script | Language::Pygrep | Language::Fail => {}
+            Language::Python => {
+                self.python_environment(hook, clone)?;
             }
-            ("system" | "unsupported", _) => {}
-            _ => return self.prepare_delegated(hook, self.find_delegate(hook, &env)?, no_files),
+            Language::Other => {
+                self.find_delegate(hook, &self.context.env)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn prepare(
+        &self,
+        hook: &Hook,
+        clone: Option<&InstallDir>,
+        files: &[usize],
+    ) -> Result<Prepared, Failure> {
+        let base = &self.tree.base;
+        let invalid = |message: &str| Failure::CannotStart(format!("hook `{}`: {message}", hook.keys.id));
+        let mut env = self.hook_env();
+        let environment = match hook.language() {
+            Language::Python => Some(self.python_environment(hook, clone)?),
+            _ => None,
+        };
+        let mut words = shlex::split(hook.keys.entry.as_deref().unwrap_or_default()).unwrap_or_default();
+        if words.is_empty() {
+            return Err(invalid("its `entry` is empty, or has an unclosed quote"));
+        }
+        if hook.language() == Language::Other {
+            let delegate = self.find_delegate(hook, &env)?;
+            return self.prepare_delegated(hook, delegate, files);
+        }
+        if let Some(environment) = &environment {
+            python::activate(&environment.folder, &mut env)?;
+        }
+        if hook.language() == Language::Script {
+            let folder = clone.map_or(base, |clone| &clone.folder);
+            words[0] = files::slashed(&folder.join(&words[0]));
         }
         // Windows does not know `#!`, so there the line is read here.
         let script = base.join(&words[0]);
         if Os::HERE == Os::Windows && script.is_file() {
-            let line = std::fs::File::open(&script).and_then(file_identify::parse_shebang).unwrap_or_default();
-            words.splice(
-                0..0,
-                line.iter().enumerate().map(|(index, word)| {
-                    if index == 0 { word.rsplit('/').next().unwrap_or(word) } else { word }.to_owned()
-                }),
-            );
+            words.splice(0..0, shebang_words(&script));
         }
-        let command = gates::toolchain::find_interpreter(&words[0], base, &env)
-            .map_err(|error| invalid(&error.to_string()))?
-            .args(&words[1..])
-            .args(keys.args());
+        let program =
+            toolchain::find_interpreter(&words[0], base, &env).map_err(|error| invalid(&error.to_string()))?;
         Ok(Prepared {
-            command,
-            serial: keys.require_serial == Some(true),
-            takes_files: keys.pass_filenames != Some(false),
+            command: program.args(&words[1..]).args(hook.keys.args()),
+            serial: hook.keys.require_serial == Some(true),
+            takes_files: hook.passes_filenames(),
             environment,
         })
     }
 
-    /// The peer gets a config with just this hook, and the files that were already chosen for it.
-    fn prepare_delegated(&self, hook: &Hook, delegate: Command, no_files: bool) -> Result<Prepared, Failure> {
-        let mut keys = serde_json::to_value(&hook.keys).unwrap_or_default();
-        let takes_files = hook.keys.pass_filenames != Some(false) && !no_files;
-        let own = serde_json::json!({
-            "name": hook.name(), "files": "", "exclude": "^$", "types": [], "types_or": [], "exclude_types": [], "stages": ["manual"],
-            "always_run": true, "pass_filenames": takes_files, "log_file": null,
-        });
-        if let (Some(keys), Some(own)) = (keys.as_object_mut(), own.as_object()) {
-            keys.extend(own.clone());
-            keys.retain(|_, value| !value.is_null());
+    fn hook_env(&self) -> Env {
+        let mut env = self.context.env.clone();
+        env.set("PRE_COMMIT", "1");
+        for (name, value) in &self.checked.variables {
+            env.set(name, value);
         }
-        let mut repository = serde_json::json!({ "repo": hook.source.0, "hooks": [keys] });
-        hook.source.1.iter().for_each(|rev| repository["rev"] = rev.as_str().into());
-        let config = serde_json::json!({ "repos": [repository], "default_language_version": self.config.default_language_version });
+        if let Some(repo) = &self.tree.repo
+            && let Some(index_file) = &repo.index_file
+        {
+            env.set("GIT_INDEX_FILE", index_file);
+        }
+        env
+    }
+
+    /// `None` leaves the choice to the host.
+    fn python_version<'a>(&'a self, hook: &'a Hook) -> Option<&'a str> {
+        let version = match &hook.keys.language_version {
+            Some(version) if version != "default" => version,
+            _ => self.config.default_language_version.get("python")?,
+        };
+        match version.as_str() {
+            "default" | "system" => None,
+            version => Some(version),
+        }
+    }
+
+    /// Builds the hook's virtual environment, unless it is there.
+    fn python_environment(&self, hook: &Hook, clone: Option<&InstallDir>) -> Result<InstallDir, Failure> {
+        let version = self.python_version(hook);
+        let mut packages = Vec::new();
+        if clone.is_some() {
+            packages.push(".".to_owned());
+        }
+        packages.extend(hook.keys.additional_dependencies.iter().flatten().cloned());
+        let origin = clone.map(|clone| files::slashed(&clone.folder)).unwrap_or_default();
+        let mut key_parts = vec![origin.as_str(), version.unwrap_or_default()];
+        key_parts.extend(packages.iter().map(String::as_str));
+        let folder = self.context.home.hooks().join(format!("python-{}", &hash::of_texts(key_parts)[..16]));
+        if let Some(ready) = InstallDir::open(&folder, &python::is_usable) {
+            return Ok(ready);
+        }
+        // A build writes into the repository, which several environments may share.
+        let _build_lock = match clone {
+            Some(clone) => Some(Lock::open(&clone.folder.join(".git/building.lock"))?.take(self.context.cancel())?),
+            None => None,
+        };
+        let build_dir = clone.map_or(&self.tree.base, |clone| &clone.folder);
+        python::ensure(self.context, &folder, version, &packages, build_dir)
+    }
+
+    /// The program that runs a hook in a language that we do not install.
+    fn find_delegate(&self, hook: &Hook, env: &Env) -> Result<Command, Failure> {
+        for name in ["prek", "pre-commit"] {
+            if let Ok(command) = Command::find(name, &self.tree.base, env) {
+                return Ok(command);
+            }
+        }
+        let id = &hook.keys.id;
+        let language = hook.keys.language.as_deref().unwrap_or_default();
+        let fix = "put prek or pre-commit on PATH, or name the hook in `skip`";
+        Err(Failure::CannotStart(format!("hook `{id}`: xtask does not install `{language}` hooks itself; {fix}")))
+    }
+
+    /// The delegate gets a config with just this hook, and the files that were already chosen for it.
+    fn prepare_delegated(&self, hook: &Hook, delegate: Command, files: &[usize]) -> Result<Prepared, Failure> {
+        let takes_files = hook.passes_filenames() && !files.is_empty();
+        let mut repository = json!({ "repo": hook.source.repo, "hooks": [delegated_keys(hook, takes_files)] });
+        if let Some(rev) = &hook.source.rev {
+            repository["rev"] = rev.as_str().into();
+        }
+        let config = json!({ "repos": [repository], "default_language_version": self.config.default_language_version });
         let file = self.context.temp_file(".yaml", config.to_string().as_bytes())?;
-        // Without `--files` the peer would stash the user's changes.
-        let command = delegate
-            .args(["run", "--hook-stage", "manual", "--config"])
-            .arg(file)
-            .arg("--files")
-            .args((!takes_files).then_some(&self.config_file));
+        let mut command = delegate.args(["run", "--hook-stage", "manual", "--config"]).arg(file).arg("--files");
+        if !takes_files {
+            // Without a file after `--files`, the delegate would stash the user's changes.
+            command = command.arg(&self.config_file);
+        }
         Ok(Prepared { command, serial: true, takes_files, environment: None })
     }
+}
+
+/// The hook's keys, with filters that let every file through.
+fn delegated_keys(hook: &Hook, takes_files: bool) -> serde_json::Value {
+    let mut keys = serde_json::to_value(&hook.keys).unwrap_or_default();
+    let overrides = json!({
+        "name": hook.name(),
+        "files": "",
+        "exclude": "^$",
+        "types": [],
+        "types_or": [],
+        "exclude_types": [],
+        "stages": ["manual"],
+        "always_run": true,
+        "pass_filenames": takes_files,
+        "log_file": null,
+    });
+    if let (Some(keys), Some(overrides)) = (keys.as_object_mut(), overrides.as_object()) {
+        keys.extend(overrides.clone());
+        keys.retain(|_, value| !value.is_null());
+    }
+    keys
+}
+
+/// The words of a script's `#!` line. The program loses its Unix folder, so that it is looked up on PATH.
+fn shebang_words(script: &Path) -> Vec<String> {
+    let line = std::fs::File::open(script).and_then(file_identify::parse_shebang).unwrap_or_default();
+    let mut words: Vec<String> = line.iter().map(|word| word.to_string()).collect();
+    if let Some(program) = words.first_mut()
+        && let Some((_, name)) = program.rsplit_once('/')
+    {
+        *program = name.to_owned();
+    }
+    words
 }

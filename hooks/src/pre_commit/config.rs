@@ -10,22 +10,10 @@ use gates::syntax;
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::regex;
+
 pub const FILE: &str = ".pre-commit-config.yaml";
 pub const MANIFEST: &str = ".pre-commit-hooks.yaml";
-
-const STAGES: &[&str] = &[
-    "commit-msg",
-    "manual",
-    "post-checkout",
-    "post-commit",
-    "post-merge",
-    "post-rewrite",
-    "pre-commit",
-    "pre-merge-commit",
-    "pre-push",
-    "pre-rebase",
-    "prepare-commit-msg",
-];
 
 #[derive(Deserialize)]
 pub struct Config {
@@ -40,6 +28,22 @@ pub struct Config {
     pub fail_fast: bool,
 }
 
+impl Config {
+    /// Every hook in order, with its repository.
+    pub fn hooks(&self) -> impl Iterator<Item = (&Repository, &HookKeys)> {
+        self.repos.iter().flat_map(|repository| repository.hooks.iter().map(move |entry| (repository, entry)))
+    }
+
+    /// Whether a hook runs in one of the `wanted` stages.
+    pub fn runs_in(&self, hook: &HookKeys, wanted: &[Stage]) -> bool {
+        let stages = match &hook.stages {
+            Some(stages) if !stages.is_empty() => stages,
+            _ => &self.default_stages,
+        };
+        stages.is_empty() || stages.iter().any(|stage| wanted.contains(stage))
+    }
+}
+
 #[derive(Deserialize)]
 pub struct Repository {
     pub repo: String,
@@ -47,7 +51,7 @@ pub struct Repository {
     pub hooks: Vec<HookKeys>,
 }
 
-/// A hook's keys. Those of the config lie over those of the manifest.
+/// A hook's keys. The config's override the manifest's.
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub struct HookKeys {
     pub id: String,
@@ -79,15 +83,25 @@ pub struct HookKeys {
 }
 
 impl HookKeys {
-    pub fn over(self, base: HookKeys) -> HookKeys {
+    /// Takes each key that is not set from `base`.
+    pub fn with_defaults(self, base: HookKeys) -> HookKeys {
         macro_rules! merged {
             ($($key:ident)*) => { HookKeys { id: self.id, $($key: self.$key.or(base.$key)),* } };
         }
         merged!(alias name entry language language_version files exclude types types_or exclude_types args additional_dependencies stages always_run pass_filenames require_serial fail_fast verbose log_file)
     }
 
+    pub fn display_name(&self) -> &str {
+        self.name.as_deref().unwrap_or(&self.id)
+    }
+
+    /// Whether this is its id or its alias.
+    pub fn has_name(&self, name: &str) -> bool {
+        self.id == name || self.alias.as_deref() == Some(name)
+    }
+
     pub fn is_named(&self, names: &[String]) -> bool {
-        names.iter().any(|name| *name == self.id || Some(name) == self.alias.as_ref())
+        names.iter().any(|name| self.has_name(name))
     }
 
     pub fn args(&self) -> &[String] {
@@ -95,13 +109,10 @@ impl HookKeys {
     }
 
     pub fn has_types(&self, tags: TagSet) -> bool {
-        let set = |types: &Option<Types>| types.map(|types| types.0);
-        let file = TagSet::from_tag(file_identify::Tag::FILE);
-        tags.matches_types(
-            &set(&self.types).unwrap_or(file),
-            &set(&self.types_or).unwrap_or_default(),
-            &set(&self.exclude_types).unwrap_or_default(),
-        )
+        let all_of = self.types.map_or(TagSet::from_tag(file_identify::Tag::FILE), |types| types.0);
+        let any_of = self.types_or.map(|types| types.0).unwrap_or_default();
+        let none_of = self.exclude_types.map(|types| types.0).unwrap_or_default();
+        tags.matches_types(&all_of, &any_of, &none_of)
     }
 }
 
@@ -113,7 +124,7 @@ pub struct Pattern {
 
 impl Pattern {
     pub fn new(source: &str) -> Result<Pattern, String> {
-        Ok(Pattern { source: source.to_owned(), regex: super::regex::for_names(source)? })
+        Ok(Pattern { source: source.to_owned(), regex: regex::for_names(source)? })
     }
 
     pub fn matches(&self, name: &str) -> Result<bool, String> {
@@ -125,8 +136,15 @@ impl Pattern {
 
 /// Whether a name passes a `files` and an `exclude`.
 pub fn passes_filters(files: Option<&Pattern>, exclude: Option<&Pattern>, name: &str) -> Result<bool, String> {
-    Ok(files.map_or(Ok(true), |files| files.matches(name))?
-        && !exclude.map_or(Ok(false), |exclude| exclude.matches(name))?)
+    if let Some(files) = files
+        && !files.matches(name)?
+    {
+        return Ok(false);
+    }
+    match exclude {
+        Some(exclude) => Ok(!exclude.matches(name)?),
+        None => Ok(true),
+    }
 }
 
 impl<'de> Deserialize<'de> for Pattern {
@@ -140,32 +158,62 @@ pub struct Types(pub TagSet);
 
 impl<'de> Deserialize<'de> for Types {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let tag = |name: &String| {
-            let unknown = || {
-                D::Error::custom(format!(
-                    "unknown file type `{name}`; {}",
-                    syntax::suggest(name, file_identify::ALL_TAGS)
-                ))
+        let mut tags = TagSet::new();
+        for name in Vec::<String>::deserialize(deserializer)? {
+            let Some(tag) = file_identify::Tag::from_name(&name) else {
+                let suggestion = syntax::suggest(&name, file_identify::ALL_TAGS);
+                return Err(D::Error::custom(format!("unknown file type `{name}`; {suggestion}")));
             };
-            file_identify::Tag::from_name(name).ok_or_else(unknown)
-        };
-        Vec::<String>::deserialize(deserializer)?.iter().map(tag).collect::<Result<_, _>>().map(Types)
+            tags.insert(tag);
+        }
+        Ok(Types(tags))
     }
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub struct Stage(pub &'static str);
+pub enum Stage {
+    CommitMsg,
+    Manual,
+    PostCheckout,
+    PostCommit,
+    PostMerge,
+    PostRewrite,
+    PreCommit,
+    PreMergeCommit,
+    PrePush,
+    PreRebase,
+    PrepareCommitMsg,
+}
+
+const STAGE_NAMES: &[(&str, Stage)] = &[
+    ("commit-msg", Stage::CommitMsg),
+    ("manual", Stage::Manual),
+    ("post-checkout", Stage::PostCheckout),
+    ("post-commit", Stage::PostCommit),
+    ("post-merge", Stage::PostMerge),
+    ("post-rewrite", Stage::PostRewrite),
+    ("pre-commit", Stage::PreCommit),
+    ("pre-merge-commit", Stage::PreMergeCommit),
+    ("pre-push", Stage::PrePush),
+    ("pre-rebase", Stage::PreRebase),
+    ("prepare-commit-msg", Stage::PrepareCommitMsg),
+];
 
 impl<'de> Deserialize<'de> for Stage {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let name = String::deserialize(deserializer)?;
-        // `commit`, `push` and `merge-commit` are the older names.
-        let found = STAGES
-            .iter()
-            .find(|stage| **stage == name || (name != "rebase" && stage.strip_prefix("pre-") == Some(&name)));
-        found.map(|stage| Stage(stage)).ok_or_else(|| {
-            D::Error::custom(format!("unknown stage `{name}`; {}", syntax::suggest(&name, STAGES.iter().copied())))
-        })
+        let written = String::deserialize(deserializer)?;
+        // Older configs name these three without the prefix.
+        let name = match written.as_str() {
+            "commit" => "pre-commit",
+            "merge-commit" => "pre-merge-commit",
+            "push" => "pre-push",
+            other => other,
+        };
+        if let Some((_, stage)) = STAGE_NAMES.iter().find(|(known, _)| *known == name) {
+            return Ok(*stage);
+        }
+        let suggestion = syntax::suggest(name, STAGE_NAMES.iter().map(|(known, _)| *known));
+        Err(D::Error::custom(format!("unknown stage `{name}`; {suggestion}")))
     }
 }
 

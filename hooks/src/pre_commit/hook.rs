@@ -1,4 +1,4 @@
-//! From a config's entries to hooks that can run: manifests, stages, and who runs each.
+//! From a config's entries to hooks that can run: their manifests, and what runs each.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use gates::step::{Context, Failure};
 use gates::store::InstallDir;
 use gates::syntax;
 
-use super::config::{self, HookKeys, Pattern, Repository, Stage};
+use super::config::{self, HookKeys, Pattern, Repository};
 use super::native::check::Check;
 use super::native::stock;
 
@@ -31,20 +31,62 @@ pub enum Meta {
     Fail,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Language {
+    Python,
+    System,
+    Script,
+    Pygrep,
+    Fail,
+    /// One that is left to prek or pre-commit.
+    Other,
+}
+
+impl Language {
+    fn from_name(name: &str) -> Language {
+        match name {
+            "python" | "python_venv" => Language::Python,
+            "system" | "unsupported" => Language::System,
+            "script" | "unsupported_script" => Language::Script,
+            "pygrep" => Language::Pygrep,
+            "fail" => Language::Fail,
+            _ => Language::Other,
+        }
+    }
+}
+
+/// Where a hook comes from.
+pub struct Source {
+    /// An address, a folder, `local`, `meta` or `builtin`.
+    pub repo: String,
+    pub rev: Option<String>,
+}
+
 pub struct Hook {
     pub keys: HookKeys,
     pub runner: Runner,
-    /// The repository's address and revision.
-    pub source: (String, Option<String>),
+    pub source: Source,
 }
 
 impl Hook {
     pub fn name(&self) -> &str {
-        self.keys.name.as_deref().unwrap_or(&self.keys.id)
+        self.keys.display_name()
     }
 
-    pub fn language(&self) -> &str {
-        self.keys.language.as_deref().unwrap_or_default()
+    pub fn language(&self) -> Language {
+        Language::from_name(self.keys.language.as_deref().unwrap_or_default())
+    }
+
+    pub fn always_runs(&self) -> bool {
+        self.keys.always_run == Some(true)
+    }
+
+    pub fn is_verbose(&self) -> bool {
+        self.keys.verbose == Some(true)
+    }
+
+    pub fn passes_filenames(&self) -> bool {
+        self.keys.pass_filenames != Some(false)
     }
 }
 
@@ -53,79 +95,88 @@ fn is_stock(url: &str) -> bool {
     url == "builtin" || url.ends_with("github.com/pre-commit/pre-commit-hooks")
 }
 
-/// Whether a hook with these stages runs in one of the `wanted` ones.
-pub fn in_stages(stages: Option<&Vec<Stage>>, config: &config::Config, wanted: &[&str]) -> bool {
-    let stages = stages.filter(|stages| !stages.is_empty()).unwrap_or(&config.default_stages);
-    stages.is_empty() || stages.iter().any(|stage| wanted.contains(&stage.0))
-}
-
 /// Completes one entry of the config. Only a hook that is not native needs its repository.
 pub fn resolve(context: &Context, base: &Path, repository: &Repository, entry: &HookKeys) -> Result<Hook, Failure> {
     let id = &entry.id;
-    let invalid = |message: String| Failure::Error(format!("hook `{id}`: {message}"));
-    let mut source = (repository.repo.clone(), repository.rev.clone());
-    if is_stock(&repository.repo) {
-        let is_stock_code = entry.entry.is_none() && entry.language.is_none();
-        if let Some((defaults, check)) = stock::find(id, entry.args()).filter(|_| is_stock_code) {
-            return Ok(Hook { keys: entry.clone().over(defaults), runner: Runner::Native(check), source });
-        }
-        if repository.repo == "builtin" {
-            source = (STOCK_URL.to_owned(), Some(STOCK_REV.to_owned()));
-        }
+    let mut source = Source { repo: repository.repo.clone(), rev: repository.rev.clone() };
+    let overrides_program = entry.entry.is_some() || entry.language.is_some();
+    if is_stock(&source.repo)
+        && !overrides_program
+        && let Some((defaults, check)) = stock::find(id, entry.args())
+    {
+        return Ok(Hook { keys: entry.clone().with_defaults(defaults), runner: Runner::Native(check), source });
     }
-    let (keys, clone) = match (source.0.as_str(), &source.1) {
-        ("meta", _) => {
-            let (defaults, meta) = meta_hook(id).map_err(invalid)?;
-            return Ok(Hook { keys: entry.clone().over(defaults), runner: Runner::Meta(meta), source });
-        }
-        ("local", _) => (entry.clone(), None),
-        (url, None) => return Err(invalid(format!("the repository {url} has no `rev`"))),
-        (url, Some(rev)) => {
-            let local = base.join(url);
-            let clone = clone(
-                context,
-                &if local.is_dir() { files::slashed(&files::normalize(&local)) } else { url.to_owned() },
-                rev,
-            )?;
-            let manifest: Vec<HookKeys> =
-                config::read(&clone.folder.join(config::MANIFEST), &format!("{} of {url}", config::MANIFEST))
-                    .map_err(invalid)?;
-            let Some(defaults) = manifest.iter().find(|hook| hook.id == *id) else {
-                return Err(invalid(format!(
-                    "{url} has no such hook at {rev}; {}",
-                    syntax::suggest(id, manifest.iter().map(|hook| hook.id.as_str()))
-                )));
-            };
-            (entry.clone().over(defaults.clone()), Some(Arc::new(clone)))
-        }
-    };
+    if source.repo == "meta" {
+        let (defaults, meta) = meta_hook(id).map_err(|message| invalid(id, &message))?;
+        return Ok(Hook { keys: entry.clone().with_defaults(defaults), runner: Runner::Meta(meta), source });
+    }
+    if source.repo == "builtin" {
+        source = Source { repo: STOCK_URL.to_owned(), rev: Some(STOCK_REV.to_owned()) };
+    }
+
+    let mut keys = entry.clone();
+    let mut clone = None;
+    if source.repo != "local" {
+        let url = &source.repo;
+        let Some(rev) = &source.rev else {
+            return Err(invalid(id, &format!("the repository {url} has no `rev`")));
+        };
+        let fetched = fetch(context, &absolute_url(base, url), rev)?;
+        let defaults = manifest_entry(&fetched, url, rev, id).map_err(|message| invalid(id, &message))?;
+        keys = keys.with_defaults(defaults);
+        clone = Some(Arc::new(fetched));
+    }
     let (Some(language), Some(command)) = (&keys.language, &keys.entry) else {
-        return Err(invalid("it needs an `entry` and a `language`".to_owned()));
+        return Err(invalid(id, "it needs an `entry` and a `language`"));
     };
-    let runner = match language.as_str() {
-        "pygrep" => Runner::Native(stock::pygrep(command, keys.args()).map_err(invalid)?),
-        "fail" => Runner::Meta(Meta::Fail),
+    let runner = match Language::from_name(language) {
+        Language::Pygrep => {
+            Runner::Native(stock::pygrep(command, keys.args()).map_err(|message| invalid(id, &message))?)
+        }
+        Language::Fail => Runner::Meta(Meta::Fail),
         _ => Runner::External(clone),
     };
     Ok(Hook { keys, runner, source })
 }
 
-fn meta_hook(id: &str) -> Result<(HookKeys, Meta), String> {
-    let on_config = || {
-        Pattern::new(r"^\.pre-commit-config\.yaml$").map(|files| HookKeys { files: Some(files), ..HookKeys::default() })
-    };
-    match id {
-        "check-hooks-apply" => Ok((on_config()?, Meta::HooksApply)),
-        "check-useless-excludes" => Ok((on_config()?, Meta::UselessExcludes)),
-        "identity" => Ok((HookKeys { verbose: Some(true), ..HookKeys::default() }, Meta::Identity)),
-        _ => Err(format!(
-            "there is no such meta hook; {}",
-            syntax::suggest(id, ["check-hooks-apply", "check-useless-excludes", "identity"])
-        )),
-    }
+fn invalid(id: &str, message: &str) -> Failure {
+    Failure::Error(format!("hook `{id}`: {message}"))
 }
 
-fn clone(context: &Context, url: &str, rev: &str) -> Result<InstallDir, Failure> {
+/// A hook of `repo: meta`, with its default keys.
+fn meta_hook(id: &str) -> Result<(HookKeys, Meta), String> {
+    let meta = match id {
+        "check-hooks-apply" => Meta::HooksApply,
+        "check-useless-excludes" => Meta::UselessExcludes,
+        "identity" => return Ok((HookKeys { verbose: Some(true), ..HookKeys::default() }, Meta::Identity)),
+        _ => {
+            let suggestion = syntax::suggest(id, ["check-hooks-apply", "check-useless-excludes", "identity"]);
+            return Err(format!("there is no such meta hook; {suggestion}"));
+        }
+    };
+    let config_file = Pattern::new(r"^\.pre-commit-config\.yaml$")?;
+    Ok((HookKeys { files: Some(config_file), ..HookKeys::default() }, meta))
+}
+
+/// The keys that a repository's manifest gives a hook.
+fn manifest_entry(clone: &InstallDir, url: &str, rev: &str, id: &str) -> Result<HookKeys, String> {
+    let shown = format!("{} of {url}", config::MANIFEST);
+    let manifest: Vec<HookKeys> = config::read(&clone.folder.join(config::MANIFEST), &shown)?;
+    if let Some(keys) = manifest.iter().find(|hook| hook.id == id) {
+        return Ok(keys.clone());
+    }
+    let suggestion = syntax::suggest(id, manifest.iter().map(|hook| hook.id.as_str()));
+    Err(format!("{url} has no such hook at {rev}; {suggestion}"))
+}
+
+/// A `repo` may be a folder relative to `base`, and git runs in another one.
+fn absolute_url(base: &Path, url: &str) -> String {
+    let local = base.join(url);
+    if local.is_dir() { files::slashed(&files::normalize(&local)) } else { url.to_owned() }
+}
+
+/// Clones a repository at a revision, unless that was done before.
+fn fetch(context: &Context, url: &str, rev: &str) -> Result<InstallDir, Failure> {
     let folder = context.home.hooks().join(format!("repo-{}", &hash::of_texts([url, rev])[..16]));
     context.install_once(&folder, &|folder| folder.is_dir(), |folder| {
         context.say(&format!("fetching {url} at {rev}"));
@@ -138,8 +189,10 @@ fn clone(context: &Context, url: &str, rev: &str) -> Result<InstallDir, Failure>
         let run = |words: &[&str]| context.run_quietly(&git.clone().args(words));
         run(&["init", "--quiet", "--template="])?;
         run(&["remote", "add", "--", "origin", url])?;
-        // A server need not hand out a commit by its id, and none does by a short one.
-        if context.collect(&git.clone().args(["fetch", "--quiet", "--depth=1", "--", "origin", rev]))?.0.success() {
+        let shallow_fetch = git.clone().args(["fetch", "--quiet", "--depth=1", "--", "origin", rev]);
+        let (exit, _) = context.collect(&shallow_fetch)?;
+        // It fails for a short commit id, and on servers that refuse to fetch by id.
+        if exit.success() {
             run(&["checkout", "--quiet", "FETCH_HEAD"])?;
         } else {
             run(&["fetch", "--quiet", "--tags", "origin"])?;

@@ -21,12 +21,13 @@ pub struct HookRun<'a> {
 }
 
 impl HookRun<'_> {
-    /// Clean results under one key. A change to a hook changes the key, and so starts a new memory.
+    /// The cache of files that passed. `key` covers the hook's settings, so a changed hook gets an empty cache.
     pub fn open_cache<T: Cached>(&self, key: &str) -> StatCache<T> {
         let key = gates::host::hash::of_texts([env!("CARGO_PKG_VERSION"), &files::slashed(&self.tree.base), key]);
         StatCache::open(&self.context.home.checkout(self.context.root()).join(format!("clean-{key}")))
     }
 
+    /// Whether a failure of this hook ends the step.
     pub fn stops_after(&self, hook: &Hook) -> bool {
         self.config.fail_fast || hook.keys.fail_fast == Some(true)
     }

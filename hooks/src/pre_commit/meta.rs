@@ -1,75 +1,89 @@
 //! Hooks that look at names alone: `repo: meta`, and the language `fail`.
 
+use gates::host::git::Repo;
 use gates::step::Failure;
 
-use super::config::{self, HookKeys, Pattern};
-use super::hook::{Hook, Meta};
+use super::config::{HookKeys, Pattern, Types};
+use super::hook::{self, Hook, Language, Meta};
 use super::hook_run::HookRun;
 use super::result::HookResult;
 use super::tree::Tree;
 
 impl HookRun<'_> {
     pub(super) fn run_meta(&self, hook: &Hook, meta: Meta, files: &[usize]) -> Result<HookResult, Failure> {
-        let names = || files.iter().map(|&index| format!("{}\n", self.tree.files[index].name)).collect::<String>();
-        let (failed, output) = match meta {
-            Meta::Identity => (false, names()),
-            Meta::Fail => (true, format!("{}\n\n{}", hook.keys.entry.as_deref().unwrap_or_default(), names())),
-            Meta::HooksApply | Meta::UselessExcludes => {
-                let complaints = self.review_config(matches!(meta, Meta::HooksApply))?;
-                (!complaints.is_empty(), complaints)
-            }
+        let output = match meta {
+            Meta::Identity => self.name_lines(files),
+            Meta::Fail => format!("{}\n\n{}", hook.keys.entry.as_deref().unwrap_or_default(), self.name_lines(files)),
+            Meta::HooksApply => self.hooks_without_files()?,
+            Meta::UselessExcludes => self.useless_excludes()?,
+        };
+        let failed = match meta {
+            Meta::Identity => false,
+            Meta::Fail => true,
+            Meta::HooksApply | Meta::UselessExcludes => !output.is_empty(),
         };
         Ok(HookResult { failed, output, ..HookResult::default() })
     }
 
-    /// These judge the config against all files, whichever this run checks.
-    fn review_config(&self, hooks_apply: bool) -> Result<String, Failure> {
-        let repo = gates::host::git::Repo::discover(&self.tree.base, &self.context.env, self.context.owner)?;
-        let mut all = Tree::read(&self.tree.base, repo, self.context.owner)?;
-        all.identify(None, self.config).map_err(Failure::Error)?;
-        let mut complaints = String::new();
-        let is_useless = |exclude: &Pattern, mut names: &mut dyn Iterator<Item = &str>| {
-            exclude.source != "^$"
-                && !(&mut names).any(|name| self.context.cancel().is_stopped() || exclude.matches(name) == Ok(true))
-        };
-        if let Some(exclude) = self.config.exclude.as_ref().filter(|_| !hooks_apply)
-            && is_useless(exclude, &mut all.files.iter().map(|file| file.name.as_str()))
-        {
-            complaints += &format!("the top-level `exclude` matches no file: {}\n", exclude.source.trim());
-        }
-        for (repository, entry) in self
-            .config
-            .repos
-            .iter()
-            .flat_map(|repository| repository.hooks.iter().map(move |entry| (repository, entry)))
-        {
-            if hooks_apply {
-                let hook = super::hook::resolve(self.context, &all.base, repository, entry)?;
-                if hook.keys.always_run != Some(true)
-                    && hook.language() != "fail"
-                    && all.select(&hook.keys).map_err(Failure::Error)?.is_empty()
-                {
-                    complaints += &format!("{} applies to no file of this repository\n", entry.id);
-                }
-            } else if let Some(exclude) = &entry.exclude {
-                let without = HookKeys {
-                    exclude: None,
-                    types: entry.types.or(Some(config::Types(Default::default()))),
-                    ..entry.clone()
-                };
-                if is_useless(
-                    exclude,
-                    &mut all
-                        .select(&without)
-                        .map_err(Failure::Error)?
-                        .into_iter()
-                        .map(|index| all.files[index].name.as_str()),
-                ) {
-                    complaints +=
-                        &format!("the `exclude` of {} matches no file: {}\n", entry.id, exclude.source.trim());
-                }
+    fn name_lines(&self, files: &[usize]) -> String {
+        files.iter().map(|&index| format!("{}\n", self.tree.files[index].name)).collect()
+    }
+
+    /// The config is checked against all files, even when this run checks only some.
+    fn whole_tree(&self) -> Result<Tree, Failure> {
+        let repo = Repo::discover(&self.tree.base, &self.context.env, self.context.owner)?;
+        let mut tree = Tree::read(&self.tree.base, repo, self.context.owner)?;
+        tree.identify(None, self.config).map_err(Failure::Error)?;
+        Ok(tree)
+    }
+
+    /// A line for each hook that selects no file.
+    fn hooks_without_files(&self) -> Result<String, Failure> {
+        let tree = self.whole_tree()?;
+        let mut output = String::new();
+        for (repository, entry) in self.config.hooks() {
+            let hook = hook::resolve(self.context, &tree.base, repository, entry)?;
+            if hook.always_runs() || hook.language() == Language::Fail {
+                continue;
+            }
+            if tree.select(&hook.keys).map_err(Failure::Error)?.is_empty() {
+                output += &format!("{} applies to no file of this repository\n", entry.id);
             }
         }
-        Ok(complaints)
+        Ok(output)
+    }
+
+    /// A line for each `exclude` that matches no file.
+    fn useless_excludes(&self) -> Result<String, Failure> {
+        let tree = self.whole_tree()?;
+        let mut output = String::new();
+        if let Some(exclude) = &self.config.exclude
+            && self.is_useless(exclude, tree.files.iter().map(|file| file.name.as_str()))
+        {
+            output += &format!("the top-level `exclude` matches no file: {}\n", exclude.source.trim());
+        }
+        for (_, entry) in self.config.hooks() {
+            let Some(exclude) = &entry.exclude else { continue };
+            let types = entry.types.unwrap_or(Types(Default::default()));
+            let without_exclude = HookKeys { exclude: None, types: Some(types), ..entry.clone() };
+            let selected = tree.select(&without_exclude).map_err(Failure::Error)?;
+            if self.is_useless(exclude, selected.iter().map(|&index| tree.files[index].name.as_str())) {
+                output += &format!("the `exclude` of {} matches no file: {}\n", entry.id, exclude.source.trim());
+            }
+        }
+        Ok(output)
+    }
+
+    fn is_useless<'a>(&self, exclude: &Pattern, names: impl Iterator<Item = &'a str>) -> bool {
+        // This is pre-commit's default, which is meant to match nothing.
+        if exclude.source == "^$" {
+            return false;
+        }
+        for name in names {
+            if self.context.cancel().is_stopped() || exclude.matches(name) == Ok(true) {
+                return false;
+            }
+        }
+        true
     }
 }

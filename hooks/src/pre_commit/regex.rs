@@ -13,8 +13,11 @@ const QUICK_BYTES: usize = 1 << 20;
 
 /// A pattern for file names.
 pub fn for_names(pattern: &str) -> Result<Regex, String> {
-    Regex::new(&translate(pattern, false, false))
-        .map_err(|error| format!("`{}` is not a valid regex: {error}", pattern.trim()))
+    Regex::new(&translate(pattern, Haystack::Name)).map_err(|error| invalid(pattern, &error))
+}
+
+fn invalid(pattern: &str, error: &fancy_regex::Error) -> String {
+    format!("`{}` is not a valid regex: {error}", pattern.trim())
 }
 
 /// A pattern for file content, which pygrep matches as bytes.
@@ -28,12 +31,16 @@ fn compile_for_bytes(code: &str, backtrack_limit: usize) -> Result<Regex, fancy_
 }
 
 pub fn for_bytes(pattern: &str, ignore_case: bool, multiline: bool) -> Result<ContentRegex, String> {
-    let flags = format!("{}{}", if ignore_case { "(?i)" } else { "" }, if multiline { "(?ms)" } else { "" });
-    let code = flags + &translate(pattern, true, multiline);
-    match compile_for_bytes(&code, QUICK_STEPS) {
-        Ok(quick) => Ok(ContentRegex { code, quick }),
-        Err(error) => Err(format!("`{}` is not a valid regex: {error}", pattern.trim())),
+    let mut code = String::new();
+    if ignore_case {
+        code += "(?i)";
     }
+    if multiline {
+        code += "(?ms)";
+    }
+    code += &translate(pattern, if multiline { Haystack::WholeFile } else { Haystack::Line });
+    let quick = compile_for_bytes(&code, QUICK_STEPS).map_err(|error| invalid(pattern, &error))?;
+    Ok(ContentRegex { code, quick })
 }
 
 impl ContentRegex {
@@ -47,32 +54,56 @@ impl ContentRegex {
                 other => return other.map_err(io::Error::other),
             }
         }
-        let (code, text) = (self.code.clone(), text.to_vec());
+        let code = self.code.clone();
+        let text = text.to_vec();
         cancel.detach(move || start_in(&compile_for_bytes(&code, MAX_STEPS)?, &text))?.map_err(io::Error::other)
     }
 }
 
-fn translate(pattern: &str, bytes: bool, mut multiline: bool) -> String {
-    let mut out = String::new();
-    let mut verbose = false;
+/// What a pattern is matched against. A name is text, and the others are bytes.
+#[derive(Clone, Copy, PartialEq)]
+enum Haystack {
+    Name,
+    Line,
+    WholeFile,
+}
+
+/// Splits leading groups such as `(?ix)` off a pattern, and returns their letters and the rest.
+fn split_global_flags(pattern: &str) -> (String, &str) {
+    let mut flags = String::new();
     // Older Pythons took the global flags after white space too.
     let mut rest = if pattern.trim_start().starts_with("(?x") { pattern.trim_start() } else { pattern };
-    while let Some((flags, after)) = rest
-        .strip_prefix("(?")
-        .and_then(|tail| tail.split_once(')'))
-        .filter(|(flags, _)| flags.chars().all(|c| "aiLmsux".contains(c)))
+    while let Some(group) = rest.strip_prefix("(?")
+        && let Some((letters, after)) = group.split_once(')')
+        && letters.chars().all(|c| "aiLmsux".contains(c))
     {
-        verbose |= flags.contains('x');
-        multiline |= flags.contains('m');
-        flags.chars().filter(|&flag| "ims".contains(flag)).for_each(|flag| out += &format!("(?{flag})"));
+        flags += letters;
         rest = after;
     }
-    let literal = |out: &mut String, c: char| match bytes && !c.is_ascii() {
-        true => c.to_string().bytes().for_each(|byte| *out += &format!("\\x{byte:02x}")),
-        false if c.is_ascii() => *out += &format!("\\x{:02x}", c as u32),
-        false => out.push(c),
-    };
-    // Where the open class's first member goes, in `out`.
+    (flags, rest)
+}
+
+/// Appends a character so that it matches only itself.
+fn push_literal(out: &mut String, c: char, haystack: Haystack) {
+    if haystack == Haystack::Name && !c.is_ascii() {
+        out.push(c);
+        return;
+    }
+    for byte in c.to_string().bytes() {
+        *out += &format!("\\x{byte:02x}");
+    }
+}
+
+fn translate(pattern: &str, haystack: Haystack) -> String {
+    let (flags, rest) = split_global_flags(pattern);
+    let verbose = flags.contains('x');
+    let mut out = String::new();
+    for flag in flags.chars() {
+        if "ims".contains(flag) {
+            out += &format!("(?{flag})");
+        }
+    }
+    // Inside a character class: the offset in `out` of its first member.
     let mut class: Option<usize> = None;
     let mut chars = rest.chars().peekable();
     while let Some(c) = chars.next() {
@@ -81,12 +112,14 @@ fn translate(pattern: &str, bytes: bool, mut multiline: bool) -> String {
                 Some('Z') => out += r"\z",
                 Some('0') if !chars.peek().is_some_and(char::is_ascii_digit) => out += r"\x00",
                 Some(next) if next.is_ascii_alphanumeric() => out.extend(['\\', next]),
-                Some(next) => literal(&mut out, next),
+                Some(next) => push_literal(&mut out, next, haystack),
                 None => out.push('\\'),
             },
             ('[', None) => {
                 out.push('[');
-                out.extend(chars.next_if_eq(&'^'));
+                if chars.next_if_eq(&'^').is_some() {
+                    out.push('^');
+                }
                 class = Some(out.len());
             }
             (']', Some(first)) if out.len() > first => {
@@ -94,13 +127,13 @@ fn translate(pattern: &str, bytes: bool, mut multiline: bool) -> String {
                 class = None;
             }
             // Rust gives these a meaning inside a class.
-            ('[' | ']' | '&' | '~' | ' ' | '#', Some(_)) => literal(&mut out, c),
+            ('[' | ']' | '&' | '~' | ' ' | '#', Some(_)) => push_literal(&mut out, c, haystack),
             ('#', None) if verbose => while chars.next_if(|&next| next != '\n').is_some() {},
             (_, None) if verbose && c.is_ascii_whitespace() => {}
             ('{', None) if chars.peek() == Some(&',') => out += "{0",
             // Python's `$` also matches before a last line end, which pygrep's lines have.
-            ('$', None) if bytes && !multiline => out += r"(?=\n?\z)",
-            _ if !c.is_ascii() => literal(&mut out, c),
+            ('$', None) if haystack == Haystack::Line && !flags.contains('m') => out += r"(?=\n?\z)",
+            _ if !c.is_ascii() => push_literal(&mut out, c, haystack),
             _ => out.push(c),
         }
     }

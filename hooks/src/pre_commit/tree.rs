@@ -1,11 +1,12 @@
 //! The files that hooks may see, and what kind each is.
 
+use std::collections::HashSet;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use file_identify::{Tag, TagSet};
 use gates::host::cancel::CancelToken;
-use gates::host::file_set::{FileSet, Stamped};
+use gates::host::file_set::FileSet;
 use gates::host::git::{self, Entry, Repo};
 use gates::host::glob::Pattern;
 use gates::host::process::Owner;
@@ -13,14 +14,13 @@ use gates::host::stamp::{Kind, Stamp};
 use gates::host::{self, files};
 
 use super::config::{self, HookKeys};
-use crate::Checked;
 
 pub struct TrackedFile {
     pub entry: Entry,
-    /// From the folder in which hooks run.
+    /// Relative to the folder in which hooks run.
     pub name: String,
     pub path: PathBuf,
-    /// `None` for a file that is not there, and for one that nobody has looked at yet.
+    /// `None` for a file that is not there, and for one that has not been stamped yet.
     pub stamp: Option<Stamp>,
     /// Empty for a file that this run does not check.
     pub tags: TagSet,
@@ -32,83 +32,84 @@ pub struct Tree {
     pub repo: Option<Repo>,
     /// Every tracked file below `base`.
     pub files: Vec<TrackedFile>,
-    prefix: usize,
+    /// The length of `base` as a prefix of git's paths.
+    prefix_len: usize,
     cancel: CancelToken,
 }
 
 /// What git would track, by the `.gitignore` files that are there.
 fn without_git(base: &Path, owner: &Owner) -> io::Result<Vec<Entry>> {
-    let entry = |(path, stamp): Stamped| {
-        let mut entry = Entry::default();
-        (entry.path, entry.mode) = (path, if stamp.kind == Kind::Executable { 0o755 } else { 0o644 });
-        entry
-    };
-    Ok(FileSet::new(base, &[Pattern::wild("**")])?
-        .sources(&Default::default(), owner)?
-        .files
-        .into_iter()
-        .filter(|(path, _)| files::path_from_bytes(path).is_relative())
-        .map(entry)
-        .collect())
+    let found = FileSet::new(base, &[Pattern::wild("**")])?.sources(&Default::default(), owner)?;
+    let mut entries = Vec::new();
+    for (path, stamp) in found.files {
+        if files::path_from_bytes(&path).is_relative() {
+            let mut entry = Entry::default();
+            entry.path = path;
+            entry.mode = if stamp.kind == Kind::Executable { 0o755 } else { 0o644 };
+            entries.push(entry);
+        }
+    }
+    Ok(entries)
+}
+
+impl TrackedFile {
+    pub fn is_executable_in_git(&self) -> bool {
+        self.entry.mode & 0o100 != 0
+    }
 }
 
 impl Tree {
     pub fn read(base: &Path, repo: Option<Repo>, owner: &Owner) -> io::Result<Tree> {
         let prefix = repo.as_ref().map(|repo| repo.prefix(base)).unwrap_or_default();
-        let entries = repo.as_ref().map_or_else(|| without_git(base, owner), Repo::index)?;
-        let file = |entry: Entry| {
-            let inside = entry.path.strip_prefix(prefix.as_bytes())?;
-            let (name, path) =
-                (String::from_utf8_lossy(inside).into_owned(), base.join(files::path_from_bytes(inside)));
-            Some(TrackedFile { entry, name, path, stamp: None, tags: TagSet::new() })
+        let entries = match &repo {
+            Some(repo) => repo.index()?,
+            None => without_git(base, owner)?,
         };
-        Ok(Tree {
-            base: base.to_owned(),
-            repo,
-            files: entries.into_iter().filter_map(file).collect(),
-            prefix: prefix.len(),
-            cancel: owner.cancel.clone(),
-        })
+        let mut tracked = Vec::with_capacity(entries.len());
+        for entry in entries {
+            let Some(relative) = entry.path.strip_prefix(prefix.as_bytes()) else { continue };
+            let name = String::from_utf8_lossy(relative).into_owned();
+            let path = base.join(files::path_from_bytes(relative));
+            tracked.push(TrackedFile { entry, name, path, stamp: None, tags: TagSet::new() });
+        }
+        Ok(Tree { base: base.to_owned(), repo, files: tracked, prefix_len: prefix.len(), cancel: owner.cancel.clone() })
     }
 
     /// The name as a program takes it, which need not be Unicode.
     pub fn argument(&self, file: &TrackedFile) -> PathBuf {
-        files::path_from_bytes(&file.entry.path[self.prefix..])
+        files::path_from_bytes(&file.entry.path[self.prefix_len..])
     }
 
-    /// Looks at the files that this run checks.
-    pub fn identify(&mut self, checked: Option<&Checked>, config: &config::Config) -> Result<(), String> {
+    /// Stamps and tags the `wanted` files, or all for `None`. The others lose their stamps and tags.
+    pub fn identify(&mut self, wanted: Option<&HashSet<Vec<u8>>>, config: &config::Config) -> Result<(), String> {
         let trusts_modes = self.repo.as_ref().is_none_or(Repo::trusts_modes);
-        let wanted = checked.and_then(|checked| checked.files.as_ref());
-        let look = |file: &TrackedFile| -> Result<_, String> {
+        let identified = host::parallel(&self.files, |file| -> Result<_, String> {
             self.cancel.check().map_err(|why| why.to_string())?;
-            if wanted.is_some_and(|wanted| !wanted.contains(&file.entry.path))
-                || !config::passes_filters(config.files.as_ref(), config.exclude.as_ref(), &file.name)?
-            {
-                return Ok(None);
+            let is_wanted = wanted.is_none_or(|wanted| wanted.contains(&file.entry.path));
+            if !is_wanted || !config::passes_filters(config.files.as_ref(), config.exclude.as_ref(), &file.name)? {
+                return Ok((None, TagSet::new()));
             }
-            Ok(Stamp::of(&file.path).ok().map(|stamp| (stamp, tags(file, &stamp, trusts_modes))))
-        };
-        for (index, found) in host::parallel(&self.files, look).into_iter().enumerate() {
-            let found = found?;
-            (self.files[index].stamp, self.files[index].tags) =
-                (found.map(|found| found.0), found.map(|found| found.1).unwrap_or_default());
+            match Stamp::of(&file.path) {
+                Ok(stamp) => Ok((Some(stamp), tags(file, &stamp, trusts_modes))),
+                Err(_) => Ok((None, TagSet::new())),
+            }
+        });
+        for (file, result) in self.files.iter_mut().zip(identified) {
+            (file.stamp, file.tags) = result?;
         }
         Ok(())
     }
 
     /// Makes a commit's message the one file that hooks see.
     pub fn only_message(&mut self, path: &Path) -> io::Result<()> {
-        let mut file = TrackedFile {
-            entry: Entry::default(),
-            name: files::slashed(path),
-            path: path.to_owned(),
-            stamp: Some(Stamp::of(path)?),
-            tags: TagSet::new(),
-        };
-        file.entry.path = file.name.clone().into_bytes();
-        file.tags = file.stamp.map(|stamp| tags(&file, &stamp, true)).unwrap_or_default();
-        (self.files, self.prefix) = (vec![file], 0);
+        let stamp = Stamp::of(path)?;
+        let name = files::slashed(path);
+        let mut entry = Entry::default();
+        entry.path = name.clone().into_bytes();
+        let mut file = TrackedFile { entry, name, path: path.to_owned(), stamp: Some(stamp), tags: TagSet::new() };
+        file.tags = tags(&file, &stamp, true);
+        self.files = vec![file];
+        self.prefix_len = 0;
         Ok(())
     }
 
@@ -143,15 +144,18 @@ fn tags(file: &TrackedFile, stamp: &Stamp, trusts_modes: bool) -> TagSet {
         _ if file.entry.mode == git::LINK && !trusts_modes => return Tag::SYMLINK.into(),
         Kind::File | Kind::Executable => {}
     }
-    let executable = if trusts_modes { stamp.kind == Kind::Executable } else { file.entry.mode & 0o100 != 0 };
+    let executable = if trusts_modes { stamp.kind == Kind::Executable } else { file.is_executable_in_git() };
     let by_name = file_identify::tags_from_filename(&file.name);
     let mut tags = by_name.with(Tag::FILE).with(if executable { Tag::EXECUTABLE } else { Tag::NON_EXECUTABLE });
     if !tags.has_encoding() {
         let mut start = Vec::new();
-        let _ = std::fs::File::open(&file.path)
-            .and_then(|opened| opened.take(file_identify::TEXT_PROBE_LEN as u64).read_to_end(&mut start));
-        if let Some(program) =
-            file_identify::parse_shebang_bytes(&start).first().filter(|_| executable && by_name.is_empty())
+        if let Ok(opened) = std::fs::File::open(&file.path) {
+            // A file that cannot be read counts as empty here. The hook that reads it reports the error.
+            let _ = opened.take(file_identify::TEXT_PROBE_LEN as u64).read_to_end(&mut start);
+        }
+        if executable
+            && by_name.is_empty()
+            && let Some(program) = file_identify::parse_shebang_bytes(&start).first()
         {
             tags = tags.union(file_identify::tags_from_interpreter(program));
         }

@@ -126,7 +126,7 @@ pub fn find(id: &str, args: &[String]) -> Option<(HookKeys, Check)> {
     );
     let keys = HookKeys {
         types: Some(Types(TagSet::from_names(types).ok()?)),
-        stages: has_stages.then(|| ["pre-commit", "pre-push", "manual"].map(Stage).to_vec()),
+        stages: has_stages.then(|| vec![Stage::PreCommit, Stage::PrePush, Stage::Manual]),
         always_run: Some(matches!(check, Check::Repository(RepositoryCheck::Branch { .. }))),
         ..HookKeys::default()
     };

@@ -1,0 +1,91 @@
+//! Which hooks of the config a step runs, by their stages, `only`, `skip` and `SKIP`.
+
+use gates::config::{HookKind, PreCommit, Templated};
+use gates::step::Failure;
+use gates::syntax;
+
+use super::config::{HookKeys, Stage};
+use super::hook::{self, Hook, Runner};
+use super::hook_run::HookRun;
+
+pub enum Scheduled {
+    Run(Box<Hook>),
+    /// The name of a hook that `SKIP` or `skip` leaves out.
+    Skipped(String),
+}
+
+impl Scheduled {
+    pub fn hook(&self) -> Option<&Hook> {
+        match self {
+            Scheduled::Run(hook) => Some(hook),
+            Scheduled::Skipped(_) => None,
+        }
+    }
+
+    pub fn is_native(&self) -> bool {
+        self.hook().is_some_and(|hook| matches!(hook.runner, Runner::Native(_)))
+    }
+}
+
+/// The hooks of one step, in order.
+#[derive(Default)]
+pub struct Schedule {
+    pub entries: Vec<Scheduled>,
+    /// It lacks a hook that a push would run.
+    pub partial: bool,
+}
+
+impl HookRun<'_> {
+    pub(super) fn schedule(&self, step: &PreCommit) -> Result<Schedule, Failure> {
+        let only = self.hook_names(step.only.as_ref())?;
+        let skip = self.hook_names(step.skip.as_ref())?;
+        let skip_variable = self.context.env.text("SKIP").unwrap_or_default();
+        let skip_from_env: Vec<String> = skip_variable.split(',').map(|name| name.trim().to_owned()).collect();
+        // A push also runs the pre-commit stage, so that it checks everything that any other run does.
+        let stages: &[Stage] = match self.checked.hook {
+            Some(HookKind::CommitMsg) => &[Stage::CommitMsg],
+            Some(HookKind::PrePush) => &[Stage::PreCommit, Stage::PrePush],
+            Some(HookKind::PreCommit) | None => &[Stage::PreCommit],
+        };
+        let runs_now = |keys: &HookKeys| keys.is_named(&only) || self.config.runs_in(keys, stages);
+        let runs_on_push = |keys: &HookKeys| self.config.runs_in(keys, &[Stage::PrePush]);
+
+        let mut schedule = Schedule::default();
+        for (repository, entry) in self.config.hooks() {
+            if step.only.is_some() && !entry.is_named(&only) {
+                continue;
+            }
+            // Decided before `resolve`, so that the repository of such a hook is not fetched.
+            if entry.stages.is_some() && !runs_now(entry) {
+                schedule.partial |= runs_on_push(entry);
+                continue;
+            }
+            if entry.is_named(&skip) || entry.is_named(&skip_from_env) {
+                // The step's own `skip` applies to a push too; `SKIP` may not.
+                schedule.partial |= !entry.is_named(&skip);
+                schedule.entries.push(Scheduled::Skipped(entry.display_name().to_owned()));
+                continue;
+            }
+            let hook = hook::resolve(self.context, &self.tree.base, repository, entry)?;
+            if runs_now(&hook.keys) {
+                schedule.entries.push(Scheduled::Run(Box::new(hook)));
+            } else {
+                schedule.partial |= runs_on_push(&hook.keys);
+            }
+        }
+        Ok(schedule)
+    }
+
+    /// Evaluates `only` or `skip`. Each name must be the id or the alias of a hook.
+    fn hook_names(&self, list: Option<&Templated>) -> Result<Vec<String>, Failure> {
+        let Some(list) = list else { return Ok(Vec::new()) };
+        let names = self.context.scope.texts(list)?;
+        for name in &names {
+            if !self.config.hooks().any(|(_, entry)| entry.has_name(name)) {
+                let ids = self.config.hooks().map(|(_, entry)| entry.id.as_str());
+                return Err(Failure::Error(format!("the config has no hook `{name}`; {}", syntax::suggest(name, ids))));
+            }
+        }
+        Ok(names)
+    }
+}
