@@ -7,6 +7,7 @@ use crate::pre_commit::regex::ContentRegex;
 pub enum Check {
     /// Reads one file at a time, and nothing else.
     File(FileCheck),
+    /// Asks git, or compares files with one another.
     Repository(RepositoryCheck),
 }
 
@@ -15,7 +16,7 @@ pub enum FileCheck {
     EndOfFile,
     LineEndings(Endings),
     ByteOrderMark,
-    MergeConflict { always: bool },
+    MergeConflict { assume_in_merge: bool },
     PrivateKey,
     ExecutableHasShebang,
     ShebangIsExecutable,
@@ -28,13 +29,14 @@ pub enum FileCheck {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Endings {
+    /// Fails on mixed endings, and fixes nothing.
     Report,
     MostCommon,
     Force(&'static [u8]),
 }
 
 pub enum RepositoryCheck {
-    LargeFiles { max_kb: u64, all: bool },
+    LargeFiles { max_kb: u64, enforce_all: bool },
     CaseConflict,
     BrokenLinks,
     DestroyedLinks,

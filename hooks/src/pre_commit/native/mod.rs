@@ -4,10 +4,13 @@
 
 pub mod check;
 mod content;
+mod file_check;
 mod json;
 mod markup;
 pub mod pass;
+mod problem;
 mod repository;
+mod search;
 pub mod stock;
-mod text;
+mod whitespace;
 mod yaml;

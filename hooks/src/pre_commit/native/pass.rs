@@ -1,29 +1,30 @@
 //! Native hooks that follow one another share one read of each file.
 //!
 //! Each sees the content as the fixers before it left it, so the result is that of running them in turn.
-//! Nothing is written until all files are judged, since `fail_fast` decides how many fixers count.
+//! Nothing is written until all files are checked, since `fail_fast` decides how many fixers count.
 
-use std::cell::Cell;
-use std::io::{self, BufReader};
+use std::io;
 
-use encoding_rs::{Encoding, UTF_8};
 use gates::host::files::At;
-
 use gates::host::{self, git};
 use gates::step::Failure;
 use gates::store::{Cached, StatCache};
 
-use super::check::{Check, Endings, FileCheck};
+use super::check::{Check, FileCheck};
 use super::content::FileContent;
-use super::text::{self, Fix, Problem};
-use super::{json, markup, yaml};
+use super::file_check::{CheckResult, FileChecker};
+use super::problem::Problem;
+use super::whitespace;
 use crate::pre_commit::changes::LARGEST_DIFFED_FILE;
 use crate::pre_commit::hook::{Hook, Runner};
 use crate::pre_commit::hook_run::HookRun;
 use crate::pre_commit::result::{HookResult, Violation};
 use crate::pre_commit::tree::{TrackedFile, Tree};
 
-/// One bit for each hook of a group. Those beyond the last bit are never remembered.
+/// Files are fixed this many at a time, which bounds the memory that their diffs take.
+const FIX_CHUNK_FILES: usize = 256;
+
+/// A bit for each hook of a group, set if it passed the file. Hooks beyond the last bit are never cached.
 #[derive(Clone, Copy, Default)]
 pub struct CleanHooks([u8; 32]);
 
@@ -43,20 +44,28 @@ impl CleanHooks {
     }
 
     fn set(&mut self, index: usize) {
-        self.0.get_mut(index / 8).into_iter().for_each(|byte| *byte |= 1 << (index % 8));
+        if let Some(byte) = self.0.get_mut(index / 8) {
+            *byte |= 1 << (index % 8);
+        }
     }
 }
 
+/// What the hooks of a group found in one file. Hooks are named by their index in the group.
 #[derive(Default)]
 struct FileOutcome {
-    /// The hooks that want this file.
-    wanted: Vec<u16>,
-    /// Those that are known to pass it as it is on disk.
+    selected_by: Vec<u16>,
+    /// The hooks that are known to pass it as it is on disk.
     clean: CleanHooks,
     cache_changed: bool,
     problems: Vec<(usize, Problem)>,
     /// The first hook that fixed it.
     first_fix: Option<usize>,
+}
+
+/// What one hook changed in one file.
+struct HookDiff {
+    hook: usize,
+    patch: String,
 }
 
 struct Pass<'a> {
@@ -72,237 +81,179 @@ impl HookRun<'_> {
         hooks: &[&Hook],
         mut cache: StatCache<CleanHooks>,
     ) -> Result<Vec<Option<HookResult>>, Failure> {
-        let merging = self
-            .checked
-            .origin_state
-            .as_ref()
-            .map_or_else(|| self.tree.repo.as_ref().is_some_and(git::Repo::is_merging), |(_, merging)| *merging);
-        let pass = Pass { run: self, hooks, merging };
-
-        let outcome = host::parallel(&self.tree.files, |file| {
-            pass.run_hooks(file, cached_passes(&cache, file), hooks.len(), &mut |_, _, _| ())
-                .map(|(outcome, _)| outcome)
-        });
+        let pass = Pass { run: self, hooks, merging: self.is_merging() };
+        let outcomes = host::parallel(&self.tree.files, |file| pass.check_file(file, &cache));
         self.context.cancel().check()?;
 
         let mut results: Vec<HookResult> = hooks.iter().map(|_| HookResult::default()).collect();
-        let mut chosen: Vec<Vec<&TrackedFile>> = vec![Vec::new(); hooks.len()];
+        let mut selected: Vec<Vec<&TrackedFile>> = vec![Vec::new(); hooks.len()];
         let mut to_fix = Vec::new();
-        for (file, outcome) in self.tree.files.iter().zip(outcome) {
+        for (file, outcome) in self.tree.files.iter().zip(outcomes) {
             let outcome = outcome?;
-            outcome.wanted.iter().for_each(|&index| chosen[usize::from(index)].push(file));
-            outcome.problems.into_iter().for_each(|(index, (line, message))| {
-                results[index].fail(Violation { file: file.name.clone(), line, message })
-            });
-            to_fix.extend(outcome.first_fix.map(|first| (file, first)));
-            if let Some(stamp) = file.stamp.filter(|_| outcome.cache_changed) {
-                cache.set(&file.entry.path, &stamp, &outcome.clean);
+            for index in outcome.selected_by {
+                selected[usize::from(index)].push(file);
+            }
+            for (index, Problem { line, message }) in outcome.problems {
+                results[index].fail(Violation { file: file.name.clone(), line, message });
+            }
+            if let Some(first_fix) = outcome.first_fix {
+                to_fix.push((file, first_fix));
+            }
+            if outcome.cache_changed
+                && let Some(stamp) = &file.stamp
+            {
+                cache.set(&file.entry.path, stamp, &outcome.clean);
             }
         }
         cache.save();
-        let has_run = |index: usize| !chosen[index].is_empty() || hooks[index].keys.always_run == Some(true);
-        for (index, hook) in hooks.iter().enumerate().filter(|(index, _)| has_run(*index)) {
-            if let Runner::Native(Check::Repository(check)) = &hook.runner {
-                results[index] = self.repository_check(check, &chosen[index])?;
+
+        let runs = |index: usize| !selected[index].is_empty() || hooks[index].always_runs();
+        for (index, hook) in hooks.iter().enumerate() {
+            if let Runner::Native(Check::Repository(check)) = &hook.runner
+                && runs(index)
+            {
+                results[index] = self.repository_check(check, &selected[index])?;
             }
         }
-        let counted = (0..hooks.len())
-            .find(|&index| results[index].failed && self.stops_after(hooks[index]))
-            .map_or(hooks.len(), |last| last + 1);
-        to_fix.retain(|(_, first)| *first < counted);
-        // In runs, so that the diffs which wait for their turn stay small.
-        for run in to_fix.chunks(256) {
-            for changes in host::parallel(run, |(file, _)| pass.fix(file, counted)) {
-                for (index, diff) in changes? {
-                    results[index].changed = true;
-                    if results[index].has_room_for_a_diff() {
-                        results[index].diff += &diff;
-                    }
-                }
-            }
+
+        // With `fail_fast`, the hooks after the first failure must change no file.
+        let stops_at = (0..hooks.len()).find(|&index| results[index].failed && self.stops_after(hooks[index]));
+        let count = stops_at.map_or(hooks.len(), |index| index + 1);
+        let to_fix: Vec<&TrackedFile> =
+            to_fix.into_iter().filter(|(_, first_fix)| *first_fix < count).map(|(file, _)| file).collect();
+        pass.fix_files(&to_fix, &mut results[..count])?;
+
+        let results = results.into_iter().enumerate();
+        Ok(results.map(|(index, result)| if runs(index) { Some(result) } else { None }).collect())
+    }
+
+    fn is_merging(&self) -> bool {
+        match &self.checked.origin_state {
+            Some((_, merging)) => *merging,
+            None => self.tree.repo.as_ref().is_some_and(git::Repo::is_merging),
         }
-        Ok(results.into_iter().enumerate().map(|(index, result)| has_run(index).then_some(result)).collect())
     }
 }
 
-fn cached_passes(cache: &StatCache<CleanHooks>, file: &TrackedFile) -> CleanHooks {
-    file.stamp.and_then(|stamp| cache.get(&file.entry.path, &stamp)).unwrap_or_default()
-}
-
 impl Pass<'_> {
-    /// Runs the first `count` hooks on a file, in memory. `on_fix` sees each fixer's before and after.
+    fn check_file(&self, file: &TrackedFile, cache: &StatCache<CleanHooks>) -> io::Result<FileOutcome> {
+        let cached = file.stamp.and_then(|stamp| cache.get(&file.entry.path, &stamp)).unwrap_or_default();
+        let (outcome, _) = self.run_hooks(file, cached, self.hooks.len(), None)?;
+        Ok(outcome)
+    }
+
+    /// The check that a hook makes on the content of a file that it selects. `None` if there is nothing to read for.
+    fn content_check<'h>(&self, hook: &'h Hook, file: &TrackedFile) -> Option<&'h FileCheck> {
+        let Runner::Native(Check::File(check)) = &hook.runner else { return None };
+        if !hook.passes_filenames() {
+            return None;
+        }
+        match check {
+            FileCheck::MergeConflict { assume_in_merge: false } if !self.merging => None,
+            FileCheck::ShebangIsExecutable if file.is_executable_in_git() => None,
+            _ => Some(check),
+        }
+    }
+
+    /// Runs the first `count` hooks on a file without writing it, and adds each fix to `diffs`.
+    /// The content is returned as they left it, if any hook read it.
     fn run_hooks(
         &self,
         file: &TrackedFile,
-        clean: CleanHooks,
+        cached: CleanHooks,
         count: usize,
-        on_fix: &mut dyn FnMut(usize, &FileContent, &FileContent),
+        mut diffs: Option<&mut Vec<HookDiff>>,
     ) -> io::Result<(FileOutcome, Option<FileContent>)> {
-        let mut outcome = FileOutcome { clean, wanted: Vec::with_capacity(count), ..FileOutcome::default() };
+        let cancel = self.run.context.cancel();
+        let repo = self.run.tree.repo.as_ref();
+        let mut outcome =
+            FileOutcome { clean: cached, selected_by: Vec::with_capacity(count), ..FileOutcome::default() };
         let mut content: Option<FileContent> = None;
         for (index, hook) in self.hooks[..count].iter().enumerate() {
-            self.run.context.cancel().check()?;
+            cancel.check()?;
             if !Tree::selects(&hook.keys, file).map_err(io::Error::other)? {
                 continue;
             }
-            outcome.wanted.push(index as u16);
-            let (Runner::Native(Check::File(check)), Some(stamp)) =
-                (&hook.runner, file.stamp.filter(|stamp| stamp.is_file()))
-            else {
-                continue;
-            };
-            let is_irrelevant = matches!(check, FileCheck::MergeConflict { always: false } if !self.merging)
-                || matches!(check, FileCheck::ShebangIsExecutable if file.entry.mode & 0o100 != 0);
-            if is_irrelevant
-                || hook.keys.pass_filenames == Some(false)
-                || (clean.has(index) && outcome.first_fix.is_none())
-            {
+            outcome.selected_by.push(index as u16);
+            // The cache describes the file on disk, so it is of no use once a fixer has changed the content.
+            let is_as_on_disk = outcome.first_fix.is_none();
+            if is_as_on_disk && cached.has(index) {
                 continue;
             }
-            let current = match content.take() {
+            let Some(check) = self.content_check(hook, file) else { continue };
+            let Some(stamp) = file.stamp.filter(|stamp| stamp.is_file()) else { continue };
+            let current = match &mut content {
                 Some(current) => current,
-                None => FileContent::open(&file.path, stamp.size, self.run.context.cancel()).at("read", &file.path)?,
+                None => content.insert(FileContent::open(&file.path, stamp.size, cancel).at("read", &file.path)?),
             };
-            let asked_git = Cell::new(false);
-            let (problems, fix) = self.check(check, file, &current, &asked_git).at("check", &file.path)?;
-            // The original corrupts a binary file that has a text file's ending.
-            let is_binary = fix.is_some() && current.find(|piece| Ok(memchr::memchr(0, piece.bytes)))?.is_some();
-            if (problems.is_empty() || is_binary) && outcome.first_fix.is_none() && !asked_git.get() {
+
+            let mut checker = FileChecker { file, content: current, repo, cancel, asked_git: false };
+            let mut result = checker.run(check).at("check", &file.path)?;
+            // A binary file with a text file's extension is left alone. The Python hook would corrupt it.
+            if result.fix.is_some() && current.has_nul_byte()? {
+                result = CheckResult::default();
+            }
+            if result.problems.is_empty() && is_as_on_disk && !checker.asked_git {
                 outcome.clean.set(index);
                 outcome.cache_changed = true;
             }
-            outcome.problems.extend(problems.into_iter().filter(|_| !is_binary).map(|problem| (index, problem)));
-            content = Some(match fix.filter(|_| !is_binary) {
-                None => current,
-                Some(fix) => {
-                    let fixed =
-                        current.rewritten(self.run.context.scratch.path(), |out| text::apply(&current, &fix, out))?;
-                    on_fix(index, &current, &fixed);
-                    outcome.first_fix.get_or_insert(index);
-                    fixed
+            for problem in result.problems {
+                outcome.problems.push((index, problem));
+            }
+            if let Some(fix) = result.fix {
+                let scratch = self.run.context.scratch.path();
+                let fixed = current.rewritten(scratch, |out| whitespace::apply(current, &fix, out))?;
+                if let Some(diffs) = &mut diffs {
+                    diffs.push(HookDiff { hook: index, patch: patch(file, current, &fixed) });
                 }
-            });
+                outcome.first_fix.get_or_insert(index);
+                *current = fixed;
+            }
         }
         Ok((outcome, content))
     }
 
-    /// Writes a file as the first `count` hooks leave it, and returns each one's diff.
-    fn fix(&self, file: &TrackedFile, count: usize) -> io::Result<Vec<(usize, String)>> {
-        let mut diffs = Vec::new();
-        let (_, content) = self.run_hooks(file, CleanHooks::default(), count, &mut |index, before, after| {
-            diffs.push((
-                index,
-                match (before, after) {
-                    (FileContent::Small(before), FileContent::Small(after))
-                        if before.len() as u64 <= LARGEST_DIFFED_FILE =>
-                    {
-                        git::patch(&file.name, before, after)
+    /// Writes the fixes of the hooks that `results` is for, and adds their diffs to it.
+    fn fix_files(&self, files: &[&TrackedFile], results: &mut [HookResult]) -> io::Result<()> {
+        let count = results.len();
+        for chunk in files.chunks(FIX_CHUNK_FILES) {
+            for diffs in host::parallel(chunk, |file| self.fix_file(file, count)) {
+                for diff in diffs? {
+                    let result = &mut results[diff.hook];
+                    result.changed = true;
+                    if result.has_room_for_a_diff() {
+                        result.diff += &diff.patch;
                     }
-                    _ => String::new(),
-                },
-            ));
-        })?;
-        match content.zip(file.stamp) {
-            Some((content, stamp))
-                if self.run.context.scratch.replace_if_unchanged(&file.path, &stamp, content.reader(0)?)? =>
-            {
-                Ok(diffs)
-            }
-            _ => {
-                Err(io::Error::other(format!("{} changed while it was being checked, so it was not fixed", file.name)))
-            }
-        }
-    }
-
-    fn check<'c>(
-        &self,
-        check: &'c FileCheck,
-        file: &TrackedFile,
-        content: &FileContent,
-        asked_git: &Cell<bool>,
-    ) -> io::Result<(Vec<Problem>, Option<Fix<'c>>)> {
-        // A CRLF that git would not store is no fault, or the result would differ between systems.
-        let stores_lf = || {
-            asked_git.set(true);
-            self.run.tree.repo.as_ref().map_or(Ok(false), |repo| repo.stores_lf(&file.entry))
-        };
-        let has_shebang = || content.slice(0, 2).map(|start| *start == *b"#!");
-
-        let (line, message, fix) = match check {
-            FileCheck::TrailingWhitespace { markdown, chars } => {
-                let ending = file.path.extension().unwrap_or_default();
-                let markdown = markdown.iter().any(|known| known == "*" || ending.eq_ignore_ascii_case(known));
-                let Some(line) = text::trailing_whitespace(content, markdown, chars)? else {
-                    return Ok(Default::default());
-                };
-                (Some(line), "trailing whitespace", Some(Fix::Trim { markdown, chars }))
-            }
-            FileCheck::EndOfFile => {
-                let own_ending = || {
-                    Ok::<&[u8], _>(if text::count_endings(content)?[1].1 > 0 && stores_lf()? { b"\r\n" } else { b"\n" })
-                };
-                let Some(fix) = text::end_of_file(content, own_ending)? else { return Ok(Default::default()) };
-                (Some(content.line_at(content.len() - 1)?), "the file must end with exactly one line end", Some(fix))
-            }
-            FileCheck::LineEndings(rule) => {
-                let counts = text::count_endings(content)?;
-                let Some(wanted) = text::wanted_ending(&counts, *rule) else { return Ok(Default::default()) };
-                if counts[0].1 == 0 && !matches!(rule, Endings::Force(b"\r" | b"\r\n")) && stores_lf()? {
-                    return Ok(Default::default());
                 }
-                (None, "mixed or unwanted line endings", (*rule != Endings::Report).then_some(Fix::Endings(wanted)))
             }
-            FileCheck::ByteOrderMark if *content.slice(0, 3)? == *b"\xef\xbb\xbf" => {
-                (Some(1), "byte order mark", Some(Fix::Splice(3..content.len(), b"")))
-            }
-            FileCheck::PrivateKey if let Some(line) = text::private_key(content)? => (Some(line), "private key", None),
-            FileCheck::ExecutableHasShebang if !has_shebang()? => {
-                (Some(1), "executable, but without #!; run `chmod -x`, or `git add --chmod=-x`", None)
-            }
-            FileCheck::ShebangIsExecutable if has_shebang()? => {
-                (Some(1), "has #!, but is not executable in git; run `git add --chmod=+x`", None)
-            }
-            FileCheck::ByteOrderMark
-            | FileCheck::PrivateKey
-            | FileCheck::ExecutableHasShebang
-            | FileCheck::ShebangIsExecutable => return Ok(Default::default()),
-            FileCheck::MergeConflict { .. } => return Ok((text::conflict_markers(content)?, None)),
-            FileCheck::Grep { regex, multiline, negate } => {
-                return Ok((text::grep(content, regex, *multiline, *negate, self.run.context.cancel())?, None));
-            }
-            FileCheck::Json if Encoding::for_bom(&content.slice(0, 3)?).is_some() => {
-                return self.parse(content, |bytes| json::check(markup::decode(UTF_8, bytes)?.as_bytes()));
-            }
-            FileCheck::Json => return Ok(parsed(json::check(BufReader::new(content.reader(0)?)))),
-            FileCheck::Toml => return self.parse(content, markup::toml),
-            FileCheck::Xml => return self.parse(content, markup::xml),
-            &FileCheck::Yaml { multiple_documents, syntax_only } => {
-                return self.parse(content, move |bytes| yaml::check(bytes, multiple_documents, syntax_only));
-            }
-        };
-        Ok((vec![(line, message.to_owned())], fix))
-    }
-
-    /// The parsers take a whole file and cannot be stopped, which matters only for a large one.
-    fn parse(
-        &self,
-        content: &FileContent,
-        check: impl FnOnce(&[u8]) -> Result<(), Problem> + Send + 'static,
-    ) -> io::Result<(Vec<Problem>, Option<Fix<'static>>)> {
-        let bytes = content.slice(0, u64::MAX)?;
-        if bytes.len() < 256 << 10 {
-            return Ok(parsed(check(&bytes)));
         }
-        let bytes = bytes.into_owned();
-        self.run.context.cancel().detach(move || parsed(check(&bytes)))
+        Ok(())
+    }
+
+    /// Writes a file as the first `count` hooks leave it.
+    fn fix_file(&self, file: &TrackedFile, count: usize) -> io::Result<Vec<HookDiff>> {
+        let mut diffs = Vec::new();
+        let (_, content) = self.run_hooks(file, CleanHooks::default(), count, Some(&mut diffs))?;
+        if let (Some(content), Some(stamp)) = (content, file.stamp)
+            && self.run.context.scratch.replace_if_unchanged(&file.path, &stamp, content.reader(0)?)?
+        {
+            return Ok(diffs);
+        }
+        Err(io::Error::other(format!("{} changed while it was being checked, so it was not fixed", file.name)))
     }
 }
 
-fn parsed(result: Result<(), Problem>) -> (Vec<Problem>, Option<Fix<'static>>) {
-    (result.err().into_iter().collect(), None)
+/// Empty for a file that is too large to diff.
+fn patch(file: &TrackedFile, before: &FileContent, after: &FileContent) -> String {
+    match (before, after) {
+        (FileContent::Small(before), FileContent::Small(after)) if before.len() as u64 <= LARGEST_DIFFED_FILE => {
+            git::patch(&file.name, before, after)
+        }
+        _ => String::new(),
+    }
 }
 
-/// All that the results of a group of hooks depend on, beside each file.
+/// Everything but the files that the results of a group of hooks depend on.
 pub fn cache_key(hooks: &[&Hook]) -> String {
     hooks.iter().map(|hook| serde_json::json!([hook.keys.id, hook.keys.entry, hook.keys.args()]).to_string()).collect()
 }

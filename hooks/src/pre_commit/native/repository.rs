@@ -1,8 +1,9 @@
 //! The native hooks that ask git, or compare files with one another.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, hash_map};
 use std::io;
 
+use fancy_regex::Regex;
 use gates::host::git::{self, Entry, Repo};
 
 use super::check::RepositoryCheck;
@@ -15,119 +16,142 @@ fn with_folders(name: &str) -> impl Iterator<Item = &str> {
     std::iter::once(name).chain(name.rmatch_indices('/').map(|(end, _)| &name[..end]))
 }
 
+/// A commit's entries, by path.
+type GitTree = HashMap<Vec<u8>, Entry>;
+
+fn violation(file: &str, message: impl Into<String>) -> Violation {
+    Violation { file: file.to_owned(), line: None, message: message.into() }
+}
+
 impl HookRun<'_> {
-    /// The trees that new files are new against: those of `--since` or of a push, or else HEAD's.
-    fn earlier_trees(&self, repo: &Repo) -> io::Result<Vec<HashMap<Vec<u8>, Entry>>> {
+    pub(super) fn repository_check(&self, check: &RepositoryCheck, files: &[&TrackedFile]) -> io::Result<HookResult> {
+        match check {
+            RepositoryCheck::BrokenLinks => Ok(broken_links(files)),
+            RepositoryCheck::CaseConflict => {
+                let mut result = HookResult::default();
+                for (name, other) in case_conflicts(&self.tree.files, files) {
+                    result.fail(violation(name, format!("differs from {other} only by case")));
+                }
+                Ok(result)
+            }
+            RepositoryCheck::LargeFiles { max_kb, enforce_all } => self.large_files(files, *max_kb, *enforce_all),
+            RepositoryCheck::DestroyedLinks => self.destroyed_links(files),
+            RepositoryCheck::Branch { names, patterns } => self.protected_branch(names, patterns),
+        }
+    }
+
+    /// The trees that decide whether a file is new: those of `--since` or of a push, or else HEAD's.
+    fn base_trees(&self, repo: &Repo) -> io::Result<Vec<GitTree>> {
         let head = if self.checked.bases.is_empty() { repo.resolve("HEAD")? } else { None };
         self.checked.bases.iter().chain(&head).map(|commit| repo.tree_by_path(commit)).collect()
     }
 
-    pub(super) fn repository_check(&self, check: &RepositoryCheck, files: &[&TrackedFile]) -> io::Result<HookResult> {
-        let (mut result, mut partial) = (HookResult::default(), false);
-        let mut fail =
-            |file: &str, message: String| result.fail(Violation { file: file.to_owned(), line: None, message });
-        match (check, &self.tree.repo) {
-            (RepositoryCheck::BrokenLinks, _) => {
-                files
-                    .iter()
-                    .filter(|file| !file.path.exists())
-                    .for_each(|file| fail(&file.name, "broken link".to_owned()));
-            }
-            (RepositoryCheck::CaseConflict, _) => {
-                case_conflicts(&self.tree.files, files)
-                    .into_iter()
-                    .for_each(|(name, twin)| fail(name, format!("differs from {twin} only by case")));
-            }
-            (RepositoryCheck::LargeFiles { max_kb, all }, repo) => {
-                let kb = |file: &TrackedFile| file.stamp.map_or(0, |stamp| stamp.size.div_ceil(1024));
-                let mut large: Vec<&TrackedFile> = files.iter().copied().filter(|file| kb(file) > *max_kb).collect();
-                if let Some(repo) = repo.as_ref().filter(|_| !large.is_empty()) {
-                    let earlier = if *all { Vec::new() } else { self.earlier_trees(repo)? };
-                    // By content too, since git takes a moved file for a rename and not for a new one.
-                    let is_old = |file: &TrackedFile| {
-                        earlier.iter().any(|tree| {
-                            tree.contains_key(&file.entry.path) || tree.values().any(|old| old.id() == file.entry.id())
-                        })
-                    };
-                    let filters =
-                        repo.attribute("filter", &large.iter().map(|file| &file.entry.path[..]).collect::<Vec<_>>())?;
-                    // Against HEAD a file is old that a push would bring as new, so this pass must not stand for one.
-                    partial = self.checked.bases.is_empty()
-                        && large.iter().zip(&filters).any(|(file, filter)| filter != "lfs" && is_old(file));
-
-                    large = large
-                        .into_iter()
-                        .zip(filters)
-                        .filter(|(file, filter)| filter != "lfs" && !is_old(file))
-                        .map(|(file, _)| file)
-                        .collect();
-                }
-                large
-                    .into_iter()
-                    .for_each(|file| fail(&file.name, format!("{} KB is above the limit of {max_kb} KB", kb(file))));
-            }
-            (RepositoryCheck::DestroyedLinks, Some(repo)) => {
-                let earlier = self.earlier_trees(repo)?;
-                let text = |entry: &Entry| {
-                    repo.blob(&entry.id()).map(|blob| blob.unwrap_or_default().trim_ascii_end().to_owned())
-                };
-                for file in files.iter().filter(|file| file.entry.mode != git::LINK) {
-                    if let Some(link) =
-                        earlier.iter().find_map(|tree| tree.get(&file.entry.path).filter(|old| old.mode == git::LINK))
-                        && text(link)? == text(&file.entry)?
-                    {
-                        fail(
-                            &file.name,
-                            "this link has become a plain file; unstage it, and set core.symlinks to false".to_owned(),
-                        );
-                    }
-                }
-            }
-            (RepositoryCheck::Branch { names, patterns }, Some(repo)) => {
-                let branch = self
-                    .checked
-                    .origin_state
-                    .as_ref()
-                    .map_or_else(|| repo.branch(), |(branch, _)| Ok(branch.clone()))?;
-                let starts = |branch: &str| {
-                    patterns.iter().any(|pattern| matches!(pattern.find(branch), Ok(Some(found)) if found.start() == 0))
-                };
-                if let Some(branch) = branch.filter(|branch| names.contains(branch) || starts(branch)) {
-                    return Ok(HookResult {
-                        failed: true,
-                        output: format!("the branch {branch} takes no direct commits"),
-                        ..HookResult::default()
-                    });
-                }
-            }
-            (RepositoryCheck::DestroyedLinks | RepositoryCheck::Branch { .. }, None) => {}
+    fn large_files(&self, files: &[&TrackedFile], max_kb: u64, enforce_all: bool) -> io::Result<HookResult> {
+        let kb = |file: &TrackedFile| file.stamp.map_or(0, |stamp| stamp.size.div_ceil(1024));
+        let mut large: Vec<&TrackedFile> = files.iter().copied().filter(|file| kb(file) > max_kb).collect();
+        let mut result = HookResult::default();
+        if large.is_empty() {
+            return Ok(result);
         }
-        Ok(HookResult { partial, ..result })
+        let mut bases = Vec::new();
+        if let Some(repo) = &self.tree.repo {
+            if !enforce_all {
+                bases = self.base_trees(repo)?;
+            }
+            large = without_lfs_files(repo, large)?;
+        }
+        for file in large {
+            if !bases.iter().any(|base| has_path_or_content(base, &file.entry)) {
+                result.fail(violation(&file.name, format!("{} KB is above the limit of {max_kb} KB", kb(file))));
+            } else if self.checked.bases.is_empty() {
+                // HEAD has the file, but the remote may not, so a push must check it again.
+                result.partial = true;
+            }
+        }
+        Ok(result)
+    }
+
+    fn destroyed_links(&self, files: &[&TrackedFile]) -> io::Result<HookResult> {
+        let mut result = HookResult::default();
+        let Some(repo) = &self.tree.repo else { return Ok(result) };
+        let bases = self.base_trees(repo)?;
+        let text =
+            |entry: &Entry| repo.blob(&entry.id()).map(|blob| blob.unwrap_or_default().trim_ascii_end().to_owned());
+        for file in files.iter().filter(|file| file.entry.mode != git::LINK) {
+            let mut old_entries = bases.iter().filter_map(|base| base.get(&file.entry.path));
+            let Some(link) = old_entries.find(|old| old.mode == git::LINK) else { continue };
+            if text(link)? == text(&file.entry)? {
+                let message = "this link has become a plain file; unstage it, and set core.symlinks to false";
+                result.fail(violation(&file.name, message));
+            }
+        }
+        Ok(result)
+    }
+
+    fn protected_branch(&self, names: &[String], patterns: &[Regex]) -> io::Result<HookResult> {
+        let mut result = HookResult::default();
+        let Some(repo) = &self.tree.repo else { return Ok(result) };
+        let branch = match &self.checked.origin_state {
+            Some((branch, _)) => branch.clone(),
+            None => repo.branch()?,
+        };
+        let Some(branch) = branch else { return Ok(result) };
+        let matches_start =
+            |pattern: &Regex| matches!(pattern.find(branch.as_str()), Ok(Some(found)) if found.start() == 0);
+        if names.contains(&branch) || patterns.iter().any(matches_start) {
+            result.failed = true;
+            result.output = format!("the branch {branch} takes no direct commits");
+        }
+        Ok(result)
     }
 }
 
-/// Each path that has a twin, with one twin, where one of them is among `chosen` or above one.
+fn broken_links(links: &[&TrackedFile]) -> HookResult {
+    let mut result = HookResult::default();
+    for link in links {
+        if !link.path.exists() {
+            result.fail(violation(&link.name, "broken link"));
+        }
+    }
+    result
+}
+
+fn without_lfs_files<'a>(repo: &Repo, files: Vec<&'a TrackedFile>) -> io::Result<Vec<&'a TrackedFile>> {
+    let paths: Vec<&[u8]> = files.iter().map(|file| &file.entry.path[..]).collect();
+    let filters = repo.attribute("filter", &paths)?;
+    Ok(files.into_iter().zip(filters).filter(|(_, filter)| filter != "lfs").map(|(file, _)| file).collect())
+}
+
+/// The content counts too, since git takes a moved file for a rename and not for a new one.
+fn has_path_or_content(tree: &GitTree, entry: &Entry) -> bool {
+    tree.contains_key(&entry.path) || tree.values().any(|old| old.id() == entry.id())
+}
+
+/// Maps each path to one that differs from it only by case, if either is a `chosen` file or a folder above one.
 fn case_conflicts<'a>(all: &'a [TrackedFile], chosen: &[&'a TrackedFile]) -> BTreeMap<&'a str, &'a str> {
     let mut first_by_key: HashMap<String, &str> = HashMap::with_capacity(all.len() * 2);
     let mut conflicts = BTreeMap::new();
-    let mut previous = "";
+    let mut previous_folder = "";
     for file in all {
-        // Neighbours mostly share their folder, which then needs no second look.
         let folder = &file.name[..file.name.rfind('/').unwrap_or(0)];
-        for name in with_folders(&file.name).take(if std::mem::replace(&mut previous, folder) == folder {
-            1
-        } else {
-            usize::MAX
-        }) {
+        for name in with_folders(&file.name) {
             match first_by_key.entry(name.to_lowercase()) {
-                std::collections::hash_map::Entry::Vacant(slot) => drop(slot.insert(name)),
+                hash_map::Entry::Vacant(vacant) => {
+                    vacant.insert(name);
+                }
                 // The folders above this one were seen with it.
-                std::collections::hash_map::Entry::Occupied(first) if *first.get() == name => break,
-                std::collections::hash_map::Entry::Occupied(first) => {
-                    conflicts.extend([(name, *first.get()), (*first.get(), name)])
+                hash_map::Entry::Occupied(first) if *first.get() == name => break,
+                hash_map::Entry::Occupied(first) => {
+                    conflicts.insert(name, *first.get());
+                    conflicts.insert(*first.get(), name);
                 }
             }
+            // Most files are in the same folder as the one before, and that folder is already checked.
+            if folder == previous_folder {
+                break;
+            }
         }
+        previous_folder = folder;
     }
     if !conflicts.is_empty() {
         let relevant: BTreeSet<String> =

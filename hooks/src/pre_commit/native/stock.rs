@@ -3,48 +3,68 @@
 use file_identify::TagSet;
 
 use super::check::{Check, Endings, FileCheck, RepositoryCheck};
-use super::text;
+use super::whitespace::WHITESPACE;
 use crate::pre_commit::config::{HookKeys, Stage, Types};
 use crate::pre_commit::regex;
 
-/// Arguments as `(flag, value)`. `None` if one is not among `switches` and `options`.
-fn parse<'a>(args: &'a [String], switches: &[&str], options: &[&str]) -> Option<Vec<(&'a str, &'a str)>> {
-    let mut words = args.iter();
-    let mut found = Vec::new();
-    while let Some(word) = words.next() {
-        found.push(match word.split_once('=') {
-            Some((flag, value)) if options.contains(&flag) => (flag, value),
-            None if options.contains(&word.as_str()) => {
-                (word.as_str(), words.next().filter(|value| !value.starts_with('-'))?.as_str())
+/// A hook's arguments, as pairs of a flag and its value. A switch has an empty value.
+struct Flags<'a>(Vec<(&'a str, &'a str)>);
+
+impl<'a> Flags<'a> {
+    /// `None` if an argument is not among `switches` and `options`, or an option lacks its value.
+    fn parse(args: &'a [String], switches: &[&str], options: &[&str]) -> Option<Flags<'a>> {
+        let mut words = args.iter().map(String::as_str);
+        let mut flags = Vec::new();
+        while let Some(word) = words.next() {
+            match word.split_once('=') {
+                Some((flag, value)) if options.contains(&flag) => flags.push((flag, value)),
+                None if options.contains(&word) => {
+                    let value = words.next().filter(|value| !value.starts_with('-'))?;
+                    flags.push((word, value));
+                }
+                None if switches.contains(&word) => flags.push((word, "")),
+                _ => return None,
             }
-            None if switches.contains(&word.as_str()) => (word.as_str(), ""),
-            _ => return None,
-        });
+        }
+        Some(Flags(flags))
     }
-    Some(found)
+
+    /// Every value of a flag, which may have several `names`.
+    fn values(&self, names: &[&str]) -> Vec<&'a str> {
+        self.0.iter().filter(|(flag, _)| names.contains(flag)).map(|(_, value)| *value).collect()
+    }
+
+    fn last(&self, names: &[&str]) -> Option<&'a str> {
+        self.values(names).pop()
+    }
+
+    fn has(&self, names: &[&str]) -> bool {
+        self.last(names).is_some()
+    }
 }
 
-fn values<'a>(found: &[(&str, &'a str)], flags: &[&str]) -> Vec<&'a str> {
-    found.iter().filter(|(flag, _)| flags.contains(flag)).map(|(_, value)| *value).collect()
+fn trailing_whitespace(args: &[String]) -> Option<FileCheck> {
+    let flags = Flags::parse(args, &[], &["--markdown-linebreak-ext", "--chars"])?;
+    let mut markdown = Vec::new();
+    for list in flags.values(&["--markdown-linebreak-ext"]) {
+        for extension in list.split(',') {
+            let extension = extension.trim_start_matches('.').to_lowercase();
+            if extension.is_empty() || extension.contains(['.', '/', '\\', ':']) {
+                return None;
+            }
+            markdown.push(extension);
+        }
+    }
+    let chars = flags.last(&["--chars"]).map_or(WHITESPACE, str::as_bytes);
+    Some(FileCheck::TrailingWhitespace { markdown, chars: chars.to_vec() })
 }
 
 fn file_check(id: &str, args: &[String]) -> Option<FileCheck> {
     Some(match id {
-        "trailing-whitespace" => {
-            let found = parse(args, &[], &["--markdown-linebreak-ext", "--chars"])?;
-            let extensions = values(&found, &["--markdown-linebreak-ext"]).into_iter().flat_map(|list| list.split(','));
-            let markdown: Vec<String> =
-                extensions.map(|ending| ending.trim_start_matches('.').to_lowercase()).collect();
-            if markdown.iter().any(|ending| ending.is_empty() || ending.contains(['.', '/', '\\', ':'])) {
-                return None;
-            }
-            FileCheck::TrailingWhitespace {
-                markdown,
-                chars: values(&found, &["--chars"]).pop().map_or(text::WHITESPACE, str::as_bytes).to_vec(),
-            }
-        }
+        "trailing-whitespace" => trailing_whitespace(args)?,
         "mixed-line-ending" => {
-            FileCheck::LineEndings(match values(&parse(args, &[], &["-f", "--fix"])?, &["-f", "--fix"]).pop() {
+            let flags = Flags::parse(args, &[], &["-f", "--fix"])?;
+            FileCheck::LineEndings(match flags.last(&["-f", "--fix"]) {
                 None | Some("auto") => Endings::MostCommon,
                 Some("no") => Endings::Report,
                 Some("lf") => Endings::Force(b"\n"),
@@ -54,14 +74,14 @@ fn file_check(id: &str, args: &[String]) -> Option<FileCheck> {
             })
         }
         "check-merge-conflict" => {
-            FileCheck::MergeConflict { always: !parse(args, &["--assume-in-merge"], &[])?.is_empty() }
+            let flags = Flags::parse(args, &["--assume-in-merge"], &[])?;
+            FileCheck::MergeConflict { assume_in_merge: flags.has(&["--assume-in-merge"]) }
         }
         "check-yaml" => {
-            let found = parse(args, &["-m", "--multi", "--allow-multiple-documents", "--unsafe"], &[])?;
-            FileCheck::Yaml {
-                multiple_documents: !found.is_empty(),
-                syntax_only: !values(&found, &["--unsafe"]).is_empty(),
-            }
+            // Each of these allows several documents.
+            let switches = ["-m", "--multi", "--allow-multiple-documents", "--unsafe"];
+            let flags = Flags::parse(args, &switches, &[])?;
+            FileCheck::Yaml { multiple_documents: flags.has(&switches), syntax_only: flags.has(&["--unsafe"]) }
         }
         _ if !args.is_empty() => return None,
         "end-of-file-fixer" => FileCheck::EndOfFile,
@@ -79,19 +99,23 @@ fn file_check(id: &str, args: &[String]) -> Option<FileCheck> {
 fn repository_check(id: &str, args: &[String]) -> Option<RepositoryCheck> {
     Some(match id {
         "check-added-large-files" => {
-            let found = parse(args, &["--enforce-all"], &["--maxkb"])?;
-            let max_kb = values(&found, &["--maxkb"]).pop().map_or(Some(500), |text| text.parse().ok())?;
-            RepositoryCheck::LargeFiles { max_kb, all: !values(&found, &["--enforce-all"]).is_empty() }
+            let flags = Flags::parse(args, &["--enforce-all"], &["--maxkb"])?;
+            let max_kb = match flags.last(&["--maxkb"]) {
+                Some(text) => text.parse().ok()?,
+                None => 500,
+            };
+            RepositoryCheck::LargeFiles { max_kb, enforce_all: flags.has(&["--enforce-all"]) }
         }
         "no-commit-to-branch" => {
-            let found = parse(args, &[], &["-b", "--branch", "-p", "--pattern"])?;
-            let names = Some(values(&found, &["-b", "--branch"]))
-                .filter(|names| !names.is_empty())
-                .unwrap_or_else(|| vec!["master", "main"]);
-            let patterns = values(&found, &["-p", "--pattern"])
-                .into_iter()
-                .map(|pattern| regex::for_names(pattern).ok())
-                .collect::<Option<_>>()?;
+            let flags = Flags::parse(args, &[], &["-b", "--branch", "-p", "--pattern"])?;
+            let mut names = flags.values(&["-b", "--branch"]);
+            if names.is_empty() {
+                names = vec!["master", "main"];
+            }
+            let mut patterns = Vec::new();
+            for pattern in flags.values(&["-p", "--pattern"]) {
+                patterns.push(regex::for_names(pattern).ok()?);
+            }
             RepositoryCheck::Branch { names: names.into_iter().map(str::to_owned).collect(), patterns }
         }
         _ if !args.is_empty() => return None,
@@ -104,7 +128,10 @@ fn repository_check(id: &str, args: &[String]) -> Option<RepositoryCheck> {
 
 /// A stock hook, with the keys that its manifest gives it.
 pub fn find(id: &str, args: &[String]) -> Option<(HookKeys, Check)> {
-    let check = file_check(id, args).map(Check::File).or_else(|| repository_check(id, args).map(Check::Repository))?;
+    let check = match file_check(id, args) {
+        Some(check) => Check::File(check),
+        None => Check::Repository(repository_check(id, args)?),
+    };
     let types: &[&str] = match &check {
         Check::File(FileCheck::Json) => &["json"],
         Check::File(FileCheck::Toml) => &["toml"],
@@ -126,7 +153,7 @@ pub fn find(id: &str, args: &[String]) -> Option<(HookKeys, Check)> {
     );
     let keys = HookKeys {
         types: Some(Types(TagSet::from_names(types).ok()?)),
-        stages: has_stages.then(|| vec![Stage::PreCommit, Stage::PrePush, Stage::Manual]),
+        stages: if has_stages { Some(vec![Stage::PreCommit, Stage::PrePush, Stage::Manual]) } else { None },
         always_run: Some(matches!(check, Check::Repository(RepositoryCheck::Branch { .. }))),
         ..HookKeys::default()
     };
@@ -134,9 +161,9 @@ pub fn find(id: &str, args: &[String]) -> Option<(HookKeys, Check)> {
 }
 
 pub fn pygrep(pattern: &str, args: &[String]) -> Result<Check, String> {
-    let found = parse(args, &["-i", "--ignore-case", "--multiline", "--negate"], &[])
+    let flags = Flags::parse(args, &["-i", "--ignore-case", "--multiline", "--negate"], &[])
         .ok_or("pygrep takes only -i, --multiline and --negate")?;
-    let has = |flags: &[&str]| !values(&found, flags).is_empty();
-    let regex = Box::new(regex::for_bytes(pattern, has(&["-i", "--ignore-case"]), has(&["--multiline"]))?);
-    Ok(Check::File(FileCheck::Grep { regex, multiline: has(&["--multiline"]), negate: has(&["--negate"]) }))
+    let multiline = flags.has(&["--multiline"]);
+    let regex = regex::for_bytes(pattern, flags.has(&["-i", "--ignore-case"]), multiline)?;
+    Ok(Check::File(FileCheck::Grep { regex: Box::new(regex), multiline, negate: flags.has(&["--negate"]) }))
 }
