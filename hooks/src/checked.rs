@@ -1,4 +1,4 @@
-//! What a run checks: which files, on whose behalf.
+//! What a run checks: which files, and for which git hook.
 
 use std::collections::HashSet;
 use std::io;
@@ -24,15 +24,19 @@ pub struct Checked {
 impl Checked {
     /// The files that differ from any of `bases`: in `commit`, or else in the index and the working tree.
     pub fn since(repo: &Repo, bases: Vec<String>, commit: Option<&str>) -> io::Result<Checked> {
-        let now = commit.map_or_else(|| repo.index(), |commit| repo.tree_entries(commit))?;
+        let entries = match commit {
+            Some(commit) => repo.tree_entries(commit)?,
+            None => repo.index()?,
+        };
         let mut files = HashSet::new();
         for base in &bases {
-            files.extend(repo.staged_since(Some(base), &now)?);
+            files.extend(repo.staged_since(Some(base), &entries)?);
         }
         if commit.is_none() {
             files.extend(repo.unstaged()?);
         }
-        let (from, to) = (bases.first().cloned().unwrap_or_default(), commit.unwrap_or("HEAD").to_owned());
+        let from = bases.first().cloned().unwrap_or_default();
+        let to = commit.unwrap_or("HEAD").to_owned();
         let names = [
             ("PRE_COMMIT_FROM_REF", &from),
             ("PRE_COMMIT_ORIGIN", &from),

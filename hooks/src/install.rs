@@ -26,7 +26,7 @@ pub struct Launch {
     /// The project's folder from the top of the repository.
     pub folder: String,
     pub binary: PathBuf,
-    /// The binary is built from this checkout by `cargo xtask`, and so may be stale.
+    /// Set if `cargo xtask` builds the binary from this checkout. The hook then rebuilds a stale one.
     pub cargo: Option<PathBuf>,
 }
 
@@ -35,15 +35,17 @@ impl HookFile {
         Ok(HookFile { kind, path: repo.hooks_dir()?.join(kind.name()) })
     }
 
+    /// Where the hook that was there before is kept.
     pub fn kept(&self) -> PathBuf {
         self.path.with_added_extension(KEPT_SUFFIX)
     }
 
     /// The lines for its projects; `None` if the file is missing or somebody else's.
     fn projects(&self) -> Option<Vec<String>> {
-        let text = std::fs::read_to_string(&self.path)
-            .ok()
-            .filter(|text| text.lines().nth(1).is_some_and(|line| line.starts_with("# xtask-hook ")))?;
+        let text = std::fs::read_to_string(&self.path).ok()?;
+        if !text.lines().nth(1)?.starts_with("# xtask-hook ") {
+            return None;
+        }
         Some(text.lines().filter(|line| line.starts_with(PROJECT_LINE)).map(str::to_owned).collect())
     }
 
@@ -57,23 +59,29 @@ impl HookFile {
         shlex::split(&line)?.get(2).map(PathBuf::from)
     }
 
-    fn serves(&self, folder: &str) -> bool {
-        self.projects().is_some_and(|lines| lines.iter().any(|line| HookFile::is_for(line, folder)))
+    /// Moves a hook that is not ours out of the way, if there is one.
+    fn keep_foreign_hook(&self) -> io::Result<()> {
+        if self.path.symlink_metadata().is_err() {
+            return Ok(());
+        }
+        let kept = self.kept();
+        if kept.symlink_metadata().is_ok() && std::fs::read(&kept).ok() != std::fs::read(&self.path).ok() {
+            let path = files::slashed(&self.path);
+            let kept = files::slashed(&kept);
+            return Err(io::Error::other(format!(
+                "{path} is not xtask's, and {kept} already holds an earlier hook; merge them, or remove one"
+            )));
+        }
+        std::fs::rename(&self.path, kept).at("keep", &self.path)
     }
 
     pub fn install(&self, launch: &Launch) -> io::Result<()> {
         let mut lines = match self.projects() {
             Some(lines) => lines,
-            None if self.path.symlink_metadata().is_err() => Vec::new(),
-            None if self.kept().symlink_metadata().is_ok()
-                && std::fs::read(self.kept()).ok() != std::fs::read(&self.path).ok() =>
-            {
-                let (path, kept) = (files::slashed(&self.path), files::slashed(&self.kept()));
-                return Err(io::Error::other(format!(
-                    "{path} is not xtask's, and {kept} already holds an earlier hook; merge them, or remove one"
-                )));
+            None => {
+                self.keep_foreign_hook()?;
+                Vec::new()
             }
-            None => std::fs::rename(&self.path, self.kept()).at("keep", &self.path).map(|()| Vec::new())?,
         };
         let cargo = launch.cargo.as_deref().map(files::slashed).unwrap_or_default();
         let line = format!(
@@ -93,14 +101,17 @@ impl HookFile {
 
     /// Takes a project out, and says whether it was in. With the last one, the earlier hook comes back.
     pub fn uninstall(&self, folder: &str) -> io::Result<bool> {
-        let Some(mut lines) = self.projects().filter(|_| self.serves(folder)) else { return Ok(false) };
+        let Some(mut lines) = self.projects() else { return Ok(false) };
+        if !lines.iter().any(|line| HookFile::is_for(line, folder)) {
+            return Ok(false);
+        }
         lines.retain(|line| !HookFile::is_for(line, folder));
-        match lines.is_empty() {
-            false => self.write(&lines)?,
-            true if self.kept().symlink_metadata().is_ok() => {
-                std::fs::rename(self.kept(), &self.path).at("restore", &self.path)?
-            }
-            true => files::remove(&self.path)?,
+        if !lines.is_empty() {
+            self.write(&lines)?;
+        } else if self.kept().symlink_metadata().is_ok() {
+            std::fs::rename(self.kept(), &self.path).at("restore", &self.path)?;
+        } else {
+            files::remove(&self.path)?;
         }
         Ok(true)
     }
@@ -109,17 +120,17 @@ impl HookFile {
         let script = include_str!("hook.sh")
             .replace("# MARK", MARK)
             .replace("HOOK_NAME", self.kind.name())
-            .replace("KEPT_SUFFIX", KEPT_SUFFIX);
+            .replace("KEPT_SUFFIX", KEPT_SUFFIX)
+            .replace("# PROJECTS", &projects.join("\n"));
         let out = AtomicFile::create(&self.path)?;
-        out.file()
-            .write_all(script.replace("# PROJECTS", &projects.join("\n")).as_bytes())
-            .and_then(|()| files::set_mode(out.file(), 0o755))
-            .at("write", &self.path)?;
+        out.file().write_all(script.as_bytes()).at("write", &self.path)?;
+        files::set_mode(out.file(), 0o755).at("write", &self.path)?;
         out.commit()
     }
 }
 
 /// Whether a pre-push hook of ours is in the usual place. It starts no process.
 pub fn has_push_hook(top: &Path) -> bool {
-    HookFile { kind: HookKind::PrePush, path: git::common_dir_of(top).join("hooks/pre-push") }.projects().is_some()
+    let hook = HookFile { kind: HookKind::PrePush, path: git::common_dir_of(top).join("hooks/pre-push") };
+    hook.projects().is_some()
 }

@@ -1,4 +1,4 @@
-//! What git and pre-commit users know: `.pre-commit-config.yaml`, git hooks and snapshots.
+//! Support for `.pre-commit-config.yaml`, git hooks and snapshots.
 //!
 //! Everything here is internal to `xtask` and may change in any release; the supported API is
 //! `xtask::main()`.

@@ -1,4 +1,4 @@
-//! What git tells a pre-push hook, and which commits that leaves to judge.
+//! What git tells a pre-push hook, and which commits have to be checked.
 
 use std::io;
 
@@ -15,36 +15,70 @@ pub struct Update {
     pub remote_id: Option<String>,
 }
 
-/// One tree to judge, however many references bring it.
+/// One tree to check. Several pushed references may point to it.
 #[derive(Debug)]
 pub struct Pushed {
     pub commit: String,
     pub tree: String,
-    /// The commits that the remote already has, and that this grows from. Empty means all files.
+    /// The commits that the remote already has, and that this one descends from. Empty means all files.
     pub bases: Vec<String>,
     pub updates: Vec<Update>,
 }
 
-pub fn parse(input: &[u8]) -> Result<Vec<Update>, String> {
-    let is_id = |text: &str| text.len() >= 40 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-    // The null id is as long as the repository's ids are.
-    let id = |text: &str| text.bytes().any(|byte| byte != b'0').then(|| text.to_owned());
-    let update = |(index, line): (usize, &str)| {
-        // From the right, since the local name is what the user typed, spaces and all.
-        match line.trim_end().rsplitn(4, ' ').collect::<Vec<_>>()[..] {
-            [remote_id, remote_ref, local_id, local_ref] if is_id(remote_id) && is_id(local_id) => Ok(Update {
-                local_ref: local_ref.to_owned(),
-                local_id: id(local_id),
-                remote_ref: remote_ref.to_owned(),
-                remote_id: id(remote_id),
-            }),
-            _ => Err(format!("line {} from git is not `<local ref> <id> <remote ref> <id>`: {line}", index + 1)),
+impl Pushed {
+    /// Adds another reference that points to the same tree.
+    fn add(&mut self, update: Update, bases: Vec<String>) {
+        if bases.is_empty() || self.bases.is_empty() {
+            // One of the references needs all files checked.
+            self.bases.clear();
+        } else {
+            self.bases.extend(bases);
+            self.bases.sort();
+            self.bases.dedup();
         }
-    };
-    String::from_utf8_lossy(input).lines().enumerate().filter(|(_, line)| !line.trim().is_empty()).map(update).collect()
+        self.updates.push(update);
+    }
 }
 
-/// The distinct trees that a push brings. `skip` is told of each reference that brings none.
+pub fn parse(input: &[u8]) -> Result<Vec<Update>, String> {
+    let mut updates = Vec::new();
+    for (index, line) in String::from_utf8_lossy(input).lines().enumerate() {
+        if line.trim().is_empty() {
+            continue;
+        }
+        let Some(update) = parse_line(line) else {
+            return Err(format!("line {} from git is not `<local ref> <id> <remote ref> <id>`: {line}", index + 1));
+        };
+        updates.push(update);
+    }
+    Ok(updates)
+}
+
+fn parse_line(line: &str) -> Option<Update> {
+    // From the right, since the local name is what the user typed, spaces and all.
+    let fields: Vec<&str> = line.trim_end().rsplitn(4, ' ').collect();
+    let [remote_id, remote_ref, local_id, local_ref] = fields[..] else { return None };
+    if !is_object_id(local_id) || !is_object_id(remote_id) {
+        return None;
+    }
+    Some(Update {
+        local_ref: local_ref.to_owned(),
+        local_id: unless_null(local_id),
+        remote_ref: remote_ref.to_owned(),
+        remote_id: unless_null(remote_id),
+    })
+}
+
+fn is_object_id(text: &str) -> bool {
+    text.len() >= 40 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// The null id is all zeros. Its length depends on the repository's hash function.
+fn unless_null(id: &str) -> Option<String> {
+    if id.bytes().all(|byte| byte == b'0') { None } else { Some(id.to_owned()) }
+}
+
+/// The distinct trees that a push brings. `skip` gets the reason for each reference that needs no check.
 pub fn trees_to_check(
     repo: &Repo,
     remote: &str,
@@ -63,30 +97,28 @@ pub fn trees_to_check(
             continue;
         };
         // After a forced push by somebody else, the remote's commit may be unknown here.
-        let known = Vec::from_iter(update.remote_id.as_deref().map(|id| repo.resolve(id)).transpose()?.flatten());
-        let new = repo.new_commits(&commit, &known, remote)?;
-        // A branch that moves is judged even so: its commits may have reached another one unchecked.
+        let old_tip = match &update.remote_id {
+            Some(id) => repo.resolve(id)?,
+            None => None,
+        };
+        let new = repo.new_commits(&commit, old_tip.as_slice(), remote)?;
+        // A branch that moves is checked even without new commits: they may have reached another branch unchecked.
         let moves_branch = name.starts_with("refs/heads/") && update.remote_id.is_some();
         if new.count == 0 && !moves_branch {
             skip(format!("{name} adds no commit that the remote lacks, so there is nothing to check"));
             continue;
         }
-        let (mut bases, tree) = (new.bases, repo.tree_of(&commit)?);
-        if new.count == 0 || !bases.is_empty() {
-            // Against the branch's old tip too, for the same reason.
-            bases.retain(|base| !known.contains(base));
-            bases.extend(known);
+        let mut bases = new.bases;
+        let checks_all_files = new.count > 0 && bases.is_empty();
+        if !checks_all_files && let Some(old_tip) = old_tip {
+            // Compare with the branch's old tip too, for the same reason.
+            bases.retain(|base| *base != old_tip);
+            bases.push(old_tip);
         }
+        let tree = repo.tree_of(&commit)?;
         match pushed.iter_mut().find(|earlier| earlier.tree == tree) {
+            Some(earlier) => earlier.add(update, bases),
             None => pushed.push(Pushed { commit, tree, bases, updates: vec![update] }),
-            Some(earlier) => {
-                let all_files = bases.is_empty() || earlier.bases.is_empty();
-                earlier.bases.extend(bases);
-                earlier.bases.retain(|_| !all_files);
-                earlier.bases.sort();
-                earlier.bases.dedup();
-                earlier.updates.push(update);
-            }
         }
     }
     Ok(pushed)
