@@ -54,7 +54,7 @@ pub enum Command {
     Gate(GateArgs),
     /// Show the gates and steps, and why each would run or be skipped
     Plan(PlanArgs),
-    /// Check the config, tools, CUDA, caches and hooks, and name the fix for each fault
+    /// Check the config, tools, CUDA, caches and hooks, and name the fix for each problem
     Doctor,
     /// Install missing tools and hook environments
     Setup,
@@ -86,7 +86,7 @@ pub enum Command {
         /// Only this gate's
         gate: Option<String>,
     },
-    /// Finish the cleanup that an earlier run left owing
+    /// Finish the cleanup that an earlier run left unfinished
     Cleanup {
         /// For every checkout, deleted ones included
         #[arg(long)]
@@ -98,9 +98,9 @@ pub enum Command {
 pub enum CacheCommand {
     /// Show what the state folder holds
     Stats,
-    /// Remove what has not been used lately, but nothing that a run or an owed cleanup needs
+    /// Remove what has not been used lately, but nothing that a run or a pending cleanup needs
     Prune {
-        /// However lately it was used
+        /// Even what was used recently
         #[arg(long)]
         all: bool,
         /// How long it must have gone unused
@@ -210,9 +210,8 @@ fn duration(text: &str) -> Result<std::time::Duration, &'static str> {
 }
 
 fn key_value(text: &str) -> Result<(String, String), String> {
-    text.split_once('=')
-        .map(|(key, value)| (key.to_owned(), value.to_owned()))
-        .ok_or_else(|| format!("write {text}=VALUE"))
+    let Some((key, value)) = text.split_once('=') else { return Err(format!("write {text}=VALUE")) };
+    Ok((key.to_owned(), value.to_owned()))
 }
 
 impl SelectArgs {
