@@ -2,9 +2,10 @@
 //! shell text.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::Arc;
 
-use gates::config::{Cell, Config, Gate, GateId, ParamType, Templated};
+use gates::config::{Cell, Config, Gate, GateId, Node, Param, ParamType, Templated};
 use gates::eval::Scope;
 use gates::host::{Os, files, git};
 use gates::plan::{Plan, Request};
@@ -16,7 +17,18 @@ use crate::error::Error;
 use crate::project::Project;
 use crate::report;
 
-/// JSON is YAML, so this is all the quoting that user's text needs. GitHub would evaluate a `${{`.
+/// The id of the job that runs every gate without `once`.
+const MATRIX_JOB: &str = "gates";
+
+const CONCURRENCY_AND_PERMISSIONS: &str = "\
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: ${{ github.event_name == 'pull_request' }}
+permissions:
+  contents: read
+";
+
+/// JSON is YAML, so this is all the quoting that the user's text needs. GitHub would evaluate a `${{`.
 fn yaml(value: impl Into<Value>) -> String {
     value.into().to_string().replace("${{", "$ {{")
 }
@@ -26,268 +38,330 @@ struct Workflow<'a> {
     scope: &'a Scope,
     /// `xtask` or `cargo xtask`.
     program: &'a str,
-    /// The project's, from the top of the repository.
+    /// The project's folder, from the top of the repository.
     folder: String,
     lfs: bool,
     submodules: bool,
-    text: String,
+}
+
+/// What differs between the steps of one job and those of another.
+struct Job<'a> {
+    gates: Vec<&'a Gate>,
+    /// The ids of the jobs that it waits for.
+    needs: BTreeSet<String>,
+    /// For `xtask gate`.
+    flags: String,
+    /// The flags read the matrix cell from `$CELL`.
+    takes_cell: bool,
+    artifact_name: String,
 }
 
 pub fn run(global: &Global, project: &Project) -> Result<u8, Error> {
-    let (config, root) = (project.config()?, &project.root);
+    let config = project.config()?;
     let plan = Plan::draft(config.clone(), project.facts(&config)?, &project.env, &Request::default())?;
-    fits_github(&config)?;
+    check_github_limits(&config)?;
+    let root = &project.root;
     let top = git::top_of(root).unwrap_or(root);
-    let holds = |path: std::path::PathBuf, text: &str| {
-        std::fs::read_to_string(path).is_ok_and(|content| content.contains(text))
-    };
-    let mut workflow = Workflow {
+    let has_alias = file_contains(&root.join(".cargo/config.toml"), "xtask =");
+    let workflow = Workflow {
         config: &config,
         scope: &plan.scope,
-        program: if holds(root.join(".cargo/config.toml"), "xtask =") { "cargo xtask" } else { "xtask" },
+        program: if has_alias { "cargo xtask" } else { "xtask" },
         folder: files::shown(root, top),
-        lfs: config.checkout.lfs.unwrap_or_else(|| holds(top.join(".gitattributes"), "filter=lfs")),
+        lfs: config.checkout.lfs.unwrap_or_else(|| file_contains(&top.join(".gitattributes"), "filter=lfs")),
         submodules: config.checkout.submodules.unwrap_or_else(|| top.join(".gitmodules").exists()),
-        text: String::new(),
     };
-    let selected: BTreeSet<usize> = plan
-        .jobs
-        .iter()
-        .filter(|job| job.is_selected())
-        .filter_map(|job| if let GateId::Gate(index) = job.gate { Some(index) } else { None })
-        .collect();
-    workflow.triggers();
-    workflow.jobs(&selected)?;
-    Ok(report::text(global, &workflow.text))
+    let mut selected = BTreeSet::new();
+    for job in &plan.jobs {
+        if job.is_selected()
+            && let GateId::Gate(index) = job.gate
+        {
+            selected.insert(index);
+        }
+    }
+    let text = workflow.header() + &workflow.jobs(&selected)?;
+    Ok(report::text(global, &text))
 }
 
-fn fits_github(config: &Config) -> Result<(), Error> {
-    const MOST_INPUTS: usize = 25;
-    if config.params.0.len() > MOST_INPUTS {
-        return Err(Error::Usage(format!(
-            "a GitHub workflow takes at most {MOST_INPUTS} inputs; make some params [vars]"
-        )));
+fn file_contains(path: &Path, text: &str) -> bool {
+    std::fs::read_to_string(path).is_ok_and(|content| content.contains(text))
+}
+
+fn check_github_limits(config: &Config) -> Result<(), Error> {
+    const MAX_INPUTS: usize = 25;
+    if config.params.0.len() > MAX_INPUTS {
+        let message = format!("a GitHub workflow takes at most {MAX_INPUTS} inputs; make some params [vars]");
+        return Err(Error::Usage(message));
     }
-    match config.secret_names().into_iter().find(|name| name.starts_with("GITHUB_") && *name != "GITHUB_TOKEN") {
-        Some(name) => {
-            Err(Error::Usage(format!("GitHub keeps the prefix GITHUB_ to itself, so rename the secret {name}")))
+    for name in config.secret_names() {
+        if name.starts_with("GITHUB_") && name != "GITHUB_TOKEN" {
+            let message = format!("GitHub keeps the prefix GITHUB_ to itself, so rename the secret {name}");
+            return Err(Error::Usage(message));
         }
-        None => Ok(()),
     }
+    Ok(())
+}
+
+/// A param as an input of `workflow_dispatch`.
+fn input(name: &str, param: &Param) -> String {
+    let choices = match param.kind() {
+        ParamType::List | ParamType::Bool => None,
+        _ => param.choices(),
+    };
+    let kind = match param.kind() {
+        ParamType::Bool => "boolean",
+        _ if choices.is_some() => "choice",
+        _ => "string",
+    };
+    let mut text = format!("      {name}:\n");
+    text += &format!("        description: {}\n", yaml(param.help.as_deref().unwrap_or(name)));
+    text += &format!("        type: {kind}\n");
+    text += &match param.default() {
+        None => "        required: true\n".to_owned(),
+        Some(value @ (Value::Bool(_) | Value::String(_))) => format!("        default: {}\n", yaml(value)),
+        Some(other) => format!("        default: {}\n", yaml(other.to_string())),
+    };
+    if let Some(choices) = choices {
+        text += &format!("        options: {}\n", yaml(choices));
+    }
+    text
 }
 
 impl Workflow<'_> {
-    fn triggers(&mut self) {
-        let setup = if self.program == "xtask" { "# The runners need xtask on PATH.\n" } else { "" };
-        self.text = format!(
-            "# Written by `xtask ci github` from .config/gates.toml.\n{setup}name: gates\non:\n  pull_request:\n  workflow_dispatch:\n"
-        );
-        self.text += if self.config.params.0.is_empty() { "" } else { "    inputs:\n" };
-        for (name, param) in self.config.params.iter() {
-            let choices =
-                param.choices().filter(|_| param.kind() != ParamType::List && param.kind() != ParamType::Bool);
-            let kind = if param.kind() == ParamType::Bool {
-                "boolean"
-            } else if choices.is_some() {
-                "choice"
-            } else {
-                "string"
-            };
-            self.text += &format!(
-                "      {name}:\n        description: {}\n        type: {kind}\n",
-                yaml(param.help.as_deref().unwrap_or(name))
-            );
-            self.text += &match param.default() {
-                None => "        required: true\n".to_owned(),
-                Some(value @ (Value::Bool(_) | Value::String(_))) => format!("        default: {}\n", yaml(value)),
-                Some(other) => format!("        default: {}\n", yaml(other.to_string())),
-            };
-            choices.into_iter().for_each(|choices| self.text += &format!("        options: {}\n", yaml(choices)));
+    /// Everything before the jobs.
+    fn header(&self) -> String {
+        let mut text = "# Written by `xtask ci github` from .config/gates.toml.\n".to_owned();
+        if self.program == "xtask" {
+            text += "# The runners need xtask on PATH.\n";
         }
-        self.text += "concurrency:\n  group: ${{ github.workflow }}-${{ github.ref }}\n  cancel-in-progress: ${{ github.event_name == 'pull_request' }}\npermissions:\n  contents: read\njobs:\n";
+        text += "name: gates\non:\n  pull_request:\n  workflow_dispatch:\n";
+        if !self.config.params.0.is_empty() {
+            text += "    inputs:\n";
+        }
+        for (name, param) in self.config.params.iter() {
+            text += &input(name, param);
+        }
+        text + CONCURRENCY_AND_PERMISSIONS
     }
 
-    fn runner(&self, key: Option<&Templated>, cell: Option<&Arc<Cell>>, os: Os) -> Result<Option<Value>, Error> {
-        let scope = self.scope.in_cell(cell).with_facts(|facts| facts.os = os);
-        let Some(key) = key else {
-            return Ok(Some(if os == Os::Linux { "ubuntu-latest" } else { "windows-latest" }.into()));
+    /// The value of `runs-on`. `None` if `runs_on` names runners only for other systems.
+    fn runner(&self, runs_on: Option<&Templated>, cell: Option<&Arc<Cell>>, os: Os) -> Result<Option<Value>, Error> {
+        let Some(runs_on) = runs_on else {
+            let hosted = if os == Os::Linux { "ubuntu-latest" } else { "windows-latest" };
+            return Ok(Some(hosted.into()));
         };
-        let labels = scope
-            .on_this_system(key)
-            .map(|key| scope.texts(key))
-            .transpose()
-            .map_err(|error| Error::Config(self.config.source.error(vec![error.problem])))?;
-        Ok(labels.map(|labels| if let [only] = &labels[..] { only.as_str().into() } else { labels.into() }))
+        let scope = self.scope.in_cell(cell).with_facts(|facts| facts.os = os);
+        let Some(runs_on) = scope.on_this_system(runs_on) else { return Ok(None) };
+        let labels =
+            scope.texts(runs_on).map_err(|error| Error::Config(self.config.source.error(vec![error.problem])))?;
+        match &labels[..] {
+            [only] => Ok(Some(only.as_str().into())),
+            _ => Ok(Some(labels.into())),
+        }
     }
 
-    /// A cell runs on its own system. Without one, `[ci] runs-on` may name a runner for each.
-    fn entries(&self) -> Result<Vec<Value>, Error> {
-        let key = self.config.ci.runs_on.as_ref();
-        let cells: Vec<Option<&Arc<Cell>>> =
-            if self.config.cells.is_empty() { vec![None] } else { self.config.cells.iter().map(Some).collect() };
+    /// A cell with an `os` runs there. Any other runs on Linux, or on each system that `[ci] runs-on` names.
+    fn matrix_entries(&self) -> Result<Vec<Value>, Error> {
+        let runs_on = self.config.ci.runs_on.as_ref();
+        let has_runner_per_os = runs_on.is_some_and(|runs_on| matches!(runs_on.node, Node::ByOs(_)));
+        let mut cells: Vec<Option<&Arc<Cell>>> = self.config.cells.iter().map(Some).collect();
+        if cells.is_empty() {
+            cells.push(None);
+        }
         let mut entries = Vec::new();
-        for (cell, os) in cells.into_iter().flat_map(|cell| [(cell, Os::Linux), (cell, Os::Windows)]) {
-            let is_due = match cell.filter(|cell| cell.values.contains_key("os")) {
-                Some(cell) => cell.other_system(os).is_none(),
-                None => os == Os::Linux || key.is_some_and(|key| matches!(key.node, gates::config::Node::ByOs(_))),
-            };
+        for cell in cells {
             let slug = cell.map_or("all", |cell| &cell.slug);
-            entries.extend(
-                is_due
-                    .then(|| self.runner(key, cell, os))
-                    .transpose()?
-                    .flatten()
-                    .map(|runner| json!({ "cell": slug, "os": os.name(), "runner": runner })),
-            );
+            for os in [Os::Linux, Os::Windows] {
+                let runs_here = match cell {
+                    Some(cell) if cell.values.contains_key("os") => cell.other_system(os).is_none(),
+                    _ => os == Os::Linux || has_runner_per_os,
+                };
+                if runs_here && let Some(runner) = self.runner(runs_on, cell, os)? {
+                    entries.push(json!({ "cell": slug, "os": os.name(), "runner": runner }));
+                }
+            }
         }
         Ok(entries)
     }
 
-    fn jobs(&mut self, selected: &BTreeSet<usize>) -> Result<(), Error> {
-        let config = self.config;
-        let (once, usual): (Vec<usize>, Vec<usize>) = selected.iter().partition(|&&index| config.gates[index].once);
-        let id = |index: usize| match config.gates[index].once {
-            true => format!(
-                "once-{index}-{}",
-                config.gates[index].name().replace(|c: char| !c.is_ascii_alphanumeric(), "-")
-            ),
-            false => "gates".to_owned(),
-        };
-        let needs = |gates: &[usize]| {
-            gates
-                .iter()
-                .flat_map(|&gate| config.needs(gate).ones())
-                .map(id)
-                .filter(|need| *need != id(gates[0]))
-                .collect::<BTreeSet<_>>()
-        };
-        if let Some(&between) = once
-            .iter()
-            .find(|&&gate| !usual.is_empty() && needs(&usual).contains(&id(gate)) && needs(&[gate]).contains("gates"))
-        {
-            return Err(Error::Usage(format!(
-                "the `once` gate {} stands between other gates, and one job cannot wait halfway; make those after it `once` too",
-                config.gates[between].name()
-            )));
+    /// The id of the job that runs a gate.
+    fn job_id(&self, index: usize) -> String {
+        let gate = &self.config.gates[index];
+        if !gate.once {
+            return MATRIX_JOB.to_owned();
         }
-        let gates = |indices: &[usize]| indices.iter().map(|&index| &config.gates[index].value).collect::<Vec<_>>();
-        if !usual.is_empty() {
-            let matrix = config.matrix.as_ref();
-            for cell in config
-                .cells
-                .iter()
-                .filter(|cell| [Os::Linux, Os::Windows].iter().all(|os| cell.other_system(*os).is_some()))
-            {
-                self.text += &format!("  # The cell {} has no job: xtask runs on Linux and Windows.\n", cell.slug);
-            }
-            self.text += "  gates:\n    name: gates (${{ matrix.cell }}, ${{ matrix.os }})\n    runs-on: ${{ matrix.runner }}\n    strategy:\n";
-            self.text += &format!("      fail-fast: {}\n", matrix.and_then(|matrix| matrix.fail_fast).unwrap_or(true));
-            matrix
-                .and_then(|matrix| matrix.max_parallel)
-                .into_iter()
-                .for_each(|most| self.text += &format!("      max-parallel: {most}\n"));
-            self.text += &format!(
-                "      matrix:\n        include:\n{}",
-                self.entries()?.into_iter().map(|entry| format!("          - {}\n", yaml(entry))).collect::<String>()
-            );
-            let flags = if matrix.is_some() {
-                " --cell \"$CELL\"".to_owned()
-            } else {
-                once.iter().map(|&gate| format!(" --skip {}", quote(config.gates[gate].name()))).collect()
-            };
-            self.steps(&gates(&usual), &needs(&usual), &flags, "gates-${{ matrix.cell }}-${{ matrix.os }}");
-        }
-        for &index in &once {
-            let gate = &config.gates[index];
-            let shared = || self.runner(config.ci.runs_on.as_ref(), config.cells.first(), Os::Linux);
-            let runner = gate.runs_on.as_ref().map_or_else(shared, |key| self.runner(Some(key), None, Os::Linux))?;
-            self.text += &format!(
-                "  {}:\n    name: {}\n    runs-on: {}\n",
-                id(index),
-                yaml(gate.name()),
-                yaml(runner.unwrap_or("ubuntu-latest".into()))
-            );
-            self.steps(
-                &[gate],
-                &needs(&[index]),
-                &format!(" --only {}", quote(gate.name())),
-                &format!("gates-{}", id(index)),
-            );
-        }
-        Ok(())
+        format!("once-{index}-{}", gate.name().replace(|c: char| !c.is_ascii_alphanumeric(), "-"))
     }
 
-    /// The variables of a job's steps, as YAML.
-    fn variables(&self, gates: &[&Gate]) -> String {
+    /// The ids of the other jobs that the gates of one job need.
+    fn needs(&self, gates: &[usize]) -> BTreeSet<String> {
+        let needed = gates.iter().flat_map(|&gate| self.config.needs(gate).ones());
+        let mut ids: BTreeSet<String> = needed.map(|gate| self.job_id(gate)).collect();
+        if let Some(&first) = gates.first() {
+            ids.remove(&self.job_id(first));
+        }
+        ids
+    }
+
+    /// One job for each `once` gate, and one matrix job for all the others.
+    fn jobs(&self, selected: &BTreeSet<usize>) -> Result<String, Error> {
+        let (once, per_cell): (Vec<usize>, Vec<usize>) =
+            selected.iter().partition(|&&index| self.config.gates[index].once);
+        let matrix_needs = self.needs(&per_cell);
+        for &gate in &once {
+            if matrix_needs.contains(&self.job_id(gate)) && self.needs(&[gate]).contains(MATRIX_JOB) {
+                let name = self.config.gates[gate].name();
+                return Err(Error::Usage(format!(
+                    "the `once` gate {name} stands between other gates, and one job cannot wait halfway; \
+                     make those after it `once` too"
+                )));
+            }
+        }
+        let mut text = "jobs:\n".to_owned();
+        if !per_cell.is_empty() {
+            text += &self.matrix_job(&per_cell, &once)?;
+        }
+        for &gate in &once {
+            text += &self.once_job(gate)?;
+        }
+        Ok(text)
+    }
+
+    fn matrix_job(&self, gates: &[usize], once: &[usize]) -> Result<String, Error> {
         let config = self.config;
-        let gates: Vec<&Gate> =
-            gates.iter().copied().chain(config.setup.as_deref()).chain(config.cleanup.as_deref()).collect();
+        let matrix = config.matrix.as_ref();
+        let mut text = String::new();
+        for cell in &config.cells {
+            if cell.other_system(Os::Linux).is_some() && cell.other_system(Os::Windows).is_some() {
+                text += &format!("  # The cell {} has no job: xtask runs on Linux and Windows.\n", cell.slug);
+            }
+        }
+        text += &format!("  {MATRIX_JOB}:\n");
+        text += "    name: gates (${{ matrix.cell }}, ${{ matrix.os }})\n";
+        text += "    runs-on: ${{ matrix.runner }}\n    strategy:\n";
+        text += &format!("      fail-fast: {}\n", matrix.and_then(|matrix| matrix.fail_fast).unwrap_or(true));
+        if let Some(max_parallel) = matrix.and_then(|matrix| matrix.max_parallel) {
+            text += &format!("      max-parallel: {max_parallel}\n");
+        }
+        text += "      matrix:\n        include:\n";
+        for entry in self.matrix_entries()? {
+            text += &format!("          - {}\n", yaml(entry));
+        }
+        let takes_cell = matrix.is_some();
+        let flags = if takes_cell {
+            " --cell \"$CELL\"".to_owned()
+        } else {
+            once.iter().map(|&gate| format!(" --skip {}", quote(config.gates[gate].name()))).collect()
+        };
+        text += &self.steps(&Job {
+            gates: gates.iter().map(|&index| &config.gates[index].value).collect(),
+            needs: self.needs(gates),
+            flags,
+            takes_cell,
+            artifact_name: "gates-${{ matrix.cell }}-${{ matrix.os }}".to_owned(),
+        });
+        Ok(text)
+    }
+
+    fn once_job(&self, index: usize) -> Result<String, Error> {
+        let gate = &self.config.gates[index];
+        let id = self.job_id(index);
+        let runner = match &gate.runs_on {
+            Some(runs_on) => self.runner(Some(runs_on), None, Os::Linux)?,
+            None => self.runner(self.config.ci.runs_on.as_ref(), self.config.cells.first(), Os::Linux)?,
+        };
+        let runner = yaml(runner.unwrap_or("ubuntu-latest".into()));
+        let mut text = format!("  {id}:\n    name: {}\n    runs-on: {runner}\n", yaml(gate.name()));
+        text += &self.steps(&Job {
+            gates: vec![gate],
+            needs: self.needs(&[index]),
+            flags: format!(" --only {}", quote(gate.name())),
+            takes_cell: false,
+            artifact_name: format!("gates-{id}"),
+        });
+        Ok(text)
+    }
+
+    /// The secrets that a job's gates, the setup, the cleanup and their stores read.
+    fn secrets<'a>(&'a self, job: &Job<'a>) -> BTreeSet<&'a str> {
+        let config = self.config;
+        let gates = job.gates.iter().copied().chain(config.setup.as_deref()).chain(config.cleanup.as_deref());
+        let gates: Vec<&Gate> = gates.collect();
         let mut secrets: BTreeSet<&str> =
             gates.iter().flat_map(|gate| &gate.secrets).map(|name| name.as_str()).collect();
-        for access in config.stores_of(gates.iter().copied()) {
-            secrets.extend(access.credentials.map_or(vec!["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"], |own| {
-                [&own.id, &own.secret].into_iter().chain(&own.token).map(|name| name.as_str()).collect()
-            }));
+        for access in config.stores_of(gates) {
+            match access.credentials {
+                Some(own) => {
+                    secrets.extend([&own.id, &own.secret].into_iter().chain(&own.token).map(|name| name.as_str()))
+                }
+                None => secrets.extend(["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"]),
+            }
         }
-        let remote = config
-            .cache
-            .remote
-            .iter()
-            .flat_map(|remote| {
-                [Some(&remote.bucket), remote.endpoint.as_ref(), remote.region.as_ref(), remote.prefix.as_ref()]
-            })
-            .flatten();
-        let named = config.uses(remote.flat_map(Templated::exprs));
-        let mut lines: Vec<String> = named
-            .iter()
-            .filter_map(|name| name.strip_prefix("env."))
-            .map(|name| format!("{name}: ${{{{ vars.{name} }}}}"))
-            .collect();
-        lines.extend(secrets.iter().map(|name| format!("{name}: ${{{{ secrets.{name} }}}}")));
-        for (name, param) in config.params.iter() {
-            // A pull request has no inputs, so a required param comes from the repository's variables then.
-            let (variable, is_required) =
-                (gates::eval::param_variable(name), param.default().is_none() && param.kind() != ParamType::Bool);
-            lines.push(format!(
-                "{variable}: ${{{{ inputs.{name}{} }}}}",
-                if is_required { format!(" || vars.{variable}") } else { String::new() }
-            ));
-        }
-        lines.iter().map(|line| format!("          {line}\n")).collect()
+        secrets
     }
 
-    fn steps(&mut self, gates: &[&Gate], needs: &BTreeSet<String>, flags: &str, artifact: &str) {
-        let (folder, program) = (yaml(self.folder.as_str()), self.program);
-        let variables =
-            self.variables(gates) + if flags.contains("$CELL") { "          CELL: ${{ matrix.cell }}\n" } else { "" };
-        let env = if variables.is_empty() { variables } else { format!("        env:\n{variables}") };
-        if !needs.is_empty() {
-            self.text += &format!("    needs: {}\n", yaml(Vec::from_iter(needs.iter().map(String::as_str))));
+    /// The `env` key of a job's steps. Empty if they need no variable.
+    fn env(&self, job: &Job) -> String {
+        let config = self.config;
+        let mut lines = Vec::new();
+        let mut remote_settings = Vec::new();
+        if let Some(remote) = &config.cache.remote {
+            remote_settings.push(&remote.bucket);
+            remote_settings.extend([&remote.endpoint, &remote.region, &remote.prefix].into_iter().flatten());
         }
-        self.text += &format!(
-            "    defaults:\n      run:\n        shell: bash\n        working-directory: {folder}\n    steps:\n      - uses: actions/checkout@v5\n        with:\n"
-        );
-        self.text += &format!(
-            "          persist-credentials: false\n          submodules: {}\n          lfs: {}\n",
-            if self.submodules { "recursive" } else { "false" },
-            self.lfs
-        );
-        if !needs.is_empty() && self.config.gates.iter().any(|gate| gate.artifacts.is_some()) {
-            self.text += &format!(
-                "      - uses: actions/download-artifact@v5\n        with:\n          pattern: gates-*\n          merge-multiple: true\n          path: {folder}\n"
-            );
+        for used in config.uses(remote_settings.into_iter().flat_map(Templated::exprs)).iter() {
+            if let Some(name) = used.strip_prefix("env.") {
+                lines.push(format!("{name}: ${{{{ vars.{name} }}}}"));
+            }
         }
-        self.text += &format!(
-            "      # With exec, a cancel reaches xtask and not only its shell.\n      - id: gate\n        run: {}\n{env}",
-            yaml(format!("exec {program} gate{flags}"))
-        );
-        self.text += &format!("      - if: always()\n        run: {program} cleanup\n{env}");
-        if gates.iter().any(|gate| gate.artifacts.is_some()) {
-            self.text +=
-                "      - if: steps.gate.outputs.artifacts\n        uses: actions/upload-artifact@v4\n        with:\n";
-            self.text += &format!(
-                "          name: {artifact}\n          path: ${{{{ steps.gate.outputs.artifacts }}}}\n          include-hidden-files: true\n"
-            );
+        for name in self.secrets(job) {
+            lines.push(format!("{name}: ${{{{ secrets.{name} }}}}"));
         }
+        for (name, param) in config.params.iter() {
+            let variable = gates::eval::param_variable(name);
+            let mut expression = format!("inputs.{name}");
+            // A pull request has no inputs, so a required param comes from the repository's variables then.
+            if param.default().is_none() && param.kind() != ParamType::Bool {
+                expression += &format!(" || vars.{variable}");
+            }
+            lines.push(format!("{variable}: ${{{{ {expression} }}}}"));
+        }
+        if job.takes_cell {
+            lines.push("CELL: ${{ matrix.cell }}".to_owned());
+        }
+        if lines.is_empty() {
+            return String::new();
+        }
+        let variables: String = lines.iter().map(|line| format!("          {line}\n")).collect();
+        format!("        env:\n{variables}")
+    }
+
+    fn steps(&self, job: &Job) -> String {
+        let folder = yaml(self.folder.as_str());
+        let program = self.program;
+        let env = self.env(job);
+        let mut text = String::new();
+        if !job.needs.is_empty() {
+            let ids: Vec<&str> = job.needs.iter().map(String::as_str).collect();
+            text += &format!("    needs: {}\n", yaml(ids));
+        }
+        text += &format!("    defaults:\n      run:\n        shell: bash\n        working-directory: {folder}\n");
+        text += "    steps:\n      - uses: actions/checkout@v5\n        with:\n          persist-credentials: false\n";
+        text += &format!("          submodules: {}\n", if self.submodules { "recursive" } else { "false" });
+        text += &format!("          lfs: {}\n", self.lfs);
+        if !job.needs.is_empty() && self.config.gates.iter().any(|gate| gate.artifacts.is_some()) {
+            text += "      - uses: actions/download-artifact@v5\n        with:\n";
+            text += &format!("          pattern: gates-*\n          merge-multiple: true\n          path: {folder}\n");
+        }
+        let command = yaml(format!("exec {program} gate{}", job.flags));
+        text += "      # With exec, a cancel reaches xtask and not only its shell.\n";
+        text += &format!("      - id: gate\n        run: {command}\n{env}");
+        text += &format!("      - if: always()\n        run: {program} cleanup\n{env}");
+        if job.gates.iter().any(|gate| gate.artifacts.is_some()) {
+            text += "      - if: steps.gate.outputs.artifacts\n        uses: actions/upload-artifact@v4\n";
+            text += &format!("        with:\n          name: {}\n", job.artifact_name);
+            text += "          path: ${{ steps.gate.outputs.artifacts }}\n          include-hidden-files: true\n";
+        }
+        text
     }
 }
