@@ -1,43 +1,95 @@
 //! The first config's text, for each kind of project.
 
+use std::fmt;
 use std::path::Path;
 
-/// What differs between kinds of project. Each list is TOML.
+use gates::host::git;
+
+const HEAD: &str = r#"# `xtask gate` runs these gates in order, and `xtask plan` shows what that would do.
+version = 1
+
+[params]
+tag = { default = "dev", help = "Version in the package name" }
+test = { default = true, help = "Run the tests" }
+
+"#;
+
+const CMAKE_TOOLS: &str = r#"# The host's own is used if it is in range. Otherwise it is installed, without admin rights.
+[tools]
+cmake = { version = ">=3.20", pypi = "cmake==3.31.6" }
+ninja = { version = ">=1.10", pypi = "ninja==1.13.0" }
+msvc = "*"
+"#;
+
+const CUDA_TOOL: &str = r#"cuda = { version = ">=12", conda = ["cuda-nvcc-impl=12.4.131", "cuda-cudart-dev=12.4.127"] }
+"#;
+
+const COMPILER_CACHE: &str = r#"
+# sccache or ccache, if one is there.
+[cache]
+compiler = "auto"
+
+"#;
+
+/// The version file keeps the folder from being empty in a project that installs nothing.
+const RESET_STAGE: &str =
+    r#""rm -rf {{ vars.stage }}; mkdir -p {{ vars.stage }}; echo {{ params.tag }} > {{ vars.stage }}/VERSION""#;
+
+#[derive(Clone, Copy, Default)]
+pub enum BuildSystem {
+    CMake,
+    CMakeWithCuda,
+    Make,
+    Cargo,
+    Python,
+    #[default]
+    Unknown,
+}
+
+impl fmt::Display for BuildSystem {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            BuildSystem::CMake => "CMake",
+            BuildSystem::CMakeWithCuda => "CMake with CUDA",
+            BuildSystem::Make => "make",
+            BuildSystem::Cargo => "Cargo",
+            BuildSystem::Python => "Python",
+            BuildSystem::Unknown => "no known build system",
+        })
+    }
+}
+
+/// What differs between kinds of project. Each list holds one gate's steps, as TOML.
 #[derive(Default)]
 pub struct Recipe {
-    pub kind: &'static str,
+    pub build_system: BuildSystem,
     /// Tables that come before the gates.
     tables: String,
     build_keys: &'static str,
     deps: Vec<&'static str>,
     build: Vec<&'static str>,
     stage: Vec<&'static str>,
-    /// By default, an archive of what was staged.
     package: Vec<&'static str>,
 }
 
-fn cmake(text: &str) -> Recipe {
-    let squeezed = text.to_lowercase().replace(char::is_whitespace, " ");
-    let names_cuda = |call: &str| {
-        squeezed.split(call).skip(1).any(|rest| {
-            rest.split(')').next().is_some_and(|inside| inside.split(['(', ' ']).any(|word| word == "cuda"))
-        })
-    };
-    // An `enable_language` that is indented stands under an option, which is usually off.
-    let cuda = names_cuda("project")
-        || text.lines().any(|line| {
-            line.to_lowercase().replace(' ', "") == "enable_language(cuda)" && !line.starts_with([' ', '\t'])
-        });
-    let toolkit =
-        "cuda = { version = \">=12\", conda = [\"cuda-nvcc-impl=12.4.131\", \"cuda-cudart-dev=12.4.127\"] }\n";
+fn uses_cuda(cmake_lists: &str) -> bool {
+    let one_line = cmake_lists.to_lowercase().replace(char::is_whitespace, " ");
+    for after_project in one_line.split("project").skip(1) {
+        let arguments = after_project.split(')').next().unwrap_or_default();
+        if arguments.split(['(', ' ']).any(|word| word == "cuda") {
+            return true;
+        }
+    }
+    // An indented `enable_language` is inside an `if` on an option, which is usually off.
+    let mut unindented = cmake_lists.lines().filter(|line| !line.starts_with([' ', '\t']));
+    unindented.any(|line| line.to_lowercase().replace(' ', "") == "enable_language(cuda)")
+}
+
+fn cmake(cmake_lists: &str) -> Recipe {
+    let cuda = uses_cuda(cmake_lists);
     Recipe {
-        kind: if cuda { "CMake with CUDA" } else { "CMake" },
-        tables: format!(
-            "# The host's own is used if it is in range. Otherwise it is installed, without admin rights.\n[tools]\n\
-             cmake = {{ version = \">=3.20\", pypi = \"cmake==3.31.6\" }}\nninja = {{ version = \">=1.10\", pypi = \"ninja==1.13.0\" }}\nmsvc = \"*\"\n{}\n\
-             # sccache or ccache, if one is there.\n[cache]\ncompiler = \"auto\"\n\n",
-            if cuda { toolkit } else { "" }
-        ),
+        build_system: if cuda { BuildSystem::CMakeWithCuda } else { BuildSystem::CMake },
+        tables: [CMAKE_TOOLS, if cuda { CUDA_TOOL } else { "" }, COMPILER_CACHE].concat(),
         build_keys: if cuda {
             "tools = [\"cmake\", \"ninja\", \"msvc\", \"cuda\"]\n"
         } else {
@@ -48,119 +100,152 @@ fn cmake(text: &str) -> Recipe {
             "\"cmake --build build/gates -j {{ jobs }}\"",
             "{ run = \"ctest --test-dir build/gates --output-on-failure\", when = \"params.test\" }",
         ],
-        // Only DESTDIR also holds a project that installs to absolute paths.
+        // Unlike a prefix, DESTDIR also redirects files that are installed to absolute paths.
         stage: vec!["\"DESTDIR={{ root }}/build/stage cmake --install build/gates\""],
         ..Recipe::default()
     }
 }
 
-fn make(text: &str) -> Recipe {
-    let target = |name: &str, step: &'static str| {
-        text.lines()
-            .filter_map(|line| line.split_once(':'))
-            .any(|(names, rest)| {
-                !rest.starts_with('=') && !names.starts_with(['\t', '.']) && names.split(' ').any(|own| own == name)
-            })
-            .then_some(step)
-    };
+fn has_target(makefile: &str, target: &str) -> bool {
+    for line in makefile.lines() {
+        let Some((names, rest)) = line.split_once(':') else { continue };
+        let is_rule = !rest.starts_with('=') && !names.starts_with(['\t', '.']);
+        if is_rule && names.split(' ').any(|name| name == target) {
+            return true;
+        }
+    }
+    false
+}
+
+fn make(makefile: &str) -> Recipe {
+    let mut recipe = Recipe { build_system: BuildSystem::Make, ..Recipe::default() };
+    if has_target(makefile, "build-deps") {
+        recipe.deps.push("\"make build-deps\"");
+    }
+    if has_target(makefile, "build") {
+        recipe.build.push("\"make build\"");
+    } else {
+        recipe.build.push("\"make -j {{ jobs }}\"");
+    }
+    if has_target(makefile, "test") {
+        recipe.build.push("{ run = \"make test\", when = \"params.test\" }");
+    }
+    if has_target(makefile, "pre-package") {
+        recipe.stage.push("\"make pre-package\"");
+    }
+    if has_target(makefile, "package") {
+        recipe.package.push("\"make package\"");
+    }
+    recipe
+}
+
+fn cargo() -> Recipe {
     Recipe {
-        kind: "make",
-        deps: Vec::from_iter(target("build-deps", "\"make build-deps\"")),
-        build: [
-            target("build", "\"make build\"").or(Some("\"make -j {{ jobs }}\"")),
-            target("test", "{ run = \"make test\", when = \"params.test\" }"),
-        ]
-        .into_iter()
-        .flatten()
-        .collect(),
-        stage: Vec::from_iter(target("pre-package", "\"make pre-package\"")),
-        package: Vec::from_iter(target("package", "\"make package\"")),
+        build_system: BuildSystem::Cargo,
+        deps: vec!["\"cargo fetch\""],
+        build: vec!["\"cargo build --release\"", "{ run = \"cargo test\", when = \"params.test\" }"],
         ..Recipe::default()
     }
 }
 
-pub fn recipe(root: &Path) -> Recipe {
-    let read =
-        |name: &str| std::fs::read(root.join(name)).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-    let makefile = read("Makefile").as_deref().map(make);
-    match (makefile, read("CMakeLists.txt")) {
-        // A Makefile with the gates' own names is the pipeline that this replaces.
-        (Some(recipe), _) if !recipe.package.is_empty() || !recipe.deps.is_empty() => recipe,
-        (_, Some(text)) => cmake(&text),
-        _ if root.join("Cargo.toml").exists() => Recipe {
-            kind: "Cargo",
-            deps: vec!["\"cargo fetch\""],
-            build: vec!["\"cargo build --release\"", "{ run = \"cargo test\", when = \"params.test\" }"],
-            ..Recipe::default()
-        },
-        _ if root.join("pyproject.toml").exists() || root.join("setup.py").exists() => Recipe {
-            kind: "Python",
-            tables: "[tools]\nuv = { pypi = \"uv\" }\n\n".to_owned(),
-            build: vec!["\"uv build --wheel --out-dir build/wheels\""],
-            package: vec!["{ copy = { from = \"build/wheels/*.whl\", into = \"dist\" } }"],
-            ..Recipe::default()
-        },
-        (makefile, None) => makefile.unwrap_or(Recipe { kind: "no known build system", ..Recipe::default() }),
+fn python() -> Recipe {
+    Recipe {
+        build_system: BuildSystem::Python,
+        tables: "[tools]\nuv = { pypi = \"uv\" }\n\n".to_owned(),
+        build: vec!["\"uv build --wheel --out-dir build/wheels\""],
+        package: vec!["{ copy = { from = \"build/wheels/*.whl\", into = \"dist\" } }"],
+        ..Recipe::default()
     }
 }
 
-pub fn text(root: &Path, recipe: &Recipe) -> String {
-    let gate = |name: &str, comment: &str, keys: &str, steps: &[&str]| match steps {
-        [] => format!("\n# {comment}\n[[gate]]\nname = \"{name}\"\n"),
-        _ => format!(
-            "\n# {comment}\n[[gate]]\nname = \"{name}\"\n{keys}steps = [\n{}]\n",
-            steps.iter().map(|step| format!("  {step},\n")).collect::<String>()
-        ),
-    };
-    let name: String = root
-        .file_name()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .chars()
-        .map(|c| if c.is_alphanumeric() { c } else { '-' })
-        .collect();
-    let has_hooks = [Some(root), gates::host::git::top_of(root)]
-        .into_iter()
-        .flatten()
-        .any(|folder| folder.join(".pre-commit-config.yaml").exists());
-    let (mut stage, mut package) = (recipe.stage.clone(), recipe.package.clone());
-    let archive = format!(
-        "{{ archive = {{ from = \"{{{{ vars.stage }}}}\", to = \"dist/{name}-{{{{ params.tag }}}}-{{{{ os }}}}.tar.gz\" }} }}"
-    );
-    let installs = recipe.kind.starts_with("CMake");
-    if installs {
-        // The version file keeps the folder from being empty in a project that installs nothing.
-        stage.splice(0..0, ["\"rm -rf {{ vars.stage }}; mkdir -p {{ vars.stage }}; echo {{ params.tag }} > {{ vars.stage }}/VERSION\""]);
-        package.push(&archive);
+fn read_lossy(path: &Path) -> Option<String> {
+    let bytes = std::fs::read(path).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+pub fn detect(root: &Path) -> Recipe {
+    let makefile = read_lossy(&root.join("Makefile"));
+    // A Makefile with targets named like the gates drives the whole build, so it comes first.
+    if let Some(makefile) = &makefile
+        && (has_target(makefile, "package") || has_target(makefile, "build-deps"))
+    {
+        return make(makefile);
     }
-    let vars = if installs {
-        format!("[vars]\nname = \"{name}\"\nstage = \"build/stage/{{{{ vars.name }}}}\"\n\n")
-    } else {
-        String::new()
-    };
-    let head = "# `xtask gate` runs these gates in order, and `xtask plan` shows what that would do.\nversion = 1\n\n[params]\ntag = { default = \"dev\", help = \"Version in the package name\" }\ntest = { default = true, help = \"Run the tests\" }\n\n";
-    [
-        format!("{head}{vars}{}", recipe.tables).trim_end().to_owned() + "\n",
-        gate(
-            "pre-commit",
-            "Quick checks. { pre-commit = true } runs the hooks of .pre-commit-config.yaml.",
-            "",
-            if has_hooks { &["{ pre-commit = true }"] } else { &[] },
-        ),
-        gate(
-            "build-deps",
-            "Third-party code. With `sources` and `outputs`, a gate runs only when it must.",
-            "",
-            &recipe.deps,
-        ),
-        gate("build", "The project itself.", recipe.build_keys, &recipe.build),
-        gate(
-            "pre-package",
-            "Gather what is shipped. `bundle` adds the shared libraries that it needs.",
-            if installs { "tools = [\"cmake\"]\n" } else { "" },
-            &stage,
-        ),
-        gate("package", "What users download.", if installs { "artifacts = [\"dist/*\"]\n" } else { "" }, &package),
-    ]
-    .concat()
+    if let Some(cmake_lists) = read_lossy(&root.join("CMakeLists.txt")) {
+        return cmake(&cmake_lists);
+    }
+    if root.join("Cargo.toml").exists() {
+        return cargo();
+    }
+    if root.join("pyproject.toml").exists() || root.join("setup.py").exists() {
+        return python();
+    }
+    match &makefile {
+        Some(makefile) => make(makefile),
+        None => Recipe::default(),
+    }
+}
+
+fn gate(name: &str, comment: &str, keys: &str, steps: &[&str]) -> String {
+    let mut text = format!("\n# {comment}\n[[gate]]\nname = \"{name}\"\n");
+    if steps.is_empty() {
+        return text;
+    }
+    text += keys;
+    text += "steps = [\n";
+    for step in steps {
+        text += &format!("  {step},\n");
+    }
+    text + "]\n"
+}
+
+fn has_pre_commit_config(root: &Path) -> bool {
+    let has_config = |folder: &Path| folder.join(hooks::pre_commit::CONFIG_FILE).exists();
+    has_config(root) || git::top_of(root).is_some_and(has_config)
+}
+
+pub fn config_text(root: &Path, recipe: &Recipe) -> String {
+    let folder_name = root.file_name().unwrap_or_default().to_string_lossy();
+    let name = folder_name.replace(|c: char| !c.is_alphanumeric(), "-");
+    let archive_path = format!("dist/{name}-{{{{ params.tag }}}}-{{{{ os }}}}.tar.gz");
+    let archive = format!("{{ archive = {{ from = \"{{{{ vars.stage }}}}\", to = \"{archive_path}\" }} }}");
+
+    let mut head = HEAD.to_owned();
+    let mut stage = recipe.stage.clone();
+    let mut stage_keys = "";
+    let mut package = recipe.package.clone();
+    let mut package_keys = "";
+    // CMake installs into a staging folder, and the package is an archive of that.
+    if matches!(recipe.build_system, BuildSystem::CMake | BuildSystem::CMakeWithCuda) {
+        head += &format!("[vars]\nname = \"{name}\"\nstage = \"build/stage/{{{{ vars.name }}}}\"\n\n");
+        stage.insert(0, RESET_STAGE);
+        stage_keys = "tools = [\"cmake\"]\n";
+        package.push(&archive);
+        package_keys = "artifacts = [\"dist/*\"]\n";
+    }
+    head += &recipe.tables;
+    let checks: &[&str] = if has_pre_commit_config(root) { &["{ pre-commit = true }"] } else { &[] };
+
+    let mut text = head.trim_end().to_owned() + "\n";
+    text += &gate(
+        "pre-commit",
+        "Quick checks. { pre-commit = true } runs the hooks of .pre-commit-config.yaml.",
+        "",
+        checks,
+    );
+    text += &gate(
+        "build-deps",
+        "Third-party code. With `sources` and `outputs`, a gate runs only when it must.",
+        "",
+        &recipe.deps,
+    );
+    text += &gate("build", "The project itself.", recipe.build_keys, &recipe.build);
+    text += &gate(
+        "pre-package",
+        "Gather what is shipped. `bundle` adds the shared libraries that it needs.",
+        stage_keys,
+        &stage,
+    );
+    text += &gate("package", "What users download.", package_keys, &package);
+    text
 }
