@@ -20,21 +20,20 @@ pub fn run(global: &Global, mut project: Project, command: &HookCommand) -> Resu
         HookCommand::Uninstall => report::lines(global, &uninstall(&project)?),
         HookCommand::Run { name, arguments, project: folder } => {
             if let Some(folder) = folder {
-                project = Project::at(
-                    files::normalize(&files::canonical(global.dir.as_deref().unwrap_or(".".as_ref()))?.join(folder)),
-                    project.engine,
-                );
+                let start = files::canonical(global.dir.as_deref().unwrap_or(".".as_ref()))?;
+                project = Project::at(files::normalize(&start.join(folder)), project.engine);
             }
             let kind = HookKind::ALL.into_iter().find(|kind| kind.name() == name).unwrap_or(HookKind::PrePush);
             return report::with_events(global, None, project.engine, || match kind {
                 HookKind::PrePush => pre_push(&project, arguments),
-                _ => before_commit(project, kind, arguments),
+                HookKind::PreCommit | HookKind::CommitMsg => before_commit(project, kind, arguments),
             });
         }
     }
     Ok(0)
 }
 
+/// The project's folder, from the top of the repository.
 fn folder_of(project: &Project) -> Result<String, Error> {
     Ok(files::shown(&project.root, &project.require_repo("a git hook")?.top))
 }
