@@ -1,4 +1,4 @@
-//! A lasting second checkout, in which a commit or the index is judged. The user's own is only read.
+//! A lasting second checkout, in which a commit or the index is checked. The user's own is only read.
 
 use std::io;
 use std::path::{Path, PathBuf};

@@ -29,7 +29,7 @@ pub fn strays(project: &Project) -> Vec<Held> {
 pub fn assert_cleaned(project: &Project, left: Vec<Held>, status: &str) {
     left.into_iter().for_each(Held::assert_ends);
     assert_eq!(project.marks(), ["first 42", "second", &format!("run {status}")]);
-    project.assert_nothing_owed();
+    project.assert_nothing_pending();
 }
 
 /// A run that is in the middle of its step, and all its processes.

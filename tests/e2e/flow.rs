@@ -55,7 +55,7 @@ steps = ['helper exit 5']
 cleanup = ['helper exit 6', { run = 'sleep 1h', timeout = '10ms' }, 'no-such-program', 'helper mark a {{ status }}']
 [[gate]]
 name = 'b'
-cleanup = ['helper mark never-owed']
+cleanup = ['helper mark never-registered']
 [cleanup]
 steps = [{ run = 'helper mark {{ item }} + exit 1', for-each = ['x', 'y'] }, { run = 'helper mark on-failure', when = \"status == 'failed'\" }]";
     let project = Project::new(config);

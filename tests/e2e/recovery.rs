@@ -29,7 +29,7 @@ fn a_second_run_says_that_it_waits() {
     let step = project.held("step");
     let mut second = project.start("gate");
     second.wait_for_notice("waiting for another run");
-    project.run("cleanup").passes().says("no cleanup is owed");
+    project.run("cleanup").passes().says("no cleanup is pending");
     step.release();
     first.finish().passes();
     project.held("step").release();
@@ -140,14 +140,14 @@ fn cleanup_runs_after_the_checkout_is_deleted() {
     let project = abandoned(Project::new(OWING));
     // On Windows the folder is in use until the step's processes have gone.
     crate::support::wait_until("the checkout is deleted", || fs::remove_dir_all(&project.root).is_ok());
-    project.run("cleanup").passes().says("no cleanup is owed");
+    project.run("cleanup").passes().says("no cleanup is pending");
     project.run("cleanup --all").passes().says("does not exist, so this cleanup step runs in an empty folder");
     assert_eq!(project.marks(), ["one", "two"]);
-    project.assert_nothing_owed();
+    project.assert_nothing_pending();
 }
 
 #[test]
-fn an_unusable_state_folder_stops_the_run_before_anything_is_owed() {
+fn an_unusable_state_folder_stops_the_run_before_anything_is_pending() {
     let project = Project::new(OWING);
     fs::write(&project.home, "a file is in the way").unwrap();
     project.run("gate").exits(3).says("point GATES_HOME at a folder that you can write to");
@@ -157,7 +157,7 @@ fn an_unusable_state_folder_stops_the_run_before_anything_is_owed() {
 /// A limit on file size makes writes fail as a full disk does, and needs no privilege.
 #[cfg(unix)]
 #[test]
-fn when_nothing_more_can_be_written_owed_cleanup_still_runs_and_no_more_is_taken_on() {
+fn when_nothing_more_can_be_written_pending_cleanup_still_runs_and_no_more_is_taken_on() {
     let config = "
 [[gate]]
 name = 'a'
@@ -174,5 +174,5 @@ steps = ['helper mark run']";
     let outcome = project.run("gate").exits(1).says("the run goes on without this log").says("cleanup still runs");
     outcome.says("the cleanup of b cannot be journalled");
     assert_eq!(project.marks(), ["a", "run"]);
-    project.assert_nothing_owed();
+    project.assert_nothing_pending();
 }

@@ -257,7 +257,7 @@ fn the_store_evicts_what_was_used_least_recently() {
 }
 
 #[test]
-fn prune_keeps_what_a_live_run_or_an_owed_cleanup_needs() {
+fn prune_keeps_what_a_live_run_or_a_pending_cleanup_needs() {
     let config = format!(
         "{BUILD}\n[[gate]]\nname = 'wait'\nsteps = ['touch $KEPT/x {{{{ tmp }}}}/x', 'helper hold step']\ncleanup = ['cat $KEPT/x {{{{ tmp }}}}/x']\n[cache]\ndirs = {{ KEPT = 'kept' }}"
     );

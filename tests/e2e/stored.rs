@@ -33,7 +33,7 @@ fn a_journal_is_finished() {
     plant_journal(&project, 1, &String::from_utf8(sample("journal.jsonl")).unwrap());
     project.run("cleanup").passes().never_says("warning");
     assert_eq!(project.marks(), ["recorded", "42 failed v1", "closing"]);
-    project.assert_nothing_owed();
+    project.assert_nothing_pending();
 }
 
 #[test]

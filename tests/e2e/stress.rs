@@ -21,7 +21,7 @@ cleanup = ['helper mark end b']
 steps = ['helper mark nearly', 'helper mark end run']";
 
 #[test]
-fn no_kill_loses_owed_cleanup_or_leaves_a_process() {
+fn no_kill_loses_pending_cleanup_or_leaves_a_process() {
     let kills =
         std::env::var("STRESS_KILLS").map_or(if cfg!(windows) { 6 } else { 40 }, |count| count.parse().unwrap());
     let project = Project::new(CONFIG);

@@ -28,7 +28,7 @@ fn content_type(path: &Path) -> &'static str {
 }
 
 /// A file, and the key that it gets in the bucket.
-struct Object {
+struct LocalObject {
     key: String,
     path: PathBuf,
     size: u64,
@@ -49,7 +49,7 @@ pub(super) fn run(context: &Context, upload: &Upload) -> Result<(), Failure> {
     }
     let bucket = Bucket::configured(context.scope, name.to_owned(), upload.access())?;
     let meter = context.meter(format!("uploading to {name}"), objects.iter().map(|object| object.size).sum());
-    for Object { key, path, .. } in &objects {
+    for LocalObject { key, path, .. } in &objects {
         bucket.put(key, &mut File::open(path).at("read", path)?, content_type(path), &meter)?;
         context.say(&format!("{} -> s3://{name}/{key}", context.shown(path)));
     }
@@ -64,7 +64,7 @@ fn split_address(address: &str) -> Option<(&str, &str)> {
 }
 
 /// `destination` is the whole key if `from` names one file, and otherwise a folder.
-fn list_objects(context: &Context, upload: &Upload, destination: &str) -> Result<Vec<Object>, Failure> {
+fn list_objects(context: &Context, upload: &Upload, destination: &str) -> Result<Vec<LocalObject>, Failure> {
     let sources = super::expand_from(context, &upload.from)?;
     let is_whole_key = !destination.is_empty()
         && !destination.ends_with('/')
@@ -88,7 +88,7 @@ fn list_objects(context: &Context, upload: &Upload, destination: &str) -> Result
             };
             // For a link, `meta` is the link's own.
             let size = path.metadata().at("read", path)?.len();
-            objects.push(Object { key, path: path.to_owned(), size });
+            objects.push(LocalObject { key, path: path.to_owned(), size });
             Ok(())
         })?;
     }

@@ -37,13 +37,13 @@ impl fmt::Display for CacheKind {
     }
 }
 
-enum Running {
+enum StartedCache {
     Ccache(Ccache),
     Sccache(Sccache),
 }
 
 pub struct CompilerCache {
-    running: Running,
+    running: StartedCache,
     /// What every step gets from now on.
     pub variables: Variables,
 }
@@ -79,11 +79,11 @@ impl CompilerCache {
         let mut cache = match kind {
             CacheKind::Ccache => {
                 let (ccache, variables) = Ccache::start(context, command, most_bytes, remote)?;
-                CompilerCache { running: Running::Ccache(ccache), variables }
+                CompilerCache { running: StartedCache::Ccache(ccache), variables }
             }
             CacheKind::Sccache => {
                 let (sccache, variables) = Sccache::start(context, command, most_bytes, remote)?;
-                CompilerCache { running: Running::Sccache(sccache), variables }
+                CompilerCache { running: StartedCache::Sccache(sccache), variables }
             }
         };
         let mut languages = vec!["C", "CXX"];
@@ -102,21 +102,23 @@ impl CompilerCache {
         if !is_wanted || !scope.facts().tools.contains_key("cuda") {
             return Ok(is_wanted);
         }
-        let fault = trial::fault(context, program, &self.variables)?;
-        if let Some(fault) = &fault {
+        let problem = trial::problem(context, program, &self.variables)?;
+        if let Some(problem) = &problem {
             let advice = "`cuda = false` in [cache] makes that last";
-            context.events.warn(format!("nvcc fails through {} ({fault}), so it runs without; {advice}", self.kind()));
+            context
+                .events
+                .warn(format!("nvcc fails through {} ({problem}), so it runs without; {advice}", self.kind()));
         }
-        if let Running::Sccache(cache) = &self.running {
+        if let StartedCache::Sccache(cache) = &self.running {
             cache.forget_statistics(context)?;
         }
-        Ok(fault.is_none())
+        Ok(problem.is_none())
     }
 
     pub fn kind(&self) -> CacheKind {
         match self.running {
-            Running::Ccache(_) => CacheKind::Ccache,
-            Running::Sccache(_) => CacheKind::Sccache,
+            StartedCache::Ccache(_) => CacheKind::Ccache,
+            StartedCache::Sccache(_) => CacheKind::Sccache,
         }
     }
 
@@ -124,22 +126,22 @@ impl CompilerCache {
     /// and would run the host's compilers.
     pub fn shared_folder(&self) -> Option<&Path> {
         match &self.running {
-            Running::Ccache(cache) => Some(cache.folder()),
-            Running::Sccache(_) => None,
+            StartedCache::Ccache(cache) => Some(cache.folder()),
+            StartedCache::Sccache(_) => None,
         }
     }
 
     /// Sends what is new to the remote store. sccache has done so by itself.
     pub fn share(&self, context: &Context, remote: &Remote) {
-        if let Running::Ccache(cache) = &self.running {
+        if let StartedCache::Ccache(cache) = &self.running {
             cache.share(context, remote);
         }
     }
 
     pub fn stop(&self, context: &Context) -> Result<(), Failure> {
         let Statistics { hits, misses, uncacheable } = match &self.running {
-            Running::Ccache(cache) => cache.statistics(),
-            Running::Sccache(cache) => cache.stop(context)?,
+            StartedCache::Ccache(cache) => cache.statistics(),
+            StartedCache::Sccache(cache) => cache.stop(context)?,
         };
         let name = self.kind().name();
         context.events.send(Event::CompilerCache { name, hits, misses, uncacheable });

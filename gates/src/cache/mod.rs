@@ -1,4 +1,4 @@
-//! Compiler caches, gate results and the S3 store. No fault here fails a gate: it costs a warning.
+//! Compiler caches, gate results and the S3 store. No error here fails a gate: it costs a warning.
 
 mod ccache;
 mod compiler;

@@ -1,6 +1,6 @@
 //! All that must be masked for a config.
 
-use super::s3::Keys;
+use super::s3::AccessKeys;
 use crate::eval::Scope;
 use crate::events::Secrets;
 
@@ -13,7 +13,7 @@ pub fn all_secrets(scope: &Scope) -> Secrets {
     }
     let gates = || config.gate_ids().map(|id| &config.gate(id).value);
     let mut add_keys = |scope: &Scope, access: crate::config::Access| {
-        for (name, value) in Keys::find(scope, access.credentials).iter().flat_map(Keys::secret_bytes) {
+        for (name, value) in AccessKeys::find(scope, access.credentials).iter().flat_map(AccessKeys::secret_bytes) {
             secrets.add(name, value);
         }
     };

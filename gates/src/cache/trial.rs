@@ -34,7 +34,7 @@ fn flags(architectures: &str) -> Vec<String> {
 }
 
 /// What went wrong, if nvcc compiles a tiny kernel by itself and not through `launcher`.
-pub(super) fn fault(
+pub(super) fn problem(
     context: &Context,
     launcher: &Path,
     variables: &[(String, String)],

@@ -1,6 +1,6 @@
 //! Values that differ by system.
 
-use super::de::{At, Raw};
+use super::de::{Raw, Spanned};
 use super::{Problem, Span};
 use crate::host::Os;
 use crate::syntax;
@@ -34,7 +34,10 @@ impl<T> ByOs<T> {
         [&self.linux, &self.windows, &self.default].into_iter().flatten()
     }
 
-    pub(super) fn from_raw(raw: At<Raw>, convert: impl Fn(At<Raw>) -> Result<T, Problem>) -> Result<Self, Problem> {
+    pub(super) fn from_raw(
+        raw: Spanned<Raw>,
+        convert: impl Fn(Spanned<Raw>) -> Result<T, Problem>,
+    ) -> Result<Self, Problem> {
         let mut value = ByOs { span: raw.span.clone(), linux: None, windows: None, default: None };
         let Raw::Table(table) = raw.value else {
             value.default = Some(convert(raw)?);
@@ -52,6 +55,6 @@ impl<T> ByOs<T> {
     }
 }
 
-pub(super) fn unknown_system(key: &At<String>) -> Problem {
+pub(super) fn unknown_system(key: &Spanned<String>) -> Problem {
     Problem::new(&key.span, format!("unknown system `{}`", key.value), syntax::suggest(key, SYSTEMS))
 }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Access, Action, Addressing, At, Condition, Config, Credentials, Gate, Map, Shape, Templated};
+use super::{Access, Action, Addressing, Condition, Config, Credentials, Gate, Map, Shape, Spanned, Templated};
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -17,14 +17,15 @@ pub struct Cache {
     /// The most that gate results take here. By default "10G".
     pub results_size: Option<Templated>,
     /// Variables that hand steps a lasting folder, each with the folder's name.
-    pub dirs: Map<At<String>>,
+    pub dirs: Map<Spanned<String>>,
     /// An S3 bucket that machines share. When it cannot be used, the run goes on with the local cache.
-    pub remote: Option<At<Remote>>,
+    pub remote: Option<Spanned<RemoteKeys>>,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Remote {
+#[schemars(rename = "Remote")]
+pub struct RemoteKeys {
     /// The bucket's name.
     pub bucket: Templated,
     /// The server, such as "http://minio.example:9000". By default, Amazon's.
@@ -64,7 +65,7 @@ impl Cache {
     }
 }
 
-impl Remote {
+impl RemoteKeys {
     pub fn access(&self) -> Access<'_> {
         Access {
             endpoint: self.endpoint.as_ref(),

@@ -8,7 +8,8 @@ use super::{Shape, Templated};
 /// Runs the gate's commands and scripts, its cleanup's too, in one Docker or Podman container.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case", expecting = "a table such as { image = \"name:tag\" }")]
-pub struct Container {
+#[schemars(rename = "Container")]
+pub struct ContainerKeys {
     /// The image. It must have `sh` and the usual file commands.
     pub image: Templated,
     /// "all", or what else `docker run --gpus` takes. Empty or `false` means none.
@@ -25,7 +26,7 @@ pub struct Container {
     pub args: Option<Templated>,
 }
 
-impl Container {
+impl ContainerKeys {
     pub(super) fn values(&self) -> Vec<(&Templated, Shape)> {
         let pull = Shape::OneOf(&["missing", "always", "never"]);
         let keys = [

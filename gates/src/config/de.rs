@@ -8,18 +8,17 @@ use std::ops::Deref;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
-use toml::Spanned;
 
 use super::{Problem, Span};
 
 /// A value and its place in the file.
 #[derive(Clone, Debug)]
-pub struct At<T> {
+pub struct Spanned<T> {
     pub span: Span,
     pub value: T,
 }
 
-impl<T> Deref for At<T> {
+impl<T> Deref for Spanned<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -27,9 +26,10 @@ impl<T> Deref for At<T> {
     }
 }
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for At<T> {
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Spanned<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Spanned::deserialize(deserializer).map(|spanned| At { span: spanned.span(), value: spanned.into_inner() })
+        toml::Spanned::deserialize(deserializer)
+            .map(|spanned| Spanned { span: spanned.span(), value: spanned.into_inner() })
     }
 }
 
@@ -53,12 +53,12 @@ macro_rules! schema_as {
 }
 pub(super) use schema_as;
 
-schema_as!(<T> for At<T> => T);
+schema_as!(<T> for Spanned<T> => T);
 schema_as!(<T> for Map<T> => std::collections::BTreeMap<String, T>);
 
 /// A table, in the order written.
 #[derive(Clone, Debug)]
-pub struct Map<T>(pub Vec<(At<String>, T)>);
+pub struct Map<T>(pub Vec<(Spanned<String>, T)>);
 
 impl<T> Default for Map<T> {
     fn default() -> Self {
@@ -114,8 +114,8 @@ pub(super) enum Raw {
     Text(String),
     Bool(bool),
     Int(i64),
-    List(Vec<At<Raw>>),
-    Table(Map<At<Raw>>),
+    List(Vec<Spanned<Raw>>),
+    Table(Map<Spanned<Raw>>),
 }
 
 impl Raw {
@@ -220,9 +220,9 @@ pub(super) const JSON_PROBLEM_PREFIX: char = '\u{1}';
 /// Reads a `T` and converts it. Serde's errors are text, so a problem travels through them as JSON.
 pub(super) fn convert<'de, D: Deserializer<'de>, T: Deserialize<'de>, U>(
     deserializer: D,
-    conversion: impl FnOnce(At<T>) -> Result<U, Problem>,
+    conversion: impl FnOnce(Spanned<T>) -> Result<U, Problem>,
 ) -> Result<U, D::Error> {
-    conversion(At::deserialize(deserializer)?).map_err(|problem| {
+    conversion(Spanned::deserialize(deserializer)?).map_err(|problem| {
         D::Error::custom(format!("{JSON_PROBLEM_PREFIX}{}", serde_json::to_string(&problem).unwrap_or_default()))
     })
 }

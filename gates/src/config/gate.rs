@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Action, At, Condition, Container, Map, Settings, Shape, Span, Step, Templated};
+use super::{Action, Condition, ContainerKeys, Map, Settings, Shape, Span, Spanned, Step, Templated};
 use crate::syntax::expr::Expr;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,7 +18,7 @@ pub enum GateId {
 #[serde(deny_unknown_fields, rename_all = "kebab-case", expecting = "a table with `steps`")]
 pub struct Gate {
     /// What the command line and `needs` call it.
-    pub(super) name: Option<At<String>>,
+    pub(super) name: Option<Spanned<String>>,
     /// A condition. When it is false, the gate is skipped.
     pub when: Option<Condition>,
     /// Environment variables for its steps.
@@ -33,16 +33,16 @@ pub struct Gate {
     /// What it does, in order.
     #[serde(default)]
     pub steps: Vec<Step>,
-    /// Owed once the gate has started, and run when it ends, however it ends.
+    /// They run when the gate ends, however it ends, once it has started.
     #[serde(default)]
     pub cleanup: Vec<Step>,
     /// With `false`, the gate runs only when it is named or needed.
-    pub(super) default: Option<At<bool>>,
+    pub(super) default: Option<Spanned<bool>>,
     /// The gates that must pass first. By default, every earlier default gate.
-    pub(super) needs: Option<At<Vec<At<String>>>>,
+    pub(super) needs: Option<Spanned<Vec<Spanned<String>>>>,
     /// The entries of [tools] that this gate needs, and that other gates then do not.
     #[serde(default)]
-    pub tools: Vec<At<String>>,
+    pub tools: Vec<Spanned<String>>,
     /// Paths and globs from the root, and `!globs` to leave out. With these, the gate's result is reused.
     pub sources: Option<Templated>,
     /// What the gate makes: paths and globs from the root. They are stored, and restored.
@@ -53,14 +53,14 @@ pub struct Gate {
     #[serde(default)]
     pub once: bool,
     /// The container in which its commands run.
-    pub container: Option<Container>,
+    pub container: Option<ContainerKeys>,
     /// Paths and globs from the root that CI keeps, and hands to later `once` gates.
     pub artifacts: Option<Templated>,
     /// The CI runner of a `once` gate.
     pub runs_on: Option<Templated>,
     /// Environment variables that only this gate receives, and that are masked in all output.
     #[serde(default)]
-    pub secrets: Vec<At<String>>,
+    pub secrets: Vec<Spanned<String>>,
 }
 
 impl Gate {
@@ -88,7 +88,7 @@ impl Gate {
         self.settings()
             .values()
             .into_iter()
-            .chain(self.container.iter().flat_map(Container::values))
+            .chain(self.container.iter().flat_map(ContainerKeys::values))
             .chain(keys.into_iter().filter_map(|(value, shape)| Some((value.as_ref()?, shape))))
             .collect()
     }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{At, Config};
+use super::{Config, Spanned};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum HookKind {
@@ -29,11 +29,11 @@ impl HookKind {
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Hooks {
     /// Run on each pushed commit. By default the first gate; an empty list means no hook.
-    pre_push: Option<Vec<At<String>>>,
+    pre_push: Option<Vec<Spanned<String>>>,
     /// Run on what is staged, before a commit.
-    pre_commit: Option<Vec<At<String>>>,
+    pre_commit: Option<Vec<Spanned<String>>>,
     /// Run on a commit's message, whose file is in the variable GATES_COMMIT_MSG_FILE.
-    commit_msg: Option<Vec<At<String>>>,
+    commit_msg: Option<Vec<Spanned<String>>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
@@ -46,7 +46,7 @@ pub struct Checkout {
 }
 
 impl Hooks {
-    pub(super) fn all(&self) -> impl Iterator<Item = (HookKind, &Vec<At<String>>)> {
+    pub(super) fn all(&self) -> impl Iterator<Item = (HookKind, &Vec<Spanned<String>>)> {
         let lists = [&self.pre_commit, &self.commit_msg, &self.pre_push];
         HookKind::ALL.into_iter().zip(lists).filter_map(|(kind, gates)| Some((kind, gates.as_ref()?)))
     }

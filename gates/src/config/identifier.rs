@@ -1,9 +1,9 @@
 //! The rule for names that templates refer to.
 
-use super::{At, Problem};
+use super::{Problem, Spanned};
 use crate::syntax;
 
-pub(super) fn check_identifier(name: &At<String>, kind: &str) -> Result<(), Problem> {
+pub(super) fn check_identifier(name: &Spanned<String>, kind: &str) -> Result<(), Problem> {
     match name.as_str() {
         text if syntax::is_identifier(text) => Ok(()),
         text if text.contains('-') => {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::cell::{Cell, joined_text};
 use super::de::Raw;
 use super::identifier::check_identifier;
-use super::{At, Map, Problem, Span};
+use super::{Map, Problem, Span, Spanned};
 use crate::host::hash;
 use crate::syntax;
 
@@ -21,11 +21,11 @@ const MAX_SLUG_BYTES: usize = 60;
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Matrix {
     /// Each axis and its values, which may be tables. A value is not a template.
-    axes: Map<Vec<At<Raw>>>,
+    axes: Map<Vec<Spanned<Raw>>>,
     /// Values to add to the cells that they fit, or else new cells.
-    include: Vec<At<Map<At<Raw>>>>,
+    include: Vec<Spanned<Map<Spanned<Raw>>>>,
     /// Combinations to leave out. Naming some axes leaves out all cells that match them.
-    exclude: Vec<At<Map<At<Raw>>>>,
+    exclude: Vec<Spanned<Map<Spanned<Raw>>>>,
     /// With `false`, the other cells go on after one has failed.
     pub fail_fast: Option<bool>,
     /// How many cells CI runs at once. On one machine they run in turn.
@@ -34,7 +34,7 @@ pub struct Matrix {
 
 type Pairs = Vec<(String, Value)>;
 
-fn pairs(table: &Map<At<Raw>>) -> Pairs {
+fn pairs(table: &Map<Spanned<Raw>>) -> Pairs {
     table.iter().map(|(key, value)| (key.to_owned(), value.to_json())).collect()
 }
 

@@ -38,10 +38,10 @@ use serde::Deserialize;
 pub use action::*;
 pub use by_os::ByOs;
 pub(crate) use cache::COMPILER_CACHES;
-pub use cache::{Cache, Remote};
+pub use cache::{Cache, RemoteKeys};
 pub use cell::Cell;
-pub use container::Container;
-pub use de::{At, Map};
+pub use container::ContainerKeys;
+pub use de::{Map, Spanned};
 pub use gate::{Gate, GateId};
 pub use git::{Checkout, HookKind, Hooks};
 pub use matrix::Matrix;
@@ -99,7 +99,7 @@ pub struct Config {
     #[serde(default)]
     pub cache: Cache,
     /// Combinations of values, for each of which the gates run.
-    pub matrix: Option<At<Matrix>>,
+    pub matrix: Option<Spanned<Matrix>>,
     /// For `xtask ci github`.
     #[serde(default)]
     pub ci: Ci,
@@ -109,12 +109,12 @@ pub struct Config {
     #[serde(default)]
     pub checkout: Checkout,
     /// Runs once before the gates, whichever are selected.
-    pub setup: Option<At<Gate>>,
+    pub setup: Option<Spanned<Gate>>,
     /// The gates, in order.
     #[serde(default, rename = "gate")]
-    pub gates: Vec<At<Gate>>,
+    pub gates: Vec<Spanned<Gate>>,
     /// Runs once after the gates, however the run ends.
-    pub cleanup: Option<At<Gate>>,
+    pub cleanup: Option<Spanned<Gate>>,
 
     #[serde(skip)]
     pub source: Source,
@@ -170,7 +170,7 @@ impl Config {
         self.written.get_or_init(|| read::written(&self.source.text))
     }
 
-    pub fn gate(&self, id: GateId) -> &At<Gate> {
+    pub fn gate(&self, id: GateId) -> &Spanned<Gate> {
         let gate = match id {
             GateId::Setup => self.setup.as_ref(),
             GateId::Gate(index) => self.gates.get(index),

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use fixedbitset::FixedBitSet;
 
-use super::de::At;
+use super::de::Spanned;
 use super::gate::Gate;
 use super::source::Problem;
 use crate::syntax;
@@ -17,7 +17,7 @@ pub(super) struct Needs {
 }
 
 impl Needs {
-    pub fn of(gates: &[At<Gate>], problems: &mut Vec<Problem>) -> Needs {
+    pub fn of(gates: &[Spanned<Gate>], problems: &mut Vec<Problem>) -> Needs {
         let direct = direct_needs(gates, problems);
         let mut all: Vec<FixedBitSet> = Vec::new();
         for (index, gate) in gates.iter().enumerate() {
@@ -45,7 +45,7 @@ impl Needs {
     }
 }
 
-fn direct_needs(gates: &[At<Gate>], problems: &mut Vec<Problem>) -> Vec<Vec<usize>> {
+fn direct_needs(gates: &[Spanned<Gate>], problems: &mut Vec<Problem>) -> Vec<Vec<usize>> {
     let by_name: HashMap<&str, usize> = gates.iter().map(|gate| gate.name()).zip(0..).collect();
     // A gate without `needs` needs every earlier default gate. This holds only those that are not
     // implied by a later one, which keeps the graph small.

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::de::{At, Raw};
+use super::de::{Raw, Spanned};
 use super::{Problem, Span};
 
 /// An input of a run. Without a default, it is required by the gates that use it.
@@ -15,9 +15,9 @@ pub struct Param {
     #[serde(rename = "type")]
     declared: Option<ParamType>,
     /// The value when none is given.
-    default: Option<At<Raw>>,
+    default: Option<Spanned<Raw>>,
     /// The only values allowed; for a list, the only items.
-    choices: Option<Vec<At<Raw>>>,
+    choices: Option<Vec<Spanned<Raw>>>,
     /// What it is for.
     pub help: Option<String>,
 }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{At, Templated};
+use super::{Spanned, Templated};
 
 /// How to reach an S3 store: the keys that `cache.remote` and `upload` share.
 #[derive(Clone, Copy)]
@@ -19,11 +19,11 @@ pub struct Access<'a> {
 #[serde(deny_unknown_fields)]
 pub struct Credentials {
     /// The variable that holds the access key's id.
-    pub id: At<String>,
+    pub id: Spanned<String>,
     /// The variable that holds the secret key.
-    pub secret: At<String>,
+    pub secret: Spanned<String>,
     /// The variable that holds a session token.
-    pub token: Option<At<String>>,
+    pub token: Option<Spanned<String>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]

@@ -58,7 +58,7 @@ impl Templated {
             (Node::ByOs(each), _) => return check_all(each.all(), shape),
             (Node::List(items), Shape::Texts) => return check_all(items, shape),
             (Node::Table(table), _) if let Some((key, _)) = table.0.first() => return Err(unknown_system(key)),
-            (Node::Text(template), Shape::List) => template.lone().is_some(),
+            (Node::Text(template), Shape::List) => template.sole_expression().is_some(),
             (Node::Text(template), _) => template.literal().is_none_or(|text| shape.accepts_literal(text)),
             (Node::Int(number), Shape::Count) => *number > 0,
             (Node::Bool(_) | Node::Int(_), Shape::Text | Shape::Texts) | (Node::List(_), Shape::List) => true,

@@ -1,6 +1,6 @@
 //! A step: one action, and the keys around it.
 
-use super::{Action, At, Condition, Map, Settings, Shape, Span, Templated};
+use super::{Action, Condition, Map, Settings, Shape, Span, Spanned, Templated};
 use crate::syntax::expr::Expr;
 
 #[derive(Debug)]
@@ -16,7 +16,7 @@ pub struct Step {
     pub allow_failure: Option<Condition>,
     pub retries: u32,
     pub before_retry: Vec<Step>,
-    pub capture: Option<At<String>>,
+    pub capture: Option<Spanned<String>>,
     pub for_each: Option<Templated>,
 }
 
@@ -35,7 +35,7 @@ impl Step {
     pub(crate) fn item_exprs(&self) -> Vec<(&Expr, &Span)> {
         let mut exprs: Vec<_> = self.values().into_iter().flat_map(|(value, _)| value.exprs()).collect();
         exprs.extend(self.when.iter().chain(&self.allow_failure).flat_map(Condition::exprs));
-        exprs.extend(self.action.commands().into_iter().flat_map(At::exprs));
+        exprs.extend(self.action.commands().into_iter().flat_map(Spanned::exprs));
         exprs
     }
 

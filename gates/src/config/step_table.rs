@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::action::{self, Action, PreCommit, action_table};
 use super::de::{self, Raw, ValueOrTable};
-use super::{At, ByOs, Condition, Map, Problem, Span, Step, Templated, limits, value};
+use super::{ByOs, Condition, Map, Problem, Span, Spanned, Step, Templated, limits, value};
 use crate::syntax::command::Script;
 
 macro_rules! define_step_table {
@@ -17,17 +17,17 @@ macro_rules! define_step_table {
         #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
         struct StepTable {
             /// Action: a command in the portable language, or a list of arguments.
-            run: Option<ByOs<At<Script>>>,
+            run: Option<ByOs<Spanned<Script>>>,
             /// Action: a script for `shell`. It is not a template; values reach it through `env`.
-            script: Option<ByOs<At<String>>>,
+            script: Option<ByOs<Spanned<String>>>,
             /// What runs the script: "bash", "pwsh", "python", or a list of a program and its arguments.
             shell: Option<Templated>,
             /// Action: the hooks of .pre-commit-config.yaml. `true`, or a table.
-            pre_commit: Option<At<ValueOrTable<PreCommit>>>,
+            pre_commit: Option<Spanned<ValueOrTable<PreCommit>>>,
             $(
                 $(#[$doc])*
                 #[serde(rename = $key)]
-                $module: Option<At<action::$Keys>>,
+                $module: Option<Spanned<action::$Keys>>,
             )*
 
             /// What reports call the step. By default, its command.
@@ -49,7 +49,7 @@ macro_rules! define_step_table {
             /// Steps to run before each retry.
             before_retry: Vec<Step>,
             /// Keeps the trimmed standard output as `captured.<id>`.
-            capture: Option<At<String>>,
+            capture: Option<Spanned<String>>,
             /// Repeats the step for each `item` of a list.
             for_each: Option<Templated>,
         }
@@ -82,7 +82,7 @@ impl StepTable {
     }
 
     fn take_pre_commit(&mut self) -> Result<Option<Action>, Problem> {
-        let Some(At { span, value }) = self.pre_commit.take() else { return Ok(None) };
+        let Some(Spanned { span, value }) = self.pre_commit.take() else { return Ok(None) };
         match value {
             ValueOrTable::Table(keys) => Ok(Some(Action::PreCommit(keys))),
             ValueOrTable::Value(Raw::Bool(true)) => Ok(Some(Action::PreCommit(PreCommit::default()))),
@@ -107,11 +107,11 @@ impl StepTable {
     }
 }
 
-fn to_step(At { span, value }: At<ValueOrTable<StepTable>>) -> Result<Step, Problem> {
+fn to_step(Spanned { span, value }: Spanned<ValueOrTable<StepTable>>) -> Result<Step, Problem> {
     let mut table = match value {
         ValueOrTable::Table(table) => table,
         ValueOrTable::Value(value @ Raw::Text(_)) => {
-            let run = ByOs::from_raw(At { span: span.clone(), value }, value::command)?;
+            let run = ByOs::from_raw(Spanned { span: span.clone(), value }, value::command)?;
             StepTable { run: Some(run), ..StepTable::default() }
         }
         ValueOrTable::Value(_) => {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::by_os::SYSTEMS;
 use super::de::{self, Raw};
-use super::{At, ByOs, Condition, Config, Gate, Problem, Shape, Span, Templated, value};
+use super::{ByOs, Condition, Config, Gate, Problem, Shape, Span, Spanned, Templated, value};
 use crate::syntax;
 use crate::syntax::command::Script;
 use crate::syntax::expr::Expr;
@@ -31,11 +31,11 @@ pub struct Tool {
     /// Packages to install from conda-forge on first use.
     pub conda: Option<Templated>,
     /// A command that `xtask setup` runs when the tool is missing.
-    pub install: Option<ByOs<At<Script>>>,
+    pub install: Option<ByOs<Spanned<Script>>>,
 }
 
 impl Tool {
-    fn from_raw(raw: At<Raw>) -> Result<Tool, Problem> {
+    fn from_raw(raw: Spanned<Raw>) -> Result<Tool, Problem> {
         let table = match raw.value {
             Raw::Table(table) if !table.keys().any(|key| SYSTEMS.contains(&key)) => table,
             _ => return Ok(Tool { version: Some(Templated::from_raw(raw)?), ..Tool::default() }),
@@ -89,7 +89,7 @@ impl Tool {
             .into_iter()
             .flat_map(|(value, _)| value.exprs())
             .chain(self.when.iter().flat_map(Condition::exprs));
-        let commands = self.install.iter().flat_map(ByOs::all).flat_map(At::exprs);
+        let commands = self.install.iter().flat_map(ByOs::all).flat_map(Spanned::exprs);
         values.chain(commands).collect()
     }
 }

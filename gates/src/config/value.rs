@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Deserializer};
 
-use super::de::{self, At, Map, Raw, schema_as};
+use super::de::{self, Map, Raw, Spanned, schema_as};
 use super::{ByOs, Problem, Span};
 use crate::syntax::SyntaxError;
 use crate::syntax::command::{Part, Script};
@@ -16,7 +16,7 @@ fn parse_located<T>(text: &str, span: &Span, parse: impl Fn(&str) -> Result<T, S
     })
 }
 
-impl At<Script> {
+impl Spanned<Script> {
     pub(super) fn exprs(&self) -> impl Iterator<Item = (&Expr, &Span)> {
         self.parts()
             .into_iter()
@@ -24,12 +24,12 @@ impl At<Script> {
     }
 }
 
-pub(super) fn command(raw: At<Raw>) -> Result<At<Script>, Problem> {
-    let At { span, value } = raw;
+pub(super) fn command(raw: Spanned<Raw>) -> Result<Spanned<Script>, Problem> {
+    let Spanned { span, value } = raw;
     let value = match value {
         Raw::Text(text) => parse_located(&text, &span, Script::parse)?,
         Raw::List(items) => {
-            let argument = |item: At<Raw>| match item.value {
+            let argument = |item: Spanned<Raw>| match item.value {
                 Raw::Text(text) => parse_located(&text, &item.span, Template::parse),
                 Raw::Int(number) => Ok(Template(vec![Piece::Text(number.to_string())])),
                 _ => Err(Problem::new(&item.span, "an argument must be text", "put it in quotes")),
@@ -39,27 +39,27 @@ pub(super) fn command(raw: At<Raw>) -> Result<At<Script>, Problem> {
         }
         _ => return Err(Problem::new(&span, "a command is text, or a list of arguments", "put it in quotes")),
     };
-    Ok(At { span, value })
+    Ok(Spanned { span, value })
 }
 
-impl<'de> Deserialize<'de> for ByOs<At<Script>> {
+impl<'de> Deserialize<'de> for ByOs<Spanned<Script>> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         de::convert(deserializer, |raw| ByOs::from_raw(raw, command))
     }
 }
 
-impl<'de> Deserialize<'de> for ByOs<At<String>> {
+impl<'de> Deserialize<'de> for ByOs<Spanned<String>> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = |raw: At<Raw>| match raw.value {
-            Raw::Text(value) => Ok(At { span: raw.span, value }),
+        let text = |raw: Spanned<Raw>| match raw.value {
+            Raw::Text(value) => Ok(Spanned { span: raw.span, value }),
             _ => Err(Problem::new(&raw.span, "expected text", "put it in quotes")),
         };
         de::convert(deserializer, |raw| ByOs::from_raw(raw, text))
     }
 }
 
-schema_as!(for ByOs<At<Script>> => Raw);
-schema_as!(for ByOs<At<String>> => Raw);
+schema_as!(for ByOs<Spanned<Script>> => Raw);
+schema_as!(for ByOs<Spanned<String>> => Raw);
 schema_as!(for Templated => Raw);
 schema_as!(for Condition => Raw);
 
@@ -80,7 +80,7 @@ pub enum Node {
 }
 
 impl Templated {
-    pub(super) fn from_raw(raw: At<Raw>) -> Result<Templated, Problem> {
+    pub(super) fn from_raw(raw: Spanned<Raw>) -> Result<Templated, Problem> {
         let span = raw.span.clone();
         let node = match raw.value {
             Raw::Text(text) => Node::Text(parse_located(&text, &span, Template::parse)?),
@@ -142,17 +142,17 @@ impl<'de> Deserialize<'de> for Templated {
 
 /// An expression that must yield a boolean.
 #[derive(Clone, Debug)]
-pub struct Condition(pub ByOs<At<Expr>>);
+pub struct Condition(pub ByOs<Spanned<Expr>>);
 
 impl Condition {
-    pub(super) fn from_raw(raw: At<Raw>) -> Result<Condition, Problem> {
-        let one = |raw: At<Raw>| {
+    pub(super) fn from_raw(raw: Spanned<Raw>) -> Result<Condition, Problem> {
+        let one = |raw: Spanned<Raw>| {
             let text = match raw.value {
                 Raw::Text(text) => text,
                 Raw::Bool(value) => value.to_string(),
                 _ => return Err(Problem::new(&raw.span, "expected a condition", "write it like \"os == 'linux'\"")),
             };
-            Ok(At { value: parse_located(&text, &raw.span, Expr::condition)?, span: raw.span })
+            Ok(Spanned { value: parse_located(&text, &raw.span, Expr::condition)?, span: raw.span })
         };
         ByOs::from_raw(raw, one).map(Condition)
     }

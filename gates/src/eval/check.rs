@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use super::names::{self, Kind, NAMES, Name, Usable};
+use super::names::{self, NAMES, Name, Usable, ValueType};
 use crate::config::{Condition, Config, ConfigError, GateId, Node, ParamType, Problem, Span, Step, Templated, Tool};
 use crate::syntax;
 use crate::syntax::expr::Expr;
@@ -12,7 +12,7 @@ use crate::syntax::expr::Expr;
 /// Parses and checks a config. `name` is how messages refer to the file.
 pub fn load_config(name: &str, bytes: &[u8]) -> Result<Config, ConfigError> {
     let (mut config, mut problems) = Config::parse(name, bytes)?;
-    let mut checker = Checker { config: &config, existing: BTreeSet::new(), problems: &mut problems };
+    let mut checker = NameChecker { config: &config, existing: BTreeSet::new(), problems: &mut problems };
     checker.everything();
     let tables_used = checker.existing.iter().map(|name| split(name).0.to_owned()).collect();
     if !problems.is_empty() {
@@ -45,7 +45,7 @@ fn mistake(message: String, hint: impl Into<String>) -> Result<(), Mistake> {
 
 /// What differs from one place in the file to another.
 #[derive(Clone, Default)]
-struct Place<'a> {
+struct Surroundings<'a> {
     /// In [vars], whose names are checked against each place where the var is used.
     in_var: bool,
     in_for_each: bool,
@@ -57,32 +57,35 @@ struct Place<'a> {
     secrets: Vec<&'a str>,
 }
 
-struct Checker<'a> {
+struct NameChecker<'a> {
     config: &'a Config,
     /// The names so far that were found to exist.
     existing: BTreeSet<&'a str>,
     problems: &'a mut Vec<Problem>,
 }
 
-impl<'a> Checker<'a> {
+impl<'a> NameChecker<'a> {
     fn everything(&mut self) {
         let config = self.config;
-        let outside_gates = Place::default();
-        self.exprs(config.vars.values().flat_map(Templated::exprs), &Place { in_var: true, ..Place::default() });
+        let outside_gates = Surroundings::default();
+        self.exprs(
+            config.vars.values().flat_map(Templated::exprs),
+            &Surroundings { in_var: true, ..Surroundings::default() },
+        );
         self.exprs(config.jobs.iter().flat_map(Templated::exprs), &outside_gates);
-        let for_each_cell = Place { in_cell: config.matrix.is_some(), ..Place::default() };
+        let for_each_cell = Surroundings { in_cell: config.matrix.is_some(), ..Surroundings::default() };
         self.exprs(config.env.values().chain(&config.ci.runs_on).flat_map(Templated::exprs), &for_each_cell);
         self.exprs(config.tools.values().flat_map(Tool::exprs), &outside_gates);
         self.exprs(config.cache.values().into_iter().flat_map(|(value, _)| value.exprs()), &outside_gates);
         self.exprs(config.cache.conditions().flat_map(Condition::exprs), &outside_gates);
         for id in config.gate_ids() {
             let gate = config.gate(id);
-            let mut place = Place {
+            let mut place = Surroundings {
                 in_cleanup: id == GateId::Cleanup,
                 in_cell: config.is_per_cell(id),
                 gate: Some(id),
                 secrets: gate.secrets.iter().map(|name| name.as_str()).collect(),
-                ..Place::default()
+                ..Surroundings::default()
             };
             self.exprs(gate.own_exprs(), &place);
             self.steps(&gate.steps, &mut place);
@@ -91,7 +94,7 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn steps(&mut self, steps: &'a [Step], place: &mut Place<'a>) {
+    fn steps(&mut self, steps: &'a [Step], place: &mut Surroundings<'a>) {
         for step in steps {
             self.exprs(step.for_each.iter().flat_map(Templated::exprs), place);
             let was_in_for_each = place.in_for_each;
@@ -105,7 +108,7 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn exprs(&mut self, exprs: impl IntoIterator<Item = (&'a Expr, &'a Span)>, place: &Place) {
+    fn exprs(&mut self, exprs: impl IntoIterator<Item = (&'a Expr, &'a Span)>, place: &Surroundings) {
         for (expr, span) in exprs {
             for name in expr.names() {
                 if let Err(Mistake { message, hint }) = self.name(name, expr, place) {
@@ -115,7 +118,7 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn name(&mut self, name: &'a str, expr: &Expr, place: &Place) -> Result<(), Mistake> {
+    fn name(&mut self, name: &'a str, expr: &Expr, place: &Surroundings) -> Result<(), Mistake> {
         if !self.existing.contains(name) {
             self.exists(name, expr)?;
             self.existing.insert(name);
@@ -150,14 +153,14 @@ impl<'a> Checker<'a> {
         };
         let Some(key) = second else {
             return match row.kind {
-                Kind::Table { listed: None, .. } => {
+                ValueType::Table { listed: None, .. } => {
                     mistake(format!("`{first}` needs a name after it"), format!("write {first}.NAME"))
                 }
                 _ => Ok(()),
             };
         };
         match (&row.kind, row.parts().1) {
-            (Kind::Table { noun, declared, .. }, _) => {
+            (ValueType::Table { noun, declared, .. }, _) => {
                 if let Some(known) = declared(self.config) {
                     among(noun, key, known)?;
                 }
@@ -165,7 +168,7 @@ impl<'a> Checker<'a> {
             (_, Some(_)) => {
                 among(&format!("{first} fact"), key, names::rows(first).filter_map(|row| row.parts().1).collect())?;
             }
-            (Kind::Any, None) => {}
+            (ValueType::Any, None) => {}
             (_, None) => return mistake(format!("`{first}` has no part `{key}`"), format!("write {first}")),
         }
         if first == "env" && self.config.secret_names().contains(key) {
@@ -204,9 +207,9 @@ impl<'a> Checker<'a> {
             };
         }
         match NAMES.iter().find(|row| row.path == name)?.kind {
-            Kind::OneOf(texts) => Some(texts.iter().map(|&text| text.to_owned()).collect()),
-            Kind::Bool | Kind::Number => Some(Vec::new()),
-            Kind::Text | Kind::Function | Kind::Any | Kind::Table { .. } => None,
+            ValueType::OneOf(texts) => Some(texts.iter().map(|&text| text.to_owned()).collect()),
+            ValueType::Bool | ValueType::Number => Some(Vec::new()),
+            ValueType::Text | ValueType::Function | ValueType::Any | ValueType::Table { .. } => None,
         }
     }
 
@@ -225,7 +228,7 @@ impl<'a> Checker<'a> {
         Ok(())
     }
 
-    fn usable(&self, name: &str, in_condition: bool, place: &Place) -> Result<(), Mistake> {
+    fn usable(&self, name: &str, in_condition: bool, place: &Surroundings) -> Result<(), Mistake> {
         if place.in_var {
             return Ok(());
         }
@@ -249,7 +252,7 @@ impl<'a> Checker<'a> {
         mistake(format!("`{name}` {message}"), hint)
     }
 
-    fn is_captured_before(&self, capture: &str, place: &Place) -> bool {
+    fn is_captured_before(&self, capture: &str, place: &Surroundings) -> bool {
         let config = self.config;
         let Some(id) = place.gate else { return false };
         let runs_before = |other: GateId| match (other, id) {

@@ -5,7 +5,7 @@ use super::error::EvalError;
 use super::evaluation::Evaluation;
 use super::scope::Scope;
 use crate::config::{Action, Node, Shape, Span, Step, Templated, limits};
-use crate::syntax::command::{Join, Part, Redirect, Script, Simple, Stream, Word};
+use crate::syntax::command::{Join, Part, Redirect, Script, SimpleCommand, Stream, Word};
 use crate::syntax::expr::Expr;
 use crate::syntax::quote;
 use crate::syntax::template::Piece;
@@ -17,7 +17,7 @@ pub struct Description {
     pub errors: Vec<EvalError>,
 }
 
-struct Writer<'a> {
+struct CommandWriter<'a> {
     scope: &'a Scope,
     errors: Vec<EvalError>,
     /// Of the values so far.
@@ -28,14 +28,14 @@ impl Scope {
     /// `self` is the scope inside the step.
     pub fn describe(&self, step: &Step) -> Description {
         let scope = self.with_secrets_by_name();
-        let mut writer = Writer { scope: &scope, errors: Vec::new(), bytes: 0 };
+        let mut writer = CommandWriter { scope: &scope, errors: Vec::new(), bytes: 0 };
         let name = step.name.as_ref().map(|name| writer.templated(name, Shape::Text).join(" "));
         let command = writer.action(&step.action);
         Description { name, command, errors: writer.errors }
     }
 }
 
-impl Writer<'_> {
+impl CommandWriter<'_> {
     fn note<T>(&mut self, result: Result<T, impl Into<EvalError>>) -> Option<T> {
         result.map_err(|error| self.errors.push(error.into())).ok()
     }
@@ -126,11 +126,11 @@ impl Writer<'_> {
         text
     }
 
-    fn simple(&mut self, command: &Simple, span: &Span) -> String {
+    fn simple(&mut self, command: &SimpleCommand, span: &Span) -> String {
         let mut words: Vec<String> =
             command.assignments.iter().map(|(name, value)| format!("{name}={}", self.word(value, span))).collect();
         for word in &command.words {
-            match word.lone() {
+            match word.sole_expression() {
                 Some(expr) => match self.words(expr, span) {
                     Some(texts) => words.extend(texts.iter().map(|text| quote(text))),
                     None => words.push(format!("{expr:?}")),

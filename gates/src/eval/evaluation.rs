@@ -98,7 +98,7 @@ impl<'a> Evaluation<'a> {
             Node::Bool(value) => Value::from(*value),
             Node::Int(value) => Value::from(*value),
             Node::ByOs(each) => return self.templated(each.require(self.scope.facts().os)?),
-            Node::Text(template) => match template.lone() {
+            Node::Text(template) => match template.sole_expression() {
                 Some(expr) => return self.expr(expr, span),
                 None => self.joined(template, span)?.into(),
             },

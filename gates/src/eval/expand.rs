@@ -40,7 +40,7 @@ fn push_bare(pattern: &mut Pattern, text: &str) {
 impl Scope {
     /// One argument; or, for a list alone in the word, one for each item. `variables` gives `$NAME`.
     pub(crate) fn expand(&self, word: &Word, variables: &Env, span: &Span) -> Result<Vec<Argument>, EvalError> {
-        let Some(expr) = word.lone() else { return Ok(vec![self.expand_one(word, variables, span)?]) };
+        let Some(expr) = word.sole_expression() else { return Ok(vec![self.expand_one(word, variables, span)?]) };
         let mut evaluation = Evaluation::new(self);
         let mut arguments = Vec::new();
         for text in texts_of(&evaluation.expr(expr, span)?, span)? {

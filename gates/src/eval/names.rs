@@ -15,13 +15,13 @@ use crate::host::{Os, files};
 pub(super) struct Name {
     /// `os`, `git.sha`, or `params.*` for a table whose keys the config or the machine decides.
     pub path: &'static str,
-    pub kind: Kind,
+    pub kind: ValueType,
     pub usable: Usable,
     pub lookup: fn(&Query) -> Found,
     pub in_key: InKey,
 }
 
-pub(super) enum Kind {
+pub(super) enum ValueType {
     Text,
     OneOf(&'static [&'static str]),
     Bool,
@@ -87,7 +87,7 @@ pub(super) enum Found {
     Builtin,
 }
 
-const fn name(path: &'static str, kind: Kind, lookup: fn(&Query) -> Found, in_key: InKey) -> Name {
+const fn name(path: &'static str, kind: ValueType, lookup: fn(&Query) -> Found, in_key: InKey) -> Name {
     Name { path, kind, usable: Usable::Everywhere, lookup, in_key }
 }
 
@@ -108,31 +108,31 @@ impl Name {
 
 pub(super) static NAMES: &[Name] = &[
     // The system is in every key, and these four follow from it.
-    name("os", Kind::OneOf(&["linux", "windows"]), |query| found(query.scope.facts().os.name()), InKey::Never),
-    name("arch", Kind::Text, |query| found(&query.scope.facts().arch), InKey::Never),
-    name("exe", Kind::Text, |query| found(query.scope.facts().os.exe_suffix()), InKey::Never),
-    name("dll", Kind::Function, dll, InKey::Never),
+    name("os", ValueType::OneOf(&["linux", "windows"]), |query| found(query.scope.facts().os.name()), InKey::Never),
+    name("arch", ValueType::Text, |query| found(&query.scope.facts().arch), InKey::Never),
+    name("exe", ValueType::Text, |query| found(query.scope.facts().os.exe_suffix()), InKey::Never),
+    name("dll", ValueType::Function, dll, InKey::Never),
     // A result must serve in another checkout and with other jobs. One that holds the root is stored for that root.
-    name("root", Kind::Text, |query| found(files::slashed(query.scope.root())), InKey::Never),
-    name("tmp", Kind::Text, tmp, InKey::Never),
-    name("jobs", Kind::Number, |query| found(query.scope.facts().jobs), InKey::Never),
+    name("root", ValueType::Text, |query| found(files::slashed(query.scope.root())), InKey::Never),
+    name("tmp", ValueType::Text, tmp, InKey::Never),
+    name("jobs", ValueType::Number, |query| found(query.scope.facts().jobs), InKey::Never),
     // These follow from the gate's own text and outcome.
-    name("item", Kind::Any, item, InKey::Never).only(Usable::InForEach),
-    name("status", Kind::OneOf(&["passed", "failed", "cancelled"]), status, InKey::Never).only(Usable::InCleanup),
-    name("range", Kind::Function, |_| Found::Builtin, InKey::Never),
-    name("dict", Kind::Function, |_| Found::Builtin, InKey::Never),
+    name("item", ValueType::Any, item, InKey::Never).only(Usable::InForEach),
+    name("status", ValueType::OneOf(&["passed", "failed", "cancelled"]), status, InKey::Never).only(Usable::InCleanup),
+    name("range", ValueType::Function, |_| Found::Builtin, InKey::Never),
+    name("dict", ValueType::Function, |_| Found::Builtin, InKey::Never),
     // The rest count.
-    name("date", Kind::Text, |query| found(&query.scope.facts().date), InKey::Text),
-    name("ci", Kind::Bool, |query| found(query.scope.facts().ci), InKey::Text),
-    name("event", Kind::Text, |query| found(&query.scope.facts().event), InKey::Text),
-    name("git.sha", Kind::Text, git_sha, InKey::Json),
-    name("git.branch", Kind::Text, |query| found(&query.scope.facts().git.branch), InKey::Text),
-    name("git.tag", Kind::Text, |query| found(&query.scope.facts().git.tag), InKey::Text),
-    name("cuda.found", Kind::Bool, cuda, InKey::By(toolkit_version)),
-    name("cuda.version", Kind::Text, cuda, InKey::By(toolkit_version)),
-    name("cuda.root", Kind::Text, cuda, InKey::By(toolkit_version)),
-    name("cuda.nvcc", Kind::Text, cuda, InKey::By(toolkit_version)),
-    name("cell", Kind::Text, cell, InKey::By(whole_cell)).only(Usable::InCell),
+    name("date", ValueType::Text, |query| found(&query.scope.facts().date), InKey::Text),
+    name("ci", ValueType::Bool, |query| found(query.scope.facts().ci), InKey::Text),
+    name("event", ValueType::Text, |query| found(&query.scope.facts().event), InKey::Text),
+    name("git.sha", ValueType::Text, git_sha, InKey::Json),
+    name("git.branch", ValueType::Text, |query| found(&query.scope.facts().git.branch), InKey::Text),
+    name("git.tag", ValueType::Text, |query| found(&query.scope.facts().git.tag), InKey::Text),
+    name("cuda.found", ValueType::Bool, cuda, InKey::By(toolkit_version)),
+    name("cuda.version", ValueType::Text, cuda, InKey::By(toolkit_version)),
+    name("cuda.root", ValueType::Text, cuda, InKey::By(toolkit_version)),
+    name("cuda.nvcc", ValueType::Text, cuda, InKey::By(toolkit_version)),
+    name("cell", ValueType::Text, cell, InKey::By(whole_cell)).only(Usable::InCell),
     name("matrix.*", MATRIX, matrix, InKey::Json).only(Usable::InCell),
     name("params.*", PARAMS, param, InKey::Json),
     name("vars.*", VARS, var, InKey::By(var_as_written)),
@@ -141,30 +141,30 @@ pub(super) static NAMES: &[Name] = &[
     name("captured.*", CAPTURED, capture, InKey::By(capture_of_another_gate)).only(Usable::AfterCapture),
 ];
 
-const MATRIX: Kind = Kind::Table {
+const MATRIX: ValueType = ValueType::Table {
     noun: "matrix key",
     declared: Config::matrix_keys,
     listed: Some(|scope| scope.values.cell.iter().flat_map(|cell| cell.values.keys()).map(String::as_str).collect()),
 };
-const PARAMS: Kind = Kind::Table {
+const PARAMS: ValueType = ValueType::Table {
     noun: "param",
     declared: |config| Some(config.params.keys().collect()),
     listed: Some(|scope| scope.config.params.keys().collect()),
 };
-const VARS: Kind = Kind::Table {
+const VARS: ValueType = ValueType::Table {
     noun: "var",
     declared: |config| Some(config.vars.keys().collect()),
     listed: Some(|scope| scope.config.vars.keys().collect()),
 };
-const ENV: Kind = Kind::Table {
+const ENV: ValueType = ValueType::Table {
     noun: "variable",
     declared: |_| None,
     listed: Some(|scope| scope.env().iter().filter_map(|(name, _)| name.to_str()).collect()),
 };
-const SECRETS: Kind =
-    Kind::Table { noun: "secret", declared: |config| Some(Vec::from_iter(config.secret_names())), listed: None };
-const CAPTURED: Kind =
-    Kind::Table { noun: "capture", declared: |config| Some(Vec::from_iter(config.capture_names())), listed: None };
+const SECRETS: ValueType =
+    ValueType::Table { noun: "secret", declared: |config| Some(Vec::from_iter(config.secret_names())), listed: None };
+const CAPTURED: ValueType =
+    ValueType::Table { noun: "capture", declared: |config| Some(Vec::from_iter(config.capture_names())), listed: None };
 
 /// The rows whose path starts with `first`.
 pub(super) fn rows(first: &str) -> impl Iterator<Item = &'static Name> {
@@ -194,9 +194,9 @@ pub(super) fn references(dotted: &str, scope: &Scope) -> Vec<Reference> {
     let mut references = Vec::new();
     for row in rows(first) {
         let keys = match (&row.kind, row.parts().1, second) {
-            (Kind::Table { .. }, _, Some(key)) => vec![Some(key)],
-            (Kind::Table { listed: Some(listed), .. }, _, None) => listed(scope).into_iter().map(Some).collect(),
-            (Kind::Table { listed: None, .. }, _, None) => Vec::new(),
+            (ValueType::Table { .. }, _, Some(key)) => vec![Some(key)],
+            (ValueType::Table { listed: Some(listed), .. }, _, None) => listed(scope).into_iter().map(Some).collect(),
+            (ValueType::Table { listed: None, .. }, _, None) => Vec::new(),
             (_, Some(field), Some(key)) if field != key => Vec::new(),
             (_, field, _) => vec![field],
         };

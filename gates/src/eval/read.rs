@@ -127,7 +127,7 @@ impl Scope {
                 }
                 return Ok(patterns);
             }
-            Node::Text(template) if template.lone().is_none() => template,
+            Node::Text(template) if template.sole_expression().is_none() => template,
             _ => {
                 return Ok(texts_of(&self.value(value)?, &value.span)?
                     .iter()

@@ -34,16 +34,16 @@ struct Queue {
 }
 
 #[derive(Default)]
-struct Shared {
+struct SharedQueue {
     queue: Mutex<Queue>,
     filled: Condvar,
     drained: Condvar,
 }
 
 #[derive(Clone, Default)]
-pub struct Events(Arc<Shared>);
+pub struct Events(Arc<SharedQueue>);
 
-pub struct EventReceiver(Arc<Shared>);
+pub struct EventReceiver(Arc<SharedQueue>);
 
 fn cost(event: &Event) -> usize {
     match event {

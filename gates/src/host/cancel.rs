@@ -35,10 +35,10 @@ impl From<Stop> for io::Error {
 /// Tells work whether it must stop. A token stops when it is cancelled, when its deadline passes, or when
 /// the token that it was made from stops.
 #[derive(Clone, Default)]
-pub struct CancelToken(Arc<Node>);
+pub struct CancelToken(Arc<TokenState>);
 
 #[derive(Default)]
-struct Node {
+struct TokenState {
     cancelled: AtomicBool,
     /// On the `clock`.
     deadline: Option<Duration>,
@@ -48,7 +48,7 @@ struct Node {
 impl CancelToken {
     /// A token that stops with this one, and at the deadline if there is one.
     pub fn until(&self, deadline: Option<Duration>) -> CancelToken {
-        CancelToken(Arc::new(Node { cancelled: AtomicBool::new(false), deadline, parent: Some(self.clone()) }))
+        CancelToken(Arc::new(TokenState { cancelled: AtomicBool::new(false), deadline, parent: Some(self.clone()) }))
     }
 
     pub fn with_timeout(&self, timeout: Duration) -> CancelToken {
@@ -86,7 +86,7 @@ impl CancelToken {
 
     /// A reader that fails once this token has stopped.
     pub fn reader<R: Read>(&self, source: R) -> impl Read + use<R> {
-        Checked { source, token: self.clone() }
+        CancellableReader { source, token: self.clone() }
     }
 
     /// Runs work that cannot look at a token, such as a blocking call, on another thread. If this token
@@ -105,12 +105,12 @@ impl CancelToken {
     }
 }
 
-struct Checked<R> {
+struct CancellableReader<R> {
     source: R,
     token: CancelToken,
 }
 
-impl<R: Read> Read for Checked<R> {
+impl<R: Read> Read for CancellableReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.token.check()?;
         self.source.read(buffer)

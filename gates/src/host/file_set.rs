@@ -39,13 +39,13 @@ impl Matches {
 /// A path without a wildcard means all that is below it too. A wildcard here matches a leading dot.
 pub struct FileSet {
     root: PathBuf,
-    starts: Vec<Start>,
+    starts: Vec<WalkStart>,
     wanted: GlobSet,
     unwanted: GlobSet,
 }
 
 /// Where the walk for one glob starts.
-struct Start {
+struct WalkStart {
     written: String,
     path: PathBuf,
     /// The glob can match only directly inside `path`.
@@ -86,7 +86,7 @@ impl FileSet {
             let wild = pattern.wild_part();
             let shallow = !wild.is_empty() && !wild.contains('/') && !wild.contains("**");
             let first = 2 * starts.len();
-            starts.push(Start { written: written.text(), path, shallow, globs: first..first + 2 });
+            starts.push(WalkStart { written: written.text(), path, shallow, globs: first..first + 2 });
         }
         let build = |set: GlobSetBuilder| set.build().map_err(io::Error::other);
         Ok(FileSet { root: root.to_owned(), starts, wanted: build(wanted)?, unwanted: build(unwanted)? })
@@ -143,7 +143,7 @@ impl FileSet {
         for start in &self.starts {
             let name = name_of(&start.path, &self.root).into_bytes();
             let folders_too = rules_at_top.is_none();
-            let walk = Walk { set: self, start, folders_too, cancel, matched: AtomicBool::new(false) };
+            let walk = FolderWalk { set: self, start, folders_too, cancel, matched: AtomicBool::new(false) };
             // A start that is a link counts itself, and is then walked as a folder.
             if let Ok(stamp) = Stamp::of(&start.path)
                 && (stamp.kind != Kind::Folder || folders_too)
@@ -198,15 +198,15 @@ struct Folder {
     is_wanted: bool,
 }
 
-struct Walk<'a> {
+struct FolderWalk<'a> {
     set: &'a FileSet,
-    start: &'a Start,
+    start: &'a WalkStart,
     folders_too: bool,
     cancel: &'a CancelToken,
     matched: AtomicBool,
 }
 
-impl Walk<'_> {
+impl FolderWalk<'_> {
     fn wants(&self, name: &[u8], is_inside_wanted: bool) -> bool {
         if !self.matched.load(Ordering::Relaxed)
             && self.set.wanted.matches(files::path_from_bytes(name)).iter().any(|glob| self.start.globs.contains(glob))

@@ -72,17 +72,17 @@ pub fn parallel_tree<T: Send, R: Send, E: Send>(
     Ok(results)
 }
 
-type Job = Box<dyn FnOnce() + Send>;
+type Task = Box<dyn FnOnce() + Send>;
 
 /// Starts work that nobody joins, on a thread that earlier work has left if there is one. A new thread for
 /// each step would be much of a short step's cost.
 pub fn in_background(work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
-    static IDLE: Mutex<Vec<Sender<Job>>> = Mutex::new(Vec::new());
+    static IDLE: Mutex<Vec<Sender<Task>>> = Mutex::new(Vec::new());
     let idle = lock(&IDLE).pop();
     let sender = match idle {
         Some(sender) => sender,
         None => {
-            let (sender, jobs) = mpsc::channel::<Job>();
+            let (sender, jobs) = mpsc::channel::<Task>();
             let own = sender.clone();
             std::thread::Builder::new().spawn(move || {
                 for job in jobs {

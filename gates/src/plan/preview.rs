@@ -6,7 +6,7 @@ use crate::eval::{EvalError, FalseCondition, Scope};
 
 /// What is known of a condition before the run.
 #[derive(Clone)]
-enum Answer {
+enum Holds {
     True,
     False(FalseCondition),
     /// Only the run can tell. This is the condition's text.
@@ -41,15 +41,15 @@ impl Preview {
         result.map_err(|error| self.note(error)).ok()
     }
 
-    fn ask(&mut self, scope: &Scope, when: Option<&Condition>) -> Answer {
+    fn ask(&mut self, scope: &Scope, when: Option<&Condition>) -> Holds {
         match scope.rules_out(when) {
-            Ok(None) => Answer::True,
-            Ok(Some(condition)) => Answer::False(condition),
+            Ok(None) => Holds::True,
+            Ok(Some(condition)) => Holds::False(condition),
             Err(error) => {
                 self.note(error);
                 self.will_run = false;
                 let expr = when.and_then(|when| when.0.on(scope.facts().os));
-                Answer::Open(expr.map_or("", |expr| expr.source()).to_owned())
+                Holds::Open(expr.map_or("", |expr| expr.source()).to_owned())
             }
         }
     }
@@ -64,11 +64,11 @@ impl Preview {
         let gate = scope.config.gate(job.gate);
         let Some(outside) = self.or_note(scope.before_gate(gate)) else { return };
         match (self.ask(&outside, gate.when.as_ref()), &mut job.decision) {
-            (Answer::False(condition), decision) => {
+            (Holds::False(condition), decision) => {
                 *decision = Decision::Skip(SkipReason::Condition(condition));
                 return;
             }
-            (Answer::Open(condition), Decision::Run { only_if, .. }) => *only_if = Some(condition),
+            (Holds::Open(condition), Decision::Run { only_if, .. }) => *only_if = Some(condition),
             _ => {}
         }
         let Some(inside) = self.enter(&outside, gate.settings()) else { return };
@@ -81,10 +81,10 @@ impl Preview {
         let gate_will_run = self.will_run;
         for step in steps {
             let asks_each_item = scope.asks_each_item(step);
-            let answer = if asks_each_item { Answer::True } else { self.ask(scope, step.when.as_ref()) };
+            let answer = if asks_each_item { Holds::True } else { self.ask(scope, step.when.as_ref()) };
             let items = match answer {
-                Answer::False(_) => None,
-                Answer::True | Answer::Open(_) => self.or_note(scope.for_each(step)),
+                Holds::False(_) => None,
+                Holds::True | Holds::Open(_) => self.or_note(scope.for_each(step)),
             };
             let step_will_run = self.will_run;
             for item in items.unwrap_or_else(|| vec![scope.clone()]) {
@@ -97,11 +97,11 @@ impl Preview {
         previews
     }
 
-    fn step(&mut self, scope: &Scope, step: &Step, answer: Answer) -> StepPreview {
+    fn step(&mut self, scope: &Scope, step: &Step, answer: Holds) -> StepPreview {
         let (skipped, only_if) = match answer {
-            Answer::True => (None, None),
-            Answer::False(condition) => (Some(condition.to_string()), None),
-            Answer::Open(condition) => (None, Some(condition)),
+            Holds::True => (None, None),
+            Holds::False(condition) => (Some(condition.to_string()), None),
+            Holds::Open(condition) => (None, Some(condition)),
         };
         self.will_run &= skipped.is_none();
         let inside = self.enter(scope, step.settings());

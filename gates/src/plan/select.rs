@@ -87,11 +87,11 @@ fn decide(config: &Config, request: &Request) -> Result<Vec<Decision>, String> {
 }
 
 /// A gate, and the index of its cell if it has one.
-type Place = (GateId, Option<usize>);
+type GateInCell = (GateId, Option<usize>);
 
 /// In the order in which they run: each cell goes through its gates, and a `once` gate that needs the
 /// cells follows the last.
-fn places(config: &Config, cells: usize) -> Vec<Place> {
+fn places(config: &Config, cells: usize) -> Vec<GateInCell> {
     let (per_cell, single): (Vec<GateId>, Vec<GateId>) = config.gate_ids().partition(|&id| config.is_per_cell(id));
     let (early, late): (Vec<GateId>, Vec<GateId>) = single.into_iter().partition(|&id| match id {
         GateId::Setup => true,
@@ -99,7 +99,7 @@ fn places(config: &Config, cells: usize) -> Vec<Place> {
         GateId::Gate(index) => !config.needs(index).ones().any(|need| config.is_per_cell(GateId::Gate(need))),
         GateId::Cleanup => false,
     });
-    let mut places: Vec<Place> = early.into_iter().map(|id| (id, None)).collect();
+    let mut places: Vec<GateInCell> = early.into_iter().map(|id| (id, None)).collect();
     for cell in 0..cells {
         places.extend(per_cell.iter().map(|&id| (id, Some(cell))));
     }
@@ -108,7 +108,7 @@ fn places(config: &Config, cells: usize) -> Vec<Place> {
 }
 
 /// The places that must pass before this one.
-fn needed_places(config: &Config, (gate, cell): Place, cells: usize) -> Vec<Place> {
+fn needed_places(config: &Config, (gate, cell): GateInCell, cells: usize) -> Vec<GateInCell> {
     let GateId::Gate(index) = gate else { return Vec::new() };
     let mut needs = Vec::new();
     for need in config.direct_needs(index).iter().map(|&need| GateId::Gate(need)) {
@@ -128,7 +128,7 @@ pub(super) fn jobs(config: &Config, request: &Request, os: Os) -> Result<Vec<Job
     let decisions = decide(config, request)?;
     let cells = find_cells(config, &request.cells)?;
     let places = places(config, cells.len());
-    let indices: BTreeMap<Place, usize> = places.iter().copied().zip(0..).collect();
+    let indices: BTreeMap<GateInCell, usize> = places.iter().copied().zip(0..).collect();
     let mut jobs = Vec::with_capacity(places.len());
     for place @ (gate, cell) in places {
         let cell = cell.map(|index| cells[index]);

@@ -219,7 +219,7 @@ impl<'a> GateRun<'a> {
     fn start_container(
         &mut self,
         container: &mut Container,
-        keys: &config::Container,
+        keys: &config::ContainerKeys,
         scope: &Scope,
     ) -> Result<(), Failure> {
         let (folder, variables) = self.caches.for_container();

@@ -19,7 +19,7 @@ pub struct Options {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum State {
+enum JobState {
     Waiting,
     Started,
     /// It will not start, since this job failed.
@@ -27,11 +27,11 @@ enum State {
 }
 
 /// A cell's slug. A job without one uses the checkout beside any cell.
-type Cell<'a> = Option<&'a str>;
+type CellSlug<'a> = Option<&'a str>;
 
 struct Task<'a> {
-    cell: Cell<'a>,
-    state: State,
+    cell: CellSlug<'a>,
+    state: JobState,
     unmet_needs: usize,
     needed_by: Vec<usize>,
 }
@@ -40,9 +40,9 @@ struct Task<'a> {
 struct Resources<'a> {
     running: usize,
     /// The cell that holds the checkout.
-    checkout: Cell<'a>,
+    checkout: CellSlug<'a>,
     /// For each cell, the jobs that are running or may still start.
-    unfinished: BTreeMap<Cell<'a>, usize>,
+    unfinished: BTreeMap<CellSlug<'a>, usize>,
 }
 
 pub(super) struct Scheduler<'a> {
@@ -52,7 +52,7 @@ pub(super) struct Scheduler<'a> {
     /// By the job's index in the plan.
     tasks: BTreeMap<usize, Task<'a>>,
     /// For each cell, the jobs whose needs have passed.
-    ready: BTreeMap<Cell<'a>, BTreeSet<usize>>,
+    ready: BTreeMap<CellSlug<'a>, BTreeSet<usize>>,
     resources: Resources<'a>,
 }
 
@@ -79,7 +79,7 @@ impl<'a> Scheduler<'a> {
                 continue;
             }
             let (cell, needs) = (job.label.cell.as_deref(), plan.running_needs(job));
-            let task = Task { cell, state: State::Waiting, unmet_needs: needs.len(), needed_by: Vec::new() };
+            let task = Task { cell, state: JobState::Waiting, unmet_needs: needs.len(), needed_by: Vec::new() };
             scheduler.tasks.insert(index, task);
             *scheduler.resources.unfinished.entry(cell).or_default() += 1;
             if needs.is_empty() {
@@ -97,7 +97,7 @@ impl<'a> Scheduler<'a> {
         self.tasks.get_mut(&job).expect("only jobs that run are scheduled or needed")
     }
 
-    fn first_ready(&self, cell: Cell<'a>) -> Option<usize> {
+    fn first_ready(&self, cell: CellSlug<'a>) -> Option<usize> {
         self.ready.get(&cell)?.first().copied()
     }
 
@@ -121,7 +121,7 @@ impl<'a> Scheduler<'a> {
             None => return None,
         };
         let task = self.task(start.job);
-        task.state = State::Started;
+        task.state = JobState::Started;
         let cell = task.cell;
         self.ready.entry(cell).or_default().remove(&start.job);
         self.resources.running += 1;
@@ -138,7 +138,7 @@ impl<'a> Scheduler<'a> {
         for next in self.task(job).needed_by.clone() {
             let task = self.task(next);
             task.unmet_needs -= 1;
-            if task.unmet_needs == 0 && task.state == State::Waiting {
+            if task.unmet_needs == 0 && task.state == JobState::Waiting {
                 let cell = task.cell;
                 self.ready.entry(cell).or_default().insert(next);
             }
@@ -160,15 +160,15 @@ impl<'a> Scheduler<'a> {
         if !self.options.keep_going {
             let failed_cell = self.task(failed).cell;
             let is_spared =
-                |cell: Cell| !self.fail_fast && failed_cell.is_some() && cell.is_some() && cell != failed_cell;
+                |cell: CellSlug| !self.fail_fast && failed_cell.is_some() && cell.is_some() && cell != failed_cell;
             blocked.extend(self.tasks.iter().filter(|(_, task)| !is_spared(task.cell)).map(|(&job, _)| job));
         }
         while let Some(job) = blocked.pop() {
             let task = self.task(job);
-            if task.state != State::Waiting {
+            if task.state != JobState::Waiting {
                 continue;
             }
-            task.state = State::Blocked(failed);
+            task.state = JobState::Blocked(failed);
             blocked.extend(&task.needed_by);
             let cell = task.cell;
             self.ready.entry(cell).or_default().remove(&job);
@@ -179,8 +179,8 @@ impl<'a> Scheduler<'a> {
     /// The failed job that kept this one from starting.
     pub fn blocker(&self, job: usize) -> Option<usize> {
         match self.tasks.get(&job)?.state {
-            State::Blocked(failed) => Some(failed),
-            State::Waiting | State::Started => None,
+            JobState::Blocked(failed) => Some(failed),
+            JobState::Waiting | JobState::Started => None,
         }
     }
 

@@ -18,15 +18,14 @@ use std::sync::Mutex;
 
 pub use copy::{Copier, Links};
 
-use crate::config::{At, Span, limits};
+use crate::config::{Span, Spanned, limits};
 use crate::eval::{Argument, EmptyValue, Scope};
 use crate::host::env::Env;
-use crate::host::files;
-use crate::host::lock;
 use crate::host::process::{Command, Exit, Stdio};
+use crate::host::{files, lock};
 use crate::step::{Context, Failure, StepReport};
 use crate::syntax::builtin::Builtin;
-use crate::syntax::command::{Join, Line, Pipeline, Script, Simple, Word};
+use crate::syntax::command::{Join, Line, Pipeline, Script, SimpleCommand, Word};
 
 /// Why a command did not succeed, or why the script stops early.
 enum ShellError {
@@ -80,7 +79,7 @@ struct Shell<'a> {
     last_code: i32,
 }
 
-pub fn run(context: &Context, script: &At<Script>) -> Result<StepReport, Failure> {
+pub fn run(context: &Context, script: &Spanned<Script>) -> Result<StepReport, Failure> {
     let env = match &context.scope.environment.container {
         Some(container) => container.env_inside(context.scope, &context.env)?,
         None => context.env.clone(),
@@ -168,7 +167,7 @@ impl Shell<'_> {
         }
     }
 
-    fn stages(&self, stages: &[Simple]) -> Result<Vec<Result<(), ShellError>>, ShellError> {
+    fn stages(&self, stages: &[SimpleCommand]) -> Result<Vec<Result<(), ShellError>>, ShellError> {
         let mut ios: Vec<Streams> = stages.iter().map(|_| self.io()).collect::<Result<_, _>>()?;
         for index in 1..ios.len() {
             let (reader, writer) = crate::host::pipe::open()?;
@@ -219,7 +218,7 @@ impl Shell<'_> {
         Ok(arguments)
     }
 
-    fn simple(&mut self, command: &Simple, mut io: Streams) -> Result<(), ShellError> {
+    fn simple(&mut self, command: &SimpleCommand, mut io: Streams) -> Result<(), ShellError> {
         let arguments = self.arguments(&command.words)?;
         let mut env = self.env.clone();
         for (name, value) in &command.assignments {

@@ -59,7 +59,7 @@ impl Container {
     }
 
     /// The id of the image that a run would use, if that is known without a pull.
-    pub fn local_image_id(scope: &Scope, keys: &config::Container, owner: &Owner) -> Option<String> {
+    pub fn local_image_id(scope: &Scope, keys: &config::ContainerKeys, owner: &Owner) -> Option<String> {
         if scope.optional_text(keys.pull.as_ref()).ok()?.is_some_and(|pull| pull == "always") {
             return None;
         }
@@ -98,7 +98,7 @@ impl Container {
     }
 
     /// Pulls the image if `pull` says so, and returns its id.
-    pub fn image(&self, context: &Context, keys: &config::Container) -> Result<String, Failure> {
+    pub fn image(&self, context: &Context, keys: &config::ContainerKeys) -> Result<String, Failure> {
         let (image, pull) = (context.scope.path_text(&keys.image)?, context.scope.optional_text(keys.pull.as_ref())?);
         let id = || self.ask(context, IMAGE_ID.into_iter().chain([image.as_str()]));
         match (pull.as_deref(), id()) {
@@ -118,7 +118,7 @@ impl Container {
     pub fn create(
         &self,
         context: &Context,
-        keys: &config::Container,
+        keys: &config::ContainerKeys,
         image: &str,
         cache_folder: Option<&Path>,
     ) -> Result<(), Failure> {
@@ -139,7 +139,7 @@ impl Container {
         Ok(())
     }
 
-    fn options(&self, context: &Context, keys: &config::Container) -> Result<Vec<(&'static str, String)>, Failure> {
+    fn options(&self, context: &Context, keys: &config::ContainerKeys) -> Result<Vec<(&'static str, String)>, Failure> {
         let (scope, is_podman) = (context.scope, self.is_podman(context)?);
         let mut options = vec![match scope.optional_text(keys.user.as_ref())? {
             Some(user) => ("--user", user),
@@ -254,7 +254,7 @@ fn beyond_cancel(owner: &Owner, timeout: Duration) -> Owner {
 /// The root, `tmp` and the caches have the same paths inside. `mounts` adds more.
 fn mounts(
     context: &Context,
-    keys: &config::Container,
+    keys: &config::ContainerKeys,
     cache_folder: Option<&Path>,
 ) -> Result<Vec<(&'static str, String)>, Failure> {
     let bind = |folder: &Path, access: &str| {

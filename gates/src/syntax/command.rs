@@ -20,12 +20,12 @@ pub enum Join {
 #[derive(Clone, Debug)]
 pub struct Pipeline {
     pub negated: bool,
-    pub stages: Vec<Simple>,
+    pub stages: Vec<SimpleCommand>,
 }
 
 /// `NAME=value program arguments > redirects`.
 #[derive(Clone, Debug, Default)]
-pub struct Simple {
+pub struct SimpleCommand {
     pub assignments: Vec<(String, Word)>,
     pub words: Vec<Word>,
     pub redirects: Vec<Redirect>,
@@ -68,7 +68,7 @@ pub enum Part {
 }
 
 impl Script {
-    pub fn commands(&self) -> impl Iterator<Item = &Simple> {
+    pub fn commands(&self) -> impl Iterator<Item = &SimpleCommand> {
         self.0.iter().flat_map(|line| &line.0).flat_map(|(_, pipeline)| &pipeline.stages)
     }
 
@@ -101,7 +101,7 @@ impl Word {
     }
 
     /// The expression, if it is alone in the word. A list there is one argument for each item.
-    pub fn lone(&self) -> Option<&Expr> {
+    pub fn sole_expression(&self) -> Option<&Expr> {
         match self.0.as_slice() {
             [Part::Expr(expr)] => Some(expr),
             _ => None,

@@ -1,6 +1,6 @@
 //! The grammar of the portable language above the level of words.
 
-use super::command::{Join, Line, Part, Pipeline, Redirect, Script, Simple, Stream, Word};
+use super::command::{Join, Line, Part, Pipeline, Redirect, Script, SimpleCommand, Stream, Word};
 use super::cursor::{Parser, USE_A_SCRIPT};
 use super::template::{Piece, Template};
 use super::{SyntaxError, builtin, is_identifier, is_identifier_char};
@@ -51,7 +51,7 @@ impl Script {
             ));
         }
         builtin::check(&words, 0)?;
-        let pipeline = Pipeline { negated: false, stages: vec![Simple { words, ..Simple::default() }] };
+        let pipeline = Pipeline { negated: false, stages: vec![SimpleCommand { words, ..SimpleCommand::default() }] };
         Ok(Script(vec![Line(vec![(Join::Then, pipeline)])]))
     }
 }
@@ -102,10 +102,10 @@ impl<'a> Parser<'a> {
         Ok(Pipeline { negated, stages })
     }
 
-    fn simple(&mut self) -> Result<Simple, SyntaxError> {
+    fn simple(&mut self) -> Result<SimpleCommand, SyntaxError> {
         self.skip_blanks();
         let start = self.at;
-        let mut command = Simple::default();
+        let mut command = SimpleCommand::default();
         loop {
             self.skip_blanks();
             if self.redirect(&mut command.redirects)? {

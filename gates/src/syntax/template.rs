@@ -46,7 +46,7 @@ impl Template {
     }
 
     /// The expression, if there is nothing around it. Its value then keeps its type.
-    pub fn lone(&self) -> Option<&Expr> {
+    pub fn sole_expression(&self) -> Option<&Expr> {
         match self.0.as_slice() {
             [Piece::Expr(expr)] => Some(expr),
             _ => None,

@@ -1,7 +1,7 @@
 //! Commands, words and templates: what they parse to, and where their errors point.
 
 use super::builtin::{ArgumentKind, Builtin};
-use super::command::{Join, Line, Part, Redirect, Script, Simple, Word};
+use super::command::{Join, Line, Part, Redirect, Script, SimpleCommand, Word};
 use super::template::{Piece, Template};
 use super::{quote, suggest};
 
@@ -18,7 +18,7 @@ fn show_word(word: &Word) -> String {
     word.0.iter().map(show_part).collect()
 }
 
-fn show_command(command: &Simple) -> String {
+fn show_command(command: &SimpleCommand) -> String {
     let mut items = Vec::new();
     for (name, value) in &command.assignments {
         items.push(format!("set({name}, {})", show_word(value)));

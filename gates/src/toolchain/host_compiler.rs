@@ -9,7 +9,10 @@ use super::version::Versions;
 use crate::host::env::Env;
 use crate::host::{Os, files};
 
-const USUAL_COMPILER: &str = match Os::HERE { Os::Linux => "gcc", Os::Windows => "cl" };
+const USUAL_COMPILER: &str = match Os::HERE {
+    Os::Linux => "gcc",
+    Os::Windows => "cl",
+};
 
 /// The newest host compilers that a toolkit takes, as its own header states them.
 #[derive(Debug, Default, PartialEq)]

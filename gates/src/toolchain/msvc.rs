@@ -8,9 +8,9 @@ use crate::eval::ToolFacts;
 use crate::host::env::Env;
 use crate::host::files;
 
-struct Lookup<'a>(&'a Env);
+struct EnvLookup<'a>(&'a Env);
 
-impl find_msvc_tools::EnvGetter for Lookup<'_> {
+impl find_msvc_tools::EnvGetter for EnvLookup<'_> {
     fn get_env(&self, name: &'static str) -> Option<find_msvc_tools::Env> {
         self.0.get(name).map(|value| find_msvc_tools::Env::Owned(value.to_owned()))
     }
@@ -19,7 +19,7 @@ impl find_msvc_tools::EnvGetter for Lookup<'_> {
 /// A toolset in range, or else the versions of those that there are.
 pub fn find(range: &VersionReq, env: &Env) -> Result<ToolFacts, Vec<String>> {
     let tool =
-        find_msvc_tools::find_tool_with_env(std::env::consts::ARCH, "cl.exe", &Lookup(env)).ok_or_else(Vec::new)?;
+        find_msvc_tools::find_tool_with_env(std::env::consts::ARCH, "cl.exe", &EnvLookup(env)).ok_or_else(Vec::new)?;
     let version_of = |folder: &Path| folder.file_name()?.to_str()?.parse::<Version>().ok();
     let default = tool.path().ancestors().find(|folder| version_of(folder).is_some()).ok_or_else(Vec::new)?;
     // The other toolsets of one Visual Studio lie beside the default one, laid out alike.

@@ -54,7 +54,7 @@ pub fn install(context: &Context, keys: &PreCommit) -> Result<(), Failure> {
 }
 
 /// Why a step's config cannot be read.
-pub fn config_fault(scope: &Scope, keys: &PreCommit) -> Option<String> {
+pub fn config_error(scope: &Scope, keys: &PreCommit) -> Option<String> {
     let top = git::top_of(scope.dir()).unwrap_or(scope.dir());
     let file = config_file(scope, keys, scope.dir(), top).ok()?;
     config::read::<Config>(&file, &files::shown(&file, scope.root())).err()

@@ -243,7 +243,7 @@ impl Project {
     }
 
     #[track_caller]
-    pub fn assert_nothing_owed(&self) {
+    pub fn assert_nothing_pending(&self) {
         assert_eq!(self.journals(), Vec::<PathBuf>::new());
         assert_eq!(fs::read_dir(self.home.join("tmp")).into_iter().flatten().count(), 0, "tmp was left behind");
     }

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
 
-use gates::cache::s3::{Bucket, Keys};
+use gates::cache::s3::{AccessKeys, Bucket};
 use gates::events::Events;
 use gates::host::cancel::CancelToken;
 use gates::step::Meter;
@@ -47,7 +47,7 @@ pub fn bucket(endpoint: &str, token: Option<&str>) -> Bucket {
         Some(endpoint.to_owned()),
         "us-east-1".to_owned(),
         None,
-        Keys::new(KEY_ID, SECRET_KEY, token),
+        AccessKeys::new(KEY_ID, SECRET_KEY, token),
     )
 }
 

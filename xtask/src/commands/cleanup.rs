@@ -12,7 +12,7 @@ pub fn run(global: &Global, project: &Project, all: bool) -> Result<u8, Error> {
     report::with_events(global, None, project.engine, || {
         let recovered = project.engine.recover(&project.home()?, scope, &project.env)?;
         if recovered.runs == 0 && !recovered.failed {
-            project.engine.events().info("no cleanup is owed");
+            project.engine.events().info("no cleanup is pending");
         }
         Ok(u8::from(recovered.failed))
     })

@@ -116,7 +116,7 @@ fn hook_configs(plan: &Plan, diagnoses: &mut Diagnoses) {
         for step in gate.all_steps() {
             let Action::PreCommit(keys) = &step.action else { continue };
             let scope = plan.scope.inside(gate).and_then(|scope| scope.enter(step.settings()));
-            if let Some(problem) = scope.ok().and_then(|scope| hooks::pre_commit::config_fault(&scope, keys)) {
+            if let Some(problem) = scope.ok().and_then(|scope| hooks::pre_commit::config_error(&scope, keys)) {
                 diagnoses.error("pre-commit", problem, "correct that file");
             }
         }

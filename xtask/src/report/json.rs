@@ -16,7 +16,7 @@ pub struct Json {
 }
 
 #[derive(serde::Serialize)]
-struct Output<'a> {
+struct OutputEvent<'a> {
     event: &'static str,
     #[serde(flatten)]
     id: &'a StepId,
@@ -45,7 +45,7 @@ impl Json {
             Ok(_) => None,
             Err(_) => Some(base64::engine::general_purpose::STANDARD.encode(bytes)),
         };
-        let event = Output { event: "output", id, text: &String::from_utf8_lossy(bytes), base64 };
+        let event = OutputEvent { event: "output", id, text: &String::from_utf8_lossy(bytes), base64 };
         self.print(&Timed { event, time_ms });
     }
 }

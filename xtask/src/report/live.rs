@@ -21,7 +21,7 @@ const SHOWN_LINES: usize = 4;
 /// Of a step that fails. The log has the rest.
 const KEPT_LINES: usize = 200;
 
-struct Running {
+struct RunningGate {
     label: Arc<Label>,
     started: Instant,
     heading: String,
@@ -34,7 +34,7 @@ struct Running {
 pub struct Live {
     /// Prints what stays: notices and the summary.
     terminal: Terminal,
-    running: Vec<Running>,
+    running: Vec<RunningGate>,
     drawn_rows: usize,
     drawn_at: Instant,
 }
@@ -54,7 +54,7 @@ fn fit(text: &str, columns: usize) -> String {
     text::plain(text).replace('\t', " ").chars().take_while(fits).collect()
 }
 
-impl Running {
+impl RunningGate {
     fn add_output(&mut self, bytes: &[u8]) {
         for line in self.reader.push(bytes) {
             self.progress = ninja_progress(&line).or(self.progress);
@@ -85,11 +85,11 @@ impl Live {
         Live { terminal: Terminal::new(global), running: Vec::new(), drawn_rows: 0, drawn_at: Instant::now() }
     }
 
-    fn gate(&mut self, label: &Arc<Label>) -> &mut Running {
+    fn gate(&mut self, label: &Arc<Label>) -> &mut RunningGate {
         if let Some(index) = self.running.iter().position(|gate| gate.label == *label) {
             return &mut self.running[index];
         }
-        self.running.push_mut(Running {
+        self.running.push_mut(RunningGate {
             label: label.clone(),
             started: Instant::now(),
             heading: String::new(),
@@ -116,7 +116,7 @@ impl Live {
         self.erase();
         let (columns, height) = terminal_size::terminal_size()
             .map_or((80, 24), |(width, height)| (usize::from(width.0), usize::from(height.0)));
-        let rows: Vec<(Tone, String)> = self.running.iter().flat_map(Running::rows).collect();
+        let rows: Vec<(Tone, String)> = self.running.iter().flat_map(RunningGate::rows).collect();
         for (tone, text) in rows.iter().take(height.saturating_sub(1)) {
             let line = self.terminal.out.paint(*tone, &fit(text, columns));
             self.terminal.out.line(&line);

@@ -3,14 +3,14 @@ use crate::eval::{Facts, testing};
 use crate::host::env::Env;
 use crate::plan::Request;
 
-struct Checkout {
+struct Fixture {
     folder: tempfile::TempDir,
     config: String,
 }
 
-impl Checkout {
-    fn new(gates: &str) -> Checkout {
-        let checkout = Checkout { folder: tempfile::tempdir().unwrap(), config: format!("gate = [{gates}]") };
+impl Fixture {
+    fn new(gates: &str) -> Fixture {
+        let checkout = Fixture { folder: tempfile::tempdir().unwrap(), config: format!("gate = [{gates}]") };
         for name in ["a.c", "b.c", "out/a.o", "notes"] {
             checkout.write(name, "one");
         }
@@ -49,12 +49,12 @@ const LAST: &str = "{ name = 'last', sources = ['b.c'], steps = ['true'] }";
 #[test]
 fn a_key_holds_the_sources_less_the_gates_own_outputs() {
     let gate = "{ name = 'g', sources = ['**', '!notes'], outputs = ['out'], steps = ['true'] }";
-    assert_eq!(Checkout::new(gate).depends_on(), ["a.c", "b.c"]);
+    assert_eq!(Fixture::new(gate).depends_on(), ["a.c", "b.c"]);
 }
 
 #[test]
 fn a_needed_gate_counts_by_its_outputs_or_else_its_sources_or_else_the_whole_tree() {
-    let after = |keys: &str| Checkout::new(&format!("{{ name = 'first', {keys} }}, {LAST}")).depends_on();
+    let after = |keys: &str| Fixture::new(&format!("{{ name = 'first', {keys} }}, {LAST}")).depends_on();
     assert_eq!(after("sources = ['a.c'], outputs = ['out'], steps = ['true']"), ["b.c", "out/a.o"]);
     assert_eq!(after("sources = ['a.c'], steps = ['true']"), ["a.c", "b.c"]);
     assert_eq!(after("steps = ['true']"), ["a.c", "b.c", "out/a.o", "notes"]);
@@ -65,7 +65,7 @@ fn a_needed_gate_counts_by_its_outputs_or_else_its_sources_or_else_the_whole_tre
 fn a_gate_counts_through_any_that_stands_between() {
     for between in ["outputs = ['out']", "sources = ['out']"] {
         let first = "{ name = 'first', sources = ['a.c'], steps = ['true'] }";
-        let checkout = Checkout::new(&format!("{first}, {{ name = 'between', {between}, steps = ['true'] }}, {LAST}"));
+        let checkout = Fixture::new(&format!("{first}, {{ name = 'between', {between}, steps = ['true'] }}, {LAST}"));
         assert_eq!(checkout.depends_on(), ["a.c", "b.c", "out/a.o"]);
     }
 }
@@ -75,7 +75,7 @@ fn a_key_does_not_grow_with_the_chain_before_it() {
     let inputs = |count: usize| {
         let chain: String =
             (0..count).map(|n| format!("{{ name = 'g{n}', sources = ['a.c'], steps = ['true'] }},")).collect();
-        Checkout::new(&(chain + LAST)).try_key().unwrap().inputs.0.len()
+        Fixture::new(&(chain + LAST)).try_key().unwrap().inputs.0.len()
     };
     assert_eq!(inputs(1), inputs(20));
 }
@@ -83,6 +83,6 @@ fn a_key_does_not_grow_with_the_chain_before_it() {
 #[test]
 fn only_a_gates_own_mistake_fails_it() {
     let wrong = "{ name = 'wrong', sources = ['missing'], steps = ['true'] }";
-    assert!(matches!(Checkout::new(wrong).try_key(), Err(KeyError::Mistake(_))));
-    assert!(matches!(Checkout::new(&format!("{wrong}, {LAST}")).try_key(), Err(KeyError::Uncertain(_))));
+    assert!(matches!(Fixture::new(wrong).try_key(), Err(KeyError::Mistake(_))));
+    assert!(matches!(Fixture::new(&format!("{wrong}, {LAST}")).try_key(), Err(KeyError::Uncertain(_))));
 }

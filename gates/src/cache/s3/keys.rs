@@ -6,7 +6,7 @@ use crate::eval::Scope;
 const USUAL: [&str; 3] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
 
 #[derive(Clone)]
-pub struct Keys {
+pub struct AccessKeys {
     pub id: String,
     pub secret: String,
     pub token: Option<String>,
@@ -14,9 +14,9 @@ pub struct Keys {
     names: Vec<String>,
 }
 
-impl Keys {
-    pub fn new(id: &str, secret: &str, token: Option<&str>) -> Keys {
-        Keys {
+impl AccessKeys {
+    pub fn new(id: &str, secret: &str, token: Option<&str>) -> AccessKeys {
+        AccessKeys {
             id: id.to_owned(),
             secret: secret.to_owned(),
             token: token.map(str::to_owned),
@@ -25,7 +25,7 @@ impl Keys {
     }
 
     /// The error says which variables are missing.
-    pub fn find(scope: &Scope, named: Option<&Credentials>) -> Result<Keys, String> {
+    pub fn find(scope: &Scope, named: Option<&Credentials>) -> Result<AccessKeys, String> {
         // A gate may list one of them as its secret, which takes it out of the environment.
         let variable = |name: &str| {
             scope.env().text(name).or_else(|| scope.secrets().get(name)?.to_str()).map(|value| value.trim().to_owned())
@@ -34,7 +34,7 @@ impl Keys {
             [named.id.as_str(), named.secret.as_str(), named.token.as_ref().map_or("", |token| token)]
         });
         let from = |[id, secret, token]: [Option<String>; 3]| {
-            Some(Keys { id: id?, secret: secret?, token, names: names.map(str::to_owned).to_vec() })
+            Some(AccessKeys { id: id?, secret: secret?, token, names: names.map(str::to_owned).to_vec() })
         };
         let in_file = || {
             let path = scope

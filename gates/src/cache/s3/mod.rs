@@ -7,7 +7,7 @@ mod sign;
 use std::io::{self, Read, Write};
 use std::time::Duration;
 
-pub use keys::Keys;
+pub use keys::AccessKeys;
 pub use sign::encode;
 
 use self::request::{Call, PART_BYTES, texts, with_xml};
@@ -26,7 +26,7 @@ pub struct Bucket {
     pub endpoint: String,
     pub region: String,
     pub addressing: Addressing,
-    pub keys: Keys,
+    pub keys: AccessKeys,
     agent: ureq::Agent,
 }
 
@@ -47,7 +47,7 @@ impl Bucket {
         endpoint: Option<String>,
         region: String,
         addressing: Option<Addressing>,
-        keys: Keys,
+        keys: AccessKeys,
     ) -> Bucket {
         // A name with a dot does not fit Amazon's wildcard certificate.
         let usual = if endpoint.is_none() && !name.contains('.') { Addressing::VirtualHost } else { Addressing::Path };
@@ -67,7 +67,7 @@ impl Bucket {
         if endpoint.as_ref().is_some_and(|endpoint| endpoint.trim().is_empty()) {
             return Err(Failure::CannotStart("its `endpoint` came out empty".to_owned()));
         }
-        let keys = Keys::find(scope, access.credentials).map_err(Failure::CannotStart)?;
+        let keys = AccessKeys::find(scope, access.credentials).map_err(Failure::CannotStart)?;
         Ok(Bucket::new(name, endpoint, region, access.addressing, keys))
     }
 

@@ -76,7 +76,7 @@ impl Bucket {
         let headers = call.headers.iter().cloned().chain([("host", host)]).collect();
         let stamp = time::utc_now("%Y%m%dT%H%M%SZ");
         let headers = sign::signed(
-            sign::Request { method: call.method, path: &path, query: &query, headers, body: &call.body },
+            sign::Unsigned { method: call.method, path: &path, query: &query, headers, body: &call.body },
             &self.keys,
             &self.region,
             &stamp,
@@ -89,7 +89,7 @@ impl Bucket {
     }
 
     /// The outer error is the token's.
-    fn send(&self, call: &Call, cancel: &CancelToken) -> io::Result<Result<Answer, ureq::Error>> {
+    fn send(&self, call: &Call, cancel: &CancelToken) -> io::Result<Result<Response, ureq::Error>> {
         let timeout = Some(match call.method {
             _ if call.is_probe => PROBE_TIMEOUT,
             "POST" if !call.body.is_empty() => ASSEMBLY_TIMEOUT,
@@ -104,12 +104,12 @@ impl Bucket {
                 agent.run(agent.configure_request(request.body(())?).timeout_global(timeout).build())?
             };
             let (head, body) = response.into_parts();
-            Ok(Answer::from_parts(head, body.into_with_config().limit(2 * PART_BYTES).read_to_vec()?))
+            Ok(Response::from_parts(head, body.into_with_config().limit(2 * PART_BYTES).read_to_vec()?))
         })
     }
 
     /// `None` when there is no such object.
-    pub(super) fn call(&self, call: &Call, cancel: &CancelToken) -> io::Result<Option<Answer>> {
+    pub(super) fn call(&self, call: &Call, cancel: &CancelToken) -> io::Result<Option<Response>> {
         let mut tries = 0;
         loop {
             tries += 1;
@@ -118,7 +118,7 @@ impl Bucket {
                     None => return Ok(Some(answer)),
                     Some(refusal) if refusal.code == "NoSuchKey" => return Ok(None),
                     // An empty object has no first byte.
-                    Some(refusal) if refusal.code == "InvalidRange" => return Ok(Some(Answer::default())),
+                    Some(refusal) if refusal.code == "InvalidRange" => return Ok(Some(Response::default())),
                     Some(refusal) => refusal,
                 },
                 Err(ureq::Error::Timeout(_)) => {
@@ -133,12 +133,12 @@ impl Bucket {
         }
     }
 
-    pub(super) fn require(&self, call: &Call, cancel: &CancelToken) -> io::Result<Answer> {
+    pub(super) fn require(&self, call: &Call, cancel: &CancelToken) -> io::Result<Response> {
         self.call(call, cancel)?.ok_or_else(|| io::Error::other(format!("{} has vanished from the bucket", call.key)))
     }
 }
 
-type Answer = http::Response<Vec<u8>>;
+type Response = http::Response<Vec<u8>>;
 
 #[derive(Default)]
 struct Refusal {
@@ -149,7 +149,7 @@ struct Refusal {
     is_transient: bool,
 }
 
-fn refusal_in(answer: &Answer, call: &Call) -> io::Result<Option<Refusal>> {
+fn refusal_in(answer: &Response, call: &Call) -> io::Result<Option<Refusal>> {
     let status = answer.status();
     // A multipart upload can fail after the server has already answered 200.
     if status.is_success() && !(call.method == "POST" && with_xml(answer.body(), |root| root.has_tag_name("Error"))?) {
@@ -164,13 +164,13 @@ fn refusal_in(answer: &Answer, call: &Call) -> io::Result<Option<Refusal>> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::Keys;
+    use super::super::AccessKeys;
     use super::*;
 
     #[test]
     fn the_bucket_goes_into_the_host_for_amazon_and_into_the_path_elsewhere() {
         let address = |name: &str, endpoint: Option<&str>, addressing| {
-            let keys = Keys::new("", "", None);
+            let keys = AccessKeys::new("", "", None);
             let bucket =
                 Bucket::new(name.to_owned(), endpoint.map(str::to_owned), "eu-west-1".to_owned(), addressing, keys);
             let (scheme, host, path) = bucket.locate("a b/c+d");

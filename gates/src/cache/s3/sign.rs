@@ -4,7 +4,7 @@
 
 use ring::{digest, hmac};
 
-use super::Keys;
+use super::AccessKeys;
 use crate::host::hash::hex;
 
 /// Escapes all but what S3 leaves unreserved.
@@ -20,7 +20,7 @@ fn sign(key: &[u8], text: &str) -> Vec<u8> {
     hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), text.as_bytes()).as_ref().to_vec()
 }
 
-pub struct Request<'a> {
+pub struct Unsigned<'a> {
     pub method: &'a str,
     /// Both already encoded, the query in sorted order.
     pub path: &'a str,
@@ -31,8 +31,8 @@ pub struct Request<'a> {
 }
 
 /// The request's headers, with those that sign it. `time` is `YYYYMMDDTHHMMSSZ`.
-pub fn signed<'a>(request: Request<'a>, keys: &Keys, region: &str, time: &str) -> Vec<(&'a str, String)> {
-    let Request { method, path, query, mut headers, body } = request;
+pub fn signed<'a>(request: Unsigned<'a>, keys: &AccessKeys, region: &str, time: &str) -> Vec<(&'a str, String)> {
+    let Unsigned { method, path, query, mut headers, body } = request;
     let payload = sha256(body);
     headers.extend([("x-amz-content-sha256", payload.clone()), ("x-amz-date", time.to_owned())]);
     headers.extend(keys.token.clone().map(|token| ("x-amz-security-token", token)));
@@ -58,10 +58,10 @@ mod tests {
     /// The GET Object example in Amazon's documentation of header-based signing.
     #[test]
     fn the_documented_example_gives_the_documented_signature() {
-        let keys = Keys::new("AKIAIOSFODNN7EXAMPLE", "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY", None);
+        let keys = AccessKeys::new("AKIAIOSFODNN7EXAMPLE", "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY", None);
         let headers = vec![("host", "examplebucket.s3.amazonaws.com".to_owned()), ("range", "bytes=0-9".to_owned())];
         let headers = signed(
-            Request { method: "GET", path: "/test.txt", query: "", headers, body: b"" },
+            Unsigned { method: "GET", path: "/test.txt", query: "", headers, body: b"" },
             &keys,
             "us-east-1",
             "20130524T000000Z",

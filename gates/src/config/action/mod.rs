@@ -3,7 +3,7 @@
 mod keys;
 
 pub use self::keys::*;
-use super::{At, ByOs, Problem, Shape, Templated};
+use super::{ByOs, Problem, Shape, Spanned, Templated};
 use crate::syntax::command::Script;
 
 /// The table of actions. It passes its rows to the macro `$define`; the `Action` enum, the keys of a
@@ -37,10 +37,10 @@ macro_rules! define_action {
     ($($(#[$doc:meta])* $Keys:ident { key: $key:literal, module: $module:ident })*) => {
         #[derive(Debug)]
         pub enum Action {
-            Run(ByOs<At<Script>>),
-            Script { text: ByOs<At<String>>, shell: Templated },
+            Run(ByOs<Spanned<Script>>),
+            Script { text: ByOs<Spanned<String>>, shell: Templated },
             PreCommit(PreCommit),
-            $($Keys(At<$Keys>),)*
+            $($Keys(Spanned<$Keys>),)*
         }
 
         impl Action {
@@ -92,7 +92,7 @@ impl Action {
     }
 
     /// Its commands in the portable language, for every system.
-    pub fn commands(&self) -> Vec<&At<Script>> {
+    pub fn commands(&self) -> Vec<&Spanned<Script>> {
         match self {
             Action::Run(run) => run.all().collect(),
             _ => Vec::new(),

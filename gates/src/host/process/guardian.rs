@@ -30,11 +30,11 @@ pub enum Ward {
 pub struct Guardian {
     /// Without one, there is no guardian.
     program: Option<PathBuf>,
-    state: Mutex<State>,
+    state: Mutex<GuardianState>,
 }
 
 #[derive(Default)]
-struct State {
+struct GuardianState {
     process: Option<Child>,
     /// The wards that it has not been told of yet.
     untold: Vec<Ward>,

@@ -16,11 +16,11 @@ const CHUNK_BYTES: usize = 64 << 10;
 /// The write end of a pipe that a thread reads.
 pub struct OutputPipe {
     pub pipe: File,
-    shared: Arc<Shared>,
+    shared: Arc<SharedSink>,
     result: mpsc::Receiver<Vec<u8>>,
 }
 
-struct Shared {
+struct SharedSink {
     fence: [u8; 16],
     is_fenced: AtomicBool,
     /// Held from before a read until its bytes have been handled.
@@ -46,7 +46,7 @@ impl Sink {
     }
 }
 
-impl Shared {
+impl SharedSink {
     fn read_all(&self, mut reader: File) {
         // Most steps say little, so the buffer grows only for those that fill it.
         let (mut buffer, mut held) = (vec![0; 1024], 0);
@@ -89,7 +89,7 @@ impl OutputPipe {
         let mut fence = [0xff; 16];
         fence[1..9].copy_from_slice(&host::random().to_le_bytes());
         let sink = Mutex::new(Sink { take: Box::new(take), kept: Vec::new(), result: Some(sender) });
-        let shared = Arc::new(Shared { fence, is_fenced: AtomicBool::new(false), sink });
+        let shared = Arc::new(SharedSink { fence, is_fenced: AtomicBool::new(false), sink });
         let own = shared.clone();
         host::in_background(move || own.read_all(reader))?;
         Ok(OutputPipe { pipe, shared, result })

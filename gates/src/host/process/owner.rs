@@ -23,7 +23,7 @@ pub struct Processes {
     run: RunId,
     guardian: Arc<Guardian>,
     next_tree: AtomicU32,
-    trees: Mutex<Vec<Arc<sys::Tree>>>,
+    trees: Mutex<Vec<Arc<sys::ProcessTree>>>,
     without_grace: AtomicBool,
 }
 
@@ -43,9 +43,9 @@ impl Processes {
         self.next_tree.load(Ordering::Relaxed) > 1
     }
 
-    fn new_tree(&self) -> io::Result<Arc<sys::Tree>> {
+    fn new_tree(&self) -> io::Result<Arc<sys::ProcessTree>> {
         self.guardian.ensure_started()?;
-        let tree = Arc::new(sys::Tree::new(self.run, self.next_tree.fetch_add(1, Ordering::Relaxed))?);
+        let tree = Arc::new(sys::ProcessTree::new(self.run, self.next_tree.fetch_add(1, Ordering::Relaxed))?);
         let mut trees = lock(&self.trees);
         trees.retain(|old| Arc::strong_count(old) > 1 || old.must_be_kept());
         trees.push(tree.clone());
@@ -100,7 +100,7 @@ pub struct Owner {
 enum TreeState {
     #[default]
     Unused,
-    Open(Arc<sys::Tree>),
+    Open(Arc<sys::ProcessTree>),
     Ended,
 }
 

@@ -67,16 +67,16 @@ pub fn exit_of(status: ExitStatus) -> Exit {
 }
 
 /// What ties processes to one owner.
-pub struct Tree {
+pub struct ProcessTree {
     mark: u64,
     /// Children that are not reaped yet, so their ids, and those of their groups, are still theirs.
     children: Mutex<Vec<u32>>,
 }
 
-impl Tree {
-    pub fn new(run: RunId, number: u32) -> io::Result<Tree> {
+impl ProcessTree {
+    pub fn new(run: RunId, number: u32) -> io::Result<ProcessTree> {
         let mark = TAG | run.0 << STEP_BITS | (u64::from(number) % (1 << STEP_BITS));
-        Ok(Tree { mark, children: Mutex::default() })
+        Ok(ProcessTree { mark, children: Mutex::default() })
     }
 
     pub fn start(&self, expression: &duct::Expression, may_prompt: bool) -> io::Result<duct::Handle> {
@@ -141,13 +141,13 @@ fn other_pids() -> Vec<i32> {
 
 /// The living processes of some steps, or of a whole run.
 pub struct Members {
-    trees: Vec<Arc<Tree>>,
+    trees: Vec<Arc<ProcessTree>>,
     run: Option<RunId>,
     known: HashMap<i32, u64>,
 }
 
 impl Members {
-    pub fn of(trees: Vec<Arc<Tree>>, run: Option<RunId>) -> Members {
+    pub fn of(trees: Vec<Arc<ProcessTree>>, run: Option<RunId>) -> Members {
         Members { trees, run, known: HashMap::new() }
     }
 

@@ -86,16 +86,16 @@ fn enclose_runner() {
 }
 
 /// What ties processes to one owner.
-pub struct Tree {
+pub struct ProcessTree {
     job: OwnedHandle,
     /// Children that are not reaped yet. Each leads a console process group.
     children: Mutex<Vec<u32>>,
 }
 
-impl Tree {
-    pub fn new(_: RunId, _: u32) -> io::Result<Tree> {
+impl ProcessTree {
+    pub fn new(_: RunId, _: u32) -> io::Result<ProcessTree> {
         enclose_runner();
-        Ok(Tree { job: deadly_job(0)?, children: Mutex::default() })
+        Ok(ProcessTree { job: deadly_job(0)?, children: Mutex::default() })
     }
 
     /// Any process group can read from the console, so one that may prompt needs nothing more.
@@ -173,10 +173,10 @@ fn resume(pid: u32) -> io::Result<()> {
 }
 
 /// The living processes of some steps. Those of a dead run went with its handles.
-pub struct Members(Vec<Arc<Tree>>);
+pub struct Members(Vec<Arc<ProcessTree>>);
 
 impl Members {
-    pub fn of(trees: Vec<Arc<Tree>>, _: Option<RunId>) -> Members {
+    pub fn of(trees: Vec<Arc<ProcessTree>>, _: Option<RunId>) -> Members {
         Members(trees)
     }
 

@@ -28,10 +28,10 @@ pub(in crate::run) struct PendingCleanup {
 pub(in crate::run) struct Journal {
     pub path: PathBuf,
     events: Events,
-    writer: Mutex<Writer>,
+    writer: Mutex<JournalWriter>,
 }
 
-struct Writer {
+struct JournalWriter {
     file: File,
     registered: usize,
     pending_cleanups: BTreeSet<CleanupId>,
@@ -71,7 +71,7 @@ impl Journal {
     }
 
     fn new(file: File, path: &Path, events: &Events) -> Journal {
-        let writer = Writer {
+        let writer = JournalWriter {
             file,
             registered: 0,
             pending_cleanups: BTreeSet::new(),
@@ -100,7 +100,7 @@ impl Journal {
         journal
     }
 
-    fn append(&self, writer: &mut Writer, records: &[Record], durability: Durability) -> io::Result<()> {
+    fn append(&self, writer: &mut JournalWriter, records: &[Record], durability: Durability) -> io::Result<()> {
         let secrets = self.events.secrets();
         let mut text = String::from(if writer.torn { "\n" } else { "" });
         for record in records {
