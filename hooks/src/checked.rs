@@ -15,10 +15,18 @@ pub struct Checked {
     pub bases: Vec<String>,
     pub hook: Option<HookKind>,
     pub message_file: Option<PathBuf>,
-    /// In a snapshot: the branch that a commit would go to, and whether a merge is under way there.
-    pub origin_state: Option<(Option<String>, bool)>,
+    /// Set in a snapshot, whose own HEAD is detached.
+    pub origin_state: Option<OriginState>,
     /// `PRE_COMMIT_*` variables for the hooks.
     pub variables: Vec<(String, String)>,
+}
+
+/// The state of the user's checkout.
+#[derive(Default)]
+pub struct OriginState {
+    /// The branch that a commit would go to.
+    pub branch: Option<String>,
+    pub is_merging: bool,
 }
 
 impl Checked {

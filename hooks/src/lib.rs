@@ -11,4 +11,4 @@ pub mod pre_commit;
 pub mod push;
 pub mod snapshot;
 
-pub use checked::Checked;
+pub use checked::{Checked, OriginState};

@@ -36,7 +36,9 @@ steps = [{ run = 'echo \"../src/a,b.cpp:{{ item }}:1: warning: 100% odd\"', for-
         .env("GITHUB_OUTPUT", output)
         .env("TOKEN", "s3cr3t%");
     let log = project.run("-C cpp gate").exits(1).stdout;
-    let commands = commands(&log);
+    let mut commands = commands(&log);
+    // After the secret itself come its other spellings.
+    commands.dedup_by(|next, first| next.starts_with("::add-mask::") && first.starts_with("::add-mask::"));
     assert_eq!(
         commands[..5],
         ["::add-mask::s3cr3t%25", "::group::a|<b>", "::endgroup::", "::group::build", "::endgroup::"]

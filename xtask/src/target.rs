@@ -9,7 +9,7 @@ use gates::host::files;
 use gates::host::git::Repo;
 use gates::plan::{Plan, Request};
 use gates::toolchain::{ProbeFor, ToolProbe};
-use hooks::Checked;
+use hooks::{Checked, OriginState};
 
 use crate::cli::SelectArgs;
 use crate::error::{Error, require_tools};
@@ -161,8 +161,8 @@ impl Target {
         checked.hook = self.hook.or(commit.map(|_| HookKind::PrePush));
         checked.origin_state = match self.kind {
             TargetKind::WorkingTree => None,
-            TargetKind::Staged => Some((repo()?.branch()?, repo()?.is_merging())),
-            TargetKind::Commit { .. } => Some((None, false)),
+            TargetKind::Staged => Some(OriginState { branch: repo()?.branch()?, is_merging: repo()?.is_merging() }),
+            TargetKind::Commit { .. } => Some(OriginState::default()),
         };
         Ok(checked)
     }

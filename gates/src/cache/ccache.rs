@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::launcher::{Statistics, Variables};
 use super::packs::Packs;
 use super::remote::Remote;
+use crate::eval::Scope;
 use crate::host::process::Command;
 use crate::host::{files, hash};
 use crate::step::{Context, Failure};
@@ -16,6 +17,13 @@ pub(super) struct Ccache {
     _in_use: InUse,
 }
 
+/// Each remote has a folder of its own, so that one project's objects never go to another's bucket.
+fn folder_name(scope: &Scope) -> String {
+    let Some(remote) = &scope.config.cache.remote else { return "ccache".to_owned() };
+    let text = |key| scope.optional_text(key).ok().flatten().unwrap_or_default();
+    format!("ccache-{}", &hash::of_texts([text(Some(&remote.bucket)), text(remote.prefix.as_ref())])[..16])
+}
+
 impl Ccache {
     pub fn start(
         context: &Context,
@@ -23,14 +31,7 @@ impl Ccache {
         most_bytes: u64,
         remote: &Remote,
     ) -> Result<(Ccache, Variables), Failure> {
-        // A folder of its own for each remote, so that one project's objects never go to another's bucket.
-        let key = context.scope.config.cache.remote.as_ref().map(|remote| {
-            [Some(&remote.bucket), remote.prefix.as_ref()].map(|key| context.scope.optional_text(key).ok().flatten())
-        });
-        let folder = context.home.compiler().join(key.map_or_else(
-            || "ccache".to_owned(),
-            |key| format!("ccache-{}", &hash::of_texts(key.map(Option::unwrap_or_default))[..16]),
-        ));
+        let folder = context.home.compiler().join(folder_name(context.scope));
         let in_use = InUse::share(&folder, context.cancel())?;
         files::create_dir_all(&folder)?;
         let log = context.scratch.path().join("ccache-statistics");
@@ -43,7 +44,9 @@ impl Ccache {
             ("CCACHE_NOHASHDIR", "1".to_owned()),
             ("CCACHE_COMPILERCHECK", "content".to_owned()),
         ];
-        variables.iter().for_each(|(name, value)| command.env.set(name, value));
+        for (name, value) in &variables {
+            command.env.set(name, value);
+        }
         let packs = Packs { folder, most_bytes };
         if remote.with(context.cancel(), |store| packs.restore(context, store)) == Some(true) {
             // ccache has not counted the new files, and so would not keep to its size.

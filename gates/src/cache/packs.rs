@@ -73,7 +73,8 @@ impl Packs {
 
     /// Says whether anything came.
     pub fn restore(&self, context: &Context, store: &Store) -> io::Result<bool> {
-        let (mut seen, mut listed) = (self.seen(), store.bucket.list(&Packs::prefix(store), context.cancel())?);
+        let mut seen = self.seen();
+        let mut listed = store.bucket.list(&Packs::prefix(store), context.cancel())?;
         if listed.is_empty() {
             // The store was emptied, so all that is here is new to it.
             seen.files.clear();
@@ -85,18 +86,18 @@ impl Packs {
         for pack in &listed {
             let mut file = tempfile::tempfile_in(context.scratch.path())?;
             // One that has gone was merged into another meanwhile.
-            if pack.size == 0 || store.bucket.get(&pack.key, &mut file, &meter)? {
-                if self.unpack(context, &file, &mut seen).is_err() {
-                    context.cancel().check()?;
-                    corrupt.push(pack.key.as_str());
-                }
+            let is_there = pack.size == 0 || store.bucket.get(&pack.key, &mut file, &meter)?;
+            if is_there && self.unpack(context, &file, &mut seen).is_err() {
+                context.cancel().check()?;
+                corrupt.push(pack.key.as_str());
             }
             seen.packs.insert(pack.key.clone());
         }
         if !corrupt.is_empty() {
             context.events.warn(format!("the remote cache's pack {} is corrupt, and is left out", corrupt.join(", ")));
         }
-        self.remember(&seen).map(|()| !listed.is_empty())
+        self.remember(&seen)?;
+        Ok(!listed.is_empty())
     }
 
     fn unpack(&self, context: &Context, mut file: &File, seen: &mut Seen) -> io::Result<()> {

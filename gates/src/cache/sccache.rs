@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::launcher::{Statistics, Variables};
 use super::remote::{Remote, Store};
 use crate::config::Addressing;
+use crate::host::env::Env;
 use crate::host::files::At;
 use crate::host::process::{Command, Stdio};
 use crate::host::{Os, files};
@@ -54,9 +55,10 @@ impl Sccache {
             }
         };
         let socket = context.scratch.path().join("sccache");
-        let address = match Os::HERE == Os::Linux && socket.as_os_str().len() <= LONGEST_SOCKET {
-            true => Address::Socket(socket),
-            false => Address::Port(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port()),
+        let address = if Os::HERE == Os::Linux && socket.as_os_str().len() <= LONGEST_SOCKET {
+            Address::Socket(socket)
+        } else {
+            Address::Port(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
         };
         let variables = [
             match &address {
@@ -73,25 +75,16 @@ impl Sccache {
             // hand a snapshot an object that was built from the working tree.
             ("SCCACHE_DIRECT", "false".to_owned()),
         ];
-        // Inherited settings are blanked, for steps too: they could name somebody else's server. And with
-        // cargo's incremental builds switched on by a variable, sccache refuses even C++.
-        let inherited =
-            client.env.iter().filter_map(|(name, value)| Some((name.to_str()?, value))).filter(|(name, value)| {
-                match *name {
-                    "CARGO_INCREMENTAL" | "CARGO_BUILD_INCREMENTAL" => *value != "0",
-                    _ => name.starts_with("SCCACHE_") && !name.ends_with("_LOG"),
-                }
-            });
-        let variables: Variables = inherited
-            .map(|(name, _)| (name.to_owned(), String::new()))
-            .chain(variables.map(|(name, value)| (name.to_owned(), value)))
-            .collect();
-        variables.iter().for_each(|(name, value)| client.env.set_or_remove(name, value));
+        let mut all = inherited_to_blank(&client.env);
+        all.extend(variables.map(|(name, value)| (name.to_owned(), value)));
+        for (name, value) in &all {
+            client.env.set_or_remove(name, value);
+        }
 
         if !serve_with_store(context, &client, &address, remote) {
             serve(context, client.clone(), &address)?;
         }
-        Ok((Sccache { client, _folder: held }, variables))
+        Ok((Sccache { client, _folder: held }, all))
     }
 
     pub fn forget_statistics(&self, context: &Context) -> Result<(), Failure> {
@@ -122,11 +115,31 @@ impl Sccache {
     }
 }
 
+/// For steps too. An inherited setting could name somebody else's server, and with cargo's incremental builds
+/// switched on by a variable, sccache refuses even C++.
+fn inherited_to_blank(env: &Env) -> Variables {
+    let mut blanked = Variables::new();
+    for (name, value) in env.iter() {
+        let Some(name) = name.to_str() else { continue };
+        let is_in_the_way = match name {
+            "CARGO_INCREMENTAL" | "CARGO_BUILD_INCREMENTAL" => value != "0",
+            _ => name.starts_with("SCCACHE_") && !name.ends_with("_LOG"),
+        };
+        if is_in_the_way {
+            blanked.push((name.to_owned(), String::new()));
+        }
+    }
+    blanked
+}
+
 /// Says whether a server now runs that uses the remote store.
 fn serve_with_store(context: &Context, client: &Command, address: &Address, remote: &Remote) -> bool {
     let Some(store) = remote.store(context.cancel()) else { return false };
     let served = with_store(context, client.clone(), store).and_then(|server| serve(context, server, address));
-    served.inspect_err(|failure| remote.give_up(failure, context.cancel())).is_ok()
+    if let Err(failure) = &served {
+        remote.give_up(failure, context.cancel());
+    }
+    served.is_ok()
 }
 
 /// The keys go into the server's environment alone: not to steps, and not to disk.
@@ -153,7 +166,9 @@ fn with_store(context: &Context, mut server: Command, store: &Store) -> Result<C
         ("AWS_SESSION_TOKEN", bucket.keys.token.as_deref().unwrap_or_default()),
         ("AWS_EC2_METADATA_DISABLED", "true"),
     ];
-    settings.iter().for_each(|(name, value)| server.env.set_or_remove(name, value));
+    for (name, value) in settings {
+        server.env.set_or_remove(name, value);
+    }
     Ok(server)
 }
 

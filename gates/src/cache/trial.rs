@@ -25,9 +25,12 @@ fn flags(architectures: &str) -> Vec<String> {
             "virtual" => format!("compute_{number}"),
             _ => format!("compute_{number},sm_{number}"),
         };
-        match number.starts_with(|c: char| c.is_ascii_digit()) {
-            true => Some(format!("--generate-code=arch=compute_{number},code=[{code}]")),
-            false => ["all", "all-major", "native"].contains(&entry).then(|| format!("-arch={entry}")),
+        if number.starts_with(|c: char| c.is_ascii_digit()) {
+            Some(format!("--generate-code=arch=compute_{number},code=[{code}]"))
+        } else if ["all", "all-major", "native"].contains(&entry) {
+            Some(format!("-arch={entry}"))
+        } else {
+            None
         }
     };
     architectures.split(';').filter_map(flag).collect()
@@ -62,7 +65,9 @@ pub(super) fn problem(
     alone = alone.args(["-x", "cu", "-c"]).arg(&source).arg("-o").arg(source.with_extension("o"));
     // It is no part of the build, so ccache neither keeps nor counts it.
     let mut launched = Command::new(launcher, &alone.dir, &alone.env).arg(&alone.program).args(&alone.args);
-    variables.iter().for_each(|(name, value)| launched.env.set_or_remove(name, value));
+    for (name, value) in variables {
+        launched.env.set_or_remove(name, value);
+    }
     launched.env.remove("CCACHE_STATSLOG");
     let (exit, said) = context.collect(&launched.env("CCACHE_READONLY", "1"))?;
     if exit.success() {
@@ -70,6 +75,10 @@ pub(super) fn problem(
         cache.save();
         return Ok(None);
     }
-    let said = String::from_utf8_lossy(&said).lines().next().map_or_else(|| exit.to_string(), str::to_owned);
-    Ok(context.collect(&alone)?.0.success().then_some(said))
+    let (exit_alone, _) = context.collect(&alone)?;
+    if !exit_alone.success() {
+        return Ok(None);
+    }
+    let first_line = String::from_utf8_lossy(&said).lines().next().map(str::to_owned);
+    Ok(Some(first_line.unwrap_or_else(|| exit.to_string())))
 }

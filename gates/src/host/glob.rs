@@ -109,8 +109,8 @@ impl Pattern {
 
     /// The rest, if the pattern starts with this written character.
     pub(crate) fn without_prefix(&self, prefix: char) -> Option<Pattern> {
-        let ((first, wild), rest) = self.pieces.split_first()?;
-        Some(Pattern { pieces: rest.to_vec() }.with_prefix(first.strip_prefix(prefix).filter(|_| *wild)?))
+        let ((first, true), rest) = self.pieces.split_first()? else { return None };
+        Some(Pattern { pieces: rest.to_vec() }.with_prefix(first.strip_prefix(prefix)?))
     }
 
     /// The leading part that holds no wildcard.

@@ -41,9 +41,9 @@ impl Stamp {
     }
 
     pub fn bytes(&self) -> [u8; 32] {
-        let mut bytes = [0; 32];
         let fields = [self.size << 3 | self.kind as u64, self.mtime as u64, self.ctime as u64, self.inode];
-        bytes.as_chunks_mut().0.iter_mut().zip(fields).for_each(|(slot, field)| *slot = field.to_le_bytes());
+        let mut bytes = [0; 32];
+        bytes.copy_from_slice(fields.map(u64::to_le_bytes).as_flattened());
         bytes
     }
 }

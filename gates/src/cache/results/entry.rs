@@ -29,6 +29,12 @@ pub struct Manifest {
     pub outputs: BTreeMap<String, String>,
 }
 
+fn note_found(needles: &[Vec<u8>], found: &mut [bool], bytes: &[u8]) {
+    for (needle, found) in needles.iter().zip(found) {
+        *found = *found || memchr::memmem::find(bytes, needle).is_some();
+    }
+}
+
 /// Notes which of some texts pass through a reader.
 struct Scan<'a, R> {
     source: R,
@@ -41,12 +47,9 @@ impl<R: Read> Read for Scan<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.source.read(buffer)?;
         let overlap = self.needles.iter().map(Vec::len).max().unwrap_or(0);
-        self.window.drain(..self.window.len().saturating_sub(overlap));
-        self.window.extend_from_slice(&buffer[..count]);
-        self.needles
-            .iter()
-            .zip(&mut *self.found)
-            .for_each(|(needle, found)| *found = *found || memchr::memmem::find(&self.window, needle).is_some());
+self.window.drain(..self.window.len().saturating_sub(overlap));
+self.window.extend_from_slice(&buffer[..count]);
+note_found(self.needles, self.found, &self.window);
         Ok(count)
     }
 }
@@ -61,10 +64,10 @@ pub fn write(
     needles: &[Vec<u8>],
     meter: &Meter,
 ) -> io::Result<Vec<bool>> {
-    let holds = |text: &str| {
-        needles.iter().map(|needle| memchr::memmem::find(text.as_bytes(), needle).is_some()).collect::<Vec<_>>()
-    };
-    let mut found = holds(&captures.values().map(|capture| capture.text.as_str()).collect::<Vec<_>>().join("\0"));
+    let mut found = vec![false; needles.len()];
+    for capture in captures.values() {
+        note_found(needles, &mut found, capture.text.as_bytes());
+    }
     let manifest = serde_json::to_vec(&Manifest {
         version: VERSION,
         key: key.to_owned(),
@@ -83,7 +86,7 @@ pub fn write(
             }
             Kind::Link => {
                 let target = files::slashed(&path.read_link().at("read", &path)?);
-                holds(&target).into_iter().zip(&mut found).for_each(|(holds, found)| *found |= holds);
+                note_found(needles, &mut found, target.as_bytes());
                 header.set_entry_type(tar::EntryType::Symlink);
                 pack.append_link(&mut header, name, target)?;
             }

@@ -46,9 +46,11 @@ impl AccessKeys {
             let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
             from(USUAL.map(|name| in_profile(&text, scope.env().text("AWS_PROFILE").unwrap_or("default"), name)))
         };
-        from(names.map(variable))
-            .or_else(|| named.is_none().then(in_file).flatten())
-            .ok_or_else(|| format!("{} and {} are not set", names[0], names[1]))
+        let mut keys = from(names.map(variable));
+        if keys.is_none() && named.is_none() {
+            keys = in_file();
+        }
+        keys.ok_or_else(|| format!("{} and {} are not set", names[0], names[1]))
     }
 
     /// The names and values to mask.

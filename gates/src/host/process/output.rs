@@ -99,7 +99,9 @@ impl OutputPipe {
     pub fn close(self) -> Vec<u8> {
         let OutputPipe { pipe, shared, result } = self;
         // Mostly it has been, and waking the reader would be much of a short step's cost.
-        if let Some(mut sink) = shared.sink.try_lock().ok().filter(|_| host::pipe::is_drained(&pipe)) {
+        if let Ok(mut sink) = shared.sink.try_lock()
+            && host::pipe::is_drained(&pipe)
+        {
             sink.pass(&[], true);
         } else {
             shared.is_fenced.store(true, Ordering::SeqCst);

@@ -66,12 +66,12 @@ pub fn stamp_of_entry(entry: &fs::DirEntry) -> io::Result<Stamp> {
 }
 
 fn stamp_from(meta: &Metadata) -> io::Result<Stamp> {
-    let kind = match () {
-        () if meta.is_file() && meta.mode() & 0o100 != 0 => Kind::Executable,
-        () if meta.is_file() => Kind::File,
-        () if meta.is_dir() => Kind::Folder,
-        () if meta.is_symlink() => Kind::Link,
-        () => Kind::Other,
+    let kind = match meta.mode() & libc::S_IFMT {
+        libc::S_IFREG if meta.mode() & 0o100 != 0 => Kind::Executable,
+        libc::S_IFREG => Kind::File,
+        libc::S_IFDIR => Kind::Folder,
+        libc::S_IFLNK => Kind::Link,
+        _ => Kind::Other,
     };
     let (mtime, ctime) = (nanoseconds(meta.mtime(), meta.mtime_nsec()), nanoseconds(meta.ctime(), meta.ctime_nsec()));
     Ok(Stamp { kind, size: meta.len(), mtime, ctime, inode: meta.ino() })

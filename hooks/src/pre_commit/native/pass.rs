@@ -129,7 +129,7 @@ impl HookRun<'_> {
 
     fn is_merging(&self) -> bool {
         match &self.checked.origin_state {
-            Some((_, merging)) => *merging,
+            Some(origin) => origin.is_merging,
             None => self.tree.repo.as_ref().is_some_and(git::Repo::is_merging),
         }
     }

@@ -92,7 +92,7 @@ impl HookRun<'_> {
         let mut result = HookResult::default();
         let Some(repo) = &self.tree.repo else { return Ok(result) };
         let branch = match &self.checked.origin_state {
-            Some((branch, _)) => branch.clone(),
+            Some(origin) => origin.branch.clone(),
             None => repo.branch()?,
         };
         let Some(branch) = branch else { return Ok(result) };
