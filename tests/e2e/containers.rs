@@ -83,6 +83,14 @@ cleanup = ['cp /tmp/kept cleaned']"#;
     contained("", "steps = ['rm -rf {{ root }}']").run("gate").exits(1).says("rm refuses");
 }
 
+#[test]
+#[ignore = "needs Docker and busybox-static"]
+fn two_dashes_end_the_flags_inside_too() {
+    let project = contained("", "steps = ['rm -- -rf kept']");
+    project.write("kept/file", "").run("gate").exits(1);
+    assert!(project.has("kept/file"));
+}
+
 const WAITING: &str = "cleanup = ['sh -c \"! pgrep -f ^sleep.777\" && cp /only-inside/a.txt cleaned']\nsteps = [{ run = \"sh -c 'trap : TERM; touch started; sleep 777; sleep 777'\"";
 
 #[test]

@@ -103,10 +103,12 @@ fn sh_echo(arguments: &[Argument]) -> String {
 fn sh_file_command(builtin: Builtin, name: &str, arguments: &[Argument]) -> Vec<String> {
     let mut words = vec![name.to_owned()];
     let mut operands = Vec::new();
+    let mut flags_ended = false;
     for argument in arguments {
         let text = argument.text();
-        if argument.written && builtin.classify(&text) != ArgumentKind::Operand {
-            if text != "--" {
+        if argument.written && !flags_ended && builtin.classify(&text) != ArgumentKind::Operand {
+            flags_ended = text == "--";
+            if !flags_ended {
                 words.push(text);
             }
         } else if builtin == Builtin::Rm {
