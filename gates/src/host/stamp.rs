@@ -1,11 +1,5 @@
 //! Knowing that a file is unchanged without reading it.
 
-use std::io;
-use std::path::Path;
-
-use super::sys;
-pub(crate) use super::sys::files::file_clock;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     File,
@@ -16,6 +10,8 @@ pub enum Kind {
 }
 
 /// All that a change to a file would change. A tool can set the mtime back, but not the ctime.
+///
+/// Each system has its own `Stamp::of`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stamp {
     pub kind: Kind,
@@ -27,17 +23,8 @@ pub struct Stamp {
 }
 
 impl Stamp {
-    /// Does not follow a link.
-    pub fn of(path: &Path) -> io::Result<Stamp> {
-        sys::files::stamp(path)
-    }
-
     pub fn is_file(&self) -> bool {
         matches!(self.kind, Kind::File | Kind::Executable)
-    }
-
-    pub(crate) fn of_entry(entry: &std::fs::DirEntry) -> io::Result<Stamp> {
-        sys::files::stamp_of_entry(entry)
     }
 
     pub fn bytes(&self) -> [u8; 32] {

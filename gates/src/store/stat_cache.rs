@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use crate::host::cancel::CancelToken;
 use crate::host::files::{self, At};
 use crate::host::hash::{self, Digest};
-use crate::host::stamp::{self, Kind, Stamp};
+use crate::host::stamp::{Kind, Stamp};
 
 const MAGIC: &[u8] = b"xtask-stamps 1\n";
 /// A stamp and a value.
@@ -69,7 +69,7 @@ impl<T: Cached> StatCache<T> {
             names: names_in(&stored).unwrap_or_default(),
             stored,
             added: BTreeMap::new(),
-            opened: stamp::file_clock(),
+            opened: files::file_clock(),
             changed: false,
             value: PhantomData,
         }

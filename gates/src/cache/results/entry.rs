@@ -47,9 +47,9 @@ impl<R: Read> Read for Scan<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.source.read(buffer)?;
         let overlap = self.needles.iter().map(Vec::len).max().unwrap_or(0);
-self.window.drain(..self.window.len().saturating_sub(overlap));
-self.window.extend_from_slice(&buffer[..count]);
-note_found(self.needles, self.found, &self.window);
+        self.window.drain(..self.window.len().saturating_sub(overlap));
+        self.window.extend_from_slice(&buffer[..count]);
+        note_found(self.needles, self.found, &self.window);
         Ok(count)
     }
 }

@@ -73,7 +73,7 @@ impl FileHashes {
 
     /// Hashes the files that `find` lists.
     pub fn list(&self, cancel: &CancelToken, find: impl FnOnce() -> io::Result<Matches>) -> io::Result<Listing> {
-        let started = crate::host::stamp::file_clock();
+        let started = crate::host::files::file_clock();
         let Matches { files, unmatched } = find()?;
         let mut cache = lock(&self.cache);
         let cache = cache.get_or_insert_with(|| StatCache::open(&self.file));

@@ -56,13 +56,16 @@ pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
     OsStr::from_bytes(bytes).into()
 }
 
-pub fn stamp(path: &Path) -> io::Result<Stamp> {
-    stamp_from(&fs::symlink_metadata(path)?)
-}
+impl Stamp {
+    /// Does not follow a link.
+    pub fn of(path: &Path) -> io::Result<Stamp> {
+        stamp_from(&fs::symlink_metadata(path)?)
+    }
 
-/// From the open folder, which spares the walk along the path.
-pub fn stamp_of_entry(entry: &fs::DirEntry) -> io::Result<Stamp> {
-    stamp_from(&entry.metadata()?)
+    /// From the open folder, which spares the walk along the path.
+    pub(crate) fn of_entry(entry: &fs::DirEntry) -> io::Result<Stamp> {
+        stamp_from(&entry.metadata()?)
+    }
 }
 
 fn stamp_from(meta: &Metadata) -> io::Result<Stamp> {

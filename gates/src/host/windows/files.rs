@@ -73,45 +73,48 @@ pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
     String::from_utf8_lossy(bytes).into_owned().into()
 }
 
-pub fn stamp(path: &Path) -> io::Result<Stamp> {
-    let file = File::options()
-        .access_mode(FILE_READ_ATTRIBUTES)
-        .custom_flags(FILE_FLAG_BACKUP_SEMANTICS | FILE_FLAG_OPEN_REPARSE_POINT)
-        .open(path)?;
-    let meta = file.metadata()?;
-    let mut info = FILE_BASIC_INFO::default();
-    // SAFETY: the pointer and the size describe `info`. The standard library does not give the change time.
-    if unsafe {
-        GetFileInformationByHandleEx(
-            file.as_raw_handle(),
-            FileBasicInfo,
-            (&raw mut info).cast(),
-            size_of_val(&info) as u32,
-        )
-    } == 0
-    {
-        return Err(io::Error::last_os_error());
+impl Stamp {
+    /// Does not follow a link.
+    pub fn of(path: &Path) -> io::Result<Stamp> {
+        let file = File::options()
+            .access_mode(FILE_READ_ATTRIBUTES)
+            .custom_flags(FILE_FLAG_BACKUP_SEMANTICS | FILE_FLAG_OPEN_REPARSE_POINT)
+            .open(path)?;
+        let meta = file.metadata()?;
+        let mut info = FILE_BASIC_INFO::default();
+        // SAFETY: the pointer and the size describe `info`. The standard library does not give the change time.
+        if unsafe {
+            GetFileInformationByHandleEx(
+                file.as_raw_handle(),
+                FileBasicInfo,
+                (&raw mut info).cast(),
+                size_of_val(&info) as u32,
+            )
+        } == 0
+        {
+            return Err(io::Error::last_os_error());
+        }
+        let kind = if meta.is_symlink() {
+            Kind::Link
+        } else if meta.is_dir() {
+            Kind::Folder
+        } else {
+            Kind::File
+        };
+        let since_1970 = |time: i64| (time - 116_444_736_000_000_000).saturating_mul(100);
+        // A file that is replaced gets a new creation time, as it would a new inode.
+        Ok(Stamp {
+            kind,
+            size: meta.len(),
+            mtime: since_1970(info.LastWriteTime),
+            ctime: since_1970(info.ChangeTime),
+            inode: info.CreationTime as u64,
+        })
     }
-    let kind = if meta.is_symlink() {
-        Kind::Link
-    } else if meta.is_dir() {
-        Kind::Folder
-    } else {
-        Kind::File
-    };
-    let since_1970 = |time: i64| (time - 116_444_736_000_000_000).saturating_mul(100);
-    // A file that is replaced gets a new creation time, as it would a new inode.
-    Ok(Stamp {
-        kind,
-        size: meta.len(),
-        mtime: since_1970(info.LastWriteTime),
-        ctime: since_1970(info.ChangeTime),
-        inode: info.CreationTime as u64,
-    })
-}
 
-pub fn stamp_of_entry(entry: &fs::DirEntry) -> io::Result<Stamp> {
-    stamp(&entry.path())
+    pub(crate) fn of_entry(entry: &fs::DirEntry) -> io::Result<Stamp> {
+        Stamp::of(&entry.path())
+    }
 }
 
 /// No file that changes from now on gets an earlier time. Files are stamped by a clock that ticks every 16 ms.
