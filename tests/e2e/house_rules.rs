@@ -74,6 +74,19 @@ fn only_host_knows_the_system() {
 }
 
 #[test]
+fn there_is_one_way_to_start_a_process() {
+    let folders = ["gates/src/run", "gates/src/step", "gates/src/host/git", "gates/src/cache", "gates/src/toolchain"];
+    forbid(&folders, "-", &["std::process"]);
+    forbid(&["gates/src", "hooks/src", "xtask/src"], "gates/src/host/", &["duct::", "std::process::Command"]);
+    forbid(&["gates/src"], "gates/src/host/process/mod.rs", &["duct::cmd"]);
+}
+
+#[test]
+fn only_a_signal_exits_the_process() {
+    forbid(&["gates/src", "hooks/src", "xtask/src"], "xtask/src/signals.rs", &["process::exit", "process::abort"]);
+}
+
+#[test]
 fn only_reporters_print() {
     forbid(
         &["gates/src", "hooks/src", "xtask/src"],

@@ -139,3 +139,26 @@ steps = [{ run = 'echo {{ env.AUTH }}', capture = 'kept' }, 'helper args {{ capt
     }
     assert_absent(&project.home, TELLTALE);
 }
+
+#[test]
+fn the_stores_keys_are_masked_in_a_recovery_and_in_setup() {
+    let config = "
+cache.remote = { bucket = '{{ env.UNSET }}', endpoint = 'http://127.0.0.1:1' }
+tools.absent = { install = 'helper env AWS_SECRET_ACCESS_KEY' }
+[[gate]]
+name = 'g'
+steps = ['helper hold step']
+cleanup = ['helper env AWS_SECRET_ACCESS_KEY']
+[[gate]]
+name = 'other'
+tools = ['absent']";
+    let project = Project::new(config).env("AWS_ACCESS_KEY_ID", "made-up").env("AWS_SECRET_ACCESS_KEY", TELLTALE);
+    project.run("setup").says("KEY=***");
+    let mut running = project.start("gate g");
+    let _step = project.held("step");
+    running.child.kill().unwrap();
+    running.finish();
+    project.wait_for_guardians();
+    project.run("logs").says("KEY=***");
+    assert_absent(&project.home, TELLTALE);
+}
