@@ -138,3 +138,13 @@ fn a_wait_for_the_checkout() {
     step.release();
     first.finish().passes();
 }
+
+#[test]
+fn a_built_in_at_a_pipe_that_nobody_serves() {
+    let unread = "echo {{ 'x' * 100000 }} | sh -c 'exec 3<&0; sleep 9999 <&3 & exit 0'";
+    Project::with_steps(&format!("{{ run = \"{unread}\", timeout = '200ms' }}")).run("gate").exits(1).says("timed out");
+    let project = Project::with_steps(
+        "'mkfifo a-1-py3-none-any.whl', 'touch *.whl', { index = { from = '*.whl', into = 'site' } }",
+    );
+    project.run("gate").exits(1).says("is not a regular file");
+}

@@ -66,9 +66,9 @@ fn project_of(file: &str) -> Option<String> {
 /// Adds links to a page. One with the same text is replaced, so a rebuilt wheel gets its new hash.
 fn merge(context: &Context, folder: &Path, links: &[Link]) -> io::Result<()> {
     let path = folder.join("index.html");
-    let old = match std::fs::read_to_string(&path) {
+    let old = match files::open_regular(&path) {
         Err(error) if files::is_missing(&error) => String::new(),
-        other => other.at("read", &path)?,
+        other => io::read_to_string(other?).at("read", &path)?,
     };
     let mut anchors = anchors_in(&old);
     for link in links {

@@ -4,10 +4,11 @@
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::event::{Event, Level, Timed, Work};
 use super::mask::Secrets;
+use crate::host::cancel::CancelToken;
 use crate::host::{clock, lock, time};
 use crate::plan::Label;
 
@@ -71,6 +72,13 @@ impl Events {
         lock(&self.0.queue).secrets.clone()
     }
 
+    /// Sends a step's output. Once `cancel` has stopped, cleanup is due, and what finds no room is left out.
+    pub(crate) fn send_output(&self, event: Event, cancel: &CancelToken) {
+        if !cancel.is_stopped() || lock(&self.0.queue).bytes <= MOST_QUEUED_BYTES {
+            self.send(event);
+        }
+    }
+
     pub fn send(&self, event: Event) {
         let mut timed = timed(event);
         let mut queue = lock(&self.0.queue);
@@ -95,8 +103,10 @@ impl Events {
     }
 
     fn wait_for_room<'a>(&self, mut queue: MutexGuard<'a, Queue>) -> MutexGuard<'a, Queue> {
+        let deadline = Instant::now() + STALL;
         while queue.bytes > MOST_QUEUED_BYTES && !queue.stalled {
-            let (next, wait) = self.0.drained.wait_timeout(queue, STALL).unwrap_or_else(PoisonError::into_inner);
+            let left = deadline.saturating_duration_since(Instant::now());
+            let (next, wait) = self.0.drained.wait_timeout(queue, left).unwrap_or_else(PoisonError::into_inner);
             queue = next;
             if wait.timed_out() && !queue.stalled {
                 queue.stalled = true;

@@ -63,10 +63,14 @@ impl CancelToken {
         if self.0.cancelled.load(Ordering::SeqCst) {
             return Err(Stop::Cancelled);
         }
+        // A cancel counts more than a deadline that passes while the work is being ended.
+        if let Some(parent) = &self.0.parent {
+            parent.check()?;
+        }
         if self.0.deadline.is_some_and(|deadline| clock::now() >= deadline) {
             return Err(Stop::TimedOut);
         }
-        self.0.parent.as_ref().map_or(Ok(()), CancelToken::check)
+        Ok(())
     }
 
     pub fn is_stopped(&self) -> bool {
@@ -127,6 +131,7 @@ mod tests {
         let (step, overdue) = (run.until(None).until(None), run.with_timeout(Duration::ZERO));
         assert_eq!([run.check(), step.check(), overdue.check()], [Ok(()), Ok(()), Err(Stop::TimedOut)]);
         run.cancel();
+        assert_eq!(overdue.check(), Err(Stop::Cancelled));
         assert_eq!(step.sleep(Duration::MAX), Err(Stop::Cancelled));
         assert!(io::copy(&mut step.reader(io::repeat(0)), &mut io::sink()).is_err());
     }

@@ -204,6 +204,14 @@ pub fn write_atomic(path: &Path, bytes: &[u8]) -> io::Result<()> {
     out.commit()
 }
 
+/// Opens a file for reading. Opening a named pipe in its place would wait for good.
+pub fn open_regular(path: &Path) -> io::Result<File> {
+    if !path.metadata().at("read", path)?.is_file() {
+        return Err(io::Error::other(format!("{} is not a regular file", slashed(path))));
+    }
+    File::open(path).at("read", path)
+}
+
 pub fn set_modified(path: &Path, time: std::time::SystemTime) -> io::Result<()> {
     sys::open_for_times(path)?.set_modified(time)
 }

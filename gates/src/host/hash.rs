@@ -22,7 +22,7 @@ pub fn sha256(source: impl Read) -> io::Result<String> {
 }
 
 pub(crate) fn sha256_of_file(path: &Path, cancel: &CancelToken) -> io::Result<String> {
-    File::open(path).and_then(|file| sha256(cancel.reader(file))).at("read", path)
+    sha256(cancel.reader(super::files::open_regular(path)?)).at("read", path)
 }
 
 /// A short, file-safe name for anything.

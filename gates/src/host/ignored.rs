@@ -50,7 +50,7 @@ impl Tracked {
 /// read so as to ignore less: one file too many costs a rerun, and one too few a false skip.
 fn read(folder: &Path, files: impl IntoIterator<Item = PathBuf>) -> Gitignore {
     let mut builder = GitignoreBuilder::new(folder);
-    for content in files.into_iter().filter_map(|file| std::fs::read(file).ok()) {
+    for content in files.into_iter().filter(|file| file.is_file()).filter_map(|file| std::fs::read(file).ok()) {
         // Git does not read UTF-16.
         let (text, _) = encoding_rs::UTF_8.decode_with_bom_removal(&content);
         for line in text.lines() {

@@ -141,7 +141,7 @@ impl Attempt<'_> {
     fn open_pipes(&self) -> io::Result<(OutputPipe, Option<OutputPipe>)> {
         // Even work that starts no process leaves `tmp`, and perhaps an unfinished file.
         self.run.guardian.ensure_started()?;
-        let shown = self.log.clone().pipe(self.id.clone())?;
+        let shown = self.log.clone().pipe(self.id.clone(), self.cancel.clone())?;
         let kept = if self.captures_output { Some(OutputPipe::keeping(limits::VALUE_BYTES + 1)?) } else { None };
         Ok((shown, kept))
     }

@@ -96,6 +96,12 @@ impl<'a> StepRunner<'a> {
     pub fn run_steps(&mut self, scope: &Scope, steps: &[Step], kind: StepKind) -> Result<(), Cause> {
         for step in steps {
             for item in self.items(scope, step, kind)? {
+                // An item that is skipped makes no attempt, which would notice a cancel.
+                if step.for_each.is_some() && self.must_stop() {
+                    let (cancel, timeout) = self.mode.token(self.run, None);
+                    let why = cancel.check().err().unwrap_or(Stop::Cancelled);
+                    return Err(self.cause(scope, &step.span, why.into(), timeout));
+                }
                 self.run_item(&item, step, kind)?;
             }
         }

@@ -34,7 +34,7 @@ impl Shell<'_> {
             Builtin::Sleep => return self.sleep(&args),
             Builtin::Rm => self.rm(&args, io)?,
             Builtin::Mv => self.mv(&args, io)?,
-            Builtin::Echo => echo(arguments, &args, io),
+            Builtin::Echo => self.echo(arguments, &args, io),
             Builtin::Export => self.export(arguments),
             Builtin::Cd => self.cd(&args, arguments),
             Builtin::Cat => self.cat(&args, io),
@@ -158,13 +158,15 @@ impl Shell<'_> {
         }
         Ok(())
     }
-}
 
-fn echo(arguments: &[Argument], args: &BuiltinArgs, io: &mut Streams) -> io::Result<()> {
-    let no_newline = starts_with_flag(arguments, "-n");
-    let mut line = args.operands[usize::from(no_newline)..].join(" ".as_ref()).into_encoded_bytes();
-    if !no_newline {
-        line.push(b'\n');
+    fn echo(&self, arguments: &[Argument], args: &BuiltinArgs, io: &Streams) -> io::Result<()> {
+        let no_newline = starts_with_flag(arguments, "-n");
+        let mut line = args.operands[usize::from(no_newline)..].join(" ".as_ref()).into_encoded_bytes();
+        if !no_newline {
+            line.push(b'\n');
+        }
+        let mut out = io.stdout.try_clone()?;
+        // It may be a pipe that nobody reads.
+        self.context.cancel().detach(move || out.write_all(&line))?
     }
-    io.stdout.write_all(&line)
 }

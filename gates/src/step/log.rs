@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use crate::events::{Event, Events, Masker, StepId};
+use crate::host::cancel::CancelToken;
 use crate::host::files::{self, At};
 use crate::host::lock;
 use crate::host::process::OutputPipe;
@@ -46,7 +47,7 @@ impl Log {
     }
 
     /// A pipe whose output is masked, logged and sent as events. Closing it gives its last few kilobytes.
-    pub fn pipe(self: Arc<Log>, id: StepId) -> io::Result<OutputPipe> {
+    pub fn pipe(self: Arc<Log>, id: StepId, cancel: CancelToken) -> io::Result<OutputPipe> {
         let mut masker = Masker::new(self.events.secrets());
         OutputPipe::open(move |chunk, last, tail| {
             let bytes = masker.push(chunk, last);
@@ -56,7 +57,7 @@ impl Log {
             self.write(&bytes);
             tail.extend_from_slice(&bytes[bytes.len().saturating_sub(TAIL_BYTES)..]);
             tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
-            self.events.send(Event::Output { id: id.clone(), bytes });
+            self.events.send_output(Event::Output { id: id.clone(), bytes }, &cancel);
         })
     }
 }

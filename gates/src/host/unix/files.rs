@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fs::{self, File, Metadata, Permissions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use crate::host::stamp::{Kind, Stamp};
@@ -102,5 +102,7 @@ pub fn can_move_unchanged(from: &Path, to: &Path) -> bool {
 }
 
 pub fn open_for_times(path: &Path) -> io::Result<File> {
-    File::options().write(true).open(path).or_else(|_| File::open(path))
+    // Opening a named pipe would wait for its other end.
+    let open = |write: bool| File::options().read(!write).write(write).custom_flags(libc::O_NONBLOCK).open(path);
+    open(true).or_else(|_| open(false))
 }
