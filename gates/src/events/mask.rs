@@ -232,6 +232,15 @@ mod tests {
     }
 
     #[test]
+    fn a_secret_is_masked_as_python_writes_it_and_in_wrapped_base64() {
+        let secrets = secrets(&["pä ss'w".to_owned(), "abc".repeat(30)]);
+        for spelled in [r"p\u00e4 ss'w", "p%C3%A4+ss%27w", "pä ss&#x27;w", r"p\xc3\xa4 ss\'w"] {
+            assert_eq!(secrets.mask_text(spelled), "***");
+        }
+        assert_eq!(secrets.mask_text(&format!("{}\n{}\n", "YWJj".repeat(19), "YWJj".repeat(11))), "***\n***\n");
+    }
+
+    #[test]
     fn each_line_of_a_key_is_masked_whatever_its_ending() {
         let secrets = secrets(&["{\n  first-line\n  second-line\n}\n".to_owned()]);
         assert_eq!(secrets.mask_text("{\r\nfirst-line\r\nsecond-line\r\n}"), "{\r\n***\r\n***\r\n}");

@@ -22,9 +22,10 @@ pub fn spellings(value: &[u8]) -> Vec<Vec<u8>> {
     all
 }
 
-fn escaped(text: &str) -> [String; 13] {
+fn escaped(text: &str) -> [String; 18] {
+    let in_json = |text: &str| without_quotes(&serde_json::Value::from(text).to_string());
     let in_single_quotes = |text: &str| text.replace('\'', r"'\''");
-    let without_quotes = |quoted: String| quoted[1..quoted.len() - 1].to_owned();
+
     [
         // xtask's own echo of a command, and `set -x`; then the same for a command inside a command.
         in_single_quotes(text),
@@ -38,12 +39,33 @@ fn escaped(text: &str) -> [String; 13] {
         with_backslashes(text, "\\\"$`"),
         with_backslashes(text, "\\'"),
         with_backslashes(text, "\\'\"$` !&()*,;<>?[]^{|}"),
-        without_quotes(serde_json::Value::from(text).to_string()),
-        without_quotes(format!("{text:?}")),
+        in_json(text),
+        in_json(&in_json(text)),
+        with_unicode_escapes(&in_json(text)),
+        // Rust's debug form of a text, and Python's of bytes.
+        without_quotes(&format!("{text:?}")),
+        text.as_bytes().escape_ascii().to_string().replace("\\\"", "\""),
         markup::escape(text),
+        markup::escape(text).replace('\'', "&#x27;"),
         http::percent_encode(text, b"-._~"),
         http::percent_encode(text, b"-._~/"),
+        http::percent_encode(text, b"-._~ ").replace(' ', "+"),
     ]
+}
+
+fn without_quotes(quoted: &str) -> String {
+    quoted[1..quoted.len() - 1].to_owned()
+}
+
+fn with_unicode_escapes(text: &str) -> String {
+    let mut escaped = String::new();
+    for unit in text.encode_utf16() {
+        match u8::try_from(unit) {
+            Ok(byte) if byte.is_ascii() => escaped.push(byte.into()),
+            _ => escaped += &format!("\\u{unit:04x}"),
+        }
+    }
+    escaped
 }
 
 fn with_backslashes(text: &str, special: &str) -> String {
@@ -64,9 +86,13 @@ fn in_base64(value: &[u8]) -> Vec<Vec<u8>> {
     for shift in 0..3 {
         let encoded = STANDARD_NO_PAD.encode([&vec![0; shift], value].concat());
         let own = (shift * 8).div_ceil(6)..(shift + value.len()) * 8 / 6;
-        if own.len() >= SHORTEST_BASE64 {
-            spellings.push(encoded.as_bytes()[own].to_vec());
+        let own = encoded.get(own).unwrap_or_default();
+        spellings.extend([own.to_owned(), own.replace('+', "-").replace('/', "_")].map(String::into_bytes));
+        if shift == 0 {
+            // The lines of `base64`, and of `openssl base64`.
+            spellings.extend([76, 64].into_iter().flat_map(|width| own.as_bytes().chunks(width)).map(<[u8]>::to_vec));
         }
     }
+    spellings.retain(|spelling| spelling.len() >= SHORTEST_BASE64);
     spellings
 }

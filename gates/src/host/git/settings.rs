@@ -28,12 +28,19 @@ impl Borrowed {
     }
 
     pub fn add(&mut self, key: &str, value: &str) {
-        if key.starts_with("http.") || key.starts_with("credential.") || Login::find(key).is_some() {
+        if key.starts_with("http.") || key.starts_with("credential.") || may_hold_login(key) {
             return self.pass(key, value);
         }
-        let Some(login) = Login::find(value) else { return self.write(key, value) };
+        if !may_hold_login(value) {
+            return self.write(key, value);
+        }
+        let Some(login) = Login::find(value) else { return self.pass(key, value) };
+        let without_login = value.replacen(login.site_with_login, &login.site, 1);
+        if !key.ends_with(".url") || may_hold_login(&without_login) {
+            return self.pass(key, value);
+        }
         // Git writes the addresses of submodules into their own config files, and applies `insteadOf` later.
-        self.write(key, &value.replacen(login.site_with_login, &login.site, 1));
+        self.write(key, &without_login);
         self.pass(&format!("url.{}.insteadOf", login.site_with_login), &login.site);
     }
 
@@ -59,6 +66,12 @@ impl Borrowed {
     }
 }
 
+/// Whether some address in it has a user or a query. SSH's `git@` is no secret.
+fn may_hold_login(text: &str) -> bool {
+    let text = text.replace("ssh://git@", "");
+    text.split_once("://").is_some_and(|(_, rest)| rest.contains(['@', '?']))
+}
+
 /// An address with a user before its host. Over HTTP, a token often stands in the user's place.
 struct Login<'a> {
     site_with_login: &'a str,
@@ -69,10 +82,7 @@ impl Login<'_> {
     fn find(text: &str) -> Option<Login<'_>> {
         let (scheme, rest) = text.split_once("://")?;
         let authority = rest.split_inclusive('/').next()?;
-        let (user, host) = authority.rsplit_once('@')?;
-        if scheme.contains("ssh") && !user.contains(':') {
-            return None;
-        }
+        let (_, host) = authority.rsplit_once('@')?;
         let site_with_login = &text[..scheme.len() + "://".len() + authority.len()];
         Some(Login { site_with_login, site: format!("{scheme}://{host}") })
     }
@@ -85,10 +95,10 @@ mod tests {
     #[test]
     fn a_login_is_passed_and_the_rest_is_written() {
         let mut borrowed = Borrowed::default();
-        borrowed.add("remote.origin.url", "https://ci:it's@example.com/a@b.git");
+        borrowed.add("remote.origin.url", "https://ci:it's@example.com/a.git");
         borrowed.add("remote.other.url", "ssh://git@example.com/a.git");
         borrowed.add("url.https://x=@example.com/.insteadof", "gh:");
-        let written = "[remote \"origin\"]\n\turl = \"https://example.com/a@b.git\"\n\
+        let written = "[remote \"origin\"]\n\turl = \"https://example.com/a.git\"\n\
             [remote \"other\"]\n\turl = \"ssh://git@example.com/a.git\"\n";
         assert_eq!(borrowed.file, written);
         let passed = [
@@ -96,5 +106,9 @@ mod tests {
             "'url.https://x=@example.com/.insteadof'='gh:'",
         ];
         assert_eq!(borrowed.parameters, passed);
+        borrowed.add("filter.x.smudge", "fetch https://a.example/a https://u:secret@b.example/b");
+        borrowed.add("remote.query.url", "https://example.com/a.git?token=secret");
+        borrowed.add("remote.slash.url", "https://u:sec/ret@example.com/a.git");
+        assert_eq!(borrowed.file, written);
     }
 }
