@@ -4,9 +4,14 @@ use crate::support::Project;
 
 #[test]
 fn a_template_that_cannot_be_evaluated_mid_run_fails_its_step_and_cleanup_runs() {
-    for expression in
-        ["[1] | batch(captured.n | int) | length", "'x' * (captured.n | int)", "range(captured.n | int) | list"]
-    {
+    for expression in [
+        "[1] | batch(captured.n | int) | length",
+        "'x' * (captured.n | int)",
+        "('%(a%b)' ~ captured.n[:14] ~ 's') | format({'a%b': 1})",
+        "([captured.n[:1]] * 9000) | map('zip', *(['a'] * 9000)) | length",
+        "range(9000) | groupby('a', default=captured.n[:1] * 1000000) | length",
+        "range(captured.n | int) | list",
+    ] {
         let steps = format!("{{ run = 'echo 9223372036854775807', capture = 'n' }}, \"echo {{{{ {expression} }}}}\"");
         let project =
             Project::new(&format!("[[gate]]\nname = 'g'\nsteps = [{steps}]\ncleanup = ['helper mark cleaned']"));

@@ -148,3 +148,17 @@ fn a_read_only_file_can_be_touched_and_its_copy_is_new() {
     project.run("gate").passes();
     assert!(["a", "copy"].iter().all(|name| project.path(name).metadata().unwrap().modified().unwrap() > old));
 }
+
+#[test]
+fn rm_refuses_a_capture_that_repeats_an_empty_value() {
+    for capturing in [
+        "run = 'echo work/{{ git.tag }}'",
+        "run = 'helper say ./work/{{ git.tag }}'",
+        "run = 'echo $PWD', dir = 'work/{{ git.tag }}'",
+        "run = 'helper dribble D', env = { D = 'work/{{ git.tag }}' }",
+    ] {
+        let project = Project::with_steps(&format!("{{ {capturing}, capture = 'd' }}, 'rm -rf {{{{ captured.d }}}}'"));
+        project.write("work/keep", "").run("gate").exits(1).says("came out empty");
+        assert!(project.has("work/keep"), "{capturing}");
+    }
+}

@@ -105,7 +105,7 @@ pub struct Environment {
 }
 
 impl Environment {
-    pub(super) fn empty_in_variable(&self, name: &str) -> Option<EmptyValue> {
+    pub(crate) fn empty_in_variable(&self, name: &str) -> Option<EmptyValue> {
         if name == "PWD" { self.empty_in_dir.clone() } else { self.empty_in_variables.get(name).cloned() }
     }
     /// Notes that a variable's new value has an empty value inside, or has none.

@@ -9,7 +9,7 @@ use super::state::Run;
 use super::{cause, logs};
 use crate::actions;
 use crate::config::{Action, Gate, Span, Step, limits};
-use crate::eval::{Capture, Captures, Container, EvalError, Scope};
+use crate::eval::{Capture, Captures, Container, EmptyValue, EvalError, Scope};
 use crate::events::{Cause, Event, Outcome, StepId, StepKind, Work};
 use crate::host::cancel::{CancelToken, Stop};
 use crate::host::{clock, files};
@@ -288,9 +288,8 @@ impl<'a> StepRunner<'a> {
         self.partial |= report.partial;
         let Some(name) = &step.capture else { return Ok(()) };
         let text = captured_text(&output)?;
-        // As with `echo work/{{ git.tag }}`, whose output is as dangerous to `rm` as its word.
-        let echoed = report.incomplete_words.into_iter().find(|(word, _)| text.contains(word.trim_end_matches('/')));
-        self.keep_capture(scope, name, Capture { text, empty_value: echoed.map(|(_, value)| value) });
+        let empty_value = empty_value_in_output(&text, scope, report.incomplete_words);
+        self.keep_capture(scope, name, Capture { text, empty_value });
         Ok(())
     }
 
@@ -354,6 +353,22 @@ fn captured_text(bytes: &[u8]) -> Result<String, Failure> {
         return Err(refuse("it is not UTF-8 text"));
     }
     Ok(text.trim().replace("\r\n", "\n"))
+}
+
+/// If a step's output repeats an argument, a variable or a folder in which a value came out empty, as that of
+/// `echo work/{{ git.tag }}` does, `rm` must refuse the capture too.
+fn empty_value_in_output(output: &str, scope: &Scope, mut given: Vec<(String, EmptyValue)>) -> Option<EmptyValue> {
+    given.extend(scope.environment.empty_in_dir.clone().map(|value| (files::slashed(scope.dir()), value)));
+    for name in &scope.environment.declared {
+        if let (Some(text), Some(value)) = (scope.env().text(name), scope.environment.empty_in_variable(name)) {
+            given.push((text.to_owned(), value));
+        }
+    }
+    let is_repeated = |text: &str| match text.trim().trim_start_matches("./").trim_end_matches('/') {
+        "" => output.ends_with('/') || output.contains("//"),
+        text => output.contains(text),
+    };
+    given.into_iter().find(|(text, _)| is_repeated(text)).map(|(_, value)| value)
 }
 
 /// A cleanup step runs even where its folder was never made, or the checkout has been deleted. The folder

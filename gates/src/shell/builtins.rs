@@ -96,7 +96,7 @@ impl Shell<'_> {
         if !fs::metadata(&dir).at("enter", name)?.is_dir() {
             return Err(io::Error::other(format!("{} is not a folder", name.display())));
         }
-        self.change_dir(name, arguments.last());
+        self.change_dir(name, arguments.iter().find(|argument| !argument.written));
         Ok(())
     }
 

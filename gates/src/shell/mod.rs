@@ -207,9 +207,7 @@ impl Shell<'_> {
                 if bytes > limits::COMMAND_BYTES {
                     return Err(Failure::Error("this command is too long; pass large data in a file".to_owned()).into());
                 }
-                if let Some(value) = &argument.empty_value
-                    && !text.trim().is_empty()
-                {
+                if let Some(value) = &argument.empty_value {
                     lock(self.incomplete_words).push((text, value.clone()));
                 }
                 arguments.push(argument);
@@ -236,6 +234,11 @@ impl Shell<'_> {
         let name = arguments.first().map(Argument::text).unwrap_or_default();
         if name.is_empty() {
             return Err(Failure::CannotStart("the program's name came out empty".to_owned()).into());
+        }
+        if Builtin::named(&name) == Some(Builtin::Mv)
+            && self.arguments(&command.words[command.words.len() - 1..])?.is_empty()
+        {
+            return Err(Failure::Error("mv refuses a destination that came out empty".to_owned()).into());
         }
         if let Some(container) = &self.context.scope.environment.container {
             return self.run_in_container(container, &arguments, &command.redirects, &env, io);

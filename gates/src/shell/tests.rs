@@ -100,6 +100,11 @@ fn rm_and_mv_refuse_an_empty_value_however_it_reaches_them() {
         "'export D=work/{{ git.tag }}; rm -rf $D'",
         "'rm -rf ${NOPE:-work/{{ git.tag }}}'",
         "'rm -rf work/${NOPE:-}'",
+        "\"rm -rf {{ 'work/%(a)s' | format(dict(a=git.tag)) }}\"",
+        "\"rm -rf {{ 'work/%s' | format(*[git.tag]) }}\"",
+        "\"rm -rf {{ ['work/@'] | map('replace', '@', git.tag) }}\"",
+        "'cd work/{{ git.tag }} -- && rm -rf keep'",
+        "'mv work/keep other {{ [] }}'",
     ] {
         let ran = run_step(step);
         assert!(ran.result.unwrap_err().to_string().contains("came out empty"), "{step}");
@@ -121,6 +126,6 @@ fn rm_takes_an_empty_value_that_the_config_has_dealt_with() {
 
 #[test]
 fn a_word_with_an_empty_value_is_reported() {
-    let report = run_command("echo {{ git.tag }} work/{{ git.tag }} | cat").result.unwrap();
+    let report = run_command("echo work/{{ git.tag }} | cat").result.unwrap();
     assert_eq!(report.incomplete_words, [("work/".to_owned(), EmptyValue("{{ git.tag }}".to_owned()))]);
 }

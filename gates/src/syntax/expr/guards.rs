@@ -98,6 +98,18 @@ fn operator(expression: &'static str, operands: Value) -> Result<Value, Error> {
     PLAIN.compile_expression(expression)?.eval(operands)
 }
 
+/// The same for an argument of `format` and the like, whose items or fields may be what is put in.
+fn inserted(state: &State, value: Value) -> Result<Value, Error> {
+    let value = part(state, value)?;
+    if value.as_str().is_none() {
+        for item in value.try_iter().into_iter().flatten() {
+            let is_field = value.kind() == ValueKind::Map;
+            inserted(state, if is_field { value.get_item(&item)? } else { item })?;
+        }
+    }
+    Ok(value)
+}
+
 /// `*`, which also repeats a text or a list.
 fn times(state: &State, left: Value, right: Value) -> Result<Value, Error> {
     for (repeated, count) in [(&left, &right), (&right, &left)] {
@@ -161,24 +173,32 @@ fn growth_of_join(input: &Value, arguments: &[Value]) -> usize {
 fn growth_of_format(input: &Value, arguments: &[Value]) -> usize {
     let format = input.to_string();
     let all_arguments: usize = (0..arguments.len()).map(|index| length(arguments, index)).sum();
-    let mut bytes = 0usize;
-    for directive in format.split('%').skip(1) {
-        let after_key = directive.strip_prefix('(').and_then(|rest| rest.split_once(')'));
-        let flags = after_key.map_or(directive, |(_, rest)| rest).split(char::is_alphabetic).next().unwrap_or_default();
+    let mut bytes = format.matches('%').count().saturating_mul(all_arguments);
+    // A width or a precision follows the `%`, or the `)` of a key.
+    for directive in format.split(['%', ')']).skip(1) {
+        let flags = directive.split(char::is_alphabetic).next().unwrap_or_default();
         for number in flags.split(|c: char| !c.is_ascii_digit()).filter(|digits| !digits.is_empty()) {
             bytes = bytes.saturating_add(number.parse().unwrap_or(usize::MAX));
         }
-        bytes = bytes.saturating_add(all_arguments);
     }
     bytes
+}
+
+/// For a filter that hands its arguments to each item of its input.
+fn growth_for_each_item(input: &Value, arguments: &[Value]) -> usize {
+    let for_one: usize = (0..arguments.len()).map(|index| size_of::<Value>() + length(arguments, index)).sum();
+    input.try_iter().map_or(0, Iterator::count).saturating_mul(for_one)
 }
 
 pub(super) fn install(environment: &mut Environment) {
     environment.add_filter("_bounded", bounded);
     environment.add_filter("_part", part);
+    environment.add_filter("_inserted", inserted);
     environment.add_filter("_times", times);
     environment.add_filter("_stepped", stepped);
-    let growing: [(&str, Value, Growth); 6] = [
+    let growing: [(&str, Value, Growth); 8] = [
+        ("map", Value::from_function(filters::map), growth_for_each_item),
+        ("groupby", Value::from_function(filters::groupby), growth_for_each_item),
         ("batch", Value::from_function(filters::batch), growth_of_grouping),
         ("slice", Value::from_function(filters::slice), growth_of_grouping),
         ("indent", Value::from_function(filters::indent), growth_of_indent),

@@ -79,6 +79,8 @@ fn comparison(kind: &CompareOpKind) -> &'static str {
 fn literal(value: &Value) -> String {
     match value.kind() {
         ValueKind::String => serde_json::Value::from(value.to_string()).to_string(),
+        // A number too large for a float. It would be written as `inf`, which reads as a name.
+        ValueKind::Number if value.to_string() == "inf" => "1e999".to_owned(),
         _ => value.to_string(),
     }
 }
@@ -113,6 +115,14 @@ impl Rewritten {
             Expr::BinOp(inner) if matches!(inner.op, BinOpKind::Add | BinOpKind::Concat) => self.operand(expr, needed),
             Expr::IfExpr(choice) => format!("({})", self.choice(choice, Rewritten::part)),
             _ => format!("{}|_part", self.operand(expr, Binding::Filter)),
+        }
+    }
+
+    /// An argument that a filter puts into its input.
+    fn inserted(&mut self, expr: &Expr, needed: Binding) -> String {
+        match expr {
+            Expr::Const(_) | Expr::BinOp(_) | Expr::IfExpr(_) => self.part(expr, needed),
+            _ => format!("{}|_inserted", self.operand(expr, Binding::Filter)),
         }
     }
 
@@ -151,8 +161,8 @@ impl Rewritten {
             Expr::Filter(filter) => {
                 self.filters.push(filter.name.to_owned());
                 let input = filter.expr.as_ref().map(|input| self.bounded(input, Binding::Filter)).unwrap_or_default();
-                let inserts_text = matches!(filter.name, "format" | "replace");
-                let write: Write = if inserts_text { Rewritten::part } else { Rewritten::bounded };
+                let inserts_text = matches!(filter.name, "format" | "replace" | "map");
+                let write: Write = if inserts_text { Rewritten::inserted } else { Rewritten::bounded };
                 (format!("{input}|{}({})", filter.name, self.arguments(&filter.args, write)), Binding::Filter)
             }
             Expr::Test(test) => {
@@ -233,8 +243,8 @@ impl Rewritten {
             written.push(match argument {
                 CallArg::Pos(value) => write(self, value, Binding::If),
                 CallArg::Kwarg(name, value) => format!("{name}={}", write(self, value, Binding::If)),
-                CallArg::PosSplat(list) => format!("*{}", self.bounded(list, Binding::If)),
-                CallArg::KwargSplat(table) => format!("**{}", self.bounded(table, Binding::If)),
+                CallArg::PosSplat(list) => format!("*({})|_bounded", write(self, list, Binding::If)),
+                CallArg::KwargSplat(table) => format!("**({})|_bounded", write(self, table, Binding::If)),
             });
         }
         written.join(", ")
