@@ -162,3 +162,15 @@ tools = ['absent']";
     project.run("logs").says("KEY=***");
     assert_absent(&project.home, TELLTALE);
 }
+
+#[test]
+fn a_cleanup_whose_variable_held_a_lost_secret_still_runs_its_other_steps() {
+    let config = "[[gate]]\nname = 'g'\nsecrets = ['TOKEN']\nsteps = ['helper hold step']\ncleanup = ['helper mark $URL', 'helper mark second']";
+    let project = Project::new(config).env("TOKEN", VALUE).env("URL", format!("https://{VALUE}"));
+    let running = project.start("gate");
+    let _step = project.held("step");
+    system::kill_runner_and_guardian(running);
+    let project = project.env("TOKEN", "").env("URL", "");
+    project.run("cleanup").exits(1).says("$URL is not set");
+    assert_eq!(project.marks(), ["second"]);
+}

@@ -8,7 +8,9 @@ use crate::support::Project;
 const FOREIGN: &[&str] = &[
     "tmp/draft.txt",
     "results/run1.csv",
-    "results/model.tar.zst",
+    "results/d41d8cd98f00b204e9800998ecf8427e.tar.zst",
+    "tools/conda-packages/pkgs/mine",
+    "logs/fedcba9876543210/run-mine/notes.txt",
     "passes/d41d8cd98f00b204e9800998ecf8427e",
     "tools/mytool/main.c",
     "tools/mytool.done",

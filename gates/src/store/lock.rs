@@ -97,6 +97,12 @@ impl InUse {
         Ok(InUse(lock))
     }
 
+    /// `None` while it is being built or pruned.
+    pub(crate) fn try_share(item: &Path) -> io::Result<Option<InUse>> {
+        let lock = Lock::beside(item)?;
+        Ok(if lock.try_share()? { Some(InUse(lock)) } else { None })
+    }
+
     /// `None` while anybody else uses it.
     pub(crate) fn try_alone(item: &Path) -> io::Result<Option<InUse>> {
         let lock = Lock::beside(item)?;

@@ -12,6 +12,8 @@ use crate::host::files;
 use crate::host::hash::is_hex;
 use crate::host::process::RunId;
 
+const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Section {
     Results,
@@ -85,7 +87,9 @@ impl Section {
         let is_locked_folder = || path.is_dir() && lock::path_beside(path).metadata().is_ok_and(|lock| lock.len() == 0);
         let (kind, key) = name.rsplit_once('-').unwrap_or_default();
         match self {
-            Section::Results => name.strip_suffix(".tar.zst").is_some_and(|key| is_hex(key, 32)) && path.is_file(),
+            Section::Results => {
+                name.strip_suffix(".tar.zst").is_some_and(|key| is_hex(key, 32)) && starts_with(path, ZSTD_MAGIC)
+            }
             Section::Passes => is_hex(name, 32) && starts_with(path, b"xtask-pass "),
             Section::Compiler => {
                 let is_ccache = name == "ccache" || (kind == "ccache" && is_hex(key, 16));
@@ -93,7 +97,7 @@ impl Section {
                 (is_ccache || is_sccache) && is_locked_folder()
             }
             Section::Dirs => is_locked_folder(),
-            Section::Tools if name == "conda-packages" => path.join("pkgs").is_dir(),
+            Section::Tools if name == "conda-packages" => is_locked_folder() || path.join("pkgs/urls.txt").is_file(),
             Section::Tools => is_hex(key, 16) && is_locked_folder(),
             Section::Hooks => matches!(kind, "repo" | "python") && is_hex(key, 16) && is_locked_folder(),
             Section::Snapshots | Section::Checkouts => is_hex(name, 16) && is_locked_folder(),
@@ -106,13 +110,14 @@ impl Section {
 
 fn starts_with(file: &Path, start: &[u8]) -> bool {
     let mut found = vec![0; start.len()];
-    let read = std::fs::File::open(file).and_then(|mut file| std::io::Read::read_exact(&mut file, &mut found));
+    let read = files::open_regular(file).and_then(|mut file| std::io::Read::read_exact(&mut file, &mut found));
     read.is_ok() && found == start
 }
 
 fn holds_only_runs(logs: &Path) -> bool {
     let is_run = |entry: &std::fs::DirEntry| {
-        entry.file_name().to_str().is_some_and(|name| name.starts_with("run-") || name.starts_with("nested-"))
+        let name = entry.file_name().to_string_lossy().into_owned();
+        matches!(name.split('-').collect::<Vec<_>>()[..], ["run" | "nested", _, run] if RunId::parse(run).is_some())
     };
     files::list(logs).is_ok_and(|entries| entries.iter().all(is_run))
 }

@@ -120,7 +120,8 @@ pub(super) struct Parsed {
     pub records: Vec<Record>,
     /// The number of the first line that makes no sense.
     pub torn_at: Option<usize>,
-    /// Secrets that records refer to and the environment lacks. Those records are left out.
+    /// Secrets that records refer to and the environment lacks. A variable that held one is unset, and any
+    /// other such record is left out.
     pub missing_secrets: BTreeSet<String>,
 }
 
@@ -134,14 +135,19 @@ pub(super) fn parse(bytes: &[u8], env: &Env) -> Parsed {
         for text in texts_in(&mut value) {
             match Secrets::reveal(text, env) {
                 Ok(revealed) => *text = revealed,
-                Err(name) => missing.push(name),
+                Err(name) => {
+                    text.clear();
+                    missing.push(name);
+                }
             }
         }
         match serde_json::from_value(value) {
-            _ if !missing.is_empty() => parsed.missing_secrets.extend(missing),
+            Ok(record @ Record::Registered { .. }) => parsed.records.push(record),
+            _ if !missing.is_empty() => {}
             Ok(record) => parsed.records.push(record),
             Err(_) => parsed.torn_at = parsed.torn_at.or(Some(number)),
         }
+        parsed.missing_secrets.extend(missing);
     }
     parsed
 }

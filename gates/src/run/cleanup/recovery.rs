@@ -14,11 +14,12 @@ use crate::eval::{self, Capture, Captures, Container, Scope, Status};
 use crate::events::Work;
 use crate::host::env::Env;
 use crate::host::files::{self, At};
+use crate::host::process::Ward;
 use crate::plan::Label;
 use crate::run::state::{Run, Supervision};
 use crate::run::steps::StepRunner;
 use crate::run::{checkout_lock, logs};
-use crate::store::{self, Home, JournalName};
+use crate::store::{self, Home, InUse, JournalName, Section};
 use crate::{cache, host};
 
 /// The engine may still be making a container that the dead run had only just asked for.
@@ -160,6 +161,11 @@ impl Recovery<'_> {
         if !missing.is_empty() {
             run.events.warn(format!("going on without these secrets: {missing}"));
         }
+        // If this process dies in turn, its own guardian goes on.
+        run.guardian.add(Ward::Journal(run.journal.path.clone()));
+        // The cleanup may use any of these, and a prune spares them by itself only while the journal is unlocked.
+        let items = [Section::Tools, Section::Dirs].into_iter().flat_map(|section| section.items(self.home));
+        let _in_use: Vec<InUse> = items.filter_map(|item| InUse::try_share(&item).ok()?).collect();
         let _ = run.create_tmp();
         let mut passed = true;
         let mut could_not_run = Vec::new();
