@@ -145,7 +145,10 @@ impl Target {
         match plan.preview() {
             Ok(plan) => Ok((plan, tools)),
             // A missing tool is the cause, where `cuda.nvcc` without a value would only be its symptom.
-            Err(mistake) => has_tools.and(Err(mistake.into())),
+            Err(mistake) => {
+                has_tools?;
+                Err(mistake.into())
+            }
         }
     }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::host::Os;
 
+/// Journals hold these, so a new field needs `#[serde(default)]`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Facts {
     pub os: Os,

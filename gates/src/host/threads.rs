@@ -53,23 +53,37 @@ pub fn parallel_tree<T: Send, R: Send, E: Send>(
     top: T,
     work: impl Fn(T) -> Result<(R, Vec<T>), E> + Sync,
 ) -> Result<Vec<R>, E> {
-    let (mut results, mut level) = (Vec::new(), vec![top]);
-    let mut workers = None;
-    while !level.is_empty() {
-        if workers.is_none() && level.len() > 1 {
-            workers = pool(cores().min(MOST_TREE_THREADS));
-        }
-        let items = std::mem::take(&mut level);
-        let visited: Result<Vec<_>, E> = match &workers {
-            Some(pool) => pool.install(|| items.into_par_iter().with_max_len(4).map(&work).collect()),
-            None => items.into_iter().map(&work).collect(),
-        };
-        for (result, below) in visited? {
+    let (first, below) = work(top)?;
+    let threads = if below.is_empty() { 1 } else { cores().min(MOST_TREE_THREADS) };
+    let Some(pool) = pool(threads) else {
+        let (mut results, mut unvisited) = (vec![first], below);
+        while let Some(item) = unvisited.pop() {
+            let (result, below) = work(item)?;
             results.push(result);
-            level.extend(below);
+            unvisited.extend(below);
         }
+        return Ok(results);
+    };
+    let results = Mutex::new(vec![Ok(first)]);
+    pool.scope(|scope| visit_all(scope, below, &work, &results));
+    results.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner).into_iter().collect()
+}
+
+fn visit_all<'a, T: Send + 'a, R: Send, E: Send>(
+    scope: &rayon::Scope<'a>,
+    items: Vec<T>,
+    work: &'a (impl Fn(T) -> Result<(R, Vec<T>), E> + Sync),
+    results: &'a Mutex<Vec<Result<R, E>>>,
+) {
+    for item in items {
+        scope.spawn(move |scope| match work(item) {
+            Ok((result, below)) => {
+                lock(results).push(Ok(result));
+                visit_all(scope, below, work, results);
+            }
+            Err(error) => lock(results).push(Err(error)),
+        });
     }
-    Ok(results)
 }
 
 type Task = Box<dyn FnOnce() + Send>;

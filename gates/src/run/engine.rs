@@ -101,7 +101,8 @@ impl Engine {
         self.current_run().unwrap_or_else(|| Processes::new(RunId::random(), Arc::default())).suspend();
     }
 
-    /// Runs a plan. An error means that nothing ran: the host is not ready, or the engine was cancelled before.
+    /// Runs a plan. A gate's failure is in the report. An error means that the state folder cannot be used, or that
+    /// the engine was cancelled before.
     pub fn run(
         &self,
         plan: &Plan,
@@ -172,7 +173,9 @@ impl Engine {
             outcome.unwrap_or_else(|bug| Err(io::Error::other(bug.to_string())))
         });
         let journal = run.journal.path.clone();
-        let (is_closed, _still_running) = (run.finish(), run.processes.clone());
+        let is_closed = run.finish();
+        // Keeps `is_running` true until this returns.
+        let _processes = run.processes.clone();
         drop(run);
         if !is_closed {
             // A container would not go, or a bug of ours has skipped some cleanup.

@@ -143,6 +143,7 @@ impl<'a> JobLoop<'a> {
                 upstream.shares.insert(index, share);
             }
             Some(_) => {}
+            // It may have changed the files behind any gate's share.
             None => {
                 self.changes += 1;
                 upstream.shares.clear();

@@ -158,10 +158,8 @@ impl<'a> Scheduler<'a> {
     fn block_after(&mut self, failed: usize) {
         let mut blocked = self.task(failed).needed_by.clone();
         if !self.options.keep_going {
-            let failed_cell = self.task(failed).cell;
-            let is_spared =
-                |cell: CellSlug| !self.fail_fast && failed_cell.is_some() && cell.is_some() && cell != failed_cell;
-            blocked.extend(self.tasks.iter().filter(|(_, task)| !is_spared(task.cell)).map(|(&job, _)| job));
+            let spared = self.spared_by(failed);
+            blocked.extend(self.tasks.keys().filter(|job| !spared.contains(job)));
         }
         while let Some(job) = blocked.pop() {
             let task = self.task(job);
@@ -174,6 +172,26 @@ impl<'a> Scheduler<'a> {
             self.ready.entry(cell).or_default().remove(&job);
             self.retire(job);
         }
+    }
+
+    /// Without `fail-fast`, a cell's failure spares the other cells, and the `once` gates that they need.
+    fn spared_by(&self, failed: usize) -> BTreeSet<usize> {
+        let mut spared = BTreeSet::new();
+        let failed_cell = self.tasks[&failed].cell;
+        if self.fail_fast || failed_cell.is_none() {
+            return spared;
+        }
+        // Backwards, since a job comes after those that it needs.
+        for (&job, task) in self.tasks.iter().rev() {
+            let is_spared = match task.cell {
+                Some(_) => task.cell != failed_cell,
+                None => task.needed_by.iter().any(|later| spared.contains(later)),
+            };
+            if is_spared {
+                spared.insert(job);
+            }
+        }
+        spared
     }
 
     /// The failed job that kept this one from starting.

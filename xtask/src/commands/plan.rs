@@ -14,6 +14,8 @@ use crate::target::{Target, TargetKind};
 
 pub fn run(global: &Global, project: &Project, args: &PlanArgs) -> Result<u8, Error> {
     let target = Target::from_flags(project, &args.select)?;
+    // Prints the warnings about the target.
+    report::with_events(global, None, project.engine, || Ok(0))?;
     let (config, request) = (target.require_config(project)?, args.select.request());
     if args.format == PlanFormat::GithubMatrix {
         // The job that asks has neither the cells' tools nor their params.

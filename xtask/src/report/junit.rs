@@ -38,6 +38,9 @@ fn case(row: &Row) -> String {
                 escape(&story.join("\n"))
             )
         }
+        None if row.outcome.is_failure() => {
+            format!("<failure message=\"{}\"/>", escape(row.reason.as_deref().unwrap_or_default()))
+        }
         None if row.has_run() => String::new(),
         None => format!("<skipped message=\"{}\"/>", escape(row.reason.as_deref().unwrap_or_default())),
     };
@@ -67,7 +70,7 @@ impl Reporter for Junit {
         let rows = &self.summary.rows;
         let count = |is: fn(&Row) -> bool| rows.iter().filter(|row| is(row)).count();
         let (failures, skipped) = (
-            count(|row| !row.failures.is_empty()),
+            count(|row| row.outcome.is_failure() || !row.failures.is_empty()),
             count(|row| matches!(row.outcome, Outcome::Skipped | Outcome::NotRun)),
         );
         let suite = format!(
