@@ -65,7 +65,7 @@ impl Invocation<'_> {
             snapshot.as_deref().and_then(Path::parent).map(|item| InUse::share(item, cancel)).transpose()?;
         let lock = project.lock(&root)?;
         if !lock.is_nested() {
-            project.engine.recover(&lock.home, RecoveryScope::Held(&root), &project.env)?;
+            project.engine.recover(&lock.home, RecoveryScope::BeforeRun(&root), &project.env)?;
         }
         require_secrets(&plan)?;
         let lacking = tools.lacking(&plan);
@@ -134,7 +134,7 @@ impl Invocation<'_> {
     /// A pass without what the gate needs, or by another config, says nothing about the tree.
     fn may_remember(&self) -> bool {
         let Request { only, cells, skip, .. } = &self.request;
-        !only && cells.is_empty() && skip.is_empty() && !self.project.has_own_config()
+        !only && cells.is_empty() && skip.is_empty() && !self.project.has_config_override()
     }
 
     fn remember(

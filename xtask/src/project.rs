@@ -69,7 +69,7 @@ impl<'a> Project<'a> {
 
     pub fn config(&self) -> Result<Arc<Config>, Error> {
         let path = &self.config_file;
-        if !path.exists() && !self.has_own_config() {
+        if !path.exists() && !self.has_config_override() {
             let root = files::slashed(&self.root);
             return Err(Error::Usage(format!(
                 "there is no {} in {root} or above it; `xtask init` writes a first one",
@@ -95,7 +95,7 @@ impl<'a> Project<'a> {
     ) -> Result<(Plan, ToolProbe), Error> {
         let plan = Plan::draft(config.clone(), facts, &self.env, request)?;
         let needed: Vec<&str> = plan.running_gates().flat_map(|gate| config.tools_of(gate)).collect();
-        let tools = ToolProbe::take(&plan.scope, &needed, &self.home()?, self.engine.owner(), purpose)
+        let tools = ToolProbe::run(&plan.scope, &needed, &self.home()?, self.engine.owner(), purpose)
             .map_err(|error| Error::Config(config.source.error(vec![error.problem])))?;
         Ok((plan.with_facts(tools.facts.clone()), tools))
     }
@@ -107,7 +107,7 @@ impl<'a> Project<'a> {
     }
 
     /// Whether `--config` names another file than the project's usual one.
-    pub fn has_own_config(&self) -> bool {
+    pub fn has_config_override(&self) -> bool {
         self.config_file != self.root.join(config::FILE)
     }
 

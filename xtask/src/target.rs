@@ -70,7 +70,7 @@ impl Target {
     pub fn config(&self, project: &Project) -> Result<Option<Arc<Config>>, Error> {
         let path = |repo: &Repo| repo.prefix(&project.root) + config::FILE;
         let (repo, name) = match &self.kind {
-            _ if project.has_own_config() => return project.config().map(Some),
+            _ if project.has_config_override() => return project.config().map(Some),
             TargetKind::WorkingTree => return project.config().map(Some),
             TargetKind::Commit { tree, .. } => {
                 project.require_repo("--rev").map(|repo| (repo, Some(format!("{tree}:{}", path(repo)))))?

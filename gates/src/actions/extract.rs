@@ -13,14 +13,14 @@ pub(super) fn run(context: &Context, extract: &Extract) -> Result<(), Failure> {
         return Err(Failure::Error(format!("`{glob}` is no path; `extract` takes no globs, so name the folder")));
     }
     let container = context.own_container.expect("`Action::creates_container` holds for `extract`");
-    container.ask(context, ["create", "--name", &container.name, "--", &image, "never-run"])?;
+    container.query(context, ["create", "--name", &container.name, "--", &image, "never-run"])?;
     files::create_dir_all(&into)?;
     // Podman always follows a link, and has no flag for it.
     let copy: &[&str] = if container.is_podman(context)? { &["cp"] } else { &["cp", "--follow-link"] };
     let into = files::slashed(&into);
     for path in paths {
         let from = format!("{}:{path}", container.name);
-        container.ask(context, [copy, &[&from, &into]].concat())?;
+        container.query(context, [copy, &[&from, &into]].concat())?;
     }
     Ok(())
 }

@@ -49,7 +49,7 @@ impl Scope {
     }
 
     /// Whether the step's `when` must be asked once for each item, and not once before the list is made.
-    pub(crate) fn asks_each_item(&self, step: &Step) -> bool {
+    pub(crate) fn when_depends_on_item(&self, step: &Step) -> bool {
         let uses = self.config.uses(step.when.iter().flat_map(Condition::exprs));
         step.for_each.is_some() && uses.iter().any(|name| name.split('.').next() == Some("item"))
     }

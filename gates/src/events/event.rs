@@ -256,7 +256,7 @@ impl Event {
     }
 
     /// For a gate that never started.
-    pub fn gate_passed_over(label: &Arc<Label>, outcome: Outcome, reason: impl std::fmt::Display) -> Event {
+    pub fn gate_not_started(label: &Arc<Label>, outcome: Outcome, reason: impl std::fmt::Display) -> Event {
         let reason = Some(reason.to_string());
         Event::GateFinished { label: label.clone(), outcome, ms: 0, reason, failures: Vec::new() }
     }

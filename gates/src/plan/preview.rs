@@ -80,15 +80,15 @@ impl Preview {
         let mut previews = Vec::with_capacity(steps.len());
         let gate_will_run = self.will_run;
         for step in steps {
-            let asks_each_item = scope.asks_each_item(step);
-            let answer = if asks_each_item { Holds::True } else { self.ask(scope, step.when.as_ref()) };
+            let when_depends_on_item = scope.when_depends_on_item(step);
+            let answer = if when_depends_on_item { Holds::True } else { self.ask(scope, step.when.as_ref()) };
             let items = match answer {
                 Holds::False(_) => None,
                 Holds::True | Holds::Open(_) => self.or_note(scope.for_each(step)),
             };
             let step_will_run = self.will_run;
             for item in items.unwrap_or_else(|| vec![scope.clone()]) {
-                let answer = if asks_each_item { self.ask(&item, step.when.as_ref()) } else { answer.clone() };
+                let answer = if when_depends_on_item { self.ask(&item, step.when.as_ref()) } else { answer.clone() };
                 previews.push(self.step(&item, step, answer));
                 self.will_run = step_will_run;
             }

@@ -82,7 +82,7 @@ pub(super) struct Attempt<'a> {
     pub own_container: Option<&'a Container>,
 }
 
-pub(super) struct Ended<T> {
+pub(super) struct AttemptResult<T> {
     pub result: Result<T, Failure>,
     /// With one byte more than a value may have, if there was more.
     pub captured: Vec<u8>,
@@ -92,10 +92,10 @@ pub(super) struct Ended<T> {
 
 impl Attempt<'_> {
     /// Gives `work` a context. If it fails or is stopped, all that it started is ended.
-    pub fn perform<T>(self, work: impl FnOnce(&Context) -> Result<T, Failure>) -> Ended<T> {
+    pub fn perform<T>(self, work: impl FnOnce(&Context) -> Result<T, Failure>) -> AttemptResult<T> {
         let (shown, kept) = match self.open_pipes() {
             Ok(pipes) => pipes,
-            Err(error) => return Ended { result: Err(error.into()), captured: Vec::new(), tail: Vec::new() },
+            Err(error) => return AttemptResult { result: Err(error.into()), captured: Vec::new(), tail: Vec::new() },
         };
         let Attempt { run, scope, .. } = self;
         let (owner, mark) = (Owner::new(&run.processes, self.cancel), host::random());
@@ -135,7 +135,7 @@ impl Attempt<'_> {
                 container.end_processes(Some(mark), scope.env(), &owner);
             }
         }
-        Ended { result, captured: kept.map(OutputPipe::close).unwrap_or_default(), tail: shown.close() }
+        AttemptResult { result, captured: kept.map(OutputPipe::close).unwrap_or_default(), tail: shown.close() }
     }
 
     fn open_pipes(&self) -> io::Result<(OutputPipe, Option<OutputPipe>)> {

@@ -52,7 +52,7 @@ impl<'a> Caches<'a> {
             return Err(Failure::Error(format!("{kind} is not on PATH; install it, or add it to [tools]")));
         };
         let start = |context: &crate::step::Context| CompilerCache::start(context, kind, program, &self.remote);
-        steps.own_work(Work::CompilerCache, &scope, start).map(Some)
+        steps.internal_step(Work::CompilerCache, &scope, start).map(Some)
     }
 
     /// `scope` with the compiler cache's variables, once it has started.
@@ -76,13 +76,15 @@ impl<'a> Caches<'a> {
     pub fn close(&self, log_number: usize) {
         self.results.save_hashes();
         let Some(cache) = self.compiler() else { return };
-        let mut steps = StepRunner::for_own_work(self.run, log_number, "[cache]");
+        let mut steps = StepRunner::for_internal_steps(self.run, log_number, "[cache]");
         // A cancel skips or stops this, since CI allows only seconds after one. The store warns of other failures.
-        let _ = steps.own_work(Work::CompilerCache, self.scope, |context| {
+        let _ = steps.internal_step(Work::CompilerCache, self.scope, |context| {
             cache.share(context, &self.remote);
             Ok(())
         });
-        if let Err(failure) = steps.own_cleanup(Work::CompilerCache, self.scope, |context| cache.stop(context)) {
+        if let Err(failure) =
+            steps.internal_step_ignoring_cancel(Work::CompilerCache, self.scope, |context| cache.stop(context))
+        {
             self.run.events.warn(format!("{} did not stop in order: {failure}", cache.kind()));
         }
     }

@@ -16,7 +16,7 @@ use crate::eval::Scope;
 use crate::events::{Event, Events, Outcome, Work};
 use crate::host::cancel::CancelToken;
 use crate::host::env::Env;
-use crate::host::process::{Guardian, Owner, Processes, RunId, Ward};
+use crate::host::process::{Guardian, Owner, Processes, RunId, Watched};
 use crate::host::{clock, lock};
 use crate::plan::Plan;
 use crate::step::{Context, Failure, PreCommitAction};
@@ -53,7 +53,7 @@ pub struct Engine {
 impl Engine {
     pub fn new(guardian: Guardian) -> Engine {
         let (guardian, cancel, id) = (Arc::new(guardian), CancelToken::default(), RunId::random());
-        guardian.add(Ward::Processes(id));
+        guardian.add(Watched::Processes(id));
         Engine {
             queries: Owner::new(&Processes::new(id, guardian.clone()), cancel.clone()),
             supervision: Supervision { events: Events::default(), cancel, guardian, current: Mutex::default() },
@@ -129,9 +129,9 @@ impl Engine {
         events.send(Event::run_started(RunId::random(), plan, false));
         for job in plan.jobs.iter().filter(|job| job.is_selected()) {
             events.send(if job.runs() {
-                Event::gate_passed_over(&job.label, Outcome::Cached, "it passed on this content before")
+                Event::gate_not_started(&job.label, Outcome::Cached, "it passed on this content before")
             } else {
-                Event::gate_passed_over(&job.label, Outcome::Skipped, &job.decision)
+                Event::gate_not_started(&job.label, Outcome::Skipped, &job.decision)
             });
         }
         events.send(Event::RunFinished { outcome: Outcome::Passed, exit_code: 0, ms: 0, logs });
@@ -147,7 +147,8 @@ impl Engine {
         self.in_new_run(scope, lock, |run, scope| {
             // A mistake in `[env]` is the plan's to report.
             let with_env = scope.with_env().unwrap_or_else(|_| scope.clone());
-            let installed = StepRunner::for_own_work(run, 0, "[tools]").own_work(Work::Install, &with_env, work);
+            let installed =
+                StepRunner::for_internal_steps(run, 0, "[tools]").internal_step(Work::Install, &with_env, work);
             installed.map_err(|failure| io::Error::other(format!("the install failed: {failure}")))
         })
     }
@@ -180,7 +181,7 @@ impl Engine {
         if !is_closed {
             // A container would not go, or a bug of ours has skipped some cleanup.
             let recovery = Recovery { supervision: &self.supervision, home: &lock.home, env: &scope.inherited_env() };
-            recovery.retry(&journal)?;
+            recovery.recover_one(&journal)?;
         }
         logs::prune(lock);
         result

@@ -22,7 +22,7 @@ use crate::plan::Job;
 use crate::step::{Failure, PreCommitAction};
 
 /// What a gate hands back to the run's loop.
-pub(super) struct Finished {
+pub(super) struct WorkerResult {
     pub report: GateReport,
     /// Its own, by their keys.
     pub captures: Captures,
@@ -32,9 +32,9 @@ pub(super) struct Finished {
     pub unchanged: Option<Share>,
 }
 
-impl Finished {
-    pub fn without_findings(outcome: Outcome) -> Finished {
-        Finished {
+impl WorkerResult {
+    pub fn from_outcome(outcome: Outcome) -> WorkerResult {
+        WorkerResult {
             report: GateReport { outcome, partial: false },
             captures: Captures::new(),
             image: None,
@@ -43,25 +43,25 @@ impl Finished {
     }
 }
 
-struct Ending {
+struct GateOutcome {
     outcome: Outcome,
     reason: Option<String>,
     failures: Vec<Cause>,
 }
 
-impl Ending {
-    fn without_steps(outcome: Outcome, reason: impl fmt::Display) -> Ending {
-        Ending { outcome, reason: Some(reason.to_string()), failures: Vec::new() }
+impl GateOutcome {
+    fn without_steps(outcome: Outcome, reason: impl fmt::Display) -> GateOutcome {
+        GateOutcome { outcome, reason: Some(reason.to_string()), failures: Vec::new() }
     }
 
     /// The first failure decides, so that cleanup never hides it.
-    fn after(failures: Vec<Cause>) -> Ending {
+    fn after(failures: Vec<Cause>) -> GateOutcome {
         let outcome = match failures.first() {
             None => Outcome::Passed,
             Some(first) if first.phase == StepKind::Cleanup => Outcome::Failed,
             Some(first) => first.outcome,
         };
-        Ending { outcome, reason: None, failures }
+        GateOutcome { outcome, reason: None, failures }
     }
 }
 
@@ -93,7 +93,7 @@ impl<'a> GateRun<'a> {
         GateRun { run, caches, index, job, scope, upstream, steps, image: None, unchanged: None }
     }
 
-    pub fn run(mut self) -> Finished {
+    pub fn run(mut self) -> WorkerResult {
         let started = clock::now();
         let config = self.scope.config.clone();
         let gate = config.gate(self.job.gate);
@@ -107,10 +107,10 @@ impl<'a> GateRun<'a> {
         let ending = ending.unwrap_or_else(|failure| {
             // Work that a cancel stopped fails in its own way.
             let failure = self.run.cancel.check().map_or_else(Failure::Stopped, |()| failure);
-            Ending::after(vec![self.steps.failure_outside_steps(&self.scope, &gate.span, failure)])
+            GateOutcome::after(vec![self.steps.failure_outside_steps(&self.scope, &gate.span, failure)])
         });
         let report = self.announce_end(started, ending);
-        Finished { report, captures: self.steps.captures, image: self.image, unchanged: self.unchanged }
+        WorkerResult { report, captures: self.steps.captures, image: self.image, unchanged: self.unchanged }
     }
 
     /// For `[cleanup]`, whose steps are all cleanup steps.
@@ -119,9 +119,9 @@ impl<'a> GateRun<'a> {
         self.announce_start(&self.job.decision);
         let scope = self.caches.with_compiler_cache(&self.scope);
         let ending = match cleanup::run_cleanup(&mut self.steps, &scope, self.job.gate, pending, status) {
-            CleanupOutcome::Ran(failures) => Ending::after(failures),
-            CleanupOutcome::RuledOut(condition) => Ending::without_steps(Outcome::Skipped, condition),
-            CleanupOutcome::NothingToClean(missing) => Ending::without_steps(Outcome::Skipped, missing),
+            CleanupOutcome::Ran(failures) => GateOutcome::after(failures),
+            CleanupOutcome::RuledOut(condition) => GateOutcome::without_steps(Outcome::Skipped, condition),
+            CleanupOutcome::NothingToClean(missing) => GateOutcome::without_steps(Outcome::Skipped, missing),
         };
         self.announce_end(started, ending)
     }
@@ -130,23 +130,23 @@ impl<'a> GateRun<'a> {
         self.run.events.send(Event::GateStarted { label: self.job.label.clone(), reason: reason.to_string() });
     }
 
-    fn announce_end(&self, started: Duration, Ending { outcome, reason, failures }: Ending) -> GateReport {
+    fn announce_end(&self, started: Duration, GateOutcome { outcome, reason, failures }: GateOutcome) -> GateReport {
         let (label, ms) = (self.job.label.clone(), clock::ms_since(started));
         self.run.events.send(Event::GateFinished { label, outcome, ms, reason, failures });
         GateReport { outcome, partial: self.steps.partial }
     }
 
-    fn skip_reuse_or_run(&mut self, gate: &Gate) -> Result<Ending, Failure> {
+    fn skip_reuse_or_run(&mut self, gate: &Gate) -> Result<GateOutcome, Failure> {
         let outside = self.caches.with_compiler_cache(&self.scope).before_gate(gate)?;
         if let Some(condition) = outside.rules_out(gate.when.as_ref())? {
-            return Ok(Ending::without_steps(Outcome::Skipped, condition));
+            return Ok(GateOutcome::without_steps(Outcome::Skipped, condition));
         }
         let inside = outside.enter(gate.settings())?;
         let mut container = None;
         if let Some(keys) = &gate.container {
             // The image comes first, since its id is part of the key.
             let named = container.insert(self.steps.name_container(&inside)?);
-            self.image = Some(self.steps.own_work(Work::Image, &inside, |context| named.image(context, keys))?);
+            self.image = Some(self.steps.internal_step(Work::Image, &inside, |context| named.image(context, keys))?);
         }
         if gate.sources.is_none() {
             self.announce_start(&self.job.decision);
@@ -155,7 +155,7 @@ impl<'a> GateRun<'a> {
         self.reuse_or_run(gate, container)
     }
 
-    fn reuse_or_run(&mut self, gate: &Gate, container: Option<Container>) -> Result<Ending, Failure> {
+    fn reuse_or_run(&mut self, gate: &Gate, container: Option<Container>) -> Result<GateOutcome, Failure> {
         let (scope, upstream, image, owner) =
             (self.scope.clone(), self.upstream.clone(), self.image.clone(), self.run.owner());
         let Caches { results, remote, force, .. } = self.caches;
@@ -164,7 +164,7 @@ impl<'a> GateRun<'a> {
         self.run.cancel.check()?;
         let lookup = match lookup? {
             Lookup::Miss(miss) if miss.may_be_stored() => {
-                self.steps.own_work(Work::Restore, &scope, |context| Ok(result.restore(context, remote, *miss)))?
+                self.steps.internal_step(Work::Restore, &scope, |context| Ok(result.restore(context, remote, *miss)))?
             }
             other => other,
         };
@@ -180,9 +180,9 @@ impl<'a> GateRun<'a> {
             && !self.steps.tolerated_a_failure
         {
             let captures = self.steps.captures_by_name(&scope, gate);
-            let recorded = self
-                .steps
-                .own_work(Work::Store, &scope, |context| result.record(context, remote, &upstream, key, &captures));
+            let recorded = self.steps.internal_step(Work::Store, &scope, |context| {
+                result.record(context, remote, &upstream, key, &captures)
+            });
             if let Err(Failure::Error(reason)) = recorded {
                 self.run.events.warn(format!("the result of {} is not kept: {reason}", self.job.label));
             }
@@ -190,15 +190,15 @@ impl<'a> GateRun<'a> {
         Ok(ending)
     }
 
-    fn reuse(&mut self, hit: Hit) -> Ending {
+    fn reuse(&mut self, hit: Hit) -> GateOutcome {
         for (name, capture) in hit.captures {
             self.steps.keep_capture(&self.scope, &name, capture);
         }
         self.unchanged = hit.unchanged;
-        Ending::without_steps(Outcome::Cached, hit.reason)
+        GateOutcome::without_steps(Outcome::Cached, hit.reason)
     }
 
-    fn run_steps(&mut self, gate: &Gate, container: Option<Container>) -> Result<Ending, Failure> {
+    fn run_steps(&mut self, gate: &Gate, container: Option<Container>) -> Result<GateOutcome, Failure> {
         if !gate.only_checks() {
             self.caches.start_compiler_cache(&mut self.steps);
         }
@@ -224,13 +224,13 @@ impl<'a> GateRun<'a> {
     ) -> Result<(), Failure> {
         let (folder, variables) = self.caches.for_container();
         let image = self.image.as_deref().unwrap_or_default();
-        self.steps.own_work(Work::Container, scope, |context| {
+        self.steps.internal_step(Work::Container, scope, |context| {
             container.create(context, keys, image, folder)?;
             container.start(context, variables)
         })
     }
 
-    fn steps_and_cleanup(&mut self, gate: &Gate, outside: &Scope) -> Result<Ending, Failure> {
+    fn steps_and_cleanup(&mut self, gate: &Gate, outside: &Scope) -> Result<GateOutcome, Failure> {
         let scope = outside.inside(gate)?;
         let timeout = scope.duration(gate.timeout.as_ref())?;
         let mut pending = None;
@@ -243,7 +243,7 @@ impl<'a> GateRun<'a> {
             let status = cleanup::status_of(failures.first().map_or(Outcome::Passed, |cause| cause.outcome));
             failures.extend(cleanup::run_cleanup(&mut self.steps, outside, self.job.gate, pending, status).failures());
         }
-        Ok(Ending::after(failures))
+        Ok(GateOutcome::after(failures))
     }
 
     fn report_artifacts(&self, gate: &Gate) -> Result<(), Failure> {

@@ -6,7 +6,7 @@ use std::sync::{Arc, mpsc};
 
 use super::caches::Caches;
 use super::cleanup::journal::PendingCleanup;
-use super::gate::{Finished, GateRun};
+use super::gate::{GateRun, WorkerResult};
 use super::report::{self, GateReport};
 use super::scheduler::{Options, Scheduler, Start};
 use super::state::Run;
@@ -48,9 +48,9 @@ pub(super) fn run_all(
         lasting_folders.push(InUse::share(folder, &run.cancel)?);
         files::create_dir_all(folder)?;
     }
-    let mut closing = None;
+    let mut final_cleanup = None;
     if let Some(job) = plan.jobs.last().filter(|job| job.gate == GateId::Cleanup && job.runs()) {
-        closing = Some(cleanup::register(run, scope, plan.jobs.len() - 1, job)?);
+        final_cleanup = Some(cleanup::register(run, scope, plan.jobs.len() - 1, job)?);
     }
     run.events.send(Event::run_started(run.id, plan, Scheduler::new(plan, options).runs_side_by_side()));
 
@@ -68,8 +68,8 @@ pub(super) fn run_all(
     };
     jobs.run_gates();
     jobs.report_gates_that_never_started();
-    if let Some(pending) = closing {
-        jobs.run_closing_gate(pending);
+    if let Some(pending) = final_cleanup {
+        jobs.run_final_cleanup(pending);
     }
     caches.close(plan.jobs.len());
     Ok(jobs.reports)
@@ -101,14 +101,14 @@ impl<'a> JobLoop<'a> {
                 let Ok((index, changes_at_start, result)) = receiver.recv() else { return };
                 running -= 1;
                 let finished = result.unwrap_or_else(|failure| {
-                    self.run.events.send(Event::gate_passed_over(
+                    self.run.events.send(Event::gate_not_started(
                         &self.plan.jobs[index].label,
                         Outcome::Failed,
                         failure,
                     ));
-                    Finished::without_findings(Outcome::Failed)
+                    WorkerResult::from_outcome(Outcome::Failed)
                 });
-                self.take_in(index, changes_at_start, finished);
+                self.record_finished(index, changes_at_start, finished);
             }
         });
     }
@@ -128,7 +128,7 @@ impl<'a> JobLoop<'a> {
         Some(job)
     }
 
-    fn take_in(&mut self, index: usize, changes_at_start: usize, finished: Finished) {
+    fn record_finished(&mut self, index: usize, changes_at_start: usize, finished: WorkerResult) {
         self.scheduler.finish(index, finished.report.outcome.is_ok());
         self.reports.insert(index, finished.report);
         if !finished.captures.is_empty() {
@@ -154,21 +154,21 @@ impl<'a> JobLoop<'a> {
     fn report_gates_that_never_started(&self) {
         for (index, job) in self.plan.jobs.iter().enumerate() {
             let event = match (&job.decision, self.scheduler.blocker(index)) {
-                (Decision::Skip(reason), _) => Event::gate_passed_over(&job.label, Outcome::Skipped, reason),
+                (Decision::Skip(reason), _) => Event::gate_not_started(&job.label, Outcome::Skipped, reason),
                 (Decision::Unselected(_), _) => continue,
                 _ if job.gate == GateId::Cleanup || self.reports.contains_key(&index) => continue,
-                (_, Some(failed)) if !self.run.cancel.is_stopped() => Event::gate_passed_over(
+                (_, Some(failed)) if !self.run.cancel.is_stopped() => Event::gate_not_started(
                     &job.label,
                     Outcome::NotRun,
                     format!("{} failed", self.plan.jobs[failed].label),
                 ),
-                _ => Event::gate_passed_over(&job.label, Outcome::NotRun, cause::CANCELLED),
+                _ => Event::gate_not_started(&job.label, Outcome::NotRun, cause::CANCELLED),
             };
             self.run.events.send(event);
         }
     }
 
-    fn run_closing_gate(&mut self, pending: PendingCleanup) {
+    fn run_final_cleanup(&mut self, pending: PendingCleanup) {
         let index = self.plan.jobs.len() - 1;
         let so_far = report::outcome_of_run(&self.reports, self.run.cancel.is_stopped());
         let report = self.gate_run(index).run_as_cleanup(pending, cleanup::status_of(so_far));

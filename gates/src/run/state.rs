@@ -14,7 +14,7 @@ use crate::host::cancel::CancelToken;
 use crate::host::env::Env;
 use crate::host::files::{self, At};
 use crate::host::lock;
-use crate::host::process::{Guardian, Owner, Processes, RunId, Ward};
+use crate::host::process::{Guardian, Owner, Processes, RunId, Watched};
 use crate::host::scratch::Scratch;
 use crate::store::Home;
 
@@ -45,7 +45,7 @@ impl Run {
         let id = RunId::random();
         let header = Header::new(id, lock.root.clone(), logs::new_folder(lock, id));
         let journal = Journal::create(lock, &header, &supervision.events).map_err(|error| lock.home.unusable(error))?;
-        supervision.guardian.add(Ward::Journal(journal.path.clone()));
+        supervision.guardian.add(Watched::Journal(journal.path.clone()));
         Ok(Run::resume(supervision, &lock.home, header, journal))
     }
 

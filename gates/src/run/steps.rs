@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::attempt::{Attempt, Ended, Mode, Timeout};
+use super::attempt::{Attempt, AttemptResult, Mode, Timeout};
 use super::state::Run;
 use super::{cause, logs};
 use crate::actions;
@@ -59,7 +59,7 @@ impl<'a> StepRunner<'a> {
     }
 
     /// For work that belongs to no gate. `name` stands for one in reports.
-    pub fn for_own_work(run: &'a Run, log_number: usize, name: &str) -> Self {
+    pub fn for_internal_steps(run: &'a Run, log_number: usize, name: &str) -> Self {
         StepRunner::new(run, log_number, Arc::new(Label { gate: name.to_owned(), cell: None }), None)
     }
 
@@ -89,7 +89,8 @@ impl<'a> StepRunner<'a> {
     }
 
     pub fn name_container(&self, scope: &Scope) -> Result<Container, Failure> {
-        Container::name_one(scope, self.run.id).map_err(|missing| Failure::CannotStart(format!("this needs {missing}")))
+        Container::with_new_name(scope, self.run.id)
+            .map_err(|missing| Failure::CannotStart(format!("this needs {missing}")))
     }
 
     /// Runs steps until one fails.
@@ -111,7 +112,7 @@ impl<'a> StepRunner<'a> {
     /// One scope for each time that the step is to run.
     pub fn items(&mut self, scope: &Scope, step: &Step, kind: StepKind) -> Result<Vec<Scope>, Cause> {
         let scope = self.with_captures(scope);
-        if !scope.asks_each_item(step) && !self.is_wanted(&scope, step, kind)? {
+        if !scope.when_depends_on_item(step) && !self.is_wanted(&scope, step, kind)? {
             return Ok(Vec::new());
         }
         scope.for_each(step).or_else(|error| self.could_not_evaluate(&scope, step, kind, error).map(|()| Vec::new()))
@@ -167,7 +168,7 @@ impl<'a> StepRunner<'a> {
     }
 
     pub fn run_item(&mut self, scope: &Scope, step: &Step, kind: StepKind) -> Result<(), Cause> {
-        if scope.asks_each_item(step) && !self.is_wanted(scope, step, kind)? {
+        if scope.when_depends_on_item(step) && !self.is_wanted(scope, step, kind)? {
             return Ok(());
         }
         let Err(mut cause) = self.attempt_with_retries(scope, step, kind) else { return Ok(()) };
@@ -242,7 +243,7 @@ impl<'a> StepRunner<'a> {
         let name = description.name;
         self.run.events.send(Event::StepStarted { id: id.clone(), phase, attempt, name, command: command.clone() });
 
-        let Ended { result, captured, tail } = self.perform(&scope, step, id.clone(), cancel);
+        let AttemptResult { result, captured, tail } = self.perform(&scope, step, id.clone(), cancel);
         let result = result.and_then(|report| self.take_report(&scope, step, report, captured));
         let failed = result.err().map(|failure| {
             let mut cause = Cause { phase, command, ..self.cause(&scope, &step.span, failure, timeout) };
@@ -253,10 +254,10 @@ impl<'a> StepRunner<'a> {
         failed.map_or(Ok(()), Err)
     }
 
-    fn perform(&mut self, scope: &Scope, step: &Step, id: StepId, cancel: CancelToken) -> Ended<StepReport> {
+    fn perform(&mut self, scope: &Scope, step: &Step, id: StepId, cancel: CancelToken) -> AttemptResult<StepReport> {
         let container = match self.container_for(scope, step) {
             Ok(container) => container,
-            Err(failure) => return Ended { result: Err(failure), captured: Vec::new(), tail: Vec::new() },
+            Err(failure) => return AttemptResult { result: Err(failure), captured: Vec::new(), tail: Vec::new() },
         };
         let (captures_output, own_container) = (step.capture.is_some(), container.as_ref());
         let attempt = Attempt { run: self.run, id, scope, log: self.log(), cancel, captures_output, own_container };
@@ -288,7 +289,7 @@ impl<'a> StepRunner<'a> {
         self.partial |= report.partial;
         let Some(name) = &step.capture else { return Ok(()) };
         let text = captured_text(&output)?;
-        let empty_value = empty_value_in_output(&text, scope, report.incomplete_words);
+        let empty_value = empty_value_in_output(&text, scope, report.args_with_empty_value);
         self.keep_capture(scope, name, Capture { text, empty_value });
         Ok(())
     }
@@ -308,26 +309,26 @@ impl<'a> StepRunner<'a> {
     }
 
     /// Work of the runner's own, such as an install. Its output is that of step 0.
-    pub fn own_work<T>(
+    pub fn internal_step<T>(
         &mut self,
         what: Work,
         scope: &Scope,
         work: impl FnOnce(&Context) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        self.step_zero(what, scope, self.run.cancel.clone(), work)
+        self.run_internal(what, scope, self.run.cancel.clone(), work)
     }
 
-    /// As `own_work`, but a cancel does not stop it.
-    pub fn own_cleanup<T>(
+    /// As `internal_step`, but a cancel does not stop it.
+    pub fn internal_step_ignoring_cancel<T>(
         &mut self,
         what: Work,
         scope: &Scope,
         work: impl FnOnce(&Context) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        self.step_zero(what, scope, CancelToken::default().with_timeout(OWN_CLEANUP_TIMEOUT), work)
+        self.run_internal(what, scope, CancelToken::default().with_timeout(OWN_CLEANUP_TIMEOUT), work)
     }
 
-    fn step_zero<T>(
+    fn run_internal<T>(
         &mut self,
         what: Work,
         scope: &Scope,

@@ -70,7 +70,7 @@ struct Shell<'a> {
     /// A copy of the step's scope. `cd` changes its folder, and assignments record empty values in it.
     scope: Scope,
     /// The words in which a value was empty, for the step's report. The stages of a pipeline share it.
-    incomplete_words: &'a Mutex<Vec<(String, EmptyValue)>>,
+    args_with_empty_value: &'a Mutex<Vec<(String, EmptyValue)>>,
     /// The exported variables, which programs receive.
     env: Env,
     /// What `$NAME` reads: `env`, and the variables that are assigned but not exported.
@@ -84,12 +84,12 @@ pub fn run(context: &Context, script: &Spanned<Script>) -> Result<StepReport, Fa
         Some(container) => container.env_inside(context.scope, &context.env)?,
         None => context.env.clone(),
     };
-    let incomplete_words = Mutex::default();
+    let args_with_empty_value = Mutex::default();
     let mut shell = Shell {
         context,
         span: &script.span,
         scope: context.scope.clone(),
-        incomplete_words: &incomplete_words,
+        args_with_empty_value: &args_with_empty_value,
         env: env.clone(),
         variables: env,
         last_code: 0,
@@ -102,8 +102,8 @@ pub fn run(context: &Context, script: &Spanned<Script>) -> Result<StepReport, Fa
             Err(ShellError::Failed(failure) | ShellError::Fatal(failure)) => return Err(failure),
         }
     }
-    let incomplete_words = std::mem::take(&mut *lock(&incomplete_words));
-    Ok(StepReport { incomplete_words, ..StepReport::default() })
+    let args_with_empty_value = std::mem::take(&mut *lock(&args_with_empty_value));
+    Ok(StepReport { args_with_empty_value, ..StepReport::default() })
 }
 
 impl Shell<'_> {
@@ -208,7 +208,7 @@ impl Shell<'_> {
                     return Err(Failure::Error("this command is too long; pass large data in a file".to_owned()).into());
                 }
                 if let Some(value) = &argument.empty_value {
-                    lock(self.incomplete_words).push((text, value.clone()));
+                    lock(self.args_with_empty_value).push((text, value.clone()));
                 }
                 arguments.push(argument);
             }

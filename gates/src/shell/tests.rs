@@ -127,5 +127,5 @@ fn rm_takes_an_empty_value_that_the_config_has_dealt_with() {
 #[test]
 fn a_word_with_an_empty_value_is_reported() {
     let report = run_command("echo work/{{ git.tag }} | cat").result.unwrap();
-    assert_eq!(report.incomplete_words, [("work/".to_owned(), EmptyValue("{{ git.tag }}".to_owned()))]);
+    assert_eq!(report.args_with_empty_value, [("work/".to_owned(), EmptyValue("{{ git.tag }}".to_owned()))]);
 }

@@ -42,7 +42,7 @@ done"#;
 
 impl Container {
     /// Finds the engine and picks a name. Nothing is created. The error says what is missing.
-    pub fn name_one(scope: &Scope, run: RunId) -> Result<Container, String> {
+    pub fn with_new_name(scope: &Scope, run: RunId) -> Result<Container, String> {
         let name = format!("xtask-{run}-{:08x}", host::random() as u32);
         Ok(Container { engine: Container::find_engine(scope)?, name, env: Vec::new() })
     }
@@ -70,7 +70,7 @@ impl Container {
     }
 
     /// Runs the engine, and returns its answer. What it says beside that matters only when it fails.
-    pub fn ask(
+    pub fn query(
         &self,
         context: &Context,
         words: impl IntoIterator<Item = impl AsRef<OsStr>>,
@@ -88,26 +88,26 @@ impl Container {
 
     /// Asks the engine itself, since a `docker` may be Podman under that name.
     pub(crate) fn is_podman(&self, context: &Context) -> Result<bool, Failure> {
-        Ok(self.ask(context, ["--version"])?.to_lowercase().contains("podman"))
+        Ok(self.query(context, ["--version"])?.to_lowercase().contains("podman"))
     }
 
     /// Rootless Docker maps the calling user to 0, and any other to one who cannot write to the checkout.
     fn calling_user(&self, context: &Context) -> Result<String, Failure> {
-        let is_rootless = self.ask(context, ["info", "--format", "{{.SecurityOptions}}"])?.contains("rootless");
+        let is_rootless = self.query(context, ["info", "--format", "{{.SecurityOptions}}"])?.contains("rootless");
         Ok(if is_rootless { "0:0".to_owned() } else { host::user_and_group() })
     }
 
     /// Pulls the image if `pull` says so, and returns its id.
     pub fn image(&self, context: &Context, keys: &config::ContainerKeys) -> Result<String, Failure> {
         let (image, pull) = (context.scope.path_text(&keys.image)?, context.scope.optional_text(keys.pull.as_ref())?);
-        let id = || self.ask(context, IMAGE_ID.into_iter().chain([image.as_str()]));
+        let id = || self.query(context, IMAGE_ID.into_iter().chain([image.as_str()]));
         match (pull.as_deref(), id()) {
             (Some("never"), Err(Failure::CannotStart(said))) => {
                 Err(Failure::CannotStart(format!("the image {image} is not here, and `pull` is \"never\" ({said})")))
             }
             (Some("always"), _) | (_, Err(Failure::CannotStart(_))) => {
                 context.say(&format!("pulling {image}"));
-                self.ask(context, ["pull", "--", &image])?;
+                self.query(context, ["pull", "--", &image])?;
                 id()
             }
             (_, found) => found,
@@ -135,7 +135,7 @@ impl Container {
         }
         words.extend(context.scope.optional_texts(keys.args.as_ref())?);
         words.extend([image, "-c", "while :; do sleep 3600; done"].map(str::to_owned));
-        self.ask(context, words)?;
+        self.query(context, words)?;
         Ok(())
     }
 
@@ -160,13 +160,13 @@ impl Container {
 
     /// Starts the container, and reads the image's own variables. `ccache` are the compiler cache's.
     pub(crate) fn start(&mut self, context: &Context, ccache: &[(String, String)]) -> Result<(), Failure> {
-        self.ask(context, ["start", &self.name])?;
-        let listed = self.ask(context, ["inspect", "--format", "{{json .Config.Env}}", &self.name])?;
+        self.query(context, ["start", &self.name])?;
+        let listed = self.query(context, ["inspect", "--format", "{{json .Config.Env}}", &self.name])?;
         let listed: Vec<String> = serde_json::from_str(&listed).unwrap_or_default();
         let pairs = listed.iter().filter_map(|entry| entry.split_once('='));
         self.env = pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
         // The host's ccache is not inside, so its variables are of use only if the image has one.
-        if !ccache.is_empty() && self.ask(context, ["exec", &self.name, "sh", "-c", "command -v ccache"]).is_ok() {
+        if !ccache.is_empty() && self.query(context, ["exec", &self.name, "sh", "-c", "command -v ccache"]).is_ok() {
             for (name, value) in ccache {
                 self.env.push((name.clone(), if name.ends_with("_LAUNCHER") { "ccache" } else { value }.to_owned()));
             }
@@ -178,11 +178,11 @@ impl Container {
     pub(crate) fn revive(&self, context: &Context) -> Result<(), Failure> {
         // For a moment the engine may still take a dying container for a running one, and not start it.
         for _ in 0..REVIVE_ATTEMPTS {
-            if self.ask(context, ["exec", &self.name, "sh", "-c", ":"]).is_ok() {
+            if self.query(context, ["exec", &self.name, "sh", "-c", ":"]).is_ok() {
                 return Ok(());
             }
             context.cancel().sleep(REVIVE_PAUSE)?;
-            self.ask(context, ["start", &self.name])?;
+            self.query(context, ["start", &self.name])?;
         }
         Ok(())
     }
@@ -223,7 +223,7 @@ impl Container {
             .args(["sh", "-c", &format!("eval \"${COMMAND_VARIABLE}\"")])
     }
 
-    /// Ends the processes of one attempt, or of all. Ending the engine's client leaves them running.
+    /// Ends the processes of one attempt, or of all. GateOutcome the engine's client leaves them running.
     pub(crate) fn end_processes(&self, mark: Option<u64>, env: &Env, owner: &Owner) {
         let mark = format!("{STEP_VARIABLE}={}", mark.map(|mark| format!("{mark}.")).unwrap_or_default());
         let command = self.engine(env).args(["exec", &self.name, "sh", "-c", END_MARKED, &mark]);

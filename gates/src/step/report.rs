@@ -13,7 +13,7 @@ pub struct StepReport {
     /// It checked less than it would for a push, so its pass cannot stand for one.
     pub partial: bool,
     /// The words of its commands that had an empty value inside.
-    pub incomplete_words: Vec<(String, EmptyValue)>,
+    pub args_with_empty_value: Vec<(String, EmptyValue)>,
 }
 
 /// Why a step did not pass.

@@ -60,7 +60,7 @@ struct Wanted<'a> {
 
 impl ToolProbe {
     /// Looks for the named tools, and for CUDA if a template asks about it.
-    pub fn take(
+    pub fn run(
         scope: &Scope,
         names: &[&str],
         home: &Home,

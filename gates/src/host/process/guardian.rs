@@ -1,6 +1,6 @@
 //! Starting the guardian: a second process that ends what this one started, should this one die.
 //!
-//! The guardian reads its wards from a pipe, one JSON line each. The pipe closes when this process dies.
+//! The guardian reads what to watch from a pipe, one JSON line each. The pipe closes when this process dies.
 
 use std::io::{self, BufRead, Write};
 use std::path::PathBuf;
@@ -18,7 +18,7 @@ pub const GUARDIAN_COMMAND: &str = "__guardian";
 
 /// Something that the guardian looks after.
 #[derive(Serialize, Deserialize)]
-pub enum Ward {
+pub enum Watched {
     /// The processes that carry this mark.
     Processes(RunId),
     /// A run: its processes, and the cleanup that this file records.
@@ -36,8 +36,8 @@ pub struct Guardian {
 #[derive(Default)]
 struct GuardianState {
     process: Option<Child>,
-    /// The wards that it has not been told of yet.
-    untold: Vec<Ward>,
+    /// What it has not been told of yet.
+    unsent: Vec<Watched>,
 }
 
 impl Guardian {
@@ -51,11 +51,11 @@ impl Guardian {
         sys::this_program().map(Guardian::new)
     }
 
-    pub fn add(&self, ward: Ward) {
-        lock(&self.state).untold.push(ward);
+    pub fn add(&self, watched: Watched) {
+        lock(&self.state).unsent.push(watched);
     }
 
-    /// Makes sure that the guardian runs and knows all its wards.
+    /// Makes sure that the guardian runs and knows all that it must watch.
     pub fn ensure_started(&self) -> io::Result<()> {
         let Some(program) = &self.program else { return Ok(()) };
         let state = &mut *lock(&self.state);
@@ -63,16 +63,16 @@ impl Guardian {
             Some(process) => process,
             none => none.insert(start(program)?),
         };
-        for ward in state.untold.drain(..) {
-            let line = serde_json::to_string(&ward)? + "\n";
+        for watched in state.unsent.drain(..) {
+            let line = serde_json::to_string(&watched)? + "\n";
             // If somebody has killed the guardian, the journal is still there for the next run.
             let _ = process.stdin.as_mut().map(|pipe| pipe.write_all(line.as_bytes()));
         }
         Ok(())
     }
 
-    /// In the guardian: waits until the process that started it has died, and returns the wards.
-    pub(crate) fn wait_for_wards() -> Vec<Ward> {
+    /// In the guardian: waits until the process that started it has died, and returns what it was to watch.
+    pub(crate) fn wait_for_death() -> Vec<Watched> {
         let lines = io::stdin().lock().lines().map_while(Result::ok);
         lines.filter_map(|line| serde_json::from_str(&line).ok()).collect()
     }

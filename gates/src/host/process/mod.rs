@@ -11,7 +11,7 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub use self::guardian::{GUARDIAN_COMMAND, Guardian, Ward};
+pub use self::guardian::{GUARDIAN_COMMAND, Guardian, Watched};
 pub use self::id::{Exit, RunId};
 pub use self::output::OutputPipe;
 pub use self::owner::{Owner, Processes};

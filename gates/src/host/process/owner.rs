@@ -73,7 +73,7 @@ impl Processes {
         let started = Instant::now();
         let mut alive = members.alive();
         // Asking only once leaves a process's own shutdown commands in peace.
-        let were_asked = !alive.is_empty() && members.ask();
+        let were_asked = !alive.is_empty() && members.request_exit();
         let mut pause = Duration::from_millis(1);
         while !alive.is_empty() && started.elapsed() < longest {
             if !were_asked || started.elapsed() >= GRACE || self.without_grace.load(Ordering::Relaxed) {

@@ -222,7 +222,7 @@ impl Members {
     }
 
     /// Asks the processes to end, and says whether the request could be delivered.
-    pub fn ask(&self) -> bool {
+    pub fn request_exit(&self) -> bool {
         self.send(Signal::TERM);
         self.send(Signal::CONT);
         true

@@ -185,7 +185,7 @@ impl Members {
     }
 
     /// Asks the processes to end, and says whether the request could be delivered.
-    pub fn ask(&self) -> bool {
+    pub fn request_exit(&self) -> bool {
         let mut delivered = false;
         for leader in self.0.iter().flat_map(|tree| lock(&tree.children).clone()) {
             // SAFETY: plain values. Only a living leader is named: an unknown group would mean the whole console.

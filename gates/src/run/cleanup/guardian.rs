@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::recovery::Recovery;
 use crate::host::env::Env;
-use crate::host::process::{Guardian, Processes, Ward};
+use crate::host::process::{Guardian, Processes, Watched};
 use crate::host::signals;
 use crate::run::state::Supervision;
 use crate::store::Home;
@@ -18,7 +18,7 @@ pub fn guard() -> io::Result<()> {
     Guardian::close_inherited_files();
     // `pkill xtask` reaches both processes, and must not take away the one that finishes the job.
     signals::set_handler(|_| {})?;
-    let wards = Guardian::wait_for_wards();
+    let all_watched = Guardian::wait_for_death();
 
     let supervision = Supervision::default();
     // Nobody reads the events, and a full queue would hold output up.
@@ -30,15 +30,15 @@ pub fn guard() -> io::Result<()> {
     })?;
     // The runs come first, since their cleanup is the more urgent.
     let mut result = Ok(());
-    for ward in wards.into_iter().rev() {
-        match ward {
-            Ward::Processes(id) => drop(Processes::new(id, Arc::default()).end_all()),
-            Ward::Journal(path) => {
+    for watched in all_watched.into_iter().rev() {
+        match watched {
+            Watched::Processes(id) => drop(Processes::new(id, Arc::default()).end_all()),
+            Watched::Journal(path) => {
                 let Some(home) = Home::of_journal(&path) else { continue };
                 // The runner's may have been relative to its own folder.
                 let mut env = Env::inherited();
                 env.set("GATES_HOME", home.path());
-                result = result.and(Recovery { supervision: &supervision, home: &home, env: &env }.retry(&path));
+                result = result.and(Recovery { supervision: &supervision, home: &home, env: &env }.recover_one(&path));
             }
         }
     }

@@ -79,7 +79,7 @@ pub(super) enum Record {
         item: usize,
     },
     #[serde(rename = "settled")]
-    Finished {
+    WorkerResult {
         #[serde(rename = "debt")]
         cleanup: CleanupId,
     },

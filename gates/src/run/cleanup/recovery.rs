@@ -14,7 +14,7 @@ use crate::eval::{self, Capture, Captures, Container, Scope, Status};
 use crate::events::Work;
 use crate::host::env::Env;
 use crate::host::files::{self, At};
-use crate::host::process::Ward;
+use crate::host::process::Watched;
 use crate::plan::Label;
 use crate::run::state::{Run, Supervision};
 use crate::run::steps::StepRunner;
@@ -29,7 +29,7 @@ const CONTAINER_MAY_APPEAR: Duration = Duration::from_millis(500);
 #[derive(Clone, Copy)]
 pub enum RecoveryScope<'a> {
     /// Unasked, by the holder of this checkout: only this host's, and only with the secrets that they need.
-    Held(&'a Path),
+    BeforeRun(&'a Path),
     /// Asked for: this checkout's and its snapshots'.
     Checkout(&'a Path),
     All,
@@ -63,8 +63,8 @@ fn open(path: &Path) -> io::Result<Option<File>> {
 
 impl Recovery<'_> {
     pub fn all(&self, scope: RecoveryScope) -> io::Result<Recovered> {
-        let (own_key, is_asked) = match scope {
-            RecoveryScope::Held(root) => (Some(store::key_of(root)), false),
+        let (own_key, is_explicit) = match scope {
+            RecoveryScope::BeforeRun(root) => (Some(store::key_of(root)), false),
             RecoveryScope::Checkout(root) => (Some(store::key_of(root)), true),
             RecoveryScope::All => (None, true),
         };
@@ -79,24 +79,24 @@ impl Recovery<'_> {
             let Some(mut file) = open(&path)? else { continue };
             if !store::try_lock(&file).at("lock", &path)? {
                 // A live run holds its checkout too. If nobody else does, this journal is a guardian's.
-                let is_guardians = if is_asked {
+                let locked_by_guardian = if is_explicit {
                     !checkout_lock::is_held(self.home, &name.root)
                 } else {
                     own_key.as_ref() == Some(&name.root)
                 };
-                if !is_guardians {
+                if !locked_by_guardian {
                     continue;
                 }
                 self.supervision.events.info("waiting for the cleanup of an earlier run to finish");
                 file = self.supervision.cancel.detach(move || file.lock().map(|()| file))?.at("lock", &path)?;
             }
-            self.finish(file, &path, is_asked, &mut recovered)?;
+            self.finish(file, &path, is_explicit, &mut recovered)?;
         }
         Ok(recovered)
     }
 
     /// Finishes one journal that its owner has let go of.
-    pub fn retry(&self, path: &Path) -> io::Result<()> {
+    pub fn recover_one(&self, path: &Path) -> io::Result<()> {
         let Some(file) = open(path)? else { return Ok(()) };
         // Whoever has the lock now is a recovery too, whose steps all have timeouts.
         file.lock().at("lock", path)?;
@@ -104,7 +104,7 @@ impl Recovery<'_> {
     }
 
     /// `file` is locked.
-    fn finish(&self, mut file: File, path: &Path, is_asked: bool, recovered: &mut Recovered) -> io::Result<()> {
+    fn finish(&self, mut file: File, path: &Path, is_explicit: bool, recovered: &mut Recovered) -> io::Result<()> {
         let (events, shown) = (&self.supervision.events, files::slashed(path));
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).at("read", path)?;
@@ -125,7 +125,7 @@ impl Recovery<'_> {
             recovered.failed = true;
             return Ok(());
         }
-        if !is_asked && header.host != host::host_name() {
+        if !is_explicit && header.host != host::host_name() {
             events.warn(format!("a run on {} left cleanup pending; `xtask cleanup` runs it on this host", header.host));
             return Ok(());
         }
@@ -142,18 +142,18 @@ impl Recovery<'_> {
         let journal = Journal::resume(file, path, events, left.cleanups.keys().copied().collect(), containers);
         let run = Run::resume(self.supervision, self.home, header, journal);
         recovered.runs += 1;
-        recovered.failed |= !self.clean_up(&run, left, is_asked);
+        recovered.failed |= !self.clean_up(&run, left, is_explicit);
         Ok(())
     }
 
     /// Says whether all went well.
-    fn clean_up(&self, run: &Run, mut left: Leftovers, is_asked: bool) -> bool {
+    fn clean_up(&self, run: &Run, mut left: Leftovers, is_explicit: bool) -> bool {
         run.end_processes();
         for (_, container) in &left.containers {
             container.end_processes(None, self.env, &run.owner());
         }
         let missing = left.secrets_missing_from(self.env);
-        if !missing.is_empty() && !is_asked {
+        if !missing.is_empty() && !is_explicit {
             let advice = "set them, or run `xtask cleanup` to go on without";
             run.events.warn(format!("its cleanup may need secrets that are not set here ({missing}); {advice}"));
             return false;
@@ -162,7 +162,7 @@ impl Recovery<'_> {
             run.events.warn(format!("going on without these secrets: {missing}"));
         }
         // If this process dies in turn, its own guardian goes on.
-        run.guardian.add(Ward::Journal(run.journal.path.clone()));
+        run.guardian.add(Watched::Journal(run.journal.path.clone()));
         // The cleanup may use any of these, and a prune spares them by itself only while the journal is unlocked.
         let items = [Section::Tools, Section::Dirs].into_iter().flat_map(|section| section.items(self.home));
         let _in_use: Vec<InUse> = items.filter_map(|item| InUse::try_share(&item).ok()?).collect();
@@ -250,7 +250,7 @@ impl Leftovers {
                         cleanup.pending.done.insert((step, item));
                     }
                 }
-                Record::Finished { cleanup } => {
+                Record::WorkerResult { cleanup } => {
                     left.cleanups.remove(&cleanup);
                 }
                 Record::Container { label, container } => left.containers.push((label, container)),
@@ -305,7 +305,7 @@ impl Leftovers {
 
     fn restart_container(&self, label: &Label, steps: &mut StepRunner, scope: &Scope) -> Option<Container> {
         let mut container = self.containers.iter().find(|(owner, _)| owner == label)?.1.clone();
-        steps.own_cleanup(Work::Container, scope, |context| container.start(context, &[])).ok()?;
+        steps.internal_step_ignoring_cancel(Work::Container, scope, |context| container.start(context, &[])).ok()?;
         Some(container)
     }
 }
