@@ -182,7 +182,7 @@ fn a_recovery_that_is_killed_has_a_guardian_too() {
     let project = Project::new("[[gate]]\nname = 'g'\nsteps = ['helper hold step']\ncleanup = ['helper hold cleanup']");
     let running = project.start("gate");
     let _step = project.held("step");
-    crate::support::system::kill_runner_and_guardian(running);
+    system::kill_runner_and_guardian(running);
     let mut recovery = project.start("cleanup");
     let first_try = project.held("cleanup");
     recovery.child.kill().unwrap();

@@ -277,6 +277,14 @@ mod tests {
     }
 
     #[test]
+    fn a_failed_cell_spares_a_once_gate_that_the_others_need() {
+        let gates = "{ name = 'build', needs = [] }, { name = 'lint', once = true, needs = [] }, { name = 'pack' }";
+        let config = format!("matrix = {{ axes.n = [1, 2], fail-fast = false }}\ngate = [{gates}]");
+        let order = waves(&config, &["build (1)"], Options { most_at_once: Some(1), ..Options::default() });
+        assert_eq!(order.last().unwrap(), "pack (2)");
+    }
+
+    #[test]
     fn a_cell_keeps_the_checkout_while_it_waits_for_a_once_gate() {
         let plan = plan(
             "matrix.axes.n = [1, 2]

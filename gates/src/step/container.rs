@@ -223,7 +223,7 @@ impl Container {
             .args(["sh", "-c", &format!("eval \"${COMMAND_VARIABLE}\"")])
     }
 
-    /// Ends the processes of one attempt, or of all. GateOutcome the engine's client leaves them running.
+    /// Ends the processes of one attempt, or of all. Ending the engine's client leaves them running.
     pub(crate) fn end_processes(&self, mark: Option<u64>, env: &Env, owner: &Owner) {
         let mark = format!("{STEP_VARIABLE}={}", mark.map(|mark| format!("{mark}.")).unwrap_or_default());
         let command = self.engine(env).args(["exec", &self.name, "sh", "-c", END_MARKED, &mark]);
