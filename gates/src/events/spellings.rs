@@ -22,7 +22,7 @@ pub fn spellings(value: &[u8]) -> Vec<Vec<u8>> {
     all
 }
 
-fn escaped(text: &str) -> [String; 18] {
+fn escaped(text: &str) -> [String; 19] {
     let in_json = |text: &str| without_quotes(&serde_json::Value::from(text).to_string());
     let in_single_quotes = |text: &str| text.replace('\'', r"'\''");
 
@@ -45,6 +45,8 @@ fn escaped(text: &str) -> [String; 18] {
         // Rust's debug form of a text, and Python's of bytes.
         without_quotes(&format!("{text:?}")),
         text.as_bytes().escape_ascii().to_string().replace("\\\"", "\""),
+        // xtask's own messages about a path, on Windows.
+        text.replace('\\', "/"),
         markup::escape(text),
         markup::escape(text).replace('\'', "&#x27;"),
         http::percent_encode(text, b"-._~"),
