@@ -71,7 +71,7 @@ impl Repo {
     fn init_like(&self, folder: &Path) -> io::Result<()> {
         let Ok(git) = self.program() else { return Library::init(folder) };
         let format = git.setting("extensions.objectformat")?.unwrap_or_else(|| "sha1".to_owned());
-        let git = git.with_env("GIT_DEFAULT_HASH", format).with_env("GIT_DEFAULT_REF_FORMAT", "files");
+        let git = git.elsewhere().with_env("GIT_DEFAULT_HASH", format).with_env("GIT_DEFAULT_REF_FORMAT", "files");
         git.run(&["init".as_ref(), "--quiet".as_ref(), "--template=".as_ref(), folder.as_os_str()])?;
         let config = folder.join(".git/config");
         let initial = std::fs::read_to_string(&config).at("read", &config)?;

@@ -40,6 +40,14 @@ impl Program {
         Program { command: self.command.clone().env(name, value.as_ref()), owner: self.owner.clone() }
     }
 
+    /// For a command that is about another repository than this one.
+    pub fn elsewhere(&self) -> Program {
+        let mut other = self.clone();
+        other.command.env.remove("GIT_DIR");
+        other.command.env.remove("GIT_WORK_TREE");
+        other
+    }
+
     fn output(&self, args: &[&OsStr], input: Vec<u8>) -> io::Result<Output> {
         let stdio = Stdio::Capture { input, limit: usize::MAX };
         Ok(self.command.clone().args(args).run(&self.owner.with_timeout(TIMEOUT), stdio)?)
