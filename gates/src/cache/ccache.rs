@@ -7,7 +7,7 @@ use super::packs::Packs;
 use super::remote::Remote;
 use crate::eval::Scope;
 use crate::host::process::Command;
-use crate::host::{files, hash};
+use crate::host::{Os, files, hash};
 use crate::step::{Context, Failure};
 use crate::store::InUse;
 
@@ -15,6 +15,27 @@ pub(super) struct Ccache {
     packs: Packs,
     log: PathBuf,
     _in_use: InUse,
+}
+
+/// Inherited, each of these could change what is built.
+const RISKY_SETTINGS: [&str; 5] =
+    ["CCACHE_BASEDIR", "CCACHE_NOHASHDIR", "CCACHE_SLOPPINESS", "CCACHE_DIRECT", "CCACHE_DEPEND"];
+
+/// A hit for a compiler in MSVC's style would tell Ninja of the other checkout's headers, or of none.
+fn shares_across_checkouts(context: &Context) -> bool {
+    let (scope, config) = (context.scope, &context.scope.config);
+    if !config.cache.across_checkouts {
+        return false;
+    }
+    let mut named =
+        ["CC", "CXX"].into_iter().filter_map(|name| context.env.text(name)).chain([config.source.text.as_str()]);
+    let may_be_msvc = scope.facts().tools.contains_key("msvc")
+        || (Os::HERE == Os::Windows && context.command("cl").is_ok())
+        || named.any(|text| text.contains("clang-cl"));
+    if may_be_msvc {
+        context.events.warn("`across-checkouts` is left off, since with cl or clang-cl it could hide a changed header");
+    }
+    !may_be_msvc
 }
 
 /// Each remote has a folder of its own, so that one project's objects never go to another's bucket.
@@ -35,24 +56,30 @@ impl Ccache {
         let in_use = InUse::share(&folder, context.cancel())?;
         files::create_dir_all(&folder)?;
         let log = context.scratch.path().join("ccache-statistics");
-        let variables = [
+        let mut variables = vec![
             ("CCACHE_DIR", files::slashed(&folder)),
             ("CCACHE_MAXSIZE", format!("{}Ki", most_bytes >> 10)),
             ("CCACHE_STATSLOG", files::slashed(&log)),
-            // These three give hits from another checkout, a snapshot or another machine.
-            ("CCACHE_BASEDIR", context.root().to_string_lossy().into_owned()),
-            ("CCACHE_NOHASHDIR", "1".to_owned()),
-            ("CCACHE_COMPILERCHECK", "content".to_owned()),
+            // Its direct mode misses a new header that shadows another.
+            ("CCACHE_NODIRECT", "1".to_owned()),
         ];
+        variables.extend(RISKY_SETTINGS.map(|name| (name, String::new())));
+        if shares_across_checkouts(context) {
+            variables.push(("CCACHE_BASEDIR", context.root().to_string_lossy().into_owned()));
+            variables.push(("CCACHE_NOHASHDIR", "1".to_owned()));
+        }
         for (name, value) in &variables {
-            command.env.set(name, value);
+            command.env.set_or_remove(name, value);
         }
         let packs = Packs { folder, most_bytes };
         if remote.with(context.cancel(), |store| packs.restore(context, store)) == Some(true) {
             // ccache has not counted the new files, and so would not keep to its size.
             context.run_quietly(&command.arg("--cleanup"))?;
         }
-        Ok((Ccache { packs, log, _in_use: in_use }, variables.map(|(name, value)| (name.to_owned(), value)).to_vec()))
+        Ok((
+            Ccache { packs, log, _in_use: in_use },
+            variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect(),
+        ))
     }
 
     pub fn folder(&self) -> &std::path::Path {

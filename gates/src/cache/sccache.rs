@@ -70,11 +70,16 @@ impl Sccache {
             ("SCCACHE_DIR", files::slashed(&folder)),
             ("SCCACHE_CACHE_SIZE", format!("{}K", most_bytes >> 10)),
             ("SCCACHE_IDLE_TIMEOUT", "0".to_owned()),
-            ("SCCACHE_BASEDIRS", files::slashed(context.root())),
-            // Its direct mode would look at the headers of whichever checkout filled the cache, and so
-            // hand a snapshot an object that was built from the working tree.
+            // An object from another folder would bring that folder's paths, and with MSVC its list of headers.
+            ("SCCACHE_C_CUSTOM_CACHE_BUSTER", files::slashed(context.root())),
+            // Its direct mode misses a new header that shadows another.
             ("SCCACHE_DIRECT", "false".to_owned()),
         ];
+        if context.scope.config.cache.across_checkouts {
+            context
+                .events
+                .warn("`across-checkouts` is left off, since sccache would compile another checkout's paths in");
+        }
         let mut all = inherited_to_blank(&client.env);
         all.extend(variables.map(|(name, value)| (name.to_owned(), value)));
         for (name, value) in &all {

@@ -12,6 +12,8 @@ pub struct Cache {
     pub compiler: Option<Templated>,
     /// With `false`, or a condition that fails, nvcc does not go through the compiler cache.
     pub cuda: Option<Condition>,
+    /// With `true`, ccache also gives hits between folders, and `__FILE__` becomes a relative path.
+    pub across_checkouts: bool,
     /// The most that the compiler cache keeps here. By default "10G".
     pub max_size: Option<Templated>,
     /// The most that gate results take here. By default "10G".

@@ -167,7 +167,7 @@ impl Container {
         self.env = pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
         // The host's ccache is not inside, so its variables are of use only if the image has one.
         if !ccache.is_empty() && self.query(context, ["exec", &self.name, "sh", "-c", "command -v ccache"]).is_ok() {
-            for (name, value) in ccache {
+            for (name, value) in ccache.iter().filter(|(_, value)| !value.is_empty()) {
                 self.env.push((name.clone(), if name.ends_with("_LAUNCHER") { "ccache" } else { value }.to_owned()));
             }
         }
