@@ -38,6 +38,11 @@ pub struct Schedule {
 impl HookRun<'_> {
     pub(super) fn schedule(&self, step: &PreCommit) -> Result<Schedule, Failure> {
         let only = self.hook_names(step.only.as_ref())?;
+        if step.only.is_some() && only.is_empty() {
+            self.context
+                .events
+                .warn(format!("{}: `only` came out as an empty list, so no hook runs", self.context.label));
+        }
         let skip = self.hook_names(step.skip.as_ref())?;
         let skip_variable = self.context.env.text("SKIP").unwrap_or_default();
         let skip_from_env: Vec<String> = skip_variable.split(',').map(|name| name.trim().to_owned()).collect();
