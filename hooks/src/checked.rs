@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use gates::config::HookKind;
 use gates::host::git::Repo;
+use gates::host::hash::{self, Digest};
 
 #[derive(Default)]
 pub struct Checked {
@@ -53,6 +54,23 @@ impl Checked {
         ];
         let variables = names.map(|(name, value)| (name.to_owned(), value.clone())).to_vec();
         Ok(Checked { files: Some(files), bases, variables, ..Checked::default() })
+    }
+
+    /// Stands for all that hooks go by, apart from the content of the working tree.
+    pub fn digest(&self, repo: Option<&Repo>) -> io::Result<Digest> {
+        let mut files: Vec<&Vec<u8>> = self.files.iter().flatten().collect();
+        files.sort();
+        let message = self.message_file.as_ref().map(std::fs::read).transpose()?;
+        let origin = self.origin_state.as_ref().map(|origin| (&origin.branch, origin.is_merging));
+        let mut text =
+            format!("{:?}", (self.files.is_some(), files, &self.bases, self.hook.map(HookKind::name), message, origin));
+        if let Some(repo) = repo {
+            text += &format!("{:?}", (repo.branch()?, repo.is_merging(), repo.resolve("HEAD")?));
+            for entry in repo.index()? {
+                text += &format!("{:o} {} {}\0", entry.mode, entry.id(), String::from_utf8_lossy(&entry.path));
+            }
+        }
+        Ok(hash::digest(text.as_bytes()))
     }
 
     /// The files that a commit of the index would change.

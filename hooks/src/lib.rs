@@ -5,6 +5,7 @@
 #![doc(hidden)]
 
 mod checked;
+pub mod clean_tree;
 pub mod install;
 pub mod passes;
 pub mod pre_commit;

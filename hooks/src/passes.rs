@@ -3,8 +3,11 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use gates::cache::fingerprint::Fingerprinter;
+use gates::cache::listing::Marks;
+use gates::cache::results;
 use gates::config::GateId;
 use gates::eval::Container;
 use gates::host::git::Repo;
@@ -13,11 +16,23 @@ use gates::host::{files, hash};
 use gates::plan::{Job, Plan};
 use gates::run::GateReport;
 use gates::store::Home;
+use serde::{Deserialize, Serialize};
 
 use crate::checked::Checked;
 
-/// The content of a pass's file. Its name is the key.
-const PASSED: &[u8] = b"xtask-pass 1\n";
+/// The first line of a pass's file, whose name is the key. A pass of version 1 does not count.
+const HEADER: &[u8] = b"xtask-pass 2\n";
+/// Stands in a key for the extent, where a gate has failed whatever it checked.
+const FAILED: &str = "failed";
+
+/// What must still hold for a pass to count.
+#[derive(Default, Serialize, Deserialize)]
+struct Conditions {
+    /// The files outside the repository that it read, such as system headers.
+    outside: Marks,
+    /// The keys of the results that it rests on. None of them may have failed since.
+    results: Vec<String>,
+}
 
 pub struct Passes<'a> {
     home: Home,
@@ -26,45 +41,76 @@ pub struct Passes<'a> {
     /// The project's folder within the repository.
     prefix: String,
     owner: &'a Owner,
-    /// What each job adds to a key. `None` where the image of its container is not known.
-    shares: Vec<OnceCell<Option<Vec<String>>>>,
+    fingerprinter: Fingerprinter,
+    /// Each job's, once it has been asked for. `None` where it cannot be known.
+    fingerprints: Vec<OnceCell<Option<String>>>,
 }
 
 impl<'a> Passes<'a> {
     pub fn new(home: Home, plan: &'a Plan, tree: &'a str, prefix: String, owner: &'a Owner) -> Passes<'a> {
-        Passes { home, plan, tree, prefix, owner, shares: vec![OnceCell::new(); plan.jobs.len()] }
+        let (fingerprinter, fingerprints) = (Fingerprinter::new(&home), vec![OnceCell::new(); plan.jobs.len()]);
+        Passes { home, plan, tree, prefix, owner, fingerprinter, fingerprints }
     }
 
-    fn share_of(&self, job: &Job) -> Option<Vec<String>> {
+    fn fingerprint(&self, index: usize) -> Option<&str> {
+        self.fingerprints[index].get_or_init(|| self.take_fingerprint(&self.plan.jobs[index])).as_deref()
+    }
+
+    fn take_fingerprint(&self, job: &Job) -> Option<String> {
         let (scope, gate) = (self.plan.scope.in_cell(job.cell.as_ref()), self.plan.gate(job));
-        let mut parts = vec![serde_json::json!([job.label, scope.inputs(job.gate).by_id()]).to_string()];
+        let mut image = None;
         if let Some(keys) = &gate.container {
-            parts.push(Container::local_image_id(&scope.inside(gate).ok()?, keys, self.owner)?);
+            image = Some(Container::local_image_id(&scope.inside(gate).ok()?, keys, self.owner)?);
         }
-        Some(parts)
+        let fingerprint = self.fingerprinter.of(&scope, job.gate, image.as_deref(), &self.owner.cancel).ok()?;
+        Some(format!("{} {}", job.label, fingerprint.digest()))
     }
 
-    /// The gate's `pre-commit` steps saw the files changed since `bases`; with none, all files.
-    fn file(&self, index: usize, bases: &[String]) -> Option<PathBuf> {
-        let (plan, job) = (self.plan, &self.plan.jobs[index]);
-        let extent = if plan.gate(job).runs_pre_commit() { bases.join(" ") } else { String::new() };
-        // A gate passed on top of what it needs, and before `[cleanup]`, so those count as well.
-        let mut counted = plan.all_needs(job);
+    fn fingerprints(&self) -> Vec<Option<&str>> {
+        let running = (0..self.plan.jobs.len()).filter(|&index| self.plan.jobs[index].runs());
+        running.map(|index| self.fingerprint(index)).collect()
+    }
+
+    /// Before a run, so that its passes are recorded for the tools that it started with.
+    pub fn take_fingerprints(&self) {
+        self.fingerprints();
+        self.fingerprinter.save();
+    }
+
+    /// Whether the fingerprints would come out the same now.
+    pub fn is_unchanged(&self) -> bool {
+        let now = Passes::new(self.home.clone(), self.plan, self.tree, self.prefix.clone(), self.owner);
+        self.fingerprints() == now.fingerprints()
+    }
+
+    /// A gate passed on top of what it needs, and before `[cleanup]`, so those count as well.
+    fn counted_jobs(&self, index: usize) -> Vec<usize> {
+        let plan = self.plan;
+        let mut counted = plan.all_needs(&plan.jobs[index]);
         counted.push(index);
         if plan.config.cleanup.is_some() {
             counted.push(plan.jobs.len() - 1);
         }
-        let mut parts = vec![self.tree, &self.prefix, &extent];
-        for index in counted.into_iter().filter(|&index| plan.jobs[index].runs()) {
-            let share = self.shares[index].get_or_init(|| self.share_of(&plan.jobs[index]));
-            parts.extend(share.as_ref()?.iter().map(String::as_str));
+        counted.retain(|&index| plan.jobs[index].runs());
+        counted
+    }
+
+    fn file(&self, index: usize, extent: &str) -> Option<PathBuf> {
+        let mut parts = vec![self.tree, &self.prefix, extent];
+        for counted in self.counted_jobs(index) {
+            parts.push(self.fingerprint(counted)?);
         }
         Some(self.home.passes().join(hash::of_texts(parts)))
     }
 
-    /// Those of a pass over all files, and of one over the files changed since `bases`.
-    fn files(&self, index: usize, bases: &[String]) -> impl Iterator<Item = PathBuf> {
-        [&[], bases].into_iter().filter_map(move |extent| self.file(index, extent))
+    /// The gate's `pre-commit` steps saw the files changed since `bases`; with none, all files.
+    fn extent(&self, index: usize, bases: &[String]) -> String {
+        if self.plan.gate(&self.plan.jobs[index]).runs_pre_commit() { bases.join(" ") } else { String::new() }
+    }
+
+    /// Where a failure is noted. It goes by the gate alone, so that a run with `--only` counts too.
+    fn failure_key(&self, index: usize) -> Option<String> {
+        Some(hash::of_texts([self.tree, &self.prefix, FAILED, self.fingerprint(index)?]))
     }
 
     fn gates(&self) -> impl Iterator<Item = usize> {
@@ -74,41 +120,100 @@ impl<'a> Passes<'a> {
 
     /// Whether every gate of the plan has passed, over all files or over those changed since `bases`.
     pub fn cover(&self, bases: &[String]) -> bool {
-        let is_pass = |file: PathBuf| std::fs::read(file).is_ok_and(|content| content == PASSED);
-        self.gates().next().is_some() && self.gates().all(|index| self.files(index, bases).any(is_pass))
+        let has_passed = |index: usize| {
+            let extents = [String::new(), self.extent(index, bases)];
+            self.failure_key(index).is_some_and(|key| !results::has_failed(&self.home, &key))
+                && extents.iter().filter_map(|extent| self.file(index, extent)).any(|file| self.still_holds(&file))
+        };
+        self.gates().next().is_some() && self.gates().all(has_passed)
     }
 
-    /// Records the gates that passed, and forgets those that failed.
-    pub fn record(&self, reports: &BTreeMap<usize, GateReport>, checked: &Checked) -> io::Result<()> {
-        let extent = if checked.files.is_some() { &checked.bases[..] } else { &[] };
-        // `[setup]` and `[cleanup]` are part of every pass.
-        let is_gate = |index: usize| matches!(self.plan.jobs[index].gate, GateId::Gate(_));
-        let frame_passed = reports.iter().all(|(&index, report)| report.outcome.is_ok() || is_gate(index));
-        for index in self.gates() {
-            let Some(report) = reports.get(&index) else { continue };
-            if report.outcome.is_failure() {
-                for file in self.files(index, extent) {
-                    files::remove(&file)?;
-                }
-            } else if report.outcome.is_ok()
-                && frame_passed
-                && !report.partial
-                && let Some(file) = self.file(index, extent)
-            {
-                files::write_atomic(&file, PASSED)?;
-            }
+    fn still_holds(&self, file: &Path) -> bool {
+        let bytes = std::fs::read(file).unwrap_or_default();
+        let Some(Ok(conditions)) = bytes.strip_prefix(HEADER).map(serde_json::from_slice::<Conditions>) else {
+            return false;
+        };
+        !conditions.results.iter().any(|key| results::has_failed(&self.home, key))
+            && self
+                .fingerprinter
+                .marks_of(conditions.outside.keys(), &self.owner.cancel)
+                .is_ok_and(|marks| marks == conditions.outside)
+    }
+
+    /// Takes away every pass of the gates that failed.
+    pub fn record_failures(&self, reports: &BTreeMap<usize, GateReport>) -> io::Result<()> {
+        let failed = self.gates().filter(|index| reports.get(index).is_some_and(|report| report.outcome.is_failure()));
+        for key in failed.filter_map(|index| self.failure_key(index)) {
+            results::record_failure(&self.home, &key)?;
         }
         Ok(())
     }
-}
 
-/// HEAD's tree, if the index and the working tree hold exactly that.
-pub fn clean_tree(repo: &Repo) -> io::Result<Option<String>> {
-    let Some(head) = repo.resolve("HEAD")? else { return Ok(None) };
-    let (index, committed) = (repo.index()?, repo.tree_by_path(&head)?);
-    let is_committed = index.len() == committed.len()
-        && index.iter().all(|entry| {
-            committed.get(&entry.path).is_some_and(|old| old.mode == entry.mode && old.id() == entry.id())
-        });
-    if is_committed && repo.equals_index(&index)? { repo.tree_of(&head).map(Some) } else { Ok(None) }
+    /// Records the gates that passed in `repo`, which holds the tree. Returns why the first that cannot be
+    /// vouched for is left out.
+    pub fn record(
+        &self,
+        repo: &Repo,
+        reports: &BTreeMap<usize, GateReport>,
+        checked: &Checked,
+    ) -> io::Result<Option<String>> {
+        let bases = if checked.files.is_some() { &checked.bases[..] } else { &[] };
+        // `[setup]` and `[cleanup]` are part of every pass.
+        let is_gate = |index: usize| matches!(self.plan.jobs[index].gate, GateId::Gate(_));
+        if reports.iter().any(|(&index, report)| !report.outcome.is_ok() && !is_gate(index)) {
+            return Ok(None);
+        }
+        let doubts = self.doubts(repo, reports)?;
+        let mut first_doubt = None;
+        for index in self.gates() {
+            let counted = self.counted_jobs(index);
+            let reports: Vec<&GateReport> = counted.iter().filter_map(|index| reports.get(index)).collect();
+            if reports.len() < counted.len() || reports.iter().any(|report| !report.outcome.is_ok() || report.partial) {
+                continue;
+            }
+            if let Some(doubt) = counted.iter().find_map(|index| doubts.get(index)) {
+                first_doubt.get_or_insert_with(|| doubt.clone());
+                continue;
+            }
+            let mut conditions = Conditions::default();
+            for report in reports {
+                conditions.outside.extend(report.evidence.outside.clone());
+                conditions.results.extend(report.evidence.key.clone());
+            }
+            if let (Some(file), Some(key)) = (self.file(index, &self.extent(index, bases)), self.failure_key(index)) {
+                files::write_atomic(&file, &[HEADER, &serde_json::to_vec(&conditions)?].concat())?;
+                // A pass over some files does not outweigh a failure that others may have caused.
+                if self.extent(index, bases).is_empty() {
+                    results::forget_failure(&self.home, &key)?;
+                }
+            }
+        }
+        Ok(first_doubt)
+    }
+
+    /// For each job whose pass says nothing about the tree, why.
+    fn doubts(&self, repo: &Repo, reports: &BTreeMap<usize, GateReport>) -> io::Result<BTreeMap<usize, String>> {
+        let mut tracked = None;
+        let mut doubts = BTreeMap::new();
+        for (&index, report) in reports {
+            let label = &self.plan.jobs[index].label;
+            if let Some(doubt) = &report.evidence.doubt {
+                doubts.insert(index, format!("{label} cannot be vouched for: {doubt}"));
+                continue;
+            }
+            for name in &report.evidence.inside {
+                let tracked = match &mut tracked {
+                    Some(tracked) => tracked,
+                    none => none.insert(repo.tracked_files()?),
+                };
+                // Behind a link, the link is what the commit has.
+                let path = files::normalize(&Path::new(&self.prefix).join(name));
+                if !path.ancestors().any(|above| tracked.contains(&files::slashed(above))) {
+                    doubts.insert(index, format!("{label} read {name}, which the commit lacks"));
+                    break;
+                }
+            }
+        }
+        Ok(doubts)
+    }
 }

@@ -1,16 +1,20 @@
 //! A lasting second checkout, in which a commit or the index is checked. The user's own is only read.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use gates::cache::history::kinds;
 use gates::config::Checkout;
 use gates::events::Events;
 use gates::host::files::{self, At};
 use gates::host::git::{self, Repo};
+use gates::host::hash;
 use gates::host::scratch::Scratch;
 use gates::host::stamp::Stamp;
-use gates::store;
-use gates::store::Home;
+use gates::plan::Plan;
+use gates::store::{self, Home};
+use serde::{Deserialize, Serialize};
 
 /// The top of the snapshot for a project. Each project has its own, so the lock on its root covers it all.
 pub fn folder(home: &Home, repo: &Repo, root: &Path) -> PathBuf {
@@ -18,8 +22,90 @@ pub fn folder(home: &Home, repo: &Repo, root: &Path) -> PathBuf {
     home.snapshots().join(store::key_of(root)).join(repo.top.file_name().unwrap_or("root".as_ref()))
 }
 
-/// Makes `folder` hold `tree`, with its submodules. The caller holds the snapshot's lock.
-pub fn update(
+/// What a snapshot's leftovers were built for.
+#[derive(Default, Serialize, Deserialize)]
+struct Purpose {
+    /// Of the tree's names and modes, and of the files that describe its build.
+    shape: String,
+    /// The jobs that have built there.
+    jobs: BTreeSet<String>,
+}
+
+fn purpose_file(folder: &Path) -> PathBuf {
+    folder.join(".git/xtask-purpose-1")
+}
+
+fn shape_of(repo: &Repo, tree: &str) -> io::Result<String> {
+    let mut parts = Vec::new();
+    for entry in repo.tree_entries(tree)? {
+        let name = String::from_utf8_lossy(&entry.path);
+        let counts_by_content = matches!(entry.mode, git::SUBMODULE | git::LINK)
+            || kinds::describes_a_build(&name)
+            || name.ends_with(".gitignore");
+        parts.push(format!("{:o} {name} {}", entry.mode, if counts_by_content { entry.id() } else { String::new() }));
+    }
+    Ok(hash::of_texts(parts))
+}
+
+/// Has the snapshot emptied before its next use.
+pub fn distrust(folder: &Path) -> io::Result<()> {
+    files::remove(&purpose_file(folder))
+}
+
+/// Makes `folder` hold `tree` for a plan. What builds have left there stays only if nothing but the content of
+/// ordinary files has changed. The caller holds the snapshot's lock.
+pub fn prepare(
+    repo: &Repo,
+    folder: &Path,
+    head: Option<&str>,
+    tree: &str,
+    plan: &Plan,
+    events: &Events,
+) -> io::Result<Repo> {
+    let builders = plan.jobs.iter().filter(|job| job.runs() && !plan.gate(job).only_checks());
+    let mut purpose =
+        Purpose { shape: shape_of(repo, tree)?, jobs: builders.map(|job| job.label.to_string()).collect() };
+    let earlier: Purpose =
+        serde_json::from_slice(&std::fs::read(purpose_file(folder)).unwrap_or_default()).unwrap_or_default();
+    // What another gate has left could stand in for a file that this plan never makes.
+    let can_stay = earlier.shape == purpose.shape && (purpose.jobs.is_empty() || earlier.jobs.is_subset(&purpose.jobs));
+    distrust(folder)?;
+    let mut updated = None;
+    if can_stay {
+        // It fails where a step has left a folder that git cannot write to.
+        updated = update(repo, folder, head, tree, plan.config.checkout, events).ok();
+    }
+    let copy = match updated {
+        Some(copy) => {
+            purpose.jobs.extend(earlier.jobs);
+            copy
+        }
+        None => {
+            empty(folder)?;
+            update(repo, folder, head, tree, plan.config.checkout, events)?
+        }
+    };
+    files::write_atomic(&purpose_file(folder), &serde_json::to_vec(&purpose)?)?;
+    Ok(copy)
+}
+
+/// Keeps `.git`, which holds the submodules that were fetched.
+fn empty(folder: &Path) -> io::Result<()> {
+    if !folder.exists() {
+        return Ok(());
+    }
+    let entries = files::list(folder)?.into_iter().filter(|entry| entry.file_name() != ".git");
+    let mut paths = entries.map(|entry| entry.path()).chain([folder.join(".git/index")]);
+    if paths.all(|path| files::remove(&path).is_ok()) || files::remove(folder).is_ok() {
+        return Ok(());
+    }
+    // Another user's files, such as a container's, cannot be removed, but the folder that holds them can be moved.
+    let aside = folder.with_file_name(format!("unremovable-{:016x}", gates::host::random()));
+    std::fs::rename(folder, aside).at("empty", folder)
+}
+
+/// Makes `folder` hold `tree`, with its submodules.
+fn update(
     repo: &Repo,
     folder: &Path,
     head: Option<&str>,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use gates::config::{self, Config, HookKind};
 
 use gates::host::files;
-use gates::host::git::Repo;
+use gates::host::hash::Digest;
 use gates::plan::{Plan, Request};
 use gates::toolchain::{ProbeFor, ToolProbe};
 use hooks::{Checked, OriginState};
@@ -68,22 +68,39 @@ impl Target {
 
     /// `None` when the commit or the index has none.
     pub fn config(&self, project: &Project) -> Result<Option<Arc<Config>>, Error> {
-        let path = |repo: &Repo| repo.prefix(&project.root) + config::FILE;
-        let (repo, name) = match &self.kind {
+        let (repo, tree) = match &self.kind {
             _ if project.has_config_override() => return project.config().map(Some),
             TargetKind::WorkingTree => return project.config().map(Some),
-            TargetKind::Commit { tree, .. } => {
-                project.require_repo("--rev").map(|repo| (repo, Some(format!("{tree}:{}", path(repo)))))?
-            }
-            TargetKind::Staged => {
-                let repo = project.require_repo("--staged")?;
-                (repo, repo.index()?.iter().find(|entry| entry.path == path(repo).as_bytes()).map(|entry| entry.id()))
-            }
+            TargetKind::Commit { tree, .. } => (project.require_repo("--rev")?, Some(tree)),
+            TargetKind::Staged => (project.require_repo("--staged")?, None),
         };
-        let bytes = name.map(|name| repo.blob(&name)).transpose()?.flatten();
-        bytes
-            .map(|bytes| gates::eval::load_config(config::FILE, &bytes).map(Arc::new).map_err(Error::Config))
-            .transpose()
+        let path = repo.prefix(&project.root) + config::FILE;
+        let load = |bytes: Vec<u8>| gates::eval::load_config(config::FILE, &bytes).map(Arc::new).map_err(Error::Config);
+        // The usual case needs no listing of the tree. The text of a link is never a valid config.
+        if let Some(tree) = tree
+            && let Some(Ok(config)) = repo.blob(&format!("{tree}:{path}"))?.map(load)
+        {
+            return Ok(Some(config));
+        }
+        let entries = match tree {
+            Some(tree) => repo.tree_entries(tree)?,
+            None => repo.index()?,
+        };
+        repo.read_through_links(&entries, &path)?.map(load).transpose()
+    }
+
+    /// What hooks check, as far as the key of a gate with `sources` must know it.
+    pub fn hook_files(&self, project: &Project, config: &Config, checked: &Checked) -> Result<Digest, Error> {
+        let has_keys = config.gates.iter().any(|gate| gate.sources.is_some());
+        if !has_keys
+            || !config
+                .gates
+                .iter()
+                .any(|gate| gate.runs_pre_commit() && (gate.sources.is_some() || !gate.only_checks()))
+        {
+            return Ok(Digest::default());
+        }
+        Ok(checked.digest(project.repo()?)?)
     }
 
     pub fn require_config(&self, project: &Project) -> Result<Arc<Config>, Error> {
@@ -107,12 +124,17 @@ impl Target {
         if matches!(self.kind, TargetKind::Staged) && repo.equals_index(&repo.index()?)? {
             return Ok(None);
         }
+        self.snapshot_folder(project).map(Some)
+    }
+
+    pub fn snapshot_folder(&self, project: &Project) -> Result<std::path::PathBuf, Error> {
+        let repo = project.require_repo("a snapshot")?;
         // Through any link in GATES_HOME, so that the root is spelt as every other is.
         let folder = hooks::snapshot::folder(&project.home()?, repo, &project.root);
         let real = folder
             .ancestors()
             .find_map(|above| Some(files::canonical(above).ok()?.join(folder.strip_prefix(above).ok()?)));
-        Ok(Some(files::normalize(&real.unwrap_or(folder))))
+        Ok(files::normalize(&real.unwrap_or(folder)))
     }
 
     /// `root` is where the steps will run.

@@ -1,8 +1,13 @@
 //! Compiler caches, gate results and the S3 store. No error here fails a gate: it costs a warning.
 
 mod ccache;
+mod commands;
 mod compiler;
+pub mod contents;
+pub mod fingerprint;
+pub mod history;
 mod launcher;
+pub mod listing;
 mod packs;
 
 mod remote;

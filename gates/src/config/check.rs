@@ -164,7 +164,10 @@ impl Checker<'_> {
         {
             self.report(&key.span, "without `sources` a gate always runs, so `key` means nothing", "add `sources`");
         }
-        for patterns in gate.sources.iter().chain(&gate.outputs) {
+        // `outputs = []` says that the gate leaves nothing for later ones.
+        let outputs =
+            gate.outputs.iter().filter(|outputs| !matches!(&outputs.node, Node::List(items) if items.is_empty()));
+        for patterns in gate.sources.iter().chain(outputs) {
             self.record(shell_syntax::check_path(patterns));
             if only_excludes(patterns) {
                 self.report(&patterns.span, "this list names no file", "add a path or a glob, or remove the key");

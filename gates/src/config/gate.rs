@@ -113,7 +113,7 @@ impl Gate {
     }
 
     /// Whether its steps are all `pre-commit`, so that it compiles nothing and leaves nothing.
-    pub(crate) fn only_checks(&self) -> bool {
+    pub fn only_checks(&self) -> bool {
         self.steps.iter().all(|step| matches!(step.action, Action::PreCommit(_)))
     }
 

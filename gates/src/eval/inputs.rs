@@ -11,14 +11,22 @@ use crate::host::hash;
 /// One thing that goes into a gate's key.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Input {
+    KeyRules,
     System,
     GateText,
     SharedEnv,
     /// A name that a template reads, such as `params.tag`.
     Name(String),
     ToolVersion(String),
+    /// The content of a program that a step names.
+    Program(String),
+    Compiler(String),
     Image,
+    /// Which files and stages its `pre-commit` steps check.
+    HookFiles,
     Sources,
+    /// The files that it has read beside its sources.
+    Reads,
     /// These three stand for a gate that is needed.
     OutputsOf(String),
     InputsOf(String),
@@ -29,6 +37,11 @@ impl Input {
     /// What keys and stored states call it. Changing one of these changes every key that holds it.
     pub fn id(&self) -> String {
         match self {
+            Input::KeyRules => "rules".to_owned(),
+            Input::Program(name) => format!("the program {name}"),
+            Input::Compiler(name) => format!("the compiler {name}"),
+            Input::HookFiles => "hook files".to_owned(),
+            Input::Reads => "reads".to_owned(),
             Input::System => "the system".to_owned(),
             Input::GateText => "the gate's steps and keys".to_owned(),
             Input::SharedEnv => "[env]".to_owned(),
@@ -46,6 +59,11 @@ impl Input {
 impl fmt::Display for Input {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
+            Input::KeyRules => f.write_str("xtask's way of making keys"),
+            Input::Program(name) => write!(f, "the program {name}"),
+            Input::Compiler(name) => write!(f, "the compiler {name}"),
+            Input::HookFiles => f.write_str("what the hooks check"),
+            Input::Reads => f.write_str("what it reads"),
             Input::System => f.write_str("the system"),
             Input::GateText => f.write_str("the gate's steps and keys"),
             Input::SharedEnv => f.write_str("[env]"),
@@ -79,6 +97,7 @@ impl Inputs {
 pub const COMPILER_VARIABLES: &[&str] = &[
     "CC",
     "CXX",
+    "FC",
     "CFLAGS",
     "CXXFLAGS",
     "CPPFLAGS",
@@ -123,6 +142,11 @@ impl Scope {
         inputs.add(Input::SharedEnv, &config.written().env);
         for name in COMPILER_VARIABLES.iter().filter(|name| self.env().get(name).is_some()) {
             inputs.add(Input::Name(format!("env.{name}")), &names::variable_in_key(self, name));
+        }
+        if gate.runs_pre_commit()
+            && let Some(skipped) = self.env().text("SKIP")
+        {
+            inputs.add(Input::Name("env.SKIP".to_owned()), skipped);
         }
         for name in config.tools_of(gate) {
             if let Some(tool) = facts.tools.get(name) {

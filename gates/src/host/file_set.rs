@@ -50,6 +50,7 @@ struct WalkStart {
     path: PathBuf,
     /// The glob can match only directly inside `path`.
     shallow: bool,
+    is_wild: bool,
     /// Its indices in `wanted`.
     globs: Range<usize>,
 }
@@ -86,7 +87,13 @@ impl FileSet {
             let wild = pattern.wild_part();
             let shallow = !wild.is_empty() && !wild.contains('/') && !wild.contains("**");
             let first = 2 * starts.len();
-            starts.push(WalkStart { written: written.text(), path, shallow, globs: first..first + 2 });
+            starts.push(WalkStart {
+                written: written.text(),
+                path,
+                shallow,
+                is_wild: !wild.is_empty(),
+                globs: first..first + 2,
+            });
         }
         let build = |set: GlobSetBuilder| set.build().map_err(io::Error::other);
         Ok(FileSet { root: root.to_owned(), starts, wanted: build(wanted)?, unwanted: build(unwanted)? })
@@ -96,13 +103,49 @@ impl FileSet {
         self.wanted.is_match(files::path_from_bytes(name)) && !self.leaves_out(name)
     }
 
-    fn leaves_out(&self, name: &[u8]) -> bool {
+    /// Whether a `!glob` matches it.
+    pub fn leaves_out(&self, name: &[u8]) -> bool {
         !self.unwanted.is_empty() && self.unwanted.is_match(files::path_from_bytes(name))
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
     }
 
     /// Where the walks start.
     pub fn starts(&self) -> impl Iterator<Item = &Path> {
         self.starts.iter().map(|start| start.path.as_path())
+    }
+
+    /// As `all`, with what each link leads to inside the root, such as the library behind `libfoo.so`.
+    pub fn outputs(&self, cancel: &CancelToken) -> io::Result<Matches> {
+        let mut matches = self.all(cancel)?;
+        // A folder that the user has put on another disk is their own arrangement.
+        let is_arrangement = |path: &Path| {
+            self.starts().any(|start| start == path)
+                && files::canonical(path).is_ok_and(|real| real.is_dir() && !real.starts_with(&self.root))
+        };
+        matches.files.retain(|(name, stamp)| {
+            stamp.kind != Kind::Link || !is_arrangement(&self.root.join(files::path_from_bytes(name)))
+        });
+        let mut followed = BTreeSet::new();
+        // The list grows as links are followed.
+        let mut next = 0;
+        while let Some((name, stamp)) = matches.files.get(next) {
+            next += 1;
+            if stamp.kind != Kind::Link {
+                continue;
+            }
+            let link = self.root.join(files::path_from_bytes(name));
+            let target = files::link_target(&link, &link.read_link().at("read", &link)?);
+            let is_inside = target.starts_with(&self.root) && !link.starts_with(&target);
+            if is_inside && !self.has(name_of(&target, &self.root).as_bytes()) && followed.insert(target.clone()) {
+                let behind = FileSet::new(&self.root, &[Pattern::literal(&files::slashed(&target))])?;
+                matches.files.extend(behind.all(cancel)?.files);
+            }
+        }
+        matches.sort();
+        Ok(matches)
     }
 
     /// Every file, link and folder that matches, whatever git ignores.
@@ -152,10 +195,21 @@ impl FileSet {
             {
                 matches.files.push((name.clone(), stamp));
             }
-            if start.path.is_dir() {
+            let is_link_inside = || {
+                start.path.is_symlink() && files::canonical(&start.path).is_ok_and(|real| real.starts_with(&self.root))
+            };
+            if start.path.is_dir() && !(folders_too && !start.is_wild && is_link_inside()) {
                 let rules = rules_at_top.and_then(|rules| self.rules_at(&start.path, rules));
                 let path = start.path.clone();
-                let first = Folder { path, name, rules, ignored: false, shallow: start.shallow, is_wanted: false };
+                let first = Folder {
+                    path,
+                    name,
+                    rules,
+                    ignored: false,
+                    shallow: start.shallow,
+                    is_wanted: false,
+                    followed: Vec::new(),
+                };
                 let mut listed = threads::parallel_tree(first, |folder| walk.read(&folder).at("list", &folder.path))?;
                 // Each is sorted, so this leaves little for the last sort to do.
                 listed.sort_unstable_by(|a, b| a.first().map(|file| &file.0).cmp(&b.first().map(|file| &file.0)));
@@ -175,15 +229,7 @@ impl FileSet {
         if !start.starts_with(&self.root) && start != top {
             return None;
         }
-        let (mut rules, mut folder) = (rules_at_top.clone(), top.to_owned());
-        for part in start.strip_prefix(top).ok()? {
-            rules = rules.inside(&folder, |name| folder.join(name).exists());
-            folder.push(part);
-            if folder.is_symlink() || rules.ignore(&folder, true) {
-                return None;
-            }
-        }
-        Some(rules)
+        rules_at_top.down_to(start)
     }
 }
 
@@ -196,6 +242,17 @@ struct Folder {
     shallow: bool,
     /// It matches, and so does all that it holds.
     is_wanted: bool,
+    /// Where the links lead that the walk came here through.
+    followed: Vec<PathBuf>,
+}
+
+impl Folder {
+    /// The folder that a link in this one leads to, unless going there would go in a circle.
+    fn behind(&self, link: &Path) -> Option<PathBuf> {
+        let target = files::canonical(link).ok().filter(|target| target.is_dir())?;
+        let is_circle = files::canonical(&self.path).ok()?.starts_with(&target) || self.followed.contains(&target);
+        if is_circle { None } else { Some(target) }
+    }
 }
 
 struct FolderWalk<'a> {
@@ -242,7 +299,26 @@ impl FolderWalk<'_> {
             let is_wanted = is_dir && (folder.is_wanted || self.set.has(&name));
             if is_dir && (!folder.shallow || is_wanted) && !self.set.leaves_out(&name) {
                 let (name, rules) = (name.clone(), rules.clone());
-                below.push(Folder { path, name, rules, ignored, shallow: false, is_wanted });
+                let followed = folder.followed.clone();
+                below.push(Folder { path, name, rules, ignored, shallow: false, is_wanted, followed });
+            } else if !self.folders_too
+                && !folder.shallow
+                && entry.file_type()?.is_symlink()
+                && !self.set.has(&name)
+                && !self.set.leaves_out(&name)
+                && let Some(target) = folder.behind(&path)
+            {
+                // The link does not match, but what lies behind it may.
+                let followed = [&folder.followed[..], &[target]].concat();
+                below.push(Folder {
+                    path,
+                    name: name.clone(),
+                    rules: None,
+                    ignored: false,
+                    shallow: false,
+                    is_wanted: false,
+                    followed,
+                });
             }
             if (!is_dir || self.folders_too) && self.wants(&name, folder.is_wanted) {
                 found.push((name, Stamp::of_entry(entry)?));

@@ -204,6 +204,11 @@ pub fn write_atomic(path: &Path, bytes: &[u8]) -> io::Result<()> {
     out.commit()
 }
 
+/// Where a link with this text leads in one step.
+pub fn link_target(link: &Path, text: &Path) -> PathBuf {
+    normalize(&link.parent().unwrap_or(link).join(text))
+}
+
 /// Opens a file for reading. Opening a named pipe in its place would wait for good.
 pub fn open_regular(path: &Path) -> io::Result<File> {
     if !path.metadata().at("read", path)?.is_file() {

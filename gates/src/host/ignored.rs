@@ -103,6 +103,19 @@ impl Rules {
         }
     }
 
+    /// From the rules at the top, those around `folder`. `None` if it is ignored, or lies behind a link.
+    pub fn down_to(self: &Arc<Rules>, folder: &Path) -> Option<Arc<Rules>> {
+        let (mut rules, mut reached) = (self.clone(), self.repository.top.clone());
+        for part in folder.strip_prefix(&self.repository.top).ok()? {
+            rules = rules.inside(&reached, |name| reached.join(name).exists());
+            reached.push(part);
+            if reached.is_symlink() || rules.ignore(&reached, true) {
+                return None;
+            }
+        }
+        Some(rules)
+    }
+
     pub fn tracks_at_or_below(&self, path: &Path) -> bool {
         self.repository.has_at_or_below(path)
     }

@@ -15,7 +15,9 @@ pub mod hash;
 pub mod http;
 mod ignored;
 pub mod markup;
+pub(crate) mod opened;
 pub mod process;
+pub(crate) mod scan;
 pub mod scratch;
 pub mod signals;
 pub mod stamp;
@@ -34,6 +36,7 @@ mod sys;
 pub use sys::machine::{free_memory, grow_heap_in_large_steps};
 pub(crate) use sys::machine::{host_name, stored_path, user_and_group};
 pub(crate) use sys::pipe;
+pub(crate) use sys::watch::Watch;
 pub(crate) use threads::in_background;
 pub use threads::{cores, lock, parallel, parallel_on, thread};
 

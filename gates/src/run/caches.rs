@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::OnceLock;
 
+use super::scheduler::Options;
 use super::state::Run;
 use super::steps::StepRunner;
 use crate::cache::results::Results;
@@ -24,8 +25,8 @@ pub(super) struct Caches<'a> {
 }
 
 impl<'a> Caches<'a> {
-    pub fn new(run: &'a Run, plan: &'a Plan, scope: &'a Scope, force: bool) -> Caches<'a> {
-        let (results, remote) = (Results::new(&run.home, plan), Remote::new(&plan.scope, &run.events));
+    pub fn new(run: &'a Run, plan: &'a Plan, scope: &'a Scope, Options { force, kind, .. }: Options) -> Caches<'a> {
+        let (results, remote) = (Results::new(&run.home, plan, kind), Remote::new(&plan.scope, &run.events));
         Caches { run, scope, results, remote, force, compiler: OnceLock::new() }
     }
 

@@ -12,14 +12,19 @@ use super::cleanup::{self, CleanupOutcome};
 use super::report::GateReport;
 use super::state::Run;
 use super::steps::StepRunner;
-use crate::cache::results::{GateResult, Hit, Lookup, Share, Upstream};
+use crate::cache::history::Touch;
+use crate::cache::results::{Evidence, GateResult, Hit, Lookup, Miss, Share, Started, Upstream};
 use crate::config::{self, Gate};
 use crate::eval::{Captures, Container, Scope, Status};
 use crate::events::{Cause, Event, Outcome, StepKind, Work};
+use crate::host::cancel::CancelToken;
 use crate::host::file_set::FileSet;
 use crate::host::{clock, files, hash};
 use crate::plan::Job;
 use crate::step::{Failure, PreCommitAction};
+
+/// After a cancel or a timeout `[cleanup]` is due, so the gate's history gets only this long.
+const HURRIED_HISTORY: Duration = Duration::from_millis(700);
 
 /// What a gate hands back to the run's loop.
 pub(super) struct WorkerResult {
@@ -34,12 +39,7 @@ pub(super) struct WorkerResult {
 
 impl WorkerResult {
     pub fn from_outcome(outcome: Outcome) -> WorkerResult {
-        WorkerResult {
-            report: GateReport { outcome, partial: false },
-            captures: Captures::new(),
-            image: None,
-            unchanged: None,
-        }
+        WorkerResult { report: GateReport::of(outcome), captures: Captures::new(), image: None, unchanged: None }
     }
 }
 
@@ -76,6 +76,8 @@ pub(super) struct GateRun<'a> {
     steps: StepRunner<'a>,
     image: Option<String>,
     unchanged: Option<Share>,
+    evidence: Evidence,
+    touched: Vec<Touch>,
 }
 
 impl<'a> GateRun<'a> {
@@ -90,7 +92,19 @@ impl<'a> GateRun<'a> {
     ) -> GateRun<'a> {
         let steps = StepRunner::new(run, index, job.label.clone(), Some(pre_commit));
         let scope = scope.in_cell(job.cell.as_ref());
-        GateRun { run, caches, index, job, scope, upstream, steps, image: None, unchanged: None }
+        GateRun {
+            run,
+            caches,
+            index,
+            job,
+            scope,
+            upstream,
+            steps,
+            image: None,
+            unchanged: None,
+            evidence: Evidence::default(),
+            touched: Vec::new(),
+        }
     }
 
     pub fn run(mut self) -> WorkerResult {
@@ -130,10 +144,15 @@ impl<'a> GateRun<'a> {
         self.run.events.send(Event::GateStarted { label: self.job.label.clone(), reason: reason.to_string() });
     }
 
-    fn announce_end(&self, started: Duration, GateOutcome { outcome, reason, failures }: GateOutcome) -> GateReport {
+    fn announce_end(
+        &mut self,
+        started: Duration,
+        GateOutcome { outcome, reason, failures }: GateOutcome,
+    ) -> GateReport {
         let (label, ms) = (self.job.label.clone(), clock::ms_since(started));
         self.run.events.send(Event::GateFinished { label, outcome, ms, reason, failures });
-        GateReport { outcome, partial: self.steps.partial }
+        let (evidence, touched) = (std::mem::take(&mut self.evidence), std::mem::take(&mut self.touched));
+        GateReport { outcome, partial: self.steps.partial, evidence, touched }
     }
 
     fn skip_reuse_or_run(&mut self, gate: &Gate) -> Result<GateOutcome, Failure> {
@@ -148,49 +167,96 @@ impl<'a> GateRun<'a> {
             let named = container.insert(self.steps.name_container(&inside)?);
             self.image = Some(self.steps.internal_step(Work::Image, &inside, |context| named.image(context, keys))?);
         }
-        if gate.sources.is_none() {
-            self.announce_start(&self.job.decision);
-            return self.run_steps(gate, container);
-        }
         self.reuse_or_run(gate, container)
     }
 
     fn reuse_or_run(&mut self, gate: &Gate, container: Option<Container>) -> Result<GateOutcome, Failure> {
         let (scope, upstream, image, owner) =
             (self.scope.clone(), self.upstream.clone(), self.image.clone(), self.run.owner());
-        let Caches { results, remote, force, .. } = self.caches;
-        let result = GateResult { results, index: self.index, scope: &scope, image: image.as_deref(), owner: &owner };
-        let lookup = self.run.events.span(Some(&self.job.label), Work::Key, || result.look_up(&upstream, *force));
-        self.run.cancel.check()?;
-        let lookup = match lookup? {
-            Lookup::Miss(miss) if miss.may_be_stored() => {
-                self.steps.internal_step(Work::Restore, &scope, |context| Ok(result.restore(context, remote, *miss)))?
-            }
-            other => other,
-        };
-        let miss = match lookup {
-            Lookup::Hit(hit) => return Ok(self.reuse(hit)),
-            Lookup::Miss(miss) => miss,
-        };
-        result.begin(&miss)?;
-        self.announce_start(&miss);
-        let ending = self.run_steps(gate, container)?;
-        if let Some(key) = miss.key()
-            && ending.outcome == Outcome::Passed
-            && !self.steps.tolerated_a_failure
-        {
-            let captures = self.steps.captures_by_name(&scope, gate);
-            let recorded = self.steps.internal_step(Work::Store, &scope, |context| {
-                result.record(context, remote, &upstream, key, &captures)
-            });
-            if let Err(Failure::Error(reason)) = recorded {
-                self.run.events.warn(format!("the result of {} is not kept: {reason}", self.job.label));
+        let (results, image) = (&self.caches.results, image.as_deref());
+        let result =
+            GateResult { results, index: self.index, scope: &scope, image, upstream: &upstream, owner: &owner };
+        let mut miss = None;
+        if gate.sources.is_some() {
+            match self.look_up(&result)? {
+                Lookup::Hit(hit) => return Ok(self.reuse(*hit)),
+                Lookup::Miss(found) => miss = Some(*found),
             }
         }
-        Ok(ending)
+        let mut started = self.begin(&result, miss.as_ref())?;
+        let ending = self.run_steps(gate, container);
+        let outcome = ending.as_ref().map_or(Outcome::CouldNotStart, |ending| ending.outcome);
+        let is_hurried = outcome == Outcome::TimedOut || self.run.cancel.is_stopped();
+        let token =
+            if is_hurried { CancelToken::default().with_timeout(HURRIED_HISTORY) } else { self.run.cancel.clone() };
+        if started.has_history() {
+            self.run.events.span(Some(&self.job.label), Work::History, || started.finish(&owner.with_token(token)));
+        }
+        if result.has_keys() {
+            self.record(gate, &result, started, outcome);
+        }
+        ending
+    }
+
+    fn look_up(&mut self, result: &GateResult) -> Result<Lookup, Failure> {
+        let Caches { remote, force, .. } = self.caches;
+        let lookup = self.run.events.span(Some(&self.job.label), Work::Key, || result.look_up(*force));
+        self.run.cancel.check()?;
+        match lookup? {
+            Lookup::Miss(miss) if miss.may_be_stored() => {
+                self.steps
+                    .internal_step(Work::Restore, result.scope, |context| Ok(result.restore(context, remote, *miss)))
+            }
+            other => Ok(other),
+        }
+    }
+
+    /// Readies the checkout, and says why the gate runs.
+    fn begin<'r>(&mut self, result: &GateResult<'r>, miss: Option<&Miss>) -> Result<Started<'r>, Failure> {
+        let since = clock::now();
+        let mut started = result.begin(miss)?;
+        if started.has_history() {
+            let label = Some(self.job.label.clone());
+            self.run.events.send(Event::Span { label, work: Work::History, ms: clock::ms_since(since) });
+        }
+        self.touched = std::mem::take(&mut started.touched);
+        let mut reasons = vec![miss.map_or_else(|| self.job.decision.to_string(), Miss::to_string)];
+        reasons.append(&mut started.measures);
+        self.announce_start(reasons.join("; "));
+        Ok(started)
+    }
+
+    fn record(&mut self, gate: &Gate, result: &GateResult, started: Started, outcome: Outcome) {
+        let (label, remote) = (&self.job.label, &self.caches.remote);
+        if matches!(outcome, Outcome::Failed | Outcome::TimedOut)
+            && let Err(error) = result.record_failure(&started)
+        {
+            self.run.events.warn(format!("the failure of {label} is not recorded: {error}"));
+        }
+        if outcome != Outcome::Passed {
+            return;
+        }
+        let mut captures = None;
+        if !self.steps.tolerated_a_failure {
+            captures = Some(self.steps.captures_by_name(result.scope, gate));
+        }
+        let partial = self.steps.partial;
+        match self.steps.internal_step(Work::Store, result.scope, |context| {
+            result.record(context, remote, started, captures, partial)
+        }) {
+            Ok(evidence) => self.evidence = evidence,
+            Err(failure) => {
+                if gate.sources.is_some() && !matches!(failure, Failure::Stopped(_)) {
+                    self.run.events.warn(format!("the result of {label} is not kept: {failure}"));
+                }
+                self.evidence.doubt = Some(failure.to_string());
+            }
+        }
     }
 
     fn reuse(&mut self, hit: Hit) -> GateOutcome {
+        self.evidence = hit.evidence;
+        self.steps.partial = hit.partial;
         for (name, capture) in hit.captures {
             self.steps.keep_capture(&self.scope, &name, capture);
         }

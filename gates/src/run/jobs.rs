@@ -54,7 +54,7 @@ pub(super) fn run_all(
     }
     run.events.send(Event::run_started(run.id, plan, Scheduler::new(plan, options).runs_side_by_side()));
 
-    let caches = Caches::new(run, plan, scope, options.force);
+    let caches = Caches::new(run, plan, scope, options);
     let mut jobs = JobLoop {
         run,
         plan,

@@ -2,13 +2,24 @@
 
 use std::collections::BTreeMap;
 
+use crate::cache::history::Touch;
+use crate::cache::results::Evidence;
 use crate::events::Outcome;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct GateReport {
     pub outcome: Outcome,
     /// A step checked less than it would for a push, so this pass cannot stand for one.
     pub partial: bool,
+    pub evidence: Evidence,
+    /// The files that xtask gave a new time before the gate's steps.
+    pub touched: Vec<Touch>,
+}
+
+impl GateReport {
+    pub(super) fn of(outcome: Outcome) -> GateReport {
+        GateReport { outcome, partial: false, evidence: Evidence::default(), touched: Vec::new() }
+    }
 }
 
 pub struct RunReport {

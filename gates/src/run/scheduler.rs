@@ -16,6 +16,7 @@ pub struct Options {
     pub most_at_once: Option<usize>,
     /// Ignore remembered results.
     pub force: bool,
+    pub kind: crate::cache::results::RunKind,
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -44,6 +44,16 @@ impl Home {
         self.checkout(root).join("hashes")
     }
 
+    /// The content hashes of programs and headers outside any checkout.
+    pub fn system_hashes(&self) -> PathBuf {
+        self.0.join("system-hashes")
+    }
+
+    /// For each gate, what its last few runs have read.
+    pub fn reads(&self) -> PathBuf {
+        self.0.join("reads")
+    }
+
     /// Hook repositories and their environments.
     pub fn hooks(&self) -> PathBuf {
         self.0.join("hooks")

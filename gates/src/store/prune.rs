@@ -92,7 +92,12 @@ fn is_needed(home: &Home, section: Section, item: &Path) -> io::Result<bool> {
         Section::Tools | Section::Dirs => Lock::open_existing(path).and_then(|lock| lock.try_share()).unwrap_or(false),
         Section::Tmp => journal.run.to_string() == name,
         Section::Logs | Section::Snapshots | Section::Checkouts => journal.origin == name || journal.root == name,
-        Section::Results | Section::Compiler | Section::Hooks | Section::Passes | Section::Journals => false,
+        Section::Results
+        | Section::Reads
+        | Section::Compiler
+        | Section::Hooks
+        | Section::Passes
+        | Section::Journals => false,
     };
     Ok(JournalName::all(home)?.iter().any(needs_it))
 }

@@ -17,6 +17,7 @@ const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
 #[derive(Clone, Copy, PartialEq)]
 pub enum Section {
     Results,
+    Reads,
     Compiler,
     Dirs,
     Tools,
@@ -30,8 +31,9 @@ pub enum Section {
 }
 
 impl Section {
-    pub const ALL: [Section; 11] = [
+    pub const ALL: [Section; 12] = [
         Section::Results,
+        Section::Reads,
         Section::Compiler,
         Section::Dirs,
         Section::Tools,
@@ -47,6 +49,7 @@ impl Section {
     pub fn description(self) -> &'static str {
         match self {
             Section::Results => "gate results",
+            Section::Reads => "lists of observed inputs",
             Section::Compiler => "compiler caches",
             Section::Dirs => "lasting folders",
             Section::Tools => "tools",
@@ -63,6 +66,7 @@ impl Section {
     fn folder(self, home: &Home) -> PathBuf {
         match self {
             Section::Results => home.results(),
+            Section::Reads => home.reads(),
             Section::Compiler => home.compiler(),
             Section::Dirs => home.dirs(),
             Section::Tools => home.tools(),
@@ -90,6 +94,7 @@ impl Section {
             Section::Results => {
                 name.strip_suffix(".tar.zst").is_some_and(|key| is_hex(key, 32)) && starts_with(path, ZSTD_MAGIC)
             }
+            Section::Reads => is_hex(name, 32) && starts_with(path, b"xtask-reads "),
             Section::Passes => is_hex(name, 32) && starts_with(path, b"xtask-pass "),
             Section::Compiler => {
                 let is_ccache = name == "ccache" || (kind == "ccache" && is_hex(key, 16));

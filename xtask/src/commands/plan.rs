@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gates::cache::results::predict_cache_hits;
+use gates::cache::results::{RunKind, predict_cache_hits};
 use gates::plan::Plan;
 use gates::toolchain::ProbeFor;
 
@@ -26,7 +26,9 @@ pub fn run(global: &Global, project: &Project, args: &PlanArgs) -> Result<u8, Er
     let (plan, tools) = target.plan(project, config, &project.root, &request, ProbeFor::Plan)?;
     let predictions = match target.kind {
         TargetKind::WorkingTree => {
-            predict_cache_hits(&plan, &project.home()?, args.select.force, project.engine.owner())
+            let hook_files = target.hook_files(project, &plan.config, &target.checked(project)?)?;
+            let kind = RunKind { hook_files, ..RunKind::default() };
+            predict_cache_hits(&plan, &project.home()?, kind, args.select.force, project.engine.owner())
         }
         TargetKind::Staged | TargetKind::Commit { .. } => BTreeMap::new(),
     };

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::listing::{Listing, mark};
+use crate::cache::listing::{Listing, mark};
 use crate::cache::packs;
 use crate::eval::Captures;
 use crate::host::file_set::FileSet;
@@ -114,6 +114,10 @@ pub fn write(
     Ok(found)
 }
 
+fn not_an_output(name: &str) -> io::Error {
+    io::Error::other(format!("`{name}` is not among the gate's outputs"))
+}
+
 /// Unpacks an entry into `staging`, and checks every byte of it against its manifest.
 pub fn stage(file: &File, key: &str, outputs: &FileSet, staging: &Path, meter: &Meter) -> io::Result<Manifest> {
     let mut archive = tar::Archive::new(BufReader::new(zstd::Decoder::new(meter.reader(file))?));
@@ -123,11 +127,14 @@ pub fn stage(file: &File, key: &str, outputs: &FileSet, staging: &Path, meter: &
         return Err(io::Error::other("it is of another format, or for another key"));
     }
     let mut staged = BTreeMap::new();
+    let mut link_targets = BTreeMap::new();
     for entry in entries {
         let mut entry = entry?;
         let full = String::from_utf8_lossy(&entry.path_bytes()).trim_end_matches('/').to_owned();
-        let name = full.strip_prefix(OUTPUTS).filter(|name| outputs.has(name.as_bytes()) && !name.starts_with(".git/"));
-        let name = name.ok_or_else(|| io::Error::other(format!("`{full}` is not among the gate's outputs")))?;
+        let name = full
+            .strip_prefix(OUTPUTS)
+            .filter(|name| name.split('/').all(|part| part != ".git") || outputs.has(name.as_bytes()));
+        let name = name.filter(|name| !name.starts_with(".git/")).ok_or_else(|| not_an_output(&full))?;
         let path: PathBuf = unpack::place(staging, name)?;
         let found = match (entry.header().entry_type(), entry.link_name()?) {
             (tar::EntryType::Directory, _) => {
@@ -135,6 +142,7 @@ pub fn stage(file: &File, key: &str, outputs: &FileSet, staging: &Path, meter: &
             }
             (tar::EntryType::Symlink, Some(target)) => {
                 files::create_parent(&path).and_then(|()| files::symlink(&target, &path))?;
+                link_targets.insert(name.to_owned(), files::link_target(&outputs.root().join(name), &target));
                 mark(Kind::Link, &hash::digest(files::slashed(&target).as_bytes()))
             }
             _ => {
@@ -143,6 +151,17 @@ pub fn stage(file: &File, key: &str, outputs: &FileSet, staging: &Path, meter: &
             }
         };
         staged.insert(name.to_owned(), found);
+    }
+    // Beside the outputs themselves, it may hold only what their links lead to.
+    let mut others: Vec<&String> = staged.keys().filter(|name| !outputs.has(name.as_bytes())).collect();
+    while let Some(link) = link_targets.keys().find(|link| !others.contains(link)).cloned() {
+        let target = link_targets.remove(&link).unwrap_or_default();
+        if !outputs.root().join(&link).starts_with(&target) {
+            others.retain(|name| !outputs.root().join(name).starts_with(&target));
+        }
+    }
+    if let Some(name) = others.first() {
+        return Err(not_an_output(name));
     }
     // The checksum comes last, and covers the manifest too.
     io::copy(&mut archive.into_inner(), &mut io::sink())?;

@@ -1,26 +1,20 @@
-//! A gate's key: everything that its result depends on, by name, so that a change can be named too.
+//! Making a gate's key.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::{fmt, io};
 
-use super::listing::{FileHashes, Listing};
-use super::state::States;
+use super::Results;
+use super::observed::Observed;
+use super::state::{Key, State};
+use crate::cache::listing::{Listing, Marks};
 use crate::config::{Gate, GateId, Templated};
 use crate::eval::{Input, Inputs, Scope};
 use crate::host::file_set::FileSet;
 use crate::host::glob::Pattern;
 use crate::host::process::Owner;
 use crate::host::{files, git, hash};
-use crate::plan::{Job, Plan, Walk};
-
-pub struct Key {
-    pub text: String,
-    pub inputs: Inputs,
-    pub sources: Listing,
-    /// A digest of the stamps of all files that went into it, which shows a change even if it was undone since.
-    pub stamps: String,
-}
+use crate::plan::{Job, Walk};
 
 /// What a gate adds to the keys of the gates that need it.
 #[derive(Clone)]
@@ -30,18 +24,25 @@ pub enum Share {
     /// A digest of its `outputs`. What it needs counts by itself.
     Outputs(String),
     /// Its own key, which stands for whatever it leaves behind, and covers all that it needs.
-    Key { text: String, stamps: String },
+    Key { text: String, stamps: String, doubt: Option<String> },
 }
 
 impl Share {
-    pub(super) fn of(gate: &Gate, key: &Key, outputs: &Listing) -> Share {
+    pub(super) fn of(gate: &Gate, key: &Key, outputs: &Listing, state: &State) -> Share {
         if gate.only_checks() {
             Share::Nothing
         } else if gate.outputs.is_some() {
             Share::Outputs(outputs.digest())
         } else {
-            Share::Key { text: key.text.clone(), stamps: key.stamps.clone() }
+            Share::of_key(key, state)
         }
+    }
+
+    fn of_key(key: &Key, state: &State) -> Share {
+        let doubt = state.doubt.clone().or(key.doubt.clone());
+        // What was built on a doubtful run must not stand once that run has been repeated cleanly.
+        let text = if doubt.is_some() { hash::of_texts([&key.text, "in doubt"]) } else { key.text.clone() };
+        Share::Key { text, stamps: key.stamps.clone(), doubt }
     }
 }
 
@@ -97,59 +98,119 @@ pub(super) fn output_set(scope: &Scope, gate: &Gate) -> Result<FileSet, KeyError
     Ok(outputs)
 }
 
+/// `None` for a gate without `sources`.
+pub(super) fn source_set(scope: &Scope, gate: &Gate) -> Result<Option<FileSet>, KeyError> {
+    let Some(key) = &gate.sources else { return Ok(None) };
+    Ok(Some(FileSet::new(scope.root(), &patterns(scope, gate, Some(key))?)?))
+}
+
+/// The outputs of these gates. With a `!` of its own, a gate's outputs are not all that its globs match.
+fn plain_outputs<'a>(scope: &Scope, gates: impl IntoIterator<Item = &'a Gate>) -> Vec<Pattern> {
+    let lists = gates
+        .into_iter()
+        .filter(|gate| gate.outputs.is_some())
+        .flat_map(|gate| patterns(scope, gate, gate.outputs.as_ref()));
+    lists.filter(|outputs| outputs.iter().all(|output| output.without_prefix('!').is_none())).flatten().collect()
+}
+
+fn digest_of(inputs: &Inputs) -> String {
+    hash::of_texts(inputs.by_id().iter().flat_map(|(id, value)| [id, value]))
+}
+
 fn all_below(folder: &Path) -> Pattern {
     Pattern::literal(&files::slashed(folder))
 }
 
 /// Makes one key. It reads what each needed gate adds at most once.
 pub(super) struct KeyMaker<'a> {
-    pub plan: &'a Plan,
+    pub results: &'a Results<'a>,
     /// The run's, with the captures so far.
     pub scope: &'a Scope,
-    pub state_folder: &'a Path,
-    pub hashes: &'a FileHashes,
-    pub states: &'a States<'a>,
     pub owner: &'a Owner,
     pub images: &'a BTreeMap<usize, String>,
     pub known_shares: &'a BTreeMap<usize, Share>,
     pub found_shares: BTreeMap<usize, Share>,
 }
 
-impl KeyMaker<'_> {
-    pub fn key(&mut self, index: usize, image: Option<&str>) -> Result<Key, KeyError> {
-        let job = &self.plan.jobs[index];
-        let (scope, gate) = (self.scope.in_cell(job.cell.as_ref()), self.plan.gate(job));
-        let sources = self.sources(&scope, gate)?;
-        let (mut inputs, mut stamps) = (scope.inputs(job.gate), sources.digest_of_stamps());
+impl<'a> KeyMaker<'a> {
+    fn job(&self, index: usize) -> (&'a Job, &'a Gate, Scope) {
+        let job = &self.results.plan.jobs[index];
+        (job, self.results.plan.gate(job), self.scope.in_cell(job.cell.as_ref()))
+    }
+
+    /// The key without what the gate has been seen to read.
+    pub fn declared_key(&mut self, index: usize, image: Option<&str>) -> Result<Key, KeyError> {
+        let (job, gate, scope) = self.job(index);
+        if gate.container.is_some() && image.is_none() {
+            return Err(KeyError::Uncertain(format!("the image of {} is not known yet", job.label)));
+        }
+        let fingerprint = self.results.contents.fingerprinter.of(&scope, job.gate, image, &self.owner.cancel)?;
+        let mut inputs = fingerprint.inputs.clone();
+        // `[setup]` runs every time, so it counts only by what it has read.
+        let sources = if job.gate == GateId::Setup { Listing::default() } else { self.sources(&scope, gate)? };
+        let (mut stamps, mut doubt) = (sources.digest_of_stamps(), None);
         inputs.0.insert(Input::Sources, sources.digest());
-        if gate.container.is_some() {
-            let unknown = || KeyError::Uncertain(format!("the image of {} is not known yet", job.label));
-            inputs.0.insert(Input::Image, image.ok_or_else(unknown)?.to_owned());
+        if gate.runs_pre_commit() {
+            inputs.0.insert(Input::HookFiles, hash::hex(self.results.kind.hook_files));
+        }
+        if job.gate != GateId::Setup && (gate.sources.is_none() || gate.runs_pre_commit()) {
+            inputs.0.insert(Input::Name("a tracked file among the outputs".to_owned()), self.tracked_outputs(&scope)?);
         }
         for need in self.needs_in_key(job) {
-            let needed = &self.plan.jobs[need];
+            let needed = &self.results.plan.jobs[need];
             let name = needed.label.to_string();
             match self.share(need)? {
                 Share::Nothing => {}
                 Share::Outputs(digest) => {
                     inputs.0.insert(Input::OutputsOf(name), digest);
                 }
-                Share::Key { text, stamps: its_stamps } => {
-                    let is_whole_tree = needed.gate != GateId::Setup && self.plan.gate(needed).sources.is_none();
+                Share::Key { text, stamps: its_stamps, doubt: its_doubt } => {
+                    doubt = doubt.or(its_doubt);
+                    let is_whole_tree =
+                        needed.gate != GateId::Setup && self.results.plan.gate(needed).sources.is_none();
                     inputs.0.insert(if is_whole_tree { Input::TreeOf(name) } else { Input::InputsOf(name) }, text);
                     stamps = hash::short(format!("{stamps}{its_stamps}").as_bytes());
                 }
             }
         }
-        let text = hash::of_texts(inputs.by_id().iter().flat_map(|(id, value)| [id, value]));
-        Ok(Key { text, inputs, sources, stamps })
+        let declared = digest_of(&inputs);
+        Ok(Key { text: declared.clone(), declared, fingerprint, inputs, sources, reads: Marks::new(), stamps, doubt })
+    }
+
+    /// Completes a key with the content that these files have now.
+    pub fn set_reads(&self, key: &mut Key, index: usize, observed: &Observed) -> Result<(), KeyError> {
+        let mut marks = Marks::new();
+        if observed.depends_on_names() {
+            marks = observed.marks_of_names(&self.other_files(index)?);
+        }
+        marks.append(
+            &mut self.results.contents.marks_of(observed.files.iter().chain(&observed.made), &self.owner.cancel)?,
+        );
+        key.inputs.0.insert(Input::Reads, hash::of_texts(marks.iter().flat_map(|(name, mark)| [name, mark])));
+        key.text = digest_of(&key.inputs);
+        key.reads = marks;
+        Ok(())
+    }
+
+    pub fn outputs(&self, index: usize) -> Result<(FileSet, Listing), KeyError> {
+        let (_, gate, scope) = self.job(index);
+        let (set, cancel, secrets) = (output_set(&scope, gate)?, &self.owner.cancel, &self.results.secrets);
+        let listing = self.results.contents.checkout.list(cancel, || {
+            let matches = set.outputs(cancel)?;
+            let mut names = matches.files.iter().map(|(name, _)| String::from_utf8_lossy(name));
+            if !secrets.is_empty() && names.any(|name| secrets.mask_text(&name) != name) {
+                return Err(io::Error::other("the name of an output holds a secret"));
+            }
+            Ok(matches)
+        })?;
+        Ok((set, listing))
     }
 
     /// The walk stops at a gate whose share is its key, since that covers the gates behind it.
     fn needs_in_key(&self, job: &Job) -> Vec<usize> {
         let mut needs = Vec::new();
-        self.plan.walk_needs(job, |need| {
-            let gate = self.plan.gate(&self.plan.jobs[need]);
+        self.results.plan.walk_needs(job, |need| {
+            let gate = self.results.plan.gate(&self.results.plan.jobs[need]);
             needs.push(need);
             if gate.only_checks() || gate.outputs.is_some() { Walk::Deeper } else { Walk::Stop }
         });
@@ -160,52 +221,84 @@ impl KeyMaker<'_> {
         if let Some(share) = self.known_shares.get(&index).or(self.found_shares.get(&index)) {
             return Ok(share.clone());
         }
-        let job = &self.plan.jobs[index];
-        let (scope, gate) = (self.scope.in_cell(job.cell.as_ref()), self.plan.gate(job));
+        let (job, gate, _) = self.job(index);
         let share = if gate.only_checks() {
             Share::Nothing
-        } else if job.gate == GateId::Setup {
-            Share::Key { text: hash::of_texts(scope.inputs(job.gate).by_id().values()), stamps: String::new() }
         } else if gate.outputs.is_some() {
-            let (outputs, cancel) = (output_set(&scope, gate)?, &self.owner.cancel);
-            Share::Outputs(self.hashes.list(cancel, || outputs.all(cancel))?.digest())
+            Share::Outputs(self.outputs(index)?.1.digest())
         } else {
             // A mistake there is for that gate to fail on.
             let image = self.images.get(&index).map(String::as_str);
-            let key = self.key(index, image).map_err(|error| KeyError::Uncertain(error.to_string()))?;
+            let mut key = self.declared_key(index, image).map_err(|error| KeyError::Uncertain(error.to_string()))?;
+            let state = self.results.states.read(index);
+            self.set_reads(&mut key, index, &state.observed)?;
             // Its key stands for what it leaves behind, and so counts only if that is what it last did here.
-            if job.is_left_out() && self.states.read(index).passed_key != key.text {
+            if job.is_left_out() && state.passed_key != key.text {
                 return Err(KeyError::Uncertain(format!("{} is left out, and has no `outputs`", job.label)));
             }
-            Share::Key { text: key.text, stamps: key.stamps }
+            if let (Some(gap), true) = (&state.gap, job.runs()) {
+                return Err(KeyError::Uncertain(format!("those of {} are not: {gap}", job.label)));
+            }
+            Share::of_key(&key, &state)
         };
         self.found_shares.insert(index, share.clone());
         Ok(share)
     }
 
-    /// A gate without `sources` depends on the whole tree. No gate's outputs are sources: neither its own, nor,
-    /// for the whole tree, any other's.
-    fn sources(&self, scope: &Scope, gate: &Gate) -> Result<Listing, KeyError> {
-        let root = scope.root();
-        let top = git::top_of(root).unwrap_or(root);
-        let (mut wanted, producers) = match &gate.sources {
-            Some(key) => (patterns(scope, gate, Some(key))?, vec![gate]),
-            None => (vec![all_below(top)], scope.config.gates.iter().map(|gate| &gate.value).collect()),
-        };
-        for producer in producers.into_iter().filter(|producer| producer.outputs.is_some()) {
-            let outputs = patterns(scope, producer, producer.outputs.as_ref()).unwrap_or_default();
-            // With a `!` of its own, a gate's outputs are not all that its globs match.
-            if outputs.iter().all(|output| output.without_prefix('!').is_none()) {
-                wanted.extend(outputs.iter().map(|output| output.with_prefix("!")));
-            }
-        }
-        if self.state_folder.starts_with(top) {
-            wanted.push(all_below(self.state_folder).with_prefix("!"));
+    /// Less the outputs of `producers`, and the state folder.
+    fn file_set(&self, scope: &Scope, mut wanted: Vec<Pattern>, producers: Vec<&Gate>) -> Result<FileSet, KeyError> {
+        let (root, state_folder) = (scope.root(), self.results.home.path());
+        wanted.extend(plain_outputs(scope, producers).iter().map(|output| output.with_prefix("!")));
+        if state_folder.starts_with(git::top_of(root).unwrap_or(root)) {
+            wanted.push(all_below(state_folder).with_prefix("!"));
         }
         // Leaving out a folder above the root would leave nothing.
         wanted.retain(|pattern| pattern.without_prefix('!').is_none_or(|unwanted| !root.starts_with(unwanted.text())));
-        let set = FileSet::new(root, &wanted)?;
-        let listing = self.hashes.list(&self.owner.cancel, || set.sources(scope.env(), self.owner))?;
+        Ok(FileSet::new(root, &wanted)?)
+    }
+
+    fn all_gates(&self) -> Vec<&'a Gate> {
+        self.results.plan.config.gates.iter().map(|gate| &gate.value).collect()
+    }
+
+    /// The sorted names of the project's files that are neither the gate's sources nor any gate's outputs.
+    fn other_files(&self, index: usize) -> Result<Vec<String>, KeyError> {
+        let (_, gate, scope) = self.job(index);
+        let mut wanted = vec![all_below(scope.root())];
+        for source in patterns(&scope, gate, gate.sources.as_ref())? {
+            wanted.push(if source.without_prefix('!').is_some() { source } else { source.with_prefix("!") });
+        }
+        let matches = self.file_set(&scope, wanted, self.all_gates())?.sources(scope.env(), self.owner)?;
+        Ok(matches.files.iter().map(|(name, _)| String::from_utf8_lossy(name).into_owned()).collect())
+    }
+
+    /// The whole tree leaves outputs out, but a tracked file among them is part of it all the same.
+    fn tracked_outputs(&self, scope: &Scope) -> Result<String, KeyError> {
+        let outputs = plain_outputs(scope, self.all_gates());
+        if outputs.is_empty() {
+            return Ok(String::new());
+        }
+        let (set, tracked) =
+            (FileSet::new(scope.root(), &outputs)?, git::tracked_below(scope.root(), scope.env(), self.owner)?);
+        let marks = self
+            .results
+            .contents
+            .marks_of(tracked.iter().filter(|name| set.has(name.as_bytes())), &self.owner.cancel)?;
+        Ok(hash::of_texts(marks.iter().flat_map(|(name, mark)| [name, mark])))
+    }
+
+    /// A gate without `sources` depends on the whole tree, and so do hooks. No gate's outputs are sources: neither
+    /// its own, nor, for the whole tree, any other's.
+    fn sources(&self, scope: &Scope, gate: &'a Gate) -> Result<Listing, KeyError> {
+        let mut wanted = patterns(scope, gate, gate.sources.as_ref())?;
+        let mut producers = vec![gate];
+        if gate.sources.is_none() || gate.runs_pre_commit() {
+            wanted.push(all_below(git::top_of(scope.root()).unwrap_or(scope.root())));
+            producers = self.all_gates();
+        }
+        let set = self.file_set(scope, wanted, producers)?;
+        let listing =
+            self.results.contents.checkout.list(&self.owner.cancel, || set.sources(scope.env(), self.owner))?;
         match listing.unmatched.first() {
             Some(glob) if gate.sources.is_some() => {
                 Err(KeyError::Mistake(format!("nothing matches `{glob}` in the `sources` of {}", gate.name())))

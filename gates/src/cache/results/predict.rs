@@ -6,8 +6,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::key::{KeyError, Upstream};
+use super::lookup::{Lookup, Miss};
 use super::reason::HitReason;
-use super::{GateResult, Lookup, Miss, Results, store};
+use super::{GateResult, Results, RunKind};
 use crate::host::process::Owner;
 use crate::plan::{Label, Plan, Walk};
 use crate::store::Home;
@@ -40,8 +41,14 @@ impl fmt::Display for Prediction {
 }
 
 /// For each job that would run and has `sources`, by its index.
-pub fn predict_cache_hits(plan: &Plan, home: &Home, force: bool, owner: &Owner) -> BTreeMap<usize, Prediction> {
-    let results = Results::new(home, plan);
+pub fn predict_cache_hits(
+    plan: &Plan,
+    home: &Home,
+    kind: RunKind,
+    force: bool,
+    owner: &Owner,
+) -> BTreeMap<usize, Prediction> {
+    let results = Results::new(home, plan, kind);
     let (mut scope, mut upstream) = (plan.scope.clone(), Upstream::default());
     let mut predictions = BTreeMap::new();
     for (index, job) in plan.jobs.iter().enumerate() {
@@ -49,8 +56,8 @@ pub fn predict_cache_hits(plan: &Plan, home: &Home, force: bool, owner: &Owner) 
             continue;
         }
         scope.values.cell = job.cell.clone();
-        let result = GateResult { results: &results, index, scope: &scope, image: None, owner };
-        let prediction = match result.look_up(&upstream, force) {
+        let result = GateResult { results: &results, index, scope: &scope, image: None, upstream: &upstream, owner };
+        let prediction = match result.look_up(force) {
             Ok(Lookup::Hit(hit)) => {
                 upstream.shares.extend(hit.unchanged.map(|share| (index, share)));
                 match first_to_write_outputs(plan, index, &predictions) {
@@ -66,12 +73,9 @@ pub fn predict_cache_hits(plan: &Plan, home: &Home, force: bool, owner: &Owner) 
             }
             Ok(Lookup::Miss(mut miss)) => {
                 let may_be_stored = miss.in_place.take().is_some();
-                match miss.key.take() {
-                    Some(key) if may_be_stored && store::is_local(home, &key.text, scope.root()) => {
-                        Prediction::Restored(miss)
-                    }
-                    _ => Prediction::Runs(miss),
-                }
+                let is_stored =
+                    may_be_stored && miss.key.take().is_some_and(|mut key| result.is_in_local_store(&mut key));
+                if is_stored { Prediction::Restored(miss) } else { Prediction::Runs(miss) }
             }
             Err(error) => Prediction::Fails(error),
         };

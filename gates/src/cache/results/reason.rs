@@ -2,6 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
+
+use crate::plan::Label;
 
 const MOST_NAMED: usize = 3;
 
@@ -24,6 +27,8 @@ pub enum MissReason {
     LastRunFailed,
     InputsChanged(Vec<Change>),
     OutputsChanged(Vec<Change>),
+    /// This later gate may need files that the last run left, and that are no longer as they were.
+    NeededBy(Arc<Label>),
     /// No key could be made, for this reason.
     Uncertain(String),
 }
@@ -36,6 +41,9 @@ pub enum NotRestored {
     Tracked(String),
     Failed(String),
     Incomplete,
+    InputsChanged,
+    /// This later gate may need files that only a run leaves.
+    NeededBy(Arc<Label>),
 }
 
 /// An input or a file, as users call it, and what happened to it.
@@ -59,13 +67,11 @@ pub fn changes<V: PartialEq>(before: &BTreeMap<String, V>, after: &BTreeMap<Stri
     changes
 }
 
-fn write_first_few(f: &mut fmt::Formatter, changes: &[Change]) -> fmt::Result {
-    let named: Vec<String> = changes.iter().take(MOST_NAMED).map(Change::to_string).collect();
-    f.write_str(&named.join(", "))?;
-    if changes.len() > MOST_NAMED {
-        write!(f, ", and {} more", changes.len() - MOST_NAMED)?;
-    }
-    Ok(())
+pub fn first_few(items: &[impl ToString]) -> String {
+    let named: Vec<String> = items.iter().take(MOST_NAMED).map(ToString::to_string).collect();
+    let more =
+        if items.len() > MOST_NAMED { format!(", and {} more", items.len() - MOST_NAMED) } else { String::new() };
+    named.join(", ") + &more
 }
 
 impl fmt::Display for Change {
@@ -102,11 +108,9 @@ impl fmt::Display for MissReason {
             MissReason::Forced => f.write_str("--force"),
             MissReason::NeverPassed => f.write_str("it has not passed here before"),
             MissReason::LastRunFailed => f.write_str("its last run did not pass"),
-            MissReason::InputsChanged(changes) => write_first_few(f, changes),
-            MissReason::OutputsChanged(changes) => {
-                f.write_str("its output ")?;
-                write_first_few(f, changes)
-            }
+            MissReason::InputsChanged(changes) => f.write_str(&first_few(changes)),
+            MissReason::OutputsChanged(changes) => write!(f, "its output {}", first_few(changes)),
+            MissReason::NeededBy(later) => write!(f, "{later} may need files of its last run that are gone or changed"),
             MissReason::Uncertain(reason) => write!(f, "its inputs are not certain: {reason}"),
         }
     }
@@ -119,6 +123,10 @@ impl fmt::Display for NotRestored {
             NotRestored::Edited(name) => write!(f, "{refused} {name} is not as the last run left it"),
             NotRestored::Tracked(name) => write!(f, "{refused} git tracks {name}"),
             NotRestored::Failed(error) => write!(f, "{refused} {error}"),
+            NotRestored::NeededBy(later) => {
+                write!(f, "{refused} {later} may need what a run leaves outside its `outputs`")
+            }
+            NotRestored::InputsChanged => f.write_str("its inputs changed while its stored result was being restored"),
             NotRestored::Incomplete => f.write_str("its stored result could not be restored whole"),
         }
     }

@@ -7,12 +7,55 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::listing::Marks;
-use crate::eval::Captures;
+use super::observed::Observed;
+use crate::cache::contents::is_outside;
+use crate::cache::fingerprint::Fingerprint;
+use crate::cache::listing::{Listing, Marks};
+use crate::eval::{Captures, Inputs};
 use crate::host::{files, hash};
 use crate::plan::Plan;
 
-const VERSION: u32 = 1;
+/// A pass of version 1 does not count, since its key left out what the gate really read.
+const VERSION: u32 = 2;
+
+/// Everything that a gate's result depends on, by name, so that a change can be named too.
+pub struct Key {
+    /// Of all that is known before the gate has run: its fingerprint, its sources and its needs.
+    pub declared: String,
+    /// Of that, and of the other files that the gate has been seen to read.
+    pub text: String,
+    pub fingerprint: Fingerprint,
+    pub inputs: Inputs,
+    pub sources: Listing,
+    pub reads: Marks,
+    /// A digest of the stamps of the sources, its needs' too, which shows a change even if it was undone since.
+    pub stamps: String,
+    /// What a needed gate has built on that cannot be accounted for.
+    pub doubt: Option<String>,
+}
+
+impl Key {
+    /// Of every file in it.
+    pub fn marks(&self) -> Marks {
+        let mut marks = self.reads.clone();
+        marks.append(&mut self.sources.marks());
+        marks
+    }
+}
+
+/// What a gate's pass rests on, beside its fingerprint and the tracked files. It decides whether the pass
+/// can stand for a push.
+#[derive(Clone, Debug, Default)]
+pub struct Evidence {
+    /// Why it cannot be vouched for.
+    pub doubt: Option<String>,
+    /// Files that it read and that no needed gate made, from the root. The commit must have them.
+    pub inside: Vec<String>,
+    /// Those outside the repository.
+    pub outside: Marks,
+    /// The declared key of its result, if it has one.
+    pub key: Option<String>,
+}
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
@@ -20,12 +63,36 @@ pub(super) struct State {
     pub version: u32,
     /// Empty from the moment a run starts until it has passed.
     pub passed_key: String,
-    /// The key of a run that was started and did not pass. No stored result may stand in for it.
+    /// The declared key of a run that was started and did not pass. No stored result may stand in for it.
     pub failed_key: String,
     /// By their ids.
     pub inputs: BTreeMap<String, String>,
     pub captures: Captures,
     pub outputs_digest: String,
+    pub observed: Observed,
+    /// Of its leftovers at `observed.extras`. Empty after a restore, which brings none.
+    pub extras_digest: String,
+    /// What the pass was built on that cannot be accounted for.
+    pub doubt: Option<String>,
+    /// Why it is not known what the last run read.
+    pub gap: Option<String>,
+    /// See `StepReport::partial`.
+    pub partial: bool,
+}
+
+impl State {
+    pub fn evidence(&self, key: &Key) -> Evidence {
+        let mut outside = key.sources.marks_where(|name| is_outside(name));
+        outside.extend(
+            key.reads.iter().filter(|(name, _)| is_outside(name)).map(|(name, mark)| (name.clone(), mark.clone())),
+        );
+        Evidence { key: Some(key.declared.clone()), ..self.evidence_without_key(outside) }
+    }
+
+    pub fn evidence_without_key(&self, outside: Marks) -> Evidence {
+        let inside = self.observed.files.iter().filter(|name| !is_outside(name)).cloned().collect();
+        Evidence { doubt: self.doubt.clone(), inside, outside, key: None }
+    }
 }
 
 /// The files of the last pass. They are kept apart from the state, since only a miss reads them.
@@ -80,8 +147,18 @@ impl<'a> States<'a> {
         files::write_atomic(&self.file(job, "json"), &serde_json::to_vec(&State { version: VERSION, ..state })?)
     }
 
-    pub fn write_details(&self, job: usize, details: &Details) -> io::Result<()> {
-        files::write_atomic(&self.file(job, "details"), &serde_json::to_vec(details)?)
+    pub fn write_pass(&self, job: usize, state: State, key: &Key, outputs: &Listing) -> io::Result<()> {
+        let details = Details { sources: key.marks(), outputs: outputs.marks() };
+        files::write_atomic(&self.file(job, "details"), &serde_json::to_vec(&details)?)?;
+        self.write(
+            job,
+            State {
+                passed_key: key.text.clone(),
+                inputs: key.inputs.by_id(),
+                outputs_digest: outputs.digest(),
+                ..state
+            },
+        )
     }
 
     pub fn forget(&self, job: usize) -> io::Result<()> {

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::entry::{self, Manifest};
-use super::listing::{Listing, Marks, is_folder};
 use super::reason::{NotRestored, Place};
+use crate::cache::listing::{Listing, Marks, is_folder};
 use crate::cache::remote::Remote;
 use crate::eval::Captures;
 use crate::host::file_set::FileSet;
@@ -101,19 +101,27 @@ fn stage(context: &Context, path: &Path, from: Place, key: &str, outputs: &FileS
 }
 
 impl Staged {
-    /// Replaces only what xtask's own runs wrote. Anything else there is somebody's work.
+    /// Replaces only what `may_replace` allows, given its name and its mark if that is known. Anything else
+    /// there is somebody's work.
     pub fn put_in_place(
         &self,
         context: &Context,
         outputs: &FileSet,
         present: &Marks,
-        last_written: &Marks,
+        may_replace: &dyn Fn(&str, Option<&String>) -> bool,
     ) -> Result<(), NotRestored> {
         let (root, wanted) = (context.root(), &self.manifest.outputs);
         let in_the_way: Vec<_> = present.iter().filter(|(name, mark)| wanted.get(*name) != Some(mark)).collect();
         let incoming: Vec<_> = wanted.iter().filter(|(name, mark)| present.get(*name) != Some(mark)).collect();
         if let Some((name, _)) =
-            in_the_way.iter().find(|(name, mark)| !is_folder(mark) && last_written.get(*name) != Some(mark))
+            in_the_way.iter().find(|(name, mark)| !is_folder(mark) && !may_replace(name, Some(mark)))
+        {
+            return Err(NotRestored::Edited(name.to_string()));
+        }
+        // What a link among the outputs leads to is not listed while that link is missing.
+        let is_unlisted = |name: &str| !present.contains_key(name) && Stamp::of(&root.join(name)).is_ok();
+        if let Some((name, _)) =
+            incoming.iter().find(|(name, mark)| !is_folder(mark) && is_unlisted(name) && !may_replace(name, None))
         {
             return Err(NotRestored::Edited(name.to_string()));
         }

@@ -1,6 +1,8 @@
+use super::state::Key;
 use super::*;
 use crate::eval::{Facts, testing};
 use crate::host::env::Env;
+use crate::host::files;
 use crate::plan::Request;
 
 struct Fixture {
@@ -28,9 +30,10 @@ impl Fixture {
         let facts = Facts { root: self.folder.path().join("root"), ..testing::facts() };
         let plan = Plan::draft(testing::config(&self.config), facts, &env, &Request::default()).unwrap();
         let (home, owner) = (Home::locate(&env).unwrap(), Owner::standalone());
-        let (results, index) = (Results::new(&home, &plan), plan.jobs.len() - 1);
-        let result = GateResult { results: &results, index, scope: &plan.scope, image: None, owner: &owner };
-        result.key(&BTreeMap::new(), &BTreeMap::new())
+        let (results, index) = (Results::new(&home, &plan, RunKind::default()), plan.jobs.len() - 1);
+        let upstream = &Upstream::default();
+        let result = GateResult { results: &results, index, scope: &plan.scope, image: None, upstream, owner: &owner };
+        result.key_maker(Needs::Afresh).declared_key(index, None)
     }
 
     /// The files whose change changes the last gate's key.

@@ -11,6 +11,7 @@ mod entry;
 mod folders;
 mod index_file;
 mod library;
+mod links;
 mod program;
 mod reader;
 mod settings;
@@ -66,6 +67,23 @@ pub fn tracked(top: &Path, env: &Env, owner: &Owner) -> io::Result<Vec<Entry>> {
         Some(entries) => Ok(entries),
         None => Repo::open(top, folders::git_dir_of(top), env, owner)?.index(),
     }
+}
+
+/// The paths from `root` of the files that git tracks there, in submodules too. None outside a repository.
+pub fn tracked_below(root: &Path, env: &Env, owner: &Owner) -> io::Result<HashSet<String>> {
+    let mut names = HashSet::new();
+    let mut tops = Vec::from_iter(top_of(root).map(Path::to_owned));
+    while let Some(top) = tops.pop() {
+        for entry in tracked(&top, env, owner)? {
+            let path = top.join(files::path_from_bytes(&entry.path));
+            if entry.mode == SUBMODULE && path.join(".git").exists() {
+                tops.push(path);
+            } else if let Ok(inside) = path.strip_prefix(root) {
+                names.insert(files::slashed(inside));
+            }
+        }
+    }
+    Ok(names)
 }
 
 fn needs_program(top: &Path) -> io::Error {
@@ -242,6 +260,11 @@ impl Repo {
             Backend::Both(_, program) | Backend::Program(program) => program.unstaged(),
             Backend::Library(library) => library.unstaged(self.index_file.as_deref()),
         }
+    }
+
+    /// From the top, those of submodules included.
+    pub fn tracked_files(&self) -> io::Result<HashSet<String>> {
+        tracked_below(&self.top, &self.env, &self.owner)
     }
 
     /// Whether the working tree holds exactly the index. When git may not be looking, the answer is no.

@@ -6,3 +6,4 @@ pub mod machine;
 pub mod pipe;
 pub mod process;
 pub mod signals;
+pub mod watch;

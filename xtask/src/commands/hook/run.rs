@@ -27,7 +27,7 @@ fn run_gates(
     project: &Project,
     target: &Target,
     kind: HookKind,
-    adjust: impl FnOnce(&mut Checked),
+    adjust: impl Fn(&mut Checked),
 ) -> Result<Conclusion, Error> {
     let is_missing = matches!(target.kind, TargetKind::WorkingTree) && !project.config_file.exists();
     let config = if is_missing { None } else { target.config(project)? };
@@ -56,7 +56,7 @@ pub fn before_commit(mut project: Project, kind: HookKind, arguments: &[String])
         message_file = Some(file);
         target.kind = TargetKind::WorkingTree;
     }
-    let conclusion = run_gates(&project, &target, kind, |checked| checked.message_file = message_file)?;
+    let conclusion = run_gates(&project, &target, kind, |checked| checked.message_file = message_file.clone())?;
     Ok(conclusion.exit_code)
 }
 
@@ -114,7 +114,7 @@ fn check_update(
         ("PRE_COMMIT_REMOTE_BRANCH", &update.remote_ref),
     ];
     let variables = variables.map(|(name, value)| (name.to_owned(), value.to_owned()));
-    let result = run_gates(project, target, HookKind::PrePush, |checked| checked.variables.extend(variables));
+    let result = run_gates(project, target, HookKind::PrePush, |checked| checked.variables.extend(variables.clone()));
     if result.is_err() {
         let message = format!("{} could not be checked, so the push is refused", target.describe());
         project.engine.events().notice(Level::Error, message);

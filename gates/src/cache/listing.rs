@@ -8,8 +8,8 @@ use std::sync::Mutex;
 use crate::host::cancel::CancelToken;
 use crate::host::file_set::{Matches, Stamped};
 use crate::host::hash::{self, Digest};
-use crate::host::lock;
-use crate::host::stamp::Kind;
+use crate::host::stamp::{Kind, Stamp};
+use crate::host::{files, lock};
 use crate::store::StatCache;
 
 /// For each name, what tells one state of that file from another.
@@ -50,15 +50,27 @@ impl Listing {
     }
 
     pub fn marks(&self) -> Marks {
+        self.marks_where(|_| true)
+    }
+
+    pub fn marks_where(&self, is_wanted: impl Fn(&str) -> bool) -> Marks {
         let mut marks = Marks::new();
         for ((name, stamp), digest) in self.files.iter().zip(&self.digests) {
-            marks.insert(String::from_utf8_lossy(name).into_owned(), mark(stamp.kind, digest));
+            let name = String::from_utf8_lossy(name);
+            if is_wanted(&name) {
+                marks.insert(name.into_owned(), mark(stamp.kind, digest));
+            }
         }
         marks
     }
 }
 
-/// The content hashes of one checkout, which all its gates share.
+/// The mark of a file that is not there.
+pub const ABSENT: &str = "absent";
+/// A larger file that a gate happens to read is marked by its stamp, which holds on this machine only.
+const LARGEST_HASHED_READ: u64 = 256 << 20;
+
+/// The content hashes of one checkout, which all its gates share; or those of the files outside any.
 pub struct FileHashes {
     root: PathBuf,
     file: PathBuf,
@@ -73,13 +85,50 @@ impl FileHashes {
 
     /// Hashes the files that `find` lists.
     pub fn list(&self, cancel: &CancelToken, find: impl FnOnce() -> io::Result<Matches>) -> io::Result<Listing> {
-        let started = crate::host::files::file_clock();
+        let started = files::file_clock();
         let Matches { files, unmatched } = find()?;
+        if files.is_empty() {
+            return Ok(Listing { unmatched, ..Listing::default() });
+        }
         let mut cache = lock(&self.cache);
         let cache = cache.get_or_insert_with(|| StatCache::open(&self.file));
         cache.stamps_taken_after(started);
         let named: Vec<_> = files.iter().map(|(name, stamp)| (&name[..], *stamp)).collect();
         Ok(Listing { digests: cache.hashes(&self.root, &named, cancel)?, files, unmatched })
+    }
+
+    /// The mark of what each name leads to, through any link.
+    pub fn marks_of<'a>(&self, names: impl IntoIterator<Item = &'a String>, cancel: &CancelToken) -> io::Result<Marks> {
+        let mut marks = Marks::new();
+        let mut hashed = Vec::new();
+        let listing = self.list(cancel, || {
+            let mut files = Vec::new();
+            for name in names {
+                match self.follow(name) {
+                    Ok((real, stamp)) if stamp.size <= LARGEST_HASHED_READ => {
+                        hashed.push(name);
+                        files.push((real.into_bytes(), stamp));
+                    }
+                    Ok((_, stamp)) => drop(marks.insert(name.clone(), hash::short(&stamp.bytes()))),
+                    Err(_) => drop(marks.insert(name.clone(), ABSENT.to_owned())),
+                }
+            }
+            Ok(Matches { files, unmatched: Vec::new() })
+        })?;
+        for (name, ((_, stamp), digest)) in hashed.into_iter().zip(listing.files.iter().zip(&listing.digests)) {
+            marks.insert(name.clone(), mark(stamp.kind, digest));
+        }
+        Ok(marks)
+    }
+
+    fn follow(&self, name: &str) -> io::Result<(String, Stamp)> {
+        let path = self.root.join(name);
+        let stamp = Stamp::of(&path)?;
+        if stamp.kind != Kind::Link {
+            return Ok((name.to_owned(), stamp));
+        }
+        let real = files::canonical(&path)?;
+        Ok((files::slashed(&real), Stamp::of(&real)?))
     }
 
     pub fn save(&self) {

@@ -1,0 +1,227 @@
+//! One gate's history, from before its steps until after them.
+
+use std::collections::{BTreeSet, HashSet};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use super::kinds::{self, Role, is_within};
+use super::records::{self, Freshness, Leftovers, Maker, Reads, stamp_id};
+use super::{Histories, cmake, depends};
+use crate::cache::contents::Contents;
+use crate::cache::fingerprint::Fingerprint;
+use crate::eval::Scope;
+use crate::events::Secrets;
+use crate::host::file_set::FileSet;
+use crate::host::files::{self, At};
+use crate::host::process::Owner;
+use crate::host::scan::Scan;
+use crate::host::stamp::{Kind, Stamp};
+use crate::host::{Watch, git};
+use crate::plan::Label;
+use crate::store::Home;
+
+/// The gate, and where it runs.
+pub struct Site<'a> {
+    pub histories: &'a Histories,
+    pub contents: &'a Contents,
+    pub home: &'a Home,
+    pub scope: &'a Scope,
+    pub label: &'a Label,
+    pub fingerprint: Fingerprint,
+    pub outputs: Option<FileSet>,
+    pub secrets: Arc<Secrets>,
+    /// In a snapshot no file is the user's, so one in doubt is simply removed.
+    pub is_snapshot: bool,
+    pub in_container: bool,
+    pub runs_hooks: bool,
+}
+
+/// A file that xtask has given a new time.
+#[derive(Clone, Debug)]
+pub struct Touch {
+    pub name: String,
+    pub before: Stamp,
+    pub after: Stamp,
+}
+
+pub struct GateHistory<'a> {
+    pub(super) site: Site<'a>,
+    /// This run, as the maker of files.
+    pub(super) maker: Maker,
+    /// As the gate's steps find it.
+    pub(super) checkout: Scan,
+    pub(super) tracked: HashSet<String>,
+    pub(super) cmake_folders: Vec<String>,
+    /// Those that are still as they were made.
+    pub(super) leftovers: Leftovers,
+    pub(super) reads: Reads,
+    pub(super) started: i64,
+    pub(super) watch: Option<Watch>,
+    /// What was done to make the build see a change, for `-v`.
+    pub measures: Vec<String>,
+    pub touched: Vec<Touch>,
+}
+
+impl Site<'_> {
+    pub(super) fn root(&self) -> &Path {
+        self.scope.root()
+    }
+
+    pub(super) fn is_output(&self, name: &str) -> bool {
+        self.outputs.as_ref().is_some_and(|outputs| outputs.has(name.as_bytes()))
+    }
+
+    /// The CMake folders that a step configures in every run.
+    pub(super) fn configured_folders(&self) -> BTreeSet<String> {
+        let certain = self.fingerprint.commands.iter().filter(|command| command.is_certain);
+        certain.filter_map(cmake::configured_by).map(|folder| depends::name_of(&folder, self.root())).collect()
+    }
+
+    /// Holds the time at which a run started, until it has been recorded.
+    pub(super) fn running_mark(&self) -> PathBuf {
+        self.histories.file("running", &self.label.gate)
+    }
+
+    pub(super) fn reads_file(&self) -> PathBuf {
+        self.histories.file("reads", &self.label.to_string())
+    }
+
+    /// Also looks where the gate builds behind a link, or outside the root.
+    pub(super) fn scan(&self, owner: &Owner) -> io::Result<Scan> {
+        let root = self.root();
+        let mut elsewhere: Vec<PathBuf> = self.fingerprint.commands.iter().filter_map(cmake::configured_by).collect();
+        elsewhere.extend(self.outputs.iter().flat_map(FileSet::starts).map(Path::to_owned));
+        elsewhere.retain(|path| {
+            let is_elsewhere = files::canonical(path)
+                .is_ok_and(|real| real.is_dir() && !real.starts_with(root) && !root.starts_with(&real));
+            is_elsewhere && !path.starts_with(self.home.tmp())
+        });
+        Scan::of(root, &elsewhere, self.home.path(), self.scope.env(), owner)
+    }
+}
+
+impl<'a> GateHistory<'a> {
+    pub fn open(site: Site<'a>, owner: &Owner) -> io::Result<GateHistory<'a>> {
+        let checkout = site.scan(owner)?;
+        let tracked = git::tracked_below(site.root(), site.scope.env(), owner)?;
+        let mut leftovers = (*site.histories.leftovers(&site.label.gate)).clone();
+        let mut any_is_there = false;
+        leftovers.files.retain(|name, leftover| {
+            let stamp = checkout.stamp(name).or_else(|| Stamp::of(&site.root().join(name)).ok());
+            any_is_there |= stamp.is_some();
+            stamp.is_some_and(|stamp| stamp_id(&stamp) == leftover.stamp) && !tracked.contains(name)
+        });
+        let mut reads: Reads = records::load(&site.reads_file());
+        if reads.had_leftovers && !any_is_there {
+            // The build is a cold one, and will read all that it needs.
+            reads = Reads::default();
+        }
+        let mut history = GateHistory {
+            maker: Maker::of(site.label, &site.fingerprint, site.scope),
+            cmake_folders: cmake::folders_in(&checkout),
+            site,
+            checkout,
+            tracked,
+            leftovers,
+            reads,
+            started: 0,
+            watch: None,
+            measures: Vec::new(),
+            touched: Vec::new(),
+        };
+        history.adopt_what_a_killed_run_left();
+        Ok(history)
+    }
+
+    /// It may be half written, and it is not known what it was made from.
+    fn adopt_what_a_killed_run_left(&mut self) {
+        let Some((since, maker)) = records::load::<Option<(i64, Maker)>>(&self.site.running_mark()) else { return };
+        let earlier = self.site.histories.leftovers(&self.site.label.gate);
+        for (name, found) in &self.checkout.files {
+            if found.stamp.ctime < since || self.tracked.contains(name) {
+                continue;
+            }
+            // Anything else may be the user's work since.
+            let in_build_folder = self.cmake_folder_of(name).is_some_and(|folder| !folder.is_empty());
+            let is_built =
+                self.role(name).is_product() || self.role(name) == Role::Depfile || cmake::is_cmakes_own(name);
+            if (in_build_folder && cmake::outlasts_a_configure(name)) || is_built || earlier.files.contains_key(name) {
+                self.leftovers.add(name, &found.stamp, &maker, Freshness::Outdated);
+            }
+        }
+    }
+
+    /// From here on, the gate's steps may start.
+    pub fn start_watching(&mut self) -> io::Result<()> {
+        self.site.histories.save_leftovers(&self.site.label.gate, self.leftovers.clone())?;
+        self.started = files::file_clock();
+        records::save(&self.site.running_mark(), &Some((self.started, &self.maker)))?;
+        let links_and_caches =
+            self.checkout.files.iter().filter(|(_, found)| matches!(found.stamp.kind, Kind::Link | Kind::Folder));
+        let names = self.checkout.folders.iter().chain(links_and_caches.map(|(name, _)| name));
+        match Watch::start(self.site.root(), names) {
+            Ok(watch) => self.watch = watch,
+            Err(error) => self.reads.gap = Some(error.to_string()),
+        }
+        Ok(())
+    }
+
+    pub(super) fn role(&self, name: &str) -> Role {
+        kinds::role(name, self.checkout.stamp(name).map_or(Kind::File, |stamp| stamp.kind))
+    }
+
+    /// The outermost one.
+    pub(super) fn cmake_folder_of(&self, name: &str) -> Option<&str> {
+        self.cmake_folders.iter().find(|folder| is_within(name, folder)).map(String::as_str)
+    }
+
+    pub(super) fn is_made_by_another_gate(&self, name: &str) -> bool {
+        let Some(stamp) = self.checkout.stamp(name) else { return false };
+        !self.tracked.contains(name)
+            && !self.site.histories.other_makers(&self.site.label.gate, name, &stamp).is_empty()
+    }
+
+    /// Neither git nor any gate accounts for it.
+    pub(super) fn is_unknown(&self, name: &str) -> bool {
+        !self.tracked.contains(name) && !self.leftovers.files.contains_key(name) && !self.is_made_by_another_gate(name)
+    }
+
+    /// Objects and binaries from a `make` that ran without xtask.
+    pub(super) fn unknown_products(&self) -> Vec<String> {
+        let is_installed = |name: &str| {
+            name.split('/')
+                .any(|part| part.starts_with('.') || ["site-packages", "node_modules", "venv"].contains(&part))
+        };
+        let products =
+            self.checkout.files.iter().filter(|(name, found)| found.stamp.is_file() && self.role(name).is_product());
+        let names =
+            products.map(|(name, _)| name).filter(|name| !is_installed(name) && self.cmake_folder_of(name).is_none());
+        names.filter(|name| self.is_unknown(name)).cloned().collect()
+    }
+
+    pub(super) fn remove(&mut self, name: &str) -> io::Result<()> {
+        if !self.tracked.contains(name) {
+            files::remove(&self.site.root().join(name))?;
+            self.checkout.files.remove(name);
+            self.leftovers.files.remove(name);
+        }
+        Ok(())
+    }
+
+    /// `time` is in nanoseconds since 1970.
+    pub(super) fn set_time(&mut self, name: &str, time: i64) -> io::Result<Stamp> {
+        let path = self.site.root().join(name);
+        files::set_modified(&path, SystemTime::UNIX_EPOCH + Duration::from_nanos(time.max(0) as u64))
+            .at("set the time of", &path)?;
+        let stamp = Stamp::of(&path)?;
+        if let Some(found) = self.checkout.files.get_mut(name) {
+            found.stamp = stamp;
+        }
+        if let Some(leftover) = self.leftovers.files.get_mut(name) {
+            leftover.stamp = stamp_id(&stamp);
+        }
+        Ok(stamp)
+    }
+}
