@@ -9,7 +9,7 @@ use crate::support::{Dice, Project, gate_of, provided};
 
 type Case = fn(&Work);
 
-pub const ALL: [(&str, Case); 9] = [
+pub const ALL: [(&str, Case); 10] = [
     ("steps", steps),
     ("output", output),
     ("hooks", hooks),
@@ -19,6 +19,7 @@ pub const ALL: [(&str, Case); 9] = [
     ("archive", archive),
     ("s3", s3),
     ("cuda", cuda),
+    ("cmake", cmake),
 ];
 
 fn words(project: &Project, line: &str) -> Command {
@@ -164,6 +165,54 @@ fn unchanged(work: &Work) {
         || project.command("gate"),
         || words(&project, "git status"),
     );
+}
+
+/// What keeping a history costs, beside the same commands from a shell.
+fn cmake(work: &Work) {
+    let (count, commands) = (500 * work.scale, ["cmake -S . -B build -G Ninja", "cmake --build build"]);
+    let [ours, peer] = [(); 2].map(|()| {
+        let sources = "sources = ['CMakeLists.txt', 'include', 'src']\noutputs = ['build/liball.a']";
+        let project = Project::new(&format!("[[gate]]\nname = 'build'\n{sources}\nsteps = {commands:?}"));
+        let mut dice = Dice(3);
+        for number in 0..count {
+            let includes = format!("#include <stdio.h>\n#include <stdlib.h>\n#include \"part{}.h\"\n", number % 20);
+            project.write(&format!("src/part{}/file{number}.c", number % 20), includes + &source(&mut dice, number));
+            project.write(&format!("include/part{}.h", number % 20), "#pragma once\n");
+        }
+        let lists = "cmake_minimum_required(VERSION 3.20)\nproject(all C)\nfile(GLOB_RECURSE sources src/*.c)\n";
+        project.write("CMakeLists.txt", format!("{lists}add_library(library ${{sources}})\ntarget_include_directories(library PRIVATE include)\nset_target_properties(library PROPERTIES OUTPUT_NAME all)\n"));
+        project.write(".gitignore", "build/\n").git("init; config gc.auto 0; add --all; commit --quiet -m bench");
+        project
+    });
+    let (name, bare) = ("the bare commands", || words(&peer, &format!("sh -c '{}'", commands.join(" && "))));
+    work.compare(
+        &format!("A CMake build of {count} files, cold"),
+        name,
+        || ours.remove("build").remove("../state").command("gate"),
+        || {
+            peer.remove("build");
+            bare()
+        },
+    );
+    let edit = |project: &Project| {
+        project.write("src/part0/file0.c", format!("int edited = {};\n", gates::host::random() as u16));
+    };
+    work.compare(
+        "The same after an edit to one file",
+        name,
+        || {
+            edit(&ours);
+            ours.command("gate")
+        },
+        || {
+            edit(&peer);
+            bare()
+        },
+    );
+    std::thread::sleep(std::time::Duration::from_millis(1100));
+    ours.git("commit --quiet -am edit; status");
+    time(&mut ours.command("gate"));
+    work.compare("The same with nothing to do", "`git status`", || ours.command("gate"), || words(&ours, "git status"));
 }
 
 fn push(work: &Work) {

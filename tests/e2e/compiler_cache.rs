@@ -23,22 +23,18 @@ fn counts(outcome: Outcome) -> (u64, u64) {
 
 #[test]
 #[ignore = "needs nvcc 12.4 and 13.0, ccache, sccache and MinIO"]
-fn a_second_machine_hits_the_cache_for_cpp_and_cu() {
+fn a_second_machine_at_the_same_path_hits_the_cache_for_cpp_and_cu() {
     let minio = Minio::start();
     for (cache, nvcc) in CACHES.into_iter().flat_map(|cache| [(cache, "NVCC_12"), (cache, "NVCC_13")]) {
         let steps = format!(
             "'$CMAKE_CXX_COMPILER_LAUNCHER g++ -frandom-seed={nvcc} -c a.cpp -o a.o', '$CMAKE_CUDA_COMPILER_LAUNCHER $CUDACXX -arch=sm_86 -c k.cu -o k.o'"
         );
-        let machine = || {
-            minio
-                .keys(compiling(cache, &format!("{}[tools]\ncuda = '*'", minio.table(true)), &steps))
-                .env("CUDACXX", provided(nvcc))
-        };
-        let first = machine();
+        let first = compiling(cache, &format!("{}[tools]\ncuda = '*'", minio.table(true)), &steps);
+        let first = minio.keys(first).env("CUDACXX", provided(nvcc));
         let first_counts = counts(first.run("gate --format json"));
         crate::secrets::assert_absent(&first.home, SECRET_KEY);
         assert_eq!(
-            [first_counts, counts(machine().run("gate --format json"))],
+            [first_counts, counts(first.remove("../state").run("gate --format json"))],
             [(0, 2), (2, 0)],
             "{cache} with {nvcc}"
         );
@@ -62,10 +58,22 @@ fn without_write_the_store_is_only_read() {
 
 #[test]
 #[ignore = "needs ccache"]
-fn ccache_hits_across_checkouts_and_says_when_it_was_not_used() {
-    let first = compiling("ccache", "cuda = false", &format!("{CPP}, 'helper env CMAKE_CUDA_COMPILER_LAUNCHER'"));
+fn ccache_hits_across_checkouts_only_when_asked_and_says_when_it_was_not_used() {
+    let first = compiling(
+        "ccache",
+        "cuda = false\nacross-checkouts = true",
+        &format!("{CPP}, 'helper env CMAKE_CUDA_COMPILER_LAUNCHER'"),
+    );
     first.run("gate").passes().says("CMAKE_CUDA_COMPILER_LAUNCHER=(unset)");
-    assert_eq!(counts(compiling("ccache", "", CPP).env("GATES_HOME", &first.home).run("gate --format json")), (1, 0));
+    let elsewhere = |keys: &str| compiling("ccache", keys, CPP).env("GATES_HOME", &first.home);
+    assert_eq!(counts(elsewhere("across-checkouts = true").run("gate --format json")), (1, 0));
+    assert_eq!(counts(elsewhere("").run("gate --format json")), (0, 1));
+    elsewhere("across-checkouts = true")
+        .env("CC", "clang-cl")
+        .run("gate")
+        .passes()
+        .says("is left off")
+        .says("1 misses");
     compiling("ccache", "", "'true'").run("gate").passes().says("no compile went through it");
 }
 
@@ -73,7 +81,8 @@ fn ccache_hits_across_checkouts_and_says_when_it_was_not_used() {
 #[ignore = "needs ccache and MinIO"]
 fn packs_are_saved_after_a_failure_hold_only_what_is_new_and_are_merged() {
     let minio = Minio::start();
-    let machine = |last: &str| minio.keys(compiling("ccache", &minio.table(true), &format!("{CPP}, '{last}'")));
+    let keys = format!("across-checkouts = true\n{}", minio.table(true));
+    let machine = |last: &str| minio.keys(compiling("ccache", &keys, &format!("{CPP}, '{last}'")));
     let first = machine("false");
     (0..2).for_each(|_| drop(first.run("gate").exits(1)));
     assert_eq!(minio.objects("ccache/").len(), 1);

@@ -91,6 +91,15 @@ fn two_dashes_end_the_flags_inside_too() {
     assert!(project.has("kept/file"));
 }
 
+#[test]
+#[ignore = "needs Docker and busybox-static"]
+fn a_file_that_is_opened_inside_joins_the_key() {
+    let project = contained("", "sources = ['check.sh']\nsteps = ['sh check.sh']");
+    project.write("check.sh", "grep good data").write("data", "good").run("gate").passes();
+    project.run("gate").passes().says("nothing has changed");
+    project.write("data", "bad").run("gate").exits(1);
+}
+
 const WAITING: &str = "cleanup = ['sh -c \"! pgrep -f ^sleep.777\" && cp /only-inside/a.txt cleaned']\nsteps = [{ run = \"sh -c 'trap : TERM; touch started; sleep 777; sleep 777'\"";
 
 #[test]

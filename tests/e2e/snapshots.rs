@@ -24,7 +24,7 @@ pub fn pre_push(project: &Project, url: &str, lines: &str) -> Running {
     running
 }
 
-fn push_new(project: &Project, commit: &str) -> Outcome {
+pub fn push_new(project: &Project, commit: &str) -> Outcome {
     pre_push(project, "../remote", &format!("refs/heads/main {commit} refs/heads/main {NULL}\n")).finish()
 }
 
@@ -52,15 +52,15 @@ fn only_ignored_files_survive_in_a_snapshot_and_unchanged_ones_keep_their_time()
     let snapshot = std::path::PathBuf::from(run().lines().last().unwrap());
     let time = || snapshot.join("same").metadata().unwrap().modified().unwrap();
     let before = time();
-    std::fs::remove_file(project.path("old")).unwrap();
-    project.settle().commit();
+    project.write("old", "edited").settle().commit();
     assert!(run().starts_with("x\nx\npure\n"));
-    assert!(
-        time() == before
-            && !snapshot.join("old").exists()
-            && snapshot.starts_with(&project.home)
-            && !project.has("build")
-    );
+    assert!(time() == before && snapshot.starts_with(&project.home) && !project.has("build"));
+
+    // More than an edit empties it.
+    std::fs::remove_file(project.path("old")).unwrap();
+    project.commit();
+    assert!(run().starts_with("x\npure\n") && !snapshot.join("old").exists());
+    assert!(project.run("gate --rev HEAD --force --format json").passes().step_output().starts_with("x\npure\n"));
 }
 
 #[test]

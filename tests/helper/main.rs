@@ -47,6 +47,11 @@ fn run(command: &[&str]) -> io::Result<()> {
         ["mark", words @ ..] => append(&variable("TEST_MARKS"), &words.join(" ")),
         ["append", line, files @ ..] => files.iter().try_for_each(|file| append(file, line)),
         ["build", out, sources @ ..] => build(out, sources),
+        ["remake", target, sources @ ..] => remake(target, sources),
+        ["require", text, file] => match std::fs::read_to_string(file)?.contains(text) {
+            true => Ok(()),
+            false => Err(io::Error::other(format!("{file} lacks `{text}`"))),
+        },
         ["copy-self", to] => std::fs::copy(std::env::current_exe()?, to).map(drop),
         ["upper"] => out.write_all(&io::read_to_string(io::stdin())?.to_uppercase().into_bytes()),
         ["hex", pieces @ ..] => pieces.iter().try_for_each(|piece| {
@@ -86,6 +91,21 @@ fn build(out: &str, sources: &[&str]) -> io::Result<()> {
         std::fs::write(format!("{out}/{index}.o"), std::fs::read(source).unwrap_or_default())?;
     }
     std::fs::write(format!("{out}/listing"), listing)
+}
+
+/// As make with a rule that names only the first source: it goes by times, and joins all sources and `$FLAGS`.
+fn remake(target: &str, sources: &[&str]) -> io::Result<()> {
+    let time = |path: &str| std::fs::metadata(path).and_then(|meta| meta.modified()).ok();
+    if time(target).is_some() && time(target) >= time(sources[0]) {
+        return Ok(());
+    }
+    run(&["mark", "remade", target])?;
+    let mut content = std::env::var("FLAGS").unwrap_or_default();
+    for source in sources {
+        content += &std::fs::read_to_string(source)?;
+    }
+    std::fs::create_dir_all(std::path::Path::new(target).parent().unwrap_or(".".as_ref()))?;
+    std::fs::write(target, content)
 }
 
 /// Tells the test that this process is here, and waits to be let go. The test sees the connection

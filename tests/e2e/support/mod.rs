@@ -1,5 +1,7 @@
 //! The one builder that all tests use.
 
+#[cfg(unix)]
+pub mod c_project;
 #[cfg_attr(windows, allow(dead_code))]
 mod git;
 mod held;
@@ -151,6 +153,18 @@ impl Project {
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> &Project {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), content).unwrap();
+        self
+    }
+
+    /// As after `mv` or `cp -p` from an old file.
+    pub fn write_with_old_time(&self, name: &str, content: impl AsRef<[u8]>) -> &Project {
+        let long_ago = std::time::SystemTime::now() - std::time::Duration::from_secs(86_400);
+        gates::host::files::set_modified(&self.write(name, content).path(name), long_ago).unwrap();
+        self
+    }
+
+    pub fn remove(&self, name: &str) -> &Project {
+        gates::host::files::remove(&self.path(name)).unwrap();
         self
     }
 

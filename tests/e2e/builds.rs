@@ -1,0 +1,199 @@
+//! Real builds: none hides a change, and the short cuts survive.
+#![cfg(unix)]
+
+use crate::snapshots::push_new;
+use crate::support::c_project::{TOOLS, Tool, b_c};
+use crate::support::server::Minio;
+use crate::support::{Project, finish, gate_of, provided};
+
+const NOTHING: [&str; 0] = [];
+
+#[test]
+#[ignore = "needs CMake, Ninja and make"]
+fn nothing_to_do_compiles_nothing_and_one_edit_one_file() {
+    for (tool, keeps_results) in TOOLS.into_iter().flat_map(|tool| [(tool, false), (tool, true)]) {
+        let (project, case) = (Project::in_c(tool, keeps_results), format!("{tool:?} {keeps_results}"));
+        push_new(&project, &project.commit()).passes();
+        project.write("notes.txt", "").remove("build").run("gate --force").passes();
+        project.remove("notes.txt").take_compiled();
+        let repeated = project.run("gate").passes();
+        assert_eq!((project.take_compiled(), repeated.all().contains("$ ")), (Vec::new(), !keeps_results), "{case}");
+
+        // The snapshot has its own build.
+        push_new(&project, &project.write("src/b.c", b_c("1")).commit()).passes();
+        assert_eq!(project.take_compiled(), ["b"], "{case}");
+        let commit = project.write("src/b.c", b_c("2")).commit();
+        project.run("gate").passes().never_says("not remembered");
+        assert_eq!(project.take_compiled(), ["b"], "{case}");
+        push_new(&project, &commit).passes().says("has passed these gates before");
+        assert_eq!(project.take_compiled(), NOTHING, "{case}");
+
+        project.write("second/v.h", "#define V 1\n").run("gate").passes().never_says("stays in this checkout");
+        let expected = if tool == Tool::PlainMake { &["b", "main"][..] } else { &["main"] };
+        assert_eq!(project.take_compiled(), expected, "{case}");
+    }
+}
+
+#[test]
+#[ignore = "needs CMake, Ninja and make"]
+fn each_change_that_a_build_tool_misses_is_built() {
+    for tool in TOOLS {
+        let project = Project::in_c(tool, false);
+        let builds = |flags: &str, expected: &str| {
+            project.run(&format!("gate {flags}")).passes();
+            assert_eq!(project.printed(), expected, "{tool:?}");
+        };
+        project.write("src/extra.c", "int extra(void) { return 1; }");
+        builds("", "0 0 0 0 0 1");
+        project.write_with_old_time("src/b.c", b_c("1"));
+        builds("", "0 1 0 0 0 1");
+        project.write_with_old_time("second/v.h", "#define V 1\n");
+        builds("", "0 1 1 0 0 1");
+        project.write("first/v.h", "#define V 2\n");
+        builds("", "0 1 2 0 0 1");
+        project.remove("src/extra.c");
+        builds("", "0 1 2 0 0 0");
+        project.install_compiler(1);
+        builds("", "0 1 2 0 1 0");
+        builds("-p n=1", "0 1 2 1 1 0");
+        project.write("src/b.c", format!("#if __has_include(<w.h>)\n{}#else\n{}#endif\n", b_c("7"), b_c("1")));
+        builds("-p n=1", "0 1 2 1 1 0");
+        project.write("first/w.h", "");
+        builds("-p n=1", "0 7 2 1 1 0");
+    }
+}
+
+#[test]
+#[ignore = "needs CMake, Ninja and make"]
+fn a_header_outside_the_project_counts_for_a_build_a_result_and_a_push() {
+    for tool in [Tool::Ninja, Tool::Makefiles, Tool::MakeWithDepfiles] {
+        let project = Project::in_c(tool, true);
+        let sdk = project.write("../sdk/v.h", "#define V 1\n").outside.join("sdk");
+        let project = project.env("CPATH", sdk);
+        let commit = project.remove("second").commit();
+        project.run("gate").passes();
+        push_new(project.write_with_old_time("../sdk/v.h", "#error\n"), &commit).exits(1);
+        project.write_with_old_time("../sdk/v.h", "#define V 2\n").run("gate").passes();
+        assert_eq!(project.printed(), "0 0 2 0 0 0", "{tool:?}");
+        project.write("first/v.h", "#define V 3\n").run("gate").passes();
+        assert_eq!(project.printed(), "0 0 3 0 0 0", "{tool:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs CMake and Ninja"]
+fn cmake_keeps_no_old_option_program_or_generated_file() {
+    let project = Project::in_c(Tool::Ninja, false);
+    let lists = project.read("CMakeLists.txt");
+    let with_option = |default: u8| {
+        format!(
+            "{lists}set(CHOSEN {default} CACHE STRING \"\")\ntarget_compile_definitions(app PRIVATE CHOSEN=${{CHOSEN}})\n"
+        )
+    };
+    project.write("src/b.c", b_c("CHOSEN")).write("CMakeLists.txt", with_option(1)).run("gate").passes();
+    project.write("CMakeLists.txt", with_option(2)).run("gate").passes();
+    assert_eq!(project.printed(), "0 2 0 0 0 0");
+
+    // The command does not list what it reads.
+    let generates = "add_custom_command(OUTPUT made.c COMMAND cp ${CMAKE_SOURCE_DIR}/made.in made.c)\ntarget_sources(app PRIVATE made.c)\n";
+    project.write("CMakeLists.txt", with_option(2) + generates);
+    for value in [3, 4] {
+        project.write("made.in", format!("int extra(void) {{ return {value}; }}")).run("gate").passes();
+        assert_eq!(project.printed(), format!("0 2 0 0 0 {value}"));
+    }
+    project.write("CMakeLists.txt", with_option(2) + "set_target_properties(app PROPERTIES OUTPUT_NAME other)\n");
+    project.run("gate").exits(1);
+}
+
+#[test]
+#[ignore = "needs CMake, Ninja and make"]
+fn a_build_from_before_xtask_is_redone_by_make_and_not_vouched_for_under_cmake() {
+    let project = Project::in_c(Tool::PlainMake, true);
+    finish(project.tool("make").arg("PARAM=9")).passes();
+    project.run("gate").passes().never_says("stays in this checkout");
+    assert_eq!(project.printed(), "0 0 0 0 0 0");
+
+    let project = Project::in_c(Tool::Ninja, true);
+    finish(project.tool("cmake").args(["-B", "build", "-G", "Ninja", "-DCMAKE_C_FLAGS=-DBY_HAND"])).passes();
+    project.run("gate").passes().says("remove build for a clean run");
+    project.write("src/b.c", b_c("1")).run("gate").passes().says("stays in this checkout");
+    project.remove("build").run("gate").passes().never_says("stays in this checkout");
+}
+
+#[test]
+fn cargo_sees_an_edit_with_an_old_time() {
+    let project = Project::new(&gate_of("'cargo run --quiet --offline'")).env("CARGO_TARGET_DIR", "target");
+    project.write("Cargo.toml", "[package]\nname = 'app'\nedition = '2021'\n[workspace]").write(".gitignore", "target");
+    project.write("src/main.rs", "fn main() {}").run("gate").passes();
+    project.write_with_old_time("src/main.rs", "fn main() { panic!() }").run("gate").exits(1);
+}
+
+#[test]
+#[ignore = "needs nvcc 12.4 and 13.0, CMake and Ninja"]
+fn another_toolkit_builds_everything_again() {
+    let project = Project::new(&format!(
+        "tools.cuda = '*'\n{}",
+        gate_of("'cmake -S . -B build -G Ninja', 'cmake --build build'")
+    ));
+    project
+        .write("CMakeLists.txt", "cmake_minimum_required(VERSION 3.24)\nproject(v CUDA)\nadd_executable(app v.cu)\n");
+    project.write("v.cu", "#include <cstdio>\nint main() { std::printf(\"%d\", __CUDACC_VER_MAJOR__); }\n");
+    for major in ["12", "13"] {
+        finish(project.command("gate").env("CUDACXX", provided(&format!("NVCC_{major}")))).passes();
+        assert_eq!(project.printed(), major);
+    }
+}
+
+#[test]
+#[ignore = "needs CMake, Ninja, ccache and sccache"]
+fn a_compiler_cache_changes_no_path_and_sees_a_new_header() {
+    for cache in ["ccache", "sccache"] {
+        let in_folder = || {
+            let project = Project::in_c(Tool::Ninja, false).env("GATES_PARAM_CACHE", cache).env("CCACHE_BASEDIR", "/");
+            project.write(
+                "src/main.c",
+                "#include <stdio.h>\n#include <v.h>\nint main(void) { return !printf(\"%s %d\", __FILE__, V); }\n",
+            );
+            project.env("CC", "gcc")
+        };
+        let first = in_folder();
+        let second = in_folder().env("GATES_HOME", &first.home);
+        for project in [&first, &second] {
+            project.run("gate").passes();
+            assert_eq!(project.printed(), format!("{} 0", project.path("src/main.c").display()), "{cache}");
+        }
+        first.remove("build").run("gate").passes().says("2 hits");
+        first.remove("build").write("first/v.h", "#define V 1\n").run("gate").passes();
+        assert!(first.printed().ends_with(" 1"), "{cache}");
+    }
+}
+
+#[test]
+#[ignore = "needs CMake, Ninja, ccache, sccache and MinIO"]
+fn a_second_machine_at_the_same_path_restores_the_dependencies_and_hits_the_compiler_cache() {
+    let minio = Minio::start();
+    for cache in ["ccache", "sccache"] {
+        let project = minio.keys(Project::in_c(Tool::Ninja, false)).env("GATES_PARAM_CACHE", cache);
+        let deps = "[[gate]]\nname = 'build-deps'\nsources = ['deps/make.sh']\noutputs = ['build-deps/include']\nsteps = ['sh deps/make.sh']\n";
+        let config =
+            crate::support::c_project::config(Tool::Ninja, false).replacen("[[gate]]", &format!("{deps}[[gate]]"), 1);
+        project.config(&format!("{}\n{}", config, minio.table(true)));
+        project.write(
+            "deps/make.sh",
+            "mkdir -p build-deps/include build-deps/work; touch build-deps/work/x; cp deps/v.in build-deps/include/v.h",
+        );
+        project.write("deps/v.in", "#define V 1\n").write(".gitignore", "build*/").remove("second");
+        project
+            .write("CMakeLists.txt", project.read("CMakeLists.txt").replace("second", "build-deps/include"))
+            .commit();
+        project.run("gate").passes();
+        let on_a_new_machine = || project.remove("../state").remove("build").remove("build-deps").run("gate").passes();
+        project.take_compiled();
+        on_a_new_machine().says("restored from the remote store").says("2 hits, 0 misses");
+        assert_eq!(project.take_compiled(), NOTHING, "{cache}");
+        // The other machine learns from the store that this file counts.
+        project.write("deps/v.in", format!("#define V {}\n", cache.len()));
+        on_a_new_machine().never_says("restored");
+        assert_eq!(project.printed(), format!("0 0 {} 0 0 0", cache.len()));
+    }
+}

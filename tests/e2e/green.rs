@@ -1,0 +1,364 @@
+//! No short cut gives a false pass. `helper remake` stands in for make; `builds.rs` has the real tools.
+
+use crate::pre_commit::{stock, with_hooks};
+use crate::snapshots::push_new;
+use crate::support::{Project, gate_of};
+
+const REMAKE: &str = "'helper remake out/app a.c a.h'";
+const REMEMBERED: &str = "has passed these gates before";
+const RESTORED: &str = "restored from the local store";
+
+fn project_of(config: &str) -> Project {
+    let project = Project::new(config);
+    project.write(".gitignore", "out/\n*.local\n").write("a.c", "good ").write("a.h", "header");
+    project
+}
+
+fn stored_build(more: &str) -> Project {
+    project_of(&format!("[hooks]\n[[gate]]\nname = 'build'\nsources = ['a.*']\noutputs = ['out/app']\n{more}"))
+}
+
+#[test]
+fn an_edit_with_an_old_time_is_built() {
+    let project = project_of(&gate_of(REMAKE));
+    project.run("gate").passes();
+    project.write_with_old_time("a.c", "other ").run("gate -v").passes().says("a.c has changed and is no newer");
+    assert_eq!(project.read("out/app"), "other header");
+    project.take_marks();
+    project.run("gate").passes();
+    assert_eq!(project.marks(), [""; 0]);
+}
+
+#[test]
+fn an_edit_during_a_build_is_built_next_time() {
+    let project = project_of(&gate_of(&format!("{REMAKE}, 'test -e go.local || helper hold step', 'touch out/app'")));
+    let running = project.start("gate");
+    let step = project.held("step");
+    project.settle().write("a.c", "other ").write("go.local", "").settle();
+    step.release();
+    running.finish().passes();
+    project.run("gate").passes();
+    assert_eq!(project.read("out/app"), "other header");
+}
+
+#[test]
+fn a_header_or_a_value_that_the_build_does_not_follow_is_built() {
+    let project =
+        project_of(&format!("params.flags.default = ''\nenv.FLAGS = '{{{{ params.flags }}}}'\n{}", gate_of(REMAKE)));
+    project.run("gate").passes();
+    project.write("a.h", "new").run("gate").passes();
+    assert_eq!(project.read("out/app"), "good new");
+    project.run("gate -p flags=fast:").passes();
+    assert_eq!(project.read("out/app"), "fast:good new");
+}
+
+#[test]
+fn what_a_killed_run_left_is_made_again() {
+    let steps = "'helper remake out/a.o a.c', 'test -e go.local || helper append cut out/a.o + hold step'";
+    let project = project_of(&gate_of(steps));
+    let mut running = project.start("gate");
+    let _step = project.held("step");
+    running.child.kill().unwrap();
+    project.write("go.local", "").run("gate").passes();
+    assert_eq!(project.read("out/a.o"), "good ");
+}
+
+#[test]
+fn a_pass_on_an_output_that_was_edited_by_hand_is_not_shared() {
+    let project = stored_build(&format!("steps = [{REMAKE}]"));
+    let commit = project.commit();
+    project.run("gate --only build").passes();
+    gates::host::files::remove(&project.home.join("results")).unwrap();
+    let outcome = project.settle().write("out/app", "mine").run("gate").passes();
+    outcome.says("stays in this checkout, since out/app was not made by a gate").says("is not remembered for a push");
+    assert_eq!(project.read("out/app"), "mine");
+    project.run("gate").passes().says("nothing has changed");
+    push_new(&project, &commit).passes().never_says(REMEMBERED).never_says(RESTORED);
+}
+
+#[test]
+fn a_pass_on_a_file_that_is_no_longer_generated_does_not_stand_for_a_push() {
+    let project =
+        project_of(&format!("[hooks]\n{}", gate_of("'helper remake out/gen.h a.c', 'helper require good out/gen.h'")));
+    project.run("gate").passes();
+    let commit = project.config(&format!("[hooks]\n{}", gate_of("'helper require good out/gen.h'"))).commit();
+    project.run("gate").passes().says("out/gen.h is left from a run with other steps");
+    push_new(&project, &commit).exits(1);
+}
+
+#[test]
+fn a_file_read_beside_the_sources_joins_the_key_and_is_named_once() {
+    let gate = "[[gate]]\nname = 'g'\nsources = ['a.c', '!*.md']\nsteps = ['helper build {{ tmp }}/x data notes.md']";
+    let project = project_of(gate);
+    project.write("data", "1").write("notes.md", "").run("gate").passes().says("g also reads data,");
+    project.write("notes.md", "new").write("a.h", "new").run("gate").passes().says("nothing has changed");
+    project.write("data", "2").run("gate -v").passes().says("(data changed").never_says("also reads");
+    project.write("data", "1").run("gate").passes().says(RESTORED);
+}
+
+#[test]
+fn a_pass_that_read_an_ignored_file_does_not_stand_for_a_push() {
+    let project = project_of(&format!("[hooks]\n{}", gate_of("'helper require good my.local'")));
+    let commit = project.write("my.local", "good").commit();
+    project.run("gate").passes().says("g read my.local, which the commit lacks");
+    push_new(&project, &commit).exits(1);
+}
+
+#[test]
+fn the_program_that_a_step_really_runs_is_in_the_key_and_in_a_pass() {
+    let project =
+        project_of("[hooks]\n[[gate]]\nname = 'g'\nsources = ['a.c']\npath = '{{ env.KIT }}'\nsteps = ['maker']");
+    let maker = project.fake_tool("kit/maker", "");
+    let project = project.env("KIT", maker.with_file_name(""));
+    let commit = project.commit();
+    project.run("gate").passes();
+    push_new(&project, &commit).passes().says(REMEMBERED);
+    crate::support::finish(project.tool("helper").args(["append", "upgraded"]).arg(&maker)).passes();
+    project.run("plan").passes().says("the program maker changed");
+    push_new(&project, &commit).passes().never_says(REMEMBERED).says("$ maker");
+}
+
+#[test]
+fn a_file_that_setup_reads_counts_for_the_gates() {
+    let project = project_of(
+        "[setup]\nsteps = ['helper build out a.h']\n[[gate]]\nname = 'g'\nsources = ['a.c']\nsteps = ['true']",
+    );
+    project.run("gate").passes();
+    project.write("other", "").run("gate").passes().says("nothing has changed");
+    project.write("a.h", "new").run("gate -v").passes().says("the inputs of [setup] changed");
+}
+
+#[test]
+fn a_tracked_file_among_some_gates_outputs_is_part_of_the_whole_tree() {
+    let maker = "[[gate]]\nname = 'maker'\ndefault = false\noutputs = ['gen']";
+    let project = project_of(&format!(
+        "{maker}\n[[gate]]\nname = 'first'\nsteps = ['true']\n[[gate]]\nname = 'g'\nsources = ['a.c']"
+    ));
+    project.write("gen/kept.h", "1").stage().run("gate").passes();
+    project.write("gen/kept.h", "2").run("gate").passes().never_says("cached");
+}
+
+#[test]
+fn hooks_that_checked_less_do_not_stand_for_a_full_run() {
+    let project = with_hooks(&stock("{id: check-json}"));
+    project
+        .config("[[gate]]\nname = 'g'\nsources = ['.config']\nsteps = [{ pre-commit = true }]")
+        .write("a.json", "{broken")
+        .commit();
+    crate::support::finish(project.command("gate").env("SKIP", "check-json")).passes();
+    project.run("gate").exits(1);
+    project.run("gate --since HEAD").passes();
+    project.run("gate").exits(1);
+}
+
+#[test]
+fn an_empty_list_of_hooks_is_warned_of() {
+    let project = with_hooks(&stock("{id: check-json}"));
+    project.config(&gate_of("{ pre-commit = { only = '{{ [] }}' } }")).run("gate").passes().says("so no hook runs");
+}
+
+#[test]
+fn a_failure_takes_the_pass_from_every_checkout_the_store_and_a_push() {
+    let config = format!("steps = [{REMAKE}, 'helper require up $SERVER']");
+    let first = stored_build(&config);
+    let (server, home) = (first.write("../server", "up").outside.join("server"), first.home.clone());
+    let (first, second) =
+        (first.env("SERVER", &server), stored_build(&config).env("SERVER", &server).env("GATES_HOME", home));
+    let commit = first.commit();
+    first.run("gate").passes();
+    second.run("gate").passes().says(RESTORED);
+    push_new(&first, &commit).passes().says(REMEMBERED);
+
+    first.write("../server", "down").write("untracked", "").run("gate --force").exits(1);
+    second.run("gate").exits(1);
+    push_new(&first, &commit).exits(1);
+}
+
+#[test]
+fn a_change_that_was_undone_during_the_run_leaves_no_pass() {
+    let project = project_of(&format!("[hooks]\n{}", gate_of("'test -e .git/xtask-purpose-1 || helper hold step'")));
+    let commit = project.commit();
+    let running = project.start("gate");
+    let step = project.held("step");
+    project.settle().write("a.h", "other").write("a.h", "header");
+    step.release();
+    running.finish().passes();
+    push_new(&project, &commit).passes().never_says(REMEMBERED);
+}
+
+#[test]
+fn a_later_gate_gets_what_a_run_leaves_outside_the_outputs() {
+    let config = |test: &str| {
+        format!("steps = [{REMAKE}, 'echo good > out/tests']\n[[gate]]\nname = 'test'\nsteps = ['{test}']")
+    };
+    let project = stored_build(&config("cat out/tests"));
+    project.run("gate").passes();
+    project.run("gate").passes().says("nothing has changed");
+    project.remove("out").run("gate -v").passes().says("test may need what a run leaves outside its `outputs`");
+    project.remove("out").run("gate build").passes().says(RESTORED);
+    project.run("gate -v").passes().says("test may need files of its last run");
+
+    let project = stored_build(&config("cat out/app"));
+    project.run("gate").passes();
+    project.remove("out").run("gate").passes().says(RESTORED);
+}
+
+#[test]
+fn a_gate_without_outputs_runs_again_when_what_it_left_is_gone() {
+    let project = project_of(&format!(
+        "[[gate]]\nname = 'build'\nsources = ['a.*']\nsteps = [{REMAKE}]\n{}",
+        gate_of("'cat out/app'")
+    ));
+    project.run("gate").passes();
+    project.run("gate").passes().says("nothing has changed");
+    project.remove("out").run("gate").passes();
+}
+
+#[test]
+fn empty_outputs_say_that_a_gate_leaves_nothing_for_later_ones() {
+    let project = project_of(
+        "[[gate]]\nname = 'lint'\noutputs = []\nsteps = ['cat a.h']\n[[gate]]\nname = 'g'\nsources = ['a.c']",
+    );
+    project.run("gate").passes();
+    project.write("a.h", "new").run("gate").passes().says("nothing has changed");
+}
+
+#[test]
+fn a_restore_leaves_a_file_that_the_user_put_among_the_outputs() {
+    let project = project_of(
+        "[[gate]]\nname = 'g'\nsources = ['a.c']\noutputs = ['out']\nsteps = ['mkdir -p out; cp a.c out/a']",
+    );
+    project.run("gate").passes();
+    project.write("out/notes", "mine").write("a.c", "two").run("gate").passes();
+    project.write("a.c", "good ").run("gate").passes();
+    assert_eq!([project.read("out/a"), project.read("out/notes")], ["good ", "mine"]);
+}
+
+#[test]
+fn the_index_is_checked_when_the_working_tree_changes_under_a_staged_run() {
+    let steps = "'test -e .git/xtask-purpose-1 || helper hold step', 'helper require good a.c'";
+    let project = project_of(&gate_of(steps));
+    let running = project.write("a.c", "bad").stage().start("gate --staged");
+    let step = project.held("step");
+    project.settle().write("a.c", "good");
+    step.release();
+    running.finish().exits(1).says("no longer stands for the index");
+}
+
+#[test]
+fn a_secret_in_a_files_name_is_stored_nowhere() {
+    let project =
+        stored_build("secrets = ['TOKEN']\nsteps = ['mkdir -p out/app; touch out/app/$TOKEN.txt out/$TOKEN']");
+    let project = project.env("TOKEN", "s3cr3t");
+    for _ in 0..2 {
+        project.run("gate").passes();
+        project.settle();
+    }
+    crate::secrets::assert_absent(&project.home, "s3cr3t");
+}
+
+#[cfg(unix)]
+mod on_linux {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    fn with_script(keys: &str, script: &str) -> Project {
+        let project = project_of(&format!("[hooks]\n[[gate]]\nname = 'g'\n{keys}\nsteps = ['sh check.sh']"));
+        project.write("check.sh", script);
+        project
+    }
+
+    #[test]
+    fn a_file_that_a_script_opens_and_a_folder_that_it_lists_count() {
+        let project = with_script("sources = ['check.sh']", "! grep -q bad data/*");
+        project.write("data/one", "good").run("gate").passes();
+        project.write("unrelated.txt", "").run("gate").passes().says("nothing has changed");
+        project.write("data/one", "bad").run("gate").exits(1);
+        project.write("data/one", "good").run("gate").passes();
+        project.write("data/two", "bad").run("gate").exits(1);
+    }
+
+    #[test]
+    fn a_file_behind_a_link_to_the_outside_counts_for_a_push() {
+        let project = with_script("", "grep -q good linked");
+        symlink(project.write("../shared", "good").outside.join("shared"), project.path("linked")).unwrap();
+        let commit = project.commit();
+        project.run("gate").passes();
+        push_new(&project, &commit).passes().says(REMEMBERED);
+        push_new(project.write("../shared", "bad"), &commit).exits(1);
+    }
+
+    #[test]
+    fn a_glob_goes_through_a_linked_folder_and_not_in_a_circle() {
+        let project = project_of("[[gate]]\nname = 'g'\nsources = ['src/**/*.c']");
+        project.write("src/main.c", "").write("shared/util.c", "");
+        symlink("../shared", project.path("src/common")).unwrap();
+        symlink("../src", project.path("shared/back")).unwrap();
+        project.run("gate").passes();
+        project.write("shared/util.c", "new").run("plan").passes().says("src/common/util.c changed");
+    }
+
+    #[test]
+    fn an_output_that_is_a_link_brings_what_it_leads_to() {
+        let steps = "'mkdir -p out; cp a.c out/app.1.0', 'ln -sf app.1.0 out/app.1', 'ln -sf app.1 out/app'";
+        let project = stored_build(&format!("steps = [{steps}]"));
+        project.run("gate").passes();
+        project.remove("out").run("gate").passes().says(RESTORED);
+        assert_eq!(project.read("out/app"), "good ");
+    }
+
+    #[test]
+    fn outputs_in_a_folder_on_another_disk_are_stored_and_restored() {
+        let project =
+            project_of("[[gate]]\nname = 'g'\nsources = ['a.c']\noutputs = ['out']\nsteps = ['cp a.c out/a']");
+        std::fs::create_dir(project.outside.join("fast")).unwrap();
+        symlink(project.outside.join("fast"), project.path("out")).unwrap();
+        project.run("gate").passes();
+        project.write("a.c", "two").run("gate").passes();
+        project.write("a.c", "good ").run("gate").passes().says(RESTORED).never_says("warning");
+        assert_eq!(project.read("../fast/a"), "good ");
+    }
+
+    #[test]
+    fn a_commits_config_is_found_behind_links() {
+        for (link, target, file) in
+            [(".config", "conf", "conf/gates.toml"), (".config/gates.toml", "../own.toml", "own.toml")]
+        {
+            let project = Project::empty();
+            project.write(file, format!("version = 1\n{}", gate_of("'false'")));
+            gates::host::files::create_parent(&project.path(link)).unwrap();
+            symlink(target, project.path(link)).unwrap();
+            push_new(&project, &project.commit()).exits(1);
+            project.write("untracked", "").run("gate --staged").exits(1);
+        }
+    }
+
+    #[test]
+    fn a_pass_without_the_commits_submodules_is_not_remembered() {
+        let project = with_script("", "true");
+        project.stage().git(&format!("update-index --add --cacheinfo 160000,{},sub; commit -m one", "1".repeat(40)));
+        std::fs::create_dir(project.path("sub")).unwrap();
+        for command in ["gate", "gate --rev HEAD", "gate --rev HEAD"] {
+            project.run(command).passes().never_says(REMEMBERED);
+        }
+    }
+
+    #[test]
+    #[ignore = "needs root, to become another user"]
+    fn a_snapshot_is_emptied_though_a_step_left_a_read_only_folder() {
+        let project = project_of(&gate_of("'chmod a-w include', 'cat include/a.h'"));
+        project.write("include/a.h", "one").write("include/b.h", "").commit();
+        project.write("include/a.h", "two").commit();
+        project.remove("include/a.h").commit();
+        let prepare = "cp \"$0\" ../xtask && chown -R 65534:65534 ..";
+        crate::support::finish(project.tool("sh").args(["-c", prepare]).arg(crate::support::xtask())).passes();
+        let check = |revision: &str| {
+            let words = ["--reuid=65534", "--regid=65534", "--clear-groups", "../xtask", "gate", "--rev", revision];
+            crate::support::finish(project.tool("setpriv").args(words).env("HOME", project.outside.join("user")))
+        };
+        check("HEAD~2").passes().says("one");
+        check("HEAD~1").passes().says("two");
+        check("HEAD").exits(1);
+    }
+}

@@ -1,0 +1,112 @@
+//! A small C program, and the usual ways of building it. Its compiler is a script that counts its calls.
+
+use super::{Project, finish};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Tool {
+    Ninja,
+    /// CMake's generator for make.
+    Makefiles,
+    MakeWithDepfiles,
+    PlainMake,
+}
+
+pub const TOOLS: [Tool; 4] = [Tool::Ninja, Tool::Makefiles, Tool::MakeWithDepfiles, Tool::PlainMake];
+
+const CMAKE_LISTS: &str = "
+cmake_minimum_required(VERSION 3.20)
+set(CMAKE_C_COMPILER_FORCED 1)
+project(app C)
+file(GLOB sources src/*.c)
+add_executable(app ${sources})
+target_include_directories(app PRIVATE first second)
+target_compile_definitions(app PRIVATE PARAM=${PARAM})
+";
+
+const MAKEFILE: &str = "
+build/app: $(patsubst src/%.c,build/%.o,$(wildcard src/*.c))
+\t$(CC) $^ -o $@
+build/%.o: src/%.c
+\tmkdir -p build
+\t$(CMAKE_C_COMPILER_LAUNCHER) $(CC) -Ifirst -Isecond -DPARAM=$(PARAM) DEPFILES -c $< -o $@
+-include $(wildcard build/*.d)
+";
+
+const MAIN: &str = r#"
+#include <stdio.h>
+#include <v.h>
+int b(void);
+int extra(void) __attribute__((weak));
+int main(void) { printf("%d %d %d %d %d %d\n", A, b(), V, PARAM, COMPILER, extra ? extra() : 0); return 0; }
+"#;
+
+/// It fails when the program starts by printing what `data/refused` holds.
+const CHECK: &str = "build/app > \"$1\" && ! grep -q \"^$(cat data/refused)\" \"$1\"\n";
+
+pub fn main_c(a: &str) -> String {
+    format!("#define A {a}{MAIN}")
+}
+
+pub fn b_c(value: &str) -> String {
+    format!("int b(void) {{ return {value}; }}\n")
+}
+
+pub fn config(tool: Tool, keeps_results: bool) -> String {
+    let cmake = |generator: &str| {
+        format!("\"cmake -S . -B build -G '{generator}' -DPARAM={{{{ params.n }}}}\", 'cmake --build build'")
+    };
+    let steps = match tool {
+        Tool::Ninja => cmake("Ninja"),
+        Tool::Makefiles => cmake("Unix Makefiles"),
+        Tool::MakeWithDepfiles | Tool::PlainMake => "'make PARAM={{ params.n }}'".to_owned(),
+    };
+    let (build, test) =
+        if keeps_results { ("sources = ['src']\noutputs = ['build/app']", "sources = ['check.sh']") } else { ("", "") };
+    format!(
+        "params = {{ n.default = 0, cache.default = 'none' }}\ncache.compiler = '{{{{ params.cache }}}}'\nhooks.pre-push = ['test']\n\
+         [[gate]]\nname = 'build'\n{build}\nsteps = [{steps}]\n\
+         [[gate]]\nname = 'test'\n{test}\nsteps = ['sh check.sh {{{{ tmp }}}}/printed']"
+    )
+}
+
+impl Project {
+    pub fn in_c(tool: Tool, keeps_results: bool) -> Project {
+        let project = Project::new(&config(tool, keeps_results));
+        match tool {
+            Tool::Ninja | Tool::Makefiles => project.write("CMakeLists.txt", CMAKE_LISTS),
+            Tool::MakeWithDepfiles => project.write("Makefile", MAKEFILE.replace("DEPFILES", "-MD -MP")),
+            Tool::PlainMake => project.write("Makefile", MAKEFILE.replace("DEPFILES", "")),
+        };
+        project.write("src/main.c", main_c("0")).write("src/b.c", b_c("0")).write("second/v.h", "#define V 0\n");
+        project.write("first/keep", "").write("data/refused", "never").write("check.sh", CHECK);
+        project.write(".gitignore", "build/\nlocal.h\n").install_compiler(0);
+        let compiler = project.outside.join("cc");
+        project.env("CC", compiler)
+    }
+
+    /// At the same path each time. While `../hold` exists, it leaves half an object and waits.
+    pub fn install_compiler(&self, version: usize) -> &Project {
+        let script = format!(
+            "#!/bin/sh\nfor word; do [ \"$last\" = -o ] && out=$word; last=$word; done\n\
+             case \"$*\" in *' -E '*|-E*) ;; *-c*src/*.c*)\n\
+             [ -e '{hold}' ] && echo half > \"$out\" && exec helper hold compile\n\
+             helper mark \"$(basename \"$out\" | cut -d. -f1)\" ;; esac\nexec gcc -DCOMPILER={version} \"$@\"\n",
+            hold = self.outside.join("hold").display()
+        );
+        // By another process, since a file that this one has open for writing could not be started.
+        finish(self.write("../cc.txt", script).tool("install").args(["../cc.txt", "../cc"])).passes();
+        self
+    }
+
+    /// What the program prints.
+    pub fn printed(&self) -> String {
+        finish(&mut self.tool(self.path("build/app"))).stdout.trim().to_owned()
+    }
+
+    /// The files that were compiled since the last call, without their endings.
+    pub fn take_compiled(&self) -> Vec<String> {
+        let mut compiled = self.take_marks();
+        compiled.sort();
+        compiled
+    }
+}
