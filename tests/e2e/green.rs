@@ -152,6 +152,15 @@ fn hooks_that_checked_less_do_not_stand_for_a_full_run() {
 }
 
 #[test]
+fn a_link_that_a_commit_has_destroyed_is_still_checked_by_the_push() {
+    let project = with_hooks(&stock("{id: destroyed-symlinks}"));
+    project.config(&format!("[hooks]\n{}", gate_of("{ pre-commit = true }")));
+    let commit = project.write("real", "").write("was-a-link", "real").commit();
+    project.run("gate").passes();
+    push_new(&project, &commit).passes().never_says(REMEMBERED);
+}
+
+#[test]
 fn an_empty_list_of_hooks_is_warned_of() {
     let project = with_hooks(&stock("{id: check-json}"));
     project.config(&gate_of("{ pre-commit = { only = '{{ [] }}' } }")).run("gate").passes().says("so no hook runs");

@@ -83,34 +83,61 @@ fn a_ccache_pack_is_restored() {
 mod by_key {
     use super::*;
 
+    /// `folder` is under tests/stored.
     fn project_with(folder: &str, place: impl Fn(&Project) -> String) -> Project {
         let project =
             gates::eval::COMPILER_VARIABLES.iter().fold(Project::empty(), |project, name| project.env(name, ""));
         project.write(".config/gates.toml", sample("gates.toml")).write("src/a.c", "one").write(".gitignore", "out/\n");
+        plant_all(&project, folder, &place(&project));
+        project
+    }
+
+    fn plant_all(project: &Project, folder: &str, place: &str) {
         for entry in files::list(&repository().join("tests/stored").join(folder)).unwrap() {
             let name = entry.file_name().into_string().unwrap();
-            plant(&project, &format!("{}/{name}", place(&project)), &sample(&format!("{folder}/{name}")));
+            plant(project, &format!("{place}/{name}"), &sample(&format!("{folder}/{name}")));
         }
-        project
+    }
+
+    /// Their keys left out what a gate really read.
+    #[test]
+    fn results_and_passes_of_the_first_version_are_listed_and_pruned_and_do_not_count() {
+        let project = project_with("results", |_| "results".to_owned());
+        plant_all(&project, "passes", "passes");
+        plant_all(&project, "checkout", &format!("checkouts/{}", store::key_of(&project.root)));
+        project.run("cache stats").passes().says("gate results (1)").says("remembered passes (1)");
+        project.write("out/a.o", "dev one\n").commit();
+        project.run("gate --rev HEAD").passes().says("$ cat").never_says("warning");
+        project.run("gate --force").passes().says("$ cat").never_says("warning");
+        project.run("cache prune --all").passes().never_says("warning");
+        project.run("cache stats").passes().says("0 B  in");
+    }
+
+    #[test]
+    fn a_history_is_read() {
+        let project = project_with("2/checkout", |project| format!("checkouts/{}", store::key_of(&project.root)));
+        files::set_modified(&project.write("src/a.c", "two").path("src/a.c"), std::time::UNIX_EPOCH).unwrap();
+        project.write("out/a.o", "dev one\n").run("gate -v").passes().says("src/a.c has changed and is no newer");
     }
 
     #[test]
     fn a_result_is_restored() {
-        let project = project_with("results", |_| "results".to_owned());
+        let project = project_with("2/results", |_| "results".to_owned());
+        plant_all(&project, "2/reads", "reads");
         project.run("gate").passes().says("restored from the local store");
         assert_eq!(project.read("out/a.o"), "dev one\n");
     }
 
     #[test]
     fn a_gates_last_pass_holds_and_names_a_change() {
-        let project = project_with("checkout", |project| format!("checkouts/{}", store::key_of(&project.root)));
+        let project = project_with("2/checkout", |project| format!("checkouts/{}", store::key_of(&project.root)));
         project.write("out/a.o", "dev one\n").run("plan").passes().says("nothing has changed");
         project.write("src/a.c", "two").run("plan").passes().says("(src/a.c changed)");
     }
 
     #[test]
     fn a_remembered_pass_holds() {
-        let project = project_with("passes", |_| "passes".to_owned());
+        let project = project_with("2/passes", |_| "passes".to_owned());
         project.commit();
         project.run("gate --rev HEAD").passes().says("has passed these gates before");
     }

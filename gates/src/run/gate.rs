@@ -190,7 +190,9 @@ impl<'a> GateRun<'a> {
         let token =
             if is_hurried { CancelToken::default().with_timeout(HURRIED_HISTORY) } else { self.run.cancel.clone() };
         if started.has_history() {
-            self.run.events.span(Some(&self.job.label), Work::History, || started.finish(&owner.with_token(token)));
+            self.run.events.span(Some(&self.job.label), Work::History, || {
+                started.finish(outcome == Outcome::Passed, &owner.with_token(token))
+            });
         }
         if result.has_keys() {
             self.record(gate, &result, started, outcome);

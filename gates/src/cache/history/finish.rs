@@ -58,17 +58,26 @@ impl Work {
 }
 
 impl GateHistory<'_> {
-    pub fn finish(mut self, owner: &Owner) -> io::Result<Findings> {
+    pub fn finish(mut self, has_passed: bool, owner: &Owner) -> io::Result<Findings> {
         let opened = self.watch.take().map(|watch| watch.finish()).transpose().unwrap_or_else(|error| {
             self.reads.gap = Some(error.to_string());
             None
         });
         let work = self.examine_work(self.site.scan(owner)?, opened);
+        if !self.needs_watching() {
+            if work.made.is_empty() {
+                files::remove(&self.site.running_mark())?;
+                return Ok(Findings::default());
+            }
+            self.reads.gap =
+                Some("some of its files were made while it was not watched; remove them for a clean run".to_owned());
+        }
         let read_now = self.files_read(&work);
         let doubt = self.doubt(&work, &read_now);
         self.record_leftovers(&work, doubt.as_ref().map(|(name, why)| format!("{name} {why}")));
         self.record_reads(&work, read_now, owner)?;
         let findings = self.findings(&work, doubt);
+        self.reads.built_nothing = has_passed && self.leftovers.files.is_empty() && !self.compiles();
         if self.leftovers.files.is_empty() {
             // The next run is a cold one again.
             self.reads.gap = None;

@@ -36,6 +36,8 @@ pub struct Site<'a> {
     pub is_snapshot: bool,
     pub in_container: bool,
     pub runs_hooks: bool,
+    /// A result or a pass may rest on what the gate reads.
+    pub has_keys: bool,
 }
 
 /// A file that xtask has given a new time.
@@ -158,6 +160,9 @@ impl<'a> GateHistory<'a> {
         self.site.histories.save_leftovers(&self.site.label.gate, self.leftovers.clone())?;
         self.started = files::file_clock();
         records::save(&self.site.running_mark(), &Some((self.started, &self.maker)))?;
+        if !self.needs_watching() {
+            return Ok(());
+        }
         let links_and_caches =
             self.checkout.files.iter().filter(|(_, found)| matches!(found.stamp.kind, Kind::Link | Kind::Folder));
         let names = self.checkout.folders.iter().chain(links_and_caches.map(|(name, _)| name));
@@ -166,6 +171,15 @@ impl<'a> GateHistory<'a> {
             Err(error) => self.reads.gap = Some(error.to_string()),
         }
         Ok(())
+    }
+
+    /// A watch takes several milliseconds to end, which is much of a quick check's time.
+    pub(super) fn needs_watching(&self) -> bool {
+        self.site.has_keys || !self.reads.built_nothing
+    }
+
+    pub(super) fn compiles(&self) -> bool {
+        self.reads.files.keys().any(|name| self.role(name) == Role::Unit || name.ends_with(".rs"))
     }
 
     pub(super) fn role(&self, name: &str) -> Role {

@@ -52,8 +52,7 @@ impl GateHistory<'_> {
 
     /// Gives a new time to each changed file that is no newer than what was built from it.
     fn touch_old_files(&mut self, changes: &mut Changes) {
-        let compiles = self.reads.files.keys().any(|name| self.role(name) == Role::Unit || name.ends_with(".rs"));
-        if self.leftovers.files.is_empty() && !compiles {
+        if self.leftovers.files.is_empty() && !self.compiles() {
             return;
         }
         let ended = self.reads.ended;

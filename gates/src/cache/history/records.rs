@@ -134,6 +134,8 @@ pub struct Reads {
     pub headers: BTreeSet<String>,
     pub runs_make: bool,
     pub had_leftovers: bool,
+    /// The last run passed, and neither left a file nor compiled one elsewhere.
+    pub built_nothing: bool,
     pub compilers: String,
     /// Why some reads are missing here.
     pub gap: Option<String>,

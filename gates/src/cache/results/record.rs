@@ -42,10 +42,10 @@ impl Started<'_> {
     }
 
     /// After the steps, however they ended.
-    pub fn finish(&mut self, owner: &Owner) {
+    pub fn finish(&mut self, has_passed: bool, owner: &Owner) {
         if let Some(history) = self.history.take() {
             let unknown = |error: io::Error| Findings { gap: Some(error.to_string()), ..Findings::default() };
-            self.findings = history.finish(owner).unwrap_or_else(unknown);
+            self.findings = history.finish(has_passed, owner).unwrap_or_else(unknown);
         }
     }
 }
@@ -95,6 +95,7 @@ impl<'a> GateResult<'a> {
                 is_snapshot: results.kind.is_in_snapshot,
                 in_container: gate.container.is_some(),
                 runs_hooks: gate.runs_pre_commit(),
+                has_keys: self.has_keys(),
             };
             let history = started.history.insert(GateHistory::open(site, self.owner)?);
             let prepared = history.prepare(cancel);

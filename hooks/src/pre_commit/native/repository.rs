@@ -78,6 +78,8 @@ impl HookRun<'_> {
         let text =
             |entry: &Entry| repo.blob(&entry.id()).map(|blob| blob.unwrap_or_default().trim_ascii_end().to_owned());
         for file in files.iter().filter(|file| file.entry.mode != git::LINK) {
+            // HEAD may already have it as a plain file, where the remote has the link.
+            result.partial |= self.checked.bases.is_empty() && could_be_a_links_text(file);
             let mut old_entries = bases.iter().filter_map(|base| base.get(&file.entry.path));
             let Some(link) = old_entries.find(|old| old.mode == git::LINK) else { continue };
             if text(link)? == text(&file.entry)? {
@@ -104,6 +106,17 @@ impl HookRun<'_> {
         }
         Ok(result)
     }
+}
+
+fn could_be_a_links_text(file: &TrackedFile) -> bool {
+    const LONGEST_LINK: u64 = 256;
+    if !file.stamp.is_some_and(|stamp| stamp.is_file() && stamp.size <= LONGEST_LINK) {
+        return false;
+    }
+    let content = std::fs::read_to_string(&file.path).unwrap_or_default();
+    let text = content.trim_end();
+    let is_path = text.starts_with("../") || text.starts_with('/') || file.path.with_file_name(text).exists();
+    !text.is_empty() && !text.contains('\n') && is_path
 }
 
 fn broken_links(links: &[&TrackedFile]) -> HookResult {
