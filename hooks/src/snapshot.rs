@@ -143,8 +143,14 @@ fn update(
     Ok(copy)
 }
 
-/// The tracked files that a run in the snapshot changed, each with the bytes that were checked.
-pub struct Fixes(Vec<(Vec<u8>, Vec<u8>, Vec<u8>)>);
+/// A tracked file that a run in the snapshot changed.
+struct Fix {
+    path: Vec<u8>,
+    checked: Vec<u8>,
+    fixed: Vec<u8>,
+}
+
+pub struct Fixes(Vec<Fix>);
 
 impl Fixes {
     /// Takes the changes out of the snapshot, which is then as it was checked.
@@ -165,13 +171,15 @@ impl Fixes {
             // Only a checkout gives the bytes as filters and line-end rules made them.
             repo.check_out(&copy.top, head, tree, checkout.lfs != Some(false))?;
         }
-        Ok(Fixes(
-            fixed
-                .into_iter()
-                .filter_map(|(fixed, path)| Some((read(&path).filter(|checked| *checked != fixed)?, fixed, path)))
-                .map(|(checked, fixed, path)| (path, checked, fixed))
-                .collect(),
-        ))
+        let mut fixes = Vec::new();
+        for (fixed, path) in fixed {
+            if let Some(checked) = read(&path)
+                && checked != fixed
+            {
+                fixes.push(Fix { path, checked, fixed });
+            }
+        }
+        Ok(Fixes(fixes))
     }
 
     /// Gives each fix to the user's file if that still equals what was checked. The others become a patch.
@@ -181,7 +189,7 @@ impl Fixes {
         scratch.remove()?;
         files::create_dir_all(scratch.path())?;
         let (mut written, mut patch) = (Vec::new(), String::new());
-        for (path, checked, fixed) in self.0 {
+        for Fix { path, checked, fixed } in self.0 {
             let (name, file) =
                 (String::from_utf8_lossy(&path).into_owned(), repo.top.join(files::path_from_bytes(&path)));
             let unchanged = Stamp::of(&file)

@@ -244,6 +244,21 @@ fn a_restore_leaves_a_file_that_the_user_put_among_the_outputs() {
 }
 
 #[test]
+fn a_file_that_was_saved_among_the_outputs_during_a_run_is_not_lost() {
+    let project = project_of(
+        "[[gate]]\nname = 'g'\noutputs = ['out']\nsteps = ['helper require good data', 'test -e out || helper hold step']",
+    );
+    let running = project.write("data", "good").start("gate");
+    let step = project.held("step");
+    project.write("out/notes.txt", "mine");
+    step.release();
+    running.finish().passes();
+    project.write("data", "still good").run("gate").passes();
+    let checkout = gates::store::key_of(&project.root);
+    assert_eq!(project.read(&format!("../state/checkouts/{checkout}/removed/out/notes.txt")), "mine");
+}
+
+#[test]
 fn the_index_is_checked_when_the_working_tree_changes_under_a_staged_run() {
     let steps = "'test -e .git/xtask-purpose-1 || helper hold step', 'helper require good a.c'";
     let project = project_of(&gate_of(steps));

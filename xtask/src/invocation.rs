@@ -232,7 +232,8 @@ impl Invocation<'_> {
     ) -> Result<Option<RunReport>, Error> {
         let repo = self.project.require_repo("--staged")?;
         let stamps = Stamps::take(repo)?;
-        if lock.waited && !repo.equals_index(&repo.index()?)? {
+        // Again, since a wait or an install may lie between the first look and these stamps.
+        if !repo.equals_index(&repo.index()?)? {
             return Ok(None);
         }
         let report = self.run_gates(plan, lock, checked, false)?;

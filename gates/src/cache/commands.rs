@@ -7,7 +7,7 @@ use crate::eval::Scope;
 use crate::host::env::Env;
 use crate::host::files;
 use crate::syntax::builtin::Builtin;
-use crate::syntax::command::{Join, Script};
+use crate::syntax::command::{Join, Redirect, Script};
 
 pub struct PlannedCommand {
     /// `None` for a built-in or an action, which start no program.
@@ -92,6 +92,13 @@ impl StepReader<'_> {
                 }
                 let arguments = command.words.iter().flat_map(|word| self.scope.expand(word, &variables, &script.span));
                 let words: Vec<String> = arguments.flatten().map(|argument| argument.text()).collect();
+                for redirect in &command.redirects {
+                    if let Redirect::Read(file) = redirect
+                        && let Ok(file) = self.scope.expand_one(file, &variables, &script.span)
+                    {
+                        self.add(vec!["cat".to_owned(), file.text()], env.clone());
+                    }
+                }
                 match words.split_first() {
                     None => variables = env,
                     Some((first, assignments)) if first == "export" => {

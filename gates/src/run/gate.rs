@@ -13,7 +13,7 @@ use super::report::GateReport;
 use super::state::Run;
 use super::steps::StepRunner;
 use crate::cache::history::Touch;
-use crate::cache::results::{Evidence, GateResult, Hit, Lookup, Miss, Share, Started, Upstream};
+use crate::cache::results::{Evidence, GateResult, Hit, KeyContribution, Lookup, Miss, Started, Upstream};
 use crate::config::{self, Gate};
 use crate::eval::{Captures, Container, Scope, Status};
 use crate::events::{Cause, Event, Outcome, StepKind, Work};
@@ -34,7 +34,7 @@ pub(super) struct WorkerResult {
     /// The id of its container's image.
     pub image: Option<String>,
     /// If it found nothing changed and touched no file: its share in the keys of the gates that need it.
-    pub unchanged: Option<Share>,
+    pub unchanged: Option<KeyContribution>,
 }
 
 impl WorkerResult {
@@ -75,7 +75,7 @@ pub(super) struct GateRun<'a> {
     upstream: Arc<Upstream>,
     steps: StepRunner<'a>,
     image: Option<String>,
-    unchanged: Option<Share>,
+    unchanged: Option<KeyContribution>,
     evidence: Evidence,
     touched: Vec<Touch>,
 }
@@ -223,7 +223,7 @@ impl<'a> GateRun<'a> {
         }
         self.touched = std::mem::take(&mut started.touched);
         let mut reasons = vec![miss.map_or_else(|| self.job.decision.to_string(), Miss::to_string)];
-        reasons.append(&mut started.measures);
+        reasons.append(&mut started.verbose_notes);
         self.announce_start(reasons.join("; "));
         Ok(started)
     }

@@ -34,7 +34,7 @@ pub fn configured_by(command: &PlannedCommand) -> Option<PathBuf> {
 }
 
 /// The file that CMake writes only when it configures a folder that has no cache.
-pub fn first_configure_mark(scan: &Scan, folder: &str) -> Option<String> {
+pub fn first_configure_file(scan: &Scan, folder: &str) -> Option<String> {
     let own = join(folder, "CMakeFiles");
     let mut names = scan.below(&own).map(|(name, _)| name);
     names.find(|name| file_name(name) == "CMakeSystem.cmake" && parent(parent(name)) == own).cloned()

@@ -62,7 +62,7 @@ pub struct GateHistory<'a> {
     pub(super) started: i64,
     pub(super) watch: Option<Watch>,
     /// What was done to make the build see a change, for `-v`.
-    pub measures: Vec<String>,
+    pub verbose_notes: Vec<String>,
     pub touched: Vec<Touch>,
 }
 
@@ -82,7 +82,7 @@ impl Site<'_> {
     }
 
     /// Holds the time at which a run started, until it has been recorded.
-    pub(super) fn running_mark(&self) -> PathBuf {
+    pub(super) fn run_marker(&self) -> PathBuf {
         self.histories.file("running", &self.label.gate)
     }
 
@@ -130,7 +130,7 @@ impl<'a> GateHistory<'a> {
             reads,
             started: 0,
             watch: None,
-            measures: Vec::new(),
+            verbose_notes: Vec::new(),
             touched: Vec::new(),
         };
         history.adopt_what_a_killed_run_left();
@@ -139,18 +139,22 @@ impl<'a> GateHistory<'a> {
 
     /// It may be half written, and it is not known what it was made from.
     fn adopt_what_a_killed_run_left(&mut self) {
-        let Some((since, maker)) = records::load::<Option<(i64, Maker)>>(&self.site.running_mark()) else { return };
+        let Some((since, maker)) = records::load::<Option<(i64, Maker)>>(&self.site.run_marker()) else { return };
         let earlier = self.site.histories.leftovers(&self.site.label.gate);
         for (name, found) in &self.checkout.files {
             if found.stamp.ctime < since || self.tracked.contains(name) {
                 continue;
             }
             // Anything else may be the user's work since.
-            let in_build_folder = self.cmake_folder_of(name).is_some_and(|folder| !folder.is_empty());
-            let is_built =
-                self.role(name).is_product() || self.role(name) == Role::Depfile || cmake::is_cmakes_own(name);
-            if (in_build_folder && cmake::outlasts_a_configure(name)) || is_built || earlier.files.contains_key(name) {
-                self.leftovers.add(name, &found.stamp, &maker, Freshness::Outdated);
+            let role = self.role(name);
+            let is_built = role.is_product()
+                || role == Role::Depfile
+                || cmake::is_cmakes_own(name)
+                || kinds::file_name(name).starts_with(".ninja_");
+            let earlier = earlier.files.get(name);
+            if is_built || earlier.is_some() {
+                let custom = earlier.is_some_and(|leftover| leftover.custom);
+                self.leftovers.add(name, &found.stamp, &maker, Freshness::Outdated).custom = custom;
             }
         }
     }
@@ -159,7 +163,7 @@ impl<'a> GateHistory<'a> {
     pub fn start_watching(&mut self) -> io::Result<()> {
         self.site.histories.save_leftovers(&self.site.label.gate, self.leftovers.clone())?;
         self.started = files::file_clock();
-        records::save(&self.site.running_mark(), &Some((self.started, &self.maker)))?;
+        records::save(&self.site.run_marker(), &Some((self.started, &self.maker)))?;
         if !self.needs_watching() {
             return Ok(());
         }
@@ -216,12 +220,30 @@ impl<'a> GateHistory<'a> {
     }
 
     pub(super) fn remove(&mut self, name: &str) -> io::Result<()> {
-        if !self.tracked.contains(name) {
-            files::remove(&self.site.root().join(name))?;
-            self.checkout.files.remove(name);
-            self.leftovers.files.remove(name);
+        if self.tracked.contains(name) {
+            return Ok(());
         }
+        let path = self.site.root().join(name);
+        if self.may_be_users_work(name) {
+            let copy =
+                self.site.histories.folder.join("removed").join(name.trim_start_matches(['/', '.']).replace(':', ""));
+            files::remove(&copy)?;
+            files::create_parent(&copy)?;
+            std::fs::copy(&path, &copy).at("keep a copy of", &path)?;
+        }
+        files::remove(&path)?;
+        self.checkout.files.remove(name);
+        self.leftovers.files.remove(name);
         Ok(())
+    }
+
+    /// A file that the user saves during a run cannot be told from one that the gate makes.
+    fn may_be_users_work(&self, name: &str) -> bool {
+        const LARGEST: u64 = 64 << 20;
+        let is_a_tools = (self.role(name).is_product() && !name.ends_with(".obj")) || name.contains("CMakeFiles/");
+        !self.site.is_snapshot
+            && !is_a_tools
+            && self.checkout.stamp(name).is_some_and(|stamp| stamp.is_file() && stamp.size <= LARGEST)
     }
 
     /// `time` is in nanoseconds since 1970.

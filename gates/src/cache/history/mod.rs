@@ -10,8 +10,11 @@ mod depends;
 mod finish;
 mod gate;
 pub mod kinds;
+mod origin;
 mod prepare;
+mod reconfigure;
 mod records;
+mod work;
 
 use std::collections::HashMap;
 use std::io;

@@ -1,7 +1,7 @@
 //! Before a gate's steps: making the build tools see every change.
 //!
-//! In the user's checkout this changes times, and removes only objects, CMake's and cargo's own files, and
-//! declared outputs, each as a gate made it.
+//! In the user's checkout this changes times. It removes files only from CMake's and cargo's folders, and
+//! from declared outputs.
 
 use std::io;
 
@@ -9,11 +9,10 @@ use super::changes::Changes;
 use super::cmake;
 use super::depends::Depends;
 use super::gate::{GateHistory, Touch};
-use super::kinds::{self, Role, file_name, is_within};
+use super::kinds::{self, Role, file_name};
 use super::records::Freshness;
 use crate::cache::contents::is_outside;
 use crate::host::cancel::CancelToken;
-use crate::host::scan::join;
 use crate::host::stamp::Kind;
 use crate::host::{files, time};
 
@@ -40,7 +39,7 @@ impl GateHistory<'_> {
     /// path holds its name.
     fn usable_leftovers(&self) -> Vec<String> {
         let is_usable = |name: &str, cell: &Option<String>| {
-            *cell == self.maker.cell || !cell.as_ref().is_some_and(|cell| name.contains(cell))
+            *cell == self.maker.cell || !cell.as_ref().is_some_and(|cell| kinds::parent(name).contains(cell))
         };
         let files = self
             .leftovers
@@ -58,7 +57,8 @@ impl GateHistory<'_> {
         let ended = self.reads.ended;
         let mut names = changes.edited.clone();
         // A wildcard in a Makefile finds a new file, and make then goes by its time.
-        let is_listed = |name: &str| self.reads.listed_folders.contains(kinds::parent(name));
+        let is_listed =
+            |name: &str| !self.reads.assumed.is_empty() || self.reads.listed_folders.contains(kinds::parent(name));
         let arrived = self
             .checkout
             .files
@@ -93,7 +93,7 @@ impl GateHistory<'_> {
             let touched = if self.is_made_by_another_gate(&name) { None } else { self.set_time(&name, time).ok() };
             match touched {
                 Some(after) => {
-                    self.measures
+                    self.verbose_notes
                         .push(format!("{name} has changed and is no newer than the last build, so it gets a new time"));
                     self.touched.push(Touch { name, before, after });
                 }
@@ -101,86 +101,6 @@ impl GateHistory<'_> {
                 None => {}
             }
         }
-    }
-
-    fn prepare_cmake_folder(&mut self, folder: &str, changes: &Changes) -> io::Result<()> {
-        let is_configured = self.site.configured_folders().contains(folder);
-        let mark = cmake::first_configure_mark(&self.checkout, folder).unwrap_or_default();
-        let creator = self.leftovers.files.get(&mark).map(|leftover| self.leftovers.maker(leftover).clone());
-        if !is_configured && creator.as_ref().is_none_or(|creator| creator.cell != self.maker.cell) {
-            return self.drop_stale_binaries(folder, changes, false);
-        }
-        let old_compilers = creator.as_ref().map_or(&self.reads.compilers, |creator| &creator.compilers);
-        if changes.compiler.is_some() || (!old_compilers.is_empty() && *old_compilers != self.maker.compilers) {
-            self.measures.push(format!("a compiler has changed, so {} is built anew", shown(folder)));
-            return self.empty_cmake_folder(folder);
-        }
-        let reason = match (&creator, &changes.cmake_input) {
-            (Some(creator), _) if !creator.builds_like(&self.maker) => {
-                "the gate's steps, values or tools have changed".to_owned()
-            }
-            (Some(_), Some(input)) => format!("{input} has changed"),
-            (Some(_), None) if self.leftovers.files[&mark].freshness != Freshness::Current && is_configured => {
-                "it was not configured here in full".to_owned()
-            }
-            _ => return self.drop_stale_binaries(folder, changes, is_configured),
-        };
-        if is_configured && !self.is_unknown(&join(folder, cmake::CACHE)) {
-            // The cache would keep old options, and the folder old programs and headers.
-            self.measures.push(format!("{reason}, so {} is configured anew", shown(folder)));
-            self.remove(&join(folder, cmake::CACHE))?;
-            self.remove_from_cmake_folder(folder, |_, name| !cmake::outlasts_a_configure(name))
-        } else if self.site.is_snapshot {
-            self.empty_cmake_folder(folder)
-        } else {
-            // Whatever configured it may not do so again while it is there.
-            self.leftovers.files.entry(mark).and_modify(|leftover| leftover.freshness = Freshness::Obsolete);
-            self.drop_stale_binaries(folder, changes, false)
-        }
-    }
-
-    /// Removes the gate's leftovers that `is_stale` picks by their names from the folder.
-    fn remove_from_cmake_folder(&mut self, folder: &str, is_stale: impl Fn(&Self, &str) -> bool) -> io::Result<()> {
-        let names: Vec<String> = self.checkout.below(folder).map(|(name, _)| name.clone()).collect();
-        for name in names {
-            // In the source folder, a file that appeared during a run may be the user's.
-            let is_safe = !folder.is_empty() || cmake::is_cmakes_own(&name) || self.role(&name).is_product();
-            if is_safe && self.leftovers.files.contains_key(&name) && is_stale(self, &name[join(folder, "").len()..]) {
-                self.remove(&name)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn empty_cmake_folder(&mut self, folder: &str) -> io::Result<()> {
-        self.remove_from_cmake_folder(folder, |_, _| true)?;
-        let is_own = |name: &&String| {
-            cmake::is_cmakes_own(name)
-                && self.cmake_folders.iter().rfind(|other| is_within(name, other)).is_some_and(|inner| inner == folder)
-        };
-        for name in self.checkout.below(folder).map(|(name, _)| name).filter(is_own).cloned().collect::<Vec<_>>() {
-            self.remove(&name)?;
-        }
-        // A script may take the folder's presence to mean that it is configured.
-        let mut inside: Vec<&String> =
-            self.checkout.folders.iter().filter(|name| !folder.is_empty() && is_within(name, folder)).collect();
-        inside.sort();
-        for name in inside.into_iter().rev() {
-            let _ = std::fs::remove_dir(self.site.root().join(name));
-        }
-        Ok(())
-    }
-
-    /// CMake links again only for a newer library, and reruns a custom command only for the inputs that it lists.
-    fn drop_stale_binaries(&mut self, folder: &str, changes: &Changes, is_configured: bool) -> io::Result<()> {
-        self.remove_from_cmake_folder(folder, |history, inside| {
-            let name = join(folder, inside);
-            let leftover = &history.leftovers.files[&name];
-            let is_this_cells = history.leftovers.maker(leftover).cell == history.maker.cell;
-            let is_binary = history.role(&name) == Role::Binary && !cmake::outlasts_a_configure(inside);
-            let is_stale_binary = is_binary && (changes.library.is_some() || leftover.freshness != Freshness::Current);
-            is_this_cells && (is_stale_binary || (is_configured && leftover.custom && changes.other.is_some()))
-        })
     }
 
     /// The build's own records say which objects a header went into. Any header may have gone into one that has none.
@@ -225,20 +145,24 @@ impl GateHistory<'_> {
                         && (changes.header.is_some() || !new_names.is_empty())
                 }
             };
-            if is_of_another_run || has_changed_input {
-                stale.push(name);
-            } else if !is_in_cmake_folder
-                && !depends.targets.contains_key(&name)
-                && (changes.header.is_some() || !new_names.is_empty())
+            let lacks_record = !is_in_cmake_folder && !depends.targets.contains_key(&name);
+            if is_of_another_run
+                || has_changed_input
+                || (lacks_record && (changes.header.is_some() || !new_names.is_empty()))
             {
                 stale.push(name);
             }
         }
         if let Some(first) = stale.first() {
-            self.measures.push(format!("{} objects, such as {first}, may be stale, and are removed", stale.len()));
+            self.verbose_notes
+                .push(format!("{} objects, such as {first}, may be stale, and are made again", stale.len()));
         }
         for name in stale {
-            self.remove(&name)?;
+            let is_plain = self.is_plain(&name);
+            match self.leftovers.files.get_mut(&name) {
+                Some(leftover) if is_plain => leftover.freshness = leftover.freshness.max(Freshness::Outdated),
+                _ => self.remove(&name)?,
+            }
         }
         Ok(())
     }
@@ -253,7 +177,7 @@ impl GateHistory<'_> {
             if !is_cargos || (changes.compiler.is_none() && *compilers == self.maker.compilers) {
                 continue;
             }
-            self.measures.push(format!("a compiler has changed, so the build scripts in {name} run again"));
+            self.verbose_notes.push(format!("a compiler has changed, so the build scripts in {name} run again"));
             // Each profile, also below a target's name.
             let below = |folder: &std::path::Path| {
                 files::list(folder).unwrap_or_default().into_iter().map(|entry| entry.path())
@@ -285,7 +209,7 @@ impl GateHistory<'_> {
         for name in self.usable_leftovers() {
             let maker = self.leftovers.maker(&self.leftovers.files[&name]);
             let is_concerned = maker.cell == self.maker.cell || maker.builds_like(&self.maker);
-            // The objects that a header concerns are gone already.
+            // The objects that a header concerns are marked already.
             let is_checked =
                 freshness == Freshness::Outdated && matches!(self.role(&name), Role::Object | Role::Depfile);
             if is_concerned
@@ -299,7 +223,8 @@ impl GateHistory<'_> {
             }
         }
         if count > 0 {
-            self.measures.push(format!("{cause} has changed, so {count} files of the last run count as out of date"));
+            self.verbose_notes
+                .push(format!("{cause} has changed, so {count} files of the last run count as out of date"));
         }
     }
 
@@ -349,8 +274,4 @@ impl GateHistory<'_> {
         }
         Ok(())
     }
-}
-
-fn shown(folder: &str) -> &str {
-    if folder.is_empty() { "the CMake build" } else { folder }
 }

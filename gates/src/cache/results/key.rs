@@ -18,7 +18,7 @@ use crate::plan::{Job, Walk};
 
 /// What a gate adds to the keys of the gates that need it.
 #[derive(Clone)]
-pub enum Share {
+pub enum KeyContribution {
     /// It only checks.
     Nothing,
     /// A digest of its `outputs`. What it needs counts by itself.
@@ -27,22 +27,22 @@ pub enum Share {
     Key { text: String, stamps: String, doubt: Option<String> },
 }
 
-impl Share {
-    pub(super) fn of(gate: &Gate, key: &Key, outputs: &Listing, state: &State) -> Share {
+impl KeyContribution {
+    pub(super) fn of(gate: &Gate, key: &Key, outputs: &Listing, state: &State) -> KeyContribution {
         if gate.only_checks() {
-            Share::Nothing
+            KeyContribution::Nothing
         } else if gate.outputs.is_some() {
-            Share::Outputs(outputs.digest())
+            KeyContribution::Outputs(outputs.digest())
         } else {
-            Share::of_key(key, state)
+            KeyContribution::of_key(key, state)
         }
     }
 
-    fn of_key(key: &Key, state: &State) -> Share {
+    fn of_key(key: &Key, state: &State) -> KeyContribution {
         let doubt = state.doubt.clone().or(key.doubt.clone());
         // What was built on a doubtful run must not stand once that run has been repeated cleanly.
         let text = if doubt.is_some() { hash::of_texts([&key.text, "in doubt"]) } else { key.text.clone() };
-        Share::Key { text, stamps: key.stamps.clone(), doubt }
+        KeyContribution::Key { text, stamps: key.stamps.clone(), doubt }
     }
 }
 
@@ -52,7 +52,7 @@ pub struct Upstream {
     /// The ids of their containers' images.
     pub images: BTreeMap<usize, String>,
     /// Known only while no gate has touched a file since. The others are found out afresh.
-    pub shares: BTreeMap<usize, Share>,
+    pub shares: BTreeMap<usize, KeyContribution>,
 }
 
 #[derive(Debug)]
@@ -128,8 +128,8 @@ pub(super) struct KeyMaker<'a> {
     pub scope: &'a Scope,
     pub owner: &'a Owner,
     pub images: &'a BTreeMap<usize, String>,
-    pub known_shares: &'a BTreeMap<usize, Share>,
-    pub found_shares: BTreeMap<usize, Share>,
+    pub known_shares: &'a BTreeMap<usize, KeyContribution>,
+    pub found_shares: BTreeMap<usize, KeyContribution>,
 }
 
 impl<'a> KeyMaker<'a> {
@@ -160,11 +160,11 @@ impl<'a> KeyMaker<'a> {
             let needed = &self.results.plan.jobs[need];
             let name = needed.label.to_string();
             match self.share(need)? {
-                Share::Nothing => {}
-                Share::Outputs(digest) => {
+                KeyContribution::Nothing => {}
+                KeyContribution::Outputs(digest) => {
                     inputs.0.insert(Input::OutputsOf(name), digest);
                 }
-                Share::Key { text, stamps: its_stamps, doubt: its_doubt } => {
+                KeyContribution::Key { text, stamps: its_stamps, doubt: its_doubt } => {
                     doubt = doubt.or(its_doubt);
                     let is_whole_tree =
                         needed.gate != GateId::Setup && self.results.plan.gate(needed).sources.is_none();
@@ -217,15 +217,15 @@ impl<'a> KeyMaker<'a> {
         needs
     }
 
-    fn share(&mut self, index: usize) -> Result<Share, KeyError> {
+    fn share(&mut self, index: usize) -> Result<KeyContribution, KeyError> {
         if let Some(share) = self.known_shares.get(&index).or(self.found_shares.get(&index)) {
             return Ok(share.clone());
         }
         let (job, gate, _) = self.job(index);
         let share = if gate.only_checks() {
-            Share::Nothing
+            KeyContribution::Nothing
         } else if gate.outputs.is_some() {
-            Share::Outputs(self.outputs(index)?.1.digest())
+            KeyContribution::Outputs(self.outputs(index)?.1.digest())
         } else {
             // A mistake there is for that gate to fail on.
             let image = self.images.get(&index).map(String::as_str);
@@ -237,9 +237,9 @@ impl<'a> KeyMaker<'a> {
                 return Err(KeyError::Uncertain(format!("{} is left out, and has no `outputs`", job.label)));
             }
             if let (Some(gap), true) = (&state.gap, job.runs()) {
-                return Err(KeyError::Uncertain(format!("those of {} are not: {gap}", job.label)));
+                return Err(KeyError::Uncertain(format!("it is not known what {} read, since {gap}", job.label)));
             }
-            Share::of_key(&key, &state)
+            KeyContribution::of_key(&key, &state)
         };
         self.found_shares.insert(index, share.clone());
         Ok(share)

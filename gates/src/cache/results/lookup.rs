@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::key::{KeyError, Share};
+use super::key::{KeyContribution, KeyError};
 use super::reads_index::ReadsIndex;
 use super::reason::{self, Change, HitReason, MissReason, NotRestored};
 use super::state::{Details, Evidence, Key, State};
@@ -23,7 +23,7 @@ pub struct Hit {
     pub reason: HitReason,
     pub captures: Captures,
     /// Unless files had to be restored.
-    pub unchanged: Option<Share>,
+    pub unchanged: Option<KeyContribution>,
     /// See `StepReport::partial`.
     pub partial: bool,
     pub evidence: Evidence,
@@ -103,7 +103,7 @@ impl GateResult<'_> {
             if let Some(later) = self.later_gate_that_misses_files(&state) {
                 return miss(MissReason::NeededBy(later), Some(key));
             }
-            let unchanged = Some(Share::of(self.gate(), &key, &outputs, &state));
+            let unchanged = Some(KeyContribution::of(self.gate(), &key, &outputs, &state));
             let (evidence, partial) = (state.evidence(&key), state.partial);
             let hit = Hit { reason: HitReason::Unchanged, captures: state.captures, unchanged, partial, evidence };
             return Ok(Lookup::Hit(Box::new(hit)));

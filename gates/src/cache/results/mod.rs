@@ -20,7 +20,7 @@ use std::collections::BTreeMap;
 
 pub use self::failures::{forget_failure, has_failed, record_failure};
 use self::key::KeyMaker;
-pub use self::key::{KeyError, Share, Upstream};
+pub use self::key::{KeyContribution, KeyError, Upstream};
 pub use self::lookup::{Hit, Lookup, Miss};
 pub use self::predict::{Prediction, predict_cache_hits};
 pub use self::record::Started;
@@ -119,7 +119,7 @@ impl<'a> GateResult<'a> {
     }
 
     fn key_maker(&self, needs: Needs) -> KeyMaker<'a> {
-        static NONE: BTreeMap<usize, Share> = BTreeMap::new();
+        static NONE: BTreeMap<usize, KeyContribution> = BTreeMap::new();
         KeyMaker {
             results: self.results,
             scope: self.scope,

@@ -32,7 +32,7 @@ pub struct Started<'a> {
     /// It runs only tools whose own records tell all that they read.
     runs_only_cmake: bool,
     /// What was done to make the build see a change.
-    pub measures: Vec<String>,
+    pub verbose_notes: Vec<String>,
     pub touched: Vec<Touch>,
 }
 
@@ -68,7 +68,7 @@ impl<'a> GateResult<'a> {
         if let Err(error) = self.start_history(&mut started, had_key.is_some()) {
             self.owner.cancel.check()?;
             if !self.has_keys() && !self.gate().only_checks() {
-                started.measures.push(format!("stale files in its build cannot be ruled out: {error}"));
+                started.verbose_notes.push(format!("stale files in its build cannot be ruled out: {error}"));
             }
             started.findings.gap = Some(error.to_string());
         }
@@ -99,7 +99,7 @@ impl<'a> GateResult<'a> {
             };
             let history = started.history.insert(GateHistory::open(site, self.owner)?);
             let prepared = history.prepare(cancel);
-            started.measures = std::mem::take(&mut history.measures);
+            started.verbose_notes = std::mem::take(&mut history.verbose_notes);
             started.touched = std::mem::take(&mut history.touched);
             prepared.inspect_err(|_| started.history = None)?;
         }
@@ -152,7 +152,7 @@ impl<'a> GateResult<'a> {
             };
         observed.is_incomplete = !findings.was_watched && !runs_only_cmake;
         let earlier = states.read(self.index).observed;
-        let doubt = findings.doubt.map(|(name, why)| format!("{name} {why}; remove {name} for a clean run"));
+        let doubt = findings.doubt.map(|file| format!("{file}; remove {} for a clean run", file.name));
         let extras_digest = self.results.histories.digest_of_leftovers(&label.gate, &observed.extras);
         let mut state = State { observed, doubt, partial, extras_digest, ..State::default() };
         let index = ReadsIndex::of(self.results.home, self.results.plan, self.index);
@@ -249,7 +249,7 @@ impl<'a> GateResult<'a> {
             if is_made_by_a_need { &mut observed.made } else { &mut observed.files }.insert(read.name.clone());
         }
         // Once it is removed, the gate runs again, and cleanly.
-        observed.files.extend(findings.doubt.as_ref().map(|(name, _)| name.clone()));
+        observed.files.extend(findings.doubt.as_ref().map(|file| file.name.clone()));
         if let Some(sources) = &sources {
             observed.listings = listings(findings, sources);
         }

@@ -1,0 +1,133 @@
+//! Whether a run built on a file that a fresh clone might not have had.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use super::cmake;
+use super::gate::GateHistory;
+use super::kinds::{Role, file_name, is_within, parent};
+use super::records::{Freshness, Leftover};
+use super::work::Work;
+use crate::host::stamp::{Kind, Stamp};
+
+/// A file or a CMake folder that keeps a pass from being shared.
+pub struct Unaccounted {
+    pub name: String,
+    origin: Origin,
+}
+
+enum Origin {
+    Unknown,
+    OtherSettings,
+    /// A run that could not be vouched for itself, with the first cause of that.
+    DoubtedRun(String),
+}
+
+impl Unaccounted {
+    /// For the files that this run makes. It stays the same however many runs build on one another.
+    pub(super) fn first_cause(&self) -> String {
+        match &self.origin {
+            Origin::DoubtedRun(cause) => cause.clone(),
+            Origin::Unknown | Origin::OtherSettings => self.to_string(),
+        }
+    }
+}
+
+impl fmt::Display for Unaccounted {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let name = &self.name;
+        match &self.origin {
+            Origin::Unknown => write!(f, "{name} was not made by a gate, or has been changed since"),
+            Origin::OtherSettings => write!(f, "{name} is left from a run with other steps, values, tools or files"),
+            Origin::DoubtedRun(cause) => write!(f, "{name} was made by a run in which {cause}"),
+        }
+    }
+}
+
+/// An untracked file that was there before the run, and still is.
+struct Survivor<'a> {
+    name: &'a str,
+    stamp: Stamp,
+    /// The CMake folder that holds it, if the steps worked there.
+    folder: Option<&'a str>,
+    /// It was read, or is an output.
+    is_used: bool,
+}
+
+impl GateHistory<'_> {
+    pub(super) fn first_unaccounted(&self, work: &Work, read: &BTreeSet<String>) -> Option<Unaccounted> {
+        // These are made again only once the gate is known to run make.
+        if !self.reads.runs_make && self.has_run_make(work) {
+            let has_survived = |name: &String| work.after.stamp(name) == self.checkout.stamp(name);
+            if let Some(name) = self.unknown_products().into_iter().find(has_survived) {
+                return Some(Unaccounted { name, origin: Origin::Unknown });
+            }
+        }
+        for (name, found) in &self.checkout.files {
+            if self.tracked.contains(name) || found.stamp.kind == Kind::Folder || !has_survived(name, found.stamp, work)
+            {
+                continue;
+            }
+            let folder = work.cmake_folders.iter().map(String::as_str).find(|folder| is_within(name, folder));
+            let file = Survivor {
+                name,
+                stamp: found.stamp,
+                folder,
+                is_used: read.contains(name) || self.site.is_output(name),
+            };
+            let origin = match self.leftovers.files.get(name) {
+                Some(leftover) => self.origin_of_own(&file, leftover),
+                None => self.origin_of_other(&file, work),
+            };
+            if let Some(origin) = origin {
+                let name = folder.filter(|folder| !folder.is_empty()).unwrap_or(name).to_owned();
+                return Some(Unaccounted { name, origin });
+            }
+        }
+        None
+    }
+
+    /// `None` for a file that is in order.
+    fn origin_of_own(&self, file: &Survivor, leftover: &Leftover) -> Option<Origin> {
+        let maker = self.leftovers.maker(leftover);
+        if let Some(cause) = &maker.doubt
+            && (maker.cell == self.maker.cell || file.is_used)
+        {
+            return Some(Origin::DoubtedRun(cause.clone()));
+        }
+        let is_obsolete = match file.folder {
+            Some(_) => leftover.freshness == Freshness::Obsolete,
+            None => file.is_used && self.is_plain(file.name) && self.freshness(file.name) == Freshness::Obsolete,
+        };
+        if is_obsolete { Some(Origin::OtherSettings) } else { None }
+    }
+
+    /// `None` also for an ordinary input, which joins the key instead.
+    fn origin_of_other(&self, file: &Survivor, work: &Work) -> Option<Origin> {
+        if !file.is_used && file.folder.is_none() {
+            return None;
+        }
+        let (histories, gate) = (self.site.histories, &self.site.label.gate);
+        let makers = histories.other_makers(gate, file.name, &file.stamp);
+        if !makers.is_empty() {
+            // Elsewhere, that gate's result carries its doubt to those that need it.
+            file.folder?;
+            return makers.into_iter().find_map(|(_, doubt)| doubt).map(Origin::DoubtedRun);
+        }
+        let is_built = self.role(file.name) == Role::Object || file_name(file.name) == cmake::CACHE;
+        let is_in_build_folder = file.folder.is_some_and(|folder| !folder.is_empty());
+        let was_made_once = histories.leftovers(gate).files.contains_key(file.name);
+        let stands_for_built =
+            is_built || self.site.is_output(file.name) || (file.is_used && (is_in_build_folder || was_made_once));
+        let is_link_to_build_folder = work.after.folders.iter().any(|folder| folder == file.name);
+        if stands_for_built && !is_link_to_build_folder { Some(Origin::Unknown) } else { None }
+    }
+}
+
+fn has_survived(name: &str, before: Stamp, work: &Work) -> bool {
+    if file_name(name) != cmake::CACHE {
+        return work.after.stamp(name) == Some(before);
+    }
+    // CMake rewrites its cache and keeps what it said, unless the steps start by removing the folder.
+    cmake::first_configure_file(&work.after, parent(name)).is_some_and(|first| !work.made.contains(&first))
+}
