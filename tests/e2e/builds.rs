@@ -197,3 +197,89 @@ fn a_second_machine_at_the_same_path_restores_the_dependencies_and_hits_the_comp
         assert_eq!(project.printed(), format!("0 0 {} 0 0 0", cache.len()));
     }
 }
+
+const WITH_GENERATOR: &str = "cmake_minimum_required(VERSION 3.20)\nproject(p NONE)\n\
+    add_custom_command(OUTPUT made.txt COMMAND cp ${CMAKE_SOURCE_DIR}/data.txt made.txt)\n\
+    add_custom_target(all_files ALL DEPENDS made.txt)\n";
+
+fn in_three_gates(configure: &str, check: &str) -> Project {
+    let project = Project::new(&format!(
+        "[[gate]]\nname = 'configure'\nsteps = ['{configure}']\n[[gate]]\nname = 'build'\nsteps = ['cmake --build build']\n\
+         [[gate]]\nname = 'test'\nsteps = ['{check}']"
+    ));
+    project.write(".gitignore", "build/\n").write("CMakeLists.txt", WITH_GENERATOR).write("data.txt", "good");
+    project
+}
+
+#[test]
+#[ignore = "needs CMake and Ninja"]
+fn a_gate_that_only_builds_runs_its_custom_commands_again() {
+    let project = in_three_gates("cmake -B build -G Ninja", "helper require good build/made.txt");
+    project.run("gate").passes();
+    project.write("data.txt", "bad").run("gate").exits(1);
+}
+
+#[test]
+#[ignore = "needs CMake and Ninja"]
+fn a_new_configure_drops_what_another_gate_built() {
+    let preset = r#"{"version": 3, "configurePresets": [{"name": "p", "generator": "Ninja", "binaryDir": "build"}]}"#;
+    for configure in ["cmake -B build -G Ninja", "cmake --preset p"] {
+        let project = in_three_gates(configure, "helper require good build/made.txt");
+        project.write("CMakePresets.json", preset).run("gate").passes();
+        project.write("CMakeLists.txt", WITH_GENERATOR.replace("made.txt", "other.txt")).run("gate").exits(1);
+    }
+}
+
+#[test]
+#[ignore = "needs CMake and Ninja"]
+fn a_source_saved_during_a_build_in_its_folder_is_never_removed() {
+    let steps = "steps = ['cmake -G Ninja .', 'test -e new.c || helper hold step']";
+    let project = Project::new(&format!("[[gate]]\nname = 'g'\ndir = 'lib'\n{steps}"));
+    let running = project.write("lib/CMakeLists.txt", "project(p NONE)\n").start("gate");
+    let step = project.held("step");
+    project.write("lib/new.c", "mine");
+    step.release();
+    running.finish().passes();
+    project.write("lib/CMakeLists.txt", "project(q NONE)\n").write("lib/CMakeFiles/keep", "");
+    project.config(&format!("[[gate]]\nname = 'g'\ndir = 'lib'\n{}", steps.replace("helper hold step", "false")));
+    project.run("gate").passes();
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn pythons_cache_hides_neither_an_import_nor_an_edit() {
+    let project = Project::new("[[gate]]\nname = 'g'\nsources = ['t.py']\nsteps = ['python3 t.py']");
+    project.write("t.py", "import m\nassert m.X == 1\n").write_with_old_time("m.py", "X = 1\n");
+    finish(project.tool("python3").args(["-m", "py_compile", "m.py"])).passes();
+    project.run("gate").passes().says("also reads m.py");
+    project.write_with_old_time("m.py", "X = 2\n").run("gate").exits(1);
+}
+
+#[test]
+fn a_cargo_build_by_hand_hides_no_input() {
+    let project = Project::new("[[gate]]\nname = 'g'\nsources = ['src']\nsteps = ['cargo run -q --offline']");
+    project.write("Cargo.toml", "[package]\nname = 'p'\nedition = '2021'\n[workspace]\n").write("data.txt", "good");
+    project.write("src/main.rs", r#"fn main() { assert_eq!(include_str!("../data.txt"), "good"); }"#);
+    finish(project.write(".gitignore", "target/\n").tool("cargo").args([
+        "build",
+        "--offline",
+        "--target-dir",
+        "target",
+    ]))
+    .passes();
+    let project = project.env("CARGO_TARGET_DIR", "target");
+    project.run("gate").passes();
+    project.write("data.txt", "bad").run("gate").exits(1);
+}
+
+#[test]
+#[ignore = "needs CMake, Ninja and make"]
+fn objects_outlast_a_new_configure() {
+    for tool in [Tool::Ninja, Tool::Makefiles] {
+        let project = Project::in_c(tool, true);
+        project.run("gate").passes();
+        project.write("CMakeLists.txt", project.read("CMakeLists.txt") + "# more\n").take_compiled();
+        project.run("gate -v").passes().says("is configured anew");
+        assert_eq!(project.take_compiled(), NOTHING, "{tool:?}");
+    }
+}

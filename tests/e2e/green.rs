@@ -386,3 +386,86 @@ mod on_linux {
         check("HEAD").exits(1);
     }
 }
+
+fn build_then_test(build: &str) -> String {
+    format!(
+        "[hooks]\npre-push = ['test']\n[[gate]]\nname = 'build'\nsteps = ['{build}']\n\
+         [[gate]]\nname = 'test'\nsteps = ['helper require good out/app']"
+    )
+}
+
+#[test]
+fn a_pass_on_a_file_that_an_earlier_gate_no_longer_makes_does_not_stand_for_a_push() {
+    let project = project_of(&build_then_test("helper remake out/app a.c"));
+    project.run("gate").passes();
+    let commit = project.config(&build_then_test("helper remake out/renamed a.c")).commit();
+    project.run("gate").passes().says("out is left from a run with other steps");
+    push_new(&project, &commit).exits(1);
+}
+
+#[test]
+fn a_users_file_that_a_gate_appends_to_is_kept_and_not_shared() {
+    let config = |word: &str| {
+        format!("[[gate]]\nname = 'g'\nsources = ['a.c']\noutputs = ['out']\nsteps = ['helper append {word} out/log']")
+    };
+    let project = project_of(&config("one"));
+    project.write("out/log", "months ").settle().run("gate").passes().says("stays in this checkout");
+    project.config(&config("two")).run("gate").passes().says("stays in this checkout");
+    assert!(project.read("out/log").starts_with("months one"), "{}", project.read("out/log"));
+}
+
+#[test]
+fn an_output_that_is_no_longer_made_is_moved_aside_in_plain_sight() {
+    let config = |name: &str| {
+        format!("[[gate]]\nname = 'g'\nsources = ['a.c']\noutputs = ['out']\nsteps = ['helper remake out/{name} a.c']")
+    };
+    let project = project_of(&config("old.txt"));
+    project.run("gate").passes();
+    let outcome = project.config(&config("new.txt")).run("gate").passes().says("out/old.txt").all();
+    let folder = outcome.split_once("kept in ").unwrap().1.lines().next().unwrap().trim();
+    assert_eq!(std::fs::read_to_string(format!("{folder}/out/old.txt")).unwrap(), "good ");
+    assert!(!project.path("out/old.txt").exists());
+}
+
+#[test]
+fn what_a_later_gate_adds_to_a_folder_of_outputs_costs_no_run() {
+    let project = project_of(&format!(
+        "[hooks]\npre-push = ['test']\n[[gate]]\nname = 'build'\nsources = ['a.*']\noutputs = ['out']\nsteps = [{REMAKE}]\n\
+         [[gate]]\nname = 'test'\nsources = ['a.c']\nsteps = ['helper remake out/logs/test.log out/app']"
+    ));
+    for source in ["good 1", "good 2"] {
+        let commit = project.write("a.c", source).commit();
+        project.run("gate").passes().never_says("not remembered").never_says("not kept");
+        project.run("gate").passes().never_says("$ ");
+        push_new(&project, &commit).passes().says(REMEMBERED);
+    }
+}
+
+#[test]
+fn cells_and_values_with_folders_of_their_own_do_not_rebuild_each_other() {
+    let project = project_of(
+        "params.p.default = 'x'\nmatrix.axes = { kind = ['dbg', 'rel'], std = ['11'] }\n\
+         [[gate]]\nname = 'g'\nsteps = ['helper remake out/{{ params.p }}/{{ matrix.kind }}/a.o a.c']",
+    );
+    project.run("gate").passes();
+    project.run("gate -p p=y").passes();
+    project.take_marks();
+    project.run("gate").passes();
+    assert_eq!(project.marks(), [""; 0]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_file_read_above_the_root_joins_the_key() {
+    let project = project_of("");
+    project.write(
+        "sub/.config/gates.toml",
+        "version = 1\n[[gate]]\nname = 'g'\nsources = ['b.c']\nsteps = ['helper require good ../a.c']",
+    );
+    project.write("sub/b.c", "").commit();
+    let run = || crate::support::finish(project.command("gate").current_dir(project.path("sub")));
+    run().passes().says("g also reads ../a.c");
+    run().passes().says("nothing has changed");
+    project.write("a.c", "bad");
+    run().exits(1);
+}

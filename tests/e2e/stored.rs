@@ -1,5 +1,5 @@
-//! What a release has stored opens in every later one. The samples in tests/stored were written by 0.1.0,
-//! with `@NAME@` for its machine's paths. They never change: a new version of a format adds its own.
+//! What a release has stored opens in every later one. The samples in tests/stored hold `@NAME@` for a
+//! machine's paths. They never change: a new version of a format adds its own, as those in `2/` are.
 
 use gates::host::stamp::{Kind, Stamp};
 use gates::host::{files, hash};

@@ -1,6 +1,6 @@
 //! Every file in a checkout with its stamp, whether git ignores it or not.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -63,6 +63,18 @@ impl Scan {
             }
         }
         Ok(Scan { files: files.into_iter().collect(), folders })
+    }
+
+    /// Adds single files, and their folders.
+    pub fn add_files<'a>(&mut self, root: &Path, names: impl Iterator<Item = &'a String>) {
+        let mut folders = BTreeSet::new();
+        for name in names {
+            if let Ok(stamp) = Stamp::of(&root.join(name)) {
+                self.files.insert(name.clone(), Scanned { stamp, ignored: false });
+                folders.extend(name.rsplit_once('/').map(|(folder, _)| folder.to_owned()));
+            }
+        }
+        self.folders.extend(folders);
     }
 
     /// The files at any depth in a folder.

@@ -194,6 +194,9 @@ impl<'a> GateRun<'a> {
                 started.finish(outcome == Outcome::Passed, &owner.with_token(token))
             });
         }
+        if let (Outcome::Passed, Some(note)) = (outcome, started.note_on_removed_files()) {
+            self.run.events.info(note);
+        }
         if result.has_keys() {
             self.record(gate, &result, started, outcome);
         }

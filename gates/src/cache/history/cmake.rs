@@ -33,6 +33,29 @@ pub fn configured_by(command: &PlannedCommand) -> Option<PathBuf> {
     Some(files::normalize(&command.dir.join(folder)))
 }
 
+/// The preset that a command configures, or the workflow that it starts with a configure.
+pub fn preset_of(command: &PlannedCommand) -> Option<&str> {
+    if command.name() != "cmake" || command.arguments.iter().any(|word| word == "--build") {
+        return None;
+    }
+    let mut words = command.arguments.iter();
+    match words.find_map(|word| word.strip_prefix("--preset"))? {
+        "" => words.next().map(String::as_str),
+        joined => joined.strip_prefix('='),
+    }
+}
+
+/// The file that CMake writes each time that it configures a folder.
+pub fn configure_file(folder: &str) -> String {
+    join(folder, "CMakeFiles/cmake.check_cache")
+}
+
+/// When CMake last finished generating the folder, in nanoseconds since 1970.
+pub fn generated_at(scan: &Scan, folder: &str) -> Option<i64> {
+    let last_written = [configure_file(folder), join(folder, "build.ninja"), join(folder, "CMakeFiles/Makefile.cmake")];
+    last_written.iter().filter_map(|name| scan.stamp(name)).map(|stamp| stamp.mtime).max()
+}
+
 /// The file that CMake writes only when it configures a folder that has no cache.
 pub fn first_configure_file(scan: &Scan, folder: &str) -> Option<String> {
     let own = join(folder, "CMakeFiles");
@@ -56,8 +79,10 @@ pub fn outlasts_a_configure(name: &str) -> bool {
 
 /// Whether a file that was written after the configure could be the output of a custom command.
 pub fn may_be_custom_output(name: &str) -> bool {
-    let by_the_generator =
-        ["cmake", "ninja", "vcxproj", "filters", "sln"].contains(&kinds::extension(name)) || kinds::is_makefile(name);
+    let by_the_generator = ["cmake", "ninja", "vcxproj", "filters", "sln"].contains(&kinds::extension(name))
+        || kinds::is_makefile(name)
+        || name == "compile_commands.json"
+        || is_within(name, ".cmake");
     !by_the_generator && !outlasts_a_configure(name) && !is_cmakes_own(name) && !is_within(name, "Testing")
 }
 

@@ -1,6 +1,6 @@
 //! A build's own records of what each target was made from: Ninja's log, and depfiles.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -64,6 +64,29 @@ impl<'a> Depends<'a> {
         let target = self.name(base, &target).to_string();
         self.targets.insert(target, inputs);
     }
+}
+
+/// The inputs of the programs and libraries in cargo's folder. A build with nothing to do opens none of them.
+pub fn inputs_of_cargo(root: &Path, folder: &str) -> BTreeSet<String> {
+    let (mut inputs, folder) = (BTreeSet::new(), root.join(folder));
+    let workspace = folder.parent().unwrap_or(root);
+    for profile in cargo_profiles(&folder) {
+        let entries = [profile.join("deps"), profile].into_iter().flat_map(|folder| files::list(&folder)).flatten();
+        for depfile in entries.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|end| end == "d")) {
+            let bytes = std::fs::read(depfile).unwrap_or_default();
+            let (_, listed) = parse_depfile(&String::from_utf8_lossy(&bytes)).unwrap_or_default();
+            let paths = listed.iter().map(|input| workspace.join(input)).filter(|path| path.starts_with(workspace));
+            inputs.extend(paths.map(|path| name_of(&path, root)));
+        }
+    }
+    inputs
+}
+
+/// Such as `target/debug`, also below a target's name.
+pub fn cargo_profiles(folder: &Path) -> Vec<PathBuf> {
+    let below = |folder: &Path| files::list(folder).unwrap_or_default().into_iter().map(|entry| entry.path());
+    let candidates = below(folder).flat_map(|path| below(&path).chain([path]));
+    candidates.filter(|path| path.join(".fingerprint").is_dir()).collect()
 }
 
 /// The paths, and for each target's index those of its inputs. A later record replaces an earlier one.

@@ -1,8 +1,9 @@
 //! After a gate's steps: what they made, what they read, and what they built on.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io;
 
+use super::aside::Kept;
 use super::gate::GateHistory;
 use super::kinds::{self, is_within, parent};
 use super::origin::Unaccounted;
@@ -36,6 +37,7 @@ pub struct Findings {
     /// Why `reads` cannot be relied on.
     pub gap: Option<String>,
     pub doubt: Option<Unaccounted>,
+    pub kept: Option<Kept>,
     /// The fewest paths that hold all the gate's leftovers outside its outputs. Sorted.
     pub extras: Vec<String>,
 }
@@ -46,7 +48,7 @@ impl GateHistory<'_> {
             self.reads.gap = Some(error.to_string());
             None
         });
-        let work = self.examine_work(self.site.scan(owner)?, opened);
+        let work = self.examine_work(self.site.scan(&self.tracked, owner)?, opened);
         if !self.needs_watching() {
             if work.made.is_empty() {
                 files::remove(&self.site.run_marker())?;
@@ -60,6 +62,7 @@ impl GateHistory<'_> {
         self.record_leftovers(&work, doubt.as_ref().map(Unaccounted::first_cause));
         self.record_reads(&work, read_now, owner)?;
         let findings = self.findings(&work, doubt);
+        self.give_times_back(&work);
         self.reads.built_nothing = has_passed && self.leftovers.files.is_empty() && !self.compiles();
         if self.leftovers.files.is_empty() {
             // The next run is a cold one again.
@@ -76,20 +79,28 @@ impl GateHistory<'_> {
         self.leftovers
             .files
             .retain(|name, _| work.after.files.contains_key(name) || !checkout.files.contains_key(name));
-        let maker = Maker { doubt, ..self.maker.clone() };
+        let maker = Maker { doubt, has_configured: work.configured_folders().next().is_some(), ..self.maker.clone() };
         for name in &work.made {
-            let stamp = work.after.files[name].stamp;
-            let custom = work.cmake_folders.iter().find(|folder| is_within(name, folder)).is_some_and(|folder| {
-                let configured = work.after.stamp(&join(folder, "CMakeFiles/cmake.check_cache"));
-                let is_candidate = name.strip_prefix(&join(folder, "")).is_some_and(cmake::may_be_custom_output)
-                    && !kinds::role(name, stamp.kind).is_product();
-                is_candidate && configured.is_some_and(|configured| stamp.mtime > configured.mtime)
-            });
-            self.leftovers.add(name, &stamp, &maker, Freshness::Current).custom = custom;
+            let adopted = match self.leftovers.files.get(name) {
+                Some(earlier) => earlier.adopted,
+                None => self.checkout.files.contains_key(name),
+            };
+            let leftover = self.leftovers.add(name, &work.after.files[name].stamp, &maker, Freshness::Current);
+            (leftover.custom, leftover.adopted) = (may_be_custom_output(name, work), adopted);
         }
+        let of_cell = self.leftovers.files.iter().filter(|(_, own)| self.leftovers.maker(own).cell == maker.cell);
+        for name in of_cell.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+            let superseded = self.is_plain(&name) && self.freshness(&name) == Freshness::Obsolete;
+            self.leftovers.files.entry(name).and_modify(|leftover| leftover.superseded = superseded);
+        }
+        let were_there: HashSet<&String> = self.checkout.folders.iter().collect();
+        self.leftovers.folders.extend(work.after.folders.iter().filter(|name| !were_there.contains(name)).cloned());
     }
 
     fn record_reads(&mut self, work: &Work, read_now: BTreeSet<String>, owner: &Owner) -> io::Result<()> {
+        if let (Some(presets), Some(_)) = (self.site.presets(), work.configured_folders().next()) {
+            self.reads.preset_folders.insert(presets, work.configured_folders().cloned().collect());
+        }
         self.reads.runs_make |= self.has_run_make(work);
         self.reads.assumed.retain(|name| !read_now.contains(name));
         let mut names = read_now;
@@ -174,8 +185,8 @@ impl GateHistory<'_> {
                 (work.after.files.get(entry), self.tracked.contains(entry) || self.tracked.contains(name));
             let mut makers = Vec::new();
             if let (Some(found), false) = (found, is_tracked) {
-                let claims = self.site.histories.other_makers(&self.site.label.gate, entry, &found.stamp);
-                makers.extend(claims.into_iter().map(|(gate, _)| gate.to_owned()));
+                let claims = self.site.histories.other_claims(&self.site.label.gate, entry, &found.stamp);
+                makers.extend(claims.into_iter().map(|claim| claim.gate.to_owned()));
             }
             let is_ignored = found.is_none_or(|found| found.ignored);
             reads.push(ReadFile {
@@ -195,6 +206,7 @@ impl GateHistory<'_> {
             was_watched: work.opened.is_some(),
             gap: self.reads.gap.clone().or(gone.map(|name| format!("{name} was removed while it ran"))),
             doubt,
+            kept: self.kept_copies(work),
             extras: self.extras(),
         }
     }
@@ -217,4 +229,12 @@ impl GateHistory<'_> {
         }
         extras.into_iter().map(str::to_owned).collect()
     }
+}
+
+fn may_be_custom_output(name: &str, work: &Work) -> bool {
+    let Some(folder) = work.cmake_folders.iter().find(|folder| is_within(name, folder)) else { return false };
+    let stamp = work.after.files[name].stamp;
+    name.strip_prefix(&join(folder, "")).is_some_and(cmake::may_be_custom_output)
+        && !kinds::role(name, stamp.kind).is_product()
+        && cmake::generated_at(&work.after, folder).is_some_and(|generated| stamp.mtime > generated)
 }

@@ -4,21 +4,19 @@ use std::collections::{BTreeSet, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
-use super::kinds::{self, Role, is_within};
-use super::records::{self, Freshness, Leftovers, Maker, Reads, stamp_id};
+use super::kinds::{self, Role, is_above_root, is_within};
+use super::records::{self, Freshness, Leftover, Leftovers, Maker, Reads, stamp_id};
 use super::{Histories, cmake, depends};
 use crate::cache::contents::Contents;
 use crate::cache::fingerprint::Fingerprint;
 use crate::eval::Scope;
 use crate::events::Secrets;
 use crate::host::file_set::FileSet;
-use crate::host::files::{self, At};
 use crate::host::process::Owner;
 use crate::host::scan::Scan;
 use crate::host::stamp::{Kind, Stamp};
-use crate::host::{Watch, git};
+use crate::host::{Os, Watch, files, git, hash};
 use crate::plan::Label;
 use crate::store::Home;
 
@@ -59,6 +57,10 @@ pub struct GateHistory<'a> {
     /// Those that are still as they were made.
     pub(super) leftovers: Leftovers,
     pub(super) reads: Reads,
+    /// Removed as stale, with a copy kept.
+    pub(super) copied: Vec<String>,
+    /// Sound files of other cells or values that were made to look old, with their own times.
+    pub(super) backdated: Vec<(String, i64)>,
     pub(super) started: i64,
     pub(super) watch: Option<Watch>,
     /// What was done to make the build see a change, for `-v`.
@@ -75,10 +77,11 @@ impl Site<'_> {
         self.outputs.as_ref().is_some_and(|outputs| outputs.has(name.as_bytes()))
     }
 
-    /// The CMake folders that a step configures in every run.
-    pub(super) fn configured_folders(&self) -> BTreeSet<String> {
-        let certain = self.fingerprint.commands.iter().filter(|command| command.is_certain);
-        certain.filter_map(cmake::configured_by).map(|folder| depends::name_of(&folder, self.root())).collect()
+    /// Stands for the presets that the steps configure in every run, if there are any.
+    pub(super) fn presets(&self) -> Option<String> {
+        let commands = self.fingerprint.commands.iter();
+        let presets: Vec<&str> = commands.filter(|command| command.is_certain).filter_map(cmake::preset_of).collect();
+        if presets.is_empty() { None } else { Some(hash::of_texts(presets)) }
     }
 
     /// Holds the time at which a run started, until it has been recorded.
@@ -90,8 +93,8 @@ impl Site<'_> {
         self.histories.file("reads", &self.label.to_string())
     }
 
-    /// Also looks where the gate builds behind a link, or outside the root.
-    pub(super) fn scan(&self, owner: &Owner) -> io::Result<Scan> {
+    /// Also looks where the gate builds behind a link or outside the root, and at the tracked files above it.
+    pub(super) fn scan(&self, tracked: &HashSet<String>, owner: &Owner) -> io::Result<Scan> {
         let root = self.root();
         let mut elsewhere: Vec<PathBuf> = self.fingerprint.commands.iter().filter_map(cmake::configured_by).collect();
         elsewhere.extend(self.outputs.iter().flat_map(FileSet::starts).map(Path::to_owned));
@@ -100,14 +103,19 @@ impl Site<'_> {
                 .is_ok_and(|real| real.is_dir() && !real.starts_with(root) && !root.starts_with(&real));
             is_elsewhere && !path.starts_with(self.home.tmp())
         });
-        Scan::of(root, &elsewhere, self.home.path(), self.scope.env(), owner)
+        let mut scan = Scan::of(root, &elsewhere, self.home.path(), self.scope.env(), owner)?;
+        // Without a watch, each would count as read.
+        if Os::HERE == Os::Linux {
+            scan.add_files(root, tracked.iter().filter(|name| is_above_root(name)));
+        }
+        Ok(scan)
     }
 }
 
 impl<'a> GateHistory<'a> {
     pub fn open(site: Site<'a>, owner: &Owner) -> io::Result<GateHistory<'a>> {
-        let checkout = site.scan(owner)?;
-        let tracked = git::tracked_below(site.root(), site.scope.env(), owner)?;
+        let tracked = git::tracked_from(site.root(), site.scope.env(), owner)?;
+        let checkout = site.scan(&tracked, owner)?;
         let mut leftovers = (*site.histories.leftovers(&site.label.gate)).clone();
         let mut any_is_there = false;
         leftovers.files.retain(|name, leftover| {
@@ -115,6 +123,8 @@ impl<'a> GateHistory<'a> {
             any_is_there |= stamp.is_some();
             stamp.is_some_and(|stamp| stamp_id(&stamp) == leftover.stamp) && !tracked.contains(name)
         });
+        let folders: HashSet<&String> = checkout.folders.iter().collect();
+        leftovers.folders.retain(|folder| folders.contains(folder));
         let mut reads: Reads = records::load(&site.reads_file());
         if reads.had_leftovers && !any_is_there {
             // The build is a cold one, and will read all that it needs.
@@ -128,6 +138,8 @@ impl<'a> GateHistory<'a> {
             tracked,
             leftovers,
             reads,
+            copied: Vec::new(),
+            backdated: Vec::new(),
             started: 0,
             watch: None,
             verbose_notes: Vec::new(),
@@ -153,15 +165,15 @@ impl<'a> GateHistory<'a> {
                 || kinds::file_name(name).starts_with(".ninja_");
             let earlier = earlier.files.get(name);
             if is_built || earlier.is_some() {
-                let custom = earlier.is_some_and(|leftover| leftover.custom);
-                self.leftovers.add(name, &found.stamp, &maker, Freshness::Outdated).custom = custom;
+                let Leftover { custom, adopted, .. } = earlier.copied().unwrap_or_default();
+                let leftover = self.leftovers.add(name, &found.stamp, &maker, Freshness::Outdated);
+                (leftover.custom, leftover.adopted) = (custom, adopted);
             }
         }
     }
 
     /// From here on, the gate's steps may start.
     pub fn start_watching(&mut self) -> io::Result<()> {
-        self.site.histories.save_leftovers(&self.site.label.gate, self.leftovers.clone())?;
         self.started = files::file_clock();
         records::save(&self.site.run_marker(), &Some((self.started, &self.maker)))?;
         if !self.needs_watching() {
@@ -190,6 +202,14 @@ impl<'a> GateHistory<'a> {
         kinds::role(name, self.checkout.stamp(name).map_or(Kind::File, |stamp| stamp.kind))
     }
 
+    /// The CMake folders that a step configures in every run.
+    pub(super) fn configured_folders(&self) -> BTreeSet<String> {
+        let certain = self.site.fingerprint.commands.iter().filter(|command| command.is_certain);
+        let named = certain.filter_map(cmake::configured_by).map(|folder| depends::name_of(&folder, self.site.root()));
+        let of_presets = self.site.presets().and_then(|presets| self.reads.preset_folders.get(&presets));
+        named.chain(of_presets.into_iter().flatten().cloned()).collect()
+    }
+
     /// The outermost one.
     pub(super) fn cmake_folder_of(&self, name: &str) -> Option<&str> {
         self.cmake_folders.iter().find(|folder| is_within(name, folder)).map(String::as_str)
@@ -198,7 +218,7 @@ impl<'a> GateHistory<'a> {
     pub(super) fn is_made_by_another_gate(&self, name: &str) -> bool {
         let Some(stamp) = self.checkout.stamp(name) else { return false };
         !self.tracked.contains(name)
-            && !self.site.histories.other_makers(&self.site.label.gate, name, &stamp).is_empty()
+            && !self.site.histories.other_claims(&self.site.label.gate, name, &stamp).is_empty()
     }
 
     /// Neither git nor any gate accounts for it.
@@ -217,47 +237,5 @@ impl<'a> GateHistory<'a> {
         let names =
             products.map(|(name, _)| name).filter(|name| !is_installed(name) && self.cmake_folder_of(name).is_none());
         names.filter(|name| self.is_unknown(name)).cloned().collect()
-    }
-
-    pub(super) fn remove(&mut self, name: &str) -> io::Result<()> {
-        if self.tracked.contains(name) {
-            return Ok(());
-        }
-        let path = self.site.root().join(name);
-        if self.may_be_users_work(name) {
-            let copy =
-                self.site.histories.folder.join("removed").join(name.trim_start_matches(['/', '.']).replace(':', ""));
-            files::remove(&copy)?;
-            files::create_parent(&copy)?;
-            std::fs::copy(&path, &copy).at("keep a copy of", &path)?;
-        }
-        files::remove(&path)?;
-        self.checkout.files.remove(name);
-        self.leftovers.files.remove(name);
-        Ok(())
-    }
-
-    /// A file that the user saves during a run cannot be told from one that the gate makes.
-    fn may_be_users_work(&self, name: &str) -> bool {
-        const LARGEST: u64 = 64 << 20;
-        let is_a_tools = (self.role(name).is_product() && !name.ends_with(".obj")) || name.contains("CMakeFiles/");
-        !self.site.is_snapshot
-            && !is_a_tools
-            && self.checkout.stamp(name).is_some_and(|stamp| stamp.is_file() && stamp.size <= LARGEST)
-    }
-
-    /// `time` is in nanoseconds since 1970.
-    pub(super) fn set_time(&mut self, name: &str, time: i64) -> io::Result<Stamp> {
-        let path = self.site.root().join(name);
-        files::set_modified(&path, SystemTime::UNIX_EPOCH + Duration::from_nanos(time.max(0) as u64))
-            .at("set the time of", &path)?;
-        let stamp = Stamp::of(&path)?;
-        if let Some(found) = self.checkout.files.get_mut(name) {
-            found.stamp = stamp;
-        }
-        if let Some(leftover) = self.leftovers.files.get_mut(name) {
-            leftover.stamp = stamp_id(&stamp);
-        }
-        Ok(stamp)
     }
 }

@@ -28,6 +28,10 @@ pub fn parent(path: &str) -> &str {
     path.rsplit_once('/').map_or("", |(folder, _)| folder)
 }
 
+pub fn is_above_root(path: &str) -> bool {
+    path.starts_with("../")
+}
+
 /// The root, whose name is empty, holds every relative path.
 pub fn is_within(path: &str, folder: &str) -> bool {
     folder.is_empty() || path.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))

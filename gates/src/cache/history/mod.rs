@@ -4,6 +4,7 @@
 //! the gate's last run, and `finish` finds out what this run made, what it read, and whether it built on
 //! anything that cannot be accounted for.
 
+mod aside;
 mod changes;
 mod cmake;
 mod depends;
@@ -12,6 +13,7 @@ mod gate;
 pub mod kinds;
 mod origin;
 mod prepare;
+mod python;
 mod reconfigure;
 mod records;
 mod work;
@@ -24,23 +26,32 @@ use std::sync::{Arc, Mutex};
 pub use self::finish::{Findings, ReadFile};
 pub use self::gate::{GateHistory, Site, Touch};
 pub use self::records::Maker;
-use self::records::{Freshness, Leftovers};
+use self::records::{Freshness, Leftover, Leftovers};
 use crate::config::{Config, GateId};
-use crate::host::stamp::Stamp;
+use crate::host::file_set::Stamped;
+use crate::host::stamp::{Kind, Stamp};
 use crate::host::{hash, lock};
 
 /// The histories of all gates in one checkout.
 pub struct Histories {
     folder: PathBuf,
     root: PathBuf,
+    /// In the order in which they run.
     gates: Vec<String>,
     /// Each is read on first use.
     leftovers: Mutex<HashMap<String, Arc<Leftovers>>>,
 }
 
+/// A gate's record of having made a file.
+struct Claim<'a> {
+    gate: &'a str,
+    doubt: Option<String>,
+    is_superseded: bool,
+}
+
 impl Histories {
     pub fn new(folder: PathBuf, root: &Path, config: &Config) -> Histories {
-        let gates = config.gate_names().chain([config.name_of(GateId::Setup)]).map(str::to_owned).collect();
+        let gates = [config.name_of(GateId::Setup)].into_iter().chain(config.gate_names()).map(str::to_owned).collect();
         Histories { folder, root: root.to_owned(), gates, leftovers: Mutex::default() }
     }
 
@@ -62,17 +73,42 @@ impl Histories {
         Ok(())
     }
 
-    /// The gates other than `gate` that have made the file, as it is now, each with its run's doubt. Gates that
-    /// ran side by side may both claim it.
-    fn other_makers(&self, gate: &str, name: &str, stamp: &Stamp) -> Vec<(&str, Option<String>)> {
-        let claim = |other: &str| self.leftovers(other).maker_of(name, stamp).map(|maker| maker.doubt.clone());
-        let others = self.gates.iter().filter(|other| *other != gate);
-        others.filter_map(|other| Some((other.as_str(), claim(other)?))).collect()
+    /// Of the gates other than `gate`, on the file as it is now. Gates that ran side by side may both claim it.
+    fn other_claims(&self, gate: &str, name: &str, stamp: &Stamp) -> Vec<Claim<'_>> {
+        let mut claims = Vec::new();
+        for other in self.gates.iter().filter(|other| *other != gate) {
+            let leftovers = self.leftovers(other);
+            if let Some(leftover) = leftovers.unchanged(name, stamp) {
+                let doubt = leftovers.maker(leftover).doubt.clone();
+                claims.push(Claim { gate: other, doubt, is_superseded: leftover.superseded });
+            }
+        }
+        claims
+    }
+
+    /// Takes out of a gate's outputs what later gates have added there, such as ctest's logs. An object or a
+    /// binary stays, since this gate's build may count on it by now.
+    pub fn drop_later_additions(&self, gate: &str, outputs: &mut Vec<Stamped>) {
+        for later in self.gates.iter().skip_while(|other| *other != gate).skip(1) {
+            if outputs.is_empty() {
+                return;
+            }
+            let added = self.leftovers(later);
+            outputs.retain(|(name, stamp)| {
+                let name = String::from_utf8_lossy(name);
+                if stamp.kind == Kind::Folder {
+                    return !added.folders.contains(&*name);
+                }
+                added.unchanged(&name, stamp).is_none_or(|leftover| {
+                    leftover.adopted || kinds::role(&name, stamp.kind).is_product() || self.has_made(gate, &name)
+                })
+            });
+        }
     }
 
     /// Whether the gate has made the file, and nobody has changed it since.
     pub fn has_made(&self, gate: &str, name: &str) -> bool {
-        Stamp::of(&self.root.join(name)).is_ok_and(|stamp| self.leftovers(gate).maker_of(name, &stamp).is_some())
+        Stamp::of(&self.root.join(name)).is_ok_and(|stamp| self.leftovers(gate).unchanged(name, &stamp).is_some())
     }
 
     /// Records files that were restored in place of a run. A later run makes them anew, since it is not known
@@ -84,6 +120,10 @@ impl Histories {
         names: impl Iterator<Item = &'a String>,
     ) -> io::Result<()> {
         let mut leftovers = (*self.leftovers(gate)).clone();
+        let of_cell = |leftover: &Leftover| self.leftovers(gate).maker(leftover).cell == maker.cell;
+        for leftover in leftovers.files.values_mut().filter(|leftover| of_cell(leftover)) {
+            leftover.superseded = true;
+        }
         for name in names {
             leftovers.add(name, &Stamp::of(&self.root.join(name))?, maker, Freshness::Outdated);
         }
@@ -102,9 +142,9 @@ impl Histories {
         let leftovers = self.leftovers(gate);
         leftovers.files.keys().filter(|name| is_within_any(name, paths)).all(|name| {
             Stamp::of(&self.root.join(name)).is_ok_and(|stamp| {
-                stamp.kind == crate::host::stamp::Kind::Folder
-                    || leftovers.maker_of(name, &stamp).is_some()
-                    || !self.other_makers(gate, name, &stamp).is_empty()
+                stamp.kind == Kind::Folder
+                    || leftovers.unchanged(name, &stamp).is_some()
+                    || !self.other_claims(gate, name, &stamp).is_empty()
             })
         })
     }

@@ -8,6 +8,7 @@ use super::gate::GateHistory;
 use super::kinds::{Role, file_name, is_within, parent};
 use super::records::{Freshness, Leftover};
 use super::work::Work;
+use crate::host::scan::Scanned;
 use crate::host::stamp::{Kind, Stamp};
 
 /// A file or a CMake folder that keeps a pass from being shared.
@@ -63,6 +64,9 @@ impl GateHistory<'_> {
                 return Some(Unaccounted { name, origin: Origin::Unknown });
             }
         }
+        if let Some(name) = work.made.iter().find(|name| self.may_have_been_appended_to(name, work)) {
+            return Some(Unaccounted { name: name.clone(), origin: Origin::Unknown });
+        }
         for (name, found) in &self.checkout.files {
             if self.tracked.contains(name) || found.stamp.kind == Kind::Folder || !has_survived(name, found.stamp, work)
             {
@@ -80,11 +84,33 @@ impl GateHistory<'_> {
                 None => self.origin_of_other(&file, work),
             };
             if let Some(origin) = origin {
-                let name = folder.filter(|folder| !folder.is_empty()).unwrap_or(name).to_owned();
+                let folder = folder.filter(|folder| !folder.is_empty());
+                let name = folder.unwrap_or_else(|| self.widest_leftover(name)).to_owned();
                 return Some(Unaccounted { name, origin });
             }
         }
         None
+    }
+
+    /// For an output that was somebody else's file, and has grown in place.
+    fn may_have_been_appended_to(&self, name: &str, work: &Work) -> bool {
+        let (Some(before), Some(after)) = (self.checkout.stamp(name), work.after.stamp(name)) else { return false };
+        let is_adopted = self.leftovers.files.get(name).map_or_else(|| self.is_unknown(name), |own| own.adopted);
+        let has_grown = before.inode == after.inode && before.size > 0 && after.size > before.size;
+        has_grown && is_adopted && self.site.is_output(name) && !self.role(name).is_product()
+    }
+
+    /// The outermost folder around the file that holds only what gates have made; or else the file. The user
+    /// can remove that in one go.
+    fn widest_leftover<'n>(&self, name: &'n str) -> &'n str {
+        let is_made = |(name, found): (&String, &Scanned)| {
+            found.stamp.kind == Kind::Folder
+                || self.leftovers.files.contains_key(name)
+                || self.is_made_by_another_gate(name)
+        };
+        let mut folders = name.match_indices('/').map(|(end, _)| &name[..end]);
+        let holds_several = |folder: &str| self.checkout.below(folder).nth(1).is_some();
+        folders.find(|folder| holds_several(folder) && self.checkout.below(folder).all(is_made)).unwrap_or(name)
     }
 
     /// `None` for a file that is in order.
@@ -108,11 +134,14 @@ impl GateHistory<'_> {
             return None;
         }
         let (histories, gate) = (self.site.histories, &self.site.label.gate);
-        let makers = histories.other_makers(gate, file.name, &file.stamp);
-        if !makers.is_empty() {
+        let claims = histories.other_claims(gate, file.name, &file.stamp);
+        if !claims.is_empty() {
+            if file.is_used && claims.iter().all(|claim| claim.is_superseded) {
+                return Some(Origin::OtherSettings);
+            }
             // Elsewhere, that gate's result carries its doubt to those that need it.
             file.folder?;
-            return makers.into_iter().find_map(|(_, doubt)| doubt).map(Origin::DoubtedRun);
+            return claims.into_iter().find_map(|claim| claim.doubt).map(Origin::DoubtedRun);
         }
         let is_built = self.role(file.name) == Role::Object || file_name(file.name) == cmake::CACHE;
         let is_in_build_folder = file.folder.is_some_and(|folder| !folder.is_empty());

@@ -6,14 +6,15 @@
 use std::io;
 
 use super::changes::Changes;
-use super::cmake;
-use super::depends::Depends;
+use super::depends::{self, Depends};
 use super::gate::{GateHistory, Touch};
 use super::kinds::{self, Role, file_name};
-use super::records::Freshness;
+use super::records::{Freshness, Leftover};
+use super::{cmake, python};
 use crate::cache::contents::is_outside;
 use crate::host::cancel::CancelToken;
-use crate::host::stamp::Kind;
+use crate::host::scan::join;
+use crate::host::stamp::{Kind, Stamp};
 use crate::host::{files, time};
 
 const MILLISECOND: i64 = 1_000_000;
@@ -28,11 +29,12 @@ impl GateHistory<'_> {
         for folder in self.cmake_folders.clone() {
             self.prepare_cmake_folder(&folder, &changes)?;
         }
-        self.cmake_folders = cmake::folders_in(&self.checkout);
         self.drop_stale_objects(&changes)?;
         self.prepare_cargo_folders(&changes)?;
+        self.drop_stale_bytecode(&changes)?;
         self.mark_plain_leftovers(&changes);
-        self.retire_stale_leftovers(cancel)
+        self.retire_stale_leftovers(cancel)?;
+        self.site.histories.save_leftovers(&self.site.label.gate, self.leftovers.clone())
     }
 
     /// The names of the leftovers that this run may build on. Another cell's are its own affair where their
@@ -79,7 +81,7 @@ impl GateHistory<'_> {
         let last_built = products.map(|(_, found)| found.stamp.mtime.min(now)).fold(ended, i64::max);
         for name in names.into_iter().filter(|name| !is_outside(name)) {
             let path = self.site.root().join(&name);
-            let Ok(real) = files::canonical(&path).and_then(|real| crate::host::stamp::Stamp::of(&real)) else {
+            let Ok(real) = files::canonical(&path).and_then(|real| Stamp::of(&real)) else {
                 continue;
             };
             let before = self.checkout.stamp(&name).unwrap_or(real);
@@ -120,7 +122,7 @@ impl GateHistory<'_> {
         let is_changed = |input: &str| {
             changes.edited.contains(input) || askers.contains(input) || new_names.contains(file_name(input))
         };
-        let configured = self.site.configured_folders();
+        let configured = self.configured_folders();
         let mut candidates = self.usable_leftovers();
         let in_configured =
             |name: &&String| self.cmake_folder_of(name).is_some_and(|folder| configured.contains(folder));
@@ -178,18 +180,29 @@ impl GateHistory<'_> {
                 continue;
             }
             self.verbose_notes.push(format!("a compiler has changed, so the build scripts in {name} run again"));
-            // Each profile, also below a target's name.
+
             let below = |folder: &std::path::Path| {
                 files::list(folder).unwrap_or_default().into_iter().map(|entry| entry.path())
             };
-            for profile in below(&folder)
-                .flat_map(|path| below(&path).chain([path]))
-                .filter(|path| path.join(".fingerprint").is_dir())
-            {
+            for profile in depends::cargo_profiles(&folder) {
                 for unit in below(&profile.join(".fingerprint")).flat_map(|package| below(&package)) {
                     if unit.file_name().is_some_and(|name| name.to_string_lossy().starts_with("run-build-script")) {
                         files::remove(&unit)?;
                     }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Python takes a source for unchanged while its size and the second of its time are.
+    fn drop_stale_bytecode(&self, changes: &Changes) -> io::Result<()> {
+        for source in changes.edited.iter().filter(|name| name.ends_with(".py") && !is_outside(name)) {
+            let cache = join(kinds::parent(source), python::CACHE);
+            for entry in files::list(&self.site.root().join(&cache)).unwrap_or_default() {
+                let name = join(&cache, &entry.file_name().to_string_lossy());
+                if python::source_of(&name).as_ref() == Some(source) && !self.tracked.contains(&name) {
+                    files::remove(&entry.path())?;
                 }
             }
         }
@@ -238,6 +251,15 @@ impl GateHistory<'_> {
         if self.leftovers.maker(leftover).builds_like(&self.maker) { leftover.freshness } else { Freshness::Obsolete }
     }
 
+    fn may_remove(&self, name: &str, leftover: &Leftover) -> bool {
+        if self.leftovers.maker(leftover).cell != self.maker.cell || self.is_made_by_another_gate(name) {
+            return false;
+        }
+        let is_all_built = !leftover.adopted || self.role(name).is_product();
+        self.site.is_snapshot
+            || (self.site.is_output(name) && is_all_built && self.freshness(name) == Freshness::Obsolete)
+    }
+
     /// Makes each stale file older than every source, so that make builds it again; or removes it where that is safe.
     fn retire_stale_leftovers(&mut self, cancel: &CancelToken) -> io::Result<()> {
         let mut stale = self.usable_leftovers();
@@ -258,18 +280,14 @@ impl GateHistory<'_> {
         let older = oldest - 2000 * MILLISECOND;
         for name in stale {
             cancel.check()?;
-            let is_own = self
-                .leftovers
-                .files
-                .get(&name)
-                .is_some_and(|leftover| self.leftovers.maker(leftover).cell == self.maker.cell);
-            let may_go =
-                is_own && (self.site.is_snapshot || self.site.is_output(&name)) && !self.is_made_by_another_gate(&name);
-            let stamp = self.checkout.files[&name].stamp;
-            if may_go && (self.site.is_snapshot || self.freshness(&name) == Freshness::Obsolete) {
+            let (stamp, leftover) = (self.checkout.files[&name].stamp, self.leftovers.files.get(&name).copied());
+            if leftover.is_some_and(|leftover| self.may_remove(&name, &leftover)) {
                 self.remove(&name)?;
             } else if stamp.is_file() && stamp.mtime > older {
                 self.set_time(&name, older)?;
+                if leftover.is_some_and(|leftover| leftover.freshness == Freshness::Current) {
+                    self.backdated.push((name, stamp.mtime));
+                }
             }
         }
         Ok(())

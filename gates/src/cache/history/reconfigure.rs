@@ -1,5 +1,6 @@
 //! Before a gate's steps: taking out of a CMake folder what CMake itself would keep.
 
+use std::collections::BTreeSet;
 use std::io;
 
 use super::changes::Changes;
@@ -8,10 +9,15 @@ use super::gate::GateHistory;
 use super::kinds::{Role, is_within};
 use super::records::Freshness;
 use crate::host::scan::join;
+use crate::host::stamp::Kind;
 
 impl GateHistory<'_> {
     pub(super) fn prepare_cmake_folder(&mut self, folder: &str, changes: &Changes) -> io::Result<()> {
-        let is_configured = self.site.configured_folders().contains(folder);
+        let is_configured = self.configured_folders().contains(folder);
+        if !is_configured && self.reads.preset_folders.values().any(|folders| folders.contains(folder)) {
+            // Another preset's. Its next run must not miss what changes meanwhile.
+            return self.mark_for_a_configure(folder, changes);
+        }
         let mark = cmake::first_configure_file(&self.checkout, folder).unwrap_or_default();
         let creator = self.leftovers.files.get(&mark).map(|leftover| self.leftovers.maker(leftover).clone());
         if !is_configured && creator.as_ref().is_none_or(|creator| creator.cell != self.maker.cell) {
@@ -46,18 +52,26 @@ impl GateHistory<'_> {
         }
     }
 
-    /// Removes the gate's leftovers that `is_stale` picks by their names from the folder.
+    fn mark_for_a_configure(&mut self, folder: &str, changes: &Changes) -> io::Result<()> {
+        let first = cmake::first_configure_file(&self.checkout, folder).unwrap_or_default();
+        if changes.cmake_input.is_some() {
+            self.leftovers.files.entry(first).and_modify(|leftover| leftover.freshness = Freshness::Outdated);
+        }
+        self.drop_stale_binaries(folder, changes, true)
+    }
+
+    /// Removes the files that gates have made in the folder and that `is_stale` picks by their names from it.
     fn remove_from_cmake_folder(&mut self, folder: &str, is_stale: impl Fn(&Self, &str) -> bool) -> io::Result<()> {
         let names: Vec<String> = self.checkout.below(folder).map(|(name, _)| name.clone()).collect();
+        // Among sources, a file that appeared during a run may be the user's.
+        let holds_sources = folder.is_empty() || self.checkout.files.contains_key(&join(folder, "CMakeLists.txt"));
         for name in names {
-            // In the source folder, a file that appeared during a run may be the user's.
-            let is_safe = !folder.is_empty() || cmake::is_cmakes_own(&name) || self.role(&name).is_product();
-            let is_cache_folder =
-                self.checkout.stamp(&name).is_some_and(|stamp| stamp.kind == crate::host::stamp::Kind::Folder);
+            let is_safe = !holds_sources || cmake::is_cmakes_own(&name) || self.role(&name).is_product();
+            let is_cache_folder = self.checkout.stamp(&name).is_some_and(|stamp| stamp.kind == Kind::Folder);
             if is_safe
                 && !is_cache_folder
-                && self.leftovers.files.contains_key(&name)
                 && is_stale(self, &name[join(folder, "").len()..])
+                && (self.leftovers.files.contains_key(&name) || (!holds_sources && self.is_made_by_another_gate(&name)))
             {
                 self.remove(&name)?;
             }
@@ -86,18 +100,29 @@ impl GateHistory<'_> {
 
     /// CMake links again only for a newer library, and reruns a custom command only for the inputs that it lists.
     fn drop_stale_binaries(&mut self, folder: &str, changes: &Changes, is_configured: bool) -> io::Result<()> {
-        self.remove_from_cmake_folder(folder, |history, inside| {
-            let name = join(folder, inside);
-            let leftover = &history.leftovers.files[&name];
-            let is_this_cells = history.leftovers.maker(leftover).cell == history.maker.cell;
-            let is_binary = history.role(&name) == Role::Binary && !cmake::outlasts_a_configure(inside);
-            let is_stale_binary = is_binary && (changes.library.is_some() || leftover.freshness != Freshness::Current);
-            is_this_cells
-                && (is_stale_binary
-                    || (is_configured
-                        && leftover.custom
-                        && (changes.other.is_some() || leftover.freshness != Freshness::Current)))
-        })
+        let mut stale = BTreeSet::new();
+        let names: Vec<String> = self.checkout.below(folder).map(|(name, _)| name.clone()).collect();
+        for name in names {
+            let Some(leftover) = self.leftovers.files.get(&name) else { continue };
+            let (maker, inside) = (self.leftovers.maker(leftover), &name[join(folder, "").len()..]);
+            let is_marked = leftover.freshness != Freshness::Current;
+            if maker.cell != self.maker.cell {
+                continue;
+            }
+            if self.role(&name) == Role::Binary && !cmake::outlasts_a_configure(inside) {
+                if changes.library.is_some() || is_marked {
+                    stale.insert(inside.to_owned());
+                }
+            } else if leftover.custom && (changes.other.is_some() || is_marked) {
+                if is_configured || !maker.has_configured {
+                    stale.insert(inside.to_owned());
+                } else {
+                    // The script that configured the folder may have written it, and may not do so again.
+                    self.leftovers.files.entry(name).and_modify(|leftover| leftover.freshness = Freshness::Obsolete);
+                }
+            }
+        }
+        self.remove_from_cmake_folder(folder, |_, inside| stale.contains(inside))
     }
 }
 

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::ops::Not;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -30,7 +32,7 @@ pub fn save(path: &Path, record: &impl Serialize) -> io::Result<()> {
 
 /// The circumstances of a run that made files.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "kebab-case")]
 pub struct Maker {
     pub cell: Option<String>,
     pub recipe: String,
@@ -38,6 +40,8 @@ pub struct Maker {
     pub versions: Option<String>,
     /// What that run built on that xtask could not account for.
     pub doubt: Option<String>,
+    /// It configured a CMake folder, so not all that it wrote there comes from the build tool.
+    pub has_configured: bool,
 }
 
 impl Maker {
@@ -48,8 +52,10 @@ impl Maker {
             compilers: fingerprint.compilers(),
             versions: fingerprint.versions(scope),
             doubt: None,
+            has_configured: false,
         }
     }
+
     pub fn builds_like(&self, other: &Maker) -> bool {
         let versions_differ = self.versions.is_some() && other.versions.is_some() && self.versions != other.versions;
         self.recipe == other.recipe && !versions_differ
@@ -68,14 +74,22 @@ pub enum Freshness {
 }
 
 /// A file that a gate has left in the checkout.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Leftover {
     /// With another stamp, it is somebody else's file.
     pub stamp: u64,
     pub maker: usize,
     pub freshness: Freshness,
     /// It is in a CMake folder, and a custom command may have made it.
+    #[serde(skip_serializing_if = "Not::not")]
     pub custom: bool,
+    /// It was there before the gate first wrote to it, so it may hold somebody else's data.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub adopted: bool,
+    /// The gate's latest run or restore does not account for it, so a later gate must not rely on it.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub superseded: bool,
 }
 
 pub fn stamp_id(stamp: &Stamp) -> u64 {
@@ -88,18 +102,18 @@ pub fn stamp_id(stamp: &Stamp) -> u64 {
 pub struct Leftovers {
     makers: Vec<Maker>,
     pub files: BTreeMap<String, Leftover>,
+    pub folders: BTreeSet<String>,
 }
 
 impl Leftovers {
     pub fn maker(&self, leftover: &Leftover) -> &Maker {
-        static UNKNOWN: Maker =
-            Maker { cell: None, recipe: String::new(), compilers: String::new(), versions: None, doubt: None };
+        static UNKNOWN: LazyLock<Maker> = LazyLock::new(Maker::default);
         self.makers.get(leftover.maker).unwrap_or(&UNKNOWN)
     }
 
-    /// Who made the file, if it still is as it was made.
-    pub fn maker_of(&self, name: &str, stamp: &Stamp) -> Option<&Maker> {
-        self.files.get(name).filter(|leftover| leftover.stamp == stamp_id(stamp)).map(|leftover| self.maker(leftover))
+    /// The file's record, if it still is as it was made.
+    pub fn unchanged(&self, name: &str, stamp: &Stamp) -> Option<&Leftover> {
+        self.files.get(name).filter(|leftover| leftover.stamp == stamp_id(stamp))
     }
 
     pub fn add(&mut self, name: &str, stamp: &Stamp, maker: &Maker, freshness: Freshness) -> &mut Leftover {
@@ -107,7 +121,7 @@ impl Leftovers {
             self.makers.push(maker.clone());
             self.makers.len() - 1
         });
-        let leftover = Leftover { stamp: stamp_id(stamp), maker: index, freshness, custom: false };
+        let leftover = Leftover { stamp: stamp_id(stamp), maker: index, freshness, ..Leftover::default() };
         self.files.entry(name.to_owned()).insert_entry(leftover).into_mut()
     }
 
@@ -132,6 +146,8 @@ pub struct Reads {
     pub listed_folders: BTreeSet<String>,
     /// The files in the checkout that an `#include` could find, so that a new one is noticed.
     pub headers: BTreeSet<String>,
+    /// For each choice of CMake presets, the folders that it has configured.
+    pub preset_folders: BTreeMap<String, BTreeSet<String>>,
     pub runs_make: bool,
     pub had_leftovers: bool,
     /// The last run passed, and neither left a file nor compiled one elsewhere.

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::cmake;
 use super::depends::{self, Depends};
 use super::gate::GateHistory;
-use super::kinds::{self, Role, file_name, is_within, parent};
+use super::kinds::{self, Role, file_name, is_above_root, is_within, parent};
+use super::{cmake, python};
 use crate::cache::contents::is_outside;
 use crate::host::files;
 use crate::host::opened::Opened;
@@ -23,6 +23,10 @@ pub(super) struct Work {
 }
 
 impl Work {
+    pub fn configured_folders(&self) -> impl Iterator<Item = &String> {
+        self.cmake_folders.iter().filter(|folder| self.made.contains(&cmake::configure_file(folder)))
+    }
+
     pub fn has_opened(&self, name: &str) -> bool {
         self.opened.as_ref().is_some_and(|opened| opened.files.contains(name))
     }
@@ -97,6 +101,11 @@ impl GateHistory<'_> {
                     || (opened.read_only.contains(*name) && (work.after.files.contains_key(*name) || is_behind_link()))
             };
             read.extend(opened.files.iter().filter(is_read).cloned());
+            let sources = opened.files.iter().filter_map(|name| python::source_of(name));
+            read.extend(sources.filter(|source| work.after.files.contains_key(source)));
+            // The scan has only the tracked ones.
+            let above = opened.read_only.iter().filter(|name| is_above_root(name) && root.join(name).is_file());
+            read.extend(above.cloned());
         }
         let is_link = |name: &str| work.after.stamp(name).is_some_and(|stamp| stamp.kind == Kind::Link);
         let linked = read.iter().filter(|name| is_link(name) || is_link(parent(name)));
@@ -114,9 +123,12 @@ impl GateHistory<'_> {
         let built = depends.targets.iter().filter(|(target, _)| work.made.contains(*target) || self.is_unknown(target));
         let recorded: BTreeSet<&str> = built.flat_map(|(_, inputs)| inputs).map(AsRef::as_ref).collect();
         read.extend(recorded.into_iter().map(str::to_owned));
-        for folder in
-            work.cmake_folders.iter().filter(|folder| work.made.contains(&join(folder, "CMakeFiles/cmake.check_cache")))
-        {
+        for folder in work.made.iter().filter(|name| work.after.files[*name].stamp.kind == Kind::Folder) {
+            read.extend(
+                depends::inputs_of_cargo(root, folder).into_iter().filter(|name| work.after.files.contains_key(name)),
+            );
+        }
+        for folder in work.configured_folders() {
             read.extend(cmake::inputs_of(&root.join(folder)).iter().map(|path| depends::name_of(path, root)));
         }
         // A container has files of its own outside the root, and tools in the state folder count by their versions.

@@ -196,7 +196,8 @@ impl<'a> KeyMaker<'a> {
         let (_, gate, scope) = self.job(index);
         let (set, cancel, secrets) = (output_set(&scope, gate)?, &self.owner.cancel, &self.results.secrets);
         let listing = self.results.contents.checkout.list(cancel, || {
-            let matches = set.outputs(cancel)?;
+            let mut matches = set.outputs(cancel)?;
+            self.results.histories.drop_later_additions(gate.name(), &mut matches.files);
             let mut names = matches.files.iter().map(|(name, _)| String::from_utf8_lossy(name));
             if !secrets.is_empty() && names.any(|name| secrets.mask_text(&name) != name) {
                 return Err(io::Error::other("the name of an output holds a secret"));
@@ -279,7 +280,7 @@ impl<'a> KeyMaker<'a> {
             return Ok(String::new());
         }
         let (set, tracked) =
-            (FileSet::new(scope.root(), &outputs)?, git::tracked_below(scope.root(), scope.env(), self.owner)?);
+            (FileSet::new(scope.root(), &outputs)?, git::tracked_from(scope.root(), scope.env(), self.owner)?);
         let marks = self
             .results
             .contents

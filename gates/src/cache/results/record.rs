@@ -41,6 +41,13 @@ impl Started<'_> {
         self.history.is_some()
     }
 
+    /// What was removed from the user's checkout for good.
+    pub fn note_on_removed_files(&self) -> Option<String> {
+        let kept = self.findings.kept.as_ref()?;
+        let (names, folder) = (reason::first_few(&kept.names), files::slashed(&kept.folder));
+        Some(format!("{names}: left by an earlier run and no longer made, so now kept in {folder}"))
+    }
+
     /// After the steps, however they ended.
     pub fn finish(&mut self, has_passed: bool, owner: &Owner) {
         if let Some(history) = self.history.take() {

@@ -69,8 +69,8 @@ pub fn tracked(top: &Path, env: &Env, owner: &Owner) -> io::Result<Vec<Entry>> {
     }
 }
 
-/// The paths from `root` of the files that git tracks there, in submodules too. None outside a repository.
-pub fn tracked_below(root: &Path, env: &Env, owner: &Owner) -> io::Result<HashSet<String>> {
+/// The paths from `root` of all files that git tracks, in submodules too. None outside a repository.
+pub fn tracked_from(root: &Path, env: &Env, owner: &Owner) -> io::Result<HashSet<String>> {
     let mut names = HashSet::new();
     let mut tops = Vec::from_iter(top_of(root).map(Path::to_owned));
     while let Some(top) = tops.pop() {
@@ -78,8 +78,10 @@ pub fn tracked_below(root: &Path, env: &Env, owner: &Owner) -> io::Result<HashSe
             let path = top.join(files::path_from_bytes(&entry.path));
             if entry.mode == SUBMODULE && path.join(".git").exists() {
                 tops.push(path);
-            } else if let Ok(inside) = path.strip_prefix(root) {
-                names.insert(files::slashed(inside));
+            } else {
+                let mut bases = root.ancestors().enumerate();
+                let from_nearest = bases.find_map(|(up, base)| Some((up, path.strip_prefix(base).ok()?)));
+                names.extend(from_nearest.map(|(up, inside)| "../".repeat(up) + &files::slashed(inside)));
             }
         }
     }
@@ -264,7 +266,7 @@ impl Repo {
 
     /// From the top, those of submodules included.
     pub fn tracked_files(&self) -> io::Result<HashSet<String>> {
-        tracked_below(&self.top, &self.env, &self.owner)
+        tracked_from(&self.top, &self.env, &self.owner)
     }
 
     /// Whether the working tree holds exactly the index. When git may not be looking, the answer is no.
