@@ -4,6 +4,7 @@
 //! from declared outputs.
 
 use std::io;
+use std::time::Duration;
 
 use super::changes::Changes;
 use super::depends::{self, Depends};
@@ -18,6 +19,8 @@ use crate::host::stamp::{Kind, Stamp};
 use crate::host::{files, time};
 
 const MILLISECOND: i64 = 1_000_000;
+/// The most that the file system's clock is taken to be behind.
+const CLOCK_LAG: i64 = 50 * MILLISECOND;
 
 impl GateHistory<'_> {
     pub fn prepare(&mut self, cancel: &CancelToken) -> io::Result<()> {
@@ -102,6 +105,10 @@ impl GateHistory<'_> {
                 None if self.role(&name) == Role::Unit => drop(changes.header.get_or_insert(name)),
                 None => {}
             }
+        }
+        // Files get their times from a coarse clock, by which what is built next could look older than its source.
+        while !self.touched.is_empty() && (now - CLOCK_LAG..=now + MILLISECOND).contains(&files::file_clock()) {
+            std::thread::sleep(Duration::from_millis(1));
         }
     }
 
