@@ -159,6 +159,18 @@ fn facts_about_git_and_ci() {
 }
 
 #[test]
+#[cfg(unix)]
+fn a_forks_branch_called_main_is_no_branch_and_a_release_tag_goes_before_its_candidate() {
+    let project = Project::with_command("echo [{{ git.branch }}] {{ git.tag }}");
+    project.commit();
+    project.git("tag v1.10.0; tag v1.10.0-rc1; tag v1.9.0");
+    assert_eq!(project.output(), "[main] v1.10.0\n");
+    let project = project.env("CI", "true").env("GITHUB_EVENT_NAME", "pull_request_target");
+    let project = project.env("GITHUB_REF", "refs/heads/main").env("GITHUB_SHA", "1".repeat(40));
+    assert_eq!(project.output(), "[] v1.10.0\n");
+}
+
+#[test]
 fn a_name_is_found_in_every_kind_of_expression() {
     let command = "echo {{ env.V[:2] }} {{ env.V[jobs::2] }} {{ 0 < jobs < 2 }} {{ {'k': env.V}['k'] }} {{ 'b' in env.V }} {{ none | default(env.V, true) }} {{ -jobs }}";
     assert_eq!(

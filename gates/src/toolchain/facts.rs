@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 
+use super::ci_ref::CiRef;
 use super::jobs::affordable;
 use crate::config::Config;
 use crate::eval::{Facts, GitFacts};
@@ -46,35 +47,14 @@ pub fn jobs(config: &Config) -> usize {
 fn git_facts(root: &Path, env: &Env, owner: &Owner, ci: bool) -> io::Result<GitFacts> {
     let Some(repo) = Repo::discover(root, env, owner)? else { return Ok(GitFacts::default()) };
     let sha = repo.resolve("HEAD")?;
-    let mut branch = repo.branch()?;
-    let mut tag = None;
-    if ci {
-        // CI checks out no branch, and says in variables what it builds.
-        tag = ci_tag(env).map(str::to_owned);
-        branch = branch.or(ci_branch(env).map(str::to_owned));
+    let named = if ci { CiRef::of(env, sha.as_deref()) } else { CiRef::default() };
+    let mut branch = None;
+    if !named.is_pull_request && named.tag.is_none() {
+        branch = repo.branch()?.or(named.branch.map(str::to_owned));
     }
+    let mut tag = named.tag.map(str::to_owned);
     if let (None, Some(sha)) = (&tag, &sha) {
         tag = repo.tag_at(sha)?;
     }
     Ok(GitFacts { sha, branch: branch.unwrap_or_default(), tag: tag.unwrap_or_default() })
-}
-
-fn ci_tag(env: &Env) -> Option<&str> {
-    github_ref(env, "refs/tags/").or(env.text("CI_COMMIT_TAG")).or(jenkins(env, "TAG_NAME"))
-}
-
-/// A pull request's own branch is not asked: a fork may call it `main`.
-fn ci_branch(env: &Env) -> Option<&str> {
-    let named = github_ref(env, "refs/heads/").or(env.text("CI_COMMIT_BRANCH"));
-    // For a tag, Jenkins puts its name into BRANCH_NAME too.
-    if named.is_none() && ci_tag(env).is_none() { jenkins(env, "BRANCH_NAME") } else { named }
-}
-
-fn github_ref<'a>(env: &'a Env, prefix: &str) -> Option<&'a str> {
-    env.text("GITHUB_REF")?.strip_prefix(prefix)
-}
-
-fn jenkins<'a>(env: &'a Env, name: &str) -> Option<&'a str> {
-    let is_pull_request = env.get("CHANGE_ID").is_some();
-    if env.get("JENKINS_URL").is_some() && !is_pull_request { env.text(name) } else { None }
 }

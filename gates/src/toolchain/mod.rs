@@ -1,5 +1,6 @@
 //! Finds out what a plan needs to know about the host, and installs the tools that it lacks.
 
+mod ci_ref;
 mod cuda;
 mod download;
 mod facts;

@@ -131,11 +131,11 @@ impl Reader for Library {
         self.with(|repo| Ok(repo.find_reference("HEAD")?.symbolic_target_bytes().map(text)))
     }
 
-    fn tag_at(&self, commit: &str) -> io::Result<Option<String>> {
+    fn tags_at(&self, commit: &str) -> io::Result<Vec<String>> {
         self.with(|repo| {
             let tags = repo.references_glob("refs/tags/*")?.flatten();
             let here = tags.filter(|tag| tag.peel_to_commit().is_ok_and(|target| target.id().to_string() == commit));
-            Ok(here.map(|tag| text(&tag.name_bytes()["refs/tags/".len()..])).max())
+            Ok(here.map(|tag| text(&tag.name_bytes()["refs/tags/".len()..])).collect())
         })
     }
 

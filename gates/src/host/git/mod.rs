@@ -15,6 +15,7 @@ mod links;
 mod program;
 mod reader;
 mod settings;
+mod tags;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io;
@@ -199,9 +200,9 @@ impl Repo {
         Ok(self.reader().head_reference()?.and_then(|name| name.strip_prefix("refs/heads/").map(str::to_owned)))
     }
 
-    /// Of the tags on a commit, the last by name.
+    /// Of the tags on a commit, the highest version.
     pub fn tag_at(&self, commit: &str) -> io::Result<Option<String>> {
-        self.reader().tag_at(commit)
+        Ok(tags::highest(self.reader().tags_at(commit)?))
     }
 
     /// `None` when there is none here, as in a shallow clone.

@@ -145,9 +145,10 @@ impl Reader for Program {
         self.query_line(&["symbolic-ref", "--quiet", "HEAD"])
     }
 
-    fn tag_at(&self, commit: &str) -> io::Result<Option<String>> {
+    fn tags_at(&self, commit: &str) -> io::Result<Vec<String>> {
         let format = "--format=%(refname:strip=2)";
-        Ok(first_line(&self.run(&["for-each-ref", "--sort=-refname", format, "--points-at", commit, "refs/tags"])?))
+        let listed = self.run(&["for-each-ref", format, "--points-at", commit, "refs/tags"])?;
+        Ok(String::from_utf8_lossy(&listed).lines().map(str::to_owned).collect())
     }
 
     fn merge_base(&self, one: &str, other: &str) -> io::Result<Option<String>> {

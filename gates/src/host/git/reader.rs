@@ -25,8 +25,7 @@ pub(super) trait Reader: Send + Sync {
     /// The reference that HEAD names, if it is not detached.
     fn head_reference(&self) -> io::Result<Option<String>>;
 
-    /// Of the tags on a commit, the last by name.
-    fn tag_at(&self, commit: &str) -> io::Result<Option<String>>;
+    fn tags_at(&self, commit: &str) -> io::Result<Vec<String>>;
 
     fn merge_base(&self, one: &str, other: &str) -> io::Result<Option<String>>;
 
