@@ -88,7 +88,7 @@ impl<'a> JobLoop<'a> {
             loop {
                 while let Some(index) = self.start_next() {
                     let (gate, changes, worker_sender) = (self.gate_run(index), self.changes, sender.clone());
-                    let work = move || worker_sender.send((index, changes, cause::catch_bug(|| Ok(gate.run()))));
+                    let work = move || drop(worker_sender.send((index, changes, cause::catch_bug(|| Ok(gate.run())))));
                     if let Err(error) = host::thread().spawn_scoped(threads, work) {
                         let _ = sender.send((index, changes, Err(error.into())));
                     }

@@ -82,7 +82,7 @@ pub(super) struct State {
 
 impl State {
     pub fn evidence(&self, key: &Key) -> Evidence {
-        let mut outside = key.sources.marks_where(|name| is_outside(name));
+        let mut outside = key.sources.marks_where(is_outside);
         outside.extend(
             key.reads.iter().filter(|(name, _)| is_outside(name)).map(|(name, mark)| (name.clone(), mark.clone())),
         );
