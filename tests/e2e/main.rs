@@ -34,6 +34,7 @@ mod publish;
 mod real_tools;
 mod recovery;
 mod results;
+mod s3;
 mod secrets;
 mod selection;
 mod snapshots;

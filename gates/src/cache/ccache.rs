@@ -55,7 +55,7 @@ impl Ccache {
         let folder = context.home.compiler().join(folder_name(context.scope));
         let in_use = InUse::share(&folder, context.cancel())?;
         files::create_dir_all(&folder)?;
-        let log = context.scratch.path().join("ccache-statistics");
+        let log = context.temp_file(".statistics", b"")?;
         let mut variables = vec![
             ("CCACHE_DIR", files::slashed(&folder)),
             ("CCACHE_MAXSIZE", format!("{}Ki", most_bytes >> 10)),

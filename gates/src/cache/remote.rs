@@ -1,10 +1,11 @@
 //! `[cache.remote]`: asked once whether it works, and given up with one warning when it does not.
 
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::{fmt, io};
 
 use super::s3::Bucket;
+use crate::config::Cell;
 use crate::eval::Scope;
 use crate::events::Events;
 use crate::host::cancel::CancelToken;
@@ -18,20 +19,28 @@ pub struct Store {
 }
 
 pub struct Remote<'a> {
-    scope: &'a Scope,
+    scope: Scope,
     events: &'a Events,
     store: OnceLock<Option<Store>>,
-    given_up: AtomicBool,
+    /// Shared among cells, so that a dead store costs one wait and one warning.
+    given_up: Arc<AtomicBool>,
 }
 
 impl<'a> Remote<'a> {
-    pub fn new(scope: &'a Scope, events: &'a Events) -> Remote<'a> {
-        Remote { scope, events, store: OnceLock::new(), given_up: AtomicBool::new(false) }
+    pub fn new(scope: &Scope, events: &'a Events) -> Remote<'a> {
+        Remote { scope: scope.clone(), events, store: OnceLock::new(), given_up: Arc::default() }
     }
 
-    /// The store, once it has answered. `None` when the config names none.
+    pub fn in_cell(&self, cell: &Arc<Cell>) -> Remote<'a> {
+        Remote { given_up: self.given_up.clone(), ..Remote::new(&self.scope.in_cell(Some(cell)), self.events) }
+    }
+
+    /// The store, once it has answered. `None` when the config names none, or only one for each cell.
     pub fn connect(scope: &Scope, cancel: &CancelToken) -> Result<Option<Store>, Failure> {
         let Some(remote) = &scope.config.cache.remote else { return Ok(None) };
+        if scope.values.cell.is_none() && scope.config.has_remote_for_each_cell() {
+            return Ok(None);
+        }
         let scope = scope.with_env()?;
         let bucket = Bucket::configured(&scope, scope.path_text(&remote.bucket)?, remote.access())?;
         let mut prefix = scope.optional_text(remote.prefix.as_ref())?.unwrap_or_default().trim_matches('/').to_owned();
@@ -45,10 +54,11 @@ impl<'a> Remote<'a> {
 
     /// `None` if there is none, or it has been given up.
     pub fn store(&self, cancel: &CancelToken) -> Option<&Store> {
-        let store = self.store.get_or_init(|| {
-            Remote::connect(self.scope, cancel).inspect_err(|failure| self.give_up(failure, cancel)).ok()?
-        });
-        if self.given_up.load(Ordering::Relaxed) { None } else { store.as_ref() }
+        if self.given_up.load(Ordering::Relaxed) {
+            return None;
+        }
+        let connect = || Remote::connect(&self.scope, cancel).inspect_err(|failure| self.give_up(failure, cancel));
+        self.store.get_or_init(|| connect().ok().flatten()).as_ref()
     }
 
     pub(crate) fn give_up(&self, reason: impl fmt::Display, cancel: &CancelToken) {

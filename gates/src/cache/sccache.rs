@@ -54,7 +54,7 @@ impl Sccache {
                 break (folder, held);
             }
         };
-        let socket = context.scratch.path().join("sccache");
+        let socket = context.scratch.path().join(folder.file_name().unwrap_or_default());
         let address = if Os::HERE == Os::Linux && socket.as_os_str().len() <= LONGEST_SOCKET {
             Address::Socket(socket)
         } else {
@@ -157,10 +157,10 @@ fn with_store(context: &Context, mut server: Command, store: &Store) -> Result<C
     let bucket = &store.bucket;
     let settings = [
         ("SCCACHE_BUCKET", bucket.name.as_str()),
-        ("SCCACHE_ENDPOINT", &bucket.endpoint),
-        ("SCCACHE_REGION", &bucket.region),
+        ("SCCACHE_ENDPOINT", &bucket.endpoint()),
+        ("SCCACHE_REGION", bucket.region()),
         ("SCCACHE_S3_KEY_PREFIX", &format!("{}sccache", store.prefix)),
-        ("SCCACHE_S3_USE_SSL", if bucket.endpoint.starts_with("https:") { "true" } else { "false" }),
+        ("SCCACHE_S3_USE_SSL", if bucket.endpoint().starts_with("https:") { "true" } else { "false" }),
         (
             "SCCACHE_S3_ENABLE_VIRTUAL_HOST_STYLE",
             if bucket.addressing == Addressing::VirtualHost { "true" } else { "" },

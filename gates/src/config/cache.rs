@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Access, Action, Addressing, Condition, Config, Credentials, Gate, Map, Shape, Spanned, Templated};
+use super::{Access, Action, Addressing, Condition, Config, Credentials, Gate, Map, Shape, Span, Spanned, Templated};
+use crate::syntax::expr::Expr;
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -30,11 +31,11 @@ pub struct Cache {
 pub struct RemoteKeys {
     /// The bucket's name.
     pub bucket: Templated,
-    /// The server, such as "http://minio.example:9000". By default, Amazon's.
+    /// The server, such as "http://minio.example:9000". By default AWS_ENDPOINT_URL, or else Amazon's.
     pub endpoint: Option<Templated>,
-    /// By default AWS_REGION, or else "us-east-1".
+    /// By default AWS_REGION or the profile's, or else "us-east-1".
     pub region: Option<Templated>,
-    /// What the names of this project's objects start with.
+    /// What the names of this project's objects start with. It may use `cell` and `matrix`.
     pub prefix: Option<Templated>,
     /// A condition. Without it, the store is only read.
     pub write: Option<Condition>,
@@ -53,21 +54,24 @@ impl Cache {
             (&self.max_size, Shape::Size),
             (&self.results_size, Shape::Size),
         ];
-        let remote = self.remote.iter().flat_map(|remote| {
-            [Some(&remote.bucket), remote.endpoint.as_ref(), remote.region.as_ref(), remote.prefix.as_ref()]
-        });
-        own.into_iter()
-            .filter_map(|(value, shape)| Some((value.as_ref()?, shape)))
-            .chain(remote.flatten().map(|value| (value, Shape::Text)))
-            .collect()
-    }
-
-    pub(crate) fn conditions(&self) -> impl Iterator<Item = &Condition> {
-        self.cuda.iter().chain(self.remote.iter().flat_map(|remote| &remote.write))
+        own.into_iter().filter_map(|(value, shape)| Some((value.as_ref()?, shape))).collect()
     }
 }
 
 impl RemoteKeys {
+    pub fn values(&self) -> impl Iterator<Item = &Templated> {
+        [&self.bucket].into_iter().chain(&self.endpoint).chain(&self.region).chain(&self.prefix)
+    }
+
+    pub fn exprs(&self) -> impl Iterator<Item = (&Expr, &Span)> {
+        self.values().flat_map(Templated::exprs).chain(self.write.iter().flat_map(Condition::exprs))
+    }
+
+    /// Naming one in these keys declares it. No gate receives it for that.
+    pub fn secret_names(&self) -> impl Iterator<Item = &str> {
+        let names = self.values().flat_map(Templated::exprs).flat_map(|(expr, _)| expr.names());
+        names.filter_map(|name| name.strip_prefix("secrets.")?.split('.').next())
+    }
     pub fn access(&self) -> Access<'_> {
         Access {
             endpoint: self.endpoint.as_ref(),
@@ -79,6 +83,11 @@ impl RemoteKeys {
 }
 
 impl Config {
+    /// Whether each cell has a place of its own in the remote store.
+    pub(crate) fn has_remote_for_each_cell(&self) -> bool {
+        let used = self.uses(self.cache.remote.iter().flat_map(|remote| remote.exprs()));
+        used.iter().any(|name| name == "cell" || name.starts_with("matrix"))
+    }
     /// The stores that some gates reach: the remote cache, and those of their uploads.
     pub fn stores_of<'a>(&'a self, gates: impl IntoIterator<Item = &'a Gate>) -> impl Iterator<Item = Access<'a>> {
         let uploads = gates.into_iter().flat_map(Gate::all_steps).filter_map(|step| match &step.action {

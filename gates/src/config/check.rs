@@ -109,6 +109,7 @@ impl Checker<'_> {
     fn cache(&mut self) {
         let cache = &self.config.cache;
         self.shapes(cache.values());
+        self.shapes(cache.remote.iter().flat_map(|remote| remote.values()).map(|value| (value, Shape::Text)));
         for (variable, name) in &cache.dirs.0 {
             self.record(check_identifier(variable, "variable"));
             if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {

@@ -234,8 +234,9 @@ impl Config {
         if self.cells.is_empty() { None } else { Some(Vec::from_iter(keys)) }
     }
 
-    /// The variables that some gate declares as secrets.
+    /// The variables that some gate, or the remote store, declares as secrets.
     pub fn secret_names(&self) -> BTreeSet<&str> {
-        self.gate_ids().flat_map(|id| &self.gate(id).secrets).map(|name| name.as_str()).collect()
+        let of_gates = self.gate_ids().flat_map(|id| &self.gate(id).secrets).map(|name| name.as_str());
+        of_gates.chain(self.cache.remote.iter().flat_map(|remote| remote.secret_names())).collect()
     }
 }

@@ -77,7 +77,10 @@ impl<'a> NameChecker<'a> {
         self.exprs(config.env.values().chain(&config.ci.runs_on).flat_map(Templated::exprs), &for_each_cell);
         self.exprs(config.tools.values().flat_map(Tool::exprs), &outside_gates);
         self.exprs(config.cache.values().into_iter().flat_map(|(value, _)| value.exprs()), &outside_gates);
-        self.exprs(config.cache.conditions().flat_map(Condition::exprs), &outside_gates);
+        self.exprs(config.cache.cuda.iter().flat_map(Condition::exprs), &outside_gates);
+        if let Some(remote) = &config.cache.remote {
+            self.exprs(remote.exprs(), &Surroundings { secrets: remote.secret_names().collect(), ..for_each_cell });
+        }
         for id in config.gate_ids() {
             let gate = config.gate(id);
             let mut place = Surroundings {

@@ -1,30 +1,56 @@
 //! The HTTP client, with the usual proxy variables and the system's certificates.
 
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ureq::http::{Response, Uri};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
-pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+use super::env::Env;
+use super::proxy::proxy_for;
 
-fn is_loopback(url: &str) -> bool {
-    let host = url.parse::<ureq::http::Uri>().ok().and_then(|uri| uri.host().map(str::to_owned)).unwrap_or_default();
-    host == "localhost"
-        || host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const MOST_REDIRECTS: usize = 10;
+
+/// Follows redirects, each with the proxy for its own host.
+pub(crate) fn get(url: &str, env: &Env) -> io::Result<Response<ureq::Body>> {
+    let mut url = url.to_owned();
+    for _ in 0..MOST_REDIRECTS {
+        let response = agent(&url, env)?.get(&url).call().map_err(io::Error::other)?;
+        match response.headers().get("location").and_then(|location| location.to_str().ok()) {
+            Some(location) if response.status().is_redirection() => url = redirected(&url, location),
+            _ => return Ok(response),
+        }
+    }
+    Err(io::Error::other(format!("it is redirected more than {MOST_REDIRECTS} times")))
 }
 
-/// An agent for requests to `url`. A status such as 404 is an answer, not an error.
-pub(crate) fn agent(url: &str, follow_redirects: bool) -> ureq::Agent {
+fn redirected(from: &str, location: &str) -> String {
+    let uri: Uri = from.parse().unwrap_or_default();
+    let (scheme, host) = (uri.scheme_str().unwrap_or_default(), uri.authority().map_or("", |host| host.as_str()));
+    if location.starts_with("http://") || location.starts_with("https://") {
+        location.to_owned()
+    } else if location.starts_with("//") {
+        format!("{scheme}:{location}")
+    } else if location.starts_with('/') {
+        format!("{scheme}://{host}{location}")
+    } else {
+        format!("{scheme}://{host}{}/{location}", uri.path().rsplit_once('/').unwrap_or_default().0)
+    }
+}
+
+/// An agent for requests to the host of `url`. A status such as 404, or a redirect, is an answer and no error.
+pub(crate) fn agent(url: &str, env: &Env) -> io::Result<ureq::Agent> {
     let mut config = ureq::Agent::config_builder().http_status_as_error(false).timeout_connect(Some(CONNECT_TIMEOUT));
     config = config.timeout_resolve(Some(CONNECT_TIMEOUT)).user_agent(concat!("xtask/", env!("CARGO_PKG_VERSION")));
-    if is_loopback(url) {
-        config = config.proxy(None);
-    }
-    if !follow_redirects {
-        config = config.max_redirects(0);
-    }
+    let uri: Uri = url.parse().unwrap_or_default();
+    let proxy = proxy_for(uri.scheme_str().unwrap_or_default(), uri.host().unwrap_or_default(), env);
+    // The message leaves the value out, since it may hold a password.
+    let invalid = |_| io::Error::other("a proxy variable holds no valid address");
+    config = config.max_redirects(0).proxy(proxy.map(ureq::Proxy::new).transpose().map_err(invalid)?);
     // Reading the certificates takes milliseconds, which plain HTTP to a store nearby need not pay.
-    if url.starts_with("https:") || follow_redirects {
+    if url.starts_with("https:") || proxy.is_some_and(|proxy| proxy.starts_with("https:")) {
         // This honours SSL_CERT_FILE and SSL_CERT_DIR.
         let roots = rustls_native_certs::load_native_certs()
             .certs
@@ -39,7 +65,7 @@ pub(crate) fn agent(url: &str, follow_redirects: bool) -> ureq::Agent {
         let provider = rustls::crypto::ring::default_provider();
         config = config.tls_config(tls.unversioned_rustls_crypto_provider(Arc::new(provider)).build());
     }
-    config.build().new_agent()
+    Ok(config.build().new_agent())
 }
 
 /// Leaves letters, digits and the `kept` characters as they are.

@@ -17,6 +17,7 @@ mod ignored;
 pub mod markup;
 pub(crate) mod opened;
 pub mod process;
+mod proxy;
 pub(crate) mod scan;
 pub mod scratch;
 pub mod signals;

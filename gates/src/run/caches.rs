@@ -1,5 +1,6 @@
 //! The caches of one run: gate results, the remote store, and the compiler cache around all gates.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::OnceLock;
 
@@ -10,26 +11,55 @@ use crate::cache::results::Results;
 use crate::cache::{CompilerCache, Remote};
 use crate::eval::Scope;
 use crate::events::Work;
-use crate::plan::Plan;
+use crate::plan::{Job, Plan};
 use crate::step::Failure;
 
 pub(super) struct Caches<'a> {
-    run: &'a Run,
-    scope: &'a Scope,
     pub results: Results<'a>,
-    pub remote: Remote<'a>,
     /// Ignore remembered results.
     pub force: bool,
+    shared: BuildCaches<'a>,
+    /// By their slugs, where each cell has a place of its own in the remote store.
+    of_cells: BTreeMap<&'a str, BuildCaches<'a>>,
+}
+
+/// One place in the remote store, and the compiler cache that uses it.
+pub(super) struct BuildCaches<'a> {
+    run: &'a Run,
+    scope: Scope,
+    pub remote: Remote<'a>,
     /// Set when the first gate that could compile starts.
     compiler: OnceLock<Option<CompilerCache>>,
 }
 
 impl<'a> Caches<'a> {
-    pub fn new(run: &'a Run, plan: &'a Plan, scope: &'a Scope, Options { force, kind, .. }: Options) -> Caches<'a> {
-        let (results, remote) = (Results::new(&run.home, plan, kind), Remote::new(&plan.scope, &run.events));
-        Caches { run, scope, results, remote, force, compiler: OnceLock::new() }
+    pub fn new(run: &'a Run, plan: &'a Plan, scope: &Scope, Options { force, kind, .. }: Options) -> Caches<'a> {
+        let with = |scope: Scope, remote| BuildCaches { run, scope, remote, compiler: OnceLock::new() };
+        let shared = with(scope.clone(), Remote::new(&plan.scope, &run.events));
+        let mut of_cells = BTreeMap::new();
+        if plan.config.has_remote_for_each_cell() {
+            for cell in &plan.config.cells {
+                of_cells.insert(cell.slug.as_str(), with(scope.in_cell(Some(cell)), shared.remote.in_cell(cell)));
+            }
+        }
+        Caches { results: Results::new(&run.home, plan, kind), force, shared, of_cells }
     }
 
+    pub fn of(&self, job: &Job) -> &BuildCaches<'a> {
+        job.label.cell.as_deref().and_then(|slug| self.of_cells.get(slug)).unwrap_or(&self.shared)
+    }
+
+    /// After the last gate. `log_number` is for what this has to say.
+    pub fn close(&self, log_number: usize) {
+        self.results.save_hashes();
+        let mut steps = StepRunner::for_internal_steps(self.shared.run, log_number, "[cache]");
+        for caches in self.of_cells.values().chain([&self.shared]) {
+            caches.close(&mut steps);
+        }
+    }
+}
+
+impl BuildCaches<'_> {
     fn compiler(&self) -> Option<&CompilerCache> {
         self.compiler.get()?.as_ref()
     }
@@ -73,18 +103,15 @@ impl<'a> Caches<'a> {
         }
     }
 
-    /// After the last gate. `log_number` is for what this has to say.
-    pub fn close(&self, log_number: usize) {
-        self.results.save_hashes();
+    fn close(&self, steps: &mut StepRunner) {
         let Some(cache) = self.compiler() else { return };
-        let mut steps = StepRunner::for_internal_steps(self.run, log_number, "[cache]");
         // A cancel skips or stops this, since CI allows only seconds after one. The store warns of other failures.
-        let _ = steps.internal_step(Work::CompilerCache, self.scope, |context| {
+        let _ = steps.internal_step(Work::CompilerCache, &self.scope, |context| {
             cache.share(context, &self.remote);
             Ok(())
         });
         if let Err(failure) =
-            steps.internal_step_ignoring_cancel(Work::CompilerCache, self.scope, |context| cache.stop(context))
+            steps.internal_step_ignoring_cancel(Work::CompilerCache, &self.scope, |context| cache.stop(context))
         {
             self.run.events.warn(format!("{} did not stop in order: {failure}", cache.kind()));
         }

@@ -131,7 +131,7 @@ impl<'a> GateRun<'a> {
     pub fn run_as_cleanup(mut self, pending: PendingCleanup, status: Status) -> GateReport {
         let started = clock::now();
         self.announce_start(&self.job.decision);
-        let scope = self.caches.with_compiler_cache(&self.scope);
+        let scope = self.caches.of(self.job).with_compiler_cache(&self.scope);
         let ending = match cleanup::run_cleanup(&mut self.steps, &scope, self.job.gate, pending, status) {
             CleanupOutcome::Ran(failures) => GateOutcome::after(failures),
             CleanupOutcome::RuledOut(condition) => GateOutcome::without_steps(Outcome::Skipped, condition),
@@ -156,7 +156,7 @@ impl<'a> GateRun<'a> {
     }
 
     fn skip_reuse_or_run(&mut self, gate: &Gate) -> Result<GateOutcome, Failure> {
-        let outside = self.caches.with_compiler_cache(&self.scope).before_gate(gate)?;
+        let outside = self.caches.of(self.job).with_compiler_cache(&self.scope).before_gate(gate)?;
         if let Some(condition) = outside.rules_out(gate.when.as_ref())? {
             return Ok(GateOutcome::without_steps(Outcome::Skipped, condition));
         }
@@ -204,8 +204,8 @@ impl<'a> GateRun<'a> {
     }
 
     fn look_up(&mut self, result: &GateResult) -> Result<Lookup, Failure> {
-        let Caches { remote, force, .. } = self.caches;
-        let lookup = self.run.events.span(Some(&self.job.label), Work::Key, || result.look_up(*force));
+        let (remote, force) = (&self.caches.of(self.job).remote, self.caches.force);
+        let lookup = self.run.events.span(Some(&self.job.label), Work::Key, || result.look_up(force));
         self.run.cancel.check()?;
         match lookup? {
             Lookup::Miss(miss) if miss.may_be_stored() => {
@@ -232,7 +232,7 @@ impl<'a> GateRun<'a> {
     }
 
     fn record(&mut self, gate: &Gate, result: &GateResult, started: Started, outcome: Outcome) {
-        let (label, remote) = (&self.job.label, &self.caches.remote);
+        let (label, remote) = (&self.job.label, &self.caches.of(self.job).remote);
         if matches!(outcome, Outcome::Failed | Outcome::TimedOut)
             && let Err(error) = result.record_failure(&started)
         {
@@ -271,9 +271,9 @@ impl<'a> GateRun<'a> {
 
     fn run_steps(&mut self, gate: &Gate, container: Option<Container>) -> Result<GateOutcome, Failure> {
         if !gate.only_checks() {
-            self.caches.start_compiler_cache(&mut self.steps);
+            self.caches.of(self.job).start_compiler_cache(&mut self.steps);
         }
-        let mut outside = self.caches.with_compiler_cache(&self.scope);
+        let mut outside = self.caches.of(self.job).with_compiler_cache(&self.scope);
         let (Some(mut container), Some(keys)) = (container, &gate.container) else {
             return self.steps_and_cleanup(gate, &outside);
         };
@@ -293,7 +293,7 @@ impl<'a> GateRun<'a> {
         keys: &config::ContainerKeys,
         scope: &Scope,
     ) -> Result<(), Failure> {
-        let (folder, variables) = self.caches.for_container();
+        let (folder, variables) = self.caches.of(self.job).for_container();
         let image = self.image.as_deref().unwrap_or_default();
         self.steps.internal_step(Work::Container, scope, |context| {
             container.create(context, keys, image, folder)?;
@@ -319,7 +319,8 @@ impl<'a> GateRun<'a> {
 
     fn report_artifacts(&self, gate: &Gate) -> Result<(), Failure> {
         let Some(key) = gate.artifacts.as_ref().and_then(|key| self.scope.on_this_system(key)) else { return Ok(()) };
-        let scope = self.steps.with_captures(&self.caches.with_compiler_cache(&self.scope)).before_gate(gate)?;
+        let scope =
+            self.steps.with_captures(&self.caches.of(self.job).with_compiler_cache(&self.scope)).before_gate(gate)?;
         let (root, cancel, label) = (scope.root(), &self.run.cancel, &self.job.label);
         let matches = FileSet::new(root, &scope.patterns(key)?)?.all(cancel)?;
         if let Some(glob) = matches.unmatched.first() {

@@ -38,9 +38,8 @@ pub(super) fn download(
 }
 
 fn fetch(context: &Context, url: &str, program: &str, file: &mut File) -> io::Result<()> {
-    let address = url.to_owned();
-    let response = unless_silent(context, move || http::agent(&address, true).get(&address).call())?;
-    let response = response.map_err(io::Error::other)?;
+    let (address, env) = (url.to_owned(), context.env.clone());
+    let response = unless_silent(context, move || http::get(&address, &env))??;
     if !response.status().is_success() {
         return Err(io::Error::other(format!("the server answered {}", response.status())));
     }

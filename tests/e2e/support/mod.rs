@@ -218,6 +218,7 @@ impl Project {
         command.env("GIT_CONFIG_GLOBAL", self.outside.join("user/.gitconfig")).env("GIT_CONFIG_NOSYSTEM", "1");
         command
             .env("AWS_EC2_METADATA_DISABLED", "true")
+            .env("AWS_CONFIG_FILE", self.outside.join("user/aws-config"))
             .env("AWS_SHARED_CREDENTIALS_FILE", self.outside.join("user/credentials"));
         command.envs(self.env.iter().map(|(name, value)| (name, value)));
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());

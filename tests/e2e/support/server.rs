@@ -13,16 +13,24 @@ use super::{Project, wait_until};
 
 /// Answers each request with the status and the body that `answer` gives for its head. Returns the address.
 pub fn http(answer: impl Fn(&str) -> (u16, Vec<u8>) + Send + 'static) -> String {
+    http_with_headers(move |head| {
+        let (status, body) = answer(head);
+        (status, String::new(), body)
+    })
+}
+
+/// As `http`, with more lines for the answer's head. Each ends with CRLF.
+pub fn http_with_headers(answer: impl Fn(&str) -> (u16, String, Vec<u8>) + Send + 'static) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
             let head: Vec<String> =
                 BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-            let (status, body) = answer(&head.join("\n"));
+            let (status, headers, body) = answer(&head.join("\n"));
             let _ = write!(
                 stream,
-                "HTTP/1.1 {status} X\r\ncontent-type: text/html\r\ncontent-length: {}\r\nconnection: close\r\n\r\n",
+                "HTTP/1.1 {status} X\r\n{headers}content-type: text/html\r\ncontent-length: {}\r\nconnection: close\r\n\r\n",
                 body.len()
             )
             .and_then(|()| stream.write_all(&body));

@@ -136,13 +136,13 @@ fn caches(project: &Project, plan: &Plan, diagnoses: &mut Diagnoses) {
             diagnoses.error("compiler cache", plan.config.source.describe(&problem.problem), "correct [cache]")
         }
     }
-    match Remote::connect(&plan.scope, &project.engine.owner().cancel) {
+    match Remote::connect(&plan.scope.in_cell(plan.config.cells.first()), &project.engine.owner().cancel) {
         Ok(None) => {}
         Ok(Some(store)) => diagnoses.fine(
             "remote cache",
             format!(
                 "{}/{}, {}",
-                store.bucket.endpoint,
+                store.bucket.endpoint(),
                 store.bucket.name,
                 if store.writable { "read and written" } else { "only read" }
             ),

@@ -37,6 +37,8 @@ pub struct Summary {
     artifact_at: HashMap<String, usize>,
     /// What the compiler cache did, in words.
     pub cache: Option<String>,
+    /// Hits, misses, and those that it could not cache.
+    compiles: [u64; 3],
     pub outcome: Option<Outcome>,
     ms: u64,
 }
@@ -109,13 +111,20 @@ impl Summary {
                     }
                 }
             }
-            Event::CompilerCache { name, hits: 0, misses: 0, uncacheable: 0 } => {
-                self.cache = Some(format!(
-                    "{name}: no compile went through it (if one should have: CMake takes its launcher at a build folder's first configure, with Ninja or make)"
-                ));
-            }
             Event::CompilerCache { name, hits, misses, uncacheable } => {
-                self.cache = Some(format!("{name}: {hits} hits, {misses} misses, {uncacheable} not cacheable"))
+                // Cells may each have a cache of their own.
+                let [all_hits, all_misses, all_uncacheable] = &mut self.compiles;
+                *all_hits += hits;
+                *all_misses += misses;
+                *all_uncacheable += uncacheable;
+                self.cache = Some(match self.compiles {
+                    [0, 0, 0] => format!(
+                        "{name}: no compile went through it (if one should have: CMake takes its launcher at a build folder's first configure, with Ninja or make)"
+                    ),
+                    [hits, misses, uncacheable] => {
+                        format!("{name}: {hits} hits, {misses} misses, {uncacheable} not cacheable")
+                    }
+                });
             }
             Event::RunFinished { outcome, ms, .. } => {
                 self.outcome = Some(*outcome);

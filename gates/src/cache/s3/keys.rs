@@ -1,5 +1,6 @@
-//! S3 keys: from variables, or else from the shared credentials file. Never from a metadata address.
+//! S3 keys: from variables, or else from the profile. Never from a metadata address.
 
+use super::profile::Profile;
 use crate::config::Credentials;
 use crate::eval::Scope;
 
@@ -36,19 +37,10 @@ impl AccessKeys {
         let from = |[id, secret, token]: [Option<String>; 3]| {
             Some(AccessKeys { id: id?, secret: secret?, token, names: names.map(str::to_owned).to_vec() })
         };
-        let in_file = || {
-            let path = scope
-                .env()
-                .get("AWS_SHARED_CREDENTIALS_FILE")
-                .map(|named| scope.env().expand_home(named.as_ref()))
-                .or_else(|| Some(scope.env().home()?.join(".aws/credentials")))?;
-            let bytes = std::fs::read(path).ok()?;
-            let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
-            from(USUAL.map(|name| in_profile(&text, scope.env().text("AWS_PROFILE").unwrap_or("default"), name)))
-        };
         let mut keys = from(names.map(variable));
         if keys.is_none() && named.is_none() {
-            keys = in_file();
+            let mut settings = Profile::of(scope.env()).settings();
+            keys = from(USUAL.map(|name| settings.remove(&name.to_lowercase())));
         }
         keys.ok_or_else(|| format!("{} and {} are not set", names[0], names[1]))
     }
@@ -60,12 +52,4 @@ impl AccessKeys {
             .map(String::as_str)
             .zip([&self.id, &self.secret].into_iter().chain(&self.token).map(String::as_bytes))
     }
-}
-
-fn in_profile(text: &str, profile: &str, key: &str) -> Option<String> {
-    let lines = text.lines().map(str::trim).skip_while(|line| {
-        line.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).map(str::trim) != Some(profile)
-    });
-    let mut settings = lines.skip(1).take_while(|line| !line.starts_with('[')).filter_map(|line| line.split_once('='));
-    settings.find(|(name, _)| name.trim().eq_ignore_ascii_case(key)).map(|(_, value)| value.trim().to_owned())
 }

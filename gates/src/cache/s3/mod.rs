@@ -1,20 +1,24 @@
 //! A small, synchronous S3 client. Objects move in parts, so memory is bounded and a retry is cheap.
 
 mod keys;
+mod profile;
 mod request;
+mod retry;
 mod sign;
 
 use std::io::{self, Read, Write};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 pub use keys::AccessKeys;
 pub use sign::encode;
 
+use self::profile::Profile;
 use self::request::{Call, PART_BYTES, texts, with_xml};
 use crate::config::{Access, Addressing};
 use crate::eval::Scope;
-use crate::host;
 use crate::host::cancel::CancelToken;
+use crate::host::env::Env;
 use crate::step::{Failure, Meter};
 
 /// Cleanup waits while an upload that was cancelled is aborted.
@@ -22,12 +26,16 @@ const ABORT_TIMEOUT: Duration = Duration::from_millis(1500);
 
 pub struct Bucket {
     pub name: String,
-    /// `scheme://host[:port]`, without the bucket.
-    pub endpoint: String,
-    pub region: String,
+    /// `scheme://host[:port]`, without the bucket. `None` for Amazon, whose hosts go by region.
+    endpoint: Option<String>,
+    region: String,
+    /// The one that the server has named in a refusal.
+    true_region: OnceLock<String>,
     pub addressing: Addressing,
     pub keys: AccessKeys,
-    agent: ureq::Agent,
+    /// For the proxy variables.
+    env: Env,
+    agent: OnceLock<ureq::Agent>,
 }
 
 pub struct Object {
@@ -51,24 +59,42 @@ impl Bucket {
     ) -> Bucket {
         // A name with a dot does not fit Amazon's wildcard certificate.
         let usual = if endpoint.is_none() && !name.contains('.') { Addressing::VirtualHost } else { Addressing::Path };
-        let endpoint = endpoint.unwrap_or_else(|| format!("s3.{region}.amazonaws.com"));
-        let scheme = if endpoint.contains("://") { "" } else { "https://" };
-        let endpoint = format!("{scheme}{}", endpoint.trim().trim_end_matches('/'));
-        let agent = host::http::agent(&endpoint, false);
-        Bucket { name, endpoint, region, addressing: addressing.unwrap_or(usual), keys, agent }
+        let endpoint = endpoint.map(|endpoint| {
+            let scheme = if endpoint.contains("://") { "" } else { "https://" };
+            format!("{scheme}{}", endpoint.trim().trim_end_matches('/'))
+        });
+        Bucket {
+            name,
+            endpoint,
+            region,
+            true_region: OnceLock::new(),
+            addressing: addressing.unwrap_or(usual),
+            keys,
+            env: Env::default(),
+            agent: OnceLock::new(),
+        }
+    }
+
+    pub fn region(&self) -> &str {
+        self.true_region.get().unwrap_or(&self.region)
+    }
+
+    pub fn endpoint(&self) -> String {
+        self.endpoint.clone().unwrap_or_else(|| format!("https://s3.{}.amazonaws.com", self.region()))
     }
 
     pub(crate) fn configured(scope: &Scope, name: String, access: Access) -> Result<Bucket, Failure> {
-        let inherited_region = scope.env().text("AWS_REGION").or(scope.env().text("AWS_DEFAULT_REGION"));
-        let region = scope.optional_text(access.region)?;
-        let region = region.unwrap_or_else(|| inherited_region.unwrap_or("us-east-1").to_owned());
-        let endpoint = scope.optional_text(access.endpoint)?;
+        let env = scope.inherited_env();
+        let profile = Profile::of(&env);
+        let region = scope.optional_text(access.region)?.or_else(|| profile.region());
+        let region = region.unwrap_or_else(|| "us-east-1".to_owned());
+        let endpoint = scope.optional_text(access.endpoint)?.or_else(|| profile.endpoint());
         // An endpoint that came out empty must not mean Amazon, who would then be sent the keys' id.
         if endpoint.as_ref().is_some_and(|endpoint| endpoint.trim().is_empty()) {
             return Err(Failure::CannotStart("its `endpoint` came out empty".to_owned()));
         }
         let keys = AccessKeys::find(scope, access.credentials).map_err(Failure::CannotStart)?;
-        Ok(Bucket::new(name, endpoint, region, access.addressing, keys))
+        Ok(Bucket { env, ..Bucket::new(name, endpoint, region, access.addressing, keys) })
     }
 
     /// Whether the endpoint, the bucket and the keys are good.

@@ -7,14 +7,15 @@ use std::time::Duration;
 use ureq::http;
 
 use super::Bucket;
+use super::retry::{Trouble, pause_before_next};
 use super::sign::{self, encode};
 use crate::config::Addressing;
 use crate::host::cancel::CancelToken;
-use crate::host::time;
+use crate::host::{self, time};
 
 /// Above S3's smallest part of 5 MiB. With its 10,000 parts, an object may have 160 GiB.
 pub(super) const PART_BYTES: u64 = 16 << 20;
-const TRIES: u32 = 3;
+
 /// For the first request, which decides whether the store is used at all.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 /// Amazon may take minutes to join the parts of an upload.
@@ -53,8 +54,10 @@ pub(super) fn with_xml<T>(body: &[u8], read: impl FnOnce(roxmltree::Node) -> T) 
 
 impl Bucket {
     /// The scheme, the host and the encoded path of an object.
-    fn locate(&self, key: &str) -> (&str, String, String) {
-        let (scheme, rest) = self.endpoint.split_once("://").unwrap_or_default();
+    fn locate(&self, key: &str) -> (String, String, String) {
+        let endpoint = self.endpoint();
+        let (scheme, rest) = endpoint.split_once("://").unwrap_or_default();
+        let scheme = scheme.to_owned();
         let (host, base) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
         match self.addressing {
             Addressing::Path => {
@@ -78,7 +81,7 @@ impl Bucket {
         let headers = sign::signed(
             sign::Unsigned { method: call.method, path: &path, query: &query, headers, body: &call.body },
             &self.keys,
-            &self.region,
+            self.region(),
             &stamp,
         );
         let mut request = http::Request::builder().method(call.method).uri(url);
@@ -88,14 +91,23 @@ impl Bucket {
         request
     }
 
-    /// The outer error is the token's.
+    fn agent(&self) -> io::Result<ureq::Agent> {
+        if let Some(agent) = self.agent.get() {
+            return Ok(agent.clone());
+        }
+        let (scheme, host, _) = self.locate("");
+        let agent = host::http::agent(&format!("{scheme}://{host}"), &self.env)?;
+        Ok(self.agent.get_or_init(|| agent).clone())
+    }
+
+    /// The outer error is the token's, or a proxy variable's.
     fn send(&self, call: &Call, cancel: &CancelToken) -> io::Result<Result<Response, ureq::Error>> {
         let timeout = Some(match call.method {
             _ if call.is_probe => PROBE_TIMEOUT,
             "POST" if !call.body.is_empty() => ASSEMBLY_TIMEOUT,
             _ => REQUEST_TIMEOUT,
         });
-        let (agent, request, body) = (self.agent.clone(), self.signed_request(call), call.body.clone());
+        let (agent, request, body) = (self.agent()?, self.signed_request(call), call.body.clone());
         let has_body = !matches!(call.method, "GET" | "DELETE");
         cancel.detach(move || {
             let response = if has_body {
@@ -113,6 +125,7 @@ impl Bucket {
         let mut tries = 0;
         loop {
             tries += 1;
+            let signed_for = self.region().to_owned();
             let refusal = match self.send(call, cancel)? {
                 Ok(answer) => match refusal_in(&answer, call)? {
                     None => return Ok(Some(answer)),
@@ -121,15 +134,24 @@ impl Bucket {
                     Some(refusal) if refusal.code == "InvalidRange" => return Ok(Some(Response::default())),
                     Some(refusal) => refusal,
                 },
-                Err(ureq::Error::Timeout(_)) => {
-                    Refusal { reason: "it does not answer".to_owned(), ..Refusal::default() }
+                Err(ureq::Error::Timeout(stage)) => {
+                    let is_early = matches!(stage, ureq::Timeout::Resolve | ureq::Timeout::Connect);
+                    let trouble = if is_early { Trouble::SlowToConnect } else { Trouble::Lasting };
+                    Refusal { reason: "it does not answer".to_owned(), trouble, ..Refusal::default() }
                 }
-                Err(error) => Refusal { reason: error.to_string(), is_transient: true, ..Refusal::default() },
+                Err(error) => {
+                    Refusal { reason: error.to_string(), trouble: Trouble::Passing(None), ..Refusal::default() }
+                }
             };
-            if !refusal.is_transient || tries == TRIES {
-                return Err(io::Error::other(format!("{}/{}: {}", self.endpoint, self.name, refusal.reason)));
+            if let Some(region) = refusal.region
+                && *self.true_region.get_or_init(|| region) != signed_for
+            {
+                continue;
             }
-            cancel.sleep(Duration::from_millis(100 << tries))?;
+            let Some(pause) = pause_before_next(refusal.trouble, tries, matches!(call.method, "PUT" | "POST")) else {
+                return Err(io::Error::other(format!("{}/{}: {}", self.endpoint(), self.name, refusal.reason)));
+            };
+            cancel.sleep(pause)?;
         }
     }
 
@@ -145,8 +167,9 @@ struct Refusal {
     /// S3's name for the error, if it gave one.
     code: String,
     reason: String,
-    /// Another try may pass.
-    is_transient: bool,
+    trouble: Trouble,
+    /// Where the bucket is, if the server says.
+    region: Option<String>,
 }
 
 fn refusal_in(answer: &Response, call: &Call) -> io::Result<Option<Refusal>> {
@@ -155,11 +178,18 @@ fn refusal_in(answer: &Response, call: &Call) -> io::Result<Option<Refusal>> {
     if status.is_success() && !(call.method == "POST" && with_xml(answer.body(), |root| root.has_tag_name("Error"))?) {
         return Ok(None);
     }
-    let [code, message] = with_xml(answer.body(), |root| texts(root, ["Code", "Message"])).unwrap_or_default();
+    let [code, message, region] =
+        with_xml(answer.body(), |root| texts(root, ["Code", "Message", "Region"])).unwrap_or_default();
+    let header = |name: &str| answer.headers().get(name).and_then(|value| value.to_str().ok());
+    // It becomes part of a host's name.
+    let is_region = |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    let region = header("x-amz-bucket-region").or(Some(&region)).filter(is_region).map(str::to_owned);
     let reason = if code.is_empty() { status.to_string() } else { format!("{code}: {message}") };
     let is_transient =
         !status.is_redirection() && (!status.is_client_error() || status == 429 || code == "RequestTimeout");
-    Ok(Some(Refusal { code, reason, is_transient }))
+    let asked = header("retry-after").and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs);
+    let trouble = if is_transient { Trouble::Passing(asked) } else { Trouble::Lasting };
+    Ok(Some(Refusal { code, reason, trouble, region }))
 }
 
 #[cfg(test)]
