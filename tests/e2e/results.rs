@@ -21,7 +21,13 @@ fn fate(project: &Project, flags: &str) -> String {
     let last = outcome.events("gate-finished").into_iter().rfind(|gate| gate["outcome"] != "skipped").unwrap();
     match last["outcome"].as_str() {
         Some("cached") => format!("cached: {}", last["reason"].as_str().unwrap()),
-        _ => format!("ran: {}", outcome.fields("gate-started", "reason").pop().unwrap()),
+        _ => {
+            // What xtask does about old files follows the reason, and differs by system.
+            let is_about_old_files =
+                |part: &&str| ["a new time", "out of date", "made again"].iter().any(|end| part.ends_with(end));
+            let reason = outcome.fields("gate-started", "reason").pop().unwrap();
+            format!("ran: {}", Vec::from_iter(reason.split("; ").filter(|part| !is_about_old_files(part))).join("; "))
+        }
     }
 }
 
@@ -109,10 +115,8 @@ fn ignored_files_count_when_tracked_or_named_and_so_do_outside_files_and_nested_
     git2::Repository::init(project.path("src/sub")).unwrap();
     fate(&project, "");
     for file in files {
-        assert!(
-            fate(project.write(file, "new"), "").ends_with(&format!("{} changed", file.trim_start_matches(".."))),
-            "{file}"
-        );
+        let fate = fate(project.write(file, "new"), "");
+        assert!(fate.ends_with(&format!("{} changed", file.trim_start_matches(".."))), "{file}: {fate}");
     }
     assert_eq!(fate(project.write("src/sub/.git/note", "").write("src/untracked.log", ""), ""), UNCHANGED);
 }

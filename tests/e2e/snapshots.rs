@@ -45,21 +45,21 @@ fn a_commit_is_judged_by_its_own_files_and_its_own_config() {
 #[test]
 fn only_ignored_files_survive_in_a_snapshot_and_unchanged_ones_keep_their_time() {
     let project = Project::with_steps(
-        "'test ! -e stray', 'test -s tracked', 'mkdir -p build; echo x >> build/runs; cat build/runs; touch stray; true > tracked', 'echo {{ root }}'",
+        "'test ! -e stray', 'test -s tracked.c', 'mkdir -p build; echo x >> build/runs; cat build/runs; touch stray; true > tracked.c', 'echo {{ root }}'",
     );
-    project.write(".gitignore", "build/\n").write("tracked", "pure\n").write("old", "").write("same", "").commit();
+    project.write(".gitignore", "build/\n").write("tracked.c", "pure\n").write("old.c", "").write("same", "").commit();
     let run = || project.run("gate --rev HEAD --format json").passes().step_output();
     let snapshot = std::path::PathBuf::from(run().lines().last().unwrap());
     let time = || snapshot.join("same").metadata().unwrap().modified().unwrap();
     let before = time();
-    project.write("old", "edited").settle().commit();
+    project.write("old.c", "edited").settle().commit();
     assert!(run().starts_with("x\nx\n"));
     assert!(time() == before && snapshot.starts_with(&project.home) && !project.has("build"));
 
     // More than an edit empties it.
-    std::fs::remove_file(project.path("old")).unwrap();
+    std::fs::remove_file(project.path("old.c")).unwrap();
     project.commit();
-    assert!(!run().starts_with("x\nx\n") && !snapshot.join("old").exists());
+    assert!(!run().starts_with("x\nx\n") && !snapshot.join("old.c").exists());
     assert!(!project.run("gate --rev HEAD --force --format json").passes().step_output().starts_with("x\nx\n"));
 }
 

@@ -92,11 +92,11 @@ impl GateHistory<'_> {
         None
     }
 
-    /// For an output that was somebody else's file, and has grown in place.
+    /// For an output that was somebody else's file, and has grown.
     fn may_have_been_appended_to(&self, name: &str, work: &Work) -> bool {
         let (Some(before), Some(after)) = (self.checkout.stamp(name), work.after.stamp(name)) else { return false };
         let is_adopted = self.leftovers.files.get(name).map_or_else(|| self.is_unknown(name), |own| own.adopted);
-        let has_grown = before.inode == after.inode && before.size > 0 && after.size > before.size;
+        let has_grown = before.size > 0 && after.size > before.size;
         has_grown && is_adopted && self.site.is_output(name) && !self.role(name).is_product()
     }
 
