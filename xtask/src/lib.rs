@@ -30,6 +30,7 @@ use crate::error::Error;
 /// Call it first in `main`: the program starts itself again as the guardian of a run.
 pub fn main() -> ExitCode {
     gates::host::grow_heap_in_large_steps();
+    gates::host::keep_to_built_in_name_lookup();
     let mut arguments: Vec<OsString> = std::env::args_os().collect();
     match arguments.as_slice() {
         [_, command] if command == gates::host::process::GUARDIAN_COMMAND => {

@@ -13,6 +13,25 @@ pub fn grow_heap_in_large_steps() {
     }
 }
 
+/// A static program that loads the host's modules for looking up names, such as `myhostname`, crashes if they
+/// were built for another glibc. So it keeps to those that it has built in.
+pub fn keep_to_built_in_name_lookup() {
+    #[cfg(target_env = "gnu")]
+    {
+        unsafe extern "C" {
+            fn __nss_configure_lookup(database: *const libc::c_char, services: *const libc::c_char) -> libc::c_int;
+        }
+        // SAFETY: a plain query. Only a dynamic program has a loader, and so a loader's address.
+        let is_static = unsafe { libc::getauxval(libc::AT_BASE) } == 0;
+        if is_static {
+            for (database, services) in [(c"hosts", c"files dns"), (c"passwd", c"files"), (c"group", c"files")] {
+                // SAFETY: both are C strings, and no other thread runs yet.
+                unsafe { __nss_configure_lookup(database.as_ptr(), services.as_ptr()) };
+            }
+        }
+    }
+}
+
 /// As `docker run --user` takes it.
 pub fn user_and_group() -> String {
     format!("{}:{}", rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw())

@@ -59,3 +59,5 @@ pub fn free_memory() -> Option<u64> {
 
 /// Windows' heap needs no telling.
 pub fn grow_heap_in_large_steps() {}
+
+pub fn keep_to_built_in_name_lookup() {}
