@@ -6,6 +6,7 @@
 
 mod actions;
 pub mod cache;
+pub mod ci;
 pub mod config;
 pub mod eval;
 pub mod events;

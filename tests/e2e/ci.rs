@@ -1,6 +1,6 @@
-//! Reports for CI, and the workflows that `ci github` prints.
+//! Reports for CI.
 
-use crate::support::{Project, finish, gate_of, repository};
+use crate::support::{Project, gate_of};
 
 /// What GitHub's runner would act on: it reads no command between `stop-commands` and its token.
 fn commands(log: &str) -> Vec<&str> {
@@ -80,89 +80,34 @@ fn a_missing_artifact_fails_its_gate_and_junit_is_well_formed() {
     project.config(&gate_of("")).run("gate --junit out/junit.xml/x").exits(3).says("junit.xml");
 }
 
-const PUBLISHING: &str = "
-[params]
-tag = { help = 'a \"b\" ${{ c }}' }
-e2e = { default = false }
-mode = { default = 'a', choices = ['a', 'b'] }
-[ci]
-runs-on = { linux = ['self-hosted', 'linux'], windows = 'windows-latest' }
-[matrix]
-axes.os = ['linux', 'windows']
-max-parallel = 1
-[[gate]]
-name = 'build'
-artifacts = ['dist/*']
-[[gate]]
-name = \"it's out\"
-once = true
-runs-on = 'ubuntu-24.04'
-secrets = ['TOKEN']";
-
-#[test]
-fn a_workflow_gives_each_job_its_runner_and_only_its_secrets() {
-    let text = Project::new(PUBLISHING).run("ci github").passes().stdout;
-    let (cells, once) = text.split_once("  once-1-it-s-out:\n").unwrap();
-    assert!(
-        cells.contains(r#"{"cell":"linux","os":"linux","runner":["self-hosted","linux"]}"#)
-            && cells.contains("upload-artifact")
-            && !cells.contains("TOKEN"),
-        "{text}"
-    );
-    assert!(
-        ["ubuntu-24.04", "needs: [\"gates\"]", "download-artifact", "TOKEN: ${{ secrets.TOKEN }}", "always()"]
-            .iter()
-            .all(|part| once.contains(part)),
-        "{text}"
-    );
-    assert!(text.lines().filter(|line| line.contains(" run: ")).all(|line| !line.contains("${{")));
+fn under_actions(project: Project) -> Project {
+    let (summary, output) = (project.path("../summary"), project.path("../output"));
+    project.env("GITHUB_ACTIONS", "true").env("GITHUB_STEP_SUMMARY", summary).env("GITHUB_OUTPUT", output)
 }
 
 #[test]
-fn the_committed_workflow_and_schema_are_current() {
-    for (command, file) in [("ci github", ".github/workflows/gates.yml"), ("schema", ".config/gates.schema.json")] {
-        let printed = finish(Project::empty().command(command).current_dir(repository())).passes().stdout;
-        assert!(
-            printed == std::fs::read_to_string(repository().join(file)).unwrap(),
-            "run `cargo xtask {command} > {file}`"
-        );
+fn a_failed_gate_still_lists_its_artifacts_and_its_logs() {
+    let gate = gate_of("'touch report.xml', 'echo the-cause; false'") + "artifacts = ['report.xml', 'never-made']";
+    let project = under_actions(Project::new(&gate));
+    project.run("gate").exits(1).never_says("nothing matches");
+    let output = project.read("../output");
+    assert!(output.contains("/report.xml\n"), "{output}");
+    let logs = output.split_once("logs<<").unwrap().1.lines().nth(1).unwrap();
+    let texts = std::fs::read_dir(logs).unwrap().map(|log| std::fs::read_to_string(log.unwrap().path()).unwrap());
+    assert!(texts.collect::<String>().contains("the-cause"));
+}
+
+#[test]
+fn a_run_that_a_step_starts_adds_its_artifacts_and_leaves_the_report_alone() {
+    let project = under_actions(Project::with_steps("'$TEST_XTASK -C cpp gate', '$TEST_XTASK -C py gate'"));
+    for folder in ["cpp", "py"] {
+        let config = "version = 1\n[[gate]]\nname = 'inner'\nartifacts = 'out'\nsteps = ['touch out']";
+        project.write(&format!("{folder}/.config/gates.toml"), config);
     }
-}
-
-#[test]
-#[ignore = "needs actionlint"]
-fn every_workflow_passes_actionlint() {
-    let examples = gates::host::files::list(&repository().join("examples"))
-        .unwrap()
-        .into_iter()
-        .map(|entry| Project::example(entry.file_name().to_str().unwrap()));
-    for project in examples.chain([Project::new(&gate_of("")), Project::new(PUBLISHING)]) {
-        project.write("gates.yml", project.run("ci github").passes().stdout);
-        finish(
-            project
-                .tool("actionlint")
-                .arg("gates.yml")
-                .args(["gates.yml", "release.yml"].map(|name| repository().join(".github/workflows").join(name))),
-        )
-        .passes();
-    }
-}
-
-#[test]
-fn a_workflow_carries_the_matrix_settings_and_names_a_cell_that_gets_no_job() {
-    let tables = "[params]\ntag = {}\n[checkout]\nsubmodules = true\n[ci]\nruns-on = 'gpu-{{ matrix.os }}'\n[matrix]\naxes.os = ['ubuntu-24.04', 'macos-14']\nfail-fast = false\nmax-parallel = 3";
-    let outcome = Project::new(&format!("{tables}\n{}", gate_of(""))).run("ci github").passes();
-    let outcome = outcome.says("fail-fast: false").says("max-parallel: 3").says("submodules: recursive");
-    let outcome = outcome.says("\"runner\":\"gpu-ubuntu-24.04\"").says("The cell macos-14 has no job");
-    outcome.says("GATES_PARAM_TAG: ${{ inputs.tag || vars.GATES_PARAM_TAG }}");
-}
-
-#[test]
-fn what_github_would_reject_is_refused() {
-    let params: String = (0..26).map(|number| format!("p{number} = {{}}\n")).collect();
-    Project::new(&format!("[params]\n{params}{}", gate_of(""))).run("ci github").exits(2).says("at most 25 inputs");
-    Project::new(&(gate_of("") + "secrets = ['GITHUB_PAT']"))
-        .run("ci github")
-        .exits(2)
-        .says("rename the secret GITHUB_PAT");
+    let log = project.run("gate").passes().never_says("::group::inner").stdout;
+    assert_eq!(commands(&log), ["::group::g", "::endgroup::"]);
+    let output = project.read("../output");
+    assert_eq!(output.matches("artifacts<<").count(), 1);
+    assert!(output.contains("/cpp/out\n") && output.contains("/py/out\n"), "{output}");
+    assert!(!project.read("../summary").contains("| inner"));
 }

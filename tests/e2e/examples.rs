@@ -33,7 +33,7 @@ fn wheel_matrix() {
     project.git("init --bare ../index.git");
     let flags = format!("-p tag=1.0 -p index_repo='{}'", project.outside.join("index.git").display());
     project.run(&format!("gate --cell python=3.12 --cell cuda=12.1 {flags}")).passes();
-    (0..2).for_each(|_| drop(project.run(&format!("gate publish --only {flags}")).passes()));
+    (0..2).for_each(|_| drop(project.run(&format!("gate index --only {flags}")).passes()));
     let page = project.git("-C ../index.git show main:simple/tiny/index.html");
     assert!(
         page.matches("#sha256=").count() == 2 && page.contains("tiny-1.0%2Bcu121torch2.4.1-cp312-none-any.whl"),

@@ -5,7 +5,8 @@ use std::path::Path;
 use crate::support::repository;
 
 /// From the top down: each may use only those after it.
-const MODULES: [&str; 13] = [
+const MODULES: [&str; 14] = [
+    "ci",
     "run",
     "actions",
     "cache",

@@ -22,6 +22,7 @@ mod fuzz;
 mod git_formats;
 mod git_hooks;
 mod green;
+mod handover;
 mod house_rules;
 mod imports;
 mod matrix;
@@ -45,3 +46,4 @@ mod tools;
 mod values;
 #[cfg(unix)]
 mod wine;
+mod workflows;

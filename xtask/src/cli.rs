@@ -57,7 +57,7 @@ pub enum Command {
     /// Check the config, tools, CUDA, caches and hooks, and name the fix for each problem
     Doctor,
     /// Install missing tools and hook environments
-    Setup,
+    Setup(SetupArgs),
     /// Show or trim what the state folder holds
     #[command(subcommand)]
     Cache(CacheCommand),
@@ -67,12 +67,9 @@ pub enum Command {
         #[arg(long, value_name = "GIT_URL")]
         pin: Option<String>,
     },
-    /// Print a CI workflow for the config
-    #[command(after_help = "Example:\n  xtask ci github > .github/workflows/gates.yml")]
-    Ci {
-        #[arg(value_parser = ["github"])]
-        service: String,
-    },
+    /// Generate CI workflows from the config
+    #[command(subcommand)]
+    Ci(CiCommand),
     /// Print the config's JSON schema
     Schema,
     /// Print completions for a shell
@@ -92,6 +89,37 @@ pub enum Command {
         #[arg(long)]
         all: bool,
     },
+}
+
+#[derive(Args)]
+pub struct SetupArgs {
+    /// Only what these gates use [default: all gates]
+    #[arg(value_name = "GATE")]
+    pub gates: Vec<String>,
+    /// Only the tools that have an `install` command, which `gate` never runs
+    #[arg(long)]
+    pub install_only: bool,
+}
+
+#[derive(Subcommand)]
+pub enum CiCommand {
+    /// Print, write or check the workflows for GitHub Actions
+    Github(GithubArgs),
+    /// What a generated workflow calls to learn which folders to cache
+    #[command(hide = true)]
+    State,
+}
+
+#[derive(Args)]
+pub struct GithubArgs {
+    /// A workflow in [ci.workflow] [default: with --write or --check, all]
+    pub name: Option<String>,
+    /// Write them to .github/workflows
+    #[arg(long, conflicts_with = "check")]
+    pub write: bool,
+    /// Exit 1 with a diff if a file there is out of date
+    #[arg(long)]
+    pub check: bool,
 }
 
 #[derive(Subcommand)]
@@ -177,6 +205,25 @@ pub struct GateArgs {
     /// How to report the run [default: github under GitHub Actions, else human]
     #[arg(long)]
     pub format: Option<Format>,
+    #[command(flatten)]
+    pub handover: HandoverArgs,
+}
+
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Between the jobs of a workflow")]
+pub struct HandoverArgs {
+    /// First unpack the files in DIR, which earlier jobs have sent
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["rev", "staged"])]
+    pub receive: Option<PathBuf>,
+    /// Fail if there are fewer than N of them [default: 1]
+    #[arg(long, value_name = "N", requires = "receive")]
+    pub expect: Option<usize>,
+    /// After a pass, pack the artifacts and captures into FILE
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["rev", "staged"])]
+    pub send: Option<PathBuf>,
+    /// And the gates' outputs
+    #[arg(long, requires = "send")]
+    pub send_outputs: bool,
 }
 
 #[derive(Args)]
@@ -223,6 +270,7 @@ impl SelectArgs {
             skip: self.skip.clone(),
             params: self.params.clone(),
             jobs: self.jobs.map(usize::from),
+            handover: Default::default(),
         }
     }
 }

@@ -163,8 +163,9 @@ impl Invocation<'_> {
 
     /// A pass without what the gate needs, or by another config, says nothing about the tree.
     fn may_remember(&self) -> bool {
-        let Request { only, cells, skip, .. } = &self.request;
-        !only && cells.is_empty() && skip.is_empty() && !self.project.has_config_override()
+        let Request { only, cells, skip, handover, .. } = &self.request;
+        let is_whole = !only && cells.is_empty() && skip.is_empty() && handover.receive.is_none();
+        is_whole && !self.project.has_config_override()
     }
 
     /// `before` has taken its fingerprints before the run. `repo` holds the tree.

@@ -16,6 +16,7 @@ mod project;
 mod report;
 mod signals;
 mod target;
+mod workflows;
 
 use std::ffi::OsString;
 

@@ -1,13 +1,14 @@
 //! Compiler caches, gate results and the S3 store. No error here fails a gate: it costs a warning.
 
 mod ccache;
-mod commands;
+pub(crate) mod commands;
 mod compiler;
 pub mod contents;
 pub mod fingerprint;
 pub mod history;
 mod launcher;
 pub mod listing;
+pub(crate) mod packed_files;
 mod packs;
 
 mod remote;
@@ -20,6 +21,7 @@ mod trial;
 pub use compiler::CompilerCache;
 pub use remote::Remote;
 pub use secrets::all_secrets;
+pub(crate) use secrets::credentials;
 
 use crate::config::{Shape, Templated, parse_size};
 use crate::eval::{EvalError, Scope};

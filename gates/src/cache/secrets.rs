@@ -4,14 +4,29 @@ use super::s3::AccessKeys;
 use crate::eval::Scope;
 use crate::events::Secrets;
 
-/// The gates' secrets, and the keys of the remote store and of every `upload`.
+/// The credentials, and the settings of a store that are kept secret.
 pub fn all_secrets(scope: &Scope) -> Secrets {
-    let config = &scope.config;
-    let mut secrets = Secrets::default();
+    let mut secrets = credentials(scope);
     for (name, value) in scope.secret_bytes() {
         secrets.add(name, value);
     }
+    for (name, value) in scope.env().offered_secrets() {
+        secrets.add(name, value.as_encoded_bytes());
+    }
+    secrets
+}
+
+/// What no stored file may hold: the gates' secrets, and the keys of the remote store and of every `upload`.
+/// A bucket's name is not among them, since it is often a word that any build holds.
+pub(crate) fn credentials(scope: &Scope) -> Secrets {
+    let config = &scope.config;
     let gates = || config.gate_ids().map(|id| &config.gate(id).value);
+    let mut secrets = Secrets::default();
+    for (name, value) in scope.secret_bytes() {
+        if gates().flat_map(|gate| &gate.secrets).any(|declared| declared.value == name) {
+            secrets.add(name, value);
+        }
+    }
     let mut add_keys = |scope: &Scope, access: crate::config::Access| {
         for (name, value) in AccessKeys::find(scope, access.credentials).iter().flat_map(AccessKeys::secret_bytes) {
             secrets.add(name, value);

@@ -17,6 +17,10 @@ pub struct ByOs<T> {
 }
 
 impl<T> ByOs<T> {
+    pub(super) fn everywhere(span: Span, value: T) -> ByOs<T> {
+        ByOs { span, linux: None, windows: None, default: Some(value) }
+    }
+
     pub fn on(&self, os: Os) -> Option<&T> {
         let own = if os == Os::Linux { &self.linux } else { &self.windows };
         own.as_ref().or(self.default.as_ref())

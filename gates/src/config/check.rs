@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use super::identifier::check_identifier;
 use super::needs::Needs;
-use super::{Action, Config, Gate, GateId, Map, Node, Problem, Shape, Span, Step, Templated, Tool, shell_syntax, uses};
+use super::{
+    Action, Config, Gate, GateId, Map, Node, Problem, Shape, Span, Spanned, Step, Templated, Tool, ci, shell_syntax,
+    uses,
+};
 use crate::syntax;
 
 /// Also fills in the fields of `Config` that are derived from the others.
@@ -56,10 +59,8 @@ impl Checker<'_> {
         }
         self.shapes(config.env.values().map(|value| (value, Shape::Text)));
         self.env(&config.env);
-        if let Some(runs_on) = &config.ci.runs_on {
-            self.record(runs_on.check_shape(Shape::Texts));
-        }
-        self.hooks();
+        self.ci();
+        self.gate_names(config.hooks.iter().flat_map(|hooks| hooks.all()).flat_map(|(_, gates)| gates));
         self.shapes(config.tools.values().flat_map(Tool::values));
         self.cache();
         for id in config.gate_ids() {
@@ -95,10 +96,18 @@ impl Checker<'_> {
         }
     }
 
-    fn hooks(&mut self) {
+    fn ci(&mut self) {
+        let ci = &self.config.ci;
+        self.shapes(ci.runs_on.iter().map(|runs_on| (runs_on, Shape::Texts)));
+        for (name, workflow) in &ci.workflow.0 {
+            self.problems.extend(workflow.problems(name));
+            self.gate_names(&workflow.gates);
+        }
+    }
+
+    fn gate_names<'n>(&mut self, names: impl IntoIterator<Item = &'n Spanned<String>>) {
         let config = self.config;
-        let Some(hooks) = &config.hooks else { return };
-        for name in hooks.all().flat_map(|(_, gates)| gates) {
+        for name in names {
             if config.find_gate(name).is_none() {
                 let hint = syntax::suggest(name, config.gate_names());
                 self.report(&name.span, format!("unknown gate `{}`", name.value), hint);
@@ -154,11 +163,11 @@ impl Checker<'_> {
 
     fn gate_keys(&mut self, gate: &Gate) {
         self.env(&gate.env);
-        if let Some(runs_on) = &gate.runs_on
-            && !gate.once
-        {
-            let message = "only a `once` gate has a job, and so a runner, of its own";
-            self.report(&runs_on.span, message, "use [ci] runs-on");
+        if let Some(permissions) = &gate.permissions {
+            self.record(ci::check_permissions(permissions));
+        }
+        if let Some(environment) = &gate.environment {
+            self.record(ci::check_named(environment, "name"));
         }
         if let Some(key) = &gate.key
             && gate.sources.is_none()
@@ -223,6 +232,9 @@ fn check_setup_or_cleanup(config: &Config, id: GateId) -> Result<(), Problem> {
         ("sources", gate.sources.as_ref().map(|key| &key.span)),
         ("outputs", gate.outputs.as_ref().map(|key| &key.span)),
         ("artifacts", gate.artifacts.as_ref().map(|key| &key.span)),
+        ("runs-on", gate.runs_on.as_ref().map(|key| &key.span)),
+        ("permissions", gate.permissions.as_ref().map(|key| &key.span)),
+        ("environment", gate.environment.as_ref().map(|key| &key.span)),
         ("needs", gate.needs.as_ref().map(|key| &key.span)),
         ("default", gate.default.as_ref().map(|key| &key.span)),
     ];

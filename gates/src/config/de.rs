@@ -110,7 +110,7 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Map<T> {
 
 /// Any TOML value that a config may hold. A float is refused, because 3.10 would become 3.1.
 #[derive(Clone, Debug)]
-pub(super) enum Raw {
+pub enum Raw {
     Text(String),
     Bool(bool),
     Int(i64),
@@ -119,6 +119,14 @@ pub(super) enum Raw {
 }
 
 impl Raw {
+    /// A table's value for a key.
+    pub fn get(&self, key: &str) -> Option<&Raw> {
+        match self {
+            Raw::Table(table) => table.get(key).map(|value| &value.value),
+            _ => None,
+        }
+    }
+
     pub(super) fn to_json(&self) -> Value {
         match self {
             Raw::Text(text) => text.as_str().into(),

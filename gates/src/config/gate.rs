@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Action, Condition, ContainerKeys, Map, Settings, Shape, Span, Spanned, Step, Templated};
+use super::{Action, Condition, ContainerKeys, Map, Raw, Settings, Shape, Span, Spanned, Step, Templated};
 use crate::syntax::expr::Expr;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,10 +54,14 @@ pub struct Gate {
     pub once: bool,
     /// The container in which its commands run.
     pub container: Option<ContainerKeys>,
-    /// Paths and globs from the root that CI keeps, and hands to later `once` gates.
+    /// Paths and globs from the root that CI keeps, and hands to later jobs.
     pub artifacts: Option<Templated>,
-    /// The CI runner of a `once` gate.
+    /// Its CI runner. With this, the gate has a job of its own for each cell.
     pub runs_on: Option<Templated>,
+    /// GitHub's `permissions`, for the job that runs it.
+    pub permissions: Option<Spanned<Raw>>,
+    /// GitHub's `environment`, for the job that runs it.
+    pub environment: Option<Spanned<Raw>>,
     /// Environment variables that only this gate receives, and that are masked in all output.
     #[serde(default)]
     pub secrets: Vec<Spanned<String>>,

@@ -7,6 +7,7 @@ mod by_os;
 mod cache;
 mod cell;
 mod check;
+mod ci;
 mod container;
 mod de;
 mod gate;
@@ -40,8 +41,9 @@ pub use by_os::ByOs;
 pub(crate) use cache::COMPILER_CACHES;
 pub use cache::{Cache, RemoteKeys};
 pub use cell::Cell;
+pub use ci::{Ci, WorkflowKeys, XtaskSource};
 pub use container::ContainerKeys;
-pub use de::{Map, Spanned};
+pub use de::{Map, Raw, Spanned};
 pub use gate::{Gate, GateId};
 pub use git::{Checkout, HookKind, Hooks};
 pub use matrix::Matrix;
@@ -134,13 +136,6 @@ pub struct Config {
     pub(crate) tables_used: BTreeSet<String>,
     #[serde(skip)]
     written: std::sync::OnceLock<Written>,
-}
-
-#[derive(Debug, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Ci {
-    /// The runner's label or labels. As `{ linux, windows }`, a runner for each system.
-    pub runs_on: Option<Templated>,
 }
 
 /// The JSON schema of the config file.

@@ -38,15 +38,25 @@ impl Config {
         used
     }
 
-    /// Every name that some steps of a gate read, with the gate's own keys and `[env]`. A `$NAME`
-    /// counts as `env.NAME`.
-    pub(crate) fn uses_of<'a>(&self, gate: &Gate, steps: impl IntoIterator<Item = &'a Step>) -> BTreeSet<String> {
+    /// Every name that the templates in some steps of a gate read, with the gate's own keys and `[env]`.
+    pub(crate) fn template_uses_of<'a>(
+        &self,
+        gate: &Gate,
+        steps: impl IntoIterator<Item = &'a Step>,
+    ) -> BTreeSet<String> {
         let mut used = self.uses(self.env.values().flat_map(Templated::exprs).chain(gate.own_exprs()));
         for step in steps.into_iter().flat_map(Step::with_nested) {
             used.extend(self.uses(step.item_exprs()));
-            if let Some(list) = &step.for_each {
-                used.extend(self.uses(list.exprs()));
-            }
+            used.extend(self.uses(step.for_each.iter().flat_map(Templated::exprs)));
+        }
+        used
+    }
+
+    /// As `template_uses_of`, where a `$NAME` counts as `env.NAME`.
+    pub(crate) fn uses_of<'a>(&self, gate: &Gate, steps: impl IntoIterator<Item = &'a Step>) -> BTreeSet<String> {
+        let steps = Vec::from_iter(steps);
+        let mut used = self.template_uses_of(gate, steps.iter().copied());
+        for step in steps.into_iter().flat_map(Step::with_nested) {
             for part in step.action.commands().into_iter().flat_map(|script| script.parts()) {
                 if let Part::Variable { name, .. } = part {
                     used.insert(format!("env.{name}"));

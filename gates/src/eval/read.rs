@@ -13,6 +13,7 @@ use super::scope::Scope;
 use crate::config::{Condition, Node, Problem, Shape, Step, Templated, limits, parse_duration};
 use crate::host::files;
 use crate::host::glob::Pattern;
+use crate::syntax::expr::{Expr, Logic};
 use crate::syntax::template::Piece;
 
 /// The text of a `when` that does not hold.
@@ -73,6 +74,19 @@ impl Scope {
         let message =
             format!("the condition `{}` must be true or false, and is of type {}", expr.source(), value.kind());
         Err(Problem::new(&expr.span, message, "compare it (x == 'yes'), or test it (env.X is defined)").into())
+    }
+
+    /// False only if the condition fails whatever the names are that `is_known` does not know.
+    pub(crate) fn may_hold(&self, expr: &Expr, is_known: &dyn Fn(&str) -> bool) -> bool {
+        let span = 0..0;
+        match expr.logic() {
+            Logic::Any(operands) => operands.iter().any(|operand| self.may_hold(operand, is_known)),
+            Logic::All(operands) => operands.iter().all(|operand| self.may_hold(operand, is_known)),
+            Logic::Single if self.config.uses([(expr, &span)]).iter().all(|name| is_known(name)) => {
+                Evaluation::new(self).expr(expr, &span).map_or(true, |value| value.is_true())
+            }
+            Logic::Single => true,
+        }
     }
 
     pub fn value(&self, value: &Templated) -> Result<Value, EvalError> {

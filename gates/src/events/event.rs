@@ -102,6 +102,7 @@ pub enum Work {
     Container,
     Store,
     Artifacts,
+    Handover,
 }
 
 impl std::fmt::Display for Work {
@@ -113,6 +114,7 @@ impl std::fmt::Display for Work {
             Work::Key => "hashing the inputs",
             Work::Restore => "looking for a stored result",
             Work::History => "comparing the checkout with the gate's history",
+            Work::Handover => "handing files between jobs",
             Work::CompilerCache => "the compiler cache's own work",
             Work::Container => "starting the container",
             Work::Store => "storing the result",

@@ -26,6 +26,13 @@ const GIT_REPOSITORY_VARIABLES: &[&str] = &[
     "GIT_WORK_TREE",
 ];
 
+/// A workflow cannot set a variable only where it has a value, and an empty one would hide what the runner
+/// provides. So it offers each under one of these prefixes. A secret goes before a plain variable.
+pub const OFFERED_VARIABLE: &str = "GATES_VAR_";
+pub const OFFERED_SECRET: &str = "GATES_SECRET_";
+/// Lists the variables that have come from an offered secret.
+const MASKED: &str = "GATES_MASKED";
+
 /// Variables by name. Names ignore case on Windows, as the system's do. Cheap to clone.
 #[derive(Clone, Debug, Default)]
 pub struct Env(Arc<BTreeMap<OsString, (OsString, OsString)>>);
@@ -52,7 +59,35 @@ impl Env {
         if std::env::var_os("CARGO_MANIFEST_DIR").is_some() {
             env.drop_cargo_library_folders();
         }
+        env.take_offers();
         env
+    }
+
+    fn take_offers(&mut self) {
+        let before = self.clone();
+        for prefix in [OFFERED_VARIABLE, OFFERED_SECRET] {
+            for (offered, value) in before.iter() {
+                let Some(name) = offered.to_str().and_then(|offered| offered.strip_prefix(prefix)) else { continue };
+                self.remove(&format!("{prefix}{name}"));
+                if value.is_empty() || name.is_empty() {
+                    continue;
+                }
+                self.set(name, value);
+                if prefix == OFFERED_SECRET {
+                    self.set(MASKED, format!("{} {name}", self.text(MASKED).unwrap_or_default()));
+                }
+            }
+        }
+        // The runner's token belongs to the runner's keys.
+        let has_changed = |name: &str| before.get(name).is_some_and(|old| Some(old) != self.get(name));
+        if has_changed("AWS_ACCESS_KEY_ID") && !has_changed("AWS_SESSION_TOKEN") {
+            self.remove("AWS_SESSION_TOKEN");
+        }
+    }
+
+    /// The names and values that have come from offered secrets.
+    pub(crate) fn offered_secrets(&self) -> impl Iterator<Item = (&str, &OsStr)> {
+        self.text(MASKED).unwrap_or_default().split_whitespace().filter_map(|name| Some((name, self.get(name)?)))
     }
 
     /// `cargo run` puts its own folders on the library path, so `cargo xtask` and `xtask` would give

@@ -13,7 +13,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 pub use job::{Decision, Job, Label, RunReason, SkipReason, StepPreview, UnselectedReason};
-pub use select::Request;
+pub use select::{Handover, Request};
 
 use crate::config::{Config, ConfigError, Gate};
 use crate::eval::{Facts, Scope, params};
@@ -26,6 +26,7 @@ pub struct Plan {
     pub scope: Scope,
     /// `[setup]`, every gate whether it runs or not, and `[cleanup]`.
     pub jobs: Vec<Job>,
+    pub handover: Handover,
 }
 
 #[derive(Debug)]
@@ -55,7 +56,7 @@ impl Plan {
             scope = scope.with_facts(|facts| facts.jobs = count.unwrap_or(facts.jobs));
         }
         let jobs = select::jobs(&config, request, scope.facts().os).map_err(PlanError::Usage)?;
-        Ok(Plan { config, scope, jobs })
+        Ok(Plan { config, scope, jobs, handover: request.handover.clone() })
     }
 
     /// The same jobs, with what has been found out about the host since.

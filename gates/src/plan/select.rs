@@ -1,6 +1,7 @@
 //! Which gates and cells a command line selects, and why.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::job::{Decision, Job, Label, RunReason, SkipReason, UnselectedReason};
@@ -20,6 +21,20 @@ pub struct Request {
     pub jobs: Option<usize>,
     /// Slugs, and `KEY=VALUE`. Values for one key are alternatives; all keys must match.
     pub cells: Vec<String>,
+    pub handover: Handover,
+}
+
+/// For a run that is one job of a workflow: what crosses from the jobs before it, and to those after it.
+#[derive(Clone, Debug, Default)]
+pub struct Handover {
+    /// A folder of what earlier jobs have sent.
+    pub receive: Option<PathBuf>,
+    /// How many files must be there.
+    pub expected: usize,
+    /// The file to write the artifacts and the captures to.
+    pub send: Option<PathBuf>,
+    /// The gates' `outputs` go there too.
+    pub sends_outputs: bool,
 }
 
 fn run(reason: RunReason) -> Decision {

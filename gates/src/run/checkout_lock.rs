@@ -58,6 +58,11 @@ pub(super) fn announce(run: RunId, env: &mut Env) {
     env.set(RUNS_VARIABLE, runs);
 }
 
+/// Whether this process belongs to a step of another run, in any checkout.
+pub fn is_started_by_a_step(env: &Env) -> bool {
+    env.get(RUNS_VARIABLE).is_some()
+}
+
 pub(super) fn is_held(home: &Home, key: &str) -> bool {
     Lock::beside(&home.checkouts().join(key)).and_then(|lock| lock.try_take()).is_ok_and(|free| !free)
 }

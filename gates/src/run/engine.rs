@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use super::checkout_lock::CheckoutLock;
 use super::cleanup::recovery::{Recovered, Recovery, RecoveryScope};
-use super::report::{self, RunReport};
+use super::report::RunReport;
 use super::scheduler::Options;
 use super::state::{Run, Supervision};
 use super::steps::StepRunner;
@@ -111,10 +111,9 @@ impl Engine {
         pre_commit: &PreCommitAction,
     ) -> io::Result<RunReport> {
         let started = clock::now();
-        let (gates, logs) = self.in_new_run(&plan.scope, lock, |run, scope| {
+        let (jobs::Finished { gates, outcome }, logs) = self.in_new_run(&plan.scope, lock, |run, scope| {
             Ok((jobs::run_all(run, plan, scope, options, pre_commit)?, run.logs.clone()))
         })?;
-        let outcome = report::outcome_of_run(&gates, self.cancelled_by().is_some());
         let exit_code = match (outcome, self.cancelled_by()) {
             (Outcome::Cancelled, Some(reason)) => reason.exit_code(),
             _ => u8::from(outcome != Outcome::Passed),

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::artifacts::{self, Declared};
 use super::attempt::{Mode, Timeout};
 use super::caches::Caches;
 use super::cause;
@@ -18,8 +19,7 @@ use crate::config::{self, Gate};
 use crate::eval::{Captures, Container, Scope, Status};
 use crate::events::{Cause, Event, Outcome, StepKind, Work};
 use crate::host::cancel::CancelToken;
-use crate::host::file_set::FileSet;
-use crate::host::{clock, files, hash};
+use crate::host::{clock, files};
 use crate::plan::Job;
 use crate::step::{Failure, PreCommitAction};
 
@@ -78,6 +78,7 @@ pub(super) struct GateRun<'a> {
     unchanged: Option<KeyContribution>,
     evidence: Evidence,
     touched: Vec<Touch>,
+    artifacts: Vec<String>,
 }
 
 impl<'a> GateRun<'a> {
@@ -104,6 +105,7 @@ impl<'a> GateRun<'a> {
             unchanged: None,
             evidence: Evidence::default(),
             touched: Vec::new(),
+            artifacts: Vec::new(),
         }
     }
 
@@ -113,8 +115,11 @@ impl<'a> GateRun<'a> {
         let gate = config.gate(self.job.gate);
         let ending = cause::catch_bug(|| {
             let ending = self.skip_reuse_or_run(gate)?;
-            if matches!(ending.outcome, Outcome::Passed | Outcome::Cached) {
-                self.report_artifacts(gate)?;
+            match ending.outcome {
+                Outcome::Passed | Outcome::Cached => self.report_artifacts(gate)?,
+                // A test's report matters most then, and what is missing is no second failure.
+                Outcome::Failed | Outcome::TimedOut => drop(self.report_artifacts(gate)),
+                _ => {}
             }
             Ok(ending)
         });
@@ -152,7 +157,13 @@ impl<'a> GateRun<'a> {
         let (label, ms) = (self.job.label.clone(), clock::ms_since(started));
         self.run.events.send(Event::GateFinished { label, outcome, ms, reason, failures });
         let (evidence, touched) = (std::mem::take(&mut self.evidence), std::mem::take(&mut self.touched));
-        GateReport { outcome, partial: self.steps.partial, evidence, touched }
+        GateReport {
+            outcome,
+            partial: self.steps.partial,
+            evidence,
+            touched,
+            artifacts: std::mem::take(&mut self.artifacts),
+        }
     }
 
     fn skip_reuse_or_run(&mut self, gate: &Gate) -> Result<GateOutcome, Failure> {
@@ -274,6 +285,7 @@ impl<'a> GateRun<'a> {
             self.caches.of(self.job).start_compiler_cache(&mut self.steps);
         }
         let mut outside = self.caches.of(self.job).with_compiler_cache(&self.scope);
+        artifacts::ask_inner_runs(self.run, self.index, &mut outside.environment.variables);
         let (Some(mut container), Some(keys)) = (container, &gate.container) else {
             return self.steps_and_cleanup(gate, &outside);
         };
@@ -317,22 +329,20 @@ impl<'a> GateRun<'a> {
         Ok(GateOutcome::after(failures))
     }
 
-    fn report_artifacts(&self, gate: &Gate) -> Result<(), Failure> {
-        let Some(key) = gate.artifacts.as_ref().and_then(|key| self.scope.on_this_system(key)) else { return Ok(()) };
-        let scope =
-            self.steps.with_captures(&self.caches.of(self.job).with_compiler_cache(&self.scope)).before_gate(gate)?;
-        let (root, cancel, label) = (scope.root(), &self.run.cancel, &self.job.label);
-        let matches = FileSet::new(root, &scope.patterns(key)?)?.all(cancel)?;
-        if let Some(glob) = matches.unmatched.first() {
-            return Err(Failure::Error(format!("nothing matches the artifact `{glob}`")));
+    fn report_artifacts(&mut self, gate: &Gate) -> Result<(), Failure> {
+        let scope = self.steps.with_captures(&self.caches.of(self.job).with_compiler_cache(&self.scope));
+        let Declared { mut paths, unmatched } = artifacts::declared(self.run, &scope, gate)?;
+        paths.append(&mut artifacts::of_inner_runs(self.run, self.index, scope.root()));
+        if !paths.is_empty() {
+            let label = &self.job.label;
+            self.run
+                .events
+                .span(Some(label), Work::Artifacts, || artifacts::announce(self.run, &scope, label, &paths))?;
+            self.artifacts = paths.iter().map(|path| files::shown(path, scope.root())).collect();
         }
-        self.run.events.span(Some(label), Work::Artifacts, || {
-            for (name, stamp) in matches.files.iter().filter(|(_, stamp)| stamp.is_file()) {
-                let file = root.join(files::path_from_bytes(name));
-                let (path, sha256) = (files::shown(&file, root), hash::sha256_of_file(&file, cancel)?);
-                self.run.events.send(Event::Artifact { label: label.clone(), path, size: stamp.size, sha256 });
-            }
-            Ok(())
-        })
+        match unmatched {
+            Some(glob) => Err(Failure::Error(format!("nothing matches the artifact `{glob}`"))),
+            None => Ok(()),
+        }
     }
 }

@@ -10,14 +10,15 @@ use super::gate::{GateRun, WorkerResult};
 use super::report::{self, GateReport};
 use super::scheduler::{Options, Scheduler, Start};
 use super::state::Run;
-use super::{cause, cleanup};
+use super::steps::StepRunner;
+use super::{cause, cleanup, handover};
 use crate::cache::results::Upstream;
 use crate::config::GateId;
 use crate::eval::Scope;
-use crate::events::{Event, Outcome};
+use crate::events::{Event, Outcome, Work};
 use crate::host::{self, files};
-use crate::plan::{Decision, Plan};
-use crate::step::PreCommitAction;
+use crate::plan::{Decision, Label, Plan};
+use crate::step::{Context, PreCommitAction};
 use crate::store::InUse;
 
 /// Only the loop changes this. A worker gets what it needs of it when it starts.
@@ -35,6 +36,14 @@ struct JobLoop<'a> {
     changes: usize,
 }
 
+/// What the reports call the work of `--receive` and `--send`.
+const HANDOVER: &str = "[handover]";
+
+pub(super) struct Finished {
+    pub gates: BTreeMap<usize, GateReport>,
+    pub outcome: Outcome,
+}
+
 /// Runs the gates and `[cleanup]`. An error means that none of them started.
 pub(super) fn run_all(
     run: &Run,
@@ -42,7 +51,19 @@ pub(super) fn run_all(
     scope: &Scope,
     options: Options,
     pre_commit: &PreCommitAction,
-) -> io::Result<BTreeMap<usize, GateReport>> {
+) -> io::Result<Finished> {
+    let mut handover_steps = StepRunner::for_internal_steps(run, plan.jobs.len() + 1, HANDOVER);
+    let mut scope = scope.clone();
+    if let Some(folder) = &plan.handover.receive {
+        let receive = |context: &Context| handover::receive(context, folder, plan.handover.expected);
+        let received = handover_steps.internal_step(Work::Handover, &scope, receive);
+        let captures = received.map_err(|failure| io::Error::other(failure.to_string()))?;
+        for (key, capture) in &captures {
+            run.journal.captured(key, capture);
+        }
+        scope.values.captures = Arc::new(captures);
+    }
+    let scope = &scope;
     let mut lasting_folders = Vec::new();
     for folder in scope.facts().dirs.values() {
         lasting_folders.push(InUse::share(folder, &run.cancel)?);
@@ -68,11 +89,17 @@ pub(super) fn run_all(
     };
     jobs.run_gates();
     jobs.report_gates_that_never_started();
+    // Before `[cleanup]`, which may remove what a later gate needs.
+    let is_handed_over = jobs.hand_over(&mut handover_steps);
     if let Some(pending) = final_cleanup {
         jobs.run_final_cleanup(pending);
     }
     caches.close(plan.jobs.len());
-    Ok(jobs.reports)
+    let mut outcome = report::outcome_of_run(&jobs.reports, run.cancel.is_stopped());
+    if outcome == Outcome::Passed && !is_handed_over {
+        outcome = Outcome::Failed;
+    }
+    Ok(Finished { gates: jobs.reports, outcome })
 }
 
 impl<'a> JobLoop<'a> {
@@ -166,6 +193,17 @@ impl<'a> JobLoop<'a> {
             };
             self.run.events.send(event);
         }
+    }
+
+    /// False if that was due, and has failed.
+    fn hand_over(&self, steps: &mut StepRunner) -> bool {
+        let so_far = report::outcome_of_run(&self.reports, self.run.cancel.is_stopped());
+        let (Some(file), Outcome::Passed) = (&self.plan.handover.send, so_far) else { return true };
+        let send = |context: &Context| handover::send(context, self.plan, &self.reports, file);
+        let Err(failure) = steps.internal_step(Work::Handover, &self.scope, send) else { return true };
+        let label = Arc::new(Label { gate: HANDOVER.to_owned(), cell: None });
+        self.run.events.send(Event::gate_not_started(&label, Outcome::Failed, failure));
+        false
     }
 
     fn run_final_cleanup(&mut self, pending: PendingCleanup) {

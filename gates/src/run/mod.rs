@@ -1,5 +1,6 @@
 //! Running a plan. The `Engine` owns a run, a `GateRun` one gate of it, and a `StepRunner` that gate's steps.
 
+mod artifacts;
 mod attempt;
 mod caches;
 mod cause;
@@ -7,6 +8,7 @@ mod checkout_lock;
 mod cleanup;
 mod engine;
 mod gate;
+mod handover;
 mod jobs;
 mod logs;
 mod report;
@@ -14,7 +16,7 @@ mod scheduler;
 mod state;
 mod steps;
 
-pub use checkout_lock::CheckoutLock;
+pub use checkout_lock::{CheckoutLock, is_started_by_a_step};
 pub use cleanup::guardian::guard;
 pub use cleanup::recovery::{Recovered, RecoveryScope, has_abandoned_journals};
 pub use engine::{CancelReason, Engine};

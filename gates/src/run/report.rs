@@ -14,11 +14,19 @@ pub struct GateReport {
     pub evidence: Evidence,
     /// The files that xtask gave a new time before the gate's steps.
     pub touched: Vec<Touch>,
+    /// From the root, if they lie inside it.
+    pub artifacts: Vec<String>,
 }
 
 impl GateReport {
     pub(super) fn of(outcome: Outcome) -> GateReport {
-        GateReport { outcome, partial: false, evidence: Evidence::default(), touched: Vec::new() }
+        GateReport {
+            outcome,
+            partial: false,
+            evidence: Evidence::default(),
+            touched: Vec::new(),
+            artifacts: Vec::new(),
+        }
     }
 }
 

@@ -32,11 +32,20 @@ pub fn facts(config: &Config, root: &Path, env: &Env, owner: &Owner) -> io::Resu
         cuda: Default::default(),
         tools: Default::default(),
         dirs,
-        date: time::utc_now("%Y-%m-%d"),
+        date: date(env)?,
         ci,
         event: event.to_owned(),
         git: if config.may_use("git") { git_facts(root, env, owner, ci)? } else { GitFacts::default() },
     })
+}
+
+/// The jobs of one workflow are all given the same, since they may start on either side of midnight.
+fn date(env: &Env) -> io::Result<String> {
+    match env.text("GATES_DATE") {
+        None => Ok(time::utc_now("%Y-%m-%d")),
+        Some(given) if given.replace(|c: char| c.is_ascii_digit(), "0") == "0000-00-00" => Ok(given.to_owned()),
+        Some(given) => Err(io::Error::other(format!("GATES_DATE is `{given}`; write it as YYYY-MM-DD"))),
+    }
 }
 
 pub fn jobs(config: &Config) -> usize {

@@ -15,6 +15,7 @@ use crate::cli::Global;
 use crate::error::{Error, missing_container_engine};
 use crate::project::Project;
 use crate::report::{self, Diagnosis, Health};
+use crate::workflows::Workflows;
 
 #[derive(Default)]
 struct Diagnoses(Vec<Diagnosis>);
@@ -46,6 +47,7 @@ pub fn run(global: &Global, project: &Project) -> Result<u8, Error> {
     tools(project, &plan, &mut probe, &mut diagnoses);
     caches(project, &plan, &mut diagnoses);
     hook_configs(&plan, &mut diagnoses);
+    workflows(project, &plan, &mut diagnoses);
     match project.repo() {
         Ok(Some(repo)) => repository(project, repo, &plan, &mut diagnoses)?,
         Ok(None) => diagnoses.fine("git", "no repository"),
@@ -152,6 +154,28 @@ fn caches(project: &Project, plan: &Plan, diagnoses: &mut Diagnoses) {
             problem.to_string(),
             "check [cache.remote] and its keys; until then the local cache serves",
         ),
+    }
+}
+
+fn workflows(project: &Project, plan: &Plan, diagnoses: &mut Diagnoses) {
+    let workflows = Workflows::find(project, plan.config.clone());
+    if !workflows.are_in_use() {
+        return;
+    }
+    let names = gates::ci::workflow_names(&plan.config);
+    let Ok(all) = names.into_iter().map(|name| workflows.generate(name)).collect::<Result<Vec<_>, _>>() else {
+        return diagnoses.warning("workflow", "one cannot be generated", "run `xtask ci github --check` to see why");
+    };
+    for file in &all {
+        if file.is_current() {
+            diagnoses.fine("workflow", format!("{} is up to date", file.name));
+        } else {
+            let state = if file.found.is_some() { "out of date" } else { "missing" };
+            diagnoses.warning("workflow", format!("{} is {state}", file.name), "run `xtask ci github --write`");
+        }
+    }
+    for name in workflows.left_over(&all) {
+        diagnoses.warning("workflow", format!("{name} is no longer in the config"), "remove it");
     }
 }
 

@@ -1,33 +1,54 @@
-//! `xtask setup`: installs what every gate needs, ahead of time.
+//! `xtask setup`: installs what the gates need, ahead of time.
 
 use gates::config::{Action, Gate};
+use gates::plan::{Plan, Request};
 use gates::step::{Context, Failure};
 use gates::store::InstallDir;
 use gates::toolchain::{self, MissingTool, ProbeFor};
 
-use crate::cli::Global;
+use crate::cli::{Global, SetupArgs};
 use crate::error::{Error, require_tools};
 use crate::project::Project;
 use crate::report;
 
-pub fn run(global: &Global, project: &Project) -> Result<u8, Error> {
+pub fn run(global: &Global, project: &Project, args: &SetupArgs) -> Result<u8, Error> {
     let engine = project.engine;
     report::with_events(global, None, engine, || {
-        let (plan, tools) = project.draft_every_gate(ProbeFor::Run)?;
+        let (plan, missing) = missing_tools(project, args)?;
         let lock = project.lock(&project.root)?;
         // An install is a run with a log, which `xtask logs` would then show.
         let mut _installed = Vec::new();
-        if !tools.missing.is_empty() {
-            _installed = engine.install(&plan.scope, &lock, |context| install_tools(context, &tools.missing))?;
+        if missing.iter().any(|tool| !args.install_only || has_command(&plan, tool)) {
+            _installed = engine.install(&plan.scope, &lock, |context| install_tools(context, &missing))?;
         }
-        let (plan, tools) = project.draft_every_gate(ProbeFor::Run)?;
-        require_tools(&tools.missing)?;
-        for gate in plan.config.gate_ids().map(|id| plan.config.gate(id)).filter(|gate| gate.runs_pre_commit()) {
+        let (plan, missing) = missing_tools(project, args)?;
+        if args.install_only {
+            require_tools(missing.iter().filter(|tool| has_command(&plan, tool)))?;
+            return Ok(0);
+        }
+        require_tools(&missing)?;
+        for gate in plan.running_gates().filter(|gate| gate.runs_pre_commit()) {
             engine.install(&plan.scope, &lock, |context| install_hook_environments(context, gate))?;
         }
         engine.events().info("every tool and hook environment is in place");
         Ok(0)
     })
+}
+
+fn missing_tools(project: &Project, args: &SetupArgs) -> Result<(Plan, Vec<MissingTool>), Error> {
+    let (plan, tools) = if args.gates.is_empty() {
+        project.draft_every_gate(ProbeFor::Run)?
+    } else {
+        let (config, request) =
+            (project.config()?, Request { gates: args.gates.clone(), only: true, ..Request::default() });
+        project.draft(config.clone(), project.facts(&config)?, &request, ProbeFor::Run)?
+    };
+    Ok((plan, tools.missing))
+}
+
+fn has_command(plan: &Plan, tool: &MissingTool) -> bool {
+    let command = plan.config.tools.get(&tool.name).and_then(|tool| tool.install.as_ref());
+    command.is_some_and(|command| command.on(plan.scope.facts().os).is_some())
 }
 
 /// In the config's order, since one tool's command may need another tool.

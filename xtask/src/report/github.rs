@@ -7,8 +7,10 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use gates::events::{Event, Events, StepId, Timed};
+use gates::host::env::Env;
 use gates::host::files::{self, At};
 use gates::host::{self, git};
+use gates::run::is_started_by_a_step;
 
 use super::Reporter;
 use super::diagnostics::{Diagnostic, Scanner};
@@ -54,6 +56,17 @@ fn append(variable: &str, text: &str) -> io::Result<()> {
     let Some(path) = std::env::var_os(variable).filter(|path| !path.is_empty()) else { return Ok(()) };
     let file = std::fs::File::options().append(true).create(true).open(&path);
     file.and_then(|mut file| file.write_all(text.as_bytes())).at("write", path.as_ref())
+}
+
+/// Gives the step an output of some lines.
+pub fn set_output(name: &str, lines: &[String]) -> io::Result<()> {
+    let end = format!("{:016x}", host::random());
+    append("GITHUB_OUTPUT", &format!("{name}<<{end}\n{}\n{end}\n", lines.join("\n")))
+}
+
+/// A path as a line that upload-artifact takes for no glob.
+fn pattern_for(path: &Path) -> String {
+    files::slashed(path).replace('[', "[[]")
 }
 
 /// A folder stands for its files where they are all wanted. The list reaches an action as one variable,
@@ -134,9 +147,8 @@ impl Github {
         let all: HashSet<PathBuf> = artifacts.iter().map(|artifact| self.root.join(&artifact.path)).collect();
         // With a name in the root, which need not exist, upload-artifact keeps the paths from there.
         let paths = fewest_paths(&self.root, &all).into_iter().chain([self.root.join(".xtask-root")]);
-        let lines = paths.map(|path| files::slashed(&path)).filter(|path| !path.contains('\n'));
-        let listed: String = lines.map(|path| path.replace('[', "[[]") + "\n").collect();
-        append("GITHUB_OUTPUT", &format!("artifacts<<{0}\n{listed}{0}\n", self.token))
+        let lines = paths.map(|path| pattern_for(&path)).filter(|line| !line.contains('\n'));
+        set_output("artifacts", &Vec::from_iter(lines))
     }
 
     /// Each at its step's line in the config.
@@ -207,10 +219,12 @@ impl Reporter for Github {
             _ => {}
         }
         self.terminal.event(timed);
-        if matches!(event, Event::RunFinished { .. }) {
-            // The page of the job can do without its summary.
-            let _ = append("GITHUB_STEP_SUMMARY", &markdown(&self.terminal.summary));
-            self.listed = self.list_artifacts();
+        if let Event::RunFinished { logs, .. } = event {
+            if !is_started_by_a_step(&Env::inherited()) {
+                // The page of the job can do without its summary.
+                let _ = append("GITHUB_STEP_SUMMARY", &markdown(&self.terminal.summary));
+                self.listed = self.list_artifacts().and(set_output("logs", &[pattern_for(logs)]));
+            }
             self.annotate();
         }
     }

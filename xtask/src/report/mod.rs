@@ -17,8 +17,10 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use gates::events::{EventReceiver, Events, Timed};
+use gates::host::env::Env;
+use gates::run::{Engine, GateLog, is_started_by_a_step};
 
-use gates::run::{Engine, GateLog};
+pub use self::github::set_output as github_output;
 
 use self::out::{Out, Tone};
 pub use self::tables::{Diagnosis, Health, diagnoses, usage};
@@ -43,7 +45,8 @@ fn reporters(global: &Global, gate: Option<&GateArgs>, events: &Events) -> io::R
     let is_set = |name: &str, value: &str| std::env::var_os(name).is_some_and(|own| own == value);
     let format = match gate.map(|gate| gate.format) {
         Some(Some(format)) => format,
-        Some(None) if is_set("GITHUB_ACTIONS", "true") => Format::Github,
+        // The outer run folds, annotates and sums up this one's output with its own.
+        Some(None) if is_set("GITHUB_ACTIONS", "true") && !is_started_by_a_step(&Env::inherited()) => Format::Github,
         Some(None) | None => Format::Human,
     };
     let is_live = io::stdout().is_terminal() && !global.quiet && !global.verbose && !is_set("TERM", "dumb");
@@ -114,6 +117,12 @@ pub fn error(error: &Error, global: &Global) -> u8 {
         }
     }
     error.exit_code()
+}
+
+/// On standard error, since standard output may be going into a file.
+pub fn warning(global: &Global, message: &str) {
+    let mut out = Out::stderr(global);
+    out.line(&format!("{}{}", out.paint(Tone::Warning, "warning: "), text::plain(message)));
 }
 
 pub fn logs(global: &Global, logs: Vec<GateLog>, headings: bool) -> io::Result<()> {

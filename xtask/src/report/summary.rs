@@ -90,15 +90,19 @@ impl Summary {
             }
             Event::GateFinished { label, outcome, ms, reason, failures } => {
                 let ended_ms = timed.time_ms.saturating_sub(self.started_ms);
-                if let Some(row) = self.row_mut(label) {
-                    *row = Row {
-                        label: label.clone(),
-                        outcome: *outcome,
-                        ms: *ms,
-                        ended_ms,
-                        reason: reason.clone(),
-                        failures: failures.clone(),
-                    };
+                let row = Row {
+                    label: label.clone(),
+                    outcome: *outcome,
+                    ms: *ms,
+                    ended_ms,
+                    reason: reason.clone(),
+                    failures: failures.clone(),
+                };
+                match self.row_mut(label) {
+                    Some(waiting) => *waiting = row,
+                    // A handover has a row only when it fails.
+                    None if outcome.is_failure() => self.rows.push(row),
+                    None => {}
                 }
             }
             Event::Artifact { path, size, sha256, .. } => {

@@ -6,7 +6,7 @@
 
 mod aside;
 mod changes;
-mod cmake;
+pub(crate) mod cmake;
 mod depends;
 mod finish;
 mod gate;

@@ -2,23 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufReader};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use crate::cache::listing::{Listing, mark};
-use crate::cache::packs;
+use crate::cache::packed_files;
 use crate::eval::Captures;
 use crate::host::file_set::FileSet;
-use crate::host::files::{self, At};
 use crate::host::stamp::Kind;
-use crate::host::{hash, unpack};
+use crate::host::{files, hash, unpack};
 use crate::step::Meter;
 
 const VERSION: u32 = 1;
-const MANIFEST: &str = "manifest.json";
-const OUTPUTS: &str = "outputs/";
 
 #[derive(Serialize, Deserialize)]
 pub struct Manifest {
@@ -27,31 +24,6 @@ pub struct Manifest {
     pub captures: Captures,
     /// Each output's path from the root, with its kind and its content's hash.
     pub outputs: BTreeMap<String, String>,
-}
-
-fn note_found(needles: &[Vec<u8>], found: &mut [bool], bytes: &[u8]) {
-    for (needle, found) in needles.iter().zip(found) {
-        *found = *found || memchr::memmem::find(bytes, needle).is_some();
-    }
-}
-
-/// Notes which of some texts pass through a reader.
-struct Scan<'a, R> {
-    source: R,
-    needles: &'a [Vec<u8>],
-    found: &'a mut [bool],
-    window: Vec<u8>,
-}
-
-impl<R: Read> Read for Scan<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.source.read(buffer)?;
-        let overlap = self.needles.iter().map(Vec::len).max().unwrap_or(0);
-        self.window.drain(..self.window.len().saturating_sub(overlap));
-        self.window.extend_from_slice(&buffer[..count]);
-        note_found(self.needles, self.found, &self.window);
-        Ok(count)
-    }
 }
 
 /// Writes an entry, and says for each of `needles` whether the outputs or the captures hold it.
@@ -64,53 +36,16 @@ pub fn write(
     needles: &[Vec<u8>],
     meter: &Meter,
 ) -> io::Result<Vec<bool>> {
-    let mut found = vec![false; needles.len()];
-    for capture in captures.values() {
-        note_found(needles, &mut found, capture.text.as_bytes());
-    }
     let manifest = serde_json::to_vec(&Manifest {
         version: VERSION,
         key: key.to_owned(),
         captures: captures.clone(),
         outputs: outputs.marks(),
     })?;
-    let mut pack = packs::writer(file, 3)?;
-    pack.append_data(&mut packs::header(manifest.len() as u64, 0o644), MANIFEST, &manifest[..])?;
-    for (name, stamp) in &outputs.files {
-        let text = std::str::from_utf8(name).map_err(|_| io::Error::other("an output's name is not Unicode"))?;
-        let (path, name, mut header) = (root.join(text), format!("{OUTPUTS}{text}"), packs::header(0, 0o755));
-        match stamp.kind {
-            Kind::Folder => {
-                header.set_entry_type(tar::EntryType::Directory);
-                pack.append_data(&mut header, name, io::empty())?;
-            }
-            Kind::Link => {
-                let target = files::slashed(&path.read_link().at("read", &path)?);
-                note_found(needles, &mut found, target.as_bytes());
-                header.set_entry_type(tar::EntryType::Symlink);
-                pack.append_link(&mut header, name, target)?;
-            }
-            Kind::File | Kind::Executable => {
-                let source = File::open(&path).at("read", &path)?;
-                let mut header = packs::header(stamp.size, files::mode(&source.metadata()?).unwrap_or(0o644));
-                let scan = Scan {
-                    source: meter.reader(source).take(stamp.size),
-                    needles,
-                    found: &mut found,
-                    window: Vec::new(),
-                };
-                pack.append_data(
-                    &mut header,
-                    name,
-                    BufReader::with_capacity(stamp.size.clamp(1, 256 << 10) as usize, scan),
-                )?;
-            }
-            Kind::Other => {
-                return Err(io::Error::other(format!("the output {text} is neither a file, a folder nor a link")));
-            }
-        }
+    let mut found = packed_files::write(file, &manifest, root, &outputs.files, needles, meter)?;
+    for capture in captures.values() {
+        packed_files::note_found(needles, &mut found, capture.text.as_bytes());
     }
-    pack.into_inner()?.finish()?;
     Ok(found)
 }
 
@@ -132,7 +67,7 @@ pub fn stage(file: &File, key: &str, outputs: &FileSet, staging: &Path, meter: &
         let mut entry = entry?;
         let full = String::from_utf8_lossy(&entry.path_bytes()).trim_end_matches('/').to_owned();
         let name = full
-            .strip_prefix(OUTPUTS)
+            .strip_prefix(packed_files::FILES)
             .filter(|name| name.split('/').all(|part| part != ".git") || outputs.has(name.as_bytes()));
         let name = name.filter(|name| !name.starts_with(".git/")).ok_or_else(|| not_an_output(&full))?;
         let path: PathBuf = unpack::place(staging, name)?;

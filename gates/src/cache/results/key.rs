@@ -88,7 +88,7 @@ fn patterns(scope: &Scope, gate: &Gate, key: Option<&Templated>) -> Result<Vec<P
     Ok(patterns)
 }
 
-pub(super) fn output_set(scope: &Scope, gate: &Gate) -> Result<FileSet, KeyError> {
+pub(crate) fn output_set(scope: &Scope, gate: &Gate) -> Result<FileSet, KeyError> {
     let root = scope.root();
     let outputs = FileSet::new(root, &patterns(scope, gate, gate.outputs.as_ref())?)?;
     if let Some(start) = outputs.starts().find(|start| !start.starts_with(root) || start.starts_with(root.join(".git")))

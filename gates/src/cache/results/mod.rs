@@ -20,6 +20,7 @@ use std::collections::BTreeMap;
 
 pub use self::failures::{forget_failure, has_failed, record_failure};
 use self::key::KeyMaker;
+pub(crate) use self::key::output_set;
 pub use self::key::{KeyContribution, KeyError, Upstream};
 pub use self::lookup::{Hit, Lookup, Miss};
 pub use self::predict::{Prediction, predict_cache_hits};
@@ -70,7 +71,7 @@ impl<'a> Results<'a> {
             plan,
             kind,
             has_keys: kind.keeps_passes || plan.config.gates.iter().any(|gate| gate.sources.is_some()),
-            secrets: super::all_secrets(&plan.scope).into(),
+            secrets: super::credentials(&plan.scope).into(),
             contents: Contents::new(home, root),
             histories: Histories::new(home.checkout(root), root, &plan.config),
             states: States::new(home.checkout(root), plan),

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::sync::Arc;
 
 use super::key::{self, KeyError};
 use super::lookup::Miss;
@@ -16,6 +17,7 @@ use crate::cache::history::{Findings, GateHistory, ReadFile, Site, Touch};
 use crate::cache::remote::Remote;
 use crate::config::GateId;
 use crate::eval::Captures;
+use crate::events::Secrets;
 use crate::host::file_set::FileSet;
 use crate::host::files;
 use crate::host::process::Owner;
@@ -187,7 +189,7 @@ impl<'a> GateResult<'a> {
         if let Some(glob) = outputs.unmatched.first() {
             return Err(Failure::Error(format!("nothing matches its output `{glob}`")));
         }
-        check_captures(context, &captures)?;
+        check_captures(context, &captures, &self.results.secrets)?;
         name_new_inputs(context, &earlier, &state.observed);
         state.captures = captures.clone();
         state.doubt = state.doubt.or(key.doubt.clone());
@@ -201,7 +203,9 @@ impl<'a> GateResult<'a> {
         index.add_local(&observed)?;
         if states.may_come_from_a_store(self.index) && !partial {
             // The pass itself holds, even if it cannot be stored.
-            if let Err(Failure::Error(reason)) = store::keep(context, remote, &key.text, &captures, &outputs) {
+            if let Err(Failure::Error(reason)) =
+                store::keep(context, remote, &key.text, &captures, &outputs, &self.results.secrets)
+            {
                 context.events.warn(format!("the result of {label} is not kept: {reason}"));
             }
         }
@@ -283,8 +287,8 @@ fn listings(findings: &Findings, sources: &FileSet) -> BTreeSet<(String, String)
     listings
 }
 
-fn check_captures(context: &Context, captures: &Captures) -> Result<(), Failure> {
-    let (secrets, tmp) = (context.events.secrets(), files::slashed(context.scratch.path()));
+fn check_captures(context: &Context, captures: &Captures, secrets: &Arc<Secrets>) -> Result<(), Failure> {
+    let tmp = files::slashed(context.scratch.path());
     for capture in captures.values() {
         if secrets.mask_text(&capture.text) != capture.text || capture.text.contains(&tmp) {
             return Err(Failure::Error("a capture holds a secret, or a path in `tmp`".to_owned()));

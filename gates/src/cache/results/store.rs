@@ -11,6 +11,7 @@ use super::reason::{NotRestored, Place};
 use crate::cache::listing::{Listing, Marks, is_folder};
 use crate::cache::remote::Remote;
 use crate::eval::Captures;
+use crate::events::Secrets;
 use crate::host::file_set::FileSet;
 use crate::host::files::{self, At};
 use crate::host::git::{self, Repo};
@@ -186,6 +187,7 @@ pub(super) fn keep(
     key: &str,
     captures: &Captures,
     outputs: &Listing,
+    secrets: &Secrets,
 ) -> Result<(), Failure> {
     let (root, path) = (context.root(), context.scratch.unused_path(""));
     let mut file = File::options().read(true).write(true).create_new(true).open(&path).at("write", &path)?;
@@ -195,7 +197,7 @@ pub(super) fn keep(
         [files::slashed(root), native.to_string(), native.replace('\\', r"\\")].map(String::into_bytes).to_vec();
     needles.dedup();
     let spellings_of_root = needles.len();
-    needles.extend(context.events.secrets().needles().map(<[u8]>::to_vec));
+    needles.extend(secrets.needles().map(<[u8]>::to_vec));
 
     let total = outputs.files.iter().map(|(_, stamp)| stamp.size).sum();
     let meter = context.meter(format!("storing {}", context.label), total);

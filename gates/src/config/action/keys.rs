@@ -133,9 +133,9 @@ pub struct Upload {
     pub from: Templated,
     /// "s3://bucket/folder/", or for one file its whole key.
     pub to: Templated,
-    /// The server. By default, Amazon's.
+    /// The server. By default AWS_ENDPOINT_URL, or else Amazon's.
     endpoint: Option<Templated>,
-    /// By default AWS_REGION, or else "us-east-1".
+    /// By default AWS_REGION or the profile's, or else "us-east-1".
     region: Option<Templated>,
     /// The variables that hold the keys.
     credentials: Option<Credentials>,

@@ -1,6 +1,7 @@
 //! One minijinja expression: compiled, checked, and evaluated within limits.
 
 mod guards;
+mod logic;
 mod rewrite;
 
 use std::cell::Cell;
@@ -13,6 +14,7 @@ use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value};
 
 use self::guards::Tally;
 pub use self::guards::{LIST_ITEMS, VALUE_BYTES, check_size};
+pub use self::logic::Logic;
 use self::rewrite::Rewritten;
 use super::SyntaxError;
 

@@ -1,0 +1,110 @@
+# Written by `xtask ci github` from .config/gates.toml.
+# The runners need xtask on PATH, since `[ci] xtask` does not say where to get it.
+name: gates
+on:
+  pull_request:
+  workflow_dispatch:
+    inputs:
+      tag:
+        description: Version in the package name
+        type: string
+        default: dev
+      archs:
+        description: CUDA architectures
+        type: string
+        default: "[\"80-real\",\"86-real\",\"89-real\"]"
+concurrency:
+  group: ${{ github.workflow }}-${{ github.event.pull_request.number || github.ref }}
+  cancel-in-progress: ${{ startsWith(github.event_name, 'pull_request') }}
+permissions:
+  contents: read
+jobs:
+  gates:
+    name: gates (${{ matrix.cell }}, ${{ matrix.os }})
+    runs-on: ${{ matrix.runner }}
+    strategy:
+      fail-fast: true
+      matrix:
+        include:
+          - {"cell":"all","os":"linux","runner":"ubuntu-latest"}
+          - {"cell":"all","os":"windows","runner":"windows-latest"}
+    timeout-minutes: 1830
+    env:
+      GATES_PARAM_TAG: ${{ inputs.tag }}
+      GATES_PARAM_ARCHS: ${{ inputs.archs }}
+      GATES_VAR_AWS_REGION: ${{ vars.AWS_REGION }}
+      GATES_VAR_CACHE_BUCKET: ${{ vars.CACHE_BUCKET }}
+      GATES_VAR_CACHE_ENDPOINT: ${{ vars.CACHE_ENDPOINT }}
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+          submodules: recursive
+          lfs: true
+      - id: state
+        if: runner.environment != 'self-hosted'
+        run: xtask ci state
+      - id: tools
+        if: runner.environment != 'self-hosted'
+        uses: actions/cache/restore@v5
+        with:
+          path: ${{ steps.state.outputs.tools }}
+          key: tools/gates.${{ matrix.cell }}.${{ matrix.os }}/${{ runner.arch }}/${{ steps.state.outputs.tools-key }}
+      - run: xtask setup --install-only pre-commit build-deps build pre-package package
+      - name: Run the gates
+        id: gate
+        if: runner.os == 'Linux'
+        run: exec xtask gate
+        env:
+          GATES_SECRET_AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
+          GATES_SECRET_AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
+          GATES_SECRET_CACHE_BUCKET: ${{ secrets.CACHE_BUCKET }}
+          GATES_SECRET_CACHE_ENDPOINT: ${{ secrets.CACHE_ENDPOINT }}
+      - name: Run the gates
+        id: gate-windows
+        if: runner.os == 'Windows'
+        shell: powershell
+        run: xtask gate
+        env:
+          GATES_SECRET_AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
+          GATES_SECRET_AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
+          GATES_SECRET_CACHE_BUCKET: ${{ secrets.CACHE_BUCKET }}
+          GATES_SECRET_CACHE_ENDPOINT: ${{ secrets.CACHE_ENDPOINT }}
+      - if: always()
+        run: xtask cleanup
+        env:
+          GATES_SECRET_AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
+          GATES_SECRET_AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
+          GATES_SECRET_CACHE_BUCKET: ${{ secrets.CACHE_BUCKET }}
+          GATES_SECRET_CACHE_ENDPOINT: ${{ secrets.CACHE_ENDPOINT }}
+      - name: Upload the artifacts
+        if: always() && (steps.gate.outputs.artifacts || steps.gate-windows.outputs.artifacts)
+        uses: actions/upload-artifact@v7
+        with:
+          name: gates-${{ matrix.cell }}-${{ matrix.os }}
+          path: ${{ steps.gate.outputs.artifacts || steps.gate-windows.outputs.artifacts }}
+          overwrite: true
+          include-hidden-files: true
+      - name: Upload the logs
+        if: always() && (steps.gate.outputs.logs || steps.gate-windows.outputs.logs)
+        uses: actions/upload-artifact@v7
+        with:
+          name: logs-gates-${{ matrix.cell }}-${{ matrix.os }}
+          path: ${{ steps.gate.outputs.logs || steps.gate-windows.outputs.logs }}
+          overwrite: true
+          include-hidden-files: true
+      - if: runner.environment != 'self-hosted' && steps.tools.outputs.cache-hit != 'true'
+        uses: actions/cache/save@v5
+        with:
+          path: ${{ steps.state.outputs.tools }}
+          key: tools/gates.${{ matrix.cell }}.${{ matrix.os }}/${{ runner.arch }}/${{ steps.state.outputs.tools-key }}
+  passed:
+    name: gates passed
+    needs: ["gates"]
+    if: always()
+    runs-on: ubuntu-latest
+    permissions: {}
+    steps:
+      - name: Fail unless gates has passed
+        if: needs.gates.result != 'success'
+        run: exit 1

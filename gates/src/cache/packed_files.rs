@@ -1,0 +1,89 @@
+//! Files of the checkout behind a manifest, as a compressed tar.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::path::Path;
+
+use super::packs;
+use crate::host::file_set::Stamped;
+use crate::host::files::{self, At};
+use crate::host::stamp::Kind;
+use crate::step::Meter;
+
+pub const MANIFEST: &str = "manifest.json";
+pub const FILES: &str = "outputs/";
+
+pub(super) fn note_found(needles: &[Vec<u8>], found: &mut [bool], bytes: &[u8]) {
+    for (needle, found) in needles.iter().zip(found) {
+        *found = *found || memchr::memmem::find(bytes, needle).is_some();
+    }
+}
+
+/// Notes which of some texts pass through a reader.
+struct Scan<'a, R> {
+    source: R,
+    needles: &'a [Vec<u8>],
+    found: &'a mut [bool],
+    window: Vec<u8>,
+}
+
+impl<R: Read> Read for Scan<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.source.read(buffer)?;
+        let overlap = self.needles.iter().map(Vec::len).max().unwrap_or(0);
+        self.window.drain(..self.window.len().saturating_sub(overlap));
+        self.window.extend_from_slice(&buffer[..count]);
+        note_found(self.needles, self.found, &self.window);
+        Ok(count)
+    }
+}
+
+/// Says for each of `needles` whether the files hold it.
+pub fn write(
+    file: &File,
+    manifest: &[u8],
+    root: &Path,
+    listed: &[Stamped],
+    needles: &[Vec<u8>],
+    meter: &Meter,
+) -> io::Result<Vec<bool>> {
+    let mut found = vec![false; needles.len()];
+    let mut pack = packs::writer(file, 3)?;
+    pack.append_data(&mut packs::header(manifest.len() as u64, 0o644), MANIFEST, manifest)?;
+    for (name, stamp) in listed {
+        let text = std::str::from_utf8(name).map_err(|_| io::Error::other("an output's name is not Unicode"))?;
+        let (path, name, mut header) = (root.join(text), format!("{FILES}{text}"), packs::header(0, 0o755));
+        match stamp.kind {
+            Kind::Folder => {
+                header.set_entry_type(tar::EntryType::Directory);
+                pack.append_data(&mut header, name, io::empty())?;
+            }
+            Kind::Link => {
+                let target = files::slashed(&path.read_link().at("read", &path)?);
+                note_found(needles, &mut found, target.as_bytes());
+                header.set_entry_type(tar::EntryType::Symlink);
+                pack.append_link(&mut header, name, target)?;
+            }
+            Kind::File | Kind::Executable => {
+                let source = File::open(&path).at("read", &path)?;
+                let mut header = packs::header(stamp.size, files::mode(&source.metadata()?).unwrap_or(0o644));
+                let scan = Scan {
+                    source: meter.reader(source).take(stamp.size),
+                    needles,
+                    found: &mut found,
+                    window: Vec::new(),
+                };
+                pack.append_data(
+                    &mut header,
+                    name,
+                    BufReader::with_capacity(stamp.size.clamp(1, 256 << 10) as usize, scan),
+                )?;
+            }
+            Kind::Other => {
+                return Err(io::Error::other(format!("the output {text} is neither a file, a folder nor a link")));
+            }
+        }
+    }
+    pack.into_inner()?.finish()?;
+    Ok(found)
+}

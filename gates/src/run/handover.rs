@@ -1,0 +1,170 @@
+//! What crosses from one job of a workflow to a later one. It travels as one packed file, since GitHub's
+//! artifacts keep neither modes nor links.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use super::report::GateReport;
+use crate::cache::{self, packed_files, results};
+use crate::config::GateId;
+use crate::eval::{Capture, Captures, EmptyValue};
+use crate::events::Outcome;
+use crate::host::files::{self, At};
+use crate::host::stamp::Stamp;
+use crate::host::{hash, unpack};
+use crate::plan::Plan;
+use crate::step::{Context, Failure};
+
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Manifest {
+    version: u32,
+    /// By their keys.
+    captures: BTreeMap<String, (String, Option<EmptyValue>)>,
+}
+
+/// Packs what the gates of this run leave for later jobs. `context` has their captures.
+pub(super) fn send(
+    context: &Context,
+    plan: &Plan,
+    reports: &BTreeMap<usize, GateReport>,
+    to: &Path,
+) -> Result<(), Failure> {
+    let (root, credentials) = (context.root(), Arc::new(cache::credentials(&plan.scope)));
+    let artifacts: BTreeSet<&String> = reports.values().flat_map(|report| &report.artifacts).collect();
+    let mut listed = BTreeMap::new();
+    for name in &artifacts {
+        if Path::new(name).is_absolute() {
+            return Err(Failure::Error(format!("the artifact {name} lies outside the project")));
+        }
+        listed.insert(name.as_bytes().to_vec(), Stamp::of(&root.join(name)).at("read", name.as_ref())?);
+    }
+    let mut manifest = Manifest { version: VERSION, captures: BTreeMap::new() };
+    let wanted = names_read_elsewhere(plan);
+    for (&index, report) in reports {
+        let job = &plan.jobs[index];
+        if job.gate == GateId::Setup || !matches!(report.outcome, Outcome::Passed | Outcome::Cached) {
+            continue;
+        }
+        let (gate, scope) = (plan.gate(job), context.scope.in_cell(job.cell.as_ref()));
+        if plan.handover.sends_outputs {
+            listed.extend(results::output_set(&scope, gate)?.outputs(context.cancel())?.files);
+        }
+        for name in gate.capture_names().filter(|name| wanted.contains(&format!("captured.{name}"))) {
+            let Some(Capture { text, empty_value }) = scope.captured(name).cloned() else { continue };
+            if credentials.mask_text(&text) != text || text.contains(&files::slashed(context.scratch.path())) {
+                return Err(Failure::Error(format!("the capture `{name}` holds a secret, or a path in `tmp`")));
+            }
+            manifest.captures.insert(scope.capture_key(name), (text, empty_value));
+        }
+    }
+    // The user has asked for the artifacts to be uploaded, whatever they hold.
+    let mut needles = Vec::new();
+    if listed.len() > artifacts.len() {
+        needles.extend(credentials.needles().map(<[u8]>::to_vec));
+    }
+    let meter = context.meter("packing for later jobs".to_owned(), listed.values().map(|stamp| stamp.size).sum());
+    let (manifest, packed) = (serde_json::to_vec(&manifest).map_err(io::Error::from)?, files::AtomicFile::create(to)?);
+    if packed_files::write(packed.file(), &manifest, root, &Vec::from_iter(listed), &needles, &meter)?.contains(&true) {
+        return Err(Failure::Error("the gates' outputs hold a secret".to_owned()));
+    }
+    Ok(packed.commit()?)
+}
+
+fn names_read_elsewhere(plan: &Plan) -> BTreeSet<String> {
+    let left_out: BTreeSet<GateId> = plan.jobs.iter().filter(|job| job.is_left_out()).map(|job| job.gate).collect();
+    let gates = left_out.into_iter().map(|id| plan.config.gate(id));
+    gates.flat_map(|gate| plan.config.uses_of(gate, gate.all_steps())).collect()
+}
+
+/// Puts the files of earlier jobs in place, and returns their captures.
+///
+/// The packs are taken in the order of their names. Those that agree up to the first dot are the cells of one job.
+pub(super) fn receive(context: &Context, folder: &Path, expected: usize) -> Result<Captures, Failure> {
+    let mut packs: Vec<_> = files::list(folder).unwrap_or_default().iter().map(|entry| entry.path()).collect();
+    if packs.len() < expected {
+        let (found, place) = (packs.len(), files::slashed(folder));
+        return Err(Failure::Error(format!(
+            "{place} holds {found} of the {expected} files of earlier jobs; run all jobs again"
+        )));
+    }
+    packs.sort();
+    let mut receiver =
+        Receiver { context, time: SystemTime::now(), captures: Captures::new(), senders: BTreeMap::new() };
+    for pack in packs {
+        receiver.take(&pack).at("unpack", &pack)?;
+    }
+    Ok(receiver.captures)
+}
+
+struct Receiver<'a> {
+    context: &'a Context<'a>,
+    /// For every file, so that no build tool finds one older than another, or than the checkout.
+    time: SystemTime,
+    captures: Captures,
+    /// For each file and each capture so far, the job that it came from.
+    senders: BTreeMap<String, String>,
+}
+
+impl Receiver<'_> {
+    fn take(&mut self, pack: &Path) -> io::Result<()> {
+        let staging = self.context.scratch.unused_path("");
+        files::create_dir_all(&staging)?;
+        unpack::unpack(&File::open(pack)?, &staging, self.context.cancel())?;
+        let manifest = std::fs::read(staging.join(packed_files::MANIFEST)).unwrap_or_default();
+        let Ok(Manifest { version: VERSION, captures }) = serde_json::from_slice(&manifest) else {
+            return Err(io::Error::other("it was not written by `xtask gate --send` of this version"));
+        };
+        let name = pack.file_name().unwrap_or_default().to_string_lossy();
+        let job = name.split('.').next().unwrap_or_default();
+        for (key, (text, empty_value)) in captures {
+            let is_from_same_job = self.note_sender(format!("captured.{key}"), job);
+            if is_from_same_job && self.captures[&key].text != text {
+                return Err(io::Error::other(format!("Linux and Windows have captured different values as `{key}`")));
+            }
+            self.captures.insert(key, Capture { text, empty_value });
+        }
+        let files = staging.join(packed_files::FILES);
+        if files.exists() {
+            self.put_in_place(&files, job)?;
+        }
+        files::remove(&staging)
+    }
+
+    /// Says whether the same job has sent it before.
+    fn note_sender(&mut self, name: String, job: &str) -> bool {
+        self.senders.insert(name, job.to_owned()).is_some_and(|earlier| earlier == job)
+    }
+
+    fn put_in_place(&mut self, staged: &Path, job: &str) -> io::Result<()> {
+        let (context, mut entries) = (self.context, Vec::new());
+        files::walk(staged, &mut |path, meta| {
+            entries.push((path.to_owned(), meta.file_type()));
+            Ok(())
+        })?;
+        for (from, kind) in entries {
+            let name = files::shown(&from, staged);
+            let to = files::normalize(&context.root().join(&name));
+            if kind.is_dir() {
+                files::create_dir_all(&to)?;
+                continue;
+            }
+            let content = |path: &Path| hash::digest_of_file(path, context.cancel()).ok();
+            if self.note_sender(name.clone(), job) && content(&from) != content(&to) {
+                context.events.warn(format!("several cells have made {name}, and only the last one's is here"));
+            }
+            if kind.is_file() {
+                files::set_modified(&from, self.time).at("write", &from)?;
+            }
+            context.scratch.move_file(&from, &to, context.cancel())?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,77 @@
+//! `--send` and `--receive`: what crosses from one job of a workflow to the next.
+
+use crate::support::Project;
+
+const CONFIG: &str = "
+[[gate]]
+name = 'build'
+outputs = ['out']
+artifacts = ['dist/*']
+steps = ['mkdir out dist', 'echo built > out/app', 'echo packed > dist/app.tgz', { run = 'echo 1.2', capture = 'v' }]
+[[gate]]
+name = 'publish'
+steps = ['echo {{ captured.v }}', 'cat dist/app.tgz']
+";
+
+/// Another machine, with the files that `sender` has put into ../sent.
+fn receiver(sender: &Project, config: &str) -> Project {
+    let receiver = Project::new(config);
+    for file in std::fs::read_dir(sender.path("../sent")).unwrap().map(Result::unwrap) {
+        receiver.write(&format!("../got/{}", file.file_name().display()), std::fs::read(file.path()).unwrap());
+    }
+    receiver
+}
+
+#[test]
+fn artifacts_and_captures_cross_and_outputs_when_asked() {
+    for (flag, has_outputs) in [("", false), ("--send-outputs", true)] {
+        let sender = Project::new(CONFIG);
+        sender.run(&format!("gate --skip publish --send ../sent/0.tar.zst {flag}")).passes();
+        let receiver = receiver(&sender, CONFIG);
+        let outcome = receiver.run("gate --only publish --receive ../got --format json").passes();
+        assert_eq!((outcome.step_output().as_str(), receiver.has("out/app")), ("1.2\npacked\n", has_outputs));
+    }
+}
+
+#[test]
+fn nothing_runs_on_a_part_of_what_was_sent() {
+    let sender = Project::new(CONFIG);
+    sender.run("gate --skip publish --send ../sent/0.tar.zst").passes();
+    let receiver = receiver(&sender, CONFIG);
+    receiver
+        .run("gate --only publish --receive ../got --expect 2")
+        .exits(3)
+        .says("1 of the 2 files")
+        .never_says("$ echo");
+    receiver.run("gate --only publish --receive ../nowhere").exits(3).never_says("$ echo");
+    let whole = std::fs::read(receiver.path("../got/0.tar.zst")).unwrap();
+    receiver.write("../got/0.tar.zst", &whole[..whole.len() / 2]);
+    receiver.run("gate --only publish --receive ../got").exits(3).says("0.tar.zst").never_says("$ echo");
+}
+
+#[test]
+fn a_failed_run_sends_nothing_and_no_secret_is_sent() {
+    let project = Project::new(&CONFIG.replace("'mkdir out dist'", "'false'"));
+    project.run("gate --skip publish --send ../sent/0").exits(1);
+    for (step, leak) in [("echo 1.2", "echo $TOKEN"), ("echo built", "echo $TOKEN")] {
+        let config = CONFIG.replace(step, leak).replace("outputs", "secrets = ['TOKEN']\noutputs");
+        let project = Project::new(&config).env("TOKEN", "s3cr3t-value");
+        project.run("gate --skip publish --send ../sent/0 --send-outputs").exits(1).says("a secret");
+        assert!(!project.has("../sent/0"));
+    }
+    assert!(!project.has("../sent/0"));
+}
+
+#[test]
+fn every_job_can_be_given_the_same_date() {
+    assert_eq!(Project::with_command("echo {{ date }}").env("GATES_DATE", "2001-02-03").output(), "2001-02-03\n");
+    Project::with_command("true").env("GATES_DATE", "today").run("gate").exits(3).says("YYYY-MM-DD");
+}
+
+#[test]
+fn an_offer_counts_only_with_a_value_and_an_offered_secret_is_masked() {
+    let project =
+        Project::with_command("echo $KEPT $PLAIN $HIDDEN").env("KEPT", "runners").env("GATES_SECRET_KEPT", "");
+    let project = project.env("GATES_VAR_PLAIN", "plain").env("GATES_VAR_HIDDEN", "x");
+    assert_eq!(project.env("GATES_SECRET_HIDDEN", "s3cr3t-value").output(), "runners plain ***\n");
+}
