@@ -2,6 +2,7 @@
 
 mod support;
 
+mod act;
 mod adoption;
 mod archive;
 mod builds;
