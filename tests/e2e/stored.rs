@@ -37,6 +37,14 @@ fn a_journal_is_finished() {
 }
 
 #[test]
+fn a_handover_is_received() {
+    let sender = "[[gate]]\nname = 'a'\nsteps = [{ run = 'false', capture = 'v' }]\n";
+    let project = Project::new(&(sender.to_owned() + &gate_of("'echo {{ captured.v }}', 'cat dist/app'")));
+    project.write("../got/0.tar.zst", sample("2/handover.tar.zst"));
+    assert_eq!(project.run("gate --only g --receive ../got --format json").passes().step_output(), "1.2\npacked\n");
+}
+
+#[test]
 fn a_log_is_shown() {
     let project = Project::empty();
     plant(&project, &format!("logs/{}/run-1/000000.log", store::key_of(&project.root)), &sample("gate.log"));

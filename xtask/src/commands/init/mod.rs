@@ -79,7 +79,7 @@ pub fn run(global: &Global, pin: Option<&str>) -> Result<u8, Error> {
         });
     }
     let next_steps = "next: `xtask gate` runs it, `xtask hook install` guards your pushes, \
-                      `xtask ci github` prints a workflow; have git ignore build/ and dist/";
+                      `xtask ci github --write` writes a workflow; have git ignore build/ and dist/";
     let about_cargo = if pin.is_some() {
         "`cargo xtask gate` now builds the pinned version; commit xtask/Cargo.lock, and have git ignore xtask/target/"
     } else {
