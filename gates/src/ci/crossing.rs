@@ -14,7 +14,7 @@ use crate::host::file_set::FileSet;
 use crate::host::files;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Cargo {
+pub enum Payload {
     Nothing,
     /// Artifacts and captures.
     Artifacts,
@@ -28,27 +28,27 @@ fn has_outputs(gate: &Gate) -> bool {
 
 impl Generator<'_> {
     /// What `sender` must hand to `receiver`.
-    pub(super) fn cargo(&self, sender: &Share, receiver: &Share) -> Cargo {
+    pub(super) fn payload(&self, sender: &Share, receiver: &Share) -> Payload {
         let needed = self.gates(&receiver.needed_gates);
         let sent_by = Vec::from_iter(sender.gates.iter().copied().filter(|gate| receiver.needed_gates.contains(gate)));
         let sent_by = self.gates(&sent_by);
         // The outputs of all cells are many, and a gate outside the cells usually wants just the packages.
         let wants_outputs = receiver.is_per_cell() || needed.iter().all(|gate| gate.artifacts.is_none());
         if wants_outputs && sent_by.iter().any(|gate| has_outputs(gate)) {
-            return Cargo::Outputs;
+            return Payload::Outputs;
         }
         let readers = self.with_setup_and_cleanup(&receiver.gates);
         let read: BTreeSet<String> =
             readers.into_iter().flat_map(|gate| self.config.template_uses_of(gate, gate.all_steps())).collect();
         let is_read = |name: &str| read.contains("captured") || read.contains(&format!("captured.{name}"));
         if sent_by.iter().any(|gate| gate.artifacts.is_some() || gate.capture_names().any(is_read)) {
-            return Cargo::Artifacts;
+            return Payload::Artifacts;
         }
-        Cargo::Nothing
+        Payload::Nothing
     }
 
-    /// How many files one instance of `receiver` gets from `sender`.
-    pub(super) fn count_of_files(
+    /// How many packs one instance of `receiver` gets from `sender`.
+    pub(super) fn count_of_packs(
         &self,
         (sender, senders): (&Share, &[Instance]),
         (receiver, instance): (&Share, &Instance),

@@ -32,7 +32,7 @@ impl<'a> Generator<'a> {
         here.extend(self.read_outside_gates());
         here.extend(config.uses(config.ci.runs_on.iter().flat_map(Templated::exprs)));
         let (anywhere, passed_through) =
-            (read_by(config.gates.iter().map(|gate| &gate.value).collect()), self.own_keys());
+            (read_by(config.gates.iter().map(|gate| &gate.value).collect()), self.passthrough_text());
         let is_wanted = |name: &str| {
             let used = format!("params.{name}");
             config.ci.workflow.0.is_empty()
@@ -56,7 +56,7 @@ impl<'a> Generator<'a> {
     }
 
     /// The text of the keys that are GitHub's own, to search for what their expressions read.
-    pub(super) fn own_keys(&self) -> String {
+    pub(super) fn passthrough_text(&self) -> String {
         let keys = self.keys;
         let of_gates = self.gates(&self.selected).into_iter().flat_map(|gate| &gate.environment);
         let values = keys.concurrency.iter().chain(&keys.environment).chain(of_gates);

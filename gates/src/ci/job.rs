@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::Generator;
-use super::crossing::Cargo;
+use super::crossing::Payload;
 use super::expression::{embed, inert};
 use super::model::{Job, Strategy};
-use super::occasions::Excluded;
+use super::occasions::OccasionSet;
 use super::runners::Instance;
 use super::split::{self, Kind, Share};
 use super::variables::Secrets;
@@ -19,11 +19,11 @@ pub struct GateJob {
     pub share: Share,
     pub instances: Vec<Instance>,
     /// The occasions on which the job has nothing to do, and no job that needs it has.
-    pub skipped: Excluded,
-    pub sends: Cargo,
-    /// The jobs that it gets files from.
+    pub skipped: OccasionSet,
+    pub sends: Payload,
+    /// The jobs that it gets packs from.
     pub senders: Vec<usize>,
-    /// For each instance, how many files that is.
+    /// For each instance, how many packs that is.
     pub expected: Vec<usize>,
     pub secrets: Secrets,
 }
@@ -38,10 +38,10 @@ impl GateJob {
 impl Generator<'_> {
     pub(super) fn gate_jobs(&self, warnings: &mut Vec<String>) -> Result<Vec<GateJob>, Problem> {
         let shares = split::split(self.config, &self.selected);
-        let mut sends = vec![Cargo::Nothing; shares.len()];
+        let mut sends = vec![Payload::Nothing; shares.len()];
         for receiver in &shares {
             for &need in &receiver.needs {
-                sends[need] = sends[need].max(self.cargo(&shares[need], receiver));
+                sends[need] = sends[need].max(self.payload(&shares[need], receiver));
             }
         }
         let mut jobs: Vec<GateJob> = Vec::new();
@@ -49,7 +49,7 @@ impl Generator<'_> {
             let mut instances = self.instances(&share, warnings)?;
             let gates = self.gates(&share.gates);
             let has_work = |instance: &Instance| gates.iter().any(|gate| !self.never_runs_in(gate, instance));
-            if sends[index] == Cargo::Nothing && instances.iter().any(has_work) {
+            if sends[index] == Payload::Nothing && instances.iter().any(has_work) {
                 instances.retain(has_work);
             }
             self.check_crossing(&share, &instances)?;
@@ -57,12 +57,12 @@ impl Generator<'_> {
             for gate in &gates {
                 skipped = &skipped & &self.excluded(gate, &instances);
             }
-            let has_cargo = |need: &usize| self.cargo(&jobs[*need].share, &share) != Cargo::Nothing;
-            let senders = Vec::from_iter(share.needs.iter().copied().filter(has_cargo));
+            let has_payload = |need: &usize| self.payload(&jobs[*need].share, &share) != Payload::Nothing;
+            let senders = Vec::from_iter(share.needs.iter().copied().filter(has_payload));
             let mut expected = vec![0; instances.len()];
             for (count, instance) in expected.iter_mut().zip(&instances) {
                 for sender in senders.iter().map(|&sender| &jobs[sender]) {
-                    *count += self.count_of_files((&sender.share, &sender.instances), (&share, instance))?;
+                    *count += self.count_of_packs((&sender.share, &sender.instances), (&share, instance))?;
                 }
             }
             let secrets = self.secrets(&share.gates, &instances)?;

@@ -95,7 +95,7 @@ pub fn generate(config: &Arc<Config>, repository: &Repository, name: &str) -> Re
     workflow::generate(&generator).map_err(|problem: Problem| PlanError::Config(config.source.error(vec![problem])))
 }
 
-/// Only `os`, `ci` and `event` are ever read from these, and the first and the last are set before.
+/// Only `os`, `ci` and `event` are read. Whoever evaluates a template sets `os` and `event` first.
 fn facts_of_any_runner() -> Facts {
     Facts {
         os: Os::Linux,

@@ -22,10 +22,10 @@ pub struct Occasion {
     pushed: Option<&'static str>,
 }
 
-pub type Excluded = BTreeSet<Occasion>;
+pub type OccasionSet = BTreeSet<Occasion>;
 
 pub struct Occasions {
-    pub all: Excluded,
+    pub all: OccasionSet,
     is_called: bool,
     /// The job has the event's own commit, and no tag but the event's.
     has_plain_checkout: bool,
@@ -55,12 +55,12 @@ impl Occasions {
         Occasions { all, is_called, has_plain_checkout, has_own_steps }
     }
 
-    pub fn are_all(&self, excluded: &Excluded) -> bool {
+    pub fn are_all(&self, excluded: &OccasionSet) -> bool {
         !self.is_called && *excluded == self.all
     }
 
     /// GitHub's condition for "none of these". `None` if there are none.
-    pub fn condition(&self, excluded: &Excluded) -> Option<String> {
+    pub fn condition(&self, excluded: &OccasionSet) -> Option<String> {
         let mut conditions = BTreeSet::new();
         for Occasion { event, pushed } in excluded {
             let is_whole_event = self.all.iter().all(|other| other.event != *event || excluded.contains(other));
@@ -88,7 +88,7 @@ fn kinds_of_push(settings: &Yaml) -> Vec<Option<&'static str>> {
 
 impl Generator<'_> {
     /// The occasions on which the gate runs in none of the instances.
-    pub(super) fn excluded(&self, gate: &Gate, instances: &[Instance]) -> Excluded {
+    pub(super) fn excluded(&self, gate: &Gate, instances: &[Instance]) -> OccasionSet {
         let is_excluded =
             |occasion: &&Occasion| !instances.iter().any(|instance| self.may_run(gate, instance, occasion));
         self.occasions.all.iter().filter(is_excluded).cloned().collect()

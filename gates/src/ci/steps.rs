@@ -1,7 +1,7 @@
 //! The steps of a job that runs gates.
 
 use super::Generator;
-use super::crossing::Cargo;
+use super::crossing::Payload;
 use super::expression::{inert, slug};
 use super::job::GateJob;
 use super::model::{Action, CHECKOUT, DOWNLOAD_ARTIFACT, Step, UPLOAD_ARTIFACT};
@@ -126,13 +126,13 @@ impl Generator<'_> {
             words.extend(["--receive".into(), Word::Expanded(format!("${{RUNNER_TEMP}}/{RECEIVED}"))]);
             words.extend(["--expect".into(), count]);
         }
-        if job.sends != Cargo::Nothing {
+        if job.sends != Payload::Nothing {
             // A receiver takes them in the order of their names, so that a later job's file replaces an earlier one's.
             let cell = if has_cell { ".${CELL}" } else { "" };
             let file = format!("${{RUNNER_TEMP}}/{SENT}/{:03}{cell}.${{RUNNER_OS}}.tar.zst", job.index);
             words.extend(["--send".into(), Word::Expanded(file)]);
         }
-        if job.sends == Cargo::Outputs {
+        if job.sends == Payload::Outputs {
             words.push("--send-outputs".into());
         }
         words
@@ -177,7 +177,7 @@ impl Generator<'_> {
             let step = Step::uses(UPLOAD_ARTIFACT, with).named(format!("Upload the {output}"));
             steps.push(step.only_if(["always()".to_owned(), shell::output(gate, output)]));
         }
-        if job.sends != Cargo::Nothing {
+        if job.sends != Payload::Nothing {
             let with =
                 upload(format!("handover.{}", self.instance_name(job)), format!("${{{{ runner.temp }}}}/{SENT}"))
                     .with("if-no-files-found", "error")

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Generator;
 use super::expression::{all_of, embed};
-use super::occasions::Excluded;
+use super::occasions::OccasionSet;
 use super::runners::Instance;
 use super::yaml::Table;
 use crate::config::{Access, Action, Gate, Problem, Templated};
@@ -21,13 +21,13 @@ struct Secret {
     /// GitHub's name for it.
     name: String,
     /// The occasions on which nothing in the job can use it.
-    excluded: Excluded,
+    excluded: OccasionSet,
     /// The job's own token serves if there is no such secret.
     or_token: bool,
 }
 
 impl Secrets {
-    fn add(&mut self, variable: String, name: &str, excluded: &Excluded) -> &mut Secret {
+    fn add(&mut self, variable: String, name: &str, excluded: &OccasionSet) -> &mut Secret {
         let new = || Secret { name: name.to_owned(), excluded: excluded.clone(), or_token: false };
         let secret = self.0.entry(variable).or_insert_with(new);
         secret.excluded = &secret.excluded & excluded;
@@ -35,7 +35,7 @@ impl Secrets {
     }
 
     /// An offer that is empty leaves alone what the runner or an earlier step has set.
-    fn offer(&mut self, names: impl IntoIterator<Item = impl AsRef<str>>, excluded: &Excluded) {
+    fn offer(&mut self, names: impl IntoIterator<Item = impl AsRef<str>>, excluded: &OccasionSet) {
         for name in names {
             self.add(format!("{OFFERED_SECRET}{}", name.as_ref()), name.as_ref(), excluded);
         }
@@ -83,8 +83,8 @@ impl Generator<'_> {
     pub(super) fn secrets(&self, gates: &[usize], instances: &[Instance]) -> Result<Secrets, Problem> {
         let mut secrets = Secrets::default();
         if let Some(remote) = &self.config.cache.remote {
-            secrets.offer(remote.secret_names(), &Excluded::new());
-            self.add_store(&mut secrets, remote.access(), Vec::from_iter(remote.values()), &Excluded::new());
+            secrets.offer(remote.secret_names(), &OccasionSet::new());
+            self.add_store(&mut secrets, remote.access(), Vec::from_iter(remote.values()), &OccasionSet::new());
         }
         for gate in self.with_setup_and_cleanup(gates) {
             let excluded = self.excluded(gate, instances);
@@ -95,7 +95,7 @@ impl Generator<'_> {
         Ok(secrets)
     }
 
-    fn add_gate(&self, secrets: &mut Secrets, gate: &Gate, excluded: &Excluded) -> Result<(), Problem> {
+    fn add_gate(&self, secrets: &mut Secrets, gate: &Gate, excluded: &OccasionSet) -> Result<(), Problem> {
         for name in &gate.secrets {
             if name.starts_with("GITHUB_") && name.value != "GITHUB_TOKEN" {
                 let message = format!("GitHub keeps the prefix GITHUB_ to itself, so rename the secret {}", name.value);
@@ -115,13 +115,13 @@ impl Generator<'_> {
     }
 
     /// Teams keep a store's address among their secrets as often as among their variables.
-    fn add_store(&self, secrets: &mut Secrets, access: Access, address: Vec<&Templated>, excluded: &Excluded) {
+    fn add_store(&self, secrets: &mut Secrets, access: Access, address: Vec<&Templated>, excluded: &OccasionSet) {
         secrets.offer(keys_of(access), excluded);
         secrets.offer(variables_among(self.config.uses(address.into_iter().flat_map(Templated::exprs))), excluded);
     }
 
     /// The `env` of the steps that run gates. The job itself does not run on the occasions in `skipped`.
-    pub(super) fn env_of_secrets(&self, secrets: &Secrets, skipped: &Excluded) -> Table {
+    pub(super) fn env_of_secrets(&self, secrets: &Secrets, skipped: &OccasionSet) -> Table {
         let mut env = Table::default();
         for (variable, secret) in &secrets.0 {
             let token = if secret.or_token { " || github.token" } else { "" };

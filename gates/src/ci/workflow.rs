@@ -37,7 +37,7 @@ pub(super) fn generate(generator: &Generator) -> Result<Generated, Problem> {
     jobs.push(generator.last_job(&running)?);
 
     let mut secrets: BTreeSet<String> = running.iter().flat_map(|job| job.secrets.names()).collect();
-    secrets.extend(secrets_named_in(&generator.own_keys()));
+    secrets.extend(secrets_named_in(&generator.passthrough_text()));
     let workflow = Workflow {
         name: inert(&generator.title()),
         on: generator.on(&secrets)?,
