@@ -75,3 +75,34 @@ fn an_offer_counts_only_with_a_value_and_an_offered_secret_is_masked() {
     let project = project.env("GATES_VAR_PLAIN", "plain").env("GATES_VAR_HIDDEN", "x");
     assert_eq!(project.env("GATES_SECRET_HIDDEN", "s3cr3t-value").output(), "runners plain ***\n");
 }
+
+#[test]
+fn files_arrive_after_setup_and_cleanup_gets_its_captures() {
+    let rest = "[setup]\nsteps = ['rm -rf dist']\n[cleanup]\nsteps = ['echo last {{ captured.v }}']";
+    let config = CONFIG.replace("'echo {{ captured.v }}', ", "") + rest;
+    let sender = Project::new(&config);
+    sender.run("gate --skip publish --send ../sent/0.tar.zst").passes();
+    let outcome = receiver(&sender, &config).run("gate --only publish --receive ../got --format json").passes();
+    assert_eq!(outcome.step_output(), "packed\nlast 1.2\n");
+}
+
+#[test]
+fn what_was_built_from_another_commit_is_refused() {
+    let sender = Project::new(CONFIG);
+    sender.commit();
+    sender.run("gate --skip publish --send ../sent/0.tar.zst").passes();
+    let receiver = receiver(&sender, CONFIG);
+    receiver.write("newer", "").commit();
+    receiver.run("gate --only publish --receive ../got").exits(3).says("built from another commit");
+}
+
+#[test]
+fn a_file_that_a_job_in_between_has_removed_stays_away() {
+    let config = format!("{CONFIG}[[gate]]\nname = 'strip'\nneeds = ['build']\nsteps = ['rm out/app']");
+    let first = Project::new(&config);
+    first.run("gate build --send ../sent/0.tar.zst --send-outputs").passes();
+    first.run("gate --only strip --receive ../sent --send ../sent/1.tar.zst").passes();
+    let last = receiver(&first, &config);
+    last.run("gate --only publish --receive ../got --expect 2").passes();
+    assert!(!last.has("out/app"));
+}

@@ -3,12 +3,14 @@
 use std::path::PathBuf;
 
 use super::Generator;
+use super::expression::all_of;
 use super::model::{RESTORE_CACHE, SAVE_CACHE, Step};
 use super::shell::{self, Systems};
 use super::triggers::CALLED;
 use super::yaml::Table;
 use crate::config::{Config, Gate};
 use crate::store::Home;
+use crate::toolchain::EVENTS_AFTER_A_FORK;
 
 /// The folders that a workflow keeps. Only the runner knows where they are, so a step asks `xtask ci state`.
 pub struct State {
@@ -35,10 +37,10 @@ pub struct CacheSteps {
 }
 
 impl Generator<'_> {
-    /// What that event saves counts as the base branch's, though a stranger's code may have made it.
+    /// What these events save counts as the base branch's, though a stranger's code may have made it.
     pub(super) fn may_save_caches(&self) -> Option<String> {
-        let is_at_risk = self.triggers.has("pull_request_target") || self.triggers.has(CALLED);
-        is_at_risk.then(|| "github.event_name != 'pull_request_target'".to_owned())
+        let at_risk = EVENTS_AFTER_A_FORK.iter().filter(|event| self.triggers.has(event) || self.triggers.has(CALLED));
+        all_of(at_risk.map(|event| format!("github.event_name != '{event}'")))
     }
 
     fn installs_tools(&self, gate: &Gate) -> bool {

@@ -8,7 +8,7 @@ use super::runners::Instance;
 use super::split::Share;
 use crate::cache::commands::{PlannedCommand, planned_commands};
 use crate::cache::history::cmake;
-use crate::config::{Gate, Node, Problem};
+use crate::config::{Gate, Node, Problem, Templated};
 use crate::eval::Scope;
 use crate::host::file_set::FileSet;
 use crate::host::files;
@@ -33,7 +33,9 @@ impl Generator<'_> {
         let sent_by = Vec::from_iter(sender.gates.iter().copied().filter(|gate| receiver.needed_gates.contains(gate)));
         let sent_by = self.gates(&sent_by);
         // The outputs of all cells are many, and a gate outside the cells usually wants just the packages.
-        let wants_outputs = receiver.is_per_cell() || needed.iter().all(|gate| gate.artifacts.is_none());
+        let wants_outputs = receiver.is_per_cell()
+            || needed.iter().all(|gate| gate.artifacts.is_none())
+            || self.names_an_output(receiver, &needed);
         if wants_outputs && sent_by.iter().any(|gate| has_outputs(gate)) {
             return Payload::Outputs;
         }
@@ -45,6 +47,22 @@ impl Generator<'_> {
             return Payload::Artifacts;
         }
         Payload::Nothing
+    }
+
+    /// Whether a command of `receiver` names a path that is among the `outputs` of `needed`, and is no artifact.
+    fn names_an_output(&self, receiver: &Share, needed: &[&Gate]) -> bool {
+        let commands = self.gates(&receiver.gates).into_iter().flat_map(|gate| planned_commands(&self.scope, gate));
+        let scope = self.scope.in_cell(self.config.cells.first());
+        for command in commands {
+            for word in &command.arguments {
+                let name = files::shown(&files::normalize(&command.dir.join(word)), scope.root());
+                let is_in = |key: &Option<Templated>| covers(&scope, key.as_ref(), &name) == Some(true);
+                if needed.iter().any(|gate| is_in(&gate.outputs)) && !needed.iter().any(|gate| is_in(&gate.artifacts)) {
+                    return true;
+                }
+            }
+        }
+        false
     }
 
     /// How many packs one instance of `receiver` gets from `sender`.
@@ -72,7 +90,12 @@ impl Generator<'_> {
     }
 
     /// A gate in a cell finds the files of those before it in a local run. In another job it finds only what they declare.
-    pub(super) fn check_crossing(&self, receiver: &Share, instances: &[Instance]) -> Result<(), Problem> {
+    pub(super) fn check_crossing(
+        &self,
+        receiver: &Share,
+        instances: &[Instance],
+        warnings: &mut Vec<String>,
+    ) -> Result<(), Problem> {
         let needed = self.gates(&receiver.needed_gates);
         let builders = Vec::from_iter(needed.iter().filter(|gate| !gate.once && !gate.only_checks()));
         let declares = |gate: &&&Gate| gate.outputs.is_some() || gate.artifacts.is_some();
@@ -86,6 +109,12 @@ impl Generator<'_> {
                 &gate.runs_on.as_ref().map_or(gate.span.clone(), |key| key.span.clone()),
                 message,
                 hint,
+            ));
+        }
+        if let Some(last) = builders.last().filter(|last| receiver.is_per_cell() && !declares(last)) {
+            let (last, name) = (last.name(), gate.name());
+            warnings.push(format!(
+                "No file of {last} reaches the job of {name}: name them in `outputs`, or write outputs = []."
             ));
         }
         for instance in instances {
@@ -133,9 +162,11 @@ fn ctest_folder(command: &PlannedCommand) -> Option<PathBuf> {
 
 /// Also true if that cannot be told yet.
 fn declares_file(scope: &Scope, gate: &Gate, name: &str) -> bool {
-    let has = |key| {
-        let set = scope.optional_patterns(key).ok().and_then(|patterns| FileSet::new(scope.root(), &patterns).ok());
-        set.is_none_or(|set| set.has(name.as_bytes()))
-    };
-    has(gate.outputs.as_ref()) || has(gate.artifacts.as_ref())
+    [&gate.outputs, &gate.artifacts].into_iter().any(|key| covers(scope, key.as_ref(), name) != Some(false))
+}
+
+/// Whether a key's patterns take in a file. `None` if that cannot be told yet.
+fn covers(scope: &Scope, key: Option<&Templated>, name: &str) -> Option<bool> {
+    let set = FileSet::new(scope.root(), &scope.optional_patterns(key).ok()?).ok()?;
+    Some(set.has(name.as_bytes()))
 }

@@ -144,10 +144,12 @@ fn written(settings: &Table, key: &str) -> Table {
 }
 
 fn input(event: &str, name: &str, param: &Param) -> Table {
+    // A menu cannot have an empty entry.
+    let fits_a_menu = param.choices().is_some_and(|choices| !choices.iter().any(|choice| choice.is_empty()));
     let kind = match (param.kind(), event) {
         (ParamType::Bool, _) => "boolean",
         (ParamType::Int, CALLED) => "number",
-        (ParamType::String | ParamType::Int, BY_HAND) if param.choices().is_some() => "choice",
+        (ParamType::String | ParamType::Int, BY_HAND) if fits_a_menu => "choice",
         _ => "string",
     };
     let mut input = Table::default().with("description", inert(param.help.as_deref().unwrap_or(name)));

@@ -52,7 +52,7 @@ impl Generator<'_> {
             if sends[index] == Payload::Nothing && instances.iter().any(has_work) {
                 instances.retain(has_work);
             }
-            self.check_crossing(&share, &instances)?;
+            self.check_crossing(&share, &instances, warnings)?;
             let mut skipped = self.occasions.all.clone();
             for gate in &gates {
                 skipped = &skipped & &self.excluded(gate, &instances);

@@ -76,6 +76,9 @@ pub fn workflow_names(config: &Config) -> Vec<&str> {
 
 /// `name` is one of `workflow_names`.
 pub fn generate(config: &Arc<Config>, repository: &Repository, name: &str) -> Result<Generated, PlanError> {
+    if let Some(folder) = repository.folder.as_ref().filter(|folder| folder.contains("${{")) {
+        return Err(PlanError::Usage(format!("GitHub would take the folder {folder} for an expression; rename it")));
+    }
     let default_keys = WorkflowKeys::default();
     let keys = config.ci.workflow.get(name).unwrap_or(&default_keys);
     let gates = keys.gates.iter().map(|gate| gate.value.clone()).collect();

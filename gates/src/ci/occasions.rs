@@ -29,6 +29,8 @@ pub struct Occasions {
     is_called: bool,
     /// The job has the event's own commit, and no tag but the event's.
     has_plain_checkout: bool,
+    /// A pull request that is closed by a merge has the branch that it went into.
+    may_be_merged: bool,
     /// A step in `before` could set a param's variable.
     has_own_steps: bool,
 }
@@ -52,7 +54,8 @@ impl Occasions {
         let changes_refs = |key: &str| ["ref", "repository", "fetch-depth", "fetch-tags"].contains(&key);
         let has_own_steps = keys.before.iter().any(|step| step.get("run").is_some());
         let has_plain_checkout = !keys.checkout.keys().any(changes_refs) && !has_own_steps;
-        Occasions { all, is_called, has_plain_checkout, has_own_steps }
+        let may_be_merged = is_called || names_closed(&triggers.settings("pull_request"));
+        Occasions { all, is_called, has_plain_checkout, may_be_merged, has_own_steps }
     }
 
     pub fn are_all(&self, excluded: &OccasionSet) -> bool {
@@ -72,6 +75,14 @@ impl Occasions {
             });
         }
         all_of(conditions)
+    }
+}
+
+fn names_closed(settings: &Yaml) -> bool {
+    match settings {
+        Yaml::Table(table) => table.0.iter().any(|(key, types)| key == "types" && names_closed(types)),
+        Yaml::List(types) => types.iter().any(names_closed),
+        other => *other == Yaml::from("closed"),
     }
 }
 
@@ -99,7 +110,7 @@ impl Generator<'_> {
     }
 
     fn may_run(&self, gate: &Gate, instance: &Instance, occasion: &Occasion) -> bool {
-        let Occasions { is_called, has_plain_checkout, has_own_steps, .. } = self.occasions;
+        let Occasions { is_called, has_plain_checkout, may_be_merged, has_own_steps, .. } = self.occasions;
         let event = occasion.event.as_str();
         // All that is known of the branch or the tag is that there is none.
         let is_known = |name: &str| match name {
@@ -108,7 +119,9 @@ impl Generator<'_> {
                 let builds_a_branch = ["pull_request", "merge_group", "schedule"].contains(&event);
                 has_plain_checkout && (builds_a_branch || occasion.pushed == Some("branch"))
             }
-            "git.branch" => has_plain_checkout && (event == "pull_request" || occasion.pushed == Some("tag")),
+            "git.branch" => {
+                has_plain_checkout && ((event == "pull_request" && !may_be_merged) || occasion.pushed == Some("tag"))
+            }
             _ if name.starts_with("params.") => !is_called && !has_own_steps && event != BY_HAND,
             _ => is_fixed(name),
         };

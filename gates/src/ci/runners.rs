@@ -53,12 +53,19 @@ impl Generator<'_> {
     pub(super) fn instances(&self, share: &Share, warnings: &mut Vec<String>) -> Result<Vec<Instance>, Problem> {
         let (Kind::Own(index) | Kind::Once(index)) = share.kind else { return self.shared_instances(warnings) };
         let gate = &self.config.gates[index];
-        let Some(runs_on) = &gate.runs_on else { return Ok(vec![self.default_instance()?]) };
         let usual = self.default_instance()?;
-        if gate.once {
-            let own = self.instances_in(None, Some(runs_on), usual.os)?;
-            return Ok(vec![own.into_iter().next().unwrap_or(usual)]);
-        }
+        let (Some(runs_on), false) = (&gate.runs_on, gate.once) else {
+            let candidates = match &gate.runs_on {
+                Some(runs_on) => self.instances_in(None, Some(runs_on), usual.os)?,
+                None => [vec![usual.clone()], self.per_cell(self.config.ci.runs_on.as_ref(), Os::Linux)?].concat(),
+            };
+            let candidates = Vec::from_iter(candidates.into_iter().map(|own| Instance { cell: None, ..own }));
+            let fitting = candidates.iter().find(|instance| !self.never_runs_in(gate, instance));
+            if fitting.is_none() {
+                warnings.push(format!("The gate {} never runs: its `when` is false on every runner.", gate.name()));
+            }
+            return Ok(vec![fitting.or(candidates.first()).cloned().unwrap_or(usual)]);
+        };
         let instances = self.per_cell(Some(runs_on), usual.os)?;
         for other in self.per_cell(self.config.ci.runs_on.as_ref(), Os::Linux)? {
             if !instances.iter().any(|own| own.pairs_with(&other)) && !self.never_runs_in(gate, &other) {
@@ -125,6 +132,9 @@ impl Generator<'_> {
                 Some(None) => continue,
                 Some(Some(runs_on)) => self.runner(&scope, runs_on)?,
             };
+            if is_os_given && runner.os.is_some_and(|named| named != os) {
+                continue;
+            }
             let (os, is_os_known) =
                 if is_os_given { (os, true) } else { (runner.os.unwrap_or(os), runner.os.is_some()) };
             instances.push(Instance { cell: cell.cloned(), os, is_os_known, runs_on: runner.runs_on });

@@ -95,7 +95,7 @@ impl Generator<'_> {
         let (share, name_of) = (&job.share, |gate: &usize| Word::from(self.config.gates[*gate].name()));
         let mut words = self.xtask(&["gate"]);
         if share.kind == Kind::Shared(0) {
-            // Without `--only`, a new gate runs even before the workflow is generated again.
+            // Without `--only`, a new default gate in the cells runs even before the workflow is generated again.
             let mut elsewhere = self.selected.clone();
             elsewhere.retain(|gate| !share.gates.contains(gate));
             if !self.keys.gates.is_empty() {

@@ -229,3 +229,44 @@ fn a_store_gets_its_keys_and_its_address_and_takes_the_place_of_the_cache_of_bui
         !generate(&format!("[cache.remote]\nbucket = 'b'\n{BUILD}{upload}")).unwrap().text.contains("actions/cache")
     );
 }
+
+#[test]
+fn a_gate_goes_to_a_runner_of_its_system_or_is_warned_of() {
+    let once = "[[gate]]\nname = 'w'\nonce = true\nwhen = \"os == 'windows'\"";
+    let both = "[ci]\nruns-on = { linux = 'l', windows = 'w' }";
+    assert_eq!(workflow(&format!("{both}\n{BUILD}{once}"))["jobs"]["once-1-w"]["runs-on"], "w");
+    let linux = "[ci]\nruns-on = 'ubuntu-latest'";
+    let warning = |config: String| generate(&config).unwrap().warnings.concat();
+    assert!(warning(format!("{linux}\n{BUILD}{once}")).contains("The gate w never runs"));
+    assert!(
+        warning(format!("{linux}\n[matrix]\naxes.os = ['linux', 'windows']\n{BUILD}")).contains("windows has no job")
+    );
+    assert!(warning(format!("[ci.workflow.w]\non.pull_request_target = {{}}\n{BUILD}")).contains("the base branch"));
+}
+
+#[test]
+fn no_job_starts_after_a_failure_and_a_merged_pull_request_has_a_branch() {
+    let jobs = &workflow(&format!(
+        "[ci.workflow.w]\non.pull_request.types = ['closed']\nif = 'always()'\n{BUILD}\
+         [[gate]]\nname = 'p'\nonce = true\nwhen = \"git.branch == 'main'\""
+    ))["jobs"];
+    assert_eq!(jobs["once-1-p"]["if"], "always() && success()");
+}
+
+#[test]
+fn files_that_a_later_job_needs_cross_or_are_warned_of() {
+    let first = "[[gate]]\nname = 'a'\noutputs = ['cov']\nartifacts = ['log']\n";
+    for (path, crosses) in [("cov", true), ("log", false)] {
+        let config = format!("{first}[[gate]]\nname = 'b'\nonce = true\nsteps = ['grep -r x {path}']");
+        assert_eq!(generate(&config).unwrap().text.contains("--send-outputs"), crosses);
+    }
+    let config = format!("{first}{BUILD}steps = ['make']\n[[gate]]\nname = 'c'\nruns-on = 'linux'");
+    assert!(generate(&config).unwrap().warnings.concat().contains("No file of build reaches the job of c"));
+}
+
+#[test]
+fn a_variable_in_brackets_is_passed_on_and_an_empty_choice_is_typed() {
+    let workflow = workflow(&format!("params.c.choices = ['', 'x']\n{BUILD}when = \"env['RUN'] == params.c\""));
+    assert_eq!(workflow["jobs"]["gates"]["env"]["GATES_VAR_RUN"], "${{ vars.RUN }}");
+    assert_eq!(workflow["on"]["workflow_dispatch"]["inputs"]["c"]["type"], "string");
+}

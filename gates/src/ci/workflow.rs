@@ -18,6 +18,9 @@ const LAST_JOB: &str = "passed";
 pub(super) fn generate(generator: &Generator) -> Result<Generated, Problem> {
     let mut warnings = Vec::new();
     let all = generator.gate_jobs(&mut warnings)?;
+    if generator.triggers.has("pull_request_target") && generator.keys.checkout.get("ref").is_none() {
+        warnings.push("On pull_request_target the gates check the base branch, since `checkout` has no `ref`.".into());
+    }
     let running = generator.jobs_that_can_run(&all, &mut warnings)?;
     let has_date_job = generator.config.may_use("date") && running.iter().flat_map(|job| &job.instances).count() > 1;
 
@@ -27,7 +30,7 @@ pub(super) fn generate(generator: &Generator) -> Result<Generated, Problem> {
     }
     for &job in &running {
         let mut model = generator.job(job, &all)?;
-        model.condition = all_of(generator.condition().into_iter().chain(generator.occasions.condition(&job.skipped)));
+        model.condition = generator.condition_of(job);
         if has_date_job {
             model.needs.insert(0, DATE_JOB.to_owned());
             model.env.set("GATES_DATE", embed(&format!("needs.{DATE_JOB}.outputs.date")));
@@ -66,6 +69,18 @@ impl Generator<'_> {
         self.keys.condition.as_deref().map(|condition| without_braces(condition).to_owned())
     }
 
+    fn condition_of(&self, job: &GateJob) -> Option<String> {
+        let mut conditions = Vec::from_iter(self.condition());
+        // With one of these in its condition, GitHub would start a job after its needs have failed.
+        let asks_for_status =
+            |text: &String| ["always(", "cancelled(", "failure("].iter().any(|call| text.contains(call));
+        if conditions.iter().any(asks_for_status) {
+            conditions.push("success()".to_owned());
+        }
+        conditions.extend(self.occasions.condition(&job.skipped));
+        all_of(conditions)
+    }
+
     fn concurrency(&self) -> Option<Yaml> {
         if let Some(written) = &self.keys.concurrency {
             return Some(Yaml::from(&written.value));
@@ -74,7 +89,8 @@ impl Generator<'_> {
         if self.triggers.has(CALLED) {
             return None;
         }
-        let group = "${{ github.workflow }}-${{ github.event.pull_request.number || github.ref }}";
+        // Any other run has a group of its own, since GitHub drops all but the newest that wait in one.
+        let group = "${{ github.workflow }}-${{ github.event.pull_request.number || github.run_id }}";
         let cancels = embed("startsWith(github.event_name, 'pull_request')");
         Some(Table::default().with("group", group).with("cancel-in-progress", cancels).into())
     }
@@ -116,7 +132,7 @@ impl Generator<'_> {
         Ok(job)
     }
 
-    /// The one name for branch protection. It always runs, since GitHub takes a skipped check for a passed one.
+    /// The one name for branch protection. It runs after a failure too, since GitHub takes a skipped check for a pass.
     fn last_job(&self, jobs: &[&GateJob]) -> Result<Job, Problem> {
         let name = format!("{} {LAST_JOB}", inert(&self.title()));
         let mut last = Job::new(LAST_JOB, name, self.default_instance()?.runs_on);

@@ -63,7 +63,7 @@ pub struct Ci {
 #[serde(default, deny_unknown_fields)]
 #[schemars(rename = "Workflow")]
 pub struct WorkflowKeys {
-    /// GitHub's triggers. By default pull requests, and by hand.
+    /// GitHub's triggers. By default pull requests, by hand, and pushes to a branch that writes the shared store.
     pub on: Option<Triggers>,
     /// The gates to run, with what they need. By default the default gates.
     pub gates: Vec<Spanned<String>>,

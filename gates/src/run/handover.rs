@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -16,7 +16,9 @@ use crate::config::GateId;
 use crate::eval::{Capture, Captures, EmptyValue};
 use crate::events::Outcome;
 use crate::host::files::{self, At};
-use crate::host::stamp::Stamp;
+use crate::host::git::Repo;
+use crate::host::process::Owner;
+use crate::host::stamp::{Kind, Stamp};
 use crate::host::{hash, unpack};
 use crate::plan::Plan;
 use crate::step::{Context, Failure};
@@ -26,8 +28,20 @@ const VERSION: u32 = 1;
 #[derive(Serialize, Deserialize)]
 struct Manifest {
     version: u32,
+    /// What the sender had checked out.
+    #[serde(default)]
+    tree: Option<String>,
+    /// Files that the sender had got from earlier jobs, and that its gates have removed.
+    #[serde(default)]
+    removed: Vec<String>,
     /// By their keys.
     captures: BTreeMap<String, (String, Option<EmptyValue>)>,
+}
+
+/// HEAD's tree, in a run that sends or receives. Each job resolves a branch anew, and it may have moved.
+pub(super) fn checked_out_tree(plan: &Plan, owner: &Owner) -> Option<String> {
+    plan.handover.send.as_ref().or(plan.handover.receive.as_ref())?;
+    Repo::discover(plan.scope.root(), &plan.scope.inherited_env(), owner).ok()??.tree_of("HEAD").ok()
 }
 
 /// Packs what the gates of this run leave for later jobs. `context` has their captures.
@@ -35,6 +49,8 @@ pub(super) fn send(
     context: &Context,
     plan: &Plan,
     reports: &BTreeMap<usize, GateReport>,
+    tree: Option<String>,
+    received_files: &[String],
     to: &Path,
 ) -> Result<(), Failure> {
     let (root, credentials) = (context.root(), Arc::new(cache::credentials(&plan.scope)));
@@ -46,7 +62,8 @@ pub(super) fn send(
         }
         listed.insert(name.as_bytes().to_vec(), Stamp::of(&root.join(name)).at("read", name.as_ref())?);
     }
-    let mut manifest = Manifest { version: VERSION, captures: BTreeMap::new() };
+    let removed = received_files.iter().filter(|name| Stamp::of(&root.join(name)).is_err()).cloned().collect();
+    let mut manifest = Manifest { version: VERSION, tree, removed, captures: BTreeMap::new() };
     let wanted = names_read_elsewhere(plan);
     for (&index, report) in reports {
         let job = &plan.jobs[index];
@@ -65,6 +82,16 @@ pub(super) fn send(
             manifest.captures.insert(scope.capture_key(name), (text, empty_value));
         }
     }
+    for name in
+        listed.iter().filter(|(_, stamp)| stamp.kind == Kind::Link).map(|(name, _)| files::path_from_bytes(name))
+    {
+        if root.join(&name).read_link().is_ok_and(|target| target.is_absolute()) {
+            let name = files::slashed(&name);
+            return Err(Failure::Error(format!(
+                "{name} is a link to an absolute path; make it relative, or leave it out"
+            )));
+        }
+    }
     // The user has asked for the artifacts to be uploaded, whatever they hold.
     let mut needles = Vec::new();
     if listed.len() > artifacts.len() {
@@ -79,15 +106,21 @@ pub(super) fn send(
 }
 
 fn names_read_elsewhere(plan: &Plan) -> BTreeSet<String> {
-    let left_out: BTreeSet<GateId> = plan.jobs.iter().filter(|job| job.is_left_out()).map(|job| job.gate).collect();
-    let gates = left_out.into_iter().map(|id| plan.config.gate(id));
+    // `[cleanup]` runs in every job.
+    let elsewhere = plan.jobs.iter().filter(|job| job.is_left_out() || job.gate == GateId::Cleanup);
+    let gates = BTreeSet::from_iter(elsewhere.map(|job| job.gate)).into_iter().map(|id| plan.config.gate(id));
     gates.flat_map(|gate| plan.config.uses_of(gate, gate.all_steps())).collect()
 }
 
-/// Puts the files of earlier jobs in place, and returns their captures.
+/// Unpacks what earlier jobs have sent. `tree` is what this job has checked out.
 ///
 /// The packs are taken in the order of their names. Those that agree up to the first dot are the cells of one job.
-pub(super) fn receive(context: &Context, folder: &Path, expected: usize) -> Result<Captures, Failure> {
+pub(super) fn receive(
+    context: &Context,
+    folder: &Path,
+    expected: usize,
+    tree: Option<&str>,
+) -> Result<Received, Failure> {
     let mut packs: Vec<_> = files::list(folder).unwrap_or_default().iter().map(|entry| entry.path()).collect();
     if packs.len() < expected {
         let (found, place) = (packs.len(), files::slashed(folder));
@@ -96,32 +129,39 @@ pub(super) fn receive(context: &Context, folder: &Path, expected: usize) -> Resu
         )));
     }
     packs.sort();
-    let mut receiver =
-        Receiver { context, time: SystemTime::now(), captures: Captures::new(), senders: BTreeMap::new() };
+    let mut received = Received::default();
     for pack in packs {
-        receiver.take(&pack).at("unpack", &pack)?;
+        received.unpack(context, &pack, tree).at("unpack", &pack)?;
     }
-    Ok(receiver.captures)
+    Ok(received)
 }
 
-struct Receiver<'a> {
-    context: &'a Context<'a>,
-    /// For every file, so that no build tool finds one older than another, or than the checkout.
-    time: SystemTime,
-    captures: Captures,
+struct Unpacked {
+    job: String,
+    folder: PathBuf,
+    removed: Vec<String>,
+}
+
+#[derive(Default)]
+pub(super) struct Received {
+    pub captures: Captures,
+    packs: Vec<Unpacked>,
     /// For each file and each capture so far, the job that it came from.
     senders: BTreeMap<String, String>,
 }
 
-impl Receiver<'_> {
-    fn take(&mut self, pack: &Path) -> io::Result<()> {
-        let staging = self.context.scratch.unused_path("");
+impl Received {
+    fn unpack(&mut self, context: &Context, pack: &Path, own_tree: Option<&str>) -> io::Result<()> {
+        let staging = context.scratch.unused_path("");
         files::create_dir_all(&staging)?;
-        unpack::unpack(&File::open(pack)?, &staging, self.context.cancel())?;
+        unpack::unpack(&File::open(pack)?, &staging, context.cancel())?;
         let manifest = std::fs::read(staging.join(packed_files::MANIFEST)).unwrap_or_default();
-        let Ok(Manifest { version: VERSION, captures }) = serde_json::from_slice(&manifest) else {
+        let Ok(Manifest { version: VERSION, tree, removed, captures }) = serde_json::from_slice(&manifest) else {
             return Err(io::Error::other("it was not written by `xtask gate --send` of this version"));
         };
+        if tree.zip(own_tree).is_some_and(|(sent, own)| sent != own) {
+            return Err(io::Error::other("it was built from another commit than this job's; run all jobs again"));
+        }
         let name = pack.file_name().unwrap_or_default().to_string_lossy();
         let job = name.split('.').next().unwrap_or_default();
         for (key, (text, empty_value)) in captures {
@@ -131,11 +171,10 @@ impl Receiver<'_> {
             }
             self.captures.insert(key, Capture { text, empty_value });
         }
-        let files = staging.join(packed_files::FILES);
-        if files.exists() {
-            self.put_in_place(&files, job)?;
-        }
-        files::remove(&staging)
+        let folder = staging.join(packed_files::FILES);
+        files::create_dir_all(&folder)?;
+        self.packs.push(Unpacked { job: job.to_owned(), folder, removed });
+        Ok(())
     }
 
     /// Says whether the same job has sent it before.
@@ -143,8 +182,23 @@ impl Receiver<'_> {
         self.senders.insert(name, job.to_owned()).is_some_and(|earlier| earlier == job)
     }
 
-    fn put_in_place(&mut self, staged: &Path, job: &str) -> io::Result<()> {
-        let (context, mut entries) = (self.context, Vec::new());
+    /// Returns the names of the files.
+    pub fn put_in_place(mut self, context: &Context) -> Result<Vec<String>, Failure> {
+        // For every file, so that no build tool finds one older than another, or than the checkout.
+        let time = SystemTime::now();
+        self.senders.clear();
+        for Unpacked { job, folder, removed } in std::mem::take(&mut self.packs) {
+            // Only what an earlier pack has brought.
+            for name in removed.iter().filter(|name| self.senders.contains_key(*name)) {
+                files::remove(&context.root().join(name))?;
+            }
+            self.move_files(context, &folder, &job, time)?;
+        }
+        Ok(self.senders.into_keys().collect())
+    }
+
+    fn move_files(&mut self, context: &Context, staged: &Path, job: &str, time: SystemTime) -> io::Result<()> {
+        let mut entries = Vec::new();
         files::walk(staged, &mut |path, meta| {
             entries.push((path.to_owned(), meta.file_type()));
             Ok(())
@@ -161,7 +215,7 @@ impl Receiver<'_> {
                 context.events.warn(format!("several cells have made {name}, and only the last one's is here"));
             }
             if kind.is_file() {
-                files::set_modified(&from, self.time).at("write", &from)?;
+                files::set_modified(&from, time).at("write", &from)?;
             }
             context.scratch.move_file(&from, &to, context.cancel())?;
         }

@@ -7,6 +7,7 @@ use std::sync::{Arc, mpsc};
 use super::caches::Caches;
 use super::cleanup::journal::PendingCleanup;
 use super::gate::{GateRun, WorkerResult};
+use super::handover::Received;
 use super::report::{self, GateReport};
 use super::scheduler::{Options, Scheduler, Start};
 use super::state::Run;
@@ -18,7 +19,7 @@ use crate::eval::Scope;
 use crate::events::{Event, Outcome, Work};
 use crate::host::{self, files};
 use crate::plan::{Decision, Label, Plan};
-use crate::step::{Context, PreCommitAction};
+use crate::step::{Context, Failure, PreCommitAction};
 use crate::store::InUse;
 
 /// Only the loop changes this. A worker gets what it needs of it when it starts.
@@ -34,6 +35,11 @@ struct JobLoop<'a> {
     reports: BTreeMap<usize, GateReport>,
     /// How many gates have ended that may have changed files.
     changes: usize,
+    handover_steps: StepRunner<'a>,
+    /// Its files wait for `[setup]`, which in a local run comes before the gates that made them.
+    received: Option<Received>,
+    received_files: Vec<String>,
+    has_handover_failed: bool,
 }
 
 /// What the reports call the work of `--receive` and `--send`.
@@ -54,14 +60,16 @@ pub(super) fn run_all(
 ) -> io::Result<Finished> {
     let mut handover_steps = StepRunner::for_internal_steps(run, plan.jobs.len() + 1, HANDOVER);
     let mut scope = scope.clone();
+    let tree = handover::checked_out_tree(plan, &run.owner());
+    let mut received = None;
     if let Some(folder) = &plan.handover.receive {
-        let receive = |context: &Context| handover::receive(context, folder, plan.handover.expected);
-        let received = handover_steps.internal_step(Work::Handover, &scope, receive);
-        let captures = received.map_err(|failure| io::Error::other(failure.to_string()))?;
-        for (key, capture) in &captures {
+        let receive = |context: &Context| handover::receive(context, folder, plan.handover.expected, tree.as_deref());
+        let unpacked = handover_steps.internal_step(Work::Handover, &scope, receive);
+        let unpacked = received.insert(unpacked.map_err(|failure| io::Error::other(failure.to_string()))?);
+        for (key, capture) in &unpacked.captures {
             run.journal.captured(key, capture);
         }
-        scope.values.captures = Arc::new(captures);
+        scope.values.captures = Arc::new(unpacked.captures.clone());
     }
     let scope = &scope;
     let mut lasting_folders = Vec::new();
@@ -86,17 +94,21 @@ pub(super) fn run_all(
         upstream: Arc::default(),
         reports: BTreeMap::new(),
         changes: 0,
+        handover_steps,
+        received,
+        received_files: Vec::new(),
+        has_handover_failed: false,
     };
     jobs.run_gates();
     jobs.report_gates_that_never_started();
     // Before `[cleanup]`, which may remove what a later gate needs.
-    let is_handed_over = jobs.hand_over(&mut handover_steps);
+    jobs.hand_over(tree);
     if let Some(pending) = final_cleanup {
         jobs.run_final_cleanup(pending);
     }
     caches.close(plan.jobs.len());
     let mut outcome = report::outcome_of_run(&jobs.reports, run.cancel.is_stopped());
-    if outcome == Outcome::Passed && !is_handed_over {
+    if outcome == Outcome::Passed && jobs.has_handover_failed {
         outcome = Outcome::Failed;
     }
     Ok(Finished { gates: jobs.reports, outcome })
@@ -141,10 +153,22 @@ impl<'a> JobLoop<'a> {
     }
 
     fn start_next(&mut self) -> Option<usize> {
-        if self.run.cancel.is_stopped() {
+        if self.run.cancel.is_stopped() || self.has_handover_failed {
             return None;
         }
         let Start { job, displaced } = self.scheduler.start_next()?;
+        if self.plan.jobs[job].gate != GateId::Setup
+            && let Some(received) = self.received.take()
+        {
+            let put_in_place = |context: &Context| received.put_in_place(context);
+            match self.handover_steps.internal_step(Work::Handover, &self.scope, put_in_place) {
+                Ok(names) => self.received_files = names,
+                Err(failure) => {
+                    self.report_failed_handover(failure);
+                    return None;
+                }
+            }
+        }
         if let Some(cell) = displaced {
             self.run.events.warn(format!(
                 "the cell {cell} waits for a `once` gate that needs every cell, so {} now works in the same checkout; \
@@ -195,15 +219,23 @@ impl<'a> JobLoop<'a> {
         }
     }
 
-    /// False if that was due, and has failed.
-    fn hand_over(&self, steps: &mut StepRunner) -> bool {
+    fn hand_over(&mut self, tree: Option<String>) {
         let so_far = report::outcome_of_run(&self.reports, self.run.cancel.is_stopped());
-        let (Some(file), Outcome::Passed) = (&self.plan.handover.send, so_far) else { return true };
-        let send = |context: &Context| handover::send(context, self.plan, &self.reports, file);
-        let Err(failure) = steps.internal_step(Work::Handover, &self.scope, send) else { return true };
+        let Some(file) = &self.plan.handover.send else { return };
+        if so_far != Outcome::Passed || self.has_handover_failed {
+            return;
+        }
+        let send =
+            |context: &Context| handover::send(context, self.plan, &self.reports, tree, &self.received_files, file);
+        if let Err(failure) = self.handover_steps.internal_step(Work::Handover, &self.scope, send) {
+            self.report_failed_handover(failure);
+        }
+    }
+
+    fn report_failed_handover(&mut self, failure: Failure) {
         let label = Arc::new(Label { gate: HANDOVER.to_owned(), cell: None });
         self.run.events.send(Event::gate_not_started(&label, Outcome::Failed, failure));
-        false
+        self.has_handover_failed = true;
     }
 
     fn run_final_cleanup(&mut self, pending: PendingCleanup) {

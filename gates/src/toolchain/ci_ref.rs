@@ -13,6 +13,9 @@ const COMMIT_VARIABLES: [&str; 7] = [
     "GIT_COMMIT",
 ];
 
+/// GitHub's events that have the base branch's rights, and under which a job may check out a fork's code.
+pub(crate) const EVENTS_AFTER_A_FORK: [&str; 3] = ["pull_request_target", "workflow_run", "issue_comment"];
+
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct CiRef<'a> {
     pub branch: Option<&'a str>,
@@ -29,7 +32,7 @@ impl<'a> CiRef<'a> {
         if described.is_some_and(|commit| head.is_some_and(|head| !head.starts_with(commit))) {
             // The job has checked out something else. These events are the ones under which that is a fork's code.
             let event = env.text("GITHUB_EVENT_NAME").unwrap_or_default();
-            let follows_one = event.starts_with("pull_request") || ["workflow_run", "issue_comment"].contains(&event);
+            let follows_one = event.starts_with("pull_request") || EVENTS_AFTER_A_FORK.contains(&event);
             let is_pull_request = follows_one || services.iter().any(|named| named.is_pull_request);
             return CiRef { is_pull_request, ..CiRef::default() };
         }

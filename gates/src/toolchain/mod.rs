@@ -15,6 +15,7 @@ mod source;
 mod tools;
 mod version;
 
+pub(crate) use ci_ref::EVENTS_AFTER_A_FORK;
 pub use cuda::gpus;
 pub use facts::{facts, jobs};
 pub use install::{install, run_install_command};

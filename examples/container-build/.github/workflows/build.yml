@@ -115,12 +115,12 @@ jobs:
           path: ${{ steps.gate.outputs.logs }}
           overwrite: true
           include-hidden-files: true
-      - if: runner.environment != 'self-hosted' && steps.tools.outputs.cache-hit != 'true' && github.event_name != 'pull_request_target'
+      - if: runner.environment != 'self-hosted' && steps.tools.outputs.cache-hit != 'true' && github.event_name != 'pull_request_target' && github.event_name != 'workflow_run' && github.event_name != 'issue_comment'
         uses: actions/cache/save@v5
         with:
           path: ${{ steps.state.outputs.tools }}
           key: tools/build.${{ matrix.cell }}.${{ matrix.os }}/${{ runner.arch }}/${{ steps.state.outputs.tools-key }}
-      - if: "!cancelled() && steps.builds.outcome == 'success' && github.event_name != 'pull_request_target'"
+      - if: "!cancelled() && steps.builds.outcome == 'success' && github.event_name != 'pull_request_target' && github.event_name != 'workflow_run' && github.event_name != 'issue_comment'"
         uses: actions/cache/save@v5
         with:
           path: ${{ steps.state.outputs.builds }}

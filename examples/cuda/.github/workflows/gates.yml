@@ -14,7 +14,7 @@ on:
         type: string
         default: "[\"80-real\",\"86-real\",\"89-real\"]"
 concurrency:
-  group: ${{ github.workflow }}-${{ github.event.pull_request.number || github.ref }}
+  group: ${{ github.workflow }}-${{ github.event.pull_request.number || github.run_id }}
   cancel-in-progress: ${{ startsWith(github.event_name, 'pull_request') }}
 permissions:
   contents: read

@@ -122,7 +122,7 @@ jobs:
           if-no-files-found: error
           compression-level: 0
           retention-days: 7
-      - if: "!cancelled() && steps.builds.outcome == 'success' && github.event_name != 'pull_request_target'"
+      - if: "!cancelled() && steps.builds.outcome == 'success' && github.event_name != 'pull_request_target' && github.event_name != 'workflow_run' && github.event_name != 'issue_comment'"
         uses: actions/cache/save@v5
         with:
           path: ${{ steps.state.outputs.builds }}
@@ -182,7 +182,7 @@ jobs:
           path: ${{ steps.gate.outputs.logs }}
           overwrite: true
           include-hidden-files: true
-      - if: "!cancelled() && steps.builds.outcome == 'success' && github.event_name != 'pull_request_target'"
+      - if: "!cancelled() && steps.builds.outcome == 'success' && github.event_name != 'pull_request_target' && github.event_name != 'workflow_run' && github.event_name != 'issue_comment'"
         uses: actions/cache/save@v5
         with:
           path: ${{ steps.state.outputs.builds }}
@@ -240,7 +240,7 @@ jobs:
           path: ${{ steps.gate.outputs.logs }}
           overwrite: true
           include-hidden-files: true
-      - if: "!cancelled() && steps.builds.outcome == 'success' && github.event_name != 'pull_request_target'"
+      - if: "!cancelled() && steps.builds.outcome == 'success' && github.event_name != 'pull_request_target' && github.event_name != 'workflow_run' && github.event_name != 'issue_comment'"
         uses: actions/cache/save@v5
         with:
           path: ${{ steps.state.outputs.builds }}

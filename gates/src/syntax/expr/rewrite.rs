@@ -90,6 +90,13 @@ fn dotted_name(expr: &Expr) -> Option<String> {
     match expr {
         Expr::Var(var) => Some(var.id.to_owned()),
         Expr::GetAttr(field) => Some(format!("{}.{}", dotted_name(&field.expr)?, field.name)),
+        // So that a workflow passes `env['NAME']` on, as it does `env.NAME`.
+        Expr::GetItem(item) if let (Expr::Var(table), Expr::Const(key)) = (&item.expr, &item.subscript_expr) => {
+            let key =
+                key.value.as_str().filter(|key| table.id == "env" && !key.starts_with(|c: char| c.is_numeric()))?;
+            let is_a_word = !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+            is_a_word.then(|| format!("env.{key}"))
+        }
         _ => None,
     }
 }
@@ -128,7 +135,7 @@ impl Rewritten {
 
     fn form(&mut self, expr: &Expr) -> (String, Binding) {
         match expr {
-            Expr::Var(_) | Expr::GetAttr(_) if let Some(name) = dotted_name(expr) => {
+            Expr::Var(_) | Expr::GetAttr(_) | Expr::GetItem(_) if let Some(name) = dotted_name(expr) => {
                 self.names.insert(name.clone());
                 (name, Binding::Atom)
             }
