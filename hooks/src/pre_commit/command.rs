@@ -10,6 +10,7 @@ use gates::store::{InstallDir, Lock};
 use gates::toolchain::{self, python};
 use serde_json::json;
 
+use super::entry;
 use super::hook::{Hook, Language};
 use super::hook_run::HookRun;
 
@@ -49,7 +50,7 @@ impl HookRun<'_> {
             Language::Python => Some(self.python_environment(hook, clone)?),
             _ => None,
         };
-        let mut words = shlex::split(hook.keys.entry.as_deref().unwrap_or_default()).unwrap_or_default();
+        let mut words = entry::split(hook.keys.entry.as_deref().unwrap_or_default()).unwrap_or_default();
         if words.is_empty() {
             return Err(invalid("its `entry` is empty, or has an unclosed quote"));
         }

@@ -10,7 +10,7 @@ use gates::syntax;
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::regex;
+use super::{lenient_yaml, regex};
 
 pub const FILE: &str = ".pre-commit-config.yaml";
 pub const MANIFEST: &str = ".pre-commit-hooks.yaml";
@@ -227,7 +227,8 @@ pub fn read<T: DeserializeOwned>(path: &Path, shown: &str) -> Result<T, String> 
     // As in PyYAML, the last of two equal keys wins.
     let options =
         serde_saphyr::options! { duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins, with_snippet: false };
-    serde_saphyr::from_str_with_options(&text, options).map_err(|error| format!("{shown}: {error}"))
+    serde_saphyr::from_str_with_options(&lenient_yaml::repaired(&text), options)
+        .map_err(|error| format!("{shown}: {error}"))
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use encoding_rs::{Encoding, UTF_8};
 use gates::host::bytes::line_at;
+use toml::de::DeValue;
 use toml_parser::lexer::TokenKind;
 
 use super::problem::Problem;
@@ -28,12 +29,26 @@ pub fn toml(bytes: &[u8]) -> Result<(), Problem> {
         return refuse(0, "it starts with a byte order mark");
     }
     let text = &*decode(UTF_8, bytes)?;
-    if let Err(error) = toml::de::DeTable::parse(text) {
-        return refuse(error.span().map_or(0, |span| span.start), error.message());
+    let table = match toml::de::DeTable::parse(text) {
+        Ok(table) => table.into_inner(),
+        Err(error) => return refuse(error.span().map_or(0, |span| span.start), error.message()),
+    };
+    if let Some(offset) = table.values().find_map(find_integer_without_digits) {
+        return refuse(offset, "this number has no digits");
     }
     match find_toml_1_1_syntax(text) {
         Some(offset) => refuse(offset, "this needs TOML 1.1"),
         None => Ok(()),
+    }
+}
+
+/// The parser lets `0x` through, and leaves it to whoever asks for the value.
+fn find_integer_without_digits(value: &toml::Spanned<DeValue>) -> Option<usize> {
+    match value.get_ref() {
+        DeValue::Integer(number) if number.as_str().is_empty() => Some(value.span().start),
+        DeValue::Array(items) => items.iter().find_map(find_integer_without_digits),
+        DeValue::Table(table) => table.values().find_map(find_integer_without_digits),
+        _ => None,
     }
 }
 

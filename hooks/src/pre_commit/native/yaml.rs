@@ -7,6 +7,7 @@ use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle, Span};
 
 use super::markup;
 use super::problem::Problem;
+use crate::pre_commit::lenient_yaml;
 
 const SCALAR_TAGS: &[&str] = &["str", "int", "float", "bool", "null", "binary", "timestamp", "merge"];
 const COLLECTION_TAGS: &[&str] = &["map", "seq", "set", "omap", "pairs"];
@@ -55,10 +56,18 @@ pub fn check(bytes: &[u8], multiple_documents: bool, syntax_only: bool) -> Resul
     if is_malformed {
         return Err(markup::malformed(&text, encoding_rs::UTF_8));
     }
-    let invalid = |line: usize, reason: &str| Problem::at(line, format!("not valid YAML: {reason}"));
     if let Some(at) = text.find(is_forbidden) {
         return Err(invalid(host::bytes::line_at(text.as_bytes(), at), "it holds a control character"));
     }
+    let load = |text: &str| load(text, multiple_documents, syntax_only);
+    load(&text).or_else(|_| load(&lenient_yaml::repaired(&text)))
+}
+
+fn invalid(line: usize, reason: &str) -> Problem {
+    Problem::at(line, format!("not valid YAML: {reason}"))
+}
+
+fn load(text: &str, multiple_documents: bool, syntax_only: bool) -> Result<(), Problem> {
     let mut loader = Loader { multiple_documents, syntax_only, ..Loader::default() };
     if text.contains('\t') {
         loader.chars = text.chars().collect();
@@ -66,7 +75,7 @@ pub fn check(bytes: &[u8], multiple_documents: bool, syntax_only: bool) -> Resul
     let mut options = Options::default();
     // An unknown alias is an error in loading, not in syntax.
     options.emit_unresolved_aliases = syntax_only;
-    for parsed in Parser::new_from_str_with_options(&text, options) {
+    for parsed in Parser::new_from_str_with_options(text, options) {
         let (event, span) = parsed.map_err(|error| invalid(error.marker().line(), &error.info()))?;
         loader.accept(&event, &span).map_err(|reason| invalid(span.start.line(), &reason))?;
     }
