@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::host::Os;
 use crate::host::env::Env;
 use crate::host::process::Command;
+use crate::host::{Os, files};
 use crate::step::{Context, Failure};
 use crate::store::InstallDir;
 
@@ -16,9 +16,33 @@ fn interpreter_in(environment: &Path) -> PathBuf {
     programs_in(environment).join(format!("python{}", Os::HERE.exe_suffix()))
 }
 
-/// An upgrade of the system's Python leaves the link to it dangling.
+/// Holds the folder in which the environment was built, since its scripts name that.
+const PLACE_FILE: &str = "xtask-place";
+/// These would send the packages elsewhere, or leave some out.
+const STRAY_VARIABLES: [&str; 10] = [
+    "PIP_USER",
+    "PIP_TARGET",
+    "PIP_PREFIX",
+    "PIP_ROOT",
+    "PIP_PYTHON",
+    "PIP_DRY_RUN",
+    "PIP_NO_DEPS",
+    "PIP_REQUIRE_HASHES",
+    "PYTHONHOME",
+    "PYTHONPATH",
+];
+
+/// False once the Python that it was made from is gone or has another version, or the folder has moved.
 pub fn is_usable(environment: &Path) -> bool {
-    interpreter_in(environment).is_file()
+    let Ok(python) = files::canonical(&interpreter_in(environment)) else { return false };
+    let name = python.file_name().unwrap_or_default().to_string_lossy();
+    let has_its_packages = !name.starts_with("python3.") || environment.join("lib").join(&*name).is_dir();
+    let read = |name: &str| std::fs::read_to_string(environment.join(name));
+    let settings = read("pyvenv.cfg").unwrap_or_default();
+    let base = settings.lines().find_map(|line| line.strip_prefix("home = "));
+    has_its_packages
+        && base.is_none_or(|base| Path::new(base).is_dir())
+        && read(PLACE_FILE).ok().is_none_or(|place| place == files::slashed(environment))
 }
 
 /// What running inside the environment takes.
@@ -70,31 +94,51 @@ pub(super) fn build(
     from: &Path,
 ) -> Result<(), Failure> {
     context.say(&format!("installing a Python environment with: {}", packages.join(" ")));
-    let install = match context.command("uv") {
-        Ok(uv) => {
-            let mut create = uv.clone().args(["venv", "--no-project"]);
-            match (interpreter(context, version), version) {
-                (Ok(python), _) if python.args.is_empty() => create = create.arg("--python").arg(python.program),
-                // uv finds or fetches it.
-                (_, Some(version)) => create = create.args(["--python", version]),
-                (_, None) => {}
-            }
-            context.run_quietly(&create.arg(folder))?;
-            uv.args(["pip", "install", "--python"]).arg(interpreter_in(folder))
-        }
-        Err(_) => {
-            context.run_quietly(&interpreter(context, version)?.args(["-m", "venv"]).arg(folder))?;
-            Command::new(interpreter_in(folder), from, &context.env).args([
-                "-m",
-                "pip",
-                "install",
-                "--disable-pip-version-check",
-            ])
-        }
-    };
-    if packages.is_empty() {
-        Ok(())
-    } else {
-        context.run_quietly(&Command { dir: from.to_owned(), ..install }.args(packages))
+    let mut env = context.env.clone();
+    for name in STRAY_VARIABLES {
+        env.remove(name);
     }
+    let context = &Context { env, ..*context };
+    create(context, folder, version)?;
+    files::write_atomic(&folder.join(PLACE_FILE), files::slashed(folder).as_bytes())?;
+    if packages.is_empty() {
+        return Ok(());
+    }
+    let pip = Command::new(interpreter_in(folder), from, &context.env).args(["-m", "pip"]);
+    // uv is faster, and reads none of pip's settings, such as a company's index.
+    let install = match context.command("uv") {
+        Ok(uv) if !has_settings(context, &pip)? => uv.args(["pip", "install", "--python"]).arg(interpreter_in(folder)),
+        _ => pip.args(["install", "--disable-pip-version-check", "--no-user"]),
+    };
+    context.run_quietly(&Command { dir: from.to_owned(), ..install }.args(packages))
+}
+
+/// Makes an environment with pip in it, which hooks such as mypy call.
+fn create(context: &Context, folder: &Path, version: Option<&str>) -> Result<(), Failure> {
+    let python = interpreter(context, version);
+    let with_venv = |python: Command| python.args(["-m", "venv"]).arg(folder);
+    let Ok(uv) = context.command("uv") else { return context.run_quietly(&with_venv(python?)) };
+    let mut with_uv = uv.args(["venv", "--no-project"]);
+    match (python, version) {
+        (Ok(python), _) if context.collect(&with_venv(python.clone()))?.0.success() => return Ok(()),
+        // Debian keeps venv in a package of its own.
+        (Ok(python), _) if python.args.is_empty() => with_uv = with_uv.arg("--python").arg(python.program),
+        // uv finds or fetches it.
+        (_, Some(version)) => with_uv = with_uv.args(["--python", version]),
+        (_, None) => {}
+    }
+    files::remove(folder)?;
+    if context.collect(&with_uv.clone().arg("--seed").arg(folder))?.0.success() {
+        return Ok(());
+    }
+    context.say("uv cannot fetch pip, so this environment has none");
+    files::remove(folder)?;
+    context.run_quietly(&with_uv.arg(folder))
+}
+
+/// Whether pip's files or variables say anything that bears on an install.
+fn has_settings(context: &Context, pip: &Command) -> Result<bool, Failure> {
+    let (exit, listed) = context.collect(&pip.clone().args(["config", "list"]))?;
+    let matters = |line: &str| !line.contains(".disable-pip-version-check=");
+    Ok(exit.success() && String::from_utf8_lossy(&listed).lines().any(matters))
 }
