@@ -81,6 +81,10 @@ const YAML: &[&str] = &[
     " w: 1\n",
     "x: [\n  1,\n]\n",
     "y: 1\r\n",
+    "z: [-f, -]\n",
+    "za: {k: -}\n",
+    "zb: 'x'# c\n",
+    "zc: [\n\t1\n]\n",
 ];
 const TOML: &[&str] = &[
     "a = 1\n",
@@ -98,6 +102,8 @@ const TOML: &[&str] = &[
     "l = 1979-05-27T07:32:00.5-07:00\n",
     "m = 1979-05-27 07:32:00Z\n",
     "n = 01\n",
+    "q = 0x\n",
+    "r = [0b_]\n",
     "o =\n",
     "# c\r\n",
     "\u{feff}",
@@ -311,6 +317,30 @@ fn an_interrupted_install_with_pip_is_done_again() {
     });
     running.child.kill().unwrap();
     project.run("gate").exits(1).says("installing a Python environment").says("+int main() {");
+}
+
+#[test]
+#[ignore = "needs Python and uv"]
+fn a_python_environment_has_pip_follows_its_settings_and_is_rebuilt_when_broken() {
+    let hooks = local(&[
+        "language: python, entry: python -c 'import house; import pip', additional_dependencies: [house], files: yaml",
+    ]);
+    let project = with_hooks(&hooks);
+    let wheel = "import zipfile\n\
+        with zipfile.ZipFile('../house-1-py3-none-any.whl', 'w') as z:\n \
+        z.writestr('house.py', '')\n \
+        z.writestr('house-1.dist-info/RECORD', '')\n \
+        z.writestr('house-1.dist-info/METADATA', 'Metadata-Version: 2.1\\nName: house\\nVersion: 1\\n')\n \
+        z.writestr('house-1.dist-info/WHEEL', 'Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\n')";
+    finish(project.tool("python3").args(["-c", wheel])).passes();
+    project.write("../pip.conf", format!("[global]\nno-index = true\nfind-links = {}\n", project.outside.display()));
+    let (settings, elsewhere) = (project.outside.join("pip.conf"), project.outside.join("elsewhere"));
+    let project = project.env("PIP_CONFIG_FILE", settings).env("PIP_TARGET", elsewhere).env("PIP_USER", "1");
+    project.stage().run("gate").passes().says("installing a Python environment");
+    project.run("gate").passes().never_says("installing");
+    // As after an upgrade, when the packages lie in the folder of another version.
+    finish(project.tool("sh").args(["-c", "cd \"$GATES_HOME\"/hooks/python-*/lib && mv python3.* python3.1"])).passes();
+    project.run("gate").passes().says("installing a Python environment");
 }
 
 #[test]

@@ -335,3 +335,40 @@ fn an_argument_that_the_native_hook_does_not_know_runs_the_original() {
     project.run("gate").passes();
     assert_eq!(project.marks(), ["original --future .pre-commit-config.yaml"]);
 }
+
+#[test]
+fn what_python_reads_is_read_the_same_way() {
+    let project = with_hooks(&local(&["entry: 'helper mark #x \"\\$y\"', args: [--output, -], pass_filenames: false"]));
+    project.stage().run("gate").passes();
+    assert_eq!(project.marks(), ["#x \\$y --output -"]);
+    let project = with_hooks(&stock("{id: check-yaml}, {id: check-toml}"));
+    project.write("a.yaml", "a: [-f, -]\nb: \"x\"# note\n").write("a.toml", "a = [{ mask = 0x }]\n").stage();
+    assert_eq!(project.run("gate --format json").exits(1).fields("finding", "file"), ["a.toml"]);
+}
+
+#[test]
+fn a_fix_reaches_every_name_of_a_file() {
+    let project = with_hooks(&stock("{id: trailing-whitespace}"));
+    std::fs::hard_link(project.write("a.txt", "a  \n").path("a.txt"), project.path("../twin")).unwrap();
+    project.stage().run("gate").exits(1);
+    assert_eq!(project.read("../twin"), "a\n");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_link_that_is_checked_out_as_a_file_is_not_fixed() {
+    let project = with_hooks(&stock("{id: end-of-file-fixer, files: link}"));
+    std::os::unix::fs::symlink("target", project.path("link")).unwrap();
+    project.git("init; add .; config core.symlinks false");
+    project.remove("link").git("checkout link");
+    project.run("gate").passes();
+    assert_eq!(project.read("link"), "target");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_revision_that_the_repository_lacks_is_named() {
+    let project = with_hooks("repos: [{repo: ../source, rev: v9, hooks: [{id: a}]}]");
+    project.git("init ../source; -C ../source commit --allow-empty -m one");
+    project.stage().run("gate").exits(1).says("source has no tag, branch or commit `v9`");
+}

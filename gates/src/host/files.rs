@@ -8,7 +8,7 @@ use super::Os;
 use super::cancel::CancelToken;
 use super::sys::files as sys;
 pub(crate) use super::sys::files::{NULL_DEVICE, create_private_dir, is_private_dir};
-pub use super::sys::files::{file_clock, mode, path_from_bytes, set_mode, symlink, umask};
+pub use super::sys::files::{file_clock, link_to_existing, mode, path_from_bytes, set_mode, symlink, umask};
 
 /// Adds the action and the file to an I/O error.
 pub trait At<T> {

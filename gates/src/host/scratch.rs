@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -101,7 +101,7 @@ impl Scratch {
     }
 
     /// Replaces a user's file if it still has the stamp that it had when it was read, and says whether it did.
-    /// The new content is on disk before the old is let go, and keeps the old one's permissions.
+    /// The new content is on disk before the old is let go, and keeps the old one's owner, permissions and hard links.
     pub fn replace_if_unchanged(&self, path: &Path, read: &Stamp, mut content: impl Read) -> io::Result<bool> {
         // Editors and builds watch the user's folder, so the new file is prepared there only if it must be.
         let out = if sys::files::can_move_unchanged(&self.dir, path.parent().unwrap_or(Path::new("."))) {
@@ -114,8 +114,12 @@ impl Scratch {
         if Stamp::of(path).ok() != Some(*read) {
             return Ok(false);
         }
-        out.file().set_permissions(old.permissions()).at("write", path)?;
-        out.commit()?;
+        if sys::files::take_owner(out.file(), path) {
+            out.file().set_permissions(old.permissions()).at("write", path)?;
+            out.commit()?;
+        } else {
+            overwrite(path, out.file()).at("write", path)?;
+        }
         Ok(true)
     }
 
@@ -132,4 +136,12 @@ impl Scratch {
         }
         files::remove(&self.dir)
     }
+}
+
+/// The file is cut last, so that it is never empty.
+fn overwrite(path: &Path, mut content: &File) -> io::Result<()> {
+    let mut file = File::options().write(true).open(path)?;
+    content.rewind()?;
+    let length = io::copy(&mut content, &mut file)?;
+    file.set_len(length)
 }

@@ -196,6 +196,11 @@ fn fetch(context: &Context, url: &str, rev: &str) -> Result<InstallDir, Failure>
             run(&["checkout", "--quiet", "FETCH_HEAD"])?;
         } else {
             run(&["fetch", "--quiet", "--tags", "origin"])?;
+            let find =
+                |name: String| context.collect(&git.clone().args(["rev-parse", "--verify", "--end-of-options", &name]));
+            if !find(format!("{rev}^{{commit}}"))?.0.success() {
+                return Err(Failure::Error(format!("{url} has no tag, branch or commit `{rev}`; correct its `rev`")));
+            }
             run(&["checkout", "--quiet", "--detach", rev])?;
         }
         run(&["submodule", "update", "--quiet", "--init", "--recursive"])

@@ -83,6 +83,7 @@ impl Tree {
     /// Stamps and tags the `wanted` files, or all for `None`. The others lose their stamps and tags.
     pub fn identify(&mut self, wanted: Option<&HashSet<Vec<u8>>>, config: &config::Config) -> Result<(), String> {
         let trusts_modes = self.repo.as_ref().is_none_or(Repo::trusts_modes);
+        let has_links = self.repo.as_ref().is_none_or(Repo::has_links);
         let identified = host::parallel(&self.files, |file| -> Result<_, String> {
             self.cancel.check().map_err(|why| why.to_string())?;
             let is_wanted = wanted.is_none_or(|wanted| wanted.contains(&file.entry.path));
@@ -90,6 +91,8 @@ impl Tree {
                 return Ok((None, TagSet::new()));
             }
             match Stamp::of(&file.path) {
+                // Git has written the link's target into a plain file.
+                Ok(stamp) if file.entry.mode == git::LINK && !has_links => Ok((Some(stamp), Tag::SYMLINK.into())),
                 Ok(stamp) => Ok((Some(stamp), tags(file, &stamp, trusts_modes))),
                 Err(_) => Ok((None, TagSet::new())),
             }

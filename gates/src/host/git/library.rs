@@ -211,7 +211,7 @@ impl Reader for Library {
         })
     }
 
-    fn trusts_modes(&self) -> bool {
-        self.with(|repo| repo.config()?.get_bool("core.filemode")).unwrap_or(true)
+    fn is_on(&self, key: &str) -> bool {
+        self.with(|repo| repo.config()?.get_bool(key)).unwrap_or(true)
     }
 }

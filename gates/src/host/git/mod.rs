@@ -166,7 +166,12 @@ impl Repo {
 
     /// Whether the working tree's modes mean anything. Where they do not, the index's count.
     pub fn trusts_modes(&self) -> bool {
-        Os::HERE == Os::Linux && self.reader().trusts_modes()
+        Os::HERE == Os::Linux && self.reader().is_on("core.filemode")
+    }
+
+    /// Whether git checks a link out as a link.
+    pub fn has_links(&self) -> bool {
+        self.reader().is_on("core.symlinks")
     }
 
     pub fn hooks_dir(&self) -> io::Result<PathBuf> {

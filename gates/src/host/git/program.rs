@@ -186,7 +186,7 @@ impl Reader for Program {
         Ok(String::from_utf8_lossy(&listed).into_owned())
     }
 
-    fn trusts_modes(&self) -> bool {
-        self.setting("core.filemode").ok().flatten().is_none_or(|value| value != "false")
+    fn is_on(&self, key: &str) -> bool {
+        self.query_line(&["config", "--bool", "--get", key]).ok().flatten().is_none_or(|value| value != "false")
     }
 }

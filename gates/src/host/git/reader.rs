@@ -43,6 +43,6 @@ pub(super) trait Reader: Send + Sync {
     /// Tags and remote-tracking branches, in the format of `packed-refs`.
     fn references(&self) -> io::Result<String>;
 
-    /// `core.filemode`.
-    fn trusts_modes(&self) -> bool;
+    /// A setting that is true by default.
+    fn is_on(&self, key: &str) -> bool;
 }

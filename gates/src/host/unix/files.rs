@@ -101,6 +101,18 @@ pub fn can_move_unchanged(from: &Path, to: &Path) -> bool {
     place(from).is_ok_and(|first| first.2 != 0 && place(to) == Ok(first))
 }
 
+/// Gives a new file the owner of the one that it is to replace. False if it cannot, or if that has other names.
+pub fn take_owner(new: &File, old: &Path) -> bool {
+    let Ok((own, old)) = new.metadata().and_then(|own| Ok((own, old.metadata()?))) else { return false };
+    let has_owner = (own.uid(), own.gid()) == (old.uid(), old.gid());
+    old.nlink() == 1 && (has_owner || std::os::unix::fs::fchown(new, Some(old.uid()), Some(old.gid())).is_ok())
+}
+
+/// Makes `link` lead to an existing file or folder, without any privilege.
+pub fn link_to_existing(target: &Path, link: &Path) -> io::Result<()> {
+    symlink(target, link)
+}
+
 pub fn open_for_times(path: &Path) -> io::Result<File> {
     // Opening a named pipe would wait for its other end.
     let open = |write: bool| File::options().read(!write).write(write).custom_flags(libc::O_NONBLOCK).open(path);

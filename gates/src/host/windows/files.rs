@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 
 use windows_sys::Win32::Foundation::ERROR_PRIVILEGE_NOT_HELD;
 use windows_sys::Win32::Storage::FileSystem::{
-    FILE_BASIC_INFO, FILE_FLAG_BACKUP_SEMANTICS, FILE_FLAG_OPEN_REPARSE_POINT, FILE_READ_ATTRIBUTES,
-    FILE_WRITE_ATTRIBUTES, FileBasicInfo, GetFileInformationByHandleEx,
+    BY_HANDLE_FILE_INFORMATION, FILE_BASIC_INFO, FILE_FLAG_BACKUP_SEMANTICS, FILE_FLAG_OPEN_REPARSE_POINT,
+    FILE_READ_ATTRIBUTES, FILE_WRITE_ATTRIBUTES, FileBasicInfo, GetFileInformationByHandle,
+    GetFileInformationByHandleEx,
 };
 
 use crate::host::stamp::{Kind, Stamp};
@@ -126,6 +127,19 @@ pub fn file_clock() -> i64 {
 /// It never is: a file takes its access list from the folder in which it is made.
 pub fn can_move_unchanged(_: &Path, _: &Path) -> bool {
     false
+}
+
+/// Whether a new file can replace this one, which it cannot if that has other names. The folder gives the access.
+pub fn take_owner(_: &File, old: &Path) -> bool {
+    let mut info = BY_HANDLE_FILE_INFORMATION::default();
+    // SAFETY: the handle is open, and the pointer is to `info`. The standard library does not give the count.
+    File::open(old).is_ok_and(|old| unsafe { GetFileInformationByHandle(old.as_raw_handle(), &mut info) } != 0)
+        && info.nNumberOfLinks == 1
+}
+
+/// Makes `link` lead to an existing file or folder, without any privilege. A file may be copied for that.
+pub fn link_to_existing(target: &Path, link: &Path) -> io::Result<()> {
+    if target.is_dir() { junction::create(target, link) } else { fs::copy(target, link).map(drop) }
 }
 
 /// A read-only file opens this way too.
