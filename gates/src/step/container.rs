@@ -27,7 +27,7 @@ const STEP_VARIABLE: &str = "XTASK_STEP";
 const END_TIMEOUT: Duration = Duration::from_millis(2500);
 const REMOVE_TIMEOUT: Duration = Duration::from_secs(120);
 const INSPECT_TIMEOUT: Duration = Duration::from_secs(10);
-const REVIVE_ATTEMPTS: u32 = 5;
+const REVIVE_ATTEMPTS: u32 = 50;
 const REVIVE_PAUSE: Duration = Duration::from_millis(100);
 
 /// Asks the marked processes to end, and after a second makes them.
