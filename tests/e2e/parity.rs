@@ -336,6 +336,7 @@ fn a_python_environment_has_pip_follows_its_settings_and_is_rebuilt_when_broken(
     project.write("../pip.conf", format!("[global]\nno-index = true\nfind-links = {}\n", project.outside.display()));
     let (settings, elsewhere) = (project.outside.join("pip.conf"), project.outside.join("elsewhere"));
     let project = project.env("PIP_CONFIG_FILE", settings).env("PIP_TARGET", elsewhere).env("PIP_USER", "1");
+    let project = project.env("PIP_FIND_LINKS", "");
     project.stage().run("gate").passes().says("installing a Python environment");
     project.run("gate").passes().never_says("installing");
     // As after an upgrade, when the packages lie in the folder of another version.

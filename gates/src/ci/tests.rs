@@ -255,7 +255,7 @@ fn no_job_starts_after_a_failure_and_a_merged_pull_request_has_a_branch() {
 
 #[test]
 fn files_that_a_later_job_needs_cross_or_are_warned_of() {
-    let first = "[[gate]]\nname = 'a'\noutputs = ['cov']\nartifacts = ['log']\n";
+    let first = "[[gate]]\nname = 'a'\noutputs = ['cov']\nsteps = ['make']\nartifacts = ['log']\n";
     for (path, crosses) in [("cov", true), ("log", false)] {
         let config = format!("{first}[[gate]]\nname = 'b'\nonce = true\nsteps = ['grep -r x {path}']");
         assert_eq!(generate(&config).unwrap().text.contains("--send-outputs"), crosses);

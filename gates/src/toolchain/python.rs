@@ -106,11 +106,20 @@ pub(super) fn build(
     }
     let pip = Command::new(interpreter_in(folder), from, &context.env).args(["-m", "pip"]);
     // uv is faster, and reads none of pip's settings, such as a company's index.
-    let install = match context.command("uv") {
-        Ok(uv) if !has_settings(context, &pip)? => uv.args(["pip", "install", "--python"]).arg(interpreter_in(folder)),
-        _ => pip.args(["install", "--disable-pip-version-check", "--no-user"]),
-    };
-    context.run_quietly(&Command { dir: from.to_owned(), ..install }.args(packages))
+    if let Ok(uv) = context.command("uv")
+        && !has_settings(context, &pip)?
+    {
+        let install = uv.args(["pip", "install", "--python"]).arg(interpreter_in(folder)).args(packages);
+        return context.run_quietly(&Command { dir: from.to_owned(), ..install });
+    }
+    let install = pip.args(["install", "--disable-pip-version-check", "--no-user"]).args(packages);
+    context.run_quietly(&install).inspect_err(|_| {
+        let names = context.env.iter().map(|(name, _)| name.to_string_lossy());
+        let names = Vec::from_iter(names.filter(|name| name.starts_with("PIP_")));
+        if !names.is_empty() {
+            context.say(&format!("these variables override pip.conf: {}", names.join(", ")));
+        }
+    })
 }
 
 /// Makes an environment with pip in it, which hooks such as mypy call.

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_saphyr::granit_parser::{ErrorKind, Parser, ScanError};
 
 /// The text with the place of one such error rewritten, so that it means the same. `None` for any other error.
-pub fn repair(text: &str, error: &ScanError) -> Option<String> {
+fn repair(text: &str, error: &ScanError) -> Option<String> {
     let at = error.marker().byte_offset()?;
     let (before, rest) = text.split_at_checked(at)?;
     let line_start = before.rfind('\n').map_or(0, |end| end + 1);
@@ -21,10 +21,16 @@ pub fn repair(text: &str, error: &ScanError) -> Option<String> {
             Some(format!("{before}...\n{rest}"))
         }
         // Between brackets, a line may be indented with tabs.
-        ErrorKind::TabInBlockIndentation if is_in_brackets(&text[..line_start]) => {
-            let (above, line) = text.split_at(line_start);
-            let content = line.trim_start_matches([' ', '\t']);
-            line[..line.len() - content.len()].contains('\t').then(|| format!("{above}{content}"))
+        ErrorKind::TabInBlockIndentation | ErrorKind::TabInPlainScalar if is_in_brackets(before) => {
+            let mut start = line_start;
+            for line in text[line_start..].split_inclusive('\n') {
+                let indent = line.len() - line.trim_start_matches([' ', '\t']).len();
+                if line[..indent].contains('\t') {
+                    return Some(format!("{}{}", &text[..start], &text[start + indent..]));
+                }
+                start += line.len();
+            }
+            None
         }
         _ => None,
     }
