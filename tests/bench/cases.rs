@@ -9,10 +9,11 @@ use crate::support::{Dice, Project, gate_of, provided};
 
 type Case = fn(&Work);
 
-pub const ALL: [(&str, Case); 10] = [
+pub const ALL: [(&str, Case); 11] = [
     ("steps", steps),
     ("output", output),
     ("hooks", hooks),
+    ("commit", commit),
     ("clang-format", clang_format),
     ("unchanged", unchanged),
     ("push", push),
@@ -116,11 +117,42 @@ fn output(work: &Work) {
     );
 }
 
-fn hooks(work: &Work) {
+fn ten_stock_hooks() -> String {
     let ids = "trailing-whitespace end-of-file-fixer mixed-line-ending fix-byte-order-marker check-merge-conflict check-added-large-files check-case-conflict check-yaml check-json detect-private-key";
     let listed: String = ids.split(' ').map(|id| format!("  - id: {id}\n")).collect();
-    let (project, size) =
-        tree(work, &gate_of("{ pre-commit = true }"), &format!("repos:\n- repo: builtin\n  hooks:\n{listed}"));
+    format!("repos:\n- repo: builtin\n  hooks:\n{listed}")
+}
+
+/// Ten stock hooks before a commit: the installed hook alone, and with git's own work around it.
+fn commit(work: &Work) {
+    let config = format!("hooks.pre-commit = ['g']\n{}", gate_of("{ pre-commit = true }"));
+    let [(ours, size), (peer, _)] = [(); 2].map(|()| tree(work, &config, &ten_stock_hooks()));
+    ours.run("hook install").passes();
+    time(&mut words(&peer, "prek install"));
+    for (edits, unstaged) in [("", 0), (", with unstaged edits", 3)] {
+        let stage = |project: &Project| {
+            for n in 0..5 + unstaged {
+                project.write(&format!("src/changed{n}.cpp"), format!("int a{};\n", gates::host::random()));
+            }
+            project.git("add src/changed0.cpp src/changed1.cpp src/changed2.cpp src/changed3.cpp src/changed4.cpp");
+        };
+        for project in [&ours, &peer] {
+            stage(project);
+            project.git("add --all; commit --quiet --no-verify -m start");
+        }
+        for (what, command) in [("The commit hook", "sh .git/hooks/pre-commit"), ("`git commit`", "git commit -m next")]
+        {
+            let prepare = |project: &Project| {
+                stage(project);
+                words(project, command)
+            };
+            work.compare(&format!("{what} for 5 of {size}{edits}"), "prek", || prepare(&ours), || prepare(&peer));
+        }
+    }
+}
+
+fn hooks(work: &Work) {
+    let (project, size) = tree(work, &gate_of("{ pre-commit = true }"), &ten_stock_hooks());
     // A real repository has faults: fix those that can be, and leave out the files with others.
     project.run("gate");
     for file in project.run("gate --format json").fields("finding", "file") {
