@@ -5,29 +5,38 @@ use std::io;
 use std::path::PathBuf;
 
 use gates::config::HookKind;
-use gates::host::git::Repo;
+use gates::host::git::{Entry, Repo};
 use gates::host::hash::{self, Digest};
+
+use crate::Stage;
+
+/// The files that hooks are given.
+#[derive(Clone, Default)]
+pub enum Files {
+    #[default]
+    All,
+    /// Paths from the repository's top.
+    Changed(HashSet<Vec<u8>>),
+    /// Absolute paths of files, tracked or not, and of folders.
+    Named(Vec<PathBuf>),
+    /// A commit's message, which hooks may edit.
+    Message(PathBuf),
+}
 
 #[derive(Default)]
 pub struct Checked {
-    /// Paths from the repository's top. `None` is all files.
-    pub files: Option<HashSet<Vec<u8>>>,
+    pub files: Files,
     /// The commits that `files` differ from. A file that none of them has counts as added.
     pub bases: Vec<String>,
     pub hook: Option<HookKind>,
-    pub message_file: Option<PathBuf>,
-    /// Set in a snapshot, whose own HEAD is detached.
-    pub origin_state: Option<OriginState>,
+    /// What a hook changes and stages is going to be committed, so it does not fail for that.
+    pub accepts_staged_fixes: bool,
+    /// Only this stage's hooks, in place of those that `hook` asks for.
+    pub stage: Option<Stage>,
+    /// Only the hooks with these ids or aliases, if there are any.
+    pub named_hooks: Vec<String>,
     /// `PRE_COMMIT_*` variables for the hooks.
     pub variables: Vec<(String, String)>,
-}
-
-/// The state of the user's checkout.
-#[derive(Default)]
-pub struct OriginState {
-    /// The branch that a commit would go to.
-    pub branch: Option<String>,
-    pub is_merging: bool,
 }
 
 impl Checked {
@@ -44,26 +53,44 @@ impl Checked {
         if commit.is_none() {
             files.extend(repo.unstaged()?);
         }
-        let from = bases.first().cloned().unwrap_or_default();
-        let to = commit.unwrap_or("HEAD").to_owned();
-        let names = [
-            ("PRE_COMMIT_FROM_REF", &from),
-            ("PRE_COMMIT_ORIGIN", &from),
-            ("PRE_COMMIT_TO_REF", &to),
-            ("PRE_COMMIT_SOURCE", &to),
-        ];
-        let variables = names.map(|(name, value)| (name.to_owned(), value.clone())).to_vec();
-        Ok(Checked { files: Some(files), bases, variables, ..Checked::default() })
+        let variables = range_variables(bases.first().map_or("", String::as_str), commit.unwrap_or("HEAD"));
+        Ok(Checked { files: Files::Changed(files), bases, variables, ..Checked::default() })
+    }
+
+    /// The files that a commit of the index would change.
+    pub fn staged(repo: &Repo, index: &[Entry]) -> io::Result<Checked> {
+        let files = Files::Changed(repo.files_to_commit(index)?);
+        Ok(Checked { files, accepts_staged_fixes: true, ..Checked::default() })
+    }
+
+    /// Adds the variables that stand for the arguments which git gives a hook.
+    pub fn add_arguments(&mut self, hook: HookKind, arguments: &[String]) {
+        let names: &[&str] = match hook {
+            HookKind::PrepareCommitMsg => &["", "COMMIT_MSG_SOURCE", "COMMIT_OBJECT_NAME"],
+            HookKind::PostCheckout => &["", "", "CHECKOUT_TYPE"],
+            HookKind::PostMerge => &["IS_SQUASH_MERGE"],
+            HookKind::PostRewrite => &["REWRITE_COMMAND"],
+            HookKind::PreRebase => &["PRE_REBASE_UPSTREAM", "PRE_REBASE_BRANCH"],
+            HookKind::PrePush => &["REMOTE_NAME", "REMOTE_URL"],
+            HookKind::PreCommit | HookKind::PreMergeCommit | HookKind::CommitMsg | HookKind::PostCommit => &[],
+        };
+        for (name, value) in names.iter().zip(arguments).filter(|(name, _)| !name.is_empty()) {
+            self.variables.push((format!("PRE_COMMIT_{name}"), value.clone()));
+        }
+        if let (HookKind::PostCheckout, [from, to, ..]) = (hook, arguments) {
+            self.variables.extend(range_variables(from, to));
+        }
     }
 
     /// Stands for all that hooks go by, apart from the content of the working tree.
     pub fn digest(&self, repo: Option<&Repo>) -> io::Result<Digest> {
-        let mut files: Vec<&Vec<u8>> = self.files.iter().flatten().collect();
-        files.sort();
-        let message = self.message_file.as_ref().map(std::fs::read).transpose()?;
-        let origin = self.origin_state.as_ref().map(|origin| (&origin.branch, origin.is_merging));
-        let mut text =
-            format!("{:?}", (self.files.is_some(), files, &self.bases, self.hook.map(HookKind::name), message, origin));
+        let files = match &self.files {
+            Files::All => "all".to_owned(),
+            Files::Changed(paths) => format!("{:?}", std::collections::BTreeSet::from_iter(paths)),
+            Files::Named(paths) => format!("{paths:?}"),
+            Files::Message(file) => format!("message {:?}", std::fs::read(file)?),
+        };
+        let mut text = format!("{:?}", (files, &self.bases, self.hook, self.accepts_staged_fixes, &self.variables));
         if let Some(repo) = repo {
             text += &format!("{:?}", (repo.branch()?, repo.is_merging(), repo.resolve("HEAD")?));
             for entry in repo.index()? {
@@ -72,10 +99,10 @@ impl Checked {
         }
         Ok(hash::digest(text.as_bytes()))
     }
+}
 
-    /// The files that a commit of the index would change.
-    pub fn staged(repo: &Repo) -> io::Result<Checked> {
-        let files = repo.staged_since(repo.resolve("HEAD")?.as_deref(), &repo.index()?)?;
-        Ok(Checked { files: Some(files.into_iter().collect()), ..Checked::default() })
-    }
+/// Each end has an older name too.
+fn range_variables(from: &str, to: &str) -> Vec<(String, String)> {
+    let names = [("FROM_REF", from), ("ORIGIN", from), ("TO_REF", to), ("SOURCE", to)];
+    names.map(|(name, value)| (format!("PRE_COMMIT_{name}"), value.to_owned())).to_vec()
 }

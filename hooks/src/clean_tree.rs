@@ -14,8 +14,7 @@ use gates::run::GateReport;
 pub fn committed_tree(repo: &Repo) -> io::Result<Option<String>> {
     let Some(head) = repo.resolve("HEAD")? else { return Ok(None) };
     let (index, committed) = (repo.index()?, repo.tree_by_path(&head)?);
-    let is_committed =
-        |entry: &Entry| committed.get(&entry.path).is_some_and(|old| old.mode == entry.mode && old.id() == entry.id());
+    let is_committed = |entry: &Entry| committed.get(&entry.path).is_some_and(|old| old.has_same_content(entry));
     let is_clean = index.len() == committed.len() && index.iter().all(is_committed) && repo.equals_index(&index)?;
     if is_clean { repo.tree_of(&head).map(Some) } else { Ok(None) }
 }
@@ -35,21 +34,26 @@ impl Stamps {
     pub fn take(repo: &Repo) -> io::Result<Stamps> {
         let mut paths: Vec<PathBuf> = repo.tracked_files()?.iter().map(|name| repo.top.join(name)).collect();
         paths.push(repo.git_dir.join("HEAD"));
+        Ok(Stamps::of(paths))
+    }
+
+    pub fn of(paths: Vec<PathBuf>) -> Stamps {
         let stamps = host::parallel(&paths, |path| Stamp::of(path).ok());
-        Ok(Stamps(paths.into_iter().zip(stamps).collect()))
+        Stamps(paths.into_iter().zip(stamps).collect())
     }
 
     /// The first file that anything but xtask's own touch has changed since. `root` is the project's.
-    pub fn first_change(mut self, root: &Path, reports: &BTreeMap<usize, GateReport>) -> Option<PathBuf> {
+    pub fn first_change(&self, root: &Path, reports: &BTreeMap<usize, GateReport>) -> Option<PathBuf> {
+        let mut expected = BTreeMap::from_iter(self.0.iter().map(|(path, stamp)| (path, *stamp)));
         for touch in reports.values().flat_map(|report| &report.touched) {
-            if let Some(stamp) = self.0.get_mut(&files::normalize(&root.join(&touch.name)))
+            if let Some(stamp) = expected.get_mut(&files::normalize(&root.join(&touch.name)))
                 && *stamp == Some(touch.before)
             {
                 *stamp = Some(touch.after);
             }
         }
-        let expected = Vec::from_iter(self.0);
+        let expected = Vec::from_iter(expected);
         let is_same = host::parallel(&expected, |(path, stamp)| Stamp::of(path).ok() == *stamp);
-        expected.into_iter().zip(is_same).find(|(_, is_same)| !is_same).map(|((path, _), _)| path)
+        expected.into_iter().zip(is_same).find(|(_, is_same)| !is_same).map(|((path, _), _)| path.clone())
     }
 }

@@ -12,4 +12,7 @@ pub mod pre_commit;
 pub mod push;
 pub mod snapshot;
 
-pub use checked::{Checked, OriginState};
+mod stage;
+
+pub use checked::{Checked, Files};
+pub use stage::Stage;

@@ -157,7 +157,7 @@ impl<'a> Passes<'a> {
         reports: &BTreeMap<usize, GateReport>,
         checked: &Checked,
     ) -> io::Result<Option<String>> {
-        let bases = if checked.files.is_some() { &checked.bases[..] } else { &[] };
+        let bases = &checked.bases;
         // `[setup]` and `[cleanup]` are part of every pass.
         let is_gate = |index: usize| matches!(self.plan.jobs[index].gate, GateId::Gate(_));
         if reports.iter().any(|(&index, report)| !report.outcome.is_ok() && !is_gate(index)) {

@@ -108,13 +108,10 @@ pub fn trees_to_check(
             skip(format!("{name} adds no commit that the remote lacks, so there is nothing to check"));
             continue;
         }
-        let mut bases = new.bases;
-        let checks_all_files = new.count > 0 && bases.is_empty();
-        if !checks_all_files && let Some(old_tip) = old_tip {
-            // Compare with the branch's old tip too, for the same reason.
-            bases.retain(|base| *base != old_tip);
-            bases.push(old_tip);
-        }
+        let bases = match old_tip {
+            Some(old_tip) if new.count == 0 || is_default_branch(repo, remote, name)? => vec![old_tip],
+            old_tip => bases_of_new_commits(repo, &commit, new.bases, old_tip)?,
+        };
         let tree = repo.tree_of(&commit)?;
         match pushed.iter_mut().find(|earlier| earlier.tree == tree) {
             Some(earlier) => earlier.add(update, bases),
@@ -122,6 +119,46 @@ pub fn trees_to_check(
         }
     }
     Ok(pushed)
+}
+
+/// All that changes on it is checked, wherever that has been before.
+fn is_default_branch(repo: &Repo, remote: &str, reference: &str) -> io::Result<bool> {
+    let Some(branch) = reference.strip_prefix("refs/heads/") else { return Ok(false) };
+    Ok(match repo.default_branch_of(remote)? {
+        Some(default) => branch == default,
+        None => ["main", "master"].contains(&branch),
+    })
+}
+
+/// Of the remote's commits that the new ones grow from, those that leave just the branch's own files to check.
+fn bases_of_new_commits(
+    repo: &Repo,
+    commit: &str,
+    grown_from: Vec<String>,
+    old_tip: Option<String>,
+) -> io::Result<Vec<String>> {
+    let mut bases = Vec::new();
+    for base in &grown_from {
+        let mut is_newest = true;
+        for other in grown_from.iter().filter(|other| *other != base) {
+            is_newest &= !repo.descends_from(other, base)?;
+        }
+        if is_newest {
+            bases.push(base.clone());
+        }
+    }
+    match old_tip {
+        // After a merge, the old tip lacks the files that other people have changed.
+        Some(old_tip) if bases.len() > 1 => bases.retain(|base| *base != old_tip),
+        // The commits in between may have reached another branch unchecked. After a rebase there are none.
+        Some(old_tip)
+            if !bases.is_empty() && !grown_from.contains(&old_tip) && repo.descends_from(commit, &old_tip)? =>
+        {
+            bases.push(old_tip);
+        }
+        _ => {}
+    }
+    Ok(bases)
 }
 
 /// Whether git reaches this remote over SSH, whose server may drop a connection that stays idle.

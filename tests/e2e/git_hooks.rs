@@ -8,7 +8,7 @@ use crate::pre_commit::{local, stock, with_hooks};
 use crate::snapshots::CONFIG;
 use crate::support::{Dice, Project, Running, finish, system};
 
-fn with_remote(project: Project, init: &str) -> Project {
+pub fn with_remote(project: Project, init: &str) -> Project {
     project.write("state", "good").git(&format!(
         "init {init}; add .; commit -m first; init --bare {init} ../remote.git; remote add origin ../remote.git"
     ));
@@ -23,7 +23,7 @@ fn pushed_once(config: &str) -> Project {
     project
 }
 
-fn executable(project: &Project, name: &str, script: &str) {
+pub fn executable(project: &Project, name: &str, script: &str) {
     finish(project.write(name, script).tool("chmod").args(["+x", name])).passes();
 }
 
@@ -322,4 +322,49 @@ fn an_earlier_hook_that_is_a_link_still_finds_its_own_files() {
     project.run("hook install").passes();
     project.git("tag old; push origin old");
     assert_eq!(project.marks(), ["found"]);
+}
+
+#[test]
+fn a_push_after_a_rebase_or_a_merge_checks_the_branchs_own_files() {
+    for update in ["rebase main", "merge --no-edit main"] {
+        let project = with_remote(with_hooks(&local(&["entry: helper mark, files: txt$, require_serial: true"])), "");
+        project.git("push origin main; checkout -b topic");
+        project.write("mine.txt", "").git("add .; commit -m mine; push origin topic; checkout main");
+        project.write("theirs.txt", "").git("add .; commit -m theirs; push origin main; checkout topic");
+        project.git(update);
+        project.take_marks();
+        project.git("push --force origin topic");
+        assert_eq!(project.take_marks(), ["mine.txt"], "{update}");
+    }
+}
+
+#[test]
+fn all_that_reaches_the_default_branch_is_checked_however_it_gets_there() {
+    let project = with_remote(with_hooks(&stock("{id: check-json}")), "");
+    project.git("push origin main; checkout -b wip");
+    project.write("a.json", "{").git("add .; commit -m bad; push --no-verify origin wip; checkout main");
+    project.git("merge --no-ff --no-edit wip");
+    project.try_git("push origin main").exits(1).says("not valid JSON");
+}
+
+#[test]
+fn a_snapshot_has_a_filters_key_and_a_submodule_that_is_kept_by_another_name() {
+    let (project, inner) = (Project::with_steps("'cat secret sub/lib.txt'"), Project::empty());
+    inner.write("lib.txt", "inner\n").git("init; add .; commit -m one");
+    project.git(&format!("init; submodule add --name other '{}' sub", inner.root.display()));
+    executable(&project, "../crypt", "#!/bin/sh\ntest -f \"$(git rev-parse --git-dir)/crypt/key\" && tr a-z n-za-m\n");
+    let filter = project.outside.join("crypt");
+    project.write(".git/crypt/key", "").write(".gitattributes", "secret filter=c\n").write("secret", "plain\n");
+    project.git(&format!("config filter.c.clean {0}; config filter.c.smudge {0}", filter.display()));
+    project.git("config filter.c.required true; add .; commit -m one; submodule deinit -f sub");
+    assert_eq!(project.run("gate --rev HEAD --format json").passes().step_output(), "plain\ninner\n");
+}
+
+#[test]
+fn what_another_step_changes_in_a_snapshot_never_reaches_the_user() {
+    let project = with_hooks(&stock("{id: trailing-whitespace}"));
+    project.config("[setup]\nsteps = ['echo ci > VERSION', 'echo \"step \" > both']\n[[gate]]\nname = 'g'\nsteps = [{ pre-commit = true }]");
+    project.write("VERSION", "1\n").write("both", "mine\n").write("a.txt", "a \n").commit();
+    project.run("gate --rev HEAD").exits(1);
+    assert_eq!(["VERSION", "both", "a.txt"].map(|name| project.read(name)), ["1\n", "mine\n", "a\n"]);
 }

@@ -89,7 +89,7 @@ fn mistakes_in_the_config_name_their_place() {
 fn another_language_is_an_error_without_a_peer() {
     let project =
         with_hooks(&local(&["entry: eslint, language: node"])).env("PATH", crate::support::helper().parent().unwrap());
-    project.stage().run("gate").exits(1).says("does not install `node` hooks itself; put prek or pre-commit on PATH");
+    project.stage().run("gate").exits(1).says("this needs prek, which could not be installed: python");
 }
 
 #[test]

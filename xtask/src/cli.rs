@@ -17,6 +17,12 @@ const GATE_EXAMPLES: &str = "Examples:
   xtask gate package --only       just package
   xtask gate -p tag=1.2 -j 4      set a param, and limit the jobs";
 
+const LINT_EXAMPLES: &str = "Examples:
+  xtask lint                              every hook of the pre-commit stage
+  xtask lint clang-format --files a.cpp   one hook, on one file
+  xtask lint --staged                     as a commit would
+  xtask lint --update                     move each `rev` to its newest tag";
+
 /// Takes a project through the ordered gates in .config/gates.toml, and always cleans up.
 #[derive(Parser)]
 #[command(name = "xtask", bin_name = "xtask", version, after_help = EXIT_CODES)]
@@ -54,6 +60,9 @@ pub enum Command {
     Gate(GateArgs),
     /// Show the gates and steps, and why each would run or be skipped
     Plan(PlanArgs),
+    /// Run the hooks of .pre-commit-config.yaml, on all files by default
+    #[command(after_help = LINT_EXAMPLES)]
+    Lint(LintArgs),
     /// Check the config, tools, CUDA, caches and hooks, and name the fix for each problem
     Doctor,
     /// Install missing tools and hook environments
@@ -89,6 +98,28 @@ pub enum Command {
         #[arg(long)]
         all: bool,
     },
+}
+
+#[derive(Args)]
+pub struct LintArgs {
+    /// Only the hooks with these ids or aliases, whatever their stages
+    #[arg(value_name = "HOOK")]
+    pub hooks: Vec<String>,
+    /// Only these files and folders
+    #[arg(long, value_name = "PATH", num_args = 1.., conflicts_with_all = ["staged", "since"])]
+    pub files: Vec<PathBuf>,
+    /// The hooks of this stage, such as manual or pre-push [default: pre-commit]
+    #[arg(long, value_name = "NAME")]
+    pub stage: Option<hooks::Stage>,
+    /// Only the staged files, as the index has them
+    #[arg(long, conflicts_with = "since")]
+    pub staged: bool,
+    /// Only the files changed since the merge base with REF
+    #[arg(long, value_name = "REF")]
+    pub since: Option<String>,
+    /// Run no hook, and move each `rev` to its repository's newest tag
+    #[arg(long, conflicts_with_all = ["hooks", "files", "stage", "staged", "since"])]
+    pub update: bool,
 }
 
 #[derive(Args)]
@@ -139,7 +170,7 @@ pub enum CacheCommand {
 
 #[derive(Subcommand)]
 pub enum HookCommand {
-    /// Write pre-push, and the other hooks that [hooks] names; an earlier hook keeps running
+    /// Write pre-push, and the hooks that [hooks] or `default_install_hook_types` name; an earlier hook keeps running
     Install,
     /// Remove them, and put back what was there
     Uninstall,

@@ -1,24 +1,25 @@
 //! One run from start to end: plan, lock, recover, install, plan again, run, record.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use gates::cache::results::RunKind;
-use gates::config::{Config, PreCommit};
-use gates::events::{Events, Outcome, Work};
-use gates::host::{files, git};
+use gates::config::{Config, HookKind, PreCommit};
+use gates::events::{Events, Work};
+use gates::host::{self, files, git};
 use gates::plan::{Plan, Request};
-use gates::run::{CheckoutLock, GateReport, Options, RecoveryScope, RunReport};
-use gates::step::Context;
+use gates::run::{CheckoutLock, Options, RecoveryScope, RunReport};
+use gates::step::{Context, PreCommitAction};
 use gates::store::{InUse, InstallDir};
 use gates::toolchain::{self, MissingTool, ProbeFor, ToolProbe};
 use hooks::clean_tree::{self, Stamps};
 use hooks::passes::Passes;
-use hooks::snapshot::{self, Fixes};
+use hooks::snapshot::{self, HookSteps};
 use hooks::{Checked, pre_commit};
 
 use crate::error::{Error, missing_container_engine, require_tools};
 use crate::project::Project;
+use crate::staged::Staged;
 use crate::target::{Target, TargetKind};
 
 pub struct Invocation<'a> {
@@ -35,6 +36,23 @@ pub struct Conclusion {
     pub failed: Vec<String>,
 }
 
+/// What came of a try to check the target in one place.
+enum Attempt<T> {
+    Done(T),
+    /// The checkout is another run's, or does not hold what is staged.
+    NeedsSnapshot,
+    /// What was checked is not what would be committed now.
+    Outdated,
+}
+
+/// All that a run needs before it starts.
+#[derive(Clone, Copy)]
+struct Ready<'a> {
+    plan: &'a Plan,
+    lock: &'a CheckoutLock,
+    snapshot: Option<&'a Path>,
+}
+
 impl Invocation<'_> {
     fn events(&self) -> &Events {
         self.project.engine.events()
@@ -42,23 +60,30 @@ impl Invocation<'_> {
 
     /// `adjust` adds what only a git hook knows.
     pub fn run(&self, config: Arc<Config>, adjust: impl Fn(&mut Checked)) -> Result<Conclusion, Error> {
-        if let Some(conclusion) = self.run_in(self.target.snapshot(self.project)?, config, &adjust)? {
-            return Ok(conclusion);
+        let snapshot = || self.target.snapshot_folder(self.project).map(Some);
+        let first_place = if matches!(self.target.kind, TargetKind::Commit { .. }) { snapshot()? } else { None };
+        let mut attempt = self.run_in(first_place, config.clone(), &adjust)?;
+        if let Attempt::NeedsSnapshot = attempt {
+            attempt = self.run_in(snapshot()?, config, &adjust)?;
         }
-        self.events().info("the working tree has changed meanwhile, and no longer stands for the index");
-        let (snapshot, config) =
-            (self.target.snapshot_folder(self.project)?, self.target.require_config(self.project)?);
-        let conclusion = self.run_in(Some(snapshot), config, &adjust)?;
-        conclusion.ok_or_else(|| Error::Host("the index could not be checked".to_owned()))
+        if let Attempt::Outdated = attempt {
+            self.events().info("the working tree has changed meanwhile, or the index has; what was checked no longer stands for the index");
+            attempt = self.run_in(snapshot()?, self.target.require_config(self.project)?, &adjust)?;
+        }
+        match attempt {
+            Attempt::Done(conclusion) => Ok(conclusion),
+            Attempt::NeedsSnapshot | Attempt::Outdated => Err(Error::Host(
+                "the index keeps changing after steps have checked it; run hooks that stage files first".to_owned(),
+            )),
+        }
     }
 
-    /// `None` when the working tree was to stand for the index, and has changed.
     fn run_in(
         &self,
         snapshot: Option<PathBuf>,
         config: Arc<Config>,
         adjust: &dyn Fn(&mut Checked),
-    ) -> Result<Option<Conclusion>, Error> {
+    ) -> Result<Attempt<Conclusion>, Error> {
         let Invocation { project, target, .. } = *self;
         let root = match &snapshot {
             Some(top) => files::normalize(&top.join(project.require_repo("a snapshot")?.prefix(&project.root))),
@@ -74,14 +99,15 @@ impl Invocation<'_> {
             self.events()
                 .info(format!("{} has passed these gates before, so they do not run again", target.describe()));
             project.engine.report_earlier_pass(&plan, project.home()?.logs(&project.root));
-            return Ok(Some(Conclusion::default()));
+            return Ok(Attempt::Done(Conclusion::default()));
         }
         require_tools(tools.lacking(&plan).into_iter().filter(|tool| !tool.installs_itself()))?;
 
         let cancel = &project.engine.owner().cancel;
         let _snapshot_in_use =
             snapshot.as_deref().and_then(Path::parent).map(|item| InUse::share(item, cancel)).transpose()?;
-        let lock = project.lock(&root)?;
+        let lock = if snapshot.is_some() { Some(project.lock(&root)?) } else { self.lock_checkout(&plan)? };
+        let Some(lock) = lock else { return Ok(Attempt::NeedsSnapshot) };
         if !lock.is_nested() {
             project.engine.recover(&lock.home, RecoveryScope::BeforeRun(&root), &project.env)?;
         }
@@ -99,21 +125,60 @@ impl Invocation<'_> {
             return Err(Error::Host(problem));
         }
 
-        let mut checked = target.checked(project)?;
-        adjust(&mut checked);
-        let report = match &snapshot {
-            Some(folder) => self.in_snapshot(&plan, &lock, folder, &checked)?,
-            None if matches!(target.kind, TargetKind::Staged) => {
-                match self.in_place_for_the_index(&plan, &lock, &checked)? {
-                    Some(report) => report,
-                    None => return Ok(None),
+        let ready = Ready { plan: &plan, lock: &lock, snapshot: snapshot.as_deref() };
+        let report = match target.kind {
+            TargetKind::Staged => match self.check_index(ready, adjust)? {
+                Attempt::Done(report) => report,
+                Attempt::NeedsSnapshot => return Ok(Attempt::NeedsSnapshot),
+                Attempt::Outdated => return Ok(Attempt::Outdated),
+            },
+            TargetKind::WorkingTree | TargetKind::Commit { .. } => {
+                let mut checked = target.checked(project)?;
+                adjust(&mut checked);
+                match ready.snapshot {
+                    Some(folder) => self.in_snapshot(ready, folder, &checked, &|| Ok(()))?,
+                    None => self.in_place(ready, &checked)?,
                 }
             }
-            None => self.in_place(&plan, &lock, &checked)?,
         };
         let failed = report.gates.iter().filter(|(_, gate)| gate.outcome.is_failure());
         let failed = failed.map(|(&job, _)| plan.jobs[job].label.to_string()).collect();
-        Ok(Some(Conclusion { exit_code: report.exit_code, failed }))
+        Ok(Attempt::Done(Conclusion { exit_code: report.exit_code, failed }))
+    }
+
+    fn check_index(&self, ready: Ready, adjust: &dyn Fn(&mut Checked)) -> Result<Attempt<RunReport>, Error> {
+        let mut staged = Staged::read(self.project.require_repo("--staged")?)?;
+        let mut checked = Checked { hook: self.target.hook, ..staged.checked()? };
+        adjust(&mut checked);
+        if ready.snapshot.is_none() && !staged.start_in_place(ready.plan, &checked)? {
+            return Ok(Attempt::NeedsSnapshot);
+        }
+        let staged = Mutex::new(staged);
+        let after_hooks = || host::lock(&staged).after_hooks(ready.plan, &checked);
+        let report = match ready.snapshot {
+            Some(folder) => self.in_snapshot(ready, folder, &checked, &after_hooks)?,
+            None => self.run_gates(ready, &checked, false, &|context, keys| {
+                let report = pre_commit::run(context, keys, &checked)?;
+                after_hooks()?;
+                Ok(report)
+            })?,
+        };
+        let is_outdated = report.exit_code == 0 && host::lock(&staged).is_outdated(&ready.lock.root, &report)?;
+        Ok(if is_outdated { Attempt::Outdated } else { Attempt::Done(report) })
+    }
+
+    /// A commit does not wait for a long run. `None` if it has to go to a snapshot for that.
+    fn lock_checkout(&self, plan: &Plan) -> Result<Option<CheckoutLock>, Error> {
+        let Invocation { project, target, .. } = *self;
+        if let Some(lock) = project.try_lock()? {
+            return Ok(Some(lock));
+        }
+        let is_for_a_commit =
+            matches!(target.kind, TargetKind::Staged) || target.hook.is_some_and(HookKind::checks_the_message);
+        if plan.only_checks() && (is_for_a_commit || target.is_lint || target.hook.is_some()) {
+            return Ok(Some(CheckoutLock::beside_the_holder(&project.home()?, &project.root, &project.root)));
+        }
+        if is_for_a_commit { Ok(None) } else { project.lock(&project.root).map(Some) }
     }
 
     fn plan(&self, config: Arc<Config>, root: &Path) -> Result<(Plan, ToolProbe), Error> {
@@ -126,7 +191,7 @@ impl Invocation<'_> {
 
     fn has_passed_before(&self, plan: &Plan) -> Result<bool, Error> {
         match &self.target.kind {
-            TargetKind::Commit { tree, .. } if !self.options.force => {
+            TargetKind::Commit { tree, .. } if !self.options.force && !self.target.is_lint => {
                 Ok(self.passes(plan, tree)?.cover(&self.target.bases))
             }
             _ => Ok(false),
@@ -145,15 +210,16 @@ impl Invocation<'_> {
 
     fn run_gates(
         &self,
-        plan: &Plan,
-        lock: &CheckoutLock,
+        ready: Ready,
         checked: &Checked,
         keeps_passes: bool,
+        hooks: &PreCommitAction,
     ) -> Result<RunReport, Error> {
+        let Ready { plan, lock, snapshot } = ready;
         let hook_files = self.target.hook_files(self.project, &plan.config, checked)?;
         let kind = RunKind { hook_files, keeps_passes, is_in_snapshot: lock.root != lock.origin };
-        let hooks = |context: &Context, keys: &PreCommit| pre_commit::run(context, keys, checked);
-        Ok(self.project.engine.run(plan, lock, Options { kind, ..self.options }, &hooks)?)
+        let hooks_run_alone = snapshot.is_some() || checked.accepts_staged_fixes;
+        Ok(self.project.engine.run(plan, lock, Options { kind, hooks_run_alone, ..self.options }, hooks)?)
     }
 
     fn passes<'a>(&'a self, plan: &'a Plan, tree: &'a str) -> Result<Passes<'a>, Error> {
@@ -186,6 +252,7 @@ impl Invocation<'_> {
     fn concerns_a_push(&self, config: &Config) -> bool {
         if !matches!(self.target.kind, TargetKind::WorkingTree)
             || self.target.hook.is_some()
+            || self.target.is_lint
             || self.project.has_config_override()
         {
             return false;
@@ -194,10 +261,12 @@ impl Invocation<'_> {
         config.hooks.is_some() || git::top_of(&self.project.root).is_some_and(hooks::install::has_push_hook)
     }
 
-    fn in_place(&self, plan: &Plan, lock: &CheckoutLock, checked: &Checked) -> Result<RunReport, Error> {
+    fn in_place(&self, ready: Ready, checked: &Checked) -> Result<RunReport, Error> {
+        let Ready { plan, lock, .. } = ready;
+        let hooks = |context: &Context, keys: &PreCommit| pre_commit::run(context, keys, checked);
         let repo = if self.concerns_a_push(&plan.config) { self.project.repo().ok().flatten() } else { None };
         let Some((repo, Ok(tree))) = repo.map(|repo| (repo, repo.tree_of("HEAD"))) else {
-            return self.run_gates(plan, lock, checked, false);
+            return self.run_gates(ready, checked, false, &hooks);
         };
         let is_clean = || clean_tree::committed_tree(repo).is_ok_and(|clean| clean.as_ref() == Some(&tree));
         let passes = self.passes(plan, &tree)?;
@@ -210,7 +279,7 @@ impl Invocation<'_> {
                 stamps = Some(taken);
             }
         }
-        let report = self.run_gates(plan, lock, checked, stamps.is_some())?;
+        let report = self.run_gates(ready, checked, stamps.is_some(), &hooks)?;
         // A hook that fixes a file fails, and leaves the tree changed.
         if report.exit_code == 1 && (stamps.is_some() || is_clean()) {
             passes.record_failures(&report.gates)?;
@@ -224,48 +293,44 @@ impl Invocation<'_> {
         Ok(report)
     }
 
-    /// `None` if the working tree did not equal the index throughout.
-    fn in_place_for_the_index(
-        &self,
-        plan: &Plan,
-        lock: &CheckoutLock,
-        checked: &Checked,
-    ) -> Result<Option<RunReport>, Error> {
-        let repo = self.project.require_repo("--staged")?;
-        let stamps = Stamps::take(repo)?;
-        // Again, since a wait or an install may lie between the first look and these stamps.
-        if !repo.equals_index(&repo.index()?)? {
-            return Ok(None);
-        }
-        let report = self.run_gates(plan, lock, checked, false)?;
-        let has_changed = report.exit_code == 0 && stamps.first_change(&lock.root, &report.gates).is_some();
-        Ok(if has_changed { None } else { Some(report) })
-    }
-
     fn in_snapshot(
         &self,
-        plan: &Plan,
-        lock: &CheckoutLock,
+        ready: Ready,
         folder: &Path,
         checked: &Checked,
+        after_hooks: &(dyn Fn() -> std::io::Result<()> + Sync),
     ) -> Result<RunReport, Error> {
+        let plan = ready.plan;
         let (repo, events, checkout) = (self.project.require_repo("a snapshot")?, self.events(), plan.config.checkout);
         let (head, tree) = match &self.target.kind {
             TargetKind::Commit { id, tree, .. } => (Some(id.clone()), tree.clone()),
             TargetKind::Staged | TargetKind::WorkingTree => (repo.resolve("HEAD")?, repo.staged_tree()?),
         };
-        events.info(format!("checking {} in a snapshot, apart from your files", self.target.describe()));
+        let content = self.target.content();
+        let what = if content == snapshot::Content::Index { "the index".to_owned() } else { self.target.describe() };
+        events.info(format!("checking {what} in a snapshot, apart from your files"));
         if self.options.force {
             snapshot::distrust(folder)?;
         }
-        let copy = events
-            .span(None, Work::Snapshot, || snapshot::prepare(repo, folder, head.as_deref(), &tree, plan, events))?;
-        let is_commit = matches!(self.target.kind, TargetKind::Commit { .. }) && !self.project.has_config_override();
+        let copy = events.span(None, Work::Snapshot, || {
+            snapshot::prepare(repo, folder, content, head.as_deref(), &tree, plan, events)
+        })?;
+        let is_commit = matches!(self.target.kind, TargetKind::Commit { .. })
+            && !self.project.has_config_override()
+            && !self.target.is_lint;
         let passes = self.passes(plan, &tree)?;
         if is_commit {
             passes.take_fingerprints();
         }
-        let report = self.run_gates(plan, lock, checked, is_commit)?;
+        let has_hooks = plan.running_gates().any(|gate| gate.runs_pre_commit());
+        let hook_steps = has_hooks.then(|| HookSteps::new(repo, &copy, content)).transpose()?;
+        let report = self.run_gates(ready, checked, is_commit, &|context, keys| {
+            let run = || pre_commit::run(context, keys, checked);
+            let report = hook_steps.as_ref().map_or_else(run, |steps| steps.run(context, run))?;
+            after_hooks()?;
+            Ok(report)
+        })?;
+        hook_steps.map(HookSteps::finish).transpose()?;
         if report.gates.values().any(|gate| gate.evidence.doubt.is_some()) {
             snapshot::distrust(folder)?;
         }
@@ -274,16 +339,6 @@ impl Invocation<'_> {
         }
         if is_commit && self.may_remember() && clean_tree::has_wanted_submodules(&copy, checkout)? {
             self.remember(&passes, &copy, &report, checked);
-        }
-        // After a cancel a fixer may have been cut off, and after a pass nothing needed fixing.
-        let hooks_failed = |(&job, gate): (&usize, &GateReport)| {
-            gate.outcome == Outcome::Failed && plan.gate(&plan.jobs[job]).runs_pre_commit()
-        };
-        if report.exit_code == 1 && report.gates.iter().any(hooks_failed) {
-            let fixes = Fixes::take(repo, &copy, head.as_deref(), &tree, checkout);
-            if let Err(error) = fixes.and_then(|fixes| fixes.hand_back(repo, &lock.home.checkout(&lock.root), events)) {
-                events.warn(format!("the fixes could not be handed back: {error}"));
-            }
         }
         Ok(report)
     }

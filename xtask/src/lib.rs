@@ -15,6 +15,7 @@ mod invocation;
 mod project;
 mod report;
 mod signals;
+mod staged;
 mod target;
 mod workflows;
 

@@ -8,7 +8,7 @@ use gates::config::{self, Config};
 use gates::eval::Facts;
 use gates::host::env::Env;
 use gates::host::files::{self, At};
-use gates::host::git::Repo;
+use gates::host::git::{self, Repo};
 use gates::plan::{Plan, Request};
 use gates::run::{CheckoutLock, Engine};
 use gates::store::Home;
@@ -53,6 +53,18 @@ impl<'a> Project<'a> {
         Project { engine, config_file: root.join(config::FILE), root, env: Env::inherited(), repo: OnceLock::new() }
     }
 
+    /// Without a config, the project is the whole repository.
+    pub fn or_repository(self) -> Project<'a> {
+        match git::top_of(&self.root) {
+            Some(top) if !self.has_config() => Project::at(top.to_owned(), self.engine),
+            _ => self,
+        }
+    }
+
+    pub fn has_config(&self) -> bool {
+        self.config_file.exists() || self.has_config_override()
+    }
+
     pub fn home(&self) -> Result<Home, Error> {
         Ok(Home::locate(&self.env)?)
     }
@@ -67,9 +79,14 @@ impl<'a> Project<'a> {
         Ok(CheckoutLock::take(&self.home()?, root, &self.root, &self.env, events, cancel)?)
     }
 
+    /// `None` if another run works in the checkout.
+    pub fn try_lock(&self) -> Result<Option<CheckoutLock>, Error> {
+        Ok(CheckoutLock::try_take(&self.home()?, &self.root, &self.root, &self.env)?)
+    }
+
     pub fn config(&self) -> Result<Arc<Config>, Error> {
         let path = &self.config_file;
-        if !path.exists() && !self.has_config_override() {
+        if !self.has_config() {
             let root = files::slashed(&self.root);
             return Err(Error::Usage(format!(
                 "there is no {} in {root} or above it; `xtask init` writes a first one",

@@ -9,18 +9,24 @@ use gates::host::files;
 use gates::host::hash::Digest;
 use gates::plan::{Plan, Request};
 use gates::toolchain::{ProbeFor, ToolProbe};
-use hooks::{Checked, OriginState};
+use hooks::Checked;
+use hooks::snapshot::Content;
 
 use crate::cli::SelectArgs;
 use crate::error::{Error, require_tools};
 use crate::project::Project;
 
+/// Stands in for a config that is missing, or has no `pre-commit` step.
+const JUST_HOOKS: &str = "version = 1\n[[gate]]\nname = 'pre-commit'\nsteps = [{ pre-commit = true }]\n";
+
+#[derive(Clone)]
 pub enum TargetKind {
     WorkingTree,
     Staged,
     Commit { id: String, tree: String, branch: Option<String> },
 }
 
+#[derive(Clone)]
 pub struct Target {
     pub kind: TargetKind,
     /// Hooks see the files that differ from these commits. With none, all files, or the staged ones.
@@ -29,6 +35,8 @@ pub struct Target {
     pub hook: Option<HookKind>,
     /// `--event`.
     pub event: Option<String>,
+    /// The hooks of `.pre-commit-config.yaml` run, in place of the gates.
+    pub is_lint: bool,
 }
 
 impl Target {
@@ -63,13 +71,27 @@ impl Target {
                 ));
             }
         }
-        Ok(Target { kind, bases, hook: None, event: args.event.clone() })
+        Ok(Target { kind, bases, hook: None, event: args.event.clone(), is_lint: false })
     }
 
     /// `None` when the commit or the index has none.
     pub fn config(&self, project: &Project) -> Result<Option<Arc<Config>>, Error> {
+        let written = self.written_config(project)?;
+        if !self.is_lint {
+            return Ok(written);
+        }
+        let config = match written.and_then(Arc::into_inner).and_then(Config::into_pre_commit_step) {
+            Some(config) => config,
+            None => gates::eval::load_config(config::FILE, JUST_HOOKS.as_bytes()).map_err(Error::Config)?,
+        };
+        Ok(Some(Arc::new(config)))
+    }
+
+    fn written_config(&self, project: &Project) -> Result<Option<Arc<Config>>, Error> {
+        let may_be_missing = self.is_lint || self.hook.is_some();
         let (repo, tree) = match &self.kind {
             _ if project.has_config_override() => return project.config().map(Some),
+            TargetKind::WorkingTree if may_be_missing && !project.config_file.exists() => return Ok(None),
             TargetKind::WorkingTree => return project.config().map(Some),
             TargetKind::Commit { tree, .. } => (project.require_repo("--rev")?, Some(tree)),
             TargetKind::Staged => (project.require_repo("--staged")?, None),
@@ -115,22 +137,18 @@ impl Target {
         }
     }
 
-    /// The top of the snapshot to work in, unless the checkout itself will do.
-    pub fn snapshot(&self, project: &Project) -> Result<Option<std::path::PathBuf>, Error> {
-        let repo = match self.kind {
-            TargetKind::WorkingTree => return Ok(None),
-            TargetKind::Staged | TargetKind::Commit { .. } => project.require_repo("a snapshot")?,
-        };
-        if matches!(self.kind, TargetKind::Staged) && repo.equals_index(&repo.index()?)? {
-            return Ok(None);
+    /// What its snapshot holds.
+    pub fn content(&self) -> Content {
+        match self.kind {
+            TargetKind::Commit { .. } => Content::Commit,
+            TargetKind::Staged | TargetKind::WorkingTree => Content::Index,
         }
-        self.snapshot_folder(project).map(Some)
     }
 
     pub fn snapshot_folder(&self, project: &Project) -> Result<std::path::PathBuf, Error> {
         let repo = project.require_repo("a snapshot")?;
         // Through any link in GATES_HOME, so that the root is spelt as every other is.
-        let folder = hooks::snapshot::folder(&project.home()?, repo, &project.root);
+        let folder = hooks::snapshot::folder(&project.home()?, repo, &project.root, self.content());
         let real = folder
             .ancestors()
             .find_map(|above| Some(files::canonical(above).ok()?.join(folder.strip_prefix(above).ok()?)));
@@ -178,17 +196,12 @@ impl Target {
         let repo = || project.require_repo("this");
         let commit = if let TargetKind::Commit { id, .. } = &self.kind { Some(id.as_str()) } else { None };
         let mut checked = match self.kind {
-            TargetKind::Staged => Checked::staged(repo()?)?,
+            TargetKind::Staged => Checked::staged(repo()?, &repo()?.index()?)?,
             _ if self.bases.is_empty() => Checked::default(),
             _ => Checked::since(repo()?, self.bases.clone(), commit)?,
         };
         // `--rev` reproduces a refused push, so it runs the same hooks.
         checked.hook = self.hook.or(commit.map(|_| HookKind::PrePush));
-        checked.origin_state = match self.kind {
-            TargetKind::WorkingTree => None,
-            TargetKind::Staged => Some(OriginState { branch: repo()?.branch()?, is_merging: repo()?.is_merging() }),
-            TargetKind::Commit { .. } => Some(OriginState::default()),
-        };
         Ok(checked)
     }
 }

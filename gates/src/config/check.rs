@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::identifier::check_identifier;
 use super::needs::Needs;
 use super::{
-    Action, Config, Gate, GateId, Map, Node, Problem, Shape, Span, Spanned, Step, Templated, Tool, ci, shell_syntax,
-    uses,
+    Action, Config, Gate, GateId, HookKind, Map, Node, Problem, Shape, Span, Spanned, Step, Templated, Tool, ci,
+    shell_syntax, uses,
 };
 use crate::syntax;
 
@@ -60,7 +60,7 @@ impl Checker<'_> {
         self.shapes(config.env.values().map(|value| (value, Shape::Text)));
         self.env(&config.env);
         self.ci();
-        self.gate_names(config.hooks.iter().flat_map(|hooks| hooks.all()).flat_map(|(_, gates)| gates));
+        self.gate_names(HookKind::ALL.iter().filter_map(|&hook| config.hooks.as_ref()?.gates_of(hook)).flatten());
         self.shapes(config.tools.values().flat_map(Tool::values));
         self.cache();
         for id in config.gate_ids() {

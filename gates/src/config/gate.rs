@@ -14,7 +14,7 @@ pub enum GateId {
 }
 
 /// Steps that pass or fail together.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case", expecting = "a table with `steps`")]
 pub struct Gate {
     /// What the command line and `needs` call it.

@@ -15,7 +15,7 @@ use std::sync::Arc;
 pub use job::{Decision, Job, Label, RunReason, SkipReason, StepPreview, UnselectedReason};
 pub use select::{Handover, Request};
 
-use crate::config::{Config, ConfigError, Gate};
+use crate::config::{Action, Config, ConfigError, Gate, GateId, Step};
 use crate::eval::{Facts, Scope, params};
 use crate::host::env::Env;
 
@@ -78,6 +78,26 @@ impl Plan {
         let ids: std::collections::BTreeSet<_> =
             self.jobs.iter().filter(|job| job.runs()).map(|job| job.gate).collect();
         ids.into_iter().map(|id| &self.config.gate(id).value)
+    }
+
+    /// Whether all that it runs are `pre-commit` steps, and it runs one.
+    pub fn only_checks(&self) -> bool {
+        self.running_gates().all(|gate| gate.only_checks() && gate.cleanup.is_empty())
+            && self.running_gates().any(Gate::runs_pre_commit)
+    }
+
+    /// Whether the `pre-commit` steps come before every other step of the gates, which so see what hooks have fixed.
+    pub fn starts_with_hooks(&self) -> bool {
+        let gates = || self.jobs.iter().filter(|job| job.runs() && matches!(job.gate, GateId::Gate(_)));
+        let is_hooks = |step: &Step| matches!(step.action, Action::PreCommit(_));
+        let steps = Vec::from_iter(gates().flat_map(|job| &self.gate(job).steps));
+        let needs_only_checks = |job: &Job| {
+            let needs = self.all_needs(job).into_iter().map(|need| &self.jobs[need]);
+            needs.filter(|need| need.gate != GateId::Setup).all(|need| self.gate(need).only_checks())
+        };
+        steps.first().is_some_and(|step| is_hooks(step))
+            && steps.is_sorted_by_key(|step| !is_hooks(step))
+            && gates().filter(|job| self.gate(job).runs_pre_commit()).all(needs_only_checks)
     }
 
     /// Visits each job that `job` needs, directly or not. A job in a cell needs no job of another cell.

@@ -19,7 +19,7 @@ pub struct CheckoutLock {
     pub root: PathBuf,
     /// The user's checkout: the same, unless `root` is in a snapshot of it.
     pub origin: PathBuf,
-    /// None in a run that one of the holder's own steps started.
+    /// None in a run that one of the holder's own steps started, or that works beside the holder.
     lock: Option<Lock>,
     /// Another run was here meanwhile, so what was read before may be stale.
     pub waited: bool,
@@ -34,19 +34,35 @@ impl CheckoutLock {
         events: &Events,
         cancel: &CancelToken,
     ) -> io::Result<CheckoutLock> {
-        let (mut held, mut waited) = (None, false);
-        if !is_inside_a_run(home, root, env) {
-            let mut lock = Lock::beside(&home.checkout(root)).map_err(|error| home.unusable(error))?;
-            if !lock.try_take()? {
-                events.info("waiting for another run that holds this checkout");
-                (lock, waited) = (lock.take(cancel)?, true);
-            }
-            lock.note_use();
-            held = Some(lock);
+        if let Some(free) = CheckoutLock::try_take(home, root, origin, env)? {
+            return Ok(free);
         }
-        Ok(CheckoutLock { home: home.clone(), root: root.to_owned(), origin: origin.to_owned(), lock: held, waited })
+        events.info("waiting for another run that holds this checkout");
+        let lock = Lock::beside(&home.checkout(root))?.take(cancel)?;
+        lock.note_use();
+        Ok(CheckoutLock { lock: Some(lock), waited: true, ..CheckoutLock::beside_the_holder(home, root, origin) })
     }
 
+    /// `None` if another run holds it.
+    pub fn try_take(home: &Home, root: &Path, origin: &Path, env: &Env) -> io::Result<Option<CheckoutLock>> {
+        let mut own = CheckoutLock::beside_the_holder(home, root, origin);
+        if !is_inside_a_run(home, root, env) {
+            let lock = Lock::beside(&home.checkout(root)).map_err(|error| home.unusable(error))?;
+            if !lock.try_take()? {
+                return Ok(None);
+            }
+            lock.note_use();
+            own.lock = Some(lock);
+        }
+        Ok(Some(own))
+    }
+
+    /// For a run that builds nothing. To the holder, what it does is like a user's edits.
+    pub fn beside_the_holder(home: &Home, root: &Path, origin: &Path) -> CheckoutLock {
+        CheckoutLock { home: home.clone(), root: root.to_owned(), origin: origin.to_owned(), lock: None, waited: false }
+    }
+
+    /// Whether the checkout is another run's.
     pub fn is_nested(&self) -> bool {
         self.lock.is_none()
     }

@@ -14,6 +14,8 @@ pub struct Options {
     pub keep_going: bool,
     /// How many gates may run side by side.
     pub most_at_once: Option<usize>,
+    /// No gate runs beside one with a `pre-commit` step, so that what changes meanwhile is the hooks' work.
+    pub hooks_run_alone: bool,
     /// Ignore remembered results.
     pub force: bool,
     pub kind: crate::cache::results::RunKind,
@@ -32,6 +34,7 @@ type CellSlug<'a> = Option<&'a str>;
 
 struct Task<'a> {
     cell: CellSlug<'a>,
+    runs_alone: bool,
     state: JobState,
     unmet_needs: usize,
     needed_by: Vec<usize>,
@@ -40,6 +43,8 @@ struct Task<'a> {
 #[derive(Default)]
 struct Resources<'a> {
     running: usize,
+    /// The job that runs lets no other start.
+    is_held_alone: bool,
     /// The cell that holds the checkout.
     checkout: CellSlug<'a>,
     /// For each cell, the jobs that are running or may still start.
@@ -80,7 +85,9 @@ impl<'a> Scheduler<'a> {
                 continue;
             }
             let (cell, needs) = (job.label.cell.as_deref(), plan.running_needs(job));
-            let task = Task { cell, state: JobState::Waiting, unmet_needs: needs.len(), needed_by: Vec::new() };
+            let runs_alone = options.hooks_run_alone && plan.gate(job).runs_pre_commit();
+            let task =
+                Task { cell, runs_alone, state: JobState::Waiting, unmet_needs: needs.len(), needed_by: Vec::new() };
             scheduler.tasks.insert(index, task);
             *scheduler.resources.unfinished.entry(cell).or_default() += 1;
             if needs.is_empty() {
@@ -108,8 +115,8 @@ impl<'a> Scheduler<'a> {
 
     /// Takes the resources for the first job that may start now.
     pub fn start_next(&mut self) -> Option<Start<'a>> {
-        let Resources { running, checkout, .. } = self.resources;
-        if self.options.most_at_once.is_some_and(|most| running >= most) {
+        let Resources { running, checkout, is_held_alone, .. } = self.resources;
+        if is_held_alone || self.options.most_at_once.is_some_and(|most| running >= most) {
             return None;
         }
         let fitting = match checkout {
@@ -122,8 +129,12 @@ impl<'a> Scheduler<'a> {
             None => return None,
         };
         let task = self.task(start.job);
+        if task.runs_alone && running > 0 {
+            return None;
+        }
         task.state = JobState::Started;
         let cell = task.cell;
+        self.resources.is_held_alone = self.tasks[&start.job].runs_alone;
         self.ready.entry(cell).or_default().remove(&start.job);
         self.resources.running += 1;
         self.resources.checkout = cell.or(checkout);
@@ -132,6 +143,7 @@ impl<'a> Scheduler<'a> {
 
     pub fn finish(&mut self, job: usize, passed: bool) {
         self.resources.running -= 1;
+        self.resources.is_held_alone = false;
         self.retire(job);
         if !passed {
             return self.block_after(job);

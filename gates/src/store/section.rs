@@ -104,7 +104,7 @@ impl Section {
             Section::Dirs => is_locked_folder(),
             Section::Tools if name == "conda-packages" => is_locked_folder() || path.join("pkgs/urls.txt").is_file(),
             Section::Tools => is_hex(key, 16) && is_locked_folder(),
-            Section::Hooks => matches!(kind, "repo" | "python") && is_hex(key, 16) && is_locked_folder(),
+            Section::Hooks => matches!(kind, "repo" | "python" | "prek") && is_hex(key, 16) && is_locked_folder(),
             Section::Snapshots | Section::Checkouts => is_hex(name, 16) && is_locked_folder(),
             Section::Logs => is_hex(name, 16) && holds_only_runs(path),
             Section::Tmp => RunId::parse(name).is_some() && files::is_private_dir(path),

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use super::download::download;
 use super::missing::MissingTool;
 use super::python;
-use super::source::{OWN_PROGRAMS, Origin};
+use super::source::{OWN_PROGRAMS, Origin, ToolSource};
 use crate::host::Os;
 use crate::host::files::{self, At};
+use crate::host::process::Command;
 use crate::shell;
 use crate::step::{Context, Failure};
 use crate::store::{InUse, InstallDir};
@@ -21,15 +22,28 @@ pub fn install<'a>(
 ) -> Result<Vec<InstallDir>, Failure> {
     let mut installed = Vec::new();
     for tool in tools {
-        let Some(source) = &tool.source else { continue };
-        let build = |folder: &Path| match &source.origin {
-            Origin::Url { url, sha256 } => download(context, url, sha256, folder, &tool.program),
-            Origin::Conda(packages) => from_conda(context, packages, folder),
-            Origin::Pypi(packages) => from_pypi(context, packages, folder),
-        };
-        installed.push(context.install_once(&source.folder, &|folder| source.is_usable(folder), build)?);
+        if let Some(source) = &tool.source {
+            installed.push(install_one(context, source, &tool.program)?);
+        }
     }
     Ok(installed)
+}
+
+/// A program that xtask itself needs, installed as a tool with `pypi` would be.
+pub fn install_from_pypi(context: &Context, program: &str, package: &str) -> Result<(InstallDir, Command), Failure> {
+    let source = ToolSource::new(Origin::Pypi(vec![package.to_owned()]), program, context.home);
+    let installed = install_one(context, &source, program)?;
+    let found = source.find(program).ok_or_else(|| Failure::Error(format!("{package} has no program {program}")))?;
+    Ok((installed, Command::new(found.program, context.scope.dir(), &context.env)))
+}
+
+fn install_one(context: &Context, source: &ToolSource, program: &str) -> Result<InstallDir, Failure> {
+    let build = |folder: &Path| match &source.origin {
+        Origin::Url { url, sha256 } => download(context, url, sha256, folder, program),
+        Origin::Conda(packages) => from_conda(context, packages, folder),
+        Origin::Pypi(packages) => from_pypi(context, packages, folder),
+    };
+    context.install_once(&source.folder, &|folder| source.is_usable(folder), build)
 }
 
 /// Runs the `install` command of a tool that has no source. Only `xtask setup` does this.

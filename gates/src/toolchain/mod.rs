@@ -18,7 +18,7 @@ mod version;
 pub(crate) use ci_ref::EVENTS_AFTER_A_FORK;
 pub use cuda::gpus;
 pub use facts::{facts, jobs};
-pub use install::{install, run_install_command};
+pub use install::{install, install_from_pypi, run_install_command};
 pub use interpreter::find_interpreter;
 pub(crate) use jobs::ran_out_of_memory;
 pub use missing::{HostProblem, MissingTool};

@@ -68,10 +68,13 @@ impl Origin {
 
 impl ToolSource {
     pub fn of(scope: &Scope, name: &str, tool: &Tool, home: &Home) -> Result<Option<ToolSource>, EvalError> {
-        let Some(origin) = Origin::of(scope, tool)? else { return Ok(None) };
+        Ok(Origin::of(scope, tool)?.map(|origin| ToolSource::new(origin, name, home)))
+    }
+
+    pub fn new(origin: Origin, name: &str, home: &Home) -> ToolSource {
         let name: String = name.chars().filter(char::is_ascii_alphanumeric).take(20).collect();
         let folder = home.tools().join(format!("{name}-{}", &origin.key()[..16]));
-        Ok(Some(ToolSource { origin, folder }))
+        ToolSource { origin, folder }
     }
 
     pub fn is_usable(&self, folder: &Path) -> bool {

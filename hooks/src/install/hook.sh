@@ -5,7 +5,7 @@ kept=$0.KEPT_SUFFIX
 
 # Each project, and then the earlier hook, gets the same lines. A GUI's PATH may lack even `cat`.
 input=
-if [ "$name" = pre-push ]; then
+if [ "$name" = pre-push ] || [ "$name" = post-rewrite ]; then
   while IFS= read -r line; do
     input="$input$line
 "

@@ -1,7 +1,10 @@
 //! The hook files in `.git/hooks`.
 //!
-//! A hook is a short sh script, which Git for Windows runs too. It has one line for each project of the
-//! repository. A hook that was there before is kept beside it, and runs last.
+//! A hook that was there before is kept beside ours, and runs last. One of pre-commit's is kept and does not run,
+//! since xtask runs the same hooks.
+
+mod peer;
+mod script;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -9,28 +12,51 @@ use std::path::{Path, PathBuf};
 use gates::config::HookKind;
 use gates::host::files::{self, At, AtomicFile};
 use gates::host::git::{self, Repo};
-use gates::syntax::quote;
 
-/// The second line of our scripts. It holds their format's version.
-const MARK: &str = "# xtask-hook 1: written by `xtask hook install`; `xtask hook uninstall` undoes it.";
-const PROJECT_LINE: &str = "project ";
-const KEPT_SUFFIX: &str = "before-xtask";
+pub use self::script::Launch;
+use self::script::{KEPT_SUFFIX, Script};
 
 pub struct HookFile {
     pub kind: HookKind,
     pub path: PathBuf,
 }
 
-/// How a hook starts xtask for one project.
-pub struct Launch {
-    /// The project's folder from the top of the repository.
-    pub folder: String,
-    pub binary: PathBuf,
-    /// Set if `cargo xtask` builds the binary from this checkout. The hook then rebuilds a stale one.
-    pub cargo: Option<PathBuf>,
+#[derive(PartialEq)]
+pub enum Uninstalled {
+    NotThere,
+    Removed,
+    /// The hook that was there before is back.
+    Restored,
+    /// The file stays, for the lines that the user has added.
+    Edited,
+}
+
+fn is_there(path: &Path) -> bool {
+    path.symlink_metadata().is_ok()
+}
+
+fn is_pre_commits(path: &Path) -> bool {
+    std::fs::read(path).is_ok_and(|script| peer::only_runs_the_config(&script))
+}
+
+/// Never onto a file with other content.
+fn move_hook(from: &Path, to: &Path) -> io::Result<()> {
+    if is_there(to) && std::fs::read(to).ok() != std::fs::read(from).ok() {
+        let (from, to) = (files::slashed(from), files::slashed(to));
+        return Err(io::Error::other(format!(
+            "{from} is not xtask's, and {to} already holds an earlier hook; merge them, or remove one"
+        )));
+    }
+    std::fs::rename(from, to).at("move", from)
 }
 
 impl HookFile {
+    /// One for each kind.
+    pub fn all(repo: &Repo) -> io::Result<[HookFile; 10]> {
+        let folder = repo.hooks_dir()?;
+        Ok(HookKind::ALL.map(|kind| HookFile { kind, path: folder.join(kind.name()) }))
+    }
+
     pub fn of(repo: &Repo, kind: HookKind) -> io::Result<HookFile> {
         Ok(HookFile { kind, path: repo.hooks_dir()?.join(kind.name()) })
     }
@@ -40,90 +66,79 @@ impl HookFile {
         self.path.with_added_extension(KEPT_SUFFIX)
     }
 
-    /// The lines for its projects; `None` if the file is missing or somebody else's.
-    fn projects(&self) -> Option<Vec<String>> {
-        let text = std::fs::read_to_string(&self.path).ok()?;
-        if !text.lines().nth(1)?.starts_with("# xtask-hook ") {
-            return None;
-        }
-        Some(text.lines().filter(|line| line.starts_with(PROJECT_LINE)).map(str::to_owned).collect())
+    /// Where pre-commit's own hook is kept.
+    fn replaced(&self) -> PathBuf {
+        self.path.with_added_extension("replaced-by-xtask")
     }
 
-    fn is_for(line: &str, folder: &str) -> bool {
-        shlex::split(line).is_some_and(|words| words.get(1).is_some_and(|own| own == folder))
+    /// Where pre-commit keeps the hook that was there before its own.
+    fn legacy(&self) -> PathBuf {
+        self.path.with_added_extension("legacy")
+    }
+
+    fn script_at(&self, path: &Path) -> Option<Script> {
+        Script::parse(self.kind, &std::fs::read(path).ok()?)
     }
 
     /// The binary that it calls for a project.
     pub fn binary_for(&self, folder: &str) -> Option<PathBuf> {
-        let line = self.projects()?.into_iter().find(|line| HookFile::is_for(line, folder))?;
-        shlex::split(&line)?.get(2).map(PathBuf::from)
+        self.script_at(&self.path)?.binary_for(folder)
     }
 
-    /// Moves a hook that is not ours out of the way, if there is one.
-    fn keep_foreign_hook(&self) -> io::Result<()> {
-        if self.path.symlink_metadata().is_err() {
-            return Ok(());
+    /// Whether git would run pre-commit's own hook.
+    pub fn runs_pre_commit_itself(&self) -> bool {
+        is_pre_commits(&self.path) || is_pre_commits(&self.kept())
+    }
+
+    pub fn has_replaced_pre_commit(&self) -> bool {
+        is_there(&self.replaced())
+    }
+
+    /// Takes pre-commit's hook out of use, and puts back what it had moved away.
+    pub fn replace_pre_commit(&self) -> io::Result<()> {
+        for place in [self.path.clone(), self.kept()].into_iter().filter(|place| is_pre_commits(place)) {
+            std::fs::rename(&place, self.replaced()).at("move", &place)?;
+            if is_there(&self.legacy()) {
+                move_hook(&self.legacy(), &place)?;
+            }
         }
-        let kept = self.kept();
-        if kept.symlink_metadata().is_ok() && std::fs::read(&kept).ok() != std::fs::read(&self.path).ok() {
-            let path = files::slashed(&self.path);
-            let kept = files::slashed(&kept);
-            return Err(io::Error::other(format!(
-                "{path} is not xtask's, and {kept} already holds an earlier hook; merge them, or remove one"
-            )));
-        }
-        std::fs::rename(&self.path, kept).at("keep", &self.path)
+        Ok(())
     }
 
     pub fn install(&self, launch: &Launch) -> io::Result<()> {
-        let mut lines = match self.projects() {
-            Some(lines) => lines,
-            None => {
-                self.keep_foreign_hook()?;
-                Vec::new()
-            }
-        };
-        let cargo = launch.cargo.as_deref().map(files::slashed).unwrap_or_default();
-        let line = format!(
-            "{PROJECT_LINE}{} {} {} \"$@\"",
-            quote(&launch.folder),
-            quote(&files::slashed(&launch.binary)),
-            quote(&cargo)
-        );
-        if line.contains('\n') {
-            return Err(io::Error::other("a path with a line break cannot go into a hook"));
+        let own = self.script_at(&self.path);
+        let is_foreign = own.is_none() && is_there(&self.path);
+        let mut script = own.unwrap_or_else(|| Script::new(self.kind));
+        script.set(launch).at("write", &self.path)?;
+        if is_foreign {
+            move_hook(&self.path, &self.kept())?;
         }
-        lines.retain(|old| !HookFile::is_for(old, &launch.folder));
-        lines.push(line);
-        lines.sort();
-        self.write(&lines)
+        self.write(&script)
     }
 
-    /// Takes a project out, and says whether it was in. With the last one, the earlier hook comes back.
-    pub fn uninstall(&self, folder: &str) -> io::Result<bool> {
-        let Some(mut lines) = self.projects() else { return Ok(false) };
-        if !lines.iter().any(|line| HookFile::is_for(line, folder)) {
-            return Ok(false);
+    /// Takes a project out. With the last one, the earlier hook comes back.
+    pub fn uninstall(&self, folder: &str) -> io::Result<Uninstalled> {
+        let Some(mut script) = self.script_at(&self.path) else { return Ok(Uninstalled::NotThere) };
+        if !script.remove(folder) {
+            return Ok(Uninstalled::NotThere);
         }
-        lines.retain(|line| !HookFile::is_for(line, folder));
-        if !lines.is_empty() {
-            self.write(&lines)?;
-        } else if self.kept().symlink_metadata().is_ok() {
-            std::fs::rename(self.kept(), &self.path).at("restore", &self.path)?;
-        } else {
-            files::remove(&self.path)?;
+        if script.has_projects() || script.is_edited() {
+            self.write(&script)?;
+            return Ok(if script.has_projects() { Uninstalled::Removed } else { Uninstalled::Edited });
         }
-        Ok(true)
+        files::remove(&self.path)?;
+        if self.has_replaced_pre_commit() {
+            move_hook(&self.replaced(), &self.path)?;
+        }
+        if is_there(&self.kept()) {
+            move_hook(&self.kept(), &if is_there(&self.path) { self.legacy() } else { self.path.clone() })?;
+        }
+        Ok(if is_there(&self.path) { Uninstalled::Restored } else { Uninstalled::Removed })
     }
 
-    fn write(&self, projects: &[String]) -> io::Result<()> {
-        let script = include_str!("hook.sh")
-            .replace("# MARK", MARK)
-            .replace("HOOK_NAME", self.kind.name())
-            .replace("KEPT_SUFFIX", KEPT_SUFFIX)
-            .replace("# PROJECTS", &projects.join("\n"));
+    fn write(&self, script: &Script) -> io::Result<()> {
         let out = AtomicFile::create(&self.path)?;
-        out.file().write_all(script.as_bytes()).at("write", &self.path)?;
+        out.file().write_all(&script.text()).at("write", &self.path)?;
         files::set_mode(out.file(), 0o755).at("write", &self.path)?;
         out.commit()
     }
@@ -132,5 +147,5 @@ impl HookFile {
 /// Whether a pre-push hook of ours is in the usual place. It starts no process.
 pub fn has_push_hook(top: &Path) -> bool {
     let hook = HookFile { kind: HookKind::PrePush, path: git::common_dir_of(top).join("hooks/pre-push") };
-    hook.projects().is_some()
+    hook.script_at(&hook.path).is_some_and(|script| script.has_projects())
 }

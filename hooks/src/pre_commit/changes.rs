@@ -1,5 +1,7 @@
-//! Noticing what a program changed. A hook that rewrites a file fails, whatever its exit code.
+//! Noticing what a program changed. A hook that rewrites a file fails, whatever its exit code, unless it
+//! stages the file for the commit that is being made.
 
+use std::collections::{HashMap, HashSet};
 use std::io;
 
 use gates::host::hash::Digest;
@@ -10,13 +12,26 @@ use gates::store::StatCache;
 use super::hook_run::HookRun;
 use super::result::{HookResult, Violation};
 use super::tree::TrackedFile;
+use crate::Files;
 
 /// Copies are kept only to show a diff, and git has the old content of every file that the user has not edited.
 const MAX_COPIED_BYTES: u64 = 32 << 20;
 pub const LARGEST_DIFFED_FILE: u64 = 2 << 20;
 
 /// The state of the files before a hook runs.
-pub struct Baseline(Vec<FileBefore>);
+pub struct Baseline {
+    files: Vec<FileBefore>,
+    index: Option<Stamp>,
+}
+
+/// What a hook has done to the index.
+#[derive(Default)]
+struct Staging {
+    /// The paths that it holds as the working tree does, or no longer holds.
+    settled: HashSet<Vec<u8>>,
+    /// Those whose entry has changed, and now differs from the working tree.
+    unsettled: Vec<String>,
+}
 
 struct FileBefore {
     /// In `Tree::files`.
@@ -45,6 +60,7 @@ impl HookRun<'_> {
             let file = &self.tree.files[index];
             if let Some(stamp) = file.stamp
                 && stamp.kind != Kind::Folder
+                && !matches!(&self.checked.files, Files::Message(message) if *message == file.path)
             {
                 indices.push(index);
                 stamped.push((&file.entry.path, stamp));
@@ -66,16 +82,49 @@ impl HookRun<'_> {
             }
             before.push(FileBefore { index, stamp, digest, copy });
         }
-        Ok(Baseline(before))
+        Ok(Baseline { files: before, index: self.stamp_of_index() })
+    }
+
+    fn stamp_of_index(&self) -> Option<Stamp> {
+        Stamp::of(&self.tree.repo.as_ref()?.index_path()).ok()
+    }
+
+    /// Also gives the files their new entries.
+    fn staging_since(&mut self, baseline: &Baseline) -> io::Result<Staging> {
+        let mut staging = Staging::default();
+        let has_changed = self.checked.accepts_staged_fixes && self.stamp_of_index() != baseline.index;
+        let Some(repo) = self.tree.repo.as_ref().filter(|_| has_changed) else { return Ok(staging) };
+        let edited: HashSet<Vec<u8>> = HashSet::from_iter(repo.edited()?);
+        let mut index: HashMap<_, _> = repo.index()?.into_iter().map(|entry| (entry.path.clone(), entry)).collect();
+        for file in &mut self.tree.files {
+            let entry = index.remove(&file.entry.path);
+            if !edited.contains(&file.entry.path) {
+                staging.settled.insert(file.entry.path.clone());
+            } else if entry.as_ref().is_some_and(|entry| !entry.has_same_content(&file.entry)) {
+                staging.unsettled.push(file.name.clone());
+            }
+            if let Some(entry) = entry {
+                file.entry = entry;
+            }
+        }
+        Ok(staging)
     }
 
     /// A result with a finding for each file that differs from the baseline.
     pub(super) fn changes_since(&mut self, baseline: Baseline) -> io::Result<HookResult> {
-        let indices: Vec<usize> = baseline.0.iter().map(|before| before.index).collect();
+        let indices: Vec<usize> = baseline.files.iter().map(|before| before.index).collect();
         self.restamp(&indices);
         let mut result = HookResult::default();
-        for before in baseline.0 {
+        let staging = self.staging_since(&baseline)?;
+        for file in staging.unsettled {
+            result.fail(Violation { file, line: None, message: "the hook changed it in the index".to_owned() });
+        }
+        for before in baseline.files {
             let file = &self.tree.files[before.index];
+            if staging.settled.contains(&file.entry.path) {
+                result.changed |= file.stamp != Some(before.stamp);
+                continue;
+            }
             let Some(message) = self.describe_change(file, &before)? else { continue };
             let can_be_diffed =
                 file.stamp.is_some_and(|new| new.is_file() && new.size.max(before.stamp.size) <= LARGEST_DIFFED_FILE);

@@ -52,9 +52,7 @@ impl HookRun<'_> {
     /// Bytes that change when the program does.
     fn program_version(&self, prepared: &Prepared) -> Result<Vec<u8>, Failure> {
         let command = &prepared.command;
-        if let Some(environment) = &prepared.environment
-            && command.program.starts_with(&environment.folder)
-        {
+        if prepared.installed.iter().any(|environment| command.program.starts_with(&environment.folder)) {
             return Ok(Stamp::of(&command.program)?.bytes().to_vec());
         }
         let (_, output) = self.context.collect(&Command { args: vec!["--version".into()], ..command.clone() })?;

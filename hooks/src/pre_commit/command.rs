@@ -8,7 +8,6 @@ use gates::host::{Os, files, hash};
 use gates::step::Failure;
 use gates::store::{InstallDir, Lock};
 use gates::toolchain::{self, python};
-use serde_json::json;
 
 use super::entry;
 use super::hook::{Hook, Language};
@@ -19,20 +18,19 @@ pub(super) struct Prepared {
     pub command: Command,
     pub serial: bool,
     pub takes_files: bool,
-    pub environment: Option<InstallDir>,
+    /// The folders under `GATES_HOME` that it runs from.
+    pub installed: Vec<InstallDir>,
 }
 
 impl HookRun<'_> {
-    /// Builds the hook's environment, or checks that a program is there to delegate to.
+    /// Builds the hook's environment.
     pub(super) fn install(&self, hook: &Hook, clone: Option<&InstallDir>) -> Result<(), Failure> {
         match hook.language() {
             Language::System | Language::Script | Language::Pygrep | Language::Fail => {}
             Language::Python => {
                 self.python_environment(hook, clone)?;
             }
-            Language::Other => {
-                self.find_delegate(hook, &self.context.env)?;
-            }
+            Language::Other => self.install_delegated(hook)?,
         }
         Ok(())
     }
@@ -55,8 +53,7 @@ impl HookRun<'_> {
             return Err(invalid("its `entry` is empty, or has an unclosed quote"));
         }
         if hook.language() == Language::Other {
-            let delegate = self.find_delegate(hook, &env)?;
-            return self.prepare_delegated(hook, delegate, files);
+            return self.prepare_delegated(hook, files);
         }
         if let Some(environment) = &environment {
             python::activate(&environment.folder, &mut env)?;
@@ -76,11 +73,11 @@ impl HookRun<'_> {
             command: program.args(&words[1..]).args(hook.keys.args()),
             serial: hook.keys.require_serial == Some(true),
             takes_files: hook.passes_filenames(),
-            environment,
+            installed: Vec::from_iter(environment),
         })
     }
 
-    fn hook_env(&self) -> Env {
+    pub(super) fn hook_env(&self) -> Env {
         let mut env = self.context.env.clone();
         env.set("PRE_COMMIT", "1");
         for (name, value) in &self.checked.variables {
@@ -129,58 +126,6 @@ impl HookRun<'_> {
         let build_dir = clone.map_or(&self.tree.base, |clone| &clone.folder);
         python::ensure(self.context, &folder, version, &packages, build_dir)
     }
-
-    /// The program that runs a hook in a language that we do not install.
-    fn find_delegate(&self, hook: &Hook, env: &Env) -> Result<Command, Failure> {
-        for name in ["prek", "pre-commit"] {
-            if let Ok(command) = Command::find(name, &self.tree.base, env) {
-                return Ok(command);
-            }
-        }
-        let id = &hook.keys.id;
-        let language = hook.keys.language.as_deref().unwrap_or_default();
-        let fix = "put prek or pre-commit on PATH, or name the hook in `skip`";
-        Err(Failure::CannotStart(format!("hook `{id}`: xtask does not install `{language}` hooks itself; {fix}")))
-    }
-
-    /// The delegate gets a config with just this hook, and the files that were already chosen for it.
-    fn prepare_delegated(&self, hook: &Hook, delegate: Command, files: &[usize]) -> Result<Prepared, Failure> {
-        let takes_files = hook.passes_filenames() && !files.is_empty();
-        let mut repository = json!({ "repo": hook.source.repo, "hooks": [delegated_keys(hook, takes_files)] });
-        if let Some(rev) = &hook.source.rev {
-            repository["rev"] = rev.as_str().into();
-        }
-        let config = json!({ "repos": [repository], "default_language_version": self.config.default_language_version });
-        let file = self.context.temp_file(".yaml", config.to_string().as_bytes())?;
-        let mut command = delegate.args(["run", "--hook-stage", "manual", "--config"]).arg(file).arg("--files");
-        if !takes_files {
-            // Without a file after `--files`, the delegate would stash the user's changes.
-            command = command.arg(&self.config_file);
-        }
-        Ok(Prepared { command, serial: true, takes_files, environment: None })
-    }
-}
-
-/// The hook's keys, with filters that let every file through.
-fn delegated_keys(hook: &Hook, takes_files: bool) -> serde_json::Value {
-    let mut keys = serde_json::to_value(&hook.keys).unwrap_or_default();
-    let overrides = json!({
-        "name": hook.name(),
-        "files": "",
-        "exclude": "^$",
-        "types": [],
-        "types_or": [],
-        "exclude_types": [],
-        "stages": ["manual"],
-        "always_run": true,
-        "pass_filenames": takes_files,
-        "log_file": null,
-    });
-    if let (Some(keys), Some(overrides)) = (keys.as_object_mut(), overrides.as_object()) {
-        keys.extend(overrides.clone());
-        keys.retain(|_, value| !value.is_null());
-    }
-    keys
 }
 
 /// The words of a script's `#!` line. The program loses its Unix folder, so that it is looked up on PATH.

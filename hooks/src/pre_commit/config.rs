@@ -11,6 +11,7 @@ use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{lenient_yaml, regex};
+use crate::Stage;
 
 pub const FILE: &str = ".pre-commit-config.yaml";
 pub const MANIFEST: &str = ".pre-commit-hooks.yaml";
@@ -22,6 +23,7 @@ pub struct Config {
     pub default_language_version: BTreeMap<String, String>,
     #[serde(default)]
     pub default_stages: Vec<Stage>,
+    pub default_install_hook_types: Option<Vec<Stage>>,
     pub files: Option<Pattern>,
     pub exclude: Option<Pattern>,
     #[serde(default)]
@@ -32,6 +34,15 @@ impl Config {
     /// Every hook in order, with its repository.
     pub fn hooks(&self) -> impl Iterator<Item = (&Repository, &HookKeys)> {
         self.repos.iter().flat_map(|repository| repository.hooks.iter().map(move |entry| (repository, entry)))
+    }
+
+    /// Each name must be the id or the alias of a hook.
+    pub fn require_hooks(&self, names: &[String]) -> Result<(), String> {
+        let Some(name) = names.iter().find(|name| !self.hooks().any(|(_, entry)| entry.has_name(name))) else {
+            return Ok(());
+        };
+        let ids = self.hooks().map(|(_, entry)| entry.id.as_str());
+        Err(format!("the config has no hook `{name}`; {}", syntax::suggest(name, ids)))
     }
 
     /// Whether a hook runs in one of the `wanted` stages.
@@ -167,53 +178,6 @@ impl<'de> Deserialize<'de> for Types {
             tags.insert(tag);
         }
         Ok(Types(tags))
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Stage {
-    CommitMsg,
-    Manual,
-    PostCheckout,
-    PostCommit,
-    PostMerge,
-    PostRewrite,
-    PreCommit,
-    PreMergeCommit,
-    PrePush,
-    PreRebase,
-    PrepareCommitMsg,
-}
-
-const STAGE_NAMES: &[(&str, Stage)] = &[
-    ("commit-msg", Stage::CommitMsg),
-    ("manual", Stage::Manual),
-    ("post-checkout", Stage::PostCheckout),
-    ("post-commit", Stage::PostCommit),
-    ("post-merge", Stage::PostMerge),
-    ("post-rewrite", Stage::PostRewrite),
-    ("pre-commit", Stage::PreCommit),
-    ("pre-merge-commit", Stage::PreMergeCommit),
-    ("pre-push", Stage::PrePush),
-    ("pre-rebase", Stage::PreRebase),
-    ("prepare-commit-msg", Stage::PrepareCommitMsg),
-];
-
-impl<'de> Deserialize<'de> for Stage {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let written = String::deserialize(deserializer)?;
-        // Older configs name these three without the prefix.
-        let name = match written.as_str() {
-            "commit" => "pre-commit",
-            "merge-commit" => "pre-merge-commit",
-            "push" => "pre-push",
-            other => other,
-        };
-        if let Some((_, stage)) = STAGE_NAMES.iter().find(|(known, _)| *known == name) {
-            return Ok(*stage);
-        }
-        let suggestion = syntax::suggest(name, STAGE_NAMES.iter().map(|(known, _)| *known));
-        Err(D::Error::custom(format!("unknown stage `{name}`; {suggestion}")))
     }
 }
 

@@ -58,10 +58,7 @@ impl HookRun<'_> {
     }
 
     fn identify_files(&mut self) -> Result<(), Failure> {
-        match &self.checked.message_file {
-            Some(file) => Ok(self.tree.only_message(file)?),
-            None => self.tree.identify(self.checked.files.as_ref(), self.config).map_err(Failure::Error),
-        }
+        self.tree.identify(&self.checked.files, self.config).map_err(Failure::Error)
     }
 
     /// Runs a hook that is not native. `None` when it has no files.

@@ -95,15 +95,22 @@ fn is_stock(url: &str) -> bool {
     url == "builtin" || url.ends_with("github.com/pre-commit/pre-commit-hooks")
 }
 
+fn find_stock(repository: &Repository, entry: &HookKeys) -> Option<(HookKeys, Check)> {
+    let overrides_program = entry.entry.is_some() || entry.language.is_some();
+    if is_stock(&repository.repo) && !overrides_program { stock::find(&entry.id, entry.args()) } else { None }
+}
+
+/// Whether the entry alone shows that the hook reads no file but those that it is given.
+pub fn reads_only_its_files(repository: &Repository, entry: &HookKeys) -> bool {
+    let language = entry.language.as_deref().map(Language::from_name);
+    matches!(language, Some(Language::Pygrep | Language::Fail)) || find_stock(repository, entry).is_some()
+}
+
 /// Completes one entry of the config. Only a hook that is not native needs its repository.
 pub fn resolve(context: &Context, base: &Path, repository: &Repository, entry: &HookKeys) -> Result<Hook, Failure> {
     let id = &entry.id;
     let mut source = Source { repo: repository.repo.clone(), rev: repository.rev.clone() };
-    let overrides_program = entry.entry.is_some() || entry.language.is_some();
-    if is_stock(&source.repo)
-        && !overrides_program
-        && let Some((defaults, check)) = stock::find(id, entry.args())
-    {
+    if let Some((defaults, check)) = find_stock(repository, entry) {
         return Ok(Hook { keys: entry.clone().with_defaults(defaults), runner: Runner::Native(check), source });
     }
     if source.repo == "meta" {

@@ -8,6 +8,7 @@ use super::hook::{self, Hook, Language, Meta};
 use super::hook_run::HookRun;
 use super::result::HookResult;
 use super::tree::Tree;
+use crate::Files;
 
 impl HookRun<'_> {
     pub(super) fn run_meta(&self, hook: &Hook, meta: Meta, files: &[usize]) -> Result<HookResult, Failure> {
@@ -33,7 +34,7 @@ impl HookRun<'_> {
     fn whole_tree(&self) -> Result<Tree, Failure> {
         let repo = Repo::discover(&self.tree.base, &self.context.env, self.context.owner)?;
         let mut tree = Tree::read(&self.tree.base, repo, self.context.owner)?;
-        tree.identify(None, self.config).map_err(Failure::Error)?;
+        tree.identify(&Files::All, self.config).map_err(Failure::Error)?;
         Ok(tree)
     }
 

@@ -49,7 +49,7 @@ fn headline(name: &str, status: &str) -> String {
 
 fn status(hook: &Hook, result: &HookResult) -> String {
     if !result.failed {
-        return "passed".to_owned();
+        return if result.changed { "passed (files were changed and staged)" } else { "passed" }.to_owned();
     }
     let mut notes = vec![hook.keys.id.clone()];
     if let Some(exit) = result.exit {

@@ -2,11 +2,11 @@
 
 use gates::config::{HookKind, PreCommit, Templated};
 use gates::step::Failure;
-use gates::syntax;
 
-use super::config::{HookKeys, Stage};
+use super::config::HookKeys;
 use super::hook::{self, Hook, Runner};
 use super::hook_run::HookRun;
+use crate::{Checked, Stage};
 
 pub enum Scheduled {
     Run(Box<Hook>),
@@ -35,9 +35,20 @@ pub struct Schedule {
     pub partial: bool,
 }
 
+/// The stages whose hooks run.
+pub(super) fn stages_of(checked: &Checked) -> Vec<Stage> {
+    match (checked.stage, checked.hook) {
+        (Some(stage), _) => vec![stage],
+        // A push also runs the pre-commit stage, so that it checks everything that any other run does.
+        (None, Some(HookKind::PrePush)) => vec![Stage::PRE_COMMIT, Stage::PRE_PUSH],
+        (None, hook) => vec![hook.map_or(Stage::PRE_COMMIT, Stage::Hook)],
+    }
+}
+
 impl HookRun<'_> {
     pub(super) fn schedule(&self, step: &PreCommit) -> Result<Schedule, Failure> {
-        let only = self.hook_names(step.only.as_ref())?;
+        let mut only = self.hook_names(step.only.as_ref())?;
+        only.extend_from_slice(&self.checked.named_hooks);
         if step.only.is_some() && only.is_empty() {
             self.context
                 .events
@@ -46,18 +57,15 @@ impl HookRun<'_> {
         let skip = self.hook_names(step.skip.as_ref())?;
         let skip_variable = self.context.env.text("SKIP").unwrap_or_default();
         let skip_from_env: Vec<String> = skip_variable.split(',').map(|name| name.trim().to_owned()).collect();
-        // A push also runs the pre-commit stage, so that it checks everything that any other run does.
-        let stages: &[Stage] = match self.checked.hook {
-            Some(HookKind::CommitMsg) => &[Stage::CommitMsg],
-            Some(HookKind::PrePush) => &[Stage::PreCommit, Stage::PrePush],
-            Some(HookKind::PreCommit) | None => &[Stage::PreCommit],
+        let stages = stages_of(self.checked);
+        let runs_now = |keys: &HookKeys| {
+            (keys.is_named(&only) && self.checked.stage.is_none()) || self.config.runs_in(keys, &stages)
         };
-        let runs_now = |keys: &HookKeys| keys.is_named(&only) || self.config.runs_in(keys, stages);
-        let runs_on_push = |keys: &HookKeys| self.config.runs_in(keys, &[Stage::PrePush]);
+        let runs_on_push = |keys: &HookKeys| self.config.runs_in(keys, &[Stage::PRE_PUSH]);
 
         let mut schedule = Schedule::default();
         for (repository, entry) in self.config.hooks() {
-            if step.only.is_some() && !entry.is_named(&only) {
+            if (step.only.is_some() || !only.is_empty()) && !entry.is_named(&only) {
                 continue;
             }
             // Decided before `resolve`, so that the repository of such a hook is not fetched.
@@ -78,6 +86,9 @@ impl HookRun<'_> {
                 schedule.partial |= runs_on_push(&hook.keys);
             }
         }
+        if let (Some(stage), Some(name), []) = (self.checked.stage, only.first(), &schedule.entries[..]) {
+            return Err(Failure::Error(format!("the hook `{name}` does not run in the stage {}", stage.name())));
+        }
         Ok(schedule)
     }
 
@@ -85,12 +96,7 @@ impl HookRun<'_> {
     fn hook_names(&self, list: Option<&Templated>) -> Result<Vec<String>, Failure> {
         let Some(list) = list else { return Ok(Vec::new()) };
         let names = self.context.scope.texts(list)?;
-        for name in &names {
-            if !self.config.hooks().any(|(_, entry)| entry.has_name(name)) {
-                let ids = self.config.hooks().map(|(_, entry)| entry.id.as_str());
-                return Err(Failure::Error(format!("the config has no hook `{name}`; {}", syntax::suggest(name, ids))));
-            }
-        }
+        self.config.require_hooks(&names).map_err(Failure::Error)?;
         Ok(names)
     }
 }

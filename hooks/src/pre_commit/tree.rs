@@ -14,6 +14,7 @@ use gates::host::stamp::{Kind, Stamp};
 use gates::host::{self, files};
 
 use super::config::{self, HookKeys};
+use crate::Files;
 
 pub struct TrackedFile {
     pub entry: Entry,
@@ -30,10 +31,8 @@ pub struct Tree {
     /// The folder in which hooks run.
     pub base: PathBuf,
     pub repo: Option<Repo>,
-    /// Every tracked file below `base`.
+    /// Every tracked file below `base`, and any other that hooks are given.
     pub files: Vec<TrackedFile>,
-    /// The length of `base` as a prefix of git's paths.
-    prefix_len: usize,
     cancel: CancelToken,
 }
 
@@ -72,21 +71,44 @@ impl Tree {
             let path = base.join(files::path_from_bytes(relative));
             tracked.push(TrackedFile { entry, name, path, stamp: None, tags: TagSet::new() });
         }
-        Ok(Tree { base: base.to_owned(), repo, files: tracked, prefix_len: prefix.len(), cancel: owner.cancel.clone() })
+        Ok(Tree { base: base.to_owned(), repo, files: tracked, cancel: owner.cancel.clone() })
     }
 
     /// The name as a program takes it, which need not be Unicode.
     pub fn argument(&self, file: &TrackedFile) -> PathBuf {
-        files::path_from_bytes(&file.entry.path[self.prefix_len..])
+        let Ok(relative) = file.path.strip_prefix(&self.base) else { return file.path.clone() };
+        if relative.to_str().is_some() { PathBuf::from(&file.name) } else { relative.to_owned() }
     }
 
-    /// Stamps and tags the `wanted` files, or all for `None`. The others lose their stamps and tags.
-    pub fn identify(&mut self, wanted: Option<&HashSet<Vec<u8>>>, config: &config::Config) -> Result<(), String> {
+    /// Adds those of `wanted` that git does not track.
+    pub fn add_untracked(&mut self, wanted: &Files) {
+        let paths = match wanted {
+            Files::Named(paths) => &paths[..],
+            Files::Message(path) => std::slice::from_ref(path),
+            Files::All | Files::Changed(_) => &[],
+        };
+        let tracked: HashSet<&PathBuf> = self.files.iter().map(|file| &file.path).collect();
+        let untracked = Vec::from_iter(paths.iter().filter(|path| !path.is_dir() && !tracked.contains(path)));
+        for path in untracked {
+            let name = files::shown(path, &self.base);
+            let mut entry = Entry::default();
+            entry.path = files::slashed(path).into_bytes();
+            self.files.push(TrackedFile { entry, name, path: path.clone(), stamp: None, tags: TagSet::new() });
+        }
+    }
+
+    /// Stamps and tags the `wanted` files. The others lose their stamps and tags.
+    pub fn identify(&mut self, wanted: &Files, config: &config::Config) -> Result<(), String> {
         let trusts_modes = self.repo.as_ref().is_none_or(Repo::trusts_modes);
         let has_links = self.repo.as_ref().is_none_or(Repo::has_links);
         let identified = host::parallel(&self.files, |file| -> Result<_, String> {
             self.cancel.check().map_err(|why| why.to_string())?;
-            let is_wanted = wanted.is_none_or(|wanted| wanted.contains(&file.entry.path));
+            let is_wanted = match wanted {
+                Files::All => true,
+                Files::Changed(paths) => paths.contains(&file.entry.path),
+                Files::Named(paths) => paths.iter().any(|path| file.path.starts_with(path)),
+                Files::Message(path) => file.path == *path,
+            };
             if !is_wanted || !config::passes_filters(config.files.as_ref(), config.exclude.as_ref(), &file.name)? {
                 return Ok((None, TagSet::new()));
             }
@@ -100,19 +122,6 @@ impl Tree {
         for (file, result) in self.files.iter_mut().zip(identified) {
             (file.stamp, file.tags) = result?;
         }
-        Ok(())
-    }
-
-    /// Makes a commit's message the one file that hooks see.
-    pub fn only_message(&mut self, path: &Path) -> io::Result<()> {
-        let stamp = Stamp::of(path)?;
-        let name = files::slashed(path);
-        let mut entry = Entry::default();
-        entry.path = name.clone().into_bytes();
-        let mut file = TrackedFile { entry, name, path: path.to_owned(), stamp: Some(stamp), tags: TagSet::new() };
-        file.tags = tags(&file, &stamp, true);
-        self.files = vec![file];
-        self.prefix_len = 0;
         Ok(())
     }
 

@@ -1,4 +1,9 @@
-//! A lasting second checkout, in which a commit or the index is checked. The user's own is only read.
+//! A lasting second checkout, in which a commit or the index is checked. It is xtask's own, and only what hooks
+//! change in it goes back to the user's.
+
+mod fixes;
+mod hook_step;
+mod loans;
 
 use std::collections::BTreeSet;
 use std::io;
@@ -10,16 +15,27 @@ use gates::events::Events;
 use gates::host::files::{self, At};
 use gates::host::git::{self, Repo};
 use gates::host::hash;
-use gates::host::scratch::Scratch;
-use gates::host::stamp::Stamp;
 use gates::plan::Plan;
 use gates::store::{self, Home};
 use serde::{Deserialize, Serialize};
 
-/// The top of the snapshot for a project. Each project has its own, so the lock on its root covers it all.
-pub fn folder(home: &Home, repo: &Repo, root: &Path) -> PathBuf {
+pub use self::hook_step::HookSteps;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Content {
+    Commit,
+    Index,
+}
+
+/// The top of a project's snapshot. Each project has its own, so the lock on its root covers it all; and one for
+/// each content, so that a commit never waits for a push.
+pub fn folder(home: &Home, repo: &Repo, root: &Path, content: Content) -> PathBuf {
+    let key = match content {
+        Content::Commit => store::key_of(root),
+        Content::Index => store::key_of(&root.join(".git/index")),
+    };
     // Builds put the folder's name into packages, so it keeps the checkout's.
-    home.snapshots().join(store::key_of(root)).join(repo.top.file_name().unwrap_or("root".as_ref()))
+    home.snapshots().join(key).join(repo.top.file_name().unwrap_or("root".as_ref()))
 }
 
 /// What a snapshot's leftovers were built for.
@@ -29,6 +45,9 @@ struct Purpose {
     shape: String,
     /// The jobs that have built there.
     jobs: BTreeSet<String>,
+    /// It holds nothing but its tree, since only a commit's hooks have run there.
+    #[serde(default)]
+    is_bare: bool,
 }
 
 fn purpose_file(folder: &Path) -> PathBuf {
@@ -57,18 +76,21 @@ pub fn distrust(folder: &Path) -> io::Result<()> {
 pub fn prepare(
     repo: &Repo,
     folder: &Path,
+    content: Content,
     head: Option<&str>,
     tree: &str,
     plan: &Plan,
     events: &Events,
 ) -> io::Result<Repo> {
+    let is_bare = content == Content::Index && plan.only_checks();
     let builders = plan.jobs.iter().filter(|job| job.runs() && !plan.gate(job).only_checks());
     let mut purpose =
-        Purpose { shape: shape_of(repo, tree)?, jobs: builders.map(|job| job.label.to_string()).collect() };
+        Purpose { shape: shape_of(repo, tree)?, jobs: builders.map(|job| job.label.to_string()).collect(), is_bare };
     let earlier: Purpose =
         serde_json::from_slice(&std::fs::read(purpose_file(folder)).unwrap_or_default()).unwrap_or_default();
     // What another gate has left could stand in for a file that this plan never makes.
-    let can_stay = earlier.shape == purpose.shape && (purpose.jobs.is_empty() || earlier.jobs.is_subset(&purpose.jobs));
+    let fits = earlier.shape == purpose.shape && (purpose.jobs.is_empty() || earlier.jobs.is_subset(&purpose.jobs));
+    let can_stay = fits || earlier.is_bare;
     distrust(folder)?;
     let mut updated = None;
     if can_stay {
@@ -78,6 +100,7 @@ pub fn prepare(
     let copy = match updated {
         Some(copy) => {
             purpose.jobs.extend(earlier.jobs);
+            purpose.is_bare &= earlier.is_bare;
             copy
         }
         None => {
@@ -117,7 +140,7 @@ fn update(
     for entry in copy.index()?.into_iter().filter(|entry| entry.mode == git::SUBMODULE) {
         let (path, commit) = (folder.join(files::path_from_bytes(&entry.path)), entry.id());
         let source = repo
-            .submodule_source(&entry.path)
+            .submodule_source(folder, &entry.path)
             .filter(|source| source.resolve(&commit).is_ok_and(|found| found.is_some()));
         match (checkout.submodules, source) {
             (None | Some(true), Some(source)) => {
@@ -141,74 +164,4 @@ fn update(
         }
     }
     Ok(copy)
-}
-
-/// A tracked file that a run in the snapshot changed.
-struct Fix {
-    path: Vec<u8>,
-    checked: Vec<u8>,
-    fixed: Vec<u8>,
-}
-
-pub struct Fixes(Vec<Fix>);
-
-impl Fixes {
-    /// Takes the changes out of the snapshot, which is then as it was checked.
-    pub fn take(repo: &Repo, copy: &Repo, head: Option<&str>, tree: &str, checkout: Checkout) -> io::Result<Fixes> {
-        let tracked = copy.tree_by_path(tree)?;
-        let read = |path: &[u8]| {
-            Some(copy.top.join(files::path_from_bytes(path)))
-                .filter(|file| !file.is_symlink())
-                .and_then(|file| std::fs::read(file).ok())
-        };
-        let fixed: Vec<_> = copy
-            .unstaged()?
-            .into_iter()
-            .filter(|path| tracked.contains_key(path))
-            .filter_map(|path| Some((read(&path)?, path)))
-            .collect();
-        if !fixed.is_empty() {
-            // Only a checkout gives the bytes as filters and line-end rules made them.
-            repo.check_out(&copy.top, head, tree, checkout.lfs != Some(false))?;
-        }
-        let mut fixes = Vec::new();
-        for (fixed, path) in fixed {
-            if let Some(checked) = read(&path)
-                && checked != fixed
-            {
-                fixes.push(Fix { path, checked, fixed });
-            }
-        }
-        Ok(Fixes(fixes))
-    }
-
-    /// Gives each fix to the user's file if that still equals what was checked. The others become a patch.
-    pub fn hand_back(self, repo: &Repo, folder: &Path, events: &Events) -> io::Result<()> {
-        let scratch = Scratch::at(folder.join("fixing"));
-        // A run that was killed here may have left unfinished files.
-        scratch.remove()?;
-        files::create_dir_all(scratch.path())?;
-        let (mut written, mut patch) = (Vec::new(), String::new());
-        for Fix { path, checked, fixed } in self.0 {
-            let (name, file) =
-                (String::from_utf8_lossy(&path).into_owned(), repo.top.join(files::path_from_bytes(&path)));
-            let unchanged = Stamp::of(&file)
-                .ok()
-                .filter(|stamp| stamp.is_file() && std::fs::read(&file).is_ok_and(|own| own == checked));
-            match unchanged.map(|stamp| scratch.replace_if_unchanged(&file, &stamp, &fixed[..])).transpose()? {
-                Some(true) => written.push(name),
-                _ => patch += &git::patch(&name, &checked, &fixed),
-            }
-        }
-        if !written.is_empty() {
-            events.warn(format!("fixed in your working tree; review and `git add`: {}", written.join(", ")));
-        }
-        if !patch.is_empty() {
-            let file = folder.join("fixes.patch");
-            std::fs::write(&file, &patch).at("write", &file)?;
-            let apply = gates::syntax::quote(&files::slashed(&file));
-            events.warn(format!("these fixes were not written, since your files differ from what was checked; `git apply {apply}` tries them:\n{patch}"));
-        }
-        Ok(())
-    }
 }

@@ -2,8 +2,10 @@
 
 use std::io::Read;
 
+use super::hook::Duties;
 use gates::cache::{CompilerCache, Remote};
-use gates::config::{Action, Gate, HookKind};
+use gates::config::{Action, Gate};
+use hooks::pre_commit::ConfigFile;
 
 use gates::host::git::{self, Repo};
 use gates::host::{self, files};
@@ -118,7 +120,7 @@ fn hook_configs(plan: &Plan, diagnoses: &mut Diagnoses) {
         for step in gate.all_steps() {
             let Action::PreCommit(keys) = &step.action else { continue };
             let scope = plan.scope.inside(gate).and_then(|scope| scope.enter(step.settings()));
-            if let Some(problem) = scope.ok().and_then(|scope| hooks::pre_commit::config_error(&scope, keys)) {
+            if let Some(Err(problem)) = scope.ok().and_then(|scope| ConfigFile::of_step(&scope, keys)) {
                 diagnoses.error("pre-commit", problem, "correct that file");
             }
         }
@@ -209,8 +211,12 @@ fn repository(project: &Project, repo: &Repo, plan: &Plan, diagnoses: &mut Diagn
     {
         diagnoses.error("lfs", detail, "install git-lfs, and run `git lfs pull`");
     }
-    for kind in HookKind::ALL.into_iter().filter(|kind| !plan.config.hook_gates(*kind).is_empty()) {
-        match HookFile::of(repo, kind)?.binary_for(&files::shown(&project.root, &repo.top)) {
+    for hook in HookFile::all(repo)? {
+        let kind = hook.kind;
+        if Duties::of(project, Some(&plan.config), kind)?.is_empty() {
+            continue;
+        }
+        match hook.binary_for(&files::shown(&project.root, &repo.top)) {
             Some(binary) if binary.exists() => diagnoses.fine("git hook", format!("{} is installed", kind.name())),
             Some(binary) => diagnoses.warning(
                 "git hook",

@@ -7,6 +7,7 @@ mod doctor;
 mod gate;
 mod hook;
 mod init;
+mod lint;
 mod logs;
 mod plan;
 mod setup;
@@ -25,6 +26,7 @@ pub fn dispatch(Cli { global, command }: &Cli) -> Result<u8, Error> {
     match command {
         Command::Gate(args) => in_project(global, |project| gate::run(global, &project, args)),
         Command::Plan(args) => in_project(global, |project| plan::run(global, &project, args)),
+        Command::Lint(args) => in_project(global, |project| lint::run(global, project, args)),
         Command::Hook(command) => in_project(global, |project| hook::run(global, project, command)),
         Command::Doctor => in_project(global, |project| doctor::run(global, &project)),
         Command::Setup(args) => in_project(global, |project| setup::run(global, &project, args)),

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::library::Library;
 use super::program::Program;
@@ -33,6 +33,7 @@ impl Repo {
             fetch_missing_objects(git, tree)?;
         }
         let env = self.lend_settings(git, &git_dir)?;
+        self.link_folders_of_filters(&git_dir)?;
         self.drop_index_if_rules_changed(&git_dir, tree, lfs)?;
         let copy = open(&env)?;
         let in_copy = copy.program()?.with_env("GIT_LFS_SKIP_SMUDGE", if lfs { "0" } else { "1" });
@@ -119,15 +120,17 @@ impl Repo {
         Ok(())
     }
 
-    /// The repository that holds a submodule's objects here, if it was ever initialised.
-    pub fn submodule_source(&self, path: &[u8]) -> Option<Repo> {
+    /// The repository that holds a submodule's objects here, if it was ever initialised. `top` has its `.gitmodules`.
+    pub fn submodule_source(&self, top: &Path, path: &[u8]) -> Option<Repo> {
+        let name = submodule_name(&top.join(".gitmodules"), path);
         let path = files::path_from_bytes(path);
         let folder = self.top.join(&path);
         if folder.join(".git").exists() {
             return Repo::open(&folder, folders::git_dir_of(&folder), &self.env, &self.owner).ok();
         }
         // Another branch may be checked out, or the submodule emptied; git keeps its data by name.
-        let places = [&self.git_dir, &self.common_dir].map(|dir| dir.join("modules").join(&path));
+        let name = name.map_or(path, PathBuf::from);
+        let places = [&self.git_dir, &self.common_dir].map(|dir| dir.join("modules").join(&name));
         let kept = places.into_iter().find(|dir| dir.join("objects").is_dir())?;
         Repo::open(&kept, kept.clone(), &self.env, &self.owner).ok()
     }
@@ -148,4 +151,18 @@ fn fetch_missing_objects(git: &Program, tree: &str) -> io::Result<()> {
         git.run(&["diff-tree", "-r", "--shortstat", String::from_utf8_lossy(&empty).trim(), tree])?;
     }
     Ok(())
+}
+
+/// It is the submodule's path, unless that has changed or the user gave a name.
+fn submodule_name(gitmodules: &Path, path: &[u8]) -> Option<String> {
+    let config = git2::Config::open(gitmodules).ok()?;
+    let mut entries = config.entries(Some(r"^submodule\..*\.path$")).ok()?;
+    while let Some(Ok(entry)) = entries.next() {
+        if entry.has_value() && entry.value_bytes() == path {
+            let name = entry.name().ok()?.strip_prefix("submodule.")?.strip_suffix(".path")?;
+            // Git refuses a name that leads out of its folder too.
+            return Some(name.to_owned()).filter(|name| crate::host::unpack::place(Path::new("modules"), name).is_ok());
+        }
+    }
+    None
 }

@@ -40,6 +40,15 @@ impl Entry {
         }
     }
 
+    /// The same object, with the same mode.
+    pub fn has_same_content(&self, other: &Entry) -> bool {
+        let has_same_id = match (&self.id, &other.id) {
+            (Id::Short(own), Id::Short(other)) => own == other,
+            _ => self.id() == other.id(),
+        };
+        self.mode == other.mode && has_same_id
+    }
+
     /// Reads `<words>\t<path>`, as `ls-files` and `ls-tree` print it.
     pub(super) fn parse(record: &[u8], mode: usize, id: usize) -> Option<(Entry, Vec<&str>)> {
         let (words, path) = record.split_at(memchr::memchr(b'\t', record)?);

@@ -1,5 +1,6 @@
 //! A repository through libgit2, which starts no process.
 
+use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -7,7 +8,7 @@ use std::sync::Mutex;
 use git2::{ErrorCode, ObjectType, Repository};
 
 use super::entry::{Entry, Id};
-use super::reader::{CommitWithParents, ObjectKind, Reader};
+use super::reader::{CommitWithParents, ObjectKind, Reader, Status};
 use crate::host::files::{self, At};
 use crate::host::lock;
 
@@ -58,10 +59,20 @@ impl Library {
         self.with(|repo| if_found(repo.config()?.get_string(key)))
     }
 
-    pub fn unstaged(&self, index_file: Option<&Path>) -> io::Result<Vec<Vec<u8>>> {
+    pub fn renamed_since(&self, commit: &str, index_file: Option<&Path>) -> io::Result<HashSet<Vec<u8>>> {
+        self.with(|repo| {
+            let tree = repo.revparse_single(commit)?.peel_to_tree()?;
+            let mut diff = repo.diff_tree_to_index(Some(&tree), Some(&index_of(repo, index_file)?), None)?;
+            diff.find_similar(Some(git2::DiffFindOptions::new().renames(true)))?;
+            let renamed = diff.deltas().filter(|delta| delta.status() == git2::Delta::Renamed);
+            Ok(renamed.filter_map(|delta| delta.new_file().path_bytes().map(<[u8]>::to_vec)).collect())
+        })
+    }
+
+    pub fn unstaged(&self, index_file: Option<&Path>, what: Status) -> io::Result<Vec<Vec<u8>>> {
         self.with(|repo| {
             let mut options = git2::DiffOptions::new();
-            options.include_untracked(true);
+            options.include_untracked(what == Status::Everything).ignore_submodules(what == Status::TrackedFiles);
             let diff = repo.diff_index_to_workdir(Some(&index_of(repo, index_file)?), Some(&mut options))?;
             Ok(diff.deltas().filter_map(|delta| delta.new_file().path_bytes().map(<[u8]>::to_vec)).collect())
         })
@@ -127,8 +138,10 @@ impl Reader for Library {
         })
     }
 
-    fn head_reference(&self) -> io::Result<Option<String>> {
-        self.with(|repo| Ok(repo.find_reference("HEAD")?.symbolic_target_bytes().map(text)))
+    fn symbolic_target(&self, name: &str) -> io::Result<Option<String>> {
+        self.with(|repo| {
+            Ok(if_found(repo.find_reference(name))?.and_then(|found| found.symbolic_target_bytes().map(text)))
+        })
     }
 
     fn tags_at(&self, commit: &str) -> io::Result<Vec<String>> {

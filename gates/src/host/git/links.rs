@@ -32,7 +32,7 @@ impl Repo {
                 SUBMODULE => {
                     let missing =
                         || io::Error::other(format!("{} lies in a submodule that is not here", files::slashed(&path)));
-                    let source = self.submodule_source(&entry.path).ok_or_else(missing)?;
+                    let source = self.submodule_source(&self.top, &entry.path).ok_or_else(missing)?;
                     return source.read_through_links(&source.tree_entries(&entry.id())?, &files::slashed(&rest));
                 }
                 _ if rest.as_os_str().is_empty() => return self.blob(&entry.id()),

@@ -15,6 +15,8 @@ mod links;
 mod program;
 mod reader;
 mod settings;
+mod shared;
+mod staging;
 mod tags;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -26,7 +28,9 @@ pub(crate) use self::folders::borrowed_folders;
 pub use self::folders::{common_dir_of, top_of};
 use self::library::Library;
 use self::program::Program;
-use self::reader::{ObjectKind, Reader};
+use self::reader::{ObjectKind, Reader, Status};
+pub use self::shared::SharedCopy;
+pub use self::staging::merge;
 use super::env::Env;
 use super::process::{Command, Owner};
 use super::{Os, files};
@@ -202,7 +206,7 @@ impl Repo {
 
     /// The branch that is checked out, even before its first commit.
     pub fn branch(&self) -> io::Result<Option<String>> {
-        Ok(self.reader().head_reference()?.and_then(|name| name.strip_prefix("refs/heads/").map(str::to_owned)))
+        Ok(self.reader().symbolic_target("HEAD")?.and_then(|name| name.strip_prefix("refs/heads/").map(str::to_owned)))
     }
 
     /// Of the tags on a commit, the highest version.
@@ -227,6 +231,18 @@ impl Repo {
         Ok(NewCommits { count: commits.len(), bases: bases.into_iter().cloned().collect() })
     }
 
+    /// Whether `commit` is `ancestor`, or descends from it.
+    pub fn descends_from(&self, commit: &str, ancestor: &str) -> io::Result<bool> {
+        Ok(self.merge_base(commit, ancestor)?.as_deref() == Some(ancestor))
+    }
+
+    /// The branch that a clone of the remote would check out, if this repository knows it.
+    pub fn default_branch_of(&self, remote: &str) -> io::Result<Option<String>> {
+        let prefix = format!("refs/remotes/{remote}/");
+        let target = self.reader().symbolic_target(&format!("{prefix}HEAD"))?;
+        Ok(target.and_then(|name| name.strip_prefix(&prefix).map(str::to_owned)))
+    }
+
     /// The first line of a commit's message.
     pub fn subject(&self, commit: &str) -> String {
         self.reader().subject(commit).unwrap_or_default()
@@ -238,7 +254,7 @@ impl Repo {
         has("MERGE_MSG") && ["MERGE_HEAD", "rebase-apply", "rebase-merge"].into_iter().any(has)
     }
 
-    fn index_path(&self) -> PathBuf {
+    pub fn index_path(&self) -> PathBuf {
         self.index_file.clone().unwrap_or_else(|| self.git_dir.join("index"))
     }
 
@@ -264,9 +280,18 @@ impl Repo {
     /// The paths whose content or mode in the working tree is not the index's, and the untracked ones
     /// that are not ignored. An untracked folder counts as one path.
     pub fn unstaged(&self) -> io::Result<Vec<Vec<u8>>> {
+        self.status(Status::Everything)
+    }
+
+    /// As `unstaged`, without untracked files and submodules.
+    pub fn edited(&self) -> io::Result<Vec<Vec<u8>>> {
+        self.status(Status::TrackedFiles)
+    }
+
+    fn status(&self, what: Status) -> io::Result<Vec<Vec<u8>>> {
         match &self.backend {
-            Backend::Both(_, program) | Backend::Program(program) => program.unstaged(),
-            Backend::Library(library) => library.unstaged(self.index_file.as_deref()),
+            Backend::Both(_, program) | Backend::Program(program) => program.unstaged(what),
+            Backend::Library(library) => library.unstaged(self.index_file.as_deref(), what),
         }
     }
 
@@ -278,14 +303,6 @@ impl Repo {
     /// Whether the working tree holds exactly the index. When git may not be looking, the answer is no.
     pub fn equals_index(&self, index: &[Entry]) -> io::Result<bool> {
         Ok(!index.iter().any(|entry| entry.unwatched || entry.unmerged) && self.unstaged()?.is_empty())
-    }
-
-    /// The paths in the index that a commit lacks, or has with other content or another mode.
-    pub fn staged_since(&self, commit: Option<&str>, index: &[Entry]) -> io::Result<Vec<Vec<u8>>> {
-        let before = commit.map(|commit| self.tree_by_path(commit)).transpose()?.unwrap_or_default();
-        let differs =
-            |entry: &&Entry| before.get(&entry.path).is_none_or(|old| old.mode != entry.mode || old.id() != entry.id());
-        Ok(index.iter().filter(differs).map(|entry| entry.path.clone()).collect())
     }
 
     /// Stores the index as a tree, and leaves the index file as it is.

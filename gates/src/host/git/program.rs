@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::entry::Entry;
-use super::reader::{CommitWithParents, ObjectKind, Reader};
+use super::reader::{CommitWithParents, ObjectKind, Reader, Status};
 use crate::host::files::{self, At};
 use crate::host::process::{Command, Exit, Output, Owner, Stdio};
 
@@ -67,7 +67,7 @@ impl Program {
         self.run_with_input(args, Vec::new())
     }
 
-    fn run_with_input(&self, args: &[impl AsRef<OsStr>], input: Vec<u8>) -> io::Result<Vec<u8>> {
+    pub fn run_with_input(&self, args: &[impl AsRef<OsStr>], input: Vec<u8>) -> io::Result<Vec<u8>> {
         let args: Vec<&OsStr> = args.iter().map(AsRef::as_ref).collect();
         Program::require_success(&args, self.output(&args, input)?)
     }
@@ -102,9 +102,12 @@ impl Program {
         Ok(entries)
     }
 
-    pub fn unstaged(&self) -> io::Result<Vec<Vec<u8>>> {
-        let options = ["--porcelain", "-z", "--no-renames", "--untracked-files=normal", "--ignore-submodules=none"];
-        let listed = self.run(&[&["status"][..], &options].concat())?;
+    pub fn unstaged(&self, what: Status) -> io::Result<Vec<Vec<u8>>> {
+        let options = match what {
+            Status::TrackedFiles => ["--untracked-files=no", "--ignore-submodules=all"],
+            Status::Everything => ["--untracked-files=normal", "--ignore-submodules=none"],
+        };
+        let listed = self.run(&[&["status", "--porcelain", "-z", "--no-renames"][..], &options].concat())?;
         let changed = records(&listed).filter(|record| record.len() > 3 && record[1] != b' ');
         Ok(changed.map(|record| record[3..].to_owned()).collect())
     }
@@ -141,8 +144,8 @@ impl Reader for Program {
         }
     }
 
-    fn head_reference(&self) -> io::Result<Option<String>> {
-        self.query_line(&["symbolic-ref", "--quiet", "HEAD"])
+    fn symbolic_target(&self, name: &str) -> io::Result<Option<String>> {
+        self.query_line(&["symbolic-ref", "--quiet", name])
     }
 
     fn tags_at(&self, commit: &str) -> io::Result<Vec<String>> {

@@ -10,6 +10,14 @@ pub(super) enum ObjectKind {
     Tree,
 }
 
+/// What a comparison of the working tree with the index looks at.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Status {
+    TrackedFiles,
+    /// Also untracked files, and submodules.
+    Everything,
+}
+
 pub(super) struct CommitWithParents {
     pub id: String,
     pub parents: Vec<String>,
@@ -22,8 +30,8 @@ pub(super) trait Reader: Send + Sync {
     /// The content of an object id, or of `<tree>:<path>`.
     fn blob(&self, name: &str) -> io::Result<Option<Vec<u8>>>;
 
-    /// The reference that HEAD names, if it is not detached.
-    fn head_reference(&self) -> io::Result<Option<String>>;
+    /// The reference that another one names, as HEAD does unless it is detached.
+    fn symbolic_target(&self, name: &str) -> io::Result<Option<String>>;
 
     fn tags_at(&self, commit: &str) -> io::Result<Vec<String>>;
 

@@ -81,7 +81,7 @@ impl HookRun<'_> {
         hooks: &[&Hook],
         mut cache: StatCache<CleanHooks>,
     ) -> Result<Vec<Option<HookResult>>, Failure> {
-        let pass = Pass { run: self, hooks, merging: self.is_merging() };
+        let pass = Pass { run: self, hooks, merging: self.tree.repo.as_ref().is_some_and(git::Repo::is_merging) };
         let outcomes = host::parallel(&self.tree.files, |file| pass.check_file(file, &cache));
         self.context.cancel().check()?;
 
@@ -125,13 +125,6 @@ impl HookRun<'_> {
 
         let results = results.into_iter().enumerate();
         Ok(results.map(|(index, result)| if runs(index) { Some(result) } else { None }).collect())
-    }
-
-    fn is_merging(&self) -> bool {
-        match &self.checked.origin_state {
-            Some(origin) => origin.is_merging,
-            None => self.tree.repo.as_ref().is_some_and(git::Repo::is_merging),
-        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The native hooks that ask git, or compare files with one another.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, hash_map};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, hash_map};
 use std::io;
 
 use fancy_regex::Regex;
@@ -40,10 +40,23 @@ impl HookRun<'_> {
         }
     }
 
-    /// The trees that decide whether a file is new: those of `--since` or of a push, or else HEAD's.
-    fn base_trees(&self, repo: &Repo) -> io::Result<Vec<GitTree>> {
-        let head = if self.checked.bases.is_empty() { repo.resolve("HEAD")? } else { None };
-        self.checked.bases.iter().chain(&head).map(|commit| repo.tree_by_path(commit)).collect()
+    /// The commits that decide whether a file is new: those of `--since` or of a push, or else HEAD.
+    fn bases(&self, repo: &Repo) -> io::Result<Vec<String>> {
+        if self.checked.bases.is_empty() {
+            repo.resolve("HEAD").map(Vec::from_iter)
+        } else {
+            Ok(self.checked.bases.clone())
+        }
+    }
+
+    /// The paths that are not new: a base has them, or git takes them for renamed.
+    fn known_paths(&self, repo: &Repo) -> io::Result<HashSet<Vec<u8>>> {
+        let mut known = HashSet::new();
+        for base in self.bases(repo)? {
+            known.extend(repo.tree_entries(&base)?.into_iter().map(|entry| entry.path));
+            known.extend(repo.renamed_since(&base)?);
+        }
+        Ok(known)
     }
 
     fn large_files(&self, files: &[&TrackedFile], max_kb: u64, enforce_all: bool) -> io::Result<HookResult> {
@@ -53,15 +66,15 @@ impl HookRun<'_> {
         if large.is_empty() {
             return Ok(result);
         }
-        let mut bases = Vec::new();
+        let mut known = HashSet::new();
         if let Some(repo) = &self.tree.repo {
             if !enforce_all {
-                bases = self.base_trees(repo)?;
+                known = self.known_paths(repo)?;
             }
             large = without_lfs_files(repo, large)?;
         }
         for file in large {
-            if !bases.iter().any(|base| has_path_or_content(base, &file.entry)) {
+            if !known.contains(&file.entry.path) {
                 result.fail(violation(&file.name, format!("{} KB is above the limit of {max_kb} KB", kb(file))));
             } else if self.checked.bases.is_empty() {
                 // HEAD has the file, but the remote may not, so a push must check it again.
@@ -74,7 +87,8 @@ impl HookRun<'_> {
     fn destroyed_links(&self, files: &[&TrackedFile]) -> io::Result<HookResult> {
         let mut result = HookResult::default();
         let Some(repo) = &self.tree.repo else { return Ok(result) };
-        let bases = self.base_trees(repo)?;
+        let bases: Vec<GitTree> =
+            self.bases(repo)?.iter().map(|base| repo.tree_by_path(base)).collect::<io::Result<_>>()?;
         let text =
             |entry: &Entry| repo.blob(&entry.id()).map(|blob| blob.unwrap_or_default().trim_ascii_end().to_owned());
         for file in files.iter().filter(|file| file.entry.mode != git::LINK) {
@@ -93,11 +107,7 @@ impl HookRun<'_> {
     fn protected_branch(&self, names: &[String], patterns: &[Regex]) -> io::Result<HookResult> {
         let mut result = HookResult::default();
         let Some(repo) = &self.tree.repo else { return Ok(result) };
-        let branch = match &self.checked.origin_state {
-            Some(origin) => origin.branch.clone(),
-            None => repo.branch()?,
-        };
-        let Some(branch) = branch else { return Ok(result) };
+        let Some(branch) = repo.branch()? else { return Ok(result) };
         let matches_start =
             |pattern: &Regex| matches!(pattern.find(branch.as_str()), Ok(Some(found)) if found.start() == 0);
         if names.contains(&branch) || patterns.iter().any(matches_start) {
@@ -133,11 +143,6 @@ fn without_lfs_files<'a>(repo: &Repo, files: Vec<&'a TrackedFile>) -> io::Result
     let paths: Vec<&[u8]> = files.iter().map(|file| &file.entry.path[..]).collect();
     let filters = repo.attribute("filter", &paths)?;
     Ok(files.into_iter().zip(filters).filter(|(_, filter)| filter != "lfs").map(|(file, _)| file).collect())
-}
-
-/// The content counts too, since git takes a moved file for a rename and not for a new one.
-fn has_path_or_content(tree: &GitTree, entry: &Entry) -> bool {
-    tree.contains_key(&entry.path) || tree.values().any(|old| old.id() == entry.id())
 }
 
 /// Maps each path to one that differs from it only by case, if either is a `chosen` file or a folder above one.

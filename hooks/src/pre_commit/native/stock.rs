@@ -4,7 +4,8 @@ use file_identify::TagSet;
 
 use super::check::{Check, Endings, FileCheck, RepositoryCheck};
 use super::whitespace::WHITESPACE;
-use crate::pre_commit::config::{HookKeys, Stage, Types};
+use crate::Stage;
+use crate::pre_commit::config::{HookKeys, Types};
 use crate::pre_commit::regex;
 
 /// A hook's arguments, as pairs of a flag and its value. A switch has an empty value.
@@ -153,7 +154,7 @@ pub fn find(id: &str, args: &[String]) -> Option<(HookKeys, Check)> {
     );
     let keys = HookKeys {
         types: Some(Types(TagSet::from_names(types).ok()?)),
-        stages: if has_stages { Some(vec![Stage::PreCommit, Stage::PrePush, Stage::Manual]) } else { None },
+        stages: if has_stages { Some(vec![Stage::PRE_COMMIT, Stage::PRE_PUSH, Stage::Manual]) } else { None },
         always_run: Some(matches!(check, Check::Repository(RepositoryCheck::Branch { .. }))),
         ..HookKeys::default()
     };

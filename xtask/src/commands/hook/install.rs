@@ -7,42 +7,70 @@ use gates::host::env::Env;
 use gates::host::files;
 use gates::host::git::Repo;
 use gates::syntax::quote;
-use hooks::install::{HookFile, Launch};
+use hooks::install::{HookFile, Launch, Uninstalled};
+use hooks::pre_commit::{CONFIG_FILE, ConfigFile};
 
-use super::{folder_of, quoted_gates};
+use super::{Duties, folder_of, quoted_gates};
 use crate::error::Error;
 use crate::project::Project;
 
 pub fn install(project: &Project) -> Result<Vec<String>, Error> {
     let repo = project.require_repo("a git hook")?;
-    let config = project.config()?;
+    let hooks_file = ConfigFile::of_project(&project.root);
+    let config = if project.has_config() || hooks_file.is_none() { Some(project.config()?) } else { None };
     let launch =
         Launch { folder: folder_of(project)?, binary: std::env::current_exe()?, cargo: cargo_for_hooks(project, repo) };
     let mut messages = Vec::new();
-    for kind in HookKind::ALL {
-        let hook = HookFile::of(repo, kind)?;
-        let gates = config.hook_gates(kind);
-        if gates.is_empty() {
-            if hook.uninstall(&launch.folder)? {
-                messages.push(format!("{}: removed, since [hooks] names no gate for it", kind.name()));
-            }
-            continue;
+    if let Some(Err(problem)) = &hooks_file {
+        messages.push(format!("{problem}; correct that, and install again"));
+    }
+    for hook in HookFile::all(repo)? {
+        let name = hook.kind.name();
+        let is_off = config.as_ref().is_some_and(|config| config.turns_off(hook.kind));
+        if hooks_file.is_some() && !is_off && hook.runs_pre_commit_itself() {
+            require_own_hooks_folder(repo, &hook)?;
+            require_untracked(repo, &hook)?;
+            hook.replace_pre_commit()?;
         }
-        require_own_hooks_folder(repo, &hook)?;
-        require_untracked(repo, &hook)?;
-        hook.install(&launch)?;
-        let checked = match kind {
-            HookKind::PrePush => "each pushed commit",
-            HookKind::PreCommit => "what is staged",
-            HookKind::CommitMsg => "the message",
-        };
-        let mut message = format!("{}: runs `xtask gate {}` on {checked}", kind.name(), quoted_gates(&gates));
-        if hook.kept().exists() {
-            message += &format!(", then your earlier hook ({})", files::shown(&hook.kept(), &repo.top));
+        let duties = Duties::of(project, config.as_deref(), hook.kind)?;
+        if !duties.is_empty() {
+            require_own_hooks_folder(repo, &hook)?;
+            require_untracked(repo, &hook)?;
+            hook.install(&launch)?;
+            messages.push(format!("{name}: {}", describe(repo, &hook, &duties)));
+        } else if hook.uninstall(&launch.folder)? != Uninstalled::NotThere {
+            messages.push(format!("{name}: removed, since [hooks] names no gate for it"));
+        } else if hook.kind == HookKind::PreCommit && hooks_file.is_some() && !is_off {
+            let key = "`default_install_hook_types: [pre-commit]`";
+            messages
+                .push(format!("{name}: none; to check commits, name a gate in [hooks], or add {key} to {CONFIG_FILE}"));
         }
-        messages.push(message);
     }
     Ok(messages)
+}
+
+fn describe(repo: &Repo, hook: &HookFile, duties: &Duties) -> String {
+    let mut work = Vec::new();
+    if !duties.gates.is_empty() {
+        work.push(format!("`xtask gate {}`", quoted_gates(&duties.gates)));
+    }
+    if duties.lints {
+        work.push(format!("the hooks of {CONFIG_FILE}"));
+    }
+    let checked = match hook.kind {
+        HookKind::PrePush => "on each pushed commit",
+        kind if kind.checks_the_index() => "on what is staged",
+        kind if kind.checks_the_message() => "on the message",
+        _ => "in the working tree",
+    };
+    let mut text = format!("runs {} {checked}", work.join(" and "));
+    if hook.has_replaced_pre_commit() {
+        text += ", in place of pre-commit's own hook";
+    }
+    if hook.kept().exists() {
+        text += &format!(", then your earlier hook ({})", files::shown(&hook.kept(), &repo.top));
+    }
+    text
 }
 
 fn require_own_hooks_folder(repo: &Repo, hook: &HookFile) -> Result<(), Error> {
@@ -83,17 +111,14 @@ pub fn uninstall(project: &Project) -> Result<Vec<String>, Error> {
     let repo = project.require_repo("a git hook")?;
     let folder = folder_of(project)?;
     let mut messages = Vec::new();
-    for kind in HookKind::ALL {
-        let hook = HookFile::of(repo, kind)?;
-        let had_earlier = hook.kept().exists();
-        if !hook.uninstall(&folder)? {
-            continue;
-        }
-        let mut message = format!("{}: removed", kind.name());
-        if had_earlier && !hook.kept().exists() {
-            message += ", and your earlier hook is back";
-        }
-        messages.push(message);
+    for hook in HookFile::all(repo)? {
+        let outcome = match hook.uninstall(&folder)? {
+            Uninstalled::NotThere => continue,
+            Uninstalled::Removed => "removed",
+            Uninstalled::Restored => "removed, and your earlier hook is back",
+            Uninstalled::Edited => "no longer calls xtask; the file stays, since you have added to it",
+        };
+        messages.push(format!("{}: {outcome}", hook.kind.name()));
     }
     if messages.is_empty() {
         messages.push("no hook of xtask's is installed".to_owned());

@@ -1,14 +1,16 @@
 //! `xtask hook`: installing git hooks, and what they call.
 
+mod duties;
 mod install;
+mod push;
 mod run;
 
 use gates::config::HookKind;
 use gates::host::files;
 use gates::syntax::quote;
 
+pub use self::duties::Duties;
 use self::install::{install, uninstall};
-use self::run::{before_commit, pre_push};
 use crate::cli::{Global, HookCommand};
 use crate::error::Error;
 use crate::project::Project;
@@ -16,17 +18,17 @@ use crate::report;
 
 pub fn run(global: &Global, mut project: Project, command: &HookCommand) -> Result<u8, Error> {
     match command {
-        HookCommand::Install => report::lines(global, &install(&project)?),
-        HookCommand::Uninstall => report::lines(global, &uninstall(&project)?),
+        HookCommand::Install => report::lines(global, &install(&project.or_repository())?),
+        HookCommand::Uninstall => report::lines(global, &uninstall(&project.or_repository())?),
         HookCommand::Run { name, arguments, project: folder } => {
             if let Some(folder) = folder {
                 let start = files::canonical(global.dir.as_deref().unwrap_or(".".as_ref()))?;
                 project = Project::at(files::normalize(&start.join(folder)), project.engine);
             }
-            let kind = HookKind::ALL.into_iter().find(|kind| kind.name() == name).unwrap_or(HookKind::PrePush);
+            let kind = HookKind::from_name(name).ok_or_else(|| Error::Usage(format!("git has no hook {name}")))?;
             return report::with_events(global, None, project.engine, || match kind {
-                HookKind::PrePush => pre_push(&project, arguments),
-                HookKind::PreCommit | HookKind::CommitMsg => before_commit(project, kind, arguments),
+                HookKind::PrePush => push::check(&project, arguments),
+                _ => run::in_checkout(project, kind, arguments),
             });
         }
     }

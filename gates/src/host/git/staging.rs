@@ -1,0 +1,94 @@
+//! What a commit would hold: which files it changes, whether the working tree has them, and staging more.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::io;
+
+use super::program::records;
+use super::{Backend, Entry, LINK, Repo, SUBMODULE};
+use crate::host::files;
+use crate::host::stamp::{Kind, Stamp};
+
+impl Repo {
+    /// The paths in the index that a commit lacks, or has with other content or another mode.
+    pub fn staged_since(&self, commit: Option<&str>, index: &[Entry]) -> io::Result<Vec<Vec<u8>>> {
+        let before = commit.map(|commit| self.tree_by_path(commit)).transpose()?.unwrap_or_default();
+        let differs = |entry: &&Entry| before.get(&entry.path).is_none_or(|old| !old.has_same_content(entry));
+        Ok(index.iter().filter(differs).map(|entry| entry.path.clone()).collect())
+    }
+
+    /// The files that the next commit changes. Of a merge, those that had conflicts or differ from both sides.
+    pub fn files_to_commit(&self, index: &[Entry]) -> io::Result<HashSet<Vec<u8>>> {
+        let mut paths = HashSet::from_iter(self.staged_since(self.resolve("HEAD")?.as_deref(), index)?);
+        let read = |name: &str| std::fs::read(self.git_dir.join(name));
+        if let (Ok(heads), Ok(message)) = (read("MERGE_HEAD"), read("MERGE_MSG")) {
+            for head in String::from_utf8_lossy(&heads).lines() {
+                paths = &paths & &HashSet::from_iter(self.staged_since(Some(head), index)?);
+            }
+            // Git lists the conflicts there, each after a tab.
+            let lines = message.split(|&byte| byte == b'\n').map(|line| line.strip_prefix(b"#").unwrap_or(line));
+            paths.extend(lines.filter_map(|line| Some(line.strip_prefix(b"\t")?.trim_ascii_end().to_owned())));
+        }
+        for announced in index.iter().filter(|entry| entry.unmerged) {
+            paths.remove(&announced.path);
+        }
+        Ok(paths)
+    }
+
+    /// The paths in the index that git takes for files of `commit` which have moved, edited or not.
+    pub fn renamed_since(&self, commit: &str) -> io::Result<HashSet<Vec<u8>>> {
+        if let Backend::Library(library) = &self.backend {
+            return library.renamed_since(commit, self.index_file.as_deref());
+        }
+        let listed =
+            self.program()?.run(&["diff-index", "--cached", "-M", "--diff-filter=R", "--name-only", "-z", commit])?;
+        Ok(records(&listed).map(<[u8]>::to_vec).collect())
+    }
+
+    /// Whether the working tree has an entry's very bytes. It starts no process, and so says no where git converts them.
+    pub fn holds_as_stored(&self, entry: &Entry) -> bool {
+        let path = self.top.join(files::path_from_bytes(&entry.path));
+        let Ok(stamp) = Stamp::of(&path) else { return false };
+        let has_its_mode = (stamp.kind == Kind::Executable) == (entry.mode & 0o100 != 0);
+        stamp.is_file()
+            && !matches!(entry.mode, LINK | SUBMODULE)
+            && (has_its_mode || !self.trusts_modes())
+            && git2::Oid::hash_file(git2::ObjectType::Blob, &path).is_ok_and(|id| id.to_string() == entry.id())
+    }
+
+    /// An entry's content as a checkout writes it, through filters and line-end rules.
+    pub fn checked_out_form(&self, entry: &Entry) -> io::Result<Vec<u8>> {
+        let Ok(git) = self.program() else { return Ok(self.blob(&entry.id())?.unwrap_or_default()) };
+        let (path, id) = (files::path_from_bytes(&entry.path), entry.id());
+        git.run(&[OsStr::new("cat-file"), "--filters".as_ref(), "--path".as_ref(), path.as_ref(), id.as_ref()])
+    }
+
+    /// Puts `entries` into the index, and takes `removed` out. Their objects must be in the repository.
+    pub fn stage(&self, entries: &[&Entry], removed: &[&Entry]) -> io::Result<()> {
+        let line =
+            |mode: u32, entry: &Entry| [format!("{mode:o} {}\t", entry.id()).as_bytes(), &entry.path, b"\0"].concat();
+        let lines =
+            removed.iter().map(|entry| line(0, entry)).chain(entries.iter().map(|entry| line(entry.mode, entry)));
+        self.program()?.run_with_input(&["update-index", "-z", "--index-info"], lines.flatten().collect())?;
+        Ok(())
+    }
+
+    /// Stages a file or a folder as the working tree has it.
+    pub fn add(&self, path: &[u8]) -> io::Result<()> {
+        let path = files::path_from_bytes(path);
+        let is_one_file = self.top.join(&path).is_file();
+        let mode = if is_one_file { "--force" } else { "--all" };
+        self.program()?.run(&[OsStr::new("add"), mode.as_ref(), "--".as_ref(), path.as_ref()]).map(drop)
+    }
+}
+
+/// Both changes to `base`, unless they touch the same lines.
+pub fn merge(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
+    let [base, ours, theirs] = [base, ours, theirs].map(|content| {
+        let mut input = git2::MergeFileInput::new();
+        input.content(content);
+        input
+    });
+    let merged = git2::merge_file(&base, &ours, &theirs, None).ok()?;
+    merged.is_automergeable().then(|| merged.content().to_owned())
+}

@@ -1,0 +1,107 @@
+//! Giving what hooks did in a snapshot to the user's files, without losing anything that those hold.
+
+use std::io;
+use std::path::Path;
+
+use gates::host::files::{self, At};
+use gates::host::git;
+use gates::host::stamp::{Kind, Stamp};
+use gates::step::Context;
+
+use super::loans::Generated;
+
+/// A tracked file that hooks have changed.
+pub struct Fix {
+    pub name: String,
+    pub path: std::path::PathBuf,
+    pub checked: Vec<u8>,
+    /// `None` if they removed it.
+    pub fixed: Option<Vec<u8>>,
+    /// Whether it is executable now, if that has changed.
+    pub is_executable: Option<bool>,
+}
+
+pub struct Delivery<'a> {
+    context: &'a Context<'a>,
+    checkout: &'a Path,
+    /// The user's file is what was checked with unstaged edits on top, so a fix to other lines still applies.
+    merges: bool,
+    written: Vec<String>,
+    patch: String,
+}
+
+impl<'a> Delivery<'a> {
+    pub fn new(context: &'a Context<'a>, checkout: &'a Path, merges: bool) -> Delivery<'a> {
+        Delivery { context, checkout, merges, written: Vec::new(), patch: String::new() }
+    }
+
+    /// `is_staged` if the hook has put the fix into the index itself.
+    pub fn fix(&mut self, fix: &Fix, is_staged: bool) -> io::Result<()> {
+        if !self.write(fix)? {
+            self.patch += &git::patch(&fix.name, &fix.checked, fix.fixed.as_deref().unwrap_or_default());
+        } else if !is_staged {
+            self.written.push(fix.name.clone());
+        }
+        Ok(())
+    }
+
+    /// False if the user's file has changes that the fix would undo.
+    fn write(&self, fix: &Fix) -> io::Result<bool> {
+        let file = self.checkout.join(&fix.path);
+        let Some(stamp) = Stamp::of(&file).ok().filter(Stamp::is_file) else { return Ok(fix.fixed.is_none()) };
+        let own = std::fs::read(&file).at("read", &file)?;
+        let Some(fixed) = &fix.fixed else {
+            return if own == fix.checked { files::remove(&file).map(|()| true) } else { Ok(false) };
+        };
+        let content = match (own == fix.checked, self.merges) {
+            (true, _) => Some(fixed.clone()),
+            (false, true) if *fixed == fix.checked || *fixed == own => Some(own.clone()),
+            (false, true) => git::merge(&fix.checked, &own, fixed),
+            (false, false) => None,
+        };
+        let Some(content) = content else { return Ok(false) };
+        if content != own && !self.context.scratch.replace_if_unchanged(&file, &stamp, &content[..])? {
+            return Ok(false);
+        }
+        if let Some(is_executable) = fix.is_executable {
+            let opened = files::open_regular(&file)?;
+            let mode = files::mode(&opened.metadata()?).unwrap_or_default();
+            let mode = if is_executable { mode | (mode & 0o444) >> 2 } else { mode & !0o111 };
+            files::set_mode(&opened, mode).at("write", &file)?;
+        }
+        Ok(true)
+    }
+
+    /// Copies a new file, unless the user has made or changed one of that name meanwhile.
+    pub fn generated(&self, snapshot: &Path, generated: &Generated) -> io::Result<()> {
+        let (from, to) = (snapshot.join(&generated.path), self.checkout.join(&generated.path));
+        if Stamp::of(&to).ok() != generated.replaces {
+            return Ok(());
+        }
+        match Stamp::of(&from)?.kind {
+            Kind::File | Kind::Executable => self.context.scratch.copy_file(&from, &to, false, self.context.cancel()),
+            Kind::Link => {
+                files::create_parent(&to).and_then(|()| self.context.scratch.create_link(&from.read_link()?, &to))
+            }
+            Kind::Folder | Kind::Other => Ok(()),
+        }
+    }
+
+    /// Says what was done. A patch is kept in `folder`.
+    pub fn finish(self, folder: &Path) -> io::Result<()> {
+        let Delivery { context, written, patch, .. } = self;
+        if !written.is_empty() {
+            context.events.warn(format!("fixed in your working tree; review and `git add`: {}", written.join(", ")));
+        }
+        if !patch.is_empty() {
+            let file = folder.join("fixes.patch");
+            files::write_atomic(&file, patch.as_bytes())?;
+            let apply = gates::syntax::quote(&files::slashed(&file));
+            context.events.warn(format!(
+                "these fixes were not written, since your files differ from what was checked; \
+                 `git apply {apply}` tries them:\n{patch}"
+            ));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,38 @@
+//! What a git hook has to run.
+
+use gates::config::{Config, HookKind};
+use hooks::Stage;
+use hooks::install::HookFile;
+use hooks::pre_commit::ConfigFile;
+
+use crate::error::Error;
+use crate::project::Project;
+
+pub struct Duties {
+    pub gates: Vec<String>,
+    /// Then this stage's hooks of `.pre-commit-config.yaml`: pre-commit would run them, and none of the gates does.
+    pub lints: bool,
+}
+
+impl Duties {
+    pub fn of(project: &Project, config: Option<&Config>, hook: HookKind) -> Result<Duties, Error> {
+        let gates = config.map(|config| config.hook_gates(hook)).unwrap_or_default();
+        let is_settled = config.is_some_and(|config| config.turns_off(hook) || config.any_runs_pre_commit(&gates));
+        let lints = !is_settled && would_pre_commit_run(project, config.is_some(), hook)?;
+        Ok(Duties { gates, lints })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.gates.is_empty() && !self.lints
+    }
+}
+
+fn would_pre_commit_run(project: &Project, has_config: bool, hook: HookKind) -> Result<bool, Error> {
+    let Some(file) = ConfigFile::of_project(&project.root) else { return Ok(false) };
+    // A file that cannot be read fails the run of its hooks, and no other.
+    let is_listed = match file.as_ref().ok().and_then(ConfigFile::hook_types) {
+        Some(types) => types.contains(&Stage::Hook(hook)),
+        None => !has_config && hook == HookKind::PreCommit,
+    };
+    Ok(is_listed || HookFile::of(project.require_repo("a git hook")?, hook)?.has_replaced_pre_commit())
+}

@@ -1,0 +1,124 @@
+//! Checking the index: whether the working tree can stand for it, and whether it is still the same afterwards.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use gates::config::Action;
+use gates::host::files;
+use gates::host::git::{Entry, Repo};
+use gates::host::stamp::Stamp;
+use gates::plan::Plan;
+use gates::run::RunReport;
+use hooks::clean_tree::Stamps;
+use hooks::pre_commit::ConfigFile;
+use hooks::{Checked, Files};
+
+/// Watches that a run checks what is going to be committed.
+pub struct Staged<'a> {
+    index: Index<'a>,
+    /// In a run in place, of the files that it can read.
+    stamps: Option<Stamps>,
+}
+
+impl<'a> Staged<'a> {
+    pub fn read(repo: &'a Repo) -> io::Result<Staged<'a>> {
+        Ok(Staged { index: Index::read(repo)?, stamps: None })
+    }
+
+    pub fn checked(&self) -> io::Result<Checked> {
+        Checked::staged(self.index.repo, &self.index.entries)
+    }
+
+    /// False if the run needs a snapshot.
+    pub fn start_in_place(&mut self, plan: &Plan, checked: &Checked) -> io::Result<bool> {
+        self.stamps = vouch_for_working_tree(&self.index, plan, checked)?;
+        Ok(self.stamps.is_some())
+    }
+
+    /// Hooks may have staged their fixes. If all other steps are still to come, that is what the run checks.
+    pub fn after_hooks(&mut self, plan: &Plan, checked: &Checked) -> io::Result<()> {
+        if plan.starts_with_hooks() && self.index.has_changed()? {
+            let mut now = Staged::read(self.index.repo)?;
+            if self.stamps.is_none() || now.start_in_place(plan, checked)? {
+                *self = now;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the index has changed under the run, or a file that stood for it has.
+    pub fn is_outdated(&self, root: &Path, report: &RunReport) -> io::Result<bool> {
+        Ok(self.index.has_changed()?
+            || self.stamps.as_ref().is_some_and(|stamps| stamps.first_change(root, &report.gates).is_some()))
+    }
+}
+
+struct Index<'a> {
+    repo: &'a Repo,
+    entries: Vec<Entry>,
+    stamp: Option<Stamp>,
+}
+
+impl<'a> Index<'a> {
+    fn read(repo: &'a Repo) -> io::Result<Index<'a>> {
+        Ok(Index { repo, stamp: Stamp::of(&repo.index_path()).ok(), entries: repo.index()? })
+    }
+
+    fn has_changed(&self) -> io::Result<bool> {
+        if Stamp::of(&self.repo.index_path()).ok() == self.stamp {
+            return Ok(false);
+        }
+        // `git status` writes the file too.
+        let now = self.repo.index()?;
+        let is_same = |(old, new): (&Entry, &Entry)| old.path == new.path && old.has_same_content(new);
+        Ok(now.len() != self.entries.len() || !self.entries.iter().zip(&now).all(is_same))
+    }
+
+    fn path_of(&self, entry: &Entry) -> PathBuf {
+        self.repo.top.join(files::path_from_bytes(&entry.path))
+    }
+}
+
+/// The stamps of the files that the plan can read, if all of those are as the index has them. Each is taken
+/// before its file is compared, so that no change can fall between the two.
+fn vouch_for_working_tree(index: &Index, plan: &Plan, checked: &Checked) -> io::Result<Option<Stamps>> {
+    let repo = index.repo;
+    let (Files::Changed(staged), true) = (&checked.files, plan.only_checks()) else {
+        // A build could use an untracked file, which the commit would lack.
+        let stamps = Stamps::take(repo)?;
+        return Ok(repo.equals_index(&index.entries)?.then_some(stamps));
+    };
+    if let Some(configs) = configs_of_simple_hooks(plan, checked) {
+        let configs = Vec::from_iter(configs.iter().map(|config| files::shown(config, &repo.top).into_bytes()));
+        let is_read = |entry: &&Entry| {
+            staged.contains(&entry.path) || configs.contains(&entry.path) || entry.path.ends_with(b".gitattributes")
+        };
+        let read = Vec::from_iter(index.entries.iter().filter(is_read));
+        let stamps = Stamps::of(read.iter().map(|entry| index.path_of(entry)).collect());
+        if read.iter().all(|entry| repo.holds_as_stored(entry)) {
+            return Ok(Some(stamps));
+        }
+    }
+    // Hooks see untracked files, as they do under pre-commit.
+    let stamps = Stamps::take(repo)?;
+    let may_hide_an_edit = index.entries.iter().any(|entry| entry.unwatched && staged.contains(&entry.path));
+    Ok((!may_hide_an_edit && repo.edited()?.is_empty()).then_some(stamps))
+}
+
+/// The plan's `.pre-commit-config.yaml` files, if no hook of theirs reads any file but those that it is given.
+fn configs_of_simple_hooks(plan: &Plan, checked: &Checked) -> Option<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for job in plan.jobs.iter().filter(|job| job.runs()) {
+        let gate = plan.gate(job);
+        for step in gate.all_steps() {
+            let Action::PreCommit(keys) = &step.action else { return None };
+            let scope = plan.scope.in_cell(job.cell.as_ref()).inside(gate).ok()?.enter(step.settings()).ok()?;
+            let config = ConfigFile::of_step(&scope, keys)?.ok()?;
+            if !config.reads_only_checked_files(checked) {
+                return None;
+            }
+            paths.push(config.path);
+        }
+    }
+    Some(paths)
+}
