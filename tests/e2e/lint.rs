@@ -85,6 +85,6 @@ fn prek_is_installed_for_another_language_and_for_an_update() {
     .env("PATH", std::env::join_paths(std::env::split_paths(&path).filter(has_no_peer)).unwrap());
     project.write("a.txt", "").stage().run("lint").passes().says("prek==");
     project.write("a.txt", "x").run("lint").exits(1).never_says("prek==");
-    project.run("lint --update").passes();
+    project.run("lint --update").passes().says("`v1` -> `v2`");
     assert!(project.read(".pre-commit-config.yaml").contains("rev: v2 # pinned"));
 }
