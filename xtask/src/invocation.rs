@@ -19,7 +19,7 @@ use hooks::{Checked, pre_commit};
 
 use crate::error::{Error, missing_container_engine, require_tools};
 use crate::project::Project;
-use crate::staged::Staged;
+use crate::staged::IndexWatch;
 use crate::target::{Target, TargetKind};
 
 pub struct Invocation<'a> {
@@ -108,7 +108,7 @@ impl Invocation<'_> {
             snapshot.as_deref().and_then(Path::parent).map(|item| InUse::share(item, cancel)).transpose()?;
         let lock = if snapshot.is_some() { Some(project.lock(&root)?) } else { self.lock_checkout(&plan)? };
         let Some(lock) = lock else { return Ok(Attempt::NeedsSnapshot) };
-        if !lock.is_nested() {
+        if !lock.is_held_by_another() {
             project.engine.recover(&lock.home, RecoveryScope::BeforeRun(&root), &project.env)?;
         }
         require_secrets(&plan)?;
@@ -147,10 +147,10 @@ impl Invocation<'_> {
     }
 
     fn check_index(&self, ready: Ready, adjust: &dyn Fn(&mut Checked)) -> Result<Attempt<RunReport>, Error> {
-        let mut staged = Staged::read(self.project.require_repo("--staged")?)?;
+        let mut staged = IndexWatch::read(self.project.require_repo("--staged")?)?;
         let mut checked = Checked { hook: self.target.hook, ..staged.checked()? };
         adjust(&mut checked);
-        if ready.snapshot.is_none() && !staged.start_in_place(ready.plan, &checked)? {
+        if ready.snapshot.is_none() && !staged.can_run_in_place(ready.plan, &checked)? {
             return Ok(Attempt::NeedsSnapshot);
         }
         let staged = Mutex::new(staged);

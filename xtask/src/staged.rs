@@ -14,15 +14,15 @@ use hooks::pre_commit::ConfigFile;
 use hooks::{Checked, Files};
 
 /// Watches that a run checks what is going to be committed.
-pub struct Staged<'a> {
+pub struct IndexWatch<'a> {
     index: Index<'a>,
     /// In a run in place, of the files that it can read.
     stamps: Option<Stamps>,
 }
 
-impl<'a> Staged<'a> {
-    pub fn read(repo: &'a Repo) -> io::Result<Staged<'a>> {
-        Ok(Staged { index: Index::read(repo)?, stamps: None })
+impl<'a> IndexWatch<'a> {
+    pub fn read(repo: &'a Repo) -> io::Result<IndexWatch<'a>> {
+        Ok(IndexWatch { index: Index::read(repo)?, stamps: None })
     }
 
     pub fn checked(&self) -> io::Result<Checked> {
@@ -30,7 +30,7 @@ impl<'a> Staged<'a> {
     }
 
     /// False if the run needs a snapshot.
-    pub fn start_in_place(&mut self, plan: &Plan, checked: &Checked) -> io::Result<bool> {
+    pub fn can_run_in_place(&mut self, plan: &Plan, checked: &Checked) -> io::Result<bool> {
         self.stamps = vouch_for_working_tree(&self.index, plan, checked)?;
         Ok(self.stamps.is_some())
     }
@@ -38,8 +38,8 @@ impl<'a> Staged<'a> {
     /// Hooks may have staged their fixes. If all other steps are still to come, that is what the run checks.
     pub fn after_hooks(&mut self, plan: &Plan, checked: &Checked) -> io::Result<()> {
         if plan.starts_with_hooks() && self.index.has_changed()? {
-            let mut now = Staged::read(self.index.repo)?;
-            if self.stamps.is_none() || now.start_in_place(plan, checked)? {
+            let mut now = IndexWatch::read(self.index.repo)?;
+            if self.stamps.is_none() || now.can_run_in_place(plan, checked)? {
                 *self = now;
             }
         }

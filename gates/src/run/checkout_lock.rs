@@ -63,7 +63,7 @@ impl CheckoutLock {
     }
 
     /// Whether the checkout is another run's.
-    pub fn is_nested(&self) -> bool {
+    pub fn is_held_by_another(&self) -> bool {
         self.lock.is_none()
     }
 }

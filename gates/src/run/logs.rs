@@ -18,7 +18,7 @@ pub(super) const FIRST_RECOVERY_LOG: usize = 900_000;
 
 /// Names sort by time, and a nested run's before all others: it is never "the last run".
 pub(super) fn new_folder(lock: &CheckoutLock, run: RunId) -> PathBuf {
-    let kind = if lock.is_nested() { "nested" } else { "run" };
+    let kind = if lock.is_held_by_another() { "nested" } else { "run" };
     lock.home.logs(&lock.origin).join(format!("{kind}-{:017}-{run}", time::since_epoch().as_micros()))
 }
 
@@ -27,7 +27,7 @@ pub(super) fn file(folder: &Path, job: usize) -> PathBuf {
 }
 
 pub(super) fn prune(lock: &CheckoutLock) {
-    if lock.is_nested() {
+    if lock.is_held_by_another() {
         return;
     }
     let runs = files::list(&lock.home.logs(&lock.origin)).unwrap_or_default();

@@ -47,7 +47,7 @@ struct Purpose {
     jobs: BTreeSet<String>,
     /// It holds nothing but its tree, since only a commit's hooks have run there.
     #[serde(default)]
-    is_bare: bool,
+    has_no_leftovers: bool,
 }
 
 fn purpose_file(folder: &Path) -> PathBuf {
@@ -82,15 +82,18 @@ pub fn prepare(
     plan: &Plan,
     events: &Events,
 ) -> io::Result<Repo> {
-    let is_bare = content == Content::Index && plan.only_checks();
+    let has_no_leftovers = content == Content::Index && plan.only_checks();
     let builders = plan.jobs.iter().filter(|job| job.runs() && !plan.gate(job).only_checks());
-    let mut purpose =
-        Purpose { shape: shape_of(repo, tree)?, jobs: builders.map(|job| job.label.to_string()).collect(), is_bare };
+    let mut purpose = Purpose {
+        shape: shape_of(repo, tree)?,
+        jobs: builders.map(|job| job.label.to_string()).collect(),
+        has_no_leftovers,
+    };
     let earlier: Purpose =
         serde_json::from_slice(&std::fs::read(purpose_file(folder)).unwrap_or_default()).unwrap_or_default();
     // What another gate has left could stand in for a file that this plan never makes.
     let fits = earlier.shape == purpose.shape && (purpose.jobs.is_empty() || earlier.jobs.is_subset(&purpose.jobs));
-    let can_stay = fits || earlier.is_bare;
+    let can_stay = fits || earlier.has_no_leftovers;
     distrust(folder)?;
     let mut updated = None;
     if can_stay {
@@ -100,7 +103,7 @@ pub fn prepare(
     let copy = match updated {
         Some(copy) => {
             purpose.jobs.extend(earlier.jobs);
-            purpose.is_bare &= earlier.is_bare;
+            purpose.has_no_leftovers &= earlier.has_no_leftovers;
             copy
         }
         None => {
