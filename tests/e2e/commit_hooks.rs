@@ -56,8 +56,10 @@ fn a_fix_joins_unstaged_edits_to_other_lines_and_never_replaces_them() {
     project.write("a", "ugly\n2\n3\n4\n").git("add a");
     project.write("a", "ugly\n2\n3\nmine\n").try_git("commit -m two").exits(1);
     assert_eq!(project.read("a"), "tidy\n2\n3\nmine\n");
-    project.write("a", "ugly and mine\n").try_git("commit -m two").exits(1).says("were not written");
+    let refusal = project.write("a", "ugly and mine\n").try_git("commit -m two").exits(1).says("were not written");
     assert_eq!([project.read("a"), project.git("show :a")], ["ugly and mine\n", "ugly\n2\n3\n4"]);
+    project.git(refusal.stderr.split("`git ").nth(1).unwrap().split('`').next().unwrap());
+    assert_eq!(project.git("show :a"), "tidy\n2\n3\n4");
 }
 
 #[test]
@@ -183,4 +185,50 @@ fn a_message_hook_may_edit_the_message_and_no_tracked_file() {
     project.write(".pre-commit-config.yaml", hook("")).git("commit -am two");
     assert_eq!(project.git("log -1 --format=%B"), "two\nSigned");
     project.write(".pre-commit-config.yaml", hook("b")).try_git("commit -am three").exits(1);
+}
+
+#[test]
+fn a_hook_can_back_up_move_and_overwrite_untracked_files_without_losing_any() {
+    let script = "sed -i.bak s/old/new/ small; mv note moved; git add moved\n\
+                  cp -a x.gen saved; echo test > x.gen; mv saved x.gen\n\
+                  mv large large.old; echo new > large; cat .venv/lib/0; echo 1 > .venv/stamp";
+    let (project, large) = (about_to_commit(LINT, script), "x".repeat(9 << 20));
+    (0..300).for_each(|n| _ = project.write(&format!(".venv/lib/{n}"), ""));
+    project.write("b", "unstaged").write("small", "old\n").write("x.gen", "mine").write("large", &large);
+    for round in ["first", "second"] {
+        project.write("note", round).write("a", round).git("add a");
+        project.try_git("commit -m next").passes().says("large is left as you have it");
+        assert_eq!(project.git("show HEAD:moved"), round);
+        if round == "first" {
+            assert_eq!(["small", "small.bak", "x.gen"].map(|name| project.read(name)), ["new\n", "old\n", "mine"]);
+        }
+    }
+    assert!(project.read("large") == large && !project.has("large.old") && project.has(".venv/stamp"));
+}
+
+#[test]
+fn hooks_see_the_users_line_ends_and_times_and_a_fix_comes_back() {
+    let project = about_to_commit(LINT, "test a -nt z; helper mark newer; sed -i 's/ugly$/tidy/' a");
+    project.write_with_old_time("z", "").git("config core.autocrlf true; add z");
+    project.git("config core.eol lf; config core.safecrlf false");
+    project.write(".gitattributes", "hook -text\n").git("add .gitattributes");
+    project.write("b", "unstaged").try_git("commit -m two").exits(1).says("in a snapshot");
+    assert_eq!((project.marks().join(""), project.read("a")), ("newer".to_owned(), "tidy\n".to_owned()));
+}
+
+#[test]
+fn neither_an_earlier_steps_work_nor_the_users_late_staging_slips_into_the_commit() {
+    let project =
+        about_to_commit(&format!("[setup]\nsteps = ['echo step > b', 'touch made']\n{LINT}"), "git add --all");
+    project.write("b", "unstaged").run("hook run pre-commit").passes();
+    assert_eq!(project.git("diff --cached --name-only"), "a");
+
+    let steps = "{ pre-commit = true }, 'helper require ugly a'";
+    let once = "test -e \"$TEST_MARKS\" || helper mark held + hold hook";
+    let project = about_to_commit(&LINT.replace("{ pre-commit = true }", steps), once);
+    let running = project.write("b", "unstaged").start("hook run pre-commit");
+    let held = project.held("hook");
+    project.write("a", "late").git("add a");
+    held.release();
+    running.finish().exits(1).says("a lacks `ugly`");
 }

@@ -55,7 +55,7 @@ fn pre_commits_own_hook_is_replaced_and_comes_back() {
         for _ in 0..2 {
             project.run("hook install").passes().says("in place of pre-commit's own hook");
             project.git("commit --allow-empty -m next");
-            assert_eq!(project.take_marks(), ["hook", "earlier"], "{peer}");
+            assert_eq!(project.take_marks(), ["earlier", "hook"], "{peer}");
             finish(project.tool(peer).arg("install")).passes();
         }
         project.run("hook install").passes();
@@ -68,4 +68,15 @@ fn pre_commits_own_hook_is_replaced_and_comes_back() {
         project.write(".git/hooks/pre-commit", theirs.replacen('\n', "\nhelper mark mine\n", 1));
         project.run("hook install").passes().never_says("in place of");
     }
+}
+
+#[test]
+fn the_staged_yaml_decides_and_a_hook_with_nothing_to_do_says_so() {
+    let project = with_a_hook();
+    project.git("rm -r .config; commit -m bare");
+    project.run("hook install").passes();
+    project.remove(".pre-commit-config.yaml").git("commit --allow-empty -m unstaged; checkout .");
+    assert_eq!(project.take_marks(), ["hook"]);
+    project.config("[[gate]]\nname = 'g'").git("add .");
+    project.try_git("commit -m gates").passes().says("nothing is checked");
 }

@@ -73,7 +73,11 @@ fn a_config_in_a_subfolder_is_warned_of_until_it_is_run_or_excluded() {
 fn prek_is_installed_for_another_language_and_for_an_update() {
     let source = Project::empty();
     source.write(".pre-commit-hooks.yaml", "- {id: ok, name: ok, entry: 'true', language: system}");
-    source.git("init; add .; commit -m one; tag v1; commit --allow-empty -m two; tag v2");
+    source.git("init; add .");
+    // prek tells the newest tag by its date.
+    crate::support::finish(source.git_command("commit -m one").env("GIT_COMMITTER_DATE", "2020-01-01T00:00:00"))
+        .passes();
+    source.git("tag v1; commit --allow-empty -m two; tag v2");
     let path = std::env::var_os("PATH").unwrap();
     let has_no_peer =
         |folder: &std::path::PathBuf| !folder.join("prek").exists() && !folder.join("pre-commit").exists();

@@ -34,6 +34,8 @@ pub struct Conclusion {
     pub exit_code: u8,
     /// The gates that failed.
     pub failed: Vec<String>,
+    /// The hooks of `.pre-commit-config.yaml` ran, in place of gates.
+    pub is_of_lint: bool,
 }
 
 /// What came of a try to check the target in one place.
@@ -136,14 +138,14 @@ impl Invocation<'_> {
                 let mut checked = target.checked(project)?;
                 adjust(&mut checked);
                 match ready.snapshot {
-                    Some(folder) => self.in_snapshot(ready, folder, &checked, &|| Ok(()))?,
+                    Some(folder) => self.in_snapshot(ready, folder, &checked, &|_| Ok(()))?,
                     None => self.in_place(ready, &checked)?,
                 }
             }
         };
         let failed = report.gates.iter().filter(|(_, gate)| gate.outcome.is_failure());
         let failed = failed.map(|(&job, _)| plan.jobs[job].label.to_string()).collect();
-        Ok(Attempt::Done(Conclusion { exit_code: report.exit_code, failed }))
+        Ok(Attempt::Done(Conclusion { exit_code: report.exit_code, failed, is_of_lint: target.is_lint }))
     }
 
     fn check_index(&self, ready: Ready, adjust: &dyn Fn(&mut Checked)) -> Result<Attempt<RunReport>, Error> {
@@ -154,12 +156,13 @@ impl Invocation<'_> {
             return Ok(Attempt::NeedsSnapshot);
         }
         let staged = Mutex::new(staged);
-        let after_hooks = || host::lock(&staged).after_hooks(ready.plan, &checked);
+        let after_hooks =
+            |snapshot: Option<&git::Repo>| host::lock(&staged).after_hooks(ready.plan, &checked, snapshot);
         let report = match ready.snapshot {
-            Some(folder) => self.in_snapshot(ready, folder, &checked, &after_hooks)?,
+            Some(folder) => self.in_snapshot(ready, folder, &checked, &|copy| after_hooks(Some(copy)))?,
             None => self.run_gates(ready, &checked, false, &|context, keys| {
                 let report = pre_commit::run(context, keys, &checked)?;
-                after_hooks()?;
+                after_hooks(None)?;
                 Ok(report)
             })?,
         };
@@ -298,7 +301,7 @@ impl Invocation<'_> {
         ready: Ready,
         folder: &Path,
         checked: &Checked,
-        after_hooks: &(dyn Fn() -> std::io::Result<()> + Sync),
+        after_hooks: &(dyn Fn(&git::Repo) -> std::io::Result<()> + Sync),
     ) -> Result<RunReport, Error> {
         let plan = ready.plan;
         let (repo, events, checkout) = (self.project.require_repo("a snapshot")?, self.events(), plan.config.checkout);
@@ -327,7 +330,7 @@ impl Invocation<'_> {
         let report = self.run_gates(ready, checked, is_commit, &|context, keys| {
             let run = || pre_commit::run(context, keys, checked);
             let report = hook_steps.as_ref().map_or_else(run, |steps| steps.run(context, run))?;
-            after_hooks()?;
+            after_hooks(&copy)?;
             Ok(report)
         })?;
         hook_steps.map(HookSteps::finish).transpose()?;

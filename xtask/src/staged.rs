@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use gates::config::Action;
 use gates::host::files;
-use gates::host::git::{Entry, Repo};
+use gates::host::git::{Entry, IndexChanges, Repo};
 use gates::host::stamp::Stamp;
 use gates::plan::Plan;
 use gates::run::RunReport;
@@ -36,12 +36,17 @@ impl<'a> IndexWatch<'a> {
     }
 
     /// Hooks may have staged their fixes. If all other steps are still to come, that is what the run checks.
-    pub fn after_hooks(&mut self, plan: &Plan, checked: &Checked) -> io::Result<()> {
-        if plan.starts_with_hooks() && self.index.has_changed()? {
-            let mut now = IndexWatch::read(self.index.repo)?;
-            if self.stamps.is_none() || now.can_run_in_place(plan, checked)? {
-                *self = now;
-            }
+    pub fn after_hooks(&mut self, plan: &Plan, checked: &Checked, snapshot: Option<&Repo>) -> io::Result<()> {
+        if !plan.starts_with_hooks() || !self.index.has_changed()? {
+            return Ok(());
+        }
+        let mut now = IndexWatch::read(self.index.repo)?;
+        let is_what_steps_see = match snapshot {
+            Some(copy) => IndexChanges::between(&copy.index()?, &now.index.entries).is_empty(),
+            None => now.can_run_in_place(plan, checked)?,
+        };
+        if is_what_steps_see {
+            *self = now;
         }
         Ok(())
     }
@@ -69,9 +74,7 @@ impl<'a> Index<'a> {
             return Ok(false);
         }
         // `git status` writes the file too.
-        let now = self.repo.index()?;
-        let is_same = |(old, new): (&Entry, &Entry)| old.path == new.path && old.has_same_content(new);
-        Ok(now.len() != self.entries.len() || !self.entries.iter().zip(&now).all(is_same))
+        Ok(!IndexChanges::between(&self.entries, &self.repo.index()?).is_empty())
     }
 
     fn path_of(&self, entry: &Entry) -> PathBuf {
@@ -109,11 +112,9 @@ fn vouch_for_working_tree(index: &Index, plan: &Plan, checked: &Checked) -> io::
 fn configs_of_simple_hooks(plan: &Plan, checked: &Checked) -> Option<Vec<PathBuf>> {
     let mut paths = Vec::new();
     for job in plan.jobs.iter().filter(|job| job.runs()) {
-        let gate = plan.gate(job);
-        for step in gate.all_steps() {
+        for step in plan.gate(job).all_steps() {
             let Action::PreCommit(keys) = &step.action else { return None };
-            let scope = plan.scope.in_cell(job.cell.as_ref()).inside(gate).ok()?.enter(step.settings()).ok()?;
-            let config = ConfigFile::of_step(&scope, keys)?.ok()?;
+            let config = ConfigFile::of_step(&plan.scope_of_step(job, step)?, keys)?.ok()?;
             if !config.reads_only_checked_files(checked) {
                 return None;
             }

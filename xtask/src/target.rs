@@ -10,6 +10,7 @@ use gates::host::hash::Digest;
 use gates::plan::{Plan, Request};
 use gates::toolchain::{ProbeFor, ToolProbe};
 use hooks::Checked;
+use hooks::pre_commit::{CONFIG_FILE, ConfigFile};
 use hooks::snapshot::Content;
 
 use crate::cli::SelectArgs;
@@ -40,6 +41,10 @@ pub struct Target {
 }
 
 impl Target {
+    pub fn working_tree() -> Target {
+        Target { kind: TargetKind::WorkingTree, bases: Vec::new(), hook: None, event: None, is_lint: false }
+    }
+
     pub fn from_flags(project: &Project, args: &SelectArgs) -> Result<Target, Error> {
         let kind = match &args.rev {
             None if args.staged => TargetKind::Staged,
@@ -109,6 +114,23 @@ impl Target {
             None => repo.index()?,
         };
         repo.read_through_links(&entries, &path)?.map(load).transpose()
+    }
+
+    /// Its `.pre-commit-config.yaml`, in the project's root or else at the top. For the index, an untracked one will do.
+    pub fn hooks_file(&self, project: &Project) -> Result<Option<Result<ConfigFile, String>>, Error> {
+        let repo = project.require_repo("a git hook")?;
+        for path in [repo.prefix(&project.root) + CONFIG_FILE, CONFIG_FILE.to_owned()] {
+            let bytes = match &self.kind {
+                TargetKind::WorkingTree => None,
+                TargetKind::Staged => repo.read_through_links(&repo.index()?, &path)?,
+                TargetKind::Commit { tree, .. } if repo.blob(&format!("{tree}:{path}"))?.is_none() => None,
+                TargetKind::Commit { tree, .. } => repo.read_through_links(&repo.tree_entries(tree)?, &path)?,
+            };
+            if let Some(bytes) = bytes {
+                return Ok(Some(ConfigFile::parse(repo.top.join(path), &bytes)));
+            }
+        }
+        Ok(ConfigFile::of_project(&project.root).filter(|_| self.content() == Content::Index))
     }
 
     /// What hooks check, as far as the key of a gate with `sources` must know it.

@@ -80,6 +80,11 @@ impl Plan {
         ids.into_iter().map(|id| &self.config.gate(id).value)
     }
 
+    /// As far as it is known before the run.
+    pub fn scope_of_step(&self, job: &Job, step: &Step) -> Option<Scope> {
+        self.scope.in_cell(job.cell.as_ref()).inside(self.gate(job)).ok()?.enter(step.settings()).ok()
+    }
+
     /// Whether all that it runs are `pre-commit` steps, and it runs one.
     pub fn only_checks(&self) -> bool {
         self.running_gates().all(|gate| gate.only_checks() && gate.cleanup.is_empty())

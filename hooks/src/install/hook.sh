@@ -55,6 +55,11 @@ project() {
   fi || exit
 }
 
+# pre-commit ran this one before its own hooks.
+if [ -x "$0.FIRST_SUFFIX" ]; then
+  printf %s "$input" | "$0.FIRST_SUFFIX" "$@" || exit
+fi
+
 # PROJECTS
 
 [ -x "$kept" ] || exit 0

@@ -14,7 +14,7 @@ use gates::host::files::{self, At, AtomicFile};
 use gates::host::git::{self, Repo};
 
 pub use self::script::Launch;
-use self::script::{KEPT_SUFFIX, Script};
+use self::script::{FIRST_SUFFIX, KEPT_SUFFIX, Script};
 
 pub struct HookFile {
     pub kind: HookKind,
@@ -76,6 +76,11 @@ impl HookFile {
         self.path.with_added_extension("legacy")
     }
 
+    /// Where we keep that one, since another `pre-commit install` would overwrite it.
+    fn first(&self) -> PathBuf {
+        self.path.with_added_extension(FIRST_SUFFIX)
+    }
+
     fn script_at(&self, path: &Path) -> Option<Script> {
         Script::parse(self.kind, &std::fs::read(path).ok()?)
     }
@@ -94,12 +99,15 @@ impl HookFile {
         is_there(&self.replaced())
     }
 
-    /// Takes pre-commit's hook out of use, and puts back what it had moved away.
+    /// Takes pre-commit's hook out of use, and takes over the hook that it ran.
     pub fn replace_pre_commit(&self) -> io::Result<()> {
         for place in [self.path.clone(), self.kept()].into_iter().filter(|place| is_pre_commits(place)) {
             std::fs::rename(&place, self.replaced()).at("move", &place)?;
             if is_there(&self.legacy()) {
-                move_hook(&self.legacy(), &place)?;
+                // An edited script of ours may be older than the lines that run `first`.
+                let stays_in_line = self.script_at(&self.legacy()).is_some()
+                    || self.script_at(&self.path).is_some_and(|script| script.is_edited());
+                move_hook(&self.legacy(), &if stays_in_line { place } else { self.first() })?;
             }
         }
         Ok(())
@@ -130,8 +138,8 @@ impl HookFile {
         if self.has_replaced_pre_commit() {
             move_hook(&self.replaced(), &self.path)?;
         }
-        if is_there(&self.kept()) {
-            move_hook(&self.kept(), &if is_there(&self.path) { self.legacy() } else { self.path.clone() })?;
+        for earlier in [self.first(), self.kept()].iter().filter(|earlier| is_there(earlier)) {
+            move_hook(earlier, &if is_there(&self.path) { self.legacy() } else { self.path.clone() })?;
         }
         Ok(if is_there(&self.path) { Uninstalled::Restored } else { Uninstalled::Removed })
     }

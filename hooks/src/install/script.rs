@@ -13,6 +13,7 @@ const PROJECT_LINE: &str = "project ";
 /// The project lines come before this one.
 const AFTER_PROJECTS: &str = "[ -x \"$kept\" ]";
 pub const KEPT_SUFFIX: &str = "before-xtask";
+pub const FIRST_SUFFIX: &str = "runs-first";
 /// The `Script::digest` of what earlier releases have written.
 const EARLIER_TEXTS: [&str; 1] = ["c8e6a7bf0b98c3a202dd837b35d96da9"];
 
@@ -42,6 +43,7 @@ impl Script {
             .replace("# MARK", MARK)
             .replace("HOOK_NAME", kind.name())
             .replace("KEPT_SUFFIX", KEPT_SUFFIX)
+            .replace("FIRST_SUFFIX", FIRST_SUFFIX)
             .replace("# PROJECTS\n", "");
         Script { kind, lines: text.split('\n').map(|line| line.as_bytes().to_owned()).collect() }
     }

@@ -4,6 +4,7 @@
 use std::collections::{HashMap, HashSet};
 use std::io;
 
+use gates::host::git::IndexChanges;
 use gates::host::hash::Digest;
 use gates::host::stamp::{Kind, Stamp};
 use gates::host::{self, git, hash};
@@ -95,15 +96,17 @@ impl HookRun<'_> {
         let has_changed = self.checked.accepts_staged_fixes && self.stamp_of_index() != baseline.index;
         let Some(repo) = self.tree.repo.as_ref().filter(|_| has_changed) else { return Ok(staging) };
         let edited: HashSet<Vec<u8>> = HashSet::from_iter(repo.edited()?);
-        let mut index: HashMap<_, _> = repo.index()?.into_iter().map(|entry| (entry.path.clone(), entry)).collect();
+        let before = Vec::from_iter(self.tree.files.iter().map(|file| file.entry.clone()));
+        let changed = IndexChanges::between(&before, &repo.index()?).entries;
+        let mut changed: HashMap<_, _> = changed.into_iter().map(|entry| (entry.path.clone(), entry)).collect();
         for file in &mut self.tree.files {
-            let entry = index.remove(&file.entry.path);
+            let new_entry = changed.remove(&file.entry.path);
             if !edited.contains(&file.entry.path) {
                 staging.settled.insert(file.entry.path.clone());
-            } else if entry.as_ref().is_some_and(|entry| !entry.has_same_content(&file.entry)) {
+            } else if new_entry.is_some() {
                 staging.unsettled.push(file.name.clone());
             }
-            if let Some(entry) = entry {
+            if let Some(entry) = new_entry {
                 file.entry = entry;
             }
         }

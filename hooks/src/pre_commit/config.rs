@@ -184,7 +184,11 @@ impl<'de> Deserialize<'de> for Types {
 /// Reads a YAML file. `shown` names it in errors.
 pub fn read<T: DeserializeOwned>(path: &Path, shown: &str) -> Result<T, String> {
     let bytes = std::fs::read(path).at("read", shown.as_ref()).map_err(|error| error.to_string())?;
-    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    parse(&bytes, shown)
+}
+
+pub fn parse<T: DeserializeOwned>(bytes: &[u8], shown: &str) -> Result<T, String> {
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     if is_malformed {
         return Err(format!("{shown} is not {}; save it as UTF-8", encoding.name()));
     }

@@ -80,6 +80,11 @@ impl ConfigFile {
         path.exists().then(|| ConfigFile::read(path, root))
     }
 
+    /// The content of one in the index or a commit.
+    pub fn parse(path: PathBuf, bytes: &[u8]) -> Result<ConfigFile, String> {
+        Ok(ConfigFile { config: config::parse(bytes, CONFIG_FILE)?, path })
+    }
+
     fn read(path: PathBuf, root: &Path) -> Result<ConfigFile, String> {
         Ok(ConfigFile { config: config::read(&path, &files::shown(&path, root))?, path })
     }

@@ -27,22 +27,29 @@ pub struct Delivery<'a> {
     /// The user's file is what was checked with unstaged edits on top, so a fix to other lines still applies.
     merges: bool,
     written: Vec<String>,
-    patch: String,
+    /// The files whose removal or new content the user does not get, and why.
+    withheld: Vec<String>,
+    /// The fixes that could not be written.
+    unwritten: Vec<&'a Fix>,
 }
 
 impl<'a> Delivery<'a> {
     pub fn new(context: &'a Context<'a>, checkout: &'a Path, merges: bool) -> Delivery<'a> {
-        Delivery { context, checkout, merges, written: Vec::new(), patch: String::new() }
+        Delivery { context, checkout, merges, written: Vec::new(), withheld: Vec::new(), unwritten: Vec::new() }
     }
 
     /// `is_staged` if the hook has put the fix into the index itself.
-    pub fn fix(&mut self, fix: &Fix, is_staged: bool) -> io::Result<()> {
-        if !self.write(fix)? {
-            self.patch += &git::patch(&fix.name, &fix.checked, fix.fixed.as_deref().unwrap_or_default());
-        } else if !is_staged {
-            self.written.push(fix.name.clone());
+    pub fn fix(&mut self, fix: &'a Fix, is_staged: bool) {
+        match (self.write(fix), &fix.fixed) {
+            (Ok(true), _) if is_staged => {}
+            (Ok(true), _) => self.written.push(fix.name.clone()),
+            (Ok(false), None) => self.withheld.push(format!("{} is not removed, since you have edited it", fix.name)),
+            (Ok(false), Some(_)) => self.unwritten.push(fix),
+            (Err(error), _) => {
+                self.withheld.push(error.to_string());
+                self.unwritten.extend(fix.fixed.as_ref().map(|_| fix));
+            }
         }
-        Ok(())
     }
 
     /// False if the user's file has changes that the fix would undo.
@@ -72,34 +79,54 @@ impl<'a> Delivery<'a> {
         Ok(true)
     }
 
-    /// Copies a new file, unless the user has made or changed one of that name meanwhile.
-    pub fn generated(&self, snapshot: &Path, generated: &Generated) -> io::Result<()> {
+    /// Copies a new file, unless that would replace one that hooks had no copy of, or that has changed meanwhile.
+    pub fn generated(&mut self, snapshot: &Path, generated: &Generated) {
         let (from, to) = (snapshot.join(&generated.path), self.checkout.join(&generated.path));
         if Stamp::of(&to).ok() != generated.replaces {
-            return Ok(());
+            self.withheld.push(format!("{} is left as you have it", files::slashed(&generated.path)));
+        } else if let Err(error) = self.copy(&from, &to) {
+            self.withheld.push(error.to_string());
         }
-        match Stamp::of(&from)?.kind {
-            Kind::File | Kind::Executable => self.context.scratch.copy_file(&from, &to, false, self.context.cancel()),
+    }
+
+    fn copy(&self, from: &Path, to: &Path) -> io::Result<()> {
+        match Stamp::of(from)?.kind {
+            Kind::File | Kind::Executable => self.context.scratch.copy_file(from, to, false, self.context.cancel()),
             Kind::Link => {
-                files::create_parent(&to).and_then(|()| self.context.scratch.create_link(&from.read_link()?, &to))
+                files::create_parent(to).and_then(|()| self.context.scratch.create_link(&from.read_link()?, to))
             }
             Kind::Folder | Kind::Other => Ok(()),
         }
     }
 
-    /// Says what was done. A patch is kept in `folder`.
-    pub fn finish(self, folder: &Path) -> io::Result<()> {
-        let Delivery { context, written, patch, .. } = self;
+    /// Says what was done. The fixes that were not written go to the end of `patch`, which is kept in `folder`.
+    pub fn finish(self, folder: &Path, patch: &mut Vec<u8>) -> io::Result<()> {
+        let Delivery { context, written, withheld, unwritten, merges, .. } = self;
         if !written.is_empty() {
             context.events.warn(format!("fixed in your working tree; review and `git add`: {}", written.join(", ")));
         }
-        if !patch.is_empty() {
+        if !withheld.is_empty() {
+            context
+                .events
+                .warn(format!("not all that the hooks did is in your working tree:\n{}", withheld.join("\n")));
+        }
+        if !unwritten.is_empty() {
+            let mut shown = String::new();
+            for Fix { name, checked, fixed, .. } in unwritten {
+                let fixed = fixed.as_deref().unwrap_or_default();
+                patch.extend(git::exact_patch(name, checked, fixed));
+                shown += &git::patch(name, checked, fixed);
+            }
             let file = folder.join("fixes.patch");
-            files::write_atomic(&file, patch.as_bytes())?;
-            let apply = gates::syntax::quote(&files::slashed(&file));
+            files::write_atomic(&file, patch)?;
+            let file = gates::syntax::quote(&files::slashed(&file));
+            let advice = if merges {
+                format!("`git apply --cached {file}` stages them")
+            } else {
+                format!("`git apply {file}` tries them")
+            };
             context.events.warn(format!(
-                "these fixes were not written, since your files differ from what was checked; \
-                 `git apply {apply}` tries them:\n{patch}"
+                "these fixes were not written, since your files differ from what was checked; {advice}:\n{shown}"
             ));
         }
         Ok(())

@@ -3,12 +3,11 @@
 //! Before a commit, the hooks also get what they would have in the user's checkout: its repository, with the branch
 //! and the settings, and its untracked files.
 
-use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use gates::host::git::{Entry, Repo};
+use gates::host::git::{Entry, IndexChanges, Repo};
 use gates::host::stamp::{Kind, Stamp};
 use gates::host::{self, files};
 use gates::step::{Context, Failure, StepReport};
@@ -28,6 +27,8 @@ pub struct HookSteps<'a> {
     files: Vec<CheckedOut>,
     /// Untracked entries that hooks have made. Later steps may need them, and the next run must not find them.
     leftovers: Mutex<Vec<PathBuf>>,
+    /// Of the fixes that could not be written.
+    patch: Mutex<Vec<u8>>,
 }
 
 struct CheckedOut {
@@ -43,13 +44,6 @@ struct Before {
     content: Option<Vec<u8>>,
 }
 
-/// What hooks have done to the index.
-#[derive(Default)]
-struct Staged {
-    entries: Vec<Entry>,
-    removed: Vec<Entry>,
-}
-
 impl<'a> HookSteps<'a> {
     /// Before any step has run in `copy`.
     pub fn new(origin: &'a Repo, copy: &'a Repo, content: Content) -> io::Result<HookSteps<'a>> {
@@ -57,7 +51,7 @@ impl<'a> HookSteps<'a> {
             let path = copy.top.join(files::path_from_bytes(&entry.path));
             CheckedOut { entry: entry.clone(), stamp: Stamp::of(&path).ok(), path }
         });
-        Ok(HookSteps { origin, copy, content, files, leftovers: Mutex::default() })
+        Ok(HookSteps { origin, copy, content, files, leftovers: Mutex::default(), patch: Mutex::default() })
     }
 
     pub fn run(
@@ -70,47 +64,53 @@ impl<'a> HookSteps<'a> {
             let is_worth_keeping = stamp != file.stamp && stamp.is_some_and(|own| own.size <= LARGEST_KEPT_FILE);
             Before { stamp, content: is_worth_keeping.then(|| std::fs::read(&file.path).ok()).flatten() }
         });
-        if self.content == Content::Commit {
-            let result = hooks();
-            // After a cancel a fixer may have been cut off.
-            if !context.cancel().is_stopped()
-                && let Err(error) = self.hand_back(context, &before, &Staged::default(), None)
-            {
-                context.events.warn(format!("the fixes could not be handed back: {error}"));
-            }
-            return result;
+        if self.content == Content::Index {
+            return self.run_for_a_commit(context, &before, hooks);
         }
+        let result = hooks();
+        // After a cancel a fixer may have been cut off.
+        if !context.cancel().is_stopped()
+            && let Err(error) = self.hand_back(context, &before, &IndexChanges::default(), None)
+        {
+            context.events.warn(format!("the fixes could not be handed back: {error}"));
+        }
+        result
+    }
 
+    fn run_for_a_commit(
+        &self,
+        context: &Context,
+        before: &[Before],
+        hooks: impl FnOnce() -> Result<StepReport, Failure>,
+    ) -> Result<StepReport, Failure> {
         let index = self.copy.index()?;
         // It lasts until the loans have ended: a snapshot that a kill leaves without its own git folder is emptied.
         let shared = self.origin.share_with(&self.copy.top)?;
-        let mut loans = Loans::new(&self.copy.top, &index);
-        if let Some(error) = loans.lend(&self.origin.top).first() {
+        let mut loans = Loans::new(&self.copy.top, &self.origin.top, &index);
+        if let Some(error) = loans.lend().first() {
             context.events.warn(format!("hooks do not see all your untracked files: {error}"));
         }
         let result = hooks();
-        let staged = self.staged_since(index, context);
-        let handed_back = staged.and_then(|staged| {
-            context.cancel().check()?;
-            self.hand_back(context, &before, &staged, Some(&loans))?;
+        let handed_back = self.staged_by_hooks(context, &index, before, &loans).and_then(|staged| {
+            self.hand_back(context, before, &staged, Some(&loans))?;
             self.stage(&staged, &loans)?;
             Ok(staged)
         });
-        host::lock(&self.leftovers).extend(loans.new_entries());
-        let ended = loans.end();
+        host::lock(&self.leftovers).extend(loans.foreign_entries());
+        let is_staged =
+            |path: &Path| handed_back.as_ref().is_ok_and(|staged| staged.has(files::slashed(path).as_bytes()));
+        let ended = loans.end(is_staged);
         drop(shared);
         if ended.is_err() {
             super::distrust(&self.copy.top)?;
         }
-        let report = result?;
-        ended?;
+        context.cancel().check()?;
         let staged =
             handed_back.map_err(|error| Failure::Error(format!("what the hooks did is not handed back: {error}")))?;
+        ended?;
         // For the steps that follow.
-        if !staged.is_empty() {
-            self.copy.stage(&Vec::from_iter(&staged.entries), &Vec::from_iter(&staged.removed))?;
-        }
-        Ok(report)
+        self.copy.stage(&staged)?;
+        result
     }
 
     /// After the run.
@@ -122,37 +122,58 @@ impl<'a> HookSteps<'a> {
         Ok(())
     }
 
-    fn staged_since(&self, before: Vec<Entry>, context: &Context) -> io::Result<Staged> {
-        let Some(shared) = Repo::discover(&self.copy.top, &context.env, context.owner)? else {
-            return Ok(Staged::default());
-        };
-        let mut before: HashMap<Vec<u8>, Entry> = before.into_iter().map(|entry| (entry.path.clone(), entry)).collect();
-        let mut entries = shared.index()?;
-        entries.retain(|entry| {
-            !before.remove(&entry.path).is_some_and(|old| old.has_same_content(entry)) && !entry.unmerged
-        });
-        Ok(Staged { entries, removed: before.into_values().collect() })
+    /// Without what a `git add --all` has picked up of earlier steps' work.
+    fn staged_by_hooks(
+        &self,
+        context: &Context,
+        index: &[Entry],
+        before: &[Before],
+        loans: &Loans,
+    ) -> io::Result<IndexChanges> {
+        context.cancel().check()?;
+        let shared = Repo::discover(&self.copy.top, &context.env, context.owner)?;
+        let mut staged =
+            IndexChanges::between(index, &shared.map(|repo| repo.index()).transpose()?.unwrap_or_default());
+        let is_new = |entry: &Entry| index.binary_search_by(|old| old.path.cmp(&entry.path)).is_err();
+        staged.entries.retain(|entry| !is_new(entry) || !loans.is_snapshots_own(&files::path_from_bytes(&entry.path)));
+        for (file, before) in self.files.iter().zip(before) {
+            if !staged.has(&file.entry.path) || before.stamp == file.stamp {
+                continue;
+            }
+            let is_as_staged = |entry: &Entry| self.copy.checked_out_form(entry).ok() == before.content;
+            if index.iter().find(|entry| entry.path == file.entry.path).is_some_and(is_as_staged) {
+                continue;
+            }
+            if Stamp::of(&file.path).ok() != before.stamp {
+                let name = String::from_utf8_lossy(&file.entry.path);
+                return Err(io::Error::other(format!("they staged {name}, which an earlier step has changed too")));
+            }
+            staged.entries.retain(|entry| entry.path != file.entry.path);
+            staged.removed.retain(|entry| entry.path != file.entry.path);
+        }
+        Ok(staged)
     }
 
     fn hand_back(
         &self,
         context: &Context,
         before: &[Before],
-        staged: &Staged,
+        staged: &IndexChanges,
         loans: Option<&Loans>,
     ) -> io::Result<()> {
-        let mut delivery = Delivery::new(context, &self.origin.top, self.content == Content::Index);
         let stamps = host::parallel(&self.files, |file| Stamp::of(&file.path).ok());
+        let mut fixes = Vec::new();
         for ((file, before), now) in self.files.iter().zip(before).zip(stamps) {
-            if let Some(fix) = self.fix_of(file, before, now)? {
-                let is_staged = staged.entries.iter().chain(&staged.removed).any(|entry| entry.path == file.entry.path);
-                delivery.fix(&fix, is_staged)?;
-            }
+            fixes.extend(self.fix_of(file, before, now)?.map(|fix| (fix, staged.has(&file.entry.path))));
+        }
+        let mut delivery = Delivery::new(context, &self.origin.top, self.content == Content::Index);
+        for (fix, is_staged) in &fixes {
+            delivery.fix(fix, *is_staged);
         }
         for generated in loans.map(Loans::generated).transpose()?.unwrap_or_default() {
-            delivery.generated(&self.copy.top, &generated)?;
+            delivery.generated(&self.copy.top, &generated);
         }
-        delivery.finish(&context.home.checkout(context.root()))
+        delivery.finish(&context.home.checkout(context.root()), &mut host::lock(&self.patch))
     }
 
     fn fix_of(&self, file: &CheckedOut, before: &Before, now: Option<Stamp>) -> io::Result<Option<Fix>> {
@@ -163,7 +184,7 @@ impl<'a> HookSteps<'a> {
         }
         let checked = match &before.content {
             Some(content) => content.clone(),
-            None if before.stamp == file.stamp => self.copy.checked_out_form(&file.entry)?,
+            None if before.stamp == file.stamp => self.content_as_prepared(file, old)?,
             None => return Ok(None),
         };
         let fixed = now.map(|_| std::fs::read(&file.path)).transpose()?;
@@ -176,20 +197,34 @@ impl<'a> HookSteps<'a> {
         Ok(Some(Fix { name, path, checked, fixed, is_executable }))
     }
 
-    fn stage(&self, staged: &Staged, loans: &Loans) -> io::Result<()> {
-        if staged.is_empty() {
-            return Ok(());
+    /// It is as git writes it, unless it was made like a file of the user's that has other line ends.
+    fn content_as_prepared(&self, file: &CheckedOut, stamp: Stamp) -> io::Result<Vec<u8>> {
+        let checked_out = self.copy.checked_out_form(&file.entry)?;
+        if checked_out.len() as u64 == stamp.size {
+            return Ok(checked_out);
         }
-        // Here git has staged our link, and not the user's file behind it.
-        let is_lent = |entry: &&Entry| loans.covers(Path::new(&files::path_from_bytes(&entry.path)));
-        let (lent, own): (Vec<&Entry>, Vec<&Entry>) = staged.entries.iter().partition(is_lent);
-        self.origin.stage(&own, &Vec::from_iter(&staged.removed))?;
-        lent.into_iter().try_for_each(|entry| self.origin.add(&entry.path))
+        let users = self.origin.top.join(files::path_from_bytes(&file.entry.path));
+        let content = std::fs::read(&users).unwrap_or_default();
+        let is_its_model = Stamp::of(&users).is_ok_and(|own| (own.size, own.mtime) == (stamp.size, stamp.mtime));
+        Ok(if is_its_model { content } else { checked_out })
     }
-}
 
-impl Staged {
-    fn is_empty(&self) -> bool {
-        self.entries.is_empty() && self.removed.is_empty()
+    fn stage(&self, staged: &IndexChanges, loans: &Loans) -> io::Result<()> {
+        let mut own = IndexChanges { entries: Vec::new(), removed: staged.removed.clone() };
+        let mut linked = Vec::new();
+        for entry in &staged.entries {
+            let path = files::path_from_bytes(&entry.path);
+            // Git has staged our link, and not the user's file behind it.
+            match loans.link_at(&path) {
+                None => own.entries.push(entry.clone()),
+                Some(lent) if lent == path => linked.push(&entry.path),
+                Some(lent) => {
+                    let lent = files::slashed(&lent);
+                    return Err(io::Error::other(format!("they moved {lent}; commit again without unstaged edits")));
+                }
+            }
+        }
+        self.origin.stage(&own)?;
+        linked.into_iter().try_for_each(|path| self.origin.add(path))
     }
 }

@@ -1,34 +1,50 @@
 //! The user's untracked and ignored files, such as `.venv`, lent to a snapshot for as long as a commit's hooks run.
+//!
+//! What is small is copied, so that a hook can move it, or back it up and overwrite it, as it would the original.
+//! The rest is linked.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use gates::host::files;
+use gates::host::files::{self, At};
 use gates::host::git::{self, Entry};
 use gates::host::stamp::{Kind, Stamp};
 
-/// All paths are from the top.
-pub struct Loans {
-    snapshot: PathBuf,
-    /// The folders in which a new entry is a hook's work: those with tracked files, and the lent ones.
-    watched: BTreeSet<PathBuf>,
-    /// What they held when the hooks began.
-    known: BTreeSet<PathBuf>,
-    links: BTreeMap<PathBuf, Link>,
-    /// They are real ones with links in them, since a pattern such as `.venv/` does not match a link.
-    folders: Vec<PathBuf>,
+/// The most that is copied of one file or folder, and in all.
+const MOST_OF_ONE: Size = Size { files: 200, bytes: 8 << 20 };
+const MOST_OF_ALL: Size = Size { files: 2000, bytes: 64 << 20 };
+
+#[derive(Clone, Copy, Default)]
+struct Size {
+    files: usize,
+    bytes: u64,
 }
 
-struct Link {
+/// All paths in it are from the top.
+pub struct Loans {
+    snapshot: PathBuf,
+    checkout: PathBuf,
+    /// The folders with tracked files. Hooks' work shows there as a new entry.
+    tracked_folders: BTreeSet<PathBuf>,
+    /// What they held before anything was lent.
+    own_entries: BTreeSet<PathBuf>,
+    files: BTreeMap<PathBuf, Loan>,
+    /// Each after the one that holds it. They are never links, which a pattern such as `.venv/` would not match.
+    folders: Vec<PathBuf>,
+    copied: Size,
+}
+
+struct Loan {
     own: Stamp,
     users: Stamp,
+    is_link: bool,
 }
 
 /// An untracked file that hooks have written.
 pub struct Generated {
     pub path: PathBuf,
-    /// The stamp that the user's file had, if there was one.
+    /// The stamp of the user's file, if hooks had a copy of it.
     pub replaces: Option<Stamp>,
 }
 
@@ -37,91 +53,168 @@ fn entries(top: &Path, folder: &Path) -> Vec<PathBuf> {
     listed.iter().filter(|entry| entry.file_name() != ".git").map(|entry| folder.join(entry.file_name())).collect()
 }
 
+impl Size {
+    fn add(self, other: Size) -> Size {
+        Size { files: self.files + other.files, bytes: self.bytes + other.bytes }
+    }
+
+    fn is_within(self, most: Size) -> bool {
+        self.files <= most.files && self.bytes <= most.bytes
+    }
+
+    /// `None` if it is too large to copy, or holds something that cannot be.
+    fn of_small(path: &Path) -> Option<Size> {
+        let mut size = Size::default();
+        let counted = files::walk(path, &mut |_, meta| {
+            size = size.add(Size { files: 1, bytes: meta.len() });
+            let is_plain = meta.is_file() || meta.is_dir() || meta.is_symlink();
+            if is_plain && size.is_within(MOST_OF_ONE) { Ok(()) } else { Err(io::ErrorKind::FileTooLarge.into()) }
+        });
+        counted.ok().map(|()| size)
+    }
+}
+
 impl Loans {
     /// `index` is the snapshot's.
-    pub fn new(snapshot: &Path, index: &[Entry]) -> Loans {
-        let mut watched = BTreeSet::from([PathBuf::new()]);
+    pub fn new(snapshot: &Path, checkout: &Path, index: &[Entry]) -> Loans {
+        let mut tracked_folders = BTreeSet::from([PathBuf::new()]);
         for entry in index {
             let path = files::path_from_bytes(&entry.path);
             for folder in path.ancestors().skip(usize::from(entry.mode != git::SUBMODULE)) {
-                if !watched.insert(folder.to_owned()) {
+                if !tracked_folders.insert(folder.to_owned()) {
                     break;
                 }
             }
         }
-        let known = watched.iter().flat_map(|folder| entries(snapshot, folder)).collect();
-        Loans { snapshot: snapshot.to_owned(), watched, known, links: BTreeMap::new(), folders: Vec::new() }
+        Loans {
+            snapshot: snapshot.to_owned(),
+            checkout: checkout.to_owned(),
+            own_entries: tracked_folders.iter().flat_map(|folder| entries(snapshot, folder)).collect(),
+            tracked_folders,
+            files: BTreeMap::new(),
+            folders: Vec::new(),
+            copied: Size::default(),
+        }
     }
 
     /// Lends all that the snapshot lacks. Returns the errors, each of which leaves one thing out.
-    pub fn lend(&mut self, checkout: &Path) -> Vec<io::Error> {
-        let users = self.watched.iter().flat_map(|folder| entries(checkout, folder));
-        let missing = Vec::from_iter(users.filter(|path| !self.known.contains(path)));
-        // `GATES_HOME` may lie in the checkout.
-        let snapshot = self.snapshot.clone();
-        let missing = missing.into_iter().filter(|path| !snapshot.starts_with(checkout.join(path)));
-        missing.filter_map(|path| self.lend_one(checkout, path).err()).collect()
+    pub fn lend(&mut self) -> Vec<io::Error> {
+        let mut missing =
+            Vec::from_iter(self.tracked_folders.iter().flat_map(|folder| entries(&self.checkout, folder)));
+        missing.retain(|path| {
+            // The snapshot may have it with letters of another case, and `GATES_HOME` may lie in the checkout.
+            !self.own_entries.contains(path)
+                && Stamp::of(&self.snapshot.join(path)).is_err()
+                && !self.snapshot.starts_with(self.checkout.join(path))
+        });
+        let lent = missing.iter().map(|path| self.lend_entry(path).at("lend", path));
+        lent.filter_map(Result::err).collect()
     }
 
-    fn lend_one(&mut self, checkout: &Path, path: PathBuf) -> io::Result<()> {
-        if Stamp::of(&checkout.join(&path))?.kind != Kind::Folder {
-            return self.link(checkout, path);
+    fn lend_entry(&mut self, path: &Path) -> io::Result<()> {
+        if self.has_room_to_copy(path) {
+            return self.copy(path);
         }
-        files::create_dir_all(&self.snapshot.join(&path))?;
-        self.known.insert(path.clone());
-        self.watched.insert(path.clone());
-        self.folders.push(path.clone());
-        entries(checkout, &path).into_iter().try_for_each(|inside| self.link(checkout, inside))
-    }
-
-    fn link(&mut self, checkout: &Path, path: PathBuf) -> io::Result<()> {
-        use files::At;
-        let (target, link) = (checkout.join(&path), self.snapshot.join(&path));
-        let users = Stamp::of(&target).at("lend", &target)?;
-        files::link_to_existing(&target, &link).at("lend", &target)?;
-        self.known.insert(path.clone());
-        self.links.insert(path, Link { own: Stamp::of(&link)?, users });
+        if Stamp::of(&self.checkout.join(path))?.kind != Kind::Folder {
+            return self.link(path);
+        }
+        self.create_folder(path)?;
+        for inside in entries(&self.checkout, path) {
+            let is_folder = self.checkout.join(&inside).is_dir();
+            if !is_folder && self.has_room_to_copy(&inside) { self.copy(&inside)? } else { self.link(&inside)? }
+        }
         Ok(())
     }
 
-    /// Whether this is a lent link, or lies behind one.
-    pub fn covers(&self, path: &Path) -> bool {
-        path.ancestors().any(|above| self.links.contains_key(above) && self.snapshot.join(above).is_symlink())
+    /// Takes the room if so.
+    fn has_room_to_copy(&mut self, path: &Path) -> bool {
+        let total = Size::of_small(&self.checkout.join(path)).map(|size| size.add(self.copied));
+        total.filter(|total| total.is_within(MOST_OF_ALL)).inspect(|total| self.copied = *total).is_some()
     }
 
-    /// The entries that are new, or that have taken a link's place.
-    pub fn new_entries(&self) -> Vec<PathBuf> {
-        let is_replaced = |path: &PathBuf| {
-            self.links.get(path).is_some_and(|link| Stamp::of(&self.snapshot.join(path)).ok() != Some(link.own))
-        };
-        let now = self.watched.iter().flat_map(|folder| entries(&self.snapshot, folder));
-        now.filter(|path| !self.known.contains(path) || is_replaced(path)).collect()
+    fn create_folder(&mut self, path: &Path) -> io::Result<()> {
+        self.folders.push(path.to_owned());
+        files::create_dir_all(&self.snapshot.join(path))
     }
 
-    /// The files in and below `new_entries`.
-    pub fn generated(&self) -> io::Result<Vec<Generated>> {
-        let mut generated = Vec::new();
-        for entry in self.new_entries() {
-            files::walk(&self.snapshot.join(entry), &mut |found, meta| {
-                let path = found.strip_prefix(&self.snapshot).unwrap_or(found).to_owned();
-                if !meta.is_dir() && !self.covers(&path) {
-                    generated.push(Generated { replaces: self.links.get(&path).map(|link| link.users), path });
-                }
+    fn copy(&mut self, path: &Path) -> io::Result<()> {
+        let (from, to) = (self.checkout.join(path), self.snapshot.join(path));
+        let users = Stamp::of(&from)?;
+        match users.kind {
+            Kind::Folder => {
+                self.create_folder(path)?;
+                return files::list(&from)?.iter().try_for_each(|entry| self.copy(&path.join(entry.file_name())));
+            }
+            Kind::File | Kind::Executable => {
+                std::fs::copy(&from, &to)?;
+                files::set_modified(&to, from.metadata()?.modified()?)?;
+            }
+            // A relative one may lead out of the checkout.
+            Kind::Link if from.exists() => return self.link(path),
+            Kind::Link | Kind::Other => return Ok(()),
+        }
+        self.files.insert(path.to_owned(), Loan { own: Stamp::of(&to)?, users, is_link: false });
+        Ok(())
+    }
+
+    fn link(&mut self, path: &Path) -> io::Result<()> {
+        let (target, link) = (self.checkout.join(path), self.snapshot.join(path));
+        let users = Stamp::of(&target)?;
+        files::link_to_existing(&target, &link)?;
+        self.files.insert(path.to_owned(), Loan { own: Stamp::of(&link)?, users, is_link: true });
+        Ok(())
+    }
+
+    /// If the snapshot has one of our links at this path, the path that it was made for.
+    pub fn link_at(&self, path: &Path) -> Option<PathBuf> {
+        let target = self.snapshot.join(path).read_link().ok()?;
+        let lent = target.strip_prefix(&self.checkout).ok()?;
+        self.files.get(lent).is_some_and(|loan| loan.is_link).then(|| lent.to_owned())
+    }
+
+    /// The entries that are lent, or that hooks have made.
+    pub fn foreign_entries(&self) -> Vec<PathBuf> {
+        let now = self.tracked_folders.iter().flat_map(|folder| entries(&self.snapshot, folder));
+        now.filter(|path| !self.own_entries.contains(path)).collect()
+    }
+
+    /// Whether this was there before the hooks, or lies in a folder that was, and is not a tracked one.
+    pub fn is_snapshots_own(&self, path: &Path) -> bool {
+        path.ancestors().any(|above| self.own_entries.contains(above) && !self.tracked_folders.contains(above))
+    }
+
+    fn foreign_files(&self) -> io::Result<Vec<PathBuf>> {
+        let mut found = Vec::new();
+        for entry in self.foreign_entries() {
+            files::walk(&self.snapshot.join(entry), &mut |path, meta| {
+                found.extend(path.strip_prefix(&self.snapshot).ok().filter(|_| !meta.is_dir()).map(Path::to_owned));
                 Ok(())
             })?;
         }
-        Ok(generated)
+        Ok(found)
     }
 
-    /// Removes the links. What hooks have put in their place stays.
-    pub fn end(&self) -> io::Result<()> {
-        for (path, link) in &self.links {
-            let path = self.snapshot.join(path);
-            if path.is_symlink() || Stamp::of(&path).ok() == Some(link.own) {
-                files::remove(&path)?;
+    fn is_as_lent(&self, path: &Path) -> bool {
+        let is_unchanged = |loan: &Loan| Stamp::of(&self.snapshot.join(path)).ok() == Some(loan.own);
+        self.files.get(path).is_some_and(is_unchanged) || self.link_at(path).is_some()
+    }
+
+    pub fn generated(&self) -> io::Result<Vec<Generated>> {
+        let written = self.foreign_files()?.into_iter().filter(|path| !self.is_as_lent(path));
+        // A hook that has replaced a link may think that it has kept the old content, by moving the link.
+        let replaces = |path: &PathBuf| self.files.get(path).filter(|loan| !loan.is_link).map(|loan| loan.users);
+        Ok(written.map(|path| Generated { replaces: replaces(&path), path }).collect())
+    }
+
+    /// Takes back all that hooks have neither written nor staged.
+    pub fn end(&self, is_staged: impl Fn(&Path) -> bool) -> io::Result<()> {
+        for path in self.foreign_files()? {
+            if self.link_at(&path).is_some() || (self.is_as_lent(&path) && !is_staged(&path)) {
+                files::remove(&self.snapshot.join(path))?;
             }
         }
-        for folder in &self.folders {
+        for folder in self.folders.iter().rev() {
+            // One that is not empty goes after the run.
             let _ = std::fs::remove_dir(self.snapshot.join(folder));
         }
         Ok(())

@@ -3,6 +3,7 @@
 
 mod fixes;
 mod hook_step;
+mod likeness;
 mod loans;
 
 use std::collections::BTreeSet;
@@ -111,6 +112,9 @@ pub fn prepare(
             update(repo, folder, head, tree, plan.config.checkout, events)?
         }
     };
+    if has_no_leftovers && !likeness::match_working_tree(repo, &copy)? {
+        update(repo, folder, head, tree, plan.config.checkout, events)?;
+    }
     files::write_atomic(&purpose_file(folder), &serde_json::to_vec(&purpose)?)?;
     Ok(copy)
 }

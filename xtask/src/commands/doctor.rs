@@ -213,7 +213,7 @@ fn repository(project: &Project, repo: &Repo, plan: &Plan, diagnoses: &mut Diagn
     }
     for hook in HookFile::all(repo)? {
         let kind = hook.kind;
-        if Duties::of(project, Some(&plan.config), kind)?.is_empty() {
+        if Duties::of(project, &crate::target::Target::working_tree(), Some(&plan.config), kind)?.is_empty() {
             continue;
         }
         match hook.binary_for(&files::shown(&project.root, &repo.top)) {

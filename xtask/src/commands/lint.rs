@@ -51,8 +51,7 @@ fn config_file(plan: &Plan) -> Result<ConfigFile, Error> {
         let job = plan.jobs.first()?;
         let step = plan.gate(job).steps.first()?;
         let Action::PreCommit(keys) = &step.action else { return None };
-        let scope = plan.scope.in_cell(job.cell.as_ref()).inside(plan.gate(job)).ok()?.enter(step.settings()).ok()?;
-        ConfigFile::of_step(&scope, keys)
+        ConfigFile::of_step(&plan.scope_of_step(job, step)?, keys)
     };
     let found = of_step().or_else(|| ConfigFile::of_project(plan.scope.root()));
     found.unwrap_or_else(|| Err(format!("there is no {}", pre_commit::CONFIG_FILE))).map_err(Error::Usage)

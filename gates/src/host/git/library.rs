@@ -31,7 +31,10 @@ fn if_found<T>(result: Result<T, git2::Error>) -> Result<Option<T>, git2::Error>
 }
 
 fn index_of(repo: &Repository, file: Option<&Path>) -> Result<git2::Index, git2::Error> {
-    file.map_or_else(|| repo.index(), git2::Index::open)
+    let mut index = file.map_or_else(|| repo.index(), git2::Index::open)?;
+    // libgit2 keeps what it has read before, and a hook may have staged more since.
+    index.read(true)?;
+    Ok(index)
 }
 
 impl Library {

@@ -30,7 +30,7 @@ use self::library::Library;
 use self::program::Program;
 use self::reader::{ObjectKind, Reader, Status};
 pub use self::shared::SharedCopy;
-pub use self::staging::merge;
+pub use self::staging::{IndexChanges, merge};
 use super::env::Env;
 use super::process::{Command, Owner};
 use super::{Os, files};
@@ -339,9 +339,18 @@ impl Repo {
 }
 
 /// A change to one file, as a patch that `git apply` takes.
-pub fn patch(path: &str, before: &[u8], after: &[u8]) -> String {
+pub fn exact_patch(path: &str, before: &[u8], after: &[u8]) -> Vec<u8> {
+    patch_with(path, before, after, git2::DiffOptions::new().show_binary(true).id_abbrev(40))
+}
+
+fn patch_with(path: &str, before: &[u8], after: &[u8], options: &mut git2::DiffOptions) -> Vec<u8> {
     let name = Some(Path::new(path));
-    let text = git2::Patch::from_buffers(before, name, after, name, None).and_then(|mut patch| patch.to_buf());
-    let text = text.map(|text| String::from_utf8_lossy(&text).into_owned()).unwrap_or_default();
+    let text = git2::Patch::from_buffers(before, name, after, name, Some(options)).and_then(|mut patch| patch.to_buf());
+    text.map(|text| text.to_vec()).unwrap_or_default()
+}
+
+/// The same, for people to read.
+pub fn patch(path: &str, before: &[u8], after: &[u8]) -> String {
+    let text = String::from_utf8_lossy(&patch_with(path, before, after, &mut git2::DiffOptions::new())).into_owned();
     text.split_inclusive('\n').skip_while(|line| line.starts_with("diff ") || line.starts_with("index ")).collect()
 }

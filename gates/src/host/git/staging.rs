@@ -1,6 +1,6 @@
 //! What a commit would hold: which files it changes, whether the working tree has them, and staging more.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::io;
 
@@ -8,6 +8,33 @@ use super::program::records;
 use super::{Backend, Entry, LINK, Repo, SUBMODULE};
 use crate::host::files;
 use crate::host::stamp::{Kind, Stamp};
+
+/// What tells one list of entries from an earlier one.
+#[derive(Default)]
+pub struct IndexChanges {
+    /// The new and the changed ones.
+    pub entries: Vec<Entry>,
+    pub removed: Vec<Entry>,
+}
+
+impl IndexChanges {
+    /// A file that is only announced, with `git add -N`, does not count.
+    pub fn between(before: &[Entry], after: &[Entry]) -> IndexChanges {
+        let committed = |entry: &&Entry| !entry.unmerged;
+        let mut old: HashMap<_, _> = before.iter().filter(committed).map(|entry| (&entry.path, entry)).collect();
+        let is_changed = |entry: &&Entry| !old.remove(&entry.path).is_some_and(|old| old.has_same_content(entry));
+        let entries = after.iter().filter(committed).filter(is_changed).cloned().collect();
+        IndexChanges { entries, removed: old.into_values().cloned().collect() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty() && self.removed.is_empty()
+    }
+
+    pub fn has(&self, path: &[u8]) -> bool {
+        self.entries.iter().chain(&self.removed).any(|entry| entry.path == path)
+    }
+}
 
 impl Repo {
     /// The paths in the index that a commit lacks, or has with other content or another mode.
@@ -29,6 +56,7 @@ impl Repo {
             let lines = message.split(|&byte| byte == b'\n').map(|line| line.strip_prefix(b"#").unwrap_or(line));
             paths.extend(lines.filter_map(|line| Some(line.strip_prefix(b"\t")?.trim_ascii_end().to_owned())));
         }
+        // Before a commit, these can only be files that were announced with `git add -N`.
         for announced in index.iter().filter(|entry| entry.unmerged) {
             paths.remove(&announced.path);
         }
@@ -63,14 +91,25 @@ impl Repo {
         git.run(&[OsStr::new("cat-file"), "--filters".as_ref(), "--path".as_ref(), path.as_ref(), id.as_ref()])
     }
 
-    /// Puts `entries` into the index, and takes `removed` out. Their objects must be in the repository.
-    pub fn stage(&self, entries: &[&Entry], removed: &[&Entry]) -> io::Result<()> {
+    /// The objects of the entries must be in the repository.
+    pub fn stage(&self, changes: &IndexChanges) -> io::Result<()> {
+        if changes.is_empty() {
+            return Ok(());
+        }
         let line =
             |mode: u32, entry: &Entry| [format!("{mode:o} {}\t", entry.id()).as_bytes(), &entry.path, b"\0"].concat();
-        let lines =
-            removed.iter().map(|entry| line(0, entry)).chain(entries.iter().map(|entry| line(entry.mode, entry)));
-        self.program()?.run_with_input(&["update-index", "-z", "--index-info"], lines.flatten().collect())?;
-        Ok(())
+        let mut lines = Vec::from_iter(changes.removed.iter().flat_map(|entry| line(0, entry)));
+        lines.extend(changes.entries.iter().flat_map(|entry| line(entry.mode, entry)));
+        self.program()?.run_with_input(&["update-index", "-z", "--index-info"], lines).map(drop)
+    }
+
+    /// Has git read tracked files again, and stage them as they are.
+    pub fn reread(&self, paths: &[&[u8]]) -> io::Result<()> {
+        self.program()?.run_with_input(&["update-index", "-z", "--stdin"], paths.join(&0)).map(drop)
+    }
+
+    pub fn has_program(&self) -> bool {
+        self.program().is_ok()
     }
 
     /// Stages a file or a folder as the working tree has it.

@@ -139,7 +139,10 @@ pub fn take_owner(_: &File, old: &Path) -> bool {
 
 /// Makes `link` lead to an existing file or folder, without any privilege. A file may be copied for that.
 pub fn link_to_existing(target: &Path, link: &Path) -> io::Result<()> {
-    if target.is_dir() { junction::create(target, link) } else { fs::copy(target, link).map(drop) }
+    if target.is_dir() {
+        return junction::create(target, link);
+    }
+    io::copy(&mut File::open(target)?, &mut File::create_new(link)?).map(drop)
 }
 
 /// A read-only file opens this way too.

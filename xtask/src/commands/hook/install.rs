@@ -13,6 +13,7 @@ use hooks::pre_commit::{CONFIG_FILE, ConfigFile};
 use super::{Duties, folder_of, quoted_gates};
 use crate::error::Error;
 use crate::project::Project;
+use crate::target::Target;
 
 pub fn install(project: &Project) -> Result<Vec<String>, Error> {
     let repo = project.require_repo("a git hook")?;
@@ -24,15 +25,16 @@ pub fn install(project: &Project) -> Result<Vec<String>, Error> {
     if let Some(Err(problem)) = &hooks_file {
         messages.push(format!("{problem}; correct that, and install again"));
     }
+    let runs_the_top_file = matches!(&hooks_file, Some(Ok(file)) if file.path.parent() == Some(&repo.top));
     for hook in HookFile::all(repo)? {
         let name = hook.kind.name();
         let is_off = config.as_ref().is_some_and(|config| config.turns_off(hook.kind));
-        if hooks_file.is_some() && !is_off && hook.runs_pre_commit_itself() {
+        if runs_the_top_file && !is_off && hook.runs_pre_commit_itself() {
             require_own_hooks_folder(repo, &hook)?;
             require_untracked(repo, &hook)?;
             hook.replace_pre_commit()?;
         }
-        let duties = Duties::of(project, config.as_deref(), hook.kind)?;
+        let duties = Duties::of(project, &Target::working_tree(), config.as_deref(), hook.kind)?;
         if !duties.is_empty() {
             require_own_hooks_folder(repo, &hook)?;
             require_untracked(repo, &hook)?;

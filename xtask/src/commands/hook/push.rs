@@ -37,11 +37,11 @@ pub fn check(project: &Project, arguments: &[String]) -> Result<u8, Error> {
     for pushed in &trees {
         for update in &pushed.updates {
             let target = target_of(project, pushed, update)?;
-            let (conclusion, is_lint) = check_update(project, &target, arguments, update)?;
+            let conclusion = check_update(project, &target, arguments, update)?;
             match conclusion.exit_code {
                 0 => {}
                 1 => {
-                    refusals.push(refusal(project, pushed, &Target { is_lint, ..target }, &conclusion.failed)?);
+                    refusals.push(refusal(project, pushed, &target, &conclusion)?);
                     break;
                 }
                 cancelled => return Ok(cancelled),
@@ -64,7 +64,7 @@ fn check_update(
     target: &Target,
     arguments: &[String],
     update: &Update,
-) -> Result<(Conclusion, bool), Error> {
+) -> Result<Conclusion, Error> {
     let result = do_duties(project, target, HookKind::PrePush, |checked| {
         checked.add_arguments(HookKind::PrePush, arguments);
         checked.variables.push(("PRE_COMMIT_LOCAL_BRANCH".to_owned(), update.local_ref.clone()));
@@ -100,11 +100,11 @@ fn target_of(project: &Project, pushed: &Pushed, update: &Update) -> Result<Targ
 }
 
 /// The message for a commit that failed, with the command that reproduces the failure.
-fn refusal(project: &Project, pushed: &Pushed, target: &Target, failed: &[String]) -> Result<String, Error> {
+fn refusal(project: &Project, pushed: &Pushed, target: &Target, conclusion: &Conclusion) -> Result<String, Error> {
     let TargetKind::Commit { id, branch, .. } = &target.kind else { return Ok(String::new()) };
     let short_id = &id[..12];
     let subject = project.require_repo("a git hook")?.subject(id);
-    let config = target.require_config(project)?;
+    let config = Target { is_lint: conclusion.is_of_lint, ..target.clone() }.require_config(project)?;
     let references: Vec<&str> = pushed.updates.iter().map(|update| update.remote_ref.as_str()).collect();
 
     let mut command = "xtask".to_owned();
@@ -116,21 +116,21 @@ fn refusal(project: &Project, pushed: &Pushed, target: &Target, failed: &[String
         Some(branch) if config.may_use("git") => branch,
         _ => short_id,
     };
-    if target.is_lint {
-        command += " lint --stage pre-push";
+    if conclusion.is_of_lint {
+        command = format!("git switch --detach {short_id} && {command} lint --stage pre-push");
     } else {
         command += &format!(" gate {} --rev {}", quoted_gates(&config.hook_gates(HookKind::PrePush)), quote(revision));
     }
     if let [base] = pushed.bases.as_slice() {
         command += &format!(" --since {}", &base[..12]);
     }
-    if config.may_use("event") && !target.is_lint {
+    if config.may_use("event") && !conclusion.is_of_lint {
         command += " --event pre-push";
     }
     Ok(format!(
         "push refused: {short_id} \"{subject}\" ({}) failed {}\nto reproduce: {command}",
         references.join(", "),
-        failed.join(", ")
+        conclusion.failed.join(", ")
     ))
 }
 

@@ -4,7 +4,6 @@ use gates::config::{self, HookKind};
 use gates::host::files;
 use gates::plan::Request;
 use gates::run::Options;
-use hooks::pre_commit::CONFIG_FILE;
 use hooks::{Checked, Files, Stage};
 
 use super::Duties;
@@ -16,7 +15,7 @@ use crate::target::{Target, TargetKind};
 /// Any hook but pre-push.
 pub fn in_checkout(mut project: Project, hook: HookKind, arguments: &[String]) -> Result<u8, Error> {
     let kind = if hook.checks_the_index() { TargetKind::Staged } else { TargetKind::WorkingTree };
-    let target = Target { kind, bases: Vec::new(), hook: Some(hook), event: None, is_lint: false };
+    let target = Target { kind, hook: Some(hook), ..Target::working_tree() };
     let mut files = hook.has_no_files().then(|| Files::Named(Vec::new()));
     if hook.checks_the_message() {
         let Some(argument) = arguments.first() else {
@@ -26,7 +25,7 @@ pub fn in_checkout(mut project: Project, hook: HookKind, arguments: &[String]) -
         project.env.set("GATES_COMMIT_MSG_FILE", files::slashed(&file));
         files = Some(Files::Message(file));
     }
-    let (conclusion, _) = do_duties(&project, &target, hook, |checked| {
+    let conclusion = do_duties(&project, &target, hook, |checked| {
         checked.add_arguments(hook, arguments);
         if let Some(files) = &files {
             checked.files = files.clone();
@@ -35,16 +34,16 @@ pub fn in_checkout(mut project: Project, hook: HookKind, arguments: &[String]) -
     Ok(conclusion.exit_code)
 }
 
-/// Runs what the target's own config asks of the hook. Also says whether the conclusion is that of `Duties::lints`.
+/// Runs what the target's own config asks of the hook.
 pub fn do_duties(
     project: &Project,
     target: &Target,
     hook: HookKind,
     adjust: impl Fn(&mut Checked),
-) -> Result<(Conclusion, bool), Error> {
+) -> Result<Conclusion, Error> {
     let config = target.config(project)?;
-    let Duties { gates, lints } = Duties::of(project, config.as_deref(), hook)?;
-    let lints = lints && may_have_hooks_file(project, target)?;
+    let Duties { gates, lints } = Duties::of(project, target, config.as_deref(), hook)?;
+    let file = project.require_repo("a git hook")?.prefix(&project.root) + config::FILE;
     let run = |target: &Target, config, request, adjust: &dyn Fn(&mut Checked)| {
         Invocation { project, target, request, options: Options::default() }.run(config, adjust)
     };
@@ -54,26 +53,22 @@ pub fn do_duties(
             conclusion = run(target, config, Request { gates, ..Request::default() }, &adjust)?;
         }
         None if !lints => {
-            let message = format!("{} has no {}, so there is nothing to check", target.describe(), config::FILE);
+            let message = format!("{} has no {}, so there is nothing to check", target.describe(), file);
             project.engine.events().info(message);
         }
+        Some(config) if !lints && !config.turns_off(hook) => project.engine.events().warn(format!(
+            "nothing is checked, since the {file} of {} names no gate for {} in [hooks]",
+            target.describe(),
+            hook.name()
+        )),
         _ => {}
     }
     if !lints || conclusion.exit_code != 0 {
-        return Ok((conclusion, false));
+        return Ok(conclusion);
     }
     let target = Target { is_lint: true, ..target.clone() };
-    let conclusion = run(&target, target.require_config(project)?, Request::default(), &|checked| {
+    run(&target, target.require_config(project)?, Request::default(), &|checked| {
         adjust(checked);
         checked.stage = Some(Stage::Hook(hook));
-    })?;
-    Ok((conclusion, true))
-}
-
-/// A pushed commit may be older than that file.
-fn may_have_hooks_file(project: &Project, target: &Target) -> Result<bool, Error> {
-    let TargetKind::Commit { tree, .. } = &target.kind else { return Ok(true) };
-    let repo = project.require_repo("a git hook")?;
-    let has = |folder: &str| repo.blob(&format!("{tree}:{folder}{CONFIG_FILE}")).map(|blob| blob.is_some());
-    Ok(has(&repo.prefix(&project.root))? || has("")?)
+    })
 }
