@@ -15,7 +15,6 @@ mod invocation;
 mod project;
 mod report;
 mod signals;
-mod staged;
 mod target;
 mod workflows;
 
