@@ -5,7 +5,7 @@ use std::io;
 use std::path::PathBuf;
 
 use gates::config::HookKind;
-use gates::host::git::{Entry, Repo};
+use gates::host::git::{Index, Repo};
 use gates::host::hash::{self, Digest};
 
 use crate::Stage;
@@ -43,12 +43,12 @@ impl Checked {
     /// The files that differ from any of `bases`: in `commit`, or else in the index and the working tree.
     pub fn since(repo: &Repo, bases: Vec<String>, commit: Option<&str>) -> io::Result<Checked> {
         let entries = match commit {
-            Some(commit) => repo.tree_entries(commit)?,
-            None => repo.index()?,
+            Some(commit) => repo.tree_entries(commit)?.into(),
+            None => repo.whole_index()?,
         };
         let mut files = HashSet::new();
         for base in &bases {
-            files.extend(repo.staged_since(Some(base), &entries)?);
+            files.extend(repo.staged_since(Some(base), &entries)?.into_keys());
         }
         if commit.is_none() {
             files.extend(repo.unstaged()?);
@@ -58,7 +58,7 @@ impl Checked {
     }
 
     /// The files that a commit of the index would change.
-    pub fn staged(repo: &Repo, index: &[Entry]) -> io::Result<Checked> {
+    pub fn staged(repo: &Repo, index: &Index) -> io::Result<Checked> {
         let files = Files::Changed(repo.files_to_commit(index)?);
         Ok(Checked { files, accepts_staged_fixes: true, ..Checked::default() })
     }

@@ -218,7 +218,7 @@ impl Target {
         let repo = || project.require_repo("this");
         let commit = if let TargetKind::Commit { id, .. } = &self.kind { Some(id.as_str()) } else { None };
         let mut checked = match self.kind {
-            TargetKind::Staged => Checked::staged(repo()?, &repo()?.index()?)?,
+            TargetKind::Staged => Checked::staged(repo()?, &repo()?.whole_index()?)?,
             _ if self.bases.is_empty() => Checked::default(),
             _ => Checked::since(repo()?, self.bases.clone(), commit)?,
         };

@@ -3,6 +3,7 @@
 //! libgit2 checks every path and a checksum that git itself does not, which takes longer than all else
 //! in a run with nothing to do.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use super::entry::{Entry, Id};
@@ -18,10 +19,27 @@ const NAME_LENGTH: u16 = 0xfff;
 const SKIP_WORKTREE: u16 = 0x4000;
 const INTENT_TO_ADD: u16 = 0x2000;
 
+/// The id of the tree that a folder's entries would make. A key ends in `/`, and is empty for the top.
+pub(super) type FolderIds = HashMap<Vec<u8>, [u8; ID_BYTES]>;
+
+#[derive(Default)]
+pub struct Index {
+    /// Sorted by path.
+    pub entries: Vec<Entry>,
+    /// Git keeps these for the folders in which nothing has been staged since it last wrote a tree.
+    pub(super) folder_ids: FolderIds,
+}
+
+impl From<Vec<Entry>> for Index {
+    fn from(entries: Vec<Entry>) -> Index {
+        Index { entries, folder_ids: FolderIds::new() }
+    }
+}
+
 /// `None` for what only git can read: a split or sparse index, SHA-256, or damage.
-pub fn read(path: &Path) -> Option<Vec<Entry>> {
+pub fn read(path: &Path) -> Option<Index> {
     match std::fs::read(path) {
-        Err(error) if files::is_missing(&error) => Some(Vec::new()),
+        Err(error) if files::is_missing(&error) => Some(Index::default()),
         other => parse(&other.ok()?),
     }
 }
@@ -47,7 +65,35 @@ fn short_number(rest: &mut &[u8]) -> Option<usize> {
     }
 }
 
-fn parse(bytes: &[u8]) -> Option<Vec<Entry>> {
+/// What comes before `end`, which is passed over too.
+fn up_to<'a>(rest: &mut &'a [u8], end: u8) -> Option<&'a [u8]> {
+    rest.split_off(..=memchr::memchr(end, rest)?)?.strip_suffix(&[end])
+}
+
+/// The `TREE` extension: each folder, followed by those inside it.
+fn parse_folder_ids(mut rest: &[u8]) -> Option<FolderIds> {
+    let mut ids = FolderIds::new();
+    // The folders above the next one, each with how many of its own are still to come.
+    let mut above: Vec<(Vec<u8>, usize)> = Vec::new();
+    while !rest.is_empty() {
+        let name = up_to(&mut rest, 0)?;
+        let has_id = !up_to(&mut rest, b' ')?.starts_with(b"-");
+        let inside = std::str::from_utf8(up_to(&mut rest, b'\n')?).ok()?.parse().ok()?;
+        while above.pop_if(|(_, to_come)| *to_come == 0).is_some() {}
+        let mut path = Vec::new();
+        if let Some((parent, to_come)) = above.last_mut() {
+            *to_come -= 1;
+            path = [parent, name, b"/"].concat();
+        }
+        if has_id {
+            ids.insert(path.clone(), *take(&mut rest)?);
+        }
+        above.push((path, inside));
+    }
+    Some(ids)
+}
+
+fn parse(bytes: &[u8]) -> Option<Index> {
     let mut rest = bytes.strip_prefix(b"DIRC")?;
     let (version, count) = (number(&mut rest).filter(|version| (2..=4).contains(version))?, number(&mut rest)?);
     let mut entries: Vec<Entry> = Vec::with_capacity((count as usize).min(rest.len() / FIXED_BYTES));
@@ -77,13 +123,17 @@ fn parse(bytes: &[u8]) -> Option<Vec<Entry>> {
             seen: Some((size, i64::from(seconds) * 1_000_000_000 + i64::from(nanoseconds))),
         });
     }
+    let mut index = Index::from(entries);
     while rest.len() != ID_BYTES {
         // A reader may pass over an extension only if its name starts with a capital.
-        take::<4>(&mut rest).filter(|name| name[0].is_ascii_uppercase())?;
+        let name = take::<4>(&mut rest).filter(|name| name[0].is_ascii_uppercase())?;
         let length = number(&mut rest)?;
-        rest.split_off(..length as usize)?;
+        let extension = rest.split_off(..length as usize)?;
+        if name == b"TREE" {
+            index.folder_ids = parse_folder_ids(extension)?;
+        }
     }
-    Some(entries)
+    Some(index)
 }
 
 #[cfg(test)]
@@ -119,7 +169,7 @@ mod tests {
                 index.add(&entry).unwrap();
             }
             index.write().unwrap();
-            let entries = read(&file).unwrap();
+            let entries = read(&file).unwrap().entries;
             assert!(entries.iter().map(|entry| entry.path.clone()).eq(index.iter().map(|entry| entry.path)));
             let [.., skipped, last] = &entries[..] else { panic!() };
             assert_eq!((last.mode, last.seen, last.id()), (0o100755, Some((9, 3_000_000_004)), "ab".repeat(20)));
@@ -129,10 +179,34 @@ mod tests {
                 assert!(parse(&bytes[..at]).is_none());
                 for byte in [0, 0x7f, 0xff] {
                     assert!(
-                        parse(&[&bytes[..at], &[byte], &bytes[at + 1..]].concat()).is_none_or(|read| read.len() <= 4)
+                        parse(&[&bytes[..at], &[byte], &bytes[at + 1..]].concat())
+                            .is_none_or(|read| read.entries.len() <= 4)
                     );
                 }
             }
         }
+    }
+
+    #[test]
+    fn a_folder_has_its_trees_id_until_something_in_it_is_staged() {
+        let folder = tempfile::tempdir().unwrap();
+        let repo = git2::Repository::init(folder.path()).unwrap();
+        let mut index = repo.index().unwrap();
+        let stage = |index: &mut git2::Index, name: &str| {
+            let path = folder.path().join(name);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, name).unwrap();
+            index.add_path(Path::new(name)).unwrap();
+        };
+        for name in ["a/b/c/1", "a/d/2", "e/3"] {
+            stage(&mut index, name);
+        }
+        let tree = repo.find_tree(index.write_tree().unwrap()).unwrap();
+        stage(&mut index, "a/d/4");
+        index.write().unwrap();
+
+        let id = |name: &str| tree.get_path(Path::new(name)).unwrap().id().as_bytes().try_into().unwrap();
+        let expected = FolderIds::from(["a/b/", "a/b/c/", "e/"].map(|name| (name.into(), id(name))));
+        assert_eq!(read(index.path().unwrap()).unwrap().folder_ids, expected);
     }
 }

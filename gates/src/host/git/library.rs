@@ -8,7 +8,8 @@ use std::sync::Mutex;
 use git2::{ErrorCode, ObjectType, Repository};
 
 use super::entry::{Entry, Id};
-use super::reader::{CommitWithParents, ObjectKind, Reader, Status};
+use super::index_file::FolderIds;
+use super::reader::{CommitWithParents, Listing, ObjectKind, Reader, Status};
 use crate::host::files::{self, At};
 use crate::host::lock;
 
@@ -99,14 +100,24 @@ impl Library {
     }
 }
 
-fn collect_tree(repo: &Repository, tree: &git2::Tree, prefix: &[u8], out: &mut Vec<Entry>) -> Result<(), git2::Error> {
-    for found in tree {
-        let path = [prefix, found.name_bytes()].concat();
+fn list_folder(
+    repo: &Repository,
+    id: git2::Oid,
+    folder: Vec<u8>,
+    known: &FolderIds,
+    listing: &mut Listing,
+) -> Result<(), git2::Error> {
+    if known.get(&folder).is_some_and(|known| known == id.as_bytes()) {
+        listing.known_folders.push(folder);
+        return Ok(());
+    }
+    for found in &repo.find_tree(id)? {
+        let path = [&folder, found.name_bytes()].concat();
         if found.kind() == Some(ObjectType::Tree) {
-            collect_tree(repo, &repo.find_tree(found.id())?, &[&path[..], b"/"].concat(), out)?;
+            list_folder(repo, found.id(), [&path[..], b"/"].concat(), known, listing)?;
         } else {
             let id = Id::Short(found.id().as_bytes().try_into().unwrap_or_default());
-            out.push(Entry { path, mode: found.filemode() as u32, id, ..Entry::default() });
+            listing.entries.push(Entry { path, mode: found.filemode() as u32, id, ..Entry::default() });
         }
     }
     Ok(())
@@ -186,10 +197,12 @@ impl Reader for Library {
         self.with(|repo| Ok(text(repo.find_commit(commit.parse()?)?.summary_bytes().unwrap_or_default())))
     }
 
-    fn tree_entries(&self, id: &str) -> io::Result<Vec<Entry>> {
-        let mut entries = Vec::new();
-        self.with(|repo| collect_tree(repo, &repo.revparse_single(id)?.peel_to_tree()?, b"", &mut entries))?;
-        Ok(entries)
+    fn list(&self, id: &str, known: &FolderIds) -> io::Result<Listing> {
+        let mut listing = Listing::default();
+        self.with(|repo| {
+            list_folder(repo, repo.revparse_single(id)?.peel_to_tree()?.id(), Vec::new(), known, &mut listing)
+        })?;
+        Ok(listing)
     }
 
     fn attribute(&self, name: &str, paths: &[&[u8]]) -> io::Result<Vec<String>> {

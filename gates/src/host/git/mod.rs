@@ -26,6 +26,8 @@ use std::path::{Path, PathBuf};
 pub use self::entry::{Entry, LINK, SUBMODULE};
 pub(crate) use self::folders::borrowed_folders;
 pub use self::folders::{common_dir_of, top_of};
+use self::index_file::FolderIds;
+pub use self::index_file::Index;
 use self::library::Library;
 use self::program::Program;
 use self::reader::{ObjectKind, Reader, Status};
@@ -69,7 +71,7 @@ pub struct NewCommits {
 /// The entries of a working tree's index. It opens the repository only where it must.
 pub fn tracked(top: &Path, env: &Env, owner: &Owner) -> io::Result<Vec<Entry>> {
     match index_file::read(&folders::git_dir_of(top).join("index")) {
-        Some(entries) => Ok(entries),
+        Some(index) => Ok(index.entries),
         None => Repo::open(top, folders::git_dir_of(top), env, owner)?.index(),
     }
 }
@@ -260,17 +262,22 @@ impl Repo {
 
     /// One entry for each path, sorted.
     pub fn index(&self) -> io::Result<Vec<Entry>> {
-        let mut entries = match index_file::read(&self.index_path()) {
-            Some(entries) => entries,
-            None => self.program()?.index()?,
+        Ok(self.whole_index()?.entries)
+    }
+
+    /// As `index`, with what makes `staged_since` quick.
+    pub fn whole_index(&self) -> io::Result<Index> {
+        let mut index = match index_file::read(&self.index_path()) {
+            Some(index) => index,
+            None => self.program()?.index()?.into(),
         };
-        entries.dedup_by(|a, b| a.path == b.path);
-        Ok(entries)
+        index.entries.dedup_by(|a, b| a.path == b.path);
+        Ok(index)
     }
 
     /// Every file, link and submodule of a commit or a tree.
     pub fn tree_entries(&self, id: &str) -> io::Result<Vec<Entry>> {
-        self.reader().tree_entries(id)
+        Ok(self.reader().list(id, &FolderIds::new())?.entries)
     }
 
     pub fn tree_by_path(&self, id: &str) -> io::Result<HashMap<Vec<u8>, Entry>> {

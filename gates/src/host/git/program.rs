@@ -6,7 +6,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::entry::Entry;
-use super::reader::{CommitWithParents, ObjectKind, Reader, Status};
+use super::index_file::FolderIds;
+use super::reader::{CommitWithParents, Listing, ObjectKind, Reader, Status};
 use crate::host::files::{self, At};
 use crate::host::process::{Command, Exit, Output, Owner, Stdio};
 
@@ -172,9 +173,10 @@ impl Reader for Program {
         Ok(first_line(&self.run(&["log", "-1", "--no-show-signature", "--format=%s", commit])?).unwrap_or_default())
     }
 
-    fn tree_entries(&self, id: &str) -> io::Result<Vec<Entry>> {
+    fn list(&self, id: &str, _known: &FolderIds) -> io::Result<Listing> {
         let listed = self.run(&["ls-tree", "-r", "-z", "--full-tree", id])?;
-        Ok(records(&listed).filter_map(|record| Some(Entry::parse(record, 0, 2)?.0)).collect())
+        let entries = records(&listed).filter_map(|record| Some(Entry::parse(record, 0, 2)?.0)).collect();
+        Ok(Listing { entries, known_folders: Vec::new() })
     }
 
     fn attribute(&self, name: &str, paths: &[&[u8]]) -> io::Result<Vec<String>> {

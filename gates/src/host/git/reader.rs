@@ -3,6 +3,7 @@
 use std::io;
 
 use super::entry::Entry;
+use super::index_file::FolderIds;
 
 #[derive(Clone, Copy)]
 pub(super) enum ObjectKind {
@@ -21,6 +22,14 @@ pub(super) enum Status {
 pub(super) struct CommitWithParents {
     pub id: String,
     pub parents: Vec<String>,
+}
+
+/// Every file, link and submodule of a tree, except those in `known_folders`.
+#[derive(Default)]
+pub(super) struct Listing {
+    pub entries: Vec<Entry>,
+    /// Each ends in `/`, or is empty for the top.
+    pub known_folders: Vec<Vec<u8>>,
 }
 
 pub(super) trait Reader: Send + Sync {
@@ -42,8 +51,8 @@ pub(super) trait Reader: Send + Sync {
 
     fn subject(&self, commit: &str) -> io::Result<String>;
 
-    /// Every file, link and submodule of a commit or a tree.
-    fn tree_entries(&self, id: &str) -> io::Result<Vec<Entry>>;
+    /// Lists a commit or a tree. It may leave out a folder whose id is the `known` one.
+    fn list(&self, id: &str, known: &FolderIds) -> io::Result<Listing>;
 
     /// The value of a git attribute for each path: `set`, `unset`, `unspecified` or its text.
     fn attribute(&self, name: &str, paths: &[&[u8]]) -> io::Result<Vec<String>>;

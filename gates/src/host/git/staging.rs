@@ -5,7 +5,8 @@ use std::ffi::OsStr;
 use std::io;
 
 use super::program::records;
-use super::{Backend, Entry, LINK, Repo, SUBMODULE};
+use super::reader::Listing;
+use super::{Backend, Entry, Index, LINK, Repo, SUBMODULE};
 use crate::host::files;
 use crate::host::stamp::{Kind, Stamp};
 
@@ -37,27 +38,42 @@ impl IndexChanges {
 }
 
 impl Repo {
-    /// The paths in the index that a commit lacks, or has with other content or another mode.
-    pub fn staged_since(&self, commit: Option<&str>, index: &[Entry]) -> io::Result<Vec<Vec<u8>>> {
-        let before = commit.map(|commit| self.tree_by_path(commit)).transpose()?.unwrap_or_default();
-        let differs = |entry: &&Entry| before.get(&entry.path).is_none_or(|old| !old.has_same_content(entry));
-        Ok(index.iter().filter(differs).map(|entry| entry.path.clone()).collect())
+    /// The paths in the index that a commit lacks, or has with other content or another mode, each with the commit's entry.
+    pub fn staged_since(&self, commit: Option<&str>, index: &Index) -> io::Result<HashMap<Vec<u8>, Option<Entry>>> {
+        let listing = commit.map(|commit| self.reader().list(commit, &index.folder_ids)).transpose()?;
+        let Listing { entries, mut known_folders } = listing.unwrap_or_default();
+        let before: HashMap<_, _> = entries.iter().map(|entry| (&entry.path, entry)).collect();
+        known_folders.sort();
+        let mut staged = HashMap::new();
+        for entry in &index.entries {
+            // No known folder lies in another, so only the last one that sorts before a path can hold it.
+            let earlier = &known_folders[..known_folders.partition_point(|folder| *folder < entry.path)];
+            if earlier.last().is_some_and(|folder| entry.path.starts_with(folder)) {
+                continue;
+            }
+            let old = before.get(&entry.path).copied();
+            if old.is_none_or(|old| !old.has_same_content(entry)) {
+                staged.insert(entry.path.clone(), old.cloned());
+            }
+        }
+        Ok(staged)
     }
 
     /// The files that the next commit changes. Of a merge, those that had conflicts or differ from both sides.
-    pub fn files_to_commit(&self, index: &[Entry]) -> io::Result<HashSet<Vec<u8>>> {
-        let mut paths = HashSet::from_iter(self.staged_since(self.resolve("HEAD")?.as_deref(), index)?);
+    pub fn files_to_commit(&self, index: &Index) -> io::Result<HashSet<Vec<u8>>> {
+        let mut paths: HashSet<_> = self.staged_since(self.resolve("HEAD")?.as_deref(), index)?.into_keys().collect();
         let read = |name: &str| std::fs::read(self.git_dir.join(name));
         if let (Ok(heads), Ok(message)) = (read("MERGE_HEAD"), read("MERGE_MSG")) {
             for head in String::from_utf8_lossy(&heads).lines() {
-                paths = &paths & &HashSet::from_iter(self.staged_since(Some(head), index)?);
+                let unlike_that_side = self.staged_since(Some(head), index)?;
+                paths.retain(|path| unlike_that_side.contains_key(path));
             }
             // Git lists the conflicts there, each after a tab.
             let lines = message.split(|&byte| byte == b'\n').map(|line| line.strip_prefix(b"#").unwrap_or(line));
             paths.extend(lines.filter_map(|line| Some(line.strip_prefix(b"\t")?.trim_ascii_end().to_owned())));
         }
         // Before a commit, these can only be files that were announced with `git add -N`.
-        for announced in index.iter().filter(|entry| entry.unmerged) {
+        for announced in index.entries.iter().filter(|entry| entry.unmerged) {
             paths.remove(&announced.path);
         }
         Ok(paths)

@@ -16,9 +16,6 @@ fn with_folders(name: &str) -> impl Iterator<Item = &str> {
     std::iter::once(name).chain(name.rmatch_indices('/').map(|(end, _)| &name[..end]))
 }
 
-/// A commit's entries, by path.
-type GitTree = HashMap<Vec<u8>, Entry>;
-
 fn violation(file: &str, message: impl Into<String>) -> Violation {
     Violation { file: file.to_owned(), line: None, message: message.into() }
 }
@@ -87,15 +84,18 @@ impl HookRun<'_> {
     fn destroyed_links(&self, files: &[&TrackedFile]) -> io::Result<HookResult> {
         let mut result = HookResult::default();
         let Some(repo) = &self.tree.repo else { return Ok(result) };
-        let bases: Vec<GitTree> =
-            self.bases(repo)?.iter().map(|base| repo.tree_by_path(base)).collect::<io::Result<_>>()?;
+        let index = repo.whole_index()?;
+        let mut old_links = HashMap::new();
+        for base in self.bases(repo)? {
+            let replaced = repo.staged_since(Some(&base), &index)?.into_values().flatten();
+            old_links.extend(replaced.filter(|old| old.mode == git::LINK).map(|link| (link.path.clone(), link)));
+        }
         let text =
             |entry: &Entry| repo.blob(&entry.id()).map(|blob| blob.unwrap_or_default().trim_ascii_end().to_owned());
         for file in files.iter().filter(|file| file.entry.mode != git::LINK) {
             // HEAD may already have it as a plain file, where the remote has the link.
             result.partial |= self.checked.bases.is_empty() && could_be_a_links_text(file);
-            let mut old_entries = bases.iter().filter_map(|base| base.get(&file.entry.path));
-            let Some(link) = old_entries.find(|old| old.mode == git::LINK) else { continue };
+            let Some(link) = old_links.get(&file.entry.path) else { continue };
             if text(link)? == text(&file.entry)? {
                 let message = "this link has become a plain file; unstage it, and set core.symlinks to false";
                 result.fail(violation(&file.name, message));
