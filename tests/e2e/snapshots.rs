@@ -94,6 +94,15 @@ fn a_fix_is_written_back_only_to_a_file_that_equals_what_was_checked() {
 }
 
 #[test]
+fn a_fix_is_written_back_on_a_host_without_the_git_program() {
+    let project = with_hooks(&stock("{id: trailing-whitespace}"));
+    project.write("whole.txt", "a \n").write("partly.txt", "b\n").stage().write("partly.txt", "b\nmine\n");
+    let project = project.env("PATH", "");
+    project.run("gate --staged").exits(1).says("in a snapshot").says("review and `git add`: whole.txt");
+    assert_eq!(project.read("whole.txt"), "a\n");
+}
+
+#[test]
 fn every_line_is_read_and_each_tree_is_judged_once() {
     let project = Project::new(CONFIG);
     let [bad, good] = ["bad", "good"].map(|state| project.write("state", state).commit());

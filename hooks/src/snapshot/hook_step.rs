@@ -140,7 +140,7 @@ impl<'a> HookSteps<'a> {
             if !staged.has(&file.entry.path) || before.stamp == file.stamp {
                 continue;
             }
-            let is_as_staged = |entry: &Entry| self.copy.checked_out_form(entry).ok() == before.content;
+            let is_as_staged = |entry: &Entry| self.checked_out_form(entry).ok() == before.content;
             if index.iter().find(|entry| entry.path == file.entry.path).is_some_and(is_as_staged) {
                 continue;
             }
@@ -199,7 +199,7 @@ impl<'a> HookSteps<'a> {
 
     /// It is as git writes it, unless it was made like a file of the user's that has other line ends.
     fn content_as_prepared(&self, file: &CheckedOut, stamp: Stamp) -> io::Result<Vec<u8>> {
-        let checked_out = self.copy.checked_out_form(&file.entry)?;
+        let checked_out = self.checked_out_form(&file.entry)?;
         if checked_out.len() as u64 == stamp.size {
             return Ok(checked_out);
         }
@@ -207,6 +207,12 @@ impl<'a> HookSteps<'a> {
         let content = std::fs::read(&users).unwrap_or_default();
         let is_its_model = Stamp::of(&users).is_ok_and(|own| (own.size, own.mtime) == (stamp.size, stamp.mtime));
         Ok(if is_its_model { content } else { checked_out })
+    }
+
+    /// While the copy is shared, only the git program finds its objects. The origin has them too.
+    fn checked_out_form(&self, entry: &Entry) -> io::Result<Vec<u8>> {
+        let repo = if self.copy.has_program() { self.copy } else { self.origin };
+        repo.checked_out_form(entry)
     }
 
     fn stage(&self, staged: &IndexChanges, loans: &Loans) -> io::Result<()> {
