@@ -34,7 +34,8 @@ fn containers(project: &Project) -> usize {
 #[test]
 #[ignore = "needs Docker and busybox-static"]
 fn a_container_that_was_killed_is_started_again_for_a_retry_and_for_cleanup() {
-    let step = "{ run = 'echo x >> attempts; sleep 777', retries = 1 }";
+    // The built-in `sleep` waits outside, and would outlive the container.
+    let step = "{ run = 'echo x >> attempts; /bin/sleep 777', retries = 1 }";
     let project = contained("", &format!("steps = [{step}]\ncleanup = ['cp /only-inside/a.txt cleaned']"));
     let running = project.start("gate");
     for attempts in ["x\n", "x\nx\n"] {
