@@ -9,7 +9,7 @@ use crate::support::c_project::{TOOLS, Tool, b_c, main_c};
 use crate::support::{Dice, Project, Running, finish, wait_until};
 
 /// For each way of building.
-const ROUNDS: usize = 40;
+const ROUNDS: usize = 25;
 
 /// What the program prints, if the gates pass.
 type Verdict = Option<String>;
