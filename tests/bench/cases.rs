@@ -248,7 +248,7 @@ fn cmake(work: &Work) {
 }
 
 fn push(work: &Work) {
-    let (project, size) = tree(work, &gate_of("'true'"), "");
+    let (project, size) = tree(work, &gate_of("'true'"), &ten_stock_hooks());
     project.write(
         "../lines",
         format!(

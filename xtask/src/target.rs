@@ -120,14 +120,18 @@ impl Target {
     pub fn hooks_file(&self, project: &Project) -> Result<Option<Result<ConfigFile, String>>, Error> {
         let repo = project.require_repo("a git hook")?;
         for path in [repo.prefix(&project.root) + CONFIG_FILE, CONFIG_FILE.to_owned()] {
-            let bytes = match &self.kind {
+            let parse = |bytes: Vec<u8>| ConfigFile::parse(repo.top.join(&path), &bytes);
+            let file = match &self.kind {
                 TargetKind::WorkingTree => None,
-                TargetKind::Staged => repo.read_through_links(&repo.index()?, &path)?,
-                TargetKind::Commit { tree, .. } if repo.blob(&format!("{tree}:{path}"))?.is_none() => None,
-                TargetKind::Commit { tree, .. } => repo.read_through_links(&repo.tree_entries(tree)?, &path)?,
+                TargetKind::Staged => repo.read_through_links(&repo.index()?, &path)?.map(parse),
+                TargetKind::Commit { tree, .. } => match repo.blob(&format!("{tree}:{path}"))?.map(parse) {
+                    // It may be the text of a link. Only then is the tree worth listing.
+                    Some(Err(_)) => repo.read_through_links(&repo.tree_entries(tree)?, &path)?.map(parse),
+                    other => other,
+                },
             };
-            if let Some(bytes) = bytes {
-                return Ok(Some(ConfigFile::parse(repo.top.join(path), &bytes)));
+            if file.is_some() {
+                return Ok(file);
             }
         }
         Ok(ConfigFile::of_project(&project.root).filter(|_| self.content() == Content::Index))
