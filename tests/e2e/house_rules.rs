@@ -83,6 +83,13 @@ fn there_is_one_way_to_start_a_process() {
 }
 
 #[test]
+fn files_are_renamed_and_removed_in_the_way_that_outlasts_a_virus_scanner() {
+    let folders = ["gates/src", "hooks/src", "xtask/src"];
+    forbid(&folders, "gates/src/host/files.rs", &["fs::rename", "fs::remove_dir_all"]);
+    forbid(&folders, "gates/src/host/", &["fs::remove_file"]);
+}
+
+#[test]
 fn only_a_signal_exits_the_process() {
     forbid(&["gates/src", "hooks/src", "xtask/src"], "xtask/src/signals.rs", &["process::exit", "process::abort"]);
 }

@@ -3,12 +3,16 @@
 use std::fs::{self, File, Metadata};
 use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use super::Os;
-use super::cancel::CancelToken;
+use super::cancel::{CancelToken, TICK};
 use super::sys::files as sys;
 pub(crate) use super::sys::files::{NULL_DEVICE, create_private_dir, is_private_dir};
 pub use super::sys::files::{file_clock, link_to_existing, mode, path_from_bytes, set_mode, symlink, umask};
+
+/// How long another program may keep a file from being changed.
+const PATIENCE: Duration = Duration::from_millis(2500);
 
 /// Adds the action and the file to an I/O error.
 pub trait At<T> {
@@ -123,8 +127,37 @@ fn visit_from(
     Ok(())
 }
 
+/// Repeats an action while it may have failed only because another program has the file open. On Windows,
+/// virus scanners and indexers open each new file for a moment.
+pub(crate) fn patiently<T>(mut action: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    let started = Instant::now();
+    loop {
+        match action() {
+            Err(error) if sys::may_be_in_use(&error) && started.elapsed() < PATIENCE => std::thread::sleep(TICK),
+            result => return result,
+        }
+    }
+}
+
+/// Its error does not name the files, since callers have different words for a rename.
+pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    patiently(|| {
+        fs::rename(from, to).or_else(|error| match fs::symlink_metadata(to) {
+            // Windows does not rename onto a read-only file.
+            Ok(old) if old.is_file() && old.permissions().readonly() && sys::may_be_in_use(&error) => {
+                sys::make_removable(to, &old).and_then(|()| fs::rename(from, to))
+            }
+            _ => Err(error),
+        })
+    })
+}
+
 /// Removes a file, a link or a whole folder, read-only or not. A missing one is no error.
 pub fn remove(path: &Path) -> io::Result<()> {
+    patiently(|| remove_at_once(path)).at("remove", path)
+}
+
+fn remove_at_once(path: &Path) -> io::Result<()> {
     let attempt = || match fs::symlink_metadata(path) {
         Ok(meta) if meta.is_dir() => fs::remove_dir_all(path),
         Ok(meta) => sys::unlink(path, &meta),
@@ -135,9 +168,9 @@ pub fn remove(path: &Path) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
             // Git's objects are read-only on Windows, and Go's module folders are on Linux.
             let _ = walk(path, &mut |path, meta| sys::make_removable(path, meta));
-            attempt().at("remove", path)
+            attempt()
         }
-        other => other.at("remove", path),
+        other => other,
     }
 }
 
@@ -148,16 +181,20 @@ pub(crate) fn is_missing(error: &io::Error) -> bool {
 
 /// As `remove`, but a large folder can be left half removed.
 pub fn remove_unless_stopped(path: &Path, cancel: &CancelToken) -> io::Result<()> {
+    remove_content(path, cancel)?;
+    remove(path)
+}
+
+/// What cannot go yet, as in a read-only folder, is left to `remove`.
+fn remove_content(folder: &Path, cancel: &CancelToken) -> io::Result<()> {
     cancel.check()?;
-    if fs::symlink_metadata(path).is_ok_and(|meta| meta.is_dir()) {
-        for entry in fs::read_dir(path).into_iter().flatten().flatten() {
-            // What cannot go yet, as in a read-only folder, is left to `remove`.
-            if remove_unless_stopped(&entry.path(), cancel).is_err() {
-                cancel.check()?;
-            }
+    if fs::symlink_metadata(folder).is_ok_and(|meta| meta.is_dir()) {
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            remove_content(&entry.path(), cancel)?;
+            let _ = remove_at_once(&entry.path());
         }
     }
-    remove(path)
+    Ok(())
 }
 
 /// What the name of an `AtomicFile` starts with until it is committed.
@@ -186,15 +223,7 @@ impl AtomicFile {
     }
 
     pub fn commit(self) -> io::Result<()> {
-        let temp = self.temp.into_temp_path();
-        fs::rename(&temp, &self.path)
-            .or_else(|error| match fs::symlink_metadata(&self.path) {
-                Ok(old) if old.is_file() && old.permissions().readonly() => {
-                    sys::make_removable(&self.path, &old).and_then(|()| fs::rename(&temp, &self.path))
-                }
-                _ => Err(error),
-            })
-            .at("write", &self.path)
+        rename(&self.temp.into_temp_path(), &self.path).at("write", &self.path)
     }
 }
 

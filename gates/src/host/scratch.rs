@@ -80,14 +80,14 @@ impl Scratch {
     pub fn create_link(&self, target: &Path, to: &Path) -> io::Result<()> {
         let new = to.with_file_name(format!("{}{:016x}", self.prefix(), super::random()));
         files::symlink(target, &new).at("create the link", to)?;
-        // Windows cannot rename onto a link to a folder, or onto a read-only file.
-        let placed = fs::rename(&new, to).or_else(|_| files::remove(to).and_then(|()| fs::rename(&new, to)));
+        // Windows cannot rename onto a link to a folder.
+        let placed = files::rename(&new, to).or_else(|_| files::remove(to).and_then(|()| files::rename(&new, to)));
         placed.at("create the link", to).inspect_err(|_| drop(files::remove(&new)))
     }
 
     /// Moves a file or a link, so that it appears whole at `to` even on another file system.
     pub fn move_file(&self, from: &Path, to: &Path, cancel: &CancelToken) -> io::Result<()> {
-        match fs::rename(from, to).or_else(|_| files::create_parent(to).and_then(|()| fs::rename(from, to))) {
+        match files::rename(from, to).or_else(|_| files::create_parent(to).and_then(|()| files::rename(from, to))) {
             Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
                 if from.is_symlink() {
                     self.create_link(&from.read_link().at("read", from)?, to)?;
@@ -140,7 +140,7 @@ impl Scratch {
 
 /// The file is cut last, so that it is never empty.
 fn overwrite(path: &Path, mut content: &File) -> io::Result<()> {
-    let mut file = File::options().write(true).open(path)?;
+    let mut file = files::patiently(|| File::options().write(true).open(path))?;
     content.rewind()?;
     let length = io::copy(&mut content, &mut file)?;
     file.set_len(length)

@@ -166,7 +166,7 @@ impl Shell<'_> {
 
     fn move_all(&self, moves: &[(PathBuf, PathBuf)], args: &BuiltinArgs, io: &Streams) -> io::Result<()> {
         for (from, to) in moves {
-            match fs::rename(from, to) {
+            match files::rename(from, to) {
                 Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
                     Copier { context: self.context, links: Links::Keep, keep_times: true }.copy(from, to)?;
                     files::remove_unless_stopped(from, self.context.cancel())?;

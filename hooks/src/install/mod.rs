@@ -47,7 +47,7 @@ fn move_hook(from: &Path, to: &Path) -> io::Result<()> {
             "{from} is not xtask's, and {to} already holds an earlier hook; merge them, or remove one"
         )));
     }
-    std::fs::rename(from, to).at("move", from)
+    files::rename(from, to).at("move", from)
 }
 
 impl HookFile {
@@ -102,7 +102,7 @@ impl HookFile {
     /// Takes pre-commit's hook out of use, and takes over the hook that it ran.
     pub fn replace_pre_commit(&self) -> io::Result<()> {
         for place in [self.path.clone(), self.kept()].into_iter().filter(|place| is_pre_commits(place)) {
-            std::fs::rename(&place, self.replaced()).at("move", &place)?;
+            files::rename(&place, &self.replaced()).at("move", &place)?;
             if is_there(&self.legacy()) {
                 // An edited script of ours may be older than the lines that run `first`.
                 let stays_in_line = self.script_at(&self.legacy()).is_some()

@@ -131,7 +131,7 @@ fn empty(folder: &Path) -> io::Result<()> {
     }
     // Another user's files, such as a container's, cannot be removed, but the folder that holds them can be moved.
     let aside = folder.with_file_name(format!("unremovable-{:016x}", gates::host::random()));
-    std::fs::rename(folder, aside).at("empty", folder)
+    files::rename(folder, &aside).at("empty", folder)
 }
 
 /// Makes `folder` hold `tree`, with its submodules.

@@ -55,7 +55,7 @@ impl Repo {
     pub fn share_with(&self, top: &Path) -> io::Result<SharedCopy> {
         let (git_dir, own) = (top.join(".git"), own_git_dir(top));
         files::remove(&own)?;
-        std::fs::rename(&git_dir, &own).at("move", &git_dir)?;
+        files::rename(&git_dir, &own).at("move", &git_dir)?;
         let shared = SharedCopy { top: top.to_owned() };
         files::create_dir_all(&git_dir)?;
         for (from, name) in [(&self.git_dir, "HEAD"), (&own, "index")] {
@@ -90,6 +90,6 @@ impl Repo {
 impl Drop for SharedCopy {
     fn drop(&mut self) {
         let git_dir = self.top.join(".git");
-        let _ = files::remove(&git_dir).and_then(|()| std::fs::rename(own_git_dir(&self.top), &git_dir));
+        let _ = files::remove(&git_dir).and_then(|()| files::rename(&own_git_dir(&self.top), &git_dir));
     }
 }

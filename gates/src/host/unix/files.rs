@@ -38,6 +38,11 @@ pub fn unlink(path: &Path, _: &Metadata) -> io::Result<()> {
     fs::remove_file(path)
 }
 
+/// An open file can be renamed and removed like any other.
+pub fn may_be_in_use(_: &io::Error) -> bool {
+    false
+}
+
 pub fn make_removable(path: &Path, meta: &Metadata) -> io::Result<()> {
     if meta.is_dir() { fs::set_permissions(path, Permissions::from_mode(meta.mode() | 0o700)) } else { Ok(()) }
 }

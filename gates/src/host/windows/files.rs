@@ -6,7 +6,10 @@ use std::os::windows::fs::{FileTypeExt, OpenOptionsExt};
 use std::os::windows::io::AsRawHandle;
 use std::path::{Path, PathBuf};
 
-use windows_sys::Win32::Foundation::ERROR_PRIVILEGE_NOT_HELD;
+use windows_sys::Win32::Foundation::{
+    ERROR_ACCESS_DENIED, ERROR_DIR_NOT_EMPTY, ERROR_LOCK_VIOLATION, ERROR_PRIVILEGE_NOT_HELD, ERROR_SHARING_VIOLATION,
+    ERROR_USER_MAPPED_FILE,
+};
 use windows_sys::Win32::Storage::FileSystem::{
     BY_HANDLE_FILE_INFORMATION, FILE_BASIC_INFO, FILE_FLAG_BACKUP_SEMANTICS, FILE_FLAG_OPEN_REPARSE_POINT,
     FILE_READ_ATTRIBUTES, FILE_WRITE_ATTRIBUTES, FileBasicInfo, GetFileInformationByHandle,
@@ -47,6 +50,18 @@ pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {
 
 pub fn unlink(path: &Path, meta: &Metadata) -> io::Result<()> {
     if meta.file_type().is_symlink_dir() { fs::remove_dir(path) } else { fs::remove_file(path) }
+}
+
+/// A rename onto an open file is "denied", and a folder is "not empty" until the last handle on a deleted file closes.
+pub fn may_be_in_use(error: &io::Error) -> bool {
+    let codes = [
+        ERROR_SHARING_VIOLATION,
+        ERROR_LOCK_VIOLATION,
+        ERROR_USER_MAPPED_FILE,
+        ERROR_ACCESS_DENIED,
+        ERROR_DIR_NOT_EMPTY,
+    ];
+    error.raw_os_error().is_some_and(|code| codes.contains(&(code as u32)))
 }
 
 pub fn make_removable(path: &Path, meta: &Metadata) -> io::Result<()> {

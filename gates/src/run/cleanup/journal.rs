@@ -61,10 +61,10 @@ impl Journal {
         let mut write = || {
             file.lock()?;
             file.write_all((serde_json::to_string(header)? + "\n").as_bytes())?;
-            std::fs::rename(&unnamed, &path)
+            files::rename(&unnamed, &path)
         };
         if let Err(error) = write().at("write", &path) {
-            let _ = std::fs::remove_file(&unnamed);
+            let _ = files::remove(&unnamed);
             return Err(error);
         }
         Ok(Journal::new(file, &path, events))
@@ -215,7 +215,7 @@ impl Journal {
     pub fn close(&self) {
         if !self.has_pending_entries() {
             let _ = lock(&self.writer).file.set_len(0);
-            let _ = std::fs::remove_file(&self.path);
+            let _ = files::remove(&self.path);
         }
     }
 }

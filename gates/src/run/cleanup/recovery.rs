@@ -117,7 +117,7 @@ impl Recovery<'_> {
             let kept = files::slashed(&aside);
             events.warn(format!("the journal {shown} is damaged, so its cleanup is unknown; it is kept as {kept}"));
             recovered.failed = true;
-            return std::fs::rename(path, aside).at("rename", path);
+            return files::rename(path, &aside).at("rename", path);
         };
         if header.version > record::VERSION {
             events
