@@ -6,7 +6,6 @@ use crate::config::Templated;
 use crate::host::files;
 use crate::step::{Context, Failure};
 use crate::syntax::quote;
-use crate::toolchain;
 
 /// What a script is wrapped in, so that a failing line fails the step as far as its language allows.
 struct Dialect {
@@ -70,9 +69,7 @@ pub(super) fn run(context: &Context, text: &str, shell: &Templated) -> Result<()
         let command = container.command(context, &line, context.scope.dir(), &env, false);
         return context.run(&command, context.stdio()?);
     }
-    let interpreter = toolchain::find_interpreter(program, context.scope.dir(), &context.env)
-        .map_err(|error| Failure::CannotStart(error.to_string()))?;
-    let command = interpreter.args(&arguments);
+    let command = context.command(program)?.args(&arguments);
     let command = if dialect.needs_forward_slashes { command.arg(files::slashed(&file)) } else { command.arg(&file) };
     context.run(&command, context.stdio()?)
 }

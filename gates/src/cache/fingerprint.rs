@@ -11,6 +11,7 @@ use crate::config::{Config, Gate, GateId};
 use crate::eval::{Input, Inputs, Scope};
 use crate::host::cancel::CancelToken;
 use crate::host::env::Env;
+use crate::host::process::lookup;
 use crate::host::stamp::Kind;
 use crate::host::{Os, files, hash};
 use crate::store::Home;
@@ -113,7 +114,10 @@ impl Fingerprinter {
             }
             let places = match place {
                 Some(place) => vec![place],
-                None => command.env.folders("PATH").iter().map(|folder| folder.join(name)).collect(),
+                None => {
+                    let on_path = command.env.folders("PATH").into_iter().map(|folder| folder.join(name));
+                    lookup::interpreter(name, &command.dir, &command.env).into_iter().chain(on_path).collect()
+                }
             };
             if let Some(path) = places.iter().filter(|place| is_outside(place)).find_map(|place| program_at(place)) {
                 found.entry(input(own_name)).or_default().insert(files::slashed(&path));
@@ -143,7 +147,7 @@ impl Fingerprinter {
 
 fn program_at(place: &Path) -> Option<PathBuf> {
     if Os::HERE == Os::Windows {
-        return which::which(place).ok();
+        return lookup::program(place, place.parent()?, &Env::default());
     }
     let real = if place.exists() { files::canonical(place).ok()? } else { return None };
     let is_program = crate::host::stamp::Stamp::of(&real).ok()?.kind == Kind::Executable;

@@ -5,6 +5,7 @@ use std::ffi::{OsStr, OsString};
 use super::args::starts_with_flag;
 use super::{Shell, ShellError};
 use crate::eval::Argument;
+use crate::host::process::lookup;
 use crate::step::Failure;
 use crate::syntax::builtin::Builtin;
 
@@ -39,7 +40,7 @@ impl Shell<'_> {
             "-d" => path.is_dir(),
             "-L" | "-h" => path.is_symlink(),
             "-s" => path.metadata().is_ok_and(|meta| meta.is_dir() || meta.len() > 0),
-            "-x" => path.is_dir() || self.env.which(&path, self.dir()).is_some(),
+            "-x" => path.is_dir() || lookup::program(&path, self.dir(), &self.env).is_some(),
             _ => return None,
         };
         Some(holds && !operand.is_empty())

@@ -57,22 +57,14 @@ fn interpreter(context: &Context, version: Option<&str>) -> Result<Command, Fail
     let number = version
         .map(|version| version.trim_start_matches("python"))
         .filter(|number| number.starts_with(|c: char| c.is_ascii_digit()));
-    let names = match (version, number) {
-        // On Windows `python3` is often only the Store's advertisement.
-        (None, _) | (_, Some("3")) if Os::HERE == Os::Windows => vec!["python".to_owned(), "python3".to_owned()],
-        (None, _) | (_, Some("3")) => vec!["python3".to_owned(), "python".to_owned()],
-        (_, Some(number)) => vec![format!("python{number}")],
-        (Some(other), None) => vec![other.to_owned()],
+    let name = match (version, number) {
+        (_, Some(number)) => format!("python{number}"),
+        (Some(other), None) => other.to_owned(),
+        (None, None) => "python3".to_owned(),
     };
-    if let Some(python) = names.iter().find_map(|name| context.command(name).ok()) {
-        return Ok(python);
-    }
-    if Os::HERE == Os::Windows
-        && let Ok(launcher) = context.command("py")
-    {
-        return Ok(launcher.arg(format!("-{}", number.unwrap_or("3"))));
-    }
-    Err(Failure::CannotStart(format!("{} is needed and is not on PATH; install it, or uv", names[0])))
+    let found =
+        context.command(&name).or_else(|error| if name == "python3" { context.command("python") } else { Err(error) });
+    found.map_err(|_| Failure::CannotStart(format!("{name} is needed and is not on PATH; install it, or uv")))
 }
 
 /// An environment in `folder` with these packages. A path among them is taken from `from`.

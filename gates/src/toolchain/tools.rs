@@ -11,7 +11,7 @@ use super::{cuda, host_compiler, msvc};
 use crate::config::{Shape, Tool};
 use crate::eval::{Cuda, EvalError, Facts, Scope, ToolFacts};
 use crate::host::env::Env;
-use crate::host::process::Owner;
+use crate::host::process::{Owner, lookup};
 use crate::host::{self, Os, files, hash};
 use crate::plan::Plan;
 use crate::store::{Home, InstallDir};
@@ -223,7 +223,7 @@ impl<'a> Wanted<'a> {
         let mut candidates = Vec::new();
         if self.name == "cuda" {
             candidates.extend(cuda::candidates(&self.env, &self.dir).into_iter().map(Candidate::as_it_is));
-        } else if let Some(program) = self.env.which(&self.program, &self.dir) {
+        } else if let Some(program) = self.on_path() {
             let is_path = self.program.contains(['/', '\\']);
             candidates.push(if is_path { Candidate::with_own_folder(program) } else { Candidate::as_it_is(program) });
         }
@@ -239,6 +239,14 @@ impl<'a> Wanted<'a> {
             candidates.extend(source.find(&self.program));
         }
         candidates
+    }
+
+    /// A tool that can be installed must have its very name, since a Makefile may call it by that.
+    fn on_path(&self) -> Option<PathBuf> {
+        match self.source {
+            Some(_) => self.env.which(&self.program, &self.dir),
+            None => lookup::program(&self.program, &self.dir, &self.env),
+        }
     }
 
     fn into_missing(self, unfit: &[String], is_installed: bool) -> MissingTool {

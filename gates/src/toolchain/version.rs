@@ -70,7 +70,8 @@ impl Versions {
             return Some(known);
         }
         let owner = self.owner.with_timeout(PROBE_TIMEOUT);
-        let ask = |word: &str| answer_of(&Command::new(program, dir, env).arg(word), &owner);
+        let command = Command::find(program, dir, env).ok()?;
+        let ask = |word: &str| answer_of(&command.clone().arg(word), &owner);
         let version = ask("--version").or_else(|| ask("version"))?;
         if program.starts_with(self.home.tools()) || !may_start_another(program, &real) {
             self.cache().set(name_of(program), &stamp, &version);

@@ -1,13 +1,11 @@
 //! The command line of a hook that is a program, and the environment that it runs in.
 
-use std::path::Path;
-
 use gates::host::env::Env;
 use gates::host::process::Command;
-use gates::host::{Os, files, hash};
+use gates::host::{files, hash};
 use gates::step::Failure;
 use gates::store::{InstallDir, Lock};
-use gates::toolchain::{self, python};
+use gates::toolchain::python;
 
 use super::entry;
 use super::hook::{Hook, Language};
@@ -62,13 +60,7 @@ impl HookRun<'_> {
             let folder = clone.map_or(base, |clone| &clone.folder);
             words[0] = files::slashed(&folder.join(&words[0]));
         }
-        // Windows does not know `#!`, so there the line is read here.
-        let script = base.join(&words[0]);
-        if Os::HERE == Os::Windows && script.is_file() {
-            words.splice(0..0, shebang_words(&script));
-        }
-        let program =
-            toolchain::find_interpreter(&words[0], base, &env).map_err(|error| invalid(&error.to_string()))?;
+        let program = Command::find(&words[0], base, &env).map_err(|error| invalid(&error.to_string()))?;
         Ok(Prepared {
             command: program.args(&words[1..]).args(hook.keys.args()),
             serial: hook.keys.require_serial == Some(true),
@@ -126,16 +118,4 @@ impl HookRun<'_> {
         let build_dir = clone.map_or(&self.tree.base, |clone| &clone.folder);
         python::ensure(self.context, &folder, version, &packages, build_dir)
     }
-}
-
-/// The words of a script's `#!` line. The program loses its Unix folder, so that it is looked up on PATH.
-fn shebang_words(script: &Path) -> Vec<String> {
-    let line = std::fs::File::open(script).and_then(file_identify::parse_shebang).unwrap_or_default();
-    let mut words: Vec<String> = line.iter().map(|word| word.to_string()).collect();
-    if let Some(program) = words.first_mut()
-        && let Some((_, name)) = program.rsplit_once('/')
-    {
-        *program = name.to_owned();
-    }
-    words
 }

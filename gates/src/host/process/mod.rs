@@ -2,6 +2,7 @@
 
 mod guardian;
 mod id;
+pub(crate) mod lookup;
 mod output;
 mod owner;
 
@@ -18,7 +19,7 @@ pub use self::owner::{Owner, Processes};
 use super::cancel::{Stop, TICK};
 use super::env::Env;
 use super::files;
-use super::sys::process as sys;
+use super::sys::{arguments, process as sys};
 
 /// A program, its arguments, a folder and an environment. Nothing here is parsed again.
 #[derive(Clone, Debug)]
@@ -81,10 +82,23 @@ impl Command {
         Command { program: program.into(), args: Vec::new(), dir: dir.to_owned(), env: env.clone(), may_prompt: false }
     }
 
-    /// Looks `name` up on the environment's own PATH.
+    /// Looks `name` up on the environment's own PATH. On Windows, a script gets the interpreter of its `#!` line.
     pub fn find(name: impl AsRef<OsStr>, dir: &Path, env: &Env) -> io::Result<Command> {
-        let name = name.as_ref();
-        if let Some(program) = env.which(name, dir) {
+        let command = Command::find_file(name.as_ref(), dir, env)?;
+        let shebang = lookup::shebang(&command.program);
+        let Some((interpreter, options)) = shebang.split_first() else { return Ok(command) };
+        let script = files::slashed(&command.program);
+        match Command::find_file(interpreter.as_ref(), dir, env) {
+            Ok(interpreter) => Ok(interpreter.args(options).arg(script)),
+            Err(error) => Err(io::Error::new(error.kind(), format!("{error}; the #! line of {script} names it"))),
+        }
+    }
+
+    fn find_file(name: &OsStr, dir: &Path, env: &Env) -> io::Result<Command> {
+        if let Some((launcher, version)) = lookup::python_launcher(name, dir, env) {
+            return Ok(Command::new(launcher, dir, env).arg(version));
+        }
+        if let Some(program) = lookup::program(name, dir, env) {
             return Ok(Command::new(program, dir, env));
         }
         let path = dir.join(name);
@@ -132,11 +146,12 @@ impl Command {
 
     fn expression(&self, stdio: Stdio) -> io::Result<(duct::Expression, Pipes)> {
         // duct's own `full_env` would put the names in upper case on Windows, where sh tells them apart.
-        let env = self.env.clone();
+        let (env, args) = (self.env.clone(), self.args.clone());
         let no_variables: [(&str, &str); 0] = [];
-        let plain = duct::cmd(&self.program, &self.args).dir(&self.dir).unchecked().full_env(no_variables);
+        let plain = duct::cmd!(&self.program).dir(&self.dir).unchecked().full_env(no_variables);
         let plain = plain.before_spawn(move |command| {
             command.envs(env.iter());
+            arguments::pass(command, &args);
             Ok(())
         });
         let mut pipes = Pipes::default();

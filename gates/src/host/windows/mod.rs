@@ -1,6 +1,7 @@
 //! Windows. The sibling folder has the same functions.
 #![allow(unsafe_code)]
 
+pub mod arguments;
 pub mod files;
 pub mod machine;
 pub mod pipe;
