@@ -3,6 +3,7 @@
 //! This is the only module that knows which system it was built for. `unix` and `windows` are
 //! siblings with the same functions.
 
+pub(crate) mod binary;
 pub mod bytes;
 pub mod cancel;
 pub mod clock;

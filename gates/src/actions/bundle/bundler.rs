@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use globset::GlobMatcher;
 
-use super::binary::{self, Binary, BinaryFormat};
 use super::system;
+use crate::host::binary::{self, Binary, BinaryFormat};
 use crate::host::{Os, files};
 use crate::shell::{Copier, Links};
 use crate::step::{Context, Failure};

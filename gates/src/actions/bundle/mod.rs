@@ -1,6 +1,5 @@
 //! The `bundle` action: copies in the libraries that the binaries of a folder need.
 
-mod binary;
 mod bundler;
 mod system;
 
@@ -9,10 +8,10 @@ use std::path::{Path, PathBuf};
 
 use globset::GlobMatcher;
 
-use self::binary::BinaryFormat;
 use self::bundler::Bundler;
 use crate::config::Bundle;
 use crate::eval::Cuda;
+use crate::host::binary::BinaryFormat;
 use crate::host::{Os, files, glob};
 use crate::step::{Context, Failure};
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::binary::BinaryFormat;
+use crate::host::binary::BinaryFormat;
 use crate::host::env::Env;
 use crate::host::glob::Pattern;
 

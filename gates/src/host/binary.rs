@@ -8,7 +8,7 @@ use object::read::elf::{Dyn, FileHeader, ProgramHeader};
 use object::read::pe::{ImageNtHeaders, PeFile};
 use object::{Endianness, FileKind, LittleEndian, ReadCache, ReadRef, elf, pe};
 
-use crate::host::files::At;
+use super::files::At;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum BinaryFormat {
