@@ -23,6 +23,8 @@ pub struct Binary {
     /// Equal for binaries that can be loaded together: same format, processor and word size.
     pub machine: u32,
     pub needs: Vec<String>,
+    /// The DLLs that are loaded only when they are first called.
+    pub delayed_needs: Vec<String>,
     pub rpath: Vec<String>,
     pub runpath: Vec<String>,
 }
@@ -101,7 +103,7 @@ fn pe<Headers: ImageNtHeaders>(data: Data) -> object::Result<Binary> {
     if let Some(table) = file.data_directories().delay_load_import_table(data, &file.section_table())? {
         let mut descriptors = table.descriptors()?;
         while let Some(descriptor) = descriptors.next()? {
-            binary.needs.push(name_at(&file, descriptor.dll_name_rva.get(LittleEndian)));
+            binary.delayed_needs.push(name_at(&file, descriptor.dll_name_rva.get(LittleEndian)));
         }
     }
     Ok(binary)

@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use crate::config::{Source, Span};
 use crate::events::{Cause, Outcome, StepKind};
 use crate::host::cancel::Stop;
+use crate::host::process::Exit;
 use crate::step::Failure;
 
 pub(super) const CANCELLED: &str = "the run was cancelled";
@@ -51,5 +52,10 @@ pub(super) fn add_output(cause: &mut Cause, tail: &[u8]) {
     cause.last_lines = lines[lines.len().saturating_sub(LAST_LINES)..].iter().map(|&line| line.to_owned()).collect();
     if cause.outcome == Outcome::Failed && crate::toolchain::ran_out_of_memory(cause.exit_code, &cause.last_lines) {
         cause.reason += ", most likely for lack of memory; try fewer jobs (-j)";
+    }
+    // CTest and Ninja pass the code on only in their output.
+    let names_the_code = text.to_lowercase().contains("0xc0000135") || text.contains("3221225781");
+    if cause.outcome == Outcome::Failed && (cause.exit_code == Some(Exit::MISSING_DLL.code()) || names_the_code) {
+        cause.reason += "; a program could not find a DLL: add the DLL's folder to `path`, or `bundle` it";
     }
 }

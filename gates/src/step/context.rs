@@ -88,12 +88,18 @@ impl Context<'_> {
     /// Runs a program as part of this step, and requires that it passes.
     pub fn run(&self, command: &Command, stdio: Stdio) -> Result<(), Failure> {
         let exit = command.run(self.owner, stdio)?.exit;
+        if exit == Exit::MISSING_DLL {
+            let _ = { self.stderr }.write_all(command.describe_missing_dlls().as_bytes());
+        }
         if exit.success() { Ok(()) } else { Err(Failure::Exit(exit)) }
     }
 
     /// Runs a program, and returns how it ended and up to 1 MiB of what it printed on both streams.
     pub fn collect(&self, command: &Command) -> Result<(Exit, Vec<u8>), Failure> {
-        let output = command.run(self.owner, Stdio::CaptureMerged { limit: limits::VALUE_BYTES })?;
+        let mut output = command.run(self.owner, Stdio::CaptureMerged { limit: limits::VALUE_BYTES })?;
+        if output.exit == Exit::MISSING_DLL {
+            output.stdout.extend(command.describe_missing_dlls().bytes());
+        }
         Ok((output.exit, output.stdout))
     }
 

@@ -56,7 +56,7 @@ impl<'a> Bundler<'a> {
     pub fn resolve_all(&mut self, excluded: &[GlobMatcher]) -> Result<Vec<String>, Failure> {
         let mut missing = Vec::new();
         while let Some(member) = self.pending.pop_front() {
-            for name in &member.binary.needs {
+            for name in member.binary.needs.iter().chain(&member.binary.delayed_needs) {
                 let is_excluded = excluded.iter().any(|glob| glob.is_match(name.to_lowercase()));
                 if is_excluded || system::provides(name, member.binary.format) {
                     continue;

@@ -3,6 +3,7 @@
 mod guardian;
 mod id;
 pub(crate) mod lookup;
+mod missing_dll;
 mod output;
 mod owner;
 

@@ -14,6 +14,7 @@ use windows_sys::Win32::Foundation::{HANDLE, HANDLE_FLAG_INHERIT, INVALID_HANDLE
 use windows_sys::Win32::System::Console::{
     CTRL_BREAK_EVENT, GenerateConsoleCtrlEvent, GetStdHandle, STD_ERROR_HANDLE, STD_INPUT_HANDLE, STD_OUTPUT_HANDLE,
 };
+use windows_sys::Win32::System::Diagnostics::Debug::{GetErrorMode, SEM_FAILCRITICALERRORS, SetErrorMode};
 use windows_sys::Win32::System::Diagnostics::ToolHelp::{
     CreateToolhelp32Snapshot, TH32CS_SNAPTHREAD, THREADENTRY32, Thread32First, Thread32Next,
 };
@@ -51,6 +52,12 @@ fn keep_standard_handles_private() {
             unsafe { SetHandleInformation(GetStdHandle(which), HANDLE_FLAG_INHERIT, 0) };
         }
     });
+}
+
+/// A program that lacks a DLL would show a dialog, and wait for a click. Children inherit this mode.
+fn fail_without_dialogs() {
+    // SAFETY: plain values.
+    unsafe { SetErrorMode(GetErrorMode() | SEM_FAILCRITICALERRORS) };
 }
 
 pub fn enclosing_run() -> Option<RunId> {
@@ -95,6 +102,7 @@ pub struct ProcessTree {
 impl ProcessTree {
     pub fn new(_: RunId, _: u32) -> io::Result<ProcessTree> {
         enclose_runner();
+        fail_without_dialogs();
         Ok(ProcessTree { job: deadly_job(0)?, children: Mutex::default() })
     }
 
