@@ -32,10 +32,16 @@ use crate::error::Error;
 pub fn main() -> ExitCode {
     gates::host::grow_heap_in_large_steps();
     gates::host::keep_to_built_in_name_lookup();
-    let mut arguments: Vec<OsString> = std::env::args_os().collect();
+    gates::host::console::use_utf8();
+    let code = run(std::env::args_os().collect());
+    gates::host::console::restore();
+    ExitCode::from(code)
+}
+
+fn run(mut arguments: Vec<OsString>) -> u8 {
     match arguments.as_slice() {
         [_, command] if command == gates::host::process::GUARDIAN_COMMAND => {
-            return ExitCode::from(u8::from(gates::run::guard().is_err()));
+            return u8::from(gates::run::guard().is_err());
         }
         // Under the name `cargo-xtask`, cargo passes the subcommand's name first.
         [_, first, ..] if first == "xtask" => drop(arguments.remove(1)),
@@ -43,15 +49,14 @@ pub fn main() -> ExitCode {
     }
     let cli = match cli::Cli::try_parse_from(arguments) {
         Ok(cli) => cli,
-        Err(message) => return ExitCode::from(report::from_clap(&message)),
+        Err(message) => return report::from_clap(&message),
     };
     // Windows gives the main thread 1 MB, which is too little for the deepest config that is allowed.
-    let code = std::thread::scope(|threads| {
+    std::thread::scope(|threads| {
         let worker = gates::host::thread().spawn_scoped(threads, || commands::dispatch(&cli));
         let result = worker
             .map_err(Error::from)
             .and_then(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
         result.unwrap_or_else(|error| report::error(&error, &cli.global))
-    });
-    ExitCode::from(code)
+    })
 }

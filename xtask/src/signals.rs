@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use gates::host::{Signal, signals};
+use gates::host::{Signal, console, signals};
 use gates::run::{CancelReason, Engine};
 
 /// Outside a run there is no cleanup to wait for. The command gets this long to end its programs and return,
@@ -24,7 +24,7 @@ pub fn forward_to(engine: &Arc<Engine>) -> io::Result<()> {
             let earlier = cancels.fetch_add(1, Ordering::Relaxed);
             if !engine.is_some_and(|engine| cancel_run(&engine, reason, earlier)) {
                 std::thread::sleep(TIME_TO_RETURN);
-                std::process::exit(reason.exit_code().into());
+                exit(reason);
             }
         }
     })
@@ -50,8 +50,13 @@ fn cancel_run(engine: &Engine, reason: CancelReason, earlier_cancels: u32) -> bo
         _ => {
             events.warn("leaving: the guardian finishes the cleanup in the background");
             events.flush(LAST_WORDS);
-            std::process::exit(engine.cancelled_by().unwrap_or(reason).exit_code().into());
+            exit(engine.cancelled_by().unwrap_or(reason));
         }
     }
     true
+}
+
+fn exit(reason: CancelReason) -> ! {
+    console::restore();
+    std::process::exit(reason.exit_code().into())
 }

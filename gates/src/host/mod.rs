@@ -35,6 +35,7 @@ mod sys;
 #[path = "windows/mod.rs"]
 mod sys;
 
+pub use sys::console;
 pub use sys::machine::{free_memory, grow_heap_in_large_steps, keep_to_built_in_name_lookup};
 pub(crate) use sys::machine::{host_name, stored_path, user_and_group};
 pub(crate) use sys::pipe;

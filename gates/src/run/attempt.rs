@@ -104,9 +104,13 @@ impl Attempt<'_> {
         if env.get("PWD") != Some(scope.dir().as_os_str()) {
             env.set("PWD", files::slashed(scope.dir()));
         }
-        // MSVC shares one server for debug files among all builds, and it would end with the step that started it.
         if Os::HERE == Os::Windows {
+            // MSVC shares one server for debug files among all builds, and it would end with the step that started it.
             env.set("_MSPDBSRV_ENDPOINT_", format!("xtask-{mark:016x}"));
+            // Python would use the ANSI code page for pipes and files, and die of a character outside it.
+            if env.get("PYTHONUTF8").is_none() {
+                env.set("PYTHONUTF8", "1");
+            }
         }
         let context = Context {
             home: &run.home,

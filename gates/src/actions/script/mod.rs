@@ -1,47 +1,26 @@
 //! The `script` action: text for a real shell or interpreter.
 
-use std::path::Path;
+mod batch_file;
 
+use std::io;
+use std::path::{Path, PathBuf};
+
+use self::batch_file::BatchFile;
 use crate::config::Templated;
-use crate::host::files;
+use crate::host::{Os, files};
 use crate::step::{Context, Failure};
 use crate::syntax::quote;
 
-/// What a script is wrapped in, so that a failing line fails the step as far as its language allows.
-struct Dialect {
-    ending: &'static str,
-    arguments: &'static [&'static str],
-    before: &'static str,
-    after: &'static str,
-    needs_crlf: bool,
-    /// In the path of the script's file.
-    needs_forward_slashes: bool,
-}
+/// Without it, Windows PowerShell reads a file in the ANSI code page.
+const BYTE_ORDER_MARK: char = '\u{feff}';
 
-fn dialect(program: &str) -> Dialect {
-    let plain = |ending, arguments| Dialect {
-        ending,
-        arguments,
-        before: "",
-        after: "",
-        needs_crlf: false,
-        needs_forward_slashes: false,
-    };
-    let posix = |arguments| Dialect { needs_forward_slashes: true, ..plain(".sh", arguments) };
-    match Path::new(program).file_stem().and_then(|stem| stem.to_str()).unwrap_or_default().to_lowercase().as_str() {
-        "bash" => posix(&["--noprofile", "--norc", "-eo", "pipefail"]),
-        "sh" | "dash" | "zsh" => posix(&["-e"]),
-        "pwsh" | "powershell" => Dialect {
-            // Without the byte order mark, Windows PowerShell reads the file in the ANSI code page.
-            before: "\u{feff}$ErrorActionPreference = 'Stop'; $PSNativeCommandUseErrorActionPreference = $true; ",
-            after: "\nif (Test-Path -LiteralPath variable:\\LASTEXITCODE) { exit $LASTEXITCODE }\n",
-            ..plain(".ps1", &["-NoProfile", "-NonInteractive", "-ExecutionPolicy", "Bypass", "-File"])
-        },
-        "cmd" => Dialect { before: "@echo off\n", needs_crlf: true, ..plain(".cmd", &["/D", "/C", "call"]) },
-        "node" => plain(".js", &[]),
-        name if name.starts_with("python") => plain(".py", &["-u"]),
-        _ => plain("", &[]),
-    }
+/// A script on disk, made so that a failing line fails the step as far as its language allows.
+struct ScriptFile {
+    /// As its interpreter needs it spelt.
+    path: PathBuf,
+    /// For the interpreter, unless `shell` gives others.
+    arguments: &'static [&'static str],
+    variables: Vec<(String, String)>,
 }
 
 pub(super) fn run(context: &Context, text: &str, shell: &Templated) -> Result<(), Failure> {
@@ -49,27 +28,62 @@ pub(super) fn run(context: &Context, text: &str, shell: &Templated) -> Result<()
     let Some((program, own_arguments)) = words.split_first() else {
         return Err(Failure::CannotStart("`shell` is an empty list".to_owned()));
     };
-    let dialect = dialect(program);
-    let mut content = format!("{}{text}{}", dialect.before, dialect.after);
-    if dialect.needs_crlf {
-        content = content.replace('\n', "\r\n");
-    }
-    let file = context.temp_file(dialect.ending, content.as_bytes())?;
+    let file = write_script(context, program, text)?;
     let arguments: Vec<&str> = if own_arguments.is_empty() {
-        dialect.arguments.to_vec()
+        file.arguments.to_vec()
     } else {
         own_arguments.iter().map(String::as_str).collect()
     };
     if let Some(container) = &context.scope.environment.container {
         let mut words = vec![quote(program)];
         words.extend(arguments.into_iter().map(quote));
-        words.push(quote(&files::slashed(&file)));
+        words.push(quote(&files::slashed(&file.path)));
         let line = format!("exec {}", words.join(" "));
         let env = container.env_inside(context.scope, &context.env)?;
         let command = container.command(context, &line, context.scope.dir(), &env, false);
         return context.run(&command, context.stdio()?);
     }
-    let command = context.command(program)?.args(&arguments);
-    let command = if dialect.needs_forward_slashes { command.arg(files::slashed(&file)) } else { command.arg(&file) };
+    let mut command = context.command(program)?.args(&arguments).arg(&file.path);
+    for (name, value) in &file.variables {
+        command.env.set(name, value);
+    }
     context.run(&command, context.stdio()?)
+}
+
+fn write_script(context: &Context, program: &str, text: &str) -> io::Result<ScriptFile> {
+    let write = |ending: &str, content: &str, arguments| -> io::Result<ScriptFile> {
+        Ok(ScriptFile { path: context.temp_file(ending, content.as_bytes())?, arguments, variables: Vec::new() })
+    };
+    let posix = |arguments| {
+        let file = write(".sh", text, arguments)?;
+        Ok(ScriptFile { path: files::slashed(&file.path).into(), ..file })
+    };
+    match Path::new(program).file_stem().and_then(|stem| stem.to_str()).unwrap_or_default().to_lowercase().as_str() {
+        "bash" => posix(&["--noprofile", "--norc", "-eo", "pipefail"]),
+        "sh" | "dash" | "zsh" => posix(&["-e"]),
+        "pwsh" | "powershell" => {
+            let own = context.temp_file(".ps1", format!("{BYTE_ORDER_MARK}{text}").as_bytes())?;
+            let arguments = &["-NoProfile", "-NonInteractive", "-ExecutionPolicy", "Bypass", "-File"];
+            write(".ps1", &powershell_caller(&own), arguments)
+        }
+        "cmd" => {
+            let BatchFile { text, variables } = BatchFile::of(text);
+            Ok(ScriptFile { variables, ..write(".cmd", &text, &["/D", "/C", "call"])? })
+        }
+        "node" => write(".js", text, &[]),
+        name if name.starts_with("python") => write(".py", text, &["-u"]),
+        _ => write("", text, &[]),
+    }
+}
+
+/// A script of its own, since `using` and `param` must come first in the user's. The two lie in one folder.
+fn powershell_caller(script: &Path) -> String {
+    let mut lines = vec!["$ErrorActionPreference = 'Stop'", "$PSNativeCommandUseErrorActionPreference = $true"];
+    if Os::HERE == Os::Windows {
+        // A machine that allows only constrained scripts refuses this.
+        lines.push("try { $OutputEncoding = [Console]::OutputEncoding = [Text.UTF8Encoding]::new($false) } catch {}");
+    }
+    let call = format!(". \"$PSScriptRoot/{}\"", script.file_name().unwrap_or_default().display());
+    lines.extend([&call, r"if (Test-Path -LiteralPath variable:\LASTEXITCODE) { exit $LASTEXITCODE }"]);
+    lines.join("\n")
 }

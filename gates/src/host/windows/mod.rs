@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 pub mod arguments;
+pub mod console;
 pub mod files;
 pub mod machine;
 pub mod pipe;

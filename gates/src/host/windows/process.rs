@@ -6,7 +6,7 @@
 use std::io;
 use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
 use std::os::windows::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
 use std::sync::{Arc, Mutex, Once, OnceLock};
 
@@ -28,6 +28,7 @@ use windows_sys::Win32::System::Threading::{
     OpenProcess, OpenThread, PROCESS_SET_QUOTA, PROCESS_TERMINATE, ResumeThread, THREAD_SUSPEND_RESUME,
 };
 
+use super::console;
 use crate::host::lock;
 use crate::host::process::{Exit, RunId};
 
@@ -111,7 +112,8 @@ impl ProcessTree {
         keep_standard_handles_private();
         // Suspended, the child cannot start others before it is in the job.
         let expression = expression.before_spawn(|command| {
-            command.creation_flags(CREATE_SUSPENDED | CREATE_NEW_PROCESS_GROUP);
+            let own_console = if needs_console(command) && !console::is_attached() { CREATE_NO_WINDOW } else { 0 };
+            command.creation_flags(CREATE_SUSPENDED | CREATE_NEW_PROCESS_GROUP | own_console);
             Ok(())
         });
         let child = expression.start()?;
@@ -158,6 +160,12 @@ impl ProcessTree {
         unsafe { QueryInformationJobObject(job, JobObjectBasicProcessIdList, data, size, std::ptr::null_mut()) };
         list.pids.iter().take(list.listed as usize).map(|&pid| pid as u32).collect()
     }
+}
+
+/// These shells can choose the encoding of their output only on a console.
+fn needs_console(command: &Command) -> bool {
+    let name = Path::new(command.get_program()).file_stem().unwrap_or_default();
+    ["cmd", "pwsh", "powershell"].iter().any(|shell| name.eq_ignore_ascii_case(shell))
 }
 
 /// The standard library keeps the main thread's handle to itself, so the thread is looked up.

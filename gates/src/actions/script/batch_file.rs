@@ -1,0 +1,168 @@
+//! Turning a cmd script into a batch file that stops at a failing line, for which cmd has no setting.
+
+/// No space before it, which `echo` and `set` would keep.
+const CHECK: &str = "|| call :xtask_failed";
+const START: [&str; 2] = ["@echo off", r#""%SystemRoot%\System32\chcp.com" 65001 >nul"#];
+/// Some commands fail without setting a code. `exit` without `/b` also leaves the user's subroutines.
+const END: [&str; 4] = ["exit /b %errorlevel%", ":xtask_failed", "if %errorlevel% neq 0 exit %errorlevel%", "exit 1"];
+/// They cannot fail, or do so in ordinary use, as `set X=` does if there is no X.
+const UNCHECKED: [&str; 7] = ["rem", "set", "setlocal", "endlocal", "goto", "exit", "shift"];
+
+pub(super) struct BatchFile {
+    pub text: String,
+    /// The script's text outside ASCII. Variables reach cmd as they are, in whatever code page it reads files.
+    pub variables: Vec<(String, String)>,
+}
+
+impl BatchFile {
+    pub fn of(script: &str) -> BatchFile {
+        let commands = commands_of(script);
+        let mut file = BatchFile { text: START.join("\n") + "\n", variables: Vec::new() };
+        let mut is_in_list = false;
+        for (index, command) in commands.iter().enumerate() {
+            let next = commands[index + 1..].iter().find(|next| !is_comment(next));
+            let is_judged_by_script = next.is_some_and(|next| next.to_lowercase().contains("errorlevel"));
+            is_in_list &= !command.contains(')');
+            let checked = if is_in_list || is_judged_by_script { command.clone() } else { with_check(command) };
+            is_in_list |= opens_list(command);
+            if is_comment(command) || names_label(command) {
+                file.text += &checked;
+            } else {
+                file.push_with_variables(&checked);
+            }
+            file.text.push('\n');
+        }
+        file.text = (file.text + &END.join("\n") + "\n").replace('\n', "\r\n");
+        file
+    }
+
+    fn push_with_variables(&mut self, mut rest: &str) {
+        while let Some(first) = rest.chars().next() {
+            let length = match first {
+                '%' => length_of_reference(rest),
+                _ if first.is_ascii() => 1,
+                _ => rest.find(|next: char| next.is_ascii()).unwrap_or(rest.len()),
+            };
+            let (piece, after) = rest.split_at(length);
+            if first.is_ascii() {
+                self.text += piece;
+            } else {
+                let name = format!("XTASK_TEXT_{}", self.variables.len());
+                self.text += &format!("%{name}%");
+                self.variables.push((name, piece.to_owned()));
+            }
+            rest = after;
+        }
+    }
+}
+
+/// The script's lines, where one that ends in `^` includes the next.
+fn commands_of(script: &str) -> Vec<String> {
+    let mut commands: Vec<String> = Vec::new();
+    for line in script.lines() {
+        match commands.last_mut() {
+            Some(last) if is_continued(last) => *last += &format!("\n{line}"),
+            _ => commands.push(line.to_owned()),
+        }
+    }
+    commands
+}
+
+/// `^^` is a plain caret.
+fn is_continued(line: &str) -> bool {
+    (line.len() - line.trim_end_matches('^').len()) % 2 == 1
+}
+
+fn first_word(command: &str) -> String {
+    command.trim_start_matches([' ', '\t', '@']).split([' ', '\t', '/']).next().unwrap_or_default().to_lowercase()
+}
+
+/// Empty lines and labels count too.
+fn is_comment(command: &str) -> bool {
+    let word = first_word(command);
+    command.trim().is_empty() || word == "rem" || word.starts_with(':')
+}
+
+/// Labels are searched for in the file as it is written.
+fn names_label(command: &str) -> bool {
+    let command = command.to_lowercase();
+    let label = ["goto ", "call :"].iter().find_map(|jump| command.split_once(jump)?.1.split_whitespace().next());
+    label.is_some_and(|label| !label.is_ascii())
+}
+
+/// The lines after `for %%x in (` are words, and no commands.
+fn opens_list(command: &str) -> bool {
+    first_word(command) == "for" && !command.contains(')')
+}
+
+fn with_check(command: &str) -> String {
+    let code = command.split_at(start_of_remark(command)).0;
+    let (word, trimmed) = (first_word(code), code.trim());
+    let has_open_quote = code.matches('"').count() % 2 == 1;
+    let is_bracket_only = trimmed.ends_with('(') || trimmed == ")";
+    let is_plain_set = UNCHECKED.contains(&word.as_str()) && !code.contains('&');
+    let is_unfinished = has_open_quote || opens_list(code) || trimmed.ends_with('&') || is_continued(code);
+    if is_comment(code) || is_plain_set || is_bracket_only || is_unfinished {
+        return command.to_owned();
+    }
+    let remark = &command[code.len()..];
+    // After `else (...)`, a check would belong to that branch alone.
+    let is_whole_if_else = word == "if" && trimmed.ends_with(')') && code.to_lowercase().contains(" else ");
+    if is_whole_if_else { format!("({code}){CHECK}{remark}") } else { format!("{code}{CHECK}{remark}") }
+}
+
+/// Where a closing `& rem` or `& ::` starts, which would swallow the check.
+fn start_of_remark(command: &str) -> usize {
+    let is_remark = |at: &usize| {
+        let (before, after) = (&command[..*at], &command[at + 1..]);
+        before.matches('"').count() % 2 == 0 && !before.ends_with(['^', '&']) && is_comment(after)
+    };
+    command.match_indices('&').map(|(at, _)| at).find(is_remark).unwrap_or(command.len())
+}
+
+/// Of `%%`, `%1`, `%~dp0` as far as its `~`, or `%NAME%`, at the start of `text`.
+fn length_of_reference(text: &str) -> usize {
+    let rest = &text[1..];
+    if rest.starts_with(|next: char| next.is_ascii_digit() || "%*~".contains(next)) {
+        return 2;
+    }
+    rest.find('%').map_or(1, |end| end + 2)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn body(script: &str) -> String {
+        let text = BatchFile::of(script).text.replace("\r\n", "\n").replace(CHECK, "?");
+        let lines: Vec<&str> = text.lines().collect();
+        lines[START.len()..lines.len() - END.len()].join("\n")
+    }
+
+    #[test]
+    fn commands_are_checked_and_nothing_else_changes() {
+        let marked = [
+            "a?\nb c?",
+            "if x==y (\n  a?\n) else (\n  b?\n)",
+            "for %%f in (\n  one\n  two\n) do a %%f?",
+            "a ^\n  b?\nc ^^?",
+            "set X=\n@rem a\n:label\n\ngoto label\nset Y=1& a?",
+            "a ?& rem why\nb \"x & rem y\"?",
+            "a\n\nif errorlevel 1 b?",
+            "echo \"open",
+        ];
+        for script in marked {
+            assert_eq!(body(&script.replace('?', "")), script);
+        }
+        assert_eq!(body("if a==b (c) else (d)\r\ne\r\n"), "(if a==b (c) else (d))?\ne?");
+    }
+
+    #[test]
+    fn text_outside_ascii_goes_through_variables() {
+        let script = "type größe %1é %%fü %NÄME% 100%%ß\ngoto ä";
+        let expected = "type gr%XTASK_TEXT_0%e %1%XTASK_TEXT_1% %%f%XTASK_TEXT_2% %NÄME% 100%%%XTASK_TEXT_3%?\ngoto ä";
+        assert_eq!(body(script), expected);
+        let values: Vec<String> = BatchFile::of(script).variables.into_iter().map(|(_, value)| value).collect();
+        assert_eq!(values, ["öß", "é", "ü", "ß"]);
+    }
+}
