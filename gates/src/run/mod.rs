@@ -10,6 +10,7 @@ mod engine;
 mod gate;
 mod handover;
 mod jobs;
+mod leftovers;
 mod logs;
 mod report;
 mod scheduler;

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, Weak};
 use super::checkout_lock::{self, CheckoutLock};
 use super::cleanup::journal::Journal;
 use super::cleanup::record::Header;
+use super::leftovers::Leftovers;
 use super::logs;
 use crate::eval::{Container, Phase, Scope};
 use crate::events::Events;
@@ -35,6 +36,7 @@ pub(super) struct Run {
     pub cancel: CancelToken,
     pub guardian: Arc<Guardian>,
     pub processes: Arc<Processes>,
+    pub leftovers: Leftovers,
     pub scratch: Scratch,
     pub logs: PathBuf,
     pub journal: Journal,
@@ -60,6 +62,7 @@ impl Run {
             cancel: supervision.cancel.clone(),
             guardian: supervision.guardian.clone(),
             processes,
+            leftovers: Leftovers::default(),
             scratch: Scratch::at(home.tmp().join(header.run.to_string())),
             logs: header.logs,
             journal,

@@ -197,6 +197,10 @@ impl<'a> StepRunner<'a> {
         let mut attempt = 1;
         loop {
             let Err(mut cause) = self.attempt(&self.with_captures(scope), step, kind, attempt) else { return Ok(()) };
+            if self.clear_way_for_cleanup(step, &cause) {
+                attempt += 1;
+                continue;
+            }
             if attempt > step.retries || self.must_stop() {
                 return Err(cause);
             }
@@ -210,6 +214,18 @@ impl<'a> StepRunner<'a> {
                 return Err(cause);
             }
         }
+    }
+
+    /// Leftovers are ended only when a cleanup step has failed, since cleanup may want to stop a server properly.
+    /// Says whether another attempt is worth making.
+    fn clear_way_for_cleanup(&self, step: &Step, cause: &Cause) -> bool {
+        let may_be_blocked = self.mode.is_cleanup() && cause.outcome == Outcome::Failed && step.allow_failure.is_none();
+        let has_ended_any = may_be_blocked && self.run.leftovers.end_nearest(&self.label);
+        if has_ended_any {
+            let command = &cause.command;
+            self.run.events.info(format!("ended what earlier steps had left running, to try `{command}` again"));
+        }
+        has_ended_any
     }
 
     /// A cancel and the gate's timeout rule out any further attempt, whatever `retries` and `allow-failure` say.
@@ -266,7 +282,9 @@ impl<'a> StepRunner<'a> {
             if container_may_be_down && let Some(container) = &scope.environment.container {
                 container.revive(context)?;
             }
-            actions::perform(context, &step.action, self.pre_commit)
+            let report = actions::perform(context, &step.action, self.pre_commit)?;
+            self.run.leftovers.note(&self.label, context.owner);
+            Ok(report)
         });
         self.last_attempt_failed = ended.result.is_err();
         if let Some(container) = &container {

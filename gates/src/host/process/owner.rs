@@ -142,6 +142,13 @@ impl Owner {
         }
     }
 
+    pub(crate) fn has_processes(&self) -> bool {
+        match &*lock(&self.state) {
+            TreeState::Open(tree) => !sys::Members::of(vec![tree.clone()], None).alive().is_empty(),
+            TreeState::Unused | TreeState::Ended => false,
+        }
+    }
+
     /// Asks the processes to end, and kills those that do not. A second caller waits for the first.
     pub fn end(&self) {
         let mut state = lock(&self.state);
