@@ -36,10 +36,12 @@ is_current() {
 project() {
   folder=$1 binary=$2 cargo=$3
   shift 3
-  set -- -C "$PWD" hook run --project "$folder" "$name" -- "$@"
+  set -- hook run --project "$folder" "$name" -- "$@"
   stale=
   [ -z "$cargo" ] || is_current "$binary" || stale=yes
   if [ -n "$stale" ] && [ -f "$folder/.config/gates.toml" ]; then
+    # Git for Windows' sh does not always turn /c/ into C:/ for a program, so it is asked for that spelling.
+    set -- -C "$(pwd -W 2>/dev/null || pwd)" "$@"
     # By `pwd`, since the colon of C:/ would split PATH.
     printf %s "$input" | (cd "$folder" && PATH="$(cd "${cargo%/*}" && pwd):$PATH" "$cargo" xtask "$@")
   elif [ -x "$binary" ]; then
