@@ -11,6 +11,9 @@ use super::hook::Hook;
 use super::tree::Tree;
 use crate::Checked;
 
+/// It rises when a check comes to fail a file that it used to pass.
+const CHECK_RULES: &str = "2";
+
 /// One run of the action.
 pub struct HookRun<'a> {
     pub context: &'a Context<'a>,
@@ -23,7 +26,12 @@ pub struct HookRun<'a> {
 impl HookRun<'_> {
     /// The cache of files that passed. `key` covers the hook's settings, so a changed hook gets an empty cache.
     pub fn open_cache<T: Cached>(&self, key: &str) -> StatCache<T> {
-        let key = gates::host::hash::of_texts([env!("CARGO_PKG_VERSION"), &files::slashed(&self.tree.base), key]);
+        let key = gates::host::hash::of_texts([
+            env!("CARGO_PKG_VERSION"),
+            CHECK_RULES,
+            &files::slashed(&self.tree.base),
+            key,
+        ]);
         StatCache::open(&self.context.home.checkout(self.context.root()).join(format!("clean-{key}")))
     }
 

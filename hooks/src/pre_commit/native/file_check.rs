@@ -9,6 +9,7 @@ use gates::host::git::Repo;
 use super::check::{Endings, FileCheck};
 use super::content::FileContent;
 use super::problem::Problem;
+use super::search::Grep;
 use super::whitespace::{self, Fix};
 use super::{json, markup, search, yaml};
 use crate::pre_commit::tree::TrackedFile;
@@ -85,9 +86,8 @@ impl FileChecker<'_> {
             FileCheck::MergeConflict { .. } => {
                 Ok(CheckResult { problems: search::conflict_markers(content)?, fix: None })
             }
-            FileCheck::Grep { regex, multiline, negate } => {
-                let problems = search::grep(content, regex, *multiline, *negate, self.cancel)?;
-                Ok(CheckResult { problems, fix: None })
+            &FileCheck::Grep { ref regex, multiline, negate } => {
+                self.grep(Grep { regex, multiline, negate, as_lf: false })
             }
             FileCheck::Json => self.json(),
             FileCheck::Toml => self.parse_whole(markup::toml),
@@ -143,6 +143,18 @@ impl FileChecker<'_> {
             return Ok(CheckResult::unfixable(problem));
         }
         Ok(CheckResult::fixable(problem, Fix::Endings(wanted)))
+    }
+
+    fn grep(&mut self, grep: Grep) -> io::Result<CheckResult<'static>> {
+        let mut problems = grep.run(self.content, self.cancel)?;
+        if self.content.find(|piece| Ok(memchr::memchr(b'\r', piece.bytes)))?.is_some() {
+            let as_stored = Grep { as_lf: true, ..grep }.run(self.content, self.cancel)?;
+            // Asking git starts a process, so it is asked only where its answer matters.
+            if as_stored.len() != problems.len() && self.git_stores_lf()? {
+                problems = as_stored;
+            }
+        }
+        Ok(CheckResult { problems, fix: None })
     }
 
     fn json(&self) -> io::Result<CheckResult<'static>> {

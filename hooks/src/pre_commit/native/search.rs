@@ -1,5 +1,6 @@
 //! The checks that search a file's text: conflict markers, private keys and pygrep.
 
+use std::borrow::Cow;
 use std::io;
 use std::sync::LazyLock;
 
@@ -85,35 +86,49 @@ pub fn private_key(content: &FileContent) -> io::Result<Option<usize>> {
     found.map(|offset| content.line_at(offset)).transpose()
 }
 
-pub fn grep(
-    content: &FileContent,
-    regex: &ContentRegex,
-    multiline: bool,
-    negate: bool,
-    cancel: &CancelToken,
-) -> io::Result<Vec<Problem>> {
-    let matches = if multiline {
-        grep_whole_file(content, regex, cancel)?
-    } else {
-        let limit = if negate { 1 } else { MAX_PROBLEMS_IN_A_FILE };
-        check_lines(content, limit, |line, _| Ok(regex.find(line, cancel)?.map(|_| shown(line))))?
-    };
-    if !negate {
-        return Ok(matches);
-    }
-    if matches.is_empty() {
-        return Ok(vec![Problem::in_file("the required pattern is missing")]);
-    }
-    Ok(Vec::new())
+/// A pygrep hook.
+pub struct Grep<'a> {
+    pub regex: &'a ContentRegex,
+    pub multiline: bool,
+    pub negate: bool,
+    /// The pattern sees each CRLF as LF.
+    pub as_lf: bool,
 }
 
-/// Reports only the first match, by the line on which it starts.
-fn grep_whole_file(content: &FileContent, regex: &ContentRegex, cancel: &CancelToken) -> io::Result<Vec<Problem>> {
-    let text = content.slice(0, u64::MAX)?;
-    let Some(at) = regex.find(&text, cancel)? else { return Ok(Vec::new()) };
-    let line_start = memchr::memrchr(b'\n', &text[..at]).map_or(0, |end| end + 1);
-    let (_, line) = lines(&text[line_start..]).next().unwrap_or_default();
-    Ok(vec![Problem::at(line_at(&text, at), shown(line))])
+impl Grep<'_> {
+    pub fn run(&self, content: &FileContent, cancel: &CancelToken) -> io::Result<Vec<Problem>> {
+        let matches = if self.multiline {
+            self.in_whole_file(content, cancel)?
+        } else {
+            let limit = if self.negate { 1 } else { MAX_PROBLEMS_IN_A_FILE };
+            check_lines(content, limit, |line, _| Ok(self.regex.find(&self.seen(line), cancel)?.map(|_| shown(line))))?
+        };
+        if !self.negate {
+            return Ok(matches);
+        }
+        if matches.is_empty() {
+            return Ok(vec![Problem::in_file("the required pattern is missing")]);
+        }
+        Ok(Vec::new())
+    }
+
+    /// Reports only the first match, by the line on which it starts.
+    fn in_whole_file(&self, content: &FileContent, cancel: &CancelToken) -> io::Result<Vec<Problem>> {
+        let bytes = content.slice(0, u64::MAX)?;
+        let text = self.seen(&bytes);
+        let Some(at) = self.regex.find(&text, cancel)? else { return Ok(Vec::new()) };
+        let line_start = memchr::memrchr(b'\n', &text[..at]).map_or(0, |end| end + 1);
+        let (_, line) = lines(&text[line_start..]).next().unwrap_or_default();
+        Ok(vec![Problem::at(line_at(&text, at), shown(line))])
+    }
+
+    fn seen<'t>(&self, text: &'t [u8]) -> Cow<'t, [u8]> {
+        if !self.as_lf {
+            return text.into();
+        }
+        let starts_crlf = |at: usize| text[at..].starts_with(b"\r\n");
+        (0..text.len()).filter(|&at| !starts_crlf(at)).map(|at| text[at]).collect()
+    }
 }
 
 fn shown(line: &[u8]) -> String {
