@@ -12,7 +12,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use crate::config::{Action, Templated, action_table};
-use crate::host::files;
+use crate::host::{files, letter_case};
 use crate::shell;
 use crate::step::{Context, Failure, PreCommitAction, StepReport};
 
@@ -23,6 +23,7 @@ macro_rules! define_perform {
             action: &Action,
             pre_commit: Option<&PreCommitAction>,
         ) -> Result<StepReport, Failure> {
+            letter_case::check(context.root(), context.scope.dir())?;
             let os = context.scope.facts().os;
             match action {
                 Action::Run(command) => return shell::run(context, command.require(os)?),
@@ -56,6 +57,7 @@ fn expand_from(context: &Context, from: &Templated) -> Result<Vec<PathBuf>, Fail
             return Err(Failure::Error(format!("nothing matches `{text}` in {}{note}", context.shown(dir))));
         }
         for path in found.into_iter().map(|path| files::normalize(&dir.join(path))) {
+            letter_case::check(context.root(), &path)?;
             if seen.insert(path.clone()) {
                 paths.push(path);
             }

@@ -16,7 +16,7 @@ use super::glob::{self, Pattern};
 use super::ignored::Rules;
 use super::process::Owner;
 use super::stamp::{Kind, Stamp};
-use super::{git, threads};
+use super::{git, letter_case, threads};
 
 /// A path from the root, with `/`, and its stamp.
 pub type Stamped = (Vec<u8>, Stamp);
@@ -184,6 +184,10 @@ impl FileSet {
     fn list(&self, rules_at_top: Option<&Arc<Rules>>, cancel: &CancelToken) -> io::Result<Matches> {
         let mut matches = Matches::default();
         for start in &self.starts {
+            if letter_case::check(&self.root, &start.path).is_err() {
+                matches.unmatched.push(start.written.clone());
+                continue;
+            }
             let name = name_of(&start.path, &self.root).into_bytes();
             let folders_too = rules_at_top.is_none();
             let walk = FolderWalk { set: self, start, folders_too, cancel, matched: AtomicBool::new(false) };

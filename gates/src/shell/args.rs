@@ -67,7 +67,8 @@ impl Shell<'_> {
         };
         let ends_with = |path: &Path, end: &str| files::slashed(path).ends_with(end);
         let target = self.dir().join(last);
-        let into_folder = target.is_dir();
+        // On Windows, `mv a A` finds the source again.
+        let into_folder = target.is_dir() && self.check_case(last).is_ok();
         if !into_folder && (sources.len() > 1 || (ends_with(last, "/") && !self.dir().join(sources[0]).is_dir())) {
             return Err(io::Error::other(format!("{} is not a folder", last.display())));
         }

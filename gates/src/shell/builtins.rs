@@ -26,6 +26,11 @@ impl Shell<'_> {
             self.refuse_empty_values(name, arguments)?;
         }
         let args = self.builtin_args(builtin, name, arguments)?;
+        let failed = |io: &Streams, error: io::Error| {
+            io.print_error(format!("{name}: {error}"));
+            ShellError::exit_code(1)
+        };
+        self.check_case_of_operands(builtin, &args).map_err(|error| failed(io, error))?;
         let result = match builtin {
             Builtin::True => Ok(()),
             Builtin::False => return Err(ShellError::exit_code(1)),
@@ -43,10 +48,7 @@ impl Shell<'_> {
             Builtin::Touch => self.touch(&args),
         };
         self.context.cancel().check()?;
-        result.map_err(|error| {
-            io.print_error(format!("{name}: {error}"));
-            ShellError::exit_code(1)
-        })
+        result.map_err(|error| failed(io, error))
     }
 
     fn exit(&self, args: &BuiltinArgs) -> ShellError {

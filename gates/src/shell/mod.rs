@@ -4,6 +4,7 @@ mod args;
 mod builtins;
 mod container;
 mod copy;
+mod letter_case;
 mod redirect;
 mod remove;
 mod test_builtin;
@@ -276,7 +277,7 @@ impl Shell<'_> {
         for argument in arguments {
             words.extend(self.glob(argument)?);
         }
-        match Command::find(&words[0], self.dir(), env) {
+        match self.check_case_of_command(&words).and_then(|()| Command::find(&words[0], self.dir(), env)) {
             Ok(command) => self.run_program(&command.args(&words[1..]), io),
             Err(error) => {
                 io.print_error(&error);

@@ -16,7 +16,9 @@ impl Shell<'_> {
             Redirect::Merge(Stream::Out) => io.stderr.try_clone(),
             Redirect::Read(file) => {
                 let name = self.expand_one(file)?.text();
-                self.open(&name, File::options().read(true)).at("read", name.as_ref())
+                self.check_case(&name)
+                    .and_then(|()| self.open(&name, File::options().read(true)))
+                    .at("read", name.as_ref())
             }
             Redirect::Write { append, file, .. } => self.open_output(&self.expand_one(file)?.text(), *append, io),
         };
@@ -45,6 +47,7 @@ impl Shell<'_> {
             "/dev/null" => return File::options().write(true).open(files::NULL_DEVICE),
             _ => {}
         }
+        self.check_case_of_folder(name)?;
         // Git for Windows' programs cannot write through an append-only handle, so Windows seeks instead.
         let append_only = append && Os::HERE == Os::Linux;
         let mut options = File::options();

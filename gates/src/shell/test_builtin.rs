@@ -34,7 +34,7 @@ impl Shell<'_> {
         let path = self.dir().join(operand);
         let holds = match operator.to_str()? {
             "-z" => return Some(operand.is_empty()),
-            "-n" => true,
+            "-n" => return Some(!operand.is_empty()),
             "-e" => path.exists(),
             "-f" => path.is_file(),
             "-d" => path.is_dir(),
@@ -43,7 +43,7 @@ impl Shell<'_> {
             "-x" => path.is_dir() || lookup::program(&path, self.dir(), &self.env).is_some(),
             _ => return None,
         };
-        Some(holds && !operand.is_empty())
+        Some(holds && !operand.is_empty() && self.check_case(operand).is_ok())
     }
 }
 

@@ -11,6 +11,7 @@ use crate::config::{Archive, ArchiveFormat, Problem};
 use crate::events::Event;
 use crate::host::files::{self, At};
 use crate::host::hash;
+use crate::host::letter_case;
 use crate::step::{Context, Failure};
 
 enum EntryKind {
@@ -41,6 +42,7 @@ pub(super) fn run(context: &Context, archive: &Archive) -> Result<(), Failure> {
             context.shown(&to)
         )));
     }
+    letter_case::check(context.root(), &from)?;
     let entries = entries(context, &from)?;
     files::create_parent(&to)?;
     let out = context.scratch.create_file(&to)?;

@@ -12,7 +12,7 @@ use self::bundler::Bundler;
 use crate::config::Bundle;
 use crate::eval::Cuda;
 use crate::host::binary::BinaryFormat;
-use crate::host::{Os, files, glob};
+use crate::host::{Os, files, glob, letter_case};
 use crate::step::{Context, Failure};
 
 pub(super) fn run(context: &Context, bundle: &Bundle) -> Result<(), Failure> {
@@ -22,7 +22,9 @@ pub(super) fn run(context: &Context, bundle: &Bundle) -> Result<(), Failure> {
     for pattern in scope.optional_texts(bundle.exclude.as_ref())? {
         excluded.push(lowercase_matcher(&pattern)?);
     }
-    let dir = files::canonical(&scope.path(&bundle.dir)?)?;
+    let dir = scope.path(&bundle.dir)?;
+    letter_case::check(context.root(), &dir)?;
+    let dir = files::canonical(&dir)?;
     let mut bundler = Bundler::scan(context, &dir, &search)?;
 
     let mut missing = Vec::new();

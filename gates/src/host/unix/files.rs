@@ -1,6 +1,6 @@
 //! Modes, links and stamps.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Metadata, Permissions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -54,6 +54,11 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
 
 pub fn is_private_dir(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|meta| meta.is_dir() && meta.mode() & 0o077 == 0)
+}
+
+/// The last part of the path, as its folder lists it.
+pub fn name_on_disk(path: &Path) -> Option<OsString> {
+    path.symlink_metadata().ok().and(path.file_name()).map(ToOwned::to_owned)
 }
 
 /// A path as git spells it.

@@ -1,19 +1,21 @@
 //! Modes, links and stamps.
 
+use std::ffi::OsString;
 use std::fs::{self, File, Metadata};
 use std::io;
+use std::os::windows::ffi::{OsStrExt, OsStringExt};
 use std::os::windows::fs::{FileTypeExt, OpenOptionsExt};
 use std::os::windows::io::AsRawHandle;
 use std::path::{Path, PathBuf};
 
 use windows_sys::Win32::Foundation::{
     ERROR_ACCESS_DENIED, ERROR_DIR_NOT_EMPTY, ERROR_LOCK_VIOLATION, ERROR_PRIVILEGE_NOT_HELD, ERROR_SHARING_VIOLATION,
-    ERROR_USER_MAPPED_FILE,
+    ERROR_USER_MAPPED_FILE, INVALID_HANDLE_VALUE,
 };
 use windows_sys::Win32::Storage::FileSystem::{
     BY_HANDLE_FILE_INFORMATION, FILE_BASIC_INFO, FILE_FLAG_BACKUP_SEMANTICS, FILE_FLAG_OPEN_REPARSE_POINT,
-    FILE_READ_ATTRIBUTES, FILE_WRITE_ATTRIBUTES, FileBasicInfo, GetFileInformationByHandle,
-    GetFileInformationByHandleEx,
+    FILE_READ_ATTRIBUTES, FILE_WRITE_ATTRIBUTES, FileBasicInfo, FindClose, FindFirstFileW, GetFileInformationByHandle,
+    GetFileInformationByHandleEx, WIN32_FIND_DATAW,
 };
 
 use crate::host::stamp::{Kind, Stamp};
@@ -82,6 +84,21 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
 /// Nothing tells one from another folder.
 pub fn is_private_dir(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|meta| meta.is_dir())
+}
+
+/// The last part of the path, as its folder lists it.
+pub fn name_on_disk(path: &Path) -> Option<OsString> {
+    let wide: Vec<u16> = path.as_os_str().encode_wide().chain([0]).collect();
+    let mut found = WIN32_FIND_DATAW::default();
+    // SAFETY: `wide` ends with a NUL, and the search is closed once.
+    unsafe {
+        let search = FindFirstFileW(wide.as_ptr(), &mut found);
+        if search == INVALID_HANDLE_VALUE {
+            return None;
+        }
+        FindClose(search);
+    }
+    found.cFileName.split(|&unit| unit == 0).next().map(OsString::from_wide)
 }
 
 /// A path as git spells it.

@@ -1,0 +1,58 @@
+//! Reporting the paths in a command that only Windows would find.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::Path;
+
+use super::Shell;
+use super::args::BuiltinArgs;
+use crate::host::letter_case;
+use crate::syntax::builtin::Builtin;
+
+impl Shell<'_> {
+    pub(super) fn check_case(&self, name: impl AsRef<Path>) -> io::Result<()> {
+        letter_case::check(self.context.root(), &self.dir().join(name))
+    }
+
+    /// For a file that is to be written. Linux would make one of that name, but needs its folder.
+    pub(super) fn check_case_of_folder(&self, name: impl AsRef<Path>) -> io::Result<()> {
+        self.check_case(name.as_ref().parent().unwrap_or("".as_ref()))
+    }
+
+    /// Fails where the built-in would on Linux, and warns where it would do something else there.
+    pub(super) fn check_case_of_operands(&self, builtin: Builtin, args: &BuiltinArgs) -> io::Result<()> {
+        let Some((last, others)) = args.operands.split_last() else { return Ok(()) };
+        match builtin {
+            Builtin::Rm if args.has("f") => self.warn_of_case(args.operands.iter()),
+            Builtin::Mkdir => self.warn_of_case(args.operands.iter()),
+            Builtin::Rm | Builtin::Cd | Builtin::Cat => {
+                args.operands.iter().try_for_each(|name| self.check_case(name))?
+            }
+            Builtin::Touch => args.operands.iter().try_for_each(|name| self.check_case_of_folder(name))?,
+            Builtin::Cp | Builtin::Mv => {
+                others.iter().try_for_each(|name| self.check_case(name))?;
+                let corrects_name =
+                    matches!(builtin, Builtin::Mv) && matches!(others, [source] if source.eq_ignore_ascii_case(last));
+                if self.dir().join(last).is_dir() && !corrects_name {
+                    self.check_case(last)?;
+                }
+                self.check_case_of_folder(last)?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Only the program knows which of its arguments are paths, so those that look like one get a warning.
+    pub(super) fn check_case_of_command(&self, words: &[OsString]) -> io::Result<()> {
+        let looks_like_path = |word: &&OsString| word.to_string_lossy().contains(['/', '\\', '.']);
+        self.warn_of_case(words[1..].iter().filter(looks_like_path));
+        if words[0].to_string_lossy().contains(std::path::is_separator) { self.check_case(&words[0]) } else { Ok(()) }
+    }
+
+    fn warn_of_case<'n>(&self, mut names: impl Iterator<Item = &'n OsString>) {
+        if let Some(mistake) = names.find_map(|name| self.check_case(name).err()) {
+            self.context.events.warn(format!("{}: {mistake}", self.context.label));
+        }
+    }
+}
