@@ -7,6 +7,8 @@ use crate::host::Os;
 use crate::host::env::Env;
 use crate::host::files::At;
 
+pub(super) const SHORT_KEY_DIGITS: usize = 8;
+
 #[derive(Clone, Debug)]
 pub struct Home(PathBuf);
 
@@ -76,8 +78,21 @@ impl Home {
         self.0.join("results")
     }
 
-    pub fn snapshots(&self) -> PathBuf {
+    /// The folder that holds the snapshot of `source`. On Windows its path is as short as can be, since many
+    /// programs there cannot open one of over 260 characters.
+    pub fn snapshot(&self, source: &Path) -> PathBuf {
+        match Os::HERE {
+            Os::Linux => self.snapshots().join(key_of(source)),
+            Os::Windows => self.short_snapshots().join(&key_of(source)[..SHORT_KEY_DIGITS]),
+        }
+    }
+
+    pub(super) fn snapshots(&self) -> PathBuf {
         self.0.join("snapshots")
+    }
+
+    pub(super) fn short_snapshots(&self) -> PathBuf {
+        self.0.join("s")
     }
 
     /// A file for each remembered pass of a gate on a tree.

@@ -91,7 +91,9 @@ fn is_needed(home: &Home, section: Section, item: &Path) -> io::Result<bool> {
         // Cleanup may use any tool or folder, and a dead run holds no lock on them.
         Section::Tools | Section::Dirs => Lock::open_existing(path).and_then(|lock| lock.try_share()).unwrap_or(false),
         Section::Tmp => journal.run.to_string() == name,
-        Section::Logs | Section::Snapshots | Section::Checkouts => journal.origin == name || journal.root == name,
+        Section::Logs | Section::Snapshots | Section::Checkouts => {
+            journal.origin.starts_with(&*name) || journal.root.starts_with(&*name)
+        }
         Section::Results
         | Section::Reads
         | Section::Compiler

@@ -5,7 +5,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::home::Home;
+use super::home::{Home, SHORT_KEY_DIGITS};
 use super::journal_name::JournalName;
 use super::lock;
 use crate::host::files;
@@ -82,7 +82,10 @@ impl Section {
 
     /// What xtask has put there.
     pub fn items(self, home: &Home) -> Vec<PathBuf> {
-        let entries = files::list(&self.folder(home)).unwrap_or_default();
+        let mut entries = files::list(&self.folder(home)).unwrap_or_default();
+        if self == Section::Snapshots {
+            entries.extend(files::list(&home.short_snapshots()).unwrap_or_default());
+        }
         entries.iter().map(std::fs::DirEntry::path).filter(|path| self.is_own(path)).collect()
     }
 
@@ -105,7 +108,8 @@ impl Section {
             Section::Tools if name == "conda-packages" => is_locked_folder() || path.join("pkgs/urls.txt").is_file(),
             Section::Tools => is_hex(key, 16) && is_locked_folder(),
             Section::Hooks => matches!(kind, "repo" | "python" | "prek") && is_hex(key, 16) && is_locked_folder(),
-            Section::Snapshots | Section::Checkouts => is_hex(name, 16) && is_locked_folder(),
+            Section::Snapshots => (is_hex(name, 16) || is_hex(name, SHORT_KEY_DIGITS)) && is_locked_folder(),
+            Section::Checkouts => is_hex(name, 16) && is_locked_folder(),
             Section::Logs => is_hex(name, 16) && holds_only_runs(path),
             Section::Tmp => RunId::parse(name).is_some() && files::is_private_dir(path),
             Section::Journals => JournalName::parse(&name.replace(".damaged", ".jsonl")).is_some(),

@@ -17,7 +17,7 @@ use gates::host::files::{self, At};
 use gates::host::git::{self, Repo};
 use gates::host::hash;
 use gates::plan::Plan;
-use gates::store::{self, Home};
+use gates::store::Home;
 use serde::{Deserialize, Serialize};
 
 pub use self::hook_step::HookSteps;
@@ -31,12 +31,12 @@ pub enum Content {
 /// The top of a project's snapshot. Each project has its own, so the lock on its root covers it all; and one for
 /// each content, so that a commit never waits for a push.
 pub fn folder(home: &Home, repo: &Repo, root: &Path, content: Content) -> PathBuf {
-    let key = match content {
-        Content::Commit => store::key_of(root),
-        Content::Index => store::key_of(&root.join(".git/index")),
+    let holder = match content {
+        Content::Commit => home.snapshot(root),
+        Content::Index => home.snapshot(&root.join(".git/index")),
     };
     // Builds put the folder's name into packages, so it keeps the checkout's.
-    home.snapshots().join(key).join(repo.top.file_name().unwrap_or("root".as_ref()))
+    holder.join(repo.top.file_name().unwrap_or("root".as_ref()))
 }
 
 /// What a snapshot's leftovers were built for.

@@ -10,7 +10,7 @@ use super::settings::Borrowed;
 use super::{Backend, PROMISORS, Repo, folders};
 use crate::host::env::Env;
 use crate::host::files::{self, At};
-use crate::host::hash;
+use crate::host::{Os, hash};
 
 /// No hook of the user's may run in the copy. What is borrowed is kept apart, so that it can be renewed.
 const OWN_SETTINGS: &str = "[include]\n\tpath = borrowed\n[core]\n\thooksPath = no-hooks\n\tfsmonitor = false\n\tsparseCheckout = false\n[gc]\n\tauto = 0\n";
@@ -84,6 +84,10 @@ impl Repo {
         let mut borrowed = Borrowed::from_repository(git)?;
         let storage = self.common_dir.join(self.setting("lfs.storage")?.unwrap_or_else(|| "lfs".to_owned()));
         borrowed.add("lfs.storage", &files::slashed(&storage));
+        // The copy's paths may be longer than the checkout's.
+        if Os::HERE == Os::Windows {
+            borrowed.add("core.longpaths", "true");
+        }
 
         // A filter's command may hold a key too, so nobody may read the copy who cannot read the original.
         let (original, path) = (self.common_dir.join("config"), git_dir.join("borrowed"));

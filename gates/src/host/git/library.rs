@@ -45,7 +45,8 @@ impl Library {
     }
 
     pub fn init(folder: &Path) -> io::Result<()> {
-        Repository::init(folder).map(drop).map_err(io::Error::other).at("create a repository in", folder)
+        let made = Repository::init(folder).and_then(|repo| repo.config()?.set_bool("core.longpaths", true));
+        made.map_err(io::Error::other).at("create a repository in", folder)
     }
 
     fn with<T>(&self, work: impl FnOnce(&Repository) -> Result<T, git2::Error>) -> io::Result<T> {
