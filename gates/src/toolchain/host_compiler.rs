@@ -50,6 +50,11 @@ impl Limits {
     }
 }
 
+/// The values of `_MSC_VER` that a toolkit takes.
+pub(super) fn accepted_msvc(nvcc: &Path) -> Option<RangeInclusive<u64>> {
+    Limits::of_toolkit(nvcc)?.msvc
+}
+
 fn number_after(line: &str, text: &str) -> Option<u64> {
     let rest = line.split_once(text)?.1.trim_start();
     rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()

@@ -77,8 +77,10 @@ impl ToolProbe {
             in_use: Vec::new(),
         };
         let config = &scope.config;
+        // Also when only gates without CUDA run, so that all gates get one compiler.
+        let chooses_msvc = Os::HERE == Os::Windows && names.contains(&"msvc") && config.tools.get("cuda").is_some();
         // First, since the others' conditions may ask about it.
-        if names.contains(&"cuda") || config.may_use("cuda") {
+        if names.contains(&"cuda") || config.may_use("cuda") || chooses_msvc {
             probe.look_for(scope, "cuda", config.tools.get("cuda").unwrap_or(&Tool::default()))?;
             let will_be_installed = names.contains(&"cuda") && probe.missing.iter().any(MissingTool::installs_itself);
             probe.facts.cuda = match probe.facts.tools.get("cuda") {
@@ -107,7 +109,10 @@ impl ToolProbe {
         let Some(wanted) = Wanted::of(scope, name, tool, &self.home)? else { return Ok(()) };
         let is_installed = wanted.source.as_ref().is_some_and(|source| self.open_installed(source));
         let found = match name {
-            "msvc" => msvc::find(&wanted.range, &wanted.env),
+            "msvc" => {
+                let nvcc = self.facts.tools.get("cuda").filter(|_| scope.config.tools.get("cuda").is_some());
+                msvc::find(&wanted.range, nvcc.map(|nvcc| &*nvcc.program), &wanted.env, &wanted.dir, &self.owner)
+            }
             _ => self.first_in_range(&wanted, wanted.candidates(is_installed)),
         };
         match found {
