@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 
 use super::download::download;
 use super::missing::MissingTool;
-use super::python;
 use super::source::{OWN_PROGRAMS, Origin, ToolSource};
+use super::{conda, python};
 use crate::host::Os;
 use crate::host::files::{self, At};
 use crate::host::process::Command;
 use crate::shell;
 use crate::step::{Context, Failure};
-use crate::store::{InUse, InstallDir};
+use crate::store::InstallDir;
 
 /// Installs the tools that have a source. Keep the result until they have been probed again, or a prune may
 /// remove them in between.
@@ -70,43 +70,8 @@ fn from_pypi(context: &Context, packages: &[String], folder: &Path) -> Result<()
 }
 
 fn from_conda(context: &Context, packages: &[String], folder: &Path) -> Result<(), Failure> {
-    let found = ["micromamba", "mamba", "conda"].into_iter().find_map(|name| context.command(name).ok());
-    let Some(mut installer) = found else {
-        let message = "installing from conda-forge needs micromamba, mamba or conda on PATH";
-        return Err(Failure::CannotStart(message.to_owned()));
-    };
-    let downloads = context.home.tools().join("conda-packages");
-    let _in_use = InUse::share(&downloads, context.cancel())?;
-    if context.env.get("MAMBA_ROOT_PREFIX").is_none() {
-        installer = installer.env("MAMBA_ROOT_PREFIX", downloads);
-    }
-    context.say(&format!("installing from conda-forge: {}", packages.join(" ")));
-    let create = ["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"];
-    context.run_quietly(&installer.args(create).arg(folder).args(packages))?;
-    Ok(expose(folder, &programs_of(folder, packages)?)?)
-}
-
-/// What conda records of each package that it has installed.
-#[derive(serde::Deserialize)]
-struct CondaRecord {
-    name: String,
-    files: Vec<PathBuf>,
-}
-
-/// The programs of the packages that were asked for, and not those of their dependencies.
-fn programs_of(prefix: &Path, packages: &[String]) -> io::Result<Vec<PathBuf>> {
-    let names: Vec<&str> =
-        packages.iter().filter_map(|package| package.split(['=', '<', '>', '!', ' ', '[']).next()).collect();
-    let mut programs = Vec::new();
-    for entry in files::list(&prefix.join("conda-meta"))? {
-        let bytes = std::fs::read(entry.path()).unwrap_or_default();
-        let Ok(record) = serde_json::from_slice::<CondaRecord>(&bytes) else { continue };
-        if names.contains(&record.name.as_str()) {
-            let in_bin = record.files.iter().filter(|file| file.parent() == Some("bin".as_ref()));
-            programs.extend(in_bin.map(|file| prefix.join(file)));
-        }
-    }
-    Ok(programs)
+    conda::create(context, packages, folder)?;
+    Ok(expose(folder, &conda::programs_of(folder, packages)?)?)
 }
 
 fn expose(folder: &Path, programs: &[PathBuf]) -> io::Result<()> {

@@ -1,6 +1,7 @@
 //! Finds out what a plan needs to know about the host, and installs the tools that it lacks.
 
 mod ci_ref;
+mod conda;
 mod cuda;
 mod download;
 mod facts;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::python;
+use super::{conda, python};
 use crate::config::{Templated, Tool};
 use crate::eval::{EvalError, Scope};
 use crate::host::{Os, files, hash};
@@ -87,9 +87,7 @@ impl ToolSource {
     /// The program, once it is installed.
     pub fn find(&self, program: &str) -> Option<Candidate> {
         let path = match self.origin {
-            Origin::Conda(_) if Os::HERE == Os::Windows => {
-                ["Library/bin", "Scripts", "bin"].map(|inside| self.folder.join(inside)).to_vec()
-            }
+            Origin::Conda(_) if Os::HERE == Os::Windows => conda::windows_path(&self.folder, program),
             Origin::Conda(_) if program == "nvcc" => vec![self.folder.join("bin")],
             Origin::Conda(_) | Origin::Pypi(_) => vec![self.folder.join(OWN_PROGRAMS)],
             Origin::Url { .. } => return find_below(&self.folder, program).map(Candidate::with_own_folder),
