@@ -10,6 +10,9 @@ use crate::host::env::Env;
 use crate::host::process::{Command, Owner, Stdio};
 use crate::host::{Os, files};
 
+/// From CUDA 13 on, the DLLs are not in `bin`: the installer uses the first of these, and the wheels the second.
+pub(crate) const DLL_FOLDERS: [&str; 2] = ["bin/x64", "bin/x86_64"];
+
 fn nvcc_under(root: &Path) -> [PathBuf; 2] {
     ["bin", "Library/bin"].map(|bin| root.join(bin).join(format!("nvcc{}", Os::HERE.exe_suffix())))
 }
@@ -78,11 +81,7 @@ pub fn tool_facts(nvcc: &Path, version: &Version, env: &Env) -> ToolFacts {
     if !is_first {
         path.extend(nvcc.parent().map(Path::to_owned));
     }
-    // CUDA 13 moved its DLLs to bin\x64.
-    let libraries = nvcc.with_file_name("x64");
-    if libraries.is_dir() {
-        path.push(libraries);
-    }
+    path.extend(DLL_FOLDERS.iter().map(|name| root_of(nvcc).join(name)).filter(|folder| folder.is_dir()));
     ToolFacts { version: Some(version.to_string()), program: nvcc.to_owned(), path, env: variables }
 }
 

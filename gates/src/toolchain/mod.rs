@@ -16,6 +16,7 @@ mod tools;
 mod version;
 
 pub(crate) use ci_ref::EVENTS_AFTER_A_FORK;
+pub(crate) use cuda::DLL_FOLDERS as CUDA_DLL_FOLDERS;
 pub use cuda::gpus;
 pub use facts::{facts, jobs};
 pub use install::{install, install_from_pypi, run_install_command};

@@ -89,6 +89,10 @@ impl ToolSource {
         let path = match self.origin {
             Origin::Conda(_) if Os::HERE == Os::Windows => conda::windows_path(&self.folder, program),
             Origin::Conda(_) if program == "nvcc" => vec![self.folder.join("bin")],
+            // NVIDIA's wheels put a whole toolkit into site-packages/nvidia/cu13.
+            Origin::Pypi(_) if program == "nvcc" => {
+                return find_below(&self.folder, "bin/nvcc").map(Candidate::with_own_folder);
+            }
             Origin::Conda(_) | Origin::Pypi(_) => vec![self.folder.join(OWN_PROGRAMS)],
             Origin::Url { .. } => return find_below(&self.folder, program).map(Candidate::with_own_folder),
         };

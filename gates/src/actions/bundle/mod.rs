@@ -14,6 +14,7 @@ use crate::eval::Cuda;
 use crate::host::binary::BinaryFormat;
 use crate::host::{Os, files, glob, letter_case};
 use crate::step::{Context, Failure};
+use crate::toolchain::CUDA_DLL_FOLDERS;
 
 pub(super) fn run(context: &Context, bundle: &Bundle) -> Result<(), Failure> {
     let scope = context.scope;
@@ -58,7 +59,8 @@ fn search_folders(context: &Context, bundle: &Bundle) -> Result<Vec<PathBuf>, Fa
     };
     if let Some(root) = toolkit {
         let targets = format!("targets/{}-linux/lib", scope.facts().arch);
-        folders.extend(["lib64", &targets, "lib", "bin", "bin/x64"].map(|folder| Path::new(root).join(folder)));
+        let inside = ["lib64", &targets, "lib", "bin"].into_iter().chain(CUDA_DLL_FOLDERS);
+        folders.extend(inside.map(|folder| Path::new(root).join(folder)));
     }
     Ok(folders)
 }
