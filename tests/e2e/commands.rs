@@ -122,10 +122,9 @@ fn a_script_is_not_a_template_and_gets_values_through_env() {
     assert_eq!(Project::with_steps(step).output().trim(), "{{ 42 }}");
 }
 
-#[cfg(unix)]
 #[test]
 fn a_failing_line_fails_a_shell_script() {
-    let project = Project::with_steps("{ shell = 'bash', script = \"false | cat\\nhelper mark late\" }");
+    let project = Project::with_steps("{ shell = 'bash', script = \"false | helper upper\\nhelper mark late\" }");
     project.run("gate").exits(1);
     assert!(project.marks().is_empty());
 }

@@ -1,5 +1,4 @@
 //! What the hooks of a commit see, and what comes back from them.
-#![cfg(unix)]
 
 use crate::git_hooks::executable;
 use crate::pre_commit::{local, stock};
@@ -25,7 +24,7 @@ fn about_to_commit(config: &str, script: &str) -> Project {
 
 #[test]
 fn hooks_see_the_index_with_the_users_branch_settings_and_untracked_files() {
-    let script = "helper mark $(git branch --show-current) $(git config my.key) $(cat b .venv/bin/tool note) \
+    let script = "helper mark $(git branch --show-current) $(git config my.key) $(helper show b .venv/bin/tool note) \
                   $(git diff --cached --name-only) $(git status --porcelain .venv)";
     for (unstaged, in_snapshot) in [("1\n", false), ("unstaged\n", true)] {
         let project = about_to_commit(LINT, script);
@@ -38,7 +37,7 @@ fn hooks_see_the_index_with_the_users_branch_settings_and_untracked_files() {
 
 #[test]
 fn what_a_hook_fixes_generates_and_stages_is_committed() {
-    let script = "helper mark ran; sed -i s/ugly/tidy/ a; chmod +x a; mkdir -p new; echo 1 > new/file; echo 2 > x.gen\n\
+    let script = "helper mark ran; helper replace ugly tidy a; test x$OS = xWindows_NT || chmod +x a; helper mkdir new; echo 1 > new/file; echo 2 > x.gen\n\
                   git rm -q gone; git add a new note";
     for unstaged in ["1\n", "unstaged\n"] {
         let project = about_to_commit(LINT, script);
@@ -52,7 +51,7 @@ fn what_a_hook_fixes_generates_and_stages_is_committed() {
 
 #[test]
 fn a_fix_joins_unstaged_edits_to_other_lines_and_never_replaces_them() {
-    let project = about_to_commit(LINT, "sed -i s/ugly/tidy/ a");
+    let project = about_to_commit(LINT, "helper replace ugly tidy a");
     project.write("a", "ugly\n2\n3\n4\n").git("add a");
     project.write("a", "ugly\n2\n3\nmine\n").try_git("commit -m two").exits(1);
     assert_eq!(project.read("a"), "tidy\n2\n3\nmine\n");
@@ -65,7 +64,7 @@ fn a_fix_joins_unstaged_edits_to_other_lines_and_never_replaces_them() {
 #[test]
 fn other_steps_check_what_hooks_have_staged_and_get_no_untracked_file() {
     let steps = |steps: &str| LINT.replace("commit-msg = ['g']", "").replace("{ pre-commit = true }", steps);
-    let fixer = "test -e .venv/tool; sed -i s/ugly/tidy/ a; git add a";
+    let fixer = "test -e .venv/tool; helper replace ugly tidy a; git add a";
     let project = about_to_commit(&steps("{ pre-commit = true }, 'test ! -e .venv', 'helper require tidy a'"), fixer);
     project.write(".venv/tool", "").write("note", "").git("commit -m two");
 
@@ -187,6 +186,7 @@ fn a_message_hook_may_edit_the_message_and_no_tracked_file() {
     project.write(".pre-commit-config.yaml", hook("b")).try_git("commit -am three").exits(1);
 }
 
+#[cfg(unix)]
 #[test]
 fn a_hook_can_back_up_move_and_overwrite_untracked_files_without_losing_any() {
     let script = "sed -i.bak s/old/new/ small; mv note moved; git add moved\n\
@@ -208,7 +208,7 @@ fn a_hook_can_back_up_move_and_overwrite_untracked_files_without_losing_any() {
 
 #[test]
 fn hooks_see_the_users_line_ends_and_times_and_a_fix_comes_back() {
-    let project = about_to_commit(LINT, "test a -nt z; helper mark newer; sed -i 's/ugly$/tidy/' a");
+    let project = about_to_commit(LINT, "test a -nt z; helper mark newer; helper replace 'ugly\n' 'tidy\n' a");
     project.write_with_old_time("z", "").git("config core.autocrlf true; add z");
     project.git("config core.eol lf; config core.safecrlf false");
     project.write(".gitattributes", "hook -text\n").git("add .gitattributes");

@@ -1,5 +1,6 @@
 //! Repositories that libgit2 cannot open, or would misread. These need the git program.
-#![cfg(unix)]
+
+use gates::host::files::slashed;
 
 use crate::pre_commit::{local, with_hooks};
 use crate::support::Project;
@@ -85,7 +86,7 @@ fn partial_clone() {
     let project = history("");
     project.git(&format!(
         "config uploadpack.allowFilter true; clone --filter=blob:none 'file://{}' ../partial",
-        project.root.display()
+        slashed(&project.root)
     ));
     sees_the_right_files(&project, "../partial", ALL);
     project.run("-C ../partial gate --rev base").passes();
@@ -96,7 +97,7 @@ fn shallow_clone() {
     let project = history("");
     project.git(&format!(
         "clone --depth=1 'file://{}' ../shallow; -C ../shallow fetch --depth=1 origin tag base",
-        project.root.display()
+        slashed(&project.root)
     ));
     project.run("-C ../shallow gate --since base").passes().says("so all files are checked");
     project.run("-C ../shallow gate --rev HEAD").passes();

@@ -1,12 +1,13 @@
 //! Installed hooks, under the real `git push` and `git commit`.
-#![cfg(unix)]
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use gates::host::files::slashed;
+
 use crate::pre_commit::{local, stock, with_hooks};
 use crate::snapshots::CONFIG;
-use crate::support::{Dice, Project, Running, finish, system};
+use crate::support::{Dice, Project, Running, finish};
 
 pub fn with_remote(project: Project, init: &str) -> Project {
     project.write("state", "good").git(&format!(
@@ -24,7 +25,10 @@ fn pushed_once(config: &str) -> Project {
 }
 
 pub fn executable(project: &Project, name: &str, script: &str) {
-    finish(project.write(name, script).tool("chmod").args(["+x", name])).passes();
+    project.write(name, script);
+    if cfg!(unix) {
+        finish(project.tool("chmod").args(["+x", name])).passes();
+    }
 }
 
 #[test]
@@ -96,10 +100,7 @@ fn an_earlier_hook_keeps_its_name_arguments_input_and_verdict_and_comes_back() {
 #[test]
 fn a_hook_works_with_a_bare_path_and_never_passes_without_its_binary() {
     let mut project = Project::with_command("echo judged");
-    let copy = project.outside.join("my tools/xtask");
-    // By another process, so that no thread of the tests holds the file open for writing when it starts.
-    finish(project.tool("install").arg("-D").args([&project.program[0], copy.as_os_str()])).passes();
-    project.program = vec![copy.clone().into()];
+    let copy = project.use_copy_of_xtask("my tools/xtask");
     let project = with_remote(project, "");
     let push = |branch: &str| {
         let mut command = project.tool(which::which("git").unwrap());
@@ -115,18 +116,16 @@ fn a_hook_works_with_a_bare_path_and_never_passes_without_its_binary() {
 fn a_binary_that_is_built_from_the_checkout_is_rebuilt_when_stale() {
     let mut project = Project::with_command("echo judged");
     executable(&project, "../bin/cargo", "#!/bin/sh\nhelper mark rebuilt\nshift\nexec \"$TEST_XTASK\" \"$@\"\n");
-    let built = project.outside.join("target/xtask");
-    project
-        .write("../main.rs", "")
-        .write("../target/xtask.d", format!("{}: {}/main.rs\n", built.display(), project.outside.display()));
-    finish(project.settle().tool("install").args([&project.program[0], built.as_os_str()])).passes();
-    project.program = vec![built.into()];
+    let outside = slashed(&project.outside);
+    project.write("../main.rs", "").write("../target/xtask.d", format!("{outside}/target/xtask: {outside}/main.rs\n"));
+    project.settle();
+    project.use_copy_of_xtask("target/xtask");
     let project = with_remote(project, "");
     let bin = project.outside.join("bin");
     finish(
         project
             .command("hook install")
-            .env("CARGO", "cargo")
+            .env("CARGO", bin.join("cargo"))
             .env("CARGO_MANIFEST_DIR", &project.root)
             .env("PATH", &bin),
     )
@@ -198,6 +197,17 @@ fn a_snapshot_follows_a_change_of_attributes() {
     project.write("text", "line\n").git("add .; commit -m text; push origin main");
     project.write(".gitattributes", "text eol=crlf\n").git("add .gitattributes; commit -m crlf");
     project.try_git("push origin main").passes().says("line\r\n");
+}
+
+#[test]
+fn a_hook_runs_in_a_folder_with_an_apostrophe_and_with_any_msys_setting() {
+    let mut project = Project::empty().env("MSYS_NO_PATHCONV", "1").env("MSYS2_ARG_CONV_EXCL", "*");
+    project.root = project.outside.join("O'Brien [x]");
+    project.config(CONFIG);
+    project.use_copy_of_xtask("O'Brien's tools/xtask");
+    let project = with_remote(project, "");
+    project.git("push origin main");
+    assert_eq!(project.marks(), ["good"]);
 }
 
 #[test]
@@ -277,11 +287,11 @@ fn a_hook_that_is_killed_at_any_moment_leaves_the_users_work_as_it_was() {
     let started = std::time::Instant::now();
     project.run("hook run pre-commit").exits(1);
     let (whole_run, mut dice) = (started.elapsed(), Dice(5));
-    for _ in 0..30 {
+    for _ in 0..if cfg!(windows) { 5 } else { 30 } {
         reset();
-        let running = Running::start(&mut project.command("hook run pre-commit"));
+        let mut running = Running::start(&mut project.command("hook run pre-commit"));
         std::thread::sleep(whole_run * dice.below(1100) as u32 / 1000);
-        system::signal(-(running.pid() as i32), dice.pick(&[libc::SIGKILL, libc::SIGKILL, libc::SIGINT]));
+        running.stop_abruptly(&mut dice);
         running.finish();
         let mut after = picture(&project.root);
         names
@@ -309,6 +319,7 @@ fn an_earlier_hook_in_another_language_gets_gits_lines_and_can_refuse() {
     project.run("hook install").exits(3).says("other repositories may share");
 }
 
+#[cfg(unix)]
 #[test]
 fn an_earlier_hook_that_is_a_link_still_finds_its_own_files() {
     let project = pushed_once(CONFIG);
@@ -347,15 +358,17 @@ fn all_that_reaches_the_default_branch_is_checked_however_it_gets_there() {
     project.try_git("push origin main").exits(1).says("not valid JSON");
 }
 
+/// The key's folder is linked, and Wine has no junctions.
+#[cfg(unix)]
 #[test]
 fn a_snapshot_has_a_filters_key_and_a_submodule_that_is_kept_by_another_name() {
     let (project, inner) = (Project::with_steps("'cat secret sub/lib.txt'"), Project::empty());
     inner.write("lib.txt", "inner\n").git("init; add .; commit -m one");
     project.git(&format!("init; submodule add --name other '{}' sub", inner.root.display()));
-    executable(&project, "../crypt", "#!/bin/sh\ntest -f \"$(git rev-parse --git-dir)/crypt/key\" && tr a-z n-za-m\n");
-    let filter = project.outside.join("crypt");
+    executable(&project, "../crypt", "#!/bin/sh\ntest -f \"$(git rev-parse --git-dir)/crypt/key\" && echo plain\n");
+    let filter = slashed(&project.outside.join("crypt"));
     project.write(".git/crypt/key", "").write(".gitattributes", "secret filter=c\n").write("secret", "plain\n");
-    project.git(&format!("config filter.c.clean {0}; config filter.c.smudge {0}", filter.display()));
+    project.git(&format!("config filter.c.clean 'helper upper'; config filter.c.smudge {filter}"));
     project.git("config filter.c.required true; add .; commit -m one; submodule deinit -f sub");
     assert_eq!(project.run("gate --rev HEAD --format json").passes().step_output(), "plain\ninner\n");
 }

@@ -1,5 +1,4 @@
 //! Installing over pre-commit's hook, and over a hook that the user has edited.
-#![cfg(unix)]
 
 use crate::git_hooks::executable;
 use crate::pre_commit::{local, with_hooks};

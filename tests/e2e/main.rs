@@ -20,6 +20,8 @@ mod engine;
 mod examples;
 mod faults;
 mod files;
+#[cfg(unix)]
+mod five_gates;
 mod flow;
 mod fuzz;
 mod git_formats;
@@ -37,10 +39,12 @@ mod parity;
 mod pre_commit;
 mod properties;
 mod publish;
+mod python;
 mod real_tools;
 mod recovery;
 mod results;
 mod s3;
+mod same_verdict;
 mod secrets;
 mod selection;
 mod snapshots;
@@ -49,6 +53,8 @@ mod stored;
 mod stress;
 mod tools;
 mod values;
+#[cfg(windows)]
+mod windows;
 #[cfg(unix)]
 mod wine;
 mod workflows;

@@ -281,7 +281,6 @@ fn a_project_in_a_subfolder_uses_its_own_config_or_the_top_one() {
     assert_eq!(project.marks(), ["cpp/in.txt top.txt", "in.txt"]);
 }
 
-#[cfg(unix)]
 #[test]
 fn a_script_hook_comes_from_its_repository_at_its_revision() {
     let source = Project::empty();
@@ -318,7 +317,6 @@ fn doctor_and_setup_name_hooks_that_could_not_run() {
         .says("put prek or pre-commit on PATH");
 }
 
-#[cfg(unix)]
 #[test]
 fn an_argument_that_the_native_hook_does_not_know_runs_the_original() {
     let project = with_hooks(&stock("{id: check-yaml, args: [--future]}"));
@@ -330,7 +328,7 @@ fn an_argument_that_the_native_hook_does_not_know_runs_the_original() {
     let original = project.outside.join("original");
     project.git(&format!(
         "config --global url.{}.insteadOf https://github.com/pre-commit/pre-commit-hooks",
-        original.display()
+        gates::host::files::slashed(&original)
     ));
     project.run("gate").passes();
     assert_eq!(project.marks(), ["original --future .pre-commit-config.yaml"]);
@@ -365,7 +363,6 @@ fn a_link_that_is_checked_out_as_a_file_is_not_fixed() {
     assert_eq!(project.read("link"), "target");
 }
 
-#[cfg(unix)]
 #[test]
 fn a_revision_that_the_repository_lacks_is_named() {
     let project = with_hooks("repos: [{repo: ../source, rev: v9, hooks: [{id: a}]}]");

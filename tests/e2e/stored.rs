@@ -62,15 +62,12 @@ fn file_hashes_are_known() {
 #[test]
 fn a_hook_runs_and_can_be_removed() {
     let project = Project::with_command("helper mark judged");
-    let commit = project.commit();
+    project.commit();
     let script = String::from_utf8(sample("pre-push")).unwrap();
     let binary = gates::syntax::quote(&files::slashed(&crate::support::xtask()));
-    project.write(".git/hooks/pre-push", script.replace("@XTASK@", &binary));
-    if cfg!(unix) {
-        project.write("../lines", format!("refs/heads/main {commit} refs/heads/main {}\n", crate::snapshots::NULL));
-        crate::support::finish(project.tool("sh").args(["-c", "sh .git/hooks/pre-push origin url <../lines"])).passes();
-        assert_eq!(project.marks(), ["judged"]);
-    }
+    crate::git_hooks::executable(&project, ".git/hooks/pre-push", &script.replace("@XTASK@", &binary));
+    project.git("init --bare ../remote; push ../remote main");
+    assert_eq!(project.marks(), ["judged"]);
     project.run("hook uninstall").passes().says("pre-push: removed");
 }
 

@@ -243,31 +243,90 @@ fn a_host_without_cuda_skips_what_asks_for_it() {
         .says("cuda >=99");
 }
 
+/// With Visual Studio 18 and 17, whose compilers say their toolset.
 #[cfg(windows)]
-#[test]
-#[ignore = "for Wine as .ci/windows sets it up: a real Visual Studio would be found first"]
-fn visual_studio_is_found_and_a_toolset_in_range_is_loaded() {
-    let project = Project::new(&format!("[tools]\nmsvc = '<14.40'\n{}", gate_of("'cl', 'helper env INCLUDE LIB'")));
-    for toolset in ["14.39.33519", "14.41.34120"] {
-        project.fake_tool(&format!("vs/VC/Tools/MSVC/{toolset}/bin/HostX64/x64/cl"), &format!("toolset {toolset}\n"));
-        project
-            .write(&format!("../vs/VC/Tools/MSVC/{toolset}/include/keep"), "")
-            .write(&format!("../vs/VC/Tools/MSVC/{toolset}/lib/x64/keep"), "");
+fn with_visual_studios(tools: &str, steps: &str) -> Project {
+    let project = Project::new(&format!("[tools]\n{tools}\n{}", gate_of(steps)));
+    let mut found = String::new();
+    for (major, toolsets) in [(18, &["14.50.35717"][..]), (17, &["14.38.33130", "14.39.33519", "14.41.34120"])] {
+        for toolset in toolsets {
+            let folder = format!("vs{major}/VC/Tools/MSVC/{toolset}");
+            let banner = format!("Microsoft (R) C/C++ Version {}\n", toolset.replace("14.", "19."));
+            project.fake_tool(&format!("{folder}/bin/HostX64/x64/cl"), &banner);
+            project.write(&format!("../{folder}/include/keep"), "").write(&format!("../{folder}/lib/x64/keep"), "");
+            project.write(&format!("../vs{major}/VC/Auxiliary/Build/Microsoft.VCToolsVersion.default.txt"), toolset);
+        }
+        found += &format!(
+            "instanceId: {major}\r\ninstallationName: VisualStudio/{major}.0\r\ninstallationVersion: {major}.0.1\r\ninstallationPath: {}\r\n\r\n",
+            project.outside.join(format!("vs{major}")).display()
+        );
     }
-    project.write("../vs/VC/Auxiliary/Build/Microsoft.VCToolsVersion.default.txt", "14.41.34120\r\n");
-    let found = format!(
-        "instanceId: 1\r\ninstallationName: VisualStudio/17.11\r\ninstallationVersion: 17.11.1\r\ninstallationPath: {}\r\n",
-        project.outside.join("vs").display()
-    );
     project.fake_tool("x86/Microsoft Visual Studio/Installer/vswhere", &found);
     let programs = project.outside.join("x86");
-    let output = project.env("ProgramFiles(x86)", programs).output();
-    assert!(
-        output.starts_with("toolset 14.39.33519")
-            && output.matches("14.39.33519").count() >= 3
-            && !output.contains("14.41"),
-        "{output}"
-    );
+    project.env("ProgramFiles(x86)", programs)
+}
+
+#[cfg(windows)]
+#[test]
+#[ignore = "for Wine as .ci/windows sets it up: a real Visual Studio would be found too"]
+fn visual_studio_of_any_age_gives_a_toolset_in_range_with_all_its_variables() {
+    let names =
+        "INCLUDE LIB LIBPATH VCToolsInstallDir VCToolsVersion VCINSTALLDIR VisualStudioVersion WindowsSDKVersion";
+    let project = with_visual_studios("msvc = '<14.40'", &format!("'cl', 'helper env {names}'"));
+    // As in a developer prompt of the other one.
+    let other = project.outside.join(r"vs18\VC\Tools\MSVC\14.50.35717\include");
+    let output = project.env("INCLUDE", format!(r"{};C:\mine", other.display())).output();
+    assert_eq!(output.matches(".39.33519").count(), 6, "{output}");
+    for part in [r"vs17\VC\", "VisualStudioVersion=17.0", r"WindowsSDKVersion=10.0.22621.0\", r";C:\mine"] {
+        assert!(output.contains(part) && !output.contains("vs18"), "{part} in {output}");
+    }
+    with_visual_studios("msvc = '*'", "'cl'").run("gate").passes().says("19.50");
+    with_visual_studios("msvc = '<14.30'", "").run("gate").exits(3).says("14.50.35717, 14.41.34120, 14.39");
+}
+
+#[cfg(windows)]
+#[test]
+#[ignore = "for Wine as .ci/windows sets it up: a real Visual Studio would be found too"]
+fn visual_studio_gives_the_newest_toolset_that_the_toolkit_accepts() {
+    let project = with_visual_studios("msvc = '*'\ncuda = '*'", "'cl'");
+    let kit = toolkit(&project, "kit", "12.2");
+    project.env("CUDA_PATH", kit).run("gate").passes().says("19.39");
+}
+
+#[test]
+fn the_dlls_of_nvidias_wheels_are_on_the_path() {
+    let project = Project::new(&format!("[tools]\ncuda = '=13.0'\n{}", gate_of("'beside-the-dlls'")));
+    let kit = toolkit(&project, "nvidia/cu13", "13.0");
+    project.fake_tool("nvidia/cu13/bin/x86_64/beside-the-dlls", "found");
+    assert_eq!(project.env("CUDA_PATH", kit).env("CUDAFLAGS", "-allow-unsupported-compiler").output(), "found");
+}
+
+#[test]
+fn conda_is_found_where_its_variable_points_and_its_tools_in_every_folder() {
+    let config = format!("[tools]\nmade = {{ conda = 'made' }}\n{}", gate_of("'made say ran'"));
+    let places: &[&str] = if cfg!(windows) { &[".", "Library/mingw-w64/bin", "Scripts"] } else { &["bin"] };
+    for place in places {
+        let project = Project::new(&config);
+        let conda = format!(
+            "#!/bin/sh\nfor word; do prefix=$last; last=$word; done\nhelper mkdir \"$prefix/{place}\" + mkdir \"$prefix/conda-meta\"\n\
+             helper copy-self \"$prefix/{place}/made{}\"\n\
+             echo '{{\"name\": \"made\", \"files\": [\"{place}/made\"]}}' > \"$prefix/conda-meta/made.json\"\n",
+            std::env::consts::EXE_SUFFIX
+        );
+        crate::git_hooks::executable(&project, "../miniconda/condabin/conda", &conda);
+        let (top, git) = (project.outside.join("miniconda"), which::which("git").unwrap());
+        // Windows finds the shell beside git. On Linux that folder may hold a real conda.
+        let for_shell = if cfg!(windows) { vec![git.parent().unwrap().to_str().unwrap()] } else { Vec::new() };
+        let project = on_path(project, &for_shell).env("CONDA", top).env("MAMBA_EXE", "").env("CONDA_EXE", "");
+        project.run("gate").passes().says("ran\n");
+    }
+}
+
+#[test]
+#[ignore = "needs micromamba"]
+fn a_failed_install_from_conda_says_why() {
+    let project = Project::new(&format!("tools.zstd = {{ version = '>=99', conda = 'zstd>=99' }}\n{}", gate_of("")));
+    project.run("gate").exits(3).says("does not exist");
 }
 
 #[test]

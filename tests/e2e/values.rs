@@ -159,7 +159,6 @@ fn facts_about_git_and_ci() {
 }
 
 #[test]
-#[cfg(unix)]
 fn a_forks_branch_called_main_is_no_branch_and_a_release_tag_goes_before_its_candidate() {
     let project = Project::with_command("echo [{{ git.branch }}] {{ git.tag }}");
     project.commit();

@@ -13,7 +13,11 @@ pub fn under_wine(mut project: Project) -> Project {
     let (errors, program) = (project.outside.join("wine-errors"), builds.join("xtask-under-test.exe"));
     project.program = vec!["sh".into(), "-c".into(), r#"exec wine "$@" 2>>"$0""#.into(), errors.into(), program.into()];
     let (home, marks) = (on_z(&project.home), on_z(&project.outside.join("marks")));
-    project.env("WINEPATH", on_z(&builds)).env("GATES_HOME", home).env("TEST_MARKS", marks).env("LC_ALL", "C.UTF-8")
+    project
+        .env("WINEPATH", format!("{};{}", on_z(&builds), provided("WINEPATH")))
+        .env("GATES_HOME", home)
+        .env("TEST_MARKS", marks)
+        .env("LC_ALL", "C.UTF-8")
 }
 
 #[test]

@@ -46,12 +46,21 @@ fn run(command: &[&str]) -> io::Result<()> {
         ["folder"] => writeln!(out, "{}", std::env::current_dir()?.file_name().unwrap_or_default().display()),
         ["mark", words @ ..] => append(&variable("TEST_MARKS"), &words.join(" ")),
         ["append", line, files @ ..] => files.iter().try_for_each(|file| append(file, line)),
+        ["show", files @ ..] => files.iter().try_for_each(|file| out.write_all(&std::fs::read(file)?)),
+        ["mkdir", folder] => std::fs::create_dir_all(folder),
+        ["replace", old, new, file] => replace(old, new, file),
+        ["grip", file] => grip(file),
+        ["sleep", milliseconds] => {
+            std::thread::sleep(std::time::Duration::from_millis(number(milliseconds) as u64));
+            Ok(())
+        }
         ["build", out, sources @ ..] => build(out, sources),
         ["remake", target, sources @ ..] => remake(target, sources),
         ["require", text, file] => match std::fs::read_to_string(file)?.contains(text) {
             true => Ok(()),
             false => Err(io::Error::other(format!("{file} lacks `{text}`"))),
         },
+        ["copy", from, to] => std::fs::copy(from, to).map(drop),
         ["copy-self", to] => std::fs::copy(std::env::current_exe()?, to).map(drop),
         ["upper"] => out.write_all(&io::read_to_string(io::stdin())?.to_uppercase().into_bytes()),
         ["hex", pieces @ ..] => pieces.iter().try_for_each(|piece| {
@@ -78,6 +87,23 @@ fn run(command: &[&str]) -> io::Result<()> {
         }
         other => Err(io::Error::other(format!("helper: unknown command {other:?}"))),
     }
+}
+
+/// As `sed -i`, which puts a new file in the old one's place.
+fn replace(old: &str, new: &str, file: &str) -> io::Result<()> {
+    let edited = format!("{file}.edited");
+    std::fs::write(&edited, std::fs::read_to_string(file)?.replace(old, new))?;
+    std::fs::rename(edited, file)
+}
+
+/// As a virus scanner: another process has the file open for a moment, and lets nobody change it.
+fn grip(file: &str) -> io::Result<()> {
+    let mut options = File::options();
+    #[cfg(windows)]
+    std::os::windows::fs::OpenOptionsExt::share_mode(&mut options, 1);
+    let mut holder = Command::new(std::env::current_exe()?);
+    holder.args(["sleep", "400"]).stdin(options.read(true).open(file)?).stdout(Stdio::null()).stderr(Stdio::null());
+    holder.spawn().map(drop)
 }
 
 /// Writes into `out` a description of the sources and a copy of each, as a build would.

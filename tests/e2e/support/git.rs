@@ -1,4 +1,4 @@
-//! Repositories for tests: through libgit2 where that will do, since Wine has no git.
+//! Repositories for tests: through libgit2 where that will do, since a process is slow to start under Wine.
 
 use super::{Outcome, Project, finish};
 

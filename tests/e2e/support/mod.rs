@@ -2,7 +2,6 @@
 
 #[cfg(unix)]
 pub mod c_project;
-#[cfg_attr(windows, allow(dead_code))]
 mod git;
 mod held;
 mod outcome;
@@ -144,6 +143,18 @@ impl Project {
         finish(self.tool(helper()).arg("copy-self").arg(&path)).passes();
         fs::write(path.with_extension("says"), says).unwrap();
         path
+    }
+
+    /// From now on, the project runs a copy of the binary that lies beside it.
+    pub fn use_copy_of_xtask(&mut self, name: &str) -> PathBuf {
+        let copy = self.outside.join(format!("{name}{}", std::env::consts::EXE_SUFFIX));
+        fs::create_dir_all(copy.parent().unwrap()).unwrap();
+        // By another process, as in `fake_tool`.
+        finish(self.tool(helper()).arg("copy").args([xtask(), copy.clone()])).passes();
+        // Windows gives a copy the time of its original.
+        gates::host::files::set_modified(&copy, std::time::SystemTime::now()).unwrap();
+        self.program = vec![copy.clone().into()];
+        copy
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

@@ -39,6 +39,14 @@ impl Running {
         self.child.id()
     }
 
+    /// By a kill, or on Linux at times by Ctrl-C.
+    pub fn stop_abruptly(&mut self, _dice: &mut super::Dice) {
+        #[cfg(unix)]
+        super::system::signal(-(self.pid() as i32), _dice.pick(&[libc::SIGKILL, libc::SIGKILL, libc::SIGINT]));
+        #[cfg(windows)]
+        self.child.kill().unwrap();
+    }
+
     /// Reads standard error up to a line that holds `text`.
     #[track_caller]
     pub fn wait_for_notice(&mut self, text: &str) {
