@@ -129,7 +129,7 @@ fn visit_from(
 
 /// Repeats an action while it may have failed only because another program has the file open. On Windows,
 /// virus scanners and indexers open each new file for a moment.
-pub(crate) fn patiently<T>(mut action: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+pub(crate) fn retry_while_in_use<T>(mut action: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     let started = Instant::now();
     loop {
         match action() {
@@ -141,7 +141,7 @@ pub(crate) fn patiently<T>(mut action: impl FnMut() -> io::Result<T>) -> io::Res
 
 /// Its error does not name the files, since callers have different words for a rename.
 pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
-    patiently(|| {
+    retry_while_in_use(|| {
         fs::rename(from, to).or_else(|error| match fs::symlink_metadata(to) {
             // Windows does not rename onto a read-only file.
             Ok(old) if old.is_file() && old.permissions().readonly() && sys::may_be_in_use(&error) => {
@@ -154,7 +154,7 @@ pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
 
 /// Removes a file, a link or a whole folder, read-only or not. A missing one is no error.
 pub fn remove(path: &Path) -> io::Result<()> {
-    patiently(|| remove_at_once(path)).at("remove", path)
+    retry_while_in_use(|| remove_at_once(path)).at("remove", path)
 }
 
 fn remove_at_once(path: &Path) -> io::Result<()> {

@@ -140,7 +140,7 @@ impl Scratch {
 
 /// The file is cut last, so that it is never empty.
 fn overwrite(path: &Path, mut content: &File) -> io::Result<()> {
-    let mut file = files::patiently(|| File::options().write(true).open(path))?;
+    let mut file = files::retry_while_in_use(|| File::options().write(true).open(path))?;
     content.rewind()?;
     let length = io::copy(&mut content, &mut file)?;
     file.set_len(length)

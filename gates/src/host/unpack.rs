@@ -30,7 +30,7 @@ pub fn place(folder: &Path, name: &str) -> io::Result<PathBuf> {
 }
 
 pub fn write_file(path: &Path, mode: u32, content: &mut impl Read) -> io::Result<()> {
-    let file = files::patiently(|| File::create(path))
+    let file = files::retry_while_in_use(|| File::create(path))
         .or_else(|_| files::create_parent(path).and_then(|()| File::create(path)))
         .at("write", path)?;
     io::copy(content, &mut &file).and_then(|_| files::set_mode(&file, mode & 0o777 & !files::umask())).at("write", path)

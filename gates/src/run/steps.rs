@@ -197,7 +197,7 @@ impl<'a> StepRunner<'a> {
         let mut attempt = 1;
         loop {
             let Err(mut cause) = self.attempt(&self.with_captures(scope), step, kind, attempt) else { return Ok(()) };
-            if self.clear_way_for_cleanup(step, &cause) {
+            if self.end_leftovers_for_retry(step, &cause) {
                 attempt += 1;
                 continue;
             }
@@ -218,7 +218,7 @@ impl<'a> StepRunner<'a> {
 
     /// Leftovers are ended only when a cleanup step has failed, since cleanup may want to stop a server properly.
     /// Says whether another attempt is worth making.
-    fn clear_way_for_cleanup(&self, step: &Step, cause: &Cause) -> bool {
+    fn end_leftovers_for_retry(&self, step: &Step, cause: &Cause) -> bool {
         let may_be_blocked = self.mode.is_cleanup() && cause.outcome == Outcome::Failed && step.allow_failure.is_none();
         let has_ended_any = may_be_blocked && self.run.leftovers.end_nearest(&self.label);
         if has_ended_any {

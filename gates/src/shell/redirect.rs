@@ -52,7 +52,7 @@ impl Shell<'_> {
         let append_only = append && Os::HERE == Os::Linux;
         let mut options = File::options();
         options.write(true).create(true).append(append_only).truncate(!append);
-        let mut file = files::patiently(|| self.open(name, &options)).at("write", name.as_ref())?;
+        let mut file = files::retry_while_in_use(|| self.open(name, &options)).at("write", name.as_ref())?;
         // Pipes and devices cannot seek, and need not.
         let _ = file.seek(SeekFrom::End(0));
         Ok(file)

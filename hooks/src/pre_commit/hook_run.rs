@@ -12,7 +12,7 @@ use super::tree::Tree;
 use crate::Checked;
 
 /// It rises when a check comes to fail a file that it used to pass.
-const CHECK_RULES: &str = "2";
+const CHECKS_VERSION: &str = "2";
 
 /// One run of the action.
 pub struct HookRun<'a> {
@@ -28,7 +28,7 @@ impl HookRun<'_> {
     pub fn open_cache<T: Cached>(&self, key: &str) -> StatCache<T> {
         let key = gates::host::hash::of_texts([
             env!("CARGO_PKG_VERSION"),
-            CHECK_RULES,
+            CHECKS_VERSION,
             &files::slashed(&self.tree.base),
             key,
         ]);

@@ -20,12 +20,12 @@ impl BatchFile {
         let mut file = BatchFile { text: START.join("\n") + "\n", variables: Vec::new() };
         let mut is_in_list = false;
         for (index, command) in commands.iter().enumerate() {
-            let next = commands[index + 1..].iter().find(|next| !is_comment(next));
+            let next = commands[index + 1..].iter().find(|next| !runs_nothing(next));
             let is_judged_by_script = next.is_some_and(|next| next.to_lowercase().contains("errorlevel"));
             is_in_list &= !command.contains(')');
             let checked = if is_in_list || is_judged_by_script { command.clone() } else { with_check(command) };
             is_in_list |= opens_list(command);
-            if is_comment(command) || names_label(command) {
+            if runs_nothing(command) || names_label(command) {
                 file.text += &checked;
             } else {
                 file.push_with_variables(&checked);
@@ -77,8 +77,8 @@ fn first_word(command: &str) -> String {
     command.trim_start_matches([' ', '\t', '@']).split([' ', '\t', '/']).next().unwrap_or_default().to_lowercase()
 }
 
-/// Empty lines and labels count too.
-fn is_comment(command: &str) -> bool {
+/// A remark, a label or an empty line.
+fn runs_nothing(command: &str) -> bool {
     let word = first_word(command);
     command.trim().is_empty() || word == "rem" || word.starts_with(':')
 }
@@ -100,9 +100,9 @@ fn with_check(command: &str) -> String {
     let (word, trimmed) = (first_word(code), code.trim());
     let has_open_quote = code.matches('"').count() % 2 == 1;
     let is_bracket_only = trimmed.ends_with('(') || trimmed == ")";
-    let is_plain_set = UNCHECKED.contains(&word.as_str()) && !code.contains('&');
+    let is_exempt = UNCHECKED.contains(&word.as_str()) && !code.contains('&');
     let is_unfinished = has_open_quote || opens_list(code) || trimmed.ends_with('&') || is_continued(code);
-    if is_comment(code) || is_plain_set || is_bracket_only || is_unfinished {
+    if runs_nothing(code) || is_exempt || is_bracket_only || is_unfinished {
         return command.to_owned();
     }
     let remark = &command[code.len()..];
@@ -115,7 +115,7 @@ fn with_check(command: &str) -> String {
 fn start_of_remark(command: &str) -> usize {
     let is_remark = |at: &usize| {
         let (before, after) = (&command[..*at], &command[at + 1..]);
-        before.matches('"').count() % 2 == 0 && !before.ends_with(['^', '&']) && is_comment(after)
+        before.matches('"').count() % 2 == 0 && !before.ends_with(['^', '&']) && runs_nothing(after)
     };
     command.match_indices('&').map(|(at, _)| at).find(is_remark).unwrap_or(command.len())
 }
