@@ -15,15 +15,20 @@ pub(super) struct BatchFile {
 }
 
 impl BatchFile {
-    pub fn of(script: &str) -> BatchFile {
+    pub fn of(script: &str, is_batch_file: &dyn Fn(&str) -> bool) -> BatchFile {
         let commands = commands_of(script);
         let mut file = BatchFile { text: START.join("\n") + "\n", variables: Vec::new() };
         let mut is_in_list = false;
         for (index, command) in commands.iter().enumerate() {
             let next = commands[index + 1..].iter().find(|next| !runs_nothing(next));
-            let is_judged_by_script = next.is_some_and(|next| next.to_lowercase().contains("errorlevel"));
             is_in_list &= !command.contains(')');
-            let checked = if is_in_list || is_judged_by_script { command.clone() } else { with_check(command) };
+            let mut checked = command.clone();
+            if !is_in_list {
+                checked = with_call(&checked, is_batch_file);
+                if !next.is_some_and(|next| judges_last_line(next)) {
+                    checked = with_check(&checked);
+                }
+            }
             is_in_list |= opens_list(command);
             if runs_nothing(command) || names_label(command) {
                 file.text += &checked;
@@ -95,27 +100,75 @@ fn opens_list(command: &str) -> bool {
     first_word(command) == "for" && !command.contains(')')
 }
 
-fn with_check(command: &str) -> String {
-    let code = command.split_at(start_of_remark(command)).0;
-    let (word, trimmed) = (first_word(code), code.trim());
-    let has_open_quote = code.matches('"').count() % 2 == 1;
-    let is_bracket_only = trimmed.ends_with('(') || trimmed == ")";
-    let is_exempt = UNCHECKED.contains(&word.as_str()) && !code.contains('&');
-    let is_unfinished = has_open_quote || opens_list(code) || trimmed.ends_with('&') || is_continued(code);
-    if runs_nothing(code) || is_exempt || is_bracket_only || is_unfinished {
+/// In `b || exit /b %errorlevel%`, the code is that of `b`.
+fn judges_last_line(command: &str) -> bool {
+    let first_command = command.split(['&', '|']).next().unwrap_or_default();
+    ["if", "set", "goto", "exit"].contains(&first_word(command).as_str())
+        && first_command.to_lowercase().contains("errorlevel")
+}
+
+/// Without `call`, a batch file never returns, and the rest of the script would be skipped in silence.
+fn with_call(command: &str, is_batch_file: &dyn Fn(&str) -> bool) -> String {
+    let rest = command.trim_start_matches([' ', '\t', '@']);
+    let program = match rest.strip_prefix('"') {
+        Some(quoted) => quoted.split('"').next(),
+        None => rest.split([' ', '\t', '&', '|', '<', '>']).next(),
+    };
+    let is_needed = |program: &str| program.starts_with(['%', '!']) || is_batch_file(program);
+    if runs_nothing(command) || !program.is_some_and(is_needed) {
         return command.to_owned();
     }
-    let remark = &command[code.len()..];
-    // After `else (...)`, a check would belong to that branch alone.
-    let is_whole_if_else = word == "if" && trimmed.ends_with(')') && code.to_lowercase().contains(" else ");
-    if is_whole_if_else { format!("({code}){CHECK}{remark}") } else { format!("{code}{CHECK}{remark}") }
+    format!("{}call {rest}", &command[..command.len() - rest.len()])
+}
+
+fn with_check(command: &str) -> String {
+    let (code, remark) = command.split_at(start_of_remark(command));
+    // A check at the line's end belongs to the last branch alone.
+    let mut checked = String::new();
+    let mut rest = code;
+    while let Some(end) = end_of_branch(rest) {
+        let (branch, after) = rest.split_at(end);
+        let inside = branch.rsplit('(').next().unwrap_or(branch);
+        checked += branch;
+        if needs_check(inside) {
+            checked += CHECK;
+        }
+        checked.push(')');
+        rest = &after[1..];
+    }
+    checked += rest;
+    if needs_check(code) {
+        checked += CHECK;
+    }
+    checked + remark
+}
+
+/// Where the first `) else` is.
+fn end_of_branch(code: &str) -> Option<usize> {
+    let is_before_else = |at: &usize| {
+        let (before, after) = (&code[..*at], &code[at + 1..]);
+        !has_open_quote(before) && !before.ends_with('^') && first_word(after).split('(').next() == Some("else")
+    };
+    code.match_indices(')').map(|(at, _)| at).find(is_before_else)
+}
+
+fn needs_check(code: &str) -> bool {
+    let trimmed = code.trim();
+    let is_bracket_only = trimmed.ends_with('(') || trimmed == ")";
+    let is_exempt = UNCHECKED.contains(&first_word(code).as_str()) && !code.contains('&');
+    let is_unfinished = has_open_quote(code) || opens_list(code) || trimmed.ends_with('&') || is_continued(code);
+    !(runs_nothing(code) || is_exempt || is_bracket_only || is_unfinished)
+}
+
+fn has_open_quote(text: &str) -> bool {
+    text.matches('"').count() % 2 == 1
 }
 
 /// Where a closing `& rem` or `& ::` starts, which would swallow the check.
 fn start_of_remark(command: &str) -> usize {
     let is_remark = |at: &usize| {
         let (before, after) = (&command[..*at], &command[at + 1..]);
-        before.matches('"').count() % 2 == 0 && !before.ends_with(['^', '&']) && runs_nothing(after)
+        !has_open_quote(before) && !before.ends_with(['^', '&']) && runs_nothing(after)
     };
     command.match_indices('&').map(|(at, _)| at).find(is_remark).unwrap_or(command.len())
 }
@@ -134,7 +187,7 @@ mod tests {
     use super::*;
 
     fn body(script: &str) -> String {
-        let text = BatchFile::of(script).text.replace("\r\n", "\n").replace(CHECK, "?");
+        let text = BatchFile::of(script, &|name| name.ends_with("npm")).text.replace("\r\n", "\n").replace(CHECK, "?");
         let lines: Vec<&str> = text.lines().collect();
         lines[START.len()..lines.len() - END.len()].join("\n")
     }
@@ -149,12 +202,21 @@ mod tests {
             "set X=\n@rem a\n:label\n\ngoto label\nset Y=1& a?",
             "a ?& rem why\nb \"x & rem y\"?",
             "a\n\nif errorlevel 1 b?",
+            "a?\nb || exit /b %errorlevel%?",
+            "if a==b (c?) else if d==e (set X=) ELSE (f)?",
+            "if a==b (c \") else\"?) else (\n  d?\n) else (e)?",
             "echo \"open",
         ];
         for script in marked {
             assert_eq!(body(&script.replace('?', "")), script);
         }
-        assert_eq!(body("if a==b (c) else (d)\r\ne\r\n"), "(if a==b (c) else (d))?\ne?");
+        assert_eq!(body("a\r\nb\r\n"), "a?\nb?");
+    }
+
+    #[test]
+    fn what_may_be_a_batch_file_is_called() {
+        let script = "npm ci\n  @\"my npm\" a\n%TOOL% b\ncall npm c\ngit npm";
+        assert_eq!(body(script), "call npm ci?\n  @call \"my npm\" a?\ncall %TOOL% b?\ncall npm c?\ngit npm?");
     }
 
     #[test]
@@ -162,7 +224,8 @@ mod tests {
         let script = "type größe %1é %%fü %NÄME% 100%%ß\ngoto ä";
         let expected = "type gr%XTASK_TEXT_0%e %1%XTASK_TEXT_1% %%f%XTASK_TEXT_2% %NÄME% 100%%%XTASK_TEXT_3%?\ngoto ä";
         assert_eq!(body(script), expected);
-        let values: Vec<String> = BatchFile::of(script).variables.into_iter().map(|(_, value)| value).collect();
+        let values: Vec<String> =
+            BatchFile::of(script, &|_| false).variables.into_iter().map(|(_, value)| value).collect();
         assert_eq!(values, ["öß", "é", "ü", "ß"]);
     }
 }

@@ -67,13 +67,21 @@ fn write_script(context: &Context, program: &str, text: &str) -> io::Result<Scri
             write(".ps1", &powershell_caller(&own), arguments)
         }
         "cmd" => {
-            let BatchFile { text, variables } = BatchFile::of(text);
+            let BatchFile { text, variables } = BatchFile::of(text, &|name| is_batch_file(context, name));
             Ok(ScriptFile { variables, ..write(".cmd", &text, &["/D", "/C", "call"])? })
         }
         "node" => write(".js", text, &[]),
         name if name.starts_with("python") => write(".py", text, &["-u"]),
         _ => write("", text, &[]),
     }
+}
+
+/// As cmd finds it, which looks in the current folder first. The script may make the file itself, or change folders.
+fn is_batch_file(context: &Context, name: &str) -> bool {
+    let dir = context.scope.dir();
+    let found = context.env.which(dir.join(name), dir).or_else(|| context.env.which(name, dir));
+    let program = found.unwrap_or_else(|| name.into());
+    program.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("bat") || ending.eq_ignore_ascii_case("cmd"))
 }
 
 /// A script of its own, since `using` and `param` must come first in the user's. The two lie in one folder.
