@@ -114,10 +114,11 @@ impl Fingerprinter {
             }
             let places = match place {
                 Some(place) => vec![place],
-                None => {
+                None if lookup::is_interpreter(name) => {
                     let on_path = command.env.folders("PATH").into_iter().map(|folder| folder.join(name));
-                    lookup::interpreter(name, &command.dir, &command.env).into_iter().chain(on_path).collect()
+                    lookup::program(name, &command.dir, &command.env).into_iter().chain(on_path).collect()
                 }
+                None => command.env.folders("PATH").into_iter().map(|folder| folder.join(name)).collect(),
             };
             if let Some(path) = places.iter().filter(|place| is_outside(place)).find_map(|place| program_at(place)) {
                 found.entry(input(own_name)).or_default().insert(files::slashed(&path));

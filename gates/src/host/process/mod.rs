@@ -96,17 +96,15 @@ impl Command {
     }
 
     fn find_file(name: &OsStr, dir: &Path, env: &Env) -> io::Result<Command> {
-        if let Some((launcher, version)) = lookup::python_launcher(name, dir, env) {
-            return Ok(Command::new(launcher, dir, env).arg(version));
-        }
         if let Some(program) = lookup::program(name, dir, env) {
-            return Ok(Command::new(program, dir, env));
+            return Ok(Command::new(&program, dir, env).args(lookup::launcher_argument(name, &program)));
         }
         let path = dir.join(name);
         let reason = match name.to_string_lossy().contains(std::path::is_separator) {
             true if path.is_dir() => "it is a folder",
             true if path.exists() => "the file is not executable",
             true => "there is no such file",
+            false if env.which(name, dir).is_some() => "the only one on PATH starts WSL or the Store",
             false if path.is_file() => "it is not on PATH (put ./ in front to run the file in this folder)",
             false => "it is not on PATH",
         };

@@ -1,33 +1,44 @@
 //! What a program's name means. `run`, `script` and hooks all look here, so that they agree on both systems.
 
+mod python;
+
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+pub(super) use self::python::launcher_argument;
 use crate::host::Os;
 use crate::host::env::Env;
 
 /// The file that `name` means in `dir` with this environment.
 pub fn program(name: impl AsRef<OsStr>, dir: &Path, env: &Env) -> Option<PathBuf> {
     let name = name.as_ref();
-    if let Some(interpreter) = name.to_str().and_then(|name| interpreter(name, dir, env)) {
-        return Some(interpreter);
+    if let Some(name) = name.to_str().filter(|name| is_interpreter(name)) {
+        return interpreter(name, dir, env);
     }
-    let found = env.which(name, dir);
-    if found.is_some() || Os::HERE == Os::Linux {
-        return found;
+    if Os::HERE == Os::Linux {
+        return env.which(name, dir);
     }
     // Windows takes no file without an ending for a program.
-    let folders = if Path::new(name).components().count() > 1 { vec![dir.to_owned()] } else { env.folders("PATH") };
-    folders.iter().map(|folder| dir.join(folder).join(name)).find(|path| !shebang(path).is_empty())
+    let script_in = |folder: &Path| Some(dir.join(folder).join(name)).filter(|path| !shebang(path).is_empty());
+    if Path::new(name).components().count() > 1 {
+        return env.which(name, dir).or_else(|| script_in(dir));
+    }
+    env.folders("PATH").iter().find_map(|folder| program_in(folder, name, dir).or_else(|| script_in(folder)))
 }
 
-/// For the names that are not simply the first of their spelling on PATH.
-pub fn interpreter(name: &str, dir: &Path, env: &Env) -> Option<PathBuf> {
+/// Whether a name means something else than the first program of its spelling on PATH.
+pub fn is_interpreter(name: &str) -> bool {
+    match Os::HERE {
+        Os::Linux => name == "python",
+        Os::Windows => ["bash", "sh"].contains(&name) || python::version_in(name).is_some(),
+    }
+}
+
+fn interpreter(name: &str, dir: &Path, env: &Env) -> Option<PathBuf> {
     match (Os::HERE, name) {
-        (Os::Linux, "python") => env.which("python", dir).or_else(|| env.which("python3", dir)),
-        (Os::Linux, _) => None,
+        (Os::Linux, _) => env.which("python", dir).or_else(|| env.which("python3", dir)),
         (Os::Windows, "bash" | "sh") => posix_shell(name, dir, env),
-        (Os::Windows, _) => python(name, python_version(name)?, dir, env),
+        (Os::Windows, _) => python::find(name, dir, env),
     }
 }
 
@@ -49,16 +60,6 @@ pub(super) fn shebang(script: &Path) -> Vec<String> {
     words
 }
 
-/// Python's launcher and its argument, for a Python that is installed but not on PATH.
-pub(super) fn python_launcher(name: &OsStr, dir: &Path, env: &Env) -> Option<(PathBuf, String)> {
-    let name = name.to_str()?;
-    let version = python_version(name)?;
-    if Os::HERE == Os::Linux || python(name, version, dir, env).is_some() {
-        return None;
-    }
-    Some((env.which("py", dir)?, format!("-{version}")))
-}
-
 /// The PATH in which Git runs hooks starts with Git's own shell, so steps get that one too. Only a folder that
 /// the config adds goes before it.
 fn posix_shell(name: &str, dir: &Path, env: &Env) -> Option<PathBuf> {
@@ -78,41 +79,7 @@ fn posix_shell(name: &str, dir: &Path, env: &Env) -> Option<PathBuf> {
     native.find_map(|folder| program_in(folder, name, dir))
 }
 
-/// `3` for `python` and `python3`, and `3.12` for `python3.12`.
-fn python_version(name: &str) -> Option<&str> {
-    match name.strip_prefix("python")? {
-        "" | "3" => Some("3"),
-        version => version.strip_prefix("3.")?.parse::<u8>().is_ok().then_some(version),
-    }
-}
-
-/// Most installations on Windows, and all virtual environments, have only a `python.exe`.
-fn python(name: &str, version: &str, dir: &Path, env: &Env) -> Option<PathBuf> {
-    let mut folders = env.folders("PATH").into_iter().filter(|folder| !only_advertises_python(folder));
-    folders.find_map(|folder| {
-        let plain = || program_in(&folder, "python", dir).filter(|python| has_version(python, version));
-        program_in(&folder, name, dir).or_else(plain)
-    })
-}
-
-/// Until a Python is installed from the Store, the `python.exe` in its folder only opens the Store.
-fn only_advertises_python(folder: &Path) -> bool {
-    let has = |name: &str| folder.join(name).symlink_metadata().is_ok();
-    is_named(folder, "WindowsApps") && !has("pip.exe") && !has("py.exe")
-}
-
-/// By the DLL beside it, or by the settings of its virtual environment.
-fn has_version(python: &Path, version: &str) -> bool {
-    if version == "3" || python.with_file_name(format!("python{}.dll", version.replace('.', ""))).is_file() {
-        return true;
-    }
-    let settings = std::fs::read_to_string(python.with_file_name("..").join("pyvenv.cfg")).unwrap_or_default();
-    let mut values =
-        settings.lines().filter(|line| line.starts_with("version")).filter_map(|line| line.split_once('='));
-    values.any(|(_, full)| full.trim().split('.').take(2).eq(version.split('.')))
-}
-
-fn program_in(folder: &Path, name: &str, dir: &Path) -> Option<PathBuf> {
+fn program_in(folder: &Path, name: impl AsRef<OsStr>, dir: &Path) -> Option<PathBuf> {
     which::which_in(name, Some(folder), dir).ok()
 }
 
