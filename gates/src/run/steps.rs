@@ -194,16 +194,17 @@ impl<'a> StepRunner<'a> {
     }
 
     fn attempt_with_retries(&mut self, scope: &Scope, step: &Step, kind: StepKind) -> Result<(), Cause> {
-        let mut attempt = 1;
+        let (mut attempt, mut retries_left) = (1, step.retries);
         loop {
             let Err(mut cause) = self.attempt(&self.with_captures(scope), step, kind, attempt) else { return Ok(()) };
             if self.end_leftovers_for_retry(step, &cause) {
                 attempt += 1;
                 continue;
             }
-            if attempt > step.retries || self.must_stop() {
+            if retries_left == 0 || self.must_stop() {
                 return Err(cause);
             }
+            retries_left -= 1;
             attempt += 1;
             if let Err(failed) = self.run_steps(scope, &step.before_retry, StepKind::BeforeRetry) {
                 // The step's own failure is the one to report, unless the run is ending.
@@ -223,7 +224,7 @@ impl<'a> StepRunner<'a> {
         let has_ended_any = may_be_blocked && self.run.leftovers.end_nearest(&self.label);
         if has_ended_any {
             let command = &cause.command;
-            self.run.events.info(format!("ended what earlier steps had left running, to try `{command}` again"));
+            self.run.events.warn(format!("ended what earlier steps had left running, to try `{command}` again"));
         }
         has_ended_any
     }
