@@ -8,7 +8,7 @@ use super::{Os, files, sys};
 
 /// Fails if a part of `path` below `root` is on disk under another letter case. Outside the root, the spelling is
 /// the machine's own affair.
-pub(crate) fn check(root: &Path, path: &Path) -> io::Result<()> {
+pub fn check(root: &Path, path: &Path) -> io::Result<()> {
     if Os::HERE == Os::Linux {
         return Ok(());
     }

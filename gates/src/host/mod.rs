@@ -15,7 +15,7 @@ pub mod glob;
 pub mod hash;
 pub mod http;
 mod ignored;
-pub(crate) mod letter_case;
+pub mod letter_case;
 pub mod markup;
 pub(crate) mod opened;
 pub mod process;

@@ -15,8 +15,10 @@ impl Shell<'_> {
     }
 
     /// For a file that is to be written. Linux would make one of that name, but needs its folder.
-    pub(super) fn check_case_of_folder(&self, name: impl AsRef<Path>) -> io::Result<()> {
-        self.check_case(name.as_ref().parent().unwrap_or("".as_ref()))
+    pub(super) fn check_case_of_target(&self, name: impl AsRef<Path>) -> io::Result<()> {
+        self.check_case(name.as_ref().parent().unwrap_or("".as_ref()))?;
+        self.warn_of_case([name].iter());
+        Ok(())
     }
 
     /// Fails where the built-in would on Linux, and warns where it would do something else there.
@@ -28,15 +30,18 @@ impl Shell<'_> {
             Builtin::Rm | Builtin::Cd | Builtin::Cat => {
                 args.operands.iter().try_for_each(|name| self.check_case(name))?
             }
-            Builtin::Touch => args.operands.iter().try_for_each(|name| self.check_case_of_folder(name))?,
+            Builtin::Touch => args.operands.iter().try_for_each(|name| self.check_case_of_target(name))?,
             Builtin::Cp | Builtin::Mv => {
                 others.iter().try_for_each(|name| self.check_case(name))?;
                 let corrects_name =
                     matches!(builtin, Builtin::Mv) && matches!(others, [source] if source.eq_ignore_ascii_case(last));
-                if self.dir().join(last).is_dir() && !corrects_name {
+                if corrects_name {
+                    self.check_case(Path::new(last).parent().unwrap_or("".as_ref()))?;
+                } else if self.dir().join(last).is_dir() {
                     self.check_case(last)?;
+                } else {
+                    self.check_case_of_target(last)?;
                 }
-                self.check_case_of_folder(last)?;
             }
             _ => {}
         }
@@ -50,7 +55,7 @@ impl Shell<'_> {
         if words[0].to_string_lossy().contains(std::path::is_separator) { self.check_case(&words[0]) } else { Ok(()) }
     }
 
-    fn warn_of_case<'n>(&self, mut names: impl Iterator<Item = &'n OsString>) {
+    fn warn_of_case(&self, mut names: impl Iterator<Item = impl AsRef<Path>>) {
         if let Some(mistake) = names.find_map(|name| self.check_case(name).err()) {
             self.context.events.warn(format!("{}: {mistake}", self.context.label));
         }

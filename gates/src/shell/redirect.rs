@@ -47,7 +47,7 @@ impl Shell<'_> {
             "/dev/null" => return File::options().write(true).open(files::NULL_DEVICE),
             _ => {}
         }
-        self.check_case_of_folder(name)?;
+        self.check_case_of_target(name)?;
         // Git for Windows' programs cannot write through an append-only handle, so Windows seeks instead.
         let append_only = append && Os::HERE == Os::Linux;
         let mut options = File::options();

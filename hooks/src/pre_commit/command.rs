@@ -2,7 +2,7 @@
 
 use gates::host::env::Env;
 use gates::host::process::Command;
-use gates::host::{files, hash};
+use gates::host::{files, hash, letter_case};
 use gates::step::Failure;
 use gates::store::{InstallDir, Lock};
 use gates::toolchain::python;
@@ -59,6 +59,9 @@ impl HookRun<'_> {
         if hook.language() == Language::Script {
             let folder = clone.map_or(base, |clone| &clone.folder);
             words[0] = files::slashed(&folder.join(&words[0]));
+        }
+        if words[0].contains(std::path::is_separator) {
+            letter_case::check(base, &base.join(&words[0])).map_err(|error| invalid(&error.to_string()))?;
         }
         let program = Command::find(&words[0], base, &env).map_err(|error| invalid(&error.to_string()))?;
         Ok(Prepared {
