@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use super::cancel::CancelToken;
 use super::files::{self, At, AtomicFile};
 use super::stamp::Stamp;
-use super::{lock, sys};
+use super::{Os, lock, sys};
 
 /// Lists the folders that may hold an unfinished file, with a NUL after each.
 const FOLDER_LIST: &str = "xtask-unfinished";
@@ -81,13 +81,19 @@ impl Scratch {
         let new = to.with_file_name(format!("{}{:016x}", self.prefix(), super::random()));
         files::symlink(target, &new).at("create the link", to)?;
         // Windows cannot rename onto a link to a folder.
-        let placed = files::rename(&new, to).or_else(|_| files::remove(to).and_then(|()| files::rename(&new, to)));
+        let is_in_the_way = Os::HERE == Os::Windows && to.is_symlink() && !to.is_file();
+        let cleared = if is_in_the_way { files::remove(to) } else { Ok(()) };
+        let placed = cleared.and_then(|()| files::rename(&new, to));
         placed.at("create the link", to).inspect_err(|_| drop(files::remove(&new)))
     }
 
     /// Moves a file or a link, so that it appears whole at `to` even on another file system.
     pub fn move_file(&self, from: &Path, to: &Path, cancel: &CancelToken) -> io::Result<()> {
-        match files::rename(from, to).or_else(|_| files::create_parent(to).and_then(|()| files::rename(from, to))) {
+        let mut moved = files::rename(from, to);
+        if moved.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
+            moved = files::create_parent(to).and_then(|()| files::rename(from, to));
+        }
+        match moved {
             Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
                 if from.is_symlink() {
                     self.create_link(&from.read_link().at("read", from)?, to)?;
