@@ -89,7 +89,8 @@ impl Context<'_> {
     pub fn run(&self, command: &Command, stdio: Stdio) -> Result<(), Failure> {
         let exit = command.run(self.owner, stdio)?.exit;
         if exit == Exit::MISSING_DLL {
-            let _ = { self.stderr }.write_all(command.describe_missing_dlls().as_bytes());
+            let mut stderr = self.stderr;
+            let _ = stderr.write_all(command.describe_missing_dlls().as_bytes());
         }
         if exit.success() { Ok(()) } else { Err(Failure::Exit(exit)) }
     }

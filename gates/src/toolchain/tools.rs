@@ -77,7 +77,7 @@ impl ToolProbe {
             in_use: Vec::new(),
         };
         let config = &scope.config;
-        // Also when only gates without CUDA run, so that all gates get one compiler.
+        // Also when only gates without CUDA run, since the toolkit that is there decides which MSVC they get.
         let chooses_msvc = Os::HERE == Os::Windows && names.contains(&"msvc") && config.tools.get("cuda").is_some();
         // First, since the others' conditions may ask about it.
         if names.contains(&"cuda") || config.may_use("cuda") || chooses_msvc {
@@ -110,7 +110,7 @@ impl ToolProbe {
         let is_installed = wanted.source.as_ref().is_some_and(|source| self.open_installed(source));
         let found = match name {
             "msvc" => {
-                let nvcc = self.facts.tools.get("cuda").filter(|_| scope.config.tools.get("cuda").is_some());
+                let nvcc = if scope.config.tools.get("cuda").is_some() { self.facts.tools.get("cuda") } else { None };
                 msvc::find(&wanted.range, nvcc.map(|nvcc| &*nvcc.program), &wanted.env, &wanted.dir, &self.owner)
             }
             _ => self.first_in_range(&wanted, wanted.candidates(is_installed)),
