@@ -47,10 +47,13 @@ impl Host {
         project.write("app.c", "int engine(void);\nint main(void) { return engine(); }\n").write("check.py", HOOK);
         project.write(".pre-commit-config.yaml", local(&[r"language: python, entry: python3 check.py, files: \.c$"]));
         project.write(".gitignore", "build/\ndist/\n").run("init").passes();
+        // On Windows, ccache refuses what gcc writes for a path outside ASCII, so the paths are made relative.
         let config = (project.read(".config/gates.toml").replace("msvc = \"*\"", "").replace(", \"msvc\"", ""))
-            .replace("[params]", "[hooks]\npre-commit = ['pre-commit']\n[params]\ncache = { default = 'ccache' }")
-            .replace("\"auto\"", "'{{ params.cache }}'")
-            .replace("name = \"pre-commit\"", "name = 'pre-commit'\nsteps = [{ pre-commit = true }]");
+            .replace(
+                "[params]",
+                "[hooks]\npre-commit = ['pre-commit']\npre-push = ['build']\n[params]\ncache = { default = 'ccache' }",
+            )
+            .replace("\"auto\"", "'{{ params.cache }}'\nacross-checkouts = true");
         project.write(".config/gates.toml", config + &minio.table(true));
         for command in ["init -b main", "init --bare ../remote.git", "add ."] {
             self.git(command).passes();
@@ -89,6 +92,8 @@ impl Host {
     }
 
     fn push(&mut self) {
+        self.project.write("engine.c", "int engine(void) { return 1 - 1; }\n");
+        self.git("commit -am unchecked").says("passed");
         self.git("push ../remote.git main").says("100% tests passed");
         self.project.write("engine.c", "int engine(void) { return 1; }\n");
         self.git("commit -am broken").says("passed");
@@ -116,7 +121,7 @@ fn story_on(system: fn(Project) -> Project, git: &'static [&'static str]) -> Vec
 fn windows_programs_under_wine_tell_the_same_story_as_linuxs() {
     let linux = story_on(|project| project, &["git"]);
     let gates = "pre-commit passed, build-deps passed, build passed, pre-package passed, package passed";
-    for line in ["good\n", gates, "ccache: 2 hits, 0 misses", "sccache: 2 hits, 0 misses"] {
+    for line in ["good\n", gates, "ccache: 3 hits, 0 misses", "sccache: 3 hits, 0 misses"] {
         assert!(linux.contains(&line.to_owned()), "{line} in {linux:#?}");
     }
     assert!(linux.iter().any(|line| line.ends_with("/bin/libengine.so")), "{linux:#?}");

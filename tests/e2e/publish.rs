@@ -2,6 +2,7 @@
 
 use sha2::Digest;
 
+use crate::python::PYTHON;
 use crate::support::server::{self, Minio};
 use crate::support::{Project, finish, gate_of};
 
@@ -36,7 +37,7 @@ fn pip_installs_from_the_index_and_checks_the_hash() {
     project
         .write("tiny-1+cu1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
         .write("dist/.keep", "");
-    finish(project.tool("python3").args([
+    finish(project.tool(PYTHON).args([
         "-m",
         "zipfile",
         "-c",
@@ -53,7 +54,7 @@ fn pip_installs_from_the_index_and_checks_the_hash() {
             .map_or((404, Vec::new()), |bytes| (200, bytes))
     });
     let install = || {
-        finish(project.tool("python3").args([
+        finish(project.tool(PYTHON).args([
             "-m",
             "pip",
             "install",

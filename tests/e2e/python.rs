@@ -6,7 +6,7 @@ use crate::git_hooks::executable;
 use crate::pre_commit::{local, with_hooks};
 use crate::support::{Project, finish};
 
-const PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
+pub const PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
 
 #[test]
 #[ignore = "needs Python"]

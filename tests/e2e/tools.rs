@@ -248,7 +248,8 @@ fn a_host_without_cuda_skips_what_asks_for_it() {
 fn with_visual_studios(tools: &str, steps: &str) -> Project {
     let project = Project::new(&format!("[tools]\n{tools}\n{}", gate_of(steps)));
     let mut found = String::new();
-    for (major, toolsets) in [(18, &["14.50.35717"][..]), (17, &["14.38.33130", "14.39.33519", "14.41.34120"])] {
+    // The stand-in for vswhere gives one answer to every question, and who asks for the latest reads its end.
+    for (major, toolsets) in [(17, &["14.38.33130", "14.39.33519", "14.41.34120"][..]), (18, &["14.50.35717"])] {
         for toolset in toolsets {
             let folder = format!("vs{major}/VC/Tools/MSVC/{toolset}");
             let banner = format!("Microsoft (R) C/C++ Version {}\n", toolset.replace("14.", "19."));

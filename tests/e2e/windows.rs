@@ -14,6 +14,9 @@ fn a_cmd_script_stops_at_a_failing_line() {
         "helper ^\n  exit 3",
         "if 1==1 (\n  helper exit 3\n  helper mark late\n)",
         "if 1==1 (helper exit 3) else (echo no)",
+        "if 1==1 (helper exit 3) else echo no",
+        "if 1==1 (helper exit 3) else (\n  echo no\n)",
+        "helper exit 3\nhelper mark late || exit /b %errorlevel%",
         "for %%c in (3 0) do helper exit %%c",
         "call :sub\ngoto end\n:sub\nhelper exit 3\nhelper mark late\n:end",
         "exit /b 3",
@@ -32,29 +35,59 @@ fn a_cmd_script_may_judge_a_failure_itself() {
 }
 
 #[test]
+fn a_cmd_script_goes_on_after_a_batch_file() {
+    let project =
+        with_cmd_script("set LAST=a b.bat\ntool 1\n@\"a b.bat\" 2\n\"%LAST%\" 3\ntool 4 fails\nhelper mark late");
+    project.write("a b.bat", "helper mark %1").write("tool.cmd", "helper mark %1\r\nif x%2==xfails exit /b 5");
+    project.run("gate").exits(1).says("exit code 5");
+    assert_eq!(project.marks(), ["1", "2", "3", "4"]);
+}
+
+#[test]
 fn a_cmd_script_keeps_its_text() {
     let project = with_cmd_script("set \"NAME=größe ✓\"\ntype \"%NAME%.txt\"\necho José");
     assert_eq!(project.write("größe ✓.txt", "inside ").output(), "inside José\r\n");
 }
 
 #[test]
-fn a_program_gets_a_warning_for_an_argument_in_the_wrong_letter_case() {
-    let project = Project::with_command("helper show Src/a.c");
-    project.write("src/a.c", "").run("gate").passes().says("warning").says("`Src` is spelt `src` on disk");
+fn a_wrong_letter_case_that_may_pass_on_linux_gets_a_warning() {
+    for command in ["helper show src/A.c", "echo > src/A.c", "cp .config/gates.toml src/A.c"] {
+        let project = Project::with_command(command);
+        project.write("src/a.c", "").run("gate").passes().says("warning").says("`src/A.c` is spelt `src/a.c` on disk");
+    }
 }
 
 #[test]
 fn neither_wsls_bash_nor_the_stores_python_is_taken_for_the_real_one() {
     let project = Project::with_steps("\"bash -c 'echo git'\", 'python3', { run = 'bash', path = '../own' }");
-    for (name, says) in
-        [("System32/bash", "wsl"), ("WindowsApps/python3", "store"), ("real/python", "real "), ("own/bash", "own")]
-    {
+    for (name, says) in [
+        ("System32/bash", "wsl"),
+        ("WindowsApps/python3", "store"),
+        ("old/python", "2.7"),
+        ("real/python", "real "),
+        ("own/bash", "own"),
+    ] {
         project.fake_tool(name, says);
     }
+    project.write("../old/python27.dll", "");
     let inherited = std::env::var_os("PATH").unwrap();
-    let first = ["System32", "WindowsApps", "real"].map(|folder| project.outside.join(folder));
-    let path = std::env::join_paths(first.into_iter().chain(std::env::split_paths(&inherited))).unwrap();
-    assert_eq!(project.env("PATH", path).output(), "git\nreal own");
+    let first = ["System32", "WindowsApps", "old", "real"].map(|folder| project.outside.join(folder));
+    let path = std::env::join_paths(first.iter().cloned().chain(std::env::split_paths(&inherited))).unwrap();
+    let project = project.env("PATH", path);
+    assert_eq!(project.output(), "git\nreal own");
+
+    let project = project.env("PATH", std::env::join_paths(&first[..2]).unwrap());
+    for name in ["bash", "python3"] {
+        project.config(&gate_of(&format!("'{name}'"))).run("gate").exits(1).says("starts WSL or the Store");
+    }
+}
+
+#[test]
+fn pythons_launcher_serves_steps_and_tools() {
+    let project = Project::new(&format!("tools.python3 = '*'\n{}", gate_of("'python3.11 x.py'")));
+    project.write("../launcher/py.cmd", "@echo launched %*");
+    let launcher = project.outside.join("launcher");
+    assert_eq!(project.env("PATH", launcher).output(), "launched -3.11 x.py\r\n");
 }
 
 #[test]
