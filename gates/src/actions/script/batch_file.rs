@@ -1,10 +1,17 @@
 //! Turning a cmd script into a batch file that stops at a failing line, for which cmd has no setting.
 
+use super::batch_syntax::{
+    closes_block, commands_of, end_of_branch, first_word, has_name_outside_ascii, has_open_quote, is_continued,
+    is_idle, may_end_script, opens_block, opens_list, reads_last_code, runs_nothing, start_of_remark,
+};
+
 /// No space before it, which `echo` and `set` would keep.
 const CHECK: &str = "|| call :xtask_failed";
 const START: [&str; 2] = ["@echo off", r#""%SystemRoot%\System32\chcp.com" 65001 >nul"#];
 /// Some commands fail without setting a code. `exit` without `/b` also leaves the user's subroutines.
 const END: [&str; 4] = ["exit /b %errorlevel%", ":xtask_failed", "if %errorlevel% neq 0 exit %errorlevel%", "exit 1"];
+/// Names the file in which the script notes the number of each command that it starts.
+pub(super) const PROGRESS: &str = "XTASK_PROGRESS";
 /// They cannot fail, or do so in ordinary use, as `set X=` does if there is no X.
 const UNCHECKED: [&str; 7] = ["rem", "set", "setlocal", "endlocal", "goto", "exit", "shift"];
 
@@ -12,33 +19,48 @@ pub(super) struct BatchFile {
     pub text: String,
     /// The script's text outside ASCII. Variables reach cmd as they are, in whatever code page it reads files.
     pub variables: Vec<(String, String)>,
+    commands: Vec<String>,
 }
 
 impl BatchFile {
-    pub fn of(script: &str, is_batch_file: &dyn Fn(&str) -> bool) -> BatchFile {
+    pub fn of(script: &str) -> BatchFile {
         let commands = commands_of(script);
-        let mut file = BatchFile { text: START.join("\n") + "\n", variables: Vec::new() };
-        let mut is_in_list = false;
+        let mut file = BatchFile { text: START.join("\n") + "\n", variables: Vec::new(), commands: commands.clone() };
+        let (mut is_in_list, mut depth) = (false, 0);
         for (index, command) in commands.iter().enumerate() {
-            let next = commands[index + 1..].iter().find(|next| !runs_nothing(next));
-            is_in_list &= !command.contains(')');
-            let mut checked = command.clone();
-            if !is_in_list {
-                checked = with_call(&checked, is_batch_file);
-                if !next.is_some_and(|next| judges_last_line(next)) {
-                    checked = with_check(&checked);
-                }
+            if !is_in_list && !runs_nothing(command) && !closes_block(command) {
+                file.text += &note_progress(index);
             }
+            depth += i32::from(opens_block(command)) - i32::from(closes_block(command));
+            let next = commands[index + 1..].iter().find(|next| !runs_nothing(next));
+            let is_judged_by_script = next.is_some_and(|next| reads_last_code(next, depth > 0));
+            is_in_list &= !command.contains(')');
+            let checked = if is_in_list || is_judged_by_script { command.clone() } else { with_check(command) };
             is_in_list |= opens_list(command);
-            if runs_nothing(command) || names_label(command) {
+            if runs_nothing(command) || has_name_outside_ascii(command) {
                 file.text += &checked;
             } else {
                 file.push_with_variables(&checked);
             }
             file.text.push('\n');
         }
+        file.text += &note_progress(commands.len());
         file.text = (file.text + &END.join("\n") + "\n").replace('\n', "\r\n");
         file
+    }
+
+    /// After cmd has ended with code 0, and left `progress` in the file of [`PROGRESS`]. A batch file that is started
+    /// without `call` never returns, so the rest of the script may have been skipped in silence.
+    pub fn check_ending(&self, progress: &str) -> Result<(), String> {
+        let Ok(index) = progress.trim().parse::<usize>() else {
+            return Err("cmd did not run the script".to_owned());
+        };
+        match self.commands.get(index..) {
+            Some([last, skipped @ ..]) if !may_end_script(last) && !skipped.iter().all(|line| is_idle(line)) => {
+                Err(format!("the script ended early, at `{}`; a batch file returns only after `call`", last.trim()))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn push_with_variables(&mut self, mut rest: &str) {
@@ -61,64 +83,9 @@ impl BatchFile {
     }
 }
 
-/// The script's lines, where one that ends in `^` includes the next.
-fn commands_of(script: &str) -> Vec<String> {
-    let mut commands: Vec<String> = Vec::new();
-    for line in script.lines() {
-        match commands.last_mut() {
-            Some(last) if is_continued(last) => *last += &format!("\n{line}"),
-            _ => commands.push(line.to_owned()),
-        }
-    }
-    commands
-}
-
-/// `^^` is a plain caret.
-fn is_continued(line: &str) -> bool {
-    (line.len() - line.trim_end_matches('^').len()) % 2 == 1
-}
-
-fn first_word(command: &str) -> String {
-    command.trim_start_matches([' ', '\t', '@']).split([' ', '\t', '/']).next().unwrap_or_default().to_lowercase()
-}
-
-/// A remark, a label or an empty line.
-fn runs_nothing(command: &str) -> bool {
-    let word = first_word(command);
-    command.trim().is_empty() || word == "rem" || word.starts_with(':')
-}
-
-/// Labels are searched for in the file as it is written.
-fn names_label(command: &str) -> bool {
-    let command = command.to_lowercase();
-    let label = ["goto ", "call :"].iter().find_map(|jump| command.split_once(jump)?.1.split_whitespace().next());
-    label.is_some_and(|label| !label.is_ascii())
-}
-
-/// The lines after `for %%x in (` are words, and no commands.
-fn opens_list(command: &str) -> bool {
-    first_word(command) == "for" && !command.contains(')')
-}
-
-/// In `b || exit /b %errorlevel%`, the code is that of `b`.
-fn judges_last_line(command: &str) -> bool {
-    let first_command = command.split(['&', '|']).next().unwrap_or_default();
-    ["if", "set", "goto", "exit"].contains(&first_word(command).as_str())
-        && first_command.to_lowercase().contains("errorlevel")
-}
-
-/// Without `call`, a batch file never returns, and the rest of the script would be skipped in silence.
-fn with_call(command: &str, is_batch_file: &dyn Fn(&str) -> bool) -> String {
-    let rest = command.trim_start_matches([' ', '\t', '@']);
-    let program = match rest.strip_prefix('"') {
-        Some(quoted) => quoted.split('"').next(),
-        None => rest.split([' ', '\t', '&', '|', '<', '>']).next(),
-    };
-    let is_needed = |program: &str| program.starts_with(['%', '!']) || is_batch_file(program);
-    if runs_nothing(command) || !program.is_some_and(is_needed) {
-        return command.to_owned();
-    }
-    format!("{}call {rest}", &command[..command.len() - rest.len()])
+/// `echo` leaves `errorlevel` as it is.
+fn note_progress(index: usize) -> String {
+    format!("@>\"%{PROGRESS}%\" echo {index}\n")
 }
 
 fn with_check(command: &str) -> String {
@@ -143,34 +110,12 @@ fn with_check(command: &str) -> String {
     checked + remark
 }
 
-/// Where the first `) else` is.
-fn end_of_branch(code: &str) -> Option<usize> {
-    let is_before_else = |at: &usize| {
-        let (before, after) = (&code[..*at], &code[at + 1..]);
-        !has_open_quote(before) && !before.ends_with('^') && first_word(after).split('(').next() == Some("else")
-    };
-    code.match_indices(')').map(|(at, _)| at).find(is_before_else)
-}
-
 fn needs_check(code: &str) -> bool {
     let trimmed = code.trim();
     let is_bracket_only = trimmed.ends_with('(') || trimmed == ")";
     let is_exempt = UNCHECKED.contains(&first_word(code).as_str()) && !code.contains('&');
     let is_unfinished = has_open_quote(code) || opens_list(code) || trimmed.ends_with('&') || is_continued(code);
     !(runs_nothing(code) || is_exempt || is_bracket_only || is_unfinished)
-}
-
-fn has_open_quote(text: &str) -> bool {
-    text.matches('"').count() % 2 == 1
-}
-
-/// Where a closing `& rem` or `& ::` starts, which would swallow the check.
-fn start_of_remark(command: &str) -> usize {
-    let is_remark = |at: &usize| {
-        let (before, after) = (&command[..*at], &command[at + 1..]);
-        !has_open_quote(before) && !before.ends_with(['^', '&']) && runs_nothing(after)
-    };
-    command.match_indices('&').map(|(at, _)| at).find(is_remark).unwrap_or(command.len())
 }
 
 /// Of `%%`, `%1`, `%~dp0` as far as its `~`, or `%NAME%`, at the start of `text`.
@@ -187,8 +132,8 @@ mod tests {
     use super::*;
 
     fn body(script: &str) -> String {
-        let text = BatchFile::of(script, &|name| name.ends_with("npm")).text.replace("\r\n", "\n").replace(CHECK, "?");
-        let lines: Vec<&str> = text.lines().collect();
+        let text = BatchFile::of(script).text.replace("\r\n", "\n").replace(CHECK, "?");
+        let lines: Vec<&str> = text.lines().filter(|line| !line.contains(PROGRESS)).collect();
         lines[START.len()..lines.len() - END.len()].join("\n")
     }
 
@@ -214,9 +159,11 @@ mod tests {
     }
 
     #[test]
-    fn what_may_be_a_batch_file_is_called() {
-        let script = "npm ci\n  @\"my npm\" a\n%TOOL% b\ncall npm c\ngit npm";
-        assert_eq!(body(script), "call npm ci?\n  @call \"my npm\" a?\ncall %TOOL% b?\ncall npm c?\ngit npm?");
+    fn a_script_may_end_only_at_its_end_or_where_it_says_so() {
+        let file = BatchFile::of("a\nb || exit /b 1\nc || exit /b 0\nif x goto :EOF\nif y (\n  d\n)\nrem e");
+        let may_end: Vec<usize> = (0..=8).filter(|index| file.check_ending(&format!("{index}\r\n")).is_ok()).collect();
+        assert_eq!(may_end, [2, 3, 5, 6, 7, 8]);
+        assert!(file.check_ending("").is_err());
     }
 
     #[test]
@@ -224,8 +171,7 @@ mod tests {
         let script = "type größe %1é %%fü %NÄME% 100%%ß\ngoto ä";
         let expected = "type gr%XTASK_TEXT_0%e %1%XTASK_TEXT_1% %%f%XTASK_TEXT_2% %NÄME% 100%%%XTASK_TEXT_3%?\ngoto ä";
         assert_eq!(body(script), expected);
-        let values: Vec<String> =
-            BatchFile::of(script, &|_| false).variables.into_iter().map(|(_, value)| value).collect();
+        let values: Vec<String> = BatchFile::of(script).variables.into_iter().map(|(_, value)| value).collect();
         assert_eq!(values, ["öß", "é", "ü", "ß"]);
     }
 }

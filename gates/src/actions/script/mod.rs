@@ -1,13 +1,16 @@
 //! The `script` action: text for a real shell or interpreter.
 
 mod batch_file;
+mod batch_syntax;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
 use self::batch_file::BatchFile;
 use crate::config::Templated;
-use crate::host::{Os, files};
+use crate::host::Os;
+use crate::host::files::{self, At};
+use crate::host::process::Command;
 use crate::step::{Context, Failure};
 use crate::syntax::quote;
 
@@ -20,7 +23,8 @@ struct ScriptFile {
     path: PathBuf,
     /// For the interpreter, unless `shell` gives others.
     arguments: &'static [&'static str],
-    variables: Vec<(String, String)>,
+    /// What it was made from, if it is for cmd.
+    batch_file: Option<BatchFile>,
 }
 
 pub(super) fn run(context: &Context, text: &str, shell: &Templated) -> Result<(), Failure> {
@@ -43,16 +47,26 @@ pub(super) fn run(context: &Context, text: &str, shell: &Templated) -> Result<()
         let command = container.command(context, &line, context.scope.dir(), &env, false);
         return context.run(&command, context.stdio()?);
     }
-    let mut command = context.command(program)?.args(&arguments).arg(&file.path);
-    for (name, value) in &file.variables {
+    let command = context.command(program)?.args(&arguments).arg(&file.path);
+    match &file.batch_file {
+        Some(batch_file) => run_batch_file(context, command, batch_file),
+        None => context.run(&command, context.stdio()?),
+    }
+}
+
+fn run_batch_file(context: &Context, mut command: Command, batch_file: &BatchFile) -> Result<(), Failure> {
+    let progress = context.temp_file(".txt", b"")?;
+    command.env.set(batch_file::PROGRESS, &progress);
+    for (name, value) in &batch_file.variables {
         command.env.set(name, value);
     }
-    context.run(&command, context.stdio()?)
+    context.run(&command, context.stdio()?)?;
+    batch_file.check_ending(&std::fs::read_to_string(&progress).at("read", &progress)?).map_err(Failure::Error)
 }
 
 fn write_script(context: &Context, program: &str, text: &str) -> io::Result<ScriptFile> {
     let write = |ending: &str, content: &str, arguments| -> io::Result<ScriptFile> {
-        Ok(ScriptFile { path: context.temp_file(ending, content.as_bytes())?, arguments, variables: Vec::new() })
+        Ok(ScriptFile { path: context.temp_file(ending, content.as_bytes())?, arguments, batch_file: None })
     };
     let posix = |arguments| {
         let file = write(".sh", text, arguments)?;
@@ -67,21 +81,14 @@ fn write_script(context: &Context, program: &str, text: &str) -> io::Result<Scri
             write(".ps1", &powershell_caller(&own), arguments)
         }
         "cmd" => {
-            let BatchFile { text, variables } = BatchFile::of(text, &|name| is_batch_file(context, name));
-            Ok(ScriptFile { variables, ..write(".cmd", &text, &["/D", "/C", "call"])? })
+            let batch_file = BatchFile::of(text);
+            let file = write(".cmd", &batch_file.text, &["/D", "/C", "call"])?;
+            Ok(ScriptFile { batch_file: Some(batch_file), ..file })
         }
         "node" => write(".js", text, &[]),
         name if name.starts_with("python") => write(".py", text, &["-u"]),
         _ => write("", text, &[]),
     }
-}
-
-/// As cmd finds it, which looks in the current folder first. The script may make the file itself, or change folders.
-fn is_batch_file(context: &Context, name: &str) -> bool {
-    let dir = context.scope.dir();
-    let found = context.env.which(dir.join(name), dir).or_else(|| context.env.which(name, dir));
-    let program = found.unwrap_or_else(|| name.into());
-    program.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("bat") || ending.eq_ignore_ascii_case("cmd"))
 }
 
 /// A script of its own, since `using` and `param` must come first in the user's. The two lie in one folder.
