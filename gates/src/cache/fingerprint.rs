@@ -114,7 +114,7 @@ impl Fingerprinter {
             }
             let places = match place {
                 Some(place) => vec![place],
-                None if lookup::is_interpreter(name) => {
+                None if Os::HERE == Os::Windows || lookup::is_interpreter(name) => {
                     let on_path = command.env.folders("PATH").into_iter().map(|folder| folder.join(name));
                     lookup::program(name, &command.dir, &command.env).into_iter().chain(on_path).collect()
                 }

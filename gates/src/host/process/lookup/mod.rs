@@ -23,7 +23,16 @@ pub fn program(name: impl AsRef<OsStr>, dir: &Path, env: &Env) -> Option<PathBuf
     if Path::new(name).components().count() > 1 {
         return env.which(name, dir).or_else(|| script_in(dir));
     }
-    env.folders("PATH").iter().find_map(|folder| program_in(folder, name, dir).or_else(|| script_in(folder)))
+    // Git's `usr/bin` has scripts with the names of Windows' own programs, such as `cmd`, so those come last.
+    let (added, inherited) = added_and_inherited_folders(env);
+    let own = added.iter().find_map(|folder| program_in(folder, name, dir).or_else(|| script_in(folder)));
+    own.or_else(|| env.which(name, dir)).or_else(|| inherited.iter().find_map(|folder| script_in(folder)))
+}
+
+/// The folders on PATH that the config has put there, and the others.
+fn added_and_inherited_folders(env: &Env) -> (Vec<PathBuf>, Vec<PathBuf>) {
+    let inherited: Vec<PathBuf> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
+    env.folders("PATH").into_iter().partition(|folder| !inherited.contains(folder))
 }
 
 /// Whether a name means something else than the first program of its spelling on PATH.
@@ -52,10 +61,13 @@ pub(super) fn shebang(script: &Path) -> Vec<String> {
     }
     let mut words = std::fs::File::open(script).and_then(file_identify::parse_shebang).unwrap_or_default();
     if let Some(program) = words.first_mut()
-        && !Path::new(program).is_absolute()
+        && program.starts_with('/')
         && let Some((_, name)) = program.rsplit_once('/')
     {
         *program = name.to_owned();
+    }
+    if words.len() > 1 && words[0] == "env" {
+        words.remove(0);
     }
     words
 }
@@ -63,9 +75,7 @@ pub(super) fn shebang(script: &Path) -> Vec<String> {
 /// The PATH in which Git runs hooks starts with Git's own shell, so steps get that one too. Only a folder that
 /// the config adds goes before it.
 fn posix_shell(name: &str, dir: &Path, env: &Env) -> Option<PathBuf> {
-    let inherited: Vec<PathBuf> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
-    let (usual, added): (Vec<PathBuf>, Vec<PathBuf>) =
-        env.folders("PATH").into_iter().partition(|folder| inherited.contains(folder));
+    let (added, inherited) = added_and_inherited_folders(env);
     let mut gits = Vec::new();
     // git.exe lies in `cmd`, `bin` or `mingw64/bin`.
     for folder in env.folders("PATH").iter().filter(|folder| folder.join("git.exe").is_file()) {
@@ -73,7 +83,7 @@ fn posix_shell(name: &str, dir: &Path, env: &Env) -> Option<PathBuf> {
             gits.extend([top.join("bin"), top.join("usr/bin")]);
         }
     }
-    let folders = [added, gits, usual].concat();
+    let folders = [added, gits, inherited].concat();
     // The bash that Windows itself provides starts WSL, which is another system.
     let mut native = folders.iter().filter(|folder| !is_named(folder, "System32") && !is_named(folder, "WindowsApps"));
     native.find_map(|folder| program_in(folder, name, dir))
