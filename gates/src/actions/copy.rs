@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use crate::config::{Copy, Templated};
-use crate::host::files;
+use crate::host::{files, letter_case};
 use crate::shell::{Copier, Links};
 use crate::step::{Context, Failure};
 
@@ -46,6 +46,7 @@ fn copy_into(context: &Context, sources: &[PathBuf], into: &Path) -> Result<(), 
             )));
         }
     }
+    letter_case::check_distinct(by_name.keys().map(PathBuf::from))?;
     files::create_dir_all(into)?;
     for (name, source) in &by_name {
         // `libx.so -> libx.so.1` stays a link when both are copied. Alone, it would dangle.

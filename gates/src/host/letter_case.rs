@@ -1,8 +1,10 @@
 //! Windows opens `Src/a.c` where the folder is `src`, and Linux does not. Such a path must not pass on one and
 //! fail on the other.
 
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{Os, files, sys};
 
@@ -25,4 +27,39 @@ pub fn check(root: &Path, path: &Path) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// Fails if two of the paths differ by letter case alone, since one would overwrite the other.
+pub fn check_distinct(paths: impl IntoIterator<Item = PathBuf>) -> io::Result<()> {
+    if Os::HERE == Os::Linux {
+        return Ok(());
+    }
+    let mut seen = HashMap::new();
+    for path in paths.into_iter().map(|path| files::slashed(&path)) {
+        if let Some(other) = seen.insert(path.to_lowercase(), path.clone())
+            && other != path
+        {
+            return Err(io::Error::other(format!("`{other}` and `{path}` are one file on Windows")));
+        }
+    }
+    Ok(())
+}
+
+/// Whether each of the paths below `root` is on disk in just that spelling. It lists each folder once.
+pub(crate) fn all_match(root: &Path, paths: impl IntoIterator<Item = PathBuf>) -> bool {
+    if Os::HERE == Os::Linux {
+        return true;
+    }
+    let mut listings: HashMap<PathBuf, HashSet<OsString>> = HashMap::new();
+    let list = |folder: &PathBuf| files::list(folder).into_iter().flatten().map(|entry| entry.file_name()).collect();
+    for path in paths {
+        let mut folder = root.to_owned();
+        for name in &path {
+            if !listings.entry(folder.clone()).or_insert_with_key(list).contains(name) {
+                return false;
+            }
+            folder.push(name);
+        }
+    }
+    true
 }

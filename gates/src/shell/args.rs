@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Shell, ShellError, Streams};
 use crate::eval::Argument;
-use crate::host::files;
+use crate::host::{files, letter_case};
 use crate::step::Failure;
 use crate::syntax::builtin::{ArgumentKind, Builtin};
 
@@ -81,6 +81,7 @@ impl Shell<'_> {
             };
             pairs.push((self.dir().join(source), to));
         }
+        letter_case::check_distinct(pairs.iter().map(|(_, to)| self.context.shown(to).into()))?;
         Ok(pairs)
     }
 }

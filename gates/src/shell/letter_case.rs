@@ -6,7 +6,9 @@ use std::path::Path;
 
 use super::Shell;
 use super::args::BuiltinArgs;
-use crate::host::letter_case;
+use crate::host::env::Env;
+use crate::host::process::lookup;
+use crate::host::{Os, letter_case};
 use crate::syntax::builtin::Builtin;
 
 impl Shell<'_> {
@@ -49,10 +51,17 @@ impl Shell<'_> {
     }
 
     /// Only the program knows which of its arguments are paths, so those that look like one get a warning.
-    pub(super) fn check_case_of_command(&self, words: &[OsString]) -> io::Result<()> {
+    pub(super) fn check_case_of_command(&self, words: &[OsString], env: &Env) -> io::Result<()> {
+        if Os::HERE == Os::Linux {
+            return Ok(());
+        }
         let looks_like_path = |word: &&OsString| word.to_string_lossy().contains(['/', '\\', '.']);
         self.warn_of_case(words[1..].iter().filter(looks_like_path));
-        if words[0].to_string_lossy().contains(std::path::is_separator) { self.check_case(&words[0]) } else { Ok(()) }
+        if words[0].to_string_lossy().contains(std::path::is_separator) {
+            return self.check_case(&words[0]);
+        }
+        let found = lookup::program(&words[0], self.dir(), env).unwrap_or_default();
+        found.parent().map_or(Ok(()), |folder_on_path| self.check_case(folder_on_path))
     }
 
     fn warn_of_case(&self, mut names: impl Iterator<Item = impl AsRef<Path>>) {

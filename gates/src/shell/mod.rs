@@ -277,7 +277,7 @@ impl Shell<'_> {
         for argument in arguments {
             words.extend(self.glob(argument)?);
         }
-        match self.check_case_of_command(&words).and_then(|()| Command::find(&words[0], self.dir(), env)) {
+        match self.check_case_of_command(&words, env).and_then(|()| Command::find(&words[0], self.dir(), env)) {
             Ok(command) => self.run_program(&command.args(&words[1..]), io),
             Err(error) => {
                 io.print_error(&error);

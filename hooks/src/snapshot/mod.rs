@@ -15,7 +15,7 @@ use gates::config::Checkout;
 use gates::events::Events;
 use gates::host::files::{self, At};
 use gates::host::git::{self, Repo};
-use gates::host::hash;
+use gates::host::{Os, hash, letter_case};
 use gates::plan::Plan;
 use gates::store::Home;
 use serde::{Deserialize, Serialize};
@@ -83,6 +83,10 @@ pub fn prepare(
     plan: &Plan,
     events: &Events,
 ) -> io::Result<Repo> {
+    // Only one of two such files could be checked. A commit's hooks still run, or nothing could be committed.
+    if Os::HERE == Os::Windows && content == Content::Commit {
+        letter_case::check_distinct(repo.tree_entries(tree)?.iter().map(|entry| files::path_from_bytes(&entry.path)))?;
+    }
     let has_no_leftovers = content == Content::Index && plan.only_checks();
     let builders = plan.jobs.iter().filter(|job| job.runs() && !plan.gate(job).only_checks());
     let mut purpose = Purpose {

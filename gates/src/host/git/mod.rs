@@ -35,7 +35,7 @@ pub use self::shared::SharedCopy;
 pub use self::staging::{IndexChanges, merge};
 use super::env::Env;
 use super::process::{Command, Owner};
-use super::{Os, files};
+use super::{Os, files, letter_case};
 
 /// The settings that make a repository a partial clone.
 const PROMISORS: &str = r"^(remote\..*\.promisor|extensions\.partialclone)$";
@@ -309,7 +309,11 @@ impl Repo {
 
     /// Whether the working tree holds exactly the index. When git may not be looking, the answer is no.
     pub fn equals_index(&self, index: &[Entry]) -> io::Result<bool> {
-        Ok(!index.iter().any(|entry| entry.unwatched || entry.unmerged) && self.unstaged()?.is_empty())
+        if index.iter().any(|entry| entry.unwatched || entry.unmerged) || !self.unstaged()?.is_empty() {
+            return Ok(false);
+        }
+        // With core.ignorecase, git does not see that `Src` has become `src`.
+        Ok(letter_case::all_match(&self.top, index.iter().map(|entry| files::path_from_bytes(&entry.path))))
     }
 
     /// Stores the index as a tree, and leaves the index file as it is.
