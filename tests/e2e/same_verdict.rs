@@ -24,6 +24,14 @@ fn a_script_earlier_on_path_goes_before_a_program() {
 }
 
 #[test]
+fn a_first_line_may_name_a_program_in_the_project() {
+    let project = Project::with_steps("'./x.sh'");
+    project.fake_tool("tools/sh", "own");
+    executable(&project, "x.sh", "#!../tools/sh\necho another\n");
+    assert_eq!(project.output(), "own");
+}
+
+#[test]
 fn a_shell_gets_its_arguments_as_they_are() {
     let words =
         ["it's", "*.txt", "a \"b\" c", "{a,b}", "~", "@a.txt", r"\\nas\x", r"C:\O'B\", "x\ny", "", r"a b\", "ü"];
@@ -112,6 +120,7 @@ fn a_path_in_the_wrong_letter_case_fails() {
         "'src/X.sh'",
         "{ run = 'helper folder', dir = 'Src' }",
         "{ archive = { from = 'Src', to = 'a.zip' } }",
+        "{ run = 'x.sh', path = 'Src' }",
         "{ pre-commit = true }",
     ] {
         let outcome = with_files(Project::with_steps(step)).run("gate").exits(1);

@@ -17,6 +17,10 @@ fn a_cmd_script_stops_at_a_failing_line() {
         "if 1==1 (helper exit 3) else echo no",
         "if 1==1 (helper exit 3) else (\n  echo no\n)",
         "helper exit 3\nhelper mark late || exit /b %errorlevel%",
+        "helper exit 3\nset WORD=errorlevel",
+        "if 1==1 (\n  helper exit 3\n  if %errorlevel% neq 0 exit 1\n)",
+        "if 1==1 for %%c in (\n  3\n) do helper exit %%c",
+        "set größe=3\nhelper exit %größe%",
         "for %%c in (3 0) do helper exit %%c",
         "call :sub\ngoto end\n:sub\nhelper exit 3\nhelper mark late\n:end",
         "exit /b 3",
@@ -35,12 +39,55 @@ fn a_cmd_script_may_judge_a_failure_itself() {
 }
 
 #[test]
-fn a_cmd_script_goes_on_after_a_batch_file() {
-    let project =
-        with_cmd_script("set LAST=a b.bat\ntool 1\n@\"a b.bat\" 2\n\"%LAST%\" 3\ntool 4 fails\nhelper mark late");
-    project.write("a b.bat", "helper mark %1").write("tool.cmd", "helper mark %1\r\nif x%2==xfails exit /b 5");
-    project.run("gate").exits(1).says("exit code 5");
-    assert_eq!(project.marks(), ["1", "2", "3", "4"]);
+fn a_cmd_script_fails_if_a_batch_file_ends_it() {
+    let with_tool = |lines: &str| {
+        let project = with_cmd_script(&format!("cd sub\n{lines}"));
+        project.write("sub/tool.cmd", "helper mark tool");
+        project
+    };
+    for line in ["tool", "if 1==1 tool a", "(tool)", "tool || exit /b 1"] {
+        with_tool(&format!("{line}\nhelper exit 3")).run("gate").exits(1).says(&format!("ended early, at `{line}`"));
+    }
+    for lines in [
+        "call tool\necho on",
+        "tool\nif errorlevel 1 exit 1\nexit /b 0\nrem the end",
+        "call tool\nif 1==1 exit /b\nhelper exit 3",
+    ] {
+        let project = with_tool(lines);
+        project.run("gate").passes();
+        assert_eq!(project.marks(), ["tool"], "{lines}");
+    }
+}
+
+#[test]
+fn a_script_in_an_inherited_folder_hides_no_program() {
+    let project = with_cmd_script("exit 3");
+    // As in the PATH that Git gives to hooks.
+    project.write("../msys/cmd", "#!/bin/sh\n");
+    let inherited = std::env::var_os("PATH").unwrap();
+    let path = [project.outside.join("msys")].into_iter().chain(std::env::split_paths(&inherited));
+    project.env("PATH", std::env::join_paths(path).unwrap()).run("gate").exits(1).says("exit code 3");
+}
+
+#[test]
+fn two_names_that_differ_by_letter_case_never_become_one_file() {
+    for step in ["'cp x/a.h y/A.h .'", "'mv x/a.h y/A.h .'", "{ copy = { from = ['x/a.h', 'y/A.h'], into = '.' } }"] {
+        let project = Project::with_steps(step);
+        project.write("x/a.h", "x").write("y/A.h", "y").run("gate").exits(1).says("are one file on Windows");
+        assert!(!project.has("a.h"));
+    }
+    let project = Project::with_command("true");
+    project.write("a.h", "x").commit();
+    project.write("a.h", "y").git("-c core.ignorecase=false update-index --add A.h; commit -m both");
+    project.run("gate --rev HEAD").exits(3).says("`A.h` and `a.h` are one file on Windows");
+}
+
+#[test]
+fn a_pass_does_not_count_for_a_commit_that_spells_a_folder_otherwise() {
+    let project = Project::new(&format!("[hooks]\n{}", gate_of("'cat src/a.c'")));
+    project.write("Src/a.c", "").commit();
+    project.remove("Src").write("src/a.c", "").run("gate").passes();
+    project.run("gate --rev HEAD").exits(1).says("`src` is spelt `Src`");
 }
 
 #[test]
