@@ -14,8 +14,8 @@ use gates::cache::history::kinds;
 use gates::config::Checkout;
 use gates::events::Events;
 use gates::host::files::{self, At};
-use gates::host::git::{self, Repo};
-use gates::host::{Os, hash, letter_case};
+use gates::host::git::{self, Entry, Repo};
+use gates::host::{hash, letter_case};
 use gates::plan::Plan;
 use gates::store::Home;
 use serde::{Deserialize, Serialize};
@@ -55,16 +55,16 @@ fn purpose_file(folder: &Path) -> PathBuf {
     folder.join(".git/xtask-purpose-1")
 }
 
-fn shape_of(repo: &Repo, tree: &str) -> io::Result<String> {
+fn shape_of(entries: &[Entry]) -> String {
     let mut parts = Vec::new();
-    for entry in repo.tree_entries(tree)? {
+    for entry in entries {
         let name = String::from_utf8_lossy(&entry.path);
         let counts_by_content = matches!(entry.mode, git::SUBMODULE | git::LINK)
             || kinds::describes_a_build(&name)
             || name.ends_with(".gitignore");
         parts.push(format!("{:o} {name} {}", entry.mode, if counts_by_content { entry.id() } else { String::new() }));
     }
-    Ok(hash::of_texts(parts))
+    hash::of_texts(parts)
 }
 
 /// Has the snapshot emptied before its next use.
@@ -83,14 +83,15 @@ pub fn prepare(
     plan: &Plan,
     events: &Events,
 ) -> io::Result<Repo> {
+    let entries = repo.tree_entries(tree)?;
     // Only one of two such files could be checked. A commit's hooks still run, or nothing could be committed.
-    if Os::HERE == Os::Windows && content == Content::Commit {
-        letter_case::check_distinct(repo.tree_entries(tree)?.iter().map(|entry| files::path_from_bytes(&entry.path)))?;
+    if content == Content::Commit {
+        letter_case::check_distinct(entries.iter().map(|entry| files::path_from_bytes(&entry.path)))?;
     }
     let has_no_leftovers = content == Content::Index && plan.only_checks();
     let builders = plan.jobs.iter().filter(|job| job.runs() && !plan.gate(job).only_checks());
     let mut purpose = Purpose {
-        shape: shape_of(repo, tree)?,
+        shape: shape_of(&entries),
         jobs: builders.map(|job| job.label.to_string()).collect(),
         has_no_leftovers,
     };
