@@ -85,7 +85,8 @@ fn what_a_step_has_left_running_does_not_block_cleanup() {
     step.release();
     running.finish().passes();
     assert!(!project.has("a"));
-    [of_a, of_b].into_iter().for_each(|left| left.assert_ends());
+    of_a.assert_ends();
+    of_b.assert_ends();
 }
 
 #[test]

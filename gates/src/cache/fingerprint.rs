@@ -112,14 +112,15 @@ impl Fingerprinter {
             if !asked.insert((input(own_name.clone()), place.clone(), search)) {
                 return;
             }
-            let places = match place {
-                Some(place) => vec![place],
-                None if Os::HERE == Os::Windows || lookup::is_interpreter(name) => {
-                    let on_path = command.env.folders("PATH").into_iter().map(|folder| folder.join(name));
-                    lookup::program(name, &command.dir, &command.env).into_iter().chain(on_path).collect()
+            let mut places = Vec::new();
+            if let Some(place) = place {
+                places.push(place);
+            } else {
+                if Os::HERE == Os::Windows || lookup::is_interpreter(name) {
+                    places.extend(lookup::program(name, &command.dir, &command.env));
                 }
-                None => command.env.folders("PATH").into_iter().map(|folder| folder.join(name)).collect(),
-            };
+                places.extend(command.env.folders("PATH").iter().map(|folder| folder.join(name)));
+            }
             if let Some(path) = places.iter().filter(|place| is_outside(place)).find_map(|place| program_at(place)) {
                 found.entry(input(own_name)).or_default().insert(files::slashed(&path));
             }

@@ -16,9 +16,13 @@ impl Shell<'_> {
         letter_case::check(self.context.root(), &self.dir().join(name))
     }
 
+    fn check_case_of_folder(&self, file: &Path) -> io::Result<()> {
+        self.check_case(file.parent().unwrap_or("".as_ref()))
+    }
+
     /// For a file that is to be written. Linux would make one of that name, but needs its folder.
     pub(super) fn check_case_of_target(&self, name: impl AsRef<Path>) -> io::Result<()> {
-        self.check_case(name.as_ref().parent().unwrap_or("".as_ref()))?;
+        self.check_case_of_folder(name.as_ref())?;
         self.warn_of_case([name].iter());
         Ok(())
     }
@@ -38,7 +42,7 @@ impl Shell<'_> {
                 let corrects_name =
                     matches!(builtin, Builtin::Mv) && matches!(others, [source] if source.eq_ignore_ascii_case(last));
                 if corrects_name {
-                    self.check_case(Path::new(last).parent().unwrap_or("".as_ref()))?;
+                    self.check_case_of_folder(last.as_ref())?;
                 } else if self.dir().join(last).is_dir() {
                     self.check_case(last)?;
                 } else {

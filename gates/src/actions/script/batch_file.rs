@@ -13,7 +13,7 @@ const END: [&str; 4] = ["exit /b %errorlevel%", ":xtask_failed", "if %errorlevel
 /// Names the file in which the script notes the number of each command that it starts.
 pub(super) const PROGRESS: &str = "XTASK_PROGRESS";
 /// They cannot fail, or do so in ordinary use, as `set X=` does if there is no X.
-const UNCHECKED: [&str; 7] = ["rem", "set", "setlocal", "endlocal", "goto", "exit", "shift"];
+const UNCHECKED: [&str; 6] = ["set", "setlocal", "endlocal", "goto", "exit", "shift"];
 
 pub(super) struct BatchFile {
     pub text: String,
