@@ -11,6 +11,7 @@ pub mod config;
 pub mod eval;
 pub mod events;
 pub mod host;
+mod package;
 pub mod plan;
 pub mod run;
 mod shell;

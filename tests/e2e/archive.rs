@@ -5,7 +5,7 @@ use std::io::Read;
 
 use sha2::Digest;
 
-use crate::support::Project;
+use crate::support::{Project, finish};
 
 pub const FORMATS: [&str; 3] = ["tar.gz", "tar.zst", "zip"];
 
@@ -127,7 +127,34 @@ fn a_file_above_4_gib_and_awkward_names_are_read_by_tar_and_unzip() {
         "tar -tvf dist/pkg.tar.zst",
         "unzip -l dist/pkg.zip && unzip -q dist/pkg.zip -x '*/huge' && ls -R pkg",
     ] {
-        let listed = crate::support::finish(project.tool("sh").args(["-c", list]).env("LC_ALL", "C.UTF-8")).passes();
+        let listed = finish(project.tool("sh").args(["-c", list]).env("LC_ALL", "C.UTF-8")).passes();
         listed.says("4294967297").says("Größe.txt").says(&"n".repeat(120));
     }
+}
+
+#[test]
+fn entries_are_dated_by_source_date_epoch() {
+    let project =
+        Project::with_steps("{ archive = { from = 'sdk', to = 'p.{{ item }}' }, for-each = ['tar.gz', 'zip'] }");
+    project.write("sdk/v.h", "");
+    finish(project.command("gate").env("SOURCE_DATE_EPOCH", "1700000000")).passes();
+    let open = |name| File::open(project.path(name)).unwrap();
+    for entry in tar::Archive::new(flate2::read::GzDecoder::new(open("p.tar.gz"))).entries().unwrap() {
+        assert_eq!(entry.unwrap().header().mtime().unwrap(), 1_700_000_000);
+    }
+    let dated = zip::ZipArchive::new(open("p.zip")).unwrap().by_name("sdk/v.h").unwrap().last_modified().unwrap();
+    assert_eq!(dated.to_string(), "2023-11-14 22:13:20");
+    finish(project.command("gate").env("SOURCE_DATE_EPOCH", "today")).exits(1).says("SOURCE_DATE_EPOCH is `today`");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_link_that_leaves_the_folder_gets_a_warning() {
+    let project = Project::with_steps("{ archive = { from = 'sdk', to = 'p.tar.gz' } }");
+    project.write("sdk/a/v.h", "");
+    for (link, target) in [("inside", "../sdk/a/v.h"), ("beside", "../other"), ("absolute", "/etc/hosts")] {
+        std::os::unix::fs::symlink(target, project.path("sdk").join(link)).unwrap();
+    }
+    let outcome = project.run("gate").passes().never_says("inside");
+    outcome.says("the link sdk/beside leads to ../other").says("the link sdk/absolute leads to /etc/hosts");
 }

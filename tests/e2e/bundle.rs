@@ -46,7 +46,7 @@ fn a_missing_library_names_who_needs_it_and_a_bad_run_path_is_a_warning() {
     project
         .run("gate")
         .exits(1)
-        .says("cannot find libinner.so.1 (needed by libouter.so)")
+        .says("cannot find libinner.so.1 (needed by libouter.so; only LD_LIBRARY_PATH has it")
         .says("once unpacked, main will not find libouter.so");
     project.config(&gate_of("{ bundle = { dir = 'stage', exclude = 'libinner.*' } }")).run("gate").passes();
     assert_eq!(staged(&project), ["libouter.so", "main"]);
@@ -70,4 +70,120 @@ cc -shared -fPIC outer.c -Wl,--no-as-needed kit/lib64/* -o stage/libouter.so";
         .run("gate")
         .exits(1)
         .says("none* (named in `also`)");
+}
+
+/// Runs a script that has `lib PATH RESULT FLAGS...` and `app PATH FLAGS...`. An app exits with its library's result.
+pub fn compile(project: &Project, script: &str) {
+    let functions = r#"
+lib() { out=$1 body=$2; shift 2; mkdir -p "$(dirname "$out")"
+  echo "int inner(void); int ${NAME:-outer}(void) { return $body; }" | cc -shared -fPIC -xc - -xnone -o "$out" -Wl,-soname,"${out##*/}" "$@"; }
+app() { out=$1; shift; mkdir -p "$(dirname "$out")"
+  echo 'int outer(void); int main(void) { return outer(); }' | cc -xc - -xnone -o "$out" -Wl,--allow-shlib-undefined,--enable-new-dtags "$@"; }
+"#;
+    finish(project.tool("sh").args(["-ec", &format!("{functions}{script}")])).passes();
+}
+
+fn bundling(keys: &str, script: &str) -> Project {
+    let project = Project::with_steps(&format!("{{ bundle = {{ dir = 'stage'{keys} }} }}"));
+    compile(&project, script);
+    project
+}
+
+/// Of stage/`program`, once the folder is all that is left.
+fn exit_code_elsewhere(project: &Project, program: &str) -> Option<i32> {
+    let elsewhere = Project::empty();
+    finish(project.tool("cp").args(["-a", "stage"]).arg(&elsewhere.root)).passes();
+    let hidden = project.outside.join("hidden");
+    std::fs::rename(&project.root, &hidden).unwrap();
+    let code = finish(&mut elsewhere.tool(elsewhere.path("stage").join(program))).code;
+    std::fs::rename(&hidden, &project.root).unwrap();
+    code
+}
+
+const TREE: &str = r#"NAME=inner lib ext/libinner.so.1 7
+lib stage/lib/libouter.so 'inner()' ext/libinner.so.1 -Wl,-rpath,'$ORIGIN'
+app stage/bin/app stage/lib/libouter.so -Wl,-rpath,'$ORIGIN/../lib'"#;
+
+#[test]
+fn a_library_goes_where_the_run_path_points_or_into_the_named_folder() {
+    let project = bundling(", search = 'ext'", TREE);
+    project.run("gate").passes().never_says("warning");
+    assert_eq!(exit_code_elsewhere(&project, "bin/app"), Some(7));
+    for into in ["stage/other", "other"] {
+        let project = bundling(&format!(", search = 'ext', into = '{into}'"), TREE);
+        project.run("gate").passes().says("lib/libouter.so will not find libinner.so.1");
+        assert!(project.has("stage/other/libinner.so.1") && !project.has("stage/lib/libinner.so.1"));
+    }
+    bundling(", into = '../elsewhere'", TREE).run("gate").exits(1).says("which is not inside stage");
+}
+
+#[test]
+fn a_copy_is_refreshed_and_the_projects_own_library_is_kept() {
+    let project = bundling(", search = 'ext'", TREE);
+    project.run("gate").passes();
+    compile(&project, "NAME=inner lib ext/libinner.so.1 8");
+    project.run("gate").passes().never_says("warning");
+    assert_eq!(exit_code_elsewhere(&project, "bin/app"), Some(8));
+
+    compile(&project, "NAME=inner lib stage/lib/libinner.so.1 9");
+    project.run("gate").passes().says("stage/lib/libinner.so.1 differs from ext/libinner.so.1");
+    assert_eq!(exit_code_elsewhere(&project, "bin/app"), Some(9));
+    compile(&project, "strip -o stage/lib/libinner.so.1 ext/libinner.so.1");
+    project.run("gate").passes().never_says("warning");
+}
+
+#[test]
+fn of_several_namesakes_the_one_that_is_loaded_is_copied() {
+    let script = r#"lib own/libouter.so 1; lib named/libouter.so 2; lib kit/lib64/libouter.so 3; lib module/libouter.so 4
+app stage/app own/libouter.so -Wl,-rpath,'$ORIGIN:'"$PWD/own""#;
+    for (keys, variable, folder, code, warning) in [
+        ("", "CUDA_HOME", "kit", 1, None),
+        (", search = 'named'", "UNUSED", "", 1, Some("gets own/libouter.so and not named/libouter.so")),
+        ("", "LD_LIBRARY_PATH", "module", 4, Some("gets module/libouter.so and not own/libouter.so")),
+    ] {
+        let project = bundling(keys, script);
+        let folder = project.path(folder);
+        let mut command = project.command("gate");
+        let outcome = finish(command.env(variable, folder)).passes();
+        drop(if let Some(warning) = warning { outcome.says(warning) } else { outcome.never_says("warning") });
+        assert_eq!(exit_code_elsewhere(&project, "app"), Some(code), "{variable}");
+    }
+}
+
+#[test]
+fn a_link_that_leads_outside_becomes_a_copy_and_nothing_is_written_through_one() {
+    let script = r#"lib ext/libouter.so 5; app stage/app ext/libouter.so -Wl,-rpath,'$ORIGIN'
+ln -s ../ext/libouter.so stage/libouter.so; ln -s "$PWD/stage/app" stage/alias"#;
+    let project = bundling("", script);
+    project.run("gate").passes().never_says("warning");
+    assert_eq!(exit_code_elsewhere(&project, "alias"), Some(5));
+    compile(&project, "lib ext/libouter.so 6");
+    project.run("gate").passes();
+    assert_eq!(exit_code_elsewhere(&project, "app"), Some(6));
+
+    let script = "lib ext/libouter.so 5; app stage/app ext/libouter.so -Wl,-rpath,'$ORIGIN/lib'; mkdir mine; ln -s ../mine stage/lib";
+    let project = bundling(", search = 'ext'", script);
+    project.run("gate").exits(1).says("stage/lib is a link that leads out of the package");
+    assert!(!project.has("mine/libouter.so"));
+}
+
+#[test]
+fn files_that_are_never_loaded_and_the_graphics_loaders_are_left_alone() {
+    let script = r#"for name in libvulkan.so.1 libGLX.so.0 libdrm_amdgpu.so.1; do lib sys/$name 0; done
+app stage/app -g -Wl,--no-as-needed sys/* -Wl,-rpath,"$PWD/sys"; objcopy --only-keep-debug stage/app stage/app.debug
+echo 'int x;' | cc -xc -c - -o stage/x.o; printf 'MZ%100s' '' > stage/NOTE"#;
+    let project = bundling("", script);
+    project.run("gate").passes().never_says("warning");
+    assert_eq!(staged(&project), ["NOTE", "app", "app.debug", "x.o"]);
+}
+
+#[test]
+fn a_system_library_that_is_too_old_here_is_named() {
+    let script = r#"echo 'GCC_99.0 { global: outer; };' > versions; lib new/libgcc_s.so.1 3 -Wl,--version-script,versions
+app stage/app new/libgcc_s.so.1 -Wl,-rpath,'$ORIGIN'"#;
+    let project = bundling(", search = 'new'", script);
+    project.run("gate").passes().says("app needs a newer libgcc_s.so.1 than this machine's, one with GCC_99.0");
+    project.config(&gate_of("{ bundle = { dir = 'stage', search = 'new', also = 'libgcc_s.so.1' } }"));
+    project.run("gate").passes().never_says("warning");
+    assert_eq!(exit_code_elsewhere(&project, "app"), Some(3));
 }

@@ -99,3 +99,45 @@ fn a_damaged_file_gets_a_verdict_from_each_native_parser() {
         survived(project.run("gate")).says("these hooks failed: check-json, check-yaml, check-toml, check-xml");
     }
 }
+
+/// Overwrites a few bytes of `part`, with values that sizes and offsets are weak against.
+#[cfg(unix)]
+pub fn audit_survives_damage_to(binary: &[u8], part: std::ops::Range<usize>) {
+    let mut dice = Dice(5);
+    for _ in 0..cases().div_ceil(3000) {
+        let step =
+            "{ audit = { from = '{{ item }}.bin' }, for-each = '{{ range(300) | list }}', allow-failure = true }";
+        let project = Project::with_steps(step);
+        for number in 0..300 {
+            let mut bytes = binary.to_vec();
+            for _ in 0..=dice.below(4) {
+                let (start, any) = (part.start + dice.below(part.len() - 8), dice.below(256) as u8);
+                bytes[start..start + dice.pick(&[1, 1, 2, 4, 8])].fill(dice.pick(&[0, 1, 0x7f, 0xff, any]));
+            }
+            project.write(&format!("{number}.bin"), bytes);
+        }
+        survived(project.run("gate")).says("it is damaged: ").says("from outside").never_says("xtask itself failed");
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn damaged_device_code_and_elf_headers_get_an_error_or_a_table() {
+    let container = |flags: u64, payload: &[u8]| {
+        let size = payload.len() as u64;
+        let words = [0x10_0001_BA55_ED50, 64 + size, 2 | 64 << 32, size, size, 86 << 32, 0, flags, 0, 7];
+        [&words.map(u64::to_le_bytes).concat(), payload].concat()
+    };
+    let zstd = b"\x28\xb5\x2f\xfd\x20\x07\x39\0\0.text.k";
+    let fatbin = [container(0, b".text.k"), container(0x2000, b"\x70.text.k"), container(0x8000, zstd)].concat();
+    let listed = format!("{fatbin:?}").replace('[', "{").replace(']', "}");
+    let project = Project::empty();
+    project.write("k.c", format!("__attribute__((section(\".nv_fatbin\"))) const char code[] = {listed};"));
+    crate::bundle::compile(&project, "lib libk.so 0 k.c -Wl,--no-as-needed -lc");
+    crate::audit::audit(&project, "from = 'libk.so', archs = '86-real'").passes();
+
+    let library = std::fs::read(project.path("libk.so")).unwrap();
+    let start = library.windows(fatbin.len()).position(|window| window == fatbin).unwrap();
+    audit_survives_damage_to(&library, start..start + fatbin.len());
+    audit_survives_damage_to(&library, 0..1536);
+}

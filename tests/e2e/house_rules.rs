@@ -5,10 +5,11 @@ use std::path::Path;
 use crate::support::repository;
 
 /// From the top down: each may use only those after it.
-const MODULES: [&str; 14] = [
+const MODULES: [&str; 15] = [
     "ci",
     "run",
     "actions",
+    "package",
     "cache",
     "toolchain",
     "shell",

@@ -105,6 +105,22 @@ fn a_download_is_installed_on_first_use() {
 }
 
 #[test]
+fn an_archive_without_modes_or_with_a_long_window_is_installed() {
+    let (program, name) = (std::fs::read(helper()).unwrap(), format!("fetched{}", std::env::consts::EXE_SUFFIX));
+    let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    let from_windows = zip::write::SimpleFileOptions::default().system(zip::System::Dos);
+    zip.start_file(&name, from_windows.compression_method(zip::CompressionMethod::Stored)).unwrap();
+    std::io::Write::write_all(&mut zip, &program).unwrap();
+
+    let mut zstd = zstd::Encoder::new(Vec::new(), 1).unwrap();
+    zstd.window_log(28).unwrap();
+    std::io::copy(&mut flate2::read::GzDecoder::new(&tar_gz(&[(&name, &program, None)])[..]), &mut zstd).unwrap();
+    for bytes in [zip.finish().unwrap().into_inner(), zstd.finish().unwrap()] {
+        downloading(bytes, None).run("gate").passes().says("hello\n");
+    }
+}
+
+#[test]
 fn a_wrong_hash_or_an_entry_that_points_outside_is_refused() {
     for (entries, sha256, message) in [
         (&[("fetched", &b""[..], None)][..], Some("00"), "its SHA-256 is"),

@@ -1,6 +1,7 @@
 //! One file for each kind of step. `config::action_table` lists them.
 
 mod archive;
+mod audit;
 mod bundle;
 mod copy;
 mod extract;

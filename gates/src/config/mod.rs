@@ -3,6 +3,7 @@
 //! The doc comments on the deserialized types are the descriptions in the JSON schema.
 
 mod action;
+mod architecture;
 mod by_os;
 mod cache;
 mod cell;
@@ -37,6 +38,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use action::*;
+pub use architecture::{Architecture, CodeKind, parse_architectures};
 pub use by_os::ByOs;
 pub(crate) use cache::COMPILER_CACHES;
 pub use cache::{Cache, RemoteKeys};
@@ -56,7 +58,7 @@ pub use source::{ConfigError, Problem, Source, Span};
 pub use step::Step;
 pub use tool::Tool;
 pub use units::parse_duration;
-pub(crate) use units::parse_size;
+pub(crate) use units::{parse_size, parse_version_number};
 pub use value::{Condition, Node, Templated};
 
 /// Where a project keeps its config, from its root.

@@ -1,7 +1,7 @@
 //! What each key expects of its value.
 
 use super::by_os::unknown_system;
-use super::{Node, Problem, Span, Templated, parse_duration, parse_size};
+use super::{Node, Problem, Span, Templated, parse_architectures, parse_duration, parse_size, parse_version_number};
 use crate::syntax;
 
 /// What a key expects its value to be.
@@ -17,6 +17,9 @@ pub enum Shape {
     /// Of versions.
     Range,
     Size,
+    VersionNumber,
+    /// One, or a list of them.
+    Architectures,
     OneOf(&'static [&'static str]),
 }
 
@@ -29,6 +32,10 @@ impl Shape {
             Shape::Duration => ("a duration", "write it with units: \"90s\", \"10m\", \"1h30m\""),
             Shape::Range => ("a range of versions", "write it like \">=3.24\", \">=12.2, <13\", or \"*\" for any"),
             Shape::Size => ("a size", "write it with a unit: \"500M\", \"25G\""),
+            Shape::VersionNumber => ("a version", "write it like \"2.28\""),
+            Shape::Architectures => {
+                ("GPU architectures", "list them by number: [\"80-real\", \"90a\", \"90-virtual\"]")
+            }
             Shape::OneOf(known) => {
                 return Problem::new(span, "this is no known value", syntax::suggest("", known.iter().copied()));
             }
@@ -45,6 +52,8 @@ impl Shape {
             Shape::Count => text.parse::<u16>().is_ok_and(|count| count > 0),
             Shape::Range => text.parse::<semver::VersionReq>().is_ok(),
             Shape::Size => parse_size(text).is_some(),
+            Shape::VersionNumber => parse_version_number(text).is_some(),
+            Shape::Architectures => parse_architectures(text).is_some(),
             Shape::OneOf(known) => known.contains(&text),
         }
     }
@@ -56,11 +65,12 @@ impl Templated {
         let fits = match (&self.node, shape) {
             (_, Shape::Any) => true,
             (Node::ByOs(each), _) => return check_all(each.all(), shape),
-            (Node::List(items), Shape::Texts) => return check_all(items, shape),
+            (Node::List(items), Shape::Texts | Shape::Architectures) => return check_all(items, shape),
             (Node::Table(table), _) if let Some((key, _)) = table.0.first() => return Err(unknown_system(key)),
             (Node::Text(template), Shape::List) => template.sole_expression().is_some(),
             (Node::Text(template), _) => template.literal().is_none_or(|text| shape.accepts_literal(text)),
             (Node::Int(number), Shape::Count) => *number > 0,
+            (Node::Int(number), Shape::Architectures) => shape.accepts_literal(&number.to_string()),
             (Node::Bool(_) | Node::Int(_), Shape::Text | Shape::Texts) | (Node::List(_), Shape::List) => true,
             _ => false,
         };

@@ -1,4 +1,4 @@
-//! Durations and sizes, as they are written.
+//! Durations, sizes and version numbers, as they are written.
 
 use std::time::Duration;
 
@@ -42,6 +42,12 @@ pub fn parse_size(text: &str) -> Option<u64> {
     };
     let bytes = (number.parse::<f64>().ok()? * 1024f64.powi(power)) as u64;
     if bytes == 0 { None } else { Some(bytes) }
+}
+
+/// Reads `2.28` or `3.4.30`, for comparing.
+pub fn parse_version_number(text: &str) -> Option<Vec<u32>> {
+    let parts: Vec<u32> = text.trim().split('.').map(|part| part.parse().ok()).collect::<Option<_>>()?;
+    if parts.len() > 1 { Some(parts) } else { None }
 }
 
 #[cfg(test)]

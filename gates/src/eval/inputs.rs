@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::names::{self, Found, InKey, Query, Reference};
 use super::scope::Scope;
-use crate::config::{Gate, GateId};
+use crate::config::{Action, Gate, GateId};
 use crate::host::hash;
 
 /// One thing that goes into a gate's key.
@@ -131,6 +131,9 @@ pub const COMPILER_VARIABLES: &[&str] = &[
     "SOURCE_DATE_EPOCH",
 ];
 
+/// It can decide which library `bundle` copies.
+const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+
 impl Scope {
     /// `self` is the run's scope, in the gate's cell.
     pub fn inputs(&self, id: GateId) -> Inputs {
@@ -147,6 +150,11 @@ impl Scope {
             && let Some(skipped) = self.env().text("SKIP")
         {
             inputs.add(Input::Name("env.SKIP".to_owned()), skipped);
+        }
+        if gate.all_steps().any(|step| matches!(step.action, Action::Bundle(_)))
+            && self.env().get(LIBRARY_PATH).is_some()
+        {
+            inputs.add(Input::Name(format!("env.{LIBRARY_PATH}")), &names::variable_in_key(self, LIBRARY_PATH));
         }
         for name in config.tools_of(gate) {
             if let Some(tool) = facts.tools.get(name) {

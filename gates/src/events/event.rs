@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::audit::Requirements;
 use crate::host::process::RunId;
 use crate::plan::{Label, Plan};
 
@@ -213,6 +214,12 @@ pub enum Event {
         size: u64,
         sha256: String,
     },
+    Audit {
+        #[serde(flatten)]
+        label: Arc<Label>,
+        #[serde(flatten)]
+        requirements: Box<Requirements>,
+    },
     /// What the compiler cache did in this run.
     CompilerCache {
         name: &'static str,
@@ -279,6 +286,7 @@ impl Event {
             Event::Progress { what, .. } => vec![what],
             Event::Finding { file, message, .. } => vec![file, message],
             Event::Artifact { path, .. } => vec![path],
+            Event::Audit { requirements, .. } => requirements.texts(),
             Event::GateFinished { reason, failures, .. } => reason
                 .iter_mut()
                 .chain(failures.iter_mut().flat_map(|cause| [&mut cause.command, &mut cause.reason]))

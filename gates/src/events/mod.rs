@@ -1,10 +1,12 @@
 //! What a run reports, the queue that carries it to the reporters, and the masking of secrets on the way.
 
+mod audit;
 mod event;
 mod mask;
 mod queue;
 mod spellings;
 
+pub use audit::{FileSize, Requirements};
 pub use event::{Cause, Event, Level, Outcome, StepId, StepKind, Timed, Work};
 pub(crate) use mask::Masker;
 pub use mask::Secrets;

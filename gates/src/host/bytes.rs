@@ -1,4 +1,12 @@
-//! Places in a run of bytes.
+//! Counts of bytes, and places in a run of them.
+
+pub fn human(bytes: u64) -> String {
+    let units = ["KiB", "MiB", "GiB", "TiB"];
+    match (0..units.len()).rev().find(|power| bytes >> (10 * (power + 1)) > 0) {
+        Some(power) => format!("{:.1} {}", bytes as f64 / (1u64 << (10 * (power + 1))) as f64, units[power]),
+        None => format!("{bytes} B"),
+    }
+}
 
 /// The number of the line that holds a byte, from 1.
 pub fn line_at(bytes: &[u8], offset: usize) -> usize {

@@ -250,6 +250,11 @@ pub fn set_modified(path: &Path, time: std::time::SystemTime) -> io::Result<()> 
     sys::open_for_times(path)?.set_modified(time)
 }
 
+/// Where there is no mode to go by, a file's first four bytes tell a program or a script.
+pub(crate) fn starts_as_a_program(start: &[u8]) -> bool {
+    [&b"#!"[..], b"\x7fELF", b"MZ\x90\0", b"MZx\0"].iter().any(|magic| start.starts_with(magic))
+}
+
 /// Makes a new entry of `dir` survive a power cut.
 pub(crate) fn sync_dir(dir: &Path) {
     // Windows cannot open a folder this way, and NTFS journals its entries anyway.

@@ -2,91 +2,36 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::host::binary::BinaryFormat;
+use crate::host::binary::{self, Binary, BinaryFormat};
 use crate::host::env::Env;
 use crate::host::glob::Pattern;
 
 /// By name and not by folder: cuDNN from a distribution's package lies beside libc, and users lack it.
-const LINUX: &[&str] = &[
-    "libc",
-    "libm",
-    "libmvec",
-    "libdl",
-    "librt",
-    "libpthread",
-    "libutil",
-    "libresolv",
-    "libnsl",
-    "libanl",
-    "libcrypt",
-    "libgcc_s",
-    "libstdc++",
-    "libatomic",
-    "libz",
-    "libGL",
-    "libEGL",
-    "libX11",
-    "libXext",
-    "libcuda",
-    "libnvcuvid",
-    "libnvoptix",
-];
-const WINDOWS: &[&str] = &[
-    "advapi32",
-    "bcrypt",
-    "bcryptprimitives",
-    "cfgmgr32",
-    "comctl32",
-    "comdlg32",
-    "crypt32",
-    "d3d11",
-    "d3d12",
-    "dbghelp",
-    "dxgi",
-    "gdi32",
-    "imm32",
-    "iphlpapi",
-    "kernel32",
-    "msvcrt",
-    "mswsock",
-    "ncrypt",
-    "netapi32",
-    "ntdll",
-    "ole32",
-    "oleaut32",
-    "opengl32",
-    "powrprof",
-    "psapi",
-    "rpcrt4",
-    "secur32",
-    "setupapi",
-    "shell32",
-    "shlwapi",
-    "ucrtbase",
-    "user32",
-    "userenv",
-    "version",
-    "winhttp",
-    "wininet",
-    "winmm",
-    "ws2_32",
-    "wsock32",
-    "nvcuda",
-    "nvml",
-    "nvapi64",
-    "nvcuvid",
-    "nvencodeapi64",
-];
+const LINUX: &str = "libc libm libmvec libdl librt libpthread libutil libresolv libnsl libanl libcrypt \
+    libgcc_s libstdc++ libatomic libz";
+/// These load the GPU's driver, or are loaded by it, so they must be of its age and not of the package's.
+const LINUX_GRAPHICS: &str = "libcuda libnvcuvid libnvoptix libvulkan libGL libEGL libGLX libOpenGL libGLdispatch \
+    libGLESv1_CM libGLESv2 libglapi libgbm libdrm libX11 libX11-xcb libXext libxcb libxcb-dri2 libxcb-dri3 \
+    libwayland-client libwayland-egl";
+const LINUX_PREFIXES: [&str; 6] = ["ld-linux", "ld64.", "libnvidia-", "libdrm_", "libGLX_", "libEGL_"];
+
+const WINDOWS: &str = "advapi32 authz avrt bcrypt bcryptprimitives cabinet cfgmgr32 combase comctl32 comdlg32 crypt32 \
+    d2d1 d3d9 d3d11 d3d12 d3dcompiler_47 dbgeng dbghelp dinput8 dnsapi dsound dwmapi dwrite dxcore dxgi dxva2 gdi32 \
+    gdiplus glu32 hid imagehlp imm32 iphlpapi kernel32 kernelbase mf mfplat mfreadwrite mpr mscoree msi msimg32 \
+    msvcrt mswsock ncrypt netapi32 normaliz ntdll ole32 oleacc oleaut32 opengl32 pdh powrprof propsys psapi rpcrt4 \
+    secur32 setupapi shcore shell32 shlwapi ucrtbase urlmon user32 userenv usp10 uxtheme version winhttp wininet \
+    winmm winspool.drv wintrust winusb wldap32 ws2_32 wsock32 wtsapi32";
+const WINDOWS_GRAPHICS: &str = "nvcuda nvml nvapi64 nvcuvid nvencodeapi64 nvofapi64 vulkan-1";
+const WINDOWS_PREFIXES: [&str; 2] = ["api-ms-", "ext-ms-"];
 
 pub fn provides(name: &str, format: BinaryFormat) -> bool {
-    if format == BinaryFormat::Pe {
-        let name = name.to_lowercase();
-        return name.starts_with("api-ms-")
-            || name.starts_with("ext-ms-")
-            || WINDOWS.contains(&name.trim_end_matches(".dll"));
-    }
-    ["ld-linux", "ld64.", "libnvidia-"].iter().any(|prefix| name.starts_with(prefix))
-        || LINUX.contains(&name.split(".so").next().unwrap_or(name))
+    let lowercase = name.to_lowercase();
+    let (stem, lists, prefixes) = match format {
+        BinaryFormat::Pe => (lowercase.trim_end_matches(".dll"), [WINDOWS, WINDOWS_GRAPHICS], &WINDOWS_PREFIXES[..]),
+        BinaryFormat::Elf => (name.split(".so").next().unwrap_or(name), [LINUX, LINUX_GRAPHICS], &LINUX_PREFIXES[..]),
+    };
+    prefixes.iter().any(|prefix| stem.starts_with(prefix))
+        || lists.iter().flat_map(|list| list.split_whitespace()).any(|known| known == stem)
 }
 
 /// Installers put these into System32, but a fresh Windows does not have them.
@@ -96,7 +41,7 @@ pub fn is_redistributable(name: &str) -> bool {
         .any(|prefix| name.to_lowercase().starts_with(prefix))
 }
 
-/// Where the loader looks last. PATH and LD_LIBRARY_PATH are left out: they depend on the caller's shell.
+/// Where the loader looks last.
 pub fn folders(format: BinaryFormat, env: &Env) -> Vec<PathBuf> {
     if format == BinaryFormat::Pe {
         return env.get("SystemRoot").map(|root| Path::new(root).join("System32")).into_iter().collect();
@@ -115,4 +60,10 @@ pub fn folders(format: BinaryFormat, env: &Env) -> Vec<PathBuf> {
         .chain(["/lib64", "/usr/lib64", "/lib", "/usr/lib"])
         .map(PathBuf::from)
         .collect()
+}
+
+/// This machine's own copy of an ELF library, for the processor of the binary that needs it.
+pub fn own_copy(name: &str, user: &Binary) -> Option<Binary> {
+    let copies = folders(BinaryFormat::Elf, &Env::default()).into_iter().map(|folder| binary::read(&folder.join(name)));
+    copies.flatten().flatten().find(|copy| copy.machine == user.machine)
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use gates::events::{Event, Timed};
+use gates::host::bytes;
 use gates::plan::Label;
 use unicode_width::UnicodeWidthChar;
 
@@ -154,7 +155,7 @@ impl Reporter for Live {
                     self.gate(&Arc::new(Label { gate: "[tools]".to_owned(), cell: None }));
                 }
                 if let Some(gate) = self.running.last_mut() {
-                    gate.heading = format!("{what}: {}", text::size(*done));
+                    gate.heading = format!("{what}: {}", bytes::human(*done));
                     gate.progress = Some((*done, *total));
                 }
             }

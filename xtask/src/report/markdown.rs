@@ -1,6 +1,7 @@
 //! A run's summary for GitHub's page of the job.
 
 use gates::events::Outcome;
+use gates::host::bytes;
 
 use super::summary::Summary;
 use super::text;
@@ -51,7 +52,14 @@ pub fn markdown(summary: &Summary) -> String {
         text += &format!("- {}\n", inert(cache));
     }
     for artifact in summary.artifacts.iter().take(MOST_ROWS) {
-        text += &format!("- {}, {}, SHA-256 `{}`\n", inert(&artifact.path), text::size(artifact.size), artifact.sha256);
+        text +=
+            &format!("- {}, {}, SHA-256 `{}`\n", inert(&artifact.path), bytes::human(artifact.size), artifact.sha256);
+    }
+    for audit in summary.audits.iter().take(MOST_ROWS) {
+        text += &format!("\n| Audit | {} |\n|---|---|\n", inert(&audit.package));
+        for (heading, value) in audit.rows() {
+            text += &format!("| {heading} | {} |\n", inert(&value));
+        }
     }
     text
 }

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use gates::events::{Cause, Event, Outcome, StepKind, Timed};
+use gates::events::{Cause, Event, Outcome, Requirements, StepKind, Timed};
+use gates::host::bytes;
 use gates::plan::Label;
 
 use super::out::{Out, Tone};
@@ -35,6 +36,7 @@ pub struct Summary {
     pub artifacts: Vec<Artifact>,
     /// Where each path's artifact is. Two gates may name one file, and the later one has seen it last.
     artifact_at: HashMap<String, usize>,
+    pub audits: Vec<Requirements>,
     /// What the compiler cache did, in words.
     pub cache: Option<String>,
     /// Hits, misses, and those that it could not cache.
@@ -115,6 +117,7 @@ impl Summary {
                     }
                 }
             }
+            Event::Audit { requirements, .. } => self.audits.push((**requirements).clone()),
             Event::CompilerCache { name, hits, misses, uncacheable } => {
                 // Cells may each have a cache of their own.
                 let [all_hits, all_misses, all_uncacheable] = &mut self.compiles;
@@ -154,7 +157,7 @@ impl Summary {
             out.line(&format!(
                 "  {}  {}  {}",
                 text::plain(path),
-                text::size(*size),
+                bytes::human(*size),
                 out.paint(Tone::Faint, &format!("sha256 {sha256}"))
             ));
         }

@@ -1,5 +1,6 @@
 //! The tables of `doctor` and `cache`.
 
+use gates::host::bytes;
 use gates::store::prune::Usage;
 
 use super::out::{Out, Tone};
@@ -43,8 +44,8 @@ pub fn usage(global: &Global, parts: &[Usage], total: &str) -> std::io::Result<(
     let mut out = Out::stdout(global);
     for Usage { what, items, bytes, in_use } in parts.iter().filter(|part| part.items + part.in_use > 0) {
         let kept = if *in_use > 0 { format!("; {in_use} in use and kept") } else { String::new() };
-        out.line(&format!("{:>10}  {what} ({items}{kept})", text::size(*bytes)));
+        out.line(&format!("{:>10}  {what} ({items}{kept})", bytes::human(*bytes)));
     }
-    out.line(&format!("{:>10}  {}", text::size(parts.iter().map(|part| part.bytes).sum()), text::plain(total)));
+    out.line(&format!("{:>10}  {}", bytes::human(parts.iter().map(|part| part.bytes).sum()), text::plain(total)));
     out.finish()
 }

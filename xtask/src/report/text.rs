@@ -65,14 +65,6 @@ pub fn bar(part: u64, whole: u64, width: usize) -> String {
     "█".repeat((part.min(whole) as f64 / whole.max(1) as f64 * width as f64).round() as usize)
 }
 
-pub fn size(bytes: u64) -> String {
-    let units = ["KiB", "MiB", "GiB", "TiB"];
-    match (0..units.len()).rev().find(|power| bytes >> (10 * (power + 1)) > 0) {
-        Some(power) => format!("{:.1} {}", bytes as f64 / (1u64 << (10 * (power + 1))) as f64, units[power]),
-        None => format!("{bytes} B"),
-    }
-}
-
 pub fn duration(ms: u64) -> String {
     gates::host::time::human(std::time::Duration::from_millis(ms))
 }

@@ -1,4 +1,4 @@
-//! The `archive` action. The bytes depend on names, content, modes and link targets, and nothing else.
+//! The `archive` action. The bytes depend on names, content, modes, link targets and `SOURCE_DATE_EPOCH`.
 
 mod gzip;
 mod write;
@@ -12,6 +12,7 @@ use crate::events::Event;
 use crate::host::files::{self, At};
 use crate::host::hash;
 use crate::host::letter_case;
+use crate::package::Package;
 use crate::step::{Context, Failure};
 
 enum EntryKind {
@@ -44,9 +45,11 @@ pub(super) fn run(context: &Context, archive: &Archive) -> Result<(), Failure> {
     }
     letter_case::check(context.root(), &from)?;
     let entries = entries(context, &from)?;
+    warn_of_links_that_leave(context, &entries);
+    let time = time_of_entries(context)?;
     files::create_parent(&to)?;
     let out = context.scratch.create_file(&to)?;
-    write::write(context, format, &entries, &name, out.file()).at("write", &to)?;
+    write::write(context, format, &entries, time, &name, out.file()).at("write", &to)?;
     let size = out.file().metadata()?.len();
     out.file().rewind()?;
     let sha256 = hash::sha256(context.cancel().reader(out.file())).at("read", &to)?;
@@ -57,6 +60,28 @@ pub(super) fn run(context: &Context, archive: &Archive) -> Result<(), Failure> {
     context.scratch.write_file(&checksum, format!("{sha256}  {name}\n").as_bytes())?;
     context.events.send(Event::Artifact { label: context.label.clone(), path: context.shown(&to), size, sha256 });
     Ok(())
+}
+
+/// In seconds since 1970.
+fn time_of_entries(context: &Context) -> Result<u32, Failure> {
+    let Some(given) = context.env.text("SOURCE_DATE_EPOCH") else { return Ok(write::EARLIEST_ZIP_TIME) };
+    let refuse = |_| Failure::Error(format!("SOURCE_DATE_EPOCH is `{given}`; write it as seconds since 1970"));
+    given.trim().parse().map_err(refuse)
+}
+
+fn warn_of_links_that_leave(context: &Context, entries: &[ArchiveEntry]) {
+    let mut package = Package::default();
+    for entry in entries {
+        if let EntryKind::Link { target } = &entry.kind {
+            package.links.insert(entry.name.clone(), target.clone());
+        }
+    }
+    for (link, target) in &package.links {
+        let top = link.split('/').next();
+        if package.resolve(link).is_none_or(|resolved| resolved.split('/').next() != top) {
+            context.events.warn(format!("the link {link} leads to {target}, which is not in the archive"));
+        }
+    }
 }
 
 fn entries(context: &Context, from: &Path) -> io::Result<Vec<ArchiveEntry>> {
@@ -106,9 +131,9 @@ fn mode(path: &Path, meta: &Metadata, umask: u32) -> u32 {
     }
 }
 
-/// Windows has no mode, so there it is a program or a script by its first bytes.
+/// For Windows, which has no modes.
 fn looks_executable(path: &Path) -> bool {
     let mut start = Vec::new();
     let _ = File::open(path).and_then(|file| file.take(4).read_to_end(&mut start));
-    [&b"#!"[..], b"\x7fELF", b"MZ\x90\0", b"MZx\0"].iter().any(|magic| start.starts_with(magic))
+    files::starts_as_a_program(&start)
 }

@@ -11,29 +11,30 @@ use crate::config::ArchiveFormat;
 use crate::host::{self, files::At};
 use crate::step::{Context, Meter};
 
-/// 1980-01-01, the earliest time that zip can state. GNU tar warns about 0.
-const TIME: u64 = 315_532_800;
+/// 1980-01-01. It is the default for tar too, since GNU tar warns about 0.
+pub(super) const EARLIEST_ZIP_TIME: u32 = 315_532_800;
 const ZSTD_LEVEL: i32 = 9;
 
 pub(super) fn write(
     context: &Context,
     format: ArchiveFormat,
     entries: &[ArchiveEntry],
+    time: u32,
     name: &str,
     out: &File,
 ) -> io::Result<()> {
     let total = entries.iter().map(|entry| if let EntryKind::File { size } = entry.kind { size } else { 0 }).sum();
     let meter = context.meter(format!("packing {name}"), total);
     match format {
-        ArchiveFormat::TarGz => tar(entries, &meter, ParallelGzip::new(out)?)?.finish(),
+        ArchiveFormat::TarGz => tar(entries, time, &meter, ParallelGzip::new(out)?)?.finish(),
         ArchiveFormat::TarZst => {
             let mut encoder = zstd::Encoder::new(out, ZSTD_LEVEL)?;
             // Any number of workers from one up gives the same bytes. Each costs memory.
             encoder.multithread(host::cores().min(8) as u32)?;
             encoder.include_checksum(true)?;
-            tar(entries, &meter, encoder)?.finish().map(drop)
+            tar(entries, time, &meter, encoder)?.finish().map(drop)
         }
-        ArchiveFormat::Zip => zip(entries, &meter, out),
+        ArchiveFormat::Zip => zip(entries, time, &meter, out),
     }
 }
 
@@ -63,11 +64,11 @@ fn content<'a>(entry: &'a ArchiveEntry, size: u64, meter: &'a Meter) -> io::Resu
     ))
 }
 
-fn tar<W: Write>(entries: &[ArchiveEntry], meter: &Meter, out: W) -> io::Result<W> {
+fn tar<W: Write>(entries: &[ArchiveEntry], time: u32, meter: &Meter, out: W) -> io::Result<W> {
     let mut builder = tar::Builder::new(out);
     for entry in entries {
         let mut header = tar::Header::new_gnu();
-        header.set_mtime(TIME);
+        header.set_mtime(time.into());
         header.set_uid(0);
         header.set_gid(0);
         header.set_mode(entry.mode);
@@ -91,11 +92,21 @@ fn tar<W: Write>(entries: &[ArchiveEntry], meter: &Meter, out: W) -> io::Result<
     builder.into_inner()
 }
 
-fn zip(entries: &[ArchiveEntry], meter: &Meter, out: &File) -> io::Result<()> {
+/// In UTC, since zip states no time zone.
+fn zip_time(seconds: u32) -> io::Result<zip::DateTime> {
+    let moment = jiff::Timestamp::from_second(seconds.max(EARLIEST_ZIP_TIME).into()).map_err(io::Error::other)?;
+    let utc = jiff::tz::Offset::UTC.to_datetime(moment);
+    let [month, day, hour, minute, second] =
+        [utc.month(), utc.day(), utc.hour(), utc.minute(), utc.second()].map(|part| part as u8);
+    zip::DateTime::from_date_and_time(utc.year() as u16, month, day, hour, minute, second).map_err(io::Error::other)
+}
+
+fn zip(entries: &[ArchiveEntry], time: u32, meter: &Meter, out: &File) -> io::Result<()> {
+    let time = zip_time(time)?;
     let mut zip = zip::ZipWriter::new(BufWriter::new(out));
     for entry in entries {
         let options = SimpleFileOptions::default()
-            .last_modified_time(zip::DateTime::DEFAULT)
+            .last_modified_time(time)
             .system(zip::System::Unix)
             .unix_permissions(entry.mode);
         match &entry.kind {

@@ -1,208 +1,278 @@
-//! Follows what each binary needs, as the loader would, and copies in what is missing.
+//! Follows what each binary needs, as the loader would, and puts what is missing where the loader will look.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::io;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
 
-use globset::GlobMatcher;
-
-use super::system;
-use crate::host::binary::{self, Binary, BinaryFormat};
+use super::copies::{CopyRecord, is_same_library};
+use super::search::{Member, Search, expand_origin, find_in};
+use crate::host::binary::{self, BinaryFormat, BinaryKind};
 use crate::host::{Os, files};
-use crate::shell::{Copier, Links};
+use crate::package::{LibraryNames, system};
 use crate::step::{Context, Failure};
-
-/// A binary in the package.
-pub(super) struct Member {
-    path: PathBuf,
-    /// The folder that it was copied from, which is what its `$ORIGIN` meant.
-    origin: PathBuf,
-    /// The RPATH of the binaries that need it, which the loader searches for its needs too.
-    inherited_rpath: Vec<PathBuf>,
-    /// Whether that RPATH still reaches the package's folder once the package is unpacked elsewhere.
-    inherits_package_dir: bool,
-    binary: Binary,
-}
 
 pub(super) struct Bundler<'a> {
     context: &'a Context<'a>,
     /// The package's folder.
-    dir: PathBuf,
-    search: &'a [PathBuf],
-    /// The name under which each real file is stored.
-    stored: BTreeMap<PathBuf, String>,
-    /// The binaries whose needs have not been resolved yet.
+    dir: &'a Path,
+    into: Option<PathBuf>,
+    /// For a library whose user's run path leads nowhere in the package.
+    usual_folder: PathBuf,
+    search: &'a Search<'a>,
+    excluded: &'a LibraryNames,
+    /// The project's own binaries, and the links to them.
+    own: BTreeSet<PathBuf>,
+    /// What an earlier `bundle` copied in, and this one has not yet looked for.
+    stale: BTreeSet<PathBuf>,
+    /// Where in the package each real file from outside has gone.
+    copied: BTreeMap<PathBuf, PathBuf>,
+    /// Where each copy was found.
+    sources: BTreeMap<PathBuf, PathBuf>,
+    /// The binaries whose needs are still to be followed, unless they have been.
     pending: VecDeque<Member>,
+    followed: BTreeSet<PathBuf>,
+    missing: Vec<String>,
 }
 
 impl<'a> Bundler<'a> {
     /// Starts with the binaries that are in `dir`.
-    pub fn scan(context: &'a Context<'a>, dir: &Path, search: &'a [PathBuf]) -> Result<Self, Failure> {
-        let mut bundler =
-            Bundler { context, dir: dir.to_owned(), search, stored: BTreeMap::new(), pending: VecDeque::new() };
-        files::walk(dir, &mut |path, meta| {
-            if meta.is_file() {
-                bundler.enqueue(path, path, None)?;
-            }
+    pub fn new(
+        context: &'a Context<'a>,
+        dir: &'a Path,
+        into: Option<PathBuf>,
+        search: &'a Search<'a>,
+        excluded: &'a LibraryNames,
+    ) -> Result<Self, Failure> {
+        let mut bundler = Bundler {
+            context,
+            dir,
+            into,
+            usual_folder: dir.to_owned(),
+            search,
+            excluded,
+            own: BTreeSet::new(),
+            stale: BTreeSet::new(),
+            copied: BTreeMap::new(),
+            sources: BTreeMap::new(),
+            pending: VecDeque::new(),
+            followed: BTreeSet::new(),
+            missing: Vec::new(),
+        };
+        let mut paths = Vec::new();
+        files::walk(dir, &mut |path, _| {
+            paths.push(path.to_owned());
             Ok(())
         })?;
-        if bundler.pending.is_empty() {
-            return Err(Failure::Error(format!("{} holds no program and no library", context.shown(dir))));
+        for path in paths.iter().filter(|path| path.is_file()) {
+            context.cancel().check()?;
+            bundler.take_stock(path)?;
         }
+        bundler.pending.make_contiguous().sort_by_key(|member| member.binary.kind != BinaryKind::Program);
+        let Some(first) = bundler.pending.front() else {
+            return Err(Failure::Error(format!("{} holds no program and no library", context.shown(dir))));
+        };
+        bundler.usual_folder = bundler.folder_for(first);
         Ok(bundler)
     }
 
+    fn take_stock(&mut self, path: &Path) -> Result<(), Failure> {
+        let Some(member) = read_member(path, path, None)? else { return Ok(()) };
+        let link_target = match (CopyRecord::of(self.context, path), path.read_link()) {
+            (_, Ok(target)) if self.leaves_package(path, &target) => Some(files::link_target(path, &target)),
+            (Some(CopyRecord { link_target: None, .. }), _) => {
+                self.stale.insert(path.to_owned());
+                return Ok(());
+            }
+            (Some(record), _) => record.link_target.filter(|target| target.is_file()),
+            (None, _) => None,
+        };
+        self.own.insert(path.to_owned());
+        if let Some(target) = link_target {
+            self.put(&target, path, None)?;
+            CopyRecord::save(self.context, path, Some(target))?;
+        } else if !path.is_symlink() {
+            self.pending.push_back(member);
+        }
+        Ok(())
+    }
+
+    /// An absolute link does, wherever it leads.
+    fn leaves_package(&self, link: &Path, target: &Path) -> bool {
+        target.has_root() || !files::link_target(link, target).starts_with(self.dir)
+    }
+
+    /// For an entry of `also`.
+    pub fn add_by_name(&mut self, wanted: &str) -> Result<(), Failure> {
+        let names = LibraryNames::new(&[wanted.to_owned()])?;
+        if self.own.iter().any(|path| names.contains(&name_of(path))) {
+            return Ok(());
+        }
+        let found = self.search.by_pattern(wanted)?;
+        if found.is_empty() && !self.stale.iter().any(|path| names.contains(&name_of(path))) {
+            self.missing.push(format!("{wanted} (named in `also`)"));
+        }
+        for source in found {
+            let path = self.usual_folder.join(name_of(&source));
+            if !path.exists() || self.stale.contains(&path) {
+                self.copy_in(&source, &path, None)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Copies in what the binaries need, directly or not, and describes each library that was not found.
-    pub fn resolve_all(&mut self, excluded: &[GlobMatcher]) -> Result<Vec<String>, Failure> {
-        let mut missing = Vec::new();
+    pub fn add_all_needs(mut self) -> Result<Vec<String>, Failure> {
         while let Some(member) = self.pending.pop_front() {
+            self.context.cancel().check()?;
+            if !self.followed.insert(member.path.clone()) {
+                continue;
+            }
             for name in member.binary.needs.iter().chain(&member.binary.delayed_needs) {
-                let is_excluded = excluded.iter().any(|glob| glob.is_match(name.to_lowercase()));
-                if is_excluded || system::provides(name, member.binary.format) {
-                    continue;
-                }
-                if !self.resolve(&member, name)? {
-                    missing.push(format!("{name} (needed by {})", files::shown(&member.path, &self.dir)));
+                if !self.excluded.contains(name) && !system::provides(name, member.binary.format) {
+                    self.add_need(&member, name)?;
                 }
             }
         }
-        Ok(missing)
+        Ok(self.missing)
     }
 
-    /// Says whether the library was found.
-    fn resolve(&mut self, member: &Member, name: &str) -> Result<bool, Failure> {
+    fn add_need(&mut self, user: &Member, name: &str) -> Result<(), Failure> {
         if name.contains(['/', '\\']) {
             return Err(Failure::Error(format!(
                 "{} names {name} by its path, so no copy would be used; give that library a SONAME",
-                self.context.shown(&member.path)
+                self.context.shown(&user.path)
             )));
         }
-        let format = member.binary.format;
-        let reachable = self.reachable_folders(member);
-        if reachable.iter().any(|folder| find_in(folder, name, format).is_some()) {
-            return Ok(true);
+        let (format, folder) = (user.binary.format, self.folder_for(user));
+        let reachable = self.reachable_folders(user);
+        let present = reachable.iter().chain([&folder]).find_map(|folder| find_in(folder, name, format));
+        if let Some(path) = &present
+            && !self.stale.contains(path)
+        {
+            self.warn_if_unlike_named(user, path, name);
+            return self.follow_next(path, Some(user));
         }
-        if find_in(&self.dir, name, format).is_none() {
-            let system_folders = system::folders(format, &self.context.env);
-            let Some(found) = self.find_outside(member, name, &system_folders) else { return Ok(false) };
-            let is_part_of_windows = format == BinaryFormat::Pe
-                && system_folders.iter().any(|folder| found.starts_with(folder))
-                && !system::is_redistributable(name);
-            if is_part_of_windows {
-                return Ok(true);
+        let has_name = |path: &&PathBuf| {
+            name_of(path) == name || (format == BinaryFormat::Pe && name_of(path).eq_ignore_ascii_case(name))
+        };
+        let own = self.own.iter().find(has_name).cloned();
+        if own.is_some() && reachable.is_empty() {
+            return Ok(());
+        }
+        match (own.or_else(|| self.search.find(user, name)), present) {
+            (Some(source), _) if self.search.is_part_of_windows(user, &source, name) => Ok(()),
+            (Some(source), present) => self.copy_in(&source, &present.unwrap_or(folder.join(name)), Some(user)),
+            (None, Some(kept)) => {
+                self.stale.remove(&kept);
+                self.context.events.warn(format!("{} is kept, but its original is gone", self.context.shown(&kept)));
+                self.follow_next(&kept, Some(user))
             }
-            self.copy_in(&found, name, Some(member))?;
+            (None, None) => {
+                let seen = self.search.on_library_path(user, name);
+                let seen = seen.map(|path| format!("; only LD_LIBRARY_PATH has it, as {}", self.context.shown(&path)));
+                let user = files::shown(&user.path, self.dir);
+                self.missing.push(format!("{name} (needed by {user}{})", seen.unwrap_or_default()));
+                Ok(())
+            }
         }
-        if !reachable.contains(&self.dir) {
-            let user = files::shown(&member.path, &self.dir);
-            let reason = "its run path lacks $ORIGIN (in CMake, set CMAKE_BUILD_RPATH)";
-            self.context.events.warn(format!("once unpacked, {user} will not find {name}: {reason}"));
+    }
+
+    fn warn_if_unlike_named(&self, user: &Member, path: &Path, name: &str) {
+        if self.own.contains(path)
+            && let Some(named) = self.search.in_named_folders(user, name)
+            && !is_same_library(self.context, path, &named)
+        {
+            let [path, named] = [path, &named].map(|path| self.context.shown(path));
+            self.context
+                .events
+                .warn(format!("{path} differs from {named}; it is kept, as it may be the project's own"));
         }
-        Ok(true)
     }
 
     /// The folders of the package that the loader searches for this member, wherever it is unpacked.
     fn reachable_folders(&self, member: &Member) -> Vec<PathBuf> {
-        let Binary { format, rpath, runpath, .. } = &member.binary;
-        if *format == BinaryFormat::Pe {
-            return vec![member.path.with_file_name(""), self.dir.clone()];
+        let binary = &member.binary;
+        if binary.format == BinaryFormat::Pe {
+            return vec![member.process_folder.clone()];
         }
-        // A RUNPATH turns every RPATH off.
-        if !runpath.is_empty() {
-            return self.relocatable_folders(member, runpath);
-        }
-        let mut folders = self.relocatable_folders(member, rpath);
-        if member.inherits_package_dir {
-            folders.push(self.dir.clone());
-        }
+        let mut run_path = if binary.runpath.is_empty() { &binary.rpath } else { &binary.runpath }.clone();
+        // `$LIB` and `$PLATFORM` differ from machine to machine.
+        run_path.retain(|folder| folder.strip_prefix("$ORIGIN").is_some_and(|rest| !rest.contains('$')));
+        let mut folders = expand_origin(&run_path, &member.path.with_file_name(""));
+        folders.retain(|folder| folder.starts_with(self.dir));
         folders
     }
 
-    /// The entries of a run path that lead from `$ORIGIN` to a folder of the package.
-    fn relocatable_folders(&self, member: &Member, run_path: &[String]) -> Vec<PathBuf> {
-        let relative: Vec<String> = run_path.iter().filter(|folder| folder.starts_with("$ORIGIN")).cloned().collect();
-        let mut folders = expand_origin(&relative, &member.path.with_file_name(""));
-        folders.retain(|folder| folder.starts_with(&self.dir));
-        folders
+    /// Where the libraries go that this member needs.
+    fn folder_for(&self, member: &Member) -> PathBuf {
+        let reachable = self.reachable_folders(member);
+        let shared = reachable.iter().find(|folder| **folder == self.usual_folder);
+        let for_libraries = reachable.iter().find(|folder| name_of(folder).starts_with("lib"));
+        self.into.as_ref().or(shared).or(for_libraries).or(reachable.first()).unwrap_or(&self.usual_folder).clone()
     }
 
-    /// Searches in the loader's order, with `search` in the place of LD_LIBRARY_PATH.
-    fn find_outside(&self, member: &Member, name: &str, system_folders: &[PathBuf]) -> Option<PathBuf> {
-        let Binary { format, machine, rpath, runpath, .. } = &member.binary;
-        let mut folders = Vec::new();
-        if runpath.is_empty() {
-            folders.extend(expand_origin(rpath, &member.origin));
-            folders.extend_from_slice(&member.inherited_rpath);
-        }
-        folders.extend_from_slice(self.search);
-        folders.extend(expand_origin(runpath, &member.origin));
-        if *format == BinaryFormat::Pe {
-            folders.push(member.origin.clone());
-        }
-        folders.extend_from_slice(system_folders);
-
-        let mut candidates = folders.iter().filter_map(|folder| find_in(folder, name, *format));
-        candidates.find(|path| matches!(binary::read(path), Ok(Some(found)) if found.machine == *machine))
+    fn copy_in(&mut self, source: &Path, path: &Path, user: Option<&Member>) -> Result<(), Failure> {
+        self.put(source, path, user)?;
+        Ok(CopyRecord::save(self.context, path, None)?)
     }
 
-    pub fn copy_in(&mut self, source: &Path, name: &str, needed_by: Option<&Member>) -> Result<(), Failure> {
-        let real = files::canonical(source)?;
-        let path = self.dir.join(name);
-        if path.exists() {
-            return Ok(());
+    /// A file that the package has under another name gets a link, where there are links.
+    fn put(&mut self, source: &Path, path: &Path, user: Option<&Member>) -> Result<(), Failure> {
+        let (real, folder) = (files::canonical(source)?, path.with_file_name(""));
+        let existing = folder.ancestors().find(|above| above.exists()).unwrap_or(self.dir);
+        if !files::canonical(existing)?.starts_with(self.dir) {
+            return Err(Failure::Error(format!(
+                "{} is a link that leads out of the package",
+                self.context.shown(existing)
+            )));
         }
-        if Os::HERE == Os::Linux
-            && let Some(first_name) = self.stored.get(&real)
-        {
-            return Ok(files::symlink(first_name.as_ref(), &path)?);
+        files::create_dir_all(&folder)?;
+        let inside = if real.starts_with(self.dir) { Some(&real) } else { self.copied.get(&real) };
+        match inside {
+            Some(first) if Os::HERE == Os::Linux => {
+                self.context.scratch.create_link(&path_between(&files::canonical(&folder)?, first), path)?
+            }
+            _ => {
+                self.context.scratch.copy_file(&real, path, false, self.context.cancel())?;
+                self.context.say(&format!("{} <- {}", files::shown(path, self.dir), self.context.shown(source)));
+                self.copied.insert(real, files::canonical(path)?);
+            }
         }
-        Copier { context: self.context, links: Links::Follow, keep_times: false }.copy(&real, &path)?;
-        self.context.say(&format!("{name} <- {}", self.context.shown(source)));
-        self.stored.insert(real, name.to_owned());
-        Ok(self.enqueue(&path, source, needed_by)?)
+        self.stale.remove(path);
+        self.sources.insert(path.to_owned(), source.to_owned());
+        self.follow_next(path, user)
     }
 
-    /// Ignores a file that is not a binary.
-    fn enqueue(&mut self, path: &Path, source: &Path, needed_by: Option<&Member>) -> io::Result<()> {
-        self.context.cancel().check()?;
-        let Some(binary) = binary::read(path)? else { return Ok(()) };
-        let mut member = Member {
-            path: path.to_owned(),
-            origin: source.with_file_name(""),
-            inherited_rpath: Vec::new(),
-            inherits_package_dir: false,
-            binary,
-        };
-        if let Some(user) = needed_by {
-            member.inherited_rpath = expand_origin(&user.binary.rpath, &user.origin);
-            member.inherited_rpath.extend_from_slice(&user.inherited_rpath);
-            member.inherits_package_dir =
-                user.inherits_package_dir || self.relocatable_folders(user, &user.binary.rpath).contains(&self.dir);
+    /// Before the package's other binaries, so that a library is first seen with the RPATH of its user.
+    fn follow_next(&mut self, path: &Path, user: Option<&Member>) -> Result<(), Failure> {
+        let source = self.sources.get(path).map_or(path, PathBuf::as_path);
+        if let Some(member) = read_member(path, source, user)? {
+            self.pending.push_front(member);
         }
-        self.pending.push_back(member);
         Ok(())
     }
 }
 
-/// Replaces `$ORIGIN`, and drops the folders that are still relative.
-fn expand_origin(folders: &[String], origin: &Path) -> Vec<PathBuf> {
-    folders
-        .iter()
-        .map(|folder| files::normalize(Path::new(&folder.replace("$ORIGIN", &files::slashed(origin)))))
-        .filter(|folder| folder.is_absolute())
-        .collect()
+/// `None` for a file that no loader opens.
+fn read_member(path: &Path, source: &Path, user: Option<&Member>) -> Result<Option<Member>, Failure> {
+    let Some(binary) = binary::read(path)?.filter(|binary| binary.kind != BinaryKind::NeverLoaded) else {
+        return Ok(None);
+    };
+    Ok(Some(Member {
+        path: path.to_owned(),
+        binary,
+        origin: source.with_file_name(""),
+        inherited_rpath: user.map(Member::rpath).unwrap_or_default(),
+        process_folder: user.map_or_else(|| path.with_file_name(""), |user| user.process_folder.clone()),
+    }))
 }
 
-fn find_in(folder: &Path, name: &str, format: BinaryFormat) -> Option<PathBuf> {
-    let exact = folder.join(name);
-    if exact.is_file() {
-        return Some(exact);
-    }
-    if format == BinaryFormat::Elf {
-        return None;
-    }
-    // Windows ignores case in a DLL's name.
-    let entries = files::list(folder).ok()?;
-    let entry = entries.iter().find(|entry| entry.file_name().eq_ignore_ascii_case(name))?;
-    Some(entry.path())
+fn name_of(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// Both are absolute, and have no links.
+fn path_between(folder: &Path, file: &Path) -> PathBuf {
+    let shared = folder.iter().zip(file).take_while(|(one, other)| one == other).count();
+    let up = folder.iter().skip(shared).map(|_| "..".as_ref());
+    up.chain(file.iter().skip(shared)).collect()
 }

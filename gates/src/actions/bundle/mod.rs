@@ -1,44 +1,33 @@
 //! The `bundle` action: copies in the libraries that the binaries of a folder need.
 
 mod bundler;
-mod system;
+mod copies;
+mod search;
 
-use std::fs::DirEntry;
 use std::path::{Path, PathBuf};
 
-use globset::GlobMatcher;
-
 use self::bundler::Bundler;
-use crate::config::Bundle;
-use crate::eval::Cuda;
-use crate::host::binary::BinaryFormat;
-use crate::host::{Os, files, glob, letter_case};
+use self::search::Search;
+use crate::config::{Bundle, Templated};
+use crate::host::{files, letter_case};
+use crate::package::{Fault, LibraryNames, Loading, Package};
 use crate::step::{Context, Failure};
-use crate::toolchain::CUDA_DLL_FOLDERS;
 
 pub(super) fn run(context: &Context, bundle: &Bundle) -> Result<(), Failure> {
     let scope = context.scope;
-    let search = search_folders(context, bundle)?;
-    let mut excluded = Vec::new();
-    for pattern in scope.optional_texts(bundle.exclude.as_ref())? {
-        excluded.push(lowercase_matcher(&pattern)?);
-    }
     let dir = scope.path(&bundle.dir)?;
     letter_case::check(context.root(), &dir)?;
+    let into = folder_for_libraries(context, bundle.into.as_ref(), &dir)?;
     let dir = files::canonical(&dir)?;
-    let mut bundler = Bundler::scan(context, &dir, &search)?;
+    let excluded = LibraryNames::new(&scope.optional_texts(bundle.exclude.as_ref())?)?;
+    let search = Search::new(context, bundle, &dir)?;
 
-    let mut missing = Vec::new();
+    let mut bundler = Bundler::new(context, &dir, into.map(|inside| dir.join(inside)), &search, &excluded)?;
     for wanted in scope.optional_texts(bundle.also.as_ref())? {
-        let found = find_also(context, &wanted, &dir, &search)?;
-        if found.is_empty() {
-            missing.push(format!("{wanted} (named in `also`)"));
-        }
-        for entry in found {
-            bundler.copy_in(&entry.path(), &entry.file_name().to_string_lossy(), None)?;
-        }
+        bundler.add_by_name(&wanted)?;
     }
-    missing.extend(bundler.resolve_all(&excluded)?);
+    let missing = bundler.add_all_needs()?;
+    warn_of_what_will_not_start(context, &dir, &excluded)?;
     if !missing.is_empty() {
         let hint = "add its folder to `search`, or its name to `exclude`";
         return Err(Failure::Error(format!("cannot find {}; {hint}", missing.join(", "))));
@@ -46,54 +35,29 @@ pub(super) fn run(context: &Context, bundle: &Bundle) -> Result<(), Failure> {
     Ok(())
 }
 
-/// The folders in `search`, then the CUDA toolkit's.
-fn search_folders(context: &Context, bundle: &Bundle) -> Result<Vec<PathBuf>, Failure> {
-    let scope = context.scope;
-    let mut folders = Vec::new();
-    for folder in scope.optional_texts(bundle.search.as_ref())? {
-        folders.push(files::normalize(&scope.dir().join(folder)));
-    }
-    let toolkit = match &scope.facts().cuda {
-        Cuda::Found { root, .. } => Some(root.as_str()),
-        _ => context.env.text("CUDA_PATH").or(context.env.text("CUDA_HOME")),
-    };
-    if let Some(root) = toolkit {
-        let targets = format!("targets/{}-linux/lib", scope.facts().arch);
-        let inside = ["lib64", &targets, "lib", "bin"].into_iter().chain(CUDA_DLL_FOLDERS);
-        folders.extend(inside.map(|folder| Path::new(root).join(folder)));
-    }
-    Ok(folders)
-}
-
-fn lowercase_matcher(pattern: &str) -> Result<GlobMatcher, Failure> {
-    let glob = glob::compile(&pattern.to_lowercase()).map_err(|error| Failure::Error(error.to_string()))?;
-    Ok(glob.compile_matcher())
-}
-
-/// The files that an entry of `also` names, from the first folder that has any.
-fn find_also(context: &Context, wanted: &str, dir: &Path, search: &[PathBuf]) -> Result<Vec<DirEntry>, Failure> {
-    let path = context.scope.dir().join(wanted);
-    if wanted.contains('/')
-        && let (Some(folder), Some(name)) = (path.parent(), path.file_name())
-    {
-        return Ok(matching_entries(folder, &lowercase_matcher(&name.to_string_lossy())?));
-    }
-    let format = if context.scope.facts().os == Os::Windows { BinaryFormat::Pe } else { BinaryFormat::Elf };
-    let mut folders = vec![dir.to_owned()];
-    folders.extend_from_slice(search);
-    folders.extend(system::folders(format, &context.env));
-    let name = lowercase_matcher(wanted)?;
-    for folder in &folders {
-        let found = matching_entries(folder, &name);
-        if !found.is_empty() {
-            return Ok(found);
+/// `into`, from `dir`. It may be written from there, or like any path from the step's folder.
+fn folder_for_libraries(context: &Context, into: Option<&Templated>, dir: &Path) -> Result<Option<PathBuf>, Failure> {
+    let Some(into) = context.scope.optional_text(into)? else { return Ok(None) };
+    for start in [context.scope.dir(), dir] {
+        if let Ok(inside) = files::normalize(&start.join(&into)).strip_prefix(dir) {
+            return Ok(Some(inside.to_owned()));
         }
     }
-    Ok(Vec::new())
+    Err(Failure::Error(format!("`into` is {into}, which is not inside {}", context.shown(dir))))
 }
 
-fn matching_entries(folder: &Path, name: &GlobMatcher) -> Vec<DirEntry> {
-    let mut entries = files::list(folder).unwrap_or_default();
-    entries.retain(|entry| name.is_match(entry.file_name().to_ascii_lowercase()));
-    entries
+/// No binary is ever changed, so a wrong run path is the build's to mend.
+fn warn_of_what_will_not_start(context: &Context, dir: &Path, excluded: &LibraryNames) -> Result<(), Failure> {
+    let package = Package::read(dir, context.scratch.path(), context.cancel())?;
+    let loading = Loading::of(&package, excluded);
+    for (path, fault) in loading.faults.iter().chain(&loading.delayed_faults) {
+        // What is missing by now is an error of its own, or a part of this Windows.
+        if !matches!(fault, Fault::Missing(_)) {
+            context.events.warn(format!("once unpacked, {path} {fault}"));
+        }
+    }
+    for line in loading.too_new_for_this_machine(&package) {
+        context.events.warn(format!("{line}; name the newer one in `also`, or link it statically"));
+    }
+    Ok(())
 }

@@ -83,6 +83,8 @@ impl ActionKeys for Archive {
 pub struct Bundle {
     /// The folder whose programs and libraries are read, and into which what they need is copied.
     pub dir: Templated,
+    /// The folder inside `dir` that gets the libraries. By default, where each binary's run path points.
+    pub into: Option<Templated>,
     /// Folders to look in, before the CUDA toolkit's and the system's.
     pub search: Option<Templated>,
     /// Libraries that are loaded at run time: names, globs or paths.
@@ -95,9 +97,37 @@ impl ActionKeys for Bundle {
     fn fields(&self) -> Vec<Field<'_>> {
         vec![
             ("dir", Some(&self.dir), Shape::Text),
+            ("into", self.into.as_ref(), Shape::Text),
             ("search", self.search.as_ref(), Shape::Texts),
             ("also", self.also.as_ref(), Shape::Texts),
             ("exclude", self.exclude.as_ref(), Shape::Texts),
+        ]
+    }
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case", expecting = "a table such as { from = \"dist/a.tar.gz\" }")]
+pub struct Audit {
+    /// Folders, archives and wheels: a path, a glob or a list of them. Each is a package by itself.
+    pub from: Templated,
+    /// The GPU architectures that must have code, as in CMAKE_CUDA_ARCHITECTURES.
+    pub archs: Option<Templated>,
+    /// The newest glibc that the package may need, such as "2.28".
+    pub glibc: Option<Templated>,
+    /// The most that it may weigh, such as "500M".
+    pub max_size: Option<Templated>,
+    /// Names or globs of libraries that users bring themselves.
+    pub allow_missing: Option<Templated>,
+}
+
+impl ActionKeys for Audit {
+    fn fields(&self) -> Vec<Field<'_>> {
+        vec![
+            ("from", Some(&self.from), Shape::Texts),
+            ("archs", self.archs.as_ref(), Shape::Architectures),
+            ("glibc", self.glibc.as_ref(), Shape::VersionNumber),
+            ("max-size", self.max_size.as_ref(), Shape::Size),
+            ("allow-missing", self.allow_missing.as_ref(), Shape::Texts),
         ]
     }
 }

@@ -22,6 +22,8 @@ macro_rules! action_table {
             Archive { key: "archive", module: archive }
             /// Action: copy in the shared libraries that a folder's binaries need.
             Bundle { key: "bundle", module: bundle }
+            /// Action: check that a package will start, and say what it needs of a machine.
+            Audit { key: "audit", module: audit }
             /// Action: add wheels to a PEP 503 index.
             Index { key: "index", module: index }
             /// Action: copy files to S3.

@@ -1,0 +1,243 @@
+//! What the loader would do with each binary of a package, on a machine that has only its system's libraries.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::fmt;
+
+use globset::GlobMatcher;
+
+use super::{Package, split_path, system};
+use crate::host::binary::{Binary, BinaryFormat, BinaryKind, NeededVersion};
+use crate::host::glob;
+
+/// Names or globs of libraries, in any case.
+pub struct LibraryNames(Vec<GlobMatcher>);
+
+impl LibraryNames {
+    pub fn new(patterns: &[String]) -> std::io::Result<LibraryNames> {
+        let compile = |pattern: &String| Ok(glob::compile(&pattern.to_lowercase())?.compile_matcher());
+        patterns
+            .iter()
+            .map(compile)
+            .collect::<Result<_, globset::Error>>()
+            .map(LibraryNames)
+            .map_err(std::io::Error::other)
+    }
+
+    pub fn contains(&self, name: &str) -> bool {
+        self.0.iter().any(|glob| glob.is_match(name.to_lowercase()))
+    }
+}
+
+/// Why a binary would not start.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fault {
+    Missing(String),
+    /// The package has the library at `path`, where the loader does not look.
+    OutOfReach {
+        name: String,
+        path: String,
+    },
+    /// What has that name is no library for this processor.
+    Unusable(String),
+    LacksVersion {
+        path: String,
+        version: String,
+    },
+    NotExecutable,
+    ForeignLoader(String),
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Fault::Missing(name) => write!(f, "will not find {name}: it is not in the package"),
+            Fault::OutOfReach { name, path } if name.to_lowercase().ends_with(".dll") => {
+                write!(f, "will not find {name}: {path} is not beside the program")
+            }
+            Fault::OutOfReach { name, path } => write!(
+                f,
+                "will not find {name}: its run path does not lead from $ORIGIN to {path} \
+                 (in CMake, set CMAKE_INSTALL_RPATH or CMAKE_BUILD_RPATH)"
+            ),
+            Fault::Unusable(path) => {
+                write!(f, "cannot load {path}: it leads nowhere, or is no library for this processor")
+            }
+            Fault::LacksVersion { path, version } => write!(f, "needs {version}, and {path} is too old to have it"),
+            Fault::NotExecutable => f.write_str("will not start: it is not executable"),
+            Fault::ForeignLoader(path) => write!(f, "will not start: it names the loader {path}, which users lack"),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Loading<'a> {
+    /// Each with the path of the binary that has it.
+    pub faults: BTreeSet<(&'a str, Fault)>,
+    /// As `faults`, for DLLs that are loaded only when they are first called.
+    pub delayed_faults: BTreeSet<(&'a str, Fault)>,
+    /// The libraries that the user's machine must have.
+    pub outside: BTreeSet<&'a str>,
+    /// The symbol versions that those must have, each with a binary that needs it.
+    pub outside_versions: Vec<(&'a str, &'a NeededVersion)>,
+}
+
+/// A binary that has been loaded, and whose own needs come next.
+struct Loaded<'a> {
+    path: &'a str,
+    binary: &'a Binary,
+    /// The folder in which it was found, before any link was followed.
+    origin: String,
+    /// What the binaries that led to it add to its search: their RPATH, or on Windows the program's folder.
+    inherited: Vec<String>,
+}
+
+struct Loader<'a, 'b> {
+    package: &'a Package,
+    users_bring: &'b LibraryNames,
+    /// The paths of all files and links, by their names in lower case.
+    by_name: BTreeMap<String, Vec<&'a str>>,
+    ever_loaded: BTreeSet<&'a str>,
+    loading: Loading<'a>,
+}
+
+impl<'a> Loading<'a> {
+    pub fn of(package: &'a Package, users_bring: &LibraryNames) -> Loading<'a> {
+        let mut by_name: BTreeMap<String, Vec<&str>> = BTreeMap::new();
+        for path in package.files.keys().chain(package.links.keys()) {
+            by_name.entry(split_path(path).1.to_lowercase()).or_default().push(path);
+        }
+        let mut loader =
+            Loader { package, users_bring, by_name, ever_loaded: BTreeSet::new(), loading: Loading::default() };
+        let needed: BTreeSet<&String> = package.binaries().flat_map(|(_, binary)| &binary.needs).collect();
+        let mut binaries =
+            Vec::from_iter(package.binaries().filter(|(_, binary)| binary.kind != BinaryKind::NeverLoaded));
+        // A library may rely on what loads it, so it stands by itself only if nothing in the package does.
+        binaries.sort_by_key(|(path, binary)| {
+            let name = binary.soname.clone().unwrap_or_else(|| split_path(path).1.to_owned());
+            (binary.kind != BinaryKind::Program, needed.contains(&name))
+        });
+        for (path, binary) in binaries {
+            if !loader.ever_loaded.contains(path) {
+                loader.start(path, binary);
+            }
+        }
+        loader.loading
+    }
+
+    /// Describes each system library of this machine that is too old for the package.
+    pub fn too_new_for_this_machine(&self, package: &Package) -> Vec<String> {
+        let mut copies = BTreeMap::new();
+        let mut lines = BTreeMap::new();
+        for (path, NeededVersion { library, version }) in &self.outside_versions {
+            let Some(user) = &package.files[*path].binary else { continue };
+            let copy = copies.entry((library, user.machine)).or_insert_with(|| system::own_copy(library, user));
+            if copy.as_ref().is_some_and(|copy| !copy.defined_versions.contains(version)) {
+                let line = format!("{path} needs a newer {library} than this machine's, one with {version}");
+                lines.entry(library).or_insert(line);
+            }
+        }
+        lines.into_values().collect()
+    }
+}
+
+impl<'a> Loader<'a, '_> {
+    /// One process: a program, or a library that somebody opens. Needs are loaded breadth first, each name once.
+    fn start(&mut self, path: &'a str, binary: &'a Binary) {
+        if binary.format == BinaryFormat::Elf && binary.kind == BinaryKind::Program {
+            self.check_program(path, binary);
+        }
+        let origin = split_path(path).0.to_owned();
+        let inherited = match (binary.format, binary.kind) {
+            (BinaryFormat::Elf, _) => Vec::new(),
+            (BinaryFormat::Pe, BinaryKind::Program) => vec![origin.clone()],
+            // Whoever opens a DLL also says where its own are, as a wheel does with `os.add_dll_directory`.
+            (BinaryFormat::Pe, _) => self.package.binaries().map(|(path, _)| split_path(path).0.to_owned()).collect(),
+        };
+        // The package's files by the names that were asked for. `None` for a library from outside.
+        let mut in_process: BTreeMap<&str, Option<&str>> = BTreeMap::new();
+        in_process.extend(binary.soname.as_deref().map(|soname| (soname, Some(path))));
+        let mut queue = VecDeque::from([Loaded { path, binary, origin, inherited }]);
+        while let Some(user) = queue.pop_front() {
+            self.ever_loaded.insert(user.path);
+            for name in user.binary.needs.iter().chain(&user.binary.delayed_needs) {
+                if !in_process.contains_key(name.as_str()) {
+                    let library = self.load(&user, name);
+                    in_process.insert(name, library.as_ref().map(|library| library.path));
+                    queue.extend(library);
+                }
+            }
+            for needed in &user.binary.needed_versions {
+                self.check_version(user.path, needed, in_process.get(needed.library.as_str()).copied().flatten());
+            }
+        }
+    }
+
+    fn check_program(&mut self, path: &'a str, binary: &Binary) {
+        if self.package.files[path].mode.is_some_and(|mode| mode & 0o100 == 0) {
+            self.loading.faults.insert((path, Fault::NotExecutable));
+        }
+        if let Some(loader) = &binary.interpreter
+            && !["/lib", "/lib64", "/usr/lib", "/usr/lib64"].contains(&split_path(loader).0)
+            && !self.users_bring.contains(split_path(loader).1)
+        {
+            self.loading.faults.insert((path, Fault::ForeignLoader(loader.clone())));
+        }
+    }
+
+    fn check_version(&mut self, user: &'a str, needed: &'a NeededVersion, library: Option<&str>) {
+        let Some(path) = library else { return self.loading.outside_versions.push((user, needed)) };
+        let defined = self.package.files[path].binary.as_ref().map_or(&[][..], |binary| &binary.defined_versions);
+        // Of a library without any versions, the loader only warns.
+        if !defined.is_empty() && !defined.contains(&needed.version) {
+            let fault = Fault::LacksVersion { path: path.to_owned(), version: needed.version.clone() };
+            self.loading.faults.insert((user, fault));
+        }
+    }
+
+    /// `None` if the library is not the package's. That is noted, as a need of the machine or as a fault.
+    fn load(&mut self, user: &Loaded<'a>, name: &'a str) -> Option<Loaded<'a>> {
+        let Binary { format, machine, rpath, runpath, .. } = user.binary;
+        let mut inherited = folders_from_origin(rpath, &user.origin);
+        inherited.extend_from_slice(&user.inherited);
+        // A RUNPATH turns every RPATH off, and is not handed on.
+        let folders = if runpath.is_empty() { inherited.clone() } else { folders_from_origin(runpath, &user.origin) };
+        let is_named = |path: &&str| *format == BinaryFormat::Pe || split_path(path).1 == name;
+        let namesakes =
+            Vec::from_iter(self.by_name.get(&name.to_lowercase()).into_iter().flatten().copied().filter(is_named));
+
+        let mut fault = match namesakes.first() {
+            Some(path) => Fault::OutOfReach { name: name.to_owned(), path: (*path).to_owned() },
+            None => Fault::Missing(name.to_owned()),
+        };
+        for origin in folders.iter().filter_map(|folder| self.package.resolve(folder)) {
+            let Some(found) = namesakes.iter().find(|path| split_path(path).0 == origin) else { continue };
+            let file = self.package.resolve(found).and_then(|real| self.package.files.get_key_value(&real));
+            match file.and_then(|(path, file)| Some((path, file.binary.as_ref()?))) {
+                Some((path, binary)) if binary.machine == *machine && binary.kind != BinaryKind::NeverLoaded => {
+                    return Some(Loaded { path, binary, origin, inherited });
+                }
+                _ => fault = Fault::Unusable((*found).to_owned()),
+            }
+        }
+        self.loading.outside.insert(name);
+        if system::provides(name, *format) || self.users_bring.contains(name) || self.comes_with_python(name) {
+            return None;
+        }
+        let is_delayed = !user.binary.needs.iter().any(|need| need == name);
+        let faults = if is_delayed { &mut self.loading.delayed_faults } else { &mut self.loading.faults };
+        faults.insert((user.path, fault));
+        None
+    }
+
+    fn comes_with_python(&self, name: &str) -> bool {
+        let name = name.to_lowercase();
+        self.package.is_wheel
+            && name.ends_with(".dll")
+            && (name.starts_with("python3") || name.starts_with("vcruntime140"))
+    }
+}
+
+/// The entries of a run path that do not depend on where the package is unpacked.
+fn folders_from_origin(run_path: &[String], origin: &str) -> Vec<String> {
+    run_path.iter().filter_map(|folder| Some(format!("{origin}{}", folder.strip_prefix("$ORIGIN")?))).collect()
+}

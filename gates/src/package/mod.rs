@@ -1,0 +1,96 @@
+//! A package as its users get it: its files, its binaries, and what happens when those are loaded.
+//! Nothing here runs a binary. `bundle` and `audit` are built on this.
+
+mod fatbin;
+mod loader;
+mod read;
+pub mod system;
+
+use std::collections::BTreeMap;
+
+pub use self::fatbin::DeviceCode;
+pub use self::loader::{Fault, LibraryNames, Loading};
+use crate::host::binary::Binary;
+
+/// As many as Linux follows.
+const MOST_LINKS: usize = 40;
+
+#[derive(Default)]
+pub struct Package {
+    /// By their paths from the package's top, with `/`. Folders are left out.
+    pub files: BTreeMap<String, PackageFile>,
+    /// Each link's target, as it is written.
+    pub links: BTreeMap<String, String>,
+    /// Of the archive, or of all files of a folder.
+    pub size: u64,
+    pub is_wheel: bool,
+}
+
+#[derive(Clone)]
+pub struct PackageFile {
+    pub size: u64,
+    /// Where the package has modes.
+    pub mode: Option<u32>,
+    pub binary: Option<Binary>,
+    pub device_code: DeviceCode,
+}
+
+impl Package {
+    pub fn binaries(&self) -> impl Iterator<Item = (&str, &Binary)> {
+        self.files.iter().filter_map(|(path, file)| Some((path.as_str(), file.binary.as_ref()?)))
+    }
+
+    /// The path without links and `..`, whether or not it exists. `None` if it leaves the package, or loops.
+    pub fn resolve(&self, path: &str) -> Option<String> {
+        let mut resolved: Vec<&str> = Vec::new();
+        let mut rest: Vec<&str> = path.rsplit('/').collect();
+        let mut followed = 0;
+        while let Some(part) = rest.pop() {
+            match part {
+                "" | "." => {}
+                ".." => drop(resolved.pop()?),
+                name => resolved.push(name),
+            }
+            if let Some(target) = self.links.get(&resolved.join("/")) {
+                followed += 1;
+                if is_absolute(target) || followed > MOST_LINKS {
+                    return None;
+                }
+                resolved.pop();
+                rest.extend(target.rsplit('/'));
+            }
+        }
+        Some(resolved.join("/"))
+    }
+
+    /// The links that will lead nowhere on another machine, with their targets.
+    pub fn links_that_leave(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.links.iter().filter(|(link, _)| self.resolve(link).is_none())
+    }
+}
+
+/// By the rules of either system.
+fn is_absolute(path: &str) -> bool {
+    path.starts_with('/') || path.get(1..3) == Some(":/")
+}
+
+/// A path's folder, and its last part.
+pub fn split_path(path: &str) -> (&str, &str) {
+    path.rsplit_once('/').unwrap_or(("", path))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn links_are_followed_as_the_kernel_would_and_never_out_of_the_package() {
+        let links = [("lib64", "a/lib"), ("a/lib/x.so", "x.so.1"), ("out", "../x"), ("abs", "/lib"), ("loop", "loop")];
+        let links = links.into_iter().map(|(link, target)| (link.to_owned(), target.to_owned())).collect();
+        let package = Package { links, ..Package::default() };
+        assert_eq!(package.resolve("bin/../lib64/./x.so").unwrap(), "a/lib/x.so.1");
+        assert_eq!(package.resolve("lib64/../y").unwrap(), "a/y");
+        assert_eq!(package.resolve("bin/../../bin"), None);
+        assert_eq!(Vec::from_iter(package.links_that_leave().map(|(link, _)| link)), ["abs", "loop", "out"]);
+    }
+}
