@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::commands::{PlannedCommand, planned_commands};
 use super::listing::{FileHashes, Marks};
 use crate::config::{Config, Gate, GateId};
 use crate::eval::{Input, Inputs, Scope};
@@ -14,6 +13,7 @@ use crate::host::env::Env;
 use crate::host::process::lookup;
 use crate::host::stamp::Kind;
 use crate::host::{Os, files, hash};
+use crate::plan::commands::{PlannedCommand, planned_commands};
 use crate::store::Home;
 
 /// It rises when keys must no longer match those of an earlier release.

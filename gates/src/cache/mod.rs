@@ -1,7 +1,6 @@
 //! Compiler caches, gate results and the S3 store. No error here fails a gate: it costs a warning.
 
 mod ccache;
-pub(crate) mod commands;
 mod compiler;
 pub mod contents;
 pub mod fingerprint;

@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use super::Generator;
 use super::runners::Instance;
 use super::split::Share;
-use crate::cache::commands::{PlannedCommand, planned_commands};
 use crate::cache::history::cmake;
 use crate::config::{Gate, Node, Problem, Templated};
 use crate::eval::Scope;
 use crate::host::file_set::FileSet;
 use crate::host::files;
+use crate::plan::commands::{PlannedCommand, planned_commands};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Payload {

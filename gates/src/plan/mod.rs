@@ -3,6 +3,7 @@
 //! A plan's templates stay unevaluated, since steps capture values as they go. The preview evaluates
 //! what it can ahead, to show it and to find mistakes before anything runs.
 
+pub(crate) mod commands;
 mod job;
 mod preview;
 mod select;

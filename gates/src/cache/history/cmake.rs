@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::kinds::{self, file_name, is_within, parent};
-use crate::cache::commands::PlannedCommand;
 use crate::host::files;
 use crate::host::scan::{Scan, join};
+use crate::plan::commands::PlannedCommand;
 
 pub const CACHE: &str = "CMakeCache.txt";
 

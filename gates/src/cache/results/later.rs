@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use super::GateResult;
 use super::observed::Observed;
-use crate::cache::commands::planned_commands;
 use crate::cache::history::is_within_any;
 use crate::cache::history::kinds::is_within;
 use crate::config::GateId;
 use crate::host::files;
 use crate::plan::Label;
+use crate::plan::commands::planned_commands;
 
 impl GateResult<'_> {
     /// The first gate of this run that may need one of `extras`. `lists_of` gives what a job is known to read.
