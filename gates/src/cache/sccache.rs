@@ -20,6 +20,12 @@ const START_TIMEOUT: Duration = Duration::from_secs(15);
 /// The address of a Unix socket holds 108 bytes.
 const LONGEST_SOCKET: usize = 100;
 
+/// Before this there is no way to keep one checkout's objects from another.
+const OLDEST: (u64, u64) = (0, 4);
+/// An older server ignores the socket's name, and listens on a port that all users share.
+const FIRST_WITH_SOCKETS: (u64, u64) = (0, 9);
+const FIRST_READ_ONLY: (u64, u64) = (0, 16);
+
 pub(super) struct Sccache {
     client: Command,
     _folder: InUse,
@@ -46,6 +52,13 @@ impl Sccache {
         most_bytes: u64,
         remote: &Remote,
     ) -> Result<(Sccache, Variables), Failure> {
+        let version = version_of(context, &client)?;
+        if version < OLDEST {
+            let ((major, minor), (oldest_major, oldest_minor)) = (version, OLDEST);
+            return Err(Failure::Error(format!(
+                "sccache {major}.{minor} is too old; {oldest_major}.{oldest_minor} is needed"
+            )));
+        }
         // sccache allows one server for a folder, so runs side by side each take the first free one.
         let mut folders = (0..).map(|number| context.home.compiler().join(format!("sccache-{number}")));
         let (folder, held) = loop {
@@ -55,7 +68,8 @@ impl Sccache {
             }
         };
         let socket = context.scratch.path().join(folder.file_name().unwrap_or_default());
-        let address = if Os::HERE == Os::Linux && socket.as_os_str().len() <= LONGEST_SOCKET {
+        let has_sockets = Os::HERE == Os::Linux && version >= FIRST_WITH_SOCKETS;
+        let address = if has_sockets && socket.as_os_str().len() <= LONGEST_SOCKET {
             Address::Socket(socket)
         } else {
             Address::Port(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
@@ -86,7 +100,7 @@ impl Sccache {
             client.env.set_or_remove(name, value);
         }
 
-        if !serve_with_store(context, &client, &address, remote) {
+        if !serve_with_store(context, &client, version, &address, remote) {
             serve(context, client.clone(), &address)?;
         }
         Ok((Sccache { client, _folder: held }, all))
@@ -120,6 +134,15 @@ impl Sccache {
     }
 }
 
+/// Major and minor.
+fn version_of(context: &Context, client: &Command) -> Result<(u64, u64), Failure> {
+    let answer = client.clone().arg("--version").run(&context.owner.with_timeout(START_TIMEOUT), Stdio::ANSWER)?;
+    match toolchain::parse_version(&String::from_utf8_lossy(&answer.stdout)) {
+        Some(version) => Ok((version.major, version.minor)),
+        None => Err(Failure::Error("sccache does not say its version".to_owned())),
+    }
+}
+
 /// For steps too. An inherited setting could name somebody else's server, and with cargo's incremental builds
 /// switched on by a variable, sccache refuses even C++.
 fn inherited_to_blank(env: &Env) -> Variables {
@@ -138,9 +161,15 @@ fn inherited_to_blank(env: &Env) -> Variables {
 }
 
 /// Says whether a server now runs that uses the remote store.
-fn serve_with_store(context: &Context, client: &Command, address: &Address, remote: &Remote) -> bool {
+fn serve_with_store(
+    context: &Context,
+    client: &Command,
+    version: (u64, u64),
+    address: &Address,
+    remote: &Remote,
+) -> bool {
     let Some(store) = remote.store(context.cancel()) else { return false };
-    let served = with_store(context, client.clone(), store).and_then(|server| serve(context, server, address));
+    let served = with_store(client.clone(), version, store).and_then(|server| serve(context, server, address));
     if let Err(failure) = &served {
         remote.give_up(failure, context.cancel());
     }
@@ -148,10 +177,8 @@ fn serve_with_store(context: &Context, client: &Command, address: &Address, remo
 }
 
 /// The keys go into the server's environment alone: not to steps, and not to disk.
-fn with_store(context: &Context, mut server: Command, store: &Store) -> Result<Command, Failure> {
-    let answer = server.clone().arg("--version").run(&context.owner.with_timeout(START_TIMEOUT), Stdio::ANSWER)?;
-    let version = toolchain::parse_version(&String::from_utf8_lossy(&answer.stdout));
-    if !store.writable && version.is_none_or(|version| version < semver::Version::new(0, 16, 0)) {
+fn with_store(mut server: Command, version: (u64, u64), store: &Store) -> Result<Command, Failure> {
+    if !store.writable && version < FIRST_READ_ONLY {
         return Err(Failure::Error("sccache before 0.16 cannot be told only to read".to_owned()));
     }
     let bucket = &store.bucket;
