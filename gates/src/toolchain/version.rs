@@ -17,10 +17,33 @@ pub(super) const PROBE_TIMEOUT: std::time::Duration = std::time::Duration::from_
 
 const SHIM_FOLDERS: [&str; 4] = ["shims", ".cargo", "chocolatey", "snap"];
 
-/// The first dotted number in a program's output. nvcc gives its full one last, after a `V`.
+/// The version in a program's answer: as a rule, its first dotted number.
 pub fn parse(text: &str) -> Option<Version> {
+    // nvcc gives its full one last, after a `V`.
     let text = text.split_once(", V").map_or(text, |(_, rest)| rest);
-    // Compilers name their packager first: `gcc (Debian 12.2.0-14) 12.2.0`. Either will do.
+    let first_line = text.trim_start().lines().next().unwrap_or_default();
+    first_dotted_number(&without_packager(first_line)).or_else(|| first_dotted_number(text))
+}
+
+/// In `qnx7.1.0-g++ (Buildroot 2022.08) 11.3.0` only the last number is the compiler's.
+fn without_packager(line: &str) -> String {
+    let (mut outside, mut depth) = (String::new(), 0_usize);
+    for (index, c) in line.char_indices() {
+        match c {
+            '(' => depth += 1,
+            ')' => depth = depth.saturating_sub(1),
+            _ if depth == 0 => outside.push(c),
+            _ => {}
+        }
+        let is_after_name = c == ')' && depth == 0 && !outside.trim().contains(' ');
+        if is_after_name && line[index + 1..].trim_start().starts_with(|next: char| next.is_ascii_digit()) {
+            outside.clear();
+        }
+    }
+    outside
+}
+
+fn first_dotted_number(text: &str) -> Option<Version> {
     let words = text.split(|c: char| !c.is_ascii_digit() && c != '.');
     let mut numbers = words.map(|word| word.split('.').map_while(|part| part.parse().ok()).collect::<Vec<u64>>());
     let parts = numbers.find(|parts| parts.len() > 1)?;
@@ -66,7 +89,7 @@ impl Versions {
         // Opened before the stamp is taken, as a `StatCache` must be.
         self.cache();
         let stamp = Stamp::of(&real).ok()?;
-        if let Some(known) = self.cache().get(name_of(program), &stamp) {
+        if let Some(known) = self.cache().get(&name_of(program), &stamp) {
             return Some(known);
         }
         let owner = self.owner.with_timeout(PROBE_TIMEOUT);
@@ -74,7 +97,7 @@ impl Versions {
         let ask = |word: &str| answer_of(&command.clone().arg(word), &owner);
         let version = ask("--version").or_else(|| ask("version"))?;
         if program.starts_with(self.home.tools()) || !may_start_another(program, &real) {
-            self.cache().set(name_of(program), &stamp, &version);
+            self.cache().set(&name_of(program), &stamp, &version);
         } else if self.last_seen(program).as_ref() != Some(&version) {
             self.cache().set(&last_seen_name_of(program), &stamp, &version);
         }
@@ -85,16 +108,17 @@ impl Versions {
     pub fn last_seen(&mut self, program: &Path) -> Option<Version> {
         let stamp = Stamp::of(&files::canonical(program).ok()?).ok()?;
         let cache = self.cache();
-        cache.get(name_of(program), &stamp).or_else(|| cache.get(&last_seen_name_of(program), &stamp))
+        cache.get(&name_of(program), &stamp).or_else(|| cache.get(&last_seen_name_of(program), &stamp))
     }
 }
 
-fn name_of(program: &Path) -> &[u8] {
-    program.as_os_str().as_encoded_bytes()
+/// The number rises when `parse` changes, so that older readings are not used.
+fn name_of(program: &Path) -> Vec<u8> {
+    [b"2\0", program.as_os_str().as_encoded_bytes()].concat()
 }
 
 fn last_seen_name_of(program: &Path) -> Vec<u8> {
-    [b"last seen\0", name_of(program)].concat()
+    [b"last seen\0", &name_of(program)[..]].concat()
 }
 
 fn answer_of(question: &Command, owner: &Owner) -> Option<Version> {
@@ -129,6 +153,14 @@ mod tests {
             ),
             ("Microsoft (R) C/C++ Optimizing Compiler Version 19.40.33811 for x64", "19.40.33811"),
             ("GNU Make 4.3", "4.3.0"),
+            ("gcc (crosstool-NG 1.26.0) 13.2.0", "13.2.0"),
+            ("aarch64-buildroot-linux-gnu-g++.br_real (Buildroot 2022.08) 11.3.0", "11.3.0"),
+            ("arm-none-eabi-gcc (Arm GNU Toolchain 13.2.rel1 (Build arm-13.7)) 13.2.1 20231009", "13.2.1"),
+            ("aarch64-unknown-nto-qnx7.1.0-g++ (GCC) 8.3.0", "8.3.0"),
+            ("gcc (GCC) 8.5.0 20210514 (Red Hat 8.5.0-4)", "8.5.0"),
+            ("Android (based on r1.2) clang version 17.0.2", "17.0.2"),
+            ("\nnvc++ 24.5-1 64-bit target on x86-64 Linux", "24.5.0"),
+            ("tool (version 1.2.3)\nApache 2.0", "1.2.3"),
         ] {
             assert_eq!(super::parse(said).unwrap().to_string(), version);
         }
