@@ -252,3 +252,25 @@ fn nvcc_runs_without_a_cache_that_fails_for_the_projects_architectures() {
         project.env("ARCHS", "80-real;89-real").run("gate").passes().says("nvcc fails through ccache (broken)");
     outcome.says("CUDA_COMPILER_LAUNCHER=(unset)").never_says("CMAKE_C_COMPILER_LAUNCHER=(unset)");
 }
+
+#[cfg(unix)]
+#[test]
+#[ignore = "needs an sccache from before 0.9"]
+fn an_sccache_without_sockets_gets_a_port_of_its_own() {
+    let project = compiling("sccache", "", &format!("{CPP}, {CPP}")).env("OLD_SCCACHE", provided("OLD_SCCACHE"));
+    // Whatever the code under test does, this server must not fall back on the port that all users share.
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let server = format!(
+        "#!/bin/sh\nexport SCCACHE_SERVER_PORT=${{SCCACHE_SERVER_PORT:-{port}}}\nexec \"$OLD_SCCACHE\" \"$@\"\n"
+    );
+    crate::git_hooks::executable(&project, "../bin/sccache", &server);
+    let bin = project.outside.join("bin");
+    crate::cuda::first_on_path(project, &[bin]).run("gate").passes().says("sccache: 1 hits, 1 misses");
+}
+
+#[test]
+fn an_sccache_that_is_too_old_is_passed_over_with_the_reason() {
+    let project = crate::tools::on_path(compiling("sccache", "", "'true'"), &["bin"]);
+    project.fake_tool("bin/sccache", "sccache 0.2.15");
+    project.run("gate").passes().says("without a compiler cache: sccache 0.2 is too old");
+}

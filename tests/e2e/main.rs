@@ -16,6 +16,7 @@ mod commit_parity;
 mod compiler_cache;
 mod config;
 mod containers;
+mod cuda;
 mod device_code;
 mod docs;
 mod engine;

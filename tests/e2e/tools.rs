@@ -6,7 +6,7 @@ use sha2::Digest;
 
 use crate::support::{Project, gate_of, helper, server};
 
-fn on_path(project: Project, folders: &[&str]) -> Project {
+pub fn on_path(project: Project, folders: &[&str]) -> Project {
     let path = std::env::join_paths(
         folders.iter().map(|folder| project.outside.join(folder)).chain([helper().parent().unwrap().to_owned()]),
     )
@@ -166,22 +166,12 @@ fn a_tool_that_an_installer_put_on_the_stored_path_is_found() {
 }
 
 fn toolkit(project: &Project, root: &str, version: &str) -> std::path::PathBuf {
-    let header = "#if __GNUC__ > 12\n#error\n#endif\n#if _MSC_VER < 1910 || _MSC_VER >= 1940\n#error\n#endif\n";
+    let header = "#if _MSC_VER < 1910 || _MSC_VER >= 1940\n#error\n#endif\n";
     project.write(&format!("../{root}/include/crt/host_config.h"), header);
     project
         .fake_tool(&format!("{root}/bin/nvcc"), &format!("Cuda compilation tools, release {version}, V{version}.91\n"));
     project.outside.join(root)
 }
-
-const HOST_COMPILER: [&str; 3] = if cfg!(windows) {
-    [
-        "host/cl",
-        "Microsoft (R) C/C++ Optimizing Compiler Version 19.39.1",
-        "Microsoft (R) C/C++ Optimizing Compiler Version 19.40.33811",
-    ]
-} else {
-    ["host/gcc", "gcc (Debian) 12.2.0", "gcc (Debian) 13.1.0"]
-};
 
 #[test]
 fn a_toolkit_in_range_is_found_wherever_it_is_and_handed_to_steps() {
@@ -204,13 +194,9 @@ fn a_toolkit_in_range_is_found_wherever_it_is_and_handed_to_steps() {
             toolkit(&project, if variable == "ProgramW6432" { standard } else { "kit" }, "12.2"),
             toolkit(&project, "other", "13.0"),
         );
-        project.fake_tool(HOST_COMPILER[0], HOST_COMPILER[1]);
         let value = project.outside.join(value);
-        let project = on_path(
-            project,
-            if variable.is_empty() { &["host", "other/bin", "kit/bin"] } else { &["host", "other/bin"] },
-        )
-        .env("CUDA_PATH", other);
+        let project = on_path(project, if variable.is_empty() { &["other/bin", "kit/bin"] } else { &["other/bin"] })
+            .env("CUDA_PATH", other);
         let project = if variable.is_empty() { project } else { project.env(variable, value) };
         let root = gates::host::files::slashed(&root);
         assert_eq!(
@@ -225,22 +211,38 @@ fn a_toolkit_in_range_is_found_wherever_it_is_and_handed_to_steps() {
 }
 
 #[test]
-fn a_host_compiler_that_the_toolkit_refuses_stops_the_run_before_any_gate() {
-    let project = on_path(
-        Project::new(&format!("[tools]\ncuda = '=12.2'\n{}", gate_of("'helper mark ran'"))),
-        &["host", "kit/bin"],
-    );
-    toolkit(&project, "kit", "12.2");
-    project.fake_tool(HOST_COMPILER[0], HOST_COMPILER[2]);
-    project.run("gate").exits(3).says(if cfg!(windows) {
-        "msvc = \"<14.40\""
-    } else {
-        "install g++-12, and set CUDAHOSTCXX"
-    });
-    assert!(!project.marks().contains(&"ran".to_owned()));
-    project.fake_tool("host/nvidia-smi", "NVIDIA H100 PCIe, 81559 MiB, 550.54.15\n");
-    project.run("doctor").exits(3).says("host compiler").says("NVIDIA H100 PCIe, 81559 MiB, driver 550.54.15");
-    project.env("NVCC_APPEND_FLAGS", "-allow-unsupported-compiler").run("gate").passes();
+fn each_cell_gets_its_own_toolkit_and_one_without_a_library_is_passed_over() {
+    let config = "matrix.axes.cuda = ['12.4', '13.0']
+        tools.cuda = { version = '~{{ matrix.cuda }}', libraries = ['cuBLAS'] }
+        env.KIT = '{{ cuda.root }}'
+        [[gate]]\nname = 'g'\nsteps = ['echo {{ cuda.version }} $KIT $CUDA_HOME', 'nvcc']
+        [[gate]]\nname = 'last'\nonce = true\nsteps = ['helper env KIT CUDA_HOME']";
+    let project = on_path(Project::new(config), &["bare/bin", "12.4/bin", "13.0/bin"]);
+    toolkit(&project, "bare", "12.4");
+    project.write("../bare/lib64/libcublas.so.12", "").write("../12.4/lib64/libcublas.so", "");
+    let mut expected = String::new();
+    for version in ["12.4", "13.0"] {
+        let root = gates::host::files::slashed(&toolkit(&project, version, version));
+        expected += &format!("{version} {root} {root}\nCuda compilation tools, release {version}, V{version}.91\n");
+    }
+    project.run("gate").exits(3).says("cuda ~13.0 with cuBLAS is needed").says("13.0.91 without cuBLAS at");
+    project.run("gate --cell 12.4").passes();
+    project.run("setup --cell 12.4").passes();
+    project.write("../13.0/lib/x64/cublas.lib", "");
+    assert_eq!(project.output(), expected + "KIT=(unset)\nCUDA_HOME=(unset)\n");
+    project.run("doctor").passes().says("12.4.91 at").says("13.0.91 at");
+
+    crate::config::refused(&format!("{config}\ntools = ['cuda']"), "this gate runs outside its cells");
+    crate::config::refused(&format!("{config}\nwhen = 'cuda.found'"), "exists only in a gate that runs for each cell");
+    crate::config::refused(&format!("tools.cmake.libraries = 'a'\n{}", gate_of("")), "only `cuda` takes `libraries`");
+}
+
+#[test]
+fn a_version_is_read_behind_a_packagers_banner() {
+    let project = on_path(Project::new(&format!("tools.gcc = '>=13'\n{}", gate_of(""))), &["bin"]);
+    project.fake_tool("bin/gcc", "gcc (crosstool-NG 1.26.0) 13.2.0");
+    project.fake_tool("bin/nvidia-smi", "NVIDIA H100 PCIe, 81559 MiB, 550.54.15\n");
+    project.run("doctor").passes().says("13.2.0 at").says("NVIDIA H100 PCIe, 81559 MiB, driver 550.54.15");
 }
 
 #[test]

@@ -127,6 +127,9 @@ pub struct SetupArgs {
     /// Only what these gates use [default: all gates]
     #[arg(value_name = "GATE")]
     pub gates: Vec<String>,
+    /// Only what the matrix cells with this value, or this slug, use; may be repeated
+    #[arg(long = "cell", value_name = "KEY=VALUE")]
+    pub cells: Vec<String>,
     /// Only the tools that have an `install` command, which `gate` never runs
     #[arg(long)]
     pub install_only: bool,

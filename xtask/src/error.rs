@@ -38,7 +38,13 @@ impl From<PlanError> for Error {
 }
 
 pub fn require_tools<'a>(missing: impl IntoIterator<Item = &'a MissingTool>) -> Result<(), Error> {
-    let lines: Vec<String> = missing.into_iter().map(|tool| tool.problem.to_string()).collect();
+    let mut lines = Vec::new();
+    for line in missing.into_iter().map(|tool| tool.problem.to_string()) {
+        // Several cells may lack the same.
+        if !lines.contains(&line) {
+            lines.push(line);
+        }
+    }
     if lines.is_empty() { Ok(()) } else { Err(Error::Host(lines.join("\n"))) }
 }
 

@@ -111,8 +111,7 @@ impl<'a> Project<'a> {
         purpose: ProbeFor,
     ) -> Result<(Plan, ToolProbe), Error> {
         let plan = Plan::draft(config.clone(), facts, &self.env, request)?;
-        let needed: Vec<&str> = plan.running_gates().flat_map(|gate| config.tools_of(gate)).collect();
-        let tools = ToolProbe::run(&plan.scope, &needed, &self.home()?, self.engine.owner(), purpose)
+        let tools = ToolProbe::run(&plan, &self.home()?, self.engine.owner(), purpose)
             .map_err(|error| Error::Config(config.source.error(vec![error.problem])))?;
         Ok((plan.with_facts(tools.facts.clone()), tools))
     }

@@ -203,11 +203,8 @@ impl Target {
             facts.git.branch = branch.clone().unwrap_or_default();
         }
         let (plan, tools) = project.draft(config, facts, request, purpose)?;
-        let unconditional = plan.running_gates().filter(|gate| gate.when.is_none());
-        let needed: Vec<&str> = unconditional.flat_map(|gate| plan.config.tools_of(gate)).collect();
-        let lacking =
-            tools.missing.iter().filter(|tool| !tool.installs_itself() && needed.contains(&tool.name.as_str()));
-        let has_tools = require_tools(lacking);
+        let lacking = tools.lacking_for(&plan, |job| job.runs() && plan.gate(job).when.is_none());
+        let has_tools = require_tools(lacking.into_iter().filter(|tool| !tool.installs_itself()));
         match plan.preview() {
             Ok(plan) => Ok((plan, tools)),
             // A missing tool is the cause, where `cuda.nvcc` without a value would only be its symptom.

@@ -23,13 +23,13 @@ const RISKY_SETTINGS: [&str; 5] =
 
 /// A hit for a compiler in MSVC's style would tell Ninja of the other checkout's headers, or of none.
 fn shares_across_checkouts(context: &Context) -> bool {
-    let (scope, config) = (context.scope, &context.scope.config);
+    let config = &context.scope.config;
     if !config.cache.across_checkouts {
         return false;
     }
     let mut named =
         ["CC", "CXX"].into_iter().filter_map(|name| context.env.text(name)).chain([config.source.text.as_str()]);
-    let may_be_msvc = scope.facts().tools.contains_key("msvc")
+    let may_be_msvc = (Os::HERE == Os::Windows && config.tools.get("msvc").is_some())
         || (Os::HERE == Os::Windows && context.command("cl").is_ok())
         || named.any(|text| text.contains("clang-cl"));
     if may_be_msvc {

@@ -54,7 +54,7 @@ impl CompilerCache {
         let Some(key) = scope.config.cache.compiler.as_ref().and_then(|key| scope.on_this_system(key)) else {
             return Ok(None);
         };
-        let with_program = |kind: CacheKind| match scope.facts().tools.get(kind.name()) {
+        let with_program = |kind: CacheKind| match scope.toolset().tools.get(kind.name()) {
             Some(tool) => (kind, Some(tool.program.clone())),
             None => (kind, scope.env().which(kind.name(), scope.root())),
         };
@@ -99,7 +99,7 @@ impl CompilerCache {
     fn takes_cuda(&self, context: &Context, program: &Path) -> Result<bool, Failure> {
         let scope = context.scope;
         let is_wanted = scope.config.cache.cuda.as_ref().map_or(Ok(true), |cuda| scope.holds(cuda))?;
-        if !is_wanted || !scope.facts().tools.contains_key("cuda") {
+        if !is_wanted || scope.config.tools.get("cuda").is_none() {
             return Ok(is_wanted);
         }
         let problem = trial::problem(context, program, &self.variables)?;

@@ -36,24 +36,42 @@ fn flags(architectures: &str) -> Vec<String> {
     architectures.split(';').filter_map(flag).collect()
 }
 
-/// What went wrong, if nvcc compiles a tiny kernel by itself and not through `launcher`.
+/// What went wrong, if some cell's nvcc compiles a tiny kernel by itself and not through `launcher`.
 pub(super) fn problem(
     context: &Context,
     launcher: &Path,
     variables: &[(String, String)],
 ) -> Result<Option<String>, Failure> {
-    let config = &context.scope.config;
+    let (cells, toolsets) = (&context.scope.config.cells, &context.scope.facts().cell_toolsets);
+    if toolsets.is_empty() {
+        return problem_in(context, &context.scope.in_cell(cells.first()), launcher, variables);
+    }
+    for cell in cells.iter().filter(|cell| toolsets.contains_key(&cell.slug)) {
+        if let Some(problem) = problem_in(context, &context.scope.in_cell(Some(cell)), launcher, variables)? {
+            return Ok(Some(problem));
+        }
+    }
+    Ok(None)
+}
+
+fn problem_in(
+    context: &Context,
+    cell: &Scope,
+    launcher: &Path,
+    variables: &[(String, String)],
+) -> Result<Option<String>, Failure> {
+    let config = &cell.config;
     let on_host = config.gates.iter().filter(|gate| gate.container.is_none());
     let gates: Vec<_> = on_host.filter(|gate| config.tools_of(gate).any(|tool| tool == "cuda")).collect();
-    let scope = gates.first().and_then(|gate| context.scope.in_cell(config.cells.first()).inside(gate).ok());
-    let (Some(scope), Some(cuda)) = (scope, context.scope.facts().tools.get("cuda")) else { return Ok(None) };
+    let scope = gates.first().and_then(|gate| cell.inside(gate).ok());
+    let (Some(scope), Some(cuda)) = (scope, cell.toolset().tools.get("cuda")) else { return Ok(None) };
     let steps = gates.iter().flat_map(|gate| &gate.steps);
     let mut flags =
         flags(&architectures(&scope, &steps.map(|step| scope.describe(step).command + " ").collect::<String>()));
     flags.extend(scope.env().text("CUDAHOSTCXX").map(|compiler| format!("-ccbin={compiler}")));
 
     // A pass holds for as long as the two programs stay as they are.
-    let mut cache = StatCache::open(&context.home.path().join("trials"));
+    let mut cache = StatCache::open(&context.home.trials());
     let name =
         hash::of_texts([files::slashed(launcher), cuda.version.clone().unwrap_or_default()].iter().chain(&flags));
     let stamp = Stamp::of(&files::canonical(launcher)?)?;

@@ -109,8 +109,8 @@ fn facts_of_any_runner() -> Facts {
         ci: true,
         event: String::new(),
         git: Default::default(),
-        cuda: Default::default(),
-        tools: Default::default(),
+        toolset: Default::default(),
+        cell_toolsets: Default::default(),
         dirs: Default::default(),
     }
 }

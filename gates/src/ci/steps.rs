@@ -88,6 +88,9 @@ impl Generator<'_> {
         }
         let mut words = self.xtask(&["setup", "--install-only"]);
         words.extend(self.gates(&job.share.gates).iter().map(|gate| Word::from(gate.name())));
+        if job.share.is_per_cell() && self.config.tools.keys().any(|name| self.config.tool_differs_by_cell(name)) {
+            words.extend(["--cell".into(), Word::Expanded("${CELL}".to_owned())]);
+        }
         systems.steps(|os| Step::run(shell::command_line(&words, os)))
     }
 

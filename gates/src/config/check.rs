@@ -61,7 +61,7 @@ impl Checker<'_> {
         self.env(&config.env);
         self.ci();
         self.gate_names(HookKind::ALL.iter().filter_map(|&hook| config.hooks.as_ref()?.gates_of(hook)).flatten());
-        self.shapes(config.tools.values().flat_map(Tool::values));
+        self.tools();
         self.cache();
         for id in config.gate_ids() {
             self.gate(id);
@@ -111,6 +111,18 @@ impl Checker<'_> {
             if config.find_gate(name).is_none() {
                 let hint = syntax::suggest(name, config.gate_names());
                 self.report(&name.span, format!("unknown gate `{}`", name.value), hint);
+            }
+        }
+    }
+
+    fn tools(&mut self) {
+        let tools = &self.config.tools;
+        self.shapes(tools.values().flat_map(Tool::values));
+        for (name, tool) in tools.iter() {
+            if let Some(libraries) = &tool.libraries
+                && name != "cuda"
+            {
+                self.report(&libraries.span, "only `cuda` takes `libraries`", "remove it");
             }
         }
     }

@@ -5,12 +5,12 @@ use serde::{Deserialize, Deserializer};
 
 use super::by_os::SYSTEMS;
 use super::de::{self, Raw};
-use super::{ByOs, Condition, Config, Gate, Problem, Shape, Span, Spanned, Templated, value};
+use super::{ByOs, Condition, Config, Gate, Problem, Shape, Span, Spanned, Templated, uses, value};
 use crate::syntax;
 use crate::syntax::command::Script;
 use crate::syntax::expr::Expr;
 
-const KEYS: [&str; 8] = ["version", "bin", "when", "url", "sha256", "pypi", "conda", "install"];
+const KEYS: [&str; 9] = ["version", "bin", "when", "libraries", "url", "sha256", "pypi", "conda", "install"];
 
 /// A version range such as ">=3.24", or a table that also says where to get the tool.
 #[derive(Debug, Default, JsonSchema)]
@@ -22,6 +22,8 @@ pub struct Tool {
     pub bin: Option<Templated>,
     /// A condition. When it is false, the tool is not needed.
     pub when: Option<Condition>,
+    /// For `cuda`: the libraries that the toolkit must have, such as ["cublas"].
+    pub libraries: Option<Templated>,
     /// A program, or a .tar.gz, .tar.zst or .zip that holds it, to download on first use.
     pub url: Option<Templated>,
     /// The SHA-256 of the download.
@@ -46,6 +48,7 @@ impl Tool {
                 "version" => tool.version = Some(Templated::from_raw(raw)?),
                 "bin" => tool.bin = Some(Templated::from_raw(raw)?),
                 "when" => tool.when = Some(Condition::from_raw(raw)?),
+                "libraries" => tool.libraries = Some(Templated::from_raw(raw)?),
                 "url" => tool.url = Some(Templated::from_raw(raw)?),
                 "sha256" => tool.sha256 = Some(Templated::from_raw(raw)?),
                 "pypi" => tool.pypi = Some(Templated::from_raw(raw)?),
@@ -75,6 +78,7 @@ impl Tool {
         let keys = [
             (&self.version, Shape::Range),
             (&self.bin, Shape::Text),
+            (&self.libraries, Shape::Texts),
             (&self.url, Shape::Text),
             (&self.sha256, Shape::Text),
             (&self.pypi, Shape::Texts),
@@ -105,5 +109,31 @@ impl Config {
     pub fn tools_of<'a>(&'a self, gate: &'a Gate) -> impl Iterator<Item = &'a str> {
         let is_named_here = |tool: &str| gate.tools.iter().any(|name| name.value == tool);
         self.tools.keys().filter(move |tool| is_named_here(tool) || !self.named_tools.contains(*tool))
+    }
+
+    /// Whether a dotted name has a value only in a cell of the matrix.
+    pub(crate) fn exists_only_in_cells(&self, name: &str) -> bool {
+        let is_of_matrix = |name: &str| matches!(uses::split(name).0, "cell" | "matrix");
+        if uses::split(name).0 != "cuda" {
+            return is_of_matrix(name);
+        }
+        self.tools.get("cuda").is_some_and(|cuda| self.uses(cuda.exprs()).iter().any(|used| is_of_matrix(used)))
+    }
+
+    pub(crate) fn reads_cell<'a>(&self, exprs: impl IntoIterator<Item = (&'a Expr, &'a Span)>) -> bool {
+        self.uses(exprs).iter().any(|used| self.exists_only_in_cells(used))
+    }
+
+    /// Whether a tool's entry depends on the cell, so that there is no such tool outside the cells.
+    pub(crate) fn tool_needs_cell(&self, name: &str) -> bool {
+        self.tools.get(name).is_some_and(|tool| self.reads_cell(tool.exprs()))
+    }
+
+    /// Whether the cells may each find another program for a tool.
+    pub(crate) fn tool_differs_by_cell(&self, name: &str) -> bool {
+        let is_searched = |variable: &str| variable == "PATH" || (name == "cuda" && variable.starts_with("CUDA"));
+        self.tool_needs_cell(name)
+            || self.env.iter().any(|(variable, value)| is_searched(variable) && self.reads_cell(value.exprs()))
+            || (name == "msvc" && self.tool_differs_by_cell("cuda"))
     }
 }

@@ -75,7 +75,7 @@ impl<'a> NameChecker<'a> {
         self.exprs(config.jobs.iter().flat_map(Templated::exprs), &outside_gates);
         let for_each_cell = Surroundings { in_cell: config.matrix.is_some(), ..Surroundings::default() };
         self.exprs(config.env.values().chain(&config.ci.runs_on).flat_map(Templated::exprs), &for_each_cell);
-        self.exprs(config.tools.values().flat_map(Tool::exprs), &outside_gates);
+        self.exprs(config.tools.values().flat_map(Tool::exprs), &for_each_cell);
         self.exprs(config.cache.values().into_iter().flat_map(|(value, _)| value.exprs()), &outside_gates);
         self.exprs(config.cache.cuda.iter().flat_map(Condition::exprs), &outside_gates);
         if let Some(remote) = &config.cache.remote {
@@ -90,6 +90,10 @@ impl<'a> NameChecker<'a> {
                 secrets: gate.secrets.iter().map(|name| name.as_str()).collect(),
                 ..Surroundings::default()
             };
+            for tool in gate.tools.iter().filter(|tool| !place.in_cell && config.tool_needs_cell(tool)) {
+                let message = format!("`{}` depends on the matrix, and this gate runs outside its cells", tool.value);
+                self.problems.push(Problem::new(&tool.span, message, "use it in a gate without `once`"));
+            }
             self.exprs(gate.own_exprs(), &place);
             self.steps(&gate.steps, &mut place);
             place.in_cleanup = true;
@@ -240,7 +244,7 @@ impl<'a> NameChecker<'a> {
             Usable::InForEach if !place.in_for_each => {
                 ("exists only in a step with `for-each`", "add for-each = [...] to the step")
             }
-            Usable::InCell if !place.in_cell => {
+            _ if !place.in_cell && self.config.exists_only_in_cells(name) => {
                 ("exists only in a gate that runs for each cell of a [matrix]", "use it in a gate without `once`")
             }
             Usable::InCleanup if !place.in_cleanup => ("exists only in cleanup", "move the step to `cleanup`"),

@@ -19,11 +19,21 @@ pub struct Facts {
     pub ci: bool,
     pub event: String,
     pub git: GitFacts,
+    /// Outside the cells, and in all of them unless they have their own. Read it through `Scope::toolset`.
+    #[serde(flatten)]
+    pub toolset: Toolset,
+    /// By the cells' slugs, where `[tools]` depends on the matrix.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub cell_toolsets: BTreeMap<String, Toolset>,
+    /// `cache.dirs`: each variable and its folder.
+    pub dirs: BTreeMap<String, PathBuf>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Toolset {
     pub cuda: Cuda,
     /// The tools that were found, by their names in the config.
     pub tools: BTreeMap<String, ToolFacts>,
-    /// `cache.dirs`: each variable and its folder.
-    pub dirs: BTreeMap<String, PathBuf>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

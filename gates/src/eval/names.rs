@@ -39,12 +39,11 @@ pub(super) enum ValueType {
     },
 }
 
-/// Where in a config a name may stand.
+/// Where in a config a name may stand. For the names that need a cell, see `Config::exists_only_in_cells`.
 #[derive(Clone, Copy)]
 pub(super) enum Usable {
     Everywhere,
     InForEach,
-    InCell,
     InCleanup,
     AfterCapture,
     /// Its value, in a gate that lists it. Any condition may ask whether it is set.
@@ -132,8 +131,8 @@ pub(super) static NAMES: &[Name] = &[
     name("cuda.version", ValueType::Text, cuda, InKey::By(toolkit_version)),
     name("cuda.root", ValueType::Text, cuda, InKey::By(toolkit_version)),
     name("cuda.nvcc", ValueType::Text, cuda, InKey::By(toolkit_version)),
-    name("cell", ValueType::Text, cell, InKey::By(whole_cell)).only(Usable::InCell),
-    name("matrix.*", MATRIX, matrix, InKey::Json).only(Usable::InCell),
+    name("cell", ValueType::Text, cell, InKey::By(whole_cell)),
+    name("matrix.*", MATRIX, matrix, InKey::Json),
     name("params.*", PARAMS, param, InKey::Json),
     name("vars.*", VARS, var, InKey::By(var_as_written)),
     name("env.*", ENV, variable, InKey::By(|query, _| Some(variable_in_key(query.scope, query.key)))),
@@ -268,7 +267,7 @@ fn git_sha(query: &Query) -> Found {
 }
 
 fn cuda(query: &Query) -> Found {
-    match (&query.scope.facts().cuda, query.key) {
+    match (&query.scope.toolset().cuda, query.key) {
         (Cuda::Unknown, _) => query.not_known_yet(),
         (toolkit, "found") => found(matches!(toolkit, Cuda::Found { .. })),
         (Cuda::Absent, _) => {
@@ -283,7 +282,7 @@ fn cuda(query: &Query) -> Found {
 
 /// Where the toolkit lies differs between machines, and changes no result.
 fn toolkit_version(query: &Query, _: &Gate) -> Option<String> {
-    Some(query.scope.facts().tools.get("cuda").and_then(|cuda| cuda.version.clone()).unwrap_or_default())
+    Some(query.scope.toolset().tools.get("cuda").and_then(|cuda| cuda.version.clone()).unwrap_or_default())
 }
 
 fn cell(query: &Query) -> Found {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use minijinja::Value;
 use serde::{Deserialize, Serialize};
 
-use super::facts::{Container, Facts};
+use super::facts::{Container, Facts, Toolset};
 use crate::config::{Cell, Config};
 use crate::host::env::Env;
 use crate::host::files;
@@ -152,6 +152,12 @@ impl Scope {
 
     pub fn facts(&self) -> &Facts {
         &self.values.facts
+    }
+
+    /// The tools of this scope's cell.
+    pub fn toolset(&self) -> &Toolset {
+        let own = self.values.cell.as_ref().and_then(|cell| self.facts().cell_toolsets.get(&cell.slug));
+        own.unwrap_or(&self.facts().toolset)
     }
 
     pub fn root(&self) -> &Path {

@@ -22,8 +22,8 @@ pub fn facts() -> Facts {
         ci: false,
         event: "local".to_owned(),
         git: Default::default(),
-        cuda: Default::default(),
-        tools: Default::default(),
+        toolset: Default::default(),
+        cell_toolsets: Default::default(),
         dirs: Default::default(),
     }
 }

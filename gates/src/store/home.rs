@@ -61,6 +61,11 @@ impl Home {
         self.0.join("hooks")
     }
 
+    /// The trial runs of compilers that have passed.
+    pub(crate) fn trials(&self) -> PathBuf {
+        self.0.join("trials")
+    }
+
     pub fn tools(&self) -> PathBuf {
         self.0.join("tools")
     }

@@ -50,7 +50,8 @@ fn install_one(context: &Context, source: &ToolSource, program: &str) -> Result<
 pub fn run_install_command(context: &Context, tool: &MissingTool) -> Result<(), Failure> {
     let command = context.scope.config.tools.get(&tool.name).and_then(|tool| tool.install.as_ref()?.on(Os::HERE));
     if let (Some(command), None) = (command, &tool.source) {
-        shell::run(context, command)?;
+        let scope = context.scope.in_cell(tool.cell.as_ref());
+        shell::run(&Context { scope: &scope, env: context.env.clone(), ..*context }, command)?;
     }
     Ok(())
 }

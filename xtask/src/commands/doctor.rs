@@ -10,7 +10,7 @@ use hooks::pre_commit::ConfigFile;
 use gates::host::git::{self, Repo};
 use gates::host::{self, files};
 use gates::plan::Plan;
-use gates::toolchain::{self, ProbeFor, ToolProbe};
+use gates::toolchain::{self, HostCompilerVerdict, ProbeFor, ToolProbe};
 use hooks::install::HookFile;
 
 use crate::cli::Global;
@@ -24,7 +24,11 @@ struct Diagnoses(Vec<Diagnosis>);
 
 impl Diagnoses {
     fn add(&mut self, health: Health, what: &str, detail: impl Into<String>, fix: &str) {
-        self.0.push(Diagnosis { health, what: what.to_owned(), detail: detail.into(), fix: fix.to_owned() });
+        let diagnosis = Diagnosis { health, what: what.to_owned(), detail: detail.into(), fix: fix.to_owned() };
+        // Cells share most of their tools.
+        if !self.0.contains(&diagnosis) {
+            self.0.push(diagnosis);
+        }
     }
 
     fn warning(&mut self, what: &str, detail: impl Into<String>, fix: &str) {
@@ -41,12 +45,12 @@ impl Diagnoses {
 }
 
 pub fn run(global: &Global, project: &Project) -> Result<u8, Error> {
-    let (plan, mut probe) = project.draft_every_gate(ProbeFor::Doctor)?;
+    let (plan, probe) = project.draft_every_gate(ProbeFor::Doctor)?;
     let mut diagnoses = Diagnoses::default();
     let gates = plan.config.gate_names().collect::<Vec<_>>().join(", ");
     diagnoses.fine("config", format!("{}, with the gates {gates}", plan.config.source.name));
     host(project, &plan, &mut diagnoses)?;
-    tools(project, &plan, &mut probe, &mut diagnoses);
+    tools(project, &plan, &probe, &mut diagnoses)?;
     caches(project, &plan, &mut diagnoses);
     hook_configs(&plan, &mut diagnoses);
     workflows(project, &plan, &mut diagnoses);
@@ -85,9 +89,9 @@ fn host(project: &Project, plan: &Plan, diagnoses: &mut Diagnoses) -> Result<(),
     Ok(())
 }
 
-fn tools(project: &Project, plan: &Plan, probe: &mut ToolProbe, diagnoses: &mut Diagnoses) {
+fn tools(project: &Project, plan: &Plan, probe: &ToolProbe, diagnoses: &mut Diagnoses) -> Result<(), Error> {
     let facts = plan.scope.facts();
-    for (name, tool) in &facts.tools {
+    for (name, tool) in facts.cell_toolsets.values().chain([&facts.toolset]).flat_map(|toolset| &toolset.tools) {
         let version = tool.version.as_deref().unwrap_or("of no known version");
         diagnoses.fine(name, format!("{version} at {}", files::slashed(&tool.program)));
     }
@@ -95,8 +99,10 @@ fn tools(project: &Project, plan: &Plan, probe: &mut ToolProbe, diagnoses: &mut 
         let health = if missing.installs_itself() { Health::Warning } else { Health::Error };
         diagnoses.add(health, &missing.name, &missing.problem.cause, &missing.problem.fix);
     }
-    if let Some(problem) = probe.host_compiler_problem(plan) {
-        diagnoses.error("host compiler", problem.cause, &problem.fix);
+    match toolchain::check_host_compilers(plan, &project.root, &project.home()?, project.engine.owner(), false) {
+        HostCompilerVerdict::Accepted => {}
+        HostCompilerVerdict::InDoubt(note) => diagnoses.warning("host compiler", note, ""),
+        HostCompilerVerdict::Refused(problem) => diagnoses.error("host compiler", problem.cause, &problem.fix),
     }
     if let Some(problem) = missing_container_engine(plan) {
         diagnoses.error("container", problem, "install Docker or Podman");
@@ -108,6 +114,7 @@ fn tools(project: &Project, plan: &Plan, probe: &mut ToolProbe, diagnoses: &mut 
     if gpus.is_empty() && plan.config.tools.get("cuda").is_some() {
         diagnoses.fine("gpu", "none; compiling needs none");
     }
+    Ok(())
 }
 
 fn hook_configs(plan: &Plan, diagnoses: &mut Diagnoses) {

@@ -36,13 +36,11 @@ pub fn run(global: &Global, project: &Project, args: &SetupArgs) -> Result<u8, E
 }
 
 fn missing_tools(project: &Project, args: &SetupArgs) -> Result<(Plan, Vec<MissingTool>), Error> {
-    let (plan, tools) = if args.gates.is_empty() {
-        project.draft_every_gate(ProbeFor::Run)?
-    } else {
-        let (config, request) =
-            (project.config()?, Request { gates: args.gates.clone(), only: true, ..Request::default() });
-        project.draft(config.clone(), project.facts(&config)?, &request, ProbeFor::Run)?
-    };
+    let config = project.config()?;
+    let gates =
+        if args.gates.is_empty() { config.gate_names().map(str::to_owned).collect() } else { args.gates.clone() };
+    let request = Request { gates, only: true, cells: args.cells.clone(), ..Request::default() };
+    let (plan, tools) = project.draft(config.clone(), project.facts(&config)?, &request, ProbeFor::Run)?;
     Ok((plan, tools.missing))
 }
 

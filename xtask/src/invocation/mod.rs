@@ -13,7 +13,7 @@ use gates::host::files;
 use gates::plan::{Plan, Request};
 use gates::run::{CheckoutLock, Options, RecoveryScope};
 use gates::store::{InUse, InstallDir};
-use gates::toolchain::{self, MissingTool, ProbeFor, ToolProbe};
+use gates::toolchain::{self, HostCompilerVerdict, MissingTool, ProbeFor, ToolProbe};
 use hooks::Checked;
 
 use crate::error::{Error, missing_container_engine, require_tools};
@@ -118,8 +118,10 @@ impl Invocation<'_> {
             (plan, tools) = self.plan(target.require_config(project)?, &root)?;
             require_tools(tools.lacking(&plan))?;
         }
-        if let Some(problem) = tools.host_compiler_problem(&plan) {
-            return Err(Error::Host(problem.to_string()));
+        match toolchain::check_host_compilers(&plan, &project.root, &lock.home, project.engine.owner(), true) {
+            HostCompilerVerdict::Accepted => {}
+            HostCompilerVerdict::InDoubt(note) => self.events().info(note),
+            HostCompilerVerdict::Refused(problem) => return Err(Error::Host(problem.to_string())),
         }
         if let Some(problem) = missing_container_engine(&plan) {
             return Err(Error::Host(problem));

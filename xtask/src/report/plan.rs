@@ -64,14 +64,14 @@ impl GateViews<'_> {
             Some(prediction) => (prediction.runs(), self.secrets.mask_text(&prediction.to_string())),
             None => (job.runs(), job.decision.to_string()),
         };
-        let is_missing = |name: &&str| job.runs() && self.tools.missing.iter().any(|tool| tool.name == *name);
+        let missing = self.tools.missing.iter().filter(|tool| job.runs() && tool.is_needed_by(plan, job));
         GateView {
             label: &job.label,
             runs,
             reason,
             needs: Vec::new(),
             missing_secrets: plan.missing_secrets(job),
-            missing_tools: plan.config.tools_of(plan.gate(job)).filter(is_missing).collect(),
+            missing_tools: missing.map(|tool| tool.name.as_str()).collect(),
             steps: masked(&job.steps, &self.secrets),
             cleanup: masked(&job.cleanup, &self.secrets),
         }

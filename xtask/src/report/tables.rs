@@ -14,6 +14,7 @@ pub enum Health {
     Error,
 }
 
+#[derive(PartialEq)]
 pub struct Diagnosis {
     pub health: Health,
     pub what: String,

@@ -1,12 +1,13 @@
 //! Choosing among the compiler toolsets of every Visual Studio, without a developer prompt.
 
+mod for_cuda;
 mod variables;
 
 use std::path::{Path, PathBuf};
 
 use semver::{Version, VersionReq};
 
-use super::{host_compiler, version};
+use super::version;
 use crate::eval::ToolFacts;
 use crate::host::env::Env;
 use crate::host::files;
@@ -33,10 +34,10 @@ struct Toolset {
     compiler: PathBuf,
 }
 
-/// A toolset in range, or else the versions of those that there are. With `nvcc`, the newest that it accepts.
+/// A toolset in range, or else the versions of those that there are. With a CUDA `toolkit`, the newest that it accepts.
 pub fn find(
     range: &VersionReq,
-    nvcc: Option<&Path>,
+    toolkit: Option<&Path>,
     env: &Env,
     dir: &Path,
     owner: &Owner,
@@ -53,7 +54,7 @@ pub fn find(
     toolsets.sort_by(|a, b| b.version.cmp(&a.version));
 
     let in_range = || toolsets.iter().filter(|toolset| range.matches(&toolset.version));
-    let for_cuda = nvcc.and_then(host_compiler::accepted_msvc).and_then(|accepted| {
+    let for_cuda = toolkit.and_then(for_cuda::accepted_versions).and_then(|accepted| {
         // Toolset 14.39 has compiler 19.39.
         in_range().find(|toolset| accepted.contains(&(1900 + toolset.version.minor)))
     });

@@ -96,3 +96,9 @@ fn program_in(folder: &Path, name: impl AsRef<OsStr>, dir: &Path) -> Option<Path
 fn is_named(folder: &Path, name: &str) -> bool {
     folder.file_name().is_some_and(|own| own.eq_ignore_ascii_case(name))
 }
+
+/// Whether a file with a compiler's name is really a link to ccache or sccache.
+pub(crate) fn is_compiler_cache(program: &Path) -> bool {
+    let real = std::fs::canonicalize(program).unwrap_or_default();
+    real.file_stem().is_some_and(|name| name == "ccache" || name == "sccache")
+}

@@ -1,13 +1,16 @@
-//! Finding CUDA toolkits, and the GPUs.
+//! Where CUDA toolkits may be.
+
+pub mod host_compiler;
+mod toolkit;
+mod view;
 
 use std::path::{Path, PathBuf};
 
 use semver::Version;
 
+pub use self::toolkit::{Toolkit, found};
 use super::version;
-use crate::eval::{Cuda, ToolFacts};
 use crate::host::env::Env;
-use crate::host::process::{Command, Owner, Stdio};
 use crate::host::{Os, files};
 
 /// From CUDA 13 on, the DLLs are not in `bin`: the installer uses the first of these, and the wheels the second.
@@ -18,7 +21,7 @@ fn nvcc_under(root: &Path) -> [PathBuf; 2] {
 }
 
 /// The folders in `parent` whose names start with `prefix`, the newest version first.
-pub fn versioned(parent: &Path, prefix: &str) -> Vec<PathBuf> {
+fn versioned(parent: &Path, prefix: &str) -> Vec<PathBuf> {
     let entries = files::list(parent)
         .unwrap_or_default()
         .into_iter()
@@ -58,51 +61,13 @@ pub fn candidates(env: &Env, dir: &Path) -> Vec<PathBuf> {
     };
     found.extend(standard.iter().flat_map(|root| nvcc_under(root)));
     let mut seen = std::collections::HashSet::new();
-    // nvcc finds its own files from where it is, so a link to it elsewhere will not do.
-    found
-        .iter()
-        .filter_map(|nvcc| files::canonical(nvcc).ok())
-        .filter(|nvcc| nvcc.is_file() && seen.insert(nvcc.clone()))
-        .collect()
+    found.iter().filter_map(|nvcc| as_it_must_be_started(nvcc)).filter(|nvcc| seen.insert(nvcc.clone())).collect()
 }
 
-pub fn root_of(nvcc: &Path) -> &Path {
-    nvcc.ancestors().nth(2).unwrap_or(nvcc)
-}
-
-/// What steps and CMake get.
-pub fn tool_facts(nvcc: &Path, version: &Version, env: &Env) -> ToolFacts {
-    let root = files::slashed(root_of(nvcc));
-    let mut variables = vec![("CUDACXX".to_owned(), files::slashed(nvcc))];
-    variables.extend(["CUDA_PATH", "CUDA_HOME", "CUDAToolkit_ROOT"].map(|name| (name.to_owned(), root.clone())));
-    let is_first =
-        env.which("nvcc", nvcc).and_then(|first| files::canonical(&first).ok()).is_some_and(|first| first == nvcc);
-    let mut path = Vec::new();
-    if !is_first {
-        path.extend(nvcc.parent().map(Path::to_owned));
-    }
-    path.extend(DLL_FOLDERS.iter().map(|name| root_of(nvcc).join(name)).filter(|folder| folder.is_dir()));
-    ToolFacts { version: Some(version.to_string()), program: nvcc.to_owned(), path, env: variables }
-}
-
-/// What templates see as `cuda`.
-pub fn found(nvcc: &ToolFacts) -> Cuda {
-    let major_and_minor: Vec<&str> = nvcc.version.as_deref().unwrap_or_default().split('.').take(2).collect();
-    Cuda::Found {
-        version: major_and_minor.join("."),
-        root: files::slashed(root_of(&nvcc.program)),
-        nvcc: files::slashed(&nvcc.program),
-    }
-}
-
-/// One line for each GPU. Having none, or no driver, is fine.
-pub fn gpus(env: &Env, dir: &Path, owner: &Owner) -> Vec<String> {
-    let Ok(command) = Command::find("nvidia-smi", dir, env) else { return Vec::new() };
-    let query = command.args(["--query-gpu=name,memory.total,driver_version", "--format=csv,noheader"]);
-    let answer = match query.run(&owner.with_timeout(version::PROBE_TIMEOUT), Stdio::ANSWER) {
-        Ok(output) if output.exit.success() => output.stdout,
-        _ => return Vec::new(),
-    };
-    let describe = |line: &str| line.rsplit_once(", ").map(|(gpu, driver)| format!("{gpu}, driver {}", driver.trim()));
-    String::from_utf8_lossy(&answer).lines().filter_map(describe).collect()
+/// nvcc finds its own files from the path that it is started by, so a link to it will not do. A link to
+/// another program, such as ccache, works only by its own name.
+fn as_it_must_be_started(nvcc: &Path) -> Option<PathBuf> {
+    let real = files::canonical(nvcc).ok().filter(|real| real.is_file())?;
+    let is_nvcc = real.file_stem().is_some_and(|name| name.eq_ignore_ascii_case("nvcc"));
+    Some(if is_nvcc { real } else { nvcc.to_owned() })
 }

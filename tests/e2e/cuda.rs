@@ -1,0 +1,84 @@
+//! Real toolkits behind wrappers and in other layouts, and the host compilers that they take.
+#![cfg(unix)]
+
+use std::path::{Path, PathBuf};
+
+use crate::git_hooks::executable;
+use crate::support::{Project, finish, gate_of, helper, provided};
+
+pub fn first_on_path(project: Project, folders: &[PathBuf]) -> Project {
+    let rest = std::env::var_os("PATH").unwrap();
+    let all = folders.iter().cloned().chain([helper().with_file_name("")]).chain(std::env::split_paths(&rest));
+    project.env("PATH", std::env::join_paths(all).unwrap())
+}
+
+fn with_cuda(steps: &str) -> Project {
+    let project = Project::new(&format!("tools.cuda = '>=12'\n{}", gate_of(steps)));
+    project.write("k.cu", "__global__ void k() {}\n");
+    project
+}
+
+#[test]
+#[ignore = "needs nvcc 12.4 and ccache"]
+fn a_makefile_finds_headers_and_libraries_however_nvcc_is_reached() {
+    let nvcc = PathBuf::from(provided("NVCC_12"));
+    let real = nvcc.ancestors().nth(2).unwrap().display();
+    for (way, script) in [
+        ("conda", format!("ln -s {real}/bin bin")),
+        ("link", format!("mkdir bin; ln -s {real}/bin/nvcc bin")),
+        ("ccache", "mkdir bin; ln -s $(command -v ccache) bin/nvcc".to_owned()),
+        ("wrapper", format!("mkdir bin; printf '#!/bin/sh\\nexec {real}/bin/nvcc \"$@\"' > bin/nvcc; chmod +x bin/nvcc")),
+        (
+            "wheel",
+            format!(
+                "mkdir bin lib; cp {real}/bin/nvcc bin; ln -s {real}/targets/*/include include; cp -L {real}/lib/libcudart.so.12 lib
+                 echo 'INCLUDES += \"-I$(_HERE_)/../include\"' > bin/nvcc.profile"
+            ),
+        ),
+    ] {
+        let steps = "'gcc -I$CUDA_HOME/include a.c -L$CUDA_HOME/lib64 -lcudart', 'test {{ cuda.root }} = $CUDA_PATH',
+            '$CUDA_HOME/bin/nvcc -E k.cu > /dev/null', 'nvcc -E k.cu > /dev/null', 'realpath $CUDACXX'";
+        let project = with_cuda(steps);
+        project.write("a.c", "#include <cuda_runtime.h>\nint main(void) { return cudaDeviceReset(); }\n");
+        finish(project.tool("sh").args(["-ec", &script]).current_dir(&project.outside)).passes();
+        let folders = [project.outside.join("bin"), nvcc.with_file_name("")];
+        let project = first_on_path(project, &folders).env("CCACHE_DISABLE", "1");
+        let compiler = if ["wrapper", "wheel"].contains(&way) { folders[0].join("nvcc") } else { nvcc.clone() };
+        assert_eq!(Path::new(project.output().trim()), compiler, "{way}");
+    }
+}
+
+/// Its default gcc is one that nvcc 12.4 refuses, and `../good` is one that it takes.
+fn with_too_new_gcc(steps: &str) -> Project {
+    let (project, gcc) = (with_cuda(steps), which::which("gcc").unwrap());
+    executable(&project, "../bin/gcc", &format!("#!/bin/sh\nexec {} -U__GNUC__ -D__GNUC__=14 \"$@\"\n", gcc.display()));
+    let banner = "[ \"$1\" = --version ] && exec echo 'g++ (Buildroot 2022.08) 24.5'";
+    executable(&project, "../good", &format!("#!/bin/sh\n{banner}\nexec {} \"$@\"\n", gcc.display()));
+    let bin = project.outside.join("bin");
+    first_on_path(project, &[bin]).env("CUDACXX", provided("NVCC_12"))
+}
+
+#[test]
+#[ignore = "needs nvcc 12.4"]
+fn a_host_compiler_is_refused_only_when_nvcc_refuses_the_one_that_would_be_used() {
+    let project = with_too_new_gcc("'helper mark ran'");
+    project.run("gate").exits(3).says("gcc versions later than 13 are not supported!").says("fix: set CUDAHOSTCXX=");
+    project.run("doctor").exits(3).says("host compiler");
+    assert_eq!(project.marks(), [""; 0]);
+    project.write("cmake/tools.cmake", "set(CMAKE_CUDA_HOST_COMPILER good)");
+    project.run("gate").passes().says("cmake/tools.cmake may name another");
+
+    for (step, variable, value, code) in [
+        ("'helper say'", "CUDAHOSTCXX", "../good", 0),
+        ("'nvcc -E k.cu'", "CUDAHOSTCXX", "../good", 3),
+        ("'nvcc -E k.cu'", "NVCC_PREPEND_FLAGS", "-ccbin=../good", 0),
+        ("'nvcc -E k.cu'", "NVCC_APPEND_FLAGS", "-allow-unsupported-compiler", 0),
+        ("'helper say', 'nvcc -ccbin ../good -E k.cu'", "UNUSED", "", 0),
+        ("{ run = 'helper say', env.CUDAFLAGS = '-O2 -ccbin ../good' }", "UNUSED", "", 0),
+        ("'helper say -DCMAKE_CUDA_HOST_COMPILER=gcc'", "CUDAHOSTCXX", "../good", 3),
+        ("'helper say'", "CUDAHOSTCXX", "g++-none", 3),
+    ] {
+        let outcome = with_too_new_gcc(step).env(variable, value).run("gate -q");
+        assert_eq!(outcome.code, Some(code), "{step} {variable}: {}", outcome.all());
+    }
+}
