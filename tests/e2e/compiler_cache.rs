@@ -16,7 +16,7 @@ fn compiling(cache: &str, more: &str, steps: &str) -> Project {
 const CPP: &str = "'$CMAKE_CXX_COMPILER_LAUNCHER g++ -g -c {{ root }}/a.cpp -o a.o'";
 
 #[track_caller]
-fn counts(outcome: Outcome) -> (u64, u64) {
+pub fn counts(outcome: Outcome) -> (u64, u64) {
     let event = outcome.passes().events("compiler-cache").remove(0);
     (event["hits"].as_u64().unwrap(), event["misses"].as_u64().unwrap())
 }
@@ -265,7 +265,7 @@ fn an_sccache_without_sockets_gets_a_port_of_its_own() {
     );
     crate::git_hooks::executable(&project, "../bin/sccache", &server);
     let bin = project.outside.join("bin");
-    crate::cuda::first_on_path(project, &[bin]).run("gate").passes().says("sccache: 1 hits, 1 misses");
+    crate::tools::first_on_path(project, &[bin]).run("gate").passes().says("sccache: 1 hits, 1 misses");
 }
 
 #[test]

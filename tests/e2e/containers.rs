@@ -209,6 +209,47 @@ fn podman_and_rootless_docker_are_told_by_their_answers() {
 }
 
 #[test]
+fn a_container_gets_the_leased_gpus_in_its_engines_spelling() {
+    let gate = "[[gate]]\nname = 'g'\ncontainer = { image = 'x', gpus = '2' }\n";
+    for (says, more, options) in [
+        ("podman", "steps = ['x']", "keep-id --device nvidia.com/gpu=0 --device nvidia.com/gpu=1 podman"),
+        ("podman", "steps = ['x']\ngpus = 1", "keep-id --device nvidia.com/gpu=GPU-a podman"),
+        ("rootless", "steps = ['x']\ngpus = 1", "0:0 --gpus \"device=GPU-a\" rootless"),
+        ("rootless", "steps = [{ run = 'x', gpus = 1 }]", "0:0 --gpus \"device=GPU-a,GPU-b\" rootless"),
+    ] {
+        let project = crate::gpus::with_two_gpus(with_mock_engine(&format!("{gate}{more}"), says));
+        project.run("gate").passes();
+        assert!(project.marks().join("\n").contains(options), "{:?}", project.marks());
+    }
+}
+
+#[test]
+#[ignore = "needs Docker and busybox-static"]
+fn a_lease_in_a_container_lasts_until_the_container_is_gone() {
+    let first = "{ shell = 'sh', script = 'sleep 777 & echo $CUDA_VISIBLE_DEVICES > seen', gpus = 1 }, '! pidof sleep | grep \" \"'";
+    let project = contained("", &format!("steps = [{first}, {{ run = 'touch started; /bin/sleep 777', gpus = 2 }}]"));
+    // There is no GPU to give, so this engine leaves that option out.
+    let engine = "#!/bin/bash\nwords=(); while [ $# != 0 ]; do [ \"$1\" = --gpus ] && shift 2; words+=(\"$1\"); shift; done; exec docker \"${words[@]}\"\n";
+    crate::git_hooks::executable(&project, "../engine", engine);
+    let engine = project.outside.join("engine");
+    let project = crate::gpus::with_two_gpus(project).env("GATES_CONTAINER_ENGINE", engine);
+    let running = project.start("gate");
+    wait_until("the last step has started", || project.has("started"));
+    assert_eq!(project.read("seen"), "GPU-a\n");
+    // Its client too, so that only the container is left.
+    let client = finish(project.tool("pgrep").args(["-P", &running.pid().to_string(), "docker"])).passes().stdout;
+    system::kill_runner_and_guardian(running);
+    system::signal(client.trim().parse().unwrap(), libc::SIGKILL);
+
+    let other = crate::gpus::with_two_gpus(Project::with_steps("{ run = 'true', gpus = 1 }"));
+    let other = other.env("GATES_GPU_LEASES", project.outside.join("leases"));
+    let mut waiting = other.start("gate");
+    waiting.wait_for_notice("holds 2");
+    project.run("cleanup").passes();
+    waiting.finish().passes();
+}
+
+#[test]
 fn a_remembered_pass_ends_when_the_image_changes_or_may_have() {
     for (pull, next, is_remembered) in [("missing", "one", true), ("missing", "two", false), ("always", "one", false)] {
         let project = with_mock_engine(

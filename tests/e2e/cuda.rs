@@ -4,13 +4,8 @@
 use std::path::{Path, PathBuf};
 
 use crate::git_hooks::executable;
-use crate::support::{Project, finish, gate_of, helper, provided};
-
-pub fn first_on_path(project: Project, folders: &[PathBuf]) -> Project {
-    let rest = std::env::var_os("PATH").unwrap();
-    let all = folders.iter().cloned().chain([helper().with_file_name("")]).chain(std::env::split_paths(&rest));
-    project.env("PATH", std::env::join_paths(all).unwrap())
-}
+use crate::support::{Project, finish, gate_of, provided};
+use crate::tools::first_on_path;
 
 fn with_cuda(steps: &str) -> Project {
     let project = Project::new(&format!("tools.cuda = '>=12'\n{}", gate_of(steps)));

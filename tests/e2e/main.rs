@@ -29,6 +29,7 @@ mod flow;
 mod fuzz;
 mod git_formats;
 mod git_hooks;
+mod gpus;
 mod green;
 mod handover;
 mod hook_files;
@@ -61,3 +62,4 @@ mod windows;
 #[cfg(unix)]
 mod wine;
 mod workflows;
+mod wrappers;

@@ -45,6 +45,31 @@ fn a_handover_is_received() {
 }
 
 #[test]
+fn a_claim_on_gpus_is_honoured() {
+    let project = crate::gpus::with_two_gpus(Project::with_steps("{ run = 'echo $CUDA_VISIBLE_DEVICES', gpus = 1 }"));
+    project.write("../leases/0000000001-0.json", sample("2/gpu-claim.json")).write("../leases/0000000001-0.lock", "");
+    let held = std::fs::File::open(project.outside.join("leases/0000000001-0.lock")).unwrap();
+    held.lock_shared().unwrap();
+    assert_eq!(project.output(), "GPU-b\n");
+}
+
+#[test]
+fn a_bundled_copy_is_known() {
+    let project = Project::with_steps("{ bundle = { dir = 'stage', also = 'new/plugin' } }");
+    std::fs::copy(helper(), project.write("new/keep", "").path("new/plugin")).unwrap();
+    let mut old = std::fs::read(helper()).unwrap();
+    project.write("stage/app", &old);
+    old.push(0);
+    project.write("stage/plugin", &old);
+    let record =
+        String::from_utf8(sample("2/bundled.json")).unwrap().replace("@DIGEST@", &hash::hex(hash::digest(&old)));
+    let [checkout, copy] =
+        [project.root.clone(), project.root.join("stage").join("plugin")].map(|path| store::key_of(&path));
+    plant(&project, &format!("checkouts/{checkout}/bundled/{copy}"), record.as_bytes());
+    project.run("gate").passes().says("plugin <- new/plugin");
+}
+
+#[test]
 fn a_log_is_shown() {
     let project = Project::empty();
     plant(&project, &format!("logs/{}/run-1/000000.log", store::key_of(&project.root)), &sample("gate.log"));

@@ -14,6 +14,12 @@ pub fn on_path(project: Project, folders: &[&str]) -> Project {
     project.env("PATH", path)
 }
 
+pub fn first_on_path(project: Project, folders: &[std::path::PathBuf]) -> Project {
+    let rest = std::env::var_os("PATH").unwrap();
+    let all = folders.iter().cloned().chain([helper().with_file_name("")]).chain(std::env::split_paths(&rest));
+    project.env("PATH", std::env::join_paths(all).unwrap())
+}
+
 #[test]
 fn a_tool_is_demanded_only_by_its_gates_and_its_version_is_asked_once() {
     let config = "[tools]\nmaker = '>=3.24'\nabsent = { when = 'ci' }\n[[gate]]\nname = 'lint'\nsteps = ['helper mark lint']\n[[gate]]\nname = 'build'\ntools = ['maker']";

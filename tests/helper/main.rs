@@ -78,6 +78,7 @@ fn run(command: &[&str]) -> io::Result<()> {
             append(counter, "")?;
             if std::fs::read(counter)?.len() <= number(times) { std::process::exit(7) } else { Ok(()) }
         }
+        ["use-gpus", name] => use_gpus(name),
         ["hold", name] => hold(name, &variable("TEST_PORT"), false),
         ["hold-on", name, port] => hold(name, port, true),
         ["leave", how, name] => leave(how, name),
@@ -104,6 +105,18 @@ fn grip(file: &str) -> io::Result<()> {
     let mut holder = Command::new(std::env::current_exe()?);
     holder.args(["sleep", "400"]).stdin(options.read(true).open(file)?).stdout(Stdio::null()).stderr(Stdio::null());
     holder.spawn().map(drop)
+}
+
+/// Locks a file for each visible GPU until this process ends, and marks it if another process has one.
+fn use_gpus(name: &str) -> io::Result<()> {
+    for uuid in variable("CUDA_VISIBLE_DEVICES").split(',') {
+        let file = File::open(std::path::Path::new(&variable("TEST_MARKS")).with_file_name(uuid))?;
+        if file.try_lock().is_err() {
+            run(&["mark", "shared", uuid])?;
+        }
+        std::mem::forget(file);
+    }
+    run(&["mark", "uses", name])
 }
 
 /// Writes into `out` a description of the sources and a copy of each, as a build would.

@@ -1,6 +1,6 @@
 //! What stops a command before it has a result. A failed gate is a result, and not one of these.
 
-use gates::config::ConfigError;
+use gates::config::{ConfigError, GpuCount};
 use gates::eval::Container;
 use gates::plan::{Plan, PlanError};
 use gates::toolchain::MissingTool;
@@ -46,6 +46,22 @@ pub fn require_tools<'a>(missing: impl IntoIterator<Item = &'a MissingTool>) -> 
         }
     }
     if lines.is_empty() { Ok(()) } else { Err(Error::Host(lines.join("\n"))) }
+}
+
+/// Describes the first gate that will ask for more GPUs than there are.
+pub fn missing_gpus(plan: &Plan) -> Option<String> {
+    let pool = &plan.scope.facts().gpus;
+    for job in plan.jobs.iter().filter(|job| job.runs()) {
+        if let Some(count) = job.gpus.iter().find(|count| count.out_of(pool.gpus.len()).is_none()) {
+            let guard = match count {
+                GpuCount::Exactly(count) if *count > 1 => format!("gpu.count >= {count}"),
+                _ => "gpu.found".to_owned(),
+            };
+            let fix = format!("to skip it on such a host, write when = \"{guard}\"");
+            return Some(format!("{} needs {count}, and {}; {fix}", job.label, pool.shortage()));
+        }
+    }
+    None
 }
 
 /// Describes the first gate that needs a container engine and has none.

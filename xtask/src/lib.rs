@@ -28,12 +28,16 @@ use crate::error::Error;
 
 /// Runs the `xtask` command line with this process's arguments, and returns its exit code.
 ///
-/// Call it first in `main`: the program starts itself again as the guardian of a run.
+/// Call it first in `main`: the program starts itself again as the guardian of a run, and to wrap compilers.
 pub fn main() -> ExitCode {
+    let arguments: Vec<OsString> = std::env::args_os().collect();
+    if let Some(result) = gates::cache::act_as_wrapper(arguments.get(1..).unwrap_or_default()) {
+        return ExitCode::from(result.unwrap_or_else(|error| report::of_wrapper(&error)));
+    }
     gates::host::grow_heap_in_large_steps();
     gates::host::keep_to_built_in_name_lookup();
     gates::host::console::use_utf8();
-    let code = run(std::env::args_os().collect());
+    let code = run(arguments);
     gates::host::console::restore();
     ExitCode::from(code)
 }

@@ -8,6 +8,7 @@ use super::launcher::{Statistics, Variables};
 use super::remote::Remote;
 use super::sccache::Sccache;
 use super::trial;
+use super::wrappers::Launcher;
 use crate::config::{COMPILER_CACHES, Shape};
 use crate::eval::{EvalError, Scope};
 use crate::events::Event;
@@ -46,6 +47,7 @@ pub struct CompilerCache {
     running: StartedCache,
     /// What every step gets from now on.
     pub variables: Variables,
+    pub launcher: Launcher,
 }
 
 impl CompilerCache {
@@ -76,18 +78,20 @@ impl CompilerCache {
     ) -> Result<CompilerCache, Failure> {
         let command = Command::new(&program, context.root(), &context.env);
         let most_bytes = super::size(context.scope, context.scope.config.cache.max_size.as_ref())?;
+        let launcher = Launcher { program: program.clone(), takes_cuda: false };
         let mut cache = match kind {
             CacheKind::Ccache => {
                 let (ccache, variables) = Ccache::start(context, command, most_bytes, remote)?;
-                CompilerCache { running: StartedCache::Ccache(ccache), variables }
+                CompilerCache { running: StartedCache::Ccache(ccache), variables, launcher }
             }
             CacheKind::Sccache => {
                 let (sccache, variables) = Sccache::start(context, command, most_bytes, remote)?;
-                CompilerCache { running: StartedCache::Sccache(sccache), variables }
+                CompilerCache { running: StartedCache::Sccache(sccache), variables, launcher }
             }
         };
         let mut languages = vec!["C", "CXX"];
-        if cache.takes_cuda(context, &program)? {
+        cache.launcher.takes_cuda = cache.takes_cuda(context, &program)?;
+        if cache.launcher.takes_cuda {
             languages.push("CUDA");
         }
         for language in languages {

@@ -16,11 +16,13 @@ pub mod s3;
 mod sccache;
 mod secrets;
 mod trial;
+mod wrappers;
 
 pub use compiler::CompilerCache;
 pub use remote::Remote;
 pub use secrets::all_secrets;
 pub(crate) use secrets::credentials;
+pub use wrappers::{Launcher, act_as_wrapper};
 
 use crate::config::{Shape, Templated, parse_size};
 use crate::eval::{EvalError, Scope};

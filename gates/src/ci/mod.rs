@@ -111,6 +111,7 @@ fn facts_of_any_runner() -> Facts {
         git: Default::default(),
         toolset: Default::default(),
         cell_toolsets: Default::default(),
+        gpus: Default::default(),
         dirs: Default::default(),
     }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::identifier::check_identifier;
 use super::needs::Needs;
 use super::{
-    Action, Config, Gate, GateId, HookKind, Map, Node, Problem, Shape, Span, Spanned, Step, Templated, Tool, ci,
-    shell_syntax, uses,
+    Action, Config, Gate, GateId, HookKind, Map, Node, Problem, Shape, Span, Spanned, Step, Templated, Tool,
+    VISIBLE_DEVICES, ci, shell_syntax, uses,
 };
 use crate::syntax;
 
@@ -149,12 +149,32 @@ impl Checker<'_> {
             GateId::Setup | GateId::Cleanup => self.record(check_setup_or_cleanup(config, id)),
         }
         self.gate_keys(gate);
+        self.gpus(id);
         for step in gate.all_steps() {
             self.step(step);
         }
         for step in config.cleanup_steps(id).flat_map(Step::with_nested) {
             if matches!(step.action, Action::PreCommit(_)) {
                 self.report(&step.span, "`pre-commit` cannot be a cleanup step", "move it to a gate's `steps`");
+            }
+        }
+    }
+
+    fn gpus(&mut self, id: GateId) {
+        let (config, gate) = (self.config, self.config.gate(id));
+        let of_cleanup_steps = config.cleanup_steps(id).flat_map(Step::with_nested).flat_map(|step| &step.gpus);
+        let of_final_cleanup = if id == GateId::Cleanup { gate.gpus.as_ref() } else { None };
+        for gpus in of_cleanup_steps.chain(of_final_cleanup) {
+            self.report(
+                &gpus.span,
+                "cleanup cannot wait for a GPU",
+                "put `gpus` on a gate, whose cleanup then has them too",
+            );
+        }
+        for step in gate.all_steps().filter(|step| step.gpus.is_some() || gate.gpus.is_some()) {
+            if let Some(devices) = step.env.get(VISIBLE_DEVICES) {
+                let hint = "remove it; a step with gpus = 0 sees none";
+                self.report(&devices.span, format!("`gpus` decides {VISIBLE_DEVICES} here"), hint);
             }
         }
     }
@@ -180,6 +200,12 @@ impl Checker<'_> {
         }
         if let Some(environment) = &gate.environment {
             self.record(ci::check_named(environment, "name"));
+        }
+        if let Some(key) = &gate.wrap_compilers
+            && key.value
+            && self.config.cache.compiler.is_none()
+        {
+            self.report(&key.span, "there is no compiler cache to go through", "add compiler = \"auto\" to [cache]");
         }
         if let Some(key) = &gate.key
             && gate.sources.is_none()
@@ -238,6 +264,9 @@ fn check_setup_or_cleanup(config: &Config, id: GateId) -> Result<(), Problem> {
     if gate.once || (id == GateId::Cleanup && gate.container.is_some()) {
         let hint = "`once` is for gates, and [cleanup] runs on the host";
         return Err(Problem::new(&gate.span, format!("{table} takes no such key"), hint));
+    }
+    if let (GateId::Cleanup, Some(key)) = (id, &gate.wrap_compilers) {
+        return Err(Problem::new(&key.span, "[cleanup] starts no compiler cache", "remove it"));
     }
     let gate_only_keys = [
         ("name", gate.name.as_ref().map(|key| &key.span)),

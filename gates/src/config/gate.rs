@@ -30,6 +30,10 @@ pub struct Gate {
     pub dir: Option<Templated>,
     /// The time allowed for its steps, but not its cleanup, such as "60m".
     pub timeout: Option<Templated>,
+    /// How many GPUs to lease for its steps and its cleanup: a number, or "all". It waits for them.
+    pub gpus: Option<Templated>,
+    /// With `true`, the compilers that its steps call by name go through the compiler cache.
+    pub wrap_compilers: Option<Spanned<bool>>,
     /// What it does, in order.
     #[serde(default)]
     pub steps: Vec<Step>,
@@ -76,8 +80,23 @@ impl Gate {
         self.default.as_ref().is_none_or(|default| default.value)
     }
 
+    /// Whether it, or one of its steps, has `gpus`.
+    pub fn leases_gpus(&self) -> bool {
+        self.gpus.is_some() || self.all_steps().any(|step| step.gpus.is_some())
+    }
+
+    pub(crate) fn wraps_compilers(&self) -> bool {
+        self.wrap_compilers.as_ref().is_some_and(|wraps| wraps.value)
+    }
+
     pub fn settings(&self) -> Settings<'_> {
-        Settings { env: &self.env, path: self.path.as_ref(), dir: self.dir.as_ref(), timeout: self.timeout.as_ref() }
+        Settings {
+            env: &self.env,
+            path: self.path.as_ref(),
+            dir: self.dir.as_ref(),
+            timeout: self.timeout.as_ref(),
+            gpus: self.gpus.as_ref(),
+        }
     }
 
     /// The gate's own templated keys.

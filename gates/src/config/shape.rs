@@ -1,7 +1,9 @@
 //! What each key expects of its value.
 
 use super::by_os::unknown_system;
-use super::{Node, Problem, Span, Templated, parse_architectures, parse_duration, parse_size, parse_version_number};
+use super::{
+    GpuCount, Node, Problem, Span, Templated, parse_architectures, parse_duration, parse_size, parse_version_number,
+};
 use crate::syntax;
 
 /// What a key expects its value to be.
@@ -14,6 +16,7 @@ pub enum Shape {
     List,
     Duration,
     Count,
+    GpuCount,
     /// Of versions.
     Range,
     Size,
@@ -39,6 +42,7 @@ impl Shape {
             Shape::OneOf(known) => {
                 return Problem::new(span, "this is no known value", syntax::suggest("", known.iter().copied()));
             }
+            Shape::GpuCount => ("a number of GPUs", "write it like 1 or \"all\""),
             Shape::Count => ("a whole number above 0", "write it like 4 or \"{{ params.jobs }}\""),
         };
         Problem::new(span, format!("expected {expected}"), hint)
@@ -50,6 +54,7 @@ impl Shape {
             Shape::List => false,
             Shape::Duration => parse_duration(text).is_some(),
             Shape::Count => text.parse::<u16>().is_ok_and(|count| count > 0),
+            Shape::GpuCount => GpuCount::parse(text).is_some(),
             Shape::Range => text.parse::<semver::VersionReq>().is_ok(),
             Shape::Size => parse_size(text).is_some(),
             Shape::VersionNumber => parse_version_number(text).is_some(),
@@ -70,7 +75,7 @@ impl Templated {
             (Node::Text(template), Shape::List) => template.sole_expression().is_some(),
             (Node::Text(template), _) => template.literal().is_none_or(|text| shape.accepts_literal(text)),
             (Node::Int(number), Shape::Count) => *number > 0,
-            (Node::Int(number), Shape::Architectures) => shape.accepts_literal(&number.to_string()),
+            (Node::Int(number), Shape::Architectures | Shape::GpuCount) => shape.accepts_literal(&number.to_string()),
             (Node::Bool(_) | Node::Int(_), Shape::Text | Shape::Texts) | (Node::List(_), Shape::List) => true,
             _ => false,
         };

@@ -13,6 +13,7 @@ pub struct Step {
     pub path: Option<Templated>,
     pub dir: Option<Templated>,
     pub timeout: Option<Templated>,
+    pub gpus: Option<Templated>,
     pub allow_failure: Option<Condition>,
     pub retries: u32,
     pub before_retry: Vec<Step>,
@@ -22,7 +23,13 @@ pub struct Step {
 
 impl Step {
     pub fn settings(&self) -> Settings<'_> {
-        Settings { env: &self.env, path: self.path.as_ref(), dir: self.dir.as_ref(), timeout: self.timeout.as_ref() }
+        Settings {
+            env: &self.env,
+            path: self.path.as_ref(),
+            dir: self.dir.as_ref(),
+            timeout: self.timeout.as_ref(),
+            gpus: self.gpus.as_ref(),
+        }
     }
 
     /// The templated keys that are evaluated for each item.

@@ -42,6 +42,8 @@ macro_rules! define_step_table {
             dir: Option<Templated>,
             /// The time allowed for one attempt, such as "10m".
             timeout: Option<Templated>,
+            /// How many GPUs to lease for each attempt: a number, or "all". It waits for them.
+            gpus: Option<Templated>,
             /// With `true`, or a condition that holds, a failure is reported and the gate goes on.
             allow_failure: Option<Condition>,
             /// How many more times a failed step is tried.
@@ -129,6 +131,7 @@ fn to_step(Spanned { span, value }: Spanned<ValueOrTable<StepTable>>) -> Result<
         path: table.path,
         dir: table.dir,
         timeout: table.timeout,
+        gpus: table.gpus,
         allow_failure: table.allow_failure,
         retries: table.retries,
         before_retry: table.before_retry,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Config, Gate, Problem, Span, Step, Templated, limits};
+use super::{Config, Gate, GateId, Problem, Span, Step, Templated, limits};
 use crate::syntax::command::Part;
 use crate::syntax::expr::Expr;
 
@@ -64,6 +64,19 @@ impl Config {
             }
         }
         used
+    }
+
+    /// Whether a run must know the host's GPUs.
+    pub fn concerns_gpus(&self) -> bool {
+        self.may_use("gpu") || self.gate_ids().any(|id| self.gate(id).leases_gpus())
+    }
+
+    /// Hooks take no notice of a `jobs` in `[env]`.
+    pub(crate) fn reads_jobs(&self, id: GateId) -> bool {
+        let gate = self.gate(id);
+        self.may_use("jobs")
+            && !gate.only_checks()
+            && self.template_uses_of(gate, gate.steps.iter().chain(&gate.cleanup)).contains("jobs")
     }
 
     /// Whether any template may read something under `table`, such as `git`. Callers skip the work of

@@ -6,7 +6,7 @@ use super::convert::text_of;
 use super::error::EvalError;
 use super::evaluation::Evaluation;
 use super::scope::{Phase, Scope};
-use crate::config::{Gate, Map, Problem, Settings, Templated};
+use crate::config::{Gate, Map, Problem, Settings, Templated, VISIBLE_DEVICES};
 use crate::host::files;
 
 impl Scope {
@@ -39,9 +39,24 @@ impl Scope {
         outer.declare(&self.config.env)
     }
 
+    /// In which programs see just these GPUs.
+    pub(crate) fn with_gpus(&self, uuids: &[String]) -> Scope {
+        let mut scope = self.clone();
+        // To CUDA an empty list would do as well, but Windows and some engines drop an empty variable.
+        let listed = if uuids.is_empty() { "-1".to_owned() } else { uuids.join(",") };
+        scope.environment.variables.set(VISIBLE_DEVICES, listed);
+        scope.environment.declared.insert(VISIBLE_DEVICES.to_owned());
+        scope.environment.leased_gpus = Some(uuids.to_vec());
+        scope
+    }
+
     /// Applies the `env`, `path` and `dir` of a gate or a step.
     pub fn enter(&self, settings: Settings) -> Result<Scope, EvalError> {
-        let outer = self.declare(settings.env)?;
+        let mut around = self.clone();
+        if settings.gpus.is_some() && matches!(self.phase, Phase::Planning) {
+            around.environment.pending.insert(VISIBLE_DEVICES.to_owned());
+        }
+        let outer = around.declare(settings.env)?;
         let mut scope = outer.clone();
         let environment = &mut scope.environment;
         if let Some(path) = settings.path.and_then(|path| self.on_this_system(path)) {
@@ -69,7 +84,7 @@ impl Scope {
         let environment = &mut scope.environment;
         for (name, value) in table.iter() {
             let Some(value) = self.on_this_system(value) else { continue };
-            if self.lacks_cell_for(value) {
+            if self.lacks_cell_for(value) || (name == VISIBLE_DEVICES && self.environment.leased_gpus.is_some()) {
                 continue;
             }
             environment.declared.insert(name.to_owned());

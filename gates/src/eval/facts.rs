@@ -25,6 +25,8 @@ pub struct Facts {
     /// By the cells' slugs, where `[tools]` depends on the matrix.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub cell_toolsets: BTreeMap<String, Toolset>,
+    #[serde(default)]
+    pub gpus: GpuPool,
     /// `cache.dirs`: each variable and its folder.
     pub dirs: BTreeMap<String, PathBuf>,
 }
@@ -49,6 +51,48 @@ pub enum Cuda {
         root: String,
         nvcc: String,
     },
+}
+
+/// The GPUs that this run may use.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct GpuPool {
+    pub gpus: Vec<Gpu>,
+    /// The caller's CUDA_VISIBLE_DEVICES leaves some of the host's out.
+    pub is_limited: bool,
+    /// What nvidia-smi said, if it is there and failed.
+    pub driver_problem: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gpu {
+    /// CUDA and nvidia-smi number GPUs differently, and a container does so again. This is the same to all.
+    pub uuid: String,
+    /// Such as `86`. Old drivers do not say.
+    pub architecture: Option<String>,
+}
+
+impl GpuPool {
+    pub fn uuids(&self) -> Vec<String> {
+        self.gpus.iter().map(|gpu| gpu.uuid.clone()).collect()
+    }
+
+    /// Each once, the oldest first.
+    pub(crate) fn architectures(&self) -> Vec<String> {
+        let mut all = Vec::from_iter(self.gpus.iter().filter_map(|gpu| gpu.architecture.clone()));
+        all.sort_by_key(|name| (name.len(), name.clone()));
+        all.dedup();
+        all
+    }
+
+    /// The rest of a sentence that says how many GPUs some work needs.
+    pub fn shortage(&self) -> String {
+        let count = if self.gpus.is_empty() { "none".to_owned() } else { self.gpus.len().to_string() };
+        match &self.driver_problem {
+            Some(problem) => format!("nvidia-smi says: {problem}"),
+            None if self.is_limited => format!("CUDA_VISIBLE_DEVICES leaves {count}"),
+            None => format!("this host has {count}"),
+        }
+    }
 }
 
 /// A tool, and what a step needs to use it.

@@ -161,7 +161,12 @@ impl Scope {
                 inputs.add(Input::ToolVersion(name.to_owned()), tool.version.as_deref().unwrap_or_default());
             }
         }
-        for dotted in config.uses_of(gate, gate.steps.iter().chain(&gate.cleanup)) {
+        let mut used = config.uses_of(gate, gate.steps.iter().chain(&gate.cleanup));
+        // A pass on one kind of GPU says nothing of another.
+        if gate.leases_gpus() {
+            used.insert("gpu".to_owned());
+        }
+        for dotted in used {
             for reference in names::references(&dotted, self) {
                 if let Some(text) = self.text_in_key(&reference, gate) {
                     inputs.add(Input::Name(reference.name()), &text);

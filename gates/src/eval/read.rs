@@ -10,7 +10,7 @@ use super::convert::{items_of, text_of, texts_of};
 use super::error::EvalError;
 use super::evaluation::Evaluation;
 use super::scope::Scope;
-use crate::config::{Condition, Node, Problem, Shape, Step, Templated, limits, parse_duration};
+use crate::config::{Condition, GpuCount, Node, Problem, Shape, Step, Templated, limits, parse_duration};
 use crate::host::files;
 use crate::host::glob::Pattern;
 use crate::syntax::expr::{Expr, Logic};
@@ -166,6 +166,11 @@ impl Scope {
     pub fn duration(&self, value: Option<&Templated>) -> Result<Option<Duration>, EvalError> {
         let Some(value) = value.and_then(|value| self.on_this_system(value)) else { return Ok(None) };
         Ok(Some(parse_duration(&self.text(value)?).ok_or_else(|| Shape::Duration.problem(&value.span))?))
+    }
+
+    pub fn gpu_count(&self, value: Option<&Templated>) -> Result<Option<GpuCount>, EvalError> {
+        let Some(value) = value.and_then(|value| self.on_this_system(value)) else { return Ok(None) };
+        Ok(Some(GpuCount::parse(&self.text(value)?).ok_or_else(|| Shape::GpuCount.problem(&value.span))?))
     }
 
     pub fn count(&self, value: &Templated) -> Result<Option<usize>, EvalError> {

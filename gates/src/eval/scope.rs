@@ -100,6 +100,8 @@ pub struct Environment {
     pub(super) pending: BTreeSet<String>,
     /// The folders of the `path` keys, which a container needs apart from the host's PATH.
     pub own_path: Vec<PathBuf>,
+    /// The UUIDs of the GPUs that are leased here. No `env` table can then name others.
+    pub leased_gpus: Option<Vec<String>>,
     /// The secrets that this gate lists.
     pub(super) granted: Vec<String>,
 }

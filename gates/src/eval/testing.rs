@@ -24,6 +24,7 @@ pub fn facts() -> Facts {
         git: Default::default(),
         toolset: Default::default(),
         cell_toolsets: Default::default(),
+        gpus: Default::default(),
         dirs: Default::default(),
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Cell, GateId};
+use crate::config::{Cell, GateId, GpuCount};
 use crate::eval::FalseCondition;
 
 pub struct Job {
@@ -15,6 +15,8 @@ pub struct Job {
     /// The jobs that must pass first, less those that these need in turn. See `Plan::walk_needs`.
     pub needs: Vec<usize>,
     pub decision: Decision,
+    /// Each lease that it is sure to ask for.
+    pub gpus: Vec<GpuCount>,
     pub steps: Vec<StepPreview>,
     pub cleanup: Vec<StepPreview>,
 }

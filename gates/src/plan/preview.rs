@@ -1,7 +1,7 @@
 //! Walks the selected gates as a run would, without running anything.
 
 use super::job::{Decision, Job, SkipReason, StepPreview};
-use crate::config::{Condition, Problem, Settings, Step};
+use crate::config::{Condition, GpuCount, Problem, Settings, Step};
 use crate::eval::{EvalError, FalseCondition, Scope};
 
 /// What is known of a condition before the run.
@@ -17,15 +17,18 @@ struct Preview {
     problems: Vec<Problem>,
     /// False under a condition that is open or false: what may never be evaluated is no mistake yet.
     will_run: bool,
+    /// Of the job so far.
+    gpus: Vec<GpuCount>,
 }
 
 /// Fills in each job's steps, skips those whose `when` is false, and returns the mistakes found.
 pub(super) fn fill_in(scope: &Scope, jobs: &mut [Job]) -> Vec<Problem> {
     let scope = scope.with_secrets_by_name();
-    let mut preview = Preview { problems: Vec::new(), will_run: true };
+    let mut preview = Preview { problems: Vec::new(), will_run: true, gpus: Vec::new() };
     for job in jobs.iter_mut().filter(|job| job.runs()) {
         preview.will_run = true;
         preview.job(&scope.in_cell(job.cell.as_ref()), job);
+        job.gpus = std::mem::take(&mut preview.gpus);
     }
     preview.problems
 }
@@ -55,6 +58,11 @@ impl Preview {
     }
 
     fn enter(&mut self, scope: &Scope, settings: Settings) -> Option<Scope> {
+        if let Some(Some(count)) = self.or_note(scope.gpu_count(settings.gpus))
+            && self.will_run
+        {
+            self.gpus.push(count);
+        }
         let inside = self.or_note(scope.enter(settings))?;
         self.or_note(inside.duration(settings.timeout));
         Some(inside)

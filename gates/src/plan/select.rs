@@ -167,6 +167,7 @@ pub(super) fn jobs(config: &Config, request: &Request, os: Os) -> Result<Vec<Job
             cell: cell.cloned(),
             needs: needed_places(config, place, cells.len()).iter().map(|need| indices[need]).collect(),
             decision,
+            gpus: Vec::new(),
             steps: Vec::new(),
             cleanup: Vec::new(),
         });

@@ -8,7 +8,7 @@ use super::scheduler::Options;
 use super::state::Run;
 use super::steps::StepRunner;
 use crate::cache::results::Results;
-use crate::cache::{CompilerCache, Remote};
+use crate::cache::{CompilerCache, Launcher, Remote};
 use crate::eval::Scope;
 use crate::events::Work;
 use crate::plan::{Job, Plan};
@@ -93,6 +93,10 @@ impl BuildCaches<'_> {
             scope.environment.variables.set_or_remove(name, value);
         }
         scope
+    }
+
+    pub fn launcher(&self) -> Option<Launcher> {
+        self.compiler().map(|cache| cache.launcher.clone())
     }
 
     /// The folder and the variables that a container needs for the compiler cache.

@@ -10,6 +10,8 @@ use super::caches::Caches;
 use super::cause;
 use super::cleanup::journal::PendingCleanup;
 use super::cleanup::{self, CleanupOutcome};
+use super::gpus::{Applicant, Lease};
+use super::job_shares::JobShare;
 use super::report::GateReport;
 use super::state::Run;
 use super::steps::StepRunner;
@@ -74,6 +76,8 @@ pub(super) struct GateRun<'a> {
     scope: Scope,
     upstream: Arc<Upstream>,
     steps: StepRunner<'a>,
+    /// For a gate that reads `jobs`.
+    job_share: Option<JobShare<'a>>,
     image: Option<String>,
     unchanged: Option<KeyContribution>,
     evidence: Evidence,
@@ -93,7 +97,9 @@ impl<'a> GateRun<'a> {
     ) -> GateRun<'a> {
         let steps = StepRunner::new(run, index, job.label.clone(), Some(pre_commit));
         let scope = scope.in_cell(job.cell.as_ref());
+        let job_share = if scope.config.reads_jobs(job.gate) { Some(run.job_shares.announce()) } else { None };
         GateRun {
+            job_share,
             run,
             caches,
             index,
@@ -194,8 +200,14 @@ impl<'a> GateRun<'a> {
                 Lookup::Miss(found) => miss = Some(*found),
             }
         }
+        // Before any GPU, so that no lease waits for jobs.
+        if let Some(share) = &mut self.job_share {
+            let jobs = share.take(self.scope.facts().jobs, &self.run.cancel)?;
+            self.scope = self.scope.with_facts(|facts| facts.jobs = jobs);
+        }
         let mut started = self.begin(&result, miss.as_ref())?;
         let ending = self.run_steps(gate, container);
+        (self.job_share, self.steps.gate_lease) = (None, None);
         let outcome = ending.as_ref().map_or(Outcome::CouldNotStart, |ending| ending.outcome);
         let is_hurried = outcome == Outcome::TimedOut || self.run.cancel.is_stopped();
         let token =
@@ -281,35 +293,56 @@ impl<'a> GateRun<'a> {
     }
 
     fn run_steps(&mut self, gate: &Gate, container: Option<Container>) -> Result<GateOutcome, Failure> {
+        let caches = self.caches.of(self.job);
         if !gate.only_checks() {
-            self.caches.of(self.job).start_compiler_cache(&mut self.steps);
+            caches.start_compiler_cache(&mut self.steps);
         }
-        let mut outside = self.caches.of(self.job).with_compiler_cache(&self.scope);
+        if gate.wraps_compilers() {
+            self.steps.launcher = caches.launcher();
+        }
+        let mut outside = caches.with_compiler_cache(&self.scope);
+        if let Some(count) = outside.before_gate(gate)?.gpu_count(gate.gpus.as_ref())? {
+            let name = container.as_ref().map(|container| container.name.as_str());
+            let applicant =
+                Applicant { run: self.run, label: &self.job.label, container: name, cancel: &self.run.cancel };
+            outside = self.steps.gate_lease.insert(Lease::take(applicant, &outside, count)?).applied_to(&outside);
+        }
         artifacts::ask_inner_runs(self.run, self.index, &mut outside.environment.variables);
         let (Some(mut container), Some(keys)) = (container, &gate.container) else {
             return self.steps_and_cleanup(gate, &outside);
         };
         self.run.guardian.ensure_started()?;
         self.run.journal.register_container(&self.job.label, &container)?;
-        let ending = self.start_container(&mut container, keys, &outside.inside(gate)?).and_then(|()| {
+        let ending = self.start_container(&mut container, gate, keys, &outside.inside(gate)?).and_then(|()| {
             outside.environment.container = Some(Arc::new(container.clone()));
             self.steps_and_cleanup(gate, &outside)
         });
-        self.run.remove_container(&container, self.scope.env());
+        if !self.run.remove_container(&container, self.scope.env())
+            && let Some(lease) = &mut self.steps.gate_lease
+        {
+            lease.abandon();
+        }
         ending
     }
 
     fn start_container(
         &mut self,
         container: &mut Container,
+        gate: &Gate,
         keys: &config::ContainerKeys,
         scope: &Scope,
     ) -> Result<(), Failure> {
         let (folder, variables) = self.caches.of(self.job).for_container();
         let image = self.image.as_deref().unwrap_or_default();
+        // A step's lease comes later, so the container must have every GPU that the step might get.
+        let mut gpus = scope.environment.leased_gpus.clone();
+        if gpus.is_none() && gate.leases_gpus() {
+            gpus = Some(scope.facts().gpus.uuids());
+        }
         self.steps.internal_step(Work::Container, scope, |context| {
-            container.create(context, keys, image, folder)?;
-            container.start(context, variables)
+            container.create(context, keys, image, folder, gpus.as_deref())?;
+            container.start(context, variables)?;
+            if gate.wraps_compilers() { container.wrap_compilers(context) } else { Ok(()) }
         })
     }
 
@@ -318,7 +351,8 @@ impl<'a> GateRun<'a> {
         let timeout = scope.duration(gate.timeout.as_ref())?;
         let mut pending = None;
         if !gate.cleanup.is_empty() {
-            pending = Some(cleanup::register(self.run, &self.scope, self.index, self.job)?);
+            let leased = self.steps.gate_lease.as_ref().map(|lease| lease.applied_to(&self.scope));
+            pending = Some(cleanup::register(self.run, leased.as_ref().unwrap_or(&self.scope), self.index, self.job)?);
         }
         self.steps.mode = Mode::Steps { gate_timeout: timeout.map(Timeout::of_gate) };
         let mut failures = Vec::from_iter(self.steps.run_steps(&scope, &gate.steps, StepKind::Step).err());

@@ -125,8 +125,13 @@ impl<'a> JobLoop<'a> {
         let mut running = 0;
         std::thread::scope(|threads| {
             loop {
+                // All are known before the first one works, so that it leaves them their share of `jobs`.
+                let mut starting = Vec::new();
                 while let Some(index) = self.start_next() {
-                    let (gate, changes, worker_sender) = (self.gate_run(index), self.changes, sender.clone());
+                    starting.push((index, self.gate_run(index)));
+                }
+                for (index, gate) in starting {
+                    let (changes, worker_sender) = (self.changes, sender.clone());
                     let work = move || drop(worker_sender.send((index, changes, cause::catch_bug(|| Ok(gate.run())))));
                     if let Err(error) = host::thread().spawn_scoped(threads, work) {
                         let _ = sender.send((index, changes, Err(error.into())));

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, Weak};
 use super::checkout_lock::{self, CheckoutLock};
 use super::cleanup::journal::Journal;
 use super::cleanup::record::Header;
+use super::job_shares::JobShares;
 use super::leftovers::Leftovers;
 use super::logs;
 use crate::eval::{Container, Phase, Scope};
@@ -37,6 +38,7 @@ pub(super) struct Run {
     pub guardian: Arc<Guardian>,
     pub processes: Arc<Processes>,
     pub leftovers: Leftovers,
+    pub job_shares: JobShares,
     pub scratch: Scratch,
     pub logs: PathBuf,
     pub journal: Journal,
@@ -63,6 +65,7 @@ impl Run {
             guardian: supervision.guardian.clone(),
             processes,
             leftovers: Leftovers::default(),
+            job_shares: JobShares::default(),
             scratch: Scratch::at(home.tmp().join(header.run.to_string())),
             logs: header.logs,
             journal,
@@ -87,12 +90,14 @@ impl Run {
         Owner::new(&self.processes, self.cancel.clone())
     }
 
-    /// If the engine fails, the container stays in the journal.
-    pub fn remove_container(&self, container: &Container, env: &Env) {
-        match container.remove(env, &self.owner()) {
+    /// If the engine fails, the container stays in the journal, and this returns false.
+    pub fn remove_container(&self, container: &Container, env: &Env) -> bool {
+        let removed = container.remove(env, &self.owner());
+        match &removed {
             Ok(()) => self.journal.container_removed(container),
             Err(error) => self.events.warn(format!("the container {} could not be removed: {error}", container.name)),
         }
+        removed.is_ok()
     }
 
     pub fn end_processes(&self) {

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::attempt::{Attempt, AttemptResult, Mode, Timeout};
+use super::gpus::{Applicant, Lease};
 use super::state::Run;
 use super::{cause, logs};
 use crate::actions;
+use crate::cache::Launcher;
 use crate::config::{Action, Gate, Span, Step, limits};
 use crate::eval::{Capture, Captures, Container, EmptyValue, EvalError, Scope};
 use crate::events::{Cause, Event, Outcome, StepId, StepKind, Work};
@@ -28,6 +30,9 @@ pub(super) struct StepRunner<'a> {
     pre_commit: Option<&'a PreCommitAction<'a>>,
     attempts: u32,
     pub mode: Mode,
+    pub gate_lease: Option<Lease>,
+    /// In a gate with `wrap-compilers`, once a compiler cache runs.
+    pub launcher: Option<Launcher>,
     /// What these steps have captured, by key.
     pub captures: Captures,
     pub tolerated_a_failure: bool,
@@ -51,6 +56,8 @@ impl<'a> StepRunner<'a> {
             pre_commit,
             attempts: 0,
             mode: Mode::Steps { gate_timeout: None },
+            gate_lease: None,
+            launcher: None,
             captures: Captures::new(),
             tolerated_a_failure: false,
             last_attempt_failed: false,
@@ -234,7 +241,29 @@ impl<'a> StepRunner<'a> {
         !self.mode.is_cleanup() && self.mode.token(self.run, None).0.is_stopped()
     }
 
+    /// The wait counts towards the gate's timeout, and not towards the step's.
+    fn lease_for(&mut self, scope: &Scope, step: &Step, phase: StepKind) -> Result<Option<Lease>, Cause> {
+        let count = match scope.gpu_count(step.gpus.as_ref()) {
+            Ok(Some(count)) => count,
+            Ok(None) => return Ok(None),
+            Err(error) => return self.could_not_evaluate(scope, step, phase, error).map(|()| None),
+        };
+        let (cancel, timeout) = self.mode.token(self.run, None);
+        let container = scope.environment.container.as_ref().map(|container| container.name.as_str());
+        let applicant = Applicant { run: self.run, label: &self.label, container, cancel: &cancel };
+        match Lease::take(applicant, scope, count) {
+            Ok(lease) => Ok(Some(lease)),
+            Err(failure) => Err(Cause {
+                phase,
+                command: scope.describe(step).command,
+                ..self.cause(scope, &step.span, failure, timeout)
+            }),
+        }
+    }
+
     fn attempt(&mut self, outside: &Scope, step: &Step, phase: StepKind, attempt: u32) -> Result<(), Cause> {
+        let mut lease = self.lease_for(outside, step, phase)?;
+        let outside = &lease.as_ref().map_or_else(|| outside.clone(), |lease| lease.applied_to(outside));
         let entered = outside.enter(step.settings());
         let (step_timeout, scope) = match entered.and_then(|scope| Ok((scope.duration(step.timeout.as_ref())?, scope)))
         {
@@ -260,7 +289,8 @@ impl<'a> StepRunner<'a> {
         let name = description.name;
         self.run.events.send(Event::StepStarted { id: id.clone(), phase, attempt, name, command: command.clone() });
 
-        let AttemptResult { result, captured, tail } = self.perform(&scope, step, id.clone(), cancel);
+        let AttemptResult { result, captured, tail } = self.perform(&scope, step, id.clone(), cancel, lease.as_mut());
+        drop(lease);
         let result = result.and_then(|report| self.take_report(&scope, step, report, captured));
         let failed = result.err().map(|failure| {
             let mut cause = Cause { phase, command, ..self.cause(&scope, &step.span, failure, timeout) };
@@ -271,7 +301,14 @@ impl<'a> StepRunner<'a> {
         failed.map_or(Ok(()), Err)
     }
 
-    fn perform(&mut self, scope: &Scope, step: &Step, id: StepId, cancel: CancelToken) -> AttemptResult<StepReport> {
+    fn perform(
+        &mut self,
+        scope: &Scope,
+        step: &Step,
+        id: StepId,
+        cancel: CancelToken,
+        own_lease: Option<&mut Lease>,
+    ) -> AttemptResult<StepReport> {
         let container = match self.container_for(scope, step) {
             Ok(container) => container,
             Err(failure) => return AttemptResult { result: Err(failure), captured: Vec::new(), tail: Vec::new() },
@@ -279,11 +316,24 @@ impl<'a> StepRunner<'a> {
         let (captures_output, own_container) = (step.capture.is_some(), container.as_ref());
         let attempt = Attempt { run: self.run, id, scope, log: self.log(), cancel, captures_output, own_container };
         let container_may_be_down = self.last_attempt_failed || self.mode.is_cleanup();
+        let own_lease = own_lease.filter(|lease| lease.is_claim());
+        let ends_a_lease = own_lease.is_some();
+        let lease = own_lease.or(self.gate_lease.as_mut().filter(|lease| lease.is_claim()));
         let ended = attempt.perform(|context| {
             if container_may_be_down && let Some(container) = &scope.environment.container {
                 container.revive(context)?;
             }
-            let report = actions::perform(context, &step.action, self.pre_commit)?;
+            let wrappers = self.launcher.as_ref().and_then(|launcher| launcher.wrappers_for(context));
+            let mut env = context.env.clone();
+            env.prepend_path(wrappers.as_ref().map(|wrappers| wrappers.folder.clone()))?;
+            let result = actions::perform(&Context { env, ..*context }, &step.action, self.pre_commit);
+            if let Some(lease) = lease {
+                lease.answer_for(context.owner);
+            }
+            let report = result?;
+            if ends_a_lease && let Some(container) = &scope.environment.container {
+                container.end_processes(Some(context.mark), scope.env(), context.owner);
+            }
             self.run.leftovers.note(&self.label, context.owner);
             Ok(report)
         });

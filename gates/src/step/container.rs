@@ -8,6 +8,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::container_gpus;
 use super::context::Context;
 use super::report::Failure;
 use crate::config;
@@ -22,6 +23,11 @@ const IMAGE_ID: [&str; 5] = ["image", "inspect", "--format", "{{.Id}}", "--"];
 const COMMAND_VARIABLE: &str = "XTASK_COMMAND";
 /// Marks a step's processes inside, where the host's means of finding them do not reach.
 const STEP_VARIABLE: &str = "XTASK_STEP";
+
+/// What `wrap-compilers` wraps, beside nvcc.
+pub(crate) const WRAPPED_COMPILERS: [&str; 6] = ["cc", "c++", "gcc", "g++", "clang", "clang++"];
+/// The same in every run, since CMake remembers where its compilers are.
+const WRAPPERS_INSIDE: &str = "/tmp/xtask-compilers";
 
 /// Cleanup waits for this, and the script goes on inside even if its client is ended.
 const END_TIMEOUT: Duration = Duration::from_millis(2500);
@@ -114,13 +120,14 @@ impl Container {
         }
     }
 
-    /// Creates the container, with `cache_folder` mounted too.
+    /// Creates the container, with `cache_folder` mounted too. `leased_gpus` take the place of its own `gpus`.
     pub fn create(
         &self,
         context: &Context,
         keys: &config::ContainerKeys,
         image: &str,
         cache_folder: Option<&Path>,
+        leased_gpus: Option<&[String]>,
     ) -> Result<(), Failure> {
         if Os::HERE == Os::Windows {
             let reason = "`container` needs a Linux host, since the root must have the same path inside";
@@ -130,16 +137,24 @@ impl Container {
         files::create_dir_all(&home)?;
         let mut words = Vec::from(["create", "--name", &self.name, "--init", "--entrypoint", "sh"].map(str::to_owned));
         words.extend(["--env".to_owned(), format!("HOME={}", files::slashed(&home))]);
-        for (option, value) in [mounts(context, keys, cache_folder)?, self.options(context, keys)?].concat() {
+        for (option, value) in
+            [mounts(context, keys, cache_folder)?, self.options(context, keys, leased_gpus)?].concat()
+        {
             words.extend([option.to_owned(), value]);
         }
         words.extend(context.scope.optional_texts(keys.args.as_ref())?);
-        words.extend([image, "-c", "while :; do sleep 3600; done"].map(str::to_owned));
+        // By its last word, another run can tell that this container still holds a lease.
+        words.extend([image, "-c", "while :; do sleep 3600; done", &self.name].map(str::to_owned));
         self.query(context, words)?;
         Ok(())
     }
 
-    fn options(&self, context: &Context, keys: &config::ContainerKeys) -> Result<Vec<(&'static str, String)>, Failure> {
+    fn options(
+        &self,
+        context: &Context,
+        keys: &config::ContainerKeys,
+        leased_gpus: Option<&[String]>,
+    ) -> Result<Vec<(&'static str, String)>, Failure> {
         let (scope, is_podman) = (context.scope, self.is_podman(context)?);
         let mut options = vec![match scope.optional_text(keys.user.as_ref())? {
             Some(user) => ("--user", user),
@@ -149,12 +164,12 @@ impl Container {
         if let Some(size) = scope.optional_text(keys.shm_size.as_ref())? {
             options.push(("--shm-size", size));
         }
-        let gpus = scope.optional_text(keys.gpus.as_ref())?.unwrap_or_default().replace("true", "all");
-        match gpus.as_str() {
-            "" | "false" => {}
-            _ if is_podman => options.push(("--device", format!("nvidia.com/gpu={gpus}"))),
-            _ => options.push(("--gpus", gpus)),
-        }
+        let gpus = match leased_gpus {
+            Some([]) => String::new(),
+            Some(uuids) => format!("\"device={}\"", uuids.join(",")),
+            None => scope.optional_text(keys.gpus.as_ref())?.unwrap_or_default(),
+        };
+        options.extend(container_gpus::options(&gpus, is_podman));
         Ok(options)
     }
 
@@ -171,6 +186,24 @@ impl Container {
                 self.env.push((name.clone(), if name.ends_with("_LAUNCHER") { "ccache" } else { value }.to_owned()));
             }
         }
+        Ok(())
+    }
+
+    /// Puts links to the image's ccache before its compilers. ccache passes over such a link when it is the launcher.
+    pub(crate) fn wrap_compilers(&mut self, context: &Context) -> Result<(), Failure> {
+        let has_launcher =
+            |language: &str| self.env.iter().any(|(name, _)| *name == format!("CMAKE_{language}_COMPILER_LAUNCHER"));
+        if !has_launcher("C") {
+            context.say("the compilers are not wrapped: in a container that needs `compiler = \"ccache\"`, and ccache in the image");
+            return Ok(());
+        }
+        let nvcc = if has_launcher("CUDA") { "nvcc" } else { "" };
+        let script = format!(
+            "mkdir -p $0 && for name in {} {nvcc}; do ! command -v $name >&2 || ln -sf \"$(command -v ccache)\" $0/$name; done && echo \"$0:$PATH\"",
+            WRAPPED_COMPILERS.join(" ")
+        );
+        let path = self.query(context, ["exec", &self.name, "sh", "-c", &script, WRAPPERS_INSIDE])?;
+        self.env.push(("PATH".to_owned(), path));
         Ok(())
     }
 

@@ -1,11 +1,13 @@
 //! What a running step sees and returns: its context, its log, its container, and its report.
 
 mod container;
+mod container_gpus;
 mod context;
 mod log;
 mod meter;
 mod report;
 
+pub(crate) use container::WRAPPED_COMPILERS;
 pub use context::{Context, PreCommitAction};
 pub(crate) use log::{LOG_HEADER, Log};
 pub use meter::Meter;

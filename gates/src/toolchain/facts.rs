@@ -5,6 +5,7 @@ use std::io;
 use std::path::Path;
 
 use super::ci_ref::CiRef;
+use super::gpus;
 use super::jobs::affordable;
 use crate::config::Config;
 use crate::eval::{Facts, GitFacts};
@@ -31,6 +32,7 @@ pub fn facts(config: &Config, root: &Path, env: &Env, owner: &Owner) -> io::Resu
         jobs: if config.may_use("jobs") { jobs(config) } else { 1 },
         toolset: Default::default(),
         cell_toolsets: Default::default(),
+        gpus: if config.concerns_gpus() { gpus::pool(env, root, owner)? } else { Default::default() },
         dirs,
         date: date(env)?,
         ci,

@@ -222,6 +222,7 @@ impl Project {
         let path = std::iter::once(helper().parent().unwrap().to_owned()).chain(std::env::split_paths(&path));
         command.current_dir(if self.root.exists() { &self.root } else { &self.outside });
         command.env("PATH", std::env::join_paths(path).unwrap()).env("GATES_HOME", &self.home);
+        command.env("GATES_GPU_LEASES", self.outside.join("leases"));
         command
             .env("TEST_MARKS", self.outside.join("marks"))
             .env("TEST_PORT", self.meeting.port.to_string())

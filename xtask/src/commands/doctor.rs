@@ -107,11 +107,17 @@ fn tools(project: &Project, plan: &Plan, probe: &ToolProbe, diagnoses: &mut Diag
     if let Some(problem) = missing_container_engine(plan) {
         diagnoses.error("container", problem, "install Docker or Podman");
     }
-    let gpus = toolchain::gpus(plan.scope.env(), &facts.root, project.engine.owner());
+    let gpus = toolchain::describe_gpus(plan.scope.env(), &facts.root, project.engine.owner());
     for gpu in &gpus {
         diagnoses.fine("gpu", gpu);
     }
-    if gpus.is_empty() && plan.config.tools.get("cuda").is_some() {
+    if let Some(problem) = &facts.gpus.driver_problem {
+        diagnoses.warning(
+            "gpu",
+            format!("nvidia-smi says: {problem}"),
+            "repair the driver; after an update, restart the host",
+        );
+    } else if gpus.is_empty() && (plan.config.tools.get("cuda").is_some() || plan.config.concerns_gpus()) {
         diagnoses.fine("gpu", "none; compiling needs none");
     }
     Ok(())

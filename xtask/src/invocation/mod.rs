@@ -16,7 +16,7 @@ use gates::store::{InUse, InstallDir};
 use gates::toolchain::{self, HostCompilerVerdict, MissingTool, ProbeFor, ToolProbe};
 use hooks::Checked;
 
-use crate::error::{Error, missing_container_engine, require_tools};
+use crate::error::{Error, missing_container_engine, missing_gpus, require_tools};
 use crate::project::Project;
 use crate::target::{Target, TargetKind};
 
@@ -102,6 +102,12 @@ impl Invocation<'_> {
             return Ok(Attempt::Done(Conclusion::default()));
         }
         require_tools(tools.lacking(&plan).into_iter().filter(|tool| !tool.installs_itself()))?;
+        if let Some(problem) = missing_gpus(&plan) {
+            return Err(Error::Host(problem));
+        }
+        if let Some(problem) = &plan.scope.facts().gpus.driver_problem {
+            self.events().warn(format!("going on without a GPU, since nvidia-smi says: {problem}"));
+        }
 
         let cancel = &project.engine.owner().cancel;
         let _snapshot_in_use =
@@ -123,7 +129,7 @@ impl Invocation<'_> {
             HostCompilerVerdict::InDoubt(note) => self.events().info(note),
             HostCompilerVerdict::Refused(problem) => return Err(Error::Host(problem.to_string())),
         }
-        if let Some(problem) = missing_container_engine(&plan) {
+        if let Some(problem) = missing_container_engine(&plan).or_else(|| missing_gpus(&plan)) {
             return Err(Error::Host(problem));
         }
 

@@ -13,7 +13,7 @@ mod tables;
 mod terminal;
 mod text;
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
 use gates::events::{EventReceiver, Events, Timed};
@@ -167,4 +167,10 @@ pub fn from_clap(message: &clap::Error) -> u8 {
         }
         _ => message.exit_code() as u8,
     }
+}
+
+/// Returns the exit code, which is a shell's for a program that cannot be started.
+pub fn of_wrapper(error: &io::Error) -> u8 {
+    let _ = writeln!(io::stderr(), "xtask: {error}");
+    127
 }

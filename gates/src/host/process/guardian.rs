@@ -23,6 +23,8 @@ pub enum Watched {
     Processes(RunId),
     /// A run: its processes, and the cleanup that this file records.
     Journal(PathBuf),
+    /// A lock to share from now on, so that it is held until the guardian has finished.
+    SharedLock(PathBuf),
 }
 
 /// It starts only when it is first needed, so a run with nothing to do has none. Dropping it ends it.
@@ -71,10 +73,10 @@ impl Guardian {
         Ok(())
     }
 
-    /// In the guardian: waits until the process that started it has died, and returns what it was to watch.
-    pub(crate) fn wait_for_death() -> Vec<Watched> {
+    /// In the guardian: what it is to watch, as it is told. This ends when the process that started it has died.
+    pub(crate) fn instructions() -> impl Iterator<Item = Watched> {
         let lines = io::stdin().lock().lines().map_while(Result::ok);
-        lines.filter_map(|line| serde_json::from_str(&line).ok()).collect()
+        lines.filter_map(|line| serde_json::from_str(&line).ok())
     }
 
     /// In the guardian, before it opens anything: closes what the caller's caller leaked to it.

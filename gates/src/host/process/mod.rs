@@ -16,11 +16,20 @@ use std::path::{Path, PathBuf};
 pub use self::guardian::{GUARDIAN_COMMAND, Guardian, Watched};
 pub use self::id::{Exit, RunId};
 pub use self::output::OutputPipe;
-pub use self::owner::{Owner, Processes};
+pub use self::owner::{Owner, ProcessMarks, Processes};
 use super::cancel::{Stop, TICK};
 use super::env::Env;
 use super::files;
+pub(crate) use super::sys::process::{parent_name, this_program};
 use super::sys::{arguments, process as sys};
+pub(crate) use std::process::id as own_id;
+
+/// Gives this process's place to a program, with its streams, and with all its variables but PATH.
+pub(crate) fn become_program(program: &Path, args: &[OsString], path: &OsStr) -> io::Result<Exit> {
+    let mut command = std::process::Command::new(program);
+    arguments::pass(command.env("PATH", path), args);
+    sys::become_program(command)
+}
 
 /// A program, its arguments, a folder and an environment. Nothing here is parsed again.
 #[derive(Clone, Debug)]

@@ -43,6 +43,11 @@ impl Processes {
         self.next_tree.load(Ordering::Relaxed) > 1
     }
 
+    /// Stands for all that the run starts from now on.
+    pub(crate) fn started_from_now(&self) -> ProcessMarks {
+        ProcessMarks { run: self.run, first_tree: self.next_tree.load(Ordering::Relaxed) }
+    }
+
     fn new_tree(&self) -> io::Result<Arc<sys::ProcessTree>> {
         self.guardian.ensure_started()?;
         let tree = Arc::new(sys::ProcessTree::new(self.run, self.next_tree.fetch_add(1, Ordering::Relaxed))?);
@@ -84,6 +89,21 @@ impl Processes {
             alive = members.alive();
         }
         alive
+    }
+}
+
+/// Names some of a run's processes to another process, also one of another user, and after the run has died.
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct ProcessMarks {
+    run: RunId,
+    first_tree: u32,
+}
+
+impl ProcessMarks {
+    /// A container's processes have no mark, but its first one has the container's name for its last argument.
+    pub(crate) fn any_remains(&self, container: Option<&str>) -> bool {
+        sys::any_remains(self.run, self.first_tree, container)
     }
 }
 
@@ -150,11 +170,12 @@ impl Owner {
     }
 
     /// Asks the processes to end, and kills those that do not. A second caller waits for the first.
-    pub fn end(&self) {
+    /// Returns false if one would not go.
+    pub fn end(&self) -> bool {
         let mut state = lock(&self.state);
-        if let TreeState::Open(tree) = std::mem::replace(&mut *state, TreeState::Ended) {
-            self.processes.end(sys::Members::of(vec![tree.clone()], None), WAIT_FOR_A_STEP);
-            tree.forget_children();
-        }
+        let TreeState::Open(tree) = std::mem::replace(&mut *state, TreeState::Ended) else { return true };
+        let survivors = self.processes.end(sys::Members::of(vec![tree.clone()], None), WAIT_FOR_A_STEP);
+        tree.forget_children();
+        survivors.is_empty()
     }
 }

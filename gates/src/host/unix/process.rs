@@ -48,6 +48,11 @@ fn mark_of(pid: i32) -> Option<u64> {
     // prlimit refuses a program that is setgid, as ssh-agent is. The user may still end that one, and only
     // such a process is worth reading a file for.
     rustix::process::test_kill_process(Pid::from_raw(pid)?).ok()?;
+    listed_mark_of(pid)
+}
+
+/// Any user can read this file.
+fn listed_mark_of(pid: i32) -> Option<u64> {
     let limits = std::fs::read_to_string(format!("/proc/{pid}/limits")).ok()?;
     let line = limits.lines().find_map(|line| line.strip_prefix("Max file locks"))?;
     line.split_whitespace().next()?.parse().ok()
@@ -247,6 +252,31 @@ impl Members {
         self.scan();
         self.send(Signal::CONT);
     }
+}
+
+/// Whether any user's process lives that has one of a run's marks from `first_tree` on, or this last argument.
+pub fn any_remains(run: RunId, first_tree: u32, last_argument: Option<&str>) -> bool {
+    let is_marked = |mark: u64| run_of(mark) == Some(run) && mark % (1 << STEP_BITS) >= u64::from(first_tree);
+    let has_argument = |pid: i32, argument: &str| {
+        std::fs::read(format!("/proc/{pid}/cmdline"))
+            .is_ok_and(|line| line.ends_with(format!("\0{argument}\0").as_bytes()))
+    };
+    let belongs = |&pid: &i32| {
+        listed_mark_of(pid).is_some_and(is_marked) || last_argument.is_some_and(|last| has_argument(pid, last))
+    };
+    // A daemon that forks and exits during one scan shows in the next.
+    (0..2).any(|_| other_pids().into_iter().filter(belongs).any(|pid| stat_of(pid).is_some()))
+}
+
+/// The name of the program that started this one.
+pub fn parent_name() -> Option<String> {
+    let name = std::fs::read_to_string(format!("/proc/{}/comm", std::os::unix::process::parent_id())).ok()?;
+    Some(name.trim_end().to_owned())
+}
+
+/// Returns only if the program cannot be started.
+pub fn become_program(mut command: Command) -> io::Result<Exit> {
+    Err(command.exec())
 }
 
 pub fn this_program() -> io::Result<PathBuf> {

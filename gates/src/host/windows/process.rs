@@ -16,7 +16,8 @@ use windows_sys::Win32::System::Console::{
 };
 use windows_sys::Win32::System::Diagnostics::Debug::{GetErrorMode, SEM_FAILCRITICALERRORS, SetErrorMode};
 use windows_sys::Win32::System::Diagnostics::ToolHelp::{
-    CreateToolhelp32Snapshot, TH32CS_SNAPTHREAD, THREADENTRY32, Thread32First, Thread32Next,
+    CreateToolhelp32Snapshot, PROCESSENTRY32W, Process32FirstW, Process32NextW, TH32CS_SNAPPROCESS, TH32CS_SNAPTHREAD,
+    THREADENTRY32, Thread32First, Thread32Next,
 };
 use windows_sys::Win32::System::JobObjects::{
     AssignProcessToJobObject, CreateJobObjectW, JOB_OBJECT_LIMIT_BREAKAWAY_OK, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE,
@@ -219,6 +220,36 @@ impl Members {
 
     /// Windows has no Ctrl-Z.
     pub fn suspend_with_runner(self) {}
+}
+
+/// The processes of a dead run went with its handles.
+pub fn any_remains(_: RunId, _: u32, _: Option<&str>) -> bool {
+    false
+}
+
+/// The name of the program that started this one, without `.exe`.
+pub fn parent_name() -> Option<String> {
+    // SAFETY: plain values in, a new handle out.
+    let snapshot = owned(unsafe { CreateToolhelp32Snapshot(TH32CS_SNAPPROCESS, 0) }).ok()?;
+    let mut entry = PROCESSENTRY32W { dwSize: size_of::<PROCESSENTRY32W>() as u32, ..Default::default() };
+    let mut all = Vec::new();
+    // SAFETY: the handle is open, and `entry` states its own size.
+    unsafe {
+        let mut more = Process32FirstW(snapshot.as_raw_handle(), &mut entry);
+        while more != 0 {
+            all.push(entry);
+            more = Process32NextW(snapshot.as_raw_handle(), &mut entry);
+        }
+    }
+    let with_id = |id: u32| all.iter().find(|entry| entry.th32ProcessID == id);
+    let parent = with_id(with_id(std::process::id())?.th32ParentProcessID)?;
+    let name = String::from_utf16_lossy(parent.szExeFile.split(|&unit| unit == 0).next()?).to_lowercase();
+    Some(name.trim_end_matches(".exe").to_owned())
+}
+
+/// Windows cannot replace a process, so this one waits.
+pub fn become_program(mut command: Command) -> io::Result<Exit> {
+    command.status().map(exit_of)
 }
 
 pub fn this_program() -> io::Result<PathBuf> {

@@ -2,7 +2,9 @@
 //!
 //! A runner that ends in order ends its guardian first.
 
+use std::fs::File;
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,7 +20,21 @@ pub fn guard() -> io::Result<()> {
     Guardian::close_inherited_files();
     // `pkill xtask` reaches both processes, and must not take away the one that finishes the job.
     signals::set_handler(|_| {})?;
-    let all_watched = Guardian::wait_for_death();
+    let (mut all_watched, mut locks) = (Vec::new(), Vec::new());
+    for watched in Guardian::instructions() {
+        match watched {
+            Watched::SharedLock(path) => {
+                // The runner removes the file of a lock that it is done with.
+                locks.retain(|(path, _): &(PathBuf, File)| path.exists());
+                if let Ok(file) = File::open(&path)
+                    && file.lock_shared().is_ok()
+                {
+                    locks.push((path, file));
+                }
+            }
+            other => all_watched.push(other),
+        }
+    }
 
     let supervision = Supervision::default();
     // Nobody reads the events, and a full queue would hold output up.
@@ -32,6 +48,7 @@ pub fn guard() -> io::Result<()> {
     let mut result = Ok(());
     for watched in all_watched.into_iter().rev() {
         match watched {
+            Watched::SharedLock(_) => {}
             Watched::Processes(id) => drop(Processes::new(id, Arc::default()).end_all()),
             Watched::Journal(path) => {
                 let Some(home) = Home::of_journal(&path) else { continue };

@@ -14,7 +14,7 @@ use super::attempt::Mode;
 use super::cause;
 use super::state::Run;
 use super::steps::StepRunner;
-use crate::config::GateId;
+use crate::config::{GateId, VISIBLE_DEVICES};
 use crate::eval::{EvalError, FalseCondition, Phase, Scope, Status};
 use crate::events::{Cause, Outcome, StepKind};
 use crate::plan::Job;
@@ -57,6 +57,9 @@ pub(super) fn register(run: &Run, scope: &Scope, index: usize, job: &Job) -> io:
     let mut variables = BTreeMap::new();
     for name in used.iter().filter_map(|name| name.strip_prefix("env.")?.split('.').next()).chain(["PATH"]) {
         variables.insert(name.to_owned(), scope.env().text(name).unwrap_or_default().to_owned());
+    }
+    if scope.environment.leased_gpus.is_some() {
+        variables.insert(VISIBLE_DEVICES.to_owned(), scope.env().text(VISIBLE_DEVICES).unwrap_or_default().to_owned());
     }
     run.journal.register_steps(scope, index, &job.label, variables).map_err(|error| {
         io::Error::other(format!("the cleanup of {} cannot be journalled: {}", job.label, run.home.unusable(error)))

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::journal::{Journal, PendingCleanup};
 use super::record::{self, CleanupId, Parsed, Record, SavedConfig};
-use crate::config::{Config, GateId};
+use crate::config::{Config, GateId, VISIBLE_DEVICES};
 use crate::eval::{self, Capture, Captures, Container, Scope, Status};
 use crate::events::Work;
 use crate::host::env::Env;
@@ -291,6 +291,9 @@ impl Leftovers {
         let mut scope = run.scope_from(&Scope::new(config.clone(), saved.facts.clone(), saved.params.clone(), &env));
         scope.values.cell = config.cells.iter().find(|cell| Some(&cell.slug) == label.cell.as_ref()).cloned();
         scope.values.captures = Arc::new(self.captures.clone());
+        if let (Some(_), Some(leased)) = (&config.gate(id).gpus, cleanup.variables.get(VISIBLE_DEVICES)) {
+            scope = scope.with_gpus(&Vec::from_iter(leased.split(',').map(str::to_owned)));
+        }
         run.events.add_secrets(&cache::all_secrets(&scope));
         if config.gate(id).container.is_some() {
             // Steps that were written for the container never run on the host.

@@ -1,0 +1,173 @@
+//! Leasing GPUs, among all runs and users of the host.
+
+mod claim;
+mod queue;
+
+use std::io;
+use std::time::Duration;
+
+use self::claim::{Claim, Turn, VERSION};
+use self::queue::{ClaimFiles, FOLDER_VARIABLE, Queue};
+use super::state::Run;
+use crate::config::GpuCount;
+use crate::eval::Scope;
+use crate::host::cancel::CancelToken;
+use crate::host::files;
+use crate::host::process::{Owner, Watched, own_id};
+use crate::plan::Label;
+use crate::step::Failure;
+
+/// Lists the leases whose steps led to this process.
+const LEASES_VARIABLE: &str = "GATES_GPU_CLAIMS";
+const PAUSE: Duration = Duration::from_millis(100);
+
+/// Some GPUs, until it is dropped. Then what its steps have left running is ended, since that may still use them.
+#[derive(Default)]
+pub(super) struct Lease {
+    uuids: Vec<String>,
+    /// With the claim's id. A lease of no GPU, or of a part of its gate's, has none.
+    claim: Option<(String, ClaimFiles)>,
+    steps_with_leftovers: Vec<Owner>,
+}
+
+/// Who wants the GPUs.
+pub(super) struct Applicant<'a> {
+    pub run: &'a Run,
+    pub label: &'a Label,
+    pub container: Option<&'a str>,
+    pub cancel: &'a CancelToken,
+}
+
+impl Lease {
+    /// Waits for the GPUs. Inside a gate's lease, it takes the first of those.
+    pub fn take(applicant: Applicant, scope: &Scope, wanted: GpuCount) -> Result<Lease, Failure> {
+        let (of_gate, of_host) = (&scope.environment.leased_gpus, &scope.facts().gpus);
+        let pool = of_gate.clone().unwrap_or_else(|| of_host.uuids());
+        let Some(count) = wanted.out_of(pool.len()) else {
+            let shortage = if of_gate.is_some() { format!("its gate has {}", pool.len()) } else { of_host.shortage() };
+            return Err(Failure::CannotStart(format!("this needs {wanted}, and {shortage}")));
+        };
+        let mut lease = Lease::default();
+        if count == 0 || of_gate.is_some() {
+            lease.uuids = pool[..count].to_vec();
+            return Ok(lease);
+        }
+        let queued = lease.wait_in_queue(&applicant, scope, applicant.claim(scope, pool, count));
+        applicant.cancel.check()?;
+        queued.map_err(|error| {
+            Failure::CannotStart(format!(
+                "cannot lease a GPU: {error}; {FOLDER_VARIABLE} names the folder that all users share"
+            ))
+        })?;
+        Ok(lease)
+    }
+
+    fn wait_in_queue(&mut self, applicant: &Applicant, scope: &Scope, mut claim: Claim) -> io::Result<()> {
+        let Applicant { run, label, cancel, .. } = applicant;
+        let queue = Queue::open(scope.env())?;
+        let files = queue.lock(cancel)?.join(&mut claim)?;
+        let lock_path = files.lock_path.clone();
+        self.claim = Some((claim.id.clone(), files));
+        let mut last_said = String::new();
+        loop {
+            let locked = queue.lock(cancel)?;
+            let mut others = locked.living_claims()?;
+            others.retain(|other| other.id != claim.id);
+            match claim.turn(&others) {
+                Turn::Take(uuids) => {
+                    claim.granted = uuids;
+                    claim.processes = run.processes.started_from_now();
+                    locked.write(&claim)?;
+                    break;
+                }
+                Turn::WaitFor(ahead) => {
+                    let message = format!("{label} waits for {}: {}", GpuCount::Exactly(claim.count), describe(&ahead));
+                    if message != last_said {
+                        run.events.info(&message);
+                        last_said = message;
+                    }
+                }
+            }
+            drop(locked);
+            cancel.sleep(PAUSE)?;
+        }
+        self.uuids = claim.granted;
+        run.guardian.add(Watched::SharedLock(lock_path));
+        run.guardian.ensure_started()
+    }
+
+    /// `scope`, in which programs see just these GPUs.
+    pub fn applied_to(&self, scope: &Scope) -> Scope {
+        let mut scope = scope.with_gpus(&self.uuids);
+        if let Some((id, _)) = &self.claim {
+            let all = [enclosing_leases(&scope), vec![id.clone()]].concat();
+            scope.environment.variables.set(LEASES_VARIABLE, all.join(","));
+        }
+        scope
+    }
+
+    /// Whether others wait for the GPUs when this ends.
+    pub fn is_claim(&self) -> bool {
+        self.claim.is_some()
+    }
+
+    pub fn answer_for(&mut self, step: &Owner) {
+        if step.has_processes() {
+            self.steps_with_leftovers.push(step.clone());
+        }
+    }
+
+    /// For work that could not be ended: the GPUs are then free only once that has gone.
+    pub fn abandon(&mut self) {
+        if let Some((_, files)) = self.claim.take() {
+            files.disown();
+        }
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let mut has_ended_all = true;
+        for step in &self.steps_with_leftovers {
+            has_ended_all &= step.end();
+        }
+        if !has_ended_all {
+            self.abandon();
+        }
+        if let Some((_, files)) = &self.claim {
+            files.remove();
+        }
+    }
+}
+
+impl Applicant<'_> {
+    fn claim(&self, scope: &Scope, pool: Vec<String>, count: usize) -> Claim {
+        let user = ["USER", "USERNAME", "LOGNAME"].iter().find_map(|name| scope.env().text(name));
+        let whose = user.map(|user| format!("{user}'s ")).unwrap_or_default();
+        Claim {
+            version: VERSION,
+            id: String::new(),
+            holder: format!("{whose}{} in {} (process {})", self.label, files::slashed(scope.root()), own_id()),
+            pool,
+            count,
+            granted: Vec::new(),
+            enclosing: enclosing_leases(scope),
+            processes: self.run.processes.started_from_now(),
+            container: self.container.map(str::to_owned),
+        }
+    }
+}
+
+fn enclosing_leases(scope: &Scope) -> Vec<String> {
+    scope.env().text(LEASES_VARIABLE).into_iter().flat_map(|listed| listed.split(',')).map(str::to_owned).collect()
+}
+
+fn describe(ahead: &[&Claim]) -> String {
+    let (waiting, holding): (Vec<&Claim>, Vec<&Claim>) = ahead.iter().partition(|claim| claim.granted.is_empty());
+    let mut parts =
+        Vec::from_iter(holding.iter().map(|claim| format!("{} holds {}", claim.holder, claim.granted.len())));
+    if let Some(first) = waiting.first() {
+        parts.push(format!("{} is next", first.holder));
+    }
+    parts.join(", ")
+}

@@ -1,0 +1,245 @@
+//! GPU leases, with a stand-in for nvidia-smi that lists two GPUs. No test here uses a real one.
+
+use crate::config::refused;
+#[cfg(unix)]
+use crate::support::system;
+use crate::support::{Project, Running, finish, gate_of};
+use crate::tools::{first_on_path, on_path};
+
+const TWO_GPUS: &str = "0, GPU-a, 9.0\n1, GPU-b, 8.6\n";
+const SHOW: &str = "helper env CUDA_VISIBLE_DEVICES";
+
+pub fn with_two_gpus(project: Project) -> Project {
+    project.fake_tool("bin/nvidia-smi", TWO_GPUS);
+    project.write("../GPU-a", "").write("../GPU-b", "");
+    let bin = project.outside.join("bin");
+    first_on_path(project, &[bin])
+}
+
+/// Another checkout and state folder on the same host.
+fn beside(first: &Project, config: &str) -> Project {
+    with_two_gpus(Project::new(config)).env("GATES_GPU_LEASES", first.outside.join("leases"))
+}
+
+fn holding(gpus: &str) -> String {
+    format!("{}gpus = {gpus}", gate_of(&format!("'{SHOW} + hold work'")))
+}
+
+fn waiting(project: &Project, notice: &str) -> Running {
+    let mut running = project.start("gate");
+    running.wait_for_notice(notice);
+    running
+}
+
+#[test]
+fn facts_and_leases_follow_the_callers_variable() {
+    let steps = format!(
+        "'echo {{{{ gpu.count }}}} {{{{ gpu.archs }}}}', {{ run = '{SHOW}', gpus = 'all' }}, {{ run = '{SHOW}', gpus = 0 }},
+        {{ run = 'echo {{{{ env.CUDA_VISIBLE_DEVICES }}}}', gpus = 1 }}"
+    );
+    let project = with_two_gpus(Project::new(&format!("{}when = 'gpu.found'", gate_of(&steps))));
+    assert_eq!(project.output(), "2 86 90\nCUDA_VISIBLE_DEVICES=GPU-a,GPU-b\nCUDA_VISIBLE_DEVICES=-1\nGPU-a\n");
+    let project = project.env("CUDA_VISIBLE_DEVICES", "1");
+    assert_eq!(project.output(), "1 86\nCUDA_VISIBLE_DEVICES=GPU-b\nCUDA_VISIBLE_DEVICES=-1\nGPU-b\n");
+    let project = project.env("CUDA_VISIBLE_DEVICES", "-1");
+    project.run("gate").passes().says("skipped  `gpu.found` is false");
+    assert_eq!(std::fs::read_dir(project.outside.join("leases")).unwrap().count(), 1);
+}
+
+#[test]
+fn a_gates_lease_covers_its_cleanup_and_outranks_env() {
+    let steps = format!("'{SHOW}', {{ run = '{SHOW}', gpus = 1 }}");
+    let config = format!("env.CUDA_VISIBLE_DEVICES = '7'\n{}gpus = 2\ncleanup = ['{SHOW}']", gate_of(&steps));
+    let output = with_two_gpus(Project::new(&config)).output().replace("CUDA_VISIBLE_DEVICES=", "");
+    assert_eq!(output, "GPU-a,GPU-b\nGPU-a\nGPU-a,GPU-b\n");
+    refused(&gate_of("{ run = 'x', gpus = 1, env.CUDA_VISIBLE_DEVICES = '' }"), "`gpus` decides CUDA_VISIBLE_DEVICES");
+    refused(&format!("{}cleanup = [{{ run = 'x', gpus = 1 }}]", gate_of("")), "cleanup cannot wait for a GPU");
+    refused(&format!("{}gpus = 'two'", gate_of("")), "a number of GPUs");
+}
+
+#[test]
+fn too_few_gpus_stop_the_run_before_any_step() {
+    let project = with_two_gpus(Project::with_steps("'echo ran', { run = 'true', gpus = 3 }"));
+    project.run("gate").exits(3).says("g needs 3 GPUs, and this host has 2").never_says("ran");
+    project.config(&gate_of("{ run = 'false', gpus = 3, when = 'gpu.count >= 3' }")).run("gate").passes();
+    on_path(Project::new(&holding("'all'")), &[]).run("gate").exits(3).says("this host has none");
+
+    crate::git_hooks::executable(&project, "../broken/nvidia-smi", "#!/bin/sh\necho 'version mismatch'; exit 18\n");
+    if cfg!(unix) {
+        let project = on_path(project, &["broken"]);
+        project.run("gate").passes().says("warning: going on without a GPU, since nvidia-smi says: version mismatch");
+    }
+}
+
+#[test]
+fn a_result_does_not_stand_for_another_kind_of_gpu() {
+    let project = with_two_gpus(Project::new(&format!("{}sources = 'a'", gate_of("{ run = 'true', gpus = 1 }"))));
+    project.write("a", "").settle();
+    let outcomes = [TWO_GPUS, TWO_GPUS, "0, GPU-a, 12.0\n1, GPU-b, 8.6\n"].map(|gpus| {
+        project.fake_tool("bin/nvidia-smi", gpus);
+        project.run("gate --format json").passes().outcomes().remove(0)
+    });
+    assert_eq!(outcomes, ["g passed", "g cached", "g passed"]);
+}
+
+#[test]
+fn runs_are_served_in_their_order_and_a_dead_waiter_holds_up_nobody() {
+    let first = with_two_gpus(Project::new(&holding("1"))).env("USER", "ada");
+    let [large, killed, small] = ["2", "2", "1"].map(|gpus| beside(&first, &holding(gpus)));
+    let first_run = first.start("gate");
+    let first_work = first.held("work");
+    let large_run = waiting(&large, "g waits for 2 GPUs: ada's g in ");
+    let mut killed_run = waiting(&killed, "is next");
+    // A GPU is free, but the large one was first.
+    let small_run = waiting(&small, "is next");
+    killed_run.child.kill().unwrap();
+    first_work.release();
+    let large_work = large.held("work");
+    assert!(small.all_held().is_empty());
+    large_work.release();
+    small.held("work").release();
+    for (run, gpus) in [(first_run, "GPU-a\n"), (large_run, "GPU-a,GPU-b\n"), (small_run, "GPU-a\n")] {
+        run.finish().passes().says(gpus);
+    }
+}
+
+#[test]
+fn a_wait_ends_with_the_gates_timeout_or_a_cancel() {
+    let first = with_two_gpus(Project::new(&holding("2")));
+    let (run, work) = (first.start("gate"), first.held("work"));
+    let config = format!("{}cleanup = ['echo cleaned']\ntimeout = ", gate_of("{ run = 'true', gpus = 1 }"));
+    beside(&first, &format!("{config}'200ms'")).run("gate").exits(1).says("the gate's timeout").says("cleaned\n");
+    #[cfg(unix)]
+    {
+        let second = beside(&first, &format!("{config}'1h'"));
+        let cancelled = waiting(&second, "waits for 1 GPU");
+        system::signal(cancelled.pid() as i32, libc::SIGINT);
+        cancelled.finish().exits(130).says("cleaned\n");
+    }
+    work.release();
+    run.finish().passes();
+}
+
+#[test]
+fn what_a_lease_leaves_running_is_ended_and_an_inner_run_takes_from_it() {
+    let steps = "{ run = 'helper leave daemon server', gpus = 2 }, 'helper hold between', { run = '$TEST_XTASK gate inner', gpus = 2 }";
+    let inner = format!("[[gate]]\nname = 'inner'\ndefault = false\nneeds = []\ngpus = 1\nsteps = ['{SHOW}']");
+    let project = with_two_gpus(Project::new(&(gate_of(steps) + &inner)));
+    let run = project.start("gate");
+    let between = project.held("between");
+    project.held("server").assert_ends();
+    between.release();
+    run.finish().passes().says("CUDA_VISIBLE_DEVICES=GPU-a\n");
+}
+
+#[test]
+fn after_a_kill_the_lease_lasts_through_the_guardians_cleanup() {
+    let first =
+        with_two_gpus(Project::new(&format!("{}\ncleanup = ['helper use-gpus cleanup + hold cleanup']", holding("2"))));
+    let (mut run, _work) = (first.start("gate"), first.held("work"));
+    run.child.kill().unwrap();
+    let cleanup = first.held("cleanup");
+    let second = beside(&first, &holding("1"));
+    let second_run = waiting(&second, "holds 2");
+    cleanup.release();
+    second.held("work").release();
+    second_run.finish().passes();
+    first.wait_for_guardians();
+}
+
+#[cfg(unix)]
+#[test]
+fn with_the_guardian_killed_too_the_lease_lasts_as_long_as_its_processes() {
+    let first = with_two_gpus(Project::new(&holding("2")));
+    let (mut run, work) = (first.start("gate"), first.held("work"));
+    assert!(system::kill_guardian(&run));
+    run.child.kill().unwrap();
+    run.child.wait().unwrap();
+    let second = beside(&first, &holding("1"));
+    let second_run = waiting(&second, "holds 2");
+    work.release();
+    second.held("work").release();
+    second_run.finish().passes();
+}
+
+#[cfg(unix)]
+#[test]
+#[ignore = "needs root, to run as several users"]
+fn twenty_runs_of_several_users_with_random_kills_never_share_a_gpu() {
+    use std::os::unix::process::CommandExt;
+
+    use crate::support::{Dice, helper, wait_until};
+
+    let (mut host, mut dice) = (with_two_gpus(Project::empty()), Dice(1));
+    // The build folder may be closed to other users.
+    host.use_copy_of_xtask("xtask");
+    finish(host.tool("cp").arg(helper()).arg("../worker")).passes();
+    for number in 0..20 {
+        let work = format!("run = '../../worker detach deaf + use-gpus {number} + sleep 150'");
+        let gpus = dice.pick(&["1", "1", "2"]);
+        let gate = [
+            format!("{}gpus = {gpus}", gate_of(&format!("{{ {work} }}"))),
+            gate_of(&format!("{{ {work}, gpus = {gpus} }}")),
+        ];
+        host.write(&format!("{number}/.config/gates.toml"), format!("version = 1\n{}", gate[number % 2]));
+    }
+    finish(host.write("../marks", "").tool("chmod").args(["-R", "a+rwX,+t"]).arg(&host.outside)).passes();
+    let mut runs = Vec::from_iter((0..20).map(|number| {
+        let mut command = host.tool("sh");
+        command.args(["-c", "umask 077; exec ../../xtask gate"]).current_dir(host.path(&number.to_string()));
+        command.env("GATES_HOME", host.path(&format!("{number}/state"))).uid(61_000 + number % 4).gid(61_000);
+        Running::start(&mut command)
+    }));
+
+    let users =
+        || Vec::from_iter(host.marks().iter().filter_map(|mark| mark.strip_prefix("uses ")?.parse::<usize>().ok()));
+    let mut killed = Vec::new();
+    for round in 1..=8 {
+        wait_until("another run has its GPUs", || users().len() >= round);
+        let victim = if round % 4 == 0 { dice.below(20) } else { *users().last().unwrap() };
+        if dice.below(2) == 0 {
+            system::kill_guardian(&runs[victim]);
+        }
+        runs[victim].child.kill().unwrap();
+        killed.push(victim);
+    }
+    for (number, run) in runs.into_iter().enumerate() {
+        let outcome = run.finish();
+        assert!(
+            killed.contains(&number) || (outcome.code == Some(0) && users().contains(&number)),
+            "{}",
+            outcome.all()
+        );
+    }
+    assert_eq!(host.marks().iter().find(|mark| mark.starts_with("shared")), None);
+}
+
+#[test]
+fn gates_side_by_side_share_the_jobs_and_a_cached_one_takes_none() {
+    let gate = |name: &str| {
+        format!(
+            "[[gate]]\nname = '{name}'\nneeds = []\nsources = '{name}'\nsteps = ['helper mark {{{{ jobs }}}} + hold work']\n"
+        )
+    };
+    let project = Project::new(&["a", "b", "c"].map(gate).concat());
+    project.write("a", "").write("b", "").write("c", "").settle();
+    let run = project.start("gate -j 8");
+    let all = [(); 3].map(|()| project.held("work"));
+    let mut shares = project.take_marks();
+    shares.sort();
+    assert_eq!(shares, ["2", "3", "3"]);
+    for work in all {
+        work.release();
+    }
+    run.finish().passes();
+
+    let run = project.write("b", "changed").start("gate -j 8");
+    project.held("work").release();
+    run.finish().passes();
+    assert_eq!(project.take_marks(), ["8"]);
+
+    let step = "helper mark start {{ jobs }} + sleep 50 + mark end";
+    let gate = |name: &str| format!("[[gate]]\nname = '{name}'\nneeds = []\nsteps = ['{step}']\n");
+    finish(&mut project.config(&format!("jobs = 1\n{}", ["a", "b"].map(gate).concat())).command("gate")).passes();
+    assert_eq!(project.marks(), ["start 1", "end", "start 1", "end"]);
+}
