@@ -4,8 +4,8 @@ project(engine LANGUAGES CXX CUDA)
 find_package(tinymath CONFIG REQUIRED)
 
 # The package is one flat folder, so each binary looks for its libraries beside itself.
-set(CMAKE_BUILD_RPATH "$ORIGIN")
-set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(CMAKE_INSTALL_RPATH "$ORIGIN")
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 set(CMAKE_WINDOWS_EXPORT_ALL_SYMBOLS ON)
 
 add_library(engine SHARED src/engine.cpp src/scale.cu)

@@ -3,29 +3,46 @@
 use crate::support::server::Minio;
 use crate::support::{Project, finish, provided};
 
-fn outcomes(states: [&str; 5]) -> Vec<String> {
-    let gates = ["pre-commit", "build-deps", "build", "pre-package", "package", "[cleanup]"];
-    gates.iter().zip(states.iter().chain(&["passed"])).map(|(gate, state)| format!("{gate} {state}")).collect()
+/// For the five gates that need no GPU, in each of some cells.
+fn outcomes(cells: usize, states: [&str; 5]) -> Vec<String> {
+    let gates = ["pre-commit", "build-deps", "build", "pre-package", "package"];
+    let mut in_cell = Vec::from_iter(gates.iter().zip(states).map(|(gate, state)| format!("{gate} {state}")));
+    in_cell = vec![in_cell; cells].concat();
+    in_cell.extend(vec!["gpu-test skipped".to_owned(); cells]);
+    in_cell.push("[cleanup] passed".to_owned());
+    in_cell
 }
 
 #[test]
-#[ignore = "needs micromamba, Python and their package indexes"]
-fn the_cuda_example_installs_its_own_tools_and_passes_all_five_gates() {
+#[ignore = "needs micromamba, Python, their package indexes and nvcc 13.0"]
+fn the_cuda_example_installs_its_own_tools_and_builds_each_cell_with_its_own_nvcc() {
     let path = std::env::var_os("PATH").unwrap();
     let bare = std::env::split_paths(&path)
         .filter(|folder| !["cmake", "ninja", "nvcc"].iter().any(|tool| folder.join(tool).exists()));
     let project = Project::example("cuda").env("PATH", std::env::join_paths(bare).unwrap());
-    let outcome =
-        project.run("gate --format json -p tag=1.0 -p archs=86-real").passes().says("installing from conda-forge");
-    assert_eq!(outcome.outcomes(), outcomes(["passed"; 5]));
-    finish(project.tool("sha256sum").args(["-c", "engine-1.0-linux.tar.gz.sha256"]).current_dir(project.path("dist")))
+    let project = project.env("CUDACXX", provided("NVCC_13")).env("CUDA_VISIBLE_DEVICES", "-1");
+    let outcome = project.run("gate --format json -p tag=1.0 -p archs=86-real").passes();
+    let outcome = outcome
+        .says("conda-forge: cuda-nvcc-impl=12.4")
+        .says("is NVIDIA 12.4.")
+        .says("is NVIDIA 13.0.")
+        .never_says("run path");
+    assert_eq!(outcome.outcomes(), outcomes(2, ["passed"; 5]));
+    assert_eq!(
+        Vec::from_iter(outcome.events("audit").iter().map(|audit| audit["machine-code"].to_string())),
+        ["[\"86\"]"; 2]
+    );
+    let package = "engine-1.0-cuda12.4-linux.tar.gz";
+    finish(project.tool("sha256sum").args(["-c", &format!("{package}.sha256")]).current_dir(project.path("dist")))
         .passes();
-    finish(project.tool("tar").args(["-tzf", "dist/engine-1.0-linux.tar.gz"])).passes().says("engine/libengine.so\n");
     assert!(!project.has("build/third-party"));
     let elsewhere = Project::empty();
-    finish(elsewhere.tool("tar").arg("-xzf").arg(project.path("dist/engine-1.0-linux.tar.gz"))).passes();
+    finish(elsewhere.tool("tar").arg("-xzf").arg(project.path("dist").join(package))).passes();
     let again = project.run("gate --format json -p tag=1.0 -p archs=86-real").passes().never_says("installing");
-    assert_eq!(again.outcomes(), outcomes(["passed", "cached", "cached", "cached", "cached"]));
+    assert_eq!(again.outcomes(), outcomes(2, ["passed", "cached", "cached", "cached", "cached"]));
+    // A stand-in for nvidia-smi gives no GPU, and the test must notice.
+    let project = crate::gpus::with_two_gpus(project).env("CUDA_VISIBLE_DEVICES", "0");
+    project.run("gate gpu-test --only --cell 13.0").exits(1).says("2 4 6 on the CPU");
     // With the build tree and the toolkit gone.
     drop(project);
     finish(&mut elsewhere.tool(elsewhere.path("engine/engine-check"))).passes().says("2 4 6 on the");
@@ -39,6 +56,7 @@ fn a_second_checkout_restores_the_dependencies_from_s3_and_builds_on_them() {
         let project = minio
             .keys(Project::example("cuda"))
             .env("CUDACXX", provided("NVCC_12"))
+            .env("CUDA_VISIBLE_DEVICES", "-1")
             .env("GATES_PARAM_ARCHS", "86-real");
         project
             .env("CACHE_BUCKET", "cache")
@@ -48,9 +66,9 @@ fn a_second_checkout_restores_the_dependencies_from_s3_and_builds_on_them() {
     };
     let first = checkout();
     first.commit();
-    first.run("gate build-deps").passes().never_says("installing");
-    let outcome = checkout().run("gate --format json").passes().says("restored from the remote store");
-    assert_eq!(outcome.outcomes(), outcomes(["passed", "cached", "passed", "passed", "passed"]));
+    first.run("gate build-deps --cell 12.4").passes().never_says("installing");
+    let outcome = checkout().run("gate --format json --cell 12.4").passes().says("restored from the remote store");
+    assert_eq!(outcome.outcomes(), outcomes(1, ["passed", "cached", "passed", "passed", "passed"]));
 }
 
 #[cfg(unix)]

@@ -26,8 +26,10 @@ jobs:
       fail-fast: true
       matrix:
         include:
-          - {"cell":"all","os":"linux","runner":"ubuntu-latest"}
-          - {"cell":"all","os":"windows","runner":"windows-latest"}
+          - {"cell":"12.4","os":"linux","runner":"ubuntu-latest"}
+          - {"cell":"12.4","os":"windows","runner":"windows-latest"}
+          - {"cell":"13.0","os":"linux","runner":"ubuntu-latest"}
+          - {"cell":"13.0","os":"windows","runner":"windows-latest"}
     timeout-minutes: 1830
     env:
       GATES_PARAM_TAG: ${{ inputs.tag }}
@@ -35,6 +37,7 @@ jobs:
       GATES_VAR_AWS_REGION: ${{ vars.AWS_REGION }}
       GATES_VAR_CACHE_BUCKET: ${{ vars.CACHE_BUCKET }}
       GATES_VAR_CACHE_ENDPOINT: ${{ vars.CACHE_ENDPOINT }}
+      CELL: ${{ matrix.cell }}
     steps:
       - uses: actions/checkout@v7
         with:
@@ -50,11 +53,15 @@ jobs:
         with:
           path: ${{ steps.state.outputs.tools }}
           key: tools/gates.${{ matrix.cell }}.${{ matrix.os }}/${{ runner.arch }}/${{ steps.state.outputs.tools-key }}
-      - run: xtask setup --install-only pre-commit build-deps build pre-package package
+      - if: runner.os == 'Linux'
+        run: xtask setup --install-only pre-commit build-deps build gpu-test pre-package package --cell "${CELL}"
+      - if: runner.os == 'Windows'
+        shell: powershell
+        run: xtask setup --install-only pre-commit build-deps build gpu-test pre-package package --cell "${env:CELL}"
       - name: Run the gates
         id: gate
         if: runner.os == 'Linux'
-        run: exec xtask gate
+        run: exec xtask gate --cell "${CELL}"
         env:
           GATES_SECRET_AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
           GATES_SECRET_AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
@@ -64,7 +71,7 @@ jobs:
         id: gate-windows
         if: runner.os == 'Windows'
         shell: powershell
-        run: xtask gate
+        run: xtask gate --cell "${env:CELL}"
         env:
           GATES_SECRET_AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
           GATES_SECRET_AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
