@@ -5,11 +5,11 @@ use std::process::Command;
 
 use crate::measure::{Work, time};
 use crate::support::server::Minio;
-use crate::support::{Dice, Project, gate_of, provided};
+use crate::support::{Dice, Project, finish, gate_of, provided};
 
 type Case = fn(&Work);
 
-pub const ALL: [(&str, Case); 11] = [
+pub const ALL: [(&str, Case); 12] = [
     ("steps", steps),
     ("output", output),
     ("hooks", hooks),
@@ -21,6 +21,7 @@ pub const ALL: [(&str, Case); 11] = [
     ("s3", s3),
     ("cuda", cuda),
     ("cmake", cmake),
+    ("audit", audit),
 ];
 
 fn words(project: &Project, line: &str) -> Command {
@@ -334,7 +335,7 @@ all:
 \tcmake --build build/third-party --target install
 \tcmake -S . -B build/main -DCMAKE_PREFIX_PATH='$(CURDIR)/build/deps' -DCMAKE_CUDA_ARCHITECTURES='80-real;86-real;89-real'
 \tcmake --build build/main
-\tctest --test-dir build/main
+\tLD_LIBRARY_PATH='$(CURDIR)/build/deps/lib' ctest --test-dir build/main
 \trm -rf build/stage && mkdir -p build/stage/engine dist
 \tcp -r build/main/libengine.so build/main/engine-check build/deps/lib/libtinymath.so include build/stage/engine
 \ttar czf dist/engine.tar.gz -C build/stage engine && sha256sum dist/engine.tar.gz >dist/engine.tar.gz.sha256
@@ -391,8 +392,19 @@ fn cuda(work: &Work) {
     work.compare(
         "examples/cuda, cold",
         name,
-        || cold(&ours, ours.command("gate")),
+        || cold(&ours, ours.command("gate --cell 12.4")),
         || cold(&peer, words(&peer, "make")),
     );
-    work.compare("examples/cuda, warm", name, || ours.command("gate"), || words(&peer, "make"));
+    work.compare("examples/cuda, warm", name, || ours.command("gate --cell 12.4"), || words(&peer, "make"));
+}
+
+fn audit(work: &Work) {
+    let project = Project::with_steps("{ audit = { from = 'libcurand.so.10', archs = ['80-real', '90-real'] } }");
+    finish(project.tool("unzip").args(["-qj", &provided("CURAND_WHEEL"), "*/libcurand.so.10"])).passes();
+    let list = || {
+        let mut command = project.tool(provided("CUOBJDUMP"));
+        command.args(["-lelf", "-lptx", "libcurand.so.10"]);
+        command
+    };
+    work.compare("An audit of libcurand", "`cuobjdump -lelf -lptx`", || project.command("gate"), list);
 }
