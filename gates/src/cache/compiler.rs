@@ -56,7 +56,7 @@ impl CompilerCache {
         let Some(key) = scope.config.cache.compiler.as_ref().and_then(|key| scope.on_this_system(key)) else {
             return Ok(None);
         };
-        let with_program = |kind: CacheKind| match scope.toolset().tools.get(kind.name()) {
+        let with_program = |kind: CacheKind| match scope.found_tools().tools.get(kind.name()) {
             Some(tool) => (kind, Some(tool.program.clone())),
             None => (kind, scope.env().which(kind.name(), scope.root())),
         };

@@ -51,7 +51,7 @@ impl Fingerprint {
 
     /// Of the versions of `[tools]`, if this run has asked them all.
     pub fn versions(&self, scope: &Scope) -> Option<String> {
-        let has_asked_all = scope.toolset().tools.values().all(|tool| tool.version.is_some());
+        let has_asked_all = scope.found_tools().tools.values().all(|tool| tool.version.is_some());
         has_asked_all.then(|| self.digest_of(|input| matches!(input, Input::ToolVersion(_))))
     }
 

@@ -42,11 +42,11 @@ pub(super) fn problem(
     launcher: &Path,
     variables: &[(String, String)],
 ) -> Result<Option<String>, Failure> {
-    let (cells, toolsets) = (&context.scope.config.cells, &context.scope.facts().cell_toolsets);
-    if toolsets.is_empty() {
+    let (cells, of_cells) = (&context.scope.config.cells, &context.scope.facts().tools_of_cells);
+    if of_cells.is_empty() {
         return problem_in(context, &context.scope.in_cell(cells.first()), launcher, variables);
     }
-    for cell in cells.iter().filter(|cell| toolsets.contains_key(&cell.slug)) {
+    for cell in cells.iter().filter(|cell| of_cells.contains_key(&cell.slug)) {
         if let Some(problem) = problem_in(context, &context.scope.in_cell(Some(cell)), launcher, variables)? {
             return Ok(Some(problem));
         }
@@ -64,7 +64,7 @@ fn problem_in(
     let on_host = config.gates.iter().filter(|gate| gate.container.is_none());
     let gates: Vec<_> = on_host.filter(|gate| config.tools_of(gate).any(|tool| tool == "cuda")).collect();
     let scope = gates.first().and_then(|gate| cell.inside(gate).ok());
-    let (Some(scope), Some(cuda)) = (scope, cell.toolset().tools.get("cuda")) else { return Ok(None) };
+    let (Some(scope), Some(cuda)) = (scope, cell.found_tools().tools.get("cuda")) else { return Ok(None) };
     let steps = gates.iter().flat_map(|gate| &gate.steps);
     let mut flags =
         flags(&architectures(&scope, &steps.map(|step| scope.describe(step).command + " ").collect::<String>()));

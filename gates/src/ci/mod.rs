@@ -109,8 +109,8 @@ fn facts_of_any_runner() -> Facts {
         ci: true,
         event: String::new(),
         git: Default::default(),
-        toolset: Default::default(),
-        cell_toolsets: Default::default(),
+        found_tools: Default::default(),
+        tools_of_cells: Default::default(),
         gpus: Default::default(),
         dirs: Default::default(),
     }

@@ -15,7 +15,7 @@ impl Scope {
         let mut scope = self.clone();
         scope.environment.granted = gate.secrets.iter().map(|name| name.value.clone()).collect();
         let variables = &mut scope.environment.variables;
-        for tool in self.config.tools_of(gate).filter_map(|name| self.toolset().tools.get(name)) {
+        for tool in self.config.tools_of(gate).filter_map(|name| self.found_tools().tools.get(name)) {
             let added = variables.prepend_path(tool.path.clone());
             added.map_err(|error| Problem::new(&(0..0), error.to_string(), "move the tool"))?;
             for (name, value) in &tool.env {

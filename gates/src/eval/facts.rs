@@ -19,12 +19,12 @@ pub struct Facts {
     pub ci: bool,
     pub event: String,
     pub git: GitFacts,
-    /// Outside the cells, and in all of them unless they have their own. Read it through `Scope::toolset`.
+    /// Outside the cells, and in all of them unless they have their own. Read it through `Scope::found_tools`.
     #[serde(flatten)]
-    pub toolset: Toolset,
+    pub found_tools: FoundTools,
     /// By the cells' slugs, where `[tools]` depends on the matrix.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub cell_toolsets: BTreeMap<String, Toolset>,
+    pub tools_of_cells: BTreeMap<String, FoundTools>,
     #[serde(default)]
     pub gpus: GpuPool,
     /// `cache.dirs`: each variable and its folder.
@@ -32,7 +32,7 @@ pub struct Facts {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Toolset {
+pub struct FoundTools {
     pub cuda: Cuda,
     /// The tools that were found, by their names in the config.
     pub tools: BTreeMap<String, ToolFacts>,

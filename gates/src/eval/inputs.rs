@@ -157,7 +157,7 @@ impl Scope {
             inputs.add(Input::Name(format!("env.{LIBRARY_PATH}")), &names::variable_in_key(self, LIBRARY_PATH));
         }
         for name in config.tools_of(gate) {
-            if let Some(tool) = self.toolset().tools.get(name) {
+            if let Some(tool) = self.found_tools().tools.get(name) {
                 inputs.add(Input::ToolVersion(name.to_owned()), tool.version.as_deref().unwrap_or_default());
             }
         }

@@ -21,7 +21,7 @@ mod tests;
 pub use check::load_config;
 pub use error::EvalError;
 pub use expand::Argument;
-pub use facts::{Container, Cuda, Facts, GitFacts, Gpu, GpuPool, ToolFacts, Toolset};
+pub use facts::{Container, Cuda, Facts, FoundTools, GitFacts, Gpu, GpuPool, ToolFacts};
 pub use inputs::{COMPILER_VARIABLES, Input, Inputs};
 pub use params::param_variable;
 pub use read::FalseCondition;

@@ -270,7 +270,7 @@ fn git_sha(query: &Query) -> Found {
 }
 
 fn cuda(query: &Query) -> Found {
-    match (&query.scope.toolset().cuda, query.key) {
+    match (&query.scope.found_tools().cuda, query.key) {
         (Cuda::Unknown, _) => query.not_known_yet(),
         (toolkit, "found") => found(matches!(toolkit, Cuda::Found { .. })),
         (Cuda::Absent, _) => {
@@ -285,7 +285,7 @@ fn cuda(query: &Query) -> Found {
 
 /// Where the toolkit lies differs between machines, and changes no result.
 fn toolkit_version(query: &Query, _: &Gate) -> Option<String> {
-    Some(query.scope.toolset().tools.get("cuda").and_then(|cuda| cuda.version.clone()).unwrap_or_default())
+    Some(query.scope.found_tools().tools.get("cuda").and_then(|cuda| cuda.version.clone()).unwrap_or_default())
 }
 
 fn cell(query: &Query) -> Found {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use minijinja::Value;
 use serde::{Deserialize, Serialize};
 
-use super::facts::{Container, Facts, Toolset};
+use super::facts::{Container, Facts, FoundTools};
 use crate::config::{Cell, Config};
 use crate::host::env::Env;
 use crate::host::files;
@@ -157,9 +157,9 @@ impl Scope {
     }
 
     /// The tools of this scope's cell.
-    pub fn toolset(&self) -> &Toolset {
-        let own = self.values.cell.as_ref().and_then(|cell| self.facts().cell_toolsets.get(&cell.slug));
-        own.unwrap_or(&self.facts().toolset)
+    pub fn found_tools(&self) -> &FoundTools {
+        let own = self.values.cell.as_ref().and_then(|cell| self.facts().tools_of_cells.get(&cell.slug));
+        own.unwrap_or(&self.facts().found_tools)
     }
 
     pub fn root(&self) -> &Path {

@@ -22,8 +22,8 @@ pub fn facts() -> Facts {
         ci: false,
         event: "local".to_owned(),
         git: Default::default(),
-        toolset: Default::default(),
-        cell_toolsets: Default::default(),
+        found_tools: Default::default(),
+        tools_of_cells: Default::default(),
         gpus: Default::default(),
         dirs: Default::default(),
     }

@@ -86,7 +86,7 @@ fn every_name_that_counts_changes_the_inputs_with_its_value() {
                 facts.git = GitFacts { sha: Some(text.into()), branch: text.into(), tag: text.into() };
                 let toolkit =
                     ToolFacts { version: Some(text.into()), program: "nvcc".into(), path: vec![], env: vec![] };
-                facts.toolset.tools.insert("cuda".to_owned(), toolkit);
+                facts.found_tools.tools.insert("cuda".to_owned(), toolkit);
             });
             scope.values.captures = Arc::new([("c".to_owned(), text.to_owned().into())].into());
             let cell = scope.config.cells[usize::from(changed)].clone();

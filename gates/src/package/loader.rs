@@ -30,7 +30,7 @@ impl LibraryNames {
 
 /// Why a binary would not start.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fault {
+pub enum LoadError {
     Missing(String),
     /// The package has the library at `path`, where the loader does not look.
     OutOfReach {
@@ -47,24 +47,24 @@ pub enum Fault {
     ForeignLoader(String),
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for LoadError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Fault::Missing(name) => write!(f, "will not find {name}: it is not in the package"),
-            Fault::OutOfReach { name, path } if name.to_lowercase().ends_with(".dll") => {
+            LoadError::Missing(name) => write!(f, "will not find {name}: it is not in the package"),
+            LoadError::OutOfReach { name, path } if name.to_lowercase().ends_with(".dll") => {
                 write!(f, "will not find {name}: {path} is not beside the program")
             }
-            Fault::OutOfReach { name, path } => write!(
+            LoadError::OutOfReach { name, path } => write!(
                 f,
                 "will not find {name}: its run path does not lead from $ORIGIN to {path} \
                  (in CMake, set CMAKE_INSTALL_RPATH or CMAKE_BUILD_RPATH)"
             ),
-            Fault::Unusable(path) => {
+            LoadError::Unusable(path) => {
                 write!(f, "cannot load {path}: it leads nowhere, or is no library for this processor")
             }
-            Fault::LacksVersion { path, version } => write!(f, "needs {version}, and {path} is too old to have it"),
-            Fault::NotExecutable => f.write_str("will not start: it is not executable"),
-            Fault::ForeignLoader(path) => write!(f, "will not start: it names the loader {path}, which users lack"),
+            LoadError::LacksVersion { path, version } => write!(f, "needs {version}, and {path} is too old to have it"),
+            LoadError::NotExecutable => f.write_str("will not start: it is not executable"),
+            LoadError::ForeignLoader(path) => write!(f, "will not start: it names the loader {path}, which users lack"),
         }
     }
 }
@@ -72,9 +72,9 @@ impl fmt::Display for Fault {
 #[derive(Default)]
 pub struct Loading<'a> {
     /// Each with the path of the binary that has it.
-    pub faults: BTreeSet<(&'a str, Fault)>,
-    /// As `faults`, for DLLs that are loaded only when they are first called.
-    pub delayed_faults: BTreeSet<(&'a str, Fault)>,
+    pub errors: BTreeSet<(&'a str, LoadError)>,
+    /// As `errors`, for DLLs that are loaded only when they are first called.
+    pub delayed_errors: BTreeSet<(&'a str, LoadError)>,
     /// The libraries that the user's machine must have.
     pub outside: BTreeSet<&'a str>,
     /// The symbol versions that those must have, each with a binary that needs it.
@@ -174,13 +174,13 @@ impl<'a> Loader<'a, '_> {
 
     fn check_program(&mut self, path: &'a str, binary: &Binary) {
         if self.package.files[path].mode.is_some_and(|mode| mode & 0o100 == 0) {
-            self.loading.faults.insert((path, Fault::NotExecutable));
+            self.loading.errors.insert((path, LoadError::NotExecutable));
         }
         if let Some(loader) = &binary.interpreter
             && !["/lib", "/lib64", "/usr/lib", "/usr/lib64"].contains(&split_path(loader).0)
             && !self.users_bring.contains(split_path(loader).1)
         {
-            self.loading.faults.insert((path, Fault::ForeignLoader(loader.clone())));
+            self.loading.errors.insert((path, LoadError::ForeignLoader(loader.clone())));
         }
     }
 
@@ -189,12 +189,12 @@ impl<'a> Loader<'a, '_> {
         let defined = self.package.files[path].binary.as_ref().map_or(&[][..], |binary| &binary.defined_versions);
         // Of a library without any versions, the loader only warns.
         if !defined.is_empty() && !defined.contains(&needed.version) {
-            let fault = Fault::LacksVersion { path: path.to_owned(), version: needed.version.clone() };
-            self.loading.faults.insert((user, fault));
+            let error = LoadError::LacksVersion { path: path.to_owned(), version: needed.version.clone() };
+            self.loading.errors.insert((user, error));
         }
     }
 
-    /// `None` if the library is not the package's. That is noted, as a need of the machine or as a fault.
+    /// `None` if the library is not the package's. That is noted, as a need of the machine or as a error.
     fn load(&mut self, user: &Loaded<'a>, name: &'a str) -> Option<Loaded<'a>> {
         let Binary { format, machine, rpath, runpath, .. } = user.binary;
         let mut inherited = folders_from_origin(rpath, &user.origin);
@@ -205,9 +205,9 @@ impl<'a> Loader<'a, '_> {
         let namesakes =
             Vec::from_iter(self.by_name.get(&name.to_lowercase()).into_iter().flatten().copied().filter(is_named));
 
-        let mut fault = match namesakes.first() {
-            Some(path) => Fault::OutOfReach { name: name.to_owned(), path: (*path).to_owned() },
-            None => Fault::Missing(name.to_owned()),
+        let mut error = match namesakes.first() {
+            Some(path) => LoadError::OutOfReach { name: name.to_owned(), path: (*path).to_owned() },
+            None => LoadError::Missing(name.to_owned()),
         };
         for origin in folders.iter().filter_map(|folder| self.package.resolve(folder)) {
             let Some(found) = namesakes.iter().find(|path| split_path(path).0 == origin) else { continue };
@@ -216,7 +216,7 @@ impl<'a> Loader<'a, '_> {
                 Some((path, binary)) if binary.machine == *machine && binary.kind != BinaryKind::NeverLoaded => {
                     return Some(Loaded { path, binary, origin, inherited });
                 }
-                _ => fault = Fault::Unusable((*found).to_owned()),
+                _ => error = LoadError::Unusable((*found).to_owned()),
             }
         }
         self.loading.outside.insert(name);
@@ -224,8 +224,8 @@ impl<'a> Loader<'a, '_> {
             return None;
         }
         let is_delayed = !user.binary.needs.iter().any(|need| need == name);
-        let faults = if is_delayed { &mut self.loading.delayed_faults } else { &mut self.loading.faults };
-        faults.insert((user.path, fault));
+        let errors = if is_delayed { &mut self.loading.delayed_errors } else { &mut self.loading.errors };
+        errors.insert((user.path, error));
         None
     }
 

@@ -9,7 +9,7 @@ pub mod system;
 use std::collections::BTreeMap;
 
 pub use self::fatbin::DeviceCode;
-pub use self::loader::{Fault, LibraryNames, Loading};
+pub use self::loader::{LibraryNames, LoadError, Loading};
 use crate::host::binary::Binary;
 
 /// As many as Linux follows.

@@ -10,7 +10,7 @@ use super::caches::Caches;
 use super::cause;
 use super::cleanup::journal::PendingCleanup;
 use super::cleanup::{self, CleanupOutcome};
-use super::gpus::{Applicant, Lease};
+use super::gpus::{Lease, LeaseRequest};
 use super::job_shares::JobShare;
 use super::report::GateReport;
 use super::state::Run;
@@ -303,9 +303,9 @@ impl<'a> GateRun<'a> {
         let mut outside = caches.with_compiler_cache(&self.scope);
         if let Some(count) = outside.before_gate(gate)?.gpu_count(gate.gpus.as_ref())? {
             let name = container.as_ref().map(|container| container.name.as_str());
-            let applicant =
-                Applicant { run: self.run, label: &self.job.label, container: name, cancel: &self.run.cancel };
-            outside = self.steps.gate_lease.insert(Lease::take(applicant, &outside, count)?).applied_to(&outside);
+            let request =
+                LeaseRequest { run: self.run, label: &self.job.label, container: name, cancel: &self.run.cancel };
+            outside = self.steps.gate_lease.insert(Lease::take(request, &outside, count)?).applied_to(&outside);
         }
         artifacts::ask_inner_runs(self.run, self.index, &mut outside.environment.variables);
         let (Some(mut container), Some(keys)) = (container, &gate.container) else {

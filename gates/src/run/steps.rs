@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::attempt::{Attempt, AttemptResult, Mode, Timeout};
-use super::gpus::{Applicant, Lease};
+use super::gpus::{Lease, LeaseRequest};
 use super::state::Run;
 use super::{cause, logs};
 use crate::actions;
@@ -250,8 +250,8 @@ impl<'a> StepRunner<'a> {
         };
         let (cancel, timeout) = self.mode.token(self.run, None);
         let container = scope.environment.container.as_ref().map(|container| container.name.as_str());
-        let applicant = Applicant { run: self.run, label: &self.label, container, cancel: &cancel };
-        match Lease::take(applicant, scope, count) {
+        let request = LeaseRequest { run: self.run, label: &self.label, container, cancel: &cancel };
+        match Lease::take(request, scope, count) {
             Ok(lease) => Ok(Some(lease)),
             Err(failure) => Err(Cause {
                 phase,
@@ -316,9 +316,9 @@ impl<'a> StepRunner<'a> {
         let (captures_output, own_container) = (step.capture.is_some(), container.as_ref());
         let attempt = Attempt { run: self.run, id, scope, log: self.log(), cancel, captures_output, own_container };
         let container_may_be_down = self.last_attempt_failed || self.mode.is_cleanup();
-        let own_lease = own_lease.filter(|lease| lease.is_claim());
+        let own_lease = own_lease.filter(|lease| lease.holds_host_gpus());
         let ends_a_lease = own_lease.is_some();
-        let lease = own_lease.or(self.gate_lease.as_mut().filter(|lease| lease.is_claim()));
+        let lease = own_lease.or(self.gate_lease.as_mut().filter(|lease| lease.holds_host_gpus()));
         let ended = attempt.perform(|context| {
             if container_may_be_down && let Some(container) = &scope.environment.container {
                 container.revive(context)?;
@@ -328,7 +328,7 @@ impl<'a> StepRunner<'a> {
             env.prepend_path(wrappers.as_ref().map(|wrappers| wrappers.folder.clone()))?;
             let result = actions::perform(&Context { env, ..*context }, &step.action, self.pre_commit);
             if let Some(lease) = lease {
-                lease.answer_for(context.owner);
+                lease.track_leftovers(context.owner);
             }
             let report = result?;
             if ends_a_lease && let Some(container) = &scope.environment.container {

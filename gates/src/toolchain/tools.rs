@@ -13,7 +13,7 @@ use super::source::{Candidate, ToolSource};
 use super::version::Versions;
 use super::wanted::Wanted;
 use crate::config::{Cell, Tool};
-use crate::eval::{Cuda, EvalError, Facts, Scope, ToolFacts, Toolset};
+use crate::eval::{Cuda, EvalError, Facts, FoundTools, Scope, ToolFacts};
 use crate::host::process::Owner;
 use crate::host::{Os, files, hash};
 use crate::plan::{Job, Plan};
@@ -77,12 +77,12 @@ impl ToolProbe {
                 };
             }
         }
-        probe.facts.toolset = probe.toolset_of(&plan.scope, &shared)?;
+        probe.facts.found_tools = probe.tools_in(&plan.scope, &shared)?;
         if config.tools.keys().chain(["cuda"]).any(|name| config.tool_differs_by_cell(name)) {
             for (cell, own) in cells {
                 let scope = plan.scope.with_facts(|facts| *facts = probe.facts.clone()).in_cell(Some(cell));
-                let toolset = probe.toolset_of(&scope, &own)?;
-                probe.facts.cell_toolsets.insert(cell.slug.clone(), toolset);
+                let found_tools = probe.tools_in(&scope, &own)?;
+                probe.facts.tools_of_cells.insert(cell.slug.clone(), found_tools);
             }
         }
         if purpose.may_write() {
@@ -92,8 +92,8 @@ impl ToolProbe {
     }
 
     /// The scope's tools, with those of `names` added. In a cell these are the ones that differ from the others'.
-    fn toolset_of(&mut self, scope: &Scope, names: &BTreeSet<&str>) -> Result<Toolset, EvalError> {
-        let (config, mut toolset) = (&scope.config, scope.toolset().clone());
+    fn tools_in(&mut self, scope: &Scope, names: &BTreeSet<&str>) -> Result<FoundTools, EvalError> {
+        let (config, mut found_tools) = (&scope.config, scope.found_tools().clone());
         let belongs_here = |name: &str| match scope.values.cell {
             Some(_) => config.tool_differs_by_cell(name),
             None => !config.tool_needs_cell(name),
@@ -103,10 +103,10 @@ impl ToolProbe {
         // First, since the others' conditions may ask about it.
         if belongs_here("cuda") && (names.contains("cuda") || config.may_use("cuda") || chooses_msvc) {
             let already_missing = self.missing.len();
-            self.look_for(scope, "cuda", config.tools.get("cuda").unwrap_or(&Tool::default()), &mut toolset)?;
+            self.look_for(scope, "cuda", config.tools.get("cuda").unwrap_or(&Tool::default()), &mut found_tools)?;
             let will_be_installed =
                 names.contains("cuda") && self.missing[already_missing..].iter().any(MissingTool::installs_itself);
-            toolset.cuda = match toolset.tools.get("cuda") {
+            found_tools.cuda = match found_tools.tools.get("cuda") {
                 Some(nvcc) => cuda::found(nvcc),
                 None if will_be_installed => Cuda::Unknown,
                 None => Cuda::Absent,
@@ -115,21 +115,27 @@ impl ToolProbe {
         for (name, tool) in config.tools.iter() {
             if name != "cuda" && names.contains(name) && belongs_here(name) {
                 let so_far = scope.with_facts(|facts| {
-                    facts.toolset = toolset.clone();
-                    facts.cell_toolsets.clear();
+                    facts.found_tools = found_tools.clone();
+                    facts.tools_of_cells.clear();
                 });
-                self.look_for(&so_far, name, tool, &mut toolset)?;
+                self.look_for(&so_far, name, tool, &mut found_tools)?;
             }
         }
-        Ok(toolset)
+        Ok(found_tools)
     }
 
-    /// Adds the tool to the toolset or to the missing ones, unless it is not needed on this host.
-    fn look_for(&mut self, scope: &Scope, name: &str, tool: &Tool, toolset: &mut Toolset) -> Result<(), EvalError> {
-        toolset.tools.remove(name);
+    /// Adds the tool to the found or to the missing ones, unless it is not needed on this host.
+    fn look_for(
+        &mut self,
+        scope: &Scope,
+        name: &str,
+        tool: &Tool,
+        found_tools: &mut FoundTools,
+    ) -> Result<(), EvalError> {
+        found_tools.tools.remove(name);
         let Some(wanted) = Wanted::of(scope, name, tool, &self.home)? else { return Ok(()) };
         let is_installed = wanted.source.as_ref().is_some_and(|source| self.open_installed(source));
-        let found = match (name, &toolset.cuda) {
+        let found = match (name, &found_tools.cuda) {
             ("msvc", Cuda::Found { root, .. }) if scope.config.tools.get("cuda").is_some() => {
                 msvc::find(&wanted.range, Some(root.as_ref()), &wanted.env, &wanted.dir, &self.owner)
             }
@@ -137,7 +143,7 @@ impl ToolProbe {
             _ => self.first_in_range(&wanted, wanted.candidates(is_installed)),
         };
         match found {
-            Ok(found) => drop(toolset.tools.insert(name.to_owned(), found)),
+            Ok(found) => drop(found_tools.tools.insert(name.to_owned(), found)),
             Err(unfit) => self.missing.push(wanted.into_missing(&unfit, is_installed)),
         }
         Ok(())

@@ -91,7 +91,9 @@ fn host(project: &Project, plan: &Plan, diagnoses: &mut Diagnoses) -> Result<(),
 
 fn tools(project: &Project, plan: &Plan, probe: &ToolProbe, diagnoses: &mut Diagnoses) -> Result<(), Error> {
     let facts = plan.scope.facts();
-    for (name, tool) in facts.cell_toolsets.values().chain([&facts.toolset]).flat_map(|toolset| &toolset.tools) {
+    for (name, tool) in
+        facts.tools_of_cells.values().chain([&facts.found_tools]).flat_map(|found_tools| &found_tools.tools)
+    {
         let version = tool.version.as_deref().unwrap_or("of no known version");
         diagnoses.fine(name, format!("{version} at {}", files::slashed(&tool.program)));
     }

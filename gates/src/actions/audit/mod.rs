@@ -11,7 +11,7 @@ use crate::config::{parse_architectures, parse_size, parse_version_number};
 use crate::eval::Scope;
 use crate::events::{Event, FileSize, Requirements};
 use crate::host::bytes;
-use crate::package::{Fault, LibraryNames, Loading, Package};
+use crate::package::{LibraryNames, LoadError, Loading, Package};
 use crate::step::{Context, Failure};
 
 const LARGEST_FILES_SHOWN: usize = 10;
@@ -119,12 +119,12 @@ fn check_loading(package: &Package, loading: &Loading, findings: &mut Findings) 
     if package.binaries().next().is_none() && !package.is_wheel {
         findings.errors.push("it holds no program and no library; an archive inside is not opened".to_owned());
     }
-    for (path, fault) in &loading.faults {
-        let fix = if let Fault::Missing(_) = fault { "; `bundle` it, or name it in `allow-missing`" } else { "" };
-        findings.errors.push(format!("{path} {fault}{fix}"));
+    for (path, error) in &loading.errors {
+        let fix = if let LoadError::Missing(_) = error { "; `bundle` it, or name it in `allow-missing`" } else { "" };
+        findings.errors.push(format!("{path} {error}{fix}"));
     }
-    for (path, fault) in &loading.delayed_faults {
-        findings.warnings.push(format!("when it first calls that DLL, {path} {fault}"));
+    for (path, error) in &loading.delayed_errors {
+        findings.warnings.push(format!("when it first calls that DLL, {path} {error}"));
     }
     findings.warnings.extend(loading.too_new_for_this_machine(package));
 }

@@ -10,7 +10,7 @@ use self::bundler::Bundler;
 use self::search::Search;
 use crate::config::{Bundle, Templated};
 use crate::host::{files, letter_case};
-use crate::package::{Fault, LibraryNames, Loading, Package};
+use crate::package::{LibraryNames, LoadError, Loading, Package};
 use crate::step::{Context, Failure};
 
 pub(super) fn run(context: &Context, bundle: &Bundle) -> Result<(), Failure> {
@@ -50,10 +50,10 @@ fn folder_for_libraries(context: &Context, into: Option<&Templated>, dir: &Path)
 fn warn_of_what_will_not_start(context: &Context, dir: &Path, excluded: &LibraryNames) -> Result<(), Failure> {
     let package = Package::read(dir, context.scratch.path(), context.cancel())?;
     let loading = Loading::of(&package, excluded);
-    for (path, fault) in loading.faults.iter().chain(&loading.delayed_faults) {
+    for (path, error) in loading.errors.iter().chain(&loading.delayed_errors) {
         // What is missing by now is an error of its own, or a part of this Windows.
-        if !matches!(fault, Fault::Missing(_)) {
-            context.events.warn(format!("once unpacked, {path} {fault}"));
+        if !matches!(error, LoadError::Missing(_)) {
+            context.events.warn(format!("once unpacked, {path} {error}"));
         }
     }
     for line in loading.too_new_for_this_machine(&package) {

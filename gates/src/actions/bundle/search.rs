@@ -47,7 +47,7 @@ impl<'a> Search<'a> {
         let absolute = |folder: &Path| files::normalize(&scope.dir().join(folder));
         let named = scope.optional_texts(bundle.search.as_ref())?.iter().map(|name| absolute(name.as_ref())).collect();
         let library_path = context.env.folders("LD_LIBRARY_PATH").iter().map(|folder| absolute(folder)).collect();
-        let root = match &scope.toolset().cuda {
+        let root = match &scope.found_tools().cuda {
             Cuda::Found { root, .. } => Some(root.as_str()),
             _ => context.env.text("CUDA_PATH").or(context.env.text("CUDA_HOME")),
         };

@@ -31,7 +31,7 @@ pub(super) struct Lease {
 }
 
 /// Who wants the GPUs.
-pub(super) struct Applicant<'a> {
+pub(super) struct LeaseRequest<'a> {
     pub run: &'a Run,
     pub label: &'a Label,
     pub container: Option<&'a str>,
@@ -40,7 +40,7 @@ pub(super) struct Applicant<'a> {
 
 impl Lease {
     /// Waits for the GPUs. Inside a gate's lease, it takes the first of those.
-    pub fn take(applicant: Applicant, scope: &Scope, wanted: GpuCount) -> Result<Lease, Failure> {
+    pub fn take(request: LeaseRequest, scope: &Scope, wanted: GpuCount) -> Result<Lease, Failure> {
         let (of_gate, of_host) = (&scope.environment.leased_gpus, &scope.facts().gpus);
         let pool = of_gate.clone().unwrap_or_else(|| of_host.uuids());
         let Some(count) = wanted.out_of(pool.len()) else {
@@ -52,8 +52,8 @@ impl Lease {
             lease.uuids = pool[..count].to_vec();
             return Ok(lease);
         }
-        let queued = lease.wait_in_queue(&applicant, scope, applicant.claim(scope, pool, count));
-        applicant.cancel.check()?;
+        let queued = lease.wait_in_queue(&request, scope, request.claim(scope, pool, count));
+        request.cancel.check()?;
         queued.map_err(|error| {
             Failure::CannotStart(format!(
                 "cannot lease a GPU: {error}; {FOLDER_VARIABLE} names the folder that all users share"
@@ -62,8 +62,8 @@ impl Lease {
         Ok(lease)
     }
 
-    fn wait_in_queue(&mut self, applicant: &Applicant, scope: &Scope, mut claim: Claim) -> io::Result<()> {
-        let Applicant { run, label, cancel, .. } = applicant;
+    fn wait_in_queue(&mut self, request: &LeaseRequest, scope: &Scope, mut claim: Claim) -> io::Result<()> {
+        let LeaseRequest { run, label, cancel, .. } = request;
         let queue = Queue::open(scope.env())?;
         let files = queue.lock(cancel)?.join(&mut claim)?;
         let lock_path = files.lock_path.clone();
@@ -107,11 +107,11 @@ impl Lease {
     }
 
     /// Whether others wait for the GPUs when this ends.
-    pub fn is_claim(&self) -> bool {
+    pub fn holds_host_gpus(&self) -> bool {
         self.claim.is_some()
     }
 
-    pub fn answer_for(&mut self, step: &Owner) {
+    pub fn track_leftovers(&mut self, step: &Owner) {
         if step.has_processes() {
             self.steps_with_leftovers.push(step.clone());
         }
@@ -140,7 +140,7 @@ impl Drop for Lease {
     }
 }
 
-impl Applicant<'_> {
+impl LeaseRequest<'_> {
     fn claim(&self, scope: &Scope, pool: Vec<String>, count: usize) -> Claim {
         let user = ["USER", "USERNAME", "LOGNAME"].iter().find_map(|name| scope.env().text(name));
         let whose = user.map(|user| format!("{user}'s ")).unwrap_or_default();

@@ -123,7 +123,7 @@ impl Judge<'_> {
     /// A cell is refused only if no call of it would work. Most of its commands never call nvcc at all.
     fn verdict_on(&mut self, scope: &Scope, calls: Vec<Option<Call>>) -> HostCompilerVerdict {
         let (Some(cuda), Some(mut calls)) =
-            (scope.toolset().tools.get("cuda"), calls.into_iter().collect::<Option<Vec<_>>>())
+            (scope.found_tools().tools.get("cuda"), calls.into_iter().collect::<Option<Vec<_>>>())
         else {
             return HostCompilerVerdict::Accepted;
         };
