@@ -71,9 +71,13 @@ fn a_package_passes_exactly_when_the_real_loader_starts_it() {
             format!("{inner}; {app} -Wl,--disable-new-dtags,-rpath,\"$PWD/stage/lib\""),
             Some("has the absolute run path"),
         ),
+        (format!("lib stage/lib/libouter.so 0 -Wl,-soname,'$ORIGIN/../lib/libouter.so'; {app}"), None),
+        (format!("lib stage/lib/libouter.so 0; {app} -Wl,-rpath,'$ORIGIN/../none/../lib'"), Some("its run path")),
+        ("lib libutil.so 0; app stage/bin/app libutil.so".to_owned(), Some("will not find libutil.so")),
         (format!("{whole}; rm stage/lib/libinner.so"), Some("libinner.so: it is not in the package")),
         (format!("{whole}; mv stage/lib/libinner.so .; ln -s ../../libinner.so stage/lib"), Some("it leads nowhere")),
-        (format!("{whole}; : > stage/lib/libinner.so"), Some("is no library for this processor")),
+        (format!("{whole}; : > stage/lib/libinner.so"), Some("libinner.so: it is damaged: it is empty")),
+        (format!("{whole}; echo text > stage/lib/libinner.so"), Some("is no library for this processor")),
         (format!("{whole}; chmod -x stage/bin/app"), Some("it is not executable")),
         (format!("{whole} -Wl,--dynamic-linker,/opt/none/ld.so"), Some("it names the loader /opt/none/ld.so")),
         (format!("{}; {app} -Wl,-rpath,'$ORIGIN/../lib'; {}", versioned("V2"), versioned("V1")), Some("needs V2, and")),
@@ -122,5 +126,8 @@ mv lib/Inner.dll stage/INNER.DLL";
     audit(&project, "from = 'stage'").exits(1).says("bin/outer.dll will not find Inner.dll: INNER.DLL is not beside");
     let steps = "{ bundle = { dir = 'stage' } }, { audit = { from = 'stage' } }";
     project.config(&gate_of(steps)).run("gate").passes().never_says("warning");
+    assert!(!project.path("stage/bin/Inner.dll").is_symlink());
+    finish(project.tool("ln").args(["-sf", "../INNER.DLL", "stage/bin/Inner.dll"])).passes();
+    audit(&project, "from = 'stage'").exits(1).says("it is a link, which Windows will not unpack");
     crate::fuzz::audit_survives_damage_to(&std::fs::read(project.path("stage/bin/outer.dll")).unwrap(), 0..1024);
 }

@@ -187,3 +187,25 @@ app stage/app new/libgcc_s.so.1 -Wl,-rpath,'$ORIGIN'"#;
     project.run("gate").passes().never_says("warning");
     assert_eq!(exit_code_elsewhere(&project, "app"), Some(3));
 }
+
+#[test]
+fn the_package_is_what_a_fresh_clone_would_make() {
+    let script = r#"lib ext/libutil.so 4; lib ext/libplug_b.so 0; lib stage/libplug_a.so 0; mkfifo ext/libplug_c.so
+app stage/app ext/libutil.so -Wl,-rpath,'$ORIGIN'"#;
+    let project = bundling(", search = 'ext', also = 'libplug_*'", script);
+    project.run("gate").passes().never_says("warning");
+    assert_eq!(staged(&project), ["app", "libplug_a.so", "libplug_b.so", "libutil.so"]);
+    compile(&project, "lib ext/libnew.so 5; app stage/app ext/libnew.so -Wl,-rpath,'$ORIGIN'");
+    let steps = "{ bundle = { dir = 'stage', search = 'ext', also = 'libplug_b.so' } }, { bundle = { dir = 'stage', search = 'ext' } }";
+    project.config(&gate_of(steps)).run("gate").passes().says("libutil.so is no longer needed");
+    assert_eq!(staged(&project), ["app", "libnew.so", "libplug_a.so", "libplug_b.so"]);
+}
+
+#[test]
+fn two_libraries_of_one_name_and_a_linked_folder_get_warnings() {
+    let script = r#"for n in 1 2; do lib d$n/libouter.so $n; app stage/app$n d$n/libouter.so -Wl,-rpath,'$ORIGIN:'"$PWD/d$n"; done
+ln -s ../d1 stage/data"#;
+    let outcome =
+        bundling("", script).run("gate").passes().says("stage/app2 gets d1/libouter.so and not d2/libouter.so");
+    outcome.says("the link data leads to ../d1, which is not in the package");
+}

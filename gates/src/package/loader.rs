@@ -43,6 +43,8 @@ pub enum LoadError {
         path: String,
         version: String,
     },
+    /// Windows has no links unless it is in Developer Mode.
+    LinkedDll(String),
     NotExecutable,
     ForeignLoader(String),
 }
@@ -63,6 +65,7 @@ impl fmt::Display for LoadError {
                 write!(f, "cannot load {path}: it leads nowhere, or is no library for this processor")
             }
             LoadError::LacksVersion { path, version } => write!(f, "needs {version}, and {path} is too old to have it"),
+            LoadError::LinkedDll(path) => write!(f, "cannot load {path}: it is a link, which Windows will not unpack"),
             LoadError::NotExecutable => f.write_str("will not start: it is not executable"),
             LoadError::ForeignLoader(path) => write!(f, "will not start: it names the loader {path}, which users lack"),
         }
@@ -90,6 +93,9 @@ struct Loaded<'a> {
     /// What the binaries that led to it add to its search: their RPATH, or on Windows the program's folder.
     inherited: Vec<String>,
 }
+
+/// The package's files that a process has, by the names that were asked for. `None` for a library from outside.
+type InProcess<'a> = BTreeMap<&'a str, Option<&'a str>>;
 
 struct Loader<'a, 'b> {
     package: &'a Package,
@@ -153,23 +159,37 @@ impl<'a> Loader<'a, '_> {
             // Whoever opens a DLL also says where its own are, as a wheel does with `os.add_dll_directory`.
             (BinaryFormat::Pe, _) => self.package.binaries().map(|(path, _)| split_path(path).0.to_owned()).collect(),
         };
-        // The package's files by the names that were asked for. `None` for a library from outside.
-        let mut in_process: BTreeMap<&str, Option<&str>> = BTreeMap::new();
+        let mut in_process = InProcess::new();
         in_process.extend(binary.soname.as_deref().map(|soname| (soname, Some(path))));
         let mut queue = VecDeque::from([Loaded { path, binary, origin, inherited }]);
-        while let Some(user) = queue.pop_front() {
-            self.ever_loaded.insert(user.path);
-            for name in user.binary.needs.iter().chain(&user.binary.delayed_needs) {
-                if !in_process.contains_key(name.as_str()) {
-                    let library = self.load(&user, name);
-                    in_process.insert(name, library.as_ref().map(|library| library.path));
-                    queue.extend(library);
+        let mut loaded = Vec::new();
+        // Delayed needs come last, so that a DLL which is also needed at the start counts as that.
+        while !queue.is_empty() {
+            while let Some(user) = queue.pop_front() {
+                self.ever_loaded.insert(user.path);
+                queue.extend(self.load_all(&user, &user.binary.needs, &mut in_process));
+                for needed in &user.binary.needed_versions {
+                    self.check_version(user.path, needed, in_process.get(needed.library.as_str()).copied().flatten());
                 }
+                loaded.push(user);
             }
-            for needed in &user.binary.needed_versions {
-                self.check_version(user.path, needed, in_process.get(needed.library.as_str()).copied().flatten());
+            for user in loaded.drain(..) {
+                queue.extend(self.load_all(&user, &user.binary.delayed_needs, &mut in_process));
             }
         }
+    }
+
+    /// Returns those of the package that the process did not have yet.
+    fn load_all(&mut self, user: &Loaded<'a>, names: &'a [String], in_process: &mut InProcess<'a>) -> Vec<Loaded<'a>> {
+        let mut added = Vec::new();
+        for name in names {
+            if !in_process.contains_key(name.as_str()) {
+                let library = self.load(user, name);
+                in_process.insert(name, library.as_ref().map(|library| library.path));
+                added.extend(library);
+            }
+        }
+        added
     }
 
     fn check_program(&mut self, path: &'a str, binary: &Binary) {
@@ -186,9 +206,10 @@ impl<'a> Loader<'a, '_> {
 
     fn check_version(&mut self, user: &'a str, needed: &'a NeededVersion, library: Option<&str>) {
         let Some(path) = library else { return self.loading.outside_versions.push((user, needed)) };
-        let defined = self.package.files[path].binary.as_ref().map_or(&[][..], |binary| &binary.defined_versions);
-        // Of a library without any versions, the loader only warns.
-        if !defined.is_empty() && !defined.contains(&needed.version) {
+        let Some(library) = &self.package.files[path].binary else { return };
+        // Of a library that needs versions and defines none, the loader only warns.
+        let is_tolerated = library.defined_versions.is_empty() && !library.needed_versions.is_empty();
+        if !is_tolerated && !library.defined_versions.contains(&needed.version) {
             let error = LoadError::LacksVersion { path: path.to_owned(), version: needed.version.clone() };
             self.loading.errors.insert((user, error));
         }
@@ -196,11 +217,16 @@ impl<'a> Loader<'a, '_> {
 
     /// `None` if the library is not the package's. That is noted, as a need of the machine or as a error.
     fn load(&mut self, user: &Loaded<'a>, name: &'a str) -> Option<Loaded<'a>> {
-        let Binary { format, machine, rpath, runpath, .. } = user.binary;
+        let Binary { format, machine, rpath, .. } = user.binary;
         let mut inherited = folders_from_origin(rpath, &user.origin);
         inherited.extend_from_slice(&user.inherited);
-        // A RUNPATH turns every RPATH off, and is not handed on.
-        let folders = if runpath.is_empty() { inherited.clone() } else { folders_from_origin(runpath, &user.origin) };
+        let (folders, name) = match split_path(name) {
+            (folder, file) if folder.starts_with("$ORIGIN") => {
+                (folders_from_origin(&[folder.to_owned()], &user.origin), file)
+            }
+            _ if user.binary.uses_rpath() => (inherited.clone(), name),
+            _ => (folders_from_origin(user.binary.run_path(), &user.origin), name),
+        };
         let is_named = |path: &&str| *format == BinaryFormat::Pe || split_path(path).1 == name;
         let namesakes =
             Vec::from_iter(self.by_name.get(&name.to_lowercase()).into_iter().flatten().copied().filter(is_named));
@@ -213,6 +239,9 @@ impl<'a> Loader<'a, '_> {
             let Some(found) = namesakes.iter().find(|path| split_path(path).0 == origin) else { continue };
             let file = self.package.resolve(found).and_then(|real| self.package.files.get_key_value(&real));
             match file.and_then(|(path, file)| Some((path, file.binary.as_ref()?))) {
+                Some(_) if *format == BinaryFormat::Pe && self.package.links.contains_key(*found) => {
+                    error = LoadError::LinkedDll((*found).to_owned());
+                }
                 Some((path, binary)) if binary.machine == *machine && binary.kind != BinaryKind::NeverLoaded => {
                     return Some(Loaded { path, binary, origin, inherited });
                 }
@@ -223,7 +252,7 @@ impl<'a> Loader<'a, '_> {
         if system::provides(name, *format) || self.users_bring.contains(name) || self.comes_with_python(name) {
             return None;
         }
-        let is_delayed = !user.binary.needs.iter().any(|need| need == name);
+        let is_delayed = *format == BinaryFormat::Pe && !user.binary.needs.iter().any(|need| need == name);
         let errors = if is_delayed { &mut self.loading.delayed_errors } else { &mut self.loading.errors };
         errors.insert((user.path, error));
         None

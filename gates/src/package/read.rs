@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::Path;
 
-use super::{DeviceCode, Package, PackageFile};
+use super::{DeviceCode, Package, PackageFile, split_path};
 use crate::host::binary::{self, BinaryKind};
 use crate::host::cancel::CancelToken;
 use crate::host::files::{self, At};
@@ -42,6 +42,8 @@ impl Package {
             let name = files::shown(path, top);
             if meta.is_symlink() {
                 self.links.insert(name, files::slashed(&path.read_link().at("read", path)?));
+            } else if meta.is_dir() {
+                self.add_folder(&name);
             } else if meta.is_file() {
                 let file = read_file(&File::open(path).at("read", path)?, &name, files::mode(meta))?;
                 self.size += file.size;
@@ -53,11 +55,14 @@ impl Package {
 
     fn add_entry(&mut self, entry: Entry, tmp: &Path, hard_links: &mut Vec<(String, String)>) -> io::Result<()> {
         let name = self.installed_path(&entry.name);
+        self.add_folder(split_path(&name).0);
         match entry.kind {
-            EntryKind::Folder => {}
+            EntryKind::Folder => self.add_folder(&name),
             EntryKind::HardLink(original) => hard_links.push((name, self.installed_path(&original))),
             // pip makes no links: it writes the target's name into a file.
-            EntryKind::Link(target) if self.is_wheel => drop(self.files.insert(name, plain_file(target.len() as u64))),
+            EntryKind::Link(target) if self.is_wheel => {
+                drop(self.files.insert(name, PackageFile::plain(target.len() as u64)))
+            }
             EntryKind::Link(target) => drop(self.links.insert(name, target)),
             EntryKind::File(content) => {
                 let file = read_stream(content, &name, entry.mode, tmp)?;
@@ -86,16 +91,12 @@ impl Package {
     }
 }
 
-fn plain_file(size: u64) -> PackageFile {
-    PackageFile { size, mode: None, binary: None, device_code: DeviceCode::default() }
-}
-
 fn read_stream(content: &mut dyn Read, name: &str, mode: Option<u32>, tmp: &Path) -> io::Result<PackageFile> {
     let mut start = Vec::new();
     content.take(8).read_to_end(&mut start)?;
     let mut whole = start.as_slice().chain(content);
     if !binary::may_be_binary(&start) {
-        return Ok(plain_file(io::copy(&mut whole, &mut io::sink())?));
+        return Ok(PackageFile::plain(io::copy(&mut whole, &mut io::sink())?));
     }
     let file = tempfile::tempfile_in(tmp)?;
     let mut writer = io::BufWriter::with_capacity(256 << 10, &file);
@@ -107,7 +108,7 @@ fn read_stream(content: &mut dyn Read, name: &str, mode: Option<u32>, tmp: &Path
 fn read_file(file: &File, name: &str, mode: Option<u32>) -> io::Result<PackageFile> {
     let read = || {
         let size = file.metadata()?.len();
-        let Some(binary) = binary::parse(file, name)? else { return Ok(plain_file(size)) };
+        let Some(binary) = binary::parse(file, name)? else { return Ok(PackageFile::plain(size)) };
         let device_code = DeviceCode::read(file, &binary.fatbins, binary.kind != BinaryKind::NeverLoaded)?;
         Ok(PackageFile { size, mode, binary: Some(binary), device_code })
     };

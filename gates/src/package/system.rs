@@ -7,20 +7,24 @@ use crate::host::env::Env;
 use crate::host::glob::Pattern;
 
 /// By name and not by folder: cuDNN from a distribution's package lies beside libc, and users lack it.
-const LINUX: &str = "libc libm libmvec libdl librt libpthread libutil libresolv libnsl libanl libcrypt \
-    libgcc_s libstdc++ libatomic libz";
+/// With their versions, since a project may have a `libutil.so` of its own.
+const LINUX: &str = "libc.so.6 libm.so.6 libmvec.so.1 libdl.so.2 librt.so.1 libpthread.so.0 libutil.so.1 libresolv.so.2 \
+    libnsl.so.1 libanl.so.1 libcrypt.so.1 libgcc_s.so.1 libstdc++.so.6 libatomic.so.1 libz.so.1";
 /// These load the GPU's driver, or are loaded by it, so they must be of its age and not of the package's.
 const LINUX_GRAPHICS: &str = "libcuda libnvcuvid libnvoptix libvulkan libGL libEGL libGLX libOpenGL libGLdispatch \
     libGLESv1_CM libGLESv2 libglapi libgbm libdrm libX11 libX11-xcb libXext libxcb libxcb-dri2 libxcb-dri3 \
     libwayland-client libwayland-egl";
-const LINUX_PREFIXES: [&str; 6] = ["ld-linux", "ld64.", "libnvidia-", "libdrm_", "libGLX_", "libEGL_"];
+const LINUX_PREFIXES: [&str; 8] =
+    ["ld-linux", "ld-musl-", "libc.musl-", "ld64.", "libnvidia-", "libdrm_", "libGLX_", "libEGL_"];
 
 const WINDOWS: &str = "advapi32 authz avrt bcrypt bcryptprimitives cabinet cfgmgr32 combase comctl32 comdlg32 crypt32 \
     d2d1 d3d9 d3d11 d3d12 d3dcompiler_47 dbgeng dbghelp dinput8 dnsapi dsound dwmapi dwrite dxcore dxgi dxva2 gdi32 \
     gdiplus glu32 hid imagehlp imm32 iphlpapi kernel32 kernelbase mf mfplat mfreadwrite mpr mscoree msi msimg32 \
     msvcrt mswsock ncrypt netapi32 normaliz ntdll ole32 oleacc oleaut32 opengl32 pdh powrprof propsys psapi rpcrt4 \
     secur32 setupapi shcore shell32 shlwapi ucrtbase urlmon user32 userenv usp10 uxtheme version winhttp wininet \
-    winmm winspool.drv wintrust winusb wldap32 ws2_32 wsock32 wtsapi32";
+    winmm winspool.drv wintrust winusb wldap32 ws2_32 wsock32 wtsapi32 activeds cryptnet cryptui credui d3d10 d3d10_1 ddraw esent \
+    fwpuclnt httpapi icu icuin icuuc loadperf lz32 mfcore msacm32 odbc32 odbccp32 oledlg rasapi32 rstrtmgr sfc sspicli \
+    uiautomationcore virtdisk wevtapi windowscodecs winscard wlanapi xinput1_4 xmllite";
 const WINDOWS_GRAPHICS: &str = "nvcuda nvml nvapi64 nvcuvid nvencodeapi64 nvofapi64 vulkan-1";
 const WINDOWS_PREFIXES: [&str; 2] = ["api-ms-", "ext-ms-"];
 
@@ -31,7 +35,7 @@ pub fn provides(name: &str, format: BinaryFormat) -> bool {
         BinaryFormat::Elf => (name.split(".so").next().unwrap_or(name), [LINUX, LINUX_GRAPHICS], &LINUX_PREFIXES[..]),
     };
     prefixes.iter().any(|prefix| stem.starts_with(prefix))
-        || lists.iter().flat_map(|list| list.split_whitespace()).any(|known| known == stem)
+        || lists.iter().flat_map(|list| list.split_whitespace()).any(|known| known == stem || known == name)
 }
 
 /// Installers put these into System32, but a fresh Windows does not have them.

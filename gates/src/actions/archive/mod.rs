@@ -12,7 +12,7 @@ use crate::events::Event;
 use crate::host::files::{self, At};
 use crate::host::hash;
 use crate::host::letter_case;
-use crate::package::Package;
+use crate::package::{Package, PackageFile};
 use crate::step::{Context, Failure};
 
 enum EntryKind {
@@ -37,7 +37,8 @@ pub(super) fn run(context: &Context, archive: &Archive) -> Result<(), Failure> {
         let message = format!("`{name}` is of no known archive format");
         return Err(Problem::new(&archive.to.span, message, ArchiveFormat::HINT).into());
     };
-    if to.starts_with(&from) {
+    let is_inside_through_a_link = || Some(files::locate(&to).ok()?.starts_with(files::canonical(&from).ok()?));
+    if to.starts_with(&from) || is_inside_through_a_link() == Some(true) {
         return Err(Failure::Error(format!(
             "the archive {} would be inside the folder that it packs",
             context.shown(&to)
@@ -45,7 +46,9 @@ pub(super) fn run(context: &Context, archive: &Archive) -> Result<(), Failure> {
     }
     letter_case::check(context.root(), &from)?;
     let entries = entries(context, &from)?;
-    warn_of_links_that_leave(context, &entries);
+    if entries.iter().any(|entry| matches!(entry.kind, EntryKind::Link { .. })) {
+        warn_of_broken_links(context, &entries);
+    }
     let time = time_of_entries(context)?;
     files::create_parent(&to)?;
     let out = context.scratch.create_file(&to)?;
@@ -69,18 +72,17 @@ fn time_of_entries(context: &Context) -> Result<u32, Failure> {
     given.trim().parse().map_err(refuse)
 }
 
-fn warn_of_links_that_leave(context: &Context, entries: &[ArchiveEntry]) {
+fn warn_of_broken_links(context: &Context, entries: &[ArchiveEntry]) {
     let mut package = Package::default();
-    for entry in entries {
-        if let EntryKind::Link { target } = &entry.kind {
-            package.links.insert(entry.name.clone(), target.clone());
+    for ArchiveEntry { name, kind, .. } in entries {
+        match kind {
+            EntryKind::Folder => package.add_folder(name),
+            EntryKind::File { size } => drop(package.files.insert(name.clone(), PackageFile::plain(*size))),
+            EntryKind::Link { target } => drop(package.links.insert(name.clone(), target.clone())),
         }
     }
-    for (link, target) in &package.links {
-        let top = link.split('/').next();
-        if package.resolve(link).is_none_or(|resolved| resolved.split('/').next() != top) {
-            context.events.warn(format!("the link {link} leads to {target}, which is not in the archive"));
-        }
+    for line in package.describe_broken_links() {
+        context.events.warn(line);
     }
 }
 

@@ -6,27 +6,20 @@ use super::Findings;
 use crate::config::{Architecture, CodeKind};
 use crate::package::{DeviceCode, Package, split_path};
 
-/// How the names of NVIDIA's libraries with device code start, after any `lib`.
-const NVIDIA_LIBRARIES: [&str; 14] = [
-    "cublas",
-    "cudadevrt",
-    "cudnn",
-    "cudss",
-    "cufft",
-    "cufile",
-    "cupti",
-    "curand",
-    "cusolver",
-    "cusparse",
-    "cutensor",
-    "nccl",
-    "npp",
-    "nvjpeg",
-];
+/// Those with device code, in lower case and without `lib`.
+const NVIDIA_LIBRARIES: &str = "cublas cublaslt cublasmp cudadevrt cudnn cudnn_adv cudnn_adv_infer cudnn_adv_train cudnn_cnn \
+    cudnn_cnn_infer cudnn_cnn_train cudnn_engines_precompiled cudnn_engines_runtime_compiled cudnn_graph cudnn_heuristic \
+    cudnn_ops cudnn_ops_infer cudnn_ops_train cudss cufft cufftmp cufile cupti curand cusolver cusolvermg cusolvermp cusparse \
+    cusparselt custatevec cutensor cutensormg cutensornet nccl nppc nppial nppicc nppidei nppif nppig nppim nppist nppisu \
+    nppitc npps nvcomp nvimgcodec nvinfer nvinfer_dispatch nvinfer_lean nvinfer_plugin nvjpeg nvjpeg2k nvshmem_device \
+    nvshmem_host nvtiff";
 
+/// As `libcublas.so.12`, `libcublas_static.a`, `cublas64_12.dll`, `nvinfer_10.dll` or auditwheel's `libcublas-1a2b.so.12`.
 fn is_nvidias(path: &str) -> bool {
-    let name = split_path(path).1.trim_start_matches("lib");
-    NVIDIA_LIBRARIES.iter().any(|start| name.starts_with(start))
+    let name = split_path(path).1.trim_start_matches("lib").to_lowercase();
+    let stem = name.split(['.', '-']).next().unwrap_or_default().trim_end_matches("_static");
+    let stem = stem.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_');
+    NVIDIA_LIBRARIES.split_whitespace().any(|known| known == stem)
 }
 
 /// Returns the architectures that have machine code, and those that have PTX.
@@ -87,5 +80,18 @@ fn warn_of_gaps(path: &str, code: &DeviceCode, expected: &[Architecture], findin
     }
     if !partly.is_empty() {
         findings.warnings.push(format!("some kernels of {path} have no machine code for {}", partly.join(", ")));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn nvidias_libraries_are_told_from_their_wrappers() {
+        for path in ["lib/libcublasLt.so.12", "libcufft_static.a", "bin/cudnn_ops64_9.dll", "libnvjpeg2k-1a2b.so.0"] {
+            assert!(super::is_nvidias(path), "{path}");
+        }
+        for path in ["libcublas_wrap.so", "cudnn/libengine.so", "libcudnn_backend.so.1"] {
+            assert!(!super::is_nvidias(path), "{path}");
+        }
     }
 }

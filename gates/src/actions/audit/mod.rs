@@ -138,9 +138,7 @@ fn check_paths(package: &Package, findings: &mut Findings) {
             findings.warnings.push(format!("{path} has {kind} run path {folder}, where users may have anything"));
         }
     }
-    for (link, target) in package.links_that_leave() {
-        findings.warnings.push(format!("the link {link} leads to {target}, which is not in the package"));
-    }
+    findings.warnings.extend(package.describe_broken_links());
 }
 
 /// Returns the largest files if the package is too large.

@@ -17,6 +17,8 @@ pub(super) struct Bundler<'a> {
     into: Option<PathBuf>,
     /// For a library whose user's run path leads nowhere in the package.
     usual_folder: PathBuf,
+    /// That of the package's first program.
+    machine: u32,
     search: &'a Search<'a>,
     excluded: &'a LibraryNames,
     /// The project's own binaries, and the links to them.
@@ -47,6 +49,7 @@ impl<'a> Bundler<'a> {
             dir,
             into,
             usual_folder: dir.to_owned(),
+            machine: 0,
             search,
             excluded,
             own: BTreeSet::new(),
@@ -70,6 +73,7 @@ impl<'a> Bundler<'a> {
         let Some(first) = bundler.pending.front() else {
             return Err(Failure::Error(format!("{} holds no program and no library", context.shown(dir))));
         };
+        bundler.machine = first.binary.machine;
         bundler.usual_folder = bundler.folder_for(first);
         Ok(bundler)
     }
@@ -103,16 +107,14 @@ impl<'a> Bundler<'a> {
     /// For an entry of `also`.
     pub fn add_by_name(&mut self, wanted: &str) -> Result<(), Failure> {
         let names = LibraryNames::new(&[wanted.to_owned()])?;
-        if self.own.iter().any(|path| names.contains(&name_of(path))) {
-            return Ok(());
-        }
-        let found = self.search.by_pattern(wanted)?;
-        if found.is_empty() && !self.stale.iter().any(|path| names.contains(&name_of(path))) {
+        let found = self.search.by_pattern(wanted, self.machine)?;
+        if found.is_empty() && !self.own.iter().any(|path| names.contains(&name_of(path))) {
             self.missing.push(format!("{wanted} (named in `also`)"));
         }
         for source in found {
             let path = self.usual_folder.join(name_of(&source));
-            if !path.exists() || self.stale.contains(&path) {
+            let is_own = self.own.iter().any(|own| own.file_name() == source.file_name());
+            if !is_own && (!path.exists() || self.stale.contains(&path)) {
                 self.copy_in(&source, &path, None)?;
             }
         }
@@ -132,13 +134,36 @@ impl<'a> Bundler<'a> {
                 }
             }
         }
+        if self.missing.is_empty() {
+            self.remove_left_over_copies()?;
+        }
         Ok(self.missing)
     }
 
+    /// A fresh clone's package would not have them.
+    fn remove_left_over_copies(&self) -> Result<(), Failure> {
+        let is_left_over = |path: &&PathBuf| {
+            CopyRecord::of(self.context, path).is_some_and(|record| record.is_left_over(self.context))
+        };
+        // All are judged first, since a link is judged by what it leads to.
+        for path in Vec::from_iter(self.stale.iter().filter(is_left_over)) {
+            files::remove(path)?;
+            self.context.say(&format!("{} is no longer needed, and is removed", files::shown(path, self.dir)));
+        }
+        Ok(())
+    }
+
     fn add_need(&mut self, user: &Member, name: &str) -> Result<(), Failure> {
+        if let [path] = &expand_origin(&[name.to_owned()], &user.path.with_file_name(""))[..]
+            && name.starts_with("$ORIGIN")
+            && path.starts_with(self.dir)
+            && path.is_file()
+        {
+            return Ok(());
+        }
         if name.contains(['/', '\\']) {
             return Err(Failure::Error(format!(
-                "{} names {name} by its path, so no copy would be used; give that library a SONAME",
+                "{} names {name} by its path, so no copy would be used; give that library a plain name as its SONAME",
                 self.context.shown(&user.path)
             )));
         }
@@ -148,13 +173,13 @@ impl<'a> Bundler<'a> {
         if let Some(path) = &present
             && !self.stale.contains(path)
         {
-            self.warn_if_unlike_named(user, path, name);
+            self.warn_if_another_is_meant(user, path, name);
             return self.follow_next(path, Some(user));
         }
         let has_name = |path: &&PathBuf| {
             name_of(path) == name || (format == BinaryFormat::Pe && name_of(path).eq_ignore_ascii_case(name))
         };
-        let own = self.own.iter().find(has_name).cloned();
+        let own = self.own.iter().filter(has_name).find(|path| user.can_load(path)).cloned();
         if own.is_some() && reachable.is_empty() {
             return Ok(());
         }
@@ -163,6 +188,7 @@ impl<'a> Bundler<'a> {
             (Some(source), present) => self.copy_in(&source, &present.unwrap_or(folder.join(name)), Some(user)),
             (None, Some(kept)) => {
                 self.stale.remove(&kept);
+                CopyRecord::save(self.context, &kept, None)?;
                 self.context.events.warn(format!("{} is kept, but its original is gone", self.context.shown(&kept)));
                 self.follow_next(&kept, Some(user))
             }
@@ -176,7 +202,13 @@ impl<'a> Bundler<'a> {
         }
     }
 
-    fn warn_if_unlike_named(&self, user: &Member, path: &Path, name: &str) {
+    fn warn_if_another_is_meant(&self, user: &Member, path: &Path, name: &str) {
+        if let Some(source) = self.sources.get(path)
+            && let Some(loaded) = self.search.on_run_path(user, name)
+            && !is_same_library(self.context, source, &loaded)
+        {
+            self.search.warn_of_choice(user, source, &loaded, "another binary needs the first by that name");
+        }
         if self.own.contains(path)
             && let Some(named) = self.search.in_named_folders(user, name)
             && !is_same_library(self.context, path, &named)
@@ -194,7 +226,7 @@ impl<'a> Bundler<'a> {
         if binary.format == BinaryFormat::Pe {
             return vec![member.process_folder.clone()];
         }
-        let mut run_path = if binary.runpath.is_empty() { &binary.rpath } else { &binary.runpath }.clone();
+        let mut run_path = binary.run_path().to_vec();
         // `$LIB` and `$PLATFORM` differ from machine to machine.
         run_path.retain(|folder| folder.strip_prefix("$ORIGIN").is_some_and(|rest| !rest.contains('$')));
         let mut folders = expand_origin(&run_path, &member.path.with_file_name(""));
@@ -215,7 +247,7 @@ impl<'a> Bundler<'a> {
         Ok(CopyRecord::save(self.context, path, None)?)
     }
 
-    /// A file that the package has under another name gets a link, where there are links.
+    /// A file that the package has under another name gets a link, unless either system involved is Windows.
     fn put(&mut self, source: &Path, path: &Path, user: Option<&Member>) -> Result<(), Failure> {
         let (real, folder) = (files::canonical(source)?, path.with_file_name(""));
         let existing = folder.ancestors().find(|above| above.exists()).unwrap_or(self.dir);
@@ -227,8 +259,9 @@ impl<'a> Bundler<'a> {
         }
         files::create_dir_all(&folder)?;
         let inside = if real.starts_with(self.dir) { Some(&real) } else { self.copied.get(&real) };
+        let is_elf = binary::read(&real)?.is_some_and(|binary| binary.format == BinaryFormat::Elf);
         match inside {
-            Some(first) if Os::HERE == Os::Linux => {
+            Some(first) if Os::HERE == Os::Linux && is_elf => {
                 self.context.scratch.create_link(&path_between(&files::canonical(&folder)?, first), path)?
             }
             _ => {

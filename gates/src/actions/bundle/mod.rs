@@ -56,6 +56,9 @@ fn warn_of_what_will_not_start(context: &Context, dir: &Path, excluded: &Library
             context.events.warn(format!("once unpacked, {path} {error}"));
         }
     }
+    for line in package.describe_broken_links() {
+        context.events.warn(line);
+    }
     for line in loading.too_new_for_this_machine(&package) {
         context.events.warn(format!("{line}; name the newer one in `also`, or link it statically"));
     }

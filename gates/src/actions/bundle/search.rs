@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::copies::is_same_library;
 use crate::config::Bundle;
 use crate::eval::Cuda;
-use crate::host::binary::{self, Binary, BinaryFormat};
+use crate::host::binary::{self, Binary, BinaryFormat, BinaryKind};
 use crate::host::{Os, files};
 use crate::package::{LibraryNames, system};
 use crate::step::{Context, Failure};
@@ -24,6 +24,10 @@ pub(super) struct Member {
 }
 
 impl Member {
+    pub fn can_load(&self, library: &Path) -> bool {
+        matches!(binary::read(library), Ok(Some(found)) if found.machine == self.binary.machine)
+    }
+
     /// Its own, and the inherited one.
     pub fn rpath(&self) -> Vec<PathBuf> {
         [expand_origin(&self.binary.rpath, &self.origin), self.inherited_rpath.clone()].concat()
@@ -54,7 +58,7 @@ impl<'a> Search<'a> {
         let mut toolkit = Vec::new();
         if let Some(root) = root {
             let targets = format!("targets/{}-linux/lib", scope.facts().arch);
-            let inside = ["lib64", &targets, "bin"].into_iter().chain(CUDA_DLL_FOLDERS);
+            let inside = ["lib64", &targets, "extras/CUPTI/lib64", "bin"].into_iter().chain(CUDA_DLL_FOLDERS);
             toolkit.extend(inside.map(|folder| Path::new(root).join(folder)));
         }
         let toolkit_prefix = root.map(|root| Path::new(root).join("lib"));
@@ -69,11 +73,17 @@ impl<'a> Search<'a> {
     fn first_in(&self, folders: &[PathBuf], user: &Member, name: &str) -> Option<PathBuf> {
         let outside = folders.iter().filter(|folder| !folder.starts_with(self.package));
         let mut candidates = outside.filter_map(|folder| find_in(folder, name, user.binary.format));
-        candidates.find(|path| matches!(binary::read(path), Ok(Some(found)) if found.machine == user.binary.machine))
+        candidates.find(|path| user.can_load(path))
     }
 
     pub fn in_named_folders(&self, user: &Member, name: &str) -> Option<PathBuf> {
         self.first_in(&self.named, user, name)
+    }
+
+    pub fn on_run_path(&self, user: &Member, name: &str) -> Option<PathBuf> {
+        let folders =
+            if user.binary.uses_rpath() { user.rpath() } else { expand_origin(user.binary.run_path(), &user.origin) };
+        self.first_in(&folders, user, name)
     }
 
     pub fn on_library_path(&self, user: &Member, name: &str) -> Option<PathBuf> {
@@ -87,42 +97,38 @@ impl<'a> Search<'a> {
             let others = [vec![user.origin.clone()], self.usual_folders(BinaryFormat::Pe)].concat();
             return named.or_else(|| self.first_in(&others, user, name));
         }
-        // A RUNPATH turns every RPATH off. LD_LIBRARY_PATH comes after the one, and before the other.
-        let (by_run_path, by_variable) = if !user.binary.runpath.is_empty() {
-            let runpath = expand_origin(&user.binary.runpath, &user.origin);
-            (self.first_in(&runpath, user, name), self.on_library_path(user, name))
-        } else if let Some(found) = self.first_in(&user.rpath(), user, name) {
-            (Some(found), None)
-        } else {
-            (None, self.on_library_path(user, name))
-        };
-        let without_variable = by_run_path.or(named.clone());
-        let without_variable =
-            without_variable.or_else(|| self.first_in(&self.usual_folders(BinaryFormat::Elf), user, name));
-        let differ = |one: &PathBuf, other: &PathBuf| one != other && !is_same_library(self.context, one, other);
+        let by_run_path = self.on_run_path(user, name);
+        // LD_LIBRARY_PATH comes after an RPATH, and before a RUNPATH.
+        let by_variable =
+            if by_run_path.is_some() && user.binary.uses_rpath() { None } else { self.on_library_path(user, name) };
+        if by_variable.is_some() && self.context.scope.environment.declared.contains("LD_LIBRARY_PATH") {
+            return by_variable;
+        }
+        // The caller's shell alone must not decide that a package can be made.
+        let usual = by_run_path
+            .or(named.clone())
+            .or_else(|| self.first_in(&self.usual_folders(BinaryFormat::Elf), user, name))?;
+        let is_another = |path: &PathBuf| !is_same_library(self.context, path, &usual);
+        let loaded = by_variable.filter(is_another);
+        if let (Some(loaded), None) = (&loaded, &named) {
+            self.warn_of_choice(user, loaded, &usual, "LD_LIBRARY_PATH gives it that one; name its folder in `search`");
+            return Some(loaded.clone());
+        }
+        if let Some(loaded) = loaded {
+            self.warn_of_choice(user, &usual, &loaded, "but LD_LIBRARY_PATH gives it the other one here");
+        } else if let Some(named) = named.filter(is_another) {
+            self.warn_of_choice(user, &usual, &named, "its run path leads there");
+        }
+        Some(usual)
+    }
 
-        let (chosen, rival, why) = match (by_variable, without_variable, named) {
-            (Some(loaded), ..) if self.context.scope.environment.declared.contains("LD_LIBRARY_PATH") => {
-                return Some(loaded);
-            }
-            // The caller's shell alone must not decide that a package can be made.
-            (_, None, _) => return None,
-            (Some(loaded), Some(usual), None) if differ(&loaded, &usual) => {
-                (loaded, usual, "LD_LIBRARY_PATH gives it that one; name its folder in `search`")
-            }
-            (Some(loaded), Some(usual), Some(_)) if differ(&loaded, &usual) => {
-                (usual, loaded, "but LD_LIBRARY_PATH gives it the other one here")
-            }
-            (_, Some(usual), Some(named)) if differ(&usual, &named) => (usual, named, "its run path leads there"),
-            (_, Some(usual), _) => return Some(usual),
-        };
-        let [user, taken, rival] = [&user.path, &chosen, &rival].map(|path| self.context.shown(path));
-        self.context.events.warn(format!("{user} gets {taken} and not {rival}, which differs ({why})"));
-        Some(chosen)
+    pub fn warn_of_choice(&self, user: &Member, taken: &Path, other: &Path, why: &str) {
+        let [user, taken, other] = [&user.path, taken, other].map(|path| self.context.shown(path));
+        self.context.events.warn(format!("{user} gets {taken} and not {other}, which differs ({why})"));
     }
 
     /// The files that an entry of `also` names, from the first folder that has any.
-    pub fn by_pattern(&self, wanted: &str) -> Result<Vec<PathBuf>, Failure> {
+    pub fn by_pattern(&self, wanted: &str, machine: u32) -> Result<Vec<PathBuf>, Failure> {
         let path = self.context.scope.dir().join(wanted);
         let (folders, pattern) = match (path.parent(), path.file_name()) {
             (Some(folder), Some(name)) if wanted.contains('/') => (vec![folder.to_owned()], name.to_string_lossy()),
@@ -135,6 +141,9 @@ impl<'a> Search<'a> {
         for folder in folders {
             let mut entries = files::list(&folder).unwrap_or_default();
             entries.retain(|entry| names.contains(&entry.file_name().to_string_lossy()));
+            // It may be a data file, but not a library for another processor.
+            let is_foreign = |path: &Path| matches!(binary::read(path), Ok(Some(found)) if found.machine != machine && found.kind == BinaryKind::Library);
+            entries.retain(|entry| entry.path().is_file() && !is_foreign(&entry.path()));
             if !entries.is_empty() {
                 return Ok(entries.iter().map(|entry| entry.path()).collect());
             }

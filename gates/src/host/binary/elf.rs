@@ -135,7 +135,14 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
 
     fn folders(&self, tag: u32) -> Result<Vec<String>, Damage> {
         let list = self.texts(tag)?.join(":").replace("${ORIGIN}", "$ORIGIN");
-        Ok(list.split(':').filter(|folder| !folder.is_empty()).map(str::to_owned).collect())
+        if list.is_empty() {
+            return Ok(Vec::new());
+        }
+        // To the loader an empty entry means the current folder.
+        let mut folders =
+            Vec::from_iter(list.split(':').map(|folder| if folder.is_empty() { "." } else { folder }.to_owned()));
+        folders.dedup();
+        Ok(folders)
     }
 
     /// Records with their offsets, of which each says how far away the next is.

@@ -56,6 +56,17 @@ pub struct Binary {
     pub fatbins: Vec<FatbinSection>,
 }
 
+impl Binary {
+    /// A RUNPATH turns every RPATH off: its own, and those of the binaries that load it.
+    pub fn run_path(&self) -> &[String] {
+        if self.uses_rpath() { &self.rpath } else { &self.runpath }
+    }
+
+    pub fn uses_rpath(&self) -> bool {
+        self.runpath.is_empty()
+    }
+}
+
 /// A symbol version such as `GLIBC_2.34`, without which the loader refuses the library.
 #[derive(Clone, Debug)]
 pub struct NeededVersion {
@@ -101,7 +112,8 @@ impl From<Damage> for io::Error {
 
 /// Whether a file that starts so is worth reading.
 pub fn may_be_binary(start: &[u8]) -> bool {
-    [&object::elf::ELFMAG[..], b"MZ", &object::archive::MAGIC].iter().any(|magic| start.starts_with(magic))
+    start.is_empty()
+        || [&object::elf::ELFMAG[..], b"MZ", &object::archive::MAGIC].iter().any(|magic| start.starts_with(magic))
 }
 
 /// `None` for a file of any other kind.
@@ -115,7 +127,9 @@ pub fn parse(file: &File, name: &str) -> Result<Option<Binary>, Damage> {
     let data = &ReadCache::new(file);
     let starts_with = |magic: &[u8]| data.read_bytes_at(0, magic.len() as u64) == Ok(magic);
     let is_named_as_pe = [".exe", ".dll", ".pyd"].iter().any(|ending| name.to_lowercase().ends_with(ending));
-    if starts_with(&object::elf::ELFMAG) {
+    if data.len() == Ok(0) && (is_named_as_pe || name.ends_with(".so")) {
+        Err(Damage("it is empty".to_owned()))
+    } else if starts_with(&object::elf::ELFMAG) {
         elf::parse(data).map(Some)
     } else if starts_with(&object::archive::MAGIC) {
         static_library(data).map(Some)
