@@ -60,8 +60,8 @@ fn a_host_compiler_is_refused_only_when_nvcc_refuses_the_one_that_would_be_used(
     project.run("gate").exits(3).says("gcc versions later than 13 are not supported!").says("fix: set CUDAHOSTCXX=");
     project.run("doctor").exits(3).says("host compiler");
     assert_eq!(project.marks(), [""; 0]);
-    project.write("cmake/tools.cmake", "set(CMAKE_CUDA_HOST_COMPILER good)");
-    project.run("gate").passes().says("cmake/tools.cmake may name another");
+    project.write(".ci/build", "nvcc -ccbin good k.cu");
+    project.run("gate").passes().says(".ci/build may name another");
 
     for (step, variable, value, code) in [
         ("'helper say'", "CUDAHOSTCXX", "../good", 0),
@@ -71,6 +71,7 @@ fn a_host_compiler_is_refused_only_when_nvcc_refuses_the_one_that_would_be_used(
         ("'helper say', 'nvcc -ccbin ../good -E k.cu'", "UNUSED", "", 0),
         ("{ run = 'helper say', env.CUDAFLAGS = '-O2 -ccbin ../good' }", "UNUSED", "", 0),
         ("'helper say -DCMAKE_CUDA_HOST_COMPILER=gcc'", "CUDAHOSTCXX", "../good", 3),
+        ("'env NVCC_CCBIN=../good helper say'", "UNUSED", "", 0),
         ("'helper say'", "CUDAHOSTCXX", "g++-none", 3),
     ] {
         let outcome = with_too_new_gcc(step).env(variable, value).run("gate -q");

@@ -3,7 +3,7 @@
 use crate::config::refused;
 #[cfg(unix)]
 use crate::support::system;
-use crate::support::{Project, Running, finish, gate_of};
+use crate::support::{Project, Running, gate_of, xtask};
 use crate::tools::{first_on_path, on_path};
 
 const TWO_GPUS: &str = "0, GPU-a, 9.0\n1, GPU-b, 8.6\n";
@@ -43,7 +43,8 @@ fn facts_and_leases_follow_the_callers_variable() {
     assert_eq!(project.output(), "1 86\nCUDA_VISIBLE_DEVICES=GPU-b\nCUDA_VISIBLE_DEVICES=-1\nGPU-b\n");
     let project = project.env("CUDA_VISIBLE_DEVICES", "-1");
     project.run("gate").passes().says("skipped  `gpu.found` is false");
-    assert_eq!(std::fs::read_dir(project.outside.join("leases")).unwrap().count(), 1);
+    let left = gates::host::files::list(&project.outside.join("leases")).unwrap();
+    assert_eq!(Vec::from_iter(left.iter().map(|entry| entry.file_name())), ["queue"]);
 }
 
 #[test]
@@ -55,6 +56,7 @@ fn a_gates_lease_covers_its_cleanup_and_outranks_env() {
     refused(&gate_of("{ run = 'x', gpus = 1, env.CUDA_VISIBLE_DEVICES = '' }"), "`gpus` decides CUDA_VISIBLE_DEVICES");
     refused(&format!("{}cleanup = [{{ run = 'x', gpus = 1 }}]", gate_of("")), "cleanup cannot wait for a GPU");
     refused(&format!("{}gpus = 'two'", gate_of("")), "a number of GPUs");
+    refused(&format!("{}gpus = 1", gate_of("{ run = 'x', gpus = 2 }")), "this step's gate has fewer GPUs");
 }
 
 #[test]
@@ -145,6 +147,7 @@ fn after_a_kill_the_lease_lasts_through_the_guardians_cleanup() {
     second.held("work").release();
     second_run.finish().passes();
     first.wait_for_guardians();
+    assert!(first.marks().contains(&"uses cleanup".to_owned()));
 }
 
 #[cfg(unix)]
@@ -168,7 +171,7 @@ fn with_the_guardian_killed_too_the_lease_lasts_as_long_as_its_processes() {
 fn twenty_runs_of_several_users_with_random_kills_never_share_a_gpu() {
     use std::os::unix::process::CommandExt;
 
-    use crate::support::{Dice, helper, wait_until};
+    use crate::support::{Dice, finish, helper, wait_until};
 
     let (mut host, mut dice) = (with_two_gpus(Project::empty()), Dice(1));
     // The build folder may be closed to other users.
@@ -215,14 +218,44 @@ fn twenty_runs_of_several_users_with_random_kills_never_share_a_gpu() {
 }
 
 #[test]
-fn gates_side_by_side_share_the_jobs_and_a_cached_one_takes_none() {
+fn a_run_inside_a_lease_does_not_wait_for_one_that_waits_for_that_lease() {
+    let other = with_two_gpus(Project::new(&holding("1")));
+    let steps =
+        format!("'helper hold outer', {{ run = ['{}', '-C', '{}', 'gate'] }}", xtask().display(), other.root.display());
+    let outer = beside(&other, &format!("{}gpus = 2", gate_of(&steps))).env("GATES_HOME", &other.home);
+    let (outer_run, before_inner) = (outer.start("gate"), outer.held("outer"));
+    let other_run = waiting(&other, "holds 2");
+    before_inner.release();
+    outer_run.finish().exits(1).says("the run that holds this checkout waits for the GPUs");
+    other.held("work").release();
+    other_run.finish().passes();
+}
+
+#[cfg(unix)]
+#[test]
+fn a_waiter_that_has_been_suspended_for_a_while_is_passed_over() {
+    let first = with_two_gpus(Project::new(&holding("1")));
+    let (first_run, work) = (first.start("gate"), first.held("work"));
+    let large = beside(&first, &format!("{}gpus = 2", gate_of("")));
+    let suspended = waiting(&large, "holds 1");
+    system::signal(suspended.pid() as i32, libc::SIGSTOP);
+    crate::support::wait_until("it has stopped", || system::state(suspended.pid()) == Some('T'));
+    for entry in gates::host::files::list(&first.outside.join("leases")).unwrap() {
+        gates::host::files::set_modified(&entry.path(), std::time::UNIX_EPOCH).unwrap();
+    }
+    beside(&first, &gate_of(&format!("{{ run = '{SHOW}', gpus = 1 }}"))).run("gate").passes().says("=GPU-b");
+    system::signal(suspended.pid() as i32, libc::SIGCONT);
+    work.release();
+    first_run.finish().passes();
+    suspended.finish().passes();
+}
+
+#[test]
+fn gates_side_by_side_share_the_jobs() {
     let gate = |name: &str| {
-        format!(
-            "[[gate]]\nname = '{name}'\nneeds = []\nsources = '{name}'\nsteps = ['helper mark {{{{ jobs }}}} + hold work']\n"
-        )
+        format!("[[gate]]\nname = '{name}'\nneeds = []\nsteps = ['helper mark {{{{ jobs }}}} + hold work']\n")
     };
     let project = Project::new(&["a", "b", "c"].map(gate).concat());
-    project.write("a", "").write("b", "").write("c", "").settle();
     let run = project.start("gate -j 8");
     let all = [(); 3].map(|()| project.held("work"));
     let mut shares = project.take_marks();
@@ -233,13 +266,16 @@ fn gates_side_by_side_share_the_jobs_and_a_cached_one_takes_none() {
     }
     run.finish().passes();
 
-    let run = project.write("b", "changed").start("gate -j 8");
+    let late = gate("late").replace("needs = []", "needs = ['free']");
+    project.config(&format!(
+        "jobs = 1\n{}[[gate]]\nname = 'free'\nneeds = []\nsteps = ['helper hold free']\n{late}",
+        gate("a")
+    ));
+    let (mut run, first) = (project.start("gate"), project.held("work"));
+    project.held("free").release();
+    run.wait_for_notice("late waits, since other gates have all the jobs");
+    assert_eq!(project.marks(), ["1"]);
+    first.release();
     project.held("work").release();
     run.finish().passes();
-    assert_eq!(project.take_marks(), ["8"]);
-
-    let step = "helper mark start {{ jobs }} + sleep 50 + mark end";
-    let gate = |name: &str| format!("[[gate]]\nname = '{name}'\nneeds = []\nsteps = ['{step}']\n");
-    finish(&mut project.config(&format!("jobs = 1\n{}", ["a", "b"].map(gate).concat())).command("gate")).passes();
-    assert_eq!(project.marks(), ["start 1", "end", "start 1", "end"]);
 }

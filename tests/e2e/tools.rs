@@ -244,6 +244,29 @@ fn each_cell_gets_its_own_toolkit_and_one_without_a_library_is_passed_over() {
 }
 
 #[test]
+fn the_toolkit_that_is_checked_is_the_one_that_steps_get_whatever_env_says() {
+    let separator = if cfg!(windows) { ';' } else { ':' };
+    for (cuda, env) in [
+        ("'~{{ matrix.cuda }}'", format!("PATH = '{{{{ root }}}}/../12.4/bin{separator}{{{{ env.PATH }}}}'")),
+        ("'~{{ matrix.cuda }}'", "CUDACXX = '{{ root }}/../12.4/bin/nvcc{{ exe }}'".to_owned()),
+        ("'*'", "CUDA_HOME = '{{ root }}/../{{ matrix.cuda }}'".to_owned()),
+    ] {
+        let steps = gate_of("'nvcc', '$CUDACXX', 'maker'");
+        let config = format!(
+            "matrix.axes.cuda = ['13.0', '13.1']\ntools = {{ maker = '2', cuda = {cuda} }}\nenv.{env}\n{steps}"
+        );
+        let project = on_path(Project::new(&config), &["bin"]);
+        project.fake_tool("bin/maker", "2.0");
+        project.fake_tool("13.0/bin/maker", "1.0");
+        let (old, new) = (toolkit(&project, "12.4", "12.4"), toolkit(&project, "13.0", "13.0"));
+        let project = project.env("CUDA_PATH", old).env("CUDA_ROOT", new);
+        let output = project.run("gate --cell 13.0 --format json").passes().step_output();
+        assert_eq!(output, "Cuda compilation tools, release 13.0, V13.0.91\n".repeat(2) + "2.0", "{env}");
+        project.run("gate --cell 13.1").exits(3);
+    }
+}
+
+#[test]
 fn a_version_is_read_behind_a_packagers_banner() {
     let project = on_path(Project::new(&format!("tools.gcc = '>=13'\n{}", gate_of(""))), &["bin"]);
     project.fake_tool("bin/gcc", "gcc (crosstool-NG 1.26.0) 13.2.0");

@@ -56,3 +56,17 @@ fn make_gets_nvcc_through_the_cache_and_never_a_replaced_compilers_objects() {
         project.run("gate").exits(1).says("exit code 17");
     }
 }
+
+#[cfg(unix)]
+#[test]
+#[ignore = "needs nvcc 12.4 and ccache"]
+fn flags_in_nvccs_own_variables_are_never_answered_with_another_object() {
+    let compile = "nvcc -c k.cu -I$(dirname $(dirname $(which nvcc)))/include";
+    let steps = format!(
+        "{{ script = 'test -f $(dirname $(which nvcc))/../include/cuda.h; {compile}', shell = 'sh' }},
+        {{ script = 'NVCC_APPEND_FLAGS=-fmad=false {compile}', shell = 'sh' }},
+        '$CMAKE_CUDA_COMPILER_LAUNCHER $CUDACXX -O1 -c k.cu', 'NVCC_APPEND_FLAGS=-fmad=false $CMAKE_CUDA_COMPILER_LAUNCHER $CUDACXX -O1 -c k.cu'"
+    );
+    let project = wrapping("ccache", "tools.cuda = '*'", &steps).env("CUDACXX", crate::support::provided("NVCC_12"));
+    assert_eq!(counts(project.write("k.cu", "__global__ void k() {}\n").run("gate --format json")), (0, 4));
+}

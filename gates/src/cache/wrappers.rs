@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::host::env::Env;
 use crate::host::files::{self, At};
 use crate::host::process::{self, lookup};
 use crate::host::stamp::Stamp;
@@ -35,12 +36,16 @@ struct Wrapped {
 }
 
 impl Launcher {
-    /// For the compilers on this step's PATH. A failure costs only a warning.
-    pub fn wrappers_for(&self, context: &Context) -> Option<InstallDir> {
+    /// Keep the result while the step runs. A failure costs only a warning.
+    pub fn put_wrappers_on_path(&self, context: &mut Context) -> Option<InstallDir> {
         if context.scope.environment.container.is_some() {
             return None;
         }
-        match self.install(context) {
+        let installed = self.install(context).and_then(|wrappers| {
+            context.env.prepend_path([wrappers.folder.join("bin")])?;
+            Ok(wrappers)
+        });
+        match installed {
             Ok(wrappers) => Some(wrappers),
             Err(failure) => {
                 context.events.warn(format!("the compilers are not wrapped: {failure}"));
@@ -65,10 +70,18 @@ impl Launcher {
                 .insert(name, Wrapped { program, launcher: if is_cached { Some(self.program.clone()) } else { None } });
         }
         let text = serde_json::to_vec(&table).map_err(io::Error::from)?;
-        let key = hash::of_texts(stamps.iter().chain([&text]));
-        context.install_once(&context.home.tools().join(format!("wrappers-{}", &key[..16])), &Path::is_dir, |folder| {
-            files::write_atomic(&folder.join(TABLE), &text)?;
-            Ok(create_wrappers(folder, &this_program, &key, table.keys().copied())?)
+        let toolkit = context.env.text("CUDA_HOME").unwrap_or_default();
+        let key = hash::of_texts(stamps.iter().map(Vec::as_slice).chain([&text, toolkit.as_bytes()]));
+        let folder = context.home.tools().join(format!("wrappers-{}", &key[..16]));
+        context.install_once(&folder, &Path::is_dir, |folder| {
+            files::write_atomic(&folder.join("bin").join(TABLE), &text)?;
+            // Many Makefiles look for these beside the folder in which they find nvcc.
+            if Os::HERE == Os::Linux && !toolkit.is_empty() {
+                for name in ["include", "lib64"] {
+                    files::symlink(&Path::new(toolkit).join(name), &folder.join(name))?;
+                }
+            }
+            Ok(create_wrappers(&folder.join("bin"), &this_program, &key, table.keys().copied())?)
         })
     }
 }
@@ -104,15 +117,19 @@ fn run_wrapped(table: &Path, name: &str, arguments: &[OsString]) -> io::Result<u
     let mut all: BTreeMap<String, Wrapped> = serde_json::from_slice(&std::fs::read(table).at("read", table)?)?;
     let Wrapped { program, launcher } =
         all.remove(name).ok_or_else(|| io::Error::other(format!("{name} is not wrapped")))?;
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let unwrapped = std::env::split_paths(&path).filter(|folder| !folder.join(TABLE).exists());
-    let path = std::env::join_paths(unwrapped).map_err(io::Error::other)?;
+    let mut env = Env::default();
+    for (name, value) in std::env::vars_os() {
+        env.set(name, value);
+    }
+    let unwrapped = env.folders("PATH").into_iter().filter(|folder| !folder.join(TABLE).exists());
+    env.set("PATH", std::env::join_paths(unwrapped).map_err(io::Error::other)?);
+    // A Makefile may have set them.
+    env.show_nvcc_variables_to_ccache();
     let exit = match launcher {
         Some(launcher) if is_worth_caching(arguments) => {
-            process::become_program(&launcher, &[&[program.into()], arguments].concat(), &path)
-                .at("start", &launcher)?
+            process::become_program(&launcher, &[&[program.into()], arguments].concat(), &env).at("start", &launcher)?
         }
-        _ => process::become_program(&program, arguments, &path).at("start", &program)?,
+        _ => process::become_program(&program, arguments, &env).at("start", &program)?,
     };
     Ok(u8::try_from(exit.code()).unwrap_or(1))
 }

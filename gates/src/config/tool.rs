@@ -12,6 +12,9 @@ use crate::syntax::expr::Expr;
 
 const KEYS: [&str; 9] = ["version", "bin", "when", "libraries", "url", "sha256", "pypi", "conda", "install"];
 
+/// Each may point at a CUDA toolkit: the first at its nvcc, and the others at its folder.
+pub const TOOLKIT_VARIABLES: [&str; 5] = ["CUDACXX", "CUDA_PATH", "CUDA_HOME", "CUDAToolkit_ROOT", "CUDA_ROOT"];
+
 /// A version range such as ">=3.24", or a table that also says where to get the tool.
 #[derive(Debug, Default, JsonSchema)]
 #[schemars(deny_unknown_fields, extend("type" = ["string", "object"]))]
@@ -131,7 +134,8 @@ impl Config {
 
     /// Whether the cells may each find another program for a tool.
     pub(crate) fn tool_differs_by_cell(&self, name: &str) -> bool {
-        let is_searched = |variable: &str| variable == "PATH" || (name == "cuda" && variable.starts_with("CUDA"));
+        let is_searched =
+            |variable: &str| variable == "PATH" || (name == "cuda" && TOOLKIT_VARIABLES.contains(&variable));
         self.tool_needs_cell(name)
             || self.env.iter().any(|(variable, value)| is_searched(variable) && self.reads_cell(value.exprs()))
             || (name == "msvc" && self.tool_differs_by_cell("cuda"))

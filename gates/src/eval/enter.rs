@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::convert::text_of;
 use super::error::EvalError;
 use super::evaluation::Evaluation;
+use super::facts::ToolFacts;
 use super::scope::{Phase, Scope};
 use crate::config::{Gate, Map, Problem, Settings, Templated, VISIBLE_DEVICES};
 use crate::host::files;
@@ -14,15 +15,33 @@ impl Scope {
     pub(crate) fn before_gate(&self, gate: &Gate) -> Result<Scope, EvalError> {
         let mut scope = self.clone();
         scope.environment.granted = gate.secrets.iter().map(|name| name.value.clone()).collect();
-        let variables = &mut scope.environment.variables;
-        for tool in self.config.tools_of(gate).filter_map(|name| self.found_tools().tools.get(name)) {
-            let added = variables.prepend_path(tool.path.clone());
-            added.map_err(|error| Problem::new(&(0..0), error.to_string(), "move the tool"))?;
-            for (name, value) in &tool.env {
-                variables.set(name, value);
+        // The toolkit first, so that the others go before it on PATH.
+        let mut names = Vec::from_iter(self.config.tools_of(gate));
+        names.sort_by_key(|name| *name != "cuda");
+        let tools = Vec::from_iter(names.into_iter().filter_map(|name| self.found_tools().tools.get(name)));
+        scope.put_on_path(&tools)?;
+        for (name, value) in tools.iter().flat_map(|tool| &tool.env) {
+            scope.environment.variables.set(name, value);
+        }
+        // `[env]` sees the tools. It took part in choosing them, and must not then bring back one that was passed over.
+        let mut scope = scope.with_env()?;
+        if self.config.env.get("PATH").is_some() {
+            scope.put_on_path(&tools)?;
+        }
+        for tool in tools {
+            for (name, value) in tool.env.iter().filter(|(name, _)| tool.outranks_env.contains(name)) {
+                scope.environment.variables.set(name, value);
             }
         }
-        scope.with_env()
+        Ok(scope)
+    }
+
+    fn put_on_path(&mut self, tools: &[&ToolFacts]) -> Result<(), EvalError> {
+        for tool in tools {
+            let added = self.environment.variables.prepend_path(tool.path.clone());
+            added.map_err(|error| Problem::new(&(0..0), error.to_string(), "move the tool"))?;
+        }
+        Ok(())
     }
 
     /// The scope of a gate's steps.

@@ -96,12 +96,15 @@ impl GpuPool {
 }
 
 /// A tool, and what a step needs to use it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ToolFacts {
     pub version: Option<String>,
     pub program: PathBuf,
     pub path: Vec<PathBuf>,
     pub env: Vec<(String, String)>,
+    /// Those of these variables that `[env]` may not change, since it points them at a toolkit itself.
+    #[serde(default)]
+    pub outranks_env: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

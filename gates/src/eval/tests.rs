@@ -84,9 +84,10 @@ fn every_name_that_counts_changes_the_inputs_with_its_value() {
             let mut scope = scope(&config, &variables).with_facts(|facts| {
                 (facts.date, facts.event, facts.ci) = (text.into(), text.into(), changed);
                 facts.git = GitFacts { sha: Some(text.into()), branch: text.into(), tag: text.into() };
-                let toolkit =
-                    ToolFacts { version: Some(text.into()), program: "nvcc".into(), path: vec![], env: vec![] };
+                let toolkit = ToolFacts { version: Some(text.into()), program: "nvcc".into(), ..Default::default() };
                 facts.found_tools.tools.insert("cuda".to_owned(), toolkit);
+                facts.gpus.gpus =
+                    vec![super::Gpu { uuid: text.into(), architecture: Some(text.into()) }; usize::from(changed)];
             });
             scope.values.captures = Arc::new([("c".to_owned(), text.to_owned().into())].into());
             let cell = scope.config.cells[usize::from(changed)].clone();

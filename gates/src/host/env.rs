@@ -6,7 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::Os;
+use super::{Os, hash};
 
 /// What `git rev-parse --local-env-vars` lists, less the two that carry `git -c`. A hook gets these, and
 /// a step's own `git init` would then act on the user's repository.
@@ -32,6 +32,9 @@ pub const OFFERED_VARIABLE: &str = "GATES_VAR_";
 pub const OFFERED_SECRET: &str = "GATES_SECRET_";
 /// Lists the variables that have come from an offered secret.
 const MASKED: &str = "GATES_MASKED";
+
+/// nvcc reads these by itself.
+pub(crate) const NVCC_VARIABLES: [&str; 3] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"];
 
 /// Variables by name. Names ignore case on Windows, as the system's do. Cheap to clone.
 #[derive(Clone, Debug, Default)]
@@ -161,6 +164,17 @@ impl Env {
         all.extend(self.folders("PATH"));
         self.set("PATH", std::env::join_paths(all).map_err(io::Error::other)?);
         Ok(())
+    }
+
+    /// ccache does not know nvcc's variables, and would give an object that was compiled with other flags. It does
+    /// hash its namespace, so they go into that.
+    pub(crate) fn show_nvcc_variables_to_ccache(&mut self) {
+        const NAMESPACE: &str = "CCACHE_NAMESPACE";
+        let values = NVCC_VARIABLES.map(|name| self.text(name).unwrap_or_default());
+        if self.get("CCACHE_DIR").is_some() && values.iter().any(|value| !value.is_empty()) {
+            let own = self.text(NAMESPACE).unwrap_or_default().split("+nvcc-").next().unwrap_or_default();
+            self.set(NAMESPACE, format!("{own}+nvcc-{}", &hash::of_texts(values)[..16]));
+        }
     }
 
     pub fn home(&self) -> Option<PathBuf> {

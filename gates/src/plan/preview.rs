@@ -19,14 +19,15 @@ struct Preview {
     will_run: bool,
     /// Of the job so far.
     gpus: Vec<GpuCount>,
+    gpus_of_gate: Option<GpuCount>,
 }
 
 /// Fills in each job's steps, skips those whose `when` is false, and returns the mistakes found.
 pub(super) fn fill_in(scope: &Scope, jobs: &mut [Job]) -> Vec<Problem> {
     let scope = scope.with_secrets_by_name();
-    let mut preview = Preview { problems: Vec::new(), will_run: true, gpus: Vec::new() };
+    let mut preview = Preview { problems: Vec::new(), will_run: true, gpus: Vec::new(), gpus_of_gate: None };
     for job in jobs.iter_mut().filter(|job| job.runs()) {
-        preview.will_run = true;
+        (preview.will_run, preview.gpus_of_gate) = (true, None);
         preview.job(&scope.in_cell(job.cell.as_ref()), job);
         job.gpus = std::mem::take(&mut preview.gpus);
     }
@@ -58,9 +59,18 @@ impl Preview {
     }
 
     fn enter(&mut self, scope: &Scope, settings: Settings) -> Option<Scope> {
-        if let Some(Some(count)) = self.or_note(scope.gpu_count(settings.gpus))
+        if let (Some(key), Some(Some(count))) = (settings.gpus, self.or_note(scope.gpu_count(settings.gpus)))
             && self.will_run
         {
+            if let Some(GpuCount::Exactly(of_gate)) = self.gpus_of_gate
+                && count.out_of(of_gate).is_none()
+            {
+                self.problems.push(Problem::new(
+                    &key.span,
+                    "this step's gate has fewer GPUs",
+                    "raise the gate's `gpus`",
+                ));
+            }
             self.gpus.push(count);
         }
         let inside = self.or_note(scope.enter(settings))?;
@@ -80,6 +90,7 @@ impl Preview {
             _ => {}
         }
         let Some(inside) = self.enter(&outside, gate.settings()) else { return };
+        self.gpus_of_gate = self.gpus.first().copied();
         job.steps = self.steps(&inside, &gate.steps);
         job.cleanup = self.steps(&inside, &gate.cleanup);
     }

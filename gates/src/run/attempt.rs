@@ -100,6 +100,7 @@ impl Attempt<'_> {
         let Attempt { run, scope, .. } = self;
         let (owner, mark) = (Owner::new(&run.processes, self.cancel), host::random());
         let mut env = scope.step_env();
+        env.show_nvcc_variables_to_ccache();
         // A child that trusts an inherited PWD would name the wrong folder.
         if env.get("PWD") != Some(scope.dir().as_os_str()) {
             env.set("PWD", files::slashed(scope.dir()));

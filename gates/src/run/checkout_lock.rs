@@ -3,8 +3,9 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::gpus::nesting;
 use crate::events::Events;
-use crate::host::cancel::CancelToken;
+use crate::host::cancel::{CancelToken, TICK};
 use crate::host::env::Env;
 use crate::host::process::{Processes, RunId};
 use crate::store::{self, Home, JournalName, Lock};
@@ -38,7 +39,12 @@ impl CheckoutLock {
             return Ok(free);
         }
         events.info("waiting for another run that holds this checkout");
-        let lock = Lock::beside(&home.checkout(root))?.take(cancel)?;
+        let mut lock = Lock::beside(&home.checkout(root))?;
+        if nesting::is_inside_a_lease(env) {
+            wait_without_deadlock(&lock, root, env, cancel)?;
+        } else {
+            lock = lock.take(cancel)?;
+        }
         lock.note_use();
         Ok(CheckoutLock { lock: Some(lock), waited: true, ..CheckoutLock::beside_the_holder(home, root, origin) })
     }
@@ -66,6 +72,19 @@ impl CheckoutLock {
     pub fn is_held_by_another(&self) -> bool {
         self.lock.is_none()
     }
+}
+
+/// For a run whose caller holds GPUs, which the holder of the checkout may want.
+fn wait_without_deadlock(lock: &Lock, root: &Path, env: &Env, cancel: &CancelToken) -> io::Result<()> {
+    while !lock.try_take()? {
+        if nesting::is_awaited_from(root, env) {
+            return Err(io::Error::other(
+                "the run that holds this checkout waits for the GPUs of the step that started this one",
+            ));
+        }
+        cancel.sleep(TICK * 4)?;
+    }
+    Ok(())
 }
 
 /// Lets a run that a step starts know that it is inside this one.

@@ -121,6 +121,8 @@ impl<'a> GateRun<'a> {
         let gate = config.gate(self.job.gate);
         let ending = cause::catch_bug(|| {
             let ending = self.skip_reuse_or_run(gate)?;
+            // A gate that was skipped or cached has not said so yet.
+            drop(self.job_share.take());
             match ending.outcome {
                 Outcome::Passed | Outcome::Cached => self.report_artifacts(gate)?,
                 // A test's report matters most then, and what is missing is no second failure.
@@ -202,12 +204,16 @@ impl<'a> GateRun<'a> {
         }
         // Before any GPU, so that no lease waits for jobs.
         if let Some(share) = &mut self.job_share {
-            let jobs = share.take(self.scope.facts().jobs, &self.run.cancel)?;
+            let on_wait =
+                || self.run.events.info(format!("{} waits, since other gates have all the jobs", self.job.label));
+            let jobs = share.take(self.scope.facts().jobs, &self.run.cancel, on_wait)?;
             self.scope = self.scope.with_facts(|facts| facts.jobs = jobs);
         }
         let mut started = self.begin(&result, miss.as_ref())?;
         let ending = self.run_steps(gate, container);
-        (self.job_share, self.steps.gate_lease) = (None, None);
+        // Others may be waiting, and storing the result needs neither. This also ends what the lease has left running.
+        drop(self.steps.gate_lease.take());
+        drop(self.job_share.take());
         let outcome = ending.as_ref().map_or(Outcome::CouldNotStart, |ending| ending.outcome);
         let is_hurried = outcome == Outcome::TimedOut || self.run.cancel.is_stopped();
         let token =
@@ -303,8 +309,13 @@ impl<'a> GateRun<'a> {
         let mut outside = caches.with_compiler_cache(&self.scope);
         if let Some(count) = outside.before_gate(gate)?.gpu_count(gate.gpus.as_ref())? {
             let name = container.as_ref().map(|container| container.name.as_str());
-            let request =
-                LeaseRequest { run: self.run, label: &self.job.label, container: name, cancel: &self.run.cancel };
+            let request = LeaseRequest {
+                run: self.run,
+                label: &self.job.label,
+                container: name,
+                cancel: &self.run.cancel,
+                is_for_a_step: false,
+            };
             outside = self.steps.gate_lease.insert(Lease::take(request, &outside, count)?).applied_to(&outside);
         }
         artifacts::ask_inner_runs(self.run, self.index, &mut outside.environment.variables);

@@ -12,8 +12,8 @@ use crate::host::{clock, lock};
 /// How long a gate waits to hear whether another will run. That one may be pulling an image.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-#[derive(Default)]
 pub(super) struct JobShares {
+    patience: Duration,
     counts: Mutex<Counts>,
     changed: Condvar,
 }
@@ -33,6 +33,12 @@ pub(super) struct JobShare<'a> {
     jobs: Option<usize>,
 }
 
+impl Default for JobShares {
+    fn default() -> JobShares {
+        JobShares { patience: PATIENCE, counts: Mutex::default(), changed: Condvar::new() }
+    }
+}
+
 impl JobShares {
     /// For a gate that reads `jobs`, before it or any gate that starts with it gets to work.
     pub fn announce(&self) -> JobShare<'_> {
@@ -43,13 +49,16 @@ impl JobShares {
 
 impl JobShare<'_> {
     /// An even part of what is free of `total`. If nothing is, it waits.
-    pub fn take(&mut self, total: usize, cancel: &CancelToken) -> Result<usize, Stop> {
-        let JobShares { counts, changed } = self.shares;
+    pub fn take(&mut self, total: usize, cancel: &CancelToken, on_wait: impl FnOnce()) -> Result<usize, Stop> {
+        let JobShares { counts, changed, patience } = self.shares;
         let mut counts = lock(counts);
         counts.undecided -= 1;
         counts.waiting += 1;
         changed.notify_all();
-        let deadline = clock::now() + PATIENCE;
+        if counts.jobs_taken == total {
+            on_wait();
+        }
+        let deadline = clock::now() + *patience;
         while !cancel.is_stopped() && (counts.jobs_taken == total || (counts.undecided > 0 && clock::now() < deadline))
         {
             counts = changed.wait_timeout(counts, TICK).unwrap_or_else(PoisonError::into_inner).0;
@@ -70,5 +79,28 @@ impl Drop for JobShare<'_> {
             None => counts.undecided -= 1,
         }
         self.shares.changed.notify_all();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_gate_that_does_not_run_leaves_its_share_to_the_others() {
+        let shares = JobShares { patience: Duration::from_secs(3600), ..JobShares::default() };
+        let (mut running, cached) = (shares.announce(), shares.announce());
+        std::thread::scope(|threads| {
+            let taken = threads.spawn(|| running.take(8, &CancelToken::default(), || {}));
+            drop(cached);
+            assert_eq!(taken.join().unwrap(), Ok(8));
+        });
+    }
+
+    #[test]
+    fn a_share_is_kept_for_a_gate_that_is_slow_to_decide() {
+        let shares = JobShares { patience: Duration::ZERO, ..JobShares::default() };
+        let mut all = [(); 3].map(|()| shares.announce());
+        assert_eq!(all.each_mut().map(|share| share.take(8, &CancelToken::default(), || {}).unwrap()), [3, 3, 2]);
     }
 }

@@ -246,11 +246,12 @@ impl<'a> StepRunner<'a> {
         let count = match scope.gpu_count(step.gpus.as_ref()) {
             Ok(Some(count)) => count,
             Ok(None) => return Ok(None),
-            Err(error) => return self.could_not_evaluate(scope, step, phase, error).map(|()| None),
+            Err(error) => return Err(self.failure_outside_steps(scope, &step.span, error.into())),
         };
         let (cancel, timeout) = self.mode.token(self.run, None);
         let container = scope.environment.container.as_ref().map(|container| container.name.as_str());
-        let request = LeaseRequest { run: self.run, label: &self.label, container, cancel: &cancel };
+        let request =
+            LeaseRequest { run: self.run, label: &self.label, container, cancel: &cancel, is_for_a_step: true };
         match Lease::take(request, scope, count) {
             Ok(lease) => Ok(Some(lease)),
             Err(failure) => Err(Cause {
@@ -316,24 +317,18 @@ impl<'a> StepRunner<'a> {
         let (captures_output, own_container) = (step.capture.is_some(), container.as_ref());
         let attempt = Attempt { run: self.run, id, scope, log: self.log(), cancel, captures_output, own_container };
         let container_may_be_down = self.last_attempt_failed || self.mode.is_cleanup();
-        let own_lease = own_lease.filter(|lease| lease.holds_host_gpus());
-        let ends_a_lease = own_lease.is_some();
-        let lease = own_lease.or(self.gate_lease.as_mut().filter(|lease| lease.holds_host_gpus()));
+        let lease = own_lease.filter(|lease| lease.holds_host_gpus()).or(self.gate_lease.as_mut());
         let ended = attempt.perform(|context| {
             if container_may_be_down && let Some(container) = &scope.environment.container {
                 container.revive(context)?;
             }
-            let wrappers = self.launcher.as_ref().and_then(|launcher| launcher.wrappers_for(context));
-            let mut env = context.env.clone();
-            env.prepend_path(wrappers.as_ref().map(|wrappers| wrappers.folder.clone()))?;
-            let result = actions::perform(&Context { env, ..*context }, &step.action, self.pre_commit);
+            let context = &mut Context { env: context.env.clone(), ..*context };
+            let _wrappers = self.launcher.as_ref().and_then(|launcher| launcher.put_wrappers_on_path(context));
+            let result = actions::perform(context, &step.action, self.pre_commit);
             if let Some(lease) = lease {
-                lease.track_leftovers(context.owner);
+                lease.track_leftovers(context);
             }
             let report = result?;
-            if ends_a_lease && let Some(container) = &scope.environment.container {
-                container.end_processes(Some(context.mark), scope.env(), context.owner);
-            }
             self.run.leftovers.note(&self.label, context.owner);
             Ok(report)
         });

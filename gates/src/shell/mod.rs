@@ -232,6 +232,7 @@ impl Shell<'_> {
         if command.words.is_empty() {
             return Ok(());
         }
+        env.show_nvcc_variables_to_ccache();
         let name = arguments.first().map(Argument::text).unwrap_or_default();
         if name.is_empty() {
             return Err(Failure::CannotStart("the program's name came out empty".to_owned()).into());

@@ -103,6 +103,8 @@ impl ToolProbe {
         // First, since the others' conditions may ask about it.
         if belongs_here("cuda") && (names.contains("cuda") || config.may_use("cuda") || chooses_msvc) {
             let already_missing = self.missing.len();
+            // What `[env]` makes of another toolkit's facts must not point at that one.
+            let scope = &scope.with_facts(|facts| facts.found_tools.cuda = Cuda::Unknown);
             self.look_for(scope, "cuda", config.tools.get("cuda").unwrap_or(&Tool::default()), &mut found_tools)?;
             let will_be_installed =
                 names.contains("cuda") && self.missing[already_missing..].iter().any(MissingTool::installs_itself);
@@ -121,6 +123,7 @@ impl ToolProbe {
                 self.look_for(&so_far, name, tool, &mut found_tools)?;
             }
         }
+        keep_ahead_of_toolkit(&mut found_tools);
         Ok(found_tools)
     }
 
@@ -140,7 +143,7 @@ impl ToolProbe {
                 msvc::find(&wanted.range, Some(root.as_ref()), &wanted.env, &wanted.dir, &self.owner)
             }
             ("msvc", _) => msvc::find(&wanted.range, None, &wanted.env, &wanted.dir, &self.owner),
-            _ => self.first_in_range(&wanted, wanted.candidates(is_installed)),
+            _ => self.first_in_range(&wanted, wanted.candidates(scope, is_installed)),
         };
         match found {
             Ok(found) => drop(found_tools.tools.insert(name.to_owned(), found)),
@@ -165,21 +168,22 @@ impl ToolProbe {
         for Candidate { program, path } in candidates {
             if wanted.range == VersionReq::STAR && wanted.name != "cuda" {
                 let version = self.version_without_range(&program, wanted);
-                return Ok(ToolFacts { version, program, path, env: Vec::new() });
+                return Ok(ToolFacts { version, program, path, ..ToolFacts::default() });
             }
             let place = files::slashed(&program);
             match self.versions.ask(&program, &wanted.dir, &wanted.env) {
                 None => unfit.push(format!("one of no known version at {place}")),
                 Some(version) if !wanted.range.matches(&version) => unfit.push(format!("{version} at {place}")),
                 Some(version) if wanted.name == "cuda" => {
-                    let toolkit = Toolkit::of(&program, &wanted.env, &wanted.dir, &self.owner);
-                    match wanted.libraries.iter().find(|library| !toolkit.has_library(library)) {
+                    let mut toolkit = Toolkit::of(&program, &wanted.env, &wanted.dir, &self.owner);
+                    toolkit.wanted_libraries.clone_from(&wanted.libraries);
+                    match toolkit.lacking_library() {
                         Some(library) => unfit.push(format!("{version} without {library} at {place}")),
                         None => return Ok(self.toolkit_facts(&toolkit, &version, wanted)),
                     }
                 }
                 Some(version) => {
-                    return Ok(ToolFacts { version: Some(version.to_string()), program, path, env: Vec::new() });
+                    return Ok(ToolFacts { version: Some(version.to_string()), program, path, ..ToolFacts::default() });
                 }
             }
         }
@@ -187,16 +191,16 @@ impl ToolProbe {
     }
 
     fn toolkit_facts(&mut self, toolkit: &Toolkit, version: &Version, wanted: &Wanted) -> ToolFacts {
-        let Some(view) = toolkit.view() else { return toolkit.facts(version, None, &wanted.env) };
+        let Some(view) = toolkit.view() else { return toolkit.facts(version, None, &wanted.env, &wanted.dir) };
         let folder = view.folder(&self.home);
         if self.purpose.may_write() {
             // A state folder that cannot be written is reported when the run takes its lock.
             let made =
                 InstallDir::ensure(&folder, &Path::is_dir, &self.owner.cancel, || {}, |folder| view.create(folder));
-            let Ok(made) = made else { return toolkit.facts(version, None, &wanted.env) };
+            let Ok(made) = made else { return toolkit.facts(version, None, &wanted.env, &wanted.dir) };
             self.in_use.push(made);
         }
-        toolkit.facts(version, Some(&folder), &wanted.env)
+        toolkit.facts(version, Some(&folder), &wanted.env, &wanted.dir)
     }
 
     fn version_without_range(&mut self, program: &Path, wanted: &Wanted) -> Option<String> {
@@ -222,5 +226,18 @@ impl ToolProbe {
     pub fn lacking_for(&self, plan: &Plan, counts: impl Fn(&Job) -> bool) -> Vec<&MissingTool> {
         let is_needed = |tool: &&MissingTool| plan.jobs.iter().any(|job| counts(job) && tool.is_needed_by(plan, job));
         self.missing.iter().filter(is_needed).collect()
+    }
+}
+
+/// A conda toolkit's `bin` may hold a cmake or a python too, and steps must get the one that was checked.
+fn keep_ahead_of_toolkit(found: &mut FoundTools) {
+    let Some(toolkit) = found.tools.get("cuda").cloned() else { return };
+    for tool in found.tools.values_mut().filter(|tool| tool.path.is_empty()) {
+        let is_hidden =
+            toolkit.path.iter().any(|folder| folder.join(tool.program.file_name().unwrap_or_default()).is_file());
+        let would_hide_nvcc = tool.program.with_file_name(toolkit.program.file_name().unwrap_or_default()).is_file();
+        if is_hidden && !would_hide_nvcc {
+            tool.path.extend(tool.program.parent().map(Path::to_owned));
+        }
     }
 }

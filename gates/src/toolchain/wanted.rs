@@ -69,10 +69,10 @@ impl<'a> Wanted<'a> {
     }
 
     /// The host's own first.
-    pub fn candidates(&self, is_installed: bool) -> Vec<Candidate> {
+    pub fn candidates(&self, scope: &Scope, is_installed: bool) -> Vec<Candidate> {
         let mut candidates = Vec::new();
         if self.name == "cuda" {
-            candidates.extend(cuda::candidates(&self.env, &self.dir).into_iter().map(Candidate::as_it_is));
+            candidates.extend(cuda::candidates(scope, &self.env, &self.dir).into_iter().map(Candidate::as_it_is));
         } else if let Some(program) = self.on_path() {
             let is_path = self.program.contains(['/', '\\']);
             candidates.push(if is_path { Candidate::with_own_folder(program) } else { Candidate::as_it_is(program) });

@@ -24,10 +24,10 @@ pub(crate) use super::sys::process::{parent_name, this_program};
 use super::sys::{arguments, process as sys};
 pub(crate) use std::process::id as own_id;
 
-/// Gives this process's place to a program, with its streams, and with all its variables but PATH.
-pub(crate) fn become_program(program: &Path, args: &[OsString], path: &OsStr) -> io::Result<Exit> {
+/// Gives this process's place to a program, with its streams, and with all its variables but those that are given.
+pub(crate) fn become_program(program: &Path, args: &[OsString], changed: &Env) -> io::Result<Exit> {
     let mut command = std::process::Command::new(program);
-    arguments::pass(command.env("PATH", path), args);
+    arguments::pass(command.envs(changed.iter()), args);
     sys::become_program(command)
 }
 

@@ -121,7 +121,9 @@ enum TreeState {
     #[default]
     Unused,
     Open(Arc<sys::ProcessTree>),
-    Ended,
+    Ended {
+        has_survivors: bool,
+    },
 }
 
 impl Owner {
@@ -152,7 +154,7 @@ impl Owner {
         }
         match &*state {
             TreeState::Open(tree) => tree.start(expression, may_prompt),
-            TreeState::Unused | TreeState::Ended => Err(io::Error::other("its step has been ended")),
+            TreeState::Unused | TreeState::Ended { .. } => Err(io::Error::other("its step has been ended")),
         }
     }
 
@@ -165,7 +167,7 @@ impl Owner {
     pub(crate) fn has_processes(&self) -> bool {
         match &*lock(&self.state) {
             TreeState::Open(tree) => !sys::Members::of(vec![tree.clone()], None).alive().is_empty(),
-            TreeState::Unused | TreeState::Ended => false,
+            TreeState::Unused | TreeState::Ended { .. } => false,
         }
     }
 
@@ -173,9 +175,16 @@ impl Owner {
     /// Returns false if one would not go.
     pub fn end(&self) -> bool {
         let mut state = lock(&self.state);
-        let TreeState::Open(tree) = std::mem::replace(&mut *state, TreeState::Ended) else { return true };
-        let survivors = self.processes.end(sys::Members::of(vec![tree.clone()], None), WAIT_FOR_A_STEP);
-        tree.forget_children();
-        survivors.is_empty()
+        let has_survivors = match &*state {
+            TreeState::Open(tree) => {
+                let survivors = self.processes.end(sys::Members::of(vec![tree.clone()], None), WAIT_FOR_A_STEP);
+                tree.forget_children();
+                !survivors.is_empty()
+            }
+            TreeState::Ended { has_survivors } => *has_survivors,
+            TreeState::Unused => false,
+        };
+        *state = TreeState::Ended { has_survivors };
+        !has_survivors
     }
 }

@@ -17,6 +17,7 @@ pub(super) struct Claim {
     pub id: String,
     /// For the message of those who wait.
     pub holder: String,
+    pub checkout: String,
     /// The UUIDs that would do.
     pub pool: Vec<String>,
     pub count: usize,
@@ -37,16 +38,12 @@ impl Claim {
     /// A claim gets all its GPUs at once or none, so no two can wait for each other. None passes an earlier one
     /// that wants the same GPUs, so a large one is not starved by small ones.
     pub fn turn<'a>(&self, others: &'a [Claim]) -> Turn<'a> {
-        let mut unavailable = BTreeSet::new();
-        let mut ahead = Vec::new();
-        let mut set_aside = |claim: &'a Claim, uuids: Vec<&'a String>, unavailable: &mut BTreeSet<&'a String>| {
-            if uuids.iter().any(|uuid| self.pool.contains(uuid)) {
-                ahead.push(claim);
-            }
-            unavailable.extend(uuids);
-        };
+        let (mut unavailable, mut ahead) = (BTreeSet::new(), Vec::new());
         for holder in others.iter().filter(|other| !self.enclosing.contains(&other.id)) {
-            set_aside(holder, holder.granted.iter().collect(), &mut unavailable);
+            unavailable.extend(&holder.granted);
+            if holder.granted.iter().any(|uuid| self.pool.contains(uuid)) {
+                ahead.push(holder);
+            }
         }
         // A claim from inside a lease must not queue behind those that wait for that very lease.
         let is_ahead =
@@ -54,7 +51,10 @@ impl Claim {
         for waiter in others.iter().filter(is_ahead) {
             let free = Vec::from_iter(waiter.pool.iter().filter(|uuid| !unavailable.contains(uuid)).take(waiter.count));
             let wanted = if free.len() == waiter.count { free } else { waiter.pool.iter().collect() };
-            set_aside(waiter, wanted, &mut unavailable);
+            if wanted.iter().any(|uuid| self.pool.contains(uuid)) {
+                ahead.push(waiter);
+            }
+            unavailable.extend(wanted);
         }
         let free =
             Vec::from_iter(self.pool.iter().filter(|uuid| !unavailable.contains(uuid)).take(self.count).cloned());
@@ -74,6 +74,7 @@ mod tests {
             version: VERSION,
             id: id.to_owned(),
             holder: String::new(),
+            checkout: String::new(),
             pool: each(pool),
             count,
             granted: each(granted),

@@ -1,12 +1,14 @@
 //! Leasing GPUs, among all runs and users of the host.
 
 mod claim;
+pub mod nesting;
 mod queue;
 
 use std::io;
 use std::time::Duration;
 
 use self::claim::{Claim, Turn, VERSION};
+use self::nesting::{LEASES_VARIABLE, enclosing_leases};
 use self::queue::{ClaimFiles, FOLDER_VARIABLE, Queue};
 use super::state::Run;
 use crate::config::GpuCount;
@@ -15,10 +17,8 @@ use crate::host::cancel::CancelToken;
 use crate::host::files;
 use crate::host::process::{Owner, Watched, own_id};
 use crate::plan::Label;
-use crate::step::Failure;
+use crate::step::{Context, Failure};
 
-/// Lists the leases whose steps led to this process.
-const LEASES_VARIABLE: &str = "GATES_GPU_CLAIMS";
 const PAUSE: Duration = Duration::from_millis(100);
 
 /// Some GPUs, until it is dropped. Then what its steps have left running is ended, since that may still use them.
@@ -27,6 +27,7 @@ pub(super) struct Lease {
     uuids: Vec<String>,
     /// With the claim's id. A lease of no GPU, or of a part of its gate's, has none.
     claim: Option<(String, ClaimFiles)>,
+    is_for_a_step: bool,
     steps_with_leftovers: Vec<Owner>,
 }
 
@@ -36,6 +37,7 @@ pub(super) struct LeaseRequest<'a> {
     pub label: &'a Label,
     pub container: Option<&'a str>,
     pub cancel: &'a CancelToken,
+    pub is_for_a_step: bool,
 }
 
 impl Lease {
@@ -48,6 +50,7 @@ impl Lease {
             return Err(Failure::CannotStart(format!("this needs {wanted}, and {shortage}")));
         };
         let mut lease = Lease::default();
+        lease.is_for_a_step = request.is_for_a_step;
         if count == 0 || of_gate.is_some() {
             lease.uuids = pool[..count].to_vec();
             return Ok(lease);
@@ -66,33 +69,32 @@ impl Lease {
         let LeaseRequest { run, label, cancel, .. } = request;
         let queue = Queue::open(scope.env())?;
         let files = queue.lock(cancel)?.join(&mut claim)?;
-        let lock_path = files.lock_path.clone();
-        self.claim = Some((claim.id.clone(), files));
+        let (_, files) = self.claim.insert((claim.id.clone(), files));
         let mut last_said = String::new();
         loop {
-            let locked = queue.lock(cancel)?;
-            let mut others = locked.living_claims()?;
-            others.retain(|other| other.id != claim.id);
-            match claim.turn(&others) {
-                Turn::Take(uuids) => {
+            files.show_life();
+            // A waiter looks without the queue's lock, so that Ctrl-Z is not likely to stop it with that in hand.
+            if let Ok(others) = queue.living_claims()
+                && let Turn::WaitFor(ahead) = claim.turn(&others)
+            {
+                let message = format!("{label} waits for {}: {}", GpuCount::Exactly(claim.count), describe(&ahead));
+                if message != last_said {
+                    run.events.info(&message);
+                    last_said = message;
+                }
+            } else {
+                let locked = queue.lock(cancel)?;
+                if let Turn::Take(uuids) = claim.turn(&locked.remove_dead_claims()?) {
                     claim.granted = uuids;
                     claim.processes = run.processes.started_from_now();
                     locked.write(&claim)?;
                     break;
                 }
-                Turn::WaitFor(ahead) => {
-                    let message = format!("{label} waits for {}: {}", GpuCount::Exactly(claim.count), describe(&ahead));
-                    if message != last_said {
-                        run.events.info(&message);
-                        last_said = message;
-                    }
-                }
             }
-            drop(locked);
             cancel.sleep(PAUSE)?;
         }
+        run.guardian.add(Watched::SharedLock(files.lock_path.clone()));
         self.uuids = claim.granted;
-        run.guardian.add(Watched::SharedLock(lock_path));
         run.guardian.ensure_started()
     }
 
@@ -100,7 +102,7 @@ impl Lease {
     pub fn applied_to(&self, scope: &Scope) -> Scope {
         let mut scope = scope.with_gpus(&self.uuids);
         if let Some((id, _)) = &self.claim {
-            let all = [enclosing_leases(&scope), vec![id.clone()]].concat();
+            let all = [enclosing_leases(scope.env()), vec![id.clone()]].concat();
             scope.environment.variables.set(LEASES_VARIABLE, all.join(","));
         }
         scope
@@ -111,9 +113,20 @@ impl Lease {
         self.claim.is_some()
     }
 
-    pub fn track_leftovers(&mut self, step: &Owner) {
-        if step.has_processes() {
-            self.steps_with_leftovers.push(step.clone());
+    /// After each step.
+    pub fn track_leftovers(&mut self, step: &Context) {
+        if !self.holds_host_gpus() {
+            return;
+        }
+        // A step that timed out has been ended already, perhaps in vain.
+        if step.owner.has_processes() || step.cancel().is_stopped() {
+            self.steps_with_leftovers.push(step.owner.clone());
+        }
+        // A gate's lease outlasts its container, and a step's does not.
+        if self.is_for_a_step
+            && let Some(container) = &step.scope.environment.container
+        {
+            container.end_processes(Some(step.mark), step.scope.env(), step.owner);
         }
     }
 
@@ -148,18 +161,15 @@ impl LeaseRequest<'_> {
             version: VERSION,
             id: String::new(),
             holder: format!("{whose}{} in {} (process {})", self.label, files::slashed(scope.root()), own_id()),
+            checkout: files::slashed(scope.root()),
             pool,
             count,
             granted: Vec::new(),
-            enclosing: enclosing_leases(scope),
+            enclosing: enclosing_leases(scope.env()),
             processes: self.run.processes.started_from_now(),
             container: self.container.map(str::to_owned),
         }
     }
-}
-
-fn enclosing_leases(scope: &Scope) -> Vec<String> {
-    scope.env().text(LEASES_VARIABLE).into_iter().flat_map(|listed| listed.split(',')).map(str::to_owned).collect()
 }
 
 fn describe(ahead: &[&Claim]) -> String {

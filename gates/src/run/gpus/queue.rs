@@ -6,6 +6,7 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use super::claim::{Claim, VERSION};
 use crate::host::cancel::{CancelToken, TICK};
@@ -16,6 +17,7 @@ use crate::store;
 
 pub(super) const FOLDER_VARIABLE: &str = "GATES_GPU_LEASES";
 const QUEUE_LOCK: &str = "queue";
+const LONGEST_SILENCE: Duration = Duration::from_secs(10);
 
 pub(super) struct Queue {
     folder: PathBuf,
@@ -23,13 +25,13 @@ pub(super) struct Queue {
 
 /// The right to read and change the queue.
 pub(super) struct LockedQueue<'a> {
-    folder: &'a Path,
+    queue: &'a Queue,
     _lock: File,
 }
 
 pub(super) struct ClaimFiles {
     pub lock_path: PathBuf,
-    _lock: File,
+    lock: File,
 }
 
 impl Queue {
@@ -59,7 +61,36 @@ impl Queue {
         while !store::try_lock(&lock).at("lock", &path)? {
             cancel.sleep(TICK / 5)?;
         }
-        Ok(LockedQueue { folder: &self.folder, _lock: lock })
+        Ok(LockedQueue { queue: self, _lock: lock })
+    }
+
+    /// Of all claims, living or not, in their order.
+    fn ids(&self) -> io::Result<Vec<String>> {
+        let names = files::list(&self.folder)?.into_iter().filter_map(|entry| entry.file_name().into_string().ok());
+        let ids = names.filter_map(|name| name.strip_suffix(".lock").map(str::to_owned));
+        Ok(ids.filter(|id| place_of(id).is_some()).collect())
+    }
+
+    /// The claims that count, in their order. Without the queue's lock, this is only a hint.
+    pub fn living_claims(&self) -> io::Result<Vec<Claim>> {
+        self.sort_out(|_| {})
+    }
+
+    fn sort_out(&self, on_dead: impl Fn(&Path)) -> io::Result<Vec<Claim>> {
+        let mut claims = Vec::new();
+        for id in self.ids()? {
+            let lock_path = self.folder.join(format!("{id}.lock"));
+            let is_held = is_held(&lock_path)?;
+            match read_claim(&lock_path.with_extension("json")) {
+                Ok(claim) if is_held && claim.granted.is_empty() && is_suspended(&lock_path) => {}
+                Ok(claim) if is_held || has_processes(&claim) => claims.push(claim),
+                // Going on without it could share its GPUs.
+                Err(error) if is_held && !files::is_missing(&error) => return Err(error),
+                _ if is_held => {}
+                _ => on_dead(&lock_path),
+            }
+        }
+        Ok(claims)
     }
 }
 
@@ -85,45 +116,26 @@ fn create_readable(path: &Path) -> io::Result<File> {
 }
 
 impl LockedQueue<'_> {
-    /// Of all claims, living or not, in their order.
-    fn ids(&self) -> io::Result<Vec<String>> {
-        let names = files::list(self.folder)?.into_iter().filter_map(|entry| entry.file_name().into_string().ok());
-        let ids = names.filter_map(|name| name.strip_suffix(".lock").map(str::to_owned));
-        Ok(ids.filter(|id| place_of(id).is_some()).collect())
-    }
-
     /// Gives the claim its id, which is after all others.
     pub fn join(&self, claim: &mut Claim) -> io::Result<ClaimFiles> {
-        let last = self.ids()?.iter().filter_map(|id| place_of(id)).max().unwrap_or(0);
+        let last = self.queue.ids()?.iter().filter_map(|id| place_of(id)).max().unwrap_or(0);
         claim.id = format!("{:010}-{:016x}", u64::from(last) + 1, host::random());
-        let lock_path = self.folder.join(format!("{}.lock", claim.id));
+        let lock_path = self.queue.folder.join(format!("{}.lock", claim.id));
         let lock = create_readable(&lock_path)?;
         lock.lock_shared().at("lock", &lock_path)?;
         self.write(claim)?;
-        Ok(ClaimFiles { lock_path, _lock: lock })
+        Ok(ClaimFiles { lock_path, lock })
     }
 
     pub fn write(&self, claim: &Claim) -> io::Result<()> {
-        let path = self.folder.join(format!("{}.json", claim.id));
+        let path = self.queue.folder.join(format!("{}.json", claim.id));
         files::remove(&path)?;
         create_readable(&path)?.write_all(&serde_json::to_vec(claim)?).at("write", &path)
     }
 
-    /// The claims that still count, in their order. The others are removed.
-    pub fn living_claims(&self) -> io::Result<Vec<Claim>> {
-        let mut claims = Vec::new();
-        for id in self.ids()? {
-            let lock_path = self.folder.join(format!("{id}.lock"));
-            let (is_held, claim) = (is_held(&lock_path), read_claim(&lock_path.with_extension("json")));
-            match claim {
-                Ok(claim) if is_held || has_processes(&claim) => claims.push(claim),
-                // Going on without it could share its GPUs.
-                Err(error) if is_held && !files::is_missing(&error) => return Err(error),
-                _ if is_held => {}
-                _ => remove_claim(&lock_path),
-            }
-        }
-        Ok(claims)
+    /// Returns the others, in their order.
+    pub fn remove_dead_claims(&self) -> io::Result<Vec<Claim>> {
+        self.queue.sort_out(remove_claim)
     }
 }
 
@@ -131,8 +143,19 @@ fn place_of(id: &str) -> Option<u32> {
     id.split_once('-')?.0.parse().ok()
 }
 
-fn is_held(lock_path: &Path) -> bool {
-    files::open_regular(lock_path).and_then(|file| store::try_lock(&file)).is_ok_and(|is_free| !is_free)
+fn is_held(lock_path: &Path) -> io::Result<bool> {
+    match files::open_regular(lock_path) {
+        Ok(file) => Ok(!store::try_lock(&file).at("lock", lock_path)?),
+        // Windows refuses to open a file that is being removed.
+        Err(error) if files::is_missing(&error) || error.kind() == io::ErrorKind::PermissionDenied => Ok(false),
+        Err(error) => Err(error),
+    }
+}
+
+/// A waiter that was stopped with Ctrl-Z keeps its place, and holds nobody up meanwhile.
+fn is_suspended(lock_path: &Path) -> bool {
+    let last_seen = lock_path.metadata().and_then(|meta| meta.modified());
+    last_seen.is_ok_and(|time| time.elapsed().is_ok_and(|silence| silence > LONGEST_SILENCE))
 }
 
 fn read_claim(path: &Path) -> io::Result<Claim> {
@@ -159,6 +182,10 @@ fn remove_claim(lock_path: &Path) {
 }
 
 impl ClaimFiles {
+    pub fn show_life(&self) {
+        let _ = self.lock.set_modified(SystemTime::now());
+    }
+
     pub fn remove(&self) {
         remove_claim(&self.lock_path);
     }

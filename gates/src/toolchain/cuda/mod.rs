@@ -1,6 +1,7 @@
 //! Where CUDA toolkits may be.
 
 pub mod host_compiler;
+mod nvcc_call;
 mod toolkit;
 mod view;
 
@@ -10,6 +11,8 @@ use semver::Version;
 
 pub use self::toolkit::{Toolkit, found};
 use super::version;
+use crate::config::TOOLKIT_VARIABLES;
+use crate::eval::Scope;
 use crate::host::env::Env;
 use crate::host::{Os, files};
 
@@ -39,14 +42,39 @@ fn version_in_variable(name: &std::ffi::OsStr) -> Option<Version> {
     version::parse(&name.strip_prefix("CUDA_PATH_V")?.replace('_', "."))
 }
 
-/// Every nvcc on this host, the one that the user pointed at first.
-pub fn candidates(env: &Env, dir: &Path) -> Vec<PathBuf> {
-    let named = |names: &[&str]| {
-        names.iter().filter_map(|name| env.get(name)).flat_map(|root| nvcc_under(root.as_ref())).collect::<Vec<_>>()
+/// The nvcc that one of the `TOOLKIT_VARIABLES` points at.
+pub fn named_by(variable: &str, env: &Env, dir: &Path) -> Option<PathBuf> {
+    let value = env.get(variable)?;
+    if variable == "CUDACXX" {
+        env.which(value, dir)
+    } else {
+        nvcc_under(value.as_ref()).into_iter().find(|nvcc| nvcc.is_file())
+    }
+}
+
+/// Every nvcc on this host: those that `[env]` points at, then the caller's, then the others. `scope` is without
+/// `[env]`, and `env` is with it.
+pub fn candidates(scope: &Scope, env: &Env, dir: &Path) -> Vec<PathBuf> {
+    let config = &scope.config;
+    let (declared, inherited): (Vec<&str>, Vec<&str>) =
+        TOOLKIT_VARIABLES.iter().partition(|name| config.env.get(name).is_some());
+    let named = |variables: &[&str]| Vec::from_iter(variables.iter().filter_map(|name| named_by(name, env, dir)));
+    let on_path =
+        |folders: Vec<PathBuf>| folders.into_iter().map(|folder| folder.join(format!("nvcc{}", Os::HERE.exe_suffix())));
+
+    let mut found = named(&declared);
+    // A cell that names its toolkit must not be built with another.
+    let is_cells_own = |name: &&str| {
+        env.get(name).is_some() && config.env.get(name).is_some_and(|value| config.reads_cell(value.exprs()))
     };
-    let mut found: Vec<PathBuf> = env.get("CUDACXX").and_then(|nvcc| env.which(nvcc, dir)).into_iter().collect();
-    found.extend(named(&["CUDA_PATH", "CUDA_HOME", "CUDAToolkit_ROOT", "CUDA_ROOT"]));
-    found.extend(env.folders("PATH").iter().map(|folder| folder.join(format!("nvcc{}", Os::HERE.exe_suffix()))));
+    if scope.values.cell.is_some() && declared.iter().any(is_cells_own) {
+        return startable(&found);
+    }
+    let (mut added, callers) = (env.folders("PATH"), scope.env().folders("PATH"));
+    added.retain(|folder| !callers.contains(folder));
+    found.extend(on_path(added));
+    found.extend(named(&inherited));
+    found.extend(on_path(env.folders("PATH")));
     let mut by_version: Vec<_> =
         env.iter().filter_map(|(name, root)| Some((version_in_variable(name)?, root))).collect();
     by_version.sort();
@@ -60,6 +88,11 @@ pub fn candidates(env: &Env, dir: &Path) -> Vec<PathBuf> {
             .unwrap_or_default(),
     };
     found.extend(standard.iter().flat_map(|root| nvcc_under(root)));
+    startable(&found)
+}
+
+/// Each once.
+fn startable(found: &[PathBuf]) -> Vec<PathBuf> {
     let mut seen = std::collections::HashSet::new();
     found.iter().filter_map(|nvcc| as_it_must_be_started(nvcc)).filter(|nvcc| seen.insert(nvcc.clone())).collect()
 }

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use semver::Version;
 
-use super::DLL_FOLDERS;
 use super::view::View;
+use super::{DLL_FOLDERS, named_by};
 use crate::eval::{Cuda, ToolFacts};
 use crate::host::env::Env;
 use crate::host::process::{Command, Owner, Stdio, lookup};
@@ -21,6 +21,8 @@ pub struct Toolkit {
     headers: Option<PathBuf>,
     /// Those that exist, the toolkit's own first.
     library_folders: Vec<PathBuf>,
+    /// Those of `libraries` in the config.
+    pub wanted_libraries: Vec<String>,
 }
 
 /// What nvcc says of itself in a dry run.
@@ -100,11 +102,17 @@ impl Toolkit {
             root: root.to_owned(),
             headers: include_folders.into_iter().find(|folder| folder.join("cuda_runtime.h").is_file()),
             library_folders,
+            wanted_libraries: Vec::new(),
         }
     }
 
+    /// The first of the wanted libraries that it does not have.
+    pub fn lacking_library(&self) -> Option<&String> {
+        self.wanted_libraries.iter().find(|name| !self.has_library(name))
+    }
+
     /// Whether a program can be built with a library such as `cublas`. Having it for running is not enough.
-    pub fn has_library(&self, name: &str) -> bool {
+    fn has_library(&self, name: &str) -> bool {
         let name = name.trim_start_matches("lib").to_lowercase();
         let folders = self.library_folders.iter().flat_map(|folder| [folder.clone(), folder.join("stubs")]);
         let libraries = Vec::from_iter(folders.flat_map(|folder| names_in(&folder)));
@@ -128,11 +136,19 @@ impl Toolkit {
         if is_usual {
             return None;
         }
-        Some(View::new(&self.root, self.headers.as_ref()?, self.library_folders.iter().find(has_runtime)?))
+        let mut view = View::new(&self.root, self.headers.as_ref()?);
+        view.add_libraries(self.library_folders.iter().find(has_runtime)?, "");
+        // conda keeps cuDNN and NCCL among all its other libraries, which must not take the system's place.
+        for folder in &self.library_folders {
+            for library in &self.wanted_libraries {
+                view.add_libraries(folder, &format!("lib{}", library.trim_start_matches("lib").to_lowercase()));
+            }
+        }
+        Some(view)
     }
 
     /// What steps and CMake get. `view` is the folder of the toolkit's view, if it has one.
-    pub fn facts(&self, version: &Version, view: Option<&Path>, env: &Env) -> ToolFacts {
+    pub fn facts(&self, version: &Version, view: Option<&Path>, env: &Env, dir: &Path) -> ToolFacts {
         let home = files::slashed(view.unwrap_or(&self.root));
         let mut variables = vec![
             ("CUDACXX", files::slashed(&self.nvcc)),
@@ -141,8 +157,11 @@ impl Toolkit {
             // CMake knows every layout, and keeps these paths for longer than a view may last.
             ("CUDAToolkit_ROOT", files::slashed(&self.root)),
         ];
-        // The nvcc of NVIDIA's wheels links from a `lib64` that they do not have.
-        if view.is_some() && self.headers == Some(self.root.join("include")) {
+        let names_a_toolkit = |name: &&str| named_by(name, env, dir).is_some();
+        let outranks_env = variables.iter().map(|(name, _)| *name).filter(names_a_toolkit).map(str::to_owned).collect();
+        let has_more_libraries = !self.wanted_libraries.is_empty();
+        // The wheels' nvcc links from a `lib64` that they do not have, and conda's does not look where cuDNN is.
+        if view.is_some() && (self.headers == Some(self.root.join("include")) || has_more_libraries) {
             let others = env.text("LIBRARY_PATH").map(|others| format!(":{others}")).unwrap_or_default();
             variables.push(("LIBRARY_PATH", format!("{home}/lib64{others}")));
         }
@@ -152,7 +171,7 @@ impl Toolkit {
         }
         path.extend(DLL_FOLDERS.iter().map(|name| self.root.join(name)).filter(|folder| folder.is_dir()));
         let env = variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
-        ToolFacts { version: Some(version.to_string()), program: self.nvcc.clone(), path, env }
+        ToolFacts { version: Some(version.to_string()), program: self.nvcc.clone(), path, env, outranks_env }
     }
 
     fn is_first_on_path(&self, env: &Env) -> bool {

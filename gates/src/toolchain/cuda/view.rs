@@ -13,7 +13,7 @@ use crate::store::Home;
 pub struct View(BTreeMap<String, PathBuf>);
 
 impl View {
-    pub fn new(root: &Path, headers: &Path, libraries: &Path) -> View {
+    pub fn new(root: &Path, headers: &Path) -> View {
         let mut links = BTreeMap::new();
         for (name, path) in entries(root).filter(|(name, _)| name != "include" && name != "lib64") {
             links.insert(name, path);
@@ -22,14 +22,19 @@ impl View {
         for (name, path) in entries(&root.join("include")).chain(entries(headers)) {
             links.insert(format!("include/{name}"), path);
         }
-        for (name, path) in entries(libraries) {
+        View(links)
+    }
+
+    /// Those of a folder whose names, in lower case, start with `prefix`. Earlier ones stay.
+    pub fn add_libraries(&mut self, folder: &Path, prefix: &str) {
+        // In the order of their names, so one without a version comes before those with one.
+        for (name, path) in entries(folder).filter(|(name, _)| name.to_lowercase().starts_with(prefix)) {
             // `-lcudart` needs the name without a version.
             if let Some((stem, _)) = name.split_once(".so.") {
-                links.entry(format!("lib64/{stem}.so")).or_insert(path.clone());
+                self.0.entry(format!("lib64/{stem}.so")).or_insert(path.clone());
             }
-            links.insert(format!("lib64/{name}"), path);
+            self.0.entry(format!("lib64/{name}")).or_insert(path);
         }
-        View(links)
     }
 
     /// It goes by the content, so a toolkit that gains a library gets a new one.

@@ -28,6 +28,7 @@ pub(super) fn facts_of(toolset: &Toolset, env: &Env) -> ToolFacts {
         variables.push((name, folder_list(folders, env.folders(name))));
     }
     ToolFacts {
+        outranks_env: Vec::new(),
         version: Some(toolset.version.to_string()),
         program: toolset.compiler.clone(),
         path,
