@@ -29,9 +29,8 @@ fn shares_across_checkouts(context: &Context) -> bool {
     }
     let mut named =
         ["CC", "CXX"].into_iter().filter_map(|name| context.env.text(name)).chain([config.source.text.as_str()]);
-    let may_be_msvc = (Os::HERE == Os::Windows && config.tools.get("msvc").is_some())
-        || (Os::HERE == Os::Windows && context.command("cl").is_ok())
-        || named.any(|text| text.contains("clang-cl"));
+    let has_cl = Os::HERE == Os::Windows && (config.tools.get("msvc").is_some() || context.command("cl").is_ok());
+    let may_be_msvc = has_cl || named.any(|text| text.contains("clang-cl"));
     if may_be_msvc {
         context.events.warn("`across-checkouts` is left off, since with cl or clang-cl it could hide a changed header");
     }

@@ -87,7 +87,7 @@ fn every_name_that_counts_changes_the_inputs_with_its_value() {
                 let toolkit = ToolFacts { version: Some(text.into()), program: "nvcc".into(), ..Default::default() };
                 facts.found_tools.tools.insert("cuda".to_owned(), toolkit);
                 facts.gpus.gpus =
-                    vec![super::Gpu { uuid: text.into(), architecture: Some(text.into()) }; usize::from(changed)];
+                    vec![Gpu { uuid: text.into(), architecture: Some(text.into()) }; usize::from(changed)];
             });
             scope.values.captures = Arc::new([("c".to_owned(), text.to_owned().into())].into());
             let cell = scope.config.cells[usize::from(changed)].clone();
