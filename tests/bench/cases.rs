@@ -160,7 +160,7 @@ fn hooks(work: &Work) {
         let _ = fs::remove_file(project.path(&file));
     }
     let prek = || words(&project, "prek run --all-files");
-    crate::support::finish(&mut prek());
+    finish(&mut prek());
     project.git("add --all; commit --quiet --allow-empty -m fixed");
     let first = || {
         fs::remove_dir_all(&project.home).unwrap();
