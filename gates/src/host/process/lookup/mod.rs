@@ -29,10 +29,17 @@ pub fn program(name: impl AsRef<OsStr>, dir: &Path, env: &Env) -> Option<PathBuf
     own.or_else(|| env.which(name, dir)).or_else(|| inherited.iter().find_map(|folder| script_in(folder)))
 }
 
-/// The folders on PATH that the config has put there, and the others.
+/// The folders on PATH that the config has put there, and the others. One that was put in front again is among both.
 fn added_and_inherited_folders(env: &Env) -> (Vec<PathBuf>, Vec<PathBuf>) {
-    let inherited: Vec<PathBuf> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
-    env.folders("PATH").into_iter().partition(|folder| !inherited.contains(folder))
+    let mut callers: Vec<PathBuf> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
+    let (mut added, mut inherited) = (Vec::new(), Vec::new());
+    for folder in env.folders("PATH").into_iter().rev() {
+        match callers.iter().position(|own| *own == folder) {
+            Some(index) => inherited.insert(0, callers.remove(index)),
+            None => added.insert(0, folder),
+        }
+    }
+    (added, inherited)
 }
 
 /// Whether a name means something else than the first program of its spelling on PATH.
