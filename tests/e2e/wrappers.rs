@@ -21,7 +21,8 @@ fn each_compile_goes_through_the_cache_once_whoever_starts_it() {
         'cmake -S . -B build -G Ninja -DCMAKE_C_COMPILER_WORKS=1 -DCMAKE_C_ABI_COMPILED=1', 'ninja -C build',
         '$CMAKE_C_COMPILER_LAUNCHER gcc -O2 -c a.c -o own.o'";
     for cache in ["ccache", "sccache"] {
-        let project = wrapping(cache, "env.CC = 'gcc'", steps);
+        // With relative paths, since ccache refuses what MinGW's gcc prints for this folder's name.
+        let project = wrapping(cache, "env.CC = 'gcc'\ncache.across-checkouts = true", steps);
         project.write("CMakeLists.txt", "cmake_minimum_required(VERSION 3.24)\nproject(a C)\nadd_library(a a.c)\n");
         project.write("a.c", "int main(void) { return\n#ifdef __OPTIMIZE__\n1 -\n#endif\n0; }\n");
         let (hits, misses) = counts(project.run("gate --format json"));
