@@ -64,16 +64,15 @@ fn any_failing_line_or_stage_fails_the_step() {
 #[test]
 fn what_is_not_supported_is_refused_when_the_config_loads() {
     for (command, message) in [
-        ("echo $(date)", "command substitution"),
-        ("echo \"`date`\"", "command substitution"),
+        ("echo \"`date`\"", "backticks"),
         ("echo $((1+1))", "arithmetic"),
         ("echo $?", "no `$?`"),
         ("echo ${A%.c}", "${NAME:-default}"),
         ("server &", "background jobs"),
-        ("(cd a && make)", "subshells"),
+        ("f() { make; }", "functions"),
         ("cat <<END", "here-documents"),
-        ("if true; then echo; fi", "no `if`"),
-        ("set -e", "already fails the step"),
+        ("while true; do echo; done", "no `while`"),
+        ("set +e", "always fails the step"),
         ("source env.sh", "no `source`"),
         ("cp a.{h,c} b", "brace expansion"),
         ("cp -u a b", "no flag `-u`"),

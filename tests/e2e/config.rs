@@ -26,11 +26,11 @@ error: unknown key `step`
 
 #[test]
 fn an_error_in_a_long_command_names_its_own_line() {
-    Project::with_command("echo one\necho two\necho $(date)")
+    Project::with_command("echo one\necho two\necho `date`")
         .run("gate")
         .exits(2)
         .says("gates.toml:7:6")
-        .says("capture = ");
+        .says("write $(...)");
 }
 
 #[test]

@@ -35,6 +35,7 @@ mod handover;
 mod hook_files;
 mod house_rules;
 mod imports;
+mod language;
 mod lint;
 mod matrix;
 mod model;

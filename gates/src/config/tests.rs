@@ -165,8 +165,8 @@ fn a_problem_names_its_line_and_a_fix() {
 #[test]
 fn a_problem_in_a_multi_line_command_names_the_line_inside_it() {
     assert_problem(
-        &format!("{GATE}steps = ['''\ntrue\necho $(date)\n''']"),
-        "f:6: the portable language has no command substitution",
+        &format!("{GATE}steps = ['''\ntrue\necho `date`\n''']"),
+        "f:6: the portable language has no backticks",
     );
 }
 

@@ -5,7 +5,7 @@ use super::error::EvalError;
 use super::evaluation::Evaluation;
 use super::scope::Scope;
 use crate::config::{Action, Node, Shape, Span, Step, Templated, limits};
-use crate::syntax::command::{Join, Part, Redirect, Script, SimpleCommand, Stream, Word};
+use crate::syntax::command::{Command, Compound, Join, Part, Redirect, Script, SimpleCommand, Stream, Word};
 use crate::syntax::expr::Expr;
 use crate::syntax::quote;
 use crate::syntax::template::Piece;
@@ -121,24 +121,17 @@ impl CommandWriter<'_> {
                 Join::Or => " || ",
             };
             text += if pipeline.negated { "! " } else { "" };
-            text += &pipeline.stages.iter().map(|stage| self.simple(stage, span)).collect::<Vec<_>>().join(" | ");
+            text += &pipeline.stages.iter().map(|stage| self.command(stage, span)).collect::<Vec<_>>().join(" | ");
         }
         text
     }
 
-    fn simple(&mut self, command: &SimpleCommand, span: &Span) -> String {
-        let mut words: Vec<String> =
-            command.assignments.iter().map(|(name, value)| format!("{name}={}", self.word(value, span))).collect();
-        for word in &command.words {
-            match word.sole_expression() {
-                Some(expr) => match self.words(expr, span) {
-                    Some(texts) => words.extend(texts.iter().map(|text| quote(text))),
-                    None => words.push(format!("{expr:?}")),
-                },
-                None => words.push(self.word(word, span)),
-            }
-        }
-        for redirect in &command.redirects {
+    fn command(&mut self, command: &Command, span: &Span) -> String {
+        let (mut words, redirects) = match command {
+            Command::Simple(simple) => (self.simple(simple, span), &simple.redirects),
+            Command::Compound(compound, redirects) => (vec![self.compound(compound, span)], redirects),
+        };
+        for redirect in redirects {
             words.push(match redirect {
                 Redirect::Read(file) => format!("< {}", self.word(file, span)),
                 Redirect::Write { stream, append, file } => {
@@ -156,10 +149,52 @@ impl CommandWriter<'_> {
         words.join(" ")
     }
 
+    fn compound(&mut self, compound: &Compound, span: &Span) -> String {
+        match compound {
+            Compound::If { branches, otherwise } => {
+                let mut text = String::new();
+                for (condition, body) in branches {
+                    let word = if text.is_empty() { "if" } else { "elif" };
+                    text += &format!("{word} {}; then {}; ", self.script(condition, span), self.script(body, span));
+                }
+                if let Some(body) = otherwise {
+                    text += &format!("else {}; ", self.script(body, span));
+                }
+                text + "fi"
+            }
+            Compound::For { name, words, body } => {
+                format!("for {name} in {}; do {}; done", self.arguments(words, span).join(" "), self.script(body, span))
+            }
+            Compound::Subshell(body) => format!("( {} )", self.script(body, span)),
+            Compound::Group(body) => format!("{{ {}; }}", self.script(body, span)),
+        }
+    }
+
+    fn simple(&mut self, command: &SimpleCommand, span: &Span) -> Vec<String> {
+        let mut words: Vec<String> =
+            command.assignments.iter().map(|(name, value)| format!("{name}={}", self.word(value, span))).collect();
+        words.extend(self.arguments(&command.words, span));
+        words
+    }
+
+    fn arguments(&mut self, written: &[Word], span: &Span) -> Vec<String> {
+        let mut words = Vec::new();
+        for word in written {
+            match word.sole_expression() {
+                Some(expr) => match self.words(expr, span) {
+                    Some(texts) => words.extend(texts.iter().map(|text| quote(text))),
+                    None => words.push(format!("{expr:?}")),
+                },
+                None => words.push(self.word(word, span)),
+            }
+        }
+        words
+    }
+
     fn word(&mut self, word: &Word, span: &Span) -> String {
         let mut text = String::new();
         for (index, part) in word.0.iter().enumerate() {
-            if let Part::Variable { name, default: None } = part
+            if let Part::Variable { name, default: None, .. } = part
                 && self.scope.environment.pending.contains(name)
             {
                 self.errors.push(EvalError::pending(span, name, "needs a capture that is missing"));
@@ -169,9 +204,12 @@ impl CommandWriter<'_> {
                 Part::Quoted(quoted) if quoted.is_empty() => continue,
                 Part::Quoted(quoted) => quote(quoted),
                 Part::Home => "~".to_owned(),
-                Part::Variable { name, default: Some(default) } => format!("${{{name}:-{}}}", self.word(default, span)),
-                Part::Variable { name, default: None } if index + 1 == word.0.len() => format!("${name}"),
-                Part::Variable { name, default: None } => format!("${{{name}}}"),
+                Part::Variable { name, default: Some(default), .. } => {
+                    format!("${{{name}:-{}}}", self.word(default, span))
+                }
+                Part::Variable { name, default: None, .. } if index + 1 == word.0.len() => format!("${name}"),
+                Part::Variable { name, default: None, .. } => format!("${{{name}}}"),
+                Part::Output { script, .. } => format!("$({})", self.script(script, span)),
                 Part::Expr(expr) => match self.expr(expr, span) {
                     Some(value) if value.is_empty() => continue,
                     Some(value) => quote(&value),

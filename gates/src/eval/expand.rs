@@ -70,7 +70,9 @@ impl Scope {
                     files::slashed(&variables.home().ok_or_else(no_home)?)
                 }
                 Part::Expr(expr) => evaluation.part(expr, span)?,
-                Part::Variable { name, default } => {
+                // The shell puts the text in before it asks.
+                Part::Output { .. } => return Err(EvalError::pending(span, "$(...)", "is not known yet")),
+                Part::Variable { name, default, .. } => {
                     let (text, empty_value) = self.variable(name, default.as_ref(), variables, span)?;
                     evaluation.note_empty_value(empty_value);
                     if text.trim().is_empty() {
@@ -104,6 +106,7 @@ impl Scope {
                 let argument = self.expand_one(default, variables, span)?;
                 return Ok((argument.text(), argument.empty_value));
             }
+            (None, None) if self.environment.assigned.contains(name) => return Ok((String::new(), None)),
             (None, None) if self.secrets().contains_key(name) => {
                 ("is a secret", "list it in this gate's `secrets`".to_owned())
             }

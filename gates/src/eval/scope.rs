@@ -96,6 +96,8 @@ pub struct Environment {
     pub empty_in_variables: BTreeMap<String, EmptyValue>,
     /// The variables that the config declares here, as opposed to inherited ones.
     pub declared: BTreeSet<String>,
+    /// The variables that the command itself has assigned. An empty one of these counts as set.
+    pub assigned: BTreeSet<String>,
     /// Declared variables whose value waits for a capture, or for the run.
     pub(super) pending: BTreeSet<String>,
     /// The folders of the `path` keys, which a container needs apart from the host's PATH.

@@ -2,12 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::config::{Action, Gate, Spanned, Step};
+use crate::config::{Action, Gate, Span, Step};
 use crate::eval::Scope;
 use crate::host::env::Env;
 use crate::host::files;
 use crate::syntax::builtin::Builtin;
-use crate::syntax::command::{Join, Redirect, Script};
+use crate::syntax::command::{Command, Compound, Join, Part, Redirect, Script, SimpleCommand, Word};
+
+/// Loops inside loops multiply. Past this many commands, the body of each is read only once more.
+const MOST_UNROLLED: usize = 2000;
 
 pub struct PlannedCommand {
     /// `None` for a built-in or an action, which start no program.
@@ -64,7 +67,7 @@ impl StepReader<'_> {
         match &step.action {
             Action::Run(script) => {
                 if let Some(script) = script.on(os) {
-                    self.script(script);
+                    self.script(script, &script.span, &mut self.scope.env().clone());
                 }
             }
             Action::Script { text, shell } => {
@@ -80,36 +83,97 @@ impl StepReader<'_> {
         }
     }
 
-    fn script(&mut self, script: &Spanned<Script>) {
-        let mut variables = self.scope.env().clone();
+    fn script(&mut self, script: &Script, span: &Span, variables: &mut Env) {
         for (join, pipeline) in script.0.iter().flat_map(|line| &line.0) {
             self.is_certain &= *join != Join::Or;
             for command in &pipeline.stages {
-                let mut env = variables.clone();
-                for (name, word) in &command.assignments {
-                    let value = self.scope.expand_one(word, &variables, &script.span).unwrap_or_default();
-                    env.set(name, value.text());
+                for part in command.words().into_iter().flat_map(|word| &word.0) {
+                    self.outputs_in(part, span, variables);
                 }
-                let arguments = command.words.iter().flat_map(|word| self.scope.expand(word, &variables, &script.span));
-                let words: Vec<String> = arguments.flatten().map(|argument| argument.text()).collect();
-                for redirect in &command.redirects {
-                    if let Redirect::Read(file) = redirect
-                        && let Ok(file) = self.scope.expand_one(file, &variables, &script.span)
-                    {
-                        self.add(vec!["cat".to_owned(), file.text()], env.clone());
+                let (Command::Simple(SimpleCommand { redirects, .. }) | Command::Compound(_, redirects)) = command;
+                for redirect in redirects {
+                    if let Redirect::Read(file) = redirect {
+                        self.add_files(self.texts(std::slice::from_ref(file), span, variables), variables);
                     }
                 }
-                match words.split_first() {
-                    None => variables = env,
-                    Some((first, assignments)) if first == "export" => {
-                        for (name, value) in assignments.iter().filter_map(|word| word.split_once('=')) {
-                            variables.set(name, value);
-                        }
-                    }
-                    Some(_) => self.add(words, env),
+                match command {
+                    Command::Simple(simple) => self.simple(simple, span, variables),
+                    Command::Compound(compound, _) => self.compound(compound, span, variables),
                 }
             }
         }
+    }
+
+    fn outputs_in(&mut self, part: &Part, span: &Span, variables: &Env) {
+        match part {
+            Part::Output { script, .. } => self.subshell(script, span, variables),
+            Part::Variable { default: Some(default), name, .. } if variables.get(name).is_none() => {
+                for part in &default.0 {
+                    self.outputs_in(part, span, variables);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn subshell(&mut self, script: &Script, span: &Span, variables: &Env) {
+        let dir = self.dir.clone();
+        self.script(script, span, &mut variables.clone());
+        self.dir = dir;
+    }
+
+    fn compound(&mut self, compound: &Compound, span: &Span, variables: &mut Env) {
+        match compound {
+            Compound::Group(body) => self.script(body, span, variables),
+            Compound::Subshell(body) => self.subshell(body, span, variables),
+            Compound::If { .. } => {
+                self.is_certain = false;
+                for script in compound.scripts() {
+                    self.script(script, span, variables);
+                }
+            }
+            Compound::For { name, words, body } => {
+                self.is_certain = false;
+                let mut items = self.texts(words, span, variables);
+                self.add_files(items.clone(), variables);
+                // The body's own programs count even where the list is not known yet.
+                items.push(String::new());
+                for item in items {
+                    variables.set(name, item);
+                    self.script(body, span, variables);
+                    if self.commands.len() > MOST_UNROLLED {
+                        break;
+                    }
+                }
+            }
+        }
+    }
+
+    fn simple(&mut self, command: &SimpleCommand, span: &Span, variables: &mut Env) {
+        let mut env = variables.clone();
+        for (name, word) in &command.assignments {
+            env.set(name, self.scope.expand_one(word, variables, span).unwrap_or_default().text());
+        }
+        let words = self.texts(&command.words, span, variables);
+        match words.split_first() {
+            None => *variables = env,
+            Some((first, assignments)) if first == "export" => {
+                for (name, value) in assignments.iter().filter_map(|word| word.split_once('=')) {
+                    variables.set(name, value);
+                }
+            }
+            Some(_) => self.add(words, env),
+        }
+    }
+
+    fn texts(&self, words: &[Word], span: &Span, variables: &Env) -> Vec<String> {
+        let arguments = words.iter().flat_map(|word| self.scope.expand(word, variables, span));
+        arguments.flatten().map(|argument| argument.text()).collect()
+    }
+
+    /// For words that may name files, and belong to no program.
+    fn add_files(&mut self, names: Vec<String>, variables: &Env) {
+        self.add([vec!["cat".to_owned()], names].concat(), variables.clone());
     }
 
     /// A script for another shell is only cut at its usual separators.
@@ -128,9 +192,9 @@ impl StepReader<'_> {
         let builtin = Builtin::named(&first);
         match (builtin, words.last()) {
             (Some(Builtin::Cd), Some(folder)) => return self.dir = files::normalize(&self.dir.join(folder)),
-            (Some(Builtin::Test | Builtin::Bracket), _) => self.is_certain = false,
+            (Some(Builtin::Test | Builtin::Bracket | Builtin::Command), _) => self.is_certain = false,
             // They name no file that matters to the result.
-            (Some(Builtin::Echo | Builtin::Rm | Builtin::Mkdir | Builtin::Touch), _) => return,
+            (Some(Builtin::Echo | Builtin::Set | Builtin::Rm | Builtin::Mkdir | Builtin::Touch), _) => return,
             _ => {}
         }
         let program = if builtin.is_none() { Some(first) } else { None };

@@ -10,13 +10,13 @@ use super::state::Run;
 use super::{cause, logs};
 use crate::actions;
 use crate::cache::Launcher;
-use crate::config::{Action, Gate, Span, Step, limits};
+use crate::config::{Action, Gate, Span, Step};
 use crate::eval::{Capture, Captures, Container, EmptyValue, EvalError, Scope};
 use crate::events::{Cause, Event, Outcome, StepId, StepKind, Work};
 use crate::host::cancel::{CancelToken, Stop};
 use crate::host::{clock, files};
 use crate::plan::Label;
-use crate::step::{Context, Failure, Log, PreCommitAction, StepReport};
+use crate::step::{Context, Failure, Log, PreCommitAction, StepReport, captured_text};
 
 /// For the runner's own work that a cancel does not stop.
 const OWN_CLEANUP_TIMEOUT: Duration = Duration::from_secs(120);
@@ -352,7 +352,7 @@ impl<'a> StepRunner<'a> {
     fn take_report(&mut self, scope: &Scope, step: &Step, report: StepReport, output: Vec<u8>) -> Result<(), Failure> {
         self.partial |= report.partial;
         let Some(name) = &step.capture else { return Ok(()) };
-        let text = captured_text(&output)?;
+        let text = captured_text(&output)?.trim().to_owned();
         let empty_value = empty_value_in_output(&text, scope, report.args_with_empty_value);
         self.keep_capture(scope, name, Capture { text, empty_value });
         Ok(())
@@ -404,20 +404,6 @@ impl<'a> StepRunner<'a> {
             Attempt { run: self.run, id, scope, log: self.log(), cancel, captures_output: false, own_container: None };
         self.run.events.span(Some(&self.label), what, || attempt.perform(work).result)
     }
-}
-
-fn captured_text(bytes: &[u8]) -> Result<String, Failure> {
-    let refuse = |reason: &str| {
-        Failure::Error(format!("the output cannot be captured: {reason}; redirect it to a file instead"))
-    };
-    if bytes.len() > limits::VALUE_BYTES {
-        return Err(refuse(&format!("it is above the limit of {} bytes", limits::VALUE_BYTES)));
-    }
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-    if is_malformed || text.contains('\0') {
-        return Err(refuse("it is not UTF-8 text"));
-    }
-    Ok(text.trim().replace("\r\n", "\n"))
 }
 
 /// If a step's output repeats an argument, a variable or a folder in which a value came out empty, as that of

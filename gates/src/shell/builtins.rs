@@ -11,8 +11,9 @@ use super::{Copier, Links, Shell, ShellError, Streams};
 use crate::config::parse_duration;
 use crate::eval::Argument;
 use crate::host::files::{self, At};
+use crate::host::process::lookup;
 use crate::step::Failure;
-use crate::syntax::builtin::Builtin;
+use crate::syntax::builtin::{Builtin, tracing_after_set};
 
 impl Shell<'_> {
     pub(super) fn builtin(
@@ -36,6 +37,8 @@ impl Shell<'_> {
             Builtin::False => return Err(ShellError::exit_code(1)),
             Builtin::Exit => return Err(self.exit(&args)),
             Builtin::Test | Builtin::Bracket => return self.test(builtin, arguments, &args.operands),
+            Builtin::Set => return self.set(arguments),
+            Builtin::Command => return self.locate(&args, io),
             Builtin::Sleep => return self.sleep(&args),
             Builtin::Rm => self.rm(&args, io)?,
             Builtin::Mv => self.mv(&args, io)?,
@@ -59,6 +62,24 @@ impl Shell<'_> {
             }
             _ => Failure::Error("exit takes one number from 0 to 255".to_owned()).into(),
         }
+    }
+
+    fn set(&mut self, arguments: &[Argument]) -> Result<(), ShellError> {
+        let words = Vec::from_iter(arguments.iter().map(Argument::text));
+        let refusal = || Failure::Error("`set` takes only -e, -u, -x, +x and -o pipefail".to_owned());
+        self.is_tracing = tracing_after_set(&words, self.is_tracing).ok_or_else(refusal)?;
+        Ok(())
+    }
+
+    /// `command -v NAME`
+    fn locate(&self, args: &BuiltinArgs, io: &Streams) -> Result<(), ShellError> {
+        let name = args.operands.last().map(|name| name.to_string_lossy()).unwrap_or_default();
+        let found = match (Builtin::named(&name), lookup::program(&*name, self.dir(), &self.env)) {
+            (Some(_), _) => name.into_owned(),
+            (None, Some(program)) => files::slashed(&program),
+            (None, None) => return Err(ShellError::exit_code(1)),
+        };
+        Ok((&io.stdout).write_all(format!("{found}\n").as_bytes())?)
     }
 
     fn sleep(&self, args: &BuiltinArgs) -> Result<(), ShellError> {
@@ -149,10 +170,11 @@ impl Shell<'_> {
 
     fn cp(&self, args: &BuiltinArgs, io: &Streams) -> io::Result<()> {
         let recursive = args.has("rRa");
-        let links = if recursive && !args.has("L") { Links::Keep } else { Links::Follow };
+        let links = if (recursive || args.has("P")) && !args.has("L") { Links::Keep } else { Links::Follow };
         let copier = Copier { context: self.context, links, keep_times: args.has("ap") };
         for (from, to) in self.destinations(args)? {
-            if !recursive && from.is_dir() {
+            let is_kept_link = links == Links::Keep && from.is_symlink();
+            if !recursive && from.is_dir() && !is_kept_link {
                 return Err(io::Error::other(format!("{} is a folder; add -r", self.context.shown(&from))));
             }
             copier.copy(&from, &to)?;

@@ -1,18 +1,33 @@
-//! One command in the gate's container. Lines, `&&` and pipes are still evaluated on the host;
+//! One command in the gate's container. Lines, blocks and pipes are still evaluated on the host;
 //! the container's `sh` opens files, expands globs and starts programs.
+
+use std::fs::File;
+use std::io::Seek;
 
 use super::args::starts_with_flag;
 use super::{Shell, ShellError, Streams};
+use crate::config::limits;
 use crate::eval::{Argument, Container};
 use crate::host::env::Env;
+use crate::host::files;
+use crate::step::Failure;
 use crate::syntax::builtin::{ArgumentKind, Builtin};
 use crate::syntax::command::{Redirect, Stream};
 use crate::syntax::quote;
+
+/// What a block has written for a file inside the container.
+pub(super) struct BlockOutput<'c> {
+    container: &'c Container,
+    /// Appends its input to that file.
+    command: String,
+    spool: File,
+}
 
 impl Shell<'_> {
     pub(super) fn run_in_container(
         &mut self,
         container: &Container,
+        builtin: Option<Builtin>,
         arguments: &[Argument],
         redirects: &[Redirect],
         env: &Env,
@@ -20,13 +35,14 @@ impl Shell<'_> {
     ) -> Result<(), ShellError> {
         let name = arguments[0].text();
         let rest = &arguments[1..];
-        let builtin = Builtin::named(&name);
         let mut words = match builtin {
-            Some(builtin @ (Builtin::Export | Builtin::Exit | Builtin::Sleep)) => {
+            Some(builtin @ (Builtin::Export | Builtin::Exit | Builtin::Set | Builtin::Sleep)) => {
                 return self.builtin(builtin, &name, rest, &mut io);
             }
             Some(Builtin::Echo) => vec![sh_echo(rest)],
-            Some(Builtin::Test | Builtin::Bracket | Builtin::True | Builtin::False) => sh_command(&name, rest),
+            Some(Builtin::Command | Builtin::Test | Builtin::Bracket | Builtin::True | Builtin::False) => {
+                sh_command(&name, rest)
+            }
             Some(
                 builtin @ (Builtin::Cat
                 | Builtin::Cd
@@ -44,12 +60,70 @@ impl Shell<'_> {
         for redirect in redirects {
             words.push(self.sh_redirect(redirect)?);
         }
-        let command = container.command(self.context, &words.join(" "), self.dir(), env, io.stdin.is_some());
-        self.run_program(&command, io)?;
+        self.run_sh(container, &words.join(" "), env, io)?;
         if let (Some(Builtin::Cd), Some(folder)) = (builtin, rest.last()) {
             self.change_dir(folder.text().as_ref(), Some(folder));
         }
         Ok(())
+    }
+
+    fn run_sh(&self, container: &Container, text: &str, env: &Env, io: Streams) -> Result<(), ShellError> {
+        let command = container.command(self.context, text, self.dir(), env, io.stdin.is_some());
+        self.run_program(&command, io)
+    }
+
+    pub(super) fn glob_in(&self, container: &Container, argument: &Argument) -> Result<Vec<String>, ShellError> {
+        if !argument.pattern.is_wild() {
+            return Ok(vec![argument.text()]);
+        }
+        let list = format!("printf '%s\\0' {}", sh_word(argument));
+        let listed =
+            self.collect_output(|io| self.run_sh(container, &list, &self.env, Streams { stdin: None, ..io }))?;
+        if listed.len() > limits::VALUE_BYTES {
+            return Err(Failure::Error(format!("{} matches too many files", argument.text())).into());
+        }
+        Ok(String::from_utf8_lossy(&listed).split_terminator('\0').map(str::to_owned).collect())
+    }
+
+    /// A block runs on the host and its file is inside, so a file in `tmp` stands for that one meanwhile.
+    pub(super) fn redirect_block_in<'c>(
+        &self,
+        container: &'c Container,
+        redirect: &Redirect,
+        io: &mut Streams,
+    ) -> Result<Option<BlockOutput<'c>>, ShellError> {
+        let (Redirect::Read(file) | Redirect::Write { file, .. }) = redirect else {
+            return self.redirect(redirect, io).map(|()| None);
+        };
+        let (name, mut spool) =
+            (quote(&self.expand_one(file)?.text()), tempfile::tempfile_in(self.context.scratch.path())?);
+        let plain = Streams { stdin: None, ..io.try_clone()? };
+        let Redirect::Write { stream, append, .. } = redirect else {
+            self.run_sh(
+                container,
+                &format!("cat <{name}"),
+                &self.env,
+                Streams { stdout: spool.try_clone()?, ..plain },
+            )?;
+            spool.rewind()?;
+            io.stdin = Some(spool);
+            return Ok(None);
+        };
+        self.run_sh(container, &format!("true {}{name}", if *append { ">>" } else { ">" }), &self.env, plain)?;
+        match stream {
+            Stream::Out => io.stdout = spool.try_clone()?,
+            Stream::Err => io.stderr = spool.try_clone()?,
+        }
+        Ok(Some(BlockOutput {
+            container,
+            command: format!("cd {} && cat >>{name}", quote(&files::slashed(self.dir()))),
+            spool,
+        }))
+    }
+
+    pub(super) fn deliver(&self, BlockOutput { container, command, mut spool }: BlockOutput) -> Result<(), ShellError> {
+        spool.rewind()?;
+        self.run_sh(container, &command, &self.env, Streams { stdin: Some(spool), ..self.streams.try_clone()? })
     }
 
     fn sh_redirect(&self, redirect: &Redirect) -> Result<String, ShellError> {

@@ -2,6 +2,7 @@
 
 mod args;
 mod builtins;
+mod compound;
 mod container;
 mod copy;
 mod letter_case;
@@ -10,23 +11,26 @@ mod remove;
 mod test_builtin;
 #[cfg(test)]
 mod tests;
+mod words;
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 pub use copy::{Copier, Links};
 
-use crate::config::{Span, Spanned, limits};
+use crate::config::{Span, Spanned};
 use crate::eval::{Argument, EmptyValue, Scope};
 use crate::host::env::Env;
 use crate::host::process::{Command, Exit, Stdio};
 use crate::host::{files, lock};
 use crate::step::{Context, Failure, StepReport};
 use crate::syntax::builtin::Builtin;
-use crate::syntax::command::{Join, Line, Pipeline, Script, SimpleCommand, Word};
+use crate::syntax::command::{self, Join, Line, Pipeline, Script, SimpleCommand};
+use crate::syntax::quote;
 
 /// Why a command did not succeed, or why the script stops early.
 enum ShellError {
@@ -57,6 +61,11 @@ struct Streams {
 }
 
 impl Streams {
+    fn try_clone(&self) -> io::Result<Streams> {
+        let stdin = self.stdin.as_ref().map(File::try_clone).transpose()?;
+        Ok(Streams { stdin, stdout: self.stdout.try_clone()?, stderr: self.stderr.try_clone()? })
+    }
+
     /// Writes to the command's standard error, so that `2>` redirects it as in sh.
     fn print_error(&self, message: impl std::fmt::Display) {
         let _ = (&self.stderr).write_all(format!("{message}\n").as_bytes());
@@ -78,6 +87,14 @@ struct Shell<'a> {
     variables: Env,
     /// What a bare `exit` reports, as in `build || exit`.
     last_code: i32,
+    /// Those of the block that is running.
+    streams: Arc<Streams>,
+    /// After `set -x`.
+    is_tracing: bool,
+    /// Inside `for NAME in ~/*`, where `rm $NAME` is `rm ~/*`.
+    is_in_loop_over_home: bool,
+    /// Given once each, also in a loop.
+    warnings: &'a Mutex<BTreeSet<String>>,
 }
 
 pub fn run(context: &Context, script: &Spanned<Script>) -> Result<StepReport, Failure> {
@@ -85,7 +102,8 @@ pub fn run(context: &Context, script: &Spanned<Script>) -> Result<StepReport, Fa
         Some(container) => container.env_inside(context.scope, &context.env)?,
         None => context.env.clone(),
     };
-    let args_with_empty_value = Mutex::default();
+    let (args_with_empty_value, warnings) = (Mutex::default(), Mutex::default());
+    let streams = Streams { stdin: None, stdout: context.stdout.try_clone()?, stderr: context.stderr.try_clone()? };
     let mut shell = Shell {
         context,
         span: &script.span,
@@ -94,17 +112,25 @@ pub fn run(context: &Context, script: &Spanned<Script>) -> Result<StepReport, Fa
         env: env.clone(),
         variables: env,
         last_code: 0,
+        streams: Arc::new(streams),
+        is_tracing: false,
+        is_in_loop_over_home: false,
+        warnings: &warnings,
     };
-    for line in &script.0 {
-        match shell.line(line) {
-            Ok(()) => {}
-            Err(ShellError::Exit(0)) => break,
-            Err(ShellError::Exit(code)) => return Err(Failure::Exit(Exit::Code(code))),
-            Err(ShellError::Failed(failure) | ShellError::Fatal(failure)) => return Err(failure),
-        }
+    if let Err(ShellError::Failed(failure) | ShellError::Fatal(failure)) = exit_as_status(shell.script(script)) {
+        return Err(failure);
     }
     let args_with_empty_value = std::mem::take(&mut *lock(&args_with_empty_value));
     Ok(StepReport { args_with_empty_value, ..StepReport::default() })
+}
+
+/// For the end of a script, a subshell or a pipeline's stage, which is as far as an `exit` reaches.
+fn exit_as_status(result: Result<(), ShellError>) -> Result<(), ShellError> {
+    match result {
+        Err(ShellError::Exit(0)) => Ok(()),
+        Err(ShellError::Exit(code)) => Err(ShellError::exit_code(code)),
+        other => other,
+    }
 }
 
 impl Shell<'_> {
@@ -121,6 +147,14 @@ impl Shell<'_> {
             environment.empty_in_dir = empty_value;
         }
         self.assign("PWD", &files::slashed(self.dir()), true);
+    }
+
+    /// Wherever it stands, it ends at the first line that fails.
+    fn script(&mut self, script: &Script) -> Result<(), ShellError> {
+        for line in &script.0 {
+            self.line(line)?;
+        }
+        Ok(())
     }
 
     fn line(&mut self, line: &Line) -> Result<(), ShellError> {
@@ -144,13 +178,9 @@ impl Shell<'_> {
         result
     }
 
-    fn io(&self) -> io::Result<Streams> {
-        Ok(Streams { stdin: None, stdout: self.context.stdout.try_clone()?, stderr: self.context.stderr.try_clone()? })
-    }
-
     fn pipeline(&mut self, pipeline: &Pipeline) -> Result<(), ShellError> {
         let mut results = match pipeline.stages.as_slice() {
-            [only] => vec![self.simple(only, self.io()?)],
+            [only] => vec![self.command(only, self.streams.try_clone()?)],
             stages => self.stages(stages)?,
         };
         // An early stage may fail only because a later one closed the pipe, as `find` does in
@@ -168,8 +198,8 @@ impl Shell<'_> {
         }
     }
 
-    fn stages(&self, stages: &[SimpleCommand]) -> Result<Vec<Result<(), ShellError>>, ShellError> {
-        let mut ios: Vec<Streams> = stages.iter().map(|_| self.io()).collect::<Result<_, _>>()?;
+    fn stages(&self, stages: &[command::Command]) -> Result<Vec<Result<(), ShellError>>, ShellError> {
+        let mut ios: Vec<Streams> = stages.iter().map(|_| self.streams.try_clone()).collect::<Result<_, _>>()?;
         for index in 1..ios.len() {
             let (reader, writer) = crate::host::pipe::open()?;
             ios[index - 1].stdout = writer;
@@ -178,48 +208,29 @@ impl Shell<'_> {
         std::thread::scope(|threads| {
             let mut running = Vec::new();
             for (stage, io) in stages.iter().zip(ios) {
-                running.push(crate::host::thread().spawn_scoped(threads, move || self.clone().simple(stage, io))?);
+                running.push(crate::host::thread().spawn_scoped(threads, move || self.clone().command(stage, io))?);
             }
             let mut results = Vec::new();
             for stage in running {
                 let result = stage.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-                // As in sh, an `exit` ends only its own stage.
-                results.push(match result {
-                    Err(ShellError::Exit(0)) => Ok(()),
-                    Err(ShellError::Exit(code)) => Err(ShellError::exit_code(code)),
-                    other => other,
-                });
+                results.push(exit_as_status(result));
             }
             Ok(results)
         })
     }
 
-    fn expand_one(&self, word: &Word) -> Result<Argument, ShellError> {
-        Ok(self.scope.expand_one(word, &self.variables, self.span)?)
-    }
-
-    fn arguments(&self, words: &[Word]) -> Result<Vec<Argument>, ShellError> {
-        let mut arguments = Vec::new();
-        let mut bytes = 0;
-        for word in words {
-            for argument in self.scope.expand(word, &self.variables, self.span)? {
-                let text = argument.text();
-                bytes += text.len() + 1;
-                if bytes > limits::COMMAND_BYTES {
-                    return Err(Failure::Error("this command is too long; pass large data in a file".to_owned()).into());
-                }
-                if let Some(value) = &argument.empty_value {
-                    lock(self.args_with_empty_value).push((text, value.clone()));
-                }
-                arguments.push(argument);
-            }
+    fn command(&mut self, command: &command::Command, io: Streams) -> Result<(), ShellError> {
+        match command {
+            command::Command::Simple(simple) => self.simple(simple, io),
+            command::Command::Compound(compound, redirects) => self.compound(compound, redirects, io),
         }
-        Ok(arguments)
     }
 
     fn simple(&mut self, command: &SimpleCommand, mut io: Streams) -> Result<(), ShellError> {
-        let arguments = self.arguments(&command.words)?;
+        let by_word = self.expand_each(&command.words)?;
+        let arguments = by_word.concat();
         let mut env = self.env.clone();
+        let mut traced = Vec::new();
         for (name, value) in &command.assignments {
             let argument = self.expand_one(value)?;
             let value = argument.text();
@@ -227,7 +238,12 @@ impl Shell<'_> {
                 self.scope.environment.note_empty_value(name, argument.empty_value);
                 self.assign(name, &value, self.env.get(name).is_some());
             }
+            traced.push(format!("{name}={}", quote(&value)));
             env.set(name, value);
+        }
+        if self.is_tracing {
+            traced.extend(arguments.iter().map(|argument| quote(&argument.text())));
+            io.print_error(format!("+ {}", traced.join(" ")));
         }
         if command.words.is_empty() {
             return Ok(());
@@ -237,18 +253,20 @@ impl Shell<'_> {
         if name.is_empty() {
             return Err(Failure::CannotStart("the program's name came out empty".to_owned()).into());
         }
-        if Builtin::named(&name) == Some(Builtin::Mv)
-            && self.arguments(&command.words[command.words.len() - 1..])?.is_empty()
-        {
+        let builtin = if command.is_never_builtin { None } else { Builtin::named(&name) };
+        if builtin.is_none() {
+            self.warn_of_flags_in_one_word(&command.words, &by_word);
+        }
+        if builtin == Some(Builtin::Mv) && by_word.last().is_some_and(Vec::is_empty) {
             return Err(Failure::Error("mv refuses a destination that came out empty".to_owned()).into());
         }
         if let Some(container) = &self.context.scope.environment.container {
-            return self.run_in_container(container, &arguments, &command.redirects, &env, io);
+            return self.run_in_container(container, builtin, &arguments, &command.redirects, &env, io);
         }
         for redirect in &command.redirects {
             self.redirect(redirect, &mut io)?;
         }
-        match Builtin::named(&name) {
+        match builtin {
             Some(builtin) => self.builtin(builtin, &name, &arguments[1..], &mut io),
             None => self.program(&arguments, &env, io),
         }
@@ -256,6 +274,7 @@ impl Shell<'_> {
 
     fn assign(&mut self, name: &str, value: &str, export: bool) {
         self.variables.set(name, value);
+        self.scope.environment.assigned.insert(name.to_owned());
         if export {
             self.env.set(name, value);
         }

@@ -35,7 +35,7 @@ impl Shell<'_> {
                 && !Path::new(&text).has_root()
             {
                 format!("`{text}`: {value} came out empty in the name of the folder that it runs in")
-            } else if self.is_all_of_home(argument) {
+            } else if self.is_all_of_home(argument) || (self.is_in_loop_over_home && self.is_entry_of_home(argument)) {
                 format!("`{text}`: it is all of the home folder")
             } else {
                 continue;
@@ -45,7 +45,12 @@ impl Shell<'_> {
         Ok(())
     }
 
-    fn is_all_of_home(&self, argument: &Argument) -> bool {
+    fn is_entry_of_home(&self, argument: &Argument) -> bool {
+        let path = files::normalize(&self.dir().join(argument.text()));
+        !argument.written && self.context.env.home().is_some_and(|home| path.parent() == Some(&files::normalize(&home)))
+    }
+
+    pub(super) fn is_all_of_home(&self, argument: &Argument) -> bool {
         let text = argument.text();
         let (Some(folder), Some(home)) = (text.strip_suffix("/*"), self.context.env.home()) else { return false };
         argument.pattern.is_wild() && files::normalize(&home) == files::normalize(&self.dir().join(folder))

@@ -78,6 +78,25 @@ fn any_failing_line_or_stage_fails_the_step() {
 }
 
 #[test]
+fn blocks_differ_from_bash_only_on_the_strict_side() {
+    for command in ["{ false; echo x; } && echo y", "echo $(false)", "if no-such-program 2>/dev/null; then true; fi"] {
+        let ran = run_command(command);
+        assert!(ran.result.is_err() && ran.output.is_empty(), "{command}");
+    }
+    for (command, output) in [
+        ("for x in $(echo a b; echo c) \"$(echo d; echo e)\"; do echo [$x]; done", "[a b]\n[c]\n[d\ne]\n"),
+        ("x=$(true); if [ -z \"$x\" ] && ! command -v none && command -v cp; then echo empty; fi", "cp\nempty\n"),
+        ("set -x; X='a b' true $FLAG; set +x; true", "+ X='a b' true -r\n+ set +x\n"),
+    ] {
+        assert_eq!(run_command(command).output, output);
+    }
+    let ran = run_step(
+        "{ run = 'for f in ~/*; do rm $f; done', env.HOME = '{{ root }}/work', env.USERPROFILE = '{{ root }}/work' }",
+    );
+    assert!(ran.result.unwrap_err().to_string().contains("all of the home folder"));
+}
+
+#[test]
 fn a_value_is_never_split_globbed_or_taken_for_a_flag() {
     assert_eq!(run_command("echo $TWO {{ '*' }} *.txt").output, "a * * a.txt\n");
     let ran = run_command("rm $FLAG work");
@@ -105,6 +124,15 @@ fn rm_and_mv_refuse_an_empty_value_however_it_reaches_them() {
         "\"rm -rf {{ ['work/@'] | map('replace', '@', git.tag) }}\"",
         "'cd work/{{ git.tag }} -- && rm -rf keep'",
         "'mv work/keep other {{ [] }}'",
+        "'rm -rf work/$(true)'",
+        "'D=$(true); rm -rf work/$D'",
+        "'rm -rf $(echo work/{{ git.tag }})'",
+        "'rm -rf ${NOPE:-$(echo work/{{ git.tag }} | cat)}'",
+        "'for f in work/{{ git.tag }}/*; do rm -rf $f; done'",
+        "'for f in $(echo work/{{ git.tag }}); do rm -rf $f; done'",
+        "'if rm -rf work/{{ git.tag }}; then true; fi'",
+        "'( cd work/{{ git.tag }}; { rm -rf *; } ) || true'",
+        "'echo $(rm -rf work/{{ git.tag }}) || true'",
     ] {
         let ran = run_step(step);
         assert!(ran.result.unwrap_err().to_string().contains("came out empty"), "{step}");

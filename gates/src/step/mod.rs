@@ -11,4 +11,5 @@ pub(crate) use container::WRAPPED_COMPILERS;
 pub use context::{Context, PreCommitAction};
 pub(crate) use log::{LOG_HEADER, Log};
 pub use meter::Meter;
+pub(crate) use report::captured_text;
 pub use report::{Failure, StepReport};

@@ -2,7 +2,7 @@
 
 use std::{fmt, io};
 
-use crate::config::Problem;
+use crate::config::{Problem, limits};
 use crate::eval::{EmptyValue, EvalError};
 use crate::host::cancel::Stop;
 use crate::host::process::{Exit, ProcessError};
@@ -68,4 +68,19 @@ impl From<Problem> for Failure {
     fn from(problem: Problem) -> Failure {
         Failure::Template(problem.into())
     }
+}
+
+/// What a `capture` or a `$(...)` makes of a command's output.
+pub(crate) fn captured_text(bytes: &[u8]) -> Result<String, Failure> {
+    let refuse = |reason: &str| {
+        Failure::Error(format!("the output cannot be captured: {reason}; redirect it to a file instead"))
+    };
+    if bytes.len() > limits::VALUE_BYTES {
+        return Err(refuse(&format!("it is above the limit of {} bytes", limits::VALUE_BYTES)));
+    }
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed || text.contains('\0') {
+        return Err(refuse("it is not UTF-8 text"));
+    }
+    Ok(text.replace("\r\n", "\n"))
 }

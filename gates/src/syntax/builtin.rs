@@ -2,11 +2,14 @@
 
 use super::SyntaxError;
 use super::command::{Part, Word};
+use super::cursor::USE_A_SCRIPT;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Builtin {
     Cat,
     Cd,
+    /// Only as `command -v`.
+    Command,
     Cp,
     Echo,
     Exit,
@@ -15,6 +18,7 @@ pub enum Builtin {
     Mkdir,
     Mv,
     Rm,
+    Set,
     Sleep,
     Test,
     /// `test`, spelt `[ ... ]`.
@@ -42,6 +46,7 @@ impl Builtin {
         Some(match name {
             "cat" => Builtin::Cat,
             "cd" => Builtin::Cd,
+            "command" => Builtin::Command,
             "cp" => Builtin::Cp,
             "echo" => Builtin::Echo,
             "exit" => Builtin::Exit,
@@ -50,6 +55,7 @@ impl Builtin {
             "mkdir" => Builtin::Mkdir,
             "mv" => Builtin::Mv,
             "rm" => Builtin::Rm,
+            "set" => Builtin::Set,
             "sleep" => Builtin::Sleep,
             "test" => Builtin::Test,
             "[" => Builtin::Bracket,
@@ -63,7 +69,7 @@ impl Builtin {
     fn flags(self) -> Option<&'static str> {
         match self {
             Builtin::Cat | Builtin::Cd | Builtin::Touch | Builtin::Export => Some(""),
-            Builtin::Cp => Some("rRafpvL"),
+            Builtin::Cp => Some("rRafpvLP"),
             Builtin::Mkdir => Some("pv"),
             Builtin::Mv => Some("fv"),
             Builtin::Rm => Some("rRfv"),
@@ -110,6 +116,17 @@ pub(super) fn check(words: &[Word], at: usize) -> Result<(), SyntaxError> {
             }
         }
         Builtin::Test | Builtin::Bracket => return check_test(builtin, &written, at),
+        Builtin::Command if written.len() != 2 || written[0].as_deref() != Some("-v") => {
+            return Err(SyntaxError::new(at, "the portable language has only `command -v NAME`", USE_A_SCRIPT));
+        }
+        Builtin::Set => {
+            let words: Option<Vec<String>> = written.into_iter().collect();
+            if words.and_then(|words| tracing_after_set(&words, false)).is_none() {
+                let hint = "a failing command always fails the step; to go on after one, write `|| true`";
+                return Err(SyntaxError::new(at, "`set` takes only -e, -u, -x, +x and -o pipefail", hint));
+            }
+            return Ok(());
+        }
         Builtin::Export => check_export(arguments, at)?,
         _ => {}
     }
@@ -123,6 +140,25 @@ pub(super) fn check(words: &[Word], at: usize) -> Result<(), SyntaxError> {
         }
     }
     Ok(())
+}
+
+/// Whether commands are traced after `set` with these words. `None` if it does not take them. All options but `-x`
+/// ask for what is always so.
+pub(crate) fn tracing_after_set(words: &[String], mut is_tracing: bool) -> Option<bool> {
+    let mut words = words.iter().peekable();
+    words.peek()?;
+    while let Some(word) = words.next() {
+        let (sign, letters) = word.split_at_checked(1).filter(|(_, letters)| !letters.is_empty())?;
+        for letter in letters.chars() {
+            let option = if letter == 'o' { words.next()?.clone() } else { letter.to_string() };
+            match (sign, option.as_str()) {
+                ("-" | "+", "x" | "xtrace") => is_tracing = sign == "-",
+                ("-", "e" | "E" | "u" | "errexit" | "nounset" | "pipefail") => {}
+                _ => return None,
+            }
+        }
+    }
+    Some(is_tracing)
 }
 
 fn check_export(arguments: &[Word], at: usize) -> Result<(), SyntaxError> {

@@ -20,7 +20,31 @@ pub enum Join {
 #[derive(Clone, Debug)]
 pub struct Pipeline {
     pub negated: bool,
-    pub stages: Vec<SimpleCommand>,
+    pub stages: Vec<Command>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Command {
+    Simple(SimpleCommand),
+    Compound(Compound, Vec<Redirect>),
+}
+
+#[derive(Clone, Debug)]
+pub enum Compound {
+    /// Each branch is a condition and a body: that of `if`, then those of `elif`.
+    If {
+        branches: Vec<(Script, Script)>,
+        otherwise: Option<Script>,
+    },
+    For {
+        name: String,
+        words: Vec<Word>,
+        body: Script,
+    },
+    /// `( )`
+    Subshell(Script),
+    /// `{ }`
+    Group(Script),
 }
 
 /// `NAME=value program arguments > redirects`.
@@ -29,6 +53,8 @@ pub struct SimpleCommand {
     pub assignments: Vec<(String, Word)>,
     pub words: Vec<Word>,
     pub redirects: Vec<Redirect>,
+    /// Its first word names a program, even where a built-in has that name.
+    pub is_never_builtin: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -61,6 +87,12 @@ pub enum Part {
     Variable {
         name: String,
         default: Option<Word>,
+        is_quoted: bool,
+    },
+    /// `$(...)`
+    Output {
+        script: Script,
+        is_quoted: bool,
     },
     Expr(Expr),
     /// A leading `~`.
@@ -68,24 +100,59 @@ pub enum Part {
 }
 
 impl Script {
-    pub fn commands(&self) -> impl Iterator<Item = &SimpleCommand> {
+    /// One command, alone.
+    pub fn of(command: SimpleCommand) -> Script {
+        Script(vec![Line(vec![(Join::Then, Pipeline { negated: false, stages: vec![Command::Simple(command)] })])])
+    }
+
+    /// Those at its top, without the ones inside them.
+    pub fn commands(&self) -> impl Iterator<Item = &Command> {
         self.0.iter().flat_map(|line| &line.0).flat_map(|(_, pipeline)| &pipeline.stages)
     }
 
-    /// Every part of every word, those in defaults included.
+    /// Every part of every word, however deep.
     pub fn parts(&self) -> Vec<&Part> {
         let mut parts = Vec::new();
         for command in self.commands() {
-            let files = command.redirects.iter().filter_map(|redirect| match redirect {
-                Redirect::Read(file) | Redirect::Write { file, .. } => Some(file),
-                Redirect::Merge(_) => None,
-            });
-            let values = command.assignments.iter().map(|(_, value)| value);
-            for word in values.chain(&command.words).chain(files) {
+            for word in command.words() {
                 word.collect_parts(&mut parts);
+            }
+            if let Command::Compound(compound, _) = command {
+                parts.extend(compound.scripts().into_iter().flat_map(Script::parts));
             }
         }
         parts
+    }
+}
+
+impl Command {
+    /// Its own, those of its assignments and redirects included.
+    pub fn words(&self) -> Vec<&Word> {
+        let (mut words, redirects) = match self {
+            Command::Simple(simple) => {
+                let values = simple.assignments.iter().map(|(_, value)| value);
+                (values.chain(&simple.words).collect(), &simple.redirects)
+            }
+            Command::Compound(Compound::For { words, .. }, redirects) => (words.iter().collect(), redirects),
+            Command::Compound(_, redirects) => (Vec::new(), redirects),
+        };
+        for redirect in redirects {
+            if let Redirect::Read(file) | Redirect::Write { file, .. } = redirect {
+                words.push(file);
+            }
+        }
+        words
+    }
+}
+
+impl Compound {
+    pub fn scripts(&self) -> Vec<&Script> {
+        match self {
+            Compound::If { branches, otherwise } => {
+                branches.iter().flat_map(|(condition, body)| [condition, body]).chain(otherwise).collect()
+            }
+            Compound::For { body, .. } | Compound::Subshell(body) | Compound::Group(body) => vec![body],
+        }
     }
 }
 
@@ -111,8 +178,10 @@ impl Word {
     fn collect_parts<'a>(&'a self, parts: &mut Vec<&'a Part>) {
         for part in &self.0 {
             parts.push(part);
-            if let Part::Variable { default: Some(default), .. } = part {
-                default.collect_parts(parts);
+            match part {
+                Part::Variable { default: Some(default), .. } => default.collect_parts(parts),
+                Part::Output { script, .. } => parts.extend(script.parts()),
+                _ => {}
             }
         }
     }

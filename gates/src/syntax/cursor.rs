@@ -7,6 +7,8 @@ pub(super) const USE_A_SCRIPT: &str = "for a full shell, write { script = \"...\
 pub(super) struct Parser<'a> {
     pub text: &'a str,
     pub at: usize,
+    /// How many blocks are open.
+    pub depth: usize,
 }
 
 impl<'a> Parser<'a> {

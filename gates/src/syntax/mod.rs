@@ -2,6 +2,7 @@
 
 pub mod builtin;
 pub mod command;
+mod compound;
 mod cursor;
 pub mod expr;
 mod parse;

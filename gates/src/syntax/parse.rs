@@ -1,18 +1,16 @@
 //! The grammar of the portable language above the level of words.
 
-use super::command::{Join, Line, Part, Pipeline, Redirect, Script, SimpleCommand, Stream, Word};
+use super::command::{Command, Join, Line, Part, Pipeline, Redirect, Script, SimpleCommand, Stream, Word};
+use super::compound::CLOSING_WORDS;
 use super::cursor::{Parser, USE_A_SCRIPT};
 use super::template::{Piece, Template};
 use super::{SyntaxError, builtin, is_identifier, is_identifier_char};
 
-const KEYWORDS: &[&str] = &[
-    "if", "then", "elif", "else", "fi", "for", "while", "until", "do", "done", "case", "esac", "function", "select",
-    "{", "}", "[[",
-];
+const KEYWORDS: &[&str] = &["while", "until", "case", "esac", "function", "select", "[[", "break", "continue"];
 /// Commands that exist only inside a shell, so that looking for them on PATH would mislead.
 const SHELL_ONLY: &[&str] = &[
-    ".", "source", "set", "unset", "eval", "exec", "trap", "alias", "ulimit", "umask", "pushd", "popd", "read", "wait",
-    "command", "local", "declare", "readonly", "shift", "return", "shopt", "type", "hash",
+    ".", "source", "unset", "eval", "exec", "trap", "alias", "ulimit", "umask", "pushd", "popd", "read", "wait",
+    "local", "declare", "readonly", "shift", "return", "shopt", "type", "hash",
 ];
 
 impl Script {
@@ -20,15 +18,14 @@ impl Script {
         if let Some(at) = text.find('\0') {
             return Err(SyntaxError::new(at, "a command cannot hold a NUL character", "remove it"));
         }
-        let mut parser = Parser { text, at: 0 };
-        let mut lines = Vec::new();
-        loop {
-            parser.skip_blank_lines();
-            if parser.rest().is_empty() {
-                break;
-            }
-            lines.push(parser.line()?);
-            parser.eat(";");
+        let mut parser = Parser { text, at: 0, depth: 0 };
+        let lines = parser.lines()?;
+        if !parser.rest().is_empty() {
+            return Err(SyntaxError::new(
+                parser.at,
+                "this closes nothing",
+                "remove it, or quote it to pass it as text",
+            ));
         }
         if lines.is_empty() {
             return Err(SyntaxError::new(0, "the command is empty", "write `true` for a step that does nothing"));
@@ -51,24 +48,40 @@ impl Script {
             ));
         }
         builtin::check(&words, 0)?;
-        let pipeline = Pipeline { negated: false, stages: vec![SimpleCommand { words, ..SimpleCommand::default() }] };
-        Ok(Script(vec![Line(vec![(Join::Then, pipeline)])]))
+        Ok(Script::of(SimpleCommand { words, ..SimpleCommand::default() }))
     }
 }
 
 impl<'a> Parser<'a> {
-    fn skip_blanks(&mut self) {
+    pub fn skip_blanks(&mut self) {
         while self.eat(" ") || self.eat("\t") || self.eat("\r") || self.eat_continuation() {}
         if self.peek() == Some('#') {
             self.at += self.rest().find('\n').unwrap_or(self.rest().len());
         }
     }
 
-    fn skip_blank_lines(&mut self) {
+    pub fn skip_blank_lines(&mut self) {
         self.skip_blanks();
         while self.eat("\n") {
             self.skip_blanks();
         }
+    }
+
+    /// Up to the end of the text, or to what closes a block.
+    pub fn lines(&mut self) -> Result<Vec<Line>, SyntaxError> {
+        let mut lines = Vec::new();
+        loop {
+            self.skip_blank_lines();
+            if self.peek().is_none_or(|c| c == ')') || self.is_at_closing_word() {
+                return Ok(lines);
+            }
+            lines.push(self.line()?);
+            self.eat(";");
+        }
+    }
+
+    fn is_at_closing_word(&self) -> bool {
+        CLOSING_WORDS.iter().any(|word| self.is_at_word(word))
     }
 
     fn line(&mut self) -> Result<Line, SyntaxError> {
@@ -91,19 +104,35 @@ impl<'a> Parser<'a> {
 
     fn pipeline(&mut self) -> Result<Pipeline, SyntaxError> {
         let negated = self.eat("! ");
-        let mut stages = vec![self.simple()?];
+        let mut stages = vec![self.command()?];
         while !self.rest().starts_with("||") && self.eat("|") {
             if self.peek() == Some('&') {
                 return self.unsupported("`|&`", "write `2>&1 |`");
             }
             self.skip_blank_lines();
-            stages.push(self.simple()?);
+            stages.push(self.command()?);
         }
         Ok(Pipeline { negated, stages })
     }
 
-    fn simple(&mut self) -> Result<SimpleCommand, SyntaxError> {
+    fn command(&mut self) -> Result<Command, SyntaxError> {
         self.skip_blanks();
+        let Some(compound) = self.compound()? else { return self.simple().map(Command::Simple) };
+        let mut redirects = Vec::new();
+        self.skip_blanks();
+        while self.redirect(&mut redirects)? {
+            self.skip_blanks();
+        }
+        if self.peek().is_some_and(|c| !"\n;&|)".contains(c)) && !self.is_at_closing_word() {
+            return Err(SyntaxError::new(self.at, "this follows a block", "put `;` or a new line before it"));
+        }
+        Ok(Command::Compound(compound, redirects))
+    }
+
+    fn simple(&mut self) -> Result<SimpleCommand, SyntaxError> {
+        if self.is_at_closing_word() {
+            return Err(SyntaxError::new(self.at, "a command is missing here", "write `true` to do nothing"));
+        }
         let start = self.at;
         let mut command = SimpleCommand::default();
         loop {
@@ -113,9 +142,8 @@ impl<'a> Parser<'a> {
             }
             match self.peek() {
                 None | Some('\n' | ';' | '&' | '|') => break,
-                Some('(' | ')') => {
-                    return self.unsupported("subshells or functions; quote a literal bracket", USE_A_SCRIPT);
-                }
+                Some(')') => break,
+                Some('(') => return self.unsupported("functions or arrays; quote a literal bracket", USE_A_SCRIPT),
                 Some(_) => {}
             }
             if command.words.is_empty()
@@ -202,12 +230,8 @@ impl<'a> Parser<'a> {
 
 fn refuse_shell_word(word: &Word, at: usize) -> Result<(), SyntaxError> {
     let [Part::Bare(name)] = word.0.as_slice() else { return Ok(()) };
-    let hint = match name.as_str() {
-        "set" => "every failing line already fails the step; set variables with `export` or `env`",
-        "if" => "use `when` on the step, or `test ... && ...`, or a `script` step",
-        "for" => "use `for-each` on the step, or a `script` step",
-        name if KEYWORDS.contains(&name) || SHELL_ONLY.contains(&name) => USE_A_SCRIPT,
-        _ => return Ok(()),
-    };
-    Err(SyntaxError::new(at, format!("the portable language has no `{name}`"), hint))
+    if KEYWORDS.contains(&name.as_str()) || SHELL_ONLY.contains(&name.as_str()) {
+        return Err(SyntaxError::new(at, format!("the portable language has no `{name}`"), USE_A_SCRIPT));
+    }
+    Ok(())
 }

@@ -1,7 +1,7 @@
 //! Commands, words and templates: what they parse to, and where their errors point.
 
 use super::builtin::{ArgumentKind, Builtin};
-use super::command::{Join, Line, Part, Redirect, Script, SimpleCommand, Word};
+use super::command::{Command, Compound, Join, Line, Part, Redirect, Script, Word};
 use super::template::{Piece, Template};
 use super::{quote, suggest};
 
@@ -10,21 +10,42 @@ fn show_word(word: &Word) -> String {
     let show_part = |part: &Part| match part {
         Part::Bare(text) => text.clone(),
         Part::Quoted(text) => format!("<{text}>"),
-        Part::Variable { name, default: None } => format!("var({name})"),
-        Part::Variable { name, default: Some(default) } => format!("var({name} or {})", show_word(default)),
+        Part::Variable { name, default: None, .. } => format!("var({name})"),
+        Part::Variable { name, default: Some(default), .. } => format!("var({name} or {})", show_word(default)),
+        Part::Output { script, .. } => format!("output({})", show_script(script)),
         Part::Expr(_) => "@".to_owned(),
         Part::Home => "home()".to_owned(),
     };
     word.0.iter().map(show_part).collect()
 }
 
-fn show_command(command: &SimpleCommand) -> String {
+fn show_script(script: &Script) -> String {
+    Vec::from_iter(script.0.iter().map(show_line)).join(" THEN ")
+}
+
+fn show_command(command: &Command) -> String {
     let mut items = Vec::new();
-    for (name, value) in &command.assignments {
-        items.push(format!("set({name}, {})", show_word(value)));
-    }
-    items.extend(command.words.iter().map(show_word));
-    for redirect in &command.redirects {
+    let redirects = match command {
+        Command::Simple(simple) => {
+            items.extend(simple.assignments.iter().map(|(name, value)| format!("set({name}, {})", show_word(value))));
+            items.extend(simple.words.iter().map(show_word));
+            &simple.redirects
+        }
+        Command::Compound(compound, redirects) => {
+            let kind = match compound {
+                Compound::If { .. } => "if".to_owned(),
+                Compound::For { name, words, .. } => format!("for {name} of {}", words.len()),
+                Compound::Subshell(_) => "subshell".to_owned(),
+                Compound::Group(_) => "group".to_owned(),
+            };
+            items.push(format!(
+                "{kind}[{}]",
+                Vec::from_iter(compound.scripts().into_iter().map(show_script)).join(", ")
+            ));
+            redirects
+        }
+    };
+    for redirect in redirects {
         items.push(match redirect {
             Redirect::Read(file) => format!("read({})", show_word(file)),
             Redirect::Write { stream, append: false, file } => format!("write({stream:?}, {})", show_word(file)),
@@ -54,8 +75,7 @@ fn show_line(line: &Line) -> String {
 fn assert_parses(cases: &[(&str, &str)]) {
     for (text, expected) in cases {
         let script = Script::parse(text).unwrap_or_else(|error| panic!("{text}: {error:?}"));
-        let lines: Vec<String> = script.0.iter().map(show_line).collect();
-        assert_eq!(lines.join(" THEN "), *expected, "{text}");
+        assert_eq!(show_script(&script), *expected, "{text}");
     }
 }
 
@@ -71,6 +91,17 @@ fn lines_joins_and_pipes() {
         ("X=1 Y= a Z=2", "set(X, 1) set(Y, ) a Z=2"),
         ("X=1", "set(X, 1)"),
         ("1X=a", "1X=a"),
+    ]);
+}
+
+#[test]
+fn blocks() {
+    assert_parses(&[
+        ("if a; then b; elif c\nthen d fi; else e; fi > f", "if[a, b, c, d fi, e] write(Out, f)"),
+        ("for x in a 'b c'\ndo { y; } done | z", "for x of 2[group[y]] PIPE z"),
+        ("(a;b)&&{ c\n}", "subshell[a THEN b] AND group[c]"),
+        (r#"a "x$(b ")" | c)"y; iffy {{ 1 }}"#, "a <x>output(b <)> PIPE c)y THEN iffy @"),
+        ("set -euxo pipefail; set +x", "set -euxo pipefail THEN set +x"),
     ]);
 }
 
@@ -110,13 +141,21 @@ fn errors_point_at_their_cause() {
         ("a &", "&", "background jobs"),
         ("a && ; b", "; b", "is missing"),
         ("a |& b", "& b", "`|&`"),
-        ("a; (b)", "(b)", "subshells"),
+        ("f() { a; }", "() { a; }", "functions"),
+        ("a; (b", "(b", "no `)`"),
+        ("{ a }", "{ a }", "no `}`"),
+        ("(a) b", "b", "follows a block"),
+        ("a; fi", "fi", "closes nothing"),
+        ("if a then b; fi", "if a then b; fi", "no `then`"),
+        ("if a; then fi", "fi", "is missing"),
+        ("( ( ( ( ( ( ( ( ( ( ( ( ( a", " a", "nested deeper"),
+        ("set +e", "set +e", "takes only"),
         ("a <<EOF", "<<EOF", "here-documents"),
         ("a 3> f", "3> f", "streams other than"),
         ("a > | b", "| b", "names no file"),
-        ("a; for x in y", "for x in y", "no `for`"),
-        ("a $(b)", "$(b)", "command substitution"),
-        ("a \"`b`\"", "`b`\"", "command substitution"),
+        ("a; while x", "while x", "no `while`"),
+        ("a $(b", "$(b", "no `)`"),
+        ("a \"`b`\"", "`b`\"", "backticks"),
         ("a $((1))", "$((1))", "arithmetic"),
         ("a ${{ os }}", "${{ os }}", "GitHub's syntax"),
         ("a $1", "$1", "`$1`"),
@@ -144,8 +183,8 @@ fn errors_point_at_their_cause() {
 fn quoted_text_parses_back_to_one_word() {
     for text in ["", "plain/a.txt", "a b", "it's", "$X `y` \\ \"z\"", "*", "~", "#", "a\nb", "{a,b}", "a;b|c"] {
         let script = Script::parse(&format!("program {}", quote(text))).unwrap();
-        let words = &script.commands().next().unwrap().words;
-        let arguments: Vec<_> = words[1..].iter().map(Word::literal).collect();
+        let words = script.commands().next().unwrap().words();
+        let arguments: Vec<_> = words[1..].iter().map(|word| word.literal()).collect();
         assert_eq!(arguments, [Some(text.to_owned())]);
     }
 }

@@ -7,7 +7,6 @@ use super::template::refuse_statement;
 use super::{SyntaxError, is_identifier, is_identifier_char};
 
 const MAX_DEFAULT_DEPTH: usize = 8;
-const CAPTURE_INSTEAD: &str = "give an earlier step `capture = \"id\"` and write {{ captured.id }}";
 
 fn push_text(word: &mut Word, c: char, quoted: bool) {
     match (word.0.last_mut(), quoted) {
@@ -34,7 +33,7 @@ impl Parser<'_> {
         while let Some(c) = self.peek()
             && !terminators.contains(c)
         {
-            if self.template(&mut word)? || self.substitution(&mut word, depth)? {
+            if self.template(&mut word)? || self.substitution(&mut word, depth, false)? {
                 continue;
             }
             match c {
@@ -68,14 +67,19 @@ impl Parser<'_> {
         Ok(true)
     }
 
-    /// Consumes a variable if one is next, and says whether it did.
-    fn substitution(&mut self, word: &mut Word, depth: usize) -> Result<bool, SyntaxError> {
+    /// Consumes a variable or a `$(...)` if one is next, and says whether it did.
+    fn substitution(&mut self, word: &mut Word, depth: usize, is_quoted: bool) -> Result<bool, SyntaxError> {
         let rest = self.rest();
         if rest.starts_with("$((") {
             return self.unsupported("arithmetic", "compute in a template: {{ jobs * 2 }}");
         }
-        if rest.starts_with("$(") || rest.starts_with('`') {
-            return self.unsupported("command substitution", CAPTURE_INSTEAD);
+        if rest.starts_with('`') {
+            return self.unsupported("backticks", "write $(...)");
+        }
+        let start = self.at;
+        if self.eat("$(") {
+            word.0.push(Part::Output { script: self.block_until(")", start)?, is_quoted });
+            return Ok(true);
         }
         let Some(after) = rest.strip_prefix('$') else { return Ok(false) };
         if after.starts_with("{{") {
@@ -90,7 +94,6 @@ impl Parser<'_> {
         if !braced && name.is_empty() {
             return Ok(false);
         }
-        let start = self.at;
         self.at += 1 + usize::from(braced) + name.len();
         let mut default = None;
         if braced {
@@ -103,7 +106,7 @@ impl Parser<'_> {
                     .unsupported("such `${...}` form", "it has ${NAME} and ${NAME:-default}; templates have filters");
             }
         }
-        word.0.push(Part::Variable { name: name.to_owned(), default });
+        word.0.push(Part::Variable { name: name.to_owned(), default, is_quoted });
         Ok(true)
     }
 
@@ -115,7 +118,7 @@ impl Parser<'_> {
             word.0.push(Part::Quoted(String::new()));
         }
         loop {
-            if self.template(word)? || (quote == '"' && self.substitution(word, depth)?) {
+            if self.template(word)? || (quote == '"' && self.substitution(word, depth, true)?) {
                 continue;
             }
             match self.peek() {
