@@ -3,12 +3,16 @@
 mod container;
 mod container_gpus;
 mod context;
+mod diagnostics;
+mod lines;
 mod log;
 mod meter;
 mod report;
 
 pub(crate) use container::WRAPPED_COMPILERS;
 pub use context::{Context, PreCommitAction};
+pub use diagnostics::{Diagnostic, Scanner};
+pub use lines::{Lines, uncolored};
 pub(crate) use log::{LOG_HEADER, Log};
 pub use meter::Meter;
 pub(crate) use report::captured_text;

@@ -11,13 +11,12 @@ use gates::host::env::Env;
 use gates::host::files::{self, At};
 use gates::host::{self, git};
 use gates::run::is_started_by_a_step;
+use gates::step::{Diagnostic, Lines, Scanner};
 
 use super::Reporter;
-use super::diagnostics::{Diagnostic, Scanner};
 use super::markdown::markdown;
 use super::summary::headline;
 use super::terminal::Terminal;
-use super::text::Lines;
 use crate::cli::Global;
 
 /// GitHub shows this many errors, and this many warnings, for a step.

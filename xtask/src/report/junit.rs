@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use gates::events::{Event, Outcome, Timed};
 use gates::host::{files, markup};
+use gates::step::uncolored;
 
 use super::summary::{Row, Summary, headline};
 use super::{Reporter, text};
@@ -17,7 +18,7 @@ pub struct Junit {
 
 /// XML has no way at all to hold most control characters, so those are spelt out.
 fn escape(text: &str) -> String {
-    let line = |line: &str| markup::escape(&text::plain(&text::uncolored(line))).replace(['\u{fffe}', '\u{ffff}'], "?");
+    let line = |line: &str| markup::escape(&text::plain(&uncolored(line))).replace(['\u{fffe}', '\u{ffff}'], "?");
     text.lines().map(line).collect::<Vec<_>>().join("&#10;")
 }
 

@@ -8,13 +8,14 @@ use std::time::{Duration, Instant};
 use gates::events::{Event, Timed};
 use gates::host::bytes;
 use gates::plan::Label;
+use gates::step::{Lines, uncolored};
 use unicode_width::UnicodeWidthChar;
 
 use super::Reporter;
 use super::out::Tone;
 use super::summary::tone_of;
 use super::terminal::{Terminal, step_heading};
-use super::text::{self, Lines};
+use super::text;
 use crate::cli::Global;
 
 const FRAME: Duration = Duration::from_millis(80);
@@ -141,7 +142,7 @@ impl Reporter for Live {
             // The runner's own words, such as what it installs.
             Event::Output { id, bytes } if id.step == 0 => {
                 for line in String::from_utf8_lossy(bytes).lines() {
-                    self.stay(Tone::Plain, &text::uncolored(line));
+                    self.stay(Tone::Plain, &uncolored(line));
                 }
             }
             // Output of a server that an earlier gate left must not bring that gate back.

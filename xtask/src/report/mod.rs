@@ -1,6 +1,5 @@
 //! Everything that prints. All reporters of a run read the same events.
 
-mod diagnostics;
 mod github;
 mod json;
 mod junit;

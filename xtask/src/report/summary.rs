@@ -6,6 +6,7 @@ use std::sync::Arc;
 use gates::events::{Cause, Event, Outcome, Requirements, StepKind, Timed};
 use gates::host::bytes;
 use gates::plan::Label;
+use gates::step::uncolored;
 
 use super::out::{Out, Tone};
 use super::text;
@@ -228,7 +229,7 @@ impl Summary {
                     out.line(&format!("  $ {}", text::plain(&cause.command)));
                 }
                 for line in &cause.last_lines {
-                    out.line(format!("  | {}", text::plain(&text::uncolored(line))).trim_end());
+                    out.line(format!("  | {}", text::plain(&uncolored(line))).trim_end());
                 }
             }
         }
