@@ -117,7 +117,7 @@ fn on_a_narrow_terminal_progress_is_live_passes_fold_away_and_a_failure_stays() 
     let last = screen();
     over.release();
     assert!(
-        last.starts_with("build passed in") && last.contains("the-cause\nfailed: exit code 1") && last.contains('█'),
+        last.starts_with("build passed in") && last.contains("the-cause\n\ntest failed at") && last.contains('█'),
         "{last}"
     );
     assert!(["chatter", "wide", "\x1b", "| the-cause"].iter().all(|gone| !last.contains(gone)), "{last}");

@@ -74,7 +74,8 @@ fn ccache_hits_across_checkouts_only_when_asked_and_says_when_it_was_not_used() 
         .passes()
         .says("is left off")
         .says("1 misses");
-    compiling("ccache", "", "'true'").run("gate").passes().says("no compile went through it");
+    compiling("ccache", "", "'helper say nothing to do'").run("gate").passes().never_says("ccache");
+    compiling("ccache", "", "'helper append code b.o'").run("gate").passes().says("no compile went through it");
 }
 
 #[test]
@@ -247,7 +248,7 @@ fn nvcc_runs_without_a_cache_that_fails_for_the_projects_architectures() {
     project.write("../script", "#!/bin/sh\ncase $* in *sm_89*) echo broken; exit 1;; esac\nexec \"$@\"\n");
     crate::support::finish(project.tool("install").args(["../script", "../ccache"])).passes();
     let project = project.env("ARCHS", "80-real;86");
-    project.run("gate").passes().never_says("(unset)").says("no compile went through it");
+    project.run("gate").passes().never_says("(unset)").never_says("misses");
     let outcome =
         project.env("ARCHS", "80-real;89-real").run("gate").passes().says("nvcc fails through ccache (broken)");
     outcome.says("CUDA_COMPILER_LAUNCHER=(unset)").never_says("CMAKE_C_COMPILER_LAUNCHER=(unset)");

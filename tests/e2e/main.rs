@@ -21,6 +21,7 @@ mod device_code;
 mod docs;
 mod engine;
 mod examples;
+mod failures;
 mod faults;
 mod files;
 #[cfg(unix)]

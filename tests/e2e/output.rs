@@ -42,7 +42,7 @@ two
 failed: exit code 3
 $ true # cleanup
 ";
-    assert_eq!(project.run("gate").exits(1).timeless(), format!("{steps}{summary}"));
+    assert_eq!(project.run("gate").exits(1).timeless(), format!("{steps}{}", summary.replace("| one\n| two\n", "")));
     assert_eq!(project.run("gate -q").exits(1).timeless(), summary);
     assert_eq!(project.run("gate lint -q").passes().all(), "");
     project.run("gate lint --color always").says("\x1b[");

@@ -304,7 +304,7 @@ impl SelectArgs {
             skip: self.skip.clone(),
             params: self.params.clone(),
             jobs: self.jobs.map(usize::from),
-            handover: Default::default(),
+            ..Default::default()
         }
     }
 }

@@ -142,13 +142,19 @@ impl CompilerCache {
         }
     }
 
-    pub fn stop(&self, context: &Context) -> Result<(), Failure> {
+    pub fn stop(&self, context: &Context, has_compiled: bool) -> Result<(), Failure> {
         let Statistics { hits, misses, uncacheable } = match &self.running {
             StartedCache::Ccache(cache) => cache.statistics(),
             StartedCache::Sccache(cache) => cache.stop(context)?,
         };
         let name = self.kind().name();
         context.events.send(Event::CompilerCache { name, hits, misses, uncacheable });
+        if has_compiled && hits + misses + uncacheable == 0 {
+            context.events.info(format!(
+                "{name}: no compile went through it. CMake takes its launcher at a build folder's first configure, with \
+                 Ninja or make; other builds need wrap-compilers = true"
+            ));
+        }
         if uncacheable > hits + misses && uncacheable >= 10 {
             context.events.warn(format!("{name} could not cache most compiles; with MSVC use /Z7, not a shared PDB"));
         }

@@ -87,6 +87,30 @@ pub struct Cause {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
     pub last_lines: Vec<String>,
+    pub excerpt: Excerpt,
+}
+
+/// What to show of a failed step's output: its first errors or the parts that failed, and its last lines.
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(transparent)]
+pub struct Excerpt {
+    pub lines: Vec<String>,
+    /// Without a known cause it has only the last lines.
+    #[serde(skip)]
+    pub has_cause: bool,
+    #[serde(skip)]
+    pub is_whole: bool,
+}
+
+impl Excerpt {
+    /// The line that stands for so many others.
+    pub fn gap(count: usize) -> Option<String> {
+        match count {
+            0 => None,
+            1 => Some("[1 line left out]".to_owned()),
+            _ => Some(format!("[{count} lines left out]")),
+        }
+    }
 }
 
 /// Work of the runner's own.
@@ -174,6 +198,11 @@ pub enum Event {
         exit_code: Option<i32>,
         #[serde(skip_serializing_if = "Option::is_none")]
         reason: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        excerpt: Option<Excerpt>,
+        /// Of compilers, each counted once.
+        #[serde(skip_serializing_if = "is_zero")]
+        warnings: usize,
     },
     StepSkipped {
         #[serde(flatten)]
@@ -248,7 +277,14 @@ pub enum Event {
         ms: u64,
         #[serde(serialize_with = "lossy")]
         logs: PathBuf,
+        /// For a failure in CI: the command that repeats it on another machine.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        repeat: Option<String>,
     },
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 fn lossy<S: serde::Serializer>(path: &std::path::Path, serializer: S) -> Result<S::Ok, S::Error> {
@@ -274,11 +310,10 @@ impl Event {
     /// The texts that a value could have got into.
     pub(super) fn texts(&mut self) -> Vec<&mut String> {
         match self {
-            Event::RunStarted { .. }
-            | Event::Span { .. }
-            | Event::CompilerCache { .. }
-            | Event::Output { .. }
-            | Event::RunFinished { .. } => Vec::new(),
+            Event::RunStarted { .. } | Event::Span { .. } | Event::CompilerCache { .. } | Event::Output { .. } => {
+                Vec::new()
+            }
+            Event::RunFinished { repeat, .. } => repeat.iter_mut().collect(),
             Event::GateStarted { reason, .. } => vec![reason],
             Event::StepStarted { name, command, .. } => name.iter_mut().chain([command]).collect(),
             Event::StepFinished { reason, .. } => reason.iter_mut().collect(),

@@ -7,7 +7,7 @@ mod queue;
 mod spellings;
 
 pub use audit::{FileSize, Requirements};
-pub use event::{Cause, Event, Level, Outcome, StepId, StepKind, Timed, Work};
+pub use event::{Cause, Event, Excerpt, Level, Outcome, StepId, StepKind, Timed, Work};
 pub(crate) use mask::Masker;
 pub use mask::Secrets;
 pub use queue::{EventReceiver, Events};

@@ -6,6 +6,7 @@
 pub(crate) mod commands;
 mod job;
 mod preview;
+mod repeat;
 mod select;
 #[cfg(test)]
 mod tests;
@@ -28,6 +29,7 @@ pub struct Plan {
     /// `[setup]`, every gate whether it runs or not, and `[cleanup]`.
     pub jobs: Vec<Job>,
     pub handover: Handover,
+    flags_to_repeat: Option<Vec<String>>,
 }
 
 #[derive(Debug)]
@@ -57,7 +59,13 @@ impl Plan {
             scope = scope.with_facts(|facts| facts.jobs = count.unwrap_or(facts.jobs));
         }
         let jobs = select::jobs(&config, request, scope.facts().os).map_err(PlanError::Usage)?;
-        Ok(Plan { config, scope, jobs, handover: request.handover.clone() })
+        Ok(Plan {
+            config,
+            scope,
+            jobs,
+            handover: request.handover.clone(),
+            flags_to_repeat: request.flags_to_repeat.clone(),
+        })
     }
 
     /// The same jobs, with what has been found out about the host since.

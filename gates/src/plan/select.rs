@@ -22,6 +22,8 @@ pub struct Request {
     /// Slugs, and `KEY=VALUE`. Values for one key are alternatives; all keys must match.
     pub cells: Vec<String>,
     pub handover: Handover,
+    /// The other flags that decide what `gate` checks. `None` for any other command.
+    pub flags_to_repeat: Option<Vec<String>>,
 }
 
 /// For a run that is one job of a workflow: what crosses from the jobs before it, and to those after it.

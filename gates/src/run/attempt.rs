@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::cause;
@@ -13,7 +13,7 @@ use crate::events::StepId;
 use crate::host::cancel::CancelToken;
 use crate::host::process::{OutputPipe, Owner};
 use crate::host::{self, Os, clock, files, time};
-use crate::step::{Context, Failure, Log};
+use crate::step::{Context, Digest, Failure, Log};
 
 /// A timeout that is running.
 #[derive(Clone, Copy)]
@@ -88,14 +88,22 @@ pub(super) struct AttemptResult<T> {
     pub captured: Vec<u8>,
     /// The last few kilobytes that were shown.
     pub tail: Vec<u8>,
+    pub digest: Digest,
+}
+
+impl<T> AttemptResult<T> {
+    pub fn not_started(failure: Failure) -> AttemptResult<T> {
+        AttemptResult { result: Err(failure), captured: Vec::new(), tail: Vec::new(), digest: Digest::default() }
+    }
 }
 
 impl Attempt<'_> {
     /// Gives `work` a context. If it fails or is stopped, all that it started is ended.
     pub fn perform<T>(self, work: impl FnOnce(&Context) -> Result<T, Failure>) -> AttemptResult<T> {
-        let (shown, kept) = match self.open_pipes() {
+        let digest = Arc::default();
+        let (shown, kept) = match self.open_pipes(&digest) {
             Ok(pipes) => pipes,
-            Err(error) => return AttemptResult { result: Err(error.into()), captured: Vec::new(), tail: Vec::new() },
+            Err(error) => return AttemptResult::not_started(error.into()),
         };
         let Attempt { run, scope, .. } = self;
         let (owner, mark) = (Owner::new(&run.processes, self.cancel), host::random());
@@ -124,6 +132,7 @@ impl Attempt<'_> {
             mark,
             stdout: &kept.as_ref().unwrap_or(&shown).pipe,
             stderr: &shown.pipe,
+            digest: &digest,
             own_container: self.own_container,
         };
         let mut result = cause::catch_bug(|| {
@@ -140,13 +149,14 @@ impl Attempt<'_> {
                 container.end_processes(Some(mark), scope.env(), &owner);
             }
         }
-        AttemptResult { result, captured: kept.map(OutputPipe::close).unwrap_or_default(), tail: shown.close() }
+        let (captured, tail) = (kept.map(OutputPipe::close).unwrap_or_default(), shown.close());
+        AttemptResult { result, captured, tail, digest: std::mem::take(&mut *host::lock(&digest)) }
     }
 
-    fn open_pipes(&self) -> io::Result<(OutputPipe, Option<OutputPipe>)> {
+    fn open_pipes(&self, digest: &Arc<Mutex<Digest>>) -> io::Result<(OutputPipe, Option<OutputPipe>)> {
         // Even work that starts no process leaves `tmp`, and perhaps an unfinished file.
         self.run.guardian.ensure_started()?;
-        let shown = self.log.clone().pipe(self.id.clone(), self.cancel.clone())?;
+        let shown = self.log.clone().pipe(self.id.clone(), self.cancel.clone(), digest.clone())?;
         let kept = if self.captures_output { Some(OutputPipe::keeping(limits::VALUE_BYTES + 1)?) } else { None };
         Ok((shown, kept))
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::scheduler::Options;
 use super::state::Run;
@@ -30,11 +31,19 @@ pub(super) struct BuildCaches<'a> {
     pub remote: Remote<'a>,
     /// Set when the first gate that could compile starts.
     compiler: OnceLock<Option<CompilerCache>>,
+    /// A gate has made objects, so the compiler cache should have had work.
+    has_compiled: AtomicBool,
 }
 
 impl<'a> Caches<'a> {
     pub fn new(run: &'a Run, plan: &'a Plan, scope: &Scope, Options { force, kind, .. }: Options) -> Caches<'a> {
-        let with = |scope: Scope, remote| BuildCaches { run, scope, remote, compiler: OnceLock::new() };
+        let with = |scope: Scope, remote| BuildCaches {
+            run,
+            scope,
+            remote,
+            compiler: OnceLock::new(),
+            has_compiled: AtomicBool::new(false),
+        };
         let shared = with(scope.clone(), Remote::new(&plan.scope, &run.events));
         let mut of_cells = BTreeMap::new();
         if plan.config.has_remote_for_each_cell() {
@@ -95,6 +104,10 @@ impl BuildCaches<'_> {
         scope
     }
 
+    pub fn note_compiles(&self) {
+        self.has_compiled.store(true, Ordering::Relaxed);
+    }
+
     pub fn launcher(&self) -> Option<Launcher> {
         self.compiler().map(|cache| cache.launcher.clone())
     }
@@ -114,9 +127,9 @@ impl BuildCaches<'_> {
             cache.share(context, &self.remote);
             Ok(())
         });
-        if let Err(failure) =
-            steps.internal_step_ignoring_cancel(Work::CompilerCache, &self.scope, |context| cache.stop(context))
-        {
+        if let Err(failure) = steps.internal_step_ignoring_cancel(Work::CompilerCache, &self.scope, |context| {
+            cache.stop(context, self.has_compiled.load(Ordering::Relaxed))
+        }) {
             self.run.events.warn(format!("{} did not stop in order: {failure}", cache.kind()));
         }
     }

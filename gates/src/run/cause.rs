@@ -36,6 +36,7 @@ pub(super) fn of(failure: Failure, source: &Source, span: &Span, phase: StepKind
         reason,
         exit_code,
         last_lines: Vec::new(),
+        excerpt: Default::default(),
     }
 }
 

@@ -118,7 +118,12 @@ impl Engine {
             (Outcome::Cancelled, Some(reason)) => reason.exit_code(),
             _ => u8::from(outcome != Outcome::Passed),
         };
-        self.events().send(Event::RunFinished { outcome, exit_code, ms: clock::ms_since(started), logs });
+        let mut repeat = None;
+        if outcome.is_failure() && plan.scope.facts().ci {
+            let failed = gates.iter().filter(|(_, gate)| gate.outcome.is_failure());
+            repeat = plan.command_to_repeat(&Vec::from_iter(failed.map(|(&job, _)| &plan.jobs[job])));
+        }
+        self.events().send(Event::RunFinished { outcome, exit_code, ms: clock::ms_since(started), logs, repeat });
         Ok(RunReport { exit_code, gates })
     }
 
@@ -133,7 +138,7 @@ impl Engine {
                 Event::gate_not_started(&job.label, Outcome::Skipped, &job.decision)
             });
         }
-        events.send(Event::RunFinished { outcome: Outcome::Passed, exit_code: 0, ms: 0, logs });
+        events.send(Event::RunFinished { outcome: Outcome::Passed, exit_code: 0, ms: 0, logs, repeat: None });
     }
 
     /// Installs something on the host, with a log and `tmp` of its own, as a step would have.

@@ -223,6 +223,9 @@ impl<'a> GateRun<'a> {
                 started.finish(outcome == Outcome::Passed, &owner.with_token(token))
             });
         }
+        if outcome == Outcome::Passed && started.has_made_objects() {
+            self.caches.of(self.job).note_compiles();
+        }
         if let (Outcome::Passed, Some(note)) = (outcome, started.note_on_removed_files()) {
             self.run.events.info(note);
         }

@@ -290,15 +290,27 @@ impl<'a> StepRunner<'a> {
         let name = description.name;
         self.run.events.send(Event::StepStarted { id: id.clone(), phase, attempt, name, command: command.clone() });
 
-        let AttemptResult { result, captured, tail } = self.perform(&scope, step, id.clone(), cancel, lease.as_mut());
+        let AttemptResult { result, captured, tail, digest } =
+            self.perform(&scope, step, id.clone(), cancel, lease.as_mut());
         drop(lease);
         let result = result.and_then(|report| self.take_report(&scope, step, report, captured));
+        let warnings = digest.warning_count();
         let failed = result.err().map(|failure| {
-            let mut cause = Cause { phase, command, ..self.cause(&scope, &step.span, failure, timeout) };
+            let excerpt = digest.into_excerpt(&tail);
+            let mut cause = Cause { phase, command, excerpt, ..self.cause(&scope, &step.span, failure, timeout) };
             cause::add_output(&mut cause, &tail);
             cause
         });
-        self.announce_end(id, started, failed.as_ref(), &tail);
+        self.log_end(failed.as_ref(), &tail);
+        self.run.events.send(Event::StepFinished {
+            id,
+            outcome: failed.as_ref().map_or(Outcome::Passed, |cause| cause.outcome),
+            ms: clock::ms_since(started),
+            exit_code: failed.as_ref().map_or(Some(0), |cause| cause.exit_code),
+            reason: failed.as_ref().map(|cause| cause.reason.clone()),
+            excerpt: failed.as_ref().map(|cause| cause.excerpt.clone()),
+            warnings,
+        });
         failed.map_or(Ok(()), Err)
     }
 
@@ -312,7 +324,7 @@ impl<'a> StepRunner<'a> {
     ) -> AttemptResult<StepReport> {
         let container = match self.container_for(scope, step) {
             Ok(container) => container,
-            Err(failure) => return AttemptResult { result: Err(failure), captured: Vec::new(), tail: Vec::new() },
+            Err(failure) => return AttemptResult::not_started(failure),
         };
         let (captures_output, own_container) = (step.capture.is_some(), container.as_ref());
         let attempt = Attempt { run: self.run, id, scope, log: self.log(), cancel, captures_output, own_container };
@@ -358,18 +370,13 @@ impl<'a> StepRunner<'a> {
         Ok(())
     }
 
-    fn announce_end(&mut self, id: StepId, started: Duration, failed: Option<&Cause>, tail: &[u8]) {
+    fn log_end(&mut self, failed: Option<&Cause>, tail: &[u8]) {
         if tail.last().is_some_and(|&byte| byte != b'\n') {
             self.log().line("");
         }
-        let (outcome, exit_code, reason) = match failed {
-            Some(cause) => {
-                self.log().line(&format!("{}: {}", cause.outcome.words(), cause.reason));
-                (cause.outcome, cause.exit_code, Some(cause.reason.clone()))
-            }
-            None => (Outcome::Passed, Some(0), None),
-        };
-        self.run.events.send(Event::StepFinished { id, outcome, ms: clock::ms_since(started), exit_code, reason });
+        if let Some(cause) = failed {
+            self.log().line(&format!("{}: {}", cause.outcome.words(), cause.reason));
+        }
     }
 
     /// Work of the runner's own, such as an install. Its output is that of step 0.

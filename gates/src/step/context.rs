@@ -4,8 +4,9 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
+use super::digest::Digest;
 use super::meter::Meter;
 use super::report::{Failure, StepReport};
 use crate::config::{PreCommit, limits};
@@ -14,6 +15,7 @@ use crate::events::Events;
 use crate::host::cancel::CancelToken;
 use crate::host::env::Env;
 use crate::host::files::{self, At};
+use crate::host::lock;
 use crate::host::process::{Command, Exit, Owner, Stdio};
 use crate::host::scratch::Scratch;
 use crate::plan::Label;
@@ -37,6 +39,8 @@ pub struct Context<'a> {
     pub mark: u64,
     pub stdout: &'a File,
     pub stderr: &'a File,
+    /// Of all that is shown.
+    pub digest: &'a Mutex<Digest>,
     /// For an action that creates a container: the one to create. The run removes it.
     pub own_container: Option<&'a Container>,
 }
@@ -69,6 +73,11 @@ impl Context<'_> {
     /// Adds a line to the step's output.
     pub fn say(&self, line: &str) {
         let _ = { self.stderr }.write_all(format!("{line}\n").as_bytes());
+    }
+
+    /// Names a part of the step that failed, such as a hook or a test. The report of the failure leads with these.
+    pub fn note_failed_part(&self, text: &str) {
+        lock(self.digest).add_failed_part(&self.events.secrets().mask_text(text));
     }
 
     /// For work on `total` bytes, or on an unknown number if that is 0.

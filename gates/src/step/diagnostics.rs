@@ -15,6 +15,34 @@ pub struct Scanner {
     begun: Option<Diagnostic>,
 }
 
+/// The messages of linkers and drivers, which name no line.
+const ERRORS_WITHOUT_PLACE: [&str; 15] = [
+    "undefined reference to",
+    "multiple definition of",
+    "ld: cannot find",
+    "ld: error",
+    " error LNK",
+    "nvcc fatal",
+    "ptxas fatal",
+    "ptxas error",
+    "nvlink error",
+    "cc: error",
+    "cc: fatal error",
+    "++: error",
+    "++: fatal error",
+    "ninja: error",
+    "CMake Error: ",
+];
+
+pub(super) fn is_error_without_place(line: &str) -> bool {
+    ERRORS_WITHOUT_PLACE.iter().any(|sign| line.contains(sign))
+}
+
+/// Every diagnostic has a colon, and so has every line that leads up to one.
+pub(super) fn may_be_in(output: &[u8]) -> bool {
+    memchr::memchr(b':', output).is_some()
+}
+
 /// Splits `error C2065: text`, `warning #177-D: text` or `error[E0308]: text`.
 fn severity(text: &str) -> Option<(bool, &str)> {
     let (head, message) = text.trim_start().split_once(": ")?;
@@ -51,6 +79,11 @@ fn without_project_number(text: &str) -> &str {
 }
 
 impl Scanner {
+    /// Whether the next line may complete a diagnostic.
+    pub(super) fn is_waiting(&self) -> bool {
+        self.begun.is_some()
+    }
+
     pub fn line(&mut self, line: &str) -> Option<Diagnostic> {
         let at = |is_error, (file, line): (&str, usize), message: &str| Diagnostic {
             is_error,

@@ -17,8 +17,7 @@ use crate::store::Home;
 
 /// Facts that cost time are left out unless the config may use them.
 pub fn facts(config: &Config, root: &Path, env: &Env, owner: &Owner) -> io::Result<Facts> {
-    let is_on = |name: &str| env.text(name).is_some_and(|value| !["false", "0"].contains(&&*value.to_lowercase()));
-    let ci = ["CI", "GITHUB_ACTIONS", "JENKINS_URL", "TF_BUILD"].into_iter().any(is_on);
+    let ci = is_ci(env);
     let event =
         if ci { env.text("GITHUB_EVENT_NAME").or(env.text("CI_PIPELINE_SOURCE")).unwrap_or("ci") } else { "local" };
     let mut dirs = BTreeMap::new();
@@ -39,6 +38,11 @@ pub fn facts(config: &Config, root: &Path, env: &Env, owner: &Owner) -> io::Resu
         event: event.to_owned(),
         git: if config.may_use("git") { git_facts(root, env, owner, ci)? } else { GitFacts::default() },
     })
+}
+
+pub fn is_ci(env: &Env) -> bool {
+    let is_on = |name: &str| env.text(name).is_some_and(|value| !["false", "0"].contains(&&*value.to_lowercase()));
+    ["CI", "GITHUB_ACTIONS", "JENKINS_URL", "TF_BUILD"].into_iter().any(is_on)
 }
 
 /// The jobs of one workflow are all given the same, since they may start on either side of midnight.

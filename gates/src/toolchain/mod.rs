@@ -19,7 +19,7 @@ mod wanted;
 pub(crate) use ci_ref::EVENTS_AFTER_A_FORK;
 pub(crate) use cuda::DLL_FOLDERS as CUDA_DLL_FOLDERS;
 pub use cuda::host_compiler::{HostCompilerVerdict, check_host_compilers};
-pub use facts::{facts, jobs};
+pub use facts::{facts, is_ci, jobs};
 pub use gpus::describe_gpus;
 pub use install::{install, install_from_pypi, run_install_command};
 pub(crate) use jobs::ran_out_of_memory;

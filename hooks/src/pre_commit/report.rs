@@ -19,6 +19,9 @@ impl HookRun<'_> {
     pub(super) fn report(&self, hook: &Hook, result: &HookResult) {
         let text = render(hook, result);
         self.context.say(text.strip_suffix('\n').unwrap_or(&text));
+        if result.failed {
+            self.context.note_failed_part(&text);
+        }
         for finding in result.findings.iter().chain(&result.findings_in_output).take(MAX_FINDINGS) {
             self.context.events.send(Event::Finding {
                 label: self.context.label.clone(),

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use gates::host::files;
 use gates::plan::{Handover, Request};
 use gates::run::Options;
 
-use crate::cli::{GateArgs, Global, HandoverArgs};
+use crate::cli::{GateArgs, Global, HandoverArgs, SelectArgs};
 use crate::error::Error;
 use crate::invocation::Invocation;
 use crate::project::Project;
@@ -15,7 +16,8 @@ use crate::target::Target;
 pub fn run(global: &Global, project: &Project, args: &GateArgs) -> Result<u8, Error> {
     report::with_events(global, Some(args), project.engine, || {
         let target = Target::from_flags(project, &args.select)?;
-        let request = Request { handover: handover(global, &args.handover)?, ..args.select.request() };
+        let flags_to_repeat = Some(flags_to_repeat(global, &args.select));
+        let request = Request { handover: handover(global, &args.handover)?, flags_to_repeat, ..args.select.request() };
         let options = Options {
             keep_going: args.keep_going,
             most_at_once: request.jobs,
@@ -25,6 +27,27 @@ pub fn run(global: &Global, project: &Project, args: &GateArgs) -> Result<u8, Er
         let invocation = Invocation { project, target: &target, request, options };
         Ok(invocation.run(target.require_config(project)?, |_| {})?.exit_code)
     })
+}
+
+/// Not `--only`, since the gates that other jobs of a workflow have run must run too.
+fn flags_to_repeat(global: &Global, args: &SelectArgs) -> Vec<String> {
+    let shown = |path: &Option<PathBuf>| path.as_deref().map(files::slashed);
+    let single = [
+        ("-C", shown(&global.dir)),
+        ("--config", shown(&global.config)),
+        ("--since", args.since.clone()),
+        ("--rev", args.rev.clone()),
+    ];
+    let mut words = Vec::new();
+    for (flag, value) in single.into_iter().chain(args.skip.iter().map(|gate| ("--skip", Some(gate.clone())))) {
+        if let Some(value) = value {
+            words.extend([flag.to_owned(), value]);
+        }
+    }
+    if args.staged {
+        words.push("--staged".to_owned());
+    }
+    words
 }
 
 fn handover(global: &Global, args: &HandoverArgs) -> Result<Handover, Error> {

@@ -14,6 +14,7 @@ use gates::run::is_started_by_a_step;
 use gates::step::{Diagnostic, Lines, Scanner};
 
 use super::Reporter;
+use super::ending::Seen;
 use super::markdown::markdown;
 use super::summary::headline;
 use super::terminal::Terminal;
@@ -185,6 +186,9 @@ impl Reporter for Github {
             Event::RunStarted { root, side_by_side, .. } => {
                 self.root = root.into();
                 self.folds = !side_by_side;
+                if self.folds {
+                    self.terminal.seen = Seen::Nothing;
+                }
                 // Only a real runner takes this line out of the log.
                 if std::env::var_os("GITHUB_ACTIONS").is_some() {
                     let secrets = self.events.secrets();

@@ -29,7 +29,7 @@ fn case(row: &Row) -> String {
                 .failures
                 .iter()
                 .map(|cause| {
-                    format!("{}\n$ {}\n{}", headline(&row.label, cause), cause.command, cause.last_lines.join("\n"))
+                    format!("{}\n$ {}\n{}", headline(&row.label, cause), cause.command, cause.excerpt.lines.join("\n"))
                 })
                 .collect();
             format!(
@@ -42,7 +42,12 @@ fn case(row: &Row) -> String {
         None if row.outcome.is_failure() => {
             format!("<failure message=\"{}\"/>", escape(row.reason.as_deref().unwrap_or_default()))
         }
-        None if row.has_run() => String::new(),
+        // As Maven and nextest mark a test that passed on a retry.
+        None if row.has_run() => row
+            .retried
+            .iter()
+            .map(|text| format!("<flakyFailure type=\"retry\" message=\"{}\"/>", escape(text)))
+            .collect(),
         None => format!("<skipped message=\"{}\"/>", escape(row.reason.as_deref().unwrap_or_default())),
     };
     let class = escape(row.label.cell.as_deref().unwrap_or("gates"));

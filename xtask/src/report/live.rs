@@ -5,22 +5,22 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gates::events::{Event, Timed};
+use gates::events::{Event, Excerpt, Timed};
 use gates::host::bytes;
 use gates::plan::Label;
 use gates::step::{Lines, uncolored};
 use unicode_width::UnicodeWidthChar;
 
-use super::Reporter;
+use super::ending::Seen;
 use super::out::Tone;
 use super::summary::tone_of;
 use super::terminal::{Terminal, step_heading};
-use super::text;
+use super::{Reporter, highlight, text};
 use crate::cli::Global;
 
 const FRAME: Duration = Duration::from_millis(80);
 const SHOWN_LINES: usize = 4;
-/// Of a step that fails. The log has the rest.
+/// Of a step that fails for no known cause. The log has the rest.
 const KEPT_LINES: usize = 200;
 
 struct RunningGate {
@@ -29,6 +29,7 @@ struct RunningGate {
     heading: String,
     reader: Lines,
     lines: VecDeque<String>,
+    dropped_lines: usize,
     /// Done and total, from Ninja's `[3/10]` or from the runner's own work.
     progress: Option<(u64, u64)>,
 }
@@ -62,9 +63,19 @@ impl RunningGate {
             self.progress = ninja_progress(&line).or(self.progress);
             if self.lines.len() == KEPT_LINES {
                 self.lines.pop_front();
+                self.dropped_lines += 1;
             }
             self.lines.push_back(line);
         }
+    }
+
+    /// What stays of a step that did not pass.
+    fn take_lines(&mut self, excerpt: &Excerpt) -> Vec<String> {
+        let last_lines = std::mem::take(&mut self.lines);
+        if excerpt.has_cause {
+            return excerpt.lines.clone();
+        }
+        Excerpt::gap(self.dropped_lines).into_iter().chain(last_lines).chain(self.reader.rest()).collect()
     }
 
     fn rows(&self) -> Vec<(Tone, String)> {
@@ -97,6 +108,7 @@ impl Live {
             heading: String::new(),
             reader: Lines::default(),
             lines: VecDeque::new(),
+            dropped_lines: 0,
             progress: None,
         })
     }
@@ -130,14 +142,14 @@ impl Live {
 
 impl Reporter for Live {
     fn event(&mut self, timed: &Timed) {
-        let event = &timed.event;
-        match event {
+        self.terminal.summary.note(timed);
+        match &timed.event {
             Event::GateStarted { label, .. } => _ = self.gate(label),
             Event::StepStarted { id, phase, attempt, name, command } => {
                 let gate = self.gate(&id.label);
                 gate.heading = step_heading(*phase, *attempt, name.as_deref(), command);
                 gate.lines.clear();
-                gate.progress = None;
+                (gate.reader, gate.dropped_lines, gate.progress) = Default::default();
             }
             // The runner's own words, such as what it installs.
             Event::Output { id, bytes } if id.step == 0 => {
@@ -160,40 +172,32 @@ impl Reporter for Live {
                     gate.progress = Some((*done, *total));
                 }
             }
-            Event::StepFinished { id, outcome, reason: Some(reason), .. } => {
+            Event::StepFinished { id, excerpt: Some(excerpt), .. } => {
                 let gate = self.gate(&id.label);
-                let heading = format!("{}: {}", id.label, gate.heading);
-                let unfinished = gate.reader.push(b"\n").into_iter().filter(|line| !line.is_empty());
-                let lines: Vec<String> = gate.lines.drain(..).chain(unfinished).collect();
+                let (heading, lines) = (format!("{}: {}", id.label, gate.heading), gate.take_lines(excerpt));
                 self.stay(Tone::Heading, &heading);
                 for line in &lines {
-                    self.stay(Tone::Plain, line);
+                    self.terminal.out.line(&highlight::line(&self.terminal.out, line));
                 }
-                self.stay(tone_of(*outcome), &format!("{}: {reason}", outcome.words()));
             }
             Event::GateFinished { label, outcome, ms, .. } => {
-                if self.running.iter().any(|gate| gate.label == *label) {
+                // The summary has a line for each failure.
+                if !outcome.is_failure() && self.running.iter().any(|gate| gate.label == *label) {
                     self.stay(tone_of(*outcome), &format!("{label} {} in {}", outcome.words(), text::duration(*ms)));
                 }
                 self.running.retain(|gate| gate.label != *label);
-                self.terminal.summary.note(timed);
-                // A failed step's output has stayed on the screen, so the summary does not repeat it.
-                if let Some(row) = self.terminal.summary.row_mut(label) {
-                    for cause in &mut row.failures {
-                        cause.last_lines.clear();
-                    }
-                }
             }
-            Event::Notice { .. } => {
+            Event::Notice { level, message } => {
                 self.erase();
-                self.terminal.event(timed);
+                self.terminal.notice(*level, message);
             }
-            Event::RunStarted { .. } | Event::RunFinished { .. } => {
+            Event::RunStarted { .. } => self.running.clear(),
+            Event::RunFinished { .. } => {
                 self.running.clear();
                 self.erase();
-                self.terminal.event(timed);
+                self.terminal.summary.print(&mut self.terminal.out, Seen::Excerpt);
             }
-            _ => self.terminal.summary.note(timed),
+            _ => {}
         }
         if self.drawn_at.elapsed() >= FRAME {
             self.idle();

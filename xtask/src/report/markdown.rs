@@ -3,7 +3,7 @@
 use gates::events::Outcome;
 use gates::host::bytes;
 
-use super::summary::Summary;
+use super::summary::{Remark, Summary, headline};
 use super::text;
 
 /// Text that neither Markdown nor HTML gives any meaning.
@@ -19,9 +19,25 @@ fn inert(text: &str) -> String {
     escaped
 }
 
+/// Indented, since no line can end such a block as one can end a fence.
+fn code(lines: &[String]) -> String {
+    const LONGEST: usize = 300;
+    let mut block = "\n".to_owned();
+    for line in lines.iter().map(|line| text::plain(line)) {
+        let end = line.floor_char_boundary(LONGEST);
+        block += &format!(
+            "    {}{}\n",
+            &line[..end],
+            if end < line.len() && lines.len() > 1 { " [cut]" } else { &line[end..] }
+        );
+    }
+    block
+}
+
 pub fn markdown(summary: &Summary) -> String {
     /// GitHub takes 1 MiB for a step's summary, and Mermaid 50,000 characters for a chart.
     const MOST_ROWS: usize = 500;
+    const MOST_EXCERPTS: usize = 5;
     let outcome = summary.outcome.map_or("", Outcome::words);
     let mut text = format!("### Gates {outcome}\n\n| Gate | Outcome | Time | Note |\n|---|---|--:|---|\n");
     for row in summary.rows.iter().take(MOST_ROWS) {
@@ -34,6 +50,15 @@ pub fn markdown(summary: &Summary) -> String {
             if row.has_run() { text::duration(row.ms) } else { String::new() },
             inert(&note)
         );
+    }
+    for row in summary.rows.iter().filter(|row| row.outcome.is_failure()).take(MOST_EXCERPTS) {
+        if let Some(cause) = row.failures.first() {
+            text += &format!("\n**{}**\n", inert(&headline(&row.label, cause)));
+            text += &code(&cause.excerpt.lines);
+        }
+    }
+    if let Some(command) = &summary.repeat {
+        text += &format!("\nTo repeat it on your machine:\n{}", code(std::slice::from_ref(command)));
     }
     text += "\n```mermaid\ngantt\n  dateFormat x\n  axisFormat %M:%S\n  todayMarker off\n";
     for row in summary.rows.iter().filter(|row| row.has_run()).take(MOST_ROWS) {
@@ -48,6 +73,9 @@ pub fn markdown(summary: &Summary) -> String {
         );
     }
     text += "```\n\n";
+    for Remark { label, text: remark } in summary.remarks().iter().take(MOST_ROWS) {
+        text += &format!("- {}\n", inert(&format!("{label}: {remark}")));
+    }
     if let Some(cache) = &summary.cache {
         text += &format!("- {}\n", inert(cache));
     }

@@ -1,6 +1,8 @@
 //! Everything that prints. All reporters of a run read the same events.
 
+mod ending;
 mod github;
+mod highlight;
 mod json;
 mod junit;
 mod live;

@@ -18,6 +18,7 @@ pub enum Tone {
     Good,
     Bad,
     Warning,
+    Note,
     Faint,
 }
 
@@ -82,6 +83,7 @@ impl Out {
             Tone::Good => Style::new().green(),
             Tone::Bad => Style::new().red().bold(),
             Tone::Warning => Style::new().yellow().bold(),
+            Tone::Note => Style::new().cyan().bold(),
             Tone::Faint => Style::new().dimmed(),
         };
         plain(text).style(style).to_string()

@@ -4,11 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use gates::events::{Cause, Event, Outcome, Requirements, StepKind, Timed};
-use gates::host::bytes;
 use gates::plan::Label;
-use gates::step::uncolored;
 
-use super::out::{Out, Tone};
+use super::out::Tone;
 use super::text;
 
 pub struct Row {
@@ -19,6 +17,17 @@ pub struct Row {
     pub ended_ms: u64,
     pub reason: Option<String>,
     pub failures: Vec<Cause>,
+    /// Of the steps that passed.
+    warnings: usize,
+    /// A sentence for each step that passed only on a retry.
+    pub retried: Vec<String>,
+    /// The command and the attempt of the step that started last.
+    latest_step: (String, u32),
+}
+
+pub struct Remark {
+    pub label: Arc<Label>,
+    pub text: String,
 }
 
 pub struct Artifact {
@@ -43,7 +52,8 @@ pub struct Summary {
     /// Hits, misses, and those that it could not cache.
     compiles: [u64; 3],
     pub outcome: Option<Outcome>,
-    ms: u64,
+    pub ms: u64,
+    pub repeat: Option<String>,
 }
 
 pub fn tone_of(outcome: Outcome) -> Tone {
@@ -67,6 +77,20 @@ pub fn headline(label: &Label, cause: &Cause) -> String {
 }
 
 impl Row {
+    fn new(label: &Arc<Label>) -> Row {
+        Row {
+            label: label.clone(),
+            outcome: Outcome::NotRun,
+            ms: 0,
+            ended_ms: 0,
+            reason: None,
+            failures: Vec::new(),
+            warnings: 0,
+            retried: Vec::new(),
+            latest_step: Default::default(),
+        }
+    }
+
     pub fn has_run(&self) -> bool {
         !matches!(self.outcome, Outcome::Skipped | Outcome::NotRun)
     }
@@ -76,37 +100,35 @@ impl Summary {
     pub fn note(&mut self, timed: &Timed) {
         match &timed.event {
             Event::RunStarted { gates, .. } => {
-                let row = |label: &Arc<Label>| Row {
-                    label: label.clone(),
-                    outcome: Outcome::NotRun,
-                    ms: 0,
-                    ended_ms: 0,
-                    reason: None,
-                    failures: Vec::new(),
-                };
                 *self = Summary {
                     started_ms: timed.time_ms,
-                    rows: gates.iter().map(row).collect(),
+                    rows: gates.iter().map(Row::new).collect(),
                     row_of: gates.iter().cloned().zip(0..).collect(),
                     ..Summary::default()
                 };
             }
-            Event::GateFinished { label, outcome, ms, reason, failures } => {
-                let ended_ms = timed.time_ms.saturating_sub(self.started_ms);
-                let row = Row {
-                    label: label.clone(),
-                    outcome: *outcome,
-                    ms: *ms,
-                    ended_ms,
-                    reason: reason.clone(),
-                    failures: failures.clone(),
-                };
-                match self.row_mut(label) {
-                    Some(waiting) => *waiting = row,
-                    // A handover has a row only when it fails.
-                    None if outcome.is_failure() => self.rows.push(row),
-                    None => {}
+            Event::StepStarted { id, attempt, command, .. } => {
+                if let Some(row) = self.row_mut(&id.label) {
+                    row.latest_step = (command.clone(), *attempt);
                 }
+            }
+            Event::StepFinished { id, outcome: Outcome::Passed, warnings, .. } => {
+                let Some(row) = self.row_mut(&id.label) else { return };
+                row.warnings += warnings;
+                if let (command, attempt @ 2..) = &row.latest_step {
+                    row.retried.push(format!("`{command}` passed only on attempt {attempt}"));
+                }
+            }
+            Event::GateFinished { label, outcome, ms, reason, failures } => {
+                // A handover has a row only when it fails.
+                if outcome.is_failure() && !self.row_of.contains_key(label) {
+                    self.row_of.insert(label.clone(), self.rows.len());
+                    self.rows.push(Row::new(label));
+                }
+                let ended_ms = timed.time_ms.saturating_sub(self.started_ms);
+                let Some(row) = self.row_mut(label) else { return };
+                (row.outcome, row.ms, row.ended_ms) = (*outcome, *ms, ended_ms);
+                (row.reason, row.failures) = (reason.clone(), failures.clone());
             }
             Event::Artifact { path, size, sha256, .. } => {
                 let artifact = Artifact { path: path.clone(), size: *size, sha256: sha256.clone() };
@@ -125,113 +147,35 @@ impl Summary {
                 *all_hits += hits;
                 *all_misses += misses;
                 *all_uncacheable += uncacheable;
-                self.cache = Some(match self.compiles {
-                    [0, 0, 0] => format!(
-                        "{name}: no compile went through it (if one should have: CMake takes its launcher at a build folder's first configure, with Ninja or make)"
-                    ),
-                    [hits, misses, uncacheable] => {
-                        format!("{name}: {hits} hits, {misses} misses, {uncacheable} not cacheable")
-                    }
-                });
+                if let [hits, misses, uncacheable] = self.compiles
+                    && hits + misses + uncacheable > 0
+                {
+                    self.cache = Some(format!("{name}: {hits} hits, {misses} misses, {uncacheable} not cacheable"));
+                }
             }
-            Event::RunFinished { outcome, ms, .. } => {
-                self.outcome = Some(*outcome);
-                self.ms = *ms;
+            Event::RunFinished { outcome, ms, repeat, .. } => {
+                (self.outcome, self.ms, self.repeat) = (Some(*outcome), *ms, repeat.clone());
             }
             _ => {}
         }
     }
 
-    pub fn row_mut(&mut self, label: &Label) -> Option<&mut Row> {
+    fn row_mut(&mut self, label: &Label) -> Option<&mut Row> {
         self.rows.get_mut(*self.row_of.get(label)?)
     }
 
-    pub fn print(&self, out: &mut Out) {
-        self.print_failures(out);
-        out.line("");
-        self.print_cells(out);
-        self.print_gates(out);
-        if let Some(cache) = &self.cache {
-            out.line(&format!("  {cache}"));
-        }
-        for Artifact { path, size, sha256 } in &self.artifacts {
-            out.line(&format!(
-                "  {}  {}  {}",
-                text::plain(path),
-                bytes::human(*size),
-                out.paint(Tone::Faint, &format!("sha256 {sha256}"))
-            ));
-        }
-        if let Some(outcome) = self.outcome {
-            let logs = if outcome.is_failure() { "; `xtask logs` has the full output" } else { "" };
-            out.line(&format!("{} in {}{logs}", out.paint(tone_of(outcome), outcome.words()), text::duration(self.ms)));
-        }
-    }
-
-    /// Those outside the matrix.
-    fn print_gates(&self, out: &mut Out) {
-        let rows: Vec<&Row> = self.rows.iter().filter(|row| row.label.cell.is_none()).collect();
-        let name_width = rows.iter().map(|row| row.label.gate.chars().count()).max().unwrap_or(0);
-        let outcome_width = rows.iter().map(|row| row.outcome.words().len()).max().unwrap_or(0);
-        let longest_ms = rows.iter().map(|row| row.ms).max().unwrap_or(0);
-        for row in rows {
-            let tone = tone_of(row.outcome);
-            let name = out.paint(Tone::Plain, &format!("{:name_width$}", row.label.gate));
-            let mut line = format!("  {name}  {}", out.paint(tone, &format!("{:outcome_width$}", row.outcome.words())));
-            if row.has_run() {
-                line += &format!("  {:>6}", text::duration(row.ms));
-            }
-            if let Some(reason) = &row.reason {
-                line += &out.paint(Tone::Faint, &format!("  {reason}"));
-            } else if out.is_terminal {
-                line += &out.paint(tone, &format!("  {}", text::bar(row.ms, longest_ms, 12)));
-            }
-            out.line(&line);
-        }
-    }
-
-    /// A row for each cell, and a column for each gate.
-    fn print_cells(&self, out: &mut Out) {
-        let in_cells: Vec<&Row> = self.rows.iter().filter(|row| row.label.cell.is_some()).collect();
-        let cells: Vec<&[&Row]> = in_cells.chunk_by(|one, other| one.label.cell == other.label.cell).collect();
-        let Some(first) = cells.first() else { return };
-        let text = |row: &Row| {
-            if row.has_run() {
-                format!("{} {}", row.outcome.words(), text::duration(row.ms))
-            } else {
-                row.outcome.words().to_owned()
-            }
-        };
-        let slug = |rows: &[&Row]| rows[0].label.cell.clone().unwrap_or_default();
-        let slug_width = cells.iter().map(|rows| slug(rows).len()).max().unwrap_or(0);
-        let mut widths: HashMap<&str, usize> = HashMap::new();
-        for row in &in_cells {
-            let width = widths.entry(&row.label.gate).or_insert(row.label.gate.chars().count());
-            *width = text(row).len().max(*width);
-        }
-        let column = |out: &Out, row: &Row, tone: Tone, text: &str| {
-            out.paint(tone, &format!("  {text:0$}", widths[row.label.gate.as_str()]))
-        };
-        let heading: String = first.iter().map(|row| column(out, row, Tone::Heading, &row.label.gate)).collect();
-        out.line(format!("  {:slug_width$}{heading}", "").trim_end());
-        for rows in &cells {
-            let columns: String = rows.iter().map(|row| column(out, row, tone_of(row.outcome), &text(row))).collect();
-            out.line(format!("  {:slug_width$}{columns}", slug(rows)).trim_end());
-        }
-    }
-
-    fn print_failures(&self, out: &mut Out) {
+    /// What a pass should not hide: warnings, and steps that needed a retry.
+    pub fn remarks(&self) -> Vec<Remark> {
+        let mut remarks = Vec::new();
         for row in &self.rows {
-            for cause in row.failures.iter().filter(|cause| cause.outcome.is_failure()) {
-                out.line("");
-                out.line(&out.paint(Tone::Bad, &headline(&row.label, cause)));
-                if !cause.command.is_empty() {
-                    out.line(&format!("  $ {}", text::plain(&cause.command)));
-                }
-                for line in &cause.last_lines {
-                    out.line(format!("  | {}", text::plain(&uncolored(line))).trim_end());
-                }
+            let mut add = |text: String| remarks.push(Remark { label: row.label.clone(), text });
+            if row.warnings > 0 {
+                add(text::count(row.warnings, "warning"));
+            }
+            for retried in &row.retried {
+                add(retried.clone());
             }
         }
+        remarks
     }
 }

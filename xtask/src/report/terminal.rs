@@ -3,11 +3,14 @@
 use std::collections::HashMap;
 
 use gates::events::{Event, Level, Outcome, StepId, StepKind, Timed};
+use gates::host::env::Env;
 use gates::plan::Label;
+use gates::toolchain::is_ci;
 
+use super::ending::Seen;
 use super::out::{Out, Tone};
 use super::summary::Summary;
-use super::{Reporter, text};
+use super::{Reporter, highlight, text};
 use crate::cli::Global;
 
 pub const IF_CLOSED: &str = "the run goes on, and `xtask logs` has its output";
@@ -23,6 +26,7 @@ pub struct Terminal {
     prefixed: bool,
     unfinished: HashMap<StepId, Vec<u8>>,
     pub summary: Summary,
+    pub seen: Seen,
 }
 
 impl Terminal {
@@ -30,6 +34,13 @@ impl Terminal {
         let mut out = Out::stdout(global);
         out.if_closed = Some(IF_CLOSED);
         let (quiet, verbose) = (global.quiet, global.verbose);
+        let seen = if quiet {
+            Seen::Nothing
+        } else if is_ci(&Env::inherited()) {
+            Seen::LongLog
+        } else {
+            Seen::Output
+        };
         Terminal {
             out,
             err: Out::stderr(global),
@@ -38,6 +49,7 @@ impl Terminal {
             prefixed: false,
             unfinished: HashMap::new(),
             summary: Summary::default(),
+            seen,
         }
     }
 
@@ -49,9 +61,13 @@ impl Terminal {
         self.out.line(&format!("{}{}", self.prefix(label), self.out.paint(tone, text)));
     }
 
+    fn show(&mut self, output: &[u8]) {
+        if self.out.has_colors() { self.out.raw(&highlight::stream(&self.out, output)) } else { self.out.raw(output) }
+    }
+
     fn output(&mut self, id: &StepId, bytes: &[u8], last: bool) {
         if !self.prefixed {
-            return self.out.raw(bytes);
+            return self.show(bytes);
         }
         let mut held = self.unfinished.remove(id).unwrap_or_default();
         held.extend_from_slice(bytes);
@@ -60,7 +76,7 @@ impl Terminal {
         let prefix = self.prefix(&id.label);
         for line in held[..whole].split_inclusive(|&byte| byte == b'\n') {
             self.out.raw(prefix.as_bytes());
-            self.out.raw(line);
+            self.show(line);
         }
         self.out.end_line();
         if whole < held.len() {
@@ -68,7 +84,7 @@ impl Terminal {
         }
     }
 
-    fn notice(&mut self, level: Level, message: &str) {
+    pub fn notice(&mut self, level: Level, message: &str) {
         let (tone, word) = match level {
             Level::Info if self.quiet => return,
             Level::Info => (Tone::Heading, "note: "),
@@ -110,8 +126,9 @@ impl Reporter for Terminal {
             Event::Notice { level, message } => self.notice(*level, message),
             Event::RunStarted { side_by_side, .. } => self.prefixed = *side_by_side,
             Event::RunFinished { outcome, .. } if !self.quiet || *outcome != Outcome::Passed => {
-                self.summary.print(&mut self.out)
+                self.summary.print(&mut self.out, self.seen)
             }
+            Event::RunFinished { .. } => self.summary.print_remarks(&mut self.out),
             _ if self.quiet => {}
             Event::GateStarted { label, reason } => {
                 let why =

@@ -41,3 +41,8 @@ pub fn bar(part: u64, whole: u64, width: usize) -> String {
 pub fn duration(ms: u64) -> String {
     gates::host::time::human(std::time::Duration::from_millis(ms))
 }
+
+/// Such as `1 warning` and `2 warnings`.
+pub fn count(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -5,7 +5,7 @@ use std::io;
 
 use super::aside::Kept;
 use super::gate::GateHistory;
-use super::kinds::{self, is_within, parent};
+use super::kinds::{self, Role, is_within, parent};
 use super::origin::Unaccounted;
 use super::records::{self, Freshness, Maker};
 use super::work::Work;
@@ -40,6 +40,7 @@ pub struct Findings {
     pub kept: Option<Kept>,
     /// The fewest paths that hold all the gate's leftovers outside its outputs. Sorted.
     pub extras: Vec<String>,
+    pub has_made_objects: bool,
 }
 
 impl GateHistory<'_> {
@@ -208,6 +209,7 @@ impl GateHistory<'_> {
             doubt,
             kept: self.kept_copies(work),
             extras: self.extras(),
+            has_made_objects: work.made.iter().any(|name| self.role(name) == Role::Object),
         }
     }
 

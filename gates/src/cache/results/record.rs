@@ -43,6 +43,10 @@ impl Started<'_> {
         self.history.is_some()
     }
 
+    pub fn has_made_objects(&self) -> bool {
+        self.findings.has_made_objects
+    }
+
     /// What was removed from the user's checkout for good.
     pub fn note_on_removed_files(&self) -> Option<String> {
         let kept = self.findings.kept.as_ref()?;
