@@ -1,4 +1,4 @@
-//! `init`, completions, the view on a terminal, and installed copies.
+//! `init`, the view on a terminal, and installed copies.
 
 use crate::support::{Project, finish};
 
@@ -21,7 +21,6 @@ fn init_writes_five_gates_that_pass_and_overwrites_nothing() {
             && project.read(".cargo/config.toml") == "# mine"
             && project.has("xtask/src/main.rs")
     );
-    project.run("completions bash").passes().says("--keep-going");
 }
 
 #[test]

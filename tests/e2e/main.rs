@@ -38,6 +38,7 @@ mod house_rules;
 mod imports;
 mod language;
 mod lint;
+mod listing;
 mod matrix;
 mod model;
 mod output;

@@ -156,6 +156,7 @@ fn a_command_whose_output_is_its_result_fails_on_a_full_disk() {
         "schema",
         "ci github",
         "completions bash",
+        "list",
         "plan",
         "plan --format json",
         "plan --format github-matrix",

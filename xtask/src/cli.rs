@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use crate::completions::{cells, gates, params};
+
 const EXIT_CODES: &str = "Exit codes:
   0    passed
   1    a gate or a cleanup step failed
@@ -15,6 +17,7 @@ const GATE_EXAMPLES: &str = "Examples:
   xtask gate                      the default gates, in order
   xtask gate build                build, and the gates that it needs
   xtask gate package --only       just package
+  xtask gate test -- -R gemm      hand arguments to a step that has {{ args }}
   xtask gate -p tag=1.2 -j 4      set a param, and limit the jobs";
 
 const LINT_EXAMPLES: &str = "Examples:
@@ -58,6 +61,8 @@ pub enum Command {
     /// Run the default gates in order, or the named gates and what they need
     #[command(after_help = GATE_EXAMPLES)]
     Gate(GateArgs),
+    /// List the gates, the params and the cells
+    List,
     /// Show the gates and steps, and why each would run or be skipped
     Plan(PlanArgs),
     /// Run the hooks of .pre-commit-config.yaml, on all files by default
@@ -90,6 +95,7 @@ pub enum Command {
     /// Show the last run's output
     Logs {
         /// Only this gate's
+        #[arg(add = gates())]
         gate: Option<String>,
     },
     /// Finish the cleanup that an earlier run left unfinished
@@ -125,10 +131,10 @@ pub struct LintArgs {
 #[derive(Args)]
 pub struct SetupArgs {
     /// Only what these gates use [default: all gates]
-    #[arg(value_name = "GATE")]
+    #[arg(value_name = "GATE", add = gates())]
     pub gates: Vec<String>,
     /// Only what the matrix cells with this value, or this slug, use; may be repeated
-    #[arg(long = "cell", value_name = "KEY=VALUE")]
+    #[arg(long = "cell", value_name = "KEY=VALUE", add = cells())]
     pub cells: Vec<String>,
     /// Only the tools that have an `install` command, which `gate` never runs
     #[arg(long)]
@@ -192,19 +198,19 @@ pub enum HookCommand {
 #[derive(Args, Clone, Default)]
 pub struct SelectArgs {
     /// The gates to run, with what they need [default: the default gates]
-    #[arg(value_name = "GATE")]
+    #[arg(value_name = "GATE", add = gates())]
     pub gates: Vec<String>,
     /// Run just the named gates, without what they need
-    #[arg(long, requires = "gates")]
+    #[arg(long)]
     pub only: bool,
     /// Leave a gate out; may be repeated
-    #[arg(long, value_name = "GATE")]
+    #[arg(long, value_name = "GATE", add = gates())]
     pub skip: Vec<String>,
     /// Only the matrix cells with this value, or this slug; may be repeated
-    #[arg(long = "cell", value_name = "KEY=VALUE")]
+    #[arg(long = "cell", value_name = "KEY=VALUE", add = cells())]
     pub cells: Vec<String>,
     /// Set a param; may be repeated
-    #[arg(short, long = "param", value_name = "NAME=VALUE", value_parser = key_value)]
+    #[arg(short, long = "param", value_name = "NAME=VALUE", value_parser = key_value, add = params())]
     pub params: Vec<(String, String)>,
     /// The value of `jobs`, and the most gates that run side by side
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
@@ -224,6 +230,9 @@ pub struct SelectArgs {
     /// Ignore remembered results
     #[arg(long)]
     pub force: bool,
+    /// The list `args` in templates
+    #[arg(last = true, value_name = "ARGS")]
+    pub args: Vec<String>,
 }
 
 #[derive(Args, Clone, Default)]
@@ -296,9 +305,15 @@ fn key_value(text: &str) -> Result<(String, String), String> {
 }
 
 impl SelectArgs {
-    pub fn request(&self) -> gates::plan::Request {
+    pub fn request(&self, config: &gates::config::Config) -> gates::plan::Request {
+        let (mut gates, mut args) = (self.gates.clone(), self.args.clone());
+        // Scripts put `--` before names, so that none is taken for a flag.
+        if !config.may_use("args") && args.iter().all(|word| config.gate_names().any(|name| name == word)) {
+            gates.append(&mut args);
+        }
         gates::plan::Request {
-            gates: self.gates.clone(),
+            gates,
+            args,
             only: self.only,
             cells: self.cells.clone(),
             skip: self.skip.clone(),

@@ -10,6 +10,7 @@
 
 mod cli;
 mod commands;
+mod completions;
 mod error;
 mod invocation;
 mod project;
@@ -22,7 +23,7 @@ use std::ffi::OsString;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::error::Error;
 
@@ -50,6 +51,11 @@ fn run(mut arguments: Vec<OsString>) -> u8 {
         // Under the name `cargo-xtask`, cargo passes the subcommand's name first.
         [_, first, ..] if first == "xtask" => drop(arguments.remove(1)),
         _ => {}
+    }
+    match completions::answer(cli::Cli::command, &arguments) {
+        Ok(false) => {}
+        Ok(true) => return 0,
+        Err(message) => return report::from_clap(&message),
     }
     let cli = match cli::Cli::try_parse_from(arguments) {
         Ok(cli) => cli,

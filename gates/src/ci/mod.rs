@@ -101,6 +101,7 @@ pub fn generate(config: &Arc<Config>, repository: &Repository, name: &str) -> Re
 /// Only `os`, `ci` and `event` are read. Whoever evaluates a template sets `os` and `event` first.
 fn facts_of_any_runner() -> Facts {
     Facts {
+        args: Vec::new(),
         os: Os::Linux,
         arch: String::new(),
         root: "/project".into(),

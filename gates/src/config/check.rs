@@ -270,6 +270,7 @@ fn check_setup_or_cleanup(config: &Config, id: GateId) -> Result<(), Problem> {
     }
     let gate_only_keys = [
         ("name", gate.name.as_ref().map(|key| &key.span)),
+        ("help", gate.help.as_ref().map(|key| &key.span)),
         ("sources", gate.sources.as_ref().map(|key| &key.span)),
         ("outputs", gate.outputs.as_ref().map(|key| &key.span)),
         ("artifacts", gate.artifacts.as_ref().map(|key| &key.span)),

@@ -19,6 +19,8 @@ pub enum GateId {
 pub struct Gate {
     /// What the command line and `needs` call it.
     pub(super) name: Option<Spanned<String>>,
+    /// One line for `xtask list` and for completions.
+    pub help: Option<Spanned<String>>,
     /// A condition. When it is false, the gate is skipped.
     pub when: Option<Condition>,
     /// Environment variables for its steps.
@@ -76,7 +78,7 @@ impl Gate {
         self.name.as_ref().map_or("", |name| name)
     }
 
-    pub(crate) fn is_default(&self) -> bool {
+    pub fn is_default(&self) -> bool {
         self.default.as_ref().is_none_or(|default| default.value)
     }
 

@@ -66,6 +66,11 @@ impl Config {
         used
     }
 
+    /// Whether the gate reads what follows `--` on the command line.
+    pub fn takes_args(&self, gate: &Gate) -> bool {
+        self.template_uses_of(gate, gate.steps.iter().chain(&gate.cleanup)).iter().any(|name| split(name).0 == "args")
+    }
+
     /// Whether a run must know the host's GPUs.
     pub fn concerns_gpus(&self) -> bool {
         self.may_use("gpu") || self.gate_ids().any(|id| self.gate(id).leases_gpus())

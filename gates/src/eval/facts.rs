@@ -18,6 +18,9 @@ pub struct Facts {
     pub date: String,
     pub ci: bool,
     pub event: String,
+    /// What followed `--` on the command line.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub args: Vec<String>,
     pub git: GitFacts,
     /// Outside the cells, and in all of them unless they have their own. Read it through `Scope::found_tools`.
     #[serde(flatten)]

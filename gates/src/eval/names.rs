@@ -124,6 +124,7 @@ pub(super) static NAMES: &[Name] = &[
     name("date", ValueType::Text, |query| found(&query.scope.facts().date), InKey::Text),
     name("ci", ValueType::Bool, |query| found(query.scope.facts().ci), InKey::Text),
     name("event", ValueType::Text, |query| found(&query.scope.facts().event), InKey::Text),
+    name("args", ValueType::Any, |query| found(query.scope.facts().args.clone()), InKey::Json),
     name("git.sha", ValueType::Text, git_sha, InKey::Json),
     name("git.branch", ValueType::Text, |query| found(&query.scope.facts().git.branch), InKey::Text),
     name("git.tag", ValueType::Text, |query| found(&query.scope.facts().git.tag), InKey::Text),

@@ -21,6 +21,7 @@ pub fn facts() -> Facts {
         date: "2000-01-01".to_owned(),
         ci: false,
         event: "local".to_owned(),
+        args: Vec::new(),
         git: Default::default(),
         found_tools: Default::default(),
         tools_of_cells: Default::default(),

@@ -83,6 +83,7 @@ fn every_name_that_counts_changes_the_inputs_with_its_value() {
             variables.push(("GATES_PARAM_P", text));
             let mut scope = scope(&config, &variables).with_facts(|facts| {
                 (facts.date, facts.event, facts.ci) = (text.into(), text.into(), changed);
+                facts.args = vec![text.into()];
                 facts.git = GitFacts { sha: Some(text.into()), branch: text.into(), tag: text.into() };
                 let toolkit = ToolFacts { version: Some(text.into()), program: "nvcc".into(), ..Default::default() };
                 facts.found_tools.tools.insert("cuda".to_owned(), toolkit);

@@ -52,6 +52,7 @@ impl Plan {
     pub fn draft(config: Arc<Config>, mut facts: Facts, env: &Env, request: &Request) -> Result<Plan, PlanError> {
         let params = params::resolve(&config, &request.params, env).map_err(PlanError::Usage)?;
         facts.jobs = request.jobs.unwrap_or(facts.jobs);
+        facts.args = request.args.clone();
         let mut scope = Scope::new(config.clone(), facts, params, env);
         if let (None, Some(key)) = (request.jobs, &config.jobs) {
             let count =
@@ -74,6 +75,10 @@ impl Plan {
     }
 
     pub fn preview(mut self) -> Result<Plan, PlanError> {
+        if !self.scope.facts().args.is_empty() && !self.running_gates().any(|gate| self.config.takes_args(gate)) {
+            let hint = "put {{ args }} into the step that should get them";
+            return Err(PlanError::Usage(format!("no selected gate uses the arguments after `--`; {hint}")));
+        }
         let problems = preview::fill_in(&self.scope, &mut self.jobs);
         if problems.is_empty() { Ok(self) } else { Err(PlanError::Config(self.config.source.error(problems))) }
     }

@@ -32,6 +32,10 @@ impl Plan {
             words.extend(["--event".to_owned(), self.scope.facts().event.clone()]);
         }
         words.extend(self.flags_to_repeat.clone()?);
+        if gates.iter().any(|job| self.config.takes_args(self.gate(job))) && !self.scope.facts().args.is_empty() {
+            words.push("--".to_owned());
+            words.extend(self.scope.facts().args.iter().cloned());
+        }
         let variables = if self.config.may_use("ci") { "CI=true " } else { "" };
         Some(format!("{variables}{}", Vec::from_iter(words.iter().map(|word| quote(word))).join(" ")))
     }

@@ -19,6 +19,8 @@ pub struct Request {
     pub skip: Vec<String>,
     pub params: Vec<(String, String)>,
     pub jobs: Option<usize>,
+    /// The value of `args`.
+    pub args: Vec<String>,
     /// Slugs, and `KEY=VALUE`. Values for one key are alternatives; all keys must match.
     pub cells: Vec<String>,
     pub handover: Handover,
@@ -64,6 +66,9 @@ fn find_cells<'a>(config: &'a Config, wanted: &[String]) -> Result<Vec<&'a Arc<C
 
 /// For each gate, before cells are looked at.
 fn decide(config: &Config, request: &Request) -> Result<Vec<Decision>, String> {
+    if request.only && request.gates.is_empty() {
+        return Err("--only needs the names of the gates to run".to_owned());
+    }
     let skipped = find_gates(config, &request.skip)?;
     let (wanted, why_wanted, why_not) = if request.gates.is_empty() {
         let defaults = (0..config.gates.len()).filter(|&index| config.gates[index].is_default());

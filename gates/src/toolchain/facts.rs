@@ -36,6 +36,7 @@ pub fn facts(config: &Config, root: &Path, env: &Env, owner: &Owner) -> io::Resu
         date: date(env)?,
         ci,
         event: event.to_owned(),
+        args: Vec::new(),
         git: if config.may_use("git") { git_facts(root, env, owner, ci)? } else { GitFacts::default() },
     })
 }

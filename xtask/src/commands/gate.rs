@@ -16,8 +16,10 @@ use crate::target::Target;
 pub fn run(global: &Global, project: &Project, args: &GateArgs) -> Result<u8, Error> {
     report::with_events(global, Some(args), project.engine, || {
         let target = Target::from_flags(project, &args.select)?;
+        let config = target.require_config(project)?;
         let flags_to_repeat = Some(flags_to_repeat(global, &args.select));
-        let request = Request { handover: handover(global, &args.handover)?, flags_to_repeat, ..args.select.request() };
+        let request =
+            Request { handover: handover(global, &args.handover)?, flags_to_repeat, ..args.select.request(&config) };
         let options = Options {
             keep_going: args.keep_going,
             most_at_once: request.jobs,
@@ -25,7 +27,7 @@ pub fn run(global: &Global, project: &Project, args: &GateArgs) -> Result<u8, Er
             ..Options::default()
         };
         let invocation = Invocation { project, target: &target, request, options };
-        Ok(invocation.run(target.require_config(project)?, |_| {})?.exit_code)
+        Ok(invocation.run(config, |_| {})?.exit_code)
     })
 }
 

@@ -20,11 +20,12 @@ use gates::run::Engine;
 use crate::cli::{Cli, Command, Global};
 use crate::error::Error;
 use crate::project::Project;
-use crate::{report, signals};
+use crate::{completions, report, signals};
 
 pub fn dispatch(Cli { global, command }: &Cli) -> Result<u8, Error> {
     match command {
         Command::Gate(args) => in_project(global, |project| gate::run(global, &project, args)),
+        Command::List => in_project(global, |project| Ok(report::list(global, &*project.config()?).map(|()| 0)?)),
         Command::Plan(args) => in_project(global, |project| plan::run(global, &project, args)),
         Command::Lint(args) => in_project(global, |project| lint::run(global, project, args)),
         Command::Hook(command) => in_project(global, |project| hook::run(global, project, command)),
@@ -36,11 +37,7 @@ pub fn dispatch(Cli { global, command }: &Cli) -> Result<u8, Error> {
         Command::Cache(command) => cache::run(global, command),
         Command::Init { pin } => init::run(global, pin.as_deref()),
         Command::Schema => Ok(report::text(global, &gates::config::schema())),
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(*shell, &mut <Cli as clap::CommandFactory>::command(), "xtask", &mut script);
-            Ok(report::text(global, &String::from_utf8_lossy(&script)))
-        }
+        Command::Completions { shell } => Ok(report::text(global, &completions::script(*shell)?)),
     }
 }
 

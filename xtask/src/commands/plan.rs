@@ -16,7 +16,8 @@ pub fn run(global: &Global, project: &Project, args: &PlanArgs) -> Result<u8, Er
     let target = Target::from_flags(project, &args.select)?;
     // Prints the warnings about the target.
     report::with_events(global, None, project.engine, || Ok(0))?;
-    let (config, request) = (target.require_config(project)?, args.select.request());
+    let config = target.require_config(project)?;
+    let request = args.select.request(&config);
     if args.format == PlanFormat::GithubMatrix {
         // The job that asks has neither the cells' tools nor their params.
         let facts = project.facts(&config)?;

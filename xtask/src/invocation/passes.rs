@@ -28,8 +28,8 @@ impl Invocation<'_> {
 
     /// A pass without what the gate needs, or by another config, says nothing about the tree.
     pub(super) fn may_remember(&self) -> bool {
-        let Request { only, cells, skip, handover, .. } = &self.request;
-        let is_whole = !only && cells.is_empty() && skip.is_empty() && handover.receive.is_none();
+        let Request { only, cells, skip, args, handover, .. } = &self.request;
+        let is_whole = !only && cells.is_empty() && skip.is_empty() && args.is_empty() && handover.receive.is_none();
         is_whole && !self.project.has_config_override()
     }
 

@@ -5,6 +5,7 @@ mod github;
 mod highlight;
 mod json;
 mod junit;
+mod list;
 mod live;
 mod markdown;
 mod out;
@@ -22,7 +23,7 @@ use gates::host::env::Env;
 use gates::run::{Engine, GateLog, is_started_by_a_step};
 
 pub use self::github::set_output as github_output;
-
+pub use self::list::list;
 use self::out::{Out, Tone};
 pub use self::tables::{Diagnosis, Health, diagnoses, usage};
 use crate::cli::{Format, GateArgs, Global};
