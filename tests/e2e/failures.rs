@@ -72,3 +72,15 @@ fn a_failure_in_ci_names_the_command_that_repeats_it() {
     assert_eq!(command, "gate 'unit tests' --cell 2 -p 'tag=v 1' --event push");
     Project::new(config).run(command).exits(1).says("unit tests (2) failed at");
 }
+
+#[cfg(unix)]
+#[test]
+fn on_a_terminal_the_first_error_stays_in_colour_and_on_the_screen() {
+    let screen = long_error().on_terminal("gate").finish().exits(1).says("\x1b[31;1merror\x1b[0m: no match").stdout;
+    assert!(screen.lines().count() < 24 && screen.matches("no match").count() == 1, "{screen}");
+    assert_eq!((screen.matches("helper show").count(), screen.matches("exit code 1").count()), (1, 1), "{screen}");
+
+    let project = Project::with_command("helper show output + exit 1");
+    project.write("output", "no known cause\n".repeat(250));
+    project.on_terminal("gate").finish().says("[50 lines left out]\nno known cause");
+}

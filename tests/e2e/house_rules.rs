@@ -41,8 +41,7 @@ fn sources(folder: &str) -> Vec<(String, String)> {
 }
 
 fn forbid(folders: &[&str], except: &str, words: &[&str]) {
-    for (path, code) in folders.iter().flat_map(|folder| sources(folder)).filter(|(path, _)| !path.starts_with(except))
-    {
+    for (path, code) in folders.iter().flat_map(|folder| sources(folder)).filter(|(path, _)| !path.contains(except)) {
         assert_eq!(words.iter().find(|word| code.contains(**word)), None, "{path}");
     }
 }
@@ -97,11 +96,10 @@ fn only_a_signal_exits_the_process() {
 
 #[test]
 fn only_reporters_print() {
-    forbid(
-        &["gates/src", "hooks/src", "xtask/src"],
-        "xtask/src/report/",
-        &["println!", "io::stdout()", "io::stderr()"],
-    );
+    let printing = ["println!", "io::stdout()", "io::stderr()"];
+    forbid(&["hooks/src", "xtask/src"], "xtask/src/report/", &printing);
+    // It hands the streams to an interactive step.
+    forbid(&["gates/src"], "/console.rs", &printing);
 }
 
 #[test]

@@ -63,6 +63,15 @@ fn run(command: &[&str]) -> io::Result<()> {
         ["copy", from, to] => std::fs::copy(from, to).map(drop),
         ["copy-self", to] => std::fs::copy(std::env::current_exe()?, to).map(drop),
         ["upper"] => out.write_all(&io::read_to_string(io::stdin())?.to_uppercase().into_bytes()),
+        ["ask", question] => {
+            write!(out, "{question}? ").and_then(|()| out.flush())?;
+            let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
+            run(&["mark", answer.trim()])
+        }
+        ["occupy", megabytes] => {
+            std::hint::black_box(vec![1_u8; number(megabytes) << 20]);
+            Ok(())
+        }
         ["hex", pieces @ ..] => pieces.iter().try_for_each(|piece| {
             let byte = |at| u8::from_str_radix(&piece[at..at + 2], 16).expect("hex");
             out.write_all(&(0..piece.len()).step_by(2).map(byte).collect::<Vec<_>>()).and_then(|()| out.flush())

@@ -20,6 +20,11 @@ const GATE_EXAMPLES: &str = "Examples:
   xtask gate test -- -R gemm      hand arguments to a step that has {{ args }}
   xtask gate -p tag=1.2 -j 4      set a param, and limit the jobs";
 
+const EXEC_EXAMPLES: &str = "Examples:
+  xtask exec                                a shell
+  xtask exec -- ninja -C build gemm         one target, through the compiler cache
+  xtask exec --gate test -- gdb build/a     with that gate's variables, GPUs and container";
+
 const LINT_EXAMPLES: &str = "Examples:
   xtask lint                              every hook of the pre-commit stage
   xtask lint clang-format --files a.cpp   one hook, on one file
@@ -61,6 +66,9 @@ pub enum Command {
     /// Run the default gates in order, or the named gates and what they need
     #[command(after_help = GATE_EXAMPLES)]
     Gate(GateArgs),
+    /// Run a command, or a shell, with the tools, the variables and the compiler cache that steps get
+    #[command(after_help = EXEC_EXAMPLES)]
+    Exec(ExecArgs),
     /// List the gates, the params and the cells
     List,
     /// Show the gates and steps, and why each would run or be skipped
@@ -104,6 +112,22 @@ pub enum Command {
         #[arg(long)]
         all: bool,
     },
+}
+
+#[derive(Args)]
+pub struct ExecArgs {
+    /// With this gate's tools, variables, GPUs and container [default: the tools of the default gates]
+    #[arg(long, value_name = "NAME", add = gates())]
+    pub gate: Option<String>,
+    /// In the matrix cell with this value, or this slug [default: the first]
+    #[arg(long = "cell", value_name = "KEY=VALUE", add = cells())]
+    pub cells: Vec<String>,
+    /// Set a param; may be repeated
+    #[arg(short, long = "param", value_name = "NAME=VALUE", value_parser = key_value, add = params())]
+    pub params: Vec<(String, String)>,
+    /// A program and its arguments [default: your shell]
+    #[arg(trailing_var_arg = true)]
+    pub command: Vec<String>,
 }
 
 #[derive(Args)]

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use gates::config::{self, Config, HookKind};
+use gates::config::{self, Config, Exec, HookKind};
 
 use gates::host::files;
 use gates::host::hash::Digest;
@@ -36,13 +36,26 @@ pub struct Target {
     pub hook: Option<HookKind>,
     /// `--event`.
     pub event: Option<String>,
-    /// The hooks of `.pre-commit-config.yaml` run, in place of the gates.
-    pub is_lint: bool,
+    pub task: Task,
+}
+
+/// What runs.
+#[derive(Clone)]
+pub enum Task {
+    Gates,
+    /// The hooks of `.pre-commit-config.yaml`.
+    Lint,
+    /// The user's command.
+    Exec(Exec),
 }
 
 impl Target {
     pub fn working_tree() -> Target {
-        Target { kind: TargetKind::WorkingTree, bases: Vec::new(), hook: None, event: None, is_lint: false }
+        Target { kind: TargetKind::WorkingTree, bases: Vec::new(), hook: None, event: None, task: Task::Gates }
+    }
+
+    pub fn is_lint(&self) -> bool {
+        matches!(self.task, Task::Lint)
     }
 
     pub fn from_flags(project: &Project, args: &SelectArgs) -> Result<Target, Error> {
@@ -76,24 +89,28 @@ impl Target {
                 ));
             }
         }
-        Ok(Target { kind, bases, hook: None, event: args.event.clone(), is_lint: false })
+        Ok(Target { kind, bases, hook: None, event: args.event.clone(), task: Task::Gates })
     }
 
     /// `None` when the commit or the index has none.
     pub fn config(&self, project: &Project) -> Result<Option<Arc<Config>>, Error> {
         let written = self.written_config(project)?;
-        if !self.is_lint {
-            return Ok(written);
-        }
-        let config = match written.and_then(Arc::into_inner).and_then(Config::into_pre_commit_step) {
-            Some(config) => config,
-            None => gates::eval::load_config(config::FILE, JUST_HOOKS.as_bytes()).map_err(Error::Config)?,
+        let config = match &self.task {
+            Task::Gates => return Ok(written),
+            Task::Lint => match written.and_then(Arc::into_inner).and_then(Config::into_pre_commit_step) {
+                Some(config) => config,
+                None => gates::eval::load_config(config::FILE, JUST_HOOKS.as_bytes()).map_err(Error::Config)?,
+            },
+            Task::Exec(exec) => match written.and_then(Arc::into_inner) {
+                Some(config) => config.into_exec(exec).map_err(Error::Usage)?,
+                None => return Ok(None),
+            },
         };
         Ok(Some(Arc::new(config)))
     }
 
     fn written_config(&self, project: &Project) -> Result<Option<Arc<Config>>, Error> {
-        let may_be_missing = self.is_lint || self.hook.is_some();
+        let may_be_missing = self.is_lint() || self.hook.is_some();
         let (repo, tree) = match &self.kind {
             _ if project.has_config_override() => return project.config().map(Some),
             TargetKind::WorkingTree if may_be_missing && !project.config_file.exists() => return Ok(None),

@@ -150,6 +150,7 @@ impl Checker<'_> {
         }
         self.gate_keys(gate);
         self.gpus(id);
+        self.interactive(id);
         for step in gate.all_steps() {
             self.step(step);
         }
@@ -176,6 +177,25 @@ impl Checker<'_> {
                 let hint = "remove it; a step with gpus = 0 sees none";
                 self.report(&devices.span, format!("`gpus` decides {VISIBLE_DEVICES} here"), hint);
             }
+        }
+    }
+
+    fn interactive(&mut self, id: GateId) {
+        let (config, gate) = (self.config, self.config.gate(id));
+        for step in gate.all_steps().filter(|step| step.is_interactive) {
+            let is_cleanup = config.cleanup_steps(id).flat_map(Step::with_nested).any(|own| own.span == step.span);
+            let (message, hint) = if !matches!(step.action, Action::Run(_) | Action::Script { .. }) {
+                ("only `run` and `script` can be interactive", "remove `interactive`")
+            } else if is_cleanup {
+                ("cleanup may have to run with nobody there, so it cannot be interactive", "remove `interactive`")
+            } else if !gate.secrets.is_empty() {
+                ("nothing could mask this gate's secrets on the terminal", "move the step to a gate without `secrets`")
+            } else if gate.sources.is_some() {
+                ("a result that depends on what is typed cannot be reused", "move the step to a gate without `sources`")
+            } else {
+                continue;
+            };
+            self.problems.push(Problem::new(&step.span, message, hint).near("interactive"));
         }
     }
 

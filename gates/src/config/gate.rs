@@ -133,6 +133,10 @@ impl Gate {
         self.all_steps().filter_map(|step| Some(step.capture.as_ref()?.as_str()))
     }
 
+    pub(crate) fn is_interactive(&self) -> bool {
+        self.all_steps().any(|step| step.is_interactive)
+    }
+
     pub fn runs_pre_commit(&self) -> bool {
         self.all_steps().any(|step| matches!(step.action, Action::PreCommit(_)))
     }

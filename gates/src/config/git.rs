@@ -138,6 +138,7 @@ impl Config {
     pub fn into_pre_commit_step(mut self) -> Option<Config> {
         let position =
             |gate: &super::Gate| gate.steps.iter().position(|step| matches!(step.action, Action::PreCommit(_)));
+        self.other_secrets = self.secret_names().into_iter().map(str::to_owned).collect();
         let (mut gate, index) = self.gates.drain(..).find_map(|gate| position(&gate).map(|index| (gate, index)))?;
         let mut step = gate.value.steps.swap_remove(index);
         (step.when, step.allow_failure, step.before_retry) = (None, None, Vec::new());

@@ -11,6 +11,7 @@ mod check;
 mod ci;
 mod container;
 mod de;
+mod exec;
 mod gate;
 mod git;
 mod gpus;
@@ -47,6 +48,7 @@ pub use cell::Cell;
 pub use ci::{Ci, WorkflowKeys, XtaskSource};
 pub use container::ContainerKeys;
 pub use de::{Map, Raw, Spanned};
+pub use exec::Exec;
 pub use gate::{Gate, GateId};
 pub use git::{Checkout, HookKind, Hooks};
 pub use gpus::{GpuCount, VISIBLE_DEVICES};
@@ -127,6 +129,12 @@ pub struct Config {
     /// Empty without a matrix.
     #[serde(skip)]
     pub cells: Vec<std::sync::Arc<Cell>>,
+    /// Its one gate stands for `xtask exec`, whose command is the user's own doing and no check.
+    #[serde(skip)]
+    pub is_exec: bool,
+    /// The secrets of the gates that `lint` and `exec` have taken out.
+    #[serde(skip)]
+    other_secrets: Vec<String>,
     #[serde(skip)]
     needs: needs::Needs,
     /// The tools that some gate names.
@@ -236,6 +244,9 @@ impl Config {
     /// The variables that some gate, or the remote store, declares as secrets.
     pub fn secret_names(&self) -> BTreeSet<&str> {
         let of_gates = self.gate_ids().flat_map(|id| &self.gate(id).secrets).map(|name| name.as_str());
-        of_gates.chain(self.cache.remote.iter().flat_map(|remote| remote.secret_names())).collect()
+        of_gates
+            .chain(self.other_secrets.iter().map(String::as_str))
+            .chain(self.cache.remote.iter().flat_map(|remote| remote.secret_names()))
+            .collect()
     }
 }

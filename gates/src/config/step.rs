@@ -19,6 +19,7 @@ pub struct Step {
     pub before_retry: Vec<Step>,
     pub capture: Option<Spanned<String>>,
     pub for_each: Option<Templated>,
+    pub is_interactive: bool,
 }
 
 impl Step {

@@ -54,6 +54,8 @@ macro_rules! define_step_table {
             capture: Option<Spanned<String>>,
             /// Repeats the step for each `item` of a list.
             for_each: Option<Templated>,
+            /// With `true`, it gets the terminal and standard input, and no other gate runs beside its own.
+            interactive: bool,
         }
 
         impl StepTable {
@@ -109,6 +111,15 @@ impl StepTable {
     }
 }
 
+pub(super) fn interactive_step(command: Spanned<Script>) -> Result<Step, Problem> {
+    let span = command.span.clone();
+    let run = ByOs::everywhere(span.clone(), command);
+    to_step(Spanned {
+        span,
+        value: ValueOrTable::Table(StepTable { run: Some(run), interactive: true, ..StepTable::default() }),
+    })
+}
+
 fn to_step(Spanned { span, value }: Spanned<ValueOrTable<StepTable>>) -> Result<Step, Problem> {
     let mut table = match value {
         ValueOrTable::Table(table) => table,
@@ -137,6 +148,7 @@ fn to_step(Spanned { span, value }: Spanned<ValueOrTable<StepTable>>) -> Result<
         before_retry: table.before_retry,
         capture: table.capture,
         for_each: table.for_each,
+        is_interactive: table.interactive,
     };
     check_retries(&step)?;
     check_capture(&step)?;

@@ -181,6 +181,9 @@ pub enum Event {
         #[serde(skip_serializing_if = "Option::is_none")]
         name: Option<String>,
         command: String,
+        /// It has the terminal until it ends.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        interactive: bool,
     },
     /// Bytes, already masked, cut anywhere.
     Output {
@@ -203,6 +206,9 @@ pub enum Event {
         /// Of compilers, each counted once.
         #[serde(skip_serializing_if = "is_zero")]
         warnings: usize,
+        /// In bytes, of the programs that it started.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        peak_memory: Option<u64>,
     },
     StepSkipped {
         #[serde(flatten)]

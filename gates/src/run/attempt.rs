@@ -1,7 +1,8 @@
 //! One attempt at some work: its deadline, its processes and its output.
 
 use std::fmt;
-use std::io;
+use std::fs::File;
+use std::io::{self, IsTerminal};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -12,8 +13,10 @@ use crate::eval::{Container, Scope};
 use crate::events::StepId;
 use crate::host::cancel::CancelToken;
 use crate::host::process::{OutputPipe, Owner};
-use crate::host::{self, Os, clock, files, time};
+use crate::host::{self, Os, clock, console, files, time};
 use crate::step::{Context, Digest, Failure, Log};
+
+const TIME_TO_MAKE_WAY: Duration = Duration::from_secs(2);
 
 /// A timeout that is running.
 #[derive(Clone, Copy)]
@@ -79,6 +82,7 @@ pub(super) struct Attempt<'a> {
     pub cancel: CancelToken,
     /// Its standard output is kept, and not shown.
     pub captures_output: bool,
+    pub is_interactive: bool,
     pub own_container: Option<&'a Container>,
 }
 
@@ -89,20 +93,36 @@ pub(super) struct AttemptResult<T> {
     /// The last few kilobytes that were shown.
     pub tail: Vec<u8>,
     pub digest: Digest,
+    /// In bytes.
+    pub peak_memory: Option<u64>,
 }
 
 impl<T> AttemptResult<T> {
     pub fn not_started(failure: Failure) -> AttemptResult<T> {
-        AttemptResult { result: Err(failure), captured: Vec::new(), tail: Vec::new(), digest: Digest::default() }
+        AttemptResult {
+            result: Err(failure),
+            captured: Vec::new(),
+            tail: Vec::new(),
+            digest: Digest::default(),
+            peak_memory: None,
+        }
     }
+}
+
+struct Streams {
+    stdin: Option<File>,
+    /// The runner's own output and error, which then take the place of `shown`.
+    terminal: Option<[File; 2]>,
+    shown: OutputPipe,
+    kept: Option<OutputPipe>,
 }
 
 impl Attempt<'_> {
     /// Gives `work` a context. If it fails or is stopped, all that it started is ended.
     pub fn perform<T>(self, work: impl FnOnce(&Context) -> Result<T, Failure>) -> AttemptResult<T> {
         let digest = Arc::default();
-        let (shown, kept) = match self.open_pipes(&digest) {
-            Ok(pipes) => pipes,
+        let Streams { stdin, terminal, shown, kept } = match self.open_streams(&digest) {
+            Ok(streams) => streams,
             Err(error) => return AttemptResult::not_started(error.into()),
         };
         let Attempt { run, scope, .. } = self;
@@ -121,6 +141,7 @@ impl Attempt<'_> {
                 env.set("PYTHONUTF8", "1");
             }
         }
+        let [stdout, stderr] = terminal.as_ref().map_or([&shown.pipe; 2], <[File; 2]>::each_ref);
         let context = Context {
             home: &run.home,
             events: &run.events,
@@ -130,8 +151,9 @@ impl Attempt<'_> {
             env,
             owner: &owner,
             mark,
-            stdout: &kept.as_ref().unwrap_or(&shown).pipe,
-            stderr: &shown.pipe,
+            stdin: stdin.as_ref(),
+            stdout: kept.as_ref().map_or(stdout, |kept| &kept.pipe),
+            stderr,
             digest: &digest,
             own_container: self.own_container,
         };
@@ -150,14 +172,24 @@ impl Attempt<'_> {
             }
         }
         let (captured, tail) = (kept.map(OutputPipe::close).unwrap_or_default(), shown.close());
-        AttemptResult { result, captured, tail, digest: std::mem::take(&mut *host::lock(&digest)) }
+        // Of a container, only the engine's client is seen.
+        let is_measured = owner.peak_memory() > 0 && scope.environment.container.is_none();
+        let peak_memory = if is_measured { Some(owner.peak_memory()) } else { None };
+        AttemptResult { result, captured, tail, digest: std::mem::take(&mut *host::lock(&digest)), peak_memory }
     }
 
-    fn open_pipes(&self, digest: &Arc<Mutex<Digest>>) -> io::Result<(OutputPipe, Option<OutputPipe>)> {
+    fn open_streams(&self, digest: &Arc<Mutex<Digest>>) -> io::Result<Streams> {
         // Even work that starts no process leaves `tmp`, and perhaps an unfinished file.
         self.run.guardian.ensure_started()?;
         let shown = self.log.clone().pipe(self.id.clone(), self.cancel.clone(), digest.clone())?;
         let kept = if self.captures_output { Some(OutputPipe::keeping(limits::VALUE_BYTES + 1)?) } else { None };
-        Ok((shown, kept))
+        if !self.is_interactive {
+            return Ok(Streams { stdin: None, terminal: None, shown, kept });
+        }
+        // The live view must have left the screen first.
+        self.run.events.flush(TIME_TO_MAKE_WAY);
+        let [stdin, stdout, stderr] = console::standard_streams()?;
+        let terminal = if stdout.is_terminal() || self.scope.config.is_exec { Some([stdout, stderr]) } else { None };
+        Ok(Streams { stdin: Some(stdin), terminal, shown, kept })
     }
 }

@@ -68,6 +68,12 @@ impl CheckoutLock {
         CheckoutLock { home: home.clone(), root: root.to_owned(), origin: origin.to_owned(), lock: None, waited: false }
     }
 
+    /// For `exec`, which may last all day. Its journal goes by another folder, since a run that is started from its
+    /// shell must take the checkout like any other.
+    pub fn for_exec(home: &Home, root: &Path) -> CheckoutLock {
+        CheckoutLock::beside_the_holder(home, &root.join(".xtask-exec"), root)
+    }
+
     /// Whether the checkout is another run's.
     pub fn is_held_by_another(&self) -> bool {
         self.lock.is_none()

@@ -163,10 +163,12 @@ impl<'a> GateRun<'a> {
         GateOutcome { outcome, reason, failures }: GateOutcome,
     ) -> GateReport {
         let (label, ms) = (self.job.label.clone(), clock::ms_since(started));
+        let exit_code = failures.first().and_then(|cause| cause.exit_code);
         self.run.events.send(Event::GateFinished { label, outcome, ms, reason, failures });
         let (evidence, touched) = (std::mem::take(&mut self.evidence), std::mem::take(&mut self.touched));
         GateReport {
             outcome,
+            exit_code,
             partial: self.steps.partial,
             evidence,
             touched,

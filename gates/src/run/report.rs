@@ -9,6 +9,8 @@ use crate::events::Outcome;
 #[derive(Clone, Debug)]
 pub struct GateReport {
     pub outcome: Outcome,
+    /// Of the program that failed, if one did.
+    pub exit_code: Option<i32>,
     /// A step checked less than it would for a push, so this pass cannot stand for one.
     pub partial: bool,
     pub evidence: Evidence,
@@ -22,6 +24,7 @@ impl GateReport {
     pub(super) fn of(outcome: Outcome) -> GateReport {
         GateReport {
             outcome,
+            exit_code: None,
             partial: false,
             evidence: Evidence::default(),
             touched: Vec::new(),

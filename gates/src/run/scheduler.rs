@@ -85,7 +85,8 @@ impl<'a> Scheduler<'a> {
                 continue;
             }
             let (cell, needs) = (job.label.cell.as_deref(), plan.running_needs(job));
-            let runs_alone = options.hooks_run_alone && plan.gate(job).runs_pre_commit();
+            let gate = plan.gate(job);
+            let runs_alone = gate.is_interactive() || (options.hooks_run_alone && gate.runs_pre_commit());
             let task =
                 Task { cell, runs_alone, state: JobState::Waiting, unmet_needs: needs.len(), needed_by: Vec::new() };
             scheduler.tasks.insert(index, task);

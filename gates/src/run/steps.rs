@@ -288,9 +288,16 @@ impl<'a> StepRunner<'a> {
         let id = StepId { label: self.label.clone(), step: self.attempts };
         self.log().line(&format!("$ {command}"));
         let name = description.name;
-        self.run.events.send(Event::StepStarted { id: id.clone(), phase, attempt, name, command: command.clone() });
+        self.run.events.send(Event::StepStarted {
+            id: id.clone(),
+            phase,
+            attempt,
+            name,
+            command: command.clone(),
+            interactive: step.is_interactive,
+        });
 
-        let AttemptResult { result, captured, tail, digest } =
+        let AttemptResult { result, captured, tail, digest, peak_memory } =
             self.perform(&scope, step, id.clone(), cancel, lease.as_mut());
         drop(lease);
         let result = result.and_then(|report| self.take_report(&scope, step, report, captured));
@@ -310,6 +317,7 @@ impl<'a> StepRunner<'a> {
             reason: failed.as_ref().map(|cause| cause.reason.clone()),
             excerpt: failed.as_ref().map(|cause| cause.excerpt.clone()),
             warnings,
+            peak_memory,
         });
         failed.map_or(Ok(()), Err)
     }
@@ -327,7 +335,16 @@ impl<'a> StepRunner<'a> {
             Err(failure) => return AttemptResult::not_started(failure),
         };
         let (captures_output, own_container) = (step.capture.is_some(), container.as_ref());
-        let attempt = Attempt { run: self.run, id, scope, log: self.log(), cancel, captures_output, own_container };
+        let attempt = Attempt {
+            run: self.run,
+            id,
+            scope,
+            log: self.log(),
+            cancel,
+            captures_output,
+            is_interactive: step.is_interactive,
+            own_container,
+        };
         let container_may_be_down = self.last_attempt_failed || self.mode.is_cleanup();
         let lease = own_lease.filter(|lease| lease.holds_host_gpus()).or(self.gate_lease.as_mut());
         let ended = attempt.perform(|context| {
@@ -362,7 +379,8 @@ impl<'a> StepRunner<'a> {
     }
 
     fn take_report(&mut self, scope: &Scope, step: &Step, report: StepReport, output: Vec<u8>) -> Result<(), Failure> {
-        self.partial |= report.partial;
+        // What was typed is in no key.
+        self.partial |= report.partial || step.is_interactive;
         let Some(name) = &step.capture else { return Ok(()) };
         let text = captured_text(&output)?.trim().to_owned();
         let empty_value = empty_value_in_output(&text, scope, report.args_with_empty_value);
@@ -407,8 +425,16 @@ impl<'a> StepRunner<'a> {
         work: impl FnOnce(&Context) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
         let id = StepId { label: self.label.clone(), step: 0 };
-        let attempt =
-            Attempt { run: self.run, id, scope, log: self.log(), cancel, captures_output: false, own_container: None };
+        let attempt = Attempt {
+            run: self.run,
+            id,
+            scope,
+            log: self.log(),
+            cancel,
+            captures_output: false,
+            is_interactive: false,
+            own_container: None,
+        };
         self.run.events.span(Some(&self.label), what, || attempt.perform(work).result)
     }
 }

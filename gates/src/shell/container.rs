@@ -60,6 +60,10 @@ impl Shell<'_> {
         for redirect in redirects {
             words.push(self.sh_redirect(redirect)?);
         }
+        // The engine's client would take input that is meant for a later command.
+        if builtin.is_some_and(|builtin| builtin != Builtin::Cat) {
+            io.stdin = None;
+        }
         self.run_sh(container, &words.join(" "), env, io)?;
         if let (Some(Builtin::Cd), Some(folder)) = (builtin, rest.last()) {
             self.change_dir(folder.text().as_ref(), Some(folder));
@@ -68,8 +72,8 @@ impl Shell<'_> {
     }
 
     fn run_sh(&self, container: &Container, text: &str, env: &Env, io: Streams) -> Result<(), ShellError> {
-        let command = container.command(self.context, text, self.dir(), env, io.stdin.is_some());
-        self.run_program(&command, io)
+        let stdio = io.into();
+        self.run_program(&container.command(self.context, text, self.dir(), env, &stdio), stdio)
     }
 
     pub(super) fn glob_in(&self, container: &Container, argument: &Argument) -> Result<Vec<String>, ShellError> {

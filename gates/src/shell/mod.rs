@@ -60,6 +60,12 @@ struct Streams {
     stderr: File,
 }
 
+impl From<Streams> for Stdio {
+    fn from(Streams { stdin, stdout, stderr }: Streams) -> Stdio {
+        Stdio::Files { stdin, stdout, stderr }
+    }
+}
+
 impl Streams {
     fn try_clone(&self) -> io::Result<Streams> {
         let stdin = self.stdin.as_ref().map(File::try_clone).transpose()?;
@@ -103,7 +109,8 @@ pub fn run(context: &Context, script: &Spanned<Script>) -> Result<StepReport, Fa
         None => context.env.clone(),
     };
     let (args_with_empty_value, warnings) = (Mutex::default(), Mutex::default());
-    let streams = Streams { stdin: None, stdout: context.stdout.try_clone()?, stderr: context.stderr.try_clone()? };
+    let stdin = context.stdin.map(File::try_clone).transpose()?;
+    let streams = Streams { stdin, stdout: context.stdout.try_clone()?, stderr: context.stderr.try_clone()? };
     let mut shell = Shell {
         context,
         span: &script.span,
@@ -298,7 +305,7 @@ impl Shell<'_> {
             words.extend(self.glob(argument)?);
         }
         match self.check_case_of_command(&words, env).and_then(|()| Command::find(&words[0], self.dir(), env)) {
-            Ok(command) => self.run_program(&command.args(&words[1..]), io),
+            Ok(command) => self.run_program(&command.args(&words[1..]), io.into()),
             Err(error) => {
                 io.print_error(&error);
                 Err(ShellError::Failed(Failure::CannotStart(error.to_string())))
@@ -306,8 +313,8 @@ impl Shell<'_> {
         }
     }
 
-    fn run_program(&self, command: &Command, Streams { stdin, stdout, stderr }: Streams) -> Result<(), ShellError> {
-        self.context.run(command, Stdio::Files { stdin, stdout, stderr }).map_err(|failure| match failure {
+    fn run_program(&self, command: &Command, stdio: Stdio) -> Result<(), ShellError> {
+        self.context.run(command, stdio).map_err(|failure| match failure {
             Failure::Exit(_) | Failure::CannotStart(_) => ShellError::Failed(failure),
             other => ShellError::Fatal(other),
         })

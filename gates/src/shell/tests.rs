@@ -34,6 +34,7 @@ fn run_step(step: &str) -> Ran {
     let output = File::create(state.path().join("output")).unwrap();
     let context = Context {
         digest: &Default::default(),
+        stdin: None,
         home: &Home::locate(scope.env()).unwrap(),
         events: &Default::default(),
         scratch: &Scratch::at(state.path().to_owned()),

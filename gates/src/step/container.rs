@@ -4,7 +4,7 @@
 //! so no secret is on the engine's command line.
 
 use std::ffi::OsStr;
-use std::io;
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -237,7 +237,7 @@ impl Container {
     }
 
     /// `text` is for the container's `sh`.
-    pub fn command(&self, context: &Context, text: &str, dir: &Path, env: &Env, reads_input: bool) -> Command {
+    pub fn command(&self, context: &Context, text: &str, dir: &Path, env: &Env, stdio: &Stdio) -> Command {
         let mut script = format!("unset {COMMAND_VARIABLE}; ");
         for (name, value) in env.iter() {
             if let (Some(name), Some(value)) = (name.to_str(), value.to_str())
@@ -248,8 +248,11 @@ impl Container {
         }
         script += &format!("cd {} && {text}", quote(&files::slashed(dir)));
         let mut command = self.engine(&context.env).env(COMMAND_VARIABLE, script).arg("exec");
-        if reads_input {
+        if let Stdio::Files { stdin: Some(stdin), stdout, .. } = stdio {
             command = command.arg("--interactive");
+            if stdin.is_terminal() && stdout.is_terminal() {
+                command = command.arg("--tty");
+            }
         }
         command
             .args(["--env", COMMAND_VARIABLE, "--env", &format!("{STEP_VARIABLE}={}.", context.mark), &self.name])

@@ -15,9 +15,9 @@ use crate::events::Events;
 use crate::host::cancel::CancelToken;
 use crate::host::env::Env;
 use crate::host::files::{self, At};
-use crate::host::lock;
 use crate::host::process::{Command, Exit, Owner, Stdio};
 use crate::host::scratch::Scratch;
+use crate::host::{lock, signals};
 use crate::plan::Label;
 use crate::store::{Home, InstallDir, IsUsable};
 
@@ -37,6 +37,8 @@ pub struct Context<'a> {
     pub owner: &'a Owner,
     /// Tells this attempt from every other, where a process must be marked by name.
     pub mark: u64,
+    /// Only an interactive step has one.
+    pub stdin: Option<&'a File>,
     pub stdout: &'a File,
     pub stderr: &'a File,
     /// Of all that is shown.
@@ -89,14 +91,26 @@ impl Context<'_> {
         Command::find(program, self.scope.dir(), &self.env).map_err(|error| Failure::CannotStart(error.to_string()))
     }
 
-    /// The step's own output, and no input.
+    /// The step's own streams.
     pub fn stdio(&self) -> io::Result<Stdio> {
-        Ok(Stdio::Files { stdin: None, stdout: self.stdout.try_clone()?, stderr: self.stderr.try_clone()? })
+        let stdin = self.stdin.map(File::try_clone).transpose()?;
+        Ok(Stdio::Files { stdin, stdout: self.stdout.try_clone()?, stderr: self.stderr.try_clone()? })
     }
 
     /// Runs a program as part of this step, and requires that it passes.
     pub fn run(&self, command: &Command, stdio: Stdio) -> Result<(), Failure> {
-        let exit = command.run(self.owner, stdio)?.exit;
+        let is_interactive = self.stdin.is_some();
+        let exit = if is_interactive {
+            command.run_at_terminal(self.owner, stdio)?
+        } else {
+            command.run(self.owner, stdio)?
+        }
+        .exit;
+        // As a shell does with a script. Under `exec` nothing would follow anyway.
+        if is_interactive && exit.is_by_ctrl_c() && !self.scope.config.is_exec && !self.cancel().is_stopped() {
+            signals::take_ctrl_c();
+            self.cancel().check()?;
+        }
         if exit == Exit::MISSING_DLL {
             let mut stderr = self.stderr;
             let _ = stderr.write_all(command.describe_missing_dlls().as_bytes());

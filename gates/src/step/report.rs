@@ -53,6 +53,7 @@ impl From<ProcessError> for Failure {
     fn from(error: ProcessError) -> Failure {
         match error {
             ProcessError::CannotStart(error) => Failure::CannotStart(error.to_string()),
+            ProcessError::WantsTerminal => Failure::Error(format!("{error}; only a step with interactive = true may")),
             ProcessError::Stopped { why, .. } => Failure::Stopped(why),
         }
     }

@@ -7,6 +7,8 @@ mod held;
 mod outcome;
 pub mod server;
 pub mod system;
+#[cfg(unix)]
+pub mod terminal;
 
 use std::ffi::OsString;
 use std::fs;

@@ -15,13 +15,13 @@ use crate::error::Error;
 use crate::invocation::Invocation;
 use crate::project::Project;
 use crate::report;
-use crate::target::Target;
+use crate::target::{Target, Task};
 
 pub fn run(global: &Global, project: Project, args: &LintArgs) -> Result<u8, Error> {
     let project = &project.or_repository();
     report::with_events(global, None, project.engine, || {
         let selection = SelectArgs { staged: args.staged, since: args.since.clone(), ..SelectArgs::default() };
-        let target = Target { is_lint: true, ..Target::from_flags(project, &selection)? };
+        let target = Target { task: Task::Lint, ..Target::from_flags(project, &selection)? };
         let config = target.require_config(project)?;
         let (plan, _) = project.draft(config.clone(), project.facts(&config)?, &Request::default(), ProbeFor::Run)?;
         let file = config_file(&plan)?;

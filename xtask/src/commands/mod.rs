@@ -4,6 +4,7 @@ mod cache;
 mod ci;
 mod cleanup;
 mod doctor;
+mod exec;
 mod gate;
 mod hook;
 mod init;
@@ -26,6 +27,7 @@ pub fn dispatch(Cli { global, command }: &Cli) -> Result<u8, Error> {
     match command {
         Command::Gate(args) => in_project(global, |project| gate::run(global, &project, args)),
         Command::List => in_project(global, |project| Ok(report::list(global, &*project.config()?).map(|()| 0)?)),
+        Command::Exec(args) => in_project(global, |project| exec::run(global, &project, args)),
         Command::Plan(args) => in_project(global, |project| plan::run(global, &project, args)),
         Command::Lint(args) => in_project(global, |project| lint::run(global, project, args)),
         Command::Hook(command) => in_project(global, |project| hook::run(global, project, command)),

@@ -30,6 +30,8 @@ pub struct Invocation<'a> {
 #[derive(Default)]
 pub struct Conclusion {
     pub exit_code: u8,
+    /// Of the first program that failed.
+    pub program_exit_code: Option<i32>,
     /// The gates that failed.
     pub failed: Vec<String>,
     /// The hooks of `.pre-commit-config.yaml` ran, in place of gates.
@@ -149,20 +151,29 @@ impl Invocation<'_> {
                 }
             }
         };
+        let program_exit_code = report.gates.values().find_map(|gate| gate.exit_code);
         let failed = report.gates.iter().filter(|(_, gate)| gate.outcome.is_failure());
         let failed = failed.map(|(&job, _)| plan.jobs[job].label.to_string()).collect();
-        Ok(Attempt::Done(Conclusion { exit_code: report.exit_code, failed, is_of_lint: target.is_lint }))
+        Ok(Attempt::Done(Conclusion {
+            exit_code: report.exit_code,
+            program_exit_code,
+            failed,
+            is_of_lint: target.is_lint(),
+        }))
     }
 
     /// A commit does not wait for a long run. `None` if it has to go to a snapshot for that.
     fn lock_checkout(&self, plan: &Plan) -> Result<Option<CheckoutLock>, Error> {
         let Invocation { project, target, .. } = *self;
+        if plan.config.is_exec {
+            return Ok(Some(CheckoutLock::for_exec(&project.home()?, &project.root)));
+        }
         if let Some(lock) = project.try_lock()? {
             return Ok(Some(lock));
         }
         let is_for_a_commit =
             matches!(target.kind, TargetKind::Staged) || target.hook.is_some_and(HookKind::checks_the_message);
-        if plan.only_checks() && (is_for_a_commit || target.is_lint || target.hook.is_some()) {
+        if plan.only_checks() && (is_for_a_commit || target.is_lint() || target.hook.is_some()) {
             return Ok(Some(CheckoutLock::beside_the_holder(&project.home()?, &project.root, &project.root)));
         }
         if is_for_a_commit { Ok(None) } else { project.lock(&project.root).map(Some) }

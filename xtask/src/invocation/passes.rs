@@ -9,12 +9,12 @@ use hooks::passes::Passes;
 
 use super::Invocation;
 use crate::error::Error;
-use crate::target::TargetKind;
+use crate::target::{TargetKind, Task};
 
 impl Invocation<'_> {
     pub(super) fn has_passed_before(&self, plan: &Plan) -> Result<bool, Error> {
         match &self.target.kind {
-            TargetKind::Commit { tree, .. } if !self.options.force && !self.target.is_lint => {
+            TargetKind::Commit { tree, .. } if !self.options.force && !self.target.is_lint() => {
                 Ok(self.passes(plan, tree)?.cover(&self.target.bases))
             }
             _ => Ok(false),
@@ -51,7 +51,7 @@ impl Invocation<'_> {
     pub(super) fn concerns_a_push(&self, config: &Config) -> bool {
         if !matches!(self.target.kind, TargetKind::WorkingTree)
             || self.target.hook.is_some()
-            || self.target.is_lint
+            || !matches!(self.target.task, Task::Gates)
             || self.project.has_config_override()
         {
             return false;

@@ -97,7 +97,7 @@ impl Invocation<'_> {
         })?;
         let is_commit = matches!(self.target.kind, TargetKind::Commit { .. })
             && !self.project.has_config_override()
-            && !self.target.is_lint;
+            && !self.target.is_lint();
         let passes = self.passes(plan, &tree)?;
         if is_commit {
             passes.take_fingerprints();

@@ -40,6 +40,13 @@ pub struct Live {
     running: Vec<RunningGate>,
     drawn_rows: usize,
     drawn_at: Instant,
+    /// An interactive step has the screen.
+    is_paused: bool,
+}
+
+/// Columns and rows.
+fn size() -> (usize, usize) {
+    terminal_size::terminal_size().map_or((80, 24), |(width, height)| (width.0.into(), height.0.into()))
 }
 
 fn ninja_progress(line: &str) -> Option<(u64, u64)> {
@@ -95,7 +102,13 @@ impl RunningGate {
 
 impl Live {
     pub fn new(global: &Global) -> Live {
-        Live { terminal: Terminal::new(global), running: Vec::new(), drawn_rows: 0, drawn_at: Instant::now() }
+        Live {
+            terminal: Terminal::new(global),
+            running: Vec::new(),
+            drawn_rows: 0,
+            drawn_at: Instant::now(),
+            is_paused: false,
+        }
     }
 
     fn gate(&mut self, label: &Arc<Label>) -> &mut RunningGate {
@@ -126,10 +139,15 @@ impl Live {
         self.terminal.out.line(&line);
     }
 
+    /// The step may have ended in the middle of a line. A row of spaces then wraps, and otherwise does not.
+    fn resume(&mut self) {
+        self.terminal.out.control(&format!("{:1$}\r\x1b[K", "", size().0));
+        self.is_paused = false;
+    }
+
     fn draw(&mut self) {
         self.erase();
-        let (columns, height) = terminal_size::terminal_size()
-            .map_or((80, 24), |(width, height)| (usize::from(width.0), usize::from(height.0)));
+        let (columns, height) = size();
         let rows: Vec<(Tone, String)> = self.running.iter().flat_map(RunningGate::rows).collect();
         for (tone, text) in rows.iter().take(height.saturating_sub(1)) {
             let line = self.terminal.out.paint(*tone, &fit(text, columns));
@@ -145,12 +163,18 @@ impl Reporter for Live {
         self.terminal.summary.note(timed);
         match &timed.event {
             Event::GateStarted { label, .. } => _ = self.gate(label),
-            Event::StepStarted { id, phase, attempt, name, command } => {
+            Event::StepStarted { id, phase, attempt, name, command, interactive } => {
                 let gate = self.gate(&id.label);
                 gate.heading = step_heading(*phase, *attempt, name.as_deref(), command);
                 gate.lines.clear();
                 (gate.reader, gate.dropped_lines, gate.progress) = Default::default();
+                if *interactive {
+                    let heading = format!("{}: {}", id.label, gate.heading);
+                    self.stay(Tone::Heading, &heading);
+                    self.is_paused = true;
+                }
             }
+            Event::StepFinished { .. } if self.is_paused => self.resume(),
             // The runner's own words, such as what it installs.
             Event::Output { id, bytes } if id.step == 0 => {
                 for line in String::from_utf8_lossy(bytes).lines() {
@@ -205,7 +229,7 @@ impl Reporter for Live {
     }
 
     fn idle(&mut self) {
-        if self.drawn_at.elapsed() >= FRAME {
+        if self.drawn_at.elapsed() >= FRAME && !self.is_paused {
             self.draw();
         }
         self.terminal.idle();

@@ -8,6 +8,7 @@ mod junit;
 mod list;
 mod live;
 mod markdown;
+mod notices;
 mod out;
 pub mod plan;
 mod summary;
@@ -86,8 +87,20 @@ pub fn with_events(
     engine: &Engine,
     work: impl FnOnce() -> Result<u8, Error>,
 ) -> Result<u8, Error> {
+    with_reporters(reporters(global, gate, engine.events())?, engine, work)
+}
+
+/// As `with_events`, for work whose standard output is another program's.
+pub fn with_notices(global: &Global, engine: &Engine, work: impl FnOnce() -> Result<u8, Error>) -> Result<u8, Error> {
+    with_reporters(vec![Box::new(notices::Notices::new(global))], engine, work)
+}
+
+fn with_reporters(
+    reporters: Vec<Box<dyn Reporter>>,
+    engine: &Engine,
+    work: impl FnOnce() -> Result<u8, Error>,
+) -> Result<u8, Error> {
     let (events, receiver) = (engine.events(), engine.events().receiver());
-    let reporters = reporters(global, gate, events)?;
     let thread = std::thread::Builder::new().spawn(move || report_all(&receiver, reporters))?;
     let result = work();
     // A pager may take its time, but whoever cancelled wants the process gone.

@@ -25,6 +25,8 @@ pub struct Terminal {
     /// Gates may run side by side, so each line says whose it is.
     prefixed: bool,
     unfinished: HashMap<StepId, Vec<u8>>,
+    /// Its output may be a question, so it is shown at once, also under `-q`.
+    interactive: Option<StepId>,
     pub summary: Summary,
     pub seen: Seen,
 }
@@ -48,6 +50,7 @@ impl Terminal {
             verbose,
             prefixed: false,
             unfinished: HashMap::new(),
+            interactive: None,
             summary: Summary::default(),
             seen,
         }
@@ -122,7 +125,11 @@ impl Reporter for Terminal {
     fn event(&mut self, timed: &Timed) {
         let event = &timed.event;
         self.summary.note(timed);
+        if let Event::StepStarted { id, interactive: true, .. } = event {
+            self.interactive = Some(id.clone());
+        }
         match event {
+            Event::Output { id, bytes } if self.interactive.as_ref() == Some(id) => self.out.raw(bytes),
             Event::Notice { level, message } => self.notice(*level, message),
             Event::RunStarted { side_by_side, .. } => self.prefixed = *side_by_side,
             Event::RunFinished { outcome, .. } if !self.quiet || *outcome != Outcome::Passed => {
@@ -135,7 +142,7 @@ impl Reporter for Terminal {
                     if self.verbose { self.out.paint(Tone::Faint, &format!("  ({reason})")) } else { String::new() };
                 self.out.line(&format!("{}{why}", self.out.paint(Tone::Heading, &format!("==> {label}"))));
             }
-            Event::StepStarted { id, phase, attempt, name, command } => {
+            Event::StepStarted { id, phase, attempt, name, command, .. } => {
                 self.say(&id.label, Tone::Faint, &step_heading(*phase, *attempt, name.as_deref(), command));
             }
             Event::Output { id, bytes } => self.output(id, bytes, false),

@@ -34,7 +34,7 @@ pub(super) fn run(context: &Context, text: &str, shell: &Templated) -> Result<()
     };
     let file = write_script(context, program, text)?;
     let arguments: Vec<&str> = if own_arguments.is_empty() {
-        file.arguments.to_vec()
+        file.arguments.iter().copied().filter(|&flag| flag != "-NonInteractive" || context.stdin.is_none()).collect()
     } else {
         own_arguments.iter().map(String::as_str).collect()
     };
@@ -44,8 +44,8 @@ pub(super) fn run(context: &Context, text: &str, shell: &Templated) -> Result<()
         words.push(quote(&files::slashed(&file.path)));
         let line = format!("exec {}", words.join(" "));
         let env = container.env_inside(context.scope, &context.env)?;
-        let command = container.command(context, &line, context.scope.dir(), &env, false);
-        return context.run(&command, context.stdio()?);
+        let stdio = context.stdio()?;
+        return context.run(&container.command(context, &line, context.scope.dir(), &env, &stdio), stdio);
     }
     let command = context.command(program)?.args(&arguments).arg(&file.path);
     match &file.batch_file {

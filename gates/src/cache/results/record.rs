@@ -91,7 +91,7 @@ impl<'a> GateResult<'a> {
     fn start_history(&self, started: &mut Started<'a>, wants_key: bool) -> Result<(), KeyError> {
         let (results, gate, cancel) = (self.results, self.gate(), &self.owner.cancel);
         let fingerprint = results.contents.fingerprinter.of(self.scope, self.job().gate, self.image, cancel)?;
-        if gate.steps.is_empty() || !(fingerprint.runs_programs() || self.has_keys()) {
+        if gate.steps.is_empty() || self.scope.config.is_exec || !(fingerprint.runs_programs() || self.has_keys()) {
             started.findings.was_watched = true;
         } else {
             let is_cmakes = |name: String| ["", "cmake", "ctest", "ninja"].contains(&name.as_str());

@@ -38,6 +38,12 @@ impl Exit {
         self == Exit::Code(0)
     }
 
+    /// Whether it ended as a program does that Ctrl-C has interrupted.
+    pub(crate) fn is_by_ctrl_c(self) -> bool {
+        const STATUS_CONTROL_C_EXIT: i32 = 0xC000_013A_u32 as i32;
+        [130, STATUS_CONTROL_C_EXIT].contains(&self.code())
+    }
+
     /// As a shell would report it.
     pub fn code(self) -> i32 {
         match self {

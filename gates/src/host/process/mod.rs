@@ -6,6 +6,7 @@ pub(crate) mod lookup;
 mod missing_dll;
 mod output;
 mod owner;
+mod usage;
 
 use std::ffi::{OsStr, OsString};
 use std::fmt;
@@ -17,11 +18,13 @@ pub use self::guardian::{GUARDIAN_COMMAND, Guardian, Watched};
 pub use self::id::{Exit, RunId};
 pub use self::output::OutputPipe;
 pub use self::owner::{Owner, ProcessMarks, Processes};
-use super::cancel::{Stop, TICK};
+pub(super) use self::usage::Usage;
+use super::cancel::Stop;
 use super::env::Env;
-use super::files;
 pub(crate) use super::sys::process::{parent_name, this_program};
+use super::sys::usage::wait_a_moment;
 use super::sys::{arguments, process as sys};
+use super::{console, files, signals};
 pub(crate) use std::process::id as own_id;
 
 /// Gives this process's place to a program, with its streams, and with all its variables but those that are given.
@@ -70,12 +73,17 @@ pub enum ProcessError {
     CannotStart(io::Error),
     /// Its owner's token stopped, and its processes were ended.
     Stopped { program: PathBuf, why: Stop },
+    /// It would have waited for ever, so its owner's processes were ended.
+    WantsTerminal,
 }
 
 impl fmt::Display for ProcessError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             ProcessError::CannotStart(error) => error.fmt(f),
+            ProcessError::WantsTerminal => {
+                f.write_str("a program tried to use the terminal, perhaps to ask for a password")
+            }
             ProcessError::Stopped { program, why } => write!(f, "{} was ended, since {why}", files::slashed(program)),
         }
     }
@@ -138,6 +146,15 @@ impl Command {
     /// Runs the program to its end. If the owner's token stops first, all the owner's processes are ended.
     pub fn run(&self, owner: &Owner, stdio: Stdio) -> Result<Output, ProcessError> {
         self.spawn(owner, stdio)?.wait()
+    }
+
+    /// As `run`, for a program that the user works with. It gets the keyboard, and Ctrl-C with it.
+    pub(crate) fn run_at_terminal(&self, owner: &Owner, stdio: Stdio) -> Result<Output, ProcessError> {
+        let command = Command { may_prompt: true, ..self.clone() };
+        match console::SavedTerminal::now() {
+            Some(_saved) => signals::leaving_ctrl_c_to(|| command.run(owner, stdio)),
+            None => command.run(owner, stdio),
+        }
     }
 
     pub fn spawn<'a>(&'a self, owner: &'a Owner, stdio: Stdio) -> Result<Child<'a>, ProcessError> {
@@ -216,17 +233,21 @@ pub struct Child<'a> {
 impl Child<'_> {
     /// How it ended, if it does so within a moment.
     pub fn poll(&self) -> Result<Option<Exit>, ProcessError> {
-        if let Some(output) = self.handle.wait_timeout(TICK).map_err(|error| self.command.cannot_start(error))? {
+        let (status, usage) = wait_a_moment(&self.handle).map_err(|error| self.command.cannot_start(error))?;
+        let usage = self.owner.note_usage(usage);
+        if let Some(status) = status {
             self.owner.reaped(&self.handle);
-            return Ok(Some(sys::exit_of(output.status)));
+            return Ok(Some(sys::exit_of(status)));
         }
-        if let Err(why) = self.owner.cancel.check() {
-            self.owner.end();
-            // Reaps it.
-            let _ = self.handle.try_wait();
-            return Err(self.command.stopped(why));
-        }
-        Ok(None)
+        let error = match self.owner.cancel.check() {
+            Err(why) => self.command.stopped(why),
+            Ok(()) if usage.waits_for_terminal && !self.command.may_prompt => ProcessError::WantsTerminal,
+            Ok(()) => return Ok(None),
+        };
+        self.owner.end();
+        // Reaps it.
+        let _ = self.handle.try_wait();
+        Err(error)
     }
 
     pub fn wait(self) -> Result<Output, ProcessError> {

@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 
 use super::guardian::Guardian;
 use super::id::RunId;
+use super::usage::Usage;
 use crate::host::cancel::CancelToken;
-use crate::host::sys::process as sys;
+use crate::host::sys::{process as sys, usage};
 use crate::host::{clock, lock};
 
 /// Time between the request to end and force. A CI cancel allows about 10 s in all, cleanup included.
@@ -17,6 +18,8 @@ const GRACE: Duration = Duration::from_secs(2);
 const WAIT_FOR_A_STEP: Duration = Duration::from_millis(2700);
 /// The end of a run does, and then reports it.
 const WAIT_FOR_A_RUN: Duration = Duration::from_secs(7);
+/// Looking at all of a step's processes means reading a file for each process of the host.
+const BETWEEN_LOOKS: Duration = Duration::from_secs(1);
 
 /// Every process of one run.
 pub struct Processes {
@@ -114,6 +117,8 @@ pub struct Owner {
     pub cancel: CancelToken,
     processes: Arc<Processes>,
     state: Arc<Mutex<TreeState>>,
+    /// So far, and when all its processes were last looked at.
+    usage: Arc<Mutex<(Usage, Instant)>>,
 }
 
 #[derive(Default)]
@@ -128,7 +133,12 @@ enum TreeState {
 
 impl Owner {
     pub fn new(processes: &Arc<Processes>, cancel: CancelToken) -> Owner {
-        Owner { cancel, processes: processes.clone(), state: Arc::default() }
+        Owner {
+            cancel,
+            processes: processes.clone(),
+            state: Arc::default(),
+            usage: Arc::new(Mutex::new((Usage::default(), Instant::now()))),
+        }
     }
 
     /// With no run, no guardian and no deadline. For tests.
@@ -162,6 +172,25 @@ impl Owner {
         if let TreeState::Open(tree) = &*lock(&self.state) {
             tree.reaped(&child.pids());
         }
+    }
+
+    /// Adds what was seen of one child, and now and then of all processes. Returns the sum.
+    pub(super) fn note_usage(&self, of_child: Usage) -> Usage {
+        let (so_far, looked_at) = &mut *lock(&self.usage);
+        so_far.add(of_child);
+        if let TreeState::Open(tree) = &*lock(&self.state) {
+            so_far.add(usage::recorded(tree));
+            if looked_at.elapsed() >= BETWEEN_LOOKS {
+                so_far.add(usage::of(sys::Members::of(vec![tree.clone()], None)));
+                *looked_at = Instant::now();
+            }
+        }
+        *so_far
+    }
+
+    /// In bytes, of all that it has started.
+    pub(crate) fn peak_memory(&self) -> u64 {
+        lock(&self.usage).0.peak_memory
     }
 
     pub(crate) fn has_processes(&self) -> bool {

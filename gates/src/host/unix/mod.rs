@@ -8,4 +8,5 @@ pub mod machine;
 pub mod pipe;
 pub mod process;
 pub mod signals;
+pub mod usage;
 pub mod watch;

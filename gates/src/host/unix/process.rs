@@ -121,11 +121,16 @@ struct Stat {
     started: u64,
 }
 
-/// `None` for a process that has ended, reaped or not.
-fn stat_of(pid: i32) -> Option<Stat> {
+/// Those of /proc/PID/stat, from the state on.
+pub(super) fn stat_fields(pid: i32) -> Option<String> {
     let bytes = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
     // The name before this may hold anything, brackets included.
-    let rest = std::str::from_utf8(&bytes[memchr::memrchr(b')', &bytes)? + 1..]).ok()?;
+    String::from_utf8(bytes[memchr::memrchr(b')', &bytes)? + 1..].to_vec()).ok()
+}
+
+/// `None` for a process that has ended, reaped or not.
+fn stat_of(pid: i32) -> Option<Stat> {
+    let rest = stat_fields(pid)?;
     let fields: Vec<&str> = rest.split_ascii_whitespace().collect();
     let (state, threads) = (*fields.first()?, *fields.get(17)?);
     if matches!(state, "Z" | "X") && matches!(threads, "0" | "1") {

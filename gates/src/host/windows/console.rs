@@ -1,8 +1,13 @@
-//! The console's code page. MSVC, cmd and PowerShell write in it, even to a pipe.
+//! The console. MSVC, cmd and PowerShell write in its code page, even to a pipe.
 
+use std::fs::File;
+use std::io;
+use std::os::windows::io::{AsHandle, AsRawHandle};
 use std::sync::OnceLock;
 
-use windows_sys::Win32::System::Console::{GetConsoleCP, GetConsoleOutputCP, SetConsoleCP, SetConsoleOutputCP};
+use windows_sys::Win32::System::Console::{
+    GetConsoleCP, GetConsoleMode, GetConsoleOutputCP, SetConsoleCP, SetConsoleMode, SetConsoleOutputCP,
+};
 
 const UTF_8: u32 = 65001;
 /// For input and for output.
@@ -31,5 +36,35 @@ fn set_code_pages(input: u32, output: u32) {
     unsafe {
         SetConsoleCP(input);
         SetConsoleOutputCP(output);
+    }
+}
+
+/// This process's own standard input, output and error.
+pub(crate) fn standard_streams() -> io::Result<[File; 3]> {
+    let copy = |stream: &dyn AsHandle| stream.as_handle().try_clone_to_owned().map(File::from);
+    Ok([copy(&io::stdin())?, copy(&io::stdout())?, copy(&io::stderr())?])
+}
+
+/// The modes of the console's input and output. Dropping it undoes what a program has done to them.
+pub(crate) struct SavedTerminal([(File, u32); 2]);
+
+impl SavedTerminal {
+    /// `None` without a console.
+    pub fn now() -> Option<SavedTerminal> {
+        let with_mode = |name: &str| {
+            let (side, mut mode) = (File::options().read(true).write(true).open(name).ok()?, 0);
+            // SAFETY: the handle is open.
+            if unsafe { GetConsoleMode(side.as_raw_handle(), &mut mode) } == 0 { None } else { Some((side, mode)) }
+        };
+        Some(SavedTerminal([with_mode("CONIN$")?, with_mode("CONOUT$")?]))
+    }
+}
+
+impl Drop for SavedTerminal {
+    fn drop(&mut self) {
+        for (side, mode) in &self.0 {
+            // SAFETY: the handle is open.
+            unsafe { SetConsoleMode(side.as_raw_handle(), *mode) };
+        }
     }
 }

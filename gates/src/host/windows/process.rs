@@ -96,8 +96,8 @@ fn enclose_runner() {
 
 /// What ties processes to one owner.
 pub struct ProcessTree {
-    job: OwnedHandle,
-    /// Children that are not reaped yet. Each leads a console process group.
+    pub(super) job: OwnedHandle,
+    /// The children that lead a console process group, and are not reaped yet.
     children: Mutex<Vec<u32>>,
 }
 
@@ -108,19 +108,22 @@ impl ProcessTree {
         Ok(ProcessTree { job: deadly_job(0)?, children: Mutex::default() })
     }
 
-    /// Any process group can read from the console, so one that may prompt needs nothing more.
-    pub fn start(&self, expression: &duct::Expression, _may_prompt: bool) -> io::Result<duct::Handle> {
+    /// In a group of its own, a step does not hear of Ctrl-C. One that may prompt stays in the runner's.
+    pub fn start(&self, expression: &duct::Expression, may_prompt: bool) -> io::Result<duct::Handle> {
         keep_standard_handles_private();
         // Suspended, the child cannot start others before it is in the job.
-        let expression = expression.before_spawn(|command| {
+        let expression = expression.before_spawn(move |command| {
+            let own_group = if may_prompt { 0 } else { CREATE_NEW_PROCESS_GROUP };
             let own_console = if needs_console(command) && !console::is_attached() { CREATE_NO_WINDOW } else { 0 };
-            command.creation_flags(CREATE_SUSPENDED | CREATE_NEW_PROCESS_GROUP | own_console);
+            command.creation_flags(CREATE_SUSPENDED | own_group | own_console);
             Ok(())
         });
         let child = expression.start()?;
         for pid in child.pids() {
             self.adopt(pid).and_then(|()| resume(pid)).inspect_err(|_| drop(child.kill()))?;
-            lock(&self.children).push(pid);
+            if !may_prompt {
+                lock(&self.children).push(pid);
+            }
         }
         Ok(child)
     }

@@ -14,7 +14,7 @@ use super::{folder_of, quoted_gates};
 use crate::error::Error;
 use crate::invocation::Conclusion;
 use crate::project::Project;
-use crate::target::{Target, TargetKind};
+use crate::target::{Target, TargetKind, Task};
 
 /// Servers have been seen to drop an idle connection after about five minutes.
 const SSH_NOTICE_AFTER: Duration = Duration::from_secs(60);
@@ -95,7 +95,7 @@ fn target_of(project: &Project, pushed: &Pushed, update: &Update) -> Result<Targ
         bases: pushed.bases.clone(),
         hook: Some(HookKind::PrePush),
         event: None,
-        is_lint: false,
+        task: Task::Gates,
     })
 }
 
@@ -104,7 +104,8 @@ fn refusal(project: &Project, pushed: &Pushed, target: &Target, conclusion: &Con
     let TargetKind::Commit { id, branch, .. } = &target.kind else { return Ok(String::new()) };
     let short_id = &id[..12];
     let subject = project.require_repo("a git hook")?.subject(id);
-    let config = Target { is_lint: conclusion.is_of_lint, ..target.clone() }.require_config(project)?;
+    let config = Target { task: if conclusion.is_of_lint { Task::Lint } else { Task::Gates }, ..target.clone() }
+        .require_config(project)?;
     let references: Vec<&str> = pushed.updates.iter().map(|update| update.remote_ref.as_str()).collect();
 
     let mut command = "xtask".to_owned();

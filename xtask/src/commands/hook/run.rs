@@ -10,7 +10,7 @@ use super::Duties;
 use crate::error::Error;
 use crate::invocation::{Conclusion, Invocation};
 use crate::project::Project;
-use crate::target::{Target, TargetKind};
+use crate::target::{Target, TargetKind, Task};
 
 /// Any hook but pre-push.
 pub fn in_checkout(mut project: Project, hook: HookKind, arguments: &[String]) -> Result<u8, Error> {
@@ -66,7 +66,7 @@ pub fn do_duties(
     if !lints || conclusion.exit_code != 0 {
         return Ok(conclusion);
     }
-    let target = Target { is_lint: true, ..target.clone() };
+    let target = Target { task: Task::Lint, ..target.clone() };
     run(&target, target.require_config(project)?, Request::default(), &|checked| {
         adjust(checked);
         checked.stage = Some(Stage::Hook(hook));
