@@ -60,6 +60,7 @@ mod snapshots;
 mod state_folder;
 mod stored;
 mod stress;
+mod test_reports;
 mod tools;
 mod values;
 #[cfg(windows)]

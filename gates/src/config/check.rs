@@ -266,7 +266,7 @@ impl Checker<'_> {
                 self.record(shell_syntax::check_path(value));
             }
         }
-        for path in step.dir.iter().chain(&step.path) {
+        for path in step.dir.iter().chain(&step.path).chain(&step.tests) {
             self.record(shell_syntax::check_path(path));
         }
     }

@@ -20,6 +20,7 @@ pub struct Step {
     pub capture: Option<Spanned<String>>,
     pub for_each: Option<Templated>,
     pub is_interactive: bool,
+    pub tests: Option<Templated>,
 }
 
 impl Step {
@@ -36,7 +37,8 @@ impl Step {
     /// The templated keys that are evaluated for each item.
     pub fn values(&self) -> Vec<(&Templated, Shape)> {
         let name = self.name.iter().map(|name| (name, Shape::Text));
-        self.settings().values().into_iter().chain(self.action.values()).chain(name).collect()
+        let tests = self.tests.iter().map(|globs| (globs, Shape::Texts));
+        self.settings().values().into_iter().chain(self.action.values()).chain(name).chain(tests).collect()
     }
 
     /// The expressions that are evaluated for each item, which are all but those of `for-each`.

@@ -56,6 +56,8 @@ macro_rules! define_step_table {
             for_each: Option<Templated>,
             /// With `true`, it gets the terminal and standard input, and no other gate runs beside its own.
             interactive: bool,
+            /// The JUnit files that it writes: paths and globs from its folder. It fails if they name no test that ran.
+            tests: Option<Templated>,
         }
 
         impl StepTable {
@@ -149,6 +151,7 @@ fn to_step(Spanned { span, value }: Spanned<ValueOrTable<StepTable>>) -> Result<
         capture: table.capture,
         for_each: table.for_each,
         is_interactive: table.interactive,
+        tests: table.tests,
     };
     check_retries(&step)?;
     check_capture(&step)?;

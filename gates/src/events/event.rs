@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::audit::Requirements;
+use super::test_results::TestResults;
 use crate::host::process::RunId;
 use crate::plan::{Label, Plan};
 
@@ -242,6 +243,13 @@ pub enum Event {
         line: Option<usize>,
         message: String,
     },
+    /// Of a step with `tests`, after its last attempt.
+    Tests {
+        #[serde(flatten)]
+        label: Arc<Label>,
+        #[serde(flatten)]
+        results: TestResults,
+    },
     Artifact {
         #[serde(flatten)]
         label: Arc<Label>,
@@ -326,6 +334,8 @@ impl Event {
             Event::StepSkipped { command, reason, .. } => vec![command, reason],
             Event::Progress { what, .. } => vec![what],
             Event::Finding { file, message, .. } => vec![file, message],
+            // Each was masked before it was cut.
+            Event::Tests { .. } => Vec::new(),
             Event::Artifact { path, .. } => vec![path],
             Event::Audit { requirements, .. } => requirements.texts(),
             Event::GateFinished { reason, failures, .. } => reason

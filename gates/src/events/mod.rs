@@ -5,9 +5,11 @@ mod event;
 mod mask;
 mod queue;
 mod spellings;
+mod test_results;
 
 pub use audit::{FileSize, Requirements};
 pub use event::{Cause, Event, Excerpt, Level, Outcome, StepId, StepKind, Timed, Work};
 pub(crate) use mask::Masker;
 pub use mask::Secrets;
 pub use queue::{EventReceiver, Events};
+pub use test_results::{TestCase, TestResults};

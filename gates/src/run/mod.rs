@@ -12,12 +12,14 @@ mod gpus;
 mod handover;
 mod job_shares;
 mod jobs;
+mod junit;
 mod leftovers;
 mod logs;
 mod report;
 mod scheduler;
 mod state;
 mod steps;
+mod test_reports;
 
 pub use checkout_lock::{CheckoutLock, is_started_by_a_step};
 pub use cleanup::guardian::guard;

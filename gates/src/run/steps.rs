@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::attempt::{Attempt, AttemptResult, Mode, Timeout};
 use super::gpus::{Lease, LeaseRequest};
 use super::state::Run;
+use super::test_reports::TestReports;
 use super::{cause, logs};
 use crate::actions;
 use crate::cache::Launcher;
@@ -178,7 +179,12 @@ impl<'a> StepRunner<'a> {
         if scope.when_depends_on_item(step) && !self.is_wanted(scope, step, kind)? {
             return Ok(());
         }
-        let Err(mut cause) = self.attempt_with_retries(scope, step, kind) else { return Ok(()) };
+        let mut tests = TestReports::default();
+        let result = self.attempt_with_retries(scope, step, kind, &mut tests);
+        if !tests.is_empty() {
+            self.run.events.send(Event::Tests { label: self.label.clone(), results: tests.results() });
+        }
+        let Err(mut cause) = result else { return Ok(()) };
         let Some(allowed) = &step.allow_failure else { return Err(cause) };
         if self.must_stop() {
             return Err(cause);
@@ -200,10 +206,18 @@ impl<'a> StepRunner<'a> {
         }
     }
 
-    fn attempt_with_retries(&mut self, scope: &Scope, step: &Step, kind: StepKind) -> Result<(), Cause> {
+    fn attempt_with_retries(
+        &mut self,
+        scope: &Scope,
+        step: &Step,
+        kind: StepKind,
+        tests: &mut TestReports,
+    ) -> Result<(), Cause> {
         let (mut attempt, mut retries_left) = (1, step.retries);
         loop {
-            let Err(mut cause) = self.attempt(&self.with_captures(scope), step, kind, attempt) else { return Ok(()) };
+            let Err(mut cause) = self.attempt(&self.with_captures(scope), step, kind, attempt, tests) else {
+                return Ok(());
+            };
             if self.end_leftovers_for_retry(step, &cause) {
                 attempt += 1;
                 continue;
@@ -262,7 +276,14 @@ impl<'a> StepRunner<'a> {
         }
     }
 
-    fn attempt(&mut self, outside: &Scope, step: &Step, phase: StepKind, attempt: u32) -> Result<(), Cause> {
+    fn attempt(
+        &mut self,
+        outside: &Scope,
+        step: &Step,
+        phase: StepKind,
+        attempt: u32,
+        tests: &mut TestReports,
+    ) -> Result<(), Cause> {
         let mut lease = self.lease_for(outside, step, phase)?;
         let outside = &lease.as_ref().map_or_else(|| outside.clone(), |lease| lease.applied_to(outside));
         let entered = outside.enter(step.settings());
@@ -298,7 +319,7 @@ impl<'a> StepRunner<'a> {
         });
 
         let AttemptResult { result, captured, tail, digest, peak_memory } =
-            self.perform(&scope, step, id.clone(), cancel, lease.as_mut());
+            self.perform(&scope, step, id.clone(), cancel, lease.as_mut(), tests);
         drop(lease);
         let result = result.and_then(|report| self.take_report(&scope, step, report, captured));
         let warnings = digest.warning_count();
@@ -329,6 +350,7 @@ impl<'a> StepRunner<'a> {
         id: StepId,
         cancel: CancelToken,
         own_lease: Option<&mut Lease>,
+        tests: &mut TestReports,
     ) -> AttemptResult<StepReport> {
         let container = match self.container_for(scope, step) {
             Ok(container) => container,
@@ -353,7 +375,11 @@ impl<'a> StepRunner<'a> {
             }
             let context = &mut Context { env: context.env.clone(), ..*context };
             let _wrappers = self.launcher.as_ref().and_then(|launcher| launcher.put_wrappers_on_path(context));
-            let result = actions::perform(context, &step.action, self.pre_commit);
+            let act = || actions::perform(context, &step.action, self.pre_commit);
+            let result = match &step.tests {
+                Some(globs) => tests.around(context, globs, act),
+                None => act(),
+            };
             if let Some(lease) = lease {
                 lease.track_leftovers(context);
             }

@@ -35,6 +35,11 @@ fn print_failure(out: &mut Out, row: &Row, cause: &Cause, seen: Seen) {
     }
 }
 
+fn print_remark(out: &mut Out, Remark { label, text, is_warning }: &Remark) {
+    let tone = if *is_warning { Tone::Warning } else { Tone::Plain };
+    out.line(&format!("  {}", out.paint(tone, &format!("{label}: {text}"))));
+}
+
 impl Summary {
     pub fn print(&self, out: &mut Out, seen: Seen) {
         for row in &self.rows {
@@ -45,7 +50,9 @@ impl Summary {
         out.line("");
         self.print_cells(out);
         self.print_gates(out);
-        self.print_remarks(out);
+        for remark in self.remarks() {
+            print_remark(out, &remark);
+        }
         if let Some(cache) = &self.cache {
             out.line(&format!("  {cache}"));
         }
@@ -62,9 +69,10 @@ impl Summary {
         }
     }
 
-    pub fn print_remarks(&self, out: &mut Out) {
-        for Remark { label, text } in self.remarks() {
-            out.line(&format!("  {}", out.paint(Tone::Warning, &format!("{label}: {text}"))));
+    /// All that a pass has to say under `-q`.
+    pub fn print_warnings(&self, out: &mut Out) {
+        for remark in self.remarks().iter().filter(|remark| remark.is_warning) {
+            print_remark(out, remark);
         }
     }
 

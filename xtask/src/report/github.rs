@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use gates::events::{Event, Events, StepId, Timed};
+use gates::events::{Event, Events, StepId, TestCase, Timed};
 use gates::host::env::Env;
 use gates::host::files::{self, At};
 use gates::host::{self, git};
@@ -42,13 +42,13 @@ fn data(text: &str) -> String {
 }
 
 fn annotation(found: &Diagnostic) -> String {
+    let kind = if found.is_error { "error" } else { "warning" };
+    if found.file.is_empty() {
+        return format!("::{kind}::{}", data(&found.message));
+    }
+    let file = data(&found.file).replace(':', "%3A").replace(',', "%2C");
     let line = found.line.map(|line| format!(",line={line}")).unwrap_or_default();
-    format!(
-        "::{} file={}{line}::{}",
-        if found.is_error { "error" } else { "warning" },
-        data(&found.file).replace(':', "%3A").replace(',', "%2C"),
-        data(&found.message)
-    )
+    format!("::{kind} file={file}{line}::{}", data(&found.message))
 }
 
 /// Adds to the file that the runner names in a variable, if it names one.
@@ -213,6 +213,16 @@ impl Reporter for Github {
                 }
             }
             Event::StepFinished { id, .. } => drop(self.scanners.remove(id)),
+            Event::Tests { results, .. } => {
+                for (cases, is_error, word) in [(&results.failed, true, "failed"), (&results.flaky, false, "is flaky")]
+                {
+                    for TestCase { name, message, file, line } in cases {
+                        let (file, message) = (file.clone().unwrap_or_default(), format!("{name} {word}\n{message}"));
+                        let found = Diagnostic { is_error, file, line: *line, message };
+                        if found.file.is_empty() { self.keep(found) } else { self.note(found) }
+                    }
+                }
+            }
             Event::Finding { check, file, line, message, .. } => self.note(Diagnostic {
                 is_error: true,
                 file: file.clone(),

@@ -1,9 +1,9 @@
-//! `--junit`: a test case for each gate.
+//! `--junit`: a test case for each gate, and for each of its tests that failed or was flaky.
 
 use std::io;
 use std::path::PathBuf;
 
-use gates::events::{Event, Outcome, Timed};
+use gates::events::{Event, Outcome, TestCase, TestResults, Timed};
 use gates::host::{files, markup};
 use gates::step::uncolored;
 
@@ -58,6 +58,25 @@ fn case(row: &Row) -> String {
     )
 }
 
+fn test_suite(row: &Row) -> String {
+    let Some(TestResults { failed, flaky, .. }) = &row.tests else { return String::new() };
+    let (gate, count) = (escape(&row.label.to_string()), failed.len() + flaky.len());
+    if count == 0 {
+        return String::new();
+    }
+    let mut xml =
+        format!("  <testsuite name=\"{gate}\" tests=\"{count}\" failures=\"{}\" errors=\"0\">\n", failed.len());
+    for (cases, tag) in [(failed, "failure"), (flaky, "flakyFailure")] {
+        for TestCase { name, message, .. } in cases {
+            let (name, message) = (escape(name), escape(message));
+            xml += &format!(
+                "    <testcase classname=\"{gate}\" name=\"{name}\"><{tag} type=\"test\">{message}</{tag}></testcase>\n"
+            );
+        }
+    }
+    xml + "  </testsuite>\n"
+}
+
 impl Junit {
     /// Removes the report of an earlier run, which would stand for this one if this one never starts.
     pub fn new(path: PathBuf) -> io::Result<Junit> {
@@ -85,8 +104,9 @@ impl Reporter for Junit {
             *ms as f64 / 1000.0
         );
         let xml = format!(
-            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite {suite}>\n{}  </testsuite>\n</testsuites>\n",
-            rows.iter().map(case).collect::<String>()
+            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite {suite}>\n{}  </testsuite>\n{}</testsuites>\n",
+            rows.iter().map(case).collect::<String>(),
+            rows.iter().map(test_suite).collect::<String>()
         );
         self.written = files::write_atomic(&self.path, xml.as_bytes());
     }

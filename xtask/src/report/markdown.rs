@@ -73,7 +73,7 @@ pub fn markdown(summary: &Summary) -> String {
         );
     }
     text += "```\n\n";
-    for Remark { label, text: remark } in summary.remarks().iter().take(MOST_ROWS) {
+    for Remark { label, text: remark, .. } in summary.remarks().iter().take(MOST_ROWS) {
         text += &format!("- {}\n", inert(&format!("{label}: {remark}")));
     }
     if let Some(cache) = &summary.cache {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use gates::events::{Cause, Event, Outcome, Requirements, StepKind, Timed};
+use gates::events::{Cause, Event, Outcome, Requirements, StepKind, TestCase, TestResults, Timed};
 use gates::plan::Label;
 
 use super::out::Tone;
@@ -21,6 +21,8 @@ pub struct Row {
     warnings: usize,
     /// A sentence for each step that passed only on a retry.
     pub retried: Vec<String>,
+    /// Of all its steps that have `tests`.
+    pub tests: Option<TestResults>,
     /// The command and the attempt of the step that started last.
     latest_step: (String, u32),
 }
@@ -28,6 +30,8 @@ pub struct Row {
 pub struct Remark {
     pub label: Arc<Label>,
     pub text: String,
+    /// Shown under `-q` too.
+    pub is_warning: bool,
 }
 
 pub struct Artifact {
@@ -87,6 +91,7 @@ impl Row {
             failures: Vec::new(),
             warnings: 0,
             retried: Vec::new(),
+            tests: None,
             latest_step: Default::default(),
         }
     }
@@ -130,6 +135,14 @@ impl Summary {
                 (row.outcome, row.ms, row.ended_ms) = (*outcome, *ms, ended_ms);
                 (row.reason, row.failures) = (reason.clone(), failures.clone());
             }
+            Event::Tests { label, results } => {
+                let Some(row) = self.row_mut(label) else { return };
+                let all = row.tests.get_or_insert_default();
+                all.passed += results.passed;
+                all.skipped += results.skipped;
+                all.failed.extend_from_slice(&results.failed);
+                all.flaky.extend_from_slice(&results.flaky);
+            }
             Event::Artifact { path, size, sha256, .. } => {
                 let artifact = Artifact { path: path.clone(), size: *size, sha256: sha256.clone() };
                 match self.artifact_at.get(path) {
@@ -164,18 +177,38 @@ impl Summary {
         self.rows.get_mut(*self.row_of.get(label)?)
     }
 
-    /// What a pass should not hide: warnings, and steps that needed a retry.
+    /// What an outcome does not tell: warnings, retries and tests.
     pub fn remarks(&self) -> Vec<Remark> {
         let mut remarks = Vec::new();
         for row in &self.rows {
-            let mut add = |text: String| remarks.push(Remark { label: row.label.clone(), text });
+            let mut add =
+                |text: String, is_warning| remarks.push(Remark { label: row.label.clone(), text, is_warning });
             if row.warnings > 0 {
-                add(text::count(row.warnings, "warning"));
+                add(text::count(row.warnings, "warning"), true);
             }
             for retried in &row.retried {
-                add(retried.clone());
+                add(retried.clone(), true);
+            }
+            let Some(TestResults { passed, skipped, failed, flaky }) = &row.tests else { continue };
+            let mut counts = format!("{} passed", text::count(*passed, "test"));
+            for (count, word) in [(failed.len(), "failed"), (flaky.len(), "flaky"), (*skipped, "skipped")] {
+                if count > 0 {
+                    counts += &format!(", {count} {word}");
+                }
+            }
+            add(counts, false);
+            for (cases, word) in [(failed, "failed"), (flaky, "flaky")] {
+                if !cases.is_empty() {
+                    add(format!("{word}: {}", first_names(cases)), true);
+                }
             }
         }
         remarks
     }
+}
+
+fn first_names(cases: &[TestCase]) -> String {
+    const MOST: usize = 20;
+    let names = Vec::from_iter(cases.iter().take(MOST).map(|case| case.name.as_str())).join(", ");
+    if cases.len() > MOST { format!("{names} and {} more", cases.len() - MOST) } else { names }
 }

@@ -135,7 +135,7 @@ impl Reporter for Terminal {
             Event::RunFinished { outcome, .. } if !self.quiet || *outcome != Outcome::Passed => {
                 self.summary.print(&mut self.out, self.seen)
             }
-            Event::RunFinished { .. } => self.summary.print_remarks(&mut self.out),
+            Event::RunFinished { .. } => self.summary.print_warnings(&mut self.out),
             _ if self.quiet => {}
             Event::GateStarted { label, reason } => {
                 let why =

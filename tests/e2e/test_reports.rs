@@ -1,0 +1,111 @@
+//! `tests`, on a step.
+
+use crate::support::Project;
+
+fn report(cases: &str) -> String {
+    format!("\u{feff}<testsuite>{cases}</testsuite>")
+}
+
+const PASSES: &str = "<testcase name='a'/><testcase name='b'/>";
+const B_FAILS: &str =
+    "<testcase name='a'/><testcase name='b' file='b.cpp' line='3'><failure>1 is not 2</failure></testcase>";
+
+#[test]
+fn a_step_passes_only_if_it_wrote_a_report_in_which_a_test_ran_and_none_failed() {
+    let project = Project::with_steps("{ run = 'mkdir -p out; cat given > out/r.xml', tests = 'out/*.xml' }");
+    let run = |content: String| project.write("given", content).run("gate");
+    run(report(PASSES)).passes().says("g: 2 tests passed");
+    run(report("")).exits(1).says("no test ran");
+    run(report("<testcase name='a'><skipped/></testcase>")).exits(1).says("no test ran");
+    run(report(B_FAILS)).exits(1).says("name tests that failed").says("g: 1 test passed, 1 failed\n  g: failed: b");
+    run("<testsuite><testcase".to_owned()).exits(1).says("out/r.xml is no JUnit file");
+    run("<html/>".to_owned()).exits(1).says("starts with <html>");
+    run(report(&"<a>".repeat(1_000_000))).exits(1).says("no JUnit file");
+    run(report(PASSES)).passes();
+    project.config(&crate::support::gate_of("{ run = 'true', tests = 'out/*.xml' }"));
+    project.run("gate").exits(1).says("those of earlier runs do not count");
+}
+
+#[test]
+fn a_failed_test_leads_the_report_and_is_named_in_ci_with_secrets_masked() {
+    let config = "[[gate]]\nname = 'g'\nsecrets = ['TOKEN']\nsteps = [{ run = 'cp given r.xml; helper flood 1 + exit 8', tests = 'r.xml' }]";
+    let project = Project::new(config).env("TOKEN", "is not 2");
+    let summary = project.write("given", report(B_FAILS)).write("b.cpp", "").outside.join("summary");
+    let project = project.env("GITHUB_STEP_SUMMARY", summary);
+    let outcome = project.run("gate -q --format github --junit ../junit.xml").exits(1).says("exit code 8");
+    outcome.says("| b failed\n  | 1 ***").says("::error file=b.cpp,line=3::b failed%0A1 ***").never_says("xxx");
+    assert!(project.read("../summary").contains("failed&#58; b"));
+    assert!(project.read("../junit.xml").contains("name=\"b\"><failure type=\"test\">1 ***</failure>"));
+}
+
+#[test]
+fn a_test_that_passes_on_a_retry_is_flaky_and_one_that_the_retry_leaves_out_has_failed() {
+    let project = Project::with_steps(
+        "{ run = 'cp given r.xml', tests = 'r.xml', retries = 1, before-retry = ['cp again given'] }",
+    );
+    let run = |again: &str| {
+        project.write("given", report(B_FAILS)).write("again", report(again)).run("gate --junit ../junit.xml")
+    };
+    run("<testcase name='b'/>").passes().says("g: 1 test passed, 1 flaky\n  g: flaky: b");
+    assert!(project.read("../junit.xml").contains("name=\"b\"><flakyFailure"));
+    run("<testcase name='a'/>").exits(1).says("g: failed: b");
+}
+
+#[cfg(unix)]
+mod real_runners {
+    use super::*;
+
+    /// Each runner has a test `good`, a test `bad` and one that it skips. `args` can leave all of them out.
+    fn check(project: &Project, step: &str, selecting_none: &str, bad: &str, message: &str) {
+        project.config(&crate::support::gate_of(step));
+        let outcome = project.run("gate -q").exits(1).says(&format!("| {bad} failed")).says(message);
+        outcome.says("1 test passed, 1 failed").says(&format!("g: failed: {bad}"));
+        project.run(&format!("gate -q -- {selecting_none}")).exits(1).says("no test ran");
+    }
+
+    #[test]
+    #[ignore = "needs CMake, g++, GoogleTest and pytest"]
+    fn ctest_googletest_and_pytest() {
+        let project = Project::empty();
+        let tests = "add_test(good true)\nadd_test(bad sh -c \"echo wrong sum; exit 1\")\nadd_test(off true)\nset_tests_properties(off PROPERTIES DISABLED 1)";
+        project.write("CTestTestfile.cmake", tests);
+        check(
+            &project,
+            "{ run = 'ctest --output-junit r.xml {{ args }}', tests = 'r.xml' }",
+            "-R none",
+            "bad",
+            "wrong sum",
+        );
+
+        let tests = "#include <gtest/gtest.h>\nTEST(S, good) {}\nTEST(S, bad) { EXPECT_EQ(1, 2); }\nTEST(S, off) { GTEST_SKIP(); }";
+        crate::support::finish(project.write("t.cpp", tests).tool("g++").args(["t.cpp", "-lgtest", "-lgtest_main"]))
+            .passes();
+        let step = "{ run = './a.out --gtest_output=xml:r.xml {{ args }}', tests = 'r.xml' }";
+        check(&project, step, "--gtest_filter=none", "S.bad", "| t.cpp:3");
+
+        project.write(
+            "test_a.py",
+            "import pytest\ndef test_good(): pass\ndef test_bad(): assert 1 == 2\ndef test_off(): pytest.skip()\n",
+        );
+        let step = "{ run = 'pytest --junitxml r.xml {{ args }}', tests = 'r.xml' }";
+        check(&project, step, "-k off", "test_a.test_bad", "assert 1 == 2");
+    }
+
+    #[test]
+    #[ignore = "needs cargo-nextest"]
+    fn nextest_with_its_own_retries() {
+        let project = Project::empty().env("CARGO_TARGET_DIR", "target");
+        project.write("Cargo.toml", "[package]\nname = 'a'\nedition = '2021'\n[workspace]");
+        project
+            .write(".config/nextest.toml", "[profile.default]\nretries = 1\nfail-fast = false\njunit.path = 'r.xml'");
+        let flaky = "#[test] fn unsure() { assert!(std::fs::create_dir(\"tried\").is_err()) }";
+        project.write(
+            "src/lib.rs",
+            format!("#[test] fn good() {{}}\n#[test] fn bad() {{ panic!(\"wrong sum\") }}\n{flaky}"),
+        );
+        let step =
+            "{ run = 'cargo nextest run {{ args }}', tests = 'target/nextest/*/r.xml', env.RUST_BACKTRACE = '0' }";
+        check(&project, step, "--no-tests=pass none", "a.bad", "wrong sum");
+        project.remove("tried").run("gate -q -- unsure").passes().says("g: flaky: a.unsure");
+    }
+}
