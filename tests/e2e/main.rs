@@ -61,6 +61,7 @@ mod state_folder;
 mod stored;
 mod stress;
 mod test_reports;
+mod timings;
 mod tools;
 mod values;
 #[cfg(windows)]

@@ -58,6 +58,8 @@ fn logs_hold_the_last_run() {
     assert_eq!(project.run("logs").passes().stdout, format!("==> lint\n$ echo -n fine\nfine\n==> build\n{build}"));
     project.run("gate lint").passes();
     project.run("logs build").exits(2).says("has no log of `build`");
+    assert_eq!(project.run("logs build --run 2").passes().stdout, build);
+    project.run("logs --run 3").exits(2).says("from 1, the last, to 2");
 }
 
 #[test]
@@ -161,6 +163,7 @@ fn a_command_whose_output_is_its_result_fails_on_a_full_disk() {
         "plan --format json",
         "plan --format github-matrix",
         "logs",
+        "timings",
         "doctor",
         "cache stats",
         "--help",

@@ -77,6 +77,13 @@ fn a_log_is_shown() {
 }
 
 #[test]
+fn timings_are_shown() {
+    let project = Project::empty();
+    plant(&project, &format!("logs/{}/run-1/timings.json", store::key_of(&project.root)), &sample("2/timings.json"));
+    project.run("timings").passes().says("2.0s  build (12.4): ninja  (100.0 MiB)").says("1.5s  build/a.cu.o");
+}
+
+#[test]
 fn file_hashes_are_known() {
     let time = 1_798_208_201_005_345_709;
     let stamp = Stamp { kind: Kind::File, size: 3, mtime: time, ctime: time, inode: 10_277_748 };

@@ -105,6 +105,15 @@ pub enum Command {
         /// Only this gate's
         #[arg(add = gates())]
         gate: Option<String>,
+        /// An earlier run's: 1 is the last, and 2 the one before it
+        #[arg(long, value_name = "N", default_value = "1")]
+        run: std::num::NonZeroUsize,
+    },
+    /// Show the last run's slowest steps and compiles, beside the runs before it
+    Timings {
+        /// How to print them
+        #[arg(long, default_value = "human")]
+        format: TimingsFormat,
     },
     /// Finish the cleanup that an earlier run left unfinished
     Cleanup {
@@ -269,6 +278,9 @@ pub struct GateArgs {
     /// Also write the gates' outcomes as JUnit XML
     #[arg(long, value_name = "FILE")]
     pub junit: Option<PathBuf>,
+    /// Also write a trace of gates, steps and compiles, for Perfetto or chrome://tracing
+    #[arg(long, value_name = "FILE")]
+    pub trace: Option<PathBuf>,
     /// How to report the run [default: github under GitHub Actions, else human]
     #[arg(long)]
     pub format: Option<Format>,
@@ -317,6 +329,12 @@ pub enum PlanFormat {
     Json,
     /// The cells, for a GitHub Actions job's `strategy.matrix`
     GithubMatrix,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum TimingsFormat {
+    Human,
+    Json,
 }
 
 fn duration(text: &str) -> Result<std::time::Duration, &'static str> {

@@ -17,6 +17,7 @@ mod project;
 mod report;
 mod signals;
 mod target;
+mod timeline;
 mod workflows;
 
 use std::ffi::OsString;

@@ -114,6 +114,17 @@ impl Excerpt {
     }
 }
 
+/// A command that Ninja has run.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Compile {
+    /// From the root.
+    pub output: String,
+    pub ms: u64,
+    /// Since 1970.
+    pub ended_ms: u64,
+}
+
 /// Work of the runner's own.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -243,6 +254,12 @@ pub enum Event {
         line: Option<usize>,
         message: String,
     },
+    /// Of a gate whose steps have ended. The slowest is first.
+    Compiles {
+        #[serde(flatten)]
+        label: Arc<Label>,
+        compiles: Vec<Compile>,
+    },
     /// Of a step with `tests`, after its last attempt.
     Tests {
         #[serde(flatten)]
@@ -336,6 +353,7 @@ impl Event {
             Event::Finding { file, message, .. } => vec![file, message],
             // Each was masked before it was cut.
             Event::Tests { .. } => Vec::new(),
+            Event::Compiles { compiles, .. } => compiles.iter_mut().map(|compile| &mut compile.output).collect(),
             Event::Artifact { path, .. } => vec![path],
             Event::Audit { requirements, .. } => requirements.texts(),
             Event::GateFinished { reason, failures, .. } => reason

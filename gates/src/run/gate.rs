@@ -225,6 +225,11 @@ impl<'a> GateRun<'a> {
                 started.finish(outcome == Outcome::Passed, &owner.with_token(token))
             });
         }
+        if !started.compiles().is_empty() {
+            self.run
+                .events
+                .send(Event::Compiles { label: self.job.label.clone(), compiles: started.compiles().to_vec() });
+        }
         if outcome == Outcome::Passed && started.has_made_objects() {
             self.caches.of(self.job).note_compiles();
         }

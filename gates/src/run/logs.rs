@@ -43,11 +43,16 @@ pub struct GateLog {
     pub content: BufReader<File>,
 }
 
-/// The logs of the last run in a checkout that ran any step.
-pub fn last_logs(home: &Home, origin: &Path) -> io::Result<Vec<GateLog>> {
-    let Some(run) = files::list(&home.logs(origin)).unwrap_or_default().pop() else { return Ok(Vec::new()) };
+/// The folders of the runs in a checkout that ran any step, the last run's first.
+pub fn run_folders(home: &Home, origin: &Path) -> Vec<PathBuf> {
+    let entries = files::list(&home.logs(origin)).unwrap_or_default();
+    let own = entries.iter().filter(|entry| entry.file_name().to_string_lossy().starts_with("run-"));
+    own.rev().map(std::fs::DirEntry::path).collect()
+}
+
+pub fn logs_in(run: &Path) -> io::Result<Vec<GateLog>> {
     let mut logs = Vec::new();
-    for path in files::list(&run.path())?.iter().map(std::fs::DirEntry::path) {
+    for path in files::list(run)?.iter().map(std::fs::DirEntry::path) {
         let mut content = BufReader::new(File::open(&path).at("read", &path)?);
         let mut header = Vec::new();
         content.read_until(b'\n', &mut header).at("read", &path)?;
@@ -55,7 +60,7 @@ pub fn last_logs(home: &Home, origin: &Path) -> io::Result<Vec<GateLog>> {
         else {
             continue;
         };
-        logs.push(GateLog { label, recovered: path >= file(&run.path(), FIRST_RECOVERY_LOG), content });
+        logs.push(GateLog { label, recovered: path >= file(run, FIRST_RECOVERY_LOG), content });
     }
     Ok(logs)
 }

@@ -25,6 +25,6 @@ pub use checkout_lock::{CheckoutLock, is_started_by_a_step};
 pub use cleanup::guardian::guard;
 pub use cleanup::recovery::{Recovered, RecoveryScope, has_abandoned_journals};
 pub use engine::{CancelReason, Engine};
-pub use logs::{GateLog, last_logs};
+pub use logs::{GateLog, logs_in, run_folders};
 pub use report::{GateReport, RunReport};
 pub use scheduler::Options;

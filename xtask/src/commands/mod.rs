@@ -34,7 +34,10 @@ pub fn dispatch(Cli { global, command }: &Cli) -> Result<u8, Error> {
         Command::Doctor => in_project(global, |project| doctor::run(global, &project)),
         Command::Setup(args) => in_project(global, |project| setup::run(global, &project, args)),
         Command::Ci(command) => in_project(global, |project| ci::run(global, &project, command)),
-        Command::Logs { gate } => in_project(global, |project| logs::run(global, &project, gate.as_deref())),
+        Command::Logs { gate, run } => {
+            in_project(global, |project| logs::run(global, &project, gate.as_deref(), run.get()))
+        }
+        Command::Timings { format } => in_project(global, |project| logs::timings(global, &project, *format)),
         Command::Cleanup { all } => in_project(global, |project| cleanup::run(global, &project, *all)),
         Command::Cache(command) => cache::run(global, command),
         Command::Init { pin } => init::run(global, pin.as_deref()),

@@ -83,6 +83,12 @@ pub fn markdown(summary: &Summary) -> String {
         text +=
             &format!("- {}, {}, SHA-256 `{}`\n", inert(&artifact.path), bytes::human(artifact.size), artifact.sha256);
     }
+    if !summary.slowest_compiles.is_empty() {
+        text += "\n| Slowest compiles | Time |\n|---|--:|\n";
+    }
+    for compile in &summary.slowest_compiles {
+        text += &format!("| {} | {} |\n", inert(&compile.output), text::duration(compile.ms));
+    }
     for audit in summary.audits.iter().take(MOST_ROWS) {
         text += &format!("\n| Audit | {} |\n|---|---|\n", inert(&audit.package));
         for (heading, value) in audit.rows() {

@@ -15,6 +15,8 @@ mod summary;
 mod tables;
 mod terminal;
 mod text;
+mod timings;
+mod trace;
 
 use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
@@ -27,6 +29,7 @@ pub use self::github::set_output as github_output;
 pub use self::list::list;
 use self::out::{Out, Tone};
 pub use self::tables::{Diagnosis, Health, diagnoses, usage};
+pub use self::timings::timings;
 use crate::cli::{Format, GateArgs, Global};
 use crate::error::Error;
 
@@ -59,10 +62,12 @@ fn reporters(global: &Global, gate: Option<&GateArgs>, events: &Events) -> io::R
         Format::Json => Box::new(json::Json::new(global)),
         Format::Github => Box::new(github::Github::new(global, events)),
     }];
+    let start = global.dir.as_deref().unwrap_or(".".as_ref());
     if let Some(file) = gate.and_then(|gate| gate.junit.as_ref()) {
-        let start = global.dir.as_deref().unwrap_or(".".as_ref());
         reporters.push(Box::new(junit::Junit::new(start.join(file))?));
     }
+    reporters
+        .push(Box::new(trace::Recorder::new(gate.and_then(|gate| gate.trace.as_ref()).map(|file| start.join(file)))));
     Ok(reporters)
 }
 

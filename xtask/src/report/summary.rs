@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use gates::events::{Cause, Event, Outcome, Requirements, StepKind, TestCase, TestResults, Timed};
+use gates::events::{Cause, Compile, Event, Outcome, Requirements, StepKind, TestCase, TestResults, Timed};
 use gates::plan::Label;
 
 use super::out::Tone;
 use super::text;
+
+const SLOWEST_COMPILES: usize = 10;
 
 pub struct Row {
     pub label: Arc<Label>,
@@ -51,6 +53,8 @@ pub struct Summary {
     /// Where each path's artifact is. Two gates may name one file, and the later one has seen it last.
     artifact_at: HashMap<String, usize>,
     pub audits: Vec<Requirements>,
+    /// The slowest first.
+    pub slowest_compiles: Vec<Compile>,
     /// What the compiler cache did, in words.
     pub cache: Option<String>,
     /// Hits, misses, and those that it could not cache.
@@ -152,6 +156,11 @@ impl Summary {
                         self.artifacts.push(artifact);
                     }
                 }
+            }
+            Event::Compiles { compiles, .. } => {
+                self.slowest_compiles.extend(compiles.iter().take(SLOWEST_COMPILES).cloned());
+                self.slowest_compiles.sort_by_key(|compile| std::cmp::Reverse(compile.ms));
+                self.slowest_compiles.truncate(SLOWEST_COMPILES);
             }
             Event::Audit { requirements, .. } => self.audits.push((**requirements).clone()),
             Event::CompilerCache { name, hits, misses, uncacheable } => {

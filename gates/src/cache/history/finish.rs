@@ -9,9 +9,10 @@ use super::kinds::{self, Role, is_within, parent};
 use super::origin::Unaccounted;
 use super::records::{self, Freshness, Maker};
 use super::work::Work;
-use super::{cmake, depends};
+use super::{cmake, depends, ninja_log};
 use crate::cache::contents::is_outside;
 use crate::cache::listing::ABSENT;
+use crate::events::Compile;
 use crate::host::process::Owner;
 use crate::host::scan::join;
 use crate::host::stamp::{Kind, Stamp};
@@ -41,6 +42,8 @@ pub struct Findings {
     /// The fewest paths that hold all the gate's leftovers outside its outputs. Sorted.
     pub extras: Vec<String>,
     pub has_made_objects: bool,
+    /// The slowest first.
+    pub compiles: Vec<Compile>,
 }
 
 impl GateHistory<'_> {
@@ -209,6 +212,7 @@ impl GateHistory<'_> {
             doubt,
             kept: self.kept_copies(work),
             extras: self.extras(),
+            compiles: ninja_log::compiles(self.site.root(), work),
             has_made_objects: work.made.iter().any(|name| self.role(name) == Role::Object),
         }
     }

@@ -11,6 +11,7 @@ mod depends;
 mod finish;
 mod gate;
 pub mod kinds;
+mod ninja_log;
 mod origin;
 mod prepare;
 mod python;

@@ -17,7 +17,7 @@ use crate::cache::history::{Findings, GateHistory, ReadFile, Site, Touch};
 use crate::cache::remote::Remote;
 use crate::config::GateId;
 use crate::eval::Captures;
-use crate::events::Secrets;
+use crate::events::{Compile, Secrets};
 use crate::host::file_set::FileSet;
 use crate::host::files;
 use crate::host::process::Owner;
@@ -41,6 +41,10 @@ pub struct Started<'a> {
 impl Started<'_> {
     pub fn has_history(&self) -> bool {
         self.history.is_some()
+    }
+
+    pub fn compiles(&self) -> &[Compile] {
+        &self.findings.compiles
     }
 
     pub fn has_made_objects(&self) -> bool {
