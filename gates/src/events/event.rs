@@ -114,6 +114,16 @@ impl Excerpt {
     }
 }
 
+/// Those of compilers, each counted once.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Warnings {
+    #[serde(rename = "warnings", skip_serializing_if = "is_zero")]
+    pub count: usize,
+    /// There were too many to read them all.
+    #[serde(rename = "more-warnings", skip_serializing_if = "std::ops::Not::not")]
+    pub are_more: bool,
+}
+
 /// A command that Ninja has run.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -215,9 +225,8 @@ pub enum Event {
         reason: Option<String>,
         #[serde(skip_serializing_if = "Option::is_none")]
         excerpt: Option<Excerpt>,
-        /// Of compilers, each counted once.
-        #[serde(skip_serializing_if = "is_zero")]
-        warnings: usize,
+        #[serde(flatten)]
+        warnings: Warnings,
         /// In bytes, of the programs that it started.
         #[serde(skip_serializing_if = "Option::is_none")]
         peak_memory: Option<u64>,

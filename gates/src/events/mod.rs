@@ -8,7 +8,7 @@ mod spellings;
 mod test_results;
 
 pub use audit::{FileSize, Requirements};
-pub use event::{Cause, Compile, Event, Excerpt, Level, Outcome, StepId, StepKind, Timed, Work};
+pub use event::{Cause, Compile, Event, Excerpt, Level, Outcome, StepId, StepKind, Timed, Warnings, Work};
 pub(crate) use mask::Masker;
 pub use mask::Secrets;
 pub use queue::{EventReceiver, Events};

@@ -322,7 +322,7 @@ impl<'a> StepRunner<'a> {
             self.perform(&scope, step, id.clone(), cancel, lease.as_mut(), tests);
         drop(lease);
         let result = result.and_then(|report| self.take_report(&scope, step, report, captured));
-        let warnings = digest.warning_count();
+        let warnings = digest.warnings();
         let failed = result.err().map(|failure| {
             let excerpt = digest.into_excerpt(&tail);
             let mut cause = Cause { phase, command, excerpt, ..self.cause(&scope, &step.span, failure, timeout) };

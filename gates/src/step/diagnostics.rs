@@ -1,5 +1,9 @@
 //! Finding compilers' errors and warnings in a step's output.
 
+use std::sync::LazyLock;
+
+use aho_corasick::AhoCorasick;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Diagnostic {
     pub is_error: bool,
@@ -38,9 +42,15 @@ pub(super) fn is_error_without_place(line: &str) -> bool {
     ERRORS_WITHOUT_PLACE.iter().any(|sign| line.contains(sign))
 }
 
-/// Every diagnostic has a colon, and so has every line that leads up to one.
-pub(super) fn may_be_in(output: &[u8]) -> bool {
-    memchr::memchr(b':', output).is_some()
+/// Looks at much output at once for what every error has, and every line that leads into a template.
+pub(super) fn may_hold_an_error(output: &[u8]) -> bool {
+    const PARTS: [&str; 6] = ["rror", "fatal", "undefined ref", "multiple def", "cannot find", "from here"];
+    static FINDER: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| AhoCorasick::new(PARTS).ok());
+    memchr::memchr(b':', output).is_some() && FINDER.as_ref().is_none_or(|finder| finder.is_match(output))
+}
+
+pub(super) fn may_hold_a_warning(output: &[u8]) -> bool {
+    memchr::memmem::find(output, b"arning").is_some()
 }
 
 /// Splits `error C2065: text`, `warning #177-D: text` or `error[E0308]: text`.

@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::diagnostics::{self, Scanner};
 use super::lines::Lines;
-use crate::events::Excerpt;
+use crate::events::{Excerpt, Warnings};
 use crate::host::hash;
 
 const MOST_ERRORS: usize = 4;
 /// The quoted source and its caret, or the text of CMake's message.
 const MOST_LINES_AFTER_AN_ERROR: usize = 6;
-const MOST_WARNINGS: usize = 100_000;
+/// Reading more would hold up the step that prints them.
+const MOST_WARNINGS_READ: usize = 10_000;
 /// Output of up to this many lines is shown whole. Of longer output with no known error, these are the last.
 const SHORT_OUTPUT: usize = 20;
 const LAST_LINES_AFTER_ERRORS: usize = 4;
@@ -34,6 +35,7 @@ pub struct Digest {
     is_inside_error: bool,
     /// A header's warning comes again for each file that includes it.
     warnings: HashSet<hash::Digest>,
+    warnings_read: usize,
     failed_parts: Vec<String>,
 }
 
@@ -43,12 +45,20 @@ impl Digest {
         let (first, mut rest) = bytes.split_at(first_end);
         self.read(first);
         // Most output has no diagnostic, and cutting it into lines would take longer than all else that is done to it.
-        if !self.is_inside_error && !self.scanner.is_waiting() && !diagnostics::may_be_in(rest) {
-            let whole = memchr::memrchr(b'\n', rest).map_or(0, |at| at + 1);
-            self.line_count += memchr::memchr_iter(b'\n', &rest[..whole]).count();
-            rest = &rest[whole..];
+        if !self.is_worth_reading(rest) {
+            // The last whole line may lead up to an error in the next bytes.
+            let skipped = memchr::memrchr_iter(b'\n', rest).nth(1).map_or(0, |at| at + 1);
+            self.line_count += memchr::memchr_iter(b'\n', &rest[..skipped]).count();
+            rest = &rest[skipped..];
         }
         self.read(rest);
+    }
+
+    fn is_worth_reading(&self, bytes: &[u8]) -> bool {
+        self.is_inside_error
+            || self.scanner.is_waiting()
+            || (self.warnings_read < MOST_WARNINGS_READ && diagnostics::may_hold_a_warning(bytes))
+            || (self.errors.len() < MOST_ERRORS && diagnostics::may_hold_an_error(bytes))
     }
 
     fn read(&mut self, bytes: &[u8]) {
@@ -65,7 +75,8 @@ impl Digest {
         match self.scanner.line(line) {
             Some(found) if found.is_error => self.keep_error(format!("{found:?}"), &numbered, began_earlier),
             Some(found) => {
-                if self.warnings.len() < MOST_WARNINGS {
+                self.warnings_read += 1;
+                if self.warnings_read <= MOST_WARNINGS_READ {
                     self.warnings.insert(hash::digest(format!("{found:?}").as_bytes()));
                 }
                 (self.is_inside_error, self.instantiation) = (false, None);
@@ -121,8 +132,8 @@ impl Digest {
         }
     }
 
-    pub fn warning_count(&self) -> usize {
-        self.warnings.len()
+    pub fn warnings(&self) -> Warnings {
+        Warnings { count: self.warnings.len(), are_more: self.warnings_read >= MOST_WARNINGS_READ }
     }
 
     /// `tail` is the end of all that was pushed.
@@ -187,10 +198,19 @@ mod tests {
     }
 
     #[test]
+    fn an_error_is_found_after_more_warnings_than_are_read() {
+        let output =
+            "a.h:1:1: warning: x\n".repeat(3 * MOST_WARNINGS_READ) + "a.c:1:1: error: y\n" + &"more\n".repeat(30);
+        let digest = digest_of(&output, 4096);
+        assert!(digest.warnings().are_more);
+        assert_eq!(digest.into_excerpt(b"more\n").lines[..2], ["[30000 lines left out]", "a.c:1:1: error: y"]);
+    }
+
+    #[test]
     fn short_output_is_whole_and_a_repeated_warning_counts_once() {
         let output = "a.h:1:1: warning: x\nb.cu(2): warning #177-D: y\na.h:1:1: warning: x\nwarning: no place\n";
         let digest = digest_of(output, 7);
-        assert_eq!(digest.warning_count(), 2);
+        assert_eq!(digest.warnings().count, 2);
         let excerpt = digest.into_excerpt(output.as_bytes());
         assert!(excerpt.is_whole && !excerpt.has_cause && excerpt.lines.len() == 4);
     }

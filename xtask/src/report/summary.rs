@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use gates::events::{Cause, Compile, Event, Outcome, Requirements, StepKind, TestCase, TestResults, Timed};
+use gates::events::{Cause, Compile, Event, Outcome, Requirements, StepKind, TestCase, TestResults, Timed, Warnings};
 use gates::plan::Label;
 
 use super::out::Tone;
@@ -20,7 +20,7 @@ pub struct Row {
     pub reason: Option<String>,
     pub failures: Vec<Cause>,
     /// Of the steps that passed.
-    warnings: usize,
+    warnings: Warnings,
     /// A sentence for each step that passed only on a retry.
     pub retried: Vec<String>,
     /// Of all its steps that have `tests`.
@@ -93,7 +93,7 @@ impl Row {
             ended_ms: 0,
             reason: None,
             failures: Vec::new(),
-            warnings: 0,
+            warnings: Warnings::default(),
             retried: Vec::new(),
             tests: None,
             latest_step: Default::default(),
@@ -123,7 +123,8 @@ impl Summary {
             }
             Event::StepFinished { id, outcome: Outcome::Passed, warnings, .. } => {
                 let Some(row) = self.row_mut(&id.label) else { return };
-                row.warnings += warnings;
+                row.warnings.count += warnings.count;
+                row.warnings.are_more |= warnings.are_more;
                 if let (command, attempt @ 2..) = &row.latest_step {
                     row.retried.push(format!("`{command}` passed only on attempt {attempt}"));
                 }
@@ -192,8 +193,11 @@ impl Summary {
         for row in &self.rows {
             let mut add =
                 |text: String, is_warning| remarks.push(Remark { label: row.label.clone(), text, is_warning });
-            if row.warnings > 0 {
-                add(text::count(row.warnings, "warning"), true);
+            if row.warnings.count > 0 {
+                add(
+                    text::count(row.warnings.count, "warning") + if row.warnings.are_more { " or more" } else { "" },
+                    true,
+                );
             }
             for retried in &row.retried {
                 add(retried.clone(), true);
