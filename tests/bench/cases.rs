@@ -1,15 +1,16 @@
 //! The workloads.
 
 use std::fs;
-use std::process::Command;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
-use crate::measure::{Work, time};
+use crate::measure::{Work, median, time};
 use crate::support::server::Minio;
-use crate::support::{Dice, Project, finish, gate_of, provided};
+use crate::support::{Dice, Project, Running, finish, gate_of, provided};
 
 type Case = fn(&Work);
 
-pub const ALL: [(&str, Case); 12] = [
+pub const ALL: [(&str, Case); 13] = [
     ("steps", steps),
     ("output", output),
     ("hooks", hooks),
@@ -22,6 +23,7 @@ pub const ALL: [(&str, Case); 12] = [
     ("cuda", cuda),
     ("cmake", cmake),
     ("audit", audit),
+    ("watch", watch),
 ];
 
 fn words(project: &Project, line: &str) -> Command {
@@ -407,4 +409,54 @@ fn audit(work: &Work) {
         command
     };
     work.compare("An audit of libcurand", "`cuobjdump -lelf -lptx`", || project.command("gate"), list);
+}
+
+/// From a save to the start of the first step. The peer is the same config, run by hand at that moment.
+fn watch(work: &Work) {
+    let (project, files) = tree(work, &gate_of("'helper hold step'"), "");
+    let mut watcher = Running::start(project.command("gate --watch").stdout(Stdio::null()));
+    let until_the_step = |start: &mut dyn FnMut()| {
+        let started = Instant::now();
+        start();
+        let step = project.held("step");
+        let elapsed = started.elapsed().as_secs_f64();
+        step.release();
+        elapsed
+    };
+    project.held("step").release();
+    let mut rounds = Vec::new();
+    for round in 0..21 {
+        watcher.wait_for_notice("watching");
+        let mut by_hand = None;
+        let peer = until_the_step(&mut || by_hand = Some(project.start("gate")));
+        by_hand.unwrap().finish().passes();
+        rounds.push((until_the_step(&mut || _ = project.write("settings.json", round.to_string())), peer));
+    }
+    watcher.wait_for_notice("watching");
+    let [own, peer, ratio] =
+        [|round: &(f64, f64)| round.0, |round: &(f64, f64)| round.1, |round: &(f64, f64)| round.0 / round.1]
+            .map(|pick| median(rounds.iter().map(pick).collect()));
+    println!(
+        "| From a save to the first step, {files} | {:.1} ms | | `xtask gate` by hand | {:.1} ms | {ratio:.3} |",
+        own * 1e3,
+        peer * 1e3
+    );
+
+    let processor_time = || -> u64 {
+        let threads = fs::read_dir(format!("/proc/{}/task", watcher.pid())).unwrap().flatten();
+        let of_thread = |thread: fs::DirEntry| {
+            fs::read_to_string(thread.path().join("schedstat")).ok()?.split(' ').next()?.parse::<u64>().ok()
+        };
+        threads.filter_map(of_thread).sum()
+    };
+    std::thread::sleep(Duration::from_secs(1));
+    let before = processor_time();
+    assert!(before > 0, "this kernel has no schedstat");
+    std::thread::sleep(Duration::from_secs(5));
+    println!(
+        "| Its processor time in 5 idle seconds | {:.1} ms | | | | |",
+        processor_time().saturating_sub(before) as f64 / 1e6
+    );
+    watcher.child.kill().unwrap();
+    watcher.finish();
 }

@@ -38,7 +38,7 @@ pub fn time(command: &mut Command) -> (f64, i64) {
     (started.elapsed().as_secs_f64(), usage.ru_maxrss)
 }
 
-fn median(mut values: Vec<f64>) -> f64 {
+pub fn median(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
     values[values.len() / 2]
 }

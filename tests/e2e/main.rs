@@ -64,6 +64,7 @@ mod test_reports;
 mod timings;
 mod tools;
 mod values;
+mod watch;
 #[cfg(windows)]
 mod windows;
 #[cfg(unix)]

@@ -275,6 +275,9 @@ pub struct GateArgs {
     /// After a failure, still run the gates that do not need the failed one
     #[arg(short, long)]
     pub keep_going: bool,
+    /// Run again whenever a file changes, until Ctrl-C
+    #[arg(short, long, conflicts_with_all = ["rev", "staged", "receive", "send"])]
+    pub watch: bool,
     /// Also write the gates' outcomes as JUnit XML
     #[arg(long, value_name = "FILE")]
     pub junit: Option<PathBuf>,

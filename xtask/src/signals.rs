@@ -13,7 +13,8 @@ use gates::run::{CancelReason, Engine};
 const TIME_TO_RETURN: Duration = Duration::from_millis(500);
 const LAST_WORDS: Duration = Duration::from_millis(200);
 
-pub fn forward_to(engine: &Arc<Engine>) -> io::Result<()> {
+/// `on_cancel` hears of each signal that cancels, before the engine does.
+pub fn forward_to(engine: &Arc<Engine>, on_cancel: impl Fn(CancelReason) + Send + Sync + 'static) -> io::Result<()> {
     // Weak, so that the handler does not keep the engine, and with it the guardian, alive.
     let (engine, cancels) = (Arc::downgrade(engine), AtomicU32::new(0));
     signals::set_handler(move |signal| match (signal, engine.upgrade()) {
@@ -21,6 +22,7 @@ pub fn forward_to(engine: &Arc<Engine>) -> io::Result<()> {
         (Signal::Suspend, None) => {}
         (Signal::Cancel(number), engine) => {
             let reason = CancelReason::Signal(number);
+            on_cancel(reason);
             let earlier = cancels.fetch_add(1, Ordering::Relaxed);
             if !engine.is_some_and(|engine| cancel_run(&engine, reason, earlier)) {
                 std::thread::sleep(TIME_TO_RETURN);

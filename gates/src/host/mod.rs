@@ -20,6 +20,7 @@ pub mod markup;
 pub(crate) mod opened;
 pub mod process;
 mod proxy;
+pub mod saves;
 pub(crate) mod scan;
 pub mod scratch;
 pub mod signals;

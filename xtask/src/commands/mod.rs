@@ -12,6 +12,7 @@ mod lint;
 mod logs;
 mod plan;
 mod setup;
+mod watch;
 
 use std::sync::Arc;
 
@@ -25,6 +26,7 @@ use crate::{completions, report, signals};
 
 pub fn dispatch(Cli { global, command }: &Cli) -> Result<u8, Error> {
     match command {
+        Command::Gate(args) if args.watch => in_project(global, |project| watch::run(global, &project, args)),
         Command::Gate(args) => in_project(global, |project| gate::run(global, &project, args)),
         Command::List => in_project(global, |project| Ok(report::list(global, &*project.config()?).map(|()| 0)?)),
         Command::Exec(args) => in_project(global, |project| exec::run(global, &project, args)),
@@ -49,7 +51,7 @@ pub fn dispatch(Cli { global, command }: &Cli) -> Result<u8, Error> {
 /// Gives a command its project, with an engine that signals cancel.
 fn in_project(global: &Global, command: impl FnOnce(Project) -> Result<u8, Error>) -> Result<u8, Error> {
     let engine = Arc::new(Engine::new(Guardian::this_program()?));
-    signals::forward_to(&engine)?;
+    signals::forward_to(&engine, |_| {})?;
     let result = Project::locate(global, &engine).and_then(command);
     match (engine.cancelled_by(), result) {
         // A failure that came before the cancel stands.

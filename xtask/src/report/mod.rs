@@ -21,7 +21,7 @@ mod trace;
 use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
-use gates::events::{EventReceiver, Events, Timed};
+use gates::events::{EventReceiver, Events, Level, Timed};
 use gates::host::env::Env;
 use gates::run::{Engine, GateLog, is_started_by_a_step};
 
@@ -140,9 +140,12 @@ pub fn error(error: &Error, global: &Global) -> u8 {
 }
 
 /// On standard error, since standard output may be going into a file.
+pub fn notice(global: &Global, level: Level, message: &str) {
+    terminal::Terminal::new(global).notice(level, message);
+}
+
 pub fn warning(global: &Global, message: &str) {
-    let mut out = Out::stderr(global);
-    out.line(&format!("{}{}", out.paint(Tone::Warning, "warning: "), text::plain(message)));
+    notice(global, Level::Warning, message);
 }
 
 pub fn logs(global: &Global, logs: Vec<GateLog>, headings: bool) -> io::Result<()> {

@@ -19,7 +19,7 @@ mod reconfigure;
 mod records;
 mod work;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -31,7 +31,7 @@ use self::records::{Freshness, Leftover, Leftovers};
 use crate::config::{Config, GateId};
 use crate::host::file_set::Stamped;
 use crate::host::stamp::{Kind, Stamp};
-use crate::host::{hash, lock};
+use crate::host::{files, hash, lock};
 
 /// The histories of all gates in one checkout.
 pub struct Histories {
@@ -148,6 +148,35 @@ impl Histories {
                     || !self.other_claims(gate, name, &stamp).is_empty()
             })
         })
+    }
+}
+
+/// What all gates in all cells have done in a checkout, by names from its root.
+#[derive(Default)]
+pub struct Traces {
+    /// Nobody has changed them since.
+    pub made: BTreeSet<String>,
+    pub read: BTreeSet<String>,
+}
+
+impl Traces {
+    /// `folder` holds the checkout's histories.
+    pub fn load(folder: &Path, root: &Path) -> Traces {
+        let mut traces = Traces::default();
+        for entry in files::list(folder).unwrap_or_default() {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if name.starts_with("made-") {
+                let leftovers: Leftovers = records::load(&entry.path());
+                let is_unchanged = |name: &&String| {
+                    Stamp::of(&root.join(name)).is_ok_and(|stamp| leftovers.unchanged(name, &stamp).is_some())
+                };
+                traces.made.extend(leftovers.files.keys().filter(is_unchanged).cloned());
+            } else if name.starts_with("reads-") {
+                let reads: records::Reads = records::load(&entry.path());
+                traces.read.extend(reads.files.into_keys());
+            }
+        }
+        traces
     }
 }
 

@@ -63,6 +63,14 @@ pub struct Results<'a> {
     states: States<'a>,
 }
 
+/// Whether some gate's `outputs` cover a file, which is named from the root.
+pub fn is_declared_output(plan: &Plan, name: &str) -> bool {
+    plan.jobs.iter().any(|job| {
+        let outputs = output_set(&plan.scope.in_cell(job.cell.as_ref()), plan.gate(job));
+        outputs.is_ok_and(|outputs| outputs.has(name.as_bytes()))
+    })
+}
+
 impl<'a> Results<'a> {
     pub fn new(home: &'a Home, plan: &'a Plan, kind: RunKind) -> Results<'a> {
         let root = plan.scope.root();

@@ -1,0 +1,140 @@
+//! Hearing of changes to a project's files, without those of its build folders.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use notify::event::ModifyKind;
+use notify::{Config, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
+
+use super::env::Env;
+use super::ignored::Rules;
+use super::process::Owner;
+use super::{Os, files, git};
+
+pub struct Saves {
+    watcher: RecommendedWatcher,
+    root: PathBuf,
+    /// The state folder, which may lie in the project.
+    left_out: PathBuf,
+    rules: Arc<Rules>,
+}
+
+fn cannot_watch(folder: &Path, error: &notify::Error) -> io::Error {
+    let is_at_limit = matches!(error.kind, notify::ErrorKind::MaxFilesWatch);
+    let fix = if is_at_limit { "; raise fs.inotify.max_user_watches, or have git ignore more" } else { "" };
+    io::Error::other(format!("cannot watch {}: {error}{fix}", files::slashed(folder)))
+}
+
+/// What editors write beside a file, or in its place for a moment.
+fn is_editors_own(name: &str) -> bool {
+    const ENDINGS: [&str; 9] =
+        ["~", ".swp", ".swx", ".swo", ".tmp", ".TMP", ".kate-swp", "___jb_tmp___", "___jb_old___"];
+    // Vim tries a folder out with this one.
+    name == "4913"
+        || name.starts_with(".#")
+        || (name.starts_with('#') && name.ends_with('#'))
+        || ENDINGS.iter().any(|ending| name.ends_with(ending))
+}
+
+impl Saves {
+    /// `report` gets files and folders in which something may have changed, on a thread of its own.
+    pub fn start(
+        root: &Path,
+        left_out: &Path,
+        env: &Env,
+        owner: &Owner,
+        report: impl Fn(Vec<PathBuf>) + Send + 'static,
+    ) -> io::Result<Saves> {
+        let everything = vec![root.to_owned()];
+        let handle = move |event: notify::Result<notify::Event>| match event {
+            Ok(event) if !event.need_rescan() => {
+                // Windows calls a folder modified for each change inside it.
+                let is_in_place = matches!(event.kind, EventKind::Modify(kind) if !matches!(kind, ModifyKind::Name(_)));
+                if !(is_in_place && event.paths.iter().all(|path| path.is_dir())) {
+                    report(event.paths);
+                }
+            }
+            // Some events were lost.
+            _ => report(everything.clone()),
+        };
+        let config = Config::default().with_event_kinds(EventKindMask::CORE);
+        let mut watcher = RecommendedWatcher::new(handle, config).map_err(|error| cannot_watch(root, &error))?;
+        // There one watch covers a tree at no cost, and one on a folder would keep its parent from being renamed.
+        if Os::HERE == Os::Windows {
+            watcher.watch(root, RecursiveMode::Recursive).map_err(|error| cannot_watch(root, &error))?;
+        }
+        let rules = Rules::at_top(git::top_of(root).unwrap_or(root), env, owner);
+        Ok(Saves { watcher, root: root.to_owned(), left_out: left_out.to_owned(), rules })
+    }
+
+    pub fn read_ignore_rules_again(&mut self, env: &Env, owner: &Owner) {
+        self.rules = Rules::at_top(git::top_of(&self.root).unwrap_or(&self.root), env, owner);
+    }
+
+    /// From now on, its entries are heard of, even if git ignores them.
+    pub fn watch_folder(&mut self, folder: &Path) -> io::Result<()> {
+        if Os::HERE == Os::Windows && folder.starts_with(&self.root) {
+            return Ok(());
+        }
+        match self.watcher.watch(folder, RecursiveMode::NonRecursive) {
+            Err(error) if std::fs::read_dir(folder).is_ok() => Err(cannot_watch(folder, &error)),
+            _ => Ok(()),
+        }
+    }
+
+    /// The files at and below these paths that git does not ignore. Their folders are watched from now on.
+    pub fn files_at(&mut self, paths: &BTreeSet<PathBuf>) -> io::Result<Vec<PathBuf>> {
+        let mut unvisited = Vec::new();
+        for siblings in Vec::from_iter(paths).chunk_by(|one, other| one.parent() == other.parent()) {
+            let rules = siblings[0].parent().and_then(|folder| self.rules_inside(folder));
+            for &path in siblings {
+                if *path == self.root {
+                    unvisited.push((path.clone(), self.rules_around_root()));
+                } else if let Some(rules) = &rules {
+                    unvisited.push((path.clone(), rules.clone()));
+                }
+            }
+        }
+        let mut found = Vec::new();
+        while let Some((path, rules)) = unvisited.pop() {
+            let Ok(meta) = path.symlink_metadata() else { continue };
+            if path != self.root && self.passes_over(&path, meta.is_dir(), &rules) {
+                continue;
+            }
+            if meta.is_dir() {
+                // First, so that no file can appear between the listing and the watch.
+                self.watch_folder(&path)?;
+                let inside = rules.inside(&path, |name| path.join(name).exists());
+                unvisited
+                    .extend(files::list(&path).unwrap_or_default().iter().map(|entry| (entry.path(), inside.clone())));
+            } else if !is_editors_own(&path.file_name().unwrap_or_default().to_string_lossy()) {
+                found.push(path);
+            }
+        }
+        Ok(found)
+    }
+
+    fn passes_over(&self, path: &Path, is_dir: bool, rules: &Rules) -> bool {
+        path.ends_with(".git") || path.ends_with("__pycache__") || path == self.left_out || rules.ignore(path, is_dir)
+    }
+
+    fn rules_around_root(&self) -> Arc<Rules> {
+        self.rules.down_to(&self.root).unwrap_or_else(|| self.rules.clone())
+    }
+
+    /// `None` for a folder whose files are of no interest.
+    fn rules_inside(&self, folder: &Path) -> Option<Arc<Rules>> {
+        let mut reached = self.root.clone();
+        let mut rules = self.rules_around_root().inside(&reached, |name| reached.join(name).exists());
+        for part in folder.strip_prefix(&self.root).ok()? {
+            reached.push(part);
+            if self.passes_over(&reached, true, &rules) {
+                return None;
+            }
+            rules = rules.inside(&reached, |name| reached.join(name).exists());
+        }
+        Some(rules)
+    }
+}

@@ -1,0 +1,118 @@
+//! `xtask gate --watch`. Each test ends a quiet time with a save of its own, and so needs no clock to see that
+//! nothing else has started a run.
+
+use crate::support::{Project, Running};
+
+/// Ends the watcher also when its test fails.
+struct Watching(Running);
+
+impl Drop for Watching {
+    fn drop(&mut self) {
+        let _ = self.0.child.kill();
+        let _ = self.0.child.wait();
+    }
+}
+
+impl Watching {
+    fn start(project: &Project) -> Watching {
+        Watching(Running::start(project.command("gate --watch").stdout(std::process::Stdio::null())))
+    }
+
+    #[track_caller]
+    fn says(&mut self, text: &str) -> &mut Watching {
+        self.0.wait_for_notice(text);
+        self
+    }
+
+    #[track_caller]
+    fn is_idle(&mut self) -> &mut Watching {
+        self.says("watching for changes")
+    }
+}
+
+#[test]
+fn a_save_gives_one_run_and_outputs_ignored_files_and_editors_files_give_none() {
+    let steps = "'mkdir -p build out', 'helper append x build/a.o out/a.txt generated.h + mark ran'";
+    let project = Project::new(&format!("{}outputs = 'generated.h'", crate::support::gate_of(steps)));
+    project.write(".gitignore", "build/\n").write("src/a.c", "1").write("generated.h", "").commit();
+    project.run("gate").passes();
+    let mut watching = Watching::start(&project);
+    watching.is_idle();
+    project
+        .write("build/by-hand.o", "")
+        .write("src/.a.c.swp", "")
+        .write("src/a.c~", "")
+        .write("src/a.c", "1")
+        .write("src/a.c", "2");
+    watching.says("src/a.c changed, so").is_idle();
+    project.write("new/deep/b.c", "");
+    watching.says("new/deep/b.c changed, so").is_idle();
+    project.write("new/deep/b.c", "more");
+    watching.says("new/deep/b.c changed, so").is_idle();
+    std::fs::rename(project.path("new"), project.outside.join("moved")).unwrap();
+    watching.says("new/deep/b.c changed, so").is_idle();
+    assert_eq!(project.marks().len(), 6);
+}
+
+#[test]
+fn a_burst_of_saves_in_mid_run_cancels_cleans_up_and_gives_one_more_run() {
+    let project = Project::new(
+        "[[gate]]\nname = 'g'\nsteps = ['helper mark step + hold step']\ncleanup = ['helper mark {{ status }} + hold cleanup']",
+    );
+    project.write("a.c", "1").commit();
+    let mut watching = Watching::start(&project);
+    let first = project.held("step");
+    project.write("a.c", "2");
+    first.assert_ends();
+    let cleanup = project.held("cleanup");
+    for number in 0..50 {
+        project.write("a.c", number.to_string()).write(&format!("{number}.c"), "");
+    }
+    cleanup.release();
+    project.held("step").release();
+    project.held("cleanup").release();
+    watching.is_idle();
+    assert_eq!(project.marks(), ["step", "cancelled", "step", "passed"]);
+}
+
+#[test]
+fn the_config_is_read_again_and_a_mistake_in_it_is_waited_out() {
+    let project = Project::with_command("helper mark first");
+    let mut watching = Watching::start(&project);
+    watching.is_idle();
+    project.config("[[gate]]\nnome = 'g'");
+    watching.says("nome").is_idle();
+    project.config(&crate::support::gate_of("'helper mark second'"));
+    watching.is_idle();
+    assert_eq!(project.marks(), ["first", "second"]);
+    Project::empty().run("gate --watch").exits(2).says("xtask init");
+}
+
+#[test]
+fn a_gate_that_rewrites_a_tracked_file_in_every_run_is_not_restarted_for_ever() {
+    let project = Project::with_command("helper append more stamp.txt");
+    project.write("stamp.txt", "").commit();
+    Watching::start(&project).says("stamp.txt changed during each of the last runs").is_idle();
+    assert_eq!(project.read("stamp.txt").lines().count(), 4);
+}
+
+#[cfg(unix)]
+#[test]
+fn on_a_terminal_an_ignored_file_that_is_read_counts_and_ctrl_c_ends_it() {
+    let project = Project::with_command("helper build out local.cfg + hold step");
+    project.write(".gitignore", "out/\nlocal.cfg\n").write("local.cfg", "1").commit();
+    let mut terminal = project.on_terminal("gate --watch");
+    project.held("step").release();
+    terminal.wait_for("watching for changes");
+    project.write("local.cfg", "2");
+    let second = project.held("step");
+    terminal.wait_for("local.cfg changed").press("\x03");
+    second.assert_ends();
+    terminal.finish().exits(130);
+    project.assert_nothing_pending();
+
+    let mut terminal = project.on_terminal("gate --watch");
+    project.held("step").release();
+    terminal.wait_for("watching for changes").press("\x03");
+    terminal.finish().exits(130);
+}

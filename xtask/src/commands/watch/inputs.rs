@@ -1,0 +1,101 @@
+//! Which files are the gates' inputs, and whether one has changed.
+//!
+//! Between runs no process of a gate is left, so every change is the user's. During a run only a file that is known to
+//! be an input counts, and a new one is taken for an output.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use gates::cache::history::Traces;
+use gates::host::cancel::CancelToken;
+use gates::host::saves::Saves;
+use gates::host::stamp::Stamp;
+use gates::host::{self, files, git, hash};
+
+use crate::error::Error;
+use crate::project::Project;
+
+/// A larger file goes by its times, so that a folder of test data need not be read.
+const MOST_BYTES_HASHED: u64 = 8 << 20;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum When {
+    BetweenRuns,
+    DuringRun,
+}
+
+pub struct Inputs<'a> {
+    project: &'a Project<'a>,
+    saves: Saves,
+    /// `None` for one that is gone.
+    contents: BTreeMap<PathBuf, Option<hash::Digest>>,
+}
+
+fn content_of(path: &Path) -> Option<hash::Digest> {
+    let stamp = Stamp::of(path).ok()?;
+    if !stamp.is_file() || stamp.size > MOST_BYTES_HASHED {
+        return Some(hash::digest(&stamp.bytes()));
+    }
+    let digest = hash::digest_of_file(path, &CancelToken::default()).ok()?;
+    Some(hash::digest(&[&digest[..], &[stamp.kind as u8]].concat()))
+}
+
+impl<'a> Inputs<'a> {
+    pub fn watch(
+        project: &'a Project<'a>,
+        report: impl Fn(Vec<PathBuf>) + Send + 'static,
+    ) -> Result<Inputs<'a>, Error> {
+        let mut saves =
+            Saves::start(&project.root, project.home()?.path(), &project.env, project.engine.owner(), report)?;
+        let not_ignored = saves.files_at(&BTreeSet::from([project.root.clone()]))?;
+        let mut inputs = Inputs { project, saves, contents: BTreeMap::new() };
+        inputs.add(not_ignored);
+        inputs.learn_from_history()?;
+        Ok(inputs)
+    }
+
+    fn add(&mut self, paths: Vec<PathBuf>) {
+        let contents = host::parallel(&paths, |path| content_of(path));
+        self.contents.extend(paths.into_iter().zip(contents));
+    }
+
+    /// Drops what gates have made, and adds what counts though git ignores it, such as CMakeUserPresets.json.
+    pub fn learn_from_history(&mut self) -> Result<(), Error> {
+        let Project { root, env, engine, config_file, .. } = self.project;
+        let Traces { made, read } = Traces::load(&self.project.home()?.checkout(root), root);
+        let tracked = git::tracked_from(root, env, engine.owner())?;
+        for name in made.iter().filter(|name| !tracked.contains(*name)) {
+            self.contents.remove(&root.join(name));
+        }
+        let named = read.difference(&made).chain(&tracked).map(|name| files::normalize(&root.join(name)));
+        let mut more = BTreeSet::from_iter(named.filter(|path| path.starts_with(root)).chain([config_file.clone()]));
+        more.retain(|path| !self.contents.contains_key(path) && path.is_file());
+        for folder in BTreeSet::from_iter(more.iter().filter_map(|path| path.parent())) {
+            self.saves.watch_folder(folder)?;
+        }
+        self.add(Vec::from_iter(more));
+        Ok(())
+    }
+
+    /// The inputs at and below these paths that differ from when they were last looked at.
+    pub fn changed(&mut self, paths: &BTreeSet<PathBuf>, when: When) -> io::Result<Vec<PathBuf>> {
+        if paths.iter().any(|path| path.ends_with(".gitignore")) {
+            self.saves.read_ignore_rules_again(&self.project.env, self.project.engine.owner());
+        }
+        let not_ignored = self.saves.files_at(paths)?;
+        let mut candidates = BTreeSet::from_iter(if when == When::BetweenRuns { not_ignored } else { Vec::new() });
+        for path in paths {
+            let known = self.contents.range(path.clone()..).map(|(known, _)| known);
+            candidates.extend(known.take_while(|known| known.starts_with(path)).cloned());
+        }
+        let mut changed = Vec::new();
+        for path in candidates {
+            let now = content_of(&path);
+            if self.contents.insert(path.clone(), now).flatten() != now {
+                changed.push(path);
+            }
+        }
+        Ok(changed)
+    }
+}
