@@ -88,7 +88,7 @@ pub struct Cause {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
     pub last_lines: Vec<String>,
-    pub excerpt: Excerpt,
+    pub excerpt: Box<Excerpt>,
 }
 
 /// What to show of a failed step's output: its first errors or the parts that failed, and its last lines.
@@ -224,7 +224,7 @@ pub enum Event {
         #[serde(skip_serializing_if = "Option::is_none")]
         reason: Option<String>,
         #[serde(skip_serializing_if = "Option::is_none")]
-        excerpt: Option<Excerpt>,
+        excerpt: Option<Box<Excerpt>>,
         #[serde(flatten)]
         warnings: Warnings,
         /// In bytes, of the programs that it started.

@@ -324,7 +324,7 @@ impl<'a> StepRunner<'a> {
         let result = result.and_then(|report| self.take_report(&scope, step, report, captured));
         let warnings = digest.warnings();
         let failed = result.err().map(|failure| {
-            let excerpt = digest.into_excerpt(&tail);
+            let excerpt = Box::new(digest.into_excerpt(&tail));
             let mut cause = Cause { phase, command, excerpt, ..self.cause(&scope, &step.span, failure, timeout) };
             cause::add_output(&mut cause, &tail);
             cause

@@ -70,10 +70,8 @@ impl TestReports {
             return Err(Failure::Error("its command passed, but its JUnit files name tests that failed".to_owned()));
         }
         if results.passed == 0 && results.flaky.is_empty() {
-            return Err(Failure::Error(format!(
-                "no test ran: its JUnit files name {} that were skipped, and no other",
-                results.skipped
-            )));
+            let why = if results.skipped > 0 { "all were skipped" } else { "its JUnit files name none" };
+            return Err(Failure::Error(format!("no test ran: {why}")));
         }
         Ok(())
     }

@@ -33,6 +33,8 @@ pub struct Digest {
     lines_wanted: usize,
     /// From an error that was kept up to the next diagnostic.
     is_inside_error: bool,
+    /// gcc is saying why an overload does not fit, which it words as another error.
+    is_explaining: bool,
     /// A header's warning comes again for each file that includes it.
     warnings: HashSet<hash::Digest>,
     warnings_read: usize,
@@ -82,6 +84,7 @@ impl Digest {
                 (self.is_inside_error, self.instantiation) = (false, None);
             }
             None if diagnostics::is_error_without_place(line) => self.keep_error(line.clone(), &numbered, false),
+            None if line.contains(": In substitution of ") => self.is_explaining = !self.errors.is_empty(),
             None if line.ends_with("required from here") => self.instantiation = Some(numbered.clone()),
             None if self.is_inside_error => self.follow_error(&numbered),
             None => {}
@@ -91,7 +94,8 @@ impl Digest {
 
     fn keep_error(&mut self, identity: String, numbered: &(usize, String), began_earlier: bool) {
         let instantiation = self.instantiation.take();
-        self.is_inside_error = self.errors.len() < MOST_ERRORS && self.errors.insert(identity);
+        let is_explanation = std::mem::take(&mut self.is_explaining);
+        self.is_inside_error = !is_explanation && self.errors.len() < MOST_ERRORS && self.errors.insert(identity);
         if !self.is_inside_error {
             return;
         }
@@ -204,6 +208,14 @@ mod tests {
         let digest = digest_of(&output, 4096);
         assert!(digest.warnings().are_more);
         assert_eq!(digest.into_excerpt(b"more\n").lines[..2], ["[30000 lines left out]", "a.c:1:1: error: y"]);
+    }
+
+    #[test]
+    fn why_an_overload_does_not_fit_is_no_second_error() {
+        let output =
+            "a.cpp:5:1: error: no match\nv:1:1: note: candidate\nv: In substitution of 'x':\nv:7:5: error: no type\n";
+        let excerpt = digest_of(&(output.to_owned() + &"more\n".repeat(30)), 4096).into_excerpt(b"more\n");
+        assert_eq!(excerpt.lines, ["a.cpp:5:1: error: no match", "[32 lines left out]", "more"]);
     }
 
     #[test]

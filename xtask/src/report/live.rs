@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gates::events::{Event, Excerpt, Timed};
+use gates::events::{Event, Excerpt, Outcome, Timed};
 use gates::host::bytes;
 use gates::plan::Label;
 use gates::step::{Lines, uncolored};
@@ -30,6 +30,8 @@ struct RunningGate {
     reader: Lines,
     lines: VecDeque<String>,
     dropped_lines: usize,
+    /// Shown only if the step is tried again, since the summary has it otherwise.
+    last_failure: Option<String>,
     /// Done and total, from Ninja's `[3/10]` or from the runner's own work.
     progress: Option<(u64, u64)>,
 }
@@ -77,7 +79,10 @@ impl RunningGate {
     }
 
     /// What stays of a step that did not pass.
-    fn take_lines(&mut self, excerpt: &Excerpt) -> Vec<String> {
+    fn take_lines(&mut self, outcome: Outcome, excerpt: &Excerpt) -> Vec<String> {
+        if outcome == Outcome::Cancelled {
+            self.dropped_lines += self.lines.drain(..self.lines.len().saturating_sub(SHOWN_LINES)).count();
+        }
         let last_lines = std::mem::take(&mut self.lines);
         if excerpt.has_cause {
             return excerpt.lines.clone();
@@ -122,6 +127,7 @@ impl Live {
             reader: Lines::default(),
             lines: VecDeque::new(),
             dropped_lines: 0,
+            last_failure: None,
             progress: None,
         })
     }
@@ -164,6 +170,11 @@ impl Reporter for Live {
         match &timed.event {
             Event::GateStarted { label, .. } => _ = self.gate(label),
             Event::StepStarted { id, phase, attempt, name, command, interactive } => {
+                if *attempt > 1
+                    && let Some(failure) = self.gate(&id.label).last_failure.take()
+                {
+                    self.stay(Tone::Warning, &format!("{}: {failure}; trying again", id.label));
+                }
                 let gate = self.gate(&id.label);
                 gate.heading = step_heading(*phase, *attempt, name.as_deref(), command);
                 gate.lines.clear();
@@ -196,9 +207,10 @@ impl Reporter for Live {
                     gate.progress = Some((*done, *total));
                 }
             }
-            Event::StepFinished { id, excerpt: Some(excerpt), .. } => {
+            Event::StepFinished { id, outcome, reason: Some(reason), excerpt: Some(excerpt), .. } => {
                 let gate = self.gate(&id.label);
-                let (heading, lines) = (format!("{}: {}", id.label, gate.heading), gate.take_lines(excerpt));
+                gate.last_failure = Some(format!("{}: {reason}", outcome.words()));
+                let (heading, lines) = (format!("{}: {}", id.label, gate.heading), gate.take_lines(*outcome, excerpt));
                 self.stay(Tone::Heading, &heading);
                 for line in &lines {
                     self.terminal.out.line(&highlight::line(&self.terminal.out, line));
