@@ -71,7 +71,7 @@ fn tree(work: &Work, config: &str, hooks: &str) -> (Project, String) {
         // A large tree would set off a repack in the background of the rounds.
         .git("config gc.auto 0; add --all; commit --quiet -m bench");
     // Git reads every file again that is as new as its index, by the second.
-    std::thread::sleep(std::time::Duration::from_millis(1100));
+    std::thread::sleep(Duration::from_millis(1100));
     project.git("status");
     let count = project.git("ls-files").lines().count();
     (project, format!("{count} files"))
@@ -244,7 +244,7 @@ fn cmake(work: &Work) {
             bare()
         },
     );
-    std::thread::sleep(std::time::Duration::from_millis(1100));
+    std::thread::sleep(Duration::from_millis(1100));
     ours.git("commit --quiet -am edit; status");
     time(&mut ours.command("gate"));
     work.compare("The same with nothing to do", "`git status`", || ours.command("gate"), || words(&ours, "git status"));
