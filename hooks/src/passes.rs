@@ -63,6 +63,9 @@ impl<'a> Passes<'a> {
             image = Some(Container::local_image_id(&scope.inside(gate).ok()?, keys, self.owner)?);
         }
         let fingerprint = self.fingerprinter.of(&scope, job.gate, image.as_deref(), &self.owner.cancel).ok()?;
+        if fingerprint.has_unknown_program() {
+            return None;
+        }
         Some(format!("{} {}", job.label, fingerprint.digest()))
     }
 

@@ -14,12 +14,19 @@ fn flags_in_an_unquoted_variable_get_one_warning() {
 
 #[test]
 fn a_program_inside_a_block_counts_in_the_key() {
-    for command in ["echo $(maker)", "if true; then maker; fi", "for tool in maker; do ( $tool ); done"] {
+    for (command, is_known) in [
+        ("echo $(maker)", true),
+        ("if true; then maker; fi", true),
+        ("for tool in maker; do ( $tool ); done", true),
+        ("M=$(command -v maker); $M a", false),
+        ("if true; then M=maker; else M=other; fi; $M", false),
+        ("for tool in $(echo maker); do $tool; done", false),
+    ] {
         let config = format!("{}sources = 'a'", crate::support::gate_of(&format!("'{command}'")));
         let project = crate::tools::on_path(Project::new(&config), &["bin"]);
         let maker = project.fake_tool("bin/maker", "made");
         project.write("a", "").settle().run("gate").passes();
-        project.run("gate").passes().says("cached");
+        assert_eq!(project.run("gate").passes().stdout.contains("cached"), is_known, "{command}");
         crate::support::finish(project.tool("helper").args(["append", "more"]).arg(maker)).passes();
         project.run("gate").passes().never_says("cached");
     }
@@ -69,7 +76,7 @@ mod beside_bash {
                 6 => format!("for x in {} {}; do {}; done", self.word(0), self.word(inner), self.block(inner, false)),
                 7 => format!("( {} )", self.block(inner, may_fail)),
                 8 => format!("{{ {}; }} || {{ {}; }}", self.block(inner, true), self.block(inner, may_fail)),
-                9 => format!("{{ {}; }} | cat", self.block(inner, may_fail)),
+                9 => format!("true | {{ {}; }}", self.block(inner, may_fail)),
                 10 => format!("{{ {}; }} > out{depth} 2>&1; cat < out{depth}", self.block(inner, false)),
                 11 if may_fail => format!("unread=\"$( {})\"", self.block(inner, true)),
                 11 => format!("y=\"v$( {})\"", self.block(inner, false)),

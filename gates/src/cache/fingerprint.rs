@@ -55,6 +55,11 @@ impl Fingerprint {
         has_asked_all.then(|| self.digest_of(|input| matches!(input, Input::ToolVersion(_))))
     }
 
+    /// No result can be reused then, since that program may have changed.
+    pub fn has_unknown_program(&self) -> bool {
+        self.commands.iter().any(|command| command.has_unknown_program)
+    }
+
     pub fn runs_programs(&self) -> bool {
         self.commands.iter().any(|command| command.program.is_some())
     }

@@ -209,7 +209,8 @@ impl CommandWriter<'_> {
                 }
                 Part::Variable { name, default: None, .. } if index + 1 == word.0.len() => format!("${name}"),
                 Part::Variable { name, default: None, .. } => format!("${{{name}}}"),
-                Part::Output { script, .. } => format!("$({})", self.script(script, span)),
+                Part::Output { script, is_quoted: false } => format!("$({})", self.script(script, span)),
+                Part::Output { script, is_quoted: true } => format!("\"$({})\"", self.script(script, span)),
                 Part::Expr(expr) => match self.expr(expr, span) {
                     Some(value) if value.is_empty() => continue,
                     Some(value) => quote(&value),

@@ -1,5 +1,6 @@
 //! The commands that a gate will run, as far as they can be told beforehand.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use crate::config::{Action, Gate, Span, Step};
@@ -11,6 +12,7 @@ use crate::syntax::command::{Command, Compound, Join, Part, Redirect, Script, Si
 
 /// Loops inside loops multiply. Past this many commands, the body of each is read only once more.
 const MOST_UNROLLED: usize = 2000;
+const CHOOSING_PROGRAMS: [&str; 4] = ["PATH", "CC", "CXX", "CUDACXX"];
 
 pub struct PlannedCommand {
     /// `None` for a built-in or an action, which start no program.
@@ -21,6 +23,8 @@ pub struct PlannedCommand {
     pub env: Env,
     /// It runs whenever the steps before it pass.
     pub is_certain: bool,
+    /// Only the run can tell which program or compiler it starts, as in `$(command -v cc)`.
+    pub has_unknown_program: bool,
 }
 
 impl PlannedCommand {
@@ -46,7 +50,15 @@ pub fn planned_commands(scope: &Scope, gate: &Gate) -> Vec<PlannedCommand> {
             let condition = item.rules_out(step.when.as_ref());
             if let (Ok(None) | Err(_), Ok(scope)) = (&condition, item.enter(step.settings())) {
                 let dir = scope.dir().to_owned();
-                StepReader { scope: &scope, dir, is_certain: condition.is_ok(), commands: &mut commands }.step(step);
+                StepReader {
+                    scope: &scope,
+                    dir,
+                    is_certain: condition.is_ok(),
+                    open_blocks: 0,
+                    unknown: BTreeSet::new(),
+                    commands: &mut commands,
+                }
+                .step(step);
             }
         }
     }
@@ -58,6 +70,10 @@ struct StepReader<'a> {
     /// It follows `cd`.
     dir: PathBuf,
     is_certain: bool,
+    /// Of `if` and `for`.
+    open_blocks: usize,
+    /// The variables whose values only the run can tell.
+    unknown: BTreeSet<String>,
     commands: &'a mut Vec<PlannedCommand>,
 }
 
@@ -76,9 +92,9 @@ impl StepReader<'_> {
             }
             action => {
                 let values = action.fields().into_iter().flat_map(|(_, value, _)| self.scope.texts(value));
-                let (dir, env) = (self.dir.clone(), self.scope.env().clone());
+                let env = self.scope.env().clone();
                 let arguments = values.flatten().collect();
-                self.commands.push(PlannedCommand { program: None, arguments, dir, env, is_certain: self.is_certain });
+                self.push(None, arguments, env);
             }
         }
     }
@@ -93,7 +109,7 @@ impl StepReader<'_> {
                 let (Command::Simple(SimpleCommand { redirects, .. }) | Command::Compound(_, redirects)) = command;
                 for redirect in redirects {
                     if let Redirect::Read(file) = redirect {
-                        self.add_files(self.texts(std::slice::from_ref(file), span, variables), variables);
+                        self.push(None, self.texts(std::slice::from_ref(file), span, variables), variables.clone());
                     }
                 }
                 match command {
@@ -127,32 +143,80 @@ impl StepReader<'_> {
             Compound::Group(body) => self.script(body, span, variables),
             Compound::Subshell(body) => self.subshell(body, span, variables),
             Compound::If { .. } => {
-                self.is_certain = false;
                 for script in compound.scripts() {
-                    self.script(script, span, variables);
+                    self.block(script, span, variables);
                 }
             }
-            Compound::For { name, words, body } => {
-                self.is_certain = false;
-                let mut items = self.texts(words, span, variables);
-                self.add_files(items.clone(), variables);
-                // The body's own programs count even where the list is not known yet.
-                items.push(String::new());
-                for item in items {
-                    variables.set(name, item);
-                    self.script(body, span, variables);
-                    if self.commands.len() > MOST_UNROLLED {
-                        break;
-                    }
-                }
+            Compound::For { name, words, body } => self.for_loop(name, words, body, span, variables),
+        }
+    }
+
+    fn block(&mut self, script: &Script, span: &Span, variables: &mut Env) {
+        self.is_certain = false;
+        self.open_blocks += 1;
+        self.script(script, span, variables);
+        self.open_blocks -= 1;
+    }
+
+    fn for_loop(&mut self, name: &str, words: &[Word], body: &Script, span: &Span, variables: &mut Env) {
+        let items = self.texts(words, span, variables);
+        self.push(None, items.clone(), variables.clone());
+        let is_glob_outside =
+            |item: &String| item.contains(['*', '?', '[']) && (Path::new(item).is_absolute() || item.starts_with(".."));
+        let mut is_whole =
+            !items.is_empty() && !words.iter().any(|word| self.is_unknown(word)) && !items.iter().any(is_glob_outside);
+        for item in items {
+            if self.commands.len() > MOST_UNROLLED {
+                is_whole = false;
+                break;
             }
+            variables.set(name, item);
+            self.block(body, span, variables);
+        }
+        // Once more, for the items that are not known yet.
+        if !is_whole {
+            self.unknown.insert(name.to_owned());
+            variables.remove(name);
+            self.block(body, span, variables);
+        }
+    }
+
+    fn is_unknown(&self, word: &Word) -> bool {
+        word.0.iter().any(|part| match part {
+            Part::Output { .. } => true,
+            Part::Variable { name, default, .. } => {
+                self.unknown.contains(name) || default.as_ref().is_some_and(|word| self.is_unknown(word))
+            }
+            _ => false,
+        })
+    }
+
+    fn note_assignment(&mut self, name: &str, value: &Word) {
+        if self.open_blocks > 0 || self.is_unknown(value) {
+            self.unknown.insert(name.to_owned());
         }
     }
 
     fn simple(&mut self, command: &SimpleCommand, span: &Span, variables: &mut Env) {
         let mut env = variables.clone();
         for (name, word) in &command.assignments {
+            self.note_assignment(name, word);
             env.set(name, self.scope.expand_one(word, variables, span).unwrap_or_default().text());
+        }
+        if let Some((program, rest)) = command.words.split_first() {
+            if self.is_unknown(program) {
+                let arguments = self.texts(rest, span, variables);
+                self.push(Some(String::new()), arguments, env).has_unknown_program = true;
+                return;
+            }
+            let exported = if program.literal().as_deref() == Some("export") { rest } else { &[] };
+            for word in exported {
+                if let Some(Part::Bare(text) | Part::Quoted(text)) = word.0.first()
+                    && let Some((name, _)) = text.split_once('=')
+                {
+                    self.note_assignment(name, word);
+                }
+            }
         }
         let words = self.texts(&command.words, span, variables);
         match words.split_first() {
@@ -169,11 +233,6 @@ impl StepReader<'_> {
     fn texts(&self, words: &[Word], span: &Span, variables: &Env) -> Vec<String> {
         let arguments = words.iter().flat_map(|word| self.scope.expand(word, variables, span));
         arguments.flatten().map(|argument| argument.text()).collect()
-    }
-
-    /// For words that may name files, and belong to no program.
-    fn add_files(&mut self, names: Vec<String>, variables: &Env) {
-        self.add([vec!["cat".to_owned()], names].concat(), variables.clone());
     }
 
     /// A script for another shell is only cut at its usual separators.
@@ -198,7 +257,13 @@ impl StepReader<'_> {
             _ => {}
         }
         let program = if builtin.is_none() { Some(first) } else { None };
+        self.push(program, words, env);
+    }
+
+    fn push(&mut self, program: Option<String>, arguments: Vec<String>, env: Env) -> &mut PlannedCommand {
+        let has_unknown_program =
+            program.is_some() && CHOOSING_PROGRAMS.iter().any(|name| self.unknown.contains(*name));
         let (dir, is_certain) = (self.dir.clone(), self.is_certain);
-        self.commands.push(PlannedCommand { program, arguments: words, dir, env, is_certain });
+        self.commands.push_mut(PlannedCommand { program, arguments, dir, env, is_certain, has_unknown_program })
     }
 }

@@ -18,7 +18,7 @@ impl Shell<'_> {
         for redirect in redirects {
             match &self.context.scope.environment.container {
                 Some(container) => for_container.extend(self.redirect_block_in(container, redirect, &mut io)?),
-                None => self.redirect(redirect, &mut io)?,
+                None => self.redirect(redirect, &mut io).map_err(ShellError::inconclusive)?,
             }
         }
         let outer_streams = std::mem::replace(&mut self.streams, Arc::new(io));
@@ -39,8 +39,7 @@ impl Shell<'_> {
         for (condition, body) in branches {
             match self.script(condition) {
                 Ok(()) => return self.script(body),
-                // Only an exit code is an answer. `if grep ...` must not pass for lack of grep.
-                Err(ShellError::Failed(Failure::Exit(_))) => {}
+                Err(error) if error.means_no() => {}
                 Err(other) => return Err(other),
             }
         }
@@ -50,7 +49,7 @@ impl Shell<'_> {
     fn for_loop(&mut self, name: &str, words: &[Word], body: &Script) -> Result<(), ShellError> {
         let was_over_home = self.is_in_loop_over_home;
         let mut items = Vec::new();
-        for (word, arguments) in words.iter().zip(self.expand_each(words)?) {
+        for (word, arguments) in words.iter().zip(self.expand_each(words).map_err(ShellError::inconclusive)?) {
             for argument in arguments {
                 self.is_in_loop_over_home |= self.is_all_of_home(&argument);
                 items.extend(

@@ -34,8 +34,10 @@ use crate::syntax::quote;
 
 /// Why a command did not succeed, or why the script stops early.
 enum ShellError {
-    /// An ordinary failure, which `||` and `!` can handle.
+    /// An ordinary failure, which `||` can handle, and `if` and `!` too if it is an exit code.
     Failed(Failure),
+    /// As `Failed`, but no answer to the question of an `if` or a `!`, as when a part of it could not be worked out.
+    Inconclusive(Failure),
     /// A mistake in the config or a refusal, which no `|| true` may hide.
     Fatal(Failure),
     /// The `exit` built-in ran.
@@ -45,6 +47,19 @@ enum ShellError {
 impl ShellError {
     fn exit_code(code: i32) -> ShellError {
         ShellError::Failed(Failure::Exit(Exit::Code(code)))
+    }
+
+    /// Whether a condition may take it for a no. `if grep ...` must not pass for lack of grep, which a container's
+    /// shell reports as 126 or 127.
+    fn means_no(&self) -> bool {
+        matches!(self, ShellError::Failed(Failure::Exit(exit)) if ![126, 127].contains(&exit.code()))
+    }
+
+    fn inconclusive(self) -> ShellError {
+        match self {
+            ShellError::Failed(failure) => ShellError::Inconclusive(failure),
+            other => other,
+        }
     }
 }
 
@@ -124,7 +139,9 @@ pub fn run(context: &Context, script: &Spanned<Script>) -> Result<StepReport, Fa
         is_in_loop_over_home: false,
         warnings: &warnings,
     };
-    if let Err(ShellError::Failed(failure) | ShellError::Fatal(failure)) = exit_as_status(shell.script(script)) {
+    if let Err(ShellError::Failed(failure) | ShellError::Inconclusive(failure) | ShellError::Fatal(failure)) =
+        exit_as_status(shell.script(script))
+    {
         return Err(failure);
     }
     let args_with_empty_value = std::mem::take(&mut *lock(&args_with_empty_value));
@@ -137,6 +154,18 @@ fn exit_as_status(result: Result<(), ShellError>) -> Result<(), ShellError> {
         Err(ShellError::Exit(0)) => Ok(()),
         Err(ShellError::Exit(code)) => Err(ShellError::exit_code(code)),
         other => other,
+    }
+}
+
+/// The last failure is the one reported, as under `pipefail`. But only the last stage can say no: in
+/// `if find | grep -q x`, `find` may fail because grep has found an x and closed the pipe.
+fn verdict_of_pipeline(mut earlier: Vec<ShellError>, last: Result<(), ShellError>) -> Result<(), ShellError> {
+    // A filter such as grep gives 1 for having found nothing.
+    let has_run_well = |error: &ShellError| matches!(error, ShellError::Failed(Failure::Exit(Exit::Code(1))));
+    match last {
+        Ok(()) => earlier.pop().map_or(Ok(()), |error| Err(error.inconclusive())),
+        Err(error) if earlier.iter().all(has_run_well) => Err(error),
+        Err(error) => Err(error.inconclusive()),
     }
 }
 
@@ -169,7 +198,7 @@ impl Shell<'_> {
         for (join, pipeline) in &line.0 {
             let should_run = match join {
                 Join::Then | Join::And => result.is_ok(),
-                Join::Or => matches!(result, Err(ShellError::Failed(_))),
+                Join::Or => matches!(result, Err(ShellError::Failed(_) | ShellError::Inconclusive(_))),
             };
             if !should_run {
                 continue;
@@ -178,7 +207,9 @@ impl Shell<'_> {
             result = self.pipeline(pipeline);
             self.last_code = match &result {
                 Ok(()) => 0,
-                Err(ShellError::Failed(Failure::Exit(exit))) => exit.code(),
+                Err(ShellError::Failed(Failure::Exit(exit)) | ShellError::Inconclusive(Failure::Exit(exit))) => {
+                    exit.code()
+                }
                 Err(_) => 127,
             };
         }
@@ -190,17 +221,14 @@ impl Shell<'_> {
             [only] => vec![self.command(only, self.streams.try_clone()?)],
             stages => self.stages(stages)?,
         };
-        // An early stage may fail only because a later one closed the pipe, as `find` does in
-        // `! find | grep -q x`. So `!` goes by the last stage, and the last failure is the one reported.
-        let last_failed = matches!(results.last(), Some(Err(ShellError::Failed(Failure::Exit(_)))));
-        let first_fatal = results.iter().position(|result| matches!(result, Err(ShellError::Fatal(_))));
-        let last_error = results.iter().rposition(Result::is_err);
-        let Some(reported) = first_fatal.or(last_error) else {
-            return if pipeline.negated { Err(ShellError::exit_code(1)) } else { Ok(()) };
-        };
-        match results.swap_remove(reported) {
-            // `!` inverts only an exit code, so that a missing program still fails the step.
-            Err(ShellError::Failed(Failure::Exit(_))) if pipeline.negated && last_failed => Ok(()),
+        if let Some(fatal) = results.iter().position(|result| matches!(result, Err(ShellError::Fatal(_)))) {
+            return results.swap_remove(fatal);
+        }
+        let last = results.pop().unwrap_or(Ok(()));
+        let earlier = Vec::from_iter(results.into_iter().filter_map(Result::err));
+        match verdict_of_pipeline(earlier, last) {
+            Ok(()) if pipeline.negated => Err(ShellError::exit_code(1)),
+            Err(error) if pipeline.negated && error.means_no() => Ok(()),
             other => other,
         }
     }
@@ -234,12 +262,16 @@ impl Shell<'_> {
     }
 
     fn simple(&mut self, command: &SimpleCommand, mut io: Streams) -> Result<(), ShellError> {
-        let by_word = self.expand_each(&command.words)?;
+        let by_word = self.expand_each(&command.words).map_err(ShellError::inconclusive)?;
         let arguments = by_word.concat();
         let mut env = self.env.clone();
         let mut traced = Vec::new();
         for (name, value) in &command.assignments {
-            let argument = self.expand_one(value)?;
+            // `if x=$(command)` asks about that command.
+            let argument = match self.expand_one(value) {
+                Err(error) if !command.words.is_empty() => return Err(error.inconclusive()),
+                other => other?,
+            };
             let value = argument.text();
             if command.words.is_empty() {
                 self.scope.environment.note_empty_value(name, argument.empty_value);
@@ -271,7 +303,7 @@ impl Shell<'_> {
             return self.run_in_container(container, builtin, &arguments, &command.redirects, &env, io);
         }
         for redirect in &command.redirects {
-            self.redirect(redirect, &mut io)?;
+            self.redirect(redirect, &mut io).map_err(ShellError::inconclusive)?;
         }
         match builtin {
             Some(builtin) => self.builtin(builtin, &name, &arguments[1..], &mut io),

@@ -81,13 +81,24 @@ fn any_failing_line_or_stage_fails_the_step() {
 
 #[test]
 fn blocks_differ_from_bash_only_on_the_strict_side() {
-    for command in ["{ false; echo x; } && echo y", "echo $(false)", "if no-such-program 2>/dev/null; then true; fi"] {
+    for command in [
+        "{ false; echo x; } && echo y",
+        "echo $(false)",
+        "if no-such-program 2>/dev/null; then true; fi",
+        "if no-such-program 2>/dev/null | false; then true; fi",
+        "! (exit 128) | false",
+        "if false | true; then true; fi",
+        "if test -n $(false); then true; fi",
+        "! test -n $(false)",
+        "if cat 2>/dev/null < none; then true; fi",
+    ] {
         let ran = run_command(command);
         assert!(ran.result.is_err() && ran.output.is_empty(), "{command}");
     }
     for (command, output) in [
         ("for x in $(echo a b; echo c) \"$(echo d; echo e)\"; do echo [$x]; done", "[a b]\n[c]\n[d\ne]\n"),
         ("x=$(true); if [ -z \"$x\" ] && ! command -v none && command -v cp; then echo empty; fi", "cp\nempty\n"),
+        ("if x=$(false) || false | false; then true; else echo $(false) || echo no; fi", "no\n"),
         ("set -x; X='a b' true $FLAG; set +x; true", "+ X='a b' true -r\n+ set +x\n"),
     ] {
         assert_eq!(run_command(command).output, output);

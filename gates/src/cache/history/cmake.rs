@@ -139,8 +139,14 @@ mod tests {
         let folder_of = |line: &str| {
             let arguments = line.split(' ').map(str::to_owned).collect();
             let program = Some("cmake".to_owned());
-            let command =
-                PlannedCommand { program, arguments, dir: "here".into(), env: Default::default(), is_certain: true };
+            let command = PlannedCommand {
+                program,
+                arguments,
+                dir: "here".into(),
+                env: Default::default(),
+                is_certain: true,
+                has_unknown_program: false,
+            };
             configured_by(&command).map(|folder| files::slashed(&folder))
         };
         let found = ["-S . -B out", "-Bout", "..", "--preset x", "--build out"].map(folder_of);

@@ -145,6 +145,12 @@ impl<'a> KeyMaker<'a> {
             return Err(KeyError::Uncertain(format!("the image of {} is not known yet", job.label)));
         }
         let fingerprint = self.results.contents.fingerprinter.of(&scope, job.gate, image, &self.owner.cancel)?;
+        if fingerprint.has_unknown_program() {
+            return Err(KeyError::Uncertain(format!(
+                "only the run can tell which program a step of {} starts",
+                job.label
+            )));
+        }
         let mut inputs = fingerprint.inputs.clone();
         // `[setup]` runs every time, so it counts only by what it has read.
         let sources = if job.gate == GateId::Setup { Listing::default() } else { self.sources(&scope, gate)? };
