@@ -14,7 +14,7 @@ use crate::events::StepId;
 use crate::host::cancel::CancelToken;
 use crate::host::process::{OutputPipe, Owner};
 use crate::host::{self, Os, clock, console, files, time};
-use crate::step::{Context, Digest, Failure, Log};
+use crate::step::{Context, Failure, Log, OutputScan};
 
 const TIME_TO_MAKE_WAY: Duration = Duration::from_secs(2);
 
@@ -92,7 +92,7 @@ pub(super) struct AttemptResult<T> {
     pub captured: Vec<u8>,
     /// The last few kilobytes that were shown.
     pub tail: Vec<u8>,
-    pub digest: Digest,
+    pub scan: OutputScan,
     /// In bytes.
     pub peak_memory: Option<u64>,
 }
@@ -103,7 +103,7 @@ impl<T> AttemptResult<T> {
             result: Err(failure),
             captured: Vec::new(),
             tail: Vec::new(),
-            digest: Digest::default(),
+            scan: OutputScan::default(),
             peak_memory: None,
         }
     }
@@ -120,8 +120,8 @@ struct Streams {
 impl Attempt<'_> {
     /// Gives `work` a context. If it fails or is stopped, all that it started is ended.
     pub fn perform<T>(self, work: impl FnOnce(&Context) -> Result<T, Failure>) -> AttemptResult<T> {
-        let digest = Arc::default();
-        let Streams { stdin, terminal, shown, kept } = match self.open_streams(&digest) {
+        let scan = Arc::default();
+        let Streams { stdin, terminal, shown, kept } = match self.open_streams(&scan) {
             Ok(streams) => streams,
             Err(error) => return AttemptResult::not_started(error.into()),
         };
@@ -154,7 +154,7 @@ impl Attempt<'_> {
             stdin: stdin.as_ref(),
             stdout: kept.as_ref().map_or(stdout, |kept| &kept.pipe),
             stderr,
-            digest: &digest,
+            scan: &scan,
             own_container: self.own_container,
         };
         let mut result = cause::catch_bug(|| {
@@ -175,13 +175,13 @@ impl Attempt<'_> {
         // Of a container, only the engine's client is seen.
         let is_measured = owner.peak_memory() > 0 && scope.environment.container.is_none();
         let peak_memory = if is_measured { Some(owner.peak_memory()) } else { None };
-        AttemptResult { result, captured, tail, digest: std::mem::take(&mut *host::lock(&digest)), peak_memory }
+        AttemptResult { result, captured, tail, scan: std::mem::take(&mut *host::lock(&scan)), peak_memory }
     }
 
-    fn open_streams(&self, digest: &Arc<Mutex<Digest>>) -> io::Result<Streams> {
+    fn open_streams(&self, scan: &Arc<Mutex<OutputScan>>) -> io::Result<Streams> {
         // Even work that starts no process leaves `tmp`, and perhaps an unfinished file.
         self.run.guardian.ensure_started()?;
-        let shown = self.log.clone().pipe(self.id.clone(), self.cancel.clone(), digest.clone())?;
+        let shown = self.log.clone().pipe(self.id.clone(), self.cancel.clone(), scan.clone())?;
         let kept = if self.captures_output { Some(OutputPipe::keeping(limits::VALUE_BYTES + 1)?) } else { None };
         if !self.is_interactive {
             return Ok(Streams { stdin: None, terminal: None, shown, kept });

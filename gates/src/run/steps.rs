@@ -318,13 +318,13 @@ impl<'a> StepRunner<'a> {
             interactive: step.is_interactive,
         });
 
-        let AttemptResult { result, captured, tail, digest, peak_memory } =
+        let AttemptResult { result, captured, tail, scan, peak_memory } =
             self.perform(&scope, step, id.clone(), cancel, lease.as_mut(), tests);
         drop(lease);
         let result = result.and_then(|report| self.take_report(&scope, step, report, captured));
-        let warnings = digest.warnings();
+        let warnings = scan.warnings();
         let failed = result.err().map(|failure| {
-            let excerpt = Box::new(digest.into_excerpt(&tail));
+            let excerpt = Box::new(scan.into_excerpt(&tail));
             let mut cause = Cause { phase, command, excerpt, ..self.cause(&scope, &step.span, failure, timeout) };
             cause::add_output(&mut cause, &tail);
             cause

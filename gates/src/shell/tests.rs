@@ -33,7 +33,7 @@ fn run_step(step: &str) -> Ran {
     let Action::Run(script) = &step.action else { panic!("{step:?} is no command") };
     let output = File::create(state.path().join("output")).unwrap();
     let context = Context {
-        digest: &Default::default(),
+        scan: &Default::default(),
         stdin: None,
         home: &Home::locate(scope.env()).unwrap(),
         events: &Default::default(),

@@ -6,8 +6,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use super::digest::Digest;
 use super::meter::Meter;
+use super::output_scan::OutputScan;
 use super::report::{Failure, StepReport};
 use crate::config::{PreCommit, limits};
 use crate::eval::{Container, Scope};
@@ -42,7 +42,7 @@ pub struct Context<'a> {
     pub stdout: &'a File,
     pub stderr: &'a File,
     /// Of all that is shown.
-    pub digest: &'a Mutex<Digest>,
+    pub scan: &'a Mutex<OutputScan>,
     /// For an action that creates a container: the one to create. The run removes it.
     pub own_container: Option<&'a Container>,
 }
@@ -79,7 +79,7 @@ impl Context<'_> {
 
     /// Names a part of the step that failed, such as a hook or a test. The report of the failure leads with these.
     pub fn note_failed_part(&self, text: &str) {
-        lock(self.digest).add_failed_part(&self.events.secrets().mask_text(text));
+        lock(self.scan).add_failed_part(&self.events.secrets().mask_text(text));
     }
 
     /// For work on `total` bytes, or on an unknown number if that is 0.

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use super::digest::Digest;
+use super::output_scan::OutputScan;
 use crate::events::{Event, Events, Masker, StepId};
 use crate::host::cancel::CancelToken;
 use crate::host::files::{self, At};
@@ -47,8 +47,13 @@ impl Log {
         self.write(self.events.secrets().mask_text(&format!("{text}\n")).as_bytes());
     }
 
-    /// A pipe whose output is masked, logged, digested and sent as events. Closing it gives its last few kilobytes.
-    pub fn pipe(self: Arc<Log>, id: StepId, cancel: CancelToken, digest: Arc<Mutex<Digest>>) -> io::Result<OutputPipe> {
+    /// A pipe whose output is masked, logged, scanned and sent as events. Closing it gives its last few kilobytes.
+    pub fn pipe(
+        self: Arc<Log>,
+        id: StepId,
+        cancel: CancelToken,
+        scan: Arc<Mutex<OutputScan>>,
+    ) -> io::Result<OutputPipe> {
         let mut masker = Masker::new(self.events.secrets());
         OutputPipe::open(move |chunk, last, tail| {
             let bytes = masker.push(chunk, last);
@@ -56,7 +61,7 @@ impl Log {
                 return;
             }
             self.write(&bytes);
-            lock(&digest).push(&bytes);
+            lock(&scan).push(&bytes);
             tail.extend_from_slice(&bytes[bytes.len().saturating_sub(TAIL_BYTES)..]);
             tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
             self.events.send_output(Event::Output { id: id.clone(), bytes }, &cancel);

@@ -153,16 +153,16 @@ impl Histories {
 
 /// What all gates in all cells have done in a checkout, by names from its root.
 #[derive(Default)]
-pub struct Traces {
+pub struct KnownFiles {
     /// Nobody has changed them since.
     pub made: BTreeSet<String>,
     pub read: BTreeSet<String>,
 }
 
-impl Traces {
+impl KnownFiles {
     /// `folder` holds the checkout's histories.
-    pub fn load(folder: &Path, root: &Path) -> Traces {
-        let mut traces = Traces::default();
+    pub fn load(folder: &Path, root: &Path) -> KnownFiles {
+        let mut known = KnownFiles::default();
         for entry in files::list(folder).unwrap_or_default() {
             let name = entry.file_name().to_string_lossy().into_owned();
             if name.starts_with("made-") {
@@ -170,13 +170,13 @@ impl Traces {
                 let is_unchanged = |name: &&String| {
                     Stamp::of(&root.join(name)).is_ok_and(|stamp| leftovers.unchanged(name, &stamp).is_some())
                 };
-                traces.made.extend(leftovers.files.keys().filter(is_unchanged).cloned());
+                known.made.extend(leftovers.files.keys().filter(is_unchanged).cloned());
             } else if name.starts_with("reads-") {
                 let reads: records::Reads = records::load(&entry.path());
-                traces.read.extend(reads.files.into_keys());
+                known.read.extend(reads.files.into_keys());
             }
         }
-        traces
+        known
     }
 }
 

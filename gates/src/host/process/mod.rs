@@ -4,9 +4,9 @@ mod guardian;
 mod id;
 pub(crate) mod lookup;
 mod missing_dll;
+mod observed;
 mod output;
 mod owner;
-mod usage;
 
 use std::ffi::{OsStr, OsString};
 use std::fmt;
@@ -16,13 +16,13 @@ use std::path::{Path, PathBuf};
 
 pub use self::guardian::{GUARDIAN_COMMAND, Guardian, Watched};
 pub use self::id::{Exit, RunId};
+pub(super) use self::observed::Observed;
 pub use self::output::OutputPipe;
 pub use self::owner::{Owner, ProcessMarks, Processes};
-pub(super) use self::usage::Usage;
 use super::cancel::Stop;
 use super::env::Env;
+use super::sys::observe::wait_a_moment;
 pub(crate) use super::sys::process::{parent_name, this_program};
-use super::sys::usage::wait_a_moment;
 use super::sys::{arguments, process as sys};
 use super::{console, files, signals};
 pub(crate) use std::process::id as own_id;
@@ -233,15 +233,15 @@ pub struct Child<'a> {
 impl Child<'_> {
     /// How it ended, if it does so within a moment.
     pub fn poll(&self) -> Result<Option<Exit>, ProcessError> {
-        let (status, usage) = wait_a_moment(&self.handle).map_err(|error| self.command.cannot_start(error))?;
-        let usage = self.owner.note_usage(usage);
+        let (status, observed) = wait_a_moment(&self.handle).map_err(|error| self.command.cannot_start(error))?;
+        let observed = self.owner.note_observed(observed);
         if let Some(status) = status {
             self.owner.reaped(&self.handle);
             return Ok(Some(sys::exit_of(status)));
         }
         let error = match self.owner.cancel.check() {
             Err(why) => self.command.stopped(why),
-            Ok(()) if usage.waits_for_terminal && !self.command.may_prompt => ProcessError::WantsTerminal,
+            Ok(()) if observed.waits_for_terminal && !self.command.may_prompt => ProcessError::WantsTerminal,
             Ok(()) => return Ok(None),
         };
         self.owner.end();

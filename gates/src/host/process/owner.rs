@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use super::guardian::Guardian;
 use super::id::RunId;
-use super::usage::Usage;
+use super::observed::Observed;
 use crate::host::cancel::CancelToken;
-use crate::host::sys::{process as sys, usage};
+use crate::host::sys::{observe, process as sys};
 use crate::host::{clock, lock};
 
 /// Time between the request to end and force. A CI cancel allows about 10 s in all, cleanup included.
@@ -118,7 +118,7 @@ pub struct Owner {
     processes: Arc<Processes>,
     state: Arc<Mutex<TreeState>>,
     /// So far, and when all its processes were last looked at.
-    usage: Arc<Mutex<(Usage, Instant)>>,
+    observed: Arc<Mutex<(Observed, Instant)>>,
 }
 
 #[derive(Default)]
@@ -137,7 +137,7 @@ impl Owner {
             cancel,
             processes: processes.clone(),
             state: Arc::default(),
-            usage: Arc::new(Mutex::new((Usage::default(), Instant::now()))),
+            observed: Arc::new(Mutex::new((Observed::default(), Instant::now()))),
         }
     }
 
@@ -175,13 +175,13 @@ impl Owner {
     }
 
     /// Adds what was seen of one child, and now and then of all processes. Returns the sum.
-    pub(super) fn note_usage(&self, of_child: Usage) -> Usage {
-        let (so_far, looked_at) = &mut *lock(&self.usage);
+    pub(super) fn note_observed(&self, of_child: Observed) -> Observed {
+        let (so_far, looked_at) = &mut *lock(&self.observed);
         so_far.add(of_child);
         if let TreeState::Open(tree) = &*lock(&self.state) {
-            so_far.add(usage::recorded(tree));
+            so_far.add(observe::peak_of_job(tree));
             if looked_at.elapsed() >= BETWEEN_LOOKS {
-                so_far.add(usage::of(sys::Members::of(vec![tree.clone()], None)));
+                so_far.add(observe::sample(sys::Members::of(vec![tree.clone()], None)));
                 *looked_at = Instant::now();
             }
         }
@@ -190,7 +190,7 @@ impl Owner {
 
     /// In bytes, of all that it has started.
     pub(crate) fn peak_memory(&self) -> u64 {
-        lock(&self.usage).0.peak_memory
+        lock(&self.observed).0.peak_memory
     }
 
     pub(crate) fn has_processes(&self) -> bool {

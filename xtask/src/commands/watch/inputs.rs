@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use gates::cache::history::Traces;
+use gates::cache::history::KnownFiles;
 use gates::host::cancel::CancelToken;
-use gates::host::saves::Saves;
+use gates::host::file_watcher::FileWatcher;
 use gates::host::stamp::Stamp;
 use gates::host::{self, files, git, hash};
 
@@ -27,7 +27,7 @@ pub enum When {
 
 pub struct Inputs<'a> {
     project: &'a Project<'a>,
-    saves: Saves,
+    watcher: FileWatcher,
     /// `None` for one that is gone.
     contents: BTreeMap<PathBuf, Option<hash::Digest>>,
 }
@@ -46,10 +46,10 @@ impl<'a> Inputs<'a> {
         project: &'a Project<'a>,
         report: impl Fn(Vec<PathBuf>) + Send + 'static,
     ) -> Result<Inputs<'a>, Error> {
-        let mut saves =
-            Saves::start(&project.root, project.home()?.path(), &project.env, project.engine.owner(), report)?;
-        let not_ignored = saves.files_at(&BTreeSet::from([project.root.clone()]))?;
-        let mut inputs = Inputs { project, saves, contents: BTreeMap::new() };
+        let mut watcher =
+            FileWatcher::start(&project.root, project.home()?.path(), &project.env, project.engine.owner(), report)?;
+        let not_ignored = watcher.files_at(&BTreeSet::from([project.root.clone()]))?;
+        let mut inputs = Inputs { project, watcher, contents: BTreeMap::new() };
         inputs.add(not_ignored);
         inputs.learn_from_history()?;
         Ok(inputs)
@@ -63,7 +63,7 @@ impl<'a> Inputs<'a> {
     /// Drops what gates have made, and adds what counts though git ignores it, such as CMakeUserPresets.json.
     pub fn learn_from_history(&mut self) -> Result<(), Error> {
         let Project { root, env, engine, config_file, .. } = self.project;
-        let Traces { made, read } = Traces::load(&self.project.home()?.checkout(root), root);
+        let KnownFiles { made, read } = KnownFiles::load(&self.project.home()?.checkout(root), root);
         let tracked = git::tracked_from(root, env, engine.owner())?;
         for name in made.iter().filter(|name| !tracked.contains(*name)) {
             self.contents.remove(&root.join(name));
@@ -72,7 +72,7 @@ impl<'a> Inputs<'a> {
         let mut more = BTreeSet::from_iter(named.filter(|path| path.starts_with(root)).chain([config_file.clone()]));
         more.retain(|path| !self.contents.contains_key(path) && path.is_file());
         for folder in BTreeSet::from_iter(more.iter().filter_map(|path| path.parent())) {
-            self.saves.watch_folder(folder)?;
+            self.watcher.watch_folder(folder)?;
         }
         self.add(Vec::from_iter(more));
         Ok(())
@@ -81,9 +81,9 @@ impl<'a> Inputs<'a> {
     /// The inputs at and below these paths that differ from when they were last looked at.
     pub fn changed(&mut self, paths: &BTreeSet<PathBuf>, when: When) -> io::Result<Vec<PathBuf>> {
         if paths.iter().any(|path| path.ends_with(".gitignore")) {
-            self.saves.read_ignore_rules_again(&self.project.env, self.project.engine.owner());
+            self.watcher.read_ignore_rules_again(&self.project.env, self.project.engine.owner());
         }
-        let not_ignored = self.saves.files_at(paths)?;
+        let not_ignored = self.watcher.files_at(paths)?;
         let mut candidates = BTreeSet::from_iter(if when == When::BetweenRuns { not_ignored } else { Vec::new() });
         for path in paths {
             let known = self.contents.range(path.clone()..).map(|(known, _)| known);

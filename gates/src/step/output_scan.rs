@@ -19,7 +19,7 @@ const MOST_LINES_OF_A_FAILED_PART: usize = 40;
 const MOST_LINES_OF_FAILED_PARTS: usize = 200;
 
 #[derive(Default)]
-pub struct Digest {
+pub struct OutputScan {
     reader: Lines,
     scanner: Scanner,
     /// The lines that have ended so far.
@@ -41,7 +41,7 @@ pub struct Digest {
     failed_parts: Vec<String>,
 }
 
-impl Digest {
+impl OutputScan {
     pub fn push(&mut self, bytes: &[u8]) {
         let first_end = memchr::memchr(b'\n', bytes).map_or(bytes.len(), |at| at + 1);
         let (first, mut rest) = bytes.split_at(first_end);
@@ -169,12 +169,12 @@ impl Digest {
 mod tests {
     use super::*;
 
-    fn digest_of(output: &str, chunk: usize) -> Digest {
-        let mut digest = Digest::default();
+    fn scan_of(output: &str, chunk: usize) -> OutputScan {
+        let mut scan = OutputScan::default();
         for piece in output.as_bytes().chunks(chunk) {
-            digest.push(piece);
+            scan.push(piece);
         }
-        digest
+        scan
     }
 
     #[test]
@@ -193,7 +193,7 @@ mod tests {
                 format!("[30 lines left out]\n{error}[27 lines left out]\n{}stopped", "building\n".repeat(3));
             for chunk in 1..=output.len() {
                 assert_eq!(
-                    digest_of(&output, chunk).into_excerpt(output.as_bytes()).lines.join("\n"),
+                    scan_of(&output, chunk).into_excerpt(output.as_bytes()).lines.join("\n"),
                     expected,
                     "{chunk}"
                 );
@@ -205,25 +205,25 @@ mod tests {
     fn an_error_is_found_after_more_warnings_than_are_read() {
         let output =
             "a.h:1:1: warning: x\n".repeat(3 * MOST_WARNINGS_READ) + "a.c:1:1: error: y\n" + &"more\n".repeat(30);
-        let digest = digest_of(&output, 4096);
-        assert!(digest.warnings().are_more);
-        assert_eq!(digest.into_excerpt(b"more\n").lines[..2], ["[30000 lines left out]", "a.c:1:1: error: y"]);
+        let scan = scan_of(&output, 4096);
+        assert!(scan.warnings().are_more);
+        assert_eq!(scan.into_excerpt(b"more\n").lines[..2], ["[30000 lines left out]", "a.c:1:1: error: y"]);
     }
 
     #[test]
     fn why_an_overload_does_not_fit_is_no_second_error() {
         let output =
             "a.cpp:5:1: error: no match\nv:1:1: note: candidate\nv: In substitution of 'x':\nv:7:5: error: no type\n";
-        let excerpt = digest_of(&(output.to_owned() + &"more\n".repeat(30)), 4096).into_excerpt(b"more\n");
+        let excerpt = scan_of(&(output.to_owned() + &"more\n".repeat(30)), 4096).into_excerpt(b"more\n");
         assert_eq!(excerpt.lines, ["a.cpp:5:1: error: no match", "[32 lines left out]", "more"]);
     }
 
     #[test]
     fn short_output_is_whole_and_a_repeated_warning_counts_once() {
         let output = "a.h:1:1: warning: x\nb.cu(2): warning #177-D: y\na.h:1:1: warning: x\nwarning: no place\n";
-        let digest = digest_of(output, 7);
-        assert_eq!(digest.warnings().count, 2);
-        let excerpt = digest.into_excerpt(output.as_bytes());
+        let scan = scan_of(output, 7);
+        assert_eq!(scan.warnings().count, 2);
+        let excerpt = scan.into_excerpt(output.as_bytes());
         assert!(excerpt.is_whole && !excerpt.has_cause && excerpt.lines.len() == 4);
     }
 }

@@ -13,7 +13,7 @@ use super::ignored::Rules;
 use super::process::Owner;
 use super::{Os, files, git};
 
-pub struct Saves {
+pub struct FileWatcher {
     watcher: RecommendedWatcher,
     root: PathBuf,
     /// The state folder, which may lie in the project.
@@ -38,7 +38,7 @@ fn is_editors_own(name: &str) -> bool {
         || ENDINGS.iter().any(|ending| name.ends_with(ending))
 }
 
-impl Saves {
+impl FileWatcher {
     /// `report` gets files and folders in which something may have changed, on a thread of its own.
     pub fn start(
         root: &Path,
@@ -46,7 +46,7 @@ impl Saves {
         env: &Env,
         owner: &Owner,
         report: impl Fn(Vec<PathBuf>) + Send + 'static,
-    ) -> io::Result<Saves> {
+    ) -> io::Result<FileWatcher> {
         let everything = vec![root.to_owned()];
         let handle = move |event: notify::Result<notify::Event>| match event {
             Ok(event) if !event.need_rescan() => {
@@ -66,7 +66,7 @@ impl Saves {
             watcher.watch(root, RecursiveMode::Recursive).map_err(|error| cannot_watch(root, &error))?;
         }
         let rules = Rules::at_top(git::top_of(root).unwrap_or(root), env, owner);
-        Ok(Saves { watcher, root: root.to_owned(), left_out: left_out.to_owned(), rules })
+        Ok(FileWatcher { watcher, root: root.to_owned(), left_out: left_out.to_owned(), rules })
     }
 
     pub fn read_ignore_rules_again(&mut self, env: &Env, owner: &Owner) {

@@ -1,4 +1,4 @@
-//! The memory of processes, and whether they are stopped at the terminal.
+//! Waiting for a child, and what shows of processes meanwhile: their memory, and whether they are stopped at the terminal.
 
 use std::io;
 use std::process::ExitStatus;
@@ -8,14 +8,14 @@ use rustix::process::{Pid, PidfdFlags};
 
 use super::process::{Members, stat_fields};
 use crate::host::cancel::TICK;
-use crate::host::process::Usage;
+use crate::host::process::Observed;
 
 fn is_for_the_terminal(signal: i32) -> bool {
     [libc::SIGTTIN, libc::SIGTTOU].contains(&signal)
 }
 
 /// How a child ended, if it does so within a moment. Its peak is that of the largest process that it has waited for.
-pub fn wait_a_moment(child: &duct::Handle) -> io::Result<(Option<ExitStatus>, Usage)> {
+pub fn wait_a_moment(child: &duct::Handle) -> io::Result<(Option<ExitStatus>, Observed)> {
     let pid = child.pids()[0];
     let descriptor =
         Pid::from_raw(pid as i32).and_then(|pid| rustix::process::pidfd_open(pid, PidfdFlags::empty()).ok());
@@ -32,7 +32,7 @@ pub fn wait_a_moment(child: &duct::Handle) -> io::Result<(Option<ExitStatus>, Us
         (failed || info.si_pid() != 0, info.si_code == libc::CLD_STOPPED, info.si_status(), usage.ru_maxrss as u64)
     };
     let usage =
-        Usage { peak_memory: peak_kilobytes << 10, waits_for_terminal: is_stopped && is_for_the_terminal(status) };
+        Observed { peak_memory: peak_kilobytes << 10, waits_for_terminal: is_stopped && is_for_the_terminal(status) };
     if descriptor.is_some() && (is_stopped || !is_known) {
         return Ok((None, usage));
     }
@@ -40,11 +40,11 @@ pub fn wait_a_moment(child: &duct::Handle) -> io::Result<(Option<ExitStatus>, Us
 }
 
 /// Of all of them together, just now.
-pub fn of(mut members: Members) -> Usage {
+pub fn sample(mut members: Members) -> Observed {
     const STATE: usize = 0;
     const RESIDENT_PAGES: usize = 21;
     const STOP_SIGNAL: usize = 49;
-    let mut usage = Usage::default();
+    let mut usage = Observed::default();
     for fields in members.alive().into_iter().filter_map(|pid| stat_fields(pid as i32)) {
         let fields = Vec::from_iter(fields.split_ascii_whitespace());
         let number = |index: usize| fields.get(index).and_then(|field| field.parse().ok()).unwrap_or(0_u64);
@@ -55,6 +55,6 @@ pub fn of(mut members: Members) -> Usage {
 }
 
 /// What the system has kept count of by itself: nothing.
-pub fn recorded(_: &super::process::ProcessTree) -> Usage {
-    Usage::default()
+pub fn peak_of_job(_: &super::process::ProcessTree) -> Observed {
+    Observed::default()
 }

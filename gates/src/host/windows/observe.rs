@@ -1,4 +1,4 @@
-//! The memory of processes. A job keeps count of it, and any process may read from the console.
+//! Waiting for a child, and the memory of its job. Any process may read from the console, so none is stopped for that.
 
 use std::io;
 use std::os::windows::io::AsRawHandle;
@@ -10,21 +10,21 @@ use windows_sys::Win32::System::JobObjects::{
 
 use super::process::{Members, ProcessTree};
 use crate::host::cancel::TICK;
-use crate::host::process::Usage;
+use crate::host::process::Observed;
 
 /// How a child ended, if it does so within a moment.
-pub fn wait_a_moment(child: &duct::Handle) -> io::Result<(Option<ExitStatus>, Usage)> {
-    Ok((child.wait_timeout(TICK)?.map(|output| output.status), Usage::default()))
+pub fn wait_a_moment(child: &duct::Handle) -> io::Result<(Option<ExitStatus>, Observed)> {
+    Ok((child.wait_timeout(TICK)?.map(|output| output.status), Observed::default()))
 }
 
-pub fn of(_: Members) -> Usage {
-    Usage::default()
+pub fn sample(_: Members) -> Observed {
+    Observed::default()
 }
 
-pub fn recorded(tree: &ProcessTree) -> Usage {
+pub fn peak_of_job(tree: &ProcessTree) -> Observed {
     let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
     let (job, data, size) = (tree.job.as_raw_handle(), (&raw mut limits).cast(), size_of_val(&limits) as u32);
     // SAFETY: the pointer and the size describe `limits`.
     unsafe { QueryInformationJobObject(job, JobObjectExtendedLimitInformation, data, size, std::ptr::null_mut()) };
-    Usage { peak_memory: limits.PeakJobMemoryUsed as u64, ..Usage::default() }
+    Observed { peak_memory: limits.PeakJobMemoryUsed as u64, ..Observed::default() }
 }
