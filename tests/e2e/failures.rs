@@ -84,3 +84,12 @@ fn on_a_terminal_the_first_error_stays_in_colour_and_on_the_screen() {
     project.write("output", "no known cause\n".repeat(250));
     project.on_terminal("gate").finish().says("[50 lines left out]\nno known cause");
 }
+
+#[test]
+fn a_secret_that_colours_had_cut_in_two_is_masked_in_the_excerpt() {
+    let project = Project::new("[[gate]]\nname = 'g'\nsecrets = ['TOKEN']\nsteps = ['helper show output + exit 1']")
+        .env("TOKEN", "hunter2hunter2");
+    project.write("output", "hunter\x1b[31m2h\x1b[0munter2\n");
+    project.run("gate -q").exits(1).says("| ***");
+    project.run("gate --format json").exits(1).never_says("hunter2hunter2");
+}

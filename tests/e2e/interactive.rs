@@ -54,7 +54,7 @@ mod on_a_terminal {
         let cleanup = project.held("cleanup");
         assert!(terminal.echoes());
         cleanup.release();
-        terminal.finish().exits(130);
+        terminal.finish().exits(130).never_says("killing the steps");
         assert!(project.marks().is_empty());
         project.assert_nothing_pending();
     }

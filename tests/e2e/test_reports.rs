@@ -49,6 +49,17 @@ fn a_test_that_passes_on_a_retry_is_flaky_and_one_that_the_retry_leaves_out_has_
     run("<testcase name='b'/>").passes().says("g: 1 test passed, 1 flaky\n  g: flaky: b");
     assert!(project.read("../junit.xml").contains("name=\"b\"><flakyFailure"));
     run("<testcase name='a'/>").exits(1).says("g: failed: b");
+    let twice = "<testcase name='a'><failure/></testcase><testcase name='a'/>";
+    project.write("given", report(twice)).run("gate").exits(1).says("g: failed: a");
+}
+
+#[test]
+fn every_attempt_must_run_a_test_and_every_glob_must_match() {
+    let step = "{ run = 'cp given r.xml; helper fail-first 1 count', tests = 'r.xml', retries = 1, before-retry = ['cp none given'] }";
+    let project = Project::with_steps(step);
+    project.write("given", report(PASSES)).write("none", report("")).run("gate").exits(1).says("no test ran");
+    project.config(&crate::support::gate_of("{ run = 'cp given r.xml', tests = ['r.xml', 'other.xml'] }"));
+    project.write("given", report(PASSES)).run("gate").exits(1).says("no file that matches `other.xml`");
 }
 
 #[cfg(unix)]

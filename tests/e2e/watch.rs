@@ -76,6 +76,26 @@ fn a_burst_of_saves_in_mid_run_cancels_cleans_up_and_gives_one_more_run() {
 }
 
 #[test]
+fn a_file_that_appears_in_mid_run_gives_a_run_if_it_is_tracked_or_a_source_and_else_a_warning() {
+    let project =
+        Project::new("[[gate]]\nname = 'g'\nsteps = ['helper hold step']\n[[gate]]\nname = 'h'\nsources = 'src'");
+    project.write("src/a.c", "").commit();
+    let mut watching = Watching::start(&project);
+    let step = project.held("step");
+    project.write("src/new.c", "");
+    step.release();
+    watching.says("src/new.c changed, so");
+    let step = project.held("step");
+    project.write("tracked.c", "").git("add tracked.c");
+    step.release();
+    watching.says("tracked.c changed, so");
+    let step = project.held("step");
+    project.write("other.c", "");
+    step.release();
+    watching.says("other.c appeared during the run").is_idle();
+}
+
+#[test]
 fn the_config_is_read_again_and_a_mistake_in_it_is_waited_out() {
     let project = Project::with_command("helper mark first");
     let mut watching = Watching::start(&project);

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io;
 use std::path::Path;
 
-use gates::events::{Event, StepId, Timed};
+use gates::events::{Event, Outcome, StepId, Timed};
 use gates::host::files;
 use gates::plan::Label;
 use serde::{Deserialize, Serialize};
@@ -34,7 +34,7 @@ pub struct Interval {
     pub started_ms: u64,
     pub ms: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub outcome: Option<String>,
+    pub outcome: Option<Outcome>,
     /// In bytes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub peak_memory: Option<u64>,
@@ -43,7 +43,7 @@ pub struct Interval {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Timeline {
     version: u32,
-    pub outcome: String,
+    pub outcome: Option<Outcome>,
     pub ms: u64,
     /// In the order in which they were reported.
     pub intervals: Vec<Interval>,
@@ -69,11 +69,7 @@ impl Timeline {
             }
             Event::StepFinished { id, outcome, ms, peak_memory, .. } => {
                 let step = just_ended(Kind::Step, Some(&id.label), self.running.remove(id).unwrap_or_default(), *ms);
-                self.intervals.push(Interval {
-                    outcome: Some(outcome.words().to_owned()),
-                    peak_memory: *peak_memory,
-                    ..step
-                });
+                self.intervals.push(Interval { outcome: Some(*outcome), peak_memory: *peak_memory, ..step });
             }
             Event::Span { label, work, ms } => {
                 self.intervals.push(just_ended(Kind::Work, label.as_deref(), work.to_string(), *ms));
@@ -87,10 +83,10 @@ impl Timeline {
             }
             Event::GateFinished { label, outcome, ms, .. } => {
                 let gate = just_ended(Kind::Gate, Some(label), label.to_string(), *ms);
-                self.intervals.push(Interval { outcome: Some(outcome.words().to_owned()), ..gate });
+                self.intervals.push(Interval { outcome: Some(*outcome), ..gate });
             }
             Event::RunFinished { outcome, ms, .. } => {
-                (self.version, self.outcome, self.ms) = (VERSION, outcome.words().to_owned(), *ms);
+                (self.version, self.outcome, self.ms) = (VERSION, Some(*outcome), *ms);
             }
             _ => {}
         }

@@ -129,7 +129,8 @@ pub struct Config {
     /// Empty without a matrix.
     #[serde(skip)]
     pub cells: Vec<std::sync::Arc<Cell>>,
-    /// Its one gate stands for `xtask exec`, whose command is the user's own doing and no check.
+    /// Its one gate stands for `xtask exec`, which is no check. It takes no lock and keeps no history, its streams are
+    /// the runner's own even in a pipe, and a Ctrl-C that ends its command is no cancel.
     #[serde(skip)]
     pub is_exec: bool,
     /// The secrets of the gates that `lint` and `exec` have taken out.

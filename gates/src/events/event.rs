@@ -10,7 +10,7 @@ use super::test_results::TestResults;
 use crate::host::process::RunId;
 use crate::plan::{Label, Plan};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Outcome {
     Passed,
@@ -87,8 +87,15 @@ pub struct Cause {
     pub reason: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
+    /// For programs that read the events. People are shown the excerpt.
     pub last_lines: Vec<String>,
     pub excerpt: Box<Excerpt>,
+}
+
+impl Cause {
+    fn texts(&mut self) -> impl Iterator<Item = &mut String> {
+        [&mut self.command, &mut self.reason].into_iter().chain(&mut self.last_lines).chain(&mut self.excerpt.lines)
+    }
 }
 
 /// What to show of a failed step's output: its first errors or the parts that failed, and its last lines.
@@ -356,19 +363,21 @@ impl Event {
             Event::RunFinished { repeat, .. } => repeat.iter_mut().collect(),
             Event::GateStarted { reason, .. } => vec![reason],
             Event::StepStarted { name, command, .. } => name.iter_mut().chain([command]).collect(),
-            Event::StepFinished { reason, .. } => reason.iter_mut().collect(),
+            // Without its colours, output may spell a secret that it did not before.
+            Event::StepFinished { reason, excerpt, .. } => {
+                reason.iter_mut().chain(excerpt.iter_mut().flat_map(|excerpt| &mut excerpt.lines)).collect()
+            }
             Event::StepSkipped { command, reason, .. } => vec![command, reason],
             Event::Progress { what, .. } => vec![what],
             Event::Finding { file, message, .. } => vec![file, message],
-            // Each was masked before it was cut.
+            // `run/junit.rs` masks these, since it must do so before it shortens them.
             Event::Tests { .. } => Vec::new(),
             Event::Compiles { compiles, .. } => compiles.iter_mut().map(|compile| &mut compile.output).collect(),
             Event::Artifact { path, .. } => vec![path],
             Event::Audit { requirements, .. } => requirements.texts(),
-            Event::GateFinished { reason, failures, .. } => reason
-                .iter_mut()
-                .chain(failures.iter_mut().flat_map(|cause| [&mut cause.command, &mut cause.reason]))
-                .collect(),
+            Event::GateFinished { reason, failures, .. } => {
+                reason.iter_mut().chain(failures.iter_mut().flat_map(Cause::texts)).collect()
+            }
             Event::Notice { message, .. } => vec![message],
         }
     }

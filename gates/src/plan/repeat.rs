@@ -7,7 +7,7 @@ use crate::config::GateId;
 use crate::syntax::quote;
 
 impl Plan {
-    /// It has the params and the event, since CI passes those in variables. `None` if the plan is not for `gate`.
+    /// It has the params and the event, since CI passes those in variables. `None` for a command other than `xtask gate`.
     pub(crate) fn command_to_repeat(&self, failed: &[&Job]) -> Option<String> {
         let mut words = vec!["xtask".to_owned(), "gate".to_owned()];
         let mut gates = Vec::from_iter(failed.iter().copied().filter(|job| matches!(job.gate, GateId::Gate(_))));

@@ -6,7 +6,7 @@ use crate::config::{Source, Span};
 use crate::events::{Cause, Outcome, StepKind};
 use crate::host::cancel::Stop;
 use crate::host::process::Exit;
-use crate::step::Failure;
+use crate::step::{Failure, Lines};
 
 pub(super) const CANCELLED: &str = "the run was cancelled";
 const LAST_LINES: usize = 15;
@@ -47,10 +47,8 @@ pub(super) fn on_one_line(text: &str) -> String {
 /// Adds the end of the step's output, and what that suggests.
 pub(super) fn add_output(cause: &mut Cause, tail: &[u8]) {
     let text = String::from_utf8_lossy(tail);
-    // A progress line redraws itself after a carriage return; its last state is what was seen.
-    let lines: Vec<&str> =
-        text.trim_end().lines().map(|line| line.trim_end().rsplit('\r').next().unwrap_or(line)).collect();
-    cause.last_lines = lines[lines.len().saturating_sub(LAST_LINES)..].iter().map(|&line| line.to_owned()).collect();
+    let lines = Lines::of(text.trim_end().as_bytes());
+    cause.last_lines = lines[lines.len().saturating_sub(LAST_LINES)..].to_vec();
     if cause.outcome == Outcome::Failed && crate::toolchain::ran_out_of_memory(cause.exit_code, &cause.last_lines) {
         cause.reason += ", most likely for lack of memory; try fewer jobs (-j)";
     }

@@ -1,13 +1,14 @@
 //! `tests`: the JUnit files that a step writes, over all its attempts.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::junit::{self, Verdict};
+use super::junit::{self, Entry, Verdict};
 use crate::config::Templated;
 use crate::events::{TestCase, TestResults};
 use crate::host::files::{self, At};
+use crate::host::glob::Pattern;
 use crate::host::stamp::Stamp;
 use crate::host::time;
 use crate::step::{Context, Failure};
@@ -17,7 +18,7 @@ const CLOCK_STEP: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub(super) struct TestReports {
-    cases: Vec<(Verdict, TestCase)>,
+    cases: Vec<Entry>,
 }
 
 impl TestReports {
@@ -28,14 +29,16 @@ impl TestReports {
         globs: &Templated,
         work: impl FnOnce() -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        let before = stamps(context, globs)?;
+        let patterns = context.scope.patterns(globs)?;
+        let before = stamps(context, &patterns)?;
         let age = |stamp: &Stamp| time::since_epoch().abs_diff(Duration::from_nanos(stamp.ctime as u64));
+        // A file that is written again within one step of the clock would keep its stamp.
         if before.values().any(|stamp| age(stamp) < CLOCK_STEP) {
             context.cancel().sleep(CLOCK_STEP)?;
         }
         let result = work();
         context.cancel().check()?;
-        let verdict = self.read_new_files(context, globs, &before);
+        let verdict = self.read_new_files(context, &patterns, &before);
         let report = result?;
         verdict.map(|()| report)
     }
@@ -43,15 +46,22 @@ impl TestReports {
     fn read_new_files(
         &mut self,
         context: &Context,
-        globs: &Templated,
+        patterns: &[Pattern],
         before: &BTreeMap<PathBuf, Stamp>,
     ) -> Result<(), Failure> {
-        let mut written = stamps(context, globs)?;
-        written.retain(|path, stamp| before.get(path) != Some(stamp));
-        if written.is_empty() {
+        let mut written = BTreeMap::new();
+        let mut unmatched = None;
+        for pattern in patterns {
+            let mut own = stamps(context, std::slice::from_ref(pattern))?;
+            own.retain(|path, stamp| before.get(path) != Some(stamp));
+            if own.is_empty() {
+                unmatched = Some(pattern.text());
+            }
+            written.append(&mut own);
+        }
+        if let Some(glob) = unmatched {
             let earlier = if before.is_empty() { "" } else { "; those of earlier runs do not count" };
-            let globs = context.scope.texts(globs)?.join("`, `");
-            return Err(Failure::Error(format!("no test ran: the step wrote no file that matches `{globs}`{earlier}")));
+            return Err(Failure::Error(format!("no test ran: the step wrote no file that matches `{glob}`{earlier}")));
         }
         let mut cases = Vec::new();
         for path in written.keys() {
@@ -61,6 +71,7 @@ impl TestReports {
                 parsed.map_err(|error| Failure::Error(format!("{} is no JUnit file: {error}", context.shown(path))))?,
             );
         }
+        let (has_none, has_run_any) = (cases.is_empty(), cases.iter().any(|entry| entry.verdict != Verdict::Skipped));
         self.add_attempt(cases);
         let results = self.results();
         for TestCase { name, message, .. } in &results.failed {
@@ -69,25 +80,29 @@ impl TestReports {
         if !results.failed.is_empty() {
             return Err(Failure::Error("its command passed, but its JUnit files name tests that failed".to_owned()));
         }
-        if results.passed == 0 && results.flaky.is_empty() {
-            let why = if results.skipped > 0 { "all were skipped" } else { "its JUnit files name none" };
+        if !has_run_any {
+            let why = if has_none { "its JUnit files name none" } else { "all were skipped" };
             return Err(Failure::Error(format!("no test ran: {why}")));
         }
         Ok(())
     }
 
     /// A retry may run only the tests that failed. One that it leaves out or skips has still failed.
-    fn add_attempt(&mut self, mut cases: Vec<(Verdict, TestCase)>) {
-        let mut earlier: HashMap<String, Vec<(Verdict, TestCase)>> = HashMap::new();
-        for (verdict, case) in self.cases.drain(..) {
-            earlier.entry(case.name.clone()).or_default().push((verdict, case));
+    fn add_attempt(&mut self, mut cases: Vec<Entry>) {
+        let identity = |entry: &Entry| (entry.suite.clone(), entry.case.name.clone());
+        let mut earlier: BTreeMap<_, Vec<Entry>> = BTreeMap::new();
+        // Of several with one name, those that passed are matched first, so that a failure stays if in doubt.
+        self.cases.sort_by_key(|entry| entry.verdict != Verdict::Failed);
+        for entry in self.cases.drain(..) {
+            earlier.entry(identity(&entry)).or_default().push(entry);
         }
         for latest in &mut cases {
-            match (earlier.get_mut(&latest.1.name).and_then(Vec::pop), latest.0) {
-                (Some((Verdict::Failed | Verdict::Flaky, failure)), Verdict::Passed) => {
-                    *latest = (Verdict::Flaky, failure)
+            let Some(known) = earlier.get_mut(&identity(latest)).and_then(Vec::pop) else { continue };
+            match (known.verdict, latest.verdict) {
+                (Verdict::Failed | Verdict::Flaky, Verdict::Passed) => {
+                    *latest = Entry { verdict: Verdict::Flaky, ..known }
                 }
-                (Some(known), Verdict::Skipped) => *latest = known,
+                (_, Verdict::Skipped) => *latest = known,
                 _ => {}
             }
         }
@@ -100,7 +115,7 @@ impl TestReports {
 
     pub fn results(&self) -> TestResults {
         let mut results = TestResults::default();
-        for (verdict, case) in &self.cases {
+        for Entry { verdict, case, .. } in &self.cases {
             match verdict {
                 Verdict::Passed => results.passed += 1,
                 Verdict::Skipped => results.skipped += 1,
@@ -112,10 +127,10 @@ impl TestReports {
     }
 }
 
-fn stamps(context: &Context, globs: &Templated) -> Result<BTreeMap<PathBuf, Stamp>, Failure> {
+fn stamps(context: &Context, patterns: &[Pattern]) -> Result<BTreeMap<PathBuf, Stamp>, Failure> {
     let dir = context.scope.dir();
     let mut found = BTreeMap::new();
-    for pattern in context.scope.patterns(globs)? {
+    for pattern in patterns {
         for path in pattern.expand(dir, context.cancel())? {
             // Through any link, since it is the file behind it that is written.
             let Ok(path) = files::canonical(&dir.join(path)) else { continue };

@@ -15,9 +15,9 @@ use crate::events::Events;
 use crate::host::cancel::CancelToken;
 use crate::host::env::Env;
 use crate::host::files::{self, At};
+use crate::host::lock;
 use crate::host::process::{Command, Exit, Owner, Stdio};
 use crate::host::scratch::Scratch;
-use crate::host::{lock, signals};
 use crate::plan::Label;
 use crate::store::{Home, InstallDir, IsUsable};
 
@@ -99,18 +99,11 @@ impl Context<'_> {
 
     /// Runs a program as part of this step, and requires that it passes.
     pub fn run(&self, command: &Command, stdio: Stdio) -> Result<(), Failure> {
-        let is_interactive = self.stdin.is_some();
-        let exit = if is_interactive {
-            command.run_at_terminal(self.owner, stdio)?
-        } else {
-            command.run(self.owner, stdio)?
-        }
-        .exit;
-        // As a shell does with a script. Under `exec` nothing would follow anyway.
-        if is_interactive && exit.is_by_ctrl_c() && !self.scope.config.is_exec && !self.cancel().is_stopped() {
-            signals::take_ctrl_c();
-            self.cancel().check()?;
-        }
+        let output = match self.stdin {
+            Some(_) => command.run_at_terminal(self.owner, stdio, !self.scope.config.is_exec)?,
+            None => command.run(self.owner, stdio)?,
+        };
+        let exit = output.exit;
         if exit == Exit::MISSING_DLL {
             let mut stderr = self.stderr;
             let _ = stderr.write_all(command.describe_missing_dlls().as_bytes());

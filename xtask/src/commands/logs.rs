@@ -1,4 +1,4 @@
-//! `xtask logs` and `xtask timings`.
+//! What earlier runs have left: `xtask logs` and `xtask timings`.
 
 use std::path::PathBuf;
 

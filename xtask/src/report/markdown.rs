@@ -20,16 +20,11 @@ fn inert(text: &str) -> String {
 }
 
 /// Indented, since no line can end such a block as one can end a fence.
-fn code(lines: &[String]) -> String {
-    const LONGEST: usize = 300;
+fn code(lines: &[String], longest: usize) -> String {
     let mut block = "\n".to_owned();
     for line in lines.iter().map(|line| text::plain(line)) {
-        let end = line.floor_char_boundary(LONGEST);
-        block += &format!(
-            "    {}{}\n",
-            &line[..end],
-            if end < line.len() && lines.len() > 1 { " [cut]" } else { &line[end..] }
-        );
+        let end = line.floor_char_boundary(longest);
+        block += &format!("    {}{}\n", &line[..end], if end < line.len() { " [cut]" } else { "" });
     }
     block
 }
@@ -38,6 +33,7 @@ pub fn markdown(summary: &Summary) -> String {
     /// GitHub takes 1 MiB for a step's summary, and Mermaid 50,000 characters for a chart.
     const MOST_ROWS: usize = 500;
     const MOST_EXCERPTS: usize = 5;
+    const LONGEST_LINE: usize = 300;
     let outcome = summary.outcome.map_or("", Outcome::words);
     let mut text = format!("### Gates {outcome}\n\n| Gate | Outcome | Time | Note |\n|---|---|--:|---|\n");
     for row in summary.rows.iter().take(MOST_ROWS) {
@@ -54,11 +50,11 @@ pub fn markdown(summary: &Summary) -> String {
     for row in summary.rows.iter().filter(|row| row.outcome.is_failure()).take(MOST_EXCERPTS) {
         if let Some(cause) = row.failures.first() {
             text += &format!("\n**{}**\n", inert(&headline(&row.label, cause)));
-            text += &code(&cause.excerpt.lines);
+            text += &code(&cause.excerpt.lines, LONGEST_LINE);
         }
     }
     if let Some(command) = &summary.repeat {
-        text += &format!("\nTo repeat it on your machine:\n{}", code(std::slice::from_ref(command)));
+        text += &format!("\nTo repeat it on your machine:\n{}", code(std::slice::from_ref(command), usize::MAX));
     }
     text += "\n```mermaid\ngantt\n  dateFormat x\n  axisFormat %M:%S\n  todayMarker off\n";
     for row in summary.rows.iter().filter(|row| row.has_run()).take(MOST_ROWS) {

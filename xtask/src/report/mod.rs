@@ -11,6 +11,7 @@ mod markdown;
 mod notices;
 mod out;
 pub mod plan;
+mod recorder;
 mod summary;
 mod tables;
 mod terminal;
@@ -66,8 +67,9 @@ fn reporters(global: &Global, gate: Option<&GateArgs>, events: &Events) -> io::R
     if let Some(file) = gate.and_then(|gate| gate.junit.as_ref()) {
         reporters.push(Box::new(junit::Junit::new(start.join(file))?));
     }
-    reporters
-        .push(Box::new(trace::Recorder::new(gate.and_then(|gate| gate.trace.as_ref()).map(|file| start.join(file)))));
+    reporters.push(Box::new(recorder::Recorder::new(
+        gate.and_then(|gate| gate.trace.as_ref()).map(|file| start.join(file)),
+    )));
     Ok(reporters)
 }
 

@@ -1,46 +1,8 @@
-//! Keeps a run's timeline: beside its logs, and for `--trace` in Chrome's trace event format.
+//! A run's timeline in Chrome's trace event format.
 
-use std::io;
-use std::path::PathBuf;
-
-use gates::events::{Event, Timed};
-use gates::host::files;
 use serde_json::{Value, json};
 
-use super::Reporter;
 use crate::timeline::{Interval, Kind, Timeline};
-
-pub struct Recorder {
-    timeline: Timeline,
-    trace_file: Option<PathBuf>,
-    written: io::Result<()>,
-}
-
-impl Recorder {
-    pub fn new(trace_file: Option<PathBuf>) -> Recorder {
-        Recorder { timeline: Timeline::default(), trace_file, written: Ok(()) }
-    }
-}
-
-impl Reporter for Recorder {
-    fn event(&mut self, timed: &Timed) {
-        self.timeline.note(timed);
-        let Event::RunFinished { logs, .. } = &timed.event else { return };
-        if self.timeline.intervals.iter().any(|interval| interval.kind == Kind::Step) {
-            // A folder that cannot be written has had its warning, for the logs.
-            let _ = self.timeline.save(logs);
-        }
-        if let Some(file) = &self.trace_file {
-            self.written = files::write_atomic(file, trace(&self.timeline).to_string().as_bytes());
-        }
-    }
-
-    fn idle(&mut self) {}
-
-    fn finish(self: Box<Self>) -> io::Result<()> {
-        self.written
-    }
-}
 
 /// A row of the viewer. Its slices must follow each other, or lie inside each other.
 struct Track {
@@ -49,7 +11,7 @@ struct Track {
 }
 
 /// Each gate is a process. Its first track has the gate and its steps, and the others have its compiles.
-fn trace(timeline: &Timeline) -> Value {
+pub fn trace(timeline: &Timeline) -> Value {
     let origin = timeline.intervals.iter().map(|interval| interval.started_ms).min().unwrap_or(0);
     let mut gates: Vec<&str> = Vec::new();
     for interval in &timeline.intervals {
@@ -71,7 +33,7 @@ fn trace(timeline: &Timeline) -> Value {
         }
         for (track, Interval { kind, name, started_ms, ms, outcome, peak_memory, .. }) in slices {
             let mut args = serde_json::Map::new();
-            args.extend(outcome.map(|outcome| ("outcome".to_owned(), outcome.into())));
+            args.extend(outcome.map(|outcome| ("outcome".to_owned(), json!(outcome))));
             args.extend(peak_memory.map(|bytes| ("peak-memory".to_owned(), bytes.into())));
             let (thread, start, length) = (thread_id(track_count + track), (started_ms - origin) * 1000, ms * 1000);
             events.push(json!({

@@ -63,12 +63,30 @@ pub struct Results<'a> {
     states: States<'a>,
 }
 
-/// Whether some gate's `outputs` cover a file, which is named from the root.
-pub fn is_declared_output(plan: &Plan, name: &str) -> bool {
-    plan.jobs.iter().any(|job| {
-        let outputs = output_set(&plan.scope.in_cell(job.cell.as_ref()), plan.gate(job));
-        outputs.is_ok_and(|outputs| outputs.has(name.as_bytes()))
-    })
+/// The `sources` and the `outputs` of all gates. Files are named from the root.
+pub struct DeclaredFiles {
+    sources: Vec<FileSet>,
+    outputs: Vec<FileSet>,
+}
+
+impl DeclaredFiles {
+    pub fn of(plan: &Plan) -> DeclaredFiles {
+        let mut declared = DeclaredFiles { sources: Vec::new(), outputs: Vec::new() };
+        for job in &plan.jobs {
+            let (scope, gate) = (plan.scope.in_cell(job.cell.as_ref()), plan.gate(job));
+            declared.sources.extend(key::source_set(&scope, gate).ok().flatten());
+            declared.outputs.extend(output_set(&scope, gate).ok());
+        }
+        declared
+    }
+
+    pub fn is_source(&self, name: &str) -> bool {
+        self.sources.iter().any(|sources| sources.has(name.as_bytes()))
+    }
+
+    pub fn is_output(&self, name: &str) -> bool {
+        self.outputs.iter().any(|outputs| outputs.has(name.as_bytes()))
+    }
 }
 
 impl<'a> Results<'a> {

@@ -148,13 +148,19 @@ impl Command {
         self.spawn(owner, stdio)?.wait()
     }
 
-    /// As `run`, for a program that the user works with. It gets the keyboard, and Ctrl-C with it.
-    pub(crate) fn run_at_terminal(&self, owner: &Owner, stdio: Stdio) -> Result<Output, ProcessError> {
+    /// As `run`, for a program that the user works with. It gets the keyboard, and Ctrl-C with it. If it dies of that,
+    /// and `ends_run`, the runner takes the key as meant for itself too, as a shell does in a script.
+    pub(crate) fn run_at_terminal(&self, owner: &Owner, stdio: Stdio, ends_run: bool) -> Result<Output, ProcessError> {
         let command = Command { may_prompt: true, ..self.clone() };
-        match console::SavedTerminal::now() {
-            Some(_saved) => signals::leaving_ctrl_c_to(|| command.run(owner, stdio)),
-            None => command.run(owner, stdio),
+        let Some(saved_terminal) = console::SavedTerminal::now() else { return command.run(owner, stdio) };
+        let loan = signals::CtrlCLoan::new();
+        let output = command.run(owner, stdio)?;
+        drop(saved_terminal);
+        if output.exit.is_by_ctrl_c() {
+            loan.note_interrupted(ends_run);
+            owner.cancel.check().map_err(|why| self.stopped(why))?;
         }
+        Ok(output)
     }
 
     pub fn spawn<'a>(&'a self, owner: &'a Owner, stdio: Stdio) -> Result<Child<'a>, ProcessError> {

@@ -1,9 +1,9 @@
 //! Which files are the gates' inputs, and whether one has changed.
 //!
 //! Between runs no process of a gate is left, so every change is the user's. During a run only a file that is known to
-//! be an input counts, and a new one is taken for an output.
+//! be an input counts. One that appears then may be anybody's, and is looked at when the run has ended.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -30,6 +30,13 @@ pub struct Inputs<'a> {
     watcher: FileWatcher,
     /// `None` for one that is gone.
     contents: BTreeMap<PathBuf, Option<hash::Digest>>,
+    /// Files that git does not ignore, and that are taken for outputs.
+    outputs: BTreeSet<PathBuf>,
+    /// Those that this run has added to them.
+    appeared: Vec<PathBuf>,
+    /// The files of `--junit` and `--trace`.
+    reports: Vec<PathBuf>,
+    tracked: HashSet<String>,
 }
 
 fn content_of(path: &Path) -> Option<hash::Digest> {
@@ -44,12 +51,21 @@ fn content_of(path: &Path) -> Option<hash::Digest> {
 impl<'a> Inputs<'a> {
     pub fn watch(
         project: &'a Project<'a>,
+        reports: Vec<PathBuf>,
         report: impl Fn(Vec<PathBuf>) + Send + 'static,
     ) -> Result<Inputs<'a>, Error> {
         let mut watcher =
             FileWatcher::start(&project.root, project.home()?.path(), &project.env, project.engine.owner(), report)?;
         let not_ignored = watcher.files_at(&BTreeSet::from([project.root.clone()]))?;
-        let mut inputs = Inputs { project, watcher, contents: BTreeMap::new() };
+        let mut inputs = Inputs {
+            project,
+            watcher,
+            contents: BTreeMap::new(),
+            outputs: BTreeSet::new(),
+            appeared: Vec::new(),
+            reports,
+            tracked: HashSet::new(),
+        };
         inputs.add(not_ignored);
         inputs.learn_from_history()?;
         Ok(inputs)
@@ -64,11 +80,14 @@ impl<'a> Inputs<'a> {
     pub fn learn_from_history(&mut self) -> Result<(), Error> {
         let Project { root, env, engine, config_file, .. } = self.project;
         let KnownFiles { made, read } = KnownFiles::load(&self.project.home()?.checkout(root), root);
-        let tracked = git::tracked_from(root, env, engine.owner())?;
+        self.tracked = git::tracked_from(root, env, engine.owner())?;
+        let tracked = &self.tracked;
         for name in made.iter().filter(|name| !tracked.contains(*name)) {
-            self.contents.remove(&root.join(name));
+            if let Some((path, _)) = self.contents.remove_entry(&root.join(name)) {
+                self.outputs.insert(path);
+            }
         }
-        let named = read.difference(&made).chain(&tracked).map(|name| files::normalize(&root.join(name)));
+        let named = read.difference(&made).chain(tracked).map(|name| files::normalize(&root.join(name)));
         let mut more = BTreeSet::from_iter(named.filter(|path| path.starts_with(root)).chain([config_file.clone()]));
         more.retain(|path| !self.contents.contains_key(path) && path.is_file());
         for folder in BTreeSet::from_iter(more.iter().filter_map(|path| path.parent())) {
@@ -78,17 +97,37 @@ impl<'a> Inputs<'a> {
         Ok(())
     }
 
+    /// The new files of the last run that are still there.
+    pub fn take_appeared(&mut self) -> Vec<PathBuf> {
+        let mut appeared = std::mem::take(&mut self.appeared);
+        appeared.retain(|path| path.symlink_metadata().is_ok() && !self.reports.contains(path));
+        appeared
+    }
+
+    /// As of `learn_from_history`.
+    pub fn is_tracked(&self, name: &str) -> bool {
+        self.tracked.contains(name)
+    }
+
     /// The inputs at and below these paths that differ from when they were last looked at.
     pub fn changed(&mut self, paths: &BTreeSet<PathBuf>, when: When) -> io::Result<Vec<PathBuf>> {
         if paths.iter().any(|path| path.ends_with(".gitignore")) {
             self.watcher.read_ignore_rules_again(&self.project.env, self.project.engine.owner());
         }
         let not_ignored = self.watcher.files_at(paths)?;
-        let mut candidates = BTreeSet::from_iter(if when == When::BetweenRuns { not_ignored } else { Vec::new() });
+        let mut candidates = BTreeSet::new();
+        for path in not_ignored {
+            if when == When::BetweenRuns {
+                candidates.insert(path);
+            } else if !self.contents.contains_key(&path) && self.outputs.insert(path.clone()) {
+                self.appeared.push(path);
+            }
+        }
         for path in paths {
             let known = self.contents.range(path.clone()..).map(|(known, _)| known);
             candidates.extend(known.take_while(|known| known.starts_with(path)).cloned());
         }
+        candidates.retain(|path| !self.reports.contains(path));
         let mut changed = Vec::new();
         for path in candidates {
             let now = content_of(&path);

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
-use gates::cache::results::is_declared_output;
+use gates::cache::results::DeclaredFiles;
 use gates::events::Level;
 use gates::host::process::Guardian;
 use gates::host::{self, files};
@@ -37,6 +37,15 @@ enum Message {
     Signal(CancelReason),
 }
 
+/// Says that a run has ended, also by a panic.
+struct EndGuard(Sender<Message>);
+
+impl Drop for EndGuard {
+    fn drop(&mut self) {
+        let _ = self.0.send(Message::RunEnded);
+    }
+}
+
 struct Watch<'a> {
     global: &'a Global,
     args: &'a GateArgs,
@@ -56,7 +65,9 @@ pub fn run(global: &Global, project: &Project, args: &GateArgs) -> Result<u8, Er
     }
     let (sender, messages) = mpsc::channel();
     let touched = sender.clone();
-    let inputs = Inputs::watch(project, move |paths| drop(touched.send(Message::Touched(paths))))?;
+    let start = files::canonical(global.dir.as_deref().unwrap_or(".".as_ref()))?;
+    let reports = args.junit.iter().chain(&args.trace).map(|file| files::normalize(&start.join(file))).collect();
+    let inputs = Inputs::watch(project, reports, move |paths| drop(touched.send(Message::Touched(paths))))?;
     let rewrites = Rewrites::default();
     let mut watch =
         Watch { global, args, project, inputs, rewrites, sender, messages, is_running: false, stopped_by: None };
@@ -85,18 +96,20 @@ impl Watch<'_> {
     fn run_once(&mut self, engine: &Engine) -> Result<BTreeSet<PathBuf>, Error> {
         let (global, args, sender) = (self.global, self.args, self.sender.clone());
         let run = move || {
+            let _ended = EndGuard(sender);
             let result = Project::locate(global, engine).and_then(|project| gate::run(global, &project, args));
             if let (Err(error), None) = (result, engine.cancelled_by()) {
                 report::error(&error, global);
             }
-            let _ = sender.send(Message::RunEnded);
         };
         self.is_running = true;
-        let (changed, rewritten) = std::thread::scope(|threads| {
+        let (mut changed, rewritten) = std::thread::scope(|threads| {
             host::thread().spawn_scoped(threads, run)?;
             self.follow_run(engine).inspect_err(|_| engine.cancel(CancelReason::Request))
         })?;
         self.rewrites.end_run(engine.cancelled_by().is_none());
+        self.inputs.learn_from_history()?;
+        changed.extend(self.new_sources());
         if !rewritten.is_empty() {
             let names = self.names(&rewritten);
             let message = format!(
@@ -126,23 +139,42 @@ impl Watch<'_> {
         Ok((changed, rewritten))
     }
 
-    fn without_outputs(&self, mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
-        let project = self.project;
-        let draft = || {
-            let config = project.config().ok()?;
-            let (facts, request) = (project.facts(&config).ok()?, self.args.select.request(&config));
-            Plan::draft(config, facts, &project.env, &request).ok()
+    /// Of the files that have appeared during the run, those that are surely no outputs. It names the others.
+    fn new_sources(&mut self) -> Vec<PathBuf> {
+        let appeared = self.inputs.take_appeared();
+        let appeared = self.without_outputs(appeared);
+        let declared = if appeared.is_empty() { None } else { self.declared_files() };
+        let is_source = |path: &PathBuf| {
+            let name = files::shown(path, &self.project.root);
+            self.inputs.is_tracked(&name) || declared.as_ref().is_some_and(|declared| declared.is_source(&name))
         };
+        let (sources, others): (Vec<_>, Vec<_>) = appeared.into_iter().partition(is_source);
+        if !others.is_empty() {
+            let names = self.names(&BTreeSet::from_iter(others));
+            let message =
+                format!("{names} appeared during the run, and is taken for its output; if it is yours, save it again");
+            report::notice(self.global, Level::Warning, &message);
+        }
+        sources
+    }
+
+    fn without_outputs(&self, mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
         if !paths.is_empty()
-            && let Some(plan) = draft()
+            && let Some(declared) = self.declared_files()
         {
-            paths.retain(|path| !is_declared_output(&plan, &files::shown(path, &project.root)));
+            paths.retain(|path| !declared.is_output(&files::shown(path, &self.project.root)));
         }
         paths
     }
 
+    /// `None` for a config with a mistake, which the run reports.
+    fn declared_files(&self) -> Option<DeclaredFiles> {
+        let config = self.project.config().ok()?;
+        let (facts, request) = (self.project.facts(&config).ok()?, self.args.select.request(&config));
+        Some(DeclaredFiles::of(&Plan::draft(config, facts, &self.project.env, &request).ok()?))
+    }
+
     fn wait_for_next_run(&mut self, mut changed: BTreeSet<PathBuf>) -> Result<(), Error> {
-        self.inputs.learn_from_history()?;
         let mut is_burst = !changed.is_empty();
         if changed.is_empty() {
             report::notice(self.global, Level::Info, "watching for changes; Ctrl-C ends this");
