@@ -50,16 +50,23 @@ impl Running {
     /// Reads standard error up to a line that holds `text`.
     #[track_caller]
     pub fn wait_for_notice(&mut self, text: &str) {
-        let stderr = self.child.stderr.as_mut().unwrap();
-        let (mut seen, mut byte) = (Vec::new(), [0]);
-        while !(seen.ends_with(b"\n") && String::from_utf8_lossy(&seen).contains(text)) {
-            assert_eq!(
-                std::io::Read::read(stderr, &mut byte).unwrap(),
-                1,
-                "no {text:?} in {}",
-                String::from_utf8_lossy(&seen)
-            );
-            seen.push(byte[0]);
+        let (mut stderr, wanted) = (self.child.stderr.take().unwrap(), text.to_owned());
+        let (sender, receiver) = mpsc::channel();
+        std::thread::spawn(move || {
+            let (mut seen, mut byte) = (Vec::new(), [0]);
+            while !(seen.ends_with(b"\n") && String::from_utf8_lossy(&seen).contains(&wanted)) {
+                let count = std::io::Read::read(&mut stderr, &mut byte).unwrap();
+                assert_eq!(count, 1, "no {wanted:?} in {}", String::from_utf8_lossy(&seen));
+                seen.push(byte[0]);
+            }
+            sender.send(stderr)
+        });
+        match receiver.recv_timeout(patience()) {
+            Ok(stderr) => self.child.stderr = Some(stderr),
+            Err(_) => {
+                let _ = self.child.kill();
+                panic!("{text:?} never came");
+            }
         }
     }
 
