@@ -11,11 +11,13 @@ use hooks::install::{HookFile, Launch, Uninstalled};
 use hooks::pre_commit::{CONFIG_FILE, ConfigFile};
 
 use super::{Duties, folder_of, quoted_gates};
+use crate::cli::Global;
 use crate::error::Error;
 use crate::project::Project;
+use crate::report;
 use crate::target::Target;
 
-pub fn install(project: &Project) -> Result<Vec<String>, Error> {
+pub fn install(global: &Global, project: &Project) -> Result<Vec<String>, Error> {
     let repo = project.require_repo("a git hook")?;
     let hooks_file = ConfigFile::of_project(&project.root);
     let config = if project.has_config() || hooks_file.is_none() { Some(project.config()?) } else { None };
@@ -40,6 +42,10 @@ pub fn install(project: &Project) -> Result<Vec<String>, Error> {
             require_untracked(repo, &hook)?;
             hook.install(&launch)?;
             messages.push(format!("{name}: {}", describe(repo, &hook, &duties)));
+            if !duties.lints && config.as_ref().is_some_and(|config| !config.any_has_steps(&duties.gates)) {
+                let problem = format!("the {name} hook checks nothing, since its gates have no steps");
+                report::warning(global, &format!("{problem}; name others in [hooks], as in {name} = [\"build\"]"));
+            }
         } else if hook.uninstall(&launch.folder)? != Uninstalled::NotThere {
             messages.push(format!("{name}: removed, since [hooks] names no gate for it"));
         } else if hook.kind == HookKind::PreCommit && hooks_file.is_some() && !is_off {

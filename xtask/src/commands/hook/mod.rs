@@ -18,7 +18,7 @@ use crate::report;
 
 pub fn run(global: &Global, mut project: Project, command: &HookCommand) -> Result<u8, Error> {
     match command {
-        HookCommand::Install => report::lines(global, &install(&project.or_repository())?),
+        HookCommand::Install => report::lines(global, &install(global, &project.or_repository())?),
         HookCommand::Uninstall => report::lines(global, &uninstall(&project.or_repository())?),
         HookCommand::Run { name, arguments, project: folder } => {
             if let Some(folder) = folder {
