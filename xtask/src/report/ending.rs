@@ -9,6 +9,8 @@ use super::out::{Out, Tone};
 use super::summary::{Artifact, Remark, Row, Summary, headline, tone_of};
 use super::{highlight, text};
 
+const SHORT_DIGEST: usize = 12;
+
 /// How much of a failed step the reader has seen already.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Seen {
@@ -57,7 +59,9 @@ impl Summary {
             out.line(&format!("  {cache}"));
         }
         for Artifact { path, size, sha256 } in &self.artifacts {
-            let digest = out.paint(Tone::Faint, &format!("sha256 {sha256}"));
+            // The whole one would wrap. It is in the events, and in a log.
+            let shown = if out.is_terminal { &sha256[..SHORT_DIGEST] } else { sha256 };
+            let digest = out.paint(Tone::Faint, &format!("sha256 {shown}"));
             out.line(&format!("  {}  {}  {digest}", text::plain(path), bytes::human(*size)));
         }
         if let Some(outcome) = self.outcome {
@@ -81,7 +85,7 @@ impl Summary {
         let rows: Vec<&Row> = self.rows.iter().filter(|row| row.label.cell.is_none()).collect();
         let name_width = rows.iter().map(|row| row.label.gate.chars().count()).max().unwrap_or(0);
         let outcome_width = rows.iter().map(|row| row.outcome.words().len()).max().unwrap_or(0);
-        let longest_ms = rows.iter().map(|row| row.ms).max().unwrap_or(0);
+        let longest_ms = self.rows.iter().map(|row| row.ms).max().unwrap_or(0);
         for row in rows {
             let tone = tone_of(row.outcome);
             let name = out.paint(Tone::Plain, &format!("{:name_width$}", row.label.gate));
