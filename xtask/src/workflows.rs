@@ -26,6 +26,7 @@ pub struct WorkflowFile {
     pub name: String,
     pub text: String,
     pub warnings: Vec<String>,
+    pub needs_xtask_on_path: bool,
     /// What the file holds now.
     pub found: Option<String>,
     pub is_somebody_elses: bool,
@@ -78,7 +79,7 @@ impl Workflows {
     }
 
     pub fn generate(&self, name: &str) -> Result<WorkflowFile, Error> {
-        let Generated { text, warnings } = ci::generate(&self.config, &self.repository, name)?;
+        let Generated { text, warnings, needs_xtask_on_path } = ci::generate(&self.config, &self.repository, name)?;
         let path = match &self.own[..] {
             // The config gives it no name, so the user has chosen one.
             [only] if self.config.ci.workflow.0.is_empty() => only.clone(),
@@ -86,7 +87,15 @@ impl Workflows {
         };
         let found = read_text(&path);
         let is_somebody_elses = found.as_ref().is_some_and(|text| !text.is_empty()) && !self.own.contains(&path);
-        Ok(WorkflowFile { name: files::shown(&path, &self.top), path, text, warnings, found, is_somebody_elses })
+        Ok(WorkflowFile {
+            name: files::shown(&path, &self.top),
+            path,
+            text,
+            warnings,
+            needs_xtask_on_path,
+            found,
+            is_somebody_elses,
+        })
     }
 
     /// The names of this config's files that are not among `all`. GitHub would still run them.

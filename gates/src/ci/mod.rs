@@ -67,6 +67,8 @@ pub struct Generated {
     pub text: String,
     /// What a local run does and this workflow does not.
     pub warnings: Vec<String>,
+    /// Nothing says where its runners get xtask.
+    pub needs_xtask_on_path: bool,
 }
 
 pub fn workflow_names(config: &Config) -> Vec<&str> {

@@ -50,12 +50,17 @@ pub(super) fn generate(generator: &Generator) -> Result<Generated, Problem> {
     };
     let warnings = Vec::from_iter(BTreeSet::from_iter(warnings));
     let mut comments = vec![generator.repository.header()];
-    if generator.needs_xtask_on_path() {
+    let needs_xtask_on_path = generator.needs_xtask_on_path();
+    if needs_xtask_on_path {
         comments
             .push(yaml::comment("The runners need xtask on PATH, since `[ci] xtask` does not say where to get it."));
     }
     comments.extend(warnings.iter().map(|warning| yaml::comment(warning)));
-    Ok(Generated { text: format!("{}\n{}", comments.join("\n"), yaml::document(&workflow.into())), warnings })
+    Ok(Generated {
+        text: format!("{}\n{}", comments.join("\n"), yaml::document(&workflow.into())),
+        warnings,
+        needs_xtask_on_path,
+    })
 }
 
 fn secrets_named_in(text: &str) -> impl Iterator<Item = String> {

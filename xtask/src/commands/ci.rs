@@ -67,6 +67,12 @@ fn write(global: &Global, wanted: &[WorkflowFile]) -> Result<bool, Error> {
             report::lines(global, &[format!("wrote {}", file.name)]);
         }
     }
+    if wanted.iter().any(|file| file.needs_xtask_on_path) {
+        report::lines(
+            global,
+            &["the runners need xtask on PATH; to have them fetch it, set `xtask` in [ci]".to_owned()],
+        );
+    }
     Ok(true)
 }
 
