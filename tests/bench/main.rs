@@ -4,13 +4,42 @@
 #![allow(unsafe_code, clippy::print_stdout)]
 
 #[cfg(unix)]
-mod cases;
+mod builds;
+#[cfg(unix)]
+mod git_hooks;
 #[cfg(unix)]
 mod measure;
+#[cfg(unix)]
+mod packages;
+#[cfg(unix)]
+mod runner;
 #[cfg(unix)]
 #[path = "../e2e/support/mod.rs"]
 #[allow(dead_code, unused_imports)]
 mod support;
+#[cfg(unix)]
+mod workload;
+
+#[cfg(unix)]
+type Case = fn(&measure::Work);
+
+#[cfg(unix)]
+const CASES: [(&str, Case); 14] = [
+    ("steps", runner::steps),
+    ("output", runner::output),
+    ("unchanged", runner::unchanged),
+    ("watch", runner::watch),
+    ("hooks", git_hooks::hooks),
+    ("commit", git_hooks::commit),
+    ("clang-format", git_hooks::clang_format),
+    ("push", git_hooks::push),
+    ("archive", packages::archive),
+    ("audit", packages::audit),
+    ("s3", packages::s3),
+    ("cuda", builds::cuda),
+    ("cmake", builds::cmake),
+    ("first-build", builds::first_build),
+];
 
 #[cfg(unix)]
 fn main() {
@@ -23,15 +52,16 @@ fn main() {
             }
             "--alone" => work.alone = true,
             "--repo" => work.repo = arguments.next(),
-            name if cases::ALL.iter().any(|(known, _)| *known == name) => names.push(word),
-            other => panic!("there is no case `{other}`; choose from {:?}", cases::ALL.map(|(name, _)| name)),
+            name if CASES.iter().any(|(known, _)| *known == name) => names.push(word),
+            other => panic!("there is no case `{other}`; choose from {:?}", CASES.map(|(name, _)| name)),
         }
     }
     println!("| Work | xtask | Peak memory | Peer | Its time | Ratio |\n|---|--:|--:|---|--:|--:|");
-    cases::ALL
-        .iter()
-        .filter(|(name, _)| names.is_empty() || names.iter().any(|wanted| wanted == name))
-        .for_each(|(_, case)| case(&work));
+    for (name, case) in CASES {
+        if names.is_empty() || names.iter().any(|wanted| wanted == name) {
+            case(&work);
+        }
+    }
 }
 
 #[cfg(windows)]

@@ -12,7 +12,7 @@ pub struct Work {
     pub scale: usize,
     /// A repository to use in place of the generated tree.
     pub repo: Option<String>,
-    /// Leave the peers out. Some take half an hour at ten times the size.
+    /// Leave the peers out. Some take minutes at ten times the size.
     pub alone: bool,
 }
 
@@ -21,6 +21,17 @@ pub fn time(command: &mut Command) -> (f64, i64) {
     // A child starts with this process's own peak.
     let _ = std::fs::write("/proc/self/clear_refs", "5");
     let started = Instant::now();
+    let usage = run(command);
+    (started.elapsed().as_secs_f64(), usage.ru_maxrss)
+}
+
+/// Seconds, of the command and all that it starts.
+pub fn processor_time(command: &mut Command) -> f64 {
+    let usage = run(command);
+    [usage.ru_utime, usage.ru_stime].iter().map(|part| part.tv_sec as f64 + part.tv_usec as f64 / 1e6).sum()
+}
+
+fn run(command: &mut Command) -> libc::rusage {
     #[expect(clippy::zombie_processes, reason = "wait4 reaps it, and also gives its memory")]
     let child = command
         .stdout(Stdio::null())
@@ -35,7 +46,7 @@ pub fn time(command: &mut Command) -> (f64, i64) {
         usage
     };
     assert_eq!(status, 0, "{:?} {:?} failed", command.get_program(), command.get_args());
-    (started.elapsed().as_secs_f64(), usage.ru_maxrss)
+    usage
 }
 
 pub fn median(mut values: Vec<f64>) -> f64 {
