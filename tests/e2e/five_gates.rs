@@ -40,19 +40,17 @@ impl Host {
         finish(command.args(arguments.split(' ')))
     }
 
-    /// The config that `init` writes, with a hook, a remote cache and no MSVC, which Wine cannot have.
+    /// The config that `init` writes, with a commit hook and a remote cache. Under Wine it finds MinGW and no MSVC.
     fn init(&self, minio: &Minio) {
         let project = &self.project;
         project.write("CMakeLists.txt", CMAKE_LISTS).write("engine.c", "int engine(void) { return 0; }\n");
         project.write("app.c", "int engine(void);\nint main(void) { return engine(); }\n").write("check.py", HOOK);
         project.write(".pre-commit-config.yaml", local(&[r"language: python, entry: python3 check.py, files: \.c$"]));
-        project.write(".gitignore", "build/\ndist/\n").run("init").passes();
+        project.run("init").passes();
         // On Windows, ccache refuses what gcc writes for a path outside ASCII, so the paths are made relative.
-        let config = (project.read(".config/gates.toml").replace("msvc = \"*\"", "").replace(", \"msvc\"", ""))
-            .replace(
-                "[params]",
-                "[hooks]\npre-commit = ['pre-commit']\npre-push = ['build']\n[params]\ncache = { default = 'ccache' }",
-            )
+        let config = (project.read(".config/gates.toml"))
+            .replace("[hooks]\n", "[hooks]\npre-commit = ['pre-commit']\n")
+            .replace("[params]", "[params]\ncache = { default = 'ccache' }")
             .replace("\"auto\"", "'{{ params.cache }}'\nacross-checkouts = true");
         project.write(".config/gates.toml", config + &minio.table(true));
         for command in ["init -b main", "init --bare ../remote.git", "add ."] {
@@ -97,7 +95,7 @@ impl Host {
         self.git("push ../remote.git main").says("100% tests passed");
         self.project.write("engine.c", "int engine(void) { return 1; }\n");
         self.git("commit -am broken").says("passed");
-        self.git("push ../remote.git main").says("1 tests failed").says("failed build");
+        self.git("push ../remote.git main").says("1 tests failed").says("failed test");
         self.story.push(self.git("-C ../remote.git log --format=%s main").passes().stdout);
     }
 }
@@ -120,7 +118,7 @@ fn story_on(system: fn(Project) -> Project, git: &'static [&'static str]) -> Vec
 #[ignore = "needs CMake, Ninja, ccache, sccache, MinIO, Python, and Wine with the Windows builds of all but MinIO"]
 fn windows_programs_under_wine_tell_the_same_story_as_linuxs() {
     let linux = story_on(|project| project, &["git"]);
-    let gates = "pre-commit passed, build-deps passed, build passed, pre-package passed, package passed";
+    let gates = "pre-commit passed, build passed, test passed, pre-package passed, package passed";
     for line in ["good\n", gates, "ccache: 3 hits, 0 misses", "sccache: 3 hits, 0 misses"] {
         assert!(linux.contains(&line.to_owned()), "{line} in {linux:#?}");
     }

@@ -37,6 +37,7 @@ mod handover;
 mod hook_files;
 mod house_rules;
 mod imports;
+mod init;
 mod interactive;
 mod language;
 mod lint;

@@ -15,7 +15,7 @@ pub mod git;
 pub mod glob;
 pub mod hash;
 pub mod http;
-mod ignored;
+pub mod ignored;
 pub mod letter_case;
 pub mod markup;
 pub(crate) mod opened;

@@ -24,5 +24,6 @@ pub use gpus::describe_gpus;
 pub use install::{install, install_from_pypi, run_install_command};
 pub(crate) use jobs::ran_out_of_memory;
 pub use missing::{HostProblem, MissingTool};
+pub use msvc::has_msvc;
 pub use tools::{ProbeFor, ToolProbe};
 pub(crate) use version::parse as parse_version;

@@ -42,7 +42,7 @@ pub fn dispatch(Cli { global, command }: &Cli) -> Result<u8, Error> {
         Command::Timings { format } => in_project(global, |project| logs::timings(global, &project, *format)),
         Command::Cleanup { all } => in_project(global, |project| cleanup::run(global, &project, *all)),
         Command::Cache(command) => cache::run(global, command),
-        Command::Init { pin } => init::run(global, pin.as_deref()),
+        Command::Init { pin } => in_project(global, |project| init::run(global, project, pin.as_deref())),
         Command::Schema => Ok(report::text(global, &gates::config::schema())),
         Command::Completions { shell } => Ok(report::text(global, &completions::script(*shell)?)),
     }

@@ -65,6 +65,10 @@ pub fn find(
     }
 }
 
+pub fn has_msvc(env: &Env, dir: &Path, owner: &Owner) -> bool {
+    find(&VersionReq::STAR, None, env, dir, owner).is_ok()
+}
+
 struct EnvLookup<'a>(&'a Env);
 
 impl find_msvc_tools::EnvGetter for EnvLookup<'_> {

@@ -1,0 +1,214 @@
+//! What a project's CMake files say of it. They are read and not run, so a wrong guess must end in a failing gate.
+
+use gates::config::parse_architectures;
+
+use super::syntax::{self, Call};
+use crate::commands::init::cuda;
+use crate::commands::init::survey::Survey;
+
+pub const LISTS: &str = "CMakeLists.txt";
+const ARCHS: &str = "CMAKE_CUDA_ARCHITECTURES";
+
+/// Major and minor.
+pub type Version = (u32, u32);
+
+/// What a project says of its GPU architectures.
+#[derive(Debug, PartialEq)]
+pub enum Archs {
+    Open,
+    /// A list that the command line overrides.
+    Default(String),
+    /// Its own choice, which a param would not change or cannot name.
+    Fixed,
+}
+
+impl Archs {
+    pub fn default_of(value: &str) -> Archs {
+        if parse_architectures(value).is_some() {
+            Archs::Default(value.to_owned())
+        } else if ["all", "all-major"].contains(&value) {
+            Archs::Fixed
+        } else {
+            // Such as `native`, which would tie the package to this host's GPU.
+            Archs::Open
+        }
+    }
+}
+
+pub struct Lists {
+    top: Vec<Call>,
+    others: Vec<Call>,
+}
+
+impl Lists {
+    pub fn read(survey: &Survey) -> Lists {
+        let calls_in = |name: &str| syntax::parse(&survey.read(name).unwrap_or_default());
+        let mut others = survey.ending_in(&["/CMakeLists.txt", ".cmake"]);
+        // The first is ours, and the second is written by a build.
+        others.retain(|name| !name.starts_with(".config/") && !name.ends_with("cmake_install.cmake"));
+        Lists { top: calls_in(LISTS), others: others.into_iter().flat_map(calls_in).collect() }
+    }
+
+    fn calls(&self) -> impl Iterator<Item = &Call> {
+        self.top.iter().chain(&self.others)
+    }
+
+    fn named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Call> {
+        self.calls().filter(move |call| call.name == name)
+    }
+
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        self.calls().flat_map(|call| &call.arguments).flat_map(|argument| argument.split([' ', ';']))
+    }
+
+    pub fn minimum_version(&self) -> Option<Version> {
+        let mut numbers = self.named("cmake_minimum_required").next()?.arguments.get(1)?.split('.');
+        Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
+    }
+
+    /// Whether a call is made with the options at their defaults, as far as that is plain to see.
+    fn is_made_by_default(&self, call: &Call) -> bool {
+        let is_on = |word: &String| self.named("option").any(|option| option.first() == word && option.has("ON"));
+        call.conditions.iter().all(is_on)
+    }
+
+    pub fn compiles_cuda(&self) -> bool {
+        self.top.iter().any(|call| enables_cuda(call) && self.is_made_by_default(call))
+    }
+
+    pub fn has_optional_cuda(&self) -> bool {
+        self.calls().any(enables_cuda)
+    }
+
+    pub fn uses_toolkit(&self) -> bool {
+        let finds_it = |call: &Call| call.name == "find_package" && ["CUDA", "CUDAToolkit"].contains(&call.first());
+        self.compiles_cuda()
+            || self.top.iter().any(|call| finds_it(call) && call.has("REQUIRED") && self.is_made_by_default(call))
+    }
+
+    pub fn archs(&self) -> Archs {
+        if self.words().any(|word| word == "CUDA_ARCHITECTURES" || cuda::is_arch_flag(word)) {
+            return Archs::Fixed;
+        }
+        let mut archs = Archs::Open;
+        for call in self.named("set").filter(|call| call.first() == ARCHS) {
+            let is_cached = call.has("CACHE") && !call.has("FORCE");
+            if !is_cached && !call.conditions.iter().any(|word| word.contains(ARCHS)) {
+                return Archs::Fixed;
+            }
+            let values = call.arguments[1..].iter().take_while(|argument| *argument != "CACHE");
+            archs = Archs::default_of(&Vec::from_iter(values.map(String::as_str)).join(";"));
+        }
+        archs
+    }
+
+    pub fn has_tests(&self) -> bool {
+        let enables = |call: &Call| call.name == "enable_testing" || (call.name == "include" && call.has("CTest"));
+        let adds = |call: &Call| {
+            call.name == "add_test" || call.name.ends_with("_discover_tests") || call.name == "gtest_add_tests"
+        };
+        self.calls().any(enables) && self.calls().any(adds)
+    }
+
+    /// Those that are off by default, and named like `DEMO_BUILD_TESTS`.
+    pub fn options_for_tests(&self) -> Vec<&str> {
+        let mut names = Vec::new();
+        for option in self.top.iter().filter(|call| call.name == "option" && !call.has("ON")) {
+            let name = option.first();
+            let words = Vec::from_iter(name.split('_').rev());
+            let is_for_tests = ["TEST", "TESTS", "TESTING"].contains(&words[0])
+                && (words.len() <= 2 || ["BUILD", "ENABLE", "WITH", "UNIT"].contains(&words[1]));
+            if is_for_tests && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+                names.push(name);
+            }
+        }
+        names
+    }
+
+    pub fn has_install_rules(&self) -> bool {
+        self.named("install").next().is_some()
+    }
+
+    /// Whether the package has a program or a compiled library.
+    pub fn ships_binaries(&self) -> bool {
+        let is_interface =
+            |target: &str| self.named("add_library").any(|call| call.first() == target && call.has("INTERFACE"));
+        if self.has_install_rules() {
+            let mut installed = self.named("install").filter(|call| call.first() == "TARGETS");
+            return installed.any(|call| call.arguments.get(1).is_some_and(|target| !is_interface(target)));
+        }
+        let has_headers_alone = self.named("add_library").any(|call| call.has("INTERFACE"))
+            && self.named("add_library").all(|call| call.has("INTERFACE") || call.has("ALIAS"));
+        let is_test = |call: &Call| call.first().to_lowercase().contains("test");
+        !has_headers_alone || self.top.iter().any(|call| call.name == "add_executable" && !is_test(call))
+    }
+
+    /// Whether the same files always give the same build. Not so if it asks git, the network, the clock or the host.
+    pub fn depends_on_files_alone(&self) -> bool {
+        !self.calls().any(looks_outside)
+    }
+}
+
+fn enables_cuda(call: &Call) -> bool {
+    ["project", "enable_language"].contains(&call.name.as_str()) && call.has("CUDA")
+}
+
+fn looks_outside(call: &Call) -> bool {
+    const PREFIXES: [&str; 8] =
+        ["add_custom_", "cpm", "exec", "externalproject_", "fetchcontent_", "find_", "pkg_", "try_run"];
+    // These come with the compilers, which are part of every key.
+    if call.name == "find_package" && ["CUDAToolkit", "OpenMP", "Threads"].contains(&call.first()) {
+        return false;
+    }
+    PREFIXES.iter().any(|prefix| call.name.starts_with(prefix))
+        || ["DOWNLOAD", "RANDOM", "TIMESTAMP"].contains(&call.first())
+        || call.arguments.iter().any(|argument| argument.contains("ENV{") || argument == "native")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lists(text: &str) -> Lists {
+        Lists { top: syntax::parse(text), others: Vec::new() }
+    }
+
+    #[test]
+    fn architectures_are_the_projects_own_unless_it_leaves_them_open() {
+        let default = || Archs::Default("70;80-real".to_owned());
+        for (text, expected) in [
+            ("", Archs::Open),
+            ("set(CMAKE_CUDA_ARCHITECTURES 70)", Archs::Fixed),
+            ("set_target_properties(a PROPERTIES CUDA_ARCHITECTURES 70)", Archs::Fixed),
+            ("set(CMAKE_CUDA_FLAGS \"-O3 -arch=sm_70\")", Archs::Fixed),
+            ("set(CMAKE_CUDA_ARCHITECTURES \"70;80-real\" CACHE STRING x)", default()),
+            ("if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)\nset(CMAKE_CUDA_ARCHITECTURES 70 80-real)\nendif()", default()),
+            ("if(NOT CMAKE_CUDA_ARCHITECTURES)\nset(CMAKE_CUDA_ARCHITECTURES native)\nendif()", Archs::Open),
+        ] {
+            assert_eq!(lists(text).archs(), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn cuda_behind_an_option_counts_if_that_is_on() {
+        let with = |default: &str| lists(&format!("option(GPU x {default})\nif(GPU)\nenable_language(CUDA)\nendif()"));
+        assert!(with("ON").compiles_cuda() && !with("OFF").compiles_cuda() && with("OFF").has_optional_cuda());
+        assert!(!lists("project(cuda CXX) # CUDA").compiles_cuda());
+    }
+
+    #[test]
+    fn a_build_that_asks_anything_but_its_files_gets_no_sources() {
+        for text in
+            ["execute_process(COMMAND git describe)", "find_package(Boost)", "set(a $ENV{A})", "string(TIMESTAMP t)"]
+        {
+            assert!(!lists(text).depends_on_files_alone(), "{text}");
+        }
+        assert!(lists("find_package(Threads)\nadd_executable(a a.c)").depends_on_files_alone());
+    }
+
+    #[test]
+    fn only_the_option_for_all_tests_is_turned_on() {
+        let text = "option(A_BUILD_TESTS x OFF)\noption(A_FUZZ_TESTS x OFF)\noption(LATEST x)\noption(B_TEST x ON)";
+        assert_eq!(lists(text).options_for_tests(), ["A_BUILD_TESTS"]);
+    }
+}

@@ -1,0 +1,59 @@
+//! The two gates that turn a build into an archive.
+
+use super::draft::{Draft, GateDraft, string};
+use super::survey::Survey;
+
+pub struct Packaging {
+    /// The folder in which the package's own is gathered.
+    pub stage: &'static str,
+    /// The steps that fill `vars.stage`.
+    pub gather: Vec<String>,
+    pub tools: Vec<&'static str>,
+    /// Not so for a library of headers.
+    pub has_binaries: bool,
+    /// Keys of `bundle` besides `dir`, each after a comma.
+    pub bundle_keys: &'static str,
+    /// Whether the build takes its GPU architectures from `params.archs`.
+    pub follows_archs: bool,
+}
+
+impl Packaging {
+    pub fn add_to(self, draft: &mut Draft, survey: &Survey) {
+        draft.params.insert(0, r#"tag = { default = "dev", help = "Version in the package name" }"#.to_owned());
+        draft.vars.extend([
+            format!("name = {}", string(&survey.name)),
+            format!(r#"stage = "{}/{{{{ vars.name }}}}""#, self.stage),
+            r#"package = "dist/{{ vars.name }}-{{ params.tag }}-{{ os }}.tar.gz""#.to_owned(),
+        ]);
+        draft.folders.extend([self.stage, "dist"]);
+
+        let mut stage = GateDraft::new("pre-package", "Gather what is shipped");
+        stage.needs_tools(&self.tools);
+        stage.run("rm -rf {{ vars.stage }}");
+        for step in self.gather {
+            stage.step(step);
+        }
+        if self.has_binaries {
+            stage.step(format!(r#"{{ bundle = {{ dir = "{{{{ vars.stage }}}}"{} }} }}"#, self.bundle_keys));
+        }
+        draft.add(stage);
+
+        let mut package = GateDraft::new("package", "Make the archive that users download");
+        package.key(r#"artifacts = ["{{ vars.package }}*"]"#);
+        package.step(r#"{ archive = { from = "{{ vars.stage }}", to = "{{ vars.package }}" } }"#);
+        if self.has_binaries {
+            package.step(audit_step("{{ vars.package }}", self.follows_archs));
+        }
+        draft.add(package);
+    }
+}
+
+/// An install that finds nothing to install passes, so a step after it must not.
+pub fn require_staged_files() -> String {
+    string("test -d {{ vars.stage }} || { echo nothing was installed into {{ vars.stage }}; false; }")
+}
+
+pub fn audit_step(package: &str, follows_archs: bool) -> String {
+    let archs = if follows_archs { r#", archs = "{{ params.archs }}""# } else { "" };
+    format!("{{ audit = {{ from = {}{archs} }} }}", string(package))
+}

@@ -1,0 +1,50 @@
+//! `--pin`: the crate and the alias with which `cargo xtask` builds this version.
+
+use std::io;
+use std::path::Path;
+
+use super::draft::string;
+use super::{create, write_unless_there};
+
+pub const BUILD_FOLDER: &str = "xtask/target";
+const CARGO_CONFIG: &str = ".cargo/config.toml";
+const ALIAS: &str = r#"xtask = "run --quiet --manifest-path xtask/Cargo.toml --profile xtask --""#;
+const MAIN: &str = "fn main() -> std::process::ExitCode {\n    xtask::main()\n}\n";
+/// The same as this workspace's own. A test compares them.
+const PROFILE: &str = include_str!("profile.toml");
+
+/// Returns the lines that say what was written.
+pub fn write(root: &Path, url: &str) -> io::Result<Vec<String>> {
+    let (url, version) = (string(url), env!("CARGO_PKG_VERSION"));
+    let manifest = format!(
+        r#"[package]
+name = "run-gates"
+edition = "2024"
+publish = false
+
+[dependencies]
+xtask = {{ git = {url}, version = "={version}" }}
+
+[workspace]
+
+{PROFILE}"#
+    );
+    let mut lines = vec![
+        write_unless_there(root, "xtask/Cargo.toml", &manifest)?,
+        write_unless_there(root, "xtask/src/main.rs", MAIN)?,
+    ];
+    if create(&root.join(CARGO_CONFIG), &format!("[alias]\n{ALIAS}\n"))? {
+        lines.push(format!("wrote {CARGO_CONFIG}"));
+    } else {
+        lines.push(format!("kept {CARGO_CONFIG}; add under [alias]: {ALIAS}"));
+    }
+    Ok(lines)
+}
+
+pub fn advice(is_pinned: bool) -> &'static str {
+    if is_pinned {
+        "`cargo xtask gate` now builds the pinned version; commit the xtask/Cargo.lock that it writes"
+    } else {
+        "for `cargo xtask gate`, copy this program to `cargo-xtask` on PATH, or pin a version with `xtask init --pin GIT_URL`"
+    }
+}

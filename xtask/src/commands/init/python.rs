@@ -1,0 +1,115 @@
+//! The gates of a project that ships a wheel.
+
+use gates::syntax::quote;
+use toml::{Table, Value};
+
+use super::cmake::{self, Archs, Lists, Toolchain};
+use super::draft::{Draft, GateDraft, string};
+use super::package::audit_step;
+use super::survey::Survey;
+
+pub struct PyProject {
+    /// Empty for a project with just a setup.py.
+    table: Table,
+    has_setup_py: bool,
+}
+
+impl PyProject {
+    pub fn find(survey: &Survey) -> Option<PyProject> {
+        let (text, has_setup_py) = (survey.read("pyproject.toml"), survey.has("setup.py"));
+        if text.is_none() && !has_setup_py {
+            return None;
+        }
+        // The build reports a file that is no TOML.
+        Some(PyProject { table: text.unwrap_or_default().parse().unwrap_or_default(), has_setup_py })
+    }
+
+    fn get(&self, path: &str) -> Option<&Value> {
+        let mut keys = path.split('.');
+        let top = self.table.get(keys.next()?)?;
+        keys.try_fold(top, |value, key| value.get(key))
+    }
+
+    fn texts(&self, path: &str) -> Vec<&str> {
+        self.get(path).and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str).collect()
+    }
+
+    pub fn is_package(&self) -> bool {
+        self.has_setup_py || self.get("project").is_some() || self.get("build-system").is_some()
+    }
+
+    pub fn drives_cmake(&self) -> bool {
+        self.texts("build-system.requires").iter().any(|name| name.replace('_', "-").starts_with("scikit-build-core"))
+    }
+
+    fn archs(&self) -> Option<Archs> {
+        if let Some(archs) = self.get("tool.scikit-build.cmake.define.CMAKE_CUDA_ARCHITECTURES") {
+            return Some(archs.as_str().map_or(Archs::Fixed, Archs::default_of));
+        }
+        let arguments = self.texts("tool.scikit-build.cmake.args");
+        arguments.iter().any(|argument| argument.contains("CUDA_ARCHITECTURES")).then_some(Archs::Fixed)
+    }
+
+    fn test_requirements(&self) -> Vec<&str> {
+        let mut requirements = Vec::new();
+        for table in ["dependency-groups", "project.optional-dependencies"] {
+            for group in ["test", "tests"] {
+                requirements.extend(self.texts(&format!("{table}.{group}")));
+            }
+        }
+        requirements.retain(|requirement| *requirement != "pytest" && !requirement.contains('{'));
+        requirements
+    }
+}
+
+pub fn draft(survey: &Survey, pyproject: &PyProject) -> Draft {
+    let mut draft = Draft::new(if pyproject.drives_cmake() { "scikit-build-core" } else { "Python" }, survey);
+    draft.vars.push(r#"wheels = "build/wheels""#.to_owned());
+    draft.folders.extend(["build/wheels", "dist"]);
+    draft.tools.push(r#"uv = { pypi = "uv" }"#.to_owned());
+    let (mut tools, mut needs_gpu, mut follows_archs) = (vec!["uv"], false, false);
+    if pyproject.drives_cmake() {
+        let lists = Lists::read(survey);
+        tools.extend(Toolchain::add_to(&mut draft, survey, &lists, (3, 17), None).tools);
+        needs_gpu = lists.uses_toolkit();
+        follows_archs = cmake::add_archs(&mut draft, &lists, pyproject.archs());
+    }
+
+    let mut build = GateDraft::new("build", "Build the wheel");
+    build.needs_tools(&tools);
+    build.run("rm -rf {{ vars.wheels }}");
+    let archs = if follows_archs { " -C cmake.define.CMAKE_CUDA_ARCHITECTURES={{ params.archs }}" } else { "" };
+    build.run(&format!("uv build --wheel --out-dir {{{{ vars.wheels }}}}{archs}"));
+    draft.add_check(build);
+
+    match test_gate(survey, pyproject) {
+        Some(test) => draft.add_tests(test, needs_gpu),
+        None => draft.gap("no test is run, since there is no test_*.py in tests/ or test/"),
+    }
+
+    let mut package = GateDraft::new("package", "Check the wheel that users install");
+    package.key(r#"artifacts = ["dist/*.whl"]"#);
+    package.step(audit_step("{{ vars.wheels }}/*.whl", follows_archs));
+    package.step(r#"{ copy = { from = "{{ vars.wheels }}/*.whl", into = "dist" } }"#);
+    draft.add(package);
+    draft
+}
+
+/// It tests the wheel itself, in an environment that has nothing else of the project.
+fn test_gate(survey: &Survey, pyproject: &PyProject) -> Option<GateDraft> {
+    let files = survey.ending_in(&[".py"]);
+    let has_tests = |folder: &&str| {
+        let mut inside = files.iter().filter_map(|name| name.strip_prefix(&format!("{folder}/")));
+        inside.any(|name| name.starts_with("test_") || name.contains("/test_") || name.ends_with("_test.py"))
+    };
+    let folder = ["tests", "test"].into_iter().find(has_tests)?;
+    let mut command = "uv run --no-project --isolated --with {{ vars.wheels }}/*.whl --with pytest".to_owned();
+    for requirement in pyproject.test_requirements() {
+        command += &format!(" --with {}", quote(requirement));
+    }
+    command += &format!(" pytest {folder} --junitxml {{{{ vars.wheels }}}}/tests.xml {{{{ args }}}}");
+    let mut test = GateDraft::new("test", "Test the wheel");
+    test.needs_tools(&["uv"]);
+    test.step(format!(r#"{{ run = {}, tests = "{{{{ vars.wheels }}}}/tests.xml" }}"#, string(&command)));
+    Some(test)
+}
