@@ -11,6 +11,7 @@ fn pages() -> Vec<(PathBuf, String)> {
         .unwrap()
         .into_iter()
         .map(|entry| entry.path())
+        .filter(|path| path.extension().is_some_and(|ending| ending == "md"))
         .chain([repository().join("README.md")]);
     paths.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
 }
@@ -55,4 +56,25 @@ fn every_link_leads_somewhere() {
 fn the_variables_of_the_key_are_listed() {
     let page = std::fs::read_to_string(repository().join("docs/results.md")).unwrap();
     assert_eq!(gates::eval::COMPILER_VARIABLES.iter().find(|name| !page.contains(&format!("`{name}`"))), None);
+}
+
+#[test]
+fn every_message_that_is_explained_is_one_of_xtasks() {
+    let mut source = String::new();
+    for folder in ["gates/src", "hooks/src", "xtask/src"] {
+        let mut append = |path: &std::path::Path, _: &std::fs::Metadata| {
+            source += &std::fs::read_to_string(path).unwrap_or_default();
+            Ok(())
+        };
+        files::walk(&repository().join(folder), &mut append).unwrap();
+    }
+    let page = std::fs::read_to_string(repository().join("docs/troubleshooting.md")).unwrap();
+    let messages = Vec::from_iter(page.lines().filter_map(|line| line.strip_prefix("### ")));
+    assert!(messages.len() > 20);
+    for message in messages {
+        // `...` stands for what differs from case to case.
+        for part in message.split("...") {
+            assert!(source.contains(part.trim()), "no message has {part:?}");
+        }
+    }
 }

@@ -39,6 +39,7 @@ mod house_rules;
 mod imports;
 mod init;
 mod interactive;
+mod key_reference;
 mod language;
 mod lint;
 mod listing;
@@ -64,6 +65,8 @@ mod stress;
 mod test_reports;
 mod timings;
 mod tools;
+#[cfg(unix)]
+mod tutorial;
 mod values;
 mod watch;
 #[cfg(windows)]

@@ -1,0 +1,69 @@
+//! docs/keys.md, which is made from the config's schema. `UPDATE_DOCS=1` writes it anew.
+
+use serde_json::Value;
+
+use crate::support::repository;
+
+const START: &str = "# Every key
+
+Each table of `.config/gates.toml`, with all its keys. Most values may be [templates](config.md#templates). This page is made from the
+schema that `xtask schema` prints.
+";
+
+/// Each table's name in the schema, its heading, and the page that explains it.
+const TABLES: [(&str, &str, &str); 22] = [
+    ("", "The top level", "config.md"),
+    ("Gate", "`[[gate]]`, `[setup]`, `[cleanup]`", "config.md#gates-and-steps"),
+    ("Container", "A gate's `container`", "matrix-and-containers.md#containers"),
+    ("StepTable", "A step", "config.md#gates-and-steps"),
+    ("Archive", "`archive`", "packages.md#archive"),
+    ("Audit", "`audit`", "packages.md#audit"),
+    ("Bundle", "`bundle`", "packages.md#bundle"),
+    ("Copy", "`copy`", "actions.md#copy"),
+    ("Extract", "`extract`", "actions.md#extract"),
+    ("Index", "`index`", "actions.md#index"),
+    ("PreCommit", "`pre-commit`", "pre-commit.md"),
+    ("Upload", "`upload`", "actions.md#upload"),
+    ("Param", "`[params.NAME]`", "config.md"),
+    ("Tool", "`[tools.NAME]`", "tools-and-caches.md#tools"),
+    ("Cache", "`[cache]`", "tools-and-caches.md#the-compiler-cache"),
+    ("Remote", "`[cache.remote]`", "tools-and-caches.md#the-remote-store"),
+    ("Credentials", "`credentials`", "tools-and-caches.md#the-remote-store"),
+    ("Matrix", "`[matrix]`", "matrix-and-containers.md#matrix"),
+    ("Hooks", "`[hooks]`", "git-hooks.md"),
+    ("Checkout", "`[checkout]`", "git-hooks.md#snapshots"),
+    ("Ci", "`[ci]`", "ci.md#keys"),
+    ("Workflow", "`[ci.workflow.NAME]`", "ci.md#keys"),
+];
+
+fn page(schema: &Value) -> String {
+    let mut page = START.to_owned();
+    for (name, heading, explained_in) in TABLES {
+        let table = if name.is_empty() { schema } else { &schema["definitions"][name] };
+        page += &format!("\n## {heading}\n\n| Key | Means ([more]({explained_in})) |\n|---|---|\n");
+        for (key, about) in table["properties"].as_object().unwrap() {
+            let is_required = table["required"].as_array().is_some_and(|keys| keys.contains(&key.as_str().into()));
+            let help = about["description"].as_str().unwrap_or_else(|| panic!("`{key}` has no comment"));
+            page +=
+                &format!("| `{key}` | {}{} |\n", if is_required { "Required. " } else { "" }, help.replace('\n', " "));
+        }
+    }
+    page
+}
+
+#[test]
+fn the_reference_has_every_key() {
+    let schema: Value = serde_json::from_str(&gates::config::schema()).unwrap();
+    for (name, definition) in schema["definitions"].as_object().unwrap() {
+        assert!(
+            definition["properties"].is_null() || TABLES.iter().any(|table| table.0 == name),
+            "{name} has no heading"
+        );
+    }
+    let path = repository().join("docs/keys.md");
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        std::fs::write(&path, page(&schema)).unwrap();
+    }
+    let found = std::fs::read_to_string(&path).unwrap().replace("\r\n", "\n");
+    assert!(found == page(&schema), "docs/keys.md is out of date; run this test with UPDATE_DOCS=1");
+}
