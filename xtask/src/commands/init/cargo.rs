@@ -1,24 +1,24 @@
 //! The gates of a Cargo project.
 
-use super::draft::{Draft, GateDraft};
-use super::survey::Survey;
+use super::new_config::{NewConfig, NewGate};
+use super::scan::Scan;
 
-pub fn draft(survey: &Survey) -> Draft {
-    let mut draft = Draft::new("Cargo", survey);
-    draft.folders.push("target");
+pub fn config(scan: &Scan) -> NewConfig {
+    let mut config = NewConfig::new("Cargo", scan);
+    config.folders.push("target");
 
-    let mut dependencies = GateDraft::new("build-deps", "Download the crates");
+    let mut dependencies = NewGate::new("build-deps", "Download the crates");
     dependencies.run("cargo fetch");
-    draft.add(dependencies);
+    config.add(dependencies);
 
-    let mut build = GateDraft::new("build", "Compile everything");
+    let mut build = NewGate::new("build", "Compile everything");
     build.run("cargo build --release");
-    draft.add_check(build);
+    config.add_check(build);
 
-    let mut test = GateDraft::new("test", "Run the tests");
+    let mut test = NewGate::new("test", "Run the tests");
     test.run("cargo test {{ args }}");
-    draft.add_tests(test, false);
+    config.add_tests(test, false);
 
-    draft.gap("no package is made: add a gate with `copy` and `archive` for what you ship");
-    draft
+    config.warn("no package is made: add a gate with `copy` and `archive` for what you ship");
+    config
 }

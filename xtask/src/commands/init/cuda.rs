@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::draft::{Draft, list, string};
+use super::new_config::{NewConfig, list, string};
 
 /// Machine code for Turing, Ampere, Ada and Hopper, and PTX for later GPUs. CUDA 12 and 13 both have these.
 pub const USUAL_ARCHS: &str = "75-real;80-real;90";
@@ -21,7 +21,7 @@ const LIBRARIES: [(&str, &str, &[&str]); 9] = [
 ];
 
 /// `words` are those of the build files, from which the libraries are picked.
-pub fn add_toolkit<'a>(draft: &mut Draft, words: impl IntoIterator<Item = &'a str>) {
+pub fn add_toolkit<'a>(config: &mut NewConfig, words: impl IntoIterator<Item = &'a str>) {
     let named = BTreeSet::from_iter(words.into_iter().map(library_name));
     let mut libraries = Vec::new();
     let mut packages = vec!["cuda-version=12.4", "cuda-nvcc-impl", "cuda-cudart-dev", "cuda-driver-dev"];
@@ -31,19 +31,19 @@ pub fn add_toolkit<'a>(draft: &mut Draft, words: impl IntoIterator<Item = &'a st
             packages.push(package);
         }
     }
-    draft.tools.push(r#"cuda.version = ">=12""#.to_owned());
+    config.tools.push(r#"cuda.version = ">=12""#.to_owned());
     if libraries.contains(&"nvidia-ml") {
         let on_windows = libraries.iter().map(|library| library.replace("nvidia-ml", "nvml"));
-        draft.tools.push(format!(
+        config.tools.push(format!(
             "cuda.libraries = {{ linux = {}, windows = {} }}",
             list(&libraries),
             list(on_windows)
         ));
     } else if !libraries.is_empty() {
-        draft.tools.push(format!("cuda.libraries = {}", list(&libraries)));
+        config.tools.push(format!("cuda.libraries = {}", list(&libraries)));
     }
-    draft.tools.push(format!("cuda.conda = {}", list(packages)));
-    draft.build_system += " with CUDA";
+    config.tools.push(format!("cuda.conda = {}", list(packages)));
+    config.build_system += " with CUDA";
 }
 
 /// `cublas`, from `CUDA::cublas_static` or `-lcublas`.
@@ -52,8 +52,8 @@ fn library_name(word: &str) -> String {
     name.to_lowercase()
 }
 
-pub fn add_archs_param(draft: &mut Draft, default: &str) {
-    draft.params.push(format!(r#"archs = {{ default = {}, help = "CUDA architectures" }}"#, string(default)));
+pub fn add_archs_param(config: &mut NewConfig, default: &str) {
+    config.params.push(format!(r#"archs = {{ default = {}, help = "CUDA architectures" }}"#, string(default)));
 }
 
 /// Whether a word of a command or a build file chooses nvcc's architectures.

@@ -1,16 +1,16 @@
 //! `xtask init`: a first config that fits the repository. It overwrites nothing.
 //!
-//! `survey` lists what is there, one module for each build system fills a `Draft`, and that becomes the text.
+//! `scan` lists what is there, one module for each build system fills a `NewConfig`, and that becomes the text.
 
 mod cargo;
 mod cmake;
 mod cuda;
-mod draft;
 mod make;
+mod new_config;
 mod package;
 mod pin;
 mod python;
-mod survey;
+mod scan;
 mod windows_compiler;
 
 use std::fs::File;
@@ -20,8 +20,8 @@ use std::path::Path;
 use gates::config;
 use gates::host::files::{self, At};
 
-use self::draft::{Draft, GateDraft};
-use self::survey::Survey;
+use self::new_config::{NewConfig, NewGate};
+use self::scan::Scan;
 use crate::cli::Global;
 use crate::error::Error;
 use crate::project::Project;
@@ -34,72 +34,72 @@ pub fn run(global: &Global, nearest: Project, pin: Option<&str>) -> Result<u8, E
     // The project starts here, even inside another.
     let root = files::canonical(global.dir.as_deref().unwrap_or(Path::new(".")))?;
     let project = Project::at(root, nearest.engine);
-    let survey = Survey::of(&project)?;
+    let scan = Scan::of(&project)?;
 
     let mut ignored = Vec::new();
     if project.has_config() {
         report::lines(global, &[format!("kept {}, which is already there", config::FILE)]);
     } else {
-        let draft = draft_for(&survey);
+        let config = config_for(&scan);
         project.engine.owner().cancel.check().map_err(io::Error::from)?;
-        create(&project.config_file, &draft.text(&survey))?;
-        let gates = draft.gate_names().join(", ");
-        report::lines(global, &[format!("wrote {}, for {}: {gates}", config::FILE, draft.build_system)]);
-        for gap in &draft.gaps {
-            report::warning(global, gap);
+        create(&project.config_file, &config.text(&scan))?;
+        let gates = config.gate_names().join(", ");
+        report::lines(global, &[format!("wrote {}, for {}: {gates}", config::FILE, config.build_system)]);
+        for warning in &config.warnings {
+            report::warning(global, warning);
         }
-        for (name, content) in &draft.files {
+        for (name, content) in &config.files {
             report::lines(global, &[write_unless_there(&project.root, name, content)?]);
         }
-        ignored = draft.folders;
+        ignored = config.folders;
     }
     if let Some(url) = pin {
         report::lines(global, &pin::write(&project.root, url)?);
         ignored.push(pin::BUILD_FOLDER);
     }
-    report::lines(global, ignore(&survey, &ignored)?.as_slice());
+    report::lines(global, ignore(&scan, &ignored)?.as_slice());
     report::lines(global, &[NEXT_STEPS.to_owned(), pin::advice(pin.is_some()).to_owned()]);
     Ok(0)
 }
 
-fn draft_for(survey: &Survey) -> Draft {
-    let makefile = make::Makefile::find(survey);
-    let pyproject = python::PyProject::find(survey);
+fn config_for(scan: &Scan) -> NewConfig {
+    let makefile = make::Makefile::find(scan);
+    let pyproject = python::PyProject::find(scan);
     if let Some(makefile) = &makefile
         && makefile.has_targets_for_gates()
     {
-        return make::draft_by_targets(survey, makefile);
+        return make::config_by_targets(scan, makefile);
     }
     if let Some(pyproject) = &pyproject
         && pyproject.drives_cmake()
     {
-        return python::draft(survey, pyproject);
+        return python::config(scan, pyproject);
     }
-    if survey.has(cmake::LISTS) {
-        return cmake::draft(survey);
+    if scan.has(cmake::LISTS) {
+        return cmake::config(scan);
     }
-    if survey.has("Cargo.toml") {
-        return cargo::draft(survey);
+    if scan.has("Cargo.toml") {
+        return cargo::config(scan);
     }
     // Many a C++ project has a pyproject.toml just for its linters' settings.
     match (pyproject, makefile) {
-        (Some(pyproject), _) if pyproject.is_package() => python::draft(survey, &pyproject),
-        (_, Some(makefile)) => make::draft(survey, &makefile),
-        _ => draft_for_unknown(survey),
+        (Some(pyproject), _) if pyproject.is_package() => python::config(scan, &pyproject),
+        (_, Some(makefile)) => make::config(scan, &makefile),
+        _ => config_for_unknown(scan),
     }
 }
 
-fn draft_for_unknown(survey: &Survey) -> Draft {
-    let mut draft = Draft::new("no known build system", survey);
-    if survey.has_pre_commit_config {
-        draft.gap("nothing is built or tested: add a [[gate]] with your commands");
+fn config_for_unknown(scan: &Scan) -> NewConfig {
+    let mut config = NewConfig::new("no known build system", scan);
+    if scan.has_pre_commit_config {
+        config.warn("nothing is built or tested: add a [[gate]] with your commands");
     } else {
-        let mut build = GateDraft::new("build", "Compile everything");
+        let mut build = NewGate::new("build", "Compile everything");
         build.run("echo 'the gate `build` has no steps yet; write them in .config/gates.toml'; false");
-        draft.add_check(build);
-        draft.gap("the gate `build` fails until you write its steps");
+        config.add_check(build);
+        config.warn("the gate `build` fails until you write its steps");
     }
-    draft
+    config
 }
 
 /// Returns `false`, and writes nothing, if the file is already there.
@@ -123,21 +123,21 @@ fn write_unless_there(root: &Path, name: &str, content: &str) -> io::Result<Stri
 }
 
 /// Adds to `.gitignore` those of `folders` that git does not ignore yet, and returns the line that says so.
-fn ignore(survey: &Survey, folders: &[&str]) -> io::Result<Option<String>> {
+fn ignore(scan: &Scan, folders: &[&str]) -> io::Result<Option<String>> {
     let mut patterns = Vec::new();
     for folder in folders {
         let top = folder.split('/').next().unwrap_or(folder);
         // A `build` that holds the project's scripts must stay in sight.
-        let widest = if survey.tracks_files_in(top) || *folder == pin::BUILD_FOLDER { folder } else { top };
+        let widest = if scan.tracks_files_in(top) || *folder == pin::BUILD_FOLDER { folder } else { top };
         let pattern = format!("/{widest}/");
-        if !survey.ignores_folder(folder) && !patterns.contains(&pattern) {
+        if !scan.ignores_folder(folder) && !patterns.contains(&pattern) {
             patterns.push(pattern);
         }
     }
     if patterns.is_empty() {
         return Ok(None);
     }
-    let path = survey.root.join(".gitignore");
+    let path = scan.root.join(".gitignore");
     let old = std::fs::read(&path).unwrap_or_default();
     let line_end = if old.windows(2).any(|pair| pair == b"\r\n") { "\r\n" } else { "\n" };
     let start = if old.is_empty() || old.ends_with(b"\n") { "" } else { line_end };

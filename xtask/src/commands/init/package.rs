@@ -1,7 +1,7 @@
 //! The two gates that turn a build into an archive.
 
-use super::draft::{Draft, GateDraft, string};
-use super::survey::Survey;
+use super::new_config::{NewConfig, NewGate, string};
+use super::scan::Scan;
 
 pub struct Packaging {
     /// The folder in which the package's own is gathered.
@@ -18,16 +18,16 @@ pub struct Packaging {
 }
 
 impl Packaging {
-    pub fn add_to(self, draft: &mut Draft, survey: &Survey) {
-        draft.params.insert(0, r#"tag = { default = "dev", help = "Version in the package name" }"#.to_owned());
-        draft.vars.extend([
-            format!("name = {}", string(&survey.name)),
+    pub fn add_to(self, config: &mut NewConfig, scan: &Scan) {
+        config.params.insert(0, r#"tag = { default = "dev", help = "Version in the package name" }"#.to_owned());
+        config.vars.extend([
+            format!("name = {}", string(&scan.name)),
             format!(r#"stage = "{}/{{{{ vars.name }}}}""#, self.stage),
             r#"package = "dist/{{ vars.name }}-{{ params.tag }}-{{ os }}.tar.gz""#.to_owned(),
         ]);
-        draft.folders.extend([self.stage, "dist"]);
+        config.folders.extend([self.stage, "dist"]);
 
-        let mut stage = GateDraft::new("pre-package", "Gather what is shipped");
+        let mut stage = NewGate::new("pre-package", "Gather what is shipped");
         stage.needs_tools(&self.tools);
         stage.run("rm -rf {{ vars.stage }}");
         for step in self.gather {
@@ -36,15 +36,15 @@ impl Packaging {
         if self.has_binaries {
             stage.step(format!(r#"{{ bundle = {{ dir = "{{{{ vars.stage }}}}"{} }} }}"#, self.bundle_keys));
         }
-        draft.add(stage);
+        config.add(stage);
 
-        let mut package = GateDraft::new("package", "Make the archive that users download");
+        let mut package = NewGate::new("package", "Make the archive that users download");
         package.key(r#"artifacts = ["{{ vars.package }}*"]"#);
         package.step(r#"{ archive = { from = "{{ vars.stage }}", to = "{{ vars.package }}" } }"#);
         if self.has_binaries {
             package.step(audit_step("{{ vars.package }}", self.follows_archs));
         }
-        draft.add(package);
+        config.add(package);
     }
 }
 

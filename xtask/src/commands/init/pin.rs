@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use super::draft::string;
+use super::new_config::string;
 use super::{create, write_unless_there};
 
 pub const BUILD_FOLDER: &str = "xtask/target";

@@ -3,10 +3,10 @@
 use gates::syntax::quote;
 use toml::{Table, Value};
 
-use super::cmake::{self, Archs, Lists, Toolchain};
-use super::draft::{Draft, GateDraft, string};
+use super::cmake::{self, Archs, BuildFiles, Toolchain};
+use super::new_config::{NewConfig, NewGate, string};
 use super::package::audit_step;
-use super::survey::Survey;
+use super::scan::Scan;
 
 pub struct PyProject {
     /// Empty for a project with just a setup.py.
@@ -15,8 +15,8 @@ pub struct PyProject {
 }
 
 impl PyProject {
-    pub fn find(survey: &Survey) -> Option<PyProject> {
-        let (text, has_setup_py) = (survey.read("pyproject.toml"), survey.has("setup.py"));
+    pub fn find(scan: &Scan) -> Option<PyProject> {
+        let (text, has_setup_py) = (scan.read("pyproject.toml"), scan.has("setup.py"));
         if text.is_none() && !has_setup_py {
             return None;
         }
@@ -62,42 +62,42 @@ impl PyProject {
     }
 }
 
-pub fn draft(survey: &Survey, pyproject: &PyProject) -> Draft {
-    let mut draft = Draft::new(if pyproject.drives_cmake() { "scikit-build-core" } else { "Python" }, survey);
-    draft.vars.push(r#"wheels = "build/wheels""#.to_owned());
-    draft.folders.extend(["build/wheels", "dist"]);
-    draft.tools.push(r#"uv = { pypi = "uv" }"#.to_owned());
+pub fn config(scan: &Scan, pyproject: &PyProject) -> NewConfig {
+    let mut config = NewConfig::new(if pyproject.drives_cmake() { "scikit-build-core" } else { "Python" }, scan);
+    config.vars.push(r#"wheels = "build/wheels""#.to_owned());
+    config.folders.extend(["build/wheels", "dist"]);
+    config.tools.push(r#"uv = { pypi = "uv" }"#.to_owned());
     let (mut tools, mut needs_gpu, mut follows_archs) = (vec!["uv"], false, false);
     if pyproject.drives_cmake() {
-        let lists = Lists::read(survey);
-        tools.extend(Toolchain::add_to(&mut draft, survey, &lists, (3, 17), None).tools);
-        needs_gpu = lists.uses_toolkit();
-        follows_archs = cmake::add_archs(&mut draft, &lists, pyproject.archs());
+        let files = BuildFiles::read(scan);
+        tools.extend(Toolchain::add_to(&mut config, scan, &files, (3, 17), None).tools);
+        needs_gpu = files.uses_toolkit();
+        follows_archs = cmake::add_archs(&mut config, &files, pyproject.archs());
     }
 
-    let mut build = GateDraft::new("build", "Build the wheel");
+    let mut build = NewGate::new("build", "Build the wheel");
     build.needs_tools(&tools);
     build.run("rm -rf {{ vars.wheels }}");
     let archs = if follows_archs { " -C cmake.define.CMAKE_CUDA_ARCHITECTURES={{ params.archs }}" } else { "" };
     build.run(&format!("uv build --wheel --out-dir {{{{ vars.wheels }}}}{archs}"));
-    draft.add_check(build);
+    config.add_check(build);
 
-    match test_gate(survey, pyproject) {
-        Some(test) => draft.add_tests(test, needs_gpu),
-        None => draft.gap("no test is run, since there is no test_*.py in tests/ or test/"),
+    match test_gate(scan, pyproject) {
+        Some(test) => config.add_tests(test, needs_gpu),
+        None => config.warn("no test is run, since there is no test_*.py in tests/ or test/"),
     }
 
-    let mut package = GateDraft::new("package", "Check the wheel that users install");
+    let mut package = NewGate::new("package", "Check the wheel that users install");
     package.key(r#"artifacts = ["dist/*.whl"]"#);
     package.step(audit_step("{{ vars.wheels }}/*.whl", follows_archs));
     package.step(r#"{ copy = { from = "{{ vars.wheels }}/*.whl", into = "dist" } }"#);
-    draft.add(package);
-    draft
+    config.add(package);
+    config
 }
 
 /// It tests the wheel itself, in an environment that has nothing else of the project.
-fn test_gate(survey: &Survey, pyproject: &PyProject) -> Option<GateDraft> {
-    let files = survey.ending_in(&[".py"]);
+fn test_gate(scan: &Scan, pyproject: &PyProject) -> Option<NewGate> {
+    let files = scan.ending_in(&[".py"]);
     let has_tests = |folder: &&str| {
         let mut inside = files.iter().filter_map(|name| name.strip_prefix(&format!("{folder}/")));
         inside.any(|name| name.starts_with("test_") || name.contains("/test_") || name.ends_with("_test.py"))
@@ -108,7 +108,7 @@ fn test_gate(survey: &Survey, pyproject: &PyProject) -> Option<GateDraft> {
         command += &format!(" --with {}", quote(requirement));
     }
     command += &format!(" pytest {folder} --junitxml {{{{ vars.wheels }}}}/tests.xml {{{{ args }}}}");
-    let mut test = GateDraft::new("test", "Test the wheel");
+    let mut test = NewGate::new("test", "Test the wheel");
     test.needs_tools(&["uv"]);
     test.step(format!(r#"{{ run = {}, tests = "{{{{ vars.wheels }}}}/tests.xml" }}"#, string(&command)));
     Some(test)

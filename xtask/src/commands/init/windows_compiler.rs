@@ -3,8 +3,8 @@
 use gates::host::Os;
 use gates::toolchain;
 
-use super::draft::Draft;
-use super::survey::Survey;
+use super::new_config::NewConfig;
+use super::scan::Scan;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum WindowsCompiler {
@@ -27,17 +27,17 @@ impl WindowsCompiler {
     }
 
     /// The one that this host has. From Linux that cannot be seen, and MSVC is the usual one.
-    pub fn of_host(survey: &Survey) -> WindowsCompiler {
+    pub fn of_host(scan: &Scan) -> WindowsCompiler {
         if Os::HERE != Os::Windows {
             return WindowsCompiler::Msvc;
         }
-        if let Some(program) = survey.env.text("CXX").or(survey.env.text("CC")) {
+        if let Some(program) = scan.env.text("CXX").or(scan.env.text("CC")) {
             return WindowsCompiler::named(program);
         }
-        if toolchain::has_msvc(survey.env, survey.root, survey.owner) {
+        if toolchain::has_msvc(scan.env, scan.root, scan.owner) {
             return WindowsCompiler::Msvc;
         }
-        let on_path = ["gcc", "clang"].into_iter().find(|name| survey.env.which(name, survey.root).is_some());
+        let on_path = ["gcc", "clang"].into_iter().find(|name| scan.env.which(name, scan.root).is_some());
         on_path.map_or(WindowsCompiler::Msvc, WindowsCompiler::named)
     }
 
@@ -50,14 +50,14 @@ impl WindowsCompiler {
         }
     }
 
-    pub fn add_to(self, draft: &mut Draft) {
+    pub fn add_to(self, config: &mut NewConfig) {
         let (c, cxx) = match self {
-            WindowsCompiler::Msvc => return draft.tools.push(r#"msvc = "*" # On Windows only"#.to_owned()),
+            WindowsCompiler::Msvc => return config.tools.push(r#"msvc = "*" # On Windows only"#.to_owned()),
             WindowsCompiler::MinGw => ("gcc", "g++"),
             WindowsCompiler::Clang => ("clang", "clang++"),
         };
-        draft.tools.push(format!(r#"{c} = {{ when = "os == 'windows'" }}"#));
-        draft.env.extend([
+        config.tools.push(format!(r#"{c} = {{ when = "os == 'windows'" }}"#));
+        config.env.extend([
             format!(r#"CC.windows = "{{{{ env.CC | default('{c}') }}}}""#),
             format!(r#"CXX.windows = "{{{{ env.CXX | default('{cxx}') }}}}""#),
         ]);

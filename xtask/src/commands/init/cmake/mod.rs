@@ -1,63 +1,63 @@
 //! The gates of a CMake project.
 
-mod lists;
+mod build_files;
 mod presets;
 mod syntax;
 
-pub use self::lists::{Archs, LISTS, Lists, Version};
+pub use self::build_files::{Archs, BuildFiles, LISTS, Version};
 use self::presets::Presets;
 use super::cuda;
-use super::draft::{Draft, GateDraft, string};
+use super::new_config::{NewConfig, NewGate, string};
 use super::package::{Packaging, require_staged_files};
-use super::survey::Survey;
+use super::scan::Scan;
 use super::windows_compiler::WindowsCompiler;
 
 const INSTALL_RULES: &str = ".config/install.cmake";
 /// The first that takes both the generator and the build type from variables, which a preset overrides.
 const OLDEST_CMAKE: Version = (3, 22);
 
-pub fn draft(survey: &Survey) -> Draft {
-    let lists = Lists::read(survey);
-    let mut draft = Draft::new("CMake", survey);
-    let presets = Presets::choose(survey).unwrap_or_else(|problem| {
-        draft.gap(format!("no preset is used, since {problem}"));
+pub fn config(scan: &Scan) -> NewConfig {
+    let files = BuildFiles::read(scan);
+    let mut config = NewConfig::new("CMake", scan);
+    let presets = Presets::choose(scan).unwrap_or_else(|problem| {
+        config.warn(format!("no preset is used, since {problem}"));
         None
     });
     if let Some(presets) = &presets {
-        draft.build_system += " presets";
-        draft.vars.push(format!("preset = {}", presets.names()));
+        config.build_system += " presets";
+        config.vars.push(format!("preset = {}", presets.names()));
     }
     // Not the preset's own folder: an IDE builds there, with other settings.
-    draft.vars.push(r#"build = "build/gates""#.to_owned());
-    draft.folders.push("build/gates");
-    draft.env.extend([r#"CMAKE_GENERATOR = "Ninja""#.to_owned(), r#"CMAKE_BUILD_TYPE = "Release""#.to_owned()]);
+    config.vars.push(r#"build = "build/gates""#.to_owned());
+    config.folders.push("build/gates");
+    config.env.extend([r#"CMAKE_GENERATOR = "Ninja""#.to_owned(), r#"CMAKE_BUILD_TYPE = "Release""#.to_owned()]);
 
     let oldest = presets.as_ref().map_or(OLDEST_CMAKE, |presets| presets.oldest_cmake.max(OLDEST_CMAKE));
     let named_compiler = presets.as_ref().and_then(Presets::windows_compiler);
-    let toolchain = Toolchain::add_to(&mut draft, survey, &lists, oldest, named_compiler);
-    let follows_archs = add_archs(&mut draft, &lists, presets.as_ref().and_then(Presets::archs));
+    let toolchain = Toolchain::add_to(&mut config, scan, &files, oldest, named_compiler);
+    let follows_archs = add_archs(&mut config, &files, presets.as_ref().and_then(Presets::archs));
     let configuration = if presets.as_ref().is_some_and(Presets::is_multi_config) { " --config Release" } else { "" };
 
-    let mut build = GateDraft::new("build", "Compile everything");
+    let mut build = NewGate::new("build", "Compile everything");
     build.needs_tools(&toolchain.tools);
     // The build files of other people's code were not read, so nothing is known of what they ask.
-    if !survey.has_foreign_files
-        && lists.depends_on_files_alone()
+    if !scan.has_foreign_files
+        && files.depends_on_files_alone()
         && presets.as_ref().is_none_or(Presets::depend_on_files_alone)
     {
         build.key(r#"sources = ["**"] # Skipped if none has changed"#);
     }
-    build.run_lines(&configure_command(&lists, presets.is_some(), follows_archs));
+    build.run_lines(&configure_command(&files, presets.is_some(), follows_archs));
     build.run(&format!("cmake --build {{{{ vars.build }}}}{configuration} -j {{{{ jobs }}}}"));
-    draft.add_check(build);
+    config.add_check(build);
 
-    if lists.has_tests() {
-        draft.add_tests(test_gate(&toolchain, &configuration.replace("--config", "-C")), lists.uses_toolkit());
+    if files.has_tests() {
+        config.add_tests(test_gate(&toolchain, &configuration.replace("--config", "-C")), files.uses_toolkit());
     } else {
-        draft.gap("no test is run, since the project has no `enable_testing` with an `add_test`");
+        config.warn("no test is run, since the project has no `enable_testing` with an `add_test`");
     }
-    packaging(&mut draft, &lists, &toolchain, configuration, follows_archs).add_to(&mut draft, survey);
-    draft
+    packaging(&mut config, &files, &toolchain, configuration, follows_archs).add_to(&mut config, scan);
+    config
 }
 
 /// What a CMake build needs of the host.
@@ -68,25 +68,25 @@ pub struct Toolchain {
 
 impl Toolchain {
     pub fn add_to(
-        draft: &mut Draft,
-        survey: &Survey,
-        lists: &Lists,
+        config: &mut NewConfig,
+        scan: &Scan,
+        files: &BuildFiles,
         oldest_cmake: Version,
         named_compiler: Option<WindowsCompiler>,
     ) -> Toolchain {
-        draft.uses_compiler_cache = true;
-        draft.tools.push(cmake_entry(lists.minimum_version(), oldest_cmake));
-        draft.tools.push(r#"ninja = { version = ">=1.10", pypi = "ninja==1.13.0" }"#.to_owned());
+        config.uses_compiler_cache = true;
+        config.tools.push(cmake_entry(files.minimum_version(), oldest_cmake));
+        config.tools.push(r#"ninja = { version = ">=1.10", pypi = "ninja==1.13.0" }"#.to_owned());
         // On Windows nvcc takes no other.
-        let required = lists.compiles_cuda().then_some(WindowsCompiler::Msvc);
-        let windows_compiler = required.or(named_compiler).unwrap_or_else(|| WindowsCompiler::of_host(survey));
-        windows_compiler.add_to(draft);
+        let required = files.compiles_cuda().then_some(WindowsCompiler::Msvc);
+        let windows_compiler = required.or(named_compiler).unwrap_or_else(|| WindowsCompiler::of_host(scan));
+        windows_compiler.add_to(config);
         let mut tools = vec!["cmake", "ninja", windows_compiler.tool()];
-        if lists.uses_toolkit() {
-            cuda::add_toolkit(draft, lists.words());
+        if files.uses_toolkit() {
+            cuda::add_toolkit(config, files.words());
             tools.push("cuda");
-        } else if lists.has_optional_cuda() {
-            draft.gap("CUDA is optional in this project, and the gates do not ask for it; to require it, add `cuda` to [tools]");
+        } else if files.has_optional_cuda() {
+            config.warn("CUDA is optional in this project, and the gates do not ask for it; to require it, add `cuda` to [tools]");
         }
         Toolchain { tools, windows_compiler }
     }
@@ -102,40 +102,40 @@ fn cmake_entry(asked_for: Option<Version>, oldest: Version) -> String {
 }
 
 /// Returns whether `params.archs` now decides them.
-pub fn add_archs(draft: &mut Draft, lists: &Lists, of_preset: Option<Archs>) -> bool {
-    if !lists.compiles_cuda() {
+pub fn add_archs(config: &mut NewConfig, files: &BuildFiles, of_preset: Option<Archs>) -> bool {
+    if !files.compiles_cuda() {
         return false;
     }
-    match (lists.archs(), of_preset) {
+    match (files.archs(), of_preset) {
         (Archs::Fixed, _) | (_, Some(Archs::Fixed)) => return false,
-        (_, Some(Archs::Default(archs))) | (Archs::Default(archs), _) => cuda::add_archs_param(draft, &archs),
-        _ => cuda::add_archs_param(draft, cuda::USUAL_ARCHS),
+        (_, Some(Archs::Default(archs))) | (Archs::Default(archs), _) => cuda::add_archs_param(config, &archs),
+        _ => cuda::add_archs_param(config, cuda::USUAL_ARCHS),
     }
     true
 }
 
-fn configure_command(lists: &Lists, has_preset: bool, follows_archs: bool) -> Vec<String> {
+fn configure_command(files: &BuildFiles, has_preset: bool, follows_archs: bool) -> Vec<String> {
     let start = if has_preset { "--preset {{ vars.preset }}" } else { "-S ." };
     let mut lines = vec![format!("cmake {start} -B {{{{ vars.build }}}} -DCMAKE_INSTALL_PREFIX=/{{{{ vars.name }}}}")];
     // So that the programs find the package's libraries wherever it is unpacked.
     lines.push("'-DCMAKE_INSTALL_RPATH=$ORIGIN/../lib;$ORIGIN'".to_owned());
-    if lists.words().any(|word| word == "GNUInstallDirs") {
+    if files.words().any(|word| word == "GNUInstallDirs") {
         lines.push("-DCMAKE_INSTALL_LIBDIR=lib".to_owned());
     }
     if follows_archs {
         lines.push("-DCMAKE_CUDA_ARCHITECTURES={{ params.archs }}".to_owned());
     }
-    if lists.has_tests() {
-        lines.extend(lists.options_for_tests().iter().map(|option| format!("-D{option}=ON")));
+    if files.has_tests() {
+        lines.extend(files.options_for_tests().iter().map(|option| format!("-D{option}=ON")));
     }
-    if !lists.has_install_rules() {
+    if !files.has_install_rules() {
         lines.push(format!("-DCMAKE_PROJECT_INCLUDE={{{{ root }}}}/{INSTALL_RULES}"));
     }
     lines
 }
 
-fn test_gate(toolchain: &Toolchain, configuration: &str) -> GateDraft {
-    let mut test = GateDraft::new("test", "Run the tests");
+fn test_gate(toolchain: &Toolchain, configuration: &str) -> NewGate {
+    let mut test = NewGate::new("test", "Run the tests");
     test.needs_tools(&toolchain.tools);
     let command = format!(
         "ctest --test-dir {{{{ vars.build }}}}{configuration} --output-on-failure --output-junit tests.xml {{{{ args }}}}"
@@ -145,20 +145,20 @@ fn test_gate(toolchain: &Toolchain, configuration: &str) -> GateDraft {
 }
 
 fn packaging(
-    draft: &mut Draft,
-    lists: &Lists,
+    config: &mut NewConfig,
+    files: &BuildFiles,
     toolchain: &Toolchain,
     configuration: &str,
     follows_archs: bool,
 ) -> Packaging {
     // Unlike a prefix, DESTDIR also redirects files that are installed to absolute paths.
     let mut install = format!("DESTDIR={{{{ root }}}}/build/stage cmake --install {{{{ vars.build }}}}{configuration}");
-    if !lists.has_install_rules() {
+    if !files.has_install_rules() {
         install += " --component package";
-        draft.files.push((INSTALL_RULES, include_str!("install.cmake")));
-        draft.gap(format!("the project has no install rules, so {INSTALL_RULES} ships its programs and libraries"));
+        config.files.push((INSTALL_RULES, include_str!("install.cmake")));
+        config.warn(format!("the project has no install rules, so {INSTALL_RULES} ships its programs and libraries"));
     }
-    let has_binaries = lists.ships_binaries();
+    let has_binaries = files.ships_binaries();
     let mut packaging = Packaging {
         stage: "build/stage",
         gather: vec![string(&install), require_staged_files()],

@@ -6,14 +6,14 @@ use std::path::Path;
 use gates::host::{Os, files};
 use serde_json::Value;
 
-use super::lists::{Archs, Version};
-use crate::commands::init::draft::{is_plain, string};
-use crate::commands::init::survey::Survey;
+use super::build_files::{Archs, Version};
+use crate::commands::init::new_config::{is_plain, string};
+use crate::commands::init::scan::Scan;
 use crate::commands::init::windows_compiler::WindowsCompiler;
 
 const FILE: &str = "CMakePresets.json";
 /// More files or ancestors than this mean a cycle, which CMake will report.
-const MOST_LINKS: usize = 64;
+const MOST_INCLUDES_OR_PARENTS: usize = 64;
 
 pub struct Presets {
     linux: Option<Preset>,
@@ -34,11 +34,11 @@ struct Preset {
 
 impl Presets {
     /// `None` if the project has no presets. The error says why those that it has are of no use.
-    pub fn choose(survey: &Survey) -> Result<Option<Presets>, String> {
-        if !survey.has(FILE) {
+    pub fn choose(scan: &Scan) -> Result<Option<Presets>, String> {
+        if !scan.has(FILE) {
             return Ok(None);
         }
-        let documents = read_with_includes(survey)?;
+        let documents = read_with_includes(scan)?;
         let written = Vec::from_iter(documents.iter().flat_map(|document| items(&document["configurePresets"])));
         let visible = written.iter().filter(|preset| preset["hidden"] != true);
         let candidates = Vec::from_iter(visible.map(|preset| Preset::resolve(preset, &written)));
@@ -97,16 +97,16 @@ fn items(value: &Value) -> &[Value] {
     }
 }
 
-fn read_with_includes(survey: &Survey) -> Result<Vec<Value>, String> {
+fn read_with_includes(scan: &Scan) -> Result<Vec<Value>, String> {
     let mut documents = Vec::new();
     let mut unread = vec![FILE.to_owned()];
-    while documents.len() < MOST_LINKS
+    while documents.len() < MOST_INCLUDES_OR_PARENTS
         && let Some(name) = unread.pop()
     {
-        let text = survey.read(&name).ok_or_else(|| format!("{name} cannot be read"))?;
+        let text = scan.read(&name).ok_or_else(|| format!("{name} cannot be read"))?;
         let document: Value = serde_json::from_str(&text).map_err(|error| format!("{name} is no JSON: {error}"))?;
         for include in items(&document["include"]).iter().filter_map(Value::as_str) {
-            let include = include.replace("${sourceDir}", &files::slashed(survey.root));
+            let include = include.replace("${sourceDir}", &files::slashed(scan.root));
             unread.push(files::slashed(&Path::new(&name).with_file_name("").join(include)));
         }
         documents.push(document);
@@ -141,7 +141,7 @@ impl Preset {
         let mut resolved = Preset { name: preset["name"].as_str().unwrap_or_default().to_owned(), ..Preset::default() };
         // Depth first, since a preset's own value wins, and then its first parent's.
         let mut unvisited = vec![preset];
-        for _ in 0..MOST_LINKS {
+        for _ in 0..MOST_INCLUDES_OR_PARENTS {
             let Some(next) = unvisited.pop() else { break };
             resolved.inherit(next);
             for parent in items(&next["inherits"]).iter().rev() {

@@ -6,8 +6,8 @@ use std::time::Duration;
 use gates::host::files;
 use gates::host::process::{Command, Stdio};
 
-use crate::commands::init::draft::is_plain;
-use crate::commands::init::survey::Survey;
+use crate::commands::init::new_config::is_plain;
+use crate::commands::init::scan::Scan;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// Enough to have every link shown, and within Windows' limit on a command line.
@@ -23,21 +23,20 @@ pub struct DryRun {
 
 impl DryRun {
     /// The error says why there is none.
-    pub fn of(survey: &Survey) -> Result<DryRun, String> {
+    pub fn of(scan: &Scan) -> Result<DryRun, String> {
         // `--always-make` would really write included files anew, such as a config.mk that the user has edited.
-        let sources = survey.ending_in(&[".c", ".cc", ".cpp", ".cxx", ".cu"]);
+        let sources = scan.ending_in(&[".c", ".cc", ".cpp", ".cxx", ".cu"]);
         let as_if_new = sources.iter().take(MOST_SOURCES).map(|name| format!("--what-if={name}"));
-        let make = Command::find("make", survey.root, survey.env).map_err(|_| "make is not on PATH".to_owned())?;
+        let make = Command::find("make", scan.root, scan.env).map_err(|_| "make is not on PATH".to_owned())?;
         let make = make.args(["--dry-run", "--print-directory"]).args(as_if_new).env("LC_ALL", "C");
-        let output =
-            make.run(&survey.owner.with_timeout(TIMEOUT), Stdio::Capture { input: Vec::new(), limit: 64 << 20 });
+        let output = make.run(&scan.owner.with_timeout(TIMEOUT), Stdio::Capture { input: Vec::new(), limit: 64 << 20 });
         let output = output.map_err(|error| format!("`make --dry-run` failed: {error}"))?;
         if !output.exit.success() {
             let said = String::from_utf8_lossy(&output.stderr);
             return Err(format!("`make --dry-run` failed: {}", said.lines().last().unwrap_or_default()));
         }
         let text = String::from_utf8_lossy(&output.stdout).into_owned();
-        Ok(DryRun { products: products_in(&text, survey.root), text })
+        Ok(DryRun { products: products_in(&text, scan.root), text })
     }
 }
 

@@ -4,17 +4,17 @@ mod dry_run;
 
 use self::dry_run::DryRun;
 use super::cuda;
-use super::draft::{Draft, GateDraft, list, string};
+use super::new_config::{NewConfig, NewGate, list, string};
 use super::package::{Packaging, require_staged_files};
-use super::survey::Survey;
+use super::scan::Scan;
 
 pub struct Makefile {
     text: String,
 }
 
 impl Makefile {
-    pub fn find(survey: &Survey) -> Option<Makefile> {
-        let text = ["GNUmakefile", "makefile", "Makefile"].into_iter().find_map(|name| survey.read(name))?;
+    pub fn find(scan: &Scan) -> Option<Makefile> {
+        let text = ["GNUmakefile", "makefile", "Makefile"].into_iter().find_map(|name| scan.read(name))?;
         Some(Makefile { text })
     }
 
@@ -40,75 +40,75 @@ impl Makefile {
     }
 }
 
-pub fn draft_by_targets(survey: &Survey, makefile: &Makefile) -> Draft {
-    let mut draft = Draft::new("make", survey);
+pub fn config_by_targets(scan: &Scan, makefile: &Makefile) -> NewConfig {
+    let mut config = NewConfig::new("make", scan);
     let uses_cuda = makefile.text.contains("nvcc");
     if uses_cuda {
-        cuda::add_toolkit(&mut draft, makefile.text.split_whitespace());
+        cuda::add_toolkit(&mut config, makefile.text.split_whitespace());
     }
     if makefile.has_target("build-deps") {
-        draft.add(gate_for_target("build-deps", "Build the third-party code"));
+        config.add(gate_for_target("build-deps", "Build the third-party code"));
     }
     if makefile.has_target("build") {
-        draft.add_check(gate_for_target("build", "Compile everything"));
+        config.add_check(gate_for_target("build", "Compile everything"));
     } else {
-        draft.add_check(build_gate());
+        config.add_check(build_gate());
     }
-    add_tests(&mut draft, makefile, uses_cuda);
+    add_tests(&mut config, makefile, uses_cuda);
     if makefile.has_target("pre-package") {
-        draft.add(gate_for_target("pre-package", "Gather what is shipped"));
+        config.add(gate_for_target("pre-package", "Gather what is shipped"));
     }
     if makefile.has_target("package") {
-        draft.add(gate_for_target("package", "Make what users download"));
+        config.add(gate_for_target("package", "Make what users download"));
     }
-    draft
+    config
 }
 
-fn gate_for_target(target: &'static str, help: &str) -> GateDraft {
-    let mut gate = GateDraft::new(target, help);
+fn gate_for_target(target: &'static str, help: &str) -> NewGate {
+    let mut gate = NewGate::new(target, help);
     gate.run(&format!("make {target}"));
     gate
 }
 
 /// It has no `sources`, since make leaves its objects among them.
-fn build_gate() -> GateDraft {
-    let mut build = GateDraft::new("build", "Compile everything");
+fn build_gate() -> NewGate {
+    let mut build = NewGate::new("build", "Compile everything");
     build.run("make -j {{ jobs }}");
     build
 }
 
-fn add_tests(draft: &mut Draft, makefile: &Makefile, needs_gpu: bool) {
+fn add_tests(config: &mut NewConfig, makefile: &Makefile, needs_gpu: bool) {
     let Some(target) = ["test", "check"].into_iter().find(|target| makefile.has_target(target)) else {
-        return draft.gap("no test is run, since the Makefile has no target `test` or `check`");
+        return config.warn("no test is run, since the Makefile has no target `test` or `check`");
     };
-    let mut test = GateDraft::new("test", "Run the tests");
+    let mut test = NewGate::new("test", "Run the tests");
     test.run(&format!("make {target}"));
-    draft.add_tests(test, needs_gpu);
+    config.add_tests(test, needs_gpu);
 }
 
-pub fn draft(survey: &Survey, makefile: &Makefile) -> Draft {
-    let mut draft = Draft::new("make", survey);
-    let dry_run = DryRun::of(survey);
+pub fn config(scan: &Scan, makefile: &Makefile) -> NewConfig {
+    let mut config = NewConfig::new("make", scan);
+    let dry_run = DryRun::of(scan);
     let commands = dry_run.as_ref().map_or("", |dry_run| &dry_run.text);
     let words = || makefile.text.split_whitespace().chain(commands.split_whitespace());
     let uses_cuda = words().any(|word| word.contains("nvcc"));
     let follows_archs = uses_cuda && commands.contains(".cu") && !words().any(cuda::is_arch_flag);
 
     if uses_cuda {
-        cuda::add_toolkit(&mut draft, words());
+        cuda::add_toolkit(&mut config, words());
     }
     if follows_archs {
         // In one flag nvcc takes one architecture. It adds the PTX, with which later GPUs run the code too.
-        draft.params.push(r#"archs = { default = "75", help = "The oldest CUDA architecture" }"#.to_owned());
-        draft.env.push(
+        config.params.push(r#"archs = { default = "75", help = "The oldest CUDA architecture" }"#.to_owned());
+        config.env.push(
             r#"NVCC_APPEND_FLAGS = "{{ env.NVCC_APPEND_FLAGS | default('') }} -arch=sm_{{ params.archs }}""#.to_owned(),
         );
     }
-    draft.uses_compiler_cache = true;
+    config.uses_compiler_cache = true;
     let mut build = build_gate();
     build.key("wrap-compilers = true # Through the compiler cache");
-    draft.add_check(build);
-    add_tests(&mut draft, makefile, uses_cuda);
+    config.add_check(build);
+    add_tests(&mut config, makefile, uses_cuda);
 
     let products = dry_run.map(|dry_run| dry_run.products);
     match gather(makefile, &products) {
@@ -116,11 +116,11 @@ pub fn draft(survey: &Survey, makefile: &Makefile) -> Draft {
             let has_binaries = products.is_ok_and(|products| !products.is_empty());
             // Not under build/, since a folder of that name would make a target `build` look up to date.
             Packaging { stage: "dist/stage", gather, tools: Vec::new(), has_binaries, bundle_keys: "", follows_archs }
-                .add_to(&mut draft, survey);
+                .add_to(&mut config, scan);
         }
-        Err(why) => draft.gap(format!("no package is made, since {why}; add a gate with `copy` and `archive`")),
+        Err(why) => config.warn(format!("no package is made, since {why}; add a gate with `copy` and `archive`")),
     }
-    draft
+    config
 }
 
 /// The steps that fill the package's folder.

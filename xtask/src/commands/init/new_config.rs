@@ -2,7 +2,7 @@
 
 use gates::host::Os;
 
-use super::survey::Survey;
+use super::scan::Scan;
 
 /// Text as a TOML string, which a JSON string is too.
 pub fn string(text: &str) -> String {
@@ -19,7 +19,7 @@ pub fn is_plain(name: &str) -> bool {
 }
 
 #[derive(Default)]
-pub struct Draft {
+pub struct NewConfig {
     pub build_system: String,
     pub params: Vec<String>,
     pub vars: Vec<String>,
@@ -31,21 +31,21 @@ pub struct Draft {
     /// Other files to write, with their content.
     pub files: Vec<(&'static str, &'static str)>,
     /// What the gates leave unchecked or undone.
-    pub gaps: Vec<String>,
-    gates: Vec<GateDraft>,
+    pub warnings: Vec<String>,
+    gates: Vec<NewGate>,
     /// The last gate that checks something. A push runs it, and so all before it.
-    guard: Option<&'static str>,
+    pre_push_gate: Option<&'static str>,
 }
 
-pub struct GateDraft {
+pub struct NewGate {
     name: &'static str,
     keys: Vec<String>,
     steps: Vec<String>,
 }
 
-impl GateDraft {
-    pub fn new(name: &'static str, help: &str) -> GateDraft {
-        GateDraft { name, keys: vec![format!("help = {}", string(help))], steps: Vec::new() }
+impl NewGate {
+    pub fn new(name: &'static str, help: &str) -> NewGate {
+        NewGate { name, keys: vec![format!("help = {}", string(help))], steps: Vec::new() }
     }
 
     pub fn key(&mut self, line: impl Into<String>) {
@@ -72,33 +72,33 @@ impl GateDraft {
     }
 }
 
-impl Draft {
-    pub fn new(build_system: &str, survey: &Survey) -> Draft {
-        let mut draft = Draft { build_system: build_system.to_owned(), ..Draft::default() };
-        if survey.has_pre_commit_config {
-            let mut gate = GateDraft::new("pre-commit", "Run the hooks of .pre-commit-config.yaml");
+impl NewConfig {
+    pub fn new(build_system: &str, scan: &Scan) -> NewConfig {
+        let mut config = NewConfig { build_system: build_system.to_owned(), ..NewConfig::default() };
+        if scan.has_pre_commit_config {
+            let mut gate = NewGate::new("pre-commit", "Run the hooks of .pre-commit-config.yaml");
             gate.step("{ pre-commit = true }");
-            draft.add_check(gate);
+            config.add_check(gate);
         }
-        draft
+        config
     }
 
-    pub fn add(&mut self, gate: GateDraft) {
+    pub fn add(&mut self, gate: NewGate) {
         self.gates.push(gate);
     }
 
     /// As `add`, for a gate that a push must pass.
-    pub fn add_check(&mut self, gate: GateDraft) {
-        self.guard = Some(gate.name);
+    pub fn add_check(&mut self, gate: NewGate) {
+        self.pre_push_gate = Some(gate.name);
         self.add(gate);
     }
 
-    pub fn add_tests(&mut self, mut gate: GateDraft, needs_gpu: bool) {
+    pub fn add_tests(&mut self, mut gate: NewGate, needs_gpu: bool) {
         self.params.push(r#"test = { default = true, help = "Run the tests" }"#.to_owned());
         if needs_gpu {
             gate.key(r#"when = "params.test and gpu.found""#);
             gate.key("gpus = 1");
-            self.gap(
+            self.warn(
                 "the tests are skipped on a host without a GPU; if they need none, take `gpu.found` and `gpus` out",
             );
         } else {
@@ -107,18 +107,18 @@ impl Draft {
         self.add_check(gate);
     }
 
-    pub fn gap(&mut self, text: impl Into<String>) {
-        self.gaps.push(text.into());
+    pub fn warn(&mut self, text: impl Into<String>) {
+        self.warnings.push(text.into());
     }
 
     pub fn gate_names(&self) -> Vec<&str> {
         self.gates.iter().map(|gate| gate.name).collect()
     }
 
-    pub fn text(&self, survey: &Survey) -> String {
+    pub fn text(&self, scan: &Scan) -> String {
         let mut text = "# `xtask gate` runs these gates in order, and `xtask list` shows them.\n".to_owned();
-        for gap in &self.gaps {
-            text += &format!("# Note: {}.\n", gap.replace(char::is_control, " "));
+        for warning in &self.warnings {
+            text += &format!("# Note: {}.\n", warning.replace(char::is_control, " "));
         }
         text += "version = 1\n";
         text += &table("[params]", &self.params);
@@ -131,12 +131,12 @@ impl Draft {
         if self.uses_compiler_cache {
             text += "\n# sccache or ccache, if one is there.\n[cache]\ncompiler = \"auto\"\n";
         }
-        if let Some(guard) = self.guard {
+        if let Some(pre_push_gate) = self.pre_push_gate {
             let heading =
                 "# After `xtask hook install`, a pushed commit must pass this gate and those before it.\n[hooks]";
-            text += &table(heading, &[format!("pre-push = {}", list([guard]))]);
+            text += &table(heading, &[format!("pre-push = {}", list([pre_push_gate]))]);
         }
-        text += &workflow(survey);
+        text += &workflow(scan);
         for gate in &self.gates {
             text += &table(&format!("[[gate]]\nname = {}", string(gate.name)), &gate.keys);
             text += &match &gate.steps[..] {
@@ -153,9 +153,9 @@ fn table(heading: &str, lines: &[String]) -> String {
 }
 
 /// For this system alone, since nothing says that the project builds on the other.
-fn workflow(survey: &Survey) -> String {
+fn workflow(scan: &Scan) -> String {
     let runner = if Os::HERE == Os::Windows { "windows-latest" } else { "ubuntu-latest" };
-    let branches = list([&survey.default_branch]);
+    let branches = list([&scan.default_branch]);
     format!(
         r#"
 # For `xtask ci github --write`. Both systems are {{ linux = "ubuntu-latest", windows = "windows-latest" }}.

@@ -4,7 +4,7 @@ use gates::config::parse_architectures;
 
 use super::syntax::{self, Call};
 use crate::commands::init::cuda;
-use crate::commands::init::survey::Survey;
+use crate::commands::init::scan::Scan;
 
 pub const LISTS: &str = "CMakeLists.txt";
 const ARCHS: &str = "CMAKE_CUDA_ARCHITECTURES";
@@ -15,7 +15,7 @@ pub type Version = (u32, u32);
 /// What a project says of its GPU architectures.
 #[derive(Debug, PartialEq)]
 pub enum Archs {
-    Open,
+    Unspecified,
     /// A list that the command line overrides.
     Default(String),
     /// Its own choice, which a param would not change or cannot name.
@@ -30,23 +30,23 @@ impl Archs {
             Archs::Fixed
         } else {
             // Such as `native`, which would tie the package to this host's GPU.
-            Archs::Open
+            Archs::Unspecified
         }
     }
 }
 
-pub struct Lists {
+pub struct BuildFiles {
     top: Vec<Call>,
     others: Vec<Call>,
 }
 
-impl Lists {
-    pub fn read(survey: &Survey) -> Lists {
-        let calls_in = |name: &str| syntax::parse(&survey.read(name).unwrap_or_default());
-        let mut others = survey.ending_in(&["/CMakeLists.txt", ".cmake"]);
+impl BuildFiles {
+    pub fn read(scan: &Scan) -> BuildFiles {
+        let calls_in = |name: &str| syntax::parse(&scan.read(name).unwrap_or_default());
+        let mut others = scan.ending_in(&["/CMakeLists.txt", ".cmake"]);
         // The first is ours, and the second is written by a build.
         others.retain(|name| !name.starts_with(".config/") && !name.ends_with("cmake_install.cmake"));
-        Lists { top: calls_in(LISTS), others: others.into_iter().flat_map(calls_in).collect() }
+        BuildFiles { top: calls_in(LISTS), others: others.into_iter().flat_map(calls_in).collect() }
     }
 
     fn calls(&self) -> impl Iterator<Item = &Call> {
@@ -90,7 +90,7 @@ impl Lists {
         if self.words().any(|word| word == "CUDA_ARCHITECTURES" || cuda::is_arch_flag(word)) {
             return Archs::Fixed;
         }
-        let mut archs = Archs::Open;
+        let mut archs = Archs::Unspecified;
         for call in self.named("set").filter(|call| call.first() == ARCHS) {
             let is_cached = call.has("CACHE") && !call.has("FORCE");
             if !is_cached && !call.conditions.iter().any(|word| word.contains(ARCHS)) {
@@ -169,31 +169,31 @@ fn looks_outside(call: &Call) -> bool {
 mod tests {
     use super::*;
 
-    fn lists(text: &str) -> Lists {
-        Lists { top: syntax::parse(text), others: Vec::new() }
+    fn files(text: &str) -> BuildFiles {
+        BuildFiles { top: syntax::parse(text), others: Vec::new() }
     }
 
     #[test]
     fn architectures_are_the_projects_own_unless_it_leaves_them_open() {
         let default = || Archs::Default("70;80-real".to_owned());
         for (text, expected) in [
-            ("", Archs::Open),
+            ("", Archs::Unspecified),
             ("set(CMAKE_CUDA_ARCHITECTURES 70)", Archs::Fixed),
             ("set_target_properties(a PROPERTIES CUDA_ARCHITECTURES 70)", Archs::Fixed),
             ("set(CMAKE_CUDA_FLAGS \"-O3 -arch=sm_70\")", Archs::Fixed),
             ("set(CMAKE_CUDA_ARCHITECTURES \"70;80-real\" CACHE STRING x)", default()),
             ("if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)\nset(CMAKE_CUDA_ARCHITECTURES 70 80-real)\nendif()", default()),
-            ("if(NOT CMAKE_CUDA_ARCHITECTURES)\nset(CMAKE_CUDA_ARCHITECTURES native)\nendif()", Archs::Open),
+            ("if(NOT CMAKE_CUDA_ARCHITECTURES)\nset(CMAKE_CUDA_ARCHITECTURES native)\nendif()", Archs::Unspecified),
         ] {
-            assert_eq!(lists(text).archs(), expected, "{text}");
+            assert_eq!(files(text).archs(), expected, "{text}");
         }
     }
 
     #[test]
     fn cuda_behind_an_option_counts_if_that_is_on() {
-        let with = |default: &str| lists(&format!("option(GPU x {default})\nif(GPU)\nenable_language(CUDA)\nendif()"));
+        let with = |default: &str| files(&format!("option(GPU x {default})\nif(GPU)\nenable_language(CUDA)\nendif()"));
         assert!(with("ON").compiles_cuda() && !with("OFF").compiles_cuda() && with("OFF").has_optional_cuda());
-        assert!(!lists("project(cuda CXX) # CUDA").compiles_cuda());
+        assert!(!files("project(cuda CXX) # CUDA").compiles_cuda());
     }
 
     #[test]
@@ -201,14 +201,14 @@ mod tests {
         for text in
             ["execute_process(COMMAND git describe)", "find_package(Boost)", "set(a $ENV{A})", "string(TIMESTAMP t)"]
         {
-            assert!(!lists(text).depends_on_files_alone(), "{text}");
+            assert!(!files(text).depends_on_files_alone(), "{text}");
         }
-        assert!(lists("find_package(Threads)\nadd_executable(a a.c)").depends_on_files_alone());
+        assert!(files("find_package(Threads)\nadd_executable(a a.c)").depends_on_files_alone());
     }
 
     #[test]
     fn only_the_option_for_all_tests_is_turned_on() {
         let text = "option(A_BUILD_TESTS x OFF)\noption(A_FUZZ_TESTS x OFF)\noption(LATEST x)\noption(B_TEST x ON)";
-        assert_eq!(lists(text).options_for_tests(), ["A_BUILD_TESTS"]);
+        assert_eq!(files(text).options_for_tests(), ["A_BUILD_TESTS"]);
     }
 }

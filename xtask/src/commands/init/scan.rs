@@ -30,7 +30,7 @@ const FOREIGN_FOLDERS: [&str; 12] = [
     "vendor",
 ];
 
-pub struct Survey<'a> {
+pub struct Scan<'a> {
     pub root: &'a Path,
     pub env: &'a Env,
     pub owner: &'a Owner,
@@ -45,8 +45,8 @@ pub struct Survey<'a> {
     ignore_rules: Arc<Rules>,
 }
 
-impl<'a> Survey<'a> {
-    pub fn of(project: &'a Project) -> Result<Survey<'a>, Error> {
+impl<'a> Scan<'a> {
+    pub fn of(project: &'a Project) -> Result<Scan<'a>, Error> {
         let (root, env, owner) = (&project.root, &project.env, project.engine.owner());
         let top = git::top_of(root).unwrap_or(root);
         let listed = FileSet::new(root, &[Pattern::wild("**")])?.sources(env, owner)?;
@@ -56,7 +56,7 @@ impl<'a> Survey<'a> {
         if let Some(repo) = project.repo()? {
             default_branch = default_branch_of(repo)?;
         }
-        Ok(Survey {
+        Ok(Scan {
             root,
             env,
             owner,
