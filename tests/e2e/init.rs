@@ -154,7 +154,19 @@ fn an_install_that_installs_nothing_fails_and_one_of_headers_passes() {
     };
     with_rule("if(NEVER)\ninstall(DIRECTORY include DESTINATION .)\nendif()").exits(1).says("nothing was installed");
     with_rule("install(DIRECTORY include DESTINATION .)").passes();
+    let both = "install(FILES include/a.h DESTINATION .)\ninstall(FILES include/a.h DESTINATION /etc/a)";
+    with_rule(both).exits(1).says("etc is installed outside the prefix");
     with_rule("").passes().says("include/a.h");
+}
+
+#[test]
+#[ignore = "needs CMake, Ninja and a C++ compiler"]
+fn a_test_that_is_an_assert_can_fail() {
+    let lists = format!("{START}project(a C)\nadd_executable(a a.c)\nenable_testing()\nadd_test(NAME a COMMAND a)\n");
+    let source = "#include <assert.h>\nint main(void) { int code = 0; assert(code = 1); return code; }\n";
+    let project = project(&[("CMakeLists.txt", &lists), ("a.c", source)]);
+    project.run("init").passes().says("NDEBUG");
+    project.run("gate").exits(1).says("test failed");
 }
 
 #[cfg(unix)]
@@ -192,11 +204,13 @@ mod with_linuxs_tools {
     #[test]
     #[ignore = "needs make and nvcc"]
     fn cuda_under_make_gets_a_toolkit_an_architecture_and_a_package() {
-        let makefile = "include config.mk\nNVCC ?= nvcc\nall: bin/$(NAME)\nbin/$(NAME): k.o\n\tmkdir -p bin\n\t$(NVCC) $^ -o $@\n\
-                        %.o: %.cu\n\t$(NVCC) -c $< -o $@\nconfig.mk:\n\techo NAME = lost >$@\n";
-        let project = cuda_project(&[("Makefile", makefile), ("config.mk", "NAME = app\n"), ("k.cu", KERNEL)]);
+        let makefile = "include config.mk\nCUDA := /usr/local/cuda-0.0\nNVCC = $(CUDA)/bin/nvcc\nall: bin/$(NAME)\n\
+                        bin/$(NAME): k.o\n\tmkdir -p bin\n\t$(NVCC) -cudart shared $^ -o $@\n%.o: %.cu\n\t$(NVCC) -c $< -o $@\n\
+                        config.mk:\n\techo NAME = app >$@\n";
+        let project = cuda_project(&[("Makefile", makefile), ("config.mk", "NAME = app\n# Mine\n"), ("k.cu", KERNEL)]);
         ship(&project);
         assert_eq!(run_shipped(&project, "app"), "ran\n");
+        assert!(project.read("config.mk").contains("Mine"));
         // What is already built is found all the same.
         project.remove(CONFIG).run("init").passes();
         project.run("gate -p archs=86").passes().says("machine code   86");
@@ -214,13 +228,43 @@ mod with_linuxs_tools {
 
         let makefile = "build-deps build:\n\ttouch $@.done\npackage:\n\tcat build.done build-deps.done >made\n";
         let drives = project(&[("Makefile", makefile), ("CMakeLists.txt", "")]);
-        drives.run("init").passes().says("warning: no test is run");
+        drives.run("init").passes().says("warning: no test is run").says("not seen to compile");
         drives.run("gate").passes();
         assert!(drives.has("made"));
 
         let links_nothing = project(&[("Makefile", "all:\n\ttouch done\n")]);
         links_nothing.run("init").passes().says("warning: no package is made");
         assert_eq!(links_nothing.run("gate --format json").passes().outcomes(), ["build passed"]);
+    }
+
+    #[test]
+    #[ignore = "needs make"]
+    fn a_target_that_would_do_nothing_is_passed_over_or_forced() {
+        let app = "all: build/app\nbuild/app: a.c | build\n\tcc a.c -o $@\nbuild:\n\tmkdir -p build\n";
+        for makefile in [format!("help:\n\techo help\n{app}"), format!("{app}package:\n\ttouch made\n")] {
+            let project = project(&[("Makefile", &makefile), ("a.c", "not C")]);
+            project.run("init").passes();
+            project.run("gate build").exits(1);
+        }
+        for rule in ["test:\n\tfalse\n", "check: test/t.c\n\tcc test/t.c -o check\n"] {
+            let failing = "int main(void) { return 1; }\n";
+            let project = project(&[("Makefile", &format!("{app}{rule}")), ("a.c", MAIN), ("test/t.c", failing)]);
+            project.run("init").passes();
+            project.run("gate").exits(1).says("test failed");
+        }
+    }
+
+    #[test]
+    #[ignore = "needs make"]
+    fn nothing_is_installed_outside_the_package_and_no_folder_of_the_users_is_emptied() {
+        let makefile = "app: a.c\n\tcc a.c -o app\n\trm -f notes; $(MAKE) --version\n\
+                        install:\n\tinstall -D app $(DESTDIR)$(PREFIX)/bin/app\n\techo $(PREFIX)/share/a.c\n";
+        let project =
+            project(&[("Makefile", makefile), ("a.c", MAIN), ("notes", ""), ("dist/stage/my-prøject/mine", "")]);
+        project.run("init").passes().says("`make install` is not used");
+        assert!(project.has("notes"));
+        project.run("gate").passes();
+        assert!(project.has("dist/stage/my-prøject/mine"));
     }
 
     #[test]
@@ -244,6 +288,10 @@ mod with_linuxs_tools {
         assert_eq!(outcome.events("tests")[0]["passed"], 1);
         assert_eq!(outcome.events("audit")[0]["machine-code"], serde_json::json!(["75", "80", "90"]));
         assert!(outcome.fields("artifact", "path")[0].starts_with("dist/demo-1-"));
+
+        project
+            .write("CMakeLists.txt", lists.replace("install(TARGETS k ", "install(TARGETS k DESTINATION elsewhere) #"));
+        project.run("gate -p test=false").exits(1).says("libk.so: cannot open");
     }
 
     #[test]

@@ -2,11 +2,13 @@
 
 use crate::support::{Project, finish, provided, repository, xtask};
 
-/// Times, sizes and hashes differ from run to run, and so does the padding around them.
+/// Times, sizes, hashes and glibc's version differ from run to run, and so does the padding around them.
 fn without_numbers(line: &str) -> String {
-    let words =
-        line.split_whitespace().map(|word| if word.contains(|c: char| c.is_ascii_digit()) { "N" } else { word });
-    Vec::from_iter(words).join(" ")
+    let varies = |word: &str| {
+        let is_measure = word.starts_with(|c: char| c.is_ascii_digit()) && (word.contains('.') || word.ends_with("ms"));
+        is_measure || (word.len() == 12 && word.chars().all(|c| c.is_ascii_hexdigit()))
+    };
+    Vec::from_iter(line.split_whitespace().map(|word| if varies(word) { "N" } else { word })).join(" ")
 }
 
 /// Runs one `$ command`, and looks for the lines after it in its output, in order. `...` stands for more.

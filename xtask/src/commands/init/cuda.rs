@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::new_config::{NewConfig, list, string};
+use super::scan::Scan;
 
 /// Machine code for Turing, Ampere, Ada and Hopper, and PTX for later GPUs. CUDA 12 and 13 both have these.
 pub const USUAL_ARCHS: &str = "75-real;80-real;90";
@@ -59,4 +60,10 @@ pub fn add_archs_param(config: &mut NewConfig, default: &str) {
 /// Whether a word of a command or a build file chooses nvcc's architectures.
 pub fn is_arch_flag(word: &str) -> bool {
     ["-arch", "-gencode", "--gpu-architecture", "--generate-code"].iter().any(|flag| word.starts_with(flag))
+}
+
+/// A program that only calls CUDA's libraries has no device code, for whichever architectures it is built.
+pub fn has_kernels(scan: &Scan) -> bool {
+    let mut sources = scan.ending_in(&[".cu", ".cuh", ".h", ".hpp"]).into_iter().filter_map(|name| scan.read(name));
+    sources.any(|text| ["__global__", "thrust::device", "cub::Device"].iter().any(|sign| text.contains(sign)))
 }

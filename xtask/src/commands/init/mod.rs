@@ -17,7 +17,6 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
-use gates::config;
 use gates::host::files::{self, At};
 
 use self::new_config::{NewConfig, NewGate};
@@ -33,18 +32,22 @@ const NEXT_STEPS: &str = "next: `xtask gate` runs the gates, `xtask hook install
 pub fn run(global: &Global, nearest: Project, pin: Option<&str>) -> Result<u8, Error> {
     // The project starts here, even inside another.
     let root = files::canonical(global.dir.as_deref().unwrap_or(Path::new(".")))?;
-    let project = Project::at(root, nearest.engine);
+    let mut project = Project::at(root, nearest.engine);
+    if global.config.is_some() {
+        project.config_file = nearest.config_file;
+    }
+    let shown = files::shown(&project.config_file, &project.root);
     let scan = Scan::of(&project)?;
 
     let mut ignored = Vec::new();
-    if project.has_config() {
-        report::lines(global, &[format!("kept {}, which is already there", config::FILE)]);
+    if project.config_file.exists() {
+        report::lines(global, &[format!("kept {shown}, which is already there")]);
     } else {
         let config = config_for(&scan);
         project.engine.owner().cancel.check().map_err(io::Error::from)?;
         create(&project.config_file, &config.text(&scan))?;
         let gates = config.gate_names().join(", ");
-        report::lines(global, &[format!("wrote {}, for {}: {gates}", config::FILE, config.build_system)]);
+        report::lines(global, &[format!("wrote {shown}, for {}: {gates}", config.build_system)]);
         for warning in &config.warnings {
             report::warning(global, warning);
         }
@@ -58,7 +61,10 @@ pub fn run(global: &Global, nearest: Project, pin: Option<&str>) -> Result<u8, E
         ignored.push(pin::BUILD_FOLDER);
     }
     report::lines(global, ignore(&scan, &ignored)?.as_slice());
-    report::lines(global, &[NEXT_STEPS.to_owned(), pin::advice(pin.is_some()).to_owned()]);
+    report::lines(global, &[NEXT_STEPS.to_owned()]);
+    if pin.is_none() {
+        report::lines(global, &[pin::ADVICE.to_owned()]);
+    }
     Ok(0)
 }
 
@@ -68,7 +74,7 @@ fn config_for(scan: &Scan) -> NewConfig {
     if let Some(makefile) = &makefile
         && makefile.has_targets_for_gates()
     {
-        return make::config_by_targets(scan, makefile);
+        return make::config(scan, makefile);
     }
     if let Some(pyproject) = &pyproject
         && pyproject.drives_cmake()
@@ -130,7 +136,7 @@ fn ignore(scan: &Scan, folders: &[&str]) -> io::Result<Option<String>> {
         // A `build` that holds the project's scripts must stay in sight.
         let widest = if scan.tracks_files_in(top) || *folder == pin::BUILD_FOLDER { folder } else { top };
         let pattern = format!("/{widest}/");
-        if !scan.ignores_folder(folder) && !patterns.contains(&pattern) {
+        if !scan.ignores_folder(folder) && !scan.tracks_files_in(folder) && !patterns.contains(&pattern) {
             patterns.push(pattern);
         }
     }

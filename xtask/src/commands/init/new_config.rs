@@ -66,6 +66,11 @@ impl NewGate {
         self.step(string(command));
     }
 
+    /// A command that writes the JUnit file `report`.
+    pub fn run_tests(&mut self, command: &str, report: &str) {
+        self.step(format!("{{ run = {}, tests = {} }}", string(command), string(report)));
+    }
+
     /// One command, with each of these on a line of its own.
     pub fn run_lines(&mut self, lines: &[String]) {
         self.step(format!("'''\n  {}\n  '''", lines.join(" \\\n    ")));

@@ -1,15 +1,16 @@
 //! The two gates that turn a build into an archive.
 
+use super::cuda;
 use super::new_config::{NewConfig, NewGate, string};
 use super::scan::Scan;
 
 pub struct Packaging {
-    /// The folder in which the package's own is gathered.
+    /// The parent of `vars.stage`, which is the folder that gets packed.
     pub stage: &'static str,
     /// The steps that fill `vars.stage`.
     pub gather: Vec<String>,
     pub tools: Vec<&'static str>,
-    /// Not so for a library of headers.
+    /// `false` for a header-only library, which leaves nothing to bundle or audit.
     pub has_binaries: bool,
     /// Keys of `bundle` besides `dir`, each after a comma.
     pub bundle_keys: &'static str,
@@ -29,7 +30,7 @@ impl Packaging {
 
         let mut stage = NewGate::new("pre-package", "Gather what is shipped");
         stage.needs_tools(&self.tools);
-        stage.run("rm -rf {{ vars.stage }}");
+        stage.run(&format!("rm -rf {}", self.stage));
         for step in self.gather {
             stage.step(step);
         }
@@ -42,18 +43,28 @@ impl Packaging {
         package.key(r#"artifacts = ["{{ vars.package }}*"]"#);
         package.step(r#"{ archive = { from = "{{ vars.stage }}", to = "{{ vars.package }}" } }"#);
         if self.has_binaries {
-            package.step(audit_step("{{ vars.package }}", self.follows_archs));
+            package.step(audit_step(scan, "{{ vars.package }}", self.follows_archs));
         }
         config.add(package);
     }
 }
 
-/// An install that finds nothing to install passes, so a step after it must not.
-pub fn require_staged_files() -> String {
-    string("test -d {{ vars.stage }} || { echo nothing was installed into {{ vars.stage }}; false; }")
+/// The steps after an install, which passes even if it has put nothing into `vars.stage`, or some files beside it.
+pub fn check_installed(stage: &str) -> [String; 2] {
+    [
+        string("test -d {{ vars.stage }} || { echo nothing was installed into {{ vars.stage }}; false; }"),
+        string(&format!(
+            "for made in {stage}/*; do test $made = {{{{ vars.stage }}}} || {{ echo $made is installed outside the prefix; false; }}; done"
+        )),
+    ]
 }
 
-pub fn audit_step(package: &str, follows_archs: bool) -> String {
-    let archs = if follows_archs { r#", archs = "{{ params.archs }}""# } else { "" };
+/// `usual`, unless the project has a folder of that name: the gates empty it.
+pub fn unused_folder(scan: &Scan, usual: &'static str, other: &'static str) -> &'static str {
+    if scan.root.join(usual).exists() { other } else { usual }
+}
+
+pub fn audit_step(scan: &Scan, package: &str, follows_archs: bool) -> String {
+    let archs = if follows_archs && cuda::has_kernels(scan) { r#", archs = "{{ params.archs }}""# } else { "" };
     format!("{{ audit = {{ from = {}{archs} }} }}", string(package))
 }

@@ -7,6 +7,8 @@ use super::new_config::string;
 use super::{create, write_unless_there};
 
 pub const BUILD_FOLDER: &str = "xtask/target";
+pub const ADVICE: &str = "for `cargo xtask gate`, copy this program to `cargo-xtask` on PATH, \
+                          or pin a version with `xtask init --pin GIT_URL`";
 const CARGO_CONFIG: &str = ".cargo/config.toml";
 const ALIAS: &str = r#"xtask = "run --quiet --manifest-path xtask/Cargo.toml --profile xtask --""#;
 const MAIN: &str = "fn main() -> std::process::ExitCode {\n    xtask::main()\n}\n";
@@ -29,6 +31,7 @@ xtask = {{ git = {url}, version = "={version}" }}
 
 {PROFILE}"#
     );
+    let was_taken = ["xtask/Cargo.toml", "xtask/src/main.rs", CARGO_CONFIG].iter().any(|name| root.join(name).exists());
     let mut lines = vec![
         write_unless_there(root, "xtask/Cargo.toml", &manifest)?,
         write_unless_there(root, "xtask/src/main.rs", MAIN)?,
@@ -38,13 +41,8 @@ xtask = {{ git = {url}, version = "={version}" }}
     } else {
         lines.push(format!("kept {CARGO_CONFIG}; add under [alias]: {ALIAS}"));
     }
-    Ok(lines)
-}
-
-pub fn advice(is_pinned: bool) -> &'static str {
-    if is_pinned {
-        "`cargo xtask gate` now builds the pinned version; commit the xtask/Cargo.lock that it writes"
-    } else {
-        "for `cargo xtask gate`, copy this program to `cargo-xtask` on PATH, or pin a version with `xtask init --pin GIT_URL`"
+    if !was_taken {
+        lines.push("`cargo xtask gate` now builds this version; commit the xtask/Cargo.lock that it writes".to_owned());
     }
+    Ok(lines)
 }

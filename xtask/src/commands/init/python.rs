@@ -8,6 +8,11 @@ use super::new_config::{NewConfig, NewGate, string};
 use super::package::audit_step;
 use super::scan::Scan;
 
+/// The first that reads the compiler cache's launchers from variables.
+const OLDEST_CMAKE: cmake::Version = (3, 17);
+/// The start of a command in an environment that has the wheel, and nothing else of the project.
+const WITH_WHEEL: &str = "uv run --no-project --isolated --with {{ vars.wheels }}/*.whl";
+
 pub struct PyProject {
     /// Empty for a project with just a setup.py.
     table: Table,
@@ -67,11 +72,17 @@ pub fn config(scan: &Scan, pyproject: &PyProject) -> NewConfig {
     config.vars.push(r#"wheels = "build/wheels""#.to_owned());
     config.folders.extend(["build/wheels", "dist"]);
     config.tools.push(r#"uv = { pypi = "uv" }"#.to_owned());
-    let (mut tools, mut needs_gpu, mut follows_archs) = (vec!["uv"], false, false);
+    let mut tools = vec!["uv"];
+    let (mut needs_gpu, mut needs_driver, mut follows_archs) = (false, false, false);
+    let mut modules = packages_in(scan);
     if pyproject.drives_cmake() {
         let files = BuildFiles::read(scan);
-        tools.extend(Toolchain::add_to(&mut config, scan, &files, (3, 17), None).tools);
+        tools.extend(Toolchain::add_to(&mut config, scan, &files, OLDEST_CMAKE, None).tools);
         needs_gpu = files.uses_toolkit();
+        needs_driver = files.words().any(|word| ["CUDA::cuda_driver", "CUDA::nvml", "cuda"].contains(&word));
+        if modules.is_empty() {
+            modules.extend(files.python_module().map(str::to_owned));
+        }
         follows_archs = cmake::add_archs(&mut config, &files, pyproject.archs());
     }
 
@@ -89,13 +100,51 @@ pub fn config(scan: &Scan, pyproject: &PyProject) -> NewConfig {
 
     let mut package = NewGate::new("package", "Check the wheel that users install");
     package.key(r#"artifacts = ["dist/*.whl"]"#);
-    package.step(audit_step("{{ vars.wheels }}/*.whl", follows_archs));
+    package.needs_tools(&["uv"]);
+    package.step(audit_step(scan, "{{ vars.wheels }}/*.whl", follows_archs));
+    // A wheel that lacks its code builds all the same.
+    match module_to_import(pyproject, modules) {
+        Some(module) if needs_driver => {
+            package.step(format!(r#"{{ run = {}, when = "gpu.found" }}"#, string(&import(&module))))
+        }
+        Some(module) => package.run(&import(&module)),
+        None => config.warn("the wheel is not imported, since the name of its package is unknown"),
+    }
     package.step(r#"{ copy = { from = "{{ vars.wheels }}/*.whl", into = "dist" } }"#);
     config.add(package);
     config
 }
 
-/// It tests the wheel itself, in an environment that has nothing else of the project.
+fn import(module: &str) -> String {
+    format!("{WITH_WHEEL} python -I -c 'import {module}'")
+}
+
+/// The top-level packages among the sources.
+fn packages_in(scan: &Scan) -> Vec<String> {
+    let mut packages = Vec::new();
+    for file in scan.ending_in(&["/__init__.py"]) {
+        let folder = file.trim_end_matches("/__init__.py");
+        let name = folder.strip_prefix("src/").or(folder.strip_prefix("python/")).unwrap_or(folder);
+        if !name.contains('/')
+            && !["benchmarks", "docs", "examples", "scripts", "test", "tests", "tools"].contains(&name)
+        {
+            packages.push(name.to_owned());
+        }
+    }
+    packages
+}
+
+/// The one that is named as the project is, or else the first of `found`, or else the project's name.
+fn module_to_import(pyproject: &PyProject, found: Vec<String>) -> Option<String> {
+    let name =
+        pyproject.get("project.name").and_then(Value::as_str).map(|name| name.to_lowercase().replace(['-', '.'], "_"));
+    let module = match name {
+        Some(name) if found.is_empty() || found.contains(&name) => name,
+        _ => found.into_iter().next()?,
+    };
+    Some(module).filter(|module| module.chars().all(|c| c.is_alphanumeric() || c == '_'))
+}
+
 fn test_gate(scan: &Scan, pyproject: &PyProject) -> Option<NewGate> {
     let files = scan.ending_in(&[".py"]);
     let has_tests = |folder: &&str| {
@@ -103,13 +152,16 @@ fn test_gate(scan: &Scan, pyproject: &PyProject) -> Option<NewGate> {
         inside.any(|name| name.starts_with("test_") || name.contains("/test_") || name.ends_with("_test.py"))
     };
     let folder = ["tests", "test"].into_iter().find(has_tests)?;
-    let mut command = "uv run --no-project --isolated --with {{ vars.wheels }}/*.whl --with pytest".to_owned();
+    let mut command = format!("{WITH_WHEEL} --with pytest");
     for requirement in pyproject.test_requirements() {
         command += &format!(" --with {}", quote(requirement));
     }
-    command += &format!(" pytest {folder} --junitxml {{{{ vars.wheels }}}}/tests.xml {{{{ args }}}}");
+    // Without these two, pytest would put the sources before the wheel.
+    command += &format!(
+        " pytest {folder} --import-mode=append -o pythonpath= --junitxml {{{{ vars.wheels }}}}/tests.xml {{{{ args }}}}"
+    );
     let mut test = NewGate::new("test", "Test the wheel");
     test.needs_tools(&["uv"]);
-    test.step(format!(r#"{{ run = {}, tests = "{{{{ vars.wheels }}}}/tests.xml" }}"#, string(&command)));
+    test.run_tests(&command, "{{ vars.wheels }}/tests.xml");
     Some(test)
 }

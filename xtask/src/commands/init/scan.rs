@@ -30,15 +30,17 @@ const FOREIGN_FOLDERS: [&str; 12] = [
     "vendor",
 ];
 
+pub const SOURCE_ENDINGS: [&str; 5] = [".c", ".cc", ".cpp", ".cxx", ".cu"];
+
 pub struct Scan<'a> {
     pub root: &'a Path,
     pub env: &'a Env,
     pub owner: &'a Owner,
     /// The folder's name, fit for a package.
     pub name: String,
-    /// The project's own, from the root.
+    /// Paths from the root, without vendored code and without what git ignores.
     pub files: BTreeSet<String>,
-    pub has_foreign_files: bool,
+    pub vendored_files: BTreeSet<String>,
     pub has_pre_commit_config: bool,
     pub default_branch: String,
     tracked: HashSet<String>,
@@ -62,7 +64,7 @@ impl<'a> Scan<'a> {
             owner,
             name: package_name(&root.file_name().unwrap_or_default().to_string_lossy()),
             files: own,
-            has_foreign_files: !foreign.is_empty(),
+            vendored_files: foreign,
             has_pre_commit_config: [root, top]
                 .iter()
                 .any(|folder| folder.join(hooks::pre_commit::CONFIG_FILE).exists()),
@@ -104,6 +106,12 @@ fn default_branch_of(repo: &git::Repo) -> Result<Option<String>, Error> {
         }
     }
     Ok(repo.branch()?)
+}
+
+/// As `gates_install_targets` in install.cmake judges it.
+pub fn is_named_like_a_test(path: &str) -> bool {
+    let words = ["test", "tests", "gtest", "gtests", "unittest", "unittests"];
+    path.to_lowercase().split(['/', '_', '-', '.']).any(|word| words.contains(&word))
 }
 
 fn is_foreign(name: &str) -> bool {

@@ -51,11 +51,11 @@ impl WindowsCompiler {
     }
 
     pub fn add_to(self, config: &mut NewConfig) {
-        let (c, cxx) = match self {
-            WindowsCompiler::Msvc => return config.tools.push(r#"msvc = "*" # On Windows only"#.to_owned()),
-            WindowsCompiler::MinGw => ("gcc", "g++"),
-            WindowsCompiler::Clang => ("clang", "clang++"),
-        };
+        if self == WindowsCompiler::Msvc {
+            config.tools.push(r#"msvc = "*" # On Windows only"#.to_owned());
+            return;
+        }
+        let (c, cxx) = if self == WindowsCompiler::MinGw { ("gcc", "g++") } else { ("clang", "clang++") };
         config.tools.push(format!(r#"{c} = {{ when = "os == 'windows'" }}"#));
         config.env.extend([
             format!(r#"CC.windows = "{{{{ env.CC | default('{c}') }}}}""#),

@@ -1,13 +1,18 @@
-//! What a project's CMake files say of it. They are read and not run, so a wrong guess must end in a failing gate.
+//! What a project's CMake files say of it. They are read and not run, so each answer is a guess.
+
+use std::collections::BTreeSet;
 
 use gates::config::parse_architectures;
 
 use super::syntax::{self, Call};
 use crate::commands::init::cuda;
-use crate::commands::init::scan::Scan;
+use crate::commands::init::scan::{Scan, is_named_like_a_test};
 
 pub const LISTS: &str = "CMakeLists.txt";
 const ARCHS: &str = "CMAKE_CUDA_ARCHITECTURES";
+
+const KEYWORDS_OF_INSTALL: [&str; 9] =
+    ["ARCHIVE", "COMPONENT", "DESTINATION", "EXPORT", "FILE_SET", "INCLUDES", "LIBRARY", "PUBLIC_HEADER", "RUNTIME"];
 
 /// Major and minor.
 pub type Version = (u32, u32);
@@ -66,18 +71,31 @@ impl BuildFiles {
         Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
     }
 
+    /// The names of all options, each with whether it is on by default.
+    fn options(&self) -> impl Iterator<Item = (&str, bool)> {
+        let is_option = |call: &&Call| call.name == "option" || (call.name == "set" && call.has("BOOL"));
+        let is_on = |call: &Call| ["ON", "TRUE", "YES", "1"].iter().any(|value| call.has(value));
+        self.calls().filter(is_option).map(move |call| (call.first(), is_on(call)))
+    }
+
     /// Whether a call is made with the options at their defaults, as far as that is plain to see.
     fn is_made_by_default(&self, call: &Call) -> bool {
-        let is_on = |word: &String| self.named("option").any(|option| option.first() == word && option.has("ON"));
-        call.conditions.iter().all(is_on)
+        call.conditions.iter().all(|word| self.options().any(|(name, is_on)| is_on && name == word))
     }
 
     pub fn compiles_cuda(&self) -> bool {
-        self.top.iter().any(|call| enables_cuda(call) && self.is_made_by_default(call))
+        let is_required = |call: &Call| enables_cuda(call) && self.is_made_by_default(call);
+        let mut reads_of_files = self.named("add_subdirectory").chain(self.named("include"));
+        let are_all_read = reads_of_files.all(|call| self.is_made_by_default(call));
+        self.top.iter().any(is_required) || (are_all_read && self.others.iter().any(is_required))
     }
 
-    pub fn has_optional_cuda(&self) -> bool {
+    pub fn may_compile_cuda(&self) -> bool {
         self.calls().any(enables_cuda)
+    }
+
+    pub fn sets(&self, variable: &str) -> bool {
+        self.named("set").any(|call| call.first() == variable)
     }
 
     pub fn uses_toolkit(&self) -> bool {
@@ -110,19 +128,42 @@ impl BuildFiles {
         self.calls().any(enables) && self.calls().any(adds)
     }
 
-    /// Those that are off by default, and named like `DEMO_BUILD_TESTS`.
-    pub fn options_for_tests(&self) -> Vec<&str> {
-        let mut names = Vec::new();
-        for option in self.top.iter().filter(|call| call.name == "option" && !call.has("ON")) {
-            let name = option.first();
+    /// The files of the programs that `add_test` names, as they are written.
+    pub fn sources_of_tests(&self) -> Vec<&str> {
+        let is_run = |program: &&Call| self.named("add_test").any(|test| test.has(program.first()));
+        self.named("add_executable")
+            .filter(is_run)
+            .flat_map(|call| call.arguments.iter().skip(1))
+            .map(String::as_str)
+            .collect()
+    }
+
+    /// Those named like `DEMO_BUILD_TESTS` or `DEMO_INSTALL`, whatever their defaults: a preset may turn one off.
+    pub fn options_to_turn_on(&self) -> BTreeSet<&str> {
+        let mut names = BTreeSet::new();
+        if self.has_tests() && self.named("include").any(|call| call.has("CTest")) {
+            names.insert("BUILD_TESTING");
+        }
+        for (name, _) in self.options() {
             let words = Vec::from_iter(name.split('_').rev());
-            let is_for_tests = ["TEST", "TESTS", "TESTING"].contains(&words[0])
-                && (words.len() <= 2 || ["BUILD", "ENABLE", "WITH", "UNIT"].contains(&words[1]));
-            if is_for_tests && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
-                names.push(name);
+            let is_for_tests = self.has_tests() && ["TEST", "TESTS", "TESTING"].contains(&words[0]);
+            // Not DEMO_FUZZ_TESTS, which needs more, and not DEMO_SKIP_INSTALL or NO_TESTS.
+            let is_for_all = match words[1..] {
+                [] => true,
+                [only] => !["DISABLE", "NO", "SKIP", "WITHOUT"].contains(&only),
+                [before, ..] => ["BUILD", "ENABLE", "WITH", "UNIT"].contains(&before),
+            };
+            let is_identifier = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+            if (is_for_tests || words[0] == "INSTALL") && is_for_all && is_identifier {
+                names.insert(name);
             }
         }
         names
+    }
+
+    pub fn python_module(&self) -> Option<&str> {
+        let adders = ["nanobind_add_module", "pybind11_add_module", "python_add_library", "python3_add_library"];
+        self.calls().find(|call| adders.contains(&call.name.as_str())).map(Call::first)
     }
 
     pub fn has_install_rules(&self) -> bool {
@@ -134,12 +175,14 @@ impl BuildFiles {
         let is_interface =
             |target: &str| self.named("add_library").any(|call| call.first() == target && call.has("INTERFACE"));
         if self.has_install_rules() {
-            let mut installed = self.named("install").filter(|call| call.first() == "TARGETS");
-            return installed.any(|call| call.arguments.get(1).is_some_and(|target| !is_interface(target)));
+            let is_keyword = |word: &&String| KEYWORDS_OF_INSTALL.contains(&word.as_str());
+            let rules = self.named("install").filter(|call| call.first() == "TARGETS");
+            let mut targets = rules.flat_map(|call| call.arguments[1..].iter().take_while(|word| !is_keyword(word)));
+            return targets.any(|target| !is_interface(target));
         }
         let has_headers_alone = self.named("add_library").any(|call| call.has("INTERFACE"))
             && self.named("add_library").all(|call| call.has("INTERFACE") || call.has("ALIAS"));
-        let is_test = |call: &Call| call.first().to_lowercase().contains("test");
+        let is_test = |call: &Call| self.has_tests() && is_named_like_a_test(call.first());
         !has_headers_alone || self.top.iter().any(|call| call.name == "add_executable" && !is_test(call))
     }
 
@@ -192,7 +235,7 @@ mod tests {
     #[test]
     fn cuda_behind_an_option_counts_if_that_is_on() {
         let with = |default: &str| files(&format!("option(GPU x {default})\nif(GPU)\nenable_language(CUDA)\nendif()"));
-        assert!(with("ON").compiles_cuda() && !with("OFF").compiles_cuda() && with("OFF").has_optional_cuda());
+        assert!(with("ON").compiles_cuda() && !with("OFF").compiles_cuda() && with("OFF").may_compile_cuda());
         assert!(!files("project(cuda CXX) # CUDA").compiles_cuda());
     }
 
@@ -207,8 +250,15 @@ mod tests {
     }
 
     #[test]
-    fn only_the_option_for_all_tests_is_turned_on() {
-        let text = "option(A_BUILD_TESTS x OFF)\noption(A_FUZZ_TESTS x OFF)\noption(LATEST x)\noption(B_TEST x ON)";
-        assert_eq!(files(text).options_for_tests(), ["A_BUILD_TESTS"]);
+    fn only_the_options_for_all_tests_and_for_installing_are_turned_on() {
+        let text = "enable_testing()\nadd_test(a a)\noption(A_BUILD_TESTS x OFF)\noption(A_FUZZ_TESTS x OFF)\n\
+                    option(LATEST x)\noption(NO_TESTS x)\nset(B_TEST OFF CACHE BOOL x)\noption(A_INSTALL x)";
+        assert_eq!(Vec::from_iter(files(text).options_to_turn_on()), ["A_BUILD_TESTS", "A_INSTALL", "B_TEST"]);
+    }
+
+    #[test]
+    fn a_program_that_is_installed_after_headers_is_a_binary() {
+        let with = |targets: &str| files(&format!("add_library(h INTERFACE)\ninstall(TARGETS {targets} EXPORT e)"));
+        assert!(with("h app").ships_binaries() && !with("h").ships_binaries());
     }
 }

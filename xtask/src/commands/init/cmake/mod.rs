@@ -8,8 +8,8 @@ pub use self::build_files::{Archs, BuildFiles, LISTS, Version};
 use self::presets::Presets;
 use super::cuda;
 use super::new_config::{NewConfig, NewGate, string};
-use super::package::{Packaging, require_staged_files};
-use super::scan::Scan;
+use super::package::{Packaging, check_installed, unused_folder};
+use super::scan::{SOURCE_ENDINGS, Scan, is_named_like_a_test};
 use super::windows_compiler::WindowsCompiler;
 
 const INSTALL_RULES: &str = ".config/install.cmake";
@@ -26,6 +26,9 @@ pub fn config(scan: &Scan) -> NewConfig {
     if let Some(presets) = &presets {
         config.build_system += " presets";
         config.vars.push(format!("preset = {}", presets.names()));
+        if let Some(name) = presets.one_for_debugging() {
+            config.warn(format!("the package is built with the preset `{name}`, since there is none for a release"));
+        }
     }
     // Not the preset's own folder: an IDE builds there, with other settings.
     config.vars.push(r#"build = "build/gates""#.to_owned());
@@ -36,28 +39,46 @@ pub fn config(scan: &Scan) -> NewConfig {
     let named_compiler = presets.as_ref().and_then(Presets::windows_compiler);
     let toolchain = Toolchain::add_to(&mut config, scan, &files, oldest, named_compiler);
     let follows_archs = add_archs(&mut config, &files, presets.as_ref().and_then(Presets::archs));
-    let configuration = if presets.as_ref().is_some_and(Presets::is_multi_config) { " --config Release" } else { "" };
+    let is_multi_config = presets.as_ref().is_some_and(Presets::is_multi_config);
+    let configuration = if is_multi_config { " --config Release" } else { "" };
 
     let mut build = NewGate::new("build", "Compile everything");
     build.needs_tools(&toolchain.tools);
-    // The build files of other people's code were not read, so nothing is known of what they ask.
-    if !scan.has_foreign_files
+    // Vendored build files were not read, so nothing is known of what they ask.
+    if scan.vendored_files.is_empty()
         && files.depends_on_files_alone()
         && presets.as_ref().is_none_or(Presets::depend_on_files_alone)
     {
         build.key(r#"sources = ["**"] # Skipped if none has changed"#);
     }
-    build.run_lines(&configure_command(&files, presets.is_some(), follows_archs));
+    let mut configure = configure_command(&files, presets.is_some(), follows_archs);
+    if files.has_tests() && tests_use_assert(scan, &files) {
+        configure.push("--no-warn-unused-cli".to_owned());
+        configure.push(["C", "CXX", "CUDA"].map(|language| format!("-DCMAKE_{language}_FLAGS_RELEASE=-O2")).join(" "));
+        config.warn("the tests use `assert`, so NDEBUG is left undefined, also in what is shipped");
+    }
+    build.run_lines(&configure);
     build.run(&format!("cmake --build {{{{ vars.build }}}}{configuration} -j {{{{ jobs }}}}"));
     config.add_check(build);
 
     if files.has_tests() {
-        config.add_tests(test_gate(&toolchain, &configuration.replace("--config", "-C")), files.uses_toolkit());
+        config.add_tests(test_gate(&toolchain, is_multi_config), files.uses_toolkit());
     } else {
         config.warn("no test is run, since the project has no `enable_testing` with an `add_test`");
     }
-    packaging(&mut config, &files, &toolchain, configuration, follows_archs).add_to(&mut config, scan);
+    let mut packaging = packaging(&mut config, scan, &files, &toolchain, configuration);
+    packaging.follows_archs = follows_archs;
+    packaging.add_to(&mut config, scan);
     config
+}
+
+/// Such tests could not fail in a usual release build.
+fn tests_use_assert(scan: &Scan, files: &BuildFiles) -> bool {
+    let of_test_programs = files.sources_of_tests();
+    let is_of_a_test =
+        |name: &&str| is_named_like_a_test(name) || of_test_programs.iter().any(|own| name.ends_with(own));
+    let mut texts = scan.ending_in(&SOURCE_ENDINGS).into_iter().filter(is_of_a_test).filter_map(|name| scan.read(name));
+    texts.any(|text| text.replace("_assert(", "").contains("assert(") && !text.contains("undef NDEBUG"))
 }
 
 /// What a CMake build needs of the host.
@@ -85,7 +106,7 @@ impl Toolchain {
         if files.uses_toolkit() {
             cuda::add_toolkit(config, files.words());
             tools.push("cuda");
-        } else if files.has_optional_cuda() {
+        } else if files.may_compile_cuda() {
             config.warn("CUDA is optional in this project, and the gates do not ask for it; to require it, add `cuda` to [tools]");
         }
         Toolchain { tools, windows_compiler }
@@ -101,7 +122,7 @@ fn cmake_entry(asked_for: Option<Version>, oldest: Version) -> String {
     format!(r#"cmake = {{ version = ">={major}.{minor}{limit}", pypi = "{package}" }}"#)
 }
 
-/// Returns whether `params.archs` now decides them.
+/// Adds the param `archs`, unless the project fixes its GPU architectures. Returns whether it did.
 pub fn add_archs(config: &mut NewConfig, files: &BuildFiles, of_preset: Option<Archs>) -> bool {
     if !files.compiles_cuda() {
         return false;
@@ -125,34 +146,35 @@ fn configure_command(files: &BuildFiles, has_preset: bool, follows_archs: bool) 
     if follows_archs {
         lines.push("-DCMAKE_CUDA_ARCHITECTURES={{ params.archs }}".to_owned());
     }
-    if files.has_tests() {
-        lines.extend(files.options_for_tests().iter().map(|option| format!("-D{option}=ON")));
-    }
+    lines.extend(files.options_to_turn_on().iter().map(|option| format!("-D{option}=ON")));
     if !files.has_install_rules() {
         lines.push(format!("-DCMAKE_PROJECT_INCLUDE={{{{ root }}}}/{INSTALL_RULES}"));
     }
     lines
 }
 
-fn test_gate(toolchain: &Toolchain, configuration: &str) -> NewGate {
+fn test_gate(toolchain: &Toolchain, is_multi_config: bool) -> NewGate {
     let mut test = NewGate::new("test", "Run the tests");
     test.needs_tools(&toolchain.tools);
-    let command = format!(
-        "ctest --test-dir {{{{ vars.build }}}}{configuration} --output-on-failure --output-junit tests.xml {{{{ args }}}}"
-    );
-    test.step(format!(r#"{{ run = {}, tests = "{{{{ vars.build }}}}/tests.xml" }}"#, string(&command)));
+    let ctest = if is_multi_config { "ctest -C Release" } else { "ctest" };
+    let flags = "--test-dir {{ vars.build }} --output-on-failure --output-junit tests.xml {{ args }}";
+    test.run_tests(&format!("{ctest} {flags}"), "{{ vars.build }}/tests.xml");
     test
 }
 
 fn packaging(
     config: &mut NewConfig,
+    scan: &Scan,
     files: &BuildFiles,
     toolchain: &Toolchain,
     configuration: &str,
-    follows_archs: bool,
 ) -> Packaging {
+    let stage = unused_folder(scan, "build/stage", "build/gates-stage");
     // Unlike a prefix, DESTDIR also redirects files that are installed to absolute paths.
-    let mut install = format!("DESTDIR={{{{ root }}}}/build/stage cmake --install {{{{ vars.build }}}}{configuration}");
+    let mut install = format!("DESTDIR={{{{ root }}}}/{stage} cmake --install {{{{ vars.build }}}}{configuration}");
+    if files.sets("CMAKE_INSTALL_PREFIX") {
+        install += " --prefix /{{ vars.name }}";
+    }
     if !files.has_install_rules() {
         install += " --component package";
         config.files.push((INSTALL_RULES, include_str!("install.cmake")));
@@ -160,12 +182,12 @@ fn packaging(
     }
     let has_binaries = files.ships_binaries();
     let mut packaging = Packaging {
-        stage: "build/stage",
-        gather: vec![string(&install), require_staged_files()],
+        stage,
+        gather: [string(&install)].into_iter().chain(check_installed(stage)).collect(),
         tools: toolchain.tools.clone(),
         has_binaries,
         bundle_keys: "",
-        follows_archs,
+        follows_archs: false,
     };
     // Its runtime DLLs lie beside it, and `bundle` does not search PATH.
     if has_binaries && toolchain.windows_compiler != WindowsCompiler::Msvc {

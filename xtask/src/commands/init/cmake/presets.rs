@@ -64,8 +64,13 @@ impl Presets {
             (Some(linux), Some(windows)) if linux.name != windows.name => {
                 format!("{{ linux = {}, windows = {} }}", string(&linux.name), string(&windows.name))
             }
-            _ => self.chosen().take(1).map(|preset| string(&preset.name)).collect(),
+            _ => string(self.chosen().next().map_or("", |preset| &preset.name)),
         }
+    }
+
+    /// The name of a chosen preset that makes no build for users.
+    pub fn one_for_debugging(&self) -> Option<&str> {
+        self.chosen().find(|preset| preset.is_debug() || preset.is_instrumented()).map(|preset| preset.name.as_str())
     }
 
     pub fn windows_compiler(&self) -> Option<WindowsCompiler> {
@@ -173,27 +178,41 @@ impl Preset {
     }
 
     fn runs_on(&self, os: Os) -> bool {
+        let generator = self.generator.as_deref().unwrap_or_default();
+        if generator == "Xcode" || self.name_has(&["android", "darwin", "ios", "mac", "macos", "osx", "wasm"]) {
+            return false;
+        }
         let system = if os == Os::Windows { "Windows" } else { "Linux" };
         if let Some(holds) = self.condition.as_ref().and_then(|condition| holds_on(system, condition)) {
             return holds;
         }
-        let generator = self.generator.as_deref().unwrap_or_default();
         let is_for_windows = self.name_has(&["win", "win32", "win64", "windows", "msvc", "mingw"])
             || ["Visual Studio", "MinGW", "NMake"].iter().any(|start| generator.starts_with(start))
             || ["cl", "cl.exe"].contains(&self.compiler().unwrap_or_default());
         let is_for_linux = self.name_has(&["linux", "ubuntu", "unix"]);
-        let is_for_neither = self.name_has(&["android", "darwin", "ios", "mac", "macos", "osx", "wasm"]);
-        !is_for_neither && generator != "Xcode" && if os == Os::Windows { !is_for_linux } else { !is_for_windows }
+        if os == Os::Windows { !is_for_linux } else { !is_for_windows }
     }
 
-    /// For making a package that users get.
+    fn has_build_type(&self, name: &str) -> bool {
+        self.variables.get("CMAKE_BUILD_TYPE").is_some_and(|own| own == name)
+    }
+
+    fn is_debug(&self) -> bool {
+        self.has_build_type("Debug") || self.name_has(&["debug"])
+    }
+
+    fn is_instrumented(&self) -> bool {
+        self.name_has(&["asan", "cov", "coverage", "msan", "sanitize", "sanitizer", "tidy", "tsan", "ubsan"])
+    }
+
+    /// For making a package that users get, on a host of which nothing is known.
     fn fitness(&self) -> i32 {
-        let build_type = self.variables.get("CMAKE_BUILD_TYPE").map_or("", String::as_str);
         let scores = [
-            (self.name_has(&["asan", "cov", "coverage", "msan", "sanitize", "sanitizer", "tidy", "tsan", "ubsan"]), -8),
-            (build_type == "Debug" || self.name_has(&["debug"]), -4),
+            (self.is_instrumented(), -16),
+            (self.is_debug(), -8),
+            (self.looks_outside, -4),
             (self.name_has(&["ci"]), 2),
-            (build_type == "Release" || self.name_has(&["release"]), 1),
+            (self.has_build_type("Release") || self.name_has(&["release"]), 1),
         ];
         scores.iter().filter(|(applies, _)| *applies).map(|(_, score)| score).sum()
     }

@@ -35,6 +35,11 @@ pub fn parse(text: &str) -> Vec<Call> {
                 call.conditions = open_ifs.concat();
                 match call.name.as_str() {
                     "if" => open_ifs.push(call.arguments.clone()),
+                    "else" | "elseif" => {
+                        if let Some(innermost) = open_ifs.last_mut() {
+                            innermost.push("NOT".to_owned());
+                        }
+                    }
                     "endif" => drop(open_ifs.pop()),
                     _ => {}
                 }
