@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use crate::config::{Action, Gate, Span, Step};
+use crate::config::{Action, Gate, Map, Settings, Span, Step};
 use crate::eval::Scope;
 use crate::host::env::Env;
 use crate::host::files;
@@ -41,28 +41,53 @@ impl PlannedCommand {
     }
 }
 
-/// `scope` is the run's, in the gate's cell. What cannot be evaluated is left out: the step reports it.
+/// `scope` is the run's, in the gate's cell. An argument that cannot be evaluated yet is left out.
 pub fn planned_commands(scope: &Scope, gate: &Gate) -> Vec<PlannedCommand> {
+    let mut unknown_in_gate = BTreeSet::new();
+    let inside =
+        scope.before_gate(gate).ok().and_then(|outside| enter(&outside, gate.settings(), &mut unknown_in_gate));
+    let Some(inside) = inside else { return vec![unknown_command(scope)] };
     let mut commands = Vec::new();
-    let Ok(inside) = scope.inside(gate) else { return commands };
     for step in gate.all_steps() {
-        for item in inside.for_each(step).unwrap_or_default() {
+        let items = inside.for_each(step);
+        let are_items_known = items.is_ok();
+        // Without its items, a step is read once, and the words that use `item` have no value.
+        for item in items.unwrap_or_else(|_| vec![inside.clone()]) {
             let condition = item.rules_out(step.when.as_ref());
-            if let (Ok(None) | Err(_), Ok(scope)) = (&condition, item.enter(step.settings())) {
-                let dir = scope.dir().to_owned();
-                StepReader {
-                    scope: &scope,
-                    dir,
-                    is_certain: condition.is_ok(),
-                    open_blocks: 0,
-                    unknown: BTreeSet::new(),
-                    commands: &mut commands,
-                }
-                .step(step);
+            if let Ok(Some(_)) = condition {
+                continue;
             }
+            let mut unknown = unknown_in_gate.clone();
+            let Some(scope) = enter(&item, step.settings(), &mut unknown) else {
+                commands.push(unknown_command(&item));
+                continue;
+            };
+            let (dir, is_certain) = (scope.dir().to_owned(), condition.is_ok() && are_items_known);
+            StepReader { scope: &scope, dir, is_certain, open_blocks: 0, unknown, commands: &mut commands }.step(step);
         }
     }
     commands
+}
+
+/// As `Scope::enter`, but variables that have no value yet are added to `unknown`. `None` if what has none may be
+/// the folder or PATH.
+fn enter(scope: &Scope, settings: Settings, unknown: &mut BTreeSet<String>) -> Option<Scope> {
+    if let Ok(entered) = scope.enter(settings) {
+        return Some(entered);
+    }
+    unknown.extend(settings.env.0.iter().map(|(name, _)| name.value.clone()));
+    scope.enter(Settings { env: &Map::default(), ..settings }).ok()
+}
+
+fn unknown_command(scope: &Scope) -> PlannedCommand {
+    PlannedCommand {
+        program: Some(String::new()),
+        arguments: Vec::new(),
+        dir: scope.dir().to_owned(),
+        env: scope.env().clone(),
+        is_certain: false,
+        has_unknown_program: true,
+    }
 }
 
 struct StepReader<'a> {
@@ -87,7 +112,10 @@ impl StepReader<'_> {
                 }
             }
             Action::Script { text, shell } => {
-                self.add(self.scope.texts(shell).unwrap_or_default(), self.scope.env().clone());
+                match self.scope.texts(shell) {
+                    Ok(words) => self.add(words, self.scope.env().clone()),
+                    Err(_) => self.commands.push(unknown_command(self.scope)),
+                }
                 self.foreign_script(text.on(os).map_or("", |text| text.as_str()));
             }
             action => {
@@ -163,8 +191,9 @@ impl StepReader<'_> {
         self.push(None, items.clone(), variables.clone());
         let is_glob_outside =
             |item: &String| item.contains(['*', '?', '[']) && (Path::new(item).is_absolute() || item.starts_with(".."));
-        let mut is_whole =
-            !items.is_empty() && !words.iter().any(|word| self.is_unknown(word)) && !items.iter().any(is_glob_outside);
+        let mut is_whole = !items.is_empty()
+            && !words.iter().any(|word| self.is_unknown(word, span))
+            && !items.iter().any(is_glob_outside);
         for item in items {
             if self.commands.len() > MOST_UNROLLED {
                 is_whole = false;
@@ -181,18 +210,20 @@ impl StepReader<'_> {
         }
     }
 
-    fn is_unknown(&self, word: &Word) -> bool {
+    fn is_unknown(&self, word: &Word, span: &Span) -> bool {
         word.0.iter().any(|part| match part {
             Part::Output { .. } => true,
+            Part::Bare(_) | Part::Quoted(_) => false,
             Part::Variable { name, default, .. } => {
-                self.unknown.contains(name) || default.as_ref().is_some_and(|word| self.is_unknown(word))
+                self.unknown.contains(name) || default.as_ref().is_some_and(|word| self.is_unknown(word, span))
             }
-            _ => false,
+            // Such as a template that uses a capture.
+            other => self.scope.expand(&Word(vec![other.clone()]), self.scope.env(), span).is_err(),
         })
     }
 
-    fn note_assignment(&mut self, name: &str, value: &Word) {
-        if self.open_blocks > 0 || self.is_unknown(value) {
+    fn note_assignment(&mut self, name: &str, value: &Word, span: &Span) {
+        if self.open_blocks > 0 || self.is_unknown(value, span) {
             self.unknown.insert(name.to_owned());
         }
     }
@@ -200,11 +231,11 @@ impl StepReader<'_> {
     fn simple(&mut self, command: &SimpleCommand, span: &Span, variables: &mut Env) {
         let mut env = variables.clone();
         for (name, word) in &command.assignments {
-            self.note_assignment(name, word);
+            self.note_assignment(name, word, span);
             env.set(name, self.scope.expand_one(word, variables, span).unwrap_or_default().text());
         }
         if let Some((program, rest)) = command.words.split_first() {
-            if self.is_unknown(program) {
+            if self.is_unknown(program, span) {
                 let arguments = self.texts(rest, span, variables);
                 self.push(Some(String::new()), arguments, env).has_unknown_program = true;
                 return;
@@ -214,7 +245,7 @@ impl StepReader<'_> {
                 if let Some(Part::Bare(text) | Part::Quoted(text)) = word.0.first()
                     && let Some((name, _)) = text.split_once('=')
                 {
-                    self.note_assignment(name, word);
+                    self.note_assignment(name, word, span);
                 }
             }
         }
