@@ -32,6 +32,38 @@ fn a_program_inside_a_block_counts_in_the_key() {
     }
 }
 
+#[test]
+fn a_program_in_a_step_that_uses_a_capture_counts_in_the_key() {
+    for (step, is_known) in [
+        ("'{{ captured.name }} a'", false),
+        ("{ for-each = '{{ captured.name | shellwords }}', run = 'maker {{ item }}' }", true),
+        ("{ for-each = '{{ captured.name | shellwords }}', run = '{{ item }} a' }", false),
+        ("{ env.V = '{{ captured.name }}', run = 'maker $V' }", true),
+        ("{ env.V = '{{ captured.name }}', run = '$V a' }", false),
+        ("{ path = '{{ captured.name }}', run = 'maker' }", false),
+    ] {
+        let gate = crate::support::gate_of(&format!("{{ run = 'echo maker', capture = 'name' }}, {step}"));
+        let project = crate::tools::on_path(Project::new(&format!("{gate}sources = 'a'")), &["bin"]);
+        let maker = project.fake_tool("bin/maker", "made");
+        project.write("a", "").settle().run("gate").passes();
+        assert_eq!(project.run("gate").passes().stdout.contains("cached"), is_known, "{step}");
+        crate::support::finish(project.tool("helper").args(["append", "more"]).arg(maker)).passes();
+        project.run("gate").passes().never_says("cached");
+    }
+}
+
+#[test]
+fn a_command_that_breaks_down_is_no_answer_to_a_condition() {
+    let mut commands = vec!["! cat missing | helper exit 1", "! helper exit 139"];
+    if cfg!(unix) {
+        commands.extend(["! sh -c 'kill -KILL $$'", "if grep -q TODO missing; then exit 1; fi"]);
+    }
+    for command in commands {
+        Project::with_command(command).run("gate").exits(1);
+    }
+    Project::with_command("! helper exit 2; if cd missing; then false; fi").run("gate").passes();
+}
+
 #[cfg(unix)]
 mod beside_bash {
     use crate::support::{Dice, Project, finish};

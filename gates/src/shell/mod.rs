@@ -49,10 +49,16 @@ impl ShellError {
         ShellError::Failed(Failure::Exit(Exit::Code(code)))
     }
 
-    /// Whether a condition may take it for a no. `if grep ...` must not pass for lack of grep, which a container's
-    /// shell reports as 126 or 127.
+    /// Whether a condition may take it for a no. `! ./check` must not pass because `check` is missing or has crashed.
+    /// A shell reports those as 126, 127 and 128 plus the signal, ssh as 255, and Windows by a code beyond a byte.
     fn means_no(&self) -> bool {
-        matches!(self, ShellError::Failed(Failure::Exit(exit)) if ![126, 127].contains(&exit.code()))
+        matches!(self, ShellError::Failed(Failure::Exit(Exit::Code(1..=125 | 128 | 160..=254))))
+    }
+
+    /// For the programs that answer with 1, and have another code for trouble such as a missing file.
+    fn judged_as_from(self, program: &str) -> ShellError {
+        let is_answer = matches!(self, ShellError::Failed(Failure::Exit(Exit::Code(1))));
+        if !is_answer && ["cmp", "diff", "grep", "rg"].contains(&program) { self.inconclusive() } else { self }
     }
 
     fn inconclusive(self) -> ShellError {
@@ -225,7 +231,14 @@ impl Shell<'_> {
             return results.swap_remove(fatal);
         }
         let last = results.pop().unwrap_or(Ok(()));
-        let earlier = Vec::from_iter(results.into_iter().filter_map(Result::err));
+        let mut earlier = Vec::new();
+        for (stage, result) in pipeline.stages.iter().zip(results) {
+            if let Err(error) = result {
+                // Its 1 does not mean that it has found nothing.
+                let is_cat = stage.words().iter().take(1).any(|word| word.literal().as_deref() == Some("cat"));
+                earlier.push(if is_cat { error.inconclusive() } else { error });
+            }
+        }
         match verdict_of_pipeline(earlier, last) {
             Ok(()) if pipeline.negated => Err(ShellError::exit_code(1)),
             Err(error) if pipeline.negated && error.means_no() => Ok(()),
@@ -261,7 +274,7 @@ impl Shell<'_> {
         }
     }
 
-    fn simple(&mut self, command: &SimpleCommand, mut io: Streams) -> Result<(), ShellError> {
+    fn simple(&mut self, command: &SimpleCommand, io: Streams) -> Result<(), ShellError> {
         let by_word = self.expand_each(&command.words).map_err(ShellError::inconclusive)?;
         let arguments = by_word.concat();
         let mut env = self.env.clone();
@@ -299,15 +312,27 @@ impl Shell<'_> {
         if builtin == Some(Builtin::Mv) && by_word.last().is_some_and(Vec::is_empty) {
             return Err(Failure::Error("mv refuses a destination that came out empty".to_owned()).into());
         }
-        if let Some(container) = &self.context.scope.environment.container {
-            return self.run_in_container(container, builtin, &arguments, &command.redirects, &env, io);
-        }
-        for redirect in &command.redirects {
+        let result = match &self.context.scope.environment.container {
+            Some(container) => self.run_in_container(container, builtin, &arguments, &command.redirects, &env, io),
+            None => self.run_on_host(builtin, &arguments, &command.redirects, &env, io),
+        };
+        result.map_err(|error| error.judged_as_from(&name))
+    }
+
+    fn run_on_host(
+        &mut self,
+        builtin: Option<Builtin>,
+        arguments: &[Argument],
+        redirects: &[command::Redirect],
+        env: &Env,
+        mut io: Streams,
+    ) -> Result<(), ShellError> {
+        for redirect in redirects {
             self.redirect(redirect, &mut io).map_err(ShellError::inconclusive)?;
         }
         match builtin {
-            Some(builtin) => self.builtin(builtin, &name, &arguments[1..], &mut io),
-            None => self.program(&arguments, &env, io),
+            Some(builtin) => self.builtin(builtin, &arguments[0].text(), &arguments[1..], &mut io),
+            None => self.program(arguments, env, io),
         }
     }
 
