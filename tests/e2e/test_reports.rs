@@ -62,6 +62,14 @@ fn every_attempt_must_run_a_test_and_every_glob_must_match() {
     project.write("given", report(PASSES)).run("gate").exits(1).says("no file that matches `other.xml`");
 }
 
+#[test]
+fn a_failure_beside_a_damaged_report_is_not_forgotten_by_a_retry() {
+    let step = "{ run = 'mkdir -p out; cp given/* out', tests = 'out/*', retries = 1, before-retry = ['rm given/*; cp good given/b'] }";
+    let project = Project::with_steps(step);
+    project.write("given/a", report(B_FAILS)).write("given/b", "<testsu").write("good", report("<testcase name='c'/>"));
+    project.run("gate").exits(1).says("failed: b");
+}
+
 #[cfg(unix)]
 mod real_runners {
     use super::*;

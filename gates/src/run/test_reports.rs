@@ -1,7 +1,7 @@
 //! `tests`: the JUnit files that a step writes, over all its attempts.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::junit::{self, Entry, Verdict};
@@ -59,20 +59,23 @@ impl TestReports {
             }
             written.append(&mut own);
         }
+        let (mut cases, mut unreadable) = (Vec::new(), None);
+        for path in written.keys() {
+            match read_report(context, path) {
+                Ok(own) => cases.extend(own),
+                Err(failure) => unreadable = unreadable.or(Some(failure)),
+            }
+        }
+        let (has_none, has_run_any) = (cases.is_empty(), cases.iter().any(|entry| entry.verdict != Verdict::Skipped));
+        // Before any error is returned, so that a retry does not forget the tests that have failed.
+        self.add_attempt(cases);
         if let Some(glob) = unmatched {
             let earlier = if before.is_empty() { "" } else { "; those of earlier runs do not count" };
             return Err(Failure::Error(format!("no test ran: the step wrote no file that matches `{glob}`{earlier}")));
         }
-        let mut cases = Vec::new();
-        for path in written.keys() {
-            let bytes = std::fs::read(path).at("read", path)?;
-            let parsed = junit::parse(&encoding_rs::UTF_8.decode(&bytes).0, &context.events.secrets());
-            cases.extend(
-                parsed.map_err(|error| Failure::Error(format!("{} is no JUnit file: {error}", context.shown(path))))?,
-            );
+        if let Some(failure) = unreadable {
+            return Err(failure);
         }
-        let (has_none, has_run_any) = (cases.is_empty(), cases.iter().any(|entry| entry.verdict != Verdict::Skipped));
-        self.add_attempt(cases);
         let results = self.results();
         for TestCase { name, message, .. } in &results.failed {
             context.note_failed_part(&format!("{name} failed\n{message}"));
@@ -125,6 +128,12 @@ impl TestReports {
         }
         results
     }
+}
+
+fn read_report(context: &Context, path: &Path) -> Result<Vec<Entry>, Failure> {
+    let bytes = std::fs::read(path).at("read", path)?;
+    let parsed = junit::parse(&encoding_rs::UTF_8.decode(&bytes).0, &context.events.secrets());
+    parsed.map_err(|error| Failure::Error(format!("{} is no JUnit file: {error}", context.shown(path))))
 }
 
 fn stamps(context: &Context, patterns: &[Pattern]) -> Result<BTreeMap<PathBuf, Stamp>, Failure> {
