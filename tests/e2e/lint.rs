@@ -92,3 +92,11 @@ fn prek_is_installed_for_another_language_and_for_an_update() {
     project.run("lint --update").passes().says("`v1` -> `v2`");
     assert!(project.read(".pre-commit-config.yaml").contains("rev: v2 # pinned"));
 }
+
+#[test]
+fn lint_says_that_it_leaves_out_a_second_pre_commit_step() {
+    let project = Project::with_steps("{ pre-commit = true }, { pre-commit = true, dir = 'sub' }");
+    let hooks = stock("{id: check-toml}");
+    project.write(".pre-commit-config.yaml", &hooks).write("sub/.pre-commit-config.yaml", &hooks).commit();
+    project.run("lint").passes().says("only the first `pre-commit` step").never_says("add a step");
+}

@@ -142,11 +142,17 @@ impl Config {
         named.flat_map(|gate| self.needs(gate).ones().chain([gate])).map(|gate| &self.gates[gate].value)
     }
 
+    pub fn count_pre_commit_steps(&self) -> usize {
+        let steps = self.gates.iter().flat_map(|gate| gate.all_steps());
+        steps.filter(|step| matches!(step.action, Action::PreCommit(_))).count()
+    }
+
     /// Just the first `pre-commit` step, for all hooks, with the variables and the tools that it has in its gate.
     /// `None` if there is no such step.
     pub fn into_pre_commit_step(mut self) -> Option<Config> {
         let position =
             |gate: &super::Gate| gate.steps.iter().position(|step| matches!(step.action, Action::PreCommit(_)));
+        self.has_dropped_pre_commit_steps = self.count_pre_commit_steps() > 1;
         self.other_secrets = self.secret_names().into_iter().map(str::to_owned).collect();
         let (mut gate, index) = self.gates.drain(..).find_map(|gate| position(&gate).map(|index| (gate, index)))?;
         let mut step = gate.value.steps.swap_remove(index);

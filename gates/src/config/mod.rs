@@ -133,6 +133,9 @@ pub struct Config {
     /// the runner's own even in a pipe, and a Ctrl-C that ends its command is no cancel.
     #[serde(skip)]
     pub is_exec: bool,
+    /// `lint` has taken out `pre-commit` steps besides the one that it runs.
+    #[serde(skip)]
+    pub has_dropped_pre_commit_steps: bool,
     /// The secrets of the gates that `lint` and `exec` have taken out.
     #[serde(skip)]
     other_secrets: Vec<String>,

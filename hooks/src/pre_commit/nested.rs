@@ -1,6 +1,6 @@
 //! Configs in subfolders. prek runs them as well, and a team that comes from it would lose those checks unawares.
 
-use gates::config::{self, Action};
+use gates::config;
 
 use super::config::{FILE, passes_filters};
 use super::hook_run::HookRun;
@@ -9,9 +9,11 @@ use crate::Files;
 impl HookRun<'_> {
     /// Only of those that have files in this run, and that nothing else is known to run.
     pub(super) fn warn_of_nested_configs(&self) {
-        let gates = &self.context.scope.config.gates;
-        let steps = gates.iter().flat_map(|gate| gate.all_steps());
-        if steps.filter(|step| matches!(step.action, Action::PreCommit(_))).count() > 1 {
+        let own = &self.context.scope.config;
+        if own.has_dropped_pre_commit_steps {
+            self.context.events.warn("this runs only the first `pre-commit` step of the config; `xtask gate` runs all");
+        }
+        if own.has_dropped_pre_commit_steps || own.count_pre_commit_steps() > 1 {
             return;
         }
         for file in &self.tree.files {
