@@ -218,6 +218,9 @@ impl<'a> JobLoop<'a> {
                     Outcome::NotRun,
                     format!("{} failed", self.plan.jobs[failed].label),
                 ),
+                _ if self.has_handover_failed => {
+                    Event::gate_not_started(&job.label, Outcome::NotRun, "the files of earlier jobs were not received")
+                }
                 _ => Event::gate_not_started(&job.label, Outcome::NotRun, cause::CANCELLED),
             };
             self.run.events.send(event);
