@@ -72,3 +72,10 @@ fn each_compile_of_this_run_comes_from_ninjas_log() {
     assert_eq!(names(&runs[0]["compiles"]), ["build/quick.o"]);
     assert_eq!(names(&runs[1]["compiles"]), ["build/slow.o", "build/quick.o"]);
 }
+
+#[test]
+fn an_older_trace_does_not_stand_for_a_run_that_never_starts() {
+    let project = Project::with_command("true");
+    project.write("trace.json", "old").run("gate unknown --trace trace.json").exits(2);
+    assert!(!project.has("trace.json"));
+}

@@ -61,6 +61,12 @@ pub struct Global {
     pub verbose: bool,
 }
 
+impl Global {
+    pub fn start_dir(&self) -> &std::path::Path {
+        self.dir.as_deref().unwrap_or(".".as_ref())
+    }
+}
+
 #[derive(Subcommand)]
 pub enum Command {
     /// Run the default gates in order, or the named gates and what they need

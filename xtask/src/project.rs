@@ -32,7 +32,7 @@ fn usage(error: std::io::Error) -> Error {
 impl<'a> Project<'a> {
     /// The nearest folder upward that holds a config; else the starting folder, which then has none.
     pub fn locate(global: &Global, engine: &'a Engine) -> Result<Project<'a>, Error> {
-        let start = files::canonical(global.dir.as_deref().unwrap_or(Path::new("."))).map_err(usage)?;
+        let start = files::canonical(global.start_dir()).map_err(usage)?;
         if start.to_str().is_none() {
             return Err(Error::Usage(format!("the path {} is not valid Unicode; rename the folder", start.display())));
         }

@@ -21,7 +21,7 @@ const NOT_STARTED: u8 = 127;
 
 pub fn run(global: &Global, project: &Project, args: &ExecArgs) -> Result<u8, Error> {
     report::with_notices(global, project.engine, || {
-        let dir = files::canonical(global.dir.as_deref().unwrap_or(Path::new(".")))?;
+        let dir = files::canonical(global.start_dir())?;
         let shell = users_shell(&project.env, &dir);
         let exec = Exec { gate: args.gate.clone(), command: args.command.clone(), shell, dir: files::slashed(&dir) };
         let target = Target { task: Task::Exec(exec), ..Target::working_tree() };

@@ -1,6 +1,6 @@
 //! `xtask gate`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use gates::host::files;
 use gates::plan::{Handover, Request};
@@ -53,7 +53,7 @@ fn flags_to_repeat(global: &Global, args: &SelectArgs) -> Vec<String> {
 }
 
 fn handover(global: &Global, args: &HandoverArgs) -> Result<Handover, Error> {
-    let start = global.dir.as_deref().unwrap_or(Path::new("."));
+    let start = global.start_dir();
     let absolute = |path: &Option<PathBuf>| path.as_ref().map(|path| std::path::absolute(start.join(path))).transpose();
     Ok(Handover {
         receive: absolute(&args.receive)?,

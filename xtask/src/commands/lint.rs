@@ -59,7 +59,7 @@ fn config_file(plan: &Plan) -> Result<ConfigFile, Error> {
 
 /// `None` leaves the choice to the target.
 fn files_of(global: &Global, project: &Project, args: &LintArgs) -> Result<Option<Files>, Error> {
-    let start = global.dir.as_deref().unwrap_or(Path::new("."));
+    let start = global.start_dir();
     let top = project.repo()?.map_or(&project.root, |repo| &repo.top);
     let paths: Vec<PathBuf> = args.files.iter().map(|name| locate(&start.join(name))).collect::<Result<_, _>>()?;
     match (args.stage, &paths[..]) {

@@ -132,7 +132,7 @@ impl Invocation<'_> {
     ) -> Result<RunReport, Error> {
         let Ready { plan, lock, snapshot } = ready;
         let hook_files = self.target.hook_files(self.project, &plan.config, checked)?;
-        let kind = RunKind { hook_files, keeps_passes, is_in_snapshot: lock.root != lock.origin };
+        let kind = RunKind { hook_files, keeps_passes, is_in_snapshot: snapshot.is_some() };
         let hooks_run_alone = snapshot.is_some() || checked.accepts_staged_fixes;
         Ok(self.project.engine.run(plan, lock, Options { kind, hooks_run_alone, ..self.options }, hooks)?)
     }

@@ -78,12 +78,8 @@ fn test_suite(row: &Row) -> String {
 }
 
 impl Junit {
-    /// Removes the report of an earlier run, which would stand for this one if this one never starts.
-    pub fn new(path: PathBuf) -> io::Result<Junit> {
-        if path.symlink_metadata().is_ok_and(|meta| meta.is_file()) {
-            files::remove(&path)?;
-        }
-        Ok(Junit { path, summary: Summary::default(), written: Ok(()) })
+    pub fn new(path: PathBuf) -> Junit {
+        Junit { path, summary: Summary::default(), written: Ok(()) }
     }
 }
 

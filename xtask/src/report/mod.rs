@@ -20,6 +20,7 @@ mod timings;
 mod trace;
 
 use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use gates::events::{EventReceiver, Events, Level, Timed};
@@ -63,14 +64,21 @@ fn reporters(global: &Global, gate: Option<&GateArgs>, events: &Events) -> io::R
         Format::Json => Box::new(json::Json::new(global)),
         Format::Github => Box::new(github::Github::new(global, events)),
     }];
-    let start = global.dir.as_deref().unwrap_or(".".as_ref());
     if let Some(file) = gate.and_then(|gate| gate.junit.as_ref()) {
-        reporters.push(Box::new(junit::Junit::new(start.join(file))?));
+        reporters.push(Box::new(junit::Junit::new(report_file(global, file)?)));
     }
-    reporters.push(Box::new(recorder::Recorder::new(
-        gate.and_then(|gate| gate.trace.as_ref()).map(|file| start.join(file)),
-    )));
+    let trace = gate.and_then(|gate| gate.trace.as_ref()).map(|file| report_file(global, file)).transpose()?;
+    reporters.push(Box::new(recorder::Recorder::new(trace)));
     Ok(reporters)
+}
+
+/// Removes the report of an earlier run, which would stand for this one if this one never starts.
+fn report_file(global: &Global, name: &Path) -> io::Result<PathBuf> {
+    let path = global.start_dir().join(name);
+    if path.symlink_metadata().is_ok_and(|meta| meta.is_file()) {
+        gates::host::files::remove(&path)?;
+    }
+    Ok(path)
 }
 
 fn report_all(receiver: &EventReceiver, mut reporters: Vec<Box<dyn Reporter>>) -> io::Result<()> {
@@ -84,7 +92,10 @@ fn report_all(receiver: &EventReceiver, mut reporters: Vec<Box<dyn Reporter>>) -
             reporter.idle();
         }
     }
-    reporters.into_iter().try_for_each(Reporter::finish)
+    for reporter in reporters {
+        reporter.finish()?;
+    }
+    Ok(())
 }
 
 /// Runs `work` while a thread reports its events, so that a slow reader never holds the run up.

@@ -22,7 +22,7 @@ pub fn run(global: &Global, mut project: Project, command: &HookCommand) -> Resu
         HookCommand::Uninstall => report::lines(global, &uninstall(&project.or_repository())?),
         HookCommand::Run { name, arguments, project: folder } => {
             if let Some(folder) = folder {
-                let start = files::canonical(global.dir.as_deref().unwrap_or(".".as_ref()))?;
+                let start = files::canonical(global.start_dir())?;
                 project = Project::at(files::normalize(&start.join(folder)), project.engine);
             }
             let kind = HookKind::from_name(name).ok_or_else(|| Error::Usage(format!("git has no hook {name}")))?;

@@ -31,7 +31,7 @@ const NEXT_STEPS: &str = "next: `xtask gate` runs the gates, `xtask hook install
 
 pub fn run(global: &Global, nearest: Project, pin: Option<&str>) -> Result<u8, Error> {
     // The project starts here, even inside another.
-    let root = files::canonical(global.dir.as_deref().unwrap_or(Path::new(".")))?;
+    let root = files::canonical(global.start_dir())?;
     let mut project = Project::at(root, nearest.engine);
     if global.config.is_some() {
         project.config_file = nearest.config_file;

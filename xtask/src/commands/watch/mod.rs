@@ -65,7 +65,7 @@ pub fn run(global: &Global, project: &Project, args: &GateArgs) -> Result<u8, Er
     }
     let (sender, messages) = mpsc::channel();
     let touched = sender.clone();
-    let start = files::canonical(global.dir.as_deref().unwrap_or(".".as_ref()))?;
+    let start = files::canonical(global.start_dir())?;
     let reports = args.junit.iter().chain(&args.trace).map(|file| files::normalize(&start.join(file))).collect();
     let inputs = Inputs::watch(project, reports, move |paths| drop(touched.send(Message::Touched(paths))))?;
     let rewrites = Rewrites::default();
