@@ -18,7 +18,7 @@ use crate::shell;
 use crate::step::{Context, Failure, PreCommitAction, StepReport};
 
 macro_rules! define_perform {
-    ($($(#[$doc:meta])* $AccessKeys:ident { key: $key:literal, module: $module:ident })*) => {
+    ($($(#[$doc:meta])* $Keys:ident { key: $key:literal, module: $module:ident })*) => {
         pub fn perform(
             context: &Context,
             action: &Action,
@@ -35,7 +35,7 @@ macro_rules! define_perform {
                     return run_hooks(context, keys);
                 }
                 Action::Script { text, shell } => script::run(context, text.require(os)?, shell)?,
-                $(Action::$AccessKeys(keys) => $module::run(context, keys)?,)*
+                $(Action::$Keys(keys) => $module::run(context, keys)?,)*
             }
             Ok(StepReport::default())
         }

@@ -6,8 +6,9 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::event::{Event, Level, Timed, Work};
+use super::event::{Event, Timed};
 use super::mask::Secrets;
+use super::values::{Level, Work};
 use crate::host::cancel::CancelToken;
 use crate::host::{clock, lock, time};
 use crate::plan::Label;

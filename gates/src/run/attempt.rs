@@ -117,7 +117,12 @@ struct Streams {
     kept: Option<OutputPipe>,
 }
 
-impl Attempt<'_> {
+impl<'a> Attempt<'a> {
+    /// One that is not interactive, captures nothing and has no container of its own.
+    pub fn new(run: &'a Run, id: StepId, scope: &'a Scope, log: Arc<Log>, cancel: CancelToken) -> Attempt<'a> {
+        Attempt { run, id, scope, log, cancel, captures_output: false, is_interactive: false, own_container: None }
+    }
+
     /// Gives `work` a context. If it fails or is stopped, all that it started is ended.
     pub fn perform<T>(self, work: impl FnOnce(&Context) -> Result<T, Failure>) -> AttemptResult<T> {
         let scan = Arc::default();

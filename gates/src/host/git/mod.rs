@@ -12,30 +12,33 @@ mod folders;
 mod index_file;
 mod library;
 mod links;
+mod patch;
 mod program;
 mod reader;
 mod settings;
 mod shared;
 mod staging;
 mod tags;
+mod working_tree;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
 pub use self::entry::{Entry, LINK, SUBMODULE};
 pub(crate) use self::folders::borrowed_folders;
 pub use self::folders::{common_dir_of, top_of};
-use self::index_file::FolderIds;
 pub use self::index_file::Index;
 use self::library::Library;
+pub use self::patch::{exact_patch, patch};
 use self::program::Program;
-use self::reader::{ObjectKind, Reader, Status};
+use self::reader::{ObjectKind, Reader};
 pub use self::shared::SharedCopy;
 pub use self::staging::{IndexChanges, merge};
+pub use self::working_tree::{tracked, tracked_from};
 use super::env::Env;
 use super::process::{Command, Owner};
-use super::{Os, files, letter_case};
+use super::{Os, files};
 
 /// The settings that make a repository a partial clone.
 const PROMISORS: &str = r"^(remote\..*\.promisor|extensions\.partialclone)$";
@@ -66,33 +69,6 @@ pub struct NewCommits {
     pub count: usize,
     /// The known commits that they grow from. Empty when one of them has no parent.
     pub bases: Vec<String>,
-}
-
-/// The entries of a working tree's index. It opens the repository only where it must.
-pub fn tracked(top: &Path, env: &Env, owner: &Owner) -> io::Result<Vec<Entry>> {
-    match index_file::read(&folders::git_dir_of(top).join("index")) {
-        Some(index) => Ok(index.entries),
-        None => Repo::open(top, folders::git_dir_of(top), env, owner)?.index(),
-    }
-}
-
-/// The paths from `root` of all files that git tracks, in submodules too. None outside a repository.
-pub fn tracked_from(root: &Path, env: &Env, owner: &Owner) -> io::Result<HashSet<String>> {
-    let mut names = HashSet::new();
-    let mut tops = Vec::from_iter(top_of(root).map(Path::to_owned));
-    while let Some(top) = tops.pop() {
-        for entry in tracked(&top, env, owner)? {
-            let path = top.join(files::path_from_bytes(&entry.path));
-            if entry.mode == SUBMODULE && path.join(".git").exists() {
-                tops.push(path);
-            } else {
-                let mut bases = root.ancestors().enumerate();
-                let from_nearest = bases.find_map(|(up, base)| Some((up, path.strip_prefix(base).ok()?)));
-                names.extend(from_nearest.map(|(up, inside)| "../".repeat(up) + &files::slashed(inside)));
-            }
-        }
-    }
-    Ok(names)
 }
 
 fn needs_program(top: &Path) -> io::Error {
@@ -255,113 +231,4 @@ impl Repo {
         let has = |name: &str| self.git_dir.join(name).exists();
         has("MERGE_MSG") && ["MERGE_HEAD", "rebase-apply", "rebase-merge"].into_iter().any(has)
     }
-
-    pub fn index_path(&self) -> PathBuf {
-        self.index_file.clone().unwrap_or_else(|| self.git_dir.join("index"))
-    }
-
-    /// One entry for each path, sorted.
-    pub fn index(&self) -> io::Result<Vec<Entry>> {
-        Ok(self.whole_index()?.entries)
-    }
-
-    /// As `index`, with what makes `staged_since` quick.
-    pub fn whole_index(&self) -> io::Result<Index> {
-        let mut index = match index_file::read(&self.index_path()) {
-            Some(index) => index,
-            None => self.program()?.index()?.into(),
-        };
-        index.entries.dedup_by(|a, b| a.path == b.path);
-        Ok(index)
-    }
-
-    /// Every file, link and submodule of a commit or a tree.
-    pub fn tree_entries(&self, id: &str) -> io::Result<Vec<Entry>> {
-        Ok(self.reader().list(id, &FolderIds::new())?.entries)
-    }
-
-    pub fn tree_by_path(&self, id: &str) -> io::Result<HashMap<Vec<u8>, Entry>> {
-        Ok(self.tree_entries(id)?.into_iter().map(|entry| (entry.path.clone(), entry)).collect())
-    }
-
-    /// The paths whose content or mode in the working tree is not the index's, and the untracked ones
-    /// that are not ignored. An untracked folder counts as one path.
-    pub fn unstaged(&self) -> io::Result<Vec<Vec<u8>>> {
-        self.status(Status::Everything)
-    }
-
-    /// As `unstaged`, without untracked files and submodules.
-    pub fn edited(&self) -> io::Result<Vec<Vec<u8>>> {
-        self.status(Status::TrackedFiles)
-    }
-
-    fn status(&self, what: Status) -> io::Result<Vec<Vec<u8>>> {
-        match &self.backend {
-            Backend::Both(_, program) | Backend::Program(program) => program.unstaged(what),
-            Backend::Library(library) => library.unstaged(self.index_file.as_deref(), what),
-        }
-    }
-
-    /// From the top, those of submodules included.
-    pub fn tracked_files(&self) -> io::Result<HashSet<String>> {
-        tracked_from(&self.top, &self.env, &self.owner)
-    }
-
-    /// Whether the working tree holds exactly the index. When git may not be looking, the answer is no.
-    pub fn equals_index(&self, index: &[Entry]) -> io::Result<bool> {
-        if index.iter().any(|entry| entry.unwatched || entry.unmerged) || !self.unstaged()?.is_empty() {
-            return Ok(false);
-        }
-        // With core.ignorecase, git does not see that `Src` has become `src`.
-        Ok(letter_case::all_match(&self.top, index.iter().map(|entry| files::path_from_bytes(&entry.path))))
-    }
-
-    /// Stores the index as a tree, and leaves the index file as it is.
-    pub fn staged_tree(&self) -> io::Result<String> {
-        // libgit2 would store a file that was added with `git add -N` as an empty one.
-        let is_plain = !self.index()?.iter().any(|entry| entry.unmerged);
-        match &self.backend {
-            Backend::Both(library, _) | Backend::Library(library) if is_plain => {
-                library.write_tree(self.index_file.as_deref())
-            }
-            _ => self.program()?.write_tree(&self.index_path()),
-        }
-    }
-
-    /// The value of a git attribute for each path: `set`, `unset`, `unspecified` or its text.
-    pub fn attribute(&self, name: &str, paths: &[&[u8]]) -> io::Result<Vec<String>> {
-        self.reader().attribute(name, paths)
-    }
-
-    /// Whether git turns this file's CRLF into LF when it stores it.
-    pub fn stores_lf(&self, entry: &Entry) -> io::Result<bool> {
-        let value = |name| self.attribute(name, &[&entry.path]).map(|values| values.concat());
-        let is_on = |value: String| !["false", "no", "off", "0"].contains(&&*value.to_lowercase());
-        let automatic = match value("text")?.as_str() {
-            "unset" => return Ok(false),
-            "set" => return Ok(true),
-            "auto" => true,
-            _ if matches!(value("eol")?.as_str(), "lf" | "crlf") => return Ok(true),
-            _ => self.setting("core.autocrlf")?.is_some_and(is_on),
-        };
-        // Left to itself, git keeps the CRLF of a file that it has already stored so.
-        Ok(automatic && memchr::memmem::find(&self.blob(&entry.id())?.unwrap_or_default(), b"\r\n").is_none())
-    }
-}
-
-/// A change to one file, as a patch that `git apply` takes.
-pub fn exact_patch(path: &str, before: &[u8], after: &[u8]) -> Vec<u8> {
-    patch_with(path, before, after, git2::DiffOptions::new().show_binary(true).id_abbrev(40))
-}
-
-fn patch_with(path: &str, before: &[u8], after: &[u8], options: &mut git2::DiffOptions) -> Vec<u8> {
-    let name = Some(Path::new(path));
-    let text = git2::Patch::from_buffers(before, name, after, name, Some(options)).and_then(|mut patch| patch.to_buf());
-    text.map(|text| text.to_vec()).unwrap_or_default()
-}
-
-/// The same, for people to read.
-pub fn patch(path: &str, before: &[u8], after: &[u8]) -> String {
-    let text = String::from_utf8_lossy(&patch_with(path, before, after, &mut git2::DiffOptions::new())).into_owned();
-    text.split_inclusive('\n').skip_while(|line| line.starts_with("diff ") || line.starts_with("index ")).collect()
 }

@@ -200,7 +200,7 @@ impl Journal {
 
     pub(super) fn cleanup_finished(&self, pending: PendingCleanup) {
         lock(&self.writer).pending_cleanups.remove(&pending.id);
-        self.note(Record::WorkerResult { cleanup: pending.id }, Durability::Buffered);
+        self.note(Record::Finished { cleanup: pending.id }, Durability::Buffered);
     }
 
     pub(super) fn has_pending_containers(&self) -> bool {

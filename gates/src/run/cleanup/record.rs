@@ -79,7 +79,7 @@ pub(super) enum Record {
         item: usize,
     },
     #[serde(rename = "settled")]
-    WorkerResult {
+    Finished {
         #[serde(rename = "debt")]
         cleanup: CleanupId,
     },

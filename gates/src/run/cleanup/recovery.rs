@@ -250,7 +250,7 @@ impl Leftovers {
                         cleanup.pending.done.insert((step, item));
                     }
                 }
-                Record::WorkerResult { cleanup } => {
+                Record::Finished { cleanup } => {
                     left.cleanups.remove(&cleanup);
                 }
                 Record::Container { label, container } => left.containers.push((label, container)),
