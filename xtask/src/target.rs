@@ -156,7 +156,7 @@ impl Target {
 
     /// What hooks check, as far as the key of a gate with `sources` must know it.
     pub fn hook_files(&self, project: &Project, config: &Config, checked: &Checked) -> Result<Digest, Error> {
-        let has_keys = config.gates.iter().any(|gate| gate.sources.is_some());
+        let has_keys = config.any_gate_has_sources();
         if !has_keys
             || !config
                 .gates

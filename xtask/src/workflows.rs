@@ -107,6 +107,5 @@ impl Workflows {
 
 /// A workflow holds no path of the machine that generated it.
 fn relative(path: &Path, root: &Path) -> String {
-    let common = root.ancestors().enumerate().find(|(_, folder)| path.starts_with(folder));
-    common.map_or(files::slashed(path), |(up, folder)| "../".repeat(up) + &files::shown(path, folder))
+    files::slashed(&files::relative(path, root))
 }

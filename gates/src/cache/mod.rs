@@ -19,6 +19,7 @@ mod trial;
 mod wrappers;
 
 pub use compiler::CompilerCache;
+pub(crate) use packs::zstd_encoder;
 pub use remote::Remote;
 pub use secrets::all_secrets;
 pub(crate) use secrets::credentials;

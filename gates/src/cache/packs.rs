@@ -41,10 +41,15 @@ fn is_entry(name: &str) -> bool {
 
 /// A zstd-compressed tar, whose checksum is checked when it has been read to the end.
 pub(super) fn writer(file: &File, level: i32) -> io::Result<tar::Builder<zstd::Encoder<'static, &File>>> {
+    Ok(tar::Builder::new(zstd_encoder(file, level)?))
+}
+
+/// With a checksum. Any number of workers from one up gives the same bytes, and each costs memory.
+pub(crate) fn zstd_encoder(file: &File, level: i32) -> io::Result<zstd::Encoder<'static, &File>> {
     let mut encoder = zstd::Encoder::new(file, level)?;
     encoder.include_checksum(true)?;
     encoder.multithread(host::cores().min(8) as u32)?;
-    Ok(tar::Builder::new(encoder))
+    Ok(encoder)
 }
 
 pub(super) fn header(size: u64, mode: u32) -> tar::Header {

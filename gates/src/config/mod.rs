@@ -221,6 +221,10 @@ impl Config {
         self.gates.iter().position(|gate| gate.name() == name)
     }
 
+    pub fn any_gate_has_sources(&self) -> bool {
+        self.gates.iter().any(|gate| gate.sources.is_some())
+    }
+
     pub fn gate_names(&self) -> impl Iterator<Item = &str> {
         self.gates.iter().map(|gate| gate.name())
     }

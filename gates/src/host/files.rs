@@ -92,6 +92,16 @@ pub fn locate(path: &Path) -> io::Result<PathBuf> {
     }
 }
 
+/// The way from `folder` to `path`, with `..` where it must go up. Both are absolute. A path on another drive stays as it is.
+pub fn relative(path: &Path, folder: &Path) -> PathBuf {
+    let shared = folder.iter().zip(path).take_while(|(one, other)| one == other).count();
+    if shared == 0 {
+        return path.to_owned();
+    }
+    let up = folder.iter().skip(shared).map(|_| "..".as_ref());
+    up.chain(path.iter().skip(shared)).collect()
+}
+
 pub fn create_dir_all(path: &Path) -> io::Result<()> {
     fs::create_dir_all(path).at("create the folder", path)
 }

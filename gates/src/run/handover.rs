@@ -76,9 +76,7 @@ pub(super) fn send(
         }
         for name in gate.capture_names().filter(|name| wanted.contains(&format!("captured.{name}"))) {
             let Some(Capture { text, empty_value }) = scope.captured(name).cloned() else { continue };
-            if credentials.mask_text(&text) != text || text.contains(&files::slashed(context.scratch.path())) {
-                return Err(Failure::Error(format!("the capture `{name}` holds a secret, or a path in `tmp`")));
-            }
+            context.check_may_outlive_run(name, &text, &credentials)?;
             manifest.captures.insert(scope.capture_key(name), (text, empty_value));
         }
     }

@@ -11,7 +11,7 @@ use super::output_scan::OutputScan;
 use super::report::{Failure, StepReport};
 use crate::config::{PreCommit, limits};
 use crate::eval::{Container, Scope};
-use crate::events::Events;
+use crate::events::{Events, Secrets};
 use crate::host::cancel::CancelToken;
 use crate::host::env::Env;
 use crate::host::files::{self, At};
@@ -95,6 +95,14 @@ impl Context<'_> {
     pub fn stdio(&self) -> io::Result<Stdio> {
         let stdin = self.stdin.map(File::try_clone).transpose()?;
         Ok(Stdio::Files { stdin, stdout: self.stdout.try_clone()?, stderr: self.stderr.try_clone()? })
+    }
+
+    /// For a capture that is to be stored, or sent to another job.
+    pub(crate) fn check_may_outlive_run(&self, name: &str, text: &str, secrets: &Arc<Secrets>) -> Result<(), Failure> {
+        if secrets.mask_text(text) != text || text.contains(&files::slashed(self.scratch.path())) {
+            return Err(Failure::Error(format!("the capture `{name}` holds a secret, or a path in `tmp`")));
+        }
+        Ok(())
     }
 
     /// Runs a program as part of this step, and requires that it passes.

@@ -180,7 +180,7 @@ impl Invocation<'_> {
     }
 
     fn plan(&self, config: Arc<Config>, root: &Path) -> Result<(Plan, ToolProbe), Error> {
-        let has_keys = config.gates.iter().any(|gate| gate.sources.is_some())
+        let has_keys = config.any_gate_has_sources()
             || matches!(self.target.kind, TargetKind::Commit { .. })
             || self.concerns_a_push(&config);
         let purpose = if has_keys { ProbeFor::KeyedRun } else { ProbeFor::Run };

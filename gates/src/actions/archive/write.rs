@@ -7,8 +7,9 @@ use zip::write::SimpleFileOptions;
 
 use super::gzip::ParallelGzip;
 use super::{ArchiveEntry, EntryKind};
+use crate::cache::zstd_encoder;
 use crate::config::ArchiveFormat;
-use crate::host::{self, files::At};
+use crate::host::files::At;
 use crate::step::{Context, Meter};
 
 /// 1980-01-01. It is the default for tar too, since GNU tar warns about 0.
@@ -27,13 +28,7 @@ pub(super) fn write(
     let meter = context.meter(format!("packing {name}"), total);
     match format {
         ArchiveFormat::TarGz => tar(entries, time, &meter, ParallelGzip::new(out)?)?.finish(),
-        ArchiveFormat::TarZst => {
-            let mut encoder = zstd::Encoder::new(out, ZSTD_LEVEL)?;
-            // Any number of workers from one up gives the same bytes. Each costs memory.
-            encoder.multithread(host::cores().min(8) as u32)?;
-            encoder.include_checksum(true)?;
-            tar(entries, time, &meter, encoder)?.finish().map(drop)
-        }
+        ArchiveFormat::TarZst => tar(entries, time, &meter, zstd_encoder(out, ZSTD_LEVEL)?)?.finish().map(drop),
         ArchiveFormat::Zip => zip(entries, time, &meter, out),
     }
 }

@@ -262,7 +262,7 @@ impl<'a> Bundler<'a> {
         let is_elf = binary::read(&real)?.is_some_and(|binary| binary.format == BinaryFormat::Elf);
         match inside {
             Some(first) if Os::HERE == Os::Linux && is_elf => {
-                self.context.scratch.create_link(&path_between(&files::canonical(&folder)?, first), path)?
+                self.context.scratch.create_link(&files::relative(first, &files::canonical(&folder)?), path)?
             }
             _ => {
                 self.context.scratch.copy_file(&real, path, false, self.context.cancel())?;
@@ -301,11 +301,4 @@ fn read_member(path: &Path, source: &Path, user: Option<&Member>) -> Result<Opti
 
 fn name_of(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
-}
-
-/// Both are absolute, and have no links.
-fn path_between(folder: &Path, file: &Path) -> PathBuf {
-    let shared = folder.iter().zip(file).take_while(|(one, other)| one == other).count();
-    let up = folder.iter().skip(shared).map(|_| "..".as_ref());
-    up.chain(file.iter().skip(shared)).collect()
 }

@@ -96,7 +96,7 @@ impl<'a> Results<'a> {
             home,
             plan,
             kind,
-            has_keys: kind.keeps_passes || plan.config.gates.iter().any(|gate| gate.sources.is_some()),
+            has_keys: kind.keeps_passes || plan.config.any_gate_has_sources(),
             secrets: super::credentials(&plan.scope).into(),
             contents: Contents::new(home, root),
             histories: Histories::new(home.checkout(root), root, &plan.config),

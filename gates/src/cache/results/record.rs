@@ -296,11 +296,8 @@ fn listings(findings: &Findings, sources: &FileSet) -> BTreeSet<(String, String)
 }
 
 fn check_captures(context: &Context, captures: &Captures, secrets: &Arc<Secrets>) -> Result<(), Failure> {
-    let tmp = files::slashed(context.scratch.path());
-    for capture in captures.values() {
-        if secrets.mask_text(&capture.text) != capture.text || capture.text.contains(&tmp) {
-            return Err(Failure::Error("a capture holds a secret, or a path in `tmp`".to_owned()));
-        }
+    for (name, capture) in captures {
+        context.check_may_outlive_run(name, &capture.text, secrets)?;
         if let Some(value) = &capture.empty_value {
             return Err(Failure::Error(format!("{value} came out empty inside one of its captures")));
         }

@@ -29,9 +29,7 @@ pub fn tracked_from(root: &Path, env: &Env, owner: &Owner) -> io::Result<HashSet
             if entry.mode == SUBMODULE && path.join(".git").exists() {
                 tops.push(path);
             } else {
-                let mut bases = root.ancestors().enumerate();
-                let from_nearest = bases.find_map(|(up, base)| Some((up, path.strip_prefix(base).ok()?)));
-                names.extend(from_nearest.map(|(up, inside)| "../".repeat(up) + &files::slashed(inside)));
+                names.insert(files::slashed(&files::relative(&path, root)));
             }
         }
     }
