@@ -16,6 +16,12 @@ pub struct Work {
     pub alone: bool,
 }
 
+struct Round {
+    own: f64,
+    memory: f64,
+    peer: f64,
+}
+
 /// Seconds, and the largest resident size of any process of the command, in KiB.
 pub fn time(command: &mut Command) -> (f64, i64) {
     // A child starts with this process's own peak.
@@ -66,16 +72,13 @@ impl Work {
         let mut time_peer = || if self.alone { f64::NAN } else { time(&mut peer()).0 };
         let (started, mut rounds) = (Instant::now(), Vec::new());
         while rounds.len() < FEWEST_ROUNDS || (rounds.len() < MOST_ROUNDS && started.elapsed() < ENOUGH_TIME) {
-            rounds.push(if rounds.len() % 2 == 0 {
-                (time(&mut ours()), time_peer())
-            } else {
-                let first = time_peer();
-                (time(&mut ours()), first)
-            });
+            let peer_first = if rounds.len() % 2 == 1 { Some(time_peer()) } else { None };
+            let (own, memory) = time(&mut ours());
+            rounds.push(Round { own, memory: memory as f64, peer: peer_first.unwrap_or_else(&mut time_peer) });
         }
-        let of = |pick: fn(&((f64, i64), f64)) -> f64| median(rounds.iter().map(pick).collect());
-        let (own, memory, other, ratio) =
-            (of(|round| round.0.0), of(|round| round.0.1 as f64), of(|round| round.1), of(|round| round.0.0 / round.1));
+        let median_of = |pick: fn(&Round) -> f64| median(rounds.iter().map(pick).collect());
+        let (own, memory) = (median_of(|round| round.own), median_of(|round| round.memory));
+        let (other, ratio) = (median_of(|round| round.peer), median_of(|round| round.own / round.peer));
         let beside =
             if self.alone { "| |".to_owned() } else { format!("{peer_name} | {:.1} ms | {ratio:.3}", other * 1000.0) };
         println!("| {work} | {:.1} ms | {:.0} MiB | {beside} |", own * 1000.0, memory / 1024.0);

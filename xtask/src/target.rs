@@ -151,7 +151,7 @@ impl Target {
                 return Ok(file);
             }
         }
-        Ok(ConfigFile::of_project(&project.root).filter(|_| self.content() == Content::Index))
+        if self.content() == Content::Index { Ok(ConfigFile::of_project(&project.root)) } else { Ok(None) }
     }
 
     /// What hooks check, as far as the key of a gate with `sources` must know it.

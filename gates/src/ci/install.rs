@@ -48,7 +48,7 @@ const RUNNER: &str = "${{ runner.os }}/${{ runner.arch }}";
 
 impl Generator<'_> {
     fn alias(&self) -> Option<&CargoAlias> {
-        self.repository.alias.as_ref().filter(|_| self.config.ci.xtask.is_none())
+        if self.config.ci.xtask.is_some() { None } else { self.repository.alias.as_ref() }
     }
 
     pub(super) fn needs_xtask_on_path(&self) -> bool {

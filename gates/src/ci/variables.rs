@@ -71,8 +71,12 @@ impl Generator<'_> {
         let mut read = self.read_outside_gates();
         read.extend(gates.iter().flat_map(|gate| config.template_uses_of(gate, gate.all_steps())));
         for access in config.stores_of(gates.iter().copied()) {
-            read.extend(access.region.is_none().then(|| "env.AWS_REGION".to_owned()));
-            read.extend(access.endpoint.is_none().then(|| "env.AWS_ENDPOINT_URL".to_owned()));
+            if access.region.is_none() {
+                read.insert("env.AWS_REGION".to_owned());
+            }
+            if access.endpoint.is_none() {
+                read.insert("env.AWS_ENDPOINT_URL".to_owned());
+            }
         }
         for name in variables_among(read) {
             env.set(&format!("{OFFERED_VARIABLE}{name}"), embed(&format!("vars.{name}")));

@@ -34,11 +34,19 @@ impl Shell<'_> {
             Builtin::Rm if args.has("f") => self.warn_of_case(args.operands.iter()),
             Builtin::Mkdir => self.warn_of_case(args.operands.iter()),
             Builtin::Rm | Builtin::Cd | Builtin::Cat => {
-                args.operands.iter().try_for_each(|name| self.check_case(name))?
+                for name in &args.operands {
+                    self.check_case(name)?;
+                }
             }
-            Builtin::Touch => args.operands.iter().try_for_each(|name| self.check_case_of_target(name))?,
+            Builtin::Touch => {
+                for name in &args.operands {
+                    self.check_case_of_target(name)?;
+                }
+            }
             Builtin::Cp | Builtin::Mv => {
-                others.iter().try_for_each(|name| self.check_case(name))?;
+                for name in others {
+                    self.check_case(name)?;
+                }
                 let corrects_name =
                     matches!(builtin, Builtin::Mv) && matches!(others, [source] if source.eq_ignore_ascii_case(last));
                 if corrects_name {

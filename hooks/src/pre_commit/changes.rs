@@ -93,8 +93,10 @@ impl HookRun<'_> {
     /// Also gives the files their new entries.
     fn staging_since(&mut self, baseline: &Baseline) -> io::Result<Staging> {
         let mut staging = Staging::default();
-        let has_changed = self.checked.accepts_staged_fixes && self.stamp_of_index() != baseline.index;
-        let Some(repo) = self.tree.repo.as_ref().filter(|_| has_changed) else { return Ok(staging) };
+        let Some(repo) = &self.tree.repo else { return Ok(staging) };
+        if !self.checked.accepts_staged_fixes || self.stamp_of_index() == baseline.index {
+            return Ok(staging);
+        }
         let edited: HashSet<Vec<u8>> = HashSet::from_iter(repo.edited()?);
         let before = Vec::from_iter(self.tree.files.iter().map(|file| file.entry.clone()));
         let changed = IndexChanges::between(&before, &repo.index()?).entries;

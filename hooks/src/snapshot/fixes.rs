@@ -47,7 +47,9 @@ impl<'a> Delivery<'a> {
             (Ok(false), Some(_)) => self.unwritten.push(fix),
             (Err(error), _) => {
                 self.withheld.push(error.to_string());
-                self.unwritten.extend(fix.fixed.as_ref().map(|_| fix));
+                if fix.fixed.is_some() {
+                    self.unwritten.push(fix);
+                }
             }
         }
     }

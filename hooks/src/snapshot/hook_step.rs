@@ -231,6 +231,9 @@ impl<'a> HookSteps<'a> {
             }
         }
         self.origin.stage(&own)?;
-        linked.into_iter().try_for_each(|path| self.origin.add(path))
+        for path in linked {
+            self.origin.add(path)?;
+        }
+        Ok(())
     }
 }

@@ -128,8 +128,13 @@ impl Loans {
 
     /// Takes the room if so.
     fn has_room_to_copy(&mut self, path: &Path) -> bool {
-        let total = Size::of_small(&self.checkout.join(path)).map(|size| size.add(self.copied));
-        total.filter(|total| total.is_within(MOST_OF_ALL)).inspect(|total| self.copied = *total).is_some()
+        let Some(size) = Size::of_small(&self.checkout.join(path)) else { return false };
+        let total = size.add(self.copied);
+        let has_room = total.is_within(MOST_OF_ALL);
+        if has_room {
+            self.copied = total;
+        }
+        has_room
     }
 
     fn create_folder(&mut self, path: &Path) -> io::Result<()> {
@@ -143,7 +148,10 @@ impl Loans {
         match users.kind {
             Kind::Folder => {
                 self.create_folder(path)?;
-                return files::list(&from)?.iter().try_for_each(|entry| self.copy(&path.join(entry.file_name())));
+                for entry in files::list(&from)? {
+                    self.copy(&path.join(entry.file_name()))?;
+                }
+                return Ok(());
             }
             Kind::File | Kind::Executable => {
                 std::fs::copy(&from, &to)?;
@@ -187,7 +195,11 @@ impl Loans {
         let mut found = Vec::new();
         for entry in self.foreign_entries() {
             files::walk(&self.snapshot.join(entry), &mut |path, meta| {
-                found.extend(path.strip_prefix(&self.snapshot).ok().filter(|_| !meta.is_dir()).map(Path::to_owned));
+                if !meta.is_dir()
+                    && let Ok(inside) = path.strip_prefix(&self.snapshot)
+                {
+                    found.push(inside.to_owned());
+                }
                 Ok(())
             })?;
         }
