@@ -7,7 +7,7 @@ mod retry;
 mod sign;
 
 use std::io::{self, Read, Write};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 pub use keys::AccessKeys;
@@ -17,6 +17,7 @@ use self::profile::Profile;
 use self::request::{Call, PART_BYTES, texts, with_xml};
 use crate::config::{Access, Addressing};
 use crate::eval::Scope;
+use crate::host;
 use crate::host::cancel::CancelToken;
 use crate::host::env::Env;
 use crate::step::{Failure, Meter};
@@ -42,6 +43,9 @@ pub struct Object {
     pub key: String,
     pub size: u64,
 }
+
+/// While the server hashes one part, the next is being signed and sent. Each is held in memory.
+const PARTS_AT_ONCE: usize = 2;
 
 fn next_part(source: &mut dyn Read) -> io::Result<Vec<u8>> {
     let mut part = Vec::new();
@@ -169,17 +173,24 @@ impl Bucket {
     }
 
     fn put_parts(&self, key: &str, id: &str, first: Vec<u8>, rest: &mut dyn Read, meter: &Meter) -> io::Result<()> {
-        let (mut part, mut number, mut listed) = (first, 0, String::new());
-        while !part.is_empty() {
-            number += 1;
-            let (length, number) = (part.len() as u64, number.to_string());
-            let query = vec![("partNumber", number.as_str()), ("uploadId", id)];
-            let answer =
-                self.require(&Call { method: "PUT", key, query, body: part.into(), ..Call::default() }, meter.cancel)?;
-            let tag = answer.headers().get("etag").and_then(|tag| tag.to_str().ok()).unwrap_or_default();
-            listed += &format!("<Part><PartNumber>{number}</PartNumber><ETag>{tag}</ETag></Part>");
-            meter.advance(length)?;
-            part = next_part(rest)?;
+        let (mut first, mut count, mut listed) = (Some(first), 0, String::new());
+        loop {
+            let mut batch = Vec::new();
+            while batch.len() < PARTS_AT_ONCE {
+                let part = first.take().map_or_else(|| next_part(rest), Ok)?;
+                if part.is_empty() {
+                    break;
+                }
+                count += 1;
+                batch.push((count.to_string(), Arc::new(part)));
+            }
+            if batch.is_empty() {
+                break;
+            }
+            let send = |(number, part): &(String, Arc<Vec<u8>>)| self.put_part(key, id, number, part.clone(), meter);
+            for entry in host::parallel_on(PARTS_AT_ONCE, &batch, send) {
+                listed += &entry?;
+            }
         }
         let body = format!("<CompleteMultipartUpload>{listed}</CompleteMultipartUpload>").into_bytes().into();
         self.require(
@@ -187,6 +198,15 @@ impl Bucket {
             meter.cancel,
         )?;
         Ok(())
+    }
+
+    /// Returns its entry for the request that completes the upload.
+    fn put_part(&self, key: &str, id: &str, number: &str, body: Arc<Vec<u8>>, meter: &Meter) -> io::Result<String> {
+        let (length, query) = (body.len() as u64, vec![("partNumber", number), ("uploadId", id)]);
+        let answer = self.require(&Call { method: "PUT", key, query, body, ..Call::default() }, meter.cancel)?;
+        let tag = answer.headers().get("etag").and_then(|tag| tag.to_str().ok()).unwrap_or_default();
+        meter.advance(length)?;
+        Ok(format!("<Part><PartNumber>{number}</PartNumber><ETag>{tag}</ETag></Part>"))
     }
 
     pub fn delete(&self, key: &str, cancel: &CancelToken) -> io::Result<()> {
