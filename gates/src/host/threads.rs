@@ -9,6 +9,8 @@ use rayon::prelude::*;
 const STACK_BYTES: usize = 16 << 20;
 /// Beyond this, threads that list folders only wait for one another in the kernel.
 const MOST_TREE_THREADS: usize = 16;
+/// Starting threads takes longer than listing this many folders.
+const ITEMS_WITHOUT_THREADS: usize = 24;
 
 /// Locks a mutex even if its last holder panicked: cleanup must still run then.
 pub fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
@@ -53,19 +55,20 @@ pub fn parallel_tree<T: Send, R: Send, E: Send>(
     top: T,
     work: impl Fn(T) -> Result<(R, Vec<T>), E> + Sync,
 ) -> Result<Vec<R>, E> {
-    let (first, below) = work(top)?;
-    let threads = if below.is_empty() { 1 } else { cores().min(MOST_TREE_THREADS) };
-    let Some(pool) = pool(threads) else {
-        let (mut results, mut unvisited) = (vec![first], below);
-        while let Some(item) = unvisited.pop() {
-            let (result, below) = work(item)?;
-            results.push(result);
-            unvisited.extend(below);
+    let (mut done, mut unvisited) = (Vec::new(), vec![top]);
+    let pool = loop {
+        let Some(item) = unvisited.pop() else { return Ok(done) };
+        let (result, below) = work(item)?;
+        done.push(result);
+        unvisited.extend(below);
+        if done.len() == ITEMS_WITHOUT_THREADS
+            && let Some(pool) = pool(cores().min(MOST_TREE_THREADS))
+        {
+            break pool;
         }
-        return Ok(results);
     };
-    let results = Mutex::new(vec![Ok(first)]);
-    pool.scope(|scope| visit_all(scope, below, &work, &results));
+    let results = Mutex::new(done.into_iter().map(Ok).collect());
+    pool.scope(|scope| visit_all(scope, unvisited, &work, &results));
     results.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner).into_iter().collect()
 }
 

@@ -27,7 +27,8 @@ pub(super) struct ParallelGzip<W> {
 
 impl<W: Write> ParallelGzip<W> {
     pub fn new(out: W) -> io::Result<Self> {
-        Self::with_threads(out, crate::host::cores().min(32) + 1)
+        // More blocks than cores, since they are collected in order, and a slow one must leave no core idle.
+        Self::with_threads(out, 2 * crate::host::cores().min(24))
     }
 
     fn with_threads(mut out: W, max_running: usize) -> io::Result<Self> {
