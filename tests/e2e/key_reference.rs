@@ -13,7 +13,7 @@ schema that `xtask schema` prints.
 /// Each table's name in the schema, its heading, and the page that explains it.
 const TABLES: [(&str, &str, &str); 22] = [
     ("", "The top level", "config.md"),
-    ("Gate", "`[[gate]]`, `[setup]`, `[cleanup]`", "config.md#gates-and-steps"),
+    ("Gate", "`[[gate]]`, and in part `[setup]` and `[cleanup]`", "config.md#gates-and-steps"),
     ("Container", "A gate's `container`", "matrix-and-containers.md#containers"),
     ("StepTable", "A step", "config.md#gates-and-steps"),
     ("Archive", "`archive`", "packages.md#archive"),

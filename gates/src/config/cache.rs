@@ -31,7 +31,7 @@ pub struct Cache {
 pub struct RemoteKeys {
     /// The bucket's name.
     pub bucket: Templated,
-    /// The server, such as "http://minio.example:9000". By default AWS_ENDPOINT_URL, or else Amazon's.
+    /// The server, such as "http://minio.example:9000". By default AWS_ENDPOINT_URL_S3, AWS_ENDPOINT_URL or the profile's, or else Amazon's.
     pub endpoint: Option<Templated>,
     /// By default AWS_REGION or the profile's, or else "us-east-1".
     pub region: Option<Templated>,

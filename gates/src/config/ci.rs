@@ -74,7 +74,7 @@ pub struct WorkflowKeys {
     pub concurrency: Option<Spanned<Raw>>,
     /// GitHub's own. By default the job may only read the repository.
     pub permissions: Option<Spanned<Raw>>,
-    /// GitHub's own, for every job that runs gates.
+    /// GitHub's own, for every job whose gates name none.
     pub environment: Option<Spanned<Raw>>,
     /// The inputs of actions/checkout.
     pub checkout: Map<Spanned<Raw>>,

@@ -20,7 +20,7 @@ macro_rules! define_step_table {
             run: Option<ByOs<Spanned<Script>>>,
             /// Action: a script for `shell`. It is not a template; values reach it through `env`.
             script: Option<ByOs<Spanned<String>>>,
-            /// What runs the script: "bash", "pwsh", "python", or a list of a program and its arguments.
+            /// What runs the script: "bash", "sh", "pwsh", "powershell", "cmd", "python", "node", or a list of a program and its arguments.
             shell: Option<Templated>,
             /// Action: the hooks of .pre-commit-config.yaml. `true`, or a table.
             pre_commit: Option<Spanned<ValueOrTable<PreCommit>>>,

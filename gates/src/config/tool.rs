@@ -27,7 +27,7 @@ pub struct Tool {
     pub when: Option<Condition>,
     /// For `cuda`: the libraries that the toolkit must have, such as ["cublas"].
     pub libraries: Option<Templated>,
-    /// A program, or a .tar.gz, .tar.zst or .zip that holds it, to download on first use.
+    /// A program, or a .tar, .tar.gz, .tar.zst or .zip that holds it, to download on first use.
     pub url: Option<Templated>,
     /// The SHA-256 of the download.
     pub sha256: Option<Templated>,

@@ -163,7 +163,7 @@ pub struct Upload {
     pub from: Templated,
     /// "s3://bucket/folder/", or for one file its whole key.
     pub to: Templated,
-    /// The server. By default AWS_ENDPOINT_URL, or else Amazon's.
+    /// The server. By default AWS_ENDPOINT_URL_S3, AWS_ENDPOINT_URL or the profile's, or else Amazon's.
     endpoint: Option<Templated>,
     /// By default AWS_REGION or the profile's, or else "us-east-1".
     region: Option<Templated>,
