@@ -1,9 +1,5 @@
 //! Finding compilers' errors and warnings in a step's output.
 
-use std::sync::LazyLock;
-
-use aho_corasick::AhoCorasick;
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct Diagnostic {
     pub is_error: bool,
@@ -45,8 +41,9 @@ pub(super) fn is_error_without_place(line: &str) -> bool {
 /// Looks at much output at once for what every error has, and every line that leads into a template.
 pub(super) fn may_hold_an_error(output: &[u8]) -> bool {
     const PARTS: [&str; 6] = ["rror", "fatal", "undefined ref", "multiple def", "cannot find", "from here"];
-    static FINDER: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| AhoCorasick::new(PARTS).ok());
-    memchr::memchr(b':', output).is_some() && FINDER.as_ref().is_none_or(|finder| finder.is_match(output))
+    // One search for each is several times as fast as Aho-Corasick, which stops at every `r` and `f`.
+    memchr::memchr(b':', output).is_some()
+        && PARTS.iter().any(|part| memchr::memmem::find(output, part.as_bytes()).is_some())
 }
 
 pub(super) fn may_hold_a_warning(output: &[u8]) -> bool {
