@@ -115,8 +115,9 @@ pub fn config(scan: &Scan, pyproject: &PyProject) -> NewConfig {
     config
 }
 
+/// A folder that lacks its `__init__.py` is imported all the same, but has no `__file__`.
 fn import(module: &str) -> String {
-    format!("{WITH_WHEEL} python -I -c 'import {module}'")
+    format!("{WITH_WHEEL} python -I -c 'import {module}; assert {module}.__file__'")
 }
 
 /// The top-level packages among the sources.

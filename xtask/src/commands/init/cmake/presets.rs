@@ -28,8 +28,8 @@ struct Preset {
     generator: Option<String>,
     condition: Option<Value>,
     variables: BTreeMap<String, String>,
-    /// It has a toolchain file, or reads the environment.
-    looks_outside: bool,
+    has_toolchain_file: bool,
+    reads_environment: bool,
 }
 
 impl Presets {
@@ -89,7 +89,7 @@ impl Presets {
     }
 
     pub fn depend_on_files_alone(&self) -> bool {
-        !self.chosen().any(|preset| preset.looks_outside)
+        !self.chosen().any(|preset| preset.has_toolchain_file || preset.reads_environment)
     }
 }
 
@@ -164,7 +164,8 @@ impl Preset {
             self.variables.entry(name.clone()).or_insert_with(|| text.to_owned());
         }
         let text = parent.to_string();
-        self.looks_outside |= ["env{", "toolchainFile", "TOOLCHAIN_FILE"].iter().any(|word| text.contains(word));
+        self.has_toolchain_file |= text.contains("toolchainFile") || text.contains("TOOLCHAIN_FILE");
+        self.reads_environment |= text.contains("env{");
     }
 
     fn compiler(&self) -> Option<&str> {
@@ -210,7 +211,7 @@ impl Preset {
         let scores = [
             (self.is_instrumented(), -16),
             (self.is_debug(), -8),
-            (self.looks_outside, -4),
+            (self.reads_environment, -4),
             (self.name_has(&["ci"]), 2),
             (self.has_build_type("Release") || self.name_has(&["release"]), 1),
         ];
@@ -245,6 +246,7 @@ mod tests {
         let written = [
             json!({"name": "a", "cacheVariables": {"CMAKE_BUILD_TYPE": "Debug"}}),
             json!({"name": "ci-asan"}),
+            json!({"name": "ci-release", "toolchainFile": "$env{VCPKG_ROOT}/vcpkg.cmake"}),
             json!({"name": "b", "inherits": ["b", "b"], "condition": only_on("Darwin")}),
             json!({"name": "c", "inherits": "a", "condition": only_on("Windows"), "cacheVariables": {"CMAKE_BUILD_TYPE": {"value": "Release"}}}),
             json!({"name": "d", "inherits": ["c", "a"], "condition": only_on("Linux")}),
