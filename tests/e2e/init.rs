@@ -82,9 +82,11 @@ fn build_files_are_read_as_people_save_them() {
     let lists =
         "\u{feff}cmake_minimum_required(VERSION 3.27)\r\nPROJECT(a\r\n CUDA)\r\nlink_libraries(CUDA::cublas)\r\n";
     let presets = "\u{feff}{\"version\": 4, \"include\": [\"cmake/more.json\"]}";
-    let more = r#"{"configurePresets": [{"name": "my ci", "cacheVariables": {"CMAKE_CUDA_ARCHITECTURES": "86;89"}}]}"#;
+    let more = r#"{"configurePresets": [{"name": "my ci", "cacheVariables": {"CMAKE_CUDA_ARCHITECTURES": "86;89", "CMAKE_CXX_CPPCHECK": "cppcheck"}}]}"#;
     let config = config_for(&[("CMakeLists.txt", lists), ("CMakePresets.json", presets), ("cmake/more.json", more)]);
-    for part in [">=3.27", "preset = \"my ci\"", "default = \"86;89\"", "libraries = [\"cublas\"]", "audit"] {
+    for part in
+        [">=3.27", "\ncppcheck = ", "preset = \"my ci\"", "default = \"86;89\"", "libraries = [\"cublas\"]", "audit"]
+    {
         assert!(config.contains(part), "no {part} in {config}");
     }
     let damaged = config_for(&[("CMakeLists.txt", lists), ("CMakePresets.json", "{\n,")]);
@@ -235,6 +237,17 @@ mod with_linuxs_tools {
         let links_nothing = project(&[("Makefile", "all:\n\ttouch done\n")]);
         links_nothing.run("init").passes().says("warning: no package is made");
         assert_eq!(links_nothing.run("gate --format json").passes().outcomes(), ["build passed"]);
+    }
+
+    #[test]
+    #[ignore = "needs make"]
+    fn a_run_path_of_the_makefiles_own_does_not_keep_the_package_from_starting() {
+        let makefile = "LDFLAGS += -Wl,-rpath=/opt/lib\napp: a.c libk.so\n\tcc a.c -L. -lk $(LDFLAGS) -o $@\n\
+                        libk.so: k.c\n\tcc -shared -fPIC k.c -o $@\n";
+        let main = "int k(void);\nint main(void) { return k(); }\n";
+        let project = project(&[("Makefile", makefile), ("a.c", main), ("k.c", "int k(void) { return 0; }\n")]);
+        ship(&project);
+        run_shipped(&project, "app");
     }
 
     #[test]

@@ -37,7 +37,10 @@ pub fn config(scan: &Scan) -> NewConfig {
 
     let oldest = presets.as_ref().map_or(OLDEST_CMAKE, |presets| presets.oldest_cmake.max(OLDEST_CMAKE));
     let named_compiler = presets.as_ref().and_then(Presets::windows_compiler);
-    let toolchain = Toolchain::add_to(&mut config, scan, &files, oldest, named_compiler);
+    let mut toolchain = Toolchain::add_to(&mut config, scan, &files, oldest, named_compiler);
+    if let Some(presets) = &presets {
+        toolchain.tools.extend(add_analysers(&mut config, presets));
+    }
     let follows_archs = add_archs(&mut config, &files, presets.as_ref().and_then(Presets::archs));
     let is_multi_config = presets.as_ref().is_some_and(Presets::is_multi_config);
     let configuration = if is_multi_config { " --config Release" } else { "" };
@@ -70,6 +73,21 @@ pub fn config(scan: &Scan) -> NewConfig {
     packaging.follows_archs = follows_archs;
     packaging.add_to(&mut config, scan);
     config
+}
+
+/// The tools that a preset has the build run on each file. They are the system's own, since conda's find no headers.
+fn add_analysers(config: &mut NewConfig, presets: &Presets) -> Vec<&'static str> {
+    let mut tools = Vec::new();
+    for (variable, tool) in [("_CLANG_TIDY", "clang-tidy"), ("_CPPCHECK", "cppcheck")] {
+        let when = match presets.systems_that_set(variable)[..] {
+            [] => continue,
+            [only] => format!(r#", when = "os == '{only}'""#),
+            _ => String::new(),
+        };
+        config.tools.push(format!(r#"{tool} = {{ install.linux = "sudo apt-get install -y {tool}"{when} }}"#));
+        tools.push(tool);
+    }
+    tools
 }
 
 /// Such tests could not fail in a usual release build.

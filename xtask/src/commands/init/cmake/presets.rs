@@ -83,6 +83,18 @@ impl Presets {
             .map(|archs| Archs::default_of(archs))
     }
 
+    /// The systems whose preset gives a value to a variable that has this ending.
+    pub fn systems_that_set(&self, ending: &str) -> Vec<&'static str> {
+        let sets =
+            |preset: &Preset| preset.variables.iter().any(|(name, value)| name.ends_with(ending) && !value.is_empty());
+        let by_system = [("linux", &self.linux), ("windows", &self.windows)];
+        by_system
+            .into_iter()
+            .filter(|(_, preset)| preset.as_ref().is_some_and(sets))
+            .map(|(system, _)| system)
+            .collect()
+    }
+
     pub fn is_multi_config(&self) -> bool {
         let mut generators = self.chosen().filter_map(|preset| preset.generator.as_deref());
         generators.any(|generator| generator.starts_with("Visual Studio") || generator.ends_with("Multi-Config"))

@@ -63,7 +63,7 @@ impl<'a> Sandbox<'a> {
 pub struct DryRun {
     /// The words of each.
     pub commands: Vec<Vec<String>>,
-    /// The programs and libraries that it links, from the root.
+    /// The programs, libraries and files of device code that it makes, from the root.
     pub products: Vec<String>,
 }
 
@@ -124,6 +124,12 @@ impl DryRun {
         self.work().any(|command| !is_compile(command) && linked_by(command).is_none())
     }
 
+    /// The links that name a run path outside the package. The linker ignores LD_RUN_PATH then.
+    pub fn links_with_fixed_run_path(&self) -> impl Iterator<Item = &Vec<String>> {
+        let has = |command: &[String], part: &str| command.iter().any(|word| word.contains(part));
+        self.commands.iter().filter(move |command| has(command, "-rpath") && !has(command, "ORIGIN"))
+    }
+
     /// make does not enter a folder in a dry run unless it is called as `$(MAKE)`.
     pub fn calls_make_by_name(&self, makefile: &str) -> bool {
         self.commands.iter().any(|command| command[0] == "make") && !makefile.contains("MAKE")
@@ -144,10 +150,15 @@ fn linked_by(command: &[String]) -> Option<&String> {
         return command.iter().find(|word| word.ends_with(".a"));
     }
     let is_input = |word: &String| is_source(word) || word.ends_with(".o") || word.ends_with(".obj");
+    let output = command.iter().skip_while(|word| *word != "-o").nth(1);
+    // A program loads such a file when it runs.
+    if output.is_some_and(|name| name.ends_with(".ptx") || name.ends_with(".fatbin")) {
+        return output;
+    }
     if !command.iter().any(is_input) || command.iter().any(|word| NOT_A_LINK.contains(&word.as_str())) {
         return None;
     }
-    command.iter().skip_while(|word| *word != "-o").nth(1).filter(|output| !is_input(output))
+    output.filter(|output| !is_input(output))
 }
 
 #[cfg(test)]
@@ -156,10 +167,10 @@ mod tests {
 
     #[test]
     fn links_are_products_and_objects_and_downloads_are_not() {
-        let output = "nvcc -dc k.cu -o k.cubin\ncurl -o data url\nar rcs libk.a k.o\nld -r a.o -o b.o\n\
+        let output = "nvcc -dc k.cu -o k.cubin\ncurl -o data url\nnvcc -ptx k.cu -o k.ptx\nar rcs libk.a k.o\nld -r a.o -o b.o\n\
                       make[1]: Entering directory '/p/tools'\ncc t.c -o ../bin/tool\nmake[1]: Leaving directory '/p/tools'\n\
                       nvcc k.o \\\n -o \"my app\"\ncc t.c -o /tmp/probe\ncd a && cc t.c -o one; true\n";
-        assert_eq!(DryRun::parse(output, Path::new("/p")).products, ["a/one", "bin/tool", "libk.a", "my app"]);
+        assert_eq!(DryRun::parse(output, Path::new("/p")).products, ["a/one", "bin/tool", "k.ptx", "libk.a", "my app"]);
     }
 
     #[test]

@@ -25,14 +25,24 @@ pub fn add_to(config: &mut NewConfig, build: &Build, dry_run: &DryRun, follows_a
     };
     let has_binaries = !dry_run.products.is_empty();
     if has_binaries {
-        config.env.push(format!(
-            "LD_RUN_PATH = \"{run_path}\" # For the linker: where a program finds the package's libraries"
-        ));
+        add_run_path(config, build, dry_run, run_path);
     } else {
         config.warn("the package is not audited, since make was not seen to link anything");
     }
     Packaging { stage, gather, tools: Vec::new(), has_binaries, bundle_keys: "", follows_archs }
         .add_to(config, build.scan);
+}
+
+/// So that a program finds the package's libraries wherever it is unpacked.
+fn add_run_path(config: &mut NewConfig, build: &Build, dry_run: &DryRun, run_path: &str) {
+    config.env.push(format!("LD_RUN_PATH = \"{run_path}\" # Where programs look for the package's libraries"));
+    let Some(link) = dry_run.links_with_fixed_run_path().next() else { return };
+    if build.makefile.uses_variable("LDFLAGS") && !link[0].ends_with("nvcc") {
+        // Escaped for make, and then for its shell.
+        let flags = format!("{{{{ env.LDFLAGS | default('') }}}} -Wl,-rpath,\\${run_path}");
+        config.env.push(format!("LDFLAGS = {}", string(&flags)));
+    }
+    config.warn(format!("the Makefile sets a run path of its own; if the audit fails, add {run_path} to it"));
 }
 
 /// `None` unless all that it installs goes under DESTDIR.
