@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use globset::{GlobSet, GlobSetBuilder};
 
@@ -128,24 +129,11 @@ impl FileSet {
         matches.files.retain(|(name, stamp)| {
             stamp.kind != Kind::Link || !is_arrangement(&self.root.join(files::path_from_bytes(name)))
         });
-        let mut followed = BTreeSet::new();
-        // The list grows as links are followed.
-        let mut next = 0;
-        while let Some((name, stamp)) = matches.files.get(next) {
-            next += 1;
-            if stamp.kind != Kind::Link {
-                continue;
-            }
-            let link = self.root.join(files::path_from_bytes(name));
-            let target = files::link_target(&link, &link.read_link().at("read", &link)?);
-            let is_inside = target.starts_with(&self.root) && !link.starts_with(&target);
-            if is_inside && !self.has(name_of(&target, &self.root).as_bytes()) && followed.insert(target.clone()) {
-                let behind = FileSet::new(&self.root, &[Pattern::literal(&files::slashed(&target))])?;
-                matches.files.extend(behind.all(cancel)?.files);
-            }
-        }
-        matches.sort();
-        Ok(matches)
+        self.follow_links(matches, None, cancel, |link| {
+            let target = files::link_target(link, &link.read_link().at("read", link)?);
+            let is_new = target.starts_with(&self.root) && !self.has(name_of(&target, &self.root).as_bytes());
+            Ok(if is_new { Some(target) } else { None })
+        })
     }
 
     /// Every file, link and folder that matches, whatever git ignores.
@@ -157,7 +145,18 @@ impl FileSet {
     pub fn sources(&self, env: &Env, owner: &Owner) -> io::Result<Matches> {
         let top = git::top_of(&self.root).unwrap_or(&self.root);
         let rules = Rules::at_top(top, env, owner);
-        let mut matches = self.list(Some(&rules), &owner.cancel)?;
+        let matches = self.list(Some(&rules), &owner.cancel)?;
+        self.follow_links(matches, Some(&rules), &owner.cancel, |link| Ok(files::canonical(link).ok()))
+    }
+
+    /// Adds what the links among `matches` lead to. `target_of` gives `None` for one that is not to be followed.
+    fn follow_links(
+        &self,
+        mut matches: Matches,
+        rules: Option<&Arc<Rules>>,
+        cancel: &CancelToken,
+        target_of: impl Fn(&Path) -> io::Result<Option<PathBuf>>,
+    ) -> io::Result<Matches> {
         let mut followed = BTreeSet::new();
         // The list grows as links are followed.
         let mut next = 0;
@@ -167,11 +166,11 @@ impl FileSet {
                 continue;
             }
             let link = self.root.join(files::path_from_bytes(name));
-            let Ok(target) = files::canonical(&link) else { continue };
+            let Some(target) = target_of(&link)? else { continue };
             // One that leads to a folder above itself adds nothing but a loop.
             if !link.starts_with(&target) && followed.insert(target.clone()) {
                 let behind = FileSet::new(&self.root, &[Pattern::literal(&files::slashed(&target))])?;
-                matches.files.extend(behind.list(Some(&rules), &owner.cancel)?.files);
+                matches.files.extend(behind.list(rules, cancel)?.files);
             }
         }
         if !followed.is_empty() {
