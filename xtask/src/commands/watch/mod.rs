@@ -142,15 +142,21 @@ impl Watch<'_> {
     /// Of the files that have appeared during the run, those that are surely no outputs. It names the others.
     fn new_sources(&mut self) -> Vec<PathBuf> {
         let appeared = self.inputs.take_appeared();
-        let appeared = self.without_outputs(appeared);
         let declared = if appeared.is_empty() { None } else { self.declared_files() };
-        let is_source = |path: &PathBuf| {
-            let name = files::shown(path, &self.project.root);
-            self.inputs.is_tracked(&name) || declared.as_ref().is_some_and(|declared| declared.is_source(&name))
-        };
-        let (sources, others): (Vec<_>, Vec<_>) = appeared.into_iter().partition(is_source);
+        let (mut sources, mut others) = (Vec::new(), BTreeSet::new());
+        for path in appeared {
+            let name = files::shown(&path, &self.project.root);
+            if declared.as_ref().is_some_and(|declared| declared.is_output(&name)) {
+                continue;
+            }
+            if self.inputs.is_tracked(&name) || declared.as_ref().is_some_and(|declared| declared.is_source(&name)) {
+                sources.push(path);
+            } else {
+                others.insert(path);
+            }
+        }
         if !others.is_empty() {
-            let names = self.names(&BTreeSet::from_iter(others));
+            let names = self.names(&others);
             let message =
                 format!("{names} appeared during the run, and is taken for its output; if it is yours, save it again");
             report::notice(self.global, Level::Warning, &message);
