@@ -116,6 +116,10 @@ impl NewConfig {
         self.warnings.push(text.into());
     }
 
+    pub fn has_param(&self, name: &str) -> bool {
+        self.params.iter().any(|line| line.starts_with(&format!("{name} = ")))
+    }
+
     pub fn gate_names(&self) -> Vec<&str> {
         self.gates.iter().map(|gate| gate.name).collect()
     }

@@ -14,8 +14,6 @@ pub struct Packaging {
     pub has_binaries: bool,
     /// Keys of `bundle` besides `dir`, each after a comma.
     pub bundle_keys: &'static str,
-    /// Whether the build takes its GPU architectures from `params.archs`.
-    pub follows_archs: bool,
 }
 
 impl Packaging {
@@ -43,15 +41,16 @@ impl Packaging {
         package.key(r#"artifacts = ["{{ vars.package }}*"]"#);
         package.step(r#"{ archive = { from = "{{ vars.stage }}", to = "{{ vars.package }}" } }"#);
         if self.has_binaries {
-            package.step(audit_step(scan, "{{ vars.package }}", self.follows_archs));
+            package.step(audit_step(config, scan, "{{ vars.package }}"));
         }
         config.add(package);
     }
 }
 
-/// The steps after an install, which passes even if it has put nothing into `vars.stage`, or some files beside it.
-pub fn check_installed(stage: &str) -> [String; 2] {
-    [
+/// An install and its checks. It passes even if it has put nothing into `vars.stage`, or some files beside it.
+pub fn install_steps(command: &str, stage: &str) -> Vec<String> {
+    vec![
+        string(command),
         string("test -d {{ vars.stage }} || { echo nothing was installed into {{ vars.stage }}; false; }"),
         string(&format!(
             "for made in {stage}/*; do test $made = {{{{ vars.stage }}}} || {{ echo $made is installed outside the prefix; false; }}; done"
@@ -64,7 +63,8 @@ pub fn unused_folder(scan: &Scan, usual: &'static str, other: &'static str) -> &
     if scan.root.join(usual).exists() { other } else { usual }
 }
 
-pub fn audit_step(scan: &Scan, package: &str, follows_archs: bool) -> String {
-    let archs = if follows_archs && cuda::has_kernels(scan) { r#", archs = "{{ params.archs }}""# } else { "" };
+pub fn audit_step(config: &NewConfig, scan: &Scan, package: &str) -> String {
+    let archs =
+        if config.has_param("archs") && cuda::has_kernels(scan) { r#", archs = "{{ params.archs }}""# } else { "" };
     format!("{{ audit = {{ from = {}{archs} }} }}", string(package))
 }

@@ -73,7 +73,7 @@ pub fn config(scan: &Scan, pyproject: &PyProject) -> NewConfig {
     config.folders.extend(["build/wheels", "dist"]);
     config.tools.push(r#"uv = { pypi = "uv" }"#.to_owned());
     let mut tools = vec!["uv"];
-    let (mut needs_gpu, mut needs_driver, mut follows_archs) = (false, false, false);
+    let (mut needs_gpu, mut needs_driver) = (false, false);
     let mut modules = packages_in(scan);
     if pyproject.drives_cmake() {
         let files = BuildFiles::read(scan);
@@ -83,13 +83,14 @@ pub fn config(scan: &Scan, pyproject: &PyProject) -> NewConfig {
         if modules.is_empty() {
             modules.extend(files.python_module().map(str::to_owned));
         }
-        follows_archs = cmake::add_archs(&mut config, &files, pyproject.archs());
+        cmake::add_archs(&mut config, &files, pyproject.archs());
     }
 
     let mut build = NewGate::new("build", "Build the wheel");
     build.needs_tools(&tools);
     build.run("rm -rf {{ vars.wheels }}");
-    let archs = if follows_archs { " -C cmake.define.CMAKE_CUDA_ARCHITECTURES={{ params.archs }}" } else { "" };
+    let archs =
+        if config.has_param("archs") { " -C cmake.define.CMAKE_CUDA_ARCHITECTURES={{ params.archs }}" } else { "" };
     build.run(&format!("uv build --wheel --out-dir {{{{ vars.wheels }}}}{archs}"));
     config.add_check(build);
 
@@ -101,7 +102,7 @@ pub fn config(scan: &Scan, pyproject: &PyProject) -> NewConfig {
     let mut package = NewGate::new("package", "Check the wheel that users install");
     package.key(r#"artifacts = ["dist/*.whl"]"#);
     package.needs_tools(&["uv"]);
-    package.step(audit_step(scan, "{{ vars.wheels }}/*.whl", follows_archs));
+    package.step(audit_step(&config, scan, "{{ vars.wheels }}/*.whl"));
     // A wheel that lacks its code builds all the same.
     match module_to_import(pyproject, modules) {
         Some(module) if needs_driver => {

@@ -10,6 +10,7 @@ use gates::host::glob::Pattern;
 use gates::host::ignored::Rules;
 use gates::host::process::Owner;
 use gates::host::{files, git};
+use hooks::pre_commit::ConfigFile;
 
 use crate::error::Error;
 use crate::project::Project;
@@ -65,9 +66,7 @@ impl<'a> Scan<'a> {
             name: package_name(&root.file_name().unwrap_or_default().to_string_lossy()),
             files: own,
             vendored_files: foreign,
-            has_pre_commit_config: [root, top]
-                .iter()
-                .any(|folder| folder.join(hooks::pre_commit::CONFIG_FILE).exists()),
+            has_pre_commit_config: ConfigFile::of_project(root).is_some(),
             default_branch: default_branch.unwrap_or_else(|| "main".to_owned()),
             tracked: git::tracked_from(root, env, owner)?,
             ignore_rules: Rules::at_top(top, env, owner),

@@ -7,8 +7,8 @@ mod syntax;
 pub use self::build_files::{Archs, BuildFiles, LISTS, Version};
 use self::presets::Presets;
 use super::cuda;
-use super::new_config::{NewConfig, NewGate, string};
-use super::package::{Packaging, check_installed, unused_folder};
+use super::new_config::{NewConfig, NewGate};
+use super::package::{Packaging, install_steps, unused_folder};
 use super::scan::{SOURCE_ENDINGS, Scan, is_named_like_a_test};
 use super::windows_compiler::WindowsCompiler;
 
@@ -41,7 +41,7 @@ pub fn config(scan: &Scan) -> NewConfig {
     if let Some(presets) = &presets {
         toolchain.tools.extend(add_analysers(&mut config, presets));
     }
-    let follows_archs = add_archs(&mut config, &files, presets.as_ref().and_then(Presets::archs));
+    add_archs(&mut config, &files, presets.as_ref().and_then(Presets::archs));
     let is_multi_config = presets.as_ref().is_some_and(Presets::is_multi_config);
     let configuration = if is_multi_config { " --config Release" } else { "" };
 
@@ -54,7 +54,7 @@ pub fn config(scan: &Scan) -> NewConfig {
     {
         build.key(r#"sources = ["**"] # Skipped if none has changed"#);
     }
-    let mut configure = configure_command(&files, presets.is_some(), follows_archs);
+    let mut configure = configure_command(&files, presets.is_some(), config.has_param("archs"));
     if files.has_tests() && tests_use_assert(scan, &files) {
         configure.push("--no-warn-unused-cli".to_owned());
         configure.push(["C", "CXX", "CUDA"].map(|language| format!("-DCMAKE_{language}_FLAGS_RELEASE=-O2")).join(" "));
@@ -69,9 +69,7 @@ pub fn config(scan: &Scan) -> NewConfig {
     } else {
         config.warn("no test is run, since the project has no `enable_testing` with an `add_test`");
     }
-    let mut packaging = packaging(&mut config, scan, &files, &toolchain, configuration);
-    packaging.follows_archs = follows_archs;
-    packaging.add_to(&mut config, scan);
+    packaging(&mut config, scan, &files, &toolchain, configuration).add_to(&mut config, scan);
     config
 }
 
@@ -140,17 +138,16 @@ fn cmake_entry(asked_for: Option<Version>, oldest: Version) -> String {
     format!(r#"cmake = {{ version = ">={major}.{minor}{limit}", pypi = "{package}" }}"#)
 }
 
-/// Adds the param `archs`, unless the project fixes its GPU architectures. Returns whether it did.
-pub fn add_archs(config: &mut NewConfig, files: &BuildFiles, of_preset: Option<Archs>) -> bool {
+/// Adds the param `archs`, unless the project fixes its GPU architectures.
+pub fn add_archs(config: &mut NewConfig, files: &BuildFiles, of_preset: Option<Archs>) {
     if !files.compiles_cuda() {
-        return false;
+        return;
     }
     match (files.archs(), of_preset) {
-        (Archs::Fixed, _) | (_, Some(Archs::Fixed)) => return false,
+        (Archs::Fixed, _) | (_, Some(Archs::Fixed)) => {}
         (_, Some(Archs::Default(archs))) | (Archs::Default(archs), _) => cuda::add_archs_param(config, &archs),
         _ => cuda::add_archs_param(config, cuda::USUAL_ARCHS),
     }
-    true
 }
 
 fn configure_command(files: &BuildFiles, has_preset: bool, follows_archs: bool) -> Vec<String> {
@@ -201,11 +198,10 @@ fn packaging(
     let has_binaries = files.ships_binaries();
     let mut packaging = Packaging {
         stage,
-        gather: [string(&install)].into_iter().chain(check_installed(stage)).collect(),
+        gather: install_steps(&install, stage),
         tools: toolchain.tools.clone(),
         has_binaries,
         bundle_keys: "",
-        follows_archs: false,
     };
     // Its runtime DLLs lie beside it, and `bundle` does not search PATH.
     if has_binaries && toolchain.windows_compiler != WindowsCompiler::Msvc {

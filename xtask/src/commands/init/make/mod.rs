@@ -31,13 +31,16 @@ impl Build<'_> {
             targets.rotate_right(1);
         }
         targets.retain(|target| target.is_none_or(|name| self.makefile.has_target(name)));
-        for &target in &targets {
-            let dry_run = self.dry_run(target.as_slice());
-            if dry_run.as_ref().is_ok_and(DryRun::compiles) {
-                return (target, dry_run);
+        let first = self.dry_run(targets[0].as_slice());
+        if !first.as_ref().is_ok_and(DryRun::compiles) {
+            for &target in &targets[1..] {
+                let dry_run = self.dry_run(target.as_slice());
+                if dry_run.as_ref().is_ok_and(DryRun::compiles) {
+                    return (target, dry_run);
+                }
             }
         }
-        (targets[0], self.dry_run(targets[0].as_slice()))
+        (targets[0], first)
     }
 
     fn gate_for(&self, name: &'static str, help: &str, target: &str) -> NewGate {
@@ -67,9 +70,7 @@ pub fn config(scan: &Scan, makefile: &Makefile) -> NewConfig {
             build.make += &format!(" {name}={{{{ cuda.root }}}}{rest}");
         }
     }
-    let follows_archs =
-        uses_cuda && dry_run.words().any(|word| word.ends_with(".cu")) && !words().any(cuda::is_arch_flag);
-    if follows_archs {
+    if uses_cuda && dry_run.words().any(|word| word.ends_with(".cu")) && !words().any(cuda::is_arch_flag) {
         // In one flag nvcc takes one architecture. It adds the PTX, with which later GPUs run the code too.
         cuda::add_archs_param(&mut config, "75");
         let flags = "{{ env.NVCC_APPEND_FLAGS | default('') }} -arch=sm_{{ params.archs }}";
@@ -88,7 +89,7 @@ pub fn config(scan: &Scan, makefile: &Makefile) -> NewConfig {
     if makefile.has_target("package") {
         config.add(build.gate_for("package", "Make what users download", "package"));
     } else {
-        shipping::add_to(&mut config, &build, &dry_run, follows_archs);
+        shipping::add_to(&mut config, &build, &dry_run);
     }
     config
 }

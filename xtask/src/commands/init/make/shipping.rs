@@ -8,14 +8,14 @@ use gates::host::files;
 use super::Build;
 use super::dry_run::DryRun;
 use crate::commands::init::new_config::{NewConfig, list, string};
-use crate::commands::init::package::{Packaging, check_installed, unused_folder};
+use crate::commands::init::package::{Packaging, install_steps, unused_folder};
 use crate::commands::init::scan::is_named_like_a_test;
 
-pub fn add_to(config: &mut NewConfig, build: &Build, dry_run: &DryRun, follows_archs: bool) {
+pub fn add_to(config: &mut NewConfig, build: &Build, dry_run: &DryRun) {
     // Not under build/, since a folder of that name would make a target `build` look up to date.
     let stage = unused_folder(build.scan, "dist/stage", "dist/gates-stage");
     let (gather, run_path) = if let Some(install) = install_command(config, build, dry_run) {
-        ([string(&install)].into_iter().chain(check_installed(stage)).collect(), "$ORIGIN/../lib")
+        (install_steps(&install, stage), "$ORIGIN/../lib")
     } else if dry_run.products.is_empty() {
         config
             .warn("no package is made, since make was not seen to link anything; add a gate with `copy` and `archive`");
@@ -29,8 +29,7 @@ pub fn add_to(config: &mut NewConfig, build: &Build, dry_run: &DryRun, follows_a
     } else {
         config.warn("the package is not audited, since make was not seen to link anything");
     }
-    Packaging { stage, gather, tools: Vec::new(), has_binaries, bundle_keys: "", follows_archs }
-        .add_to(config, build.scan);
+    Packaging { stage, gather, tools: Vec::new(), has_binaries, bundle_keys: "" }.add_to(config, build.scan);
 }
 
 /// So that a program finds the package's libraries wherever it is unpacked.
@@ -54,12 +53,14 @@ fn install_command(config: &mut NewConfig, build: &Build, dry_run: &DryRun) -> O
     let (destination, prefix) = (copy.join("destination"), files::slashed(&copy.with_file_name("prefix")));
     let variable = if build.makefile.uses_variable("prefix") { "prefix" } else { "PREFIX" };
     let arguments = ["install", &format!("DESTDIR={}", files::slashed(&destination)), &format!("{variable}={prefix}")];
-    let stays_inside = build.dry_run(&arguments).is_ok_and(|install| {
-        let own_commands = install.commands.iter().filter(|command| !dry_run.commands.contains(command));
-        let mut paths = own_commands.flat_map(|command| &command[1..]).map(Path::new).filter(|path| path.has_root());
-        paths.all(|path| path.starts_with(copy) || path == "/dev/null")
-    });
-    if !stays_inside || !build.makefile.uses_variable("DESTDIR") {
+    let stays_inside = build.makefile.uses_variable("DESTDIR")
+        && build.dry_run(&arguments).is_ok_and(|install| {
+            let own_commands = install.commands.iter().filter(|command| !dry_run.commands.contains(command));
+            let mut paths =
+                own_commands.flat_map(|command| &command[1..]).map(Path::new).filter(|path| path.has_root());
+            paths.all(|path| path.starts_with(copy) || path == "/dev/null")
+        });
+    if !stays_inside {
         config.warn("`make install` is not used, since it may write outside DESTDIR");
         return None;
     }
