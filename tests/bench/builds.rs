@@ -85,9 +85,9 @@ pub fn cuda(work: &Work) {
     let hooks = peer.read(".pre-commit-config.yaml").replace(stock, "builtin");
     peer.write(".pre-commit-config.yaml", hooks).write("Makefile", include_str!("cuda.mk")).commit();
     let cold = |project: &Project, command: Command| {
-        [project.path("build"), project.path("dist"), project.home.clone()]
-            .iter()
-            .for_each(|old| gates::host::files::remove(old).unwrap());
+        for old in [project.path("build"), project.path("dist"), project.home.clone()] {
+            gates::host::files::remove(&old).unwrap();
+        }
         command
     };
     let name = "make and prek";

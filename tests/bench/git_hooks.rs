@@ -63,7 +63,9 @@ pub fn clang_format(work: &Work) {
     let hooks = "repos:\n- repo: local\n  hooks:\n  - {id: clang-format, name: clang-format, entry: clang-format -i, language: python, additional_dependencies: [clang-format==18.1.8], types: [c++]}\n";
     let (project, size) = tree(work, &gate_of("{ pre-commit = true }"), hooks);
     project.write("changed.cpp", "").git("add --all");
-    (0..3).for_each(|_| drop(project.settle().run("gate")));
+    for _ in 0..3 {
+        project.settle().run("gate");
+    }
     project.git("commit --quiet -am formatted");
     time(words(&project, "prek prepare-hooks").env("PREK_UV_SOURCE", "pip"));
     let edit = |command: Command| {
@@ -88,7 +90,8 @@ pub fn push(work: &Work) {
             project.git("rev-parse HEAD~1")
         ),
     );
-    ["hook install", "gate"].into_iter().for_each(|command| _ = time(&mut project.command(command)));
+    time(&mut project.command("hook install"));
+    time(&mut project.command("gate"));
     let hook = || {
         let mut command = project.tool(project.path(".git/hooks/pre-push"));
         command.args(["origin", "../remote"]).stdin(fs::File::open(project.outside.join("lines")).unwrap());

@@ -37,10 +37,13 @@ pub fn output(work: &Work) {
         })
         .collect();
     let mut file = fs::File::create(project.outside.join("text")).unwrap();
-    (0..200_000_000 * work.scale / block.len())
-        .for_each(|_| std::io::Write::write_all(&mut file, block.as_bytes()).unwrap());
+    for _ in 0..200_000_000 * work.scale / block.len() {
+        std::io::Write::write_all(&mut file, block.as_bytes()).unwrap();
+    }
     let fresh = |command: Command| {
-        ["state/logs", "log"].iter().for_each(|old| gates::host::files::remove(&project.outside.join(old)).unwrap());
+        for old in ["state/logs", "log"] {
+            gates::host::files::remove(&project.outside.join(old)).unwrap();
+        }
         command
     };
     work.compare(

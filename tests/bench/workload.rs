@@ -38,9 +38,9 @@ pub fn tree(work: &Work, config: &str, hooks: &str) -> (Project, String) {
         Some(repo) => drop(project.git(&format!("clone --quiet '{repo}' ."))),
         None => {
             let mut dice = Dice(1);
-            (0..4500 * work.scale).for_each(|n| {
-                _ = project.write(&format!("src/part{}/unit{}/file{n}.cpp", n / 300, n / 15), source(&mut dice, n))
-            });
+            for n in 0..4500 * work.scale {
+                project.write(&format!("src/part{}/unit{}/file{n}.cpp", n / 300, n / 15), source(&mut dice, n));
+            }
             project.write("settings.json", "{\"a\": [1, 2]}\n").git("init");
         }
     }

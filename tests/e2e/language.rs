@@ -12,6 +12,17 @@ fn flags_in_an_unquoted_variable_get_one_warning() {
     assert_eq!(outcome.stderr, expected);
 }
 
+/// The gate is cached only if its programs are known, and never after `maker` has changed.
+fn check_that_maker_counts(steps: &str, is_known: bool) {
+    let config = format!("{}sources = 'a'", crate::support::gate_of(steps));
+    let project = crate::tools::on_path(Project::new(&config), &["bin"]);
+    let maker = project.fake_tool("bin/maker", "made");
+    project.write("a", "").settle().run("gate").passes();
+    assert_eq!(project.run("gate").passes().stdout.contains("cached"), is_known, "{steps}");
+    crate::support::finish(project.tool("helper").args(["append", "more"]).arg(maker)).passes();
+    project.run("gate").passes().never_says("cached");
+}
+
 #[test]
 fn a_program_inside_a_block_counts_in_the_key() {
     for (command, is_known) in [
@@ -22,13 +33,7 @@ fn a_program_inside_a_block_counts_in_the_key() {
         ("if true; then M=maker; else M=other; fi; $M", false),
         ("for tool in $(echo maker); do $tool; done", false),
     ] {
-        let config = format!("{}sources = 'a'", crate::support::gate_of(&format!("'{command}'")));
-        let project = crate::tools::on_path(Project::new(&config), &["bin"]);
-        let maker = project.fake_tool("bin/maker", "made");
-        project.write("a", "").settle().run("gate").passes();
-        assert_eq!(project.run("gate").passes().stdout.contains("cached"), is_known, "{command}");
-        crate::support::finish(project.tool("helper").args(["append", "more"]).arg(maker)).passes();
-        project.run("gate").passes().never_says("cached");
+        check_that_maker_counts(&format!("'{command}'"), is_known);
     }
 }
 
@@ -42,13 +47,7 @@ fn a_program_in_a_step_that_uses_a_capture_counts_in_the_key() {
         ("{ env.V = '{{ captured.name }}', run = '$V a' }", false),
         ("{ path = '{{ captured.name }}', run = 'maker' }", false),
     ] {
-        let gate = crate::support::gate_of(&format!("{{ run = 'echo maker', capture = 'name' }}, {step}"));
-        let project = crate::tools::on_path(Project::new(&format!("{gate}sources = 'a'")), &["bin"]);
-        let maker = project.fake_tool("bin/maker", "made");
-        project.write("a", "").settle().run("gate").passes();
-        assert_eq!(project.run("gate").passes().stdout.contains("cached"), is_known, "{step}");
-        crate::support::finish(project.tool("helper").args(["append", "more"]).arg(maker)).passes();
-        project.run("gate").passes().never_says("cached");
+        check_that_maker_counts(&format!("{{ run = 'echo maker', capture = 'name' }}, {step}"), is_known);
     }
 }
 
