@@ -53,14 +53,26 @@ impl Checked {
         if commit.is_none() {
             files.extend(repo.unstaged()?);
         }
-        let variables = range_variables(bases.first().map_or("", String::as_str), commit.unwrap_or("HEAD"));
-        Ok(Checked { files: Files::Changed(files), bases, variables, ..Checked::default() })
+        let variables = range_variables(
+            bases.first().map_or("", String::as_str),
+            commit.unwrap_or("HEAD"),
+        );
+        Ok(Checked {
+            files: Files::Changed(files),
+            bases,
+            variables,
+            ..Checked::default()
+        })
     }
 
     /// The files that a commit of the index would change.
     pub fn staged(repo: &Repo, index: &Index) -> io::Result<Checked> {
         let files = Files::Changed(repo.files_to_commit(index)?);
-        Ok(Checked { files, accepts_staged_fixes: true, ..Checked::default() })
+        Ok(Checked {
+            files,
+            accepts_staged_fixes: true,
+            ..Checked::default()
+        })
     }
 
     /// Adds the variables that stand for the arguments which git gives a hook.
@@ -72,10 +84,18 @@ impl Checked {
             HookKind::PostRewrite => &["REWRITE_COMMAND"],
             HookKind::PreRebase => &["PRE_REBASE_UPSTREAM", "PRE_REBASE_BRANCH"],
             HookKind::PrePush => &["REMOTE_NAME", "REMOTE_URL"],
-            HookKind::PreCommit | HookKind::PreMergeCommit | HookKind::CommitMsg | HookKind::PostCommit => &[],
+            HookKind::PreCommit
+            | HookKind::PreMergeCommit
+            | HookKind::CommitMsg
+            | HookKind::PostCommit => &[],
         };
-        for (name, value) in names.iter().zip(arguments).filter(|(name, _)| !name.is_empty()) {
-            self.variables.push((format!("PRE_COMMIT_{name}"), value.clone()));
+        for (name, value) in names
+            .iter()
+            .zip(arguments)
+            .filter(|(name, _)| !name.is_empty())
+        {
+            self.variables
+                .push((format!("PRE_COMMIT_{name}"), value.clone()));
         }
         if let (HookKind::PostCheckout, [from, to, ..]) = (hook, arguments) {
             self.variables.extend(range_variables(from, to));
@@ -90,11 +110,28 @@ impl Checked {
             Files::Named(paths) => format!("{paths:?}"),
             Files::Message(file) => format!("message {:?}", std::fs::read(file)?),
         };
-        let mut text = format!("{:?}", (files, &self.bases, self.hook, self.accepts_staged_fixes, &self.variables));
+        let mut text = format!(
+            "{:?}",
+            (
+                files,
+                &self.bases,
+                self.hook,
+                self.accepts_staged_fixes,
+                &self.variables
+            )
+        );
         if let Some(repo) = repo {
-            text += &format!("{:?}", (repo.branch()?, repo.is_merging(), repo.resolve("HEAD")?));
+            text += &format!(
+                "{:?}",
+                (repo.branch()?, repo.is_merging(), repo.resolve("HEAD")?)
+            );
             for entry in repo.index()? {
-                text += &format!("{:o} {} {}\0", entry.mode, entry.id(), String::from_utf8_lossy(&entry.path));
+                text += &format!(
+                    "{:o} {} {}\0",
+                    entry.mode,
+                    entry.id(),
+                    String::from_utf8_lossy(&entry.path)
+                );
             }
         }
         Ok(hash::digest(text.as_bytes()))
@@ -103,6 +140,13 @@ impl Checked {
 
 /// Each end has an older name too.
 fn range_variables(from: &str, to: &str) -> Vec<(String, String)> {
-    let names = [("FROM_REF", from), ("ORIGIN", from), ("TO_REF", to), ("SOURCE", to)];
-    names.map(|(name, value)| (format!("PRE_COMMIT_{name}"), value.to_owned())).to_vec()
+    let names = [
+        ("FROM_REF", from),
+        ("ORIGIN", from),
+        ("TO_REF", to),
+        ("SOURCE", to),
+    ];
+    names
+        .map(|(name, value)| (format!("PRE_COMMIT_{name}"), value.to_owned()))
+        .to_vec()
 }

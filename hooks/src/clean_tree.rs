@@ -12,19 +12,40 @@ use gates::run::GateReport;
 
 /// HEAD's tree, if the index and the working tree hold exactly that.
 pub fn committed_tree(repo: &Repo) -> io::Result<Option<String>> {
-    let Some(head) = repo.resolve("HEAD")? else { return Ok(None) };
+    let Some(head) = repo.resolve("HEAD")? else {
+        return Ok(None);
+    };
     let (index, committed) = (repo.index()?, repo.tree_by_path(&head)?);
-    let is_committed = |entry: &Entry| committed.get(&entry.path).is_some_and(|old| old.has_same_content(entry));
-    let is_clean = index.len() == committed.len() && index.iter().all(is_committed) && repo.equals_index(&index)?;
-    if is_clean { repo.tree_of(&head).map(Some) } else { Ok(None) }
+    let is_committed = |entry: &Entry| {
+        committed
+            .get(&entry.path)
+            .is_some_and(|old| old.has_same_content(entry))
+    };
+    let is_clean = index.len() == committed.len()
+        && index.iter().all(is_committed)
+        && repo.equals_index(&index)?;
+    if is_clean {
+        repo.tree_of(&head).map(Some)
+    } else {
+        Ok(None)
+    }
 }
 
 /// Whether the submodules are filled, or left empty, as `[checkout]` wants them for a push. git calls a tree
 /// clean either way.
 pub fn has_wanted_submodules(repo: &Repo, checkout: Checkout) -> io::Result<bool> {
-    let is_filled = |entry: &Entry| repo.top.join(files::path_from_bytes(&entry.path)).join(".git").exists();
+    let is_filled = |entry: &Entry| {
+        repo.top
+            .join(files::path_from_bytes(&entry.path))
+            .join(".git")
+            .exists()
+    };
     let wanted = checkout.submodules != Some(false);
-    Ok(repo.index()?.iter().filter(|entry| entry.mode == git::SUBMODULE).all(|entry| is_filled(entry) == wanted))
+    Ok(repo
+        .index()?
+        .iter()
+        .filter(|entry| entry.mode == git::SUBMODULE)
+        .all(|entry| is_filled(entry) == wanted))
 }
 
 /// The stamps of the tracked files and of HEAD. They show a change even if it has been undone since.
@@ -32,7 +53,11 @@ pub struct Stamps(BTreeMap<PathBuf, Option<Stamp>>);
 
 impl Stamps {
     pub fn take(repo: &Repo) -> io::Result<Stamps> {
-        let mut paths: Vec<PathBuf> = repo.tracked_files()?.iter().map(|name| repo.top.join(name)).collect();
+        let mut paths: Vec<PathBuf> = repo
+            .tracked_files()?
+            .iter()
+            .map(|name| repo.top.join(name))
+            .collect();
         paths.push(repo.git_dir.join("HEAD"));
         Ok(Stamps::of(paths))
     }
@@ -43,7 +68,11 @@ impl Stamps {
     }
 
     /// The first file that anything but xtask's own touch has changed since. `root` is the project's.
-    pub fn first_change(&self, root: &Path, reports: &BTreeMap<usize, GateReport>) -> Option<PathBuf> {
+    pub fn first_change(
+        &self,
+        root: &Path,
+        reports: &BTreeMap<usize, GateReport>,
+    ) -> Option<PathBuf> {
         let mut expected = BTreeMap::from_iter(self.0.iter().map(|(path, stamp)| (path, *stamp)));
         for touch in reports.values().flat_map(|report| &report.touched) {
             if let Some(stamp) = expected.get_mut(&files::normalize(&root.join(&touch.name)))
@@ -54,6 +83,10 @@ impl Stamps {
         }
         let expected = Vec::from_iter(expected);
         let is_same = host::parallel(&expected, |(path, stamp)| Stamp::of(path).ok() == *stamp);
-        expected.into_iter().zip(is_same).find(|(_, is_same)| !is_same).map(|((path, _), _)| path.clone())
+        expected
+            .into_iter()
+            .zip(is_same)
+            .find(|(_, is_same)| !is_same)
+            .map(|((path, _), _)| path.clone())
     }
 }

@@ -47,22 +47,51 @@ pub struct Passes<'a> {
 }
 
 impl<'a> Passes<'a> {
-    pub fn new(home: Home, plan: &'a Plan, tree: &'a str, prefix: String, owner: &'a Owner) -> Passes<'a> {
-        let (fingerprinter, fingerprints) = (Fingerprinter::new(&home), vec![OnceCell::new(); plan.jobs.len()]);
-        Passes { home, plan, tree, prefix, owner, fingerprinter, fingerprints }
+    pub fn new(
+        home: Home,
+        plan: &'a Plan,
+        tree: &'a str,
+        prefix: String,
+        owner: &'a Owner,
+    ) -> Passes<'a> {
+        let (fingerprinter, fingerprints) = (
+            Fingerprinter::new(&home),
+            vec![OnceCell::new(); plan.jobs.len()],
+        );
+        Passes {
+            home,
+            plan,
+            tree,
+            prefix,
+            owner,
+            fingerprinter,
+            fingerprints,
+        }
     }
 
     fn fingerprint(&self, index: usize) -> Option<&str> {
-        self.fingerprints[index].get_or_init(|| self.take_fingerprint(&self.plan.jobs[index])).as_deref()
+        self.fingerprints[index]
+            .get_or_init(|| self.take_fingerprint(&self.plan.jobs[index]))
+            .as_deref()
     }
 
     fn take_fingerprint(&self, job: &Job) -> Option<String> {
-        let (scope, gate) = (self.plan.scope.in_cell(job.cell.as_ref()), self.plan.gate(job));
+        let (scope, gate) = (
+            self.plan.scope.in_cell(job.cell.as_ref()),
+            self.plan.gate(job),
+        );
         let mut image = None;
         if let Some(keys) = &gate.container {
-            image = Some(Container::local_image_id(&scope.inside(gate).ok()?, keys, self.owner)?);
+            image = Some(Container::local_image_id(
+                &scope.inside(gate).ok()?,
+                keys,
+                self.owner,
+            )?);
         }
-        let fingerprint = self.fingerprinter.of(&scope, job.gate, image.as_deref(), &self.owner.cancel).ok()?;
+        let fingerprint = self
+            .fingerprinter
+            .of(&scope, job.gate, image.as_deref(), &self.owner.cancel)
+            .ok()?;
         if fingerprint.has_unknown_program() {
             return None;
         }
@@ -82,7 +111,13 @@ impl<'a> Passes<'a> {
 
     /// Whether the fingerprints would come out the same now.
     pub fn is_unchanged(&self) -> bool {
-        let now = Passes::new(self.home.clone(), self.plan, self.tree, self.prefix.clone(), self.owner);
+        let now = Passes::new(
+            self.home.clone(),
+            self.plan,
+            self.tree,
+            self.prefix.clone(),
+            self.owner,
+        );
         self.fingerprints() == now.fingerprints()
     }
 
@@ -108,35 +143,55 @@ impl<'a> Passes<'a> {
 
     /// The gate's `pre-commit` steps saw the files changed since `bases`; with none, all files.
     fn extent(&self, index: usize, bases: &[String]) -> String {
-        if self.plan.gate(&self.plan.jobs[index]).runs_pre_commit() { bases.join(" ") } else { String::new() }
+        if self.plan.gate(&self.plan.jobs[index]).runs_pre_commit() {
+            bases.join(" ")
+        } else {
+            String::new()
+        }
     }
 
     /// Where a failure is noted. It goes by the gate alone, so that a run with `--only` counts too.
     fn failure_key(&self, index: usize) -> Option<String> {
-        Some(hash::of_texts([self.tree, &self.prefix, FAILED, self.fingerprint(index)?]))
+        Some(hash::of_texts([
+            self.tree,
+            &self.prefix,
+            FAILED,
+            self.fingerprint(index)?,
+        ]))
     }
 
     fn gates(&self) -> impl Iterator<Item = usize> {
         let jobs = &self.plan.jobs;
-        (0..jobs.len()).filter(|&index| jobs[index].runs() && matches!(jobs[index].gate, GateId::Gate(_)))
+        (0..jobs.len())
+            .filter(|&index| jobs[index].runs() && matches!(jobs[index].gate, GateId::Gate(_)))
     }
 
     /// Whether every gate of the plan has passed, over all files or over those changed since `bases`.
     pub fn cover(&self, bases: &[String]) -> bool {
         let has_passed = |index: usize| {
             let extents = [String::new(), self.extent(index, bases)];
-            self.failure_key(index).is_some_and(|key| !results::has_failed(&self.home, &key))
-                && extents.iter().filter_map(|extent| self.file(index, extent)).any(|file| self.still_holds(&file))
+            self.failure_key(index)
+                .is_some_and(|key| !results::has_failed(&self.home, &key))
+                && extents
+                    .iter()
+                    .filter_map(|extent| self.file(index, extent))
+                    .any(|file| self.still_holds(&file))
         };
         self.gates().next().is_some() && self.gates().all(has_passed)
     }
 
     fn still_holds(&self, file: &Path) -> bool {
         let bytes = std::fs::read(file).unwrap_or_default();
-        let Some(Ok(conditions)) = bytes.strip_prefix(HEADER).map(serde_json::from_slice::<Conditions>) else {
+        let Some(Ok(conditions)) = bytes
+            .strip_prefix(HEADER)
+            .map(serde_json::from_slice::<Conditions>)
+        else {
             return false;
         };
-        !conditions.results.iter().any(|key| results::has_failed(&self.home, key))
+        !conditions
+            .results
+            .iter()
+            .any(|key| results::has_failed(&self.home, key))
             && self
                 .fingerprinter
                 .marks_of(conditions.outside.keys(), &self.owner.cancel)
@@ -145,7 +200,11 @@ impl<'a> Passes<'a> {
 
     /// Takes away every pass of the gates that failed.
     pub fn record_failures(&self, reports: &BTreeMap<usize, GateReport>) -> io::Result<()> {
-        let failed = self.gates().filter(|index| reports.get(index).is_some_and(|report| report.outcome.is_failure()));
+        let failed = self.gates().filter(|index| {
+            reports
+                .get(index)
+                .is_some_and(|report| report.outcome.is_failure())
+        });
         for key in failed.filter_map(|index| self.failure_key(index)) {
             results::record_failure(&self.home, &key)?;
         }
@@ -163,15 +222,25 @@ impl<'a> Passes<'a> {
         let bases = &checked.bases;
         // `[setup]` and `[cleanup]` are part of every pass.
         let is_gate = |index: usize| matches!(self.plan.jobs[index].gate, GateId::Gate(_));
-        if reports.iter().any(|(&index, report)| !report.outcome.is_ok() && !is_gate(index)) {
+        if reports
+            .iter()
+            .any(|(&index, report)| !report.outcome.is_ok() && !is_gate(index))
+        {
             return Ok(None);
         }
         let doubts = self.doubts(repo, reports)?;
         let mut first_doubt = None;
         for index in self.gates() {
             let counted = self.counted_jobs(index);
-            let reports: Vec<&GateReport> = counted.iter().filter_map(|index| reports.get(index)).collect();
-            if reports.len() < counted.len() || reports.iter().any(|report| !report.outcome.is_ok() || report.partial) {
+            let reports: Vec<&GateReport> = counted
+                .iter()
+                .filter_map(|index| reports.get(index))
+                .collect();
+            if reports.len() < counted.len()
+                || reports
+                    .iter()
+                    .any(|report| !report.outcome.is_ok() || report.partial)
+            {
                 continue;
             }
             if let Some(doubt) = counted.iter().find_map(|index| doubts.get(index)) {
@@ -183,7 +252,10 @@ impl<'a> Passes<'a> {
                 conditions.outside.extend(report.evidence.outside.clone());
                 conditions.results.extend(report.evidence.key.clone());
             }
-            if let (Some(file), Some(key)) = (self.file(index, &self.extent(index, bases)), self.failure_key(index)) {
+            if let (Some(file), Some(key)) = (
+                self.file(index, &self.extent(index, bases)),
+                self.failure_key(index),
+            ) {
                 files::write_atomic(&file, &[HEADER, &serde_json::to_vec(&conditions)?].concat())?;
                 // A pass over some files does not outweigh a failure that others may have caused.
                 if self.extent(index, bases).is_empty() {
@@ -195,7 +267,11 @@ impl<'a> Passes<'a> {
     }
 
     /// For each job whose pass says nothing about the tree, why.
-    fn doubts(&self, repo: &Repo, reports: &BTreeMap<usize, GateReport>) -> io::Result<BTreeMap<usize, String>> {
+    fn doubts(
+        &self,
+        repo: &Repo,
+        reports: &BTreeMap<usize, GateReport>,
+    ) -> io::Result<BTreeMap<usize, String>> {
         let mut tracked = None;
         let mut doubts = BTreeMap::new();
         for (&index, report) in reports {
@@ -211,8 +287,14 @@ impl<'a> Passes<'a> {
                 };
                 // Behind a link, the link is what the commit has.
                 let path = files::normalize(&Path::new(&self.prefix).join(name));
-                if !path.ancestors().any(|above| tracked.contains(&files::slashed(above))) {
-                    doubts.insert(index, format!("{label} read {name}, which the commit lacks"));
+                if !path
+                    .ancestors()
+                    .any(|above| tracked.contains(&files::slashed(above)))
+                {
+                    doubts.insert(
+                        index,
+                        format!("{label} read {name}, which the commit lacks"),
+                    );
                     break;
                 }
             }

@@ -47,7 +47,10 @@ pub fn parse(input: &[u8]) -> Result<Vec<Update>, String> {
             continue;
         }
         let Some(update) = parse_line(line) else {
-            return Err(format!("line {} from git is not `<local ref> <id> <remote ref> <id>`: {line}", index + 1));
+            return Err(format!(
+                "line {} from git is not `<local ref> <id> <remote ref> <id>`: {line}",
+                index + 1
+            ));
         };
         updates.push(update);
     }
@@ -57,7 +60,9 @@ pub fn parse(input: &[u8]) -> Result<Vec<Update>, String> {
 fn parse_line(line: &str) -> Option<Update> {
     // From the right, since the local name is what the user typed, spaces and all.
     let fields: Vec<&str> = line.trim_end().rsplitn(4, ' ').collect();
-    let [remote_id, remote_ref, local_id, local_ref] = fields[..] else { return None };
+    let [remote_id, remote_ref, local_id, local_ref] = fields[..] else {
+        return None;
+    };
     if !is_object_id(local_id) || !is_object_id(remote_id) {
         return None;
     }
@@ -75,7 +80,11 @@ fn is_object_id(text: &str) -> bool {
 
 /// The null id is all zeros. Its length depends on the repository's hash function.
 fn unless_null(id: &str) -> Option<String> {
-    if id.bytes().all(|byte| byte == b'0') { None } else { Some(id.to_owned()) }
+    if id.bytes().all(|byte| byte == b'0') {
+        None
+    } else {
+        Some(id.to_owned())
+    }
 }
 
 /// The distinct trees that a push brings. `skip` gets the reason for each reference that needs no check.
@@ -89,11 +98,15 @@ pub fn trees_to_check(
     for update in updates {
         let name = &update.remote_ref;
         let Some(id) = &update.local_id else {
-            skip(format!("{name} is being deleted, so there is nothing to check"));
+            skip(format!(
+                "{name} is being deleted, so there is nothing to check"
+            ));
             continue;
         };
         let Some(commit) = repo.resolve(id)? else {
-            skip(format!("{name} points at no commit, so there is nothing to check"));
+            skip(format!(
+                "{name} points at no commit, so there is nothing to check"
+            ));
             continue;
         };
         // After a forced push by somebody else, the remote's commit may be unknown here.
@@ -105,17 +118,26 @@ pub fn trees_to_check(
         // A branch that moves is checked even without new commits: they may have reached another branch unchecked.
         let moves_branch = name.starts_with("refs/heads/") && update.remote_id.is_some();
         if new.count == 0 && !moves_branch {
-            skip(format!("{name} adds no commit that the remote lacks, so there is nothing to check"));
+            skip(format!(
+                "{name} adds no commit that the remote lacks, so there is nothing to check"
+            ));
             continue;
         }
         let bases = match old_tip {
-            Some(old_tip) if new.count == 0 || is_default_branch(repo, remote, name)? => vec![old_tip],
+            Some(old_tip) if new.count == 0 || is_default_branch(repo, remote, name)? => {
+                vec![old_tip]
+            }
             old_tip => bases_of_new_commits(repo, &commit, new.bases, old_tip)?,
         };
         let tree = repo.tree_of(&commit)?;
         match pushed.iter_mut().find(|earlier| earlier.tree == tree) {
             Some(earlier) => earlier.add(update, bases),
-            None => pushed.push(Pushed { commit, tree, bases, updates: vec![update] }),
+            None => pushed.push(Pushed {
+                commit,
+                tree,
+                bases,
+                updates: vec![update],
+            }),
         }
     }
     Ok(pushed)
@@ -123,7 +145,9 @@ pub fn trees_to_check(
 
 /// All that changes on it is checked, wherever that has been before.
 fn is_default_branch(repo: &Repo, remote: &str, reference: &str) -> io::Result<bool> {
-    let Some(branch) = reference.strip_prefix("refs/heads/") else { return Ok(false) };
+    let Some(branch) = reference.strip_prefix("refs/heads/") else {
+        return Ok(false);
+    };
     Ok(match repo.default_branch_of(remote)? {
         Some(default) => branch == default,
         None => ["main", "master"].contains(&branch),
@@ -152,7 +176,9 @@ fn bases_of_new_commits(
         Some(old_tip) if bases.len() > 1 => bases.retain(|base| *base != old_tip),
         // The commits in between may have reached another branch unchecked. After a rebase there are none.
         Some(old_tip)
-            if !bases.is_empty() && !grown_from.contains(&old_tip) && repo.descends_from(commit, &old_tip)? =>
+            if !bases.is_empty()
+                && !grown_from.contains(&old_tip)
+                && repo.descends_from(commit, &old_tip)? =>
         {
             bases.push(old_tip);
         }
@@ -166,7 +192,9 @@ pub fn is_ssh(url: &str) -> bool {
     match url.split_once("://") {
         Some((scheme, _)) => scheme.contains("ssh"),
         // `host:path`, but not `C:\path`.
-        None => url.split_once(':').is_some_and(|(host, _)| host.len() > 1 && !host.contains(['/', '\\'])),
+        None => url
+            .split_once(':')
+            .is_some_and(|(host, _)| host.len() > 1 && !host.contains(['/', '\\'])),
     }
 }
 
@@ -184,7 +212,11 @@ mod tests {
             )
             .unwrap();
             assert_eq!(
-                (&updates[0].local_id, &updates[1].remote_id, &*updates[1].local_ref),
+                (
+                    &updates[0].local_id,
+                    &updates[1].remote_id,
+                    &*updates[1].local_ref
+                ),
                 (&None, &None, "HEAD@{2 days ago}")
             );
         }
@@ -204,7 +236,15 @@ mod tests {
 
     #[test]
     fn ssh_remotes_are_told_from_others() {
-        assert!(["git@host:a/b.git", "ssh://host/a", "host:a"].into_iter().all(is_ssh));
-        assert!(!["https://host/a", r"C:\repos\a", "../a:b", "/srv/a"].into_iter().any(is_ssh));
+        assert!(
+            ["git@host:a/b.git", "ssh://host/a", "host:a"]
+                .into_iter()
+                .all(is_ssh)
+        );
+        assert!(
+            !["https://host/a", r"C:\repos\a", "../a:b", "/srv/a"]
+                .into_iter()
+                .any(is_ssh)
+        );
     }
 }

@@ -29,12 +29,26 @@ impl FromStr for Stage {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Stage, String> {
-        let all = || HookKind::ALL.into_iter().map(Stage::Hook).chain([Stage::Manual]);
+        let all = || {
+            HookKind::ALL
+                .into_iter()
+                .map(Stage::Hook)
+                .chain([Stage::Manual])
+        };
         // Older configs name three of them without the prefix.
         let is_short = ["commit", "merge-commit", "push"].contains(&name);
-        let full_name = if is_short { format!("pre-{name}") } else { name.to_owned() };
+        let full_name = if is_short {
+            format!("pre-{name}")
+        } else {
+            name.to_owned()
+        };
         let found = all().find(|stage| stage.name() == full_name);
-        found.ok_or_else(|| format!("unknown stage `{name}`; {}", syntax::suggest(name, all().map(Stage::name))))
+        found.ok_or_else(|| {
+            format!(
+                "unknown stage `{name}`; {}",
+                syntax::suggest(name, all().map(Stage::name))
+            )
+        })
     }
 }
 

@@ -11,7 +11,10 @@ const FIRST_RELEASE: &str = "1153a51";
 
 /// What keeping a history costs, beside the same commands from a shell.
 pub fn cmake(work: &Work) {
-    let (count, commands) = (500 * work.scale, ["cmake -S . -B build -G Ninja", "cmake --build build"]);
+    let (count, commands) = (
+        500 * work.scale,
+        ["cmake -S . -B build -G Ninja", "cmake --build build"],
+    );
     let [ours, peer] = [(); 2].map(|()| {
         let sources = "sources = ['CMakeLists.txt', 'include', 'src']\noutputs = ['build/liball.a']";
         let project = Project::new(&format!("[[gate]]\nname = 'build'\n{sources}\nsteps = {commands:?}"));
@@ -26,7 +29,9 @@ pub fn cmake(work: &Work) {
         project.write(".gitignore", "build/\n").git("init; config gc.auto 0; add --all; commit --quiet -m bench");
         project
     });
-    let (name, bare) = ("the bare commands", || words(&peer, &format!("sh -c '{}'", commands.join(" && "))));
+    let (name, bare) = ("the bare commands", || {
+        words(&peer, &format!("sh -c '{}'", commands.join(" && ")))
+    });
     work.compare(
         &format!("A CMake build of {count} files, cold"),
         name,
@@ -37,7 +42,10 @@ pub fn cmake(work: &Work) {
         },
     );
     let edit = |project: &Project| {
-        project.write("src/part0/file0.c", format!("int edited = {};\n", gates::host::random() as u16));
+        project.write(
+            "src/part0/file0.c",
+            format!("int edited = {};\n", gates::host::random() as u16),
+        );
     };
     work.compare(
         "The same after an edit to one file",
@@ -54,38 +62,57 @@ pub fn cmake(work: &Work) {
     std::thread::sleep(Duration::from_millis(1100));
     ours.git("commit --quiet -am edit; status");
     time(&mut ours.command("gate"));
-    work.compare("The same with nothing to do", "`git status`", || ours.command("gate"), || words(&ours, "git status"));
+    work.compare(
+        "The same with nothing to do",
+        "`git status`",
+        || ours.command("gate"),
+        || words(&ours, "git status"),
+    );
 }
 
 /// Neither side has a compiler cache.
 pub fn cuda(work: &Work) {
-    let [ours, peer] = [(); 2].map(|()| Project::example("cuda").env("CUDACXX", provided("NVCC_12")));
+    let [ours, peer] =
+        [(); 2].map(|()| Project::example("cuda").env("CUDACXX", provided("NVCC_12")));
     // Each further step of the scale adds a kernel and a C++ file, which is what the library has.
-    for (project, number) in
-        [&ours, &peer].into_iter().flat_map(|project| (1..work.scale).map(move |number| (project, number)))
+    for (project, number) in [&ours, &peer]
+        .into_iter()
+        .flat_map(|project| (1..work.scale).map(move |number| (project, number)))
     {
-        let added = format!("target_sources(engine PRIVATE src/more{number}.cu src/more{number}.cpp)\n");
+        let added =
+            format!("target_sources(engine PRIVATE src/more{number}.cu src/more{number}.cpp)\n");
         project.write(
             &format!("src/more{number}.cu"),
             format!("__global__ void more{number}(float* x) {{ *x *= {number}; }}\n"),
         );
         project.write(
             &format!("src/more{number}.cpp"),
-            format!("#include <vector>\nstd::vector<int> more{number}() {{ return {{{number}}}; }}\n"),
+            format!(
+                "#include <vector>\nstd::vector<int> more{number}() {{ return {{{number}}}; }}\n"
+            ),
         );
         project.write("CMakeLists.txt", project.read("CMakeLists.txt") + &added);
     }
     ours.write(
         ".config/gates.toml",
-        ours.read(".config/gates.toml").replace("compiler = \"auto\"", "compiler = \"none\""),
+        ours.read(".config/gates.toml")
+            .replace("compiler = \"auto\"", "compiler = \"none\""),
     )
     .commit();
     // prek's own builds of the same hooks, which are its fastest.
     let stock = "https://github.com/pre-commit/pre-commit-hooks\n    rev: v6.0.0";
-    let hooks = peer.read(".pre-commit-config.yaml").replace(stock, "builtin");
-    peer.write(".pre-commit-config.yaml", hooks).write("Makefile", include_str!("cuda.mk")).commit();
+    let hooks = peer
+        .read(".pre-commit-config.yaml")
+        .replace(stock, "builtin");
+    peer.write(".pre-commit-config.yaml", hooks)
+        .write("Makefile", include_str!("cuda.mk"))
+        .commit();
     let cold = |project: &Project, command: Command| {
-        for old in [project.path("build"), project.path("dist"), project.home.clone()] {
+        for old in [
+            project.path("build"),
+            project.path("dist"),
+            project.home.clone(),
+        ] {
             gates::host::files::remove(&old).unwrap();
         }
         command
@@ -97,14 +124,22 @@ pub fn cuda(work: &Work) {
         || cold(&ours, ours.command("gate --cell 12.4")),
         || cold(&peer, words(&peer, "make")),
     );
-    work.compare("examples/cuda, warm", name, || ours.command("gate --cell 12.4"), || words(&peer, "make"));
+    work.compare(
+        "examples/cuda, warm",
+        name,
+        || ours.command("gate --cell 12.4"),
+        || words(&peer, "make"),
+    );
 }
 
 /// The processor time of the first `cargo xtask` in a clone, once the crates are downloaded. It runs one round.
 pub fn first_build(_: &Work) {
     let [ours, peer] = ["HEAD", FIRST_RELEASE].map(|commit| {
         let project = Project::empty().env("CARGO_TARGET_DIR", "target");
-        project.git(&format!("clone --quiet '{}' .; checkout --quiet {commit}", repository().display()));
+        project.git(&format!(
+            "clone --quiet '{}' .; checkout --quiet {commit}",
+            repository().display()
+        ));
         finish(&mut words(&project, "cargo fetch --locked")).passes();
         processor_time(&mut words(&project, "cargo xtask --version"))
     });

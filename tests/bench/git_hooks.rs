@@ -15,14 +15,20 @@ fn ten_stock_hooks() -> String {
 
 /// Ten stock hooks before a commit: the installed hook alone, and with git's own work around it.
 pub fn commit(work: &Work) {
-    let config = format!("hooks.pre-commit = ['g']\n{}", gate_of("{ pre-commit = true }"));
+    let config = format!(
+        "hooks.pre-commit = ['g']\n{}",
+        gate_of("{ pre-commit = true }")
+    );
     let [(ours, size), (peer, _)] = [(); 2].map(|()| tree(work, &config, &ten_stock_hooks()));
     ours.run("hook install").passes();
     time(&mut words(&peer, "prek install"));
     for (edits, unstaged) in [("", 0), (", with unstaged edits", 3)] {
         let stage = |project: &Project| {
             for n in 0..5 + unstaged {
-                project.write(&format!("src/changed{n}.cpp"), format!("int a{};\n", gates::host::random()));
+                project.write(
+                    &format!("src/changed{n}.cpp"),
+                    format!("int a{};\n", gates::host::random()),
+                );
             }
             project.git("add src/changed0.cpp src/changed1.cpp src/changed2.cpp src/changed3.cpp src/changed4.cpp");
         };
@@ -30,13 +36,20 @@ pub fn commit(work: &Work) {
             stage(project);
             project.git("add --all; commit --quiet --no-verify -m start");
         }
-        for (what, command) in [("The commit hook", "sh .git/hooks/pre-commit"), ("`git commit`", "git commit -m next")]
-        {
+        for (what, command) in [
+            ("The commit hook", "sh .git/hooks/pre-commit"),
+            ("`git commit`", "git commit -m next"),
+        ] {
             let prepare = |project: &Project| {
                 stage(project);
                 words(project, command)
             };
-            work.compare(&format!("{what} for 5 of {size}{edits}"), "prek", || prepare(&ours), || prepare(&peer));
+            work.compare(
+                &format!("{what} for 5 of {size}{edits}"),
+                "prek",
+                || prepare(&ours),
+                || prepare(&peer),
+            );
         }
     }
 }
@@ -55,8 +68,18 @@ pub fn hooks(work: &Work) {
         fs::remove_dir_all(&project.home).unwrap();
         project.command("gate")
     };
-    work.compare(&format!("Ten stock hooks on {size}, first run"), "prek", first, prek);
-    work.compare(&format!("Ten stock hooks on {size}, repeat run"), "prek", || project.command("gate"), prek);
+    work.compare(
+        &format!("Ten stock hooks on {size}, first run"),
+        "prek",
+        first,
+        prek,
+    );
+    work.compare(
+        &format!("Ten stock hooks on {size}, repeat run"),
+        "prek",
+        || project.command("gate"),
+        prek,
+    );
 }
 
 pub fn clang_format(work: &Work) {
@@ -94,10 +117,15 @@ pub fn push(work: &Work) {
     time(&mut project.command("gate"));
     let hook = || {
         let mut command = project.tool(project.path(".git/hooks/pre-push"));
-        command.args(["origin", "../remote"]).stdin(fs::File::open(project.outside.join("lines")).unwrap());
+        command
+            .args(["origin", "../remote"])
+            .stdin(fs::File::open(project.outside.join("lines")).unwrap());
         command
     };
-    work.compare(&format!("The pre-push hook on {size}, pass remembered"), "`git status`", hook, || {
-        words(&project, "git status")
-    });
+    work.compare(
+        &format!("The pre-push hook on {size}, pass remembered"),
+        "`git status`",
+        hook,
+        || words(&project, "git status"),
+    );
 }

@@ -44,16 +44,29 @@ const CASES: [(&str, Case); 14] = [
 #[cfg(unix)]
 fn main() {
     let mut arguments = std::env::args().skip(1).filter(|word| word != "--bench");
-    let (mut names, mut work) = (Vec::new(), measure::Work { scale: 1, repo: None, alone: false });
+    let (mut names, mut work) = (
+        Vec::new(),
+        measure::Work {
+            scale: 1,
+            repo: None,
+            alone: false,
+        },
+    );
     while let Some(word) = arguments.next() {
         match word.as_str() {
             "--scale" => {
-                work.scale = arguments.next().and_then(|number| number.parse().ok()).expect("--scale takes a number")
+                work.scale = arguments
+                    .next()
+                    .and_then(|number| number.parse().ok())
+                    .expect("--scale takes a number")
             }
             "--alone" => work.alone = true,
             "--repo" => work.repo = arguments.next(),
             name if CASES.iter().any(|(known, _)| *known == name) => names.push(word),
-            other => panic!("there is no case `{other}`; choose from {:?}", CASES.map(|(name, _)| name)),
+            other => panic!(
+                "there is no case `{other}`; choose from {:?}",
+                CASES.map(|(name, _)| name)
+            ),
         }
     }
     println!("| Work | xtask | Peak memory | Peer | Its time | Ratio |\n|---|--:|--:|---|--:|--:|");

@@ -34,11 +34,17 @@ pub fn time(command: &mut Command) -> (f64, i64) {
 /// Seconds, of the command and all that it starts.
 pub fn processor_time(command: &mut Command) -> f64 {
     let usage = run(command);
-    [usage.ru_utime, usage.ru_stime].iter().map(|part| part.tv_sec as f64 + part.tv_usec as f64 / 1e6).sum()
+    [usage.ru_utime, usage.ru_stime]
+        .iter()
+        .map(|part| part.tv_sec as f64 + part.tv_usec as f64 / 1e6)
+        .sum()
 }
 
 fn run(command: &mut Command) -> libc::rusage {
-    #[expect(clippy::zombie_processes, reason = "wait4 reaps it, and also gives its memory")]
+    #[expect(
+        clippy::zombie_processes,
+        reason = "wait4 reaps it, and also gives its memory"
+    )]
     let child = command
         .stdout(Stdio::null())
         .stderr(Stdio::null())
@@ -51,7 +57,13 @@ fn run(command: &mut Command) -> libc::rusage {
         libc::wait4(child.id() as i32, &mut status, 0, &mut usage);
         usage
     };
-    assert_eq!(status, 0, "{:?} {:?} failed", command.get_program(), command.get_args());
+    assert_eq!(
+        status,
+        0,
+        "{:?} {:?} failed",
+        command.get_program(),
+        command.get_args()
+    );
     usage
 }
 
@@ -69,18 +81,47 @@ impl Work {
         mut ours: impl FnMut() -> Command,
         mut peer: impl FnMut() -> Command,
     ) {
-        let mut time_peer = || if self.alone { f64::NAN } else { time(&mut peer()).0 };
+        let mut time_peer = || {
+            if self.alone {
+                f64::NAN
+            } else {
+                time(&mut peer()).0
+            }
+        };
         let (started, mut rounds) = (Instant::now(), Vec::new());
-        while rounds.len() < FEWEST_ROUNDS || (rounds.len() < MOST_ROUNDS && started.elapsed() < ENOUGH_TIME) {
-            let peer_first = if rounds.len() % 2 == 1 { Some(time_peer()) } else { None };
+        while rounds.len() < FEWEST_ROUNDS
+            || (rounds.len() < MOST_ROUNDS && started.elapsed() < ENOUGH_TIME)
+        {
+            let peer_first = if rounds.len() % 2 == 1 {
+                Some(time_peer())
+            } else {
+                None
+            };
             let (own, memory) = time(&mut ours());
-            rounds.push(Round { own, memory: memory as f64, peer: peer_first.unwrap_or_else(&mut time_peer) });
+            rounds.push(Round {
+                own,
+                memory: memory as f64,
+                peer: peer_first.unwrap_or_else(&mut time_peer),
+            });
         }
         let median_of = |pick: fn(&Round) -> f64| median(rounds.iter().map(pick).collect());
-        let (own, memory) = (median_of(|round| round.own), median_of(|round| round.memory));
-        let (other, ratio) = (median_of(|round| round.peer), median_of(|round| round.own / round.peer));
-        let beside =
-            if self.alone { "| |".to_owned() } else { format!("{peer_name} | {:.1} ms | {ratio:.3}", other * 1000.0) };
-        println!("| {work} | {:.1} ms | {:.0} MiB | {beside} |", own * 1000.0, memory / 1024.0);
+        let (own, memory) = (
+            median_of(|round| round.own),
+            median_of(|round| round.memory),
+        );
+        let (other, ratio) = (
+            median_of(|round| round.peer),
+            median_of(|round| round.own / round.peer),
+        );
+        let beside = if self.alone {
+            "| |".to_owned()
+        } else {
+            format!("{peer_name} | {:.1} ms | {ratio:.3}", other * 1000.0)
+        };
+        println!(
+            "| {work} | {:.1} ms | {:.0} MiB | {beside} |",
+            own * 1000.0,
+            memory / 1024.0
+        );
     }
 }

@@ -9,10 +9,15 @@ use crate::support::{Dice, Project, Running, gate_of};
 use crate::workload::{tree, words};
 
 pub fn steps(work: &Work) {
-    for (count, peer) in [(5, "just"), (200, "make")].map(|(count, peer)| (count * work.scale, peer)) {
+    for (count, peer) in
+        [(5, "just"), (200, "make")].map(|(count, peer)| (count * work.scale, peer))
+    {
         let project = Project::with_steps(&"'/bin/true',".repeat(count));
         let recipe = format!("all:\n{}", "\t/bin/true\n".repeat(count));
-        project.write("justfile", &recipe).write("Makefile", &recipe).commit();
+        project
+            .write("justfile", &recipe)
+            .write("Makefile", &recipe)
+            .commit();
         work.compare(
             &format!("{count} steps of `/bin/true`"),
             peer,
@@ -23,8 +28,9 @@ pub fn steps(work: &Work) {
 }
 
 pub fn output(work: &Work) {
-    let project = Project::new("[[gate]]\nname = 'g'\nsecrets = ['TOKEN']\nsteps = ['/bin/cat ../text']")
-        .env("TOKEN", "ghp_0123456789abcdefghij");
+    let project =
+        Project::new("[[gate]]\nname = 'g'\nsecrets = ['TOKEN']\nsteps = ['/bin/cat ../text']")
+            .env("TOKEN", "ghp_0123456789abcdefghij");
     let mut dice = Dice(2);
     let block: String = (0..10_000)
         .map(|n| {
@@ -55,7 +61,11 @@ pub fn output(work: &Work) {
 }
 
 pub fn unchanged(work: &Work) {
-    let (project, size) = tree(work, "[[gate]]\nname = 'g'\nsources = ['**']\nsteps = ['true']", "");
+    let (project, size) = tree(
+        work,
+        "[[gate]]\nname = 'g'\nsources = ['**']\nsteps = ['true']",
+        "",
+    );
     time(&mut project.command("gate"));
     work.compare(
         &format!("Nothing to do over {size}"),
@@ -84,12 +94,18 @@ pub fn watch(work: &Work) {
         let mut by_hand = None;
         let peer = until_the_step(&mut || by_hand = Some(project.start("gate")));
         by_hand.unwrap().finish().passes();
-        rounds.push((until_the_step(&mut || _ = project.write("settings.json", round.to_string())), peer));
+        rounds.push((
+            until_the_step(&mut || _ = project.write("settings.json", round.to_string())),
+            peer,
+        ));
     }
     watcher.wait_for_notice("watching");
-    let [own, peer, ratio] =
-        [|round: &(f64, f64)| round.0, |round: &(f64, f64)| round.1, |round: &(f64, f64)| round.0 / round.1]
-            .map(|pick| median(rounds.iter().map(pick).collect()));
+    let [own, peer, ratio] = [
+        |round: &(f64, f64)| round.0,
+        |round: &(f64, f64)| round.1,
+        |round: &(f64, f64)| round.0 / round.1,
+    ]
+    .map(|pick| median(rounds.iter().map(pick).collect()));
     println!(
         "| From a save to the first step, {files} | {:.1} ms | | `xtask gate` by hand | {:.1} ms | {ratio:.3} |",
         own * 1e3,
@@ -97,9 +113,16 @@ pub fn watch(work: &Work) {
     );
 
     let processor_time = || -> u64 {
-        let threads = fs::read_dir(format!("/proc/{}/task", watcher.pid())).unwrap().flatten();
+        let threads = fs::read_dir(format!("/proc/{}/task", watcher.pid()))
+            .unwrap()
+            .flatten();
         let of_thread = |thread: fs::DirEntry| {
-            fs::read_to_string(thread.path().join("schedstat")).ok()?.split(' ').next()?.parse::<u64>().ok()
+            fs::read_to_string(thread.path().join("schedstat"))
+                .ok()?
+                .split(' ')
+                .next()?
+                .parse::<u64>()
+                .ok()
         };
         threads.filter_map(of_thread).sum()
     };

@@ -8,9 +8,11 @@ use crate::support::{Dice, Project};
 
 pub fn words(project: &Project, line: &str) -> Command {
     let words = shlex::split(line).unwrap();
-    let mut command = project.tool(
-        which::which(&words[0]).unwrap_or_else(|_| panic!("{} is not on PATH; see docs/development.md", words[0])),
-    );
+    let mut command =
+        project
+            .tool(which::which(&words[0]).unwrap_or_else(|_| {
+                panic!("{} is not on PATH; see docs/development.md", words[0])
+            }));
     command
         .args(&words[1..])
         .env("PREK_HOME", project.outside.join("prek"))
@@ -19,7 +21,10 @@ pub fn words(project: &Project, line: &str) -> Command {
 }
 
 pub fn source(dice: &mut Dice, number: usize) -> String {
-    let names = ["tensor", "stream", "shape", "kernel", "index", "buffer", "device", "result", "stride", "context"];
+    let names = [
+        "tensor", "stream", "shape", "kernel", "index", "buffer", "device", "result", "stride",
+        "context",
+    ];
     let function = |dice: &mut Dice| {
         let (a, b, n) = (dice.pick(&names), dice.pick(&names), dice.below(100_000));
         format!(
@@ -28,7 +33,13 @@ pub fn source(dice: &mut Dice, number: usize) -> String {
             dice.below(99)
         )
     };
-    format!("// File {number}.\n\n{}", (0..10 + dice.below(80)).map(|_| function(dice)).collect::<Vec<_>>().join("\n"))
+    format!(
+        "// File {number}.\n\n{}",
+        (0..10 + dice.below(80))
+            .map(|_| function(dice))
+            .collect::<Vec<_>>()
+            .join("\n")
+    )
 }
 
 /// A committed tree of about 4,500 C++ files under `src`, or the given repository.
@@ -39,9 +50,14 @@ pub fn tree(work: &Work, config: &str, hooks: &str) -> (Project, String) {
         None => {
             let mut dice = Dice(1);
             for n in 0..4500 * work.scale {
-                project.write(&format!("src/part{}/unit{}/file{n}.cpp", n / 300, n / 15), source(&mut dice, n));
+                project.write(
+                    &format!("src/part{}/unit{}/file{n}.cpp", n / 300, n / 15),
+                    source(&mut dice, n),
+                );
             }
-            project.write("settings.json", "{\"a\": [1, 2]}\n").git("init");
+            project
+                .write("settings.json", "{\"a\": [1, 2]}\n")
+                .git("init");
         }
     }
     project

@@ -54,9 +54,15 @@ fn with_stand_ins(project: &Project) {
     let script = repository().join("tests/act/stand-in.sh");
     for (action, function) in ACTIONS {
         let inputs = ["path", "key", "restore-keys", "name", "pattern"];
-        let declared = inputs.map(|input| format!("{input}: {{ default: '' }}")).join(", ");
-        let env =
-            inputs.map(|input| format!("WITH_{}: '${{{{ inputs.{input} }}}}'", input.to_uppercase().replace('-', "_")));
+        let declared = inputs
+            .map(|input| format!("{input}: {{ default: '' }}"))
+            .join(", ");
+        let env = inputs.map(|input| {
+            format!(
+                "WITH_{}: '${{{{ inputs.{input} }}}}'",
+                input.to_uppercase().replace('-', "_")
+            )
+        });
         let text = format!(
             "name: stand-in\ninputs: {{ {declared} }}\noutputs: {{ cache-hit: {{ value: '${{{{ steps.it.outputs.cache-hit }}}}' }} }}\n\
              runs:\n  using: composite\n  steps:\n    - {{ id: it, shell: bash, run: \"'{}' {function}\", env: {{ {} }} }}\n",
@@ -71,25 +77,61 @@ fn with_stand_ins(project: &Project) {
 /// Commits the project with its workflow, and runs that for an event.
 fn act(project: &Project, event: &str) -> Outcome {
     with_stand_ins(project);
-    project.remove("../service/artifacts").run("ci github --write").passes();
+    project
+        .remove("../service/artifacts")
+        .run("ci github --write")
+        .passes();
     files::create_dir_all(&project.path("../service/artifacts")).unwrap();
     project.commit();
     let mut command = project.tool("unshare");
-    command.args(["--map-root-user", "--net", "act", event, "--no-skip-checkout", "--action-offline-mode"]);
-    command.args(["--container-daemon-socket", "-", "--no-cache-server", "--secret", "TOKEN=t0ken-value"]);
+    command.args([
+        "--map-root-user",
+        "--net",
+        "act",
+        event,
+        "--no-skip-checkout",
+        "--action-offline-mode",
+    ]);
+    command.args([
+        "--container-daemon-socket",
+        "-",
+        "--no-cache-server",
+        "--secret",
+        "TOKEN=t0ken-value",
+    ]);
     for label in ["ubuntu-latest", "self-hosted"] {
         command.args(["-P", &format!("{label}=-self-hosted")]);
     }
     for (action, _) in ACTIONS {
         let name = action.split('/').next().unwrap();
-        command.args(["--local-repository", &format!("actions/{name}={}/actions/{name}", project.outside.display())]);
+        command.args([
+            "--local-repository",
+            &format!(
+                "actions/{name}={}/actions/{name}",
+                project.outside.display()
+            ),
+        ]);
     }
     // The helper's own folder holds an xtask too.
     let own_path = std::env::var("PATH").unwrap();
-    finish(project.tool("install").arg("-D").arg(helper()).arg("../bin/helper")).passes();
-    command.env("PATH", format!("{}/bin:{own_path}", project.outside.display()));
-    command.env("SERVICE", project.outside.join("service")).env("ORIGIN", &project.root);
-    command.env("XDG_CACHE_HOME", project.outside.join("user")).env("XDG_CONFIG_HOME", project.outside.join("user"));
+    finish(
+        project
+            .tool("install")
+            .arg("-D")
+            .arg(helper())
+            .arg("../bin/helper"),
+    )
+    .passes();
+    command.env(
+        "PATH",
+        format!("{}/bin:{own_path}", project.outside.display()),
+    );
+    command
+        .env("SERVICE", project.outside.join("service"))
+        .env("ORIGIN", &project.root);
+    command
+        .env("XDG_CACHE_HOME", project.outside.join("user"))
+        .env("XDG_CONFIG_HOME", project.outside.join("user"));
     finish(command.env("ACT_DISABLE_VERSION_CHECK", "1"))
 }
 
@@ -101,15 +143,23 @@ fn sorted_marks(project: &Project) -> String {
 
 /// Packs this build as ../xtask.tar.gz, and returns the file's SHA-256.
 fn packed_xtask(project: &Project, name: &str) -> String {
-    let mut archive = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::none()));
-    archive.append_path_with_name(xtask(), format!("xtask/{name}")).unwrap();
+    let mut archive = tar::Builder::new(flate2::write::GzEncoder::new(
+        Vec::new(),
+        flate2::Compression::none(),
+    ));
+    archive
+        .append_path_with_name(xtask(), format!("xtask/{name}"))
+        .unwrap();
     let bytes = archive.into_inner().unwrap().finish().unwrap();
     project.write("../xtask.tar.gz", &bytes);
     format!("{:x}", Sha256::digest(bytes))
 }
 
 fn downloading(project: &Project, sha256: &str) -> String {
-    format!("[ci]\nxtask = {{ url = 'file://{}/xtask.tar.gz', sha256 = '{sha256}' }}\n", project.outside.display())
+    format!(
+        "[ci]\nxtask = {{ url = 'file://{}/xtask.tar.gz', sha256 = '{sha256}' }}\n",
+        project.outside.display()
+    )
 }
 
 #[test]
@@ -117,22 +167,35 @@ fn downloading(project: &Project, sha256: &str) -> String {
 fn jobs_on_fresh_runners_do_what_one_run_does() {
     let project = Project::empty();
     let source = downloading(&project, &packed_xtask(&project, "xtask"));
-    project.config(&format!("{source}{WORKFLOW}{GATES}")).write(".gitignore", "out\nreport-*\n");
+    project
+        .config(&format!("{source}{WORKFLOW}{GATES}"))
+        .write(".gitignore", "out\nreport-*\n");
     project.write("main.c", "int main(void) { return 0; }");
 
     act(&project, "push").passes();
-    assert_eq!(sorted_marks(&project), "built-12 built-13 published-7-t0ken-value tested-12-1.2 tested-13-1.2");
+    assert_eq!(
+        sorted_marks(&project),
+        "built-12 built-13 published-7-t0ken-value tested-12-1.2 tested-13-1.2"
+    );
     assert!(project.has("../service/artifacts/gates-12-linux/out/12/app"));
 
     // The build comes from the cache, and the job that is left out on this event does not fail the last.
-    act(project.write("README", ""), "pull_request").passes().says("restored from the local store");
+    act(project.write("README", ""), "pull_request")
+        .passes()
+        .says("restored from the local store");
     assert_eq!(sorted_marks(&project), "tested-12-1.2 tested-13-1.2");
 
     project.write("main.c", "int main(void) { return 1; }");
-    act(&project, "push").exits(1).says("Failure - Main Fail unless gate-1-test has passed");
+    act(&project, "push")
+        .exits(1)
+        .says("Failure - Main Fail unless gate-1-test has passed");
     assert_eq!(sorted_marks(&project), "built-12 built-13");
     assert!(project.has("../service/artifacts/gates-gate-1-test-13-linux/report-13"));
-    assert!(!files::list(&project.path("../service/artifacts/logs-gates-gate-1-test-13-linux")).unwrap().is_empty());
+    assert!(
+        !files::list(&project.path("../service/artifacts/logs-gates-gate-1-test-13-linux"))
+            .unwrap()
+            .is_empty()
+    );
 }
 
 #[test]
@@ -141,7 +204,10 @@ fn a_download_with_another_hash_is_never_run() {
     let project = Project::empty();
     packed_xtask(&project, "xtask");
     let gate = "[[gate]]\nname = 'g'\nsteps = ['helper mark ran']";
-    project.config(&format!("{}{WORKFLOW}{gate}", downloading(&project, &"0".repeat(64))));
+    project.config(&format!(
+        "{}{WORKFLOW}{gate}",
+        downloading(&project, &"0".repeat(64))
+    ));
     act(&project, "push").exits(1).says("download: FAILED");
     assert_eq!(sorted_marks(&project), "");
 }
@@ -152,18 +218,38 @@ fn a_pinned_xtask_is_compiled_once() {
     // A crate that takes a second to build, and starts the real program.
     let pinned = Project::empty();
     let start = "let status = std::process::Command::new(std::env::var(\"TEST_XTASK\").unwrap()).args(std::env::args().skip(1)).status();";
-    pinned.write("src/main.rs", format!("fn main() {{ {start} std::process::exit(status.unwrap().code().unwrap()) }}"));
-    pinned.write("Cargo.toml", "[package]\nname = 'xtask'\nversion = '0.1.0'\nedition = '2024'");
-    finish(pinned.tool(env!("CARGO")).args(["generate-lockfile", "--offline"])).passes();
+    pinned.write(
+        "src/main.rs",
+        format!("fn main() {{ {start} std::process::exit(status.unwrap().code().unwrap()) }}"),
+    );
+    pinned.write(
+        "Cargo.toml",
+        "[package]\nname = 'xtask'\nversion = '0.1.0'\nedition = '2024'",
+    );
+    finish(
+        pinned
+            .tool(env!("CARGO"))
+            .args(["generate-lockfile", "--offline"]),
+    )
+    .passes();
     let rev = pinned.commit();
     let project = Project::empty();
     pinned.git(&format!("clone -q . {}/pinned", project.outside.display()));
-    let source = format!("[ci]\nxtask = {{ git = 'file://{}/pinned', rev = '{rev}' }}\n", project.outside.display());
-    project.config(&format!("{source}{WORKFLOW}[[gate]]\nname = 'g'\nsteps = ['helper mark ran']"));
+    let source = format!(
+        "[ci]\nxtask = {{ git = 'file://{}/pinned', rev = '{rev}' }}\n",
+        project.outside.display()
+    );
+    project.config(&format!(
+        "{source}{WORKFLOW}[[gate]]\nname = 'g'\nsteps = ['helper mark ran']"
+    ));
     let cargo_home = project.outside.join("cargo");
-    let project = project.env("CARGO_HOME", cargo_home).env("CARGO_TERM_COLOR", "never");
+    let project = project
+        .env("CARGO_HOME", cargo_home)
+        .env("CARGO_TERM_COLOR", "never");
     act(&project, "push").passes().says("Compiling xtask");
-    act(project.write("README", ""), "push").passes().never_says("Compiling xtask");
+    act(project.write("README", ""), "push")
+        .passes()
+        .never_says("Compiling xtask");
     assert_eq!(sorted_marks(&project), "ran ran");
 }
 
@@ -180,44 +266,84 @@ fn the_steps_for_windows_run_in_powershell() {
         "[[gate]]\nname = 'first'\nartifacts = 'made'\nsteps = ['touch made']\n\
          [[gate]]\nname = '{name}'\nonce = true\nsteps = ['test -f made', 'helper mark {{{{ date }}}}']"
     );
-    let ci =
-        format!("[ci]\nruns-on = 'windows-latest'\nxtask = {{ url = '{address}/x.tar.gz', sha256 = '{sha256}' }}\n");
-    let workflow: serde_json::Value =
-        serde_saphyr::from_str(&project.config(&(ci + &gates)).run("ci github").passes().stdout).unwrap();
+    let ci = format!(
+        "[ci]\nruns-on = 'windows-latest'\nxtask = {{ url = '{address}/x.tar.gz', sha256 = '{sha256}' }}\n"
+    );
+    let workflow: serde_json::Value = serde_saphyr::from_str(
+        &project
+            .config(&(ci + &gates))
+            .run("ci github")
+            .passes()
+            .stdout,
+    )
+    .unwrap();
     let temp = project.outside.join("temp");
     let run = |step: &serde_json::Value| {
         // As the runner wraps a script.
-        let script = format!("$ErrorActionPreference = 'stop'\n{}\nexit $LASTEXITCODE", step["run"].as_str().unwrap());
+        let script = format!(
+            "$ErrorActionPreference = 'stop'\n{}\nexit $LASTEXITCODE",
+            step["run"].as_str().unwrap()
+        );
         assert!(script.is_ascii());
-        project
-            .write("../step.ps1", script.replace("\nxtask ", &format!("\n{}/xtask/xtask/xtask.exe ", temp.display())));
+        project.write(
+            "../step.ps1",
+            script.replace(
+                "\nxtask ",
+                &format!("\n{}/xtask/xtask/xtask.exe ", temp.display()),
+            ),
+        );
         let mut command = project.tool("pwsh");
-        command.args(["-NoProfile", "-File", "../step.ps1"]).env("POWERSHELL_TELEMETRY_OPTOUT", "1");
+        command
+            .args(["-NoProfile", "-File", "../step.ps1"])
+            .env("POWERSHELL_TELEMETRY_OPTOUT", "1");
         command
             .env("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1")
             .env("POWERSHELL_UPDATECHECK", "Off")
             .env("RUNNER_TEMP", &temp)
             .env("RUNNER_OS", "Windows");
-        command.env("GITHUB_PATH", project.outside.join("path")).env("GITHUB_OUTPUT", project.outside.join("output"));
+        command
+            .env("GITHUB_PATH", project.outside.join("path"))
+            .env("GITHUB_OUTPUT", project.outside.join("output"));
         finish(
             command.envs(
-                step["env"].as_object().into_iter().flatten().map(|(name, value)| (name, value.as_str().unwrap())),
+                step["env"]
+                    .as_object()
+                    .into_iter()
+                    .flatten()
+                    .map(|(name, value)| (name, value.as_str().unwrap())),
             ),
         )
     };
     let step = |job: &str, name: &str| {
-        let (_, job) = workflow["jobs"].as_object().unwrap().iter().find(|(id, _)| id.starts_with(job)).unwrap();
-        job["steps"].as_array().unwrap().iter().find(|step| step["name"] == name || step["id"] == name).unwrap().clone()
+        let (_, job) = workflow["jobs"]
+            .as_object()
+            .unwrap()
+            .iter()
+            .find(|(id, _)| id.starts_with(job))
+            .unwrap();
+        job["steps"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|step| step["name"] == name || step["id"] == name)
+            .unwrap()
+            .clone()
     };
     let mut install = step("gates", "Install xtask");
     run(&install).passes();
-    assert_eq!(project.read("../path"), format!("{}/xtask/xtask\n", temp.display()));
+    assert_eq!(
+        project.read("../path"),
+        format!("{}/xtask/xtask\n", temp.display())
+    );
     run(&step("gates", "gate")).passes();
     std::fs::rename(temp.join("xtask-sent"), temp.join("xtask-received")).unwrap();
     project.remove("made");
     run(&step("once", "gate")).passes();
     run(&step("date", "today")).passes();
-    assert_eq!(project.read("../output").len(), format!("date={}\n", project.marks()[0]).len());
+    assert_eq!(
+        project.read("../output").len(),
+        format!("date={}\n", project.marks()[0]).len()
+    );
     install["env"]["SHA256"] = "0".repeat(64).into();
     run(&install).exits(1).says("another SHA-256");
 }

@@ -13,7 +13,9 @@ pub fn project() -> Project {
     let project = Project::with_steps(
         "{ archive = { from = 'stage/pkg', to = 'dist/pkg.{{ item }}' }, for-each = ['tar.gz', 'tar.zst', 'zip'] }",
     );
-    let text: String = (0..200_000u64).map(|n| format!("line {} of a larger file\n", n * n % 1009)).collect();
+    let text: String = (0..200_000u64)
+        .map(|n| format!("line {} of a larger file\n", n * n % 1009))
+        .collect();
     project
         .write("stage/pkg/z.txt", text)
         .write("stage/pkg/Größe.txt", "ü")
@@ -23,7 +25,10 @@ pub fn project() -> Project {
 
 pub fn packed(project: &Project) -> Vec<String> {
     project.run("gate").passes();
-    FORMATS.iter().map(|format| project.read(&format!("dist/pkg.{format}.sha256"))).collect()
+    FORMATS
+        .iter()
+        .map(|format| project.read(&format!("dist/pkg.{format}.sha256")))
+        .collect()
 }
 
 /// `name mode size` for each entry.
@@ -38,7 +43,11 @@ fn listing(project: &Project, format: &str) -> Vec<String> {
             let line = |index| {
                 let entry = zip.by_index(index).unwrap();
                 let size = if entry.is_symlink() { 0 } else { entry.size() };
-                format!("{} {:o} {size}", entry.name(), entry.unix_mode().unwrap() & 0o777)
+                format!(
+                    "{} {:o} {size}",
+                    entry.name(),
+                    entry.unix_mode().unwrap() & 0o777
+                )
             };
             return (0..count).map(line).collect();
         }
@@ -51,7 +60,12 @@ fn listing(project: &Project, format: &str) -> Vec<String> {
             entry.size()
         )
     };
-    tar::Archive::new(reader).entries().unwrap().map(Result::unwrap).map(line).collect()
+    tar::Archive::new(reader)
+        .entries()
+        .unwrap()
+        .map(Result::unwrap)
+        .map(line)
+        .collect()
 }
 
 #[test]
@@ -63,11 +77,24 @@ fn an_archive_holds_the_folder_itself_in_order_with_a_checksum() {
     for format in FORMATS {
         assert_eq!(
             listing(&project, format),
-            ["pkg/ 755 0", "pkg/Größe.txt 644 2", "pkg/sub/ 755 0", &long, &format!("pkg/z.txt 644 {size}")]
+            [
+                "pkg/ 755 0",
+                "pkg/Größe.txt 644 2",
+                "pkg/sub/ 755 0",
+                &long,
+                &format!("pkg/z.txt 644 {size}")
+            ]
         );
-        let digest =
-            format!("{:x}", sha2::Sha256::digest(std::fs::read(project.path(&format!("dist/pkg.{format}"))).unwrap()));
-        assert_eq!(project.read(&format!("dist/pkg.{format}.sha256")), format!("{digest}  pkg.{format}\n"));
+        let digest = format!(
+            "{:x}",
+            sha2::Sha256::digest(
+                std::fs::read(project.path(&format!("dist/pkg.{format}"))).unwrap()
+            )
+        );
+        assert_eq!(
+            project.read(&format!("dist/pkg.{format}.sha256")),
+            format!("{digest}  pkg.{format}\n")
+        );
         assert!(outcome.stdout.contains(&digest));
     }
 }
@@ -90,12 +117,20 @@ fn modes_and_links_are_kept_whatever_the_umask() {
     let steps = "{ shell = 'sh', script = 'mkdir pkg; cd pkg; touch plain tool; chmod +x tool; ln -s tool link' }, { archive = { from = 'pkg', to = 'dist/pkg.{{ item }}' }, for-each = ['tar.gz', 'zip'] }";
     for umask in ["022", "077", "002"] {
         let mut project = Project::with_steps(steps);
-        project.program.splice(0..0, ["sh", "-c", &format!("umask {umask}; exec \"$@\""), "sh"].map(Into::into));
+        project.program.splice(
+            0..0,
+            ["sh", "-c", &format!("umask {umask}; exec \"$@\""), "sh"].map(Into::into),
+        );
         project.run("gate").passes();
         for format in ["tar.gz", "zip"] {
             assert_eq!(
                 listing(&project, format),
-                ["pkg/ 755 0", "pkg/link 777 0", "pkg/plain 644 0", "pkg/tool 755 0"],
+                [
+                    "pkg/ 755 0",
+                    "pkg/link 777 0",
+                    "pkg/plain 644 0",
+                    "pkg/tool 755 0"
+                ],
                 "{umask}"
             );
         }
@@ -105,9 +140,15 @@ fn modes_and_links_are_kept_whatever_the_umask() {
 #[test]
 fn a_failure_leaves_no_archive() {
     for (keys, message) in [
-        ("from = 'missing', to = 'dist/a.tar.gz'", "there is no such folder"),
+        (
+            "from = 'missing', to = 'dist/a.tar.gz'",
+            "there is no such folder",
+        ),
         ("from = 'empty', to = 'dist/a.tar.gz'", "it is empty"),
-        ("from = '.', to = 'dist/a.tar.gz'", "inside the folder that it packs"),
+        (
+            "from = '.', to = 'dist/a.tar.gz'",
+            "inside the folder that it packs",
+        ),
     ] {
         let project = Project::with_steps(&format!("'mkdir empty', {{ archive = {{ {keys} }} }}"));
         project.run("gate").exits(1).says(message);
@@ -120,31 +161,59 @@ fn a_failure_leaves_no_archive() {
 #[ignore = "needs GNU tar, zstd and unzip, and takes a while"]
 fn a_file_above_4_gib_and_awkward_names_are_read_by_tar_and_unzip() {
     let project = project();
-    File::create(project.path("stage/pkg/huge")).unwrap().set_len((4 << 30) + 1).unwrap();
+    File::create(project.path("stage/pkg/huge"))
+        .unwrap()
+        .set_len((4 << 30) + 1)
+        .unwrap();
     project.run("gate").passes();
     for list in [
         "tar -tvf dist/pkg.tar.gz",
         "tar -tvf dist/pkg.tar.zst",
         "unzip -l dist/pkg.zip && unzip -q dist/pkg.zip -x '*/huge' && ls -R pkg",
     ] {
-        let listed = finish(project.tool("sh").args(["-c", list]).env("LC_ALL", "C.UTF-8")).passes();
-        listed.says("4294967297").says("Größe.txt").says(&"n".repeat(120));
+        let listed = finish(
+            project
+                .tool("sh")
+                .args(["-c", list])
+                .env("LC_ALL", "C.UTF-8"),
+        )
+        .passes();
+        listed
+            .says("4294967297")
+            .says("Größe.txt")
+            .says(&"n".repeat(120));
     }
 }
 
 #[test]
 fn entries_are_dated_by_source_date_epoch() {
-    let project =
-        Project::with_steps("{ archive = { from = 'sdk', to = 'p.{{ item }}' }, for-each = ['tar.gz', 'zip'] }");
+    let project = Project::with_steps(
+        "{ archive = { from = 'sdk', to = 'p.{{ item }}' }, for-each = ['tar.gz', 'zip'] }",
+    );
     project.write("sdk/v.h", "");
-    finish(project.command("gate").env("SOURCE_DATE_EPOCH", "1700000000")).passes();
+    finish(
+        project
+            .command("gate")
+            .env("SOURCE_DATE_EPOCH", "1700000000"),
+    )
+    .passes();
     let open = |name| File::open(project.path(name)).unwrap();
-    for entry in tar::Archive::new(flate2::read::GzDecoder::new(open("p.tar.gz"))).entries().unwrap() {
+    for entry in tar::Archive::new(flate2::read::GzDecoder::new(open("p.tar.gz")))
+        .entries()
+        .unwrap()
+    {
         assert_eq!(entry.unwrap().header().mtime().unwrap(), 1_700_000_000);
     }
-    let dated = zip::ZipArchive::new(open("p.zip")).unwrap().by_name("sdk/v.h").unwrap().last_modified().unwrap();
+    let dated = zip::ZipArchive::new(open("p.zip"))
+        .unwrap()
+        .by_name("sdk/v.h")
+        .unwrap()
+        .last_modified()
+        .unwrap();
     assert_eq!(dated.to_string(), "2023-11-14 22:13:20");
-    finish(project.command("gate").env("SOURCE_DATE_EPOCH", "today")).exits(1).says("SOURCE_DATE_EPOCH is `today`");
+    finish(project.command("gate").env("SOURCE_DATE_EPOCH", "today"))
+        .exits(1)
+        .says("SOURCE_DATE_EPOCH is `today`");
 }
 
 #[cfg(unix)]
@@ -152,9 +221,15 @@ fn entries_are_dated_by_source_date_epoch() {
 fn a_link_that_leaves_the_folder_gets_a_warning() {
     let project = Project::with_steps("{ archive = { from = 'sdk', to = 'p.tar.gz' } }");
     project.write("sdk/a/v.h", "");
-    for (link, target) in [("inside", "../sdk/a/v.h"), ("beside", "../other"), ("absolute", "/etc/hosts")] {
+    for (link, target) in [
+        ("inside", "../sdk/a/v.h"),
+        ("beside", "../other"),
+        ("absolute", "/etc/hosts"),
+    ] {
         std::os::unix::fs::symlink(target, project.path("sdk").join(link)).unwrap();
     }
     let outcome = project.run("gate").passes().never_says("inside");
-    outcome.says("the link sdk/beside leads to ../other").says("the link sdk/absolute leads to /etc/hosts");
+    outcome
+        .says("the link sdk/beside leads to ../other")
+        .says("the link sdk/absolute leads to /etc/hosts");
 }

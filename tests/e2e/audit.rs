@@ -6,7 +6,9 @@ use crate::support::finish;
 use crate::support::{Outcome, Project, gate_of, helper};
 
 pub fn audit(project: &Project, keys: &str) -> Outcome {
-    project.config(&gate_of(&format!("{{ audit = {{ {keys} }} }}"))).run("gate")
+    project
+        .config(&gate_of(&format!("{{ audit = {{ {keys} }} }}")))
+        .run("gate")
 }
 
 #[test]
@@ -18,35 +20,75 @@ fn a_folder_and_each_kind_of_archive_give_the_same_needs_in_every_report() {
     std::fs::copy(helper(), project.path("stage/app.exe")).unwrap();
     let audits = project.run("gate --format json").passes().events("audit");
     assert_eq!(audits.len(), 5);
-    let system_library = if cfg!(windows) { "ntdll.dll" } else { "libc.so.6" };
+    let system_library = if cfg!(windows) {
+        "ntdll.dll"
+    } else {
+        "libc.so.6"
+    };
     for audit in &audits {
-        assert!(audit["libraries"].as_array().unwrap().contains(&system_library.into()), "{audit}");
+        assert!(
+            audit["libraries"]
+                .as_array()
+                .unwrap()
+                .contains(&system_library.into()),
+            "{audit}"
+        );
         assert_eq!(audit["glibc"].is_string(), cfg!(unix));
     }
     let page = project.outside.join("summary.md");
     let project = project.env("GITHUB_STEP_SUMMARY", &page);
     project.config(&gate_of("{ audit = { from = 'stage', max-size = '1K' } }"));
-    project.run("gate --format github").exits(1).says("over `max-size`").says("  largest files  app.exe, ");
+    project
+        .run("gate --format github")
+        .exits(1)
+        .says("over `max-size`")
+        .says("  largest files  app.exe, ");
     let page = std::fs::read_to_string(page).unwrap();
-    assert!(page.contains("| Audit | stage |\n|---|---|\n| size | ") && page.contains("|  | README, 4 B |"), "{page}");
+    assert!(
+        page.contains("| Audit | stage |\n|---|---|\n| size | ")
+            && page.contains("|  | README, 4 B |"),
+        "{page}"
+    );
 }
 
 #[test]
 fn what_is_no_package_or_is_damaged_is_refused_by_name() {
     let (project, program) = (Project::empty(), std::fs::read(helper()).unwrap());
-    project.write("empty/README", "").write("text", "a").write("cut/bin/app.exe", &program[..program.len() / 20]);
-    audit(&project, "from = 'empty'").exits(1).says("it holds no program and no library");
-    audit(&project, "from = 'text'").exits(1).says("cannot audit text: it is no folder, archive, wheel or binary");
-    audit(&project, "from = 'cut'").exits(1).says("cannot read bin/app.exe: it is damaged");
-    project.config(&gate_of("{ archive = { from = 'empty', to = 'p.tar.gz' } }")).run("gate").passes();
-    let archive = std::fs::read(project.path("p.tar.gz")).unwrap();
-    audit(project.write("p.tar.gz", &archive[..archive.len() - 4]), "from = 'p.tar.gz'")
+    project
+        .write("empty/README", "")
+        .write("text", "a")
+        .write("cut/bin/app.exe", &program[..program.len() / 20]);
+    audit(&project, "from = 'empty'")
         .exits(1)
-        .says("cannot audit p.tar.gz");
-    for (keys, message) in
-        [("archs = ['sm_80']", "GPU architectures"), ("glibc = 'new'", "a version"), ("max-size = 5", "a size")]
-    {
-        refused(&gate_of(&format!("{{ audit = {{ from = 'a', {keys} }} }}")), message);
+        .says("it holds no program and no library");
+    audit(&project, "from = 'text'")
+        .exits(1)
+        .says("cannot audit text: it is no folder, archive, wheel or binary");
+    audit(&project, "from = 'cut'")
+        .exits(1)
+        .says("cannot read bin/app.exe: it is damaged");
+    project
+        .config(&gate_of(
+            "{ archive = { from = 'empty', to = 'p.tar.gz' } }",
+        ))
+        .run("gate")
+        .passes();
+    let archive = std::fs::read(project.path("p.tar.gz")).unwrap();
+    audit(
+        project.write("p.tar.gz", &archive[..archive.len() - 4]),
+        "from = 'p.tar.gz'",
+    )
+    .exits(1)
+    .says("cannot audit p.tar.gz");
+    for (keys, message) in [
+        ("archs = ['sm_80']", "GPU architectures"),
+        ("glibc = 'new'", "a version"),
+        ("max-size = 5", "a size"),
+    ] {
+        refused(
+            &gate_of(&format!("{{ audit = {{ from = 'a', {keys} }} }}")),
+            message,
+        );
     }
 }
 
@@ -57,12 +99,22 @@ fn a_package_passes_exactly_when_the_real_loader_starts_it() {
     let app = "app stage/bin/app stage/lib/libouter.so";
     let whole = format!("{inner}; {app} -Wl,--disable-new-dtags,-rpath,'$ORIGIN/../lib'");
     let versioned = |version| {
-        format!("echo '{version} {{ global: outer; }};' > v; lib stage/lib/libouter.so 0 -Wl,--version-script,v")
+        format!(
+            "echo '{version} {{ global: outer; }};' > v; lib stage/lib/libouter.so 0 -Wl,--version-script,v"
+        )
     };
     for (script, fault) in [
         (whole.clone(), None),
-        (format!("{inner}; {app} -Wl,--no-as-needed stage/lib/libinner.so -Wl,-rpath,'$ORIGIN/../lib'"), None),
-        (format!("{whole}; mv stage/lib stage/real; ln -s real stage/lib"), None),
+        (
+            format!(
+                "{inner}; {app} -Wl,--no-as-needed stage/lib/libinner.so -Wl,-rpath,'$ORIGIN/../lib'"
+            ),
+            None,
+        ),
+        (
+            format!("{whole}; mv stage/lib stage/real; ln -s real stage/lib"),
+            None,
+        ),
         (
             format!("{inner}; {app} -Wl,-rpath,'$ORIGIN/../lib'"),
             Some("lib/libouter.so will not find libinner.so: its run path"),
@@ -71,16 +123,50 @@ fn a_package_passes_exactly_when_the_real_loader_starts_it() {
             format!("{inner}; {app} -Wl,--disable-new-dtags,-rpath,\"$PWD/stage/lib\""),
             Some("has the absolute run path"),
         ),
-        (format!("lib stage/lib/libouter.so 0 -Wl,-soname,'$ORIGIN/../lib/libouter.so'; {app}"), None),
-        (format!("lib stage/lib/libouter.so 0; {app} -Wl,-rpath,'$ORIGIN/../none/../lib'"), Some("its run path")),
-        ("lib libutil.so 0; app stage/bin/app libutil.so".to_owned(), Some("will not find libutil.so")),
-        (format!("{whole}; rm stage/lib/libinner.so"), Some("libinner.so: it is not in the package")),
-        (format!("{whole}; mv stage/lib/libinner.so .; ln -s ../../libinner.so stage/lib"), Some("it leads nowhere")),
-        (format!("{whole}; : > stage/lib/libinner.so"), Some("libinner.so: it is damaged: it is empty")),
-        (format!("{whole}; echo text > stage/lib/libinner.so"), Some("is no library for this processor")),
-        (format!("{whole}; chmod -x stage/bin/app"), Some("it is not executable")),
-        (format!("{whole} -Wl,--dynamic-linker,/opt/none/ld.so"), Some("it names the loader /opt/none/ld.so")),
-        (format!("{}; {app} -Wl,-rpath,'$ORIGIN/../lib'; {}", versioned("V2"), versioned("V1")), Some("needs V2, and")),
+        (
+            format!("lib stage/lib/libouter.so 0 -Wl,-soname,'$ORIGIN/../lib/libouter.so'; {app}"),
+            None,
+        ),
+        (
+            format!("lib stage/lib/libouter.so 0; {app} -Wl,-rpath,'$ORIGIN/../none/../lib'"),
+            Some("its run path"),
+        ),
+        (
+            "lib libutil.so 0; app stage/bin/app libutil.so".to_owned(),
+            Some("will not find libutil.so"),
+        ),
+        (
+            format!("{whole}; rm stage/lib/libinner.so"),
+            Some("libinner.so: it is not in the package"),
+        ),
+        (
+            format!("{whole}; mv stage/lib/libinner.so .; ln -s ../../libinner.so stage/lib"),
+            Some("it leads nowhere"),
+        ),
+        (
+            format!("{whole}; : > stage/lib/libinner.so"),
+            Some("libinner.so: it is damaged: it is empty"),
+        ),
+        (
+            format!("{whole}; echo text > stage/lib/libinner.so"),
+            Some("is no library for this processor"),
+        ),
+        (
+            format!("{whole}; chmod -x stage/bin/app"),
+            Some("it is not executable"),
+        ),
+        (
+            format!("{whole} -Wl,--dynamic-linker,/opt/none/ld.so"),
+            Some("it names the loader /opt/none/ld.so"),
+        ),
+        (
+            format!(
+                "{}; {app} -Wl,-rpath,'$ORIGIN/../lib'; {}",
+                versioned("V2"),
+                versioned("V1")
+            ),
+            Some("needs V2, and"),
+        ),
     ] {
         let (project, elsewhere) = (Project::empty(), Project::empty());
         crate::bundle::compile(&project, &format!("{script}; tar -cf p.tar stage"));
@@ -107,10 +193,23 @@ fn glibc_and_the_libraries_that_users_bring_are_limits() {
         "echo 'GLIBCXX_3.4.9 {}; GLIBCXX_3.4.21 { global: outer; };' > v; lib libstdc++.so.6 0 -Wl,--version-script,v
 NAME=inner lib libtorch.so 0; app stage/app -Wl,--no-as-needed libstdc++.so.6 libtorch.so";
     crate::bundle::compile(&project, script);
-    audit(&project, "from = 'stage'").exits(1).says("`bundle` it, or name it in `allow-missing`");
-    let outcome = audit(&project, "from = 'stage', allow-missing = 'libtorch*', glibc = '2.100'").passes();
-    outcome.says("libstdc++      GLIBCXX_3.4.21\n").says("libstdc++.so.6, libtorch.so\n");
-    audit(&project, "from = 'stage', allow-missing = 'libtorch*', glibc = '2.1'").exits(1).says("app needs glibc 2.");
+    audit(&project, "from = 'stage'")
+        .exits(1)
+        .says("`bundle` it, or name it in `allow-missing`");
+    let outcome = audit(
+        &project,
+        "from = 'stage', allow-missing = 'libtorch*', glibc = '2.100'",
+    )
+    .passes();
+    outcome
+        .says("libstdc++      GLIBCXX_3.4.21\n")
+        .says("libstdc++.so.6, libtorch.so\n");
+    audit(
+        &project,
+        "from = 'stage', allow-missing = 'libtorch*', glibc = '2.1'",
+    )
+    .exits(1)
+    .says("app needs glibc 2.");
 }
 
 #[cfg(unix)]
@@ -122,12 +221,33 @@ fn a_dll_must_be_beside_its_program_in_any_case() {
     let script = "mkdir stage/bin; $0 -shared inner.c -o lib/Inner.dll; $0 -shared outer.c lib/Inner.dll -o stage/bin/outer.dll
 $0 -g main.c stage/bin/outer.dll -o stage/bin/main.exe; ${0%gcc}objcopy --only-keep-debug stage/bin/main.exe stage/main.debug
 mv lib/Inner.dll stage/INNER.DLL";
-    finish(project.tool("sh").args(["-ec", script, "x86_64-w64-mingw32-gcc"])).passes();
-    audit(&project, "from = 'stage'").exits(1).says("bin/outer.dll will not find Inner.dll: INNER.DLL is not beside");
+    finish(
+        project
+            .tool("sh")
+            .args(["-ec", script, "x86_64-w64-mingw32-gcc"]),
+    )
+    .passes();
+    audit(&project, "from = 'stage'")
+        .exits(1)
+        .says("bin/outer.dll will not find Inner.dll: INNER.DLL is not beside");
     let steps = "{ bundle = { dir = 'stage' } }, { audit = { from = 'stage' } }";
-    project.config(&gate_of(steps)).run("gate").passes().never_says("warning");
+    project
+        .config(&gate_of(steps))
+        .run("gate")
+        .passes()
+        .never_says("warning");
     assert!(!project.path("stage/bin/Inner.dll").is_symlink());
-    finish(project.tool("ln").args(["-sf", "../INNER.DLL", "stage/bin/Inner.dll"])).passes();
-    audit(&project, "from = 'stage'").exits(1).says("it is a link, which Windows will not unpack");
-    crate::fuzz::audit_survives_damage_to(&std::fs::read(project.path("stage/bin/outer.dll")).unwrap(), 0..1024);
+    finish(
+        project
+            .tool("ln")
+            .args(["-sf", "../INNER.DLL", "stage/bin/Inner.dll"]),
+    )
+    .passes();
+    audit(&project, "from = 'stage'")
+        .exits(1)
+        .says("it is a link, which Windows will not unpack");
+    crate::fuzz::audit_survives_damage_to(
+        &std::fs::read(project.path("stage/bin/outer.dll")).unwrap(),
+        0..1024,
+    );
 }

@@ -11,13 +11,27 @@ const NOTHING: [&str; 0] = [];
 #[test]
 #[ignore = "needs CMake, Ninja and make"]
 fn nothing_to_do_compiles_nothing_and_one_edit_one_file() {
-    for (tool, keeps_results) in TOOLS.into_iter().flat_map(|tool| [(tool, false), (tool, true)]) {
-        let (project, case) = (Project::in_c(tool, keeps_results), format!("{tool:?} {keeps_results}"));
+    for (tool, keeps_results) in TOOLS
+        .into_iter()
+        .flat_map(|tool| [(tool, false), (tool, true)])
+    {
+        let (project, case) = (
+            Project::in_c(tool, keeps_results),
+            format!("{tool:?} {keeps_results}"),
+        );
         push_new(&project, &project.commit()).passes();
-        project.write("notes.txt", "").remove("build").run("gate --force").passes();
+        project
+            .write("notes.txt", "")
+            .remove("build")
+            .run("gate --force")
+            .passes();
         project.remove("notes.txt").take_compiled();
         let repeated = project.run("gate").passes();
-        assert_eq!((project.take_compiled(), repeated.all().contains("$ ")), (Vec::new(), !keeps_results), "{case}");
+        assert_eq!(
+            (project.take_compiled(), repeated.all().contains("$ ")),
+            (Vec::new(), !keeps_results),
+            "{case}"
+        );
 
         // The snapshot has its own build.
         push_new(&project, &project.write("src/b.c", b_c("1")).commit()).passes();
@@ -25,11 +39,21 @@ fn nothing_to_do_compiles_nothing_and_one_edit_one_file() {
         let commit = project.write("src/b.c", b_c("2")).commit();
         project.run("gate").passes().never_says("not remembered");
         assert_eq!(project.take_compiled(), ["b"], "{case}");
-        push_new(&project, &commit).passes().says("has passed these gates before");
+        push_new(&project, &commit)
+            .passes()
+            .says("has passed these gates before");
         assert_eq!(project.take_compiled(), NOTHING, "{case}");
 
-        project.write("second/v.h", "#define V 1\n").run("gate").passes().never_says("stays in this checkout");
-        let expected = if tool == Tool::PlainMake { &["b", "main"][..] } else { &["main"] };
+        project
+            .write("second/v.h", "#define V 1\n")
+            .run("gate")
+            .passes()
+            .never_says("stays in this checkout");
+        let expected = if tool == Tool::PlainMake {
+            &["b", "main"][..]
+        } else {
+            &["main"]
+        };
         assert_eq!(project.take_compiled(), expected, "{case}");
     }
 }
@@ -56,7 +80,14 @@ fn each_change_that_a_build_tool_misses_is_built() {
         project.install_compiler(1);
         builds("", "0 1 2 0 1 0");
         builds("-p n=1", "0 1 2 1 1 0");
-        project.write("src/b.c", format!("#if __has_include(<w.h>)\n{}#else\n{}#endif\n", b_c("7"), b_c("1")));
+        project.write(
+            "src/b.c",
+            format!(
+                "#if __has_include(<w.h>)\n{}#else\n{}#endif\n",
+                b_c("7"),
+                b_c("1")
+            ),
+        );
         builds("-p n=1", "0 1 2 1 1 0");
         project.write("first/w.h", "");
         builds("-p n=1", "0 7 2 1 1 0");
@@ -68,14 +99,27 @@ fn each_change_that_a_build_tool_misses_is_built() {
 fn a_header_outside_the_project_counts_for_a_build_a_result_and_a_push() {
     for tool in [Tool::Ninja, Tool::Makefiles, Tool::MakeWithDepfiles] {
         let project = Project::in_c(tool, true);
-        let sdk = project.write("../sdk/v.h", "#define V 1\n").outside.join("sdk");
+        let sdk = project
+            .write("../sdk/v.h", "#define V 1\n")
+            .outside
+            .join("sdk");
         let project = project.env("CPATH", sdk);
         let commit = project.remove("second").commit();
         project.run("gate").passes();
-        push_new(project.write_with_old_time("../sdk/v.h", "#error\n"), &commit).exits(1);
-        project.write_with_old_time("../sdk/v.h", "#define V 2\n").run("gate").passes();
+        push_new(
+            project.write_with_old_time("../sdk/v.h", "#error\n"),
+            &commit,
+        )
+        .exits(1);
+        project
+            .write_with_old_time("../sdk/v.h", "#define V 2\n")
+            .run("gate")
+            .passes();
         assert_eq!(project.printed(), "0 0 2 0 0 0", "{tool:?}");
-        project.write("first/v.h", "#define V 3\n").run("gate").passes();
+        project
+            .write("first/v.h", "#define V 3\n")
+            .run("gate")
+            .passes();
         assert_eq!(project.printed(), "0 0 3 0 0 0", "{tool:?}");
     }
 }
@@ -90,18 +134,31 @@ fn cmake_keeps_no_old_option_program_or_generated_file() {
             "{lists}set(CHOSEN {default} CACHE STRING \"\")\ntarget_compile_definitions(app PRIVATE CHOSEN=${{CHOSEN}})\n"
         )
     };
-    project.write("src/b.c", b_c("CHOSEN")).write("CMakeLists.txt", with_option(1)).run("gate").passes();
-    project.write("CMakeLists.txt", with_option(2)).run("gate").passes();
+    project
+        .write("src/b.c", b_c("CHOSEN"))
+        .write("CMakeLists.txt", with_option(1))
+        .run("gate")
+        .passes();
+    project
+        .write("CMakeLists.txt", with_option(2))
+        .run("gate")
+        .passes();
     assert_eq!(project.printed(), "0 2 0 0 0 0");
 
     // The command does not list what it reads.
     let generates = "add_custom_command(OUTPUT made.c COMMAND cp ${CMAKE_SOURCE_DIR}/made.in made.c)\ntarget_sources(app PRIVATE made.c)\n";
     project.write("CMakeLists.txt", with_option(2) + generates);
     for value in [3, 4] {
-        project.write("made.in", format!("int extra(void) {{ return {value}; }}")).run("gate").passes();
+        project
+            .write("made.in", format!("int extra(void) {{ return {value}; }}"))
+            .run("gate")
+            .passes();
         assert_eq!(project.printed(), format!("0 2 0 0 0 {value}"));
     }
-    project.write("CMakeLists.txt", with_option(2) + "set_target_properties(app PROPERTIES OUTPUT_NAME other)\n");
+    project.write(
+        "CMakeLists.txt",
+        with_option(2) + "set_target_properties(app PROPERTIES OUTPUT_NAME other)\n",
+    );
     project.run("gate").exits(1);
 }
 
@@ -110,22 +167,53 @@ fn cmake_keeps_no_old_option_program_or_generated_file() {
 fn a_build_from_before_xtask_is_redone_by_make_and_not_vouched_for_under_cmake() {
     let project = Project::in_c(Tool::PlainMake, true);
     finish(project.tool("make").arg("PARAM=9")).passes();
-    project.run("gate").passes().never_says("stays in this checkout");
+    project
+        .run("gate")
+        .passes()
+        .never_says("stays in this checkout");
     assert_eq!(project.printed(), "0 0 0 0 0 0");
 
     let project = Project::in_c(Tool::Ninja, true);
-    finish(project.tool("cmake").args(["-B", "build", "-G", "Ninja", "-DCMAKE_C_FLAGS=-DBY_HAND"])).passes();
-    project.run("gate").passes().says("remove build for a clean run");
-    project.write("src/b.c", b_c("1")).run("gate").passes().says("stays in this checkout");
-    project.remove("build").run("gate").passes().never_says("stays in this checkout");
+    finish(
+        project
+            .tool("cmake")
+            .args(["-B", "build", "-G", "Ninja", "-DCMAKE_C_FLAGS=-DBY_HAND"]),
+    )
+    .passes();
+    project
+        .run("gate")
+        .passes()
+        .says("remove build for a clean run");
+    project
+        .write("src/b.c", b_c("1"))
+        .run("gate")
+        .passes()
+        .says("stays in this checkout");
+    project
+        .remove("build")
+        .run("gate")
+        .passes()
+        .never_says("stays in this checkout");
 }
 
 #[test]
 fn cargo_sees_an_edit_with_an_old_time() {
-    let project = Project::new(&gate_of("'cargo run --quiet --offline'")).env("CARGO_TARGET_DIR", "target");
-    project.write("Cargo.toml", "[package]\nname = 'app'\nedition = '2021'\n[workspace]").write(".gitignore", "target");
-    project.write("src/main.rs", "fn main() {}").run("gate").passes();
-    project.write_with_old_time("src/main.rs", "fn main() { panic!() }").run("gate").exits(1);
+    let project =
+        Project::new(&gate_of("'cargo run --quiet --offline'")).env("CARGO_TARGET_DIR", "target");
+    project
+        .write(
+            "Cargo.toml",
+            "[package]\nname = 'app'\nedition = '2021'\n[workspace]",
+        )
+        .write(".gitignore", "target");
+    project
+        .write("src/main.rs", "fn main() {}")
+        .run("gate")
+        .passes();
+    project
+        .write_with_old_time("src/main.rs", "fn main() { panic!() }")
+        .run("gate")
+        .exits(1);
 }
 
 #[test]
@@ -135,11 +223,21 @@ fn another_toolkit_builds_everything_again() {
         "tools.cuda = '*'\n{}",
         gate_of("'cmake -S . -B build -G Ninja', 'cmake --build build'")
     ));
-    project
-        .write("CMakeLists.txt", "cmake_minimum_required(VERSION 3.24)\nproject(v CUDA)\nadd_executable(app v.cu)\n");
-    project.write("v.cu", "#include <cstdio>\nint main() { std::printf(\"%d\", __CUDACC_VER_MAJOR__); }\n");
+    project.write(
+        "CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.24)\nproject(v CUDA)\nadd_executable(app v.cu)\n",
+    );
+    project.write(
+        "v.cu",
+        "#include <cstdio>\nint main() { std::printf(\"%d\", __CUDACC_VER_MAJOR__); }\n",
+    );
     for major in ["12", "13"] {
-        finish(project.command("gate").env("CUDACXX", provided(&format!("NVCC_{major}")))).passes();
+        finish(
+            project
+                .command("gate")
+                .env("CUDACXX", provided(&format!("NVCC_{major}"))),
+        )
+        .passes();
         assert_eq!(project.printed(), major);
     }
 }
@@ -149,7 +247,9 @@ fn another_toolkit_builds_everything_again() {
 fn a_compiler_cache_changes_no_path_and_sees_a_new_header() {
     for cache in ["ccache", "sccache"] {
         let in_folder = || {
-            let project = Project::in_c(Tool::Ninja, false).env("GATES_PARAM_CACHE", cache).env("CCACHE_BASEDIR", "/");
+            let project = Project::in_c(Tool::Ninja, false)
+                .env("GATES_PARAM_CACHE", cache)
+                .env("CCACHE_BASEDIR", "/");
             project.write(
                 "src/main.c",
                 "#include <stdio.h>\n#include <v.h>\nint main(void) { return !printf(\"%s %d\", __FILE__, V); }\n",
@@ -160,10 +260,18 @@ fn a_compiler_cache_changes_no_path_and_sees_a_new_header() {
         let second = in_folder().env("GATES_HOME", &first.home);
         for project in [&first, &second] {
             project.run("gate").passes();
-            assert_eq!(project.printed(), format!("{} 0", project.path("src/main.c").display()), "{cache}");
+            assert_eq!(
+                project.printed(),
+                format!("{} 0", project.path("src/main.c").display()),
+                "{cache}"
+            );
         }
         first.remove("build").run("gate").passes().says("2 hits");
-        first.remove("build").write("first/v.h", "#define V 1\n").run("gate").passes();
+        first
+            .remove("build")
+            .write("first/v.h", "#define V 1\n")
+            .run("gate")
+            .passes();
         assert!(first.printed().ends_with(" 1"), "{cache}");
     }
 }
@@ -173,23 +281,45 @@ fn a_compiler_cache_changes_no_path_and_sees_a_new_header() {
 fn a_second_machine_at_the_same_path_restores_the_dependencies_and_hits_the_compiler_cache() {
     let minio = Minio::start();
     for cache in ["ccache", "sccache"] {
-        let project = minio.keys(Project::in_c(Tool::Ninja, false)).env("GATES_PARAM_CACHE", cache);
+        let project = minio
+            .keys(Project::in_c(Tool::Ninja, false))
+            .env("GATES_PARAM_CACHE", cache);
         let deps = "[[gate]]\nname = 'build-deps'\nsources = ['deps/make.sh']\noutputs = ['build-deps/include']\nsteps = ['sh deps/make.sh']\n";
-        let config =
-            crate::support::c_project::config(Tool::Ninja, false).replacen("[[gate]]", &format!("{deps}[[gate]]"), 1);
+        let config = crate::support::c_project::config(Tool::Ninja, false).replacen(
+            "[[gate]]",
+            &format!("{deps}[[gate]]"),
+            1,
+        );
         project.config(&format!("{}\n{}", config, minio.table(true)));
         project.write(
             "deps/make.sh",
             "mkdir -p build-deps/include build-deps/work; touch build-deps/work/x; cp deps/v.in build-deps/include/v.h",
         );
-        project.write("deps/v.in", "#define V 1\n").write(".gitignore", "build*/").remove("second");
         project
-            .write("CMakeLists.txt", project.read("CMakeLists.txt").replace("second", "build-deps/include"))
+            .write("deps/v.in", "#define V 1\n")
+            .write(".gitignore", "build*/")
+            .remove("second");
+        project
+            .write(
+                "CMakeLists.txt",
+                project
+                    .read("CMakeLists.txt")
+                    .replace("second", "build-deps/include"),
+            )
             .commit();
         project.run("gate").passes();
-        let on_a_new_machine = || project.remove("../state").remove("build").remove("build-deps").run("gate").passes();
+        let on_a_new_machine = || {
+            project
+                .remove("../state")
+                .remove("build")
+                .remove("build-deps")
+                .run("gate")
+                .passes()
+        };
         project.take_compiled();
-        on_a_new_machine().says("restored from the remote store").says("2 hits, 0 misses");
+        on_a_new_machine()
+            .says("restored from the remote store")
+            .says("2 hits, 0 misses");
         assert_eq!(project.take_compiled(), NOTHING, "{cache}");
         // The other machine learns from the store that this file counts.
         project.write("deps/v.in", format!("#define V {}\n", cache.len()));
@@ -207,14 +337,20 @@ fn in_three_gates(configure: &str, check: &str) -> Project {
         "[[gate]]\nname = 'configure'\nsteps = ['{configure}']\n[[gate]]\nname = 'build'\nsteps = ['cmake --build build']\n\
          [[gate]]\nname = 'test'\nsteps = ['{check}']"
     ));
-    project.write(".gitignore", "build/\n").write("CMakeLists.txt", WITH_GENERATOR).write("data.txt", "good");
+    project
+        .write(".gitignore", "build/\n")
+        .write("CMakeLists.txt", WITH_GENERATOR)
+        .write("data.txt", "good");
     project
 }
 
 #[test]
 #[ignore = "needs CMake and Ninja"]
 fn a_gate_that_only_builds_runs_its_custom_commands_again() {
-    let project = in_three_gates("cmake -B build -G Ninja", "helper require good build/made.txt");
+    let project = in_three_gates(
+        "cmake -B build -G Ninja",
+        "helper require good build/made.txt",
+    );
     project.run("gate").passes();
     project.write("data.txt", "bad").run("gate").exits(1);
 }
@@ -225,8 +361,17 @@ fn a_new_configure_drops_what_another_gate_built() {
     let preset = r#"{"version": 3, "configurePresets": [{"name": "p", "generator": "Ninja", "binaryDir": "build"}]}"#;
     for configure in ["cmake -B build -G Ninja", "cmake --preset p"] {
         let project = in_three_gates(configure, "helper require good build/made.txt");
-        project.write("CMakePresets.json", preset).run("gate").passes();
-        project.write("CMakeLists.txt", WITH_GENERATOR.replace("made.txt", "other.txt")).run("gate").exits(1);
+        project
+            .write("CMakePresets.json", preset)
+            .run("gate")
+            .passes();
+        project
+            .write(
+                "CMakeLists.txt",
+                WITH_GENERATOR.replace("made.txt", "other.txt"),
+            )
+            .run("gate")
+            .exits(1);
     }
 }
 
@@ -235,37 +380,59 @@ fn a_new_configure_drops_what_another_gate_built() {
 fn a_source_saved_during_a_build_in_its_folder_is_never_removed() {
     let steps = "steps = ['cmake -G Ninja .', 'test -e new.c || helper hold step']";
     let project = Project::new(&format!("[[gate]]\nname = 'g'\ndir = 'lib'\n{steps}"));
-    let running = project.write("lib/CMakeLists.txt", "project(p NONE)\n").start("gate");
+    let running = project
+        .write("lib/CMakeLists.txt", "project(p NONE)\n")
+        .start("gate");
     let step = project.held("step");
     project.write("lib/new.c", "mine");
     step.release();
     running.finish().passes();
-    project.write("lib/CMakeLists.txt", "project(q NONE)\n").write("lib/CMakeFiles/keep", "");
-    project.config(&format!("[[gate]]\nname = 'g'\ndir = 'lib'\n{}", steps.replace("helper hold step", "false")));
+    project
+        .write("lib/CMakeLists.txt", "project(q NONE)\n")
+        .write("lib/CMakeFiles/keep", "");
+    project.config(&format!(
+        "[[gate]]\nname = 'g'\ndir = 'lib'\n{}",
+        steps.replace("helper hold step", "false")
+    ));
     project.run("gate").passes();
 }
 
 #[test]
 #[ignore = "needs Python"]
 fn pythons_cache_hides_neither_an_import_nor_an_edit() {
-    let project = Project::new("[[gate]]\nname = 'g'\nsources = ['t.py']\nsteps = ['python3 t.py']");
-    project.write("t.py", "import m\nassert m.X == 1\n").write_with_old_time("m.py", "X = 1\n");
+    let project =
+        Project::new("[[gate]]\nname = 'g'\nsources = ['t.py']\nsteps = ['python3 t.py']");
+    project
+        .write("t.py", "import m\nassert m.X == 1\n")
+        .write_with_old_time("m.py", "X = 1\n");
     finish(project.tool("python3").args(["-m", "py_compile", "m.py"])).passes();
     project.run("gate").passes().says("also reads m.py");
-    project.write_with_old_time("m.py", "X = 2\n").run("gate").exits(1);
+    project
+        .write_with_old_time("m.py", "X = 2\n")
+        .run("gate")
+        .exits(1);
 }
 
 #[test]
 fn a_cargo_build_by_hand_hides_no_input() {
-    let project = Project::new("[[gate]]\nname = 'g'\nsources = ['src']\nsteps = ['cargo run -q --offline']");
-    project.write("Cargo.toml", "[package]\nname = 'p'\nedition = '2021'\n[workspace]\n").write("data.txt", "good");
-    project.write("src/main.rs", r#"fn main() { assert_eq!(include_str!("../data.txt"), "good"); }"#);
-    finish(project.write(".gitignore", "target/\n").tool("cargo").args([
-        "build",
-        "--offline",
-        "--target-dir",
-        "target",
-    ]))
+    let project =
+        Project::new("[[gate]]\nname = 'g'\nsources = ['src']\nsteps = ['cargo run -q --offline']");
+    project
+        .write(
+            "Cargo.toml",
+            "[package]\nname = 'p'\nedition = '2021'\n[workspace]\n",
+        )
+        .write("data.txt", "good");
+    project.write(
+        "src/main.rs",
+        r#"fn main() { assert_eq!(include_str!("../data.txt"), "good"); }"#,
+    );
+    finish(
+        project
+            .write(".gitignore", "target/\n")
+            .tool("cargo")
+            .args(["build", "--offline", "--target-dir", "target"]),
+    )
     .passes();
     let project = project.env("CARGO_TARGET_DIR", "target");
     project.run("gate").passes();
@@ -278,7 +445,12 @@ fn objects_outlast_a_new_configure() {
     for tool in [Tool::Ninja, Tool::Makefiles] {
         let project = Project::in_c(tool, true);
         project.run("gate").passes();
-        project.write("CMakeLists.txt", project.read("CMakeLists.txt") + "# more\n").take_compiled();
+        project
+            .write(
+                "CMakeLists.txt",
+                project.read("CMakeLists.txt") + "# more\n",
+            )
+            .take_compiled();
         project.run("gate -v").passes().says("is configured anew");
         assert_eq!(project.take_compiled(), NOTHING, "{tool:?}");
     }

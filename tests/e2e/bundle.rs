@@ -6,8 +6,16 @@ use crate::support::{Project, finish, gate_of};
 pub fn sources(project: &Project) {
     project
         .write("inner.c", "int inner(void) { return 42; }")
-        .write("outer.c", "int inner(void); int outer(void) { return inner(); }");
-    project.write("main.c", "int outer(void); int main(void) { return outer(); }").write("lib/keep", "");
+        .write(
+            "outer.c",
+            "int inner(void); int outer(void) { return inner(); }",
+        );
+    project
+        .write(
+            "main.c",
+            "int outer(void); int main(void) { return outer(); }",
+        )
+        .write("lib/keep", "");
     std::fs::create_dir(project.path("stage")).unwrap();
 }
 
@@ -31,10 +39,16 @@ fn staged(project: &Project) -> Vec<String> {
 
 #[test]
 fn the_closure_is_copied_under_the_names_that_are_asked_for_and_runs() {
-    let project = built(", search = 'lib', also = 'libplug*'", "-Wl,--disable-new-dtags,-rpath,$ORIGIN");
+    let project = built(
+        ", search = 'lib', also = 'libplug*'",
+        "-Wl,--disable-new-dtags,-rpath,$ORIGIN",
+    );
     project.run("gate").passes().never_says("warning");
     std::fs::remove_dir_all(project.path("lib")).unwrap();
-    assert_eq!(staged(&project), ["libinner.so.1", "libouter.so", "libplugin.so", "main"]);
+    assert_eq!(
+        staged(&project),
+        ["libinner.so.1", "libouter.so", "libplugin.so", "main"]
+    );
     finish(&mut project.tool(project.path("stage/main"))).exits(42);
 }
 
@@ -48,10 +62,19 @@ fn a_missing_library_names_who_needs_it_and_a_bad_run_path_is_a_warning() {
         .exits(1)
         .says("cannot find libinner.so.1 (needed by libouter.so; only LD_LIBRARY_PATH has it")
         .says("once unpacked, main will not find libouter.so");
-    project.config(&gate_of("{ bundle = { dir = 'stage', exclude = 'libinner.*' } }")).run("gate").passes();
+    project
+        .config(&gate_of(
+            "{ bundle = { dir = 'stage', exclude = 'libinner.*' } }",
+        ))
+        .run("gate")
+        .passes();
     assert_eq!(staged(&project), ["libouter.so", "main"]);
     let whole = std::fs::read(project.path("stage/main")).unwrap();
-    project.write("stage/main", &whole[..100]).run("gate").exits(1).says("it is damaged");
+    project
+        .write("stage/main", &whole[..100])
+        .run("gate")
+        .exits(1)
+        .says("it is damaged");
 }
 
 #[test]
@@ -80,7 +103,12 @@ lib() { out=$1 body=$2; shift 2; mkdir -p "$(dirname "$out")"
 app() { out=$1; shift; mkdir -p "$(dirname "$out")"
   echo 'int outer(void); int main(void) { return outer(); }' | cc -xc - -xnone -o "$out" -Wl,--allow-shlib-undefined,--enable-new-dtags "$@"; }
 "#;
-    finish(project.tool("sh").args(["-ec", &format!("{functions}{script}")])).passes();
+    finish(
+        project
+            .tool("sh")
+            .args(["-ec", &format!("{functions}{script}")]),
+    )
+    .passes();
 }
 
 fn bundling(keys: &str, script: &str) -> Project {
@@ -92,7 +120,13 @@ fn bundling(keys: &str, script: &str) -> Project {
 /// Of stage/`program`, once the folder is all that is left.
 fn exit_code_elsewhere(project: &Project, program: &str) -> Option<i32> {
     let elsewhere = Project::empty();
-    finish(project.tool("cp").args(["-a", "stage"]).arg(&elsewhere.root)).passes();
+    finish(
+        project
+            .tool("cp")
+            .args(["-a", "stage"])
+            .arg(&elsewhere.root),
+    )
+    .passes();
     let hidden = project.outside.join("hidden");
     std::fs::rename(&project.root, &hidden).unwrap();
     let code = finish(&mut elsewhere.tool(elsewhere.path("stage").join(program))).code;
@@ -111,10 +145,18 @@ fn a_library_goes_where_the_run_path_points_or_into_the_named_folder() {
     assert_eq!(exit_code_elsewhere(&project, "bin/app"), Some(7));
     for into in ["stage/other", "other"] {
         let project = bundling(&format!(", search = 'ext', into = '{into}'"), TREE);
-        project.run("gate").passes().says("lib/libouter.so will not find libinner.so.1");
-        assert!(project.has("stage/other/libinner.so.1") && !project.has("stage/lib/libinner.so.1"));
+        project
+            .run("gate")
+            .passes()
+            .says("lib/libouter.so will not find libinner.so.1");
+        assert!(
+            project.has("stage/other/libinner.so.1") && !project.has("stage/lib/libinner.so.1")
+        );
     }
-    bundling(", into = '../elsewhere'", TREE).run("gate").exits(1).says("which is not inside stage");
+    bundling(", into = '../elsewhere'", TREE)
+        .run("gate")
+        .exits(1)
+        .says("which is not inside stage");
 }
 
 #[test]
@@ -126,9 +168,15 @@ fn a_copy_is_refreshed_and_the_projects_own_library_is_kept() {
     assert_eq!(exit_code_elsewhere(&project, "bin/app"), Some(8));
 
     compile(&project, "NAME=inner lib stage/lib/libinner.so.1 9");
-    project.run("gate").passes().says("stage/lib/libinner.so.1 differs from ext/libinner.so.1");
+    project
+        .run("gate")
+        .passes()
+        .says("stage/lib/libinner.so.1 differs from ext/libinner.so.1");
     assert_eq!(exit_code_elsewhere(&project, "bin/app"), Some(9));
-    compile(&project, "strip -o stage/lib/libinner.so.1 ext/libinner.so.1");
+    compile(
+        &project,
+        "strip -o stage/lib/libinner.so.1 ext/libinner.so.1",
+    );
     project.run("gate").passes().never_says("warning");
 }
 
@@ -138,15 +186,35 @@ fn of_several_namesakes_the_one_that_is_loaded_is_copied() {
 app stage/app own/libouter.so -Wl,-rpath,'$ORIGIN:'"$PWD/own""#;
     for (keys, variable, folder, code, warning) in [
         ("", "CUDA_HOME", "kit", 1, None),
-        (", search = 'named'", "UNUSED", "", 1, Some("gets own/libouter.so and not named/libouter.so")),
-        ("", "LD_LIBRARY_PATH", "module", 4, Some("gets module/libouter.so and not own/libouter.so")),
+        (
+            ", search = 'named'",
+            "UNUSED",
+            "",
+            1,
+            Some("gets own/libouter.so and not named/libouter.so"),
+        ),
+        (
+            "",
+            "LD_LIBRARY_PATH",
+            "module",
+            4,
+            Some("gets module/libouter.so and not own/libouter.so"),
+        ),
     ] {
         let project = bundling(keys, script);
         let folder = project.path(folder);
         let mut command = project.command("gate");
         let outcome = finish(command.env(variable, folder)).passes();
-        drop(if let Some(warning) = warning { outcome.says(warning) } else { outcome.never_says("warning") });
-        assert_eq!(exit_code_elsewhere(&project, "app"), Some(code), "{variable}");
+        drop(if let Some(warning) = warning {
+            outcome.says(warning)
+        } else {
+            outcome.never_says("warning")
+        });
+        assert_eq!(
+            exit_code_elsewhere(&project, "app"),
+            Some(code),
+            "{variable}"
+        );
     }
 }
 
@@ -163,7 +231,10 @@ ln -s ../ext/libouter.so stage/libouter.so; ln -s "$PWD/stage/app" stage/alias"#
 
     let script = "lib ext/libouter.so 5; app stage/app ext/libouter.so -Wl,-rpath,'$ORIGIN/lib'; mkdir mine; ln -s ../mine stage/lib";
     let project = bundling(", search = 'ext'", script);
-    project.run("gate").exits(1).says("stage/lib is a link that leads out of the package");
+    project
+        .run("gate")
+        .exits(1)
+        .says("stage/lib is a link that leads out of the package");
     assert!(!project.has("mine/libouter.so"));
 }
 
@@ -182,8 +253,13 @@ fn a_system_library_that_is_too_old_here_is_named() {
     let script = r#"echo 'GCC_99.0 { global: outer; };' > versions; lib new/libgcc_s.so.1 3 -Wl,--version-script,versions
 app stage/app new/libgcc_s.so.1 -Wl,-rpath,'$ORIGIN'"#;
     let project = bundling(", search = 'new'", script);
-    project.run("gate").passes().says("app needs a newer libgcc_s.so.1 than this machine's, one with GCC_99.0");
-    project.config(&gate_of("{ bundle = { dir = 'stage', search = 'new', also = 'libgcc_s.so.1' } }"));
+    project
+        .run("gate")
+        .passes()
+        .says("app needs a newer libgcc_s.so.1 than this machine's, one with GCC_99.0");
+    project.config(&gate_of(
+        "{ bundle = { dir = 'stage', search = 'new', also = 'libgcc_s.so.1' } }",
+    ));
     project.run("gate").passes().never_says("warning");
     assert_eq!(exit_code_elsewhere(&project, "app"), Some(3));
 }
@@ -194,18 +270,33 @@ fn the_package_is_what_a_fresh_clone_would_make() {
 app stage/app ext/libutil.so -Wl,-rpath,'$ORIGIN'"#;
     let project = bundling(", search = 'ext', also = 'libplug_*'", script);
     project.run("gate").passes().never_says("warning");
-    assert_eq!(staged(&project), ["app", "libplug_a.so", "libplug_b.so", "libutil.so"]);
-    compile(&project, "lib ext/libnew.so 5; app stage/app ext/libnew.so -Wl,-rpath,'$ORIGIN'");
+    assert_eq!(
+        staged(&project),
+        ["app", "libplug_a.so", "libplug_b.so", "libutil.so"]
+    );
+    compile(
+        &project,
+        "lib ext/libnew.so 5; app stage/app ext/libnew.so -Wl,-rpath,'$ORIGIN'",
+    );
     let steps = "{ bundle = { dir = 'stage', search = 'ext', also = 'libplug_b.so' } }, { bundle = { dir = 'stage', search = 'ext' } }";
-    project.config(&gate_of(steps)).run("gate").passes().says("libutil.so is no longer needed");
-    assert_eq!(staged(&project), ["app", "libnew.so", "libplug_a.so", "libplug_b.so"]);
+    project
+        .config(&gate_of(steps))
+        .run("gate")
+        .passes()
+        .says("libutil.so is no longer needed");
+    assert_eq!(
+        staged(&project),
+        ["app", "libnew.so", "libplug_a.so", "libplug_b.so"]
+    );
 }
 
 #[test]
 fn two_libraries_of_one_name_and_a_linked_folder_get_warnings() {
     let script = r#"for n in 1 2; do lib d$n/libouter.so $n; app stage/app$n d$n/libouter.so -Wl,-rpath,'$ORIGIN:'"$PWD/d$n"; done
 ln -s ../d1 stage/data"#;
-    let outcome =
-        bundling("", script).run("gate").passes().says("stage/app2 gets d1/libouter.so and not d2/libouter.so");
+    let outcome = bundling("", script)
+        .run("gate")
+        .passes()
+        .says("stage/app2 gets d1/libouter.so and not d2/libouter.so");
     outcome.says("the link data leads to ../d1, which is not in the package");
 }

@@ -11,15 +11,20 @@ const CLEANUP: &str = "[cleanup]\nsteps = ['helper mark cleaned']";
 fn with_endless_file(config: &str) -> Project {
     let project = Project::new(&format!("{config}\n{CLEANUP}"));
     project.write("data/endless", "");
-    std::fs::File::create(project.path("data/endless")).unwrap().set_len(8 << 40).unwrap();
+    std::fs::File::create(project.path("data/endless"))
+        .unwrap()
+        .set_len(8 << 40)
+        .unwrap();
     project
 }
 
 fn wait_until_it_is_read(running: &Running) {
     let descriptors = format!("/proc/{}/fd", running.pid());
     wait_until("the endless file is open", || {
-        let mut open =
-            std::fs::read_dir(&descriptors).unwrap().flatten().filter_map(|entry| entry.path().read_link().ok());
+        let mut open = std::fs::read_dir(&descriptors)
+            .unwrap()
+            .flatten()
+            .filter_map(|entry| entry.path().read_link().ok());
         open.any(|path| path.ends_with("endless"))
     });
 }
@@ -50,8 +55,9 @@ fn reading_a_large_file() {
 
 #[test]
 fn an_archive_that_was_cut_off_by_a_kill_leaves_no_file() {
-    let project =
-        with_endless_file("[[gate]]\nname = 'g'\nsteps = [{ archive = { from = 'data', to = 'dist/a.tar.zst' } }]");
+    let project = with_endless_file(
+        "[[gate]]\nname = 'g'\nsteps = [{ archive = { from = 'data', to = 'dist/a.tar.zst' } }]",
+    );
     let mut running = project.start("gate");
     wait_until_it_is_read(&running);
     running.child.kill().unwrap();
@@ -76,7 +82,8 @@ fn a_store_that_has_stalled() {
             }
             (404, b"<Error><Code>NoSuchKey</Code></Error>".to_vec())
         });
-        let remote = format!("cache.remote = {{ bucket = 'b', endpoint = '{endpoint}', write = true }}");
+        let remote =
+            format!("cache.remote = {{ bucket = 'b', endpoint = '{endpoint}', write = true }}");
         let gate = "[[gate]]\nname = 'g'\nsources = ['a']\noutputs = ['out']\nsteps = ['cp a out']";
         let project = Project::new(&format!("{remote}\n{gate}\n{CLEANUP}"))
             .env("AWS_ACCESS_KEY_ID", server::KEY_ID)
@@ -91,11 +98,21 @@ fn a_store_that_has_stalled() {
 fn a_regex_that_backtracks_and_a_glob_that_repeats_itself() {
     let project = Project::with_steps("{ pre-commit = true, timeout = '200ms' }");
     let hook = r#"{ id: g, name: g, language: pygrep, files: txt, entry: '(a+)+\1b' }"#;
-    project.write(".pre-commit-config.yaml", format!("repos:\n- repo: local\n  hooks: [{hook}]\n"));
-    project.write("a.txt", format!("{}\n", "a".repeat(60)).repeat(100_000)).stage().run("gate").exits(1);
+    project.write(
+        ".pre-commit-config.yaml",
+        format!("repos:\n- repo: local\n  hooks: [{hook}]\n"),
+    );
+    project
+        .write("a.txt", format!("{}\n", "a".repeat(60)).repeat(100_000))
+        .stage()
+        .run("gate")
+        .exits(1);
 
     project.write(&format!("{}b", "d/".repeat(30)), "");
-    project.config(&crate::support::gate_of(&format!("'echo {}b'", "**/".repeat(12))));
+    project.config(&crate::support::gate_of(&format!(
+        "'echo {}b'",
+        "**/".repeat(12)
+    )));
     assert_eq!(project.output(), format!("{}b\n", "d/".repeat(30)));
 }
 
@@ -103,7 +120,10 @@ fn a_regex_that_backtracks_and_a_glob_that_repeats_itself() {
 fn a_snapshots_checkout_and_its_filter() {
     for signal in [libc::SIGTERM, libc::SIGKILL] {
         let project = Project::with_command("true");
-        project.write(".gitattributes", "*.bin filter=slow").write("a.bin", "x").commit();
+        project
+            .write(".gitattributes", "*.bin filter=slow")
+            .write("a.bin", "x")
+            .commit();
         project.git("config filter.slow.smudge 'helper hold filter'");
         let running = project.start("gate --rev HEAD");
         let filter = project.held("filter");
@@ -115,8 +135,10 @@ fn a_snapshots_checkout_and_its_filter() {
 
 #[test]
 fn a_tool_that_hangs_when_it_is_asked_its_version() {
-    let project =
-        Project::new(&format!("tools.slow = {{ bin = './slow', version = '1' }}\n{}", crate::support::gate_of("")));
+    let project = Project::new(&format!(
+        "tools.slow = {{ bin = './slow', version = '1' }}\n{}",
+        crate::support::gate_of("")
+    ));
     project.write("slow.txt", "#!/bin/sh\nhelper hold probe\n");
     crate::support::finish(project.tool("install").args(["slow.txt", "slow"])).passes();
     let running = project.start("gate");
@@ -132,7 +154,13 @@ fn a_wait_for_the_checkout() {
     let (first, step) = (project.start("gate"), project.held("step"));
     let mut second = project.start("gate --format json");
     let mut events = BufReader::new(second.child.stdout.take().unwrap()).lines();
-    assert!(events.next().unwrap().unwrap().contains("waiting for another run"));
+    assert!(
+        events
+            .next()
+            .unwrap()
+            .unwrap()
+            .contains("waiting for another run")
+    );
     system::signal(second.pid() as i32, libc::SIGINT);
     second.finish().exits(130);
     step.release();
@@ -142,7 +170,10 @@ fn a_wait_for_the_checkout() {
 #[test]
 fn a_built_in_at_a_pipe_that_nobody_serves() {
     let unread = "echo {{ 'x' * 100000 }} | sh -c 'exec 3<&0; sleep 9999 <&3 & exit 0'";
-    Project::with_steps(&format!("{{ run = \"{unread}\", timeout = '200ms' }}")).run("gate").exits(1).says("timed out");
+    Project::with_steps(&format!("{{ run = \"{unread}\", timeout = '200ms' }}"))
+        .run("gate")
+        .exits(1)
+        .says("timed out");
     let project = Project::with_steps(
         "'mkfifo a-1-py3-none-any.whl', 'touch *.whl', { index = { from = '*.whl', into = 'site' } }",
     );

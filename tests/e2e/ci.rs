@@ -28,7 +28,10 @@ steps = ['echo ::error::forged']
 name = 'build'
 steps = [{ run = 'echo \"../src/a,b.cpp:{{ item }}:1: warning: 100% odd\"', for-each = '{{ range(1, 13) }}' }, 'echo \"{{ root }}/src/a,b.cpp(7): error: bad\"; echo /usr/x.h:1: error: far; false']";
     let project = Project::empty();
-    project.write("cpp/.config/gates.toml", format!("version = 1{config}")).write("cpp/src/a,b.cpp", "").commit();
+    project
+        .write("cpp/.config/gates.toml", format!("version = 1{config}"))
+        .write("cpp/src/a,b.cpp", "")
+        .commit();
     let (summary, output) = (project.path("summary"), project.path("output"));
     let project = project
         .env("GITHUB_ACTIONS", "true")
@@ -38,15 +41,31 @@ steps = [{ run = 'echo \"../src/a,b.cpp:{{ item }}:1: warning: 100% odd\"', for-
     let log = project.run("-C cpp gate").exits(1).stdout;
     let mut commands = commands(&log);
     // After the secret itself come its other spellings.
-    commands.dedup_by(|next, first| next.starts_with("::add-mask::") && first.starts_with("::add-mask::"));
+    commands.dedup_by(|next, first| {
+        next.starts_with("::add-mask::") && first.starts_with("::add-mask::")
+    });
     assert_eq!(
         commands[..5],
-        ["::add-mask::s3cr3t%25", "::group::a|<b>", "::endgroup::", "::group::build", "::endgroup::"]
+        [
+            "::add-mask::s3cr3t%25",
+            "::group::a|<b>",
+            "::endgroup::",
+            "::group::build",
+            "::endgroup::"
+        ]
     );
-    assert!(commands[5].starts_with("::error file=cpp/.config/gates.toml,line=9::build failed"), "{}", commands[5]);
+    assert!(
+        commands[5].starts_with("::error file=cpp/.config/gates.toml,line=9::build failed"),
+        "{}",
+        commands[5]
+    );
     assert_eq!(
         (commands[6], commands[16], commands.len()),
-        ("::warning file=cpp/src/a%2Cb.cpp,line=1::100%25 odd", "::error file=cpp/src/a%2Cb.cpp,line=7::bad", 17)
+        (
+            "::warning file=cpp/src/a%2Cb.cpp,line=1::100%25 odd",
+            "::error file=cpp/src/a%2Cb.cpp,line=7::bad",
+            17
+        )
     );
     let summary = project.read("summary");
     assert!(
@@ -70,44 +89,83 @@ fn a_missing_artifact_fails_its_gate_and_junit_is_well_formed() {
     let project = Project::new(
         "[[gate]]\nname = '<a>'\nsteps = ['helper hex 1b5b33316d3c260007 + exit 1']\n[[gate]]\nname = 'b'\n[[gate]]\nname = 'c'\nneeds = []\nartifacts = 'dist/*'",
     );
-    project.run("gate -k --junit out/junit.xml").exits(1).says("nothing matches the artifact `dist/*`");
+    project
+        .run("gate -k --junit out/junit.xml")
+        .exits(1)
+        .says("nothing matches the artifact `dist/*`");
     let text = project.read("out/junit.xml");
     let xml = roxmltree::Document::parse(&text).unwrap();
-    let cases = xml.descendants().filter(|node| node.has_tag_name("testcase")).map(|case| {
-        format!("{} {}", case.attribute("name").unwrap(), case.first_element_child().unwrap().tag_name().name())
-    });
-    assert_eq!(cases.collect::<Vec<_>>(), ["<a> failure", "b skipped", "c failure"]);
-    project.config(&gate_of("")).run("gate --junit out/junit.xml/x").exits(3).says("junit.xml");
+    let cases = xml
+        .descendants()
+        .filter(|node| node.has_tag_name("testcase"))
+        .map(|case| {
+            format!(
+                "{} {}",
+                case.attribute("name").unwrap(),
+                case.first_element_child().unwrap().tag_name().name()
+            )
+        });
+    assert_eq!(
+        cases.collect::<Vec<_>>(),
+        ["<a> failure", "b skipped", "c failure"]
+    );
+    project
+        .config(&gate_of(""))
+        .run("gate --junit out/junit.xml/x")
+        .exits(3)
+        .says("junit.xml");
 }
 
 fn under_actions(project: Project) -> Project {
     let (summary, output) = (project.path("../summary"), project.path("../output"));
-    project.env("GITHUB_ACTIONS", "true").env("GITHUB_STEP_SUMMARY", summary).env("GITHUB_OUTPUT", output)
+    project
+        .env("GITHUB_ACTIONS", "true")
+        .env("GITHUB_STEP_SUMMARY", summary)
+        .env("GITHUB_OUTPUT", output)
 }
 
 #[test]
 fn a_failed_gate_still_lists_its_artifacts_and_its_logs() {
-    let gate = gate_of("'touch report.xml', 'echo the-cause; false'") + "artifacts = ['report.xml', 'never-made']";
+    let gate = gate_of("'touch report.xml', 'echo the-cause; false'")
+        + "artifacts = ['report.xml', 'never-made']";
     let project = under_actions(Project::new(&gate));
     project.run("gate").exits(1).never_says("nothing matches");
     let output = project.read("../output");
     assert!(output.contains("/report.xml\n"), "{output}");
-    let logs = output.split_once("logs<<").unwrap().1.lines().nth(1).unwrap();
-    let texts = std::fs::read_dir(logs).unwrap().map(|log| std::fs::read_to_string(log.unwrap().path()).unwrap());
+    let logs = output
+        .split_once("logs<<")
+        .unwrap()
+        .1
+        .lines()
+        .nth(1)
+        .unwrap();
+    let texts = std::fs::read_dir(logs)
+        .unwrap()
+        .map(|log| std::fs::read_to_string(log.unwrap().path()).unwrap());
     assert!(texts.collect::<String>().contains("the-cause"));
 }
 
 #[test]
 fn a_run_that_a_step_starts_adds_its_artifacts_and_leaves_the_report_alone() {
-    let project = under_actions(Project::with_steps("'$TEST_XTASK -C cpp gate', '$TEST_XTASK -C py gate'"));
+    let project = under_actions(Project::with_steps(
+        "'$TEST_XTASK -C cpp gate', '$TEST_XTASK -C py gate'",
+    ));
     for folder in ["cpp", "py"] {
-        let config = "version = 1\n[[gate]]\nname = 'inner'\nartifacts = 'out'\nsteps = ['touch out']";
+        let config =
+            "version = 1\n[[gate]]\nname = 'inner'\nartifacts = 'out'\nsteps = ['touch out']";
         project.write(&format!("{folder}/.config/gates.toml"), config);
     }
-    let log = project.run("gate").passes().never_says("::group::inner").stdout;
+    let log = project
+        .run("gate")
+        .passes()
+        .never_says("::group::inner")
+        .stdout;
     assert_eq!(commands(&log), ["::group::g", "::endgroup::"]);
     let output = project.read("../output");
     assert_eq!(output.matches("artifacts<<").count(), 1);
-    assert!(output.contains("/cpp/out\n") && output.contains("/py/out\n"), "{output}");
+    assert!(
+        output.contains("/cpp/out\n") && output.contains("/py/out\n"),
+        "{output}"
+    );
     assert!(!project.read("../summary").contains("| inner"));
 }

@@ -4,14 +4,16 @@ use crate::git_hooks::executable;
 use crate::pre_commit::{local, stock};
 use crate::support::{Project, Running};
 
-const LINT: &str =
-    "[hooks]\npre-commit = ['g']\ncommit-msg = ['g']\n[[gate]]\nname = 'g'\nsteps = [{ pre-commit = true }]\n";
+const LINT: &str = "[hooks]\npre-commit = ['g']\ncommit-msg = ['g']\n[[gate]]\nname = 'g'\nsteps = [{ pre-commit = true }]\n";
 
 /// With `a` staged, and `script` as its one hook.
 fn about_to_commit(config: &str, script: &str) -> Project {
     let project = Project::new(config);
     executable(&project, "hook", &format!("#!/bin/sh -e\n{script}\n"));
-    project.write(".pre-commit-config.yaml", local(&["entry: ./hook, files: ^a$, stages: [pre-commit]"]));
+    project.write(
+        ".pre-commit-config.yaml",
+        local(&["entry: ./hook, files: ^a$, stages: [pre-commit]"]),
+    );
     project
         .write(".gitignore", ".venv/\n*.gen\n")
         .write("a", "1\n")
@@ -28,10 +30,24 @@ fn hooks_see_the_index_with_the_users_branch_settings_and_untracked_files() {
                   $(git diff --cached --name-only) $(git status --porcelain .venv)";
     for (unstaged, in_snapshot) in [("1\n", false), ("unstaged\n", true)] {
         let project = about_to_commit(LINT, script);
-        project.write("b", unstaged).write(".venv/bin/tool", "tool\n").write("note", "note").git("config my.key set");
-        assert_eq!(project.try_git("commit -m two").passes().all().contains("in a snapshot"), in_snapshot);
+        project
+            .write("b", unstaged)
+            .write(".venv/bin/tool", "tool\n")
+            .write("note", "note")
+            .git("config my.key set");
+        assert_eq!(
+            project
+                .try_git("commit -m two")
+                .passes()
+                .all()
+                .contains("in a snapshot"),
+            in_snapshot
+        );
         assert_eq!(project.marks(), ["main set 1 tool note a"]);
-        assert_eq!([project.read("b"), project.read(".venv/bin/tool")], [unstaged, "tool\n"]);
+        assert_eq!(
+            [project.read("b"), project.read(".venv/bin/tool")],
+            [unstaged, "tool\n"]
+        );
     }
 }
 
@@ -41,11 +57,29 @@ fn what_a_hook_fixes_generates_and_stages_is_committed() {
                   git rm -q gone; git add a new note";
     for unstaged in ["1\n", "unstaged\n"] {
         let project = about_to_commit(LINT, script);
-        project.write("gone", "").git("add gone; commit --no-verify -m gone gone");
-        project.write("b", unstaged).write("note", "mine\n").git("commit -m two");
-        assert_eq!(project.git("show HEAD:a HEAD:new/file HEAD:note"), "tidy\n1\nmine");
-        assert_eq!(project.git("status --porcelain"), if unstaged == "1\n" { "" } else { "M b" });
-        assert_eq!((project.read("x.gen").as_str(), project.has("gone"), project.marks().len()), ("2\n", false, 1));
+        project
+            .write("gone", "")
+            .git("add gone; commit --no-verify -m gone gone");
+        project
+            .write("b", unstaged)
+            .write("note", "mine\n")
+            .git("commit -m two");
+        assert_eq!(
+            project.git("show HEAD:a HEAD:new/file HEAD:note"),
+            "tidy\n1\nmine"
+        );
+        assert_eq!(
+            project.git("status --porcelain"),
+            if unstaged == "1\n" { "" } else { "M b" }
+        );
+        assert_eq!(
+            (
+                project.read("x.gen").as_str(),
+                project.has("gone"),
+                project.marks().len()
+            ),
+            ("2\n", false, 1)
+        );
     }
 }
 
@@ -53,23 +87,58 @@ fn what_a_hook_fixes_generates_and_stages_is_committed() {
 fn a_fix_joins_unstaged_edits_to_other_lines_and_never_replaces_them() {
     let project = about_to_commit(LINT, "helper replace ugly tidy a");
     project.write("a", "ugly\n2\n3\n4\n").git("add a");
-    project.write("a", "ugly\n2\n3\nmine\n").try_git("commit -m two").exits(1);
+    project
+        .write("a", "ugly\n2\n3\nmine\n")
+        .try_git("commit -m two")
+        .exits(1);
     assert_eq!(project.read("a"), "tidy\n2\n3\nmine\n");
-    let refusal = project.write("a", "ugly and mine\n").try_git("commit -m two").exits(1).says("were not written");
-    assert_eq!([project.read("a"), project.git("show :a")], ["ugly and mine\n", "ugly\n2\n3\n4"]);
-    project.git(refusal.stderr.split("`git ").nth(1).unwrap().split('`').next().unwrap());
+    let refusal = project
+        .write("a", "ugly and mine\n")
+        .try_git("commit -m two")
+        .exits(1)
+        .says("were not written");
+    assert_eq!(
+        [project.read("a"), project.git("show :a")],
+        ["ugly and mine\n", "ugly\n2\n3\n4"]
+    );
+    project.git(
+        refusal
+            .stderr
+            .split("`git ")
+            .nth(1)
+            .unwrap()
+            .split('`')
+            .next()
+            .unwrap(),
+    );
     assert_eq!(project.git("show :a"), "tidy\n2\n3\n4");
 }
 
 #[test]
 fn other_steps_check_what_hooks_have_staged_and_get_no_untracked_file() {
-    let steps = |steps: &str| LINT.replace("commit-msg = ['g']", "").replace("{ pre-commit = true }", steps);
+    let steps = |steps: &str| {
+        LINT.replace("commit-msg = ['g']", "")
+            .replace("{ pre-commit = true }", steps)
+    };
     let fixer = "test -e .venv/tool; helper replace ugly tidy a; git add a";
-    let project = about_to_commit(&steps("{ pre-commit = true }, 'test ! -e .venv', 'helper require tidy a'"), fixer);
-    project.write(".venv/tool", "").write("note", "").git("commit -m two");
+    let project = about_to_commit(
+        &steps("{ pre-commit = true }, 'test ! -e .venv', 'helper require tidy a'"),
+        fixer,
+    );
+    project
+        .write(".venv/tool", "")
+        .write("note", "")
+        .git("commit -m two");
 
-    let project = about_to_commit(&steps("'helper require ugly a', { pre-commit = true }"), fixer);
-    project.write(".venv/tool", "").try_git("commit -m two").exits(1).says("a lacks `ugly`");
+    let project = about_to_commit(
+        &steps("'helper require ugly a', { pre-commit = true }"),
+        fixer,
+    );
+    project
+        .write(".venv/tool", "")
+        .try_git("commit -m two")
+        .exits(1)
+        .says("a lacks `ugly`");
 }
 
 #[test]
@@ -87,16 +156,23 @@ fn what_the_user_stages_during_a_run_is_checked_too() {
 #[test]
 fn a_snapshot_that_was_killed_with_loans_gives_later_steps_nothing_of_the_users() {
     let project = about_to_commit(LINT, "helper hold hook");
-    project.write("b", "unstaged").write(".venv/bin/tool", "mine");
+    project
+        .write("b", "unstaged")
+        .write(".venv/bin/tool", "mine");
     let mut running = project.start("hook run pre-commit");
     let held = project.held("hook");
     running.child.kill().unwrap();
     held.assert_ends();
     project.wait_for_guardians();
     let steps = "'mkdir -p .venv/bin', 'echo built > .venv/bin/tool', 'git tag from-step'";
-    project.config(&LINT.replace("{ pre-commit = true }", steps)).git("add .config");
+    project
+        .config(&LINT.replace("{ pre-commit = true }", steps))
+        .git("add .config");
     project.run("hook run pre-commit").passes();
-    assert_eq!([project.read(".venv/bin/tool"), project.git("tag")], ["mine", ""]);
+    assert_eq!(
+        [project.read(".venv/bin/tool"), project.git("tag")],
+        ["mine", ""]
+    );
 }
 
 #[test]
@@ -107,7 +183,10 @@ fn a_commit_does_not_wait_for_a_long_run() {
         let project = about_to_commit(&config, "helper mark ran");
         let long = project.start("gate long");
         let held = project.held("long");
-        Running::start(&mut project.git_command("commit -m two")).finish().passes().never_says("waiting");
+        Running::start(&mut project.git_command("commit -m two"))
+            .finish()
+            .passes()
+            .never_says("waiting");
         project.run("lint").passes();
         held.release();
         long.finish().passes();
@@ -118,11 +197,25 @@ fn a_commit_does_not_wait_for_a_long_run() {
 #[test]
 fn stock_hooks_stay_in_place_beside_unrelated_edits_and_not_beside_related_ones() {
     let project = about_to_commit(LINT, "");
-    project.write(".pre-commit-config.yaml", stock("{id: check-json}")).write("c.json", "{}").git("add .");
-    project.write("b", "unstaged").run("hook run pre-commit").passes().never_says("snapshot");
+    project
+        .write(".pre-commit-config.yaml", stock("{id: check-json}"))
+        .write("c.json", "{}")
+        .git("add .");
+    project
+        .write("b", "unstaged")
+        .run("hook run pre-commit")
+        .passes()
+        .never_says("snapshot");
     project.write("c.json", "{").git("add c.json");
-    project.write("c.json", "{}").run("hook run pre-commit").exits(1);
-    project.write("c.json", "{").write(".pre-commit-config.yaml", stock("")).run("hook run pre-commit").exits(1);
+    project
+        .write("c.json", "{}")
+        .run("hook run pre-commit")
+        .exits(1);
+    project
+        .write("c.json", "{")
+        .write(".pre-commit-config.yaml", stock(""))
+        .run("hook run pre-commit")
+        .exits(1);
 }
 
 #[test]
@@ -131,15 +224,30 @@ fn a_merge_checks_its_conflicts_and_a_renamed_file_is_not_new() {
     let hooks = local(&["entry: helper mark, require_serial: true, stages: [pre-commit]"])
         + &stock("{id: check-added-large-files, args: [--maxkb=1]}").replace("repos:\n", "");
     let large: String = (0..1000).map(|n| format!("{n}\n")).collect();
-    project.write(".pre-commit-config.yaml", hooks).git("commit --no-verify -am hooks; checkout -b topic");
-    project.write("a", "topic\n").git("commit --no-verify -am topic; checkout main");
-    project.write("a", "main\n").write("large", &large).git("add .; commit --no-verify -m main; checkout topic");
+    project
+        .write(".pre-commit-config.yaml", hooks)
+        .git("commit --no-verify -am hooks; checkout -b topic");
+    project
+        .write("a", "topic\n")
+        .git("commit --no-verify -am topic; checkout main");
+    project
+        .write("a", "main\n")
+        .write("large", &large)
+        .git("add .; commit --no-verify -m main; checkout topic");
     project.try_git("merge main").exits(1);
-    project.write("a", "topic\n").git("add a; commit --no-edit; mv large moved");
-    project.write("moved", large.clone() + "more\n").write("later", "").git("add moved; add -N later; commit -m moved");
+    project
+        .write("a", "topic\n")
+        .git("add a; commit --no-edit; mv large moved");
+    project
+        .write("moved", large.clone() + "more\n")
+        .write("later", "")
+        .git("add moved; add -N later; commit -m moved");
     assert_eq!(project.marks(), ["a", "moved"]);
     project.write("copy", large + "more\n").git("add copy");
-    project.try_git("commit -m copy").exits(1).says("copy: 4 KB is above the limit");
+    project
+        .try_git("commit -m copy")
+        .exits(1)
+        .says("copy: 4 KB is above the limit");
 }
 
 #[test]
@@ -154,17 +262,25 @@ fn every_kind_of_hook_runs_its_stage_with_gits_arguments() {
         ("pre-rebase", "$PRE_COMMIT_PRE_REBASE_UPSTREAM"),
     ];
     let hooks = kinds.map(|(kind, words)| {
-        format!("entry: \"sh -c 'helper mark {kind} {words}' -\", stages: [{kind}], always_run: true")
+        format!(
+            "entry: \"sh -c 'helper mark {kind} {words}' -\", stages: [{kind}], always_run: true"
+        )
     });
     let types = kinds.map(|(kind, _)| kind).join(", ");
     let project = Project::empty();
     let hooks = local(&hooks.each_ref().map(String::as_str));
-    project.write(".pre-commit-config.yaml", format!("default_install_hook_types: [{types}]\n{hooks}"));
+    project.write(
+        ".pre-commit-config.yaml",
+        format!("default_install_hook_types: [{types}]\n{hooks}"),
+    );
     project.git("init; add .; commit -m one; branch old");
     project.run("hook install").passes();
     for (command, expected) in [
         ("checkout -b topic", "post-checkout 1"),
-        ("commit --amend -m two", "prepare-commit-msg message .git/COMMIT_EDITMSG, post-commit, post-rewrite amend"),
+        (
+            "commit --amend -m two",
+            "prepare-commit-msg message .git/COMMIT_EDITMSG, post-commit, post-rewrite amend",
+        ),
         (
             "merge --allow-unrelated-histories --no-edit old",
             "pre-merge-commit, prepare-commit-msg merge .git/MERGE_MSG, post-merge 0",
@@ -180,10 +296,19 @@ fn every_kind_of_hook_runs_its_stage_with_gits_arguments() {
 #[test]
 fn a_message_hook_may_edit_the_message_and_no_tracked_file() {
     let project = about_to_commit(LINT, "");
-    let hook = |files: &str| local(&[&format!("entry: helper append Signed {files}, stages: [commit-msg]")]);
-    project.write(".pre-commit-config.yaml", hook("")).git("commit -am two");
+    let hook = |files: &str| {
+        local(&[&format!(
+            "entry: helper append Signed {files}, stages: [commit-msg]"
+        )])
+    };
+    project
+        .write(".pre-commit-config.yaml", hook(""))
+        .git("commit -am two");
     assert_eq!(project.git("log -1 --format=%B"), "two\nSigned");
-    project.write(".pre-commit-config.yaml", hook("b")).try_git("commit -am three").exits(1);
+    project
+        .write(".pre-commit-config.yaml", hook("b"))
+        .try_git("commit -am three")
+        .exits(1);
 }
 
 #[cfg(unix)]
@@ -194,33 +319,64 @@ fn a_hook_can_back_up_move_and_overwrite_untracked_files_without_losing_any() {
                   mv large large.old; echo new > large; cat .venv/lib/0; echo 1 > .venv/stamp";
     let (project, large) = (about_to_commit(LINT, script), "x".repeat(9 << 20));
     (0..300).for_each(|n| _ = project.write(&format!(".venv/lib/{n}"), ""));
-    project.write("b", "unstaged").write("small", "old\n").write("x.gen", "mine").write("large", &large);
+    project
+        .write("b", "unstaged")
+        .write("small", "old\n")
+        .write("x.gen", "mine")
+        .write("large", &large);
     for round in ["first", "second"] {
         project.write("note", round).write("a", round).git("add a");
-        project.try_git("commit -m next").passes().says("large is left as you have it");
+        project
+            .try_git("commit -m next")
+            .passes()
+            .says("large is left as you have it");
         assert_eq!(project.git("show HEAD:moved"), round);
         if round == "first" {
-            assert_eq!(["small", "small.bak", "x.gen"].map(|name| project.read(name)), ["new\n", "old\n", "mine"]);
+            assert_eq!(
+                ["small", "small.bak", "x.gen"].map(|name| project.read(name)),
+                ["new\n", "old\n", "mine"]
+            );
         }
     }
-    assert!(project.read("large") == large && !project.has("large.old") && project.has(".venv/stamp"));
+    assert!(
+        project.read("large") == large && !project.has("large.old") && project.has(".venv/stamp")
+    );
 }
 
 #[test]
 fn hooks_see_the_users_line_ends_and_times_and_a_fix_comes_back() {
-    let project = about_to_commit(LINT, "test a -nt z; helper mark newer; helper replace 'ugly\n' 'tidy\n' a");
-    project.write_with_old_time("z", "").git("config core.autocrlf true; add z");
+    let project = about_to_commit(
+        LINT,
+        "test a -nt z; helper mark newer; helper replace 'ugly\n' 'tidy\n' a",
+    );
+    project
+        .write_with_old_time("z", "")
+        .git("config core.autocrlf true; add z");
     project.git("config core.eol lf; config core.safecrlf false");
-    project.write(".gitattributes", "hook -text\n").git("add .gitattributes");
-    project.write("b", "unstaged").try_git("commit -m two").exits(1).says("in a snapshot");
-    assert_eq!((project.marks().join(""), project.read("a")), ("newer".to_owned(), "tidy\n".to_owned()));
+    project
+        .write(".gitattributes", "hook -text\n")
+        .git("add .gitattributes");
+    project
+        .write("b", "unstaged")
+        .try_git("commit -m two")
+        .exits(1)
+        .says("in a snapshot");
+    assert_eq!(
+        (project.marks().join(""), project.read("a")),
+        ("newer".to_owned(), "tidy\n".to_owned())
+    );
 }
 
 #[test]
 fn neither_an_earlier_steps_work_nor_the_users_late_staging_slips_into_the_commit() {
-    let project =
-        about_to_commit(&format!("[setup]\nsteps = ['echo step > b', 'touch made']\n{LINT}"), "git add --all");
-    project.write("b", "unstaged").run("hook run pre-commit").passes();
+    let project = about_to_commit(
+        &format!("[setup]\nsteps = ['echo step > b', 'touch made']\n{LINT}"),
+        "git add --all",
+    );
+    project
+        .write("b", "unstaged")
+        .run("hook run pre-commit")
+        .passes();
     assert_eq!(project.git("diff --cached --name-only"), "a");
 
     let steps = "{ pre-commit = true }, 'helper require ugly a'";

@@ -9,18 +9,36 @@ use crate::support::{Dice, Project, finish};
 
 /// Each is a script, and its keys.
 const HOOKS: [(&str, &str); 9] = [
-    ("helper mark \"$@\"; ! grep -q ugly \"$@\"", "files: '\\.c$'"),
-    ("! git grep -q unstaged -- '*.c' '*.h'", "pass_filenames: false"),
+    (
+        "helper mark \"$@\"; ! grep -q ugly \"$@\"",
+        "files: '\\.c$'",
+    ),
+    (
+        "! git grep -q unstaged -- '*.c' '*.h'",
+        "pass_filenames: false",
+    ),
     ("sed -i s/ugly/tidy/ \"$@\"", "files: '\\.c$'"),
-    ("sed -i s/ugly/tidy/ \"$@\" && git add \"$@\"", "files: '\\.c$'"),
-    ("mkdir -p gen && cat *.c | cksum > gen/sum && cksum < other.h > sum.log", "pass_filenames: false"),
-    ("cat *.c | cksum > sum && git add sum", "pass_filenames: false"),
+    (
+        "sed -i s/ugly/tidy/ \"$@\" && git add \"$@\"",
+        "files: '\\.c$'",
+    ),
+    (
+        "mkdir -p gen && cat *.c | cksum > gen/sum && cksum < other.h > sum.log",
+        "pass_filenames: false",
+    ),
+    (
+        "cat *.c | cksum > sum && git add sum",
+        "pass_filenames: false",
+    ),
     (
         "b=$(git rev-parse --abbrev-ref HEAD); helper mark $b; test $b != main",
         "always_run: true, pass_filenames: false",
     ),
     ("cat .venv/tool", "pass_filenames: false"),
-    ("echo Signed-off-by: $(git config user.name) >> \"$1\"", "stages: [commit-msg]"),
+    (
+        "echo Signed-off-by: $(git config user.name) >> \"$1\"",
+        "stages: [commit-msg]",
+    ),
 ];
 
 const FIRST_COMMIT: &str =
@@ -56,13 +74,16 @@ const EDITS: [&str; 10] = [
 
 const COMMITS: [&str; 4] = ["", "", "-a", "a.c"];
 
-const PICTURE: &str = "git log -1 --format='%T %B'; git ls-files -s; git status --porcelain --ignored
+const PICTURE: &str =
+    "git log -1 --format='%T %B'; git ls-files -s; git status --porcelain --ignored
     find . -name .git -prune -o ! -type d -printf '%p %y %m ' -exec cksum {} ';' | sort";
 
 #[test]
 #[ignore = "needs pre-commit"]
 fn commits_end_as_they_do_under_pre_commit() {
-    let number = |name: &str, default: u64| std::env::var(name).map_or(default, |text| text.parse().unwrap());
+    let number = |name: &str, default: u64| {
+        std::env::var(name).map_or(default, |text| text.parse().unwrap())
+    };
     let (first, mut verdicts) = (number("PARITY_SEED", 0), [0, 0]);
     for seed in first..first + number("PARITY_ROUNDS", 40) {
         let mut dice = Dice(seed);
@@ -72,31 +93,63 @@ fn commits_end_as_they_do_under_pre_commit() {
         let commit = format!("git commit -qm two {}", dice.pick(&COMMITS));
         let [ours, theirs] = ["\"$TEST_XTASK\" hook install", "pre-commit install"]
             .map(|install| outcome(&hooks, &place, &format!("{install}\n{edits}"), &commit));
-        assert_eq!(ours, theirs, "seed {seed}: {hooks:?}\n{place}\n{edits}\n{commit}");
+        assert_eq!(
+            ours, theirs,
+            "seed {seed}: {hooks:?}\n{place}\n{edits}\n{commit}"
+        );
         verdicts[usize::from(ours.0)] += 1;
     }
-    println!("{} commits were refused, and {} made", verdicts[0], verdicts[1]);
+    println!(
+        "{} commits were refused, and {} made",
+        verdicts[0], verdicts[1]
+    );
     assert!(verdicts.iter().all(|&count| count > 0));
 }
 
 /// Whether the commit was made, what the repository holds then, and what the hooks saw.
-fn outcome(hooks: &[(&str, &str)], place: &str, preparation: &str, commit: &str) -> (bool, String, BTreeSet<String>) {
+fn outcome(
+    hooks: &[(&str, &str)],
+    place: &str,
+    preparation: &str,
+    commit: &str,
+) -> (bool, String, BTreeSet<String>) {
     let project = Project::with_steps("{ pre-commit = true }");
     let mut entries = Vec::new();
     for (index, (script, keys)) in hooks.iter().enumerate() {
         project.write(&format!("hook{index}"), script);
-        entries.push(format!("entry: sh hook{index}, require_serial: true, {keys}"));
+        entries.push(format!(
+            "entry: sh hook{index}, require_serial: true, {keys}"
+        ));
     }
     let hooks = local(&Vec::from_iter(entries.iter().map(String::as_str)));
-    let settings = "default_install_hook_types: [pre-commit, commit-msg]\ndefault_stages: [pre-commit]\n";
-    project.write(".pre-commit-config.yaml", format!("{settings}{hooks}")).git("version");
+    let settings =
+        "default_install_hook_types: [pre-commit, commit-msg]\ndefault_stages: [pre-commit]\n";
+    project
+        .write(".pre-commit-config.yaml", format!("{settings}{hooks}"))
+        .git("version");
     let state = project.outside.join("peer");
     let project = project.env("PRE_COMMIT_HOME", state);
-    let folder = if place.contains("worktree") { "../linked" } else { "." };
+    let folder = if place.contains("worktree") {
+        "../linked"
+    } else {
+        "."
+    };
     let sh = |script: &str| finish(project.tool("sh").args(["-ec", script]));
-    sh(&format!("{FIRST_COMMIT}\n{place}\ncd {folder}\n{preparation}")).passes();
+    sh(&format!(
+        "{FIRST_COMMIT}\n{place}\ncd {folder}\n{preparation}"
+    ))
+    .passes();
     let is_made = sh(&format!("cd {folder}; {commit}")).code == Some(0);
     // As a set: for a merge, pre-commit gives the files in no fixed order.
-    let seen = project.marks().join(" ").split(' ').map(str::to_owned).collect();
-    (is_made, sh(&format!("cd {folder}; {PICTURE}")).passes().stdout, seen)
+    let seen = project
+        .marks()
+        .join(" ")
+        .split(' ')
+        .map(str::to_owned)
+        .collect();
+    (
+        is_made,
+        sh(&format!("cd {folder}; {PICTURE}")).passes().stdout,
+        seen,
+    )
 }

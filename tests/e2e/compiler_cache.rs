@@ -7,8 +7,13 @@ const CACHES: [&str; 2] = ["ccache", "sccache"];
 
 /// Compiles as CMake would, through the launchers.
 fn compiling(cache: &str, more: &str, steps: &str) -> Project {
-    let project = Project::new(&format!("[cache]\ncompiler = '{cache}'\n{more}\n{}", gate_of(steps)));
-    project.write("a.cpp", "int a() { return 1; }\n").write("k.cu", "__global__ void k(int* p) { *p = 1; }\n");
+    let project = Project::new(&format!(
+        "[cache]\ncompiler = '{cache}'\n{more}\n{}",
+        gate_of(steps)
+    ));
+    project
+        .write("a.cpp", "int a() { return 1; }\n")
+        .write("k.cu", "__global__ void k(int* p) { *p = 1; }\n");
     // Rust developers set it, and sccache then refuses every compile.
     project.env("CARGO_INCREMENTAL", "1")
 }
@@ -18,23 +23,36 @@ const CPP: &str = "'$CMAKE_CXX_COMPILER_LAUNCHER g++ -g -c {{ root }}/a.cpp -o a
 #[track_caller]
 pub fn counts(outcome: Outcome) -> (u64, u64) {
     let event = outcome.passes().events("compiler-cache").remove(0);
-    (event["hits"].as_u64().unwrap(), event["misses"].as_u64().unwrap())
+    (
+        event["hits"].as_u64().unwrap(),
+        event["misses"].as_u64().unwrap(),
+    )
 }
 
 #[test]
 #[ignore = "needs nvcc 12.4 and 13.0, ccache, sccache and MinIO"]
 fn a_second_machine_at_the_same_path_hits_the_cache_for_cpp_and_cu() {
     let minio = Minio::start();
-    for (cache, nvcc) in CACHES.into_iter().flat_map(|cache| [(cache, "NVCC_12"), (cache, "NVCC_13")]) {
+    for (cache, nvcc) in CACHES
+        .into_iter()
+        .flat_map(|cache| [(cache, "NVCC_12"), (cache, "NVCC_13")])
+    {
         let steps = format!(
             "'$CMAKE_CXX_COMPILER_LAUNCHER g++ -frandom-seed={nvcc} -c a.cpp -o a.o', '$CMAKE_CUDA_COMPILER_LAUNCHER $CUDACXX -arch=sm_86 -c k.cu -o k.o'"
         );
-        let first = compiling(cache, &format!("{}[tools]\ncuda = '*'", minio.table(true)), &steps);
+        let first = compiling(
+            cache,
+            &format!("{}[tools]\ncuda = '*'", minio.table(true)),
+            &steps,
+        );
         let first = minio.keys(first).env("CUDACXX", provided(nvcc));
         let first_counts = counts(first.run("gate --format json"));
         crate::secrets::assert_absent(&first.home, SECRET_KEY);
         assert_eq!(
-            [first_counts, counts(first.remove("../state").run("gate --format json"))],
+            [
+                first_counts,
+                counts(first.remove("../state").run("gate --format json"))
+            ],
             [(0, 2), (2, 0)],
             "{cache} with {nvcc}"
         );
@@ -64,9 +82,15 @@ fn ccache_hits_across_checkouts_only_when_asked_and_says_when_it_was_not_used() 
         "cuda = false\nacross-checkouts = true",
         &format!("{CPP}, 'helper env CMAKE_CUDA_COMPILER_LAUNCHER'"),
     );
-    first.run("gate").passes().says("CMAKE_CUDA_COMPILER_LAUNCHER=(unset)");
+    first
+        .run("gate")
+        .passes()
+        .says("CMAKE_CUDA_COMPILER_LAUNCHER=(unset)");
     let elsewhere = |keys: &str| compiling("ccache", keys, CPP).env("GATES_HOME", &first.home);
-    assert_eq!(counts(elsewhere("across-checkouts = true").run("gate --format json")), (1, 0));
+    assert_eq!(
+        counts(elsewhere("across-checkouts = true").run("gate --format json")),
+        (1, 0)
+    );
     assert_eq!(counts(elsewhere("").run("gate --format json")), (0, 1));
     elsewhere("across-checkouts = true")
         .env("CC", "clang-cl")
@@ -74,8 +98,14 @@ fn ccache_hits_across_checkouts_only_when_asked_and_says_when_it_was_not_used() 
         .passes()
         .says("is left off")
         .says("1 misses");
-    compiling("ccache", "", "'helper say nothing to do'").run("gate").passes().never_says("ccache");
-    compiling("ccache", "", "'helper append code b.o'").run("gate").passes().says("no compile went through it");
+    compiling("ccache", "", "'helper say nothing to do'")
+        .run("gate")
+        .passes()
+        .never_says("ccache");
+    compiling("ccache", "", "'helper append code b.o'")
+        .run("gate")
+        .passes()
+        .says("no compile went through it");
 }
 
 #[test]
@@ -88,12 +118,19 @@ fn packs_are_saved_after_a_failure_hold_only_what_is_new_and_are_merged() {
     (0..2).for_each(|_| drop(first.run("gate").exits(1)));
     assert_eq!(minio.objects("ccache/").len(), 1);
     for round in 0..17 {
-        first.write("a.cpp", format!("int a{round};")).run("gate").exits(1);
+        first
+            .write("a.cpp", format!("int a{round};"))
+            .run("gate")
+            .exits(1);
     }
     assert_eq!(minio.objects("ccache/").len(), 2);
     assert_eq!(counts(machine("true").run("gate --format json")), (1, 0));
     minio.corrupt("ccache/");
-    let outcome = machine("true").run("gate").passes().says("is corrupt").says("0 hits, 1 misses");
+    let outcome = machine("true")
+        .run("gate")
+        .passes()
+        .says("is corrupt")
+        .says("0 hits, 1 misses");
     assert_eq!(outcome.stderr.matches("warning").count(), 1);
 }
 
@@ -102,15 +139,26 @@ fn packs_are_saved_after_a_failure_hold_only_what_is_new_and_are_merged() {
 fn each_fault_of_the_store_costs_one_warning() {
     let minio = Minio::start();
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let dead = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let dead = std::net::TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap();
     let table = "[cache.remote]\nbucket = '{{ env.BUCKET }}'\nendpoint = '{{ env.ENDPOINT }}'\nwrite = true";
     for (variable, value, message) in [
         ("AWS_SECRET_ACCESS_KEY", String::new(), "are not set"),
-        ("AWS_SECRET_ACCESS_KEY", "wrong-key".to_owned(), "SignatureDoesNotMatch"),
+        (
+            "AWS_SECRET_ACCESS_KEY",
+            "wrong-key".to_owned(),
+            "SignatureDoesNotMatch",
+        ),
         ("BUCKET", "missing".to_owned(), "NoSuchBucket"),
         ("ENDPOINT", String::new(), "`env.ENDPOINT` is not set"),
         ("ENDPOINT", format!("http://{dead}"), "refused"),
-        ("ENDPOINT", format!("http://{}", silent.local_addr().unwrap()), "does not answer"),
+        (
+            "ENDPOINT",
+            format!("http://{}", silent.local_addr().unwrap()),
+            "does not answer",
+        ),
     ] {
         for cache in CACHES {
             let project = minio
@@ -118,8 +166,17 @@ fn each_fault_of_the_store_costs_one_warning() {
                 .env("BUCKET", "cache")
                 .env("ENDPOINT", &minio.endpoint)
                 .env(variable, &value);
-            let outcome = project.run("gate").passes().says(message).says("1 hits, 1 misses");
-            assert_eq!(outcome.stderr.matches("warning").count(), 1, "{}", outcome.stderr);
+            let outcome = project
+                .run("gate")
+                .passes()
+                .says(message)
+                .says("1 hits, 1 misses");
+            assert_eq!(
+                outcome.stderr.matches("warning").count(),
+                1,
+                "{}",
+                outcome.stderr
+            );
         }
     }
 }
@@ -133,13 +190,21 @@ fn no_sccache_server_outlives_a_killed_run() {
         .env("SCCACHE_BUCKET", "somebody-elses");
     let own = format!("SCCACHE_DIR={}", project.home.display());
     let is_ours = |entry: &std::fs::DirEntry| {
-        let environment =
-            String::from_utf8_lossy(&std::fs::read(entry.path().join("environ")).unwrap_or_default()).into_owned();
+        let environment = String::from_utf8_lossy(
+            &std::fs::read(entry.path().join("environ")).unwrap_or_default(),
+        )
+        .into_owned();
         environment.contains(&own)
             && environment.contains("SCCACHE_START_SERVER")
             && !environment.contains("somebody-elses")
     };
-    let servers = || std::fs::read_dir("/proc").unwrap().flatten().filter(is_ours).count();
+    let servers = || {
+        std::fs::read_dir("/proc")
+            .unwrap()
+            .flatten()
+            .filter(is_ours)
+            .count()
+    };
     let mut running = project.start("gate");
     let _step = project.held("step");
     assert_eq!(servers(), 1);
@@ -150,10 +215,15 @@ fn no_sccache_server_outlives_a_killed_run() {
 
 #[test]
 fn a_missing_cache_is_a_warning_and_a_cached_run_starts_none() {
-    let project =
-        Project::new("[cache]\ncompiler = 'sccache'\n[[gate]]\nname = 'g'\nsources = ['a']\nsteps = ['true']")
-            .env("PATH", "");
-    project.write("a", "").run("gate").passes().says("going on without a compiler cache: sccache is not on PATH");
+    let project = Project::new(
+        "[cache]\ncompiler = 'sccache'\n[[gate]]\nname = 'g'\nsources = ['a']\nsteps = ['true']",
+    )
+    .env("PATH", "");
+    project
+        .write("a", "")
+        .run("gate")
+        .passes()
+        .says("going on without a compiler cache: sccache is not on PATH");
     project.run("gate").passes().never_says("sccache");
 }
 
@@ -172,23 +242,47 @@ fn the_client_pages_retries_and_sends_a_session_token() {
         };
         match () {
             () if !head.contains("x-amz-security-token: session") => (403, Vec::new()),
-            () if failures.fetch_add(1, std::sync::atomic::Ordering::Relaxed) < 2 => (503, Vec::new()),
+            () if failures.fetch_add(1, std::sync::atomic::Ordering::Relaxed) < 2 => {
+                (503, Vec::new())
+            }
             () if head.contains("continuation-token=a%2Bb&") => page("two", ""),
-            () => page("o&amp;ne", "<NextContinuationToken>a+b</NextContinuationToken>"),
+            () => page(
+                "o&amp;ne",
+                "<NextContinuationToken>a+b</NextContinuationToken>",
+            ),
         }
     });
-    let listed = server::bucket(&endpoint, Some("session")).list("", &Default::default()).unwrap();
-    assert_eq!(listed.iter().map(|object| object.key.as_str()).collect::<Vec<_>>(), ["o&ne", "two"]);
-    assert!(server::bucket(&endpoint, None).list("", &Default::default()).is_err());
+    let listed = server::bucket(&endpoint, Some("session"))
+        .list("", &Default::default())
+        .unwrap();
+    assert_eq!(
+        listed
+            .iter()
+            .map(|object| object.key.as_str())
+            .collect::<Vec<_>>(),
+        ["o&ne", "two"]
+    );
+    assert!(
+        server::bucket(&endpoint, None)
+            .list("", &Default::default())
+            .is_err()
+    );
 }
 
 #[test]
 fn keys_come_from_named_variables_or_the_credentials_file_and_are_masked() {
     let endpoint = server::http(|head| {
-        if head.contains("Credential=right-id/") { (200, b"<ListBucketResult/>".to_vec()) } else { (403, Vec::new()) }
+        if head.contains("Credential=right-id/") {
+            (200, b"<ListBucketResult/>".to_vec())
+        } else {
+            (403, Vec::new())
+        }
     });
     let config = |more: &str| {
-        format!("[cache.remote]\nbucket = 'b'\nendpoint = '{endpoint}'\n{more}\n{}", gate_of("'helper env KEY'"))
+        format!(
+            "[cache.remote]\nbucket = 'b'\nendpoint = '{endpoint}'\n{more}\n{}",
+            gate_of("'helper env KEY'")
+        )
     };
     let project = Project::new(&config("credentials = { id = 'ID', secret = 'KEY' }"))
         .env("ID", "right-id")
@@ -196,7 +290,11 @@ fn keys_come_from_named_variables_or_the_credentials_file_and_are_masked() {
         .env("AWS_PROFILE", "ci");
     project.run("doctor").passes().says("only read");
     assert_eq!(project.output(), "KEY=***\n");
-    project.config(&config("")).run("doctor").passes().says("are not set");
+    project
+        .config(&config(""))
+        .run("doctor")
+        .passes()
+        .says("are not set");
     project.write("../user/credentials", "\u{feff}[default]\r\naws_access_key_id = wrong\r\n[ci]\r\naws_access_key_id=right-id\r\naws_secret_access_key = x\r\n");
     project.run("doctor").passes().says("only read");
 }
@@ -205,24 +303,37 @@ fn keys_come_from_named_variables_or_the_credentials_file_and_are_masked() {
 #[ignore = "needs ccache and sccache"]
 fn a_snapshot_never_gets_an_object_that_was_built_from_the_working_trees_headers() {
     for cache in CACHES {
-        let project =
-            compiling(cache, "", "'$CMAKE_C_COMPILER_LAUNCHER gcc -c {{ root }}/m.c -o m.o', 'gcc m.o -o m', './m'");
-        project.write("m.c", "#include \"v.h\"\nint main(void) { return V; }\n").write("v.h", "#define V 1\n").commit();
+        let project = compiling(
+            cache,
+            "",
+            "'$CMAKE_C_COMPILER_LAUNCHER gcc -c {{ root }}/m.c -o m.o', 'gcc m.o -o m', './m'",
+        );
+        project
+            .write("m.c", "#include \"v.h\"\nint main(void) { return V; }\n")
+            .write("v.h", "#define V 1\n")
+            .commit();
         // Both caches distrust a header that is as new as the compile.
-        let header =
-            std::fs::File::options().write(true).open(project.write("v.h", "#define V 0\n").path("v.h")).unwrap();
-        header.set_modified(std::time::SystemTime::UNIX_EPOCH).unwrap();
+        let header = std::fs::File::options()
+            .write(true)
+            .open(project.write("v.h", "#define V 0\n").path("v.h"))
+            .unwrap();
+        header
+            .set_modified(std::time::SystemTime::UNIX_EPOCH)
+            .unwrap();
         project.settle().run("gate").passes();
         project.run("gate --rev HEAD").exits(1).says("$ ./m");
-        project.write("m.c", "int broken(").run("gate").exits(1).says("1 not cacheable");
+        project
+            .write("m.c", "int broken(")
+            .run("gate")
+            .exits(1)
+            .says("1 not cacheable");
     }
 }
 
 #[test]
 #[ignore = "needs ccache"]
 fn mostly_uncacheable_calls_are_a_warning_and_the_size_is_handed_on() {
-    let step =
-        "{ run = '$CMAKE_C_COMPILER_LAUNCHER gcc -E a.cpp', for-each = '{{ range(10) }}' }, 'echo $CCACHE_MAXSIZE'";
+    let step = "{ run = '$CMAKE_C_COMPILER_LAUNCHER gcc -E a.cpp', for-each = '{{ range(10) }}' }, 'echo $CCACHE_MAXSIZE'";
     compiling("ccache", "max-size = '5M'", step)
         .run("gate")
         .passes()
@@ -233,9 +344,22 @@ fn mostly_uncacheable_calls_are_a_warning_and_the_size_is_handed_on() {
 #[test]
 fn a_cache_that_cannot_start_costs_one_warning() {
     let project = compiling("auto", "", "'echo ${CMAKE_C_COMPILER_LAUNCHER:-none}'");
-    let folder = project.fake_tool("bin/sccache", "broken").with_file_name("");
-    let outcome = project.env("PATH", folder).run("gate").passes().says("\nnone\n");
-    assert_eq!(outcome.says("going on without a compiler cache").stderr.matches("warning").count(), 1);
+    let folder = project
+        .fake_tool("bin/sccache", "broken")
+        .with_file_name("");
+    let outcome = project
+        .env("PATH", folder)
+        .run("gate")
+        .passes()
+        .says("\nnone\n");
+    assert_eq!(
+        outcome
+            .says("going on without a compiler cache")
+            .stderr
+            .matches("warning")
+            .count(),
+        1
+    );
 }
 
 #[cfg(unix)]
@@ -243,35 +367,62 @@ fn a_cache_that_cannot_start_costs_one_warning() {
 #[ignore = "needs nvcc 12.4 and ccache"]
 fn nvcc_runs_without_a_cache_that_fails_for_the_projects_architectures() {
     let steps = "'echo -DCMAKE_CUDA_ARCHITECTURES={{ env.ARCHS }}', 'helper env CMAKE_CUDA_COMPILER_LAUNCHER CMAKE_C_COMPILER_LAUNCHER'";
-    let project = compiling("ccache", "[tools]\ncuda = '*'\nccache = { bin = '../ccache' }", steps)
-        .env("CUDACXX", provided("NVCC_12"));
-    project.write("../script", "#!/bin/sh\ncase $* in *sm_89*) echo broken; exit 1;; esac\nexec \"$@\"\n");
+    let project = compiling(
+        "ccache",
+        "[tools]\ncuda = '*'\nccache = { bin = '../ccache' }",
+        steps,
+    )
+    .env("CUDACXX", provided("NVCC_12"));
+    project.write(
+        "../script",
+        "#!/bin/sh\ncase $* in *sm_89*) echo broken; exit 1;; esac\nexec \"$@\"\n",
+    );
     crate::support::finish(project.tool("install").args(["../script", "../ccache"])).passes();
     let project = project.env("ARCHS", "80-real;86");
-    project.run("gate").passes().never_says("(unset)").never_says("misses");
-    let outcome =
-        project.env("ARCHS", "80-real;89-real").run("gate").passes().says("nvcc fails through ccache (broken)");
-    outcome.says("CUDA_COMPILER_LAUNCHER=(unset)").never_says("CMAKE_C_COMPILER_LAUNCHER=(unset)");
+    project
+        .run("gate")
+        .passes()
+        .never_says("(unset)")
+        .never_says("misses");
+    let outcome = project
+        .env("ARCHS", "80-real;89-real")
+        .run("gate")
+        .passes()
+        .says("nvcc fails through ccache (broken)");
+    outcome
+        .says("CUDA_COMPILER_LAUNCHER=(unset)")
+        .never_says("CMAKE_C_COMPILER_LAUNCHER=(unset)");
 }
 
 #[cfg(unix)]
 #[test]
 #[ignore = "needs an sccache from before 0.9"]
 fn an_sccache_without_sockets_gets_a_port_of_its_own() {
-    let project = compiling("sccache", "", &format!("{CPP}, {CPP}")).env("OLD_SCCACHE", provided("OLD_SCCACHE"));
+    let project = compiling("sccache", "", &format!("{CPP}, {CPP}"))
+        .env("OLD_SCCACHE", provided("OLD_SCCACHE"));
     // Whatever the code under test does, this server must not fall back on the port that all users share.
-    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = std::net::TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port();
     let server = format!(
         "#!/bin/sh\nexport SCCACHE_SERVER_PORT=${{SCCACHE_SERVER_PORT:-{port}}}\nexec \"$OLD_SCCACHE\" \"$@\"\n"
     );
     crate::git_hooks::executable(&project, "../bin/sccache", &server);
     let bin = project.outside.join("bin");
-    crate::tools::first_on_path(project, &[bin]).run("gate").passes().says("sccache: 1 hits, 1 misses");
+    crate::tools::first_on_path(project, &[bin])
+        .run("gate")
+        .passes()
+        .says("sccache: 1 hits, 1 misses");
 }
 
 #[test]
 fn an_sccache_that_is_too_old_is_passed_over_with_the_reason() {
     let project = crate::tools::on_path(compiling("sccache", "", "'true'"), &["bin"]);
     project.fake_tool("bin/sccache", "sccache 0.2.15");
-    project.run("gate").passes().says("without a compiler cache: sccache 0.2 is too old");
+    project
+        .run("gate")
+        .passes()
+        .says("without a compiler cache: sccache 0.2 is too old");
 }

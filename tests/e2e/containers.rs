@@ -10,20 +10,31 @@ pub fn image() -> &'static str {
     let script = "docker image inspect $0 >/dev/null 2>&1 && exit; mkdir bin tmp only-inside; cp /bin/busybox bin/; for name in $(bin/busybox --list); do [ -e bin/$name ] || ln -s busybox bin/$name; done
 echo inside >only-inside/a.txt; chmod 1777 tmp; tar --owner=0 --group=0 -c . | docker import -c 'ENV FROM_IMAGE=yes' - $0";
     finish(
-        project.tool("flock").arg(std::env::temp_dir().join("xtask-test-image.lock")).args(["sh", "-ec", script, NAME]),
+        project
+            .tool("flock")
+            .arg(std::env::temp_dir().join("xtask-test-image.lock"))
+            .args(["sh", "-ec", script, NAME]),
     )
     .passes();
     NAME
 }
 
 fn contained(keys: &str, rest: &str) -> Project {
-    Project::new(&format!("[[gate]]\nname = 'g'\ncontainer = {{ image = '{}'{keys} }}\n{rest}", image()))
+    Project::new(&format!(
+        "[[gate]]\nname = 'g'\ncontainer = {{ image = '{}'{keys} }}\n{rest}",
+        image()
+    ))
 }
 
 /// The ids of those that mount the project, running or not.
 fn container_ids(project: &Project) -> Vec<String> {
     let filter = format!("volume={}", project.root.display());
-    let listed = finish(project.tool("docker").args(["ps", "--all", "--quiet", "--filter", &filter])).passes();
+    let listed = finish(
+        project
+            .tool("docker")
+            .args(["ps", "--all", "--quiet", "--filter", &filter]),
+    )
+    .passes();
     listed.stdout.lines().map(str::to_owned).collect()
 }
 
@@ -36,11 +47,22 @@ fn containers(project: &Project) -> usize {
 fn a_container_that_was_killed_is_started_again_for_a_retry_and_for_cleanup() {
     // The built-in `sleep` waits outside, and would outlive the container.
     let step = "{ run = 'echo x >> attempts; /bin/sleep 777', retries = 1 }";
-    let project = contained("", &format!("steps = [{step}]\ncleanup = ['cp /only-inside/a.txt cleaned']"));
+    let project = contained(
+        "",
+        &format!("steps = [{step}]\ncleanup = ['cp /only-inside/a.txt cleaned']"),
+    );
     let running = project.start("gate");
     for attempts in ["x\n", "x\nx\n"] {
-        wait_until("the step has started", || project.has("attempts") && project.read("attempts") == attempts);
-        finish(project.tool("docker").arg("kill").args(container_ids(&project))).passes();
+        wait_until("the step has started", || {
+            project.has("attempts") && project.read("attempts") == attempts
+        });
+        finish(
+            project
+                .tool("docker")
+                .arg("kill")
+                .args(container_ids(&project)),
+        )
+        .passes();
     }
     running.finish().exits(1);
     assert_eq!((project.has("cleaned"), containers(&project)), (true, 0));
@@ -59,9 +81,12 @@ steps = [
   { shell = 'sh', script = 'echo "${HOST_ONLY:-none}"; df -k /dev/shm | grep -c 131072' },
 ]
 cleanup = ['cp /tmp/kept cleaned']"#;
-    let project = contained(", shm-size = '128m', mounts = ['../extra:/extra:ro']", steps)
-        .env("HOST_ONLY", "leak")
-        .env("TOKEN", "s3cr3t");
+    let project = contained(
+        ", shm-size = '128m', mounts = ['../extra:/extra:ro']",
+        steps,
+    )
+    .env("HOST_ONLY", "leak")
+    .env("TOKEN", "s3cr3t");
     finish(
         project
             .write("../extra/file", "mounted\n")
@@ -74,14 +99,24 @@ cleanup = ['cp /tmp/kept cleaned']"#;
         project.output(),
         "/only-inside/a.txt *\nINSIDE\n/only-inside\nit's $x yes none ***\nown\nx\nmounted\nnone\n1\n"
     );
-    let owner = |name: &str| std::os::unix::fs::MetadataExt::uid(&project.path(name).metadata().unwrap());
-    assert_eq!((owner("made"), project.read("cleaned"), containers(&project)), (owner(".config"), "x\n".to_owned(), 0));
-    contained(", user = '1234:1234', args = ['--hostname', 'box']", "dir = '/tmp'\nsteps = ['id -u', 'hostname']")
+    let owner =
+        |name: &str| std::os::unix::fs::MetadataExt::uid(&project.path(name).metadata().unwrap());
+    assert_eq!(
+        (owner("made"), project.read("cleaned"), containers(&project)),
+        (owner(".config"), "x\n".to_owned(), 0)
+    );
+    contained(
+        ", user = '1234:1234', args = ['--hostname', 'box']",
+        "dir = '/tmp'\nsteps = ['id -u', 'hostname']",
+    )
+    .run("gate")
+    .passes()
+    .says("1234\n")
+    .says("box\n");
+    contained("", "steps = ['rm -rf {{ root }}']")
         .run("gate")
-        .passes()
-        .says("1234\n")
-        .says("box\n");
-    contained("", "steps = ['rm -rf {{ root }}']").run("gate").exits(1).says("rm refuses");
+        .exits(1)
+        .says("rm refuses");
 }
 
 #[test]
@@ -96,7 +131,11 @@ fn two_dashes_end_the_flags_inside_too() {
 #[ignore = "needs Docker and busybox-static"]
 fn a_file_that_is_opened_inside_joins_the_key() {
     let project = contained("", "sources = ['check.sh']\nsteps = ['sh check.sh']");
-    project.write("check.sh", "grep good data").write("data", "good").run("gate").passes();
+    project
+        .write("check.sh", "grep good data")
+        .write("data", "good")
+        .run("gate")
+        .passes();
     project.run("gate").passes().says("nothing has changed");
     project.write("data", "bad").run("gate").exits(1);
 }
@@ -109,12 +148,24 @@ fn a_timeout_a_cancel_and_a_kill_reach_inside_and_the_container_goes() {
     for ending in ["timeout", "cancel", "kill", "kill both"] {
         let project = contained(
             "",
-            &format!("secrets = ['TOKEN']\n{WAITING}{} }}]", if ending == "timeout" { ", timeout = '3s'" } else { "" }),
+            &format!(
+                "secrets = ['TOKEN']\n{WAITING}{} }}]",
+                if ending == "timeout" {
+                    ", timeout = '3s'"
+                } else {
+                    ""
+                }
+            ),
         )
         .env("TOKEN", "s3cr3t-of-the-container");
         let running = project.start("gate");
         wait_until("the step has started", || project.has("started"));
-        finish(project.tool("pgrep").args(["-f", "s3cr3t-of-the-container"])).exits(1);
+        finish(
+            project
+                .tool("pgrep")
+                .args(["-f", "s3cr3t-of-the-container"]),
+        )
+        .exits(1);
         let pid = running.pid() as i32;
         match ending {
             "timeout" => drop(running.finish().exits(1)),
@@ -132,7 +183,11 @@ fn a_timeout_a_cancel_and_a_kill_reach_inside_and_the_container_goes() {
                 project.run("cleanup").passes();
             }
         }
-        assert_eq!((project.has("cleaned"), containers(&project)), (true, 0), "{ending}");
+        assert_eq!(
+            (project.has("cleaned"), containers(&project)),
+            (true, 0),
+            "{ending}"
+        );
     }
 }
 
@@ -146,7 +201,10 @@ fn the_image_is_part_of_the_key_and_a_missing_one_is_named() {
             "[[gate]]\nname = 'g'\nsources = 'a'\ncontainer = {{ image = '{tag}', pull = 'never' }}\nsteps = ['true']"
         ))
         .write("a", "");
-    project.run("gate").exits(1).says(&format!("the image {tag} is not here"));
+    project
+        .run("gate")
+        .exits(1)
+        .says(&format!("the image {tag} is not here"));
     finish(project.tool("docker").args(["tag", image(), &tag])).passes();
     project.run("gate").passes();
     project.run("gate").passes().says("nothing has changed");
@@ -157,7 +215,10 @@ fn the_image_is_part_of_the_key_and_a_missing_one_is_named() {
             .args(["build", "--tag", &tag, "."]),
     )
     .passes();
-    project.run("gate -v").passes().says("the container's image changed");
+    project
+        .run("gate -v")
+        .passes()
+        .says("the container's image changed");
     finish(project.tool("docker").args(["image", "rm", &tag])).passes();
 }
 
@@ -168,9 +229,16 @@ fn extract_copies_out_of_an_image_and_leaves_no_container_when_it_fails() {
         "{{ extract = {{ image = '{}', from = ['/only-inside', '/missing'], into = 'out' }} }}",
         image()
     ));
-    let run = project.run("gate --format json").exits(1).says("/missing").fields("run-started", "run").remove(0);
+    let run = project
+        .run("gate --format json")
+        .exits(1)
+        .says("/missing")
+        .fields("run-started", "run")
+        .remove(0);
     assert_eq!(project.read("out/only-inside/a.txt"), "inside\n");
-    finish(project.tool("docker").args(["ps", "--all"])).passes().never_says(&run);
+    finish(project.tool("docker").args(["ps", "--all"]))
+        .passes()
+        .never_says(&run);
 }
 
 #[test]
@@ -179,9 +247,14 @@ fn a_missing_engine_is_named_before_any_gate_runs() {
         "[[gate]]\nname = 'first'\nsteps = ['touch ran']\n[[gate]]\nname = 'g'\ncontainer = { image = 'any' }",
     )
     .env("PATH", "");
-    ["gate", "doctor"]
-        .into_iter()
-        .for_each(|command| drop(project.run(command).exits(3).says("docker or podman is not on PATH")));
+    ["gate", "doctor"].into_iter().for_each(|command| {
+        drop(
+            project
+                .run(command)
+                .exits(3)
+                .says("docker or podman is not on PATH"),
+        )
+    });
     assert!(!project.has("ran"));
 }
 
@@ -189,17 +262,33 @@ fn a_missing_engine_is_named_before_any_gate_runs() {
 fn with_mock_engine(config: &str, says: &str) -> Project {
     let project = Project::new(config);
     let script = "#!/bin/sh\nhelper mark \"$*\"; echo a remark >&2; echo \"$ENGINE_SAYS\"\n";
-    finish(project.write("../engine.txt", script).tool("install").args(["../engine.txt", "../docker"])).passes();
+    finish(
+        project
+            .write("../engine.txt", script)
+            .tool("install")
+            .args(["../engine.txt", "../docker"]),
+    )
+    .passes();
     let engine = project.outside.join("docker");
-    project.env("GATES_CONTAINER_ENGINE", engine).env("ENGINE_SAYS", says)
+    project
+        .env("GATES_CONTAINER_ENGINE", engine)
+        .env("ENGINE_SAYS", says)
 }
 
 #[test]
 fn podman_and_rootless_docker_are_told_by_their_answers() {
     let config = "[[gate]]\nname = 'g'\ncontainer = { image = 'x', gpus = 'all' }\nsteps = [{ extract = { image = 'x', from = '/a', into = 'b' } }]";
     for (says, options, copy) in [
-        ("podman", "--userns keep-id --device nvidia.com/gpu=all podman -c", "cp xtask-"),
-        ("rootless", "--user 0:0 --gpus all rootless -c", "cp --follow-link xtask-"),
+        (
+            "podman",
+            "--userns keep-id --device nvidia.com/gpu=all podman -c",
+            "cp xtask-",
+        ),
+        (
+            "rootless",
+            "--user 0:0 --gpus all rootless -c",
+            "cp --follow-link xtask-",
+        ),
     ] {
         let project = with_mock_engine(config, says);
         project.run("gate").passes();
@@ -212,14 +301,34 @@ fn podman_and_rootless_docker_are_told_by_their_answers() {
 fn a_container_gets_the_leased_gpus_in_its_engines_spelling() {
     let gate = "[[gate]]\nname = 'g'\ncontainer = { image = 'x', gpus = '2' }\n";
     for (says, more, options) in [
-        ("podman", "steps = ['x']", "keep-id --device nvidia.com/gpu=0 --device nvidia.com/gpu=1 podman"),
-        ("podman", "steps = ['x']\ngpus = 1", "keep-id --device nvidia.com/gpu=GPU-a podman"),
-        ("rootless", "steps = ['x']\ngpus = 1", "0:0 --gpus \"device=GPU-a\" rootless"),
-        ("rootless", "steps = [{ run = 'x', gpus = 1 }]", "0:0 --gpus \"device=GPU-a,GPU-b\" rootless"),
+        (
+            "podman",
+            "steps = ['x']",
+            "keep-id --device nvidia.com/gpu=0 --device nvidia.com/gpu=1 podman",
+        ),
+        (
+            "podman",
+            "steps = ['x']\ngpus = 1",
+            "keep-id --device nvidia.com/gpu=GPU-a podman",
+        ),
+        (
+            "rootless",
+            "steps = ['x']\ngpus = 1",
+            "0:0 --gpus \"device=GPU-a\" rootless",
+        ),
+        (
+            "rootless",
+            "steps = [{ run = 'x', gpus = 1 }]",
+            "0:0 --gpus \"device=GPU-a,GPU-b\" rootless",
+        ),
     ] {
         let project = crate::gpus::with_two_gpus(with_mock_engine(&format!("{gate}{more}"), says));
         project.run("gate").passes();
-        assert!(project.marks().join("\n").contains(options), "{:?}", project.marks());
+        assert!(
+            project.marks().join("\n").contains(options),
+            "{:?}",
+            project.marks()
+        );
     }
 }
 
@@ -227,7 +336,10 @@ fn a_container_gets_the_leased_gpus_in_its_engines_spelling() {
 #[ignore = "needs Docker and busybox-static"]
 fn a_lease_in_a_container_lasts_until_the_container_is_gone() {
     let first = "{ shell = 'sh', script = 'sleep 777 & echo $CUDA_VISIBLE_DEVICES > seen', gpus = 1 }, '! pidof sleep | grep \" \"'";
-    let project = contained("", &format!("steps = [{first}, {{ run = 'touch started; /bin/sleep 777', gpus = 2 }}]"));
+    let project = contained(
+        "",
+        &format!("steps = [{first}, {{ run = 'touch started; /bin/sleep 777', gpus = 2 }}]"),
+    );
     // There is no GPU to give, so this engine leaves that option out.
     let engine = "#!/bin/bash\nwords=(); while [ $# != 0 ]; do [ \"$1\" = --gpus ] && shift 2; words+=(\"$1\"); shift; done; exec docker \"${words[@]}\"\n";
     crate::git_hooks::executable(&project, "../engine", engine);
@@ -237,7 +349,13 @@ fn a_lease_in_a_container_lasts_until_the_container_is_gone() {
     wait_until("the last step has started", || project.has("started"));
     assert_eq!(project.read("seen"), "GPU-a\n");
     // Its client too, so that only the container is left.
-    let client = finish(project.tool("pgrep").args(["-P", &running.pid().to_string(), "docker"])).passes().stdout;
+    let client = finish(
+        project
+            .tool("pgrep")
+            .args(["-P", &running.pid().to_string(), "docker"]),
+    )
+    .passes()
+    .stdout;
     system::kill_runner_and_guardian(running);
     system::signal(client.trim().parse().unwrap(), libc::SIGKILL);
 
@@ -251,15 +369,29 @@ fn a_lease_in_a_container_lasts_until_the_container_is_gone() {
 
 #[test]
 fn a_remembered_pass_ends_when_the_image_changes_or_may_have() {
-    for (pull, next, is_remembered) in [("missing", "one", true), ("missing", "two", false), ("always", "one", false)] {
+    for (pull, next, is_remembered) in [
+        ("missing", "one", true),
+        ("missing", "two", false),
+        ("always", "one", false),
+    ] {
         let project = with_mock_engine(
-            &format!("[hooks]\n[[gate]]\nname = 'g'\ncontainer = {{ image = 'x', pull = '{pull}' }}"),
+            &format!(
+                "[hooks]\n[[gate]]\nname = 'g'\ncontainer = {{ image = 'x', pull = '{pull}' }}"
+            ),
             "one",
         );
         project.commit();
         project.run("gate").passes();
-        let said = project.env("ENGINE_SAYS", next).run("gate --rev HEAD").passes().stderr;
-        assert_eq!(said.contains("has passed these gates before"), is_remembered, "{pull} {next}");
+        let said = project
+            .env("ENGINE_SAYS", next)
+            .run("gate --rev HEAD")
+            .passes()
+            .stderr;
+        assert_eq!(
+            said.contains("has passed these gates before"),
+            is_remembered,
+            "{pull} {next}"
+        );
     }
 }
 

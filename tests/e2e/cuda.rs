@@ -46,9 +46,20 @@ fn a_makefile_finds_headers_and_libraries_however_nvcc_is_reached() {
 /// Its default gcc is one that nvcc 12.4 refuses, and `../good` is one that it takes.
 fn with_too_new_gcc(steps: &str) -> Project {
     let (project, gcc) = (with_cuda(steps), which::which("gcc").unwrap());
-    executable(&project, "../bin/gcc", &format!("#!/bin/sh\nexec {} -U__GNUC__ -D__GNUC__=14 \"$@\"\n", gcc.display()));
+    executable(
+        &project,
+        "../bin/gcc",
+        &format!(
+            "#!/bin/sh\nexec {} -U__GNUC__ -D__GNUC__=14 \"$@\"\n",
+            gcc.display()
+        ),
+    );
     let banner = "[ \"$1\" = --version ] && exec echo 'g++ (Buildroot 2022.08) 24.5'";
-    executable(&project, "../good", &format!("#!/bin/sh\n{banner}\nexec {} \"$@\"\n", gcc.display()));
+    executable(
+        &project,
+        "../good",
+        &format!("#!/bin/sh\n{banner}\nexec {} \"$@\"\n", gcc.display()),
+    );
     let bin = project.outside.join("bin");
     first_on_path(project, &[bin]).env("CUDACXX", provided("NVCC_12"))
 }
@@ -57,24 +68,56 @@ fn with_too_new_gcc(steps: &str) -> Project {
 #[ignore = "needs nvcc 12.4"]
 fn a_host_compiler_is_refused_only_when_nvcc_refuses_the_one_that_would_be_used() {
     let project = with_too_new_gcc("'helper mark ran'");
-    project.run("gate").exits(3).says("gcc versions later than 13 are not supported!").says("fix: set CUDAHOSTCXX=");
+    project
+        .run("gate")
+        .exits(3)
+        .says("gcc versions later than 13 are not supported!")
+        .says("fix: set CUDAHOSTCXX=");
     project.run("doctor").exits(3).says("host compiler");
     assert_eq!(project.marks(), [""; 0]);
     project.write(".ci/build", "nvcc -ccbin good k.cu");
-    project.run("gate").passes().says(".ci/build may name another");
+    project
+        .run("gate")
+        .passes()
+        .says(".ci/build may name another");
 
     for (step, variable, value, code) in [
         ("'helper say'", "CUDAHOSTCXX", "../good", 0),
         ("'nvcc -E k.cu'", "CUDAHOSTCXX", "../good", 3),
         ("'nvcc -E k.cu'", "NVCC_PREPEND_FLAGS", "-ccbin=../good", 0),
-        ("'nvcc -E k.cu'", "NVCC_APPEND_FLAGS", "-allow-unsupported-compiler", 0),
-        ("'helper say', 'nvcc -ccbin ../good -E k.cu'", "UNUSED", "", 0),
-        ("{ run = 'helper say', env.CUDAFLAGS = '-O2 -ccbin ../good' }", "UNUSED", "", 0),
-        ("'helper say -DCMAKE_CUDA_HOST_COMPILER=gcc'", "CUDAHOSTCXX", "../good", 3),
+        (
+            "'nvcc -E k.cu'",
+            "NVCC_APPEND_FLAGS",
+            "-allow-unsupported-compiler",
+            0,
+        ),
+        (
+            "'helper say', 'nvcc -ccbin ../good -E k.cu'",
+            "UNUSED",
+            "",
+            0,
+        ),
+        (
+            "{ run = 'helper say', env.CUDAFLAGS = '-O2 -ccbin ../good' }",
+            "UNUSED",
+            "",
+            0,
+        ),
+        (
+            "'helper say -DCMAKE_CUDA_HOST_COMPILER=gcc'",
+            "CUDAHOSTCXX",
+            "../good",
+            3,
+        ),
         ("'env NVCC_CCBIN=../good helper say'", "UNUSED", "", 0),
         ("'helper say'", "CUDAHOSTCXX", "g++-none", 3),
     ] {
         let outcome = with_too_new_gcc(step).env(variable, value).run("gate -q");
-        assert_eq!(outcome.code, Some(code), "{step} {variable}: {}", outcome.all());
+        assert_eq!(
+            outcome.code,
+            Some(code),
+            "{step} {variable}: {}",
+            outcome.all()
+        );
     }
 }

@@ -9,16 +9,39 @@ use crate::support::{Project, finish, gate_of, provided};
 /// As `sm_80`, and as `compute_80` for PTX.
 fn found_by_audit(project: &Project, path: &str) -> BTreeSet<String> {
     project.config(&gate_of(&format!("{{ audit = {{ from = '{path}' }} }}")));
-    let audit = project.run("gate --format json").passes().events("audit").remove(0);
+    let audit = project
+        .run("gate --format json")
+        .passes()
+        .events("audit")
+        .remove(0);
     let listed = |field: &str| {
-        audit[field].as_array().unwrap().iter().map(|name| name.as_str().unwrap().to_owned()).collect::<Vec<_>>()
+        audit[field]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|name| name.as_str().unwrap().to_owned())
+            .collect::<Vec<_>>()
     };
-    let machine_code = listed("machine-code").into_iter().map(|name| format!("sm_{name}"));
-    machine_code.chain(listed("ptx").into_iter().map(|name| format!("compute_{name}"))).collect()
+    let machine_code = listed("machine-code")
+        .into_iter()
+        .map(|name| format!("sm_{name}"));
+    machine_code
+        .chain(
+            listed("ptx")
+                .into_iter()
+                .map(|name| format!("compute_{name}")),
+        )
+        .collect()
 }
 
 fn listed_by_cuobjdump(project: &Project, path: &str) -> BTreeSet<String> {
-    let said = finish(project.tool(provided("CUOBJDUMP")).args(["-all", "-lelf", "-lptx", path])).passes().stdout;
+    let said = finish(
+        project
+            .tool(provided("CUOBJDUMP"))
+            .args(["-all", "-lelf", "-lptx", path]),
+    )
+    .passes()
+    .stdout;
     let target = |line: &str| match line.rsplit_once(".sm_")?.1.split_once('.')? {
         (name, "ptx") => Some(format!("compute_{name}")),
         (name, _) => Some(format!("sm_{name}")),
@@ -28,37 +51,78 @@ fn listed_by_cuobjdump(project: &Project, path: &str) -> BTreeSet<String> {
 
 fn with_kernel() -> Project {
     let project = Project::empty();
-    project.write("k.cu", "__global__ void k(int* x) { *x = 1; }\nvoid run() { k<<<1, 1>>>(nullptr); }\n");
+    project.write(
+        "k.cu",
+        "__global__ void k(int* x) { *x = 1; }\nvoid run() { k<<<1, 1>>>(nullptr); }\n",
+    );
     project
 }
 
 fn nvcc(project: &Project, toolkit: &str, arguments: &str) {
-    finish(project.tool(provided(toolkit)).args(["-Xcompiler", "-fPIC"]).args(arguments.split(' '))).passes();
+    finish(
+        project
+            .tool(provided(toolkit))
+            .args(["-Xcompiler", "-fPIC"])
+            .args(arguments.split(' ')),
+    )
+    .passes();
 }
 
 #[test]
 #[ignore = "needs nvcc 12.4 and 13.0, and cuobjdump"]
 fn the_output_of_both_toolkits_is_read_as_cuobjdump_reads_it() {
-    let two = "-gencode arch=compute_80,code=sm_86 -gencode arch=compute_90a,code=[sm_90a,compute_90a]";
+    let two =
+        "-gencode arch=compute_80,code=sm_86 -gencode arch=compute_90a,code=[sm_90a,compute_90a]";
     for (toolkit, default, flags, link_flags) in [
-        ("NVCC_12", "sm_52", format!("{two} -Xfatbin -compress-all"), ""),
-        ("NVCC_12", "sm_52", "-arch=sm_80 -dc".to_owned(), " -arch=sm_80"),
-        ("NVCC_13", "sm_75", format!("{two} -Xfatbin -compress-all"), " -Xfatbin -compress-all"),
-        ("NVCC_13", "sm_75", "-arch=sm_100f -dc".to_owned(), " -arch=sm_100f"),
+        (
+            "NVCC_12",
+            "sm_52",
+            format!("{two} -Xfatbin -compress-all"),
+            "",
+        ),
+        (
+            "NVCC_12",
+            "sm_52",
+            "-arch=sm_80 -dc".to_owned(),
+            " -arch=sm_80",
+        ),
+        (
+            "NVCC_13",
+            "sm_75",
+            format!("{two} -Xfatbin -compress-all"),
+            " -Xfatbin -compress-all",
+        ),
+        (
+            "NVCC_13",
+            "sm_75",
+            "-arch=sm_100f -dc".to_owned(),
+            " -arch=sm_100f",
+        ),
     ] {
         let project = with_kernel();
         nvcc(&project, toolkit, &format!("{flags} -c k.cu -o k.o"));
-        nvcc(&project, toolkit, &format!("-shared k.o -o libk.so{link_flags}"));
+        nvcc(
+            &project,
+            toolkit,
+            &format!("-shared k.o -o libk.so{link_flags}"),
+        );
         finish(project.tool("ar").args(["rc", "libk.a", "k.o"])).passes();
         for file in ["k.o", "libk.a", "libk.so"] {
             let mut listed = listed_by_cuobjdump(&project, file);
             // The link adds this one, without a kernel.
-            assert_eq!(listed.remove(default), file == "libk.so" && !flags.contains("-dc"));
+            assert_eq!(
+                listed.remove(default),
+                file == "libk.so" && !flags.contains("-dc")
+            );
             // cuobjdump leaves the `f` out of a cubin's name.
             if listed.remove("sm_100") {
                 listed.insert("sm_100f".to_owned());
             }
-            assert_eq!(found_by_audit(&project, file), listed, "{toolkit} {flags} {file}");
+            assert_eq!(
+                found_by_audit(&project, file),
+                listed,
+                "{toolkit} {flags} {file}"
+            );
         }
     }
 }
@@ -67,12 +131,23 @@ fn the_output_of_both_toolkits_is_read_as_cuobjdump_reads_it() {
 #[ignore = "needs cuobjdump, unzip and NVIDIA's cuRAND wheel"]
 fn nvidias_wheel_is_read_as_cuobjdump_reads_it_and_does_not_vouch_for_the_projects_kernels() {
     let (project, wheel) = (with_kernel(), provided("CURAND_WHEEL"));
-    finish(project.tool("unzip").args(["-qj", &wheel, "*/libcurand.so.10", "-d", "stage"])).passes();
+    finish(
+        project
+            .tool("unzip")
+            .args(["-qj", &wheel, "*/libcurand.so.10", "-d", "stage"]),
+    )
+    .passes();
     let listed = listed_by_cuobjdump(&project, "stage/libcurand.so.10");
     assert!(listed.contains("sm_90"));
     assert_eq!(found_by_audit(&project, &wheel), listed);
-    nvcc(&project, "NVCC_12", "-arch=sm_80 -shared k.cu -o stage/libk.so");
-    audit(&project, "from = 'stage', archs = [80, 90]").exits(1).says("it has no machine code for 90");
+    nvcc(
+        &project,
+        "NVCC_12",
+        "-arch=sm_80 -shared k.cu -o stage/libk.so",
+    );
+    audit(&project, "from = 'stage', archs = [80, 90]")
+        .exits(1)
+        .says("it has no machine code for 90");
 }
 
 #[test]
@@ -85,16 +160,28 @@ fn an_architecture_without_code_fails_and_a_gap_or_debug_code_warns() {
         "NVCC_12",
         "-gencode arch=compute_80,code=[sm_80,sm_86] -gencode arch=compute_90,code=compute_90 -c k.cu",
     );
-    nvcc(&project, "NVCC_12", "-gencode arch=compute_80,code=sm_80 -G -c other.cu");
+    nvcc(
+        &project,
+        "NVCC_12",
+        "-gencode arch=compute_80,code=sm_80 -G -c other.cu",
+    );
     nvcc(&project, "NVCC_12", "-shared k.o other.o -o libk.so");
-    let outcome = audit(&project, "from = 'libk.so', archs = '80-real;86-real;90-virtual'").passes();
-    outcome.says("some kernels of libk.so have no machine code for 86\n").says("libk.so has debug device code");
+    let outcome = audit(
+        &project,
+        "from = 'libk.so', archs = '80-real;86-real;90-virtual'",
+    )
+    .passes();
+    outcome
+        .says("some kernels of libk.so have no machine code for 86\n")
+        .says("libk.so has debug device code");
     for (archs, message) in [
         ("52", "no machine code for 52"),
         ("90", "its PTX would do for 90-virtual"),
         ("'80-virtual'", "no PTX for 80"),
         ("'80a-real'", "no machine code for 80a"),
     ] {
-        audit(&project, &format!("from = 'libk.so', archs = [{archs}]")).exits(1).says(message);
+        audit(&project, &format!("from = 'libk.so', archs = [{archs}]"))
+            .exits(1)
+            .says(message);
     }
 }

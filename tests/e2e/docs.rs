@@ -13,7 +13,9 @@ fn pages() -> Vec<(PathBuf, String)> {
         .map(|entry| entry.path())
         .filter(|path| path.extension().is_some_and(|ending| ending == "md"))
         .chain([repository().join("README.md")]);
-    paths.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
+    paths
+        .map(|path| (path.clone(), std::fs::read_to_string(path).unwrap()))
+        .collect()
 }
 
 #[test]
@@ -30,11 +32,16 @@ fn every_config_that_is_shown_loads() {
         .into_iter()
         .map(|entry| entry.path())
         .chain([repository()]);
-    configs
-        .extend(projects.map(|root| (root.clone(), std::fs::read_to_string(root.join(gates::config::FILE)).unwrap())));
+    configs.extend(projects.map(|root| {
+        (
+            root.clone(),
+            std::fs::read_to_string(root.join(gates::config::FILE)).unwrap(),
+        )
+    }));
     assert!(configs.len() > 10);
     for (path, text) in configs {
-        gates::eval::load_config(&path.to_string_lossy(), text.as_bytes()).unwrap_or_else(|error| panic!("{error}"));
+        gates::eval::load_config(&path.to_string_lossy(), text.as_bytes())
+            .unwrap_or_else(|error| panic!("{error}"));
     }
 }
 
@@ -47,7 +54,11 @@ fn every_link_leads_somewhere() {
             .filter_map(|rest| rest.split([')', '#']).next())
             .filter(|target| !target.starts_with("http"))
         {
-            assert!(path.with_file_name("").join(target).exists(), "{}: {target}", path.display());
+            assert!(
+                path.with_file_name("").join(target).exists(),
+                "{}: {target}",
+                path.display()
+            );
         }
     }
 }
@@ -55,7 +66,12 @@ fn every_link_leads_somewhere() {
 #[test]
 fn the_variables_of_the_key_are_listed() {
     let page = std::fs::read_to_string(repository().join("docs/results.md")).unwrap();
-    assert_eq!(gates::eval::COMPILER_VARIABLES.iter().find(|name| !page.contains(&format!("`{name}`"))), None);
+    assert_eq!(
+        gates::eval::COMPILER_VARIABLES
+            .iter()
+            .find(|name| !page.contains(&format!("`{name}`"))),
+        None
+    );
 }
 
 #[test]

@@ -12,9 +12,12 @@ fn a_template_that_cannot_be_evaluated_mid_run_fails_its_step_and_cleanup_runs()
         "range(9000) | groupby('a', default=captured.n[:1] * 1000000) | length",
         "range(captured.n | int) | list",
     ] {
-        let steps = format!("{{ run = 'echo 9223372036854775807', capture = 'n' }}, \"echo {{{{ {expression} }}}}\"");
-        let project =
-            Project::new(&format!("[[gate]]\nname = 'g'\nsteps = [{steps}]\ncleanup = ['helper mark cleaned']"));
+        let steps = format!(
+            "{{ run = 'echo 9223372036854775807', capture = 'n' }}, \"echo {{{{ {expression} }}}}\""
+        );
+        let project = Project::new(&format!(
+            "[[gate]]\nname = 'g'\nsteps = [{steps}]\ncleanup = ['helper mark cleaned']"
+        ));
         project.run("gate").exits(1).never_says("panicked");
         assert_eq!(project.marks(), ["cleaned"]);
         project.assert_nothing_pending();
@@ -62,10 +65,20 @@ fn doctor_does_not_take_a_live_run_elsewhere_for_a_dead_one() {
 #[cfg(unix)]
 #[test]
 fn a_plan_of_many_gates_in_many_cells_fits_in_little_memory() {
-    let gates: String = (0..1000).map(|number| format!("[[gate]]\nname = 'g{number}'\n")).collect();
-    let project = Project::new(&format!("matrix.axes.a = {:?}\n{gates}", Vec::from_iter(0..16)));
+    let gates: String = (0..1000)
+        .map(|number| format!("[[gate]]\nname = 'g{number}'\n"))
+        .collect();
+    let project = Project::new(&format!(
+        "matrix.axes.a = {:?}\n{gates}",
+        Vec::from_iter(0..16)
+    ));
     let limited = "ulimit -d 200000; exec \"$0\" plan";
-    let outcome =
-        crate::support::finish(project.tool("sh").args(["-c", limited]).arg(crate::support::xtask())).passes();
+    let outcome = crate::support::finish(
+        project
+            .tool("sh")
+            .args(["-c", limited])
+            .arg(crate::support::xtask()),
+    )
+    .passes();
     assert_eq!(outcome.stdout.lines().count(), 16_000);
 }

@@ -15,7 +15,10 @@ fn example(name: &str) -> Project {
 #[ignore = "needs Docker and busybox-static"]
 fn container_build() {
     let project = example("container-build");
-    project.run("gate").exits(2).says("the param `cuda` is required");
+    project
+        .run("gate")
+        .exits(2)
+        .says("the param `cuda` is required");
     project
         .run("gate -p cuda=12.4 -p 'build_args=--build-arg EXTRA=more' -p 'then=cat /etc/toolkit'")
         .passes()
@@ -29,14 +32,26 @@ fn container_build() {
 #[ignore = "needs Docker, busybox-static and Python"]
 fn wheel_matrix() {
     let project = example("wheel-matrix");
-    assert_eq!(project.run("plan --format github-matrix").passes().json()["include"].as_array().unwrap().len(), 27);
+    assert_eq!(
+        project.run("plan --format github-matrix").passes().json()["include"]
+            .as_array()
+            .unwrap()
+            .len(),
+        27
+    );
     project.git("init --bare ../index.git");
-    let flags = format!("-p tag=1.0 -p index_repo='{}'", project.outside.join("index.git").display());
-    project.run(&format!("gate --cell python=3.12 --cell cuda=12.1 {flags}")).passes();
+    let flags = format!(
+        "-p tag=1.0 -p index_repo='{}'",
+        project.outside.join("index.git").display()
+    );
+    project
+        .run(&format!("gate --cell python=3.12 --cell cuda=12.1 {flags}"))
+        .passes();
     (0..2).for_each(|_| drop(project.run(&format!("gate index --only {flags}")).passes()));
     let page = project.git("-C ../index.git show main:simple/tiny/index.html");
     assert!(
-        page.matches("#sha256=").count() == 2 && page.contains("tiny-1.0%2Bcu121torch2.4.1-cp312-none-any.whl"),
+        page.matches("#sha256=").count() == 2
+            && page.contains("tiny-1.0%2Bcu121torch2.4.1-cp312-none-any.whl"),
         "{page}"
     );
 }
@@ -45,17 +60,30 @@ fn wheel_matrix() {
 #[ignore = "needs Docker, busybox-static, Python and MinIO"]
 fn nightly_release() {
     let minio = Minio::start();
-    let machine =
-        || minio.keys(example("nightly-release")).env("STORE_ENDPOINT", &minio.endpoint).env("STORE_BUCKET", "cache");
-    machine().run("gate --cell cpu --cell cu122 -p pythons=3.11,3.12").passes();
+    let machine = || {
+        minio
+            .keys(example("nightly-release"))
+            .env("STORE_ENDPOINT", &minio.endpoint)
+            .env("STORE_BUCKET", "cache")
+    };
+    machine()
+        .run("gate --cell cpu --cell cu122 -p pythons=3.11,3.12")
+        .passes();
     assert_eq!(
         (
-            minio.objects("/cu122/").iter().filter(|key| key.ends_with(".whl")).count(),
+            minio
+                .objects("/cu122/")
+                .iter()
+                .filter(|key| key.ends_with(".whl"))
+                .count(),
             minio.objects("index.html").len()
         ),
         (2, 8)
     );
-    machine().run("gate build --cell cpu -p pythons=3.11,3.12").passes().says("cached");
+    machine()
+        .run("gate build --cell cpu -p pythons=3.11,3.12")
+        .passes()
+        .says("cached");
 }
 
 #[test]
@@ -64,6 +92,11 @@ fn packages_from_image() {
     let project = example("packages-from-image");
     project.run("gate").passes();
     assert_eq!(std::fs::read_dir(project.path("dist")).unwrap().count(), 6);
-    assert_eq!(project.read("dist/24.05-jammy/debs/scheduler_24.05.2_jammy.deb"), "24.05.2\n");
-    finish(project.tool("docker").arg("images")).passes().never_says("scheduler-packages");
+    assert_eq!(
+        project.read("dist/24.05-jammy/debs/scheduler_24.05.2_jammy.deb"),
+        "24.05.2\n"
+    );
+    finish(project.tool("docker").arg("images"))
+        .passes()
+        .never_says("scheduler-packages");
 }

@@ -22,13 +22,20 @@ steps = ['helper mark run {{{{ status }}}}']"
 }
 
 pub fn strays(project: &Project) -> Vec<Held> {
-    STRAYS.into_iter().chain(["server"]).map(|name| project.held(name)).collect()
+    STRAYS
+        .into_iter()
+        .chain(["server"])
+        .map(|name| project.held(name))
+        .collect()
 }
 
 #[track_caller]
 pub fn assert_cleaned(project: &Project, left: Vec<Held>, status: &str) {
     left.into_iter().for_each(Held::assert_ends);
-    assert_eq!(project.marks(), ["first 42", "second", &format!("run {status}")]);
+    assert_eq!(
+        project.marks(),
+        ["first 42", "second", &format!("run {status}")]
+    );
     project.assert_nothing_pending();
 }
 
@@ -60,12 +67,22 @@ fn cannot_start() {
 
 #[test]
 fn step_timeout() {
-    ends_by_itself("", ", timeout = '2s'", "helper hold step", "the step's timeout");
+    ends_by_itself(
+        "",
+        ", timeout = '2s'",
+        "helper hold step",
+        "the step's timeout",
+    );
 }
 
 #[test]
 fn gate_timeout() {
-    ends_by_itself("timeout = '2s'", "", "helper hold step", "the gate's timeout");
+    ends_by_itself(
+        "timeout = '2s'",
+        "",
+        "helper hold step",
+        "the gate's timeout",
+    );
 }
 
 #[test]
@@ -75,7 +92,9 @@ fn kill_of_the_runner() {
     running.finish();
     project.wait_for_guardians();
     assert_cleaned(&project, left, "cancelled");
-    project.run("logs").says("(cleanup after the runner died)\n$ helper mark first 42");
+    project
+        .run("logs")
+        .says("(cleanup after the runner died)\n$ helper mark first 42");
 }
 
 #[test]
@@ -111,7 +130,11 @@ fn a_timeout_ends_only_its_own_steps_processes() {
     let project = Project::new(
         "[[gate]]\nname = 'a'\nsteps = ['helper hold other']\n[[gate]]\nname = 'b'\nneeds = []\nsteps = [{ run = 'helper hold own', timeout = '1s' }]\ncleanup = ['helper hold cleanup']",
     );
-    let bystander = Running::start(project.tool(crate::support::helper()).args(["hold", "bystander"]));
+    let bystander = Running::start(
+        project
+            .tool(crate::support::helper())
+            .args(["hold", "bystander"]),
+    );
     let running = project.start("gate");
     let (other, outsider) = (project.held("other"), project.held("bystander"));
     project.held("cleanup").release();
@@ -171,7 +194,13 @@ mod signals {
         let prepare = "cp \"$0\" setgid-helper && cp \"$1\" ../xtask && chown -R 65534:65534 .. && chgrp 1 setgid-helper && chmod 2755 setgid-helper";
         let programs = [crate::support::helper(), crate::support::xtask()];
         crate::support::finish(project.tool("sh").args(["-c", prepare]).args(programs)).passes();
-        let as_nobody = ["--reuid=65534", "--regid=65534", "--clear-groups", "../xtask", "gate"];
+        let as_nobody = [
+            "--reuid=65534",
+            "--regid=65534",
+            "--clear-groups",
+            "../xtask",
+            "gate",
+        ];
         crate::support::finish(project.tool("setpriv").args(as_nobody)).passes();
         assert!(!project.held("agent").is_alive());
     }
@@ -213,8 +242,9 @@ mod signals {
 
     #[test]
     fn a_failure_keeps_its_exit_code_when_cleanup_is_interrupted() {
-        let project =
-            Project::new("[[gate]]\nname = 'g'\nsteps = ['false']\ncleanup = ['helper hold cleanup + mark done']");
+        let project = Project::new(
+            "[[gate]]\nname = 'g'\nsteps = ['false']\ncleanup = ['helper hold cleanup + mark done']",
+        );
         let mut running = project.start("gate");
         let cleanup = project.held("cleanup");
         signal(-(running.pid() as i32), SIGINT);
@@ -243,9 +273,13 @@ mod signals {
         let (other, step) = (project.held("other"), project.held("step"));
         let pids = [running.pid(), other.pid, step.pid];
         signal(running.pid() as i32, SIGTSTP);
-        wait_until("all are stopped", || pids.iter().all(|&pid| state(pid) == Some('T')));
+        wait_until("all are stopped", || {
+            pids.iter().all(|&pid| state(pid) == Some('T'))
+        });
         signal(running.pid() as i32, SIGCONT);
-        wait_until("all run again", || pids.iter().all(|&pid| state(pid) != Some('T')));
+        wait_until("all run again", || {
+            pids.iter().all(|&pid| state(pid) != Some('T'))
+        });
         step.release();
         running.finish().passes();
     }

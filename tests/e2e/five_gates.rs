@@ -36,16 +36,31 @@ struct Host {
 impl Host {
     fn git(&self, arguments: &str) -> Outcome {
         let mut command = self.project.tool(self.git[0]);
-        command.args(&self.git[1..]).args(["-c", "user.name=Test", "-c", "user.email=test@example.com"]);
+        command.args(&self.git[1..]).args([
+            "-c",
+            "user.name=Test",
+            "-c",
+            "user.email=test@example.com",
+        ]);
         finish(command.args(arguments.split(' ')))
     }
 
     /// The config that `init` writes, with a commit hook and a remote cache. Under Wine it finds MinGW and no MSVC.
     fn init(&self, minio: &Minio) {
         let project = &self.project;
-        project.write("CMakeLists.txt", CMAKE_LISTS).write("engine.c", "int engine(void) { return 0; }\n");
-        project.write("app.c", "int engine(void);\nint main(void) { return engine(); }\n").write("check.py", HOOK);
-        project.write(".pre-commit-config.yaml", local(&[r"language: python, entry: python3 check.py, files: \.c$"]));
+        project
+            .write("CMakeLists.txt", CMAKE_LISTS)
+            .write("engine.c", "int engine(void) { return 0; }\n");
+        project
+            .write(
+                "app.c",
+                "int engine(void);\nint main(void) { return engine(); }\n",
+            )
+            .write("check.py", HOOK);
+        project.write(
+            ".pre-commit-config.yaml",
+            local(&[r"language: python, entry: python3 check.py, files: \.c$"]),
+        );
         project.run("init").passes();
         // On Windows, ccache refuses what gcc writes for a path outside ASCII, so the paths are made relative.
         let config = (project.read(".config/gates.toml"))
@@ -73,30 +88,48 @@ impl Host {
     fn build_twice(&mut self, cache: &str) {
         for _ in 0..2 {
             self.project.remove("build").remove("../state/compiler");
-            let outcome = self.project.run(&format!("gate --format json -p cache={cache}")).passes();
+            let outcome = self
+                .project
+                .run(&format!("gate --format json -p cache={cache}"))
+                .passes();
             let counts = &outcome.events("compiler-cache")[0];
-            self.story.push(format!("{cache}: {} hits, {} misses", counts["hits"], counts["misses"]));
+            self.story.push(format!(
+                "{cache}: {} hits, {} misses",
+                counts["hits"], counts["misses"]
+            ));
             self.story.push(outcome.outcomes().join(", "));
         }
     }
 
     fn list_archive(&mut self) {
         let dist = gates::host::files::list(&self.project.path("dist")).unwrap();
-        let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(File::open(dist[0].path()).unwrap()));
+        let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(
+            File::open(dist[0].path()).unwrap(),
+        ));
         for entry in archive.entries().unwrap() {
             let name = entry.unwrap().path().unwrap().display().to_string();
-            self.story.push(name.replace(".exe", "").replace(".dll", ".so"));
+            self.story
+                .push(name.replace(".exe", "").replace(".dll", ".so"));
         }
     }
 
     fn push(&mut self) {
-        self.project.write("engine.c", "int engine(void) { return 1 - 1; }\n");
+        self.project
+            .write("engine.c", "int engine(void) { return 1 - 1; }\n");
         self.git("commit -am unchecked").says("passed");
-        self.git("push ../remote.git main").says("100% tests passed");
-        self.project.write("engine.c", "int engine(void) { return 1; }\n");
+        self.git("push ../remote.git main")
+            .says("100% tests passed");
+        self.project
+            .write("engine.c", "int engine(void) { return 1; }\n");
         self.git("commit -am broken").says("passed");
-        self.git("push ../remote.git main").says("1 tests failed").says("failed test");
-        self.story.push(self.git("-C ../remote.git log --format=%s main").passes().stdout);
+        self.git("push ../remote.git main")
+            .says("1 tests failed")
+            .says("failed test");
+        self.story.push(
+            self.git("-C ../remote.git log --format=%s main")
+                .passes()
+                .stdout,
+        );
     }
 }
 
@@ -104,7 +137,11 @@ fn story_on(system: fn(Project) -> Project, git: &'static [&'static str]) -> Vec
     let minio = Minio::start();
     let mut project = Project::empty();
     project.root = project.outside.join("O'Brien's prøject");
-    let mut host = Host { project: minio.keys(system(project)), git, story: Vec::new() };
+    let mut host = Host {
+        project: minio.keys(system(project)),
+        git,
+        story: Vec::new(),
+    };
     host.init(&minio);
     host.commit();
     host.build_twice("ccache");
@@ -119,11 +156,24 @@ fn story_on(system: fn(Project) -> Project, git: &'static [&'static str]) -> Vec
 fn windows_programs_under_wine_tell_the_same_story_as_linuxs() {
     let linux = story_on(|project| project, &["git"]);
     let gates = "pre-commit passed, build passed, test passed, pre-package passed, package passed";
-    for line in ["good\n", gates, "ccache: 3 hits, 0 misses", "sccache: 3 hits, 0 misses"] {
+    for line in [
+        "good\n",
+        gates,
+        "ccache: 3 hits, 0 misses",
+        "sccache: 3 hits, 0 misses",
+    ] {
         assert!(linux.contains(&line.to_owned()), "{line} in {linux:#?}");
     }
-    assert!(linux.iter().any(|line| line.ends_with("/bin/libengine.so")), "{linux:#?}");
+    assert!(
+        linux.iter().any(|line| line.ends_with("/bin/libengine.so")),
+        "{linux:#?}"
+    );
     // Wine's own processes may keep a pipe open, so the output goes through a file.
-    let git = &["sh", "-c", r#"wine git "$@" >../said 2>&1; code=$?; cat ../said; exit $code"#, "-"];
+    let git = &[
+        "sh",
+        "-c",
+        r#"wine git "$@" >../said 2>&1; code=$?; cat ../said; exit $code"#,
+        "-",
+    ];
     assert_eq!(story_on(under_wine, git), linux);
 }

@@ -9,13 +9,22 @@ fn a_step_is_retried_after_its_before_retry_steps() {
             "{{ run = 'helper mark try + fail-first {times} count', retries = 2, before-retry = ['helper mark wipe'] }}"
         )
     };
-    for (times, code, marks) in [(0, 0, "try"), (2, 0, "try wipe try wipe try"), (3, 1, "try wipe try wipe try")] {
+    for (times, code, marks) in [
+        (0, 0, "try"),
+        (2, 0, "try wipe try wipe try"),
+        (3, 1, "try wipe try wipe try"),
+    ] {
         let project = Project::with_steps(&step(times));
         project.run("gate").exits(code);
         assert_eq!(project.marks().join(" "), marks);
     }
-    let project = Project::with_steps("{ run = 'helper mark try + exit 4', retries = 2, before-retry = ['false'] }");
-    project.run("gate").exits(1).says("exit code 4; not tried again, since `false` failed");
+    let project = Project::with_steps(
+        "{ run = 'helper mark try + exit 4', retries = 2, before-retry = ['false'] }",
+    );
+    project
+        .run("gate")
+        .exits(1)
+        .says("exit code 4; not tried again, since `false` failed");
     assert_eq!(project.marks(), ["try"]);
 }
 
@@ -25,12 +34,18 @@ fn a_steps_timeout_covers_one_attempt_and_a_gates_all_of_them() {
         "{ run = 'sleep 1h', timeout = '20ms', retries = 2, allow-failure = true }, 'helper mark after'",
     );
     assert_eq!(
-        project.run("gate --format json").passes().fields("step-finished", "outcome"),
+        project
+            .run("gate --format json")
+            .passes()
+            .fields("step-finished", "outcome"),
         ["timed-out", "timed-out", "timed-out", "passed"]
     );
 
     project.config("[[gate]]\nname = 'g'\ntimeout = '20ms'\nsteps = [{ run = 'sleep 1h', retries = 2, allow-failure = true }]\ncleanup = ['sleep 50ms; helper mark {{ status }}']");
-    project.run("gate").exits(1).says("the gate's timeout of 20ms ran out");
+    project
+        .run("gate")
+        .exits(1)
+        .says("the gate's timeout of 20ms ran out");
     assert_eq!(project.marks(), ["after", "failed"]);
 }
 
@@ -60,21 +75,35 @@ cleanup = ['helper mark never-registered']
 steps = [{ run = 'helper mark {{ item }} + exit 1', for-each = ['x', 'y'] }, { run = 'helper mark on-failure', when = \"status == 'failed'\" }]";
     let project = Project::new(config);
     let outcome = project.run("gate --format json").exits(1);
-    assert_eq!(project.marks(), ["setup", "after-setup", "a failed", "x", "y", "on-failure"]);
+    assert_eq!(
+        project.marks(),
+        ["setup", "after-setup", "a failed", "x", "y", "on-failure"]
+    );
     let failures = &outcome.events("gate-finished")[1]["failures"];
     assert_eq!(
-        (&failures[0]["exit-code"], &failures[1]["exit-code"], &failures[2]["outcome"]),
+        (
+            &failures[0]["exit-code"],
+            &failures[1]["exit-code"],
+            &failures[2]["outcome"]
+        ),
         (&5.into(), &6.into(), &"timed-out".into())
     );
 }
 
 #[test]
 fn a_failed_cleanup_fails_a_run_that_passed_and_a_failed_setup_stops_the_gates() {
-    Project::new("[[gate]]\nname = 'g'\ncleanup = ['false']").run("gate").exits(1).says("the cleanup of g failed");
-    let project =
-        Project::new("[setup]\nsteps = ['false']\n[[gate]]\nname = 'g'\nneeds = []\n[cleanup]\nsteps = ['true']");
+    Project::new("[[gate]]\nname = 'g'\ncleanup = ['false']")
+        .run("gate")
+        .exits(1)
+        .says("the cleanup of g failed");
+    let project = Project::new(
+        "[setup]\nsteps = ['false']\n[[gate]]\nname = 'g'\nneeds = []\n[cleanup]\nsteps = ['true']",
+    );
     assert_eq!(
-        project.run("gate --keep-going --format json").exits(1).outcomes(),
+        project
+            .run("gate --keep-going --format json")
+            .exits(1)
+            .outcomes(),
         ["[setup] failed", "g not-run", "[cleanup] passed"]
     );
 }
@@ -84,7 +113,11 @@ fn cleanup_of_what_was_never_captured_is_skipped() {
     let project = Project::new(
         "[[gate]]\nname = 'g'\nsteps = [{ run = 'false', capture = 'id' }]\ncleanup = ['helper mark {{ captured.id }}', 'helper mark rest']",
     );
-    project.run("gate").exits(1).says("skipped (`captured.id` was never captured)").never_says("the cleanup of");
+    project
+        .run("gate")
+        .exits(1)
+        .says("skipped (`captured.id` was never captured)")
+        .never_says("the cleanup of");
     assert_eq!(project.marks(), ["rest"]);
 }
 
@@ -93,7 +126,11 @@ fn cleanup_goes_on_without_a_capture_in_its_env_and_without_its_folder() {
     let config = "[[gate]]\nname = 'g'\nsteps = [{ run = 'false', capture = 'id' }]\n[cleanup]\ndir = 'build'\nenv = { ID = '{{ captured.id }}' }\nsteps = ['helper mark $ID', 'rm ../left']";
     let project = Project::new(config);
     assert_eq!(
-        project.write("left", "").run("gate --format json").exits(1).outcomes(),
+        project
+            .write("left", "")
+            .run("gate --format json")
+            .exits(1)
+            .outcomes(),
         ["g failed", "[cleanup] passed"]
     );
     assert!(project.marks().is_empty() && !project.has("left") && !project.has("build"));

@@ -7,7 +7,9 @@ use crate::support::Project;
 
 /// Two commits, the second of which changes `in/changed.txt`.
 fn history(init: &str) -> Project {
-    let project = with_hooks(&local(&["entry: helper mark, files: txt$, require_serial: true"]));
+    let project = with_hooks(&local(&[
+        "entry: helper mark, files: txt$, require_serial: true",
+    ]));
     project
         .write("in/same.txt", "")
         .write("in/changed.txt", "1")
@@ -21,7 +23,9 @@ fn history(init: &str) -> Project {
 #[track_caller]
 fn sees_the_right_files(project: &Project, folder: &str, all: &str) {
     let run = |flags: &str| {
-        project.run(&format!("-C {folder} gate --force {flags}")).passes();
+        project
+            .run(&format!("-C {folder} gate --force {flags}"))
+            .passes();
         project.take_marks().concat()
     };
     assert_eq!(
@@ -32,7 +36,9 @@ fn sees_the_right_files(project: &Project, folder: &str, all: &str) {
     project
         .write(&format!("{folder}/in/new.txt"), "")
         .write(&format!("{folder}/in/intent.txt"), "")
-        .git(&format!("-C {folder} add in/new.txt; -C {folder} add -N in/intent.txt"));
+        .git(&format!(
+            "-C {folder} add in/new.txt; -C {folder} add -N in/intent.txt"
+        ));
     assert_eq!(run("--staged"), "in/new.txt");
 }
 
@@ -99,7 +105,10 @@ fn shallow_clone() {
         "clone --depth=1 'file://{}' ../shallow; -C ../shallow fetch --depth=1 origin tag base",
         slashed(&project.root)
     ));
-    project.run("-C ../shallow gate --since base").passes().says("so all files are checked");
+    project
+        .run("-C ../shallow gate --since base")
+        .passes()
+        .says("so all files are checked");
     project.run("-C ../shallow gate --rev HEAD").passes();
     assert_eq!(project.marks(), [ALL, ALL]);
 }
@@ -107,10 +116,16 @@ fn shallow_clone() {
 #[test]
 fn a_submodule_is_a_directory_and_its_files_are_its_own() {
     let (project, inner) = (history(""), history(""));
-    project.git(&format!("submodule add '{}' sub; commit -m sub", inner.root.display()));
+    project.git(&format!(
+        "submodule add '{}' sub; commit -m sub",
+        inner.root.display()
+    ));
     project.write(
         ".pre-commit-config.yaml",
-        local(&["entry: helper mark, files: txt$, require_serial: true", "entry: helper mark, types: [directory]"]),
+        local(&[
+            "entry: helper mark, files: txt$, require_serial: true",
+            "entry: helper mark, types: [directory]",
+        ]),
     );
     project.run("gate").passes();
     assert_eq!(project.marks(), [ALL, "sub"]);
@@ -119,20 +134,33 @@ fn a_submodule_is_a_directory_and_its_files_are_its_own() {
 #[test]
 #[ignore = "needs git-lfs"]
 fn lfs_files_are_neither_changed_nor_large_and_a_snapshot_has_their_content() {
-    let project =
-        with_hooks(&crate::pre_commit::stock("{id: check-added-large-files, args: [--maxkb=1, --enforce-all]}"));
+    let project = with_hooks(&crate::pre_commit::stock(
+        "{id: check-added-large-files, args: [--maxkb=1, --enforce-all]}",
+    ));
     project
         .config("[hooks]\n[[gate]]\nname = 'g'\nsteps = [{ pre-commit = true }, 'cat model.bin', 'helper mark ran']");
     project
         .write("model.bin", "weights\n".repeat(500))
         .git("init; lfs install --local; lfs track *.bin; add .; commit -m one");
     project.git("init --bare ../remote.git; remote add origin ../remote.git");
-    project.run("hook install").passes().says("then your earlier hook");
+    project
+        .run("hook install")
+        .passes()
+        .says("then your earlier hook");
     project.run("gate").passes();
-    project.try_git("push origin main").passes().says("passed these gates before");
-    assert!(project.outside.join("remote.git/lfs/objects").exists(), "the LFS hook did not upload");
+    project
+        .try_git("push origin main")
+        .passes()
+        .says("passed these gates before");
+    assert!(
+        project.outside.join("remote.git/lfs/objects").exists(),
+        "the LFS hook did not upload"
+    );
     project.git("remote remove origin");
-    project.run("gate --rev HEAD --force").passes().says("weights\nweights\n");
+    project
+        .run("gate --rev HEAD --force")
+        .passes()
+        .says("weights\nweights\n");
     project
         .config("[checkout]\nlfs = false\n[[gate]]\nname = 'g'\nsteps = ['cat model.bin']")
         .git("commit -am pointers");
@@ -149,19 +177,39 @@ fn a_file_that_git_does_not_ignore_is_always_a_source() {
             "real/a.c",
         ),
         ("src", "echo '*.{c,o}' >.gitignore", "src/a.c"),
-        ("src", "printf '*.c\\n![[:lower:]].c' >.gitignore", "src/a.c"),
-        ("src", "mkdir -p ../xdg/git; echo '*.c' >../xdg/git/ignore; git config core.excludesFile other", "src/a.c"),
-        ("src", "echo '*.c' >rules; ln -s ../rules src/.gitignore", "src/a.c"),
-        ("src", "printf '*.c\\n!A.c' >.gitignore; git config core.ignoreCase true", "src/a.c"),
+        (
+            "src",
+            "printf '*.c\\n![[:lower:]].c' >.gitignore",
+            "src/a.c",
+        ),
+        (
+            "src",
+            "mkdir -p ../xdg/git; echo '*.c' >../xdg/git/ignore; git config core.excludesFile other",
+            "src/a.c",
+        ),
+        (
+            "src",
+            "echo '*.c' >rules; ln -s ../rules src/.gitignore",
+            "src/a.c",
+        ),
+        (
+            "src",
+            "printf '*.c\\n!A.c' >.gitignore; git config core.ignoreCase true",
+            "src/a.c",
+        ),
     ] {
-        let project =
-            Project::new(&format!("[[gate]]\nname = 'g'\nsources = '{sources}'\nsteps = ['test ! -s {file}']"));
+        let project = Project::new(&format!(
+            "[[gate]]\nname = 'g'\nsources = '{sources}'\nsteps = ['test ! -s {file}']"
+        ));
         let settings = project.outside.join("xdg");
         let project = project.env("XDG_CONFIG_HOME", settings);
         project.write("src/keep", "").git("init");
         crate::support::finish(project.tool("sh").args(["-ec", arrange])).passes();
         project.write(file, "").run("gate").passes();
-        project.write(file, "broken").try_git(&format!("check-ignore {file}")).exits(1);
+        project
+            .write(file, "broken")
+            .try_git(&format!("check-ignore {file}"))
+            .exits(1);
         assert_eq!(project.run("gate").code, Some(1), "{arrange}");
     }
 }

@@ -37,49 +37,106 @@ fn facts_and_leases_follow_the_callers_variable() {
         "'echo {{{{ gpu.count }}}} {{{{ gpu.archs }}}}', {{ run = '{SHOW}', gpus = 'all' }}, {{ run = '{SHOW}', gpus = 0 }},
         {{ run = 'echo {{{{ env.CUDA_VISIBLE_DEVICES }}}}', gpus = 1 }}"
     );
-    let project = with_two_gpus(Project::new(&format!("{}when = 'gpu.found'", gate_of(&steps))));
-    assert_eq!(project.output(), "2 86 90\nCUDA_VISIBLE_DEVICES=GPU-a,GPU-b\nCUDA_VISIBLE_DEVICES=-1\nGPU-a\n");
+    let project = with_two_gpus(Project::new(&format!(
+        "{}when = 'gpu.found'",
+        gate_of(&steps)
+    )));
+    assert_eq!(
+        project.output(),
+        "2 86 90\nCUDA_VISIBLE_DEVICES=GPU-a,GPU-b\nCUDA_VISIBLE_DEVICES=-1\nGPU-a\n"
+    );
     let project = project.env("CUDA_VISIBLE_DEVICES", "1");
-    assert_eq!(project.output(), "1 86\nCUDA_VISIBLE_DEVICES=GPU-b\nCUDA_VISIBLE_DEVICES=-1\nGPU-b\n");
+    assert_eq!(
+        project.output(),
+        "1 86\nCUDA_VISIBLE_DEVICES=GPU-b\nCUDA_VISIBLE_DEVICES=-1\nGPU-b\n"
+    );
     let project = project.env("CUDA_VISIBLE_DEVICES", "-1");
-    project.run("gate").passes().says("skipped  `gpu.found` is false");
+    project
+        .run("gate")
+        .passes()
+        .says("skipped  `gpu.found` is false");
     let left = gates::host::files::list(&project.outside.join("leases")).unwrap();
-    assert_eq!(Vec::from_iter(left.iter().map(|entry| entry.file_name())), ["queue"]);
+    assert_eq!(
+        Vec::from_iter(left.iter().map(|entry| entry.file_name())),
+        ["queue"]
+    );
 }
 
 #[test]
 fn a_gates_lease_covers_its_cleanup_and_outranks_env() {
     let steps = format!("'{SHOW}', {{ run = '{SHOW}', gpus = 1 }}");
-    let config = format!("env.CUDA_VISIBLE_DEVICES = '7'\n{}gpus = 2\ncleanup = ['{SHOW}']", gate_of(&steps));
-    let output = with_two_gpus(Project::new(&config)).output().replace("CUDA_VISIBLE_DEVICES=", "");
+    let config = format!(
+        "env.CUDA_VISIBLE_DEVICES = '7'\n{}gpus = 2\ncleanup = ['{SHOW}']",
+        gate_of(&steps)
+    );
+    let output = with_two_gpus(Project::new(&config))
+        .output()
+        .replace("CUDA_VISIBLE_DEVICES=", "");
     assert_eq!(output, "GPU-a,GPU-b\nGPU-a\nGPU-a,GPU-b\n");
-    refused(&gate_of("{ run = 'x', gpus = 1, env.CUDA_VISIBLE_DEVICES = '' }"), "`gpus` decides CUDA_VISIBLE_DEVICES");
-    refused(&format!("{}cleanup = [{{ run = 'x', gpus = 1 }}]", gate_of("")), "cleanup cannot wait for a GPU");
+    refused(
+        &gate_of("{ run = 'x', gpus = 1, env.CUDA_VISIBLE_DEVICES = '' }"),
+        "`gpus` decides CUDA_VISIBLE_DEVICES",
+    );
+    refused(
+        &format!("{}cleanup = [{{ run = 'x', gpus = 1 }}]", gate_of("")),
+        "cleanup cannot wait for a GPU",
+    );
     refused(&format!("{}gpus = 'two'", gate_of("")), "a number of GPUs");
-    refused(&format!("{}gpus = 1", gate_of("{ run = 'x', gpus = 2 }")), "this step's gate has fewer GPUs");
+    refused(
+        &format!("{}gpus = 1", gate_of("{ run = 'x', gpus = 2 }")),
+        "this step's gate has fewer GPUs",
+    );
 }
 
 #[test]
 fn too_few_gpus_stop_the_run_before_any_step() {
-    let project = with_two_gpus(Project::with_steps("'echo ran', { run = 'true', gpus = 3 }"));
-    project.run("gate").exits(3).says("g needs 3 GPUs, and this host has 2").never_says("ran");
-    project.config(&gate_of("{ run = 'false', gpus = 3, when = 'gpu.count >= 3' }")).run("gate").passes();
-    on_path(Project::new(&holding("'all'")), &[]).run("gate").exits(3).says("this host has none");
+    let project = with_two_gpus(Project::with_steps(
+        "'echo ran', { run = 'true', gpus = 3 }",
+    ));
+    project
+        .run("gate")
+        .exits(3)
+        .says("g needs 3 GPUs, and this host has 2")
+        .never_says("ran");
+    project
+        .config(&gate_of(
+            "{ run = 'false', gpus = 3, when = 'gpu.count >= 3' }",
+        ))
+        .run("gate")
+        .passes();
+    on_path(Project::new(&holding("'all'")), &[])
+        .run("gate")
+        .exits(3)
+        .says("this host has none");
 
-    crate::git_hooks::executable(&project, "../broken/nvidia-smi", "#!/bin/sh\necho 'version mismatch'; exit 18\n");
+    crate::git_hooks::executable(
+        &project,
+        "../broken/nvidia-smi",
+        "#!/bin/sh\necho 'version mismatch'; exit 18\n",
+    );
     if cfg!(unix) {
         let project = on_path(project, &["broken"]);
-        project.run("gate").passes().says("warning: going on without a GPU, since nvidia-smi says: version mismatch");
+        project
+            .run("gate")
+            .passes()
+            .says("warning: going on without a GPU, since nvidia-smi says: version mismatch");
     }
 }
 
 #[test]
 fn a_result_does_not_stand_for_another_kind_of_gpu() {
-    let project = with_two_gpus(Project::new(&format!("{}sources = 'a'", gate_of("{ run = 'true', gpus = 1 }"))));
+    let project = with_two_gpus(Project::new(&format!(
+        "{}sources = 'a'",
+        gate_of("{ run = 'true', gpus = 1 }")
+    )));
     project.write("a", "").settle();
     let outcomes = [TWO_GPUS, TWO_GPUS, "0, GPU-a, 12.0\n1, GPU-b, 8.6\n"].map(|gpus| {
         project.fake_tool("bin/nvidia-smi", gpus);
-        project.run("gate --format json").passes().outcomes().remove(0)
+        project
+            .run("gate --format json")
+            .passes()
+            .outcomes()
+            .remove(0)
     });
     assert_eq!(outcomes, ["g passed", "g cached", "g passed"]);
 }
@@ -100,7 +157,11 @@ fn runs_are_served_in_their_order_and_a_dead_waiter_holds_up_nobody() {
     assert!(small.all_held().is_empty());
     large_work.release();
     small.held("work").release();
-    for (run, gpus) in [(first_run, "GPU-a\n"), (large_run, "GPU-a,GPU-b\n"), (small_run, "GPU-a\n")] {
+    for (run, gpus) in [
+        (first_run, "GPU-a\n"),
+        (large_run, "GPU-a,GPU-b\n"),
+        (small_run, "GPU-a\n"),
+    ] {
         run.finish().passes().says(gpus);
     }
 }
@@ -109,8 +170,15 @@ fn runs_are_served_in_their_order_and_a_dead_waiter_holds_up_nobody() {
 fn a_wait_ends_with_the_gates_timeout_or_a_cancel() {
     let first = with_two_gpus(Project::new(&holding("2")));
     let (run, work) = (first.start("gate"), first.held("work"));
-    let config = format!("{}cleanup = ['echo cleaned']\ntimeout = ", gate_of("{ run = 'true', gpus = 1 }"));
-    beside(&first, &format!("{config}'200ms'")).run("gate").exits(1).says("the gate's timeout").says("cleaned\n");
+    let config = format!(
+        "{}cleanup = ['echo cleaned']\ntimeout = ",
+        gate_of("{ run = 'true', gpus = 1 }")
+    );
+    beside(&first, &format!("{config}'200ms'"))
+        .run("gate")
+        .exits(1)
+        .says("the gate's timeout")
+        .says("cleaned\n");
     #[cfg(unix)]
     {
         let second = beside(&first, &format!("{config}'1h'"));
@@ -125,7 +193,9 @@ fn a_wait_ends_with_the_gates_timeout_or_a_cancel() {
 #[test]
 fn what_a_lease_leaves_running_is_ended_and_an_inner_run_takes_from_it() {
     let steps = "{ run = 'helper leave daemon server', gpus = 2 }, 'helper hold between', { run = '$TEST_XTASK gate inner', gpus = 2 }";
-    let inner = format!("[[gate]]\nname = 'inner'\ndefault = false\nneeds = []\ngpus = 1\nsteps = ['{SHOW}']");
+    let inner = format!(
+        "[[gate]]\nname = 'inner'\ndefault = false\nneeds = []\ngpus = 1\nsteps = ['{SHOW}']"
+    );
     let project = with_two_gpus(Project::new(&(gate_of(steps) + &inner)));
     let run = project.start("gate");
     let between = project.held("between");
@@ -136,8 +206,10 @@ fn what_a_lease_leaves_running_is_ended_and_an_inner_run_takes_from_it() {
 
 #[test]
 fn after_a_kill_the_lease_lasts_through_the_guardians_cleanup() {
-    let first =
-        with_two_gpus(Project::new(&format!("{}\ncleanup = ['helper use-gpus cleanup + hold cleanup']", holding("2"))));
+    let first = with_two_gpus(Project::new(&format!(
+        "{}\ncleanup = ['helper use-gpus cleanup + hold cleanup']",
+        holding("2")
+    )));
     let (mut run, _work) = (first.start("gate"), first.held("work"));
     run.child.kill().unwrap();
     let cleanup = first.held("cleanup");
@@ -184,22 +256,45 @@ fn twenty_runs_of_several_users_with_random_kills_never_share_a_gpu() {
             format!("{}gpus = {gpus}", gate_of(&format!("{{ {work} }}"))),
             gate_of(&format!("{{ {work}, gpus = {gpus} }}")),
         ];
-        host.write(&format!("{number}/.config/gates.toml"), format!("version = 1\n{}", gate[number % 2]));
+        host.write(
+            &format!("{number}/.config/gates.toml"),
+            format!("version = 1\n{}", gate[number % 2]),
+        );
     }
-    finish(host.write("../marks", "").tool("chmod").args(["-R", "a+rwX,+t"]).arg(&host.outside)).passes();
+    finish(
+        host.write("../marks", "")
+            .tool("chmod")
+            .args(["-R", "a+rwX,+t"])
+            .arg(&host.outside),
+    )
+    .passes();
     let mut runs = Vec::from_iter((0..20).map(|number| {
         let mut command = host.tool("sh");
-        command.args(["-c", "umask 077; exec ../../xtask gate"]).current_dir(host.path(&number.to_string()));
-        command.env("GATES_HOME", host.path(&format!("{number}/state"))).uid(61_000 + number % 4).gid(61_000);
+        command
+            .args(["-c", "umask 077; exec ../../xtask gate"])
+            .current_dir(host.path(&number.to_string()));
+        command
+            .env("GATES_HOME", host.path(&format!("{number}/state")))
+            .uid(61_000 + number % 4)
+            .gid(61_000);
         Running::start(&mut command)
     }));
 
-    let users =
-        || Vec::from_iter(host.marks().iter().filter_map(|mark| mark.strip_prefix("uses ")?.parse::<usize>().ok()));
+    let users = || {
+        Vec::from_iter(
+            host.marks()
+                .iter()
+                .filter_map(|mark| mark.strip_prefix("uses ")?.parse::<usize>().ok()),
+        )
+    };
     let mut killed = Vec::new();
     for round in 1..=8 {
         wait_until("another run has its GPUs", || users().len() >= round);
-        let victim = if round % 4 == 0 { dice.below(20) } else { *users().last().unwrap() };
+        let victim = if round % 4 == 0 {
+            dice.below(20)
+        } else {
+            *users().last().unwrap()
+        };
         if dice.below(2) == 0 {
             system::kill_guardian(&runs[victim]);
         }
@@ -214,19 +309,29 @@ fn twenty_runs_of_several_users_with_random_kills_never_share_a_gpu() {
             outcome.all()
         );
     }
-    assert_eq!(host.marks().iter().find(|mark| mark.starts_with("shared")), None);
+    assert_eq!(
+        host.marks().iter().find(|mark| mark.starts_with("shared")),
+        None
+    );
 }
 
 #[test]
 fn a_run_inside_a_lease_does_not_wait_for_one_that_waits_for_that_lease() {
     let other = with_two_gpus(Project::new(&holding("1")));
-    let steps =
-        format!("'helper hold outer', {{ run = ['{}', '-C', '{}', 'gate'] }}", xtask().display(), other.root.display());
-    let outer = beside(&other, &format!("{}gpus = 2", gate_of(&steps))).env("GATES_HOME", &other.home);
+    let steps = format!(
+        "'helper hold outer', {{ run = ['{}', '-C', '{}', 'gate'] }}",
+        xtask().display(),
+        other.root.display()
+    );
+    let outer =
+        beside(&other, &format!("{}gpus = 2", gate_of(&steps))).env("GATES_HOME", &other.home);
     let (outer_run, before_inner) = (outer.start("gate"), outer.held("outer"));
     let other_run = waiting(&other, "holds 2");
     before_inner.release();
-    outer_run.finish().exits(1).says("the run that holds this checkout waits for the GPUs");
+    outer_run
+        .finish()
+        .exits(1)
+        .says("the run that holds this checkout waits for the GPUs");
     other.held("work").release();
     other_run.finish().passes();
 }
@@ -239,11 +344,16 @@ fn a_waiter_that_has_been_suspended_for_a_while_is_passed_over() {
     let large = beside(&first, &format!("{}gpus = 2", gate_of("")));
     let suspended = waiting(&large, "holds 1");
     system::signal(suspended.pid() as i32, libc::SIGSTOP);
-    crate::support::wait_until("it has stopped", || system::state(suspended.pid()) == Some('T'));
+    crate::support::wait_until("it has stopped", || {
+        system::state(suspended.pid()) == Some('T')
+    });
     for entry in gates::host::files::list(&first.outside.join("leases")).unwrap() {
         gates::host::files::set_modified(&entry.path(), std::time::UNIX_EPOCH).unwrap();
     }
-    beside(&first, &gate_of(&format!("{{ run = '{SHOW}', gpus = 1 }}"))).run("gate").passes().says("=GPU-b");
+    beside(&first, &gate_of(&format!("{{ run = '{SHOW}', gpus = 1 }}")))
+        .run("gate")
+        .passes()
+        .says("=GPU-b");
     system::signal(suspended.pid() as i32, libc::SIGCONT);
     work.release();
     first_run.finish().passes();
@@ -253,7 +363,9 @@ fn a_waiter_that_has_been_suspended_for_a_while_is_passed_over() {
 #[test]
 fn gates_side_by_side_share_the_jobs() {
     let gate = |name: &str| {
-        format!("[[gate]]\nname = '{name}'\nneeds = []\nsteps = ['helper mark {{{{ jobs }}}} + hold work']\n")
+        format!(
+            "[[gate]]\nname = '{name}'\nneeds = []\nsteps = ['helper mark {{{{ jobs }}}} + hold work']\n"
+        )
     };
     let project = Project::new(&["a", "b", "c"].map(gate).concat());
     let run = project.start("gate -j 8");

@@ -10,19 +10,28 @@ const RESTORED: &str = "restored from the local store";
 
 fn project_of(config: &str) -> Project {
     let project = Project::new(config);
-    project.write(".gitignore", "out/\n*.local\n").write("a.c", "good ").write("a.h", "header");
+    project
+        .write(".gitignore", "out/\n*.local\n")
+        .write("a.c", "good ")
+        .write("a.h", "header");
     project
 }
 
 fn stored_build(more: &str) -> Project {
-    project_of(&format!("[hooks]\n[[gate]]\nname = 'build'\nsources = ['a.*']\noutputs = ['out/app']\n{more}"))
+    project_of(&format!(
+        "[hooks]\n[[gate]]\nname = 'build'\nsources = ['a.*']\noutputs = ['out/app']\n{more}"
+    ))
 }
 
 #[test]
 fn an_edit_with_an_old_time_is_built() {
     let project = project_of(&gate_of(REMAKE));
     project.run("gate").passes();
-    project.write_with_old_time("a.c", "other ").run("gate -v").passes().says("a.c has changed and is no newer");
+    project
+        .write_with_old_time("a.c", "other ")
+        .run("gate -v")
+        .passes()
+        .says("a.c has changed and is no newer");
     assert_eq!(project.read("out/app"), "other header");
     project.take_marks();
     project.run("gate").passes();
@@ -31,10 +40,16 @@ fn an_edit_with_an_old_time_is_built() {
 
 #[test]
 fn an_edit_during_a_build_is_built_next_time() {
-    let project = project_of(&gate_of(&format!("{REMAKE}, 'test -e go.local || helper hold step', 'touch out/app'")));
+    let project = project_of(&gate_of(&format!(
+        "{REMAKE}, 'test -e go.local || helper hold step', 'touch out/app'"
+    )));
     let running = project.start("gate");
     let step = project.held("step");
-    project.settle().write("a.c", "other ").write("go.local", "").settle();
+    project
+        .settle()
+        .write("a.c", "other ")
+        .write("go.local", "")
+        .settle();
     step.release();
     running.finish().passes();
     project.run("gate").passes();
@@ -43,8 +58,10 @@ fn an_edit_during_a_build_is_built_next_time() {
 
 #[test]
 fn a_header_or_a_value_that_the_build_does_not_follow_is_built() {
-    let project =
-        project_of(&format!("params.flags.default = ''\nenv.FLAGS = '{{{{ params.flags }}}}'\n{}", gate_of(REMAKE)));
+    let project = project_of(&format!(
+        "params.flags.default = ''\nenv.FLAGS = '{{{{ params.flags }}}}'\n{}",
+        gate_of(REMAKE)
+    ));
     project.run("gate").passes();
     project.write("a.h", "new").run("gate").passes();
     assert_eq!(project.read("out/app"), "good new");
@@ -54,7 +71,8 @@ fn a_header_or_a_value_that_the_build_does_not_follow_is_built() {
 
 #[test]
 fn what_a_killed_run_left_is_made_again() {
-    let steps = "'helper remake out/a.o a.c', 'test -e go.local || helper append cut out/a.o + hold step'";
+    let steps =
+        "'helper remake out/a.o a.c', 'test -e go.local || helper append cut out/a.o + hold step'";
     let project = project_of(&gate_of(steps));
     let mut running = project.start("gate");
     let _step = project.held("step");
@@ -69,20 +87,39 @@ fn a_pass_on_an_output_that_was_edited_by_hand_is_not_shared() {
     let commit = project.commit();
     project.run("gate --only build").passes();
     gates::host::files::remove(&project.home.join("results")).unwrap();
-    let outcome = project.settle().write("out/app", "mine").run("gate").passes();
-    outcome.says("stays in this checkout, since out/app was not made by a gate").says("is not remembered for a push");
+    let outcome = project
+        .settle()
+        .write("out/app", "mine")
+        .run("gate")
+        .passes();
+    outcome
+        .says("stays in this checkout, since out/app was not made by a gate")
+        .says("is not remembered for a push");
     assert_eq!(project.read("out/app"), "mine");
     project.run("gate").passes().says("nothing has changed");
-    push_new(&project, &commit).passes().never_says(REMEMBERED).never_says(RESTORED);
+    push_new(&project, &commit)
+        .passes()
+        .never_says(REMEMBERED)
+        .never_says(RESTORED);
 }
 
 #[test]
 fn a_pass_on_a_file_that_is_no_longer_generated_does_not_stand_for_a_push() {
-    let project =
-        project_of(&format!("[hooks]\n{}", gate_of("'helper remake out/gen.h a.c', 'helper require good out/gen.h'")));
+    let project = project_of(&format!(
+        "[hooks]\n{}",
+        gate_of("'helper remake out/gen.h a.c', 'helper require good out/gen.h'")
+    ));
     project.run("gate").passes();
-    let commit = project.config(&format!("[hooks]\n{}", gate_of("'helper require good out/gen.h'"))).commit();
-    project.run("gate").passes().says("out/gen.h is left from a run with other steps");
+    let commit = project
+        .config(&format!(
+            "[hooks]\n{}",
+            gate_of("'helper require good out/gen.h'")
+        ))
+        .commit();
+    project
+        .run("gate")
+        .passes()
+        .says("out/gen.h is left from a run with other steps");
     push_new(&project, &commit).exits(1);
 }
 
@@ -90,32 +127,70 @@ fn a_pass_on_a_file_that_is_no_longer_generated_does_not_stand_for_a_push() {
 fn a_file_read_beside_the_sources_joins_the_key_and_is_named_once() {
     let gate = "[[gate]]\nname = 'g'\nsources = ['a.c', '!*.md']\nsteps = ['helper build {{ tmp }}/x data notes.md']";
     let project = project_of(gate);
-    project.write("data", "1").write("notes.md", "").run("gate").passes().says("g also reads data,");
-    project.write("notes.md", "new").write("a.h", "new").run("gate").passes().says("nothing has changed");
-    project.write("data", "2").run("gate -v").passes().says("(data changed").never_says("also reads");
-    project.write("data", "1").run("gate").passes().says(RESTORED);
+    project
+        .write("data", "1")
+        .write("notes.md", "")
+        .run("gate")
+        .passes()
+        .says("g also reads data,");
+    project
+        .write("notes.md", "new")
+        .write("a.h", "new")
+        .run("gate")
+        .passes()
+        .says("nothing has changed");
+    project
+        .write("data", "2")
+        .run("gate -v")
+        .passes()
+        .says("(data changed")
+        .never_says("also reads");
+    project
+        .write("data", "1")
+        .run("gate")
+        .passes()
+        .says(RESTORED);
 }
 
 #[test]
 fn a_pass_that_read_an_ignored_file_does_not_stand_for_a_push() {
-    let project = project_of(&format!("[hooks]\n{}", gate_of("'helper require good my.local'")));
+    let project = project_of(&format!(
+        "[hooks]\n{}",
+        gate_of("'helper require good my.local'")
+    ));
     let commit = project.write("my.local", "good").commit();
-    project.run("gate").passes().says("g read my.local, which the commit lacks");
+    project
+        .run("gate")
+        .passes()
+        .says("g read my.local, which the commit lacks");
     push_new(&project, &commit).exits(1);
 }
 
 #[test]
 fn the_program_that_a_step_really_runs_is_in_the_key_and_in_a_pass() {
-    let project =
-        project_of("[hooks]\n[[gate]]\nname = 'g'\nsources = ['a.c']\npath = '{{ env.KIT }}'\nsteps = ['maker']");
+    let project = project_of(
+        "[hooks]\n[[gate]]\nname = 'g'\nsources = ['a.c']\npath = '{{ env.KIT }}'\nsteps = ['maker']",
+    );
     let maker = project.fake_tool("kit/maker", "");
     let project = project.env("KIT", maker.with_file_name(""));
     let commit = project.commit();
     project.run("gate").passes();
     push_new(&project, &commit).passes().says(REMEMBERED);
-    crate::support::finish(project.tool("helper").args(["append", "upgraded"]).arg(&maker)).passes();
-    project.run("plan").passes().says("the program maker changed");
-    push_new(&project, &commit).passes().never_says(REMEMBERED).says("$ maker");
+    crate::support::finish(
+        project
+            .tool("helper")
+            .args(["append", "upgraded"])
+            .arg(&maker),
+    )
+    .passes();
+    project
+        .run("plan")
+        .passes()
+        .says("the program maker changed");
+    push_new(&project, &commit)
+        .passes()
+        .never_says(REMEMBERED)
+        .says("$ maker");
 }
 
 #[test]
@@ -124,8 +199,16 @@ fn a_file_that_setup_reads_counts_for_the_gates() {
         "[setup]\nsteps = ['helper build out a.h']\n[[gate]]\nname = 'g'\nsources = ['a.c']\nsteps = ['true']",
     );
     project.run("gate").passes();
-    project.write("other", "").run("gate").passes().says("nothing has changed");
-    project.write("a.h", "new").run("gate -v").passes().says("the inputs of [setup] changed");
+    project
+        .write("other", "")
+        .run("gate")
+        .passes()
+        .says("nothing has changed");
+    project
+        .write("a.h", "new")
+        .run("gate -v")
+        .passes()
+        .says("the inputs of [setup] changed");
 }
 
 #[test]
@@ -134,8 +217,16 @@ fn a_tracked_file_among_some_gates_outputs_is_part_of_the_whole_tree() {
     let project = project_of(&format!(
         "{maker}\n[[gate]]\nname = 'first'\nsteps = ['true']\n[[gate]]\nname = 'g'\nsources = ['a.c']"
     ));
-    project.write("gen/kept.h", "1").stage().run("gate").passes();
-    project.write("gen/kept.h", "2").run("gate").passes().never_says("cached");
+    project
+        .write("gen/kept.h", "1")
+        .stage()
+        .run("gate")
+        .passes();
+    project
+        .write("gen/kept.h", "2")
+        .run("gate")
+        .passes()
+        .never_says("cached");
 }
 
 #[test]
@@ -155,7 +246,10 @@ fn hooks_that_checked_less_do_not_stand_for_a_full_run() {
 fn a_link_that_a_commit_has_destroyed_is_still_checked_by_the_push() {
     let project = with_hooks(&stock("{id: destroyed-symlinks}"));
     project.config(&format!("[hooks]\n{}", gate_of("{ pre-commit = true }")));
-    let commit = project.write("real", "").write("was-a-link", "real").commit();
+    let commit = project
+        .write("real", "")
+        .write("was-a-link", "real")
+        .commit();
     project.run("gate").passes();
     push_new(&project, &commit).passes().never_says(REMEMBERED);
 }
@@ -163,33 +257,54 @@ fn a_link_that_a_commit_has_destroyed_is_still_checked_by_the_push() {
 #[test]
 fn an_empty_list_of_hooks_is_warned_of() {
     let project = with_hooks(&stock("{id: check-json}"));
-    project.config(&gate_of("{ pre-commit = { only = '{{ [] }}' } }")).run("gate").passes().says("so no hook runs");
+    project
+        .config(&gate_of("{ pre-commit = { only = '{{ [] }}' } }"))
+        .run("gate")
+        .passes()
+        .says("so no hook runs");
 }
 
 #[test]
 fn a_failure_takes_the_pass_from_every_checkout_the_store_and_a_push() {
     let config = format!("steps = [{REMAKE}, 'helper require up $SERVER']");
     let first = stored_build(&config);
-    let (server, home) = (first.write("../server", "up").outside.join("server"), first.home.clone());
-    let (first, second) =
-        (first.env("SERVER", &server), stored_build(&config).env("SERVER", &server).env("GATES_HOME", home));
+    let (server, home) = (
+        first.write("../server", "up").outside.join("server"),
+        first.home.clone(),
+    );
+    let (first, second) = (
+        first.env("SERVER", &server),
+        stored_build(&config)
+            .env("SERVER", &server)
+            .env("GATES_HOME", home),
+    );
     let commit = first.commit();
     first.run("gate").passes();
     second.run("gate").passes().says(RESTORED);
     push_new(&first, &commit).passes().says(REMEMBERED);
 
-    first.write("../server", "down").write("untracked", "").run("gate --force").exits(1);
+    first
+        .write("../server", "down")
+        .write("untracked", "")
+        .run("gate --force")
+        .exits(1);
     second.run("gate").exits(1);
     push_new(&first, &commit).exits(1);
 }
 
 #[test]
 fn a_change_that_was_undone_during_the_run_leaves_no_pass() {
-    let project = project_of(&format!("[hooks]\n{}", gate_of("'test -e .git/xtask-purpose-1 || helper hold step'")));
+    let project = project_of(&format!(
+        "[hooks]\n{}",
+        gate_of("'test -e .git/xtask-purpose-1 || helper hold step'")
+    ));
     let commit = project.commit();
     let running = project.start("gate");
     let step = project.held("step");
-    project.settle().write("a.h", "other").write("a.h", "header");
+    project
+        .settle()
+        .write("a.h", "other")
+        .write("a.h", "header");
     step.release();
     running.finish().passes();
     push_new(&project, &commit).passes().never_says(REMEMBERED);
@@ -198,14 +313,27 @@ fn a_change_that_was_undone_during_the_run_leaves_no_pass() {
 #[test]
 fn a_later_gate_gets_what_a_run_leaves_outside_the_outputs() {
     let config = |test: &str| {
-        format!("steps = [{REMAKE}, 'echo good > out/tests']\n[[gate]]\nname = 'test'\nsteps = ['{test}']")
+        format!(
+            "steps = [{REMAKE}, 'echo good > out/tests']\n[[gate]]\nname = 'test'\nsteps = ['{test}']"
+        )
     };
     let project = stored_build(&config("cat out/tests"));
     project.run("gate").passes();
     project.run("gate").passes().says("nothing has changed");
-    project.remove("out").run("gate -v").passes().says("test may need what a run leaves outside its `outputs`");
-    project.remove("out").run("gate build").passes().says(RESTORED);
-    project.run("gate -v").passes().says("test may need files of its last run");
+    project
+        .remove("out")
+        .run("gate -v")
+        .passes()
+        .says("test may need what a run leaves outside its `outputs`");
+    project
+        .remove("out")
+        .run("gate build")
+        .passes()
+        .says(RESTORED);
+    project
+        .run("gate -v")
+        .passes()
+        .says("test may need files of its last run");
 
     let project = stored_build(&config("cat out/app"));
     project.run("gate").passes();
@@ -229,7 +357,11 @@ fn empty_outputs_say_that_a_gate_leaves_nothing_for_later_ones() {
         "[[gate]]\nname = 'lint'\noutputs = []\nsteps = ['cat a.h']\n[[gate]]\nname = 'g'\nsources = ['a.c']",
     );
     project.run("gate").passes();
-    project.write("a.h", "new").run("gate").passes().says("nothing has changed");
+    project
+        .write("a.h", "new")
+        .run("gate")
+        .passes()
+        .says("nothing has changed");
 }
 
 #[test]
@@ -238,9 +370,16 @@ fn a_restore_leaves_a_file_that_the_user_put_among_the_outputs() {
         "[[gate]]\nname = 'g'\nsources = ['a.c']\noutputs = ['out']\nsteps = ['mkdir -p out; cp a.c out/a']",
     );
     project.run("gate").passes();
-    project.write("out/notes", "mine").write("a.c", "two").run("gate").passes();
+    project
+        .write("out/notes", "mine")
+        .write("a.c", "two")
+        .run("gate")
+        .passes();
     project.write("a.c", "good ").run("gate").passes();
-    assert_eq!([project.read("out/a"), project.read("out/notes")], ["good ", "mine"]);
+    assert_eq!(
+        [project.read("out/a"), project.read("out/notes")],
+        ["good ", "mine"]
+    );
 }
 
 #[test]
@@ -255,7 +394,12 @@ fn a_file_that_was_saved_among_the_outputs_during_a_run_is_not_lost() {
     running.finish().passes();
     project.write("data", "still good").run("gate").passes();
     let checkout = gates::store::key_of(&project.root);
-    assert_eq!(project.read(&format!("../state/checkouts/{checkout}/removed/out/notes.txt")), "mine");
+    assert_eq!(
+        project.read(&format!(
+            "../state/checkouts/{checkout}/removed/out/notes.txt"
+        )),
+        "mine"
+    );
 }
 
 #[test]
@@ -266,13 +410,17 @@ fn the_index_is_checked_when_the_working_tree_changes_under_a_staged_run() {
     let step = project.held("step");
     project.settle().write("a.c", "good");
     step.release();
-    running.finish().exits(1).says("no longer stands for the index");
+    running
+        .finish()
+        .exits(1)
+        .says("no longer stands for the index");
 }
 
 #[test]
 fn a_secret_in_a_files_name_is_stored_nowhere() {
-    let project =
-        stored_build("secrets = ['TOKEN']\nsteps = ['mkdir -p out/app; touch out/app/$TOKEN.txt out/$TOKEN']");
+    let project = stored_build(
+        "secrets = ['TOKEN']\nsteps = ['mkdir -p out/app; touch out/app/$TOKEN.txt out/$TOKEN']",
+    );
     let project = project.env("TOKEN", "s3cr3t");
     for _ in 0..2 {
         project.run("gate").passes();
@@ -288,7 +436,9 @@ mod on_linux {
     use super::*;
 
     fn with_script(keys: &str, script: &str) -> Project {
-        let project = project_of(&format!("[hooks]\n[[gate]]\nname = 'g'\n{keys}\nsteps = ['sh check.sh']"));
+        let project = project_of(&format!(
+            "[hooks]\n[[gate]]\nname = 'g'\n{keys}\nsteps = ['sh check.sh']"
+        ));
         project.write("check.sh", script);
         project
     }
@@ -297,7 +447,11 @@ mod on_linux {
     fn a_file_that_a_script_opens_and_a_folder_that_it_lists_count() {
         let project = with_script("sources = ['check.sh']", "! grep -q bad data/*");
         project.write("data/one", "good").run("gate").passes();
-        project.write("unrelated.txt", "").run("gate").passes().says("nothing has changed");
+        project
+            .write("unrelated.txt", "")
+            .run("gate")
+            .passes()
+            .says("nothing has changed");
         project.write("data/one", "bad").run("gate").exits(1);
         project.write("data/one", "good").run("gate").passes();
         project.write("data/two", "bad").run("gate").exits(1);
@@ -306,7 +460,11 @@ mod on_linux {
     #[test]
     fn a_file_behind_a_link_to_the_outside_counts_for_a_push() {
         let project = with_script("", "grep -q good linked");
-        symlink(project.write("../shared", "good").outside.join("shared"), project.path("linked")).unwrap();
+        symlink(
+            project.write("../shared", "good").outside.join("shared"),
+            project.path("linked"),
+        )
+        .unwrap();
         let commit = project.commit();
         project.run("gate").passes();
         push_new(&project, &commit).passes().says(REMEMBERED);
@@ -320,7 +478,11 @@ mod on_linux {
         symlink("../shared", project.path("src/common")).unwrap();
         symlink("../src", project.path("shared/back")).unwrap();
         project.run("gate").passes();
-        project.write("shared/util.c", "new").run("plan").passes().says("src/common/util.c changed");
+        project
+            .write("shared/util.c", "new")
+            .run("plan")
+            .passes()
+            .says("src/common/util.c changed");
     }
 
     #[test]
@@ -334,21 +496,28 @@ mod on_linux {
 
     #[test]
     fn outputs_in_a_folder_on_another_disk_are_stored_and_restored() {
-        let project =
-            project_of("[[gate]]\nname = 'g'\nsources = ['a.c']\noutputs = ['out']\nsteps = ['cp a.c out/a']");
+        let project = project_of(
+            "[[gate]]\nname = 'g'\nsources = ['a.c']\noutputs = ['out']\nsteps = ['cp a.c out/a']",
+        );
         std::fs::create_dir(project.outside.join("fast")).unwrap();
         symlink(project.outside.join("fast"), project.path("out")).unwrap();
         project.run("gate").passes();
         project.write("a.c", "two").run("gate").passes();
-        project.write("a.c", "good ").run("gate").passes().says(RESTORED).never_says("warning");
+        project
+            .write("a.c", "good ")
+            .run("gate")
+            .passes()
+            .says(RESTORED)
+            .never_says("warning");
         assert_eq!(project.read("../fast/a"), "good ");
     }
 
     #[test]
     fn a_commits_config_is_found_behind_links() {
-        for (link, target, file) in
-            [(".config", "conf", "conf/gates.toml"), (".config/gates.toml", "../own.toml", "own.toml")]
-        {
+        for (link, target, file) in [
+            (".config", "conf", "conf/gates.toml"),
+            (".config/gates.toml", "../own.toml", "own.toml"),
+        ] {
             let project = Project::empty();
             project.write(file, format!("version = 1\n{}", gate_of("'false'")));
             gates::host::files::create_parent(&project.path(link)).unwrap();
@@ -361,7 +530,10 @@ mod on_linux {
     #[test]
     fn a_pass_without_the_commits_submodules_is_not_remembered() {
         let project = with_script("", "true");
-        project.stage().git(&format!("update-index --add --cacheinfo 160000,{},sub; commit -m one", "1".repeat(40)));
+        project.stage().git(&format!(
+            "update-index --add --cacheinfo 160000,{},sub; commit -m one",
+            "1".repeat(40)
+        ));
         std::fs::create_dir(project.path("sub")).unwrap();
         for command in ["gate", "gate --rev HEAD", "gate --rev HEAD"] {
             project.run(command).passes().never_says(REMEMBERED);
@@ -372,14 +544,36 @@ mod on_linux {
     #[ignore = "needs root, to become another user"]
     fn a_snapshot_is_emptied_though_a_step_left_a_read_only_folder() {
         let project = project_of(&gate_of("'chmod a-w include', 'cat include/a.h'"));
-        project.write("include/a.h", "one").write("include/b.h", "").commit();
+        project
+            .write("include/a.h", "one")
+            .write("include/b.h", "")
+            .commit();
         project.write("include/a.h", "two").commit();
         project.remove("include/a.h").commit();
         let prepare = "cp \"$0\" ../xtask && chown -R 65534:65534 ..";
-        crate::support::finish(project.tool("sh").args(["-c", prepare]).arg(crate::support::xtask())).passes();
+        crate::support::finish(
+            project
+                .tool("sh")
+                .args(["-c", prepare])
+                .arg(crate::support::xtask()),
+        )
+        .passes();
         let check = |revision: &str| {
-            let words = ["--reuid=65534", "--regid=65534", "--clear-groups", "../xtask", "gate", "--rev", revision];
-            crate::support::finish(project.tool("setpriv").args(words).env("HOME", project.outside.join("user")))
+            let words = [
+                "--reuid=65534",
+                "--regid=65534",
+                "--clear-groups",
+                "../xtask",
+                "gate",
+                "--rev",
+                revision,
+            ];
+            crate::support::finish(
+                project
+                    .tool("setpriv")
+                    .args(words)
+                    .env("HOME", project.outside.join("user")),
+            )
         };
         check("HEAD~2").passes().says("one");
         check("HEAD~1").passes().says("two");
@@ -398,32 +592,69 @@ fn build_then_test(build: &str) -> String {
 fn a_pass_on_a_file_that_an_earlier_gate_no_longer_makes_does_not_stand_for_a_push() {
     let project = project_of(&build_then_test("helper remake out/app a.c"));
     project.run("gate").passes();
-    let commit = project.config(&build_then_test("helper remake out/renamed a.c")).commit();
-    project.run("gate").passes().says("out is left from a run with other steps");
+    let commit = project
+        .config(&build_then_test("helper remake out/renamed a.c"))
+        .commit();
+    project
+        .run("gate")
+        .passes()
+        .says("out is left from a run with other steps");
     push_new(&project, &commit).exits(1);
 }
 
 #[test]
 fn a_users_file_that_a_gate_appends_to_is_kept_and_not_shared() {
     let config = |word: &str| {
-        format!("[[gate]]\nname = 'g'\nsources = ['a.c']\noutputs = ['out']\nsteps = ['helper append {word} out/log']")
+        format!(
+            "[[gate]]\nname = 'g'\nsources = ['a.c']\noutputs = ['out']\nsteps = ['helper append {word} out/log']"
+        )
     };
     let project = project_of(&config("one"));
-    project.write("out/log", "months ").settle().run("gate").passes().says("stays in this checkout");
-    project.config(&config("two")).run("gate").passes().says("stays in this checkout");
-    assert!(project.read("out/log").starts_with("months one"), "{}", project.read("out/log"));
+    project
+        .write("out/log", "months ")
+        .settle()
+        .run("gate")
+        .passes()
+        .says("stays in this checkout");
+    project
+        .config(&config("two"))
+        .run("gate")
+        .passes()
+        .says("stays in this checkout");
+    assert!(
+        project.read("out/log").starts_with("months one"),
+        "{}",
+        project.read("out/log")
+    );
 }
 
 #[test]
 fn an_output_that_is_no_longer_made_is_moved_aside_in_plain_sight() {
     let config = |name: &str| {
-        format!("[[gate]]\nname = 'g'\nsources = ['a.c']\noutputs = ['out']\nsteps = ['helper remake out/{name} a.c']")
+        format!(
+            "[[gate]]\nname = 'g'\nsources = ['a.c']\noutputs = ['out']\nsteps = ['helper remake out/{name} a.c']"
+        )
     };
     let project = project_of(&config("old.txt"));
     project.run("gate").passes();
-    let outcome = project.config(&config("new.txt")).run("gate").passes().says("out/old.txt").all();
-    let folder = outcome.split_once("kept in ").unwrap().1.lines().next().unwrap().trim();
-    assert_eq!(std::fs::read_to_string(format!("{folder}/out/old.txt")).unwrap(), "good ");
+    let outcome = project
+        .config(&config("new.txt"))
+        .run("gate")
+        .passes()
+        .says("out/old.txt")
+        .all();
+    let folder = outcome
+        .split_once("kept in ")
+        .unwrap()
+        .1
+        .lines()
+        .next()
+        .unwrap()
+        .trim();
+    assert_eq!(
+        std::fs::read_to_string(format!("{folder}/out/old.txt")).unwrap(),
+        "good "
+    );
     assert!(!project.path("out/old.txt").exists());
 }
 
@@ -435,7 +666,11 @@ fn what_a_later_gate_adds_to_a_folder_of_outputs_costs_no_run() {
     ));
     for source in ["good 1", "good 2"] {
         let commit = project.write("a.c", source).commit();
-        project.run("gate").passes().never_says("not remembered").never_says("not kept");
+        project
+            .run("gate")
+            .passes()
+            .never_says("not remembered")
+            .never_says("not kept");
         project.run("gate").passes().never_says("$ ");
         push_new(&project, &commit).passes().says(REMEMBERED);
     }

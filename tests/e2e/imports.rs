@@ -39,7 +39,10 @@ impl Module {
         if name != "self" {
             path.push(name.to_string());
         }
-        self.imports.insert(alias.unwrap_or_else(|| path.last().unwrap().clone()), path.clone());
+        self.imports.insert(
+            alias.unwrap_or_else(|| path.last().unwrap().clone()),
+            path.clone(),
+        );
         self.paths.push(path);
     }
 }
@@ -51,7 +54,12 @@ impl Visit<'_> for Module {
 
     fn visit_path(&mut self, path: &syn::Path) {
         if path.segments.len() > 1 {
-            self.paths.push(path.segments.iter().map(|segment| segment.ident.to_string()).collect());
+            self.paths.push(
+                path.segments
+                    .iter()
+                    .map(|segment| segment.ident.to_string())
+                    .collect(),
+            );
         }
         visit::visit_path(self, path);
     }
@@ -67,7 +75,10 @@ struct Crate(BTreeMap<ModulePath, Module>);
 impl Crate {
     /// `file` is relative to `src`.
     fn add(&mut self, file: &str, source: &str) {
-        let names = file.trim_end_matches(".rs").split('/').filter(|name| !["mod", "lib"].contains(name));
+        let names = file
+            .trim_end_matches(".rs")
+            .split('/')
+            .filter(|name| !["mod", "lib"].contains(name));
         let mut module = Module::default();
         module.visit_file(&syn::parse_file(source).unwrap());
         self.0.insert(names.map(str::to_owned).collect(), module);
@@ -75,7 +86,9 @@ impl Crate {
 
     /// The file that defines what a path names, through any re-exports. `None` for another crate's item.
     fn resolve(&self, from: &ModulePath, path: &[String]) -> Option<ModulePath> {
-        let Some((first, rest)) = path.split_first() else { return Some(from.clone()) };
+        let Some((first, rest)) = path.split_first() else {
+            return Some(from.clone());
+        };
         let child = [&from[..], std::slice::from_ref(first)].concat();
         match first.as_str() {
             "crate" => self.resolve_inside(&Vec::new(), rest),
@@ -83,7 +96,10 @@ impl Crate {
             "self" => self.resolve_inside(from, rest),
             _ if self.0.contains_key(&child) => self.resolve_inside(&child, rest),
             _ => {
-                let imported = self.0[from].imports.get(first).filter(|imported| imported[0] != *first)?;
+                let imported = self.0[from]
+                    .imports
+                    .get(first)
+                    .filter(|imported| imported[0] != *first)?;
                 self.resolve(from, &[imported, rest].concat())
             }
         }
@@ -94,13 +110,21 @@ impl Crate {
     }
 
     fn imports_of(&self, module: &ModulePath) -> BTreeSet<ModulePath> {
-        let used = self.0[module].paths.iter().filter_map(|path| self.resolve(module, path));
-        used.filter(|other| !other.starts_with(module) && !module.starts_with(other)).collect()
+        let used = self.0[module]
+            .paths
+            .iter()
+            .filter_map(|path| self.resolve(module, path));
+        used.filter(|other| !other.starts_with(module) && !module.starts_with(other))
+            .collect()
     }
 
     /// The shortest circle through each file that is part of one.
     fn circles(&self) -> Vec<String> {
-        let imports: BTreeMap<_, _> = self.0.keys().map(|module| (module, self.imports_of(module))).collect();
+        let imports: BTreeMap<_, _> = self
+            .0
+            .keys()
+            .map(|module| (module, self.imports_of(module)))
+            .collect();
         let mut circles = Vec::new();
         for start in self.0.keys() {
             let mut ways = std::collections::VecDeque::from([(start, start.join("/"))]);
@@ -122,13 +146,19 @@ impl Crate {
 #[test]
 fn the_product_has_no_circle() {
     // `host::sys` is one of these two folders.
-    for (name, system) in [("gates", "unix"), ("gates", "windows"), ("hooks", ""), ("xtask", "")] {
+    for (name, system) in [
+        ("gates", "unix"),
+        ("gates", "windows"),
+        ("hooks", ""),
+        ("xtask", ""),
+    ] {
         let top = repository().join(name).join("src");
         let mut sources = Crate::default();
         let mut read = |path: &Path, meta: &std::fs::Metadata| {
             let file = files::shown(path, &top).replace(&format!("host/{system}/"), "host/sys/");
-            let is_left_out =
-                ["tests.rs", "testing.rs", "host/unix/", "host/windows/"].iter().any(|part| file.contains(part));
+            let is_left_out = ["tests.rs", "testing.rs", "host/unix/", "host/windows/"]
+                .iter()
+                .any(|part| file.contains(part));
             if meta.is_file() && file.ends_with(".rs") && !is_left_out {
                 sources.add(&file, &std::fs::read_to_string(path)?);
             }

@@ -25,12 +25,32 @@ fn config_for(files: &[(&str, &str)]) -> String {
 
 #[test]
 fn nothing_is_overwritten() {
-    let project = project(&[(".pre-commit-config.yaml", &crate::pre_commit::stock("{id: check-toml}"))]);
+    let project = project(&[(
+        ".pre-commit-config.yaml",
+        &crate::pre_commit::stock("{id: check-toml}"),
+    )]);
     project.write(".cargo/config.toml", "# mine");
-    project.run("init").passes().says("wrote .config/gates.toml").says("warning: nothing is built").says("cargo-xtask");
-    assert_eq!(project.run("gate --format json").passes().says("check-toml").outcomes(), ["pre-commit passed"]);
-    let again = project.config("# mine").run("init --pin https://example.com/xtask").passes();
-    again.says("kept .config/gates.toml").says("add under [alias]");
+    project
+        .run("init")
+        .passes()
+        .says("wrote .config/gates.toml")
+        .says("warning: nothing is built")
+        .says("cargo-xtask");
+    assert_eq!(
+        project
+            .run("gate --format json")
+            .passes()
+            .says("check-toml")
+            .outcomes(),
+        ["pre-commit passed"]
+    );
+    let again = project
+        .config("# mine")
+        .run("init --pin https://example.com/xtask")
+        .passes();
+    again
+        .says("kept .config/gates.toml")
+        .says("add under [alias]");
     assert!(project.read(CONFIG).ends_with("# mine"));
     assert_eq!(project.read(".cargo/config.toml"), "# mine");
     assert_eq!(project.read(".gitignore"), "/xtask/target/\n");
@@ -40,7 +60,13 @@ fn nothing_is_overwritten() {
 fn a_pinned_runner_is_built_as_this_one_is() {
     let project = Project::empty();
     project.run("init --pin https://example.com/xtask").passes();
-    let profile = |manifest: String| manifest.split_once("[profile.xtask]").unwrap().1.replace('\r', "");
+    let profile = |manifest: String| {
+        manifest
+            .split_once("[profile.xtask]")
+            .unwrap()
+            .1
+            .replace('\r', "")
+    };
     let own = std::fs::read_to_string(repository().join("Cargo.toml")).unwrap();
     assert_eq!(profile(project.read("xtask/Cargo.toml")), profile(own));
 }
@@ -48,16 +74,26 @@ fn a_pinned_runner_is_built_as_this_one_is() {
 #[test]
 fn a_project_of_no_known_kind_does_not_pass() {
     let project = project(&[("main.zig", "")]);
-    project.run("init -q").passes().says("warning: the gate `build` fails until");
+    project
+        .run("init -q")
+        .passes()
+        .says("warning: the gate `build` fails until");
     project.run("gate").exits(1).says("has no steps yet");
 }
 
 #[test]
 fn gitignore_gains_only_what_it_lacks_and_hides_no_tracked_folder() {
-    let project = project(&[("CMakeLists.txt", "project(a C)"), ("build/make.sh", ""), (".gitignore", "*.o\r\ndi*")]);
+    let project = project(&[
+        ("CMakeLists.txt", "project(a C)"),
+        ("build/make.sh", ""),
+        (".gitignore", "*.o\r\ndi*"),
+    ]);
     project.commit();
     project.run("init").passes();
-    assert_eq!(project.read(".gitignore"), "*.o\r\ndi*\r\n/build/gates/\r\n/build/stage/\r\n");
+    assert_eq!(
+        project.read(".gitignore"),
+        "*.o\r\ndi*\r\n/build/gates/\r\n/build/stage/\r\n"
+    );
 }
 
 #[test]
@@ -65,41 +101,73 @@ fn a_hook_whose_gates_have_no_steps_is_warned_of() {
     let gates = "[[gate]]\nname = 'first'\n[[gate]]\nname = 'build'\nsteps = ['true']";
     let project = Project::new(gates);
     project.commit();
-    project.run("hook install").passes().says("warning: the pre-push hook checks nothing");
-    project.config(&format!("hooks.pre-push = ['build']\n{gates}")).run("hook install").passes().never_says("warning");
+    project
+        .run("hook install")
+        .passes()
+        .says("warning: the pre-push hook checks nothing");
+    project
+        .config(&format!("hooks.pre-push = ['build']\n{gates}"))
+        .run("hook install")
+        .passes()
+        .never_says("warning");
 }
 
 #[test]
 fn sources_are_written_only_for_a_build_that_depends_on_nothing_else() {
     let has_sources = |files: &[(&str, &str)]| config_for(files).contains("\nsources = ");
     assert!(has_sources(&[("CMakeLists.txt", "project(a C)")]));
-    assert!(!has_sources(&[("CMakeLists.txt", "project(a C)"), ("cmake/version.cmake", "execute_process(git)")]));
-    assert!(!has_sources(&[("CMakeLists.txt", "project(a C)"), ("third_party/b/CMakeLists.txt", "")]));
+    assert!(!has_sources(&[
+        ("CMakeLists.txt", "project(a C)"),
+        ("cmake/version.cmake", "execute_process(git)")
+    ]));
+    assert!(!has_sources(&[
+        ("CMakeLists.txt", "project(a C)"),
+        ("third_party/b/CMakeLists.txt", "")
+    ]));
 }
 
 #[test]
 fn build_files_are_read_as_people_save_them() {
-    let lists =
-        "\u{feff}cmake_minimum_required(VERSION 3.27)\r\nPROJECT(a\r\n CUDA)\r\nlink_libraries(CUDA::cublas)\r\n";
+    let lists = "\u{feff}cmake_minimum_required(VERSION 3.27)\r\nPROJECT(a\r\n CUDA)\r\nlink_libraries(CUDA::cublas)\r\n";
     let presets = "\u{feff}{\"version\": 4, \"include\": [\"cmake/more.json\"]}";
     let more = r#"{"configurePresets": [{"name": "my ci", "cacheVariables": {"CMAKE_CUDA_ARCHITECTURES": "86;89", "CMAKE_CXX_CPPCHECK": "cppcheck"}}]}"#;
-    let config = config_for(&[("CMakeLists.txt", lists), ("CMakePresets.json", presets), ("cmake/more.json", more)]);
-    for part in
-        [">=3.27", "\ncppcheck = ", "preset = \"my ci\"", "default = \"86;89\"", "libraries = [\"cublas\"]", "audit"]
-    {
+    let config = config_for(&[
+        ("CMakeLists.txt", lists),
+        ("CMakePresets.json", presets),
+        ("cmake/more.json", more),
+    ]);
+    for part in [
+        ">=3.27",
+        "\ncppcheck = ",
+        "preset = \"my ci\"",
+        "default = \"86;89\"",
+        "libraries = [\"cublas\"]",
+        "audit",
+    ] {
         assert!(config.contains(part), "no {part} in {config}");
     }
     let damaged = config_for(&[("CMakeLists.txt", lists), ("CMakePresets.json", "{\n,")]);
-    assert!(damaged.contains("no preset is used, since CMakePresets.json is no JSON") && damaged.contains("line 2"));
+    assert!(
+        damaged.contains("no preset is used, since CMakePresets.json is no JSON")
+            && damaged.contains("line 2")
+    );
 }
 
 #[test]
 fn a_preset_for_mingw_or_clang_asks_for_no_msvc() {
     for (compiler, tool) in [("g++", "gcc"), ("clang++", "clang")] {
-        let preset = format!(r#"{{"name": "ci", "cacheVariables": {{"CMAKE_CXX_COMPILER": "{compiler}"}}}}"#);
+        let preset = format!(
+            r#"{{"name": "ci", "cacheVariables": {{"CMAKE_CXX_COMPILER": "{compiler}"}}}}"#
+        );
         let presets = format!(r#"{{"version": 3, "configurePresets": [{preset}]}}"#);
-        let config = config_for(&[("CMakeLists.txt", "project(a CXX)"), ("CMakePresets.json", &presets)]);
-        assert!(config.contains(&format!("\n{tool} = ")) && !config.contains("msvc"), "{config}");
+        let config = config_for(&[
+            ("CMakeLists.txt", "project(a CXX)"),
+            ("CMakePresets.json", &presets),
+        ]);
+        assert!(
+            config.contains(&format!("\n{tool} = ")) && !config.contains("msvc"),
+            "{config}"
+        );
     }
 }
 
@@ -108,14 +176,23 @@ fn ship(project: &Project) {
     project.run("init").passes();
     project.run("gate").passes();
     let system = std::env::consts::OS;
-    let archive = std::fs::File::open(project.path(&format!("dist/my-prøject-dev-{system}.tar.gz"))).unwrap();
-    tar::Archive::new(flate2::read::GzDecoder::new(archive)).unpack(&project.outside).unwrap();
+    let archive =
+        std::fs::File::open(project.path(&format!("dist/my-prøject-dev-{system}.tar.gz"))).unwrap();
+    tar::Archive::new(flate2::read::GzDecoder::new(archive))
+        .unpack(&project.outside)
+        .unwrap();
     project.remove("build").remove("dist");
 }
 
 /// With nothing on PATH, where Windows would look for DLLs.
 fn run_shipped(project: &Project, program: &str) -> String {
-    finish(project.tool(project.outside.join("my-prøject").join(program)).env("PATH", "")).passes().stdout
+    finish(
+        project
+            .tool(project.outside.join("my-prøject").join(program))
+            .env("PATH", ""),
+    )
+    .passes()
+    .stdout
 }
 
 #[test]
@@ -128,21 +205,32 @@ fn a_project_without_install_rules_ships_its_programs_and_libraries_and_guards_i
     );
     let project = project(&[
         ("CMakeLists.txt", &lists),
-        ("engine/CMakeLists.txt", "project(engine CXX)\nadd_library(engine SHARED engine.cpp)\n"),
-        ("engine/engine.cpp", "#include <iostream>\nvoid greet() { std::cout << \"hello\"; }\n"),
+        (
+            "engine/CMakeLists.txt",
+            "project(engine CXX)\nadd_library(engine SHARED engine.cpp)\n",
+        ),
+        (
+            "engine/engine.cpp",
+            "#include <iostream>\nvoid greet() { std::cout << \"hello\"; }\n",
+        ),
         ("app.cpp", "void greet();\nint main() { greet(); }\n"),
         ("unit.cpp", MAIN),
     ]);
     project.commit();
     ship(&project);
     assert_eq!(run_shipped(&project, "bin/app"), "hello");
-    assert!(!project.has(&format!("../my-prøject/bin/unit_test{}", std::env::consts::EXE_SUFFIX)));
+    assert!(!project.has(&format!(
+        "../my-prøject/bin/unit_test{}",
+        std::env::consts::EXE_SUFFIX
+    )));
 
     project.run("hook install").passes().never_says("warning");
     project
         .write("unit.cpp", "int main() { return 1; }\n")
         .git("add --all; commit -m broken; init --bare ../remote.git");
-    project.try_git("push ../remote.git HEAD:refs/heads/main").says("failed test");
+    project
+        .try_git("push ../remote.git HEAD:refs/heads/main")
+        .says("failed test");
 }
 
 #[test]
@@ -154,18 +242,26 @@ fn an_install_that_installs_nothing_fails_and_one_of_headers_passes() {
         project.run("init").passes();
         project.run("gate")
     };
-    with_rule("if(NEVER)\ninstall(DIRECTORY include DESTINATION .)\nendif()").exits(1).says("nothing was installed");
+    with_rule("if(NEVER)\ninstall(DIRECTORY include DESTINATION .)\nendif()")
+        .exits(1)
+        .says("nothing was installed");
     with_rule("install(DIRECTORY include DESTINATION .)").passes();
-    let both = "install(FILES include/a.h DESTINATION .)\ninstall(FILES include/a.h DESTINATION /etc/a)";
-    with_rule(both).exits(1).says("etc is installed outside the prefix");
+    let both =
+        "install(FILES include/a.h DESTINATION .)\ninstall(FILES include/a.h DESTINATION /etc/a)";
+    with_rule(both)
+        .exits(1)
+        .says("etc is installed outside the prefix");
     with_rule("").passes().says("include/a.h");
 }
 
 #[test]
 #[ignore = "needs CMake, Ninja and a C++ compiler"]
 fn a_test_that_is_an_assert_can_fail() {
-    let lists = format!("{START}project(a C)\nadd_executable(a a.c)\nenable_testing()\nadd_test(NAME a COMMAND a)\n");
-    let source = "#include <assert.h>\nint main(void) { int code = 0; assert(code = 1); return code; }\n";
+    let lists = format!(
+        "{START}project(a C)\nadd_executable(a a.c)\nenable_testing()\nadd_test(NAME a COMMAND a)\n"
+    );
+    let source =
+        "#include <assert.h>\nint main(void) { int code = 0; assert(code = 1); return code; }\n";
     let project = project(&[("CMakeLists.txt", &lists), ("a.c", source)]);
     project.run("init").passes().says("NDEBUG");
     project.run("gate").exits(1).says("test failed");
@@ -176,8 +272,7 @@ mod with_linuxs_tools {
     use super::*;
     use crate::support::provided;
 
-    const KERNEL: &str =
-        "#include <cstdio>\n__global__ void k(int* x) { *x = 1; }\nint main() { std::puts(\"ran\"); }\n";
+    const KERNEL: &str = "#include <cstdio>\n__global__ void k(int* x) { *x = 1; }\nint main() { std::puts(\"ran\"); }\n";
 
     fn cuda_project(files: &[(&str, &str)]) -> Project {
         project(files).env("CUDACXX", provided("NVCC_12"))
@@ -195,11 +290,18 @@ mod with_linuxs_tools {
              "cacheVariables": {"FROM_PRESET": true, "CMAKE_CUDA_ARCHITECTURES": "86"}},
             {"name": "debug", "cacheVariables": {"CMAKE_BUILD_TYPE": "Debug"}},
             {"name": "release", "inherits": "base"}]}"#;
-        let project = cuda_project(&[("CMakeLists.txt", &lists), ("CMakePresets.json", presets), ("a.cu", KERNEL)]);
+        let project = cuda_project(&[
+            ("CMakeLists.txt", &lists),
+            ("CMakePresets.json", presets),
+            ("a.cu", KERNEL),
+        ]);
         ship(&project);
         assert_eq!(run_shipped(&project, "bin/a"), "ran\n");
         let outcome = project.run("gate --format json").passes();
-        assert_eq!(outcome.events("audit")[0]["machine-code"], serde_json::json!(["86"]));
+        assert_eq!(
+            outcome.events("audit")[0]["machine-code"],
+            serde_json::json!(["86"])
+        );
         assert!(outcome.outcomes().contains(&"test skipped".to_owned()) && !project.has("out"));
     }
 
@@ -209,13 +311,20 @@ mod with_linuxs_tools {
         let makefile = "include config.mk\nCUDA := /usr/local/cuda-0.0\nNVCC = $(CUDA)/bin/nvcc\nall: bin/$(NAME)\n\
                         bin/$(NAME): k.o\n\tmkdir -p bin\n\t$(NVCC) -cudart shared $^ -o $@\n%.o: %.cu\n\t$(NVCC) -c $< -o $@\n\
                         config.mk:\n\techo NAME = app >$@\n";
-        let project = cuda_project(&[("Makefile", makefile), ("config.mk", "NAME = app\n# Mine\n"), ("k.cu", KERNEL)]);
+        let project = cuda_project(&[
+            ("Makefile", makefile),
+            ("config.mk", "NAME = app\n# Mine\n"),
+            ("k.cu", KERNEL),
+        ]);
         ship(&project);
         assert_eq!(run_shipped(&project, "app"), "ran\n");
         assert!(project.read("config.mk").contains("Mine"));
         // What is already built is found all the same.
         project.remove(CONFIG).run("init").passes();
-        project.run("gate -p archs=86").passes().says("machine code   86");
+        project
+            .run("gate -p archs=86")
+            .passes()
+            .says("machine code   86");
     }
 
     #[test]
@@ -223,20 +332,34 @@ mod with_linuxs_tools {
     fn a_makefiles_own_targets_are_used() {
         let makefile = "PREFIX = /nowhere\napp: a.c\n\tcc a.c -o app\ncheck:\n\ttouch checked\n\
                         install:\n\tinstall -D app $(DESTDIR)$(PREFIX)/bin/app\n";
-        let installs = project(&[("Makefile", makefile), ("a.c", MAIN), ("pyproject.toml", "[tool.ruff]")]);
+        let installs = project(&[
+            ("Makefile", makefile),
+            ("a.c", MAIN),
+            ("pyproject.toml", "[tool.ruff]"),
+        ]);
         ship(&installs);
         run_shipped(&installs, "bin/app");
         assert!(installs.has("checked"));
 
         let makefile = "build-deps build:\n\ttouch $@.done\npackage:\n\tcat build.done build-deps.done >made\n";
         let drives = project(&[("Makefile", makefile), ("CMakeLists.txt", "")]);
-        drives.run("init").passes().says("warning: no test is run").says("not seen to compile");
+        drives
+            .run("init")
+            .passes()
+            .says("warning: no test is run")
+            .says("not seen to compile");
         drives.run("gate").passes();
         assert!(drives.has("made"));
 
         let links_nothing = project(&[("Makefile", "all:\n\ttouch done\n")]);
-        links_nothing.run("init").passes().says("warning: no package is made");
-        assert_eq!(links_nothing.run("gate --format json").passes().outcomes(), ["build passed"]);
+        links_nothing
+            .run("init")
+            .passes()
+            .says("warning: no package is made");
+        assert_eq!(
+            links_nothing.run("gate --format json").passes().outcomes(),
+            ["build passed"]
+        );
     }
 
     #[test]
@@ -245,7 +368,11 @@ mod with_linuxs_tools {
         let makefile = "LDFLAGS += -Wl,-rpath=/opt/lib\napp: a.c libk.so\n\tcc a.c -L. -lk $(LDFLAGS) -o $@\n\
                         libk.so: k.c\n\tcc -shared -fPIC k.c -o $@\n";
         let main = "int k(void);\nint main(void) { return k(); }\n";
-        let project = project(&[("Makefile", makefile), ("a.c", main), ("k.c", "int k(void) { return 0; }\n")]);
+        let project = project(&[
+            ("Makefile", makefile),
+            ("a.c", main),
+            ("k.c", "int k(void) { return 0; }\n"),
+        ]);
         ship(&project);
         run_shipped(&project, "app");
     }
@@ -253,15 +380,26 @@ mod with_linuxs_tools {
     #[test]
     #[ignore = "needs make"]
     fn a_target_that_would_do_nothing_is_passed_over_or_forced() {
-        let app = "all: build/app\nbuild/app: a.c | build\n\tcc a.c -o $@\nbuild:\n\tmkdir -p build\n";
-        for makefile in [format!("help:\n\techo help\n{app}"), format!("{app}package:\n\ttouch made\n")] {
+        let app =
+            "all: build/app\nbuild/app: a.c | build\n\tcc a.c -o $@\nbuild:\n\tmkdir -p build\n";
+        for makefile in [
+            format!("help:\n\techo help\n{app}"),
+            format!("{app}package:\n\ttouch made\n"),
+        ] {
             let project = project(&[("Makefile", &makefile), ("a.c", "not C")]);
             project.run("init").passes();
             project.run("gate build").exits(1);
         }
-        for rule in ["test:\n\tfalse\n", "check: test/t.c\n\tcc test/t.c -o check\n"] {
+        for rule in [
+            "test:\n\tfalse\n",
+            "check: test/t.c\n\tcc test/t.c -o check\n",
+        ] {
             let failing = "int main(void) { return 1; }\n";
-            let project = project(&[("Makefile", &format!("{app}{rule}")), ("a.c", MAIN), ("test/t.c", failing)]);
+            let project = project(&[
+                ("Makefile", &format!("{app}{rule}")),
+                ("a.c", MAIN),
+                ("test/t.c", failing),
+            ]);
             project.run("init").passes();
             project.run("gate").exits(1).says("test failed");
         }
@@ -272,9 +410,16 @@ mod with_linuxs_tools {
     fn nothing_is_installed_outside_the_package_and_no_folder_of_the_users_is_emptied() {
         let makefile = "app: a.c\n\tcc a.c -o app\n\trm -f notes; $(MAKE) --version\n\
                         install:\n\tinstall -D app $(DESTDIR)$(PREFIX)/bin/app\n\techo $(PREFIX)/share/a.c\n";
-        let project =
-            project(&[("Makefile", makefile), ("a.c", MAIN), ("notes", ""), ("dist/stage/my-prøject/mine", "")]);
-        project.run("init").passes().says("`make install` is not used");
+        let project = project(&[
+            ("Makefile", makefile),
+            ("a.c", MAIN),
+            ("notes", ""),
+            ("dist/stage/my-prøject/mine", ""),
+        ]);
+        project
+            .run("init")
+            .passes()
+            .says("`make install` is not used");
         assert!(project.has("notes"));
         project.run("gate").passes();
         assert!(project.has("dist/stage/my-prøject/mine"));
@@ -285,34 +430,72 @@ mod with_linuxs_tools {
     fn a_scikit_build_wheel_is_tested_and_audited() {
         let pyproject = "[build-system]\nrequires = ['scikit-build-core']\nbuild-backend = 'scikit_build_core.build'\n\
                          [project]\nname = 'demo'\nversion = '1'\n";
-        let lists =
-            format!("{START}project(demo CUDA)\nadd_library(k MODULE k.cu)\ninstall(TARGETS k DESTINATION demo)\n");
+        let lists = format!(
+            "{START}project(demo CUDA)\nadd_library(k MODULE k.cu)\ninstall(TARGETS k DESTINATION demo)\n"
+        );
         let project = cuda_project(&[
             ("pyproject.toml", pyproject),
             ("CMakeLists.txt", &lists),
-            ("k.cu", "__global__ void k(int* x) { *x = 1; }\nextern \"C\" int answer() { return 42; }\n"),
-            ("src/demo/__init__.py", "import ctypes\nk = ctypes.CDLL(__path__[0] + '/libk.so')\n"),
-            ("tests/test_demo.py", "import demo\ndef test_answer():\n    assert demo.k.answer() == 42\n"),
+            (
+                "k.cu",
+                "__global__ void k(int* x) { *x = 1; }\nextern \"C\" int answer() { return 42; }\n",
+            ),
+            (
+                "src/demo/__init__.py",
+                "import ctypes\nk = ctypes.CDLL(__path__[0] + '/libk.so')\n",
+            ),
+            (
+                "tests/test_demo.py",
+                "import demo\ndef test_answer():\n    assert demo.k.answer() == 42\n",
+            ),
         ]);
-        project.run("init").passes().says("for scikit-build-core with CUDA");
+        project
+            .run("init")
+            .passes()
+            .says("for scikit-build-core with CUDA");
         // As its note says to, for tests that need no GPU.
-        project.write(CONFIG, project.read(CONFIG).replace(" and gpu.found\"\ngpus = 1", "\""));
+        project.write(
+            CONFIG,
+            project
+                .read(CONFIG)
+                .replace(" and gpu.found\"\ngpus = 1", "\""),
+        );
         let outcome = project.run("gate --format json").passes();
         assert_eq!(outcome.events("tests")[0]["passed"], 1);
-        assert_eq!(outcome.events("audit")[0]["machine-code"], serde_json::json!(["75", "80", "90"]));
+        assert_eq!(
+            outcome.events("audit")[0]["machine-code"],
+            serde_json::json!(["75", "80", "90"])
+        );
         assert!(outcome.fields("artifact", "path")[0].starts_with("dist/demo-1-"));
 
+        project.write(
+            "CMakeLists.txt",
+            lists.replace(
+                "install(TARGETS k ",
+                "install(TARGETS k DESTINATION elsewhere) #",
+            ),
+        );
         project
-            .write("CMakeLists.txt", lists.replace("install(TARGETS k ", "install(TARGETS k DESTINATION elsewhere) #"));
-        project.run("gate -p test=false").exits(1).says("libk.so: cannot open");
+            .run("gate -p test=false")
+            .exits(1)
+            .says("libk.so: cannot open");
     }
 
     #[test]
     #[ignore = "needs cargo, uv, Python and an index with setuptools"]
     fn cargo_and_plain_python_projects_pass() {
-        let cargo = [("Cargo.toml", "[package]\nname = 'a'\nedition = '2024'\n"), ("src/lib.rs", "")];
-        let python = [("pyproject.toml", "[project]\nname = 'a'\nversion = '1'\n"), ("a.py", "")];
-        for (files, made) in [(cargo, "target/release"), (python, "dist/a-1-py3-none-any.whl")] {
+        let cargo = [
+            ("Cargo.toml", "[package]\nname = 'a'\nedition = '2024'\n"),
+            ("src/lib.rs", ""),
+        ];
+        let python = [
+            ("pyproject.toml", "[project]\nname = 'a'\nversion = '1'\n"),
+            ("a.py", ""),
+        ];
+        for (files, made) in [
+            (cargo, "target/release"),
+            (python, "dist/a-1-py3-none-any.whl"),
+        ] {
             let project = project(&files).env("CARGO_TARGET_DIR", "target");
             project.run("init").passes();
             project.run("gate").passes();

@@ -8,9 +8,17 @@ use crate::support::{Project, Running, gate_of};
 
 #[test]
 fn only_an_interactive_step_gets_standard_input_and_its_question_is_shown_under_quiet() {
-    let project = Project::with_steps("'helper ask first', { run = 'helper ask second', interactive = true }");
+    let project = Project::with_steps(
+        "'helper ask first', { run = 'helper ask second', interactive = true }",
+    );
     let mut running = Running::start(project.command("gate -q").stdin(Stdio::piped()));
-    running.child.stdin.take().unwrap().write_all(b"yes\n").unwrap();
+    running
+        .child
+        .stdin
+        .take()
+        .unwrap()
+        .write_all(b"yes\n")
+        .unwrap();
     assert_eq!(running.finish().passes().stdout, "second? ");
     assert_eq!(project.marks(), ["", "yes"]);
 }
@@ -30,10 +38,22 @@ fn its_gate_runs_alone() {
 #[test]
 fn it_is_refused_where_it_could_not_work() {
     let step = "{ run = 'true', interactive = true }";
-    refused(&format!("{}secrets = ['TOKEN']", gate_of(step)), "nothing could mask");
-    refused(&format!("{}sources = 'a'", gate_of(step)), "cannot be reused");
-    refused(&format!("{}cleanup = [{step}]", gate_of("")), "with nobody there");
-    refused(&gate_of("{ pre-commit = true, interactive = true }"), "only `run` and `script`");
+    refused(
+        &format!("{}secrets = ['TOKEN']", gate_of(step)),
+        "nothing could mask",
+    );
+    refused(
+        &format!("{}sources = 'a'", gate_of(step)),
+        "cannot be reused",
+    );
+    refused(
+        &format!("{}cleanup = [{step}]", gate_of("")),
+        "with nobody there",
+    );
+    refused(
+        &gate_of("{ pre-commit = true, interactive = true }"),
+        "only `run` and `script`",
+    );
 }
 
 #[cfg(unix)]
@@ -41,13 +61,20 @@ mod on_a_terminal {
     use super::*;
 
     fn asking(script: &str, more_keys: &str) -> Project {
-        let step = format!("{{ script = \"{script}\", shell = 'sh', interactive = true{more_keys} }}");
-        Project::new(&format!("{}cleanup = ['helper hold cleanup']", gate_of(&format!("{step}, 'helper mark next'"))))
+        let step =
+            format!("{{ script = \"{script}\", shell = 'sh', interactive = true{more_keys} }}");
+        Project::new(&format!(
+            "{}cleanup = ['helper hold cleanup']",
+            gate_of(&format!("{step}, 'helper mark next'"))
+        ))
     }
 
     #[test]
     fn ctrl_c_at_a_question_cancels_cleans_up_and_leaves_the_terminal_as_it_was() {
-        let project = asking("test -t 1; stty -echo; helper ask password", ", retries = 1, allow-failure = true");
+        let project = asking(
+            "test -t 1; stty -echo; helper ask password",
+            ", retries = 1, allow-failure = true",
+        );
         let mut terminal = project.on_terminal("gate");
         assert!(!terminal.wait_for("password? ").echoes());
         terminal.press("\x03");
@@ -61,9 +88,16 @@ mod on_a_terminal {
 
     #[test]
     fn a_program_that_handles_ctrl_c_goes_on() {
-        let project = asking("trap 'echo caught' INT; helper ask first || helper ask second; helper hold step", "");
+        let project = asking(
+            "trap 'echo caught' INT; helper ask first || helper ask second; helper hold step",
+            "",
+        );
         let mut terminal = project.on_terminal("gate");
-        terminal.wait_for("first? ").press("\x03").wait_for("second? ").press("yes\n");
+        terminal
+            .wait_for("first? ")
+            .press("\x03")
+            .wait_for("second? ")
+            .press("yes\n");
         project.held("step").release();
         project.held("cleanup").release();
         terminal.finish().passes().says("second? yes");
@@ -72,9 +106,17 @@ mod on_a_terminal {
 
     #[test]
     fn any_other_step_that_uses_the_terminal_fails_with_the_reason() {
-        for script in ["read answer < /dev/tty", "stty -echo < /dev/tty", "helper detach group + show /dev/tty; true"] {
+        for script in [
+            "read answer < /dev/tty",
+            "stty -echo < /dev/tty",
+            "helper detach group + show /dev/tty; true",
+        ] {
             let project = Project::with_steps(&format!("{{ script = '{script}', shell = 'sh' }}"));
-            project.on_terminal("gate").finish().exits(1).says("only a step with interactive = true may");
+            project
+                .on_terminal("gate")
+                .finish()
+                .exits(1)
+                .says("only a step with interactive = true may");
         }
     }
 
@@ -82,9 +124,16 @@ mod on_a_terminal {
     #[ignore = "needs Docker and busybox-static"]
     fn a_container_gets_the_terminal_too() {
         let step = r#"{ script = 'test -t 0; printf "name? "; read name; echo "hello $name"', shell = 'sh', interactive = true }"#;
-        let project = Project::new(&format!("{}container.image = '{}'", gate_of(step), crate::containers::image()));
+        let project = Project::new(&format!(
+            "{}container.image = '{}'",
+            gate_of(step),
+            crate::containers::image()
+        ));
         let mut terminal = project.on_terminal("gate");
-        terminal.wait_for("name? ").press("you\n").wait_for("hello you");
+        terminal
+            .wait_for("name? ")
+            .press("you\n")
+            .wait_for("hello you");
         terminal.finish().passes();
         let mut terminal = project.on_terminal("exec --gate g");
         terminal.press("test -e /.dockerenv && exit 9\n");

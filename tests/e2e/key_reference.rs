@@ -13,8 +13,16 @@ schema that `xtask schema` prints.
 /// Each table's name in the schema, its heading, and the page that explains it.
 const TABLES: [(&str, &str, &str); 22] = [
     ("", "The top level", "config.md"),
-    ("Gate", "`[[gate]]`, and in part `[setup]` and `[cleanup]`", "config.md#gates-and-steps"),
-    ("Container", "A gate's `container`", "matrix-and-containers.md#containers"),
+    (
+        "Gate",
+        "`[[gate]]`, and in part `[setup]` and `[cleanup]`",
+        "config.md#gates-and-steps",
+    ),
+    (
+        "Container",
+        "A gate's `container`",
+        "matrix-and-containers.md#containers",
+    ),
     ("StepTable", "A step", "config.md#gates-and-steps"),
     ("Archive", "`archive`", "packages.md#archive"),
     ("Audit", "`audit`", "packages.md#audit"),
@@ -26,9 +34,21 @@ const TABLES: [(&str, &str, &str); 22] = [
     ("Upload", "`upload`", "actions.md#upload"),
     ("Param", "`[params.NAME]`", "config.md"),
     ("Tool", "`[tools.NAME]`", "tools-and-caches.md#tools"),
-    ("Cache", "`[cache]`", "tools-and-caches.md#the-compiler-cache"),
-    ("Remote", "`[cache.remote]`", "tools-and-caches.md#the-remote-store"),
-    ("Credentials", "`credentials`", "tools-and-caches.md#the-remote-store"),
+    (
+        "Cache",
+        "`[cache]`",
+        "tools-and-caches.md#the-compiler-cache",
+    ),
+    (
+        "Remote",
+        "`[cache.remote]`",
+        "tools-and-caches.md#the-remote-store",
+    ),
+    (
+        "Credentials",
+        "`credentials`",
+        "tools-and-caches.md#the-remote-store",
+    ),
     ("Matrix", "`[matrix]`", "matrix-and-containers.md#matrix"),
     ("Hooks", "`[hooks]`", "git-hooks.md"),
     ("Checkout", "`[checkout]`", "git-hooks.md#snapshots"),
@@ -39,13 +59,24 @@ const TABLES: [(&str, &str, &str); 22] = [
 fn page(schema: &Value) -> String {
     let mut page = START.to_owned();
     for (name, heading, explained_in) in TABLES {
-        let table = if name.is_empty() { schema } else { &schema["definitions"][name] };
+        let table = if name.is_empty() {
+            schema
+        } else {
+            &schema["definitions"][name]
+        };
         page += &format!("\n## {heading}\n\n| Key | Means ([more]({explained_in})) |\n|---|---|\n");
         for (key, about) in table["properties"].as_object().unwrap() {
-            let is_required = table["required"].as_array().is_some_and(|keys| keys.contains(&key.as_str().into()));
-            let help = about["description"].as_str().unwrap_or_else(|| panic!("`{key}` has no comment"));
-            page +=
-                &format!("| `{key}` | {}{} |\n", if is_required { "Required. " } else { "" }, help.replace('\n', " "));
+            let is_required = table["required"]
+                .as_array()
+                .is_some_and(|keys| keys.contains(&key.as_str().into()));
+            let help = about["description"]
+                .as_str()
+                .unwrap_or_else(|| panic!("`{key}` has no comment"));
+            page += &format!(
+                "| `{key}` | {}{} |\n",
+                if is_required { "Required. " } else { "" },
+                help.replace('\n', " ")
+            );
         }
     }
     page
@@ -64,6 +95,11 @@ fn the_reference_has_every_key() {
     if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(&path, page(&schema)).unwrap();
     }
-    let found = std::fs::read_to_string(&path).unwrap().replace("\r\n", "\n");
-    assert!(found == page(&schema), "docs/keys.md is out of date; run this test with UPDATE_DOCS=1");
+    let found = std::fs::read_to_string(&path)
+        .unwrap()
+        .replace("\r\n", "\n");
+    assert!(
+        found == page(&schema),
+        "docs/keys.md is out of date; run this test with UPDATE_DOCS=1"
+    );
 }

@@ -5,8 +5,14 @@ use crate::support::Project;
 #[test]
 fn flags_in_an_unquoted_variable_get_one_warning() {
     let command = "for n in 1 2; do helper args $CFLAGS \"$QUOTED\" $FOLDER {{ env.CFLAGS | shellwords }}; done";
-    let project = Project::with_command(command).env("CFLAGS", "-Ia -DB").env("QUOTED", "-a -b").env("FOLDER", "a b");
-    let outcome = project.run("gate").passes().says(r#"["-Ia -DB", "-a -b", "a b", "-Ia", "-DB"]"#);
+    let project = Project::with_command(command)
+        .env("CFLAGS", "-Ia -DB")
+        .env("QUOTED", "-a -b")
+        .env("FOLDER", "a b");
+    let outcome = project
+        .run("gate")
+        .passes()
+        .says(r#"["-Ia -DB", "-a -b", "a b", "-Ia", "-DB"]"#);
     let expected = "warning: .config/gates.toml:4: $CFLAGS holds several flags, and stays one argument; \
                     to split it, write {{ env.CFLAGS | shellwords }}\n";
     assert_eq!(outcome.stderr, expected);
@@ -18,7 +24,11 @@ fn check_that_maker_counts(steps: &str, is_known: bool) {
     let project = crate::tools::on_path(Project::new(&config), &["bin"]);
     let maker = project.fake_tool("bin/maker", "made");
     project.write("a", "").settle().run("gate").passes();
-    assert_eq!(project.run("gate").passes().stdout.contains("cached"), is_known, "{steps}");
+    assert_eq!(
+        project.run("gate").passes().stdout.contains("cached"),
+        is_known,
+        "{steps}"
+    );
     crate::support::finish(project.tool("helper").args(["append", "more"]).arg(maker)).passes();
     project.run("gate").passes().never_says("cached");
 }
@@ -41,13 +51,22 @@ fn a_program_inside_a_block_counts_in_the_key() {
 fn a_program_in_a_step_that_uses_a_capture_counts_in_the_key() {
     for (step, is_known) in [
         ("'{{ captured.name }} a'", false),
-        ("{ for-each = '{{ captured.name | shellwords }}', run = 'maker {{ item }}' }", true),
-        ("{ for-each = '{{ captured.name | shellwords }}', run = '{{ item }} a' }", false),
+        (
+            "{ for-each = '{{ captured.name | shellwords }}', run = 'maker {{ item }}' }",
+            true,
+        ),
+        (
+            "{ for-each = '{{ captured.name | shellwords }}', run = '{{ item }} a' }",
+            false,
+        ),
         ("{ env.V = '{{ captured.name }}', run = 'maker $V' }", true),
         ("{ env.V = '{{ captured.name }}', run = '$V a' }", false),
         ("{ path = '{{ captured.name }}', run = 'maker' }", false),
     ] {
-        check_that_maker_counts(&format!("{{ run = 'echo maker', capture = 'name' }}, {step}"), is_known);
+        check_that_maker_counts(
+            &format!("{{ run = 'echo maker', capture = 'name' }}, {step}"),
+            is_known,
+        );
     }
 }
 
@@ -55,12 +74,17 @@ fn a_program_in_a_step_that_uses_a_capture_counts_in_the_key() {
 fn a_command_that_breaks_down_is_no_answer_to_a_condition() {
     let mut commands = vec!["! cat missing | helper exit 1", "! helper exit 139"];
     if cfg!(unix) {
-        commands.extend(["! sh -c 'kill -KILL $$'", "if grep -q TODO missing; then exit 1; fi"]);
+        commands.extend([
+            "! sh -c 'kill -KILL $$'",
+            "if grep -q TODO missing; then exit 1; fi",
+        ]);
     }
     for command in commands {
         Project::with_command(command).run("gate").exits(1);
     }
-    Project::with_command("! helper exit 2; if cd missing; then false; fi").run("gate").passes();
+    Project::with_command("! helper exit 2; if cd missing; then false; fi")
+        .run("gate")
+        .passes();
 }
 
 #[cfg(unix)]
@@ -76,7 +100,10 @@ mod beside_bash {
             match self.0.below(if depth == 0 { 5 } else { 7 }) {
                 0 => "\"$x\"".to_owned(),
                 1 => "\"${unset:-d $y}\"".to_owned(),
-                2 => self.0.pick(&["*.txt", "sub/*", "none*", "'a  b'", "\\*"]).to_owned(),
+                2 => self
+                    .0
+                    .pick(&["*.txt", "sub/*", "none*", "'a  b'", "\\*"])
+                    .to_owned(),
                 3 | 4 => self.0.pick(&["a", "fi", "done", "x=1", "}"]).to_owned(),
                 _ => format!("\"p$( {})\"", self.block(depth - 1, false)),
             }
@@ -93,22 +120,58 @@ mod beside_bash {
             match self.0.below(if depth == 0 { 4 } else { 13 }) {
                 0 if may_fail => self
                     .0
-                    .pick(&["false", "test \"$x\" = a", "[ -d sub ]", "(exit 3)", "cat none 2>/dev/null"])
+                    .pick(&[
+                        "false",
+                        "test \"$x\" = a",
+                        "[ -d sub ]",
+                        "(exit 3)",
+                        "cat none 2>/dev/null",
+                    ])
                     .to_owned(),
                 0 | 1 => format!("echo {} {}", self.word(depth), self.word(depth)),
-                2 => format!("{}={}", self.0.pick(&["x", "y"]), self.0.pick(&["a", "'b c'", "\"$y.\""])),
-                3 => self.0.pick(&["set -eu", "(cd sub && echo *)", "cat a.txt", "set -o pipefail"]).to_owned(),
-                4 => format!("if {}; then {}; fi", self.block(inner, true), self.block(inner, false)),
+                2 => format!(
+                    "{}={}",
+                    self.0.pick(&["x", "y"]),
+                    self.0.pick(&["a", "'b c'", "\"$y.\""])
+                ),
+                3 => self
+                    .0
+                    .pick(&[
+                        "set -eu",
+                        "(cd sub && echo *)",
+                        "cat a.txt",
+                        "set -o pipefail",
+                    ])
+                    .to_owned(),
+                4 => format!(
+                    "if {}; then {}; fi",
+                    self.block(inner, true),
+                    self.block(inner, false)
+                ),
                 5 => {
                     let [first, second] = [(); 2].map(|()| self.block(inner, true));
                     let [one, two, three] = [(); 3].map(|()| self.block(inner, may_fail));
-                    format!("if ! {{ {first}; }}; then {one}\nelif {second}\nthen {two}; else {three}; fi")
+                    format!(
+                        "if ! {{ {first}; }}; then {one}\nelif {second}\nthen {two}; else {three}; fi"
+                    )
                 }
-                6 => format!("for x in {} {}; do {}; done", self.word(0), self.word(inner), self.block(inner, false)),
+                6 => format!(
+                    "for x in {} {}; do {}; done",
+                    self.word(0),
+                    self.word(inner),
+                    self.block(inner, false)
+                ),
                 7 => format!("( {} )", self.block(inner, may_fail)),
-                8 => format!("{{ {}; }} || {{ {}; }}", self.block(inner, true), self.block(inner, may_fail)),
+                8 => format!(
+                    "{{ {}; }} || {{ {}; }}",
+                    self.block(inner, true),
+                    self.block(inner, may_fail)
+                ),
                 9 => format!("true | {{ {}; }}", self.block(inner, may_fail)),
-                10 => format!("{{ {}; }} > out{depth} 2>&1; cat < out{depth}", self.block(inner, false)),
+                10 => format!(
+                    "{{ {}; }} > out{depth} 2>&1; cat < out{depth}",
+                    self.block(inner, false)
+                ),
                 11 if may_fail => format!("unread=\"$( {})\"", self.block(inner, true)),
                 11 => format!("y=\"v$( {})\"", self.block(inner, false)),
                 _ => "for y in 1 2; do echo \"$y\"; done | { cat; echo end; } | cat".to_owned(),
@@ -122,15 +185,26 @@ mod beside_bash {
         let project = Project::empty();
         for seed in 0..scripts {
             let mut generator = Generator(Dice(seed));
-            let script = format!("x=a; y=b\n{}\n{}", generator.block(3, true), generator.line(2, true));
-            project.write(&format!("{seed}/a.txt"), "text\n").write(&format!("{seed}/sub/in it"), "");
+            let script = format!(
+                "x=a; y=b\n{}\n{}",
+                generator.block(3, true),
+                generator.line(2, true)
+            );
+            project
+                .write(&format!("{seed}/a.txt"), "text\n")
+                .write(&format!("{seed}/sub/in it"), "");
             let mut bash = project.tool("bash");
-            let bash =
-                finish(bash.args(["-e", "-o", "pipefail", "-c", &script]).current_dir(project.path(&seed.to_string())));
-            config += &format!("{{ dir = '{seed}', allow-failure = true, run = '''\n{script}\n''' }},\n");
+            let bash = finish(
+                bash.args(["-e", "-o", "pipefail", "-c", &script])
+                    .current_dir(project.path(&seed.to_string())),
+            );
+            config +=
+                &format!("{{ dir = '{seed}', allow-failure = true, run = '''\n{script}\n''' }},\n");
             expected.push((script, bash.stdout, bash.code.unwrap()));
         }
-        project.config(&format!("[[gate]]\nname = 'g'\n{gate_keys}\nsteps = [{config}]"));
+        project.config(&format!(
+            "[[gate]]\nname = 'g'\n{gate_keys}\nsteps = [{config}]"
+        ));
         let outcome = project.run("gate --format json").passes();
         let (output, finished) = (outcome.events("output"), outcome.events("step-finished"));
         for (index, (script, stdout, code)) in expected.iter().enumerate() {
@@ -139,7 +213,11 @@ mod beside_bash {
                 .filter(|event| event["step"] == index + 1)
                 .map(|event| event["text"].as_str().unwrap())
                 .collect();
-            assert_eq!((&own, finished[index]["exit-code"].as_i64()), (stdout, Some((*code).into())), "\n{script}");
+            assert_eq!(
+                (&own, finished[index]["exit-code"].as_i64()),
+                (stdout, Some((*code).into())),
+                "\n{script}"
+            );
         }
     }
 
@@ -152,12 +230,16 @@ mod beside_bash {
     #[test]
     #[ignore = "needs bash, Docker and busybox-static"]
     fn and_so_they_do_in_a_container() {
-        compare(5, &format!("container.image = '{}'", crate::containers::image()));
+        compare(
+            5,
+            &format!("container.image = '{}'", crate::containers::image()),
+        );
     }
 
     #[test]
     fn cp_keeps_a_link_with_capital_p() {
-        let project = Project::with_command("cp -P link copy; test -L copy; cp link plain; test ! -L plain");
+        let project =
+            Project::with_command("cp -P link copy; test -L copy; cp link plain; test ! -L plain");
         std::os::unix::fs::symlink("a", project.write("a", "").path("link")).unwrap();
         project.run("gate").passes();
     }

@@ -10,26 +10,42 @@ fn without_gates() -> Project {
         "entry: helper mark manual, files: txt$, require_serial: true, stages: [manual], alias: slow",
         "entry: helper append Signed, stages: [commit-msg]",
     ]);
-    project.write(".pre-commit-config.yaml", hooks).write("a.txt", "").write("sub/b.txt", "").commit();
+    project
+        .write(".pre-commit-config.yaml", hooks)
+        .write("a.txt", "")
+        .write("sub/b.txt", "")
+        .commit();
     project
 }
 
 #[test]
 fn flags_choose_the_hooks_and_the_files_without_a_config() {
     let project = without_gates();
-    project.write("sub/staged.txt", "").stage().write("sub/new.txt", "");
+    project
+        .write("sub/staged.txt", "")
+        .stage()
+        .write("sub/new.txt", "");
     for (arguments, mark) in [
         ("-C sub lint", "usual a.txt sub/b.txt sub/staged.txt"),
         ("lint slow --files a.txt", "manual a.txt"),
-        ("lint --stage manual --files sub", "manual sub/b.txt sub/staged.txt"),
-        ("-C sub lint --files new.txt ../a.txt", "usual a.txt sub/new.txt"),
+        (
+            "lint --stage manual --files sub",
+            "manual sub/b.txt sub/staged.txt",
+        ),
+        (
+            "-C sub lint --files new.txt ../a.txt",
+            "usual a.txt sub/new.txt",
+        ),
         ("lint --staged", "usual sub/staged.txt"),
         ("lint h0 --since HEAD", "usual sub/staged.txt"),
     ] {
         project.run(arguments).passes();
         assert_eq!(project.take_marks(), [mark], "{arguments}");
     }
-    project.write("message", "subject\n").run("lint --stage commit-msg --files message").passes();
+    project
+        .write("message", "subject\n")
+        .run("lint --stage commit-msg --files message")
+        .passes();
     assert_eq!(project.read("message"), "subject\nSigned\n");
 }
 
@@ -37,34 +53,74 @@ fn flags_choose_the_hooks_and_the_files_without_a_config() {
 fn mistakes_are_named() {
     let project = without_gates();
     project.run("lint h9").exits(2).says("no hook `h9`");
-    project.run("lint --stage psuh").exits(2).says("unknown stage");
-    project.run("lint --files nothing.txt").exits(2).says("nothing.txt");
-    project.write("../outside.txt", "").run("lint --files ../outside.txt").exits(2).says("is not in");
-    project.run("lint --stage commit-msg").exits(2).says("--files");
-    project.run("lint slow --stage pre-push").exits(1).says("does not run in the stage pre-push");
-    Project::empty().run("lint").exits(2).says(".pre-commit-config.yaml");
+    project
+        .run("lint --stage psuh")
+        .exits(2)
+        .says("unknown stage");
+    project
+        .run("lint --files nothing.txt")
+        .exits(2)
+        .says("nothing.txt");
+    project
+        .write("../outside.txt", "")
+        .run("lint --files ../outside.txt")
+        .exits(2)
+        .says("is not in");
+    project
+        .run("lint --stage commit-msg")
+        .exits(2)
+        .says("--files");
+    project
+        .run("lint slow --stage pre-push")
+        .exits(1)
+        .says("does not run in the stage pre-push");
+    Project::empty()
+        .run("lint")
+        .exits(2)
+        .says(".pre-commit-config.yaml");
 }
 
 #[test]
 fn hooks_have_their_gates_variables_and_nothing_else_runs() {
-    let project = with_hooks(&local(&["entry: helper env A B, pass_filenames: false, verbose: true"]));
+    let project = with_hooks(&local(&[
+        "entry: helper env A B, pass_filenames: false, verbose: true",
+    ]));
     project.config(
         "env.A = 'a'\ntools.no-such-compiler = '*'\nparams.tag = {}\nmatrix.axes.n = [1, 2]\n[setup]\nsteps = ['false']\n\
          [[gate]]\nname = 'first'\nsteps = ['echo {{ params.tag }}', 'false']\n\
          [[gate]]\nname = 'g'\nenv.B = '{{ matrix.n }}'\nsteps = ['false', { pre-commit = { skip = 'h0' } }]",
     );
-    project.stage().run("lint").passes().says("A=a\nB=1").never_says("B=2");
+    project
+        .stage()
+        .run("lint")
+        .passes()
+        .says("A=a\nB=1")
+        .never_says("B=2");
 }
 
 #[test]
 fn a_config_in_a_subfolder_is_warned_of_until_it_is_run_or_excluded() {
     let project = with_hooks(&stock("{id: check-json}"));
-    project.write("py/.pre-commit-config.yaml", stock("")).stage();
-    project.run("lint").passes().says("the hooks of py/.pre-commit-config.yaml do not run");
-    project.run("lint --files .config").passes().never_says("do not run");
-    project.config(&crate::support::gate_of("{ pre-commit = true }, { pre-commit = true, dir = 'py' }"));
+    project
+        .write("py/.pre-commit-config.yaml", stock(""))
+        .stage();
+    project
+        .run("lint")
+        .passes()
+        .says("the hooks of py/.pre-commit-config.yaml do not run");
+    project
+        .run("lint --files .config")
+        .passes()
+        .never_says("do not run");
+    project.config(&crate::support::gate_of(
+        "{ pre-commit = true }, { pre-commit = true, dir = 'py' }",
+    ));
     project.run("gate").passes().never_says("do not run");
-    project.write(".pre-commit-config.yaml", "exclude: ^py/\nrepos: []").run("lint").passes().never_says("do not run");
+    project
+        .write(".pre-commit-config.yaml", "exclude: ^py/\nrepos: []")
+        .run("lint")
+        .passes()
+        .never_says("do not run");
 }
 
 #[cfg(unix)]
@@ -72,31 +128,62 @@ fn a_config_in_a_subfolder_is_warned_of_until_it_is_run_or_excluded() {
 #[ignore = "needs Python, Perl and PyPI"]
 fn prek_is_installed_for_another_language_and_for_an_update() {
     let source = Project::empty();
-    source.write(".pre-commit-hooks.yaml", "- {id: ok, name: ok, entry: 'true', language: system}");
+    source.write(
+        ".pre-commit-hooks.yaml",
+        "- {id: ok, name: ok, entry: 'true', language: system}",
+    );
     source.git("init; add .");
     // prek tells the newest tag by its date.
-    crate::support::finish(source.git_command("commit -m one").env("GIT_COMMITTER_DATE", "2020-01-01T00:00:00"))
-        .passes();
+    crate::support::finish(
+        source
+            .git_command("commit -m one")
+            .env("GIT_COMMITTER_DATE", "2020-01-01T00:00:00"),
+    )
+    .passes();
     source.git("tag v1; commit --allow-empty -m two; tag v2");
     let path = std::env::var_os("PATH").unwrap();
-    let has_no_peer =
-        |folder: &std::path::PathBuf| !folder.join("prek").exists() && !folder.join("pre-commit").exists();
+    let has_no_peer = |folder: &std::path::PathBuf| {
+        !folder.join("prek").exists() && !folder.join("pre-commit").exists()
+    };
     let project = with_hooks(&format!(
         "{}- repo: {}\n  rev: v1 # pinned\n  hooks: [{{id: ok}}]\n",
         local(&["language: perl, entry: perl -e 'exit(-s shift)', files: txt$"]),
         source.root.display()
     ))
-    .env("PATH", std::env::join_paths(std::env::split_paths(&path).filter(has_no_peer)).unwrap());
-    project.write("a.txt", "").stage().run("lint").passes().says("prek==");
-    project.write("a.txt", "x").run("lint").exits(1).never_says("prek==");
+    .env(
+        "PATH",
+        std::env::join_paths(std::env::split_paths(&path).filter(has_no_peer)).unwrap(),
+    );
+    project
+        .write("a.txt", "")
+        .stage()
+        .run("lint")
+        .passes()
+        .says("prek==");
+    project
+        .write("a.txt", "x")
+        .run("lint")
+        .exits(1)
+        .never_says("prek==");
     project.run("lint --update").passes().says("`v1` -> `v2`");
-    assert!(project.read(".pre-commit-config.yaml").contains("rev: v2 # pinned"));
+    assert!(
+        project
+            .read(".pre-commit-config.yaml")
+            .contains("rev: v2 # pinned")
+    );
 }
 
 #[test]
 fn lint_says_that_it_leaves_out_a_second_pre_commit_step() {
     let project = Project::with_steps("{ pre-commit = true }, { pre-commit = true, dir = 'sub' }");
     let hooks = stock("{id: check-toml}");
-    project.write(".pre-commit-config.yaml", &hooks).write("sub/.pre-commit-config.yaml", &hooks).commit();
-    project.run("lint").passes().says("only the first `pre-commit` step").never_says("add a step");
+    project
+        .write(".pre-commit-config.yaml", &hooks)
+        .write("sub/.pre-commit-config.yaml", &hooks)
+        .commit();
+    project
+        .run("lint")
+        .passes()
+        .says("only the first `pre-commit` step")
+        .never_says("add a step");
 }

@@ -33,9 +33,19 @@ Cells (--cell NAME)
 #[test]
 fn completions_know_the_gates_the_params_and_the_cells() {
     let project = Project::new(CONFIG);
-    project.run("completions fish").passes().says("GATES_COMPLETE=fish xtask --");
-    let complete =
-        |line: &str| finish(project.command(&format!("-- xtask {line}")).env("GATES_COMPLETE", "fish")).passes().stdout;
+    project
+        .run("completions fish")
+        .passes()
+        .says("GATES_COMPLETE=fish xtask --");
+    let complete = |line: &str| {
+        finish(
+            project
+                .command(&format!("-- xtask {line}"))
+                .env("GATES_COMPLETE", "fish"),
+        )
+        .passes()
+        .stdout
+    };
     assert_eq!(complete("gate b"), "build\tCompile it\nbench\n");
     assert_eq!(complete("plan -p k"), "kind=fast\nkind=slow\n");
     assert_eq!(complete("gate --cell ''"), "12.4\n");
@@ -50,16 +60,28 @@ fn arguments_reach_a_step_as_they_are_and_count_in_its_key() {
         "[[gate]]\nname = 'lint'\n[[gate]]\nname = 'test'\nsources = 'a'\nsteps = ['helper args {{ args }}']",
     );
     project.write("a", "").settle();
-    project.run("gate test -- -R 'a b' '*' '{{ os }}' ''").passes().says(r#"["-R", "a b", "*", "{{ os }}", ""]"#);
+    project
+        .run("gate test -- -R 'a b' '*' '{{ os }}' ''")
+        .passes()
+        .says(r#"["-R", "a b", "*", "{{ os }}", ""]"#);
     project.run("gate").passes().says("\n[]\n");
     project.run("gate").passes().says("cached");
     project.run("gate -- lint").passes().says(r#"["lint"]"#);
-    project.run("gate lint -- -R x").exits(2).says("no selected gate uses the arguments");
+    project
+        .run("gate lint -- -R x")
+        .exits(2)
+        .says("no selected gate uses the arguments");
 }
 
 #[test]
 fn without_args_in_the_config_names_may_follow_the_two_dashes() {
     let project = Project::new("[[gate]]\nname = 'a'\n[[gate]]\nname = 'b'");
-    assert_eq!(project.run("gate --format json --only -- b").passes().outcomes(), ["b passed"]);
+    assert_eq!(
+        project
+            .run("gate --format json --only -- b")
+            .passes()
+            .outcomes(),
+        ["b passed"]
+    );
     project.run("gate -- c").exits(2).says("{{ args }}");
 }

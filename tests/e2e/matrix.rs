@@ -36,7 +36,11 @@ include = [{ color = 'green' }, { color = 'pink', animal = 'cat' }, { fruit = 'a
         "axes = { os = ['windows-latest', 'ubuntu-latest'], node = [14, 16] }\ninclude = [{ os = 'windows-latest', node = 16, npm = 6 }]",
     );
     assert_eq!(
-        (expanded.as_array().unwrap().len(), &expanded[1]["npm"], &expanded[0]["npm"]),
+        (
+            expanded.as_array().unwrap().len(),
+            &expanded[1]["npm"],
+            &expanded[0]["npm"]
+        ),
         (4, &json!(6), &Value::Null)
     );
     let added = cells(
@@ -44,10 +48,12 @@ include = [{ color = 'green' }, { color = 'pink', animal = 'cat' }, { fruit = 'a
     );
     assert_eq!(added[9], json!({ "os": "windows-latest", "version": 17 }));
     assert_eq!(
-        cells("include = [{ site = 'production', center = 'a' }, { site = 'staging', center = 'b' }]")
-            .as_array()
-            .unwrap()
-            .len(),
+        cells(
+            "include = [{ site = 'production', center = 'a' }, { site = 'staging', center = 'b' }]"
+        )
+        .as_array()
+        .unwrap()
+        .len(),
         2
     );
 }
@@ -60,11 +66,18 @@ fn exclude_takes_a_partial_match_and_include_comes_after_it() {
     );
     assert_eq!(cells(&matrix).as_array().unwrap().len(), 9);
     assert_eq!(
-        cells(&format!("{matrix}\ninclude = [{{ os = 'windows-latest', version = 16 }}]")).as_array().unwrap().len(),
+        cells(&format!(
+            "{matrix}\ninclude = [{{ os = 'windows-latest', version = 16 }}]"
+        ))
+        .as_array()
+        .unwrap()
+        .len(),
         10
     );
     assert_eq!(
-        cells("axes.node = [{ version = 14 }, { version = 20, env = 'x' }]\nexclude = [{ node = { version = 20 } }]"),
+        cells(
+            "axes.node = [{ version = 14 }, { version = 20, env = 'x' }]\nexclude = [{ node = { version = 20 } }]"
+        ),
         json!([{ "node": { "version": 14 } }])
     );
 }
@@ -73,13 +86,32 @@ fn exclude_takes_a_partial_match_and_include_comes_after_it() {
 fn mistakes() {
     for (matrix, keys, message) in [
         ("axes.python = [3.10]", "", "3.10 would become 3.1"),
-        ("axes.cuda-version = ['12']", "", "a template would subtract"),
-        ("axes.a = [1]\nexclude = [{ b = 1 }]", "", "unknown axis `b`"),
+        (
+            "axes.cuda-version = ['12']",
+            "",
+            "a template would subtract",
+        ),
+        (
+            "axes.a = [1]\nexclude = [{ b = 1 }]",
+            "",
+            "unknown axis `b`",
+        ),
         ("axes.a = [1, 1]", "", "the same values"),
-        ("axes.cuda = [1]", "steps = ['echo {{ matrix.cdua }}']", "did you mean `cuda`?"),
-        ("axes.a = [1]", "once = true\nsteps = ['echo {{ cell }}']", "only in a gate that runs for each cell"),
+        (
+            "axes.cuda = [1]",
+            "steps = ['echo {{ matrix.cdua }}']",
+            "did you mean `cuda`?",
+        ),
+        (
+            "axes.a = [1]",
+            "once = true\nsteps = ['echo {{ cell }}']",
+            "only in a gate that runs for each cell",
+        ),
     ] {
-        refused(&format!("[matrix]\n{matrix}\n[[gate]]\nname = 'g'\n{keys}"), message);
+        refused(
+            &format!("[matrix]\n{matrix}\n[[gate]]\nname = 'g'\n{keys}"),
+            message,
+        );
     }
 }
 
@@ -98,7 +130,10 @@ fn cells_run_in_turn_and_once_gates_around_them() {
     let project = pipeline("");
     let table = "build pack\n1-a-b passed TIME passed TIME\n2-a-b passed TIME passed TIME\n3 skipped skipped\nlint passed TIME\npublish passed TIME\n";
     assert!(project.run("gate").passes().timeless().contains(table));
-    assert_eq!(project.take_marks(), ["lint ", "build 1", "1-a-b", "build 2", "2-a-b", "publish"]);
+    assert_eq!(
+        project.take_marks(),
+        ["lint ", "build 1", "1-a-b", "build 2", "2-a-b", "publish"]
+    );
     for (flags, marks) in [
         ("--cell n=2", "build 2,2-a-b"),
         ("build --cell 1-a-b --cell image.tag=x", "build 1"),
@@ -108,15 +143,27 @@ fn cells_run_in_turn_and_once_gates_around_them() {
         project.run(&format!("gate {flags}")).passes();
         assert_eq!(project.take_marks().join(","), marks, "{flags}");
     }
-    project.run("gate --cell n=9").exits(2).says("no cell matches");
-    project.run("gate --cell n=3").exits(3).says("no selected cell can run");
+    project
+        .run("gate --cell n=9")
+        .exits(2)
+        .says("no cell matches");
+    project
+        .run("gate --cell n=3")
+        .exits(3)
+        .says("no selected cell can run");
 }
 
 #[test]
 fn without_fail_fast_the_other_cells_go_on_and_nothing_is_published() {
-    for (keys, marks) in [("", "lint ,build 1"), ("fail-fast = false", "lint ,build 1,build 2,2-a-b")] {
+    for (keys, marks) in [
+        ("", "lint ,build 1"),
+        ("fail-fast = false", "lint ,build 1,build 2,2-a-b"),
+    ] {
         let project = pipeline(keys);
-        project.run("gate -p breaks=1").exits(1).says("build (1-a-b) failed");
+        project
+            .run("gate -p breaks=1")
+            .exits(1)
+            .says("build (1-a-b) failed");
         assert_eq!(project.marks().join(","), marks);
     }
 }
@@ -125,7 +172,10 @@ fn without_fail_fast_the_other_cells_go_on_and_nothing_is_published() {
 fn a_cell_never_builds_on_what_another_left() {
     let config = "[matrix]\naxes.n = [1, 2]\n[[gate]]\nname = 'build'\nsources = 'src'\nsteps = ['echo {{ matrix.n }} > built']\n[[gate]]\nname = 'use'\nsteps = ['cat built']";
     let project = Project::new(config);
-    assert_eq!([project.write("src", "").output(), project.output()], ["1\n2\n"; 2]);
+    assert_eq!(
+        [project.write("src", "").output(), project.output()],
+        ["1\n2\n"; 2]
+    );
 }
 
 #[test]

@@ -30,17 +30,34 @@ impl Model {
         let project = Project::in_c(tool, keeps_results).env("GATES_PARAM_CACHE", cache);
         project.git("init; add --all; commit -m first; branch other; init --bare ../remote");
         project.run("hook install").passes();
-        let story = vec![format!("{tool:?}, results {keeps_results}, {cache}, seed {seed}")];
-        Model { project, dice: Dice(seed), param: 0, compiler: 0, story, fresh: HashMap::new() }
+        let story = vec![format!(
+            "{tool:?}, results {keeps_results}, {cache}, seed {seed}"
+        )];
+        Model {
+            project,
+            dice: Dice(seed),
+            param: 0,
+            compiler: 0,
+            story,
+            fresh: HashMap::new(),
+        }
     }
 
     fn an_edit(&mut self) -> (&'static str, String) {
-        let value = self.dice.pick(&["0", "1", "2", "0", "1", "2", "3", "broken"]);
+        let value = self
+            .dice
+            .pick(&["0", "1", "2", "0", "1", "2", "3", "broken"]);
         match self.dice.below(7) {
             0 | 1 => ("src/main.c", main_c(value)),
             2 => ("src/b.c", b_c(value)),
-            3 => ("src/b.c", format!("#include \"../local.h\"\n{}", b_c("LOCAL"))),
-            4 => ("src/extra.c", format!("int extra(void) {{ return {value}; }}\n")),
+            3 => (
+                "src/b.c",
+                format!("#include \"../local.h\"\n{}", b_c("LOCAL")),
+            ),
+            4 => (
+                "src/extra.c",
+                format!("int extra(void) {{ return {value}; }}\n"),
+            ),
             _ => ("second/v.h", format!("#define V {value}\n")),
         }
     }
@@ -62,8 +79,14 @@ impl Model {
                 "add a header that shadows another".to_owned()
             }
             6 => {
-                let file =
-                    dice.pick(&["first/v.h", "first/v.h", "src/extra.c", "src/extra.c", "second/v.h", "local.h"]);
+                let file = dice.pick(&[
+                    "first/v.h",
+                    "first/v.h",
+                    "src/extra.c",
+                    "src/extra.c",
+                    "second/v.h",
+                    "local.h",
+                ]);
                 project.remove(file);
                 format!("remove {file}")
             }
@@ -77,7 +100,9 @@ impl Model {
             }
             9 => {
                 let branch = dice.pick(&["main", "other"]);
-                project.git(&format!("add --all; commit --allow-empty -m next; checkout {branch}"));
+                project.git(&format!(
+                    "add --all; commit --allow-empty -m next; checkout {branch}"
+                ));
                 format!("switch to {branch}")
             }
             10 => {
@@ -113,8 +138,13 @@ impl Model {
     fn kill_a_run(&self) -> String {
         let project = &self.project;
         // No cache has this.
-        project.write("src/b.c", b_c(&format!("0 * {}", self.story.len()))).write("../hold", "");
-        let mut running = Running::start(self.command("xtask gate").stdout(std::process::Stdio::null()));
+        project
+            .write("src/b.c", b_c(&format!("0 * {}", self.story.len())))
+            .write("../hold", "");
+        let mut running = Running::start(
+            self.command("xtask gate")
+                .stdout(std::process::Stdio::null()),
+        );
         let mut compiles = Vec::new();
         wait_until("a compile or the end", || {
             compiles.extend(project.all_held());
@@ -146,19 +176,38 @@ impl Model {
             let copy = "mkdir ../fresh && tar -c --exclude=./build --exclude=./.git . | tar -xm -C ../fresh";
             finish(project.tool("sh").args(["-c", copy])).passes();
         }
-        let (fresh, mut content) = (project.path("../fresh"), format!("{} {}", self.param, self.compiler));
-        for name in ["src/main.c", "src/b.c", "src/extra.c", "first/v.h", "second/v.h", "local.h", "data/refused"] {
+        let (fresh, mut content) = (
+            project.path("../fresh"),
+            format!("{} {}", self.param, self.compiler),
+        );
+        for name in [
+            "src/main.c",
+            "src/b.c",
+            "src/extra.c",
+            "first/v.h",
+            "second/v.h",
+            "local.h",
+            "data/refused",
+        ] {
             content += &format!("{:?}", std::fs::read_to_string(fresh.join(name)).ok());
         }
         if let Some(known) = self.fresh.get(&content) {
             return known.clone();
         }
         let mut command = self.command("xtask -C ../fresh gate -p cache=none");
-        let outcome = finish(command.env("GATES_HOME", files::normalize(&project.path("../fresh-state"))));
+        let outcome = finish(command.env(
+            "GATES_HOME",
+            files::normalize(&project.path("../fresh-state")),
+        ));
         assert!(matches!(outcome.code, Some(0 | 1)), "{}", outcome.all());
         let mut verdict = None;
         if outcome.code == Some(0) {
-            verdict = Some(finish(&mut project.tool(fresh.join("build/app"))).stdout.trim().to_owned());
+            verdict = Some(
+                finish(&mut project.tool(fresh.join("build/app")))
+                    .stdout
+                    .trim()
+                    .to_owned(),
+            );
         }
         self.fresh.insert(content, verdict.clone());
         verdict
@@ -166,7 +215,8 @@ impl Model {
 
     /// Returns whether the gates passed.
     fn check(&mut self, by_push: bool) -> bool {
-        self.story.push(if by_push { "PUSH" } else { "GATE" }.to_owned());
+        self.story
+            .push(if by_push { "PUSH" } else { "GATE" }.to_owned());
         let outcome = if by_push {
             self.project.git("add --all; commit --allow-empty -m next");
             finish(&mut self.command("git push --force ../remote HEAD:pushed"))
@@ -184,7 +234,8 @@ impl Model {
 }
 
 fn walk(caches: [&str; 4], keeps_results: bool) {
-    let number = |name: &str, usual: usize| std::env::var(name).map_or(usual, |text| text.parse().unwrap());
+    let number =
+        |name: &str, usual: usize| std::env::var(name).map_or(usual, |text| text.parse().unwrap());
     let (mut verdicts, mut passes) = (0, 0);
     for (index, (tool, cache)) in TOOLS.into_iter().zip(caches).enumerate() {
         let seed = number("MODEL_SEED", 0) * 8 + index * 2 + usize::from(keeps_results);
@@ -192,7 +243,10 @@ fn walk(caches: [&str; 4], keeps_results: bool) {
         for _ in 0..number("MODEL_ROUNDS", ROUNDS) {
             model.act();
             // A commit, a gate and a push in a row are what a remembered pass is for.
-            let checks: &[bool] = model.dice.pick(&[&[false][..], &[false], &[true], &[false, true]]);
+            let checks: &[bool] =
+                model
+                    .dice
+                    .pick(&[&[false][..], &[false], &[true], &[false, true]]);
             if checks.len() == 2 {
                 model.project.git("add --all; commit --allow-empty -m next");
             }
@@ -202,7 +256,10 @@ fn walk(caches: [&str; 4], keeps_results: bool) {
             }
         }
     }
-    assert!(passes > verdicts / 5 && passes < verdicts, "{passes} of {verdicts} verdicts were passes");
+    assert!(
+        passes > verdicts / 5 && passes < verdicts,
+        "{passes} of {verdicts} verdicts were passes"
+    );
     #[expect(clippy::print_stdout, reason = "the count is a result of a long run")]
     {
         println!("{verdicts} verdicts, {passes} of them passes");

@@ -42,7 +42,10 @@ two
 failed: exit code 3
 $ true # cleanup
 ";
-    assert_eq!(project.run("gate").exits(1).timeless(), format!("{steps}{}", summary.replace("| one\n| two\n", "")));
+    assert_eq!(
+        project.run("gate").exits(1).timeless(),
+        format!("{steps}{}", summary.replace("| one\n| two\n", ""))
+    );
     assert_eq!(project.run("gate -q").exits(1).timeless(), summary);
     assert_eq!(project.run("gate lint -q").passes().all(), "");
     project.run("gate lint --color always").says("\x1b[");
@@ -55,16 +58,27 @@ fn logs_hold_the_last_run() {
     project.run("gate -q").exits(1);
     let build = "$ helper say one + warn two + exit 3\none\ntwo\nfailed: exit code 3\n$ true\n";
     assert_eq!(project.run("logs build").passes().stdout, build);
-    assert_eq!(project.run("logs").passes().stdout, format!("==> lint\n$ echo -n fine\nfine\n==> build\n{build}"));
+    assert_eq!(
+        project.run("logs").passes().stdout,
+        format!("==> lint\n$ echo -n fine\nfine\n==> build\n{build}")
+    );
     project.run("gate lint").passes();
-    project.run("logs build").exits(2).says("has no log of `build`");
+    project
+        .run("logs build")
+        .exits(2)
+        .says("has no log of `build`");
     assert_eq!(project.run("logs build --run 2").passes().stdout, build);
-    project.run("logs --run 3").exits(2).says("from 1, the last, to 2");
+    project
+        .run("logs --run 3")
+        .exits(2)
+        .says("from 1, the last, to 2");
 }
 
 #[test]
 fn the_json_events_of_a_small_run() {
-    let outcome = Project::with_steps("'echo hi', { run = 'true', when = false }").run("gate --format json").passes();
+    let outcome = Project::with_steps("'echo hi', { run = 'true', when = false }")
+        .run("gate --format json")
+        .passes();
     let stable = |line: &str| {
         let mut event: serde_json::Value = serde_json::from_str(line).unwrap();
         event
@@ -83,7 +97,10 @@ fn the_json_events_of_a_small_run() {
         json!({ "event": "gate-finished", "gate": "g", "outcome": "passed" }),
         json!({ "event": "run-finished", "outcome": "passed", "exit-code": 0 }),
     ];
-    assert_eq!(outcome.stdout.lines().map(stable).collect::<Vec<_>>(), expected);
+    assert_eq!(
+        outcome.stdout.lines().map(stable).collect::<Vec<_>>(),
+        expected
+    );
 }
 
 #[test]
@@ -91,27 +108,43 @@ fn output_is_bytes() {
     let project = Project::with_command("helper hex ff00fe e2 82 ac 0d0a ff");
     let bytes = b"\xff\x00\xfe\xe2\x82\xac\r\n\xff";
     let holds = |haystack: &[u8]| haystack.windows(bytes.len()).any(|window| window == bytes);
-    assert!(holds(&project.run("gate").passes().raw_stdout) && holds(&project.run("logs").raw_stdout));
+    assert!(
+        holds(&project.run("gate").passes().raw_stdout) && holds(&project.run("logs").raw_stdout)
+    );
     let exact = |event: &serde_json::Value| match event["base64"].as_str() {
-        Some(encoded) => base64::engine::general_purpose::STANDARD.decode(encoded).unwrap(),
+        Some(encoded) => base64::engine::general_purpose::STANDARD
+            .decode(encoded)
+            .unwrap(),
         None => event["text"].as_str().unwrap().into(),
     };
     let outcome = project.run("gate --format json");
-    assert_eq!(outcome.events("output").iter().flat_map(exact).collect::<Vec<u8>>(), bytes);
+    assert_eq!(
+        outcome
+            .events("output")
+            .iter()
+            .flat_map(exact)
+            .collect::<Vec<u8>>(),
+        bytes
+    );
     assert!(outcome.step_output().contains('€'));
 }
 
 #[test]
 fn a_value_cannot_forge_a_line_of_the_report() {
     let project = Project::with_command("true {{ env.TEXT }}").env("TEXT", "a\n==> fake\x1b[2J");
-    project.run("gate").passes().says(r"a\n==> fake\u{1b}[2J").never_says("\x1b");
+    project
+        .run("gate")
+        .passes()
+        .says(r"a\n==> fake\u{1b}[2J")
+        .never_says("\x1b");
 }
 
 #[cfg(unix)]
 #[test]
 fn much_output_takes_little_memory() {
     let project = Project::with_command("helper flood 150 + hold done");
-    let running = crate::support::Running::start(project.command("gate").stdout(std::process::Stdio::null()));
+    let running =
+        crate::support::Running::start(project.command("gate").stdout(std::process::Stdio::null()));
     let held = project.held("done");
     let status = std::fs::read_to_string(format!("/proc/{}/status", running.pid())).unwrap();
     held.release();
@@ -141,11 +174,15 @@ fn a_closed_stdout_stops_neither_the_run_nor_its_cleanup() {
 
 #[test]
 fn a_stalled_stdout_stops_neither_the_run_nor_its_cleanup() {
-    let project =
-        Project::new("[[gate]]\nname = 'g'\nsteps = ['helper flood 8']\ncleanup = ['helper flood 4 + hold cleanup']");
+    let project = Project::new(
+        "[[gate]]\nname = 'g'\nsteps = ['helper flood 8']\ncleanup = ['helper flood 4 + hold cleanup']",
+    );
     let running = project.start("gate");
     project.held("cleanup").release();
-    running.finish().passes().says("standard output was not being read");
+    running
+        .finish()
+        .passes()
+        .says("standard output was not being read");
     assert!(project.run("logs").stdout.len() > 12 << 20);
 }
 
@@ -171,7 +208,10 @@ fn a_command_whose_output_is_its_result_fails_on_a_full_disk() {
         "gate --format json",
     ];
     for command in commands {
-        let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
+        let full = std::fs::File::options()
+            .write(true)
+            .open("/dev/full")
+            .unwrap();
         let outcome = crate::support::finish(project.command(command).stdout(full));
         assert_eq!(outcome.code, Some(3), "{command}");
     }
@@ -182,10 +222,16 @@ fn a_remembered_pass_has_its_events_and_its_junit_file() {
     let project = Project::new("[[gate]]\nname = 'g'\n[[gate]]\nname = 'off'\nwhen = false");
     project.commit();
     project.run("gate --rev HEAD").passes();
-    let outcome = project.run("gate --rev HEAD --format json --junit ../junit.xml").passes();
+    let outcome = project
+        .run("gate --rev HEAD --format json --junit ../junit.xml")
+        .passes();
     assert_eq!(outcome.outcomes(), ["g cached", "off skipped"]);
     assert_eq!(outcome.fields("run-finished", "outcome"), ["passed"]);
-    assert!(project.read("../junit.xml").contains("tests=\"2\" failures=\"0\""));
+    assert!(
+        project
+            .read("../junit.xml")
+            .contains("tests=\"2\" failures=\"0\"")
+    );
 
     project.run("gate unknown --junit ../junit.xml").exits(2);
     assert!(!project.has("../junit.xml"));

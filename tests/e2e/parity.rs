@@ -128,8 +128,11 @@ const XML: &[&str] = &[
 ];
 
 fn generate(kind: &str, dice: &mut Dice) -> String {
-    let mut some =
-        |pieces: &[&str], most: usize| (0..dice.below(most + 1)).map(|_| dice.pick(pieces)).collect::<String>();
+    let mut some = |pieces: &[&str], most: usize| {
+        (0..dice.below(most + 1))
+            .map(|_| dice.pick(pieces))
+            .collect::<String>()
+    };
     match kind {
         "json" => format!(
             "{}{{\"k\": [{}], \"l\":{}}}{}",
@@ -142,7 +145,14 @@ fn generate(kind: &str, dice: &mut Dice) -> String {
         "toml" => some(TOML, 3),
         "xml" => format!(
             "{}<a>{}</a>{}",
-            some(&["<?xml version='1.0'?>", "<!DOCTYPE a SYSTEM 'a.dtd'>", "\u{feff}"], 1),
+            some(
+                &[
+                    "<?xml version='1.0'?>",
+                    "<!DOCTYPE a SYSTEM 'a.dtd'>",
+                    "\u{feff}"
+                ],
+                1
+            ),
             some(XML, 2),
             some(&["\n", "\n", "<c/>"], 1)
         ),
@@ -188,30 +198,61 @@ fn native_hooks_give_the_originals_verdicts_and_bytes() {
     ];
     let mut differences = Vec::new();
     for (seed, (id, argument, kind)) in cases.into_iter().enumerate() {
-        let (ours, theirs) =
-            (with_hooks(&stock(&format!("{{id: {id}, files: ^f, args: [{argument}]}}"))), Project::empty());
+        let (ours, theirs) = (
+            with_hooks(&stock(&format!(
+                "{{id: {id}, files: ^f, args: [{argument}]}}"
+            ))),
+            Project::empty(),
+        );
         let mut dice = Dice(seed as u64);
-        let files: Vec<(String, String)> =
-            (0..400).map(|n| (format!("f{n}.{kind}"), generate(kind, &mut dice))).collect();
-        files.iter().for_each(|(name, content)| _ = [&ours, &theirs].map(|project| project.write(name, content)));
-        let failed: BTreeSet<String> =
-            ours.stage().run("gate --format json").exits(1).fields("finding", "file").into_iter().collect();
+        let files: Vec<(String, String)> = (0..400)
+            .map(|n| (format!("f{n}.{kind}"), generate(kind, &mut dice)))
+            .collect();
+        files.iter().for_each(|(name, content)| {
+            _ = [&ours, &theirs].map(|project| project.write(name, content))
+        });
+        let failed: BTreeSet<String> = ours
+            .stage()
+            .run("gate --format json")
+            .exits(1)
+            .fields("finding", "file")
+            .into_iter()
+            .collect();
 
-        theirs.write("names", files.iter().map(|(name, _)| format!("{name}\n")).collect::<String>()).stage();
-        let module =
-            if id == "trailing-whitespace" { "trailing_whitespace_fixer".to_owned() } else { id.replace('-', "_") };
+        theirs
+            .write(
+                "names",
+                files
+                    .iter()
+                    .map(|(name, _)| format!("{name}\n"))
+                    .collect::<String>(),
+            )
+            .stage();
+        let module = if id == "trailing-whitespace" {
+            "trailing_whitespace_fixer".to_owned()
+        } else {
+            id.replace('-', "_")
+        };
         let mut original = theirs.tool(format!("{}/python", provided("STOCK_HOOKS")));
         original
             .args(["-c", DRIVER, &module])
             .args((!argument.is_empty()).then_some(argument))
             .stdin(std::fs::File::open(theirs.path("names")).unwrap());
-        let expected: BTreeSet<String> = finish(&mut original).passes().stdout.lines().map(str::to_owned).collect();
+        let expected: BTreeSet<String> = finish(&mut original)
+            .passes()
+            .stdout
+            .lines()
+            .map(str::to_owned)
+            .collect();
         assert!(expected.len() < files.len());
         let differs = |(name, _): &&(String, String)| {
             failed.contains(name) != expected.contains(name) || ours.read(name) != theirs.read(name)
         };
         differences.extend(files.iter().filter(differs).take(6).map(|(name, content)| {
-            format!("{id} {argument} on {content:?}: the original fails it: {}", expected.contains(name))
+            format!(
+                "{id} {argument} on {content:?}: the original fails it: {}",
+                expected.contains(name)
+            )
         }));
     }
     assert!(differences.is_empty(), "{}", differences.join("\n"));
@@ -238,15 +279,30 @@ fn checks_of_modes_links_and_sizes_fail_where_the_originals_do() {
         "echo '#!/bin/sh' >s.sh",
         "git checkout -qb work",
     ];
-    let types = ["file", "file", "symlink", "file", "text, executable", "text", "file"];
+    let types = [
+        "file",
+        "file",
+        "symlink",
+        "file",
+        "text, executable",
+        "text",
+        "file",
+    ];
     let hook = |(id, types): (&&str, &str)| {
-        format!("entry: {}/{id}, types: [{types}], pass_filenames: {}", provided("STOCK_HOOKS"), !id.starts_with("no-"))
+        format!(
+            "entry: {}/{id}, types: [{types}], pass_filenames: {}",
+            provided("STOCK_HOOKS"),
+            !id.starts_with("no-")
+        )
     };
     let originals: Vec<String> = ids.iter().zip(types).map(hook).collect();
     for index in 0..moves.len() {
         let project = with_hooks(&stock(&ids.map(|id| format!("{{id: {id}}}")).join(", ")));
         project
-            .write("originals.yaml", local(&originals.iter().map(String::as_str).collect::<Vec<_>>()))
+            .write(
+                "originals.yaml",
+                local(&originals.iter().map(String::as_str).collect::<Vec<_>>()),
+            )
             .write("README", "")
             .git("init");
         let script = format!(
@@ -277,19 +333,40 @@ fn checks_of_modes_links_and_sizes_fail_where_the_originals_do() {
 #[ignore = "needs prek and pre-commit"]
 fn another_language_is_handed_to_a_peer() {
     for peer in ["prek", "pre-commit"] {
-        let project = with_hooks(&local(&["language: docker_image, entry: img:1 lint, files: txt$"]));
+        let project = with_hooks(&local(&[
+            "language: docker_image, entry: img:1 lint, files: txt$",
+        ]));
         // Stands in for docker, so that nothing is pulled.
-        project.write("../bin/docker", "#!/bin/sh\ncase $1 in run) helper mark \"$@\"; exit 3;; *) echo {};; esac\n");
+        project.write(
+            "../bin/docker",
+            "#!/bin/sh\ncase $1 in run) helper mark \"$@\"; exit 3;; *) echo {};; esac\n",
+        );
         finish(project.tool("chmod").args(["+x", "../bin/docker"])).passes();
-        std::os::unix::fs::symlink(which::which(peer).unwrap(), project.outside.join("bin").join(peer)).unwrap();
+        std::os::unix::fs::symlink(
+            which::which(peer).unwrap(),
+            project.outside.join("bin").join(peer),
+        )
+        .unwrap();
         let path = format!(
             "{}/bin:{}:/usr/bin:/bin",
             project.outside.display(),
             crate::support::helper().parent().unwrap().display()
         );
         let state = project.outside.join("peer");
-        let project = project.env("PATH", path).env("PRE_COMMIT_HOME", &state).env("PREK_HOME", &state);
-        project.write("a.txt", "").stage().write("a.txt", "unstaged").run("gate").exits(1);
-        assert!(project.marks().concat().ends_with("img:1 lint a.txt"), "{peer}: {:?}", project.marks());
+        let project = project
+            .env("PATH", path)
+            .env("PRE_COMMIT_HOME", &state)
+            .env("PREK_HOME", &state);
+        project
+            .write("a.txt", "")
+            .stage()
+            .write("a.txt", "unstaged")
+            .run("gate")
+            .exits(1);
+        assert!(
+            project.marks().concat().ends_with("img:1 lint a.txt"),
+            "{peer}: {:?}",
+            project.marks()
+        );
     }
 }

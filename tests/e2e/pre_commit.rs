@@ -9,16 +9,25 @@ pub fn with_hooks(yaml: &str) -> Project {
 }
 
 pub fn stock(hooks: &str) -> String {
-    format!("repos:\n- repo: https://github.com/pre-commit/pre-commit-hooks\n  rev: v6.0.0\n  hooks: [{hooks}]\n")
+    format!(
+        "repos:\n- repo: https://github.com/pre-commit/pre-commit-hooks\n  rev: v6.0.0\n  hooks: [{hooks}]\n"
+    )
 }
 
 /// Local hooks, each given as the keys after its id.
 pub fn local(hooks: &[&str]) -> String {
     let hook = |(index, keys): (usize, &&str)| {
-        let language = if keys.contains("language:") { "" } else { "language: system, " };
+        let language = if keys.contains("language:") {
+            ""
+        } else {
+            "language: system, "
+        };
         format!("  - {{id: h{index}, name: h{index}, {language}{keys}}}\n")
     };
-    format!("repos:\n- repo: local\n  hooks:\n{}", hooks.iter().enumerate().map(hook).collect::<String>())
+    format!(
+        "repos:\n- repo: local\n  hooks:\n{}",
+        hooks.iter().enumerate().map(hook).collect::<String>()
+    )
 }
 
 #[test]
@@ -33,11 +42,25 @@ fn keys_select_each_hooks_files() {
         "entry: helper mark manual, stages: [manual]",
         "entry: helper mark push, stages: [push]",
     ]);
-    let project = with_hooks(&format!("exclude: ^vendor/\n{hooks}")).env("PRE_COMMIT_NO_CONCURRENCY", "1");
-    for name in ["src/a b.cpp", "src/k.cu", "src/ü.h", "src/s.py", "t.py", "vendor/v.cpp"] {
+    let project =
+        with_hooks(&format!("exclude: ^vendor/\n{hooks}")).env("PRE_COMMIT_NO_CONCURRENCY", "1");
+    for name in [
+        "src/a b.cpp",
+        "src/k.cu",
+        "src/ü.h",
+        "src/s.py",
+        "t.py",
+        "vendor/v.cpp",
+    ] {
         project.write(name, "x\n");
     }
-    project.write("blob", "\0\x01").stage().write("untracked.py", "").run("gate").passes().says("no files");
+    project
+        .write("blob", "\0\x01")
+        .stage()
+        .write("untracked.py", "")
+        .run("gate")
+        .passes()
+        .says("no files");
     let expected = [
         "text src/a b.cpp src/k.cu src/s.py src/ü.h t.py",
         "either -x 1 src/a b.cpp src/k.cu",
@@ -52,14 +75,23 @@ fn keys_select_each_hooks_files() {
 fn anchors_merge_keys_skip_only_and_defaults() {
     let yaml = "\u{feff}default_stages: [commit]\r\nci: {autofix_prs: true}\r\nrepos:\r\n- repo: local\r\n  hooks:\r\n  - &base {id: a, name: a, language: unsupported, entry: helper mark, args: [a], pass_filenames: no}\r\n  - <<: *base\r\n    id: b\r\n    alias: bee\r\n    args: [b]\r\n  - {<<: *base, id: c, args: [c], stages: [manual]}\r\n  - {<<: *base, id: d, entry: helper env PRE_COMMIT, args: [], verbose: true}\r\n";
     let project = with_hooks(yaml).env("SKIP", "x, bee");
-    project.stage().run("gate").passes().says("skipped").says("PRE_COMMIT=1");
     project
-        .config(&crate::support::gate_of("{ pre-commit = { only = ['c'] } }, { pre-commit = { skip = 'a' } }"))
+        .stage()
+        .run("gate")
+        .passes()
+        .says("skipped")
+        .says("PRE_COMMIT=1");
+    project
+        .config(&crate::support::gate_of(
+            "{ pre-commit = { only = ['c'] } }, { pre-commit = { skip = 'a' } }",
+        ))
         .run("gate")
         .passes();
     assert_eq!(project.marks(), ["a", "c"]);
     project
-        .config(&crate::support::gate_of("{ pre-commit = { only = 'bea' } }"))
+        .config(&crate::support::gate_of(
+            "{ pre-commit = { only = 'bea' } }",
+        ))
         .run("gate")
         .exits(1)
         .says("no hook `bea`");
@@ -81,15 +113,26 @@ fn mistakes_in_the_config_name_their_place() {
             .says(message)
             .says("line 4");
     }
-    with_hooks(&local(&["args: []"])).stage().run("gate").exits(1).says("needs an `entry`");
-    Project::with_steps("{ pre-commit = true }").run("gate").exits(1).says("cannot read .pre-commit-config.yaml");
+    with_hooks(&local(&["args: []"]))
+        .stage()
+        .run("gate")
+        .exits(1)
+        .says("needs an `entry`");
+    Project::with_steps("{ pre-commit = true }")
+        .run("gate")
+        .exits(1)
+        .says("cannot read .pre-commit-config.yaml");
 }
 
 #[test]
 fn another_language_is_an_error_without_a_peer() {
-    let project =
-        with_hooks(&local(&["entry: eslint, language: node"])).env("PATH", crate::support::helper().parent().unwrap());
-    project.stage().run("gate").exits(1).says("this needs prek, which could not be installed: python");
+    let project = with_hooks(&local(&["entry: eslint, language: node"]))
+        .env("PATH", crate::support::helper().parent().unwrap());
+    project
+        .stage()
+        .run("gate")
+        .exits(1)
+        .says("this needs prek, which could not be installed: python");
 }
 
 #[test]
@@ -98,13 +141,24 @@ fn a_hook_that_changes_a_file_fails_even_with_exit_0_and_only_its_change_is_show
         "entry: helper append added clean.txt edited.txt, pass_filenames: false",
         "entry: helper say fine",
     ]));
-    project.write("clean.txt", "one\n").write("edited.txt", "old\n").commit();
-    let outcome = project.write("edited.txt", "mine\n").run("gate --format json").exits(1);
-    assert_eq!(outcome.fields("finding", "file"), ["clean.txt", "edited.txt"]);
+    project
+        .write("clean.txt", "one\n")
+        .write("edited.txt", "old\n")
+        .commit();
+    let outcome = project
+        .write("edited.txt", "mine\n")
+        .run("gate --format json")
+        .exits(1);
+    assert_eq!(
+        outcome.fields("finding", "file"),
+        ["clean.txt", "edited.txt"]
+    );
     assert_eq!(outcome.events("finding")[0]["line"], 2);
     let output = outcome.step_output();
     assert!(
-        output.contains(" one\n+added\n") && output.contains(" mine\n+added\n") && !output.contains("fine"),
+        output.contains(" one\n+added\n")
+            && output.contains(" mine\n+added\n")
+            && !output.contains("fine"),
         "{output}"
     );
 }
@@ -126,7 +180,11 @@ fn fixers_act_in_order_on_one_read() {
         .says("c.json:3: not valid JSON: the key `k` is there twice");
     outcome.says("-break\n\\ No newline at end of file\n+break\n");
     assert_eq!(
-        [project.read("a.txt"), project.read("b.md"), project.read("d.proto")],
+        [
+            project.read("a.txt"),
+            project.read("b.md"),
+            project.read("d.proto")
+        ],
         ["one\ntwo\n", "hard  \nbreak\n", "\0binary \n\n"]
     );
     project.write("c.json", "[NaN]\n").run("gate").passes();
@@ -134,9 +192,17 @@ fn fixers_act_in_order_on_one_read() {
 
 #[test]
 fn fail_fast_keeps_later_fixers_from_writing() {
-    let project =
-        with_hooks(&format!("fail_fast: true\n{}", stock("{id: trailing-whitespace}, {id: end-of-file-fixer}")));
-    project.write("a.txt", "a \n").write("b.txt", "b").stage().run("gate").exits(1).never_says("end-of-file-fixer");
+    let project = with_hooks(&format!(
+        "fail_fast: true\n{}",
+        stock("{id: trailing-whitespace}, {id: end-of-file-fixer}")
+    ));
+    project
+        .write("a.txt", "a \n")
+        .write("b.txt", "b")
+        .stage()
+        .run("gate")
+        .exits(1)
+        .never_says("end-of-file-fixer");
     assert_eq!(project.read("a.txt") + &project.read("b.txt"), "a\nb");
 }
 
@@ -146,15 +212,46 @@ fn a_fix_keeps_the_mode_and_modes_and_links_are_checked() {
     use std::os::unix::fs::{PermissionsExt, symlink};
     let hooks = "{id: trailing-whitespace}, {id: check-executables-have-shebangs}, {id: check-shebang-scripts-are-executable}, {id: check-symlinks}, {id: destroyed-symlinks}, {id: check-case-conflict}";
     let project = with_hooks(&stock(hooks));
-    std::fs::set_permissions(project.write("tool", "echo \n").path("tool"), std::fs::Permissions::from_mode(0o750))
-        .unwrap();
+    std::fs::set_permissions(
+        project.write("tool", "echo \n").path("tool"),
+        std::fs::Permissions::from_mode(0o750),
+    )
+    .unwrap();
     symlink("nowhere", project.path("broken")).unwrap();
     symlink("tool", project.path("was-link")).unwrap();
-    project.write("script.sh", "#!/bin/sh\n").write("Dir/a", "").write("dir/b", "").commit();
+    project
+        .write("script.sh", "#!/bin/sh\n")
+        .write("Dir/a", "")
+        .write("dir/b", "")
+        .commit();
     std::fs::remove_file(project.path("was-link")).unwrap();
-    let outcome = project.write("was-link", "tool\n").stage().run("gate --format json").exits(1);
-    assert_eq!(outcome.fields("finding", "file"), ["tool", "tool", "script.sh", "broken", "was-link", "Dir", "dir"]);
-    assert_eq!(project.path("tool").metadata().unwrap().permissions().mode() & 0o777, 0o750);
+    let outcome = project
+        .write("was-link", "tool\n")
+        .stage()
+        .run("gate --format json")
+        .exits(1);
+    assert_eq!(
+        outcome.fields("finding", "file"),
+        [
+            "tool",
+            "tool",
+            "script.sh",
+            "broken",
+            "was-link",
+            "Dir",
+            "dir"
+        ]
+    );
+    assert_eq!(
+        project
+            .path("tool")
+            .metadata()
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o777,
+        0o750
+    );
 }
 
 #[test]
@@ -172,20 +269,39 @@ fn checks_that_ask_git() {
         .write("model.bin", "m".repeat(2000))
         .write("key", concat!("\n-----BEGIN RSA ", "PRIVATE KEY-----\n"))
         .stage();
-    let outcome = project.run("gate --format json").exits(1).says("the branch main takes no direct commits");
+    let outcome = project
+        .run("gate --format json")
+        .exits(1)
+        .says("the branch main takes no direct commits");
     assert_eq!(outcome.fields("finding", "file"), ["new.dat", "key"]);
-    project.write(".git/MERGE_MSG", "").write(".git/MERGE_HEAD", "").run("gate").says("m.txt:2: merge conflict marker");
+    project
+        .write(".git/MERGE_MSG", "")
+        .write(".git/MERGE_HEAD", "")
+        .run("gate")
+        .says("m.txt:2: merge conflict marker");
 }
 
 #[test]
 fn line_endings_are_judged_as_git_would_store_them() {
-    let project = with_hooks(&stock("{id: mixed-line-ending, args: [--fix=lf]}, {id: end-of-file-fixer}"));
+    let project = with_hooks(&stock(
+        "{id: mixed-line-ending, args: [--fix=lf]}, {id: end-of-file-fixer}",
+    ));
     project
         .write(".gitattributes", "*.txt text eol=crlf\n*.raw -text\n")
         .write("a.txt", "a\r\nb")
         .write("b.raw", "a\r\n");
-    assert_eq!(project.stage().run("gate --format json").exits(1).fields("finding", "file"), ["b.raw", "a.txt"]);
-    assert_eq!([project.read("a.txt"), project.read("b.raw")], ["a\r\nb\r\n", "a\n"]);
+    assert_eq!(
+        project
+            .stage()
+            .run("gate --format json")
+            .exits(1)
+            .fields("finding", "file"),
+        ["b.raw", "a.txt"]
+    );
+    assert_eq!(
+        [project.read("a.txt"), project.read("b.raw")],
+        ["a\r\nb\r\n", "a\n"]
+    );
 }
 
 #[test]
@@ -200,7 +316,12 @@ fn pygrep_fail_and_meta() {
     let project = with_hooks(&format!(
         "{hooks}- repo: meta\n  hooks: [{{id: check-hooks-apply}}, {{id: check-useless-excludes}}]\n- repo: builtin\n  hooks: [{{id: check-toml}}]\n"
     ));
-    let outcome = project.write("a.txt", "a\nb\nc TODO\n").write("x.rej", "").stage().run("gate").exits(1);
+    let outcome = project
+        .write("a.txt", "a\nb\nc TODO\n")
+        .write("x.rej", "")
+        .stage()
+        .run("gate")
+        .exits(1);
     let outcome = outcome
         .says("a.txt:3: c TODO")
         .says("a.txt: the required pattern is missing")
@@ -215,7 +336,12 @@ fn pygrep_fail_and_meta() {
 #[test]
 fn a_remembered_verdict_ends_with_any_change() {
     let project = with_hooks(&stock("{id: trailing-whitespace}"));
-    project.write("a.md", "fine\n").stage().settle().run("gate").passes();
+    project
+        .write("a.md", "fine\n")
+        .stage()
+        .settle()
+        .run("gate")
+        .passes();
     let before = project.path("a.md").metadata().unwrap().modified().unwrap();
     std::fs::File::options()
         .write(true)
@@ -226,7 +352,10 @@ fn a_remembered_verdict_ends_with_any_change() {
     project.settle().run("gate").exits(1);
     project.settle().run("gate").passes();
     project
-        .write(".pre-commit-config.yaml", stock("{id: trailing-whitespace, args: [--chars, n]}"))
+        .write(
+            ".pre-commit-config.yaml",
+            stock("{id: trailing-whitespace, args: [--chars, n]}"),
+        )
         .run("gate")
         .exits(1)
         .says("a.md:1");
@@ -237,10 +366,25 @@ fn a_file_larger_than_memory_allows_is_checked_and_fixed_in_pieces() {
     let project = with_hooks(&stock(
         "{id: trailing-whitespace}, {id: end-of-file-fixer}, {id: mixed-line-ending}, {id: detect-private-key}",
     ));
-    let (lines, long) = ("0123456789012345678901234567890\n".repeat(140_000), "x ".repeat(2_200_000));
-    project.write("big.txt", format!("{lines}bad \r\n{long}\nBEGIN {} KEY\n\n", "PRIVATE")).stage();
-    project.run("gate").exits(1).says("big.txt:140001: trailing whitespace").says("big.txt:140003: private key");
-    assert!(project.read("big.txt") == format!("{lines}bad\n{}\nBEGIN {} KEY\n", long.trim_end(), "PRIVATE"));
+    let (lines, long) = (
+        "0123456789012345678901234567890\n".repeat(140_000),
+        "x ".repeat(2_200_000),
+    );
+    project
+        .write(
+            "big.txt",
+            format!("{lines}bad \r\n{long}\nBEGIN {} KEY\n\n", "PRIVATE"),
+        )
+        .stage();
+    project
+        .run("gate")
+        .exits(1)
+        .says("big.txt:140001: trailing whitespace")
+        .says("big.txt:140003: private key");
+    assert!(
+        project.read("big.txt")
+            == format!("{lines}bad\n{}\nBEGIN {} KEY\n", long.trim_end(), "PRIVATE")
+    );
 }
 
 #[test]
@@ -251,21 +395,48 @@ fn long_file_lists_are_split_and_a_serial_hook_gets_a_short_one_whole() {
     ]));
     (0..700).for_each(|n| _ = project.write(&format!("many/{n}-{}", "x".repeat(190)), ""));
     project.stage().run("gate").passes();
-    let (serial, batches): (Vec<String>, Vec<String>) =
-        project.marks().into_iter().partition(|mark| mark.starts_with("serial"));
-    assert_eq!((serial.len(), batches.len() > 1, batches.join(" ").split(' ').count()), (1, true, 700));
+    let (serial, batches): (Vec<String>, Vec<String>) = project
+        .marks()
+        .into_iter()
+        .partition(|mark| mark.starts_with("serial"));
+    assert_eq!(
+        (
+            serial.len(),
+            batches.len() > 1,
+            batches.join(" ").split(' ').count()
+        ),
+        (1, true, 700)
+    );
 }
 
 #[test]
 fn since_narrows_the_files_and_an_unknown_base_means_all() {
-    let project = with_hooks(&local(&["entry: helper mark, files: txt$, require_serial: true"]));
-    let base = project.write("old.txt", "").write("edited.txt", "").write("gone.txt", "").commit();
+    let project = with_hooks(&local(&[
+        "entry: helper mark, files: txt$, require_serial: true",
+    ]));
+    let base = project
+        .write("old.txt", "")
+        .write("edited.txt", "")
+        .write("gone.txt", "")
+        .commit();
     std::fs::remove_file(project.path("gone.txt")).unwrap();
     project.write("committed.txt", "").commit();
-    project.write("staged.txt", "").stage().write("edited.txt", "now");
+    project
+        .write("staged.txt", "")
+        .stage()
+        .write("edited.txt", "now");
     project.run(&format!("gate --since {base}")).passes();
-    project.run("gate --since origin/nowhere").passes().says("so all files are checked");
-    assert_eq!(project.marks(), ["committed.txt edited.txt staged.txt", "committed.txt edited.txt old.txt staged.txt"]);
+    project
+        .run("gate --since origin/nowhere")
+        .passes()
+        .says("so all files are checked");
+    assert_eq!(
+        project.marks(),
+        [
+            "committed.txt edited.txt staged.txt",
+            "committed.txt edited.txt old.txt staged.txt"
+        ]
+    );
 }
 
 #[test]
@@ -273,11 +444,21 @@ fn a_project_in_a_subfolder_uses_its_own_config_or_the_top_one() {
     let project = Project::empty();
     let hooks = local(&["entry: helper mark, files: txt$"]);
     project
-        .write("cpp/.config/gates.toml", "version = 1\n[[gate]]\nname = 'g'\nsteps = [{ pre-commit = true }]")
+        .write(
+            "cpp/.config/gates.toml",
+            "version = 1\n[[gate]]\nname = 'g'\nsteps = [{ pre-commit = true }]",
+        )
         .write("top.txt", "")
         .write("cpp/in.txt", "");
-    project.write(".pre-commit-config.yaml", &hooks).stage().run("-C cpp gate").passes();
-    project.write("cpp/.pre-commit-config.yaml", &hooks).run("-C cpp gate").passes();
+    project
+        .write(".pre-commit-config.yaml", &hooks)
+        .stage()
+        .run("-C cpp gate")
+        .passes();
+    project
+        .write("cpp/.pre-commit-config.yaml", &hooks)
+        .run("-C cpp gate")
+        .passes();
     assert_eq!(project.marks(), ["cpp/in.txt top.txt", "in.txt"]);
 }
 
@@ -292,7 +473,9 @@ fn a_script_hook_comes_from_its_repository_at_its_revision() {
         .write("note.sh", "#!/bin/sh\nhelper mark \"$@\"\n")
         .git("init; add .; update-index --chmod=+x note.sh; commit -m one");
     let rev = source.git("rev-parse --short HEAD");
-    source.write("note.sh", "#!/bin/sh\nexit 1\n").git("commit -am two");
+    source
+        .write("note.sh", "#!/bin/sh\nexit 1\n")
+        .git("commit -am two");
     let config = |id| {
         format!(
             "repos:\n- repo: '{}'\n  rev: '{rev}'\n  hooks: [{{id: {id}, args: [second]}}]\n",
@@ -300,16 +483,32 @@ fn a_script_hook_comes_from_its_repository_at_its_revision() {
         )
     };
     let project = with_hooks(&config("note"));
-    project.write("a.txt", "").stage().run("gate").passes().says("fetching");
+    project
+        .write("a.txt", "")
+        .stage()
+        .run("gate")
+        .passes()
+        .says("fetching");
     project.run("gate").passes().never_says("fetching");
     assert_eq!(project.marks(), ["first second a.txt"; 2]);
-    project.write(".pre-commit-config.yaml", config("not")).run("gate").exits(1).says("did you mean `note`?");
+    project
+        .write(".pre-commit-config.yaml", config("not"))
+        .run("gate")
+        .exits(1)
+        .says("did you mean `note`?");
 }
 
 #[test]
 fn doctor_and_setup_name_hooks_that_could_not_run() {
-    with_hooks(&stock("")).config(&crate::support::gate_of("")).run("doctor").passes().says("no gate runs its hooks");
-    with_hooks("repos: [").run("doctor").exits(3).says(".pre-commit-config.yaml: ");
+    with_hooks(&stock(""))
+        .config(&crate::support::gate_of(""))
+        .run("doctor")
+        .passes()
+        .says("no gate runs its hooks");
+    with_hooks("repos: [")
+        .run("doctor")
+        .exits(3)
+        .says(".pre-commit-config.yaml: ");
     with_hooks(&local(&["entry: x, language: node"]))
         .env("PATH", "")
         .run("setup")
@@ -331,23 +530,41 @@ fn an_argument_that_the_native_hook_does_not_know_runs_the_original() {
         gates::host::files::slashed(&original)
     ));
     project.run("gate").passes();
-    assert_eq!(project.marks(), ["original --future .pre-commit-config.yaml"]);
+    assert_eq!(
+        project.marks(),
+        ["original --future .pre-commit-config.yaml"]
+    );
 }
 
 #[test]
 fn what_python_reads_is_read_the_same_way() {
-    let project = with_hooks(&local(&["entry: 'helper mark #x \"\\$y\"', args: [--output, -], pass_filenames: false"]));
+    let project = with_hooks(&local(&[
+        "entry: 'helper mark #x \"\\$y\"', args: [--output, -], pass_filenames: false",
+    ]));
     project.stage().run("gate").passes();
     assert_eq!(project.marks(), ["#x \\$y --output -"]);
     let project = with_hooks(&stock("{id: check-yaml}, {id: check-toml}"));
-    project.write("a.yaml", "a: [-f, -]\nb: \"x\"# note\n").write("a.toml", "a = [{ mask = 0x }]\n").stage();
-    assert_eq!(project.run("gate --format json").exits(1).fields("finding", "file"), ["a.toml"]);
+    project
+        .write("a.yaml", "a: [-f, -]\nb: \"x\"# note\n")
+        .write("a.toml", "a = [{ mask = 0x }]\n")
+        .stage();
+    assert_eq!(
+        project
+            .run("gate --format json")
+            .exits(1)
+            .fields("finding", "file"),
+        ["a.toml"]
+    );
 }
 
 #[test]
 fn a_fix_reaches_every_name_of_a_file() {
     let project = with_hooks(&stock("{id: trailing-whitespace}"));
-    std::fs::hard_link(project.write("a.txt", "a  \n").path("a.txt"), project.path("../twin")).unwrap();
+    std::fs::hard_link(
+        project.write("a.txt", "a  \n").path("a.txt"),
+        project.path("../twin"),
+    )
+    .unwrap();
     project.stage().run("gate").exits(1);
     assert_eq!(project.read("../twin"), "a\n");
 }
@@ -367,5 +584,9 @@ fn a_link_that_is_checked_out_as_a_file_is_not_fixed() {
 fn a_revision_that_the_repository_lacks_is_named() {
     let project = with_hooks("repos: [{repo: ../source, rev: v9, hooks: [{id: a}]}]");
     project.git("init ../source; -C ../source commit --allow-empty -m one");
-    project.stage().run("gate").exits(1).says("source has no tag, branch or commit `v9`");
+    project
+        .stage()
+        .run("gate")
+        .exits(1)
+        .says("source has no tag, branch or commit `v9`");
 }

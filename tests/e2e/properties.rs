@@ -10,7 +10,12 @@ use proptest::test_runner::RngSeed;
 use crate::support::{Project, finish, gate_of};
 
 pub fn seeded(cases: u32) -> ProptestConfig {
-    ProptestConfig { cases, rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..ProptestConfig::default() }
+    ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(2),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
 }
 
 fn pieces(of: &'static [&'static str], most: usize) -> impl Strategy<Value = String> {
@@ -18,14 +23,14 @@ fn pieces(of: &'static [&'static str], most: usize) -> impl Strategy<Value = Str
 }
 
 const HOSTILE: &[&str] = &[
-    " ", "\t", "\n", "'", "\"", "\\", "$HOME", "${X}", "$(x)", "`x`", "*", "?", "[a]", "{{ os }}", "{a,b}", ";", "&&",
-    "|", ">f", "#", "~", "%PATH%", "^", "-rf", "é", "漢", "a",
+    " ", "\t", "\n", "'", "\"", "\\", "$HOME", "${X}", "$(x)", "`x`", "*", "?", "[a]", "{{ os }}",
+    "{a,b}", ";", "&&", "|", ">f", "#", "~", "%PATH%", "^", "-rf", "é", "漢", "a",
 ];
 
 const COMMAND: &[&str] = &[
-    " ", " ", "\n", "\r", "'", "\"", "\\", "$", "${", "}", ":-", "A", "=", "{{", "}}", "{", "{%", "os", "|", "&", ";",
-    ">", "<", "2", "1", "#", "*", "[", "]", "(", ")", "!", "~", "-", ".", ",", "é", "rm", "test", "echo", "export",
-    "vars.v", " is ", " if ", "range(3)", "env.",
+    " ", " ", "\n", "\r", "'", "\"", "\\", "$", "${", "}", ":-", "A", "=", "{{", "}}", "{", "{%",
+    "os", "|", "&", ";", ">", "<", "2", "1", "#", "*", "[", "]", "(", ")", "!", "~", "-", ".", ",",
+    "é", "rm", "test", "echo", "export", "vars.v", " is ", " if ", "range(3)", "env.",
 ];
 
 const TOML: &[&str] = &[
@@ -71,10 +76,16 @@ fn digest(config: &str) -> String {
     match gates::eval::load_config("gates.toml", config.as_bytes()) {
         Err(error) => error.to_string(),
         Ok(config) => {
-            let facts =
-                gates::toolchain::facts(&config, "/nowhere".as_ref(), &env, &gates::host::process::Owner::standalone())
-                    .unwrap();
-            match Plan::draft(Arc::new(config), facts, &env, &Request::default()).and_then(Plan::preview) {
+            let facts = gates::toolchain::facts(
+                &config,
+                "/nowhere".as_ref(),
+                &env,
+                &gates::host::process::Owner::standalone(),
+            )
+            .unwrap();
+            match Plan::draft(Arc::new(config), facts, &env, &Request::default())
+                .and_then(Plan::preview)
+            {
                 Err(gates::plan::PlanError::Config(error)) => error.to_string(),
                 _ => "planned".to_owned(),
             }

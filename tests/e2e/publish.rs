@@ -8,22 +8,39 @@ use crate::support::{Project, finish, gate_of};
 
 #[test]
 fn an_index_is_merged_and_a_rebuilt_wheel_gets_its_new_hash() {
-    let project =
-        Project::with_steps("{ index = { from = 'dist/*', into = 'site', base-url = 'https://example.com/v1/' } }");
-    let foreign = "<A data-requires-python=\"&gt;=3.9\"\n href='old.whl'>my_lib-0.9-py3-none-any.whl</A>";
-    project.write("site/my-lib/index.html", foreign).write("site/index.html", "<a href=\"other/\">other</a>");
+    let project = Project::with_steps(
+        "{ index = { from = 'dist/*', into = 'site', base-url = 'https://example.com/v1/' } }",
+    );
+    let foreign =
+        "<A data-requires-python=\"&gt;=3.9\"\n href='old.whl'>my_lib-0.9-py3-none-any.whl</A>";
+    project
+        .write("site/my-lib/index.html", foreign)
+        .write("site/index.html", "<a href=\"other/\">other</a>");
     for content in ["first", "rebuilt"] {
-        project.write("dist/My_Lib-1.0+cu121-py3-none-any.whl", content).run("gate").passes();
+        project
+            .write("dist/My_Lib-1.0+cu121-py3-none-any.whl", content)
+            .run("gate")
+            .passes();
     }
     let link = format!(
         "<a href=\"https://example.com/v1/My_Lib-1.0%2Bcu121-py3-none-any.whl#sha256={:x}\">My_Lib-1.0+cu121-py3-none-any.whl</a>",
         sha2::Sha256::digest("rebuilt")
     );
-    assert!(project.read("site/my-lib/index.html").contains(&format!("<body>\n{link}<br>\n{foreign}<br>\n</body>")));
     assert!(
-        project.read("site/index.html").contains("<a href=\"my-lib/\">my-lib</a><br>\n<a href=\"other/\">other</a>")
+        project
+            .read("site/my-lib/index.html")
+            .contains(&format!("<body>\n{link}<br>\n{foreign}<br>\n</body>"))
     );
-    project.write("dist/notes.txt", "").run("gate").exits(1).says("neither a wheel");
+    assert!(
+        project
+            .read("site/index.html")
+            .contains("<a href=\"my-lib/\">my-lib</a><br>\n<a href=\"other/\">other</a>")
+    );
+    project
+        .write("dist/notes.txt", "")
+        .run("gate")
+        .exits(1)
+        .says("neither a wheel");
 }
 
 #[test]
@@ -32,10 +49,16 @@ fn pip_installs_from_the_index_and_checks_the_hash() {
     let project = Project::with_steps("{ index = { from = 'dist/*', into = 'site' } }");
     project
         .write("tiny.py", "")
-        .write("tiny-1+cu1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1+cu1\n")
+        .write(
+            "tiny-1+cu1.dist-info/METADATA",
+            "Metadata-Version: 2.1\nName: tiny\nVersion: 1+cu1\n",
+        )
         .write("tiny-1+cu1.dist-info/RECORD", "");
     project
-        .write("tiny-1+cu1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        .write(
+            "tiny-1+cu1.dist-info/WHEEL",
+            "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        )
         .write("dist/.keep", "");
     finish(project.tool(PYTHON).args([
         "-m",
@@ -50,8 +73,12 @@ fn pip_installs_from_the_index_and_checks_the_hash() {
     let site = project.path("site");
     let url = server::http(move |head| {
         let path = head.split(' ').nth(1).unwrap_or("/")[1..].replace("%2B", "+");
-        std::fs::read(site.join(if path.ends_with('/') { path + "index.html" } else { path }))
-            .map_or((404, Vec::new()), |bytes| (200, bytes))
+        std::fs::read(site.join(if path.ends_with('/') {
+            path + "index.html"
+        } else {
+            path
+        }))
+        .map_or((404, Vec::new()), |bytes| (200, bytes))
     });
     let install = || {
         finish(project.tool(PYTHON).args([
@@ -77,7 +104,9 @@ fn pip_installs_from_the_index_and_checks_the_hash() {
 fn an_upload_states_its_content_type_and_its_failure_fails_the_step() {
     let endpoint = server::http(|head| {
         (
-            if head.starts_with("PUT /b/site/index.html ") && head.contains("content-type: text/html") {
+            if head.starts_with("PUT /b/site/index.html ")
+                && head.contains("content-type: text/html")
+            {
                 200
             } else {
                 403
@@ -85,17 +114,26 @@ fn an_upload_states_its_content_type_and_its_failure_fails_the_step() {
             Vec::new(),
         )
     });
-    let step =
-        |to: &str| gate_of(&format!("{{ upload = {{ from = 'index.html', to = '{to}', endpoint = '{endpoint}' }} }}"));
+    let step = |to: &str| {
+        gate_of(&format!(
+            "{{ upload = {{ from = 'index.html', to = '{to}', endpoint = '{endpoint}' }} }}"
+        ))
+    };
     let project = Project::new(&step("s3://b/site/"));
     project
         .write("index.html", "")
         .run("gate")
         .exits(1)
         .says("AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY are not set");
-    let project = project.env("AWS_ACCESS_KEY_ID", server::KEY_ID).env("AWS_SECRET_ACCESS_KEY", server::SECRET_KEY);
+    let project = project
+        .env("AWS_ACCESS_KEY_ID", server::KEY_ID)
+        .env("AWS_SECRET_ACCESS_KEY", server::SECRET_KEY);
     project.run("gate").passes();
-    project.config(&step("s3://b/other")).run("gate").exits(1).says("403");
+    project
+        .config(&step("s3://b/other"))
+        .run("gate")
+        .exits(1)
+        .says("403");
 }
 
 #[test]
@@ -106,7 +144,11 @@ fn folders_and_large_files_are_uploaded() {
         "{{ upload = {{ from = ['site', '*.whl'], to = 's3://cache/v 1', endpoint = '{}' }} }}",
         minio.endpoint
     )));
-    project.write("site/a/index.html", "").write("big+cu1.whl", vec![7; 33 << 20]).run("gate").passes();
+    project
+        .write("site/a/index.html", "")
+        .write("big+cu1.whl", vec![7; 33 << 20])
+        .run("gate")
+        .passes();
     let listed: Vec<(String, u64)> = minio
         .bucket()
         .list("", &Default::default())
@@ -114,15 +156,27 @@ fn folders_and_large_files_are_uploaded() {
         .into_iter()
         .map(|object| (object.key, object.size))
         .collect();
-    assert_eq!(listed, [("v 1/big+cu1.whl".to_owned(), 33 << 20), ("v 1/site/a/index.html".to_owned(), 0)]);
+    assert_eq!(
+        listed,
+        [
+            ("v 1/big+cu1.whl".to_owned(), 33 << 20),
+            ("v 1/site/a/index.html".to_owned(), 0)
+        ]
+    );
 }
 
 #[test]
 fn a_request_that_timed_out_is_repeated_and_an_empty_object_is_read() {
     let calls = std::sync::atomic::AtomicU32::new(0);
-    let endpoint = server::http(move |_| match calls.fetch_add(1, std::sync::atomic::Ordering::Relaxed) {
-        0 => (400, b"<Error><Code>RequestTimeout</Code></Error>".to_vec()),
-        _ => (416, b"<Error><Code>InvalidRange</Code></Error>".to_vec()),
-    });
-    assert_eq!(server::download(&server::bucket(&endpoint, None), "a"), Some(Vec::new()));
+    let endpoint =
+        server::http(
+            move |_| match calls.fetch_add(1, std::sync::atomic::Ordering::Relaxed) {
+                0 => (400, b"<Error><Code>RequestTimeout</Code></Error>".to_vec()),
+                _ => (416, b"<Error><Code>InvalidRange</Code></Error>".to_vec()),
+            },
+        );
+    assert_eq!(
+        server::download(&server::bucket(&endpoint, None), "a"),
+        Some(Vec::new())
+    );
 }

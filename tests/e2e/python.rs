@@ -11,8 +11,14 @@ pub const PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
 #[test]
 #[ignore = "needs Python"]
 fn run_script_and_hooks_find_it_by_any_of_its_names() {
-    let ask = ["-c", "import sys; print('python3.%d' % sys.version_info.minor)"];
-    let exact = finish(Project::empty().tool(PYTHON).args(ask)).stdout.trim().to_owned();
+    let ask = [
+        "-c",
+        "import sys; print('python3.%d' % sys.version_info.minor)",
+    ];
+    let exact = finish(Project::empty().tool(PYTHON).args(ask))
+        .stdout
+        .trim()
+        .to_owned();
     let project = Project::with_steps(&format!(
         "'python x.py', 'python3 x.py', '{exact} x.py', './x.py', {{ shell = 'python3', script = 'import x' }}, {{ pre-commit = true }}"
     ));
@@ -22,9 +28,19 @@ fn run_script_and_hooks_find_it_by_any_of_its_names() {
         "x.py",
         "#!/usr/bin/env python3\nimport os\nopen(os.environ['TEST_MARKS'], 'a').write('ran\\n')\n",
     );
-    let in_own_environment = format!("language: python, language_version: {exact}, entry: python3 x.py, files: py$");
-    let hooks = local(&["entry: ./x.py, files: py$", "entry: python3 x.py, files: py$", &in_own_environment]);
-    project.write(".pre-commit-config.yaml", hooks).write(".gitignore", "__pycache__").stage().run("gate").passes();
+    let in_own_environment =
+        format!("language: python, language_version: {exact}, entry: python3 x.py, files: py$");
+    let hooks = local(&[
+        "entry: ./x.py, files: py$",
+        "entry: python3 x.py, files: py$",
+        &in_own_environment,
+    ]);
+    project
+        .write(".pre-commit-config.yaml", hooks)
+        .write(".gitignore", "__pycache__")
+        .stage()
+        .run("gate")
+        .passes();
     assert_eq!(project.marks(), ["ran"; 8]);
 }
 
@@ -48,7 +64,9 @@ fn clang_format_project() -> (Project, Project) {
         "repos:\n- repo: '{}'\n  rev: v18.1.8\n  hooks: [{{id: clang-format}}]\n",
         source.root.display()
     ));
-    project.write("src/a.cpp", "int  main( ){\nint a;\nreturn 0;}\n").stage();
+    project
+        .write("src/a.cpp", "int  main( ){\nint a;\nreturn 0;}\n")
+        .stage();
     (project, source)
 }
 
@@ -56,14 +74,25 @@ fn clang_format_project() -> (Project, Project) {
 #[ignore = "needs Python, uv and PyPI"]
 fn a_pinned_python_hook_is_installed_once_by_concurrent_runs_and_remembered() {
     let (project, _source) = clang_format_project();
-    let other = with_hooks(&project.read(".pre-commit-config.yaml")).env("GATES_HOME", &project.home);
-    let runs = [&project, other.write("b.cu", "int b;\n").stage()].map(|project| project.start("gate"));
+    let other =
+        with_hooks(&project.read(".pre-commit-config.yaml")).env("GATES_HOME", &project.home);
+    let runs =
+        [&project, other.write("b.cu", "int b;\n").stage()].map(|project| project.start("gate"));
     let [first, second] = runs.map(crate::support::Running::finish);
-    assert_eq!((first.all() + &second.all()).matches("\ninstalling a Python environment").count(), 1);
+    assert_eq!(
+        (first.all() + &second.all())
+            .matches("\ninstalling a Python environment")
+            .count(),
+        1
+    );
     first.exits(1).says("+int main() {\n+  int a;");
     second.passes();
     project.settle().run("gate").passes();
-    project.write("src/.clang-format", "IndentWidth: 8\n").run("gate").exits(1).says("+        int a;");
+    project
+        .write("src/.clang-format", "IndentWidth: 8\n")
+        .run("gate")
+        .exits(1)
+        .says("+        int a;");
 }
 
 #[test]
@@ -74,17 +103,27 @@ fn an_interrupted_install_with_pip_is_done_again() {
     let project = project.env(
         "PATH",
         std::env::join_paths(
-            std::env::split_paths(&path).filter(|folder| !folder.join("uv").with_extension(EXE_EXTENSION).exists()),
+            std::env::split_paths(&path)
+                .filter(|folder| !folder.join("uv").with_extension(EXE_EXTENSION).exists()),
         )
         .unwrap(),
     );
     let mut running = project.start("gate");
-    let is_begun = |entry: std::io::Result<std::fs::DirEntry>| entry.unwrap().path().join("pyvenv.cfg").exists();
+    let is_begun = |entry: std::io::Result<std::fs::DirEntry>| {
+        entry.unwrap().path().join("pyvenv.cfg").exists()
+    };
     crate::support::wait_until("the environment is begun", || {
-        std::fs::read_dir(project.home.join("hooks")).into_iter().flatten().any(is_begun)
+        std::fs::read_dir(project.home.join("hooks"))
+            .into_iter()
+            .flatten()
+            .any(is_begun)
     });
     running.child.kill().unwrap();
-    project.run("gate").exits(1).says("installing a Python environment").says("+int main() {");
+    project
+        .run("gate")
+        .exits(1)
+        .says("installing a Python environment")
+        .says("+int main() {");
 }
 
 #[test]
@@ -101,20 +140,53 @@ fn a_python_environment_has_pip_follows_its_settings_and_is_rebuilt_when_broken(
         z.writestr('house-1.dist-info/METADATA', 'Metadata-Version: 2.1\\nName: house\\nVersion: 1\\n')\n \
         z.writestr('house-1.dist-info/WHEEL', 'Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\n')";
     finish(project.tool(PYTHON).args(["-c", wheel])).passes();
-    project.write("../pip.conf", format!("[global]\nno-index = true\nfind-links = {}\n", project.outside.display()));
-    let (settings, elsewhere) = (project.outside.join("pip.conf"), project.outside.join("elsewhere"));
-    let project = project.env("PIP_CONFIG_FILE", settings).env("PIP_TARGET", elsewhere).env("PIP_USER", "1");
+    project.write(
+        "../pip.conf",
+        format!(
+            "[global]\nno-index = true\nfind-links = {}\n",
+            project.outside.display()
+        ),
+    );
+    let (settings, elsewhere) = (
+        project.outside.join("pip.conf"),
+        project.outside.join("elsewhere"),
+    );
+    let project = project
+        .env("PIP_CONFIG_FILE", settings)
+        .env("PIP_TARGET", elsewhere)
+        .env("PIP_USER", "1");
     let project = project.env("PIP_FIND_LINKS", "");
-    project.stage().run("gate").passes().says("installing a Python environment");
+    project
+        .stage()
+        .run("gate")
+        .passes()
+        .says("installing a Python environment");
     project.run("gate").passes().never_says("installing");
     // As after an upgrade, when Python or the packages lie in the folder of another version.
     let hooks = gates::host::files::list(&project.home.join("hooks")).unwrap();
-    let environment = hooks.iter().map(|entry| entry.path()).find(|path| path.is_dir()).unwrap();
+    let environment = hooks
+        .iter()
+        .map(|entry| entry.path())
+        .find(|path| path.is_dir())
+        .unwrap();
     let settings = std::fs::read_to_string(environment.join("pyvenv.cfg")).unwrap();
     if cfg!(windows) {
-        std::fs::write(environment.join("pyvenv.cfg"), settings.replace("home = ", "home = gone")).unwrap();
+        std::fs::write(
+            environment.join("pyvenv.cfg"),
+            settings.replace("home = ", "home = gone"),
+        )
+        .unwrap();
     } else {
-        finish(project.tool("sh").current_dir(environment).args(["-c", "mv lib/python3.* lib/python3.1"])).passes();
+        finish(
+            project
+                .tool("sh")
+                .current_dir(environment)
+                .args(["-c", "mv lib/python3.* lib/python3.1"]),
+        )
+        .passes();
     }
-    project.run("gate").passes().says("installing a Python environment");
+    project
+        .run("gate")
+        .passes()
+        .says("installing a Python environment");
 }

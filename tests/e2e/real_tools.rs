@@ -5,8 +5,19 @@ use crate::support::{Project, finish, provided};
 
 /// For the five gates that need no GPU, in each of some cells.
 fn outcomes(cells: usize, states: [&str; 5]) -> Vec<String> {
-    let gates = ["pre-commit", "build-deps", "build", "pre-package", "package"];
-    let mut in_cell = Vec::from_iter(gates.iter().zip(states).map(|(gate, state)| format!("{gate} {state}")));
+    let gates = [
+        "pre-commit",
+        "build-deps",
+        "build",
+        "pre-package",
+        "package",
+    ];
+    let mut in_cell = Vec::from_iter(
+        gates
+            .iter()
+            .zip(states)
+            .map(|(gate, state)| format!("{gate} {state}")),
+    );
     in_cell = vec![in_cell; cells].concat();
     in_cell.extend(vec!["gpu-test skipped".to_owned(); cells]);
     in_cell.push("[cleanup] passed".to_owned());
@@ -17,11 +28,18 @@ fn outcomes(cells: usize, states: [&str; 5]) -> Vec<String> {
 #[ignore = "needs micromamba, Python, their package indexes and nvcc 13.0"]
 fn the_cuda_example_installs_its_own_tools_and_builds_each_cell_with_its_own_nvcc() {
     let path = std::env::var_os("PATH").unwrap();
-    let bare = std::env::split_paths(&path)
-        .filter(|folder| !["cmake", "ninja", "nvcc"].iter().any(|tool| folder.join(tool).exists()));
+    let bare = std::env::split_paths(&path).filter(|folder| {
+        !["cmake", "ninja", "nvcc"]
+            .iter()
+            .any(|tool| folder.join(tool).exists())
+    });
     let project = Project::example("cuda").env("PATH", std::env::join_paths(bare).unwrap());
-    let project = project.env("CUDACXX", provided("NVCC_13")).env("CUDA_VISIBLE_DEVICES", "-1");
-    let outcome = project.run("gate --format json -p tag=1.0 -p archs=86-real").passes();
+    let project = project
+        .env("CUDACXX", provided("NVCC_13"))
+        .env("CUDA_VISIBLE_DEVICES", "-1");
+    let outcome = project
+        .run("gate --format json -p tag=1.0 -p archs=86-real")
+        .passes();
     let outcome = outcome
         .says("conda-forge: cuda-nvcc-impl=12.4")
         .says("is NVIDIA 12.4.")
@@ -29,23 +47,50 @@ fn the_cuda_example_installs_its_own_tools_and_builds_each_cell_with_its_own_nvc
         .never_says("run path");
     assert_eq!(outcome.outcomes(), outcomes(2, ["passed"; 5]));
     assert_eq!(
-        Vec::from_iter(outcome.events("audit").iter().map(|audit| audit["machine-code"].to_string())),
+        Vec::from_iter(
+            outcome
+                .events("audit")
+                .iter()
+                .map(|audit| audit["machine-code"].to_string())
+        ),
         ["[\"86\"]"; 2]
     );
     let package = "engine-1.0-cuda12.4-linux.tar.gz";
-    finish(project.tool("sha256sum").args(["-c", &format!("{package}.sha256")]).current_dir(project.path("dist")))
-        .passes();
+    finish(
+        project
+            .tool("sha256sum")
+            .args(["-c", &format!("{package}.sha256")])
+            .current_dir(project.path("dist")),
+    )
+    .passes();
     assert!(!project.has("build/third-party"));
     let elsewhere = Project::empty();
-    finish(elsewhere.tool("tar").arg("-xzf").arg(project.path("dist").join(package))).passes();
-    let again = project.run("gate --format json -p tag=1.0 -p archs=86-real").passes().never_says("installing");
-    assert_eq!(again.outcomes(), outcomes(2, ["passed", "cached", "cached", "cached", "cached"]));
+    finish(
+        elsewhere
+            .tool("tar")
+            .arg("-xzf")
+            .arg(project.path("dist").join(package)),
+    )
+    .passes();
+    let again = project
+        .run("gate --format json -p tag=1.0 -p archs=86-real")
+        .passes()
+        .never_says("installing");
+    assert_eq!(
+        again.outcomes(),
+        outcomes(2, ["passed", "cached", "cached", "cached", "cached"])
+    );
     // A stand-in for nvidia-smi gives no GPU, and the test must notice.
     let project = crate::gpus::with_two_gpus(project).env("CUDA_VISIBLE_DEVICES", "0");
-    project.run("gate gpu-test --only --cell 13.0").exits(1).says("2 4 6 on the CPU");
+    project
+        .run("gate gpu-test --only --cell 13.0")
+        .exits(1)
+        .says("2 4 6 on the CPU");
     // With the build tree and the toolkit gone.
     drop(project);
-    finish(&mut elsewhere.tool(elsewhere.path("engine/engine-check"))).passes().says("2 4 6 on the");
+    finish(&mut elsewhere.tool(elsewhere.path("engine/engine-check")))
+        .passes()
+        .says("2 4 6 on the");
 }
 
 #[test]
@@ -66,9 +111,18 @@ fn a_second_checkout_restores_the_dependencies_from_s3_and_builds_on_them() {
     };
     let first = checkout();
     first.commit();
-    first.run("gate build-deps --cell 12.4").passes().never_says("installing");
-    let outcome = checkout().run("gate --format json --cell 12.4").passes().says("restored from the remote store");
-    assert_eq!(outcome.outcomes(), outcomes(1, ["passed", "cached", "passed", "passed", "passed"]));
+    first
+        .run("gate build-deps --cell 12.4")
+        .passes()
+        .never_says("installing");
+    let outcome = checkout()
+        .run("gate --format json --cell 12.4")
+        .passes()
+        .says("restored from the remote store");
+    assert_eq!(
+        outcome.outcomes(),
+        outcomes(1, ["passed", "cached", "passed", "passed", "passed"])
+    );
 }
 
 #[cfg(unix)]
@@ -76,11 +130,15 @@ fn a_second_checkout_restores_the_dependencies_from_s3_and_builds_on_them() {
 #[ignore = "needs Ninja"]
 fn ninjas_children_end_with_a_killed_runner() {
     let project = Project::with_command("ninja -j 2");
-    project
-        .write("build.ninja", "rule hold\n  command = helper detach deaf + hold $out\nbuild a: hold\nbuild b: hold\n");
+    project.write(
+        "build.ninja",
+        "rule hold\n  command = helper detach deaf + hold $out\nbuild a: hold\nbuild b: hold\n",
+    );
     let mut running = project.start("gate");
     let compilers = [project.held("a"), project.held("b")];
     running.child.kill().unwrap();
-    compilers.into_iter().for_each(crate::support::Held::assert_ends);
+    compilers
+        .into_iter()
+        .for_each(crate::support::Held::assert_ends);
     project.wait_for_guardians();
 }

@@ -4,8 +4,7 @@ use std::fs;
 
 use crate::support::{Project, system};
 
-const OWING: &str =
-    "[[gate]]\nname = 'g'\nsteps = ['helper hold step']\ncleanup = ['helper mark one', 'helper mark two']";
+const OWING: &str = "[[gate]]\nname = 'g'\nsteps = ['helper hold step']\ncleanup = ['helper mark one', 'helper mark two']";
 
 /// A project whose run died with its guardian.
 pub fn abandoned(project: Project) -> Project {
@@ -23,13 +22,17 @@ fn edit_journal(project: &Project, edit: impl Fn(String) -> String) {
 
 #[test]
 fn a_second_run_says_that_it_waits() {
-    let project =
-        Project::new("[[gate]]\nname = 'g'\nsteps = ['helper mark start + hold step']\ncleanup = ['helper mark end']");
+    let project = Project::new(
+        "[[gate]]\nname = 'g'\nsteps = ['helper mark start + hold step']\ncleanup = ['helper mark end']",
+    );
     let first = project.start("gate");
     let step = project.held("step");
     let mut second = project.start("gate");
     second.wait_for_notice("waiting for another run");
-    project.run("cleanup").passes().says("no cleanup is pending");
+    project
+        .run("cleanup")
+        .passes()
+        .says("no cleanup is pending");
     step.release();
     first.finish().passes();
     project.held("step").release();
@@ -69,7 +72,10 @@ steps = ['helper mark inner']";
     let running = project.start("gate outer");
     let _step = project.held("step");
     system::kill_runner_and_guardian(running);
-    project.run("gate inner --only").passes().never_says("waiting");
+    project
+        .run("gate inner --only")
+        .passes()
+        .never_says("waiting");
     assert_eq!(project.marks(), ["inner", "inner", "inner"]);
 }
 
@@ -89,9 +95,19 @@ fn a_nested_runs_cleanup_survives_the_death_of_the_outer_runner() {
 #[test]
 fn a_recovery_uses_the_dead_runs_values() {
     let config = "[params]\np = {}\n[[gate]]\nname = 'g'\nsteps = ['helper hold step']\ncleanup = ['helper mark {{ params.p }} $OUT {{ env.OUT }} ${LATER:-none}']";
-    let project = abandoned(Project::new(config).env("GATES_PARAM_P", "then").env("OUT", "old"));
-    let project = project.env("GATES_PARAM_P", "now").env("OUT", "new").env("LATER", "set");
-    project.write(".config/gates.toml", "broken").run("cleanup").passes();
+    let project = abandoned(
+        Project::new(config)
+            .env("GATES_PARAM_P", "then")
+            .env("OUT", "old"),
+    );
+    let project = project
+        .env("GATES_PARAM_P", "now")
+        .env("OUT", "new")
+        .env("LATER", "set");
+    project
+        .write(".config/gates.toml", "broken")
+        .run("cleanup")
+        .passes();
     assert_eq!(project.marks(), ["then old old none"]);
 }
 
@@ -99,7 +115,10 @@ fn a_recovery_uses_the_dead_runs_values() {
 fn a_failing_entry_does_not_block_later_runs() {
     let config = "[[gate]]\nname = 'g'\nsteps = ['helper hold step']\ncleanup = ['false', 'helper mark rest']";
     let project = abandoned(Project::new(config));
-    project.run("gate").passes().says("the cleanup of g failed at `false`");
+    project
+        .run("gate")
+        .passes()
+        .says("the cleanup of g failed at `false`");
     project.run("gate").passes().never_says("cleanup");
     assert_eq!(project.marks(), ["rest", "next", "next"]);
     abandoned(Project::new(config)).run("cleanup").exits(1);
@@ -108,8 +127,13 @@ fn a_failing_entry_does_not_block_later_runs() {
 #[test]
 fn another_hosts_cleanup_runs_only_when_asked() {
     let project = abandoned(Project::new(OWING));
-    edit_journal(&project, |text| text.replacen("\"host\":\"", "\"host\":\"other-", 1));
-    project.run("gate").passes().says("`xtask cleanup` runs it on this host");
+    edit_journal(&project, |text| {
+        text.replacen("\"host\":\"", "\"host\":\"other-", 1)
+    });
+    project
+        .run("gate")
+        .passes()
+        .says("`xtask cleanup` runs it on this host");
     project.run("cleanup").passes();
     assert_eq!(project.marks(), ["next", "one", "two"]);
 }
@@ -117,7 +141,9 @@ fn another_hosts_cleanup_runs_only_when_asked() {
 #[test]
 fn a_torn_journal_is_run_as_far_as_it_goes() {
     let project = abandoned(Project::new(OWING));
-    edit_journal(&project, |text| text + "{\"done\":{\"debt\":1,\"step\":0,\"item\":0}}\n{\"done\":{\"de\0\0");
+    edit_journal(&project, |text| {
+        text + "{\"done\":{\"debt\":1,\"step\":0,\"item\":0}}\n{\"done\":{\"de\0\0"
+    });
     project.run("gate").passes().says("is torn at line 5");
     assert_eq!(project.marks(), ["two", "next"]);
 
@@ -130,7 +156,9 @@ fn a_torn_journal_is_run_as_far_as_it_goes() {
 #[test]
 fn a_newer_journal_is_left_alone() {
     let project = abandoned(Project::new(OWING));
-    edit_journal(&project, |text| text.replacen("\"journal\":1", "\"journal\":2", 1));
+    edit_journal(&project, |text| {
+        text.replacen("\"journal\":1", "\"journal\":2", 1)
+    });
     project.run("cleanup").exits(1).says("a newer xtask");
     assert_eq!((project.journals().len(), project.marks().len()), (1, 0));
 }
@@ -139,9 +167,17 @@ fn a_newer_journal_is_left_alone() {
 fn cleanup_runs_after_the_checkout_is_deleted() {
     let project = abandoned(Project::new(OWING));
     // On Windows the folder is in use until the step's processes have gone.
-    crate::support::wait_until("the checkout is deleted", || fs::remove_dir_all(&project.root).is_ok());
-    project.run("cleanup").passes().says("no cleanup is pending");
-    project.run("cleanup --all").passes().says("does not exist, so this cleanup step runs in an empty folder");
+    crate::support::wait_until("the checkout is deleted", || {
+        fs::remove_dir_all(&project.root).is_ok()
+    });
+    project
+        .run("cleanup")
+        .passes()
+        .says("no cleanup is pending");
+    project
+        .run("cleanup --all")
+        .passes()
+        .says("does not exist, so this cleanup step runs in an empty folder");
     assert_eq!(project.marks(), ["one", "two"]);
     project.assert_nothing_pending();
 }
@@ -150,7 +186,10 @@ fn cleanup_runs_after_the_checkout_is_deleted() {
 fn an_unusable_state_folder_stops_the_run_before_anything_is_pending() {
     let project = Project::new(OWING);
     fs::write(&project.home, "a file is in the way").unwrap();
-    project.run("gate").exits(3).says("point GATES_HOME at a folder that you can write to");
+    project
+        .run("gate")
+        .exits(3)
+        .says("point GATES_HOME at a folder that you can write to");
     assert!(project.marks().is_empty());
 }
 
@@ -170,8 +209,15 @@ cleanup = ['helper mark never']
 [cleanup]
 steps = ['helper mark run']";
     let mut project = Project::new(config);
-    project.program.splice(0..0, ["sh", "-c", "ulimit -f 16; exec \"$@\"", "sh"].map(Into::into));
-    let outcome = project.run("gate").exits(1).says("the run goes on without this log").says("cleanup still runs");
+    project.program.splice(
+        0..0,
+        ["sh", "-c", "ulimit -f 16; exec \"$@\"", "sh"].map(Into::into),
+    );
+    let outcome = project
+        .run("gate")
+        .exits(1)
+        .says("the run goes on without this log")
+        .says("cleanup still runs");
     outcome.says("the cleanup of b cannot be journalled");
     assert_eq!(project.marks(), ["a", "run"]);
     project.assert_nothing_pending();
@@ -179,7 +225,9 @@ steps = ['helper mark run']";
 
 #[test]
 fn a_recovery_that_is_killed_has_a_guardian_too() {
-    let project = Project::new("[[gate]]\nname = 'g'\nsteps = ['helper hold step']\ncleanup = ['helper hold cleanup']");
+    let project = Project::new(
+        "[[gate]]\nname = 'g'\nsteps = ['helper hold step']\ncleanup = ['helper hold cleanup']",
+    );
     let running = project.start("gate");
     let _step = project.held("step");
     system::kill_runner_and_guardian(running);

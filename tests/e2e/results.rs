@@ -5,12 +5,13 @@ use std::fs;
 use crate::support::server::Minio;
 use crate::support::{Dice, Project};
 
-const BUILD: &str =
-    "name = 'build'\nsources = ['src', '!src/*.md']\noutputs = ['out']\nsteps = ['helper build out src/*.c']";
+const BUILD: &str = "name = 'build'\nsources = ['src', '!src/*.md']\noutputs = ['out']\nsteps = ['helper build out src/*.c']";
 
 fn built(gate: &str) -> Project {
     let project = Project::new(&format!("[[gate]]\n{gate}"));
-    project.write(".gitignore", "out/\n*.log\ngen/\n").write("src/a.c", "1");
+    project
+        .write(".gitignore", "out/\n*.log\ngen/\n")
+        .write("src/a.c", "1");
     project
 }
 
@@ -18,15 +19,26 @@ fn built(gate: &str) -> Project {
 #[track_caller]
 fn fate(project: &Project, flags: &str) -> String {
     let outcome = project.run(&format!("gate --format json {flags}")).passes();
-    let last = outcome.events("gate-finished").into_iter().rfind(|gate| gate["outcome"] != "skipped").unwrap();
+    let last = outcome
+        .events("gate-finished")
+        .into_iter()
+        .rfind(|gate| gate["outcome"] != "skipped")
+        .unwrap();
     match last["outcome"].as_str() {
         Some("cached") => format!("cached: {}", last["reason"].as_str().unwrap()),
         _ => {
             // What xtask does about old files follows the reason, and differs by system.
-            let is_about_old_files =
-                |part: &&str| ["a new time", "out of date", "made again"].iter().any(|end| part.ends_with(end));
+            let is_about_old_files = |part: &&str| {
+                ["a new time", "out of date", "made again"]
+                    .iter()
+                    .any(|end| part.ends_with(end))
+            };
             let reason = outcome.fields("gate-started", "reason").pop().unwrap();
-            format!("ran: {}", Vec::from_iter(reason.split("; ").filter(|part| !is_about_old_files(part))).join("; "))
+            format!(
+                "ran: {}",
+                Vec::from_iter(reason.split("; ").filter(|part| !is_about_old_files(part)))
+                    .join("; ")
+            )
         }
     }
 }
@@ -38,22 +50,48 @@ const RESTORED: &str = "cached: restored from the local store";
 fn a_change_to_a_source_is_named_and_other_files_do_not_count() {
     let project = built(BUILD);
     assert_eq!(fate(&project, ""), "ran: it has not passed here before");
-    project.write("src/notes.md", "").write("src/x.log", "").write("other", "").write("src/a.c", "1");
+    project
+        .write("src/notes.md", "")
+        .write("src/x.log", "")
+        .write("other", "")
+        .write("src/a.c", "1");
     assert_eq!(fate(&project, "-j 7"), UNCHANGED);
-    project.run("plan").passes().says("build: skipped (nothing has changed)");
+    project
+        .run("plan")
+        .passes()
+        .says("build: skipped (nothing has changed)");
     project.settle().run("gate").passes();
-    let time = project.path("src/a.c").metadata().unwrap().modified().unwrap();
+    let time = project
+        .path("src/a.c")
+        .metadata()
+        .unwrap()
+        .modified()
+        .unwrap();
     fs::File::options()
         .write(true)
-        .open(project.write("src/a.c", "2").write("src/.hidden", "").path("src/a.c"))
+        .open(
+            project
+                .write("src/a.c", "2")
+                .write("src/.hidden", "")
+                .path("src/a.c"),
+        )
         .unwrap()
         .set_modified(time)
         .unwrap();
-    project.run("plan").passes().says("build: runs (src/.hidden is new, src/a.c changed)");
-    assert_eq!(fate(&project, ""), "ran: src/.hidden is new, src/a.c changed");
+    project
+        .run("plan")
+        .passes()
+        .says("build: runs (src/.hidden is new, src/a.c changed)");
+    assert_eq!(
+        fate(&project, ""),
+        "ran: src/.hidden is new, src/a.c changed"
+    );
     assert_eq!(fate(&project, "--force"), "ran: --force");
     project
-        .config(&format!("[[gate]]\n{}", BUILD.replace("'src',", "'src', 'lib/*.h',")))
+        .config(&format!(
+            "[[gate]]\n{}",
+            BUILD.replace("'src',", "'src', 'lib/*.h',")
+        ))
         .run("gate")
         .exits(1)
         .says("nothing matches `lib/*.h`");
@@ -67,21 +105,34 @@ fn the_key_covers_steps_values_variables_and_tools() {
         )
     };
     let mut project = built("");
-    project.config(&config("true")).fake_tool("bin/maker", "1.0");
+    project
+        .config(&config("true"))
+        .fake_tool("bin/maker", "1.0");
     fate(&project, "");
     assert_eq!(fate(&project, "-p other=b -j 9"), UNCHANGED);
     assert_eq!(fate(&project, "-p used=b"), "ran: params.used changed");
     assert_eq!(fate(&project, ""), RESTORED);
-    for (name, reason) in
-        [("NAMED", "env.NAMED changed"), ("EXTRA", "env.EXTRA changed"), ("CXXFLAGS", "env.CXXFLAGS is new")]
-    {
+    for (name, reason) in [
+        ("NAMED", "env.NAMED changed"),
+        ("EXTRA", "env.EXTRA changed"),
+        ("CXXFLAGS", "env.CXXFLAGS is new"),
+    ] {
         project = project.env(name, "x");
         assert_eq!(fate(&project, ""), format!("ran: {reason}"));
     }
     project.fake_tool("bin/maker", "1.1");
     assert_eq!(fate(&project, ""), "ran: the version of maker changed");
-    assert_eq!(fate(project.config(&format!("# a comment\n{}", config("true"))), ""), UNCHANGED);
-    assert_eq!(fate(project.config(&config("echo")), ""), "ran: the gate's steps and keys changed");
+    assert_eq!(
+        fate(
+            project.config(&format!("# a comment\n{}", config("true"))),
+            ""
+        ),
+        UNCHANGED
+    );
+    assert_eq!(
+        fate(project.config(&config("echo")), ""),
+        "ran: the gate's steps and keys changed"
+    );
 }
 
 #[test]
@@ -89,52 +140,113 @@ fn a_needed_gate_adds_its_outputs_or_its_key_or_the_whole_tree() {
     for (need, edits) in [
         (
             "sources = 'dep'\noutputs = 'gen'\nsteps = ['helper build gen dep/x']",
-            [("dep/y", UNCHANGED), ("dep/x", "ran: the outputs of dep changed")],
+            [
+                ("dep/y", UNCHANGED),
+                ("dep/x", "ran: the outputs of dep changed"),
+            ],
         ),
-        ("sources = 'dep'\nsteps = ['true']", [("other", UNCHANGED), ("dep/y", "ran: the inputs of dep changed")]),
+        (
+            "sources = 'dep'\nsteps = ['true']",
+            [
+                ("other", UNCHANGED),
+                ("dep/y", "ran: the inputs of dep changed"),
+            ],
+        ),
         (
             "steps = ['true']",
-            [("x.log", UNCHANGED), ("other", "ran: the whole tree (since dep has no `sources`) changed")],
+            [
+                ("x.log", UNCHANGED),
+                (
+                    "other",
+                    "ran: the whole tree (since dep has no `sources`) changed",
+                ),
+            ],
         ),
-        ("steps = [{ pre-commit = true }]", [("other", UNCHANGED), ("dep/x", UNCHANGED)]),
+        (
+            "steps = [{ pre-commit = true }]",
+            [("other", UNCHANGED), ("dep/x", UNCHANGED)],
+        ),
     ] {
         let project = built(&format!("name = 'dep'\n{need}\n[[gate]]\n{BUILD}"));
-        fate(project.write("dep/x", "").write(".pre-commit-config.yaml", "repos: []"), "");
-        edits
-            .into_iter()
-            .for_each(|(file, expected)| assert_eq!(fate(project.write(file, "new"), ""), expected, "{need}"));
+        fate(
+            project
+                .write("dep/x", "")
+                .write(".pre-commit-config.yaml", "repos: []"),
+            "",
+        );
+        edits.into_iter().for_each(|(file, expected)| {
+            assert_eq!(fate(project.write(file, "new"), ""), expected, "{need}")
+        });
     }
 }
 
 #[test]
 fn ignored_files_count_when_tracked_or_named_and_so_do_outside_files_and_nested_repositories() {
     let project = built(&BUILD.replace("'src',", "'src', 'gen/**/*.h', '../sdk',"));
-    project.write(".gitignore", "").write("src/kept.log", "").stage().write(".gitignore", "out/\n*.log\ngen/\n*.h\n");
-    let files = ["src/kept.log", "gen/deep/a.h", "../sdk/b.h", "src/sub/inner.h"];
+    project
+        .write(".gitignore", "")
+        .write("src/kept.log", "")
+        .stage()
+        .write(".gitignore", "out/\n*.log\ngen/\n*.h\n");
+    let files = [
+        "src/kept.log",
+        "gen/deep/a.h",
+        "../sdk/b.h",
+        "src/sub/inner.h",
+    ];
     files.iter().for_each(|file| _ = project.write(file, ""));
     git2::Repository::init(project.path("src/sub")).unwrap();
     fate(&project, "");
     for file in files {
         let fate = fate(project.write(file, "new"), "");
-        assert!(fate.ends_with(&format!("{} changed", file.trim_start_matches(".."))), "{file}: {fate}");
+        assert!(
+            fate.ends_with(&format!("{} changed", file.trim_start_matches(".."))),
+            "{file}: {fate}"
+        );
     }
-    assert_eq!(fate(project.write("src/sub/.git/note", "").write("src/untracked.log", ""), ""), UNCHANGED);
+    assert_eq!(
+        fate(
+            project
+                .write("src/sub/.git/note", "")
+                .write("src/untracked.log", ""),
+            ""
+        ),
+        UNCHANGED
+    );
 }
 
 #[cfg(unix)]
 #[test]
 fn what_a_link_leads_to_counts_and_links_and_modes_are_restored() {
-    let project = built(
-        &BUILD.replace("src/*.c'", "src/*.c', 'chmod 751 out/listing', 'ln -s listing out/link', 'mkdir out/empty'"),
-    );
-    std::os::unix::fs::symlink("../elsewhere", project.write("elsewhere/real.h", "").path("src/linked")).unwrap();
+    let project = built(&BUILD.replace(
+        "src/*.c'",
+        "src/*.c', 'chmod 751 out/listing', 'ln -s listing out/link', 'mkdir out/empty'",
+    ));
+    std::os::unix::fs::symlink(
+        "../elsewhere",
+        project.write("elsewhere/real.h", "").path("src/linked"),
+    )
+    .unwrap();
     std::os::unix::fs::symlink("..", project.path("src/loop")).unwrap();
     fate(&project, "");
-    assert_eq!(fate(project.write("elsewhere/real.h", "new"), ""), "ran: elsewhere/real.h changed");
+    assert_eq!(
+        fate(project.write("elsewhere/real.h", "new"), ""),
+        "ran: elsewhere/real.h changed"
+    );
     fs::remove_dir_all(project.path("out")).unwrap();
     assert_eq!(fate(&project, ""), RESTORED);
-    let mode = std::os::unix::fs::PermissionsExt::mode(&project.path("out/listing").metadata().unwrap().permissions());
-    assert!(project.path("out/link").is_symlink() && project.path("out/empty").is_dir() && mode & 0o700 == 0o700);
+    let mode = std::os::unix::fs::PermissionsExt::mode(
+        &project
+            .path("out/listing")
+            .metadata()
+            .unwrap()
+            .permissions(),
+    );
+    assert!(
+        project.path("out/link").is_symlink()
+            && project.path("out/empty").is_dir()
+            && mode & 0o700 == 0o700
+    );
 }
 
 #[test]
@@ -147,13 +259,17 @@ fn a_pass_is_recorded_only_when_nothing_failed_and_nothing_changed_meanwhile() {
     ] {
         let project = built(&BUILD.replace("src/*.c'", &format!("src/*.c', {step}")));
         fate(project.settle(), "");
-        assert!(fate(project.write("src/a.c", "1"), "").starts_with("ran"), "{step}");
+        assert!(
+            fate(project.write("src/a.c", "1"), "").starts_with("ran"),
+            "{step}"
+        );
     }
 }
 
 #[test]
 fn a_killed_or_failed_run_takes_the_earlier_pass_away() {
-    let project = built("name = 'g'\nsources = 'src'\nsteps = ['test ! -e stop || helper hold step']");
+    let project =
+        built("name = 'g'\nsources = 'src'\nsteps = ['test ! -e stop || helper hold step']");
     fate(&project, "");
     let mut running = project.write("stop", "").start("gate --force");
     let _step = project.held("step");
@@ -167,24 +283,53 @@ fn a_gate_without_outputs_that_others_build_on_never_comes_from_a_store() {
     let project = built(
         "name = 'build'\nsources = 'src'\nsteps = ['helper build out src/*.c']\n[[gate]]\nname = 'use'\nsteps = ['cat out/0.o']",
     );
-    assert_eq!(["1", "2", "1"].map(|content| project.write("src/a.c", content).output()), ["1", "2", "1"]);
+    assert_eq!(
+        ["1", "2", "1"].map(|content| project.write("src/a.c", content).output()),
+        ["1", "2", "1"]
+    );
 }
 
 #[test]
 fn a_restore_brings_captures_and_fresh_times_and_removes_what_is_stale() {
     let project = built(&format!(
         "{}\n[cleanup]\nsteps = ['echo {{{{ captured.id }}}}']",
-        BUILD.replace("src/*.c'", "src/*.c', { run = 'cat src/a.c', capture = 'id' }")
+        BUILD.replace(
+            "src/*.c'",
+            "src/*.c', { run = 'cat src/a.c', capture = 'id' }"
+        )
     ));
     project.run("gate").passes();
-    project.write("src/a.c", "2").write("src/b.c", "").run("gate").passes();
-    let before = project.path("out/0.o").metadata().unwrap().modified().unwrap();
+    project
+        .write("src/a.c", "2")
+        .write("src/b.c", "")
+        .run("gate")
+        .passes();
+    let before = project
+        .path("out/0.o")
+        .metadata()
+        .unwrap()
+        .modified()
+        .unwrap();
     fs::remove_file(project.write("src/a.c", "1").path("src/b.c")).unwrap();
-    assert_eq!(project.settle().run("gate --format json").passes().says("restored").step_output(), "1\n");
+    assert_eq!(
+        project
+            .settle()
+            .run("gate --format json")
+            .passes()
+            .says("restored")
+            .step_output(),
+        "1\n"
+    );
     assert!(
         project.read("out/0.o") == "1"
             && !project.has("out/1.o")
-            && project.path("out/0.o").metadata().unwrap().modified().unwrap() > before
+            && project
+                .path("out/0.o")
+                .metadata()
+                .unwrap()
+                .modified()
+                .unwrap()
+                > before
     );
     assert_eq!(project.output(), "1\n");
 }
@@ -207,7 +352,10 @@ fn a_restore_never_replaces_the_users_work() {
         let fate = fate(project.write("src/a.c", "1"), "");
         assert!(fate.starts_with("ran") && fate.contains(reason), "{fate}");
     }
-    built(&BUILD.replace("['out']", "['../out']")).run("gate").exits(1).says("not inside the project");
+    built(&BUILD.replace("['out']", "['../out']"))
+        .run("gate")
+        .exits(1)
+        .says("not inside the project");
 }
 
 #[test]
@@ -223,14 +371,26 @@ fn outputs_that_embed_the_root_or_a_secret_stay_where_they_are() {
         );
         let first = built(&gate).env("TOKEN", "s3cr3t");
         fate(&first, "");
-        assert_eq!(fate(&built(&gate).env("TOKEN", "s3cr3t").env("GATES_HOME", &first.home), ""), expected, "{text}");
+        assert_eq!(
+            fate(
+                &built(&gate)
+                    .env("TOKEN", "s3cr3t")
+                    .env("GATES_HOME", &first.home),
+                ""
+            ),
+            expected,
+            "{text}"
+        );
         fs::remove_dir_all(first.path("out")).unwrap();
         assert_eq!(fate(&first, "") == RESTORED, text != "$TOKEN");
     }
 }
 
 fn entries(project: &Project) -> Vec<std::path::PathBuf> {
-    fs::read_dir(project.home.join("results")).unwrap().map(|entry| entry.unwrap().path()).collect()
+    fs::read_dir(project.home.join("results"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect()
 }
 
 #[test]
@@ -243,21 +403,30 @@ fn a_damaged_entry_is_a_miss_with_a_warning() {
     for damaged in [&whole[..whole.len() - 1], &flipped, b""] {
         fs::write(&entries(&project)[0], damaged).unwrap();
         fs::remove_dir_all(project.path("out")).unwrap();
-        project.run("gate").passes().says("is corrupt, and is not used").says("$ helper build");
+        project
+            .run("gate")
+            .passes()
+            .says("is corrupt, and is not used")
+            .says("$ helper build");
     }
 }
 
 fn noise(seed: u64, length: usize) -> Vec<u8> {
     let mut dice = Dice(seed);
-    (0..length / 4).flat_map(|_| (dice.below(1 << 32) as u32).to_le_bytes()).collect()
+    (0..length / 4)
+        .flat_map(|_| (dice.below(1 << 32) as u32).to_le_bytes())
+        .collect()
 }
 
 #[test]
 fn the_store_evicts_what_was_used_least_recently() {
     let project = built(&format!("{BUILD}\n[cache]\nresults-size = '25K'"));
-    let fates =
-        [1, 2, 1, 3, 1, 2].map(|seed| fate(project.write("src/a.c", noise(seed, 10_000)).settle(), "") == RESTORED);
-    assert_eq!((fates, entries(&project).len()), ([false, false, true, false, true, false], 2));
+    let fates = [1, 2, 1, 3, 1, 2]
+        .map(|seed| fate(project.write("src/a.c", noise(seed, 10_000)).settle(), "") == RESTORED);
+    assert_eq!(
+        (fates, entries(&project).len()),
+        ([false, false, true, false, true, false], 2)
+    );
 }
 
 #[test]
@@ -270,9 +439,18 @@ fn prune_keeps_what_a_live_run_or_a_pending_cleanup_needs() {
     project.run("gate build --rev HEAD").passes();
     let running = project.start("gate");
     let _step = project.held("step");
-    project.run("cache stats").passes().says("gate results (1)").says("snapshots (1)").says("logs");
+    project
+        .run("cache stats")
+        .passes()
+        .says("gate results (1)")
+        .says("snapshots (1)")
+        .says("logs");
     project.run("cache prune").passes().says("0 B  removed");
-    project.run("cache prune --all").passes().says("gate results (1)").says("lasting folders (0; 1 in use");
+    project
+        .run("cache prune --all")
+        .passes()
+        .says("gate results (1)")
+        .says("lasting folders (0; 1 in use");
     crate::support::system::kill_runner_and_guardian(running);
     project.run("cache prune --all").passes();
     project.run("cleanup").passes();
@@ -296,7 +474,10 @@ fn large_results_travel_through_s3_and_a_half_written_one_is_a_miss() {
     assert_eq!(fate(&second, ""), "cached: restored from the remote store");
     assert!(fs::read(second.path("out/0.o")).unwrap() == noise(1, 18 << 20));
     minio.corrupt("results/");
-    machine(false).run("gate").passes().says("the remote result of build is corrupt");
+    machine(false)
+        .run("gate")
+        .passes()
+        .says("the remote result of build is corrupt");
 }
 
 #[test]
@@ -315,35 +496,46 @@ sources = ['src/**']
 outputs = ['out/main']
 steps = ['helper build out/main src/* out/deps/* {{ params.mode }}', 'test ! -e out/stop || helper hold step', 'echo whole > out/main/done']";
     let project = Project::new(config);
-    project.write(".gitignore", "out/\n").write("src/keep", "").write("dep/keep", "").commit();
+    project
+        .write(".gitignore", "out/\n")
+        .write("src/keep", "")
+        .write("dep/keep", "")
+        .commit();
     let repo = git2::Repository::open(&project.root).unwrap();
     let outputs = || {
         let files = ["out/deps", "out/main"]
             .into_iter()
             .flat_map(|folder| gates::host::files::list(&project.path(folder)).unwrap());
-        files.map(|entry| (entry.path(), fs::read(entry.path()).unwrap())).collect::<Vec<_>>()
+        files
+            .map(|entry| (entry.path(), fs::read(entry.path()).unwrap()))
+            .collect::<Vec<_>>()
     };
     let (mut dice, mut mode, mut commits, mut reused) = (Dice(7), "a", Vec::new(), 0);
     for round in 0..if cfg!(windows) { 20 } else { 120 } {
-        let [one, other] = [(); 2].map(|()| format!("{}/{}", dice.pick(&["src", "dep"]), dice.pick(&["a", "b"])));
+        let [one, other] =
+            [(); 2].map(|()| format!("{}/{}", dice.pick(&["src", "dep"]), dice.pick(&["a", "b"])));
         match dice.below(9) {
             0 | 1 => _ = project.write(&one, dice.pick(&["1", "2"])),
             2 => _ = fs::rename(project.path(&one), project.path(&other)),
             3 => _ = fs::remove_file(project.path(&one)),
             4 => {
-                _ = fs::File::open(project.path(&one))
-                    .and_then(|file| gates::host::files::set_mode(&file, dice.pick(&[0o644, 0o755])))
+                _ = fs::File::open(project.path(&one)).and_then(|file| {
+                    gates::host::files::set_mode(&file, dice.pick(&[0o644, 0o755]))
+                })
             }
             5 => mode = dice.pick(&["a", "b"]),
             6 => {
                 commits.push(project.commit());
-                let target = repo.revparse_single(&commits[dice.below(commits.len())]).unwrap();
+                let target = repo
+                    .revparse_single(&commits[dice.below(commits.len())])
+                    .unwrap();
                 repo.reset(&target, git2::ResetType::Hard, None).unwrap();
             }
             7 => _ = fs::remove_dir_all(project.path(dice.pick(&["out/deps", "out/main"]))),
             _ => {
-                let mut running =
-                    project.write("out/stop", "").start(&format!("gate --force -p mode={}", dice.pick(&["a", "b"])));
+                let mut running = project
+                    .write("out/stop", "")
+                    .start(&format!("gate --force -p mode={}", dice.pick(&["a", "b"])));
                 let step = project.held("step");
                 running.child.kill().unwrap();
                 step.assert_ends();
@@ -352,7 +544,9 @@ steps = ['helper build out/main src/* out/deps/* {{ params.mode }}', 'test ! -e 
         }
         reused += usize::from(fate(&project, &format!("-p mode={mode}")).starts_with("cached"));
         let found = outputs();
-        project.run(&format!("gate --force -p mode={mode}")).passes();
+        project
+            .run(&format!("gate --force -p mode={mode}"))
+            .passes();
         assert!(found == outputs(), "round {round}");
     }
     assert!(reused > 5, "only {reused} results were reused");
@@ -380,5 +574,8 @@ fn dir_moves_neither_sources_nor_outputs_and_a_param_of_setup_counts() {
     project.run("gate").passes();
     fs::remove_file(project.path("src/a.log")).unwrap();
     assert_eq!(fate(&project, ""), RESTORED);
-    assert_eq!(fate(&project, "-p n=2"), "ran: the inputs of [setup] changed");
+    assert_eq!(
+        fate(&project, "-p n=2"),
+        "ran: the inputs of [setup] changed"
+    );
 }

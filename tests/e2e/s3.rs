@@ -7,9 +7,13 @@ use crate::support::{Project, gate_of, server};
 
 /// The file is empty, since the scripted server reads no body.
 fn uploading(more_keys: &str) -> Project {
-    let project = Project::new(&gate_of(&format!("{{ upload = {{ from = 'f', to = 's3://b/'{more_keys} }} }}")));
+    let project = Project::new(&gate_of(&format!(
+        "{{ upload = {{ from = 'f', to = 's3://b/'{more_keys} }} }}"
+    )));
     project.write("f", "");
-    project.env("AWS_ACCESS_KEY_ID", server::KEY_ID).env("AWS_SECRET_ACCESS_KEY", server::SECRET_KEY)
+    project
+        .env("AWS_ACCESS_KEY_ID", server::KEY_ID)
+        .env("AWS_SECRET_ACCESS_KEY", server::SECRET_KEY)
 }
 
 /// A server that takes everything, and the heads of its requests.
@@ -25,21 +29,38 @@ fn recording() -> (String, Arc<Mutex<Vec<String>>>) {
 
 /// Were an endpoint overlooked, the request would go to this proxy on loopback, and not to Amazon.
 fn fenced(project: Project) -> Project {
-    project.env("https_proxy", server::http(|_| (403, Vec::new()))).env("no_proxy", "").env("NO_PROXY", "")
+    project
+        .env("https_proxy", server::http(|_| (403, Vec::new())))
+        .env("no_proxy", "")
+        .env("NO_PROXY", "")
 }
 
 #[test]
 fn the_endpoint_and_the_region_come_from_variables_or_the_profile() {
     let (endpoint, heads) = recording();
     let refusing = server::http(|_| (403, Vec::new()));
-    fenced(uploading("")).env("AWS_ENDPOINT_URL", &endpoint).run("gate").passes();
-    fenced(uploading("")).env("AWS_ENDPOINT_URL", &refusing).env("AWS_ENDPOINT_URL_S3", &endpoint).run("gate").passes();
+    fenced(uploading(""))
+        .env("AWS_ENDPOINT_URL", &endpoint)
+        .run("gate")
+        .passes();
+    fenced(uploading(""))
+        .env("AWS_ENDPOINT_URL", &refusing)
+        .env("AWS_ENDPOINT_URL_S3", &endpoint)
+        .run("gate")
+        .passes();
     let project = fenced(uploading("")).env("AWS_PROFILE", "team");
-    let config =
-        format!("[profile team]\nregion = eu-west-1\nservices = s\n[services s]\ns3 =\n  endpoint_url = {endpoint}");
-    project.write("../user/aws-config", config).run("gate").passes();
+    let config = format!(
+        "[profile team]\nregion = eu-west-1\nservices = s\n[services s]\ns3 =\n  endpoint_url = {endpoint}"
+    );
+    project
+        .write("../user/aws-config", config)
+        .run("gate")
+        .passes();
     let heads = heads.lock().unwrap();
-    assert!(heads.len() == 3 && heads[0].contains("/us-east-1/") && heads[2].contains("/eu-west-1/"), "{heads:?}");
+    assert!(
+        heads.len() == 3 && heads[0].contains("/us-east-1/") && heads[2].contains("/eu-west-1/"),
+        "{heads:?}"
+    );
 }
 
 #[test]
@@ -47,39 +68,88 @@ fn the_region_that_a_refusal_names_is_followed_once() {
     let in_region = |accepted: &'static str| {
         server::http_with_headers(move |head| {
             let status = if head.contains(accepted) { 200 } else { 301 };
-            (status, "x-amz-bucket-region: eu-west-1\r\n".to_owned(), Vec::new())
+            (
+                status,
+                "x-amz-bucket-region: eu-west-1\r\n".to_owned(),
+                Vec::new(),
+            )
         })
     };
-    uploading(&format!(", endpoint = '{}'", in_region("/eu-west-1/"))).run("gate").passes();
-    uploading(&format!(", endpoint = '{}'", in_region("/none/"))).run("gate").exits(1).says("301");
+    uploading(&format!(", endpoint = '{}'", in_region("/eu-west-1/")))
+        .run("gate")
+        .passes();
+    uploading(&format!(", endpoint = '{}'", in_region("/none/")))
+        .run("gate")
+        .exits(1)
+        .says("301");
 }
 
 #[test]
 fn an_upload_outlasts_a_busy_server() {
     let tries = AtomicUsize::new(0);
-    let endpoint =
-        server::http(move |_| (if tries.fetch_add(1, Ordering::Relaxed) < 3 { 503 } else { 200 }, Vec::new()));
-    uploading(&format!(", endpoint = '{endpoint}'")).run("gate").passes();
+    let endpoint = server::http(move |_| {
+        (
+            if tries.fetch_add(1, Ordering::Relaxed) < 3 {
+                503
+            } else {
+                200
+            },
+            Vec::new(),
+        )
+    });
+    uploading(&format!(", endpoint = '{endpoint}'"))
+        .run("gate")
+        .passes();
 }
 
 #[test]
 fn a_proxy_is_used_for_its_own_scheme_and_for_each_redirect() {
     let (proxy, heads) = recording();
-    let moved = server::http_with_headers(|_| (302, "location: http://far.invalid/x\r\n".to_owned(), Vec::new()));
-    let tool = format!("tools.far = {{ url = '{moved}/x', sha256 = '{}' }}\n", "0".repeat(64));
-    let project = Project::new(&(tool + &gate_of("'far'"))).env("no_proxy", "near.invalid, 10.0.0.0/8");
-    project.env("https_proxy", "http://127.0.0.1:1").env("http_proxy", proxy).run("gate").exits(3);
+    let moved = server::http_with_headers(|_| {
+        (
+            302,
+            "location: http://far.invalid/x\r\n".to_owned(),
+            Vec::new(),
+        )
+    });
+    let tool = format!(
+        "tools.far = {{ url = '{moved}/x', sha256 = '{}' }}\n",
+        "0".repeat(64)
+    );
+    let project =
+        Project::new(&(tool + &gate_of("'far'"))).env("no_proxy", "near.invalid, 10.0.0.0/8");
+    project
+        .env("https_proxy", "http://127.0.0.1:1")
+        .env("http_proxy", proxy)
+        .run("gate")
+        .exits(3);
     assert!(heads.lock().unwrap()[0].starts_with("CONNECT far.invalid:80"));
 }
 
 #[test]
 fn a_bucket_and_an_endpoint_may_be_secrets() {
     let endpoint = server::http(|_| (403, Vec::new()));
-    let remote = "cache.remote = { bucket = '{{ secrets.BUCKET }}', endpoint = '{{ secrets.URL }}' }";
-    let project = uploading("").env("BUCKET", "hidden-bucket").env("URL", &endpoint);
-    project.config(&format!("{remote}\n{}sources = ['f']", gate_of("'echo \"[${BUCKET:-unset}]\"'")));
-    project.run("gate").passes().says("403").says("[unset]").never_says("hidden-bucket").never_says(&endpoint);
-    project.env("BUCKET", "").run("gate --force").passes().says("`secrets.BUCKET` is not set");
+    let remote =
+        "cache.remote = { bucket = '{{ secrets.BUCKET }}', endpoint = '{{ secrets.URL }}' }";
+    let project = uploading("")
+        .env("BUCKET", "hidden-bucket")
+        .env("URL", &endpoint);
+    project.config(&format!(
+        "{remote}\n{}sources = ['f']",
+        gate_of("'echo \"[${BUCKET:-unset}]\"'")
+    ));
+    project
+        .run("gate")
+        .passes()
+        .says("403")
+        .says("[unset]")
+        .never_says("hidden-bucket")
+        .never_says(&endpoint);
+    project
+        .env("BUCKET", "")
+        .run("gate --force")
+        .passes()
+        .says("`secrets.BUCKET` is not set");
 }
 
 #[test]
@@ -94,7 +164,12 @@ fn each_cell_keeps_its_results_and_objects_under_its_own_prefix() {
          [[gate]]\nname = 'last'\nonce = true\nsteps = ['true']",
         minio.endpoint
     )));
-    project.write("a.c", "int a = N;").run("gate").passes().says("0 hits, 2 misses").never_says("warning");
+    project
+        .write("a.c", "int a = N;")
+        .run("gate")
+        .passes()
+        .says("0 hits, 2 misses")
+        .never_says("warning");
     for kind in ["p1/results/", "p2/results/", "p1/ccache/", "p2/ccache/"] {
         assert_eq!(minio.objects(kind).len(), 1, "{kind}");
     }

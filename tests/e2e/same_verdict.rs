@@ -9,11 +9,25 @@ fn run_script_and_hooks_find_the_same_shell_and_read_the_first_line() {
     let steps = "'bash x.sh run', 'sh x.sh sh', './x.sh direct', { run = 'tool bare', path = 'bin' }, 'test -x bin/tool', \
                  { shell = 'bash', script = '. ./x.sh script' }, { pre-commit = true }";
     let project = Project::with_steps(steps);
-    executable(&project, "x.sh", "#!/usr/bin/env bash\nhelper mark \"$1\"\n");
+    executable(
+        &project,
+        "x.sh",
+        "#!/usr/bin/env bash\nhelper mark \"$1\"\n",
+    );
     executable(&project, "bin/tool", "#!/bin/sh -e\nhelper mark \"$1\"\n");
-    let hooks = local(&["entry: bash x.sh hook, files: x.sh", "entry: x.sh own, language: script, files: x.sh"]);
-    project.write(".pre-commit-config.yaml", hooks).stage().run("gate").passes();
-    assert_eq!(project.marks(), ["run", "sh", "direct", "bare", "script", "hook", "own"]);
+    let hooks = local(&[
+        "entry: bash x.sh hook, files: x.sh",
+        "entry: x.sh own, language: script, files: x.sh",
+    ]);
+    project
+        .write(".pre-commit-config.yaml", hooks)
+        .stage()
+        .run("gate")
+        .passes();
+    assert_eq!(
+        project.marks(),
+        ["run", "sh", "direct", "bare", "script", "hook", "own"]
+    );
 }
 
 #[test]
@@ -33,24 +47,48 @@ fn a_first_line_may_name_a_program_in_the_project() {
 
 #[test]
 fn a_shell_gets_its_arguments_as_they_are() {
-    let words =
-        ["it's", "*.txt", "a \"b\" c", "{a,b}", "~", "@a.txt", r"\\nas\x", r"C:\O'B\", "x\ny", "", r"a b\", "ü"];
+    let words = [
+        "it's",
+        "*.txt",
+        "a \"b\" c",
+        "{a,b}",
+        "~",
+        "@a.txt",
+        r"\\nas\x",
+        r"C:\O'B\",
+        "x\ny",
+        "",
+        r"a b\",
+        "ü",
+    ];
     let list = serde_json::to_string(&[&["bash", "x.sh"][..], &words].concat()).unwrap();
     let project = Project::with_steps(&format!("{{ run = {list} }}"));
-    project.write("x.sh", "printf '[%s]' \"$@\"").write("a.txt", "wrong");
-    assert_eq!(project.output(), words.map(|word| format!("[{word}]")).concat());
+    project
+        .write("x.sh", "printf '[%s]' \"$@\"")
+        .write("a.txt", "wrong");
+    assert_eq!(
+        project.output(),
+        words.map(|word| format!("[{word}]")).concat()
+    );
 }
 
 #[test]
 #[ignore = "needs pwsh"]
 fn pwsh_keeps_text_and_takes_a_whole_script() {
-    let step = |script: &str| format!("{{ shell = 'pwsh', script = '''{script} ''', capture = 'x' }}");
+    let step =
+        |script: &str| format!("{{ shell = 'pwsh', script = '''{script} ''', capture = 'x' }}");
     let whole = "using namespace System.IO\nparam($name = 'José ✓')\n[Path]::GetFileName(\"a/$name\"); helper say ü | helper upper";
     let project = Project::with_steps(&format!("{}, 'echo {{{{ captured.x }}}}'", step(whole)));
     assert_eq!(project.output(), "José ✓\nÜ\n");
-    for (script, reason) in [("exit 3", "exit code 3"), ("helper exit 4; 'late'", "exit code"), ("if (", "exit code 1")]
-    {
-        Project::with_steps(&step(script)).run("gate").exits(1).says(reason);
+    for (script, reason) in [
+        ("exit 3", "exit code 3"),
+        ("helper exit 4; 'late'", "exit code"),
+        ("if (", "exit code 1"),
+    ] {
+        Project::with_steps(&step(script))
+            .run("gate")
+            .exits(1)
+            .says(reason);
     }
 }
 
@@ -63,15 +101,27 @@ fn files_are_changed_once_a_scanner_has_let_go_of_them() {
     for name in ["a", "b", "c", "d/e", "p.zip"] {
         project.write(name, "old \n");
     }
-    project.write(".pre-commit-config.yaml", crate::pre_commit::stock("{id: trailing-whitespace, files: ^c$}"));
-    project.stage().run("gate").exits(1).says("trailing whitespace");
-    assert_eq!(["moved", "b", "c"].map(|name| project.read(name)), ["old \n", "new\n", "old\n"]);
+    project.write(
+        ".pre-commit-config.yaml",
+        crate::pre_commit::stock("{id: trailing-whitespace, files: ^c$}"),
+    );
+    project
+        .stage()
+        .run("gate")
+        .exits(1)
+        .says("trailing whitespace");
+    assert_eq!(
+        ["moved", "b", "c"].map(|name| project.read(name)),
+        ["old \n", "new\n", "old\n"]
+    );
     assert!(!project.has("d"));
 }
 
 #[test]
 fn what_a_step_has_left_running_does_not_block_cleanup() {
-    let leave = |name: &str| format!("'mkdir {name}', {{ run = 'helper leave child {name}', dir = '{name}' }}");
+    let leave = |name: &str| {
+        format!("'mkdir {name}', {{ run = 'helper leave child {name}', dir = '{name}' }}")
+    };
     let config = format!(
         "[[gate]]\nname = 'a'\nsteps = [{}]\n[[gate]]\nname = 'b'\nsteps = [{}]\ncleanup = ['rm -r b']\n\
          [[gate]]\nname = 'c'\nsteps = ['helper hold step']\n[cleanup]\nsteps = ['rm -r a']",
@@ -92,8 +142,12 @@ fn what_a_step_has_left_running_does_not_block_cleanup() {
 #[test]
 fn a_pattern_sees_the_line_ends_that_git_stores() {
     for pattern in ["entry: 'TODO$'", r"entry: 'TODO\nint', args: [--multiline]"] {
-        let project = with_hooks(&local(&[&format!("language: pygrep, files: c$, {pattern}")]));
-        project.write("a.c", "// TODO\r\nint a;\r\n").git("init; config core.autocrlf true; add .");
+        let project = with_hooks(&local(&[&format!(
+            "language: pygrep, files: c$, {pattern}"
+        )]));
+        project
+            .write("a.c", "// TODO\r\nint a;\r\n")
+            .git("init; config core.autocrlf true; add .");
         project.run("gate").exits(1).says("a.c:1: // TODO");
         project.git("config core.autocrlf false; add --renormalize .");
         project.run("gate").passes();
@@ -104,7 +158,12 @@ fn a_pattern_sees_the_line_ends_that_git_stores() {
 fn a_path_in_the_wrong_letter_case_fails() {
     let with_files = |project: Project| {
         executable(project.write("src/a.c", ""), "src/x.sh", "#!/bin/sh\n");
-        project.write(".pre-commit-config.yaml", local(&["entry: src/X.sh, language: script"])).stage();
+        project
+            .write(
+                ".pre-commit-config.yaml",
+                local(&["entry: src/X.sh, language: script"]),
+            )
+            .stage();
         project
     };
     for step in [
@@ -125,9 +184,17 @@ fn a_path_in_the_wrong_letter_case_fails() {
         "{ pre-commit = true }",
     ] {
         let outcome = with_files(Project::with_steps(step)).run("gate").exits(1);
-        assert_eq!(outcome.all().contains("Linux tells the two apart"), cfg!(windows), "{step}");
+        assert_eq!(
+            outcome.all().contains("Linux tells the two apart"),
+            cfg!(windows),
+            "{step}"
+        );
     }
-    with_files(Project::new(&format!("{}artifacts = ['Src']", gate_of("")))).run("gate").exits(1);
+    with_files(Project::new(&format!("{}artifacts = ['Src']", gate_of(""))))
+        .run("gate")
+        .exits(1);
     // Wine leaves the old spelling, so this shows only that the correction is not refused.
-    with_files(Project::with_steps("'test ! -e Src', 'mv src Src'")).run("gate").passes();
+    with_files(Project::with_steps("'test ! -e Src', 'mv src Src'"))
+        .run("gate")
+        .passes();
 }

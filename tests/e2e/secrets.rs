@@ -39,9 +39,20 @@ steps = [
   'cat {{ captured.kept }}/missing',
 ]
 cleanup = ['echo {{ captured.kept }}']";
-    let project = Project::new(config).env("TOKEN", VALUE).env("GATES_PARAM_COPY", VALUE);
-    let outcome = project.run("gate --format json").exits(1).never_says(TELLTALE);
-    assert!(outcome.step_output().starts_with("TOKEN=(unset)\n***\n***\nOTHER=x***\n"), "{}", outcome.step_output());
+    let project = Project::new(config)
+        .env("TOKEN", VALUE)
+        .env("GATES_PARAM_COPY", VALUE);
+    let outcome = project
+        .run("gate --format json")
+        .exits(1)
+        .never_says(TELLTALE);
+    assert!(
+        outcome
+            .step_output()
+            .starts_with("TOKEN=(unset)\n***\n***\nOTHER=x***\n"),
+        "{}",
+        outcome.step_output()
+    );
     assert_eq!(project.take_marks(), [VALUE, VALUE]);
     for command in ["gate -v", "plan", "plan --format json", "logs"] {
         project.run(command).says("$TOKEN").never_says(TELLTALE);
@@ -59,7 +70,11 @@ fn the_journal_holds_a_secret_by_name_and_a_recovery_needs_it_again() {
     assert_absent(&project.home, TELLTALE);
 
     let project = project.env("TOKEN", "");
-    project.config(&gate_of("")).run("gate").passes().says("secrets that are not set here (TOKEN)");
+    project
+        .config(&gate_of(""))
+        .run("gate")
+        .passes()
+        .says("secrets that are not set here (TOKEN)");
     let project = project.env("TOKEN", VALUE);
     project.run("gate").passes().never_says(TELLTALE);
     assert_eq!(project.marks(), [format!("id-{VALUE} {VALUE}")]);
@@ -77,8 +92,14 @@ steps = ['helper mark lint', { run = 'helper mark {{ secrets.HOOK }}', when = 's
 name = 'push'
 secrets = ['TOKEN']";
     let project = Project::new(config).env("TOKEN", "");
-    project.run("gate").exits(3).says("push needs the secret TOKEN");
-    project.run("plan").passes().says("the secret TOKEN is not set");
+    project
+        .run("gate")
+        .exits(3)
+        .says("push needs the secret TOKEN");
+    project
+        .run("plan")
+        .passes()
+        .says("the secret TOKEN is not set");
     project.run("gate lint").passes();
     let project = project.env("HOOK", "url");
     project.run("gate --skip push").passes();
@@ -88,8 +109,14 @@ secrets = ['TOKEN']";
 #[test]
 fn a_gate_cannot_reach_anothers_secret() {
     let owner = "[[gate]]\nname = 'owner'\nsecrets = ['TOKEN']\n";
-    refused(&format!("{owner}{}", gate_of("'echo {{ secrets.TOKEN }}'")), "only a gate that lists it");
-    refused(&format!("{owner}{}", gate_of("'echo {{ env.TOKEN }}'")), "`TOKEN` is a secret");
+    refused(
+        &format!("{owner}{}", gate_of("'echo {{ secrets.TOKEN }}'")),
+        "only a gate that lists it",
+    );
+    refused(
+        &format!("{owner}{}", gate_of("'echo {{ env.TOKEN }}'")),
+        "`TOKEN` is a secret",
+    );
     Project::new(&format!("{owner}{}", gate_of("'echo $TOKEN'")))
         .env("TOKEN", VALUE)
         .run("gate")
@@ -106,22 +133,45 @@ fn a_snapshot_keeps_no_login_of_the_repository_and_still_fetches_with_it() {
     library.git("update-server-info");
     let files = library.path(".git");
     let address = crate::support::server::http(move |head| {
-        let name = head.split([' ', '?']).nth(1).unwrap().trim_start_matches("/lib.git/");
+        let name = head
+            .split([' ', '?'])
+            .nth(1)
+            .unwrap()
+            .trim_start_matches("/lib.git/");
         match std::fs::read(files.join(name)) {
             _ if !head.contains(&format!("X-Token: {TELLTALE}")) => (403, Vec::new()),
             Ok(content) => (200, content),
             Err(_) => (404, Vec::new()),
         }
     });
-    let project = Project::new(&format!("checkout.submodules = true\n{}", gate_of("'cat lib/lib.h'")));
-    project.write(".gitmodules", "[submodule \"lib\"]\npath = lib\nurl = ../lib.git\n").stage();
-    project.git(&format!("update-index --add --cacheinfo 160000,{commit},lib; commit -m one"));
+    let project = Project::new(&format!(
+        "checkout.submodules = true\n{}",
+        gate_of("'cat lib/lib.h'")
+    ));
+    project
+        .write(
+            ".gitmodules",
+            "[submodule \"lib\"]\npath = lib\nurl = ../lib.git\n",
+        )
+        .stage();
+    project.git(&format!(
+        "update-index --add --cacheinfo 160000,{commit},lib; commit -m one"
+    ));
     let with_login = address.replace("://", &format!("://ci:{TELLTALE}@"));
-    project.git(&format!("remote add origin {with_login}/main.git; config http.extraheader 'X-Token: {TELLTALE}'"));
-    project.git(&format!("config url.https://{TELLTALE}@example.invalid/.insteadOf gh:"));
-    project.git(&format!("config credential.helper '!echo password={TELLTALE}'"));
+    project.git(&format!(
+        "remote add origin {with_login}/main.git; config http.extraheader 'X-Token: {TELLTALE}'"
+    ));
+    project.git(&format!(
+        "config url.https://{TELLTALE}@example.invalid/.insteadOf gh:"
+    ));
+    project.git(&format!(
+        "config credential.helper '!echo password={TELLTALE}'"
+    ));
     let project = project.env("no_proxy", "127.0.0.1");
-    project.run("gate --rev HEAD").passes().says("from the library");
+    project
+        .run("gate --rev HEAD")
+        .passes()
+        .says("from the library");
     assert_absent(&project.home, TELLTALE);
 }
 
@@ -152,7 +202,9 @@ cleanup = ['helper env AWS_SECRET_ACCESS_KEY']
 [[gate]]
 name = 'other'
 tools = ['absent']";
-    let project = Project::new(config).env("AWS_ACCESS_KEY_ID", "made-up").env("AWS_SECRET_ACCESS_KEY", TELLTALE);
+    let project = Project::new(config)
+        .env("AWS_ACCESS_KEY_ID", "made-up")
+        .env("AWS_SECRET_ACCESS_KEY", TELLTALE);
     project.run("setup").says("KEY=***");
     let mut running = project.start("gate g");
     let _step = project.held("step");
@@ -166,7 +218,9 @@ tools = ['absent']";
 #[test]
 fn a_cleanup_whose_variable_held_a_lost_secret_still_runs_its_other_steps() {
     let config = "[[gate]]\nname = 'g'\nsecrets = ['TOKEN']\nsteps = ['helper hold step']\ncleanup = ['helper mark $URL', 'helper mark second']";
-    let project = Project::new(config).env("TOKEN", VALUE).env("URL", format!("https://{VALUE}"));
+    let project = Project::new(config)
+        .env("TOKEN", VALUE)
+        .env("URL", format!("https://{VALUE}"));
     let running = project.start("gate");
     let _step = project.held("step");
     system::kill_runner_and_guardian(running);

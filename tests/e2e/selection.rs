@@ -4,7 +4,11 @@ use crate::support::Project;
 
 fn project(gates: &[(&str, &str)]) -> Project {
     let gate = |(name, keys): &(&str, &str)| {
-        let steps = if keys.contains("steps") { String::new() } else { format!("steps = ['helper mark {name}']") };
+        let steps = if keys.contains("steps") {
+            String::new()
+        } else {
+            format!("steps = ['helper mark {name}']")
+        };
         format!("[[gate]]\nname = '{name}'\n{keys}\n{steps}\n")
     };
     Project::new(&gates.iter().map(gate).collect::<String>())
@@ -30,7 +34,10 @@ fn names_and_flags_select_gates() {
         project.run(&format!("gate {arguments}")).passes();
         assert_eq!(project.take_marks().join(" "), expected, "gate {arguments}");
     }
-    project.run("gate doc").exits(2).says("unknown gate `doc`; did you mean `docs`?");
+    project
+        .run("gate doc")
+        .exits(2)
+        .says("unknown gate `doc`; did you mean `docs`?");
     project.run("gate --skip z").exits(2);
     project.run("gate --only").exits(2);
 }
@@ -47,16 +54,26 @@ fn gates_that_do_not_need_each_other_run_side_by_side_with_whole_lines() {
     assert!(project.marks().is_empty());
     a.release();
     b.release();
-    running.finish().passes().says("\na | start-of-a\n").says("\nb | all-of-b\n");
+    running
+        .finish()
+        .passes()
+        .says("\na | start-of-a\n")
+        .says("\nb | all-of-b\n");
     assert_eq!(project.marks(), ["c"]);
 }
 
 #[test]
 fn a_failure_stops_the_run_unless_it_keeps_going() {
     let project = project(&[("a", "steps = ['false']"), ("b", ""), ("c", "needs = []")]);
-    assert_eq!(project.run("gate -j 1 --format json").exits(1).outcomes(), ["a failed", "b not-run", "c not-run"]);
     assert_eq!(
-        project.run("gate -j 1 --keep-going --format json").exits(1).outcomes(),
+        project.run("gate -j 1 --format json").exits(1).outcomes(),
+        ["a failed", "b not-run", "c not-run"]
+    );
+    assert_eq!(
+        project
+            .run("gate -j 1 --keep-going --format json")
+            .exits(1)
+            .outcomes(),
         ["a failed", "c passed", "b not-run"]
     );
 }
@@ -97,8 +114,17 @@ package: runs (named)
 docs: skipped (neither named nor needed)
 ";
     assert_eq!(project.run("plan package -j 3").passes().stdout, expected);
-    let plan = project.run("plan --format json -p e2e=true").passes().json();
-    assert_eq!(plan["gates"][1]["steps"][2], serde_json::json!({ "command": "ctest" }));
-    assert_eq!(plan["gates"][2]["needs"], serde_json::json!(["lint", "build"]));
+    let plan = project
+        .run("plan --format json -p e2e=true")
+        .passes()
+        .json();
+    assert_eq!(
+        plan["gates"][1]["steps"][2],
+        serde_json::json!({ "command": "ctest" })
+    );
+    assert_eq!(
+        plan["gates"][2]["needs"],
+        serde_json::json!(["lint", "build"])
+    );
     assert!(!project.home.exists() && project.marks().is_empty());
 }

@@ -18,14 +18,28 @@ steps = [{ run = 'cat state', capture = 'state' }, 'helper mark {{ captured.stat
 pub const NULL: &str = "0000000000000000000000000000000000000000";
 
 pub fn pre_push(project: &Project, url: &str, lines: &str) -> Running {
-    let mut running =
-        Running::start(project.command(&format!("hook run pre-push origin {url}")).stdin(std::process::Stdio::piped()));
-    running.child.stdin.take().unwrap().write_all(lines.as_bytes()).unwrap();
+    let mut running = Running::start(
+        project
+            .command(&format!("hook run pre-push origin {url}"))
+            .stdin(std::process::Stdio::piped()),
+    );
+    running
+        .child
+        .stdin
+        .take()
+        .unwrap()
+        .write_all(lines.as_bytes())
+        .unwrap();
     running
 }
 
 pub fn push_new(project: &Project, commit: &str) -> Outcome {
-    pre_push(project, "../remote", &format!("refs/heads/main {commit} refs/heads/main {NULL}\n")).finish()
+    pre_push(
+        project,
+        "../remote",
+        &format!("refs/heads/main {commit} refs/heads/main {NULL}\n"),
+    )
+    .finish()
 }
 
 #[test]
@@ -37,8 +51,14 @@ fn a_commit_is_judged_by_its_own_files_and_its_own_config() {
     project.run(&format!("gate --rev {bad}")).exits(1);
     project.run("gate --rev HEAD").passes();
     project.run("plan --rev HEAD").passes().says("build: runs");
-    project.run("gate --rev nowhere").exits(2).says("names no commit");
-    assert_eq!((project.marks().join(" "), project.read("state")), ("bad good".to_owned(), "uncommitted".to_owned()));
+    project
+        .run("gate --rev nowhere")
+        .exits(2)
+        .says("names no commit");
+    assert_eq!(
+        (project.marks().join(" "), project.read("state")),
+        ("bad good".to_owned(), "uncommitted".to_owned())
+    );
     project.run("logs build").passes().says("helper mark good");
 }
 
@@ -47,10 +67,27 @@ fn only_ignored_files_survive_in_a_snapshot_and_unchanged_ones_keep_their_time()
     let project = Project::with_steps(
         "'test ! -e stray', 'test -s tracked.c', 'mkdir -p build; echo x >> build/runs; cat build/runs; touch stray; true > tracked.c', 'echo {{ root }}'",
     );
-    project.write(".gitignore", "build/\n").write("tracked.c", "pure\n").write("old.c", "").write("same", "").commit();
-    let run = || project.run("gate --rev HEAD --format json").passes().step_output();
+    project
+        .write(".gitignore", "build/\n")
+        .write("tracked.c", "pure\n")
+        .write("old.c", "")
+        .write("same", "")
+        .commit();
+    let run = || {
+        project
+            .run("gate --rev HEAD --format json")
+            .passes()
+            .step_output()
+    };
     let snapshot = std::path::PathBuf::from(run().lines().last().unwrap());
-    let time = || snapshot.join("same").metadata().unwrap().modified().unwrap();
+    let time = || {
+        snapshot
+            .join("same")
+            .metadata()
+            .unwrap()
+            .modified()
+            .unwrap()
+    };
     let before = time();
     project.write("old.c", "edited").settle().commit();
     assert!(run().starts_with("x\nx\n"));
@@ -60,13 +97,24 @@ fn only_ignored_files_survive_in_a_snapshot_and_unchanged_ones_keep_their_time()
     std::fs::remove_file(project.path("old.c")).unwrap();
     project.commit();
     assert!(!run().starts_with("x\nx\n") && !snapshot.join("old.c").exists());
-    assert!(!project.run("gate --rev HEAD --force --format json").passes().step_output().starts_with("x\nx\n"));
+    assert!(
+        !project
+            .run("gate --rev HEAD --force --format json")
+            .passes()
+            .step_output()
+            .starts_with("x\nx\n")
+    );
 }
 
 #[test]
 fn staged_content_is_judged_and_a_clean_tree_needs_no_snapshot() {
     let project = Project::new(CONFIG);
-    project.write("state", "good").stage().run("gate --staged").passes().never_says("snapshot");
+    project
+        .write("state", "good")
+        .stage()
+        .run("gate --staged")
+        .passes()
+        .never_says("snapshot");
     project.commit();
     project
         .write("state", "bad")
@@ -81,7 +129,11 @@ fn staged_content_is_judged_and_a_clean_tree_needs_no_snapshot() {
 #[test]
 fn a_fix_is_written_back_only_to_a_file_that_equals_what_was_checked() {
     let project = with_hooks(&stock("{id: trailing-whitespace}"));
-    project.write("whole.txt", "a \n").write("partly.txt", "b \n").stage().write("partly.txt", "b \nmine \n");
+    project
+        .write("whole.txt", "a \n")
+        .write("partly.txt", "b \n")
+        .stage()
+        .write("partly.txt", "b \nmine \n");
     let index = std::fs::read(project.path(".git/index")).unwrap();
     project
         .run("gate --staged")
@@ -89,16 +141,27 @@ fn a_fix_is_written_back_only_to_a_file_that_equals_what_was_checked() {
         .says("review and `git add`: whole.txt")
         .says("were not written")
         .says("-b \n  +b\n");
-    assert_eq!([project.read("whole.txt"), project.read("partly.txt")], ["a\n", "b \nmine \n"]);
+    assert_eq!(
+        [project.read("whole.txt"), project.read("partly.txt")],
+        ["a\n", "b \nmine \n"]
+    );
     assert_eq!(std::fs::read(project.path(".git/index")).unwrap(), index);
 }
 
 #[test]
 fn a_fix_is_written_back_on_a_host_without_the_git_program() {
     let project = with_hooks(&stock("{id: trailing-whitespace}"));
-    project.write("whole.txt", "a \n").write("partly.txt", "b\n").stage().write("partly.txt", "b\nmine\n");
+    project
+        .write("whole.txt", "a \n")
+        .write("partly.txt", "b\n")
+        .stage()
+        .write("partly.txt", "b\nmine\n");
     let project = project.env("PATH", "");
-    project.run("gate --staged").exits(1).says("in a snapshot").says("review and `git add`: whole.txt");
+    project
+        .run("gate --staged")
+        .exits(1)
+        .says("in a snapshot")
+        .says("review and `git add`: whole.txt");
     assert_eq!(project.read("whole.txt"), "a\n");
 }
 
@@ -107,23 +170,39 @@ fn every_line_is_read_and_each_tree_is_judged_once() {
     let project = Project::new(CONFIG);
     let [bad, good] = ["bad", "good"].map(|state| project.write("state", state).commit());
     let same_tree = project.commit();
-    let lines = [(&*good, "a"), (NULL, "gone"), (&bad, "b"), (&same_tree, "c")]
-        .map(|(id, name)| format!("refs/heads/{name} {id} refs/heads/{name} {}\n", "1".repeat(40)));
-    let outcome =
-        pre_push(&project, "../remote", &lines.concat()).finish().exits(1).says("refs/heads/gone is being deleted");
+    let lines = [
+        (&*good, "a"),
+        (NULL, "gone"),
+        (&bad, "b"),
+        (&same_tree, "c"),
+    ]
+    .map(|(id, name)| {
+        format!(
+            "refs/heads/{name} {id} refs/heads/{name} {}\n",
+            "1".repeat(40)
+        )
+    });
+    let outcome = pre_push(&project, "../remote", &lines.concat())
+        .finish()
+        .exits(1)
+        .says("refs/heads/gone is being deleted");
     outcome.says(&format!(
         "push refused: {0} \"a change\" (refs/heads/b) failed build\n  to reproduce: xtask gate build --rev {0}\n",
         &bad[..12]
     ));
     assert_eq!(project.marks(), ["good", "bad"]);
     pre_push(&project, "../remote", "").finish().passes();
-    pre_push(&project, "../remote", "nonsense\n").finish().exits(2).says("line 1");
+    pre_push(&project, "../remote", "nonsense\n")
+        .finish()
+        .exits(2)
+        .says("line 1");
 }
 
 #[test]
 fn a_pass_is_remembered_for_its_tree_params_and_variables() {
-    let project =
-        Project::new(&format!("[params]\np = {{ default = 'a' }}\n[env]\nP = '{{{{ params.p }}}}'\n{CONFIG}"));
+    let project = Project::new(&format!(
+        "[params]\np = {{ default = 'a' }}\n[env]\nP = '{{{{ params.p }}}}'\n{CONFIG}"
+    ));
     let commit = project.write("state", "good").commit();
     project.run("gate -p p=other").passes();
     project.run("gate build --only").passes();
@@ -131,27 +210,44 @@ fn a_pass_is_remembered_for_its_tree_params_and_variables() {
     std::fs::remove_file(project.path("untracked")).unwrap();
     project.take_marks();
     push_new(&project, &commit).passes();
-    assert_eq!(project.take_marks(), ["good"], "none of those runs may stand for the push");
-    push_new(&project, &commit).passes().says("passed these gates before");
+    assert_eq!(
+        project.take_marks(),
+        ["good"],
+        "none of those runs may stand for the push"
+    );
+    push_new(&project, &commit)
+        .passes()
+        .says("passed these gates before");
     project.run("gate --rev HEAD --force").passes();
     assert_eq!(project.take_marks(), ["good"]);
 
     let commit = project.write("state", "newer").commit();
     project.run("gate").passes();
-    push_new(&project, &commit).passes().says("passed these gates before");
-    push_new(&project.env("CXXFLAGS", "-O0"), &commit).passes().never_says("before");
+    push_new(&project, &commit)
+        .passes()
+        .says("passed these gates before");
+    push_new(&project.env("CXXFLAGS", "-O0"), &commit)
+        .passes()
+        .never_says("before");
 }
 
 #[test]
 fn a_run_that_changed_the_tree_or_left_hooks_out_is_not_remembered() {
-    let hooks =
-        |keys: &str| crate::pre_commit::local(&[&format!("entry: helper mark hook, pass_filenames: false{keys}")]);
-    for (yaml, step, skip) in
-        [(hooks(""), ", 'echo x >> state'", ""), (hooks(""), "", "h0"), (hooks(", stages: [pre-push]"), "", "")]
-    {
+    let hooks = |keys: &str| {
+        crate::pre_commit::local(&[&format!(
+            "entry: helper mark hook, pass_filenames: false{keys}"
+        )])
+    };
+    for (yaml, step, skip) in [
+        (hooks(""), ", 'echo x >> state'", ""),
+        (hooks(""), "", "h0"),
+        (hooks(", stages: [pre-push]"), "", ""),
+    ] {
         let project = with_hooks(&yaml);
         let commit = project
-            .config(&format!("[hooks]\n[[gate]]\nname = 'g'\nsteps = [{{ pre-commit = true }}{step}]"))
+            .config(&format!(
+                "[hooks]\n[[gate]]\nname = 'g'\nsteps = [{{ pre-commit = true }}{step}]"
+            ))
             .write("state", "")
             .commit();
         crate::support::finish(project.command("gate").env("SKIP", skip)).passes();
@@ -165,18 +261,26 @@ fn a_run_that_changed_the_tree_or_left_hooks_out_is_not_remembered() {
 fn a_commit_without_a_config_passes_with_a_notice() {
     let project = Project::empty();
     let commit = project.write("file", "").commit();
-    push_new(&project, &commit).passes().says("has no .config/gates.toml, so there is nothing to check");
+    push_new(&project, &commit)
+        .passes()
+        .says("has no .config/gates.toml, so there is nothing to check");
     project.run("gate --rev HEAD").exits(2);
 }
 
 #[test]
 fn a_long_hook_on_an_ssh_remote_says_why_the_connection_may_drop() {
     let project = Project::with_command("helper hold step").env("GATES_SSH_NOTICE_AFTER", "1ms");
-    let mut running =
-        pre_push(&project, "git@example.invalid:a.git", &format!("HEAD {} refs/heads/main {NULL}\n", project.commit()));
+    let mut running = pre_push(
+        &project,
+        "git@example.invalid:a.git",
+        &format!("HEAD {} refs/heads/main {NULL}\n", project.commit()),
+    );
     running.wait_for_notice("the server may drop it");
     project.held("step").release();
-    running.finish().passes().never_says("the server may drop it");
+    running
+        .finish()
+        .passes()
+        .never_says("the server may drop it");
 }
 
 #[test]
@@ -196,11 +300,20 @@ fn a_remembered_pass_counts_what_cleanup_reads_and_needs_a_gate_that_passed() {
 
 #[test]
 fn a_remembered_pass_ends_when_a_tool_changes() {
-    let project = Project::new(&format!("[tools]\nmaker = {{ bin = '{{{{ env.MAKER }}}}' }}\n{CONFIG}"));
-    let (commit, maker) = (project.write("state", "good").commit(), project.fake_tool("maker", "maker 1.0"));
+    let project = Project::new(&format!(
+        "[tools]\nmaker = {{ bin = '{{{{ env.MAKER }}}}' }}\n{CONFIG}"
+    ));
+    let (commit, maker) = (
+        project.write("state", "good").commit(),
+        project.fake_tool("maker", "maker 1.0"),
+    );
     let project = project.env("MAKER", maker);
     project.run("gate").passes();
-    push_new(&project, &commit).passes().says("has passed these gates before");
+    push_new(&project, &commit)
+        .passes()
+        .says("has passed these gates before");
     project.fake_tool("maker", "maker 1.1");
-    push_new(&project, &commit).passes().never_says("has passed these gates before");
+    push_new(&project, &commit)
+        .passes()
+        .never_says("has passed these gates before");
 }

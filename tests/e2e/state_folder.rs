@@ -35,7 +35,10 @@ fn with_foreign_files(config: &str) -> Project {
 
 #[track_caller]
 fn assert_foreign_files_are_there(project: &Project) {
-    let gone: Vec<_> = FOREIGN.iter().filter(|name| !project.home.join(name).exists()).collect();
+    let gone: Vec<_> = FOREIGN
+        .iter()
+        .filter(|name| !project.home.join(name).exists())
+        .collect();
     assert!(gone.is_empty(), "{gone:?}");
 }
 
@@ -53,7 +56,10 @@ fn a_full_result_store_evicts_only_results() {
     let gate = "[[gate]]\nname = 'g'\nsources = ['a']\noutputs = ['out']\nsteps = ['cp a out']";
     let project = with_foreign_files(&format!("cache.results-size = '2K'\n{gate}"));
     project.write("a", "one").settle().run("gate").passes();
-    assert_eq!(fs::read_dir(project.home.join("results")).unwrap().count(), 3);
+    assert_eq!(
+        fs::read_dir(project.home.join("results")).unwrap().count(),
+        3
+    );
     assert_foreign_files_are_there(&project);
 }
 
@@ -61,10 +67,18 @@ fn a_full_result_store_evicts_only_results() {
 fn a_home_that_no_shell_has_expanded_makes_no_folder_in_the_checkout() {
     let project = Project::with_command("true");
     let user = project.outside.join("user");
-    let project = project.env("HOME", &user).env("USERPROFILE", &user).env("GATES_HOME", "~/gates");
+    let project = project
+        .env("HOME", &user)
+        .env("USERPROFILE", &user)
+        .env("GATES_HOME", "~/gates");
     project.run("gate").passes();
     assert!(user.join("gates/logs").is_dir());
-    for written in ["~other/gates", "$HOME/gates", "${HOME}/gates", "%LOCALAPPDATA%/gates"] {
+    for written in [
+        "~other/gates",
+        "$HOME/gates",
+        "${HOME}/gates",
+        "%LOCALAPPDATA%/gates",
+    ] {
         crate::support::finish(project.command("gate").env("GATES_HOME", written))
             .exits(3)
             .says("no shell has expanded");

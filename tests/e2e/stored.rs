@@ -23,14 +23,27 @@ pub fn plant_journal(project: &Project, number: usize, text: &str) {
         ("@TMP@", project.home.join("tmp/old")),
         ("@PATH@", helper().with_file_name("")),
     ];
-    let text = places.iter().fold(text.to_owned(), |text, (name, path)| text.replace(name, &files::slashed(path)));
-    plant(project, &format!("journal/{0}-{0}-{number:010x}.jsonl", store::key_of(&project.root)), text.as_bytes());
+    let text = places.iter().fold(text.to_owned(), |text, (name, path)| {
+        text.replace(name, &files::slashed(path))
+    });
+    plant(
+        project,
+        &format!(
+            "journal/{0}-{0}-{number:010x}.jsonl",
+            store::key_of(&project.root)
+        ),
+        text.as_bytes(),
+    );
 }
 
 #[test]
 fn a_journal_is_finished() {
     let project = Project::empty();
-    plant_journal(&project, 1, &String::from_utf8(sample("journal.jsonl")).unwrap());
+    plant_journal(
+        &project,
+        1,
+        &String::from_utf8(sample("journal.jsonl")).unwrap(),
+    );
     project.run("cleanup").passes().never_says("warning");
     assert_eq!(project.marks(), ["recorded", "42 failed v1", "closing"]);
     project.assert_nothing_pending();
@@ -39,15 +52,26 @@ fn a_journal_is_finished() {
 #[test]
 fn a_handover_is_received() {
     let sender = "[[gate]]\nname = 'a'\nsteps = [{ run = 'false', capture = 'v' }]\n";
-    let project = Project::new(&(sender.to_owned() + &gate_of("'echo {{ captured.v }}', 'cat dist/app'")));
+    let project =
+        Project::new(&(sender.to_owned() + &gate_of("'echo {{ captured.v }}', 'cat dist/app'")));
     project.write("../got/0.tar.zst", sample("2/handover.tar.zst"));
-    assert_eq!(project.run("gate --only g --receive ../got --format json").passes().step_output(), "1.2\npacked\n");
+    assert_eq!(
+        project
+            .run("gate --only g --receive ../got --format json")
+            .passes()
+            .step_output(),
+        "1.2\npacked\n"
+    );
 }
 
 #[test]
 fn a_claim_on_gpus_is_honoured() {
-    let project = crate::gpus::with_two_gpus(Project::with_steps("{ run = 'echo $CUDA_VISIBLE_DEVICES', gpus = 1 }"));
-    project.write("../leases/0000000001-0.json", sample("2/gpu-claim.json")).write("../leases/0000000001-0.lock", "");
+    let project = crate::gpus::with_two_gpus(Project::with_steps(
+        "{ run = 'echo $CUDA_VISIBLE_DEVICES', gpus = 1 }",
+    ));
+    project
+        .write("../leases/0000000001-0.json", sample("2/gpu-claim.json"))
+        .write("../leases/0000000001-0.lock", "");
     let held = std::fs::File::open(project.outside.join("leases/0000000001-0.lock")).unwrap();
     held.lock_shared().unwrap();
     assert_eq!(project.output(), "GPU-b\n");
@@ -61,32 +85,61 @@ fn a_bundled_copy_is_known() {
     project.write("stage/app", &old);
     old.push(0);
     project.write("stage/plugin", &old);
-    let record =
-        String::from_utf8(sample("2/bundled.json")).unwrap().replace("@DIGEST@", &hash::hex(hash::digest(&old)));
-    let [checkout, copy] =
-        [project.root.clone(), project.root.join("stage").join("plugin")].map(|path| store::key_of(&path));
-    plant(&project, &format!("checkouts/{checkout}/bundled/{copy}"), record.as_bytes());
+    let record = String::from_utf8(sample("2/bundled.json"))
+        .unwrap()
+        .replace("@DIGEST@", &hash::hex(hash::digest(&old)));
+    let [checkout, copy] = [
+        project.root.clone(),
+        project.root.join("stage").join("plugin"),
+    ]
+    .map(|path| store::key_of(&path));
+    plant(
+        &project,
+        &format!("checkouts/{checkout}/bundled/{copy}"),
+        record.as_bytes(),
+    );
     project.run("gate").passes().says("plugin <- new/plugin");
 }
 
 #[test]
 fn a_log_is_shown() {
     let project = Project::empty();
-    plant(&project, &format!("logs/{}/run-1/000000.log", store::key_of(&project.root)), &sample("gate.log"));
-    assert_eq!(project.run("logs build").passes().stdout, "$ cat src/a.c\n$ mkdir -p out; echo dev one > out/a.o\n");
+    plant(
+        &project,
+        &format!("logs/{}/run-1/000000.log", store::key_of(&project.root)),
+        &sample("gate.log"),
+    );
+    assert_eq!(
+        project.run("logs build").passes().stdout,
+        "$ cat src/a.c\n$ mkdir -p out; echo dev one > out/a.o\n"
+    );
 }
 
 #[test]
 fn timings_are_shown() {
     let project = Project::empty();
-    plant(&project, &format!("logs/{}/run-1/timings.json", store::key_of(&project.root)), &sample("2/timings.json"));
-    project.run("timings").passes().says("2.0s  build (12.4): ninja  (100.0 MiB)").says("1.5s  build/a.cu.o");
+    plant(
+        &project,
+        &format!("logs/{}/run-1/timings.json", store::key_of(&project.root)),
+        &sample("2/timings.json"),
+    );
+    project
+        .run("timings")
+        .passes()
+        .says("2.0s  build (12.4): ninja  (100.0 MiB)")
+        .says("1.5s  build/a.cu.o");
 }
 
 #[test]
 fn file_hashes_are_known() {
     let time = 1_798_208_201_005_345_709;
-    let stamp = Stamp { kind: Kind::File, size: 3, mtime: time, ctime: time, inode: 10_277_748 };
+    let stamp = Stamp {
+        kind: Kind::File,
+        size: 3,
+        mtime: time,
+        ctime: time,
+        inode: 10_277_748,
+    };
     let cache = StatCache::open(&repository().join("tests/stored/checkout/hashes"));
     assert_eq!(cache.get(b"src/a.c", &stamp), Some(hash::digest(b"one")));
 }
@@ -97,22 +150,52 @@ fn a_hook_runs_and_can_be_removed() {
     project.commit();
     let script = String::from_utf8(sample("pre-push")).unwrap();
     let binary = gates::syntax::quote(&files::slashed(&crate::support::xtask()));
-    crate::git_hooks::executable(&project, ".git/hooks/pre-push", &script.replace("@XTASK@", &binary));
+    crate::git_hooks::executable(
+        &project,
+        ".git/hooks/pre-push",
+        &script.replace("@XTASK@", &binary),
+    );
     project.git("init --bare ../remote; push ../remote main");
     assert_eq!(project.marks(), ["judged"]);
-    project.run("hook uninstall").passes().says("pre-push: removed");
+    project
+        .run("hook uninstall")
+        .passes()
+        .says("pre-push: removed");
 }
 
 #[test]
 fn a_ccache_pack_is_restored() {
-    let (pack, listed) = (sample("pack.tar.zst"), "<R><Contents><Key>pack</Key><Size>94</Size></Contents></R>");
-    let endpoint =
-        server::http(move |head| (200, if head.contains("list-type") { listed.into() } else { pack.clone() }));
-    let cache = format!("cache = {{ compiler = 'ccache', remote = {{ bucket = 'cache', endpoint = '{endpoint}' }} }}");
-    let project = Project::new(&format!("{cache}\n{}", gate_of("'cat $CCACHE_DIR/a/b/0123456789abcdefghijR'")));
+    let (pack, listed) = (
+        sample("pack.tar.zst"),
+        "<R><Contents><Key>pack</Key><Size>94</Size></Contents></R>",
+    );
+    let endpoint = server::http(move |head| {
+        (
+            200,
+            if head.contains("list-type") {
+                listed.into()
+            } else {
+                pack.clone()
+            },
+        )
+    });
+    let cache = format!(
+        "cache = {{ compiler = 'ccache', remote = {{ bucket = 'cache', endpoint = '{endpoint}' }} }}"
+    );
+    let project = Project::new(&format!(
+        "{cache}\n{}",
+        gate_of("'cat $CCACHE_DIR/a/b/0123456789abcdefghijR'")
+    ));
     let folder = project.fake_tool("bin/ccache", "").with_file_name("");
-    let project = project.env("PATH", folder).env("AWS_ACCESS_KEY_ID", server::KEY_ID);
-    assert_eq!(project.env("AWS_SECRET_ACCESS_KEY", server::SECRET_KEY).output(), "object\n");
+    let project = project
+        .env("PATH", folder)
+        .env("AWS_ACCESS_KEY_ID", server::KEY_ID);
+    assert_eq!(
+        project
+            .env("AWS_SECRET_ACCESS_KEY", server::SECRET_KEY)
+            .output(),
+        "object\n"
+    );
 }
 
 /// These are found by keys, which name the system. So they also hold the way in which keys are made.
@@ -122,9 +205,13 @@ mod by_key {
 
     /// `folder` is under tests/stored.
     fn project_with(folder: &str, place: impl Fn(&Project) -> String) -> Project {
-        let project =
-            gates::eval::COMPILER_VARIABLES.iter().fold(Project::empty(), |project, name| project.env(name, ""));
-        project.write(".config/gates.toml", sample("gates.toml")).write("src/a.c", "one").write(".gitignore", "out/\n");
+        let project = gates::eval::COMPILER_VARIABLES
+            .iter()
+            .fold(Project::empty(), |project, name| project.env(name, ""));
+        project
+            .write(".config/gates.toml", sample("gates.toml"))
+            .write("src/a.c", "one")
+            .write(".gitignore", "out/\n");
         plant_all(&project, folder, &place(&project));
         project
     }
@@ -132,7 +219,11 @@ mod by_key {
     fn plant_all(project: &Project, folder: &str, place: &str) {
         for entry in files::list(&repository().join("tests/stored").join(folder)).unwrap() {
             let name = entry.file_name().into_string().unwrap();
-            plant(project, &format!("{place}/{name}"), &sample(&format!("{folder}/{name}")));
+            plant(
+                project,
+                &format!("{place}/{name}"),
+                &sample(&format!("{folder}/{name}")),
+            );
         }
     }
 
@@ -141,50 +232,101 @@ mod by_key {
     fn results_and_passes_of_the_first_version_are_listed_and_pruned_and_do_not_count() {
         let project = project_with("results", |_| "results".to_owned());
         plant_all(&project, "passes", "passes");
-        plant_all(&project, "checkout", &format!("checkouts/{}", store::key_of(&project.root)));
-        project.run("cache stats").passes().says("gate results (1)").says("remembered passes (1)");
+        plant_all(
+            &project,
+            "checkout",
+            &format!("checkouts/{}", store::key_of(&project.root)),
+        );
+        project
+            .run("cache stats")
+            .passes()
+            .says("gate results (1)")
+            .says("remembered passes (1)");
         project.write("out/a.o", "dev one\n").commit();
-        project.run("gate --rev HEAD").passes().says("$ cat").never_says("warning");
-        project.run("gate --force").passes().says("$ cat").never_says("warning");
-        project.run("cache prune --all").passes().never_says("warning");
+        project
+            .run("gate --rev HEAD")
+            .passes()
+            .says("$ cat")
+            .never_says("warning");
+        project
+            .run("gate --force")
+            .passes()
+            .says("$ cat")
+            .never_says("warning");
+        project
+            .run("cache prune --all")
+            .passes()
+            .never_says("warning");
         project.run("cache stats").passes().says("0 B  in");
     }
 
     #[test]
     fn a_history_is_read() {
-        let project = project_with("2/checkout", |project| format!("checkouts/{}", store::key_of(&project.root)));
-        files::set_modified(&project.write("src/a.c", "two").path("src/a.c"), std::time::UNIX_EPOCH).unwrap();
-        project.write("out/a.o", "dev one\n").run("gate -v").passes().says("src/a.c has changed and is no newer");
+        let project = project_with("2/checkout", |project| {
+            format!("checkouts/{}", store::key_of(&project.root))
+        });
+        files::set_modified(
+            &project.write("src/a.c", "two").path("src/a.c"),
+            std::time::UNIX_EPOCH,
+        )
+        .unwrap();
+        project
+            .write("out/a.o", "dev one\n")
+            .run("gate -v")
+            .passes()
+            .says("src/a.c has changed and is no newer");
     }
 
     #[test]
     fn a_result_is_restored() {
         let project = project_with("2/results", |_| "results".to_owned());
         plant_all(&project, "2/reads", "reads");
-        project.run("gate").passes().says("restored from the local store");
+        project
+            .run("gate")
+            .passes()
+            .says("restored from the local store");
         assert_eq!(project.read("out/a.o"), "dev one\n");
     }
 
     #[test]
     fn a_gates_last_pass_holds_and_names_a_change() {
-        let project = project_with("2/checkout", |project| format!("checkouts/{}", store::key_of(&project.root)));
-        project.write("out/a.o", "dev one\n").run("plan").passes().says("nothing has changed");
-        project.write("src/a.c", "two").run("plan").passes().says("(src/a.c changed)");
+        let project = project_with("2/checkout", |project| {
+            format!("checkouts/{}", store::key_of(&project.root))
+        });
+        project
+            .write("out/a.o", "dev one\n")
+            .run("plan")
+            .passes()
+            .says("nothing has changed");
+        project
+            .write("src/a.c", "two")
+            .run("plan")
+            .passes()
+            .says("(src/a.c changed)");
     }
 
     #[test]
     fn a_remembered_pass_holds() {
         let project = project_with("2/passes", |_| "passes".to_owned());
         project.commit();
-        project.run("gate --rev HEAD").passes().says("has passed these gates before");
+        project
+            .run("gate --rev HEAD")
+            .passes()
+            .says("has passed these gates before");
     }
 
     #[test]
     fn an_installed_tool_is_used() {
         let project = project_with("tools", |_| "tools".to_owned());
         let sha256 = "65ca5e10ec8bb78b8695d94080ac7adf8c41c09b060b0958a926ea7fea668f2a";
-        let tool = format!("tools.maker = {{ url = 'http://127.0.0.1:1/maker', sha256 = '{sha256}' }}");
+        let tool =
+            format!("tools.maker = {{ url = 'http://127.0.0.1:1/maker', sha256 = '{sha256}' }}");
         project.fake_tool("state/tools/maker-16fb9f94abb24e24/maker", "maker 1.0");
-        assert_eq!(project.config(&format!("{tool}\n{}", gate_of("'maker'"))).output(), "maker 1.0");
+        assert_eq!(
+            project
+                .config(&format!("{tool}\n{}", gate_of("'maker'")))
+                .output(),
+            "maker 1.0"
+        );
     }
 }

@@ -22,8 +22,9 @@ steps = ['helper mark nearly', 'helper mark end run']";
 
 #[test]
 fn no_kill_loses_pending_cleanup_or_leaves_a_process() {
-    let kills =
-        std::env::var("STRESS_KILLS").map_or(if cfg!(windows) { 6 } else { 40 }, |count| count.parse().unwrap());
+    let kills = std::env::var("STRESS_KILLS").map_or(if cfg!(windows) { 6 } else { 40 }, |count| {
+        count.parse().unwrap()
+    });
     let project = Project::new(CONFIG);
     let started = Instant::now();
     project.run("gate").passes();
@@ -50,11 +51,17 @@ fn no_kill_loses_pending_cleanup_or_leaves_a_process() {
         let marks = project.take_marks();
         let count = |prefix: &str| marks.iter().filter(|mark| mark.starts_with(prefix)).count();
         for name in marks.iter().filter_map(|mark| mark.strip_prefix("begin ")) {
-            assert!((1..=2).contains(&count(&format!("end {name}"))), "{name}: {marks:?}");
+            assert!(
+                (1..=2).contains(&count(&format!("end {name}"))),
+                "{name}: {marks:?}"
+            );
             assert_eq!(marks.last().unwrap(), "end run", "{marks:?}");
         }
         with_work_begun += usize::from(count("begin") > 0);
-        assert_eq!(std::fs::read_dir(project.home.join("tmp")).unwrap().count(), 0);
+        assert_eq!(
+            std::fs::read_dir(project.home.join("tmp")).unwrap().count(),
+            0
+        );
     }
     assert!(with_work_begun > 0, "every kill came before the first step");
 }

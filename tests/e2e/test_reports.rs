@@ -7,35 +7,65 @@ fn report(cases: &str) -> String {
 }
 
 const PASSES: &str = "<testcase name='a'/><testcase name='b'/>";
-const B_FAILS: &str =
-    "<testcase name='a'/><testcase name='b' file='b.cpp' line='3'><failure>1 is not 2</failure></testcase>";
+const B_FAILS: &str = "<testcase name='a'/><testcase name='b' file='b.cpp' line='3'><failure>1 is not 2</failure></testcase>";
 
 #[test]
 fn a_step_passes_only_if_it_wrote_a_report_in_which_a_test_ran_and_none_failed() {
-    let project = Project::with_steps("{ run = 'mkdir -p out; cat given > out/r.xml', tests = 'out/*.xml' }");
+    let project =
+        Project::with_steps("{ run = 'mkdir -p out; cat given > out/r.xml', tests = 'out/*.xml' }");
     let run = |content: String| project.write("given", content).run("gate");
     run(report(PASSES)).passes().says("g: 2 tests passed");
     run(report("")).exits(1).says("no test ran");
-    run(report("<testcase name='a'><skipped/></testcase>")).exits(1).says("no test ran");
-    run(report(B_FAILS)).exits(1).says("name tests that failed").says("g: 1 test passed, 1 failed\n  g: failed: b");
-    run("<testsuite><testcase".to_owned()).exits(1).says("out/r.xml is no JUnit file");
-    run("<html/>".to_owned()).exits(1).says("starts with <html>");
-    run(report(&"<a>".repeat(1_000_000))).exits(1).says("no JUnit file");
+    run(report("<testcase name='a'><skipped/></testcase>"))
+        .exits(1)
+        .says("no test ran");
+    run(report(B_FAILS))
+        .exits(1)
+        .says("name tests that failed")
+        .says("g: 1 test passed, 1 failed\n  g: failed: b");
+    run("<testsuite><testcase".to_owned())
+        .exits(1)
+        .says("out/r.xml is no JUnit file");
+    run("<html/>".to_owned())
+        .exits(1)
+        .says("starts with <html>");
+    run(report(&"<a>".repeat(1_000_000)))
+        .exits(1)
+        .says("no JUnit file");
     run(report(PASSES)).passes();
-    project.config(&crate::support::gate_of("{ run = 'true', tests = 'out/*.xml' }"));
-    project.run("gate").exits(1).says("those of earlier runs do not count");
+    project.config(&crate::support::gate_of(
+        "{ run = 'true', tests = 'out/*.xml' }",
+    ));
+    project
+        .run("gate")
+        .exits(1)
+        .says("those of earlier runs do not count");
 }
 
 #[test]
 fn a_failed_test_leads_the_report_and_is_named_in_ci_with_secrets_masked() {
     let config = "[[gate]]\nname = 'g'\nsecrets = ['TOKEN']\nsteps = [{ run = 'cp given r.xml; helper flood 1 + exit 8', tests = 'r.xml' }]";
     let project = Project::new(config).env("TOKEN", "is not 2");
-    let summary = project.write("given", report(B_FAILS)).write("b.cpp", "").outside.join("summary");
+    let summary = project
+        .write("given", report(B_FAILS))
+        .write("b.cpp", "")
+        .outside
+        .join("summary");
     let project = project.env("GITHUB_STEP_SUMMARY", summary);
-    let outcome = project.run("gate -q --format github --junit ../junit.xml").exits(1).says("exit code 8");
-    outcome.says("| b failed\n  | 1 ***").says("::error file=b.cpp,line=3::b failed%0A1 ***").never_says("xxx");
+    let outcome = project
+        .run("gate -q --format github --junit ../junit.xml")
+        .exits(1)
+        .says("exit code 8");
+    outcome
+        .says("| b failed\n  | 1 ***")
+        .says("::error file=b.cpp,line=3::b failed%0A1 ***")
+        .never_says("xxx");
     assert!(project.read("../summary").contains("failed&#58; b"));
-    assert!(project.read("../junit.xml").contains("name=\"b\"><failure type=\"test\">1 ***</failure>"));
+    assert!(
+        project
+            .read("../junit.xml")
+            .contains("name=\"b\"><failure type=\"test\">1 ***</failure>")
+    );
 }
 
 #[test]
@@ -44,29 +74,56 @@ fn a_test_that_passes_on_a_retry_is_flaky_and_one_that_the_retry_leaves_out_has_
         "{ run = 'cp given r.xml', tests = 'r.xml', retries = 1, before-retry = ['cp again given'] }",
     );
     let run = |again: &str| {
-        project.write("given", report(B_FAILS)).write("again", report(again)).run("gate --junit ../junit.xml")
+        project
+            .write("given", report(B_FAILS))
+            .write("again", report(again))
+            .run("gate --junit ../junit.xml")
     };
-    run("<testcase name='b'/>").passes().says("g: 1 test passed, 1 flaky\n  g: flaky: b");
-    assert!(project.read("../junit.xml").contains("name=\"b\"><flakyFailure"));
+    run("<testcase name='b'/>")
+        .passes()
+        .says("g: 1 test passed, 1 flaky\n  g: flaky: b");
+    assert!(
+        project
+            .read("../junit.xml")
+            .contains("name=\"b\"><flakyFailure")
+    );
     run("<testcase name='a'/>").exits(1).says("g: failed: b");
     let twice = "<testcase name='a'><failure/></testcase><testcase name='a'/>";
-    project.write("given", report(twice)).run("gate").exits(1).says("g: failed: a");
+    project
+        .write("given", report(twice))
+        .run("gate")
+        .exits(1)
+        .says("g: failed: a");
 }
 
 #[test]
 fn every_attempt_must_run_a_test_and_every_glob_must_match() {
     let step = "{ run = 'cp given r.xml; helper fail-first 1 count', tests = 'r.xml', retries = 1, before-retry = ['cp none given'] }";
     let project = Project::with_steps(step);
-    project.write("given", report(PASSES)).write("none", report("")).run("gate").exits(1).says("no test ran");
-    project.config(&crate::support::gate_of("{ run = 'cp given r.xml', tests = ['r.xml', 'other.xml'] }"));
-    project.write("given", report(PASSES)).run("gate").exits(1).says("no file that matches `other.xml`");
+    project
+        .write("given", report(PASSES))
+        .write("none", report(""))
+        .run("gate")
+        .exits(1)
+        .says("no test ran");
+    project.config(&crate::support::gate_of(
+        "{ run = 'cp given r.xml', tests = ['r.xml', 'other.xml'] }",
+    ));
+    project
+        .write("given", report(PASSES))
+        .run("gate")
+        .exits(1)
+        .says("no file that matches `other.xml`");
 }
 
 #[test]
 fn a_failure_beside_a_damaged_report_is_not_forgotten_by_a_retry() {
     let step = "{ run = 'mkdir -p out; cp given/* out', tests = 'out/*', retries = 1, before-retry = ['rm given/*; cp good given/b'] }";
     let project = Project::with_steps(step);
-    project.write("given/a", report(B_FAILS)).write("given/b", "<testsu").write("good", report("<testcase name='c'/>"));
+    project
+        .write("given/a", report(B_FAILS))
+        .write("given/b", "<testsu")
+        .write("good", report("<testcase name='c'/>"));
     project.run("gate").exits(1).says("failed: b");
 }
 
@@ -77,9 +134,18 @@ mod real_runners {
     /// Each runner has a test `good`, a test `bad` and one that it skips. `args` can leave all of them out.
     fn check(project: &Project, step: &str, selecting_none: &str, bad: &str, message: &str) {
         project.config(&crate::support::gate_of(step));
-        let outcome = project.run("gate -q").exits(1).says(&format!("| {bad} failed")).says(message);
-        outcome.says("1 test passed, 1 failed").says(&format!("g: failed: {bad}"));
-        project.run(&format!("gate -q -- {selecting_none}")).exits(1).says("no test ran");
+        let outcome = project
+            .run("gate -q")
+            .exits(1)
+            .says(&format!("| {bad} failed"))
+            .says(message);
+        outcome
+            .says("1 test passed, 1 failed")
+            .says(&format!("g: failed: {bad}"));
+        project
+            .run(&format!("gate -q -- {selecting_none}"))
+            .exits(1)
+            .says("no test ran");
     }
 
     #[test]
@@ -97,8 +163,12 @@ mod real_runners {
         );
 
         let tests = "#include <gtest/gtest.h>\nTEST(S, good) {}\nTEST(S, bad) { EXPECT_EQ(1, 2); }\nTEST(S, off) { GTEST_SKIP(); }";
-        crate::support::finish(project.write("t.cpp", tests).tool("g++").args(["t.cpp", "-lgtest", "-lgtest_main"]))
-            .passes();
+        crate::support::finish(project.write("t.cpp", tests).tool("g++").args([
+            "t.cpp",
+            "-lgtest",
+            "-lgtest_main",
+        ]))
+        .passes();
         let step = "{ run = './a.out --gtest_output=xml:r.xml {{ args }}', tests = 'r.xml' }";
         check(&project, step, "--gtest_filter=none", "S.bad", "| t.cpp:3");
 
@@ -114,17 +184,27 @@ mod real_runners {
     #[ignore = "needs cargo-nextest"]
     fn nextest_with_its_own_retries() {
         let project = Project::empty().env("CARGO_TARGET_DIR", "target");
-        project.write("Cargo.toml", "[package]\nname = 'a'\nedition = '2021'\n[workspace]");
-        project
-            .write(".config/nextest.toml", "[profile.default]\nretries = 1\nfail-fast = false\njunit.path = 'r.xml'");
+        project.write(
+            "Cargo.toml",
+            "[package]\nname = 'a'\nedition = '2021'\n[workspace]",
+        );
+        project.write(
+            ".config/nextest.toml",
+            "[profile.default]\nretries = 1\nfail-fast = false\njunit.path = 'r.xml'",
+        );
         let flaky = "#[test] fn unsure() { assert!(std::fs::create_dir(\"tried\").is_err()) }";
         project.write(
             "src/lib.rs",
-            format!("#[test] fn good() {{}}\n#[test] fn bad() {{ panic!(\"wrong sum\") }}\n{flaky}"),
+            format!(
+                "#[test] fn good() {{}}\n#[test] fn bad() {{ panic!(\"wrong sum\") }}\n{flaky}"
+            ),
         );
-        let step =
-            "{ run = 'cargo nextest run {{ args }}', tests = 'target/nextest/*/r.xml', env.RUST_BACKTRACE = '0' }";
+        let step = "{ run = 'cargo nextest run {{ args }}', tests = 'target/nextest/*/r.xml', env.RUST_BACKTRACE = '0' }";
         check(&project, step, "--no-tests=pass none", "a.bad", "wrong sum");
-        project.remove("tried").run("gate -q -- unsure").passes().says("g: flaky: a.unsure");
+        project
+            .remove("tried")
+            .run("gate -q -- unsure")
+            .passes()
+            .says("g: flaky: a.unsure");
     }
 }

@@ -8,7 +8,10 @@ use crate::support::{Project, gate_of, helper, server};
 
 pub fn on_path(project: Project, folders: &[&str]) -> Project {
     let path = std::env::join_paths(
-        folders.iter().map(|folder| project.outside.join(folder)).chain([helper().parent().unwrap().to_owned()]),
+        folders
+            .iter()
+            .map(|folder| project.outside.join(folder))
+            .chain([helper().parent().unwrap().to_owned()]),
     )
     .unwrap();
     project.env("PATH", path)
@@ -16,7 +19,11 @@ pub fn on_path(project: Project, folders: &[&str]) -> Project {
 
 pub fn first_on_path(project: Project, folders: &[std::path::PathBuf]) -> Project {
     let rest = std::env::var_os("PATH").unwrap();
-    let all = folders.iter().cloned().chain([helper().with_file_name("")]).chain(std::env::split_paths(&rest));
+    let all = folders
+        .iter()
+        .cloned()
+        .chain([helper().with_file_name("")])
+        .chain(std::env::split_paths(&rest));
     project.env("PATH", std::env::join_paths(all).unwrap())
 }
 
@@ -24,7 +31,11 @@ pub fn first_on_path(project: Project, folders: &[std::path::PathBuf]) -> Projec
 fn a_tool_is_demanded_only_by_its_gates_and_its_version_is_asked_once() {
     let config = "[tools]\nmaker = '>=3.24'\nabsent = { when = 'ci' }\n[[gate]]\nname = 'lint'\nsteps = ['helper mark lint']\n[[gate]]\nname = 'build'\ntools = ['maker']";
     let project = on_path(Project::new(config), &["bin"]);
-    project.run("gate").exits(3).says("maker >=3.24 is not there").says("fix: install it");
+    project
+        .run("gate")
+        .exits(3)
+        .says("maker >=3.24 is not there")
+        .says("fix: install it");
     project.run("gate lint").passes();
     assert_eq!(project.take_marks(), ["lint"]);
     project.fake_tool("bin/maker", "maker version 3.9.1");
@@ -33,18 +44,30 @@ fn a_tool_is_demanded_only_by_its_gates_and_its_version_is_asked_once() {
     project.settle().take_marks();
     (0..2).for_each(|_| drop(project.run("gate build --only").passes()));
     assert_eq!(project.marks(), ["asked"]);
-    crate::config::refused(&format!("[tools]\nmaker = 'new'\n{}", gate_of("")), "a range of versions");
+    crate::config::refused(
+        &format!("[tools]\nmaker = 'new'\n{}", gate_of("")),
+        "a range of versions",
+    );
 }
 
 #[test]
 fn a_tool_without_a_range_is_started_only_where_its_version_is_used() {
-    let project = on_path(Project::new(&format!("tools.maker = {{}}\n{}", gate_of("'true'"))), &["shims"]);
+    let project = on_path(
+        Project::new(&format!("tools.maker = {{}}\n{}", gate_of("'true'"))),
+        &["shims"],
+    );
     project.fake_tool("shims/maker", "maker 1.0");
     project.run("plan").passes();
     project.run("gate").passes();
     assert_eq!(project.marks(), [""; 0]);
 
-    project.config(&format!("tools.maker = {{}}\n{}sources = ['a']", gate_of("'true'"))).write("a", "").settle();
+    project
+        .config(&format!(
+            "tools.maker = {{}}\n{}sources = ['a']",
+            gate_of("'true'")
+        ))
+        .write("a", "")
+        .settle();
     project.run("gate").passes();
     assert_eq!(project.take_marks(), ["asked"]);
     project.run("plan").passes().says("nothing has changed");
@@ -62,14 +85,20 @@ fn a_prune_beside_a_run_cannot_remove_the_tool_that_it_has_just_installed() {
     let project = on_path(Project::new(&format!("{tools}\n{}", gate_of(""))), &["bin"]);
     let setup = project.start("setup");
     let installing_the_second = project.held("install");
-    project.run("cache prune --all").passes().says("tools (0; 1 in use");
+    project
+        .run("cache prune --all")
+        .passes()
+        .says("tools (0; 1 in use");
     project.fake_tool("bin/made", "");
     installing_the_second.release();
     setup.finish().passes();
 }
 
 fn tar_gz(entries: &[(&str, &[u8], Option<&str>)]) -> Vec<u8> {
-    let mut builder = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::none()));
+    let mut builder = tar::Builder::new(flate2::write::GzEncoder::new(
+        Vec::new(),
+        flate2::Compression::none(),
+    ));
     for (name, content, link) in entries {
         let mut header = tar::Header::new_gnu();
         // By hand, since the builder refuses the names that this is about.
@@ -87,9 +116,17 @@ fn tar_gz(entries: &[(&str, &[u8], Option<&str>)]) -> Vec<u8> {
 }
 
 fn downloading(bytes: Vec<u8>, sha256: Option<&str>) -> Project {
-    let sha256 = sha256.map_or_else(|| format!("{:x}", sha2::Sha256::digest(&bytes)), str::to_owned);
-    let url =
-        server::http(move |head| if head.starts_with("GET /tool ") { (200, bytes.clone()) } else { (404, Vec::new()) });
+    let sha256 = sha256.map_or_else(
+        || format!("{:x}", sha2::Sha256::digest(&bytes)),
+        str::to_owned,
+    );
+    let url = server::http(move |head| {
+        if head.starts_with("GET /tool ") {
+            (200, bytes.clone())
+        } else {
+            (404, Vec::new())
+        }
+    });
     Project::new(&format!(
         "[params]\nname = {{ default = 'tool' }}\n[tools]\nfetched = {{ url = '{url}/{{{{ params.name }}}}', sha256 = '{sha256}' }}\n{}",
         gate_of("'fetched say hello'")
@@ -99,12 +136,24 @@ fn downloading(bytes: Vec<u8>, sha256: Option<&str>) -> Project {
 #[test]
 fn a_download_is_installed_on_first_use() {
     let program = std::fs::read(helper()).unwrap();
-    for bytes in
-        [tar_gz(&[(&format!("pkg-1.0/bin/fetched{}", std::env::consts::EXE_SUFFIX), &program, None)]), program.clone()]
-    {
+    for bytes in [
+        tar_gz(&[(
+            &format!("pkg-1.0/bin/fetched{}", std::env::consts::EXE_SUFFIX),
+            &program,
+            None,
+        )]),
+        program.clone(),
+    ] {
         let project = downloading(bytes, None);
-        project.run("plan").passes().says("the tool fetched is not there yet");
-        project.run("gate").passes().says("downloading").says("hello\n");
+        project
+            .run("plan")
+            .passes()
+            .says("the tool fetched is not there yet");
+        project
+            .run("gate")
+            .passes()
+            .says("downloading")
+            .says("hello\n");
         project.run("gate").passes().never_says("downloading");
         project.run("gate -p name=missing").exits(3).says("404");
     }
@@ -112,27 +161,57 @@ fn a_download_is_installed_on_first_use() {
 
 #[test]
 fn an_archive_without_modes_or_with_a_long_window_is_installed() {
-    let (program, name) = (std::fs::read(helper()).unwrap(), format!("fetched{}", std::env::consts::EXE_SUFFIX));
+    let (program, name) = (
+        std::fs::read(helper()).unwrap(),
+        format!("fetched{}", std::env::consts::EXE_SUFFIX),
+    );
     let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
     let from_windows = zip::write::SimpleFileOptions::default().system(zip::System::Dos);
-    zip.start_file(&name, from_windows.compression_method(zip::CompressionMethod::Stored)).unwrap();
+    zip.start_file(
+        &name,
+        from_windows.compression_method(zip::CompressionMethod::Stored),
+    )
+    .unwrap();
     std::io::Write::write_all(&mut zip, &program).unwrap();
 
     let mut zstd = zstd::Encoder::new(Vec::new(), 1).unwrap();
     zstd.window_log(28).unwrap();
-    std::io::copy(&mut flate2::read::GzDecoder::new(&tar_gz(&[(&name, &program, None)])[..]), &mut zstd).unwrap();
+    std::io::copy(
+        &mut flate2::read::GzDecoder::new(&tar_gz(&[(&name, &program, None)])[..]),
+        &mut zstd,
+    )
+    .unwrap();
     for bytes in [zip.finish().unwrap().into_inner(), zstd.finish().unwrap()] {
-        downloading(bytes, None).run("gate").passes().says("hello\n");
+        downloading(bytes, None)
+            .run("gate")
+            .passes()
+            .says("hello\n");
     }
 }
 
 #[test]
 fn a_wrong_hash_or_an_entry_that_points_outside_is_refused() {
     for (entries, sha256, message) in [
-        (&[("fetched", &b""[..], None)][..], Some("00"), "its SHA-256 is"),
-        (&[("../../escaped", b"", None)], None, "points outside its folder"),
-        (&[("/escaped", b"", None)], None, "points outside its folder"),
-        (&[("link", b"", Some("../..")), ("link/escaped", b"", None)], None, "points outside its folder"),
+        (
+            &[("fetched", &b""[..], None)][..],
+            Some("00"),
+            "its SHA-256 is",
+        ),
+        (
+            &[("../../escaped", b"", None)],
+            None,
+            "points outside its folder",
+        ),
+        (
+            &[("/escaped", b"", None)],
+            None,
+            "points outside its folder",
+        ),
+        (
+            &[("link", b"", Some("../..")), ("link/escaped", b"", None)],
+            None,
+            "points outside its folder",
+        ),
     ] {
         let project = downloading(tar_gz(entries), sha256);
         project.run("gate").exits(3).says(message);
@@ -141,7 +220,10 @@ fn a_wrong_hash_or_an_entry_that_points_outside_is_refused() {
             .map(|entry| entry.unwrap().path())
             .filter(|path| path.extension().is_none_or(|ending| ending != "lock"))
             .collect();
-        assert!(left.is_empty() && !project.home.join("escaped").exists(), "{left:?}");
+        assert!(
+            left.is_empty() && !project.home.join("escaped").exists(),
+            "{left:?}"
+        );
     }
 }
 
@@ -152,8 +234,15 @@ fn an_install_command_runs_only_under_setup() {
         gate_of("'maker say made'")
     );
     let project = on_path(Project::new(&config), &["bin"]);
-    project.write("../bin/keep", "").run("gate").exits(3).says("fix: run `xtask setup`");
-    project.run("doctor").exits(3).says("fix: run `xtask setup`");
+    project
+        .write("../bin/keep", "")
+        .run("gate")
+        .exits(3)
+        .says("fix: run `xtask setup`");
+    project
+        .run("doctor")
+        .exits(3)
+        .says("fix: run `xtask setup`");
     project.run("setup").passes();
     assert_eq!(project.output(), "made\n");
 }
@@ -163,9 +252,17 @@ fn an_install_command_runs_only_under_setup() {
 #[ignore = "changes PATH in the registry, so it is for Wine's"]
 fn a_tool_that_an_installer_put_on_the_stored_path_is_found() {
     let project = Project::empty();
-    let folder = project.fake_tool("installed/maker", "1.0").with_file_name("");
-    let install = format!(r"reg add 'HKCU\Environment' /v Path /f /d '{}'", folder.display());
-    project.config(&format!("[tools]\nmaker = {{ install = '''{install} ''' }}\n{}", gate_of("'maker'")));
+    let folder = project
+        .fake_tool("installed/maker", "1.0")
+        .with_file_name("");
+    let install = format!(
+        r"reg add 'HKCU\Environment' /v Path /f /d '{}'",
+        folder.display()
+    );
+    project.config(&format!(
+        "[tools]\nmaker = {{ install = '''{install} ''' }}\n{}",
+        gate_of("'maker'")
+    ));
     project.run("gate").exits(3);
     project.run("setup").passes();
     assert_eq!(project.output(), "1.0");
@@ -174,8 +271,10 @@ fn a_tool_that_an_installer_put_on_the_stored_path_is_found() {
 fn toolkit(project: &Project, root: &str, version: &str) -> std::path::PathBuf {
     let header = "#if _MSC_VER < 1910 || _MSC_VER >= 1940\n#error\n#endif\n";
     project.write(&format!("../{root}/include/crt/host_config.h"), header);
-    project
-        .fake_tool(&format!("{root}/bin/nvcc"), &format!("Cuda compilation tools, release {version}, V{version}.91\n"));
+    project.fake_tool(
+        &format!("{root}/bin/nvcc"),
+        &format!("Cuda compilation tools, release {version}, V{version}.91\n"),
+    );
     project.outside.join(root)
 }
 
@@ -197,13 +296,32 @@ fn a_toolkit_in_range_is_found_wherever_it_is_and_handed_to_steps() {
             gate_of("'echo {{ cuda.version }} {{ cuda.root }} $CUDA_PATH $CUDACXX', 'nvcc'")
         ));
         let (root, other) = (
-            toolkit(&project, if variable == "ProgramW6432" { standard } else { "kit" }, "12.2"),
+            toolkit(
+                &project,
+                if variable == "ProgramW6432" {
+                    standard
+                } else {
+                    "kit"
+                },
+                "12.2",
+            ),
             toolkit(&project, "other", "13.0"),
         );
         let value = project.outside.join(value);
-        let project = on_path(project, if variable.is_empty() { &["other/bin", "kit/bin"] } else { &["other/bin"] })
-            .env("CUDA_PATH", other);
-        let project = if variable.is_empty() { project } else { project.env(variable, value) };
+        let project = on_path(
+            project,
+            if variable.is_empty() {
+                &["other/bin", "kit/bin"]
+            } else {
+                &["other/bin"]
+            },
+        )
+        .env("CUDA_PATH", other);
+        let project = if variable.is_empty() {
+            project
+        } else {
+            project.env(variable, value)
+        };
         let root = gates::host::files::slashed(&root);
         assert_eq!(
             project.output(),
@@ -225,31 +343,64 @@ fn each_cell_gets_its_own_toolkit_and_one_without_a_library_is_passed_over() {
         [[gate]]\nname = 'last'\nonce = true\nsteps = ['helper env KIT CUDA_HOME']";
     let project = on_path(Project::new(config), &["bare/bin", "12.4/bin", "13.0/bin"]);
     toolkit(&project, "bare", "12.4");
-    project.write("../bare/lib64/libcublas.so.12", "").write("../12.4/lib64/libcublas.so", "");
+    project
+        .write("../bare/lib64/libcublas.so.12", "")
+        .write("../12.4/lib64/libcublas.so", "");
     let mut expected = String::new();
     for version in ["12.4", "13.0"] {
         let root = gates::host::files::slashed(&toolkit(&project, version, version));
-        expected += &format!("{version} {root} {root}\nCuda compilation tools, release {version}, V{version}.91\n");
+        expected += &format!(
+            "{version} {root} {root}\nCuda compilation tools, release {version}, V{version}.91\n"
+        );
     }
-    project.run("gate").exits(3).says("cuda ~13.0 with cuBLAS is needed").says("13.0.91 without cuBLAS at");
+    project
+        .run("gate")
+        .exits(3)
+        .says("cuda ~13.0 with cuBLAS is needed")
+        .says("13.0.91 without cuBLAS at");
     project.run("gate --cell 12.4").passes();
     project.run("setup --cell 12.4").passes();
     project.write("../13.0/lib/x64/cublas.lib", "");
-    assert_eq!(project.output(), expected + "KIT=(unset)\nCUDA_HOME=(unset)\n");
-    project.run("doctor").passes().says("12.4.91 at").says("13.0.91 at");
+    assert_eq!(
+        project.output(),
+        expected + "KIT=(unset)\nCUDA_HOME=(unset)\n"
+    );
+    project
+        .run("doctor")
+        .passes()
+        .says("12.4.91 at")
+        .says("13.0.91 at");
 
-    crate::config::refused(&format!("{config}\ntools = ['cuda']"), "this gate runs outside its cells");
-    crate::config::refused(&format!("{config}\nwhen = 'cuda.found'"), "exists only in a gate that runs for each cell");
-    crate::config::refused(&format!("tools.cmake.libraries = 'a'\n{}", gate_of("")), "only `cuda` takes `libraries`");
+    crate::config::refused(
+        &format!("{config}\ntools = ['cuda']"),
+        "this gate runs outside its cells",
+    );
+    crate::config::refused(
+        &format!("{config}\nwhen = 'cuda.found'"),
+        "exists only in a gate that runs for each cell",
+    );
+    crate::config::refused(
+        &format!("tools.cmake.libraries = 'a'\n{}", gate_of("")),
+        "only `cuda` takes `libraries`",
+    );
 }
 
 #[test]
 fn the_toolkit_that_is_checked_is_the_one_that_steps_get_whatever_env_says() {
     let separator = if cfg!(windows) { ';' } else { ':' };
     for (cuda, env) in [
-        ("'~{{ matrix.cuda }}'", format!("PATH = '{{{{ root }}}}/../12.4/bin{separator}{{{{ env.PATH }}}}'")),
-        ("'~{{ matrix.cuda }}'", "CUDACXX = '{{ root }}/../12.4/bin/nvcc{{ exe }}'".to_owned()),
-        ("'*'", "CUDA_HOME = '{{ root }}/../{{ matrix.cuda }}'".to_owned()),
+        (
+            "'~{{ matrix.cuda }}'",
+            format!("PATH = '{{{{ root }}}}/../12.4/bin{separator}{{{{ env.PATH }}}}'"),
+        ),
+        (
+            "'~{{ matrix.cuda }}'",
+            "CUDACXX = '{{ root }}/../12.4/bin/nvcc{{ exe }}'".to_owned(),
+        ),
+        (
+            "'*'",
+            "CUDA_HOME = '{{ root }}/../{{ matrix.cuda }}'".to_owned(),
+        ),
     ] {
         let steps = gate_of("'nvcc', '$CUDACXX', 'maker'");
         let config = format!(
@@ -258,20 +409,37 @@ fn the_toolkit_that_is_checked_is_the_one_that_steps_get_whatever_env_says() {
         let project = on_path(Project::new(&config), &["bin"]);
         project.fake_tool("bin/maker", "2.0");
         project.fake_tool("13.0/bin/maker", "1.0");
-        let (old, new) = (toolkit(&project, "12.4", "12.4"), toolkit(&project, "13.0", "13.0"));
+        let (old, new) = (
+            toolkit(&project, "12.4", "12.4"),
+            toolkit(&project, "13.0", "13.0"),
+        );
         let project = project.env("CUDA_PATH", old).env("CUDA_ROOT", new);
-        let output = project.run("gate --cell 13.0 --format json").passes().step_output();
-        assert_eq!(output, "Cuda compilation tools, release 13.0, V13.0.91\n".repeat(2) + "2.0", "{env}");
+        let output = project
+            .run("gate --cell 13.0 --format json")
+            .passes()
+            .step_output();
+        assert_eq!(
+            output,
+            "Cuda compilation tools, release 13.0, V13.0.91\n".repeat(2) + "2.0",
+            "{env}"
+        );
         project.run("gate --cell 13.1").exits(3);
     }
 }
 
 #[test]
 fn a_version_is_read_behind_a_packagers_banner() {
-    let project = on_path(Project::new(&format!("tools.gcc = '>=13'\n{}", gate_of(""))), &["bin"]);
+    let project = on_path(
+        Project::new(&format!("tools.gcc = '>=13'\n{}", gate_of(""))),
+        &["bin"],
+    );
     project.fake_tool("bin/gcc", "gcc (crosstool-NG 1.26.0) 13.2.0");
     project.fake_tool("bin/nvidia-smi", "NVIDIA H100 PCIe, 81559 MiB, 550.54.15\n");
-    project.run("doctor").passes().says("13.2.0 at").says("NVIDIA H100 PCIe, 81559 MiB, driver 550.54.15");
+    project
+        .run("doctor")
+        .passes()
+        .says("13.2.0 at")
+        .says("NVIDIA H100 PCIe, 81559 MiB, driver 550.54.15");
 }
 
 #[test]
@@ -282,9 +450,15 @@ fn a_host_without_cuda_skips_what_asks_for_it() {
         ),
         &[],
     );
-    assert_eq!(project.run("gate --format json").passes().outcomes(), ["gpu skipped"]);
+    assert_eq!(
+        project.run("gate --format json").passes().outcomes(),
+        ["gpu skipped"]
+    );
     project
-        .config(&format!("[tools]\ncuda = '>=99'\n{}", gate_of("'echo {{ cuda.nvcc }}'")))
+        .config(&format!(
+            "[tools]\ncuda = '>=99'\n{}",
+            gate_of("'echo {{ cuda.nvcc }}'")
+        ))
         .run("gate")
         .exits(3)
         .says("cuda >=99");
@@ -296,13 +470,24 @@ fn with_visual_studios(tools: &str, steps: &str) -> Project {
     let project = Project::new(&format!("[tools]\n{tools}\n{}", gate_of(steps)));
     let mut found = String::new();
     // The stand-in for vswhere gives one answer to every question, and who asks for the latest reads its end.
-    for (major, toolsets) in [(17, &["14.38.33130", "14.39.33519", "14.41.34120"][..]), (18, &["14.50.35717"])] {
+    for (major, toolsets) in [
+        (17, &["14.38.33130", "14.39.33519", "14.41.34120"][..]),
+        (18, &["14.50.35717"]),
+    ] {
         for toolset in toolsets {
             let folder = format!("vs{major}/VC/Tools/MSVC/{toolset}");
-            let banner = format!("Microsoft (R) C/C++ Version {}\n", toolset.replace("14.", "19."));
+            let banner = format!(
+                "Microsoft (R) C/C++ Version {}\n",
+                toolset.replace("14.", "19.")
+            );
             project.fake_tool(&format!("{folder}/bin/HostX64/x64/cl"), &banner);
-            project.write(&format!("../{folder}/include/keep"), "").write(&format!("../{folder}/lib/x64/keep"), "");
-            project.write(&format!("../vs{major}/VC/Auxiliary/Build/Microsoft.VCToolsVersion.default.txt"), toolset);
+            project
+                .write(&format!("../{folder}/include/keep"), "")
+                .write(&format!("../{folder}/lib/x64/keep"), "");
+            project.write(
+                &format!("../vs{major}/VC/Auxiliary/Build/Microsoft.VCToolsVersion.default.txt"),
+                toolset,
+            );
         }
         found += &format!(
             "instanceId: {major}\r\ninstallationName: VisualStudio/{major}.0\r\ninstallationVersion: {major}.0.1\r\ninstallationPath: {}\r\n\r\n",
@@ -318,18 +503,35 @@ fn with_visual_studios(tools: &str, steps: &str) -> Project {
 #[test]
 #[ignore = "for Wine as .ci/windows sets it up: a real Visual Studio would be found too"]
 fn visual_studio_of_any_age_gives_a_toolset_in_range_with_all_its_variables() {
-    let names =
-        "INCLUDE LIB LIBPATH VCToolsInstallDir VCToolsVersion VCINSTALLDIR VisualStudioVersion WindowsSDKVersion";
+    let names = "INCLUDE LIB LIBPATH VCToolsInstallDir VCToolsVersion VCINSTALLDIR VisualStudioVersion WindowsSDKVersion";
     let project = with_visual_studios("msvc = '<14.40'", &format!("'cl', 'helper env {names}'"));
     // As in a developer prompt of the other one.
-    let other = project.outside.join(r"vs18\VC\Tools\MSVC\14.50.35717\include");
-    let output = project.env("INCLUDE", format!(r"{};C:\mine", other.display())).output();
+    let other = project
+        .outside
+        .join(r"vs18\VC\Tools\MSVC\14.50.35717\include");
+    let output = project
+        .env("INCLUDE", format!(r"{};C:\mine", other.display()))
+        .output();
     assert_eq!(output.matches(".39.33519").count(), 6, "{output}");
-    for part in [r"vs17\VC\", "VisualStudioVersion=17.0", r"WindowsSDKVersion=10.0.22621.0\", r";C:\mine"] {
-        assert!(output.contains(part) && !output.contains("vs18"), "{part} in {output}");
+    for part in [
+        r"vs17\VC\",
+        "VisualStudioVersion=17.0",
+        r"WindowsSDKVersion=10.0.22621.0\",
+        r";C:\mine",
+    ] {
+        assert!(
+            output.contains(part) && !output.contains("vs18"),
+            "{part} in {output}"
+        );
     }
-    with_visual_studios("msvc = '*'", "'cl'").run("gate").passes().says("19.50");
-    with_visual_studios("msvc = '<14.30'", "").run("gate").exits(3).says("14.50.35717, 14.41.34120, 14.39");
+    with_visual_studios("msvc = '*'", "'cl'")
+        .run("gate")
+        .passes()
+        .says("19.50");
+    with_visual_studios("msvc = '<14.30'", "")
+        .run("gate")
+        .exits(3)
+        .says("14.50.35717, 14.41.34120, 14.39");
 }
 
 #[cfg(windows)]
@@ -338,21 +540,41 @@ fn visual_studio_of_any_age_gives_a_toolset_in_range_with_all_its_variables() {
 fn visual_studio_gives_the_newest_toolset_that_the_toolkit_accepts() {
     let project = with_visual_studios("msvc = '*'\ncuda = '*'", "'cl'");
     let kit = toolkit(&project, "kit", "12.2");
-    project.env("CUDA_PATH", kit).run("gate").passes().says("19.39");
+    project
+        .env("CUDA_PATH", kit)
+        .run("gate")
+        .passes()
+        .says("19.39");
 }
 
 #[test]
 fn the_dlls_of_nvidias_wheels_are_on_the_path() {
-    let project = Project::new(&format!("[tools]\ncuda = '=13.0'\n{}", gate_of("'beside-the-dlls'")));
+    let project = Project::new(&format!(
+        "[tools]\ncuda = '=13.0'\n{}",
+        gate_of("'beside-the-dlls'")
+    ));
     let kit = toolkit(&project, "nvidia/cu13", "13.0");
     project.fake_tool("nvidia/cu13/bin/x86_64/beside-the-dlls", "found");
-    assert_eq!(project.env("CUDA_PATH", kit).env("CUDAFLAGS", "-allow-unsupported-compiler").output(), "found");
+    assert_eq!(
+        project
+            .env("CUDA_PATH", kit)
+            .env("CUDAFLAGS", "-allow-unsupported-compiler")
+            .output(),
+        "found"
+    );
 }
 
 #[test]
 fn conda_is_found_where_its_variable_points_and_its_tools_in_every_folder() {
-    let config = format!("[tools]\nmade = {{ conda = 'made' }}\n{}", gate_of("'made say ran'"));
-    let places: &[&str] = if cfg!(windows) { &[".", "Library/mingw-w64/bin", "Scripts"] } else { &["bin"] };
+    let config = format!(
+        "[tools]\nmade = {{ conda = 'made' }}\n{}",
+        gate_of("'made say ran'")
+    );
+    let places: &[&str] = if cfg!(windows) {
+        &[".", "Library/mingw-w64/bin", "Scripts"]
+    } else {
+        &["bin"]
+    };
     for place in places {
         let project = Project::new(&config);
         let conda = format!(
@@ -362,10 +584,20 @@ fn conda_is_found_where_its_variable_points_and_its_tools_in_every_folder() {
             std::env::consts::EXE_SUFFIX
         );
         crate::git_hooks::executable(&project, "../miniconda/condabin/conda", &conda);
-        let (top, git) = (project.outside.join("miniconda"), which::which("git").unwrap());
+        let (top, git) = (
+            project.outside.join("miniconda"),
+            which::which("git").unwrap(),
+        );
         // Windows finds the shell beside git. On Linux that folder may hold a real conda.
-        let for_shell = if cfg!(windows) { vec![git.parent().unwrap().to_str().unwrap()] } else { Vec::new() };
-        let project = on_path(project, &for_shell).env("CONDA", top).env("MAMBA_EXE", "").env("CONDA_EXE", "");
+        let for_shell = if cfg!(windows) {
+            vec![git.parent().unwrap().to_str().unwrap()]
+        } else {
+            Vec::new()
+        };
+        let project = on_path(project, &for_shell)
+            .env("CONDA", top)
+            .env("MAMBA_EXE", "")
+            .env("CONDA_EXE", "");
         project.run("gate").passes().says("ran\n");
     }
 }
@@ -373,31 +605,55 @@ fn conda_is_found_where_its_variable_points_and_its_tools_in_every_folder() {
 #[test]
 #[ignore = "needs micromamba"]
 fn a_failed_install_from_conda_says_why() {
-    let project = Project::new(&format!("tools.zstd = {{ version = '>=99', conda = 'zstd>=99' }}\n{}", gate_of("")));
+    let project = Project::new(&format!(
+        "tools.zstd = {{ version = '>=99', conda = 'zstd>=99' }}\n{}",
+        gate_of("")
+    ));
     project.run("gate").exits(3).says("does not exist");
 }
 
 #[test]
 fn doctor_names_missing_submodules_pointers_and_hooks() {
     let project = Project::with_steps("");
-    project.write("model.bin", "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n").commit();
-    let mut index = git2::Repository::open(&project.root).unwrap().index().unwrap();
+    project
+        .write(
+            "model.bin",
+            "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n",
+        )
+        .commit();
+    let mut index = git2::Repository::open(&project.root)
+        .unwrap()
+        .index()
+        .unwrap();
     let mut entry = index.get_path(Path::new("model.bin"), 0).unwrap();
     (entry.path, entry.mode) = (b"vendor/lib".to_vec(), 0o160000);
     index.add(&entry).unwrap();
     index.write().unwrap();
-    let outcome =
-        project.run("doctor").exits(3).says("vendor/lib is not checked out").says("fix: run `git submodule update");
-    outcome.says("model.bin is only a pointer").says("pre-push is not installed");
-    project.config(&format!("[checkout]\nsubmodules = false\nlfs = false\n{}", gate_of(""))).run("doctor").passes();
+    let outcome = project
+        .run("doctor")
+        .exits(3)
+        .says("vendor/lib is not checked out")
+        .says("fix: run `git submodule update");
+    outcome
+        .says("model.bin is only a pointer")
+        .says("pre-push is not installed");
+    project
+        .config(&format!(
+            "[checkout]\nsubmodules = false\nlfs = false\n{}",
+            gate_of("")
+        ))
+        .run("doctor")
+        .passes();
 }
 
 #[test]
 fn a_step_that_was_killed_for_lack_of_memory_says_so() {
-    Project::with_command("helper say 'g++: fatal error: Killed signal terminated program cc1plus' + exit 1")
-        .run("gate")
-        .exits(1)
-        .says("for lack of memory; try fewer jobs");
+    Project::with_command(
+        "helper say 'g++: fatal error: Killed signal terminated program cc1plus' + exit 1",
+    )
+    .run("gate")
+    .exits(1)
+    .says("for lack of memory; try fewer jobs");
 }
 
 #[test]
@@ -412,5 +668,8 @@ fn lasting_folders_are_handed_to_steps() {
 #[cfg(unix)]
 #[test]
 fn a_step_that_the_kernel_kills_is_taken_for_out_of_memory() {
-    Project::with_command("sh -c 'kill -9 $$'").run("gate").exits(1).says("most likely for lack of memory");
+    Project::with_command("sh -c 'kill -9 $$'")
+        .run("gate")
+        .exits(1)
+        .says("most likely for lack of memory");
 }

@@ -15,7 +15,11 @@ impl Drop for Watching {
 
 impl Watching {
     fn start(project: &Project) -> Watching {
-        Watching(Running::start(project.command("gate --watch").stdout(std::process::Stdio::null())))
+        Watching(Running::start(
+            project
+                .command("gate --watch")
+                .stdout(std::process::Stdio::null()),
+        ))
     }
 
     #[track_caller]
@@ -32,9 +36,17 @@ impl Watching {
 
 #[test]
 fn a_save_gives_one_run_and_outputs_ignored_files_and_editors_files_give_none() {
-    let steps = "'mkdir -p build out', 'helper append x build/a.o out/a.txt generated.h + mark ran'";
-    let project = Project::new(&format!("{}outputs = 'generated.h'", crate::support::gate_of(steps)));
-    project.write(".gitignore", "build/\n").write("src/a.c", "1").write("generated.h", "").commit();
+    let steps =
+        "'mkdir -p build out', 'helper append x build/a.o out/a.txt generated.h + mark ran'";
+    let project = Project::new(&format!(
+        "{}outputs = 'generated.h'",
+        crate::support::gate_of(steps)
+    ));
+    project
+        .write(".gitignore", "build/\n")
+        .write("src/a.c", "1")
+        .write("generated.h", "")
+        .commit();
     project.run("gate").passes();
     let mut watching = Watching::start(&project);
     watching.is_idle();
@@ -66,7 +78,9 @@ fn a_burst_of_saves_in_mid_run_cancels_cleans_up_and_gives_one_more_run() {
     first.assert_ends();
     let cleanup = project.held("cleanup");
     for number in 0..50 {
-        project.write("a.c", number.to_string()).write(&format!("{number}.c"), "");
+        project
+            .write("a.c", number.to_string())
+            .write(&format!("{number}.c"), "");
     }
     cleanup.release();
     project.held("step").release();
@@ -77,8 +91,9 @@ fn a_burst_of_saves_in_mid_run_cancels_cleans_up_and_gives_one_more_run() {
 
 #[test]
 fn a_file_that_appears_in_mid_run_gives_a_run_if_it_is_tracked_or_a_source_and_else_a_warning() {
-    let project =
-        Project::new("[[gate]]\nname = 'g'\nsteps = ['helper hold step']\n[[gate]]\nname = 'h'\nsources = 'src'");
+    let project = Project::new(
+        "[[gate]]\nname = 'g'\nsteps = ['helper hold step']\n[[gate]]\nname = 'h'\nsources = 'src'",
+    );
     project.write("src/a.c", "").commit();
     let mut watching = Watching::start(&project);
     let step = project.held("step");
@@ -105,14 +120,19 @@ fn the_config_is_read_again_and_a_mistake_in_it_is_waited_out() {
     project.config(&crate::support::gate_of("'helper mark second'"));
     watching.is_idle();
     assert_eq!(project.marks(), ["first", "second"]);
-    Project::empty().run("gate --watch").exits(2).says("xtask init");
+    Project::empty()
+        .run("gate --watch")
+        .exits(2)
+        .says("xtask init");
 }
 
 #[test]
 fn a_gate_that_rewrites_a_tracked_file_in_every_run_is_not_restarted_for_ever() {
     let project = Project::with_command("helper append more stamp.txt");
     project.write("stamp.txt", "").commit();
-    Watching::start(&project).says("stamp.txt changed during each of the last runs").is_idle();
+    Watching::start(&project)
+        .says("stamp.txt changed during each of the last runs")
+        .is_idle();
     assert_eq!(project.read("stamp.txt").lines().count(), 4);
 }
 
@@ -120,7 +140,10 @@ fn a_gate_that_rewrites_a_tracked_file_in_every_run_is_not_restarted_for_ever() 
 #[test]
 fn on_a_terminal_an_ignored_file_that_is_read_counts_and_ctrl_c_ends_it() {
     let project = Project::with_command("helper build out local.cfg + hold step");
-    project.write(".gitignore", "out/\nlocal.cfg\n").write("local.cfg", "1").commit();
+    project
+        .write(".gitignore", "out/\nlocal.cfg\n")
+        .write("local.cfg", "1")
+        .commit();
     let mut terminal = project.on_terminal("gate --watch");
     project.held("step").release();
     terminal.wait_for("watching for changes");

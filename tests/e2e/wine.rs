@@ -10,11 +10,23 @@ pub fn under_wine(mut project: Project) -> Project {
     let builds = PathBuf::from(provided("WINDOWS_BUILD"));
     let on_z = |path: &std::path::Path| format!("Z:{}", path.display()).replace('/', "\\");
     // Wine may leave a dismissed guardian's console running, and that keeps wine's own standard error open.
-    let (errors, program) = (project.outside.join("wine-errors"), builds.join("xtask-under-test.exe"));
-    project.program = vec!["sh".into(), "-c".into(), r#"exec wine "$@" 2>>"$0""#.into(), errors.into(), program.into()];
+    let (errors, program) = (
+        project.outside.join("wine-errors"),
+        builds.join("xtask-under-test.exe"),
+    );
+    project.program = vec![
+        "sh".into(),
+        "-c".into(),
+        r#"exec wine "$@" 2>>"$0""#.into(),
+        errors.into(),
+        program.into(),
+    ];
     let (home, marks) = (on_z(&project.home), on_z(&project.outside.join("marks")));
     project
-        .env("WINEPATH", format!("{};{}", on_z(&builds), provided("WINEPATH")))
+        .env(
+            "WINEPATH",
+            format!("{};{}", on_z(&builds), provided("WINEPATH")),
+        )
         .env("GATES_HOME", home)
         .env("TEST_MARKS", marks)
         .env("LC_ALL", "C.UTF-8")
@@ -30,15 +42,25 @@ fn one_config_gives_the_same_steps_exit_code_and_output() {
         "helper say {{ captured.text }} + exit 9""#;
     let story = |project: Project| {
         let outcome = project.run("gate --format json").exits(1);
-        (outcome.fields("step-started", "command"), outcome.fields("step-finished", "reason"), outcome.step_output())
+        (
+            outcome.fields("step-started", "command"),
+            outcome.fields("step-finished", "reason"),
+            outcome.step_output(),
+        )
     };
-    assert_eq!(story(Project::with_steps(steps)), story(under_wine(Project::with_steps(steps))));
+    assert_eq!(
+        story(Project::with_steps(steps)),
+        story(under_wine(Project::with_steps(steps)))
+    );
 }
 
 #[test]
 #[ignore = "needs Wine and the Windows build"]
 fn one_folder_gives_the_same_archive_bytes() {
-    assert_eq!(archive::packed(&archive::project()), archive::packed(&under_wine(archive::project())));
+    assert_eq!(
+        archive::packed(&archive::project()),
+        archive::packed(&under_wine(archive::project()))
+    );
 }
 
 #[test]
@@ -56,10 +78,17 @@ fn ctrl_c_cleans_up_and_exits_130() {
 #[test]
 #[ignore = "needs Wine, mingw and the Windows build"]
 fn a_windows_program_with_two_dlls_runs_once_it_is_bundled() {
-    let project = under_wine(Project::with_steps("{ bundle = { dir = 'stage', search = 'lib' } }"));
+    let project = under_wine(Project::with_steps(
+        "{ bundle = { dir = 'stage', search = 'lib' } }",
+    ));
     crate::bundle::sources(&project);
     let script = "$0 -shared inner.c -o lib/Inner.dll; $0 -shared outer.c lib/Inner.dll -o lib/outer.dll; $0 main.c lib/outer.dll -o stage/main.exe; mv lib/Inner.dll lib/INNER.DLL";
-    crate::support::finish(project.tool("sh").args(["-ec", script, "x86_64-w64-mingw32-gcc"])).passes();
+    crate::support::finish(
+        project
+            .tool("sh")
+            .args(["-ec", script, "x86_64-w64-mingw32-gcc"]),
+    )
+    .passes();
     project.run("gate").passes();
     std::fs::remove_dir_all(project.path("lib")).unwrap();
     crate::support::finish(project.tool("wine").arg("stage/main.exe")).exits(42);

@@ -18,34 +18,81 @@ const CHECKS: &str = ".github/workflows/checks.yml";
 #[test]
 fn workflows_are_written_checked_and_reported_when_stale() {
     let project = Project::new(TWO);
-    project.run("ci github").exits(2).says("name one of the workflows checks, release");
+    project
+        .run("ci github")
+        .exits(2)
+        .says("name one of the workflows checks, release");
     project.run("ci github relase").exits(2).says("release");
-    project.run("ci github --check").exits(1).says("checks.yml is missing");
-    project.run("ci github --write").passes().says("wrote .github/workflows/release.yml");
-    assert_eq!(project.read(CHECKS), project.run("ci github checks").passes().stdout);
-    project.write(CHECKS, format!("\u{feff}{}", project.read(CHECKS).replace('\n', "\r\n")));
+    project
+        .run("ci github --check")
+        .exits(1)
+        .says("checks.yml is missing");
+    project
+        .run("ci github --write")
+        .passes()
+        .says("wrote .github/workflows/release.yml");
+    assert_eq!(
+        project.read(CHECKS),
+        project.run("ci github checks").passes().stdout
+    );
+    project.write(
+        CHECKS,
+        format!("\u{feff}{}", project.read(CHECKS).replace('\n', "\r\n")),
+    );
     project.run("ci github --check").passes();
-    project.run("doctor").passes().says("checks.yml is up to date");
+    project
+        .run("doctor")
+        .passes()
+        .says("checks.yml is up to date");
 
     project.config(&TWO.replace("v*", "r*"));
     project.run("ci github checks --check").passes();
-    project.run("ci github --check").exits(1).says("-    tags: [\"v*\"]\n+    tags: [\"r*\"]");
-    project.run("doctor").passes().says("release.yml is out of date");
+    project
+        .run("ci github --check")
+        .exits(1)
+        .says("-    tags: [\"v*\"]\n+    tags: [\"r*\"]");
+    project
+        .run("doctor")
+        .passes()
+        .says("release.yml is out of date");
 
-    project.config(&TWO.replace("release", "tags")).run("ci github --write").passes().says("release.yml was generated");
+    project
+        .config(&TWO.replace("release", "tags"))
+        .run("ci github --write")
+        .passes()
+        .says("release.yml was generated");
     project.run("ci github --check").exits(1).says("remove it");
-    project.remove(".github/workflows/release.yml").run("ci github --check").passes();
+    project
+        .remove(".github/workflows/release.yml")
+        .run("ci github --check")
+        .passes();
 }
 
 #[test]
 fn a_file_that_is_not_this_configs_is_never_replaced() {
     let project = Project::new(TWO);
-    project.write(CHECKS, "name: mine\n").run("ci github --write").exits(2).says("was not generated from this config");
-    assert_eq!((project.read(CHECKS).as_str(), project.has(".github/workflows/release.yml")), ("name: mine\n", false));
+    project
+        .write(CHECKS, "name: mine\n")
+        .run("ci github --write")
+        .exits(2)
+        .says("was not generated from this config");
+    assert_eq!(
+        (
+            project.read(CHECKS).as_str(),
+            project.has(".github/workflows/release.yml")
+        ),
+        ("name: mine\n", false)
+    );
 
-    project.remove(CHECKS).write("cpp/.config/gates.toml", format!("version = 1\n{TWO}")).commit();
+    project
+        .remove(CHECKS)
+        .write("cpp/.config/gates.toml", format!("version = 1\n{TWO}"))
+        .commit();
     project.run("-C cpp ci github --write").passes();
-    assert!(project.read(CHECKS).contains("name: cpp/checks\n") && project.read(CHECKS).contains("directory: cpp\n"));
+    assert!(
+        project.read(CHECKS).contains("name: cpp/checks\n")
+            && project.read(CHECKS).contains("directory: cpp\n")
+    );
     project.run("ci github --write").exits(2);
 }
 
@@ -53,7 +100,10 @@ fn a_file_that_is_not_this_configs_is_never_replaced() {
 fn the_default_workflow_keeps_the_file_that_the_user_chose() {
     let project = Project::new(&gate_of(""));
     project.run("doctor").passes().never_says("workflow");
-    project.write(".github/workflows/ci.yml", project.run("ci github").passes().stdout);
+    project.write(
+        ".github/workflows/ci.yml",
+        project.run("ci github").passes().stdout,
+    );
     project
         .config(&(gate_of("") + "timeout = '1h'"))
         .run("ci github --write")
@@ -64,9 +114,16 @@ fn the_default_workflow_keeps_the_file_that_the_user_chose() {
 #[test]
 fn a_workflow_runs_the_config_that_it_came_from() {
     let project = Project::new(&gate_of(""));
-    project.write(".config/night ly.toml", format!("version = 1\n{}", gate_of("")));
-    let outcome = project.run("--config '.config/night ly.toml' ci github").passes();
-    outcome.says("run: exec xtask gate --config '.config/night ly.toml'\n").says("name: gates (.config/night ly.toml)");
+    project.write(
+        ".config/night ly.toml",
+        format!("version = 1\n{}", gate_of("")),
+    );
+    let outcome = project
+        .run("--config '.config/night ly.toml' ci github")
+        .passes();
+    outcome
+        .says("run: exec xtask gate --config '.config/night ly.toml'\n")
+        .says("name: gates (.config/night ly.toml)");
 }
 
 #[test]
@@ -75,13 +132,21 @@ fn setup_can_run_just_the_install_commands_of_some_gates() {
                   [[gate]]\nname = 'a'\ntools = ['for-a']\n[[gate]]\nname = 'b'\ntools = ['for-b']\n[[gate]]\nname = 'c'";
     let project = Project::new(config);
     project.run("setup --install-only c").passes();
-    project.run("setup --install-only b").exits(3).says("for-b").never_says("plain");
+    project
+        .run("setup --install-only b")
+        .exits(3)
+        .says("for-b")
+        .never_says("plain");
     assert_eq!(project.marks(), ["b"]);
 }
 
 fn folders_with_workflows() -> Vec<PathBuf> {
     let examples = files::list(&repository().join("examples")).unwrap();
-    examples.iter().map(|entry| entry.path()).chain([repository()]).collect()
+    examples
+        .iter()
+        .map(|entry| entry.path())
+        .chain([repository()])
+        .collect()
 }
 
 #[test]
@@ -93,8 +158,12 @@ fn the_committed_workflows_and_schema_are_current() {
             .says("up to date")
             .never_says("warning");
     }
-    let committed = std::fs::read_to_string(repository().join(".config/gates.schema.json")).unwrap();
-    assert!(project.run("schema").passes().stdout == committed, "run `cargo xtask schema > .config/gates.schema.json`");
+    let committed =
+        std::fs::read_to_string(repository().join(".config/gates.schema.json")).unwrap();
+    assert!(
+        project.run("schema").passes().stdout == committed,
+        "run `cargo xtask schema > .config/gates.schema.json`"
+    );
 }
 
 /// As many of the generator's branches as one config can reach.
@@ -144,15 +213,32 @@ steps = [{ upload = { from = 'dist', to = 's3://{{ env.BUCKET }}/' } }]
 #[ignore = "needs actionlint and shellcheck"]
 fn every_workflow_passes_actionlint() {
     let project = Project::empty();
-    project.write("labels.yml", "self-hosted-runner:\n  labels: [build, gpu]\n");
+    project.write(
+        "labels.yml",
+        "self-hosted-runner:\n  labels: [build, gpu]\n",
+    );
     let mut paths = Vec::new();
     for folder in folders_with_workflows() {
-        paths.extend(files::list(&folder.join(".github/workflows")).unwrap().iter().map(|file| file.path()));
+        paths.extend(
+            files::list(&folder.join(".github/workflows"))
+                .unwrap()
+                .iter()
+                .map(|file| file.path()),
+        );
     }
     for (index, config) in [&gate_of(""), EVERYTHING].into_iter().enumerate() {
         let name = format!("{index}.yml");
-        project.write(&name, project.config(config).run("ci github").passes().stdout);
+        project.write(
+            &name,
+            project.config(config).run("ci github").passes().stdout,
+        );
         paths.push(project.path(&name));
     }
-    finish(project.tool("actionlint").args(["-config-file", "labels.yml"]).args(paths)).passes();
+    finish(
+        project
+            .tool("actionlint")
+            .args(["-config-file", "labels.yml"])
+            .args(paths),
+    )
+    .passes();
 }

@@ -15,7 +15,10 @@ fn main() -> io::Result<()> {
         run(&["mark", "asked"])?;
         return io::stdout().write_all(&text);
     }
-    if let Some(("args", rest)) = arguments.split_first().map(|(first, rest)| (first.as_str(), rest)) {
+    if let Some(("args", rest)) = arguments
+        .split_first()
+        .map(|(first, rest)| (first.as_str(), rest))
+    {
         return writeln!(io::stdout(), "{rest:?}");
     }
     for command in arguments.split(|word| word == "+") {
@@ -33,7 +36,11 @@ fn number(text: &str) -> usize {
 }
 
 fn append(path: &str, line: &str) -> io::Result<()> {
-    File::options().append(true).create(true).open(path)?.write_all(format!("{line}\n").as_bytes())
+    File::options()
+        .append(true)
+        .create(true)
+        .open(path)?
+        .write_all(format!("{line}\n").as_bytes())
 }
 
 fn run(command: &[&str]) -> io::Result<()> {
@@ -42,11 +49,22 @@ fn run(command: &[&str]) -> io::Result<()> {
         ["exit", code] => std::process::exit(number(code) as i32),
         ["say", words @ ..] => writeln!(out, "{}", words.join(" ")),
         ["warn", words @ ..] => writeln!(io::stderr(), "{}", words.join(" ")),
-        ["env", names @ ..] => names.iter().try_for_each(|name| writeln!(out, "{name}={}", variable(name))),
-        ["folder"] => writeln!(out, "{}", std::env::current_dir()?.file_name().unwrap_or_default().display()),
+        ["env", names @ ..] => names
+            .iter()
+            .try_for_each(|name| writeln!(out, "{name}={}", variable(name))),
+        ["folder"] => writeln!(
+            out,
+            "{}",
+            std::env::current_dir()?
+                .file_name()
+                .unwrap_or_default()
+                .display()
+        ),
         ["mark", words @ ..] => append(&variable("TEST_MARKS"), &words.join(" ")),
         ["append", line, files @ ..] => files.iter().try_for_each(|file| append(file, line)),
-        ["show", files @ ..] => files.iter().try_for_each(|file| out.write_all(&std::fs::read(file)?)),
+        ["show", files @ ..] => files
+            .iter()
+            .try_for_each(|file| out.write_all(&std::fs::read(file)?)),
         ["mkdir", folder] => std::fs::create_dir_all(folder),
         ["replace", old, new, file] => replace(old, new, file),
         ["grip", file] => grip(file),
@@ -74,18 +92,23 @@ fn run(command: &[&str]) -> io::Result<()> {
         }
         ["hex", pieces @ ..] => pieces.iter().try_for_each(|piece| {
             let byte = |at| u8::from_str_radix(&piece[at..at + 2], 16).expect("hex");
-            out.write_all(&(0..piece.len()).step_by(2).map(byte).collect::<Vec<_>>()).and_then(|()| out.flush())
+            out.write_all(&(0..piece.len()).step_by(2).map(byte).collect::<Vec<_>>())
+                .and_then(|()| out.flush())
         }),
-        ["dribble", name] => {
-            variable(name).bytes().try_for_each(|byte| out.write_all(&[byte]).and_then(|()| out.flush()))
-        }
+        ["dribble", name] => variable(name)
+            .bytes()
+            .try_for_each(|byte| out.write_all(&[byte]).and_then(|()| out.flush())),
         ["flood", megabytes] => {
             let block = format!("{}\n", "x".repeat(127)).repeat(8192);
             (0..number(megabytes)).try_for_each(|_| out.write_all(block.as_bytes()))
         }
         ["fail-first", times, counter] => {
             append(counter, "")?;
-            if std::fs::read(counter)?.len() <= number(times) { std::process::exit(7) } else { Ok(()) }
+            if std::fs::read(counter)?.len() <= number(times) {
+                std::process::exit(7)
+            } else {
+                Ok(())
+            }
         }
         ["use-gpus", name] => use_gpus(name),
         ["hold", name] => hold(name, &variable("TEST_PORT"), false),
@@ -95,7 +118,9 @@ fn run(command: &[&str]) -> io::Result<()> {
             detach(how);
             Ok(())
         }
-        other => Err(io::Error::other(format!("helper: unknown command {other:?}"))),
+        other => Err(io::Error::other(format!(
+            "helper: unknown command {other:?}"
+        ))),
     }
 }
 
@@ -112,7 +137,11 @@ fn grip(file: &str) -> io::Result<()> {
     #[cfg(windows)]
     std::os::windows::fs::OpenOptionsExt::share_mode(&mut options, 1);
     let mut holder = Command::new(std::env::current_exe()?);
-    holder.args(["sleep", "400"]).stdin(options.read(true).open(file)?).stdout(Stdio::null()).stderr(Stdio::null());
+    holder
+        .args(["sleep", "400"])
+        .stdin(options.read(true).open(file)?)
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
     holder.spawn().map(drop)
 }
 
@@ -134,16 +163,25 @@ fn build(out: &str, sources: &[&str]) -> io::Result<()> {
     std::fs::create_dir_all(out)?;
     let mut listing = String::new();
     for (index, source) in sources.iter().enumerate() {
-        let permissions = std::fs::metadata(source).map(|meta| meta.permissions()).ok();
+        let permissions = std::fs::metadata(source)
+            .map(|meta| meta.permissions())
+            .ok();
         listing += &format!("{source} {permissions:?}\n");
-        std::fs::write(format!("{out}/{index}.o"), std::fs::read(source).unwrap_or_default())?;
+        std::fs::write(
+            format!("{out}/{index}.o"),
+            std::fs::read(source).unwrap_or_default(),
+        )?;
     }
     std::fs::write(format!("{out}/listing"), listing)
 }
 
 /// As make with a rule that names only the first source: it goes by times, and joins all sources and `$FLAGS`.
 fn remake(target: &str, sources: &[&str]) -> io::Result<()> {
-    let time = |path: &str| std::fs::metadata(path).and_then(|meta| meta.modified()).ok();
+    let time = |path: &str| {
+        std::fs::metadata(path)
+            .and_then(|meta| meta.modified())
+            .ok()
+    };
     if time(target).is_some() && time(target) >= time(sources[0]) {
         return Ok(());
     }
@@ -152,7 +190,11 @@ fn remake(target: &str, sources: &[&str]) -> io::Result<()> {
     for source in sources {
         content += &std::fs::read_to_string(source)?;
     }
-    std::fs::create_dir_all(std::path::Path::new(target).parent().unwrap_or(".".as_ref()))?;
+    std::fs::create_dir_all(
+        std::path::Path::new(target)
+            .parent()
+            .unwrap_or(".".as_ref()),
+    )?;
     std::fs::write(target, content)
 }
 
@@ -170,7 +212,9 @@ fn hold(name: &str, port: &str, tell_parent: bool) -> io::Result<()> {
 /// Leaves a process behind that keeps the step's standard error open.
 fn leave(how: &str, name: &str) -> io::Result<()> {
     let mut command = Command::new(std::env::current_exe()?);
-    command.args(["detach", how, "+", "hold-on", name, &variable("TEST_PORT")]).stdout(Stdio::piped());
+    command
+        .args(["detach", how, "+", "hold-on", name, &variable("TEST_PORT")])
+        .stdout(Stdio::piped());
     if how == "daemon" && cfg!(unix) {
         command.env_clear();
     }
@@ -179,7 +223,12 @@ fn leave(how: &str, name: &str) -> io::Result<()> {
         // DETACHED_PROCESS | CREATE_NEW_PROCESS_GROUP
         std::os::windows::process::CommandExt::creation_flags(&mut command, 0x208);
     }
-    command.spawn()?.stdout.expect("piped").read(&mut [0]).map(drop)
+    command
+        .spawn()?
+        .stdout
+        .expect("piped")
+        .read(&mut [0])
+        .map(drop)
 }
 
 #[cfg(unix)]

@@ -27,9 +27,20 @@ fn run(engine: &Engine, root: &std::path::Path, env: &Env) -> std::io::Result<u8
     let text = std::fs::read(root.join(gates::config::FILE))?;
     let config = Arc::new(gates::eval::load_config("gates.toml", &text).unwrap());
     let facts = gates::toolchain::facts(&config, root, env, engine.owner())?;
-    let plan = Plan::draft(config, facts, env, &Request::default()).and_then(Plan::preview).unwrap();
-    let lock = CheckoutLock::take(&Home::locate(env)?, root, root, env, engine.events(), &engine.owner().cancel)?;
-    Ok(engine.run(&plan, &lock, Options::default(), &|_, _| unreachable!())?.exit_code)
+    let plan = Plan::draft(config, facts, env, &Request::default())
+        .and_then(Plan::preview)
+        .unwrap();
+    let lock = CheckoutLock::take(
+        &Home::locate(env)?,
+        root,
+        root,
+        env,
+        engine.events(),
+        &engine.owner().cancel,
+    )?;
+    Ok(engine
+        .run(&plan, &lock, Options::default(), &|_, _| unreachable!())?
+        .exit_code)
 }
 
 #[test]
@@ -37,9 +48,13 @@ fn one_engine_runs_again_after_a_pass_and_after_a_failure() {
     let project = Project::empty();
     let engine = Engine::new(Guardian::new(xtask()));
     for code in [0, 1, 0] {
-        project
-            .config(&format!("[[gate]]\nname = 'g'\nsteps = ['helper exit {code}']\ncleanup = ['helper mark {code}']"));
-        assert_eq!(run(&engine, &project.root, &environment(&project)).unwrap(), code);
+        project.config(&format!(
+            "[[gate]]\nname = 'g'\nsteps = ['helper exit {code}']\ncleanup = ['helper mark {code}']"
+        ));
+        assert_eq!(
+            run(&engine, &project.root, &environment(&project)).unwrap(),
+            code
+        );
         project.assert_nothing_pending();
     }
     assert_eq!(project.marks(), ["0", "1", "0"]);
@@ -52,7 +67,11 @@ fn a_call_cancels_one_engine_and_leaves_another_alone() {
     let engines = [(); 2].map(|()| Engine::new(Guardian::new(xtask())));
     std::thread::scope(|threads| {
         let [cancelled, other] = [0, 1].map(|index| {
-            let (engine, root, env) = (&engines[index], &projects[index].root, environment(&projects[index]));
+            let (engine, root, env) = (
+                &engines[index],
+                &projects[index].root,
+                environment(&projects[index]),
+            );
             threads.spawn(move || run(engine, root, &env).unwrap())
         });
         let [ended, kept] = projects.each_ref().map(|project| project.held("step"));
@@ -62,6 +81,9 @@ fn a_call_cancels_one_engine_and_leaves_another_alone() {
         kept.release();
         assert_eq!(other.join().unwrap(), 0);
     });
-    assert_eq!([projects[0].marks(), projects[1].marks()], [["cancelled"], ["passed"]]);
+    assert_eq!(
+        [projects[0].marks(), projects[1].marks()],
+        [["cancelled"], ["passed"]]
+    );
     assert!(run(&engines[0], &projects[0].root, &environment(&projects[0])).is_err());
 }

@@ -351,7 +351,9 @@ fn duration(text: &str) -> Result<std::time::Duration, &'static str> {
 }
 
 fn key_value(text: &str) -> Result<(String, String), String> {
-    let Some((key, value)) = text.split_once('=') else { return Err(format!("write {text}=VALUE")) };
+    let Some((key, value)) = text.split_once('=') else {
+        return Err(format!("write {text}=VALUE"));
+    };
     Ok((key.to_owned(), value.to_owned()))
 }
 
@@ -359,7 +361,11 @@ impl SelectArgs {
     pub fn request(&self, config: &gates::config::Config) -> gates::plan::Request {
         let (mut gates, mut args) = (self.gates.clone(), self.args.clone());
         // Scripts put `--` before names, so that none is taken for a flag.
-        if !config.may_use("args") && args.iter().all(|word| config.gate_names().any(|name| name == word)) {
+        if !config.may_use("args")
+            && args
+                .iter()
+                .all(|word| config.gate_names().any(|name| name == word))
+        {
             gates.append(&mut args);
         }
         gates::plan::Request {

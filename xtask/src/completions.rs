@@ -12,8 +12,9 @@ const VARIABLE: &str = "GATES_COMPLETE";
 
 pub fn script(shell: Shell) -> io::Result<String> {
     let (shells, mut script) = (Shells::builtins(), Vec::new());
-    let completer =
-        shells.completer(&shell.to_string()).ok_or_else(|| io::Error::other("this shell has no completions"))?;
+    let completer = shells
+        .completer(&shell.to_string())
+        .ok_or_else(|| io::Error::other("this shell has no completions"))?;
     completer.write_registration(VARIABLE, "xtask", "xtask", "xtask", &mut script)?;
     Ok(String::from_utf8_lossy(&script).into_owned())
 }
@@ -21,17 +22,26 @@ pub fn script(shell: Shell) -> io::Result<String> {
 /// Prints the candidates and returns true, if it is the script that calls.
 pub fn answer(command: fn() -> clap::Command, arguments: &[OsString]) -> Result<bool, clap::Error> {
     let folder = std::env::current_dir().ok();
-    CompleteEnv::with_factory(command).var(VARIABLE).try_complete(arguments, folder.as_deref())
+    CompleteEnv::with_factory(command)
+        .var(VARIABLE)
+        .try_complete(arguments, folder.as_deref())
 }
 
 /// A config that is missing or wrong gives no candidates, since there is no place for a message.
 fn from_config(candidates: fn(&Config) -> Vec<CompletionCandidate>) -> ArgValueCandidates {
     let nearest_config = || {
         let here = std::env::current_dir().ok()?;
-        let bytes = here.ancestors().find_map(|folder| std::fs::read(folder.join(config::FILE)).ok())?;
+        let bytes = here
+            .ancestors()
+            .find_map(|folder| std::fs::read(folder.join(config::FILE)).ok())?;
         gates::eval::load_config(config::FILE, &bytes).ok()
     };
-    ArgValueCandidates::new(move || nearest_config().as_ref().map(candidates).unwrap_or_default())
+    ArgValueCandidates::new(move || {
+        nearest_config()
+            .as_ref()
+            .map(candidates)
+            .unwrap_or_default()
+    })
 }
 
 fn candidate(word: &str, help: Option<&String>) -> CompletionCandidate {
@@ -39,11 +49,23 @@ fn candidate(word: &str, help: Option<&String>) -> CompletionCandidate {
 }
 
 pub fn gates() -> ArgValueCandidates {
-    from_config(|config| config.gates.iter().map(|gate| candidate(gate.name(), gate.help.as_deref())).collect())
+    from_config(|config| {
+        config
+            .gates
+            .iter()
+            .map(|gate| candidate(gate.name(), gate.help.as_deref()))
+            .collect()
+    })
 }
 
 pub fn cells() -> ArgValueCandidates {
-    from_config(|config| config.cells.iter().map(|cell| candidate(&cell.slug, None)).collect())
+    from_config(|config| {
+        config
+            .cells
+            .iter()
+            .map(|cell| candidate(&cell.slug, None))
+            .collect()
+    })
 }
 
 pub fn params() -> ArgValueCandidates {
@@ -52,10 +74,16 @@ pub fn params() -> ArgValueCandidates {
         for (name, param) in config.params.iter() {
             let values = match param.choices() {
                 Some(choices) => choices,
-                None if param.kind() == ParamType::Bool => vec!["true".to_owned(), "false".to_owned()],
+                None if param.kind() == ParamType::Bool => {
+                    vec!["true".to_owned(), "false".to_owned()]
+                }
                 None => vec![String::new()],
             };
-            candidates.extend(values.iter().map(|value| candidate(&format!("{name}={value}"), param.help.as_ref())));
+            candidates.extend(
+                values
+                    .iter()
+                    .map(|value| candidate(&format!("{name}={value}"), param.help.as_ref())),
+            );
         }
         candidates
     })

@@ -45,20 +45,32 @@ pub fn require_tools<'a>(missing: impl IntoIterator<Item = &'a MissingTool>) -> 
             lines.push(line);
         }
     }
-    if lines.is_empty() { Ok(()) } else { Err(Error::Host(lines.join("\n"))) }
+    if lines.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::Host(lines.join("\n")))
+    }
 }
 
 /// Describes the first gate that will ask for more GPUs than there are.
 pub fn missing_gpus(plan: &Plan) -> Option<String> {
     let pool = &plan.scope.facts().gpus;
     for job in plan.jobs.iter().filter(|job| job.runs()) {
-        if let Some(count) = job.gpus.iter().find(|count| count.out_of(pool.gpus.len()).is_none()) {
+        if let Some(count) = job
+            .gpus
+            .iter()
+            .find(|count| count.out_of(pool.gpus.len()).is_none())
+        {
             let guard = match count {
                 GpuCount::Exactly(count) if *count > 1 => format!("gpu.count >= {count}"),
                 _ => "gpu.found".to_owned(),
             };
             let fix = format!("to skip it on such a host, write when = \"{guard}\"");
-            return Some(format!("{} needs {count}, and {}; {fix}", job.label, pool.shortage()));
+            return Some(format!(
+                "{} needs {count}, and {}; {fix}",
+                job.label,
+                pool.shortage()
+            ));
         }
     }
     None

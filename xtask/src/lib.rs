@@ -65,9 +65,11 @@ fn run(mut arguments: Vec<OsString>) -> u8 {
     // Windows gives the main thread 1 MB, which is too little for the deepest config that is allowed.
     std::thread::scope(|threads| {
         let worker = gates::host::thread().spawn_scoped(threads, || commands::dispatch(&cli));
-        let result = worker
-            .map_err(Error::from)
-            .and_then(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        let result = worker.map_err(Error::from).and_then(|worker| {
+            worker
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        });
         result.unwrap_or_else(|error| report::error(&error, &cli.global))
     })
 }

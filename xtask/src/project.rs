@@ -34,23 +34,43 @@ impl<'a> Project<'a> {
     pub fn locate(global: &Global, engine: &'a Engine) -> Result<Project<'a>, Error> {
         let start = files::canonical(global.start_dir()).map_err(usage)?;
         if start.to_str().is_none() {
-            return Err(Error::Usage(format!("the path {} is not valid Unicode; rename the folder", start.display())));
+            return Err(Error::Usage(format!(
+                "the path {} is not valid Unicode; rename the folder",
+                start.display()
+            )));
         }
-        let nearest =
-            || start.ancestors().find(|folder| folder.join(config::FILE).is_file()).unwrap_or(&start).to_owned();
+        let nearest = || {
+            start
+                .ancestors()
+                .find(|folder| folder.join(config::FILE).is_file())
+                .unwrap_or(&start)
+                .to_owned()
+        };
         let (root, config_file) = match &global.config {
             None => (nearest(), nearest().join(config::FILE)),
             Some(file) => {
                 let file = files::locate(&start.join(file)).map_err(usage)?;
-                let own_root = file.parent().filter(|folder| folder.ends_with(".config")).and_then(Path::parent);
+                let own_root = file
+                    .parent()
+                    .filter(|folder| folder.ends_with(".config"))
+                    .and_then(Path::parent);
                 (own_root.map_or_else(nearest, Path::to_owned), file)
             }
         };
-        Ok(Project { config_file, ..Project::at(root, engine) })
+        Ok(Project {
+            config_file,
+            ..Project::at(root, engine)
+        })
     }
 
     pub fn at(root: PathBuf, engine: &'a Engine) -> Project<'a> {
-        Project { engine, config_file: root.join(config::FILE), root, env: Env::inherited(), repo: OnceLock::new() }
+        Project {
+            engine,
+            config_file: root.join(config::FILE),
+            root,
+            env: Env::inherited(),
+            repo: OnceLock::new(),
+        }
     }
 
     /// Without a config, the project is the whole repository.
@@ -70,18 +90,35 @@ impl<'a> Project<'a> {
     }
 
     pub fn facts(&self, config: &Config) -> Result<Facts, Error> {
-        Ok(toolchain::facts(config, &self.root, &self.env, self.engine.owner())?)
+        Ok(toolchain::facts(
+            config,
+            &self.root,
+            &self.env,
+            self.engine.owner(),
+        )?)
     }
 
     /// Waits for any other run that works in `root`, which is the project's or a snapshot's.
     pub fn lock(&self, root: &Path) -> Result<CheckoutLock, Error> {
         let (events, cancel) = (self.engine.events(), &self.engine.owner().cancel);
-        Ok(CheckoutLock::take(&self.home()?, root, &self.root, &self.env, events, cancel)?)
+        Ok(CheckoutLock::take(
+            &self.home()?,
+            root,
+            &self.root,
+            &self.env,
+            events,
+            cancel,
+        )?)
     }
 
     /// `None` if another run works in the checkout.
     pub fn try_lock(&self) -> Result<Option<CheckoutLock>, Error> {
-        Ok(CheckoutLock::try_take(&self.home()?, &self.root, &self.root, &self.env)?)
+        Ok(CheckoutLock::try_take(
+            &self.home()?,
+            &self.root,
+            &self.root,
+            &self.env,
+        )?)
     }
 
     pub fn config(&self) -> Result<Arc<Config>, Error> {
@@ -99,7 +136,9 @@ impl<'a> Project<'a> {
             .and_then(|file| file.take(most).read_to_end(&mut bytes))
             .at("read", path)
             .map_err(usage)?;
-        gates::eval::load_config(&files::shown(path, &self.root), &bytes).map(Arc::new).map_err(Error::Config)
+        gates::eval::load_config(&files::shown(path, &self.root), &bytes)
+            .map(Arc::new)
+            .map_err(Error::Config)
     }
 
     /// A plan without its preview, and the host's tools for it.
@@ -118,7 +157,10 @@ impl<'a> Project<'a> {
 
     pub fn draft_every_gate(&self, purpose: ProbeFor) -> Result<(Plan, ToolProbe), Error> {
         let config = self.config()?;
-        let request = Request { gates: config.gate_names().map(str::to_owned).collect(), ..Request::default() };
+        let request = Request {
+            gates: config.gate_names().map(str::to_owned).collect(),
+            ..Request::default()
+        };
         self.draft(config.clone(), self.facts(&config)?, &request, purpose)
     }
 
@@ -130,14 +172,19 @@ impl<'a> Project<'a> {
     /// Opened on first use, since most runs never ask.
     pub fn repo(&self) -> Result<Option<&Repo>, Error> {
         if self.repo.get().is_none() {
-            let _ = self.repo.set(Repo::discover(&self.root, &self.env, self.engine.owner())?);
+            let _ = self
+                .repo
+                .set(Repo::discover(&self.root, &self.env, self.engine.owner())?);
         }
         Ok(self.repo.get().and_then(Option::as_ref))
     }
 
     pub fn require_repo(&self, what: &str) -> Result<&Repo, Error> {
         self.repo()?.ok_or_else(|| {
-            Error::Usage(format!("{what} needs a git repository, and {} is in none", files::slashed(&self.root)))
+            Error::Usage(format!(
+                "{what} needs a git repository, and {} is in none",
+                files::slashed(&self.root)
+            ))
         })
     }
 }

@@ -14,7 +14,10 @@ const TIME_TO_RETURN: Duration = Duration::from_millis(500);
 const LAST_WORDS: Duration = Duration::from_millis(200);
 
 /// `on_cancel` hears of each signal that cancels, before the engine does.
-pub fn forward_to(engine: &Arc<Engine>, on_cancel: impl Fn(CancelReason) + Send + Sync + 'static) -> io::Result<()> {
+pub fn forward_to(
+    engine: &Arc<Engine>,
+    on_cancel: impl Fn(CancelReason) + Send + Sync + 'static,
+) -> io::Result<()> {
     // Weak, so that the handler does not keep the engine, and with it the guardian, alive.
     let (engine, cancels) = (Arc::downgrade(engine), AtomicU32::new(0));
     signals::set_handler(move |signal| match (signal, engine.upgrade()) {
@@ -47,7 +50,9 @@ fn cancel_run(engine: &Engine, reason: CancelReason, earlier_cancels: u32) -> bo
         // CI sends a second signal a few seconds after its first, so that one must leave cleanup alone.
         1 => {
             engine.skip_grace();
-            events.warn("killing the steps; cleanup still runs (Ctrl-C again leaves it to the background)");
+            events.warn(
+                "killing the steps; cleanup still runs (Ctrl-C again leaves it to the background)",
+            );
         }
         _ => {
             events.warn("leaving: the guardian finishes the cleanup in the background");

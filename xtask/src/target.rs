@@ -18,13 +18,18 @@ use crate::error::{Error, require_tools};
 use crate::project::Project;
 
 /// Stands in for a config that is missing, or has no `pre-commit` step.
-const JUST_HOOKS: &str = "version = 1\n[[gate]]\nname = 'pre-commit'\nsteps = [{ pre-commit = true }]\n";
+const JUST_HOOKS: &str =
+    "version = 1\n[[gate]]\nname = 'pre-commit'\nsteps = [{ pre-commit = true }]\n";
 
 #[derive(Clone)]
 pub enum TargetKind {
     WorkingTree,
     Staged,
-    Commit { id: String, tree: String, branch: Option<String> },
+    Commit {
+        id: String,
+        tree: String,
+        branch: Option<String>,
+    },
 }
 
 #[derive(Clone)]
@@ -51,7 +56,13 @@ pub enum Task {
 
 impl Target {
     pub fn working_tree() -> Target {
-        Target { kind: TargetKind::WorkingTree, bases: Vec::new(), hook: None, event: None, task: Task::Gates }
+        Target {
+            kind: TargetKind::WorkingTree,
+            bases: Vec::new(),
+            hook: None,
+            event: None,
+            task: Task::Gates,
+        }
     }
 
     pub fn is_lint(&self) -> bool {
@@ -64,20 +75,29 @@ impl Target {
             None => TargetKind::WorkingTree,
             Some(revision) => {
                 let repo = project.require_repo("--rev")?;
-                let id = repo
-                    .resolve(revision)?
-                    .ok_or_else(|| Error::Usage(format!("--rev: `{revision}` names no commit here")))?;
+                let id = repo.resolve(revision)?.ok_or_else(|| {
+                    Error::Usage(format!("--rev: `{revision}` names no commit here"))
+                })?;
                 let branch = if revision == "HEAD" {
                     repo.branch()?
                 } else {
-                    repo.resolve(&format!("refs/heads/{revision}"))?.map(|_| revision.clone())
+                    repo.resolve(&format!("refs/heads/{revision}"))?
+                        .map(|_| revision.clone())
                 };
-                TargetKind::Commit { tree: repo.tree_of(&id)?, id, branch }
+                TargetKind::Commit {
+                    tree: repo.tree_of(&id)?,
+                    id,
+                    branch,
+                }
             }
         };
         let mut bases = Vec::new();
         if let Some(since) = &args.since {
-            let tip = if let TargetKind::Commit { id, .. } = &kind { id } else { "HEAD" };
+            let tip = if let TargetKind::Commit { id, .. } = &kind {
+                id
+            } else {
+                "HEAD"
+            };
             if let Some(repo) = project.repo()?
                 && let (Some(base), Some(tip)) = (repo.resolve(since)?, repo.resolve(tip)?)
             {
@@ -89,7 +109,13 @@ impl Target {
                 ));
             }
         }
-        Ok(Target { kind, bases, hook: None, event: args.event.clone(), task: Task::Gates })
+        Ok(Target {
+            kind,
+            bases,
+            hook: None,
+            event: args.event.clone(),
+            task: Task::Gates,
+        })
     }
 
     /// `None` when the commit or the index has none.
@@ -97,9 +123,13 @@ impl Target {
         let written = self.written_config(project)?;
         let config = match &self.task {
             Task::Gates => return Ok(written),
-            Task::Lint => match written.and_then(Arc::into_inner).and_then(Config::into_pre_commit_step) {
+            Task::Lint => match written
+                .and_then(Arc::into_inner)
+                .and_then(Config::into_pre_commit_step)
+            {
                 Some(config) => config,
-                None => gates::eval::load_config(config::FILE, JUST_HOOKS.as_bytes()).map_err(Error::Config)?,
+                None => gates::eval::load_config(config::FILE, JUST_HOOKS.as_bytes())
+                    .map_err(Error::Config)?,
             },
             Task::Exec(exec) => match written.and_then(Arc::into_inner) {
                 Some(config) => config.into_exec(exec).map_err(Error::Usage)?,
@@ -113,13 +143,19 @@ impl Target {
         let may_be_missing = self.is_lint() || self.hook.is_some();
         let (repo, tree) = match &self.kind {
             _ if project.has_config_override() => return project.config().map(Some),
-            TargetKind::WorkingTree if may_be_missing && !project.config_file.exists() => return Ok(None),
+            TargetKind::WorkingTree if may_be_missing && !project.config_file.exists() => {
+                return Ok(None);
+            }
             TargetKind::WorkingTree => return project.config().map(Some),
             TargetKind::Commit { tree, .. } => (project.require_repo("--rev")?, Some(tree)),
             TargetKind::Staged => (project.require_repo("--staged")?, None),
         };
         let path = repo.prefix(&project.root) + config::FILE;
-        let load = |bytes: Vec<u8>| gates::eval::load_config(config::FILE, &bytes).map(Arc::new).map_err(Error::Config);
+        let load = |bytes: Vec<u8>| {
+            gates::eval::load_config(config::FILE, &bytes)
+                .map(Arc::new)
+                .map_err(Error::Config)
+        };
         // The usual case needs no listing of the tree. The text of a link is never a valid config.
         if let Some(tree) = tree
             && let Some(Ok(config)) = repo.blob(&format!("{tree}:{path}"))?.map(load)
@@ -130,38 +166,58 @@ impl Target {
             Some(tree) => repo.tree_entries(tree)?,
             None => repo.index()?,
         };
-        repo.read_through_links(&entries, &path)?.map(load).transpose()
+        repo.read_through_links(&entries, &path)?
+            .map(load)
+            .transpose()
     }
 
     /// Its `.pre-commit-config.yaml`, in the project's root or else at the top. For the index, an untracked one will do.
-    pub fn hooks_file(&self, project: &Project) -> Result<Option<Result<ConfigFile, String>>, Error> {
+    pub fn hooks_file(
+        &self,
+        project: &Project,
+    ) -> Result<Option<Result<ConfigFile, String>>, Error> {
         let repo = project.require_repo("a git hook")?;
-        for path in [repo.prefix(&project.root) + CONFIG_FILE, CONFIG_FILE.to_owned()] {
+        for path in [
+            repo.prefix(&project.root) + CONFIG_FILE,
+            CONFIG_FILE.to_owned(),
+        ] {
             let parse = |bytes: Vec<u8>| ConfigFile::parse(repo.top.join(&path), &bytes);
             let file = match &self.kind {
                 TargetKind::WorkingTree => None,
                 TargetKind::Staged => repo.read_through_links(&repo.index()?, &path)?.map(parse),
-                TargetKind::Commit { tree, .. } => match repo.blob(&format!("{tree}:{path}"))?.map(parse) {
-                    // It may be the text of a link. Only then is the tree worth listing.
-                    Some(Err(_)) => repo.read_through_links(&repo.tree_entries(tree)?, &path)?.map(parse),
-                    other => other,
-                },
+                TargetKind::Commit { tree, .. } => {
+                    match repo.blob(&format!("{tree}:{path}"))?.map(parse) {
+                        // It may be the text of a link. Only then is the tree worth listing.
+                        Some(Err(_)) => repo
+                            .read_through_links(&repo.tree_entries(tree)?, &path)?
+                            .map(parse),
+                        other => other,
+                    }
+                }
             };
             if file.is_some() {
                 return Ok(file);
             }
         }
-        if self.content() == Content::Index { Ok(ConfigFile::of_project(&project.root)) } else { Ok(None) }
+        if self.content() == Content::Index {
+            Ok(ConfigFile::of_project(&project.root))
+        } else {
+            Ok(None)
+        }
     }
 
     /// What hooks check, as far as the key of a gate with `sources` must know it.
-    pub fn hook_files(&self, project: &Project, config: &Config, checked: &Checked) -> Result<Digest, Error> {
+    pub fn hook_files(
+        &self,
+        project: &Project,
+        config: &Config,
+        checked: &Checked,
+    ) -> Result<Digest, Error> {
         let has_keys = config.any_gate_has_sources();
         if !has_keys
-            || !config
-                .gates
-                .iter()
-                .any(|gate| gate.runs_pre_commit() && (gate.sources.is_some() || !gate.only_checks()))
+            || !config.gates.iter().any(|gate| {
+                gate.runs_pre_commit() && (gate.sources.is_some() || !gate.only_checks())
+            })
         {
             return Ok(Digest::default());
         }
@@ -169,7 +225,8 @@ impl Target {
     }
 
     pub fn require_config(&self, project: &Project) -> Result<Arc<Config>, Error> {
-        self.config(project)?.ok_or_else(|| Error::Usage(format!("{} has no {}", self.describe(), config::FILE)))
+        self.config(project)?
+            .ok_or_else(|| Error::Usage(format!("{} has no {}", self.describe(), config::FILE)))
     }
 
     pub fn describe(&self) -> String {
@@ -192,9 +249,13 @@ impl Target {
         let repo = project.require_repo("a snapshot")?;
         // Through any link in GATES_HOME, so that the root is spelt as every other is.
         let folder = hooks::snapshot::folder(&project.home()?, repo, &project.root, self.content());
-        let real = folder
-            .ancestors()
-            .find_map(|above| Some(files::canonical(above).ok()?.join(folder.strip_prefix(above).ok()?)));
+        let real = folder.ancestors().find_map(|above| {
+            Some(
+                files::canonical(above)
+                    .ok()?
+                    .join(folder.strip_prefix(above).ok()?),
+            )
+        });
         Ok(files::normalize(&real.unwrap_or(folder)))
     }
 
@@ -215,7 +276,10 @@ impl Target {
         if let TargetKind::Commit { id, branch, .. } = &self.kind
             && config.may_use("git")
         {
-            facts.git.tag = project.require_repo("--rev")?.tag_at(id)?.unwrap_or_default();
+            facts.git.tag = project
+                .require_repo("--rev")?
+                .tag_at(id)?
+                .unwrap_or_default();
             facts.git.sha = Some(id.clone());
             facts.git.branch = branch.clone().unwrap_or_default();
         }
@@ -234,7 +298,11 @@ impl Target {
 
     pub fn checked(&self, project: &Project) -> Result<Checked, Error> {
         let repo = || project.require_repo("this");
-        let commit = if let TargetKind::Commit { id, .. } = &self.kind { Some(id.as_str()) } else { None };
+        let commit = if let TargetKind::Commit { id, .. } = &self.kind {
+            Some(id.as_str())
+        } else {
+            None
+        };
         let mut checked = match self.kind {
             TargetKind::Staged => Checked::staged(repo()?, &repo()?.whole_index()?)?,
             _ if self.bases.is_empty() => Checked::default(),

@@ -64,26 +64,61 @@ impl Timeline {
             peak_memory: None,
         };
         match event {
-            Event::StepStarted { id, name, command, .. } => {
-                self.running.insert(id.clone(), name.as_ref().unwrap_or(command).clone());
+            Event::StepStarted {
+                id, name, command, ..
+            } => {
+                self.running
+                    .insert(id.clone(), name.as_ref().unwrap_or(command).clone());
             }
-            Event::StepFinished { id, outcome, ms, peak_memory, .. } => {
-                let step = just_ended(Kind::Step, Some(&id.label), self.running.remove(id).unwrap_or_default(), *ms);
-                self.intervals.push(Interval { outcome: Some(*outcome), peak_memory: *peak_memory, ..step });
+            Event::StepFinished {
+                id,
+                outcome,
+                ms,
+                peak_memory,
+                ..
+            } => {
+                let step = just_ended(
+                    Kind::Step,
+                    Some(&id.label),
+                    self.running.remove(id).unwrap_or_default(),
+                    *ms,
+                );
+                self.intervals.push(Interval {
+                    outcome: Some(*outcome),
+                    peak_memory: *peak_memory,
+                    ..step
+                });
             }
             Event::Span { label, work, ms } => {
-                self.intervals.push(just_ended(Kind::Work, label.as_deref(), work.to_string(), *ms));
+                self.intervals.push(just_ended(
+                    Kind::Work,
+                    label.as_deref(),
+                    work.to_string(),
+                    *ms,
+                ));
             }
             Event::Compiles { label, compiles } => {
                 for compile in compiles {
-                    let interval = just_ended(Kind::Compile, Some(label), compile.output.clone(), compile.ms);
-                    self.intervals
-                        .push(Interval { started_ms: compile.ended_ms.saturating_sub(compile.ms), ..interval });
+                    let interval = just_ended(
+                        Kind::Compile,
+                        Some(label),
+                        compile.output.clone(),
+                        compile.ms,
+                    );
+                    self.intervals.push(Interval {
+                        started_ms: compile.ended_ms.saturating_sub(compile.ms),
+                        ..interval
+                    });
                 }
             }
-            Event::GateFinished { label, outcome, ms, .. } => {
+            Event::GateFinished {
+                label, outcome, ms, ..
+            } => {
                 let gate = just_ended(Kind::Gate, Some(label), label.to_string(), *ms);
-                self.intervals.push(Interval { outcome: Some(*outcome), ..gate });
+                self.intervals.push(Interval {
+                    outcome: Some(*outcome),
+                    ..gate
+                });
             }
             Event::RunFinished { outcome, ms, .. } => {
                 (self.version, self.outcome, self.ms) = (VERSION, Some(*outcome), *ms);
@@ -93,7 +128,11 @@ impl Timeline {
     }
 
     pub fn slowest(&self, kind: Kind) -> Vec<&Interval> {
-        let mut found = Vec::from_iter(self.intervals.iter().filter(|interval| interval.kind == kind));
+        let mut found = Vec::from_iter(
+            self.intervals
+                .iter()
+                .filter(|interval| interval.kind == kind),
+        );
         found.sort_by_key(|interval| std::cmp::Reverse(interval.ms));
         found
     }
@@ -104,7 +143,12 @@ impl Timeline {
 
     /// `None` for a run that ran no step, or did not end.
     pub fn load(logs: &Path) -> Option<Timeline> {
-        let timeline: Timeline = serde_json::from_slice(&std::fs::read(logs.join(FILE)).ok()?).ok()?;
-        if timeline.version == VERSION { Some(timeline) } else { None }
+        let timeline: Timeline =
+            serde_json::from_slice(&std::fs::read(logs.join(FILE)).ok()?).ok()?;
+        if timeline.version == VERSION {
+            Some(timeline)
+        } else {
+            None
+        }
     }
 }

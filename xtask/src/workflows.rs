@@ -39,7 +39,12 @@ impl WorkflowFile {
 }
 
 fn read_text(path: &Path) -> Option<String> {
-    Some(encoding_rs::UTF_8.decode(&std::fs::read(path).ok()?).0.replace("\r\n", "\n"))
+    Some(
+        encoding_rs::UTF_8
+            .decode(&std::fs::read(path).ok()?)
+            .0
+            .replace("\r\n", "\n"),
+    )
 }
 
 impl Workflows {
@@ -47,30 +52,51 @@ impl Workflows {
     pub fn find(project: &Project, config: Arc<Config>) -> Workflows {
         let alone = Workflows::under(&project.root, project, config.clone());
         match git::top_of(&project.root) {
-            Some(top) if top != project.root && alone.own.is_empty() => Workflows::under(top, project, config),
+            Some(top) if top != project.root && alone.own.is_empty() => {
+                Workflows::under(top, project, config)
+            }
             _ => alone,
         }
     }
 
     fn under(top: &Path, project: &Project, config: Arc<Config>) -> Workflows {
         let root = &project.root;
-        let mut up_to_top = root.ancestors().take_while(|folder| folder.starts_with(top));
+        let mut up_to_top = root
+            .ancestors()
+            .take_while(|folder| folder.starts_with(top));
         let alias = up_to_top.find_map(|folder| {
-            let from_top = if folder == top { String::new() } else { files::shown(folder, top) + "/" };
+            let from_top = if folder == top {
+                String::new()
+            } else {
+                files::shown(folder, top) + "/"
+            };
             CargoAlias::find(&read_text(&folder.join(".cargo/config.toml"))?, &from_top)
         });
         let repository = Repository {
             folder: (root != top).then(|| files::shown(root, top)),
-            config_file: project.has_config_override().then(|| relative(&project.config_file, root)),
+            config_file: project
+                .has_config_override()
+                .then(|| relative(&project.config_file, root)),
             alias,
-            has_lfs: read_text(&top.join(".gitattributes")).is_some_and(|text| text.contains("filter=lfs")),
+            has_lfs: read_text(&top.join(".gitattributes"))
+                .is_some_and(|text| text.contains("filter=lfs")),
             has_submodules: top.join(".gitmodules").exists(),
         };
         let header = repository.header();
-        let mut own = Vec::from_iter(files::list(&top.join(FOLDER)).unwrap_or_default().iter().map(|file| file.path()));
+        let mut own = Vec::from_iter(
+            files::list(&top.join(FOLDER))
+                .unwrap_or_default()
+                .iter()
+                .map(|file| file.path()),
+        );
         own.retain(|path| read_text(path).is_some_and(|text| text.lines().next() == Some(&header)));
         own.sort();
-        Workflows { config, top: top.to_owned(), repository, own }
+        Workflows {
+            config,
+            top: top.to_owned(),
+            repository,
+            own,
+        }
     }
 
     /// Whether the project has asked for workflows at all.
@@ -79,14 +105,19 @@ impl Workflows {
     }
 
     pub fn generate(&self, name: &str) -> Result<WorkflowFile, Error> {
-        let Generated { text, warnings, needs_xtask_on_path } = ci::generate(&self.config, &self.repository, name)?;
+        let Generated {
+            text,
+            warnings,
+            needs_xtask_on_path,
+        } = ci::generate(&self.config, &self.repository, name)?;
         let path = match &self.own[..] {
             // The config gives it no name, so the user has chosen one.
             [only] if self.config.ci.workflow.0.is_empty() => only.clone(),
             _ => self.top.join(FOLDER).join(format!("{name}.yml")),
         };
         let found = read_text(&path);
-        let is_somebody_elses = found.as_ref().is_some_and(|text| !text.is_empty()) && !self.own.contains(&path);
+        let is_somebody_elses =
+            found.as_ref().is_some_and(|text| !text.is_empty()) && !self.own.contains(&path);
         Ok(WorkflowFile {
             name: files::shown(&path, &self.top),
             path,
@@ -100,7 +131,10 @@ impl Workflows {
 
     /// The names of this config's files that are not among `all`. GitHub would still run them.
     pub fn left_over(&self, all: &[WorkflowFile]) -> Vec<String> {
-        let others = self.own.iter().filter(|path| all.iter().all(|file| file.path != **path));
+        let others = self
+            .own
+            .iter()
+            .filter(|path| all.iter().all(|file| file.path != **path));
         others.map(|path| files::shown(path, &self.top)).collect()
     }
 }

@@ -21,23 +21,33 @@ pub(super) fn run(context: &Context, copy: &Copy) -> Result<(), Failure> {
 
 fn copy_to(context: &Context, sources: &[PathBuf], to: &Templated) -> Result<(), Failure> {
     let [source] = sources else {
-        let message = format!("`to` renames one file, and `from` matches {}; use `into`", sources.len());
+        let message = format!(
+            "`to` renames one file, and `from` matches {}; use `into`",
+            sources.len()
+        );
         return Err(Failure::Error(message));
     };
     if context.scope.text(to)?.ends_with('/') {
-        return Err(Failure::Error("`to` names the new file; for a folder, write `into`".to_owned()));
+        return Err(Failure::Error(
+            "`to` names the new file; for a folder, write `into`".to_owned(),
+        ));
     }
     let to = context.scope.path(to)?;
     files::create_parent(&to)?;
-    Ok(Copier { context, links: Links::FollowNamed, keep_times: false }.copy(source, &to)?)
+    Ok(Copier {
+        context,
+        links: Links::FollowNamed,
+        keep_times: false,
+    }
+    .copy(source, &to)?)
 }
 
 fn copy_into(context: &Context, sources: &[PathBuf], into: &Path) -> Result<(), Failure> {
     let mut by_name: BTreeMap<&OsStr, &PathBuf> = BTreeMap::new();
     for source in sources {
-        let name = source
-            .file_name()
-            .ok_or_else(|| Failure::Error(format!("{} has no name to copy it under", source.display())))?;
+        let name = source.file_name().ok_or_else(|| {
+            Failure::Error(format!("{} has no name to copy it under", source.display()))
+        })?;
         if let Some(other) = by_name.insert(name, source) {
             let (first, second) = (context.shown(other), context.shown(source));
             return Err(Failure::Error(format!(
@@ -50,10 +60,22 @@ fn copy_into(context: &Context, sources: &[PathBuf], into: &Path) -> Result<(), 
     files::create_dir_all(into)?;
     for (name, source) in &by_name {
         // `libx.so -> libx.so.1` stays a link when both are copied. Alone, it would dangle.
-        let to_copied_sibling =
-            |target: PathBuf| by_name.get(target.as_os_str()).is_some_and(|other| other.parent() == source.parent());
-        let links = if Path::read_link(source).is_ok_and(to_copied_sibling) { Links::Keep } else { Links::FollowNamed };
-        Copier { context, links, keep_times: false }.copy(source, &into.join(name))?;
+        let to_copied_sibling = |target: PathBuf| {
+            by_name
+                .get(target.as_os_str())
+                .is_some_and(|other| other.parent() == source.parent())
+        };
+        let links = if Path::read_link(source).is_ok_and(to_copied_sibling) {
+            Links::Keep
+        } else {
+            Links::FollowNamed
+        };
+        Copier {
+            context,
+            links,
+            keep_times: false,
+        }
+        .copy(source, &into.join(name))?;
     }
     Ok(())
 }

@@ -23,29 +23,47 @@ pub(super) fn run(context: &Context, index: &Index) -> Result<(), Failure> {
     // By the page's folder under `into`.
     let mut pages: BTreeMap<String, Vec<Link>> = BTreeMap::new();
     for path in super::expand_from(context, &index.from)? {
-        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let name = path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
         let Some(project) = project_of(&name) else {
-            return Err(Failure::Error(format!("{} is neither a wheel nor a source archive", context.shown(&path))));
+            return Err(Failure::Error(format!(
+                "{} is neither a wheel nor a source archive",
+                context.shown(&path)
+            )));
         };
         let folder = if index.flat { String::new() } else { project };
         let sha256 = hash::sha256_of_file(&path, context.cancel())?;
         let beside_page = into.join(&folder).join(&name);
         if base_url.is_none() && beside_page != path {
             files::create_parent(&beside_page)?;
-            Copier { context, links: Links::Follow, keep_times: false }.copy(&path, &beside_page)?;
+            Copier {
+                context,
+                links: Links::Follow,
+                keep_times: false,
+            }
+            .copy(&path, &beside_page)?;
         }
         // S3 would take the `+` of a local version for a space.
         let mut href = format!("{}#sha256={sha256}", encode(&name, false));
         if let Some(base_url) = &base_url {
             href = format!("{}/{href}", base_url.trim_end_matches('/'));
         }
-        pages.entry(folder).or_default().push(Link { text: name, href });
+        pages
+            .entry(folder)
+            .or_default()
+            .push(Link { text: name, href });
     }
     for (folder, links) in &pages {
         merge(context, &into.join(folder), links)?;
     }
     if !index.flat {
-        let to_link = |project: String| Link { href: format!("{}/", encode(&project, false)), text: project };
+        let to_link = |project: String| Link {
+            href: format!("{}/", encode(&project, false)),
+            text: project,
+        };
         let projects: Vec<Link> = pages.into_keys().map(to_link).collect();
         merge(context, &into, &projects)?;
     }
@@ -59,8 +77,15 @@ fn project_of(file: &str) -> Option<String> {
         None => file.strip_suffix(".tar.gz")?.rsplit_once('-')?,
     };
     let name = name.to_lowercase();
-    let parts: Vec<&str> = name.split(['-', '_', '.']).filter(|part| !part.is_empty()).collect();
-    if parts.is_empty() { None } else { Some(parts.join("-")) }
+    let parts: Vec<&str> = name
+        .split(['-', '_', '.'])
+        .filter(|part| !part.is_empty())
+        .collect();
+    if parts.is_empty() {
+        None
+    } else {
+        Some(parts.join("-"))
+    }
 }
 
 /// Adds links to a page. One with the same text is replaced, so a rebuilt wheel gets its new hash.
@@ -76,7 +101,10 @@ fn merge(context: &Context, folder: &Path, links: &[Link]) -> io::Result<()> {
         let anchor = format!("<a href=\"{}\">{text}</a>", escape(&link.href));
         anchors.insert(text, anchor);
     }
-    let body: String = anchors.values().map(|anchor| format!("{anchor}<br>\n")).collect();
+    let body: String = anchors
+        .values()
+        .map(|anchor| format!("{anchor}<br>\n"))
+        .collect();
     let head = "<head><meta charset=\"utf-8\"><title>Index</title></head>";
     let page = format!("<!DOCTYPE html>\n<html>\n{head}\n<body>\n{body}</body>\n</html>\n");
     context.scratch.write_file(&path, page.as_bytes())
@@ -90,11 +118,23 @@ fn anchors_in(page: &str) -> BTreeMap<String, String> {
         if !lower[start + "<a".len()..].starts_with(char::is_whitespace) {
             continue;
         }
-        let Some(length) = lower[start..].find("</a>") else { continue };
+        let Some(length) = lower[start..].find("</a>") else {
+            continue;
+        };
         let end = start + length;
-        let Some((_, text)) = page[start..end].rsplit_once('>') else { continue };
-        let name = text.trim().trim_end_matches('/').rsplit('/').next().unwrap_or_default();
-        anchors.insert(name.replace("%2B", "+"), page[start..end + "</a>".len()].to_owned());
+        let Some((_, text)) = page[start..end].rsplit_once('>') else {
+            continue;
+        };
+        let name = text
+            .trim()
+            .trim_end_matches('/')
+            .rsplit('/')
+            .next()
+            .unwrap_or_default();
+        anchors.insert(
+            name.replace("%2B", "+"),
+            page[start..end + "</a>".len()].to_owned(),
+        );
     }
     anchors
 }

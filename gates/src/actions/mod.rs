@@ -50,14 +50,29 @@ fn expand_from(context: &Context, from: &Templated) -> Result<Vec<PathBuf>, Fail
     let mut seen = HashSet::new();
     for pattern in context.scope.patterns(from)? {
         let text = pattern.text();
-        let found = if text.is_empty() { Vec::new() } else { pattern.expand(dir, context.cancel())? };
+        let found = if text.is_empty() {
+            Vec::new()
+        } else {
+            pattern.expand(dir, context.cancel())?
+        };
         if found.is_empty() {
-            let in_value = pattern.pieces().any(|(text, wild)| !wild && text.contains('*'));
-            let note =
-                if in_value { "; a `*` inside a value is plain text, so write the glob in the step" } else { "" };
-            return Err(Failure::Error(format!("nothing matches `{text}` in {}{note}", context.shown(dir))));
+            let in_value = pattern
+                .pieces()
+                .any(|(text, wild)| !wild && text.contains('*'));
+            let note = if in_value {
+                "; a `*` inside a value is plain text, so write the glob in the step"
+            } else {
+                ""
+            };
+            return Err(Failure::Error(format!(
+                "nothing matches `{text}` in {}{note}",
+                context.shown(dir)
+            )));
         }
-        for path in found.into_iter().map(|path| files::normalize(&dir.join(path))) {
+        for path in found
+            .into_iter()
+            .map(|path| files::normalize(&dir.join(path)))
+        {
             letter_case::check(context.root(), &path)?;
             if seen.insert(path.clone()) {
                 paths.push(path);

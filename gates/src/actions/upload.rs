@@ -10,7 +10,13 @@ use crate::step::{Context, Failure};
 
 /// pip needs an index page to be HTML, and a browser should offer the rest as downloads.
 fn content_type(path: &Path) -> &'static str {
-    match path.extension().and_then(|ending| ending.to_str()).unwrap_or_default().to_lowercase().as_str() {
+    match path
+        .extension()
+        .and_then(|ending| ending.to_str())
+        .unwrap_or_default()
+        .to_lowercase()
+        .as_str()
+    {
         "html" | "htm" => "text/html; charset=utf-8",
         "txt" | "sha256" | "log" | "md" => "text/plain; charset=utf-8",
         "json" => "application/json",
@@ -44,13 +50,28 @@ pub(super) fn run(context: &Context, upload: &Upload) -> Result<(), Failure> {
     // Pages go last, so that none ever links to a file that is not there yet.
     objects.sort_by_key(|object| (object.key.ends_with(".html"), object.key.clone()));
     if let Some([first, second]) = objects.windows(2).find(|pair| pair[0].key == pair[1].key) {
-        let paths = format!("{} and {}", context.shown(&first.path), context.shown(&second.path));
-        return Err(Failure::Error(format!("{paths} would both become {}", first.key)));
+        let paths = format!(
+            "{} and {}",
+            context.shown(&first.path),
+            context.shown(&second.path)
+        );
+        return Err(Failure::Error(format!(
+            "{paths} would both become {}",
+            first.key
+        )));
     }
     let bucket = Bucket::configured(context.scope, name.to_owned(), upload.access())?;
-    let meter = context.meter(format!("uploading to {name}"), objects.iter().map(|object| object.size).sum());
+    let meter = context.meter(
+        format!("uploading to {name}"),
+        objects.iter().map(|object| object.size).sum(),
+    );
     for LocalObject { key, path, .. } in &objects {
-        bucket.put(key, &mut File::open(path).at("read", path)?, content_type(path), &meter)?;
+        bucket.put(
+            key,
+            &mut File::open(path).at("read", path)?,
+            content_type(path),
+            &meter,
+        )?;
         context.say(&format!("{} -> s3://{name}/{key}", context.shown(path)));
     }
     Ok(())
@@ -60,11 +81,19 @@ pub(super) fn run(context: &Context, upload: &Upload) -> Result<(), Failure> {
 fn split_address(address: &str) -> Option<(&str, &str)> {
     let rest = address.strip_prefix("s3://")?;
     let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
-    if bucket.is_empty() { None } else { Some((bucket, key)) }
+    if bucket.is_empty() {
+        None
+    } else {
+        Some((bucket, key))
+    }
 }
 
 /// `destination` is the whole key if `from` names one file, and otherwise a folder.
-fn list_objects(context: &Context, upload: &Upload, destination: &str) -> Result<Vec<LocalObject>, Failure> {
+fn list_objects(
+    context: &Context,
+    upload: &Upload,
+    destination: &str,
+) -> Result<Vec<LocalObject>, Failure> {
     let sources = super::expand_from(context, &upload.from)?;
     let is_whole_key = !destination.is_empty()
         && !destination.ends_with('/')
@@ -84,11 +113,17 @@ fn list_objects(context: &Context, upload: &Upload, destination: &str) -> Result
             } else {
                 let relative = top.join(path.strip_prefix(&real).unwrap_or(path));
                 let relative = files::slashed(&files::normalize(&relative));
-                format!("{}/{relative}", destination.trim_end_matches('/')).trim_start_matches('/').to_owned()
+                format!("{}/{relative}", destination.trim_end_matches('/'))
+                    .trim_start_matches('/')
+                    .to_owned()
             };
             // For a link, `meta` is the link's own.
             let size = path.metadata().at("read", path)?.len();
-            objects.push(LocalObject { key, path: path.to_owned(), size });
+            objects.push(LocalObject {
+                key,
+                path: path.to_owned(),
+                size,
+            });
             Ok(())
         })?;
     }

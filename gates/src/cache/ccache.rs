@@ -18,8 +18,13 @@ pub(super) struct Ccache {
 }
 
 /// Inherited, each of these could change what is built.
-const RISKY_SETTINGS: [&str; 5] =
-    ["CCACHE_BASEDIR", "CCACHE_NOHASHDIR", "CCACHE_SLOPPINESS", "CCACHE_DIRECT", "CCACHE_DEPEND"];
+const RISKY_SETTINGS: [&str; 5] = [
+    "CCACHE_BASEDIR",
+    "CCACHE_NOHASHDIR",
+    "CCACHE_SLOPPINESS",
+    "CCACHE_DIRECT",
+    "CCACHE_DEPEND",
+];
 
 /// A hit for a compiler in MSVC's style would tell Ninja of the other checkout's headers, or of none.
 fn shares_across_checkouts(context: &Context) -> bool {
@@ -27,9 +32,12 @@ fn shares_across_checkouts(context: &Context) -> bool {
     if !config.cache.across_checkouts {
         return false;
     }
-    let mut named =
-        ["CC", "CXX"].into_iter().filter_map(|name| context.env.text(name)).chain([config.source.text.as_str()]);
-    let has_cl = Os::HERE == Os::Windows && (config.tools.get("msvc").is_some() || context.command("cl").is_ok());
+    let mut named = ["CC", "CXX"]
+        .into_iter()
+        .filter_map(|name| context.env.text(name))
+        .chain([config.source.text.as_str()]);
+    let has_cl = Os::HERE == Os::Windows
+        && (config.tools.get("msvc").is_some() || context.command("cl").is_ok());
     let may_be_msvc = has_cl || named.any(|text| text.contains("clang-cl"));
     if may_be_msvc {
         context.events.warn("`across-checkouts` is left off, since with cl or clang-cl it could hide a changed header");
@@ -39,9 +47,14 @@ fn shares_across_checkouts(context: &Context) -> bool {
 
 /// Each remote has a folder of its own, so that one project's objects never go to another's bucket.
 fn folder_name(scope: &Scope) -> String {
-    let Some(remote) = &scope.config.cache.remote else { return "ccache".to_owned() };
+    let Some(remote) = &scope.config.cache.remote else {
+        return "ccache".to_owned();
+    };
     let text = |key| scope.optional_text(key).ok().flatten().unwrap_or_default();
-    format!("ccache-{}", &hash::of_texts([text(Some(&remote.bucket)), text(remote.prefix.as_ref())])[..16])
+    format!(
+        "ccache-{}",
+        &hash::of_texts([text(Some(&remote.bucket)), text(remote.prefix.as_ref())])[..16]
+    )
 }
 
 impl Ccache {
@@ -64,7 +77,10 @@ impl Ccache {
         ];
         variables.extend(RISKY_SETTINGS.map(|name| (name, String::new())));
         if shares_across_checkouts(context) {
-            variables.push(("CCACHE_BASEDIR", context.root().to_string_lossy().into_owned()));
+            variables.push((
+                "CCACHE_BASEDIR",
+                context.root().to_string_lossy().into_owned(),
+            ));
             variables.push(("CCACHE_NOHASHDIR", "1".to_owned()));
         }
         for (name, value) in &variables {
@@ -76,8 +92,15 @@ impl Ccache {
             context.run_quietly(&command.arg("--cleanup"))?;
         }
         Ok((
-            Ccache { packs, log, _in_use: in_use },
-            variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect(),
+            Ccache {
+                packs,
+                log,
+                _in_use: in_use,
+            },
+            variables
+                .into_iter()
+                .map(|(name, value)| (name.to_owned(), value))
+                .collect(),
         ))
     }
 
@@ -86,12 +109,21 @@ impl Ccache {
     }
 
     pub fn share(&self, context: &Context, remote: &Remote) {
-        remote.with(context.cancel(), |store| if store.writable { self.packs.save(context, store) } else { Ok(()) });
+        remote.with(context.cancel(), |store| {
+            if store.writable {
+                self.packs.save(context, store)
+            } else {
+                Ok(())
+            }
+        });
     }
 
     pub fn statistics(&self) -> Statistics {
         let mut statistics = Statistics::default();
-        let log = format!("\n{}", String::from_utf8_lossy(&std::fs::read(&self.log).unwrap_or_default()));
+        let log = format!(
+            "\n{}",
+            String::from_utf8_lossy(&std::fs::read(&self.log).unwrap_or_default())
+        );
         // Each call is a line that starts with `#`, and then the counters that it moved.
         for call in log.split("\n#").skip(1) {
             let has = |wanted: &str| call.lines().skip(1).any(|counter| counter.trim() == wanted);

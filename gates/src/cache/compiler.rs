@@ -53,14 +53,22 @@ pub struct CompilerCache {
 impl CompilerCache {
     /// The cache that the config asks for, and its program if that is there.
     pub fn choose(scope: &Scope) -> Result<Option<(CacheKind, Option<PathBuf>)>, EvalError> {
-        let Some(key) = scope.config.cache.compiler.as_ref().and_then(|key| scope.on_this_system(key)) else {
+        let Some(key) = scope
+            .config
+            .cache
+            .compiler
+            .as_ref()
+            .and_then(|key| scope.on_this_system(key))
+        else {
             return Ok(None);
         };
         let with_program = |kind: CacheKind| match scope.found_tools().tools.get(kind.name()) {
             Some(tool) => (kind, Some(tool.program.clone())),
             None => (kind, scope.env().which(kind.name(), scope.root())),
         };
-        let mut all = [CacheKind::Sccache, CacheKind::Ccache].into_iter().map(with_program);
+        let mut all = [CacheKind::Sccache, CacheKind::Ccache]
+            .into_iter()
+            .map(with_program);
         match scope.text(key)?.as_str() {
             "none" => Ok(None),
             "auto" => Ok(all.find(|(_, program)| program.is_some())),
@@ -78,15 +86,26 @@ impl CompilerCache {
     ) -> Result<CompilerCache, Failure> {
         let command = Command::new(&program, context.root(), &context.env);
         let most_bytes = super::size(context.scope, context.scope.config.cache.max_size.as_ref())?;
-        let launcher = Launcher { program: program.clone(), takes_cuda: false };
+        let launcher = Launcher {
+            program: program.clone(),
+            takes_cuda: false,
+        };
         let mut cache = match kind {
             CacheKind::Ccache => {
                 let (ccache, variables) = Ccache::start(context, command, most_bytes, remote)?;
-                CompilerCache { running: StartedCache::Ccache(ccache), variables, launcher }
+                CompilerCache {
+                    running: StartedCache::Ccache(ccache),
+                    variables,
+                    launcher,
+                }
             }
             CacheKind::Sccache => {
                 let (sccache, variables) = Sccache::start(context, command, most_bytes, remote)?;
-                CompilerCache { running: StartedCache::Sccache(sccache), variables, launcher }
+                CompilerCache {
+                    running: StartedCache::Sccache(sccache),
+                    variables,
+                    launcher,
+                }
             }
         };
         let mut languages = vec!["C", "CXX"];
@@ -95,23 +114,32 @@ impl CompilerCache {
             languages.push("CUDA");
         }
         for language in languages {
-            cache.variables.push((format!("CMAKE_{language}_COMPILER_LAUNCHER"), files::slashed(&program)));
+            cache.variables.push((
+                format!("CMAKE_{language}_COMPILER_LAUNCHER"),
+                files::slashed(&program),
+            ));
         }
         Ok(cache)
     }
 
     fn takes_cuda(&self, context: &Context, program: &Path) -> Result<bool, Failure> {
         let scope = context.scope;
-        let is_wanted = scope.config.cache.cuda.as_ref().map_or(Ok(true), |cuda| scope.holds(cuda))?;
+        let is_wanted = scope
+            .config
+            .cache
+            .cuda
+            .as_ref()
+            .map_or(Ok(true), |cuda| scope.holds(cuda))?;
         if !is_wanted || scope.config.tools.get("cuda").is_none() {
             return Ok(is_wanted);
         }
         let problem = trial::problem(context, program, &self.variables)?;
         if let Some(problem) = &problem {
             let advice = "`cuda = false` in [cache] makes that last";
-            context
-                .events
-                .warn(format!("nvcc fails through {} ({problem}), so it runs without; {advice}", self.kind()));
+            context.events.warn(format!(
+                "nvcc fails through {} ({problem}), so it runs without; {advice}",
+                self.kind()
+            ));
         }
         if let StartedCache::Sccache(cache) = &self.running {
             cache.forget_statistics(context)?;
@@ -143,12 +171,21 @@ impl CompilerCache {
     }
 
     pub fn stop(&self, context: &Context, has_compiled: bool) -> Result<(), Failure> {
-        let Statistics { hits, misses, uncacheable } = match &self.running {
+        let Statistics {
+            hits,
+            misses,
+            uncacheable,
+        } = match &self.running {
             StartedCache::Ccache(cache) => cache.statistics(),
             StartedCache::Sccache(cache) => cache.stop(context)?,
         };
         let name = self.kind().name();
-        context.events.send(Event::CompilerCache { name, hits, misses, uncacheable });
+        context.events.send(Event::CompilerCache {
+            name,
+            hits,
+            misses,
+            uncacheable,
+        });
         if has_compiled && hits + misses + uncacheable == 0 {
             context.events.info(format!(
                 "{name}: no compile went through it. CMake takes its launcher at a build folder's first configure, with \
@@ -156,7 +193,9 @@ impl CompilerCache {
             ));
         }
         if uncacheable > hits + misses && uncacheable >= 10 {
-            context.events.warn(format!("{name} could not cache most compiles; with MSVC use /Z7, not a shared PDB"));
+            context.events.warn(format!(
+                "{name} could not cache most compiles; with MSVC use /Z7, not a shared PDB"
+            ));
         }
         Ok(())
     }

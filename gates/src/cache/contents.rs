@@ -19,11 +19,19 @@ pub fn is_outside(name: &str) -> bool {
 
 impl Contents {
     pub fn new(home: &Home, root: &Path) -> Contents {
-        Contents { checkout: FileHashes::new(root, home.hashes(root)), fingerprinter: Fingerprinter::new(home) }
+        Contents {
+            checkout: FileHashes::new(root, home.hashes(root)),
+            fingerprinter: Fingerprinter::new(home),
+        }
     }
 
-    pub fn marks_of<'a>(&self, names: impl IntoIterator<Item = &'a String>, cancel: &CancelToken) -> io::Result<Marks> {
-        let (outside, inside): (Vec<_>, Vec<_>) = names.into_iter().partition(|name| is_outside(name));
+    pub fn marks_of<'a>(
+        &self,
+        names: impl IntoIterator<Item = &'a String>,
+        cancel: &CancelToken,
+    ) -> io::Result<Marks> {
+        let (outside, inside): (Vec<_>, Vec<_>) =
+            names.into_iter().partition(|name| is_outside(name));
         let mut marks = self.checkout.marks_of(inside, cancel)?;
         marks.append(&mut self.fingerprinter.marks_of(outside, cancel)?);
         Ok(marks)

@@ -46,7 +46,13 @@ impl Listing {
 
     /// Of the stamps, which show a change even if it has been undone since.
     pub fn digest_of_stamps(&self) -> String {
-        hash::short(self.files.iter().map(|(_, stamp)| stamp.bytes()).collect::<Vec<_>>().as_flattened())
+        hash::short(
+            self.files
+                .iter()
+                .map(|(_, stamp)| stamp.bytes())
+                .collect::<Vec<_>>()
+                .as_flattened(),
+        )
     }
 
     pub fn marks(&self) -> Marks {
@@ -80,25 +86,47 @@ pub struct FileHashes {
 
 impl FileHashes {
     pub fn new(root: &Path, file: PathBuf) -> FileHashes {
-        FileHashes { root: root.to_owned(), file, cache: Mutex::default() }
+        FileHashes {
+            root: root.to_owned(),
+            file,
+            cache: Mutex::default(),
+        }
     }
 
     /// Hashes the files that `find` lists.
-    pub fn list(&self, cancel: &CancelToken, find: impl FnOnce() -> io::Result<Matches>) -> io::Result<Listing> {
+    pub fn list(
+        &self,
+        cancel: &CancelToken,
+        find: impl FnOnce() -> io::Result<Matches>,
+    ) -> io::Result<Listing> {
         let started = files::file_clock();
         let Matches { files, unmatched } = find()?;
         if files.is_empty() {
-            return Ok(Listing { unmatched, ..Listing::default() });
+            return Ok(Listing {
+                unmatched,
+                ..Listing::default()
+            });
         }
         let mut cache = lock(&self.cache);
         let cache = cache.get_or_insert_with(|| StatCache::open(&self.file));
         cache.stamps_taken_after(started);
-        let named: Vec<_> = files.iter().map(|(name, stamp)| (&name[..], *stamp)).collect();
-        Ok(Listing { digests: cache.hashes(&self.root, &named, cancel)?, files, unmatched })
+        let named: Vec<_> = files
+            .iter()
+            .map(|(name, stamp)| (&name[..], *stamp))
+            .collect();
+        Ok(Listing {
+            digests: cache.hashes(&self.root, &named, cancel)?,
+            files,
+            unmatched,
+        })
     }
 
     /// The mark of what each name leads to, through any link.
-    pub fn marks_of<'a>(&self, names: impl IntoIterator<Item = &'a String>, cancel: &CancelToken) -> io::Result<Marks> {
+    pub fn marks_of<'a>(
+        &self,
+        names: impl IntoIterator<Item = &'a String>,
+        cancel: &CancelToken,
+    ) -> io::Result<Marks> {
         let mut marks = Marks::new();
         let mut hashed = Vec::new();
         let listing = self.list(cancel, || {
@@ -113,9 +141,15 @@ impl FileHashes {
                     Err(_) => drop(marks.insert(name.clone(), ABSENT.to_owned())),
                 }
             }
-            Ok(Matches { files, unmatched: Vec::new() })
+            Ok(Matches {
+                files,
+                unmatched: Vec::new(),
+            })
         })?;
-        for (name, ((_, stamp), digest)) in hashed.into_iter().zip(listing.files.iter().zip(&listing.digests)) {
+        for (name, ((_, stamp), digest)) in hashed
+            .into_iter()
+            .zip(listing.files.iter().zip(&listing.digests))
+        {
             marks.insert(name.clone(), mark(stamp.kind, digest));
         }
         Ok(marks)

@@ -32,7 +32,9 @@ const DEFAULT_SIZE: u64 = 10 << 30;
 
 fn size(scope: &Scope, key: Option<&Templated>) -> Result<u64, EvalError> {
     match (scope.optional_text(key)?, key) {
-        (Some(text), Some(key)) => Ok(parse_size(&text).ok_or_else(|| Shape::Size.problem(&key.span))?),
+        (Some(text), Some(key)) => {
+            Ok(parse_size(&text).ok_or_else(|| Shape::Size.problem(&key.span))?)
+        }
         _ => Ok(DEFAULT_SIZE),
     }
 }

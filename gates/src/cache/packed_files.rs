@@ -31,7 +31,8 @@ impl<R: Read> Read for Scan<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.source.read(buffer)?;
         let overlap = self.needles.iter().map(Vec::len).max().unwrap_or(0);
-        self.window.drain(..self.window.len().saturating_sub(overlap));
+        self.window
+            .drain(..self.window.len().saturating_sub(overlap));
         self.window.extend_from_slice(&buffer[..count]);
         note_found(self.needles, self.found, &self.window);
         Ok(count)
@@ -49,10 +50,19 @@ pub fn write(
 ) -> io::Result<Vec<bool>> {
     let mut found = vec![false; needles.len()];
     let mut pack = packs::writer(file, 3)?;
-    pack.append_data(&mut packs::header(manifest.len() as u64, 0o644), MANIFEST, manifest)?;
+    pack.append_data(
+        &mut packs::header(manifest.len() as u64, 0o644),
+        MANIFEST,
+        manifest,
+    )?;
     for (name, stamp) in listed {
-        let text = std::str::from_utf8(name).map_err(|_| io::Error::other("an output's name is not Unicode"))?;
-        let (path, name, mut header) = (root.join(text), format!("{FILES}{text}"), packs::header(0, 0o755));
+        let text = std::str::from_utf8(name)
+            .map_err(|_| io::Error::other("an output's name is not Unicode"))?;
+        let (path, name, mut header) = (
+            root.join(text),
+            format!("{FILES}{text}"),
+            packs::header(0, 0o755),
+        );
         match stamp.kind {
             Kind::Folder => {
                 header.set_entry_type(tar::EntryType::Directory);
@@ -66,7 +76,10 @@ pub fn write(
             }
             Kind::File | Kind::Executable => {
                 let source = File::open(&path).at("read", &path)?;
-                let mut header = packs::header(stamp.size, files::mode(&source.metadata()?).unwrap_or(0o644));
+                let mut header = packs::header(
+                    stamp.size,
+                    files::mode(&source.metadata()?).unwrap_or(0o644),
+                );
                 let scan = Scan {
                     source: meter.reader(source).take(stamp.size),
                     needles,
@@ -80,7 +93,9 @@ pub fn write(
                 )?;
             }
             Kind::Other => {
-                return Err(io::Error::other(format!("the output {text} is neither a file, a folder nor a link")));
+                return Err(io::Error::other(format!(
+                    "the output {text} is neither a file, a folder nor a link"
+                )));
             }
         }
     }

@@ -33,14 +33,23 @@ struct Seen {
 /// Only entries travel. A `ccache.conf` from elsewhere could name a program to run.
 fn is_entry(name: &str) -> bool {
     let parts: Vec<&str> = name.split('/').collect();
-    let Some((file, folders @ [_, _, ..])) = parts.split_last() else { return false };
-    folders.iter().all(|folder| folder.len() == 1 && folder.bytes().all(|byte| byte.is_ascii_alphanumeric()))
+    let Some((file, folders @ [_, _, ..])) = parts.split_last() else {
+        return false;
+    };
+    folders
+        .iter()
+        .all(|folder| folder.len() == 1 && folder.bytes().all(|byte| byte.is_ascii_alphanumeric()))
         && file.len() > 16
-        && file.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+        && file
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
 /// A zstd-compressed tar, whose checksum is checked when it has been read to the end.
-pub(super) fn writer(file: &File, level: i32) -> io::Result<tar::Builder<zstd::Encoder<'static, &File>>> {
+pub(super) fn writer(
+    file: &File,
+    level: i32,
+) -> io::Result<tar::Builder<zstd::Encoder<'static, &File>>> {
     Ok(tar::Builder::new(zstd_encoder(file, level)?))
 }
 
@@ -62,18 +71,29 @@ pub(super) fn header(size: u64, mode: u32) -> tar::Header {
 impl Packs {
     /// The `1` is the format's version.
     fn prefix(store: &Store) -> String {
-        format!("{}ccache/1/{}-{}/", store.prefix, Os::HERE.name(), std::env::consts::ARCH)
+        format!(
+            "{}ccache/1/{}-{}/",
+            store.prefix,
+            Os::HERE.name(),
+            std::env::consts::ARCH
+        )
     }
 
     fn seen(&self) -> Seen {
         let read = std::fs::read(self.folder.join("xtask-packs.json"))
             .ok()
             .and_then(|bytes| serde_json::from_slice::<Seen>(&bytes).ok());
-        read.filter(|seen| seen.version == 1).unwrap_or(Seen { version: 1, ..Seen::default() })
+        read.filter(|seen| seen.version == 1).unwrap_or(Seen {
+            version: 1,
+            ..Seen::default()
+        })
     }
 
     fn remember(&self, seen: &Seen) -> io::Result<()> {
-        files::write_atomic(&self.folder.join("xtask-packs.json"), &serde_json::to_vec(seen)?)
+        files::write_atomic(
+            &self.folder.join("xtask-packs.json"),
+            &serde_json::to_vec(seen)?,
+        )
     }
 
     /// Says whether anything came.
@@ -84,9 +104,13 @@ impl Packs {
             // The store was emptied, so all that is here is new to it.
             seen.files.clear();
         }
-        seen.packs.retain(|known| listed.iter().any(|pack| pack.key == *known));
+        seen.packs
+            .retain(|known| listed.iter().any(|pack| pack.key == *known));
         listed.retain(|pack| !seen.packs.contains(&pack.key));
-        let meter = context.meter("restoring the compiler cache".to_owned(), listed.iter().map(|pack| pack.size).sum());
+        let meter = context.meter(
+            "restoring the compiler cache".to_owned(),
+            listed.iter().map(|pack| pack.size).sum(),
+        );
         let mut corrupt = Vec::new();
         for pack in &listed {
             let mut file = tempfile::tempfile_in(context.scratch.path())?;
@@ -99,7 +123,10 @@ impl Packs {
             seen.packs.insert(pack.key.clone());
         }
         if !corrupt.is_empty() {
-            context.events.warn(format!("the remote cache's pack {} is corrupt, and is left out", corrupt.join(", ")));
+            context.events.warn(format!(
+                "the remote cache's pack {} is corrupt, and is left out",
+                corrupt.join(", ")
+            ));
         }
         self.remember(&seen)?;
         Ok(!listed.is_empty())
@@ -108,22 +135,38 @@ impl Packs {
     fn unpack(&self, context: &Context, mut file: &File, seen: &mut Seen) -> io::Result<()> {
         // All of it is checked before any of it is used.
         file.rewind()?;
-        if io::copy(&mut zstd::Decoder::new(context.cancel().reader(file))?, &mut io::sink())? == 0 {
+        if io::copy(
+            &mut zstd::Decoder::new(context.cancel().reader(file))?,
+            &mut io::sink(),
+        )? == 0
+        {
             return Err(io::Error::other("it is empty"));
         }
         file.rewind()?;
         let staged = context.scratch.unused_path("");
-        for entry in tar::Archive::new(BufReader::new(zstd::Decoder::new(context.cancel().reader(file))?)).entries()? {
+        for entry in tar::Archive::new(BufReader::new(zstd::Decoder::new(
+            context.cancel().reader(file),
+        )?))
+        .entries()?
+        {
             let mut entry = entry?;
             let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
             if !is_entry(&name) || !entry.header().entry_type().is_file() {
-                return Err(io::Error::other("it holds something else than cache entries"));
+                return Err(io::Error::other(
+                    "it holds something else than cache entries",
+                ));
             }
             let path = self.folder.join(&name);
-            if path.metadata().ok().is_none_or(|own| own.len() < entry.size()) {
+            if path
+                .metadata()
+                .ok()
+                .is_none_or(|own| own.len() < entry.size())
+            {
                 // By rename, since another run's ccache may be reading.
                 unpack::write_file(&staged, 0o666, &mut entry)?;
-                context.scratch.move_file(&staged, &path, context.cancel())?;
+                context
+                    .scratch
+                    .move_file(&staged, &path, context.cancel())?;
             }
             seen.files.insert(name, entry.size());
         }
@@ -141,33 +184,54 @@ impl Packs {
             Ok(context.cancel().check()?)
         })
         .is_ok();
-        if here.iter().all(|(name, size)| seen.files.get(name) == Some(size)) {
+        if here
+            .iter()
+            .all(|(name, size)| seen.files.get(name) == Some(size))
+        {
             return Ok(());
         }
         let listed = store.bucket.list(&Packs::prefix(store), context.cancel())?;
         let merge = is_whole
             && (listed.len() >= MOST_PACKS
-                || listed.iter().map(|pack| pack.size).sum::<u64>() > self.most_bytes + self.most_bytes / 2);
+                || listed.iter().map(|pack| pack.size).sum::<u64>()
+                    > self.most_bytes + self.most_bytes / 2);
         let mut file = tempfile::tempfile_in(context.scratch.path())?;
         // ccache has compressed its entries already.
         let mut pack = writer(&file, 1)?;
-        for (name, _) in here.iter().filter(|(name, size)| merge || seen.files.get(*name) != Some(size)) {
+        for (name, _) in here
+            .iter()
+            .filter(|(name, size)| merge || seen.files.get(*name) != Some(size))
+        {
             context.cancel().check()?;
-            let Ok(entry) = File::open(self.folder.join(name)) else { continue };
+            let Ok(entry) = File::open(self.folder.join(name)) else {
+                continue;
+            };
             pack.append_data(&mut header(entry.metadata()?.len(), 0o644), name, entry)?;
         }
         pack.into_inner()?.finish()?;
-        let meter = context.meter("saving the compiler cache".to_owned(), file.stream_position()?);
-        let key =
-            format!("{}{:013}-{:016x}.tar.zst", Packs::prefix(store), time::since_epoch().as_millis(), host::random());
+        let meter = context.meter(
+            "saving the compiler cache".to_owned(),
+            file.stream_position()?,
+        );
+        let key = format!(
+            "{}{:013}-{:016x}.tar.zst",
+            Packs::prefix(store),
+            time::since_epoch().as_millis(),
+            host::random()
+        );
         file.rewind()?;
-        store.bucket.put(&key, &mut file, "application/zstd", &meter)?;
+        store
+            .bucket
+            .put(&key, &mut file, "application/zstd", &meter)?;
         if merge {
             for old in listed.iter().filter(|old| seen.packs.contains(&old.key)) {
                 store.bucket.delete(&old.key, context.cancel())?;
             }
         }
         seen.packs.insert(key);
-        self.remember(&Seen { files: here, ..seen })
+        self.remember(&Seen {
+            files: here,
+            ..seen
+        })
     }
 }

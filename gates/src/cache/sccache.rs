@@ -60,14 +60,18 @@ impl Sccache {
             )));
         }
         // sccache allows one server for a folder, so runs side by side each take the first free one.
-        let mut folders = (0..).map(|number| context.home.compiler().join(format!("sccache-{number}")));
+        let mut folders =
+            (0..).map(|number| context.home.compiler().join(format!("sccache-{number}")));
         let (folder, held) = loop {
             let folder = folders.next().unwrap_or_default();
             if let Some(held) = InUse::try_alone(&folder)? {
                 break (folder, held);
             }
         };
-        let socket = context.scratch.path().join(folder.file_name().unwrap_or_default());
+        let socket = context
+            .scratch
+            .path()
+            .join(folder.file_name().unwrap_or_default());
         let has_sockets = Os::HERE == Os::Linux && version >= FIRST_WITH_SOCKETS;
         let address = if has_sockets && socket.as_os_str().len() <= LONGEST_SOCKET {
             Address::Socket(socket)
@@ -80,12 +84,18 @@ impl Sccache {
                 Address::Port(port) => ("SCCACHE_SERVER_PORT", port.to_string()),
             },
             // An empty one, so that the user's own settings for another server do not apply.
-            ("SCCACHE_CONF", files::slashed(&context.temp_file(".toml", b"")?)),
+            (
+                "SCCACHE_CONF",
+                files::slashed(&context.temp_file(".toml", b"")?),
+            ),
             ("SCCACHE_DIR", files::slashed(&folder)),
             ("SCCACHE_CACHE_SIZE", format!("{}K", most_bytes >> 10)),
             ("SCCACHE_IDLE_TIMEOUT", "0".to_owned()),
             // An object from another folder would bring that folder's paths, and with MSVC its list of headers.
-            ("SCCACHE_C_CUSTOM_CACHE_BUSTER", files::slashed(context.root())),
+            (
+                "SCCACHE_C_CUSTOM_CACHE_BUSTER",
+                files::slashed(context.root()),
+            ),
             // Its direct mode misses a new header that shadows another.
             ("SCCACHE_DIRECT", "false".to_owned()),
         ];
@@ -103,23 +113,41 @@ impl Sccache {
         if !serve_with_store(context, &client, version, &address, remote) {
             serve(context, client.clone(), &address)?;
         }
-        Ok((Sccache { client, _folder: held }, all))
+        Ok((
+            Sccache {
+                client,
+                _folder: held,
+            },
+            all,
+        ))
     }
 
     pub fn forget_statistics(&self, context: &Context) -> Result<(), Failure> {
-        context.collect(&self.client.clone().arg("--zero-stats")).map(drop)
+        context
+            .collect(&self.client.clone().arg("--zero-stats"))
+            .map(drop)
     }
 
     pub fn stop(&self, context: &Context) -> Result<Statistics, Failure> {
-        let (_, said) = context.collect(&self.client.clone().args(["--show-stats", "--stats-format=json"]))?;
+        let (_, said) = context.collect(
+            &self
+                .client
+                .clone()
+                .args(["--show-stats", "--stats-format=json"]),
+        )?;
         context.collect(&self.client.clone().arg("--stop-server"))?;
-        let all: serde_json::Value =
-            serde_json::from_slice(&said).map_err(|_| Failure::Error("sccache gave no statistics".to_owned()))?;
+        let all: serde_json::Value = serde_json::from_slice(&said)
+            .map_err(|_| Failure::Error("sccache gave no statistics".to_owned()))?;
         // nvcc's inner stages are counted as languages of their own.
         let count = |counter: &str| {
-            let by_language = all["stats"][counter]["counts"].as_object().into_iter().flatten();
+            let by_language = all["stats"][counter]["counts"]
+                .as_object()
+                .into_iter()
+                .flatten();
             by_language
-                .filter(|(language, _)| !["PTX", "CUBIN", "CUDA (Device code)"].contains(&language.as_str()))
+                .filter(|(language, _)| {
+                    !["PTX", "CUBIN", "CUDA (Device code)"].contains(&language.as_str())
+                })
                 .filter_map(|(_, count)| count.as_u64())
                 .sum()
         };
@@ -136,10 +164,15 @@ impl Sccache {
 
 /// Major and minor.
 fn version_of(context: &Context, client: &Command) -> Result<(u64, u64), Failure> {
-    let answer = client.clone().arg("--version").run(&context.owner.with_timeout(START_TIMEOUT), Stdio::ANSWER)?;
+    let answer = client
+        .clone()
+        .arg("--version")
+        .run(&context.owner.with_timeout(START_TIMEOUT), Stdio::ANSWER)?;
     match toolchain::parse_version(&String::from_utf8_lossy(&answer.stdout)) {
         Some(version) => Ok((version.major, version.minor)),
-        None => Err(Failure::Error("sccache does not say its version".to_owned())),
+        None => Err(Failure::Error(
+            "sccache does not say its version".to_owned(),
+        )),
     }
 }
 
@@ -168,8 +201,11 @@ fn serve_with_store(
     address: &Address,
     remote: &Remote,
 ) -> bool {
-    let Some(store) = remote.store(context.cancel()) else { return false };
-    let served = with_store(client.clone(), version, store).and_then(|server| serve(context, server, address));
+    let Some(store) = remote.store(context.cancel()) else {
+        return false;
+    };
+    let served = with_store(client.clone(), version, store)
+        .and_then(|server| serve(context, server, address));
     if let Err(failure) = &served {
         remote.give_up(failure, context.cancel());
     }
@@ -179,7 +215,9 @@ fn serve_with_store(
 /// The keys go into the server's environment alone: not to steps, and not to disk.
 fn with_store(mut server: Command, version: (u64, u64), store: &Store) -> Result<Command, Failure> {
     if !store.writable && version < FIRST_READ_ONLY {
-        return Err(Failure::Error("sccache before 0.16 cannot be told only to read".to_owned()));
+        return Err(Failure::Error(
+            "sccache before 0.16 cannot be told only to read".to_owned(),
+        ));
     }
     let bucket = &store.bucket;
     let settings = [
@@ -187,15 +225,36 @@ fn with_store(mut server: Command, version: (u64, u64), store: &Store) -> Result
         ("SCCACHE_ENDPOINT", &bucket.endpoint()),
         ("SCCACHE_REGION", bucket.region()),
         ("SCCACHE_S3_KEY_PREFIX", &format!("{}sccache", store.prefix)),
-        ("SCCACHE_S3_USE_SSL", if bucket.endpoint().starts_with("https:") { "true" } else { "false" }),
+        (
+            "SCCACHE_S3_USE_SSL",
+            if bucket.endpoint().starts_with("https:") {
+                "true"
+            } else {
+                "false"
+            },
+        ),
         (
             "SCCACHE_S3_ENABLE_VIRTUAL_HOST_STYLE",
-            if bucket.addressing == Addressing::VirtualHost { "true" } else { "" },
+            if bucket.addressing == Addressing::VirtualHost {
+                "true"
+            } else {
+                ""
+            },
         ),
-        ("SCCACHE_S3_RW_MODE", if store.writable { "READ_WRITE" } else { "READ_ONLY" }),
+        (
+            "SCCACHE_S3_RW_MODE",
+            if store.writable {
+                "READ_WRITE"
+            } else {
+                "READ_ONLY"
+            },
+        ),
         ("AWS_ACCESS_KEY_ID", &bucket.keys.id),
         ("AWS_SECRET_ACCESS_KEY", &bucket.keys.secret),
-        ("AWS_SESSION_TOKEN", bucket.keys.token.as_deref().unwrap_or_default()),
+        (
+            "AWS_SESSION_TOKEN",
+            bucket.keys.token.as_deref().unwrap_or_default(),
+        ),
         ("AWS_EC2_METADATA_DISABLED", "true"),
     ];
     for (name, value) in settings {
@@ -209,16 +268,30 @@ fn serve(context: &Context, mut server: Command, address: &Address) -> Result<()
     let log = context.temp_file(".log", b"")?;
     let open = || File::options().append(true).open(&log).at("write", &log);
     server.dir = context.scratch.path().to_owned();
-    let server = server.env("SCCACHE_START_SERVER", "1").env("SCCACHE_NO_DAEMON", "1");
+    let server = server
+        .env("SCCACHE_START_SERVER", "1")
+        .env("SCCACHE_NO_DAEMON", "1");
     // An owner of its own, so that it outlives this work and ends with the run.
     let owner = context.owner.with_timeout(START_TIMEOUT);
-    let child = server.spawn(&owner, Stdio::Files { stdin: None, stdout: open()?, stderr: open()? })?;
+    let child = server.spawn(
+        &owner,
+        Stdio::Files {
+            stdin: None,
+            stdout: open()?,
+            stderr: open()?,
+        },
+    )?;
     while !address.is_listening() {
         if !matches!(child.poll(), Ok(None)) {
             owner.end();
             let said = std::fs::read_to_string(&log).unwrap_or_default();
-            let reason = said.lines().find(|line| !line.trim().is_empty()).unwrap_or("it said nothing");
-            return Err(Failure::Error(format!("sccache's server did not start: {reason}")));
+            let reason = said
+                .lines()
+                .find(|line| !line.trim().is_empty())
+                .unwrap_or("it said nothing");
+            return Err(Failure::Error(format!(
+                "sccache's server did not start: {reason}"
+            )));
         }
     }
     Ok(())

@@ -23,12 +23,18 @@ pub(crate) fn credentials(scope: &Scope) -> Secrets {
     let gates = || config.gate_ids().map(|id| &config.gate(id).value);
     let mut secrets = Secrets::default();
     for (name, value) in scope.secret_bytes() {
-        if gates().flat_map(|gate| &gate.secrets).any(|declared| declared.value == name) {
+        if gates()
+            .flat_map(|gate| &gate.secrets)
+            .any(|declared| declared.value == name)
+        {
             secrets.add(name, value);
         }
     }
     let mut add_keys = |scope: &Scope, access: crate::config::Access| {
-        for (name, value) in AccessKeys::find(scope, access.credentials).iter().flat_map(AccessKeys::secret_bytes) {
+        for (name, value) in AccessKeys::find(scope, access.credentials)
+            .iter()
+            .flat_map(AccessKeys::secret_bytes)
+        {
             secrets.add(name, value);
         }
     };

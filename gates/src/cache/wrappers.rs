@@ -48,7 +48,9 @@ impl Launcher {
         match installed {
             Ok(wrappers) => Some(wrappers),
             Err(failure) => {
-                context.events.warn(format!("the compilers are not wrapped: {failure}"));
+                context
+                    .events
+                    .warn(format!("the compilers are not wrapped: {failure}"));
                 None
             }
         }
@@ -57,22 +59,46 @@ impl Launcher {
     fn install(&self, context: &Context) -> Result<InstallDir, Failure> {
         let this_program = process::this_program()?;
         let mut table = BTreeMap::new();
-        let mut stamps = vec![Stamp::of(&files::canonical(&this_program)?)?.bytes().to_vec()];
+        let mut stamps = vec![
+            Stamp::of(&files::canonical(&this_program)?)?
+                .bytes()
+                .to_vec(),
+        ];
         for name in WRAPPED_COMPILERS.into_iter().chain(OTHER_NAMES) {
-            let Some(program) = context.env.which(name, context.scope.dir()) else { continue };
+            let Some(program) = context.env.which(name, context.scope.dir()) else {
+                continue;
+            };
             // The user, or a run around this one, has wrapped it already.
             if lookup::is_compiler_cache(&program) || program.with_file_name(TABLE).exists() {
                 continue;
             }
             stamps.push(Stamp::of(&files::canonical(&program)?)?.bytes().to_vec());
-            let is_cached = WRAPPED_COMPILERS.contains(&name) || (name == "nvcc" && self.takes_cuda);
-            table
-                .insert(name, Wrapped { program, launcher: if is_cached { Some(self.program.clone()) } else { None } });
+            let is_cached =
+                WRAPPED_COMPILERS.contains(&name) || (name == "nvcc" && self.takes_cuda);
+            table.insert(
+                name,
+                Wrapped {
+                    program,
+                    launcher: if is_cached {
+                        Some(self.program.clone())
+                    } else {
+                        None
+                    },
+                },
+            );
         }
         let text = serde_json::to_vec(&table).map_err(io::Error::from)?;
         let toolkit = context.env.text("CUDA_HOME").unwrap_or_default();
-        let key = hash::of_texts(stamps.iter().map(Vec::as_slice).chain([&text, toolkit.as_bytes()]));
-        let folder = context.home.tools().join(format!("wrappers-{}", &key[..16]));
+        let key = hash::of_texts(
+            stamps
+                .iter()
+                .map(Vec::as_slice)
+                .chain([&text, toolkit.as_bytes()]),
+        );
+        let folder = context
+            .home
+            .tools()
+            .join(format!("wrappers-{}", &key[..16]));
         context.install_once(&folder, &Path::is_dir, |folder| {
             files::write_atomic(&folder.join("bin").join(TABLE), &text)?;
             // Many Makefiles look for these beside the folder in which they find nvcc.
@@ -81,7 +107,12 @@ impl Launcher {
                     files::symlink(&Path::new(toolkit).join(name), &folder.join(name))?;
                 }
             }
-            Ok(create_wrappers(&folder.join("bin"), &this_program, &key, table.keys().copied())?)
+            Ok(create_wrappers(
+                &folder.join("bin"),
+                &this_program,
+                &key,
+                table.keys().copied(),
+            )?)
         })
     }
 }
@@ -95,7 +126,11 @@ fn create_wrappers<'a>(
     let copy = folder.join("xtask-wrapper");
     std::fs::copy(this_program, &copy).at("write", &copy)?;
     // A project's own launcher takes a wrapper for the compiler, so its bytes must change when the compiler does.
-    File::options().append(true).open(&copy).and_then(|mut file| file.write_all(key.as_bytes())).at("write", &copy)?;
+    File::options()
+        .append(true)
+        .open(&copy)
+        .and_then(|mut file| file.write_all(key.as_bytes()))
+        .at("write", &copy)?;
     for name in names {
         let link = folder.join(format!("{name}{}", Os::HERE.exe_suffix()));
         std::fs::hard_link(&copy, &link).at("create the link", &link)?;
@@ -110,24 +145,37 @@ pub fn act_as_wrapper(arguments: &[OsString]) -> Option<io::Result<u8>> {
     if !WRAPPED_COMPILERS.contains(&name.as_str()) && !OTHER_NAMES.contains(&name.as_str()) {
         return None;
     }
-    Some(run_wrapped(&own_path.with_file_name(TABLE), &name, arguments))
+    Some(run_wrapped(
+        &own_path.with_file_name(TABLE),
+        &name,
+        arguments,
+    ))
 }
 
 fn run_wrapped(table: &Path, name: &str, arguments: &[OsString]) -> io::Result<u8> {
-    let mut all: BTreeMap<String, Wrapped> = serde_json::from_slice(&std::fs::read(table).at("read", table)?)?;
-    let Wrapped { program, launcher } =
-        all.remove(name).ok_or_else(|| io::Error::other(format!("{name} is not wrapped")))?;
+    let mut all: BTreeMap<String, Wrapped> =
+        serde_json::from_slice(&std::fs::read(table).at("read", table)?)?;
+    let Wrapped { program, launcher } = all
+        .remove(name)
+        .ok_or_else(|| io::Error::other(format!("{name} is not wrapped")))?;
     let mut env = Env::default();
     for (name, value) in std::env::vars_os() {
         env.set(name, value);
     }
-    let unwrapped = env.folders("PATH").into_iter().filter(|folder| !folder.join(TABLE).exists());
-    env.set("PATH", std::env::join_paths(unwrapped).map_err(io::Error::other)?);
+    let unwrapped = env
+        .folders("PATH")
+        .into_iter()
+        .filter(|folder| !folder.join(TABLE).exists());
+    env.set(
+        "PATH",
+        std::env::join_paths(unwrapped).map_err(io::Error::other)?,
+    );
     // A Makefile may have set them.
     env.show_nvcc_variables_to_ccache();
     let exit = match launcher {
         Some(launcher) if is_worth_caching(arguments) => {
-            process::become_program(&launcher, &[&[program.into()], arguments].concat(), &env).at("start", &launcher)?
+            process::become_program(&launcher, &[&[program.into()], arguments].concat(), &env)
+                .at("start", &launcher)?
         }
         _ => process::become_program(&program, arguments, &env).at("start", &program)?,
     };
@@ -137,9 +185,12 @@ fn run_wrapped(table: &Path, name: &str, arguments: &[OsString]) -> io::Result<u
 /// Whether this is a compile that no cache has seen yet. Links and queries would only blur the statistics.
 fn is_worth_caching(arguments: &[OsString]) -> bool {
     let words = Vec::from_iter(arguments.iter().map(|word| word.to_string_lossy()));
-    let compiles =
-        words.iter().any(|word| ["-c", "-dc", "--compile", "--device-c"].contains(&&**word) || word.starts_with('@'));
-    let is_stage_of_nvcc = words.iter().any(|word| word.contains(".cudafe1.") || word.contains("tmpxft_"));
+    let compiles = words.iter().any(|word| {
+        ["-c", "-dc", "--compile", "--device-c"].contains(&&**word) || word.starts_with('@')
+    });
+    let is_stage_of_nvcc = words
+        .iter()
+        .any(|word| word.contains(".cudafe1.") || word.contains("tmpxft_"));
     compiles
         && !is_stage_of_nvcc
         && !process::parent_name().is_some_and(|parent| parent == "ccache" || parent == "sccache")

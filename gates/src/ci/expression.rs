@@ -17,8 +17,12 @@ pub fn string(text: &str) -> String {
 /// GitHub takes a condition with its braces or without.
 pub fn without_braces(condition: &str) -> &str {
     let condition = condition.trim();
-    let inner = condition.strip_prefix("${{").and_then(|rest| rest.strip_suffix("}}"));
-    inner.filter(|inner| !inner.contains("${{")).map_or(condition, str::trim)
+    let inner = condition
+        .strip_prefix("${{")
+        .and_then(|rest| rest.strip_suffix("}}"));
+    inner
+        .filter(|inner| !inner.contains("${{"))
+        .map_or(condition, str::trim)
 }
 
 /// `None` if there is no condition.
@@ -27,11 +31,19 @@ pub fn all_of(conditions: impl IntoIterator<Item = String>) -> Option<String> {
     if conditions.len() < 2 {
         return conditions.pop();
     }
-    let grouped = |condition: String| if condition.contains("||") { format!("({condition})") } else { condition };
+    let grouped = |condition: String| {
+        if condition.contains("||") {
+            format!("({condition})")
+        } else {
+            condition
+        }
+    };
     Some(Vec::from_iter(conditions.into_iter().map(grouped)).join(" && "))
 }
 
 /// Text as part of an id, an artifact's name or a cache key.
 pub fn slug(text: &str) -> String {
-    text.replace(|c: char| !c.is_ascii_alphanumeric(), "-").trim_matches('-').to_owned()
+    text.replace(|c: char| !c.is_ascii_alphanumeric(), "-")
+        .trim_matches('-')
+        .to_owned()
 }

@@ -26,13 +26,18 @@ impl<'a> Generator<'a> {
     pub(super) fn params(&self) -> Vec<(&'a Spanned<String>, &'a Param)> {
         let config = self.config;
         let read_by = |gates: Vec<&Gate>| -> BTreeSet<String> {
-            gates.into_iter().flat_map(|gate| config.template_uses_of(gate, gate.all_steps())).collect()
+            gates
+                .into_iter()
+                .flat_map(|gate| config.template_uses_of(gate, gate.all_steps()))
+                .collect()
         };
         let mut here = read_by(self.with_setup_and_cleanup(&self.selected));
         here.extend(self.read_outside_gates());
         here.extend(config.uses(config.ci.runs_on.iter().flat_map(Templated::exprs)));
-        let (anywhere, passed_through) =
-            (read_by(config.gates.iter().map(|gate| &gate.value).collect()), self.passthrough_text());
+        let (anywhere, passed_through) = (
+            read_by(config.gates.iter().map(|gate| &gate.value).collect()),
+            self.passthrough_text(),
+        );
         let is_wanted = |name: &str| {
             let used = format!("params.{name}");
             config.ci.workflow.0.is_empty()
@@ -41,13 +46,23 @@ impl<'a> Generator<'a> {
                 || !anywhere.contains(&used)
                 || passed_through.contains(&format!("inputs.{name}"))
         };
-        config.params.0.iter().filter(|(name, _)| is_wanted(name)).map(|(name, param)| (name, param)).collect()
+        config
+            .params
+            .0
+            .iter()
+            .filter(|(name, _)| is_wanted(name))
+            .map(|(name, param)| (name, param))
+            .collect()
     }
 
     /// The names that `jobs`, `[tools]` and `[cache]` read.
     pub(super) fn read_outside_gates(&self) -> BTreeSet<String> {
         let (config, cache) = (self.config, &self.config.cache);
-        let values = cache.values().into_iter().map(|(value, _)| value).chain(&config.jobs);
+        let values = cache
+            .values()
+            .into_iter()
+            .map(|(value, _)| value)
+            .chain(&config.jobs);
         let mut exprs = Vec::from_iter(values.flat_map(Templated::exprs));
         exprs.extend(config.tools.values().flat_map(|tool| tool.exprs()));
         exprs.extend(cache.cuda.iter().flat_map(|condition| condition.exprs()));
@@ -58,11 +73,26 @@ impl<'a> Generator<'a> {
     /// The text of the keys that are GitHub's own, to search for what their expressions read.
     pub(super) fn passthrough_text(&self) -> String {
         let keys = self.keys;
-        let of_gates = self.gates(&self.selected).into_iter().flat_map(|gate| &gate.environment);
-        let values = keys.concurrency.iter().chain(&keys.environment).chain(of_gates);
+        let of_gates = self
+            .gates(&self.selected)
+            .into_iter()
+            .flat_map(|gate| &gate.environment);
+        let values = keys
+            .concurrency
+            .iter()
+            .chain(&keys.environment)
+            .chain(of_gates);
         let mut parts = Vec::from_iter(values.map(|value| Yaml::from(&value.value)));
-        let steps = keys.before.iter().chain(&keys.after).map(|step| &step.value);
-        parts.extend(steps.chain([&keys.checkout]).map(|table| Yaml::Table(table.into())));
+        let steps = keys
+            .before
+            .iter()
+            .chain(&keys.after)
+            .map(|step| &step.value);
+        parts.extend(
+            steps
+                .chain([&keys.checkout])
+                .map(|table| Yaml::Table(table.into())),
+        );
         parts.extend(keys.condition.as_deref().map(Yaml::from));
         yaml::json(&Yaml::List(parts))
     }
@@ -97,7 +127,8 @@ impl<'a> Generator<'a> {
         for event in self.triggers.events() {
             let mut settings = self.triggers.settings(event);
             if let (Yaml::Table(settings), BY_HAND | CALLED) = (&mut settings, event) {
-                settings.set_unless_empty("inputs", self.inputs(event, written(settings, "inputs"))?);
+                settings
+                    .set_unless_empty("inputs", self.inputs(event, written(settings, "inputs"))?);
             }
             if let (Yaml::Table(settings), CALLED) = (&mut settings, event) {
                 let mut declared = written(settings, "secrets");
@@ -108,7 +139,14 @@ impl<'a> Generator<'a> {
                 }
                 settings.set_unless_empty("secrets", declared);
             }
-            on.set(event, if settings == Yaml::Table(Table::default()) { Yaml::Null } else { settings });
+            on.set(
+                event,
+                if settings == Yaml::Table(Table::default()) {
+                    Yaml::Null
+                } else {
+                    settings
+                },
+            );
         }
         Ok(on)
     }
@@ -145,14 +183,17 @@ fn written(settings: &Table, key: &str) -> Table {
 
 fn input(event: &str, name: &str, param: &Param) -> Table {
     // A menu cannot have an empty entry.
-    let fits_a_menu = param.choices().is_some_and(|choices| !choices.iter().any(|choice| choice.is_empty()));
+    let fits_a_menu = param
+        .choices()
+        .is_some_and(|choices| !choices.iter().any(|choice| choice.is_empty()));
     let kind = match (param.kind(), event) {
         (ParamType::Bool, _) => "boolean",
         (ParamType::Int, CALLED) => "number",
         (ParamType::String | ParamType::Int, BY_HAND) if fits_a_menu => "choice",
         _ => "string",
     };
-    let mut input = Table::default().with("description", inert(param.help.as_deref().unwrap_or(name)));
+    let mut input =
+        Table::default().with("description", inert(param.help.as_deref().unwrap_or(name)));
     input.set("type", kind);
     match param.default() {
         None => input.set("required", true),
@@ -161,7 +202,10 @@ fn input(event: &str, name: &str, param: &Param) -> Table {
         Some(value) => input.set("default", text_of(&value)),
     }
     if let ("choice", Some(choices)) = (kind, param.choices()) {
-        input.set("options", Vec::from_iter(choices.iter().map(|choice| inert(choice))));
+        input.set(
+            "options",
+            Vec::from_iter(choices.iter().map(|choice| inert(choice))),
+        );
     }
     input
 }

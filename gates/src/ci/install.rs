@@ -48,7 +48,11 @@ const RUNNER: &str = "${{ runner.os }}/${{ runner.arch }}";
 
 impl Generator<'_> {
     fn alias(&self) -> Option<&CargoAlias> {
-        if self.config.ci.xtask.is_some() { None } else { self.repository.alias.as_ref() }
+        if self.config.ci.xtask.is_some() {
+            None
+        } else {
+            self.repository.alias.as_ref()
+        }
     }
 
     pub(super) fn needs_xtask_on_path(&self) -> bool {
@@ -57,7 +61,11 @@ impl Generator<'_> {
 
     /// The start of a command line.
     pub(super) fn xtask(&self, command: &[&str]) -> Vec<Word> {
-        let mut words = if self.alias().is_some() { vec!["cargo", "xtask"] } else { vec!["xtask"] };
+        let mut words = if self.alias().is_some() {
+            vec!["cargo", "xtask"]
+        } else {
+            vec!["xtask"]
+        };
         words.extend(command);
         if let Some(file) = &self.repository.config_file {
             words.extend(["--config", file]);
@@ -73,8 +81,15 @@ impl Generator<'_> {
             if let Some(sources) = &self.config.ci.xtask {
                 own.retain(|&os| sources.on(os).is_some());
                 if own.is_empty() {
-                    let message = format!("a job runs on {}, and this has no xtask for it", instance.os.name());
-                    return Err(Problem::new(&sources.span, message, format!("add `{}`", instance.os.name())));
+                    let message = format!(
+                        "a job runs on {}, and this has no xtask for it",
+                        instance.os.name()
+                    );
+                    return Err(Problem::new(
+                        &sources.span,
+                        message,
+                        format!("add `{}`", instance.os.name()),
+                    ));
                 }
             }
             systems.extend(own);
@@ -86,27 +101,46 @@ impl Generator<'_> {
         if let Some(alias) = self.alias() {
             return self.alias_steps(alias, systems);
         }
-        let Some(sources) = &self.config.ci.xtask else { return Vec::new() };
+        let Some(sources) = &self.config.ci.xtask else {
+            return Vec::new();
+        };
         let (mut steps, mut builds) = (Vec::new(), Vec::new());
         for &os in &systems.0 {
             let step = match sources.on(os) {
                 Some(XtaskSource::Download { url, sha256 }) => download(url, sha256, os),
                 Some(XtaskSource::Build { git, rev }) => {
                     builds.push((os, hash::short(format!("{git} {rev}").as_bytes())));
-                    let env = Table::default().with("URL", inert(git)).with("REV", inert(rev));
-                    Step::run(if os == Os::Linux { BUILD_SH } else { BUILD_POWERSHELL }).with_env(env)
+                    let env = Table::default()
+                        .with("URL", inert(git))
+                        .with("REV", inert(rev));
+                    Step::run(if os == Os::Linux {
+                        BUILD_SH
+                    } else {
+                        BUILD_POWERSHELL
+                    })
+                    .with_env(env)
                 }
                 None => continue,
             };
-            steps.push(step.for_shell_of(os).named(NAME).only_if((systems.0.len() > 1).then(|| shell::condition(os))));
+            steps.push(
+                step.for_shell_of(os)
+                    .named(NAME)
+                    .only_if((systems.0.len() > 1).then(|| shell::condition(os))),
+            );
         }
         let condition = match builds[..] {
             [] => return steps,
             [(os, _)] if systems.0.len() > 1 => Some(shell::condition(os)),
             _ => None,
         };
-        let pins = Vec::from_iter(BTreeSet::from_iter(builds.into_iter().map(|(_, pin)| pin))).join("-");
-        self.cached(steps, "${{ runner.temp }}/xtask", format!("xtask/{RUNNER}/{pins}"), condition)
+        let pins =
+            Vec::from_iter(BTreeSet::from_iter(builds.into_iter().map(|(_, pin)| pin))).join("-");
+        self.cached(
+            steps,
+            "${{ runner.temp }}/xtask",
+            format!("xtask/{RUNNER}/{pins}"),
+            condition,
+        )
     }
 
     /// Cargo builds the project's own crates again, since a checkout gives them new times, and keeps the dependencies.
@@ -114,38 +148,78 @@ impl Generator<'_> {
         if self.config.ci.cache == Some(false) {
             return Vec::new();
         }
-        let mut steps = systems.steps(|os| Step::run(shell::set_output("version", "rustc -V", os)).with_id("rust"));
-        let lock_file = embed(&format!("hashFiles({})", string(&self.in_workspace(&alias.lock_file))));
-        let key = format!("cargo-xtask/{RUNNER}/{}/{lock_file}", shell::embedded_output(&steps, "version"));
+        let mut steps = systems
+            .steps(|os| Step::run(shell::set_output("version", "rustc -V", os)).with_id("rust"));
+        let lock_file = embed(&format!(
+            "hashFiles({})",
+            string(&self.in_workspace(&alias.lock_file))
+        ));
+        let key = format!(
+            "cargo-xtask/{RUNNER}/{}/{lock_file}",
+            shell::embedded_output(&steps, "version")
+        );
         let build_folder = self.in_workspace(&alias.build_folder);
-        let path = format!("~/.cargo/registry/index\n~/.cargo/registry/cache\n~/.cargo/git/db\n{build_folder}\n");
-        steps.extend(self.cached(vec![Step::run("cargo xtask --version").named(NAME)], &path, key, None));
+        let path = format!(
+            "~/.cargo/registry/index\n~/.cargo/registry/cache\n~/.cargo/git/db\n{build_folder}\n"
+        );
+        steps.extend(self.cached(
+            vec![Step::run("cargo xtask --version").named(NAME)],
+            &path,
+            key,
+            None,
+        ));
         steps
     }
 
     /// On self-hosted runners too, where a job leaves neither its temporary folder nor its checkout to the next.
-    fn cached(&self, build: Vec<Step>, path: &str, key: String, condition: Option<String>) -> Vec<Step> {
+    fn cached(
+        &self,
+        build: Vec<Step>,
+        path: &str,
+        key: String,
+        condition: Option<String>,
+    ) -> Vec<Step> {
         if self.config.ci.cache == Some(false) {
             return build;
         }
         let with = Table::default().with("path", path).with("key", key);
-        let restore = Step::uses(RESTORE_CACHE, with.clone()).with_id("xtask").only_if(condition.clone());
-        let save = Step::uses(SAVE_CACHE, with).only_if(condition).only_if(["steps.xtask.outputs.cache-hit != 'true'"]);
-        [vec![restore], build, vec![save.only_if(self.may_save_caches())]].concat()
+        let restore = Step::uses(RESTORE_CACHE, with.clone())
+            .with_id("xtask")
+            .only_if(condition.clone());
+        let save = Step::uses(SAVE_CACHE, with)
+            .only_if(condition)
+            .only_if(["steps.xtask.outputs.cache-hit != 'true'"]);
+        [
+            vec![restore],
+            build,
+            vec![save.only_if(self.may_save_caches())],
+        ]
+        .concat()
     }
 }
 
 fn download(url: &str, sha256: &str, os: Os) -> Step {
-    let file = url.split(['?', '#']).next().unwrap_or_default().rsplit('/').next().unwrap_or_default();
+    let file = url
+        .split(['?', '#'])
+        .next()
+        .unwrap_or_default()
+        .rsplit('/')
+        .next()
+        .unwrap_or_default();
     let is_tar = file.contains(".tar") || file.ends_with(".tgz");
     let (script, unpack) = match os {
         Os::Linux if is_tar => (DOWNLOAD_SH, "tar -xf download"),
         Os::Linux if file.ends_with(".zip") => (DOWNLOAD_SH, "unzip -q -o download"),
         Os::Linux => (DOWNLOAD_SH, "mv download xtask"),
         // The tar of Windows reads zip files too.
-        Os::Windows if is_tar || file.ends_with(".zip") => (DOWNLOAD_POWERSHELL, "tar -xf download"),
+        Os::Windows if is_tar || file.ends_with(".zip") => {
+            (DOWNLOAD_POWERSHELL, "tar -xf download")
+        }
         Os::Windows => (DOWNLOAD_POWERSHELL, "Move-Item -Force download xtask.exe"),
     };
-    Step::run(script.replace("UNPACK", unpack))
-        .with_env(Table::default().with("URL", inert(url)).with("SHA256", sha256))
+    Step::run(script.replace("UNPACK", unpack)).with_env(
+        Table::default()
+            .with("URL", inert(url))
+            .with("SHA256", sha256),
+    )
 }

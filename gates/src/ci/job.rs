@@ -31,7 +31,10 @@ pub struct GateJob {
 impl GateJob {
     /// `None` if it differs between the instances, and so is part of the matrix.
     pub fn same_expected(&self) -> Option<usize> {
-        self.expected.first().copied().filter(|first| self.expected.iter().all(|count| count == first))
+        self.expected
+            .first()
+            .copied()
+            .filter(|first| self.expected.iter().all(|count| count == first))
     }
 }
 
@@ -48,7 +51,8 @@ impl Generator<'_> {
         for (index, share) in shares.into_iter().enumerate() {
             let mut instances = self.instances(&share, warnings)?;
             let gates = self.gates(&share.gates);
-            let has_work = |instance: &Instance| gates.iter().any(|gate| !self.never_runs_in(gate, instance));
+            let has_work =
+                |instance: &Instance| gates.iter().any(|gate| !self.never_runs_in(gate, instance));
             if sends[index] == Payload::Nothing && instances.iter().any(has_work) {
                 instances.retain(has_work);
             }
@@ -57,16 +61,27 @@ impl Generator<'_> {
             for gate in &gates {
                 skipped = &skipped & &self.excluded(gate, &instances);
             }
-            let has_payload = |need: &usize| self.payload(&jobs[*need].share, &share) != Payload::Nothing;
+            let has_payload =
+                |need: &usize| self.payload(&jobs[*need].share, &share) != Payload::Nothing;
             let senders = Vec::from_iter(share.needs.iter().copied().filter(has_payload));
             let mut expected = vec![0; instances.len()];
             for (count, instance) in expected.iter_mut().zip(&instances) {
                 for sender in senders.iter().map(|&sender| &jobs[sender]) {
-                    *count += self.count_of_packs((&sender.share, &sender.instances), (&share, instance))?;
+                    *count += self
+                        .count_of_packs((&sender.share, &sender.instances), (&share, instance))?;
                 }
             }
             let secrets = self.secrets(&share.gates, &instances)?;
-            jobs.push(GateJob { index, share, instances, skipped, sends: sends[index], senders, expected, secrets });
+            jobs.push(GateJob {
+                index,
+                share,
+                instances,
+                skipped,
+                sends: sends[index],
+                senders,
+                expected,
+                secrets,
+            });
         }
         // GitHub skips a job whose need was skipped.
         for index in (0..jobs.len()).rev() {
@@ -79,13 +94,19 @@ impl Generator<'_> {
 
     /// Its condition, and any need of the date, are added by the workflow.
     pub(super) fn job(&self, job: &GateJob, all: &[GateJob]) -> Result<Job, Problem> {
-        let GateJob { share, instances, .. } = job;
+        let GateJob {
+            share, instances, ..
+        } = job;
         let title = match share.kind {
             Kind::Shared(_) => share.id.clone(),
             Kind::Own(gate) | Kind::Once(gate) => inert(self.config.gates[gate].name()),
         };
         let mut model = Job::new(&share.id, title, instances[0].runs_on.clone());
-        model.needs = share.needs.iter().map(|&need| all[need].share.id.clone()).collect();
+        model.needs = share
+            .needs
+            .iter()
+            .map(|&need| all[need].share.id.clone())
+            .collect();
         model.timeout_minutes = self.timeout_minutes(&share.gates, instances);
         model.permissions = self.job_permissions(&share.gates)?;
         model.environment = self.job_environment(&share.gates)?;
@@ -113,12 +134,19 @@ impl Generator<'_> {
 
     /// Stands for a cell in the names of jobs and artifacts.
     pub(super) fn cell_name(&self) -> String {
-        embed(if self.has_cell_names() { "matrix.name" } else { "matrix.cell" })
+        embed(if self.has_cell_names() {
+            "matrix.name"
+        } else {
+            "matrix.cell"
+        })
     }
 
     fn has_cell_names(&self) -> bool {
         let cells = &self.config.cells;
-        let distinct: BTreeSet<String> = cells.iter().map(|cell| name_of(cell).to_lowercase()).collect();
+        let distinct: BTreeSet<String> = cells
+            .iter()
+            .map(|cell| name_of(cell).to_lowercase())
+            .collect();
         distinct.len() == cells.len() && cells.iter().any(|cell| name_of(cell) != cell.slug)
     }
 
@@ -140,7 +168,9 @@ impl Generator<'_> {
         let matrix = self.config.matrix.as_ref();
         Strategy {
             fail_fast: matrix.and_then(|matrix| matrix.fail_fast).unwrap_or(true),
-            max_parallel: matrix.and_then(|matrix| matrix.max_parallel).map(|most| most.get().into()),
+            max_parallel: matrix
+                .and_then(|matrix| matrix.max_parallel)
+                .map(|most| most.get().into()),
             include,
         }
     }

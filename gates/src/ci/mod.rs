@@ -58,8 +58,14 @@ impl Repository {
     /// The first line of each workflow of this config. It tells them from all other files.
     pub fn header(&self) -> String {
         let file = self.config_file.as_deref().unwrap_or(config::FILE);
-        let folder = self.folder.as_ref().map(|folder| format!("{folder}/")).unwrap_or_default();
-        yaml::comment(&format!("Written by `xtask ci github` from {folder}{file}."))
+        let folder = self
+            .folder
+            .as_ref()
+            .map(|folder| format!("{folder}/"))
+            .unwrap_or_default();
+        yaml::comment(&format!(
+            "Written by `xtask ci github` from {folder}{file}."
+        ))
     }
 }
 
@@ -73,19 +79,42 @@ pub struct Generated {
 
 pub fn workflow_names(config: &Config) -> Vec<&str> {
     let names = Vec::from_iter(config.ci.workflow.keys());
-    if names.is_empty() { vec![DEFAULT_WORKFLOW] } else { names }
+    if names.is_empty() {
+        vec![DEFAULT_WORKFLOW]
+    } else {
+        names
+    }
 }
 
 /// `name` is one of `workflow_names`.
-pub fn generate(config: &Arc<Config>, repository: &Repository, name: &str) -> Result<Generated, PlanError> {
-    if let Some(folder) = repository.folder.as_ref().filter(|folder| folder.contains("${{")) {
-        return Err(PlanError::Usage(format!("GitHub would take the folder {folder} for an expression; rename it")));
+pub fn generate(
+    config: &Arc<Config>,
+    repository: &Repository,
+    name: &str,
+) -> Result<Generated, PlanError> {
+    if let Some(folder) = repository
+        .folder
+        .as_ref()
+        .filter(|folder| folder.contains("${{"))
+    {
+        return Err(PlanError::Usage(format!(
+            "GitHub would take the folder {folder} for an expression; rename it"
+        )));
     }
     let default_keys = WorkflowKeys::default();
     let keys = config.ci.workflow.get(name).unwrap_or(&default_keys);
     let gates = keys.gates.iter().map(|gate| gate.value.clone()).collect();
-    let request = Request { gates, jobs: Some(1), ..Request::default() };
-    let plan = Plan::draft(config.clone(), facts_of_any_runner(), &Env::default(), &request)?;
+    let request = Request {
+        gates,
+        jobs: Some(1),
+        ..Request::default()
+    };
+    let plan = Plan::draft(
+        config.clone(),
+        facts_of_any_runner(),
+        &Env::default(),
+        &request,
+    )?;
     let mut selected = Vec::new();
     for job in plan.jobs.iter().filter(|job| job.is_selected()) {
         if let GateId::Gate(index) = job.gate
@@ -96,8 +125,18 @@ pub fn generate(config: &Arc<Config>, repository: &Repository, name: &str) -> Re
     }
     let triggers = Triggers::of(&plan.scope, keys);
     let occasions = Occasions::of(&triggers, keys);
-    let generator = Generator { config, repository, name, keys, scope: plan.scope, selected, triggers, occasions };
-    workflow::generate(&generator).map_err(|problem: Problem| PlanError::Config(config.source.error(vec![problem])))
+    let generator = Generator {
+        config,
+        repository,
+        name,
+        keys,
+        scope: plan.scope,
+        selected,
+        triggers,
+        occasions,
+    };
+    workflow::generate(&generator)
+        .map_err(|problem: Problem| PlanError::Config(config.source.error(vec![problem])))
 }
 
 /// Only `os`, `ci` and `event` are read. Whoever evaluates a template sets `os` and `event` first.
@@ -122,7 +161,10 @@ fn facts_of_any_runner() -> Facts {
 /// Whether a name has one value in a given cell on a given system.
 fn is_fixed(name: &str) -> bool {
     let table = name.split('.').next().unwrap_or_default();
-    ["os", "exe", "dll", "ci", "cell", "matrix", "vars", "range", "dict"].contains(&table)
+    [
+        "os", "exe", "dll", "ci", "cell", "matrix", "vars", "range", "dict",
+    ]
+    .contains(&table)
 }
 
 /// What one workflow is generated from.
@@ -141,20 +183,39 @@ struct Generator<'a> {
 
 impl<'a> Generator<'a> {
     fn gates(&self, indices: &[usize]) -> Vec<&'a Gate> {
-        indices.iter().map(|&index| &self.config.gates[index].value).collect()
+        indices
+            .iter()
+            .map(|&index| &self.config.gates[index].value)
+            .collect()
     }
 
     /// `[setup]` and `[cleanup]` run in every job.
     fn with_setup_and_cleanup(&self, indices: &[usize]) -> Vec<&'a Gate> {
         let mut gates = self.gates(indices);
-        gates.extend(self.config.setup.as_deref().into_iter().chain(self.config.cleanup.as_deref()));
+        gates.extend(
+            self.config
+                .setup
+                .as_deref()
+                .into_iter()
+                .chain(self.config.cleanup.as_deref()),
+        );
         gates
     }
 
     /// GitHub's name for the workflow. No other config of the repository gives the same.
     fn title(&self) -> String {
-        let folder = self.repository.folder.as_ref().map(|folder| format!("{folder}/")).unwrap_or_default();
-        let file = self.repository.config_file.as_ref().map(|file| format!(" ({file})")).unwrap_or_default();
+        let folder = self
+            .repository
+            .folder
+            .as_ref()
+            .map(|folder| format!("{folder}/"))
+            .unwrap_or_default();
+        let file = self
+            .repository
+            .config_file
+            .as_ref()
+            .map(|file| format!(" ({file})"))
+            .unwrap_or_default();
         format!("{folder}{}{file}", self.name)
     }
 }

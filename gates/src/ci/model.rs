@@ -84,7 +84,13 @@ impl Job {
 
 impl Step {
     pub fn of(action: Action) -> Step {
-        Step { name: None, id: None, conditions: Vec::new(), action, env: Table::default() }
+        Step {
+            name: None,
+            id: None,
+            conditions: Vec::new(),
+            action,
+            env: Table::default(),
+        }
     }
 
     pub fn uses(action: &'static str, with: Table) -> Step {
@@ -98,17 +104,26 @@ impl Step {
     /// Names the shell of a script that is for one system.
     pub fn for_shell_of(self, os: Os) -> Step {
         match (self.action, os) {
-            (Action::Run(script), Os::Windows) => Step { action: Action::RunOnWindows(script), ..self },
+            (Action::Run(script), Os::Windows) => Step {
+                action: Action::RunOnWindows(script),
+                ..self
+            },
             (action, _) => Step { action, ..self },
         }
     }
 
     pub fn named(self, name: impl Into<String>) -> Step {
-        Step { name: Some(name.into()), ..self }
+        Step {
+            name: Some(name.into()),
+            ..self
+        }
     }
 
     pub fn with_id(self, id: &str) -> Step {
-        Step { id: Some(id.to_owned()), ..self }
+        Step {
+            id: Some(id.to_owned()),
+            ..self
+        }
     }
 
     pub fn with_env(self, env: Table) -> Step {
@@ -116,17 +131,29 @@ impl Step {
     }
 
     pub fn only_if(mut self, conditions: impl IntoIterator<Item = impl Into<String>>) -> Step {
-        self.conditions.extend(conditions.into_iter().map(Into::into));
+        self.conditions
+            .extend(conditions.into_iter().map(Into::into));
         self
     }
 }
 
 impl From<Workflow> for Table {
     fn from(workflow: Workflow) -> Table {
-        let mut table = Table::default().with("name", workflow.name).with("on", workflow.on);
+        let mut table = Table::default()
+            .with("name", workflow.name)
+            .with("on", workflow.on);
         table.set_if_some("concurrency", workflow.concurrency);
         table.set("permissions", workflow.permissions);
-        table.with("jobs", Table(workflow.jobs.into_iter().map(|job| (job.id.clone(), job.into())).collect()))
+        table.with(
+            "jobs",
+            Table(
+                workflow
+                    .jobs
+                    .into_iter()
+                    .map(|job| (job.id.clone(), job.into()))
+                    .collect(),
+            ),
+        )
     }
 }
 
@@ -145,7 +172,10 @@ impl From<Job> for Yaml {
         table.set_unless_empty("outputs", job.outputs);
         table.set_unless_empty("env", job.env);
         if let Some(folder) = job.working_directory {
-            table.set("defaults", Table::default().with("run", Table::default().with("working-directory", folder)));
+            table.set(
+                "defaults",
+                Table::default().with("run", Table::default().with("working-directory", folder)),
+            );
         }
         table.with("steps", job.steps).into()
     }
@@ -156,7 +186,9 @@ impl From<Strategy> for Yaml {
         let mut table = Table::default().with("fail-fast", strategy.fail_fast);
         table.set_if_some("max-parallel", strategy.max_parallel);
         let include = Vec::from_iter(strategy.include.into_iter().map(Yaml::Row));
-        table.with("matrix", Table::default().with("include", include)).into()
+        table
+            .with("matrix", Table::default().with("include", include))
+            .into()
     }
 }
 
@@ -172,7 +204,9 @@ impl From<Step> for Yaml {
                 table.set_unless_empty("with", with);
             }
             Action::Run(script) => table.set("run", script),
-            Action::RunOnWindows(script) => table = table.with("shell", "powershell").with("run", script),
+            Action::RunOnWindows(script) => {
+                table = table.with("shell", "powershell").with("run", script)
+            }
             Action::Written(keys) => table.0.extend(keys.0),
         }
         table.set_unless_empty("env", step.env);

@@ -49,13 +49,23 @@ impl Occasions {
                 "push" => kinds_of_push(&triggers.settings(event)),
                 _ => vec![None],
             };
-            all.extend(kinds.into_iter().map(|pushed| Occasion { event: event.to_owned(), pushed }));
+            all.extend(kinds.into_iter().map(|pushed| Occasion {
+                event: event.to_owned(),
+                pushed,
+            }));
         }
-        let changes_refs = |key: &str| ["ref", "repository", "fetch-depth", "fetch-tags"].contains(&key);
+        let changes_refs =
+            |key: &str| ["ref", "repository", "fetch-depth", "fetch-tags"].contains(&key);
         let has_own_steps = keys.before.iter().any(|step| step.get("run").is_some());
         let has_plain_checkout = !keys.checkout.keys().any(changes_refs) && !has_own_steps;
         let may_be_merged = is_called || names_closed(&triggers.settings("pull_request"));
-        Occasions { all, is_called, has_plain_checkout, may_be_merged, has_own_steps }
+        Occasions {
+            all,
+            is_called,
+            has_plain_checkout,
+            may_be_merged,
+            has_own_steps,
+        }
     }
 
     pub fn are_all(&self, excluded: &OccasionSet) -> bool {
@@ -66,7 +76,10 @@ impl Occasions {
     pub fn condition(&self, excluded: &OccasionSet) -> Option<String> {
         let mut conditions = BTreeSet::new();
         for Occasion { event, pushed } in excluded {
-            let is_whole_event = self.all.iter().all(|other| other.event != *event || excluded.contains(other));
+            let is_whole_event = self
+                .all
+                .iter()
+                .all(|other| other.event != *event || excluded.contains(other));
             conditions.insert(match pushed {
                 Some(kind) if !is_whole_event => {
                     format!("github.event_name != '{event}' || github.ref_type != '{kind}'")
@@ -80,7 +93,10 @@ impl Occasions {
 
 fn names_closed(settings: &Yaml) -> bool {
     match settings {
-        Yaml::Table(table) => table.0.iter().any(|(key, types)| key == "types" && names_closed(types)),
+        Yaml::Table(table) => table
+            .0
+            .iter()
+            .any(|(key, types)| key == "types" && names_closed(types)),
         Yaml::List(types) => types.iter().any(names_closed),
         other => *other == Yaml::from("closed"),
     }
@@ -88,8 +104,7 @@ fn names_closed(settings: &Yaml) -> bool {
 
 /// With a filter for one kind only, GitHub ignores the other.
 fn kinds_of_push(settings: &Yaml) -> Vec<Option<&'static str>> {
-    let filters =
-        |prefix: &str| matches!(settings, Yaml::Table(table) if table.0.iter().any(|(key, _)| key.starts_with(prefix)));
+    let filters = |prefix: &str| matches!(settings, Yaml::Table(table) if table.0.iter().any(|(key, _)| key.starts_with(prefix)));
     match (filters("branches"), filters("tags")) {
         (true, false) => vec![Some("branch")],
         (false, true) => vec![Some("tag")],
@@ -100,9 +115,17 @@ fn kinds_of_push(settings: &Yaml) -> Vec<Option<&'static str>> {
 impl Generator<'_> {
     /// The occasions on which the gate runs in none of the instances.
     pub(super) fn excluded(&self, gate: &Gate, instances: &[Instance]) -> OccasionSet {
-        let is_excluded =
-            |occasion: &&Occasion| !instances.iter().any(|instance| self.may_run(gate, instance, occasion));
-        self.occasions.all.iter().filter(is_excluded).cloned().collect()
+        let is_excluded = |occasion: &&Occasion| {
+            !instances
+                .iter()
+                .any(|instance| self.may_run(gate, instance, occasion))
+        };
+        self.occasions
+            .all
+            .iter()
+            .filter(is_excluded)
+            .cloned()
+            .collect()
     }
 
     pub(super) fn never_runs_in(&self, gate: &Gate, instance: &Instance) -> bool {
@@ -110,7 +133,13 @@ impl Generator<'_> {
     }
 
     fn may_run(&self, gate: &Gate, instance: &Instance, occasion: &Occasion) -> bool {
-        let Occasions { is_called, has_plain_checkout, may_be_merged, has_own_steps, .. } = self.occasions;
+        let Occasions {
+            is_called,
+            has_plain_checkout,
+            may_be_merged,
+            has_own_steps,
+            ..
+        } = self.occasions;
         let event = occasion.event.as_str();
         // All that is known of the branch or the tag is that there is none.
         let is_known = |name: &str| match name {
@@ -120,7 +149,9 @@ impl Generator<'_> {
                 has_plain_checkout && (builds_a_branch || occasion.pushed == Some("branch"))
             }
             "git.branch" => {
-                has_plain_checkout && ((event == "pull_request" && !may_be_merged) || occasion.pushed == Some("tag"))
+                has_plain_checkout
+                    && ((event == "pull_request" && !may_be_merged)
+                        || occasion.pushed == Some("tag"))
             }
             _ if name.starts_with("params.") => !is_called && !has_own_steps && event != BY_HAND,
             _ => is_fixed(name),
@@ -128,14 +159,25 @@ impl Generator<'_> {
         self.may_hold(gate, instance, event, &is_known)
     }
 
-    fn may_hold(&self, gate: &Gate, instance: &Instance, event: &str, is_known: &dyn Fn(&str) -> bool) -> bool {
+    fn may_hold(
+        &self,
+        gate: &Gate,
+        instance: &Instance,
+        event: &str,
+        is_known: &dyn Fn(&str) -> bool,
+    ) -> bool {
         let Some(when) = &gate.when else { return true };
         instance.systems().into_iter().any(|os| {
-            let scope = self.scope.in_cell(instance.cell.as_ref()).with_facts(|facts| {
-                facts.os = os;
-                facts.event = event.to_owned();
-            });
-            when.0.on(os).is_none_or(|condition| scope.may_hold(condition, is_known))
+            let scope = self
+                .scope
+                .in_cell(instance.cell.as_ref())
+                .with_facts(|facts| {
+                    facts.os = os;
+                    facts.event = event.to_owned();
+                });
+            when.0
+                .on(os)
+                .is_none_or(|condition| scope.may_hold(condition, is_known))
         })
     }
 }

@@ -23,7 +23,9 @@ fn union(one: Yaml, other: Yaml) -> Option<Yaml> {
             Some(scopes.into())
         }
         (one, other) if [&one, &other].contains(&&"write-all".into()) => Some("write-all".into()),
-        (Yaml::Table(scopes), read_all) | (read_all, Yaml::Table(scopes)) => only_reads(&scopes).then_some(read_all),
+        (Yaml::Table(scopes), read_all) | (read_all, Yaml::Table(scopes)) => {
+            only_reads(&scopes).then_some(read_all)
+        }
         (read_all, _) => Some(read_all),
     }
 }
@@ -47,19 +49,32 @@ impl Generator<'_> {
         }
         for own in gates.iter().flat_map(|gate| &gate.permissions) {
             merged = union(merged, Yaml::from(&own.value)).ok_or_else(|| {
-                Problem::new(&own.span, "one job cannot have both `read-all` and a right to write", "list the scopes")
+                Problem::new(
+                    &own.span,
+                    "one job cannot have both `read-all` and a right to write",
+                    "list the scopes",
+                )
             })?;
         }
         Ok(Some(merged))
     }
 
     pub(super) fn job_environment(&self, gates: &[usize]) -> Result<Option<Yaml>, Problem> {
-        let mut named = self.gates(gates).into_iter().flat_map(|gate| &gate.environment);
-        let Some(first) = named.next().or(self.keys.environment.as_ref()) else { return Ok(None) };
+        let mut named = self
+            .gates(gates)
+            .into_iter()
+            .flat_map(|gate| &gate.environment);
+        let Some(first) = named.next().or(self.keys.environment.as_ref()) else {
+            return Ok(None);
+        };
         let environment = Yaml::from(&first.value);
         if let Some(other) = named.find(|other| Yaml::from(&other.value) != environment) {
             let hint = "give this gate a job of its own, with `runs-on` or `once`";
-            return Err(Problem::new(&other.span, "another gate of this job has another environment", hint));
+            return Err(Problem::new(
+                &other.span,
+                "another gate of this job has another environment",
+                hint,
+            ));
         }
         Ok(Some(environment))
     }

@@ -29,7 +29,11 @@ impl Instance {
     }
 
     pub fn systems(&self) -> Vec<Os> {
-        if self.is_os_known { vec![self.os] } else { SYSTEMS.to_vec() }
+        if self.is_os_known {
+            vec![self.os]
+        } else {
+            SYSTEMS.to_vec()
+        }
     }
 
     pub fn pairs_with(&self, other: &Instance) -> bool {
@@ -38,39 +42,79 @@ impl Instance {
 
     /// For messages.
     pub fn place(&self) -> String {
-        let cell = self.cell.as_ref().map(|cell| format!("the cell {} on ", cell.slug)).unwrap_or_default();
-        format!("{cell}{}", if self.os == Os::Linux { "Linux" } else { "Windows" })
+        let cell = self
+            .cell
+            .as_ref()
+            .map(|cell| format!("the cell {} on ", cell.slug))
+            .unwrap_or_default();
+        format!(
+            "{cell}{}",
+            if self.os == Os::Linux {
+                "Linux"
+            } else {
+                "Windows"
+            }
+        )
     }
 }
 
 /// The system of a cell that names one; the inner `None` for one that xtask does not run on.
 fn system_of(cell: Option<&Arc<Cell>>) -> Option<Option<Os>> {
     let cell = cell.filter(|cell| cell.values.contains_key("os"))?;
-    Some(SYSTEMS.into_iter().find(|&os| cell.other_system(os).is_none()))
+    Some(
+        SYSTEMS
+            .into_iter()
+            .find(|&os| cell.other_system(os).is_none()),
+    )
 }
 
 impl Generator<'_> {
-    pub(super) fn instances(&self, share: &Share, warnings: &mut Vec<String>) -> Result<Vec<Instance>, Problem> {
-        let (Kind::Own(index) | Kind::Once(index)) = share.kind else { return self.shared_instances(warnings) };
+    pub(super) fn instances(
+        &self,
+        share: &Share,
+        warnings: &mut Vec<String>,
+    ) -> Result<Vec<Instance>, Problem> {
+        let (Kind::Own(index) | Kind::Once(index)) = share.kind else {
+            return self.shared_instances(warnings);
+        };
         let gate = &self.config.gates[index];
         let usual = self.default_instance()?;
         let (Some(runs_on), false) = (&gate.runs_on, gate.once) else {
             let candidates = match &gate.runs_on {
                 Some(runs_on) => self.instances_in(None, Some(runs_on), usual.os)?,
-                None => [vec![usual.clone()], self.per_cell(self.config.ci.runs_on.as_ref(), Os::Linux)?].concat(),
+                None => [
+                    vec![usual.clone()],
+                    self.per_cell(self.config.ci.runs_on.as_ref(), Os::Linux)?,
+                ]
+                .concat(),
             };
-            let candidates = Vec::from_iter(candidates.into_iter().map(|own| Instance { cell: None, ..own }));
-            let fitting = candidates.iter().find(|instance| !self.never_runs_in(gate, instance));
+            let candidates = Vec::from_iter(
+                candidates
+                    .into_iter()
+                    .map(|own| Instance { cell: None, ..own }),
+            );
+            let fitting = candidates
+                .iter()
+                .find(|instance| !self.never_runs_in(gate, instance));
             if fitting.is_none() {
-                warnings.push(format!("The gate {} never runs: its `when` is false on every runner.", gate.name()));
+                warnings.push(format!(
+                    "The gate {} never runs: its `when` is false on every runner.",
+                    gate.name()
+                ));
             }
-            return Ok(vec![fitting.or(candidates.first()).cloned().unwrap_or(usual)]);
+            return Ok(vec![
+                fitting.or(candidates.first()).cloned().unwrap_or(usual),
+            ]);
         };
         let instances = self.per_cell(Some(runs_on), usual.os)?;
         for other in self.per_cell(self.config.ci.runs_on.as_ref(), Os::Linux)? {
-            if !instances.iter().any(|own| own.pairs_with(&other)) && !self.never_runs_in(gate, &other) {
+            if !instances.iter().any(|own| own.pairs_with(&other))
+                && !self.never_runs_in(gate, &other)
+            {
                 let (name, place) = (gate.name(), other.place());
-                warnings.push(format!("The gate {name} has no job for {place}: its `runs-on` names no runner there."));
+                warnings.push(format!(
+                    "The gate {name} has no job for {place}: its `runs-on` names no runner there."
+                ));
             }
         }
         check_count(instances, &runs_on.span)
@@ -79,23 +123,47 @@ impl Generator<'_> {
     /// For a job outside the cells that names no runner: the first Linux one of `[ci] runs-on`.
     pub(super) fn default_instance(&self) -> Result<Instance, Problem> {
         let all = self.per_cell(self.config.ci.runs_on.as_ref(), Os::Linux)?;
-        match all.iter().find(|instance| instance.os == Os::Linux).or(all.first()) {
-            Some(first) => Ok(Instance { cell: None, ..first.clone() }),
-            None => Ok(Instance { cell: None, os: Os::Linux, is_os_known: true, runs_on: hosted(Os::Linux).runs_on }),
+        match all
+            .iter()
+            .find(|instance| instance.os == Os::Linux)
+            .or(all.first())
+        {
+            Some(first) => Ok(Instance {
+                cell: None,
+                ..first.clone()
+            }),
+            None => Ok(Instance {
+                cell: None,
+                os: Os::Linux,
+                is_os_known: true,
+                runs_on: hosted(Os::Linux).runs_on,
+            }),
         }
     }
 
     fn shared_instances(&self, warnings: &mut Vec<String>) -> Result<Vec<Instance>, Problem> {
         let instances = self.per_cell(self.config.ci.runs_on.as_ref(), Os::Linux)?;
         let with_job: BTreeSet<&str> = instances.iter().map(Instance::slug).collect();
-        for cell in self.config.cells.iter().filter(|cell| !with_job.contains(cell.slug.as_str())) {
+        for cell in self
+            .config
+            .cells
+            .iter()
+            .filter(|cell| !with_job.contains(cell.slug.as_str()))
+        {
             let reason = match system_of(Some(cell)) {
                 Some(None) => "xtask runs on Linux and Windows",
                 _ => "`[ci] runs-on` names no runner for its system",
             };
             warnings.push(format!("The cell {} has no job: {reason}.", cell.slug));
         }
-        check_count(instances, &self.config.matrix.as_ref().map_or(0..0, |matrix| matrix.span.clone()))
+        check_count(
+            instances,
+            &self
+                .config
+                .matrix
+                .as_ref()
+                .map_or(0..0, |matrix| matrix.span.clone()),
+        )
     }
 
     fn per_cell(&self, runs_on: Option<&Templated>, usual: Os) -> Result<Vec<Instance>, Problem> {
@@ -135,25 +203,49 @@ impl Generator<'_> {
             if is_os_given && runner.os.is_some_and(|named| named != os) {
                 continue;
             }
-            let (os, is_os_known) =
-                if is_os_given { (os, true) } else { (runner.os.unwrap_or(os), runner.os.is_some()) };
-            instances.push(Instance { cell: cell.cloned(), os, is_os_known, runs_on: runner.runs_on });
+            let (os, is_os_known) = if is_os_given {
+                (os, true)
+            } else {
+                (runner.os.unwrap_or(os), runner.os.is_some())
+            };
+            instances.push(Instance {
+                cell: cell.cloned(),
+                os,
+                is_os_known,
+                runs_on: runner.runs_on,
+            });
         }
         Ok(instances)
     }
 }
 
 fn hosted(os: Os) -> Runner {
-    Runner::with_labels(vec![if os == Os::Linux { "ubuntu-latest" } else { "windows-latest" }.to_owned()])
+    Runner::with_labels(vec![
+        if os == Os::Linux {
+            "ubuntu-latest"
+        } else {
+            "windows-latest"
+        }
+        .to_owned(),
+    ])
 }
 
 fn check_count(instances: Vec<Instance>, span: &Span) -> Result<Vec<Instance>, Problem> {
     match instances.len() {
-        0 => Err(Problem::new(span, "no cell has a runner", "xtask runs on Linux and Windows; name a runner for one")),
+        0 => Err(Problem::new(
+            span,
+            "no cell has a runner",
+            "xtask runs on Linux and Windows; name a runner for one",
+        )),
         1..=MOST_INSTANCES => Ok(instances),
         count => {
-            let message = format!("this makes {count} jobs, and GitHub takes {MOST_INSTANCES} for a matrix");
-            Err(Problem::new(span, message, "exclude some cells, or give each an `os`"))
+            let message =
+                format!("this makes {count} jobs, and GitHub takes {MOST_INSTANCES} for a matrix");
+            Err(Problem::new(
+                span,
+                message,
+                "exclude some cells, or give each an `os`",
+            ))
         }
     }
 }

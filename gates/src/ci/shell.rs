@@ -23,7 +23,9 @@ impl Word {
     fn spelled(&self, os: Os) -> String {
         let is_bare = |text: &str| {
             text.chars().all(|c| c.is_ascii_alphabetic() || c == '-')
-                || text.parse::<u8>().is_ok_and(|number| number.to_string() == text)
+                || text
+                    .parse::<u8>()
+                    .is_ok_and(|number| number.to_string() == text)
         };
         match (self, os) {
             (Word::Text(text), Os::Linux) => syntax::quote(&inert(text)),
@@ -74,7 +76,10 @@ impl Systems {
 }
 
 pub fn condition(os: Os) -> String {
-    format!("runner.os == '{}'", if os == Os::Linux { "Linux" } else { "Windows" })
+    format!(
+        "runner.os == '{}'",
+        if os == Os::Linux { "Linux" } else { "Windows" }
+    )
 }
 
 /// The expression for an output of whichever of the steps ran.
@@ -91,6 +96,8 @@ pub fn embedded_output(steps: &[Step], name: &str) -> String {
 pub fn set_output(name: &str, command: &str, os: Os) -> String {
     match os {
         Os::Linux => format!("echo \"{name}=$({command})\" >> \"$GITHUB_OUTPUT\""),
-        Os::Windows => format!("[IO.File]::AppendAllText($env:GITHUB_OUTPUT, \"{name}=$({command})`n\")"),
+        Os::Windows => {
+            format!("[IO.File]::AppendAllText($env:GITHUB_OUTPUT, \"{name}=$({command})`n\")")
+        }
     }
 }

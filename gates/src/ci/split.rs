@@ -54,7 +54,14 @@ pub fn split(config: &Config, selected: &[usize]) -> Vec<Share> {
             Kind::Own(_) | Kind::Once(_) => 0,
         });
         opens.insert(index, after_shared.max().unwrap_or(0));
-        kinds.insert(index, if gate.once { Kind::Once(index) } else { Kind::Own(index) });
+        kinds.insert(
+            index,
+            if gate.once {
+                Kind::Once(index)
+            } else {
+                Kind::Own(index)
+            },
+        );
     }
 
     // A job of one gate comes just before the first shared job that could need it.
@@ -63,12 +70,21 @@ pub fn split(config: &Config, selected: &[usize]) -> Vec<Share> {
     let mut shares: Vec<Share> = Vec::new();
     for gates in ordered.chunk_by(|one, next| kinds[one] == kinds[next]) {
         let kind = kinds[&gates[0]];
-        let needed: BTreeSet<usize> = gates.iter().flat_map(|&gate| config.needs(gate).ones()).collect();
+        let needed: BTreeSet<usize> = gates
+            .iter()
+            .flat_map(|&gate| config.needs(gate).ones())
+            .collect();
         let needed_gates = Vec::from_iter(needed.into_iter().filter(|need| kinds[need] != kind));
         let share_of = |need: &usize| shares.iter().position(|share| share.kind == kinds[need]);
         let needs = needed_gates.iter().filter_map(share_of).collect();
         let gates = Vec::from_iter(BTreeSet::from_iter(gates.iter().copied()));
-        shares.push(Share { kind, id: id_of(config, kind), gates, needed_gates, needs });
+        shares.push(Share {
+            kind,
+            id: id_of(config, kind),
+            gates,
+            needed_gates,
+            needs,
+        });
     }
     shares
 }
@@ -101,7 +117,11 @@ mod tests {
         let config = testing::config(&gates.iter().map(table).collect::<String>());
         let shares = split(&config, &Vec::from_iter(0..gates.len()));
         let describe = |share: &Share| {
-            let names: String = share.gates.iter().map(|&gate| config.gates[gate].name()).collect();
+            let names: String = share
+                .gates
+                .iter()
+                .map(|&gate| config.gates[gate].name())
+                .collect();
             let needs = Vec::from_iter(share.needs.iter().map(|need| need.to_string())).join(",");
             format!("{}:{names}<{needs}>", share.id)
         };
@@ -111,14 +131,31 @@ mod tests {
     #[test]
     fn gates_share_a_job_until_one_with_its_own_stands_between() {
         assert_eq!(jobs(&["a", "b"]), "gates:ab<>");
-        assert_eq!(jobs(&["a once = true", "b", "c once = true"]), "once-0-a:a<> gates:b<0> once-2-c:c<0,1>");
-        assert_eq!(jobs(&["a", "b runs-on = 'gpu'", "c"]), "gates:a<> gate-1-b:b<0> gates-2:c<0,1>");
-        assert_eq!(jobs(&["a", "b runs-on = 'gpu'", "c needs = ['a']"]), "gates:ac<> gate-1-b:b<0>");
+        assert_eq!(
+            jobs(&["a once = true", "b", "c once = true"]),
+            "once-0-a:a<> gates:b<0> once-2-c:c<0,1>"
+        );
+        assert_eq!(
+            jobs(&["a", "b runs-on = 'gpu'", "c"]),
+            "gates:a<> gate-1-b:b<0> gates-2:c<0,1>"
+        );
+        assert_eq!(
+            jobs(&["a", "b runs-on = 'gpu'", "c needs = ['a']"]),
+            "gates:ac<> gate-1-b:b<0>"
+        );
     }
 
     #[test]
     fn a_job_comes_after_those_it_needs_whatever_the_order_of_the_file() {
-        let gates = ["a needs = ['c']", "b once = true; needs = ['d']", "c once = true; needs = ['b']", "d needs = []"];
-        assert_eq!(jobs(&gates), "gates:d<> once-1-b:b<0> once-2-c:c<0,1> gates-2:a<0,1,2>");
+        let gates = [
+            "a needs = ['c']",
+            "b once = true; needs = ['d']",
+            "c once = true; needs = ['b']",
+            "d needs = []",
+        ];
+        assert_eq!(
+            jobs(&gates),
+            "gates:d<> once-1-b:b<0> once-2-c:c<0,1> gates-2:a<0,1,2>"
+        );
     }
 }

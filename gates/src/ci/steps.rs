@@ -18,7 +18,9 @@ const SENT: &str = "xtask-sent";
 const HANDOVER_DAYS: i64 = 7;
 
 fn written(steps: &[Spanned<Map<Spanned<Raw>>>]) -> impl Iterator<Item = Step> {
-    steps.iter().map(|step| Step::of(Action::Written(Table::from(&step.value))))
+    steps
+        .iter()
+        .map(|step| Step::of(Action::Written(Table::from(&step.value))))
 }
 
 impl Generator<'_> {
@@ -32,22 +34,29 @@ impl Generator<'_> {
         steps.extend(self.install_steps(&systems));
         steps.extend(caches.before);
         steps.extend(self.setup(job, &systems));
-        steps.extend(job.senders.iter().map(|&sender| self.download(&all[sender], job)));
+        steps.extend(
+            job.senders
+                .iter()
+                .map(|&sender| self.download(&all[sender], job)),
+        );
 
         let words = self.gate_command(job);
         let gate = systems.steps(|os| {
             // With exec, a cancel reaches xtask and not only its shell.
             let start = if os == Os::Linux { "exec " } else { "" };
             let command = format!("{start}{}", shell::command_line(&words, os));
-            Step::run(command).named("Run the gates").with_id("gate").with_env(secrets.clone())
+            Step::run(command)
+                .named("Run the gates")
+                .with_id("gate")
+                .with_env(secrets.clone())
         });
         steps.extend(gate.clone());
         let cleanup = self.xtask(&["cleanup"]);
-        steps.extend(
-            systems.steps(|os| {
-                Step::run(shell::command_line(&cleanup, os)).only_if(["always()"]).with_env(secrets.clone())
-            }),
-        );
+        steps.extend(systems.steps(|os| {
+            Step::run(shell::command_line(&cleanup, os))
+                .only_if(["always()"])
+                .with_env(secrets.clone())
+        }));
 
         steps.extend(self.uploads(job, &gate));
         steps.extend(caches.after);
@@ -73,7 +82,9 @@ impl Generator<'_> {
     /// A path in the repository, from the runner's workspace.
     pub(super) fn in_workspace(&self, path: &str) -> String {
         match self.keys.checkout.get("path").map(|path| &path.value) {
-            Some(Raw::Text(checkout)) => format!("{}/{}", checkout.trim_end_matches('/'), inert(path)),
+            Some(Raw::Text(checkout)) => {
+                format!("{}/{}", checkout.trim_end_matches('/'), inert(path))
+            }
             _ => inert(path),
         }
     }
@@ -82,28 +93,56 @@ impl Generator<'_> {
     fn setup(&self, job: &GateJob, systems: &Systems) -> Vec<Step> {
         let gates = self.with_setup_and_cleanup(&job.share.gates);
         let tools = gates.iter().flat_map(|gate| self.config.tools_of(gate));
-        let commands = Vec::from_iter(tools.filter_map(|name| self.config.tools.get(name)?.install.as_ref()));
-        if !systems.0.iter().any(|&os| commands.iter().any(|command| command.on(os).is_some())) {
+        let commands =
+            Vec::from_iter(tools.filter_map(|name| self.config.tools.get(name)?.install.as_ref()));
+        if !systems
+            .0
+            .iter()
+            .any(|&os| commands.iter().any(|command| command.on(os).is_some()))
+        {
             return Vec::new();
         }
         let mut words = self.xtask(&["setup", "--install-only"]);
-        words.extend(self.gates(&job.share.gates).iter().map(|gate| Word::from(gate.name())));
-        if job.share.is_per_cell() && self.config.tools.keys().any(|name| self.config.tool_differs_by_cell(name)) {
+        words.extend(
+            self.gates(&job.share.gates)
+                .iter()
+                .map(|gate| Word::from(gate.name())),
+        );
+        if job.share.is_per_cell()
+            && self
+                .config
+                .tools
+                .keys()
+                .any(|name| self.config.tool_differs_by_cell(name))
+        {
             words.extend(["--cell".into(), Word::Expanded("${CELL}".to_owned())]);
         }
         systems.steps(|os| Step::run(shell::command_line(&words, os)))
     }
 
     fn gate_command(&self, job: &GateJob) -> Vec<Word> {
-        let (share, name_of) = (&job.share, |gate: &usize| Word::from(self.config.gates[*gate].name()));
+        let (share, name_of) = (&job.share, |gate: &usize| {
+            Word::from(self.config.gates[*gate].name())
+        });
         let mut words = self.xtask(&["gate"]);
         if share.kind == Kind::Shared(0) {
             // Without `--only`, a new default gate in the cells runs even before the workflow is generated again.
             let mut elsewhere = self.selected.clone();
             elsewhere.retain(|gate| !share.gates.contains(gate));
             if !self.keys.gates.is_empty() {
-                let is_needed = |gate: usize| share.gates.iter().any(|&other| self.config.needs(other).contains(gate));
-                words.extend(share.gates.iter().filter(|&&gate| !is_needed(gate)).map(name_of));
+                let is_needed = |gate: usize| {
+                    share
+                        .gates
+                        .iter()
+                        .any(|&other| self.config.needs(other).contains(gate))
+                };
+                words.extend(
+                    share
+                        .gates
+                        .iter()
+                        .filter(|&&gate| !is_needed(gate))
+                        .map(name_of),
+                );
                 elsewhere = share.needed_gates.clone();
             }
             for gate in &elsewhere {
@@ -118,7 +157,10 @@ impl Generator<'_> {
             words.extend(["--cell".into(), Word::Expanded("${CELL}".to_owned())]);
         }
         // Its key would cover the outputs of what it needs, and those may not have crossed.
-        if !share.is_per_cell() && !share.needs.is_empty() && self.gates(&share.gates)[0].sources.is_some() {
+        if !share.is_per_cell()
+            && !share.needs.is_empty()
+            && self.gates(&share.gates)[0].sources.is_some()
+        {
             words.push("--force".into());
         }
         if !job.senders.is_empty() {
@@ -126,13 +168,19 @@ impl Generator<'_> {
                 Some(count) => Word::Text(count.to_string()),
                 None => Word::Expanded("${EXPECTED}".to_owned()),
             };
-            words.extend(["--receive".into(), Word::Expanded(format!("${{RUNNER_TEMP}}/{RECEIVED}"))]);
+            words.extend([
+                "--receive".into(),
+                Word::Expanded(format!("${{RUNNER_TEMP}}/{RECEIVED}")),
+            ]);
             words.extend(["--expect".into(), count]);
         }
         if job.sends != Payload::Nothing {
             // A receiver takes them in the order of their names, so that a later job's file replaces an earlier one's.
             let cell = if has_cell { ".${CELL}" } else { "" };
-            let file = format!("${{RUNNER_TEMP}}/{SENT}/{:03}{cell}.${{RUNNER_OS}}.tar.zst", job.index);
+            let file = format!(
+                "${{RUNNER_TEMP}}/{SENT}/{:03}{cell}.${{RUNNER_OS}}.tar.zst",
+                job.index
+            );
             words.extend(["--send".into(), Word::Expanded(file)]);
         }
         if job.sends == Payload::Outputs {
@@ -150,7 +198,11 @@ impl Generator<'_> {
     }
 
     fn instance_name(&self, job: &GateJob) -> String {
-        let instance = if job.share.is_per_cell() { "${{ matrix.cell }}.${{ matrix.os }}" } else { "once" };
+        let instance = if job.share.is_per_cell() {
+            "${{ matrix.cell }}.${{ matrix.os }}"
+        } else {
+            "once"
+        };
         format!("{}.{instance}", self.job_name(job))
     }
 
@@ -160,32 +212,46 @@ impl Generator<'_> {
         } else {
             format!("handover.{}.*", self.job_name(sender))
         };
-        let with = Table::default().with("pattern", pattern).with("merge-multiple", true);
-        Step::uses(DOWNLOAD_ARTIFACT, with.with("path", format!("${{{{ runner.temp }}}}/{RECEIVED}")))
+        let with = Table::default()
+            .with("pattern", pattern)
+            .with("merge-multiple", true);
+        Step::uses(
+            DOWNLOAD_ARTIFACT,
+            with.with("path", format!("${{{{ runner.temp }}}}/{RECEIVED}")),
+        )
     }
 
     /// `gate` holds the steps that ran the gates.
     fn uploads(&self, job: &GateJob, gate: &[Step]) -> Vec<Step> {
         let upload = |name: String, path: String| {
             // A job that is run again uploads under the same names.
-            Table::default().with("name", name).with("path", path).with("overwrite", true)
+            Table::default()
+                .with("name", name)
+                .with("path", path)
+                .with("overwrite", true)
         };
         let mut name = self.job_name(job);
         if job.share.is_per_cell() {
             name += &format!("-{}-${{{{ matrix.os }}}}", self.cell_name());
         }
         let mut steps = Vec::new();
-        for (output, name) in [("artifacts", name.clone()), ("logs", format!("logs-{name}"))] {
-            let with = upload(name, shell::embedded_output(gate, output)).with("include-hidden-files", true);
+        for (output, name) in [
+            ("artifacts", name.clone()),
+            ("logs", format!("logs-{name}")),
+        ] {
+            let with = upload(name, shell::embedded_output(gate, output))
+                .with("include-hidden-files", true);
             let step = Step::uses(UPLOAD_ARTIFACT, with).named(format!("Upload the {output}"));
             steps.push(step.only_if(["always()".to_owned(), shell::output(gate, output)]));
         }
         if job.sends != Payload::Nothing {
-            let with =
-                upload(format!("handover.{}", self.instance_name(job)), format!("${{{{ runner.temp }}}}/{SENT}"))
-                    .with("if-no-files-found", "error")
-                    .with("compression-level", 0)
-                    .with("retention-days", HANDOVER_DAYS);
+            let with = upload(
+                format!("handover.{}", self.instance_name(job)),
+                format!("${{{{ runner.temp }}}}/{SENT}"),
+            )
+            .with("if-no-files-found", "error")
+            .with("compression-level", 0)
+            .with("retention-days", HANDOVER_DAYS);
             steps.push(Step::uses(UPLOAD_ARTIFACT, with).named("Hand over to later jobs"));
         }
         steps

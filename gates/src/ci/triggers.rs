@@ -18,8 +18,14 @@ pub enum Triggers<'a> {
 impl<'a> Triggers<'a> {
     pub fn of(scope: &Scope, keys: &'a WorkflowKeys) -> Triggers<'a> {
         match &keys.on {
-            Some(on) => Triggers::Written(on.0.iter().map(|(event, settings)| (event, settings.as_ref())).collect()),
-            None => Triggers::Default { branches: branches_that_write_the_cache(scope) },
+            Some(on) => Triggers::Written(
+                on.0.iter()
+                    .map(|(event, settings)| (event, settings.as_ref()))
+                    .collect(),
+            ),
+            None => Triggers::Default {
+                branches: branches_that_write_the_cache(scope),
+            },
         }
     }
 
@@ -40,13 +46,18 @@ impl<'a> Triggers<'a> {
     }
 
     pub fn always_has_inputs(&self) -> bool {
-        self.events().iter().all(|event| [BY_HAND, CALLED].contains(event))
+        self.events()
+            .iter()
+            .all(|event| [BY_HAND, CALLED].contains(event))
     }
 
     pub fn settings(&self, event: &str) -> Yaml {
         match self {
             Triggers::Written(events) => {
-                let settings = events.iter().find(|(own, _)| *own == event).and_then(|(_, settings)| *settings);
+                let settings = events
+                    .iter()
+                    .find(|(own, _)| *own == event)
+                    .and_then(|(_, settings)| *settings);
                 settings.map_or(Yaml::Table(Table::default()), Yaml::from)
             }
             Triggers::Default { branches } if event == "push" => {
@@ -59,8 +70,14 @@ impl<'a> Triggers<'a> {
 
 /// Without a run on these, pull requests would find the remote cache empty.
 fn branches_that_write_the_cache(scope: &Scope) -> Vec<String> {
-    let write = scope.config.cache.remote.as_ref().and_then(|remote| remote.write.as_ref());
-    let Some(write) = write.and_then(|write| write.0.on(Os::Linux).or(write.0.on(Os::Windows))) else {
+    let write = scope
+        .config
+        .cache
+        .remote
+        .as_ref()
+        .and_then(|remote| remote.write.as_ref());
+    let Some(write) = write.and_then(|write| write.0.on(Os::Linux).or(write.0.on(Os::Windows)))
+    else {
         return Vec::new();
     };
     let on_a_push = scope.with_facts(|facts| facts.event = "push".to_owned());
@@ -70,9 +87,16 @@ fn branches_that_write_the_cache(scope: &Scope) -> Vec<String> {
     let mut branches = Vec::new();
     for (name, branch) in write.compared_texts() {
         let there = on_a_push.with_facts(|facts| facts.git.branch = branch.clone());
-        if name == "git.branch" && !branch.is_empty() && there.may_hold(write, &|name| name == "git.branch") {
+        if name == "git.branch"
+            && !branch.is_empty()
+            && there.may_hold(write, &|name| name == "git.branch")
+        {
             branches.push(branch.clone());
         }
     }
-    if branches.is_empty() { vec!["main".to_owned(), "master".to_owned()] } else { branches }
+    if branches.is_empty() {
+        vec!["main".to_owned(), "master".to_owned()]
+    } else {
+        branches
+    }
 }

@@ -28,7 +28,11 @@ struct Secret {
 
 impl Secrets {
     fn add(&mut self, variable: String, name: &str, excluded: &OccasionSet) -> &mut Secret {
-        let new = || Secret { name: name.to_owned(), excluded: excluded.clone(), or_token: false };
+        let new = || Secret {
+            name: name.to_owned(),
+            excluded: excluded.clone(),
+            or_token: false,
+        };
         let secret = self.0.entry(variable).or_insert_with(new);
         secret.excluded = &secret.excluded & excluded;
         secret
@@ -37,7 +41,11 @@ impl Secrets {
     /// An offer that is empty leaves alone what the runner or an earlier step has set.
     fn offer(&mut self, names: impl IntoIterator<Item = impl AsRef<str>>, excluded: &OccasionSet) {
         for name in names {
-            self.add(format!("{OFFERED_SECRET}{}", name.as_ref()), name.as_ref(), excluded);
+            self.add(
+                format!("{OFFERED_SECRET}{}", name.as_ref()),
+                name.as_ref(),
+                excluded,
+            );
         }
     }
 
@@ -48,14 +56,27 @@ impl Secrets {
 
 /// The runner sets those of its own, and a repository can have none like them.
 fn variables_among(names: BTreeSet<String>) -> Vec<String> {
-    let is_runners = |name: &str| ["GITHUB_", "RUNNER_", "GATES_"].iter().any(|prefix| name.starts_with(prefix));
-    let variables = names.iter().filter_map(|name| name.strip_prefix("env.")?.split('.').next());
-    variables.filter(|name| !is_runners(name)).map(str::to_owned).collect()
+    let is_runners = |name: &str| {
+        ["GITHUB_", "RUNNER_", "GATES_"]
+            .iter()
+            .any(|prefix| name.starts_with(prefix))
+    };
+    let variables = names
+        .iter()
+        .filter_map(|name| name.strip_prefix("env.")?.split('.').next());
+    variables
+        .filter(|name| !is_runners(name))
+        .map(str::to_owned)
+        .collect()
 }
 
 fn keys_of(access: Access<'_>) -> Vec<&str> {
     match access.credentials {
-        Some(own) => [&own.id, &own.secret].into_iter().chain(&own.token).map(|name| name.as_str()).collect(),
+        Some(own) => [&own.id, &own.secret]
+            .into_iter()
+            .chain(&own.token)
+            .map(|name| name.as_str())
+            .collect(),
         None => STORE_KEYS.to_vec(),
     }
 }
@@ -66,10 +87,17 @@ impl Generator<'_> {
         let (config, gates) = (self.config, self.with_setup_and_cleanup(gates));
         let mut env = Table::default();
         for (name, param) in self.params() {
-            env.set_if_some(&param_variable(name), self.given(name, param).map(|given| embed(&given)));
+            env.set_if_some(
+                &param_variable(name),
+                self.given(name, param).map(|given| embed(&given)),
+            );
         }
         let mut read = self.read_outside_gates();
-        read.extend(gates.iter().flat_map(|gate| config.template_uses_of(gate, gate.all_steps())));
+        read.extend(
+            gates
+                .iter()
+                .flat_map(|gate| config.template_uses_of(gate, gate.all_steps())),
+        );
         for access in config.stores_of(gates.iter().copied()) {
             if access.region.is_none() {
                 read.insert("env.AWS_REGION".to_owned());
@@ -79,16 +107,28 @@ impl Generator<'_> {
             }
         }
         for name in variables_among(read) {
-            env.set(&format!("{OFFERED_VARIABLE}{name}"), embed(&format!("vars.{name}")));
+            env.set(
+                &format!("{OFFERED_VARIABLE}{name}"),
+                embed(&format!("vars.{name}")),
+            );
         }
         env
     }
 
-    pub(super) fn secrets(&self, gates: &[usize], instances: &[Instance]) -> Result<Secrets, Problem> {
+    pub(super) fn secrets(
+        &self,
+        gates: &[usize],
+        instances: &[Instance],
+    ) -> Result<Secrets, Problem> {
         let mut secrets = Secrets::default();
         if let Some(remote) = &self.config.cache.remote {
             secrets.offer(remote.secret_names(), &OccasionSet::new());
-            self.add_store(&mut secrets, remote.access(), Vec::from_iter(remote.values()), &OccasionSet::new());
+            self.add_store(
+                &mut secrets,
+                remote.access(),
+                Vec::from_iter(remote.values()),
+                &OccasionSet::new(),
+            );
         }
         for gate in self.with_setup_and_cleanup(gates) {
             let excluded = self.excluded(gate, instances);
@@ -99,10 +139,18 @@ impl Generator<'_> {
         Ok(secrets)
     }
 
-    fn add_gate(&self, secrets: &mut Secrets, gate: &Gate, excluded: &OccasionSet) -> Result<(), Problem> {
+    fn add_gate(
+        &self,
+        secrets: &mut Secrets,
+        gate: &Gate,
+        excluded: &OccasionSet,
+    ) -> Result<(), Problem> {
         for name in &gate.secrets {
             if name.starts_with("GITHUB_") && name.value != "GITHUB_TOKEN" {
-                let message = format!("GitHub keeps the prefix GITHUB_ to itself, so rename the secret {}", name.value);
+                let message = format!(
+                    "GitHub keeps the prefix GITHUB_ to itself, so rename the secret {}",
+                    name.value
+                );
                 return Err(Problem::new(&name.span, message, ""));
             }
             let secret = secrets.add(name.value.clone(), name, excluded);
@@ -111,7 +159,11 @@ impl Generator<'_> {
         for step in gate.all_steps() {
             if let Action::Upload(upload) = &step.action {
                 let access = upload.access();
-                let address = [&upload.to].into_iter().chain(access.endpoint).chain(access.region).collect();
+                let address = [&upload.to]
+                    .into_iter()
+                    .chain(access.endpoint)
+                    .chain(access.region)
+                    .collect();
                 self.add_store(secrets, access, address, excluded);
             }
         }
@@ -119,19 +171,37 @@ impl Generator<'_> {
     }
 
     /// Teams keep a store's address among their secrets as often as among their variables.
-    fn add_store(&self, secrets: &mut Secrets, access: Access, address: Vec<&Templated>, excluded: &OccasionSet) {
+    fn add_store(
+        &self,
+        secrets: &mut Secrets,
+        access: Access,
+        address: Vec<&Templated>,
+        excluded: &OccasionSet,
+    ) {
         secrets.offer(keys_of(access), excluded);
-        secrets.offer(variables_among(self.config.uses(address.into_iter().flat_map(Templated::exprs))), excluded);
+        secrets.offer(
+            variables_among(
+                self.config
+                    .uses(address.into_iter().flat_map(Templated::exprs)),
+            ),
+            excluded,
+        );
     }
 
     /// The `env` of the steps that run gates. The job itself does not run on the occasions in `skipped`.
     pub(super) fn env_of_secrets(&self, secrets: &Secrets, skipped: &OccasionSet) -> Table {
         let mut env = Table::default();
         for (variable, secret) in &secrets.0 {
-            let token = if secret.or_token { " || github.token" } else { "" };
+            let token = if secret.or_token {
+                " || github.token"
+            } else {
+                ""
+            };
             let value = format!("secrets.{}{token}", secret.name);
             let value = match self.occasions.condition(&(&secret.excluded - skipped)) {
-                Some(condition) => format!("{} || ''", all_of([condition, value]).unwrap_or_default()),
+                Some(condition) => {
+                    format!("{} || ''", all_of([condition, value]).unwrap_or_default())
+                }
                 None => value,
             };
             env.set(variable, embed(&value));

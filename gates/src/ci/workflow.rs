@@ -18,11 +18,13 @@ const LAST_JOB: &str = "passed";
 pub(super) fn generate(generator: &Generator) -> Result<Generated, Problem> {
     let mut warnings = Vec::new();
     let all = generator.gate_jobs(&mut warnings)?;
-    if generator.triggers.has("pull_request_target") && generator.keys.checkout.get("ref").is_none() {
+    if generator.triggers.has("pull_request_target") && generator.keys.checkout.get("ref").is_none()
+    {
         warnings.push("On pull_request_target the gates check the base branch, since `checkout` has no `ref`.".into());
     }
     let running = generator.jobs_that_can_run(&all, &mut warnings)?;
-    let has_date_job = generator.config.may_use("date") && running.iter().flat_map(|job| &job.instances).count() > 1;
+    let has_date_job = generator.config.may_use("date")
+        && running.iter().flat_map(|job| &job.instances).count() > 1;
 
     let mut jobs = Vec::new();
     if has_date_job {
@@ -33,13 +35,17 @@ pub(super) fn generate(generator: &Generator) -> Result<Generated, Problem> {
         model.condition = generator.condition_of(job);
         if has_date_job {
             model.needs.insert(0, DATE_JOB.to_owned());
-            model.env.set("GATES_DATE", embed(&format!("needs.{DATE_JOB}.outputs.date")));
+            model.env.set(
+                "GATES_DATE",
+                embed(&format!("needs.{DATE_JOB}.outputs.date")),
+            );
         }
         jobs.push(model);
     }
     jobs.push(generator.last_job(&running)?);
 
-    let mut secrets: BTreeSet<String> = running.iter().flat_map(|job| job.secrets.names()).collect();
+    let mut secrets: BTreeSet<String> =
+        running.iter().flat_map(|job| job.secrets.names()).collect();
     secrets.extend(secrets_named_in(&generator.passthrough_text()));
     let workflow = Workflow {
         name: inert(&generator.title()),
@@ -52,33 +58,50 @@ pub(super) fn generate(generator: &Generator) -> Result<Generated, Problem> {
     let mut comments = vec![generator.repository.header()];
     let needs_xtask_on_path = generator.needs_xtask_on_path();
     if needs_xtask_on_path {
-        comments
-            .push(yaml::comment("The runners need xtask on PATH, since `[ci] xtask` does not say where to get it."));
+        comments.push(yaml::comment(
+            "The runners need xtask on PATH, since `[ci] xtask` does not say where to get it.",
+        ));
     }
     comments.extend(warnings.iter().map(|warning| yaml::comment(warning)));
     Ok(Generated {
-        text: format!("{}\n{}", comments.join("\n"), yaml::document(&workflow.into())),
+        text: format!(
+            "{}\n{}",
+            comments.join("\n"),
+            yaml::document(&workflow.into())
+        ),
         warnings,
         needs_xtask_on_path,
     })
 }
 
 fn secrets_named_in(text: &str) -> impl Iterator<Item = String> {
-    let expressions = text.split("${{").skip(1).filter_map(|rest| rest.split("}}").next());
-    let words = expressions.flat_map(|code| code.split(|c: char| !c.is_ascii_alphanumeric() && !"_.".contains(c)));
-    words.filter_map(|word| word.strip_prefix("secrets.")).map(str::to_owned)
+    let expressions = text
+        .split("${{")
+        .skip(1)
+        .filter_map(|rest| rest.split("}}").next());
+    let words = expressions
+        .flat_map(|code| code.split(|c: char| !c.is_ascii_alphanumeric() && !"_.".contains(c)));
+    words
+        .filter_map(|word| word.strip_prefix("secrets."))
+        .map(str::to_owned)
 }
 
 impl Generator<'_> {
     fn condition(&self) -> Option<String> {
-        self.keys.condition.as_deref().map(|condition| without_braces(condition).to_owned())
+        self.keys
+            .condition
+            .as_deref()
+            .map(|condition| without_braces(condition).to_owned())
     }
 
     fn condition_of(&self, job: &GateJob) -> Option<String> {
         let mut conditions = Vec::from_iter(self.condition());
         // With one of these in its condition, GitHub would start a job after its needs have failed.
-        let asks_for_status =
-            |text: &String| ["always(", "cancelled(", "failure("].iter().any(|call| text.contains(call));
+        let asks_for_status = |text: &String| {
+            ["always(", "cancelled(", "failure("]
+                .iter()
+                .any(|call| text.contains(call))
+        };
         if conditions.iter().any(asks_for_status) {
             conditions.push("success()".to_owned());
         }
@@ -95,9 +118,15 @@ impl Generator<'_> {
             return None;
         }
         // Any other run has a group of its own, since GitHub drops all but the newest that wait in one.
-        let group = "${{ github.workflow }}-${{ github.event.pull_request.number || github.run_id }}";
+        let group =
+            "${{ github.workflow }}-${{ github.event.pull_request.number || github.run_id }}";
         let cancels = embed("startsWith(github.event_name, 'pull_request')");
-        Some(Table::default().with("group", group).with("cancel-in-progress", cancels).into())
+        Some(
+            Table::default()
+                .with("group", group)
+                .with("cancel-in-progress", cancels)
+                .into(),
+        )
     }
 
     fn jobs_that_can_run<'j>(
@@ -107,18 +136,33 @@ impl Generator<'_> {
     ) -> Result<Vec<&'j GateJob>, Problem> {
         for job in all {
             for gate in self.gates(&job.share.gates) {
-                let is_for_an_event = job.instances.iter().any(|instance| !self.never_runs_in(gate, instance));
+                let is_for_an_event = job
+                    .instances
+                    .iter()
+                    .any(|instance| !self.never_runs_in(gate, instance));
                 if is_for_an_event && self.occasions.are_all(&self.excluded(gate, &job.instances)) {
-                    warnings
-                        .push(format!("The gate {} never runs: its `when` is false on every trigger.", gate.name()));
+                    warnings.push(format!(
+                        "The gate {} never runs: its `when` is false on every trigger.",
+                        gate.name()
+                    ));
                 }
             }
         }
-        let running = Vec::from_iter(all.iter().filter(|job| !self.occasions.are_all(&job.skipped)));
+        let running = Vec::from_iter(
+            all.iter()
+                .filter(|job| !self.occasions.are_all(&job.skipped)),
+        );
         if running.is_empty() {
-            let message = format!("no gate can run on any trigger of the workflow {}", self.name);
+            let message = format!(
+                "no gate can run on any trigger of the workflow {}",
+                self.name
+            );
             let hint = "add the event that their `when` asks for to `on`";
-            return Err(Problem::new(&self.config.gates[self.selected[0]].span, message, hint));
+            return Err(Problem::new(
+                &self.config.gates[self.selected[0]].span,
+                message,
+                hint,
+            ));
         }
         Ok(running)
     }
@@ -129,11 +173,15 @@ impl Generator<'_> {
         let mut job = Job::new(DATE_JOB, DATE_JOB.to_owned(), instance.runs_on.clone());
         job.condition = self.condition();
         job.steps = Systems(instance.systems().into_iter().collect()).steps(|os| {
-            let today =
-                if os == Os::Linux { "date -u +%F" } else { "[DateTime]::UtcNow.ToString('s').Substring(0, 10)" };
+            let today = if os == Os::Linux {
+                "date -u +%F"
+            } else {
+                "[DateTime]::UtcNow.ToString('s').Substring(0, 10)"
+            };
             Step::run(shell::set_output("date", today, os)).with_id("today")
         });
-        job.outputs.set("date", shell::embedded_output(&job.steps, "date"));
+        job.outputs
+            .set("date", shell::embedded_output(&job.steps, "date"));
         Ok(job)
     }
 
@@ -145,9 +193,13 @@ impl Generator<'_> {
         last.condition = all_of(["always()".to_owned()].into_iter().chain(self.condition()));
         last.permissions = Some(Table::default().into());
         for job in jobs {
-            let step = Step::run("exit 1").named(format!("Fail unless {} has passed", job.share.id));
+            let step =
+                Step::run("exit 1").named(format!("Fail unless {} has passed", job.share.id));
             let has_not_passed = format!("needs.{}.result != 'success'", job.share.id);
-            last.steps.push(step.only_if([has_not_passed]).only_if(self.occasions.condition(&job.skipped)));
+            last.steps.push(
+                step.only_if([has_not_passed])
+                    .only_if(self.occasions.condition(&job.skipped)),
+            );
         }
         Ok(last)
     }

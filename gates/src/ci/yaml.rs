@@ -20,7 +20,10 @@ pub struct Table(pub Vec<(String, Yaml)>);
 
 impl Table {
     pub fn get(&self, key: &str) -> Option<&Yaml> {
-        self.0.iter().find(|(own, _)| own == key).map(|(_, value)| value)
+        self.0
+            .iter()
+            .find(|(own, _)| own == key)
+            .map(|(_, value)| value)
     }
 
     pub fn set(&mut self, key: &str, value: impl Into<Yaml>) {
@@ -90,7 +93,9 @@ impl From<&Raw> for Yaml {
             Raw::Text(text) => text.as_str().into(),
             Raw::Bool(value) => Yaml::Bool(*value),
             Raw::Int(value) => Yaml::Int(*value),
-            Raw::List(items) => Yaml::List(items.iter().map(|item| Yaml::from(&item.value)).collect()),
+            Raw::List(items) => {
+                Yaml::List(items.iter().map(|item| Yaml::from(&item.value)).collect())
+            }
             Raw::Table(table) => Yaml::Table(table.into()),
         }
     }
@@ -98,7 +103,12 @@ impl From<&Raw> for Yaml {
 
 impl From<&Map<Spanned<Raw>>> for Table {
     fn from(table: &Map<Spanned<Raw>>) -> Table {
-        Table(table.iter().map(|(key, value)| (key.to_owned(), Yaml::from(&value.value))).collect())
+        Table(
+            table
+                .iter()
+                .map(|(key, value)| (key.to_owned(), Yaml::from(&value.value)))
+                .collect(),
+        )
     }
 }
 
@@ -107,14 +117,24 @@ pub fn comment(text: &str) -> String {
 }
 
 pub fn document(table: &Table) -> String {
-    lines_of_table(table).into_iter().map(|line| line + "\n").collect()
+    lines_of_table(table)
+        .into_iter()
+        .map(|line| line + "\n")
+        .collect()
 }
 
 fn lines_of_table(table: &Table) -> Vec<String> {
     let mut lines = Vec::new();
     for (key, value) in &table.0 {
-        let is_word = !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
-        let key = if is_word && !key.starts_with('-') { key.clone() } else { quoted(key) };
+        let is_word = !key.is_empty()
+            && key
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+        let key = if is_word && !key.starts_with('-') {
+            key.clone()
+        } else {
+            quoted(key)
+        };
         let (start, below) = split(value);
         lines.push(format!("{key}: {start}").trim_end().to_owned());
         lines.extend(below.iter().map(|line| indented(line)));
@@ -136,7 +156,11 @@ fn lines_of_list(items: &[Yaml]) -> Vec<String> {
 }
 
 fn indented(line: &str) -> String {
-    if line.is_empty() { String::new() } else { format!("  {line}") }
+    if line.is_empty() {
+        String::new()
+    } else {
+        format!("  {line}")
+    }
 }
 
 /// What stands beside a value's key, and the lines below it.
@@ -164,7 +188,10 @@ pub fn json(value: &Yaml) -> String {
         Yaml::Text(text) => quoted(text),
         Yaml::List(items) => format!("[{}]", Vec::from_iter(items.iter().map(json)).join(",")),
         Yaml::Table(table) | Yaml::Row(table) => {
-            let entries = table.0.iter().map(|(key, value)| format!("{}:{}", quoted(key), json(value)));
+            let entries = table
+                .0
+                .iter()
+                .map(|(key, value)| format!("{}:{}", quoted(key), json(value)));
             format!("{{{}}}", Vec::from_iter(entries).join(","))
         }
     }
@@ -175,8 +202,18 @@ fn is_unprintable(c: char) -> bool {
 }
 
 fn quoted(text: &str) -> String {
-    let escaped = |c: char| if is_unprintable(c) { format!("\\u{:04x}", c as u32) } else { c.to_string() };
-    serde_json::Value::from(text).to_string().chars().map(escaped).collect()
+    let escaped = |c: char| {
+        if is_unprintable(c) {
+            format!("\\u{:04x}", c as u32)
+        } else {
+            c.to_string()
+        }
+    };
+    serde_json::Value::from(text)
+        .to_string()
+        .chars()
+        .map(escaped)
+        .collect()
 }
 
 /// Whether it is read back as the same text without quotes.
@@ -195,7 +232,9 @@ fn fits_a_block(text: &str) -> bool {
     text.trim_end_matches('\n').contains('\n')
         && !text.starts_with([' ', '\n'])
         && !text.ends_with("\n\n")
-        && text.split('\n').all(|line| !line.contains(is_unprintable) && !line.ends_with(' '))
+        && text
+            .split('\n')
+            .all(|line| !line.contains(is_unprintable) && !line.ends_with(' '))
 }
 
 #[cfg(test)]
@@ -209,15 +248,27 @@ mod tests {
     fn any_text_is_read_back_as_it_was() {
         let pieces = "(a|on|No|1|\\.5|-|~|: |:| #|#|'|\"|\\\\|\n|\r|\t| |\\$\\{\\{|\\}\\}|\\(|é|\u{85}|\u{2028}|\u{7f}|\\||&|!){0,6}";
         let rng = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
-        let result = TestRunner::new_with_rng(ProptestConfig::with_cases(2000), rng).run(&pieces, |text| {
-            let inner = Table::default().with("text", text.as_str()).with("list", vec![text.as_str()]);
-            let items = vec![Yaml::Table(inner.clone()), Yaml::Row(inner), text.as_str().into()];
-            let written = document(&Table::default().with("items", items));
-            let read: serde_json::Value = serde_saphyr::from_str(&written).expect(&written);
-            let inner = serde_json::json!({ "text": text, "list": [text] });
-            prop_assert_eq!(read, serde_json::json!({ "items": [inner, inner, text] }), "{}", written);
-            Ok(())
-        });
+        let result =
+            TestRunner::new_with_rng(ProptestConfig::with_cases(2000), rng).run(&pieces, |text| {
+                let inner = Table::default()
+                    .with("text", text.as_str())
+                    .with("list", vec![text.as_str()]);
+                let items = vec![
+                    Yaml::Table(inner.clone()),
+                    Yaml::Row(inner),
+                    text.as_str().into(),
+                ];
+                let written = document(&Table::default().with("items", items));
+                let read: serde_json::Value = serde_saphyr::from_str(&written).expect(&written);
+                let inner = serde_json::json!({ "text": text, "list": [text] });
+                prop_assert_eq!(
+                    read,
+                    serde_json::json!({ "items": [inner, inner, text] }),
+                    "{}",
+                    written
+                );
+                Ok(())
+            });
         result.unwrap();
     }
 }

@@ -39,8 +39,13 @@ pub fn parse_architectures(list: &str) -> Option<Vec<(Architecture, CodeKind)>> 
             Some(number) => (number, name.chars().last()),
             None => (name, None),
         };
-        architectures
-            .push((Architecture { number: number.parse().ok().filter(|&number| number >= 10)?, variant }, kind));
+        architectures.push((
+            Architecture {
+                number: number.parse().ok().filter(|&number| number >= 10)?,
+                variant,
+            },
+            kind,
+        ));
     }
     Some(architectures)
 }
@@ -52,9 +57,14 @@ mod tests {
     #[test]
     fn cmakes_spellings_are_read_and_others_refused() {
         let read = parse_architectures("80-real; 90a;100f-virtual").unwrap();
-        let read = Vec::from_iter(read.iter().map(|(architecture, kind)| format!("{architecture} {kind:?}")));
+        let read = Vec::from_iter(
+            read.iter()
+                .map(|(architecture, kind)| format!("{architecture} {kind:?}")),
+        );
         assert_eq!(read, ["80 MachineCode", "90a Both", "100f Ptx"]);
-        for list in ["", "sm_80", "8.6", "8", "all", "native", "80-", "80+PTX", "80,86", "90b"] {
+        for list in [
+            "", "sm_80", "8.6", "8", "all", "native", "80-", "80+PTX", "80,86", "90b",
+        ] {
             assert_eq!(parse_architectures(list), None, "{list}");
         }
     }

@@ -18,31 +18,54 @@ pub struct ByOs<T> {
 
 impl<T> ByOs<T> {
     pub(super) fn everywhere(span: Span, value: T) -> ByOs<T> {
-        ByOs { span, linux: None, windows: None, default: Some(value) }
+        ByOs {
+            span,
+            linux: None,
+            windows: None,
+            default: Some(value),
+        }
     }
 
     pub fn on(&self, os: Os) -> Option<&T> {
-        let own = if os == Os::Linux { &self.linux } else { &self.windows };
+        let own = if os == Os::Linux {
+            &self.linux
+        } else {
+            &self.windows
+        };
         own.as_ref().or(self.default.as_ref())
     }
 
     /// As `on`, where a value is required.
     pub(crate) fn require(&self, os: Os) -> Result<&T, Problem> {
         self.on(os).ok_or_else(|| {
-            let hint = format!("add `{}` or `default`, or guard it with when = \"os != '{0}'\"", os.name());
-            Problem::new(&self.span, format!("this has no value for {}", os.name()), hint)
+            let hint = format!(
+                "add `{}` or `default`, or guard it with when = \"os != '{0}'\"",
+                os.name()
+            );
+            Problem::new(
+                &self.span,
+                format!("this has no value for {}", os.name()),
+                hint,
+            )
         })
     }
 
     pub fn all(&self) -> impl Iterator<Item = &T> {
-        [&self.linux, &self.windows, &self.default].into_iter().flatten()
+        [&self.linux, &self.windows, &self.default]
+            .into_iter()
+            .flatten()
     }
 
     pub(super) fn from_raw(
         raw: Spanned<Raw>,
         convert: impl Fn(Spanned<Raw>) -> Result<T, Problem>,
     ) -> Result<Self, Problem> {
-        let mut value = ByOs { span: raw.span.clone(), linux: None, windows: None, default: None };
+        let mut value = ByOs {
+            span: raw.span.clone(),
+            linux: None,
+            windows: None,
+            default: None,
+        };
         let Raw::Table(table) = raw.value else {
             value.default = Some(convert(raw)?);
             return Ok(value);
@@ -60,5 +83,9 @@ impl<T> ByOs<T> {
 }
 
 pub(super) fn unknown_system(key: &Spanned<String>) -> Problem {
-    Problem::new(&key.span, format!("unknown system `{}`", key.value), syntax::suggest(key, SYSTEMS))
+    Problem::new(
+        &key.span,
+        format!("unknown system `{}`", key.value),
+        syntax::suggest(key, SYSTEMS),
+    )
 }

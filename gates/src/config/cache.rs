@@ -3,7 +3,10 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Access, Action, Addressing, Condition, Config, Credentials, Gate, Map, Shape, Span, Spanned, Templated};
+use super::{
+    Access, Action, Addressing, Condition, Config, Credentials, Gate, Map, Shape, Span, Spanned,
+    Templated,
+};
 use crate::syntax::expr::Expr;
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -54,22 +57,33 @@ impl Cache {
             (&self.max_size, Shape::Size),
             (&self.results_size, Shape::Size),
         ];
-        own.into_iter().filter_map(|(value, shape)| Some((value.as_ref()?, shape))).collect()
+        own.into_iter()
+            .filter_map(|(value, shape)| Some((value.as_ref()?, shape)))
+            .collect()
     }
 }
 
 impl RemoteKeys {
     pub fn values(&self) -> impl Iterator<Item = &Templated> {
-        [&self.bucket].into_iter().chain(&self.endpoint).chain(&self.region).chain(&self.prefix)
+        [&self.bucket]
+            .into_iter()
+            .chain(&self.endpoint)
+            .chain(&self.region)
+            .chain(&self.prefix)
     }
 
     pub fn exprs(&self) -> impl Iterator<Item = (&Expr, &Span)> {
-        self.values().flat_map(Templated::exprs).chain(self.write.iter().flat_map(Condition::exprs))
+        self.values()
+            .flat_map(Templated::exprs)
+            .chain(self.write.iter().flat_map(Condition::exprs))
     }
 
     /// Naming one in these keys declares it. No gate receives it for that.
     pub fn secret_names(&self) -> impl Iterator<Item = &str> {
-        let names = self.values().flat_map(Templated::exprs).flat_map(|(expr, _)| expr.names());
+        let names = self
+            .values()
+            .flat_map(Templated::exprs)
+            .flat_map(|(expr, _)| expr.names());
         names.filter_map(|name| name.strip_prefix("secrets.")?.split('.').next())
     }
     pub fn access(&self) -> Access<'_> {
@@ -86,14 +100,25 @@ impl Config {
     /// Whether each cell has a place of its own in the remote store.
     pub(crate) fn has_remote_for_each_cell(&self) -> bool {
         let used = self.uses(self.cache.remote.iter().flat_map(|remote| remote.exprs()));
-        used.iter().any(|name| name == "cell" || name.starts_with("matrix"))
+        used.iter()
+            .any(|name| name == "cell" || name.starts_with("matrix"))
     }
     /// The stores that some gates reach: the remote cache, and those of their uploads.
-    pub fn stores_of<'a>(&'a self, gates: impl IntoIterator<Item = &'a Gate>) -> impl Iterator<Item = Access<'a>> {
-        let uploads = gates.into_iter().flat_map(Gate::all_steps).filter_map(|step| match &step.action {
-            Action::Upload(upload) => Some(upload.access()),
-            _ => None,
-        });
-        self.cache.remote.iter().map(|remote| remote.access()).chain(uploads)
+    pub fn stores_of<'a>(
+        &'a self,
+        gates: impl IntoIterator<Item = &'a Gate>,
+    ) -> impl Iterator<Item = Access<'a>> {
+        let uploads = gates
+            .into_iter()
+            .flat_map(Gate::all_steps)
+            .filter_map(|step| match &step.action {
+                Action::Upload(upload) => Some(upload.access()),
+                _ => None,
+            });
+        self.cache
+            .remote
+            .iter()
+            .map(|remote| remote.access())
+            .chain(uploads)
     }
 }

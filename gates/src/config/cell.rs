@@ -19,14 +19,20 @@ impl Cell {
         if label.starts_with("mac") || label.starts_with("darwin") {
             return Some(name);
         }
-        let system = if label.starts_with("win") { Os::Windows } else { Os::Linux };
+        let system = if label.starts_with("win") {
+            Os::Windows
+        } else {
+            Os::Linux
+        };
         if system == here { None } else { Some(name) }
     }
 
     /// `wanted` is a slug, or `KEY=VALUE` with dots into tables.
     pub fn is(&self, wanted: &str) -> bool {
         match wanted.split_once('=') {
-            Some((path, text)) => self.value_at(path).is_some_and(|value| value_text(value) == text),
+            Some((path, text)) => self
+                .value_at(path)
+                .is_some_and(|value| value_text(value) == text),
             None => self.slug == wanted,
         }
     }
@@ -55,5 +61,9 @@ fn value_text(value: &Value) -> String {
 }
 
 pub(super) fn joined_text<'a>(values: impl IntoIterator<Item = &'a Value>) -> String {
-    values.into_iter().map(value_text).collect::<Vec<_>>().join("-")
+    values
+        .into_iter()
+        .map(value_text)
+        .collect::<Vec<_>>()
+        .join("-")
 }

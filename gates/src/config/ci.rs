@@ -90,10 +90,21 @@ pub struct Triggers(pub Map<Option<Raw>>);
 
 impl Triggers {
     fn from_raw(raw: Spanned<Raw>) -> Result<Triggers, Problem> {
-        let malformed =
-            |span: &Span| Problem::new(span, "expected an event", "write on = { push = {}, pull_request = {} }");
+        let malformed = |span: &Span| {
+            Problem::new(
+                span,
+                "expected an event",
+                "write on = { push = {}, pull_request = {} }",
+            )
+        };
         let named = |item: Spanned<Raw>| match item.value {
-            Raw::Text(value) => Ok((Spanned { span: item.span, value }, None)),
+            Raw::Text(value) => Ok((
+                Spanned {
+                    span: item.span,
+                    value,
+                },
+                None,
+            )),
             _ => Err(malformed(&item.span)),
         };
         let span = raw.span.clone();
@@ -108,7 +119,13 @@ impl Triggers {
                             return Err(Problem::new(&settings.span, "a schedule is a list", hint));
                         }
                         (Raw::Table(_), _) => {}
-                        _ => return Err(Problem::new(&settings.span, "expected a table", "for no settings, write {}")),
+                        _ => {
+                            return Err(Problem::new(
+                                &settings.span,
+                                "expected a table",
+                                "for no settings, write {}",
+                            ));
+                        }
                     }
                     events.push((event, Some(settings.value)));
                 }
@@ -116,11 +133,22 @@ impl Triggers {
             Raw::List(items) => events = items.into_iter().map(named).collect::<Result<_, _>>()?,
             _ => events.push(named(raw)?),
         }
-        if let Some((event, _)) = events.iter().find(|(event, _)| !EVENTS.contains(&event.as_str())) {
+        if let Some((event, _)) = events
+            .iter()
+            .find(|(event, _)| !EVENTS.contains(&event.as_str()))
+        {
             let hint = syntax::suggest(event, EVENTS.iter().copied());
-            return Err(Problem::new(&event.span, format!("unknown event `{}`", event.value), hint));
+            return Err(Problem::new(
+                &event.span,
+                format!("unknown event `{}`", event.value),
+                hint,
+            ));
         }
-        if events.is_empty() { Err(malformed(&span)) } else { Ok(Triggers(Map(events))) }
+        if events.is_empty() {
+            Err(malformed(&span))
+        } else {
+            Ok(Triggers(Map(events)))
+        }
     }
 }
 
@@ -144,16 +172,17 @@ impl XtaskSource {
         };
         let has_two_keys = matches!(&raw.value, Raw::Table(table) if table.0.len() == 2);
         match (text("url"), text("sha256"), text("git"), text("rev")) {
-            (Some(_), Some(sha256), ..) if !hash::is_hex(&sha256.to_lowercase(), 64) => {
-                Err(Problem::new(&raw.span, "this is no SHA-256", "write its 64 hex digits").near(&sha256))
-            }
-            (Some(url), Some(sha256), ..) if has_two_keys => {
-                Ok(XtaskSource::Download { url, sha256: sha256.to_lowercase() })
-            }
+            (Some(_), Some(sha256), ..) if !hash::is_hex(&sha256.to_lowercase(), 64) => Err(
+                Problem::new(&raw.span, "this is no SHA-256", "write its 64 hex digits")
+                    .near(&sha256),
+            ),
+            (Some(url), Some(sha256), ..) if has_two_keys => Ok(XtaskSource::Download {
+                url,
+                sha256: sha256.to_lowercase(),
+            }),
             (.., Some(git), Some(rev)) if has_two_keys => Ok(XtaskSource::Build { git, rev }),
             _ => {
-                let hint =
-                    "write { url = \"...\", sha256 = \"...\" } or { git = \"...\", rev = \"...\" }, without templates";
+                let hint = "write { url = \"...\", sha256 = \"...\" } or { git = \"...\", rev = \"...\" }, without templates";
                 Err(Problem::new(&raw.span, "this does not pin an xtask", hint))
             }
         }
@@ -166,7 +195,10 @@ impl<'de> Deserialize<'de> for ByOs<XtaskSource> {
             if SYSTEMS.iter().any(|system| raw.get(system).is_some()) {
                 return ByOs::from_raw(raw, XtaskSource::from_raw);
             }
-            Ok(ByOs::everywhere(raw.span.clone(), XtaskSource::from_raw(raw)?))
+            Ok(ByOs::everywhere(
+                raw.span.clone(),
+                XtaskSource::from_raw(raw)?,
+            ))
         })
     }
 }
@@ -178,20 +210,30 @@ schema_as!(for Triggers => Raw);
 pub(super) fn check_permissions(permissions: &Spanned<Raw>) -> Result<(), Problem> {
     let is_one_of = |value: &Raw, known: &[&str]| matches!(value, Raw::Text(text) if known.contains(&text.as_str()));
     let is_valid = match &permissions.value {
-        Raw::Table(scopes) => scopes.values().all(|level| is_one_of(level, &["none", "read", "write"])),
+        Raw::Table(scopes) => scopes
+            .values()
+            .all(|level| is_one_of(level, &["none", "read", "write"])),
         other => is_one_of(other, &["read-all", "write-all"]),
     };
     if is_valid {
         return Ok(());
     }
-    Err(Problem::new(&permissions.span, "these are no permissions of GitHub's", "write { contents = \"write\" }"))
+    Err(Problem::new(
+        &permissions.span,
+        "these are no permissions of GitHub's",
+        "write { contents = \"write\" }",
+    ))
 }
 
 /// GitHub's `environment` or `concurrency`: a name, or a table that has one under `key`.
 pub(super) fn check_named(value: &Spanned<Raw>, key: &str) -> Result<(), Problem> {
     match value.get(key).unwrap_or(value) {
         Raw::Text(name) if !name.is_empty() => Ok(()),
-        _ => Err(Problem::new(&value.span, format!("expected a name, or a table with `{key}`"), "")),
+        _ => Err(Problem::new(
+            &value.span,
+            format!("expected a name, or a table with `{key}`"),
+            "",
+        )),
     }
 }
 
@@ -200,17 +242,35 @@ impl WorkflowKeys {
         let mut results = Vec::new();
         if name.is_empty()
             || name.starts_with('-')
-            || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+            || !name
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
         {
-            results.push(Err(Problem::new(&name.span, "this names a file", "use letters, digits, `-` and `_`")));
+            results.push(Err(Problem::new(
+                &name.span,
+                "this names a file",
+                "use letters, digits, `-` and `_`",
+            )));
         }
         results.extend(self.permissions.as_ref().map(check_permissions));
-        results.extend(self.environment.as_ref().map(|environment| check_named(environment, "name")));
-        results.extend(self.concurrency.as_ref().map(|concurrency| check_named(concurrency, "group")));
+        results.extend(
+            self.environment
+                .as_ref()
+                .map(|environment| check_named(environment, "name")),
+        );
+        results.extend(
+            self.concurrency
+                .as_ref()
+                .map(|concurrency| check_named(concurrency, "group")),
+        );
         for step in self.before.iter().chain(&self.after) {
             if step.get("uses").is_some() == step.get("run").is_some() {
                 let hint = "this is a step of GitHub's, not of a gate";
-                results.push(Err(Problem::new(&step.span, "this step needs either `uses` or `run`", hint)));
+                results.push(Err(Problem::new(
+                    &step.span,
+                    "this step needs either `uses` or `run`",
+                    hint,
+                )));
             }
         }
         results.into_iter().filter_map(Result::err).collect()

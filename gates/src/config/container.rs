@@ -7,7 +7,11 @@ use super::{Shape, Templated};
 
 /// Runs the gate's commands and scripts, its cleanup's too, in one Docker or Podman container.
 #[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case", expecting = "a table such as { image = \"name:tag\" }")]
+#[serde(
+    deny_unknown_fields,
+    rename_all = "kebab-case",
+    expecting = "a table such as { image = \"name:tag\" }"
+)]
 #[schemars(rename = "Container")]
 pub struct ContainerKeys {
     /// The image. It must have `sh` and the usual file commands.

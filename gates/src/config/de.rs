@@ -28,8 +28,10 @@ impl<T> Deref for Spanned<T> {
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Spanned<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        toml::Spanned::deserialize(deserializer)
-            .map(|spanned| Spanned { span: spanned.span(), value: spanned.into_inner() })
+        toml::Spanned::deserialize(deserializer).map(|spanned| Spanned {
+            span: spanned.span(),
+            value: spanned.into_inner(),
+        })
     }
 }
 
@@ -68,7 +70,9 @@ impl<T> Default for Map<T> {
 
 impl<T> Map<T> {
     pub fn get(&self, name: &str) -> Option<&T> {
-        self.iter().find(|(key, _)| *key == name).map(|(_, value)| value)
+        self.iter()
+            .find(|(key, _)| *key == name)
+            .map(|(_, value)| value)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &T)> {
@@ -133,7 +137,10 @@ impl Raw {
             Raw::Bool(value) => (*value).into(),
             Raw::Int(value) => (*value).into(),
             Raw::List(items) => items.iter().map(|item| item.to_json()).collect(),
-            Raw::Table(table) => table.iter().map(|(key, value)| (key.to_owned(), value.to_json())).collect(),
+            Raw::Table(table) => table
+                .iter()
+                .map(|(key, value)| (key.to_owned(), value.to_json()))
+                .collect(),
         }
     }
 }
@@ -167,7 +174,9 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for ValueOrTableVisitor<T> {
     }
 
     fn visit_f64<E: Error>(self, _: f64) -> Result<Self::Value, E> {
-        Err(E::custom("a float is not allowed here, because 3.10 would become 3.1\nput it in quotes"))
+        Err(E::custom(
+            "a float is not allowed here, because 3.10 would become 3.1\nput it in quotes",
+        ))
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
@@ -231,6 +240,9 @@ pub(super) fn convert<'de, D: Deserializer<'de>, T: Deserialize<'de>, U>(
     conversion: impl FnOnce(Spanned<T>) -> Result<U, Problem>,
 ) -> Result<U, D::Error> {
     conversion(Spanned::deserialize(deserializer)?).map_err(|problem| {
-        D::Error::custom(format!("{JSON_PROBLEM_PREFIX}{}", serde_json::to_string(&problem).unwrap_or_default()))
+        D::Error::custom(format!(
+            "{JSON_PROBLEM_PREFIX}{}",
+            serde_json::to_string(&problem).unwrap_or_default()
+        ))
     })
 }

@@ -23,27 +23,73 @@ impl Config {
         self.other_secrets = self.secret_names().into_iter().map(str::to_owned).collect();
         let Spanned { span, value: model } = match &exec.gate {
             Some(name) => {
-                let unknown = || format!("unknown gate `{name}`; {}", syntax::suggest(name, self.gate_names()));
+                let unknown = || {
+                    format!(
+                        "unknown gate `{name}`; {}",
+                        syntax::suggest(name, self.gate_names())
+                    )
+                };
                 let index = self.find_gate(name).ok_or_else(unknown)?;
                 self.gates.swap_remove(index)
             }
             None => {
-                let certain = self.gates.iter().filter(|gate| gate.is_default() && gate.when.is_none());
+                let certain = self
+                    .gates
+                    .iter()
+                    .filter(|gate| gate.is_default() && gate.when.is_none());
                 let tools = certain.flat_map(|gate| gate.tools.clone()).collect();
-                Spanned { span: 0..0, value: Gate { tools, ..Gate::default() } }
+                Spanned {
+                    span: 0..0,
+                    value: Gate {
+                        tools,
+                        ..Gate::default()
+                    },
+                }
             }
         };
-        let Gate { mut env, path, tools, container, gpus, wrap_compilers, once, .. } = model;
+        let Gate {
+            mut env,
+            path,
+            tools,
+            container,
+            gpus,
+            wrap_compilers,
+            once,
+            ..
+        } = model;
         self.keep_known(&mut env);
-        let shell = [if container.is_some() { "sh".to_owned() } else { exec.shell.clone() }];
-        let words = if exec.command.is_empty() { &shell } else { &exec.command[..] };
-        let words = words.iter().map(|word| Word(vec![Part::Quoted(word.clone())])).collect();
-        let script = Script::of(SimpleCommand { words, is_never_builtin: true, ..SimpleCommand::default() });
-        let step = step_table::interactive_step(Spanned { span: span.clone(), value: script })
-            .map_err(|problem| problem.message)?;
-        let name = Some(Spanned { span: span.clone(), value: "exec".to_owned() });
-        let dir =
-            Some(Templated { span: span.clone(), node: Node::Text(Template(vec![Piece::Text(exec.dir.clone())])) });
+        let shell = [if container.is_some() {
+            "sh".to_owned()
+        } else {
+            exec.shell.clone()
+        }];
+        let words = if exec.command.is_empty() {
+            &shell
+        } else {
+            &exec.command[..]
+        };
+        let words = words
+            .iter()
+            .map(|word| Word(vec![Part::Quoted(word.clone())]))
+            .collect();
+        let script = Script::of(SimpleCommand {
+            words,
+            is_never_builtin: true,
+            ..SimpleCommand::default()
+        });
+        let step = step_table::interactive_step(Spanned {
+            span: span.clone(),
+            value: script,
+        })
+        .map_err(|problem| problem.message)?;
+        let name = Some(Spanned {
+            span: span.clone(),
+            value: "exec".to_owned(),
+        });
+        let dir = Some(Templated {
+            span: span.clone(),
+            node: Node::Text(Template(vec![Piece::Text(exec.dir.clone())])),
+        });
         let gate = Gate {
             name,
             env,
@@ -58,7 +104,8 @@ impl Config {
             ..Gate::default()
         };
 
-        (self.setup, self.cleanup, self.hooks, self.gates) = (None, None, None, vec![Spanned { span, value: gate }]);
+        (self.setup, self.cleanup, self.hooks, self.gates) =
+            (None, None, None, vec![Spanned { span, value: gate }]);
         self.needs = Needs::of(&self.gates, &mut Vec::new());
         self.is_exec = true;
         Ok(self)
@@ -66,7 +113,9 @@ impl Config {
 
     /// No step runs that could capture a value, and nothing could mask a secret.
     fn keep_known(&self, env: &mut Map<Templated>) {
-        let is_unknown = |name: &String| name.starts_with("captured.") || name.starts_with("secrets.");
-        env.0.retain(|(_, value)| !self.uses(value.exprs()).iter().any(is_unknown));
+        let is_unknown =
+            |name: &String| name.starts_with("captured.") || name.starts_with("secrets.");
+        env.0
+            .retain(|(_, value)| !self.uses(value.exprs()).iter().any(is_unknown));
     }
 }

@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Action, Condition, ContainerKeys, Map, Raw, Settings, Shape, Span, Spanned, Step, Templated};
+use super::{
+    Action, Condition, ContainerKeys, Map, Raw, Settings, Shape, Span, Spanned, Step, Templated,
+};
 use crate::syntax::expr::Expr;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,7 +17,11 @@ pub enum GateId {
 
 /// Steps that pass or fail together.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case", expecting = "a table with `steps`")]
+#[serde(
+    deny_unknown_fields,
+    rename_all = "kebab-case",
+    expecting = "a table with `steps`"
+)]
 pub struct Gate {
     /// What the command line and `needs` call it.
     pub(super) name: Option<Spanned<String>>,
@@ -88,7 +94,9 @@ impl Gate {
     }
 
     pub(crate) fn wraps_compilers(&self) -> bool {
-        self.wrap_compilers.as_ref().is_some_and(|wraps| wraps.value)
+        self.wrap_compilers
+            .as_ref()
+            .is_some_and(|wraps| wraps.value)
     }
 
     pub fn settings(&self) -> Settings<'_> {
@@ -114,23 +122,35 @@ impl Gate {
             .values()
             .into_iter()
             .chain(self.container.iter().flat_map(ContainerKeys::values))
-            .chain(keys.into_iter().filter_map(|(value, shape)| Some((value.as_ref()?, shape))))
+            .chain(
+                keys.into_iter()
+                    .filter_map(|(value, shape)| Some((value.as_ref()?, shape))),
+            )
             .collect()
     }
 
     /// The expressions in the gate's own keys.
     pub(crate) fn own_exprs(&self) -> Vec<(&Expr, &Span)> {
-        let values = self.values().into_iter().flat_map(|(value, _)| value.exprs());
-        values.chain(self.when.iter().flat_map(Condition::exprs)).collect()
+        let values = self
+            .values()
+            .into_iter()
+            .flat_map(|(value, _)| value.exprs());
+        values
+            .chain(self.when.iter().flat_map(Condition::exprs))
+            .collect()
     }
 
     /// Its steps and cleanup steps, and those that they run before a retry.
     pub fn all_steps(&self) -> impl Iterator<Item = &Step> {
-        self.steps.iter().chain(&self.cleanup).flat_map(Step::with_nested)
+        self.steps
+            .iter()
+            .chain(&self.cleanup)
+            .flat_map(Step::with_nested)
     }
 
     pub(crate) fn capture_names(&self) -> impl Iterator<Item = &str> {
-        self.all_steps().filter_map(|step| Some(step.capture.as_ref()?.as_str()))
+        self.all_steps()
+            .filter_map(|step| Some(step.capture.as_ref()?.as_str()))
     }
 
     pub(crate) fn is_interactive(&self) -> bool {
@@ -138,22 +158,33 @@ impl Gate {
     }
 
     pub fn runs_pre_commit(&self) -> bool {
-        self.all_steps().any(|step| matches!(step.action, Action::PreCommit(_)))
+        self.all_steps()
+            .any(|step| matches!(step.action, Action::PreCommit(_)))
     }
 
     /// Whether its steps are all `pre-commit`, so that it compiles nothing and leaves nothing.
     pub fn only_checks(&self) -> bool {
-        self.steps.iter().all(|step| matches!(step.action, Action::PreCommit(_)))
+        self.steps
+            .iter()
+            .all(|step| matches!(step.action, Action::PreCommit(_)))
     }
 
     /// The secrets that must be set. One that a `when` reads is optional.
     pub(crate) fn required_secrets(&self) -> impl Iterator<Item = &str> {
-        self.secrets.iter().map(|name| name.as_str()).filter(|name| !self.condition_reads_secret(name))
+        self.secrets
+            .iter()
+            .map(|name| name.as_str())
+            .filter(|name| !self.condition_reads_secret(name))
     }
 
     fn condition_reads_secret(&self, name: &str) -> bool {
-        let conditions = self.when.iter().chain(self.all_steps().filter_map(|step| step.when.as_ref()));
-        let mut names = conditions.flat_map(Condition::exprs).flat_map(|(expr, _)| expr.names());
+        let conditions = self
+            .when
+            .iter()
+            .chain(self.all_steps().filter_map(|step| step.when.as_ref()));
+        let mut names = conditions
+            .flat_map(Condition::exprs)
+            .flat_map(|(expr, _)| expr.names());
         names.any(|used| used.strip_prefix("secrets.") == Some(name))
     }
 }

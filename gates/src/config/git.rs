@@ -124,7 +124,10 @@ impl Hooks {
 impl Config {
     /// Whether `[hooks]` gives this hook an empty list.
     pub fn turns_off(&self, hook: HookKind) -> bool {
-        self.hooks.as_ref().and_then(|hooks| hooks.gates_of(hook)).is_some_and(Vec::is_empty)
+        self.hooks
+            .as_ref()
+            .and_then(|hooks| hooks.gates_of(hook))
+            .is_some_and(Vec::is_empty)
     }
 
     /// Whether one of these gates, or one that they need, has a `pre-commit` step.
@@ -134,44 +137,73 @@ impl Config {
 
     /// Whether a run of these gates would have any step at all.
     pub fn any_has_steps(&self, gates: &[String]) -> bool {
-        self.with_needs(gates).chain(self.setup.as_deref()).any(|gate| !gate.steps.is_empty())
+        self.with_needs(gates)
+            .chain(self.setup.as_deref())
+            .any(|gate| !gate.steps.is_empty())
     }
 
     fn with_needs(&self, gates: &[String]) -> impl Iterator<Item = &super::Gate> {
         let named = gates.iter().filter_map(|name| self.find_gate(name));
-        named.flat_map(|gate| self.needs(gate).ones().chain([gate])).map(|gate| &self.gates[gate].value)
+        named
+            .flat_map(|gate| self.needs(gate).ones().chain([gate]))
+            .map(|gate| &self.gates[gate].value)
     }
 
     pub fn count_pre_commit_steps(&self) -> usize {
         let steps = self.gates.iter().flat_map(|gate| gate.all_steps());
-        steps.filter(|step| matches!(step.action, Action::PreCommit(_))).count()
+        steps
+            .filter(|step| matches!(step.action, Action::PreCommit(_)))
+            .count()
     }
 
     /// Just the first `pre-commit` step, for all hooks, with the variables and the tools that it has in its gate.
     /// `None` if there is no such step.
     pub fn into_pre_commit_step(mut self) -> Option<Config> {
-        let position =
-            |gate: &super::Gate| gate.steps.iter().position(|step| matches!(step.action, Action::PreCommit(_)));
+        let position = |gate: &super::Gate| {
+            gate.steps
+                .iter()
+                .position(|step| matches!(step.action, Action::PreCommit(_)))
+        };
         self.has_dropped_pre_commit_steps = self.count_pre_commit_steps() > 1;
         self.other_secrets = self.secret_names().into_iter().map(str::to_owned).collect();
-        let (mut gate, index) = self.gates.drain(..).find_map(|gate| position(&gate).map(|index| (gate, index)))?;
+        let (mut gate, index) = self
+            .gates
+            .drain(..)
+            .find_map(|gate| position(&gate).map(|index| (gate, index)))?;
         let mut step = gate.value.steps.swap_remove(index);
         (step.when, step.allow_failure, step.before_retry) = (None, None, Vec::new());
         if let Action::PreCommit(keys) = &mut step.action {
             (keys.only, keys.skip) = (None, None);
         }
-        let super::Gate { name, env, path, dir, tools, .. } = gate.value;
-        gate.value = super::Gate { name, env, path, dir, tools, steps: vec![step], ..Default::default() };
+        let super::Gate {
+            name,
+            env,
+            path,
+            dir,
+            tools,
+            ..
+        } = gate.value;
+        gate.value = super::Gate {
+            name,
+            env,
+            path,
+            dir,
+            tools,
+            steps: vec![step],
+            ..Default::default()
+        };
 
         // A linter is installed by xtask, or named by its gate. The compilers of the build need not be there.
-        let is_named =
-            |name: &str| gate.tools.iter().any(|own| own.as_str() == name) || self.tables_used.contains(name);
+        let is_named = |name: &str| {
+            gate.tools.iter().any(|own| own.as_str() == name) || self.tables_used.contains(name)
+        };
         let reads_tools = self.tables_used.contains("tools");
         self.tools.0.retain(|(name, tool)| {
             let installs_itself = tool.url.is_some() || tool.pypi.is_some() || tool.conda.is_some();
             reads_tools || is_named(name) || (installs_itself && name.as_str() != "cuda")
         });
-        self.cells.sort_by_key(|cell| cell.other_system(Os::HERE).is_some());
+        self.cells
+            .sort_by_key(|cell| cell.other_system(Os::HERE).is_some());
         self.cells.truncate(1);
         (self.setup, self.cleanup, self.hooks, self.gates) = (None, None, None, vec![gate]);
         self.needs = Needs::of(&self.gates, &mut Vec::new());

@@ -13,7 +13,11 @@ pub enum GpuCount {
 
 impl GpuCount {
     pub fn parse(text: &str) -> Option<GpuCount> {
-        if text == "all" { Some(GpuCount::All) } else { text.parse().ok().map(GpuCount::Exactly) }
+        if text == "all" {
+            Some(GpuCount::All)
+        } else {
+            text.parse().ok().map(GpuCount::Exactly)
+        }
     }
 
     /// `None` if there are too few. All of none is too few.

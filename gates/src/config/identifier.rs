@@ -7,8 +7,13 @@ pub(super) fn check_identifier(name: &Spanned<String>, kind: &str) -> Result<(),
     match name.as_str() {
         text if syntax::is_identifier(text) => Ok(()),
         text if text.contains('-') => {
-            let message = format!("a {kind}'s name cannot have a hyphen, because a template would subtract");
-            Err(Problem::new(&name.span, message, format!("write `{}`", text.replace('-', "_"))))
+            let message =
+                format!("a {kind}'s name cannot have a hyphen, because a template would subtract");
+            Err(Problem::new(
+                &name.span,
+                message,
+                format!("write `{}`", text.replace('-', "_")),
+            ))
         }
         text => Err(Problem::new(
             &name.span,

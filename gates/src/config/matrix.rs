@@ -35,13 +35,18 @@ pub struct Matrix {
 type Pairs = Vec<(String, Value)>;
 
 fn pairs(table: &Map<Spanned<Raw>>) -> Pairs {
-    table.iter().map(|(key, value)| (key.to_owned(), value.to_json())).collect()
+    table
+        .iter()
+        .map(|(key, value)| (key.to_owned(), value.to_json()))
+        .collect()
 }
 
 /// A table matches one that has more keys.
 fn matches(part: &Value, whole: &Value) -> bool {
     match part {
-        Value::Object(fields) => fields.iter().all(|(key, field)| matches(field, &whole[key])),
+        Value::Object(fields) => fields
+            .iter()
+            .all(|(key, field)| matches(field, &whole[key])),
         _ => part == whole,
     }
 }
@@ -63,7 +68,11 @@ impl Matrix {
         }
         let combinations = self.with_includes(product);
         match combinations.len() {
-            0 => Err(Problem::new(span, "this matrix has no cell", "add `axes` or `include`, or exclude less")),
+            0 => Err(Problem::new(
+                span,
+                "this matrix has no cell",
+                "add `axes` or `include`, or exclude less",
+            )),
             1..=MAX_CELLS => assign_slugs(combinations, span),
             _ => Err(too_many(span)),
         }
@@ -72,27 +81,47 @@ impl Matrix {
     fn check(&self, span: &Span) -> Result<(), Problem> {
         for (name, values) in &self.axes.0 {
             if values.is_empty() {
-                return Err(Problem::new(&name.span, "this axis has no value", "list some, or remove it"));
+                return Err(Problem::new(
+                    &name.span,
+                    "this axis has no value",
+                    "list some, or remove it",
+                ));
             }
         }
         let axis_names = self.axes.0.iter().map(|(name, _)| name);
-        let included_names = self.include.iter().flat_map(|table| &table.0).map(|(name, _)| name);
+        let included_names = self
+            .include
+            .iter()
+            .flat_map(|table| &table.0)
+            .map(|(name, _)| name);
         for name in axis_names.chain(included_names) {
             check_identifier(name, "matrix key")?;
         }
         let included_values = self.include.iter().flat_map(|table| table.values());
         for value in self.axes.values().flatten().chain(included_values) {
             if value.to_json().to_string().contains("{{") {
-                return Err(Problem::new(&value.span, "a matrix value is not a template", "compute from it in [vars]"));
+                return Err(Problem::new(
+                    &value.span,
+                    "a matrix value is not a template",
+                    "compute from it in [vars]",
+                ));
             }
         }
         for (name, _) in self.exclude.iter().flat_map(|table| &table.0) {
             if self.axes.get(name).is_none() {
                 let hint = syntax::suggest(name, self.axes.keys());
-                return Err(Problem::new(&name.span, format!("unknown axis `{}`", name.value), hint));
+                return Err(Problem::new(
+                    &name.span,
+                    format!("unknown axis `{}`", name.value),
+                    hint,
+                ));
             }
         }
-        let count = self.axes.values().map(Vec::len).fold(1, usize::saturating_mul);
+        let count = self
+            .axes
+            .values()
+            .map(Vec::len)
+            .fold(1, usize::saturating_mul);
         if count > MAX_COMBINATIONS {
             return Err(too_many(span));
         }
@@ -124,7 +153,10 @@ impl Matrix {
     fn with_includes(&self, product: Vec<Pairs>) -> Vec<Combination> {
         let mut cells: Vec<Combination> = product
             .into_iter()
-            .map(|naming| Combination { values: naming.iter().cloned().collect(), naming })
+            .map(|naming| Combination {
+                values: naming.iter().cloned().collect(),
+                naming,
+            })
             .collect();
         let mut added = Vec::new();
         for table in &self.include {
@@ -132,15 +164,30 @@ impl Matrix {
             let mut extended_any = false;
             for cell in &mut cells {
                 if agrees_with(&cell.naming, &entry) {
-                    cell.values.extend(entry.iter().filter(|(key, _)| self.axes.get(key).is_none()).cloned());
+                    cell.values.extend(
+                        entry
+                            .iter()
+                            .filter(|(key, _)| self.axes.get(key).is_none())
+                            .cloned(),
+                    );
                     extended_any = true;
                 }
             }
             if !extended_any {
-                let on_axes: Pairs =
-                    self.axes.keys().filter_map(|axis| entry.iter().find(|(key, _)| key == axis).cloned()).collect();
-                let naming = if on_axes.is_empty() { entry.clone() } else { on_axes };
-                added.push(Combination { naming, values: entry.into_iter().collect() });
+                let on_axes: Pairs = self
+                    .axes
+                    .keys()
+                    .filter_map(|axis| entry.iter().find(|(key, _)| key == axis).cloned())
+                    .collect();
+                let naming = if on_axes.is_empty() {
+                    entry.clone()
+                } else {
+                    on_axes
+                };
+                added.push(Combination {
+                    naming,
+                    values: entry.into_iter().collect(),
+                });
             }
         }
         cells.extend(added);
@@ -150,27 +197,43 @@ impl Matrix {
 
 /// Whether the cell has every key of the entry, with a matching value.
 fn has_all(cell: &Pairs, entry: &Pairs) -> bool {
-    entry.iter().all(|(key, part)| cell.iter().any(|(name, whole)| name == key && matches(part, whole)))
+    entry.iter().all(|(key, part)| {
+        cell.iter()
+            .any(|(name, whole)| name == key && matches(part, whole))
+    })
 }
 
 /// Whether the values match for the keys that both have.
 fn agrees_with(cell: &Pairs, entry: &Pairs) -> bool {
-    entry.iter().all(|(key, part)| cell.iter().all(|(name, whole)| name != key || matches(part, whole)))
+    entry.iter().all(|(key, part)| {
+        cell.iter()
+            .all(|(name, whole)| name != key || matches(part, whole))
+    })
 }
 
 fn too_many(span: &Span) -> Problem {
-    Problem::new(span, format!("this matrix has more cells than the limit of {MAX_CELLS}"), "drop some values")
+    Problem::new(
+        span,
+        format!("this matrix has more cells than the limit of {MAX_CELLS}"),
+        "drop some values",
+    )
 }
 
 fn plain_slug(naming: &Pairs) -> String {
     let text = joined_text(naming.iter().map(|(_, value)| value)).to_lowercase();
-    let safe = text.replace(|c: char| !c.is_ascii_alphanumeric() && !"._".contains(c), "-");
+    let safe = text.replace(
+        |c: char| !c.is_ascii_alphanumeric() && !"._".contains(c),
+        "-",
+    );
     safe.trim_matches(['-', '.']).to_owned()
 }
 
 /// A slug that is empty, too long or not unique gets a hash of the cell's values.
 fn assign_slugs(combinations: Vec<Combination>, span: &Span) -> Result<Vec<Cell>, Problem> {
-    let plain_slugs: Vec<String> = combinations.iter().map(|cell| plain_slug(&cell.naming)).collect();
+    let plain_slugs: Vec<String> = combinations
+        .iter()
+        .map(|cell| plain_slug(&cell.naming))
+        .collect();
     let mut cells: Vec<Cell> = Vec::new();
     for (Combination { values, .. }, plain) in combinations.into_iter().zip(&plain_slugs) {
         let is_unique = plain_slugs.iter().filter(|other| *other == plain).count() == 1;
@@ -179,7 +242,9 @@ fn assign_slugs(combinations: Vec<Combination>, span: &Span) -> Result<Vec<Cell>
         } else {
             let digest = hash::short(Value::Object(values.clone()).to_string().as_bytes());
             let start = &plain[..plain.len().min(MAX_SLUG_BYTES)];
-            format!("{start}-{}", &digest[..6]).trim_start_matches('-').to_owned()
+            format!("{start}-{}", &digest[..6])
+                .trim_start_matches('-')
+                .to_owned()
         };
         if cells.iter().any(|cell| cell.slug == slug) {
             let message = format!("two cells have the same values: {}", Value::Object(values));

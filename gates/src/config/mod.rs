@@ -156,7 +156,9 @@ pub struct Config {
 
 /// The JSON schema of the config file.
 pub fn schema() -> String {
-    let schema = schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<Config>();
+    let schema = schemars::generate::SchemaSettings::draft07()
+        .into_generator()
+        .into_root_schema_for::<Config>();
     serde_json::to_string_pretty(&schema).unwrap_or_default() + "\n"
 }
 
@@ -171,14 +173,19 @@ impl Config {
         config.source = source;
         if let Some(extra) = config.gates.get(limits::GATES) {
             let message = format!("there are more gates than the limit of {}", limits::GATES);
-            return Err(config.source.error(vec![Problem::new(&extra.span, message, "merge some")]));
+            return Err(config.source.error(vec![Problem::new(
+                &extra.span,
+                message,
+                "merge some",
+            )]));
         }
         let problems = check::check(&mut config);
         Ok((config, problems))
     }
 
     pub fn written(&self) -> &Written {
-        self.written.get_or_init(|| read::written(&self.source.text))
+        self.written
+            .get_or_init(|| read::written(&self.source.text))
     }
 
     pub fn gate(&self, id: GateId) -> &Spanned<Gate> {
@@ -194,7 +201,10 @@ impl Config {
     pub fn gate_ids(&self) -> impl Iterator<Item = GateId> + use<> {
         let setup = self.setup.as_ref().map(|_| GateId::Setup);
         let cleanup = self.cleanup.as_ref().map(|_| GateId::Cleanup);
-        setup.into_iter().chain((0..self.gates.len()).map(GateId::Gate)).chain(cleanup)
+        setup
+            .into_iter()
+            .chain((0..self.gates.len()).map(GateId::Gate))
+            .chain(cleanup)
     }
 
     pub(crate) fn name_of(&self, id: GateId) -> &str {
@@ -208,7 +218,11 @@ impl Config {
     /// The steps that run however the gate ends. For `[cleanup]`, that is all of its steps.
     pub(crate) fn cleanup_steps(&self, id: GateId) -> impl Iterator<Item = &Step> {
         let gate = self.gate(id);
-        let steps: &[Step] = if id == GateId::Cleanup { &gate.steps } else { &[] };
+        let steps: &[Step] = if id == GateId::Cleanup {
+            &gate.steps
+        } else {
+            &[]
+        };
         steps.iter().chain(&gate.cleanup)
     }
 
@@ -240,21 +254,40 @@ impl Config {
     }
 
     pub(crate) fn capture_names(&self) -> BTreeSet<&str> {
-        self.gate_ids().flat_map(|id| self.gate(id).capture_names()).collect()
+        self.gate_ids()
+            .flat_map(|id| self.gate(id).capture_names())
+            .collect()
     }
 
     /// The keys that some cell has. `None` without cells.
     pub(crate) fn matrix_keys(&self) -> Option<Vec<&str>> {
-        let keys: BTreeSet<&str> = self.cells.iter().flat_map(|cell| cell.values.keys()).map(String::as_str).collect();
-        if self.cells.is_empty() { None } else { Some(Vec::from_iter(keys)) }
+        let keys: BTreeSet<&str> = self
+            .cells
+            .iter()
+            .flat_map(|cell| cell.values.keys())
+            .map(String::as_str)
+            .collect();
+        if self.cells.is_empty() {
+            None
+        } else {
+            Some(Vec::from_iter(keys))
+        }
     }
 
     /// The variables that some gate, or the remote store, declares as secrets.
     pub fn secret_names(&self) -> BTreeSet<&str> {
-        let of_gates = self.gate_ids().flat_map(|id| &self.gate(id).secrets).map(|name| name.as_str());
+        let of_gates = self
+            .gate_ids()
+            .flat_map(|id| &self.gate(id).secrets)
+            .map(|name| name.as_str());
         of_gates
             .chain(self.other_secrets.iter().map(String::as_str))
-            .chain(self.cache.remote.iter().flat_map(|remote| remote.secret_names()))
+            .chain(
+                self.cache
+                    .remote
+                    .iter()
+                    .flat_map(|remote| remote.secret_names()),
+            )
             .collect()
     }
 }

@@ -58,7 +58,11 @@ fn direct_needs(gates: &[Spanned<Gate>], problems: &mut Vec<Problem>) -> Vec<Vec
                 Some(&needed) => needs.push(needed),
                 None => {
                     let hint = syntax::suggest(name, gates.iter().map(|gate| gate.name()));
-                    problems.push(Problem::new(&name.span, format!("unknown gate `{}`", name.value), hint));
+                    problems.push(Problem::new(
+                        &name.span,
+                        format!("unknown gate `{}`", name.value),
+                        hint,
+                    ));
                 }
             }
         }

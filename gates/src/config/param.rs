@@ -9,7 +9,10 @@ use super::{Problem, Span};
 
 /// An input of a run. Without a default, it is required by the gates that use it.
 #[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a table such as { default = \"dev\" }")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a table such as { default = \"dev\" }"
+)]
 pub struct Param {
     /// By default the type of `default`, or else `string`.
     #[serde(rename = "type")]
@@ -53,7 +56,12 @@ impl Param {
     }
 
     pub fn choices(&self) -> Option<Vec<String>> {
-        self.choices.as_ref().map(|choices| choices.iter().map(|choice| unquoted(&choice.to_json())).collect())
+        self.choices.as_ref().map(|choices| {
+            choices
+                .iter()
+                .map(|choice| unquoted(&choice.to_json()))
+                .collect()
+        })
     }
 
     /// Reads a value from the command line or the environment. A list is `a,b` or a JSON array.
@@ -65,11 +73,18 @@ impl Param {
                 "false" | "0" | "no" | "off" => false.into(),
                 _ => return Err("expected true or false".to_owned()),
             },
-            ParamType::Int => text.trim().parse::<i64>().map_err(|_| "expected a whole number")?.into(),
-            ParamType::List if text.trim_start().starts_with('[') => {
-                serde_json::from_str(text).map_err(|error| format!("expected a JSON array: {error}"))?
-            }
-            ParamType::List => text.split(',').map(str::trim).filter(|item| !item.is_empty()).collect(),
+            ParamType::Int => text
+                .trim()
+                .parse::<i64>()
+                .map_err(|_| "expected a whole number")?
+                .into(),
+            ParamType::List if text.trim_start().starts_with('[') => serde_json::from_str(text)
+                .map_err(|error| format!("expected a JSON array: {error}"))?,
+            ParamType::List => text
+                .split(',')
+                .map(str::trim)
+                .filter(|item| !item.is_empty())
+                .collect(),
         };
         self.validate(&value)?;
         Ok(value)
@@ -80,15 +95,28 @@ impl Param {
             (ParamType::String, Value::String(_))
             | (ParamType::Bool, Value::Bool(_))
             | (ParamType::Int, Value::Number(_)) => std::slice::from_ref(value),
-            (ParamType::List, Value::Array(items)) if items.iter().all(|item| item.is_string() || item.is_i64()) => {
+            (ParamType::List, Value::Array(items))
+                if items.iter().all(|item| item.is_string() || item.is_i64()) =>
+            {
                 items
             }
-            (ParamType::List, _) => return Err("expected a list of text or whole numbers".to_owned()),
+            (ParamType::List, _) => {
+                return Err("expected a list of text or whole numbers".to_owned());
+            }
             (kind, _) => return Err(format!("expected a value of type {kind:?}").to_lowercase()),
         };
-        let Some(choices) = self.choices() else { return Ok(()) };
-        match items.iter().map(unquoted).find(|item| !choices.contains(item)) {
-            Some(item) => Err(format!("`{item}` is not one of the choices: {}", choices.join(", "))),
+        let Some(choices) = self.choices() else {
+            return Ok(());
+        };
+        match items
+            .iter()
+            .map(unquoted)
+            .find(|item| !choices.contains(item))
+        {
+            Some(item) => Err(format!(
+                "`{item}` is not one of the choices: {}",
+                choices.join(", ")
+            )),
             None => Ok(()),
         }
     }
@@ -101,7 +129,9 @@ impl Param {
                 "list some, or remove `choices`",
             ));
         }
-        let Some(default) = &self.default else { return Ok(()) };
+        let Some(default) = &self.default else {
+            return Ok(());
+        };
         let value = default.to_json();
         if value.to_string().contains("{{") {
             return Err(Problem::new(
@@ -110,7 +140,12 @@ impl Param {
                 "compute the value in [vars]",
             ));
         }
-        self.validate(&value)
-            .map_err(|message| Problem::new(&default.span, message, "change the default, the type or the choices"))
+        self.validate(&value).map_err(|message| {
+            Problem::new(
+                &default.span,
+                message,
+                "change the default, the type or the choices",
+            )
+        })
     }
 }

@@ -20,7 +20,13 @@ impl<'a> Settings<'a> {
             (self.timeout, Shape::Duration),
             (self.gpus, Shape::GpuCount),
         ];
-        let keys = keys.into_iter().filter_map(|(value, shape)| Some((value?, shape)));
-        self.env.values().map(|value| (value, Shape::Text)).chain(keys).collect()
+        let keys = keys
+            .into_iter()
+            .filter_map(|(value, shape)| Some((value?, shape)));
+        self.env
+            .values()
+            .map(|value| (value, Shape::Text))
+            .chain(keys)
+            .collect()
     }
 }

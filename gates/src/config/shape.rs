@@ -2,7 +2,8 @@
 
 use super::by_os::unknown_system;
 use super::{
-    GpuCount, Node, Problem, Span, Templated, parse_architectures, parse_duration, parse_size, parse_version_number,
+    GpuCount, Node, Problem, Span, Templated, parse_architectures, parse_duration, parse_size,
+    parse_version_number,
 };
 use crate::syntax;
 
@@ -29,21 +30,41 @@ pub enum Shape {
 impl Shape {
     pub fn problem(self, span: &Span) -> Problem {
         let (expected, hint) = match self {
-            Shape::Any | Shape::Text => ("one piece of text", "join a list with {{ list | join(' ') }}"),
+            Shape::Any | Shape::Text => (
+                "one piece of text",
+                "join a list with {{ list | join(' ') }}",
+            ),
             Shape::Texts => ("text or a list of text", "write \"a\" or [\"a\", \"b\"]"),
-            Shape::List => ("a list", "write [\"a\", \"b\"], or one {{ expression }} that gives a list"),
-            Shape::Duration => ("a duration", "write it with units: \"90s\", \"10m\", \"1h30m\""),
-            Shape::Range => ("a range of versions", "write it like \">=3.24\", \">=12.2, <13\", or \"*\" for any"),
+            Shape::List => (
+                "a list",
+                "write [\"a\", \"b\"], or one {{ expression }} that gives a list",
+            ),
+            Shape::Duration => (
+                "a duration",
+                "write it with units: \"90s\", \"10m\", \"1h30m\"",
+            ),
+            Shape::Range => (
+                "a range of versions",
+                "write it like \">=3.24\", \">=12.2, <13\", or \"*\" for any",
+            ),
             Shape::Size => ("a size", "write it with a unit: \"500M\", \"25G\""),
             Shape::VersionNumber => ("a version", "write it like \"2.28\""),
-            Shape::Architectures => {
-                ("GPU architectures", "list them by number: [\"80-real\", \"90a\", \"90-virtual\"]")
-            }
+            Shape::Architectures => (
+                "GPU architectures",
+                "list them by number: [\"80-real\", \"90a\", \"90-virtual\"]",
+            ),
             Shape::OneOf(known) => {
-                return Problem::new(span, "this is no known value", syntax::suggest("", known.iter().copied()));
+                return Problem::new(
+                    span,
+                    "this is no known value",
+                    syntax::suggest("", known.iter().copied()),
+                );
             }
             Shape::GpuCount => ("a number of GPUs", "write it like 1 or \"all\""),
-            Shape::Count => ("a whole number above 0", "write it like 4 or \"{{ params.jobs }}\""),
+            Shape::Count => (
+                "a whole number above 0",
+                "write it like 4 or \"{{ params.jobs }}\"",
+            ),
         };
         Problem::new(span, format!("expected {expected}"), hint)
     }
@@ -70,20 +91,36 @@ impl Templated {
         let fits = match (&self.node, shape) {
             (_, Shape::Any) => true,
             (Node::ByOs(each), _) => return check_all(each.all(), shape),
-            (Node::List(items), Shape::Texts | Shape::Architectures) => return check_all(items, shape),
-            (Node::Table(table), _) if let Some((key, _)) = table.0.first() => return Err(unknown_system(key)),
+            (Node::List(items), Shape::Texts | Shape::Architectures) => {
+                return check_all(items, shape);
+            }
+            (Node::Table(table), _) if let Some((key, _)) = table.0.first() => {
+                return Err(unknown_system(key));
+            }
             (Node::Text(template), Shape::List) => template.sole_expression().is_some(),
-            (Node::Text(template), _) => template.literal().is_none_or(|text| shape.accepts_literal(text)),
+            (Node::Text(template), _) => template
+                .literal()
+                .is_none_or(|text| shape.accepts_literal(text)),
             (Node::Int(number), Shape::Count) => *number > 0,
-            (Node::Int(number), Shape::Architectures | Shape::GpuCount) => shape.accepts_literal(&number.to_string()),
-            (Node::Bool(_) | Node::Int(_), Shape::Text | Shape::Texts) | (Node::List(_), Shape::List) => true,
+            (Node::Int(number), Shape::Architectures | Shape::GpuCount) => {
+                shape.accepts_literal(&number.to_string())
+            }
+            (Node::Bool(_) | Node::Int(_), Shape::Text | Shape::Texts)
+            | (Node::List(_), Shape::List) => true,
             _ => false,
         };
-        if fits { Ok(()) } else { Err(shape.problem(&self.span)) }
+        if fits {
+            Ok(())
+        } else {
+            Err(shape.problem(&self.span))
+        }
     }
 }
 
-fn check_all<'a>(values: impl IntoIterator<Item = &'a Templated>, shape: Shape) -> Result<(), Problem> {
+fn check_all<'a>(
+    values: impl IntoIterator<Item = &'a Templated>,
+    shape: Shape,
+) -> Result<(), Problem> {
     for value in values {
         value.check_shape(shape)?;
     }

@@ -6,7 +6,9 @@ use super::{Problem, Templated};
 /// Only names in capitals count, since `$` and `%` are also legal in a file's name.
 pub(super) fn check_path(path: &Templated) -> Result<(), Problem> {
     check(path, |name| {
-        name.len() > 2 && name.starts_with(|c: char| c.is_ascii_uppercase()) && !name.contains(char::is_lowercase)
+        name.len() > 2
+            && name.starts_with(|c: char| c.is_ascii_uppercase())
+            && !name.contains(char::is_lowercase)
     })
 }
 
@@ -17,13 +19,19 @@ pub(super) fn check_env_value(own_name: &str, value: &Templated) -> Result<(), P
 
 fn check(value: &Templated, is_variable: impl Fn(&str) -> bool) -> Result<(), Problem> {
     for text in value.literal_pieces() {
-        let Some(variable) = find_variable(text, &is_variable) else { continue };
+        let Some(variable) = find_variable(text, &is_variable) else {
+            continue;
+        };
         let hint = if variable == "PATH" {
             "use the key `path`, which goes before PATH".to_owned()
         } else {
             format!("write {{{{ env.{variable} }}}}")
         };
-        return Err(Problem::new(&value.span, "`~` and variables are put in only inside a command", hint));
+        return Err(Problem::new(
+            &value.span,
+            "`~` and variables are put in only inside a command",
+            hint,
+        ));
     }
     Ok(())
 }
@@ -31,10 +39,16 @@ fn check(value: &Templated, is_variable: impl Fn(&str) -> bool) -> Result<(), Pr
 fn find_variable(text: &str, is_variable: impl Fn(&str) -> bool) -> Option<&str> {
     for after_sign in text.split(['$', '%']).skip(1) {
         let rest = after_sign.trim_start_matches('{');
-        let end = rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(rest.len());
+        let end = rest
+            .find(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+            .unwrap_or(rest.len());
         if is_variable(&rest[..end]) {
             return Some(&rest[..end]);
         }
     }
-    if text.starts_with("~/") { Some("HOME") } else { None }
+    if text.starts_with("~/") {
+        Some("HOME")
+    } else {
+        None
+    }
 }

@@ -29,11 +29,19 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(span: &Span, message: impl Into<String>, hint: impl Into<String>) -> Problem {
-        Problem { span: span.clone(), message: message.into(), hint: hint.into(), needle: String::new() }
+        Problem {
+            span: span.clone(),
+            message: message.into(),
+            hint: hint.into(),
+            needle: String::new(),
+        }
     }
 
     pub(crate) fn near(self, needle: &str) -> Problem {
-        Problem { needle: needle.to_owned(), ..self }
+        Problem {
+            needle: needle.to_owned(),
+            ..self
+        }
     }
 }
 
@@ -47,9 +55,15 @@ impl Source {
     /// Takes UTF-8, and the UTF-16 that Windows PowerShell's `>` writes. Line ends become LF, so that
     /// a multi-line script is the same from any checkout.
     pub(super) fn decode(name: &str, bytes: &[u8]) -> Result<Source, ConfigError> {
-        let source = |text: &str| Source { name: name.to_owned(), text: text.replace("\r\n", "\n") };
+        let source = |text: &str| Source {
+            name: name.to_owned(),
+            text: text.replace("\r\n", "\n"),
+        };
         if bytes.len() > limits::FILE_BYTES {
-            let message = format!("the config is larger than the limit of {} bytes", limits::FILE_BYTES);
+            let message = format!(
+                "the config is larger than the limit of {} bytes",
+                limits::FILE_BYTES
+            );
             return Err(source("").error(vec![Problem::new(
                 &(0..0),
                 message,
@@ -61,7 +75,11 @@ impl Source {
         if is_malformed {
             let at = source.text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0);
             let message = format!("this is not {}", encoding.name());
-            return Err(source.error(vec![Problem::new(&(at..at + 1), message, "save the file as UTF-8")]));
+            return Err(source.error(vec![Problem::new(
+                &(at..at + 1),
+                message,
+                "save the file as UTF-8",
+            )]));
         }
         Ok(source)
     }
@@ -69,7 +87,10 @@ impl Source {
     pub fn error(&self, mut problems: Vec<Problem>) -> ConfigError {
         problems.sort_by_key(|problem| problem.span.start);
         problems.dedup();
-        ConfigError { source: self.clone(), problems }
+        ConfigError {
+            source: self.clone(),
+            problems,
+        }
     }
 
     fn span_of(&self, problem: &Problem) -> Span {
@@ -96,8 +117,16 @@ impl Source {
 
     /// The problem on one line, without a snippet, for errors during a run.
     pub fn describe(&self, problem: &Problem) -> String {
-        let hint = if problem.hint.is_empty() { String::new() } else { format!("; {}", problem.hint) };
-        format!("{}: {}{hint}", self.place(&self.span_of(problem)), problem.message)
+        let hint = if problem.hint.is_empty() {
+            String::new()
+        } else {
+            format!("; {}", problem.hint)
+        };
+        format!(
+            "{}: {}{hint}",
+            self.place(&self.span_of(problem)),
+            problem.message
+        )
     }
 }
 
@@ -112,15 +141,19 @@ impl ConfigError {
         let mut parts = Vec::new();
         for problem in self.problems.iter().take(MAX_PROBLEMS_SHOWN) {
             let mark = AnnotationKind::Primary.span(self.source.span_of(problem));
-            let mut group =
-                Level::ERROR.primary_title(&problem.message).element(Snippet::source(text).path(name).annotation(mark));
+            let mut group = Level::ERROR
+                .primary_title(&problem.message)
+                .element(Snippet::source(text).path(name).annotation(mark));
             if !problem.hint.is_empty() {
                 group = group.element(Level::HELP.message(&problem.hint));
             }
             parts.push(renderer.render(&[group]));
         }
         if self.problems.len() > MAX_PROBLEMS_SHOWN {
-            parts.push(format!("... and {} more", self.problems.len() - MAX_PROBLEMS_SHOWN));
+            parts.push(format!(
+                "... and {} more",
+                self.problems.len() - MAX_PROBLEMS_SHOWN
+            ));
         }
         parts.join("\n\n")
     }

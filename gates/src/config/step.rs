@@ -38,19 +38,36 @@ impl Step {
     pub fn values(&self) -> Vec<(&Templated, Shape)> {
         let name = self.name.iter().map(|name| (name, Shape::Text));
         let tests = self.tests.iter().map(|globs| (globs, Shape::Texts));
-        self.settings().values().into_iter().chain(self.action.values()).chain(name).chain(tests).collect()
+        self.settings()
+            .values()
+            .into_iter()
+            .chain(self.action.values())
+            .chain(name)
+            .chain(tests)
+            .collect()
     }
 
     /// The expressions that are evaluated for each item, which are all but those of `for-each`.
     pub(crate) fn item_exprs(&self) -> Vec<(&Expr, &Span)> {
-        let mut exprs: Vec<_> = self.values().into_iter().flat_map(|(value, _)| value.exprs()).collect();
-        exprs.extend(self.when.iter().chain(&self.allow_failure).flat_map(Condition::exprs));
+        let mut exprs: Vec<_> = self
+            .values()
+            .into_iter()
+            .flat_map(|(value, _)| value.exprs())
+            .collect();
+        exprs.extend(
+            self.when
+                .iter()
+                .chain(&self.allow_failure)
+                .flat_map(Condition::exprs),
+        );
         exprs.extend(self.action.commands().into_iter().flat_map(Spanned::exprs));
         exprs
     }
 
     /// This step, and those that it runs before a retry.
     pub(crate) fn with_nested(&self) -> Vec<&Step> {
-        std::iter::once(self).chain(self.before_retry.iter().flat_map(Step::with_nested)).collect()
+        std::iter::once(self)
+            .chain(self.before_retry.iter().flat_map(Step::with_nested))
+            .collect()
     }
 }

@@ -79,22 +79,34 @@ impl StepTable {
     fn take_script(&mut self, span: &Span) -> Result<Option<Action>, Problem> {
         match (self.script.take(), self.shell.take()) {
             (Some(text), Some(shell)) => Ok(Some(Action::Script { text, shell })),
-            (Some(_), None) => Err(Problem::new(span, "a `script` needs a `shell`", "add shell = \"bash\"")),
-            (None, Some(shell)) => {
-                Err(Problem::new(&shell.span, "`shell` goes with `script`", "write `script` in place of `run`"))
-            }
+            (Some(_), None) => Err(Problem::new(
+                span,
+                "a `script` needs a `shell`",
+                "add shell = \"bash\"",
+            )),
+            (None, Some(shell)) => Err(Problem::new(
+                &shell.span,
+                "`shell` goes with `script`",
+                "write `script` in place of `run`",
+            )),
             (None, None) => Ok(None),
         }
     }
 
     fn take_pre_commit(&mut self) -> Result<Option<Action>, Problem> {
-        let Some(Spanned { span, value }) = self.pre_commit.take() else { return Ok(None) };
+        let Some(Spanned { span, value }) = self.pre_commit.take() else {
+            return Ok(None);
+        };
         match value {
             ValueOrTable::Table(keys) => Ok(Some(Action::PreCommit(keys))),
-            ValueOrTable::Value(Raw::Bool(true)) => Ok(Some(Action::PreCommit(PreCommit::default()))),
-            ValueOrTable::Value(_) => {
-                Err(Problem::new(&span, "expected `true`, or a table", "to turn the step off, use `when`"))
+            ValueOrTable::Value(Raw::Bool(true)) => {
+                Ok(Some(Action::PreCommit(PreCommit::default())))
             }
+            ValueOrTable::Value(_) => Err(Problem::new(
+                &span,
+                "expected `true`, or a table",
+                "to turn the step off, use `when`",
+            )),
         }
     }
 
@@ -103,10 +115,18 @@ impl StepTable {
         let known: Vec<&str> = actions.iter().map(|(key, _)| *key).collect();
         let mut given = actions.into_iter().filter_map(|(_, action)| action);
         let Some(action) = given.next() else {
-            return Err(Problem::new(span, "this step has no action", format!("add one of: {}", known.join(", "))));
+            return Err(Problem::new(
+                span,
+                "this step has no action",
+                format!("add one of: {}", known.join(", ")),
+            ));
         };
         if let Some(second) = given.next() {
-            let message = format!("this step has both `{}` and `{}`", action.key(), second.key());
+            let message = format!(
+                "this step has both `{}` and `{}`",
+                action.key(),
+                second.key()
+            );
             return Err(Problem::new(span, message, "make it two steps"));
         }
         Ok(action)
@@ -118,7 +138,11 @@ pub(super) fn interactive_step(command: Spanned<Script>) -> Result<Step, Problem
     let run = ByOs::everywhere(span.clone(), command);
     to_step(Spanned {
         span,
-        value: ValueOrTable::Table(StepTable { run: Some(run), interactive: true, ..StepTable::default() }),
+        value: ValueOrTable::Table(StepTable {
+            run: Some(run),
+            interactive: true,
+            ..StepTable::default()
+        }),
     })
 }
 
@@ -126,12 +150,25 @@ fn to_step(Spanned { span, value }: Spanned<ValueOrTable<StepTable>>) -> Result<
     let mut table = match value {
         ValueOrTable::Table(table) => table,
         ValueOrTable::Value(value @ Raw::Text(_)) => {
-            let run = ByOs::from_raw(Spanned { span: span.clone(), value }, value::command)?;
-            StepTable { run: Some(run), ..StepTable::default() }
+            let run = ByOs::from_raw(
+                Spanned {
+                    span: span.clone(),
+                    value,
+                },
+                value::command,
+            )?;
+            StepTable {
+                run: Some(run),
+                ..StepTable::default()
+            }
         }
         ValueOrTable::Value(_) => {
             let hint = "for a list of arguments write { run = [...] }";
-            return Err(Problem::new(&span, "a step is a command in quotes, or a table", hint));
+            return Err(Problem::new(
+                &span,
+                "a step is a command in quotes, or a table",
+                hint,
+            ));
         }
     };
     let action = table.take_only_action(&span)?;
@@ -164,13 +201,20 @@ fn check_retries(step: &Step) -> Result<(), Problem> {
         return Err(Problem::new(&step.span, message, "lower it").near("retries"));
     }
     if step.retries == 0 && !step.before_retry.is_empty() {
-        return Err(Problem::new(&step.span, "`before-retry` would never run", "add retries = 1").near("before-retry"));
+        return Err(Problem::new(
+            &step.span,
+            "`before-retry` would never run",
+            "add retries = 1",
+        )
+        .near("before-retry"));
     }
     Ok(())
 }
 
 fn check_capture(step: &Step) -> Result<(), Problem> {
-    let Some(capture) = &step.capture else { return Ok(()) };
+    let Some(capture) = &step.capture else {
+        return Ok(());
+    };
     if !matches!(step.action, Action::Run(_) | Action::Script { .. }) {
         let message = "only `run` and `script` have output to capture";
         return Err(Problem::new(&capture.span, message, "remove `capture`"));
@@ -194,8 +238,7 @@ impl JsonSchema for Step {
     }
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        let command =
-            schemars::json_schema!({ "type": "string", "description": "A command in the portable language." });
+        let command = schemars::json_schema!({ "type": "string", "description": "A command in the portable language." });
         schemars::json_schema!({ "anyOf": [command, generator.subschema_for::<StepTable>()] })
     }
 }

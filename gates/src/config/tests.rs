@@ -13,8 +13,14 @@ fn parse_bytes(bytes: &[u8]) -> Result<Config, Vec<String>> {
         Ok((_, problems)) => problems,
         Err(error) => error.problems,
     };
-    let source = Source { name: "f".to_owned(), text: String::from_utf8_lossy(bytes).replace("\r\n", "\n") };
-    Err(problems.iter().map(|problem| source.describe(problem)).collect())
+    let source = Source {
+        name: "f".to_owned(),
+        text: String::from_utf8_lossy(bytes).replace("\r\n", "\n"),
+    };
+    Err(problems
+        .iter()
+        .map(|problem| source.describe(problem))
+        .collect())
 }
 
 fn parse(text: &str) -> Result<Config, Vec<String>> {
@@ -24,12 +30,18 @@ fn parse(text: &str) -> Result<Config, Vec<String>> {
 #[track_caller]
 fn assert_problem(text: &str, expected: &str) {
     let problems = parse(text).map(drop).expect_err(text);
-    assert!(matches!(&problems[..], [only] if only.contains(expected)), "{text}\n{problems:?}");
+    assert!(
+        matches!(&problems[..], [only] if only.contains(expected)),
+        "{text}\n{problems:?}"
+    );
 }
 
 /// One gate for each entry, named a, b, c and so on.
 fn gates(keys: &[&str]) -> String {
-    keys.iter().zip('a'..).map(|(keys, name)| format!("[[gate]]\nname = '{name}'\n{keys}\n")).collect()
+    keys.iter()
+        .zip('a'..)
+        .map(|(keys, name)| format!("[[gate]]\nname = '{name}'\n{keys}\n"))
+        .collect()
 }
 
 #[test]
@@ -39,10 +51,19 @@ fn a_gate_needs_what_it_names_or_else_every_earlier_default_gate() {
         (&["", "default = false", ""], &["", "a", "a"]),
         (&["", "needs = []", ""], &["", "", "ab"]),
         (&["", "", "", "needs = ['b']"], &["", "a", "ab", "ab"]),
-        (&["needs = ['b']", "needs = ['c']", "needs = []"], &["bc", "c", ""]),
+        (
+            &["needs = ['b']", "needs = ['c']", "needs = []"],
+            &["bc", "c", ""],
+        ),
     ] {
         let config = parse(&gates(keys)).unwrap();
-        let needs_of = |index| config.needs(index).ones().map(|other| config.gates[other].name()).collect();
+        let needs_of = |index| {
+            config
+                .needs(index)
+                .ones()
+                .map(|other| config.gates[other].name())
+                .collect()
+        };
         let needs: Vec<String> = (0..keys.len()).map(needs_of).collect();
         assert_eq!(needs, expected, "{keys:?}");
     }
@@ -51,9 +72,15 @@ fn a_gate_needs_what_it_names_or_else_every_earlier_default_gate() {
 #[test]
 fn cycles_are_refused() {
     assert_problem(&gates(&["needs = ['a']"]), "f:4: gate `a` needs itself");
-    assert_problem(&gates(&["needs = ['c']", "", ""]), "f:4: gate `a` needs itself");
+    assert_problem(
+        &gates(&["needs = ['c']", "", ""]),
+        "f:4: gate `a` needs itself",
+    );
     let vars = "[vars]\nx = '{{ vars.y }}'\ny = '{{ vars.x }}'\n";
-    assert_problem(&format!("{vars}{GATE}"), "f:3: these vars form a cycle: x -> y -> x");
+    assert_problem(
+        &format!("{vars}{GATE}"),
+        "f:3: these vars form a cycle: x -> y -> x",
+    );
 }
 
 fn matrix(keys: &str) -> String {
@@ -67,9 +94,21 @@ fn a_matrix_expands_to_slugs_in_order() {
     for (axes, more, expected) in [
         (axes, "", "linux-1 linux-2 win-1 win-2"),
         (axes, "exclude = [{ os = 'win' }]", "linux-1 linux-2"),
-        (axes, "exclude = [{ os = 'win', v = 1 }]", "linux-1 linux-2 win-2"),
-        (axes, "include = [{ v = 3, os = 'win', x = 0 }]", "linux-1 linux-2 win-1 win-2 win-3"),
-        (axes, "exclude = [{ v = 1 }]\ninclude = [{ os = 'win', v = 1 }]", "linux-2 win-2 win-1"),
+        (
+            axes,
+            "exclude = [{ os = 'win', v = 1 }]",
+            "linux-1 linux-2 win-2",
+        ),
+        (
+            axes,
+            "include = [{ v = 3, os = 'win', x = 0 }]",
+            "linux-1 linux-2 win-1 win-2 win-3",
+        ),
+        (
+            axes,
+            "exclude = [{ v = 1 }]\ninclude = [{ os = 'win', v = 1 }]",
+            "linux-2 win-2 win-1",
+        ),
         ("", "include = [{ a = 'x' }, { a = 'y' }]", "x y"),
         (tables, "", "gcc-13 clang-17"),
         (tables, "exclude = [{ c = { cc = 'gcc' } }]", "clang-17"),
@@ -85,14 +124,23 @@ fn include_extends_the_original_cells_but_not_those_that_it_added() {
     let keys = "axes.v = [1, 2]\ninclude = [{ v = 3 }, { opt = 'all' }, { v = 2, opt = 'two' }]";
     let config = parse(&matrix(keys)).unwrap();
     let values: Vec<_> = config.cells.iter().map(|cell| &cell.values).collect();
-    assert_eq!(json!(values), json!([{ "v": 1, "opt": "all" }, { "v": 2, "opt": "two" }, { "v": 3 }]));
+    assert_eq!(
+        json!(values),
+        json!([{ "v": 1, "opt": "all" }, { "v": 2, "opt": "two" }, { "v": 3 }])
+    );
 }
 
 #[test]
 fn cells_whose_slugs_would_collide_get_a_hash() {
     let config = parse(&matrix("axes.v = ['a/b', 'A b']")).unwrap();
-    let [first, second] = &config.cells[..] else { panic!("{:?}", config.cells) };
-    assert!(first.slug.starts_with("a-b-") && second.slug.starts_with("a-b-") && first.slug != second.slug);
+    let [first, second] = &config.cells[..] else {
+        panic!("{:?}", config.cells)
+    };
+    assert!(
+        first.slug.starts_with("a-b-")
+            && second.slug.starts_with("a-b-")
+            && first.slug != second.slug
+    );
     assert!(first.is("v=a/b") && !second.is("v=a/b"));
 }
 
@@ -105,8 +153,14 @@ fn a_bad_matrix_is_refused() {
         ("axes.v = ['{{ os }}']", "not a template"),
         ("axes.my-axis = [1]", "write `my_axis`"),
         ("axes.v = [1]\nexclude = [{ v = 1 }]", "has no cell"),
-        ("axes.v = [1]\nexclude = [{ w = 1 }]", "f:4: unknown axis `w`"),
-        (&format!("axes = {{ a = {values:?}, b = {values:?} }}"), "limit of 256"),
+        (
+            "axes.v = [1]\nexclude = [{ w = 1 }]",
+            "f:4: unknown axis `w`",
+        ),
+        (
+            &format!("axes = {{ a = {values:?}, b = {values:?} }}"),
+            "limit of 256",
+        ),
     ] {
         assert_problem(&matrix(keys), expected);
     }
@@ -122,19 +176,34 @@ fn a_param_is_parsed_by_its_type() {
         ("type = 'int'", "1.5", Err("expected a whole number")),
         ("default = []", "a, b,,", Ok(json!(["a", "b"]))),
         ("type = 'list'", r#"["a,b", 1]"#, Ok(json!(["a,b", 1]))),
-        ("type = 'list'", "[[1]]", Err("expected a list of text or whole numbers")),
+        (
+            "type = 'list'",
+            "[[1]]",
+            Err("expected a list of text or whole numbers"),
+        ),
         ("type = 'list', choices = [75, 80]", "80", Ok(json!(["80"]))),
-        ("type = 'list', choices = [75, 80]", "80,90", Err("`90` is not one of the choices: 75, 80")),
+        (
+            "type = 'list', choices = [75, 80]",
+            "80,90",
+            Err("`90` is not one of the choices: 75, 80"),
+        ),
     ] {
         let config = parse(&format!("params.p = {{ {keys} }}\n{GATE}")).unwrap();
-        assert_eq!(config.params.get("p").unwrap().parse(text), expected.map_err(str::to_owned), "{keys}: {text}");
+        assert_eq!(
+            config.params.get("p").unwrap().parse(text),
+            expected.map_err(str::to_owned),
+            "{keys}: {text}"
+        );
     }
 }
 
 #[test]
 fn a_bad_param_is_refused() {
     for (keys, expected) in [
-        ("type = 'int', default = 'a'", "expected a value of type int"),
+        (
+            "type = 'int', default = 'a'",
+            "expected a value of type int",
+        ),
         ("default = 'a', choices = ['b']", "not one of the choices"),
         ("choices = []", "has no choices"),
         ("default = '{{ os }}'", "not a template"),
@@ -147,18 +216,48 @@ fn a_bad_param_is_refused() {
 #[test]
 fn a_problem_names_its_line_and_a_fix() {
     for (step, expected) in [
-        ("{ run = 'a', timout = '1s' }", "unknown key `timout`; did you mean `timeout`?"),
+        (
+            "{ run = 'a', timout = '1s' }",
+            "unknown key `timout`; did you mean `timeout`?",
+        ),
         ("{ run = 'a', timeout = '10' }", "expected a duration"),
-        ("{ run = { linx = 'a' } }", "unknown system `linx`; did you mean `linux`?"),
-        ("{ name = 'a' }", "this step has no action; add one of: run, script, pre-commit, copy,"),
-        ("{ run = 'a', bundle = { dir = 'b' } }", "this step has both `run` and `bundle`"),
-        ("{ copy = { from = 'a' } }", "`copy` takes either `into` or `to`"),
-        ("{ archive = { from = 'a', to = 'a.rar' } }", "this name is of no known archive format"),
-        ("{ bundle = { dir = '$OUT/a' } }", "`~` and variables are put in only inside a command; write {{ env.OUT }}"),
-        ("{ pre-commit = true, capture = 'c' }", "only `run` and `script` have output"),
-        (r#""ls build\tools""#, "TOML reads this backslash as an escape"),
+        (
+            "{ run = { linx = 'a' } }",
+            "unknown system `linx`; did you mean `linux`?",
+        ),
+        (
+            "{ name = 'a' }",
+            "this step has no action; add one of: run, script, pre-commit, copy,",
+        ),
+        (
+            "{ run = 'a', bundle = { dir = 'b' } }",
+            "this step has both `run` and `bundle`",
+        ),
+        (
+            "{ copy = { from = 'a' } }",
+            "`copy` takes either `into` or `to`",
+        ),
+        (
+            "{ archive = { from = 'a', to = 'a.rar' } }",
+            "this name is of no known archive format",
+        ),
+        (
+            "{ bundle = { dir = '$OUT/a' } }",
+            "`~` and variables are put in only inside a command; write {{ env.OUT }}",
+        ),
+        (
+            "{ pre-commit = true, capture = 'c' }",
+            "only `run` and `script` have output",
+        ),
+        (
+            r#""ls build\tools""#,
+            "TOML reads this backslash as an escape",
+        ),
     ] {
-        assert_problem(&format!("{GATE}steps = [\n'true',\n{step},\n]"), &format!("f:6: {expected}"));
+        assert_problem(
+            &format!("{GATE}steps = [\n'true',\n{step},\n]"),
+            &format!("f:6: {expected}"),
+        );
     }
 }
 
@@ -176,7 +275,12 @@ fn every_encoding_and_line_end_gives_the_same_text() {
     let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     let little_endian: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
     let big_endian: Vec<u8> = windows.encode_utf16().flat_map(u16::to_be_bytes).collect();
-    for bytes in [text.as_bytes(), windows.as_bytes(), &little_endian, &big_endian] {
+    for bytes in [
+        text.as_bytes(),
+        windows.as_bytes(),
+        &little_endian,
+        &big_endian,
+    ] {
         assert_eq!(parse_bytes(bytes).unwrap().source.text, text);
     }
     let problems = parse_bytes(b"version = 1\r\n\r\n# caf\xe9\r\n").unwrap_err();

@@ -10,10 +10,26 @@ use crate::syntax;
 use crate::syntax::command::Script;
 use crate::syntax::expr::Expr;
 
-const KEYS: [&str; 9] = ["version", "bin", "when", "libraries", "url", "sha256", "pypi", "conda", "install"];
+const KEYS: [&str; 9] = [
+    "version",
+    "bin",
+    "when",
+    "libraries",
+    "url",
+    "sha256",
+    "pypi",
+    "conda",
+    "install",
+];
 
 /// Each may point at a CUDA toolkit: the first at its nvcc, and the others at its folder.
-pub const TOOLKIT_VARIABLES: [&str; 5] = ["CUDACXX", "CUDA_PATH", "CUDA_HOME", "CUDAToolkit_ROOT", "CUDA_ROOT"];
+pub const TOOLKIT_VARIABLES: [&str; 5] = [
+    "CUDACXX",
+    "CUDA_PATH",
+    "CUDA_HOME",
+    "CUDAToolkit_ROOT",
+    "CUDA_ROOT",
+];
 
 /// A version range such as ">=3.24", or a table that also says where to get the tool.
 #[derive(Debug, Default, JsonSchema)]
@@ -43,7 +59,12 @@ impl Tool {
     fn from_raw(raw: Spanned<Raw>) -> Result<Tool, Problem> {
         let table = match raw.value {
             Raw::Table(table) if !table.keys().any(|key| SYSTEMS.contains(&key)) => table,
-            _ => return Ok(Tool { version: Some(Templated::from_raw(raw)?), ..Tool::default() }),
+            _ => {
+                return Ok(Tool {
+                    version: Some(Templated::from_raw(raw)?),
+                    ..Tool::default()
+                });
+            }
         };
         let mut tool = Tool::default();
         for (key, raw) in table.0 {
@@ -67,12 +88,16 @@ impl Tool {
             }
         }
         match (&tool.url, &tool.sha256) {
-            (Some(url), None) => {
-                Err(Problem::new(&url.span, "a download needs its `sha256`", "add the file's SHA-256"))
-            }
-            (None, Some(sha256)) => {
-                Err(Problem::new(&sha256.span, "`sha256` goes with `url`", "add the address, or remove it"))
-            }
+            (Some(url), None) => Err(Problem::new(
+                &url.span,
+                "a download needs its `sha256`",
+                "add the file's SHA-256",
+            )),
+            (None, Some(sha256)) => Err(Problem::new(
+                &sha256.span,
+                "`sha256` goes with `url`",
+                "add the address, or remove it",
+            )),
             _ => Ok(tool),
         }
     }
@@ -87,7 +112,9 @@ impl Tool {
             (&self.pypi, Shape::Texts),
             (&self.conda, Shape::Texts),
         ];
-        keys.into_iter().filter_map(|(value, shape)| Some((value.as_ref()?, shape))).collect()
+        keys.into_iter()
+            .filter_map(|(value, shape)| Some((value.as_ref()?, shape)))
+            .collect()
     }
 
     pub(crate) fn exprs(&self) -> Vec<(&Expr, &Span)> {
@@ -96,7 +123,11 @@ impl Tool {
             .into_iter()
             .flat_map(|(value, _)| value.exprs())
             .chain(self.when.iter().flat_map(Condition::exprs));
-        let commands = self.install.iter().flat_map(ByOs::all).flat_map(Spanned::exprs);
+        let commands = self
+            .install
+            .iter()
+            .flat_map(ByOs::all)
+            .flat_map(Spanned::exprs);
         values.chain(commands).collect()
     }
 }
@@ -111,7 +142,9 @@ impl Config {
     /// A tool that some gate names is needed by those gates only; one that none names, by all.
     pub fn tools_of<'a>(&'a self, gate: &'a Gate) -> impl Iterator<Item = &'a str> {
         let is_named_here = |tool: &str| gate.tools.iter().any(|name| name.value == tool);
-        self.tools.keys().filter(move |tool| is_named_here(tool) || !self.named_tools.contains(*tool))
+        self.tools
+            .keys()
+            .filter(move |tool| is_named_here(tool) || !self.named_tools.contains(*tool))
     }
 
     /// Whether a dotted name has a value only in a cell of the matrix.
@@ -120,24 +153,39 @@ impl Config {
         if uses::split(name).0 != "cuda" {
             return is_of_matrix(name);
         }
-        self.tools.get("cuda").is_some_and(|cuda| self.uses(cuda.exprs()).iter().any(|used| is_of_matrix(used)))
+        self.tools.get("cuda").is_some_and(|cuda| {
+            self.uses(cuda.exprs())
+                .iter()
+                .any(|used| is_of_matrix(used))
+        })
     }
 
-    pub(crate) fn reads_cell<'a>(&self, exprs: impl IntoIterator<Item = (&'a Expr, &'a Span)>) -> bool {
-        self.uses(exprs).iter().any(|used| self.exists_only_in_cells(used))
+    pub(crate) fn reads_cell<'a>(
+        &self,
+        exprs: impl IntoIterator<Item = (&'a Expr, &'a Span)>,
+    ) -> bool {
+        self.uses(exprs)
+            .iter()
+            .any(|used| self.exists_only_in_cells(used))
     }
 
     /// Whether a tool's entry depends on the cell, so that there is no such tool outside the cells.
     pub(crate) fn tool_needs_cell(&self, name: &str) -> bool {
-        self.tools.get(name).is_some_and(|tool| self.reads_cell(tool.exprs()))
+        self.tools
+            .get(name)
+            .is_some_and(|tool| self.reads_cell(tool.exprs()))
     }
 
     /// Whether the cells may each find another program for a tool.
     pub(crate) fn tool_differs_by_cell(&self, name: &str) -> bool {
-        let is_searched =
-            |variable: &str| variable == "PATH" || (name == "cuda" && TOOLKIT_VARIABLES.contains(&variable));
+        let is_searched = |variable: &str| {
+            variable == "PATH" || (name == "cuda" && TOOLKIT_VARIABLES.contains(&variable))
+        };
         self.tool_needs_cell(name)
-            || self.env.iter().any(|(variable, value)| is_searched(variable) && self.reads_cell(value.exprs()))
+            || self
+                .env
+                .iter()
+                .any(|(variable, value)| is_searched(variable) && self.reads_cell(value.exprs()))
             || (name == "msvc" && self.tool_differs_by_cell("cuda"))
     }
 }

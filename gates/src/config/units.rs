@@ -11,7 +11,10 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
     while !rest.is_empty() {
         let (number, tail) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit() && c != '.')?);
         let tail = tail.trim_start();
-        let (unit, tail) = tail.split_at(tail.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(tail.len()));
+        let (unit, tail) = tail.split_at(
+            tail.find(|c: char| !c.is_ascii_alphabetic())
+                .unwrap_or(tail.len()),
+        );
         let scale = match unit {
             "ms" => 0.001,
             "s" | "sec" => 1.0,
@@ -33,7 +36,12 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
 pub fn parse_size(text: &str) -> Option<u64> {
     let text = text.trim();
     let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.')?);
-    let power = match unit.trim().to_uppercase().trim_end_matches('B').trim_end_matches('I') {
+    let power = match unit
+        .trim()
+        .to_uppercase()
+        .trim_end_matches('B')
+        .trim_end_matches('I')
+    {
         "K" => 1,
         "M" => 2,
         "G" => 3,
@@ -46,7 +54,11 @@ pub fn parse_size(text: &str) -> Option<u64> {
 
 /// Reads `2.28` or `3.4.30`, for comparing.
 pub fn parse_version_number(text: &str) -> Option<Vec<u32>> {
-    let parts: Vec<u32> = text.trim().split('.').map(|part| part.parse().ok()).collect::<Option<_>>()?;
+    let parts: Vec<u32> = text
+        .trim()
+        .split('.')
+        .map(|part| part.parse().ok())
+        .collect::<Option<_>>()?;
     if parts.len() > 1 { Some(parts) } else { None }
 }
 
@@ -56,19 +68,34 @@ mod tests {
 
     #[test]
     fn durations() {
-        for (text, millis) in
-            [("500ms", 500), (" 90 s ", 90_000), ("1.5h", 5_400_000), ("1h 30min", 5_400_000), ("1d1s", 86_401_000)]
-        {
-            assert_eq!(parse_duration(text), Some(Duration::from_millis(millis)), "{text}");
+        for (text, millis) in [
+            ("500ms", 500),
+            (" 90 s ", 90_000),
+            ("1.5h", 5_400_000),
+            ("1h 30min", 5_400_000),
+            ("1d1s", 86_401_000),
+        ] {
+            assert_eq!(
+                parse_duration(text),
+                Some(Duration::from_millis(millis)),
+                "{text}"
+            );
         }
-        for text in ["", "10", "s", "0s", "-1s", "1h30", "1.2.3s", "1w", "4000d", "1é"] {
+        for text in [
+            "", "10", "s", "0s", "-1s", "1h30", "1.2.3s", "1w", "4000d", "1é",
+        ] {
             assert_eq!(parse_duration(text), None, "{text}");
         }
     }
 
     #[test]
     fn sizes() {
-        for (text, bytes) in [("1k", 1 << 10), ("500MB", 500 << 20), (" 1.5 GiB ", 3 << 29), ("2T", 2 << 40)] {
+        for (text, bytes) in [
+            ("1k", 1 << 10),
+            ("500MB", 500 << 20),
+            (" 1.5 GiB ", 3 << 29),
+            ("2T", 2 << 40),
+        ] {
             assert_eq!(parse_size(text), Some(bytes), "{text}");
         }
         for text in ["", "10", "G", "0G", "-1G", "10B", "1P"] {

@@ -24,11 +24,17 @@ impl Config {
 
     /// The names that `name` reads in turn, if it stands for vars.
     pub(crate) fn uses_through<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a String> {
-        self.vars_named(name).into_iter().filter_map(|var| self.var_uses.get(var)).flatten()
+        self.vars_named(name)
+            .into_iter()
+            .filter_map(|var| self.var_uses.get(var))
+            .flatten()
     }
 
     /// Every name that the expressions read, directly or through vars.
-    pub fn uses<'a>(&self, exprs: impl IntoIterator<Item = (&'a Expr, &'a Span)>) -> BTreeSet<String> {
+    pub fn uses<'a>(
+        &self,
+        exprs: impl IntoIterator<Item = (&'a Expr, &'a Span)>,
+    ) -> BTreeSet<String> {
         let mut used = BTreeSet::new();
         for name in exprs.into_iter().flat_map(|(expr, _)| expr.names()) {
             if used.insert(name.clone()) {
@@ -44,7 +50,12 @@ impl Config {
         gate: &Gate,
         steps: impl IntoIterator<Item = &'a Step>,
     ) -> BTreeSet<String> {
-        let mut used = self.uses(self.env.values().flat_map(Templated::exprs).chain(gate.own_exprs()));
+        let mut used = self.uses(
+            self.env
+                .values()
+                .flat_map(Templated::exprs)
+                .chain(gate.own_exprs()),
+        );
         for step in steps.into_iter().flat_map(Step::with_nested) {
             used.extend(self.uses(step.item_exprs()));
             used.extend(self.uses(step.for_each.iter().flat_map(Templated::exprs)));
@@ -53,11 +64,20 @@ impl Config {
     }
 
     /// As `template_uses_of`, where a `$NAME` counts as `env.NAME`.
-    pub(crate) fn uses_of<'a>(&self, gate: &Gate, steps: impl IntoIterator<Item = &'a Step>) -> BTreeSet<String> {
+    pub(crate) fn uses_of<'a>(
+        &self,
+        gate: &Gate,
+        steps: impl IntoIterator<Item = &'a Step>,
+    ) -> BTreeSet<String> {
         let steps = Vec::from_iter(steps);
         let mut used = self.template_uses_of(gate, steps.iter().copied());
         for step in steps.into_iter().flat_map(Step::with_nested) {
-            for part in step.action.commands().into_iter().flat_map(|script| script.parts()) {
+            for part in step
+                .action
+                .commands()
+                .into_iter()
+                .flat_map(|script| script.parts())
+            {
                 if let Part::Variable { name, .. } = part {
                     used.insert(format!("env.{name}"));
                 }
@@ -68,7 +88,9 @@ impl Config {
 
     /// Whether the gate reads what follows `--` on the command line.
     pub fn takes_args(&self, gate: &Gate) -> bool {
-        self.template_uses_of(gate, gate.steps.iter().chain(&gate.cleanup)).iter().any(|name| split(name).0 == "args")
+        self.template_uses_of(gate, gate.steps.iter().chain(&gate.cleanup))
+            .iter()
+            .any(|name| split(name).0 == "args")
     }
 
     /// Whether a run must know the host's GPUs.
@@ -81,7 +103,9 @@ impl Config {
         let gate = self.gate(id);
         self.may_use("jobs")
             && !gate.only_checks()
-            && self.template_uses_of(gate, gate.steps.iter().chain(&gate.cleanup)).contains("jobs")
+            && self
+                .template_uses_of(gate, gate.steps.iter().chain(&gate.cleanup))
+                .contains("jobs")
     }
 
     /// Whether any template may read something under `table`, such as `git`. Callers skip the work of
@@ -92,15 +116,27 @@ impl Config {
 }
 
 /// Every name that each var reads, directly or not. Stops at the first cycle or overlong chain.
-pub(super) fn var_uses(config: &Config, problems: &mut Vec<Problem>) -> BTreeMap<String, BTreeSet<String>> {
-    let mut search = VarSearch { config, vars: config.vars.iter().collect(), chain: Vec::new(), done: BTreeMap::new() };
+pub(super) fn var_uses(
+    config: &Config,
+    problems: &mut Vec<Problem>,
+) -> BTreeMap<String, BTreeSet<String>> {
+    let mut search = VarSearch {
+        config,
+        vars: config.vars.iter().collect(),
+        chain: Vec::new(),
+        done: BTreeMap::new(),
+    };
     for var in config.vars.keys() {
         if let Err(problem) = search.visit(var) {
             problems.push(problem);
             break;
         }
     }
-    search.done.into_iter().map(|(var, visited)| (var.to_owned(), visited.used)).collect()
+    search
+        .done
+        .into_iter()
+        .map(|(var, visited)| (var.to_owned(), visited.used))
+        .collect()
 }
 
 /// A depth-first search through the vars.
@@ -123,10 +159,19 @@ impl<'a> VarSearch<'a> {
         if self.done.contains_key(var) {
             return Ok(());
         }
-        let Some(&value) = self.vars.get(var) else { return Ok(()) };
+        let Some(&value) = self.vars.get(var) else {
+            return Ok(());
+        };
         if let Some(first) = self.chain.iter().position(|&earlier| earlier == var) {
-            let message = format!("these vars form a cycle: {} -> {var}", self.chain[first..].join(" -> "));
-            return Err(Problem::new(&value.span, message, "give one of them a value of its own"));
+            let message = format!(
+                "these vars form a cycle: {} -> {var}",
+                self.chain[first..].join(" -> ")
+            );
+            return Err(Problem::new(
+                &value.span,
+                message,
+                "give one of them a value of its own",
+            ));
         }
         check_chain_length(self.chain.len(), &value.span)?;
 
@@ -151,7 +196,10 @@ impl<'a> VarSearch<'a> {
 
 fn check_chain_length(length: usize, span: &Span) -> Result<(), Problem> {
     if length > limits::VAR_CHAIN {
-        let message = format!("vars use one another deeper than the limit of {}", limits::VAR_CHAIN);
+        let message = format!(
+            "vars use one another deeper than the limit of {}",
+            limits::VAR_CHAIN
+        );
         return Err(Problem::new(span, message, "shorten the chain"));
     }
     Ok(())

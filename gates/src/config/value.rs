@@ -9,7 +9,11 @@ use crate::syntax::command::{Part, Script};
 use crate::syntax::expr::Expr;
 use crate::syntax::template::{Piece, Template};
 
-fn parse_located<T>(text: &str, span: &Span, parse: impl Fn(&str) -> Result<T, SyntaxError>) -> Result<T, Problem> {
+fn parse_located<T>(
+    text: &str,
+    span: &Span,
+    parse: impl Fn(&str) -> Result<T, SyntaxError>,
+) -> Result<T, Problem> {
     parse(text).map_err(|error| {
         let rest = text.get(error.at..).unwrap_or_default();
         Problem::new(span, error.message, error.hint).near(rest.lines().next().unwrap_or_default())
@@ -18,9 +22,13 @@ fn parse_located<T>(text: &str, span: &Span, parse: impl Fn(&str) -> Result<T, S
 
 impl Spanned<Script> {
     pub(super) fn exprs(&self) -> impl Iterator<Item = (&Expr, &Span)> {
-        self.parts()
-            .into_iter()
-            .filter_map(|part| if let Part::Expr(expr) = part { Some((expr, &self.span)) } else { None })
+        self.parts().into_iter().filter_map(|part| {
+            if let Part::Expr(expr) = part {
+                Some((expr, &self.span))
+            } else {
+                None
+            }
+        })
     }
 }
 
@@ -32,12 +40,23 @@ pub(super) fn command(raw: Spanned<Raw>) -> Result<Spanned<Script>, Problem> {
             let argument = |item: Spanned<Raw>| match item.value {
                 Raw::Text(text) => parse_located(&text, &item.span, Template::parse),
                 Raw::Int(number) => Ok(Template(vec![Piece::Text(number.to_string())])),
-                _ => Err(Problem::new(&item.span, "an argument must be text", "put it in quotes")),
+                _ => Err(Problem::new(
+                    &item.span,
+                    "an argument must be text",
+                    "put it in quotes",
+                )),
             };
             let arguments = items.into_iter().map(argument).collect::<Result<_, _>>()?;
-            Script::from_arguments(arguments).map_err(|error| Problem::new(&span, error.message, error.hint))?
+            Script::from_arguments(arguments)
+                .map_err(|error| Problem::new(&span, error.message, error.hint))?
         }
-        _ => return Err(Problem::new(&span, "a command is text, or a list of arguments", "put it in quotes")),
+        _ => {
+            return Err(Problem::new(
+                &span,
+                "a command is text, or a list of arguments",
+                "put it in quotes",
+            ));
+        }
     };
     Ok(Spanned { span, value })
 }
@@ -51,7 +70,10 @@ impl<'de> Deserialize<'de> for ByOs<Spanned<Script>> {
 impl<'de> Deserialize<'de> for ByOs<Spanned<String>> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = |raw: Spanned<Raw>| match raw.value {
-            Raw::Text(value) => Ok(Spanned { span: raw.span, value }),
+            Raw::Text(value) => Ok(Spanned {
+                span: raw.span,
+                value,
+            }),
             _ => Err(Problem::new(&raw.span, "expected text", "put it in quotes")),
         };
         de::convert(deserializer, |raw| ByOs::from_raw(raw, text))
@@ -86,14 +108,23 @@ impl Templated {
             Raw::Text(text) => Node::Text(parse_located(&text, &span, Template::parse)?),
             Raw::Bool(value) => Node::Bool(value),
             Raw::Int(value) => Node::Int(value),
-            Raw::List(items) => Node::List(items.into_iter().map(Templated::from_raw).collect::<Result<_, _>>()?),
+            Raw::List(items) => Node::List(
+                items
+                    .into_iter()
+                    .map(Templated::from_raw)
+                    .collect::<Result<_, _>>()?,
+            ),
             Raw::Table(ref table)
-                if table.keys().any(|key| key == "linux" || key == "windows") || table.keys().eq(["default"]) =>
+                if table.keys().any(|key| key == "linux" || key == "windows")
+                    || table.keys().eq(["default"]) =>
             {
                 Node::ByOs(Box::new(ByOs::from_raw(raw, Templated::from_raw)?))
             }
             Raw::Table(table) => {
-                let entries = table.0.into_iter().map(|(key, raw)| Ok((key, Templated::from_raw(raw)?)));
+                let entries = table
+                    .0
+                    .into_iter()
+                    .map(|(key, raw)| Ok((key, Templated::from_raw(raw)?)));
                 Node::Table(Map(entries.collect::<Result<_, _>>()?))
             }
         };
@@ -125,7 +156,13 @@ impl Templated {
             Node::Text(template) => template
                 .0
                 .iter()
-                .filter_map(|piece| if let Piece::Text(text) = piece { Some(text.as_str()) } else { None })
+                .filter_map(|piece| {
+                    if let Piece::Text(text) = piece {
+                        Some(text.as_str())
+                    } else {
+                        None
+                    }
+                })
                 .collect(),
             Node::List(items) => items.iter().flat_map(Templated::literal_pieces).collect(),
             Node::ByOs(each) => each.all().flat_map(Templated::literal_pieces).collect(),
@@ -150,9 +187,18 @@ impl Condition {
             let text = match raw.value {
                 Raw::Text(text) => text,
                 Raw::Bool(value) => value.to_string(),
-                _ => return Err(Problem::new(&raw.span, "expected a condition", "write it like \"os == 'linux'\"")),
+                _ => {
+                    return Err(Problem::new(
+                        &raw.span,
+                        "expected a condition",
+                        "write it like \"os == 'linux'\"",
+                    ));
+                }
             };
-            Ok(Spanned { value: parse_located(&text, &raw.span, Expr::condition)?, span: raw.span })
+            Ok(Spanned {
+                value: parse_located(&text, &raw.span, Expr::condition)?,
+                span: raw.span,
+            })
         };
         ByOs::from_raw(raw, one).map(Condition)
     }

@@ -23,8 +23,18 @@ pub(super) fn text_of(value: &Value, span: &Span) -> Result<String, EvalError> {
             let hint = "a list must be alone in its word; or join it: {{ list | join(',') }}";
             Err(Problem::new(span, "a list cannot be put into text", hint).into())
         }
-        ValueKind::Map => Err(Problem::new(span, "a table cannot be put into text", "name one of its fields").into()),
-        _ => Err(Problem::new(span, "this has no value", "give it one: {{ x | default('') }}").into()),
+        ValueKind::Map => Err(Problem::new(
+            span,
+            "a table cannot be put into text",
+            "name one of its fields",
+        )
+        .into()),
+        _ => Err(Problem::new(
+            span,
+            "this has no value",
+            "give it one: {{ x | default('') }}",
+        )
+        .into()),
     }
 }
 

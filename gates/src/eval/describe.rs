@@ -5,7 +5,9 @@ use super::error::EvalError;
 use super::evaluation::Evaluation;
 use super::scope::Scope;
 use crate::config::{Action, Node, Shape, Span, Step, Templated, limits};
-use crate::syntax::command::{Command, Compound, Join, Part, Redirect, Script, SimpleCommand, Stream, Word};
+use crate::syntax::command::{
+    Command, Compound, Join, Part, Redirect, Script, SimpleCommand, Stream, Word,
+};
 use crate::syntax::expr::Expr;
 use crate::syntax::quote;
 use crate::syntax::template::Piece;
@@ -28,10 +30,21 @@ impl Scope {
     /// `self` is the scope inside the step.
     pub fn describe(&self, step: &Step) -> Description {
         let scope = self.with_secrets_by_name();
-        let mut writer = CommandWriter { scope: &scope, errors: Vec::new(), bytes: 0 };
-        let name = step.name.as_ref().map(|name| writer.templated(name, Shape::Text).join(" "));
+        let mut writer = CommandWriter {
+            scope: &scope,
+            errors: Vec::new(),
+            bytes: 0,
+        };
+        let name = step
+            .name
+            .as_ref()
+            .map(|name| writer.templated(name, Shape::Text).join(" "));
         let command = writer.action(&step.action);
-        Description { name, command, errors: writer.errors }
+        Description {
+            name,
+            command,
+            errors: writer.errors,
+        }
     }
 }
 
@@ -44,14 +57,19 @@ impl CommandWriter<'_> {
         let os = self.scope.facts().os;
         let mut text = match action {
             Action::Run(run) => {
-                return self
-                    .note(run.require(os))
-                    .map_or_else(|| "run".to_owned(), |script| self.script(script, &script.span));
+                return self.note(run.require(os)).map_or_else(
+                    || "run".to_owned(),
+                    |script| self.script(script, &script.span),
+                );
             }
             Action::Script { text, shell } => {
                 // A script may read any variable.
                 if let Some(name) = self.scope.environment.pending.first() {
-                    self.errors.push(EvalError::pending(&text.span, name, "needs a capture that is missing"));
+                    self.errors.push(EvalError::pending(
+                        &text.span,
+                        name,
+                        "needs a capture that is missing",
+                    ));
                 }
                 let mut lines = self
                     .note(text.require(os))
@@ -74,18 +92,27 @@ impl CommandWriter<'_> {
     }
 
     fn templated(&mut self, value: &Templated, shape: Shape) -> Vec<String> {
-        let texts =
-            if shape == Shape::Text { self.scope.text(value).map(|text| vec![text]) } else { self.scope.texts(value) };
-        self.note(texts).unwrap_or_else(|| self.as_far_as_known(value))
+        let texts = if shape == Shape::Text {
+            self.scope.text(value).map(|text| vec![text])
+        } else {
+            self.scope.texts(value)
+        };
+        self.note(texts)
+            .unwrap_or_else(|| self.as_far_as_known(value))
     }
 
     fn as_far_as_known(&mut self, value: &Templated) -> Vec<String> {
         match self.scope.on_this_system(value).map(|value| &value.node) {
-            Some(Node::List(items)) => items.iter().flat_map(|item| self.templated(item, Shape::Texts)).collect(),
+            Some(Node::List(items)) => items
+                .iter()
+                .flat_map(|item| self.templated(item, Shape::Texts))
+                .collect(),
             Some(Node::Text(template)) => {
                 let piece = |piece: &Piece| match piece {
                     Piece::Text(text) => text.clone(),
-                    Piece::Expr(expr) => self.expr(expr, &value.span).unwrap_or_else(|| format!("{expr:?}")),
+                    Piece::Expr(expr) => self
+                        .expr(expr, &value.span)
+                        .unwrap_or_else(|| format!("{expr:?}")),
                 };
                 vec![template.0.iter().map(piece).collect()]
             }
@@ -101,14 +128,21 @@ impl CommandWriter<'_> {
     fn words(&mut self, expr: &Expr, span: &Span) -> Option<Vec<String>> {
         let value = self.note(Evaluation::new(self.scope).expr(expr, span))?;
         let texts = self.note(texts_of(&value, span))?;
-        texts.into_iter().map(|text| self.note_text(Ok(text), span)).collect()
+        texts
+            .into_iter()
+            .map(|text| self.note_text(Ok(text), span))
+            .collect()
     }
 
     /// Also keeps the whole description within a limit, however many large values it has.
     fn note_text(&mut self, text: Result<String, EvalError>, span: &Span) -> Option<String> {
         let text = self.note(text)?;
         self.bytes += text.len() + 1;
-        self.note(if self.bytes > limits::COMMAND_BYTES { Err(EvalError::too_large(span)) } else { Ok(text) })
+        self.note(if self.bytes > limits::COMMAND_BYTES {
+            Err(EvalError::too_large(span))
+        } else {
+            Ok(text)
+        })
     }
 
     fn script(&mut self, script: &Script, span: &Span) -> String {
@@ -121,7 +155,12 @@ impl CommandWriter<'_> {
                 Join::Or => " || ",
             };
             text += if pipeline.negated { "! " } else { "" };
-            text += &pipeline.stages.iter().map(|stage| self.command(stage, span)).collect::<Vec<_>>().join(" | ");
+            text += &pipeline
+                .stages
+                .iter()
+                .map(|stage| self.command(stage, span))
+                .collect::<Vec<_>>()
+                .join(" | ");
         }
         text
     }
@@ -129,12 +168,18 @@ impl CommandWriter<'_> {
     fn command(&mut self, command: &Command, span: &Span) -> String {
         let (mut words, redirects) = match command {
             Command::Simple(simple) => (self.simple(simple, span), &simple.redirects),
-            Command::Compound(compound, redirects) => (vec![self.compound(compound, span)], redirects),
+            Command::Compound(compound, redirects) => {
+                (vec![self.compound(compound, span)], redirects)
+            }
         };
         for redirect in redirects {
             words.push(match redirect {
                 Redirect::Read(file) => format!("< {}", self.word(file, span)),
-                Redirect::Write { stream, append, file } => {
+                Redirect::Write {
+                    stream,
+                    append,
+                    file,
+                } => {
                     format!(
                         "{}{} {}",
                         if *stream == Stream::Err { "2" } else { "" },
@@ -151,11 +196,18 @@ impl CommandWriter<'_> {
 
     fn compound(&mut self, compound: &Compound, span: &Span) -> String {
         match compound {
-            Compound::If { branches, otherwise } => {
+            Compound::If {
+                branches,
+                otherwise,
+            } => {
                 let mut text = String::new();
                 for (condition, body) in branches {
                     let word = if text.is_empty() { "if" } else { "elif" };
-                    text += &format!("{word} {}; then {}; ", self.script(condition, span), self.script(body, span));
+                    text += &format!(
+                        "{word} {}; then {}; ",
+                        self.script(condition, span),
+                        self.script(body, span)
+                    );
                 }
                 if let Some(body) = otherwise {
                     text += &format!("else {}; ", self.script(body, span));
@@ -163,7 +215,11 @@ impl CommandWriter<'_> {
                 text + "fi"
             }
             Compound::For { name, words, body } => {
-                format!("for {name} in {}; do {}; done", self.arguments(words, span).join(" "), self.script(body, span))
+                format!(
+                    "for {name} in {}; do {}; done",
+                    self.arguments(words, span).join(" "),
+                    self.script(body, span)
+                )
             }
             Compound::Subshell(body) => format!("( {} )", self.script(body, span)),
             Compound::Group(body) => format!("{{ {}; }}", self.script(body, span)),
@@ -171,8 +227,11 @@ impl CommandWriter<'_> {
     }
 
     fn simple(&mut self, command: &SimpleCommand, span: &Span) -> Vec<String> {
-        let mut words: Vec<String> =
-            command.assignments.iter().map(|(name, value)| format!("{name}={}", self.word(value, span))).collect();
+        let mut words: Vec<String> = command
+            .assignments
+            .iter()
+            .map(|(name, value)| format!("{name}={}", self.word(value, span)))
+            .collect();
         words.extend(self.arguments(&command.words, span));
         words
     }
@@ -194,23 +253,49 @@ impl CommandWriter<'_> {
     fn word(&mut self, word: &Word, span: &Span) -> String {
         let mut text = String::new();
         for (index, part) in word.0.iter().enumerate() {
-            if let Part::Variable { name, default: None, .. } = part
+            if let Part::Variable {
+                name,
+                default: None,
+                ..
+            } = part
                 && self.scope.environment.pending.contains(name)
             {
-                self.errors.push(EvalError::pending(span, name, "needs a capture that is missing"));
+                self.errors.push(EvalError::pending(
+                    span,
+                    name,
+                    "needs a capture that is missing",
+                ));
             }
             text += &match part {
                 Part::Bare(bare) => bare.clone(),
                 Part::Quoted(quoted) if quoted.is_empty() => continue,
                 Part::Quoted(quoted) => quote(quoted),
                 Part::Home => "~".to_owned(),
-                Part::Variable { name, default: Some(default), .. } => {
+                Part::Variable {
+                    name,
+                    default: Some(default),
+                    ..
+                } => {
                     format!("${{{name}:-{}}}", self.word(default, span))
                 }
-                Part::Variable { name, default: None, .. } if index + 1 == word.0.len() => format!("${name}"),
-                Part::Variable { name, default: None, .. } => format!("${{{name}}}"),
-                Part::Output { script, is_quoted: false } => format!("$({})", self.script(script, span)),
-                Part::Output { script, is_quoted: true } => format!("\"$({})\"", self.script(script, span)),
+                Part::Variable {
+                    name,
+                    default: None,
+                    ..
+                } if index + 1 == word.0.len() => format!("${name}"),
+                Part::Variable {
+                    name,
+                    default: None,
+                    ..
+                } => format!("${{{name}}}"),
+                Part::Output {
+                    script,
+                    is_quoted: false,
+                } => format!("$({})", self.script(script, span)),
+                Part::Output {
+                    script,
+                    is_quoted: true,
+                } => format!("\"$({})\"", self.script(script, span)),
                 Part::Expr(expr) => match self.expr(expr, span) {
                     Some(value) if value.is_empty() => continue,
                     Some(value) => quote(&value),

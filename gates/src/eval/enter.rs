@@ -18,7 +18,11 @@ impl Scope {
         // The toolkit first, so that the others go before it on PATH.
         let mut names = Vec::from_iter(self.config.tools_of(gate));
         names.sort_by_key(|name| *name != "cuda");
-        let tools = Vec::from_iter(names.into_iter().filter_map(|name| self.found_tools().tools.get(name)));
+        let tools = Vec::from_iter(
+            names
+                .into_iter()
+                .filter_map(|name| self.found_tools().tools.get(name)),
+        );
         scope.put_on_path(&tools)?;
         for (name, value) in tools.iter().flat_map(|tool| &tool.env) {
             scope.environment.variables.set(name, value);
@@ -29,7 +33,11 @@ impl Scope {
             scope.put_on_path(&tools)?;
         }
         for tool in tools {
-            for (name, value) in tool.env.iter().filter(|(name, _)| tool.outranks_env.contains(name)) {
+            for (name, value) in tool
+                .env
+                .iter()
+                .filter(|(name, _)| tool.outranks_env.contains(name))
+            {
                 scope.environment.variables.set(name, value);
             }
         }
@@ -53,7 +61,10 @@ impl Scope {
     pub fn with_env(&self) -> Result<Scope, EvalError> {
         let mut outer = self.clone();
         for (name, folder) in &self.facts().dirs {
-            outer.environment.variables.set(name, files::slashed(folder));
+            outer
+                .environment
+                .variables
+                .set(name, files::slashed(folder));
         }
         outer.declare(&self.config.env)
     }
@@ -62,9 +73,16 @@ impl Scope {
     pub(crate) fn with_gpus(&self, uuids: &[String]) -> Scope {
         let mut scope = self.clone();
         // To CUDA an empty list would do as well, but Windows and some engines drop an empty variable.
-        let listed = if uuids.is_empty() { "-1".to_owned() } else { uuids.join(",") };
+        let listed = if uuids.is_empty() {
+            "-1".to_owned()
+        } else {
+            uuids.join(",")
+        };
         scope.environment.variables.set(VISIBLE_DEVICES, listed);
-        scope.environment.declared.insert(VISIBLE_DEVICES.to_owned());
+        scope
+            .environment
+            .declared
+            .insert(VISIBLE_DEVICES.to_owned());
         scope.environment.leased_gpus = Some(uuids.to_vec());
         scope
     }
@@ -73,17 +91,25 @@ impl Scope {
     pub fn enter(&self, settings: Settings) -> Result<Scope, EvalError> {
         let mut around = self.clone();
         if settings.gpus.is_some() && matches!(self.phase, Phase::Planning) {
-            around.environment.pending.insert(VISIBLE_DEVICES.to_owned());
+            around
+                .environment
+                .pending
+                .insert(VISIBLE_DEVICES.to_owned());
         }
         let outer = around.declare(settings.env)?;
         let mut scope = outer.clone();
         let environment = &mut scope.environment;
         if let Some(path) = settings.path.and_then(|path| self.on_this_system(path)) {
             let written = outer.if_known(outer.texts(path))?.unwrap_or_default();
-            let folders: Vec<PathBuf> = written.iter().map(|name| files::normalize(&self.root().join(name))).collect();
+            let folders: Vec<PathBuf> = written
+                .iter()
+                .map(|name| files::normalize(&self.root().join(name)))
+                .collect();
             environment.own_path.splice(0..0, folders.clone());
             let added = environment.variables.prepend_path(folders);
-            added.map_err(|error| Problem::new(&path.span, error.to_string(), "list each folder apart"))?;
+            added.map_err(|error| {
+                Problem::new(&path.span, error.to_string(), "list each folder apart")
+            })?;
         }
         if let Some(dir) = settings.dir {
             let mut evaluation = Evaluation::new(&outer);
@@ -102,13 +128,20 @@ impl Scope {
         let mut scope = self.clone();
         let environment = &mut scope.environment;
         for (name, value) in table.iter() {
-            let Some(value) = self.on_this_system(value) else { continue };
-            if self.lacks_cell_for(value) || (name == VISIBLE_DEVICES && self.environment.leased_gpus.is_some()) {
+            let Some(value) = self.on_this_system(value) else {
+                continue;
+            };
+            if self.lacks_cell_for(value)
+                || (name == VISIBLE_DEVICES && self.environment.leased_gpus.is_some())
+            {
                 continue;
             }
             environment.declared.insert(name.to_owned());
             let mut evaluation = Evaluation::new(self);
-            match evaluation.templated(value).and_then(|found| text_of(&found, &value.span)) {
+            match evaluation
+                .templated(value)
+                .and_then(|found| text_of(&found, &value.span))
+            {
                 Ok(text) => {
                     environment.pending.remove(name);
                     environment.variables.set(name, text);

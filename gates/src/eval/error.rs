@@ -12,18 +12,25 @@ pub struct EvalError {
 
 impl EvalError {
     pub(super) fn pending(span: &Span, name: &str, what: &str) -> EvalError {
-        EvalError { problem: Problem::new(span, format!("`{name}` {what}"), "").near(name), pending: true }
+        EvalError {
+            problem: Problem::new(span, format!("`{name}` {what}"), "").near(name),
+            pending: true,
+        }
     }
 
     pub(super) fn too_large(span: &Span) -> EvalError {
-        let message = format!("this value is above the limit of {VALUE_BYTES} bytes or {LIST_ITEMS} items");
+        let message =
+            format!("this value is above the limit of {VALUE_BYTES} bytes or {LIST_ITEMS} items");
         Problem::new(span, message, "pass large data in a file").into()
     }
 }
 
 impl From<Problem> for EvalError {
     fn from(problem: Problem) -> EvalError {
-        EvalError { problem, pending: false }
+        EvalError {
+            problem,
+            pending: false,
+        }
     }
 }
 

@@ -36,7 +36,10 @@ impl Bindings {
     fn bind(&mut self, reference: Reference, value: Result<Value, EvalError>) {
         let value = value.unwrap_or_else(|error| {
             self.errors.push(error);
-            Value::from(Error::new(ErrorKind::InvalidOperation, format!("\0{}\0", self.errors.len() - 1)))
+            Value::from(Error::new(
+                ErrorKind::InvalidOperation,
+                format!("\0{}\0", self.errors.len() - 1),
+            ))
         });
         let first = reference.row.parts().0;
         match reference.key {
@@ -56,27 +59,42 @@ impl Bindings {
     fn no_value(self, expr: &Expr, span: &Span) -> EvalError {
         self.unset.unwrap_or_else(|| {
             let hint = "check its field names; an `if` needs an `else`";
-            Problem::new(span, format!("`{}` has no value", expr.source()), hint).near(expr.source()).into()
+            Problem::new(span, format!("`{}` has no value", expr.source()), hint)
+                .near(expr.source())
+                .into()
         })
     }
 
     fn explain(self, error: &Error, expr: &Expr, span: &Span) -> EvalError {
-        let detail = error.detail().map_or_else(|| error.kind().to_string(), str::to_owned);
-        let index = detail.split('\0').nth(1).and_then(|index| index.parse::<usize>().ok());
+        let detail = error
+            .detail()
+            .map_or_else(|| error.kind().to_string(), str::to_owned);
+        let index = detail
+            .split('\0')
+            .nth(1)
+            .and_then(|index| index.parse::<usize>().ok());
         if let Some(reached) = index.and_then(|index| self.errors.get(index)) {
             return reached.clone();
         }
         // Operators and filters report an undefined operand under other kinds.
-        if error.kind() == ErrorKind::UndefinedError || (self.unset.is_some() && detail.contains("undefined")) {
+        if error.kind() == ErrorKind::UndefinedError
+            || (self.unset.is_some() && detail.contains("undefined"))
+        {
             return self.no_value(expr, span);
         }
-        Problem::new(span, format!("`{}` failed: {detail}", expr.source()), "").near(expr.source()).into()
+        Problem::new(span, format!("`{}` failed: {detail}", expr.source()), "")
+            .near(expr.source())
+            .into()
     }
 }
 
 impl<'a> Evaluation<'a> {
     pub fn new(scope: &'a Scope) -> Evaluation<'a> {
-        Evaluation { scope, vars: BTreeMap::new(), empty_value: None }
+        Evaluation {
+            scope,
+            vars: BTreeMap::new(),
+            empty_value: None,
+        }
     }
 
     pub fn note_empty_value(&mut self, empty_value: Option<EmptyValue>) {
@@ -92,7 +110,11 @@ impl<'a> Evaluation<'a> {
         let mut entry = |evaluation: &mut Evaluation, item: &Templated| {
             let item = evaluation.templated(item)?;
             bytes += check_size(&item).unwrap_or(usize::MAX / 2);
-            if bytes > 2 * VALUE_BYTES { Err(EvalError::too_large(span)) } else { Ok(item) }
+            if bytes > 2 * VALUE_BYTES {
+                Err(EvalError::too_large(span))
+            } else {
+                Ok(item)
+            }
         };
         let result: Value = match &value.node {
             Node::Bool(value) => Value::from(*value),
@@ -168,7 +190,9 @@ impl<'a> Evaluation<'a> {
             }
         }
         match expr.eval(bindings.take_values()) {
-            Ok(found) if found.value.is_undefined() && !expr.is_condition() => Err(bindings.no_value(expr, span)),
+            Ok(found) if found.value.is_undefined() && !expr.is_condition() => {
+                Err(bindings.no_value(expr, span))
+            }
             Ok(found) => {
                 if found.has_empty_part {
                     self.note_empty_value(Some(EmptyValue(format!("a part of {expr:?}"))));
@@ -182,7 +206,13 @@ impl<'a> Evaluation<'a> {
     fn look_up(&mut self, reference: Reference, expr: &Expr, span: &Span, bindings: &mut Bindings) {
         let name = reference.name();
         let key = reference.key.as_deref().unwrap_or_default();
-        let query = Query { scope: self.scope, name: &name, key, span, in_condition: expr.is_condition() };
+        let query = Query {
+            scope: self.scope,
+            name: &name,
+            key,
+            span,
+            in_condition: expr.is_condition(),
+        };
         match (reference.row.lookup)(&query) {
             Found::Value(value) => bindings.bind(reference, Ok(value)),
             Found::Assembled(value, empty_value) => {

@@ -39,8 +39,15 @@ fn push_bare(pattern: &mut Pattern, text: &str) {
 
 impl Scope {
     /// One argument; or, for a list alone in the word, one for each item. `variables` gives `$NAME`.
-    pub(crate) fn expand(&self, word: &Word, variables: &Env, span: &Span) -> Result<Vec<Argument>, EvalError> {
-        let Some(expr) = word.sole_expression() else { return Ok(vec![self.expand_one(word, variables, span)?]) };
+    pub(crate) fn expand(
+        &self,
+        word: &Word,
+        variables: &Env,
+        span: &Span,
+    ) -> Result<Vec<Argument>, EvalError> {
+        let Some(expr) = word.sole_expression() else {
+            return Ok(vec![self.expand_one(word, variables, span)?]);
+        };
         let mut evaluation = Evaluation::new(self);
         let mut arguments = Vec::new();
         for text in texts_of(&evaluation.expr(expr, span)?, span)? {
@@ -48,13 +55,22 @@ impl Scope {
             if text.trim().is_empty() {
                 empty_value.get_or_insert_with(|| EmptyValue(format!("{expr:?}")));
             }
-            arguments.push(Argument { pattern: Pattern::literal(&text), written: false, empty_value });
+            arguments.push(Argument {
+                pattern: Pattern::literal(&text),
+                written: false,
+                empty_value,
+            });
         }
         Ok(arguments)
     }
 
     /// Exactly one argument, as a redirect or an assignment needs.
-    pub(crate) fn expand_one(&self, word: &Word, variables: &Env, span: &Span) -> Result<Argument, EvalError> {
+    pub(crate) fn expand_one(
+        &self,
+        word: &Word,
+        variables: &Env,
+        span: &Span,
+    ) -> Result<Argument, EvalError> {
         let mut pattern = Pattern::default();
         let mut evaluation = Evaluation::new(self);
         let mut bytes = 0;
@@ -66,14 +82,18 @@ impl Scope {
                 }
                 Part::Quoted(text) => text.clone(),
                 Part::Home => {
-                    let no_home = || Problem::new(span, "there is no home folder for `~`", "set HOME");
+                    let no_home =
+                        || Problem::new(span, "there is no home folder for `~`", "set HOME");
                     files::slashed(&variables.home().ok_or_else(no_home)?)
                 }
                 Part::Expr(expr) => evaluation.part(expr, span)?,
                 // The shell puts the text in before it asks.
-                Part::Output { .. } => return Err(EvalError::pending(span, "$(...)", "is not known yet")),
+                Part::Output { .. } => {
+                    return Err(EvalError::pending(span, "$(...)", "is not known yet"));
+                }
                 Part::Variable { name, default, .. } => {
-                    let (text, empty_value) = self.variable(name, default.as_ref(), variables, span)?;
+                    let (text, empty_value) =
+                        self.variable(name, default.as_ref(), variables, span)?;
                     evaluation.note_empty_value(empty_value);
                     if text.trim().is_empty() {
                         evaluation.note_empty_value(Some(EmptyValue(format!("${name}"))));
@@ -87,7 +107,11 @@ impl Scope {
             }
             pattern.push_literal(&text);
         }
-        Ok(Argument { pattern, written: word.literal().is_some(), empty_value: evaluation.empty_value })
+        Ok(Argument {
+            pattern,
+            written: word.literal().is_some(),
+            empty_value: evaluation.empty_value,
+        })
     }
 
     fn variable(
@@ -99,21 +123,28 @@ impl Scope {
     ) -> Result<(String, Option<EmptyValue>), EvalError> {
         let (message, hint) = match (variables.get(name), default) {
             (Some(value), _) => match value.to_str() {
-                Some(text) => return Ok((text.to_owned(), self.environment.empty_in_variable(name))),
+                Some(text) => {
+                    return Ok((text.to_owned(), self.environment.empty_in_variable(name)));
+                }
                 None => ("is not valid Unicode", String::new()),
             },
             (None, Some(default)) => {
                 let argument = self.expand_one(default, variables, span)?;
                 return Ok((argument.text(), argument.empty_value));
             }
-            (None, None) if self.environment.assigned.contains(name) => return Ok((String::new(), None)),
+            (None, None) if self.environment.assigned.contains(name) => {
+                return Ok((String::new(), None));
+            }
             (None, None) if self.secrets().contains_key(name) => {
                 ("is a secret", "list it in this gate's `secrets`".to_owned())
             }
-            (None, None) => {
-                ("is not set", format!("set it (an empty variable counts as unset), or write ${{{name}:-}}"))
-            }
+            (None, None) => (
+                "is not set",
+                format!("set it (an empty variable counts as unset), or write ${{{name}:-}}"),
+            ),
         };
-        Err(Problem::new(span, format!("${name} {message}"), hint).near(name).into())
+        Err(Problem::new(span, format!("${name} {message}"), hint)
+            .near(name)
+            .into())
     }
 }

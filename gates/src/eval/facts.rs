@@ -89,7 +89,11 @@ impl GpuPool {
 
     /// The rest of a sentence that says how many GPUs some work needs.
     pub fn shortage(&self) -> String {
-        let count = if self.gpus.is_empty() { "none".to_owned() } else { self.gpus.len().to_string() };
+        let count = if self.gpus.is_empty() {
+            "none".to_owned()
+        } else {
+            self.gpus.len().to_string()
+        };
         match &self.driver_problem {
             Some(problem) => format!("nvidia-smi says: {problem}"),
             None if self.is_limited => format!("CUDA_VISIBLE_DEVICES leaves {count}"),

@@ -89,7 +89,10 @@ impl Inputs {
 
     /// As they are hashed and stored.
     pub fn by_id(&self) -> BTreeMap<String, String> {
-        self.0.iter().map(|(input, hash)| (input.id(), hash.clone())).collect()
+        self.0
+            .iter()
+            .map(|(input, hash)| (input.id(), hash.clone()))
+            .collect()
     }
 }
 
@@ -140,25 +143,42 @@ impl Scope {
         let (config, facts) = (&self.config, self.facts());
         let gate = config.gate(id);
         let mut inputs = Inputs::default();
-        inputs.add(Input::System, &format!("{} {}", facts.os.name(), facts.arch));
+        inputs.add(
+            Input::System,
+            &format!("{} {}", facts.os.name(), facts.arch),
+        );
         inputs.add(Input::GateText, config.written().gate(id));
         inputs.add(Input::SharedEnv, &config.written().env);
-        for name in COMPILER_VARIABLES.iter().filter(|name| self.env().get(name).is_some()) {
-            inputs.add(Input::Name(format!("env.{name}")), &names::variable_in_key(self, name));
+        for name in COMPILER_VARIABLES
+            .iter()
+            .filter(|name| self.env().get(name).is_some())
+        {
+            inputs.add(
+                Input::Name(format!("env.{name}")),
+                &names::variable_in_key(self, name),
+            );
         }
         if gate.runs_pre_commit()
             && let Some(skipped) = self.env().text("SKIP")
         {
             inputs.add(Input::Name("env.SKIP".to_owned()), skipped);
         }
-        if gate.all_steps().any(|step| matches!(step.action, Action::Bundle(_)))
+        if gate
+            .all_steps()
+            .any(|step| matches!(step.action, Action::Bundle(_)))
             && self.env().get(LIBRARY_PATH).is_some()
         {
-            inputs.add(Input::Name(format!("env.{LIBRARY_PATH}")), &names::variable_in_key(self, LIBRARY_PATH));
+            inputs.add(
+                Input::Name(format!("env.{LIBRARY_PATH}")),
+                &names::variable_in_key(self, LIBRARY_PATH),
+            );
         }
         for name in config.tools_of(gate) {
             if let Some(tool) = self.found_tools().tools.get(name) {
-                inputs.add(Input::ToolVersion(name.to_owned()), tool.version.as_deref().unwrap_or_default());
+                inputs.add(
+                    Input::ToolVersion(name.to_owned()),
+                    tool.version.as_deref().unwrap_or_default(),
+                );
             }
         }
         let mut used = config.uses_of(gate, gate.steps.iter().chain(&gate.cleanup));
@@ -178,10 +198,18 @@ impl Scope {
 
     fn text_in_key(&self, reference: &Reference, gate: &Gate) -> Option<String> {
         let key = reference.key.as_deref().unwrap_or_default();
-        let query = Query { scope: self, name: &reference.name(), key, span: &(0..0), in_condition: false };
+        let query = Query {
+            scope: self,
+            name: &reference.name(),
+            key,
+            span: &(0..0),
+            in_condition: false,
+        };
         let json = || match (reference.row.lookup)(&query) {
             Found::Value(value) | Found::Assembled(value, _) => serde_json::json!(value),
-            Found::Template(_) | Found::Unset(_) | Found::Error(_) | Found::Builtin => serde_json::Value::Null,
+            Found::Template(_) | Found::Unset(_) | Found::Error(_) | Found::Builtin => {
+                serde_json::Value::Null
+            }
         };
         match reference.row.in_key {
             InKey::Text => match json() {

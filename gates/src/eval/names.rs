@@ -86,8 +86,19 @@ pub(super) enum Found {
     Builtin,
 }
 
-const fn name(path: &'static str, kind: ValueType, lookup: fn(&Query) -> Found, in_key: InKey) -> Name {
-    Name { path, kind, usable: Usable::Everywhere, lookup, in_key }
+const fn name(
+    path: &'static str,
+    kind: ValueType,
+    lookup: fn(&Query) -> Found,
+    in_key: InKey,
+) -> Name {
+    Name {
+        path,
+        kind,
+        usable: Usable::Everywhere,
+        lookup,
+        in_key,
+    }
 }
 
 impl Name {
@@ -107,47 +118,172 @@ impl Name {
 
 pub(super) static NAMES: &[Name] = &[
     // The system is in every key, and these four follow from it.
-    name("os", ValueType::OneOf(&["linux", "windows"]), |query| found(query.scope.facts().os.name()), InKey::Never),
-    name("arch", ValueType::Text, |query| found(&query.scope.facts().arch), InKey::Never),
-    name("exe", ValueType::Text, |query| found(query.scope.facts().os.exe_suffix()), InKey::Never),
+    name(
+        "os",
+        ValueType::OneOf(&["linux", "windows"]),
+        |query| found(query.scope.facts().os.name()),
+        InKey::Never,
+    ),
+    name(
+        "arch",
+        ValueType::Text,
+        |query| found(&query.scope.facts().arch),
+        InKey::Never,
+    ),
+    name(
+        "exe",
+        ValueType::Text,
+        |query| found(query.scope.facts().os.exe_suffix()),
+        InKey::Never,
+    ),
     name("dll", ValueType::Function, dll, InKey::Never),
     // A result must serve in another checkout and with other jobs. One that holds the root is stored for that root.
-    name("root", ValueType::Text, |query| found(files::slashed(query.scope.root())), InKey::Never),
+    name(
+        "root",
+        ValueType::Text,
+        |query| found(files::slashed(query.scope.root())),
+        InKey::Never,
+    ),
     name("tmp", ValueType::Text, tmp, InKey::Never),
-    name("jobs", ValueType::Number, |query| found(query.scope.facts().jobs), InKey::Never),
+    name(
+        "jobs",
+        ValueType::Number,
+        |query| found(query.scope.facts().jobs),
+        InKey::Never,
+    ),
     // These follow from the gate's own text and outcome.
     name("item", ValueType::Any, item, InKey::Never).only(Usable::InForEach),
-    name("status", ValueType::OneOf(&["passed", "failed", "cancelled"]), status, InKey::Never).only(Usable::InCleanup),
-    name("range", ValueType::Function, |_| Found::Builtin, InKey::Never),
-    name("dict", ValueType::Function, |_| Found::Builtin, InKey::Never),
+    name(
+        "status",
+        ValueType::OneOf(&["passed", "failed", "cancelled"]),
+        status,
+        InKey::Never,
+    )
+    .only(Usable::InCleanup),
+    name(
+        "range",
+        ValueType::Function,
+        |_| Found::Builtin,
+        InKey::Never,
+    ),
+    name(
+        "dict",
+        ValueType::Function,
+        |_| Found::Builtin,
+        InKey::Never,
+    ),
     // The rest count.
-    name("date", ValueType::Text, |query| found(&query.scope.facts().date), InKey::Text),
-    name("ci", ValueType::Bool, |query| found(query.scope.facts().ci), InKey::Text),
-    name("event", ValueType::Text, |query| found(&query.scope.facts().event), InKey::Text),
-    name("args", ValueType::Any, |query| found(query.scope.facts().args.clone()), InKey::Json),
+    name(
+        "date",
+        ValueType::Text,
+        |query| found(&query.scope.facts().date),
+        InKey::Text,
+    ),
+    name(
+        "ci",
+        ValueType::Bool,
+        |query| found(query.scope.facts().ci),
+        InKey::Text,
+    ),
+    name(
+        "event",
+        ValueType::Text,
+        |query| found(&query.scope.facts().event),
+        InKey::Text,
+    ),
+    name(
+        "args",
+        ValueType::Any,
+        |query| found(query.scope.facts().args.clone()),
+        InKey::Json,
+    ),
     name("git.sha", ValueType::Text, git_sha, InKey::Json),
-    name("git.branch", ValueType::Text, |query| found(&query.scope.facts().git.branch), InKey::Text),
-    name("git.tag", ValueType::Text, |query| found(&query.scope.facts().git.tag), InKey::Text),
-    name("cuda.found", ValueType::Bool, cuda, InKey::By(toolkit_version)),
-    name("cuda.version", ValueType::Text, cuda, InKey::By(toolkit_version)),
-    name("cuda.root", ValueType::Text, cuda, InKey::By(toolkit_version)),
-    name("cuda.nvcc", ValueType::Text, cuda, InKey::By(toolkit_version)),
-    name("gpu.found", ValueType::Bool, |query| found(!query.scope.facts().gpus.gpus.is_empty()), InKey::Json),
-    name("gpu.count", ValueType::Number, |query| found(query.scope.facts().gpus.gpus.len()), InKey::Json),
-    name("gpu.archs", ValueType::Any, |query| found(query.scope.facts().gpus.architectures()), InKey::Json),
+    name(
+        "git.branch",
+        ValueType::Text,
+        |query| found(&query.scope.facts().git.branch),
+        InKey::Text,
+    ),
+    name(
+        "git.tag",
+        ValueType::Text,
+        |query| found(&query.scope.facts().git.tag),
+        InKey::Text,
+    ),
+    name(
+        "cuda.found",
+        ValueType::Bool,
+        cuda,
+        InKey::By(toolkit_version),
+    ),
+    name(
+        "cuda.version",
+        ValueType::Text,
+        cuda,
+        InKey::By(toolkit_version),
+    ),
+    name(
+        "cuda.root",
+        ValueType::Text,
+        cuda,
+        InKey::By(toolkit_version),
+    ),
+    name(
+        "cuda.nvcc",
+        ValueType::Text,
+        cuda,
+        InKey::By(toolkit_version),
+    ),
+    name(
+        "gpu.found",
+        ValueType::Bool,
+        |query| found(!query.scope.facts().gpus.gpus.is_empty()),
+        InKey::Json,
+    ),
+    name(
+        "gpu.count",
+        ValueType::Number,
+        |query| found(query.scope.facts().gpus.gpus.len()),
+        InKey::Json,
+    ),
+    name(
+        "gpu.archs",
+        ValueType::Any,
+        |query| found(query.scope.facts().gpus.architectures()),
+        InKey::Json,
+    ),
     name("cell", ValueType::Text, cell, InKey::By(whole_cell)),
     name("matrix.*", MATRIX, matrix, InKey::Json),
     name("params.*", PARAMS, param, InKey::Json),
     name("vars.*", VARS, var, InKey::By(var_as_written)),
-    name("env.*", ENV, variable, InKey::By(|query, _| Some(variable_in_key(query.scope, query.key)))),
+    name(
+        "env.*",
+        ENV,
+        variable,
+        InKey::By(|query, _| Some(variable_in_key(query.scope, query.key))),
+    ),
     name("secrets.*", SECRETS, secret, InKey::By(secret_is_set)).only(Usable::WhereGranted),
-    name("captured.*", CAPTURED, capture, InKey::By(capture_of_another_gate)).only(Usable::AfterCapture),
+    name(
+        "captured.*",
+        CAPTURED,
+        capture,
+        InKey::By(capture_of_another_gate),
+    )
+    .only(Usable::AfterCapture),
 ];
 
 const MATRIX: ValueType = ValueType::Table {
     noun: "matrix key",
     declared: Config::matrix_keys,
-    listed: Some(|scope| scope.values.cell.iter().flat_map(|cell| cell.values.keys()).map(String::as_str).collect()),
+    listed: Some(|scope| {
+        scope
+            .values
+            .cell
+            .iter()
+            .flat_map(|cell| cell.values.keys())
+            .map(String::as_str)
+            .collect()
+    }),
 };
 const PARAMS: ValueType = ValueType::Table {
     noun: "param",
@@ -162,12 +298,24 @@ const VARS: ValueType = ValueType::Table {
 const ENV: ValueType = ValueType::Table {
     noun: "variable",
     declared: |_| None,
-    listed: Some(|scope| scope.env().iter().filter_map(|(name, _)| name.to_str()).collect()),
+    listed: Some(|scope| {
+        scope
+            .env()
+            .iter()
+            .filter_map(|(name, _)| name.to_str())
+            .collect()
+    }),
 };
-const SECRETS: ValueType =
-    ValueType::Table { noun: "secret", declared: |config| Some(Vec::from_iter(config.secret_names())), listed: None };
-const CAPTURED: ValueType =
-    ValueType::Table { noun: "capture", declared: |config| Some(Vec::from_iter(config.capture_names())), listed: None };
+const SECRETS: ValueType = ValueType::Table {
+    noun: "secret",
+    declared: |config| Some(Vec::from_iter(config.secret_names())),
+    listed: None,
+};
+const CAPTURED: ValueType = ValueType::Table {
+    noun: "capture",
+    declared: |config| Some(Vec::from_iter(config.capture_names())),
+    listed: None,
+};
 
 /// The rows whose path starts with `first`.
 pub(super) fn rows(first: &str) -> impl Iterator<Item = &'static Name> {
@@ -198,12 +346,22 @@ pub(super) fn references(dotted: &str, scope: &Scope) -> Vec<Reference> {
     for row in rows(first) {
         let keys = match (&row.kind, row.parts().1, second) {
             (ValueType::Table { .. }, _, Some(key)) => vec![Some(key)],
-            (ValueType::Table { listed: Some(listed), .. }, _, None) => listed(scope).into_iter().map(Some).collect(),
+            (
+                ValueType::Table {
+                    listed: Some(listed),
+                    ..
+                },
+                _,
+                None,
+            ) => listed(scope).into_iter().map(Some).collect(),
             (ValueType::Table { listed: None, .. }, _, None) => Vec::new(),
             (_, Some(field), Some(key)) if field != key => Vec::new(),
             (_, field, _) => vec![field],
         };
-        references.extend(keys.into_iter().map(|key| Reference { row, key: key.map(str::to_owned) }));
+        references.extend(keys.into_iter().map(|key| Reference {
+            row,
+            key: key.map(str::to_owned),
+        }));
     }
     references
 }
@@ -214,7 +372,9 @@ fn found(value: impl Into<Value>) -> Found {
 
 impl Query<'_> {
     fn problem(&self, message: String, hint: impl Into<String>) -> EvalError {
-        Problem::new(self.span, message, hint).near(self.name).into()
+        Problem::new(self.span, message, hint)
+            .near(self.name)
+            .into()
     }
 
     fn not_known_yet(&self) -> Found {
@@ -230,7 +390,10 @@ impl Query<'_> {
     }
 
     fn not_unicode(&self) -> Found {
-        Found::Error(self.problem(format!("the variable {} is not valid Unicode", self.key), ""))
+        Found::Error(self.problem(
+            format!("the variable {} is not valid Unicode", self.key),
+            "",
+        ))
     }
 }
 
@@ -275,7 +438,10 @@ fn cuda(query: &Query) -> Found {
         (Cuda::Unknown, _) => query.not_known_yet(),
         (toolkit, "found") => found(matches!(toolkit, Cuda::Found { .. })),
         (Cuda::Absent, _) => {
-            let message = format!("`{}` has no value, since no CUDA toolkit was found", query.name);
+            let message = format!(
+                "`{}` has no value, since no CUDA toolkit was found",
+                query.name
+            );
             Found::Unset(query.problem(message, "guard it with when = \"cuda.found\""))
         }
         (Cuda::Found { version, .. }, "version") => found(version),
@@ -286,7 +452,15 @@ fn cuda(query: &Query) -> Found {
 
 /// Where the toolkit lies differs between machines, and changes no result.
 fn toolkit_version(query: &Query, _: &Gate) -> Option<String> {
-    Some(query.scope.found_tools().tools.get("cuda").and_then(|cuda| cuda.version.clone()).unwrap_or_default())
+    Some(
+        query
+            .scope
+            .found_tools()
+            .tools
+            .get("cuda")
+            .and_then(|cuda| cuda.version.clone())
+            .unwrap_or_default(),
+    )
 }
 
 fn cell(query: &Query) -> Found {
@@ -297,12 +471,23 @@ fn cell(query: &Query) -> Found {
 }
 
 fn whole_cell(query: &Query, _: &Gate) -> Option<String> {
-    let cell = query.scope.values.cell.as_ref().map(|cell| (&cell.slug, &cell.values));
+    let cell = query
+        .scope
+        .values
+        .cell
+        .as_ref()
+        .map(|cell| (&cell.slug, &cell.values));
     Some(serde_json::json!(cell).to_string())
 }
 
 fn matrix(query: &Query) -> Found {
-    match query.scope.values.cell.as_ref().and_then(|cell| cell.values.get(query.key)) {
+    match query
+        .scope
+        .values
+        .cell
+        .as_ref()
+        .and_then(|cell| cell.values.get(query.key))
+    {
         Some(value) => Found::Value(Value::from_serialize(value)),
         None => query.unset_without_default(),
     }
@@ -328,7 +513,16 @@ fn var(query: &Query) -> Found {
 
 /// The names that a var reads count by themselves.
 fn var_as_written(query: &Query, _: &Gate) -> Option<String> {
-    Some(query.scope.config.written().vars.get(query.key).cloned().unwrap_or_default())
+    Some(
+        query
+            .scope
+            .config
+            .written()
+            .vars
+            .get(query.key)
+            .cloned()
+            .unwrap_or_default(),
+    )
 }
 
 fn variable(query: &Query) -> Found {
@@ -352,7 +546,9 @@ fn variable(query: &Query) -> Found {
 /// A snapshot and a checkout, or two checkouts, must agree on a value that lies inside each.
 pub(super) fn variable_in_key(scope: &Scope, name: &str) -> String {
     let value = scope.env().get(name).unwrap_or_default();
-    value.to_string_lossy().replace(&files::slashed(scope.root()), "{{ root }}")
+    value
+        .to_string_lossy()
+        .replace(&files::slashed(scope.root()), "{{ root }}")
 }
 
 fn secret(query: &Query) -> Found {
@@ -377,9 +573,15 @@ fn secret_is_set(query: &Query, _: &Gate) -> Option<String> {
 
 fn capture(query: &Query) -> Found {
     match (query.scope.captured(query.key), &query.scope.phase) {
-        (Some(capture), _) => Found::Assembled(capture.text.as_str().into(), capture.empty_value.clone()),
+        (Some(capture), _) => {
+            Found::Assembled(capture.text.as_str().into(), capture.empty_value.clone())
+        }
         (None, Phase::Planning) => query.not_known_yet(),
-        (None, _) => Found::Unset(EvalError::pending(query.span, query.name, "was never captured")),
+        (None, _) => Found::Unset(EvalError::pending(
+            query.span,
+            query.name,
+            "was never captured",
+        )),
     }
 }
 

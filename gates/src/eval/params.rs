@@ -18,17 +18,36 @@ pub(crate) fn resolve(
     given: &[(String, String)],
     env: &Env,
 ) -> Result<BTreeMap<String, Value>, String> {
-    if let Some((name, _)) = given.iter().find(|(name, _)| config.params.get(name).is_none()) {
-        return Err(format!("unknown param `{name}`; {}", syntax::suggest(name, config.params.keys())));
+    if let Some((name, _)) = given
+        .iter()
+        .find(|(name, _)| config.params.get(name).is_none())
+    {
+        return Err(format!(
+            "unknown param `{name}`; {}",
+            syntax::suggest(name, config.params.keys())
+        ));
     }
     let mut values = BTreeMap::new();
     for (name, param) in config.params.iter() {
         let variable = param_variable(name);
-        let value = match (given.iter().rfind(|(given, _)| given == name), env.get(&variable)) {
-            (Some((_, text)), _) => Some(param.parse(text).map_err(|cause| format!("-p {name}: {cause}"))?),
+        let value = match (
+            given.iter().rfind(|(given, _)| given == name),
+            env.get(&variable),
+        ) {
+            (Some((_, text)), _) => Some(
+                param
+                    .parse(text)
+                    .map_err(|cause| format!("-p {name}: {cause}"))?,
+            ),
             (None, Some(text)) => {
-                let text = text.to_str().ok_or_else(|| format!("{variable} is not valid Unicode"))?;
-                Some(param.parse(text).map_err(|cause| format!("{variable}: {cause}"))?)
+                let text = text
+                    .to_str()
+                    .ok_or_else(|| format!("{variable} is not valid Unicode"))?;
+                Some(
+                    param
+                        .parse(text)
+                        .map_err(|cause| format!("{variable}: {cause}"))?,
+                )
             }
             (None, None) => param.default(),
         };

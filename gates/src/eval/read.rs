@@ -10,7 +10,9 @@ use super::convert::{items_of, text_of, texts_of};
 use super::error::EvalError;
 use super::evaluation::Evaluation;
 use super::scope::Scope;
-use crate::config::{Condition, GpuCount, Node, Problem, Shape, Step, Templated, limits, parse_duration};
+use crate::config::{
+    Condition, GpuCount, Node, Problem, Shape, Step, Templated, limits, parse_duration,
+};
 use crate::host::files;
 use crate::host::glob::Pattern;
 use crate::syntax::expr::{Expr, Logic};
@@ -37,9 +39,12 @@ impl Scope {
 
     /// One scope for each time that the step is repeated.
     pub fn for_each(&self, step: &Step) -> Result<Vec<Scope>, EvalError> {
-        let Some(list) = &step.for_each else { return Ok(vec![self.clone()]) };
+        let Some(list) = &step.for_each else {
+            return Ok(vec![self.clone()]);
+        };
         let mut evaluation = Evaluation::new(self);
-        let items = items_of(&evaluation.templated(list)?).ok_or_else(|| Shape::List.problem(&list.span))?;
+        let items = items_of(&evaluation.templated(list)?)
+            .ok_or_else(|| Shape::List.problem(&list.span))?;
         let mut scopes = Vec::new();
         for item in items {
             let mut scope = self.clone();
@@ -51,16 +56,24 @@ impl Scope {
 
     /// Whether the step's `when` must be asked once for each item, and not once before the list is made.
     pub(crate) fn when_depends_on_item(&self, step: &Step) -> bool {
-        let uses = self.config.uses(step.when.iter().flat_map(Condition::exprs));
-        step.for_each.is_some() && uses.iter().any(|name| name.split('.').next() == Some("item"))
+        let uses = self
+            .config
+            .uses(step.when.iter().flat_map(Condition::exprs));
+        step.for_each.is_some()
+            && uses
+                .iter()
+                .any(|name| name.split('.').next() == Some("item"))
     }
 
     /// `None` when there is no condition, or it holds.
-    pub(crate) fn rules_out(&self, when: Option<&Condition>) -> Result<Option<FalseCondition>, EvalError> {
+    pub(crate) fn rules_out(
+        &self,
+        when: Option<&Condition>,
+    ) -> Result<Option<FalseCondition>, EvalError> {
         match when {
-            Some(when) if !self.holds(when)? => {
-                Ok(Some(FalseCondition(when.0.require(self.facts().os)?.source().to_owned())))
-            }
+            Some(when) if !self.holds(when)? => Ok(Some(FalseCondition(
+                when.0.require(self.facts().os)?.source().to_owned(),
+            ))),
             _ => Ok(None),
         }
     }
@@ -71,19 +84,39 @@ impl Scope {
         if value.kind() == ValueKind::Bool {
             return Ok(value.is_true());
         }
-        let message =
-            format!("the condition `{}` must be true or false, and is of type {}", expr.source(), value.kind());
-        Err(Problem::new(&expr.span, message, "compare it (x == 'yes'), or test it (env.X is defined)").into())
+        let message = format!(
+            "the condition `{}` must be true or false, and is of type {}",
+            expr.source(),
+            value.kind()
+        );
+        Err(Problem::new(
+            &expr.span,
+            message,
+            "compare it (x == 'yes'), or test it (env.X is defined)",
+        )
+        .into())
     }
 
     /// False only if the condition fails whatever the names are that `is_known` does not know.
     pub(crate) fn may_hold(&self, expr: &Expr, is_known: &dyn Fn(&str) -> bool) -> bool {
         let span = 0..0;
         match expr.logic() {
-            Logic::Any(operands) => operands.iter().any(|operand| self.may_hold(operand, is_known)),
-            Logic::All(operands) => operands.iter().all(|operand| self.may_hold(operand, is_known)),
-            Logic::Single if self.config.uses([(expr, &span)]).iter().all(|name| is_known(name)) => {
-                Evaluation::new(self).expr(expr, &span).map_or(true, |value| value.is_true())
+            Logic::Any(operands) => operands
+                .iter()
+                .any(|operand| self.may_hold(operand, is_known)),
+            Logic::All(operands) => operands
+                .iter()
+                .all(|operand| self.may_hold(operand, is_known)),
+            Logic::Single
+                if self
+                    .config
+                    .uses([(expr, &span)])
+                    .iter()
+                    .all(|name| is_known(name)) =>
+            {
+                Evaluation::new(self)
+                    .expr(expr, &span)
+                    .map_or(true, |value| value.is_true())
             }
             Logic::Single => true,
         }
@@ -98,8 +131,14 @@ impl Scope {
     }
 
     /// `None` for a key that is not given, or not for this system.
-    pub(crate) fn optional_text(&self, value: Option<&Templated>) -> Result<Option<String>, EvalError> {
-        value.and_then(|value| self.on_this_system(value)).map(|value| self.text(value)).transpose()
+    pub(crate) fn optional_text(
+        &self,
+        value: Option<&Templated>,
+    ) -> Result<Option<String>, EvalError> {
+        value
+            .and_then(|value| self.on_this_system(value))
+            .map(|value| self.text(value))
+            .transpose()
     }
 
     /// As `text`, for a path. An empty one would silently mean the current folder.
@@ -117,12 +156,24 @@ impl Scope {
     }
 
     /// Empty for a key that is not given, or not for this system.
-    pub(crate) fn optional_texts(&self, value: Option<&Templated>) -> Result<Vec<String>, EvalError> {
-        Ok(self.optional_patterns(value)?.iter().map(Pattern::text).collect())
+    pub(crate) fn optional_texts(
+        &self,
+        value: Option<&Templated>,
+    ) -> Result<Vec<String>, EvalError> {
+        Ok(self
+            .optional_patterns(value)?
+            .iter()
+            .map(Pattern::text)
+            .collect())
     }
 
-    pub(crate) fn optional_patterns(&self, value: Option<&Templated>) -> Result<Vec<Pattern>, EvalError> {
-        value.and_then(|value| self.on_this_system(value)).map_or(Ok(Vec::new()), |value| self.patterns(value))
+    pub(crate) fn optional_patterns(
+        &self,
+        value: Option<&Templated>,
+    ) -> Result<Vec<Pattern>, EvalError> {
+        value
+            .and_then(|value| self.on_this_system(value))
+            .map_or(Ok(Vec::new()), |value| self.patterns(value))
     }
 
     /// Text or a list of it, in which only what is written there can be a wildcard.
@@ -133,7 +184,10 @@ impl Scope {
                 let (mut patterns, mut bytes) = (Vec::new(), 0);
                 for item in items {
                     let more = self.patterns(item)?;
-                    bytes += more.iter().map(|pattern| pattern.text().len() + 1).sum::<usize>();
+                    bytes += more
+                        .iter()
+                        .map(|pattern| pattern.text().len() + 1)
+                        .sum::<usize>();
                     if bytes > limits::VALUE_BYTES {
                         return Err(EvalError::too_large(&value.span));
                     }
@@ -164,18 +218,32 @@ impl Scope {
     }
 
     pub fn duration(&self, value: Option<&Templated>) -> Result<Option<Duration>, EvalError> {
-        let Some(value) = value.and_then(|value| self.on_this_system(value)) else { return Ok(None) };
-        Ok(Some(parse_duration(&self.text(value)?).ok_or_else(|| Shape::Duration.problem(&value.span))?))
+        let Some(value) = value.and_then(|value| self.on_this_system(value)) else {
+            return Ok(None);
+        };
+        Ok(Some(
+            parse_duration(&self.text(value)?)
+                .ok_or_else(|| Shape::Duration.problem(&value.span))?,
+        ))
     }
 
     pub fn gpu_count(&self, value: Option<&Templated>) -> Result<Option<GpuCount>, EvalError> {
-        let Some(value) = value.and_then(|value| self.on_this_system(value)) else { return Ok(None) };
-        Ok(Some(GpuCount::parse(&self.text(value)?).ok_or_else(|| Shape::GpuCount.problem(&value.span))?))
+        let Some(value) = value.and_then(|value| self.on_this_system(value)) else {
+            return Ok(None);
+        };
+        Ok(Some(
+            GpuCount::parse(&self.text(value)?)
+                .ok_or_else(|| Shape::GpuCount.problem(&value.span))?,
+        ))
     }
 
     pub fn count(&self, value: &Templated) -> Result<Option<usize>, EvalError> {
-        let Some(value) = self.on_this_system(value) else { return Ok(None) };
+        let Some(value) = self.on_this_system(value) else {
+            return Ok(None);
+        };
         let count = self.text(value)?.parse().ok().filter(|&count| count > 0);
-        Ok(Some(count.ok_or_else(|| Shape::Count.problem(&value.span))?))
+        Ok(Some(
+            count.ok_or_else(|| Shape::Count.problem(&value.span))?,
+        ))
     }
 }

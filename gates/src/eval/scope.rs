@@ -39,7 +39,10 @@ pub struct Capture {
 
 impl From<String> for Capture {
     fn from(text: String) -> Capture {
-        Capture { text, empty_value: None }
+        Capture {
+            text,
+            empty_value: None,
+        }
     }
 }
 
@@ -110,7 +113,11 @@ pub struct Environment {
 
 impl Environment {
     pub(crate) fn empty_in_variable(&self, name: &str) -> Option<EmptyValue> {
-        if name == "PWD" { self.empty_in_dir.clone() } else { self.empty_in_variables.get(name).cloned() }
+        if name == "PWD" {
+            self.empty_in_dir.clone()
+        } else {
+            self.empty_in_variables.get(name).cloned()
+        }
     }
     /// Notes that a variable's new value has an empty value inside, or has none.
     pub(crate) fn note_empty_value(&mut self, variable: &str, empty_value: Option<EmptyValue>) {
@@ -141,7 +148,11 @@ impl Scope {
             }
             variables.remove(name);
         }
-        let environment = Environment { dir: facts.root.clone(), variables, ..Environment::default() };
+        let environment = Environment {
+            dir: facts.root.clone(),
+            variables,
+            ..Environment::default()
+        };
         let values = Values {
             facts: Arc::new(facts),
             params: Arc::new(params),
@@ -151,7 +162,12 @@ impl Scope {
             secrets: Arc::new(secrets),
             secrets_by_name: false,
         };
-        Scope { config, values, environment, phase: Phase::Planning }
+        Scope {
+            config,
+            values,
+            environment,
+            phase: Phase::Planning,
+        }
     }
 
     pub fn facts(&self) -> &Facts {
@@ -160,7 +176,11 @@ impl Scope {
 
     /// The tools of this scope's cell.
     pub fn found_tools(&self) -> &FoundTools {
-        let own = self.values.cell.as_ref().and_then(|cell| self.facts().tools_of_cells.get(&cell.slug));
+        let own = self
+            .values
+            .cell
+            .as_ref()
+            .and_then(|cell| self.facts().tools_of_cells.get(&cell.slug));
         own.unwrap_or(&self.facts().found_tools)
     }
 
@@ -205,7 +225,9 @@ impl Scope {
 
     /// The names and values to mask.
     pub fn secret_bytes(&self) -> impl Iterator<Item = (&str, &[u8])> {
-        self.secrets().iter().map(|(name, value)| (name.as_str(), value.as_encoded_bytes()))
+        self.secrets()
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.as_encoded_bytes()))
     }
 
     /// Each cell has captures of its own.
@@ -219,7 +241,9 @@ impl Scope {
     /// The cell's own capture, or else that of a gate outside the cells.
     pub fn captured(&self, name: &str) -> Option<&Capture> {
         let captures = &self.values.captures;
-        captures.get(&self.capture_key(name)).or_else(|| captures.get(name))
+        captures
+            .get(&self.capture_key(name))
+            .or_else(|| captures.get(name))
     }
 
     /// The variables with every secret back among them, as `new` was given them.

@@ -32,7 +32,13 @@ pub struct FileSize {
 impl Requirements {
     /// As a table for people.
     pub fn rows(&self) -> Vec<(&'static str, String)> {
-        let listed = |items: &[String]| if items.is_empty() { "none".to_owned() } else { items.join(", ") };
+        let listed = |items: &[String]| {
+            if items.is_empty() {
+                "none".to_owned()
+            } else {
+                items.join(", ")
+            }
+        };
         let mut rows = vec![
             ("size", bytes::human(self.size)),
             ("machine code", listed(&self.machine_code)),
@@ -47,13 +53,19 @@ impl Requirements {
         rows.push(("from outside", listed(&self.libraries)));
         for (index, file) in self.largest_files.iter().enumerate() {
             let heading = if index == 0 { "largest files" } else { "" };
-            rows.push((heading, format!("{}, {}", file.path, bytes::human(file.size))));
+            rows.push((
+                heading,
+                format!("{}, {}", file.path, bytes::human(file.size)),
+            ));
         }
         rows
     }
 
     pub(super) fn texts(&mut self) -> Vec<&mut String> {
         let paths = self.largest_files.iter_mut().map(|file| &mut file.path);
-        paths.chain(&mut self.libraries).chain([&mut self.package]).collect()
+        paths
+            .chain(&mut self.libraries)
+            .chain([&mut self.package])
+            .collect()
     }
 }

@@ -22,7 +22,11 @@ pub struct Timed<E = Event> {
 }
 
 #[derive(Clone, Debug, Serialize)]
-#[serde(tag = "event", rename_all = "kebab-case", rename_all_fields = "kebab-case")]
+#[serde(
+    tag = "event",
+    rename_all = "kebab-case",
+    rename_all_fields = "kebab-case"
+)]
 pub enum Event {
     RunStarted {
         version: u32,
@@ -174,40 +178,67 @@ impl Event {
             version: 1,
             run: run.to_string(),
             root: crate::host::files::slashed(plan.scope.root()),
-            gates: plan.jobs.iter().filter(|job| job.is_selected()).map(|job| job.label.clone()).collect(),
+            gates: plan
+                .jobs
+                .iter()
+                .filter(|job| job.is_selected())
+                .map(|job| job.label.clone())
+                .collect(),
             side_by_side,
         }
     }
 
     /// For a gate that never started.
-    pub fn gate_not_started(label: &Arc<Label>, outcome: Outcome, reason: impl std::fmt::Display) -> Event {
+    pub fn gate_not_started(
+        label: &Arc<Label>,
+        outcome: Outcome,
+        reason: impl std::fmt::Display,
+    ) -> Event {
         let reason = Some(reason.to_string());
-        Event::GateFinished { label: label.clone(), outcome, ms: 0, reason, failures: Vec::new() }
+        Event::GateFinished {
+            label: label.clone(),
+            outcome,
+            ms: 0,
+            reason,
+            failures: Vec::new(),
+        }
     }
     /// The texts that a value could have got into.
     pub(super) fn texts(&mut self) -> Vec<&mut String> {
         match self {
-            Event::RunStarted { .. } | Event::Span { .. } | Event::CompilerCache { .. } | Event::Output { .. } => {
-                Vec::new()
-            }
+            Event::RunStarted { .. }
+            | Event::Span { .. }
+            | Event::CompilerCache { .. }
+            | Event::Output { .. } => Vec::new(),
             Event::RunFinished { repeat, .. } => repeat.iter_mut().collect(),
             Event::GateStarted { reason, .. } => vec![reason],
             Event::StepStarted { name, command, .. } => name.iter_mut().chain([command]).collect(),
             // Without its colours, output may spell a secret that it did not before.
-            Event::StepFinished { reason, excerpt, .. } => {
-                reason.iter_mut().chain(excerpt.iter_mut().flat_map(|excerpt| &mut excerpt.lines)).collect()
-            }
-            Event::StepSkipped { command, reason, .. } => vec![command, reason],
+            Event::StepFinished {
+                reason, excerpt, ..
+            } => reason
+                .iter_mut()
+                .chain(excerpt.iter_mut().flat_map(|excerpt| &mut excerpt.lines))
+                .collect(),
+            Event::StepSkipped {
+                command, reason, ..
+            } => vec![command, reason],
             Event::Progress { what, .. } => vec![what],
             Event::Finding { file, message, .. } => vec![file, message],
             // `run/junit.rs` masks these, since it must do so before it shortens them.
             Event::Tests { .. } => Vec::new(),
-            Event::Compiles { compiles, .. } => compiles.iter_mut().map(|compile| &mut compile.output).collect(),
+            Event::Compiles { compiles, .. } => compiles
+                .iter_mut()
+                .map(|compile| &mut compile.output)
+                .collect(),
             Event::Artifact { path, .. } => vec![path],
             Event::Audit { requirements, .. } => requirements.texts(),
-            Event::GateFinished { reason, failures, .. } => {
-                reason.iter_mut().chain(failures.iter_mut().flat_map(Cause::texts)).collect()
-            }
+            Event::GateFinished {
+                reason, failures, ..
+            } => reason
+                .iter_mut()
+                .chain(failures.iter_mut().flat_map(Cause::texts))
+                .collect(),
             Event::Notice { message, .. } => vec![message],
         }
     }

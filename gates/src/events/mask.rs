@@ -24,8 +24,14 @@ pub struct Secrets(Vec<Needle>);
 impl Secrets {
     pub fn add(&mut self, name: &str, value: &[u8]) {
         for (spelling, bytes) in spellings(value).into_iter().enumerate() {
-            if !bytes.trim_ascii().is_empty() && self.0.iter().all(|known| known.finder.needle() != bytes) {
-                self.0.push(Needle { name: name.to_owned(), spelling, finder: Finder::new(&bytes).into_owned() });
+            if !bytes.trim_ascii().is_empty()
+                && self.0.iter().all(|known| known.finder.needle() != bytes)
+            {
+                self.0.push(Needle {
+                    name: name.to_owned(),
+                    spelling,
+                    finder: Finder::new(&bytes).into_owned(),
+                });
             }
         }
     }
@@ -59,7 +65,9 @@ impl Secrets {
                 let secret = std::str::from_utf8(needle.finder.needle()).ok()?;
                 Some((text.find(secret)?, secret.len(), needle))
             });
-            let Some((at, length, needle)) = found.min_by_key(|(at, length, _)| (*at, usize::MAX - length)) else {
+            let Some((at, length, needle)) =
+                found.min_by_key(|(at, length, _)| (*at, usize::MAX - length))
+            else {
                 return out + text;
             };
             out += &format!("{}\0{}:{}\0", &text[..at], needle.name, needle.spelling);
@@ -74,7 +82,11 @@ impl Secrets {
             let is_reference = index % 2 == 1;
             match piece.split_once(':') {
                 Some((name, number)) if is_reference => {
-                    let spelled = |value: &str| spellings(value.as_bytes()).into_iter().nth(number.parse().ok()?);
+                    let spelled = |value: &str| {
+                        spellings(value.as_bytes())
+                            .into_iter()
+                            .nth(number.parse().ok()?)
+                    };
                     let bytes = env.text(name).and_then(spelled).ok_or(name)?;
                     revealed += &String::from_utf8_lossy(&bytes);
                 }
@@ -98,7 +110,12 @@ pub(crate) struct Masker {
 
 impl Masker {
     pub fn new(secrets: Arc<Secrets>) -> Masker {
-        Masker { secrets, held: Vec::new(), covered: 0, masking: false }
+        Masker {
+            secrets,
+            held: Vec::new(),
+            covered: 0,
+            masking: false,
+        }
     }
 
     /// Takes the next bytes and returns those that are safe to show. `last` holds nothing back.
@@ -171,7 +188,8 @@ mod tests {
     fn model(text: &[u8], values: &[String]) -> Vec<u8> {
         let secret_at = |at: usize| {
             values.iter().any(|value| {
-                (at.saturating_sub(value.len() - 1)..=at).any(|from| text[from..].starts_with(value.as_bytes()))
+                (at.saturating_sub(value.len() - 1)..=at)
+                    .any(|from| text[from..].starts_with(value.as_bytes()))
             })
         };
         let mut out = Vec::new();
@@ -228,21 +246,35 @@ mod tests {
         }
         // `me:` and `ci-x:` in front, as in an `Authorization: Basic` header.
         assert_eq!(secrets.mask_text("bWU6aXQncyAiYVxiIiAmIGM="), "bWU6***M=");
-        assert_eq!(secrets.mask_text("Y2kteDppdCdzICJhXGIiICYgYw=="), "Y2kteDp***w==");
+        assert_eq!(
+            secrets.mask_text("Y2kteDppdCdzICJhXGIiICYgYw=="),
+            "Y2kteDp***w=="
+        );
     }
 
     #[test]
     fn a_secret_is_masked_as_python_writes_it_and_in_wrapped_base64() {
         let secrets = secrets(&["pä ss'w".to_owned(), "abc".repeat(30)]);
-        for spelled in [r"p\u00e4 ss'w", "p%C3%A4+ss%27w", "pä ss&#x27;w", r"p\xc3\xa4 ss\'w"] {
+        for spelled in [
+            r"p\u00e4 ss'w",
+            "p%C3%A4+ss%27w",
+            "pä ss&#x27;w",
+            r"p\xc3\xa4 ss\'w",
+        ] {
             assert_eq!(secrets.mask_text(spelled), "***");
         }
-        assert_eq!(secrets.mask_text(&format!("{}\n{}\n", "YWJj".repeat(19), "YWJj".repeat(11))), "***\n***\n");
+        assert_eq!(
+            secrets.mask_text(&format!("{}\n{}\n", "YWJj".repeat(19), "YWJj".repeat(11))),
+            "***\n***\n"
+        );
     }
 
     #[test]
     fn each_line_of_a_key_is_masked_whatever_its_ending() {
         let secrets = secrets(&["{\n  first-line\n  second-line\n}\n".to_owned()]);
-        assert_eq!(secrets.mask_text("{\r\nfirst-line\r\nsecond-line\r\n}"), "{\r\n***\r\n***\r\n}");
+        assert_eq!(
+            secrets.mask_text("{\r\nfirst-line\r\nsecond-line\r\n}"),
+            "{\r\n***\r\n***\r\n}"
+        );
     }
 }

@@ -55,7 +55,10 @@ fn cost(event: &Event) -> usize {
 }
 
 fn timed(event: Event) -> Timed {
-    Timed { event, time_ms: time::since_epoch().as_millis() as u64 }
+    Timed {
+        event,
+        time_ms: time::since_epoch().as_millis() as u64,
+    }
 }
 
 impl Events {
@@ -107,13 +110,19 @@ impl Events {
         let deadline = Instant::now() + STALL;
         while queue.bytes > MOST_QUEUED_BYTES && !queue.stalled {
             let left = deadline.saturating_duration_since(Instant::now());
-            let (next, wait) = self.0.drained.wait_timeout(queue, left).unwrap_or_else(PoisonError::into_inner);
+            let (next, wait) = self
+                .0
+                .drained
+                .wait_timeout(queue, left)
+                .unwrap_or_else(PoisonError::into_inner);
             queue = next;
             if wait.timed_out() && !queue.stalled {
                 queue.stalled = true;
-                let message =
-                    "standard output was not being read, so some output is left out here; `xtask logs` has all of it";
-                queue.events.push_back(timed(Event::Notice { level: Level::Warning, message: message.to_owned() }));
+                let message = "standard output was not being read, so some output is left out here; `xtask logs` has all of it";
+                queue.events.push_back(timed(Event::Notice {
+                    level: Level::Warning,
+                    message: message.to_owned(),
+                }));
             }
         }
         queue
@@ -123,12 +132,19 @@ impl Events {
     pub fn span<T>(&self, label: Option<&Arc<Label>>, work: Work, run: impl FnOnce() -> T) -> T {
         let started = clock::now();
         let result = run();
-        self.send(Event::Span { label: label.cloned(), work, ms: clock::ms_since(started) });
+        self.send(Event::Span {
+            label: label.cloned(),
+            work,
+            ms: clock::ms_since(started),
+        });
         result
     }
 
     pub fn notice(&self, level: Level, message: impl Into<String>) {
-        self.send(Event::Notice { level, message: message.into() });
+        self.send(Event::Notice {
+            level,
+            message: message.into(),
+        });
     }
 
     pub fn warn(&self, message: impl Into<String>) {
@@ -141,7 +157,10 @@ impl Events {
 
     /// Waits until the reporters have handled every event, and says whether they did in time.
     pub fn flush(&self, limit: Duration) -> bool {
-        let waited = self.0.drained.wait_timeout_while(lock(&self.0.queue), limit, |queue| !queue.idle);
+        let waited = self
+            .0
+            .drained
+            .wait_timeout_while(lock(&self.0.queue), limit, |queue| !queue.idle);
         waited.is_ok_and(|(queue, _)| queue.idle)
     }
 
@@ -170,13 +189,16 @@ impl EventReceiver {
         let rested = self
             .0
             .filled
-            .wait_timeout_while(lock(&self.0.queue), REST, |queue| queue.bytes < WORTH_WAKING && !queue.closed);
+            .wait_timeout_while(lock(&self.0.queue), REST, |queue| {
+                queue.bytes < WORTH_WAKING && !queue.closed
+            });
         let mut queue = rested.unwrap_or_else(PoisonError::into_inner).0;
         if queue.events.is_empty() {
             queue.idle = true;
             self.0.drained.notify_all();
-            let waited =
-                self.0.filled.wait_timeout_while(queue, tick, |queue| queue.events.is_empty() && !queue.closed);
+            let waited = self.0.filled.wait_timeout_while(queue, tick, |queue| {
+                queue.events.is_empty() && !queue.closed
+            });
             queue = waited.unwrap_or_else(PoisonError::into_inner).0;
         }
         !(queue.closed && queue.events.is_empty())

@@ -12,8 +12,14 @@ const SHORTEST_BASE64: usize = 8;
 /// Journals name a spelling by its place in this list, so new ones go at the end.
 pub fn spellings(value: &[u8]) -> Vec<Vec<u8>> {
     // Tools re-indent the lines, and change their ends.
-    let lines = value.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| line.len() >= SHORTEST_LINE);
-    let plain: Vec<&[u8]> = [value, value.trim_ascii()].into_iter().chain(lines).collect();
+    let lines = value
+        .split(|&byte| byte == b'\n')
+        .map(<[u8]>::trim_ascii)
+        .filter(|line| line.len() >= SHORTEST_LINE);
+    let plain: Vec<&[u8]> = [value, value.trim_ascii()]
+        .into_iter()
+        .chain(lines)
+        .collect();
     let mut all: Vec<Vec<u8>> = plain.iter().map(|bytes| bytes.to_vec()).collect();
     for text in plain.iter().filter_map(|bytes| str::from_utf8(bytes).ok()) {
         all.extend(escaped(text).map(String::into_bytes));
@@ -44,7 +50,10 @@ fn escaped(text: &str) -> [String; 19] {
         with_unicode_escapes(&in_json(text)),
         // Rust's debug form of a text, and Python's of bytes.
         without_quotes(&format!("{text:?}")),
-        text.as_bytes().escape_ascii().to_string().replace("\\\"", "\""),
+        text.as_bytes()
+            .escape_ascii()
+            .to_string()
+            .replace("\\\"", "\""),
         // xtask's own messages about a path, on Windows.
         text.replace('\\', "/"),
         markup::escape(text),
@@ -89,10 +98,17 @@ fn in_base64(value: &[u8]) -> Vec<Vec<u8>> {
         let encoded = STANDARD_NO_PAD.encode([&vec![0; shift], value].concat());
         let own = (shift * 8).div_ceil(6)..(shift + value.len()) * 8 / 6;
         let own = encoded.get(own).unwrap_or_default();
-        spellings.extend([own.to_owned(), own.replace('+', "-").replace('/', "_")].map(String::into_bytes));
+        spellings.extend(
+            [own.to_owned(), own.replace('+', "-").replace('/', "_")].map(String::into_bytes),
+        );
         if shift == 0 {
             // The lines of `base64`, and of `openssl base64`.
-            spellings.extend([76, 64].into_iter().flat_map(|width| own.as_bytes().chunks(width)).map(<[u8]>::to_vec));
+            spellings.extend(
+                [76, 64]
+                    .into_iter()
+                    .flat_map(|width| own.as_bytes().chunks(width))
+                    .map(<[u8]>::to_vec),
+            );
         }
     }
     spellings.retain(|spelling| spelling.len() >= SHORTEST_BASE64);

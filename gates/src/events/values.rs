@@ -27,7 +27,10 @@ impl Outcome {
     }
 
     pub fn is_failure(self) -> bool {
-        matches!(self, Outcome::Failed | Outcome::CouldNotStart | Outcome::TimedOut)
+        matches!(
+            self,
+            Outcome::Failed | Outcome::CouldNotStart | Outcome::TimedOut
+        )
     }
 
     pub fn words(self) -> &'static str {
@@ -88,7 +91,10 @@ pub struct Cause {
 
 impl Cause {
     pub(super) fn texts(&mut self) -> impl Iterator<Item = &mut String> {
-        [&mut self.command, &mut self.reason].into_iter().chain(&mut self.last_lines).chain(&mut self.excerpt.lines)
+        [&mut self.command, &mut self.reason]
+            .into_iter()
+            .chain(&mut self.last_lines)
+            .chain(&mut self.excerpt.lines)
     }
 }
 

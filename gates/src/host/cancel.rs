@@ -48,7 +48,11 @@ struct TokenState {
 impl CancelToken {
     /// A token that stops with this one, and at the deadline if there is one.
     pub fn until(&self, deadline: Option<Duration>) -> CancelToken {
-        CancelToken(Arc::new(TokenState { cancelled: AtomicBool::new(false), deadline, parent: Some(self.clone()) }))
+        CancelToken(Arc::new(TokenState {
+            cancelled: AtomicBool::new(false),
+            deadline,
+            parent: Some(self.clone()),
+        }))
     }
 
     pub fn with_timeout(&self, timeout: Duration) -> CancelToken {
@@ -67,7 +71,11 @@ impl CancelToken {
         if let Some(parent) = &self.0.parent {
             parent.check()?;
         }
-        if self.0.deadline.is_some_and(|deadline| clock::now() >= deadline) {
+        if self
+            .0
+            .deadline
+            .is_some_and(|deadline| clock::now() >= deadline)
+        {
             return Err(Stop::TimedOut);
         }
         Ok(())
@@ -90,15 +98,23 @@ impl CancelToken {
 
     /// A reader that fails once this token has stopped.
     pub fn reader<R: Read>(&self, source: R) -> impl Read + use<R> {
-        CancellableReader { source, token: self.clone() }
+        CancellableReader {
+            source,
+            token: self.clone(),
+        }
     }
 
     /// Runs work that cannot look at a token, such as a blocking call, on another thread. If this token
     /// stops first, the work is left to end by itself, and its result is dropped.
-    pub fn detach<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> io::Result<T> {
+    pub fn detach<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> io::Result<T> {
         self.check()?;
         let (sender, receiver) = mpsc::channel();
-        threads::in_background(move || drop(sender.send(panic::catch_unwind(AssertUnwindSafe(work)))))?;
+        threads::in_background(move || {
+            drop(sender.send(panic::catch_unwind(AssertUnwindSafe(work))))
+        })?;
         loop {
             match receiver.recv_timeout(TICK) {
                 Ok(Ok(result)) => return Ok(result),
@@ -128,8 +144,14 @@ mod tests {
     #[test]
     fn a_cancel_reaches_down_and_a_deadline_does_not_reach_up() {
         let run = CancelToken::default();
-        let (step, overdue) = (run.until(None).until(None), run.with_timeout(Duration::ZERO));
-        assert_eq!([run.check(), step.check(), overdue.check()], [Ok(()), Ok(()), Err(Stop::TimedOut)]);
+        let (step, overdue) = (
+            run.until(None).until(None),
+            run.with_timeout(Duration::ZERO),
+        );
+        assert_eq!(
+            [run.check(), step.check(), overdue.check()],
+            [Ok(()), Ok(()), Err(Stop::TimedOut)]
+        );
         run.cancel();
         assert_eq!(overdue.check(), Err(Stop::Cancelled));
         assert_eq!(step.sleep(Duration::MAX), Err(Stop::Cancelled));
@@ -145,6 +167,9 @@ mod tests {
             same.cancel();
             blocked.recv()
         };
-        assert_eq!(token.detach(work).unwrap_err().to_string(), "it was cancelled");
+        assert_eq!(
+            token.detach(work).unwrap_err().to_string(),
+            "it was cancelled"
+        );
     }
 }

@@ -7,7 +7,10 @@ use std::time::{Duration, Instant};
 static START: LazyLock<RwLock<Instant>> = LazyLock::new(|| RwLock::new(Instant::now()));
 
 pub fn now() -> Duration {
-    START.read().unwrap_or_else(PoisonError::into_inner).elapsed()
+    START
+        .read()
+        .unwrap_or_else(PoisonError::into_inner)
+        .elapsed()
 }
 
 pub fn ms_since(earlier: Duration) -> u64 {

@@ -34,7 +34,8 @@ pub const OFFERED_SECRET: &str = "GATES_SECRET_";
 const MASKED: &str = "GATES_MASKED";
 
 /// nvcc reads these by itself.
-pub(crate) const NVCC_VARIABLES: [&str; 3] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"];
+pub(crate) const NVCC_VARIABLES: [&str; 3] =
+    ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"];
 
 /// Variables by name. Names ignore case on Windows, as the system's do. Cheap to clone.
 #[derive(Clone, Debug, Default)]
@@ -70,19 +71,31 @@ impl Env {
         let before = self.clone();
         for prefix in [OFFERED_VARIABLE, OFFERED_SECRET] {
             for (offered, value) in before.iter() {
-                let Some(name) = offered.to_str().and_then(|offered| offered.strip_prefix(prefix)) else { continue };
+                let Some(name) = offered
+                    .to_str()
+                    .and_then(|offered| offered.strip_prefix(prefix))
+                else {
+                    continue;
+                };
                 self.remove(&format!("{prefix}{name}"));
                 if value.is_empty() || name.is_empty() {
                     continue;
                 }
                 self.set(name, value);
                 if prefix == OFFERED_SECRET {
-                    self.set(MASKED, format!("{} {name}", self.text(MASKED).unwrap_or_default()));
+                    self.set(
+                        MASKED,
+                        format!("{} {name}", self.text(MASKED).unwrap_or_default()),
+                    );
                 }
             }
         }
         // The runner's token belongs to the runner's keys.
-        let has_changed = |name: &str| before.get(name).is_some_and(|old| Some(old) != self.get(name));
+        let has_changed = |name: &str| {
+            before
+                .get(name)
+                .is_some_and(|old| Some(old) != self.get(name))
+        };
         if has_changed("AWS_ACCESS_KEY_ID") && !has_changed("AWS_SESSION_TOKEN") {
             self.remove("AWS_SESSION_TOKEN");
         }
@@ -90,7 +103,10 @@ impl Env {
 
     /// The names and values that have come from offered secrets.
     pub(crate) fn offered_secrets(&self) -> impl Iterator<Item = (&str, &OsStr)> {
-        self.text(MASKED).unwrap_or_default().split_whitespace().filter_map(|name| Some((name, self.get(name)?)))
+        self.text(MASKED)
+            .unwrap_or_default()
+            .split_whitespace()
+            .filter_map(|name| Some((name, self.get(name)?)))
     }
 
     /// `cargo run` puts its own folders on the library path, so `cargo xtask` and `xtask` would give
@@ -101,13 +117,18 @@ impl Env {
             Os::Windows => "PATH",
         };
         let exe = std::env::current_exe().unwrap_or_default();
-        let (Some(target), Some(old)) = (exe.parent(), self.get(name)) else { return };
+        let (Some(target), Some(old)) = (exe.parent(), self.get(name)) else {
+            return;
+        };
         let all: Vec<PathBuf> = std::env::split_paths(old).collect();
         let is_rustlib = |dir: &Path| dir.iter().any(|part| part == "rustlib");
-        let toolchain_lib = all.iter().filter(|dir| is_rustlib(dir)).find_map(|dir| dir.ancestors().nth(3));
-        let kept = all
+        let toolchain_lib = all
             .iter()
-            .filter(|dir| !dir.starts_with(target) && !is_rustlib(dir) && Some(dir.as_path()) != toolchain_lib);
+            .filter(|dir| is_rustlib(dir))
+            .find_map(|dir| dir.ancestors().nth(3));
+        let kept = all.iter().filter(|dir| {
+            !dir.starts_with(target) && !is_rustlib(dir) && Some(dir.as_path()) != toolchain_lib
+        });
         match std::env::join_paths(kept) {
             Ok(joined) if joined.is_empty() => self.remove(name),
             Ok(joined) => self.set(name, joined),
@@ -133,7 +154,11 @@ impl Env {
 
     /// For a list of variables in which an empty one stands for an unset one.
     pub(crate) fn set_or_remove(&mut self, name: &str, value: &str) {
-        if value.is_empty() { self.remove(name) } else { self.set(name, value) }
+        if value.is_empty() {
+            self.remove(name)
+        } else {
+            self.set(name, value)
+        }
     }
 
     pub fn remove(&mut self, name: &str) {
@@ -144,22 +169,35 @@ impl Env {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
-        self.0.values().map(|(name, value)| (name.as_os_str(), value.as_os_str()))
+        self.0
+            .values()
+            .map(|(name, value)| (name.as_os_str(), value.as_os_str()))
     }
 
     /// The folders that a variable such as PATH lists.
     pub fn folders(&self, name: &str) -> Vec<PathBuf> {
-        self.get(name).map(|value| std::env::split_paths(value).collect()).unwrap_or_default()
+        self.get(name)
+            .map(|value| std::env::split_paths(value).collect())
+            .unwrap_or_default()
     }
 
     /// Puts folders in front of PATH.
-    pub(crate) fn prepend_path(&mut self, folders: impl IntoIterator<Item = PathBuf>) -> io::Result<()> {
+    pub(crate) fn prepend_path(
+        &mut self,
+        folders: impl IntoIterator<Item = PathBuf>,
+    ) -> io::Result<()> {
         let mut all: Vec<PathBuf> = folders.into_iter().collect();
         if all.is_empty() {
             return Ok(());
         }
-        if let Some(bad) = all.iter().find(|folder| std::env::join_paths([folder]).is_err()) {
-            return Err(io::Error::other(format!("{} cannot go on PATH: its name holds the separator", bad.display())));
+        if let Some(bad) = all
+            .iter()
+            .find(|folder| std::env::join_paths([folder]).is_err())
+        {
+            return Err(io::Error::other(format!(
+                "{} cannot go on PATH: its name holds the separator",
+                bad.display()
+            )));
         }
         all.extend(self.folders("PATH"));
         self.set("PATH", std::env::join_paths(all).map_err(io::Error::other)?);
@@ -172,8 +210,16 @@ impl Env {
         const NAMESPACE: &str = "CCACHE_NAMESPACE";
         let values = NVCC_VARIABLES.map(|name| self.text(name).unwrap_or_default());
         if self.get("CCACHE_DIR").is_some() && values.iter().any(|value| !value.is_empty()) {
-            let own = self.text(NAMESPACE).unwrap_or_default().split("+nvcc-").next().unwrap_or_default();
-            self.set(NAMESPACE, format!("{own}+nvcc-{}", &hash::of_texts(values)[..16]));
+            let own = self
+                .text(NAMESPACE)
+                .unwrap_or_default()
+                .split("+nvcc-")
+                .next()
+                .unwrap_or_default();
+            self.set(
+                NAMESPACE,
+                format!("{own}+nvcc-{}", &hash::of_texts(values)[..16]),
+            );
         }
     }
 
@@ -182,7 +228,9 @@ impl Env {
             Os::Linux => "HOME",
             Os::Windows => "USERPROFILE",
         };
-        self.get(name).map(PathBuf::from).or_else(std::env::home_dir)
+        self.get(name)
+            .map(PathBuf::from)
+            .or_else(std::env::home_dir)
     }
 
     /// Puts the home folder in for a leading `~`, as a shell would have.

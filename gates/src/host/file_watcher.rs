@@ -23,14 +23,30 @@ pub struct FileWatcher {
 
 fn cannot_watch(folder: &Path, error: &notify::Error) -> io::Error {
     let is_at_limit = matches!(error.kind, notify::ErrorKind::MaxFilesWatch);
-    let fix = if is_at_limit { "; raise fs.inotify.max_user_watches, or have git ignore more" } else { "" };
-    io::Error::other(format!("cannot watch {}: {error}{fix}", files::slashed(folder)))
+    let fix = if is_at_limit {
+        "; raise fs.inotify.max_user_watches, or have git ignore more"
+    } else {
+        ""
+    };
+    io::Error::other(format!(
+        "cannot watch {}: {error}{fix}",
+        files::slashed(folder)
+    ))
 }
 
 /// What editors write beside a file, or in its place for a moment.
 fn is_editors_own(name: &str) -> bool {
-    const ENDINGS: [&str; 9] =
-        ["~", ".swp", ".swx", ".swo", ".tmp", ".TMP", ".kate-swp", "___jb_tmp___", "___jb_old___"];
+    const ENDINGS: [&str; 9] = [
+        "~",
+        ".swp",
+        ".swx",
+        ".swo",
+        ".tmp",
+        ".TMP",
+        ".kate-swp",
+        "___jb_tmp___",
+        "___jb_old___",
+    ];
     // Vim tries a folder out with this one.
     name == "4913"
         || name.starts_with(".#")
@@ -60,13 +76,21 @@ impl FileWatcher {
             _ => report(everything.clone()),
         };
         let config = Config::default().with_event_kinds(EventKindMask::CORE);
-        let mut watcher = RecommendedWatcher::new(handle, config).map_err(|error| cannot_watch(root, &error))?;
+        let mut watcher =
+            RecommendedWatcher::new(handle, config).map_err(|error| cannot_watch(root, &error))?;
         // There one watch covers a tree at no cost, and one on a folder would keep its parent from being renamed.
         if Os::HERE == Os::Windows {
-            watcher.watch(root, RecursiveMode::Recursive).map_err(|error| cannot_watch(root, &error))?;
+            watcher
+                .watch(root, RecursiveMode::Recursive)
+                .map_err(|error| cannot_watch(root, &error))?;
         }
         let rules = Rules::at_top(git::top_of(root).unwrap_or(root), env, owner);
-        Ok(FileWatcher { watcher, root: root.to_owned(), left_out: left_out.to_owned(), rules })
+        Ok(FileWatcher {
+            watcher,
+            root: root.to_owned(),
+            left_out: left_out.to_owned(),
+            rules,
+        })
     }
 
     pub fn read_ignore_rules_again(&mut self, env: &Env, owner: &Owner) {
@@ -87,8 +111,11 @@ impl FileWatcher {
     /// The files at and below these paths that git does not ignore. Their folders are watched from now on.
     pub fn files_at(&mut self, paths: &BTreeSet<PathBuf>) -> io::Result<Vec<PathBuf>> {
         let mut unvisited = Vec::new();
-        for siblings in Vec::from_iter(paths).chunk_by(|one, other| one.parent() == other.parent()) {
-            let rules = siblings[0].parent().and_then(|folder| self.rules_inside(folder));
+        for siblings in Vec::from_iter(paths).chunk_by(|one, other| one.parent() == other.parent())
+        {
+            let rules = siblings[0]
+                .parent()
+                .and_then(|folder| self.rules_inside(folder));
             for &path in siblings {
                 if *path == self.root {
                     unvisited.push((path.clone(), self.rules_around_root()));
@@ -99,7 +126,9 @@ impl FileWatcher {
         }
         let mut found = Vec::new();
         while let Some((path, rules)) = unvisited.pop() {
-            let Ok(meta) = path.symlink_metadata() else { continue };
+            let Ok(meta) = path.symlink_metadata() else {
+                continue;
+            };
             if path != self.root && self.passes_over(&path, meta.is_dir(), &rules) {
                 continue;
             }
@@ -107,8 +136,12 @@ impl FileWatcher {
                 // First, so that no file can appear between the listing and the watch.
                 self.watch_folder(&path)?;
                 let inside = rules.inside(&path, |name| path.join(name).exists());
-                unvisited
-                    .extend(files::list(&path).unwrap_or_default().iter().map(|entry| (entry.path(), inside.clone())));
+                unvisited.extend(
+                    files::list(&path)
+                        .unwrap_or_default()
+                        .iter()
+                        .map(|entry| (entry.path(), inside.clone())),
+                );
             } else if !is_editors_own(&path.file_name().unwrap_or_default().to_string_lossy()) {
                 found.push(path);
             }
@@ -117,17 +150,24 @@ impl FileWatcher {
     }
 
     fn passes_over(&self, path: &Path, is_dir: bool, rules: &Rules) -> bool {
-        path.ends_with(".git") || path.ends_with("__pycache__") || path == self.left_out || rules.ignore(path, is_dir)
+        path.ends_with(".git")
+            || path.ends_with("__pycache__")
+            || path == self.left_out
+            || rules.ignore(path, is_dir)
     }
 
     fn rules_around_root(&self) -> Arc<Rules> {
-        self.rules.down_to(&self.root).unwrap_or_else(|| self.rules.clone())
+        self.rules
+            .down_to(&self.root)
+            .unwrap_or_else(|| self.rules.clone())
     }
 
     /// `None` for a folder whose files are of no interest.
     fn rules_inside(&self, folder: &Path) -> Option<Arc<Rules>> {
         let mut reached = self.root.clone();
-        let mut rules = self.rules_around_root().inside(&reached, |name| reached.join(name).exists());
+        let mut rules = self
+            .rules_around_root()
+            .inside(&reached, |name| reached.join(name).exists());
         for part in folder.strip_prefix(&self.root).ok()? {
             reached.push(part);
             if self.passes_over(&reached, true, &rules) {

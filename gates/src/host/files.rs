@@ -9,7 +9,9 @@ use super::Os;
 use super::cancel::{CancelToken, TICK};
 use super::sys::files as sys;
 pub(crate) use super::sys::files::{NULL_DEVICE, create_private_dir, is_private_dir};
-pub use super::sys::files::{file_clock, link_to_existing, mode, path_from_bytes, set_mode, symlink, umask};
+pub use super::sys::files::{
+    file_clock, link_to_existing, mode, path_from_bytes, set_mode, symlink, umask,
+};
 
 /// How long another program may keep a file from being changed.
 const PATIENCE: Duration = Duration::from_millis(2500);
@@ -21,7 +23,12 @@ pub trait At<T> {
 
 impl<T> At<T> for io::Result<T> {
     fn at(self, action: &str, path: &Path) -> io::Result<T> {
-        self.map_err(|error| io::Error::new(error.kind(), format!("cannot {action} {}: {error}", slashed(path))))
+        self.map_err(|error| {
+            io::Error::new(
+                error.kind(),
+                format!("cannot {action} {}: {error}", slashed(path)),
+            )
+        })
     }
 }
 
@@ -46,10 +53,16 @@ pub fn shown(path: &Path, root: &Path) -> String {
 /// reached by, since cmd.exe cannot work in a folder of a share.
 pub fn canonical(path: &Path) -> io::Result<PathBuf> {
     let real = fs::canonicalize(path).at("find", path)?;
-    let Some(text) = real.to_str() else { return Ok(real) };
+    let Some(text) = real.to_str() else {
+        return Ok(real);
+    };
     let mapping = || {
-        let drive =
-            std::path::absolute(path).ok()?.to_str()?.get(..3).filter(|start| start.ends_with(r":\"))?.to_owned();
+        let drive = std::path::absolute(path)
+            .ok()?
+            .to_str()?
+            .get(..3)
+            .filter(|start| start.ends_with(r":\"))?
+            .to_owned();
         Some((fs::canonicalize(&drive).ok()?.to_str()?.to_owned(), drive))
     };
     Ok(usual_spelling(text, mapping).into())
@@ -61,8 +74,9 @@ fn usual_spelling(real: &str, mapping: impl FnOnce() -> Option<(String, String)>
         return real.strip_prefix(r"\\?\").unwrap_or(real).to_owned();
     };
     let on_drive = mapping().and_then(|(top, drive)| {
-        let inside =
-            real.strip_prefix(top.trim_end_matches('\\')).filter(|rest| rest.is_empty() || rest.starts_with('\\'))?;
+        let inside = real
+            .strip_prefix(top.trim_end_matches('\\'))
+            .filter(|rest| rest.is_empty() || rest.starts_with('\\'))?;
         Some(drive + inside.trim_start_matches('\\'))
     });
     on_drive.unwrap_or_else(|| format!(r"\\{share}"))
@@ -74,7 +88,9 @@ pub fn normalize(path: &Path) -> PathBuf {
     for part in path.components() {
         match part {
             Component::CurDir => {}
-            Component::ParentDir if matches!(out.components().next_back(), Some(Component::Normal(_))) => {
+            Component::ParentDir
+                if matches!(out.components().next_back(), Some(Component::Normal(_))) =>
+            {
                 out.pop();
             }
             Component::ParentDir if out.has_root() => {}
@@ -94,7 +110,11 @@ pub fn locate(path: &Path) -> io::Result<PathBuf> {
 
 /// The way from `folder` to `path`, with `..` where it must go up. Both are absolute. A path on another drive stays as it is.
 pub fn relative(path: &Path, folder: &Path) -> PathBuf {
-    let shared = folder.iter().zip(path).take_while(|(one, other)| one == other).count();
+    let shared = folder
+        .iter()
+        .zip(path)
+        .take_while(|(one, other)| one == other)
+        .count();
     if shared == 0 {
         return path.to_owned();
     }
@@ -112,13 +132,18 @@ pub fn create_parent(path: &Path) -> io::Result<()> {
 
 /// The entries of a folder, sorted by the bytes of their names.
 pub fn list(dir: &Path) -> io::Result<Vec<fs::DirEntry>> {
-    let mut entries = fs::read_dir(dir).and_then(Iterator::collect::<io::Result<Vec<_>>>).at("list", dir)?;
+    let mut entries = fs::read_dir(dir)
+        .and_then(Iterator::collect::<io::Result<Vec<_>>>)
+        .at("list", dir)?;
     entries.sort_by_cached_key(|entry| entry.file_name().into_encoded_bytes());
     Ok(entries)
 }
 
 /// Visits `path` and all below it in sorted order, a folder before its content. Links are not followed.
-pub fn walk(path: &Path, visit: &mut dyn FnMut(&Path, &Metadata) -> io::Result<()>) -> io::Result<()> {
+pub fn walk(
+    path: &Path,
+    visit: &mut dyn FnMut(&Path, &Metadata) -> io::Result<()>,
+) -> io::Result<()> {
     visit_from(path, &fs::symlink_metadata(path).at("read", path)?, visit)
 }
 
@@ -128,10 +153,18 @@ fn visit_from(
     visit: &mut dyn FnMut(&Path, &Metadata) -> io::Result<()>,
 ) -> io::Result<()> {
     visit(path, meta)?;
-    for entry in if meta.is_dir() { list(path)? } else { Vec::new() } {
+    for entry in if meta.is_dir() {
+        list(path)?
+    } else {
+        Vec::new()
+    } {
         let path = entry.path();
         // Asking the open folder is quicker, but on Windows a folder's record of a size may be stale.
-        let meta = if Os::HERE == Os::Linux { entry.metadata() } else { fs::symlink_metadata(&path) };
+        let meta = if Os::HERE == Os::Linux {
+            entry.metadata()
+        } else {
+            fs::symlink_metadata(&path)
+        };
         visit_from(&path, &meta.at("read", &path)?, visit)?;
     }
     Ok(())
@@ -143,7 +176,9 @@ pub(crate) fn retry_while_in_use<T>(mut action: impl FnMut() -> io::Result<T>) -
     let started = Instant::now();
     loop {
         match action() {
-            Err(error) if sys::may_be_in_use(&error) && started.elapsed() < PATIENCE => std::thread::sleep(TICK),
+            Err(error) if sys::may_be_in_use(&error) && started.elapsed() < PATIENCE => {
+                std::thread::sleep(TICK)
+            }
             result => return result,
         }
     }
@@ -154,7 +189,9 @@ pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
     retry_while_in_use(|| {
         fs::rename(from, to).or_else(|error| match fs::symlink_metadata(to) {
             // Windows does not rename onto a read-only file.
-            Ok(old) if old.is_file() && old.permissions().readonly() && sys::may_be_in_use(&error) => {
+            Ok(old)
+                if old.is_file() && old.permissions().readonly() && sys::may_be_in_use(&error) =>
+            {
                 sys::make_removable(to, &old).and_then(|()| fs::rename(from, to))
             }
             _ => Err(error),
@@ -186,7 +223,10 @@ fn remove_at_once(path: &Path) -> io::Result<()> {
 
 /// Windows calls a name with a `*` in it invalid, where Linux just finds nothing.
 pub(crate) fn is_missing(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory | io::ErrorKind::InvalidFilename)
+    matches!(
+        error.kind(),
+        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory | io::ErrorKind::InvalidFilename
+    )
 }
 
 /// As `remove`, but a large folder can be left half removed.
@@ -223,9 +263,21 @@ impl AtomicFile {
     }
 
     pub(super) fn prepared_in(folder: &Path, prefix: &str, path: &Path) -> io::Result<AtomicFile> {
-        let open = |temp: &Path| File::options().read(true).write(true).create_new(true).open(temp);
-        let temp = tempfile::Builder::new().prefix(prefix).make_in(folder, open).at("write", path)?;
-        Ok(AtomicFile { temp, path: path.to_owned() })
+        let open = |temp: &Path| {
+            File::options()
+                .read(true)
+                .write(true)
+                .create_new(true)
+                .open(temp)
+        };
+        let temp = tempfile::Builder::new()
+            .prefix(prefix)
+            .make_in(folder, open)
+            .at("write", path)?;
+        Ok(AtomicFile {
+            temp,
+            path: path.to_owned(),
+        })
     }
 
     pub fn file(&self) -> &File {
@@ -251,7 +303,10 @@ pub fn link_target(link: &Path, text: &Path) -> PathBuf {
 /// Opens a file for reading. Opening a named pipe in its place would wait for good.
 pub fn open_regular(path: &Path) -> io::Result<File> {
     if !path.metadata().at("read", path)?.is_file() {
-        return Err(io::Error::other(format!("{} is not a regular file", slashed(path))));
+        return Err(io::Error::other(format!(
+            "{} is not a regular file",
+            slashed(path)
+        )));
     }
     File::open(path).at("read", path)
 }
@@ -262,7 +317,9 @@ pub fn set_modified(path: &Path, time: std::time::SystemTime) -> io::Result<()> 
 
 /// Where there is no mode to go by, a file's first four bytes tell a program or a script.
 pub(crate) fn starts_as_a_program(start: &[u8]) -> bool {
-    [&b"#!"[..], b"\x7fELF", b"MZ\x90\0", b"MZx\0"].iter().any(|magic| start.starts_with(magic))
+    [&b"#!"[..], b"\x7fELF", b"MZ\x90\0", b"MZx\0"]
+        .iter()
+        .any(|magic| start.starts_with(magic))
 }
 
 /// Makes a new entry of `dir` survive a power cut.
@@ -275,7 +332,11 @@ pub(crate) fn sync_dir(dir: &Path) {
 mod tests {
     #[test]
     fn a_path_on_a_mapped_drive_keeps_its_letter() {
-        let spelt = |real| super::usual_spelling(real, || Some((r"\\?\UNC\nas\work\".to_owned(), r"Z:\".to_owned())));
+        let spelt = |real| {
+            super::usual_spelling(real, || {
+                Some((r"\\?\UNC\nas\work\".to_owned(), r"Z:\".to_owned()))
+            })
+        };
         assert_eq!(spelt(r"\\?\UNC\nas\work\a b\c"), r"Z:\a b\c");
         assert_eq!(spelt(r"\\?\UNC\nas\work"), r"Z:\");
         assert_eq!(spelt(r"\\?\UNC\nas\workshop\c"), r"\\nas\workshop\c");

@@ -25,16 +25,24 @@ struct Segment {
 
 /// `*` stays within a folder and backslash escapes, which globset does not do by default.
 pub fn compile(glob: &str) -> Result<globset::Glob, globset::Error> {
-    GlobBuilder::new(glob).literal_separator(true).backslash_escape(true).allow_unclosed_class(true).build()
+    GlobBuilder::new(glob)
+        .literal_separator(true)
+        .backslash_escape(true)
+        .allow_unclosed_class(true)
+        .build()
 }
 
 impl Pattern {
     pub fn literal(text: &str) -> Pattern {
-        Pattern { pieces: vec![(text.to_owned(), false)] }
+        Pattern {
+            pieces: vec![(text.to_owned(), false)],
+        }
     }
 
     pub fn wild(text: &str) -> Pattern {
-        Pattern { pieces: vec![(text.to_owned(), true)] }
+        Pattern {
+            pieces: vec![(text.to_owned(), true)],
+        }
     }
 
     pub(crate) fn push_literal(&mut self, text: &str) {
@@ -51,11 +59,15 @@ impl Pattern {
 
     /// Each piece, and whether its wildcards count.
     pub fn pieces(&self) -> impl Iterator<Item = (&str, bool)> {
-        self.pieces.iter().map(|(text, wild)| (text.as_str(), *wild))
+        self.pieces
+            .iter()
+            .map(|(text, wild)| (text.as_str(), *wild))
     }
 
     pub(crate) fn is_wild(&self) -> bool {
-        self.pieces.iter().any(|(text, wild)| *wild && text.contains(['*', '?', '[', '{']))
+        self.pieces
+            .iter()
+            .any(|(text, wild)| *wild && text.contains(['*', '?', '[', '{']))
     }
 
     fn segments(&self) -> Vec<Segment> {
@@ -104,20 +116,36 @@ impl Pattern {
     }
 
     pub(crate) fn with_prefix(&self, written: &str) -> Pattern {
-        Pattern { pieces: [(written.to_owned(), true)].into_iter().chain(self.pieces.clone()).collect() }
+        Pattern {
+            pieces: [(written.to_owned(), true)]
+                .into_iter()
+                .chain(self.pieces.clone())
+                .collect(),
+        }
     }
 
     /// The rest, if the pattern starts with this written character.
     pub(crate) fn without_prefix(&self, prefix: char) -> Option<Pattern> {
-        let ((first, true), rest) = self.pieces.split_first()? else { return None };
-        Some(Pattern { pieces: rest.to_vec() }.with_prefix(first.strip_prefix(prefix)?))
+        let ((first, true), rest) = self.pieces.split_first()? else {
+            return None;
+        };
+        Some(
+            Pattern {
+                pieces: rest.to_vec(),
+            }
+            .with_prefix(first.strip_prefix(prefix)?),
+        )
     }
 
     /// The leading part that holds no wildcard.
     pub fn base(&self) -> PathBuf {
         let segments = self.segments();
         let plain = segments.iter().take_while(|segment| !segment.wild).count();
-        let mut text = segments[..plain].iter().map(|segment| segment.text.as_str()).collect::<Vec<_>>().join("/");
+        let mut text = segments[..plain]
+            .iter()
+            .map(|segment| segment.text.as_str())
+            .collect::<Vec<_>>()
+            .join("/");
         if plain > 0 && plain < segments.len() {
             text.push('/');
         }
@@ -133,23 +161,37 @@ impl Pattern {
         // A set, since a path can be reached in many ways when there are several `**`.
         let mut found = Paths::from([self.base().into_os_string()]);
         for (index, segment) in segments.iter().enumerate().skip(plain) {
-            let mut search = Search { dir, cancel, found: Paths::new(), visited: Paths::new() };
+            let mut search = Search {
+                dir,
+                cancel,
+                found: Paths::new(),
+                visited: Paths::new(),
+            };
             if segment.glob == "**" {
                 let wants_files = index + 1 == segments.len();
                 for path in &found {
                     search.descend(path, wants_files)?;
                 }
             } else if segment.wild {
-                let matcher = compile(&segment.glob).map_err(io::Error::other)?.compile_matcher();
+                let matcher = compile(&segment.glob)
+                    .map_err(io::Error::other)?
+                    .compile_matcher();
                 for path in &found {
                     search.match_names(path, &matcher)?;
                 }
             } else {
-                search.found = found.iter().map(|path| child(path, segment.text.as_ref())).collect();
+                search.found = found
+                    .iter()
+                    .map(|path| child(path, segment.text.as_ref()))
+                    .collect();
             }
             found = search.found;
         }
-        Ok(found.into_iter().map(PathBuf::from).filter(|path| dir.join(path).symlink_metadata().is_ok()).collect())
+        Ok(found
+            .into_iter()
+            .map(PathBuf::from)
+            .filter(|path| dir.join(path).symlink_metadata().is_ok())
+            .collect())
     }
 }
 
@@ -233,11 +275,24 @@ mod tests {
 
     #[test]
     fn wildcards_match_as_in_a_shell() {
-        let names = ["a.c", "B.c", ".hidden.c", "src/b.c", "src/deep/c.c", "src/.git/d.c"];
+        let names = [
+            "a.c",
+            "B.c",
+            ".hidden.c",
+            "src/b.c",
+            "src/deep/c.c",
+            "src/.git/d.c",
+        ];
         assert_eq!(expand(&Pattern::wild("*.c"), &names), ["B.c", "a.c"]);
         assert_eq!(expand(&Pattern::wild(".*.c"), &names), [".hidden.c"]);
-        assert_eq!(expand(&Pattern::wild("**/?.c"), &names), ["B.c", "a.c", "src/b.c", "src/deep/c.c"]);
-        assert_eq!(expand(&Pattern::wild("src/**"), &names), ["src/b.c", "src/deep/c.c"]);
+        assert_eq!(
+            expand(&Pattern::wild("**/?.c"), &names),
+            ["B.c", "a.c", "src/b.c", "src/deep/c.c"]
+        );
+        assert_eq!(
+            expand(&Pattern::wild("src/**"), &names),
+            ["src/b.c", "src/deep/c.c"]
+        );
         assert_eq!(expand(&Pattern::wild("*/deep"), &names), ["src/deep"]);
     }
 
@@ -251,14 +306,24 @@ mod tests {
     #[test]
     fn many_double_stars_find_a_path_once() {
         let deep = "d/".repeat(30) + "b";
-        assert_eq!(expand(&Pattern::wild(&("**/".repeat(12) + "b")), &[&deep]), [deep.as_str()]);
-        assert_eq!(expand(&Pattern::wild(&("**/d/".repeat(12) + "b")), &[&deep]), [deep.as_str()]);
+        assert_eq!(
+            expand(&Pattern::wild(&("**/".repeat(12) + "b")), &[&deep]),
+            [deep.as_str()]
+        );
+        assert_eq!(
+            expand(&Pattern::wild(&("**/d/".repeat(12) + "b")), &[&deep]),
+            [deep.as_str()]
+        );
     }
 
     #[test]
     fn a_stopped_token_ends_the_search() {
         let token = CancelToken::default();
         token.cancel();
-        assert!(Pattern::wild("**/x").expand(Path::new("."), &token).is_err());
+        assert!(
+            Pattern::wild("**/x")
+                .expand(Path::new("."), &token)
+                .is_err()
+        );
     }
 }

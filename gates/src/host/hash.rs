@@ -12,7 +12,10 @@ use super::files::At;
 pub type Digest = [u8; 32];
 
 pub fn sha256(source: impl Read) -> io::Result<String> {
-    let (mut source, mut digest) = (io::BufReader::with_capacity(128 << 10, source), Context::new(&SHA256));
+    let (mut source, mut digest) = (
+        io::BufReader::with_capacity(128 << 10, source),
+        Context::new(&SHA256),
+    );
     while let bytes @ [_, ..] = source.fill_buf()? {
         let count = bytes.len();
         digest.update(bytes);
@@ -36,25 +39,37 @@ pub fn digest(bytes: &[u8]) -> [u8; 32] {
 
 pub fn digest_of_file(path: &Path, cancel: &CancelToken) -> io::Result<Digest> {
     let mut hasher = blake3::Hasher::new();
-    File::open(path).and_then(|file| hasher.update_reader(cancel.reader(file))).at("read", path)?;
+    File::open(path)
+        .and_then(|file| hasher.update_reader(cancel.reader(file)))
+        .at("read", path)?;
     Ok(hasher.finalize().into())
 }
 
 pub fn hex(bytes: impl AsRef<[u8]>) -> String {
-    let digits = bytes.as_ref().iter().flat_map(|byte| [byte >> 4, byte & 15]);
-    digits.map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])).collect()
+    let digits = bytes
+        .as_ref()
+        .iter()
+        .flat_map(|byte| [byte >> 4, byte & 15]);
+    digits
+        .map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)]))
+        .collect()
 }
 
 /// Whether this could be one of the names that are made here.
 pub(crate) fn is_hex(text: &str, digits: usize) -> bool {
-    text.len() == digits && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+    text.len() == digits
+        && text
+            .bytes()
+            .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
 
 /// A name for a list of texts that no other list has.
 pub fn of_texts(texts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
     let mut hasher = blake3::Hasher::new();
     for text in texts {
-        hasher.update(&(text.as_ref().len() as u64).to_le_bytes()).update(text.as_ref());
+        hasher
+            .update(&(text.as_ref().len() as u64).to_le_bytes())
+            .update(text.as_ref());
     }
     hasher.finalize().to_hex()[..32].to_owned()
 }

@@ -17,18 +17,32 @@ const MOST_REDIRECTS: usize = 10;
 pub(crate) fn get(url: &str, env: &Env) -> io::Result<Response<ureq::Body>> {
     let mut url = url.to_owned();
     for _ in 0..MOST_REDIRECTS {
-        let response = agent(&url, env)?.get(&url).call().map_err(io::Error::other)?;
-        match response.headers().get("location").and_then(|location| location.to_str().ok()) {
-            Some(location) if response.status().is_redirection() => url = redirected(&url, location),
+        let response = agent(&url, env)?
+            .get(&url)
+            .call()
+            .map_err(io::Error::other)?;
+        match response
+            .headers()
+            .get("location")
+            .and_then(|location| location.to_str().ok())
+        {
+            Some(location) if response.status().is_redirection() => {
+                url = redirected(&url, location)
+            }
             _ => return Ok(response),
         }
     }
-    Err(io::Error::other(format!("it is redirected more than {MOST_REDIRECTS} times")))
+    Err(io::Error::other(format!(
+        "it is redirected more than {MOST_REDIRECTS} times"
+    )))
 }
 
 fn redirected(from: &str, location: &str) -> String {
     let uri: Uri = from.parse().unwrap_or_default();
-    let (scheme, host) = (uri.scheme_str().unwrap_or_default(), uri.authority().map_or("", |host| host.as_str()));
+    let (scheme, host) = (
+        uri.scheme_str().unwrap_or_default(),
+        uri.authority().map_or("", |host| host.as_str()),
+    );
     if location.starts_with("http://") || location.starts_with("https://") {
         location.to_owned()
     } else if location.starts_with("//") {
@@ -36,19 +50,32 @@ fn redirected(from: &str, location: &str) -> String {
     } else if location.starts_with('/') {
         format!("{scheme}://{host}{location}")
     } else {
-        format!("{scheme}://{host}{}/{location}", uri.path().rsplit_once('/').unwrap_or_default().0)
+        format!(
+            "{scheme}://{host}{}/{location}",
+            uri.path().rsplit_once('/').unwrap_or_default().0
+        )
     }
 }
 
 /// An agent for requests to the host of `url`. A status such as 404, or a redirect, is an answer and no error.
 pub(crate) fn agent(url: &str, env: &Env) -> io::Result<ureq::Agent> {
-    let mut config = ureq::Agent::config_builder().http_status_as_error(false).timeout_connect(Some(CONNECT_TIMEOUT));
-    config = config.timeout_resolve(Some(CONNECT_TIMEOUT)).user_agent(concat!("xtask/", env!("CARGO_PKG_VERSION")));
+    let mut config = ureq::Agent::config_builder()
+        .http_status_as_error(false)
+        .timeout_connect(Some(CONNECT_TIMEOUT));
+    config = config
+        .timeout_resolve(Some(CONNECT_TIMEOUT))
+        .user_agent(concat!("xtask/", env!("CARGO_PKG_VERSION")));
     let uri: Uri = url.parse().unwrap_or_default();
-    let proxy = proxy_for(uri.scheme_str().unwrap_or_default(), uri.host().unwrap_or_default(), env);
+    let proxy = proxy_for(
+        uri.scheme_str().unwrap_or_default(),
+        uri.host().unwrap_or_default(),
+        env,
+    );
     // The message leaves the value out, since it may hold a password.
     let invalid = |_| io::Error::other("a proxy variable holds no valid address");
-    config = config.max_redirects(0).proxy(proxy.map(ureq::Proxy::new).transpose().map_err(invalid)?);
+    config = config
+        .max_redirects(0)
+        .proxy(proxy.map(ureq::Proxy::new).transpose().map_err(invalid)?);
     // Reading the certificates takes milliseconds, which plain HTTP to a store nearby need not pay.
     if url.starts_with("https:") || proxy.is_some_and(|proxy| proxy.starts_with("https:")) {
         // This honours SSL_CERT_FILE and SSL_CERT_DIR.
@@ -63,7 +90,10 @@ pub(crate) fn agent(url: &str, env: &Env) -> io::Result<ureq::Agent> {
             reason = "it lacks post-quantum key exchange, and the provider that has it takes minutes to build"
         )]
         let provider = rustls::crypto::ring::default_provider();
-        config = config.tls_config(tls.unversioned_rustls_crypto_provider(Arc::new(provider)).build());
+        config = config.tls_config(
+            tls.unversioned_rustls_crypto_provider(Arc::new(provider))
+                .build(),
+        );
     }
     Ok(config.build().new_agent())
 }

@@ -38,11 +38,17 @@ impl Tracked {
             Some(paths)
         };
         // When the index cannot be read, the file may be tracked.
-        let Some(paths) = self.paths.get_or_init(read) else { return true };
-        let name = files::shown(path, &self.top).to_ascii_lowercase().into_bytes();
+        let Some(paths) = self.paths.get_or_init(read) else {
+            return true;
+        };
+        let name = files::shown(path, &self.top)
+            .to_ascii_lowercase()
+            .into_bytes();
         let folder = [&name[..], b"/"].concat();
         paths.binary_search(&name).is_ok()
-            || paths.get(paths.partition_point(|path| *path < folder)).is_some_and(|next| next.starts_with(&folder))
+            || paths
+                .get(paths.partition_point(|path| *path < folder))
+                .is_some_and(|next| next.starts_with(&folder))
     }
 }
 
@@ -50,7 +56,11 @@ impl Tracked {
 /// read so as to ignore less: one file too many costs a rerun, and one too few a false skip.
 fn read(folder: &Path, files: impl IntoIterator<Item = PathBuf>) -> Gitignore {
     let mut builder = GitignoreBuilder::new(folder);
-    for content in files.into_iter().filter(|file| file.is_file()).filter_map(|file| std::fs::read(file).ok()) {
+    for content in files
+        .into_iter()
+        .filter(|file| file.is_file())
+        .filter_map(|file| std::fs::read(file).ok())
+    {
         // Git does not read UTF-16.
         let (text, _) = encoding_rs::UTF_8.decode_with_bom_removal(&content);
         for line in text.lines() {
@@ -59,7 +69,8 @@ fn read(folder: &Path, files: impl IntoIterator<Item = PathBuf>) -> Gitignore {
             let _ = builder.case_insensitive(keeps);
             // Git has classes such as `[:digit:]`, and no `{a,b}`.
             let plain = ["{", "}"].iter().fold(line.to_owned(), |line, brace| {
-                line.replace(&format!("\\{brace}"), brace).replace(brace, &format!("\\{brace}"))
+                line.replace(&format!("\\{brace}"), brace)
+                    .replace(brace, &format!("\\{brace}"))
             });
             if (line.contains("[:") || builder.add_line(None, &plain).is_err()) && keeps {
                 let _ = builder.add_line(None, "!*");
@@ -76,16 +87,32 @@ fn own_file(folder: &Path) -> Option<PathBuf> {
 
 impl Rules {
     pub fn at_top(top: &Path, env: &Env, owner: &Owner) -> Arc<Rules> {
-        let settings = env.get("XDG_CONFIG_HOME").map(PathBuf::from).or_else(|| Some(env.home()?.join(".config")));
+        let settings = env
+            .get("XDG_CONFIG_HOME")
+            .map(PathBuf::from)
+            .or_else(|| Some(env.home()?.join(".config")));
         let is_the_default = || match Repo::discover(top, env, owner) {
             Ok(Some(repo)) => matches!(repo.setting("core.excludesFile"), Ok(None)),
             other => other.is_ok(),
         };
-        let users = settings.map(|folder| folder.join("git/ignore")).filter(|file| file.exists() && is_the_default());
-        let files = users.into_iter().chain([git::common_dir_of(top).join("info/exclude")]).chain(own_file(top));
-        let repository =
-            Arc::new(Tracked { top: top.to_owned(), env: env.clone(), owner: owner.clone(), paths: OnceLock::new() });
-        Arc::new(Rules { own: read(top, files), outer: None, repository })
+        let users = settings
+            .map(|folder| folder.join("git/ignore"))
+            .filter(|file| file.exists() && is_the_default());
+        let files = users
+            .into_iter()
+            .chain([git::common_dir_of(top).join("info/exclude")])
+            .chain(own_file(top));
+        let repository = Arc::new(Tracked {
+            top: top.to_owned(),
+            env: env.clone(),
+            owner: owner.clone(),
+            paths: OnceLock::new(),
+        });
+        Arc::new(Rules {
+            own: read(top, files),
+            outer: None,
+            repository,
+        })
     }
 
     /// `has` says whether the folder holds an entry of some name.
@@ -97,7 +124,11 @@ impl Rules {
             Rules::at_top(folder, &repository.env, &repository.owner)
         } else if has(".gitignore") {
             let own = read(folder, own_file(folder));
-            Arc::new(Rules { own, outer: Some(self.clone()), repository: repository.clone() })
+            Arc::new(Rules {
+                own,
+                outer: Some(self.clone()),
+                repository: repository.clone(),
+            })
         } else {
             self.clone()
         }
@@ -123,6 +154,8 @@ impl Rules {
     pub fn ignore(&self, path: &Path, is_dir: bool) -> bool {
         let innermost_first = std::iter::successors(Some(self), |rules| rules.outer.as_deref());
         let mut matches = innermost_first.map(|rules| rules.own.matched(path, is_dir));
-        matches.find(|found| !found.is_none()).is_some_and(|found| found.is_ignore())
+        matches
+            .find(|found| !found.is_none())
+            .is_some_and(|found| found.is_ignore())
     }
 }

@@ -18,11 +18,19 @@ pub fn check(root: &Path, path: &Path) -> io::Result<()> {
     let mut so_far = root.to_owned();
     for written in path.strip_prefix(root).into_iter().flatten() {
         so_far.push(written);
-        let Some(on_disk) = sys::files::name_on_disk(&so_far) else { break };
+        let Some(on_disk) = sys::files::name_on_disk(&so_far) else {
+            break;
+        };
         // A short name such as PROGRA~1 differs by more than case.
-        if on_disk != written && on_disk.to_string_lossy().to_lowercase() == written.to_string_lossy().to_lowercase() {
-            let (written, on_disk) = (files::shown(&so_far, root), files::shown(&so_far.with_file_name(on_disk), root));
-            let message = format!("`{written}` is spelt `{on_disk}` on disk, and Linux tells the two apart");
+        if on_disk != written
+            && on_disk.to_string_lossy().to_lowercase() == written.to_string_lossy().to_lowercase()
+        {
+            let (written, on_disk) = (
+                files::shown(&so_far, root),
+                files::shown(&so_far.with_file_name(on_disk), root),
+            );
+            let message =
+                format!("`{written}` is spelt `{on_disk}` on disk, and Linux tells the two apart");
             return Err(io::Error::new(io::ErrorKind::NotFound, message));
         }
     }
@@ -39,7 +47,9 @@ pub fn check_distinct(paths: impl IntoIterator<Item = PathBuf>) -> io::Result<()
         if let Some(other) = seen.insert(path.to_lowercase(), path.clone())
             && other != path
         {
-            return Err(io::Error::other(format!("`{other}` and `{path}` are one file on Windows")));
+            return Err(io::Error::other(format!(
+                "`{other}` and `{path}` are one file on Windows"
+            )));
         }
     }
     Ok(())
@@ -51,11 +61,21 @@ pub(crate) fn all_match(root: &Path, paths: impl IntoIterator<Item = PathBuf>) -
         return true;
     }
     let mut listings: HashMap<PathBuf, HashSet<OsString>> = HashMap::new();
-    let list = |folder: &PathBuf| files::list(folder).into_iter().flatten().map(|entry| entry.file_name()).collect();
+    let list = |folder: &PathBuf| {
+        files::list(folder)
+            .into_iter()
+            .flatten()
+            .map(|entry| entry.file_name())
+            .collect()
+    };
     for path in paths {
         let mut folder = root.to_owned();
         for name in &path {
-            if !listings.entry(folder.clone()).or_insert_with_key(list).contains(name) {
+            if !listings
+                .entry(folder.clone())
+                .or_insert_with_key(list)
+                .contains(name)
+            {
                 return false;
             }
             folder.push(name);

@@ -54,7 +54,9 @@ pub enum Signal {
 }
 
 /// The systems that a config can tell apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Os {
     Linux,
@@ -62,7 +64,11 @@ pub enum Os {
 }
 
 impl Os {
-    pub const HERE: Os = if cfg!(windows) { Os::Windows } else { Os::Linux };
+    pub const HERE: Os = if cfg!(windows) {
+        Os::Windows
+    } else {
+        Os::Linux
+    };
 
     pub fn name(self) -> &'static str {
         match self {

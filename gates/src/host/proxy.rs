@@ -6,14 +6,24 @@ use super::env::Env;
 
 /// The proxy for a request, if it has one. Unlike curl, this never uses one for the machine itself.
 pub(super) fn proxy_for<'a>(scheme: &str, host: &str, env: &'a Env) -> Option<&'a str> {
-    let host = host.trim_matches(['[', ']']).trim_end_matches('.').to_lowercase();
+    let host = host
+        .trim_matches(['[', ']'])
+        .trim_end_matches('.')
+        .to_lowercase();
     let either_case = |name: &str| env.text(name).or_else(|| env.text(&name.to_uppercase()));
-    let is_loopback = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
+    let is_loopback = host == "localhost"
+        || host
+            .parse::<IpAddr>()
+            .is_ok_and(|address| address.is_loopback());
     if is_loopback || either_case("no_proxy").is_some_and(|list| is_listed(&host, list)) {
         return None;
     }
     // A web server sets HTTP_PROXY from a request's header, so that spelling is not trusted.
-    let own = if scheme == "https" { either_case("https_proxy") } else { env.text("http_proxy") };
+    let own = if scheme == "https" {
+        either_case("https_proxy")
+    } else {
+        env.text("http_proxy")
+    };
     own.or_else(|| either_case("all_proxy"))
 }
 
@@ -21,7 +31,9 @@ fn is_listed(host: &str, list: &str) -> bool {
     if list.trim() == "*" {
         return true;
     }
-    let mut entries = list.split([',', ' ', '\t']).filter(|entry| !entry.is_empty());
+    let mut entries = list
+        .split([',', ' ', '\t'])
+        .filter(|entry| !entry.is_empty());
     match host.parse() {
         Ok(address) => entries.any(|entry| is_in_network(address, entry)),
         Err(_) => entries.any(|entry| is_in_domain(host, &entry.trim_matches('.').to_lowercase())),
@@ -29,18 +41,23 @@ fn is_listed(host: &str, list: &str) -> bool {
 }
 
 fn is_in_domain(host: &str, domain: &str) -> bool {
-    host.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+    host.strip_suffix(domain)
+        .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
 }
 
 /// `network` is an address, or one with the number of its bits that count.
 fn is_in_network(address: IpAddr, network: &str) -> bool {
     let (start, counted) = network.split_once('/').unwrap_or((network, "128"));
     let (differing, width) = match (address, start.trim_matches(['[', ']']).parse()) {
-        (IpAddr::V4(address), Ok(IpAddr::V4(start))) => (u128::from(address.to_bits() ^ start.to_bits()) << 96, 32),
+        (IpAddr::V4(address), Ok(IpAddr::V4(start))) => {
+            (u128::from(address.to_bits() ^ start.to_bits()) << 96, 32)
+        }
         (IpAddr::V6(address), Ok(IpAddr::V6(start))) => (address.to_bits() ^ start.to_bits(), 128),
         _ => return false,
     };
-    counted.parse().is_ok_and(|counted: u32| differing.leading_zeros() >= counted.min(width))
+    counted
+        .parse()
+        .is_ok_and(|counted: u32| differing.leading_zeros() >= counted.min(width))
 }
 
 #[cfg(test)]
@@ -50,10 +67,23 @@ mod tests {
     #[test]
     fn no_proxy_takes_domains_addresses_and_networks() {
         let list = "localhost, .corp.test,Other.test. 10.1.0.0/16,192.168.0.7,fd00::/8";
-        for host in ["corp.test", "s3.corp.test", "a.other.test", "10.1.200.3", "192.168.0.7", "fd12::1"] {
+        for host in [
+            "corp.test",
+            "s3.corp.test",
+            "a.other.test",
+            "10.1.200.3",
+            "192.168.0.7",
+            "fd12::1",
+        ] {
             assert!(is_listed(host, list), "{host}");
         }
-        for host in ["notcorp.test", "corp.test.example", "10.2.0.1", "192.168.0.70", "fe80::1"] {
+        for host in [
+            "notcorp.test",
+            "corp.test.example",
+            "10.2.0.1",
+            "192.168.0.70",
+            "fe80::1",
+        ] {
             assert!(!is_listed(host, list), "{host}");
         }
         assert!(is_listed("any.test", "*") && !is_listed("any.test", "*,x"));
@@ -63,8 +93,20 @@ mod tests {
     fn each_scheme_has_its_own_variable() {
         let mut env = Env::default();
         env.set("HTTPS_PROXY", "secure");
-        assert_eq!([proxy_for("https", "a.test", &env), proxy_for("http", "a.test", &env)], [Some("secure"), None]);
+        assert_eq!(
+            [
+                proxy_for("https", "a.test", &env),
+                proxy_for("http", "a.test", &env)
+            ],
+            [Some("secure"), None]
+        );
         env.set("ALL_PROXY", "any");
-        assert_eq!([proxy_for("http", "a.test", &env), proxy_for("http", "[::1]", &env)], [Some("any"), None]);
+        assert_eq!(
+            [
+                proxy_for("http", "a.test", &env),
+                proxy_for("http", "[::1]", &env)
+            ],
+            [Some("any"), None]
+        );
     }
 }

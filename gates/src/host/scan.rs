@@ -40,11 +40,25 @@ struct Unread {
 
 impl Scan {
     /// `elsewhere` are folders that count too, though they lie behind a link or outside the root.
-    pub fn of(root: &Path, elsewhere: &[PathBuf], left_out: &Path, env: &Env, owner: &Owner) -> io::Result<Scan> {
+    pub fn of(
+        root: &Path,
+        elsewhere: &[PathBuf],
+        left_out: &Path,
+        env: &Env,
+        owner: &Owner,
+    ) -> io::Result<Scan> {
         let rules = Rules::at_top(git::top_of(root).unwrap_or(root), env, owner).down_to(root);
-        let mut tops = vec![Unread { path: root.to_owned(), name: String::new(), rules }];
+        let mut tops = vec![Unread {
+            path: root.to_owned(),
+            name: String::new(),
+            rules,
+        }];
         for path in elsewhere {
-            tops.push(Unread { path: path.clone(), name: files::shown(path, root), rules: None });
+            tops.push(Unread {
+                path: path.clone(),
+                name: files::shown(path, root),
+                rules: None,
+            });
         }
         let count = AtomicUsize::new(0);
         let (mut files, mut folders) = (Vec::new(), Vec::new());
@@ -53,7 +67,9 @@ impl Scan {
                 owner.cancel.check()?;
                 let (part, below) = read(folder, left_out)?;
                 if count.fetch_add(part.0.len(), Ordering::Relaxed) > MOST_FILES {
-                    return Err(io::Error::other(format!("the checkout holds more than {MOST_FILES} files")));
+                    return Err(io::Error::other(format!(
+                        "the checkout holds more than {MOST_FILES} files"
+                    )));
                 }
                 Ok((part, below))
             })?;
@@ -62,7 +78,10 @@ impl Scan {
                 folders.extend(folder);
             }
         }
-        Ok(Scan { files: files.into_iter().collect(), folders })
+        Ok(Scan {
+            files: files.into_iter().collect(),
+            folders,
+        })
     }
 
     /// Adds single files, and their folders.
@@ -70,7 +89,13 @@ impl Scan {
         let mut folders = BTreeSet::new();
         for name in names {
             if let Ok(stamp) = Stamp::of(&root.join(name)) {
-                self.files.insert(name.clone(), Scanned { stamp, ignored: false });
+                self.files.insert(
+                    name.clone(),
+                    Scanned {
+                        stamp,
+                        ignored: false,
+                    },
+                );
                 folders.extend(name.rsplit_once('/').map(|(folder, _)| folder.to_owned()));
             }
         }
@@ -78,9 +103,14 @@ impl Scan {
     }
 
     /// The files at any depth in a folder.
-    pub fn below<'a>(&'a self, folder: &str) -> impl Iterator<Item = (&'a String, &'a Scanned)> + use<'a> {
+    pub fn below<'a>(
+        &'a self,
+        folder: &str,
+    ) -> impl Iterator<Item = (&'a String, &'a Scanned)> + use<'a> {
         let prefix = join(folder, "");
-        self.files.range(prefix.clone()..).take_while(move |(name, _)| name.starts_with(&prefix))
+        self.files
+            .range(prefix.clone()..)
+            .take_while(move |(name, _)| name.starts_with(&prefix))
     }
 
     pub fn stamp(&self, name: &str) -> Option<Stamp> {
@@ -89,7 +119,11 @@ impl Scan {
 }
 
 pub fn join(folder: &str, name: &str) -> String {
-    if folder.is_empty() { name.to_owned() } else { format!("{folder}/{name}") }
+    if folder.is_empty() {
+        name.to_owned()
+    } else {
+        format!("{folder}/{name}")
+    }
 }
 
 /// A folder's own entries, and its name if it was looked into.
@@ -97,29 +131,62 @@ type Part = (Vec<(String, Scanned)>, Option<String>);
 
 fn read(folder: Unread, left_out: &Path) -> io::Result<(Part, Vec<Unread>)> {
     let listed = match std::fs::read_dir(&folder.path) {
-        Err(error) if files::is_missing(&error) || error.kind() == io::ErrorKind::PermissionDenied => {
+        Err(error)
+            if files::is_missing(&error) || error.kind() == io::ErrorKind::PermissionDenied =>
+        {
             return Ok(Default::default());
         }
         other => other.at("list", &folder.path)?,
     };
-    let entries: Vec<_> = listed.flatten().map(|entry| (entry.file_name(), entry)).collect();
+    let entries: Vec<_> = listed
+        .flatten()
+        .map(|entry| (entry.file_name(), entry))
+        .collect();
     let has = |wanted: &str| entries.iter().any(|(name, _)| name == wanted);
     let is_tagged = has(".rustc_info.json") || (has("CACHEDIR.TAG") && !has("pyvenv.cfg"));
     if !folder.name.is_empty() && (is_tagged || folder.path.ends_with("__pycache__")) {
-        let stamp = Stamp { kind: Kind::Folder, size: 0, mtime: 0, ctime: 0, inode: 0 };
-        return Ok(((vec![(folder.name, Scanned { stamp, ignored: true })], None), Vec::new()));
+        let stamp = Stamp {
+            kind: Kind::Folder,
+            size: 0,
+            mtime: 0,
+            ctime: 0,
+            inode: 0,
+        };
+        return Ok((
+            (
+                vec![(
+                    folder.name,
+                    Scanned {
+                        stamp,
+                        ignored: true,
+                    },
+                )],
+                None,
+            ),
+            Vec::new(),
+        ));
     }
     let rules = folder.rules.map(|rules| rules.inside(&folder.path, has));
     let (mut found, mut below) = (Vec::with_capacity(entries.len()), Vec::new());
     for (own, entry) in entries.iter().filter(|(own, _)| own != ".git") {
         let (path, name) = (entry.path(), join(&folder.name, &own.to_string_lossy()));
         let is_dir = entry.file_type().is_ok_and(|kind| kind.is_dir());
-        let ignored = rules.as_ref().is_none_or(|rules| rules.ignore(&path, is_dir));
+        let ignored = rules
+            .as_ref()
+            .is_none_or(|rules| rules.ignore(&path, is_dir));
         if !is_dir {
             // It may have gone since the folder was listed.
-            found.extend(Stamp::of_entry(entry).ok().map(|stamp| (name, Scanned { stamp, ignored })));
+            found.extend(
+                Stamp::of_entry(entry)
+                    .ok()
+                    .map(|stamp| (name, Scanned { stamp, ignored })),
+            );
         } else if path != left_out {
-            below.push(Unread { path, name, rules: if ignored { None } else { rules.clone() } });
+            below.push(Unread {
+                path,
+                name,
+                rules: if ignored { None } else { rules.clone() },
+            });
         }
     }
     Ok(((found, Some(folder.name)), below))

@@ -11,7 +11,10 @@ static HANDLER: Mutex<Option<Handler>> = Mutex::new(None);
 const CTRL_C: u8 = 2;
 /// A program and the runner hear of one Ctrl-C at slightly different times.
 const ONE_KEY_PRESS: Duration = Duration::from_millis(300);
-static LENT: Mutex<Lent> = Mutex::new(Lent { programs: 0, last_interrupted: None });
+static LENT: Mutex<Lent> = Mutex::new(Lent {
+    programs: 0,
+    last_interrupted: None,
+});
 
 struct Lent {
     /// How many have Ctrl-C to themselves just now.
@@ -22,14 +25,19 @@ struct Lent {
 
 impl Lent {
     fn is_same_key_press(&self) -> bool {
-        self.last_interrupted.is_some_and(|then| then.elapsed() < ONE_KEY_PRESS)
+        self.last_interrupted
+            .is_some_and(|then| then.elapsed() < ONE_KEY_PRESS)
     }
 }
 
 /// From now on signals call `handler`, on a thread of their own, and no longer end the process.
 pub fn set_handler(handler: impl Fn(Signal) + Send + Sync + 'static) -> io::Result<()> {
     let earlier = lock(&HANDLER).replace(Arc::new(handler));
-    if earlier.is_some() { Ok(()) } else { sys::signals::listen(deliver) }
+    if earlier.is_some() {
+        Ok(())
+    } else {
+        sys::signals::listen(deliver)
+    }
 }
 
 /// While one lives, the handler does not hear of Ctrl-C, which may mean something else than the end, as it does to gdb.
@@ -61,7 +69,8 @@ impl Drop for CtrlCLoan {
 
 fn deliver(signal: Signal) {
     let lent = lock(&LENT);
-    let is_anothers = matches!(signal, Signal::Cancel(CTRL_C)) && (lent.programs > 0 || lent.is_same_key_press());
+    let is_anothers =
+        matches!(signal, Signal::Cancel(CTRL_C)) && (lent.programs > 0 || lent.is_same_key_press());
     drop(lent);
     if !is_anothers {
         call_handler(signal);

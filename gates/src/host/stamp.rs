@@ -28,7 +28,12 @@ impl Stamp {
     }
 
     pub fn bytes(&self) -> [u8; 32] {
-        let fields = [self.size << 3 | self.kind as u64, self.mtime as u64, self.ctime as u64, self.inode];
+        let fields = [
+            self.size << 3 | self.kind as u64,
+            self.mtime as u64,
+            self.ctime as u64,
+            self.inode,
+        ];
         let mut bytes = [0; 32];
         bytes.copy_from_slice(fields.map(u64::to_le_bytes).as_flattened());
         bytes

@@ -14,7 +14,9 @@ const ITEMS_WITHOUT_THREADS: usize = 24;
 
 /// Locks a mutex even if its last holder panicked: cleanup must still run then.
 pub fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 
 pub fn cores() -> usize {
@@ -33,7 +35,11 @@ fn pool(threads: usize) -> Option<rayon::ThreadPool> {
     if threads < 2 {
         return None;
     }
-    rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES).build().ok()
+    rayon::ThreadPoolBuilder::new()
+        .num_threads(threads)
+        .stack_size(STACK_BYTES)
+        .build()
+        .ok()
 }
 
 /// Maps on all cores, and keeps the order.
@@ -41,9 +47,15 @@ pub fn parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) ->
     parallel_on(cores(), items, work)
 }
 
-pub fn parallel_on<T: Sync, R: Send>(threads: usize, items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+pub fn parallel_on<T: Sync, R: Send>(
+    threads: usize,
+    items: &[T],
+    work: impl Fn(&T) -> R + Sync,
+) -> Vec<R> {
     let threads = threads.min(items.len());
-    let Some(pool) = pool(threads) else { return items.iter().map(work).collect() };
+    let Some(pool) = pool(threads) else {
+        return items.iter().map(work).collect();
+    };
     // Short runs, so that uneven work spreads.
     let run = (items.len() / (threads * 16)).clamp(1, 64);
     pool.install(|| items.par_iter().with_max_len(run).map(&work).collect())
@@ -57,7 +69,9 @@ pub fn parallel_tree<T: Send, R: Send, E: Send>(
 ) -> Result<Vec<R>, E> {
     let (mut done, mut unvisited) = (Vec::new(), vec![top]);
     let pool = loop {
-        let Some(item) = unvisited.pop() else { return Ok(done) };
+        let Some(item) = unvisited.pop() else {
+            return Ok(done);
+        };
         let (result, below) = work(item)?;
         done.push(result);
         unvisited.extend(below);
@@ -69,7 +83,11 @@ pub fn parallel_tree<T: Send, R: Send, E: Send>(
     };
     let results = Mutex::new(done.into_iter().map(Ok).collect());
     pool.scope(|scope| visit_all(scope, unvisited, &work, &results));
-    results.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner).into_iter().collect()
+    results
+        .into_inner()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
+        .into_iter()
+        .collect()
 }
 
 fn visit_all<'a, T: Send + 'a, R: Send, E: Send>(
@@ -110,5 +128,7 @@ pub fn in_background(work: impl FnOnce() + Send + 'static) -> std::io::Result<()
             sender
         }
     };
-    sender.send(Box::new(work)).map_err(|_| std::io::Error::other("a thread has ended"))
+    sender
+        .send(Box::new(work))
+        .map_err(|_| std::io::Error::other("a thread has ended"))
 }

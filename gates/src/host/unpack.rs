@@ -12,7 +12,9 @@ const LARGEST_ZSTD_WINDOW: u32 = 31;
 const LONGEST_LINK: u64 = 4096;
 
 fn outside(name: &str) -> io::Error {
-    io::Error::other(format!("the archive's entry `{name}` points outside its folder"))
+    io::Error::other(format!(
+        "the archive's entry `{name}` points outside its folder"
+    ))
 }
 
 /// Where an entry goes. It must be a plain relative path that passes through no link.
@@ -26,7 +28,11 @@ pub fn place(folder: &Path, name: &str) -> io::Result<PathBuf> {
         return Err(outside(name));
     }
     let path = files::normalize(&folder.join(name));
-    if path.ancestors().take_while(|above| *above != folder).any(Path::is_symlink) {
+    if path
+        .ancestors()
+        .take_while(|above| *above != folder)
+        .any(Path::is_symlink)
+    {
         Err(outside(name))
     } else {
         Ok(path)
@@ -37,7 +43,9 @@ pub fn write_file(path: &Path, mode: u32, content: &mut impl Read) -> io::Result
     let file = files::retry_while_in_use(|| File::create(path))
         .or_else(|_| files::create_parent(path).and_then(|()| File::create(path)))
         .at("write", path)?;
-    io::copy(content, &mut &file).and_then(|_| files::set_mode(&file, mode & 0o777 & !files::umask())).at("write", path)
+    io::copy(content, &mut &file)
+        .and_then(|_| files::set_mode(&file, mode & 0o777 & !files::umask()))
+        .at("write", path)
 }
 
 fn link(folder: &Path, name: &str, target: &Path) -> io::Result<()> {
@@ -76,7 +84,8 @@ fn read_tar(source: impl Read, visit: Visit) -> io::Result<()> {
     for entry in archive.entries()? {
         let mut entry = entry?;
         let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
-        let target = String::from_utf8_lossy(&entry.link_name_bytes().unwrap_or_default()).into_owned();
+        let target =
+            String::from_utf8_lossy(&entry.link_name_bytes().unwrap_or_default()).into_owned();
         let mode = entry.header().mode().ok();
         let kind = match entry.header().entry_type() {
             tar::EntryType::Directory => EntryKind::Folder,
@@ -97,8 +106,12 @@ fn read_zip(source: impl Read + Seek, cancel: &CancelToken, visit: Visit) -> io:
     let mut archive = zip::ZipArchive::new(source)?;
     for index in 0..archive.len() {
         let entry = archive.by_index(index)?;
-        let (name, mode, is_dir, is_link) =
-            (entry.name().to_owned(), entry.unix_mode(), entry.is_dir(), entry.is_symlink());
+        let (name, mode, is_dir, is_link) = (
+            entry.name().to_owned(),
+            entry.unix_mode(),
+            entry.is_dir(),
+            entry.is_symlink(),
+        );
         let mut content = cancel.reader(entry);
         let kind = if is_dir {
             EntryKind::Folder
@@ -115,10 +128,15 @@ fn read_zip(source: impl Read + Seek, cancel: &CancelToken, visit: Visit) -> io:
 /// Goes through a .tar, .tar.gz, .tar.zst or .zip, told by its first bytes. False if it is no archive.
 pub fn read_entries(mut file: &File, cancel: &CancelToken, visit: Visit) -> io::Result<bool> {
     let mut start = Vec::new();
-    file.rewind().and_then(|()| file.take(262).read_to_end(&mut start)).and_then(|_| file.rewind())?;
+    file.rewind()
+        .and_then(|()| file.take(262).read_to_end(&mut start))
+        .and_then(|_| file.rewind())?;
     let source = io::BufReader::with_capacity(128 << 10, file);
     match start[..] {
-        [0x1f, 0x8b, ..] => read_tar(cancel.reader(flate2::bufread::MultiGzDecoder::new(source)), visit)?,
+        [0x1f, 0x8b, ..] => read_tar(
+            cancel.reader(flate2::bufread::MultiGzDecoder::new(source)),
+            visit,
+        )?,
         // pzstd starts with a frame that is to be skipped.
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50, 0x2a, 0x4d, 0x18, ..] => {
             let mut decoder = zstd::Decoder::with_buffer(source)?;
@@ -127,7 +145,9 @@ pub fn read_entries(mut file: &File, cancel: &CancelToken, visit: Visit) -> io::
         }
         [b'P', b'K', 3, 4, ..] => read_zip(source, cancel, visit)?,
         [0xfd, b'7', b'z', ..] | [b'B', b'Z', b'h', ..] | [b'7', b'z', 0xbc, ..] => {
-            return Err(io::Error::other("only .tar, .tar.gz, .tar.zst and .zip can be unpacked"));
+            return Err(io::Error::other(
+                "only .tar, .tar.gz, .tar.zst and .zip can be unpacked",
+            ));
         }
         _ if start.get(257..) == Some(b"ustar") => read_tar(cancel.reader(source), visit)?,
         _ => return Ok(false),
@@ -141,14 +161,23 @@ pub fn unpack(file: &File, folder: &Path, cancel: &CancelToken) -> io::Result<bo
         EntryKind::Folder => files::create_dir_all(&place(folder, &name)?),
         EntryKind::Link(target) => link(folder, &name, target.as_ref()),
         EntryKind::HardLink(original) => {
-            std::fs::hard_link(place(folder, &original)?, place(folder, &name)?).at("link", name.as_ref())
+            std::fs::hard_link(place(folder, &original)?, place(folder, &name)?)
+                .at("link", name.as_ref())
         }
         EntryKind::File(content) => {
             let mut start = Vec::new();
             content.take(4).read_to_end(&mut start)?;
             // An archive that was made on Windows has no mode for its programs.
-            let mode = if files::starts_as_a_program(&start) { 0o755 } else { mode.unwrap_or(0o755) };
-            write_file(&place(folder, &name)?, mode, &mut start.as_slice().chain(content))
+            let mode = if files::starts_as_a_program(&start) {
+                0o755
+            } else {
+                mode.unwrap_or(0o755)
+            };
+            write_file(
+                &place(folder, &name)?,
+                mode,
+                &mut start.as_slice().chain(content),
+            )
         }
     })
 }

@@ -55,14 +55,20 @@ struct Entry {
 }
 
 impl DeviceCode {
-    pub fn read(mut file: impl Read + Seek, sections: &[FatbinSection], is_linked: bool) -> io::Result<DeviceCode> {
+    pub fn read(
+        mut file: impl Read + Seek,
+        sections: &[FatbinSection],
+        is_linked: bool,
+    ) -> io::Result<DeviceCode> {
         let mut code = DeviceCode::default();
         for section in sections {
             // What was not linked for the device cannot run, but the driver can still compile and link its PTX.
             let counts_machine_code = !(is_linked && section.is_relocatable);
             let mut rest = section.bytes.clone();
             while let Some(mut entries) = next_container(&mut file, &mut rest)? {
-                entries.retain(|entry| entry.kind == PTX || (entry.kind == MACHINE_CODE && counts_machine_code));
+                entries.retain(|entry| {
+                    entry.kind == PTX || (entry.kind == MACHINE_CODE && counts_machine_code)
+                });
                 // A link by nvcc adds an empty container for its default architecture.
                 if has_kernels(&mut file, &entries)? {
                     code.add(&entries);
@@ -77,13 +83,20 @@ impl DeviceCode {
     }
 
     fn add(&mut self, container: &[Entry]) {
-        let of_kind = |kind| container.iter().filter(move |entry| entry.kind == kind).map(|entry| entry.architecture);
+        let of_kind = |kind| {
+            container
+                .iter()
+                .filter(move |entry| entry.kind == kind)
+                .map(|entry| entry.architecture)
+        };
         self.targets.ptx.extend(of_kind(PTX));
         self.has_debug_code |= container.iter().any(|entry| entry.flags & DEBUG != 0);
         let machine_code: BTreeSet<Architecture> = of_kind(MACHINE_CODE).collect();
         if !machine_code.is_empty() {
             self.targets.machine_code.extend(&machine_code);
-            let throughout = self.machine_code_throughout.get_or_insert_with(|| machine_code.clone());
+            let throughout = self
+                .machine_code_throughout
+                .get_or_insert_with(|| machine_code.clone());
             throughout.retain(|architecture| machine_code.contains(architecture));
         }
     }
@@ -102,7 +115,12 @@ fn bytes_at(file: &mut (impl Read + Seek), start: u64, size: u64) -> io::Result<
 
 /// Zero for a field that the header is too short to have.
 fn field(header: &[u8], bytes: Range<usize>) -> u64 {
-    header.get(bytes).unwrap_or_default().iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte))
+    header
+        .get(bytes)
+        .unwrap_or_default()
+        .iter()
+        .rev()
+        .fold(0, |number, &byte| number << 8 | u64::from(byte))
 }
 
 /// Splits the next record off `rest`, and returns what follows its header.
@@ -117,7 +135,10 @@ fn take_record(rest: &mut Range<u64>, header_size: u64, body_size: u64) -> io::R
     }
 }
 
-fn next_container(file: &mut (impl Read + Seek), rest: &mut Range<u64>) -> io::Result<Option<Vec<Entry>>> {
+fn next_container(
+    file: &mut (impl Read + Seek),
+    rest: &mut Range<u64>,
+) -> io::Result<Option<Vec<Entry>>> {
     while !rest.is_empty() {
         // Linkers put zeros between containers: a few to align them, and whole pages to link incrementally.
         let header = bytes_at(file, rest.start, (rest.end - rest.start).min(4096))?;
@@ -126,7 +147,11 @@ fn next_container(file: &mut (impl Read + Seek), rest: &mut Range<u64>) -> io::R
             rest.start += padding;
             continue;
         }
-        let (magic, header_size, body_size) = (field(&header, 0..4), field(&header, 6..8), field(&header, 8..16));
+        let (magic, header_size, body_size) = (
+            field(&header, 0..4),
+            field(&header, 6..8),
+            field(&header, 8..16),
+        );
         if magic != MAGIC || header_size < CONTAINER_HEADER_BYTES {
             return Err(damaged("no known header", rest.start));
         }
@@ -141,7 +166,11 @@ fn next_container(file: &mut (impl Read + Seek), rest: &mut Range<u64>) -> io::R
 }
 
 fn next_entry(file: &mut (impl Read + Seek), rest: &mut Range<u64>) -> io::Result<Entry> {
-    let header = bytes_at(file, rest.start, (rest.end - rest.start).min(ENTRY_HEADER_BYTES))?;
+    let header = bytes_at(
+        file,
+        rest.start,
+        (rest.end - rest.start).min(ENTRY_HEADER_BYTES),
+    )?;
     let (header_size, flags) = (field(&header, 4..8), field(&header, 40..48));
     if header_size < SHORTEST_ENTRY_HEADER {
         return Err(damaged("no known header", rest.start));
@@ -155,7 +184,10 @@ fn next_entry(file: &mut (impl Read + Seek), rest: &mut Range<u64>) -> io::Resul
     };
     Ok(Entry {
         kind: field(&header, 0..2),
-        architecture: Architecture { number: field(&header, 28..32) as u32, variant },
+        architecture: Architecture {
+            number: field(&header, 28..32) as u32,
+            variant,
+        },
         flags,
         payload: take_record(rest, header_size, field(&header, 8..16))?,
         packed_size: field(&header, 16..20),
@@ -165,10 +197,19 @@ fn next_entry(file: &mut (impl Read + Seek), rest: &mut Range<u64>) -> io::Resul
 
 fn has_kernels(file: &mut (impl Read + Seek), container: &[Entry]) -> io::Result<bool> {
     for entry in container {
-        let Some(code) = small_payload(file, entry)? else { return Ok(true) };
+        let Some(code) = small_payload(file, entry)? else {
+            return Ok(true);
+        };
         // Each function of a cubin has a section of its own.
-        let signs: &[&str] = if entry.kind == PTX { &[".entry", ".func"] } else { &[".text."] };
-        if signs.iter().any(|sign| memchr::memmem::find(&code, sign.as_bytes()).is_some()) {
+        let signs: &[&str] = if entry.kind == PTX {
+            &[".entry", ".func"]
+        } else {
+            &[".text."]
+        };
+        if signs
+            .iter()
+            .any(|sign| memchr::memmem::find(&code, sign.as_bytes()).is_some())
+        {
             return Ok(true);
         }
     }
@@ -177,8 +218,13 @@ fn has_kernels(file: &mut (impl Read + Seek), container: &[Entry]) -> io::Result
 
 /// `None` for one that is too large to be empty.
 fn small_payload(file: &mut (impl Read + Seek), entry: &Entry) -> io::Result<Option<Vec<u8>>> {
-    let (size, is_packed) = (entry.payload.end - entry.payload.start, entry.flags & (LZ4 | ZSTD) != 0);
-    if size > LARGEST_WITHOUT_KERNELS || (is_packed && entry.unpacked_size > LARGEST_WITHOUT_KERNELS) {
+    let (size, is_packed) = (
+        entry.payload.end - entry.payload.start,
+        entry.flags & (LZ4 | ZSTD) != 0,
+    );
+    if size > LARGEST_WITHOUT_KERNELS
+        || (is_packed && entry.unpacked_size > LARGEST_WITHOUT_KERNELS)
+    {
         return Ok(None);
     }
     if !is_packed {
@@ -190,7 +236,9 @@ fn small_payload(file: &mut (impl Read + Seek), entry: &Entry) -> io::Result<Opt
     } else {
         lz4_flex::block::decompress(&packed, entry.unpacked_size as usize).ok()
     };
-    unpacked.map(Some).ok_or_else(|| damaged("a part that cannot be unpacked", entry.payload.start))
+    unpacked
+        .map(Some)
+        .ok_or_else(|| damaged("a part that cannot be unpacked", entry.payload.start))
 }
 
 #[cfg(test)]
@@ -204,7 +252,16 @@ mod tests {
             _ => code.as_bytes().to_vec(),
         };
         let size = payload.len() as u64;
-        let words = [kind | 64 << 32, size, size, u64::from(number) << 32, 0, flags, 0, code.len() as u64];
+        let words = [
+            kind | 64 << 32,
+            size,
+            size,
+            u64::from(number) << 32,
+            0,
+            flags,
+            0,
+            code.len() as u64,
+        ];
         [words.map(u64::to_le_bytes).concat(), payload].concat()
     }
 
@@ -217,7 +274,10 @@ mod tests {
         [
             container(&[entry(MACHINE_CODE, 52, ZSTD | DEBUG, "no kernel")]),
             vec![0; 5000],
-            container(&[entry(MACHINE_CODE, 80, LZ4, ".text.k"), entry(MACHINE_CODE, 90, VARIANT_A, ".text.k")]),
+            container(&[
+                entry(MACHINE_CODE, 80, LZ4, ".text.k"),
+                entry(MACHINE_CODE, 90, VARIANT_A, ".text.k"),
+            ]),
             container(&[
                 entry(PTX, 100, ZSTD | VARIANT_F, ".entry k"),
                 entry(MACHINE_CODE, 80, 0, ""),
@@ -228,7 +288,10 @@ mod tests {
     }
 
     fn read(bytes: &[u8], is_relocatable: bool) -> io::Result<DeviceCode> {
-        let section = FatbinSection { bytes: 0..bytes.len() as u64, is_relocatable };
+        let section = FatbinSection {
+            bytes: 0..bytes.len() as u64,
+            is_relocatable,
+        };
         DeviceCode::read(io::Cursor::new(bytes), &[section], true)
     }
 
@@ -239,17 +302,36 @@ mod tests {
     #[test]
     fn only_containers_with_kernels_count() {
         let code = read(&sample(), false).unwrap();
-        let all = [&code.targets.machine_code, &code.targets.ptx, code.machine_code_throughout.as_ref().unwrap()];
-        assert_eq!((all.map(names), code.has_debug_code), (["80 90a", "100f", "80"].map(str::to_owned), false));
+        let all = [
+            &code.targets.machine_code,
+            &code.targets.ptx,
+            code.machine_code_throughout.as_ref().unwrap(),
+        ];
+        assert_eq!(
+            (all.map(names), code.has_debug_code),
+            (["80 90a", "100f", "80"].map(str::to_owned), false)
+        );
         let never_linked = read(&sample(), true).unwrap().targets;
-        assert_eq!([names(&never_linked.machine_code), names(&never_linked.ptx)], ["", "100f"]);
+        assert_eq!(
+            [names(&never_linked.machine_code), names(&never_linked.ptx)],
+            ["", "100f"]
+        );
     }
 
     #[test]
     fn a_cut_anywhere_inside_a_container_is_damage() {
-        let whole = container(&[entry(PTX, 80, LZ4, ".entry k"), entry(MACHINE_CODE, 80, 0, ".text.k")]);
+        let whole = container(&[
+            entry(PTX, 80, LZ4, ".entry k"),
+            entry(MACHINE_CODE, 80, 0, ".text.k"),
+        ]);
         for length in 1..whole.len() {
-            assert!(read(&whole[..length], false).unwrap_err().to_string().starts_with("it is damaged: "), "{length}");
+            assert!(
+                read(&whole[..length], false)
+                    .unwrap_err()
+                    .to_string()
+                    .starts_with("it is damaged: "),
+                "{length}"
+            );
         }
     }
 }

@@ -39,13 +39,20 @@ pub struct PackageFile {
 impl PackageFile {
     /// One that is no binary.
     pub fn plain(size: u64) -> PackageFile {
-        PackageFile { size, mode: None, binary: None, device_code: DeviceCode::default() }
+        PackageFile {
+            size,
+            mode: None,
+            binary: None,
+            device_code: DeviceCode::default(),
+        }
     }
 }
 
 impl Package {
     pub fn binaries(&self) -> impl Iterator<Item = (&str, &Binary)> {
-        self.files.iter().filter_map(|(path, file)| Some((path.as_str(), file.binary.as_ref()?)))
+        self.files
+            .iter()
+            .filter_map(|(path, file)| Some((path.as_str(), file.binary.as_ref()?)))
     }
 
     /// The path without links and `..`, whether or not it exists. `None` if it leaves the package, or cannot be followed.
@@ -81,9 +88,18 @@ impl Package {
 
     /// A line for each link that will lead nowhere on another machine.
     pub fn describe_broken_links(&self) -> Vec<String> {
-        let exists = |path: String| path.is_empty() || self.files.contains_key(&path) || self.folders.contains(&path);
-        let broken = self.links.iter().filter(|(link, _)| !self.resolve(link).is_some_and(exists));
-        broken.map(|(link, target)| format!("the link {link} leads to {target}, which is not in the package")).collect()
+        let exists = |path: String| {
+            path.is_empty() || self.files.contains_key(&path) || self.folders.contains(&path)
+        };
+        let broken = self
+            .links
+            .iter()
+            .filter(|(link, _)| !self.resolve(link).is_some_and(exists));
+        broken
+            .map(|(link, target)| {
+                format!("the link {link} leads to {target}, which is not in the package")
+            })
+            .collect()
     }
 }
 
@@ -103,11 +119,26 @@ mod tests {
 
     #[test]
     fn links_are_followed_as_the_kernel_would_and_never_out_of_the_package() {
-        let links = [("lib64", "a/lib"), ("a/lib/x.so", "x.so.1"), ("out", "../x"), ("abs", "/lib"), ("loop", "loop")];
-        let links = links.into_iter().map(|(link, target)| (link.to_owned(), target.to_owned())).collect();
-        let mut package = Package { links, ..Package::default() };
+        let links = [
+            ("lib64", "a/lib"),
+            ("a/lib/x.so", "x.so.1"),
+            ("out", "../x"),
+            ("abs", "/lib"),
+            ("loop", "loop"),
+        ];
+        let links = links
+            .into_iter()
+            .map(|(link, target)| (link.to_owned(), target.to_owned()))
+            .collect();
+        let mut package = Package {
+            links,
+            ..Package::default()
+        };
         package.add_folder("a/lib");
-        assert_eq!(package.resolve("a/../lib64/./x.so").unwrap(), "a/lib/x.so.1");
+        assert_eq!(
+            package.resolve("a/../lib64/./x.so").unwrap(),
+            "a/lib/x.so.1"
+        );
         assert_eq!(package.resolve("lib64/../y").unwrap(), "a/y");
         for path in ["a/../../a", "none/../a", "out", "abs", "loop"] {
             assert_eq!(package.resolve(path), None, "{path}");

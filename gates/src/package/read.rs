@@ -22,14 +22,17 @@ impl Package {
         package.size = file.metadata()?.len();
         package.is_wheel = path.extension().is_some_and(|ending| ending == "whl");
         let mut hard_links = Vec::new();
-        let is_archive =
-            unpack::read_entries(&file, cancel, &mut |entry| package.add_entry(entry, tmp, &mut hard_links))?;
+        let is_archive = unpack::read_entries(&file, cancel, &mut |entry| {
+            package.add_entry(entry, tmp, &mut hard_links)
+        })?;
         package.add_hard_links(hard_links);
         if !is_archive {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             let only = read_file(&file, &name, files::mode(&file.metadata()?))?;
             if only.binary.is_none() {
-                return Err(io::Error::other("it is no folder, archive, wheel or binary"));
+                return Err(io::Error::other(
+                    "it is no folder, archive, wheel or binary",
+                ));
             }
             package.files.insert(name.into_owned(), only);
         }
@@ -41,11 +44,16 @@ impl Package {
             cancel.check()?;
             let name = files::shown(path, top);
             if meta.is_symlink() {
-                self.links.insert(name, files::slashed(&path.read_link().at("read", path)?));
+                self.links
+                    .insert(name, files::slashed(&path.read_link().at("read", path)?));
             } else if meta.is_dir() {
                 self.add_folder(&name);
             } else if meta.is_file() {
-                let file = read_file(&File::open(path).at("read", path)?, &name, files::mode(meta))?;
+                let file = read_file(
+                    &File::open(path).at("read", path)?,
+                    &name,
+                    files::mode(meta),
+                )?;
                 self.size += file.size;
                 self.files.insert(name, file);
             }
@@ -53,16 +61,24 @@ impl Package {
         })
     }
 
-    fn add_entry(&mut self, entry: Entry, tmp: &Path, hard_links: &mut Vec<(String, String)>) -> io::Result<()> {
+    fn add_entry(
+        &mut self,
+        entry: Entry,
+        tmp: &Path,
+        hard_links: &mut Vec<(String, String)>,
+    ) -> io::Result<()> {
         let name = self.installed_path(&entry.name);
         self.add_folder(split_path(&name).0);
         match entry.kind {
             EntryKind::Folder => self.add_folder(&name),
-            EntryKind::HardLink(original) => hard_links.push((name, self.installed_path(&original))),
-            // pip makes no links: it writes the target's name into a file.
-            EntryKind::Link(target) if self.is_wheel => {
-                drop(self.files.insert(name, PackageFile::plain(target.len() as u64)))
+            EntryKind::HardLink(original) => {
+                hard_links.push((name, self.installed_path(&original)))
             }
+            // pip makes no links: it writes the target's name into a file.
+            EntryKind::Link(target) if self.is_wheel => drop(
+                self.files
+                    .insert(name, PackageFile::plain(target.len() as u64)),
+            ),
             EntryKind::Link(target) => drop(self.links.insert(name, target)),
             EntryKind::File(content) => {
                 let file = read_stream(content, &name, entry.mode, tmp)?;
@@ -83,15 +99,27 @@ impl Package {
 
     /// Without `./`. pip moves what a wheel has in `NAME.data/platlib` and `purelib` to the top.
     fn installed_path(&self, entry: &str) -> String {
-        let parts: Vec<&str> = entry.split(['/', '\\']).filter(|part| !["", "."].contains(part)).collect();
+        let parts: Vec<&str> = entry
+            .split(['/', '\\'])
+            .filter(|part| !["", "."].contains(part))
+            .collect();
         match &parts[..] {
-            [data, "platlib" | "purelib", rest @ ..] if self.is_wheel && data.ends_with(".data") => rest.join("/"),
+            [data, "platlib" | "purelib", rest @ ..]
+                if self.is_wheel && data.ends_with(".data") =>
+            {
+                rest.join("/")
+            }
             all => all.join("/"),
         }
     }
 }
 
-fn read_stream(content: &mut dyn Read, name: &str, mode: Option<u32>, tmp: &Path) -> io::Result<PackageFile> {
+fn read_stream(
+    content: &mut dyn Read,
+    name: &str,
+    mode: Option<u32>,
+    tmp: &Path,
+) -> io::Result<PackageFile> {
     let mut start = Vec::new();
     content.take(8).read_to_end(&mut start)?;
     let mut whole = start.as_slice().chain(content);
@@ -108,9 +136,20 @@ fn read_stream(content: &mut dyn Read, name: &str, mode: Option<u32>, tmp: &Path
 fn read_file(file: &File, name: &str, mode: Option<u32>) -> io::Result<PackageFile> {
     let read = || {
         let size = file.metadata()?.len();
-        let Some(binary) = binary::parse(file, name)? else { return Ok(PackageFile::plain(size)) };
-        let device_code = DeviceCode::read(file, &binary.fatbins, binary.kind != BinaryKind::NeverLoaded)?;
-        Ok(PackageFile { size, mode, binary: Some(binary), device_code })
+        let Some(binary) = binary::parse(file, name)? else {
+            return Ok(PackageFile::plain(size));
+        };
+        let device_code = DeviceCode::read(
+            file,
+            &binary.fatbins,
+            binary.kind != BinaryKind::NeverLoaded,
+        )?;
+        Ok(PackageFile {
+            size,
+            mode,
+            binary: Some(binary),
+            device_code,
+        })
     };
     read().at("read", name.as_ref())
 }

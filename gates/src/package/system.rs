@@ -14,8 +14,16 @@ const LINUX: &str = "libc.so.6 libm.so.6 libmvec.so.1 libdl.so.2 librt.so.1 libp
 const LINUX_GRAPHICS: &str = "libcuda libnvcuvid libnvoptix libvulkan libGL libEGL libGLX libOpenGL libGLdispatch \
     libGLESv1_CM libGLESv2 libglapi libgbm libdrm libX11 libX11-xcb libXext libxcb libxcb-dri2 libxcb-dri3 \
     libwayland-client libwayland-egl";
-const LINUX_PREFIXES: [&str; 8] =
-    ["ld-linux", "ld-musl-", "libc.musl-", "ld64.", "libnvidia-", "libdrm_", "libGLX_", "libEGL_"];
+const LINUX_PREFIXES: [&str; 8] = [
+    "ld-linux",
+    "ld-musl-",
+    "libc.musl-",
+    "ld64.",
+    "libnvidia-",
+    "libdrm_",
+    "libGLX_",
+    "libEGL_",
+];
 
 const WINDOWS: &str = "advapi32 authz avrt bcrypt bcryptprimitives cabinet cfgmgr32 combase comctl32 comdlg32 crypt32 \
     d2d1 d3d9 d3d11 d3d12 d3dcompiler_47 dbgeng dbghelp dinput8 dnsapi dsound dwmapi dwrite dxcore dxgi dxva2 gdi32 \
@@ -31,24 +39,48 @@ const WINDOWS_PREFIXES: [&str; 2] = ["api-ms-", "ext-ms-"];
 pub fn provides(name: &str, format: BinaryFormat) -> bool {
     let lowercase = name.to_lowercase();
     let (stem, lists, prefixes) = match format {
-        BinaryFormat::Pe => (lowercase.trim_end_matches(".dll"), [WINDOWS, WINDOWS_GRAPHICS], &WINDOWS_PREFIXES[..]),
-        BinaryFormat::Elf => (name.split(".so").next().unwrap_or(name), [LINUX, LINUX_GRAPHICS], &LINUX_PREFIXES[..]),
+        BinaryFormat::Pe => (
+            lowercase.trim_end_matches(".dll"),
+            [WINDOWS, WINDOWS_GRAPHICS],
+            &WINDOWS_PREFIXES[..],
+        ),
+        BinaryFormat::Elf => (
+            name.split(".so").next().unwrap_or(name),
+            [LINUX, LINUX_GRAPHICS],
+            &LINUX_PREFIXES[..],
+        ),
     };
     prefixes.iter().any(|prefix| stem.starts_with(prefix))
-        || lists.iter().flat_map(|list| list.split_whitespace()).any(|known| known == stem || known == name)
+        || lists
+            .iter()
+            .flat_map(|list| list.split_whitespace())
+            .any(|known| known == stem || known == name)
 }
 
 /// Installers put these into System32, but a fresh Windows does not have them.
 pub fn is_redistributable(name: &str) -> bool {
-    ["vcruntime", "msvcp1", "msvcr1", "vcomp", "concrt", "libomp", "cu", "nv"]
-        .iter()
-        .any(|prefix| name.to_lowercase().starts_with(prefix))
+    [
+        "vcruntime",
+        "msvcp1",
+        "msvcr1",
+        "vcomp",
+        "concrt",
+        "libomp",
+        "cu",
+        "nv",
+    ]
+    .iter()
+    .any(|prefix| name.to_lowercase().starts_with(prefix))
 }
 
 /// Where the loader looks last.
 pub fn folders(format: BinaryFormat, env: &Env) -> Vec<PathBuf> {
     if format == BinaryFormat::Pe {
-        return env.get("SystemRoot").map(|root| Path::new(root).join("System32")).into_iter().collect();
+        return env
+            .get("SystemRoot")
+            .map(|root| Path::new(root).join("System32"))
+            .into_iter()
+            .collect();
     }
     let settings = Pattern::wild("/etc/ld.so.conf.d/*.conf");
     let files = settings
@@ -56,7 +88,10 @@ pub fn folders(format: BinaryFormat, env: &Env) -> Vec<PathBuf> {
         .unwrap_or_default()
         .into_iter()
         .chain(["/etc/ld.so.conf".into()]);
-    let listed: String = files.filter_map(|file| std::fs::read_to_string(file).ok()).map(|text| text + "\n").collect();
+    let listed: String = files
+        .filter_map(|file| std::fs::read_to_string(file).ok())
+        .map(|text| text + "\n")
+        .collect();
     listed
         .lines()
         .map(str::trim)
@@ -68,6 +103,11 @@ pub fn folders(format: BinaryFormat, env: &Env) -> Vec<PathBuf> {
 
 /// This machine's own copy of an ELF library, for the processor of the binary that needs it.
 pub fn own_copy(name: &str, user: &Binary) -> Option<Binary> {
-    let copies = folders(BinaryFormat::Elf, &Env::default()).into_iter().map(|folder| binary::read(&folder.join(name)));
-    copies.flatten().flatten().find(|copy| copy.machine == user.machine)
+    let copies = folders(BinaryFormat::Elf, &Env::default())
+        .into_iter()
+        .map(|folder| binary::read(&folder.join(name)));
+    copies
+        .flatten()
+        .flatten()
+        .find(|copy| copy.machine == user.machine)
 }

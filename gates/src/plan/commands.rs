@@ -8,7 +8,9 @@ use crate::eval::Scope;
 use crate::host::env::Env;
 use crate::host::files;
 use crate::syntax::builtin::Builtin;
-use crate::syntax::command::{Command, Compound, Join, Part, Redirect, Script, SimpleCommand, Word};
+use crate::syntax::command::{
+    Command, Compound, Join, Part, Redirect, Script, SimpleCommand, Word,
+};
 
 /// Loops inside loops multiply. Past this many commands, the body of each is read only once more.
 const MOST_UNROLLED: usize = 2000;
@@ -30,23 +32,36 @@ pub struct PlannedCommand {
 impl PlannedCommand {
     /// Its program's name, without a folder or `.exe`.
     pub fn name(&self) -> String {
-        let stem = self.program.as_deref().and_then(|program| Path::new(program).file_stem());
+        let stem = self
+            .program
+            .as_deref()
+            .and_then(|program| Path::new(program).file_stem());
         stem.unwrap_or_default().to_string_lossy().to_lowercase()
     }
 
     /// Each word as a path, and of `NAME=value` the value. Most will name nothing.
     pub fn paths(&self) -> impl Iterator<Item = PathBuf> {
-        let values = self.program.iter().chain(&self.arguments).filter_map(|word| word.rsplit('=').next());
-        values.filter(|value| !value.is_empty()).map(|value| files::normalize(&self.dir.join(value)))
+        let values = self
+            .program
+            .iter()
+            .chain(&self.arguments)
+            .filter_map(|word| word.rsplit('=').next());
+        values
+            .filter(|value| !value.is_empty())
+            .map(|value| files::normalize(&self.dir.join(value)))
     }
 }
 
 /// `scope` is the run's, in the gate's cell. An argument that cannot be evaluated yet is left out.
 pub fn planned_commands(scope: &Scope, gate: &Gate) -> Vec<PlannedCommand> {
     let mut unknown_in_gate = BTreeSet::new();
-    let inside =
-        scope.before_gate(gate).ok().and_then(|outside| enter(&outside, gate.settings(), &mut unknown_in_gate));
-    let Some(inside) = inside else { return vec![unknown_command(scope)] };
+    let inside = scope
+        .before_gate(gate)
+        .ok()
+        .and_then(|outside| enter(&outside, gate.settings(), &mut unknown_in_gate));
+    let Some(inside) = inside else {
+        return vec![unknown_command(scope)];
+    };
     let mut commands = Vec::new();
     for step in gate.all_steps() {
         let items = inside.for_each(step);
@@ -63,7 +78,15 @@ pub fn planned_commands(scope: &Scope, gate: &Gate) -> Vec<PlannedCommand> {
                 continue;
             };
             let (dir, is_certain) = (scope.dir().to_owned(), condition.is_ok() && are_items_known);
-            StepReader { scope: &scope, dir, is_certain, open_blocks: 0, unknown, commands: &mut commands }.step(step);
+            StepReader {
+                scope: &scope,
+                dir,
+                is_certain,
+                open_blocks: 0,
+                unknown,
+                commands: &mut commands,
+            }
+            .step(step);
         }
     }
     commands
@@ -76,7 +99,12 @@ fn enter(scope: &Scope, settings: Settings, unknown: &mut BTreeSet<String>) -> O
         return Some(entered);
     }
     unknown.extend(settings.env.0.iter().map(|(name, _)| name.value.clone()));
-    scope.enter(Settings { env: &Map::default(), ..settings }).ok()
+    scope
+        .enter(Settings {
+            env: &Map::default(),
+            ..settings
+        })
+        .ok()
 }
 
 fn unknown_command(scope: &Scope) -> PlannedCommand {
@@ -119,7 +147,10 @@ impl StepReader<'_> {
                 self.foreign_script(text.on(os).map_or("", |text| text.as_str()));
             }
             action => {
-                let values = action.fields().into_iter().flat_map(|(_, value, _)| self.scope.texts(value));
+                let values = action
+                    .fields()
+                    .into_iter()
+                    .flat_map(|(_, value, _)| self.scope.texts(value));
                 let env = self.scope.env().clone();
                 let arguments = values.flatten().collect();
                 self.push(None, arguments, env);
@@ -134,10 +165,15 @@ impl StepReader<'_> {
                 for part in command.words().into_iter().flat_map(|word| &word.0) {
                     self.outputs_in(part, span, variables);
                 }
-                let (Command::Simple(SimpleCommand { redirects, .. }) | Command::Compound(_, redirects)) = command;
+                let (Command::Simple(SimpleCommand { redirects, .. })
+                | Command::Compound(_, redirects)) = command;
                 for redirect in redirects {
                     if let Redirect::Read(file) = redirect {
-                        self.push(None, self.texts(std::slice::from_ref(file), span, variables), variables.clone());
+                        self.push(
+                            None,
+                            self.texts(std::slice::from_ref(file), span, variables),
+                            variables.clone(),
+                        );
                     }
                 }
                 match command {
@@ -151,7 +187,11 @@ impl StepReader<'_> {
     fn outputs_in(&mut self, part: &Part, span: &Span, variables: &Env) {
         match part {
             Part::Output { script, .. } => self.subshell(script, span, variables),
-            Part::Variable { default: Some(default), name, .. } if variables.get(name).is_none() => {
+            Part::Variable {
+                default: Some(default),
+                name,
+                ..
+            } if variables.get(name).is_none() => {
                 for part in &default.0 {
                     self.outputs_in(part, span, variables);
                 }
@@ -175,7 +215,9 @@ impl StepReader<'_> {
                     self.block(script, span, variables);
                 }
             }
-            Compound::For { name, words, body } => self.for_loop(name, words, body, span, variables),
+            Compound::For { name, words, body } => {
+                self.for_loop(name, words, body, span, variables)
+            }
         }
     }
 
@@ -186,11 +228,20 @@ impl StepReader<'_> {
         self.open_blocks -= 1;
     }
 
-    fn for_loop(&mut self, name: &str, words: &[Word], body: &Script, span: &Span, variables: &mut Env) {
+    fn for_loop(
+        &mut self,
+        name: &str,
+        words: &[Word],
+        body: &Script,
+        span: &Span,
+        variables: &mut Env,
+    ) {
         let items = self.texts(words, span, variables);
         self.push(None, items.clone(), variables.clone());
-        let is_glob_outside =
-            |item: &String| item.contains(['*', '?', '[']) && (Path::new(item).is_absolute() || item.starts_with(".."));
+        let is_glob_outside = |item: &String| {
+            item.contains(['*', '?', '['])
+                && (Path::new(item).is_absolute() || item.starts_with(".."))
+        };
         let mut is_whole = !items.is_empty()
             && !words.iter().any(|word| self.is_unknown(word, span))
             && !items.iter().any(is_glob_outside);
@@ -215,10 +266,16 @@ impl StepReader<'_> {
             Part::Output { .. } => true,
             Part::Bare(_) | Part::Quoted(_) => false,
             Part::Variable { name, default, .. } => {
-                self.unknown.contains(name) || default.as_ref().is_some_and(|word| self.is_unknown(word, span))
+                self.unknown.contains(name)
+                    || default
+                        .as_ref()
+                        .is_some_and(|word| self.is_unknown(word, span))
             }
             // Such as a template that uses a capture.
-            other => self.scope.expand(&Word(vec![other.clone()]), self.scope.env(), span).is_err(),
+            other => self
+                .scope
+                .expand(&Word(vec![other.clone()]), self.scope.env(), span)
+                .is_err(),
         })
     }
 
@@ -232,15 +289,26 @@ impl StepReader<'_> {
         let mut env = variables.clone();
         for (name, word) in &command.assignments {
             self.note_assignment(name, word, span);
-            env.set(name, self.scope.expand_one(word, variables, span).unwrap_or_default().text());
+            env.set(
+                name,
+                self.scope
+                    .expand_one(word, variables, span)
+                    .unwrap_or_default()
+                    .text(),
+            );
         }
         if let Some((program, rest)) = command.words.split_first() {
             if self.is_unknown(program, span) {
                 let arguments = self.texts(rest, span, variables);
-                self.push(Some(String::new()), arguments, env).has_unknown_program = true;
+                self.push(Some(String::new()), arguments, env)
+                    .has_unknown_program = true;
                 return;
             }
-            let exported = if program.literal().as_deref() == Some("export") { rest } else { &[] };
+            let exported = if program.literal().as_deref() == Some("export") {
+                rest
+            } else {
+                &[]
+            };
             for word in exported {
                 if let Some(Part::Bare(text) | Part::Quoted(text)) = word.0.first()
                     && let Some((name, _)) = text.split_once('=')
@@ -262,15 +330,26 @@ impl StepReader<'_> {
     }
 
     fn texts(&self, words: &[Word], span: &Span, variables: &Env) -> Vec<String> {
-        let arguments = words.iter().flat_map(|word| self.scope.expand(word, variables, span));
-        arguments.flatten().map(|argument| argument.text()).collect()
+        let arguments = words
+            .iter()
+            .flat_map(|word| self.scope.expand(word, variables, span));
+        arguments
+            .flatten()
+            .map(|argument| argument.text())
+            .collect()
     }
 
     /// A script for another shell is only cut at its usual separators.
     fn foreign_script(&mut self, text: &str) {
-        self.is_certain &= !text.contains("||") && !text.split_whitespace().any(|word| ["if", "case"].contains(&word));
+        self.is_certain &= !text.contains("||")
+            && !text
+                .split_whitespace()
+                .any(|word| ["if", "case"].contains(&word));
         for command in text.replace("\\\n", " ").split(['\n', ';', '|', '&']) {
-            self.add(shlex::split(command).unwrap_or_default(), self.scope.env().clone());
+            self.add(
+                shlex::split(command).unwrap_or_default(),
+                self.scope.env().clone(),
+            );
         }
     }
 
@@ -281,20 +360,41 @@ impl StepReader<'_> {
         let first = words.remove(0);
         let builtin = Builtin::named(&first);
         match (builtin, words.last()) {
-            (Some(Builtin::Cd), Some(folder)) => return self.dir = files::normalize(&self.dir.join(folder)),
-            (Some(Builtin::Test | Builtin::Bracket | Builtin::Command), _) => self.is_certain = false,
+            (Some(Builtin::Cd), Some(folder)) => {
+                return self.dir = files::normalize(&self.dir.join(folder));
+            }
+            (Some(Builtin::Test | Builtin::Bracket | Builtin::Command), _) => {
+                self.is_certain = false
+            }
             // They name no file that matters to the result.
-            (Some(Builtin::Echo | Builtin::Set | Builtin::Rm | Builtin::Mkdir | Builtin::Touch), _) => return,
+            (
+                Some(Builtin::Echo | Builtin::Set | Builtin::Rm | Builtin::Mkdir | Builtin::Touch),
+                _,
+            ) => return,
             _ => {}
         }
         let program = if builtin.is_none() { Some(first) } else { None };
         self.push(program, words, env);
     }
 
-    fn push(&mut self, program: Option<String>, arguments: Vec<String>, env: Env) -> &mut PlannedCommand {
-        let has_unknown_program =
-            program.is_some() && CHOOSING_PROGRAMS.iter().any(|name| self.unknown.contains(*name));
+    fn push(
+        &mut self,
+        program: Option<String>,
+        arguments: Vec<String>,
+        env: Env,
+    ) -> &mut PlannedCommand {
+        let has_unknown_program = program.is_some()
+            && CHOOSING_PROGRAMS
+                .iter()
+                .any(|name| self.unknown.contains(*name));
         let (dir, is_certain) = (self.dir.clone(), self.is_certain);
-        self.commands.push_mut(PlannedCommand { program, arguments, dir, env, is_certain, has_unknown_program })
+        self.commands.push_mut(PlannedCommand {
+            program,
+            arguments,
+            dir,
+            env,
+            is_certain,
+            has_unknown_program,
+        })
     }
 }

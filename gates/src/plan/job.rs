@@ -32,7 +32,10 @@ impl Job {
 
     /// Whether the command line keeps it from running, so that what it would leave behind may be stale.
     pub fn is_left_out(&self) -> bool {
-        matches!(self.decision, Decision::Unselected(_) | Decision::Skip(SkipReason::Flag))
+        matches!(
+            self.decision,
+            Decision::Unselected(_) | Decision::Skip(SkipReason::Flag)
+        )
     }
 }
 
@@ -111,8 +114,14 @@ pub enum UnselectedReason {
 impl fmt::Display for Decision {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Decision::Run { reason, only_if: None } => reason.fmt(f),
-            Decision::Run { reason, only_if: Some(condition) } => write!(f, "{reason}, if `{condition}`"),
+            Decision::Run {
+                reason,
+                only_if: None,
+            } => reason.fmt(f),
+            Decision::Run {
+                reason,
+                only_if: Some(condition),
+            } => write!(f, "{reason}, if `{condition}`"),
             Decision::Skip(reason) => reason.fmt(f),
             Decision::Unselected(reason) => reason.fmt(f),
         }

@@ -49,14 +49,20 @@ pub enum Walk {
 impl Plan {
     /// A plan whose gates are selected, and whose conditions wait for `preview`. The host's tools are
     /// looked for in between.
-    pub fn draft(config: Arc<Config>, mut facts: Facts, env: &Env, request: &Request) -> Result<Plan, PlanError> {
+    pub fn draft(
+        config: Arc<Config>,
+        mut facts: Facts,
+        env: &Env,
+        request: &Request,
+    ) -> Result<Plan, PlanError> {
         let params = params::resolve(&config, &request.params, env).map_err(PlanError::Usage)?;
         facts.jobs = request.jobs.unwrap_or(facts.jobs);
         facts.args = request.args.clone();
         let mut scope = Scope::new(config.clone(), facts, params, env);
         if let (None, Some(key)) = (request.jobs, &config.jobs) {
-            let count =
-                scope.count(key).map_err(|error| PlanError::Config(config.source.error(vec![error.problem])))?;
+            let count = scope
+                .count(key)
+                .map_err(|error| PlanError::Config(config.source.error(vec![error.problem])))?;
             scope = scope.with_facts(|facts| facts.jobs = count.unwrap_or(facts.jobs));
         }
         let jobs = select::jobs(&config, request, scope.facts().os).map_err(PlanError::Usage)?;
@@ -71,16 +77,29 @@ impl Plan {
 
     /// The same jobs, with what has been found out about the host since.
     pub fn with_facts(self, found: Facts) -> Plan {
-        Plan { scope: self.scope.with_facts(|facts| *facts = found), ..self }
+        Plan {
+            scope: self.scope.with_facts(|facts| *facts = found),
+            ..self
+        }
     }
 
     pub fn preview(mut self) -> Result<Plan, PlanError> {
-        if !self.scope.facts().args.is_empty() && !self.running_gates().any(|gate| self.config.takes_args(gate)) {
+        if !self.scope.facts().args.is_empty()
+            && !self
+                .running_gates()
+                .any(|gate| self.config.takes_args(gate))
+        {
             let hint = "put {{ args }} into the step that should get them";
-            return Err(PlanError::Usage(format!("no selected gate uses the arguments after `--`; {hint}")));
+            return Err(PlanError::Usage(format!(
+                "no selected gate uses the arguments after `--`; {hint}"
+            )));
         }
         let problems = preview::fill_in(&self.scope, &mut self.jobs);
-        if problems.is_empty() { Ok(self) } else { Err(PlanError::Config(self.config.source.error(problems))) }
+        if problems.is_empty() {
+            Ok(self)
+        } else {
+            Err(PlanError::Config(self.config.source.error(problems)))
+        }
     }
 
     pub fn gate(&self, job: &Job) -> &Gate {
@@ -89,34 +108,52 @@ impl Plan {
 
     /// The gates that will run, each once however many cells it has.
     pub fn running_gates(&self) -> impl Iterator<Item = &Gate> {
-        let ids: std::collections::BTreeSet<_> =
-            self.jobs.iter().filter(|job| job.runs()).map(|job| job.gate).collect();
+        let ids: std::collections::BTreeSet<_> = self
+            .jobs
+            .iter()
+            .filter(|job| job.runs())
+            .map(|job| job.gate)
+            .collect();
         ids.into_iter().map(|id| &self.config.gate(id).value)
     }
 
     /// As far as it is known before the run.
     pub fn scope_of_step(&self, job: &Job, step: &Step) -> Option<Scope> {
-        self.scope.in_cell(job.cell.as_ref()).inside(self.gate(job)).ok()?.enter(step.settings()).ok()
+        self.scope
+            .in_cell(job.cell.as_ref())
+            .inside(self.gate(job))
+            .ok()?
+            .enter(step.settings())
+            .ok()
     }
 
     /// Whether all that it runs are `pre-commit` steps, and it runs one.
     pub fn only_checks(&self) -> bool {
-        self.running_gates().all(|gate| gate.only_checks() && gate.cleanup.is_empty())
+        self.running_gates()
+            .all(|gate| gate.only_checks() && gate.cleanup.is_empty())
             && self.running_gates().any(Gate::runs_pre_commit)
     }
 
     /// Whether the `pre-commit` steps come before every other step of the gates, which so see what hooks have fixed.
     pub fn starts_with_hooks(&self) -> bool {
-        let gates = || self.jobs.iter().filter(|job| job.runs() && matches!(job.gate, GateId::Gate(_)));
+        let gates = || {
+            self.jobs
+                .iter()
+                .filter(|job| job.runs() && matches!(job.gate, GateId::Gate(_)))
+        };
         let is_hooks = |step: &Step| matches!(step.action, Action::PreCommit(_));
         let steps = Vec::from_iter(gates().flat_map(|job| &self.gate(job).steps));
         let needs_only_checks = |job: &Job| {
             let needs = self.all_needs(job).into_iter().map(|need| &self.jobs[need]);
-            needs.filter(|need| need.gate != GateId::Setup).all(|need| self.gate(need).only_checks())
+            needs
+                .filter(|need| need.gate != GateId::Setup)
+                .all(|need| self.gate(need).only_checks())
         };
         steps.first().is_some_and(|step| is_hooks(step))
             && steps.is_sorted_by_key(|step| !is_hooks(step))
-            && gates().filter(|job| self.gate(job).runs_pre_commit()).all(needs_only_checks)
+            && gates()
+                .filter(|job| self.gate(job).runs_pre_commit())
+                .all(needs_only_checks)
     }
 
     /// Visits each job that `job` needs, directly or not. A job in a cell needs no job of another cell.
@@ -125,7 +162,8 @@ impl Plan {
         let mut unvisited = job.needs.clone();
         while let Some(index) = unvisited.pop() {
             let need = &self.jobs[index];
-            let in_other_cell = job.cell.is_some() && need.cell.is_some() && job.label.cell != need.label.cell;
+            let in_other_cell =
+                job.cell.is_some() && need.cell.is_some() && job.label.cell != need.label.cell;
             if !in_other_cell && seen.insert(index) && visit(index) == Walk::Deeper {
                 unvisited.extend(&need.needs);
             }
@@ -161,12 +199,21 @@ impl Plan {
         if !job.runs() {
             return Vec::new();
         }
-        self.gate(job).required_secrets().filter(|name| !self.scope.secrets().contains_key(*name)).collect()
+        self.gate(job)
+            .required_secrets()
+            .filter(|name| !self.scope.secrets().contains_key(*name))
+            .collect()
     }
 
     /// Whether cells were selected, and all of them are for another system.
     pub fn is_for_other_systems(&self) -> bool {
-        let mut cells = self.jobs.iter().filter(|job| job.is_selected()).filter_map(|job| job.cell.as_ref()).peekable();
-        cells.peek().is_some() && cells.all(|cell| cell.other_system(self.scope.facts().os).is_some())
+        let mut cells = self
+            .jobs
+            .iter()
+            .filter(|job| job.is_selected())
+            .filter_map(|job| job.cell.as_ref())
+            .peekable();
+        cells.peek().is_some()
+            && cells.all(|cell| cell.other_system(self.scope.facts().os).is_some())
     }
 }

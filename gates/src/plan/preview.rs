@@ -25,7 +25,12 @@ struct Preview {
 /// Fills in each job's steps, skips those whose `when` is false, and returns the mistakes found.
 pub(super) fn fill_in(scope: &Scope, jobs: &mut [Job]) -> Vec<Problem> {
     let scope = scope.with_secrets_by_name();
-    let mut preview = Preview { problems: Vec::new(), will_run: true, gpus: Vec::new(), gpus_of_gate: None };
+    let mut preview = Preview {
+        problems: Vec::new(),
+        will_run: true,
+        gpus: Vec::new(),
+        gpus_of_gate: None,
+    };
     for job in jobs.iter_mut().filter(|job| job.runs()) {
         (preview.will_run, preview.gpus_of_gate) = (true, None);
         preview.job(&scope.in_cell(job.cell.as_ref()), job);
@@ -59,7 +64,8 @@ impl Preview {
     }
 
     fn enter(&mut self, scope: &Scope, settings: Settings) -> Option<Scope> {
-        if let (Some(key), Some(Some(count))) = (settings.gpus, self.or_note(scope.gpu_count(settings.gpus)))
+        if let (Some(key), Some(Some(count))) =
+            (settings.gpus, self.or_note(scope.gpu_count(settings.gpus)))
             && self.will_run
         {
             if let Some(GpuCount::Exactly(of_gate)) = self.gpus_of_gate
@@ -80,7 +86,9 @@ impl Preview {
 
     fn job(&mut self, scope: &Scope, job: &mut Job) {
         let gate = scope.config.gate(job.gate);
-        let Some(outside) = self.or_note(scope.before_gate(gate)) else { return };
+        let Some(outside) = self.or_note(scope.before_gate(gate)) else {
+            return;
+        };
         match (self.ask(&outside, gate.when.as_ref()), &mut job.decision) {
             (Holds::False(condition), decision) => {
                 *decision = Decision::Skip(SkipReason::Condition(condition));
@@ -89,7 +97,9 @@ impl Preview {
             (Holds::Open(condition), Decision::Run { only_if, .. }) => *only_if = Some(condition),
             _ => {}
         }
-        let Some(inside) = self.enter(&outside, gate.settings()) else { return };
+        let Some(inside) = self.enter(&outside, gate.settings()) else {
+            return;
+        };
         self.gpus_of_gate = self.gpus.first().copied();
         job.steps = self.steps(&inside, &gate.steps);
         job.cleanup = self.steps(&inside, &gate.cleanup);
@@ -100,14 +110,22 @@ impl Preview {
         let gate_will_run = self.will_run;
         for step in steps {
             let when_depends_on_item = scope.when_depends_on_item(step);
-            let answer = if when_depends_on_item { Holds::True } else { self.ask(scope, step.when.as_ref()) };
+            let answer = if when_depends_on_item {
+                Holds::True
+            } else {
+                self.ask(scope, step.when.as_ref())
+            };
             let items = match answer {
                 Holds::False(_) => None,
                 Holds::True | Holds::Open(_) => self.or_note(scope.for_each(step)),
             };
             let step_will_run = self.will_run;
             for item in items.unwrap_or_else(|| vec![scope.clone()]) {
-                let answer = if when_depends_on_item { self.ask(&item, step.when.as_ref()) } else { answer.clone() };
+                let answer = if when_depends_on_item {
+                    self.ask(&item, step.when.as_ref())
+                } else {
+                    answer.clone()
+                };
                 previews.push(self.step(&item, step, answer));
                 self.will_run = step_will_run;
             }
@@ -136,6 +154,11 @@ impl Preview {
         if !scope.has_item() {
             self.steps(scope, &step.before_retry);
         }
-        StepPreview { name: description.name, command: description.command, skipped, only_if }
+        StepPreview {
+            name: description.name,
+            command: description.command,
+            skipped,
+            only_if,
+        }
     }
 }

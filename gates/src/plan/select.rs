@@ -42,24 +42,51 @@ pub struct Handover {
 }
 
 fn run(reason: RunReason) -> Decision {
-    Decision::Run { reason, only_if: None }
+    Decision::Run {
+        reason,
+        only_if: None,
+    }
 }
 
 fn find_gates(config: &Config, names: &[String]) -> Result<Vec<usize>, String> {
-    let unknown = |name: &str| format!("unknown gate `{name}`; {}", syntax::suggest(name, config.gate_names()));
-    names.iter().map(|name| config.find_gate(name).ok_or_else(|| unknown(name))).collect()
+    let unknown = |name: &str| {
+        format!(
+            "unknown gate `{name}`; {}",
+            syntax::suggest(name, config.gate_names())
+        )
+    };
+    names
+        .iter()
+        .map(|name| config.find_gate(name).ok_or_else(|| unknown(name)))
+        .collect()
 }
 
 fn find_cells<'a>(config: &'a Config, wanted: &[String]) -> Result<Vec<&'a Arc<Cell>>, String> {
     let mut by_key: BTreeMap<Option<&str>, Vec<&str>> = BTreeMap::new();
     for one in wanted {
-        by_key.entry(one.split_once('=').map(|(key, _)| key)).or_default().push(one);
+        by_key
+            .entry(one.split_once('=').map(|(key, _)| key))
+            .or_default()
+            .push(one);
     }
-    let is_wanted = |cell: &Cell| by_key.values().all(|choices| choices.iter().any(|choice| cell.is(choice)));
+    let is_wanted = |cell: &Cell| {
+        by_key
+            .values()
+            .all(|choices| choices.iter().any(|choice| cell.is(choice)))
+    };
     let cells: Vec<_> = config.cells.iter().filter(|cell| is_wanted(cell)).collect();
-    if let Some(unmatched) = wanted.iter().find(|one| !cells.iter().any(|cell| cell.is(one))) {
-        let hint = syntax::suggest(unmatched, config.cells.iter().map(|cell| cell.slug.as_str()));
-        return Err(format!("no cell matches `--cell {}`; {hint}", wanted.join(" --cell ")));
+    if let Some(unmatched) = wanted
+        .iter()
+        .find(|one| !cells.iter().any(|cell| cell.is(one)))
+    {
+        let hint = syntax::suggest(
+            unmatched,
+            config.cells.iter().map(|cell| cell.slug.as_str()),
+        );
+        return Err(format!(
+            "no cell matches `--cell {}`; {hint}",
+            wanted.join(" --cell ")
+        ));
     }
     Ok(cells)
 }
@@ -72,9 +99,17 @@ fn decide(config: &Config, request: &Request) -> Result<Vec<Decision>, String> {
     let skipped = find_gates(config, &request.skip)?;
     let (wanted, why_wanted, why_not) = if request.gates.is_empty() {
         let defaults = (0..config.gates.len()).filter(|&index| config.gates[index].is_default());
-        (defaults.collect(), RunReason::Default, UnselectedReason::NotDefault)
+        (
+            defaults.collect(),
+            RunReason::Default,
+            UnselectedReason::NotDefault,
+        )
     } else {
-        (find_gates(config, &request.gates)?, RunReason::Named, UnselectedReason::NotNeeded)
+        (
+            find_gates(config, &request.gates)?,
+            RunReason::Named,
+            UnselectedReason::NotNeeded,
+        )
     };
     if wanted.is_empty() {
         return Err(format!(
@@ -114,11 +149,15 @@ type GateInCell = (GateId, Option<usize>);
 /// In the order in which they run: each cell goes through its gates, and a `once` gate that needs the
 /// cells follows the last.
 fn places(config: &Config, cells: usize) -> Vec<GateInCell> {
-    let (per_cell, single): (Vec<GateId>, Vec<GateId>) = config.gate_ids().partition(|&id| config.is_per_cell(id));
+    let (per_cell, single): (Vec<GateId>, Vec<GateId>) =
+        config.gate_ids().partition(|&id| config.is_per_cell(id));
     let (early, late): (Vec<GateId>, Vec<GateId>) = single.into_iter().partition(|&id| match id {
         GateId::Setup => true,
         GateId::Gate(_) if per_cell.is_empty() => true,
-        GateId::Gate(index) => !config.needs(index).ones().any(|need| config.is_per_cell(GateId::Gate(need))),
+        GateId::Gate(index) => !config
+            .needs(index)
+            .ones()
+            .any(|need| config.is_per_cell(GateId::Gate(need))),
         GateId::Cleanup => false,
     });
     let mut places: Vec<GateInCell> = early.into_iter().map(|id| (id, None)).collect();
@@ -131,9 +170,15 @@ fn places(config: &Config, cells: usize) -> Vec<GateInCell> {
 
 /// The places that must pass before this one.
 fn needed_places(config: &Config, (gate, cell): GateInCell, cells: usize) -> Vec<GateInCell> {
-    let GateId::Gate(index) = gate else { return Vec::new() };
+    let GateId::Gate(index) = gate else {
+        return Vec::new();
+    };
     let mut needs = Vec::new();
-    for need in config.direct_needs(index).iter().map(|&need| GateId::Gate(need)) {
+    for need in config
+        .direct_needs(index)
+        .iter()
+        .map(|&need| GateId::Gate(need))
+    {
         match cell {
             _ if !config.is_per_cell(need) => needs.push((need, None)),
             Some(own) => needs.push((need, Some(own))),
@@ -170,9 +215,15 @@ pub(super) fn jobs(config: &Config, request: &Request, os: Os) -> Result<Vec<Job
         }
         jobs.push(Job {
             gate,
-            label: Arc::new(Label { gate: config.name_of(gate).to_owned(), cell: cell.map(|cell| cell.slug.clone()) }),
+            label: Arc::new(Label {
+                gate: config.name_of(gate).to_owned(),
+                cell: cell.map(|cell| cell.slug.clone()),
+            }),
             cell: cell.cloned(),
-            needs: needed_places(config, place, cells.len()).iter().map(|need| indices[need]).collect(),
+            needs: needed_places(config, place, cells.len())
+                .iter()
+                .map(|need| indices[need])
+                .collect(),
             decision,
             gpus: Vec::new(),
             steps: Vec::new(),

@@ -2,47 +2,100 @@ use super::*;
 use crate::eval::testing;
 
 fn plan(config: &str, request: Request) -> Plan {
-    Plan::draft(testing::config(config), testing::facts(), &Env::default(), &request).unwrap().preview().unwrap()
+    Plan::draft(
+        testing::config(config),
+        testing::facts(),
+        &Env::default(),
+        &request,
+    )
+    .unwrap()
+    .preview()
+    .unwrap()
 }
 
 fn named(gates: &[&str]) -> Request {
-    Request { gates: gates.iter().map(|&gate| gate.to_owned()).collect(), ..Request::default() }
+    Request {
+        gates: gates.iter().map(|&gate| gate.to_owned()).collect(),
+        ..Request::default()
+    }
 }
 
 fn decisions(plan: &Plan) -> Vec<String> {
-    plan.jobs.iter().map(|job| format!("{}: {}", job.label, job.decision)).collect()
+    plan.jobs
+        .iter()
+        .map(|job| format!("{}: {}", job.label, job.decision))
+        .collect()
 }
 
 fn labels(plan: &Plan, jobs: Vec<usize>) -> Vec<String> {
-    jobs.into_iter().map(|job| plan.jobs[job].label.to_string()).collect()
+    jobs.into_iter()
+        .map(|job| plan.jobs[job].label.to_string())
+        .collect()
 }
 
-const CHAIN: &str = "gate = [{ name = 'a' }, { name = 'extra', default = false }, { name = 'b' }, { name = 'c' }]";
+const CHAIN: &str =
+    "gate = [{ name = 'a' }, { name = 'extra', default = false }, { name = 'b' }, { name = 'c' }]";
 const CELLS: &str = "matrix.axes.n = [1, 2]
 gate = [{ name = 'build' }, { name = 'merge', once = true }, { name = 'pack' }]";
 
 #[test]
 fn each_gate_says_why_it_runs_or_not() {
     assert_eq!(
-        decisions(&plan(CHAIN, Request { skip: vec!["a".to_owned()], ..named(&["b"]) })),
-        ["a: left out by --skip", "extra: neither named nor needed", "b: named", "c: neither named nor needed"]
+        decisions(&plan(
+            CHAIN,
+            Request {
+                skip: vec!["a".to_owned()],
+                ..named(&["b"])
+            }
+        )),
+        [
+            "a: left out by --skip",
+            "extra: neither named nor needed",
+            "b: named",
+            "c: neither named nor needed"
+        ]
     );
-    assert_eq!(decisions(&plan(CHAIN, named(&["c", "b"])))[0], "a: needed by c");
-    assert_eq!(decisions(&plan(CHAIN, Request { only: true, ..named(&["c"]) }))[2], "b: left out by --only");
-    assert_eq!(decisions(&plan(CHAIN, Request::default()))[1], "extra: not a default gate");
+    assert_eq!(
+        decisions(&plan(CHAIN, named(&["c", "b"])))[0],
+        "a: needed by c"
+    );
+    assert_eq!(
+        decisions(&plan(
+            CHAIN,
+            Request {
+                only: true,
+                ..named(&["c"])
+            }
+        ))[2],
+        "b: left out by --only"
+    );
+    assert_eq!(
+        decisions(&plan(CHAIN, Request::default()))[1],
+        "extra: not a default gate"
+    );
 }
 
 #[test]
 fn a_gate_without_needs_needs_every_earlier_default_gate() {
-    let config = "gate = [{ name = 'a' }, { name = 'free', needs = [] }, { name = 'b' }, { name = 'c' }]";
+    let config =
+        "gate = [{ name = 'a' }, { name = 'free', needs = [] }, { name = 'b' }, { name = 'c' }]";
     let plan = plan(config, Request::default());
-    assert_eq!(labels(&plan, plan.all_needs(&plan.jobs[3])), ["a", "free", "b"]);
+    assert_eq!(
+        labels(&plan, plan.all_needs(&plan.jobs[3])),
+        ["a", "free", "b"]
+    );
     assert_eq!(labels(&plan, plan.jobs[3].needs.clone()), ["b"]);
 }
 
 #[test]
 fn order_holds_across_a_skipped_gate() {
-    let plan = plan(CHAIN, Request { skip: vec!["b".to_owned()], ..Request::default() });
+    let plan = plan(
+        CHAIN,
+        Request {
+            skip: vec!["b".to_owned()],
+            ..Request::default()
+        },
+    );
     assert_eq!(labels(&plan, plan.running_needs(&plan.jobs[3])), ["a"]);
 }
 
@@ -50,14 +103,26 @@ fn order_holds_across_a_skipped_gate() {
 fn a_cell_needs_no_other_cell_and_a_once_gate_needs_them_all() {
     let plan = plan(CELLS, Request::default());
     let all: Vec<usize> = (0..plan.jobs.len()).collect();
-    assert_eq!(labels(&plan, all), ["build (1)", "pack (1)", "build (2)", "pack (2)", "merge"]);
-    assert_eq!(labels(&plan, plan.all_needs(&plan.jobs[1])), ["build (1)", "merge"]);
-    assert_eq!(labels(&plan, plan.all_needs(&plan.jobs[4])), ["build (1)", "build (2)"]);
+    assert_eq!(
+        labels(&plan, all),
+        ["build (1)", "pack (1)", "build (2)", "pack (2)", "merge"]
+    );
+    assert_eq!(
+        labels(&plan, plan.all_needs(&plan.jobs[1])),
+        ["build (1)", "merge"]
+    );
+    assert_eq!(
+        labels(&plan, plan.all_needs(&plan.jobs[4])),
+        ["build (1)", "build (2)"]
+    );
 }
 
 #[test]
 fn under_cell_a_once_gate_runs_only_when_named() {
-    let one_cell = |request| Request { cells: vec!["n=2".to_owned()], ..request };
+    let one_cell = |request| Request {
+        cells: vec!["n=2".to_owned()],
+        ..request
+    };
     assert!(!plan(CELLS, one_cell(Request::default())).jobs[2].is_selected());
     assert!(plan(CELLS, one_cell(named(&["merge"]))).jobs[2].runs());
 }
@@ -71,13 +136,24 @@ fn a_condition_that_only_the_run_can_answer_stays_open() {
     ]";
     assert_eq!(
         decisions(&plan(config, Request::default()))[1..],
-        ["b: a default gate, if `captured.c == 'x'`", "c: `ci` is false"]
+        [
+            "b: a default gate, if `captured.c == 'x'`",
+            "c: `ci` is false"
+        ]
     );
 }
 
 #[test]
 fn a_long_chain_stores_one_need_for_each_job() {
-    let gates: String = (0..1000).map(|number| format!("[[gate]]\nname = 'g{number}'\n")).collect();
-    let plan = plan(&format!("matrix.axes.n = [1, 2]\n{gates}"), Request::default());
-    assert_eq!(plan.jobs.iter().map(|job| job.needs.len()).sum::<usize>(), 2 * 999);
+    let gates: String = (0..1000)
+        .map(|number| format!("[[gate]]\nname = 'g{number}'\n"))
+        .collect();
+    let plan = plan(
+        &format!("matrix.axes.n = [1, 2]\n{gates}"),
+        Request::default(),
+    );
+    assert_eq!(
+        plan.jobs.iter().map(|job| job.needs.len()).sum::<usize>(),
+        2 * 999
+    );
 }

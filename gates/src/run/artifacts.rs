@@ -32,8 +32,12 @@ pub(super) fn ask_inner_runs(run: &Run, job: usize, env: &mut Env) {
 /// Those inside the root.
 pub(super) fn of_inner_runs(run: &Run, job: usize, root: &Path) -> BTreeSet<PathBuf> {
     let listed = std::fs::read(list_of(run, job)).unwrap_or_default();
-    let paths = listed.split(|byte| *byte == 0).map(|path| files::path_from_bytes(path).to_owned());
-    paths.filter(|path| path.starts_with(root) && path.is_file()).collect()
+    let paths = listed
+        .split(|byte| *byte == 0)
+        .map(|path| files::path_from_bytes(path).to_owned());
+    paths
+        .filter(|path| path.starts_with(root) && path.is_file())
+        .collect()
 }
 
 #[derive(Default)]
@@ -45,29 +49,58 @@ pub(super) struct Declared {
 
 /// `scope` is the run's, in the gate's cell.
 pub(super) fn declared(run: &Run, scope: &Scope, gate: &Gate) -> Result<Declared, Failure> {
-    let Some(key) = gate.artifacts.as_ref().and_then(|key| scope.on_this_system(key)) else {
+    let Some(key) = gate
+        .artifacts
+        .as_ref()
+        .and_then(|key| scope.on_this_system(key))
+    else {
         return Ok(Declared::default());
     };
-    let matches = FileSet::new(scope.root(), &scope.before_gate(gate)?.patterns(key)?)?.all(&run.cancel)?;
-    let files = matches.files.iter().filter(|(_, stamp)| stamp.kind != Kind::Folder);
-    let paths = files.map(|(name, _)| files::normalize(&scope.root().join(files::path_from_bytes(name)))).collect();
-    Ok(Declared { paths, unmatched: matches.unmatched.into_iter().next() })
+    let matches =
+        FileSet::new(scope.root(), &scope.before_gate(gate)?.patterns(key)?)?.all(&run.cancel)?;
+    let files = matches
+        .files
+        .iter()
+        .filter(|(_, stamp)| stamp.kind != Kind::Folder);
+    let paths = files
+        .map(|(name, _)| files::normalize(&scope.root().join(files::path_from_bytes(name))))
+        .collect();
+    Ok(Declared {
+        paths,
+        unmatched: matches.unmatched.into_iter().next(),
+    })
 }
 
 /// Tells the reporters of each file that is no link, and the run around this one, if there is one.
-pub(super) fn announce(run: &Run, scope: &Scope, label: &Arc<Label>, paths: &BTreeSet<PathBuf>) -> io::Result<()> {
+pub(super) fn announce(
+    run: &Run,
+    scope: &Scope,
+    label: &Arc<Label>,
+    paths: &BTreeSet<PathBuf>,
+) -> io::Result<()> {
     let mut listed = Vec::new();
     for file in paths {
         let meta = file.symlink_metadata().at("read", file)?;
         if meta.is_file() {
-            let (path, sha256) = (files::shown(file, scope.root()), hash::sha256_of_file(file, &run.cancel)?);
-            run.events.send(Event::Artifact { label: label.clone(), path, size: meta.len(), sha256 });
+            let (path, sha256) = (
+                files::shown(file, scope.root()),
+                hash::sha256_of_file(file, &run.cancel)?,
+            );
+            run.events.send(Event::Artifact {
+                label: label.clone(),
+                path,
+                size: meta.len(),
+                sha256,
+            });
             listed.extend(file.as_os_str().as_encoded_bytes().iter().chain(&[0]));
         }
     }
     // The outer run may be over, or outside this one's container.
     if let Some(list) = scope.env().get(LIST_VARIABLE)
-        && let Ok(mut file) = std::fs::File::options().append(true).create(true).open(list)
+        && let Ok(mut file) = std::fs::File::options()
+            .append(true)
+            .create(true)
+            .open(list)
     {
         file.write_all(&listed).at("write", list.as_ref())?;
     }

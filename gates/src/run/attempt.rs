@@ -29,18 +29,29 @@ pub(super) struct Timeout {
 
 impl Timeout {
     pub fn of_gate(length: Duration) -> Timeout {
-        Timeout { length, deadline: clock::now() + length, is_gates: true }
+        Timeout {
+            length,
+            deadline: clock::now() + length,
+            is_gates: true,
+        }
     }
 
     fn of_step(length: Duration) -> Timeout {
-        Timeout { is_gates: false, ..Timeout::of_gate(length) }
+        Timeout {
+            is_gates: false,
+            ..Timeout::of_gate(length)
+        }
     }
 }
 
 impl fmt::Display for Timeout {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let whose = if self.is_gates { "gate" } else { "step" };
-        write!(f, "the {whose}'s timeout of {} ran out", time::human(self.length))
+        write!(
+            f,
+            "the {whose}'s timeout of {} ran out",
+            time::human(self.length)
+        )
     }
 }
 
@@ -62,14 +73,28 @@ impl Mode {
     }
 
     /// The token for an attempt that starts now, and the timeout that would stop it.
-    pub fn token(self, run: &Run, step_timeout: Option<Duration>) -> (CancelToken, Option<Timeout>) {
+    pub fn token(
+        self,
+        run: &Run,
+        step_timeout: Option<Duration>,
+    ) -> (CancelToken, Option<Timeout>) {
         let (parent, timeouts) = match self {
-            Mode::Steps { gate_timeout } => (run.cancel.clone(), [step_timeout.map(Timeout::of_step), gate_timeout]),
-            Mode::Cleanup { default_timeout } => {
-                (CancelToken::default(), [Some(Timeout::of_step(step_timeout.unwrap_or(default_timeout))), None])
-            }
+            Mode::Steps { gate_timeout } => (
+                run.cancel.clone(),
+                [step_timeout.map(Timeout::of_step), gate_timeout],
+            ),
+            Mode::Cleanup { default_timeout } => (
+                CancelToken::default(),
+                [
+                    Some(Timeout::of_step(step_timeout.unwrap_or(default_timeout))),
+                    None,
+                ],
+            ),
         };
-        let first = timeouts.into_iter().flatten().min_by_key(|timeout| timeout.deadline);
+        let first = timeouts
+            .into_iter()
+            .flatten()
+            .min_by_key(|timeout| timeout.deadline);
         (parent.until(first.map(|timeout| timeout.deadline)), first)
     }
 }
@@ -119,14 +144,34 @@ struct Streams {
 
 impl<'a> Attempt<'a> {
     /// One that is not interactive, captures nothing and has no container of its own.
-    pub fn new(run: &'a Run, id: StepId, scope: &'a Scope, log: Arc<Log>, cancel: CancelToken) -> Attempt<'a> {
-        Attempt { run, id, scope, log, cancel, captures_output: false, is_interactive: false, own_container: None }
+    pub fn new(
+        run: &'a Run,
+        id: StepId,
+        scope: &'a Scope,
+        log: Arc<Log>,
+        cancel: CancelToken,
+    ) -> Attempt<'a> {
+        Attempt {
+            run,
+            id,
+            scope,
+            log,
+            cancel,
+            captures_output: false,
+            is_interactive: false,
+            own_container: None,
+        }
     }
 
     /// Gives `work` a context. If it fails or is stopped, all that it started is ended.
     pub fn perform<T>(self, work: impl FnOnce(&Context) -> Result<T, Failure>) -> AttemptResult<T> {
         let scan = Arc::default();
-        let Streams { stdin, terminal, shown, kept } = match self.open_streams(&scan) {
+        let Streams {
+            stdin,
+            terminal,
+            shown,
+            kept,
+        } = match self.open_streams(&scan) {
             Ok(streams) => streams,
             Err(error) => return AttemptResult::not_started(error.into()),
         };
@@ -146,7 +191,9 @@ impl<'a> Attempt<'a> {
                 env.set("PYTHONUTF8", "1");
             }
         }
-        let [stdout, stderr] = terminal.as_ref().map_or([&shown.pipe; 2], <[File; 2]>::each_ref);
+        let [stdout, stderr] = terminal
+            .as_ref()
+            .map_or([&shown.pipe; 2], <[File; 2]>::each_ref);
         let context = Context {
             home: &run.home,
             events: &run.events,
@@ -176,25 +223,59 @@ impl<'a> Attempt<'a> {
                 container.end_processes(Some(mark), scope.env(), &owner);
             }
         }
-        let (captured, tail) = (kept.map(OutputPipe::close).unwrap_or_default(), shown.close());
+        let (captured, tail) = (
+            kept.map(OutputPipe::close).unwrap_or_default(),
+            shown.close(),
+        );
         // Of a container, only the engine's client is seen.
         let is_measured = owner.peak_memory() > 0 && scope.environment.container.is_none();
-        let peak_memory = if is_measured { Some(owner.peak_memory()) } else { None };
-        AttemptResult { result, captured, tail, scan: std::mem::take(&mut *host::lock(&scan)), peak_memory }
+        let peak_memory = if is_measured {
+            Some(owner.peak_memory())
+        } else {
+            None
+        };
+        AttemptResult {
+            result,
+            captured,
+            tail,
+            scan: std::mem::take(&mut *host::lock(&scan)),
+            peak_memory,
+        }
     }
 
     fn open_streams(&self, scan: &Arc<Mutex<OutputScan>>) -> io::Result<Streams> {
         // Even work that starts no process leaves `tmp`, and perhaps an unfinished file.
         self.run.guardian.ensure_started()?;
-        let shown = self.log.clone().pipe(self.id.clone(), self.cancel.clone(), scan.clone())?;
-        let kept = if self.captures_output { Some(OutputPipe::keeping(limits::VALUE_BYTES + 1)?) } else { None };
+        let shown = self
+            .log
+            .clone()
+            .pipe(self.id.clone(), self.cancel.clone(), scan.clone())?;
+        let kept = if self.captures_output {
+            Some(OutputPipe::keeping(limits::VALUE_BYTES + 1)?)
+        } else {
+            None
+        };
         if !self.is_interactive {
-            return Ok(Streams { stdin: None, terminal: None, shown, kept });
+            return Ok(Streams {
+                stdin: None,
+                terminal: None,
+                shown,
+                kept,
+            });
         }
         // The live view must have left the screen first.
         self.run.events.flush(TIME_TO_MAKE_WAY);
         let [stdin, stdout, stderr] = console::standard_streams()?;
-        let terminal = if stdout.is_terminal() || self.scope.config.is_exec { Some([stdout, stderr]) } else { None };
-        Ok(Streams { stdin: Some(stdin), terminal, shown, kept })
+        let terminal = if stdout.is_terminal() || self.scope.config.is_exec {
+            Some([stdout, stderr])
+        } else {
+            None
+        };
+        Ok(Streams {
+            stdin: Some(stdin),
+            terminal,
+            shown,
+            kept,
+        })
     }
 }

@@ -36,7 +36,12 @@ pub(super) struct BuildCaches<'a> {
 }
 
 impl<'a> Caches<'a> {
-    pub fn new(run: &'a Run, plan: &'a Plan, scope: &Scope, Options { force, kind, .. }: Options) -> Caches<'a> {
+    pub fn new(
+        run: &'a Run,
+        plan: &'a Plan,
+        scope: &Scope,
+        Options { force, kind, .. }: Options,
+    ) -> Caches<'a> {
         let with = |scope: Scope, remote| BuildCaches {
             run,
             scope,
@@ -48,14 +53,26 @@ impl<'a> Caches<'a> {
         let mut of_cells = BTreeMap::new();
         if plan.config.has_remote_for_each_cell() {
             for cell in &plan.config.cells {
-                of_cells.insert(cell.slug.as_str(), with(scope.in_cell(Some(cell)), shared.remote.in_cell(cell)));
+                of_cells.insert(
+                    cell.slug.as_str(),
+                    with(scope.in_cell(Some(cell)), shared.remote.in_cell(cell)),
+                );
             }
         }
-        Caches { results: Results::new(&run.home, plan, kind), force, shared, of_cells }
+        Caches {
+            results: Results::new(&run.home, plan, kind),
+            force,
+            shared,
+            of_cells,
+        }
     }
 
     pub fn of(&self, job: &Job) -> &BuildCaches<'a> {
-        job.label.cell.as_deref().and_then(|slug| self.of_cells.get(slug)).unwrap_or(&self.shared)
+        job.label
+            .cell
+            .as_deref()
+            .and_then(|slug| self.of_cells.get(slug))
+            .unwrap_or(&self.shared)
     }
 
     /// After the last gate. `log_number` is for what this has to say.
@@ -75,24 +92,35 @@ impl BuildCaches<'_> {
 
     /// The first call starts it, and the others wait for that one. A failure costs only a warning.
     pub fn start_compiler_cache(&self, steps: &mut StepRunner) {
-        self.compiler.get_or_init(|| match self.try_compiler_cache(steps) {
-            Ok(cache) => cache,
-            Err(Failure::Stopped(_)) => None,
-            Err(failure) => {
-                self.run.events.warn(format!("going on without a compiler cache: {failure}"));
-                None
-            }
-        });
+        self.compiler
+            .get_or_init(|| match self.try_compiler_cache(steps) {
+                Ok(cache) => cache,
+                Err(Failure::Stopped(_)) => None,
+                Err(failure) => {
+                    self.run
+                        .events
+                        .warn(format!("going on without a compiler cache: {failure}"));
+                    None
+                }
+            });
     }
 
     fn try_compiler_cache(&self, steps: &mut StepRunner) -> Result<Option<CompilerCache>, Failure> {
         let scope = self.scope.with_env()?;
-        let Some((kind, program)) = CompilerCache::choose(&scope)? else { return Ok(None) };
-        let Some(program) = program else {
-            return Err(Failure::Error(format!("{kind} is not on PATH; install it, or add it to [tools]")));
+        let Some((kind, program)) = CompilerCache::choose(&scope)? else {
+            return Ok(None);
         };
-        let start = |context: &crate::step::Context| CompilerCache::start(context, kind, program, &self.remote);
-        steps.internal_step(Work::CompilerCache, &scope, start).map(Some)
+        let Some(program) = program else {
+            return Err(Failure::Error(format!(
+                "{kind} is not on PATH; install it, or add it to [tools]"
+            )));
+        };
+        let start = |context: &crate::step::Context| {
+            CompilerCache::start(context, kind, program, &self.remote)
+        };
+        steps
+            .internal_step(Work::CompilerCache, &scope, start)
+            .map(Some)
     }
 
     /// `scope` with the compiler cache's variables, once it has started.
@@ -114,7 +142,10 @@ impl BuildCaches<'_> {
 
     /// The folder and the variables that a container needs for the compiler cache.
     pub fn for_container(&self) -> (Option<&Path>, &[(String, String)]) {
-        match self.compiler().and_then(|cache| Some((cache.shared_folder()?, &cache.variables))) {
+        match self
+            .compiler()
+            .and_then(|cache| Some((cache.shared_folder()?, &cache.variables)))
+        {
             Some((folder, variables)) => (Some(folder), variables),
             None => (None, &[]),
         }
@@ -127,10 +158,14 @@ impl BuildCaches<'_> {
             cache.share(context, &self.remote);
             Ok(())
         });
-        if let Err(failure) = steps.internal_step_ignoring_cancel(Work::CompilerCache, &self.scope, |context| {
-            cache.stop(context, self.has_compiled.load(Ordering::Relaxed))
-        }) {
-            self.run.events.warn(format!("{} did not stop in order: {failure}", cache.kind()));
+        if let Err(failure) =
+            steps.internal_step_ignoring_cancel(Work::CompilerCache, &self.scope, |context| {
+                cache.stop(context, self.has_compiled.load(Ordering::Relaxed))
+            })
+        {
+            self.run
+                .events
+                .warn(format!("{} did not stop in order: {failure}", cache.kind()));
         }
     }
 }

@@ -46,11 +46,20 @@ impl CheckoutLock {
             lock = lock.take(cancel)?;
         }
         lock.note_use();
-        Ok(CheckoutLock { lock: Some(lock), waited: true, ..CheckoutLock::beside_the_holder(home, root, origin) })
+        Ok(CheckoutLock {
+            lock: Some(lock),
+            waited: true,
+            ..CheckoutLock::beside_the_holder(home, root, origin)
+        })
     }
 
     /// `None` if another run holds it.
-    pub fn try_take(home: &Home, root: &Path, origin: &Path, env: &Env) -> io::Result<Option<CheckoutLock>> {
+    pub fn try_take(
+        home: &Home,
+        root: &Path,
+        origin: &Path,
+        env: &Env,
+    ) -> io::Result<Option<CheckoutLock>> {
         let mut own = CheckoutLock::beside_the_holder(home, root, origin);
         if !is_inside_a_run(home, root, env) {
             let lock = Lock::beside(&home.checkout(root)).map_err(|error| home.unusable(error))?;
@@ -65,7 +74,13 @@ impl CheckoutLock {
 
     /// For a run that builds nothing. To the holder, what it does is like a user's edits.
     pub fn beside_the_holder(home: &Home, root: &Path, origin: &Path) -> CheckoutLock {
-        CheckoutLock { home: home.clone(), root: root.to_owned(), origin: origin.to_owned(), lock: None, waited: false }
+        CheckoutLock {
+            home: home.clone(),
+            root: root.to_owned(),
+            origin: origin.to_owned(),
+            lock: None,
+            waited: false,
+        }
     }
 
     /// For `exec`, which may last all day. Its journal goes by another folder, since a run that is started from its
@@ -81,7 +96,12 @@ impl CheckoutLock {
 }
 
 /// For a run whose caller holds GPUs, which the holder of the checkout may want.
-fn wait_without_deadlock(lock: &Lock, root: &Path, env: &Env, cancel: &CancelToken) -> io::Result<()> {
+fn wait_without_deadlock(
+    lock: &Lock,
+    root: &Path,
+    env: &Env,
+    cancel: &CancelToken,
+) -> io::Result<()> {
     while !lock.try_take()? {
         if nesting::is_awaited_from(root, env) {
             return Err(io::Error::other(
@@ -95,7 +115,9 @@ fn wait_without_deadlock(lock: &Lock, root: &Path, env: &Env, cancel: &CancelTok
 
 /// Lets a run that a step starts know that it is inside this one.
 pub(super) fn announce(run: RunId, env: &mut Env) {
-    let runs = env.text(RUNS_VARIABLE).map_or_else(|| run.to_string(), |outer| format!("{outer},{run}"));
+    let runs = env
+        .text(RUNS_VARIABLE)
+        .map_or_else(|| run.to_string(), |outer| format!("{outer},{run}"));
     env.set(RUNS_VARIABLE, runs);
 }
 
@@ -105,7 +127,9 @@ pub fn is_started_by_a_step(env: &Env) -> bool {
 }
 
 pub(super) fn is_held(home: &Home, key: &str) -> bool {
-    Lock::beside(&home.checkouts().join(key)).and_then(|lock| lock.try_take()).is_ok_and(|free| !free)
+    Lock::beside(&home.checkouts().join(key))
+        .and_then(|lock| lock.try_take())
+        .is_ok_and(|free| !free)
 }
 
 /// Whether a step of a run in this checkout started this process. That run has a journal for as long
@@ -116,10 +140,17 @@ fn is_inside_a_run(home: &Home, root: &Path, env: &Env) -> bool {
         return false;
     }
     let key = store::key_of(root);
-    JournalName::all(home).unwrap_or_default().iter().any(|(name, _)| name.root == key && enclosing.contains(&name.run))
+    JournalName::all(home)
+        .unwrap_or_default()
+        .iter()
+        .any(|(name, _)| name.root == key && enclosing.contains(&name.run))
 }
 
 pub(super) fn enclosing_runs(env: &Env) -> Vec<RunId> {
-    let listed = env.text(RUNS_VARIABLE).unwrap_or_default().split(',').filter_map(RunId::parse);
+    let listed = env
+        .text(RUNS_VARIABLE)
+        .unwrap_or_default()
+        .split(',')
+        .filter_map(RunId::parse);
     listed.chain(Processes::enclosing_run()).collect()
 }

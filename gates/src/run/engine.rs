@@ -56,7 +56,12 @@ impl Engine {
         guardian.add(Watched::Processes(id));
         Engine {
             queries: Owner::new(&Processes::new(id, guardian.clone()), cancel.clone()),
-            supervision: Supervision { events: Events::default(), cancel, guardian, current: Mutex::default() },
+            supervision: Supervision {
+                events: Events::default(),
+                cancel,
+                guardian,
+                current: Mutex::default(),
+            },
             cancelled_by: OnceLock::new(),
         }
     }
@@ -98,7 +103,9 @@ impl Engine {
 
     /// Stops this process and the run's, with their timeouts, and returns when this one is resumed.
     pub fn suspend(&self) {
-        self.current_run().unwrap_or_else(|| Processes::new(RunId::random(), Arc::default())).suspend();
+        self.current_run()
+            .unwrap_or_else(|| Processes::new(RunId::random(), Arc::default()))
+            .suspend();
     }
 
     /// Runs a plan. A gate's failure is in the report. An error means that the state folder cannot be used, or that
@@ -111,9 +118,13 @@ impl Engine {
         pre_commit: &PreCommitAction,
     ) -> io::Result<RunReport> {
         let started = clock::now();
-        let (jobs::Finished { gates, outcome }, logs) = self.in_new_run(&plan.scope, lock, |run, scope| {
-            Ok((jobs::run_all(run, plan, scope, options, pre_commit)?, run.logs.clone()))
-        })?;
+        let (jobs::Finished { gates, outcome }, logs) =
+            self.in_new_run(&plan.scope, lock, |run, scope| {
+                Ok((
+                    jobs::run_all(run, plan, scope, options, pre_commit)?,
+                    run.logs.clone(),
+                ))
+            })?;
         let exit_code = match (outcome, self.cancelled_by()) {
             (Outcome::Cancelled, Some(reason)) => reason.exit_code(),
             _ => u8::from(outcome != Outcome::Passed),
@@ -121,9 +132,16 @@ impl Engine {
         let mut repeat = None;
         if outcome.is_failure() && plan.scope.facts().ci {
             let failed = gates.iter().filter(|(_, gate)| gate.outcome.is_failure());
-            repeat = plan.command_to_repeat(&Vec::from_iter(failed.map(|(&job, _)| &plan.jobs[job])));
+            repeat =
+                plan.command_to_repeat(&Vec::from_iter(failed.map(|(&job, _)| &plan.jobs[job])));
         }
-        self.events().send(Event::RunFinished { outcome, exit_code, ms: clock::ms_since(started), logs, repeat });
+        self.events().send(Event::RunFinished {
+            outcome,
+            exit_code,
+            ms: clock::ms_since(started),
+            logs,
+            repeat,
+        });
         Ok(RunReport { exit_code, gates })
     }
 
@@ -133,12 +151,22 @@ impl Engine {
         events.send(Event::run_started(RunId::random(), plan, false));
         for job in plan.jobs.iter().filter(|job| job.is_selected()) {
             events.send(if job.runs() {
-                Event::gate_not_started(&job.label, Outcome::Cached, "it passed on this content before")
+                Event::gate_not_started(
+                    &job.label,
+                    Outcome::Cached,
+                    "it passed on this content before",
+                )
             } else {
                 Event::gate_not_started(&job.label, Outcome::Skipped, &job.decision)
             });
         }
-        events.send(Event::RunFinished { outcome: Outcome::Passed, exit_code: 0, ms: 0, logs, repeat: None });
+        events.send(Event::RunFinished {
+            outcome: Outcome::Passed,
+            exit_code: 0,
+            ms: 0,
+            logs,
+            repeat: None,
+        });
     }
 
     /// Installs something on the host, with a log and `tmp` of its own, as a step would have.
@@ -151,15 +179,23 @@ impl Engine {
         self.in_new_run(scope, lock, |run, scope| {
             // A mistake in `[env]` is the plan's to report.
             let with_env = scope.with_env().unwrap_or_else(|_| scope.clone());
-            let installed =
-                StepRunner::for_internal_steps(run, 0, "[tools]").internal_step(Work::Install, &with_env, work);
+            let installed = StepRunner::for_internal_steps(run, 0, "[tools]").internal_step(
+                Work::Install,
+                &with_env,
+                work,
+            );
             installed.map_err(|failure| io::Error::other(format!("the install failed: {failure}")))
         })
     }
 
     /// Finishes the cleanup that dead runs have left.
     pub fn recover(&self, home: &Home, scope: RecoveryScope, env: &Env) -> io::Result<Recovered> {
-        Recovery { supervision: &self.supervision, home, env }.all(scope)
+        Recovery {
+            supervision: &self.supervision,
+            home,
+            env,
+        }
+        .all(scope)
     }
 
     /// Gives `work` a journal and `tmp`, and leaves nothing behind however it ends.
@@ -184,7 +220,11 @@ impl Engine {
         drop(run);
         if !is_closed {
             // A container would not go, or a bug of ours has skipped some cleanup.
-            let recovery = Recovery { supervision: &self.supervision, home: &lock.home, env: &scope.inherited_env() };
+            let recovery = Recovery {
+                supervision: &self.supervision,
+                home: &lock.home,
+                env: &scope.inherited_env(),
+            };
             recovery.recover_one(&journal)?;
         }
         logs::prune(lock);

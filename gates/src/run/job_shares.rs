@@ -35,7 +35,11 @@ pub(super) struct JobShare<'a> {
 
 impl Default for JobShares {
     fn default() -> JobShares {
-        JobShares { patience: PATIENCE, counts: Mutex::default(), changed: Condvar::new() }
+        JobShares {
+            patience: PATIENCE,
+            counts: Mutex::default(),
+            changed: Condvar::new(),
+        }
     }
 }
 
@@ -43,14 +47,26 @@ impl JobShares {
     /// For a gate that reads `jobs`, before it or any gate that starts with it gets to work.
     pub fn announce(&self) -> JobShare<'_> {
         lock(&self.counts).undecided += 1;
-        JobShare { shares: self, jobs: None }
+        JobShare {
+            shares: self,
+            jobs: None,
+        }
     }
 }
 
 impl JobShare<'_> {
     /// An even part of what is free of `total`. If nothing is, it waits.
-    pub fn take(&mut self, total: usize, cancel: &CancelToken, on_wait: impl FnOnce()) -> Result<usize, Stop> {
-        let JobShares { counts, changed, patience } = self.shares;
+    pub fn take(
+        &mut self,
+        total: usize,
+        cancel: &CancelToken,
+        on_wait: impl FnOnce(),
+    ) -> Result<usize, Stop> {
+        let JobShares {
+            counts,
+            changed,
+            patience,
+        } = self.shares;
         let mut counts = lock(counts);
         counts.undecided -= 1;
         counts.waiting += 1;
@@ -59,9 +75,13 @@ impl JobShare<'_> {
             on_wait();
         }
         let deadline = clock::now() + *patience;
-        while !cancel.is_stopped() && (counts.jobs_taken == total || (counts.undecided > 0 && clock::now() < deadline))
+        while !cancel.is_stopped()
+            && (counts.jobs_taken == total || (counts.undecided > 0 && clock::now() < deadline))
         {
-            counts = changed.wait_timeout(counts, TICK).unwrap_or_else(PoisonError::into_inner).0;
+            counts = changed
+                .wait_timeout(counts, TICK)
+                .unwrap_or_else(PoisonError::into_inner)
+                .0;
         }
         let jobs = (total - counts.jobs_taken).div_ceil(counts.waiting + counts.undecided);
         counts.waiting -= 1;
@@ -88,7 +108,10 @@ mod tests {
 
     #[test]
     fn a_gate_that_does_not_run_leaves_its_share_to_the_others() {
-        let shares = JobShares { patience: Duration::from_secs(3600), ..JobShares::default() };
+        let shares = JobShares {
+            patience: Duration::from_secs(3600),
+            ..JobShares::default()
+        };
         let (mut running, cached) = (shares.announce(), shares.announce());
         std::thread::scope(|threads| {
             let taken = threads.spawn(|| running.take(8, &CancelToken::default(), || {}));
@@ -99,8 +122,15 @@ mod tests {
 
     #[test]
     fn a_share_is_kept_for_a_gate_that_is_slow_to_decide() {
-        let shares = JobShares { patience: Duration::ZERO, ..JobShares::default() };
+        let shares = JobShares {
+            patience: Duration::ZERO,
+            ..JobShares::default()
+        };
         let mut all = [(); 3].map(|()| shares.announce());
-        assert_eq!(all.each_mut().map(|share| share.take(8, &CancelToken::default(), || {}).unwrap()), [3, 3, 2]);
+        assert_eq!(
+            all.each_mut()
+                .map(|share| share.take(8, &CancelToken::default(), || {}).unwrap()),
+            [3, 3, 2]
+        );
     }
 }

@@ -63,9 +63,12 @@ pub(super) fn run_all(
     let tree = handover::checked_out_tree(plan, &run.owner());
     let mut received = None;
     if let Some(folder) = &plan.handover.receive {
-        let receive = |context: &Context| handover::receive(context, folder, plan.handover.expected, tree.as_deref());
+        let receive = |context: &Context| {
+            handover::receive(context, folder, plan.handover.expected, tree.as_deref())
+        };
         let unpacked = handover_steps.internal_step(Work::Handover, &scope, receive);
-        let unpacked = received.insert(unpacked.map_err(|failure| io::Error::other(failure.to_string()))?);
+        let unpacked =
+            received.insert(unpacked.map_err(|failure| io::Error::other(failure.to_string()))?);
         for (key, capture) in &unpacked.captures {
             run.journal.captured(key, capture);
         }
@@ -78,10 +81,18 @@ pub(super) fn run_all(
         files::create_dir_all(folder)?;
     }
     let mut final_cleanup = None;
-    if let Some(job) = plan.jobs.last().filter(|job| job.gate == GateId::Cleanup && job.runs()) {
+    if let Some(job) = plan
+        .jobs
+        .last()
+        .filter(|job| job.gate == GateId::Cleanup && job.runs())
+    {
         final_cleanup = Some(cleanup::register(run, scope, plan.jobs.len() - 1, job)?);
     }
-    run.events.send(Event::run_started(run.id, plan, Scheduler::new(plan, options).runs_side_by_side()));
+    run.events.send(Event::run_started(
+        run.id,
+        plan,
+        Scheduler::new(plan, options).runs_side_by_side(),
+    ));
 
     let caches = Caches::new(run, plan, scope, options);
     let mut jobs = JobLoop {
@@ -111,13 +122,24 @@ pub(super) fn run_all(
     if outcome == Outcome::Passed && jobs.has_handover_failed {
         outcome = Outcome::Failed;
     }
-    Ok(Finished { gates: jobs.reports, outcome })
+    Ok(Finished {
+        gates: jobs.reports,
+        outcome,
+    })
 }
 
 impl<'a> JobLoop<'a> {
     fn gate_run(&self, index: usize) -> GateRun<'a> {
         let (scope, upstream) = (self.scope.clone(), self.upstream.clone());
-        GateRun::new(self.run, self.caches, self.pre_commit, index, &self.plan.jobs[index], scope, upstream)
+        GateRun::new(
+            self.run,
+            self.caches,
+            self.pre_commit,
+            index,
+            &self.plan.jobs[index],
+            scope,
+            upstream,
+        )
     }
 
     fn run_gates(&mut self) {
@@ -132,7 +154,13 @@ impl<'a> JobLoop<'a> {
                 }
                 for (index, gate) in starting {
                     let (changes, worker_sender) = (self.changes, sender.clone());
-                    let work = move || drop(worker_sender.send((index, changes, cause::catch_bug(|| Ok(gate.run())))));
+                    let work = move || {
+                        drop(worker_sender.send((
+                            index,
+                            changes,
+                            cause::catch_bug(|| Ok(gate.run())),
+                        )))
+                    };
                     if let Err(error) = host::thread().spawn_scoped(threads, work) {
                         let _ = sender.send((index, changes, Err(error.into())));
                     }
@@ -142,7 +170,9 @@ impl<'a> JobLoop<'a> {
                     return;
                 }
                 // Every worker sends once, and stops soon after a cancel or at its deadlines.
-                let Ok((index, changes_at_start, result)) = receiver.recv() else { return };
+                let Ok((index, changes_at_start, result)) = receiver.recv() else {
+                    return;
+                };
                 running -= 1;
                 let finished = result.unwrap_or_else(|failure| {
                     self.run.events.send(Event::gate_not_started(
@@ -166,7 +196,10 @@ impl<'a> JobLoop<'a> {
             && let Some(received) = self.received.take()
         {
             let put_in_place = |context: &Context| received.put_in_place(context);
-            match self.handover_steps.internal_step(Work::Handover, &self.scope, put_in_place) {
+            match self
+                .handover_steps
+                .internal_step(Work::Handover, &self.scope, put_in_place)
+            {
                 Ok(names) => self.received_files = names,
                 Err(failure) => {
                     self.report_failed_handover(failure);
@@ -185,7 +218,8 @@ impl<'a> JobLoop<'a> {
     }
 
     fn record_finished(&mut self, index: usize, changes_at_start: usize, finished: WorkerResult) {
-        self.scheduler.finish(index, finished.report.outcome.is_ok());
+        self.scheduler
+            .finish(index, finished.report.outcome.is_ok());
         self.reports.insert(index, finished.report);
         if !finished.captures.is_empty() {
             Arc::make_mut(&mut self.scope.values.captures).extend(finished.captures);
@@ -210,7 +244,9 @@ impl<'a> JobLoop<'a> {
     fn report_gates_that_never_started(&self) {
         for (index, job) in self.plan.jobs.iter().enumerate() {
             let event = match (&job.decision, self.scheduler.blocker(index)) {
-                (Decision::Skip(reason), _) => Event::gate_not_started(&job.label, Outcome::Skipped, reason),
+                (Decision::Skip(reason), _) => {
+                    Event::gate_not_started(&job.label, Outcome::Skipped, reason)
+                }
                 (Decision::Unselected(_), _) => continue,
                 _ if job.gate == GateId::Cleanup || self.reports.contains_key(&index) => continue,
                 (_, Some(failed)) if !self.run.cancel.is_stopped() => Event::gate_not_started(
@@ -218,9 +254,11 @@ impl<'a> JobLoop<'a> {
                     Outcome::NotRun,
                     format!("{} failed", self.plan.jobs[failed].label),
                 ),
-                _ if self.has_handover_failed => {
-                    Event::gate_not_started(&job.label, Outcome::NotRun, "the files of earlier jobs were not received")
-                }
+                _ if self.has_handover_failed => Event::gate_not_started(
+                    &job.label,
+                    Outcome::NotRun,
+                    "the files of earlier jobs were not received",
+                ),
                 _ => Event::gate_not_started(&job.label, Outcome::NotRun, cause::CANCELLED),
             };
             self.run.events.send(event);
@@ -229,27 +267,47 @@ impl<'a> JobLoop<'a> {
 
     fn hand_over(&mut self, tree: Option<String>) {
         let so_far = report::outcome_of_run(&self.reports, self.run.cancel.is_stopped());
-        let Some(file) = &self.plan.handover.send else { return };
+        let Some(file) = &self.plan.handover.send else {
+            return;
+        };
         if so_far != Outcome::Passed || self.has_handover_failed {
             return;
         }
-        let send =
-            |context: &Context| handover::send(context, self.plan, &self.reports, tree, &self.received_files, file);
-        if let Err(failure) = self.handover_steps.internal_step(Work::Handover, &self.scope, send) {
+        let send = |context: &Context| {
+            handover::send(
+                context,
+                self.plan,
+                &self.reports,
+                tree,
+                &self.received_files,
+                file,
+            )
+        };
+        if let Err(failure) = self
+            .handover_steps
+            .internal_step(Work::Handover, &self.scope, send)
+        {
             self.report_failed_handover(failure);
         }
     }
 
     fn report_failed_handover(&mut self, failure: Failure) {
-        let label = Arc::new(Label { gate: HANDOVER.to_owned(), cell: None });
-        self.run.events.send(Event::gate_not_started(&label, Outcome::Failed, failure));
+        let label = Arc::new(Label {
+            gate: HANDOVER.to_owned(),
+            cell: None,
+        });
+        self.run
+            .events
+            .send(Event::gate_not_started(&label, Outcome::Failed, failure));
         self.has_handover_failed = true;
     }
 
     fn run_final_cleanup(&mut self, pending: PendingCleanup) {
         let index = self.plan.jobs.len() - 1;
         let so_far = report::outcome_of_run(&self.reports, self.run.cancel.is_stopped());
-        let report = self.gate_run(index).run_as_cleanup(pending, cleanup::status_of(so_far));
+        let report = self
+            .gate_run(index)
+            .run_as_cleanup(pending, cleanup::status_of(so_far));
         self.reports.insert(index, report);
     }
 }

@@ -29,21 +29,32 @@ pub(super) struct Entry {
 const ESCAPE_STAND_IN: char = '\u{241b}';
 
 pub(super) fn parse(xml: &str, secrets: &Arc<Secrets>) -> Result<Vec<Entry>, String> {
-    let xml = xml.replace('\x1b', &ESCAPE_STAND_IN.to_string()).replace(|c: char| c < ' ' && !"\t\r\n".contains(c), "");
+    let xml = xml
+        .replace('\x1b', &ESCAPE_STAND_IN.to_string())
+        .replace(|c: char| c < ' ' && !"\t\r\n".contains(c), "");
     let document = Document::parse(&xml).map_err(|error| error.to_string())?;
     let root = document.root_element().tag_name().name();
     if !["testsuites", "testsuite"].contains(&root) {
-        return Err(format!("it starts with <{root}>, and not with <testsuites>"));
+        return Err(format!(
+            "it starts with <{root}>, and not with <testsuites>"
+        ));
     }
     // A suite that could not be set up has an error of its own, and stands for a test then.
     let counts = |node: &Node| {
-        node.has_tag_name("testcase") || (node.has_tag_name("testsuite") && !children(*node, &FAILURES).is_empty())
+        node.has_tag_name("testcase")
+            || (node.has_tag_name("testsuite") && !children(*node, &FAILURES).is_empty())
     };
-    Ok(document.descendants().filter(counts).map(|node| entry(node, secrets)).collect())
+    Ok(document
+        .descendants()
+        .filter(counts)
+        .map(|node| entry(node, secrets))
+        .collect())
 }
 
 fn children<'a>(node: Node<'a, 'a>, names: &[&str]) -> Vec<Node<'a, 'a>> {
-    node.children().filter(|child| names.contains(&child.tag_name().name())).collect()
+    node.children()
+        .filter(|child| names.contains(&child.tag_name().name()))
+        .collect()
 }
 
 /// With the reason, for one that has failed at some time.
@@ -52,8 +63,10 @@ fn verdict(case: Node) -> (Verdict, String) {
     let retried = children(case, &["flakyFailure", "flakyError"]);
     let status = case.attribute("status").unwrap_or_default();
     // ctest writes a test that it could not start as skipped.
-    let is_on_purpose =
-        |skip: &Node| skip.attribute("message").is_none_or(|why| why.starts_with("SKIP_") || why == "Disabled");
+    let is_on_purpose = |skip: &Node| {
+        skip.attribute("message")
+            .is_none_or(|why| why.starts_with("SKIP_") || why == "Disabled")
+    };
     if !failures.is_empty() || status == "fail" {
         (Verdict::Failed, detail(case, &failures))
     } else if status == "notrun" && !skips.iter().all(is_on_purpose) {
@@ -75,9 +88,25 @@ fn entry(node: Node, secrets: &Arc<Secrets>) -> Entry {
         Some(class) if !class.is_empty() && class != own => format!("{class}.{own}"),
         _ => own.to_owned(),
     };
-    let (file, line) = (node.attribute("file").map(shown), node.attribute("line").and_then(|line| line.parse().ok()));
-    let suite = node.parent_element().and_then(|suite| suite.attribute("name")).unwrap_or_default().to_owned();
-    Entry { suite, verdict, case: TestCase { name: shown(&name), message: last_lines(&shown(&reason)), file, line } }
+    let (file, line) = (
+        node.attribute("file").map(shown),
+        node.attribute("line").and_then(|line| line.parse().ok()),
+    );
+    let suite = node
+        .parent_element()
+        .and_then(|suite| suite.attribute("name"))
+        .unwrap_or_default()
+        .to_owned();
+    Entry {
+        suite,
+        verdict,
+        case: TestCase {
+            name: shown(&name),
+            message: last_lines(&shown(&reason)),
+            file,
+            line,
+        },
+    }
 }
 
 fn detail(case: Node, failures: &[Node]) -> String {
@@ -85,8 +114,17 @@ fn detail(case: Node, failures: &[Node]) -> String {
     let mut parts = Vec::from_iter(failures.iter().map(text_of).filter(|text| !text.is_empty()));
     if parts.is_empty() {
         // ctest has only the test's output.
-        parts.extend(failures.iter().filter_map(|failure| failure.attribute("message")).map(str::to_owned));
-        parts.extend(case.children().filter(|child| child.has_tag_name("system-out")).map(|output| text_of(&output)));
+        parts.extend(
+            failures
+                .iter()
+                .filter_map(|failure| failure.attribute("message"))
+                .map(str::to_owned),
+        );
+        parts.extend(
+            case.children()
+                .filter(|child| child.has_tag_name("system-out"))
+                .map(|output| text_of(&output)),
+        );
     }
     parts.join("\n").trim().to_owned()
 }
@@ -95,7 +133,12 @@ fn detail(case: Node, failures: &[Node]) -> String {
 fn last_lines(text: &str) -> String {
     let lines = Vec::from_iter(text.lines().map(str::to_owned));
     let left_out = lines.len().saturating_sub(MOST_LINES);
-    Vec::from_iter(Excerpt::gap(left_out).into_iter().chain(lines.into_iter().skip(left_out))).join("\n")
+    Vec::from_iter(
+        Excerpt::gap(left_out)
+            .into_iter()
+            .chain(lines.into_iter().skip(left_out)),
+    )
+    .join("\n")
 }
 
 #[cfg(test)]
@@ -116,9 +159,9 @@ mod tests {
             <testcase name='f'><flakyFailure>once</flakyFailure></testcase>
             </testsuite></testsuites>";
         let cases = parse(xml, &Arc::default()).unwrap();
-        let shown = Vec::from_iter(
-            cases.iter().map(|Entry { verdict, case, .. }| format!("{verdict:?} {} {}", case.name, case.message)),
-        );
+        let shown = Vec::from_iter(cases.iter().map(|Entry { verdict, case, .. }| {
+            format!("{verdict:?} {} {}", case.name, case.message)
+        }));
         assert_eq!(
             shown,
             [

@@ -23,7 +23,9 @@ impl Leftovers {
         let mut left = lock(&self.0);
         left.retain(|(_, step)| step.has_processes());
         let has_own = left.iter().any(|(label, _)| **label == *gate);
-        let nearest: Vec<_> = left.extract_if(.., |(label, _)| !has_own || **label == *gate).collect();
+        let nearest: Vec<_> = left
+            .extract_if(.., |(label, _)| !has_own || **label == *gate)
+            .collect();
         drop(left);
         for (_, step) in &nearest {
             step.end();

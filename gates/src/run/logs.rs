@@ -18,8 +18,15 @@ pub(super) const FIRST_RECOVERY_LOG: usize = 900_000;
 
 /// Names sort by time, and a nested run's before all others: it is never "the last run".
 pub(super) fn new_folder(lock: &CheckoutLock, run: RunId) -> PathBuf {
-    let kind = if lock.is_held_by_another() { "nested" } else { "run" };
-    lock.home.logs(&lock.origin).join(format!("{kind}-{:017}-{run}", time::since_epoch().as_micros()))
+    let kind = if lock.is_held_by_another() {
+        "nested"
+    } else {
+        "run"
+    };
+    lock.home.logs(&lock.origin).join(format!(
+        "{kind}-{:017}-{run}",
+        time::since_epoch().as_micros()
+    ))
 }
 
 pub(super) fn file(folder: &Path, job: usize) -> PathBuf {
@@ -46,7 +53,9 @@ pub struct GateLog {
 /// The folders of the runs in a checkout that ran any step, the last run's first.
 pub fn run_folders(home: &Home, origin: &Path) -> Vec<PathBuf> {
     let entries = files::list(&home.logs(origin)).unwrap_or_default();
-    let own = entries.iter().filter(|entry| entry.file_name().to_string_lossy().starts_with("run-"));
+    let own = entries
+        .iter()
+        .filter(|entry| entry.file_name().to_string_lossy().starts_with("run-"));
     own.rev().map(std::fs::DirEntry::path).collect()
 }
 
@@ -56,11 +65,17 @@ pub fn logs_in(run: &Path) -> io::Result<Vec<GateLog>> {
         let mut content = BufReader::new(File::open(&path).at("read", &path)?);
         let mut header = Vec::new();
         content.read_until(b'\n', &mut header).at("read", &path)?;
-        let Some(label) = header.strip_prefix(LOG_HEADER.as_bytes()).and_then(|json| serde_json::from_slice(json).ok())
+        let Some(label) = header
+            .strip_prefix(LOG_HEADER.as_bytes())
+            .and_then(|json| serde_json::from_slice(json).ok())
         else {
             continue;
         };
-        logs.push(GateLog { label, recovered: path >= file(run, FIRST_RECOVERY_LOG), content });
+        logs.push(GateLog {
+            label,
+            recovered: path >= file(run, FIRST_RECOVERY_LOG),
+            content,
+        });
     }
     Ok(logs)
 }

@@ -42,7 +42,9 @@ pub struct RunReport {
 /// A failure that came before a cancel stands, unless the cancel cut a gate short.
 pub(super) fn outcome_of_run(gates: &BTreeMap<usize, GateReport>, was_cancelled: bool) -> Outcome {
     let failed = gates.values().any(|gate| gate.outcome.is_failure());
-    let cut_short = gates.values().any(|gate| gate.outcome == Outcome::Cancelled);
+    let cut_short = gates
+        .values()
+        .any(|gate| gate.outcome == Outcome::Cancelled);
     if was_cancelled && (cut_short || !failed) {
         Outcome::Cancelled
     } else if failed {

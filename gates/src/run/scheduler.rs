@@ -74,7 +74,12 @@ impl<'a> Scheduler<'a> {
     pub fn new(plan: &'a Plan, options: Options) -> Scheduler<'a> {
         let mut scheduler = Scheduler {
             options,
-            fail_fast: plan.config.matrix.as_ref().and_then(|matrix| matrix.fail_fast).unwrap_or(true),
+            fail_fast: plan
+                .config
+                .matrix
+                .as_ref()
+                .and_then(|matrix| matrix.fail_fast)
+                .unwrap_or(true),
             tasks: BTreeMap::new(),
             ready: BTreeMap::new(),
             resources: Resources::default(),
@@ -86,9 +91,15 @@ impl<'a> Scheduler<'a> {
             }
             let (cell, needs) = (job.label.cell.as_deref(), plan.running_needs(job));
             let gate = plan.gate(job);
-            let runs_alone = gate.is_interactive() || (options.hooks_run_alone && gate.runs_pre_commit());
-            let task =
-                Task { cell, runs_alone, state: JobState::Waiting, unmet_needs: needs.len(), needed_by: Vec::new() };
+            let runs_alone =
+                gate.is_interactive() || (options.hooks_run_alone && gate.runs_pre_commit());
+            let task = Task {
+                cell,
+                runs_alone,
+                state: JobState::Waiting,
+                unmet_needs: needs.len(),
+                needed_by: Vec::new(),
+            };
             scheduler.tasks.insert(index, task);
             *scheduler.resources.unfinished.entry(cell).or_default() += 1;
             if needs.is_empty() {
@@ -103,7 +114,9 @@ impl<'a> Scheduler<'a> {
     }
 
     fn task(&mut self, job: usize) -> &mut Task<'a> {
-        self.tasks.get_mut(&job).expect("only jobs that run are scheduled or needed")
+        self.tasks
+            .get_mut(&job)
+            .expect("only jobs that run are scheduled or needed")
     }
 
     fn first_ready(&self, cell: CellSlug<'a>) -> Option<usize> {
@@ -111,22 +124,45 @@ impl<'a> Scheduler<'a> {
     }
 
     fn first_ready_anywhere(&self) -> Option<usize> {
-        self.ready.values().filter_map(BTreeSet::first).min().copied()
+        self.ready
+            .values()
+            .filter_map(BTreeSet::first)
+            .min()
+            .copied()
     }
 
     /// Takes the resources for the first job that may start now.
     pub fn start_next(&mut self) -> Option<Start<'a>> {
-        let Resources { running, checkout, is_held_alone, .. } = self.resources;
-        if is_held_alone || self.options.most_at_once.is_some_and(|most| running >= most) {
+        let Resources {
+            running,
+            checkout,
+            is_held_alone,
+            ..
+        } = self.resources;
+        if is_held_alone
+            || self
+                .options
+                .most_at_once
+                .is_some_and(|most| running >= most)
+        {
             return None;
         }
         let fitting = match checkout {
-            Some(_) => [self.first_ready(None), self.first_ready(checkout)].into_iter().flatten().min(),
+            Some(_) => [self.first_ready(None), self.first_ready(checkout)]
+                .into_iter()
+                .flatten()
+                .min(),
             None => self.first_ready_anywhere(),
         };
         let start = match fitting {
-            Some(job) => Start { job, displaced: None },
-            None if running == 0 => Start { job: self.first_ready_anywhere()?, displaced: checkout },
+            Some(job) => Start {
+                job,
+                displaced: None,
+            },
+            None if running == 0 => Start {
+                job: self.first_ready_anywhere()?,
+                displaced: checkout,
+            },
             None => return None,
         };
         let task = self.task(start.job);
@@ -235,7 +271,12 @@ mod tests {
     use crate::plan::Request;
 
     fn plan(config: &str) -> Plan {
-        let draft = Plan::draft(testing::config(config), testing::facts(), &Default::default(), &Request::default());
+        let draft = Plan::draft(
+            testing::config(config),
+            testing::facts(),
+            &Default::default(),
+            &Request::default(),
+        );
         draft.unwrap().preview().unwrap()
     }
 
@@ -253,7 +294,11 @@ mod tests {
             for Start { job, displaced } in started {
                 let label = plan.jobs[job].label.to_string();
                 scheduler.finish(job, !failing.contains(&label.as_str()));
-                names.push(if displaced.is_some() { format!("{label}!") } else { label });
+                names.push(if displaced.is_some() {
+                    format!("{label}!")
+                } else {
+                    label
+                });
             }
             waves.push(names.join(", "));
         }
@@ -267,13 +312,33 @@ mod tests {
     #[test]
     fn independent_jobs_start_together_up_to_the_limit() {
         assert_eq!(waves(FORK, &[], Options::default()), ["a, b", "a2, b2"]);
-        assert_eq!(waves(FORK, &[], Options { most_at_once: Some(1), ..Options::default() }), ["a", "b", "a2", "b2"]);
+        assert_eq!(
+            waves(
+                FORK,
+                &[],
+                Options {
+                    most_at_once: Some(1),
+                    ..Options::default()
+                }
+            ),
+            ["a", "b", "a2", "b2"]
+        );
     }
 
     #[test]
     fn a_failure_stops_everything_or_with_keep_going_only_what_needs_it() {
         assert_eq!(waves(FORK, &["a"], Options::default()), ["a, b"]);
-        assert_eq!(waves(FORK, &["a"], Options { keep_going: true, ..Options::default() }), ["a, b", "b2"]);
+        assert_eq!(
+            waves(
+                FORK,
+                &["a"],
+                Options {
+                    keep_going: true,
+                    ..Options::default()
+                }
+            ),
+            ["a, b", "b2"]
+        );
     }
 
     #[test]
@@ -284,17 +349,33 @@ mod tests {
 
     #[test]
     fn cells_take_turns_and_a_failed_one_frees_the_checkout() {
-        assert_eq!(waves(CELLS, &[], Options::default()), ["build (1)", "pack (1)", "build (2)", "pack (2)"]);
-        assert_eq!(waves(CELLS, &["build (1)"], Options::default()), ["build (1)"]);
+        assert_eq!(
+            waves(CELLS, &[], Options::default()),
+            ["build (1)", "pack (1)", "build (2)", "pack (2)"]
+        );
+        assert_eq!(
+            waves(CELLS, &["build (1)"], Options::default()),
+            ["build (1)"]
+        );
         let go_on = format!("matrix.fail-fast = false\n{CELLS}");
-        assert_eq!(waves(&go_on, &["build (1)"], Options::default()), ["build (1)", "build (2)", "pack (2)"]);
+        assert_eq!(
+            waves(&go_on, &["build (1)"], Options::default()),
+            ["build (1)", "build (2)", "pack (2)"]
+        );
     }
 
     #[test]
     fn a_failed_cell_spares_a_once_gate_that_the_others_need() {
         let gates = "{ name = 'build', needs = [] }, { name = 'lint', once = true, needs = [] }, { name = 'pack' }";
         let config = format!("matrix = {{ axes.n = [1, 2], fail-fast = false }}\ngate = [{gates}]");
-        let order = waves(&config, &["build (1)"], Options { most_at_once: Some(1), ..Options::default() });
+        let order = waves(
+            &config,
+            &["build (1)"],
+            Options {
+                most_at_once: Some(1),
+                ..Options::default()
+            },
+        );
         assert_eq!(order.last().unwrap(), "pack (2)");
     }
 
@@ -305,17 +386,24 @@ mod tests {
             gate = [{ name = 'lint', once = true, needs = [] }, { name = 'build', needs = [] }, { name = 'pack' }]",
         );
         let mut scheduler = Scheduler::new(&plan, Options::default());
-        let (lint, build) = (scheduler.start_next().unwrap().job, scheduler.start_next().unwrap().job);
+        let (lint, build) = (
+            scheduler.start_next().unwrap().job,
+            scheduler.start_next().unwrap().job,
+        );
         scheduler.finish(build, true);
         assert!(scheduler.start_next().is_none());
         scheduler.finish(lint, true);
-        assert_eq!(plan.jobs[scheduler.start_next().unwrap().job].label.to_string(), "pack (1)");
+        assert_eq!(
+            plan.jobs[scheduler.start_next().unwrap().job]
+                .label
+                .to_string(),
+            "pack (1)"
+        );
     }
 
     #[test]
     fn a_once_gate_between_a_cells_gates_displaces_the_cell() {
-        let config =
-            "matrix.axes.n = [1, 2]\ngate = [{ name = 'build' }, { name = 'merge', once = true }, { name = 'pack' }]";
+        let config = "matrix.axes.n = [1, 2]\ngate = [{ name = 'build' }, { name = 'merge', once = true }, { name = 'pack' }]";
         assert_eq!(
             waves(config, &[], Options::default()),
             ["build (1)", "build (2)!", "merge", "pack (2)", "pack (1)"]
@@ -324,7 +412,8 @@ mod tests {
 
     #[test]
     fn only_jobs_that_can_overlap_count_as_side_by_side() {
-        let overlaps = |config| Scheduler::new(&plan(config), Options::default()).runs_side_by_side();
+        let overlaps =
+            |config| Scheduler::new(&plan(config), Options::default()).runs_side_by_side();
         assert_eq!([overlaps(FORK), overlaps(CELLS)], [true, false]);
     }
 }

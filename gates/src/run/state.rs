@@ -48,8 +48,11 @@ impl Run {
     pub fn start(supervision: &Supervision, lock: &CheckoutLock) -> io::Result<Run> {
         let id = RunId::random();
         let header = Header::new(id, lock.root.clone(), logs::new_folder(lock, id));
-        let journal = Journal::create(lock, &header, &supervision.events).map_err(|error| lock.home.unusable(error))?;
-        supervision.guardian.add(Watched::Journal(journal.path.clone()));
+        let journal = Journal::create(lock, &header, &supervision.events)
+            .map_err(|error| lock.home.unusable(error))?;
+        supervision
+            .guardian
+            .add(Watched::Journal(journal.path.clone()));
         Ok(Run::resume(supervision, &lock.home, header, journal))
     }
 
@@ -74,13 +77,17 @@ impl Run {
 
     pub fn create_tmp(&self) -> io::Result<()> {
         let tmp = self.scratch.path();
-        files::create_private_dir(tmp).at("create", tmp).map_err(|error| self.home.unusable(error))
+        files::create_private_dir(tmp)
+            .at("create", tmp)
+            .map_err(|error| self.home.unusable(error))
     }
 
     /// A plan's scope as this run's steps see it.
     pub fn scope_from(&self, planned: &Scope) -> Scope {
         let mut scope = planned.clone();
-        scope.phase = Phase::Running { tmp: self.scratch.path().to_owned() };
+        scope.phase = Phase::Running {
+            tmp: self.scratch.path().to_owned(),
+        };
         checkout_lock::announce(self.id, &mut scope.environment.variables);
         scope
     }
@@ -95,7 +102,10 @@ impl Run {
         let removed = container.remove(env, &self.owner());
         match &removed {
             Ok(()) => self.journal.container_removed(container),
-            Err(error) => self.events.warn(format!("the container {} could not be removed: {error}", container.name)),
+            Err(error) => self.events.warn(format!(
+                "the container {} could not be removed: {error}",
+                container.name
+            )),
         }
         removed.is_ok()
     }
@@ -104,7 +114,9 @@ impl Run {
         let survivors = self.processes.end_all();
         if !survivors.is_empty() {
             let reason = "another user's, or stuck in the kernel";
-            self.events.warn(format!("these processes could not be ended ({reason}): {survivors:?}"));
+            self.events.warn(format!(
+                "these processes could not be ended ({reason}): {survivors:?}"
+            ));
         }
     }
 

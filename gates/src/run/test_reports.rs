@@ -31,7 +31,8 @@ impl TestReports {
     ) -> Result<T, Failure> {
         let patterns = context.scope.patterns(globs)?;
         let before = stamps(context, &patterns)?;
-        let age = |stamp: &Stamp| time::since_epoch().abs_diff(Duration::from_nanos(stamp.ctime as u64));
+        let age =
+            |stamp: &Stamp| time::since_epoch().abs_diff(Duration::from_nanos(stamp.ctime as u64));
         // A file that is written again within one step of the clock would keep its stamp.
         if before.values().any(|stamp| age(stamp) < CLOCK_STEP) {
             context.cancel().sleep(CLOCK_STEP)?;
@@ -66,12 +67,21 @@ impl TestReports {
                 Err(failure) => unreadable = unreadable.or(Some(failure)),
             }
         }
-        let (has_none, has_run_any) = (cases.is_empty(), cases.iter().any(|entry| entry.verdict != Verdict::Skipped));
+        let (has_none, has_run_any) = (
+            cases.is_empty(),
+            cases.iter().any(|entry| entry.verdict != Verdict::Skipped),
+        );
         // Before any error is returned, so that a retry does not forget the tests that have failed.
         self.add_attempt(cases);
         if let Some(glob) = unmatched {
-            let earlier = if before.is_empty() { "" } else { "; those of earlier runs do not count" };
-            return Err(Failure::Error(format!("no test ran: the step wrote no file that matches `{glob}`{earlier}")));
+            let earlier = if before.is_empty() {
+                ""
+            } else {
+                "; those of earlier runs do not count"
+            };
+            return Err(Failure::Error(format!(
+                "no test ran: the step wrote no file that matches `{glob}`{earlier}"
+            )));
         }
         if let Some(failure) = unreadable {
             return Err(failure);
@@ -81,10 +91,16 @@ impl TestReports {
             context.note_failed_part(&format!("{name} failed\n{message}"));
         }
         if !results.failed.is_empty() {
-            return Err(Failure::Error("its command passed, but its JUnit files name tests that failed".to_owned()));
+            return Err(Failure::Error(
+                "its command passed, but its JUnit files name tests that failed".to_owned(),
+            ));
         }
         if !has_run_any {
-            let why = if has_none { "its JUnit files name none" } else { "all were skipped" };
+            let why = if has_none {
+                "its JUnit files name none"
+            } else {
+                "all were skipped"
+            };
             return Err(Failure::Error(format!("no test ran: {why}")));
         }
         Ok(())
@@ -95,21 +111,30 @@ impl TestReports {
         let identity = |entry: &Entry| (entry.suite.clone(), entry.case.name.clone());
         let mut earlier: BTreeMap<_, Vec<Entry>> = BTreeMap::new();
         // Of several with one name, those that passed are matched first, so that a failure stays if in doubt.
-        self.cases.sort_by_key(|entry| entry.verdict != Verdict::Failed);
+        self.cases
+            .sort_by_key(|entry| entry.verdict != Verdict::Failed);
         for entry in self.cases.drain(..) {
             earlier.entry(identity(&entry)).or_default().push(entry);
         }
         for latest in &mut cases {
-            let Some(known) = earlier.get_mut(&identity(latest)).and_then(Vec::pop) else { continue };
+            let Some(known) = earlier.get_mut(&identity(latest)).and_then(Vec::pop) else {
+                continue;
+            };
             match (known.verdict, latest.verdict) {
                 (Verdict::Failed | Verdict::Flaky, Verdict::Passed) => {
-                    *latest = Entry { verdict: Verdict::Flaky, ..known }
+                    *latest = Entry {
+                        verdict: Verdict::Flaky,
+                        ..known
+                    }
                 }
                 (_, Verdict::Skipped) => *latest = known,
                 _ => {}
             }
         }
-        self.cases = cases.into_iter().chain(earlier.into_values().flatten()).collect();
+        self.cases = cases
+            .into_iter()
+            .chain(earlier.into_values().flatten())
+            .collect();
     }
 
     pub fn is_empty(&self) -> bool {
@@ -132,8 +157,13 @@ impl TestReports {
 
 fn read_report(context: &Context, path: &Path) -> Result<Vec<Entry>, Failure> {
     let bytes = std::fs::read(path).at("read", path)?;
-    let parsed = junit::parse(&encoding_rs::UTF_8.decode(&bytes).0, &context.events.secrets());
-    parsed.map_err(|error| Failure::Error(format!("{} is no JUnit file: {error}", context.shown(path))))
+    let parsed = junit::parse(
+        &encoding_rs::UTF_8.decode(&bytes).0,
+        &context.events.secrets(),
+    );
+    parsed.map_err(|error| {
+        Failure::Error(format!("{} is no JUnit file: {error}", context.shown(path)))
+    })
 }
 
 fn stamps(context: &Context, patterns: &[Pattern]) -> Result<BTreeMap<PathBuf, Stamp>, Failure> {
@@ -142,7 +172,9 @@ fn stamps(context: &Context, patterns: &[Pattern]) -> Result<BTreeMap<PathBuf, S
     for pattern in patterns {
         for path in pattern.expand(dir, context.cancel())? {
             // Through any link, since it is the file behind it that is written.
-            let Ok(path) = files::canonical(&dir.join(path)) else { continue };
+            let Ok(path) = files::canonical(&dir.join(path)) else {
+                continue;
+            };
             if let Ok(stamp) = Stamp::of(&path)
                 && stamp.is_file()
             {

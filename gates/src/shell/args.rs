@@ -24,14 +24,20 @@ impl BuiltinArgs {
     pub fn paths(&self) -> io::Result<impl Iterator<Item = &Path>> {
         match self.operands.as_slice() {
             [] => Err(io::Error::other("no file is named")),
-            names if names.iter().any(|name| name.is_empty()) => Err(io::Error::other("a file's name is empty")),
+            names if names.iter().any(|name| name.is_empty()) => {
+                Err(io::Error::other("a file's name is empty"))
+            }
             names => Ok(names.iter().map(Path::new)),
         }
     }
 
     /// With `-v`, says what was done.
     pub fn print_if_verbose(&self, io: &Streams, line: impl FnOnce() -> String) -> io::Result<()> {
-        if self.has("v") { (&io.stdout).write_all(format!("{}\n", line()).as_bytes()) } else { Ok(()) }
+        if self.has("v") {
+            (&io.stdout).write_all(format!("{}\n", line()).as_bytes())
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -42,17 +48,28 @@ impl Shell<'_> {
         name: &str,
         arguments: &[Argument],
     ) -> Result<BuiltinArgs, ShellError> {
-        let mut args = BuiltinArgs { flags: String::new(), operands: Vec::new() };
+        let mut args = BuiltinArgs {
+            flags: String::new(),
+            operands: Vec::new(),
+        };
         let mut flags_ended = false;
         for argument in arguments {
             let may_be_flag = argument.written && !flags_ended;
-            let kind = if may_be_flag { builtin.classify(&argument.text()) } else { ArgumentKind::Operand };
+            let kind = if may_be_flag {
+                builtin.classify(&argument.text())
+            } else {
+                ArgumentKind::Operand
+            };
             match kind {
                 ArgumentKind::Flags(letters) => args.flags += &letters,
                 ArgumentKind::EndOfFlags => flags_ended = true,
                 ArgumentKind::Operand => args.operands.extend(self.glob(argument)?),
                 ArgumentKind::Unknown => {
-                    return Err(Failure::Error(format!("the built-in {name} has no flag `{}`", argument.text())).into());
+                    return Err(Failure::Error(format!(
+                        "the built-in {name} has no flag `{}`",
+                        argument.text()
+                    ))
+                    .into());
                 }
             }
         }
@@ -69,8 +86,14 @@ impl Shell<'_> {
         let target = self.dir().join(last);
         // On Windows, `mv a A` finds the source again.
         let into_folder = target.is_dir() && self.check_case(last).is_ok();
-        if !into_folder && (sources.len() > 1 || (ends_with(last, "/") && !self.dir().join(sources[0]).is_dir())) {
-            return Err(io::Error::other(format!("{} is not a folder", last.display())));
+        if !into_folder
+            && (sources.len() > 1
+                || (ends_with(last, "/") && !self.dir().join(sources[0]).is_dir()))
+        {
+            return Err(io::Error::other(format!(
+                "{} is not a folder",
+                last.display()
+            )));
         }
         let mut pairs = Vec::new();
         for source in sources {
@@ -88,5 +111,7 @@ impl Shell<'_> {
 
 /// Whether the first argument is this text in the config itself. A value never counts as a flag.
 pub(super) fn starts_with_flag(arguments: &[Argument], flag: &str) -> bool {
-    arguments.first().is_some_and(|first| first.written && first.text() == flag)
+    arguments
+        .first()
+        .is_some_and(|first| first.written && first.text() == flag)
 }

@@ -31,12 +31,15 @@ impl Shell<'_> {
             io.print_error(format!("{name}: {error}"));
             ShellError::exit_code(1)
         };
-        self.check_case_of_operands(builtin, &args).map_err(|error| failed(io, error))?;
+        self.check_case_of_operands(builtin, &args)
+            .map_err(|error| failed(io, error))?;
         let result = match builtin {
             Builtin::True => Ok(()),
             Builtin::False => return Err(ShellError::exit_code(1)),
             Builtin::Exit => return Err(self.exit(&args)),
-            Builtin::Test | Builtin::Bracket => return self.test(builtin, arguments, &args.operands),
+            Builtin::Test | Builtin::Bracket => {
+                return self.test(builtin, arguments, &args.operands);
+            }
             Builtin::Set => return self.set(arguments),
             Builtin::Command => return self.locate(&args, io),
             Builtin::Sleep => return self.sleep(&args),
@@ -66,15 +69,23 @@ impl Shell<'_> {
 
     fn set(&mut self, arguments: &[Argument]) -> Result<(), ShellError> {
         let words = Vec::from_iter(arguments.iter().map(Argument::text));
-        let refusal = || Failure::Error("`set` takes only -e, -u, -x, +x and -o pipefail".to_owned());
+        let refusal =
+            || Failure::Error("`set` takes only -e, -u, -x, +x and -o pipefail".to_owned());
         self.is_tracing = tracing_after_set(&words, self.is_tracing).ok_or_else(refusal)?;
         Ok(())
     }
 
     /// `command -v NAME`
     fn locate(&self, args: &BuiltinArgs, io: &Streams) -> Result<(), ShellError> {
-        let name = args.operands.last().map(|name| name.to_string_lossy()).unwrap_or_default();
-        let found = match (Builtin::named(&name), lookup::program(&*name, self.dir(), &self.env)) {
+        let name = args
+            .operands
+            .last()
+            .map(|name| name.to_string_lossy())
+            .unwrap_or_default();
+        let found = match (
+            Builtin::named(&name),
+            lookup::program(&*name, self.dir(), &self.env),
+        ) {
             (Some(_), _) => name.into_owned(),
             (None, Some(program)) => files::slashed(&program),
             (None, None) => return Err(ShellError::exit_code(1)),
@@ -83,10 +94,20 @@ impl Shell<'_> {
     }
 
     fn sleep(&self, args: &BuiltinArgs) -> Result<(), ShellError> {
-        let text = args.operands.join(" ".as_ref()).to_string_lossy().into_owned();
-        let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let text = args
+            .operands
+            .join(" ".as_ref())
+            .to_string_lossy()
+            .into_owned();
+        let seconds = text
+            .parse()
+            .ok()
+            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         let Some(duration) = seconds.or_else(|| parse_duration(&text)) else {
-            return Err(Failure::Error(format!("sleep: `{text}` is not a time such as 2, 0.5 or 1m")).into());
+            return Err(Failure::Error(format!(
+                "sleep: `{text}` is not a time such as 2, 0.5 or 1m"
+            ))
+            .into());
         };
         Ok(self.context.cancel().sleep(duration)?)
     }
@@ -96,7 +117,10 @@ impl Shell<'_> {
             let word = argument.text();
             let (name, value) = match word.split_once('=') {
                 Some(assignment) => assignment,
-                None => (word.as_str(), self.variables.text(&word).unwrap_or_default()),
+                None => (
+                    word.as_str(),
+                    self.variables.text(&word).unwrap_or_default(),
+                ),
             };
             if !crate::syntax::is_identifier(name) {
                 return Err(io::Error::other(format!("`{name}` cannot name a variable")));
@@ -104,7 +128,9 @@ impl Shell<'_> {
             let value = value.to_owned();
             self.assign(name, &value, true);
             if word.contains('=') {
-                self.scope.environment.note_empty_value(name, argument.empty_value.clone());
+                self.scope
+                    .environment
+                    .note_empty_value(name, argument.empty_value.clone());
             }
         }
         Ok(())
@@ -117,7 +143,10 @@ impl Shell<'_> {
         };
         let dir = files::normalize(&self.dir().join(name));
         if !fs::metadata(&dir).at("enter", name)?.is_dir() {
-            return Err(io::Error::other(format!("{} is not a folder", name.display())));
+            return Err(io::Error::other(format!(
+                "{} is not a folder",
+                name.display()
+            )));
         }
         self.change_dir(name, arguments.iter().find(|argument| !argument.written));
         Ok(())
@@ -125,13 +154,20 @@ impl Shell<'_> {
 
     fn cat(&self, args: &BuiltinArgs, io: &mut Streams) -> io::Result<()> {
         let standard_input = [OsString::from("-")];
-        let names = if args.operands.is_empty() { &standard_input } else { args.operands.as_slice() };
+        let names = if args.operands.is_empty() {
+            &standard_input
+        } else {
+            args.operands.as_slice()
+        };
         for name in names.iter().map(Path::new) {
             let source = if name == Path::new("-") {
-                let Some(input) = io.stdin.take() else { continue };
+                let Some(input) = io.stdin.take() else {
+                    continue;
+                };
                 input
             } else {
-                self.open(name, File::options().read(true)).at("read", name)?
+                self.open(name, File::options().read(true))
+                    .at("read", name)?
             };
             // Read no more than the file holds now, or `cat f >> f` would fill the disk.
             let limit = match source.metadata() {
@@ -142,7 +178,9 @@ impl Shell<'_> {
             let mut source = BufReader::with_capacity(64 << 10, cancel.reader(source).take(limit));
             let mut out = io.stdout.try_clone()?;
             // Either end may be a pipe that blocks.
-            cancel.detach(move || io::copy(&mut source, &mut out))?.at("copy", name)?;
+            cancel
+                .detach(move || io::copy(&mut source, &mut out))?
+                .at("copy", name)?;
         }
         Ok(())
     }
@@ -150,7 +188,11 @@ impl Shell<'_> {
     fn mkdir(&self, args: &BuiltinArgs, io: &Streams) -> io::Result<()> {
         for name in args.paths()? {
             let path = self.dir().join(name);
-            let created = if args.has("p") { fs::create_dir_all(path) } else { fs::create_dir(path) };
+            let created = if args.has("p") {
+                fs::create_dir_all(path)
+            } else {
+                fs::create_dir(path)
+            };
             created.at("create", name)?;
             args.print_if_verbose(io, || format!("created {}", name.display()))?;
         }
@@ -161,7 +203,11 @@ impl Shell<'_> {
         for name in args.paths()? {
             let path = self.dir().join(name);
             if !path.exists() {
-                File::options().append(true).create(true).open(&path).at("touch", name)?;
+                File::options()
+                    .append(true)
+                    .create(true)
+                    .open(&path)
+                    .at("touch", name)?;
             }
             files::set_modified(&path, SystemTime::now()).at("touch", name)?;
         }
@@ -170,22 +216,41 @@ impl Shell<'_> {
 
     fn cp(&self, args: &BuiltinArgs, io: &Streams) -> io::Result<()> {
         let recursive = args.has("rRa");
-        let links = if (recursive || args.has("P")) && !args.has("L") { Links::Keep } else { Links::Follow };
-        let copier = Copier { context: self.context, links, keep_times: args.has("ap") };
+        let links = if (recursive || args.has("P")) && !args.has("L") {
+            Links::Keep
+        } else {
+            Links::Follow
+        };
+        let copier = Copier {
+            context: self.context,
+            links,
+            keep_times: args.has("ap"),
+        };
         for (from, to) in self.destinations(args)? {
             let is_kept_link = links == Links::Keep && from.is_symlink();
             if !recursive && from.is_dir() && !is_kept_link {
-                return Err(io::Error::other(format!("{} is a folder; add -r", self.context.shown(&from))));
+                return Err(io::Error::other(format!(
+                    "{} is a folder; add -r",
+                    self.context.shown(&from)
+                )));
             }
             copier.copy(&from, &to)?;
-            args.print_if_verbose(io, || format!("{} -> {}", self.context.shown(&from), self.context.shown(&to)))?;
+            args.print_if_verbose(io, || {
+                format!(
+                    "{} -> {}",
+                    self.context.shown(&from),
+                    self.context.shown(&to)
+                )
+            })?;
         }
         Ok(())
     }
 
     fn echo(&self, arguments: &[Argument], args: &BuiltinArgs, io: &Streams) -> io::Result<()> {
         let no_newline = starts_with_flag(arguments, "-n");
-        let mut line = args.operands[usize::from(no_newline)..].join(" ".as_ref()).into_encoded_bytes();
+        let mut line = args.operands[usize::from(no_newline)..]
+            .join(" ".as_ref())
+            .into_encoded_bytes();
         if !no_newline {
             line.push(b'\n');
         }

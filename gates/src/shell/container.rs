@@ -40,9 +40,13 @@ impl Shell<'_> {
                 return self.builtin(builtin, &name, rest, &mut io);
             }
             Some(Builtin::Echo) => vec![sh_echo(rest)],
-            Some(Builtin::Command | Builtin::Test | Builtin::Bracket | Builtin::True | Builtin::False) => {
-                sh_command(&name, rest)
-            }
+            Some(
+                Builtin::Command
+                | Builtin::Test
+                | Builtin::Bracket
+                | Builtin::True
+                | Builtin::False,
+            ) => sh_command(&name, rest),
             Some(
                 builtin @ (Builtin::Cat
                 | Builtin::Cd
@@ -71,22 +75,41 @@ impl Shell<'_> {
         Ok(())
     }
 
-    fn run_sh(&self, container: &Container, text: &str, env: &Env, io: Streams) -> Result<(), ShellError> {
+    fn run_sh(
+        &self,
+        container: &Container,
+        text: &str,
+        env: &Env,
+        io: Streams,
+    ) -> Result<(), ShellError> {
         let stdio = io.into();
-        self.run_program(&container.command(self.context, text, self.dir(), env, &stdio), stdio)
+        self.run_program(
+            &container.command(self.context, text, self.dir(), env, &stdio),
+            stdio,
+        )
     }
 
-    pub(super) fn glob_in(&self, container: &Container, argument: &Argument) -> Result<Vec<String>, ShellError> {
+    pub(super) fn glob_in(
+        &self,
+        container: &Container,
+        argument: &Argument,
+    ) -> Result<Vec<String>, ShellError> {
         if !argument.pattern.is_wild() {
             return Ok(vec![argument.text()]);
         }
         let list = format!("printf '%s\\0' {}", sh_word(argument));
-        let listed =
-            self.collect_output(|io| self.run_sh(container, &list, &self.env, Streams { stdin: None, ..io }))?;
+        let listed = self.collect_output(|io| {
+            self.run_sh(container, &list, &self.env, Streams { stdin: None, ..io })
+        })?;
         if listed.len() > limits::VALUE_BYTES {
-            return Err(Failure::Error(format!("{} matches too many files", argument.text())).into());
+            return Err(
+                Failure::Error(format!("{} matches too many files", argument.text())).into(),
+            );
         }
-        Ok(String::from_utf8_lossy(&listed).split_terminator('\0').map(str::to_owned).collect())
+        Ok(String::from_utf8_lossy(&listed)
+            .split_terminator('\0')
+            .map(str::to_owned)
+            .collect())
     }
 
     /// A block runs on the host and its file is inside, so a file in `tmp` stands for that one meanwhile.
@@ -99,21 +122,34 @@ impl Shell<'_> {
         let (Redirect::Read(file) | Redirect::Write { file, .. }) = redirect else {
             return self.redirect(redirect, io).map(|()| None);
         };
-        let (name, mut spool) =
-            (quote(&self.expand_one(file)?.text()), tempfile::tempfile_in(self.context.scratch.path())?);
-        let plain = Streams { stdin: None, ..io.try_clone()? };
+        let (name, mut spool) = (
+            quote(&self.expand_one(file)?.text()),
+            tempfile::tempfile_in(self.context.scratch.path())?,
+        );
+        let plain = Streams {
+            stdin: None,
+            ..io.try_clone()?
+        };
         let Redirect::Write { stream, append, .. } = redirect else {
             self.run_sh(
                 container,
                 &format!("cat <{name}"),
                 &self.env,
-                Streams { stdout: spool.try_clone()?, ..plain },
+                Streams {
+                    stdout: spool.try_clone()?,
+                    ..plain
+                },
             )?;
             spool.rewind()?;
             io.stdin = Some(spool);
             return Ok(None);
         };
-        self.run_sh(container, &format!("true {}{name}", if *append { ">>" } else { ">" }), &self.env, plain)?;
+        self.run_sh(
+            container,
+            &format!("true {}{name}", if *append { ">>" } else { ">" }),
+            &self.env,
+            plain,
+        )?;
         match stream {
             Stream::Out => io.stdout = spool.try_clone()?,
             Stream::Err => io.stderr = spool.try_clone()?,
@@ -125,18 +161,40 @@ impl Shell<'_> {
         }))
     }
 
-    pub(super) fn deliver(&self, BlockOutput { container, command, mut spool }: BlockOutput) -> Result<(), ShellError> {
+    pub(super) fn deliver(
+        &self,
+        BlockOutput {
+            container,
+            command,
+            mut spool,
+        }: BlockOutput,
+    ) -> Result<(), ShellError> {
         spool.rewind()?;
-        self.run_sh(container, &command, &self.env, Streams { stdin: Some(spool), ..self.streams.try_clone()? })
+        self.run_sh(
+            container,
+            &command,
+            &self.env,
+            Streams {
+                stdin: Some(spool),
+                ..self.streams.try_clone()?
+            },
+        )
     }
 
     fn sh_redirect(&self, redirect: &Redirect) -> Result<String, ShellError> {
         Ok(match redirect {
             Redirect::Read(file) => format!("<{}", quote(&self.expand_one(file)?.text())),
-            Redirect::Write { stream, append, file } => {
+            Redirect::Write {
+                stream,
+                append,
+                file,
+            } => {
                 let number = if *stream == Stream::Out { 1 } else { 2 };
                 let operator = if *append { ">>" } else { ">" };
-                format!("{number}{operator}{}", quote(&self.expand_one(file)?.text()))
+                format!(
+                    "{number}{operator}{}",
+                    quote(&self.expand_one(file)?.text())
+                )
             }
             Redirect::Merge(Stream::Out) => "1>&2".to_owned(),
             Redirect::Merge(Stream::Err) => "2>&1".to_owned(),
@@ -171,7 +229,11 @@ fn sh_command(name: &str, arguments: &[Argument]) -> Vec<String> {
 /// Uses `printf`, since what `echo` does with backslashes differs between shells.
 fn sh_echo(arguments: &[Argument]) -> String {
     let no_newline = starts_with_flag(arguments, "-n");
-    let operands = if no_newline { &arguments[1..] } else { arguments };
+    let operands = if no_newline {
+        &arguments[1..]
+    } else {
+        arguments
+    };
     let ending = if no_newline { "" } else { "\\n" };
     let words: Vec<String> = operands.iter().map(sh_word).collect();
     format!("set -- {}; printf '%s{ending}' \"$*\"", words.join(" "))
@@ -192,7 +254,10 @@ fn sh_file_command(builtin: Builtin, name: &str, arguments: &[Argument]) -> Vec<
         } else if builtin == Builtin::Rm {
             // With a trailing slash, the image's rm would follow a link.
             let pattern = argument.pattern.without_trailing_slash();
-            operands.push(sh_word(&Argument { pattern, ..argument.clone() }));
+            operands.push(sh_word(&Argument {
+                pattern,
+                ..argument.clone()
+            }));
         } else {
             operands.push(sh_word(argument));
         }

@@ -28,8 +28,14 @@ impl Shell<'_> {
     }
 
     /// Fails where the built-in would on Linux, and warns where it would do something else there.
-    pub(super) fn check_case_of_operands(&self, builtin: Builtin, args: &BuiltinArgs) -> io::Result<()> {
-        let Some((last, others)) = args.operands.split_last() else { return Ok(()) };
+    pub(super) fn check_case_of_operands(
+        &self,
+        builtin: Builtin,
+        args: &BuiltinArgs,
+    ) -> io::Result<()> {
+        let Some((last, others)) = args.operands.split_last() else {
+            return Ok(());
+        };
         match builtin {
             Builtin::Rm if args.has("f") => self.warn_of_case(args.operands.iter()),
             Builtin::Mkdir => self.warn_of_case(args.operands.iter()),
@@ -47,8 +53,8 @@ impl Shell<'_> {
                 for name in others {
                     self.check_case(name)?;
                 }
-                let corrects_name =
-                    matches!(builtin, Builtin::Mv) && matches!(others, [source] if source.eq_ignore_ascii_case(last));
+                let corrects_name = matches!(builtin, Builtin::Mv)
+                    && matches!(others, [source] if source.eq_ignore_ascii_case(last));
                 if corrects_name {
                     self.check_case_of_folder(last.as_ref())?;
                 } else if self.dir().join(last).is_dir() {
@@ -73,12 +79,16 @@ impl Shell<'_> {
             return self.check_case(&words[0]);
         }
         let found = lookup::program(&words[0], self.dir(), env).unwrap_or_default();
-        found.parent().map_or(Ok(()), |folder_on_path| self.check_case(folder_on_path))
+        found
+            .parent()
+            .map_or(Ok(()), |folder_on_path| self.check_case(folder_on_path))
     }
 
     fn warn_of_case(&self, mut names: impl Iterator<Item = impl AsRef<Path>>) {
         if let Some(mistake) = names.find_map(|name| self.check_case(name).err()) {
-            self.context.events.warn(format!("{}: {mistake}", self.context.label));
+            self.context
+                .events
+                .warn(format!("{}: {mistake}", self.context.label));
         }
     }
 }

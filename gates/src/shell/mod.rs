@@ -52,13 +52,20 @@ impl ShellError {
     /// Whether a condition may take it for a no. `! ./check` must not pass because `check` is missing or has crashed.
     /// A shell reports those as 126, 127 and 128 plus the signal, ssh as 255, and Windows by a code beyond a byte.
     fn means_no(&self) -> bool {
-        matches!(self, ShellError::Failed(Failure::Exit(Exit::Code(1..=125 | 128 | 160..=254))))
+        matches!(
+            self,
+            ShellError::Failed(Failure::Exit(Exit::Code(1..=125 | 128 | 160..=254)))
+        )
     }
 
     /// For the programs that answer with 1, and have another code for trouble such as a missing file.
     fn judged_as_from(self, program: &str) -> ShellError {
         let is_answer = matches!(self, ShellError::Failed(Failure::Exit(Exit::Code(1))));
-        if !is_answer && ["cmp", "diff", "grep", "rg"].contains(&program) { self.inconclusive() } else { self }
+        if !is_answer && ["cmp", "diff", "grep", "rg"].contains(&program) {
+            self.inconclusive()
+        } else {
+            self
+        }
     }
 
     fn inconclusive(self) -> ShellError {
@@ -82,15 +89,29 @@ struct Streams {
 }
 
 impl From<Streams> for Stdio {
-    fn from(Streams { stdin, stdout, stderr }: Streams) -> Stdio {
-        Stdio::Files { stdin, stdout, stderr }
+    fn from(
+        Streams {
+            stdin,
+            stdout,
+            stderr,
+        }: Streams,
+    ) -> Stdio {
+        Stdio::Files {
+            stdin,
+            stdout,
+            stderr,
+        }
     }
 }
 
 impl Streams {
     fn try_clone(&self) -> io::Result<Streams> {
         let stdin = self.stdin.as_ref().map(File::try_clone).transpose()?;
-        Ok(Streams { stdin, stdout: self.stdout.try_clone()?, stderr: self.stderr.try_clone()? })
+        Ok(Streams {
+            stdin,
+            stdout: self.stdout.try_clone()?,
+            stderr: self.stderr.try_clone()?,
+        })
     }
 
     /// Writes to the command's standard error, so that `2>` redirects it as in sh.
@@ -131,7 +152,11 @@ pub fn run(context: &Context, script: &Spanned<Script>) -> Result<StepReport, Fa
     };
     let (args_with_empty_value, warnings) = (Mutex::default(), Mutex::default());
     let stdin = context.stdin.map(File::try_clone).transpose()?;
-    let streams = Streams { stdin, stdout: context.stdout.try_clone()?, stderr: context.stderr.try_clone()? };
+    let streams = Streams {
+        stdin,
+        stdout: context.stdout.try_clone()?,
+        stderr: context.stderr.try_clone()?,
+    };
     let mut shell = Shell {
         context,
         span: &script.span,
@@ -145,13 +170,19 @@ pub fn run(context: &Context, script: &Spanned<Script>) -> Result<StepReport, Fa
         is_in_loop_over_home: false,
         warnings: &warnings,
     };
-    if let Err(ShellError::Failed(failure) | ShellError::Inconclusive(failure) | ShellError::Fatal(failure)) =
-        exit_as_status(shell.script(script))
+    if let Err(
+        ShellError::Failed(failure)
+        | ShellError::Inconclusive(failure)
+        | ShellError::Fatal(failure),
+    ) = exit_as_status(shell.script(script))
     {
         return Err(failure);
     }
     let args_with_empty_value = std::mem::take(&mut *lock(&args_with_empty_value));
-    Ok(StepReport { args_with_empty_value, ..StepReport::default() })
+    Ok(StepReport {
+        args_with_empty_value,
+        ..StepReport::default()
+    })
 }
 
 /// For the end of a script, a subshell or a pipeline's stage, which is as far as an `exit` reaches.
@@ -165,11 +196,17 @@ fn exit_as_status(result: Result<(), ShellError>) -> Result<(), ShellError> {
 
 /// The last failure is the one reported, as under `pipefail`. But only the last stage can say no: in
 /// `if find | grep -q x`, `find` may fail because grep has found an x and closed the pipe.
-fn verdict_of_pipeline(mut earlier: Vec<ShellError>, last: Result<(), ShellError>) -> Result<(), ShellError> {
+fn verdict_of_pipeline(
+    mut earlier: Vec<ShellError>,
+    last: Result<(), ShellError>,
+) -> Result<(), ShellError> {
     // A filter such as grep gives 1 for having found nothing.
-    let has_run_well = |error: &ShellError| matches!(error, ShellError::Failed(Failure::Exit(Exit::Code(1))));
+    let has_run_well =
+        |error: &ShellError| matches!(error, ShellError::Failed(Failure::Exit(Exit::Code(1))));
     match last {
-        Ok(()) => earlier.pop().map_or(Ok(()), |error| Err(error.inconclusive())),
+        Ok(()) => earlier
+            .pop()
+            .map_or(Ok(()), |error| Err(error.inconclusive())),
         Err(error) if earlier.iter().all(has_run_well) => Err(error),
         Err(error) => Err(error.inconclusive()),
     }
@@ -204,7 +241,10 @@ impl Shell<'_> {
         for (join, pipeline) in &line.0 {
             let should_run = match join {
                 Join::Then | Join::And => result.is_ok(),
-                Join::Or => matches!(result, Err(ShellError::Failed(_) | ShellError::Inconclusive(_))),
+                Join::Or => matches!(
+                    result,
+                    Err(ShellError::Failed(_) | ShellError::Inconclusive(_))
+                ),
             };
             if !should_run {
                 continue;
@@ -213,9 +253,10 @@ impl Shell<'_> {
             result = self.pipeline(pipeline);
             self.last_code = match &result {
                 Ok(()) => 0,
-                Err(ShellError::Failed(Failure::Exit(exit)) | ShellError::Inconclusive(Failure::Exit(exit))) => {
-                    exit.code()
-                }
+                Err(
+                    ShellError::Failed(Failure::Exit(exit))
+                    | ShellError::Inconclusive(Failure::Exit(exit)),
+                ) => exit.code(),
                 Err(_) => 127,
             };
         }
@@ -227,7 +268,10 @@ impl Shell<'_> {
             [only] => vec![self.command(only, self.streams.try_clone()?)],
             stages => self.stages(stages)?,
         };
-        if let Some(fatal) = results.iter().position(|result| matches!(result, Err(ShellError::Fatal(_)))) {
+        if let Some(fatal) = results
+            .iter()
+            .position(|result| matches!(result, Err(ShellError::Fatal(_))))
+        {
             return results.swap_remove(fatal);
         }
         let last = results.pop().unwrap_or(Ok(()));
@@ -235,7 +279,11 @@ impl Shell<'_> {
         for (stage, result) in pipeline.stages.iter().zip(results) {
             if let Err(error) = result {
                 // Its 1 does not mean that it has found nothing.
-                let is_cat = stage.words().iter().take(1).any(|word| word.literal().as_deref() == Some("cat"));
+                let is_cat = stage
+                    .words()
+                    .iter()
+                    .take(1)
+                    .any(|word| word.literal().as_deref() == Some("cat"));
                 earlier.push(if is_cat { error.inconclusive() } else { error });
             }
         }
@@ -246,8 +294,14 @@ impl Shell<'_> {
         }
     }
 
-    fn stages(&self, stages: &[command::Command]) -> Result<Vec<Result<(), ShellError>>, ShellError> {
-        let mut ios: Vec<Streams> = stages.iter().map(|_| self.streams.try_clone()).collect::<Result<_, _>>()?;
+    fn stages(
+        &self,
+        stages: &[command::Command],
+    ) -> Result<Vec<Result<(), ShellError>>, ShellError> {
+        let mut ios: Vec<Streams> = stages
+            .iter()
+            .map(|_| self.streams.try_clone())
+            .collect::<Result<_, _>>()?;
         for index in 1..ios.len() {
             let (reader, writer) = crate::host::pipe::open()?;
             ios[index - 1].stdout = writer;
@@ -256,11 +310,16 @@ impl Shell<'_> {
         std::thread::scope(|threads| {
             let mut running = Vec::new();
             for (stage, io) in stages.iter().zip(ios) {
-                running.push(crate::host::thread().spawn_scoped(threads, move || self.clone().command(stage, io))?);
+                running.push(
+                    crate::host::thread()
+                        .spawn_scoped(threads, move || self.clone().command(stage, io))?,
+                );
             }
             let mut results = Vec::new();
             for stage in running {
-                let result = stage.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+                let result = stage
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
                 results.push(exit_as_status(result));
             }
             Ok(results)
@@ -270,12 +329,16 @@ impl Shell<'_> {
     fn command(&mut self, command: &command::Command, io: Streams) -> Result<(), ShellError> {
         match command {
             command::Command::Simple(simple) => self.simple(simple, io),
-            command::Command::Compound(compound, redirects) => self.compound(compound, redirects, io),
+            command::Command::Compound(compound, redirects) => {
+                self.compound(compound, redirects, io)
+            }
         }
     }
 
     fn simple(&mut self, command: &SimpleCommand, io: Streams) -> Result<(), ShellError> {
-        let by_word = self.expand_each(&command.words).map_err(ShellError::inconclusive)?;
+        let by_word = self
+            .expand_each(&command.words)
+            .map_err(ShellError::inconclusive)?;
         let arguments = by_word.concat();
         let mut env = self.env.clone();
         let mut traced = Vec::new();
@@ -287,7 +350,9 @@ impl Shell<'_> {
             };
             let value = argument.text();
             if command.words.is_empty() {
-                self.scope.environment.note_empty_value(name, argument.empty_value);
+                self.scope
+                    .environment
+                    .note_empty_value(name, argument.empty_value);
                 self.assign(name, &value, self.env.get(name).is_some());
             }
             traced.push(format!("{name}={}", quote(&value)));
@@ -303,17 +368,27 @@ impl Shell<'_> {
         env.show_nvcc_variables_to_ccache();
         let name = arguments.first().map(Argument::text).unwrap_or_default();
         if name.is_empty() {
-            return Err(Failure::CannotStart("the program's name came out empty".to_owned()).into());
+            return Err(
+                Failure::CannotStart("the program's name came out empty".to_owned()).into(),
+            );
         }
-        let builtin = if command.is_never_builtin { None } else { Builtin::named(&name) };
+        let builtin = if command.is_never_builtin {
+            None
+        } else {
+            Builtin::named(&name)
+        };
         if builtin.is_none() {
             self.warn_of_flags_in_one_word(&command.words, &by_word);
         }
         if builtin == Some(Builtin::Mv) && by_word.last().is_some_and(Vec::is_empty) {
-            return Err(Failure::Error("mv refuses a destination that came out empty".to_owned()).into());
+            return Err(
+                Failure::Error("mv refuses a destination that came out empty".to_owned()).into(),
+            );
         }
         let result = match &self.context.scope.environment.container {
-            Some(container) => self.run_in_container(container, builtin, &arguments, &command.redirects, &env, io),
+            Some(container) => {
+                self.run_in_container(container, builtin, &arguments, &command.redirects, &env, io)
+            }
             None => self.run_on_host(builtin, &arguments, &command.redirects, &env, io),
         };
         result.map_err(|error| error.judged_as_from(&name))
@@ -328,7 +403,8 @@ impl Shell<'_> {
         mut io: Streams,
     ) -> Result<(), ShellError> {
         for redirect in redirects {
-            self.redirect(redirect, &mut io).map_err(ShellError::inconclusive)?;
+            self.redirect(redirect, &mut io)
+                .map_err(ShellError::inconclusive)?;
         }
         match builtin {
             Some(builtin) => self.builtin(builtin, &arguments[0].text(), &arguments[1..], &mut io),
@@ -347,7 +423,10 @@ impl Shell<'_> {
     /// As in sh, a pattern that matches nothing stays as it is.
     fn glob(&self, argument: &Argument) -> Result<Vec<OsString>, ShellError> {
         if argument.pattern.is_wild() {
-            let found = argument.pattern.expand(self.dir(), self.context.cancel()).unwrap_or_default();
+            let found = argument
+                .pattern
+                .expand(self.dir(), self.context.cancel())
+                .unwrap_or_default();
             self.context.cancel().check()?;
             if !found.is_empty() {
                 return Ok(found.into_iter().map(PathBuf::into_os_string).collect());
@@ -361,7 +440,10 @@ impl Shell<'_> {
         for argument in arguments {
             words.extend(self.glob(argument)?);
         }
-        match self.check_case_of_command(&words, env).and_then(|()| Command::find(&words[0], self.dir(), env)) {
+        match self
+            .check_case_of_command(&words, env)
+            .and_then(|()| Command::find(&words[0], self.dir(), env))
+        {
             Ok(command) => self.run_program(&command.args(&words[1..]), io.into()),
             Err(error) => {
                 io.print_error(&error);
@@ -371,9 +453,11 @@ impl Shell<'_> {
     }
 
     fn run_program(&self, command: &Command, stdio: Stdio) -> Result<(), ShellError> {
-        self.context.run(command, stdio).map_err(|failure| match failure {
-            Failure::Exit(_) | Failure::CannotStart(_) => ShellError::Failed(failure),
-            other => ShellError::Fatal(other),
-        })
+        self.context
+            .run(command, stdio)
+            .map_err(|failure| match failure {
+                Failure::Exit(_) | Failure::CannotStart(_) => ShellError::Failed(failure),
+                other => ShellError::Fatal(other),
+            })
     }
 }

@@ -20,7 +20,9 @@ impl Shell<'_> {
                     .and_then(|()| self.open(&name, File::options().read(true)))
                     .at("read", name.as_ref())
             }
-            Redirect::Write { append, file, .. } => self.open_output(&self.expand_one(file)?.text(), *append, io),
+            Redirect::Write { append, file, .. } => {
+                self.open_output(&self.expand_one(file)?.text(), *append, io)
+            }
         };
         let file = match opened {
             Ok(file) => file,
@@ -51,17 +53,30 @@ impl Shell<'_> {
         // Git for Windows' programs cannot write through an append-only handle, so Windows seeks instead.
         let append_only = append && Os::HERE == Os::Linux;
         let mut options = File::options();
-        options.write(true).create(true).append(append_only).truncate(!append);
-        let mut file = files::retry_while_in_use(|| self.open(name, &options)).at("write", name.as_ref())?;
+        options
+            .write(true)
+            .create(true)
+            .append(append_only)
+            .truncate(!append);
+        let mut file =
+            files::retry_while_in_use(|| self.open(name, &options)).at("write", name.as_ref())?;
         // Pipes and devices cannot seek, and need not.
         let _ = file.seek(SeekFrom::End(0));
         Ok(file)
     }
 
     /// Opening a named pipe waits for its other end, which must not outlast the step's timeout.
-    pub(super) fn open(&self, name: impl AsRef<Path>, options: &std::fs::OpenOptions) -> io::Result<File> {
+    pub(super) fn open(
+        &self,
+        name: impl AsRef<Path>,
+        options: &std::fs::OpenOptions,
+    ) -> io::Result<File> {
         let path = self.resolve(name);
-        if path.metadata().ok().is_none_or(|meta| meta.is_file() || meta.is_dir()) {
+        if path
+            .metadata()
+            .ok()
+            .is_none_or(|meta| meta.is_file() || meta.is_dir())
+        {
             return options.open(path);
         }
         let options = options.clone();
@@ -71,6 +86,10 @@ impl Shell<'_> {
     /// A path from the shell's folder. `/dev/null` means the null device on both systems.
     fn resolve(&self, path: impl AsRef<Path>) -> PathBuf {
         let path = path.as_ref();
-        if path == Path::new("/dev/null") { files::NULL_DEVICE.into() } else { self.dir().join(path) }
+        if path == Path::new("/dev/null") {
+            files::NULL_DEVICE.into()
+        } else {
+            self.dir().join(path)
+        }
     }
 }

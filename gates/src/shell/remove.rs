@@ -18,11 +18,21 @@ fn is_git(name: &std::ffi::OsStr) -> bool {
 }
 
 fn ends_in_dots(path: &Path) -> bool {
-    matches!(files::slashed(path).trim_end_matches('/').rsplit('/').next(), Some("." | ".."))
+    matches!(
+        files::slashed(path)
+            .trim_end_matches('/')
+            .rsplit('/')
+            .next(),
+        Some("." | "..")
+    )
 }
 
 impl Shell<'_> {
-    pub(super) fn refuse_empty_values(&self, name: &str, arguments: &[Argument]) -> Result<(), ShellError> {
+    pub(super) fn refuse_empty_values(
+        &self,
+        name: &str,
+        arguments: &[Argument],
+    ) -> Result<(), ShellError> {
         for argument in arguments {
             let text = argument.text();
             let is_flag = argument.written && text.starts_with('-');
@@ -34,8 +44,12 @@ impl Shell<'_> {
                 && !is_flag
                 && !Path::new(&text).has_root()
             {
-                format!("`{text}`: {value} came out empty in the name of the folder that it runs in")
-            } else if self.is_all_of_home(argument) || (self.is_in_loop_over_home && self.is_entry_of_home(argument)) {
+                format!(
+                    "`{text}`: {value} came out empty in the name of the folder that it runs in"
+                )
+            } else if self.is_all_of_home(argument)
+                || (self.is_in_loop_over_home && self.is_entry_of_home(argument))
+            {
                 format!("`{text}`: it is all of the home folder")
             } else {
                 continue;
@@ -47,13 +61,21 @@ impl Shell<'_> {
 
     fn is_entry_of_home(&self, argument: &Argument) -> bool {
         let path = files::normalize(&self.dir().join(argument.text()));
-        !argument.written && self.context.env.home().is_some_and(|home| path.parent() == Some(&files::normalize(&home)))
+        !argument.written
+            && self
+                .context
+                .env
+                .home()
+                .is_some_and(|home| path.parent() == Some(&files::normalize(&home)))
     }
 
     pub(super) fn is_all_of_home(&self, argument: &Argument) -> bool {
         let text = argument.text();
-        let (Some(folder), Some(home)) = (text.strip_suffix("/*"), self.context.env.home()) else { return false };
-        argument.pattern.is_wild() && files::normalize(&home) == files::normalize(&self.dir().join(folder))
+        let (Some(folder), Some(home)) = (text.strip_suffix("/*"), self.context.env.home()) else {
+            return false;
+        };
+        argument.pattern.is_wild()
+            && files::normalize(&home) == files::normalize(&self.dir().join(folder))
     }
 
     /// Refuses a protected path. Returns the real path, without a trailing slash, which would follow a link.
@@ -67,11 +89,13 @@ impl Shell<'_> {
         };
         let real = real.unwrap_or(bare);
         let holds = |inner: &Path| {
-            inner.starts_with(&real) || files::canonical(inner).is_ok_and(|inner| inner.starts_with(&real))
+            inner.starts_with(&real)
+                || files::canonical(inner).is_ok_and(|inner| inner.starts_with(&real))
         };
         let root = self.context.root();
         let in_own_git = real.ancestors().any(|above| {
-            above.file_name().is_some_and(is_git) && above.parent().is_some_and(|top| root.starts_with(top))
+            above.file_name().is_some_and(is_git)
+                && above.parent().is_some_and(|top| root.starts_with(top))
         });
         let homes = [self.context.env.home(), std::env::home_dir()];
         let what = if real == root {
@@ -85,7 +109,11 @@ impl Shell<'_> {
         } else {
             return Ok(real);
         };
-        Err(Failure::Error(format!("{name} refuses {}: it is {what}", files::slashed(&real))).into())
+        Err(Failure::Error(format!(
+            "{name} refuses {}: it is {what}",
+            files::slashed(&real)
+        ))
+        .into())
     }
 
     /// The root has the same path in a container, so the protected paths can be checked on the host.
@@ -109,14 +137,25 @@ impl Shell<'_> {
         Ok(())
     }
 
-    pub(super) fn rm(&self, args: &BuiltinArgs, io: &Streams) -> Result<io::Result<()>, ShellError> {
+    pub(super) fn rm(
+        &self,
+        args: &BuiltinArgs,
+        io: &Streams,
+    ) -> Result<io::Result<()>, ShellError> {
         // All are checked before any is removed.
         let mut paths = Vec::new();
         for name in &args.operands {
             paths.push(self.check_removable("rm", &self.dir().join(name))?);
         }
-        if let Some(name) = args.operands.iter().find(|name| ends_in_dots(name.as_ref())) {
-            let message = format!("rm refuses `{}`: name the folder itself, not `.` or `..`", name.display());
+        if let Some(name) = args
+            .operands
+            .iter()
+            .find(|name| ends_in_dots(name.as_ref()))
+        {
+            let message = format!(
+                "rm refuses `{}`: name the folder itself, not `.` or `..`",
+                name.display()
+            );
             return Err(Failure::Error(message).into());
         }
         if paths.is_empty() && !args.has("f") {
@@ -147,7 +186,11 @@ impl Shell<'_> {
         args.print_if_verbose(io, || format!("removed {shown}"))
     }
 
-    pub(super) fn mv(&self, args: &BuiltinArgs, io: &Streams) -> Result<io::Result<()>, ShellError> {
+    pub(super) fn mv(
+        &self,
+        args: &BuiltinArgs,
+        io: &Streams,
+    ) -> Result<io::Result<()>, ShellError> {
         let pairs = match self.destinations(args) {
             Ok(pairs) => pairs,
             Err(error) => return Ok(Err(error)),
@@ -169,16 +212,31 @@ impl Shell<'_> {
         Ok(self.move_all(&moves, args, io))
     }
 
-    fn move_all(&self, moves: &[(PathBuf, PathBuf)], args: &BuiltinArgs, io: &Streams) -> io::Result<()> {
+    fn move_all(
+        &self,
+        moves: &[(PathBuf, PathBuf)],
+        args: &BuiltinArgs,
+        io: &Streams,
+    ) -> io::Result<()> {
         for (from, to) in moves {
             match files::rename(from, to) {
                 Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
-                    Copier { context: self.context, links: Links::Keep, keep_times: true }.copy(from, to)?;
+                    Copier {
+                        context: self.context,
+                        links: Links::Keep,
+                        keep_times: true,
+                    }
+                    .copy(from, to)?;
                     files::remove_unless_stopped(from, self.context.cancel())?;
                 }
-                other => other.at(&format!("move {} to", self.context.shown(from)), self.context.shown(to).as_ref())?,
+                other => other.at(
+                    &format!("move {} to", self.context.shown(from)),
+                    self.context.shown(to).as_ref(),
+                )?,
             }
-            args.print_if_verbose(io, || format!("{} -> {}", self.context.shown(from), self.context.shown(to)))?;
+            args.print_if_verbose(io, || {
+                format!("{} -> {}", self.context.shown(from), self.context.shown(to))
+            })?;
         }
         Ok(())
     }

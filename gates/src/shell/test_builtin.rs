@@ -10,10 +10,17 @@ use crate::step::Failure;
 use crate::syntax::builtin::Builtin;
 
 impl Shell<'_> {
-    pub(super) fn test(&self, builtin: Builtin, arguments: &[Argument], words: &[OsString]) -> Result<(), ShellError> {
+    pub(super) fn test(
+        &self,
+        builtin: Builtin,
+        arguments: &[Argument],
+        words: &[OsString],
+    ) -> Result<(), ShellError> {
         let negated = starts_with_flag(arguments, "!");
         let words = &words[usize::from(negated)..];
-        let words = &words[..words.len().saturating_sub(usize::from(builtin == Builtin::Bracket))];
+        let words = &words[..words
+            .len()
+            .saturating_sub(usize::from(builtin == Builtin::Bracket))];
         let holds = match words {
             [] => Some(false),
             [text] => Some(!text.is_empty()),
@@ -24,9 +31,11 @@ impl Shell<'_> {
         match holds {
             Some(holds) if holds != negated => Ok(()),
             Some(_) => Err(ShellError::exit_code(1)),
-            None => {
-                Err(Failure::Error(format!("test cannot evaluate `{}`", words.join(" ".as_ref()).display())).into())
-            }
+            None => Err(Failure::Error(format!(
+                "test cannot evaluate `{}`",
+                words.join(" ".as_ref()).display()
+            ))
+            .into()),
         }
     }
 
@@ -39,7 +48,9 @@ impl Shell<'_> {
             "-f" => path.is_file(),
             "-d" => path.is_dir(),
             "-L" | "-h" => path.is_symlink(),
-            "-s" => path.metadata().is_ok_and(|meta| meta.is_dir() || meta.len() > 0),
+            "-s" => path
+                .metadata()
+                .is_ok_and(|meta| meta.is_dir() || meta.len() > 0),
             "-x" => path.is_dir() || lookup::program(&path, self.dir(), &self.env).is_some(),
             _ => return None,
         };

@@ -24,13 +24,25 @@ fn run_step(step: &str) -> Ran {
     }
     let outside = testing::scope(
         &format!("[[gate]]\nname = 'g'\nsteps = [{step}]"),
-        &[("GATES_HOME", &files::slashed(state.path())), ("FLAG", "-r"), ("TWO", "a *")],
+        &[
+            ("GATES_HOME", &files::slashed(state.path())),
+            ("FLAG", "-r"),
+            ("TWO", "a *"),
+        ],
     );
-    let mut outside = outside.with_facts(|facts| facts.root = files::canonical(root.path()).unwrap());
+    let mut outside =
+        outside.with_facts(|facts| facts.root = files::canonical(root.path()).unwrap());
     outside.environment.dir = outside.root().to_owned();
     let step = &outside.config.gates[0].steps[0];
-    let scope = outside.for_each(step).unwrap().remove(0).enter(step.settings()).unwrap();
-    let Action::Run(script) = &step.action else { panic!("{step:?} is no command") };
+    let scope = outside
+        .for_each(step)
+        .unwrap()
+        .remove(0)
+        .enter(step.settings())
+        .unwrap();
+    let Action::Run(script) = &step.action else {
+        panic!("{step:?} is no command")
+    };
     let output = File::create(state.path().join("output")).unwrap();
     let context = Context {
         scan: &Default::default(),
@@ -38,7 +50,10 @@ fn run_step(step: &str) -> Ran {
         home: &Home::locate(scope.env()).unwrap(),
         events: &Default::default(),
         scratch: &Scratch::at(state.path().to_owned()),
-        label: &Arc::new(Label { gate: "g".to_owned(), cell: None }),
+        label: &Arc::new(Label {
+            gate: "g".to_owned(),
+            cell: None,
+        }),
         scope: &scope,
         env: scope.step_env(),
         owner: &Owner::standalone(),
@@ -48,7 +63,11 @@ fn run_step(step: &str) -> Ran {
         own_container: None,
     };
     let result = run(&context, script.require(Os::HERE).unwrap());
-    Ran { result, output: std::fs::read_to_string(state.path().join("output")).unwrap(), root }
+    Ran {
+        result,
+        output: std::fs::read_to_string(state.path().join("output")).unwrap(),
+        root,
+    }
 }
 
 fn run_command(command: &str) -> Ran {
@@ -66,15 +85,27 @@ fn joins_pipes_and_redirects_act_as_in_sh() {
         ("echo a; exit; echo b", "a\n"),
     ] {
         let ran = run_command(command);
-        assert_eq!((ran.result.is_ok(), ran.output.as_str()), (true, output), "{command}");
+        assert_eq!(
+            (ran.result.is_ok(), ran.output.as_str()),
+            (true, output),
+            "{command}"
+        );
     }
 }
 
 #[test]
 fn any_failing_line_or_stage_fails_the_step() {
-    for (command, code) in [("false; echo x", 1), ("exit 3 | cat", 3), ("false || exit", 1), ("! true", 1)] {
+    for (command, code) in [
+        ("false; echo x", 1),
+        ("exit 3 | cat", 3),
+        ("false || exit", 1),
+        ("! true", 1),
+    ] {
         let ran = run_command(command);
-        assert!(matches!(ran.result, Err(Failure::Exit(exit)) if exit.code() == code), "{command}");
+        assert!(
+            matches!(ran.result, Err(Failure::Exit(exit)) if exit.code() == code),
+            "{command}"
+        );
         assert_eq!(ran.output, "");
     }
 }
@@ -96,22 +127,42 @@ fn blocks_differ_from_bash_only_on_the_strict_side() {
         assert!(ran.result.is_err() && ran.output.is_empty(), "{command}");
     }
     for (command, output) in [
-        ("for x in $(echo a b; echo c) \"$(echo d; echo e)\"; do echo [$x]; done", "[a b]\n[c]\n[d\ne]\n"),
-        ("x=$(true); if [ -z \"$x\" ] && ! command -v none && command -v cp; then echo empty; fi", "cp\nempty\n"),
-        ("if x=$(false) || false | false; then true; else echo $(false) || echo no; fi", "no\n"),
-        ("set -x; X='a b' true $FLAG; set +x; true", "+ X='a b' true -r\n+ set +x\n"),
+        (
+            "for x in $(echo a b; echo c) \"$(echo d; echo e)\"; do echo [$x]; done",
+            "[a b]\n[c]\n[d\ne]\n",
+        ),
+        (
+            "x=$(true); if [ -z \"$x\" ] && ! command -v none && command -v cp; then echo empty; fi",
+            "cp\nempty\n",
+        ),
+        (
+            "if x=$(false) || false | false; then true; else echo $(false) || echo no; fi",
+            "no\n",
+        ),
+        (
+            "set -x; X='a b' true $FLAG; set +x; true",
+            "+ X='a b' true -r\n+ set +x\n",
+        ),
     ] {
         assert_eq!(run_command(command).output, output);
     }
     let ran = run_step(
         "{ run = 'for f in ~/*; do rm $f; done', env.HOME = '{{ root }}/work', env.USERPROFILE = '{{ root }}/work' }",
     );
-    assert!(ran.result.unwrap_err().to_string().contains("all of the home folder"));
+    assert!(
+        ran.result
+            .unwrap_err()
+            .to_string()
+            .contains("all of the home folder")
+    );
 }
 
 #[test]
 fn a_value_is_never_split_globbed_or_taken_for_a_flag() {
-    assert_eq!(run_command("echo $TWO {{ '*' }} *.txt").output, "a * * a.txt\n");
+    assert_eq!(
+        run_command("echo $TWO {{ '*' }} *.txt").output,
+        "a * * a.txt\n"
+    );
     let ran = run_command("rm $FLAG work");
     assert!(ran.result.is_err() && ran.root.path().join("work/keep").exists());
 }
@@ -148,7 +199,13 @@ fn rm_and_mv_refuse_an_empty_value_however_it_reaches_them() {
         "'echo $(rm -rf work/{{ git.tag }}) || true'",
     ] {
         let ran = run_step(step);
-        assert!(ran.result.unwrap_err().to_string().contains("came out empty"), "{step}");
+        assert!(
+            ran.result
+                .unwrap_err()
+                .to_string()
+                .contains("came out empty"),
+            "{step}"
+        );
         assert!(ran.root.path().join("work/keep").exists(), "{step}");
     }
 }
@@ -161,12 +218,18 @@ fn rm_takes_an_empty_value_that_the_config_has_dealt_with() {
         "cd work/{{ git.tag }}; cd {{ root }}; rm -r work",
     ] {
         let ran = run_command(command);
-        assert!(ran.result.is_ok() && !ran.root.path().join("work").exists(), "{command}");
+        assert!(
+            ran.result.is_ok() && !ran.root.path().join("work").exists(),
+            "{command}"
+        );
     }
 }
 
 #[test]
 fn a_word_with_an_empty_value_is_reported() {
     let report = run_command("echo work/{{ git.tag }} | cat").result.unwrap();
-    assert_eq!(report.args_with_empty_value, [("work/".to_owned(), EmptyValue("{{ git.tag }}".to_owned()))]);
+    assert_eq!(
+        report.args_with_empty_value,
+        [("work/".to_owned(), EmptyValue("{{ git.tag }}".to_owned()))]
+    );
 }

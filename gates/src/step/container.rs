@@ -50,29 +50,66 @@ impl Container {
     /// Finds the engine and picks a name. Nothing is created. The error says what is missing.
     pub fn with_new_name(scope: &Scope, run: RunId) -> Result<Container, String> {
         let name = format!("xtask-{run}-{:08x}", host::random() as u32);
-        Ok(Container { engine: Container::find_engine(scope)?, name, env: Vec::new() })
+        Ok(Container {
+            engine: Container::find_engine(scope)?,
+            name,
+            env: Vec::new(),
+        })
     }
 
     /// The error says what is missing.
     pub fn find_engine(scope: &Scope) -> Result<PathBuf, String> {
-        let named = scope.env().text("GATES_CONTAINER_ENGINE").map_or(vec!["docker", "podman"], |engine| vec![engine]);
-        let engine = named.iter().find_map(|name| scope.env().which(name, scope.root()));
-        engine.ok_or_else(|| format!("a container engine, and {} is not on PATH", named.join(" or ")))
+        let named = scope
+            .env()
+            .text("GATES_CONTAINER_ENGINE")
+            .map_or(vec!["docker", "podman"], |engine| vec![engine]);
+        let engine = named
+            .iter()
+            .find_map(|name| scope.env().which(name, scope.root()));
+        engine.ok_or_else(|| {
+            format!(
+                "a container engine, and {} is not on PATH",
+                named.join(" or ")
+            )
+        })
     }
 
     fn engine(&self, env: &Env) -> Command {
-        Command::new(&self.engine, self.engine.parent().unwrap_or(Path::new("/")), env)
+        Command::new(
+            &self.engine,
+            self.engine.parent().unwrap_or(Path::new("/")),
+            env,
+        )
     }
 
     /// The id of the image that a run would use, if that is known without a pull.
-    pub fn local_image_id(scope: &Scope, keys: &config::ContainerKeys, owner: &Owner) -> Option<String> {
-        if scope.optional_text(keys.pull.as_ref()).ok()?.is_some_and(|pull| pull == "always") {
+    pub fn local_image_id(
+        scope: &Scope,
+        keys: &config::ContainerKeys,
+        owner: &Owner,
+    ) -> Option<String> {
+        if scope
+            .optional_text(keys.pull.as_ref())
+            .ok()?
+            .is_some_and(|pull| pull == "always")
+        {
             return None;
         }
-        let inspect = Command::new(Container::find_engine(scope).ok()?, Path::new("/"), scope.env()).args(IMAGE_ID);
+        let inspect = Command::new(
+            Container::find_engine(scope).ok()?,
+            Path::new("/"),
+            scope.env(),
+        )
+        .args(IMAGE_ID);
         let inspect = inspect.arg(scope.text(&keys.image).ok()?);
-        let output = inspect.run(&owner.with_timeout(INSPECT_TIMEOUT), Stdio::ANSWER).ok()?;
-        if output.exit.success() { String::from_utf8(output.stdout).ok() } else { None }
+        let output = inspect
+            .run(&owner.with_timeout(INSPECT_TIMEOUT), Stdio::ANSWER)
+            .ok()?;
+        if output.exit.success() {
+            String::from_utf8(output.stdout).ok()
+        } else {
+            None
+        }
     }
 
     /// Runs the engine, and returns its answer. What it says beside that matters only when it fails.
@@ -81,36 +118,58 @@ impl Container {
         context: &Context,
         words: impl IntoIterator<Item = impl AsRef<OsStr>>,
     ) -> Result<String, Failure> {
-        let output = self.engine(&context.env).args(words).run(context.owner, Stdio::ANSWER)?;
-        let [answer, remarks] =
-            [output.stdout, output.stderr].map(|said| String::from_utf8_lossy(&said).trim().to_owned());
+        let output = self
+            .engine(&context.env)
+            .args(words)
+            .run(context.owner, Stdio::ANSWER)?;
+        let [answer, remarks] = [output.stdout, output.stderr]
+            .map(|said| String::from_utf8_lossy(&said).trim().to_owned());
         if output.exit.success() {
             return Ok(answer);
         }
         let said = if remarks.is_empty() { answer } else { remarks };
         let engine = self.engine.file_stem().unwrap_or_default().display();
-        Err(Failure::CannotStart(format!("{engine} says: {}", said.replace('\n', " "))))
+        Err(Failure::CannotStart(format!(
+            "{engine} says: {}",
+            said.replace('\n', " ")
+        )))
     }
 
     /// Asks the engine itself, since a `docker` may be Podman under that name.
     pub(crate) fn is_podman(&self, context: &Context) -> Result<bool, Failure> {
-        Ok(self.query(context, ["--version"])?.to_lowercase().contains("podman"))
+        Ok(self
+            .query(context, ["--version"])?
+            .to_lowercase()
+            .contains("podman"))
     }
 
     /// Rootless Docker maps the calling user to 0, and any other to one who cannot write to the checkout.
     fn calling_user(&self, context: &Context) -> Result<String, Failure> {
-        let is_rootless = self.query(context, ["info", "--format", "{{.SecurityOptions}}"])?.contains("rootless");
-        Ok(if is_rootless { "0:0".to_owned() } else { host::user_and_group() })
+        let is_rootless = self
+            .query(context, ["info", "--format", "{{.SecurityOptions}}"])?
+            .contains("rootless");
+        Ok(if is_rootless {
+            "0:0".to_owned()
+        } else {
+            host::user_and_group()
+        })
     }
 
     /// Pulls the image if `pull` says so, and returns its id.
-    pub fn image(&self, context: &Context, keys: &config::ContainerKeys) -> Result<String, Failure> {
-        let (image, pull) = (context.scope.path_text(&keys.image)?, context.scope.optional_text(keys.pull.as_ref())?);
+    pub fn image(
+        &self,
+        context: &Context,
+        keys: &config::ContainerKeys,
+    ) -> Result<String, Failure> {
+        let (image, pull) = (
+            context.scope.path_text(&keys.image)?,
+            context.scope.optional_text(keys.pull.as_ref())?,
+        );
         let id = || self.query(context, IMAGE_ID.into_iter().chain([image.as_str()]));
         match (pull.as_deref(), id()) {
-            (Some("never"), Err(Failure::CannotStart(said))) => {
-                Err(Failure::CannotStart(format!("the image {image} is not here, and `pull` is \"never\" ({said})")))
-            }
+            (Some("never"), Err(Failure::CannotStart(said))) => Err(Failure::CannotStart(format!(
+                "the image {image} is not here, and `pull` is \"never\" ({said})"
+            ))),
             (Some("always"), _) | (_, Err(Failure::CannotStart(_))) => {
                 context.say(&format!("pulling {image}"));
                 self.query(context, ["pull", "--", &image])?;
@@ -130,15 +189,32 @@ impl Container {
         leased_gpus: Option<&[String]>,
     ) -> Result<(), Failure> {
         if Os::HERE == Os::Windows {
-            let reason = "`container` needs a Linux host, since the root must have the same path inside";
+            let reason =
+                "`container` needs a Linux host, since the root must have the same path inside";
             return Err(Failure::CannotStart(reason.to_owned()));
         }
         let home = context.scratch.path().join(format!("{}-home", self.name));
         files::create_dir_all(&home)?;
-        let mut words = Vec::from(["create", "--name", &self.name, "--init", "--entrypoint", "sh"].map(str::to_owned));
-        words.extend(["--env".to_owned(), format!("HOME={}", files::slashed(&home))]);
-        for (option, value) in
-            [mounts(context, keys, cache_folder)?, self.options(context, keys, leased_gpus)?].concat()
+        let mut words = Vec::from(
+            [
+                "create",
+                "--name",
+                &self.name,
+                "--init",
+                "--entrypoint",
+                "sh",
+            ]
+            .map(str::to_owned),
+        );
+        words.extend([
+            "--env".to_owned(),
+            format!("HOME={}", files::slashed(&home)),
+        ]);
+        for (option, value) in [
+            mounts(context, keys, cache_folder)?,
+            self.options(context, keys, leased_gpus)?,
+        ]
+        .concat()
         {
             words.extend([option.to_owned(), value]);
         }
@@ -174,16 +250,40 @@ impl Container {
     }
 
     /// Starts the container, and reads the image's own variables. `ccache` are the compiler cache's.
-    pub(crate) fn start(&mut self, context: &Context, ccache: &[(String, String)]) -> Result<(), Failure> {
+    pub(crate) fn start(
+        &mut self,
+        context: &Context,
+        ccache: &[(String, String)],
+    ) -> Result<(), Failure> {
         self.query(context, ["start", &self.name])?;
-        let listed = self.query(context, ["inspect", "--format", "{{json .Config.Env}}", &self.name])?;
+        let listed = self.query(
+            context,
+            ["inspect", "--format", "{{json .Config.Env}}", &self.name],
+        )?;
         let listed: Vec<String> = serde_json::from_str(&listed).unwrap_or_default();
         let pairs = listed.iter().filter_map(|entry| entry.split_once('='));
-        self.env = pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+        self.env = pairs
+            .map(|(name, value)| (name.to_owned(), value.to_owned()))
+            .collect();
         // The host's ccache is not inside, so its variables are of use only if the image has one.
-        if !ccache.is_empty() && self.query(context, ["exec", &self.name, "sh", "-c", "command -v ccache"]).is_ok() {
+        if !ccache.is_empty()
+            && self
+                .query(
+                    context,
+                    ["exec", &self.name, "sh", "-c", "command -v ccache"],
+                )
+                .is_ok()
+        {
             for (name, value) in ccache.iter().filter(|(_, value)| !value.is_empty()) {
-                self.env.push((name.clone(), if name.ends_with("_LAUNCHER") { "ccache" } else { value }.to_owned()));
+                self.env.push((
+                    name.clone(),
+                    if name.ends_with("_LAUNCHER") {
+                        "ccache"
+                    } else {
+                        value
+                    }
+                    .to_owned(),
+                ));
             }
         }
         Ok(())
@@ -191,8 +291,11 @@ impl Container {
 
     /// Puts links to the image's ccache before its compilers. ccache passes over such a link when it is the launcher.
     pub(crate) fn wrap_compilers(&mut self, context: &Context) -> Result<(), Failure> {
-        let has_launcher =
-            |language: &str| self.env.iter().any(|(name, _)| *name == format!("CMAKE_{language}_COMPILER_LAUNCHER"));
+        let has_launcher = |language: &str| {
+            self.env
+                .iter()
+                .any(|(name, _)| *name == format!("CMAKE_{language}_COMPILER_LAUNCHER"))
+        };
         if !has_launcher("C") {
             context.say("the compilers are not wrapped: in a container that needs `compiler = \"ccache\"`, and ccache in the image");
             return Ok(());
@@ -202,7 +305,10 @@ impl Container {
             "mkdir -p $0 && for name in {} {nvcc}; do ! command -v $name >&2 || ln -sf \"$(command -v ccache)\" $0/$name; done && echo \"$0:$PATH\"",
             WRAPPED_COMPILERS.join(" ")
         );
-        let path = self.query(context, ["exec", &self.name, "sh", "-c", &script, WRAPPERS_INSIDE])?;
+        let path = self.query(
+            context,
+            ["exec", &self.name, "sh", "-c", &script, WRAPPERS_INSIDE],
+        )?;
         self.env.push(("PATH".to_owned(), path));
         Ok(())
     }
@@ -211,7 +317,10 @@ impl Container {
     pub(crate) fn revive(&self, context: &Context) -> Result<(), Failure> {
         // For a moment the engine may still take a dying container for a running one, and not start it.
         for _ in 0..REVIVE_ATTEMPTS {
-            if self.query(context, ["exec", &self.name, "sh", "-c", ":"]).is_ok() {
+            if self
+                .query(context, ["exec", &self.name, "sh", "-c", ":"])
+                .is_ok()
+            {
                 return Ok(());
             }
             context.cancel().sleep(REVIVE_PAUSE)?;
@@ -223,11 +332,20 @@ impl Container {
     /// What a command inside sees: the image's variables, the declared ones, the secrets and the cache's.
     pub(crate) fn env_inside(&self, scope: &Scope, outside: &Env) -> io::Result<Env> {
         let mut env = Env::default();
-        env.set("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
+        env.set(
+            "PATH",
+            "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+        );
         for (name, value) in &self.env {
             env.set(name, value);
         }
-        for name in scope.environment.declared.iter().chain(scope.secrets().keys()).chain(scope.facts().dirs.keys()) {
+        for name in scope
+            .environment
+            .declared
+            .iter()
+            .chain(scope.secrets().keys())
+            .chain(scope.facts().dirs.keys())
+        {
             if let Some(value) = outside.get(name) {
                 env.set(name, value);
             }
@@ -237,7 +355,14 @@ impl Container {
     }
 
     /// `text` is for the container's `sh`.
-    pub fn command(&self, context: &Context, text: &str, dir: &Path, env: &Env, stdio: &Stdio) -> Command {
+    pub fn command(
+        &self,
+        context: &Context,
+        text: &str,
+        dir: &Path,
+        env: &Env,
+        stdio: &Stdio,
+    ) -> Command {
         let mut script = format!("unset {COMMAND_VARIABLE}; ");
         for (name, value) in env.iter() {
             if let (Some(name), Some(value)) = (name.to_str(), value.to_str())
@@ -247,22 +372,41 @@ impl Container {
             }
         }
         script += &format!("cd {} && {text}", quote(&files::slashed(dir)));
-        let mut command = self.engine(&context.env).env(COMMAND_VARIABLE, script).arg("exec");
-        if let Stdio::Files { stdin: Some(stdin), stdout, .. } = stdio {
+        let mut command = self
+            .engine(&context.env)
+            .env(COMMAND_VARIABLE, script)
+            .arg("exec");
+        if let Stdio::Files {
+            stdin: Some(stdin),
+            stdout,
+            ..
+        } = stdio
+        {
             command = command.arg("--interactive");
             if stdin.is_terminal() && stdout.is_terminal() {
                 command = command.arg("--tty");
             }
         }
         command
-            .args(["--env", COMMAND_VARIABLE, "--env", &format!("{STEP_VARIABLE}={}.", context.mark), &self.name])
+            .args([
+                "--env",
+                COMMAND_VARIABLE,
+                "--env",
+                &format!("{STEP_VARIABLE}={}.", context.mark),
+                &self.name,
+            ])
             .args(["sh", "-c", &format!("eval \"${COMMAND_VARIABLE}\"")])
     }
 
     /// Ends the processes of one attempt, or of all. Ending the engine's client leaves them running.
     pub(crate) fn end_processes(&self, mark: Option<u64>, env: &Env, owner: &Owner) {
-        let mark = format!("{STEP_VARIABLE}={}", mark.map(|mark| format!("{mark}.")).unwrap_or_default());
-        let command = self.engine(env).args(["exec", &self.name, "sh", "-c", END_MARKED, &mark]);
+        let mark = format!(
+            "{STEP_VARIABLE}={}",
+            mark.map(|mark| format!("{mark}.")).unwrap_or_default()
+        );
+        let command = self
+            .engine(env)
+            .args(["exec", &self.name, "sh", "-c", END_MARKED, &mark]);
         let _ = command.run(&beyond_cancel(owner, END_TIMEOUT), Stdio::ANSWER);
     }
 
@@ -272,7 +416,9 @@ impl Container {
         if !self.engine.exists() {
             return Ok(());
         }
-        let command = self.engine(env).args(["rm", "--force", "--volumes", &self.name]);
+        let command = self
+            .engine(env)
+            .args(["rm", "--force", "--volumes", &self.name]);
         let output = command.run(&beyond_cancel(owner, REMOVE_TIMEOUT), Stdio::ANSWER)?;
         let said = String::from_utf8_lossy(&output.stderr).trim().to_owned();
         if output.exit.success() || said.to_lowercase().contains("no such container") {
@@ -295,12 +441,21 @@ fn mounts(
 ) -> Result<Vec<(&'static str, String)>, Failure> {
     let bind = |folder: &Path, access: &str| {
         let folder = files::slashed(folder).replace('"', "\"\"");
-        ("--mount", format!("type=bind,\"source={folder}\",\"target={folder}\"{access}"))
+        (
+            "--mount",
+            format!("type=bind,\"source={folder}\",\"target={folder}\"{access}"),
+        )
     };
-    let mut mounts: Vec<_> =
-        git::borrowed_folders(context.root()).iter().map(|folder| bind(folder, ",readonly")).collect();
+    let mut mounts: Vec<_> = git::borrowed_folders(context.root())
+        .iter()
+        .map(|folder| bind(folder, ",readonly"))
+        .collect();
     let lasting = context.scope.facts().dirs.values().map(PathBuf::as_path);
-    for folder in [context.root(), context.scratch.path()].into_iter().chain(cache_folder).chain(lasting) {
+    for folder in [context.root(), context.scratch.path()]
+        .into_iter()
+        .chain(cache_folder)
+        .chain(lasting)
+    {
         mounts.push(bind(folder, ""));
     }
     for mount in context.scope.optional_texts(keys.mounts.as_ref())? {

@@ -9,27 +9,39 @@ pub(super) fn options(gpus: &str, is_podman: bool) -> Vec<(&'static str, String)
     if !is_podman {
         return vec![("--gpus", gpus.to_owned())];
     }
-    devices(gpus).into_iter().map(|device| ("--device", format!("nvidia.com/gpu={device}"))).collect()
+    devices(gpus)
+        .into_iter()
+        .map(|device| ("--device", format!("nvidia.com/gpu={device}")))
+        .collect()
 }
 
 /// Each is `all`, an index or a UUID.
 fn devices(gpus: &str) -> Vec<String> {
     let mut devices = Vec::new();
     let mut key = "count";
-    for field in gpus.split(',').map(|field| field.trim_matches(['"', '\'', ' '])) {
+    for field in gpus
+        .split(',')
+        .map(|field| field.trim_matches(['"', '\'', ' ']))
+    {
         // A field without a key continues the list before it.
         let value;
         (key, value) = field.split_once('=').unwrap_or((key, field));
         match (key, value.parse::<i16>()) {
             ("count", Ok(..0)) => devices.push("all".to_owned()),
             // Nobody asks for none this way, so it is Podman's own word for the first.
-            ("count", Ok(count)) => devices.extend((0..count.max(1)).map(|index| index.to_string())),
+            ("count", Ok(count)) => {
+                devices.extend((0..count.max(1)).map(|index| index.to_string()))
+            }
             ("count" | "device", _) => devices.push(value.to_owned()),
             _ => {}
         }
     }
     // Docker gives one GPU if only options are named.
-    if devices.is_empty() { vec!["0".to_owned()] } else { devices }
+    if devices.is_empty() {
+        vec!["0".to_owned()]
+    } else {
+        devices
+    }
 }
 
 #[cfg(test)]
@@ -41,7 +53,10 @@ mod tests {
             ("2", "0 1"),
             ("count=-1", "all"),
             ("device=1", "1"),
-            ("\"device=0,GPU-ab\",\"capabilities=compute,utility\"", "0 GPU-ab"),
+            (
+                "\"device=0,GPU-ab\",\"capabilities=compute,utility\"",
+                "0 GPU-ab",
+            ),
             ("all,capabilities=utility", "all"),
             ("GPU-ab", "GPU-ab"),
         ] {

@@ -22,7 +22,8 @@ use crate::plan::Label;
 use crate::store::{Home, InstallDir, IsUsable};
 
 /// The engine knows this action only by its keys.
-pub type PreCommitAction<'a> = dyn Fn(&Context, &PreCommit) -> Result<StepReport, Failure> + Sync + 'a;
+pub type PreCommitAction<'a> =
+    dyn Fn(&Context, &PreCommit) -> Result<StepReport, Failure> + Sync + 'a;
 
 pub struct Context<'a> {
     pub home: &'a Home,
@@ -88,19 +89,31 @@ impl Context<'_> {
     }
 
     pub fn command(&self, program: impl AsRef<OsStr>) -> Result<Command, Failure> {
-        Command::find(program, self.scope.dir(), &self.env).map_err(|error| Failure::CannotStart(error.to_string()))
+        Command::find(program, self.scope.dir(), &self.env)
+            .map_err(|error| Failure::CannotStart(error.to_string()))
     }
 
     /// The step's own streams.
     pub fn stdio(&self) -> io::Result<Stdio> {
         let stdin = self.stdin.map(File::try_clone).transpose()?;
-        Ok(Stdio::Files { stdin, stdout: self.stdout.try_clone()?, stderr: self.stderr.try_clone()? })
+        Ok(Stdio::Files {
+            stdin,
+            stdout: self.stdout.try_clone()?,
+            stderr: self.stderr.try_clone()?,
+        })
     }
 
     /// For a capture that is to be stored, or sent to another job.
-    pub(crate) fn check_may_outlive_run(&self, name: &str, text: &str, secrets: &Arc<Secrets>) -> Result<(), Failure> {
+    pub(crate) fn check_may_outlive_run(
+        &self,
+        name: &str,
+        text: &str,
+        secrets: &Arc<Secrets>,
+    ) -> Result<(), Failure> {
         if secrets.mask_text(text) != text || text.contains(&files::slashed(self.scratch.path())) {
-            return Err(Failure::Error(format!("the capture `{name}` holds a secret, or a path in `tmp`")));
+            return Err(Failure::Error(format!(
+                "the capture `{name}` holds a secret, or a path in `tmp`"
+            )));
         }
         Ok(())
     }
@@ -116,14 +129,25 @@ impl Context<'_> {
             let mut stderr = self.stderr;
             let _ = stderr.write_all(command.describe_missing_dlls().as_bytes());
         }
-        if exit.success() { Ok(()) } else { Err(Failure::Exit(exit)) }
+        if exit.success() {
+            Ok(())
+        } else {
+            Err(Failure::Exit(exit))
+        }
     }
 
     /// Runs a program, and returns how it ended and up to 1 MiB of what it printed on both streams.
     pub fn collect(&self, command: &Command) -> Result<(Exit, Vec<u8>), Failure> {
-        let mut output = command.run(self.owner, Stdio::CaptureMerged { limit: limits::VALUE_BYTES })?;
+        let mut output = command.run(
+            self.owner,
+            Stdio::CaptureMerged {
+                limit: limits::VALUE_BYTES,
+            },
+        )?;
         if output.exit == Exit::MISSING_DLL {
-            output.stdout.extend(command.describe_missing_dlls().bytes());
+            output
+                .stdout
+                .extend(command.describe_missing_dlls().bytes());
         }
         Ok((output.exit, output.stdout))
     }
@@ -136,7 +160,10 @@ impl Context<'_> {
         }
         self.say(String::from_utf8_lossy(&output).trim_end());
         let program = command.program.file_name().unwrap_or_default().display();
-        Err(Failure::Error(format!("`{program} {}` failed with {exit}", command.args.join(" ".as_ref()).display())))
+        Err(Failure::Error(format!(
+            "`{program} {}` failed with {exit}",
+            command.args.join(" ".as_ref()).display()
+        )))
     }
 
     /// A new file in the run's private folder, which is always removed.

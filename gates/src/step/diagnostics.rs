@@ -40,10 +40,19 @@ pub(super) fn is_error_without_place(line: &str) -> bool {
 
 /// Looks at much output at once for what every error has, and every line that leads into a template.
 pub(super) fn may_hold_an_error(output: &[u8]) -> bool {
-    const PARTS: [&str; 6] = ["rror", "fatal", "undefined ref", "multiple def", "cannot find", "from here"];
+    const PARTS: [&str; 6] = [
+        "rror",
+        "fatal",
+        "undefined ref",
+        "multiple def",
+        "cannot find",
+        "from here",
+    ];
     // One search for each is several times as fast as Aho-Corasick, which stops at every `r` and `f`.
     memchr::memchr(b':', output).is_some()
-        && PARTS.iter().any(|part| memchr::memmem::find(output, part.as_bytes()).is_some())
+        && PARTS
+            .iter()
+            .any(|part| memchr::memmem::find(output, part.as_bytes()).is_some())
 }
 
 pub(super) fn may_hold_a_warning(output: &[u8]) -> bool {
@@ -53,7 +62,11 @@ pub(super) fn may_hold_a_warning(output: &[u8]) -> bool {
 /// Splits `error C2065: text`, `warning #177-D: text` or `error[E0308]: text`.
 fn severity(text: &str) -> Option<(bool, &str)> {
     let (head, message) = text.trim_start().split_once(": ")?;
-    let word = head.trim_start_matches("fatal ").trim_start_matches("catastrophic ").split([' ', '[']).next()?;
+    let word = head
+        .trim_start_matches("fatal ")
+        .trim_start_matches("catastrophic ")
+        .split([' ', '['])
+        .next()?;
     match word {
         "error" => Some((true, message.trim())),
         "warning" => Some((false, message.trim())),
@@ -64,7 +77,10 @@ fn severity(text: &str) -> Option<(bool, &str)> {
 /// `file:line`, `file:line:column`, `file(line)` or `file(line,column)`.
 fn place(text: &str) -> Option<(&str, usize)> {
     let text = text.trim();
-    if let Some((file, numbers)) = text.strip_suffix(')').and_then(|rest| rest.rsplit_once('(')) {
+    if let Some((file, numbers)) = text
+        .strip_suffix(')')
+        .and_then(|rest| rest.rsplit_once('('))
+    {
         return Some((file, numbers.split(',').next()?.parse().ok()?));
     }
     let (rest, last) = text.rsplit_once(':')?;
@@ -98,25 +114,43 @@ impl Scanner {
             line: Some(line),
             message: message.to_owned(),
         };
-        match (self.begun.take(), line.trim_start().strip_prefix("--> ").and_then(place)) {
+        match (
+            self.begun.take(),
+            line.trim_start().strip_prefix("--> ").and_then(place),
+        ) {
             (Some(begun), Some(place)) if begun.file.is_empty() => {
                 return Some(at(begun.is_error, place, &begun.message));
             }
             (Some(begun), _) if !begun.file.is_empty() => {
-                return Some(Diagnostic { message: line.trim().to_owned(), ..begun });
+                return Some(Diagnostic {
+                    message: line.trim().to_owned(),
+                    ..begun
+                });
             }
             _ => {}
         }
-        if let Some((kind, rest)) = line.strip_prefix("CMake ").and_then(|rest| rest.split_once(" at ")) {
+        if let Some((kind, rest)) = line
+            .strip_prefix("CMake ")
+            .and_then(|rest| rest.split_once(" at "))
+        {
             let rest = rest.trim_end().trim_end_matches(':');
             self.begun = place(rest.rsplit_once(" (").map_or(rest, |(place, _)| place))
                 .map(|place| at(kind.contains("Error"), place, ""));
         } else if let Some((is_error, message)) = severity(line) {
-            self.begun = Some(Diagnostic { is_error, file: String::new(), line: None, message: message.to_owned() });
+            self.begun = Some(Diagnostic {
+                is_error,
+                file: String::new(),
+                line: None,
+                message: message.to_owned(),
+            });
         }
         line.match_indices(": ").take(4).find_map(|(end, _)| {
             let (is_error, message) = severity(&line[end + 1..])?;
-            Some(at(is_error, place(without_project_number(&line[..end]))?, message))
+            Some(at(
+                is_error,
+                place(without_project_number(&line[..end]))?,
+                message,
+            ))
         })
     }
 }
@@ -126,16 +160,34 @@ mod tests {
     use super::*;
 
     const SAMPLES: [(&str, &str); 8] = [
-        ("src/a b.cpp:12:7: error: expected ';'", "true src/a b.cpp 12 expected ';'"),
-        ("a.h:3: fatal error: x.h: No such file", "true a.h 3 x.h: No such file"),
-        ("/w/k.cu(9): warning #177-D: variable \"é\" unused", "false /w/k.cu 9 variable \"é\" unused"),
+        (
+            "src/a b.cpp:12:7: error: expected ';'",
+            "true src/a b.cpp 12 expected ';'",
+        ),
+        (
+            "a.h:3: fatal error: x.h: No such file",
+            "true a.h 3 x.h: No such file",
+        ),
+        (
+            "/w/k.cu(9): warning #177-D: variable \"é\" unused",
+            "false /w/k.cu 9 variable \"é\" unused",
+        ),
         (
             r"  2>C:\Program Files (x86)\a.cpp(5,10): error C2065: 'x': undeclared",
             r"true C:\Program Files (x86)\a.cpp 5 'x': undeclared",
         ),
-        ("CMake Error at cmake/x.cmake:4 (find_package):\n  No package", "true cmake/x.cmake 4 No package"),
-        ("error[E0308]: mismatched types\n --> src/main.rs:2:18", "true src/main.rs 2 mismatched types"),
-        ("a.cpp:1:1: note: declared here\nerror: could not compile\nmake: *** [all] Error 2", ""),
+        (
+            "CMake Error at cmake/x.cmake:4 (find_package):\n  No package",
+            "true cmake/x.cmake 4 No package",
+        ),
+        (
+            "error[E0308]: mismatched types\n --> src/main.rs:2:18",
+            "true src/main.rs 2 mismatched types",
+        ),
+        (
+            "a.cpp:1:1: note: declared here\nerror: could not compile\nmake: *** [all] Error 2",
+            "",
+        ),
         ("12:30:45: starting", ""),
     ];
 
@@ -143,7 +195,15 @@ mod tests {
         let mut scanner = Scanner::default();
         text.lines()
             .filter_map(|line| scanner.line(line))
-            .map(|found| format!("{} {} {} {}", found.is_error, found.file, found.line.unwrap(), found.message))
+            .map(|found| {
+                format!(
+                    "{} {} {} {}",
+                    found.is_error,
+                    found.file,
+                    found.line.unwrap(),
+                    found.message
+                )
+            })
             .collect()
     }
 

@@ -20,7 +20,11 @@ impl Lines {
 
     /// The line that has begun and not ended.
     pub fn rest(&mut self) -> Option<String> {
-        if self.0.is_empty() { None } else { self.push(b"\n").pop() }
+        if self.0.is_empty() {
+            None
+        } else {
+            self.push(b"\n").pop()
+        }
     }
 
     /// The lines that these bytes complete. Of each, only its start and its last redraw count.
@@ -28,10 +32,16 @@ impl Lines {
         const LONGEST: usize = 2000;
         let mut lines = Vec::new();
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
-            self.0.extend(&piece[..piece.len().min(LONGEST - self.0.len())]);
+            self.0
+                .extend(&piece[..piece.len().min(LONGEST - self.0.len())]);
             if piece.ends_with(b"\n") {
-                let mut line =
-                    uncolored(String::from_utf8_lossy(&self.0).trim_end().rsplit('\r').next().unwrap_or_default());
+                let mut line = uncolored(
+                    String::from_utf8_lossy(&self.0)
+                        .trim_end()
+                        .rsplit('\r')
+                        .next()
+                        .unwrap_or_default(),
+                );
                 if self.0.len() == LONGEST {
                     line += " [cut]";
                 }

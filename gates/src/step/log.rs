@@ -26,25 +26,51 @@ pub struct Log {
 
 impl Log {
     pub fn create(path: &Path, label: &Label, events: &Events) -> Arc<Log> {
-        let file = files::create_parent(path)
-            .and_then(|()| File::options().append(true).create(true).open(path).at("write", path));
-        let file = file.map_err(|error| events.warn(format!("{error}; the run goes on without this log"))).ok();
-        let log = Log { file: Mutex::new(file), path: path.to_owned(), events: events.clone() };
-        log.write(format!("{LOG_HEADER}{}\n", serde_json::to_string(label).unwrap_or_default()).as_bytes());
+        let file = files::create_parent(path).and_then(|()| {
+            File::options()
+                .append(true)
+                .create(true)
+                .open(path)
+                .at("write", path)
+        });
+        let file = file
+            .map_err(|error| events.warn(format!("{error}; the run goes on without this log")))
+            .ok();
+        let log = Log {
+            file: Mutex::new(file),
+            path: path.to_owned(),
+            events: events.clone(),
+        };
+        log.write(
+            format!(
+                "{LOG_HEADER}{}\n",
+                serde_json::to_string(label).unwrap_or_default()
+            )
+            .as_bytes(),
+        );
         Arc::new(log)
     }
 
     fn write(&self, masked: &[u8]) {
         let mut file = lock(&self.file);
-        if let Some(Err(error)) = file.as_mut().map(|file| file.write_all(masked).at("write", &self.path)) {
+        if let Some(Err(error)) = file
+            .as_mut()
+            .map(|file| file.write_all(masked).at("write", &self.path))
+        {
             *file = None;
-            self.events.warn(format!("{error}; the run goes on without this log"));
+            self.events
+                .warn(format!("{error}; the run goes on without this log"));
         }
     }
 
     /// Adds a line of the runner's own.
     pub fn line(&self, text: &str) {
-        self.write(self.events.secrets().mask_text(&format!("{text}\n")).as_bytes());
+        self.write(
+            self.events
+                .secrets()
+                .mask_text(&format!("{text}\n"))
+                .as_bytes(),
+        );
     }
 
     /// A pipe whose output is masked, logged, scanned and sent as events. Closing it gives its last few kilobytes.
@@ -64,7 +90,13 @@ impl Log {
             lock(&scan).push(&bytes);
             tail.extend_from_slice(&bytes[bytes.len().saturating_sub(TAIL_BYTES)..]);
             tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
-            self.events.send_output(Event::Output { id: id.clone(), bytes }, &cancel);
+            self.events.send_output(
+                Event::Output {
+                    id: id.clone(),
+                    bytes,
+                },
+                &cancel,
+            );
         })
     }
 }

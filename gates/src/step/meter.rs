@@ -24,7 +24,13 @@ struct Metered<'a, R>(&'a Meter<'a>, R);
 
 impl<'a> Meter<'a> {
     pub fn new(events: &'a Events, cancel: &'a CancelToken, what: String, total: u64) -> Meter<'a> {
-        Meter { events, cancel, what, total, state: Mutex::new((0, Instant::now())) }
+        Meter {
+            events,
+            cancel,
+            what,
+            total,
+            state: Mutex::new((0, Instant::now())),
+        }
     }
 
     pub(crate) fn advance(&self, bytes: u64) -> io::Result<()> {
@@ -32,7 +38,11 @@ impl<'a> Meter<'a> {
         *done += bytes;
         if said.elapsed() >= INTERVAL {
             *said = Instant::now();
-            self.events.send(Event::Progress { what: self.what.clone(), done: *done, total: self.total });
+            self.events.send(Event::Progress {
+                what: self.what.clone(),
+                done: *done,
+                total: self.total,
+            });
         }
         Ok(self.cancel.check()?)
     }

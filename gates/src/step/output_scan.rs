@@ -49,7 +49,9 @@ impl OutputScan {
         // Most output has no diagnostic, and cutting it into lines would take longer than all else that is done to it.
         if !self.is_worth_reading(rest) {
             // The last whole line may lead up to an error in the next bytes.
-            let skipped = memchr::memrchr_iter(b'\n', rest).nth(1).map_or(0, |at| at + 1);
+            let skipped = memchr::memrchr_iter(b'\n', rest)
+                .nth(1)
+                .map_or(0, |at| at + 1);
             self.line_count += memchr::memchr_iter(b'\n', &rest[..skipped]).count();
             rest = &rest[skipped..];
         }
@@ -75,17 +77,26 @@ impl OutputScan {
         let numbered = (self.line_count, line);
         let line = &numbered.1;
         match self.scanner.line(line) {
-            Some(found) if found.is_error => self.keep_error(format!("{found:?}"), &numbered, began_earlier),
+            Some(found) if found.is_error => {
+                self.keep_error(format!("{found:?}"), &numbered, began_earlier)
+            }
             Some(found) => {
                 self.warnings_read += 1;
                 if self.warnings_read <= MOST_WARNINGS_READ {
-                    self.warnings.insert(hash::digest(format!("{found:?}").as_bytes()));
+                    self.warnings
+                        .insert(hash::digest(format!("{found:?}").as_bytes()));
                 }
                 (self.is_inside_error, self.instantiation) = (false, None);
             }
-            None if diagnostics::is_error_without_place(line) => self.keep_error(line.clone(), &numbered, false),
-            None if line.contains(": In substitution of ") => self.is_explaining = !self.errors.is_empty(),
-            None if line.ends_with("required from here") => self.instantiation = Some(numbered.clone()),
+            None if diagnostics::is_error_without_place(line) => {
+                self.keep_error(line.clone(), &numbered, false)
+            }
+            None if line.contains(": In substitution of ") => {
+                self.is_explaining = !self.errors.is_empty()
+            }
+            None if line.ends_with("required from here") => {
+                self.instantiation = Some(numbered.clone())
+            }
             None if self.is_inside_error => self.follow_error(&numbered),
             None => {}
         }
@@ -95,7 +106,8 @@ impl OutputScan {
     fn keep_error(&mut self, identity: String, numbered: &(usize, String), began_earlier: bool) {
         let instantiation = self.instantiation.take();
         let is_explanation = std::mem::take(&mut self.is_explaining);
-        self.is_inside_error = !is_explanation && self.errors.len() < MOST_ERRORS && self.errors.insert(identity);
+        self.is_inside_error =
+            !is_explanation && self.errors.len() < MOST_ERRORS && self.errors.insert(identity);
         if !self.is_inside_error {
             return;
         }
@@ -105,7 +117,8 @@ impl OutputScan {
         {
             self.kept.insert(number, previous);
         }
-        self.kept.extend(instantiation.into_iter().chain([numbered.clone()]));
+        self.kept
+            .extend(instantiation.into_iter().chain([numbered.clone()]));
         self.lines_wanted = MOST_LINES_AFTER_AN_ERROR;
     }
 
@@ -122,8 +135,8 @@ impl OutputScan {
             self.instantiation = None;
             self.kept.insert(*number, line.clone());
         }
-        self.is_inside_error =
-            (is_quoted_source || line.contains(": note: ")) && self.kept.len() < MOST_LINES_OF_A_FAILED_PART;
+        self.is_inside_error = (is_quoted_source || line.contains(": note: "))
+            && self.kept.len() < MOST_LINES_OF_A_FAILED_PART;
     }
 
     /// For a step that knows which of its parts failed, such as a hook or a test. These then are its excerpt.
@@ -137,21 +150,37 @@ impl OutputScan {
     }
 
     pub fn warnings(&self) -> Warnings {
-        Warnings { count: self.warnings.len(), are_more: self.warnings_read >= MOST_WARNINGS_READ }
+        Warnings {
+            count: self.warnings.len(),
+            are_more: self.warnings_read >= MOST_WARNINGS_READ,
+        }
     }
 
     /// `tail` is the end of all that was pushed.
     pub fn into_excerpt(mut self, tail: &[u8]) -> Excerpt {
         if !self.failed_parts.is_empty() {
-            self.failed_parts.push("[the rest of the output is left out]".to_owned());
-            return Excerpt { lines: self.failed_parts, has_cause: true, is_whole: false };
+            self.failed_parts
+                .push("[the rest of the output is left out]".to_owned());
+            return Excerpt {
+                lines: self.failed_parts,
+                has_cause: true,
+                is_whole: false,
+            };
         }
         if tail.last().is_some_and(|&byte| byte != b'\n') {
             self.read(b"\n");
         }
         let has_cause = !self.kept.is_empty();
-        let wanted = if has_cause && self.line_count > SHORT_OUTPUT { LAST_LINES_AFTER_ERRORS } else { SHORT_OUTPUT };
-        for (number, line) in (0..self.line_count).rev().zip(Lines::of(tail).into_iter().rev()).take(wanted) {
+        let wanted = if has_cause && self.line_count > SHORT_OUTPUT {
+            LAST_LINES_AFTER_ERRORS
+        } else {
+            SHORT_OUTPUT
+        };
+        for (number, line) in (0..self.line_count)
+            .rev()
+            .zip(Lines::of(tail).into_iter().rev())
+            .take(wanted)
+        {
             self.kept.entry(number).or_insert(line);
         }
         let is_whole = self.kept.len() == self.line_count;
@@ -161,7 +190,11 @@ impl OutputScan {
             lines.push(line);
             next = number + 1;
         }
-        Excerpt { lines, has_cause, is_whole }
+        Excerpt {
+            lines,
+            has_cause,
+            is_whole,
+        }
     }
 }
 
@@ -189,11 +222,16 @@ mod tests {
             "nvcc fatal   : Unsupported gpu architecture 'compute_35'\n",
         ] {
             let output = format!("{noise}{error}{noise}stopped");
-            let expected =
-                format!("[30 lines left out]\n{error}[27 lines left out]\n{}stopped", "building\n".repeat(3));
+            let expected = format!(
+                "[30 lines left out]\n{error}[27 lines left out]\n{}stopped",
+                "building\n".repeat(3)
+            );
             for chunk in 1..=output.len() {
                 assert_eq!(
-                    scan_of(&output, chunk).into_excerpt(output.as_bytes()).lines.join("\n"),
+                    scan_of(&output, chunk)
+                        .into_excerpt(output.as_bytes())
+                        .lines
+                        .join("\n"),
                     expected,
                     "{chunk}"
                 );
@@ -203,19 +241,26 @@ mod tests {
 
     #[test]
     fn an_error_is_found_after_more_warnings_than_are_read() {
-        let output =
-            "a.h:1:1: warning: x\n".repeat(3 * MOST_WARNINGS_READ) + "a.c:1:1: error: y\n" + &"more\n".repeat(30);
+        let output = "a.h:1:1: warning: x\n".repeat(3 * MOST_WARNINGS_READ)
+            + "a.c:1:1: error: y\n"
+            + &"more\n".repeat(30);
         let scan = scan_of(&output, 4096);
         assert!(scan.warnings().are_more);
-        assert_eq!(scan.into_excerpt(b"more\n").lines[..2], ["[30000 lines left out]", "a.c:1:1: error: y"]);
+        assert_eq!(
+            scan.into_excerpt(b"more\n").lines[..2],
+            ["[30000 lines left out]", "a.c:1:1: error: y"]
+        );
     }
 
     #[test]
     fn why_an_overload_does_not_fit_is_no_second_error() {
-        let output =
-            "a.cpp:5:1: error: no match\nv:1:1: note: candidate\nv: In substitution of 'x':\nv:7:5: error: no type\n";
-        let excerpt = scan_of(&(output.to_owned() + &"more\n".repeat(30)), 4096).into_excerpt(b"more\n");
-        assert_eq!(excerpt.lines, ["a.cpp:5:1: error: no match", "[32 lines left out]", "more"]);
+        let output = "a.cpp:5:1: error: no match\nv:1:1: note: candidate\nv: In substitution of 'x':\nv:7:5: error: no type\n";
+        let excerpt =
+            scan_of(&(output.to_owned() + &"more\n".repeat(30)), 4096).into_excerpt(b"more\n");
+        assert_eq!(
+            excerpt.lines,
+            ["a.cpp:5:1: error: no match", "[32 lines left out]", "more"]
+        );
     }
 
     #[test]

@@ -53,7 +53,9 @@ impl From<ProcessError> for Failure {
     fn from(error: ProcessError) -> Failure {
         match error {
             ProcessError::CannotStart(error) => Failure::CannotStart(error.to_string()),
-            ProcessError::WantsTerminal => Failure::Error(format!("{error}; only a step with interactive = true may")),
+            ProcessError::WantsTerminal => {
+                Failure::Error(format!("{error}; only a step with interactive = true may"))
+            }
             ProcessError::Stopped { why, .. } => Failure::Stopped(why),
         }
     }
@@ -74,10 +76,15 @@ impl From<Problem> for Failure {
 /// What a `capture` or a `$(...)` makes of a command's output.
 pub(crate) fn captured_text(bytes: &[u8]) -> Result<String, Failure> {
     let refuse = |reason: &str| {
-        Failure::Error(format!("the output cannot be captured: {reason}; redirect it to a file instead"))
+        Failure::Error(format!(
+            "the output cannot be captured: {reason}; redirect it to a file instead"
+        ))
     };
     if bytes.len() > limits::VALUE_BYTES {
-        return Err(refuse(&format!("it is above the limit of {} bytes", limits::VALUE_BYTES)));
+        return Err(refuse(&format!(
+            "it is above the limit of {} bytes",
+            limits::VALUE_BYTES
+        )));
     }
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     if is_malformed || text.contains('\0') {

@@ -18,7 +18,9 @@ impl Home {
         let path = match env.get("GATES_HOME") {
             Some(named) => expanded(env, named.as_ref())?,
             None => user_cache(env)
-                .ok_or_else(|| io::Error::other("there is no home folder to keep state in; set GATES_HOME"))?
+                .ok_or_else(|| {
+                    io::Error::other("there is no home folder to keep state in; set GATES_HOME")
+                })?
                 .join("gates"),
         };
         Ok(Home(std::path::absolute(&path).at("find", &path)?))
@@ -88,7 +90,9 @@ impl Home {
     pub fn snapshot(&self, source: &Path) -> PathBuf {
         match Os::HERE {
             Os::Linux => self.snapshots().join(key_of(source)),
-            Os::Windows => self.short_snapshots().join(&key_of(source)[..SHORT_KEY_DIGITS]),
+            Os::Windows => self
+                .short_snapshots()
+                .join(&key_of(source)[..SHORT_KEY_DIGITS]),
         }
     }
 
@@ -130,14 +134,20 @@ impl Home {
             }
             _ => "point GATES_HOME at a folder that you can write to",
         };
-        io::Error::new(error.kind(), format!("the state folder is not usable: {error}; {advice}"))
+        io::Error::new(
+            error.kind(),
+            format!("the state folder is not usable: {error}; {advice}"),
+        )
     }
 }
 
 fn user_cache(env: &Env) -> Option<PathBuf> {
     let named = match Os::HERE {
         Os::Windows => env.get("LOCALAPPDATA").map(PathBuf::from),
-        Os::Linux => env.get("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute()),
+        Os::Linux => env
+            .get("XDG_CACHE_HOME")
+            .map(PathBuf::from)
+            .filter(|path| path.is_absolute()),
     };
     named.or_else(|| Some(env.home()?.join(".cache")))
 }
@@ -147,7 +157,10 @@ fn user_cache(env: &Env) -> Option<PathBuf> {
 fn expanded(env: &Env, named: &Path) -> io::Result<PathBuf> {
     let path = env.expand_home(named);
     if path.to_string_lossy().starts_with(['~', '$', '%']) {
-        let message = format!("GATES_HOME is `{}`, which no shell has expanded; give the full path", named.display());
+        let message = format!(
+            "GATES_HOME is `{}`, which no shell has expanded; give the full path",
+            named.display()
+        );
         return Err(io::Error::other(message));
     }
     Ok(path)

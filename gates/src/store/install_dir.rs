@@ -41,7 +41,10 @@ impl InstallDir {
             return None;
         }
         lock.note_use();
-        Some(InstallDir { folder: folder.to_owned(), _in_use: lock })
+        Some(InstallDir {
+            folder: folder.to_owned(),
+            _in_use: lock,
+        })
     }
 
     /// Opens it, after building it if nobody has. `on_wait` is called once if another process is at work on it.
@@ -65,7 +68,10 @@ impl InstallDir {
                 // The lock is free for a moment while it becomes a shared one, and a prune may use that.
                 let shared = lock.share()?;
                 if marker_of(folder).exists() {
-                    return Ok(InstallDir { folder: folder.to_owned(), _in_use: shared });
+                    return Ok(InstallDir {
+                        folder: folder.to_owned(),
+                        _in_use: shared,
+                    });
                 }
             } else if let Some(on_wait) = on_wait.take() {
                 on_wait();
@@ -75,7 +81,10 @@ impl InstallDir {
     }
 }
 
-fn rebuild<E: From<io::Error>>(folder: &Path, build: impl Fn(&Path) -> Result<(), E>) -> Result<(), E> {
+fn rebuild<E: From<io::Error>>(
+    folder: &Path,
+    build: impl Fn(&Path) -> Result<(), E>,
+) -> Result<(), E> {
     files::remove(&marker_of(folder))?;
     files::remove(folder)?;
     if let Err(error) = build(folder) {

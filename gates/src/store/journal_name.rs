@@ -17,15 +17,26 @@ pub struct JournalName {
 
 impl JournalName {
     pub fn new(origin: &Path, root: &Path, run: RunId) -> JournalName {
-        JournalName { origin: key_of(origin), root: key_of(root), run }
+        JournalName {
+            origin: key_of(origin),
+            root: key_of(root),
+            run,
+        }
     }
 
     pub(super) fn parse(name: &str) -> Option<JournalName> {
-        let [origin, root, run] = name.strip_suffix(".jsonl")?.split('-').collect::<Vec<_>>()[..] else { return None };
+        let [origin, root, run] = name.strip_suffix(".jsonl")?.split('-').collect::<Vec<_>>()[..]
+        else {
+            return None;
+        };
         if !hash::is_hex(origin, 16) || !hash::is_hex(root, 16) {
             return None;
         }
-        Some(JournalName { origin: origin.to_owned(), root: root.to_owned(), run: RunId::parse(run)? })
+        Some(JournalName {
+            origin: origin.to_owned(),
+            root: root.to_owned(),
+            run: RunId::parse(run)?,
+        })
     }
 
     /// Every journal in the state folder: those of live runs, and those that dead ones have left.
@@ -36,7 +47,12 @@ impl JournalName {
         };
         Ok(entries
             .iter()
-            .filter_map(|entry| Some((JournalName::parse(entry.file_name().to_str()?)?, entry.path())))
+            .filter_map(|entry| {
+                Some((
+                    JournalName::parse(entry.file_name().to_str()?)?,
+                    entry.path(),
+                ))
+            })
             .collect())
     }
 }

@@ -17,16 +17,31 @@ pub struct Lock {
 impl Lock {
     /// Opens the lock file without taking the lock.
     pub fn open(path: &Path) -> io::Result<Lock> {
-        let open = || File::options().read(true).write(true).create(true).truncate(false).open(path);
+        let open = || {
+            File::options()
+                .read(true)
+                .write(true)
+                .create(true)
+                .truncate(false)
+                .open(path)
+        };
         let file = match open() {
-            Err(error) if files::is_missing(&error) => files::create_parent(path).map(|()| open())?,
+            Err(error) if files::is_missing(&error) => {
+                files::create_parent(path).map(|()| open())?
+            }
             other => other,
         };
-        Ok(Lock { file: file.at("open", path)?, path: path.to_owned() })
+        Ok(Lock {
+            file: file.at("open", path)?,
+            path: path.to_owned(),
+        })
     }
 
     pub(crate) fn open_existing(path: &Path) -> io::Result<Lock> {
-        Ok(Lock { file: File::open(path).at("open", path)?, path: path.to_owned() })
+        Ok(Lock {
+            file: File::open(path).at("open", path)?,
+            path: path.to_owned(),
+        })
     }
 
     /// The lock of an item under the state folder lies beside it, and outlives it.
@@ -100,7 +115,11 @@ impl InUse {
     /// `None` while it is being built or pruned.
     pub(crate) fn try_share(item: &Path) -> io::Result<Option<InUse>> {
         let lock = Lock::beside(item)?;
-        Ok(if lock.try_share()? { Some(InUse(lock)) } else { None })
+        Ok(if lock.try_share()? {
+            Some(InUse(lock))
+        } else {
+            None
+        })
     }
 
     /// `None` while anybody else uses it.

@@ -35,19 +35,31 @@ pub fn usage(home: &Home) -> Vec<Usage> {
     let measure = |section: Section| {
         let items = section.items(home);
         let bytes = items.iter().map(|item| size_of(item)).sum();
-        Usage { what: section.description(), items: items.len(), bytes, in_use: 0 }
+        Usage {
+            what: section.description(),
+            items: items.len(),
+            bytes,
+            in_use: 0,
+        }
     };
     Section::ALL.map(measure).into()
 }
 
 /// Removes what has not been used for `age`, and returns how much that was.
 pub fn prune(home: &Home, age: Duration) -> io::Result<Vec<Usage>> {
-    let sections = Section::ALL.into_iter().filter(|section| *section != Section::Journals);
-    sections.map(|section| prune_section(home, section, age)).collect()
+    let sections = Section::ALL
+        .into_iter()
+        .filter(|section| *section != Section::Journals);
+    sections
+        .map(|section| prune_section(home, section, age))
+        .collect()
 }
 
 fn prune_section(home: &Home, section: Section, age: Duration) -> io::Result<Usage> {
-    let mut removed = Usage { what: section.description(), ..Usage::default() };
+    let mut removed = Usage {
+        what: section.description(),
+        ..Usage::default()
+    };
     for item in section.items(home) {
         // A run's `tmp` is of no use once its journal has gone.
         if section != Section::Tmp && was_used_within(&item, age) {
@@ -89,7 +101,9 @@ fn is_needed(home: &Home, section: Section, item: &Path) -> io::Result<bool> {
     let name = item.file_name().unwrap_or_default().to_string_lossy();
     let needs_it = |(journal, path): &(JournalName, std::path::PathBuf)| match section {
         // Cleanup may use any tool or folder, and a dead run holds no lock on them.
-        Section::Tools | Section::Dirs => Lock::open_existing(path).and_then(|lock| lock.try_share()).unwrap_or(false),
+        Section::Tools | Section::Dirs => Lock::open_existing(path)
+            .and_then(|lock| lock.try_share())
+            .unwrap_or(false),
         Section::Tmp => journal.run.to_string() == name,
         Section::Logs | Section::Snapshots | Section::Checkouts => {
             journal.origin.starts_with(&*name) || journal.root.starts_with(&*name)

@@ -86,16 +86,29 @@ impl Section {
         if self == Section::Snapshots {
             entries.extend(files::list(&home.short_snapshots()).unwrap_or_default());
         }
-        entries.iter().map(std::fs::DirEntry::path).filter(|path| self.is_own(path)).collect()
+        entries
+            .iter()
+            .map(std::fs::DirEntry::path)
+            .filter(|path| self.is_own(path))
+            .collect()
     }
 
     fn is_own(self, path: &Path) -> bool {
-        let Some(name) = path.file_name().and_then(|name| name.to_str()) else { return false };
-        let is_locked_folder = || path.is_dir() && lock::path_beside(path).metadata().is_ok_and(|lock| lock.len() == 0);
+        let Some(name) = path.file_name().and_then(|name| name.to_str()) else {
+            return false;
+        };
+        let is_locked_folder = || {
+            path.is_dir()
+                && lock::path_beside(path)
+                    .metadata()
+                    .is_ok_and(|lock| lock.len() == 0)
+        };
         let (kind, key) = name.rsplit_once('-').unwrap_or_default();
         match self {
             Section::Results => {
-                name.strip_suffix(".tar.zst").is_some_and(|key| is_hex(key, 32)) && starts_with(path, ZSTD_MAGIC)
+                name.strip_suffix(".tar.zst")
+                    .is_some_and(|key| is_hex(key, 32))
+                    && starts_with(path, ZSTD_MAGIC)
             }
             Section::Reads => is_hex(name, 32) && starts_with(path, b"xtask-reads "),
             Section::Passes => is_hex(name, 32) && starts_with(path, b"xtask-pass "),
@@ -105,10 +118,16 @@ impl Section {
                 (is_ccache || is_sccache) && is_locked_folder()
             }
             Section::Dirs => is_locked_folder(),
-            Section::Tools if name == "conda-packages" => is_locked_folder() || path.join("pkgs/urls.txt").is_file(),
+            Section::Tools if name == "conda-packages" => {
+                is_locked_folder() || path.join("pkgs/urls.txt").is_file()
+            }
             Section::Tools => is_hex(key, 16) && is_locked_folder(),
-            Section::Hooks => matches!(kind, "repo" | "python" | "prek") && is_hex(key, 16) && is_locked_folder(),
-            Section::Snapshots => (is_hex(name, 16) || is_hex(name, SHORT_KEY_DIGITS)) && is_locked_folder(),
+            Section::Hooks => {
+                matches!(kind, "repo" | "python" | "prek") && is_hex(key, 16) && is_locked_folder()
+            }
+            Section::Snapshots => {
+                (is_hex(name, 16) || is_hex(name, SHORT_KEY_DIGITS)) && is_locked_folder()
+            }
             Section::Checkouts => is_hex(name, 16) && is_locked_folder(),
             Section::Logs => is_hex(name, 16) && holds_only_runs(path),
             Section::Tmp => RunId::parse(name).is_some() && files::is_private_dir(path),
@@ -119,7 +138,8 @@ impl Section {
 
 fn starts_with(file: &Path, start: &[u8]) -> bool {
     let mut found = vec![0; start.len()];
-    let read = files::open_regular(file).and_then(|mut file| std::io::Read::read_exact(&mut file, &mut found));
+    let read = files::open_regular(file)
+        .and_then(|mut file| std::io::Read::read_exact(&mut file, &mut found));
     read.is_ok() && found == start
 }
 

@@ -99,7 +99,10 @@ impl<T: Cached> StatCache<T> {
             None => {
                 let index = match self.names.get(*next) {
                     Some(guess) if self.name_at(guess) == name => *next,
-                    _ => self.names.binary_search_by(|other| self.name_at(other).cmp(name)).ok()?,
+                    _ => self
+                        .names
+                        .binary_search_by(|other| self.name_at(other).cmp(name))
+                        .ok()?,
                 };
                 *next = index + 1;
                 self.record_after(&self.names[index])
@@ -112,10 +115,15 @@ impl<T: Cached> StatCache<T> {
     pub fn set(&mut self, name: &[u8], stamp: &Stamp, value: &T) {
         // A file as new as this cache could change again within one tick of the clock, unseen. Some file
         // systems tick every 2 s.
-        let tick = if stamp.mtime % SECOND == 0 && stamp.ctime % SECOND == 0 { 2 * SECOND } else { 0 };
+        let tick = if stamp.mtime % SECOND == 0 && stamp.ctime % SECOND == 0 {
+            2 * SECOND
+        } else {
+            0
+        };
         let is_old_enough = stamp.ctime.max(stamp.mtime).saturating_add(tick) < self.opened;
         if is_old_enough && let Some(value) = value.to_bytes() {
-            self.added.insert(name.to_owned(), [stamp.bytes(), value].concat());
+            self.added
+                .insert(name.to_owned(), [stamp.bytes(), value].concat());
             self.changed = true;
         }
     }
@@ -126,8 +134,14 @@ impl<T: Cached> StatCache<T> {
             return;
         }
         self.changed = false;
-        let stored = self.names.iter().map(|name| (self.name_at(name), self.record_after(name)));
-        let added = self.added.iter().map(|(name, record)| (&name[..], &record[..]));
+        let stored = self
+            .names
+            .iter()
+            .map(|name| (self.name_at(name), self.record_after(name)));
+        let added = self
+            .added
+            .iter()
+            .map(|(name, record)| (&name[..], &record[..]));
         let records: BTreeMap<_, _> = stored.chain(added).collect();
         let mut bytes = MAGIC.to_vec();
         for (name, record) in records {
@@ -142,7 +156,12 @@ impl<T: Cached> StatCache<T> {
 
 impl StatCache<Digest> {
     /// The content hash of each file. Those that are not in the cache are read on all cores.
-    pub fn hashes(&mut self, base: &Path, found: &[(&[u8], Stamp)], cancel: &CancelToken) -> io::Result<Vec<Digest>> {
+    pub fn hashes(
+        &mut self,
+        base: &Path,
+        found: &[(&[u8], Stamp)],
+        cancel: &CancelToken,
+    ) -> io::Result<Vec<Digest>> {
         let mut digests = Vec::with_capacity(found.len());
         let mut unknown = Vec::new();
         let mut next = 0;
@@ -170,7 +189,9 @@ impl StatCache<Digest> {
 fn content_hash(path: &Path, kind: Kind, cancel: &CancelToken) -> io::Result<Digest> {
     cancel.check()?;
     match kind {
-        Kind::Link => Ok(hash::digest(files::slashed(&path.read_link().at("read", path)?).as_bytes())),
+        Kind::Link => Ok(hash::digest(
+            files::slashed(&path.read_link().at("read", path)?).as_bytes(),
+        )),
         Kind::File | Kind::Executable => hash::digest_of_file(path, cancel),
         Kind::Folder | Kind::Other => Ok(Digest::default()),
     }

@@ -102,12 +102,21 @@ pub enum Part {
 impl Script {
     /// One command, alone.
     pub fn of(command: SimpleCommand) -> Script {
-        Script(vec![Line(vec![(Join::Then, Pipeline { negated: false, stages: vec![Command::Simple(command)] })])])
+        Script(vec![Line(vec![(
+            Join::Then,
+            Pipeline {
+                negated: false,
+                stages: vec![Command::Simple(command)],
+            },
+        )])])
     }
 
     /// Those at its top, without the ones inside them.
     pub fn commands(&self) -> impl Iterator<Item = &Command> {
-        self.0.iter().flat_map(|line| &line.0).flat_map(|(_, pipeline)| &pipeline.stages)
+        self.0
+            .iter()
+            .flat_map(|line| &line.0)
+            .flat_map(|(_, pipeline)| &pipeline.stages)
     }
 
     /// Every part of every word, however deep.
@@ -133,7 +142,9 @@ impl Command {
                 let values = simple.assignments.iter().map(|(_, value)| value);
                 (values.chain(&simple.words).collect(), &simple.redirects)
             }
-            Command::Compound(Compound::For { words, .. }, redirects) => (words.iter().collect(), redirects),
+            Command::Compound(Compound::For { words, .. }, redirects) => {
+                (words.iter().collect(), redirects)
+            }
             Command::Compound(_, redirects) => (Vec::new(), redirects),
         };
         for redirect in redirects {
@@ -148,10 +159,17 @@ impl Command {
 impl Compound {
     pub fn scripts(&self) -> Vec<&Script> {
         match self {
-            Compound::If { branches, otherwise } => {
-                branches.iter().flat_map(|(condition, body)| [condition, body]).chain(otherwise).collect()
+            Compound::If {
+                branches,
+                otherwise,
+            } => branches
+                .iter()
+                .flat_map(|(condition, body)| [condition, body])
+                .chain(otherwise)
+                .collect(),
+            Compound::For { body, .. } | Compound::Subshell(body) | Compound::Group(body) => {
+                vec![body]
             }
-            Compound::For { body, .. } | Compound::Subshell(body) | Compound::Group(body) => vec![body],
         }
     }
 }
@@ -161,7 +179,9 @@ impl Word {
     pub fn literal(&self) -> Option<String> {
         let mut literal = String::new();
         for part in &self.0 {
-            let (Part::Bare(text) | Part::Quoted(text)) = part else { return None };
+            let (Part::Bare(text) | Part::Quoted(text)) = part else {
+                return None;
+            };
             literal.push_str(text);
         }
         Some(literal)
@@ -179,7 +199,10 @@ impl Word {
         for part in &self.0 {
             parts.push(part);
             match part {
-                Part::Variable { default: Some(default), .. } => default.collect_parts(parts),
+                Part::Variable {
+                    default: Some(default),
+                    ..
+                } => default.collect_parts(parts),
                 Part::Output { script, .. } => parts.extend(script.parts()),
                 _ => {}
             }

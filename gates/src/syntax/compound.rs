@@ -12,7 +12,9 @@ impl Parser<'_> {
     /// Whether this word is next, and not just the start of a longer one.
     pub fn is_at_word(&self, word: &str) -> bool {
         let ends_word = |c: char| " \t\r\n;&|<>()".contains(c);
-        self.rest().strip_prefix(word).is_some_and(|after| after.chars().next().is_none_or(ends_word))
+        self.rest()
+            .strip_prefix(word)
+            .is_some_and(|after| after.chars().next().is_none_or(ends_word))
     }
 
     fn eat_word(&mut self, word: &str) -> bool {
@@ -51,7 +53,11 @@ impl Parser<'_> {
         let lines = self.lines()?;
         self.depth -= 1;
         if lines.is_empty() {
-            return Err(SyntaxError::new(self.at, "a command is missing here", "write `true` to do nothing"));
+            return Err(SyntaxError::new(
+                self.at,
+                "a command is missing here",
+                "write `true` to do nothing",
+            ));
         }
         Ok(Script(lines))
     }
@@ -67,9 +73,16 @@ impl Parser<'_> {
         if closing == ")" && self.eat(")") || self.eat_word(closing) {
             return Ok(());
         }
-        let hint =
-            if closing == ")" { "add it".to_owned() } else { format!("put `;` or a new line before the `{closing}`") };
-        Err(SyntaxError::new(start, format!("this has no `{closing}`"), hint))
+        let hint = if closing == ")" {
+            "add it".to_owned()
+        } else {
+            format!("put `;` or a new line before the `{closing}`")
+        };
+        Err(SyntaxError::new(
+            start,
+            format!("this has no `{closing}`"),
+            hint,
+        ))
     }
 
     fn branches(&mut self, start: usize) -> Result<Compound, SyntaxError> {
@@ -77,14 +90,25 @@ impl Parser<'_> {
         while branches.is_empty() || self.eat_word("elif") {
             branches.push((self.block_until("then", start)?, self.block()?));
         }
-        let otherwise = if self.eat_word("else") { Some(self.block()?) } else { None };
+        let otherwise = if self.eat_word("else") {
+            Some(self.block()?)
+        } else {
+            None
+        };
         self.expect("fi", start)?;
-        Ok(Compound::If { branches, otherwise })
+        Ok(Compound::If {
+            branches,
+            otherwise,
+        })
     }
 
     fn for_loop(&mut self, start: usize) -> Result<Compound, SyntaxError> {
         self.skip_blanks();
-        let name = self.rest().split(|c| !is_identifier_char(c)).next().unwrap_or_default();
+        let name = self
+            .rest()
+            .split(|c| !is_identifier_char(c))
+            .next()
+            .unwrap_or_default();
         self.at += name.len();
         self.skip_blank_lines();
         if !is_identifier(name) || !self.eat_word("in") {
@@ -103,6 +127,10 @@ impl Parser<'_> {
         self.eat(";");
         self.skip_blank_lines();
         self.expect("do", start)?;
-        Ok(Compound::For { name: name.to_owned(), words, body: self.block_until("done", start)? })
+        Ok(Compound::For {
+            name: name.to_owned(),
+            words,
+            body: self.block_until("done", start)?,
+        })
     }
 }

@@ -2,7 +2,8 @@
 
 use super::SyntaxError;
 
-pub(super) const USE_A_SCRIPT: &str = "for a full shell, write { script = \"...\", shell = \"bash\" }";
+pub(super) const USE_A_SCRIPT: &str =
+    "for a full shell, write { script = \"...\", shell = \"bash\" }";
 
 pub(super) struct Parser<'a> {
     pub text: &'a str,
@@ -33,6 +34,10 @@ impl<'a> Parser<'a> {
     }
 
     pub fn unsupported<T>(&self, what: &str, hint: &str) -> Result<T, SyntaxError> {
-        Err(SyntaxError::new(self.at, format!("the portable language has no {what}"), hint))
+        Err(SyntaxError::new(
+            self.at,
+            format!("the portable language has no {what}"),
+            hint,
+        ))
     }
 }

@@ -22,12 +22,17 @@ pub struct SyntaxError {
 
 impl SyntaxError {
     fn new(at: usize, message: impl Into<String>, hint: impl Into<String>) -> SyntaxError {
-        SyntaxError { at, message: message.into(), hint: hint.into() }
+        SyntaxError {
+            at,
+            message: message.into(),
+            hint: hint.into(),
+        }
     }
 }
 
 pub(crate) fn is_identifier(text: &str) -> bool {
-    text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') && text.chars().all(is_identifier_char)
+    text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && text.chars().all(is_identifier_char)
 }
 
 fn is_identifier_char(c: char) -> bool {
@@ -35,11 +40,25 @@ fn is_identifier_char(c: char) -> bool {
 }
 
 /// The candidate that `wrong` is most likely a misspelling of.
-pub(crate) fn closest<'a>(wrong: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let fold = |text: &str| text.to_lowercase().replace('_', "-").chars().take(100).collect::<String>();
+pub(crate) fn closest<'a>(
+    wrong: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
+    let fold = |text: &str| {
+        text.to_lowercase()
+            .replace('_', "-")
+            .chars()
+            .take(100)
+            .collect::<String>()
+    };
     let wrong = fold(wrong);
-    let distances = candidates.into_iter().map(|name| (strsim::damerau_levenshtein(&wrong, &fold(name)), name));
-    distances.filter(|(distance, _)| *distance <= wrong.len().div_ceil(3)).min().map(|(_, name)| name)
+    let distances = candidates
+        .into_iter()
+        .map(|name| (strsim::damerau_levenshtein(&wrong, &fold(name)), name));
+    distances
+        .filter(|(distance, _)| *distance <= wrong.len().div_ceil(3))
+        .min()
+        .map(|(_, name)| name)
 }
 
 /// "did you mean ...?", or else the list to choose from.
@@ -48,7 +67,10 @@ pub fn suggest<'a>(wrong: &str, candidates: impl IntoIterator<Item = &'a str>) -
     match closest(wrong, candidates.iter().copied()) {
         Some(name) => format!("did you mean `{name}`?"),
         None if candidates.is_empty() => "none is defined".to_owned(),
-        None => format!("choose from: {}", candidates[..candidates.len().min(40)].join(", ")),
+        None => format!(
+            "choose from: {}",
+            candidates[..candidates.len().min(40)].join(", ")
+        ),
     }
 }
 

@@ -1,24 +1,36 @@
 //! The grammar of the portable language above the level of words.
 
-use super::command::{Command, Join, Line, Part, Pipeline, Redirect, Script, SimpleCommand, Stream, Word};
+use super::command::{
+    Command, Join, Line, Part, Pipeline, Redirect, Script, SimpleCommand, Stream, Word,
+};
 use super::compound::CLOSING_WORDS;
 use super::cursor::{Parser, USE_A_SCRIPT};
 use super::template::{Piece, Template};
 use super::{SyntaxError, builtin, is_identifier, is_identifier_char};
 
-const KEYWORDS: &[&str] = &["while", "until", "case", "esac", "function", "select", "[[", "break", "continue"];
+const KEYWORDS: &[&str] = &[
+    "while", "until", "case", "esac", "function", "select", "[[", "break", "continue",
+];
 /// Commands that exist only inside a shell, so that looking for them on PATH would mislead.
 const SHELL_ONLY: &[&str] = &[
-    ".", "source", "unset", "eval", "exec", "trap", "alias", "ulimit", "umask", "pushd", "popd", "read", "wait",
-    "local", "declare", "readonly", "shift", "return", "shopt", "type", "hash",
+    ".", "source", "unset", "eval", "exec", "trap", "alias", "ulimit", "umask", "pushd", "popd",
+    "read", "wait", "local", "declare", "readonly", "shift", "return", "shopt", "type", "hash",
 ];
 
 impl Script {
     pub fn parse(text: &str) -> Result<Script, SyntaxError> {
         if let Some(at) = text.find('\0') {
-            return Err(SyntaxError::new(at, "a command cannot hold a NUL character", "remove it"));
+            return Err(SyntaxError::new(
+                at,
+                "a command cannot hold a NUL character",
+                "remove it",
+            ));
         }
-        let mut parser = Parser { text, at: 0, depth: 0 };
+        let mut parser = Parser {
+            text,
+            at: 0,
+            depth: 0,
+        };
         let lines = parser.lines()?;
         if !parser.rest().is_empty() {
             return Err(SyntaxError::new(
@@ -28,7 +40,11 @@ impl Script {
             ));
         }
         if lines.is_empty() {
-            return Err(SyntaxError::new(0, "the command is empty", "write `true` for a step that does nothing"));
+            return Err(SyntaxError::new(
+                0,
+                "the command is empty",
+                "write `true` for a step that does nothing",
+            ));
         }
         Ok(Script(lines))
     }
@@ -39,7 +55,10 @@ impl Script {
             Piece::Text(text) => Part::Quoted(text),
             Piece::Expr(expr) => Part::Expr(expr),
         };
-        let words: Vec<Word> = arguments.into_iter().map(|text| Word(text.0.into_iter().map(part).collect())).collect();
+        let words: Vec<Word> = arguments
+            .into_iter()
+            .map(|text| Word(text.0.into_iter().map(part).collect()))
+            .collect();
         if words.is_empty() {
             return Err(SyntaxError::new(
                 0,
@@ -48,7 +67,10 @@ impl Script {
             ));
         }
         builtin::check(&words, 0)?;
-        Ok(Script::of(SimpleCommand { words, ..SimpleCommand::default() }))
+        Ok(Script::of(SimpleCommand {
+            words,
+            ..SimpleCommand::default()
+        }))
     }
 }
 
@@ -117,21 +139,31 @@ impl<'a> Parser<'a> {
 
     fn command(&mut self) -> Result<Command, SyntaxError> {
         self.skip_blanks();
-        let Some(compound) = self.compound()? else { return self.simple().map(Command::Simple) };
+        let Some(compound) = self.compound()? else {
+            return self.simple().map(Command::Simple);
+        };
         let mut redirects = Vec::new();
         self.skip_blanks();
         while self.redirect(&mut redirects)? {
             self.skip_blanks();
         }
         if self.peek().is_some_and(|c| !"\n;&|)".contains(c)) && !self.is_at_closing_word() {
-            return Err(SyntaxError::new(self.at, "this follows a block", "put `;` or a new line before it"));
+            return Err(SyntaxError::new(
+                self.at,
+                "this follows a block",
+                "put `;` or a new line before it",
+            ));
         }
         Ok(Command::Compound(compound, redirects))
     }
 
     fn simple(&mut self) -> Result<SimpleCommand, SyntaxError> {
         if self.is_at_closing_word() {
-            return Err(SyntaxError::new(self.at, "a command is missing here", "write `true` to do nothing"));
+            return Err(SyntaxError::new(
+                self.at,
+                "a command is missing here",
+                "write `true` to do nothing",
+            ));
         }
         let start = self.at;
         let mut command = SimpleCommand::default();
@@ -143,7 +175,10 @@ impl<'a> Parser<'a> {
             match self.peek() {
                 None | Some('\n' | ';' | '&' | '|') => break,
                 Some(')') => break,
-                Some('(') => return self.unsupported("functions or arrays; quote a literal bracket", USE_A_SCRIPT),
+                Some('(') => {
+                    return self
+                        .unsupported("functions or arrays; quote a literal bracket", USE_A_SCRIPT);
+                }
                 Some(_) => {}
             }
             if command.words.is_empty()
@@ -159,7 +194,9 @@ impl<'a> Parser<'a> {
             }
             command.words.push(word);
         }
-        if command.words.is_empty() && (command.assignments.is_empty() || !command.redirects.is_empty()) {
+        if command.words.is_empty()
+            && (command.assignments.is_empty() || !command.redirects.is_empty())
+        {
             return Err(SyntaxError::new(
                 start,
                 "a command is missing here",
@@ -197,8 +234,10 @@ impl<'a> Parser<'a> {
             ("" | "1" | "&", false) => Some(Stream::Out),
             ("2", false) => Some(Stream::Err),
             _ => {
-                return self
-                    .unsupported("streams other than 0, 1 and 2", "put a space between the number and the redirect");
+                return self.unsupported(
+                    "streams other than 0, 1 and 2",
+                    "put a space between the number and the redirect",
+                );
             }
         };
         self.at += number.len() + 1;
@@ -212,7 +251,11 @@ impl<'a> Parser<'a> {
             return Ok(true);
         }
         let append = self.eat(">");
-        redirects.push(Redirect::Write { stream, append, file: self.file()? });
+        redirects.push(Redirect::Write {
+            stream,
+            append,
+            file: self.file()?,
+        });
         if number == "&" {
             redirects.push(Redirect::Merge(Stream::Err));
         }
@@ -222,16 +265,26 @@ impl<'a> Parser<'a> {
     fn file(&mut self) -> Result<Word, SyntaxError> {
         self.skip_blanks();
         if self.peek().is_none_or(|c| "\n;&|<>()".contains(c)) {
-            return Err(SyntaxError::new(self.at, "this redirect names no file", "write `> file`, `2>&1` or `>&2`"));
+            return Err(SyntaxError::new(
+                self.at,
+                "this redirect names no file",
+                "write `> file`, `2>&1` or `>&2`",
+            ));
         }
         self.word()
     }
 }
 
 fn refuse_shell_word(word: &Word, at: usize) -> Result<(), SyntaxError> {
-    let [Part::Bare(name)] = word.0.as_slice() else { return Ok(()) };
+    let [Part::Bare(name)] = word.0.as_slice() else {
+        return Ok(());
+    };
     if KEYWORDS.contains(&name.as_str()) || SHELL_ONLY.contains(&name.as_str()) {
-        return Err(SyntaxError::new(at, format!("the portable language has no `{name}`"), USE_A_SCRIPT));
+        return Err(SyntaxError::new(
+            at,
+            format!("the portable language has no `{name}`"),
+            USE_A_SCRIPT,
+        ));
     }
     Ok(())
 }

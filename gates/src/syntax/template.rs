@@ -19,7 +19,9 @@ impl Template {
         let mut pieces = Vec::new();
         let mut position = 0;
         while position < text.len() {
-            let open = text[position..].find("{{").map_or(text.len(), |offset| position + offset);
+            let open = text[position..]
+                .find("{{")
+                .map_or(text.len(), |offset| position + offset);
             if open > position {
                 for (offset, _) in text[position..open].match_indices("{%") {
                     refuse_statement(text, position + offset)?;
@@ -63,11 +65,20 @@ impl Template {
 
 /// A Jinja statement would otherwise pass through as text.
 pub(super) fn refuse_statement(text: &str, at: usize) -> Result<(), SyntaxError> {
-    let Some(rest) = text[at..].strip_prefix("{%") else { return Ok(()) };
+    let Some(rest) = text[at..].strip_prefix("{%") else {
+        return Ok(());
+    };
     let rest = rest.trim_start_matches(['-', ' ']);
-    if ["if ", "for ", "set ", "raw", "endif", "endfor"].iter().any(|keyword| rest.starts_with(keyword)) {
+    if ["if ", "for ", "set ", "raw", "endif", "endfor"]
+        .iter()
+        .any(|keyword| rest.starts_with(keyword))
+    {
         let hint = "write {{ a if condition else b }}, or use `when` or `for-each` on the step";
-        return Err(SyntaxError::new(at, "`{% %}` statements are not supported", hint));
+        return Err(SyntaxError::new(
+            at,
+            "`{% %}` statements are not supported",
+            hint,
+        ));
     }
     Ok(())
 }

@@ -10,8 +10,16 @@ fn show_word(word: &Word) -> String {
     let show_part = |part: &Part| match part {
         Part::Bare(text) => text.clone(),
         Part::Quoted(text) => format!("<{text}>"),
-        Part::Variable { name, default: None, .. } => format!("var({name})"),
-        Part::Variable { name, default: Some(default), .. } => format!("var({name} or {})", show_word(default)),
+        Part::Variable {
+            name,
+            default: None,
+            ..
+        } => format!("var({name})"),
+        Part::Variable {
+            name,
+            default: Some(default),
+            ..
+        } => format!("var({name} or {})", show_word(default)),
         Part::Output { script, .. } => format!("output({})", show_script(script)),
         Part::Expr(_) => "@".to_owned(),
         Part::Home => "home()".to_owned(),
@@ -27,7 +35,12 @@ fn show_command(command: &Command) -> String {
     let mut items = Vec::new();
     let redirects = match command {
         Command::Simple(simple) => {
-            items.extend(simple.assignments.iter().map(|(name, value)| format!("set({name}, {})", show_word(value))));
+            items.extend(
+                simple
+                    .assignments
+                    .iter()
+                    .map(|(name, value)| format!("set({name}, {})", show_word(value))),
+            );
             items.extend(simple.words.iter().map(show_word));
             &simple.redirects
         }
@@ -48,8 +61,16 @@ fn show_command(command: &Command) -> String {
     for redirect in redirects {
         items.push(match redirect {
             Redirect::Read(file) => format!("read({})", show_word(file)),
-            Redirect::Write { stream, append: false, file } => format!("write({stream:?}, {})", show_word(file)),
-            Redirect::Write { stream, append: true, file } => format!("append({stream:?}, {})", show_word(file)),
+            Redirect::Write {
+                stream,
+                append: false,
+                file,
+            } => format!("write({stream:?}, {})", show_word(file)),
+            Redirect::Write {
+                stream,
+                append: true,
+                file,
+            } => format!("append({stream:?}, {})", show_word(file)),
             Redirect::Merge(stream) => format!("merge({stream:?})"),
         });
     }
@@ -67,7 +88,12 @@ fn show_line(line: &Line) -> String {
         if pipeline.negated {
             shown += "NOT ";
         }
-        shown += &pipeline.stages.iter().map(show_command).collect::<Vec<_>>().join(" PIPE ");
+        shown += &pipeline
+            .stages
+            .iter()
+            .map(show_command)
+            .collect::<Vec<_>>()
+            .join(" PIPE ");
     }
     shown
 }
@@ -97,11 +123,23 @@ fn lines_joins_and_pipes() {
 #[test]
 fn blocks() {
     assert_parses(&[
-        ("if a; then b; elif c\nthen d fi; else e; fi > f", "if[a, b, c, d fi, e] write(Out, f)"),
-        ("for x in a 'b c'\ndo { y; } done | z", "for x of 2[group[y]] PIPE z"),
+        (
+            "if a; then b; elif c\nthen d fi; else e; fi > f",
+            "if[a, b, c, d fi, e] write(Out, f)",
+        ),
+        (
+            "for x in a 'b c'\ndo { y; } done | z",
+            "for x of 2[group[y]] PIPE z",
+        ),
         ("(a;b)&&{ c\n}", "subshell[a THEN b] AND group[c]"),
-        (r#"a "x$(b ")" | c)"y; iffy {{ 1 }}"#, "a <x>output(b <)> PIPE c)y THEN iffy @"),
-        ("set -euxo pipefail; set +x", "set -euxo pipefail THEN set +x"),
+        (
+            r#"a "x$(b ")" | c)"y; iffy {{ 1 }}"#,
+            "a <x>output(b <)> PIPE c)y THEN iffy @",
+        ),
+        (
+            "set -euxo pipefail; set +x",
+            "set -euxo pipefail THEN set +x",
+        ),
     ]);
 }
 
@@ -124,7 +162,10 @@ fn quotes_escapes_variables_and_templates() {
         (r#"a '$X' "$X" ${X}y $ $/"#, "a <$X> var(X) var(X)y $ $/"),
         ("a ${X:-b ${Y:-c}}", "a var(X or b var(Y or c))"),
         (r"a b\ c \* \;", "a b< >c <*> <;>"),
-        (r#"a "\"\$" "C:\dir" 'C:\dir'"#, r#"a <"$> <C:\dir> <C:\dir>"#),
+        (
+            r#"a "\"\$" "C:\dir" 'C:\dir'"#,
+            r#"a <"$> <C:\dir> <C:\dir>"#,
+        ),
         ("a ~ ~/b ~b b~ '~'", "a home() home()/b ~b b~ <~>"),
         ("a -j{{ jobs + 1 }} '{{ os }}'", "a -j@ @"),
         ("a {{ 'x; y' }}", "a @"),
@@ -181,7 +222,19 @@ fn errors_point_at_their_cause() {
 
 #[test]
 fn quoted_text_parses_back_to_one_word() {
-    for text in ["", "plain/a.txt", "a b", "it's", "$X `y` \\ \"z\"", "*", "~", "#", "a\nb", "{a,b}", "a;b|c"] {
+    for text in [
+        "",
+        "plain/a.txt",
+        "a b",
+        "it's",
+        "$X `y` \\ \"z\"",
+        "*",
+        "~",
+        "#",
+        "a\nb",
+        "{a,b}",
+        "a;b|c",
+    ] {
         let script = Script::parse(&format!("program {}", quote(text))).unwrap();
         let words = script.commands().next().unwrap().words();
         let arguments: Vec<_> = words[1..].iter().map(|word| word.literal()).collect();
@@ -241,7 +294,13 @@ fn flags_of_built_ins() {
 #[test]
 fn a_suggestion_is_the_closest_name_or_the_list() {
     assert_eq!(suggest("biuld", ["test", "build"]), "did you mean `build`?");
-    assert_eq!(suggest("FOR_EACH", ["for-each"]), "did you mean `for-each`?");
-    assert_eq!(suggest("lint", ["test", "build"]), "choose from: test, build");
+    assert_eq!(
+        suggest("FOR_EACH", ["for-each"]),
+        "did you mean `for-each`?"
+    );
+    assert_eq!(
+        suggest("lint", ["test", "build"]),
+        "choose from: test, build"
+    );
     assert_eq!(suggest("lint", []), "none is defined");
 }

@@ -25,7 +25,10 @@ impl Parser<'_> {
         let start = self.at;
         let mut word = Word::default();
         if let Some(after) = self.rest().strip_prefix('~')
-            && after.chars().next().is_none_or(|c| c == '/' || terminators.contains(c))
+            && after
+                .chars()
+                .next()
+                .is_none_or(|c| c == '/' || terminators.contains(c))
         {
             self.at += 1;
             word.0.push(Part::Home);
@@ -42,10 +45,16 @@ impl Parser<'_> {
                 _ => self.take(&mut word, c, false),
             }
         }
-        if word.0.iter().any(|part| matches!(part, Part::Bare(text) if has_brace_list(text))) {
+        if word
+            .0
+            .iter()
+            .any(|part| matches!(part, Part::Bare(text) if has_brace_list(text)))
+        {
             self.at = start;
-            return self
-                .unsupported("brace expansion", "write the words out, or quote the braces to pass them as text");
+            return self.unsupported(
+                "brace expansion",
+                "write the words out, or quote the braces to pass them as text",
+            );
         }
         Ok(word)
     }
@@ -68,7 +77,12 @@ impl Parser<'_> {
     }
 
     /// Consumes a variable or a `$(...)` if one is next, and says whether it did.
-    fn substitution(&mut self, word: &mut Word, depth: usize, is_quoted: bool) -> Result<bool, SyntaxError> {
+    fn substitution(
+        &mut self,
+        word: &mut Word,
+        depth: usize,
+        is_quoted: bool,
+    ) -> Result<bool, SyntaxError> {
         let rest = self.rest();
         if rest.starts_with("$((") {
             return self.unsupported("arithmetic", "compute in a template: {{ jobs * 2 }}");
@@ -78,19 +92,29 @@ impl Parser<'_> {
         }
         let start = self.at;
         if self.eat("$(") {
-            word.0.push(Part::Output { script: self.block_until(")", start)?, is_quoted });
+            word.0.push(Part::Output {
+                script: self.block_until(")", start)?,
+                is_quoted,
+            });
             return Ok(true);
         }
-        let Some(after) = rest.strip_prefix('$') else { return Ok(false) };
+        let Some(after) = rest.strip_prefix('$') else {
+            return Ok(false);
+        };
         if after.starts_with("{{") {
             return Ok(false);
         }
         if after.starts_with(|c: char| c.is_ascii_digit() || "?$@*#!-".contains(c)) {
-            return self.unsupported(&format!("`${}`", &after[..1]), "put it in single quotes to pass it as text");
+            return self.unsupported(
+                &format!("`${}`", &after[..1]),
+                "put it in single quotes to pass it as text",
+            );
         }
         let braced = after.starts_with('{');
         let name_text = &after[usize::from(braced)..];
-        let name = &name_text[..name_text.find(|c| !is_identifier_char(c)).unwrap_or(name_text.len())];
+        let name = &name_text[..name_text
+            .find(|c| !is_identifier_char(c))
+            .unwrap_or(name_text.len())];
         if !braced && name.is_empty() {
             return Ok(false);
         }
@@ -102,11 +126,17 @@ impl Parser<'_> {
             }
             if !is_identifier(name) || !self.eat("}") {
                 self.at = start;
-                return self
-                    .unsupported("such `${...}` form", "it has ${NAME} and ${NAME:-default}; templates have filters");
+                return self.unsupported(
+                    "such `${...}` form",
+                    "it has ${NAME} and ${NAME:-default}; templates have filters",
+                );
             }
         }
-        word.0.push(Part::Variable { name: name.to_owned(), default, is_quoted });
+        word.0.push(Part::Variable {
+            name: name.to_owned(),
+            default,
+            is_quoted,
+        });
         Ok(true)
     }
 
@@ -122,7 +152,9 @@ impl Parser<'_> {
                 continue;
             }
             match self.peek() {
-                None if self.text[open..].contains("\\\"") => return Err(vanishing_backslash(open)),
+                None if self.text[open..].contains("\\\"") => {
+                    return Err(vanishing_backslash(open));
+                }
                 None => {
                     return Err(SyntaxError::new(
                         open,
@@ -155,8 +187,8 @@ impl Parser<'_> {
             && escaped == '\\'
             && after.next().is_some_and(char::is_alphanumeric)
             && after.take_while(|&c| c != '"').any(|c| c == '\\');
-        let in_drive_path =
-            escaped == '$' && (before.ends_with(':') || before.contains(":\\") || before.ends_with("}}"));
+        let in_drive_path = escaped == '$'
+            && (before.ends_with(':') || before.contains(":\\") || before.ends_with("}}"));
         if starts_unc_path || in_drive_path {
             return Err(vanishing_backslash(self.at));
         }
@@ -171,8 +203,11 @@ impl Parser<'_> {
             return Ok(());
         }
         let after = &self.rest()[1..];
-        let after_name = self.text[start..self.at].ends_with(|c: char| c.is_alphanumeric() || ":.}".contains(c));
-        let Some(escaped) = after.chars().next() else { return Err(vanishing_backslash(self.at)) };
+        let after_name =
+            self.text[start..self.at].ends_with(|c: char| c.is_alphanumeric() || ":.}".contains(c));
+        let Some(escaped) = after.chars().next() else {
+            return Err(vanishing_backslash(self.at));
+        };
         let is_escape = match escaped {
             '*' | '?' | '$' | '[' | '{' | '~' => !after_name && !after.starts_with("{{"),
             '\\' => self.at > start || !after[1..].starts_with(char::is_alphanumeric),
@@ -189,12 +224,16 @@ impl Parser<'_> {
 
 /// Whether bash would expand it, as it does `{a,b}` and `{1..3}`.
 fn has_brace_list(text: &str) -> bool {
-    let mut groups = text.split('{').skip(1).filter_map(|rest| rest.split_once('}'));
+    let mut groups = text
+        .split('{')
+        .skip(1)
+        .filter_map(|rest| rest.split_once('}'));
     groups.any(|(inside, _)| inside.contains(',') || inside.contains(".."))
 }
 
 fn vanishing_backslash(at: usize) -> SyntaxError {
-    let hint =
-        format!("use forward slashes, which work on Windows too, or put the text in single quotes; {USE_A_SCRIPT}");
+    let hint = format!(
+        "use forward slashes, which work on Windows too, or put the text in single quotes; {USE_A_SCRIPT}"
+    );
     SyntaxError::new(at, "this backslash would vanish", hint)
 }

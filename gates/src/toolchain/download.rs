@@ -25,13 +25,20 @@ pub(super) fn download(
     file.rewind()?;
     let found = hash::sha256(context.cancel().reader(&file))?;
     if found != sha256 {
-        return Err(Failure::Error(format!("{url} is refused: its SHA-256 is {found}, and the config says {sha256}")));
+        return Err(Failure::Error(format!(
+            "{url} is refused: its SHA-256 is {found}, and the config says {sha256}"
+        )));
     }
     files::create_dir_all(folder)?;
     let unpacked = unpack::unpack(&file, folder, context.cancel());
-    let is_archive = unpacked.map_err(|error| Failure::Error(format!("{url} is refused: {error}")))?;
+    let is_archive =
+        unpacked.map_err(|error| Failure::Error(format!("{url} is refused: {error}")))?;
     if !is_archive {
-        let name = format!("{}{}", program.trim_end_matches(".exe"), Os::HERE.exe_suffix());
+        let name = format!(
+            "{}{}",
+            program.trim_end_matches(".exe"),
+            Os::HERE.exe_suffix()
+        );
         unpack::write_file(&unpack::place(folder, &name)?, 0o755, &mut file)?;
     }
     Ok(())
@@ -41,9 +48,15 @@ fn fetch(context: &Context, url: &str, program: &str, file: &mut File) -> io::Re
     let (address, env) = (url.to_owned(), context.env.clone());
     let response = unless_silent(context, move || http::get(&address, &env))??;
     if !response.status().is_success() {
-        return Err(io::Error::other(format!("the server answered {}", response.status())));
+        return Err(io::Error::other(format!(
+            "the server answered {}",
+            response.status()
+        )));
     }
-    let meter = context.meter(format!("downloading {program}"), response.body().content_length().unwrap_or(0));
+    let meter = context.meter(
+        format!("downloading {program}"),
+        response.body().content_length().unwrap_or(0),
+    );
     let (mut body, mut chunk) = (response.into_body().into_reader(), vec![0; CHUNK_BYTES]);
     loop {
         let read;
@@ -60,7 +73,10 @@ fn fetch(context: &Context, url: &str, program: &str, file: &mut File) -> io::Re
     }
 }
 
-fn unless_silent<T: Send + 'static>(context: &Context, wait: impl FnOnce() -> T + Send + 'static) -> io::Result<T> {
+fn unless_silent<T: Send + 'static>(
+    context: &Context,
+    wait: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<T> {
     let waited = context.cancel().with_timeout(LONGEST_SILENCE).detach(wait);
     waited.map_err(|_| io::Error::other("the server has fallen silent"))
 }

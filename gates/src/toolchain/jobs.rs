@@ -7,8 +7,9 @@ const PER_JOB: u64 = GIB;
 const HEADROOM: u64 = GIB;
 
 pub fn affordable(cores: usize, free_bytes: Option<u64>, cuda: bool) -> usize {
-    let by_memory =
-        free_bytes.map_or(u64::MAX, |free| free.saturating_sub(HEADROOM) / if cuda { PER_CUDA_JOB } else { PER_JOB });
+    let by_memory = free_bytes.map_or(u64::MAX, |free| {
+        free.saturating_sub(HEADROOM) / if cuda { PER_CUDA_JOB } else { PER_JOB }
+    });
     by_memory.clamp(1, cores.max(1) as u64) as usize
 }
 
@@ -25,7 +26,9 @@ pub fn ran_out_of_memory(exit_code: Option<i32>, last_lines: &[String]) -> bool 
         "out of heap space",
     ];
     matches!(exit_code, Some(137 | STATUS_NO_MEMORY))
-        || last_lines.iter().any(|line| line.trim() == "Killed" || signs.iter().any(|sign| line.contains(sign)))
+        || last_lines
+            .iter()
+            .any(|line| line.trim() == "Killed" || signs.iter().any(|sign| line.contains(sign)))
 }
 
 #[cfg(test)]

@@ -32,9 +32,16 @@ pub struct MissingTool {
 impl MissingTool {
     pub fn is_needed_by(&self, plan: &Plan, job: &Job) -> bool {
         let has_its_own = job.cell.is_some() && plan.config.tool_differs_by_cell(&self.name);
-        let cell = if has_its_own { job.label.cell.as_ref() } else { None };
+        let cell = if has_its_own {
+            job.label.cell.as_ref()
+        } else {
+            None
+        };
         self.cell.as_ref().map(|cell| &cell.slug) == cell
-            && plan.config.tools_of(plan.gate(job)).any(|name| name == self.name)
+            && plan
+                .config
+                .tools_of(plan.gate(job))
+                .any(|name| name == self.name)
     }
 
     pub fn installs_itself(&self) -> bool {

@@ -9,7 +9,11 @@ use crate::step::{Context, Failure};
 use crate::store::InstallDir;
 
 pub(crate) fn programs_in(environment: &Path) -> PathBuf {
-    environment.join(if Os::HERE == Os::Windows { "Scripts" } else { "bin" })
+    environment.join(if Os::HERE == Os::Windows {
+        "Scripts"
+    } else {
+        "bin"
+    })
 }
 
 fn interpreter_in(environment: &Path) -> PathBuf {
@@ -34,15 +38,22 @@ const STRAY_VARIABLES: [&str; 10] = [
 
 /// False once the Python that it was made from is gone or has another version, or the folder has moved.
 pub fn is_usable(environment: &Path) -> bool {
-    let Ok(python) = files::canonical(&interpreter_in(environment)) else { return false };
+    let Ok(python) = files::canonical(&interpreter_in(environment)) else {
+        return false;
+    };
     let name = python.file_name().unwrap_or_default().to_string_lossy();
-    let has_its_packages = !name.starts_with("python3.") || environment.join("lib").join(&*name).is_dir();
+    let has_its_packages =
+        !name.starts_with("python3.") || environment.join("lib").join(&*name).is_dir();
     let read = |name: &str| std::fs::read_to_string(environment.join(name));
     let settings = read("pyvenv.cfg").unwrap_or_default();
-    let base = settings.lines().find_map(|line| line.strip_prefix("home = "));
+    let base = settings
+        .lines()
+        .find_map(|line| line.strip_prefix("home = "));
     has_its_packages
         && base.is_none_or(|base| Path::new(base).is_dir())
-        && read(PLACE_FILE).ok().is_none_or(|place| place == files::slashed(environment))
+        && read(PLACE_FILE)
+            .ok()
+            .is_none_or(|place| place == files::slashed(environment))
 }
 
 /// What running inside the environment takes.
@@ -62,9 +73,18 @@ fn interpreter(context: &Context, version: Option<&str>) -> Result<Command, Fail
         (Some(other), None) => other.to_owned(),
         (None, None) => "python3".to_owned(),
     };
-    let found =
-        context.command(&name).or_else(|error| if name == "python3" { context.command("python") } else { Err(error) });
-    found.map_err(|_| Failure::CannotStart(format!("{name} is needed and is not on PATH; install it, or uv")))
+    let found = context.command(&name).or_else(|error| {
+        if name == "python3" {
+            context.command("python")
+        } else {
+            Err(error)
+        }
+    });
+    found.map_err(|_| {
+        Failure::CannotStart(format!(
+            "{name} is needed and is not on PATH; install it, or uv"
+        ))
+    })
 }
 
 /// An environment in `folder` with these packages. A path among them is taken from `from`.
@@ -75,7 +95,9 @@ pub fn ensure(
     packages: &[String],
     from: &Path,
 ) -> Result<InstallDir, Failure> {
-    context.install_once(folder, &is_usable, |folder| build(context, folder, version, packages, from))
+    context.install_once(folder, &is_usable, |folder| {
+        build(context, folder, version, packages, from)
+    })
 }
 
 pub(super) fn build(
@@ -85,7 +107,10 @@ pub(super) fn build(
     packages: &[String],
     from: &Path,
 ) -> Result<(), Failure> {
-    context.say(&format!("installing a Python environment with: {}", packages.join(" ")));
+    context.say(&format!(
+        "installing a Python environment with: {}",
+        packages.join(" ")
+    ));
     let mut env = context.env.clone();
     for name in STRAY_VARIABLES {
         env.remove(name);
@@ -101,15 +126,26 @@ pub(super) fn build(
     if let Ok(uv) = context.command("uv")
         && !has_settings(context, &pip)?
     {
-        let install = uv.args(["pip", "install", "--python"]).arg(interpreter_in(folder)).args(packages);
-        return context.run_quietly(&Command { dir: from.to_owned(), ..install });
+        let install = uv
+            .args(["pip", "install", "--python"])
+            .arg(interpreter_in(folder))
+            .args(packages);
+        return context.run_quietly(&Command {
+            dir: from.to_owned(),
+            ..install
+        });
     }
-    let install = pip.args(["install", "--disable-pip-version-check", "--no-user"]).args(packages);
+    let install = pip
+        .args(["install", "--disable-pip-version-check", "--no-user"])
+        .args(packages);
     context.run_quietly(&install).inspect_err(|_| {
         let names = context.env.iter().map(|(name, _)| name.to_string_lossy());
         let names = Vec::from_iter(names.filter(|name| name.starts_with("PIP_")));
         if !names.is_empty() {
-            context.say(&format!("these variables override pip.conf: {}", names.join(", ")));
+            context.say(&format!(
+                "these variables override pip.conf: {}",
+                names.join(", ")
+            ));
         }
     })
 }
@@ -118,18 +154,28 @@ pub(super) fn build(
 fn create(context: &Context, folder: &Path, version: Option<&str>) -> Result<(), Failure> {
     let python = interpreter(context, version);
     let with_venv = |python: Command| python.args(["-m", "venv"]).arg(folder);
-    let Ok(uv) = context.command("uv") else { return context.run_quietly(&with_venv(python?)) };
+    let Ok(uv) = context.command("uv") else {
+        return context.run_quietly(&with_venv(python?));
+    };
     let mut with_uv = uv.args(["venv", "--no-project"]);
     match (python, version) {
-        (Ok(python), _) if context.collect(&with_venv(python.clone()))?.0.success() => return Ok(()),
+        (Ok(python), _) if context.collect(&with_venv(python.clone()))?.0.success() => {
+            return Ok(());
+        }
         // Debian keeps venv in a package of its own.
-        (Ok(python), _) if python.args.is_empty() => with_uv = with_uv.arg("--python").arg(python.program),
+        (Ok(python), _) if python.args.is_empty() => {
+            with_uv = with_uv.arg("--python").arg(python.program)
+        }
         // uv finds or fetches it.
         (_, Some(version)) => with_uv = with_uv.args(["--python", version]),
         (_, None) => {}
     }
     files::remove(folder)?;
-    if context.collect(&with_uv.clone().arg("--seed").arg(folder))?.0.success() {
+    if context
+        .collect(&with_uv.clone().arg("--seed").arg(folder))?
+        .0
+        .success()
+    {
         return Ok(());
     }
     context.say("uv cannot fetch pip, so this environment has none");

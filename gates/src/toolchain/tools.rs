@@ -52,7 +52,12 @@ pub struct ToolProbe {
 
 impl ToolProbe {
     /// Looks for the tools of the gates that will run, and for CUDA if a template asks about it.
-    pub fn run(plan: &Plan, home: &Home, owner: &Owner, purpose: ProbeFor) -> Result<ToolProbe, EvalError> {
+    pub fn run(
+        plan: &Plan,
+        home: &Home,
+        owner: &Owner,
+        purpose: ProbeFor,
+    ) -> Result<ToolProbe, EvalError> {
         let mut probe = ToolProbe {
             facts: plan.scope.facts().clone(),
             missing: Vec::new(),
@@ -72,17 +77,30 @@ impl ToolProbe {
             }
             for name in config.tools_of(plan.gate(job)) {
                 match cells.last_mut() {
-                    Some((_, own)) if job.cell.is_some() && config.tool_differs_by_cell(name) => own.insert(name),
+                    Some((_, own)) if job.cell.is_some() && config.tool_differs_by_cell(name) => {
+                        own.insert(name)
+                    }
                     _ => shared.insert(name),
                 };
             }
         }
         probe.facts.found_tools = probe.tools_in(&plan.scope, &shared)?;
-        if config.tools.keys().chain(["cuda"]).any(|name| config.tool_differs_by_cell(name)) {
+        if config
+            .tools
+            .keys()
+            .chain(["cuda"])
+            .any(|name| config.tool_differs_by_cell(name))
+        {
             for (cell, own) in cells {
-                let scope = plan.scope.with_facts(|facts| *facts = probe.facts.clone()).in_cell(Some(cell));
+                let scope = plan
+                    .scope
+                    .with_facts(|facts| *facts = probe.facts.clone())
+                    .in_cell(Some(cell));
                 let found_tools = probe.tools_in(&scope, &own)?;
-                probe.facts.tools_of_cells.insert(cell.slug.clone(), found_tools);
+                probe
+                    .facts
+                    .tools_of_cells
+                    .insert(cell.slug.clone(), found_tools);
             }
         }
         if purpose.may_write() {
@@ -99,15 +117,25 @@ impl ToolProbe {
             None => !config.tool_needs_cell(name),
         };
         // Also when only gates without CUDA run, since the toolkit that is there decides which MSVC they get.
-        let chooses_msvc = Os::HERE == Os::Windows && names.contains("msvc") && config.tools.get("cuda").is_some();
+        let chooses_msvc =
+            Os::HERE == Os::Windows && names.contains("msvc") && config.tools.get("cuda").is_some();
         // First, since the others' conditions may ask about it.
-        if belongs_here("cuda") && (names.contains("cuda") || config.may_use("cuda") || chooses_msvc) {
+        if belongs_here("cuda")
+            && (names.contains("cuda") || config.may_use("cuda") || chooses_msvc)
+        {
             let already_missing = self.missing.len();
             // What `[env]` makes of another toolkit's facts must not point at that one.
             let scope = &scope.with_facts(|facts| facts.found_tools.cuda = Cuda::Unknown);
-            self.look_for(scope, "cuda", config.tools.get("cuda").unwrap_or(&Tool::default()), &mut found_tools)?;
-            let will_be_installed =
-                names.contains("cuda") && self.missing[already_missing..].iter().any(MissingTool::installs_itself);
+            self.look_for(
+                scope,
+                "cuda",
+                config.tools.get("cuda").unwrap_or(&Tool::default()),
+                &mut found_tools,
+            )?;
+            let will_be_installed = names.contains("cuda")
+                && self.missing[already_missing..]
+                    .iter()
+                    .any(MissingTool::installs_itself);
             found_tools.cuda = match found_tools.tools.get("cuda") {
                 Some(nvcc) => cuda::found(nvcc),
                 None if will_be_installed => Cuda::Unknown,
@@ -136,11 +164,22 @@ impl ToolProbe {
         found_tools: &mut FoundTools,
     ) -> Result<(), EvalError> {
         found_tools.tools.remove(name);
-        let Some(wanted) = Wanted::of(scope, name, tool, &self.home)? else { return Ok(()) };
-        let is_installed = wanted.source.as_ref().is_some_and(|source| self.open_installed(source));
+        let Some(wanted) = Wanted::of(scope, name, tool, &self.home)? else {
+            return Ok(());
+        };
+        let is_installed = wanted
+            .source
+            .as_ref()
+            .is_some_and(|source| self.open_installed(source));
         let found = match (name, &found_tools.cuda) {
             ("msvc", Cuda::Found { root, .. }) if scope.config.tools.get("cuda").is_some() => {
-                msvc::find(&wanted.range, Some(root.as_ref()), &wanted.env, &wanted.dir, &self.owner)
+                msvc::find(
+                    &wanted.range,
+                    Some(root.as_ref()),
+                    &wanted.env,
+                    &wanted.dir,
+                    &self.owner,
+                )
             }
             ("msvc", _) => msvc::find(&wanted.range, None, &wanted.env, &wanted.dir, &self.owner),
             _ => self.first_in_range(&wanted, wanted.candidates(scope, is_installed)),
@@ -157,47 +196,81 @@ impl ToolProbe {
         if !self.purpose.may_write() {
             return InstallDir::is_ready(&source.folder, &is_usable);
         }
-        let Some(installed) = InstallDir::open(&source.folder, &is_usable) else { return false };
+        let Some(installed) = InstallDir::open(&source.folder, &is_usable) else {
+            return false;
+        };
         self.in_use.push(installed);
         true
     }
 
     /// The first candidate that will do, or else a description of each.
-    fn first_in_range(&mut self, wanted: &Wanted, candidates: Vec<Candidate>) -> Result<ToolFacts, Vec<String>> {
+    fn first_in_range(
+        &mut self,
+        wanted: &Wanted,
+        candidates: Vec<Candidate>,
+    ) -> Result<ToolFacts, Vec<String>> {
         let mut unfit = Vec::new();
         for Candidate { program, path } in candidates {
             if wanted.range == VersionReq::STAR && wanted.name != "cuda" {
                 let version = self.version_without_range(&program, wanted);
-                return Ok(ToolFacts { version, program, path, ..ToolFacts::default() });
+                return Ok(ToolFacts {
+                    version,
+                    program,
+                    path,
+                    ..ToolFacts::default()
+                });
             }
             let place = files::slashed(&program);
             match self.versions.ask(&program, &wanted.dir, &wanted.env) {
                 None => unfit.push(format!("one of no known version at {place}")),
-                Some(version) if !wanted.range.matches(&version) => unfit.push(format!("{version} at {place}")),
+                Some(version) if !wanted.range.matches(&version) => {
+                    unfit.push(format!("{version} at {place}"))
+                }
                 Some(version) if wanted.name == "cuda" => {
                     let mut toolkit = Toolkit::of(&program, &wanted.env, &wanted.dir, &self.owner);
                     toolkit.wanted_libraries.clone_from(&wanted.libraries);
                     match toolkit.lacking_library() {
-                        Some(library) => unfit.push(format!("{version} without {library} at {place}")),
+                        Some(library) => {
+                            unfit.push(format!("{version} without {library} at {place}"))
+                        }
                         None => return Ok(self.toolkit_facts(&toolkit, &version, wanted)),
                     }
                 }
                 Some(version) => {
-                    return Ok(ToolFacts { version: Some(version.to_string()), program, path, ..ToolFacts::default() });
+                    return Ok(ToolFacts {
+                        version: Some(version.to_string()),
+                        program,
+                        path,
+                        ..ToolFacts::default()
+                    });
                 }
             }
         }
         Err(unfit)
     }
 
-    fn toolkit_facts(&mut self, toolkit: &Toolkit, version: &Version, wanted: &Wanted) -> ToolFacts {
-        let Some(view) = toolkit.view() else { return toolkit.facts(version, None, &wanted.env, &wanted.dir) };
+    fn toolkit_facts(
+        &mut self,
+        toolkit: &Toolkit,
+        version: &Version,
+        wanted: &Wanted,
+    ) -> ToolFacts {
+        let Some(view) = toolkit.view() else {
+            return toolkit.facts(version, None, &wanted.env, &wanted.dir);
+        };
         let folder = view.folder(&self.home);
         if self.purpose.may_write() {
             // A state folder that cannot be written is reported when the run takes its lock.
-            let made =
-                InstallDir::ensure(&folder, &Path::is_dir, &self.owner.cancel, || {}, |folder| view.create(folder));
-            let Ok(made) = made else { return toolkit.facts(version, None, &wanted.env, &wanted.dir) };
+            let made = InstallDir::ensure(
+                &folder,
+                &Path::is_dir,
+                &self.owner.cancel,
+                || {},
+                |folder| view.create(folder),
+            );
+            let Ok(made) = made else {
+                return toolkit.facts(version, None, &wanted.env, &wanted.dir);
+            };
             self.in_use.push(made);
         }
         toolkit.facts(version, Some(&folder), &wanted.env, &wanted.dir)
@@ -207,7 +280,9 @@ impl ToolProbe {
         let version = match self.purpose {
             ProbeFor::Run => return None,
             ProbeFor::Plan => self.versions.last_seen(program),
-            ProbeFor::KeyedRun | ProbeFor::Doctor => self.versions.ask(program, &wanted.dir, &wanted.env),
+            ProbeFor::KeyedRun | ProbeFor::Doctor => {
+                self.versions.ask(program, &wanted.dir, &wanted.env)
+            }
         };
         if let Some(version) = version {
             return Some(version.to_string());
@@ -224,18 +299,30 @@ impl ToolProbe {
 
     /// The missing tools of some jobs.
     pub fn lacking_for(&self, plan: &Plan, counts: impl Fn(&Job) -> bool) -> Vec<&MissingTool> {
-        let is_needed = |tool: &&MissingTool| plan.jobs.iter().any(|job| counts(job) && tool.is_needed_by(plan, job));
+        let is_needed = |tool: &&MissingTool| {
+            plan.jobs
+                .iter()
+                .any(|job| counts(job) && tool.is_needed_by(plan, job))
+        };
         self.missing.iter().filter(is_needed).collect()
     }
 }
 
 /// A conda toolkit's `bin` may hold a cmake or a python too, and steps must get the one that was checked.
 fn keep_ahead_of_toolkit(found: &mut FoundTools) {
-    let Some(toolkit) = found.tools.get("cuda").cloned() else { return };
+    let Some(toolkit) = found.tools.get("cuda").cloned() else {
+        return;
+    };
     for tool in found.tools.values_mut().filter(|tool| tool.path.is_empty()) {
-        let is_hidden =
-            toolkit.path.iter().any(|folder| folder.join(tool.program.file_name().unwrap_or_default()).is_file());
-        let would_hide_nvcc = tool.program.with_file_name(toolkit.program.file_name().unwrap_or_default()).is_file();
+        let is_hidden = toolkit.path.iter().any(|folder| {
+            folder
+                .join(tool.program.file_name().unwrap_or_default())
+                .is_file()
+        });
+        let would_hide_nvcc = tool
+            .program
+            .with_file_name(toolkit.program.file_name().unwrap_or_default())
+            .is_file();
         if is_hidden && !would_hide_nvcc {
             tool.path.extend(tool.program.parent().map(Path::to_owned));
         }

@@ -36,7 +36,11 @@ fn without_packager(line: &str) -> String {
             _ => {}
         }
         let is_after_name = c == ')' && depth == 0 && !outside.trim().contains(' ');
-        if is_after_name && line[index + 1..].trim_start().starts_with(|next: char| next.is_ascii_digit()) {
+        if is_after_name
+            && line[index + 1..]
+                .trim_start()
+                .starts_with(|next: char| next.is_ascii_digit())
+        {
             outside.clear();
         }
     }
@@ -45,14 +49,25 @@ fn without_packager(line: &str) -> String {
 
 fn first_dotted_number(text: &str) -> Option<Version> {
     let words = text.split(|c: char| !c.is_ascii_digit() && c != '.');
-    let mut numbers = words.map(|word| word.split('.').map_while(|part| part.parse().ok()).collect::<Vec<u64>>());
+    let mut numbers = words.map(|word| {
+        word.split('.')
+            .map_while(|part| part.parse().ok())
+            .collect::<Vec<u64>>()
+    });
     let parts = numbers.find(|parts| parts.len() > 1)?;
-    Some(Version::new(parts[0], parts[1], parts.get(2).copied().unwrap_or(0)))
+    Some(Version::new(
+        parts[0],
+        parts[1],
+        parts.get(2).copied().unwrap_or(0),
+    ))
 }
 
 impl Cached for Version {
     fn to_bytes(&self) -> Option<[u8; 32]> {
-        format!("{:<32}", self.to_string()).as_bytes().try_into().ok()
+        format!("{:<32}", self.to_string())
+            .as_bytes()
+            .try_into()
+            .ok()
     }
 
     fn from_bytes(bytes: [u8; 32]) -> Option<Version> {
@@ -70,11 +85,16 @@ pub struct Versions {
 
 impl Versions {
     pub fn new(home: &Home, owner: &Owner) -> Versions {
-        Versions { home: home.clone(), owner: owner.clone(), cache: None }
+        Versions {
+            home: home.clone(),
+            owner: owner.clone(),
+            cache: None,
+        }
     }
 
     fn cache(&mut self) -> &mut StatCache<Version> {
-        self.cache.get_or_insert_with(|| StatCache::open(&self.home.path().join("versions")))
+        self.cache
+            .get_or_insert_with(|| StatCache::open(&self.home.path().join("versions")))
     }
 
     pub fn save(&mut self) {
@@ -99,7 +119,8 @@ impl Versions {
         if program.starts_with(self.home.tools()) || !may_start_another(program, &real) {
             self.cache().set(&name_of(program), &stamp, &version);
         } else if self.last_seen(program).as_ref() != Some(&version) {
-            self.cache().set(&last_seen_name_of(program), &stamp, &version);
+            self.cache()
+                .set(&last_seen_name_of(program), &stamp, &version);
         }
         Some(version)
     }
@@ -108,7 +129,9 @@ impl Versions {
     pub fn last_seen(&mut self, program: &Path) -> Option<Version> {
         let stamp = Stamp::of(&files::canonical(program).ok()?).ok()?;
         let cache = self.cache();
-        cache.get(&name_of(program), &stamp).or_else(|| cache.get(&last_seen_name_of(program), &stamp))
+        cache
+            .get(&name_of(program), &stamp)
+            .or_else(|| cache.get(&last_seen_name_of(program), &stamp))
     }
 }
 
@@ -125,17 +148,31 @@ fn answer_of(question: &Command, owner: &Owner) -> Option<Version> {
     let output = question.run(owner, Stdio::ANSWER).ok()?;
     let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     // MSVC's programs answer any argument with their banner, and an error.
-    if output.exit.success() || said.contains("Microsoft (R)") { parse(&said) } else { None }
+    if output.exit.success() || said.contains("Microsoft (R)") {
+        parse(&said)
+    } else {
+        None
+    }
 }
 
 /// A script or a shim may start another program tomorrow, and be unchanged itself.
 fn may_start_another(program: &Path, real: &Path) -> bool {
     let mut start = [0; 2];
-    let was_read = std::fs::File::open(real).and_then(|mut file| file.read_exact(&mut start)).is_ok();
+    let was_read = std::fs::File::open(real)
+        .and_then(|mut file| file.read_exact(&mut start))
+        .is_ok();
     let is_native = was_read && (start == *b"\x7fE" || start == *b"MZ");
-    let holds_shims = |folder: &OsStr| SHIM_FOLDERS.iter().any(|name| folder.eq_ignore_ascii_case(name));
+    let holds_shims = |folder: &OsStr| {
+        SHIM_FOLDERS
+            .iter()
+            .any(|name| folder.eq_ignore_ascii_case(name))
+    };
     let own_name = program.file_stem().unwrap_or_default().to_string_lossy();
-    let is_link_to_another = !real.file_name().unwrap_or_default().to_string_lossy().contains(&*own_name);
+    let is_link_to_another = !real
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .contains(&*own_name);
     !is_native || program.iter().any(holds_shims) || is_link_to_another
 }
 
@@ -146,16 +183,28 @@ mod tests {
         for (said, version) in [
             ("cmake version 3.31.6\n", "3.31.6"),
             ("1.13.0.git.kitware.jobserver-pipe-1\n", "1.13.0"),
-            ("x86_64-linux-gnu-gcc-12 (Debian 12.2.0-14) 12.2.0", "12.2.0"),
+            (
+                "x86_64-linux-gnu-gcc-12 (Debian 12.2.0-14) 12.2.0",
+                "12.2.0",
+            ),
             (
                 "nvcc: NVIDIA (R)\nCopyright (c) 2005-2024\nCuda compilation tools, release 12.4, V12.4.131\nBuild cuda_12.4.r12.4",
                 "12.4.131",
             ),
-            ("Microsoft (R) C/C++ Optimizing Compiler Version 19.40.33811 for x64", "19.40.33811"),
+            (
+                "Microsoft (R) C/C++ Optimizing Compiler Version 19.40.33811 for x64",
+                "19.40.33811",
+            ),
             ("GNU Make 4.3", "4.3.0"),
             ("gcc (crosstool-NG 1.26.0) 13.2.0", "13.2.0"),
-            ("aarch64-buildroot-linux-gnu-g++.br_real (Buildroot 2022.08) 11.3.0", "11.3.0"),
-            ("arm-none-eabi-gcc (Arm GNU Toolchain 13.2.rel1 (Build arm-13.7)) 13.2.1 20231009", "13.2.1"),
+            (
+                "aarch64-buildroot-linux-gnu-g++.br_real (Buildroot 2022.08) 11.3.0",
+                "11.3.0",
+            ),
+            (
+                "arm-none-eabi-gcc (Arm GNU Toolchain 13.2.rel1 (Build arm-13.7)) 13.2.1 20231009",
+                "13.2.1",
+            ),
             ("aarch64-unknown-nto-qnx7.1.0-g++ (GCC) 8.3.0", "8.3.0"),
             ("gcc (GCC) 8.5.0 20210514 (Red Hat 8.5.0-4)", "8.5.0"),
             ("Android (based on r1.2) clang version 17.0.2", "17.0.2"),

@@ -30,23 +30,36 @@ pub(super) struct Wanted<'a> {
 
 /// The root may be that of a snapshot which is not there yet.
 fn nearest_folder(root: &Path) -> &Path {
-    root.ancestors().find(|folder| folder.is_dir()).unwrap_or(root)
+    root.ancestors()
+        .find(|folder| folder.is_dir())
+        .unwrap_or(root)
 }
 
 impl<'a> Wanted<'a> {
     /// `None` when the tool is not needed on this host.
-    pub fn of(scope: &Scope, name: &'a str, tool: &Tool, home: &Home) -> Result<Option<Wanted<'a>>, EvalError> {
+    pub fn of(
+        scope: &Scope,
+        name: &'a str,
+        tool: &Tool,
+        home: &Home,
+    ) -> Result<Option<Wanted<'a>>, EvalError> {
         let is_ruled_out = match scope.rules_out(tool.when.as_ref()) {
             Ok(reason) => reason.is_some(),
             Err(error) if error.pending => false,
             Err(error) => return Err(error),
         };
-        let is_for_elsewhere = tool.version.as_ref().is_some_and(|version| scope.on_this_system(version).is_none());
+        let is_for_elsewhere = tool
+            .version
+            .as_ref()
+            .is_some_and(|version| scope.on_this_system(version).is_none());
         if is_ruled_out || is_for_elsewhere || (name == "msvc" && Os::HERE != Os::Windows) {
             return Ok(None);
         }
         let range = match &tool.version {
-            Some(version) => scope.text(version)?.parse().map_err(|_| Shape::Range.problem(&version.span))?,
+            Some(version) => scope
+                .text(version)?
+                .parse()
+                .map_err(|_| Shape::Range.problem(&version.span))?,
             None => VersionReq::STAR,
         };
         let usual_program = if name == "cuda" { "nvcc" } else { name };
@@ -57,12 +70,17 @@ impl<'a> Wanted<'a> {
         };
         Ok(Some(Wanted {
             name,
-            program: scope.optional_text(tool.bin.as_ref())?.unwrap_or_else(|| usual_program.to_owned()),
+            program: scope
+                .optional_text(tool.bin.as_ref())?
+                .unwrap_or_else(|| usual_program.to_owned()),
             range,
             libraries: scope.optional_texts(tool.libraries.as_ref())?,
             cell: scope.values.cell.clone(),
             source: ToolSource::of(scope, name, tool, home)?,
-            has_install_command: tool.install.as_ref().is_some_and(|command| command.on(Os::HERE).is_some()),
+            has_install_command: tool
+                .install
+                .as_ref()
+                .is_some_and(|command| command.on(Os::HERE).is_some()),
             env,
             dir: nearest_folder(scope.root()).to_owned(),
         }))
@@ -72,10 +90,18 @@ impl<'a> Wanted<'a> {
     pub fn candidates(&self, scope: &Scope, is_installed: bool) -> Vec<Candidate> {
         let mut candidates = Vec::new();
         if self.name == "cuda" {
-            candidates.extend(cuda::candidates(scope, &self.env, &self.dir).into_iter().map(Candidate::as_it_is));
+            candidates.extend(
+                cuda::candidates(scope, &self.env, &self.dir)
+                    .into_iter()
+                    .map(Candidate::as_it_is),
+            );
         } else if let Some(program) = self.on_path() {
             let is_path = self.program.contains(['/', '\\']);
-            candidates.push(if is_path { Candidate::with_own_folder(program) } else { Candidate::as_it_is(program) });
+            candidates.push(if is_path {
+                Candidate::with_own_folder(program)
+            } else {
+                Candidate::as_it_is(program)
+            });
         }
         // An installer on Windows changes PATH for new shells only.
         if self.has_install_command
@@ -83,7 +109,11 @@ impl<'a> Wanted<'a> {
         {
             let mut new_shell = Env::default();
             new_shell.set("PATH", path);
-            candidates.extend(new_shell.which(&self.program, &self.dir).map(Candidate::with_own_folder));
+            candidates.extend(
+                new_shell
+                    .which(&self.program, &self.dir)
+                    .map(Candidate::with_own_folder),
+            );
         }
         if is_installed && let Some(source) = &self.source {
             candidates.extend(source.find(&self.program));
@@ -100,10 +130,24 @@ impl<'a> Wanted<'a> {
     }
 
     pub fn into_missing(self, unfit: &[String], is_installed: bool) -> MissingTool {
-        let Wanted { name, program, range, source, cell, .. } = self;
-        let asked = if range == VersionReq::STAR { name.to_owned() } else { format!("{name} {range}") };
-        let asked =
-            if self.libraries.is_empty() { asked } else { format!("{asked} with {}", self.libraries.join(", ")) };
+        let Wanted {
+            name,
+            program,
+            range,
+            source,
+            cell,
+            ..
+        } = self;
+        let asked = if range == VersionReq::STAR {
+            name.to_owned()
+        } else {
+            format!("{name} {range}")
+        };
+        let asked = if self.libraries.is_empty() {
+            asked
+        } else {
+            format!("{asked} with {}", self.libraries.join(", "))
+        };
         let cause = match unfit {
             [] => format!("{asked} is not there"),
             _ => format!("{asked} is needed, and there is only {}", unfit.join(", ")),
@@ -125,7 +169,10 @@ impl<'a> Wanted<'a> {
         let source = if is_installed { None } else { source };
         MissingTool {
             name: name.to_owned(),
-            problem: HostProblem { cause, fix: fix.to_owned() },
+            problem: HostProblem {
+                cause,
+                fix: fix.to_owned(),
+            },
             source,
             program,
             cell,

@@ -54,11 +54,17 @@ impl HookFile {
     /// One for each kind.
     pub fn all(repo: &Repo) -> io::Result<[HookFile; 10]> {
         let folder = repo.hooks_dir()?;
-        Ok(HookKind::ALL.map(|kind| HookFile { kind, path: folder.join(kind.name()) }))
+        Ok(HookKind::ALL.map(|kind| HookFile {
+            kind,
+            path: folder.join(kind.name()),
+        }))
     }
 
     pub fn of(repo: &Repo, kind: HookKind) -> io::Result<HookFile> {
-        Ok(HookFile { kind, path: repo.hooks_dir()?.join(kind.name()) })
+        Ok(HookFile {
+            kind,
+            path: repo.hooks_dir()?.join(kind.name()),
+        })
     }
 
     /// Where the hook that was there before is kept.
@@ -101,13 +107,21 @@ impl HookFile {
 
     /// Takes pre-commit's hook out of use, and takes over the hook that it ran.
     pub fn replace_pre_commit(&self) -> io::Result<()> {
-        for place in [self.path.clone(), self.kept()].into_iter().filter(|place| is_pre_commits(place)) {
+        for place in [self.path.clone(), self.kept()]
+            .into_iter()
+            .filter(|place| is_pre_commits(place))
+        {
             files::rename(&place, &self.replaced()).at("move", &place)?;
             if is_there(&self.legacy()) {
                 // An edited script of ours may be older than the lines that run `first`.
                 let stays_in_line = self.script_at(&self.legacy()).is_some()
-                    || self.script_at(&self.path).is_some_and(|script| script.is_edited());
-                move_hook(&self.legacy(), &if stays_in_line { place } else { self.first() })?;
+                    || self
+                        .script_at(&self.path)
+                        .is_some_and(|script| script.is_edited());
+                move_hook(
+                    &self.legacy(),
+                    &if stays_in_line { place } else { self.first() },
+                )?;
             }
         }
         Ok(())
@@ -126,27 +140,49 @@ impl HookFile {
 
     /// Takes a project out. With the last one, the earlier hook comes back.
     pub fn uninstall(&self, folder: &str) -> io::Result<Uninstalled> {
-        let Some(mut script) = self.script_at(&self.path) else { return Ok(Uninstalled::NotThere) };
+        let Some(mut script) = self.script_at(&self.path) else {
+            return Ok(Uninstalled::NotThere);
+        };
         if !script.remove(folder) {
             return Ok(Uninstalled::NotThere);
         }
         if script.has_projects() || script.is_edited() {
             self.write(&script)?;
-            return Ok(if script.has_projects() { Uninstalled::Removed } else { Uninstalled::Edited });
+            return Ok(if script.has_projects() {
+                Uninstalled::Removed
+            } else {
+                Uninstalled::Edited
+            });
         }
         files::remove(&self.path)?;
         if self.has_replaced_pre_commit() {
             move_hook(&self.replaced(), &self.path)?;
         }
-        for earlier in [self.first(), self.kept()].iter().filter(|earlier| is_there(earlier)) {
-            move_hook(earlier, &if is_there(&self.path) { self.legacy() } else { self.path.clone() })?;
+        for earlier in [self.first(), self.kept()]
+            .iter()
+            .filter(|earlier| is_there(earlier))
+        {
+            move_hook(
+                earlier,
+                &if is_there(&self.path) {
+                    self.legacy()
+                } else {
+                    self.path.clone()
+                },
+            )?;
         }
-        Ok(if is_there(&self.path) { Uninstalled::Restored } else { Uninstalled::Removed })
+        Ok(if is_there(&self.path) {
+            Uninstalled::Restored
+        } else {
+            Uninstalled::Removed
+        })
     }
 
     fn write(&self, script: &Script) -> io::Result<()> {
         let out = AtomicFile::create(&self.path)?;
-        out.file().write_all(&script.text()).at("write", &self.path)?;
+        out.file()
+            .write_all(&script.text())
+            .at("write", &self.path)?;
         files::set_mode(out.file(), 0o755).at("write", &self.path)?;
         out.commit()
     }
@@ -154,6 +190,10 @@ impl HookFile {
 
 /// Whether a pre-push hook of ours is in the usual place. It starts no process.
 pub fn has_push_hook(top: &Path) -> bool {
-    let hook = HookFile { kind: HookKind::PrePush, path: git::common_dir_of(top).join("hooks/pre-push") };
-    hook.script_at(&hook.path).is_some_and(|script| script.has_projects())
+    let hook = HookFile {
+        kind: HookKind::PrePush,
+        path: git::common_dir_of(top).join("hooks/pre-push"),
+    };
+    hook.script_at(&hook.path)
+        .is_some_and(|script| script.has_projects())
 }

@@ -8,7 +8,8 @@ use gates::host::{files, hash};
 use gates::syntax::quote;
 
 /// The second line of our scripts. It holds their format's version.
-const MARK: &str = "# xtask-hook 1: written by `xtask hook install`; `xtask hook uninstall` undoes it.";
+const MARK: &str =
+    "# xtask-hook 1: written by `xtask hook install`; `xtask hook uninstall` undoes it.";
 const PROJECT_LINE: &str = "project ";
 /// The project lines come before this one.
 const AFTER_PROJECTS: &str = "[ -x \"$kept\" ]";
@@ -34,7 +35,11 @@ pub struct Script {
 
 /// The words of a project's line: `project`, its folder, the binary and cargo.
 fn project_words(line: &[u8]) -> Option<Vec<String>> {
-    shlex::split(str::from_utf8(line).ok().filter(|line| line.starts_with(PROJECT_LINE))?)
+    shlex::split(
+        str::from_utf8(line)
+            .ok()
+            .filter(|line| line.starts_with(PROJECT_LINE))?,
+    )
 }
 
 impl Script {
@@ -45,13 +50,25 @@ impl Script {
             .replace("KEPT_SUFFIX", KEPT_SUFFIX)
             .replace("FIRST_SUFFIX", FIRST_SUFFIX)
             .replace("# PROJECTS\n", "");
-        Script { kind, lines: text.split('\n').map(|line| line.as_bytes().to_owned()).collect() }
+        Script {
+            kind,
+            lines: text
+                .split('\n')
+                .map(|line| line.as_bytes().to_owned())
+                .collect(),
+        }
     }
 
     /// `None` for somebody else's script.
     pub fn parse(kind: HookKind, text: &[u8]) -> Option<Script> {
-        let lines: Vec<Vec<u8>> = text.split(|&byte| byte == b'\n').map(<[u8]>::to_vec).collect();
-        lines.iter().any(|line| line.starts_with(b"# xtask-hook ")).then_some(Script { kind, lines })
+        let lines: Vec<Vec<u8>> = text
+            .split(|&byte| byte == b'\n')
+            .map(<[u8]>::to_vec)
+            .collect();
+        lines
+            .iter()
+            .any(|line| line.starts_with(b"# xtask-hook "))
+            .then_some(Script { kind, lines })
     }
 
     pub fn text(&self) -> Vec<u8> {
@@ -61,8 +78,9 @@ impl Script {
     /// Of the lines that are the same in every hook of one release.
     fn digest(&self) -> String {
         let name = format!("name={}", self.kind.name());
-        let is_common =
-            |line: &&Vec<u8>| !line.is_empty() && **line != name.as_bytes() && project_words(line).is_none();
+        let is_common = |line: &&Vec<u8>| {
+            !line.is_empty() && **line != name.as_bytes() && project_words(line).is_none()
+        };
         hash::of_texts(self.lines.iter().filter(is_common))
     }
 
@@ -76,36 +94,54 @@ impl Script {
     }
 
     fn position_of(&self, folder: &str) -> Option<usize> {
-        self.lines
-            .iter()
-            .position(|line| project_words(line).is_some_and(|words| words.get(1).is_some_and(|own| own == folder)))
+        self.lines.iter().position(|line| {
+            project_words(line).is_some_and(|words| words.get(1).is_some_and(|own| own == folder))
+        })
     }
 
     /// The binary that it calls for a project.
     pub fn binary_for(&self, folder: &str) -> Option<PathBuf> {
-        project_words(&self.lines[self.position_of(folder)?])?.get(2).map(PathBuf::from)
+        project_words(&self.lines[self.position_of(folder)?])?
+            .get(2)
+            .map(PathBuf::from)
     }
 
     /// Says whether it had the project.
     pub fn remove(&mut self, folder: &str) -> bool {
-        self.position_of(folder).map(|position| self.lines.remove(position)).is_some()
+        self.position_of(folder)
+            .map(|position| self.lines.remove(position))
+            .is_some()
     }
 
     /// Adds a project, or renews its line. The rest is renewed too, unless the user has edited it.
     pub fn set(&mut self, launch: &Launch) -> io::Result<()> {
-        let cargo = launch.cargo.as_deref().map(files::slashed).unwrap_or_default();
-        let words = [&launch.folder, &files::slashed(&launch.binary), &cargo].map(|word| quote(word)).join(" ");
+        let cargo = launch
+            .cargo
+            .as_deref()
+            .map(files::slashed)
+            .unwrap_or_default();
+        let words = [&launch.folder, &files::slashed(&launch.binary), &cargo]
+            .map(|word| quote(word))
+            .join(" ");
         if words.contains('\n') {
-            return Err(io::Error::other("a path with a line break cannot go into a hook"));
+            return Err(io::Error::other(
+                "a path with a line break cannot go into a hook",
+            ));
         }
         if !self.is_edited() {
             let earlier = std::mem::replace(self, Script::new(self.kind));
-            for line in earlier.lines.into_iter().filter(|line| project_words(line).is_some()) {
+            for line in earlier
+                .lines
+                .into_iter()
+                .filter(|line| project_words(line).is_some())
+            {
                 self.insert(line)?;
             }
         }
         let line = format!("{PROJECT_LINE}{words} \"$@\"").into_bytes();
-        let Some(position) = self.position_of(&launch.folder) else { return self.insert(line) };
+        let Some(position) = self.position_of(&launch.folder) else {
+            return self.insert(line);
+        };
         // What the user has put after the arguments stays.
         let old = String::from_utf8_lossy(&self.lines[position]).into_owned();
         let rest = old.split_once(" \"$@\"").map_or("", |(_, rest)| rest);
@@ -114,8 +150,14 @@ impl Script {
     }
 
     fn insert(&mut self, line: Vec<u8>) -> io::Result<()> {
-        let Some(position) = self.lines.iter().position(|line| line.starts_with(AFTER_PROJECTS.as_bytes())) else {
-            return Err(io::Error::other("it has been edited so that the project's line has no place; move it away"));
+        let Some(position) = self
+            .lines
+            .iter()
+            .position(|line| line.starts_with(AFTER_PROJECTS.as_bytes()))
+        else {
+            return Err(io::Error::other(
+                "it has been edited so that the project's line has no place; move it away",
+            ));
         };
         self.lines.insert(position, line);
         Ok(())
@@ -128,7 +170,11 @@ mod tests {
 
     #[test]
     fn a_script_of_the_first_release_is_not_taken_for_an_edited_one() {
-        let stored = Script::parse(HookKind::PrePush, include_bytes!("../../../tests/stored/pre-push")).unwrap();
+        let stored = Script::parse(
+            HookKind::PrePush,
+            include_bytes!("../../../tests/stored/pre-push"),
+        )
+        .unwrap();
         assert!(!stored.is_edited(), "{}", stored.digest());
     }
 }

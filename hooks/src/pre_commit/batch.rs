@@ -63,12 +63,22 @@ mod tests {
 
     #[test]
     fn batches_fit_the_limits_of_windows_and_hold_every_file_once() {
-        let files: Vec<String> = (0..3000).map(|n| format!("some folder/{}%é{n}.cpp", "x".repeat(n % 90))).collect();
+        let files: Vec<String> = (0..3000)
+            .map(|n| format!("some folder/{}%é{n}.cpp", "x".repeat(n % 90)))
+            .collect();
         for (program, real_limit) in [("tool.exe", 32_767), ("tool.CMD", 8191)] {
             let batches = split(&files, limit(Os::Windows, program.as_ref()), 2);
             assert_eq!(batches.concat(), files);
-            let quoted = |file: &String| format!("\"{}\" ", file.replace('%', "%%cd:~,%")).encode_utf16().count();
-            assert!(batches.iter().all(|batch| batch.iter().map(quoted).sum::<usize>() < real_limit));
+            let quoted = |file: &String| {
+                format!("\"{}\" ", file.replace('%', "%%cd:~,%"))
+                    .encode_utf16()
+                    .count()
+            };
+            assert!(
+                batches
+                    .iter()
+                    .all(|batch| batch.iter().map(quoted).sum::<usize>() < real_limit)
+            );
         }
     }
 

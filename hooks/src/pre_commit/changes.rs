@@ -52,7 +52,12 @@ impl HookRun<'_> {
     }
 
     pub(super) fn baseline(&mut self, files: &[usize]) -> io::Result<Baseline> {
-        let top = self.tree.repo.as_ref().map_or(&self.tree.base, |repo| &repo.top).clone();
+        let top = self
+            .tree
+            .repo
+            .as_ref()
+            .map_or(&self.tree.base, |repo| &repo.top)
+            .clone();
         let mut cache = StatCache::open(&self.context.home.hashes(&top));
         self.restamp(files);
         let mut indices = Vec::new();
@@ -81,9 +86,17 @@ impl HookRun<'_> {
                 copied_bytes += stamp.size;
                 copy = std::fs::read(&file.path).ok();
             }
-            before.push(FileBefore { index, stamp, digest, copy });
+            before.push(FileBefore {
+                index,
+                stamp,
+                digest,
+                copy,
+            });
         }
-        Ok(Baseline { files: before, index: self.stamp_of_index() })
+        Ok(Baseline {
+            files: before,
+            index: self.stamp_of_index(),
+        })
     }
 
     fn stamp_of_index(&self) -> Option<Stamp> {
@@ -93,14 +106,19 @@ impl HookRun<'_> {
     /// Also gives the files their new entries.
     fn staging_since(&mut self, baseline: &Baseline) -> io::Result<Staging> {
         let mut staging = Staging::default();
-        let Some(repo) = &self.tree.repo else { return Ok(staging) };
+        let Some(repo) = &self.tree.repo else {
+            return Ok(staging);
+        };
         if !self.checked.accepts_staged_fixes || self.stamp_of_index() == baseline.index {
             return Ok(staging);
         }
         let edited: HashSet<Vec<u8>> = HashSet::from_iter(repo.edited()?);
         let before = Vec::from_iter(self.tree.files.iter().map(|file| file.entry.clone()));
         let changed = IndexChanges::between(&before, &repo.index()?).entries;
-        let mut changed: HashMap<_, _> = changed.into_iter().map(|entry| (entry.path.clone(), entry)).collect();
+        let mut changed: HashMap<_, _> = changed
+            .into_iter()
+            .map(|entry| (entry.path.clone(), entry))
+            .collect();
         for file in &mut self.tree.files {
             let new_entry = changed.remove(&file.entry.path);
             if !edited.contains(&file.entry.path) {
@@ -122,7 +140,11 @@ impl HookRun<'_> {
         let mut result = HookResult::default();
         let staging = self.staging_since(&baseline)?;
         for file in staging.unsettled {
-            result.fail(Violation { file, line: None, message: "the hook changed it in the index".to_owned() });
+            result.fail(Violation {
+                file,
+                line: None,
+                message: "the hook changed it in the index".to_owned(),
+            });
         }
         for before in baseline.files {
             let file = &self.tree.files[before.index];
@@ -130,9 +152,12 @@ impl HookRun<'_> {
                 result.changed |= file.stamp != Some(before.stamp);
                 continue;
             }
-            let Some(message) = self.describe_change(file, &before)? else { continue };
-            let can_be_diffed =
-                file.stamp.is_some_and(|new| new.is_file() && new.size.max(before.stamp.size) <= LARGEST_DIFFED_FILE);
+            let Some(message) = self.describe_change(file, &before)? else {
+                continue;
+            };
+            let can_be_diffed = file.stamp.is_some_and(|new| {
+                new.is_file() && new.size.max(before.stamp.size) <= LARGEST_DIFFED_FILE
+            });
             let mut line = None;
             if can_be_diffed
                 && result.has_room_for_a_diff()
@@ -143,15 +168,25 @@ impl HookRun<'_> {
                 line = Some(host::bytes::line_at(&old, common_prefix));
                 result.diff += &git::patch(&file.name, &old, &new);
             }
-            result.fail(Violation { file: file.name.clone(), line, message: message.to_owned() });
+            result.fail(Violation {
+                file: file.name.clone(),
+                line,
+                message: message.to_owned(),
+            });
             result.changed = true;
         }
         Ok(result)
     }
 
     /// `None` if the file is unchanged, or was rewritten with the same content.
-    fn describe_change(&self, file: &TrackedFile, before: &FileBefore) -> io::Result<Option<&'static str>> {
-        let Some(new) = file.stamp else { return Ok(Some("removed by the hook")) };
+    fn describe_change(
+        &self,
+        file: &TrackedFile,
+        before: &FileBefore,
+    ) -> io::Result<Option<&'static str>> {
+        let Some(new) = file.stamp else {
+            return Ok(Some("removed by the hook"));
+        };
         if new == before.stamp {
             return Ok(None);
         }
@@ -172,7 +207,13 @@ impl HookRun<'_> {
         let content = match before.copy {
             Some(copy) => copy,
             None => {
-                let blob = self.tree.repo.as_ref()?.blob(&file.entry.id()).ok().flatten()?;
+                let blob = self
+                    .tree
+                    .repo
+                    .as_ref()?
+                    .blob(&file.entry.id())
+                    .ok()
+                    .flatten()?;
                 if hash::digest(&blob) == before.digest {
                     return Some(blob);
                 }
@@ -181,6 +222,10 @@ impl HookRun<'_> {
                 lines.join(&b"\r\n"[..])
             }
         };
-        if hash::digest(&content) == before.digest { Some(content) } else { None }
+        if hash::digest(&content) == before.digest {
+            Some(content)
+        } else {
+            None
+        }
     }
 }

@@ -28,11 +28,18 @@ impl HookRun<'_> {
         if !is_clang_format(&command.program) || !prepared.takes_files || hook.always_runs() {
             return Ok(None);
         }
-        let args: Vec<String> = command.args.iter().map(|arg| arg.to_string_lossy().into_owned()).collect();
+        let args: Vec<String> = command
+            .args
+            .iter()
+            .map(|arg| arg.to_string_lossy().into_owned())
+            .collect();
         if args.iter().any(|arg| self.names_other_files(arg)) {
             return Ok(None);
         }
-        let mut key_parts = vec![self.program_version(prepared)?, args.join("\0").into_bytes()];
+        let mut key_parts = vec![
+            self.program_version(prepared)?,
+            args.join("\0").into_bytes(),
+        ];
         let paths = self.style_paths(&args);
         let contents = host::parallel(&paths, |path| std::fs::read(path).ok());
         for (path, content) in paths.iter().zip(contents) {
@@ -46,16 +53,25 @@ impl HookRun<'_> {
 
     /// A response file, `--files`, or a file's name.
     fn names_other_files(&self, arg: &str) -> bool {
-        arg.starts_with('@') || arg.trim_start_matches('-').starts_with("files") || self.tree.base.join(arg).is_file()
+        arg.starts_with('@')
+            || arg.trim_start_matches('-').starts_with("files")
+            || self.tree.base.join(arg).is_file()
     }
 
     /// Bytes that change when the program does.
     fn program_version(&self, prepared: &Prepared) -> Result<Vec<u8>, Failure> {
         let command = &prepared.command;
-        if prepared.installed.iter().any(|environment| command.program.starts_with(&environment.folder)) {
+        if prepared
+            .installed
+            .iter()
+            .any(|environment| command.program.starts_with(&environment.folder))
+        {
             return Ok(Stamp::of(&command.program)?.bytes().to_vec());
         }
-        let (_, output) = self.context.collect(&Command { args: vec!["--version".into()], ..command.clone() })?;
+        let (_, output) = self.context.collect(&Command {
+            args: vec!["--version".into()],
+            ..command.clone()
+        })?;
         Ok(output)
     }
 
@@ -73,7 +89,9 @@ impl HookRun<'_> {
                 }
             }
         }
-        let below = subfolders.into_iter().map(|folder| base.join(files::path_from_bytes(folder)));
+        let below = subfolders
+            .into_iter()
+            .map(|folder| base.join(files::path_from_bytes(folder)));
         let above = base.ancestors().map(Path::to_owned);
         let mut paths = Vec::new();
         for folder in below.chain(above) {
@@ -90,7 +108,16 @@ impl HookRun<'_> {
 
 /// `clang-format`, with or without a version such as `-18`.
 fn is_clang_format(program: &Path) -> bool {
-    let name = program.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let Some(suffix) = name.trim_end_matches(".exe").strip_prefix("clang-format") else { return false };
-    suffix.trim_start_matches('-').chars().all(|c| c.is_ascii_digit())
+    let name = program
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase();
+    let Some(suffix) = name.trim_end_matches(".exe").strip_prefix("clang-format") else {
+        return false;
+    };
+    suffix
+        .trim_start_matches('-')
+        .chars()
+        .all(|c| c.is_ascii_digit())
 }

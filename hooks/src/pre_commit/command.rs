@@ -40,13 +40,15 @@ impl HookRun<'_> {
         files: &[usize],
     ) -> Result<Prepared, Failure> {
         let base = &self.tree.base;
-        let invalid = |message: &str| Failure::CannotStart(format!("hook `{}`: {message}", hook.keys.id));
+        let invalid =
+            |message: &str| Failure::CannotStart(format!("hook `{}`: {message}", hook.keys.id));
         let mut env = self.hook_env();
         let environment = match hook.language() {
             Language::Python => Some(self.python_environment(hook, clone)?),
             _ => None,
         };
-        let mut words = entry::split(hook.keys.entry.as_deref().unwrap_or_default()).unwrap_or_default();
+        let mut words =
+            entry::split(hook.keys.entry.as_deref().unwrap_or_default()).unwrap_or_default();
         if words.is_empty() {
             return Err(invalid("its `entry` is empty, or has an unclosed quote"));
         }
@@ -61,9 +63,11 @@ impl HookRun<'_> {
             words[0] = files::slashed(&folder.join(&words[0]));
         }
         if words[0].contains(std::path::is_separator) {
-            letter_case::check(base, &base.join(&words[0])).map_err(|error| invalid(&error.to_string()))?;
+            letter_case::check(base, &base.join(&words[0]))
+                .map_err(|error| invalid(&error.to_string()))?;
         }
-        let program = Command::find(&words[0], base, &env).map_err(|error| invalid(&error.to_string()))?;
+        let program =
+            Command::find(&words[0], base, &env).map_err(|error| invalid(&error.to_string()))?;
         Ok(Prepared {
             command: program.args(&words[1..]).args(hook.keys.args()),
             serial: hook.keys.require_serial == Some(true),
@@ -99,23 +103,36 @@ impl HookRun<'_> {
     }
 
     /// Builds the hook's virtual environment, unless it is there.
-    fn python_environment(&self, hook: &Hook, clone: Option<&InstallDir>) -> Result<InstallDir, Failure> {
+    fn python_environment(
+        &self,
+        hook: &Hook,
+        clone: Option<&InstallDir>,
+    ) -> Result<InstallDir, Failure> {
         let version = self.python_version(hook);
         let mut packages = Vec::new();
         if clone.is_some() {
             packages.push(".".to_owned());
         }
         packages.extend(hook.keys.additional_dependencies.iter().flatten().cloned());
-        let origin = clone.map(|clone| files::slashed(&clone.folder)).unwrap_or_default();
+        let origin = clone
+            .map(|clone| files::slashed(&clone.folder))
+            .unwrap_or_default();
         let mut key_parts = vec![origin.as_str(), version.unwrap_or_default()];
         key_parts.extend(packages.iter().map(String::as_str));
-        let folder = self.context.home.hooks().join(format!("python-{}", &hash::of_texts(key_parts)[..16]));
+        let folder = self
+            .context
+            .home
+            .hooks()
+            .join(format!("python-{}", &hash::of_texts(key_parts)[..16]));
         if let Some(ready) = InstallDir::open(&folder, &python::is_usable) {
             return Ok(ready);
         }
         // A build writes into the repository, which several environments may share.
         let _build_lock = match clone {
-            Some(clone) => Some(Lock::open(&clone.folder.join(".git/building.lock"))?.take(self.context.cancel())?),
+            Some(clone) => Some(
+                Lock::open(&clone.folder.join(".git/building.lock"))?
+                    .take(self.context.cancel())?,
+            ),
             None => None,
         };
         let build_dir = clone.map_or(&self.tree.base, |clone| &clone.folder);

@@ -33,16 +33,27 @@ pub struct Config {
 impl Config {
     /// Every hook in order, with its repository.
     pub fn hooks(&self) -> impl Iterator<Item = (&Repository, &HookKeys)> {
-        self.repos.iter().flat_map(|repository| repository.hooks.iter().map(move |entry| (repository, entry)))
+        self.repos.iter().flat_map(|repository| {
+            repository
+                .hooks
+                .iter()
+                .map(move |entry| (repository, entry))
+        })
     }
 
     /// Each name must be the id or the alias of a hook.
     pub fn require_hooks(&self, names: &[String]) -> Result<(), String> {
-        let Some(name) = names.iter().find(|name| !self.hooks().any(|(_, entry)| entry.has_name(name))) else {
+        let Some(name) = names
+            .iter()
+            .find(|name| !self.hooks().any(|(_, entry)| entry.has_name(name)))
+        else {
             return Ok(());
         };
         let ids = self.hooks().map(|(_, entry)| entry.id.as_str());
-        Err(format!("the config has no hook `{name}`; {}", syntax::suggest(name, ids)))
+        Err(format!(
+            "the config has no hook `{name}`; {}",
+            syntax::suggest(name, ids)
+        ))
     }
 
     /// Whether a hook runs in one of the `wanted` stages.
@@ -120,7 +131,9 @@ impl HookKeys {
     }
 
     pub fn has_types(&self, tags: TagSet) -> bool {
-        let all_of = self.types.map_or(TagSet::from_tag(file_identify::Tag::FILE), |types| types.0);
+        let all_of = self
+            .types
+            .map_or(TagSet::from_tag(file_identify::Tag::FILE), |types| types.0);
         let any_of = self.types_or.map(|types| types.0).unwrap_or_default();
         let none_of = self.exclude_types.map(|types| types.0).unwrap_or_default();
         tags.matches_types(&all_of, &any_of, &none_of)
@@ -135,18 +148,28 @@ pub struct Pattern {
 
 impl Pattern {
     pub fn new(source: &str) -> Result<Pattern, String> {
-        Ok(Pattern { source: source.to_owned(), regex: regex::for_names(source)? })
+        Ok(Pattern {
+            source: source.to_owned(),
+            regex: regex::for_names(source)?,
+        })
     }
 
     pub fn matches(&self, name: &str) -> Result<bool, String> {
-        self.regex
-            .is_match(name)
-            .map_err(|error| format!("the regex `{}` gave up on {name}: {error}", self.source.trim()))
+        self.regex.is_match(name).map_err(|error| {
+            format!(
+                "the regex `{}` gave up on {name}: {error}",
+                self.source.trim()
+            )
+        })
     }
 }
 
 /// Whether a name passes a `files` and an `exclude`.
-pub fn passes_filters(files: Option<&Pattern>, exclude: Option<&Pattern>, name: &str) -> Result<bool, String> {
+pub fn passes_filters(
+    files: Option<&Pattern>,
+    exclude: Option<&Pattern>,
+    name: &str,
+) -> Result<bool, String> {
     if let Some(files) = files
         && !files.matches(name)?
     {
@@ -173,7 +196,9 @@ impl<'de> Deserialize<'de> for Types {
         for name in Vec::<String>::deserialize(deserializer)? {
             let Some(tag) = file_identify::Tag::from_name(&name) else {
                 let suggestion = syntax::suggest(&name, file_identify::ALL_TAGS);
-                return Err(D::Error::custom(format!("unknown file type `{name}`; {suggestion}")));
+                return Err(D::Error::custom(format!(
+                    "unknown file type `{name}`; {suggestion}"
+                )));
             };
             tags.insert(tag);
         }
@@ -183,18 +208,22 @@ impl<'de> Deserialize<'de> for Types {
 
 /// Reads a YAML file. `shown` names it in errors.
 pub fn read<T: DeserializeOwned>(path: &Path, shown: &str) -> Result<T, String> {
-    let bytes = std::fs::read(path).at("read", shown.as_ref()).map_err(|error| error.to_string())?;
+    let bytes = std::fs::read(path)
+        .at("read", shown.as_ref())
+        .map_err(|error| error.to_string())?;
     parse(&bytes, shown)
 }
 
 pub fn parse<T: DeserializeOwned>(bytes: &[u8], shown: &str) -> Result<T, String> {
     let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     if is_malformed {
-        return Err(format!("{shown} is not {}; save it as UTF-8", encoding.name()));
+        return Err(format!(
+            "{shown} is not {}; save it as UTF-8",
+            encoding.name()
+        ));
     }
     // As in PyYAML, the last of two equal keys wins.
-    let options =
-        serde_saphyr::options! { duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins, with_snippet: false };
+    let options = serde_saphyr::options! { duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins, with_snippet: false };
     serde_saphyr::from_str_with_options(&lenient_yaml::repaired(&text), options)
         .map_err(|error| format!("{shown}: {error}"))
 }
@@ -205,8 +234,10 @@ mod tests {
 
     #[test]
     fn a_version_that_looks_like_a_number_stays_as_written() {
-        let file: Config =
-            serde_saphyr::from_str("repos: [{repo: x, rev: 24.10, hooks: [{id: a, args: [-l, 100]}]}]").unwrap();
+        let file: Config = serde_saphyr::from_str(
+            "repos: [{repo: x, rev: 24.10, hooks: [{id: a, args: [-l, 100]}]}]",
+        )
+        .unwrap();
         assert_eq!(
             (file.repos[0].rev.as_deref(), file.repos[0].hooks[0].args()),
             (Some("24.10"), &["-l".to_owned(), "100".to_owned()][..])

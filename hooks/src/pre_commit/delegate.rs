@@ -24,30 +24,61 @@ struct Delegate {
 
 impl Delegate {
     fn find(context: &Context) -> Result<Delegate, Failure> {
-        if let Some(command) = ["prek", "pre-commit"].into_iter().find_map(|name| context.command(name).ok()) {
-            return Ok(Delegate { command, folders: Vec::new() });
+        if let Some(command) = ["prek", "pre-commit"]
+            .into_iter()
+            .find_map(|name| context.command(name).ok())
+        {
+            return Ok(Delegate {
+                command,
+                folders: Vec::new(),
+            });
         }
-        let (tool, mut command) = toolchain::install_from_pypi(context, "prek", PREK).map_err(|failure| {
-            Failure::CannotStart(format!("this needs prek, which could not be installed: {failure}"))
+        let (tool, mut command) =
+            toolchain::install_from_pypi(context, "prek", PREK).map_err(|failure| {
+                Failure::CannotStart(format!(
+                    "this needs prek, which could not be installed: {failure}"
+                ))
+            })?;
+        let state = context
+            .home
+            .hooks()
+            .join(format!("prek-{}", hash::short(PREK.as_bytes())));
+        let state = context.install_once(&state, &Path::is_dir, |folder| {
+            Ok(files::create_dir_all(folder)?)
         })?;
-        let state = context.home.hooks().join(format!("prek-{}", hash::short(PREK.as_bytes())));
-        let state = context.install_once(&state, &Path::is_dir, |folder| Ok(files::create_dir_all(folder)?))?;
         command.env.set("PREK_HOME", &state.folder);
-        Ok(Delegate { command, folders: vec![tool, state] })
+        Ok(Delegate {
+            command,
+            folders: vec![tool, state],
+        })
     }
 }
 
 /// Moves each `rev` in a config to its repository's newest tag.
 pub fn update(context: &Context, config: &Path) -> Result<(), Failure> {
-    let Delegate { command, folders: _in_use } = Delegate::find(context)?;
+    let Delegate {
+        command,
+        folders: _in_use,
+    } = Delegate::find(context)?;
     let (exit, output) = context.collect(&command.args(["autoupdate", "--config"]).arg(config))?;
-    context.events.info(String::from_utf8_lossy(&output).trim_end());
-    if exit.success() { Ok(()) } else { Err(Failure::Error("not every `rev` could be updated".to_owned())) }
+    context
+        .events
+        .info(String::from_utf8_lossy(&output).trim_end());
+    if exit.success() {
+        Ok(())
+    } else {
+        Err(Failure::Error(
+            "not every `rev` could be updated".to_owned(),
+        ))
+    }
 }
 
 impl HookRun<'_> {
     fn delegate_for(&self, hook: &Hook) -> Result<Delegate, Failure> {
-        let found = Delegate::find(&Context { env: self.hook_env(), ..*self.context });
+        let found = Delegate::find(&Context {
+            env: self.hook_env(),
+            ..*self.context
+        });
         let mut delegate = found.map_err(|failure| {
             let fix = "put prek or pre-commit on PATH, or name the hook in `skip`";
             Failure::CannotStart(format!("hook `{}`: {failure}; {fix}", hook.keys.id))
@@ -57,32 +88,55 @@ impl HookRun<'_> {
     }
 
     /// A config with just this hook.
-    fn config_for_delegate(&self, hook: &Hook, takes_files: bool) -> Result<std::path::PathBuf, Failure> {
-        let mut repository = json!({ "repo": hook.source.repo, "hooks": [delegated_keys(hook, takes_files)] });
+    fn config_for_delegate(
+        &self,
+        hook: &Hook,
+        takes_files: bool,
+    ) -> Result<std::path::PathBuf, Failure> {
+        let mut repository =
+            json!({ "repo": hook.source.repo, "hooks": [delegated_keys(hook, takes_files)] });
         if let Some(rev) = &hook.source.rev {
             repository["rev"] = rev.as_str().into();
         }
         let config = json!({ "repos": [repository], "default_language_version": self.config.default_language_version });
-        Ok(self.context.temp_file(".yaml", config.to_string().as_bytes())?)
+        Ok(self
+            .context
+            .temp_file(".yaml", config.to_string().as_bytes())?)
     }
 
     pub(super) fn install_delegated(&self, hook: &Hook) -> Result<(), Failure> {
-        let Delegate { command, folders: _in_use } = self.delegate_for(hook)?;
+        let Delegate {
+            command,
+            folders: _in_use,
+        } = self.delegate_for(hook)?;
         let config = self.config_for_delegate(hook, false)?;
-        self.context.run_quietly(&command.args(["install-hooks", "--config"]).arg(config))
+        self.context
+            .run_quietly(&command.args(["install-hooks", "--config"]).arg(config))
     }
 
     /// The delegate gets the files that were already chosen for the hook.
-    pub(super) fn prepare_delegated(&self, hook: &Hook, files: &[usize]) -> Result<Prepared, Failure> {
+    pub(super) fn prepare_delegated(
+        &self,
+        hook: &Hook,
+        files: &[usize],
+    ) -> Result<Prepared, Failure> {
         let Delegate { command, folders } = self.delegate_for(hook)?;
         let takes_files = hook.passes_filenames() && !files.is_empty();
         let config = self.config_for_delegate(hook, takes_files)?;
-        let mut command = command.args(["run", "--hook-stage", "manual", "--config"]).arg(config).arg("--files");
+        let mut command = command
+            .args(["run", "--hook-stage", "manual", "--config"])
+            .arg(config)
+            .arg("--files");
         if !takes_files {
             // Without a file after `--files`, the delegate would stash the user's changes.
             command = command.arg(&self.config_file);
         }
-        Ok(Prepared { command, serial: true, takes_files, installed: folders })
+        Ok(Prepared {
+            command,
+            serial: true,
+            takes_files,
+            installed: folders,
+        })
     }
 }
 

@@ -33,8 +33,14 @@ mod tests {
 
     #[test]
     fn words_are_pythons() {
-        assert_eq!(split("grep -q #pragma\n").unwrap(), ["grep", "-q", "#pragma"]);
-        assert_eq!(split(r#"a "\$Id \" \\" '\' '' b\ c"d""#).unwrap(), ["a", r#"\$Id " \"#, "\\", "", "b cd"]);
+        assert_eq!(
+            split("grep -q #pragma\n").unwrap(),
+            ["grep", "-q", "#pragma"]
+        );
+        assert_eq!(
+            split(r#"a "\$Id \" \\" '\' '' b\ c"d""#).unwrap(),
+            ["a", r#"\$Id " \"#, "\\", "", "b cd"]
+        );
         assert_eq!(split("a\\\nb").unwrap(), ["a\nb"]);
         assert_eq!([split("'a"), split("a\\")], [None, None]);
     }

@@ -14,7 +14,10 @@ impl HookRun<'_> {
         let mut partial = schedule.partial;
         let mut tags_are_current = false;
         // Consecutive native hooks form one group. Any other hook is a group of its own.
-        'groups: for group in schedule.entries.chunk_by(|a, b| a.is_native() && b.is_native()) {
+        'groups: for group in schedule
+            .entries
+            .chunk_by(|a, b| a.is_native() && b.is_native())
+        {
             if let Scheduled::Skipped(name) = &group[0] {
                 self.report_not_run(name, "skipped");
                 continue;
@@ -52,13 +55,21 @@ impl HookRun<'_> {
             }
         }
         if !failed.is_empty() {
-            return Err(Failure::Error(format!("these hooks failed: {}", failed.join(", "))));
+            return Err(Failure::Error(format!(
+                "these hooks failed: {}",
+                failed.join(", ")
+            )));
         }
-        Ok(StepReport { partial, ..StepReport::default() })
+        Ok(StepReport {
+            partial,
+            ..StepReport::default()
+        })
     }
 
     fn identify_files(&mut self) -> Result<(), Failure> {
-        self.tree.identify(&self.checked.files, self.config).map_err(Failure::Error)
+        self.tree
+            .identify(&self.checked.files, self.config)
+            .map_err(Failure::Error)
     }
 
     /// Runs a hook that is not native. `None` when it has no files.

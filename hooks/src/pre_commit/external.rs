@@ -44,7 +44,10 @@ impl HookRun<'_> {
             let all_files: Vec<usize> = (0..self.tree.files.len()).collect();
             self.baseline(&all_files)?
         };
-        let stamps_before: Vec<Option<Stamp>> = files.iter().map(|&index| self.tree.files[index].stamp).collect();
+        let stamps_before: Vec<Option<Stamp>> = files
+            .iter()
+            .map(|&index| self.tree.files[index].stamp)
+            .collect();
         let runs = self.run_batches(&prepared, &files);
 
         let mut result = self.changes_since(baseline)?;
@@ -75,11 +78,17 @@ impl HookRun<'_> {
 
     fn needs_check(&self, index: usize, cache: &StatCache<Passed>) -> bool {
         let file = &self.tree.files[index];
-        file.stamp.is_some_and(|stamp| cache.get(&file.entry.path, &stamp).is_none())
+        file.stamp
+            .is_some_and(|stamp| cache.get(&file.entry.path, &stamp).is_none())
     }
 
     /// Records a pass for each of `files` that the hook left as it was.
-    fn cache_unchanged(&self, cache: &mut StatCache<Passed>, files: &[usize], stamps_before: &[Option<Stamp>]) {
+    fn cache_unchanged(
+        &self,
+        cache: &mut StatCache<Passed>,
+        files: &[usize],
+        stamps_before: &[Option<Stamp>],
+    ) {
         for (&index, before) in files.iter().zip(stamps_before) {
             let file = &self.tree.files[index];
             if let Some(stamp) = before
@@ -94,7 +103,10 @@ impl HookRun<'_> {
     fn run_batches(&self, prepared: &Prepared, files: &[usize]) -> Vec<Result<BatchRun, Failure>> {
         let command = &prepared.command;
         let names: Vec<PathBuf> = if prepared.takes_files {
-            files.iter().map(|&index| self.tree.argument(&self.tree.files[index])).collect()
+            files
+                .iter()
+                .map(|&index| self.tree.argument(&self.tree.files[index]))
+                .collect()
         } else {
             Vec::new()
         };
@@ -106,7 +118,11 @@ impl HookRun<'_> {
         let batches = batch::split(&names, room, jobs);
         host::parallel_on(jobs, &batches, |batch| {
             let (exit, output) = self.context.collect(&command.clone().args(*batch))?;
-            Ok(BatchRun { file_count: batch.len(), exit, output })
+            Ok(BatchRun {
+                file_count: batch.len(),
+                exit,
+                output,
+            })
         })
     }
 
@@ -117,7 +133,11 @@ impl HookRun<'_> {
         }
         let path = self.tree.base.join(name);
         let masked = self.context.events.secrets().mask_text(output);
-        let mut file = std::fs::File::options().append(true).create(true).open(&path).at("write", &path)?;
+        let mut file = std::fs::File::options()
+            .append(true)
+            .create(true)
+            .open(&path)
+            .at("write", &path)?;
         file.write_all(masked.as_bytes()).at("write", &path)
     }
 }

@@ -91,34 +91,62 @@ impl Hook {
 }
 
 fn is_stock(url: &str) -> bool {
-    let url = url.trim_end_matches('/').trim_end_matches(".git").to_lowercase().replace(':', "/");
+    let url = url
+        .trim_end_matches('/')
+        .trim_end_matches(".git")
+        .to_lowercase()
+        .replace(':', "/");
     url == "builtin" || url.ends_with("github.com/pre-commit/pre-commit-hooks")
 }
 
 fn find_stock(repository: &Repository, entry: &HookKeys) -> Option<(HookKeys, Check)> {
     let overrides_program = entry.entry.is_some() || entry.language.is_some();
-    if is_stock(&repository.repo) && !overrides_program { stock::find(&entry.id, entry.args()) } else { None }
+    if is_stock(&repository.repo) && !overrides_program {
+        stock::find(&entry.id, entry.args())
+    } else {
+        None
+    }
 }
 
 /// Whether the entry alone shows that the hook reads no file but those that it is given.
 pub fn reads_only_its_files(repository: &Repository, entry: &HookKeys) -> bool {
     let language = entry.language.as_deref().map(Language::from_name);
-    matches!(language, Some(Language::Pygrep | Language::Fail)) || find_stock(repository, entry).is_some()
+    matches!(language, Some(Language::Pygrep | Language::Fail))
+        || find_stock(repository, entry).is_some()
 }
 
 /// Completes one entry of the config. Only a hook that is not native needs its repository.
-pub fn resolve(context: &Context, base: &Path, repository: &Repository, entry: &HookKeys) -> Result<Hook, Failure> {
+pub fn resolve(
+    context: &Context,
+    base: &Path,
+    repository: &Repository,
+    entry: &HookKeys,
+) -> Result<Hook, Failure> {
     let id = &entry.id;
-    let mut source = Source { repo: repository.repo.clone(), rev: repository.rev.clone() };
+    let mut source = Source {
+        repo: repository.repo.clone(),
+        rev: repository.rev.clone(),
+    };
     if let Some((defaults, check)) = find_stock(repository, entry) {
-        return Ok(Hook { keys: entry.clone().with_defaults(defaults), runner: Runner::Native(check), source });
+        return Ok(Hook {
+            keys: entry.clone().with_defaults(defaults),
+            runner: Runner::Native(check),
+            source,
+        });
     }
     if source.repo == "meta" {
         let (defaults, meta) = meta_hook(id).map_err(|message| invalid(id, &message))?;
-        return Ok(Hook { keys: entry.clone().with_defaults(defaults), runner: Runner::Meta(meta), source });
+        return Ok(Hook {
+            keys: entry.clone().with_defaults(defaults),
+            runner: Runner::Meta(meta),
+            source,
+        });
     }
     if source.repo == "builtin" {
-        source = Source { repo: STOCK_URL.to_owned(), rev: Some(STOCK_REV.to_owned()) };
+        source = Source {
+            repo: STOCK_URL.to_owned(),
+            rev: Some(STOCK_REV.to_owned()),
+        };
     }
 
     let mut keys = entry.clone();
@@ -129,7 +157,8 @@ pub fn resolve(context: &Context, base: &Path, repository: &Repository, entry: &
             return Err(invalid(id, &format!("the repository {url} has no `rev`")));
         };
         let fetched = fetch(context, &absolute_url(base, url), rev)?;
-        let defaults = manifest_entry(&fetched, url, rev, id).map_err(|message| invalid(id, &message))?;
+        let defaults =
+            manifest_entry(&fetched, url, rev, id).map_err(|message| invalid(id, &message))?;
         keys = keys.with_defaults(defaults);
         clone = Some(Arc::new(fetched));
     }
@@ -137,13 +166,17 @@ pub fn resolve(context: &Context, base: &Path, repository: &Repository, entry: &
         return Err(invalid(id, "it needs an `entry` and a `language`"));
     };
     let runner = match Language::from_name(language) {
-        Language::Pygrep => {
-            Runner::Native(stock::pygrep(command, keys.args()).map_err(|message| invalid(id, &message))?)
-        }
+        Language::Pygrep => Runner::Native(
+            stock::pygrep(command, keys.args()).map_err(|message| invalid(id, &message))?,
+        ),
         Language::Fail => Runner::Meta(Meta::Fail),
         _ => Runner::External(clone),
     };
-    Ok(Hook { keys, runner, source })
+    Ok(Hook {
+        keys,
+        runner,
+        source,
+    })
 }
 
 fn invalid(id: &str, message: &str) -> Failure {
@@ -155,14 +188,31 @@ fn meta_hook(id: &str) -> Result<(HookKeys, Meta), String> {
     let meta = match id {
         "check-hooks-apply" => Meta::HooksApply,
         "check-useless-excludes" => Meta::UselessExcludes,
-        "identity" => return Ok((HookKeys { verbose: Some(true), ..HookKeys::default() }, Meta::Identity)),
+        "identity" => {
+            return Ok((
+                HookKeys {
+                    verbose: Some(true),
+                    ..HookKeys::default()
+                },
+                Meta::Identity,
+            ));
+        }
         _ => {
-            let suggestion = syntax::suggest(id, ["check-hooks-apply", "check-useless-excludes", "identity"]);
+            let suggestion = syntax::suggest(
+                id,
+                ["check-hooks-apply", "check-useless-excludes", "identity"],
+            );
             return Err(format!("there is no such meta hook; {suggestion}"));
         }
     };
     let config_file = Pattern::new(r"^\.pre-commit-config\.yaml$")?;
-    Ok((HookKeys { files: Some(config_file), ..HookKeys::default() }, meta))
+    Ok((
+        HookKeys {
+            files: Some(config_file),
+            ..HookKeys::default()
+        },
+        meta,
+    ))
 }
 
 /// The keys that a repository's manifest gives a hook.
@@ -179,12 +229,19 @@ fn manifest_entry(clone: &InstallDir, url: &str, rev: &str, id: &str) -> Result<
 /// A `repo` may be a folder relative to `base`, and git runs in another one.
 fn absolute_url(base: &Path, url: &str) -> String {
     let local = base.join(url);
-    if local.is_dir() { files::slashed(&files::normalize(&local)) } else { url.to_owned() }
+    if local.is_dir() {
+        files::slashed(&files::normalize(&local))
+    } else {
+        url.to_owned()
+    }
 }
 
 /// Clones a repository at a revision, unless that was done before.
 fn fetch(context: &Context, url: &str, rev: &str) -> Result<InstallDir, Failure> {
-    let folder = context.home.hooks().join(format!("repo-{}", &hash::of_texts([url, rev])[..16]));
+    let folder = context
+        .home
+        .hooks()
+        .join(format!("repo-{}", &hash::of_texts([url, rev])[..16]));
     context.install_once(&folder, &|folder| folder.is_dir(), |folder| {
         context.say(&format!("fetching {url} at {rev}"));
         files::create_dir_all(folder)?;
@@ -196,17 +253,27 @@ fn fetch(context: &Context, url: &str, rev: &str) -> Result<InstallDir, Failure>
         let run = |words: &[&str]| context.run_quietly(&git.clone().args(words));
         run(&["init", "--quiet", "--template="])?;
         run(&["remote", "add", "--", "origin", url])?;
-        let shallow_fetch = git.clone().args(["fetch", "--quiet", "--depth=1", "--", "origin", rev]);
+        let shallow_fetch =
+            git.clone()
+                .args(["fetch", "--quiet", "--depth=1", "--", "origin", rev]);
         let (exit, _) = context.collect(&shallow_fetch)?;
         // It fails for a short commit id, and on servers that refuse to fetch by id.
         if exit.success() {
             run(&["checkout", "--quiet", "FETCH_HEAD"])?;
         } else {
             run(&["fetch", "--quiet", "--tags", "origin"])?;
-            let find =
-                |name: String| context.collect(&git.clone().args(["rev-parse", "--verify", "--end-of-options", &name]));
+            let find = |name: String| {
+                context.collect(&git.clone().args([
+                    "rev-parse",
+                    "--verify",
+                    "--end-of-options",
+                    &name,
+                ]))
+            };
             if !find(format!("{rev}^{{commit}}"))?.0.success() {
-                return Err(Failure::Error(format!("{url} has no tag, branch or commit `{rev}`; correct its `rev`")));
+                return Err(Failure::Error(format!(
+                    "{url} has no tag, branch or commit `{rev}`; correct its `rev`"
+                )));
             }
             run(&["checkout", "--quiet", "--detach", rev])?;
         }

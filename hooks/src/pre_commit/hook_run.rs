@@ -32,7 +32,13 @@ impl HookRun<'_> {
             &files::slashed(&self.tree.base),
             key,
         ]);
-        StatCache::open(&self.context.home.checkout(self.context.root()).join(format!("clean-{key}")))
+        StatCache::open(
+            &self
+                .context
+                .home
+                .checkout(self.context.root())
+                .join(format!("clean-{key}")),
+        )
     }
 
     /// Whether a failure of this hook ends the step.

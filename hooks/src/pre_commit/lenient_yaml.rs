@@ -15,13 +15,19 @@ fn repair(text: &str, error: &ScanError) -> Option<String> {
             Some(format!("{before} {rest}"))
         }
         // `[--output, -]`
-        ErrorKind::PlainScalarStartsWithDashFlowIndicator => Some(format!("{before}'-'{}", rest.strip_prefix('-')?)),
+        ErrorKind::PlainScalarStartsWithDashFlowIndicator => {
+            Some(format!("{before}'-'{}", rest.strip_prefix('-')?))
+        }
         // A `%YAML` line needs no `...` before it.
-        ErrorKind::MissingDocumentEndBeforeDirective if at == line_start && !before.ends_with("...\n") => {
+        ErrorKind::MissingDocumentEndBeforeDirective
+            if at == line_start && !before.ends_with("...\n") =>
+        {
             Some(format!("{before}...\n{rest}"))
         }
         // Between brackets, a line may be indented with tabs.
-        ErrorKind::TabInBlockIndentation | ErrorKind::TabInPlainScalar if is_in_brackets(before) => {
+        ErrorKind::TabInBlockIndentation | ErrorKind::TabInPlainScalar
+            if is_in_brackets(before) =>
+        {
             let mut start = line_start;
             for line in text[line_start..].split_inclusive('\n') {
                 let indent = line.len() - line.trim_start_matches([' ', '\t']).len();
@@ -41,7 +47,8 @@ fn first_error(text: &str) -> Option<ScanError> {
 }
 
 fn is_in_brackets(start_of_text: &str) -> bool {
-    first_error(start_of_text).is_some_and(|error| matches!(error.kind(), ErrorKind::UnclosedFlowCollection { .. }))
+    first_error(start_of_text)
+        .is_some_and(|error| matches!(error.kind(), ErrorKind::UnclosedFlowCollection { .. }))
 }
 
 /// The text with every such place rewritten.
@@ -62,11 +69,23 @@ mod tests {
     #[test]
     fn what_python_reads_keeps_its_meaning() {
         for (text, value) in [
-            ("é: [-, --output, -]", json!({ "é": ["-", "--output", "-"] })),
-            ("a: {b: -}\nc: \"x\"# note\nd: [1]#\n", json!({ "a": { "b": "-" }, "c": "x", "d": [1] })),
-            ("a:\n  b: [\n\t1,\n \t2\n\t]\n", json!({ "a": { "b": [1, 2] } })),
+            (
+                "é: [-, --output, -]",
+                json!({ "é": ["-", "--output", "-"] }),
+            ),
+            (
+                "a: {b: -}\nc: \"x\"# note\nd: [1]#\n",
+                json!({ "a": { "b": "-" }, "c": "x", "d": [1] }),
+            ),
+            (
+                "a:\n  b: [\n\t1,\n \t2\n\t]\n",
+                json!({ "a": { "b": [1, 2] } }),
+            ),
         ] {
-            assert_eq!(serde_saphyr::from_str::<Value>(&repaired(text)).unwrap(), value);
+            assert_eq!(
+                serde_saphyr::from_str::<Value>(&repaired(text)).unwrap(),
+                value
+            );
         }
     }
 

@@ -11,10 +11,19 @@ use super::tree::Tree;
 use crate::Files;
 
 impl HookRun<'_> {
-    pub(super) fn run_meta(&self, hook: &Hook, meta: Meta, files: &[usize]) -> Result<HookResult, Failure> {
+    pub(super) fn run_meta(
+        &self,
+        hook: &Hook,
+        meta: Meta,
+        files: &[usize],
+    ) -> Result<HookResult, Failure> {
         let output = match meta {
             Meta::Identity => self.name_lines(files),
-            Meta::Fail => format!("{}\n\n{}", hook.keys.entry.as_deref().unwrap_or_default(), self.name_lines(files)),
+            Meta::Fail => format!(
+                "{}\n\n{}",
+                hook.keys.entry.as_deref().unwrap_or_default(),
+                self.name_lines(files)
+            ),
             Meta::HooksApply => self.hooks_without_files()?,
             Meta::UselessExcludes => self.useless_excludes()?,
         };
@@ -23,18 +32,26 @@ impl HookRun<'_> {
             Meta::Fail => true,
             Meta::HooksApply | Meta::UselessExcludes => !output.is_empty(),
         };
-        Ok(HookResult { failed, output, ..HookResult::default() })
+        Ok(HookResult {
+            failed,
+            output,
+            ..HookResult::default()
+        })
     }
 
     fn name_lines(&self, files: &[usize]) -> String {
-        files.iter().map(|&index| format!("{}\n", self.tree.files[index].name)).collect()
+        files
+            .iter()
+            .map(|&index| format!("{}\n", self.tree.files[index].name))
+            .collect()
     }
 
     /// The config is checked against all files, even when this run checks only some.
     fn whole_tree(&self) -> Result<Tree, Failure> {
         let repo = Repo::discover(&self.tree.base, &self.context.env, self.context.owner)?;
         let mut tree = Tree::read(&self.tree.base, repo, self.context.owner)?;
-        tree.identify(&Files::All, self.config).map_err(Failure::Error)?;
+        tree.identify(&Files::All, self.config)
+            .map_err(Failure::Error)?;
         Ok(tree)
     }
 
@@ -61,15 +78,33 @@ impl HookRun<'_> {
         if let Some(exclude) = &self.config.exclude
             && self.is_useless(exclude, tree.files.iter().map(|file| file.name.as_str()))
         {
-            output += &format!("the top-level `exclude` matches no file: {}\n", exclude.source.trim());
+            output += &format!(
+                "the top-level `exclude` matches no file: {}\n",
+                exclude.source.trim()
+            );
         }
         for (_, entry) in self.config.hooks() {
-            let Some(exclude) = &entry.exclude else { continue };
+            let Some(exclude) = &entry.exclude else {
+                continue;
+            };
             let types = entry.types.unwrap_or(Types(Default::default()));
-            let without_exclude = HookKeys { exclude: None, types: Some(types), ..entry.clone() };
+            let without_exclude = HookKeys {
+                exclude: None,
+                types: Some(types),
+                ..entry.clone()
+            };
             let selected = tree.select(&without_exclude).map_err(Failure::Error)?;
-            if self.is_useless(exclude, selected.iter().map(|&index| tree.files[index].name.as_str())) {
-                output += &format!("the `exclude` of {} matches no file: {}\n", entry.id, exclude.source.trim());
+            if self.is_useless(
+                exclude,
+                selected
+                    .iter()
+                    .map(|&index| tree.files[index].name.as_str()),
+            ) {
+                output += &format!(
+                    "the `exclude` of {} matches no file: {}\n",
+                    entry.id,
+                    exclude.source.trim()
+                );
             }
         }
         Ok(output)

@@ -50,7 +50,10 @@ pub fn run(context: &Context, keys: &PreCommit, checked: &Checked) -> Result<Ste
 
 /// Builds every hook's environment, and runs none.
 pub fn install(context: &Context, keys: &PreCommit) -> Result<(), Failure> {
-    let as_for_a_push = Checked { hook: Some(HookKind::PrePush), ..Checked::default() };
+    let as_for_a_push = Checked {
+        hook: Some(HookKind::PrePush),
+        ..Checked::default()
+    };
     with_hooks(context, keys, &as_for_a_push, |run, schedule| {
         for hook in schedule.entries.iter().filter_map(Scheduled::hook) {
             if let Runner::External(clone) = &hook.runner {
@@ -71,7 +74,10 @@ impl ConfigFile {
     /// The file of a step with this scope. `None` if its name cannot be told yet.
     pub fn of_step(scope: &Scope, keys: &PreCommit) -> Option<Result<ConfigFile, String>> {
         let top = git::top_of(scope.dir()).unwrap_or(scope.dir());
-        Some(ConfigFile::read(config_file(scope, keys, scope.dir(), top).ok()?, scope.root()))
+        Some(ConfigFile::read(
+            config_file(scope, keys, scope.dir(), top).ok()?,
+            scope.root(),
+        ))
     }
 
     /// The one in a project's root, or else at the top of its repository. `None` if there is none.
@@ -82,11 +88,17 @@ impl ConfigFile {
 
     /// The content of one in the index or a commit.
     pub fn parse(path: PathBuf, bytes: &[u8]) -> Result<ConfigFile, String> {
-        Ok(ConfigFile { config: config::parse(bytes, CONFIG_FILE)?, path })
+        Ok(ConfigFile {
+            config: config::parse(bytes, CONFIG_FILE)?,
+            path,
+        })
     }
 
     fn read(path: PathBuf, root: &Path) -> Result<ConfigFile, String> {
-        Ok(ConfigFile { config: config::read(&path, &files::shown(&path, root))?, path })
+        Ok(ConfigFile {
+            config: config::read(&path, &files::shown(&path, root))?,
+            path,
+        })
     }
 
     /// `default_install_hook_types`, if the file has that key.
@@ -102,18 +114,29 @@ impl ConfigFile {
     pub fn reads_only_checked_files(&self, checked: &Checked) -> bool {
         let stages = schedule::stages_of(checked);
         self.config.hooks().all(|(repository, entry)| {
-            let is_for_another_stage = entry.stages.is_some() && !self.config.runs_in(entry, &stages);
-            hook::reads_only_its_files(repository, entry) || (is_for_another_stage && checked.named_hooks.is_empty())
+            let is_for_another_stage =
+                entry.stages.is_some() && !self.config.runs_in(entry, &stages);
+            hook::reads_only_its_files(repository, entry)
+                || (is_for_another_stage && checked.named_hooks.is_empty())
         })
     }
 }
 
 fn usual_file(dir: &Path, top: &Path) -> PathBuf {
     let (in_dir, at_top) = (dir.join(config::FILE), top.join(config::FILE));
-    if !in_dir.exists() && at_top.exists() { at_top } else { in_dir }
+    if !in_dir.exists() && at_top.exists() {
+        at_top
+    } else {
+        in_dir
+    }
 }
 
-fn config_file(scope: &Scope, keys: &PreCommit, dir: &Path, top: &Path) -> Result<PathBuf, EvalError> {
+fn config_file(
+    scope: &Scope,
+    keys: &PreCommit,
+    dir: &Path,
+    top: &Path,
+) -> Result<PathBuf, EvalError> {
     if let Some(file) = &keys.config {
         return Ok(files::normalize(&dir.join(scope.path_text(file)?)));
     }
@@ -131,11 +154,22 @@ fn with_hooks<T>(
     let top = repo.as_ref().map_or(dir, |repo| &repo.top);
     let config_file = config_file(context.scope, keys, dir, top)?;
     // A config at the top of a repository names its files from there, wherever the project is.
-    let base = if config_file.starts_with(dir) { dir.clone() } else { top.clone() };
-    let config: Config = config::read(&config_file, &files::shown(&config_file, &base)).map_err(Failure::Error)?;
+    let base = if config_file.starts_with(dir) {
+        dir.clone()
+    } else {
+        top.clone()
+    };
+    let config: Config =
+        config::read(&config_file, &files::shown(&config_file, &base)).map_err(Failure::Error)?;
     let mut tree = Tree::read(&base, repo, context.owner)?;
     tree.add_untracked(&checked.files);
-    let mut run = HookRun { context, checked, config: &config, config_file, tree };
+    let mut run = HookRun {
+        context,
+        checked,
+        config: &config,
+        config_file,
+        tree,
+    };
     let schedule = run.schedule(keys)?;
     work(&mut run, &schedule)
 }

@@ -27,10 +27,17 @@ pub struct ContentRegex {
 }
 
 fn compile_for_bytes(code: &str, backtrack_limit: usize) -> Result<Regex, fancy_regex::Error> {
-    RegexBuilder::new(code).bytes_mode(BytesMode::Ascii).backtrack_limit(backtrack_limit).build()
+    RegexBuilder::new(code)
+        .bytes_mode(BytesMode::Ascii)
+        .backtrack_limit(backtrack_limit)
+        .build()
 }
 
-pub fn for_bytes(pattern: &str, ignore_case: bool, multiline: bool) -> Result<ContentRegex, String> {
+pub fn for_bytes(
+    pattern: &str,
+    ignore_case: bool,
+    multiline: bool,
+) -> Result<ContentRegex, String> {
     let mut code = String::new();
     if ignore_case {
         code += "(?i)";
@@ -38,7 +45,14 @@ pub fn for_bytes(pattern: &str, ignore_case: bool, multiline: bool) -> Result<Co
     if multiline {
         code += "(?ms)";
     }
-    code += &translate(pattern, if multiline { Haystack::WholeFile } else { Haystack::Line });
+    code += &translate(
+        pattern,
+        if multiline {
+            Haystack::WholeFile
+        } else {
+            Haystack::Line
+        },
+    );
     let quick = compile_for_bytes(&code, QUICK_STEPS).map_err(|error| invalid(pattern, &error))?;
     Ok(ContentRegex { code, quick })
 }
@@ -47,7 +61,11 @@ impl ContentRegex {
     /// Where the first match starts. A search cannot be stopped, so one that turns out long is detached.
     pub fn find(&self, text: &[u8], cancel: &CancelToken) -> io::Result<Option<usize>> {
         cancel.check()?;
-        let start_in = |regex: &Regex, text: &[u8]| regex.find(text).map(|found| found.map(|found| found.start()));
+        let start_in = |regex: &Regex, text: &[u8]| {
+            regex
+                .find(text)
+                .map(|found| found.map(|found| found.start()))
+        };
         if text.len() <= QUICK_BYTES {
             match start_in(&self.quick, text) {
                 Err(fancy_regex::Error::RuntimeError(RuntimeError::BacktrackLimitExceeded)) => {}
@@ -56,7 +74,9 @@ impl ContentRegex {
         }
         let code = self.code.clone();
         let text = text.to_vec();
-        cancel.detach(move || start_in(&compile_for_bytes(&code, MAX_STEPS)?, &text))?.map_err(io::Error::other)
+        cancel
+            .detach(move || start_in(&compile_for_bytes(&code, MAX_STEPS)?, &text))?
+            .map_err(io::Error::other)
     }
 }
 
@@ -72,7 +92,11 @@ enum Haystack {
 fn split_global_flags(pattern: &str) -> (String, &str) {
     let mut flags = String::new();
     // Older Pythons took the global flags after white space too.
-    let mut rest = if pattern.trim_start().starts_with("(?x") { pattern.trim_start() } else { pattern };
+    let mut rest = if pattern.trim_start().starts_with("(?x") {
+        pattern.trim_start()
+    } else {
+        pattern
+    };
     while let Some(group) = rest.strip_prefix("(?")
         && let Some((letters, after)) = group.split_once(')')
         && letters.chars().all(|c| "aiLmsux".contains(c))
@@ -132,7 +156,9 @@ fn translate(pattern: &str, haystack: Haystack) -> String {
             (_, None) if verbose && c.is_ascii_whitespace() => {}
             ('{', None) if chars.peek() == Some(&',') => out += "{0",
             // Python's `$` also matches before a last line end, which pygrep's lines have.
-            ('$', None) if haystack == Haystack::Line && !flags.contains('m') => out += r"(?=\n?\z)",
+            ('$', None) if haystack == Haystack::Line && !flags.contains('m') => {
+                out += r"(?=\n?\z)"
+            }
             _ if !c.is_ascii() => push_literal(&mut out, c, haystack),
             _ => out.push(c),
         }
@@ -147,14 +173,22 @@ mod tests {
     #[test]
     fn names_match_as_in_python() {
         for (pattern, yes, no) in [
-            ("(?x)^(\n  a\\ b/.*|  # a comment\n  [ #]c\n)$\n", "#c", "ab/x"),
+            (
+                "(?x)^(\n  a\\ b/.*|  # a comment\n  [ #]c\n)$\n",
+                "#c",
+                "ab/x",
+            ),
             (r"^(?!docs/).*\.md\Z", "src/a.md", "docs/a.md"),
             (r"\<a\>|[[&&]x", "<a>", "a"),
             (r"^[]a]{,2}$", "]a", "aaa"),
             (r"(?i)^(?P<n>é)(?P=n)", "ÉÉ", "éa"),
         ] {
             let regex = for_names(pattern).unwrap();
-            assert_eq!((regex.is_match(yes).unwrap(), regex.is_match(no).unwrap()), (true, false), "{pattern}");
+            assert_eq!(
+                (regex.is_match(yes).unwrap(), regex.is_match(no).unwrap()),
+                (true, false),
+                "{pattern}"
+            );
         }
         assert!(for_names("(").is_err());
     }
@@ -163,14 +197,25 @@ mod tests {
     fn content_is_bytes_and_a_line_ends_before_its_newline() {
         let regex = for_bytes("é.x$", false, false).unwrap();
         let find = |text: &[u8]| regex.find(text, &CancelToken::default()).unwrap();
-        assert_eq!([find(b"-\xc3\xa9\xffx\n"), find(b"\xc3\xa9\xffx\r\n")], [Some(1), None]);
+        assert_eq!(
+            [find(b"-\xc3\xa9\xffx\n"), find(b"\xc3\xa9\xffx\r\n")],
+            [Some(1), None]
+        );
     }
 
     #[test]
     fn a_long_search_finds_its_match_and_an_endless_one_can_be_stopped() {
         let regex = for_bytes(r"(a+)+\1b|c", false, false).unwrap();
-        assert_eq!(regex.find(&[&[b'a'; 20][..], b"c"].concat(), &CancelToken::default()).unwrap(), Some(20));
+        assert_eq!(
+            regex
+                .find(&[&[b'a'; 20][..], b"c"].concat(), &CancelToken::default())
+                .unwrap(),
+            Some(20)
+        );
         let soon = CancelToken::default().with_timeout(std::time::Duration::from_millis(50));
-        assert_eq!(regex.find(&[b'a'; 60], &soon).unwrap_err().to_string(), "it timed out");
+        assert_eq!(
+            regex.find(&[b'a'; 60], &soon).unwrap_err().to_string(),
+            "it timed out"
+        );
     }
 }

@@ -22,7 +22,12 @@ impl HookRun<'_> {
         if result.failed {
             self.context.note_failed_part(&text);
         }
-        for finding in result.findings.iter().chain(&result.findings_in_output).take(MAX_FINDINGS) {
+        for finding in result
+            .findings
+            .iter()
+            .chain(&result.findings_in_output)
+            .take(MAX_FINDINGS)
+        {
             self.context.events.send(Event::Finding {
                 label: self.context.label.clone(),
                 check: hook.keys.id.clone(),
@@ -40,7 +45,9 @@ impl HookRun<'_> {
         if path.starts_with(root) {
             return self.context.shown(&path);
         }
-        let depth = root.strip_prefix(&self.tree.base).map_or(0, |below| below.iter().count());
+        let depth = root
+            .strip_prefix(&self.tree.base)
+            .map_or(0, |below| below.iter().count());
         "../".repeat(depth) + file
     }
 }
@@ -52,7 +59,12 @@ fn headline(name: &str, status: &str) -> String {
 
 fn status(hook: &Hook, result: &HookResult) -> String {
     if !result.failed {
-        return if result.changed { "passed (files were changed and staged)" } else { "passed" }.to_owned();
+        return if result.changed {
+            "passed (files were changed and staged)"
+        } else {
+            "passed"
+        }
+        .to_owned();
     }
     let mut notes = vec![hook.keys.id.clone()];
     if let Some(exit) = result.exit {
@@ -69,14 +81,23 @@ fn render(hook: &Hook, result: &HookResult) -> String {
     if (result.failed || hook.is_verbose()) && !result.output.trim().is_empty() {
         let _ = writeln!(text, "{}", result.output.trim_end());
     }
-    for Violation { file, line, message } in result.findings.iter().take(MAX_FINDINGS) {
+    for Violation {
+        file,
+        line,
+        message,
+    } in result.findings.iter().take(MAX_FINDINGS)
+    {
         let _ = match line {
             Some(line) => writeln!(text, "{file}:{line}: {message}"),
             None => writeln!(text, "{file}: {message}"),
         };
     }
     if result.findings.len() > MAX_FINDINGS {
-        let _ = writeln!(text, "... and {} more", result.findings.len() - MAX_FINDINGS);
+        let _ = writeln!(
+            text,
+            "... and {} more",
+            result.findings.len() - MAX_FINDINGS
+        );
     }
     text += &result.diff;
     if !result.has_room_for_a_diff() {

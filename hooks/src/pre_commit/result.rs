@@ -47,7 +47,10 @@ impl HookResult {
             return;
         }
         let names: HashSet<&str> = tree.files.iter().map(|file| file.name.as_str()).collect();
-        let findings = self.output.lines().filter_map(|line| parse_finding(line, &names));
+        let findings = self
+            .output
+            .lines()
+            .filter_map(|line| parse_finding(line, &names));
         self.findings_in_output = findings.take(MAX_FINDINGS).collect();
     }
 }
@@ -64,5 +67,9 @@ fn parse_finding(text: &str, names: &HashSet<&str>) -> Option<Violation> {
         Some((column, message)) if column.parse::<u32>().is_ok() => message,
         _ => rest,
     };
-    Some(Violation { file: file.to_owned(), line: Some(line), message: message.trim().to_owned() })
+    Some(Violation {
+        file: file.to_owned(),
+        line: Some(line),
+        message: message.trim().to_owned(),
+    })
 }

@@ -23,7 +23,8 @@ impl Scheduled {
     }
 
     pub fn is_native(&self) -> bool {
-        self.hook().is_some_and(|hook| matches!(hook.runner, Runner::Native(_)))
+        self.hook()
+            .is_some_and(|hook| matches!(hook.runner, Runner::Native(_)))
     }
 }
 
@@ -50,16 +51,21 @@ impl HookRun<'_> {
         let mut only = self.hook_names(step.only.as_ref())?;
         only.extend_from_slice(&self.checked.named_hooks);
         if step.only.is_some() && only.is_empty() {
-            self.context
-                .events
-                .warn(format!("{}: `only` came out as an empty list, so no hook runs", self.context.label));
+            self.context.events.warn(format!(
+                "{}: `only` came out as an empty list, so no hook runs",
+                self.context.label
+            ));
         }
         let skip = self.hook_names(step.skip.as_ref())?;
         let skip_variable = self.context.env.text("SKIP").unwrap_or_default();
-        let skip_from_env: Vec<String> = skip_variable.split(',').map(|name| name.trim().to_owned()).collect();
+        let skip_from_env: Vec<String> = skip_variable
+            .split(',')
+            .map(|name| name.trim().to_owned())
+            .collect();
         let stages = stages_of(self.checked);
         let runs_now = |keys: &HookKeys| {
-            (keys.is_named(&only) && self.checked.stage.is_none()) || self.config.runs_in(keys, &stages)
+            (keys.is_named(&only) && self.checked.stage.is_none())
+                || self.config.runs_in(keys, &stages)
         };
         let runs_on_push = |keys: &HookKeys| self.config.runs_in(keys, &[Stage::PRE_PUSH]);
 
@@ -76,7 +82,9 @@ impl HookRun<'_> {
             if entry.is_named(&skip) || entry.is_named(&skip_from_env) {
                 // The step's own `skip` applies to a push too; `SKIP` may not.
                 schedule.partial |= !entry.is_named(&skip);
-                schedule.entries.push(Scheduled::Skipped(entry.display_name().to_owned()));
+                schedule
+                    .entries
+                    .push(Scheduled::Skipped(entry.display_name().to_owned()));
                 continue;
             }
             let hook = hook::resolve(self.context, &self.tree.base, repository, entry)?;
@@ -86,15 +94,22 @@ impl HookRun<'_> {
                 schedule.partial |= runs_on_push(&hook.keys);
             }
         }
-        if let (Some(stage), Some(name), []) = (self.checked.stage, only.first(), &schedule.entries[..]) {
-            return Err(Failure::Error(format!("the hook `{name}` does not run in the stage {}", stage.name())));
+        if let (Some(stage), Some(name), []) =
+            (self.checked.stage, only.first(), &schedule.entries[..])
+        {
+            return Err(Failure::Error(format!(
+                "the hook `{name}` does not run in the stage {}",
+                stage.name()
+            )));
         }
         Ok(schedule)
     }
 
     /// Evaluates `only` or `skip`. Each name must be the id or the alias of a hook.
     fn hook_names(&self, list: Option<&Templated>) -> Result<Vec<String>, Failure> {
-        let Some(list) = list else { return Ok(Vec::new()) };
+        let Some(list) = list else {
+            return Ok(Vec::new());
+        };
         let names = self.context.scope.texts(list)?;
         self.config.require_hooks(&names).map_err(Failure::Error)?;
         Ok(names)

@@ -44,7 +44,11 @@ fn without_git(base: &Path, owner: &Owner) -> io::Result<Vec<Entry>> {
         if files::path_from_bytes(&path).is_relative() {
             let mut entry = Entry::default();
             entry.path = path;
-            entry.mode = if stamp.kind == Kind::Executable { 0o755 } else { 0o644 };
+            entry.mode = if stamp.kind == Kind::Executable {
+                0o755
+            } else {
+                0o644
+            };
             entries.push(entry);
         }
     }
@@ -59,25 +63,47 @@ impl TrackedFile {
 
 impl Tree {
     pub fn read(base: &Path, repo: Option<Repo>, owner: &Owner) -> io::Result<Tree> {
-        let prefix = repo.as_ref().map(|repo| repo.prefix(base)).unwrap_or_default();
+        let prefix = repo
+            .as_ref()
+            .map(|repo| repo.prefix(base))
+            .unwrap_or_default();
         let entries = match &repo {
             Some(repo) => repo.index()?,
             None => without_git(base, owner)?,
         };
         let mut tracked = Vec::with_capacity(entries.len());
         for entry in entries {
-            let Some(relative) = entry.path.strip_prefix(prefix.as_bytes()) else { continue };
+            let Some(relative) = entry.path.strip_prefix(prefix.as_bytes()) else {
+                continue;
+            };
             let name = String::from_utf8_lossy(relative).into_owned();
             let path = base.join(files::path_from_bytes(relative));
-            tracked.push(TrackedFile { entry, name, path, stamp: None, tags: TagSet::new() });
+            tracked.push(TrackedFile {
+                entry,
+                name,
+                path,
+                stamp: None,
+                tags: TagSet::new(),
+            });
         }
-        Ok(Tree { base: base.to_owned(), repo, files: tracked, cancel: owner.cancel.clone() })
+        Ok(Tree {
+            base: base.to_owned(),
+            repo,
+            files: tracked,
+            cancel: owner.cancel.clone(),
+        })
     }
 
     /// The name as a program takes it, which need not be Unicode.
     pub fn argument(&self, file: &TrackedFile) -> PathBuf {
-        let Ok(relative) = file.path.strip_prefix(&self.base) else { return file.path.clone() };
-        if relative.to_str().is_some() { PathBuf::from(&file.name) } else { relative.to_owned() }
+        let Ok(relative) = file.path.strip_prefix(&self.base) else {
+            return file.path.clone();
+        };
+        if relative.to_str().is_some() {
+            PathBuf::from(&file.name)
+        } else {
+            relative.to_owned()
+        }
     }
 
     /// Adds those of `wanted` that git does not track.
@@ -88,12 +114,22 @@ impl Tree {
             Files::All | Files::Changed(_) => &[],
         };
         let tracked: HashSet<&PathBuf> = self.files.iter().map(|file| &file.path).collect();
-        let untracked = Vec::from_iter(paths.iter().filter(|path| !path.is_dir() && !tracked.contains(path)));
+        let untracked = Vec::from_iter(
+            paths
+                .iter()
+                .filter(|path| !path.is_dir() && !tracked.contains(path)),
+        );
         for path in untracked {
             let name = files::shown(path, &self.base);
             let mut entry = Entry::default();
             entry.path = files::slashed(path).into_bytes();
-            self.files.push(TrackedFile { entry, name, path: path.clone(), stamp: None, tags: TagSet::new() });
+            self.files.push(TrackedFile {
+                entry,
+                name,
+                path: path.clone(),
+                stamp: None,
+                tags: TagSet::new(),
+            });
         }
     }
 
@@ -109,12 +145,20 @@ impl Tree {
                 Files::Named(paths) => paths.iter().any(|path| file.path.starts_with(path)),
                 Files::Message(path) => file.path == *path,
             };
-            if !is_wanted || !config::passes_filters(config.files.as_ref(), config.exclude.as_ref(), &file.name)? {
+            if !is_wanted
+                || !config::passes_filters(
+                    config.files.as_ref(),
+                    config.exclude.as_ref(),
+                    &file.name,
+                )?
+            {
                 return Ok((None, TagSet::new()));
             }
             match Stamp::of(&file.path) {
                 // Git has written the link's target into a plain file.
-                Ok(stamp) if file.entry.mode == git::LINK && !has_links => Ok((Some(stamp), Tag::SYMLINK.into())),
+                Ok(stamp) if file.entry.mode == git::LINK && !has_links => {
+                    Ok((Some(stamp), Tag::SYMLINK.into()))
+                }
                 Ok(stamp) => Ok((Some(stamp), tags(file, &stamp, trusts_modes))),
                 Err(_) => Ok((None, TagSet::new())),
             }
@@ -156,14 +200,24 @@ fn tags(file: &TrackedFile, stamp: &Stamp, trusts_modes: bool) -> TagSet {
         _ if file.entry.mode == git::LINK && !trusts_modes => return Tag::SYMLINK.into(),
         Kind::File | Kind::Executable => {}
     }
-    let executable = if trusts_modes { stamp.kind == Kind::Executable } else { file.is_executable_in_git() };
+    let executable = if trusts_modes {
+        stamp.kind == Kind::Executable
+    } else {
+        file.is_executable_in_git()
+    };
     let by_name = file_identify::tags_from_filename(&file.name);
-    let mut tags = by_name.with(Tag::FILE).with(if executable { Tag::EXECUTABLE } else { Tag::NON_EXECUTABLE });
+    let mut tags = by_name.with(Tag::FILE).with(if executable {
+        Tag::EXECUTABLE
+    } else {
+        Tag::NON_EXECUTABLE
+    });
     if !tags.has_encoding() {
         let mut start = Vec::new();
         if let Ok(opened) = std::fs::File::open(&file.path) {
             // A file that cannot be read counts as empty here. The hook that reads it reports the error.
-            let _ = opened.take(file_identify::TEXT_PROBE_LEN as u64).read_to_end(&mut start);
+            let _ = opened
+                .take(file_identify::TEXT_PROBE_LEN as u64)
+                .read_to_end(&mut start);
         }
         if executable
             && by_name.is_empty()
@@ -171,7 +225,11 @@ fn tags(file: &TrackedFile, stamp: &Stamp, trusts_modes: bool) -> TagSet {
         {
             tags = tags.union(file_identify::tags_from_interpreter(program));
         }
-        tags.insert(if file_identify::is_text_bytes(&start) { Tag::TEXT } else { Tag::BINARY });
+        tags.insert(if file_identify::is_text_bytes(&start) {
+            Tag::TEXT
+        } else {
+            Tag::BINARY
+        });
     }
     tags
 }

@@ -35,7 +35,14 @@ pub struct Delivery<'a> {
 
 impl<'a> Delivery<'a> {
     pub fn new(context: &'a Context<'a>, checkout: &'a Path, merges: bool) -> Delivery<'a> {
-        Delivery { context, checkout, merges, written: Vec::new(), withheld: Vec::new(), unwritten: Vec::new() }
+        Delivery {
+            context,
+            checkout,
+            merges,
+            written: Vec::new(),
+            withheld: Vec::new(),
+            unwritten: Vec::new(),
+        }
     }
 
     /// `is_staged` if the hook has put the fix into the index itself.
@@ -43,7 +50,10 @@ impl<'a> Delivery<'a> {
         match (self.write(fix), &fix.fixed) {
             (Ok(true), _) if is_staged => {}
             (Ok(true), _) => self.written.push(fix.name.clone()),
-            (Ok(false), None) => self.withheld.push(format!("{} is not removed, since you have edited it", fix.name)),
+            (Ok(false), None) => self.withheld.push(format!(
+                "{} is not removed, since you have edited it",
+                fix.name
+            )),
             (Ok(false), Some(_)) => self.unwritten.push(fix),
             (Err(error), _) => {
                 self.withheld.push(error.to_string());
@@ -57,10 +67,16 @@ impl<'a> Delivery<'a> {
     /// False if the user's file has changes that the fix would undo.
     fn write(&self, fix: &Fix) -> io::Result<bool> {
         let file = self.checkout.join(&fix.path);
-        let Some(stamp) = Stamp::of(&file).ok().filter(Stamp::is_file) else { return Ok(fix.fixed.is_none()) };
+        let Some(stamp) = Stamp::of(&file).ok().filter(Stamp::is_file) else {
+            return Ok(fix.fixed.is_none());
+        };
         let own = std::fs::read(&file).at("read", &file)?;
         let Some(fixed) = &fix.fixed else {
-            return if own == fix.checked { files::remove(&file).map(|()| true) } else { Ok(false) };
+            return if own == fix.checked {
+                files::remove(&file).map(|()| true)
+            } else {
+                Ok(false)
+            };
         };
         let content = match (own == fix.checked, self.merges) {
             (true, _) => Some(fixed.clone()),
@@ -68,14 +84,25 @@ impl<'a> Delivery<'a> {
             (false, true) => git::merge(&fix.checked, &own, fixed),
             (false, false) => None,
         };
-        let Some(content) = content else { return Ok(false) };
-        if content != own && !self.context.scratch.replace_if_unchanged(&file, &stamp, &content[..])? {
+        let Some(content) = content else {
+            return Ok(false);
+        };
+        if content != own
+            && !self
+                .context
+                .scratch
+                .replace_if_unchanged(&file, &stamp, &content[..])?
+        {
             return Ok(false);
         }
         if let Some(is_executable) = fix.is_executable {
             let opened = files::open_regular(&file)?;
             let mode = files::mode(&opened.metadata()?).unwrap_or_default();
-            let mode = if is_executable { mode | (mode & 0o444) >> 2 } else { mode & !0o111 };
+            let mode = if is_executable {
+                mode | (mode & 0o444) >> 2
+            } else {
+                mode & !0o111
+            };
             files::set_mode(&opened, mode).at("write", &file)?;
         }
         Ok(true)
@@ -83,9 +110,15 @@ impl<'a> Delivery<'a> {
 
     /// Copies a new file, unless that would replace one that hooks had no copy of, or that has changed meanwhile.
     pub fn generated(&mut self, snapshot: &Path, generated: &Generated) {
-        let (from, to) = (snapshot.join(&generated.path), self.checkout.join(&generated.path));
+        let (from, to) = (
+            snapshot.join(&generated.path),
+            self.checkout.join(&generated.path),
+        );
         if Stamp::of(&to).ok() != generated.replaces {
-            self.withheld.push(format!("{} is left as you have it", files::slashed(&generated.path)));
+            self.withheld.push(format!(
+                "{} is left as you have it",
+                files::slashed(&generated.path)
+            ));
         } else if let Err(error) = self.copy(&from, &to) {
             self.withheld.push(error.to_string());
         }
@@ -93,28 +126,48 @@ impl<'a> Delivery<'a> {
 
     fn copy(&self, from: &Path, to: &Path) -> io::Result<()> {
         match Stamp::of(from)?.kind {
-            Kind::File | Kind::Executable => self.context.scratch.copy_file(from, to, false, self.context.cancel()),
-            Kind::Link => {
-                files::create_parent(to).and_then(|()| self.context.scratch.create_link(&from.read_link()?, to))
+            Kind::File | Kind::Executable => {
+                self.context
+                    .scratch
+                    .copy_file(from, to, false, self.context.cancel())
             }
+            Kind::Link => files::create_parent(to)
+                .and_then(|()| self.context.scratch.create_link(&from.read_link()?, to)),
             Kind::Folder | Kind::Other => Ok(()),
         }
     }
 
     /// Says what was done. The fixes that were not written go to the end of `patch`, which is kept in `folder`.
     pub fn finish(self, folder: &Path, patch: &mut Vec<u8>) -> io::Result<()> {
-        let Delivery { context, written, withheld, unwritten, merges, .. } = self;
+        let Delivery {
+            context,
+            written,
+            withheld,
+            unwritten,
+            merges,
+            ..
+        } = self;
         if !written.is_empty() {
-            context.events.warn(format!("fixed in your working tree; review and `git add`: {}", written.join(", ")));
+            context.events.warn(format!(
+                "fixed in your working tree; review and `git add`: {}",
+                written.join(", ")
+            ));
         }
         if !withheld.is_empty() {
-            context
-                .events
-                .warn(format!("not all that the hooks did is in your working tree:\n{}", withheld.join("\n")));
+            context.events.warn(format!(
+                "not all that the hooks did is in your working tree:\n{}",
+                withheld.join("\n")
+            ));
         }
         if !unwritten.is_empty() {
             let mut shown = String::new();
-            for Fix { name, checked, fixed, .. } in unwritten {
+            for Fix {
+                name,
+                checked,
+                fixed,
+                ..
+            } in unwritten
+            {
                 let fixed = fixed.as_deref().unwrap_or_default();
                 patch.extend(git::exact_patch(name, checked, fixed));
                 shown += &git::patch(name, checked, fixed);

@@ -49,9 +49,20 @@ impl<'a> HookSteps<'a> {
     pub fn new(origin: &'a Repo, copy: &'a Repo, content: Content) -> io::Result<HookSteps<'a>> {
         let files = host::parallel(&copy.index()?, |entry| {
             let path = copy.top.join(files::path_from_bytes(&entry.path));
-            CheckedOut { entry: entry.clone(), stamp: Stamp::of(&path).ok(), path }
+            CheckedOut {
+                entry: entry.clone(),
+                stamp: Stamp::of(&path).ok(),
+                path,
+            }
         });
-        Ok(HookSteps { origin, copy, content, files, leftovers: Mutex::default(), patch: Mutex::default() })
+        Ok(HookSteps {
+            origin,
+            copy,
+            content,
+            files,
+            leftovers: Mutex::default(),
+            patch: Mutex::default(),
+        })
     }
 
     pub fn run(
@@ -61,8 +72,14 @@ impl<'a> HookSteps<'a> {
     ) -> Result<StepReport, Failure> {
         let before = host::parallel(&self.files, |file| {
             let stamp = Stamp::of(&file.path).ok();
-            let is_worth_keeping = stamp != file.stamp && stamp.is_some_and(|own| own.size <= LARGEST_KEPT_FILE);
-            Before { stamp, content: is_worth_keeping.then(|| std::fs::read(&file.path).ok()).flatten() }
+            let is_worth_keeping =
+                stamp != file.stamp && stamp.is_some_and(|own| own.size <= LARGEST_KEPT_FILE);
+            Before {
+                stamp,
+                content: is_worth_keeping
+                    .then(|| std::fs::read(&file.path).ok())
+                    .flatten(),
+            }
         });
         if self.content == Content::Index {
             return self.run_for_a_commit(context, &before, hooks);
@@ -72,7 +89,9 @@ impl<'a> HookSteps<'a> {
         if !context.cancel().is_stopped()
             && let Err(error) = self.hand_back(context, &before, &IndexChanges::default(), None)
         {
-            context.events.warn(format!("the fixes could not be handed back: {error}"));
+            context
+                .events
+                .warn(format!("the fixes could not be handed back: {error}"));
         }
         result
     }
@@ -88,25 +107,33 @@ impl<'a> HookSteps<'a> {
         let shared = self.origin.share_with(&self.copy.top)?;
         let mut loans = Loans::new(&self.copy.top, &self.origin.top, &index);
         if let Some(error) = loans.lend().first() {
-            context.events.warn(format!("hooks do not see all your untracked files: {error}"));
+            context.events.warn(format!(
+                "hooks do not see all your untracked files: {error}"
+            ));
         }
         let result = hooks();
-        let handed_back = self.staged_by_hooks(context, &index, before, &loans).and_then(|staged| {
-            self.hand_back(context, before, &staged, Some(&loans))?;
-            self.stage(&staged, &loans)?;
-            Ok(staged)
-        });
+        let handed_back = self
+            .staged_by_hooks(context, &index, before, &loans)
+            .and_then(|staged| {
+                self.hand_back(context, before, &staged, Some(&loans))?;
+                self.stage(&staged, &loans)?;
+                Ok(staged)
+            });
         host::lock(&self.leftovers).extend(loans.foreign_entries());
-        let is_staged =
-            |path: &Path| handed_back.as_ref().is_ok_and(|staged| staged.has(files::slashed(path).as_bytes()));
+        let is_staged = |path: &Path| {
+            handed_back
+                .as_ref()
+                .is_ok_and(|staged| staged.has(files::slashed(path).as_bytes()))
+        };
         let ended = loans.end(is_staged);
         drop(shared);
         if ended.is_err() {
             super::distrust(&self.copy.top)?;
         }
         context.cancel().check()?;
-        let staged =
-            handed_back.map_err(|error| Failure::Error(format!("what the hooks did is not handed back: {error}")))?;
+        let staged = handed_back.map_err(|error| {
+            Failure::Error(format!("what the hooks did is not handed back: {error}"))
+        })?;
         ended?;
         // For the steps that follow.
         self.copy.stage(&staged)?;
@@ -116,7 +143,10 @@ impl<'a> HookSteps<'a> {
     /// After the run.
     pub fn finish(self) -> io::Result<()> {
         let leftovers = host::lock(&self.leftovers);
-        if leftovers.iter().any(|path| files::remove(&self.copy.top.join(path)).is_err()) {
+        if leftovers
+            .iter()
+            .any(|path| files::remove(&self.copy.top.join(path)).is_err())
+        {
             super::distrust(&self.copy.top)?;
         }
         Ok(())
@@ -132,21 +162,38 @@ impl<'a> HookSteps<'a> {
     ) -> io::Result<IndexChanges> {
         context.cancel().check()?;
         let shared = Repo::discover(&self.copy.top, &context.env, context.owner)?;
-        let mut staged =
-            IndexChanges::between(index, &shared.map(|repo| repo.index()).transpose()?.unwrap_or_default());
-        let is_new = |entry: &Entry| index.binary_search_by(|old| old.path.cmp(&entry.path)).is_err();
-        staged.entries.retain(|entry| !is_new(entry) || !loans.is_snapshots_own(&files::path_from_bytes(&entry.path)));
+        let mut staged = IndexChanges::between(
+            index,
+            &shared
+                .map(|repo| repo.index())
+                .transpose()?
+                .unwrap_or_default(),
+        );
+        let is_new = |entry: &Entry| {
+            index
+                .binary_search_by(|old| old.path.cmp(&entry.path))
+                .is_err()
+        };
+        staged.entries.retain(|entry| {
+            !is_new(entry) || !loans.is_snapshots_own(&files::path_from_bytes(&entry.path))
+        });
         for (file, before) in self.files.iter().zip(before) {
             if !staged.has(&file.entry.path) || before.stamp == file.stamp {
                 continue;
             }
             let is_as_staged = |entry: &Entry| self.checked_out_form(entry).ok() == before.content;
-            if index.iter().find(|entry| entry.path == file.entry.path).is_some_and(is_as_staged) {
+            if index
+                .iter()
+                .find(|entry| entry.path == file.entry.path)
+                .is_some_and(is_as_staged)
+            {
                 continue;
             }
             if Stamp::of(&file.path).ok() != before.stamp {
                 let name = String::from_utf8_lossy(&file.entry.path);
-                return Err(io::Error::other(format!("they staged {name}, which an earlier step has changed too")));
+                return Err(io::Error::other(format!(
+                    "they staged {name}, which an earlier step has changed too"
+                )));
             }
             staged.entries.retain(|entry| entry.path != file.entry.path);
             staged.removed.retain(|entry| entry.path != file.entry.path);
@@ -164,7 +211,10 @@ impl<'a> HookSteps<'a> {
         let stamps = host::parallel(&self.files, |file| Stamp::of(&file.path).ok());
         let mut fixes = Vec::new();
         for ((file, before), now) in self.files.iter().zip(before).zip(stamps) {
-            fixes.extend(self.fix_of(file, before, now)?.map(|fix| (fix, staged.has(&file.entry.path))));
+            fixes.extend(
+                self.fix_of(file, before, now)?
+                    .map(|fix| (fix, staged.has(&file.entry.path))),
+            );
         }
         let mut delivery = Delivery::new(context, &self.origin.top, self.content == Content::Index);
         for (fix, is_staged) in &fixes {
@@ -173,11 +223,21 @@ impl<'a> HookSteps<'a> {
         for generated in loans.map(Loans::generated).transpose()?.unwrap_or_default() {
             delivery.generated(&self.copy.top, &generated);
         }
-        delivery.finish(&context.home.checkout(context.root()), &mut host::lock(&self.patch))
+        delivery.finish(
+            &context.home.checkout(context.root()),
+            &mut host::lock(&self.patch),
+        )
     }
 
-    fn fix_of(&self, file: &CheckedOut, before: &Before, now: Option<Stamp>) -> io::Result<Option<Fix>> {
-        let Some(old) = before.stamp.filter(Stamp::is_file) else { return Ok(None) };
+    fn fix_of(
+        &self,
+        file: &CheckedOut,
+        before: &Before,
+        now: Option<Stamp>,
+    ) -> io::Result<Option<Fix>> {
+        let Some(old) = before.stamp.filter(Stamp::is_file) else {
+            return Ok(None);
+        };
         let is_removed = now.is_none() && self.content == Content::Index;
         if now == Some(old) || !(is_removed || now.is_some_and(|now| now.is_file())) {
             return Ok(None);
@@ -188,13 +248,23 @@ impl<'a> HookSteps<'a> {
             None => return Ok(None),
         };
         let fixed = now.map(|_| std::fs::read(&file.path)).transpose()?;
-        let is_executable = now.filter(|now| now.kind != old.kind).map(|now| now.kind == Kind::Executable);
+        let is_executable = now
+            .filter(|now| now.kind != old.kind)
+            .map(|now| now.kind == Kind::Executable);
         if fixed.as_ref() == Some(&checked) && is_executable.is_none() {
             return Ok(None);
         }
-        let (name, path) =
-            (String::from_utf8_lossy(&file.entry.path).into_owned(), files::path_from_bytes(&file.entry.path));
-        Ok(Some(Fix { name, path, checked, fixed, is_executable }))
+        let (name, path) = (
+            String::from_utf8_lossy(&file.entry.path).into_owned(),
+            files::path_from_bytes(&file.entry.path),
+        );
+        Ok(Some(Fix {
+            name,
+            path,
+            checked,
+            fixed,
+            is_executable,
+        }))
     }
 
     /// It is as git writes it, unless it was made like a file of the user's that has other line ends.
@@ -203,20 +273,31 @@ impl<'a> HookSteps<'a> {
         if checked_out.len() as u64 == stamp.size {
             return Ok(checked_out);
         }
-        let users = self.origin.top.join(files::path_from_bytes(&file.entry.path));
+        let users = self
+            .origin
+            .top
+            .join(files::path_from_bytes(&file.entry.path));
         let content = std::fs::read(&users).unwrap_or_default();
-        let is_its_model = Stamp::of(&users).is_ok_and(|own| (own.size, own.mtime) == (stamp.size, stamp.mtime));
+        let is_its_model =
+            Stamp::of(&users).is_ok_and(|own| (own.size, own.mtime) == (stamp.size, stamp.mtime));
         Ok(if is_its_model { content } else { checked_out })
     }
 
     /// While the copy is shared, only the git program finds its objects. The origin has them too.
     fn checked_out_form(&self, entry: &Entry) -> io::Result<Vec<u8>> {
-        let repo = if self.copy.has_program() { self.copy } else { self.origin };
+        let repo = if self.copy.has_program() {
+            self.copy
+        } else {
+            self.origin
+        };
         repo.checked_out_form(entry)
     }
 
     fn stage(&self, staged: &IndexChanges, loans: &Loans) -> io::Result<()> {
-        let mut own = IndexChanges { entries: Vec::new(), removed: staged.removed.clone() };
+        let mut own = IndexChanges {
+            entries: Vec::new(),
+            removed: staged.removed.clone(),
+        };
         let mut linked = Vec::new();
         for entry in &staged.entries {
             let path = files::path_from_bytes(&entry.path);
@@ -226,7 +307,9 @@ impl<'a> HookSteps<'a> {
                 Some(lent) if lent == path => linked.push(&entry.path),
                 Some(lent) => {
                     let lent = files::slashed(&lent);
-                    return Err(io::Error::other(format!("they moved {lent}; commit again without unstaged edits")));
+                    return Err(io::Error::other(format!(
+                        "they moved {lent}; commit again without unstaged edits"
+                    )));
                 }
             }
         }

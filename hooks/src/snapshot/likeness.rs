@@ -14,12 +14,24 @@ pub(super) fn match_working_tree(origin: &Repo, copy: &Repo) -> io::Result<bool>
         return Ok(true);
     }
     let mut left_alone: HashSet<Vec<u8>> = HashSet::from_iter(origin.edited()?);
-    left_alone.extend(origin.index()?.into_iter().filter(|entry| entry.unwatched).map(|entry| entry.path));
+    left_alone.extend(
+        origin
+            .index()?
+            .into_iter()
+            .filter(|entry| entry.unwatched)
+            .map(|entry| entry.path),
+    );
     let index = copy.index()?;
-    let copied =
-        host::parallel(&index, |entry| !left_alone.contains(&entry.path) && copy_if_unlike(origin, copy, entry));
-    let paths =
-        Vec::from_iter(index.iter().zip(copied).filter(|(_, copied)| *copied).map(|(entry, _)| &entry.path[..]));
+    let copied = host::parallel(&index, |entry| {
+        !left_alone.contains(&entry.path) && copy_if_unlike(origin, copy, entry)
+    });
+    let paths = Vec::from_iter(
+        index
+            .iter()
+            .zip(copied)
+            .filter(|(_, copied)| *copied)
+            .map(|(entry, _)| &entry.path[..]),
+    );
     if paths.is_empty() {
         return Ok(true);
     }
@@ -30,14 +42,21 @@ pub(super) fn match_working_tree(origin: &Repo, copy: &Repo) -> io::Result<bool>
 fn copy_if_unlike(origin: &Repo, copy: &Repo, entry: &Entry) -> bool {
     let path = files::path_from_bytes(&entry.path);
     let (from, to) = (origin.top.join(&path), copy.top.join(&path));
-    let (Ok(users), Ok(own)) = (Stamp::of(&from), Stamp::of(&to)) else { return false };
-    if !users.is_file() || users.kind != own.kind || (users.size, users.mtime) == (own.size, own.mtime) {
+    let (Ok(users), Ok(own)) = (Stamp::of(&from), Stamp::of(&to)) else {
+        return false;
+    };
+    if !users.is_file()
+        || users.kind != own.kind
+        || (users.size, users.mtime) == (own.size, own.mtime)
+    {
         return false;
     }
     // Whatever comes of these, git reads the file afterwards.
     if users.size != own.size {
         let _ = std::fs::copy(&from, &to);
     }
-    let _ = from.metadata().and_then(|meta| files::set_modified(&to, meta.modified()?));
+    let _ = from
+        .metadata()
+        .and_then(|meta| files::set_modified(&to, meta.modified()?));
     true
 }

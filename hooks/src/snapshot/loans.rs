@@ -12,8 +12,14 @@ use gates::host::git::{self, Entry};
 use gates::host::stamp::{Kind, Stamp};
 
 /// The most that is copied of one file or folder, and in all.
-const MOST_OF_ONE: Size = Size { files: 200, bytes: 8 << 20 };
-const MOST_OF_ALL: Size = Size { files: 2000, bytes: 64 << 20 };
+const MOST_OF_ONE: Size = Size {
+    files: 200,
+    bytes: 8 << 20,
+};
+const MOST_OF_ALL: Size = Size {
+    files: 2000,
+    bytes: 64 << 20,
+};
 
 #[derive(Clone, Copy, Default)]
 struct Size {
@@ -50,12 +56,19 @@ pub struct Generated {
 
 fn entries(top: &Path, folder: &Path) -> Vec<PathBuf> {
     let listed = files::list(&top.join(folder)).unwrap_or_default();
-    listed.iter().filter(|entry| entry.file_name() != ".git").map(|entry| folder.join(entry.file_name())).collect()
+    listed
+        .iter()
+        .filter(|entry| entry.file_name() != ".git")
+        .map(|entry| folder.join(entry.file_name()))
+        .collect()
 }
 
 impl Size {
     fn add(self, other: Size) -> Size {
-        Size { files: self.files + other.files, bytes: self.bytes + other.bytes }
+        Size {
+            files: self.files + other.files,
+            bytes: self.bytes + other.bytes,
+        }
     }
 
     fn is_within(self, most: Size) -> bool {
@@ -66,9 +79,16 @@ impl Size {
     fn of_small(path: &Path) -> Option<Size> {
         let mut size = Size::default();
         let counted = files::walk(path, &mut |_, meta| {
-            size = size.add(Size { files: 1, bytes: meta.len() });
+            size = size.add(Size {
+                files: 1,
+                bytes: meta.len(),
+            });
             let is_plain = meta.is_file() || meta.is_dir() || meta.is_symlink();
-            if is_plain && size.is_within(MOST_OF_ONE) { Ok(()) } else { Err(io::ErrorKind::FileTooLarge.into()) }
+            if is_plain && size.is_within(MOST_OF_ONE) {
+                Ok(())
+            } else {
+                Err(io::ErrorKind::FileTooLarge.into())
+            }
         });
         counted.ok().map(|()| size)
     }
@@ -80,7 +100,10 @@ impl Loans {
         let mut tracked_folders = BTreeSet::from([PathBuf::new()]);
         for entry in index {
             let path = files::path_from_bytes(&entry.path);
-            for folder in path.ancestors().skip(usize::from(entry.mode != git::SUBMODULE)) {
+            for folder in path
+                .ancestors()
+                .skip(usize::from(entry.mode != git::SUBMODULE))
+            {
                 if !tracked_folders.insert(folder.to_owned()) {
                     break;
                 }
@@ -89,7 +112,10 @@ impl Loans {
         Loans {
             snapshot: snapshot.to_owned(),
             checkout: checkout.to_owned(),
-            own_entries: tracked_folders.iter().flat_map(|folder| entries(snapshot, folder)).collect(),
+            own_entries: tracked_folders
+                .iter()
+                .flat_map(|folder| entries(snapshot, folder))
+                .collect(),
             tracked_folders,
             files: BTreeMap::new(),
             folders: Vec::new(),
@@ -99,15 +125,20 @@ impl Loans {
 
     /// Lends all that the snapshot lacks. Returns the errors, each of which leaves one thing out.
     pub fn lend(&mut self) -> Vec<io::Error> {
-        let mut missing =
-            Vec::from_iter(self.tracked_folders.iter().flat_map(|folder| entries(&self.checkout, folder)));
+        let mut missing = Vec::from_iter(
+            self.tracked_folders
+                .iter()
+                .flat_map(|folder| entries(&self.checkout, folder)),
+        );
         missing.retain(|path| {
             // The snapshot may have it with letters of another case, and `GATES_HOME` may lie in the checkout.
             !self.own_entries.contains(path)
                 && Stamp::of(&self.snapshot.join(path)).is_err()
                 && !self.snapshot.starts_with(self.checkout.join(path))
         });
-        let lent = missing.iter().map(|path| self.lend_entry(path).at("lend", path));
+        let lent = missing
+            .iter()
+            .map(|path| self.lend_entry(path).at("lend", path));
         lent.filter_map(Result::err).collect()
     }
 
@@ -121,14 +152,20 @@ impl Loans {
         self.create_folder(path)?;
         for inside in entries(&self.checkout, path) {
             let is_folder = self.checkout.join(&inside).is_dir();
-            if !is_folder && self.has_room_to_copy(&inside) { self.copy(&inside)? } else { self.link(&inside)? }
+            if !is_folder && self.has_room_to_copy(&inside) {
+                self.copy(&inside)?
+            } else {
+                self.link(&inside)?
+            }
         }
         Ok(())
     }
 
     /// Takes the room if so.
     fn has_room_to_copy(&mut self, path: &Path) -> bool {
-        let Some(size) = Size::of_small(&self.checkout.join(path)) else { return false };
+        let Some(size) = Size::of_small(&self.checkout.join(path)) else {
+            return false;
+        };
         let total = size.add(self.copied);
         let has_room = total.is_within(MOST_OF_ALL);
         if has_room {
@@ -161,7 +198,14 @@ impl Loans {
             Kind::Link if from.exists() => return self.link(path),
             Kind::Link | Kind::Other => return Ok(()),
         }
-        self.files.insert(path.to_owned(), Loan { own: Stamp::of(&to)?, users, is_link: false });
+        self.files.insert(
+            path.to_owned(),
+            Loan {
+                own: Stamp::of(&to)?,
+                users,
+                is_link: false,
+            },
+        );
         Ok(())
     }
 
@@ -169,7 +213,14 @@ impl Loans {
         let (target, link) = (self.checkout.join(path), self.snapshot.join(path));
         let users = Stamp::of(&target)?;
         files::link_to_existing(&target, &link)?;
-        self.files.insert(path.to_owned(), Loan { own: Stamp::of(&link)?, users, is_link: true });
+        self.files.insert(
+            path.to_owned(),
+            Loan {
+                own: Stamp::of(&link)?,
+                users,
+                is_link: true,
+            },
+        );
         Ok(())
     }
 
@@ -177,18 +228,26 @@ impl Loans {
     pub fn link_at(&self, path: &Path) -> Option<PathBuf> {
         let target = self.snapshot.join(path).read_link().ok()?;
         let lent = target.strip_prefix(&self.checkout).ok()?;
-        self.files.get(lent).is_some_and(|loan| loan.is_link).then(|| lent.to_owned())
+        self.files
+            .get(lent)
+            .is_some_and(|loan| loan.is_link)
+            .then(|| lent.to_owned())
     }
 
     /// The entries that are lent, or that hooks have made.
     pub fn foreign_entries(&self) -> Vec<PathBuf> {
-        let now = self.tracked_folders.iter().flat_map(|folder| entries(&self.snapshot, folder));
-        now.filter(|path| !self.own_entries.contains(path)).collect()
+        let now = self
+            .tracked_folders
+            .iter()
+            .flat_map(|folder| entries(&self.snapshot, folder));
+        now.filter(|path| !self.own_entries.contains(path))
+            .collect()
     }
 
     /// Whether this was there before the hooks, or lies in a folder that was, and is not a tracked one.
     pub fn is_snapshots_own(&self, path: &Path) -> bool {
-        path.ancestors().any(|above| self.own_entries.contains(above) && !self.tracked_folders.contains(above))
+        path.ancestors()
+            .any(|above| self.own_entries.contains(above) && !self.tracked_folders.contains(above))
     }
 
     fn foreign_files(&self) -> io::Result<Vec<PathBuf>> {
@@ -207,15 +266,29 @@ impl Loans {
     }
 
     fn is_as_lent(&self, path: &Path) -> bool {
-        let is_unchanged = |loan: &Loan| Stamp::of(&self.snapshot.join(path)).ok() == Some(loan.own);
+        let is_unchanged =
+            |loan: &Loan| Stamp::of(&self.snapshot.join(path)).ok() == Some(loan.own);
         self.files.get(path).is_some_and(is_unchanged) || self.link_at(path).is_some()
     }
 
     pub fn generated(&self) -> io::Result<Vec<Generated>> {
-        let written = self.foreign_files()?.into_iter().filter(|path| !self.is_as_lent(path));
+        let written = self
+            .foreign_files()?
+            .into_iter()
+            .filter(|path| !self.is_as_lent(path));
         // A hook that has replaced a link may think that it has kept the old content, by moving the link.
-        let replaces = |path: &PathBuf| self.files.get(path).filter(|loan| !loan.is_link).map(|loan| loan.users);
-        Ok(written.map(|path| Generated { replaces: replaces(&path), path }).collect())
+        let replaces = |path: &PathBuf| {
+            self.files
+                .get(path)
+                .filter(|loan| !loan.is_link)
+                .map(|loan| loan.users)
+        };
+        Ok(written
+            .map(|path| Generated {
+                replaces: replaces(&path),
+                path,
+            })
+            .collect())
     }
 
     /// Takes back all that hooks have neither written nor staged.

@@ -62,7 +62,15 @@ fn shape_of(entries: &[Entry]) -> String {
         let counts_by_content = matches!(entry.mode, git::SUBMODULE | git::LINK)
             || kinds::describes_a_build(&name)
             || name.ends_with(".gitignore");
-        parts.push(format!("{:o} {name} {}", entry.mode, if counts_by_content { entry.id() } else { String::new() }));
+        parts.push(format!(
+            "{:o} {name} {}",
+            entry.mode,
+            if counts_by_content {
+                entry.id()
+            } else {
+                String::new()
+            }
+        ));
     }
     hash::of_texts(parts)
 }
@@ -86,19 +94,28 @@ pub fn prepare(
     let entries = repo.tree_entries(tree)?;
     // Only one of two such files could be checked. A commit's hooks still run, or nothing could be committed.
     if content == Content::Commit {
-        letter_case::check_distinct(entries.iter().map(|entry| files::path_from_bytes(&entry.path)))?;
+        letter_case::check_distinct(
+            entries
+                .iter()
+                .map(|entry| files::path_from_bytes(&entry.path)),
+        )?;
     }
     let has_no_leftovers = content == Content::Index && plan.only_checks();
-    let builders = plan.jobs.iter().filter(|job| job.runs() && !plan.gate(job).only_checks());
+    let builders = plan
+        .jobs
+        .iter()
+        .filter(|job| job.runs() && !plan.gate(job).only_checks());
     let mut purpose = Purpose {
         shape: shape_of(&entries),
         jobs: builders.map(|job| job.label.to_string()).collect(),
         has_no_leftovers,
     };
     let earlier: Purpose =
-        serde_json::from_slice(&std::fs::read(purpose_file(folder)).unwrap_or_default()).unwrap_or_default();
+        serde_json::from_slice(&std::fs::read(purpose_file(folder)).unwrap_or_default())
+            .unwrap_or_default();
     // What another gate has left could stand in for a file that this plan never makes.
-    let fits = earlier.shape == purpose.shape && (purpose.jobs.is_empty() || earlier.jobs.is_subset(&purpose.jobs));
+    let fits = earlier.shape == purpose.shape
+        && (purpose.jobs.is_empty() || earlier.jobs.is_subset(&purpose.jobs));
     let can_stay = fits || earlier.has_no_leftovers;
     distrust(folder)?;
     let mut updated = None;
@@ -129,8 +146,12 @@ fn empty(folder: &Path) -> io::Result<()> {
     if !folder.exists() {
         return Ok(());
     }
-    let entries = files::list(folder)?.into_iter().filter(|entry| entry.file_name() != ".git");
-    let mut paths = entries.map(|entry| entry.path()).chain([folder.join(".git/index")]);
+    let entries = files::list(folder)?
+        .into_iter()
+        .filter(|entry| entry.file_name() != ".git");
+    let mut paths = entries
+        .map(|entry| entry.path())
+        .chain([folder.join(".git/index")]);
     if paths.all(|path| files::remove(&path).is_ok()) || files::remove(folder).is_ok() {
         return Ok(());
     }
@@ -149,17 +170,29 @@ fn update(
     events: &Events,
 ) -> io::Result<Repo> {
     let copy = repo.check_out(folder, head, tree, checkout.lfs != Some(false))?;
-    for entry in copy.index()?.into_iter().filter(|entry| entry.mode == git::SUBMODULE) {
+    for entry in copy
+        .index()?
+        .into_iter()
+        .filter(|entry| entry.mode == git::SUBMODULE)
+    {
         let (path, commit) = (folder.join(files::path_from_bytes(&entry.path)), entry.id());
         let source = repo
             .submodule_source(folder, &entry.path)
             .filter(|source| source.resolve(&commit).is_ok_and(|found| found.is_some()));
         match (checkout.submodules, source) {
-            (None | Some(true), Some(source)) => {
-                drop(update(&source, &path, Some(&commit), &source.tree_of(&commit)?, checkout, events)?)
-            }
+            (None | Some(true), Some(source)) => drop(update(
+                &source,
+                &path,
+                Some(&commit),
+                &source.tree_of(&commit)?,
+                checkout,
+                events,
+            )?),
             (Some(true), None) => {
-                events.info(format!("fetching the submodule {}", String::from_utf8_lossy(&entry.path)));
+                events.info(format!(
+                    "fetching the submodule {}",
+                    String::from_utf8_lossy(&entry.path)
+                ));
                 if path.join(".git").is_dir() {
                     files::remove(&path)?;
                 }

@@ -11,7 +11,12 @@ pub enum Tool {
     PlainMake,
 }
 
-pub const TOOLS: [Tool; 4] = [Tool::Ninja, Tool::Makefiles, Tool::MakeWithDepfiles, Tool::PlainMake];
+pub const TOOLS: [Tool; 4] = [
+    Tool::Ninja,
+    Tool::Makefiles,
+    Tool::MakeWithDepfiles,
+    Tool::PlainMake,
+];
 
 const CMAKE_LISTS: &str = "
 cmake_minimum_required(VERSION 3.20)
@@ -53,15 +58,23 @@ pub fn b_c(value: &str) -> String {
 
 pub fn config(tool: Tool, keeps_results: bool) -> String {
     let cmake = |generator: &str| {
-        format!("\"cmake -S . -B build -G '{generator}' -DPARAM={{{{ params.n }}}}\", 'cmake --build build'")
+        format!(
+            "\"cmake -S . -B build -G '{generator}' -DPARAM={{{{ params.n }}}}\", 'cmake --build build'"
+        )
     };
     let steps = match tool {
         Tool::Ninja => cmake("Ninja"),
         Tool::Makefiles => cmake("Unix Makefiles"),
         Tool::MakeWithDepfiles | Tool::PlainMake => "'make PARAM={{ params.n }}'".to_owned(),
     };
-    let (build, test) =
-        if keeps_results { ("sources = ['src']\noutputs = ['build/app']", "sources = ['check.sh']") } else { ("", "") };
+    let (build, test) = if keeps_results {
+        (
+            "sources = ['src']\noutputs = ['build/app']",
+            "sources = ['check.sh']",
+        )
+    } else {
+        ("", "")
+    };
     format!(
         "params = {{ n.default = 0, cache.default = 'none' }}\ncache.compiler = '{{{{ params.cache }}}}'\nhooks.pre-push = ['test']\n\
          [[gate]]\nname = 'build'\n{build}\nsteps = [{steps}]\n\
@@ -74,12 +87,22 @@ impl Project {
         let project = Project::new(&config(tool, keeps_results));
         match tool {
             Tool::Ninja | Tool::Makefiles => project.write("CMakeLists.txt", CMAKE_LISTS),
-            Tool::MakeWithDepfiles => project.write("Makefile", MAKEFILE.replace("DEPFILES", "-MD -MP")),
+            Tool::MakeWithDepfiles => {
+                project.write("Makefile", MAKEFILE.replace("DEPFILES", "-MD -MP"))
+            }
             Tool::PlainMake => project.write("Makefile", MAKEFILE.replace("DEPFILES", "")),
         };
-        project.write("src/main.c", main_c("0")).write("src/b.c", b_c("0")).write("second/v.h", "#define V 0\n");
-        project.write("first/keep", "").write("data/refused", "never").write("check.sh", CHECK);
-        project.write(".gitignore", "build/\nlocal.h\n").install_compiler(0);
+        project
+            .write("src/main.c", main_c("0"))
+            .write("src/b.c", b_c("0"))
+            .write("second/v.h", "#define V 0\n");
+        project
+            .write("first/keep", "")
+            .write("data/refused", "never")
+            .write("check.sh", CHECK);
+        project
+            .write(".gitignore", "build/\nlocal.h\n")
+            .install_compiler(0);
         let compiler = project.outside.join("cc");
         project.env("CC", compiler)
     }
@@ -94,13 +117,21 @@ impl Project {
             hold = self.outside.join("hold").display()
         );
         // By another process, since a file that this one has open for writing could not be started.
-        finish(self.write("../cc.txt", script).tool("install").args(["../cc.txt", "../cc"])).passes();
+        finish(
+            self.write("../cc.txt", script)
+                .tool("install")
+                .args(["../cc.txt", "../cc"]),
+        )
+        .passes();
         self
     }
 
     /// What the program prints.
     pub fn printed(&self) -> String {
-        finish(&mut self.tool(self.path("build/app"))).stdout.trim().to_owned()
+        finish(&mut self.tool(self.path("build/app")))
+            .stdout
+            .trim()
+            .to_owned()
     }
 
     /// The files that were compiled since the last call, without their endings.

@@ -33,11 +33,16 @@ impl Project {
     pub fn stage(&self) -> &Project {
         let repo = git2::Repository::open(&self.root)
             .or_else(|_| {
-                git2::Repository::init_opts(&self.root, git2::RepositoryInitOptions::new().initial_head("main"))
+                git2::Repository::init_opts(
+                    &self.root,
+                    git2::RepositoryInitOptions::new().initial_head("main"),
+                )
             })
             .unwrap();
         let mut index = repo.index().unwrap();
-        index.add_all(["*"], git2::IndexAddOption::DEFAULT, None).unwrap();
+        index
+            .add_all(["*"], git2::IndexAddOption::DEFAULT, None)
+            .unwrap();
         index.write().unwrap();
         self
     }
@@ -46,17 +51,34 @@ impl Project {
     pub fn commit(&self) -> String {
         let repo = git2::Repository::open(&self.stage().root).unwrap();
         let who = git2::Signature::now("Test", "test@example.com").unwrap();
-        let tree = repo.find_tree(repo.index().unwrap().write_tree().unwrap()).unwrap();
+        let tree = repo
+            .find_tree(repo.index().unwrap().write_tree().unwrap())
+            .unwrap();
         let parent = repo.head().and_then(|head| head.peel_to_commit()).ok();
-        repo.commit(Some("HEAD"), &who, &who, "a change", &tree, &Vec::from_iter(&parent)).unwrap().to_string()
+        repo.commit(
+            Some("HEAD"),
+            &who,
+            &who,
+            "a change",
+            &tree,
+            &Vec::from_iter(&parent),
+        )
+        .unwrap()
+        .to_string()
     }
 
     /// Waits until the clock has passed every file's time, so that xtask may remember the files.
     pub fn settle(&self) -> &Project {
         let probe = self.outside.join("clock");
-        let time = || std::fs::write(&probe, "x").and_then(|()| probe.metadata()?.modified()).unwrap();
+        let time = || {
+            std::fs::write(&probe, "x")
+                .and_then(|()| probe.metadata()?.modified())
+                .unwrap()
+        };
         let start = time();
-        super::wait_until("the clock has moved", || time() > start + std::time::Duration::from_millis(25));
+        super::wait_until("the clock has moved", || {
+            time() > start + std::time::Duration::from_millis(25)
+        });
         self
     }
 }

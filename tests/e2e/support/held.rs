@@ -24,7 +24,11 @@ impl Meeting {
     pub fn new() -> Meeting {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
-        Meeting { port: listener.local_addr().unwrap().port(), listener, arrived: RefCell::default() }
+        Meeting {
+            port: listener.local_addr().unwrap().port(),
+            listener,
+            arrived: RefCell::default(),
+        }
     }
 
     fn admit(&self) {
@@ -34,13 +38,22 @@ impl Meeting {
             let mut line = String::new();
             let _ = BufReader::new(&stream).read_line(&mut line);
             if let Some((name, pid)) = line.trim().split_once(' ') {
-                self.arrived.borrow_mut().push(Held { name: name.to_owned(), pid: pid.parse().unwrap(), stream });
+                self.arrived.borrow_mut().push(Held {
+                    name: name.to_owned(),
+                    pid: pid.parse().unwrap(),
+                    stream,
+                });
             }
         }
     }
 
     pub fn wait_for(&self, name: &str) -> Held {
-        let position = || self.arrived.borrow().iter().position(|held| held.name == name);
+        let position = || {
+            self.arrived
+                .borrow()
+                .iter()
+                .position(|held| held.name == name)
+        };
         wait_until(&format!("{name} arrives"), || {
             self.admit();
             position().is_some()
@@ -63,7 +76,10 @@ impl Held {
 
     pub fn is_alive(&self) -> bool {
         self.stream.set_nonblocking(true).unwrap();
-        let waiting = self.stream.peek(&mut [0]).is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
+        let waiting = self
+            .stream
+            .peek(&mut [0])
+            .is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
         self.stream.set_nonblocking(false).unwrap();
         waiting
     }
@@ -72,7 +88,10 @@ impl Held {
     pub fn assert_ends(mut self) {
         let result = self.stream.read(&mut [0]).map_err(|error| error.kind());
         assert!(
-            matches!(result, Ok(0) | Err(ErrorKind::ConnectionReset | ErrorKind::ConnectionAborted)),
+            matches!(
+                result,
+                Ok(0) | Err(ErrorKind::ConnectionReset | ErrorKind::ConnectionAborted)
+            ),
             "{} lives on",
             self.name
         );

@@ -69,8 +69,9 @@ pub fn repository() -> PathBuf {
 
 /// A variable that CI sets for the tests that need more than Rust and git.
 pub fn provided(name: &str) -> String {
-    std::env::var(name)
-        .unwrap_or_else(|_| panic!("{name} is not set; see docs/development.md for the tools that this test needs"))
+    std::env::var(name).unwrap_or_else(|_| {
+        panic!("{name} is not set; see docs/development.md for the tools that this test needs")
+    })
 }
 
 /// One gate named `g`, with these steps.
@@ -138,7 +139,9 @@ impl Project {
 
     /// A copy of the helper that answers every call with `says`.
     pub fn fake_tool(&self, name: &str, says: &str) -> PathBuf {
-        let path = self.outside.join(format!("{name}{}", std::env::consts::EXE_SUFFIX));
+        let path = self
+            .outside
+            .join(format!("{name}{}", std::env::consts::EXE_SUFFIX));
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         let _ = fs::remove_file(&path);
         // By another process: a file that this one has open for writing could not be started by a test beside it.
@@ -149,10 +152,17 @@ impl Project {
 
     /// From now on, the project runs a copy of the binary that lies beside it.
     pub fn use_copy_of_xtask(&mut self, name: &str) -> PathBuf {
-        let copy = self.outside.join(format!("{name}{}", std::env::consts::EXE_SUFFIX));
+        let copy = self
+            .outside
+            .join(format!("{name}{}", std::env::consts::EXE_SUFFIX));
         fs::create_dir_all(copy.parent().unwrap()).unwrap();
         // By another process, as in `fake_tool`.
-        finish(self.tool(helper()).arg("copy").args([xtask(), copy.clone()])).passes();
+        finish(
+            self.tool(helper())
+                .arg("copy")
+                .args([xtask(), copy.clone()]),
+        )
+        .passes();
         // Windows gives a copy the time of its original.
         gates::host::files::set_modified(&copy, std::time::SystemTime::now()).unwrap();
         self.program = vec![copy.clone().into()];
@@ -192,7 +202,11 @@ impl Project {
 
     /// What `helper mark` has recorded, in order.
     pub fn marks(&self) -> Vec<String> {
-        fs::read_to_string(self.outside.join("marks")).unwrap_or_default().lines().map(str::to_owned).collect()
+        fs::read_to_string(self.outside.join("marks"))
+            .unwrap_or_default()
+            .lines()
+            .map(str::to_owned)
+            .collect()
     }
 
     /// As `marks`, and forgets them.
@@ -215,34 +229,53 @@ impl Project {
     /// Any program, in the project's folder and environment.
     pub fn tool(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
-        for (name, _) in std::env::vars_os()
-            .filter(|(name, _)| FOREIGN_PREFIXES.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)))
-        {
+        for (name, _) in std::env::vars_os().filter(|(name, _)| {
+            FOREIGN_PREFIXES
+                .iter()
+                .any(|prefix| name.to_string_lossy().starts_with(prefix))
+        }) {
             command.env_remove(name);
         }
         let path = std::env::var_os("PATH").unwrap_or_default();
-        let path = std::iter::once(helper().parent().unwrap().to_owned()).chain(std::env::split_paths(&path));
-        command.current_dir(if self.root.exists() { &self.root } else { &self.outside });
-        command.env("PATH", std::env::join_paths(path).unwrap()).env("GATES_HOME", &self.home);
+        let path = std::iter::once(helper().parent().unwrap().to_owned())
+            .chain(std::env::split_paths(&path));
+        command.current_dir(if self.root.exists() {
+            &self.root
+        } else {
+            &self.outside
+        });
+        command
+            .env("PATH", std::env::join_paths(path).unwrap())
+            .env("GATES_HOME", &self.home);
         command.env("GATES_GPU_LEASES", self.outside.join("leases"));
         command
             .env("TEST_MARKS", self.outside.join("marks"))
             .env("TEST_PORT", self.meeting.port.to_string())
             .env("TEST_XTASK", xtask());
-        command.env("GIT_CONFIG_GLOBAL", self.outside.join("user/.gitconfig")).env("GIT_CONFIG_NOSYSTEM", "1");
+        command
+            .env("GIT_CONFIG_GLOBAL", self.outside.join("user/.gitconfig"))
+            .env("GIT_CONFIG_NOSYSTEM", "1");
         command
             .env("AWS_EC2_METADATA_DISABLED", "true")
             .env("AWS_CONFIG_FILE", self.outside.join("user/aws-config"))
-            .env("AWS_SHARED_CREDENTIALS_FILE", self.outside.join("user/credentials"));
+            .env(
+                "AWS_SHARED_CREDENTIALS_FILE",
+                self.outside.join("user/credentials"),
+            );
         command.envs(self.env.iter().map(|(name, value)| (name, value)));
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         command
     }
 
     /// The binary, with arguments split as a shell would.
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = self.tool(&self.program[0]);
-        command.args(&self.program[1..]).args(shlex::split(arguments).unwrap());
+        command
+            .args(&self.program[1..])
+            .args(shlex::split(arguments).unwrap());
         command
     }
 
@@ -261,20 +294,33 @@ impl Project {
     }
 
     pub fn journals(&self) -> Vec<PathBuf> {
-        fs::read_dir(self.home.join("journal")).into_iter().flatten().map(|entry| entry.unwrap().path()).collect()
+        fs::read_dir(self.home.join("journal"))
+            .into_iter()
+            .flatten()
+            .map(|entry| entry.unwrap().path())
+            .collect()
     }
 
     /// Waits for any guardian to finish. A journal is locked for as long as somebody works on it.
     pub fn wait_for_guardians(&self) {
         wait_until("the journal is gone", || {
-            self.journals().iter().all(|path| path.extension().is_some_and(|ending| ending != "jsonl"))
+            self.journals()
+                .iter()
+                .all(|path| path.extension().is_some_and(|ending| ending != "jsonl"))
         });
     }
 
     #[track_caller]
     pub fn assert_nothing_pending(&self) {
         assert_eq!(self.journals(), Vec::<PathBuf>::new());
-        assert_eq!(fs::read_dir(self.home.join("tmp")).into_iter().flatten().count(), 0, "tmp was left behind");
+        assert_eq!(
+            fs::read_dir(self.home.join("tmp"))
+                .into_iter()
+                .flatten()
+                .count(),
+            0,
+            "tmp was left behind"
+        );
     }
 }
 

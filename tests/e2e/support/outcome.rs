@@ -8,14 +8,19 @@ use serde_json::Value;
 
 /// Only a test that is failing anyway ever waits this long.
 pub fn patience() -> Duration {
-    Duration::from_secs(std::env::var("TEST_PATIENCE").map_or(600, |seconds| seconds.parse().unwrap()))
+    Duration::from_secs(
+        std::env::var("TEST_PATIENCE").map_or(600, |seconds| seconds.parse().unwrap()),
+    )
 }
 
 #[track_caller]
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     let started = Instant::now();
     while !holds() {
-        assert!(started.elapsed() < patience(), "gave up waiting until {what}");
+        assert!(
+            started.elapsed() < patience(),
+            "gave up waiting until {what}"
+        );
         std::thread::sleep(Duration::from_millis(2));
     }
 }
@@ -32,7 +37,11 @@ impl Running {
             super::system::stop_ignoring_signals();
             std::os::unix::process::CommandExt::process_group(command, 0);
         }
-        Running { child: command.spawn().unwrap_or_else(|error| panic!("{:?}: {error}", command.get_program())) }
+        Running {
+            child: command
+                .spawn()
+                .unwrap_or_else(|error| panic!("{:?}: {error}", command.get_program())),
+        }
     }
 
     pub fn pid(&self) -> u32 {
@@ -42,7 +51,10 @@ impl Running {
     /// By a kill, or on Linux at times by Ctrl-C.
     pub fn stop_abruptly(&mut self, _dice: &mut super::Dice) {
         #[cfg(unix)]
-        super::system::signal(-(self.pid() as i32), _dice.pick(&[libc::SIGKILL, libc::SIGKILL, libc::SIGINT]));
+        super::system::signal(
+            -(self.pid() as i32),
+            _dice.pick(&[libc::SIGKILL, libc::SIGKILL, libc::SIGINT]),
+        );
         #[cfg(windows)]
         self.child.kill().unwrap();
     }
@@ -56,7 +68,12 @@ impl Running {
             let (mut seen, mut byte) = (Vec::new(), [0]);
             while !(seen.ends_with(b"\n") && String::from_utf8_lossy(&seen).contains(&wanted)) {
                 let count = std::io::Read::read(&mut stderr, &mut byte).unwrap();
-                assert_eq!(count, 1, "no {wanted:?} in {}", String::from_utf8_lossy(&seen));
+                assert_eq!(
+                    count,
+                    1,
+                    "no {wanted:?} in {}",
+                    String::from_utf8_lossy(&seen)
+                );
                 seen.push(byte[0]);
             }
             sender.send(stderr)
@@ -74,7 +91,10 @@ impl Running {
     pub fn finish(self) -> Outcome {
         let (sender, receiver) = mpsc::channel();
         std::thread::spawn(move || sender.send(self.child.wait_with_output()));
-        let output = receiver.recv_timeout(patience()).expect("the process or its pipes never ended").unwrap();
+        let output = receiver
+            .recv_timeout(patience())
+            .expect("the process or its pipes never ended")
+            .unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         Outcome {
             code: output.status.code(),
@@ -126,16 +146,18 @@ impl Outcome {
 
     /// The events of one kind, from `--format json`.
     pub fn events(&self, kind: &str) -> Vec<Value> {
-        let events = self
-            .stdout
-            .lines()
-            .map(|line| serde_json::from_str::<Value>(line).unwrap_or_else(|_| panic!("not JSON: {line}")));
+        let events = self.stdout.lines().map(|line| {
+            serde_json::from_str::<Value>(line).unwrap_or_else(|_| panic!("not JSON: {line}"))
+        });
         events.filter(|event| event["event"] == kind).collect()
     }
 
     /// One text field of each event of a kind.
     pub fn fields(&self, kind: &str, field: &str) -> Vec<String> {
-        self.events(kind).iter().map(|event| event[field].as_str().unwrap_or_default().to_owned()).collect()
+        self.events(kind)
+            .iter()
+            .map(|event| event[field].as_str().unwrap_or_default().to_owned())
+            .collect()
     }
 
     pub fn step_output(&self) -> String {
@@ -155,10 +177,15 @@ impl Outcome {
     pub fn timeless(&self) -> String {
         let is_time = |word: &str| {
             let word = word.trim_end_matches(';');
-            word.strip_suffix("ms").or(word.strip_suffix('s')).is_some_and(|number| number.parse::<f64>().is_ok())
+            word.strip_suffix("ms")
+                .or(word.strip_suffix('s'))
+                .is_some_and(|number| number.parse::<f64>().is_ok())
         };
         let line = |line: &str| {
-            line.split_whitespace().map(|word| if is_time(word) { "TIME" } else { word }).collect::<Vec<_>>().join(" ")
+            line.split_whitespace()
+                .map(|word| if is_time(word) { "TIME" } else { word })
+                .collect::<Vec<_>>()
+                .join(" ")
                 + "\n"
         };
         self.stdout.lines().map(line).collect()

@@ -20,13 +20,18 @@ pub fn http(answer: impl Fn(&str) -> (u16, Vec<u8>) + Send + 'static) -> String 
 }
 
 /// As `http`, with more lines for the answer's head. Each ends with CRLF.
-pub fn http_with_headers(answer: impl Fn(&str) -> (u16, String, Vec<u8>) + Send + 'static) -> String {
+pub fn http_with_headers(
+    answer: impl Fn(&str) -> (u16, String, Vec<u8>) + Send + 'static,
+) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
-            let head: Vec<String> =
-                BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+            let head: Vec<String> = BufReader::new(&stream)
+                .lines()
+                .map_while(Result::ok)
+                .take_while(|line| !line.is_empty())
+                .collect();
             let (status, headers, body) = answer(&head.join("\n"));
             let _ = write!(
                 stream,
@@ -63,7 +68,13 @@ pub fn bucket(endpoint: &str, token: Option<&str>) -> Bucket {
 pub fn download(bucket: &Bucket, key: &str) -> Option<Vec<u8>> {
     let (events, cancel) = (Events::default(), CancelToken::default());
     let mut bytes = Vec::new();
-    let exists = bucket.get(key, &mut bytes, &Meter::new(&events, &cancel, key.to_owned(), 0)).unwrap();
+    let exists = bucket
+        .get(
+            key,
+            &mut bytes,
+            &Meter::new(&events, &cancel, key.to_owned(), 0),
+        )
+        .unwrap();
     exists.then_some(bytes)
 }
 
@@ -71,7 +82,11 @@ impl Minio {
     pub fn start() -> Minio {
         let data = tempfile::tempdir().unwrap();
         std::fs::create_dir(data.path().join("cache")).unwrap();
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+        let address = TcpListener::bind("127.0.0.1:0")
+            .unwrap()
+            .local_addr()
+            .unwrap()
+            .to_string();
         let mut command = Command::new("minio");
         command
             .args(["server", "--quiet", "--address", &address])
@@ -91,7 +106,9 @@ impl Minio {
             child: command.spawn().expect("minio is on PATH"),
             _data: data,
         };
-        wait_until("MinIO answers", || minio.bucket().probe("", &CancelToken::default()).is_ok());
+        wait_until("MinIO answers", || {
+            minio.bucket().probe("", &CancelToken::default()).is_ok()
+        });
         minio
     }
 
@@ -100,12 +117,17 @@ impl Minio {
     }
 
     pub fn keys(&self, project: Project) -> Project {
-        project.env("AWS_ACCESS_KEY_ID", KEY_ID).env("AWS_SECRET_ACCESS_KEY", SECRET_KEY)
+        project
+            .env("AWS_ACCESS_KEY_ID", KEY_ID)
+            .env("AWS_SECRET_ACCESS_KEY", SECRET_KEY)
     }
 
     /// The config's table for this server.
     pub fn table(&self, write: bool) -> String {
-        format!("[cache.remote]\nbucket = 'cache'\nendpoint = '{}'\nprefix = 'a b/ü'\nwrite = {write}\n", self.endpoint)
+        format!(
+            "[cache.remote]\nbucket = 'cache'\nendpoint = '{}'\nprefix = 'a b/ü'\nwrite = {write}\n",
+            self.endpoint
+        )
     }
 
     pub fn objects(&self, holding: &str) -> Vec<String> {
@@ -124,7 +146,14 @@ impl Minio {
         for key in self.objects(holding) {
             let bytes = download(&self.bucket(), &key).unwrap();
             let meter = Meter::new(&events, &cancel, key.clone(), 0);
-            self.bucket().put(&key, &mut &bytes[..bytes.len() - 3], "application/zstd", &meter).unwrap();
+            self.bucket()
+                .put(
+                    &key,
+                    &mut &bytes[..bytes.len() - 3],
+                    "application/zstd",
+                    &meter,
+                )
+                .unwrap();
         }
     }
 }

@@ -31,21 +31,30 @@ pub fn stop_ignoring_signals() {
 /// The state letter in /proc: `T` is stopped.
 #[cfg(unix)]
 pub fn state(pid: u32) -> Option<char> {
-    std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?.rsplit_once(") ")?.1.chars().next()
+    std::fs::read_to_string(format!("/proc/{pid}/stat"))
+        .ok()?
+        .rsplit_once(") ")?
+        .1
+        .chars()
+        .next()
 }
 
 /// Kills the runner's guardian, if it has one yet.
 #[cfg(unix)]
 pub fn kill_guardian(runner: &Running) -> bool {
     let is_guardian = |pid: &u32| {
-        let read = |name: &str| std::fs::read_to_string(format!("/proc/{pid}/{name}")).unwrap_or_default();
+        let read =
+            |name: &str| std::fs::read_to_string(format!("/proc/{pid}/{name}")).unwrap_or_default();
         read("status").contains(&format!("\nPPid:\t{}\n", runner.pid()))
             && read("cmdline").contains(gates::host::process::GUARDIAN_COMMAND)
     };
-    let mut pids =
-        std::fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let mut pids = std::fs::read_dir("/proc")
+        .unwrap()
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
     // SAFETY: plain values.
-    pids.find(is_guardian).is_some_and(|pid| unsafe { libc::kill(pid as i32, libc::SIGKILL) } == 0)
+    pids.find(is_guardian)
+        .is_some_and(|pid| unsafe { libc::kill(pid as i32, libc::SIGKILL) } == 0)
 }
 
 /// Kills the runner's guardian, if it has one yet.
@@ -55,7 +64,10 @@ pub fn kill_guardian(runner: &Running) -> bool {
     use windows_sys::Win32::System::Diagnostics::ToolHelp::*;
     use windows_sys::Win32::System::Threading::*;
 
-    let mut entry = PROCESSENTRY32W { dwSize: size_of::<PROCESSENTRY32W>() as u32, ..Default::default() };
+    let mut entry = PROCESSENTRY32W {
+        dwSize: size_of::<PROCESSENTRY32W>() as u32,
+        ..Default::default()
+    };
     let mut killed = false;
     // SAFETY: `entry` states its own size, and each handle is closed once.
     unsafe {
@@ -65,8 +77,13 @@ pub fn kill_guardian(runner: &Running) -> bool {
             if entry.th32ParentProcessID == runner.pid()
                 && String::from_utf16_lossy(&entry.szExeFile).starts_with("xtask")
             {
-                let process = OpenProcess(PROCESS_TERMINATE | PROCESS_SYNCHRONIZE, 0, entry.th32ProcessID);
-                killed |= TerminateProcess(process, 1) != 0 && WaitForSingleObject(process, INFINITE) == 0;
+                let process = OpenProcess(
+                    PROCESS_TERMINATE | PROCESS_SYNCHRONIZE,
+                    0,
+                    entry.th32ProcessID,
+                );
+                killed |= TerminateProcess(process, 1) != 0
+                    && WaitForSingleObject(process, INFINITE) == 0;
                 CloseHandle(process);
             }
             more = Process32NextW(snapshot, &mut entry);

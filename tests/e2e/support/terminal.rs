@@ -22,10 +22,18 @@ pub struct Terminal {
 impl Project {
     pub fn on_terminal(&self, arguments: &str) -> Terminal {
         let (mut own, mut childs) = (0, 0);
-        let size = libc::winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 };
+        let size = libc::winsize {
+            ws_row: 24,
+            ws_col: 80,
+            ws_xpixel: 0,
+            ws_ypixel: 0,
+        };
         // SAFETY: openpty fills in two new descriptors. Their copies are not inherited by other tests' children.
         let [keyboard, device] = unsafe {
-            assert_eq!(libc::openpty(&mut own, &mut childs, null_mut(), null(), &size), 0);
+            assert_eq!(
+                libc::openpty(&mut own, &mut childs, null_mut(), null(), &size),
+                0
+            );
             [own, childs].map(|descriptor| File::from_raw_fd(descriptor).try_clone().unwrap())
         };
         let mut command = self.command(arguments);
@@ -36,8 +44,13 @@ impl Project {
             .stderr(device);
         let take_terminal = || {
             // SAFETY: both are safe to call between fork and exec.
-            let has_failed = unsafe { libc::setsid() < 0 || libc::ioctl(0, libc::TIOCSCTTY, 0) < 0 };
-            if has_failed { Err(std::io::Error::last_os_error()) } else { Ok(()) }
+            let has_failed =
+                unsafe { libc::setsid() < 0 || libc::ioctl(0, libc::TIOCSCTTY, 0) < 0 };
+            if has_failed {
+                Err(std::io::Error::last_os_error())
+            } else {
+                Ok(())
+            }
         };
         super::system::stop_ignoring_signals();
         // SAFETY: as above.
@@ -50,7 +63,12 @@ impl Project {
                 collected.lock().unwrap().extend(&buffer[..count]);
             }
         });
-        Terminal { child, keyboard, shown, reader }
+        Terminal {
+            child,
+            keyboard,
+            shown,
+            reader,
+        }
     }
 }
 
@@ -72,7 +90,8 @@ impl Terminal {
         // SAFETY: tcgetattr only fills in the zeroed struct.
         unsafe {
             let mut settings: libc::termios = std::mem::zeroed();
-            libc::tcgetattr(self.keyboard.as_raw_fd(), &mut settings) == 0 && settings.c_lflag & libc::ECHO != 0
+            libc::tcgetattr(self.keyboard.as_raw_fd(), &mut settings) == 0
+                && settings.c_lflag & libc::ECHO != 0
         }
     }
 
@@ -83,12 +102,20 @@ impl Terminal {
         let raw_stdout = std::mem::take(&mut *self.shown.lock().unwrap());
         let mut rows: Vec<String> = Vec::new();
         for mut row in String::from_utf8_lossy(&raw_stdout).lines() {
-            while let Some((count, rest)) = row.strip_prefix("\r\x1b[").and_then(|rest| rest.split_once("A\x1b[J")) {
+            while let Some((count, rest)) = row
+                .strip_prefix("\r\x1b[")
+                .and_then(|rest| rest.split_once("A\x1b[J"))
+            {
                 rows.truncate(rows.len() - count.parse::<usize>().unwrap());
                 row = rest;
             }
             rows.push(row.to_owned());
         }
-        Outcome { code: self.child.wait().unwrap().code(), stdout: rows.join("\n"), stderr: String::new(), raw_stdout }
+        Outcome {
+            code: self.child.wait().unwrap().code(),
+            stdout: rows.join("\n"),
+            stderr: String::new(),
+            raw_stdout,
+        }
     }
 }

@@ -14,7 +14,14 @@ pub fn run(global: &Global, command: &CacheCommand) -> Result<u8, Error> {
     match command {
         CacheCommand::Stats => report::usage(global, &prune::usage(&home), &format!("in {place}"))?,
         CacheCommand::Prune { all, older_than } => {
-            let removed = prune::prune(&home, if *all { Default::default() } else { *older_than })?;
+            let removed = prune::prune(
+                &home,
+                if *all {
+                    Default::default()
+                } else {
+                    *older_than
+                },
+            )?;
             report::usage(global, &removed, &format!("removed from {place}"))?;
         }
     }

@@ -8,9 +8,15 @@ use crate::project::Project;
 use crate::report;
 
 pub fn run(global: &Global, project: &Project, all: bool) -> Result<u8, Error> {
-    let scope = if all { RecoveryScope::All } else { RecoveryScope::Checkout(&project.root) };
+    let scope = if all {
+        RecoveryScope::All
+    } else {
+        RecoveryScope::Checkout(&project.root)
+    };
     report::with_events(global, None, project.engine, || {
-        let recovered = project.engine.recover(&project.home()?, scope, &project.env)?;
+        let recovered = project
+            .engine
+            .recover(&project.home()?, scope, &project.env)?;
         if recovered.runs == 0 && !recovered.failed {
             project.engine.events().info("no cleanup is pending");
         }

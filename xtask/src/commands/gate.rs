@@ -18,15 +18,23 @@ pub fn run(global: &Global, project: &Project, args: &GateArgs) -> Result<u8, Er
         let target = Target::from_flags(project, &args.select)?;
         let config = target.require_config(project)?;
         let flags_to_repeat = Some(flags_to_repeat(global, &args.select));
-        let request =
-            Request { handover: handover(global, &args.handover)?, flags_to_repeat, ..args.select.request(&config) };
+        let request = Request {
+            handover: handover(global, &args.handover)?,
+            flags_to_repeat,
+            ..args.select.request(&config)
+        };
         let options = Options {
             keep_going: args.keep_going,
             most_at_once: request.jobs,
             force: args.select.force,
             ..Options::default()
         };
-        let invocation = Invocation { project, target: &target, request, options };
+        let invocation = Invocation {
+            project,
+            target: &target,
+            request,
+            options,
+        };
         Ok(invocation.run(config, |_| {})?.exit_code)
     })
 }
@@ -41,7 +49,10 @@ fn flags_to_repeat(global: &Global, args: &SelectArgs) -> Vec<String> {
         ("--rev", args.rev.clone()),
     ];
     let mut words = Vec::new();
-    for (flag, value) in single.into_iter().chain(args.skip.iter().map(|gate| ("--skip", Some(gate.clone())))) {
+    for (flag, value) in single
+        .into_iter()
+        .chain(args.skip.iter().map(|gate| ("--skip", Some(gate.clone()))))
+    {
         if let Some(value) = value {
             words.extend([flag.to_owned(), value]);
         }
@@ -54,7 +65,11 @@ fn flags_to_repeat(global: &Global, args: &SelectArgs) -> Vec<String> {
 
 fn handover(global: &Global, args: &HandoverArgs) -> Result<Handover, Error> {
     let start = global.start_dir();
-    let absolute = |path: &Option<PathBuf>| path.as_ref().map(|path| std::path::absolute(start.join(path))).transpose();
+    let absolute = |path: &Option<PathBuf>| {
+        path.as_ref()
+            .map(|path| std::path::absolute(start.join(path)))
+            .transpose()
+    };
     Ok(Handover {
         receive: absolute(&args.receive)?,
         expected: args.expect.unwrap_or(1),

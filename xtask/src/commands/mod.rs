@@ -26,9 +26,13 @@ use crate::{completions, report, signals};
 
 pub fn dispatch(Cli { global, command }: &Cli) -> Result<u8, Error> {
     match command {
-        Command::Gate(args) if args.watch => in_project(global, |project| watch::run(global, &project, args)),
+        Command::Gate(args) if args.watch => {
+            in_project(global, |project| watch::run(global, &project, args))
+        }
         Command::Gate(args) => in_project(global, |project| gate::run(global, &project, args)),
-        Command::List => in_project(global, |project| Ok(report::list(global, &*project.config()?).map(|()| 0)?)),
+        Command::List => in_project(global, |project| {
+            Ok(report::list(global, &*project.config()?).map(|()| 0)?)
+        }),
         Command::Exec(args) => in_project(global, |project| exec::run(global, &project, args)),
         Command::Plan(args) => in_project(global, |project| plan::run(global, &project, args)),
         Command::Lint(args) => in_project(global, |project| lint::run(global, project, args)),
@@ -36,20 +40,29 @@ pub fn dispatch(Cli { global, command }: &Cli) -> Result<u8, Error> {
         Command::Doctor => in_project(global, |project| doctor::run(global, &project)),
         Command::Setup(args) => in_project(global, |project| setup::run(global, &project, args)),
         Command::Ci(command) => in_project(global, |project| ci::run(global, &project, command)),
-        Command::Logs { gate, run } => {
-            in_project(global, |project| logs::run(global, &project, gate.as_deref(), run.get()))
+        Command::Logs { gate, run } => in_project(global, |project| {
+            logs::run(global, &project, gate.as_deref(), run.get())
+        }),
+        Command::Timings { format } => {
+            in_project(global, |project| logs::timings(global, &project, *format))
         }
-        Command::Timings { format } => in_project(global, |project| logs::timings(global, &project, *format)),
-        Command::Cleanup { all } => in_project(global, |project| cleanup::run(global, &project, *all)),
+        Command::Cleanup { all } => {
+            in_project(global, |project| cleanup::run(global, &project, *all))
+        }
         Command::Cache(command) => cache::run(global, command),
-        Command::Init { pin } => in_project(global, |project| init::run(global, project, pin.as_deref())),
+        Command::Init { pin } => {
+            in_project(global, |project| init::run(global, project, pin.as_deref()))
+        }
         Command::Schema => Ok(report::text(global, &gates::config::schema())),
         Command::Completions { shell } => Ok(report::text(global, &completions::script(*shell)?)),
     }
 }
 
 /// Gives a command its project, with an engine that signals cancel.
-fn in_project(global: &Global, command: impl FnOnce(Project) -> Result<u8, Error>) -> Result<u8, Error> {
+fn in_project(
+    global: &Global,
+    command: impl FnOnce(Project) -> Result<u8, Error>,
+) -> Result<u8, Error> {
     let engine = Arc::new(Engine::new(Guardian::this_program()?));
     signals::forward_to(&engine, |_| {})?;
     let result = Project::locate(global, &engine).and_then(command);

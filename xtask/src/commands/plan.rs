@@ -28,12 +28,26 @@ pub fn run(global: &Global, project: &Project, args: &PlanArgs) -> Result<u8, Er
     let predictions = match target.kind {
         TargetKind::WorkingTree => {
             let hook_files = target.hook_files(project, &plan.config, &target.checked(project)?)?;
-            let kind = RunKind { hook_files, ..RunKind::default() };
-            predict_cache_hits(&plan, &project.home()?, kind, args.select.force, project.engine.owner())
+            let kind = RunKind {
+                hook_files,
+                ..RunKind::default()
+            };
+            predict_cache_hits(
+                &plan,
+                &project.home()?,
+                kind,
+                args.select.force,
+                project.engine.owner(),
+            )
         }
         TargetKind::Staged | TargetKind::Commit { .. } => BTreeMap::new(),
     };
-    project.engine.owner().cancel.check().map_err(std::io::Error::from)?;
+    project
+        .engine
+        .owner()
+        .cancel
+        .check()
+        .map_err(std::io::Error::from)?;
     report::plan::print(global, &plan, &tools, &predictions, args.format)?;
     Ok(0)
 }

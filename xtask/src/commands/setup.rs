@@ -18,8 +18,13 @@ pub fn run(global: &Global, project: &Project, args: &SetupArgs) -> Result<u8, E
         let lock = project.lock(&project.root)?;
         // An install is a run with a log, which `xtask logs` would then show.
         let mut _installed = Vec::new();
-        if missing.iter().any(|tool| !args.install_only || has_command(&plan, tool)) {
-            _installed = engine.install(&plan.scope, &lock, |context| install_tools(context, &missing))?;
+        if missing
+            .iter()
+            .any(|tool| !args.install_only || has_command(&plan, tool))
+        {
+            _installed = engine.install(&plan.scope, &lock, |context| {
+                install_tools(context, &missing)
+            })?;
         }
         let (plan, missing) = missing_tools(project, args)?;
         if args.install_only {
@@ -28,24 +33,45 @@ pub fn run(global: &Global, project: &Project, args: &SetupArgs) -> Result<u8, E
         }
         require_tools(&missing)?;
         for gate in plan.running_gates().filter(|gate| gate.runs_pre_commit()) {
-            engine.install(&plan.scope, &lock, |context| install_hook_environments(context, gate))?;
+            engine.install(&plan.scope, &lock, |context| {
+                install_hook_environments(context, gate)
+            })?;
         }
-        engine.events().info("every tool and hook environment is in place");
+        engine
+            .events()
+            .info("every tool and hook environment is in place");
         Ok(0)
     })
 }
 
 fn missing_tools(project: &Project, args: &SetupArgs) -> Result<(Plan, Vec<MissingTool>), Error> {
     let config = project.config()?;
-    let gates =
-        if args.gates.is_empty() { config.gate_names().map(str::to_owned).collect() } else { args.gates.clone() };
-    let request = Request { gates, only: true, cells: args.cells.clone(), ..Request::default() };
-    let (plan, tools) = project.draft(config.clone(), project.facts(&config)?, &request, ProbeFor::Run)?;
+    let gates = if args.gates.is_empty() {
+        config.gate_names().map(str::to_owned).collect()
+    } else {
+        args.gates.clone()
+    };
+    let request = Request {
+        gates,
+        only: true,
+        cells: args.cells.clone(),
+        ..Request::default()
+    };
+    let (plan, tools) = project.draft(
+        config.clone(),
+        project.facts(&config)?,
+        &request,
+        ProbeFor::Run,
+    )?;
     Ok((plan, tools.missing))
 }
 
 fn has_command(plan: &Plan, tool: &MissingTool) -> bool {
-    let command = plan.config.tools.get(&tool.name).and_then(|tool| tool.install.as_ref());
+    let command = plan
+        .config
+        .tools
+        .get(&tool.name)
+        .and_then(|tool| tool.install.as_ref());
     command.is_some_and(|command| command.on(plan.scope.facts().os).is_some())
 }
 
@@ -63,7 +89,14 @@ fn install_hook_environments(context: &Context, gate: &Gate) -> Result<(), Failu
     for step in gate.all_steps() {
         if let Action::PreCommit(keys) = &step.action {
             let scope = context.scope.inside(gate)?.enter(step.settings())?;
-            hooks::pre_commit::install(&Context { scope: &scope, env: scope.step_env(), ..*context }, keys)?;
+            hooks::pre_commit::install(
+                &Context {
+                    scope: &scope,
+                    env: scope.step_env(),
+                    ..*context
+                },
+                keys,
+            )?;
         }
     }
     Ok(())

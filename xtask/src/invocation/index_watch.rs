@@ -43,7 +43,12 @@ impl<'a> IndexWatch<'a> {
     }
 
     /// Hooks may have staged their fixes. If all other steps are still to come, that is what the run checks.
-    pub fn after_hooks(&mut self, plan: &Plan, checked: &Checked, snapshot: Option<&Repo>) -> io::Result<()> {
+    pub fn after_hooks(
+        &mut self,
+        plan: &Plan,
+        checked: &Checked,
+        snapshot: Option<&Repo>,
+    ) -> io::Result<()> {
         if !plan.starts_with_hooks() || !self.index_has_changed()? {
             return Ok(());
         }
@@ -61,7 +66,10 @@ impl<'a> IndexWatch<'a> {
     /// Whether the index has changed under the run, or a file that stood for it has.
     pub fn is_outdated(&self, root: &Path, report: &RunReport) -> io::Result<bool> {
         Ok(self.index_has_changed()?
-            || self.stamps.as_ref().is_some_and(|stamps| stamps.first_change(root, &report.gates).is_some()))
+            || self
+                .stamps
+                .as_ref()
+                .is_some_and(|stamps| stamps.first_change(root, &report.gates).is_some()))
     }
 
     fn index_has_changed(&self) -> io::Result<bool> {
@@ -75,26 +83,43 @@ impl<'a> IndexWatch<'a> {
 
 /// The stamps of the files that the plan can read, if all of those are as the index has them. Each is taken
 /// before its file is compared, so that no change can fall between the two.
-fn vouch_for_working_tree(repo: &Repo, index: &[Entry], plan: &Plan, checked: &Checked) -> io::Result<Option<Stamps>> {
+fn vouch_for_working_tree(
+    repo: &Repo,
+    index: &[Entry],
+    plan: &Plan,
+    checked: &Checked,
+) -> io::Result<Option<Stamps>> {
     let (Files::Changed(staged), true) = (&checked.files, plan.only_checks()) else {
         // A build could use an untracked file, which the commit would lack.
         let stamps = Stamps::take(repo)?;
         return Ok(repo.equals_index(index)?.then_some(stamps));
     };
     if let Some(configs) = configs_of_simple_hooks(plan, checked) {
-        let configs = Vec::from_iter(configs.iter().map(|config| files::shown(config, &repo.top).into_bytes()));
+        let configs = Vec::from_iter(
+            configs
+                .iter()
+                .map(|config| files::shown(config, &repo.top).into_bytes()),
+        );
         let is_read = |entry: &&Entry| {
-            staged.contains(&entry.path) || configs.contains(&entry.path) || entry.path.ends_with(b".gitattributes")
+            staged.contains(&entry.path)
+                || configs.contains(&entry.path)
+                || entry.path.ends_with(b".gitattributes")
         };
         let read = Vec::from_iter(index.iter().filter(is_read));
-        let stamps = Stamps::of(read.iter().map(|entry| repo.top.join(files::path_from_bytes(&entry.path))).collect());
+        let stamps = Stamps::of(
+            read.iter()
+                .map(|entry| repo.top.join(files::path_from_bytes(&entry.path)))
+                .collect(),
+        );
         if read.iter().all(|entry| repo.holds_as_stored(entry)) {
             return Ok(Some(stamps));
         }
     }
     // Hooks see untracked files, as they do under pre-commit.
     let stamps = Stamps::take(repo)?;
-    let may_hide_an_edit = index.iter().any(|entry| entry.unwatched && staged.contains(&entry.path));
+    let may_hide_an_edit = index
+        .iter()
+        .any(|entry| entry.unwatched && staged.contains(&entry.path));
     Ok((!may_hide_an_edit && repo.edited()?.is_empty()).then_some(stamps))
 }
 
@@ -103,7 +128,9 @@ fn configs_of_simple_hooks(plan: &Plan, checked: &Checked) -> Option<Vec<PathBuf
     let mut paths = Vec::new();
     for job in plan.jobs.iter().filter(|job| job.runs()) {
         for step in plan.gate(job).all_steps() {
-            let Action::PreCommit(keys) = &step.action else { return None };
+            let Action::PreCommit(keys) = &step.action else {
+                return None;
+            };
             let config = ConfigFile::of_step(&plan.scope_of_step(job, step)?, keys)?.ok()?;
             if !config.reads_only_checked_files(checked) {
                 return None;

@@ -22,19 +22,45 @@ impl Invocation<'_> {
     }
 
     pub(super) fn passes<'a>(&'a self, plan: &'a Plan, tree: &'a str) -> Result<Passes<'a>, Error> {
-        let prefix = self.project.require_repo("this")?.prefix(&self.project.root);
-        Ok(Passes::new(self.project.home()?, plan, tree, prefix, self.project.engine.owner()))
+        let prefix = self
+            .project
+            .require_repo("this")?
+            .prefix(&self.project.root);
+        Ok(Passes::new(
+            self.project.home()?,
+            plan,
+            tree,
+            prefix,
+            self.project.engine.owner(),
+        ))
     }
 
     /// A pass without what the gate needs, or by another config, says nothing about the tree.
     pub(super) fn may_remember(&self) -> bool {
-        let Request { only, cells, skip, args, handover, .. } = &self.request;
-        let is_whole = !only && cells.is_empty() && skip.is_empty() && args.is_empty() && handover.receive.is_none();
+        let Request {
+            only,
+            cells,
+            skip,
+            args,
+            handover,
+            ..
+        } = &self.request;
+        let is_whole = !only
+            && cells.is_empty()
+            && skip.is_empty()
+            && args.is_empty()
+            && handover.receive.is_none();
         is_whole && !self.project.has_config_override()
     }
 
     /// `before` has taken its fingerprints before the run. `repo` holds the tree.
-    pub(super) fn remember(&self, before: &Passes, repo: &git::Repo, report: &RunReport, checked: &Checked) {
+    pub(super) fn remember(
+        &self,
+        before: &Passes,
+        repo: &git::Repo,
+        report: &RunReport,
+        checked: &Checked,
+    ) {
         let doubt = if before.is_unchanged() {
             before.record(repo, &report.gates, checked)
         } else {
@@ -42,8 +68,12 @@ impl Invocation<'_> {
         };
         match doubt {
             Ok(None) => {}
-            Ok(Some(doubt)) => self.events().info(format!("this pass is not remembered for a push, since {doubt}")),
-            Err(error) => self.events().warn(format!("this result is not remembered: {error}")),
+            Ok(Some(doubt)) => self.events().info(format!(
+                "this pass is not remembered for a push, since {doubt}"
+            )),
+            Err(error) => self
+                .events()
+                .warn(format!("this result is not remembered: {error}")),
         }
     }
 
@@ -57,6 +87,7 @@ impl Invocation<'_> {
             return false;
         }
         // Comparing the tree with its commit costs a `git status`, so it is done only where a push will ask.
-        config.hooks.is_some() || git::top_of(&self.project.root).is_some_and(hooks::install::has_push_hook)
+        config.hooks.is_some()
+            || git::top_of(&self.project.root).is_some_and(hooks::install::has_push_hook)
     }
 }

@@ -38,7 +38,9 @@ pub struct Github {
 }
 
 fn data(text: &str) -> String {
-    text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")
+    text.replace('%', "%25")
+        .replace('\r', "%0D")
+        .replace('\n', "%0A")
 }
 
 fn annotation(found: &Diagnostic) -> String {
@@ -47,21 +49,33 @@ fn annotation(found: &Diagnostic) -> String {
         return format!("::{kind}::{}", data(&found.message));
     }
     let file = data(&found.file).replace(':', "%3A").replace(',', "%2C");
-    let line = found.line.map(|line| format!(",line={line}")).unwrap_or_default();
+    let line = found
+        .line
+        .map(|line| format!(",line={line}"))
+        .unwrap_or_default();
     format!("::{kind} file={file}{line}::{}", data(&found.message))
 }
 
 /// Adds to the file that the runner names in a variable, if it names one.
 fn append(variable: &str, text: &str) -> io::Result<()> {
-    let Some(path) = std::env::var_os(variable).filter(|path| !path.is_empty()) else { return Ok(()) };
-    let file = std::fs::File::options().append(true).create(true).open(&path);
-    file.and_then(|mut file| file.write_all(text.as_bytes())).at("write", path.as_ref())
+    let Some(path) = std::env::var_os(variable).filter(|path| !path.is_empty()) else {
+        return Ok(());
+    };
+    let file = std::fs::File::options()
+        .append(true)
+        .create(true)
+        .open(&path);
+    file.and_then(|mut file| file.write_all(text.as_bytes()))
+        .at("write", path.as_ref())
 }
 
 /// Gives the step an output of some lines.
 pub fn set_output(name: &str, lines: &[String]) -> io::Result<()> {
     let end = format!("{:016x}", host::random());
-    append("GITHUB_OUTPUT", &format!("{name}<<{end}\n{}\n{end}\n", lines.join("\n")))
+    append(
+        "GITHUB_OUTPUT",
+        &format!("{name}<<{end}\n{}\n{end}\n", lines.join("\n")),
+    )
 }
 
 /// A path as a line that upload-artifact takes for no glob.
@@ -75,17 +89,31 @@ fn fewest_paths<'a>(root: &Path, wanted: &'a HashSet<PathBuf>) -> BTreeSet<PathB
     let mut known: HashMap<&Path, bool> = HashMap::new();
     let mut is_whole = |folder: &&'a Path| {
         let is_below_root = folder.starts_with(root) && *folder != root;
-        is_below_root && *known.entry(folder).or_insert_with(|| holds_only(folder, wanted))
+        is_below_root
+            && *known
+                .entry(folder)
+                .or_insert_with(|| holds_only(folder, wanted))
     };
     wanted
         .iter()
-        .map(|file| file.ancestors().skip(1).take_while(&mut is_whole).last().unwrap_or(file).to_owned())
+        .map(|file| {
+            file.ancestors()
+                .skip(1)
+                .take_while(&mut is_whole)
+                .last()
+                .unwrap_or(file)
+                .to_owned()
+        })
         .collect()
 }
 
 fn holds_only(folder: &Path, wanted: &HashSet<PathBuf>) -> bool {
     let mut stop_at_another = |path: &Path, meta: &std::fs::Metadata| {
-        if meta.is_dir() || wanted.contains(path) { Ok(()) } else { Err(io::ErrorKind::Other.into()) }
+        if meta.is_dir() || wanted.contains(path) {
+            Ok(())
+        } else {
+            Err(io::ErrorKind::Other.into())
+        }
     };
     files::walk(folder, &mut stop_at_another).is_ok()
 }
@@ -110,11 +138,18 @@ impl Github {
     }
 
     fn command(&mut self, command: &str) {
-        self.terminal.out.line(&format!("::{0}::\n{command}\n::stop-commands::{0}", self.token));
+        self.terminal.out.line(&format!(
+            "::{0}::\n{command}\n::stop-commands::{0}",
+            self.token
+        ));
     }
 
     fn is_full(&self, found: &Diagnostic) -> bool {
-        self.found.iter().filter(|other| other.is_error == found.is_error).count() >= MOST_ANNOTATIONS
+        self.found
+            .iter()
+            .filter(|other| other.is_error == found.is_error)
+            .count()
+            >= MOST_ANNOTATIONS
     }
 
     fn keep(&mut self, found: Diagnostic) {
@@ -128,12 +163,18 @@ impl Github {
         if self.is_full(&found) {
             return;
         }
-        let (top, name) = (git::top_of(&self.root).unwrap_or(&self.root), found.file.replace('\\', "/"));
-        let paths =
-            [self.root.join(&name), self.root.join(name.trim_start_matches("../"))].map(|path| files::normalize(&path));
-        if let Some(path) =
-            paths.iter().find(|path| path.starts_with(top) && path.symlink_metadata().is_ok_and(|meta| !meta.is_dir()))
-        {
+        let (top, name) = (
+            git::top_of(&self.root).unwrap_or(&self.root),
+            found.file.replace('\\', "/"),
+        );
+        let paths = [
+            self.root.join(&name),
+            self.root.join(name.trim_start_matches("../")),
+        ]
+        .map(|path| files::normalize(&path));
+        if let Some(path) = paths.iter().find(|path| {
+            path.starts_with(top) && path.symlink_metadata().is_ok_and(|meta| !meta.is_dir())
+        }) {
             found.file = files::shown(path, top);
             self.keep(found);
         }
@@ -144,10 +185,17 @@ impl Github {
         if artifacts.is_empty() {
             return Ok(());
         }
-        let all: HashSet<PathBuf> = artifacts.iter().map(|artifact| self.root.join(&artifact.path)).collect();
+        let all: HashSet<PathBuf> = artifacts
+            .iter()
+            .map(|artifact| self.root.join(&artifact.path))
+            .collect();
         // With a name in the root, which need not exist, upload-artifact keeps the paths from there.
-        let paths = fewest_paths(&self.root, &all).into_iter().chain([self.root.join(".xtask-root")]);
-        let lines = paths.map(|path| pattern_for(&path)).filter(|line| !line.contains('\n'));
+        let paths = fewest_paths(&self.root, &all)
+            .into_iter()
+            .chain([self.root.join(".xtask-root")]);
+        let lines = paths
+            .map(|path| pattern_for(&path))
+            .filter(|line| !line.contains('\n'));
         set_output("artifacts", &Vec::from_iter(lines))
     }
 
@@ -155,10 +203,21 @@ impl Github {
     fn failed_steps(&self) -> Vec<Diagnostic> {
         let mut failures = Vec::new();
         for row in &self.terminal.summary.rows {
-            for cause in row.failures.iter().filter(|cause| cause.outcome.is_failure()) {
-                let Some((file, line)) = cause.place.rsplit_once(':') else { continue };
+            for cause in row
+                .failures
+                .iter()
+                .filter(|cause| cause.outcome.is_failure())
+            {
+                let Some((file, line)) = cause.place.rsplit_once(':') else {
+                    continue;
+                };
                 let message = format!("{}\n{}", headline(&row.label, cause), cause.command);
-                failures.push(Diagnostic { is_error: true, file: file.to_owned(), line: line.parse().ok(), message });
+                failures.push(Diagnostic {
+                    is_error: true,
+                    file: file.to_owned(),
+                    line: line.parse().ok(),
+                    message,
+                });
             }
         }
         failures
@@ -183,7 +242,9 @@ impl Reporter for Github {
     fn event(&mut self, timed: &Timed) {
         let event = &timed.event;
         match event {
-            Event::RunStarted { root, side_by_side, .. } => {
+            Event::RunStarted {
+                root, side_by_side, ..
+            } => {
                 self.root = root.into();
                 self.folds = !side_by_side;
                 if self.folds {
@@ -193,7 +254,10 @@ impl Reporter for Github {
                 if std::env::var_os("GITHUB_ACTIONS").is_some() {
                     let secrets = self.events.secrets();
                     for secret in secrets.needles() {
-                        self.command(&format!("::add-mask::{}", data(&String::from_utf8_lossy(secret))));
+                        self.command(&format!(
+                            "::add-mask::{}",
+                            data(&String::from_utf8_lossy(secret))
+                        ));
                     }
                 }
             }
@@ -207,23 +271,53 @@ impl Reporter for Github {
             }
             Event::Output { id, bytes } => {
                 let (lines, scanner) = self.scanners.entry(id.clone()).or_default();
-                let found: Vec<Diagnostic> = lines.push(bytes).iter().filter_map(|line| scanner.line(line)).collect();
+                let found: Vec<Diagnostic> = lines
+                    .push(bytes)
+                    .iter()
+                    .filter_map(|line| scanner.line(line))
+                    .collect();
                 for found in found {
                     self.note(found);
                 }
             }
             Event::StepFinished { id, .. } => drop(self.scanners.remove(id)),
             Event::Tests { results, .. } => {
-                for (cases, is_error, word) in [(&results.failed, true, "failed"), (&results.flaky, false, "is flaky")]
-                {
-                    for TestCase { name, message, file, line } in cases {
-                        let (file, message) = (file.clone().unwrap_or_default(), format!("{name} {word}\n{message}"));
-                        let found = Diagnostic { is_error, file, line: *line, message };
-                        if found.file.is_empty() { self.keep(found) } else { self.note(found) }
+                for (cases, is_error, word) in [
+                    (&results.failed, true, "failed"),
+                    (&results.flaky, false, "is flaky"),
+                ] {
+                    for TestCase {
+                        name,
+                        message,
+                        file,
+                        line,
+                    } in cases
+                    {
+                        let (file, message) = (
+                            file.clone().unwrap_or_default(),
+                            format!("{name} {word}\n{message}"),
+                        );
+                        let found = Diagnostic {
+                            is_error,
+                            file,
+                            line: *line,
+                            message,
+                        };
+                        if found.file.is_empty() {
+                            self.keep(found)
+                        } else {
+                            self.note(found)
+                        }
                     }
                 }
             }
-            Event::Finding { check, file, line, message, .. } => self.note(Diagnostic {
+            Event::Finding {
+                check,
+                file,
+                line,
+                message,
+                ..
+            } => self.note(Diagnostic {
                 is_error: true,
                 file: file.clone(),
                 line: *line,
@@ -236,7 +330,9 @@ impl Reporter for Github {
             if !is_started_by_a_step(&Env::inherited()) {
                 // The page of the job can do without its summary.
                 let _ = append("GITHUB_STEP_SUMMARY", &markdown(&self.terminal.summary));
-                self.listed = self.list_artifacts().and(set_output("logs", &[pattern_for(logs)]));
+                self.listed = self
+                    .list_artifacts()
+                    .and(set_output("logs", &[pattern_for(logs)]));
             }
             self.annotate();
         }

@@ -33,14 +33,23 @@ pub fn stream(out: &Out, bytes: &[u8]) -> Vec<u8> {
 fn painted(out: &Out, line: &str) -> Option<String> {
     let marks = line.trim_start_matches([' ', '|']);
     if marks.contains('^') && marks.chars().all(|c| "^~ ".contains(c)) {
-        return Some(format!("{}{}", &line[..line.len() - marks.len()], out.paint(Tone::Good, marks)));
+        return Some(format!(
+            "{}{}",
+            &line[..line.len() - marks.len()],
+            out.paint(Tone::Good, marks)
+        ));
     }
     for (at, _) in line.match_indices(": ").take(4) {
         let (place, rest) = line.split_at(at + 2);
         for (word, tone) in SEVERITIES {
-            if let Some(message) = rest.strip_prefix(word).filter(|message| message.starts_with([':', ' '])) {
+            if let Some(message) = rest
+                .strip_prefix(word)
+                .filter(|message| message.starts_with([':', ' ']))
+            {
                 return Some(
-                    out.paint(Tone::Heading, place) + &out.paint(tone, word) + &out.paint(Tone::Plain, message),
+                    out.paint(Tone::Heading, place)
+                        + &out.paint(tone, word)
+                        + &out.paint(Tone::Plain, message),
                 );
             }
         }

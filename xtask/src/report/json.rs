@@ -30,11 +30,15 @@ impl Json {
     pub fn new(global: &Global) -> Json {
         let mut out = Out::stdout(global);
         out.if_closed = Some(super::terminal::IF_CLOSED);
-        Json { out, cut: HashMap::new() }
+        Json {
+            out,
+            cut: HashMap::new(),
+        }
     }
 
     fn print(&mut self, value: &impl serde::Serialize) {
-        self.out.line(&serde_json::to_string(value).unwrap_or_default());
+        self.out
+            .line(&serde_json::to_string(value).unwrap_or_default());
     }
 
     fn output(&mut self, id: &StepId, bytes: &[u8], time_ms: u64) {
@@ -45,7 +49,12 @@ impl Json {
             Ok(_) => None,
             Err(_) => Some(base64::engine::general_purpose::STANDARD.encode(bytes)),
         };
-        let event = OutputEvent { event: "output", id, text: &String::from_utf8_lossy(bytes), base64 };
+        let event = OutputEvent {
+            event: "output",
+            id,
+            text: &String::from_utf8_lossy(bytes),
+            base64,
+        };
         self.print(&Timed { event, time_ms });
     }
 }

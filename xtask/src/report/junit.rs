@@ -18,7 +18,9 @@ pub struct Junit {
 
 /// XML has no way at all to hold most control characters, so those are spelt out.
 fn escape(text: &str) -> String {
-    let line = |line: &str| markup::escape(&text::plain(&uncolored(line))).replace(['\u{fffe}', '\u{ffff}'], "?");
+    let line = |line: &str| {
+        markup::escape(&text::plain(&uncolored(line))).replace(['\u{fffe}', '\u{ffff}'], "?")
+    };
     text.lines().map(line).collect::<Vec<_>>().join("&#10;")
 }
 
@@ -29,7 +31,12 @@ fn case(row: &Row) -> String {
                 .failures
                 .iter()
                 .map(|cause| {
-                    format!("{}\n$ {}\n{}", headline(&row.label, cause), cause.command, cause.excerpt.lines.join("\n"))
+                    format!(
+                        "{}\n$ {}\n{}",
+                        headline(&row.label, cause),
+                        cause.command,
+                        cause.excerpt.lines.join("\n")
+                    )
                 })
                 .collect();
             format!(
@@ -40,15 +47,26 @@ fn case(row: &Row) -> String {
             )
         }
         None if row.outcome.is_failure() => {
-            format!("<failure message=\"{}\"/>", escape(row.reason.as_deref().unwrap_or_default()))
+            format!(
+                "<failure message=\"{}\"/>",
+                escape(row.reason.as_deref().unwrap_or_default())
+            )
         }
         // As Maven and nextest mark a test that passed on a retry.
         None if row.has_run() => row
             .retried
             .iter()
-            .map(|text| format!("<flakyFailure type=\"retry\" message=\"{}\"/>", escape(text)))
+            .map(|text| {
+                format!(
+                    "<flakyFailure type=\"retry\" message=\"{}\"/>",
+                    escape(text)
+                )
+            })
             .collect(),
-        None => format!("<skipped message=\"{}\"/>", escape(row.reason.as_deref().unwrap_or_default())),
+        None => format!(
+            "<skipped message=\"{}\"/>",
+            escape(row.reason.as_deref().unwrap_or_default())
+        ),
     };
     let class = escape(row.label.cell.as_deref().unwrap_or("gates"));
     format!(
@@ -59,13 +77,17 @@ fn case(row: &Row) -> String {
 }
 
 fn test_suite(row: &Row) -> String {
-    let Some(TestResults { failed, flaky, .. }) = &row.tests else { return String::new() };
+    let Some(TestResults { failed, flaky, .. }) = &row.tests else {
+        return String::new();
+    };
     let (gate, count) = (escape(&row.label.to_string()), failed.len() + flaky.len());
     if count == 0 {
         return String::new();
     }
-    let mut xml =
-        format!("  <testsuite name=\"{gate}\" tests=\"{count}\" failures=\"{}\" errors=\"0\">\n", failed.len());
+    let mut xml = format!(
+        "  <testsuite name=\"{gate}\" tests=\"{count}\" failures=\"{}\" errors=\"0\">\n",
+        failed.len()
+    );
     for (cases, tag) in [(failed, "failure"), (flaky, "flakyFailure")] {
         for TestCase { name, message, .. } in cases {
             let (name, message) = (escape(name), escape(message));
@@ -79,7 +101,11 @@ fn test_suite(row: &Row) -> String {
 
 impl Junit {
     pub fn new(path: PathBuf) -> Junit {
-        Junit { path, summary: Summary::default(), written: Ok(()) }
+        Junit {
+            path,
+            summary: Summary::default(),
+            written: Ok(()),
+        }
     }
 }
 
@@ -87,7 +113,9 @@ impl Reporter for Junit {
     fn event(&mut self, timed: &Timed) {
         let event = &timed.event;
         self.summary.note(timed);
-        let Event::RunFinished { ms, .. } = event else { return };
+        let Event::RunFinished { ms, .. } = event else {
+            return;
+        };
         let rows = &self.summary.rows;
         let count = |is: fn(&Row) -> bool| rows.iter().filter(|row| is(row)).count();
         let (failures, skipped) = (

@@ -48,7 +48,9 @@ pub struct Live {
 
 /// Columns and rows.
 fn size() -> (usize, usize) {
-    terminal_size::terminal_size().map_or((80, 24), |(width, height)| (width.0.into(), height.0.into()))
+    terminal_size::terminal_size().map_or((80, 24), |(width, height)| {
+        (width.0.into(), height.0.into())
+    })
 }
 
 fn ninja_progress(line: &str) -> Option<(u64, u64)> {
@@ -63,7 +65,11 @@ fn fit(text: &str, columns: usize) -> String {
         used += c.width().unwrap_or(0);
         used < columns
     };
-    text::plain(text).replace('\t', " ").chars().take_while(fits).collect()
+    text::plain(text)
+        .replace('\t', " ")
+        .chars()
+        .take_while(fits)
+        .collect()
 }
 
 impl RunningGate {
@@ -81,25 +87,43 @@ impl RunningGate {
     /// What stays of a step that did not pass.
     fn take_lines(&mut self, outcome: Outcome, excerpt: &Excerpt) -> Vec<String> {
         if outcome == Outcome::Cancelled {
-            self.dropped_lines += self.lines.drain(..self.lines.len().saturating_sub(SHOWN_LINES)).count();
+            self.dropped_lines += self
+                .lines
+                .drain(..self.lines.len().saturating_sub(SHOWN_LINES))
+                .count();
         }
         let last_lines = std::mem::take(&mut self.lines);
         if excerpt.has_cause {
             return excerpt.lines.clone();
         }
-        Excerpt::gap(self.dropped_lines).into_iter().chain(last_lines).chain(self.reader.rest()).collect()
+        Excerpt::gap(self.dropped_lines)
+            .into_iter()
+            .chain(last_lines)
+            .chain(self.reader.rest())
+            .collect()
     }
 
     fn rows(&self) -> Vec<(Tone, String)> {
-        let mut title = format!("{}  {}", self.label, text::duration(self.started.elapsed().as_millis() as u64));
+        let mut title = format!(
+            "{}  {}",
+            self.label,
+            text::duration(self.started.elapsed().as_millis() as u64)
+        );
         if let Some((done, total @ 1..)) = self.progress {
-            title += &format!("  {:░<20} {}%", text::bar(done, total, 20), done.min(total).saturating_mul(100) / total);
+            title += &format!(
+                "  {:░<20} {}%",
+                text::bar(done, total, 20),
+                done.min(total).saturating_mul(100) / total
+            );
         }
         let mut rows = vec![(Tone::Heading, title)];
         if !self.heading.is_empty() {
             rows.push((Tone::Plain, format!("  {}", self.heading)));
         }
-        let last_lines = self.lines.iter().skip(self.lines.len().saturating_sub(SHOWN_LINES));
+        let last_lines = self
+            .lines
+            .iter()
+            .skip(self.lines.len().saturating_sub(SHOWN_LINES));
         rows.extend(last_lines.map(|line| (Tone::Faint, format!("  {line}"))));
         rows
     }
@@ -134,7 +158,10 @@ impl Live {
 
     fn erase(&mut self) {
         if self.drawn_rows > 0 {
-            self.terminal.out.control(&format!("\r\x1b[{}A\x1b[J", std::mem::take(&mut self.drawn_rows)));
+            self.terminal.out.control(&format!(
+                "\r\x1b[{}A\x1b[J",
+                std::mem::take(&mut self.drawn_rows)
+            ));
         }
     }
 
@@ -147,7 +174,9 @@ impl Live {
 
     /// The step may have ended in the middle of a line. A row of spaces then wraps, and otherwise does not.
     fn resume(&mut self) {
-        self.terminal.out.control(&format!("{:1$}\r\x1b[K", "", size().0));
+        self.terminal
+            .out
+            .control(&format!("{:1$}\r\x1b[K", "", size().0));
         self.is_paused = false;
     }
 
@@ -169,11 +198,21 @@ impl Reporter for Live {
         self.terminal.summary.note(timed);
         match &timed.event {
             Event::GateStarted { label, .. } => _ = self.gate(label),
-            Event::StepStarted { id, phase, attempt, name, command, interactive } => {
+            Event::StepStarted {
+                id,
+                phase,
+                attempt,
+                name,
+                command,
+                interactive,
+            } => {
                 if *attempt > 1
                     && let Some(failure) = self.gate(&id.label).last_failure.take()
                 {
-                    self.stay(Tone::Warning, &format!("{}: {failure}; trying again", id.label));
+                    self.stay(
+                        Tone::Warning,
+                        &format!("{}: {failure}; trying again", id.label),
+                    );
                 }
                 let gate = self.gate(&id.label);
                 gate.heading = step_heading(*phase, *attempt, name.as_deref(), command);
@@ -200,26 +239,45 @@ impl Reporter for Live {
             }
             Event::Progress { what, done, total } => {
                 if self.running.is_empty() {
-                    self.gate(&Arc::new(Label { gate: "[tools]".to_owned(), cell: None }));
+                    self.gate(&Arc::new(Label {
+                        gate: "[tools]".to_owned(),
+                        cell: None,
+                    }));
                 }
                 if let Some(gate) = self.running.last_mut() {
                     gate.heading = format!("{what}: {}", bytes::human(*done));
                     gate.progress = Some((*done, *total));
                 }
             }
-            Event::StepFinished { id, outcome, reason: Some(reason), excerpt: Some(excerpt), .. } => {
+            Event::StepFinished {
+                id,
+                outcome,
+                reason: Some(reason),
+                excerpt: Some(excerpt),
+                ..
+            } => {
                 let gate = self.gate(&id.label);
                 gate.last_failure = Some(format!("{}: {reason}", outcome.words()));
-                let (heading, lines) = (format!("{}: {}", id.label, gate.heading), gate.take_lines(*outcome, excerpt));
+                let (heading, lines) = (
+                    format!("{}: {}", id.label, gate.heading),
+                    gate.take_lines(*outcome, excerpt),
+                );
                 self.stay(Tone::Heading, &heading);
                 for line in &lines {
-                    self.terminal.out.line(&highlight::line(&self.terminal.out, line));
+                    self.terminal
+                        .out
+                        .line(&highlight::line(&self.terminal.out, line));
                 }
             }
-            Event::GateFinished { label, outcome, ms, .. } => {
+            Event::GateFinished {
+                label, outcome, ms, ..
+            } => {
                 // The summary has a line for each failure.
                 if !outcome.is_failure() && self.running.iter().any(|gate| gate.label == *label) {
-                    self.stay(tone_of(*outcome), &format!("{label} {} in {}", outcome.words(), text::duration(*ms)));
+                    self.stay(
+                        tone_of(*outcome),
+                        &format!("{label} {} in {}", outcome.words(), text::duration(*ms)),
+                    );
                 }
                 self.running.retain(|gate| gate.label != *label);
             }
@@ -231,7 +289,9 @@ impl Reporter for Live {
             Event::RunFinished { .. } => {
                 self.running.clear();
                 self.erase();
-                self.terminal.summary.print(&mut self.terminal.out, Seen::Excerpt);
+                self.terminal
+                    .summary
+                    .print(&mut self.terminal.out, Seen::Excerpt);
             }
             _ => {}
         }

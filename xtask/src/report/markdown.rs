@@ -24,7 +24,11 @@ fn code(lines: &[String], longest: usize) -> String {
     let mut block = "\n".to_owned();
     for line in lines.iter().map(|line| text::plain(line)) {
         let end = line.floor_char_boundary(longest);
-        block += &format!("    {}{}\n", &line[..end], if end < line.len() { " [cut]" } else { "" });
+        block += &format!(
+            "    {}{}\n",
+            &line[..end],
+            if end < line.len() { " [cut]" } else { "" }
+        );
     }
     block
 }
@@ -35,32 +39,63 @@ pub fn markdown(summary: &Summary) -> String {
     const MOST_EXCERPTS: usize = 5;
     const LONGEST_LINE: usize = 300;
     let outcome = summary.outcome.map_or("", Outcome::words);
-    let mut text = format!("### Gates {outcome}\n\n| Gate | Outcome | Time | Note |\n|---|---|--:|---|\n");
+    let mut text =
+        format!("### Gates {outcome}\n\n| Gate | Outcome | Time | Note |\n|---|---|--:|---|\n");
     for row in summary.rows.iter().take(MOST_ROWS) {
-        let reason = row.failures.first().map(|cause| &cause.reason).or(row.reason.as_ref());
-        let note: String = reason.map_or("", String::as_str).chars().take(200).collect();
+        let reason = row
+            .failures
+            .first()
+            .map(|cause| &cause.reason)
+            .or(row.reason.as_ref());
+        let note: String = reason
+            .map_or("", String::as_str)
+            .chars()
+            .take(200)
+            .collect();
         text += &format!(
             "| {} | {} | {} | {} |\n",
             inert(&row.label.to_string()),
             row.outcome.words(),
-            if row.has_run() { text::duration(row.ms) } else { String::new() },
+            if row.has_run() {
+                text::duration(row.ms)
+            } else {
+                String::new()
+            },
             inert(&note)
         );
     }
-    for row in summary.rows.iter().filter(|row| row.outcome.is_failure()).take(MOST_EXCERPTS) {
+    for row in summary
+        .rows
+        .iter()
+        .filter(|row| row.outcome.is_failure())
+        .take(MOST_EXCERPTS)
+    {
         if let Some(cause) = row.failures.first() {
             text += &format!("\n**{}**\n", inert(&headline(&row.label, cause)));
             text += &code(&cause.excerpt.lines, LONGEST_LINE);
         }
     }
     if let Some(command) = &summary.repeat {
-        text += &format!("\nTo repeat it on your machine:\n{}", code(std::slice::from_ref(command), usize::MAX));
+        text += &format!(
+            "\nTo repeat it on your machine:\n{}",
+            code(std::slice::from_ref(command), usize::MAX)
+        );
     }
     text += "\n```mermaid\ngantt\n  dateFormat x\n  axisFormat %M:%S\n  todayMarker off\n";
-    for row in summary.rows.iter().filter(|row| row.has_run()).take(MOST_ROWS) {
+    for row in summary
+        .rows
+        .iter()
+        .filter(|row| row.has_run())
+        .take(MOST_ROWS)
+    {
         // Quoted, a name cannot be taken for one of Mermaid's keywords.
-        let name: String =
-            row.label.to_string().chars().filter(|c| c.is_alphanumeric() || " -_.".contains(*c)).take(50).collect();
+        let name: String = row
+            .label
+            .to_string()
+            .chars()
+            .filter(|c| c.is_alphanumeric() || " -_.".contains(*c))
+            .take(50)
+            .collect();
         text += &format!(
             "  '{name}' :{}, {}, {}\n",
             if row.outcome.is_ok() { "done" } else { "crit" },
@@ -69,21 +104,34 @@ pub fn markdown(summary: &Summary) -> String {
         );
     }
     text += "```\n\n";
-    for Remark { label, text: remark, .. } in summary.remarks().iter().take(MOST_ROWS) {
+    for Remark {
+        label,
+        text: remark,
+        ..
+    } in summary.remarks().iter().take(MOST_ROWS)
+    {
         text += &format!("- {}\n", inert(&format!("{label}: {remark}")));
     }
     if let Some(cache) = &summary.cache {
         text += &format!("- {}\n", inert(cache));
     }
     for artifact in summary.artifacts.iter().take(MOST_ROWS) {
-        text +=
-            &format!("- {}, {}, SHA-256 `{}`\n", inert(&artifact.path), bytes::human(artifact.size), artifact.sha256);
+        text += &format!(
+            "- {}, {}, SHA-256 `{}`\n",
+            inert(&artifact.path),
+            bytes::human(artifact.size),
+            artifact.sha256
+        );
     }
     if !summary.slowest_compiles.is_empty() {
         text += "\n| Slowest compiles | Time |\n|---|--:|\n";
     }
     for compile in &summary.slowest_compiles {
-        text += &format!("| {} | {} |\n", inert(&compile.output), text::duration(compile.ms));
+        text += &format!(
+            "| {} | {} |\n",
+            inert(&compile.output),
+            text::duration(compile.ms)
+        );
     }
     for audit in summary.audits.iter().take(MOST_ROWS) {
         text += &format!("\n| Audit | {} |\n|---|---|\n", inert(&audit.package));

@@ -49,15 +49,24 @@ trait Reporter: Send {
     }
 }
 
-fn reporters(global: &Global, gate: Option<&GateArgs>, events: &Events) -> io::Result<Vec<Box<dyn Reporter>>> {
+fn reporters(
+    global: &Global,
+    gate: Option<&GateArgs>,
+    events: &Events,
+) -> io::Result<Vec<Box<dyn Reporter>>> {
     let is_set = |name: &str, value: &str| std::env::var_os(name).is_some_and(|own| own == value);
     let format = match gate.map(|gate| gate.format) {
         Some(Some(format)) => format,
         // The outer run folds, annotates and sums up this one's output with its own.
-        Some(None) if is_set("GITHUB_ACTIONS", "true") && !is_started_by_a_step(&Env::inherited()) => Format::Github,
+        Some(None)
+            if is_set("GITHUB_ACTIONS", "true") && !is_started_by_a_step(&Env::inherited()) =>
+        {
+            Format::Github
+        }
         Some(None) | None => Format::Human,
     };
-    let is_live = io::stdout().is_terminal() && !global.quiet && !global.verbose && !is_set("TERM", "dumb");
+    let is_live =
+        io::stdout().is_terminal() && !global.quiet && !global.verbose && !is_set("TERM", "dumb");
     let mut reporters: Vec<Box<dyn Reporter>> = vec![match format {
         Format::Human if is_live => Box::new(live::Live::new(global)),
         Format::Human => Box::new(terminal::Terminal::new(global)),
@@ -67,7 +76,10 @@ fn reporters(global: &Global, gate: Option<&GateArgs>, events: &Events) -> io::R
     if let Some(file) = gate.and_then(|gate| gate.junit.as_ref()) {
         reporters.push(Box::new(junit::Junit::new(report_file(global, file)?)));
     }
-    let trace = gate.and_then(|gate| gate.trace.as_ref()).map(|file| report_file(global, file)).transpose()?;
+    let trace = gate
+        .and_then(|gate| gate.trace.as_ref())
+        .map(|file| report_file(global, file))
+        .transpose()?;
     reporters.push(Box::new(recorder::Recorder::new(trace)));
     Ok(reporters)
 }
@@ -109,7 +121,11 @@ pub fn with_events(
 }
 
 /// As `with_events`, for work whose standard output is another program's.
-pub fn with_notices(global: &Global, engine: &Engine, work: impl FnOnce() -> Result<u8, Error>) -> Result<u8, Error> {
+pub fn with_notices(
+    global: &Global,
+    engine: &Engine,
+    work: impl FnOnce() -> Result<u8, Error>,
+) -> Result<u8, Error> {
     with_reporters(vec![Box::new(notices::Notices::new(global))], engine, work)
 }
 
@@ -140,11 +156,17 @@ fn with_reporters(
 pub fn error(error: &Error, global: &Global) -> u8 {
     let mut out = Out::stderr(global);
     match error {
-        Error::Config(error) if out.has_colors() => out.raw(format!("{}\n", error.styled()).as_bytes()),
+        Error::Config(error) if out.has_colors() => {
+            out.raw(format!("{}\n", error.styled()).as_bytes())
+        }
         Error::Config(error) => out.raw(format!("{error}\n").as_bytes()),
         Error::Usage(message) | Error::Host(message) => {
             for line in message.lines() {
-                let start = if line.starts_with(' ') { String::new() } else { out.paint(Tone::Bad, "error: ") };
+                let start = if line.starts_with(' ') {
+                    String::new()
+                } else {
+                    out.paint(Tone::Bad, "error: ")
+                };
                 out.line(&format!("{start}{}", text::plain(line)));
             }
         }
@@ -166,7 +188,11 @@ pub fn logs(global: &Global, logs: Vec<GateLog>, headings: bool) -> io::Result<(
     let several = logs.len() > 1;
     for mut log in logs {
         if headings || several {
-            let note = if log.recovered { " (cleanup after the runner died)" } else { "" };
+            let note = if log.recovered {
+                " (cleanup after the runner died)"
+            } else {
+                ""
+            };
             out.line(&out.paint(Tone::Heading, &format!("==> {}{note}", log.label)));
         }
         io::copy(&mut log.content, &mut out)?;

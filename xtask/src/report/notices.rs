@@ -14,7 +14,10 @@ pub struct Notices {
 
 impl Notices {
     pub fn new(global: &Global) -> Notices {
-        Notices { terminal: Terminal::new(global), err: Out::stderr(global) }
+        Notices {
+            terminal: Terminal::new(global),
+            err: Out::stderr(global),
+        }
     }
 }
 
@@ -25,8 +28,12 @@ impl Reporter for Notices {
             // The runner's own words, such as what it installs.
             Event::Output { bytes, .. } => self.err.raw(bytes),
             Event::GateFinished { failures, .. } => {
-                for cause in failures.iter().filter(|cause| cause.outcome.is_failure() && cause.exit_code.is_none()) {
-                    let has_said_so = cause.outcome == Outcome::CouldNotStart && !cause.command.is_empty();
+                for cause in failures
+                    .iter()
+                    .filter(|cause| cause.outcome.is_failure() && cause.exit_code.is_none())
+                {
+                    let has_said_so =
+                        cause.outcome == Outcome::CouldNotStart && !cause.command.is_empty();
                     if !has_said_so {
                         self.terminal.notice(Level::Error, &cause.reason);
                     }

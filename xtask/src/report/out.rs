@@ -47,7 +47,11 @@ impl Out {
         Out::new(global, AutoStream::choice(&io::stderr()), io::stderr())
     }
 
-    fn new(global: &Global, detected: ColorChoice, stream: impl Write + IsTerminal + Send + 'static) -> Out {
+    fn new(
+        global: &Global,
+        detected: ColorChoice,
+        stream: impl Write + IsTerminal + Send + 'static,
+    ) -> Out {
         let is_terminal = stream.is_terminal();
         if is_terminal {
             // Making one of these turns on a Windows console's escape sequences.
@@ -113,8 +117,12 @@ impl Out {
             self.mid_line = last != b'\n';
         }
         match &mut self.console {
-            Some(console) => self.buffer.extend(String::from_utf8_lossy(&console.whole(bytes)).as_bytes()),
-            None if self.buffer.is_empty() && bytes.len() >= BUFFER_BYTES / 4 => return self.send(bytes),
+            Some(console) => self
+                .buffer
+                .extend(String::from_utf8_lossy(&console.whole(bytes)).as_bytes()),
+            None if self.buffer.is_empty() && bytes.len() >= BUFFER_BYTES / 4 => {
+                return self.send(bytes);
+            }
             None => self.buffer.extend_from_slice(bytes),
         }
         if self.buffer.len() >= BUFFER_BYTES {
@@ -133,27 +141,40 @@ impl Out {
     pub fn finish(mut self) -> io::Result<()> {
         self.push();
         match self.failure.take() {
-            Some(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-                Err(io::Error::new(error.kind(), format!("cannot write to standard output: {error}")))
-            }
+            Some(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(io::Error::new(
+                error.kind(),
+                format!("cannot write to standard output: {error}"),
+            )),
             _ => Ok(()),
         }
     }
 
     fn send(&mut self, mut bytes: &[u8]) {
         while let Some(stream) = &mut self.stream {
-            let result = if bytes.is_empty() { stream.flush().map(|()| 0) } else { stream.write(bytes) };
+            let result = if bytes.is_empty() {
+                stream.flush().map(|()| 0)
+            } else {
+                stream.write(bytes)
+            };
             match result {
                 Ok(0) => return,
                 Ok(count) => bytes = &bytes[count..],
                 // Some CI runners hand out a non-blocking pipe.
-                Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted
+                    ) =>
+                {
                     std::thread::sleep(std::time::Duration::from_millis(1));
                 }
                 Err(error) => {
                     self.stream = None;
                     if let Some(then) = self.if_closed {
-                        let _ = writeln!(io::stderr(), "warning: standard output is closed ({error}); {then}");
+                        let _ = writeln!(
+                            io::stderr(),
+                            "warning: standard output is closed ({error}); {then}"
+                        );
                     }
                     self.failure = Some(error);
                 }

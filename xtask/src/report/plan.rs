@@ -61,10 +61,17 @@ impl GateViews<'_> {
     fn view(&self, index: usize) -> GateView<'_> {
         let (plan, job) = (self.plan, &self.plan.jobs[index]);
         let (runs, reason) = match self.predictions.get(&index) {
-            Some(prediction) => (prediction.runs(), self.secrets.mask_text(&prediction.to_string())),
+            Some(prediction) => (
+                prediction.runs(),
+                self.secrets.mask_text(&prediction.to_string()),
+            ),
             None => (job.runs(), job.decision.to_string()),
         };
-        let missing = self.tools.missing.iter().filter(|tool| job.runs() && tool.is_needed_by(plan, job));
+        let missing = self
+            .tools
+            .missing
+            .iter()
+            .filter(|tool| job.runs() && tool.is_needed_by(plan, job));
         GateView {
             label: &job.label,
             runs,
@@ -82,8 +89,16 @@ impl Serialize for GateViews<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let jobs = &self.plan.jobs;
         serializer.collect_seq(jobs.iter().enumerate().map(|(index, job)| {
-            let needs = self.plan.all_needs(job).into_iter().map(|need| jobs[need].label.to_string()).collect();
-            GateView { needs, ..self.view(index) }
+            let needs = self
+                .plan
+                .all_needs(job)
+                .into_iter()
+                .map(|need| jobs[need].label.to_string())
+                .collect();
+            GateView {
+                needs,
+                ..self.view(index)
+            }
         }))
     }
 }
@@ -95,14 +110,23 @@ pub fn print(
     predictions: &BTreeMap<usize, Prediction>,
     format: PlanFormat,
 ) -> io::Result<()> {
-    let gates = GateViews { plan, tools, predictions, secrets: Arc::new(gates::cache::all_secrets(&plan.scope)) };
+    let gates = GateViews {
+        plan,
+        tools,
+        predictions,
+        secrets: Arc::new(gates::cache::all_secrets(&plan.scope)),
+    };
     let mut out = Out::stdout(global);
     if format == PlanFormat::Human {
         for index in 0..plan.jobs.len() {
             print_gate(&mut out, &gates.view(index));
         }
     } else {
-        let view = PlanView { version: 1, root: files::slashed(plan.scope.root()), gates };
+        let view = PlanView {
+            version: 1,
+            root: files::slashed(plan.scope.root()),
+            gates,
+        };
         serde_json::to_writer_pretty(&mut out, &view)?;
         out.end_line();
     }
@@ -110,11 +134,21 @@ pub fn print(
 }
 
 fn print_gate(out: &mut Out, gate: &GateView) {
-    let (tone, verdict) = if gate.runs { (Tone::Good, "runs") } else { (Tone::Faint, "skipped") };
+    let (tone, verdict) = if gate.runs {
+        (Tone::Good, "runs")
+    } else {
+        (Tone::Faint, "skipped")
+    };
     let name = out.paint(Tone::Heading, &gate.label.to_string());
-    out.line(&format!("{name}: {}", out.paint(tone, &format!("{verdict} ({})", gate.reason))));
+    out.line(&format!(
+        "{name}: {}",
+        out.paint(tone, &format!("{verdict} ({})", gate.reason))
+    ));
     for name in &gate.missing_tools {
-        out.line(&out.paint(Tone::Warning, &format!("  the tool {name} is not there yet")));
+        out.line(&out.paint(
+            Tone::Warning,
+            &format!("  the tool {name} is not there yet"),
+        ));
     }
     for name in &gate.missing_secrets {
         out.line(&out.paint(Tone::Warning, &format!("  the secret {name} is not set")));
@@ -131,24 +165,49 @@ fn print_step(out: &mut Out, step: &StepPreview, kind: Option<&str>) {
     let notes = [
         step.name.clone(),
         kind.map(str::to_owned),
-        step.skipped.as_ref().map(|reason| format!("skipped: {reason}")),
-        step.only_if.as_ref().map(|condition| format!("if {condition}")),
+        step.skipped
+            .as_ref()
+            .map(|reason| format!("skipped: {reason}")),
+        step.only_if
+            .as_ref()
+            .map(|condition| format!("if {condition}")),
     ];
     let notes = notes.into_iter().flatten().collect::<Vec<_>>().join(", ");
-    let notes = if notes.is_empty() { notes } else { out.paint(Tone::Faint, &format!("  # {notes}")) };
-    let tone = if step.skipped.is_some() { Tone::Faint } else { Tone::Plain };
+    let notes = if notes.is_empty() {
+        notes
+    } else {
+        out.paint(Tone::Faint, &format!("  # {notes}"))
+    };
+    let tone = if step.skipped.is_some() {
+        Tone::Faint
+    } else {
+        Tone::Plain
+    };
     out.line(&format!("  $ {}{notes}", out.paint(tone, &step.command)));
 }
 
 /// On one line, as `GITHUB_OUTPUT` needs it. Each cell has its slug as `cell`.
 pub fn matrix(global: &Global, plan: &Plan) -> io::Result<()> {
-    let selected: HashSet<&String> =
-        plan.jobs.iter().filter(|job| job.is_selected()).filter_map(|job| job.label.cell.as_ref()).collect();
+    let selected: HashSet<&String> = plan
+        .jobs
+        .iter()
+        .filter(|job| job.is_selected())
+        .filter_map(|job| job.label.cell.as_ref())
+        .collect();
     let entry = |cell: &Arc<Cell>| {
-        cell.values.clone().into_iter().chain([("cell".to_owned(), cell.slug.as_str().into())]).collect()
+        cell.values
+            .clone()
+            .into_iter()
+            .chain([("cell".to_owned(), cell.slug.as_str().into())])
+            .collect()
     };
-    let include: Vec<serde_json::Value> =
-        plan.config.cells.iter().filter(|cell| selected.contains(&cell.slug)).map(entry).collect();
+    let include: Vec<serde_json::Value> = plan
+        .config
+        .cells
+        .iter()
+        .filter(|cell| selected.contains(&cell.slug))
+        .map(entry)
+        .collect();
     let mut out = Out::stdout(global);
     out.line(&serde_json::json!({ "include": include }).to_string());
     out.finish()

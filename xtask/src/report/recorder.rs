@@ -18,17 +18,27 @@ pub struct Recorder {
 
 impl Recorder {
     pub fn new(trace_file: Option<PathBuf>) -> Recorder {
-        Recorder { timeline: Timeline::default(), trace_file, written: Ok(()) }
+        Recorder {
+            timeline: Timeline::default(),
+            trace_file,
+            written: Ok(()),
+        }
     }
 }
 
 impl Reporter for Recorder {
     fn event(&mut self, timed: &Timed) {
         self.timeline.note(timed);
-        let Event::RunFinished { logs, .. } = &timed.event else { return };
+        let Event::RunFinished { logs, .. } = &timed.event else {
+            return;
+        };
         // A push of several commits has a run for each.
         let timeline = std::mem::take(&mut self.timeline);
-        if timeline.intervals.iter().any(|interval| interval.kind == Kind::Step) {
+        if timeline
+            .intervals
+            .iter()
+            .any(|interval| interval.kind == Kind::Step)
+        {
             // A folder that cannot be written has had its warning, for the logs.
             let _ = timeline.save(logs);
         }

@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use gates::events::{Cause, Compile, Event, Outcome, Requirements, StepKind, TestCase, TestResults, Timed, Warnings};
+use gates::events::{
+    Cause, Compile, Event, Outcome, Requirements, StepKind, TestCase, TestResults, Timed, Warnings,
+};
 use gates::plan::Label;
 
 use super::out::Tone;
@@ -75,12 +77,18 @@ pub fn tone_of(outcome: Outcome) -> Tone {
 
 /// The first line about a failure: whose it is, where in the config, and why.
 pub fn headline(label: &Label, cause: &Cause) -> String {
-    let whose = if cause.phase == StepKind::Cleanup && label.gate != "[cleanup]" { "the cleanup of " } else { "" };
+    let whose = if cause.phase == StepKind::Cleanup && label.gate != "[cleanup]" {
+        "the cleanup of "
+    } else {
+        ""
+    };
     format!(
         "{whose}{label} {} at {}: {}",
         cause.outcome.words(),
         cause.place,
-        cause.reason.trim_start_matches(&format!("{}: ", cause.place))
+        cause
+            .reason
+            .trim_start_matches(&format!("{}: ", cause.place))
     )
 }
 
@@ -116,40 +124,69 @@ impl Summary {
                     ..Summary::default()
                 };
             }
-            Event::StepStarted { id, attempt, command, .. } => {
+            Event::StepStarted {
+                id,
+                attempt,
+                command,
+                ..
+            } => {
                 if let Some(row) = self.row_mut(&id.label) {
                     row.latest_step = (command.clone(), *attempt);
                 }
             }
-            Event::StepFinished { id, outcome: Outcome::Passed, warnings, .. } => {
-                let Some(row) = self.row_mut(&id.label) else { return };
+            Event::StepFinished {
+                id,
+                outcome: Outcome::Passed,
+                warnings,
+                ..
+            } => {
+                let Some(row) = self.row_mut(&id.label) else {
+                    return;
+                };
                 row.warnings.count += warnings.count;
                 row.warnings.are_more |= warnings.are_more;
                 if let (command, attempt @ 2..) = &row.latest_step {
-                    row.retried.push(format!("`{command}` passed only on attempt {attempt}"));
+                    row.retried
+                        .push(format!("`{command}` passed only on attempt {attempt}"));
                 }
             }
-            Event::GateFinished { label, outcome, ms, reason, failures } => {
+            Event::GateFinished {
+                label,
+                outcome,
+                ms,
+                reason,
+                failures,
+            } => {
                 // A handover has a row only when it fails.
                 if outcome.is_failure() && !self.row_of.contains_key(label) {
                     self.row_of.insert(label.clone(), self.rows.len());
                     self.rows.push(Row::new(label));
                 }
                 let ended_ms = timed.time_ms.saturating_sub(self.started_ms);
-                let Some(row) = self.row_mut(label) else { return };
+                let Some(row) = self.row_mut(label) else {
+                    return;
+                };
                 (row.outcome, row.ms, row.ended_ms) = (*outcome, *ms, ended_ms);
                 (row.reason, row.failures) = (reason.clone(), failures.clone());
             }
             Event::Tests { label, results } => {
-                let Some(row) = self.row_mut(label) else { return };
+                let Some(row) = self.row_mut(label) else {
+                    return;
+                };
                 let all = row.tests.get_or_insert_default();
                 all.passed += results.passed;
                 all.skipped += results.skipped;
                 all.failed.extend_from_slice(&results.failed);
                 all.flaky.extend_from_slice(&results.flaky);
             }
-            Event::Artifact { path, size, sha256, .. } => {
-                let artifact = Artifact { path: path.clone(), size: *size, sha256: sha256.clone() };
+            Event::Artifact {
+                path, size, sha256, ..
+            } => {
+                let artifact = Artifact {
+                    path: path.clone(),
+                    size: *size,
+                    sha256: sha256.clone(),
+                };
                 match self.artifact_at.get(path) {
                     Some(&index) => self.artifacts[index] = artifact,
                     None => {
@@ -159,12 +196,19 @@ impl Summary {
                 }
             }
             Event::Compiles { compiles, .. } => {
-                self.slowest_compiles.extend(compiles.iter().take(SLOWEST_COMPILES).cloned());
-                self.slowest_compiles.sort_by_key(|compile| std::cmp::Reverse(compile.ms));
+                self.slowest_compiles
+                    .extend(compiles.iter().take(SLOWEST_COMPILES).cloned());
+                self.slowest_compiles
+                    .sort_by_key(|compile| std::cmp::Reverse(compile.ms));
                 self.slowest_compiles.truncate(SLOWEST_COMPILES);
             }
             Event::Audit { requirements, .. } => self.audits.push((**requirements).clone()),
-            Event::CompilerCache { name, hits, misses, uncacheable } => {
+            Event::CompilerCache {
+                name,
+                hits,
+                misses,
+                uncacheable,
+            } => {
                 // Cells may each have a cache of their own.
                 let [all_hits, all_misses, all_uncacheable] = &mut self.compiles;
                 *all_hits += hits;
@@ -173,10 +217,17 @@ impl Summary {
                 if let [hits, misses, uncacheable] = self.compiles
                     && hits + misses + uncacheable > 0
                 {
-                    self.cache = Some(format!("{name}: {hits} hits, {misses} misses, {uncacheable} not cacheable"));
+                    self.cache = Some(format!(
+                        "{name}: {hits} hits, {misses} misses, {uncacheable} not cacheable"
+                    ));
                 }
             }
-            Event::RunFinished { outcome, ms, repeat, .. } => {
+            Event::RunFinished {
+                outcome,
+                ms,
+                repeat,
+                ..
+            } => {
                 (self.outcome, self.ms, self.repeat) = (Some(*outcome), *ms, repeat.clone());
             }
             _ => {}
@@ -191,20 +242,42 @@ impl Summary {
     pub fn remarks(&self) -> Vec<Remark> {
         let mut remarks = Vec::new();
         for row in &self.rows {
-            let mut add =
-                |text: String, is_warning| remarks.push(Remark { label: row.label.clone(), text, is_warning });
+            let mut add = |text: String, is_warning| {
+                remarks.push(Remark {
+                    label: row.label.clone(),
+                    text,
+                    is_warning,
+                })
+            };
             if row.warnings.count > 0 {
                 add(
-                    text::count(row.warnings.count, "warning") + if row.warnings.are_more { " or more" } else { "" },
+                    text::count(row.warnings.count, "warning")
+                        + if row.warnings.are_more {
+                            " or more"
+                        } else {
+                            ""
+                        },
                     true,
                 );
             }
             for retried in &row.retried {
                 add(retried.clone(), true);
             }
-            let Some(TestResults { passed, skipped, failed, flaky }) = &row.tests else { continue };
+            let Some(TestResults {
+                passed,
+                skipped,
+                failed,
+                flaky,
+            }) = &row.tests
+            else {
+                continue;
+            };
             let mut counts = format!("{} passed", text::count(*passed, "test"));
-            for (count, word) in [(failed.len(), "failed"), (flaky.len(), "flaky"), (*skipped, "skipped")] {
+            for (count, word) in [
+                (failed.len(), "failed"),
+                (flaky.len(), "flaky"),
+                (*skipped, "skipped"),
+            ] {
                 if count > 0 {
                     counts += &format!(", {count} {word}");
                 }
@@ -223,5 +296,9 @@ impl Summary {
 fn first_names(cases: &[TestCase]) -> String {
     const MOST: usize = 20;
     let names = Vec::from_iter(cases.iter().take(MOST).map(|case| case.name.as_str())).join(", ");
-    if cases.len() > MOST { format!("{names} and {} more", cases.len() - MOST) } else { names }
+    if cases.len() > MOST {
+        format!("{names} and {} more", cases.len() - MOST)
+    } else {
+        names
+    }
 }

@@ -24,18 +24,36 @@ pub struct Diagnosis {
 
 pub fn diagnoses(global: &Global, diagnoses: &[Diagnosis]) -> std::io::Result<()> {
     let mut out = Out::stdout(global);
-    let width = diagnoses.iter().map(|diagnosis| diagnosis.what.chars().count()).max().unwrap_or(0);
-    for Diagnosis { health, what, detail, fix } in
-        diagnoses.iter().filter(|diagnosis| !global.quiet || diagnosis.health != Health::Fine)
+    let width = diagnoses
+        .iter()
+        .map(|diagnosis| diagnosis.what.chars().count())
+        .max()
+        .unwrap_or(0);
+    for Diagnosis {
+        health,
+        what,
+        detail,
+        fix,
+    } in diagnoses
+        .iter()
+        .filter(|diagnosis| !global.quiet || diagnosis.health != Health::Fine)
     {
         let word = match health {
             Health::Fine => out.paint(Tone::Good, "ok     "),
             Health::Warning => out.paint(Tone::Warning, "warning"),
             Health::Error => out.paint(Tone::Bad, "fault  "),
         };
-        out.line(&format!("{word}  {:width$}  {}", text::plain(what), text::plain(&detail.replace("\n ", ""))));
+        out.line(&format!(
+            "{word}  {:width$}  {}",
+            text::plain(what),
+            text::plain(&detail.replace("\n ", ""))
+        ));
         if !fix.is_empty() {
-            out.line(&format!("{}fix: {}", " ".repeat(width + 11), text::plain(fix)));
+            out.line(&format!(
+                "{}fix: {}",
+                " ".repeat(width + 11),
+                text::plain(fix)
+            ));
         }
     }
     out.finish()
@@ -43,10 +61,27 @@ pub fn diagnoses(global: &Global, diagnoses: &[Diagnosis]) -> std::io::Result<()
 
 pub fn usage(global: &Global, parts: &[Usage], total: &str) -> std::io::Result<()> {
     let mut out = Out::stdout(global);
-    for Usage { what, items, bytes, in_use } in parts.iter().filter(|part| part.items + part.in_use > 0) {
-        let kept = if *in_use > 0 { format!("; {in_use} in use and kept") } else { String::new() };
-        out.line(&format!("{:>10}  {what} ({items}{kept})", bytes::human(*bytes)));
+    for Usage {
+        what,
+        items,
+        bytes,
+        in_use,
+    } in parts.iter().filter(|part| part.items + part.in_use > 0)
+    {
+        let kept = if *in_use > 0 {
+            format!("; {in_use} in use and kept")
+        } else {
+            String::new()
+        };
+        out.line(&format!(
+            "{:>10}  {what} ({items}{kept})",
+            bytes::human(*bytes)
+        ));
     }
-    out.line(&format!("{:>10}  {}", bytes::human(parts.iter().map(|part| part.bytes).sum()), text::plain(total)));
+    out.line(&format!(
+        "{:>10}  {}",
+        bytes::human(parts.iter().map(|part| part.bytes).sum()),
+        text::plain(total)
+    ));
     out.finish()
 }

@@ -57,15 +57,27 @@ impl Terminal {
     }
 
     fn prefix(&self, label: &Label) -> String {
-        if self.prefixed { self.out.paint(Tone::Faint, &format!("{label} | ")) } else { String::new() }
+        if self.prefixed {
+            self.out.paint(Tone::Faint, &format!("{label} | "))
+        } else {
+            String::new()
+        }
     }
 
     fn say(&mut self, label: &Label, tone: Tone, text: &str) {
-        self.out.line(&format!("{}{}", self.prefix(label), self.out.paint(tone, text)));
+        self.out.line(&format!(
+            "{}{}",
+            self.prefix(label),
+            self.out.paint(tone, text)
+        ));
     }
 
     fn show(&mut self, output: &[u8]) {
-        if self.out.has_colors() { self.out.raw(&highlight::stream(&self.out, output)) } else { self.out.raw(output) }
+        if self.out.has_colors() {
+            self.out.raw(&highlight::stream(&self.out, output))
+        } else {
+            self.out.raw(output)
+        }
     }
 
     fn output(&mut self, id: &StepId, bytes: &[u8], last: bool) {
@@ -75,7 +87,11 @@ impl Terminal {
         let mut held = self.unfinished.remove(id).unwrap_or_default();
         held.extend_from_slice(bytes);
         let whole = memchr::memrchr(b'\n', &held).map_or(0, |at| at + 1);
-        let whole = if last || held.len() - whole > LONGEST_HELD_LINE { held.len() } else { whole };
+        let whole = if last || held.len() - whole > LONGEST_HELD_LINE {
+            held.len()
+        } else {
+            whole
+        };
         let prefix = self.prefix(&id.label);
         for line in held[..whole].split_inclusive(|&byte| byte == b'\n') {
             self.out.raw(prefix.as_bytes());
@@ -99,7 +115,11 @@ impl Terminal {
         }
         self.out.push();
         for (index, line) in message.lines().enumerate() {
-            let start = if index == 0 { self.err.paint(tone, word) } else { "  ".to_owned() };
+            let start = if index == 0 {
+                self.err.paint(tone, word)
+            } else {
+                "  ".to_owned()
+            };
             self.err.line(&format!("{start}{}", text::plain(line)));
         }
         self.err.push();
@@ -118,18 +138,29 @@ pub fn step_heading(phase: StepKind, attempt: u32, name: Option<&str>, command: 
         notes.push(format!("attempt {attempt}"));
     }
     let notes = notes.join(", ");
-    if notes.is_empty() { format!("$ {command}") } else { format!("$ {command}  # {notes}") }
+    if notes.is_empty() {
+        format!("$ {command}")
+    } else {
+        format!("$ {command}  # {notes}")
+    }
 }
 
 impl Reporter for Terminal {
     fn event(&mut self, timed: &Timed) {
         let event = &timed.event;
         self.summary.note(timed);
-        if let Event::StepStarted { id, interactive: true, .. } = event {
+        if let Event::StepStarted {
+            id,
+            interactive: true,
+            ..
+        } = event
+        {
             self.interactive = Some(id.clone());
         }
         match event {
-            Event::Output { id, bytes } if self.interactive.as_ref() == Some(id) => self.out.raw(bytes),
+            Event::Output { id, bytes } if self.interactive.as_ref() == Some(id) => {
+                self.out.raw(bytes)
+            }
             Event::Notice { level, message } => self.notice(*level, message),
             Event::RunStarted { side_by_side, .. } => self.prefixed = *side_by_side,
             Event::RunFinished { outcome, .. } if !self.quiet || *outcome != Outcome::Passed => {
@@ -138,33 +169,73 @@ impl Reporter for Terminal {
             Event::RunFinished { .. } => self.summary.print_warnings(&mut self.out),
             _ if self.quiet => {}
             Event::GateStarted { label, reason } => {
-                let why =
-                    if self.verbose { self.out.paint(Tone::Faint, &format!("  ({reason})")) } else { String::new() };
-                self.out.line(&format!("{}{why}", self.out.paint(Tone::Heading, &format!("==> {label}"))));
+                let why = if self.verbose {
+                    self.out.paint(Tone::Faint, &format!("  ({reason})"))
+                } else {
+                    String::new()
+                };
+                self.out.line(&format!(
+                    "{}{why}",
+                    self.out.paint(Tone::Heading, &format!("==> {label}"))
+                ));
             }
-            Event::StepStarted { id, phase, attempt, name, command, .. } => {
-                self.say(&id.label, Tone::Faint, &step_heading(*phase, *attempt, name.as_deref(), command));
+            Event::StepStarted {
+                id,
+                phase,
+                attempt,
+                name,
+                command,
+                ..
+            } => {
+                self.say(
+                    &id.label,
+                    Tone::Faint,
+                    &step_heading(*phase, *attempt, name.as_deref(), command),
+                );
             }
             Event::Output { id, bytes } => self.output(id, bytes, false),
-            Event::StepFinished { id, outcome, ms, reason, .. } => {
+            Event::StepFinished {
+                id,
+                outcome,
+                ms,
+                reason,
+                ..
+            } => {
                 self.output(id, b"", true);
                 match reason {
-                    Some(reason) => self.say(&id.label, Tone::Bad, &format!("{}: {reason}", outcome.words())),
-                    None if self.verbose => {
-                        self.say(&id.label, Tone::Faint, &format!("passed in {}", text::duration(*ms)))
-                    }
+                    Some(reason) => self.say(
+                        &id.label,
+                        Tone::Bad,
+                        &format!("{}: {reason}", outcome.words()),
+                    ),
+                    None if self.verbose => self.say(
+                        &id.label,
+                        Tone::Faint,
+                        &format!("passed in {}", text::duration(*ms)),
+                    ),
                     None => {}
                 }
             }
             Event::Span { label, work, ms } if self.verbose => {
                 let text = format!("{work} took {}", text::duration(*ms));
                 match label {
-                    Some(label) => self.out.line(&self.out.paint(Tone::Faint, &format!("{label}: {text}"))),
+                    Some(label) => self
+                        .out
+                        .line(&self.out.paint(Tone::Faint, &format!("{label}: {text}"))),
                     None => self.out.line(&self.out.paint(Tone::Faint, &text)),
                 }
             }
-            Event::StepSkipped { label, phase, command, reason } if self.verbose || *phase == StepKind::Cleanup => {
-                self.say(label, Tone::Faint, &format!("skipped ({reason}): {command}"));
+            Event::StepSkipped {
+                label,
+                phase,
+                command,
+                reason,
+            } if self.verbose || *phase == StepKind::Cleanup => {
+                self.say(
+                    label,
+                    Tone::Faint,
+                    &format!("skipped ({reason}): {command}"),
+                );
             }
             _ => {}
         }

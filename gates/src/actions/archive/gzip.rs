@@ -34,25 +34,48 @@ impl<W: Write> ParallelGzip<W> {
     fn with_threads(mut out: W, max_running: usize) -> io::Result<Self> {
         out.write_all(&HEADER)?;
         let block = Vec::with_capacity(BLOCK_BYTES);
-        Ok(ParallelGzip { out, block, window: Vec::new(), running: VecDeque::new(), max_running, crc: Crc::new() })
+        Ok(ParallelGzip {
+            out,
+            block,
+            window: Vec::new(),
+            running: VecDeque::new(),
+            max_running,
+            crc: Crc::new(),
+        })
     }
 
     fn start_block(&mut self, last: bool) -> io::Result<()> {
         let block = std::mem::replace(&mut self.block, Vec::with_capacity(BLOCK_BYTES));
         self.crc.update(&block);
-        let window = std::mem::replace(&mut self.window, block[block.len().saturating_sub(WINDOW_BYTES)..].to_vec());
-        self.running.push_back(std::thread::Builder::new().spawn(move || deflate(&window, &block, last))?);
+        let window = std::mem::replace(
+            &mut self.window,
+            block[block.len().saturating_sub(WINDOW_BYTES)..].to_vec(),
+        );
+        self.running
+            .push_back(std::thread::Builder::new().spawn(move || deflate(&window, &block, last))?);
         let may_stay_running = if last { 0 } else { self.max_running };
         while self.running.len() > may_stay_running {
-            let Some(oldest) = self.running.pop_front() else { break };
-            self.out.write_all(&oldest.join().map_err(|_| io::Error::other("a compressing thread failed"))??)?;
+            let Some(oldest) = self.running.pop_front() else {
+                break;
+            };
+            self.out.write_all(
+                &oldest
+                    .join()
+                    .map_err(|_| io::Error::other("a compressing thread failed"))??,
+            )?;
         }
         Ok(())
     }
 
     pub fn finish(mut self) -> io::Result<()> {
         self.start_block(true)?;
-        self.out.write_all(&[self.crc.sum().to_le_bytes(), self.crc.amount().to_le_bytes()].concat())
+        self.out.write_all(
+            &[
+                self.crc.sum().to_le_bytes(),
+                self.crc.amount().to_le_bytes(),
+            ]
+            .concat(),
+        )
     }
 }
 
@@ -63,12 +86,23 @@ fn deflate(window: &[u8], block: &[u8], last: bool) -> io::Result<Vec<u8>> {
     }
     // Room for data that does not compress at all, so that one call takes the whole block.
     let mut out = Vec::with_capacity(block.len() + block.len() / 8 + 1024);
-    let status =
-        compress.compress_vec(block, &mut out, if last { FlushCompress::Finish } else { FlushCompress::Sync })?;
+    let status = compress.compress_vec(
+        block,
+        &mut out,
+        if last {
+            FlushCompress::Finish
+        } else {
+            FlushCompress::Sync
+        },
+    )?;
     let whole = compress.total_in() == block.len() as u64
         && out.len() < out.capacity()
         && last == (status == Status::StreamEnd);
-    if whole { Ok(out) } else { Err(io::Error::other("deflate did not take a whole block")) }
+    if whole {
+        Ok(out)
+    } else {
+        Err(io::Error::other("deflate did not take a whole block"))
+    }
 }
 
 impl<W: Write> Write for ParallelGzip<W> {
@@ -96,7 +130,9 @@ mod tests {
     #[test]
     fn the_stream_is_one_valid_member_and_the_same_on_any_number_of_cores() {
         for size in [0, 1, BLOCK_BYTES, 2 * BLOCK_BYTES + 7] {
-            let data: Vec<u8> = (0..size).map(|index| (index * index / 4099) as u8).collect();
+            let data: Vec<u8> = (0..size)
+                .map(|index| (index * index / 4099) as u8)
+                .collect();
             let pack = |threads| {
                 let mut out = Vec::new();
                 let mut gzip = ParallelGzip::with_threads(&mut out, threads).unwrap();
@@ -107,7 +143,9 @@ mod tests {
             let packed = pack(1);
             assert!(packed == pack(8));
             let mut unpacked = Vec::new();
-            flate2::read::GzDecoder::new(packed.as_slice()).read_to_end(&mut unpacked).unwrap();
+            flate2::read::GzDecoder::new(packed.as_slice())
+                .read_to_end(&mut unpacked)
+                .unwrap();
             assert!(unpacked == data);
         }
     }

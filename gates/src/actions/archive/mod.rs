@@ -37,7 +37,13 @@ pub(super) fn run(context: &Context, archive: &Archive) -> Result<(), Failure> {
         let message = format!("`{name}` is of no known archive format");
         return Err(Problem::new(&archive.to.span, message, ArchiveFormat::HINT).into());
     };
-    let is_inside_through_a_link = || Some(files::locate(&to).ok()?.starts_with(files::canonical(&from).ok()?));
+    let is_inside_through_a_link = || {
+        Some(
+            files::locate(&to)
+                .ok()?
+                .starts_with(files::canonical(&from).ok()?),
+        )
+    };
     if to.starts_with(&from) || is_inside_through_a_link() == Some(true) {
         return Err(Failure::Error(format!(
             "the archive {} would be inside the folder that it packs",
@@ -46,7 +52,10 @@ pub(super) fn run(context: &Context, archive: &Archive) -> Result<(), Failure> {
     }
     letter_case::check(context.root(), &from)?;
     let entries = entries(context, &from)?;
-    if entries.iter().any(|entry| matches!(entry.kind, EntryKind::Link { .. })) {
+    if entries
+        .iter()
+        .any(|entry| matches!(entry.kind, EntryKind::Link { .. }))
+    {
         warn_of_broken_links(context, &entries);
     }
     let time = time_of_entries(context)?;
@@ -60,15 +69,28 @@ pub(super) fn run(context: &Context, archive: &Archive) -> Result<(), Failure> {
     let checksum = to.with_added_extension("sha256");
     files::remove(&checksum)?;
     out.commit()?;
-    context.scratch.write_file(&checksum, format!("{sha256}  {name}\n").as_bytes())?;
-    context.events.send(Event::Artifact { label: context.label.clone(), path: context.shown(&to), size, sha256 });
+    context
+        .scratch
+        .write_file(&checksum, format!("{sha256}  {name}\n").as_bytes())?;
+    context.events.send(Event::Artifact {
+        label: context.label.clone(),
+        path: context.shown(&to),
+        size,
+        sha256,
+    });
     Ok(())
 }
 
 /// In seconds since 1970.
 fn time_of_entries(context: &Context) -> Result<u32, Failure> {
-    let Some(given) = context.env.text("SOURCE_DATE_EPOCH") else { return Ok(write::EARLIEST_ZIP_TIME) };
-    let refuse = |_| Failure::Error(format!("SOURCE_DATE_EPOCH is `{given}`; write it as seconds since 1970"));
+    let Some(given) = context.env.text("SOURCE_DATE_EPOCH") else {
+        return Ok(write::EARLIEST_ZIP_TIME);
+    };
+    let refuse = |_| {
+        Failure::Error(format!(
+            "SOURCE_DATE_EPOCH is `{given}`; write it as seconds since 1970"
+        ))
+    };
     given.trim().parse().map_err(refuse)
 }
 
@@ -77,7 +99,11 @@ fn warn_of_broken_links(context: &Context, entries: &[ArchiveEntry]) {
     for ArchiveEntry { name, kind, .. } in entries {
         match kind {
             EntryKind::Folder => package.add_folder(name),
-            EntryKind::File { size } => drop(package.files.insert(name.clone(), PackageFile::plain(*size))),
+            EntryKind::File { size } => drop(
+                package
+                    .files
+                    .insert(name.clone(), PackageFile::plain(*size)),
+            ),
             EntryKind::Link { target } => drop(package.links.insert(name.clone(), target.clone())),
         }
     }
@@ -87,12 +113,17 @@ fn warn_of_broken_links(context: &Context, entries: &[ArchiveEntry]) {
 }
 
 fn entries(context: &Context, from: &Path) -> io::Result<Vec<ArchiveEntry>> {
-    let refuse = |path: &Path, reason: &str| io::Error::other(format!("cannot pack {}: {reason}", context.shown(path)));
+    let refuse = |path: &Path, reason: &str| {
+        io::Error::other(format!("cannot pack {}: {reason}", context.shown(path)))
+    };
     let real = match files::canonical(from) {
         Ok(real) if real.is_dir() => real,
         _ => return Err(refuse(from, "there is no such folder")),
     };
-    let top = Path::new(from.file_name().ok_or_else(|| refuse(from, "it has no name"))?);
+    let top = Path::new(
+        from.file_name()
+            .ok_or_else(|| refuse(from, "it has no name"))?,
+    );
     let unicode = |text: &Path, path: &Path| match text.to_str() {
         Some(_) => Ok(files::slashed(text)),
         None => Err(refuse(path, "its name is not Unicode")),
@@ -106,15 +137,28 @@ fn entries(context: &Context, from: &Path) -> io::Result<Vec<ArchiveEntry>> {
         } else if meta.is_file() {
             EntryKind::File { size: meta.len() }
         } else if meta.is_symlink() {
-            EntryKind::Link { target: unicode(&path.read_link().at("read", path)?, path)? }
+            EntryKind::Link {
+                target: unicode(&path.read_link().at("read", path)?, path)?,
+            }
         } else {
             return Err(refuse(path, "it is neither a file, a folder nor a link"));
         };
-        let name = unicode(&top.join(path.strip_prefix(&real).unwrap_or(path)), path)?.trim_end_matches('/').to_owned();
-        entries.push(ArchiveEntry { path: path.to_owned(), name, kind, mode: mode(path, meta, umask) });
+        let name = unicode(&top.join(path.strip_prefix(&real).unwrap_or(path)), path)?
+            .trim_end_matches('/')
+            .to_owned();
+        entries.push(ArchiveEntry {
+            path: path.to_owned(),
+            name,
+            kind,
+            mode: mode(path, meta, umask),
+        });
         Ok(())
     })?;
-    if entries.len() == 1 { Err(refuse(from, "it is empty")) } else { Ok(entries) }
+    if entries.len() == 1 {
+        Err(refuse(from, "it is empty"))
+    } else {
+        Ok(entries)
+    }
 }
 
 /// The mode that the file would have under the usual umask of 022, so that it is the same for every user.

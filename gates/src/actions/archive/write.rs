@@ -24,11 +24,22 @@ pub(super) fn write(
     name: &str,
     out: &File,
 ) -> io::Result<()> {
-    let total = entries.iter().map(|entry| if let EntryKind::File { size } = entry.kind { size } else { 0 }).sum();
+    let total = entries
+        .iter()
+        .map(|entry| {
+            if let EntryKind::File { size } = entry.kind {
+                size
+            } else {
+                0
+            }
+        })
+        .sum();
     let meter = context.meter(format!("packing {name}"), total);
     match format {
         ArchiveFormat::TarGz => tar(entries, time, &meter, ParallelGzip::new(out)?)?.finish(),
-        ArchiveFormat::TarZst => tar(entries, time, &meter, zstd_encoder(out, ZSTD_LEVEL)?)?.finish().map(drop),
+        ArchiveFormat::TarZst => tar(entries, time, &meter, zstd_encoder(out, ZSTD_LEVEL)?)?
+            .finish()
+            .map(drop),
         ArchiveFormat::Zip => zip(entries, time, &meter, out),
     }
 }
@@ -45,7 +56,12 @@ impl Read for SizedFile<'_> {
         let count = self.file.read(buffer).at("read", &self.entry.path)?;
         match self.left.checked_sub(count as u64) {
             Some(left) if count > 0 || left == 0 || buffer.is_empty() => self.left = left,
-            _ => return Err(io::Error::other(format!("{} changed while it was being packed", self.entry.name))),
+            _ => {
+                return Err(io::Error::other(format!(
+                    "{} changed while it was being packed",
+                    self.entry.name
+                )));
+            }
         }
         Ok(count)
     }
@@ -55,7 +71,11 @@ fn content<'a>(entry: &'a ArchiveEntry, size: u64, meter: &'a Meter) -> io::Resu
     let file = File::open(&entry.path).at("read", &entry.path)?;
     Ok(io::BufReader::with_capacity(
         size.clamp(1, 128 << 10) as usize,
-        meter.reader(SizedFile { file, left: size, entry }),
+        meter.reader(SizedFile {
+            file,
+            left: size,
+            entry,
+        }),
     ))
 }
 
@@ -89,11 +109,19 @@ fn tar<W: Write>(entries: &[ArchiveEntry], time: u32, meter: &Meter, out: W) -> 
 
 /// In UTC, since zip states no time zone.
 fn zip_time(seconds: u32) -> io::Result<zip::DateTime> {
-    let moment = jiff::Timestamp::from_second(seconds.max(EARLIEST_ZIP_TIME).into()).map_err(io::Error::other)?;
+    let moment = jiff::Timestamp::from_second(seconds.max(EARLIEST_ZIP_TIME).into())
+        .map_err(io::Error::other)?;
     let utc = jiff::tz::Offset::UTC.to_datetime(moment);
-    let [month, day, hour, minute, second] =
-        [utc.month(), utc.day(), utc.hour(), utc.minute(), utc.second()].map(|part| part as u8);
-    zip::DateTime::from_date_and_time(utc.year() as u16, month, day, hour, minute, second).map_err(io::Error::other)
+    let [month, day, hour, minute, second] = [
+        utc.month(),
+        utc.day(),
+        utc.hour(),
+        utc.minute(),
+        utc.second(),
+    ]
+    .map(|part| part as u8);
+    zip::DateTime::from_date_and_time(utc.year() as u16, month, day, hour, minute, second)
+        .map_err(io::Error::other)
 }
 
 fn zip(entries: &[ArchiveEntry], time: u32, meter: &Meter, out: &File) -> io::Result<()> {

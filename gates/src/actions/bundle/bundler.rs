@@ -69,9 +69,15 @@ impl<'a> Bundler<'a> {
             context.cancel().check()?;
             bundler.take_stock(path)?;
         }
-        bundler.pending.make_contiguous().sort_by_key(|member| member.binary.kind != BinaryKind::Program);
+        bundler
+            .pending
+            .make_contiguous()
+            .sort_by_key(|member| member.binary.kind != BinaryKind::Program);
         let Some(first) = bundler.pending.front() else {
-            return Err(Failure::Error(format!("{} holds no program and no library", context.shown(dir))));
+            return Err(Failure::Error(format!(
+                "{} holds no program and no library",
+                context.shown(dir)
+            )));
         };
         bundler.machine = first.binary.machine;
         bundler.usual_folder = bundler.folder_for(first);
@@ -79,10 +85,19 @@ impl<'a> Bundler<'a> {
     }
 
     fn take_stock(&mut self, path: &Path) -> Result<(), Failure> {
-        let Some(member) = read_member(path, path, None)? else { return Ok(()) };
+        let Some(member) = read_member(path, path, None)? else {
+            return Ok(());
+        };
         let link_target = match (CopyRecord::of(self.context, path), path.read_link()) {
-            (_, Ok(target)) if self.leaves_package(path, &target) => Some(files::link_target(path, &target)),
-            (Some(CopyRecord { link_target: None, .. }), _) => {
+            (_, Ok(target)) if self.leaves_package(path, &target) => {
+                Some(files::link_target(path, &target))
+            }
+            (
+                Some(CopyRecord {
+                    link_target: None, ..
+                }),
+                _,
+            ) => {
                 self.stale.insert(path.to_owned());
                 return Ok(());
             }
@@ -113,7 +128,10 @@ impl<'a> Bundler<'a> {
         }
         for source in found {
             let path = self.usual_folder.join(name_of(&source));
-            let is_own = self.own.iter().any(|own| own.file_name() == source.file_name());
+            let is_own = self
+                .own
+                .iter()
+                .any(|own| own.file_name() == source.file_name());
             if !is_own && (!path.exists() || self.stale.contains(&path)) {
                 self.copy_in(&source, &path, None)?;
             }
@@ -128,7 +146,12 @@ impl<'a> Bundler<'a> {
             if !self.followed.insert(member.path.clone()) {
                 continue;
             }
-            for name in member.binary.needs.iter().chain(&member.binary.delayed_needs) {
+            for name in member
+                .binary
+                .needs
+                .iter()
+                .chain(&member.binary.delayed_needs)
+            {
                 if !self.excluded.contains(name) && !system::provides(name, member.binary.format) {
                     self.add_need(&member, name)?;
                 }
@@ -143,12 +166,16 @@ impl<'a> Bundler<'a> {
     /// A fresh clone's package would not have them.
     fn remove_left_over_copies(&self) -> Result<(), Failure> {
         let is_left_over = |path: &&PathBuf| {
-            CopyRecord::of(self.context, path).is_some_and(|record| record.is_left_over(self.context))
+            CopyRecord::of(self.context, path)
+                .is_some_and(|record| record.is_left_over(self.context))
         };
         // All are judged first, since a link is judged by what it leads to.
         for path in Vec::from_iter(self.stale.iter().filter(is_left_over)) {
             files::remove(path)?;
-            self.context.say(&format!("{} is no longer needed, and is removed", files::shown(path, self.dir)));
+            self.context.say(&format!(
+                "{} is no longer needed, and is removed",
+                files::shown(path, self.dir)
+            ));
         }
         Ok(())
     }
@@ -169,7 +196,10 @@ impl<'a> Bundler<'a> {
         }
         let (format, folder) = (user.binary.format, self.folder_for(user));
         let reachable = self.reachable_folders(user);
-        let present = reachable.iter().chain([&folder]).find_map(|folder| find_in(folder, name, format));
+        let present = reachable
+            .iter()
+            .chain([&folder])
+            .find_map(|folder| find_in(folder, name, format));
         if let Some(path) = &present
             && !self.stale.contains(path)
         {
@@ -177,26 +207,45 @@ impl<'a> Bundler<'a> {
             return self.follow_next(path, Some(user));
         }
         let has_name = |path: &&PathBuf| {
-            name_of(path) == name || (format == BinaryFormat::Pe && name_of(path).eq_ignore_ascii_case(name))
+            name_of(path) == name
+                || (format == BinaryFormat::Pe && name_of(path).eq_ignore_ascii_case(name))
         };
-        let own = self.own.iter().filter(has_name).find(|path| user.can_load(path)).cloned();
+        let own = self
+            .own
+            .iter()
+            .filter(has_name)
+            .find(|path| user.can_load(path))
+            .cloned();
         if own.is_some() && reachable.is_empty() {
             return Ok(());
         }
         match (own.or_else(|| self.search.find(user, name)), present) {
             (Some(source), _) if self.search.is_part_of_windows(user, &source, name) => Ok(()),
-            (Some(source), present) => self.copy_in(&source, &present.unwrap_or(folder.join(name)), Some(user)),
+            (Some(source), present) => {
+                self.copy_in(&source, &present.unwrap_or(folder.join(name)), Some(user))
+            }
             (None, Some(kept)) => {
                 self.stale.remove(&kept);
                 CopyRecord::save(self.context, &kept, None)?;
-                self.context.events.warn(format!("{} is kept, but its original is gone", self.context.shown(&kept)));
+                self.context.events.warn(format!(
+                    "{} is kept, but its original is gone",
+                    self.context.shown(&kept)
+                ));
                 self.follow_next(&kept, Some(user))
             }
             (None, None) => {
                 let seen = self.search.on_library_path(user, name);
-                let seen = seen.map(|path| format!("; only LD_LIBRARY_PATH has it, as {}", self.context.shown(&path)));
+                let seen = seen.map(|path| {
+                    format!(
+                        "; only LD_LIBRARY_PATH has it, as {}",
+                        self.context.shown(&path)
+                    )
+                });
                 let user = files::shown(&user.path, self.dir);
-                self.missing.push(format!("{name} (needed by {user}{})", seen.unwrap_or_default()));
+                self.missing.push(format!(
+                    "{name} (needed by {user}{})",
+                    seen.unwrap_or_default()
+                ));
                 Ok(())
             }
         }
@@ -207,16 +256,21 @@ impl<'a> Bundler<'a> {
             && let Some(loaded) = self.search.on_run_path(user, name)
             && !is_same_library(self.context, source, &loaded)
         {
-            self.search.warn_of_choice(user, source, &loaded, "another binary needs the first by that name");
+            self.search.warn_of_choice(
+                user,
+                source,
+                &loaded,
+                "another binary needs the first by that name",
+            );
         }
         if self.own.contains(path)
             && let Some(named) = self.search.in_named_folders(user, name)
             && !is_same_library(self.context, path, &named)
         {
             let [path, named] = [path, &named].map(|path| self.context.shown(path));
-            self.context
-                .events
-                .warn(format!("{path} differs from {named}; it is kept, as it may be the project's own"));
+            self.context.events.warn(format!(
+                "{path} differs from {named}; it is kept, as it may be the project's own"
+            ));
         }
     }
 
@@ -228,7 +282,11 @@ impl<'a> Bundler<'a> {
         }
         let mut run_path = binary.run_path().to_vec();
         // `$LIB` and `$PLATFORM` differ from machine to machine.
-        run_path.retain(|folder| folder.strip_prefix("$ORIGIN").is_some_and(|rest| !rest.contains('$')));
+        run_path.retain(|folder| {
+            folder
+                .strip_prefix("$ORIGIN")
+                .is_some_and(|rest| !rest.contains('$'))
+        });
         let mut folders = expand_origin(&run_path, &member.path.with_file_name(""));
         folders.retain(|folder| folder.starts_with(self.dir));
         folders
@@ -237,12 +295,27 @@ impl<'a> Bundler<'a> {
     /// Where the libraries go that this member needs.
     fn folder_for(&self, member: &Member) -> PathBuf {
         let reachable = self.reachable_folders(member);
-        let shared = reachable.iter().find(|folder| **folder == self.usual_folder);
-        let for_libraries = reachable.iter().find(|folder| name_of(folder).starts_with("lib"));
-        self.into.as_ref().or(shared).or(for_libraries).or(reachable.first()).unwrap_or(&self.usual_folder).clone()
+        let shared = reachable
+            .iter()
+            .find(|folder| **folder == self.usual_folder);
+        let for_libraries = reachable
+            .iter()
+            .find(|folder| name_of(folder).starts_with("lib"));
+        self.into
+            .as_ref()
+            .or(shared)
+            .or(for_libraries)
+            .or(reachable.first())
+            .unwrap_or(&self.usual_folder)
+            .clone()
     }
 
-    fn copy_in(&mut self, source: &Path, path: &Path, user: Option<&Member>) -> Result<(), Failure> {
+    fn copy_in(
+        &mut self,
+        source: &Path,
+        path: &Path,
+        user: Option<&Member>,
+    ) -> Result<(), Failure> {
         self.put(source, path, user)?;
         Ok(CopyRecord::save(self.context, path, None)?)
     }
@@ -250,7 +323,10 @@ impl<'a> Bundler<'a> {
     /// A file that the package has under another name gets a link, unless either system involved is Windows.
     fn put(&mut self, source: &Path, path: &Path, user: Option<&Member>) -> Result<(), Failure> {
         let (real, folder) = (files::canonical(source)?, path.with_file_name(""));
-        let existing = folder.ancestors().find(|above| above.exists()).unwrap_or(self.dir);
+        let existing = folder
+            .ancestors()
+            .find(|above| above.exists())
+            .unwrap_or(self.dir);
         if !files::canonical(existing)?.starts_with(self.dir) {
             return Err(Failure::Error(format!(
                 "{} is a link that leads out of the package",
@@ -258,15 +334,26 @@ impl<'a> Bundler<'a> {
             )));
         }
         files::create_dir_all(&folder)?;
-        let inside = if real.starts_with(self.dir) { Some(&real) } else { self.copied.get(&real) };
+        let inside = if real.starts_with(self.dir) {
+            Some(&real)
+        } else {
+            self.copied.get(&real)
+        };
         let is_elf = binary::read(&real)?.is_some_and(|binary| binary.format == BinaryFormat::Elf);
         match inside {
-            Some(first) if Os::HERE == Os::Linux && is_elf => {
-                self.context.scratch.create_link(&files::relative(first, &files::canonical(&folder)?), path)?
-            }
+            Some(first) if Os::HERE == Os::Linux && is_elf => self
+                .context
+                .scratch
+                .create_link(&files::relative(first, &files::canonical(&folder)?), path)?,
             _ => {
-                self.context.scratch.copy_file(&real, path, false, self.context.cancel())?;
-                self.context.say(&format!("{} <- {}", files::shown(path, self.dir), self.context.shown(source)));
+                self.context
+                    .scratch
+                    .copy_file(&real, path, false, self.context.cancel())?;
+                self.context.say(&format!(
+                    "{} <- {}",
+                    files::shown(path, self.dir),
+                    self.context.shown(source)
+                ));
                 self.copied.insert(real, files::canonical(path)?);
             }
         }
@@ -286,8 +373,13 @@ impl<'a> Bundler<'a> {
 }
 
 /// `None` for a file that no loader opens.
-fn read_member(path: &Path, source: &Path, user: Option<&Member>) -> Result<Option<Member>, Failure> {
-    let Some(binary) = binary::read(path)?.filter(|binary| binary.kind != BinaryKind::NeverLoaded) else {
+fn read_member(
+    path: &Path,
+    source: &Path,
+    user: Option<&Member>,
+) -> Result<Option<Member>, Failure> {
+    let Some(binary) = binary::read(path)?.filter(|binary| binary.kind != BinaryKind::NeverLoaded)
+    else {
         return Ok(None);
     };
     Ok(Some(Member {
@@ -295,10 +387,16 @@ fn read_member(path: &Path, source: &Path, user: Option<&Member>) -> Result<Opti
         binary,
         origin: source.with_file_name(""),
         inherited_rpath: user.map(Member::rpath).unwrap_or_default(),
-        process_folder: user.map_or_else(|| path.with_file_name(""), |user| user.process_folder.clone()),
+        process_folder: user.map_or_else(
+            || path.with_file_name(""),
+            |user| user.process_folder.clone(),
+        ),
     }))
 }
 
 fn name_of(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    path.file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned()
 }

@@ -25,13 +25,19 @@ pub(super) struct CopyRecord {
 
 impl CopyRecord {
     fn file(context: &Context, copy: &Path) -> PathBuf {
-        context.home.checkout(context.root()).join("bundled").join(store::key_of(copy))
+        context
+            .home
+            .checkout(context.root())
+            .join("bundled")
+            .join(store::key_of(copy))
     }
 
     /// `None` unless the file is still as `bundle` left it.
     pub fn of(context: &Context, copy: &Path) -> Option<CopyRecord> {
-        let record: CopyRecord = serde_json::from_slice(&std::fs::read(CopyRecord::file(context, copy)).ok()?).ok()?;
-        let is_unchanged = record.version == VERSION && digest(context, copy).ok()? == record.digest;
+        let record: CopyRecord =
+            serde_json::from_slice(&std::fs::read(CopyRecord::file(context, copy)).ok()?).ok()?;
+        let is_unchanged =
+            record.version == VERSION && digest(context, copy).ok()? == record.digest;
         if is_unchanged { Some(record) } else { None }
     }
 
@@ -48,12 +54,18 @@ impl CopyRecord {
             occasion: occasion(context),
             link_target,
         };
-        files::write_atomic(&CopyRecord::file(context, copy), &serde_json::to_vec(&record)?)
+        files::write_atomic(
+            &CopyRecord::file(context, copy),
+            &serde_json::to_vec(&record)?,
+        )
     }
 }
 
 fn occasion(context: &Context) -> String {
-    hash::of_texts([files::slashed(context.scratch.path()), context.label.to_string()])
+    hash::of_texts([
+        files::slashed(context.scratch.path()),
+        context.label.to_string(),
+    ])
 }
 
 fn digest(context: &Context, path: &Path) -> io::Result<String> {

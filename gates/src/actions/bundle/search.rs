@@ -30,7 +30,11 @@ impl Member {
 
     /// Its own, and the inherited one.
     pub fn rpath(&self) -> Vec<PathBuf> {
-        [expand_origin(&self.binary.rpath, &self.origin), self.inherited_rpath.clone()].concat()
+        [
+            expand_origin(&self.binary.rpath, &self.origin),
+            self.inherited_rpath.clone(),
+        ]
+        .concat()
     }
 }
 
@@ -46,32 +50,64 @@ pub(super) struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(context: &'a Context<'a>, bundle: &Bundle, package: &'a Path) -> Result<Search<'a>, Failure> {
+    pub fn new(
+        context: &'a Context<'a>,
+        bundle: &Bundle,
+        package: &'a Path,
+    ) -> Result<Search<'a>, Failure> {
         let scope = context.scope;
         let absolute = |folder: &Path| files::normalize(&scope.dir().join(folder));
-        let named = scope.optional_texts(bundle.search.as_ref())?.iter().map(|name| absolute(name.as_ref())).collect();
-        let library_path = context.env.folders("LD_LIBRARY_PATH").iter().map(|folder| absolute(folder)).collect();
+        let named = scope
+            .optional_texts(bundle.search.as_ref())?
+            .iter()
+            .map(|name| absolute(name.as_ref()))
+            .collect();
+        let library_path = context
+            .env
+            .folders("LD_LIBRARY_PATH")
+            .iter()
+            .map(|folder| absolute(folder))
+            .collect();
         let root = match &scope.found_tools().cuda {
             Cuda::Found { root, .. } => Some(root.as_str()),
-            _ => context.env.text("CUDA_PATH").or(context.env.text("CUDA_HOME")),
+            _ => context
+                .env
+                .text("CUDA_PATH")
+                .or(context.env.text("CUDA_HOME")),
         };
         let mut toolkit = Vec::new();
         if let Some(root) = root {
             let targets = format!("targets/{}-linux/lib", scope.facts().arch);
-            let inside = ["lib64", &targets, "extras/CUPTI/lib64", "bin"].into_iter().chain(CUDA_DLL_FOLDERS);
+            let inside = ["lib64", &targets, "extras/CUPTI/lib64", "bin"]
+                .into_iter()
+                .chain(CUDA_DLL_FOLDERS);
             toolkit.extend(inside.map(|folder| Path::new(root).join(folder)));
         }
         let toolkit_prefix = root.map(|root| Path::new(root).join("lib"));
-        Ok(Search { context, package, named, library_path, toolkit, toolkit_prefix })
+        Ok(Search {
+            context,
+            package,
+            named,
+            library_path,
+            toolkit,
+            toolkit_prefix,
+        })
     }
 
     fn usual_folders(&self, format: BinaryFormat) -> Vec<PathBuf> {
         let system = system::folders(format, &self.context.env);
-        [self.toolkit.clone(), system, Vec::from_iter(self.toolkit_prefix.clone())].concat()
+        [
+            self.toolkit.clone(),
+            system,
+            Vec::from_iter(self.toolkit_prefix.clone()),
+        ]
+        .concat()
     }
 
     fn first_in(&self, folders: &[PathBuf], user: &Member, name: &str) -> Option<PathBuf> {
-        let outside = folders.iter().filter(|folder| !folder.starts_with(self.package));
+        let outside = folders
+            .iter()
+            .filter(|folder| !folder.starts_with(self.package));
         let mut candidates = outside.filter_map(|folder| find_in(folder, name, user.binary.format));
         candidates.find(|path| user.can_load(path))
     }
@@ -81,8 +117,11 @@ impl<'a> Search<'a> {
     }
 
     pub fn on_run_path(&self, user: &Member, name: &str) -> Option<PathBuf> {
-        let folders =
-            if user.binary.uses_rpath() { user.rpath() } else { expand_origin(user.binary.run_path(), &user.origin) };
+        let folders = if user.binary.uses_rpath() {
+            user.rpath()
+        } else {
+            expand_origin(user.binary.run_path(), &user.origin)
+        };
         self.first_in(&folders, user, name)
     }
 
@@ -94,14 +133,28 @@ impl<'a> Search<'a> {
     pub fn find(&self, user: &Member, name: &str) -> Option<PathBuf> {
         let named = self.in_named_folders(user, name);
         if user.binary.format == BinaryFormat::Pe {
-            let others = [vec![user.origin.clone()], self.usual_folders(BinaryFormat::Pe)].concat();
+            let others = [
+                vec![user.origin.clone()],
+                self.usual_folders(BinaryFormat::Pe),
+            ]
+            .concat();
             return named.or_else(|| self.first_in(&others, user, name));
         }
         let by_run_path = self.on_run_path(user, name);
         // LD_LIBRARY_PATH comes after an RPATH, and before a RUNPATH.
-        let by_variable =
-            if by_run_path.is_some() && user.binary.uses_rpath() { None } else { self.on_library_path(user, name) };
-        if by_variable.is_some() && self.context.scope.environment.declared.contains("LD_LIBRARY_PATH") {
+        let by_variable = if by_run_path.is_some() && user.binary.uses_rpath() {
+            None
+        } else {
+            self.on_library_path(user, name)
+        };
+        if by_variable.is_some()
+            && self
+                .context
+                .scope
+                .environment
+                .declared
+                .contains("LD_LIBRARY_PATH")
+        {
             return by_variable;
         }
         // The caller's shell alone must not decide that a package can be made.
@@ -111,11 +164,21 @@ impl<'a> Search<'a> {
         let is_another = |path: &PathBuf| !is_same_library(self.context, path, &usual);
         let loaded = by_variable.filter(is_another);
         if let (Some(loaded), None) = (&loaded, &named) {
-            self.warn_of_choice(user, loaded, &usual, "LD_LIBRARY_PATH gives it that one; name its folder in `search`");
+            self.warn_of_choice(
+                user,
+                loaded,
+                &usual,
+                "LD_LIBRARY_PATH gives it that one; name its folder in `search`",
+            );
             return Some(loaded.clone());
         }
         if let Some(loaded) = loaded {
-            self.warn_of_choice(user, &usual, &loaded, "but LD_LIBRARY_PATH gives it the other one here");
+            self.warn_of_choice(
+                user,
+                &usual,
+                &loaded,
+                "but LD_LIBRARY_PATH gives it the other one here",
+            );
         } else if let Some(named) = named.filter(is_another) {
             self.warn_of_choice(user, &usual, &named, "its run path leads there");
         }
@@ -124,17 +187,28 @@ impl<'a> Search<'a> {
 
     pub fn warn_of_choice(&self, user: &Member, taken: &Path, other: &Path, why: &str) {
         let [user, taken, other] = [&user.path, taken, other].map(|path| self.context.shown(path));
-        self.context.events.warn(format!("{user} gets {taken} and not {other}, which differs ({why})"));
+        self.context.events.warn(format!(
+            "{user} gets {taken} and not {other}, which differs ({why})"
+        ));
     }
 
     /// The files that an entry of `also` names, from the first folder that has any.
     pub fn by_pattern(&self, wanted: &str, machine: u32) -> Result<Vec<PathBuf>, Failure> {
         let path = self.context.scope.dir().join(wanted);
         let (folders, pattern) = match (path.parent(), path.file_name()) {
-            (Some(folder), Some(name)) if wanted.contains('/') => (vec![folder.to_owned()], name.to_string_lossy()),
+            (Some(folder), Some(name)) if wanted.contains('/') => {
+                (vec![folder.to_owned()], name.to_string_lossy())
+            }
             _ => {
-                let format = if Os::HERE == Os::Windows { BinaryFormat::Pe } else { BinaryFormat::Elf };
-                ([self.named.clone(), self.usual_folders(format)].concat(), wanted.into())
+                let format = if Os::HERE == Os::Windows {
+                    BinaryFormat::Pe
+                } else {
+                    BinaryFormat::Elf
+                };
+                (
+                    [self.named.clone(), self.usual_folders(format)].concat(),
+                    wanted.into(),
+                )
             }
         };
         let names = LibraryNames::new(&[pattern.into_owned()])?;
@@ -154,7 +228,9 @@ impl<'a> Search<'a> {
     /// Whether every Windows has this DLL, to judge by where it was found.
     pub fn is_part_of_windows(&self, user: &Member, found: &Path, name: &str) -> bool {
         user.binary.format == BinaryFormat::Pe
-            && system::folders(BinaryFormat::Pe, &self.context.env).iter().any(|folder| found.starts_with(folder))
+            && system::folders(BinaryFormat::Pe, &self.context.env)
+                .iter()
+                .any(|folder| found.starts_with(folder))
             && !system::is_redistributable(name)
     }
 }
@@ -163,7 +239,11 @@ impl<'a> Search<'a> {
 pub(super) fn expand_origin(folders: &[String], origin: &Path) -> Vec<PathBuf> {
     folders
         .iter()
-        .map(|folder| files::normalize(Path::new(&folder.replace("$ORIGIN", &files::slashed(origin)))))
+        .map(|folder| {
+            files::normalize(Path::new(
+                &folder.replace("$ORIGIN", &files::slashed(origin)),
+            ))
+        })
         .filter(|folder| folder.is_absolute())
         .collect()
 }
@@ -174,6 +254,8 @@ pub(super) fn find_in(folder: &Path, name: &str, format: BinaryFormat) -> Option
     }
     // Windows ignores case in a DLL's name.
     let entries = files::list(folder).ok()?;
-    let entry = entries.iter().find(|entry| entry.file_name().eq_ignore_ascii_case(name))?;
+    let entry = entries
+        .iter()
+        .find(|entry| entry.file_name().eq_ignore_ascii_case(name))?;
     Some(entry.path())
 }

@@ -1,15 +1,24 @@
 //! Turning a cmd script into a batch file that stops at a failing line, for which cmd has no setting.
 
 use super::batch_syntax::{
-    closes_block, commands_of, end_of_branch, first_word, has_name_outside_ascii, has_open_quote, is_continued,
-    is_idle, may_end_script, opens_block, opens_list, reads_last_code, runs_nothing, start_of_remark,
+    closes_block, commands_of, end_of_branch, first_word, has_name_outside_ascii, has_open_quote,
+    is_continued, is_idle, may_end_script, opens_block, opens_list, reads_last_code, runs_nothing,
+    start_of_remark,
 };
 
 /// No space before it, which `echo` and `set` would keep.
 const CHECK: &str = "|| call :xtask_failed";
-const START: [&str; 2] = ["@echo off", r#""%SystemRoot%\System32\chcp.com" 65001 >nul"#];
+const START: [&str; 2] = [
+    "@echo off",
+    r#""%SystemRoot%\System32\chcp.com" 65001 >nul"#,
+];
 /// Some commands fail without setting a code. `exit` without `/b` also leaves the user's subroutines.
-const END: [&str; 4] = ["exit /b %errorlevel%", ":xtask_failed", "if %errorlevel% neq 0 exit %errorlevel%", "exit 1"];
+const END: [&str; 4] = [
+    "exit /b %errorlevel%",
+    ":xtask_failed",
+    "if %errorlevel% neq 0 exit %errorlevel%",
+    "exit 1",
+];
 /// Names the file in which the script notes the number of each command that it starts.
 pub(super) const PROGRESS: &str = "XTASK_PROGRESS";
 /// They cannot fail, or do so in ordinary use, as `set X=` does if there is no X.
@@ -25,17 +34,27 @@ pub(super) struct BatchFile {
 impl BatchFile {
     pub fn of(script: &str) -> BatchFile {
         let commands = commands_of(script);
-        let mut file = BatchFile { text: START.join("\n") + "\n", variables: Vec::new(), commands: commands.clone() };
+        let mut file = BatchFile {
+            text: START.join("\n") + "\n",
+            variables: Vec::new(),
+            commands: commands.clone(),
+        };
         let (mut is_in_list, mut depth) = (false, 0);
         for (index, command) in commands.iter().enumerate() {
             if !is_in_list && !runs_nothing(command) && !closes_block(command) {
                 file.text += &note_progress(index);
             }
             depth += i32::from(opens_block(command)) - i32::from(closes_block(command));
-            let next = commands[index + 1..].iter().find(|next| !runs_nothing(next));
+            let next = commands[index + 1..]
+                .iter()
+                .find(|next| !runs_nothing(next));
             let is_judged_by_script = next.is_some_and(|next| reads_last_code(next, depth > 0));
             is_in_list &= !command.contains(')');
-            let checked = if is_in_list || is_judged_by_script { command.clone() } else { with_check(command) };
+            let checked = if is_in_list || is_judged_by_script {
+                command.clone()
+            } else {
+                with_check(command)
+            };
             is_in_list |= opens_list(command);
             if runs_nothing(command) || has_name_outside_ascii(command) {
                 file.text += &checked;
@@ -56,8 +75,13 @@ impl BatchFile {
             return Err("cmd did not run the script".to_owned());
         };
         match self.commands.get(index..) {
-            Some([last, skipped @ ..]) if !may_end_script(last) && !skipped.iter().all(|line| is_idle(line)) => {
-                Err(format!("the script ended early, at `{}`; a batch file returns only after `call`", last.trim()))
+            Some([last, skipped @ ..])
+                if !may_end_script(last) && !skipped.iter().all(|line| is_idle(line)) =>
+            {
+                Err(format!(
+                    "the script ended early, at `{}`; a batch file returns only after `call`",
+                    last.trim()
+                ))
             }
             _ => Ok(()),
         }
@@ -68,7 +92,9 @@ impl BatchFile {
             let length = match first {
                 '%' => length_of_reference(rest),
                 _ if first.is_ascii() => 1,
-                _ => rest.find(|next: char| next.is_ascii()).unwrap_or(rest.len()),
+                _ => rest
+                    .find(|next: char| next.is_ascii())
+                    .unwrap_or(rest.len()),
             };
             let (piece, after) = rest.split_at(length);
             if first.is_ascii() {
@@ -114,7 +140,8 @@ fn needs_check(code: &str) -> bool {
     let trimmed = code.trim();
     let is_bracket_only = trimmed.ends_with('(') || trimmed == ")";
     let is_exempt = UNCHECKED.contains(&first_word(code).as_str()) && !code.contains('&');
-    let is_unfinished = has_open_quote(code) || opens_list(code) || trimmed.ends_with('&') || is_continued(code);
+    let is_unfinished =
+        has_open_quote(code) || opens_list(code) || trimmed.ends_with('&') || is_continued(code);
     !(runs_nothing(code) || is_exempt || is_bracket_only || is_unfinished)
 }
 
@@ -132,8 +159,14 @@ mod tests {
     use super::*;
 
     fn body(script: &str) -> String {
-        let text = BatchFile::of(script).text.replace("\r\n", "\n").replace(CHECK, "?");
-        let lines: Vec<&str> = text.lines().filter(|line| !line.contains(PROGRESS)).collect();
+        let text = BatchFile::of(script)
+            .text
+            .replace("\r\n", "\n")
+            .replace(CHECK, "?");
+        let lines: Vec<&str> = text
+            .lines()
+            .filter(|line| !line.contains(PROGRESS))
+            .collect();
         lines[START.len()..lines.len() - END.len()].join("\n")
     }
 
@@ -160,8 +193,12 @@ mod tests {
 
     #[test]
     fn a_script_may_end_only_at_its_end_or_where_it_says_so() {
-        let file = BatchFile::of("a\nb || exit /b 1\nc || exit /b 0\nif x goto :EOF\nif y (\n  d\n)\nrem e");
-        let may_end: Vec<usize> = (0..=8).filter(|index| file.check_ending(&format!("{index}\r\n")).is_ok()).collect();
+        let file = BatchFile::of(
+            "a\nb || exit /b 1\nc || exit /b 0\nif x goto :EOF\nif y (\n  d\n)\nrem e",
+        );
+        let may_end: Vec<usize> = (0..=8)
+            .filter(|index| file.check_ending(&format!("{index}\r\n")).is_ok())
+            .collect();
         assert_eq!(may_end, [2, 3, 5, 6, 7, 8]);
         assert!(file.check_ending("").is_err());
     }
@@ -171,7 +208,11 @@ mod tests {
         let script = "type größe %1é %%fü %NÄME% 100%%ß\ngoto ä";
         let expected = "type gr%XTASK_TEXT_0%e %1%XTASK_TEXT_1% %%f%XTASK_TEXT_2% %NÄME% 100%%%XTASK_TEXT_3%?\ngoto ä";
         assert_eq!(body(script), expected);
-        let values: Vec<String> = BatchFile::of(script).variables.into_iter().map(|(_, value)| value).collect();
+        let values: Vec<String> = BatchFile::of(script)
+            .variables
+            .into_iter()
+            .map(|(_, value)| value)
+            .collect();
         assert_eq!(values, ["öß", "é", "ü", "ß"]);
     }
 }

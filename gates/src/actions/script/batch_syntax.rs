@@ -22,7 +22,12 @@ pub(super) fn has_open_quote(text: &str) -> bool {
 }
 
 pub(super) fn first_word(command: &str) -> String {
-    command.trim_start_matches([' ', '\t', '@']).split([' ', '\t', '/']).next().unwrap_or_default().to_lowercase()
+    command
+        .trim_start_matches([' ', '\t', '@'])
+        .split([' ', '\t', '/'])
+        .next()
+        .unwrap_or_default()
+        .to_lowercase()
 }
 
 /// A remark, a label or an empty line.
@@ -34,8 +39,11 @@ pub(super) fn runs_nothing(command: &str) -> bool {
 /// Whether nothing is lost if the line is skipped after a success.
 pub(super) fn is_idle(command: &str) -> bool {
     let text = command.trim().to_lowercase();
-    let hands_on_code = may_end_script(command) && (text.contains("errorlevel") || text.ends_with(" 0"));
-    runs_nothing(command) || text == ")" || (hands_on_code && ["if", "exit"].contains(&first_word(command).as_str()))
+    let hands_on_code =
+        may_end_script(command) && (text.contains("errorlevel") || text.ends_with(" 0"));
+    runs_nothing(command)
+        || text == ")"
+        || (hands_on_code && ["if", "exit"].contains(&first_word(command).as_str()))
 }
 
 pub(super) fn opens_block(command: &str) -> bool {
@@ -48,8 +56,14 @@ pub(super) fn closes_block(command: &str) -> bool {
 
 /// The lines after `for %%x in (` are words, and no commands.
 pub(super) fn opens_list(command: &str) -> bool {
-    let words: Vec<String> = command.replace('(', " ( ").split_whitespace().map(first_word).collect();
-    let Some(start) = words.windows(2).rposition(|pair| pair == ["in", "("]) else { return false };
+    let words: Vec<String> = command
+        .replace('(', " ( ")
+        .split_whitespace()
+        .map(first_word)
+        .collect();
+    let Some(start) = words.windows(2).rposition(|pair| pair == ["in", "("]) else {
+        return false;
+    };
     !runs_nothing(command)
         && words[..start].iter().any(|word| word == "for")
         && !words[start..].iter().any(|word| word.contains(')'))
@@ -58,16 +72,28 @@ pub(super) fn opens_list(command: &str) -> bool {
 /// Of a label or a variable. It must be spelt in the file as it is where it is used.
 pub(super) fn has_name_outside_ascii(command: &str) -> bool {
     let command = command.to_lowercase();
-    let label = ["goto ", "call :"].iter().find_map(|jump| command.split_once(jump)?.1.split_whitespace().next());
-    let variable = command.split_once("set ").and_then(|(_, rest)| Some(rest.split_once('=')?.0));
-    [label, variable].into_iter().flatten().any(|name| !name.is_ascii())
+    let label = ["goto ", "call :"]
+        .iter()
+        .find_map(|jump| command.split_once(jump)?.1.split_whitespace().next());
+    let variable = command
+        .split_once("set ")
+        .and_then(|(_, rest)| Some(rest.split_once('=')?.0));
+    [label, variable]
+        .into_iter()
+        .flatten()
+        .any(|name| !name.is_ascii())
 }
 
 /// Whether it acts on the code of the line before. In a block, `%errorlevel%` is the code from before the block.
 pub(super) fn reads_last_code(command: &str, is_in_block: bool) -> bool {
-    let first_command = command.split(['&', '|']).next().unwrap_or_default().to_lowercase();
+    let first_command = command
+        .split(['&', '|'])
+        .next()
+        .unwrap_or_default()
+        .to_lowercase();
     let words: Vec<&str> = first_command.split_whitespace().skip(1).collect();
-    let expands_it = first_command.contains("!errorlevel!") || (first_command.contains("%errorlevel%") && !is_in_block);
+    let expands_it = first_command.contains("!errorlevel!")
+        || (first_command.contains("%errorlevel%") && !is_in_block);
     match first_word(command).as_str() {
         "if" => expands_it || matches!(words[..], ["errorlevel", ..] | ["not", "errorlevel", ..]),
         "set" | "goto" | "exit" => expands_it,
@@ -81,16 +107,22 @@ pub(super) fn may_end_script(command: &str) -> bool {
     let (usual, on_failure) = command.split_once("||").unwrap_or((&command, ""));
     let mut words = usual.split(|letter: char| !letter.is_alphanumeric());
     words.any(|word| word == "exit" || word == "eof")
-        || ["exit 0", "exit /b 0"].iter().any(|success| on_failure.contains(success))
+        || ["exit 0", "exit /b 0"]
+            .iter()
+            .any(|success| on_failure.contains(success))
 }
 
 /// Where the first `) else` is.
 pub(super) fn end_of_branch(code: &str) -> Option<usize> {
     let is_before_else = |at: &usize| {
         let (before, after) = (&code[..*at], &code[at + 1..]);
-        !has_open_quote(before) && !before.ends_with('^') && first_word(after).split('(').next() == Some("else")
+        !has_open_quote(before)
+            && !before.ends_with('^')
+            && first_word(after).split('(').next() == Some("else")
     };
-    code.match_indices(')').map(|(at, _)| at).find(is_before_else)
+    code.match_indices(')')
+        .map(|(at, _)| at)
+        .find(is_before_else)
 }
 
 /// Where a closing `& rem` or `& ::` starts, which would swallow a check.
@@ -99,5 +131,9 @@ pub(super) fn start_of_remark(command: &str) -> usize {
         let (before, after) = (&command[..*at], &command[at + 1..]);
         !has_open_quote(before) && !before.ends_with(['^', '&']) && runs_nothing(after)
     };
-    command.match_indices('&').map(|(at, _)| at).find(is_remark).unwrap_or(command.len())
+    command
+        .match_indices('&')
+        .map(|(at, _)| at)
+        .find(is_remark)
+        .unwrap_or(command.len())
 }

@@ -28,7 +28,9 @@ impl GateHistory<'_> {
         }
         let path = self.site.root().join(name);
         if self.may_be_users_work(name) {
-            let copy = self.folder_of_copies().join(name.trim_start_matches(['/', '.']).replace(':', ""));
+            let copy = self
+                .folder_of_copies()
+                .join(name.trim_start_matches(['/', '.']).replace(':', ""));
             files::remove(&copy)?;
             files::create_parent(&copy)?;
             std::fs::copy(&path, &copy).at("keep a copy of", &path)?;
@@ -43,17 +45,24 @@ impl GateHistory<'_> {
     /// A file that the user saves during a run cannot be told from one that the gate makes. A `.obj` may be a model.
     fn may_be_users_work(&self, name: &str) -> bool {
         const LARGEST: u64 = 64 << 20;
-        let is_a_tools = (self.role(name).is_product() && !name.ends_with(".obj")) || name.contains("CMakeFiles/");
+        let is_a_tools = (self.role(name).is_product() && !name.ends_with(".obj"))
+            || name.contains("CMakeFiles/");
         !self.site.is_snapshot
             && !is_a_tools
-            && self.checkout.stamp(name).is_some_and(|stamp| stamp.is_file() && stamp.size <= LARGEST)
+            && self
+                .checkout
+                .stamp(name)
+                .is_some_and(|stamp| stamp.is_file() && stamp.size <= LARGEST)
     }
 
     /// `time` is in nanoseconds since 1970.
     pub(super) fn set_time(&mut self, name: &str, time: i64) -> io::Result<Stamp> {
         let path = self.site.root().join(name);
-        files::set_modified(&path, SystemTime::UNIX_EPOCH + Duration::from_nanos(time.max(0) as u64))
-            .at("set the time of", &path)?;
+        files::set_modified(
+            &path,
+            SystemTime::UNIX_EPOCH + Duration::from_nanos(time.max(0) as u64),
+        )
+        .at("set the time of", &path)?;
         let stamp = Stamp::of(&path)?;
         if let Some(found) = self.checkout.files.get_mut(name) {
             found.stamp = stamp;
@@ -77,6 +86,13 @@ impl GateHistory<'_> {
     pub(super) fn kept_copies(&self, work: &Work) -> Option<Kept> {
         let mut names = self.copied.clone();
         names.retain(|name| !work.after.files.contains_key(name) && !name.contains("Testing/"));
-        if names.is_empty() { None } else { Some(Kept { names, folder: self.folder_of_copies() }) }
+        if names.is_empty() {
+            None
+        } else {
+            Some(Kept {
+                names,
+                folder: self.folder_of_copies(),
+            })
+        }
     }
 }

@@ -30,7 +30,11 @@ pub(super) struct Changes {
 impl GateHistory<'_> {
     pub(super) fn changes(&self, cancel: &CancelToken) -> io::Result<Changes> {
         let mut changes = Changes::default();
-        for (name, mark) in self.site.contents.marks_of(self.reads.files.keys(), cancel)? {
+        for (name, mark) in self
+            .site
+            .contents
+            .marks_of(self.reads.files.keys(), cancel)?
+        {
             if self.reads.files[&name] == mark {
                 continue;
             }
@@ -57,10 +61,21 @@ impl GateHistory<'_> {
 
     /// A header is known by its ending, or by having the name of one outside the checkout, such as `vector`.
     pub(super) fn headers_in(&self, scan: &Scan) -> BTreeSet<String> {
-        let outside: BTreeSet<&str> =
-            self.reads.files.keys().filter(|name| is_outside(name)).map(|name| file_name(name)).collect();
-        let is_header = |name: &&String| self.role(name) == Role::Header || outside.contains(file_name(name));
-        scan.files.keys().filter(is_header).filter(|name| !self.leftovers.files.contains_key(*name)).cloned().collect()
+        let outside: BTreeSet<&str> = self
+            .reads
+            .files
+            .keys()
+            .filter(|name| is_outside(name))
+            .map(|name| file_name(name))
+            .collect();
+        let is_header =
+            |name: &&String| self.role(name) == Role::Header || outside.contains(file_name(name));
+        scan.files
+            .keys()
+            .filter(is_header)
+            .filter(|name| !self.leftovers.files.contains_key(*name))
+            .cloned()
+            .collect()
     }
 
     /// The names of the new headers, and the files that ask with `__has_include` whether one of them exists.
@@ -68,14 +83,25 @@ impl GateHistory<'_> {
         &'a self,
         changes: &'a Changes,
     ) -> (BTreeSet<&'a str>, BTreeSet<&'a str>) {
-        let names: BTreeSet<&str> = changes.new_headers.iter().map(|name| file_name(name)).collect();
+        let names: BTreeSet<&str> = changes
+            .new_headers
+            .iter()
+            .map(|name| file_name(name))
+            .collect();
         let mut askers = BTreeSet::new();
         if names.is_empty() {
             return (names, askers);
         }
-        for name in self.reads.files.keys().filter(|name| matches!(self.role(name), Role::Unit | Role::Header)) {
+        for name in self
+            .reads
+            .files
+            .keys()
+            .filter(|name| matches!(self.role(name), Role::Unit | Role::Header))
+        {
             let bytes = std::fs::read(self.site.root().join(name)).unwrap_or_default();
-            let asks = |line: &str| line.contains("__has_include") && names.iter().any(|header| line.contains(header));
+            let asks = |line: &str| {
+                line.contains("__has_include") && names.iter().any(|header| line.contains(header))
+            };
             if memchr::memmem::find(&bytes, b"__has_include").is_some()
                 && String::from_utf8_lossy(&bytes).lines().any(asks)
             {
@@ -94,5 +120,7 @@ fn is_program(path: &str) -> bool {
             .is_ok_and(|stamp| stamp.kind == Kind::Executable)
     };
     let role = super::kinds::role(path, Kind::File);
-    path.ends_with(".exe") || (role == Role::Other && (super::kinds::parent(path).ends_with("/bin") || is_executable()))
+    path.ends_with(".exe")
+        || (role == Role::Other
+            && (super::kinds::parent(path).ends_with("/bin") || is_executable()))
 }

@@ -74,14 +74,23 @@ impl Site<'_> {
     }
 
     pub(super) fn is_output(&self, name: &str) -> bool {
-        self.outputs.as_ref().is_some_and(|outputs| outputs.has(name.as_bytes()))
+        self.outputs
+            .as_ref()
+            .is_some_and(|outputs| outputs.has(name.as_bytes()))
     }
 
     /// Stands for the presets that the steps configure in every run, if there are any.
     pub(super) fn presets(&self) -> Option<String> {
         let commands = self.fingerprint.commands.iter();
-        let presets: Vec<&str> = commands.filter(|command| command.is_certain).filter_map(cmake::preset_of).collect();
-        if presets.is_empty() { None } else { Some(hash::of_texts(presets)) }
+        let presets: Vec<&str> = commands
+            .filter(|command| command.is_certain)
+            .filter_map(cmake::preset_of)
+            .collect();
+        if presets.is_empty() {
+            None
+        } else {
+            Some(hash::of_texts(presets))
+        }
     }
 
     /// Holds the time at which a run started, until it has been recorded.
@@ -96,11 +105,22 @@ impl Site<'_> {
     /// Also looks where the gate builds behind a link or outside the root, and at the tracked files above it.
     pub(super) fn scan(&self, tracked: &HashSet<String>, owner: &Owner) -> io::Result<Scan> {
         let root = self.root();
-        let mut elsewhere: Vec<PathBuf> = self.fingerprint.commands.iter().filter_map(cmake::configured_by).collect();
-        elsewhere.extend(self.outputs.iter().flat_map(FileSet::starts).map(Path::to_owned));
+        let mut elsewhere: Vec<PathBuf> = self
+            .fingerprint
+            .commands
+            .iter()
+            .filter_map(cmake::configured_by)
+            .collect();
+        elsewhere.extend(
+            self.outputs
+                .iter()
+                .flat_map(FileSet::starts)
+                .map(Path::to_owned),
+        );
         elsewhere.retain(|path| {
-            let is_elsewhere = files::canonical(path)
-                .is_ok_and(|real| real.is_dir() && !real.starts_with(root) && !root.starts_with(&real));
+            let is_elsewhere = files::canonical(path).is_ok_and(|real| {
+                real.is_dir() && !real.starts_with(root) && !root.starts_with(&real)
+            });
             is_elsewhere && !path.starts_with(self.home.tmp())
         });
         let mut scan = Scan::of(root, &elsewhere, self.home.path(), self.scope.env(), owner)?;
@@ -119,7 +139,9 @@ impl<'a> GateHistory<'a> {
         let mut leftovers = (*site.histories.leftovers(&site.label.gate)).clone();
         let mut any_is_there = false;
         leftovers.files.retain(|name, leftover| {
-            let stamp = checkout.stamp(name).or_else(|| Stamp::of(&site.root().join(name)).ok());
+            let stamp = checkout
+                .stamp(name)
+                .or_else(|| Stamp::of(&site.root().join(name)).ok());
             any_is_there |= stamp.is_some();
             stamp.is_some_and(|stamp| stamp_id(&stamp) == leftover.stamp) && !tracked.contains(name)
         });
@@ -151,7 +173,10 @@ impl<'a> GateHistory<'a> {
 
     /// It may be half written, and it is not known what it was made from.
     fn adopt_what_a_killed_run_left(&mut self) {
-        let Some((since, maker)) = records::load::<Option<(i64, Maker)>>(&self.site.run_marker()) else { return };
+        let Some((since, maker)) = records::load::<Option<(i64, Maker)>>(&self.site.run_marker())
+        else {
+            return;
+        };
         let earlier = self.site.histories.leftovers(&self.site.label.gate);
         for (name, found) in &self.checkout.files {
             if found.stamp.ctime < since || self.tracked.contains(name) {
@@ -165,8 +190,12 @@ impl<'a> GateHistory<'a> {
                 || kinds::file_name(name).starts_with(".ninja_");
             let earlier = earlier.files.get(name);
             if is_built || earlier.is_some() {
-                let Leftover { custom, adopted, .. } = earlier.copied().unwrap_or_default();
-                let leftover = self.leftovers.add(name, &found.stamp, &maker, Freshness::Outdated);
+                let Leftover {
+                    custom, adopted, ..
+                } = earlier.copied().unwrap_or_default();
+                let leftover = self
+                    .leftovers
+                    .add(name, &found.stamp, &maker, Freshness::Outdated);
                 (leftover.custom, leftover.adopted) = (custom, adopted);
             }
         }
@@ -179,9 +208,16 @@ impl<'a> GateHistory<'a> {
         if !self.needs_watching() {
             return Ok(());
         }
-        let links_and_caches =
-            self.checkout.files.iter().filter(|(_, found)| matches!(found.stamp.kind, Kind::Link | Kind::Folder));
-        let names = self.checkout.folders.iter().chain(links_and_caches.map(|(name, _)| name));
+        let links_and_caches = self
+            .checkout
+            .files
+            .iter()
+            .filter(|(_, found)| matches!(found.stamp.kind, Kind::Link | Kind::Folder));
+        let names = self
+            .checkout
+            .folders
+            .iter()
+            .chain(links_and_caches.map(|(name, _)| name));
         match Watch::start(self.site.root(), names) {
             Ok(watch) => self.watch = watch,
             Err(error) => self.reads.gap = Some(error.to_string()),
@@ -195,47 +231,86 @@ impl<'a> GateHistory<'a> {
     }
 
     pub(super) fn compiles(&self) -> bool {
-        self.reads.files.keys().any(|name| self.role(name) == Role::Unit || name.ends_with(".rs"))
+        self.reads
+            .files
+            .keys()
+            .any(|name| self.role(name) == Role::Unit || name.ends_with(".rs"))
     }
 
     pub(super) fn role(&self, name: &str) -> Role {
-        kinds::role(name, self.checkout.stamp(name).map_or(Kind::File, |stamp| stamp.kind))
+        kinds::role(
+            name,
+            self.checkout
+                .stamp(name)
+                .map_or(Kind::File, |stamp| stamp.kind),
+        )
     }
 
     /// The CMake folders that a step configures in every run.
     pub(super) fn configured_folders(&self) -> BTreeSet<String> {
-        let certain = self.site.fingerprint.commands.iter().filter(|command| command.is_certain);
-        let named = certain.filter_map(cmake::configured_by).map(|folder| depends::name_of(&folder, self.site.root()));
-        let of_presets = self.site.presets().and_then(|presets| self.reads.preset_folders.get(&presets));
-        named.chain(of_presets.into_iter().flatten().cloned()).collect()
+        let certain = self
+            .site
+            .fingerprint
+            .commands
+            .iter()
+            .filter(|command| command.is_certain);
+        let named = certain
+            .filter_map(cmake::configured_by)
+            .map(|folder| depends::name_of(&folder, self.site.root()));
+        let of_presets = self
+            .site
+            .presets()
+            .and_then(|presets| self.reads.preset_folders.get(&presets));
+        named
+            .chain(of_presets.into_iter().flatten().cloned())
+            .collect()
     }
 
     /// The outermost one.
     pub(super) fn cmake_folder_of(&self, name: &str) -> Option<&str> {
-        self.cmake_folders.iter().find(|folder| is_within(name, folder)).map(String::as_str)
+        self.cmake_folders
+            .iter()
+            .find(|folder| is_within(name, folder))
+            .map(String::as_str)
     }
 
     pub(super) fn is_made_by_another_gate(&self, name: &str) -> bool {
-        let Some(stamp) = self.checkout.stamp(name) else { return false };
+        let Some(stamp) = self.checkout.stamp(name) else {
+            return false;
+        };
         !self.tracked.contains(name)
-            && !self.site.histories.other_claims(&self.site.label.gate, name, &stamp).is_empty()
+            && !self
+                .site
+                .histories
+                .other_claims(&self.site.label.gate, name, &stamp)
+                .is_empty()
     }
 
     /// Neither git nor any gate accounts for it.
     pub(super) fn is_unknown(&self, name: &str) -> bool {
-        !self.tracked.contains(name) && !self.leftovers.files.contains_key(name) && !self.is_made_by_another_gate(name)
+        !self.tracked.contains(name)
+            && !self.leftovers.files.contains_key(name)
+            && !self.is_made_by_another_gate(name)
     }
 
     /// Objects and binaries from a `make` that ran without xtask.
     pub(super) fn unknown_products(&self) -> Vec<String> {
         let is_installed = |name: &str| {
-            name.split('/')
-                .any(|part| part.starts_with('.') || ["site-packages", "node_modules", "venv"].contains(&part))
+            name.split('/').any(|part| {
+                part.starts_with('.') || ["site-packages", "node_modules", "venv"].contains(&part)
+            })
         };
-        let products =
-            self.checkout.files.iter().filter(|(name, found)| found.stamp.is_file() && self.role(name).is_product());
-        let names =
-            products.map(|(name, _)| name).filter(|name| !is_installed(name) && self.cmake_folder_of(name).is_none());
-        names.filter(|name| self.is_unknown(name)).cloned().collect()
+        let products = self
+            .checkout
+            .files
+            .iter()
+            .filter(|(name, found)| found.stamp.is_file() && self.role(name).is_product());
+        let names = products
+            .map(|(name, _)| name)
+            .filter(|name| !is_installed(name) && self.cmake_folder_of(name).is_none());
+        names
+            .filter(|name| self.is_unknown(name))
+            .cloned()
+            .collect()
     }
 }

@@ -21,7 +21,9 @@ pub fn file_name(path: &str) -> &str {
 }
 
 pub fn extension(path: &str) -> &str {
-    file_name(path).rsplit_once('.').map_or("", |(_, extension)| extension)
+    file_name(path)
+        .rsplit_once('.')
+        .map_or("", |(_, extension)| extension)
 }
 
 pub fn parent(path: &str) -> &str {
@@ -34,7 +36,10 @@ pub fn is_above_root(path: &str) -> bool {
 
 /// The root, whose name is empty, holds every relative path.
 pub fn is_within(path: &str, folder: &str) -> bool {
-    folder.is_empty() || path.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    folder.is_empty()
+        || path
+            .strip_prefix(folder)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 pub fn is_makefile(path: &str) -> bool {
@@ -44,14 +49,22 @@ pub fn is_makefile(path: &str) -> bool {
 pub fn role(path: &str, kind: Kind) -> Role {
     match extension(path).to_ascii_lowercase().as_str() {
         "c" | "cc" | "cpp" | "cxx" | "c++" | "cu" | "s" | "asm" | "m" | "mm" => Role::Unit,
-        "h" | "hh" | "hpp" | "hxx" | "h++" | "cuh" | "inc" | "inl" | "ipp" | "tpp" | "tcc" => Role::Header,
+        "h" | "hh" | "hpp" | "hxx" | "h++" | "cuh" | "inc" | "inl" | "ipp" | "tpp" | "tcc" => {
+            Role::Header
+        }
         "o" | "obj" | "gch" | "pch" => Role::Object,
         "a" | "so" | "lib" | "dll" | "exe" | "cubin" | "fatbin" | "ptx" => Role::Binary,
         "d" => Role::Depfile,
         "cmake" => Role::CmakeInput,
         "" | "out" if kind == Kind::Executable => Role::Binary,
         _ if file_name(path).contains(".so.") => Role::Binary,
-        _ if ["CMakeLists.txt", "CMakePresets.json", "CMakeUserPresets.json"].contains(&file_name(path)) => {
+        _ if [
+            "CMakeLists.txt",
+            "CMakePresets.json",
+            "CMakeUserPresets.json",
+        ]
+        .contains(&file_name(path)) =>
+        {
             Role::CmakeInput
         }
         _ => Role::Other,
@@ -70,6 +83,13 @@ pub fn describes_a_build(path: &str) -> bool {
     role(path, Kind::File) == Role::CmakeInput
         || is_makefile(path)
         || ["mk", "ninja"].contains(&extension(path))
-        || ["Cargo.toml", "build.rs", "meson.build", "configure", "setup.py", "pyproject.toml"]
-            .contains(&file_name(path))
+        || [
+            "Cargo.toml",
+            "build.rs",
+            "meson.build",
+            "configure",
+            "setup.py",
+            "pyproject.toml",
+        ]
+        .contains(&file_name(path))
 }

@@ -52,17 +52,30 @@ struct Claim<'a> {
 
 impl Histories {
     pub fn new(folder: PathBuf, root: &Path, config: &Config) -> Histories {
-        let gates = [config.name_of(GateId::Setup)].into_iter().chain(config.gate_names()).map(str::to_owned).collect();
-        Histories { folder, root: root.to_owned(), gates, leftovers: Mutex::default() }
+        let gates = [config.name_of(GateId::Setup)]
+            .into_iter()
+            .chain(config.gate_names())
+            .map(str::to_owned)
+            .collect();
+        Histories {
+            folder,
+            root: root.to_owned(),
+            gates,
+            leftovers: Mutex::default(),
+        }
     }
 
     fn file(&self, kind: &str, owner: &str) -> PathBuf {
-        self.folder.join(format!("{kind}-{}", hash::short(owner.as_bytes())))
+        self.folder
+            .join(format!("{kind}-{}", hash::short(owner.as_bytes())))
     }
 
     fn leftovers(&self, gate: &str) -> Arc<Leftovers> {
         let mut known = lock(&self.leftovers);
-        known.entry(gate.to_owned()).or_insert_with(|| Arc::new(records::load(&self.file("made", gate)))).clone()
+        known
+            .entry(gate.to_owned())
+            .or_insert_with(|| Arc::new(records::load(&self.file("made", gate))))
+            .clone()
     }
 
     fn save_leftovers(&self, gate: &str, mut leftovers: Leftovers) -> io::Result<()> {
@@ -81,7 +94,11 @@ impl Histories {
             let leftovers = self.leftovers(other);
             if let Some(leftover) = leftovers.unchanged(name, stamp) {
                 let doubt = leftovers.maker(leftover).doubt.clone();
-                claims.push(Claim { gate: other, doubt, is_superseded: leftover.superseded });
+                claims.push(Claim {
+                    gate: other,
+                    doubt,
+                    is_superseded: leftover.superseded,
+                });
             }
         }
         claims
@@ -101,7 +118,9 @@ impl Histories {
                     return !added.folders.contains(&*name);
                 }
                 added.unchanged(&name, stamp).is_none_or(|leftover| {
-                    leftover.adopted || kinds::role(&name, stamp.kind).is_product() || self.has_made(gate, &name)
+                    leftover.adopted
+                        || kinds::role(&name, stamp.kind).is_product()
+                        || self.has_made(gate, &name)
                 })
             });
         }
@@ -109,7 +128,8 @@ impl Histories {
 
     /// Whether the gate has made the file, and nobody has changed it since.
     pub fn has_made(&self, gate: &str, name: &str) -> bool {
-        Stamp::of(&self.root.join(name)).is_ok_and(|stamp| self.leftovers(gate).unchanged(name, &stamp).is_some())
+        Stamp::of(&self.root.join(name))
+            .is_ok_and(|stamp| self.leftovers(gate).unchanged(name, &stamp).is_some())
     }
 
     /// Records files that were restored in place of a run. A later run makes them anew, since it is not known
@@ -122,11 +142,20 @@ impl Histories {
     ) -> io::Result<()> {
         let mut leftovers = (*self.leftovers(gate)).clone();
         let of_cell = |leftover: &Leftover| self.leftovers(gate).maker(leftover).cell == maker.cell;
-        for leftover in leftovers.files.values_mut().filter(|leftover| of_cell(leftover)) {
+        for leftover in leftovers
+            .files
+            .values_mut()
+            .filter(|leftover| of_cell(leftover))
+        {
             leftover.superseded = true;
         }
         for name in names {
-            leftovers.add(name, &Stamp::of(&self.root.join(name))?, maker, Freshness::Outdated);
+            leftovers.add(
+                name,
+                &Stamp::of(&self.root.join(name))?,
+                maker,
+                Freshness::Outdated,
+            );
         }
         self.save_leftovers(gate, leftovers)
     }
@@ -134,20 +163,27 @@ impl Histories {
     /// Stands for the gate's leftovers at and below these paths, as its last run left them.
     pub fn digest_of_leftovers(&self, gate: &str, paths: &[String]) -> String {
         let leftovers = self.leftovers(gate);
-        let inside = leftovers.files.iter().filter(|(name, _)| is_within_any(name, paths));
+        let inside = leftovers
+            .files
+            .iter()
+            .filter(|(name, _)| is_within_any(name, paths));
         hash::of_texts(inside.map(|(name, leftover)| format!("{name} {}", leftover.stamp)))
     }
 
     /// Whether those leftovers are all still there, and only gates have changed them.
     pub fn are_leftovers_intact(&self, gate: &str, paths: &[String]) -> bool {
         let leftovers = self.leftovers(gate);
-        leftovers.files.keys().filter(|name| is_within_any(name, paths)).all(|name| {
-            Stamp::of(&self.root.join(name)).is_ok_and(|stamp| {
-                stamp.kind == Kind::Folder
-                    || leftovers.unchanged(name, &stamp).is_some()
-                    || !self.other_claims(gate, name, &stamp).is_empty()
+        leftovers
+            .files
+            .keys()
+            .filter(|name| is_within_any(name, paths))
+            .all(|name| {
+                Stamp::of(&self.root.join(name)).is_ok_and(|stamp| {
+                    stamp.kind == Kind::Folder
+                        || leftovers.unchanged(name, &stamp).is_some()
+                        || !self.other_claims(gate, name, &stamp).is_empty()
+                })
             })
-        })
     }
 }
 
@@ -168,9 +204,12 @@ impl KnownFiles {
             if name.starts_with("made-") {
                 let leftovers: Leftovers = records::load(&entry.path());
                 let is_unchanged = |name: &&String| {
-                    Stamp::of(&root.join(name)).is_ok_and(|stamp| leftovers.unchanged(name, &stamp).is_some())
+                    Stamp::of(&root.join(name))
+                        .is_ok_and(|stamp| leftovers.unchanged(name, &stamp).is_some())
                 };
-                known.made.extend(leftovers.files.keys().filter(is_unchanged).cloned());
+                known
+                    .made
+                    .extend(leftovers.files.keys().filter(is_unchanged).cloned());
             } else if name.starts_with("reads-") {
                 let reads: records::Reads = records::load(&entry.path());
                 known.read.extend(reads.files.into_keys());
@@ -182,6 +221,13 @@ impl KnownFiles {
 
 /// `paths` are sorted.
 pub fn is_within_any(name: &str, paths: &[String]) -> bool {
-    let ends = name.match_indices('/').map(|(end, _)| end).chain([name.len()]);
-    ends.map(|end| &name[..end]).any(|above| paths.binary_search_by(|path| path.as_str().cmp(above)).is_ok())
+    let ends = name
+        .match_indices('/')
+        .map(|(end, _)| end)
+        .chain([name.len()]);
+    ends.map(|end| &name[..end]).any(|above| {
+        paths
+            .binary_search_by(|path| path.as_str().cmp(above))
+            .is_ok()
+    })
 }

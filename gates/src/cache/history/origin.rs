@@ -38,8 +38,14 @@ impl fmt::Display for Unaccounted {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let name = &self.name;
         match &self.origin {
-            Origin::Unknown => write!(f, "{name} was not made by a gate, or has been changed since"),
-            Origin::OtherSettings => write!(f, "{name} is left from a run with other steps, values, tools or files"),
+            Origin::Unknown => write!(
+                f,
+                "{name} was not made by a gate, or has been changed since"
+            ),
+            Origin::OtherSettings => write!(
+                f,
+                "{name} is left from a run with other steps, values, tools or files"
+            ),
             Origin::DoubtedRun(cause) => write!(f, "{name} was made by a run in which {cause}"),
         }
     }
@@ -56,23 +62,43 @@ struct Survivor<'a> {
 }
 
 impl GateHistory<'_> {
-    pub(super) fn first_unaccounted(&self, work: &Work, read: &BTreeSet<String>) -> Option<Unaccounted> {
+    pub(super) fn first_unaccounted(
+        &self,
+        work: &Work,
+        read: &BTreeSet<String>,
+    ) -> Option<Unaccounted> {
         // These are made again only once the gate is known to run make.
         if !self.reads.runs_make && self.has_run_make(work) {
             let has_survived = |name: &String| work.after.stamp(name) == self.checkout.stamp(name);
             if let Some(name) = self.unknown_products().into_iter().find(has_survived) {
-                return Some(Unaccounted { name, origin: Origin::Unknown });
+                return Some(Unaccounted {
+                    name,
+                    origin: Origin::Unknown,
+                });
             }
         }
-        if let Some(name) = work.made.iter().find(|name| self.may_have_been_appended_to(name, work)) {
-            return Some(Unaccounted { name: name.clone(), origin: Origin::Unknown });
+        if let Some(name) = work
+            .made
+            .iter()
+            .find(|name| self.may_have_been_appended_to(name, work))
+        {
+            return Some(Unaccounted {
+                name: name.clone(),
+                origin: Origin::Unknown,
+            });
         }
         for (name, found) in &self.checkout.files {
-            if self.tracked.contains(name) || found.stamp.kind == Kind::Folder || !has_survived(name, found.stamp, work)
+            if self.tracked.contains(name)
+                || found.stamp.kind == Kind::Folder
+                || !has_survived(name, found.stamp, work)
             {
                 continue;
             }
-            let folder = work.cmake_folders.iter().map(String::as_str).find(|folder| is_within(name, folder));
+            let folder = work
+                .cmake_folders
+                .iter()
+                .map(String::as_str)
+                .find(|folder| is_within(name, folder));
             let file = Survivor {
                 name,
                 stamp: found.stamp,
@@ -85,7 +111,9 @@ impl GateHistory<'_> {
             };
             if let Some(origin) = origin {
                 let folder = folder.filter(|folder| !folder.is_empty());
-                let name = folder.unwrap_or_else(|| self.widest_leftover(name)).to_owned();
+                let name = folder
+                    .unwrap_or_else(|| self.widest_leftover(name))
+                    .to_owned();
                 return Some(Unaccounted { name, origin });
             }
         }
@@ -94,8 +122,15 @@ impl GateHistory<'_> {
 
     /// For an output that was somebody else's file, and has grown.
     fn may_have_been_appended_to(&self, name: &str, work: &Work) -> bool {
-        let (Some(before), Some(after)) = (self.checkout.stamp(name), work.after.stamp(name)) else { return false };
-        let is_adopted = self.leftovers.files.get(name).map_or_else(|| self.is_unknown(name), |own| own.adopted);
+        let (Some(before), Some(after)) = (self.checkout.stamp(name), work.after.stamp(name))
+        else {
+            return false;
+        };
+        let is_adopted = self
+            .leftovers
+            .files
+            .get(name)
+            .map_or_else(|| self.is_unknown(name), |own| own.adopted);
         let has_grown = before.size > 0 && after.size > before.size;
         has_grown && is_adopted && self.site.is_output(name) && !self.role(name).is_product()
     }
@@ -110,7 +145,9 @@ impl GateHistory<'_> {
         };
         let mut folders = name.match_indices('/').map(|(end, _)| &name[..end]);
         let holds_several = |folder: &str| self.checkout.below(folder).nth(1).is_some();
-        folders.find(|folder| holds_several(folder) && self.checkout.below(folder).all(is_made)).unwrap_or(name)
+        folders
+            .find(|folder| holds_several(folder) && self.checkout.below(folder).all(is_made))
+            .unwrap_or(name)
     }
 
     /// `None` for a file that is in order.
@@ -123,9 +160,17 @@ impl GateHistory<'_> {
         }
         let is_obsolete = match file.folder {
             Some(_) => leftover.freshness == Freshness::Obsolete,
-            None => file.is_used && self.is_plain(file.name) && self.freshness(file.name) == Freshness::Obsolete,
+            None => {
+                file.is_used
+                    && self.is_plain(file.name)
+                    && self.freshness(file.name) == Freshness::Obsolete
+            }
         };
-        if is_obsolete { Some(Origin::OtherSettings) } else { None }
+        if is_obsolete {
+            Some(Origin::OtherSettings)
+        } else {
+            None
+        }
     }
 
     /// `None` also for an ordinary input, which joins the key instead.
@@ -141,15 +186,23 @@ impl GateHistory<'_> {
             }
             // Elsewhere, that gate's result carries its doubt to those that need it.
             file.folder?;
-            return claims.into_iter().find_map(|claim| claim.doubt).map(Origin::DoubtedRun);
+            return claims
+                .into_iter()
+                .find_map(|claim| claim.doubt)
+                .map(Origin::DoubtedRun);
         }
         let is_built = self.role(file.name) == Role::Object || file_name(file.name) == cmake::CACHE;
         let is_in_build_folder = file.folder.is_some_and(|folder| !folder.is_empty());
         let was_made_once = histories.leftovers(gate).files.contains_key(file.name);
-        let stands_for_built =
-            is_built || self.site.is_output(file.name) || (file.is_used && (is_in_build_folder || was_made_once));
+        let stands_for_built = is_built
+            || self.site.is_output(file.name)
+            || (file.is_used && (is_in_build_folder || was_made_once));
         let is_link_to_build_folder = work.after.folders.iter().any(|folder| folder == file.name);
-        if stands_for_built && !is_link_to_build_folder { Some(Origin::Unknown) } else { None }
+        if stands_for_built && !is_link_to_build_folder {
+            Some(Origin::Unknown)
+        } else {
+            None
+        }
     }
 }
 
@@ -158,5 +211,6 @@ fn has_survived(name: &str, before: Stamp, work: &Work) -> bool {
         return work.after.stamp(name) == Some(before);
     }
     // CMake rewrites its cache and keeps what it said, unless the steps start by removing the folder.
-    cmake::first_configure_file(&work.after, parent(name)).is_some_and(|first| !work.made.contains(&first))
+    cmake::first_configure_file(&work.after, parent(name))
+        .is_some_and(|first| !work.made.contains(&first))
 }

@@ -21,7 +21,10 @@ const HEADER: &[u8] = b"xtask-history 1\n";
 /// A missing or damaged file is an empty record. Files then count as being of unknown origin.
 pub fn load<T: Default + DeserializeOwned>(path: &Path) -> T {
     let bytes = std::fs::read(path).unwrap_or_default();
-    bytes.strip_prefix(HEADER).and_then(|json| serde_json::from_slice(json).ok()).unwrap_or_default()
+    bytes
+        .strip_prefix(HEADER)
+        .and_then(|json| serde_json::from_slice(json).ok())
+        .unwrap_or_default()
 }
 
 pub fn save(path: &Path, record: &impl Serialize) -> io::Result<()> {
@@ -57,7 +60,8 @@ impl Maker {
     }
 
     pub fn builds_like(&self, other: &Maker) -> bool {
-        let versions_differ = self.versions.is_some() && other.versions.is_some() && self.versions != other.versions;
+        let versions_differ =
+            self.versions.is_some() && other.versions.is_some() && self.versions != other.versions;
         self.recipe == other.recipe && !versions_differ
     }
 }
@@ -113,21 +117,44 @@ impl Leftovers {
 
     /// The file's record, if it still is as it was made.
     pub fn unchanged(&self, name: &str, stamp: &Stamp) -> Option<&Leftover> {
-        self.files.get(name).filter(|leftover| leftover.stamp == stamp_id(stamp))
+        self.files
+            .get(name)
+            .filter(|leftover| leftover.stamp == stamp_id(stamp))
     }
 
-    pub fn add(&mut self, name: &str, stamp: &Stamp, maker: &Maker, freshness: Freshness) -> &mut Leftover {
-        let index = self.makers.iter().position(|known| known == maker).unwrap_or_else(|| {
-            self.makers.push(maker.clone());
-            self.makers.len() - 1
-        });
-        let leftover = Leftover { stamp: stamp_id(stamp), maker: index, freshness, ..Leftover::default() };
-        self.files.entry(name.to_owned()).insert_entry(leftover).into_mut()
+    pub fn add(
+        &mut self,
+        name: &str,
+        stamp: &Stamp,
+        maker: &Maker,
+        freshness: Freshness,
+    ) -> &mut Leftover {
+        let index = self
+            .makers
+            .iter()
+            .position(|known| known == maker)
+            .unwrap_or_else(|| {
+                self.makers.push(maker.clone());
+                self.makers.len() - 1
+            });
+        let leftover = Leftover {
+            stamp: stamp_id(stamp),
+            maker: index,
+            freshness,
+            ..Leftover::default()
+        };
+        self.files
+            .entry(name.to_owned())
+            .insert_entry(leftover)
+            .into_mut()
     }
 
     pub fn drop_unused_makers(&mut self) {
         let used: BTreeSet<usize> = self.files.values().map(|leftover| leftover.maker).collect();
-        self.makers = used.iter().map(|&index| self.makers.get(index).cloned().unwrap_or_default()).collect();
+        self.makers = used
+            .iter()
+            .map(|&index| self.makers.get(index).cloned().unwrap_or_default())
+            .collect();
         for leftover in self.files.values_mut() {
             leftover.maker = used.range(..leftover.maker).count();
         }

@@ -54,22 +54,38 @@ fn not_an_output(name: &str) -> io::Error {
 }
 
 /// Unpacks an entry into `staging`, and checks every byte of it against its manifest.
-pub fn stage(file: &File, key: &str, outputs: &FileSet, staging: &Path, meter: &Meter) -> io::Result<Manifest> {
+pub fn stage(
+    file: &File,
+    key: &str,
+    outputs: &FileSet,
+    staging: &Path,
+    meter: &Meter,
+) -> io::Result<Manifest> {
     let mut archive = tar::Archive::new(BufReader::new(zstd::Decoder::new(meter.reader(file))?));
     let mut entries = archive.entries()?;
-    let manifest: Manifest = serde_json::from_reader(entries.next().ok_or_else(|| io::Error::other("it is empty"))??)?;
+    let manifest: Manifest = serde_json::from_reader(
+        entries
+            .next()
+            .ok_or_else(|| io::Error::other("it is empty"))??,
+    )?;
     if manifest.version != VERSION || manifest.key != key {
-        return Err(io::Error::other("it is of another format, or for another key"));
+        return Err(io::Error::other(
+            "it is of another format, or for another key",
+        ));
     }
     let mut staged = BTreeMap::new();
     let mut link_targets = BTreeMap::new();
     for entry in entries {
         let mut entry = entry?;
-        let full = String::from_utf8_lossy(&entry.path_bytes()).trim_end_matches('/').to_owned();
-        let name = full
-            .strip_prefix(packed_files::FILES)
-            .filter(|name| name.split('/').all(|part| part != ".git") || outputs.has(name.as_bytes()));
-        let name = name.filter(|name| !name.starts_with(".git/")).ok_or_else(|| not_an_output(&full))?;
+        let full = String::from_utf8_lossy(&entry.path_bytes())
+            .trim_end_matches('/')
+            .to_owned();
+        let name = full.strip_prefix(packed_files::FILES).filter(|name| {
+            name.split('/').all(|part| part != ".git") || outputs.has(name.as_bytes())
+        });
+        let name = name
+            .filter(|name| !name.starts_with(".git/"))
+            .ok_or_else(|| not_an_output(&full))?;
         let path: PathBuf = unpack::place(staging, name)?;
         let found = match (entry.header().entry_type(), entry.link_name()?) {
             (tar::EntryType::Directory, _) => {
@@ -77,19 +93,35 @@ pub fn stage(file: &File, key: &str, outputs: &FileSet, staging: &Path, meter: &
             }
             (tar::EntryType::Symlink, Some(target)) => {
                 files::create_parent(&path).and_then(|()| files::symlink(&target, &path))?;
-                link_targets.insert(name.to_owned(), files::link_target(&outputs.root().join(name), &target));
-                mark(Kind::Link, &hash::digest(files::slashed(&target).as_bytes()))
+                link_targets.insert(
+                    name.to_owned(),
+                    files::link_target(&outputs.root().join(name), &target),
+                );
+                mark(
+                    Kind::Link,
+                    &hash::digest(files::slashed(&target).as_bytes()),
+                )
             }
             _ => {
                 unpack::write_file(&path, entry.header().mode()?, &mut entry)?;
-                mark(crate::host::stamp::Stamp::of(&path)?.kind, &hash::digest_of_file(&path, meter.cancel)?)
+                mark(
+                    crate::host::stamp::Stamp::of(&path)?.kind,
+                    &hash::digest_of_file(&path, meter.cancel)?,
+                )
             }
         };
         staged.insert(name.to_owned(), found);
     }
     // Beside the outputs themselves, it may hold only what their links lead to.
-    let mut others: Vec<&String> = staged.keys().filter(|name| !outputs.has(name.as_bytes())).collect();
-    while let Some(link) = link_targets.keys().find(|link| !others.contains(link)).cloned() {
+    let mut others: Vec<&String> = staged
+        .keys()
+        .filter(|name| !outputs.has(name.as_bytes()))
+        .collect();
+    while let Some(link) = link_targets
+        .keys()
+        .find(|link| !others.contains(link))
+        .cloned()
+    {
         let target = link_targets.remove(&link).unwrap_or_default();
         if !outputs.root().join(&link).starts_with(&target) {
             others.retain(|name| !outputs.root().join(name).starts_with(&target));
@@ -103,6 +135,8 @@ pub fn stage(file: &File, key: &str, outputs: &FileSet, staging: &Path, meter: &
     if staged == manifest.outputs {
         Ok(manifest)
     } else {
-        Err(io::Error::other("its content is not what its manifest says"))
+        Err(io::Error::other(
+            "its content is not what its manifest says",
+        ))
     }
 }

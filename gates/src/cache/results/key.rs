@@ -24,7 +24,11 @@ pub enum KeyContribution {
     /// A digest of its `outputs`. What it needs counts by itself.
     Outputs(String),
     /// Its own key, which stands for whatever it leaves behind, and covers all that it needs.
-    Key { text: String, stamps: String, doubt: Option<String> },
+    Key {
+        text: String,
+        stamps: String,
+        doubt: Option<String>,
+    },
 }
 
 impl KeyContribution {
@@ -41,8 +45,16 @@ impl KeyContribution {
     fn of_key(key: &Key, state: &State) -> KeyContribution {
         let doubt = state.doubt.clone().or(key.doubt.clone());
         // What was built on a doubtful run must not stand once that run has been repeated cleanly.
-        let text = if doubt.is_some() { hash::of_texts([&key.text, "in doubt"]) } else { key.text.clone() };
-        KeyContribution::Key { text, stamps: key.stamps.clone(), doubt }
+        let text = if doubt.is_some() {
+            hash::of_texts([&key.text, "in doubt"])
+        } else {
+            key.text.clone()
+        };
+        KeyContribution::Key {
+            text,
+            stamps: key.stamps.clone(),
+            doubt,
+        }
     }
 }
 
@@ -77,7 +89,9 @@ impl From<io::Error> for KeyError {
 }
 
 fn patterns(scope: &Scope, gate: &Gate, key: Option<&Templated>) -> Result<Vec<Pattern>, KeyError> {
-    let evaluated = scope.before_gate(gate).and_then(|scope| scope.optional_patterns(key));
+    let evaluated = scope
+        .before_gate(gate)
+        .and_then(|scope| scope.optional_patterns(key));
     let patterns = evaluated.map_err(|error| KeyError::Uncertain(error.to_string()))?;
     if patterns.iter().any(|pattern| pattern.text().is_empty()) {
         return Err(KeyError::Mistake(format!(
@@ -91,17 +105,27 @@ fn patterns(scope: &Scope, gate: &Gate, key: Option<&Templated>) -> Result<Vec<P
 pub(crate) fn output_set(scope: &Scope, gate: &Gate) -> Result<FileSet, KeyError> {
     let root = scope.root();
     let outputs = FileSet::new(root, &patterns(scope, gate, gate.outputs.as_ref())?)?;
-    if let Some(start) = outputs.starts().find(|start| !start.starts_with(root) || start.starts_with(root.join(".git")))
+    if let Some(start) = outputs
+        .starts()
+        .find(|start| !start.starts_with(root) || start.starts_with(root.join(".git")))
     {
-        return Err(KeyError::Mistake(format!("the output {} is not inside the project", files::slashed(start))));
+        return Err(KeyError::Mistake(format!(
+            "the output {} is not inside the project",
+            files::slashed(start)
+        )));
     }
     Ok(outputs)
 }
 
 /// `None` for a gate without `sources`.
 pub(super) fn source_set(scope: &Scope, gate: &Gate) -> Result<Option<FileSet>, KeyError> {
-    let Some(key) = &gate.sources else { return Ok(None) };
-    Ok(Some(FileSet::new(scope.root(), &patterns(scope, gate, Some(key))?)?))
+    let Some(key) = &gate.sources else {
+        return Ok(None);
+    };
+    Ok(Some(FileSet::new(
+        scope.root(),
+        &patterns(scope, gate, Some(key))?,
+    )?))
 }
 
 /// The outputs of these gates. With a `!` of its own, a gate's outputs are not all that its globs match.
@@ -110,7 +134,14 @@ fn plain_outputs<'a>(scope: &Scope, gates: impl IntoIterator<Item = &'a Gate>) -
         .into_iter()
         .filter(|gate| gate.outputs.is_some())
         .flat_map(|gate| patterns(scope, gate, gate.outputs.as_ref()));
-    lists.filter(|outputs| outputs.iter().all(|output| output.without_prefix('!').is_none())).flatten().collect()
+    lists
+        .filter(|outputs| {
+            outputs
+                .iter()
+                .all(|output| output.without_prefix('!').is_none())
+        })
+        .flatten()
+        .collect()
 }
 
 fn digest_of(inputs: &Inputs) -> String {
@@ -135,16 +166,27 @@ pub(super) struct KeyMaker<'a> {
 impl<'a> KeyMaker<'a> {
     fn job(&self, index: usize) -> (&'a Job, &'a Gate, Scope) {
         let job = &self.results.plan.jobs[index];
-        (job, self.results.plan.gate(job), self.scope.in_cell(job.cell.as_ref()))
+        (
+            job,
+            self.results.plan.gate(job),
+            self.scope.in_cell(job.cell.as_ref()),
+        )
     }
 
     /// The key without what the gate has been seen to read.
     pub fn declared_key(&mut self, index: usize, image: Option<&str>) -> Result<Key, KeyError> {
         let (job, gate, scope) = self.job(index);
         if gate.container.is_some() && image.is_none() {
-            return Err(KeyError::Uncertain(format!("the image of {} is not known yet", job.label)));
+            return Err(KeyError::Uncertain(format!(
+                "the image of {} is not known yet",
+                job.label
+            )));
         }
-        let fingerprint = self.results.contents.fingerprinter.of(&scope, job.gate, image, &self.owner.cancel)?;
+        let fingerprint =
+            self.results
+                .contents
+                .fingerprinter
+                .of(&scope, job.gate, image, &self.owner.cancel)?;
         if fingerprint.has_unknown_program() {
             return Err(KeyError::Uncertain(format!(
                 "only the run can tell which program a step of {} starts",
@@ -153,14 +195,23 @@ impl<'a> KeyMaker<'a> {
         }
         let mut inputs = fingerprint.inputs.clone();
         // `[setup]` runs every time, so it counts only by what it has read.
-        let sources = if job.gate == GateId::Setup { Listing::default() } else { self.sources(&scope, gate)? };
+        let sources = if job.gate == GateId::Setup {
+            Listing::default()
+        } else {
+            self.sources(&scope, gate)?
+        };
         let (mut stamps, mut doubt) = (sources.digest_of_stamps(), None);
         inputs.0.insert(Input::Sources, sources.digest());
         if gate.runs_pre_commit() {
-            inputs.0.insert(Input::HookFiles, hash::hex(self.results.kind.hook_files));
+            inputs
+                .0
+                .insert(Input::HookFiles, hash::hex(self.results.kind.hook_files));
         }
         if job.gate != GateId::Setup && (gate.sources.is_none() || gate.runs_pre_commit()) {
-            inputs.0.insert(Input::Name("a tracked file among the outputs".to_owned()), self.tracked_outputs(&scope)?);
+            inputs.0.insert(
+                Input::Name("a tracked file among the outputs".to_owned()),
+                self.tracked_outputs(&scope)?,
+            );
         }
         for need in self.needs_in_key(job) {
             let needed = &self.results.plan.jobs[need];
@@ -170,29 +221,58 @@ impl<'a> KeyMaker<'a> {
                 KeyContribution::Outputs(digest) => {
                     inputs.0.insert(Input::OutputsOf(name), digest);
                 }
-                KeyContribution::Key { text, stamps: its_stamps, doubt: its_doubt } => {
+                KeyContribution::Key {
+                    text,
+                    stamps: its_stamps,
+                    doubt: its_doubt,
+                } => {
                     doubt = doubt.or(its_doubt);
-                    let is_whole_tree =
-                        needed.gate != GateId::Setup && self.results.plan.gate(needed).sources.is_none();
-                    inputs.0.insert(if is_whole_tree { Input::TreeOf(name) } else { Input::InputsOf(name) }, text);
+                    let is_whole_tree = needed.gate != GateId::Setup
+                        && self.results.plan.gate(needed).sources.is_none();
+                    inputs.0.insert(
+                        if is_whole_tree {
+                            Input::TreeOf(name)
+                        } else {
+                            Input::InputsOf(name)
+                        },
+                        text,
+                    );
                     stamps = hash::short(format!("{stamps}{its_stamps}").as_bytes());
                 }
             }
         }
         let declared = digest_of(&inputs);
-        Ok(Key { text: declared.clone(), declared, fingerprint, inputs, sources, reads: Marks::new(), stamps, doubt })
+        Ok(Key {
+            text: declared.clone(),
+            declared,
+            fingerprint,
+            inputs,
+            sources,
+            reads: Marks::new(),
+            stamps,
+            doubt,
+        })
     }
 
     /// Completes a key with the content that these files have now.
-    pub fn set_reads(&self, key: &mut Key, index: usize, observed: &Observed) -> Result<(), KeyError> {
+    pub fn set_reads(
+        &self,
+        key: &mut Key,
+        index: usize,
+        observed: &Observed,
+    ) -> Result<(), KeyError> {
         let mut marks = Marks::new();
         if observed.depends_on_names() {
             marks = observed.marks_of_names(&self.other_files(index)?);
         }
-        marks.append(
-            &mut self.results.contents.marks_of(observed.files.iter().chain(&observed.made), &self.owner.cancel)?,
+        marks.append(&mut self.results.contents.marks_of(
+            observed.files.iter().chain(&observed.made),
+            &self.owner.cancel,
+        )?);
+        key.inputs.0.insert(
+            Input::Reads,
+            hash::of_texts(marks.iter().flat_map(|(name, mark)| [name, mark])),
         );
-        key.inputs.0.insert(Input::Reads, hash::of_texts(marks.iter().flat_map(|(name, mark)| [name, mark])));
         key.text = digest_of(&key.inputs);
         key.reads = marks;
         Ok(())
@@ -200,11 +280,20 @@ impl<'a> KeyMaker<'a> {
 
     pub fn outputs(&self, index: usize) -> Result<(FileSet, Listing), KeyError> {
         let (_, gate, scope) = self.job(index);
-        let (set, cancel, secrets) = (output_set(&scope, gate)?, &self.owner.cancel, &self.results.secrets);
+        let (set, cancel, secrets) = (
+            output_set(&scope, gate)?,
+            &self.owner.cancel,
+            &self.results.secrets,
+        );
         let listing = self.results.contents.checkout.list(cancel, || {
             let mut matches = set.outputs(cancel)?;
-            self.results.histories.drop_later_additions(gate.name(), &mut matches.files);
-            let mut names = matches.files.iter().map(|(name, _)| String::from_utf8_lossy(name));
+            self.results
+                .histories
+                .drop_later_additions(gate.name(), &mut matches.files);
+            let mut names = matches
+                .files
+                .iter()
+                .map(|(name, _)| String::from_utf8_lossy(name));
             if !secrets.is_empty() && names.any(|name| secrets.mask_text(&name) != name) {
                 return Err(io::Error::other("the name of an output holds a secret"));
             }
@@ -219,13 +308,21 @@ impl<'a> KeyMaker<'a> {
         self.results.plan.walk_needs(job, |need| {
             let gate = self.results.plan.gate(&self.results.plan.jobs[need]);
             needs.push(need);
-            if gate.only_checks() || gate.outputs.is_some() { Walk::Deeper } else { Walk::Stop }
+            if gate.only_checks() || gate.outputs.is_some() {
+                Walk::Deeper
+            } else {
+                Walk::Stop
+            }
         });
         needs
     }
 
     fn share(&mut self, index: usize) -> Result<KeyContribution, KeyError> {
-        if let Some(share) = self.known_shares.get(&index).or(self.found_shares.get(&index)) {
+        if let Some(share) = self
+            .known_shares
+            .get(&index)
+            .or(self.found_shares.get(&index))
+        {
             return Ok(share.clone());
         }
         let (job, gate, _) = self.job(index);
@@ -236,15 +333,23 @@ impl<'a> KeyMaker<'a> {
         } else {
             // A mistake there is for that gate to fail on.
             let image = self.images.get(&index).map(String::as_str);
-            let mut key = self.declared_key(index, image).map_err(|error| KeyError::Uncertain(error.to_string()))?;
+            let mut key = self
+                .declared_key(index, image)
+                .map_err(|error| KeyError::Uncertain(error.to_string()))?;
             let state = self.results.states.read(index);
             self.set_reads(&mut key, index, &state.observed)?;
             // Its key stands for what it leaves behind, and so counts only if that is what it last did here.
             if job.is_left_out() && state.passed_key != key.text {
-                return Err(KeyError::Uncertain(format!("{} is left out, and has no `outputs`", job.label)));
+                return Err(KeyError::Uncertain(format!(
+                    "{} is left out, and has no `outputs`",
+                    job.label
+                )));
             }
             if let (Some(gap), true) = (&state.gap, job.runs()) {
-                return Err(KeyError::Uncertain(format!("it is not known what {} read, since {gap}", job.label)));
+                return Err(KeyError::Uncertain(format!(
+                    "it is not known what {} read, since {gap}",
+                    job.label
+                )));
             }
             KeyContribution::of_key(&key, &state)
         };
@@ -253,19 +358,38 @@ impl<'a> KeyMaker<'a> {
     }
 
     /// Less the outputs of `producers`, and the state folder.
-    fn file_set(&self, scope: &Scope, mut wanted: Vec<Pattern>, producers: Vec<&Gate>) -> Result<FileSet, KeyError> {
+    fn file_set(
+        &self,
+        scope: &Scope,
+        mut wanted: Vec<Pattern>,
+        producers: Vec<&Gate>,
+    ) -> Result<FileSet, KeyError> {
         let (root, state_folder) = (scope.root(), self.results.home.path());
-        wanted.extend(plain_outputs(scope, producers).iter().map(|output| output.with_prefix("!")));
+        wanted.extend(
+            plain_outputs(scope, producers)
+                .iter()
+                .map(|output| output.with_prefix("!")),
+        );
         if state_folder.starts_with(git::top_of(root).unwrap_or(root)) {
             wanted.push(all_below(state_folder).with_prefix("!"));
         }
         // Leaving out a folder above the root would leave nothing.
-        wanted.retain(|pattern| pattern.without_prefix('!').is_none_or(|unwanted| !root.starts_with(unwanted.text())));
+        wanted.retain(|pattern| {
+            pattern
+                .without_prefix('!')
+                .is_none_or(|unwanted| !root.starts_with(unwanted.text()))
+        });
         Ok(FileSet::new(root, &wanted)?)
     }
 
     fn all_gates(&self) -> Vec<&'a Gate> {
-        self.results.plan.config.gates.iter().map(|gate| &gate.value).collect()
+        self.results
+            .plan
+            .config
+            .gates
+            .iter()
+            .map(|gate| &gate.value)
+            .collect()
     }
 
     /// The sorted names of the project's files that are neither the gate's sources nor any gate's outputs.
@@ -273,10 +397,20 @@ impl<'a> KeyMaker<'a> {
         let (_, gate, scope) = self.job(index);
         let mut wanted = vec![all_below(scope.root())];
         for source in patterns(&scope, gate, gate.sources.as_ref())? {
-            wanted.push(if source.without_prefix('!').is_some() { source } else { source.with_prefix("!") });
+            wanted.push(if source.without_prefix('!').is_some() {
+                source
+            } else {
+                source.with_prefix("!")
+            });
         }
-        let matches = self.file_set(&scope, wanted, self.all_gates())?.sources(scope.env(), self.owner)?;
-        Ok(matches.files.iter().map(|(name, _)| String::from_utf8_lossy(name).into_owned()).collect())
+        let matches = self
+            .file_set(&scope, wanted, self.all_gates())?
+            .sources(scope.env(), self.owner)?;
+        Ok(matches
+            .files
+            .iter()
+            .map(|(name, _)| String::from_utf8_lossy(name).into_owned())
+            .collect())
     }
 
     /// The whole tree leaves outputs out, but a tracked file among them is part of it all the same.
@@ -285,13 +419,17 @@ impl<'a> KeyMaker<'a> {
         if outputs.is_empty() {
             return Ok(String::new());
         }
-        let (set, tracked) =
-            (FileSet::new(scope.root(), &outputs)?, git::tracked_from(scope.root(), scope.env(), self.owner)?);
-        let marks = self
-            .results
-            .contents
-            .marks_of(tracked.iter().filter(|name| set.has(name.as_bytes())), &self.owner.cancel)?;
-        Ok(hash::of_texts(marks.iter().flat_map(|(name, mark)| [name, mark])))
+        let (set, tracked) = (
+            FileSet::new(scope.root(), &outputs)?,
+            git::tracked_from(scope.root(), scope.env(), self.owner)?,
+        );
+        let marks = self.results.contents.marks_of(
+            tracked.iter().filter(|name| set.has(name.as_bytes())),
+            &self.owner.cancel,
+        )?;
+        Ok(hash::of_texts(
+            marks.iter().flat_map(|(name, mark)| [name, mark]),
+        ))
     }
 
     /// A gate without `sources` depends on the whole tree, and so do hooks. No gate's outputs are sources: neither
@@ -304,12 +442,16 @@ impl<'a> KeyMaker<'a> {
             producers = self.all_gates();
         }
         let set = self.file_set(scope, wanted, producers)?;
-        let listing =
-            self.results.contents.checkout.list(&self.owner.cancel, || set.sources(scope.env(), self.owner))?;
+        let listing = self
+            .results
+            .contents
+            .checkout
+            .list(&self.owner.cancel, || set.sources(scope.env(), self.owner))?;
         match listing.unmatched.first() {
-            Some(glob) if gate.sources.is_some() => {
-                Err(KeyError::Mistake(format!("nothing matches `{glob}` in the `sources` of {}", gate.name())))
-            }
+            Some(glob) if gate.sources.is_some() => Err(KeyError::Mistake(format!(
+                "nothing matches `{glob}` in the `sources` of {}",
+                gate.name()
+            ))),
             _ => Ok(listing),
         }
     }

@@ -26,7 +26,12 @@ impl GateResult<'_> {
         let reads_one = |list: &Observed| {
             let listed = list.listings.iter().map(|(folder, _)| folder);
             list.is_incomplete
-                || list.made.iter().chain(&list.files).chain(listed).any(|name| is_within_any(name, extras))
+                || list
+                    .made
+                    .iter()
+                    .chain(&list.files)
+                    .chain(listed)
+                    .any(|name| is_within_any(name, extras))
         };
         let may_need = |index: &usize| {
             // What is read of such a gate's files is not listed, since its key stands for them.
@@ -46,8 +51,9 @@ impl GateResult<'_> {
         let mut reached = BTreeSet::from([self.index]);
         let mut dependents = Vec::new();
         for (index, job) in plan.jobs.iter().enumerate().skip(self.index + 1) {
-            let is_other_cell =
-                job.cell.is_some() && self.job().cell.is_some() && job.label.cell != self.job().label.cell;
+            let is_other_cell = job.cell.is_some()
+                && self.job().cell.is_some()
+                && job.label.cell != self.job().label.cell;
             if !is_other_cell && job.needs.iter().any(|need| reached.contains(need)) {
                 reached.insert(index);
                 if job.runs() && job.gate != GateId::Cleanup && !plan.gate(job).only_checks() {
@@ -63,8 +69,14 @@ impl GateResult<'_> {
         let (plan, root) = (self.results.plan, self.scope.root());
         let job = &plan.jobs[index];
         let commands = planned_commands(&self.scope.in_cell(job.cell.as_ref()), plan.gate(job));
-        let paths = commands.iter().flat_map(|command| command.paths().chain([command.dir.clone()]));
-        let mut names = paths.filter(|path| !root.starts_with(path)).map(|path| files::shown(&path, root));
-        names.any(|name| is_within_any(&name, extras) || extras.iter().any(|extra| is_within(extra, &name)))
+        let paths = commands
+            .iter()
+            .flat_map(|command| command.paths().chain([command.dir.clone()]));
+        let mut names = paths
+            .filter(|path| !root.starts_with(path))
+            .map(|path| files::shown(&path, root));
+        names.any(|name| {
+            is_within_any(&name, extras) || extras.iter().any(|extra| is_within(extra, &name))
+        })
     }
 }

@@ -81,22 +81,41 @@ impl GateResult<'_> {
         let mut key = maker.declared_key(self.index, self.image)?;
         maker.set_reads(&mut key, self.index, &state.observed)?;
         let (set, outputs) = self.outputs()?;
-        Ok(Found { state, key, set, outputs })
+        Ok(Found {
+            state,
+            key,
+            set,
+            outputs,
+        })
     }
 
     /// For a gate with `sources`. The error is a mistake in the config.
     pub fn look_up(&self, force: bool) -> Result<Lookup, KeyError> {
-        let miss = |reason, key| Ok(Lookup::Miss(Box::new(Miss { reason, not_restored: None, key, in_place: None })));
+        let miss = |reason, key| {
+            Ok(Lookup::Miss(Box::new(Miss {
+                reason,
+                not_restored: None,
+                key,
+                in_place: None,
+            })))
+        };
         let found = match self.find() {
             Err(KeyError::Uncertain(reason)) => return miss(MissReason::Uncertain(reason), None),
             other => other?,
         };
         let has_passed = found.has_passed();
-        let Found { state, key, set, outputs } = found;
+        let Found {
+            state,
+            key,
+            set,
+            outputs,
+        } = found;
         if force {
             return miss(MissReason::Forced, Some(key));
         }
-        if state.failed_key == key.declared || failures::has_failed(self.results.home, &key.declared) {
+        if state.failed_key == key.declared
+            || failures::has_failed(self.results.home, &key.declared)
+        {
             return miss(MissReason::LastRunFailed, Some(key));
         }
         if has_passed {
@@ -105,37 +124,68 @@ impl GateResult<'_> {
             }
             let unchanged = Some(KeyContribution::of(self.gate(), &key, &outputs, &state));
             let (evidence, partial) = (state.evidence(&key), state.partial);
-            let hit = Hit { reason: HitReason::Unchanged, captures: state.captures, unchanged, partial, evidence };
+            let hit = Hit {
+                reason: HitReason::Unchanged,
+                captures: state.captures,
+                unchanged,
+                partial,
+                evidence,
+            };
             return Ok(Lookup::Hit(Box::new(hit)));
         }
         let details = self.results.states.read_details(self.index);
         let reason = explain(&state, &details, &key, &outputs);
         let mut in_place = None;
         if self.results.states.may_come_from_a_store(self.index) && key.doubt.is_none() {
-            in_place = Some(OutputsInPlace { set, now: outputs, last_written: details.outputs });
+            in_place = Some(OutputsInPlace {
+                set,
+                now: outputs,
+                last_written: details.outputs,
+            });
         }
-        Ok(Lookup::Miss(Box::new(Miss { reason, not_restored: None, key: Some(key), in_place })))
+        Ok(Lookup::Miss(Box::new(Miss {
+            reason,
+            not_restored: None,
+            key: Some(key),
+            in_place,
+        })))
     }
 
     /// One that may need what this gate left outside its outputs, if that is no longer here as it was left.
     fn later_gate_that_misses_files(&self, state: &State) -> Option<Arc<Label>> {
-        let (results, gate, extras) = (self.results, &self.job().label.gate, &state.observed.extras);
-        let user = self.later_user_of(extras, |job| ReadsIndex::of(results.home, results.plan, job).local())?;
+        let (results, gate, extras) =
+            (self.results, &self.job().label.gate, &state.observed.extras);
+        let user = self.later_user_of(extras, |job| {
+            ReadsIndex::of(results.home, results.plan, job).local()
+        })?;
         let is_intact = results.histories.digest_of_leftovers(gate, extras) == state.extras_digest
             && results.histories.are_leftovers_intact(gate, extras);
-        if is_intact || self.nothing_after_this_runs() { None } else { Some(user) }
+        if is_intact || self.nothing_after_this_runs() {
+            None
+        } else {
+            Some(user)
+        }
     }
 
     fn nothing_after_this_runs(&self) -> bool {
         let plan = self.results.plan;
         let later = plan.jobs.iter().enumerate().skip(self.index + 1);
-        later.filter(|(_, job)| job.runs() && job.gate != GateId::Cleanup).all(|(index, job)| {
-            let scope = self.scope.in_cell(job.cell.as_ref());
-            let result = GateResult { index, scope: &scope, image: None, ..*self };
-            let holds =
-                |found: Found| found.has_passed() && !failures::has_failed(self.results.home, &found.key.declared);
-            plan.gate(job).sources.is_some() && result.find().is_ok_and(holds)
-        })
+        later
+            .filter(|(_, job)| job.runs() && job.gate != GateId::Cleanup)
+            .all(|(index, job)| {
+                let scope = self.scope.in_cell(job.cell.as_ref());
+                let result = GateResult {
+                    index,
+                    scope: &scope,
+                    image: None,
+                    ..*self
+                };
+                let holds = |found: Found| {
+                    found.has_passed()
+                        && !failures::has_failed(self.results.home, &found.key.declared)
+                };
+                plan.gate(job).sources.is_some() && result.find().is_ok_and(holds)
+            })
     }
 }
 

@@ -71,21 +71,30 @@ pub struct DeclaredFiles {
 
 impl DeclaredFiles {
     pub fn of(plan: &Plan) -> DeclaredFiles {
-        let mut declared = DeclaredFiles { sources: Vec::new(), outputs: Vec::new() };
+        let mut declared = DeclaredFiles {
+            sources: Vec::new(),
+            outputs: Vec::new(),
+        };
         for job in &plan.jobs {
             let (scope, gate) = (plan.scope.in_cell(job.cell.as_ref()), plan.gate(job));
-            declared.sources.extend(key::source_set(&scope, gate).ok().flatten());
+            declared
+                .sources
+                .extend(key::source_set(&scope, gate).ok().flatten());
             declared.outputs.extend(output_set(&scope, gate).ok());
         }
         declared
     }
 
     pub fn is_source(&self, name: &str) -> bool {
-        self.sources.iter().any(|sources| sources.has(name.as_bytes()))
+        self.sources
+            .iter()
+            .any(|sources| sources.has(name.as_bytes()))
     }
 
     pub fn is_output(&self, name: &str) -> bool {
-        self.outputs.iter().any(|outputs| outputs.has(name.as_bytes()))
+        self.outputs
+            .iter()
+            .any(|outputs| outputs.has(name.as_bytes()))
     }
 }
 
@@ -152,7 +161,11 @@ impl<'a> GateResult<'a> {
             scope: self.scope,
             owner: self.owner,
             images: &self.upstream.images,
-            known_shares: if needs == Needs::AsFound { &self.upstream.shares } else { &NONE },
+            known_shares: if needs == Needs::AsFound {
+                &self.upstream.shares
+            } else {
+                &NONE
+            },
             found_shares: BTreeMap::new(),
         }
     }

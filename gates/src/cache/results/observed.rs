@@ -40,14 +40,27 @@ impl Observed {
         let mut marks = Marks::new();
         for (folder, ending) in &self.listings {
             let prefix = join(folder, "");
-            let inside =
-                rest[rest.partition_point(|name| *name < prefix)..].iter().take_while(|name| is_within(name, folder));
+            let inside = rest[rest.partition_point(|name| *name < prefix)..]
+                .iter()
+                .take_while(|name| is_within(name, folder));
             let entries = inside.filter_map(|name| name.get(prefix.len()..)?.split('/').next());
-            let counted: BTreeSet<&str> = entries.filter(|entry| ending == ANY || extension(entry) == ending).collect();
-            let shown = if ending == ANY { ANY.to_owned() } else { format!("*.{ending}") };
-            marks.insert(format!("the list of {prefix}{shown}"), hash::of_texts(counted));
+            let counted: BTreeSet<&str> = entries
+                .filter(|entry| ending == ANY || extension(entry) == ending)
+                .collect();
+            let shown = if ending == ANY {
+                ANY.to_owned()
+            } else {
+                format!("*.{ending}")
+            };
+            marks.insert(
+                format!("the list of {prefix}{shown}"),
+                hash::of_texts(counted),
+            );
         }
-        for name in rest.iter().filter(|name| self.header_names.contains(file_name(name))) {
+        for name in rest
+            .iter()
+            .filter(|name| self.header_names.contains(file_name(name)))
+        {
             marks.insert(name.clone(), "present".to_owned());
         }
         marks
@@ -61,16 +74,29 @@ mod tests {
     #[test]
     fn a_new_file_counts_if_a_listing_or_an_include_would_find_it() {
         let observed = Observed {
-            listings: [("", "c"), ("data", ANY)].map(|(folder, ending)| (folder.to_owned(), ending.to_owned())).into(),
+            listings: [("", "c"), ("data", ANY)]
+                .map(|(folder, ending)| (folder.to_owned(), ending.to_owned()))
+                .into(),
             header_names: ["v.h".to_owned()].into(),
             ..Observed::default()
         };
         let marks = |new: &str| {
-            let names = BTreeSet::from(["a.c", "data/x", "data/deep/y", "second/v.h", new].map(str::to_owned));
+            let names = BTreeSet::from(
+                ["a.c", "data/x", "data/deep/y", "second/v.h", new].map(str::to_owned),
+            );
             observed.marks_of_names(&Vec::from_iter(names))
         };
-        let counts = ["b.c", "data/z", "data/more/z", "first/v.h", "notes.txt", "sub/c.c", "data/deep/z", "data2/x"]
-            .map(|new| marks(new) != marks("a.c"));
+        let counts = [
+            "b.c",
+            "data/z",
+            "data/more/z",
+            "first/v.h",
+            "notes.txt",
+            "sub/c.c",
+            "data/deep/z",
+            "data2/x",
+        ]
+        .map(|new| marks(new) != marks("a.c"));
         assert_eq!(counts, [true, true, true, true, false, false, false, false]);
     }
 }

@@ -34,7 +34,9 @@ impl fmt::Display for Prediction {
             Prediction::Reused(reason) => reason.fmt(f),
             Prediction::DependsOn(label) => write!(f, "if the outputs of {label} change"),
             Prediction::Runs(miss) => miss.fmt(f),
-            Prediction::Restored(miss) => write!(f, "{miss}; the local store has a result to restore"),
+            Prediction::Restored(miss) => {
+                write!(f, "{miss}; the local store has a result to restore")
+            }
             Prediction::Fails(error) => error.fmt(f),
         }
     }
@@ -56,10 +58,19 @@ pub fn predict_cache_hits(
             continue;
         }
         scope.values.cell = job.cell.clone();
-        let result = GateResult { results: &results, index, scope: &scope, image: None, upstream: &upstream, owner };
+        let result = GateResult {
+            results: &results,
+            index,
+            scope: &scope,
+            image: None,
+            upstream: &upstream,
+            owner,
+        };
         let prediction = match result.look_up(force) {
             Ok(Lookup::Hit(hit)) => {
-                upstream.shares.extend(hit.unchanged.map(|share| (index, share)));
+                upstream
+                    .shares
+                    .extend(hit.unchanged.map(|share| (index, share)));
                 match first_to_write_outputs(plan, index, &predictions) {
                     Some(need) => Prediction::DependsOn(need),
                     None => {
@@ -73,9 +84,16 @@ pub fn predict_cache_hits(
             }
             Ok(Lookup::Miss(mut miss)) => {
                 let may_be_stored = miss.in_place.take().is_some();
-                let is_stored =
-                    may_be_stored && miss.key.take().is_some_and(|mut key| result.is_in_local_store(&mut key));
-                if is_stored { Prediction::Restored(miss) } else { Prediction::Runs(miss) }
+                let is_stored = may_be_stored
+                    && miss
+                        .key
+                        .take()
+                        .is_some_and(|mut key| result.is_in_local_store(&mut key));
+                if is_stored {
+                    Prediction::Restored(miss)
+                } else {
+                    Prediction::Runs(miss)
+                }
             }
             Err(error) => Prediction::Fails(error),
         };
@@ -85,11 +103,18 @@ pub fn predict_cache_hits(
 }
 
 /// The earliest job that this one needs, that would run, and that has `outputs`.
-fn first_to_write_outputs(plan: &Plan, index: usize, predictions: &BTreeMap<usize, Prediction>) -> Option<Arc<Label>> {
+fn first_to_write_outputs(
+    plan: &Plan,
+    index: usize,
+    predictions: &BTreeMap<usize, Prediction>,
+) -> Option<Arc<Label>> {
     let mut writers = Vec::new();
     plan.walk_needs(&plan.jobs[index], |need| {
         // If that one is reused, no gate before it writes anything either.
-        if predictions.get(&need).is_some_and(|prediction| !prediction.runs()) {
+        if predictions
+            .get(&need)
+            .is_some_and(|prediction| !prediction.runs())
+        {
             return Walk::Stop;
         }
         if plan.jobs[need].runs() && plan.gate(&plan.jobs[need]).outputs.is_some() {

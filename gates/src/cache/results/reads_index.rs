@@ -21,7 +21,10 @@ pub(super) struct ReadsIndex<'a> {
 }
 
 fn parse(bytes: &[u8]) -> Vec<Observed> {
-    bytes.strip_prefix(HEADER).and_then(|json| serde_json::from_slice(json).ok()).unwrap_or_default()
+    bytes
+        .strip_prefix(HEADER)
+        .and_then(|json| serde_json::from_slice(json).ok())
+        .unwrap_or_default()
 }
 
 fn serialize(lists: &[Observed]) -> io::Result<Vec<u8>> {
@@ -43,8 +46,19 @@ impl<'a> ReadsIndex<'a> {
     pub fn of(home: &'a Home, plan: &Plan, index: usize) -> ReadsIndex<'a> {
         let (job, facts) = (&plan.jobs[index], plan.scope.facts());
         let label = job.label.to_string();
-        let texts = job.needs.iter().chain([&index]).map(|&other| plan.config.written().gate(plan.jobs[other].gate));
-        ReadsIndex { home, name: hash::of_texts([facts.os.name(), &facts.arch, &label].into_iter().chain(texts)) }
+        let texts = job
+            .needs
+            .iter()
+            .chain([&index])
+            .map(|&other| plan.config.written().gate(plan.jobs[other].gate));
+        ReadsIndex {
+            home,
+            name: hash::of_texts(
+                [facts.os.name(), &facts.arch, &label]
+                    .into_iter()
+                    .chain(texts),
+            ),
+        }
     }
 
     pub fn local(&self) -> Vec<Observed> {
@@ -54,9 +68,16 @@ impl<'a> ReadsIndex<'a> {
     pub fn remote(&self, context: &Context, remote: &Remote) -> Vec<Observed> {
         let mut bytes = Vec::new();
         let meter = context.meter(format!("looking up {}", context.label), 0);
-        let read = remote
-            .with(context.cancel(), |store| store.bucket.get(&self.remote_key(&store.prefix), &mut bytes, &meter));
-        if read == Some(true) { parse(&bytes) } else { Vec::new() }
+        let read = remote.with(context.cancel(), |store| {
+            store
+                .bucket
+                .get(&self.remote_key(&store.prefix), &mut bytes, &meter)
+        });
+        if read == Some(true) {
+            parse(&bytes)
+        } else {
+            Vec::new()
+        }
     }
 
     fn remote_key(&self, prefix: &str) -> String {
@@ -65,7 +86,10 @@ impl<'a> ReadsIndex<'a> {
 
     /// It also takes away what an earlier failure has added.
     pub fn add_local(&self, list: &Observed) -> io::Result<()> {
-        let earlier = self.local().into_iter().filter(|other| *other != Self::failed());
+        let earlier = self
+            .local()
+            .into_iter()
+            .filter(|other| *other != Self::failed());
         files::write_atomic(
             &self.home.reads().join(&self.name),
             &serialize(&merged([list.clone()].into_iter().chain(earlier)))?,
@@ -78,12 +102,18 @@ impl<'a> ReadsIndex<'a> {
     }
 
     fn failed() -> Observed {
-        Observed { is_incomplete: true, ..Observed::default() }
+        Observed {
+            is_incomplete: true,
+            ..Observed::default()
+        }
     }
 
     /// Two machines that do this at once may lose a list, which costs only a run.
     pub fn add_remote(&self, context: &Context, remote: &Remote, list: &Observed) {
-        if !remote.store(context.cancel()).is_some_and(|store| store.writable) {
+        if !remote
+            .store(context.cancel())
+            .is_some_and(|store| store.writable)
+        {
             return;
         }
         let earlier = self.remote(context, remote);
@@ -93,7 +123,12 @@ impl<'a> ReadsIndex<'a> {
         remote.with(context.cancel(), |store| {
             let bytes = serialize(&merged([list.clone()].into_iter().chain(earlier)))?;
             let meter = context.meter(format!("uploading {}", context.label), bytes.len() as u64);
-            store.bucket.put(&self.remote_key(&store.prefix), &mut &bytes[..], "text/plain", &meter)
+            store.bucket.put(
+                &self.remote_key(&store.prefix),
+                &mut &bytes[..],
+                "text/plain",
+                &meter,
+            )
         });
     }
 }

@@ -54,7 +54,10 @@ pub enum Change {
     Gone(String),
 }
 
-pub fn changes<V: PartialEq>(before: &BTreeMap<String, V>, after: &BTreeMap<String, V>) -> Vec<Change> {
+pub fn changes<V: PartialEq>(
+    before: &BTreeMap<String, V>,
+    after: &BTreeMap<String, V>,
+) -> Vec<Change> {
     let mut changes = Vec::new();
     for (name, value) in after {
         match before.get(name) {
@@ -63,14 +66,27 @@ pub fn changes<V: PartialEq>(before: &BTreeMap<String, V>, after: &BTreeMap<Stri
             None => changes.push(Change::New(name.clone())),
         }
     }
-    changes.extend(before.keys().filter(|name| !after.contains_key(*name)).cloned().map(Change::Gone));
+    changes.extend(
+        before
+            .keys()
+            .filter(|name| !after.contains_key(*name))
+            .cloned()
+            .map(Change::Gone),
+    );
     changes
 }
 
 pub fn first_few(items: &[impl ToString]) -> String {
-    let named: Vec<String> = items.iter().take(MOST_NAMED).map(ToString::to_string).collect();
-    let more =
-        if items.len() > MOST_NAMED { format!(", and {} more", items.len() - MOST_NAMED) } else { String::new() };
+    let named: Vec<String> = items
+        .iter()
+        .take(MOST_NAMED)
+        .map(ToString::to_string)
+        .collect();
+    let more = if items.len() > MOST_NAMED {
+        format!(", and {} more", items.len() - MOST_NAMED)
+    } else {
+        String::new()
+    };
     named.join(", ") + &more
 }
 
@@ -110,7 +126,10 @@ impl fmt::Display for MissReason {
             MissReason::LastRunFailed => f.write_str("its last run did not pass"),
             MissReason::InputsChanged(changes) => f.write_str(&first_few(changes)),
             MissReason::OutputsChanged(changes) => write!(f, "its output {}", first_few(changes)),
-            MissReason::NeededBy(later) => write!(f, "{later} may need files of its last run that are gone or changed"),
+            MissReason::NeededBy(later) => write!(
+                f,
+                "{later} may need files of its last run that are gone or changed"
+            ),
             MissReason::Uncertain(reason) => write!(f, "its inputs are not certain: {reason}"),
         }
     }
@@ -120,13 +139,20 @@ impl fmt::Display for NotRestored {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let refused = "its stored result is not restored, since";
         match self {
-            NotRestored::Edited(name) => write!(f, "{refused} {name} is not as the last run left it"),
+            NotRestored::Edited(name) => {
+                write!(f, "{refused} {name} is not as the last run left it")
+            }
             NotRestored::Tracked(name) => write!(f, "{refused} git tracks {name}"),
             NotRestored::Failed(error) => write!(f, "{refused} {error}"),
             NotRestored::NeededBy(later) => {
-                write!(f, "{refused} {later} may need what a run leaves outside its `outputs`")
+                write!(
+                    f,
+                    "{refused} {later} may need what a run leaves outside its `outputs`"
+                )
             }
-            NotRestored::InputsChanged => f.write_str("its inputs changed while its stored result was being restored"),
+            NotRestored::InputsChanged => {
+                f.write_str("its inputs changed while its stored result was being restored")
+            }
             NotRestored::Incomplete => f.write_str("its stored result could not be restored whole"),
         }
     }

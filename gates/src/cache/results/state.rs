@@ -84,14 +84,31 @@ impl State {
     pub fn evidence(&self, key: &Key) -> Evidence {
         let mut outside = key.sources.marks_where(is_outside);
         outside.extend(
-            key.reads.iter().filter(|(name, _)| is_outside(name)).map(|(name, mark)| (name.clone(), mark.clone())),
+            key.reads
+                .iter()
+                .filter(|(name, _)| is_outside(name))
+                .map(|(name, mark)| (name.clone(), mark.clone())),
         );
-        Evidence { key: Some(key.declared.clone()), ..self.evidence_without_key(outside) }
+        Evidence {
+            key: Some(key.declared.clone()),
+            ..self.evidence_without_key(outside)
+        }
     }
 
     pub fn evidence_without_key(&self, outside: Marks) -> Evidence {
-        let inside = self.observed.files.iter().filter(|name| !is_outside(name)).cloned().collect();
-        Evidence { doubt: self.doubt.clone(), inside, outside, key: None }
+        let inside = self
+            .observed
+            .files
+            .iter()
+            .filter(|name| !is_outside(name))
+            .cloned()
+            .collect();
+        Evidence {
+            doubt: self.doubt.clone(),
+            inside,
+            outside,
+            key: None,
+        }
     }
 }
 
@@ -110,7 +127,10 @@ pub(super) struct States<'a> {
 }
 
 fn read<T: Default + DeserializeOwned>(path: &Path) -> T {
-    std::fs::read(path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
+    std::fs::read(path)
+        .ok()
+        .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+        .unwrap_or_default()
 }
 
 impl<'a> States<'a> {
@@ -119,7 +139,11 @@ impl<'a> States<'a> {
         for &need in plan.jobs.iter().flat_map(|job| &job.needs) {
             is_needed[need] = true;
         }
-        States { folder, plan, is_needed }
+        States {
+            folder,
+            plan,
+            is_needed,
+        }
     }
 
     /// A gate without `outputs` may still leave files that a later gate uses, and no store has those.
@@ -130,13 +154,22 @@ impl<'a> States<'a> {
     fn file(&self, job: usize, ending: &str) -> PathBuf {
         let label = &self.plan.jobs[job].label;
         // Cells share the checkout, so what such a gate left there is only the last cell's.
-        let name = if self.may_come_from_a_store(job) { label.to_string() } else { label.gate.clone() };
-        self.folder.join(format!("gate-{}.{ending}", hash::short(name.as_bytes())))
+        let name = if self.may_come_from_a_store(job) {
+            label.to_string()
+        } else {
+            label.gate.clone()
+        };
+        self.folder
+            .join(format!("gate-{}.{ending}", hash::short(name.as_bytes())))
     }
 
     pub fn read(&self, job: usize) -> State {
         let state: State = read(&self.file(job, "json"));
-        if state.version == VERSION { state } else { State::default() }
+        if state.version == VERSION {
+            state
+        } else {
+            State::default()
+        }
     }
 
     pub fn read_details(&self, job: usize) -> Details {
@@ -144,11 +177,26 @@ impl<'a> States<'a> {
     }
 
     pub fn write(&self, job: usize, state: State) -> io::Result<()> {
-        files::write_atomic(&self.file(job, "json"), &serde_json::to_vec(&State { version: VERSION, ..state })?)
+        files::write_atomic(
+            &self.file(job, "json"),
+            &serde_json::to_vec(&State {
+                version: VERSION,
+                ..state
+            })?,
+        )
     }
 
-    pub fn write_pass(&self, job: usize, state: State, key: &Key, outputs: &Listing) -> io::Result<()> {
-        let details = Details { sources: key.marks(), outputs: outputs.marks() };
+    pub fn write_pass(
+        &self,
+        job: usize,
+        state: State,
+        key: &Key,
+        outputs: &Listing,
+    ) -> io::Result<()> {
+        let details = Details {
+            sources: key.marks(),
+            outputs: outputs.marks(),
+        };
         files::write_atomic(&self.file(job, "details"), &serde_json::to_vec(&details)?)?;
         self.write(
             job,

@@ -38,7 +38,9 @@ fn remote_key(prefix: &str, name: &str) -> String {
 }
 
 pub(super) fn is_local(home: &Home, key: &str, root: &Path) -> bool {
-    names(key, root).iter().any(|name| home.results().join(name).is_file())
+    names(key, root)
+        .iter()
+        .any(|name| home.results().join(name).is_file())
 }
 
 /// A stored result, unpacked into `tmp` and checked.
@@ -54,10 +56,21 @@ impl Drop for Staged {
     }
 }
 
-pub(super) fn fetch(context: &Context, remote: &Remote, key: &str, outputs: &FileSet) -> Option<Staged> {
+pub(super) fn fetch(
+    context: &Context,
+    remote: &Remote,
+    key: &str,
+    outputs: &FileSet,
+) -> Option<Staged> {
     let names = names(key, context.root());
     for name in &names {
-        if let Some(staged) = stage(context, &context.home.results().join(name), Place::Local, key, outputs) {
+        if let Some(staged) = stage(
+            context,
+            &context.home.results().join(name),
+            Place::Local,
+            key,
+            outputs,
+        ) {
             return Some(staged);
         }
     }
@@ -83,18 +96,34 @@ pub(super) fn fetch(context: &Context, remote: &Remote, key: &str, outputs: &Fil
 }
 
 /// `None` if the file is missing or corrupt.
-fn stage(context: &Context, path: &Path, from: Place, key: &str, outputs: &FileSet) -> Option<Staged> {
+fn stage(
+    context: &Context,
+    path: &Path,
+    from: Place,
+    key: &str,
+    outputs: &FileSet,
+) -> Option<Staged> {
     let file = File::options().read(true).write(true).open(path).ok()?;
-    let (folder, meter) = (context.scratch.unused_path(""), context.meter(format!("restoring {}", context.label), 0));
+    let (folder, meter) = (
+        context.scratch.unused_path(""),
+        context.meter(format!("restoring {}", context.label), 0),
+    );
     match entry::stage(&file, key, outputs, &folder, &meter) {
         Ok(manifest) => {
             // Its time says when it was last used.
             let _ = file.set_modified(SystemTime::now());
-            Some(Staged { folder, manifest, from })
+            Some(Staged {
+                folder,
+                manifest,
+                from,
+            })
         }
         Err(_) if context.cancel().is_stopped() => None,
         Err(error) => {
-            context.events.warn(format!("the {from} result of {} is corrupt, and is not used: {error}", context.label));
+            context.events.warn(format!(
+                "the {from} result of {} is corrupt, and is not used: {error}",
+                context.label
+            ));
             let _ = files::remove(path).and_then(|()| files::remove(&folder));
             None
         }
@@ -112,21 +141,33 @@ impl Staged {
         may_replace: &dyn Fn(&str, Option<&String>) -> bool,
     ) -> Result<(), NotRestored> {
         let (root, wanted) = (context.root(), &self.manifest.outputs);
-        let in_the_way: Vec<_> = present.iter().filter(|(name, mark)| wanted.get(*name) != Some(mark)).collect();
-        let incoming: Vec<_> = wanted.iter().filter(|(name, mark)| present.get(*name) != Some(mark)).collect();
-        if let Some((name, _)) =
-            in_the_way.iter().find(|(name, mark)| !is_folder(mark) && !may_replace(name, Some(mark)))
+        let in_the_way: Vec<_> = present
+            .iter()
+            .filter(|(name, mark)| wanted.get(*name) != Some(mark))
+            .collect();
+        let incoming: Vec<_> = wanted
+            .iter()
+            .filter(|(name, mark)| present.get(*name) != Some(mark))
+            .collect();
+        if let Some((name, _)) = in_the_way
+            .iter()
+            .find(|(name, mark)| !is_folder(mark) && !may_replace(name, Some(mark)))
         {
             return Err(NotRestored::Edited(name.to_string()));
         }
         // What a link among the outputs leads to is not listed while that link is missing.
-        let is_unlisted = |name: &str| !present.contains_key(name) && Stamp::of(&root.join(name)).is_ok();
-        if let Some((name, _)) =
-            incoming.iter().find(|(name, mark)| !is_folder(mark) && is_unlisted(name) && !may_replace(name, None))
+        let is_unlisted =
+            |name: &str| !present.contains_key(name) && Stamp::of(&root.join(name)).is_ok();
+        if let Some((name, _)) = incoming
+            .iter()
+            .find(|(name, mark)| !is_folder(mark) && is_unlisted(name) && !may_replace(name, None))
         {
             return Err(NotRestored::Edited(name.to_string()));
         }
-        let touched = in_the_way.iter().chain(&incoming).map(|(name, _)| name.as_str());
+        let touched = in_the_way
+            .iter()
+            .chain(&incoming)
+            .map(|(name, _)| name.as_str());
         if let Some(name) = first_tracked(context, touched, present)? {
             return Err(NotRestored::Tracked(name.to_owned()));
         }
@@ -143,7 +184,12 @@ impl Staged {
             let (from, to) = (self.folder.join(name), root.join(name));
             // A link that the user made above the outputs is their choice; one within them would lead outside.
             let is_within = |above: &&Path| !outputs.starts().any(|start| start.starts_with(above));
-            if to.ancestors().skip(1).take_while(is_within).any(Path::is_symlink) {
+            if to
+                .ancestors()
+                .skip(1)
+                .take_while(is_within)
+                .any(Path::is_symlink)
+            {
                 return Err(NotRestored::Failed(format!("{name} lies behind a link")));
             }
             if is_folder(mark) {
@@ -165,19 +211,29 @@ fn first_tracked<'a>(
     mut names: impl Iterator<Item = &'a str>,
     present: &Marks,
 ) -> io::Result<Option<&'a str>> {
-    let Some(repo) = Repo::discover(context.root(), &context.env, context.owner)? else { return Ok(None) };
+    let Some(repo) = Repo::discover(context.root(), &context.env, context.owner)? else {
+        return Ok(None);
+    };
     let (index, prefix) = (repo.index()?, repo.prefix(context.root()));
     let (mut tracked, mut submodules) = (HashSet::new(), Vec::new());
     for entry in &index {
-        let Some(path) = entry.path.strip_prefix(prefix.as_bytes()) else { continue };
+        let Some(path) = entry.path.strip_prefix(prefix.as_bytes()) else {
+            continue;
+        };
         tracked.insert(path);
         if entry.mode == git::SUBMODULE {
             submodules.push([path, b"/"].concat());
         }
     }
     // What a submodule tracks is not in this index, so no file that is there is replaced in one.
-    let is_in_submodule = |name: &str| submodules.iter().any(|folder| name.as_bytes().starts_with(folder));
-    Ok(names.find(|name| tracked.contains(name.as_bytes()) || (present.contains_key(*name) && is_in_submodule(name))))
+    let is_in_submodule = |name: &str| {
+        submodules
+            .iter()
+            .any(|folder| name.as_bytes().starts_with(folder))
+    };
+    Ok(names.find(|name| {
+        tracked.contains(name.as_bytes()) || (present.contains_key(*name) && is_in_submodule(name))
+    }))
 }
 
 /// Stores a result here, and in the remote store if that may be written.
@@ -190,11 +246,21 @@ pub(super) fn keep(
     secrets: &Secrets,
 ) -> Result<(), Failure> {
     let (root, path) = (context.root(), context.scratch.unused_path(""));
-    let mut file = File::options().read(true).write(true).create_new(true).open(&path).at("write", &path)?;
+    let mut file = File::options()
+        .read(true)
+        .write(true)
+        .create_new(true)
+        .open(&path)
+        .at("write", &path)?;
     // The root as CMake writes it, as the system does, and as a string literal would hold that.
     let native = root.to_string_lossy();
-    let mut needles =
-        [files::slashed(root), native.to_string(), native.replace('\\', r"\\")].map(String::into_bytes).to_vec();
+    let mut needles = [
+        files::slashed(root),
+        native.to_string(),
+        native.replace('\\', r"\\"),
+    ]
+    .map(String::into_bytes)
+    .to_vec();
     needles.dedup();
     let spellings_of_root = needles.len();
     needles.extend(secrets.needles().map(<[u8]>::to_vec));
@@ -208,17 +274,31 @@ pub(super) fn keep(
     }
     for (name, stamp) in outputs.files.iter().filter(|(_, stamp)| stamp.is_file()) {
         if Stamp::of(&root.join(files::path_from_bytes(name))).ok() != Some(*stamp) {
-            return Err(Failure::Error("its outputs changed while they were being read".to_owned()));
+            return Err(Failure::Error(
+                "its outputs changed while they were being read".to_owned(),
+            ));
         }
     }
-    let name = if roots_found.contains(&true) { name_for_root(key, root) } else { name_for_any_root(key) };
+    let name = if roots_found.contains(&true) {
+        name_for_root(key, root)
+    } else {
+        name_for_any_root(key)
+    };
     remote.with(context.cancel(), |store| {
         if !store.writable {
             return Ok(());
         }
-        let meter = context.meter(format!("uploading {}", context.label), file.stream_position()?);
+        let meter = context.meter(
+            format!("uploading {}", context.label),
+            file.stream_position()?,
+        );
         file.rewind()?;
-        store.bucket.put(&remote_key(&store.prefix, &name), &mut file, "application/zstd", &meter)
+        store.bucket.put(
+            &remote_key(&store.prefix, &name),
+            &mut file,
+            "application/zstd",
+            &meter,
+        )
     });
     drop(file);
     add_to_local_store(context, &path, &name)
@@ -226,11 +306,16 @@ pub(super) fn keep(
 
 /// Moves an entry into the local store, and evicts those that were used least recently.
 fn add_to_local_store(context: &Context, path: &Path, name: &str) -> Result<(), Failure> {
-    let most = crate::cache::size(context.scope, context.scope.config.cache.results_size.as_ref())?;
+    let most = crate::cache::size(
+        context.scope,
+        context.scope.config.cache.results_size.as_ref(),
+    )?;
     if path.metadata().at("read", path)?.len() > most {
         return Ok(files::remove(path)?);
     }
-    context.scratch.move_file(path, &context.home.results().join(name), context.cancel())?;
+    context
+        .scratch
+        .move_file(path, &context.home.results().join(name), context.cancel())?;
     let mut entries = Vec::new();
     for path in Section::Results.items(context.home) {
         if let Ok(meta) = path.metadata() {

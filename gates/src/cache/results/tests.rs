@@ -12,7 +12,10 @@ struct Fixture {
 
 impl Fixture {
     fn new(gates: &str) -> Fixture {
-        let checkout = Fixture { folder: tempfile::tempdir().unwrap(), config: format!("gate = [{gates}]") };
+        let checkout = Fixture {
+            folder: tempfile::tempdir().unwrap(),
+            config: format!("gate = [{gates}]"),
+        };
         for name in ["a.c", "b.c", "out/a.o", "notes"] {
             checkout.write(name, "one");
         }
@@ -27,12 +30,31 @@ impl Fixture {
     fn try_key(&self) -> Result<Key, KeyError> {
         let mut env = Env::default();
         env.set("GATES_HOME", self.folder.path().join("home"));
-        let facts = Facts { root: self.folder.path().join("root"), ..testing::facts() };
-        let plan = Plan::draft(testing::config(&self.config), facts, &env, &Request::default()).unwrap();
+        let facts = Facts {
+            root: self.folder.path().join("root"),
+            ..testing::facts()
+        };
+        let plan = Plan::draft(
+            testing::config(&self.config),
+            facts,
+            &env,
+            &Request::default(),
+        )
+        .unwrap();
         let (home, owner) = (Home::locate(&env).unwrap(), Owner::standalone());
-        let (results, index) = (Results::new(&home, &plan, RunKind::default()), plan.jobs.len() - 1);
+        let (results, index) = (
+            Results::new(&home, &plan, RunKind::default()),
+            plan.jobs.len() - 1,
+        );
         let upstream = &Upstream::default();
-        let result = GateResult { results: &results, index, scope: &plan.scope, image: None, upstream, owner: &owner };
+        let result = GateResult {
+            results: &results,
+            index,
+            scope: &plan.scope,
+            image: None,
+            upstream,
+            owner: &owner,
+        };
         result.key_maker(Needs::Afresh).declared_key(index, None)
     }
 
@@ -43,7 +65,10 @@ impl Fixture {
             self.write(name, "another");
             before != self.try_key().unwrap().text
         };
-        ["a.c", "b.c", "out/a.o", "notes"].into_iter().filter(changes_key).collect()
+        ["a.c", "b.c", "out/a.o", "notes"]
+            .into_iter()
+            .filter(changes_key)
+            .collect()
     }
 }
 
@@ -57,10 +82,17 @@ fn a_key_holds_the_sources_less_the_gates_own_outputs() {
 
 #[test]
 fn a_needed_gate_counts_by_its_outputs_or_else_its_sources_or_else_the_whole_tree() {
-    let after = |keys: &str| Fixture::new(&format!("{{ name = 'first', {keys} }}, {LAST}")).depends_on();
-    assert_eq!(after("sources = ['a.c'], outputs = ['out'], steps = ['true']"), ["b.c", "out/a.o"]);
+    let after =
+        |keys: &str| Fixture::new(&format!("{{ name = 'first', {keys} }}, {LAST}")).depends_on();
+    assert_eq!(
+        after("sources = ['a.c'], outputs = ['out'], steps = ['true']"),
+        ["b.c", "out/a.o"]
+    );
     assert_eq!(after("sources = ['a.c'], steps = ['true']"), ["a.c", "b.c"]);
-    assert_eq!(after("steps = ['true']"), ["a.c", "b.c", "out/a.o", "notes"]);
+    assert_eq!(
+        after("steps = ['true']"),
+        ["a.c", "b.c", "out/a.o", "notes"]
+    );
     assert_eq!(after("steps = [{ pre-commit = true }]"), ["b.c"]);
 }
 
@@ -68,7 +100,9 @@ fn a_needed_gate_counts_by_its_outputs_or_else_its_sources_or_else_the_whole_tre
 fn a_gate_counts_through_any_that_stands_between() {
     for between in ["outputs = ['out']", "sources = ['out']"] {
         let first = "{ name = 'first', sources = ['a.c'], steps = ['true'] }";
-        let checkout = Fixture::new(&format!("{first}, {{ name = 'between', {between}, steps = ['true'] }}, {LAST}"));
+        let checkout = Fixture::new(&format!(
+            "{first}, {{ name = 'between', {between}, steps = ['true'] }}, {LAST}"
+        ));
         assert_eq!(checkout.depends_on(), ["a.c", "b.c", "out/a.o"]);
     }
 }
@@ -76,9 +110,15 @@ fn a_gate_counts_through_any_that_stands_between() {
 #[test]
 fn a_key_does_not_grow_with_the_chain_before_it() {
     let inputs = |count: usize| {
-        let chain: String =
-            (0..count).map(|n| format!("{{ name = 'g{n}', sources = ['a.c'], steps = ['true'] }},")).collect();
-        Fixture::new(&(chain + LAST)).try_key().unwrap().inputs.0.len()
+        let chain: String = (0..count)
+            .map(|n| format!("{{ name = 'g{n}', sources = ['a.c'], steps = ['true'] }},"))
+            .collect();
+        Fixture::new(&(chain + LAST))
+            .try_key()
+            .unwrap()
+            .inputs
+            .0
+            .len()
     };
     assert_eq!(inputs(1), inputs(20));
 }
@@ -86,6 +126,12 @@ fn a_key_does_not_grow_with_the_chain_before_it() {
 #[test]
 fn only_a_gates_own_mistake_fails_it() {
     let wrong = "{ name = 'wrong', sources = ['missing'], steps = ['true'] }";
-    assert!(matches!(Fixture::new(wrong).try_key(), Err(KeyError::Mistake(_))));
-    assert!(matches!(Fixture::new(&format!("{wrong}, {LAST}")).try_key(), Err(KeyError::Uncertain(_))));
+    assert!(matches!(
+        Fixture::new(wrong).try_key(),
+        Err(KeyError::Mistake(_))
+    ));
+    assert!(matches!(
+        Fixture::new(&format!("{wrong}, {LAST}")).try_key(),
+        Err(KeyError::Uncertain(_))
+    ));
 }

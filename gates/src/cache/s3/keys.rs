@@ -4,7 +4,11 @@ use super::profile::Profile;
 use crate::config::Credentials;
 use crate::eval::Scope;
 
-const USUAL: [&str; 3] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
+const USUAL: [&str; 3] = [
+    "AWS_ACCESS_KEY_ID",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+];
 
 #[derive(Clone)]
 pub struct AccessKeys {
@@ -29,13 +33,26 @@ impl AccessKeys {
     pub fn find(scope: &Scope, named: Option<&Credentials>) -> Result<AccessKeys, String> {
         // A gate may list one of them as its secret, which takes it out of the environment.
         let variable = |name: &str| {
-            scope.env().text(name).or_else(|| scope.secrets().get(name)?.to_str()).map(|value| value.trim().to_owned())
+            scope
+                .env()
+                .text(name)
+                .or_else(|| scope.secrets().get(name)?.to_str())
+                .map(|value| value.trim().to_owned())
         };
         let names = named.map_or(USUAL, |named| {
-            [named.id.as_str(), named.secret.as_str(), named.token.as_ref().map_or("", |token| token)]
+            [
+                named.id.as_str(),
+                named.secret.as_str(),
+                named.token.as_ref().map_or("", |token| token),
+            ]
         });
         let from = |[id, secret, token]: [Option<String>; 3]| {
-            Some(AccessKeys { id: id?, secret: secret?, token, names: names.map(str::to_owned).to_vec() })
+            Some(AccessKeys {
+                id: id?,
+                secret: secret?,
+                token,
+                names: names.map(str::to_owned).to_vec(),
+            })
         };
         let mut keys = from(names.map(variable));
         if keys.is_none() && named.is_none() {
@@ -47,9 +64,11 @@ impl AccessKeys {
 
     /// The names and values to mask.
     pub fn secret_bytes(&self) -> impl Iterator<Item = (&str, &[u8])> {
-        self.names
-            .iter()
-            .map(String::as_str)
-            .zip([&self.id, &self.secret].into_iter().chain(&self.token).map(String::as_bytes))
+        self.names.iter().map(String::as_str).zip(
+            [&self.id, &self.secret]
+                .into_iter()
+                .chain(&self.token)
+                .map(String::as_bytes),
+        )
     }
 }

@@ -62,9 +62,17 @@ impl Bucket {
         keys: AccessKeys,
     ) -> Bucket {
         // A name with a dot does not fit Amazon's wildcard certificate.
-        let usual = if endpoint.is_none() && !name.contains('.') { Addressing::VirtualHost } else { Addressing::Path };
+        let usual = if endpoint.is_none() && !name.contains('.') {
+            Addressing::VirtualHost
+        } else {
+            Addressing::Path
+        };
         let endpoint = endpoint.map(|endpoint| {
-            let scheme = if endpoint.contains("://") { "" } else { "https://" };
+            let scheme = if endpoint.contains("://") {
+                ""
+            } else {
+                "https://"
+            };
             format!("{scheme}{}", endpoint.trim().trim_end_matches('/'))
         });
         Bucket {
@@ -84,27 +92,53 @@ impl Bucket {
     }
 
     pub fn endpoint(&self) -> String {
-        self.endpoint.clone().unwrap_or_else(|| format!("https://s3.{}.amazonaws.com", self.region()))
+        self.endpoint
+            .clone()
+            .unwrap_or_else(|| format!("https://s3.{}.amazonaws.com", self.region()))
     }
 
-    pub(crate) fn configured(scope: &Scope, name: String, access: Access) -> Result<Bucket, Failure> {
+    pub(crate) fn configured(
+        scope: &Scope,
+        name: String,
+        access: Access,
+    ) -> Result<Bucket, Failure> {
         let env = scope.inherited_env();
         let profile = Profile::of(&env);
-        let region = scope.optional_text(access.region)?.or_else(|| profile.region());
+        let region = scope
+            .optional_text(access.region)?
+            .or_else(|| profile.region());
         let region = region.unwrap_or_else(|| "us-east-1".to_owned());
-        let endpoint = scope.optional_text(access.endpoint)?.or_else(|| profile.endpoint());
+        let endpoint = scope
+            .optional_text(access.endpoint)?
+            .or_else(|| profile.endpoint());
         // An endpoint that came out empty must not mean Amazon, who would then be sent the keys' id.
-        if endpoint.as_ref().is_some_and(|endpoint| endpoint.trim().is_empty()) {
-            return Err(Failure::CannotStart("its `endpoint` came out empty".to_owned()));
+        if endpoint
+            .as_ref()
+            .is_some_and(|endpoint| endpoint.trim().is_empty())
+        {
+            return Err(Failure::CannotStart(
+                "its `endpoint` came out empty".to_owned(),
+            ));
         }
         let keys = AccessKeys::find(scope, access.credentials).map_err(Failure::CannotStart)?;
-        Ok(Bucket { env, ..Bucket::new(name, endpoint, region, access.addressing, keys) })
+        Ok(Bucket {
+            env,
+            ..Bucket::new(name, endpoint, region, access.addressing, keys)
+        })
     }
 
     /// Whether the endpoint, the bucket and the keys are good.
     pub fn probe(&self, prefix: &str, cancel: &CancelToken) -> io::Result<()> {
         let query = vec![("list-type", "2"), ("max-keys", "1"), ("prefix", prefix)];
-        let answer = self.require(&Call { method: "GET", query, is_probe: true, ..Call::default() }, cancel)?;
+        let answer = self.require(
+            &Call {
+                method: "GET",
+                query,
+                is_probe: true,
+                ..Call::default()
+            },
+            cancel,
+        )?;
         with_xml(answer.body(), |_| ())
     }
 
@@ -115,11 +149,24 @@ impl Bucket {
             if !token.is_empty() {
                 query.push(("continuation-token", &token));
             }
-            let answer = self.require(&Call { method: "GET", query, ..Call::default() }, cancel)?;
+            let answer = self.require(
+                &Call {
+                    method: "GET",
+                    query,
+                    ..Call::default()
+                },
+                cancel,
+            )?;
             [token] = with_xml(answer.body(), |root| {
-                for listed in root.children().filter(|child| child.tag_name().name() == "Contents") {
+                for listed in root
+                    .children()
+                    .filter(|child| child.tag_name().name() == "Contents")
+                {
                     let [key, size] = texts(listed, ["Key", "Size"]);
-                    objects.push(Object { key, size: size.parse().unwrap_or(0) });
+                    objects.push(Object {
+                        key,
+                        size: size.parse().unwrap_or(0),
+                    });
                 }
                 texts(root, ["NextContinuationToken"])
             })?;
@@ -138,14 +185,28 @@ impl Bucket {
             if let Some(tag) = version {
                 headers.push(("if-match", tag));
             }
-            let Some(part) = self.call(&Call { method: "GET", key, headers, ..Call::default() }, meter.cancel)? else {
+            let Some(part) = self.call(
+                &Call {
+                    method: "GET",
+                    key,
+                    headers,
+                    ..Call::default()
+                },
+                meter.cancel,
+            )?
+            else {
                 return Ok(false);
             };
             out.write_all(part.body())?;
             done += part.body().len() as u64;
             meter.advance(part.body().len() as u64)?;
-            let header = |name: &str| part.headers().get(name).and_then(|value| value.to_str().ok());
-            let size = header("content-range").and_then(|range| range.rsplit('/').next()?.parse::<u64>().ok());
+            let header = |name: &str| {
+                part.headers()
+                    .get(name)
+                    .and_then(|value| value.to_str().ok())
+            };
+            let size = header("content-range")
+                .and_then(|range| range.rsplit('/').next()?.parse::<u64>().ok());
             if size.is_none_or(|size| done >= size) || part.body().is_empty() {
                 return Ok(true);
             }
@@ -154,25 +215,63 @@ impl Bucket {
     }
 
     /// The object appears whole or not at all.
-    pub fn put(&self, key: &str, source: &mut dyn Read, content_type: &str, meter: &Meter) -> io::Result<()> {
-        let (first, headers) = (next_part(source)?, vec![("content-type", content_type.to_owned())]);
+    pub fn put(
+        &self,
+        key: &str,
+        source: &mut dyn Read,
+        content_type: &str,
+        meter: &Meter,
+    ) -> io::Result<()> {
+        let (first, headers) = (
+            next_part(source)?,
+            vec![("content-type", content_type.to_owned())],
+        );
         let length = first.len() as u64;
         if length < PART_BYTES {
-            self.require(&Call { method: "PUT", key, headers, body: first.into(), ..Call::default() }, meter.cancel)?;
+            self.require(
+                &Call {
+                    method: "PUT",
+                    key,
+                    headers,
+                    body: first.into(),
+                    ..Call::default()
+                },
+                meter.cancel,
+            )?;
             return meter.advance(length);
         }
-        let start = Call { method: "POST", key, query: vec![("uploads", "")], headers, ..Call::default() };
-        let [id] = with_xml(self.require(&start, meter.cancel)?.body(), |root| texts(root, ["UploadId"]))?;
+        let start = Call {
+            method: "POST",
+            key,
+            query: vec![("uploads", "")],
+            headers,
+            ..Call::default()
+        };
+        let [id] = with_xml(self.require(&start, meter.cancel)?.body(), |root| {
+            texts(root, ["UploadId"])
+        })?;
         let uploaded = self.put_parts(key, &id, first, source, meter);
         if uploaded.is_err() {
             // Parts that are neither completed nor aborted are stored, and billed, for good.
-            let abort = Call { method: "DELETE", key, query: vec![("uploadId", &id)], ..Call::default() };
+            let abort = Call {
+                method: "DELETE",
+                key,
+                query: vec![("uploadId", &id)],
+                ..Call::default()
+            };
             let _ = self.call(&abort, &CancelToken::default().with_timeout(ABORT_TIMEOUT));
         }
         uploaded
     }
 
-    fn put_parts(&self, key: &str, id: &str, first: Vec<u8>, rest: &mut dyn Read, meter: &Meter) -> io::Result<()> {
+    fn put_parts(
+        &self,
+        key: &str,
+        id: &str,
+        first: Vec<u8>,
+        rest: &mut dyn Read,
+        meter: &Meter,
+    ) -> io::Result<()> {
         let (mut first, mut count, mut listed) = (Some(first), 0, String::new());
         loop {
             let mut batch = Vec::new();
@@ -187,30 +286,72 @@ impl Bucket {
             if batch.is_empty() {
                 break;
             }
-            let send = |(number, part): &(String, Arc<Vec<u8>>)| self.put_part(key, id, number, part.clone(), meter);
+            let send = |(number, part): &(String, Arc<Vec<u8>>)| {
+                self.put_part(key, id, number, part.clone(), meter)
+            };
             for entry in host::parallel_on(PARTS_AT_ONCE, &batch, send) {
                 listed += &entry?;
             }
         }
-        let body = format!("<CompleteMultipartUpload>{listed}</CompleteMultipartUpload>").into_bytes().into();
+        let body = format!("<CompleteMultipartUpload>{listed}</CompleteMultipartUpload>")
+            .into_bytes()
+            .into();
         self.require(
-            &Call { method: "POST", key, query: vec![("uploadId", id)], body, ..Call::default() },
+            &Call {
+                method: "POST",
+                key,
+                query: vec![("uploadId", id)],
+                body,
+                ..Call::default()
+            },
             meter.cancel,
         )?;
         Ok(())
     }
 
     /// Returns its entry for the request that completes the upload.
-    fn put_part(&self, key: &str, id: &str, number: &str, body: Arc<Vec<u8>>, meter: &Meter) -> io::Result<String> {
-        let (length, query) = (body.len() as u64, vec![("partNumber", number), ("uploadId", id)]);
-        let answer = self.require(&Call { method: "PUT", key, query, body, ..Call::default() }, meter.cancel)?;
-        let tag = answer.headers().get("etag").and_then(|tag| tag.to_str().ok()).unwrap_or_default();
+    fn put_part(
+        &self,
+        key: &str,
+        id: &str,
+        number: &str,
+        body: Arc<Vec<u8>>,
+        meter: &Meter,
+    ) -> io::Result<String> {
+        let (length, query) = (
+            body.len() as u64,
+            vec![("partNumber", number), ("uploadId", id)],
+        );
+        let answer = self.require(
+            &Call {
+                method: "PUT",
+                key,
+                query,
+                body,
+                ..Call::default()
+            },
+            meter.cancel,
+        )?;
+        let tag = answer
+            .headers()
+            .get("etag")
+            .and_then(|tag| tag.to_str().ok())
+            .unwrap_or_default();
         meter.advance(length)?;
-        Ok(format!("<Part><PartNumber>{number}</PartNumber><ETag>{tag}</ETag></Part>"))
+        Ok(format!(
+            "<Part><PartNumber>{number}</PartNumber><ETag>{tag}</ETag></Part>"
+        ))
     }
 
     pub fn delete(&self, key: &str, cancel: &CancelToken) -> io::Result<()> {
-        self.call(&Call { method: "DELETE", key, ..Call::default() }, cancel)?;
+        self.call(
+            &Call {
+                method: "DELETE",
+                key,
+                ..Call::default()
+            },
+            cancel,
+        )?;
         Ok(())
     }
 }

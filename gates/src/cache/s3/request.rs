@@ -60,26 +60,47 @@ impl Bucket {
         let scheme = scheme.to_owned();
         let (host, base) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
         match self.addressing {
-            Addressing::Path => {
-                (scheme, host.to_owned(), format!("{base}/{}/{}", encode(&self.name, false), encode(key, true)))
-            }
-            Addressing::VirtualHost => {
-                (scheme, format!("{}.{host}", self.name), format!("{base}/{}", encode(key, true)))
-            }
+            Addressing::Path => (
+                scheme,
+                host.to_owned(),
+                format!("{base}/{}/{}", encode(&self.name, false), encode(key, true)),
+            ),
+            Addressing::VirtualHost => (
+                scheme,
+                format!("{}.{host}", self.name),
+                format!("{base}/{}", encode(key, true)),
+            ),
         }
     }
 
     fn signed_request(&self, call: &Call) -> http::request::Builder {
         let (scheme, host, path) = self.locate(call.key);
-        let mut query: Vec<String> =
-            call.query.iter().map(|(name, value)| format!("{name}={}", encode(value, false))).collect();
+        let mut query: Vec<String> = call
+            .query
+            .iter()
+            .map(|(name, value)| format!("{name}={}", encode(value, false)))
+            .collect();
         query.sort();
         let query = query.join("&");
-        let url = format!("{scheme}://{host}{path}{}{query}", if query.is_empty() { "" } else { "?" });
-        let headers = call.headers.iter().cloned().chain([("host", host)]).collect();
+        let url = format!(
+            "{scheme}://{host}{path}{}{query}",
+            if query.is_empty() { "" } else { "?" }
+        );
+        let headers = call
+            .headers
+            .iter()
+            .cloned()
+            .chain([("host", host)])
+            .collect();
         let stamp = time::utc_now("%Y%m%dT%H%M%SZ");
         let headers = sign::signed(
-            sign::Unsigned { method: call.method, path: &path, query: &query, headers, body: &call.body },
+            sign::Unsigned {
+                method: call.method,
+                path: &path,
+                query: &query,
+                headers,
+                body: &call.body,
+            },
             &self.keys,
             self.region(),
             &stamp,
@@ -111,12 +132,27 @@ impl Bucket {
         let has_body = !matches!(call.method, "GET" | "DELETE");
         cancel.detach(move || {
             let response = if has_body {
-                agent.run(agent.configure_request(request.body(&body[..])?).timeout_global(timeout).build())?
+                agent.run(
+                    agent
+                        .configure_request(request.body(&body[..])?)
+                        .timeout_global(timeout)
+                        .build(),
+                )?
             } else {
-                agent.run(agent.configure_request(request.body(())?).timeout_global(timeout).build())?
+                agent.run(
+                    agent
+                        .configure_request(request.body(())?)
+                        .timeout_global(timeout)
+                        .build(),
+                )?
             };
             let (head, body) = response.into_parts();
-            Ok(Response::from_parts(head, body.into_with_config().limit(2 * PART_BYTES).read_to_vec()?))
+            Ok(Response::from_parts(
+                head,
+                body.into_with_config()
+                    .limit(2 * PART_BYTES)
+                    .read_to_vec()?,
+            ))
         })
     }
 
@@ -131,32 +167,54 @@ impl Bucket {
                     None => return Ok(Some(answer)),
                     Some(refusal) if refusal.code == "NoSuchKey" => return Ok(None),
                     // An empty object has no first byte.
-                    Some(refusal) if refusal.code == "InvalidRange" => return Ok(Some(Response::default())),
+                    Some(refusal) if refusal.code == "InvalidRange" => {
+                        return Ok(Some(Response::default()));
+                    }
                     Some(refusal) => refusal,
                 },
                 Err(ureq::Error::Timeout(stage)) => {
                     let is_early = matches!(stage, ureq::Timeout::Resolve | ureq::Timeout::Connect);
-                    let trouble = if is_early { Trouble::SlowToConnect } else { Trouble::Lasting };
-                    Refusal { reason: "it does not answer".to_owned(), trouble, ..Refusal::default() }
+                    let trouble = if is_early {
+                        Trouble::SlowToConnect
+                    } else {
+                        Trouble::Lasting
+                    };
+                    Refusal {
+                        reason: "it does not answer".to_owned(),
+                        trouble,
+                        ..Refusal::default()
+                    }
                 }
-                Err(error) => {
-                    Refusal { reason: error.to_string(), trouble: Trouble::Passing(None), ..Refusal::default() }
-                }
+                Err(error) => Refusal {
+                    reason: error.to_string(),
+                    trouble: Trouble::Passing(None),
+                    ..Refusal::default()
+                },
             };
             if let Some(region) = refusal.region
                 && *self.true_region.get_or_init(|| region) != signed_for
             {
                 continue;
             }
-            let Some(pause) = pause_before_next(refusal.trouble, tries, matches!(call.method, "PUT" | "POST")) else {
-                return Err(io::Error::other(format!("{}/{}: {}", self.endpoint(), self.name, refusal.reason)));
+            let Some(pause) = pause_before_next(
+                refusal.trouble,
+                tries,
+                matches!(call.method, "PUT" | "POST"),
+            ) else {
+                return Err(io::Error::other(format!(
+                    "{}/{}: {}",
+                    self.endpoint(),
+                    self.name,
+                    refusal.reason
+                )));
             };
             cancel.sleep(pause)?;
         }
     }
 
     pub(super) fn require(&self, call: &Call, cancel: &CancelToken) -> io::Result<Response> {
-        self.call(call, cancel)?.ok_or_else(|| io::Error::other(format!("{} has vanished from the bucket", call.key)))
+        self.call(call, cancel)?
+            .ok_or_else(|| io::Error::other(format!("{} has vanished from the bucket", call.key)))
     }
 }
 
@@ -175,21 +233,50 @@ struct Refusal {
 fn refusal_in(answer: &Response, call: &Call) -> io::Result<Option<Refusal>> {
     let status = answer.status();
     // A multipart upload can fail after the server has already answered 200.
-    if status.is_success() && !(call.method == "POST" && with_xml(answer.body(), |root| root.has_tag_name("Error"))?) {
+    if status.is_success()
+        && !(call.method == "POST" && with_xml(answer.body(), |root| root.has_tag_name("Error"))?)
+    {
         return Ok(None);
     }
-    let [code, message, region] =
-        with_xml(answer.body(), |root| texts(root, ["Code", "Message", "Region"])).unwrap_or_default();
-    let header = |name: &str| answer.headers().get(name).and_then(|value| value.to_str().ok());
+    let [code, message, region] = with_xml(answer.body(), |root| {
+        texts(root, ["Code", "Message", "Region"])
+    })
+    .unwrap_or_default();
+    let header = |name: &str| {
+        answer
+            .headers()
+            .get(name)
+            .and_then(|value| value.to_str().ok())
+    };
     // It becomes part of a host's name.
-    let is_region = |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-    let region = header("x-amz-bucket-region").or(Some(&region)).filter(is_region).map(str::to_owned);
-    let reason = if code.is_empty() { status.to_string() } else { format!("{code}: {message}") };
-    let is_transient =
-        !status.is_redirection() && (!status.is_client_error() || status == 429 || code == "RequestTimeout");
-    let asked = header("retry-after").and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs);
-    let trouble = if is_transient { Trouble::Passing(asked) } else { Trouble::Lasting };
-    Ok(Some(Refusal { code, reason, trouble, region }))
+    let is_region = |name: &&str| {
+        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+    };
+    let region = header("x-amz-bucket-region")
+        .or(Some(&region))
+        .filter(is_region)
+        .map(str::to_owned);
+    let reason = if code.is_empty() {
+        status.to_string()
+    } else {
+        format!("{code}: {message}")
+    };
+    let is_transient = !status.is_redirection()
+        && (!status.is_client_error() || status == 429 || code == "RequestTimeout");
+    let asked = header("retry-after")
+        .and_then(|seconds| seconds.parse().ok())
+        .map(Duration::from_secs);
+    let trouble = if is_transient {
+        Trouble::Passing(asked)
+    } else {
+        Trouble::Lasting
+    };
+    Ok(Some(Refusal {
+        code,
+        reason,
+        trouble,
+        region,
+    }))
 }
 
 #[cfg(test)]
@@ -201,14 +288,28 @@ mod tests {
     fn the_bucket_goes_into_the_host_for_amazon_and_into_the_path_elsewhere() {
         let address = |name: &str, endpoint: Option<&str>, addressing| {
             let keys = AccessKeys::new("", "", None);
-            let bucket =
-                Bucket::new(name.to_owned(), endpoint.map(str::to_owned), "eu-west-1".to_owned(), addressing, keys);
+            let bucket = Bucket::new(
+                name.to_owned(),
+                endpoint.map(str::to_owned),
+                "eu-west-1".to_owned(),
+                addressing,
+                keys,
+            );
             let (scheme, host, path) = bucket.locate("a b/c+d");
             format!("{scheme}://{host}{path}")
         };
-        assert_eq!(address("b", None, None), "https://b.s3.eu-west-1.amazonaws.com/a%20b/c%2Bd");
-        assert_eq!(address("b.c", None, None), "https://s3.eu-west-1.amazonaws.com/b.c/a%20b/c%2Bd");
-        assert_eq!(address("b", Some("http://store.example:9000/"), None), "http://store.example:9000/b/a%20b/c%2Bd");
+        assert_eq!(
+            address("b", None, None),
+            "https://b.s3.eu-west-1.amazonaws.com/a%20b/c%2Bd"
+        );
+        assert_eq!(
+            address("b.c", None, None),
+            "https://s3.eu-west-1.amazonaws.com/b.c/a%20b/c%2Bd"
+        );
+        assert_eq!(
+            address("b", Some("http://store.example:9000/"), None),
+            "http://store.example:9000/b/a%20b/c%2Bd"
+        );
         assert_eq!(
             address("b", Some("store.example"), Some(Addressing::VirtualHost)),
             "https://b.store.example/a%20b/c%2Bd"

@@ -40,15 +40,35 @@ mod tests {
     use super::*;
 
     fn pauses(trouble: Trouble, is_write: bool) -> Vec<u128> {
-        (1..).map_while(|tries| pause_before_next(trouble, tries, is_write)).map(|pause| pause.as_millis()).collect()
+        (1..)
+            .map_while(|tries| pause_before_next(trouble, tries, is_write))
+            .map(|pause| pause.as_millis())
+            .collect()
     }
 
     #[test]
     fn a_write_backs_off_for_seconds_and_a_read_gives_up_within_one() {
         let write = pauses(Trouble::Passing(None), true);
-        assert!(write.is_sorted() && (6300..=12_600).contains(&write.iter().sum::<u128>()), "{write:?}");
-        assert!(pauses(Trouble::Passing(Some(LONGEST_PAUSE)), false).iter().sum::<u128>() <= 600);
-        assert_eq!((pauses(Trouble::SlowToConnect, true).len(), pauses(Trouble::SlowToConnect, false).len()), (4, 0));
-        assert_eq!(pauses(Trouble::Passing(Some(Duration::from_secs(3600))), true)[0], 30_000);
+        assert!(
+            write.is_sorted() && (6300..=12_600).contains(&write.iter().sum::<u128>()),
+            "{write:?}"
+        );
+        assert!(
+            pauses(Trouble::Passing(Some(LONGEST_PAUSE)), false)
+                .iter()
+                .sum::<u128>()
+                <= 600
+        );
+        assert_eq!(
+            (
+                pauses(Trouble::SlowToConnect, true).len(),
+                pauses(Trouble::SlowToConnect, false).len()
+            ),
+            (4, 0)
+        );
+        assert_eq!(
+            pauses(Trouble::Passing(Some(Duration::from_secs(3600))), true)[0],
+            30_000
+        );
     }
 }

@@ -24,7 +24,10 @@ pub(super) trait ActionKeys {
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a table such as { from = \"a\", into = \"b\" }")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a table such as { from = \"a\", into = \"b\" }"
+)]
 pub struct Copy {
     /// A path, a glob or a list of them. One that matches nothing is an error.
     pub from: Templated,
@@ -46,14 +49,21 @@ impl ActionKeys for Copy {
     fn check(&self, span: &Span) -> Result<(), Problem> {
         if self.into.is_some() == self.to.is_some() {
             let hint = "`into` names a folder; `to` renames one file";
-            return Err(Problem::new(span, "`copy` takes either `into` or `to`", hint));
+            return Err(Problem::new(
+                span,
+                "`copy` takes either `into` or `to`",
+                hint,
+            ));
         }
         Ok(())
     }
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a table such as { from = \"stage\", to = \"dist/a.tar.gz\" }")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a table such as { from = \"stage\", to = \"dist/a.tar.gz\" }"
+)]
 pub struct Archive {
     /// The folder to pack. Its name is the archive's top folder.
     pub from: Templated,
@@ -63,16 +73,27 @@ pub struct Archive {
 
 impl ActionKeys for Archive {
     fn fields(&self) -> Vec<Field<'_>> {
-        vec![("from", Some(&self.from), Shape::Text), ("to", Some(&self.to), Shape::Text)]
+        vec![
+            ("from", Some(&self.from), Shape::Text),
+            ("to", Some(&self.to), Shape::Text),
+        ]
     }
 
     fn check(&self, _span: &Span) -> Result<(), Problem> {
-        let Node::Text(name) = &self.to.node else { return Ok(()) };
-        let Some(Piece::Text(last)) = name.0.last() else { return Ok(()) };
+        let Node::Text(name) = &self.to.node else {
+            return Ok(());
+        };
+        let Some(Piece::Text(last)) = name.0.last() else {
+            return Ok(());
+        };
         // After an expression, the text may be only the tail of the ending.
         let has_whole_ending = name.0.len() == 1 || last.contains(".tar.") || last.ends_with(".7z");
         if has_whole_ending && ArchiveFormat::of(last).is_none() {
-            return Err(Problem::new(&self.to.span, "this name is of no known archive format", ArchiveFormat::HINT));
+            return Err(Problem::new(
+                &self.to.span,
+                "this name is of no known archive format",
+                ArchiveFormat::HINT,
+            ));
         }
         Ok(())
     }
@@ -106,7 +127,11 @@ impl ActionKeys for Bundle {
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case", expecting = "a table such as { from = \"dist/a.tar.gz\" }")]
+#[serde(
+    deny_unknown_fields,
+    rename_all = "kebab-case",
+    expecting = "a table such as { from = \"dist/a.tar.gz\" }"
+)]
 pub struct Audit {
     /// Folders, archives and wheels: a path, a glob or a list of them. Each is a package by itself.
     pub from: Templated,
@@ -133,7 +158,11 @@ impl ActionKeys for Audit {
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case", expecting = "a table with `from` and `into`")]
+#[serde(
+    deny_unknown_fields,
+    rename_all = "kebab-case",
+    expecting = "a table with `from` and `into`"
+)]
 pub struct Index {
     /// The wheels: a path, a glob or a list of them.
     pub from: Templated,
@@ -196,7 +225,10 @@ impl Upload {
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a table with `image`, `from` and `into`")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a table with `image`, `from` and `into`"
+)]
 pub struct Extract {
     /// The container image.
     pub image: Templated,
@@ -250,8 +282,15 @@ impl ArchiveFormat {
     pub(crate) const HINT: &str = "end the name with .tar.gz, .tar.zst or .zip";
 
     pub fn of(name: &str) -> Option<ArchiveFormat> {
-        let endings =
-            [(".tar.gz", Self::TarGz), (".tgz", Self::TarGz), (".tar.zst", Self::TarZst), (".zip", Self::Zip)];
-        endings.into_iter().find(|(ending, _)| name.to_lowercase().ends_with(ending)).map(|(_, format)| format)
+        let endings = [
+            (".tar.gz", Self::TarGz),
+            (".tgz", Self::TarGz),
+            (".tar.zst", Self::TarZst),
+            (".zip", Self::Zip),
+        ];
+        endings
+            .into_iter()
+            .find(|(ending, _)| name.to_lowercase().ends_with(ending))
+            .map(|(_, format)| format)
     }
 }

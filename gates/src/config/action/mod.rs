@@ -86,11 +86,17 @@ action_table!(define_action);
 impl Action {
     /// The templated keys that are given, by name.
     pub fn fields(&self) -> Vec<(&'static str, &Templated, Shape)> {
-        self.all_fields().into_iter().filter_map(|(key, value, shape)| Some((key, value?, shape))).collect()
+        self.all_fields()
+            .into_iter()
+            .filter_map(|(key, value, shape)| Some((key, value?, shape)))
+            .collect()
     }
 
     pub(super) fn values(&self) -> Vec<(&Templated, Shape)> {
-        self.fields().into_iter().map(|(_, value, shape)| (value, shape)).collect()
+        self.fields()
+            .into_iter()
+            .map(|(_, value, shape)| (value, shape))
+            .collect()
     }
 
     /// Its commands in the portable language, for every system.

@@ -3,7 +3,8 @@
 use super::Checker;
 use crate::config::identifier::check_identifier;
 use crate::config::{
-    Action, Config, Gate, GateId, Node, Problem, Shape, Step, Templated, VISIBLE_DEVICES, ci, shell_syntax,
+    Action, Config, Gate, GateId, Node, Problem, Shape, Step, Templated, VISIBLE_DEVICES, ci,
+    shell_syntax,
 };
 use crate::syntax;
 
@@ -24,15 +25,26 @@ impl Checker<'_> {
         }
         for step in config.cleanup_steps(id).flat_map(Step::with_nested) {
             if matches!(step.action, Action::PreCommit(_)) {
-                self.report(&step.span, "`pre-commit` cannot be a cleanup step", "move it to a gate's `steps`");
+                self.report(
+                    &step.span,
+                    "`pre-commit` cannot be a cleanup step",
+                    "move it to a gate's `steps`",
+                );
             }
         }
     }
 
     fn gpus(&mut self, id: GateId) {
         let (config, gate) = (self.config, self.config.gate(id));
-        let of_cleanup_steps = config.cleanup_steps(id).flat_map(Step::with_nested).flat_map(|step| &step.gpus);
-        let of_final_cleanup = if id == GateId::Cleanup { gate.gpus.as_ref() } else { None };
+        let of_cleanup_steps = config
+            .cleanup_steps(id)
+            .flat_map(Step::with_nested)
+            .flat_map(|step| &step.gpus);
+        let of_final_cleanup = if id == GateId::Cleanup {
+            gate.gpus.as_ref()
+        } else {
+            None
+        };
         for gpus in of_cleanup_steps.chain(of_final_cleanup) {
             self.report(
                 &gpus.span,
@@ -40,10 +52,17 @@ impl Checker<'_> {
                 "put `gpus` on a gate, whose cleanup then has them too",
             );
         }
-        for step in gate.all_steps().filter(|step| step.gpus.is_some() || gate.gpus.is_some()) {
+        for step in gate
+            .all_steps()
+            .filter(|step| step.gpus.is_some() || gate.gpus.is_some())
+        {
             if let Some(devices) = step.env.get(VISIBLE_DEVICES) {
                 let hint = "remove it; a step with gpus = 0 sees none";
-                self.report(&devices.span, format!("`gpus` decides {VISIBLE_DEVICES} here"), hint);
+                self.report(
+                    &devices.span,
+                    format!("`gpus` decides {VISIBLE_DEVICES} here"),
+                    hint,
+                );
             }
         }
     }
@@ -51,19 +70,36 @@ impl Checker<'_> {
     fn interactive(&mut self, id: GateId) {
         let (config, gate) = (self.config, self.config.gate(id));
         for step in gate.all_steps().filter(|step| step.is_interactive) {
-            let is_cleanup = config.cleanup_steps(id).flat_map(Step::with_nested).any(|own| own.span == step.span);
-            let (message, hint) = if !matches!(step.action, Action::Run(_) | Action::Script { .. }) {
-                ("only `run` and `script` can be interactive", "remove `interactive`")
+            let is_cleanup = config
+                .cleanup_steps(id)
+                .flat_map(Step::with_nested)
+                .any(|own| own.span == step.span);
+            let (message, hint) = if !matches!(step.action, Action::Run(_) | Action::Script { .. })
+            {
+                (
+                    "only `run` and `script` can be interactive",
+                    "remove `interactive`",
+                )
             } else if is_cleanup {
-                ("cleanup may have to run with nobody there, so it cannot be interactive", "remove `interactive`")
+                (
+                    "cleanup may have to run with nobody there, so it cannot be interactive",
+                    "remove `interactive`",
+                )
             } else if !gate.secrets.is_empty() {
-                ("nothing could mask this gate's secrets on the terminal", "move the step to a gate without `secrets`")
+                (
+                    "nothing could mask this gate's secrets on the terminal",
+                    "move the step to a gate without `secrets`",
+                )
             } else if gate.sources.is_some() {
-                ("a result that depends on what is typed cannot be reused", "move the step to a gate without `sources`")
+                (
+                    "a result that depends on what is typed cannot be reused",
+                    "move the step to a gate without `sources`",
+                )
             } else {
                 continue;
             };
-            self.problems.push(Problem::new(&step.span, message, hint).near("interactive"));
+            self.problems
+                .push(Problem::new(&step.span, message, hint).near("interactive"));
         }
     }
 
@@ -93,20 +129,34 @@ impl Checker<'_> {
             && key.value
             && self.config.cache.compiler.is_none()
         {
-            self.report(&key.span, "there is no compiler cache to go through", "add compiler = \"auto\" to [cache]");
+            self.report(
+                &key.span,
+                "there is no compiler cache to go through",
+                "add compiler = \"auto\" to [cache]",
+            );
         }
         if let Some(key) = &gate.key
             && gate.sources.is_none()
         {
-            self.report(&key.span, "without `sources` a gate always runs, so `key` means nothing", "add `sources`");
+            self.report(
+                &key.span,
+                "without `sources` a gate always runs, so `key` means nothing",
+                "add `sources`",
+            );
         }
         // `outputs = []` says that the gate leaves nothing for later ones.
-        let outputs =
-            gate.outputs.iter().filter(|outputs| !matches!(&outputs.node, Node::List(items) if items.is_empty()));
+        let outputs = gate
+            .outputs
+            .iter()
+            .filter(|outputs| !matches!(&outputs.node, Node::List(items) if items.is_empty()));
         for patterns in gate.sources.iter().chain(outputs) {
             self.record(shell_syntax::check_path(patterns));
             if only_excludes(patterns) {
-                self.report(&patterns.span, "this list names no file", "add a path or a glob, or remove the key");
+                self.report(
+                    &patterns.span,
+                    "this list names no file",
+                    "add a path or a glob, or remove the key",
+                );
             }
         }
         for path in gate.dir.iter().chain(&gate.path) {
@@ -141,8 +191,12 @@ impl Checker<'_> {
 }
 
 fn only_excludes(patterns: &Templated) -> bool {
-    let Node::List(items) = &patterns.node else { return false };
-    items.iter().all(|item| item.literal().is_some_and(|text| text.starts_with('!')))
+    let Node::List(items) = &patterns.node else {
+        return false;
+    };
+    items
+        .iter()
+        .all(|item| item.literal().is_some_and(|text| text.starts_with('!')))
 }
 
 /// `[setup]` and `[cleanup]` are read as gates, but some keys make no sense for them.
@@ -151,10 +205,18 @@ fn check_setup_or_cleanup(config: &Config, id: GateId) -> Result<(), Problem> {
     let table = config.name_of(id);
     if gate.once || (id == GateId::Cleanup && gate.container.is_some()) {
         let hint = "`once` is for gates, and [cleanup] runs on the host";
-        return Err(Problem::new(&gate.span, format!("{table} takes no such key"), hint));
+        return Err(Problem::new(
+            &gate.span,
+            format!("{table} takes no such key"),
+            hint,
+        ));
     }
     if let (GateId::Cleanup, Some(key)) = (id, &gate.wrap_compilers) {
-        return Err(Problem::new(&key.span, "[cleanup] starts no compiler cache", "remove it"));
+        return Err(Problem::new(
+            &key.span,
+            "[cleanup] starts no compiler cache",
+            "remove it",
+        ));
     }
     let gate_only_keys = [
         ("name", gate.name.as_ref().map(|key| &key.span)),
@@ -163,8 +225,14 @@ fn check_setup_or_cleanup(config: &Config, id: GateId) -> Result<(), Problem> {
         ("outputs", gate.outputs.as_ref().map(|key| &key.span)),
         ("artifacts", gate.artifacts.as_ref().map(|key| &key.span)),
         ("runs-on", gate.runs_on.as_ref().map(|key| &key.span)),
-        ("permissions", gate.permissions.as_ref().map(|key| &key.span)),
-        ("environment", gate.environment.as_ref().map(|key| &key.span)),
+        (
+            "permissions",
+            gate.permissions.as_ref().map(|key| &key.span),
+        ),
+        (
+            "environment",
+            gate.environment.as_ref().map(|key| &key.span),
+        ),
         ("needs", gate.needs.as_ref().map(|key| &key.span)),
         ("default", gate.default.as_ref().map(|key| &key.span)),
     ];
@@ -180,17 +248,32 @@ fn check_setup_or_cleanup(config: &Config, id: GateId) -> Result<(), Problem> {
 fn check_gate_name(config: &Config, index: usize) -> Result<(), Problem> {
     let gate = &config.gates[index];
     let Some(name) = &gate.name else {
-        return Err(Problem::new(&gate.span, "this gate has no name", "add name = \"build\""));
+        return Err(Problem::new(
+            &gate.span,
+            "this gate has no name",
+            "add name = \"build\"",
+        ));
     };
-    if name.is_empty() || name.starts_with(['-', '[']) || name.contains(char::is_control) || name.contains("{{") {
+    if name.is_empty()
+        || name.starts_with(['-', '['])
+        || name.contains(char::is_control)
+        || name.contains("{{")
+    {
         let hint = "a name is plain text on one line, and does not start with `-` or `[`";
         return Err(Problem::new(&name.span, "this cannot name a gate", hint));
     }
     if let Some(first) = config.find_gate(name)
         && first != index
     {
-        let hint = format!("the first is at {}; rename one", config.source.place(&config.gates[first].span));
-        return Err(Problem::new(&name.span, format!("two gates are named `{}`", name.value), hint));
+        let hint = format!(
+            "the first is at {}; rename one",
+            config.source.place(&config.gates[first].span)
+        );
+        return Err(Problem::new(
+            &name.span,
+            format!("two gates are named `{}`", name.value),
+            hint,
+        ));
     }
     Ok(())
 }

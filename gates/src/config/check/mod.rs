@@ -6,12 +6,17 @@ use std::sync::Arc;
 
 use super::identifier::check_identifier;
 use super::needs::Needs;
-use super::{Config, HookKind, Map, Problem, Shape, Span, Spanned, Templated, Tool, shell_syntax, uses};
+use super::{
+    Config, HookKind, Map, Problem, Shape, Span, Spanned, Templated, Tool, shell_syntax, uses,
+};
 use crate::syntax;
 
 /// Also fills in the fields of `Config` that are derived from the others.
 pub(super) fn check(config: &mut Config) -> Vec<Problem> {
-    let mut checker = Checker { config, problems: Vec::new() };
+    let mut checker = Checker {
+        config,
+        problems: Vec::new(),
+    };
     checker.config();
     let mut problems = checker.problems;
 
@@ -47,7 +52,11 @@ impl Checker<'_> {
     fn config(&mut self) {
         let config = self.config;
         if config.gates.is_empty() {
-            self.report(&(0..0), "the config has no gate", "add a [[gate]] with a `name` and `steps`");
+            self.report(
+                &(0..0),
+                "the config has no gate",
+                "add a [[gate]] with a `name` and `steps`",
+            );
         }
         self.params();
         for (name, _) in &config.vars.0 {
@@ -59,7 +68,12 @@ impl Checker<'_> {
         self.shapes(config.env.values().map(|value| (value, Shape::Text)));
         self.env(&config.env);
         self.ci();
-        self.gate_names(HookKind::ALL.iter().filter_map(|&hook| config.hooks.as_ref()?.gates_of(hook)).flatten());
+        self.gate_names(
+            HookKind::ALL
+                .iter()
+                .filter_map(|&hook| config.hooks.as_ref()?.gates_of(hook))
+                .flatten(),
+        );
         self.tools();
         self.cache();
         for id in config.gate_ids() {
@@ -78,8 +92,12 @@ impl Checker<'_> {
         for (name, param) in &params.0 {
             self.record(check_identifier(name, "param"));
             self.record(param.check(&name.span));
-            if let Some(other) = params.keys().find(|other| *other != name.value && other.eq_ignore_ascii_case(name)) {
-                let message = format!("this param and `{other}` would share a GATES_PARAM_ variable");
+            if let Some(other) = params
+                .keys()
+                .find(|other| *other != name.value && other.eq_ignore_ascii_case(name))
+            {
+                let message =
+                    format!("this param and `{other}` would share a GATES_PARAM_ variable");
                 self.report(&name.span, message, "rename one");
             }
         }
@@ -121,7 +139,11 @@ impl Checker<'_> {
             if let Some(libraries) = &tool.libraries
                 && name != "cuda"
             {
-                self.report(&libraries.span, "only `cuda` takes `libraries`", "remove it");
+                self.report(
+                    &libraries.span,
+                    "only `cuda` takes `libraries`",
+                    "remove it",
+                );
             }
         }
     }
@@ -129,10 +151,20 @@ impl Checker<'_> {
     fn cache(&mut self) {
         let cache = &self.config.cache;
         self.shapes(cache.values());
-        self.shapes(cache.remote.iter().flat_map(|remote| remote.values()).map(|value| (value, Shape::Text)));
+        self.shapes(
+            cache
+                .remote
+                .iter()
+                .flat_map(|remote| remote.values())
+                .map(|value| (value, Shape::Text)),
+        );
         for (variable, name) in &cache.dirs.0 {
             self.record(check_identifier(variable, "variable"));
-            if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
+            if name.is_empty()
+                || !name
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+            {
                 let message = "this is a folder's name under GATES_HOME, not a path";
                 self.report(&name.span, message, "use letters, digits, `-` and `_`");
             }

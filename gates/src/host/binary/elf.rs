@@ -4,7 +4,8 @@ use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader};
 use object::{Endianness, FileKind, ReadRef, elf};
 
 use super::{
-    Binary, BinaryKind, Damage, FatbinSection, MOST_ENTRIES, NeededVersion, record_at, require_within, text_at,
+    Binary, BinaryKind, Damage, FatbinSection, MOST_ENTRIES, NeededVersion, record_at,
+    require_within, text_at,
 };
 
 const EM_CUDA: u16 = 190;
@@ -28,13 +29,22 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
     fn open(data: Data) -> Result<Self, Damage> {
         let header = Header::parse(data)?;
         let endian = header.endian()?;
-        Ok(Elf { data, header, endian, segments: header.program_headers(endian, data)?, dynamic: &[] })
+        Ok(Elf {
+            data,
+            header,
+            endian,
+            segments: header.program_headers(endian, data)?,
+            dynamic: &[],
+        })
     }
 
     fn binary(mut self) -> Result<Binary, Damage> {
         let (header, endian) = (self.header, self.endian);
         let machine = u32::from(header.e_machine(endian)) << 1 | u32::from(header.is_type_64());
-        let mut binary = Binary { machine, ..Binary::default() };
+        let mut binary = Binary {
+            machine,
+            ..Binary::default()
+        };
         if header.e_machine(endian) == EM_CUDA || self.is_debug_file()? {
             return Ok(binary);
         }
@@ -49,11 +59,17 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
         binary.runpath = self.folders(elf::DT_RUNPATH)?;
         binary.needed_versions = self.needed_versions()?;
         binary.defined_versions = self.defined_versions()?;
-        let is_pie = self.values(elf::DT_FLAGS_1).any(|flags| flags & u64::from(elf::DF_1_PIE) != 0);
+        let is_pie = self
+            .values(elf::DT_FLAGS_1)
+            .any(|flags| flags & u64::from(elf::DF_1_PIE) != 0);
         // Old linkers set no such flag, and some libraries can be run too.
         let looks_like_pie = binary.interpreter.is_some() && binary.soname.is_none();
         let is_program = header.e_type(endian) == elf::ET_EXEC || is_pie || looks_like_pie;
-        binary.kind = if is_program { BinaryKind::Program } else { BinaryKind::Library };
+        binary.kind = if is_program {
+            BinaryKind::Program
+        } else {
+            BinaryKind::Library
+        };
         Ok(binary)
     }
 
@@ -61,9 +77,14 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
     fn is_debug_file(&self) -> Result<bool, Damage> {
         let is_emptied_code = |section: &Header::SectionHeader| {
             let flags: u64 = section.sh_flags(self.endian).into();
-            section.sh_type(self.endian) == elf::SHT_NOBITS && flags & u64::from(elf::SHF_EXECINSTR) != 0
+            section.sh_type(self.endian) == elf::SHT_NOBITS
+                && flags & u64::from(elf::SHF_EXECINSTR) != 0
         };
-        Ok(self.header.section_headers(self.endian, self.data)?.iter().any(is_emptied_code))
+        Ok(self
+            .header
+            .section_headers(self.endian, self.data)?
+            .iter()
+            .any(is_emptied_code))
     }
 
     fn fatbins(&self) -> Result<Vec<FatbinSection>, Damage> {
@@ -76,7 +97,10 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
                 _ => continue,
             };
             if let Some((start, size)) = section.file_range(self.endian) {
-                fatbins.push(FatbinSection { bytes: require_within(self.data, start, size)?, is_relocatable });
+                fatbins.push(FatbinSection {
+                    bytes: require_within(self.data, start, size)?,
+                    is_relocatable,
+                });
             }
         }
         Ok(fatbins)
@@ -94,7 +118,9 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
                 binary.interpreter = Some(String::from_utf8_lossy(interpreter).into_owned());
             }
             // The loader passes over notes that it cannot read.
-            let Ok(Some(mut notes)) = segment.notes(endian, data) else { continue };
+            let Ok(Some(mut notes)) = segment.notes(endian, data) else {
+                continue;
+            };
             while let Ok(Some(note)) = notes.next() {
                 if note.name() == elf::ELF_NOTE_GNU && note.n_type(endian) == elf::NT_GNU_BUILD_ID {
                     binary.build_id = Some(note.desc().to_vec());
@@ -106,14 +132,25 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
 
     fn values(&self, tag: u32) -> impl Iterator<Item = u64> {
         let endian = self.endian;
-        let entries = self.dynamic.iter().take_while(move |entry| entry.tag32(endian) != Some(elf::DT_NULL));
-        entries.filter(move |entry| entry.tag32(endian) == Some(tag)).map(move |entry| entry.d_val(endian).into())
+        let entries = self
+            .dynamic
+            .iter()
+            .take_while(move |entry| entry.tag32(endian) != Some(elf::DT_NULL));
+        entries
+            .filter(move |entry| entry.tag32(endian) == Some(tag))
+            .map(move |entry| entry.d_val(endian).into())
     }
 
     /// Where in the file the table lies whose address has this tag.
     fn table(&self, tag: u32) -> Result<Option<u64>, Damage> {
-        let Some(address) = self.values(tag).next() else { return Ok(None) };
-        for segment in self.segments.iter().filter(|segment| segment.p_type(self.endian) == elf::PT_LOAD) {
+        let Some(address) = self.values(tag).next() else {
+            return Ok(None);
+        };
+        for segment in self
+            .segments
+            .iter()
+            .filter(|segment| segment.p_type(self.endian) == elf::PT_LOAD)
+        {
             let (start, size) = segment.file_range(self.endian);
             if let Some(offset) = address.checked_sub(segment.p_vaddr(self.endian).into())
                 && offset < size
@@ -121,16 +158,23 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
                 return Ok(Some(start + offset));
             }
         }
-        Err(Damage("one of the loader's tables lies outside it".to_owned()))
+        Err(Damage(
+            "one of the loader's tables lies outside it".to_owned(),
+        ))
     }
 
     fn text(&self, offset: impl Into<u64>) -> Result<String, Damage> {
-        let strings = self.table(elf::DT_STRTAB)?.ok_or_else(|| Damage("it has no table of names".to_owned()))?;
+        let strings = self
+            .table(elf::DT_STRTAB)?
+            .ok_or_else(|| Damage("it has no table of names".to_owned()))?;
         text_at(self.data, strings.saturating_add(offset.into()))
     }
 
     fn texts(&self, tag: u32) -> Result<Vec<String>, Damage> {
-        self.values(tag).take(MOST_ENTRIES).map(|offset| self.text(offset)).collect()
+        self.values(tag)
+            .take(MOST_ENTRIES)
+            .map(|offset| self.text(offset))
+            .collect()
     }
 
     fn folders(&self, tag: u32) -> Result<Vec<String>, Damage> {
@@ -139,14 +183,20 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
             return Ok(Vec::new());
         }
         // To the loader an empty entry means the current folder.
-        let mut folders =
-            Vec::from_iter(list.split(':').map(|folder| if folder.is_empty() { "." } else { folder }.to_owned()));
+        let mut folders = Vec::from_iter(
+            list.split(':')
+                .map(|folder| if folder.is_empty() { "." } else { folder }.to_owned()),
+        );
         folders.dedup();
         Ok(folders)
     }
 
     /// Records with their offsets, of which each says how far away the next is.
-    fn chain<T: object::Pod>(&self, first: u64, distance: impl Fn(&T) -> u32) -> Result<Vec<(u64, &'a T)>, Damage> {
+    fn chain<T: object::Pod>(
+        &self,
+        first: u64,
+        distance: impl Fn(&T) -> u32,
+    ) -> Result<Vec<(u64, &'a T)>, Damage> {
         let (mut records, mut offset) = (Vec::new(), first);
         while records.len() < MOST_ENTRIES {
             let record: &T = record_at(self.data, offset)?;
@@ -161,14 +211,25 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
 
     fn needed_versions(&self) -> Result<Vec<NeededVersion>, Damage> {
         let (mut versions, endian) = (Vec::new(), self.endian);
-        let Some(table) = self.table(elf::DT_VERNEED)? else { return Ok(versions) };
-        for (offset, need) in self.chain(table, |need: &elf::Verneed<_>| need.vn_next.get(endian))? {
+        let Some(table) = self.table(elf::DT_VERNEED)? else {
+            return Ok(versions);
+        };
+        for (offset, need) in
+            self.chain(table, |need: &elf::Verneed<_>| need.vn_next.get(endian))?
+        {
             let library = self.text(need.vn_file.get(endian))?;
             let first = offset + u64::from(need.vn_aux.get(endian));
-            for (_, entry) in self.chain(first, |entry: &elf::Vernaux<_>| entry.vna_next.get(endian))? {
-                if entry.vna_flags.get(endian) & elf::VER_FLG_WEAK == 0 && versions.len() < MOST_ENTRIES {
+            for (_, entry) in
+                self.chain(first, |entry: &elf::Vernaux<_>| entry.vna_next.get(endian))?
+            {
+                if entry.vna_flags.get(endian) & elf::VER_FLG_WEAK == 0
+                    && versions.len() < MOST_ENTRIES
+                {
                     let version = self.text(entry.vna_name.get(endian))?;
-                    versions.push(NeededVersion { library: library.clone(), version });
+                    versions.push(NeededVersion {
+                        library: library.clone(),
+                        version,
+                    });
                 }
             }
         }
@@ -177,9 +238,14 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
 
     fn defined_versions(&self) -> Result<Vec<String>, Damage> {
         let (mut versions, endian) = (Vec::new(), self.endian);
-        let Some(table) = self.table(elf::DT_VERDEF)? else { return Ok(versions) };
-        for (offset, definition) in self.chain(table, |definition: &elf::Verdef<_>| definition.vd_next.get(endian))? {
-            let entry: &elf::Verdaux<_> = record_at(self.data, offset + u64::from(definition.vd_aux.get(endian)))?;
+        let Some(table) = self.table(elf::DT_VERDEF)? else {
+            return Ok(versions);
+        };
+        for (offset, definition) in self.chain(table, |definition: &elf::Verdef<_>| {
+            definition.vd_next.get(endian)
+        })? {
+            let entry: &elf::Verdaux<_> =
+                record_at(self.data, offset + u64::from(definition.vd_aux.get(endian)))?;
             versions.push(self.text(entry.vda_name.get(endian))?);
         }
         Ok(versions)

@@ -59,7 +59,11 @@ pub struct Binary {
 impl Binary {
     /// A RUNPATH turns every RPATH off: its own, and those of the binaries that load it.
     pub fn run_path(&self) -> &[String] {
-        if self.uses_rpath() { &self.rpath } else { &self.runpath }
+        if self.uses_rpath() {
+            &self.rpath
+        } else {
+            &self.runpath
+        }
     }
 
     pub fn uses_rpath(&self) -> bool {
@@ -113,27 +117,35 @@ impl From<Damage> for io::Error {
 /// Whether a file that starts so is worth reading.
 pub fn may_be_binary(start: &[u8]) -> bool {
     start.is_empty()
-        || [&object::elf::ELFMAG[..], b"MZ", &object::archive::MAGIC].iter().any(|magic| start.starts_with(magic))
+        || [&object::elf::ELFMAG[..], b"MZ", &object::archive::MAGIC]
+            .iter()
+            .any(|magic| start.starts_with(magic))
 }
 
 /// `None` for a file of any other kind.
 pub fn read(path: &Path) -> io::Result<Option<Binary>> {
     let file = File::open(path).at("read", path)?;
-    parse(&file, &path.to_string_lossy()).map_err(io::Error::from).at("read", path)
+    parse(&file, &path.to_string_lossy())
+        .map_err(io::Error::from)
+        .at("read", path)
 }
 
 /// As `read`. A text may start with `MZ` too, so there the `name` decides whether that is damage.
 pub fn parse(file: &File, name: &str) -> Result<Option<Binary>, Damage> {
     let data = &ReadCache::new(file);
     let starts_with = |magic: &[u8]| data.read_bytes_at(0, magic.len() as u64) == Ok(magic);
-    let is_named_as_pe = [".exe", ".dll", ".pyd"].iter().any(|ending| name.to_lowercase().ends_with(ending));
+    let is_named_as_pe = [".exe", ".dll", ".pyd"]
+        .iter()
+        .any(|ending| name.to_lowercase().ends_with(ending));
     if data.len() == Ok(0) && (is_named_as_pe || name.ends_with(".so")) {
         Err(Damage("it is empty".to_owned()))
     } else if starts_with(&object::elf::ELFMAG) {
         elf::parse(data).map(Some)
     } else if starts_with(&object::archive::MAGIC) {
         static_library(data).map(Some)
-    } else if starts_with(b"MZ") && (is_named_as_pe || object::read::pe::optional_header_magic(data).is_ok()) {
+    } else if starts_with(b"MZ")
+        && (is_named_as_pe || object::read::pe::optional_header_magic(data).is_ok())
+    {
         pe::parse(data).map(Some)
     } else {
         Ok(None)
@@ -150,8 +162,15 @@ fn static_library(data: &ReadCache<&File>) -> Result<Binary, Damage> {
         if member.read_bytes_at(0, 4) != Ok(&object::elf::ELFMAG) {
             continue;
         }
-        for FatbinSection { bytes, is_relocatable } in elf::parse(member)?.fatbins {
-            library.fatbins.push(FatbinSection { bytes: start + bytes.start..start + bytes.end, is_relocatable });
+        for FatbinSection {
+            bytes,
+            is_relocatable,
+        } in elf::parse(member)?.fatbins
+        {
+            library.fatbins.push(FatbinSection {
+                bytes: start + bytes.start..start + bytes.end,
+                is_relocatable,
+            });
         }
     }
     Ok(library)
@@ -174,7 +193,9 @@ fn text_at<'a>(data: impl ReadRef<'a>, offset: u64) -> Result<String, Damage> {
     while text.len() < LONGEST_TEXT {
         let start = offset.saturating_add(text.len() as u64);
         let size = data.len().unwrap_or(0).saturating_sub(start).min(256);
-        let Ok(piece @ [_, ..]) = data.read_bytes_at(start, size) else { break };
+        let Ok(piece @ [_, ..]) = data.read_bytes_at(start, size) else {
+            break;
+        };
         if let Some(end) = memchr::memchr(0, piece) {
             text.extend(&piece[..end]);
             return Ok(String::from_utf8_lossy(&text).into_owned());

@@ -64,10 +64,20 @@ fn name_of(path: &Path, root: &Path) -> String {
 /// The globs for what a pattern matches, and for all that a matching folder holds.
 fn globs_of(pattern: &Pattern, start: &Path, root: &Path) -> io::Result<[globset::Glob; 2]> {
     let base = globset::escape(&name_of(start, root)).replace('\\', r"\\");
-    let parts: Vec<String> = [base, pattern.wild_part()].into_iter().filter(|part| !part.is_empty()).collect();
+    let parts: Vec<String> = [base, pattern.wild_part()]
+        .into_iter()
+        .filter(|part| !part.is_empty())
+        .collect();
     let own = parts.join("/");
-    let below = if own.is_empty() { "**".to_owned() } else { format!("{own}/**") };
-    Ok([glob::compile(&own).map_err(io::Error::other)?, glob::compile(&below).map_err(io::Error::other)?])
+    let below = if own.is_empty() {
+        "**".to_owned()
+    } else {
+        format!("{own}/**")
+    };
+    Ok([
+        glob::compile(&own).map_err(io::Error::other)?,
+        glob::compile(&below).map_err(io::Error::other)?,
+    ])
 }
 
 impl FileSet {
@@ -97,7 +107,12 @@ impl FileSet {
             });
         }
         let build = |set: GlobSetBuilder| set.build().map_err(io::Error::other);
-        Ok(FileSet { root: root.to_owned(), starts, wanted: build(wanted)?, unwanted: build(unwanted)? })
+        Ok(FileSet {
+            root: root.to_owned(),
+            starts,
+            wanted: build(wanted)?,
+            unwanted: build(unwanted)?,
+        })
     }
 
     pub fn has(&self, name: &[u8]) -> bool {
@@ -124,14 +139,17 @@ impl FileSet {
         // A folder that the user has put on another disk is their own arrangement.
         let is_arrangement = |path: &Path| {
             self.starts().any(|start| start == path)
-                && files::canonical(path).is_ok_and(|real| real.is_dir() && !real.starts_with(&self.root))
+                && files::canonical(path)
+                    .is_ok_and(|real| real.is_dir() && !real.starts_with(&self.root))
         };
         matches.files.retain(|(name, stamp)| {
-            stamp.kind != Kind::Link || !is_arrangement(&self.root.join(files::path_from_bytes(name)))
+            stamp.kind != Kind::Link
+                || !is_arrangement(&self.root.join(files::path_from_bytes(name)))
         });
         self.follow_links(matches, None, cancel, |link| {
             let target = files::link_target(link, &link.read_link().at("read", link)?);
-            let is_new = target.starts_with(&self.root) && !self.has(name_of(&target, &self.root).as_bytes());
+            let is_new = target.starts_with(&self.root)
+                && !self.has(name_of(&target, &self.root).as_bytes());
             Ok(if is_new { Some(target) } else { None })
         })
     }
@@ -146,7 +164,9 @@ impl FileSet {
         let top = git::top_of(&self.root).unwrap_or(&self.root);
         let rules = Rules::at_top(top, env, owner);
         let matches = self.list(Some(&rules), &owner.cancel)?;
-        self.follow_links(matches, Some(&rules), &owner.cancel, |link| Ok(files::canonical(link).ok()))
+        self.follow_links(matches, Some(&rules), &owner.cancel, |link| {
+            Ok(files::canonical(link).ok())
+        })
     }
 
     /// Adds what the links among `matches` lead to. `target_of` gives `None` for one that is not to be followed.
@@ -166,10 +186,13 @@ impl FileSet {
                 continue;
             }
             let link = self.root.join(files::path_from_bytes(name));
-            let Some(target) = target_of(&link)? else { continue };
+            let Some(target) = target_of(&link)? else {
+                continue;
+            };
             // One that leads to a folder above itself adds nothing but a loop.
             if !link.starts_with(&target) && followed.insert(target.clone()) {
-                let behind = FileSet::new(&self.root, &[Pattern::literal(&files::slashed(&target))])?;
+                let behind =
+                    FileSet::new(&self.root, &[Pattern::literal(&files::slashed(&target))])?;
                 matches.files.extend(behind.list(rules, cancel)?.files);
             }
         }
@@ -193,7 +216,14 @@ mod tests {
         let patterns: Vec<Pattern> = globs.iter().map(|glob| Pattern::wild(glob)).collect();
         let set = FileSet::new(dir.path(), &patterns).unwrap();
         let matches = set.sources(&Env::default(), &Owner::standalone()).unwrap();
-        (matches.files.into_iter().map(|(name, _)| String::from_utf8(name).unwrap()).collect(), matches.unmatched)
+        (
+            matches
+                .files
+                .into_iter()
+                .map(|(name, _)| String::from_utf8(name).unwrap())
+                .collect(),
+            matches.unmatched,
+        )
     }
 
     #[test]

@@ -13,7 +13,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 impl FileSet {
     /// With git's rules for the top folder, ignored files are left out, and folders are not listed.
-    pub(super) fn list(&self, rules_at_top: Option<&Arc<Rules>>, cancel: &CancelToken) -> io::Result<Matches> {
+    pub(super) fn list(
+        &self,
+        rules_at_top: Option<&Arc<Rules>>,
+        cancel: &CancelToken,
+    ) -> io::Result<Matches> {
         let mut matches = Matches::default();
         for start in &self.starts {
             if letter_case::check(&self.root, &start.path).is_err() {
@@ -22,7 +26,13 @@ impl FileSet {
             }
             let name = name_of(&start.path, &self.root).into_bytes();
             let folders_too = rules_at_top.is_none();
-            let walk = FolderWalk { set: self, start, folders_too, cancel, matched: AtomicBool::new(false) };
+            let walk = FolderWalk {
+                set: self,
+                start,
+                folders_too,
+                cancel,
+                matched: AtomicBool::new(false),
+            };
             // A start that is a link counts itself, and is then walked as a folder.
             if let Ok(stamp) = Stamp::of(&start.path)
                 && (stamp.kind != Kind::Folder || folders_too)
@@ -32,7 +42,8 @@ impl FileSet {
                 matches.files.push((name.clone(), stamp));
             }
             let is_link_inside = || {
-                start.path.is_symlink() && files::canonical(&start.path).is_ok_and(|real| real.starts_with(&self.root))
+                start.path.is_symlink()
+                    && files::canonical(&start.path).is_ok_and(|real| real.starts_with(&self.root))
             };
             if start.path.is_dir() && !(folders_too && !start.is_wild && is_link_inside()) {
                 let rules = rules_at_top.and_then(|rules| self.rules_at(&start.path, rules));
@@ -46,9 +57,15 @@ impl FileSet {
                     is_wanted: false,
                     followed: Vec::new(),
                 };
-                let mut listed = threads::parallel_tree(first, |folder| walk.read(&folder).at("list", &folder.path))?;
+                let mut listed = threads::parallel_tree(first, |folder| {
+                    walk.read(&folder).at("list", &folder.path)
+                })?;
                 // Each is sorted, so this leaves little for the last sort to do.
-                listed.sort_unstable_by(|a, b| a.first().map(|file| &file.0).cmp(&b.first().map(|file| &file.0)));
+                listed.sort_unstable_by(|a, b| {
+                    a.first()
+                        .map(|file| &file.0)
+                        .cmp(&b.first().map(|file| &file.0))
+                });
                 matches.files.extend(listed.into_iter().flatten());
             }
             if !walk.matched.into_inner() {
@@ -85,8 +102,11 @@ struct Folder {
 impl Folder {
     /// The folder that a link in this one leads to, unless going there would go in a circle.
     fn behind(&self, link: &Path) -> Option<PathBuf> {
-        let target = files::canonical(link).ok().filter(|target| target.is_dir())?;
-        let is_circle = files::canonical(&self.path).ok()?.starts_with(&target) || self.followed.contains(&target);
+        let target = files::canonical(link)
+            .ok()
+            .filter(|target| target.is_dir())?;
+        let is_circle = files::canonical(&self.path).ok()?.starts_with(&target)
+            || self.followed.contains(&target);
         if is_circle { None } else { Some(target) }
     }
 }
@@ -102,11 +122,20 @@ struct FolderWalk<'a> {
 impl FolderWalk<'_> {
     fn wants(&self, name: &[u8], is_inside_wanted: bool) -> bool {
         if !self.matched.load(Ordering::Relaxed)
-            && self.set.wanted.matches(files::path_from_bytes(name)).iter().any(|glob| self.start.globs.contains(glob))
+            && self
+                .set
+                .wanted
+                .matches(files::path_from_bytes(name))
+                .iter()
+                .any(|glob| self.start.globs.contains(glob))
         {
             self.matched.store(true, Ordering::Relaxed);
         }
-        if is_inside_wanted { !self.set.leaves_out(name) } else { self.set.has(name) }
+        if is_inside_wanted {
+            !self.set.leaves_out(name)
+        } else {
+            self.set.has(name)
+        }
     }
 
     /// What matches in a folder, and the folders in it that are still to be read.
@@ -118,8 +147,15 @@ impl FolderWalk<'_> {
         }
         let has = |wanted: &str| entries.iter().any(|(name, _)| name == wanted);
         let all_ignored = folder.ignored && !has(".git");
-        let rules = folder.rules.as_ref().map(|rules| rules.inside(&folder.path, has));
-        let separator: &[u8] = if folder.name.is_empty() || folder.name.ends_with(b"/") { b"" } else { b"/" };
+        let rules = folder
+            .rules
+            .as_ref()
+            .map(|rules| rules.inside(&folder.path, has));
+        let separator: &[u8] = if folder.name.is_empty() || folder.name.ends_with(b"/") {
+            b""
+        } else {
+            b"/"
+        };
         let (mut found, mut below) = (Vec::with_capacity(entries.len()), Vec::new());
         for (own, entry) in &entries {
             self.cancel.check()?;
@@ -127,8 +163,15 @@ impl FolderWalk<'_> {
                 continue;
             }
             let (path, is_dir) = (entry.path(), entry.file_type()?.is_dir());
-            let ignored = all_ignored || rules.as_ref().is_some_and(|rules| rules.ignore(&path, is_dir));
-            if ignored && rules.as_ref().is_some_and(|rules| !rules.tracks_at_or_below(&path)) {
+            let ignored = all_ignored
+                || rules
+                    .as_ref()
+                    .is_some_and(|rules| rules.ignore(&path, is_dir));
+            if ignored
+                && rules
+                    .as_ref()
+                    .is_some_and(|rules| !rules.tracks_at_or_below(&path))
+            {
                 continue;
             }
             let name = [&folder.name, separator, own.as_encoded_bytes()].concat();
@@ -136,7 +179,15 @@ impl FolderWalk<'_> {
             if is_dir && (!folder.shallow || is_wanted) && !self.set.leaves_out(&name) {
                 let (name, rules) = (name.clone(), rules.clone());
                 let followed = folder.followed.clone();
-                below.push(Folder { path, name, rules, ignored, shallow: false, is_wanted, followed });
+                below.push(Folder {
+                    path,
+                    name,
+                    rules,
+                    ignored,
+                    shallow: false,
+                    is_wanted,
+                    followed,
+                });
             } else if !self.folders_too
                 && !folder.shallow
                 && entry.file_type()?.is_symlink()

@@ -12,7 +12,8 @@ fn named_in(file: &Path, prefix: &str, base: &Path) -> Option<PathBuf> {
 
 /// The top of the working tree that holds `dir`.
 pub fn top_of(dir: &Path) -> Option<&Path> {
-    dir.ancestors().find(|folder| folder.join(".git").is_file() || folder.join(".git/HEAD").is_file())
+    dir.ancestors()
+        .find(|folder| folder.join(".git").is_file() || folder.join(".git/HEAD").is_file())
 }
 
 pub(super) fn git_dir_of(top: &Path) -> PathBuf {

@@ -32,7 +32,10 @@ pub struct Index {
 
 impl From<Vec<Entry>> for Index {
     fn from(entries: Vec<Entry>) -> Index {
-        Index { entries, folder_ids: FolderIds::new() }
+        Index {
+            entries,
+            folder_ids: FolderIds::new(),
+        }
     }
 }
 
@@ -67,7 +70,8 @@ fn short_number(rest: &mut &[u8]) -> Option<usize> {
 
 /// What comes before `end`, which is passed over too.
 fn up_to<'a>(rest: &mut &'a [u8], end: u8) -> Option<&'a [u8]> {
-    rest.split_off(..=memchr::memchr(end, rest)?)?.strip_suffix(&[end])
+    rest.split_off(..=memchr::memchr(end, rest)?)?
+        .strip_suffix(&[end])
 }
 
 /// The `TREE` extension: each folder, followed by those inside it.
@@ -78,7 +82,10 @@ fn parse_folder_ids(mut rest: &[u8]) -> Option<FolderIds> {
     while !rest.is_empty() {
         let name = up_to(&mut rest, 0)?;
         let has_id = !up_to(&mut rest, b' ')?.starts_with(b"-");
-        let inside = std::str::from_utf8(up_to(&mut rest, b'\n')?).ok()?.parse().ok()?;
+        let inside = std::str::from_utf8(up_to(&mut rest, b'\n')?)
+            .ok()?
+            .parse()
+            .ok()?;
         while above.pop_if(|(_, to_come)| *to_come == 0).is_some() {}
         let mut path = Vec::new();
         if let Some((parent, to_come)) = above.last_mut() {
@@ -95,19 +102,38 @@ fn parse_folder_ids(mut rest: &[u8]) -> Option<FolderIds> {
 
 fn parse(bytes: &[u8]) -> Option<Index> {
     let mut rest = bytes.strip_prefix(b"DIRC")?;
-    let (version, count) = (number(&mut rest).filter(|version| (2..=4).contains(version))?, number(&mut rest)?);
-    let mut entries: Vec<Entry> = Vec::with_capacity((count as usize).min(rest.len() / FIXED_BYTES));
+    let (version, count) = (
+        number(&mut rest).filter(|version| (2..=4).contains(version))?,
+        number(&mut rest)?,
+    );
+    let mut entries: Vec<Entry> =
+        Vec::with_capacity((count as usize).min(rest.len() / FIXED_BYTES));
     for _ in 0..count {
         let start = rest.len();
         let numbers = take::<40>(&mut rest)?.as_chunks().0;
-        let [seconds, nanoseconds, mode, size] = [2, 3, 6, 9].map(|at| u32::from_be_bytes(numbers[at]));
+        let [seconds, nanoseconds, mode, size] =
+            [2, 3, 6, 9].map(|at| u32::from_be_bytes(numbers[at]));
         let (id, flags) = (*take(&mut rest)?, u16::from_be_bytes(*take(&mut rest)?));
-        let more = if flags & EXTENDED == 0 { 0 } else { u16::from_be_bytes(*take(&mut rest)?) };
+        let more = if flags & EXTENDED == 0 {
+            0
+        } else {
+            u16::from_be_bytes(*take(&mut rest)?)
+        };
         // Version 4 gives a name as how much to cut from the one before, and what to add.
         let before = entries.last().map_or(&[][..], |entry| &entry.path);
-        let kept = if version == 4 { before.len().checked_sub(short_number(&mut rest)?)? } else { 0 };
+        let kept = if version == 4 {
+            before.len().checked_sub(short_number(&mut rest)?)?
+        } else {
+            0
+        };
         let path = [&before[..kept], rest.split_off(..memchr::memchr(0, rest)?)?].concat();
-        rest.split_off(..if version == 4 { 1 } else { 8 - (start - rest.len()) % 8 })?;
+        rest.split_off(
+            ..if version == 4 {
+                1
+            } else {
+                8 - (start - rest.len()) % 8
+            },
+        )?;
         let leaves = |part: &[u8]| matches!(part, b"" | b"..");
         if path.len().min(NAME_LENGTH.into()) != usize::from(flags & NAME_LENGTH)
             || path.split(|&byte| byte == b'/').any(leaves)
@@ -120,7 +146,10 @@ fn parse(bytes: &[u8]) -> Option<Index> {
             id: Id::Short(id),
             unwatched: flags & ASSUME_VALID != 0 || more & SKIP_WORKTREE != 0,
             unmerged: flags & STAGE != 0 || more & INTENT_TO_ADD != 0,
-            seen: Some((size, i64::from(seconds) * 1_000_000_000 + i64::from(nanoseconds))),
+            seen: Some((
+                size,
+                i64::from(seconds) * 1_000_000_000 + i64::from(nanoseconds),
+            )),
         });
     }
     let mut index = Index::from(entries);
@@ -144,14 +173,27 @@ mod tests {
     fn each_version_reads_as_libgit2_wrote_it_and_no_damage_panics() {
         for version in 2..=4 {
             let folder = tempfile::tempdir().unwrap();
-            let (file, long) = (folder.path().join("index"), format!("b/{}", "é".repeat(100)));
+            let (file, long) = (
+                folder.path().join("index"),
+                format!("b/{}", "é".repeat(100)),
+            );
             let mut index = git2::Index::open(&file).unwrap();
             index.set_version(version).unwrap();
-            for (path, flags_extended) in [("a", 0), ("b/123456789", 0), (&long, SKIP_WORKTREE), ("c", INTENT_TO_ADD)] {
-                let (ctime, mtime, id) =
-                    (git2::IndexTime::new(1, 2), git2::IndexTime::new(3, 4), "ab".repeat(20).parse().unwrap());
-                let (flags_extended, path) = (if version == 2 { 0 } else { flags_extended }, path.into());
-                let (dev, ino, uid, gid, flags) = (5, 6, 7, 8, if flags_extended == 0 { 0 } else { EXTENDED });
+            for (path, flags_extended) in [
+                ("a", 0),
+                ("b/123456789", 0),
+                (&long, SKIP_WORKTREE),
+                ("c", INTENT_TO_ADD),
+            ] {
+                let (ctime, mtime, id) = (
+                    git2::IndexTime::new(1, 2),
+                    git2::IndexTime::new(3, 4),
+                    "ab".repeat(20).parse().unwrap(),
+                );
+                let (flags_extended, path) =
+                    (if version == 2 { 0 } else { flags_extended }, path.into());
+                let (dev, ino, uid, gid, flags) =
+                    (5, 6, 7, 8, if flags_extended == 0 { 0 } else { EXTENDED });
                 let entry = git2::IndexEntry {
                     ctime,
                     mtime,
@@ -170,10 +212,23 @@ mod tests {
             }
             index.write().unwrap();
             let entries = read(&file).unwrap().entries;
-            assert!(entries.iter().map(|entry| entry.path.clone()).eq(index.iter().map(|entry| entry.path)));
-            let [.., skipped, last] = &entries[..] else { panic!() };
-            assert_eq!((last.mode, last.seen, last.id()), (0o100755, Some((9, 3_000_000_004)), "ab".repeat(20)));
-            assert_eq!([skipped.unwatched, last.unmerged, last.unwatched], [version > 2, version > 2, false]);
+            assert!(
+                entries
+                    .iter()
+                    .map(|entry| entry.path.clone())
+                    .eq(index.iter().map(|entry| entry.path))
+            );
+            let [.., skipped, last] = &entries[..] else {
+                panic!()
+            };
+            assert_eq!(
+                (last.mode, last.seen, last.id()),
+                (0o100755, Some((9, 3_000_000_004)), "ab".repeat(20))
+            );
+            assert_eq!(
+                [skipped.unwatched, last.unmerged, last.unwatched],
+                [version > 2, version > 2, false]
+            );
             let bytes = std::fs::read(&file).unwrap();
             for at in 0..bytes.len() {
                 assert!(parse(&bytes[..at]).is_none());
@@ -205,8 +260,16 @@ mod tests {
         stage(&mut index, "a/d/4");
         index.write().unwrap();
 
-        let id = |name: &str| tree.get_path(Path::new(name)).unwrap().id().as_bytes().try_into().unwrap();
-        let expected = FolderIds::from(["a/b/", "a/b/c/", "e/"].map(|name| (name.into(), id(name))));
+        let id = |name: &str| {
+            tree.get_path(Path::new(name))
+                .unwrap()
+                .id()
+                .as_bytes()
+                .try_into()
+                .unwrap()
+        };
+        let expected =
+            FolderIds::from(["a/b/", "a/b/c/", "e/"].map(|name| (name.into(), id(name))));
         assert_eq!(read(index.path().unwrap()).unwrap().folder_ids, expected);
     }
 }

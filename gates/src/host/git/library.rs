@@ -26,7 +26,14 @@ fn text(bytes: &[u8]) -> String {
 fn if_found<T>(result: Result<T, git2::Error>) -> Result<Option<T>, git2::Error> {
     use ErrorCode::{Ambiguous, InvalidSpec, NotFound, Peel, UnbornBranch};
     match result {
-        Err(error) if matches!(error.code(), NotFound | InvalidSpec | Peel | Ambiguous | UnbornBranch) => Ok(None),
+        Err(error)
+            if matches!(
+                error.code(),
+                NotFound | InvalidSpec | Peel | Ambiguous | UnbornBranch
+            ) =>
+        {
+            Ok(None)
+        }
         other => other.map(Some),
     }
 }
@@ -41,22 +48,34 @@ fn index_of(repo: &Repository, file: Option<&Path>) -> Result<git2::Index, git2:
 impl Library {
     /// `None` for a repository that libgit2 cannot open: reftable, SHA-256, or another user's.
     pub fn open(top: &Path) -> Option<Library> {
-        Some(Library { top: top.to_owned(), repo: Mutex::new(Repository::open(top).ok()?) })
+        Some(Library {
+            top: top.to_owned(),
+            repo: Mutex::new(Repository::open(top).ok()?),
+        })
     }
 
     pub fn init(folder: &Path) -> io::Result<()> {
-        let made = Repository::init(folder).and_then(|repo| repo.config()?.set_bool("core.longpaths", true));
-        made.map_err(io::Error::other).at("create a repository in", folder)
+        let made = Repository::init(folder)
+            .and_then(|repo| repo.config()?.set_bool("core.longpaths", true));
+        made.map_err(io::Error::other)
+            .at("create a repository in", folder)
     }
 
     fn with<T>(&self, work: impl FnOnce(&Repository) -> Result<T, git2::Error>) -> io::Result<T> {
-        let result = work(&lock(&self.repo)).map_err(|error| io::Error::other(error.message().to_owned()));
+        let result =
+            work(&lock(&self.repo)).map_err(|error| io::Error::other(error.message().to_owned()));
         result.at("use the repository", &self.top)
     }
 
     /// Whether objects may be missing that only the git program can fetch.
     pub fn is_partial_clone(&self) -> bool {
-        let has_promisor = |repo: &Repository| Ok(repo.config()?.entries(Some(super::PROMISORS))?.next().is_some());
+        let has_promisor = |repo: &Repository| {
+            Ok(repo
+                .config()?
+                .entries(Some(super::PROMISORS))?
+                .next()
+                .is_some())
+        };
         self.with(has_promisor).unwrap_or(true)
     }
 
@@ -64,22 +83,37 @@ impl Library {
         self.with(|repo| if_found(repo.config()?.get_string(key)))
     }
 
-    pub fn renamed_since(&self, commit: &str, index_file: Option<&Path>) -> io::Result<HashSet<Vec<u8>>> {
+    pub fn renamed_since(
+        &self,
+        commit: &str,
+        index_file: Option<&Path>,
+    ) -> io::Result<HashSet<Vec<u8>>> {
         self.with(|repo| {
             let tree = repo.revparse_single(commit)?.peel_to_tree()?;
-            let mut diff = repo.diff_tree_to_index(Some(&tree), Some(&index_of(repo, index_file)?), None)?;
+            let mut diff =
+                repo.diff_tree_to_index(Some(&tree), Some(&index_of(repo, index_file)?), None)?;
             diff.find_similar(Some(git2::DiffFindOptions::new().renames(true)))?;
-            let renamed = diff.deltas().filter(|delta| delta.status() == git2::Delta::Renamed);
-            Ok(renamed.filter_map(|delta| delta.new_file().path_bytes().map(<[u8]>::to_vec)).collect())
+            let renamed = diff
+                .deltas()
+                .filter(|delta| delta.status() == git2::Delta::Renamed);
+            Ok(renamed
+                .filter_map(|delta| delta.new_file().path_bytes().map(<[u8]>::to_vec))
+                .collect())
         })
     }
 
     pub fn unstaged(&self, index_file: Option<&Path>, what: Status) -> io::Result<Vec<Vec<u8>>> {
         self.with(|repo| {
             let mut options = git2::DiffOptions::new();
-            options.include_untracked(what == Status::Everything).ignore_submodules(what == Status::TrackedFiles);
-            let diff = repo.diff_index_to_workdir(Some(&index_of(repo, index_file)?), Some(&mut options))?;
-            Ok(diff.deltas().filter_map(|delta| delta.new_file().path_bytes().map(<[u8]>::to_vec)).collect())
+            options
+                .include_untracked(what == Status::Everything)
+                .ignore_submodules(what == Status::TrackedFiles);
+            let diff =
+                repo.diff_index_to_workdir(Some(&index_of(repo, index_file)?), Some(&mut options))?;
+            Ok(diff
+                .deltas()
+                .filter_map(|delta| delta.new_file().path_bytes().map(<[u8]>::to_vec))
+                .collect())
         })
     }
 
@@ -92,7 +126,10 @@ impl Library {
         self.with(|repo| {
             let mut options = git2::build::CheckoutBuilder::new();
             let tree = repo.revparse_single(tree)?.peel_to_tree()?;
-            repo.checkout_tree(tree.as_object(), Some(options.force().remove_untracked(true)))?;
+            repo.checkout_tree(
+                tree.as_object(),
+                Some(options.force().remove_untracked(true)),
+            )?;
             let mut index = repo.index()?;
             index.read_tree(&tree)?;
             index.write()?;
@@ -108,7 +145,10 @@ fn list_folder(
     known: &FolderIds,
     listing: &mut Listing,
 ) -> Result<(), git2::Error> {
-    if known.get(&folder).is_some_and(|known| known == id.as_bytes()) {
+    if known
+        .get(&folder)
+        .is_some_and(|known| known == id.as_bytes())
+    {
         listing.known_folders.push(folder);
         return Ok(());
     }
@@ -118,7 +158,12 @@ fn list_folder(
             list_folder(repo, found.id(), [&path[..], b"/"].concat(), known, listing)?;
         } else {
             let id = Id::Short(found.id().as_bytes().try_into().unwrap_or_default());
-            listing.entries.push(Entry { path, mode: found.filemode() as u32, id, ..Entry::default() });
+            listing.entries.push(Entry {
+                path,
+                mode: found.filemode() as u32,
+                id,
+                ..Entry::default()
+            });
         }
     }
     Ok(())
@@ -131,7 +176,10 @@ impl Reader for Library {
             ObjectKind::Tree => ObjectType::Tree,
         };
         self.with(|repo| {
-            if_found(repo.revparse_single(revision).and_then(|found| Ok(found.peel(kind)?.id().to_string())))
+            if_found(
+                repo.revparse_single(revision)
+                    .and_then(|found| Ok(found.peel(kind)?.id().to_string())),
+            )
         })
     }
 
@@ -155,23 +203,36 @@ impl Reader for Library {
 
     fn symbolic_target(&self, name: &str) -> io::Result<Option<String>> {
         self.with(|repo| {
-            Ok(if_found(repo.find_reference(name))?.and_then(|found| found.symbolic_target_bytes().map(text)))
+            Ok(if_found(repo.find_reference(name))?
+                .and_then(|found| found.symbolic_target_bytes().map(text)))
         })
     }
 
     fn tags_at(&self, commit: &str) -> io::Result<Vec<String>> {
         self.with(|repo| {
             let tags = repo.references_glob("refs/tags/*")?.flatten();
-            let here = tags.filter(|tag| tag.peel_to_commit().is_ok_and(|target| target.id().to_string() == commit));
-            Ok(here.map(|tag| text(&tag.name_bytes()["refs/tags/".len()..])).collect())
+            let here = tags.filter(|tag| {
+                tag.peel_to_commit()
+                    .is_ok_and(|target| target.id().to_string() == commit)
+            });
+            Ok(here
+                .map(|tag| text(&tag.name_bytes()["refs/tags/".len()..]))
+                .collect())
         })
     }
 
     fn merge_base(&self, one: &str, other: &str) -> io::Result<Option<String>> {
-        self.with(|repo| Ok(if_found(repo.merge_base(one.parse()?, other.parse()?))?.map(|id| id.to_string())))
+        self.with(|repo| {
+            Ok(if_found(repo.merge_base(one.parse()?, other.parse()?))?.map(|id| id.to_string()))
+        })
     }
 
-    fn commits_beyond(&self, commit: &str, known: &[String], glob: &str) -> io::Result<Vec<CommitWithParents>> {
+    fn commits_beyond(
+        &self,
+        commit: &str,
+        known: &[String],
+        glob: &str,
+    ) -> io::Result<Vec<CommitWithParents>> {
         self.with(|repo| {
             let mut walk = repo.revwalk()?;
             walk.push(commit.parse()?)?;
@@ -187,21 +248,39 @@ impl Reader for Library {
             let mut commits = Vec::new();
             for id in walk {
                 let commit = repo.find_commit(id?)?;
-                let parents = commit.parent_ids().map(|parent| parent.to_string()).collect();
-                commits.push(CommitWithParents { id: commit.id().to_string(), parents });
+                let parents = commit
+                    .parent_ids()
+                    .map(|parent| parent.to_string())
+                    .collect();
+                commits.push(CommitWithParents {
+                    id: commit.id().to_string(),
+                    parents,
+                });
             }
             Ok(commits)
         })
     }
 
     fn subject(&self, commit: &str) -> io::Result<String> {
-        self.with(|repo| Ok(text(repo.find_commit(commit.parse()?)?.summary_bytes().unwrap_or_default())))
+        self.with(|repo| {
+            Ok(text(
+                repo.find_commit(commit.parse()?)?
+                    .summary_bytes()
+                    .unwrap_or_default(),
+            ))
+        })
     }
 
     fn list(&self, id: &str, known: &FolderIds) -> io::Result<Listing> {
         let mut listing = Listing::default();
         self.with(|repo| {
-            list_folder(repo, repo.revparse_single(id)?.peel_to_tree()?.id(), Vec::new(), known, &mut listing)
+            list_folder(
+                repo,
+                repo.revparse_single(id)?.peel_to_tree()?.id(),
+                Vec::new(),
+                known,
+                &mut listing,
+            )
         })?;
         Ok(listing)
     }
@@ -242,6 +321,7 @@ impl Reader for Library {
     }
 
     fn is_on(&self, key: &str) -> bool {
-        self.with(|repo| repo.config()?.get_bool(key)).unwrap_or(true)
+        self.with(|repo| repo.config()?.get_bool(key))
+            .unwrap_or(true)
     }
 }

@@ -72,24 +72,36 @@ pub struct NewCommits {
 }
 
 fn needs_program(top: &Path) -> io::Error {
-    io::Error::other(format!("the repository {} needs the git program, which is not on PATH", files::slashed(top)))
+    io::Error::other(format!(
+        "the repository {} needs the git program, which is not on PATH",
+        files::slashed(top)
+    ))
 }
 
 fn may_have_special_index(git_dir: &Path) -> bool {
     let mut entries = std::fs::read_dir(git_dir).into_iter().flatten().flatten();
     git_dir.join("info/sparse-checkout").exists()
-        || entries.any(|entry| entry.file_name().as_encoded_bytes().starts_with(b"sharedindex."))
+        || entries.any(|entry| {
+            entry
+                .file_name()
+                .as_encoded_bytes()
+                .starts_with(b"sharedindex.")
+        })
 }
 
 impl Repo {
     /// The repository whose working tree holds `dir`. `owner` answers for the git processes.
     pub fn discover(dir: &Path, env: &Env, owner: &Owner) -> io::Result<Option<Repo>> {
-        top_of(dir).map(|top| Repo::open(top, folders::git_dir_of(top), env, owner)).transpose()
+        top_of(dir)
+            .map(|top| Repo::open(top, folders::git_dir_of(top), env, owner))
+            .transpose()
     }
 
     fn open(top: &Path, git_dir: PathBuf, env: &Env, owner: &Owner) -> io::Result<Repo> {
-        let handed = std::env::var_os("GIT_INDEX_FILE").and_then(|file| files::canonical(Path::new(&file)).ok());
-        let index_file = handed.filter(|file| file.parent() == Some(&git_dir) && !file.ends_with("index"));
+        let handed = std::env::var_os("GIT_INDEX_FILE")
+            .and_then(|file| files::canonical(Path::new(&file)).ok());
+        let index_file =
+            handed.filter(|file| file.parent() == Some(&git_dir) && !file.ends_with("index"));
         let mut command = Command::find("git", top, env).ok();
         if let Some(command) = &mut command {
             if let Some(file) = &index_file {
@@ -101,8 +113,13 @@ impl Repo {
                 command.env.set("GIT_WORK_TREE", &git_dir);
             }
         }
-        let backend = match (Library::open(top), command.map(|command| Program::new(command, owner))) {
-            (Some(library), Some(program)) if library.is_partial_clone() || may_have_special_index(&git_dir) => {
+        let backend = match (
+            Library::open(top),
+            command.map(|command| Program::new(command, owner)),
+        ) {
+            (Some(library), Some(program))
+                if library.is_partial_clone() || may_have_special_index(&git_dir) =>
+            {
                 Backend::Program(program)
             }
             (Some(library), Some(program)) => Backend::Both(library, program),
@@ -115,7 +132,15 @@ impl Repo {
             (None, None) => return Err(needs_program(top)),
         };
         let (top, common_dir) = (top.to_owned(), folders::shared_by(&git_dir));
-        Ok(Repo { top, git_dir, common_dir, index_file, backend, env: env.clone(), owner: owner.clone() })
+        Ok(Repo {
+            top,
+            git_dir,
+            common_dir,
+            index_file,
+            backend,
+            env: env.clone(),
+            owner: owner.clone(),
+        })
     }
 
     fn reader(&self) -> &dyn Reader {
@@ -135,7 +160,11 @@ impl Repo {
     /// What paths from the top start with when they lie in `dir`: nothing, or a name and a `/`.
     pub fn prefix(&self, dir: &Path) -> String {
         let inside = files::slashed(dir.strip_prefix(&self.top).unwrap_or(Path::new("")));
-        if inside.is_empty() { inside } else { inside + "/" }
+        if inside.is_empty() {
+            inside
+        } else {
+            inside + "/"
+        }
     }
 
     /// A value from git's config.
@@ -158,7 +187,9 @@ impl Repo {
 
     pub fn hooks_dir(&self) -> io::Result<PathBuf> {
         match self.setting("core.hooksPath")? {
-            Some(path) => Ok(files::normalize(&self.top.join(self.env.expand_home(path.as_ref())))),
+            Some(path) => Ok(files::normalize(
+                &self.top.join(self.env.expand_home(path.as_ref())),
+            )),
             None => Ok(self.common_dir.join("hooks")),
         }
     }
@@ -167,7 +198,9 @@ impl Repo {
     pub fn resolve(&self, revision: &str) -> io::Result<Option<String>> {
         match &self.backend {
             // libgit2 knows only some of the forms with `@`.
-            Backend::Both(_, program) if revision.contains('@') => program.peel(revision, ObjectKind::Commit),
+            Backend::Both(_, program) if revision.contains('@') => {
+                program.peel(revision, ObjectKind::Commit)
+            }
             _ => self.reader().peel(revision, ObjectKind::Commit),
         }
     }
@@ -184,7 +217,10 @@ impl Repo {
 
     /// The branch that is checked out, even before its first commit.
     pub fn branch(&self) -> io::Result<Option<String>> {
-        Ok(self.reader().symbolic_target("HEAD")?.and_then(|name| name.strip_prefix("refs/heads/").map(str::to_owned)))
+        Ok(self
+            .reader()
+            .symbolic_target("HEAD")?
+            .and_then(|name| name.strip_prefix("refs/heads/").map(str::to_owned)))
     }
 
     /// Of the tags on a commit, the highest version.
@@ -198,15 +234,28 @@ impl Repo {
     }
 
     /// What `commit` adds to the `known` commits and to a remote's tracking branches.
-    pub fn new_commits(&self, commit: &str, known: &[String], remote: &str) -> io::Result<NewCommits> {
-        let commits = self.reader().commits_beyond(commit, known, &format!("refs/remotes/{remote}/*"))?;
+    pub fn new_commits(
+        &self,
+        commit: &str,
+        known: &[String],
+        remote: &str,
+    ) -> io::Result<NewCommits> {
+        let commits =
+            self.reader()
+                .commits_beyond(commit, known, &format!("refs/remotes/{remote}/*"))?;
         if commits.iter().any(|commit| commit.parents.is_empty()) {
-            return Ok(NewCommits { count: commits.len(), bases: Vec::new() });
+            return Ok(NewCommits {
+                count: commits.len(),
+                bases: Vec::new(),
+            });
         }
         let new: HashSet<&String> = commits.iter().map(|commit| &commit.id).collect();
         let parents = commits.iter().flat_map(|commit| &commit.parents);
         let bases: BTreeSet<&String> = parents.filter(|parent| !new.contains(parent)).collect();
-        Ok(NewCommits { count: commits.len(), bases: bases.into_iter().cloned().collect() })
+        Ok(NewCommits {
+            count: commits.len(),
+            bases: bases.into_iter().cloned().collect(),
+        })
     }
 
     /// Whether `commit` is `ancestor`, or descends from it.
@@ -229,6 +278,9 @@ impl Repo {
     /// Whether a merge or a rebase has stopped for the user.
     pub fn is_merging(&self) -> bool {
         let has = |name: &str| self.git_dir.join(name).exists();
-        has("MERGE_MSG") && ["MERGE_HEAD", "rebase-apply", "rebase-merge"].into_iter().any(has)
+        has("MERGE_MSG")
+            && ["MERGE_HEAD", "rebase-apply", "rebase-merge"]
+                .into_iter()
+                .any(has)
     }
 }

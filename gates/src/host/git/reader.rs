@@ -47,7 +47,12 @@ pub(super) trait Reader: Send + Sync {
     fn merge_base(&self, one: &str, other: &str) -> io::Result<Option<String>>;
 
     /// The commits that `commit` reaches, and that neither `known` nor the references that match `glob` do.
-    fn commits_beyond(&self, commit: &str, known: &[String], glob: &str) -> io::Result<Vec<CommitWithParents>>;
+    fn commits_beyond(
+        &self,
+        commit: &str,
+        known: &[String],
+        glob: &str,
+    ) -> io::Result<Vec<CommitWithParents>>;
 
     fn subject(&self, commit: &str) -> io::Result<String>;
 

@@ -17,7 +17,14 @@ pub(super) struct Borrowed {
 
 impl Borrowed {
     pub fn from_repository(git: &Program) -> io::Result<Borrowed> {
-        let listed = git.query(&["config", "--local", "--includes", "-z", "--get-regexp", BORROWED])?;
+        let listed = git.query(&[
+            "config",
+            "--local",
+            "--includes",
+            "-z",
+            "--get-regexp",
+            BORROWED,
+        ])?;
         let mut borrowed = Borrowed::default();
         for record in records(&listed.unwrap_or_default()) {
             let setting = String::from_utf8_lossy(record);
@@ -34,20 +41,33 @@ impl Borrowed {
         if !may_hold_login(value) {
             return self.write(key, value);
         }
-        let Some(login) = Login::find(value) else { return self.pass(key, value) };
+        let Some(login) = Login::find(value) else {
+            return self.pass(key, value);
+        };
         let without_login = value.replacen(login.site_with_login, &login.site, 1);
         if !key.ends_with(".url") || may_hold_login(&without_login) {
             return self.pass(key, value);
         }
         // Git writes the addresses of submodules into their own config files, and applies `insteadOf` later.
         self.write(key, &without_login);
-        self.pass(&format!("url.{}.insteadOf", login.site_with_login), &login.site);
+        self.pass(
+            &format!("url.{}.insteadOf", login.site_with_login),
+            &login.site,
+        );
     }
 
     fn write(&mut self, key: &str, value: &str) {
-        let quoted =
-            |text: &str| format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', "\\n"));
-        let Some((section, name)) = key.rsplit_once('.') else { return };
+        let quoted = |text: &str| {
+            format!(
+                "\"{}\"",
+                text.replace('\\', r"\\")
+                    .replace('"', "\\\"")
+                    .replace('\n', "\\n")
+            )
+        };
+        let Some((section, name)) = key.rsplit_once('.') else {
+            return;
+        };
         let section = match section.split_once('.') {
             Some((section, subsection)) => format!("{section} {}", quoted(subsection)),
             None => section.to_owned(),
@@ -69,7 +89,8 @@ impl Borrowed {
 /// Whether some address in it has a user or a query. SSH's `git@` is no secret.
 fn may_hold_login(text: &str) -> bool {
     let text = text.replace("ssh://git@", "");
-    text.split_once("://").is_some_and(|(_, rest)| rest.contains(['@', '?']))
+    text.split_once("://")
+        .is_some_and(|(_, rest)| rest.contains(['@', '?']))
 }
 
 /// An address with a user before its host. Over HTTP, a token often stands in the user's place.
@@ -84,7 +105,10 @@ impl Login<'_> {
         let authority = rest.split_inclusive('/').next()?;
         let (_, host) = authority.rsplit_once('@')?;
         let site_with_login = &text[..scheme.len() + "://".len() + authority.len()];
-        Some(Login { site_with_login, site: format!("{scheme}://{host}") })
+        Some(Login {
+            site_with_login,
+            site: format!("{scheme}://{host}"),
+        })
     }
 }
 
@@ -106,7 +130,10 @@ mod tests {
             "'url.https://x=@example.com/.insteadof'='gh:'",
         ];
         assert_eq!(borrowed.parameters, passed);
-        borrowed.add("filter.x.smudge", "fetch https://a.example/a https://u:secret@b.example/b");
+        borrowed.add(
+            "filter.x.smudge",
+            "fetch https://a.example/a https://u:secret@b.example/b",
+        );
         borrowed.add("remote.query.url", "https://example.com/a.git?token=secret");
         borrowed.add("remote.slash.url", "https://u:sec/ret@example.com/a.git");
         assert_eq!(borrowed.file, written);

@@ -38,7 +38,9 @@ pub fn tracked_from(root: &Path, env: &Env, owner: &Owner) -> io::Result<HashSet
 
 impl Repo {
     pub fn index_path(&self) -> PathBuf {
-        self.index_file.clone().unwrap_or_else(|| self.git_dir.join("index"))
+        self.index_file
+            .clone()
+            .unwrap_or_else(|| self.git_dir.join("index"))
     }
 
     /// One entry for each path, sorted.
@@ -62,7 +64,11 @@ impl Repo {
     }
 
     pub fn tree_by_path(&self, id: &str) -> io::Result<HashMap<Vec<u8>, Entry>> {
-        Ok(self.tree_entries(id)?.into_iter().map(|entry| (entry.path.clone(), entry)).collect())
+        Ok(self
+            .tree_entries(id)?
+            .into_iter()
+            .map(|entry| (entry.path.clone(), entry))
+            .collect())
     }
 
     /// The paths whose content or mode in the working tree is not the index's, and the untracked ones
@@ -90,11 +96,18 @@ impl Repo {
 
     /// Whether the working tree holds exactly the index. When git may not be looking, the answer is no.
     pub fn equals_index(&self, index: &[Entry]) -> io::Result<bool> {
-        if index.iter().any(|entry| entry.unwatched || entry.unmerged) || !self.unstaged()?.is_empty() {
+        if index.iter().any(|entry| entry.unwatched || entry.unmerged)
+            || !self.unstaged()?.is_empty()
+        {
             return Ok(false);
         }
         // With core.ignorecase, git does not see that `Src` has become `src`.
-        Ok(letter_case::all_match(&self.top, index.iter().map(|entry| files::path_from_bytes(&entry.path))))
+        Ok(letter_case::all_match(
+            &self.top,
+            index
+                .iter()
+                .map(|entry| files::path_from_bytes(&entry.path)),
+        ))
     }
 
     /// Stores the index as a tree, and leaves the index file as it is.
@@ -116,7 +129,10 @@ impl Repo {
 
     /// Whether git turns this file's CRLF into LF when it stores it.
     pub fn stores_lf(&self, entry: &Entry) -> io::Result<bool> {
-        let value = |name| self.attribute(name, &[&entry.path]).map(|values| values.concat());
+        let value = |name| {
+            self.attribute(name, &[&entry.path])
+                .map(|values| values.concat())
+        };
         let is_on = |value: String| !["false", "no", "off", "0"].contains(&&*value.to_lowercase());
         let automatic = match value("text")?.as_str() {
             "unset" => return Ok(false),
@@ -126,6 +142,8 @@ impl Repo {
             _ => self.setting("core.autocrlf")?.is_some_and(is_on),
         };
         // Left to itself, git keeps the CRLF of a file that it has already stored so.
-        Ok(automatic && memchr::memmem::find(&self.blob(&entry.id())?.unwrap_or_default(), b"\r\n").is_none())
+        Ok(automatic
+            && memchr::memmem::find(&self.blob(&entry.id())?.unwrap_or_default(), b"\r\n")
+                .is_none())
     }
 }

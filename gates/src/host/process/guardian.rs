@@ -45,7 +45,10 @@ struct GuardianState {
 impl Guardian {
     /// `program` must call `xtask::main()`.
     pub fn new(program: PathBuf) -> Guardian {
-        Guardian { program: Some(program), state: Mutex::default() }
+        Guardian {
+            program: Some(program),
+            state: Mutex::default(),
+        }
     }
 
     /// This very program, also when a step has rebuilt or removed its file since.
@@ -59,7 +62,9 @@ impl Guardian {
 
     /// Makes sure that the guardian runs and knows all that it must watch.
     pub fn ensure_started(&self) -> io::Result<()> {
-        let Some(program) = &self.program else { return Ok(()) };
+        let Some(program) = &self.program else {
+            return Ok(());
+        };
         let state = &mut *lock(&self.state);
         let process = match &mut state.process {
             Some(process) => process,
@@ -68,7 +73,10 @@ impl Guardian {
         for watched in state.unsent.drain(..) {
             let line = serde_json::to_string(&watched)? + "\n";
             // If somebody has killed the guardian, the journal is still there for the next run.
-            let _ = process.stdin.as_mut().map(|pipe| pipe.write_all(line.as_bytes()));
+            let _ = process
+                .stdin
+                .as_mut()
+                .map(|pipe| pipe.write_all(line.as_bytes()));
         }
         Ok(())
     }
@@ -88,11 +96,16 @@ impl Guardian {
 fn start(program: &std::path::Path) -> io::Result<Child> {
     let mut command = std::process::Command::new(program);
     command.arg(GUARDIAN_COMMAND);
-    command.stdin(std::process::Stdio::piped()).stdout(std::process::Stdio::null()).stderr(std::process::Stdio::null());
+    command
+        .stdin(std::process::Stdio::piped())
+        .stdout(std::process::Stdio::null())
+        .stderr(std::process::Stdio::null());
     // Windows cannot remove a folder in which a process stands.
     command.current_dir(program.ancestors().last().unwrap_or(program));
     // By these marks, GitHub's runner and Jenkins kill what a job leaves behind.
-    command.env_remove("RUNNER_TRACKING_ID").env("JENKINS_NODE_COOKIE", "dontKillMe");
+    command
+        .env_remove("RUNNER_TRACKING_ID")
+        .env("JENKINS_NODE_COOKIE", "dontKillMe");
     sys::spawn_detached(command)
         .map_err(|error| io::Error::other(format!("cannot start the guardian process: {error}")))
 }

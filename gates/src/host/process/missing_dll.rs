@@ -17,22 +17,38 @@ impl Command {
     pub(crate) fn describe_missing_dlls(&self) -> String {
         let windows = Path::new(self.env.get("SystemRoot").unwrap_or("C:/Windows".as_ref()));
         // In the loader's order.
-        let mut folders =
-            vec![self.program.with_file_name(""), windows.join("System32"), windows.into(), self.dir.clone()];
+        let mut folders = vec![
+            self.program.with_file_name(""),
+            windows.join("System32"),
+            windows.into(),
+            self.dir.clone(),
+        ];
         folders.extend(self.env.folders("PATH"));
 
         let mut lines = String::new();
         let mut seen = BTreeSet::new();
         let mut unread: Vec<PathBuf> = vec![self.program.clone()];
         while let Some(file) = unread.pop() {
-            let Ok(Some(binary)) = binary::read(&file) else { continue };
-            for name in binary.needs.iter().filter(|name| !is_api_set(name) && seen.insert(name.to_lowercase())) {
-                match folders.iter().map(|folder| folder.join(name)).find(|path| path.is_file()) {
+            let Ok(Some(binary)) = binary::read(&file) else {
+                continue;
+            };
+            for name in binary
+                .needs
+                .iter()
+                .filter(|name| !is_api_set(name) && seen.insert(name.to_lowercase()))
+            {
+                match folders
+                    .iter()
+                    .map(|folder| folder.join(name))
+                    .find(|path| path.is_file())
+                {
                     Some(found) if found.starts_with(windows) => {}
                     Some(found) => unread.push(found),
                     None => {
                         let file = files::slashed(&file);
-                        lines += &format!("{file} needs {name}, which is neither beside the program nor on PATH\n");
+                        lines += &format!(
+                            "{file} needs {name}, which is neither beside the program nor on PATH\n"
+                        );
                     }
                 }
             }

@@ -48,7 +48,11 @@ pub struct Command {
 /// Where a program's standard streams go.
 pub enum Stdio {
     /// Without a `stdin`, it reads nothing.
-    Files { stdin: Option<File>, stdout: File, stderr: File },
+    Files {
+        stdin: Option<File>,
+        stdout: File,
+        stderr: File,
+    },
     /// Each stream is kept, up to `limit` bytes.
     Capture { input: Vec<u8>, limit: usize },
     /// Both are kept as `stdout`, in the order in which they were written.
@@ -57,7 +61,10 @@ pub enum Stdio {
 
 impl Stdio {
     /// For a program whose answer is short.
-    pub const ANSWER: Stdio = Stdio::Capture { input: Vec::new(), limit: 1 << 20 };
+    pub const ANSWER: Stdio = Stdio::Capture {
+        input: Vec::new(),
+        limit: 1 << 20,
+    };
 }
 
 /// How a program ended, and what was kept of its output.
@@ -84,7 +91,9 @@ impl fmt::Display for ProcessError {
             ProcessError::WantsTerminal => {
                 f.write_str("a program tried to use the terminal, perhaps to ask for a password")
             }
-            ProcessError::Stopped { program, why } => write!(f, "{} was ended, since {why}", files::slashed(program)),
+            ProcessError::Stopped { program, why } => {
+                write!(f, "{} was ended, since {why}", files::slashed(program))
+            }
         }
     }
 }
@@ -97,35 +106,55 @@ impl From<ProcessError> for io::Error {
 
 impl Command {
     pub fn new(program: impl Into<PathBuf>, dir: &Path, env: &Env) -> Command {
-        Command { program: program.into(), args: Vec::new(), dir: dir.to_owned(), env: env.clone(), may_prompt: false }
+        Command {
+            program: program.into(),
+            args: Vec::new(),
+            dir: dir.to_owned(),
+            env: env.clone(),
+            may_prompt: false,
+        }
     }
 
     /// Looks `name` up on the environment's own PATH. On Windows, a script gets the interpreter of its `#!` line.
     pub fn find(name: impl AsRef<OsStr>, dir: &Path, env: &Env) -> io::Result<Command> {
         let command = Command::find_file(name.as_ref(), dir, env)?;
         let shebang = lookup::shebang(&command.program);
-        let Some((interpreter, options)) = shebang.split_first() else { return Ok(command) };
+        let Some((interpreter, options)) = shebang.split_first() else {
+            return Ok(command);
+        };
         let script = files::slashed(&command.program);
         match Command::find_file(interpreter.as_ref(), dir, env) {
             Ok(interpreter) => Ok(interpreter.args(options).arg(script)),
-            Err(error) => Err(io::Error::new(error.kind(), format!("{error}; the #! line of {script} names it"))),
+            Err(error) => Err(io::Error::new(
+                error.kind(),
+                format!("{error}; the #! line of {script} names it"),
+            )),
         }
     }
 
     fn find_file(name: &OsStr, dir: &Path, env: &Env) -> io::Result<Command> {
         if let Some(program) = lookup::program(name, dir, env) {
-            return Ok(Command::new(&program, dir, env).args(lookup::launcher_argument(name, &program)));
+            return Ok(
+                Command::new(&program, dir, env).args(lookup::launcher_argument(name, &program))
+            );
         }
         let path = dir.join(name);
         let reason = match name.to_string_lossy().contains(std::path::is_separator) {
             true if path.is_dir() => "it is a folder",
             true if path.exists() => "the file is not executable",
             true => "there is no such file",
-            false if env.which(name, dir).is_some() => "the only one on PATH starts WSL or the Store",
-            false if path.is_file() => "it is not on PATH (put ./ in front to run the file in this folder)",
+            false if env.which(name, dir).is_some() => {
+                "the only one on PATH starts WSL or the Store"
+            }
+            false if path.is_file() => {
+                "it is not on PATH (put ./ in front to run the file in this folder)"
+            }
             false => "it is not on PATH",
         };
-        Err(io::Error::new(io::ErrorKind::NotFound, format!("cannot start `{}`: {reason}", name.display())))
+        Err(io::Error::new(
+            io::ErrorKind::NotFound,
+            format!("cannot start `{}`: {reason}", name.display()),
+        ))
     }
 
     pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Command {
@@ -134,7 +163,8 @@ impl Command {
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
-        self.args.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
+        self.args
+            .extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
         self
     }
 
@@ -150,9 +180,19 @@ impl Command {
 
     /// As `run`, for a program that the user works with. It gets the keyboard, and Ctrl-C with it. If it dies of that,
     /// and `ends_run`, the runner takes the key as meant for itself too, as a shell does in a script.
-    pub(crate) fn run_at_terminal(&self, owner: &Owner, stdio: Stdio, ends_run: bool) -> Result<Output, ProcessError> {
-        let command = Command { may_prompt: true, ..self.clone() };
-        let Some(saved_terminal) = console::SavedTerminal::now() else { return command.run(owner, stdio) };
+    pub(crate) fn run_at_terminal(
+        &self,
+        owner: &Owner,
+        stdio: Stdio,
+        ends_run: bool,
+    ) -> Result<Output, ProcessError> {
+        let command = Command {
+            may_prompt: true,
+            ..self.clone()
+        };
+        let Some(saved_terminal) = console::SavedTerminal::now() else {
+            return command.run(owner, stdio);
+        };
         let loan = signals::CtrlCLoan::new();
         let output = command.run(owner, stdio)?;
         drop(saved_terminal);
@@ -167,7 +207,12 @@ impl Command {
         owner.cancel.check().map_err(|why| self.stopped(why))?;
         let started = self.expression(stdio).and_then(|(expression, pipes)| {
             let handle = owner.start(&expression, self.may_prompt)?;
-            Ok(Child { command: self, owner, handle, pipes })
+            Ok(Child {
+                command: self,
+                owner,
+                handle,
+                pipes,
+            })
         });
         started.map_err(|error| match owner.cancel.check() {
             Ok(()) => self.cannot_start(error),
@@ -179,7 +224,10 @@ impl Command {
         // duct's own `full_env` would put the names in upper case on Windows, where sh tells them apart.
         let (env, args) = (self.env.clone(), self.args.clone());
         let no_variables: [(&str, &str); 0] = [];
-        let plain = duct::cmd!(&self.program).dir(&self.dir).unchecked().full_env(no_variables);
+        let plain = duct::cmd!(&self.program)
+            .dir(&self.dir)
+            .unchecked()
+            .full_env(no_variables);
         let plain = plain.before_spawn(move |command| {
             command.envs(env.iter());
             arguments::pass(command, &args);
@@ -187,18 +235,39 @@ impl Command {
         });
         let mut pipes = Pipes::default();
         let expression = match stdio {
-            Stdio::Files { stdin, stdout, stderr } => {
-                let with_input = stdin.map_or_else(|| plain.stdin_null(), |file| plain.stdin_file(file));
+            Stdio::Files {
+                stdin,
+                stdout,
+                stderr,
+            } => {
+                let with_input =
+                    stdin.map_or_else(|| plain.stdin_null(), |file| plain.stdin_file(file));
                 with_input.stdout_file(stdout).stderr_file(stderr)
             }
             Stdio::Capture { input, limit } => {
-                let with_input = if input.is_empty() { plain.stdin_null() } else { plain.stdin_bytes(input) };
-                let stdout = pipes.stdout.insert(OutputPipe::keeping(limit)?).pipe.try_clone()?;
-                let stderr = pipes.stderr.insert(OutputPipe::keeping(limit)?).pipe.try_clone()?;
+                let with_input = if input.is_empty() {
+                    plain.stdin_null()
+                } else {
+                    plain.stdin_bytes(input)
+                };
+                let stdout = pipes
+                    .stdout
+                    .insert(OutputPipe::keeping(limit)?)
+                    .pipe
+                    .try_clone()?;
+                let stderr = pipes
+                    .stderr
+                    .insert(OutputPipe::keeping(limit)?)
+                    .pipe
+                    .try_clone()?;
                 with_input.stdout_file(stdout).stderr_file(stderr)
             }
             Stdio::CaptureMerged { limit } => {
-                let both = pipes.stdout.insert(OutputPipe::keeping(limit)?).pipe.try_clone()?;
+                let both = pipes
+                    .stdout
+                    .insert(OutputPipe::keeping(limit)?)
+                    .pipe
+                    .try_clone()?;
                 plain.stdin_null().stderr_to_stdout().stdout_file(both)
             }
         };
@@ -206,7 +275,10 @@ impl Command {
     }
 
     fn stopped(&self, why: Stop) -> ProcessError {
-        ProcessError::Stopped { program: self.program.clone(), why }
+        ProcessError::Stopped {
+            program: self.program.clone(),
+            why,
+        }
     }
 
     fn cannot_start(&self, error: io::Error) -> ProcessError {
@@ -239,7 +311,8 @@ pub struct Child<'a> {
 impl Child<'_> {
     /// How it ended, if it does so within a moment.
     pub fn poll(&self) -> Result<Option<Exit>, ProcessError> {
-        let (status, observed) = wait_a_moment(&self.handle).map_err(|error| self.command.cannot_start(error))?;
+        let (status, observed) =
+            wait_a_moment(&self.handle).map_err(|error| self.command.cannot_start(error))?;
         let observed = self.owner.note_observed(observed);
         if let Some(status) = status {
             self.owner.reaped(&self.handle);
@@ -247,7 +320,9 @@ impl Child<'_> {
         }
         let error = match self.owner.cancel.check() {
             Err(why) => self.command.stopped(why),
-            Ok(()) if observed.waits_for_terminal && !self.command.may_prompt => ProcessError::WantsTerminal,
+            Ok(()) if observed.waits_for_terminal && !self.command.may_prompt => {
+                ProcessError::WantsTerminal
+            }
             Ok(()) => return Ok(None),
         };
         self.owner.end();
@@ -263,8 +338,15 @@ impl Child<'_> {
             }
         };
         // Another thread of the same owner may have ended it, and then its exit means nothing.
-        self.owner.cancel.check().map_err(|why| self.command.stopped(why))?;
+        self.owner
+            .cancel
+            .check()
+            .map_err(|why| self.command.stopped(why))?;
         let kept = |pipe: Option<OutputPipe>| pipe.map(OutputPipe::close).unwrap_or_default();
-        Ok(Output { exit, stdout: kept(self.pipes.stdout), stderr: kept(self.pipes.stderr) })
+        Ok(Output {
+            exit,
+            stdout: kept(self.pipes.stdout),
+            stderr: kept(self.pipes.stderr),
+        })
     }
 }

@@ -81,23 +81,43 @@ impl SharedSink {
 impl OutputPipe {
     /// Output that is kept, up to `limit` bytes. Closing the pipe gives it.
     pub fn keeping(limit: usize) -> io::Result<OutputPipe> {
-        OutputPipe::open(move |chunk, _, kept| kept.extend_from_slice(&chunk[..chunk.len().min(limit - kept.len())]))
+        OutputPipe::open(move |chunk, _, kept| {
+            kept.extend_from_slice(&chunk[..chunk.len().min(limit - kept.len())])
+        })
     }
 
-    pub(crate) fn open(take: impl FnMut(&[u8], bool, &mut Vec<u8>) + Send + 'static) -> io::Result<OutputPipe> {
+    pub(crate) fn open(
+        take: impl FnMut(&[u8], bool, &mut Vec<u8>) + Send + 'static,
+    ) -> io::Result<OutputPipe> {
         let ((reader, pipe), (sender, result)) = (host::pipe::open()?, mpsc::channel());
         let mut fence = [0xff; 16];
         fence[1..9].copy_from_slice(&host::random().to_le_bytes());
-        let sink = Mutex::new(Sink { take: Box::new(take), kept: Vec::new(), result: Some(sender) });
-        let shared = Arc::new(SharedSink { fence, is_fenced: AtomicBool::new(false), sink });
+        let sink = Mutex::new(Sink {
+            take: Box::new(take),
+            kept: Vec::new(),
+            result: Some(sender),
+        });
+        let shared = Arc::new(SharedSink {
+            fence,
+            is_fenced: AtomicBool::new(false),
+            sink,
+        });
         let own = shared.clone();
         host::in_background(move || own.read_all(reader))?;
-        Ok(OutputPipe { pipe, shared, result })
+        Ok(OutputPipe {
+            pipe,
+            shared,
+            result,
+        })
     }
 
     /// Waits until all that was written so far has been handled.
     pub fn close(self) -> Vec<u8> {
-        let OutputPipe { pipe, shared, result } = self;
+        let OutputPipe {
+            pipe,
+            shared,
+            result,
+        } = self;
         // Mostly it has been, and waking the reader would be much of a short step's cost.
         if let Ok(mut sink) = shared.sink.try_lock()
             && host::pipe::is_drained(&pipe)
@@ -106,7 +126,10 @@ impl OutputPipe {
         } else {
             shared.is_fenced.store(true, Ordering::SeqCst);
             // A child may have made the pipe non-blocking, for us too.
-            while (&pipe).write_all(&shared.fence).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
+            while (&pipe)
+                .write_all(&shared.fence)
+                .is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+            {
                 std::thread::sleep(std::time::Duration::from_millis(1));
             }
         }

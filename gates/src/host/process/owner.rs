@@ -34,7 +34,13 @@ impl Processes {
     /// With the id of a dead run, this takes over what that run left.
     pub fn new(run: RunId, guardian: Arc<Guardian>) -> Arc<Processes> {
         let (next_tree, without_grace) = (AtomicU32::new(1), AtomicBool::new(false));
-        Arc::new(Processes { run, guardian, next_tree, trees: Mutex::default(), without_grace })
+        Arc::new(Processes {
+            run,
+            guardian,
+            next_tree,
+            trees: Mutex::default(),
+            without_grace,
+        })
     }
 
     /// The run whose step started this process, where the system can tell.
@@ -48,12 +54,18 @@ impl Processes {
 
     /// Stands for all that the run starts from now on.
     pub(crate) fn started_from_now(&self) -> ProcessMarks {
-        ProcessMarks { run: self.run, first_tree: self.next_tree.load(Ordering::Relaxed) }
+        ProcessMarks {
+            run: self.run,
+            first_tree: self.next_tree.load(Ordering::Relaxed),
+        }
     }
 
     fn new_tree(&self) -> io::Result<Arc<sys::ProcessTree>> {
         self.guardian.ensure_started()?;
-        let tree = Arc::new(sys::ProcessTree::new(self.run, self.next_tree.fetch_add(1, Ordering::Relaxed))?);
+        let tree = Arc::new(sys::ProcessTree::new(
+            self.run,
+            self.next_tree.fetch_add(1, Ordering::Relaxed),
+        )?);
         let mut trees = lock(&self.trees);
         trees.retain(|old| Arc::strong_count(old) > 1 || old.must_be_kept());
         trees.push(tree.clone());
@@ -84,7 +96,10 @@ impl Processes {
         let were_asked = !alive.is_empty() && members.request_exit();
         let mut pause = Duration::from_millis(1);
         while !alive.is_empty() && started.elapsed() < longest {
-            if !were_asked || started.elapsed() >= GRACE || self.without_grace.load(Ordering::Relaxed) {
+            if !were_asked
+                || started.elapsed() >= GRACE
+                || self.without_grace.load(Ordering::Relaxed)
+            {
                 members.kill();
             }
             std::thread::sleep(pause);
@@ -143,7 +158,10 @@ impl Owner {
 
     /// With no run, no guardian and no deadline. For tests.
     pub fn standalone() -> Owner {
-        Owner::new(&Processes::new(RunId::random(), Arc::default()), CancelToken::default())
+        Owner::new(
+            &Processes::new(RunId::random(), Arc::default()),
+            CancelToken::default(),
+        )
     }
 
     /// Another owner in the same run, with its own processes and token.
@@ -156,7 +174,11 @@ impl Owner {
         self.with_token(self.cancel.with_timeout(timeout))
     }
 
-    pub(super) fn start(&self, expression: &duct::Expression, may_prompt: bool) -> io::Result<duct::Handle> {
+    pub(super) fn start(
+        &self,
+        expression: &duct::Expression,
+        may_prompt: bool,
+    ) -> io::Result<duct::Handle> {
         // Held across the start, so that `end` cannot miss a process that is just being born.
         let mut state = lock(&self.state);
         if let TreeState::Unused = *state {
@@ -164,7 +186,9 @@ impl Owner {
         }
         match &*state {
             TreeState::Open(tree) => tree.start(expression, may_prompt),
-            TreeState::Unused | TreeState::Ended { .. } => Err(io::Error::other("its step has been ended")),
+            TreeState::Unused | TreeState::Ended { .. } => {
+                Err(io::Error::other("its step has been ended"))
+            }
         }
     }
 
@@ -195,7 +219,9 @@ impl Owner {
 
     pub(crate) fn has_processes(&self) -> bool {
         match &*lock(&self.state) {
-            TreeState::Open(tree) => !sys::Members::of(vec![tree.clone()], None).alive().is_empty(),
+            TreeState::Open(tree) => !sys::Members::of(vec![tree.clone()], None)
+                .alive()
+                .is_empty(),
             TreeState::Unused | TreeState::Ended { .. } => false,
         }
     }
@@ -206,7 +232,9 @@ impl Owner {
         let mut state = lock(&self.state);
         let has_survivors = match &*state {
             TreeState::Open(tree) => {
-                let survivors = self.processes.end(sys::Members::of(vec![tree.clone()], None), WAIT_FOR_A_STEP);
+                let survivors = self
+                    .processes
+                    .end(sys::Members::of(vec![tree.clone()], None), WAIT_FOR_A_STEP);
                 tree.forget_children();
                 !survivors.is_empty()
             }

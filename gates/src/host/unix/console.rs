@@ -14,7 +14,11 @@ pub fn restore() {}
 /// This process's own standard input, output and error.
 pub(crate) fn standard_streams() -> io::Result<[File; 3]> {
     let copy = |stream: &dyn AsFd| stream.as_fd().try_clone_to_owned().map(File::from);
-    Ok([copy(&io::stdin())?, copy(&io::stdout())?, copy(&io::stderr())?])
+    Ok([
+        copy(&io::stdin())?,
+        copy(&io::stdout())?,
+        copy(&io::stderr())?,
+    ])
 }
 
 /// Dropping it undoes what a program that was killed has done to the terminal.
@@ -28,9 +32,16 @@ impl SavedTerminal {
     /// `None` unless this process is in the foreground of a terminal.
     pub fn now() -> Option<SavedTerminal> {
         let terminal = File::open("/dev/tty").ok()?;
-        let (settings, foreground) = (termios::tcgetattr(&terminal).ok()?, termios::tcgetpgrp(&terminal).ok()?);
+        let (settings, foreground) = (
+            termios::tcgetattr(&terminal).ok()?,
+            termios::tcgetpgrp(&terminal).ok()?,
+        );
         if foreground == rustix::process::getpgrp() {
-            Some(SavedTerminal { terminal, settings, foreground })
+            Some(SavedTerminal {
+                terminal,
+                settings,
+                foreground,
+            })
         } else {
             None
         }
@@ -39,13 +50,17 @@ impl SavedTerminal {
 
 impl Drop for SavedTerminal {
     fn drop(&mut self) {
-        let Ok(holder) = termios::tcgetpgrp(&self.terminal) else { return };
+        let Ok(holder) = termios::tcgetpgrp(&self.terminal) else {
+            return;
+        };
         if holder != self.foreground {
             // After Ctrl-Z and `bg` it is the user's shell's. One that the step started has died with it.
             if rustix::process::test_kill_process_group(holder).is_ok() {
                 return;
             }
-            without_being_stopped(|| termios::tcsetpgrp(&self.terminal, self.foreground).unwrap_or_default());
+            without_being_stopped(|| {
+                termios::tcsetpgrp(&self.terminal, self.foreground).unwrap_or_default()
+            });
         }
         let _ = termios::tcsetattr(&self.terminal, OptionalActions::Now, &self.settings);
     }

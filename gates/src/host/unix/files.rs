@@ -26,7 +26,8 @@ pub fn umask() -> u32 {
     *MASK.get_or_init(|| {
         let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
         let line = status.lines().find_map(|line| line.strip_prefix("Umask:"));
-        line.and_then(|digits| u32::from_str_radix(digits.trim(), 8).ok()).unwrap_or(0o022)
+        line.and_then(|digits| u32::from_str_radix(digits.trim(), 8).ok())
+            .unwrap_or(0o022)
     })
 }
 
@@ -44,21 +45,32 @@ pub fn may_be_in_use(_: &io::Error) -> bool {
 }
 
 pub fn make_removable(path: &Path, meta: &Metadata) -> io::Result<()> {
-    if meta.is_dir() { fs::set_permissions(path, Permissions::from_mode(meta.mode() | 0o700)) } else { Ok(()) }
+    if meta.is_dir() {
+        fs::set_permissions(path, Permissions::from_mode(meta.mode() | 0o700))
+    } else {
+        Ok(())
+    }
 }
 
 /// Creates a folder, and any above it, that only this user can enter.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(path)
+    fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path)
 }
 
 pub fn is_private_dir(path: &Path) -> bool {
-    path.symlink_metadata().is_ok_and(|meta| meta.is_dir() && meta.mode() & 0o077 == 0)
+    path.symlink_metadata()
+        .is_ok_and(|meta| meta.is_dir() && meta.mode() & 0o077 == 0)
 }
 
 /// The last part of the path, as its folder lists it.
 pub fn name_on_disk(path: &Path) -> Option<OsString> {
-    path.symlink_metadata().ok().and(path.file_name()).map(ToOwned::to_owned)
+    path.symlink_metadata()
+        .ok()
+        .and(path.file_name())
+        .map(ToOwned::to_owned)
 }
 
 /// A path as git spells it.
@@ -86,8 +98,17 @@ fn stamp_from(meta: &Metadata) -> io::Result<Stamp> {
         libc::S_IFLNK => Kind::Link,
         _ => Kind::Other,
     };
-    let (mtime, ctime) = (nanoseconds(meta.mtime(), meta.mtime_nsec()), nanoseconds(meta.ctime(), meta.ctime_nsec()));
-    Ok(Stamp { kind, size: meta.len(), mtime, ctime, inode: meta.ino() })
+    let (mtime, ctime) = (
+        nanoseconds(meta.mtime(), meta.mtime_nsec()),
+        nanoseconds(meta.ctime(), meta.ctime_nsec()),
+    );
+    Ok(Stamp {
+        kind,
+        size: meta.len(),
+        mtime,
+        ctime,
+        inode: meta.ino(),
+    })
 }
 
 fn nanoseconds(seconds: i64, rest: i64) -> i64 {
@@ -105,17 +126,32 @@ pub fn can_move_unchanged(from: &Path, to: &Path) -> bool {
     use rustix::fs::{AtFlags, CWD, StatxFlags};
     // Two mounts of one device cannot rename into each other either.
     let place = |path| {
-        rustix::fs::statx(CWD, path, AtFlags::empty(), StatxFlags::MNT_ID | StatxFlags::GID)
-            .map(|found| (found.stx_dev_major, found.stx_dev_minor, found.stx_mnt_id, found.stx_gid))
+        rustix::fs::statx(
+            CWD,
+            path,
+            AtFlags::empty(),
+            StatxFlags::MNT_ID | StatxFlags::GID,
+        )
+        .map(|found| {
+            (
+                found.stx_dev_major,
+                found.stx_dev_minor,
+                found.stx_mnt_id,
+                found.stx_gid,
+            )
+        })
     };
     place(from).is_ok_and(|first| first.2 != 0 && place(to) == Ok(first))
 }
 
 /// Gives a new file the owner of the one that it is to replace. False if it cannot, or if that has other names.
 pub fn take_owner(new: &File, old: &Path) -> bool {
-    let Ok((own, old)) = new.metadata().and_then(|own| Ok((own, old.metadata()?))) else { return false };
+    let Ok((own, old)) = new.metadata().and_then(|own| Ok((own, old.metadata()?))) else {
+        return false;
+    };
     let has_owner = (own.uid(), own.gid()) == (old.uid(), old.gid());
-    old.nlink() == 1 && (has_owner || std::os::unix::fs::fchown(new, Some(old.uid()), Some(old.gid())).is_ok())
+    old.nlink() == 1
+        && (has_owner || std::os::unix::fs::fchown(new, Some(old.uid()), Some(old.gid())).is_ok())
 }
 
 /// Makes `link` lead to an existing file or folder, without any privilege.
@@ -125,6 +161,12 @@ pub fn link_to_existing(target: &Path, link: &Path) -> io::Result<()> {
 
 pub fn open_for_times(path: &Path) -> io::Result<File> {
     // Opening a named pipe would wait for its other end.
-    let open = |write: bool| File::options().read(!write).write(write).custom_flags(libc::O_NONBLOCK).open(path);
+    let open = |write: bool| {
+        File::options()
+            .read(!write)
+            .write(write)
+            .custom_flags(libc::O_NONBLOCK)
+            .open(path)
+    };
     open(true).or_else(|_| open(false))
 }

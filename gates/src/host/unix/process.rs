@@ -32,16 +32,26 @@ fn with_mark<T>(mark: u64, start: impl FnOnce() -> T) -> T {
     let _turn = lock(&STARTING);
     let before = rustix::process::getrlimit(Resource::Locks);
     // Where this is refused, the process group and the parent links still find most of the tree.
-    let _ = rustix::process::setrlimit(Resource::Locks, Rlimit { current: Some(mark), ..before });
+    let _ = rustix::process::setrlimit(
+        Resource::Locks,
+        Rlimit {
+            current: Some(mark),
+            ..before
+        },
+    );
     let started = start();
     let _ = rustix::process::setrlimit(Resource::Locks, before);
     started
 }
 
 fn mark_of(pid: i32) -> Option<u64> {
-    let mut limit = libc::rlimit64 { rlim_cur: 0, rlim_max: 0 };
+    let mut limit = libc::rlimit64 {
+        rlim_cur: 0,
+        rlim_max: 0,
+    };
     // SAFETY: with a null new limit, prlimit only fills in `limit`.
-    let read = unsafe { libc::prlimit64(pid, libc::RLIMIT_LOCKS, std::ptr::null(), &mut limit) } == 0;
+    let read =
+        unsafe { libc::prlimit64(pid, libc::RLIMIT_LOCKS, std::ptr::null(), &mut limit) } == 0;
     if read {
         return Some(limit.rlim_cur);
     }
@@ -54,7 +64,9 @@ fn mark_of(pid: i32) -> Option<u64> {
 /// Any user can read this file.
 fn listed_mark_of(pid: i32) -> Option<u64> {
     let limits = std::fs::read_to_string(format!("/proc/{pid}/limits")).ok()?;
-    let line = limits.lines().find_map(|line| line.strip_prefix("Max file locks"))?;
+    let line = limits
+        .lines()
+        .find_map(|line| line.strip_prefix("Max file locks"))?;
     line.split_whitespace().next()?.parse().ok()
 }
 
@@ -68,7 +80,10 @@ pub fn enclosing_run() -> Option<RunId> {
 }
 
 pub fn exit_of(status: ExitStatus) -> Exit {
-    status.code().map_or_else(|| Exit::Signal(status.signal().unwrap_or_default()), Exit::Code)
+    status.code().map_or_else(
+        || Exit::Signal(status.signal().unwrap_or_default()),
+        Exit::Code,
+    )
 }
 
 /// What ties processes to one owner.
@@ -81,10 +96,17 @@ pub struct ProcessTree {
 impl ProcessTree {
     pub fn new(run: RunId, number: u32) -> io::Result<ProcessTree> {
         let mark = TAG | run.0 << STEP_BITS | (u64::from(number) % (1 << STEP_BITS));
-        Ok(ProcessTree { mark, children: Mutex::default() })
+        Ok(ProcessTree {
+            mark,
+            children: Mutex::default(),
+        })
     }
 
-    pub fn start(&self, expression: &duct::Expression, may_prompt: bool) -> io::Result<duct::Handle> {
+    pub fn start(
+        &self,
+        expression: &duct::Expression,
+        may_prompt: bool,
+    ) -> io::Result<duct::Handle> {
         // In a group of its own, a step hears of Ctrl-C from the runner alone, and cleanup not at all. But
         // only the runner's group can read from the terminal.
         let expression = expression.before_spawn(move |command| {
@@ -146,7 +168,10 @@ fn stat_of(pid: i32) -> Option<Stat> {
 fn other_pids() -> Vec<i32> {
     let me = std::process::id() as i32;
     let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter(|&pid| pid != me).collect()
+    entries
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .filter(|&pid| pid != me)
+        .collect()
 }
 
 /// The living processes of some steps, or of a whole run.
@@ -158,20 +183,31 @@ pub struct Members {
 
 impl Members {
     pub fn of(trees: Vec<Arc<ProcessTree>>, run: Option<RunId>) -> Members {
-        Members { trees, run, known: HashMap::new() }
+        Members {
+            trees,
+            run,
+            known: HashMap::new(),
+        }
     }
 
     fn owns(&self, mark: u64) -> bool {
-        self.run.is_some_and(|run| run_of(mark) == Some(run)) || self.trees.iter().any(|tree| tree.mark == mark)
+        self.run.is_some_and(|run| run_of(mark) == Some(run))
+            || self.trees.iter().any(|tree| tree.mark == mark)
     }
 
     fn scan(&mut self) {
-        let leaders: Vec<u32> = self.trees.iter().flat_map(|tree| lock(&tree.children).clone()).collect();
+        let leaders: Vec<u32> = self
+            .trees
+            .iter()
+            .flat_map(|tree| lock(&tree.children).clone())
+            .collect();
         let pids = other_pids();
         // The usual case, at one system call a process: nothing was left running.
         if leaders.is_empty()
             && self.known.is_empty()
-            && !pids.iter().any(|&pid| mark_of(pid).is_some_and(|mark| self.owns(mark)))
+            && !pids
+                .iter()
+                .any(|&pid| mark_of(pid).is_some_and(|mark| self.owns(mark)))
         {
             return;
         }
@@ -182,7 +218,9 @@ impl Members {
             match mark_of(pid) {
                 Some(GUARDIAN) => {}
                 mark if mark.is_some_and(|mark| self.owns(mark))
-                    || leaders.iter().any(|&leader| leader as i32 == pid || leader as i32 == stat.group)
+                    || leaders
+                        .iter()
+                        .any(|&leader| leader as i32 == pid || leader as i32 == stat.group)
                     || self.known.get(&pid) == Some(&stat.started) =>
                 {
                     members.insert(pid, stat.started);
@@ -194,7 +232,10 @@ impl Members {
         loop {
             let before = members.len();
             for (pid, stat) in &others {
-                if members.get(&stat.parent).is_some_and(|&parent_started| parent_started <= stat.started) {
+                if members
+                    .get(&stat.parent)
+                    .is_some_and(|&parent_started| parent_started <= stat.started)
+                {
                     members.insert(*pid, stat.started);
                 }
             }
@@ -219,7 +260,9 @@ impl Members {
         let mut members = Vec::from_iter(self.known.iter().map(|(&pid, &started)| (started, pid)));
         members.sort_unstable();
         for (started, raw) in members {
-            let Some(pid) = Pid::from_raw(raw) else { continue };
+            let Some(pid) = Pid::from_raw(raw) else {
+                continue;
+            };
             // The descriptor pins the process, so that the check still holds when the signal is sent.
             let pinned = rustix::process::pidfd_open(pid, PidfdFlags::empty());
             if stat_of(raw).is_some_and(|stat| stat.started == started) {
@@ -261,21 +304,32 @@ impl Members {
 
 /// Whether any user's process lives that has one of a run's marks from `first_tree` on, or this last argument.
 pub fn any_remains(run: RunId, first_tree: u32, last_argument: Option<&str>) -> bool {
-    let is_marked = |mark: u64| run_of(mark) == Some(run) && mark % (1 << STEP_BITS) >= u64::from(first_tree);
+    let is_marked =
+        |mark: u64| run_of(mark) == Some(run) && mark % (1 << STEP_BITS) >= u64::from(first_tree);
     let has_argument = |pid: i32, argument: &str| {
         std::fs::read(format!("/proc/{pid}/cmdline"))
             .is_ok_and(|line| line.ends_with(format!("\0{argument}\0").as_bytes()))
     };
     let belongs = |&pid: &i32| {
-        listed_mark_of(pid).is_some_and(is_marked) || last_argument.is_some_and(|last| has_argument(pid, last))
+        listed_mark_of(pid).is_some_and(is_marked)
+            || last_argument.is_some_and(|last| has_argument(pid, last))
     };
     // A daemon that forks and exits during one scan shows in the next.
-    (0..2).any(|_| other_pids().into_iter().filter(belongs).any(|pid| stat_of(pid).is_some()))
+    (0..2).any(|_| {
+        other_pids()
+            .into_iter()
+            .filter(belongs)
+            .any(|pid| stat_of(pid).is_some())
+    })
 }
 
 /// The name of the program that started this one.
 pub fn parent_name() -> Option<String> {
-    let name = std::fs::read_to_string(format!("/proc/{}/comm", std::os::unix::process::parent_id())).ok()?;
+    let name = std::fs::read_to_string(format!(
+        "/proc/{}/comm",
+        std::os::unix::process::parent_id()
+    ))
+    .ok()?;
     Some(name.trim_end().to_owned())
 }
 
@@ -286,7 +340,11 @@ pub fn become_program(mut command: Command) -> io::Result<Exit> {
 
 pub fn this_program() -> io::Result<PathBuf> {
     let own = Path::new("/proc/self/exe");
-    if own.exists() { Ok(own.to_owned()) } else { std::env::current_exe() }
+    if own.exists() {
+        Ok(own.to_owned())
+    } else {
+        std::env::current_exe()
+    }
 }
 
 /// Starts a process that no signal meant for the runner or its terminal reaches.
@@ -300,8 +358,13 @@ pub fn spawn_detached(mut command: Command) -> io::Result<Child> {
 /// Closes what the caller leaked beyond the standard streams, so that it never waits for the guardian.
 /// Must be called before this process opens anything.
 pub fn close_inherited() {
-    let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
-    let open: Vec<i32> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    let entries = std::fs::read_dir("/proc/self/fd")
+        .into_iter()
+        .flatten()
+        .flatten();
+    let open: Vec<i32> = entries
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .collect();
     for descriptor in open.into_iter().filter(|&descriptor| descriptor > 2) {
         // SAFETY: nothing in this process owns a descriptor yet.
         unsafe { libc::close(descriptor) };

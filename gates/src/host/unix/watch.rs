@@ -44,24 +44,38 @@ fn explain(error: Errno) -> io::Error {
 
 impl Watch {
     /// Watches these folders, and what these links lead to. `None` on a system that cannot.
-    pub fn start<'a>(root: &Path, names: impl Iterator<Item = &'a String>) -> io::Result<Option<Watch>> {
-        let descriptor = Arc::new(inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).map_err(explain)?);
+    pub fn start<'a>(
+        root: &Path,
+        names: impl Iterator<Item = &'a String>,
+    ) -> io::Result<Option<Watch>> {
+        let descriptor =
+            Arc::new(inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).map_err(explain)?);
         let mut seen = Seen::default();
         for name in names {
-            match inotify::add_watch(&descriptor, root.join(name), WatchFlags::OPEN | WatchFlags::CLOSE_NOWRITE) {
+            match inotify::add_watch(
+                &descriptor,
+                root.join(name),
+                WatchFlags::OPEN | WatchFlags::CLOSE_NOWRITE,
+            ) {
                 Ok(id) => seen.names.entry(id).or_default().push(name.clone()),
                 Err(Errno::NOENT | Errno::NOTDIR | Errno::ACCESS | Errno::LOOP) => {}
                 Err(error) => return Err(explain(error)),
             }
         }
-        let watch = Watch { descriptor: descriptor.clone(), seen: Arc::new(Mutex::new(seen)) };
+        let watch = Watch {
+            descriptor: descriptor.clone(),
+            seen: Arc::new(Mutex::new(seen)),
+        };
         let seen = Arc::downgrade(&watch.seen);
         // This thread also closes the descriptor, which takes the kernel several milliseconds.
         threads::in_background(move || {
             loop {
                 let _ = poll(
                     &mut [PollFd::new(&descriptor, PollFlags::IN)],
-                    Some(&Timespec { tv_sec: 0, tv_nsec: 100_000_000 }),
+                    Some(&Timespec {
+                        tv_sec: 0,
+                        tv_nsec: 100_000_000,
+                    }),
                 );
                 let Some(seen) = seen.upgrade() else { return };
                 lock(&seen).take_events(&descriptor);
@@ -75,7 +89,9 @@ impl Watch {
         let mut seen = lock(&self.seen);
         seen.take_events(&self.descriptor);
         if seen.has_overflowed {
-            return Err(io::Error::other("the limit fs.inotify.max_queued_events is reached"));
+            return Err(io::Error::other(
+                "the limit fs.inotify.max_queued_events is reached",
+            ));
         }
         Ok(std::mem::take(&mut seen.opened))
     }
@@ -119,7 +135,9 @@ mod tests {
         for name in ["read", "written", "sub/unread"] {
             crate::host::files::write_atomic(&path(name), b"").unwrap();
         }
-        let watch = Watch::start(root.path(), [String::new(), "sub".to_owned()].iter()).unwrap().unwrap();
+        let watch = Watch::start(root.path(), [String::new(), "sub".to_owned()].iter())
+            .unwrap()
+            .unwrap();
         std::fs::read(path("read")).unwrap();
         std::fs::write(path("written"), "").unwrap();
         std::fs::read_dir(path("sub")).unwrap();
@@ -133,14 +151,23 @@ mod tests {
     fn an_overflow_is_an_error() {
         let root = tempfile::tempdir().unwrap();
         std::fs::write(root.path().join("a"), "").unwrap();
-        let watch = Watch::start(root.path(), [String::new()].iter()).unwrap().unwrap();
-        let most: usize =
-            std::fs::read_to_string("/proc/sys/fs/inotify/max_queued_events").unwrap().trim().parse().unwrap();
+        let watch = Watch::start(root.path(), [String::new()].iter())
+            .unwrap()
+            .unwrap();
+        let most: usize = std::fs::read_to_string("/proc/sys/fs/inotify/max_queued_events")
+            .unwrap()
+            .trim()
+            .parse()
+            .unwrap();
         let reader_waits = lock(&watch.seen);
         for _ in 0..most {
             std::fs::File::open(root.path().join("a")).unwrap();
         }
         drop(reader_waits);
-        assert!(watch.finish().is_err_and(|error| error.to_string().contains("max_queued_events")));
+        assert!(
+            watch
+                .finish()
+                .is_err_and(|error| error.to_string().contains("max_queued_events"))
+        );
     }
 }

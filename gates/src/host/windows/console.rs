@@ -6,7 +6,8 @@ use std::os::windows::io::{AsHandle, AsRawHandle};
 use std::sync::OnceLock;
 
 use windows_sys::Win32::System::Console::{
-    GetConsoleCP, GetConsoleMode, GetConsoleOutputCP, SetConsoleCP, SetConsoleMode, SetConsoleOutputCP,
+    GetConsoleCP, GetConsoleMode, GetConsoleOutputCP, SetConsoleCP, SetConsoleMode,
+    SetConsoleOutputCP,
 };
 
 const UTF_8: u32 = 65001;
@@ -42,7 +43,11 @@ fn set_code_pages(input: u32, output: u32) {
 /// This process's own standard input, output and error.
 pub(crate) fn standard_streams() -> io::Result<[File; 3]> {
     let copy = |stream: &dyn AsHandle| stream.as_handle().try_clone_to_owned().map(File::from);
-    Ok([copy(&io::stdin())?, copy(&io::stdout())?, copy(&io::stderr())?])
+    Ok([
+        copy(&io::stdin())?,
+        copy(&io::stdout())?,
+        copy(&io::stderr())?,
+    ])
 }
 
 /// The modes of the console's input and output. Dropping it undoes what a program has done to them.
@@ -54,7 +59,11 @@ impl SavedTerminal {
         let with_mode = |name: &str| {
             let (side, mut mode) = (File::options().read(true).write(true).open(name).ok()?, 0);
             // SAFETY: the handle is open.
-            if unsafe { GetConsoleMode(side.as_raw_handle(), &mut mode) } == 0 { None } else { Some((side, mode)) }
+            if unsafe { GetConsoleMode(side.as_raw_handle(), &mut mode) } == 0 {
+                None
+            } else {
+                Some((side, mode))
+            }
         };
         Some(SavedTerminal([with_mode("CONIN$")?, with_mode("CONOUT$")?]))
     }

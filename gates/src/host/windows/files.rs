@@ -9,13 +9,14 @@ use std::os::windows::io::AsRawHandle;
 use std::path::{Path, PathBuf};
 
 use windows_sys::Win32::Foundation::{
-    ERROR_ACCESS_DENIED, ERROR_DIR_NOT_EMPTY, ERROR_LOCK_VIOLATION, ERROR_PRIVILEGE_NOT_HELD, ERROR_SHARING_VIOLATION,
-    ERROR_USER_MAPPED_FILE, INVALID_HANDLE_VALUE,
+    ERROR_ACCESS_DENIED, ERROR_DIR_NOT_EMPTY, ERROR_LOCK_VIOLATION, ERROR_PRIVILEGE_NOT_HELD,
+    ERROR_SHARING_VIOLATION, ERROR_USER_MAPPED_FILE, INVALID_HANDLE_VALUE,
 };
 use windows_sys::Win32::Storage::FileSystem::{
-    BY_HANDLE_FILE_INFORMATION, FILE_BASIC_INFO, FILE_FLAG_BACKUP_SEMANTICS, FILE_FLAG_OPEN_REPARSE_POINT,
-    FILE_READ_ATTRIBUTES, FILE_WRITE_ATTRIBUTES, FileBasicInfo, FindClose, FindFirstFileW, GetFileInformationByHandle,
-    GetFileInformationByHandleEx, WIN32_FIND_DATAW,
+    BY_HANDLE_FILE_INFORMATION, FILE_BASIC_INFO, FILE_FLAG_BACKUP_SEMANTICS,
+    FILE_FLAG_OPEN_REPARSE_POINT, FILE_READ_ATTRIBUTES, FILE_WRITE_ATTRIBUTES, FileBasicInfo,
+    FindClose, FindFirstFileW, GetFileInformationByHandle, GetFileInformationByHandleEx,
+    WIN32_FIND_DATAW,
 };
 
 use crate::host::stamp::{Kind, Stamp};
@@ -38,7 +39,10 @@ pub fn umask() -> u32 {
 pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {
     // A link's target is stored as written, and only backslashes resolve there.
     let target: PathBuf = target.components().collect();
-    match link.parent().is_some_and(|parent| parent.join(&target).is_dir()) {
+    match link
+        .parent()
+        .is_some_and(|parent| parent.join(&target).is_dir())
+    {
         true => std::os::windows::fs::symlink_dir(target, link),
         false => std::os::windows::fs::symlink_file(target, link),
     }
@@ -51,7 +55,11 @@ pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {
 }
 
 pub fn unlink(path: &Path, meta: &Metadata) -> io::Result<()> {
-    if meta.file_type().is_symlink_dir() { fs::remove_dir(path) } else { fs::remove_file(path) }
+    if meta.file_type().is_symlink_dir() {
+        fs::remove_dir(path)
+    } else {
+        fs::remove_file(path)
+    }
 }
 
 /// A rename onto an open file is "denied", and a folder is "not empty" until the last handle on a deleted file closes.
@@ -63,7 +71,9 @@ pub fn may_be_in_use(error: &io::Error) -> bool {
         ERROR_ACCESS_DENIED,
         ERROR_DIR_NOT_EMPTY,
     ];
-    error.raw_os_error().is_some_and(|code| codes.contains(&(code as u32)))
+    error
+        .raw_os_error()
+        .is_some_and(|code| codes.contains(&(code as u32)))
 }
 
 pub fn make_removable(path: &Path, meta: &Metadata) -> io::Result<()> {
@@ -71,7 +81,10 @@ pub fn make_removable(path: &Path, meta: &Metadata) -> io::Result<()> {
     if meta.is_symlink() || !permissions.readonly() {
         return Ok(());
     }
-    #[expect(clippy::permissions_set_readonly_false, reason = "on Windows this clears one attribute")]
+    #[expect(
+        clippy::permissions_set_readonly_false,
+        reason = "on Windows this clears one attribute"
+    )]
     permissions.set_readonly(false);
     fs::set_permissions(path, permissions)
 }
@@ -98,7 +111,11 @@ pub fn name_on_disk(path: &Path) -> Option<OsString> {
         }
         FindClose(search);
     }
-    found.cFileName.split(|&unit| unit == 0).next().map(OsString::from_wide)
+    found
+        .cFileName
+        .split(|&unit| unit == 0)
+        .next()
+        .map(OsString::from_wide)
 }
 
 /// A path as git spells it.
@@ -165,7 +182,8 @@ pub fn can_move_unchanged(_: &Path, _: &Path) -> bool {
 pub fn take_owner(_: &File, old: &Path) -> bool {
     let mut info = BY_HANDLE_FILE_INFORMATION::default();
     // SAFETY: the handle is open, and the pointer is to `info`. The standard library does not give the count.
-    File::open(old).is_ok_and(|old| unsafe { GetFileInformationByHandle(old.as_raw_handle(), &mut info) } != 0)
+    File::open(old)
+        .is_ok_and(|old| unsafe { GetFileInformationByHandle(old.as_raw_handle(), &mut info) } != 0)
         && info.nNumberOfLinks == 1
 }
 
@@ -179,5 +197,8 @@ pub fn link_to_existing(target: &Path, link: &Path) -> io::Result<()> {
 
 /// A read-only file opens this way too.
 pub fn open_for_times(path: &Path) -> io::Result<File> {
-    File::options().access_mode(FILE_WRITE_ATTRIBUTES).custom_flags(FILE_FLAG_BACKUP_SEMANTICS).open(path)
+    File::options()
+        .access_mode(FILE_WRITE_ATTRIBUTES)
+        .custom_flags(FILE_FLAG_BACKUP_SEMANTICS)
+        .open(path)
 }

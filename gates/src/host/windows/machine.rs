@@ -3,7 +3,9 @@
 use std::ffi::OsString;
 use std::os::windows::ffi::OsStringExt;
 
-use windows_sys::Win32::System::Registry::{HKEY_CURRENT_USER, HKEY_LOCAL_MACHINE, RRF_RT_REG_SZ, RegGetValueW};
+use windows_sys::Win32::System::Registry::{
+    HKEY_CURRENT_USER, HKEY_LOCAL_MACHINE, RRF_RT_REG_SZ, RegGetValueW,
+};
 use windows_sys::Win32::System::SystemInformation::{
     ComputerNameDnsHostname, GetComputerNameExW, GlobalMemoryStatusEx, MEMORYSTATUSEX,
 };
@@ -44,15 +46,27 @@ pub fn stored_path() -> Option<OsString> {
         found.then(|| OsString::from_wide(text.split(|&unit| unit == 0).next().unwrap_or_default()))
     };
     let places = [
-        (HKEY_LOCAL_MACHINE, w!("SYSTEM\\CurrentControlSet\\Control\\Session Manager\\Environment")),
+        (
+            HKEY_LOCAL_MACHINE,
+            w!("SYSTEM\\CurrentControlSet\\Control\\Session Manager\\Environment"),
+        ),
         (HKEY_CURRENT_USER, w!("Environment")),
     ];
-    Some(places.into_iter().filter_map(read).collect::<Vec<_>>().join(";".as_ref()))
+    Some(
+        places
+            .into_iter()
+            .filter_map(read)
+            .collect::<Vec<_>>()
+            .join(";".as_ref()),
+    )
 }
 
 /// The memory that this process's children could still use.
 pub fn free_memory() -> Option<u64> {
-    let mut status = MEMORYSTATUSEX { dwLength: size_of::<MEMORYSTATUSEX>() as u32, ..Default::default() };
+    let mut status = MEMORYSTATUSEX {
+        dwLength: size_of::<MEMORYSTATUSEX>() as u32,
+        ..Default::default()
+    };
     // SAFETY: `status` states its own size.
     (unsafe { GlobalMemoryStatusEx(&mut status) } != 0).then_some(status.ullAvailPhys)
 }

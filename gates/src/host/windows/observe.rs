@@ -5,7 +5,8 @@ use std::os::windows::io::AsRawHandle;
 use std::process::ExitStatus;
 
 use windows_sys::Win32::System::JobObjects::{
-    JOBOBJECT_EXTENDED_LIMIT_INFORMATION, JobObjectExtendedLimitInformation, QueryInformationJobObject,
+    JOBOBJECT_EXTENDED_LIMIT_INFORMATION, JobObjectExtendedLimitInformation,
+    QueryInformationJobObject,
 };
 
 use super::process::{Members, ProcessTree};
@@ -14,7 +15,10 @@ use crate::host::process::Observed;
 
 /// How a child ended, if it does so within a moment.
 pub fn wait_a_moment(child: &duct::Handle) -> io::Result<(Option<ExitStatus>, Observed)> {
-    Ok((child.wait_timeout(TICK)?.map(|output| output.status), Observed::default()))
+    Ok((
+        child.wait_timeout(TICK)?.map(|output| output.status),
+        Observed::default(),
+    ))
 }
 
 pub fn sample(_: Members) -> Observed {
@@ -23,8 +27,23 @@ pub fn sample(_: Members) -> Observed {
 
 pub fn peak_of_job(tree: &ProcessTree) -> Observed {
     let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
-    let (job, data, size) = (tree.job.as_raw_handle(), (&raw mut limits).cast(), size_of_val(&limits) as u32);
+    let (job, data, size) = (
+        tree.job.as_raw_handle(),
+        (&raw mut limits).cast(),
+        size_of_val(&limits) as u32,
+    );
     // SAFETY: the pointer and the size describe `limits`.
-    unsafe { QueryInformationJobObject(job, JobObjectExtendedLimitInformation, data, size, std::ptr::null_mut()) };
-    Observed { peak_memory: limits.PeakJobMemoryUsed as u64, ..Observed::default() }
+    unsafe {
+        QueryInformationJobObject(
+            job,
+            JobObjectExtendedLimitInformation,
+            data,
+            size,
+            std::ptr::null_mut(),
+        )
+    };
+    Observed {
+        peak_memory: limits.PeakJobMemoryUsed as u64,
+        ..Observed::default()
+    }
 }

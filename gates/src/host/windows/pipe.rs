@@ -6,7 +6,12 @@ use std::os::windows::io::OwnedHandle;
 
 /// Both ends as files, so that one type serves for pipes and redirects.
 pub fn open() -> io::Result<(File, File)> {
-    io::pipe().map(|(reader, writer)| (OwnedHandle::from(reader).into(), OwnedHandle::from(writer).into()))
+    io::pipe().map(|(reader, writer)| {
+        (
+            OwnedHandle::from(reader).into(),
+            OwnedHandle::from(writer).into(),
+        )
+    })
 }
 
 /// A pipe keeps the size that it was made with.

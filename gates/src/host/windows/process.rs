@@ -10,23 +10,30 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
 use std::sync::{Arc, Mutex, Once, OnceLock};
 
-use windows_sys::Win32::Foundation::{HANDLE, HANDLE_FLAG_INHERIT, INVALID_HANDLE_VALUE, SetHandleInformation};
-use windows_sys::Win32::System::Console::{
-    CTRL_BREAK_EVENT, GenerateConsoleCtrlEvent, GetStdHandle, STD_ERROR_HANDLE, STD_INPUT_HANDLE, STD_OUTPUT_HANDLE,
+use windows_sys::Win32::Foundation::{
+    HANDLE, HANDLE_FLAG_INHERIT, INVALID_HANDLE_VALUE, SetHandleInformation,
 };
-use windows_sys::Win32::System::Diagnostics::Debug::{GetErrorMode, SEM_FAILCRITICALERRORS, SetErrorMode};
+use windows_sys::Win32::System::Console::{
+    CTRL_BREAK_EVENT, GenerateConsoleCtrlEvent, GetStdHandle, STD_ERROR_HANDLE, STD_INPUT_HANDLE,
+    STD_OUTPUT_HANDLE,
+};
+use windows_sys::Win32::System::Diagnostics::Debug::{
+    GetErrorMode, SEM_FAILCRITICALERRORS, SetErrorMode,
+};
 use windows_sys::Win32::System::Diagnostics::ToolHelp::{
-    CreateToolhelp32Snapshot, PROCESSENTRY32W, Process32FirstW, Process32NextW, TH32CS_SNAPPROCESS, TH32CS_SNAPTHREAD,
-    THREADENTRY32, Thread32First, Thread32Next,
+    CreateToolhelp32Snapshot, PROCESSENTRY32W, Process32FirstW, Process32NextW, TH32CS_SNAPPROCESS,
+    TH32CS_SNAPTHREAD, THREADENTRY32, Thread32First, Thread32Next,
 };
 use windows_sys::Win32::System::JobObjects::{
-    AssignProcessToJobObject, CreateJobObjectW, JOB_OBJECT_LIMIT_BREAKAWAY_OK, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE,
-    JOBOBJECT_EXTENDED_LIMIT_INFORMATION, JobObjectBasicProcessIdList, JobObjectExtendedLimitInformation,
-    QueryInformationJobObject, SetInformationJobObject, TerminateJobObject,
+    AssignProcessToJobObject, CreateJobObjectW, JOB_OBJECT_LIMIT_BREAKAWAY_OK,
+    JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE, JOBOBJECT_EXTENDED_LIMIT_INFORMATION,
+    JobObjectBasicProcessIdList, JobObjectExtendedLimitInformation, QueryInformationJobObject,
+    SetInformationJobObject, TerminateJobObject,
 };
 use windows_sys::Win32::System::Threading::{
-    CREATE_BREAKAWAY_FROM_JOB, CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW, CREATE_SUSPENDED, GetCurrentProcess,
-    OpenProcess, OpenThread, PROCESS_SET_QUOTA, PROCESS_TERMINATE, ResumeThread, THREAD_SUSPEND_RESUME,
+    CREATE_BREAKAWAY_FROM_JOB, CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW, CREATE_SUSPENDED,
+    GetCurrentProcess, OpenProcess, OpenThread, PROCESS_SET_QUOTA, PROCESS_TERMINATE, ResumeThread,
+    THREAD_SUSPEND_RESUME,
 };
 
 use super::console;
@@ -42,7 +49,11 @@ fn owned(handle: HANDLE) -> io::Result<OwnedHandle> {
 }
 
 fn check(result: i32) -> io::Result<()> {
-    if result == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+    if result == 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(())
+    }
 }
 
 /// A child inherits every inheritable handle, and with them the pipes that our caller waits on.
@@ -78,7 +89,14 @@ fn deadly_job(more_limits: u32) -> io::Result<OwnedHandle> {
     limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | more_limits;
     let (data, size) = ((&raw const limits).cast(), size_of_val(&limits) as u32);
     // SAFETY: the pointer and the size describe `limits`.
-    check(unsafe { SetInformationJobObject(job.as_raw_handle(), JobObjectExtendedLimitInformation, data, size) })?;
+    check(unsafe {
+        SetInformationJobObject(
+            job.as_raw_handle(),
+            JobObjectExtendedLimitInformation,
+            data,
+            size,
+        )
+    })?;
     Ok(job)
 }
 
@@ -105,22 +123,39 @@ impl ProcessTree {
     pub fn new(_: RunId, _: u32) -> io::Result<ProcessTree> {
         enclose_runner();
         fail_without_dialogs();
-        Ok(ProcessTree { job: deadly_job(0)?, children: Mutex::default() })
+        Ok(ProcessTree {
+            job: deadly_job(0)?,
+            children: Mutex::default(),
+        })
     }
 
     /// In a group of its own, a step does not hear of Ctrl-C. One that may prompt stays in the runner's.
-    pub fn start(&self, expression: &duct::Expression, may_prompt: bool) -> io::Result<duct::Handle> {
+    pub fn start(
+        &self,
+        expression: &duct::Expression,
+        may_prompt: bool,
+    ) -> io::Result<duct::Handle> {
         keep_standard_handles_private();
         // Suspended, the child cannot start others before it is in the job.
         let expression = expression.before_spawn(move |command| {
-            let own_group = if may_prompt { 0 } else { CREATE_NEW_PROCESS_GROUP };
-            let own_console = if needs_console(command) && !console::is_attached() { CREATE_NO_WINDOW } else { 0 };
+            let own_group = if may_prompt {
+                0
+            } else {
+                CREATE_NEW_PROCESS_GROUP
+            };
+            let own_console = if needs_console(command) && !console::is_attached() {
+                CREATE_NO_WINDOW
+            } else {
+                0
+            };
             command.creation_flags(CREATE_SUSPENDED | own_group | own_console);
             Ok(())
         });
         let child = expression.start()?;
         for pid in child.pids() {
-            self.adopt(pid).and_then(|()| resume(pid)).inspect_err(|_| drop(child.kill()))?;
+            self.adopt(pid)
+                .and_then(|()| resume(pid))
+                .inspect_err(|_| drop(child.kill()))?;
             if !may_prompt {
                 lock(&self.children).push(pid);
             }
@@ -132,7 +167,9 @@ impl ProcessTree {
         // SAFETY: plain values in, a new handle out. The child is not reaped, so the id is still its own.
         let process = owned(unsafe { OpenProcess(PROCESS_SET_QUOTA | PROCESS_TERMINATE, 0, pid) })?;
         // SAFETY: both handles are open.
-        check(unsafe { AssignProcessToJobObject(self.job.as_raw_handle(), process.as_raw_handle()) })
+        check(unsafe {
+            AssignProcessToJobObject(self.job.as_raw_handle(), process.as_raw_handle())
+        })
     }
 
     pub fn reaped(&self, gone: &[u32]) {
@@ -157,26 +194,53 @@ impl ProcessTree {
             listed: u32,
             pids: [usize; 256],
         }
-        let mut list = List { assigned: 0, listed: 0, pids: [0; 256] };
-        let (job, data, size) = (self.job.as_raw_handle(), (&raw mut list).cast(), size_of::<List>() as u32);
+        let mut list = List {
+            assigned: 0,
+            listed: 0,
+            pids: [0; 256],
+        };
+        let (job, data, size) = (
+            self.job.as_raw_handle(),
+            (&raw mut list).cast(),
+            size_of::<List>() as u32,
+        );
         // SAFETY: `List` has the layout of JOBOBJECT_BASIC_PROCESS_ID_LIST, and `size` is its size. With
         // more members than fit, the call fails and still fills the list.
-        unsafe { QueryInformationJobObject(job, JobObjectBasicProcessIdList, data, size, std::ptr::null_mut()) };
-        list.pids.iter().take(list.listed as usize).map(|&pid| pid as u32).collect()
+        unsafe {
+            QueryInformationJobObject(
+                job,
+                JobObjectBasicProcessIdList,
+                data,
+                size,
+                std::ptr::null_mut(),
+            )
+        };
+        list.pids
+            .iter()
+            .take(list.listed as usize)
+            .map(|&pid| pid as u32)
+            .collect()
     }
 }
 
 /// These shells can choose the encoding of their output only on a console.
 fn needs_console(command: &Command) -> bool {
-    let name = Path::new(command.get_program()).file_stem().unwrap_or_default();
-    ["cmd", "pwsh", "powershell"].iter().any(|shell| name.eq_ignore_ascii_case(shell))
+    let name = Path::new(command.get_program())
+        .file_stem()
+        .unwrap_or_default();
+    ["cmd", "pwsh", "powershell"]
+        .iter()
+        .any(|shell| name.eq_ignore_ascii_case(shell))
 }
 
 /// The standard library keeps the main thread's handle to itself, so the thread is looked up.
 fn resume(pid: u32) -> io::Result<()> {
     // SAFETY: plain values in, a new handle out.
     let snapshot = owned(unsafe { CreateToolhelp32Snapshot(TH32CS_SNAPTHREAD, 0) })?;
-    let mut entry = THREADENTRY32 { dwSize: size_of::<THREADENTRY32>() as u32, ..Default::default() };
+    let mut entry = THREADENTRY32 {
+        dwSize: size_of::<THREADENTRY32>() as u32,
+        ..Default::default()
+    };
     let mut resumed = false;
     // SAFETY: the handles are open, and `entry` states its own size.
     unsafe {
@@ -189,7 +253,11 @@ fn resume(pid: u32) -> io::Result<()> {
             more = Thread32Next(snapshot.as_raw_handle(), &mut entry);
         }
     }
-    if resumed { Ok(()) } else { Err(io::Error::other("its main thread could not be resumed")) }
+    if resumed {
+        Ok(())
+    } else {
+        Err(io::Error::other("its main thread could not be resumed"))
+    }
 }
 
 /// The living processes of some steps. Those of a dead run went with its handles.
@@ -234,7 +302,10 @@ pub fn any_remains(_: RunId, _: u32, _: Option<&str>) -> bool {
 pub fn parent_name() -> Option<String> {
     // SAFETY: plain values in, a new handle out.
     let snapshot = owned(unsafe { CreateToolhelp32Snapshot(TH32CS_SNAPPROCESS, 0) }).ok()?;
-    let mut entry = PROCESSENTRY32W { dwSize: size_of::<PROCESSENTRY32W>() as u32, ..Default::default() };
+    let mut entry = PROCESSENTRY32W {
+        dwSize: size_of::<PROCESSENTRY32W>() as u32,
+        ..Default::default()
+    };
     let mut all = Vec::new();
     // SAFETY: the handle is open, and `entry` states its own size.
     unsafe {
@@ -246,7 +317,8 @@ pub fn parent_name() -> Option<String> {
     }
     let with_id = |id: u32| all.iter().find(|entry| entry.th32ProcessID == id);
     let parent = with_id(with_id(std::process::id())?.th32ParentProcessID)?;
-    let name = String::from_utf16_lossy(parent.szExeFile.split(|&unit| unit == 0).next()?).to_lowercase();
+    let name =
+        String::from_utf16_lossy(parent.szExeFile.split(|&unit| unit == 0).next()?).to_lowercase();
     Some(name.trim_end_matches(".exe").to_owned())
 }
 
@@ -264,8 +336,10 @@ pub fn spawn_detached(mut command: Command) -> io::Result<Child> {
     keep_standard_handles_private();
     let apart = CREATE_NO_WINDOW | CREATE_NEW_PROCESS_GROUP;
     // A job around the runner may forbid leaving it.
-    (command.creation_flags(apart | CREATE_BREAKAWAY_FROM_JOB).spawn())
-        .or_else(|_| command.creation_flags(apart).spawn())
+    (command
+        .creation_flags(apart | CREATE_BREAKAWAY_FROM_JOB)
+        .spawn())
+    .or_else(|_| command.creation_flags(apart).spawn())
 }
 
 /// The runner made its caller's handles private before it started the guardian.

@@ -51,11 +51,20 @@ pub fn guard() -> io::Result<()> {
             Watched::SharedLock(_) => {}
             Watched::Processes(id) => drop(Processes::new(id, Arc::default()).end_all()),
             Watched::Journal(path) => {
-                let Some(home) = Home::of_journal(&path) else { continue };
+                let Some(home) = Home::of_journal(&path) else {
+                    continue;
+                };
                 // The runner's may have been relative to its own folder.
                 let mut env = Env::inherited();
                 env.set("GATES_HOME", home.path());
-                result = result.and(Recovery { supervision: &supervision, home: &home, env: &env }.recover_one(&path));
+                result = result.and(
+                    Recovery {
+                        supervision: &supervision,
+                        home: &home,
+                        env: &env,
+                    }
+                    .recover_one(&path),
+                );
             }
         }
     }

@@ -57,7 +57,12 @@ impl Journal {
         // It takes its name only once it is locked, or another process could take it for a dead run's.
         let unnamed = path.with_extension("new");
         files::create_private_dir(&folder).at("create", &folder)?;
-        let mut file = File::options().read(true).write(true).create_new(true).open(&unnamed).at("create", &unnamed)?;
+        let mut file = File::options()
+            .read(true)
+            .write(true)
+            .create_new(true)
+            .open(&unnamed)
+            .at("create", &unnamed)?;
         let mut write = || {
             file.lock()?;
             file.write_all((serde_json::to_string(header)? + "\n").as_bytes())?;
@@ -80,7 +85,11 @@ impl Journal {
             has_config: false,
             torn: false,
         };
-        Journal { path: path.to_owned(), events: events.clone(), writer: Mutex::new(writer) }
+        Journal {
+            path: path.to_owned(),
+            events: events.clone(),
+            writer: Mutex::new(writer),
+        }
     }
 
     /// Takes over a dead run's file, which the caller has locked and read.
@@ -100,7 +109,12 @@ impl Journal {
         journal
     }
 
-    fn append(&self, writer: &mut JournalWriter, records: &[Record], durability: Durability) -> io::Result<()> {
+    fn append(
+        &self,
+        writer: &mut JournalWriter,
+        records: &[Record],
+        durability: Durability,
+    ) -> io::Result<()> {
         let secrets = self.events.secrets();
         let mut text = String::from(if writer.torn { "\n" } else { "" });
         for record in records {
@@ -108,7 +122,10 @@ impl Journal {
         }
         writer.torn = true;
         writer.file.seek(SeekFrom::End(0)).at("write", &self.path)?;
-        writer.file.write_all(text.as_bytes()).at("write", &self.path)?;
+        writer
+            .file
+            .write_all(text.as_bytes())
+            .at("write", &self.path)?;
         writer.torn = false;
         if durability == Durability::Synced {
             writer.file.sync_data().at("write", &self.path)?;
@@ -123,7 +140,9 @@ impl Journal {
         if let Err(error) = self.append(&mut writer, &[record], durability)
             && !has_warned
         {
-            self.events.warn(format!("{error}; cleanup still runs, unless xtask itself is killed"));
+            self.events.warn(format!(
+                "{error}; cleanup still runs, unless xtask itself is killed"
+            ));
         }
     }
 
@@ -153,20 +172,31 @@ impl Journal {
         }
         writer.registered += 1;
         let id = CleanupId(writer.registered);
-        records.push(Record::Registered { cleanup: id, job, label: label.clone(), env });
+        records.push(Record::Registered {
+            cleanup: id,
+            job,
+            label: label.clone(),
+            env,
+        });
         self.append(&mut writer, &records, Durability::Synced)?;
         if !writer.has_config {
             writer.has_config = true;
             self.sync_folder();
         }
         writer.pending_cleanups.insert(id);
-        Ok(PendingCleanup { id, done: BTreeSet::new() })
+        Ok(PendingCleanup {
+            id,
+            done: BTreeSet::new(),
+        })
     }
 
     /// Call it before the container exists.
     pub fn register_container(&self, label: &Label, container: &Container) -> io::Result<()> {
         let mut writer = lock(&self.writer);
-        let record = Record::Container { label: label.clone(), container: container.clone() };
+        let record = Record::Container {
+            label: label.clone(),
+            container: container.clone(),
+        };
         self.append(&mut writer, &[record], Durability::Synced)?;
         self.sync_folder();
         writer.pending_containers.insert(container.name.clone());
@@ -174,13 +204,27 @@ impl Journal {
     }
 
     pub fn container_removed(&self, container: &Container) {
-        lock(&self.writer).pending_containers.remove(&container.name);
-        self.note(Record::Removed { name: container.name.clone() }, Durability::Buffered);
+        lock(&self.writer)
+            .pending_containers
+            .remove(&container.name);
+        self.note(
+            Record::Removed {
+                name: container.name.clone(),
+            },
+            Durability::Buffered,
+        );
     }
 
     pub fn captured(&self, key: &str, capture: &Capture) {
-        let Capture { text: value, empty_value } = capture.clone();
-        let record = Record::Captured { id: key.to_owned(), value, empty_value };
+        let Capture {
+            text: value,
+            empty_value,
+        } = capture.clone();
+        let record = Record::Captured {
+            id: key.to_owned(),
+            value,
+            empty_value,
+        };
         let mut writer = lock(&self.writer);
         if writer.has_config {
             drop(writer);
@@ -191,16 +235,34 @@ impl Journal {
     }
 
     pub(super) fn cleanup_started(&self, pending: &PendingCleanup, status: Status) {
-        self.note(Record::Started { cleanup: pending.id, status }, Durability::Buffered);
+        self.note(
+            Record::Started {
+                cleanup: pending.id,
+                status,
+            },
+            Durability::Buffered,
+        );
     }
 
     pub(super) fn step_done(&self, pending: &PendingCleanup, step: usize, item: usize) {
-        self.note(Record::StepDone { cleanup: pending.id, step, item }, Durability::Buffered);
+        self.note(
+            Record::StepDone {
+                cleanup: pending.id,
+                step,
+                item,
+            },
+            Durability::Buffered,
+        );
     }
 
     pub(super) fn cleanup_finished(&self, pending: PendingCleanup) {
         lock(&self.writer).pending_cleanups.remove(&pending.id);
-        self.note(Record::Finished { cleanup: pending.id }, Durability::Buffered);
+        self.note(
+            Record::Finished {
+                cleanup: pending.id,
+            },
+            Durability::Buffered,
+        );
     }
 
     pub(super) fn has_pending_containers(&self) -> bool {

@@ -49,21 +49,46 @@ pub(super) fn status_of(outcome: Outcome) -> Status {
 }
 
 /// Writes a gate's cleanup to the journal. The work that needs it may start only when this has passed.
-pub(super) fn register(run: &Run, scope: &Scope, index: usize, job: &Job) -> io::Result<PendingCleanup> {
+pub(super) fn register(
+    run: &Run,
+    scope: &Scope,
+    index: usize,
+    job: &Job,
+) -> io::Result<PendingCleanup> {
     run.guardian.ensure_started()?;
     let config = &scope.config;
     // A recovery may run from another shell, where `rm -rf $OUT` would mean another folder.
     let used = config.uses_of(config.gate(job.gate), config.cleanup_steps(job.gate));
     let mut variables = BTreeMap::new();
-    for name in used.iter().filter_map(|name| name.strip_prefix("env.")?.split('.').next()).chain(["PATH"]) {
-        variables.insert(name.to_owned(), scope.env().text(name).unwrap_or_default().to_owned());
+    for name in used
+        .iter()
+        .filter_map(|name| name.strip_prefix("env.")?.split('.').next())
+        .chain(["PATH"])
+    {
+        variables.insert(
+            name.to_owned(),
+            scope.env().text(name).unwrap_or_default().to_owned(),
+        );
     }
     if scope.environment.leased_gpus.is_some() {
-        variables.insert(VISIBLE_DEVICES.to_owned(), scope.env().text(VISIBLE_DEVICES).unwrap_or_default().to_owned());
+        variables.insert(
+            VISIBLE_DEVICES.to_owned(),
+            scope
+                .env()
+                .text(VISIBLE_DEVICES)
+                .unwrap_or_default()
+                .to_owned(),
+        );
     }
-    run.journal.register_steps(scope, index, &job.label, variables).map_err(|error| {
-        io::Error::other(format!("the cleanup of {} cannot be journalled: {}", job.label, run.home.unusable(error)))
-    })
+    run.journal
+        .register_steps(scope, index, &job.label, variables)
+        .map_err(|error| {
+            io::Error::other(format!(
+                "the cleanup of {} cannot be journalled: {}",
+                job.label,
+                run.home.unusable(error)
+            ))
+        })
 }
 
 /// Runs the steps that are left. `outside` is the scope from which the gate was entered.
@@ -76,15 +101,24 @@ pub(super) fn run_cleanup(
 ) -> CleanupOutcome {
     let run = steps.run;
     run.journal.cleanup_started(&pending, status);
-    steps.mode = Mode::Cleanup { default_timeout: DEFAULT_TIMEOUT };
+    steps.mode = Mode::Cleanup {
+        default_timeout: DEFAULT_TIMEOUT,
+    };
     let mut outside = steps.with_captures(outside);
-    outside.phase = Phase::Cleanup { tmp: run.scratch.path().to_owned(), status };
+    outside.phase = Phase::Cleanup {
+        tmp: run.scratch.path().to_owned(),
+        status,
+    };
     let outcome = match enter_and_run(steps, &outside, id, &pending) {
         Ok(outcome) => outcome,
         Err(error) if error.pending => CleanupOutcome::NothingToClean(error),
         Err(error) => {
             let span = &outside.config.gate(id).span;
-            CleanupOutcome::Ran(vec![steps.failure_outside_steps(&outside, span, error.into())])
+            CleanupOutcome::Ran(vec![steps.failure_outside_steps(
+                &outside,
+                span,
+                error.into(),
+            )])
         }
     };
     run.journal.cleanup_finished(pending);
@@ -115,10 +149,12 @@ fn enter_and_run(
     for (number, step) in outside.config.cleanup_steps(id).enumerate() {
         // Every step runs, whatever happened to the one before.
         let ran = cause::catch_bug(|| {
-            let items = steps.items(&scope, step, StepKind::Cleanup).unwrap_or_else(|cause| {
-                failures.push(cause);
-                Vec::new()
-            });
+            let items = steps
+                .items(&scope, step, StepKind::Cleanup)
+                .unwrap_or_else(|cause| {
+                    failures.push(cause);
+                    Vec::new()
+                });
             for (item, scope) in items.iter().enumerate() {
                 if !pending.done.contains(&(number, item)) {
                     failures.extend(steps.run_item(scope, step, StepKind::Cleanup).err());

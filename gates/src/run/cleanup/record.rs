@@ -27,7 +27,13 @@ pub(in crate::run) struct Header {
 
 impl Header {
     pub fn new(run: RunId, root: PathBuf, logs: PathBuf) -> Header {
-        Header { version: VERSION, run, host: host::host_name(), root, logs }
+        Header {
+            version: VERSION,
+            run,
+            host: host::host_name(),
+            root,
+            logs,
+        }
     }
 }
 
@@ -127,8 +133,13 @@ pub(super) struct Parsed {
 
 pub(super) fn parse(bytes: &[u8], env: &Env) -> Parsed {
     let mut lines = bytes.split(|&byte| byte == b'\n').zip(1..);
-    let header = lines.next().and_then(|(line, _)| serde_json::from_slice(line).ok());
-    let mut parsed = Parsed { header, ..Parsed::default() };
+    let header = lines
+        .next()
+        .and_then(|(line, _)| serde_json::from_slice(line).ok());
+    let mut parsed = Parsed {
+        header,
+        ..Parsed::default()
+    };
     for (line, number) in lines.filter(|(line, _)| !line.is_empty()) {
         let mut value: Value = serde_json::from_slice(line).unwrap_or_default();
         let mut missing = Vec::new();

@@ -44,7 +44,10 @@ pub struct Recovered {
 /// Whether some run has died and left its journal, with nobody at work on it.
 pub fn has_abandoned_journals(home: &Home) -> bool {
     let is_free = |path: &Path| File::open(path).is_ok_and(|file| file.try_lock_shared().is_ok());
-    JournalName::all(home).unwrap_or_default().iter().any(|(_, path)| is_free(path))
+    JournalName::all(home)
+        .unwrap_or_default()
+        .iter()
+        .any(|(_, path)| is_free(path))
 }
 
 pub(in crate::run) struct Recovery<'a> {
@@ -72,11 +75,15 @@ impl Recovery<'_> {
         let mut recovered = Recovered::default();
         for (name, path) in JournalName::all(self.home)? {
             self.supervision.cancel.check()?;
-            let is_another_checkouts = own_key.as_ref().is_some_and(|own| *own != name.origin && *own != name.root);
+            let is_another_checkouts = own_key
+                .as_ref()
+                .is_some_and(|own| *own != name.origin && *own != name.root);
             if is_another_checkouts || enclosing.contains(&name.run) {
                 continue;
             }
-            let Some(mut file) = open(&path)? else { continue };
+            let Some(mut file) = open(&path)? else {
+                continue;
+            };
             if !store::try_lock(&file).at("lock", &path)? {
                 // A live run holds its checkout too. If nobody else does, this journal is a guardian's.
                 let locked_by_guardian = if is_explicit {
@@ -87,8 +94,14 @@ impl Recovery<'_> {
                 if !locked_by_guardian {
                     continue;
                 }
-                self.supervision.events.info("waiting for the cleanup of an earlier run to finish");
-                file = self.supervision.cancel.detach(move || file.lock().map(|()| file))?.at("lock", &path)?;
+                self.supervision
+                    .events
+                    .info("waiting for the cleanup of an earlier run to finish");
+                file = self
+                    .supervision
+                    .cancel
+                    .detach(move || file.lock().map(|()| file))?
+                    .at("lock", &path)?;
             }
             self.finish(file, &path, is_explicit, &mut recovered)?;
         }
@@ -97,25 +110,40 @@ impl Recovery<'_> {
 
     /// Finishes one journal that its owner has let go of.
     pub fn recover_one(&self, path: &Path) -> io::Result<()> {
-        let Some(file) = open(path)? else { return Ok(()) };
+        let Some(file) = open(path)? else {
+            return Ok(());
+        };
         // Whoever has the lock now is a recovery too, whose steps all have timeouts.
         file.lock().at("lock", path)?;
         self.finish(file, path, true, &mut Recovered::default())
     }
 
     /// `file` is locked.
-    fn finish(&self, mut file: File, path: &Path, is_explicit: bool, recovered: &mut Recovered) -> io::Result<()> {
+    fn finish(
+        &self,
+        mut file: File,
+        path: &Path,
+        is_explicit: bool,
+        recovered: &mut Recovered,
+    ) -> io::Result<()> {
         let (events, shown) = (&self.supervision.events, files::slashed(path));
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).at("read", path)?;
         if bytes.is_empty() {
             return files::remove(path);
         }
-        let Parsed { header, records, torn_at, missing_secrets } = record::parse(&bytes, self.env);
+        let Parsed {
+            header,
+            records,
+            torn_at,
+            missing_secrets,
+        } = record::parse(&bytes, self.env);
         let Some(header) = header else {
             let aside = path.with_extension("damaged");
             let kept = files::slashed(&aside);
-            events.warn(format!("the journal {shown} is damaged, so its cleanup is unknown; it is kept as {kept}"));
+            events.warn(format!(
+                "the journal {shown} is damaged, so its cleanup is unknown; it is kept as {kept}"
+            ));
             recovered.failed = true;
             return files::rename(path, &aside).at("rename", path);
         };
@@ -126,7 +154,10 @@ impl Recovery<'_> {
             return Ok(());
         }
         if !is_explicit && header.host != host::host_name() {
-            events.warn(format!("a run on {} left cleanup pending; `xtask cleanup` runs it on this host", header.host));
+            events.warn(format!(
+                "a run on {} left cleanup pending; `xtask cleanup` runs it on this host",
+                header.host
+            ));
             return Ok(());
         }
         if let Some(line) = torn_at {
@@ -134,12 +165,25 @@ impl Recovery<'_> {
                 "the journal {shown} is torn at line {line}; running the cleanup that the rest of it records"
             ));
         }
-        events.info(format!("finishing the cleanup of an earlier run in {}", files::slashed(&header.root)));
+        events.info(format!(
+            "finishing the cleanup of an earlier run in {}",
+            files::slashed(&header.root)
+        ));
 
         let mut left = Leftovers::replay(records);
         left.missing_secrets.extend(missing_secrets);
-        let containers = left.containers.iter().map(|(_, container)| container.name.clone()).collect();
-        let journal = Journal::resume(file, path, events, left.cleanups.keys().copied().collect(), containers);
+        let containers = left
+            .containers
+            .iter()
+            .map(|(_, container)| container.name.clone())
+            .collect();
+        let journal = Journal::resume(
+            file,
+            path,
+            events,
+            left.cleanups.keys().copied().collect(),
+            containers,
+        );
         let run = Run::resume(self.supervision, self.home, header, journal);
         recovered.runs += 1;
         recovered.failed |= !self.clean_up(&run, left, is_explicit);
@@ -155,31 +199,47 @@ impl Recovery<'_> {
         let missing = left.secrets_missing_from(self.env);
         if !missing.is_empty() && !is_explicit {
             let advice = "set them, or run `xtask cleanup` to go on without";
-            run.events.warn(format!("its cleanup may need secrets that are not set here ({missing}); {advice}"));
+            run.events.warn(format!(
+                "its cleanup may need secrets that are not set here ({missing}); {advice}"
+            ));
             return false;
         }
         if !missing.is_empty() {
-            run.events.warn(format!("going on without these secrets: {missing}"));
+            run.events
+                .warn(format!("going on without these secrets: {missing}"));
         }
         // If this process dies in turn, its own guardian goes on.
         run.guardian.add(Watched::Journal(run.journal.path.clone()));
         // The cleanup may use any of these, and a prune spares them by itself only while the journal is unlocked.
-        let items = [Section::Tools, Section::Dirs].into_iter().flat_map(|section| section.items(self.home));
-        let _in_use: Vec<InUse> = items.filter_map(|item| InUse::try_share(&item).ok()?).collect();
+        let items = [Section::Tools, Section::Dirs]
+            .into_iter()
+            .flat_map(|section| section.items(self.home));
+        let _in_use: Vec<InUse> = items
+            .filter_map(|item| InUse::try_share(&item).ok()?)
+            .collect();
         let _ = run.create_tmp();
         let mut passed = true;
         let mut could_not_run = Vec::new();
         // Innermost first.
         for cleanup in std::mem::take(&mut left.cleanups).into_values().rev() {
-            let mut steps = StepRunner::new(run, logs::FIRST_RECOVERY_LOG + cleanup.job, cleanup.label.clone(), None);
+            let mut steps = StepRunner::new(
+                run,
+                logs::FIRST_RECOVERY_LOG + cleanup.job,
+                cleanup.label.clone(),
+                None,
+            );
             let Some((scope, id)) = left.scope_for(&cleanup, &mut steps, self.env) else {
                 could_not_run.push(cleanup.pending);
                 passed = false;
                 continue;
             };
-            for cause in super::run_cleanup(&mut steps, &scope, id, cleanup.pending, cleanup.status).failures() {
-                run.events
-                    .warn(format!("the cleanup of {} failed at `{}`: {}", cleanup.label, cause.command, cause.reason));
+            for cause in super::run_cleanup(&mut steps, &scope, id, cleanup.pending, cleanup.status)
+                .failures()
+            {
+                run.events.warn(format!(
+                    "the cleanup of {} failed at `{}`: {}",
+                    cleanup.label, cause.command, cause.reason
+                ));
                 passed = false;
             }
             left.captures.extend(steps.captures);
@@ -198,7 +258,9 @@ impl Recovery<'_> {
         }
         let is_closed = run.finish();
         if !is_closed {
-            run.events.warn("some cleanup is still pending; the next run or `xtask cleanup` tries it again");
+            run.events.warn(
+                "some cleanup is still pending; the next run or `xtask cleanup` tries it again",
+            );
         }
         passed && is_closed
     }
@@ -232,20 +294,51 @@ impl Leftovers {
                     let config = eval::load_config(&saved.config_name, saved.config.as_bytes());
                     left.config = config.ok().map(|config| (Arc::new(config), saved));
                 }
-                Record::Registered { cleanup: id, job, label, env } => {
-                    let pending = PendingCleanup { id, done: BTreeSet::new() };
+                Record::Registered {
+                    cleanup: id,
+                    job,
+                    label,
+                    env,
+                } => {
+                    let pending = PendingCleanup {
+                        id,
+                        done: BTreeSet::new(),
+                    };
                     let (label, status) = (Arc::new(label), Status::Cancelled);
-                    left.cleanups.insert(id, LeftCleanup { pending, job, label, variables: env, status });
+                    left.cleanups.insert(
+                        id,
+                        LeftCleanup {
+                            pending,
+                            job,
+                            label,
+                            variables: env,
+                            status,
+                        },
+                    );
                 }
-                Record::Captured { id, value, empty_value } => {
-                    left.captures.insert(id, Capture { text: value, empty_value });
+                Record::Captured {
+                    id,
+                    value,
+                    empty_value,
+                } => {
+                    left.captures.insert(
+                        id,
+                        Capture {
+                            text: value,
+                            empty_value,
+                        },
+                    );
                 }
                 Record::Started { cleanup, status } => {
                     if let Some(cleanup) = left.cleanups.get_mut(&cleanup) {
                         cleanup.status = status;
                     }
                 }
-                Record::StepDone { cleanup, step, item } => {
+                Record::StepDone {
+                    cleanup,
+                    step,
+                    item,
+                } => {
                     if let Some(cleanup) = left.cleanups.get_mut(&cleanup) {
                         cleanup.pending.done.insert((step, item));
                     }
@@ -254,7 +347,9 @@ impl Leftovers {
                     left.cleanups.remove(&cleanup);
                 }
                 Record::Container { label, container } => left.containers.push((label, container)),
-                Record::Removed { name } => left.containers.retain(|(_, container)| container.name != name),
+                Record::Removed { name } => left
+                    .containers
+                    .retain(|(_, container)| container.name != name),
             }
         }
         left
@@ -262,43 +357,78 @@ impl Leftovers {
 
     fn gate_of(&self, label: &Label) -> Option<GateId> {
         let (config, _) = self.config.as_ref()?;
-        config.gate_ids().find(|&id| config.name_of(id) == label.gate)
+        config
+            .gate_ids()
+            .find(|&id| config.name_of(id) == label.gate)
     }
 
     /// Their names, for a message.
     fn secrets_missing_from(&self, env: &Env) -> String {
         let mut missing: BTreeSet<&str> = self.missing_secrets.iter().map(String::as_str).collect();
         if let Some((config, _)) = &self.config {
-            for id in self.cleanups.values().filter_map(|cleanup| self.gate_of(&cleanup.label)) {
-                missing.extend(config.gate(id).required_secrets().filter(|name| env.get(name).is_none()));
+            for id in self
+                .cleanups
+                .values()
+                .filter_map(|cleanup| self.gate_of(&cleanup.label))
+            {
+                missing.extend(
+                    config
+                        .gate(id)
+                        .required_secrets()
+                        .filter(|name| env.get(name).is_none()),
+                );
             }
         }
         Vec::from_iter(missing).join(", ")
     }
 
     /// The scope from which the cleanup's gate was entered. `None`, with a warning, if it cannot be had.
-    fn scope_for(&self, cleanup: &LeftCleanup, steps: &mut StepRunner, env: &Env) -> Option<(Scope, GateId)> {
+    fn scope_for(
+        &self,
+        cleanup: &LeftCleanup,
+        steps: &mut StepRunner,
+        env: &Env,
+    ) -> Option<(Scope, GateId)> {
         let (run, label) = (steps.run, &*cleanup.label);
         let (Some((config, saved)), Some(id)) = (&self.config, self.gate_of(label)) else {
-            run.events.warn("the journal's copy of the config cannot be read, so its cleanup is lost");
+            run.events
+                .warn("the journal's copy of the config cannot be read, so its cleanup is lost");
             return None;
         };
         let mut env = env.clone();
         let secrets = config.secret_names();
-        for (name, value) in cleanup.variables.iter().filter(|(name, _)| !secrets.contains(name.as_str())) {
+        for (name, value) in cleanup
+            .variables
+            .iter()
+            .filter(|(name, _)| !secrets.contains(name.as_str()))
+        {
             env.set_or_remove(name, value);
         }
-        let mut scope = run.scope_from(&Scope::new(config.clone(), saved.facts.clone(), saved.params.clone(), &env));
-        scope.values.cell = config.cells.iter().find(|cell| Some(&cell.slug) == label.cell.as_ref()).cloned();
+        let mut scope = run.scope_from(&Scope::new(
+            config.clone(),
+            saved.facts.clone(),
+            saved.params.clone(),
+            &env,
+        ));
+        scope.values.cell = config
+            .cells
+            .iter()
+            .find(|cell| Some(&cell.slug) == label.cell.as_ref())
+            .cloned();
         scope.values.captures = Arc::new(self.captures.clone());
-        if let (Some(_), Some(leased)) = (&config.gate(id).gpus, cleanup.variables.get(VISIBLE_DEVICES)) {
+        if let (Some(_), Some(leased)) = (
+            &config.gate(id).gpus,
+            cleanup.variables.get(VISIBLE_DEVICES),
+        ) {
             scope = scope.with_gpus(&Vec::from_iter(leased.split(',').map(str::to_owned)));
         }
         run.events.add_secrets(&cache::all_secrets(&scope));
         if config.gate(id).container.is_some() {
             // Steps that were written for the container never run on the host.
             let Some(container) = self.restart_container(label, steps, &scope) else {
-                run.events.warn(format!("the container of {label} is gone, so its cleanup cannot run"));
+                run.events.warn(format!(
+                    "the container of {label} is gone, so its cleanup cannot run"
+                ));
                 return None;
             };
             scope.environment.container = Some(Arc::new(container));
@@ -306,9 +436,23 @@ impl Leftovers {
         Some((scope, id))
     }
 
-    fn restart_container(&self, label: &Label, steps: &mut StepRunner, scope: &Scope) -> Option<Container> {
-        let mut container = self.containers.iter().find(|(owner, _)| owner == label)?.1.clone();
-        steps.internal_step_ignoring_cancel(Work::Container, scope, |context| container.start(context, &[])).ok()?;
+    fn restart_container(
+        &self,
+        label: &Label,
+        steps: &mut StepRunner,
+        scope: &Scope,
+    ) -> Option<Container> {
+        let mut container = self
+            .containers
+            .iter()
+            .find(|(owner, _)| owner == label)?
+            .1
+            .clone();
+        steps
+            .internal_step_ignoring_cancel(Work::Container, scope, |context| {
+                container.start(context, &[])
+            })
+            .ok()?;
         Some(container)
     }
 }

@@ -39,7 +39,12 @@ pub(super) struct WorkerResult {
 
 impl WorkerResult {
     pub fn from_outcome(outcome: Outcome) -> WorkerResult {
-        WorkerResult { report: GateReport::of(outcome), captures: Captures::new(), image: None, unchanged: None }
+        WorkerResult {
+            report: GateReport::of(outcome),
+            captures: Captures::new(),
+            image: None,
+            unchanged: None,
+        }
     }
 }
 
@@ -51,7 +56,11 @@ struct GateOutcome {
 
 impl GateOutcome {
     fn without_steps(outcome: Outcome, reason: impl fmt::Display) -> GateOutcome {
-        GateOutcome { outcome, reason: Some(reason.to_string()), failures: Vec::new() }
+        GateOutcome {
+            outcome,
+            reason: Some(reason.to_string()),
+            failures: Vec::new(),
+        }
     }
 
     /// The first failure decides, so that cleanup never hides it.
@@ -61,7 +70,11 @@ impl GateOutcome {
             Some(first) if first.phase == StepKind::Cleanup => Outcome::Failed,
             Some(first) => first.outcome,
         };
-        GateOutcome { outcome, reason: None, failures }
+        GateOutcome {
+            outcome,
+            reason: None,
+            failures,
+        }
     }
 }
 
@@ -95,7 +108,11 @@ impl<'a> GateRun<'a> {
     ) -> GateRun<'a> {
         let steps = StepRunner::new(run, index, job.label.clone(), Some(pre_commit));
         let scope = scope.in_cell(job.cell.as_ref());
-        let job_share = if scope.config.reads_jobs(job.gate) { Some(run.job_shares.announce()) } else { None };
+        let job_share = if scope.config.reads_jobs(job.gate) {
+            Some(run.job_shares.announce())
+        } else {
+            None
+        };
         GateRun {
             job_share,
             run,
@@ -131,11 +148,24 @@ impl<'a> GateRun<'a> {
         });
         let ending = ending.unwrap_or_else(|failure| {
             // Work that a cancel stopped fails in its own way.
-            let failure = self.run.cancel.check().map_or_else(Failure::Stopped, |()| failure);
-            GateOutcome::after(vec![self.steps.failure_outside_steps(&self.scope, &gate.span, failure)])
+            let failure = self
+                .run
+                .cancel
+                .check()
+                .map_or_else(Failure::Stopped, |()| failure);
+            GateOutcome::after(vec![self.steps.failure_outside_steps(
+                &self.scope,
+                &gate.span,
+                failure,
+            )])
         });
         let report = self.announce_end(started, ending);
-        WorkerResult { report, captures: self.steps.captures, image: self.image, unchanged: self.unchanged }
+        WorkerResult {
+            report,
+            captures: self.steps.captures,
+            image: self.image,
+            unchanged: self.unchanged,
+        }
     }
 
     /// For `[cleanup]`, whose steps are all cleanup steps.
@@ -143,27 +173,48 @@ impl<'a> GateRun<'a> {
         let started = clock::now();
         self.announce_start(&self.job.decision);
         let scope = self.caches.of(self.job).with_compiler_cache(&self.scope);
-        let ending = match cleanup::run_cleanup(&mut self.steps, &scope, self.job.gate, pending, status) {
-            CleanupOutcome::Ran(failures) => GateOutcome::after(failures),
-            CleanupOutcome::RuledOut(condition) => GateOutcome::without_steps(Outcome::Skipped, condition),
-            CleanupOutcome::NothingToClean(missing) => GateOutcome::without_steps(Outcome::Skipped, missing),
-        };
+        let ending =
+            match cleanup::run_cleanup(&mut self.steps, &scope, self.job.gate, pending, status) {
+                CleanupOutcome::Ran(failures) => GateOutcome::after(failures),
+                CleanupOutcome::RuledOut(condition) => {
+                    GateOutcome::without_steps(Outcome::Skipped, condition)
+                }
+                CleanupOutcome::NothingToClean(missing) => {
+                    GateOutcome::without_steps(Outcome::Skipped, missing)
+                }
+            };
         self.announce_end(started, ending)
     }
 
     fn announce_start(&self, reason: impl fmt::Display) {
-        self.run.events.send(Event::GateStarted { label: self.job.label.clone(), reason: reason.to_string() });
+        self.run.events.send(Event::GateStarted {
+            label: self.job.label.clone(),
+            reason: reason.to_string(),
+        });
     }
 
     fn announce_end(
         &mut self,
         started: Duration,
-        GateOutcome { outcome, reason, failures }: GateOutcome,
+        GateOutcome {
+            outcome,
+            reason,
+            failures,
+        }: GateOutcome,
     ) -> GateReport {
         let (label, ms) = (self.job.label.clone(), clock::ms_since(started));
         let exit_code = failures.first().and_then(|cause| cause.exit_code);
-        self.run.events.send(Event::GateFinished { label, outcome, ms, reason, failures });
-        let (evidence, touched) = (std::mem::take(&mut self.evidence), std::mem::take(&mut self.touched));
+        self.run.events.send(Event::GateFinished {
+            label,
+            outcome,
+            ms,
+            reason,
+            failures,
+        });
+        let (evidence, touched) = (
+            std::mem::take(&mut self.evidence),
+            std::mem::take(&mut self.touched),
+        );
         GateReport {
             outcome,
             exit_code,
@@ -175,7 +226,11 @@ impl<'a> GateRun<'a> {
     }
 
     fn skip_reuse_or_run(&mut self, gate: &Gate) -> Result<GateOutcome, Failure> {
-        let outside = self.caches.of(self.job).with_compiler_cache(&self.scope).before_gate(gate)?;
+        let outside = self
+            .caches
+            .of(self.job)
+            .with_compiler_cache(&self.scope)
+            .before_gate(gate)?;
         if let Some(condition) = outside.rules_out(gate.when.as_ref())? {
             return Ok(GateOutcome::without_steps(Outcome::Skipped, condition));
         }
@@ -184,12 +239,19 @@ impl<'a> GateRun<'a> {
         if let Some(keys) = &gate.container {
             // The image comes first, since its id is part of the key.
             let named = container.insert(self.steps.name_container(&inside)?);
-            self.image = Some(self.steps.internal_step(Work::Image, &inside, |context| named.image(context, keys))?);
+            self.image = Some(
+                self.steps
+                    .internal_step(Work::Image, &inside, |context| named.image(context, keys))?,
+            );
         }
         self.reuse_or_run(gate, container)
     }
 
-    fn run_steps(&mut self, gate: &Gate, container: Option<Container>) -> Result<GateOutcome, Failure> {
+    fn run_steps(
+        &mut self,
+        gate: &Gate,
+        container: Option<Container>,
+    ) -> Result<GateOutcome, Failure> {
         let caches = self.caches.of(self.job);
         if !gate.only_checks() {
             caches.start_compiler_cache(&mut self.steps);
@@ -207,18 +269,26 @@ impl<'a> GateRun<'a> {
                 cancel: &self.run.cancel,
                 is_for_a_step: false,
             };
-            outside = self.steps.gate_lease.insert(Lease::take(request, &outside, count)?).applied_to(&outside);
+            outside = self
+                .steps
+                .gate_lease
+                .insert(Lease::take(request, &outside, count)?)
+                .applied_to(&outside);
         }
         artifacts::ask_inner_runs(self.run, self.index, &mut outside.environment.variables);
         let (Some(mut container), Some(keys)) = (container, &gate.container) else {
             return self.steps_and_cleanup(gate, &outside);
         };
         self.run.guardian.ensure_started()?;
-        self.run.journal.register_container(&self.job.label, &container)?;
-        let ending = self.start_container(&mut container, gate, keys, &outside.inside(gate)?).and_then(|()| {
-            outside.environment.container = Some(Arc::new(container.clone()));
-            self.steps_and_cleanup(gate, &outside)
-        });
+        self.run
+            .journal
+            .register_container(&self.job.label, &container)?;
+        let ending = self
+            .start_container(&mut container, gate, keys, &outside.inside(gate)?)
+            .and_then(|()| {
+                outside.environment.container = Some(Arc::new(container.clone()));
+                self.steps_and_cleanup(gate, &outside)
+            });
         if !self.run.remove_container(&container, self.scope.env())
             && let Some(lease) = &mut self.steps.gate_lease
         {
@@ -244,7 +314,11 @@ impl<'a> GateRun<'a> {
         self.steps.internal_step(Work::Container, scope, |context| {
             container.create(context, keys, image, folder, gpus.as_deref())?;
             container.start(context, variables)?;
-            if gate.wraps_compilers() { container.wrap_compilers(context) } else { Ok(()) }
+            if gate.wraps_compilers() {
+                container.wrap_compilers(context)
+            } else {
+                Ok(())
+            }
         })
     }
 
@@ -253,31 +327,67 @@ impl<'a> GateRun<'a> {
         let timeout = scope.duration(gate.timeout.as_ref())?;
         let mut pending = None;
         if !gate.cleanup.is_empty() {
-            let leased = self.steps.gate_lease.as_ref().map(|lease| lease.applied_to(&self.scope));
-            pending = Some(cleanup::register(self.run, leased.as_ref().unwrap_or(&self.scope), self.index, self.job)?);
+            let leased = self
+                .steps
+                .gate_lease
+                .as_ref()
+                .map(|lease| lease.applied_to(&self.scope));
+            pending = Some(cleanup::register(
+                self.run,
+                leased.as_ref().unwrap_or(&self.scope),
+                self.index,
+                self.job,
+            )?);
         }
-        self.steps.mode = Mode::Steps { gate_timeout: timeout.map(Timeout::of_gate) };
-        let mut failures = Vec::from_iter(self.steps.run_steps(&scope, &gate.steps, StepKind::Step).err());
+        self.steps.mode = Mode::Steps {
+            gate_timeout: timeout.map(Timeout::of_gate),
+        };
+        let mut failures = Vec::from_iter(
+            self.steps
+                .run_steps(&scope, &gate.steps, StepKind::Step)
+                .err(),
+        );
         if let Some(pending) = pending {
-            let status = cleanup::status_of(failures.first().map_or(Outcome::Passed, |cause| cause.outcome));
-            failures.extend(cleanup::run_cleanup(&mut self.steps, outside, self.job.gate, pending, status).failures());
+            let status = cleanup::status_of(
+                failures
+                    .first()
+                    .map_or(Outcome::Passed, |cause| cause.outcome),
+            );
+            failures.extend(
+                cleanup::run_cleanup(&mut self.steps, outside, self.job.gate, pending, status)
+                    .failures(),
+            );
         }
         Ok(GateOutcome::after(failures))
     }
 
     fn report_artifacts(&mut self, gate: &Gate) -> Result<(), Failure> {
-        let scope = self.steps.with_captures(&self.caches.of(self.job).with_compiler_cache(&self.scope));
-        let Declared { mut paths, unmatched } = artifacts::declared(self.run, &scope, gate)?;
-        paths.append(&mut artifacts::of_inner_runs(self.run, self.index, scope.root()));
+        let scope = self
+            .steps
+            .with_captures(&self.caches.of(self.job).with_compiler_cache(&self.scope));
+        let Declared {
+            mut paths,
+            unmatched,
+        } = artifacts::declared(self.run, &scope, gate)?;
+        paths.append(&mut artifacts::of_inner_runs(
+            self.run,
+            self.index,
+            scope.root(),
+        ));
         if !paths.is_empty() {
             let label = &self.job.label;
-            self.run
-                .events
-                .span(Some(label), Work::Artifacts, || artifacts::announce(self.run, &scope, label, &paths))?;
-            self.artifacts = paths.iter().map(|path| files::shown(path, scope.root())).collect();
+            self.run.events.span(Some(label), Work::Artifacts, || {
+                artifacts::announce(self.run, &scope, label, &paths)
+            })?;
+            self.artifacts = paths
+                .iter()
+                .map(|path| files::shown(path, scope.root()))
+                .collect();
         }
         match unmatched {
-            Some(glob) => Err(Failure::Error(format!("nothing matches the artifact `{glob}`"))),
+            Some(glob) => Err(Failure::Error(format!(
+                "nothing matches the artifact `{glob}`"
+            ))),
             None => Ok(()),
         }
     }

@@ -39,26 +39,49 @@ impl Claim {
     /// that wants the same GPUs, so a large one is not starved by small ones.
     pub fn turn<'a>(&self, others: &'a [Claim]) -> Turn<'a> {
         let (mut unavailable, mut ahead) = (BTreeSet::new(), Vec::new());
-        for holder in others.iter().filter(|other| !self.enclosing.contains(&other.id)) {
+        for holder in others
+            .iter()
+            .filter(|other| !self.enclosing.contains(&other.id))
+        {
             unavailable.extend(&holder.granted);
             if holder.granted.iter().any(|uuid| self.pool.contains(uuid)) {
                 ahead.push(holder);
             }
         }
         // A claim from inside a lease must not queue behind those that wait for that very lease.
-        let is_ahead =
-            |other: &&Claim| other.granted.is_empty() && other.id < self.id && other.enclosing == self.enclosing;
+        let is_ahead = |other: &&Claim| {
+            other.granted.is_empty() && other.id < self.id && other.enclosing == self.enclosing
+        };
         for waiter in others.iter().filter(is_ahead) {
-            let free = Vec::from_iter(waiter.pool.iter().filter(|uuid| !unavailable.contains(uuid)).take(waiter.count));
-            let wanted = if free.len() == waiter.count { free } else { waiter.pool.iter().collect() };
+            let free = Vec::from_iter(
+                waiter
+                    .pool
+                    .iter()
+                    .filter(|uuid| !unavailable.contains(uuid))
+                    .take(waiter.count),
+            );
+            let wanted = if free.len() == waiter.count {
+                free
+            } else {
+                waiter.pool.iter().collect()
+            };
             if wanted.iter().any(|uuid| self.pool.contains(uuid)) {
                 ahead.push(waiter);
             }
             unavailable.extend(wanted);
         }
-        let free =
-            Vec::from_iter(self.pool.iter().filter(|uuid| !unavailable.contains(uuid)).take(self.count).cloned());
-        if free.len() == self.count { Turn::Take(free) } else { Turn::WaitFor(ahead) }
+        let free = Vec::from_iter(
+            self.pool
+                .iter()
+                .filter(|uuid| !unavailable.contains(uuid))
+                .take(self.count)
+                .cloned(),
+        );
+        if free.len() == self.count {
+            Turn::Take(free)
+        } else {
+            Turn::WaitFor(ahead)
+        }
     }
 }
 
@@ -88,7 +111,10 @@ mod tests {
         match own.turn(others) {
             Turn::Take(uuids) => uuids.concat(),
             Turn::WaitFor(claims) => {
-                format!("waits for {}", String::from_iter(claims.iter().map(|claim| claim.id.as_str())))
+                format!(
+                    "waits for {}",
+                    String::from_iter(claims.iter().map(|claim| claim.id.as_str()))
+                )
             }
         }
     }
@@ -96,17 +122,45 @@ mod tests {
     #[test]
     fn a_later_claim_passes_an_earlier_one_only_where_that_loses_nothing() {
         let (holder, large) = (claim("1", 1, "abc", "a", ""), claim("3", 2, "ab", "", ""));
-        assert_eq!(turn(claim("4", 1, "ab", "", ""), &[holder.clone(), large.clone()]), "waits for 13");
-        assert_eq!(turn(claim("4", 1, "abc", "", ""), &[holder.clone(), large.clone()]), "c");
-        assert_eq!(turn(claim("2", 1, "ab", "", ""), &[holder.clone(), large]), "b");
-        assert_eq!(turn(claim("4", 1, "abc", "", ""), &[holder, claim("2", 1, "abc", "", "")]), "c");
+        assert_eq!(
+            turn(
+                claim("4", 1, "ab", "", ""),
+                &[holder.clone(), large.clone()]
+            ),
+            "waits for 13"
+        );
+        assert_eq!(
+            turn(
+                claim("4", 1, "abc", "", ""),
+                &[holder.clone(), large.clone()]
+            ),
+            "c"
+        );
+        assert_eq!(
+            turn(claim("2", 1, "ab", "", ""), &[holder.clone(), large]),
+            "b"
+        );
+        assert_eq!(
+            turn(
+                claim("4", 1, "abc", "", ""),
+                &[holder, claim("2", 1, "abc", "", "")]
+            ),
+            "c"
+        );
     }
 
     #[test]
     fn runs_inside_a_lease_share_it_among_themselves() {
-        let others = [claim("1", 2, "ab", "ab", ""), claim("2", 1, "ab", "", ""), claim("3", 1, "ab", "a", "1")];
+        let others = [
+            claim("1", 2, "ab", "ab", ""),
+            claim("2", 1, "ab", "", ""),
+            claim("3", 1, "ab", "a", "1"),
+        ];
         assert_eq!(turn(claim("4", 1, "ab", "", "1"), &others), "b");
         assert_eq!(turn(claim("4", 2, "ab", "", "1"), &others), "waits for 3");
-        assert_eq!(turn(claim("4", 2, "ab", "", ""), &others[2..]), "waits for 3");
+        assert_eq!(
+            turn(claim("4", 2, "ab", "", ""), &others[2..]),
+            "waits for 3"
+        );
     }
 }

@@ -46,8 +46,14 @@ impl Lease {
         let (of_gate, of_host) = (&scope.environment.leased_gpus, &scope.facts().gpus);
         let pool = of_gate.clone().unwrap_or_else(|| of_host.uuids());
         let Some(count) = wanted.out_of(pool.len()) else {
-            let shortage = if of_gate.is_some() { format!("its gate has {}", pool.len()) } else { of_host.shortage() };
-            return Err(Failure::CannotStart(format!("this needs {wanted}, and {shortage}")));
+            let shortage = if of_gate.is_some() {
+                format!("its gate has {}", pool.len())
+            } else {
+                of_host.shortage()
+            };
+            return Err(Failure::CannotStart(format!(
+                "this needs {wanted}, and {shortage}"
+            )));
         };
         let mut lease = Lease::default();
         lease.is_for_a_step = request.is_for_a_step;
@@ -65,8 +71,15 @@ impl Lease {
         Ok(lease)
     }
 
-    fn wait_in_queue(&mut self, request: &LeaseRequest, scope: &Scope, mut claim: Claim) -> io::Result<()> {
-        let LeaseRequest { run, label, cancel, .. } = request;
+    fn wait_in_queue(
+        &mut self,
+        request: &LeaseRequest,
+        scope: &Scope,
+        mut claim: Claim,
+    ) -> io::Result<()> {
+        let LeaseRequest {
+            run, label, cancel, ..
+        } = request;
         let queue = Queue::open(scope.env())?;
         let files = queue.lock(cancel)?.join(&mut claim)?;
         let (_, files) = self.claim.insert((claim.id.clone(), files));
@@ -77,7 +90,11 @@ impl Lease {
             if let Ok(others) = queue.living_claims()
                 && let Turn::WaitFor(ahead) = claim.turn(&others)
             {
-                let message = format!("{label} waits for {}: {}", GpuCount::Exactly(claim.count), describe(&ahead));
+                let message = format!(
+                    "{label} waits for {}: {}",
+                    GpuCount::Exactly(claim.count),
+                    describe(&ahead)
+                );
                 if message != last_said {
                     run.events.info(&message);
                     last_said = message;
@@ -93,7 +110,8 @@ impl Lease {
             }
             cancel.sleep(PAUSE)?;
         }
-        run.guardian.add(Watched::SharedLock(files.lock_path.clone()));
+        run.guardian
+            .add(Watched::SharedLock(files.lock_path.clone()));
         self.uuids = claim.granted;
         run.guardian.ensure_started()
     }
@@ -103,7 +121,10 @@ impl Lease {
         let mut scope = scope.with_gpus(&self.uuids);
         if let Some((id, _)) = &self.claim {
             let all = [enclosing_leases(scope.env()), vec![id.clone()]].concat();
-            scope.environment.variables.set(LEASES_VARIABLE, all.join(","));
+            scope
+                .environment
+                .variables
+                .set(LEASES_VARIABLE, all.join(","));
         }
         scope
     }
@@ -155,12 +176,19 @@ impl Drop for Lease {
 
 impl LeaseRequest<'_> {
     fn claim(&self, scope: &Scope, pool: Vec<String>, count: usize) -> Claim {
-        let user = ["USER", "USERNAME", "LOGNAME"].iter().find_map(|name| scope.env().text(name));
+        let user = ["USER", "USERNAME", "LOGNAME"]
+            .iter()
+            .find_map(|name| scope.env().text(name));
         let whose = user.map(|user| format!("{user}'s ")).unwrap_or_default();
         Claim {
             version: VERSION,
             id: String::new(),
-            holder: format!("{whose}{} in {} (process {})", self.label, files::slashed(scope.root()), own_id()),
+            holder: format!(
+                "{whose}{} in {} (process {})",
+                self.label,
+                files::slashed(scope.root()),
+                own_id()
+            ),
             checkout: files::slashed(scope.root()),
             pool,
             count,
@@ -173,9 +201,13 @@ impl LeaseRequest<'_> {
 }
 
 fn describe(ahead: &[&Claim]) -> String {
-    let (waiting, holding): (Vec<&Claim>, Vec<&Claim>) = ahead.iter().partition(|claim| claim.granted.is_empty());
-    let mut parts =
-        Vec::from_iter(holding.iter().map(|claim| format!("{} holds {}", claim.holder, claim.granted.len())));
+    let (waiting, holding): (Vec<&Claim>, Vec<&Claim>) =
+        ahead.iter().partition(|claim| claim.granted.is_empty());
+    let mut parts = Vec::from_iter(
+        holding
+            .iter()
+            .map(|claim| format!("{} holds {}", claim.holder, claim.granted.len())),
+    );
     if let Some(first) = waiting.first() {
         parts.push(format!("{} is next", first.holder));
     }

@@ -11,7 +11,11 @@ use crate::host::files;
 pub(super) const LEASES_VARIABLE: &str = "GATES_GPU_CLAIMS";
 
 pub(super) fn enclosing_leases(env: &Env) -> Vec<String> {
-    env.text(LEASES_VARIABLE).into_iter().flat_map(|listed| listed.split(',')).map(str::to_owned).collect()
+    env.text(LEASES_VARIABLE)
+        .into_iter()
+        .flat_map(|listed| listed.split(','))
+        .map(str::to_owned)
+        .collect()
 }
 
 /// Whether this process was started inside a lease.
@@ -21,10 +25,11 @@ pub fn is_inside_a_lease(env: &Env) -> bool {
 
 /// Whether a run in this checkout waits for a lease that this process was started in.
 pub fn is_awaited_from(checkout: &Path, env: &Env) -> bool {
-    let claims = Queue::open(env).and_then(|queue| queue.living_claims()).unwrap_or_default();
+    let claims = Queue::open(env)
+        .and_then(|queue| queue.living_claims())
+        .unwrap_or_default();
     let is_enclosing = |claim: &&Claim| enclosing_leases(env).contains(&claim.id);
-    let waits_for_us =
-        |waiter: &Claim| matches!(waiter.turn(&claims), Turn::WaitFor(ahead) if ahead.iter().any(is_enclosing));
+    let waits_for_us = |waiter: &Claim| matches!(waiter.turn(&claims), Turn::WaitFor(ahead) if ahead.iter().any(is_enclosing));
     claims
         .iter()
         .filter(|claim| claim.granted.is_empty() && claim.checkout == files::slashed(checkout))

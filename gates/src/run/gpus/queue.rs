@@ -41,7 +41,8 @@ impl Queue {
             (Some(named), _) => std::path::absolute(env.expand_home(named.as_ref()))?,
             (None, Os::Linux) => "/tmp/xtask-gpus".into(),
             (None, Os::Windows) => {
-                Path::new(env.get("ProgramData").unwrap_or("C:/ProgramData".as_ref())).join("xtask-gpus")
+                Path::new(env.get("ProgramData").unwrap_or("C:/ProgramData".as_ref()))
+                    .join("xtask-gpus")
             }
         };
         if !folder.exists() {
@@ -61,12 +62,17 @@ impl Queue {
         while !store::try_lock(&lock).at("lock", &path)? {
             cancel.sleep(TICK / 5)?;
         }
-        Ok(LockedQueue { queue: self, _lock: lock })
+        Ok(LockedQueue {
+            queue: self,
+            _lock: lock,
+        })
     }
 
     /// Of all claims, living or not, in their order.
     fn ids(&self) -> io::Result<Vec<String>> {
-        let names = files::list(&self.folder)?.into_iter().filter_map(|entry| entry.file_name().into_string().ok());
+        let names = files::list(&self.folder)?
+            .into_iter()
+            .filter_map(|entry| entry.file_name().into_string().ok());
         let ids = names.filter_map(|name| name.strip_suffix(".lock").map(str::to_owned));
         Ok(ids.filter(|id| place_of(id).is_some()).collect())
     }
@@ -118,7 +124,13 @@ fn create_readable(path: &Path) -> io::Result<File> {
 impl LockedQueue<'_> {
     /// Gives the claim its id, which is after all others.
     pub fn join(&self, claim: &mut Claim) -> io::Result<ClaimFiles> {
-        let last = self.queue.ids()?.iter().filter_map(|id| place_of(id)).max().unwrap_or(0);
+        let last = self
+            .queue
+            .ids()?
+            .iter()
+            .filter_map(|id| place_of(id))
+            .max()
+            .unwrap_or(0);
         claim.id = format!("{:010}-{:016x}", u64::from(last) + 1, host::random());
         let lock_path = self.queue.folder.join(format!("{}.lock", claim.id));
         let lock = create_readable(&lock_path)?;
@@ -130,7 +142,9 @@ impl LockedQueue<'_> {
     pub fn write(&self, claim: &Claim) -> io::Result<()> {
         let path = self.queue.folder.join(format!("{}.json", claim.id));
         files::remove(&path)?;
-        create_readable(&path)?.write_all(&serde_json::to_vec(claim)?).at("write", &path)
+        create_readable(&path)?
+            .write_all(&serde_json::to_vec(claim)?)
+            .at("write", &path)
     }
 
     /// Returns the others, in their order.
@@ -147,7 +161,11 @@ fn is_held(lock_path: &Path) -> io::Result<bool> {
     match files::open_regular(lock_path) {
         Ok(file) => Ok(!store::try_lock(&file).at("lock", lock_path)?),
         // Windows refuses to open a file that is being removed.
-        Err(error) if files::is_missing(&error) || error.kind() == io::ErrorKind::PermissionDenied => Ok(false),
+        Err(error)
+            if files::is_missing(&error) || error.kind() == io::ErrorKind::PermissionDenied =>
+        {
+            Ok(false)
+        }
         Err(error) => Err(error),
     }
 }
@@ -155,7 +173,10 @@ fn is_held(lock_path: &Path) -> io::Result<bool> {
 /// A waiter that was stopped with Ctrl-Z keeps its place, and holds nobody up meanwhile.
 fn is_suspended(lock_path: &Path) -> bool {
     let last_seen = lock_path.metadata().and_then(|meta| meta.modified());
-    last_seen.is_ok_and(|time| time.elapsed().is_ok_and(|silence| silence > LONGEST_SILENCE))
+    last_seen.is_ok_and(|time| {
+        time.elapsed()
+            .is_ok_and(|silence| silence > LONGEST_SILENCE)
+    })
 }
 
 fn read_claim(path: &Path) -> io::Result<Claim> {
@@ -163,7 +184,10 @@ fn read_claim(path: &Path) -> io::Result<Claim> {
         .map_err(io::Error::other)
         .at("read", path)?;
     if claim.version > VERSION {
-        return Err(io::Error::other(format!("{} is the lease of a newer xtask", files::slashed(path))));
+        return Err(io::Error::other(format!(
+            "{} is the lease of a newer xtask",
+            files::slashed(path)
+        )));
     }
     Ok(claim)
 }

@@ -16,16 +16,30 @@ use crate::step::{Context, Failure, StepReport, captured_text};
 
 impl StepRunner<'_> {
     /// The wait counts towards the gate's timeout, and not towards the step's.
-    fn lease_for(&mut self, scope: &Scope, step: &Step, phase: StepKind) -> Result<Option<Lease>, Cause> {
+    fn lease_for(
+        &mut self,
+        scope: &Scope,
+        step: &Step,
+        phase: StepKind,
+    ) -> Result<Option<Lease>, Cause> {
         let count = match scope.gpu_count(step.gpus.as_ref()) {
             Ok(Some(count)) => count,
             Ok(None) => return Ok(None),
             Err(error) => return Err(self.failure_outside_steps(scope, &step.span, error.into())),
         };
         let (cancel, timeout) = self.mode.token(self.run, None);
-        let container = scope.environment.container.as_ref().map(|container| container.name.as_str());
-        let request =
-            LeaseRequest { run: self.run, label: &self.label, container, cancel: &cancel, is_for_a_step: true };
+        let container = scope
+            .environment
+            .container
+            .as_ref()
+            .map(|container| container.name.as_str());
+        let request = LeaseRequest {
+            run: self.run,
+            label: &self.label,
+            container,
+            cancel: &cancel,
+            is_for_a_step: true,
+        };
         match Lease::take(request, scope, count) {
             Ok(lease) => Ok(Some(lease)),
             Err(failure) => Err(Cause {
@@ -45,13 +59,15 @@ impl StepRunner<'_> {
         tests: &mut TestReports,
     ) -> Result<(), Cause> {
         let mut lease = self.lease_for(outside, step, phase)?;
-        let outside = &lease.as_ref().map_or_else(|| outside.clone(), |lease| lease.applied_to(outside));
+        let outside = &lease
+            .as_ref()
+            .map_or_else(|| outside.clone(), |lease| lease.applied_to(outside));
         let entered = outside.enter(step.settings());
-        let (step_timeout, scope) = match entered.and_then(|scope| Ok((scope.duration(step.timeout.as_ref())?, scope)))
-        {
-            Ok(prepared) => prepared,
-            Err(error) => return self.could_not_evaluate(outside, step, phase, error),
-        };
+        let (step_timeout, scope) =
+            match entered.and_then(|scope| Ok((scope.duration(step.timeout.as_ref())?, scope))) {
+                Ok(prepared) => prepared,
+                Err(error) => return self.could_not_evaluate(outside, step, phase, error),
+            };
         let description = scope.describe(step);
         if let Some(error) = description.errors.into_iter().find(|error| error.pending) {
             return self.could_not_evaluate(&scope, step, phase, error);
@@ -60,13 +76,24 @@ impl StepRunner<'_> {
         let (cancel, timeout) = self.mode.token(self.run, step_timeout);
         if self.must_stop() {
             let why = cancel.check().err().unwrap_or(Stop::Cancelled);
-            return Err(Cause { phase, command, ..self.cause(&scope, &step.span, why.into(), timeout) });
+            return Err(Cause {
+                phase,
+                command,
+                ..self.cause(&scope, &step.span, why.into(), timeout)
+            });
         }
-        let _made_folders = if self.mode.is_cleanup() { Some(MadeFolders::up_to(&scope, self.run)) } else { None };
+        let _made_folders = if self.mode.is_cleanup() {
+            Some(MadeFolders::up_to(&scope, self.run))
+        } else {
+            None
+        };
 
         let started = clock::now();
         self.attempts += 1;
-        let id = StepId { label: self.label.clone(), step: self.attempts };
+        let id = StepId {
+            label: self.label.clone(),
+            step: self.attempts,
+        };
         self.log().line(&format!("$ {command}"));
         let name = description.name;
         self.run.events.send(Event::StepStarted {
@@ -78,21 +105,33 @@ impl StepRunner<'_> {
             interactive: step.is_interactive,
         });
 
-        let AttemptResult { result, captured, tail, scan, peak_memory } =
-            self.perform(&scope, step, id.clone(), cancel, lease.as_mut(), tests);
+        let AttemptResult {
+            result,
+            captured,
+            tail,
+            scan,
+            peak_memory,
+        } = self.perform(&scope, step, id.clone(), cancel, lease.as_mut(), tests);
         drop(lease);
         let result = result.and_then(|report| self.take_report(&scope, step, report, captured));
         let warnings = scan.warnings();
         let failed = result.err().map(|failure| {
             let excerpt = Box::new(scan.into_excerpt(&tail));
-            let mut cause = Cause { phase, command, excerpt, ..self.cause(&scope, &step.span, failure, timeout) };
+            let mut cause = Cause {
+                phase,
+                command,
+                excerpt,
+                ..self.cause(&scope, &step.span, failure, timeout)
+            };
             cause::add_output(&mut cause, &tail);
             cause
         });
         self.log_end(failed.as_ref(), &tail);
         self.run.events.send(Event::StepFinished {
             id,
-            outcome: failed.as_ref().map_or(Outcome::Passed, |cause| cause.outcome),
+            outcome: failed
+                .as_ref()
+                .map_or(Outcome::Passed, |cause| cause.outcome),
             ms: clock::ms_since(started),
             exit_code: failed.as_ref().map_or(Some(0), |cause| cause.exit_code),
             reason: failed.as_ref().map(|cause| cause.reason.clone()),
@@ -123,13 +162,21 @@ impl StepRunner<'_> {
             ..Attempt::new(self.run, id, scope, self.log(), cancel)
         };
         let container_may_be_down = self.last_attempt_failed || self.mode.is_cleanup();
-        let lease = own_lease.filter(|lease| lease.holds_host_gpus()).or(self.gate_lease.as_mut());
+        let lease = own_lease
+            .filter(|lease| lease.holds_host_gpus())
+            .or(self.gate_lease.as_mut());
         let ended = attempt.perform(|context| {
             if container_may_be_down && let Some(container) = &scope.environment.container {
                 container.revive(context)?;
             }
-            let context = &mut Context { env: context.env.clone(), ..*context };
-            let _wrappers = self.launcher.as_ref().and_then(|launcher| launcher.put_wrappers_on_path(context));
+            let context = &mut Context {
+                env: context.env.clone(),
+                ..*context
+            };
+            let _wrappers = self
+                .launcher
+                .as_ref()
+                .and_then(|launcher| launcher.put_wrappers_on_path(context));
             let act = || actions::perform(context, &step.action, self.pre_commit);
             let result = match &step.tests {
                 Some(globs) => tests.around(context, globs, act),
@@ -155,14 +202,24 @@ impl StepRunner<'_> {
             return Ok(None);
         }
         let container = self.name_container(scope)?;
-        self.run.journal.register_container(&self.label, &container)?;
+        self.run
+            .journal
+            .register_container(&self.label, &container)?;
         Ok(Some(container))
     }
 
-    fn take_report(&mut self, scope: &Scope, step: &Step, report: StepReport, output: Vec<u8>) -> Result<(), Failure> {
+    fn take_report(
+        &mut self,
+        scope: &Scope,
+        step: &Step,
+        report: StepReport,
+        output: Vec<u8>,
+    ) -> Result<(), Failure> {
         // What was typed is in no key.
         self.partial |= report.partial || step.is_interactive;
-        let Some(name) = &step.capture else { return Ok(()) };
+        let Some(name) = &step.capture else {
+            return Ok(());
+        };
         let text = captured_text(&output)?.trim().to_owned();
         let empty_value = empty_value_in_output(&text, scope, report.args_with_empty_value);
         self.keep_capture(scope, name, Capture { text, empty_value });
@@ -181,18 +238,35 @@ impl StepRunner<'_> {
 
 /// If a step's output repeats an argument, a variable or a folder in which a value came out empty, as that of
 /// `echo work/{{ git.tag }}` does, `rm` must refuse the capture too.
-fn empty_value_in_output(output: &str, scope: &Scope, mut given: Vec<(String, EmptyValue)>) -> Option<EmptyValue> {
-    given.extend(scope.environment.empty_in_dir.clone().map(|value| (files::slashed(scope.dir()), value)));
+fn empty_value_in_output(
+    output: &str,
+    scope: &Scope,
+    mut given: Vec<(String, EmptyValue)>,
+) -> Option<EmptyValue> {
+    given.extend(
+        scope
+            .environment
+            .empty_in_dir
+            .clone()
+            .map(|value| (files::slashed(scope.dir()), value)),
+    );
     for name in &scope.environment.declared {
-        if let (Some(text), Some(value)) = (scope.env().text(name), scope.environment.empty_in_variable(name)) {
+        if let (Some(text), Some(value)) = (
+            scope.env().text(name),
+            scope.environment.empty_in_variable(name),
+        ) {
             given.push((text.to_owned(), value));
         }
     }
-    let is_repeated = |text: &str| match text.trim().trim_start_matches("./").trim_end_matches('/') {
+    let is_repeated = |text: &str| match text.trim().trim_start_matches("./").trim_end_matches('/')
+    {
         "" => output.ends_with('/') || output.contains("//"),
         text => output.contains(text),
     };
-    given.into_iter().find(|(text, _)| is_repeated(text)).map(|(_, value)| value)
+    given
+        .into_iter()
+        .find(|(text, _)| is_repeated(text))
+        .map(|(_, value)| value)
 }
 
 /// A cleanup step runs even where its folder was never made, or the checkout has been deleted. The folder
@@ -201,11 +275,16 @@ struct MadeFolders(Vec<std::path::PathBuf>);
 
 impl MadeFolders {
     fn up_to(scope: &Scope, run: &Run) -> MadeFolders {
-        let missing = scope.dir().ancestors().take_while(|folder| folder.symlink_metadata().is_err());
+        let missing = scope
+            .dir()
+            .ancestors()
+            .take_while(|folder| folder.symlink_metadata().is_err());
         let made = MadeFolders(missing.map(ToOwned::to_owned).collect());
         if !made.0.is_empty() && files::create_dir_all(scope.dir()).is_ok() {
             let dir = files::slashed(scope.dir());
-            run.events.warn(format!("{dir} does not exist, so this cleanup step runs in an empty folder"));
+            run.events.warn(format!(
+                "{dir} does not exist, so this cleanup step runs in an empty folder"
+            ));
         }
         made
     }

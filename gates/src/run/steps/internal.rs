@@ -29,7 +29,12 @@ impl StepRunner<'_> {
         scope: &Scope,
         work: impl FnOnce(&Context) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        self.run_internal(what, scope, CancelToken::default().with_timeout(OWN_CLEANUP_TIMEOUT), work)
+        self.run_internal(
+            what,
+            scope,
+            CancelToken::default().with_timeout(OWN_CLEANUP_TIMEOUT),
+            work,
+        )
     }
 
     fn run_internal<T>(
@@ -39,8 +44,13 @@ impl StepRunner<'_> {
         cancel: CancelToken,
         work: impl FnOnce(&Context) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        let id = StepId { label: self.label.clone(), step: 0 };
+        let id = StepId {
+            label: self.label.clone(),
+            step: 0,
+        };
         let attempt = Attempt::new(self.run, id, scope, self.log(), cancel);
-        self.run.events.span(Some(&self.label), what, || attempt.perform(work).result)
+        self.run
+            .events
+            .span(Some(&self.label), what, || attempt.perform(work).result)
     }
 }

@@ -65,11 +65,25 @@ impl<'a> StepRunner<'a> {
 
     /// For work that belongs to no gate. `name` stands for one in reports.
     pub fn for_internal_steps(run: &'a Run, log_number: usize, name: &str) -> Self {
-        StepRunner::new(run, log_number, Arc::new(Label { gate: name.to_owned(), cell: None }), None)
+        StepRunner::new(
+            run,
+            log_number,
+            Arc::new(Label {
+                gate: name.to_owned(),
+                cell: None,
+            }),
+            None,
+        )
     }
 
     fn log(&mut self) -> Arc<Log> {
-        let create = || Log::create(&logs::file(&self.run.logs, self.log_number), &self.label, &self.run.events);
+        let create = || {
+            Log::create(
+                &logs::file(&self.run.logs, self.log_number),
+                &self.label,
+                &self.run.events,
+            )
+        };
         self.log.get_or_insert_with(create).clone()
     }
 
@@ -89,7 +103,12 @@ impl<'a> StepRunner<'a> {
 
     /// By their names in the config, as a stored result holds them.
     pub fn captures_by_name(&self, scope: &Scope, gate: &Gate) -> Captures {
-        let named = |name: &str| Some((name.to_owned(), self.captures.get(&scope.capture_key(name))?.clone()));
+        let named = |name: &str| {
+            Some((
+                name.to_owned(),
+                self.captures.get(&scope.capture_key(name))?.clone(),
+            ))
+        };
         gate.capture_names().filter_map(named).collect()
     }
 
@@ -99,7 +118,12 @@ impl<'a> StepRunner<'a> {
     }
 
     /// Runs steps until one fails.
-    pub fn run_steps(&mut self, scope: &Scope, steps: &[Step], kind: StepKind) -> Result<(), Cause> {
+    pub fn run_steps(
+        &mut self,
+        scope: &Scope,
+        steps: &[Step],
+        kind: StepKind,
+    ) -> Result<(), Cause> {
         for step in steps {
             for item in self.items(scope, step, kind)? {
                 // An item that is skipped makes no attempt, which would notice a cancel.
@@ -115,12 +139,20 @@ impl<'a> StepRunner<'a> {
     }
 
     /// One scope for each time that the step is to run.
-    pub fn items(&mut self, scope: &Scope, step: &Step, kind: StepKind) -> Result<Vec<Scope>, Cause> {
+    pub fn items(
+        &mut self,
+        scope: &Scope,
+        step: &Step,
+        kind: StepKind,
+    ) -> Result<Vec<Scope>, Cause> {
         let scope = self.with_captures(scope);
         if !scope.when_depends_on_item(step) && !self.is_wanted(&scope, step, kind)? {
             return Ok(Vec::new());
         }
-        scope.for_each(step).or_else(|error| self.could_not_evaluate(&scope, step, kind, error).map(|()| Vec::new()))
+        scope.for_each(step).or_else(|error| {
+            self.could_not_evaluate(&scope, step, kind, error)
+                .map(|()| Vec::new())
+        })
     }
 
     fn is_wanted(&mut self, scope: &Scope, step: &Step, kind: StepKind) -> Result<bool, Cause> {
@@ -135,7 +167,12 @@ impl<'a> StepRunner<'a> {
     fn skip(&mut self, scope: &Scope, step: &Step, phase: StepKind, reason: impl fmt::Display) {
         let (command, reason) = (scope.describe(step).command, reason.to_string());
         self.log().line(&format!("skipped ({reason}): {command}"));
-        self.run.events.send(Event::StepSkipped { label: self.label.clone(), phase, command, reason });
+        self.run.events.send(Event::StepSkipped {
+            label: self.label.clone(),
+            phase,
+            command,
+            reason,
+        });
     }
 
     /// A cleanup step whose capture never happened has nothing to clean up. Anything else is a failure.
@@ -151,7 +188,11 @@ impl<'a> StepRunner<'a> {
             return Ok(());
         }
         let cause = self.failure_outside_steps(scope, &step.span, error.into());
-        Err(Cause { phase, command: scope.describe(step).command, ..cause })
+        Err(Cause {
+            phase,
+            command: scope.describe(step).command,
+            ..cause
+        })
     }
 
     /// Logs a failure that no step's own output would show.
@@ -162,11 +203,22 @@ impl<'a> StepRunner<'a> {
     }
 
     fn log_cause(&mut self, cause: &Cause) {
-        self.log().line(&format!("{}: {}", cause.outcome.words(), cause.reason));
+        self.log()
+            .line(&format!("{}: {}", cause.outcome.words(), cause.reason));
     }
 
-    fn cause(&self, scope: &Scope, span: &Span, failure: Failure, timeout: Option<Timeout>) -> Cause {
-        let kind = if self.mode.is_cleanup() { StepKind::Cleanup } else { StepKind::Step };
+    fn cause(
+        &self,
+        scope: &Scope,
+        span: &Span,
+        failure: Failure,
+        timeout: Option<Timeout>,
+    ) -> Cause {
+        let kind = if self.mode.is_cleanup() {
+            StepKind::Cleanup
+        } else {
+            StepKind::Step
+        };
         let mut cause = cause::of(failure, &scope.config.source, span, kind);
         if let (Outcome::TimedOut, Some(timeout)) = (cause.outcome, timeout) {
             cause.reason = timeout.to_string();
@@ -183,10 +235,17 @@ impl<'a> StepRunner<'a> {
         let mut tests = TestReports::default();
         let result = self.attempt_with_retries(scope, step, kind, &mut tests);
         if !tests.is_empty() {
-            self.run.events.send(Event::Tests { label: self.label.clone(), results: tests.results() });
+            self.run.events.send(Event::Tests {
+                label: self.label.clone(),
+                results: tests.results(),
+            });
         }
-        let Err(mut cause) = result else { return Ok(()) };
-        let Some(allowed) = &step.allow_failure else { return Err(cause) };
+        let Err(mut cause) = result else {
+            return Ok(());
+        };
+        let Some(allowed) = &step.allow_failure else {
+            return Err(cause);
+        };
         if self.must_stop() {
             return Err(cause);
         }
@@ -195,8 +254,13 @@ impl<'a> StepRunner<'a> {
                 self.tolerated_a_failure = true;
                 // A step that fails gives no report, so it may have left hooks out.
                 self.partial |= matches!(step.action, Action::PreCommit(_));
-                let Cause { command, reason, .. } = cause;
-                self.run.events.warn(format!("{}: `{command}` failed ({reason}), which is allowed", self.label));
+                let Cause {
+                    command, reason, ..
+                } = cause;
+                self.run.events.warn(format!(
+                    "{}: `{command}` failed ({reason}), which is allowed",
+                    self.label
+                ));
                 Ok(())
             }
             Ok(false) => Err(cause),
@@ -216,7 +280,9 @@ impl<'a> StepRunner<'a> {
     ) -> Result<(), Cause> {
         let (mut attempt, mut retries_left) = (1, step.retries);
         loop {
-            let Err(mut cause) = self.attempt(&self.with_captures(scope), step, kind, attempt, tests) else {
+            let Err(mut cause) =
+                self.attempt(&self.with_captures(scope), step, kind, attempt, tests)
+            else {
                 return Ok(());
             };
             if self.end_leftovers_for_retry(step, &cause) {
@@ -242,11 +308,15 @@ impl<'a> StepRunner<'a> {
     /// Leftovers are ended only when a cleanup step has failed, since cleanup may want to stop a server properly.
     /// Says whether another attempt is worth making.
     fn end_leftovers_for_retry(&self, step: &Step, cause: &Cause) -> bool {
-        let may_be_blocked = self.mode.is_cleanup() && cause.outcome == Outcome::Failed && step.allow_failure.is_none();
+        let may_be_blocked = self.mode.is_cleanup()
+            && cause.outcome == Outcome::Failed
+            && step.allow_failure.is_none();
         let has_ended_any = may_be_blocked && self.run.leftovers.end_nearest(&self.label);
         if has_ended_any {
             let command = &cause.command;
-            self.run.events.warn(format!("ended what earlier steps had left running, to try `{command}` again"));
+            self.run.events.warn(format!(
+                "ended what earlier steps had left running, to try `{command}` again"
+            ));
         }
         has_ended_any
     }

@@ -33,7 +33,8 @@ impl Tally {
 }
 
 fn too_large() -> Error {
-    let message = format!("a value is above the limit of {VALUE_BYTES} bytes or {LIST_ITEMS} items");
+    let message =
+        format!("a value is above the limit of {VALUE_BYTES} bytes or {LIST_ITEMS} items");
     Error::new(ErrorKind::InvalidOperation, message)
 }
 
@@ -44,7 +45,10 @@ pub fn check_size(value: &Value) -> Result<usize, Error> {
     let mut unvisited = vec![value.clone()];
     while let Some(next) = unvisited.pop() {
         bytes += next.as_str().map_or(0, str::len);
-        if matches!(next.kind(), ValueKind::Seq | ValueKind::Iterable | ValueKind::Map) {
+        if matches!(
+            next.kind(),
+            ValueKind::Seq | ValueKind::Iterable | ValueKind::Map
+        ) {
             for child in next.try_iter().into_iter().flatten().take(LIST_ITEMS + 1) {
                 items += 1;
                 if next.kind() == ValueKind::Map {
@@ -65,8 +69,12 @@ pub fn check_size(value: &Value) -> Result<usize, Error> {
 /// Counts bytes that are about to be allocated.
 fn charge(state: &State, bytes: usize) -> Result<(), Error> {
     let tally = state.lookup(Tally::NAME).unwrap_or_default();
-    let Some(tally) = tally.downcast_object_ref::<Tally>() else { return Ok(()) };
-    if bytes > EVALUATION_BYTES || tally.bytes.fetch_add(bytes, Ordering::Relaxed) + bytes > EVALUATION_BYTES {
+    let Some(tally) = tally.downcast_object_ref::<Tally>() else {
+        return Ok(());
+    };
+    if bytes > EVALUATION_BYTES
+        || tally.bytes.fetch_add(bytes, Ordering::Relaxed) + bytes > EVALUATION_BYTES
+    {
         return Err(too_large());
     }
     Ok(())
@@ -74,7 +82,10 @@ fn charge(state: &State, bytes: usize) -> Result<(), Error> {
 
 fn note_if_empty(state: &State, part: &Value) {
     if part.as_str().is_some_and(|text| text.trim().is_empty())
-        && let Some(tally) = state.lookup(Tally::NAME).unwrap_or_default().downcast_object_ref::<Tally>()
+        && let Some(tally) = state
+            .lookup(Tally::NAME)
+            .unwrap_or_default()
+            .downcast_object_ref::<Tally>()
     {
         tally.empty_part.store(true, Ordering::Relaxed);
     }
@@ -104,7 +115,14 @@ fn inserted(state: &State, value: Value) -> Result<Value, Error> {
     if value.as_str().is_none() {
         for item in value.try_iter().into_iter().flatten() {
             let is_field = value.kind() == ValueKind::Map;
-            inserted(state, if is_field { value.get_item(&item)? } else { item })?;
+            inserted(
+                state,
+                if is_field {
+                    value.get_item(&item)?
+                } else {
+                    item
+                },
+            )?;
         }
     }
     Ok(value)
@@ -127,7 +145,10 @@ fn stepped(value: Value, start: Value, stop: Value, step: Value) -> Result<Value
     if value.len() == Some(0) {
         return Ok(value);
     }
-    operator("value[start:stop:step]", context! { value, start, stop, step })
+    operator(
+        "value[start:stop:step]",
+        context! { value, start, stop, step },
+    )
 }
 
 /// The largest whole number among a filter's arguments, named ones included.
@@ -137,7 +158,13 @@ fn largest_number(arguments: &[Value]) -> usize {
         largest = largest.max(argument.as_usize().unwrap_or(0));
         if argument.is_kwargs() {
             for name in argument.try_iter().into_iter().flatten() {
-                largest = largest.max(argument.get_item(&name).unwrap_or_default().as_usize().unwrap_or(0));
+                largest = largest.max(
+                    argument
+                        .get_item(&name)
+                        .unwrap_or_default()
+                        .as_usize()
+                        .unwrap_or(0),
+                );
             }
         }
     }
@@ -146,7 +173,9 @@ fn largest_number(arguments: &[Value]) -> usize {
 
 /// The length of an argument as text.
 fn length(arguments: &[Value], index: usize) -> usize {
-    arguments.get(index).map_or(0, |argument| argument.to_string().len())
+    arguments
+        .get(index)
+        .map_or(0, |argument| argument.to_string().len())
 }
 
 /// At least the bytes that a filter adds to its input.
@@ -162,22 +191,37 @@ fn growth_of_indent(input: &Value, arguments: &[Value]) -> usize {
 
 fn growth_of_replace(input: &Value, arguments: &[Value]) -> usize {
     let old = arguments.first().map(Value::to_string).unwrap_or_default();
-    input.to_string().matches(&old).count().saturating_mul(length(arguments, 1))
+    input
+        .to_string()
+        .matches(&old)
+        .count()
+        .saturating_mul(length(arguments, 1))
 }
 
 fn growth_of_join(input: &Value, arguments: &[Value]) -> usize {
-    input.try_iter().map_or(0, Iterator::count).saturating_mul(length(arguments, 0))
+    input
+        .try_iter()
+        .map_or(0, Iterator::count)
+        .saturating_mul(length(arguments, 0))
 }
 
 /// Any number in the format may be a width, and any `%` may put in all the arguments.
 fn growth_of_format(input: &Value, arguments: &[Value]) -> usize {
     let format = input.to_string();
-    let all_arguments: usize = (0..arguments.len()).map(|index| length(arguments, index)).sum();
+    let all_arguments: usize = (0..arguments.len())
+        .map(|index| length(arguments, index))
+        .sum();
     let mut bytes = format.matches('%').count().saturating_mul(all_arguments);
     // A width or a precision follows the `%`, or the `)` of a key.
     for directive in format.split(['%', ')']).skip(1) {
-        let flags = directive.split(char::is_alphabetic).next().unwrap_or_default();
-        for number in flags.split(|c: char| !c.is_ascii_digit()).filter(|digits| !digits.is_empty()) {
+        let flags = directive
+            .split(char::is_alphabetic)
+            .next()
+            .unwrap_or_default();
+        for number in flags
+            .split(|c: char| !c.is_ascii_digit())
+            .filter(|digits| !digits.is_empty())
+        {
             bytes = bytes.saturating_add(number.parse().unwrap_or(usize::MAX));
         }
     }
@@ -186,8 +230,13 @@ fn growth_of_format(input: &Value, arguments: &[Value]) -> usize {
 
 /// For a filter that hands its arguments to each item of its input.
 fn growth_for_each_item(input: &Value, arguments: &[Value]) -> usize {
-    let for_one: usize = (0..arguments.len()).map(|index| size_of::<Value>() + length(arguments, index)).sum();
-    input.try_iter().map_or(0, Iterator::count).saturating_mul(for_one)
+    let for_one: usize = (0..arguments.len())
+        .map(|index| size_of::<Value>() + length(arguments, index))
+        .sum();
+    input
+        .try_iter()
+        .map_or(0, Iterator::count)
+        .saturating_mul(for_one)
 }
 
 pub(super) fn install(environment: &mut Environment) {
@@ -197,14 +246,42 @@ pub(super) fn install(environment: &mut Environment) {
     environment.add_filter("_times", times);
     environment.add_filter("_stepped", stepped);
     let growing: [(&str, Value, Growth); 8] = [
-        ("map", Value::from_function(filters::map), growth_for_each_item),
-        ("groupby", Value::from_function(filters::groupby), growth_for_each_item),
-        ("batch", Value::from_function(filters::batch), growth_of_grouping),
-        ("slice", Value::from_function(filters::slice), growth_of_grouping),
-        ("indent", Value::from_function(filters::indent), growth_of_indent),
-        ("replace", Value::from_function(filters::replace), growth_of_replace),
+        (
+            "map",
+            Value::from_function(filters::map),
+            growth_for_each_item,
+        ),
+        (
+            "groupby",
+            Value::from_function(filters::groupby),
+            growth_for_each_item,
+        ),
+        (
+            "batch",
+            Value::from_function(filters::batch),
+            growth_of_grouping,
+        ),
+        (
+            "slice",
+            Value::from_function(filters::slice),
+            growth_of_grouping,
+        ),
+        (
+            "indent",
+            Value::from_function(filters::indent),
+            growth_of_indent,
+        ),
+        (
+            "replace",
+            Value::from_function(filters::replace),
+            growth_of_replace,
+        ),
         ("join", Value::from_function(filters::join), growth_of_join),
-        ("format", Value::from_function(filters::format), growth_of_format),
+        (
+            "format",
+            Value::from_function(filters::format),
+            growth_of_format,
+        ),
     ];
     for (name, filter, growth) in growing {
         environment.add_filter(name, move |state: &State, all: Rest<Value>| {

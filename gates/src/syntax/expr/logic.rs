@@ -14,7 +14,10 @@ impl Expr {
         let (source, outline) = (self.source(), outline(self.source()));
         let split_at = |operator: &str| {
             let (mut operands, mut start) = (Vec::new(), 0);
-            for at in positions_of(operator, &outline).into_iter().chain([source.len()]) {
+            for at in positions_of(operator, &outline)
+                .into_iter()
+                .chain([source.len()])
+            {
                 operands.push(Expr::compile(&source[start..at], 0, true).ok()?);
                 start = at + operator.len();
             }
@@ -27,7 +30,9 @@ impl Expr {
         } else if !positions_of("and", &outline).is_empty() {
             split_at("and").map(Logic::All)
         } else if outline.replace(' ', "") == "()" {
-            Expr::compile(&source[1..source.len() - 1], 0, true).ok().map(|inner| Logic::All(vec![inner]))
+            Expr::compile(&source[1..source.len() - 1], 0, true)
+                .ok()
+                .map(|inner| Logic::All(vec![inner]))
         } else {
             None
         };
@@ -56,9 +61,13 @@ fn outline(source: &str) -> String {
 
 fn positions_of(word: &str, code: &str) -> Vec<usize> {
     let is_in_name = |c: char| c.is_alphanumeric() || "_.".contains(c);
-    let stands_alone =
-        |&at: &usize| !code[..at].ends_with(is_in_name) && !code[at + word.len()..].starts_with(is_in_name);
-    code.match_indices(word).map(|(at, _)| at).filter(stands_alone).collect()
+    let stands_alone = |&at: &usize| {
+        !code[..at].ends_with(is_in_name) && !code[at + word.len()..].starts_with(is_in_name)
+    };
+    code.match_indices(word)
+        .map(|(at, _)| at)
+        .filter(stands_alone)
+        .collect()
 }
 
 #[cfg(test)]
@@ -67,8 +76,14 @@ mod tests {
 
     fn shape(expr: &Expr) -> String {
         match expr.logic() {
-            Logic::Any(operands) => format!("any[{}]", Vec::from_iter(operands.iter().map(shape)).join(", ")),
-            Logic::All(operands) => format!("all[{}]", Vec::from_iter(operands.iter().map(shape)).join(", ")),
+            Logic::Any(operands) => format!(
+                "any[{}]",
+                Vec::from_iter(operands.iter().map(shape)).join(", ")
+            ),
+            Logic::All(operands) => format!(
+                "all[{}]",
+                Vec::from_iter(operands.iter().map(shape)).join(", ")
+            ),
             Logic::Single => expr.source().to_owned(),
         }
     }
@@ -76,8 +91,14 @@ mod tests {
     #[test]
     fn only_operators_at_the_top_split() {
         let cases = [
-            ("a and b or color == 'é or y'", "any[all[a, b], color == 'é or y']"),
-            ("(a or b)and not (c and d)", "all[all[any[a, b]], not (c and d)]"),
+            (
+                "a and b or color == 'é or y'",
+                "any[all[a, b], color == 'é or y']",
+            ),
+            (
+                "(a or b)and not (c and d)",
+                "all[all[any[a, b]], not (c and d)]",
+            ),
             ("a and b if c else d", "a and b if c else d"),
             ("(a) == (b)", "(a) == (b)"),
         ];

@@ -25,14 +25,18 @@ const LITERAL_BRACES: &str = "for literal braces write {{ '{{' }}";
 /// In a value, an unset name may be tested and given a default, and any other use is an error.
 static VALUES: LazyLock<Environment> = LazyLock::new(|| environment(UndefinedBehavior::SemiStrict));
 /// In a condition it may be compared as well: `env.MODE == 'full'` is false when MODE is unset.
-static CONDITIONS: LazyLock<Environment> = LazyLock::new(|| environment(UndefinedBehavior::Lenient));
+static CONDITIONS: LazyLock<Environment> =
+    LazyLock::new(|| environment(UndefinedBehavior::Lenient));
 
 fn environment(undefined: UndefinedBehavior) -> Environment<'static> {
     let mut environment = Environment::new();
     environment.set_undefined_behavior(undefined);
     environment.add_filter("shellwords", |text: &str| match shlex::split(text) {
         Some(words) => Ok(Value::from(words)),
-        None => Err(Error::new(ErrorKind::InvalidOperation, "shellwords: the text has an unclosed quote")),
+        None => Err(Error::new(
+            ErrorKind::InvalidOperation,
+            "shellwords: the text has an unclosed quote",
+        )),
     });
     guards::install(&mut environment);
     environment
@@ -59,24 +63,40 @@ pub struct Evaluated {
 impl Expr {
     /// A condition: an expression, with or without braces around it.
     pub fn condition(text: &str) -> Result<Expr, SyntaxError> {
-        let bare = text.trim().strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}"));
+        let bare = text
+            .trim()
+            .strip_prefix("{{")
+            .and_then(|rest| rest.strip_suffix("}}"));
         Expr::compile(bare.unwrap_or(text), 0, true)
     }
 
     fn compile(source: &str, at: usize, is_condition: bool) -> Result<Expr, SyntaxError> {
         let source = source.trim();
         if source.len() > MAX_EXPRESSION_BYTES {
-            let message = format!("this expression is longer than the limit of {MAX_EXPRESSION_BYTES} bytes");
+            let message =
+                format!("this expression is longer than the limit of {MAX_EXPRESSION_BYTES} bytes");
             return Err(SyntaxError::new(at, message, "move parts of it to [vars]"));
         }
         let code = without_strings(source);
         if closes_too_many_brackets(&code) {
-            let in_condition = "in a condition, write names without braces: \"params.mode == 'full'\"";
-            let hint = if is_condition { in_condition } else { LITERAL_BRACES };
-            return Err(SyntaxError::new(at, format!("`{source}` closes a bracket that is not open"), hint));
+            let in_condition =
+                "in a condition, write names without braces: \"params.mode == 'full'\"";
+            let hint = if is_condition {
+                in_condition
+            } else {
+                LITERAL_BRACES
+            };
+            return Err(SyntaxError::new(
+                at,
+                format!("`{source}` closes a bracket that is not open"),
+                hint,
+            ));
         }
         let invalid = |error: Error| {
-            let hint = if code.contains("&&") || code.contains("||") || code.replace("!=", "").contains('!') {
+            let hint = if code.contains("&&")
+                || code.contains("||")
+                || code.replace("!=", "").contains('!')
+            {
                 "write `and`, `or` and `not`"
             } else if is_condition {
                 "a condition looks like \"os == 'linux' and params.e2e\""
@@ -84,20 +104,35 @@ impl Expr {
                 LITERAL_BRACES
             };
             let detail = error.detail().unwrap_or("syntax error");
-            SyntaxError::new(at, format!("`{source}` is not a valid expression: {detail}"), hint)
+            SyntaxError::new(
+                at,
+                format!("`{source}` is not a valid expression: {detail}"),
+                hint,
+            )
         };
         let environment: &'static Environment = if is_condition { &CONDITIONS } else { &VALUES };
         let rewritten = catch_panic(|| rewrite::rewrite(source)).map_err(invalid)?;
         check_calls(environment, &rewritten, at)?;
-        let expression = catch_panic(|| environment.compile_expression_owned(rewritten.code)).map_err(invalid)?;
+        let expression = catch_panic(|| environment.compile_expression_owned(rewritten.code))
+            .map_err(invalid)?;
         let (names, compared_texts) = (Vec::from_iter(rewritten.names), rewritten.compared_texts);
-        Ok(Expr(Arc::new(Compiled { source: source.to_owned(), names, compared_texts, is_condition, expression })))
+        Ok(Expr(Arc::new(Compiled {
+            source: source.to_owned(),
+            names,
+            compared_texts,
+            is_condition,
+            expression,
+        })))
     }
 
     /// Reads the expression whose `{{` is at `at`, and returns where its `}}` ends.
     pub(in crate::syntax) fn parse_at(text: &str, at: usize) -> Result<(Expr, usize), SyntaxError> {
         if text[..at].ends_with('$') {
-            return Err(SyntaxError::new(at - 1, "`${{ }}` is GitHub's syntax", "drop the `$`: {{ name }}"));
+            return Err(SyntaxError::new(
+                at - 1,
+                "`${{ }}` is GitHub's syntax",
+                "drop the `$`: {{ name }}",
+            ));
         }
         let body = &text[at + 2..];
         let window = &body[..body.floor_char_boundary(2 * MAX_EXPRESSION_BYTES)];
@@ -107,15 +142,23 @@ impl Expr {
                 b'{' => depth += 1,
                 b'}' if depth > 0 => depth -= 1,
                 b'}' if window[offset..].starts_with("}}") => {
-                    return Ok((Expr::compile(&window[..offset], at, false)?, at + offset + 4));
+                    return Ok((
+                        Expr::compile(&window[..offset], at, false)?,
+                        at + offset + 4,
+                    ));
                 }
                 _ => {}
             }
         }
-        let message = format!("this `{{{{` has no `}}}}` within the limit of {MAX_EXPRESSION_BYTES} bytes");
+        let message =
+            format!("this `{{{{` has no `}}}}` within the limit of {MAX_EXPRESSION_BYTES} bytes");
         Err(SyntaxError::new(
             at,
-            if window.len() < body.len() { &message } else { "this `{{` is never closed" },
+            if window.len() < body.len() {
+                &message
+            } else {
+                "this `{{` is never closed"
+            },
             LITERAL_BRACES,
         ))
     }
@@ -140,11 +183,17 @@ impl Expr {
 
     pub(crate) fn eval(&self, mut names: BTreeMap<String, Value>) -> Result<Evaluated, Error> {
         let tally = Arc::new(Tally::default());
-        names.insert(Tally::NAME.to_owned(), Value::from_dyn_object(tally.clone()));
+        names.insert(
+            Tally::NAME.to_owned(),
+            Value::from_dyn_object(tally.clone()),
+        );
         catch_panic(|| {
             let value = self.0.expression.eval(Value::from(names))?;
             check_size(&value)?;
-            Ok(Evaluated { value, has_empty_part: tally.saw_empty_part() })
+            Ok(Evaluated {
+                value,
+                has_empty_part: tally.saw_empty_part(),
+            })
         })
     }
 }
@@ -171,7 +220,12 @@ fn catch_panic<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
     CATCHING.set(true);
     let result = panic::catch_unwind(AssertUnwindSafe(work));
     CATCHING.set(false);
-    result.unwrap_or_else(|_| Err(Error::new(ErrorKind::InvalidOperation, "a value in it is out of range")))
+    result.unwrap_or_else(|_| {
+        Err(Error::new(
+            ErrorKind::InvalidOperation,
+            "a value in it is out of range",
+        ))
+    })
 }
 
 fn closes_too_many_brackets(code: &str) -> bool {
@@ -211,26 +265,64 @@ fn without_strings(source: &str) -> String {
 }
 
 /// minijinja looks filters, tests and methods up only when it reaches them, which may be hours into a run.
-fn check_calls(environment: &Environment, expression: &Rewritten, at: usize) -> Result<(), SyntaxError> {
+fn check_calls(
+    environment: &Environment,
+    expression: &Rewritten,
+    at: usize,
+) -> Result<(), SyntaxError> {
     let state = environment.empty_state();
     for name in &expression.filters {
-        let is_unknown = state.apply_filter(name, &[]).is_err_and(|error| error.kind() == ErrorKind::UnknownFilter);
+        let is_unknown = state
+            .apply_filter(name, &[])
+            .is_err_and(|error| error.kind() == ErrorKind::UnknownFilter);
         // The guards' names start with an underscore.
         if is_unknown || name.starts_with('_') {
-            let common =
-                ["default", "replace", "lower", "upper", "trim", "join", "split", "length", "int", "shellwords"];
-            return Err(SyntaxError::new(at, format!("unknown filter `{name}`"), super::suggest(name, common)));
+            let common = [
+                "default",
+                "replace",
+                "lower",
+                "upper",
+                "trim",
+                "join",
+                "split",
+                "length",
+                "int",
+                "shellwords",
+            ];
+            return Err(SyntaxError::new(
+                at,
+                format!("unknown filter `{name}`"),
+                super::suggest(name, common),
+            ));
         }
     }
     for name in &expression.tests {
-        if state.perform_test(name, &[]).is_err_and(|error| error.kind() == ErrorKind::UnknownTest) {
-            let common = ["defined", "undefined", "startingwith", "endingwith", "string", "number"];
-            return Err(SyntaxError::new(at, format!("unknown test `{name}`"), super::suggest(name, common)));
+        if state
+            .perform_test(name, &[])
+            .is_err_and(|error| error.kind() == ErrorKind::UnknownTest)
+        {
+            let common = [
+                "defined",
+                "undefined",
+                "startingwith",
+                "endingwith",
+                "string",
+                "number",
+            ];
+            return Err(SyntaxError::new(
+                at,
+                format!("unknown test `{name}`"),
+                super::suggest(name, common),
+            ));
         }
     }
     if let Some(name) = expression.methods.first() {
         let hint = "use a filter or a test: `x | replace('.', '')`, `x is startingwith('cu')`";
-        return Err(SyntaxError::new(at, format!("values have no methods such as `.{name}()`"), hint));
+        return Err(SyntaxError::new(
+            at,
+            format!("values have no methods such as `.{name}()`"),
+            hint,
+        ));
     }
     Ok(())
 }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use minijinja::machinery::ast::{BinOp, BinOpKind, CallArg, CompareOpKind, Expr, IfExpr, Slice, UnaryOpKind};
+use minijinja::machinery::ast::{
+    BinOp, BinOpKind, CallArg, CompareOpKind, Expr, IfExpr, Slice, UnaryOpKind,
+};
 use minijinja::value::ValueKind;
 use minijinja::{Error, Value};
 
@@ -91,10 +93,15 @@ fn dotted_name(expr: &Expr) -> Option<String> {
         Expr::Var(var) => Some(var.id.to_owned()),
         Expr::GetAttr(field) => Some(format!("{}.{}", dotted_name(&field.expr)?, field.name)),
         // So that a workflow passes `env['NAME']` on, as it does `env.NAME`.
-        Expr::GetItem(item) if let (Expr::Var(table), Expr::Const(key)) = (&item.expr, &item.subscript_expr) => {
-            let key =
-                key.value.as_str().filter(|key| table.id == "env" && !key.starts_with(|c: char| c.is_numeric()))?;
-            let is_a_word = !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        Expr::GetItem(item)
+            if let (Expr::Var(table), Expr::Const(key)) = (&item.expr, &item.subscript_expr) =>
+        {
+            let key = key
+                .value
+                .as_str()
+                .filter(|key| table.id == "env" && !key.starts_with(|c: char| c.is_numeric()))?;
+            let is_a_word =
+                !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
             is_a_word.then(|| format!("env.{key}"))
         }
         _ => None,
@@ -107,7 +114,11 @@ type Write = fn(&mut Rewritten, &Expr, Binding) -> String;
 impl Rewritten {
     fn operand(&mut self, expr: &Expr, needed: Binding) -> String {
         let (code, binding) = self.form(expr);
-        if binding < needed { format!("({code})") } else { code }
+        if binding < needed {
+            format!("({code})")
+        } else {
+            code
+        }
     }
 
     /// An operand whose size is checked before it is used.
@@ -119,7 +130,9 @@ impl Rewritten {
     fn part(&mut self, expr: &Expr, needed: Binding) -> String {
         match expr {
             Expr::Const(_) => self.operand(expr, needed),
-            Expr::BinOp(inner) if matches!(inner.op, BinOpKind::Add | BinOpKind::Concat) => self.operand(expr, needed),
+            Expr::BinOp(inner) if matches!(inner.op, BinOpKind::Add | BinOpKind::Concat) => {
+                self.operand(expr, needed)
+            }
             Expr::IfExpr(choice) => format!("({})", self.choice(choice, Rewritten::part)),
             _ => format!("{}|_part", self.operand(expr, Binding::Filter)),
         }
@@ -135,64 +148,122 @@ impl Rewritten {
 
     fn form(&mut self, expr: &Expr) -> (String, Binding) {
         match expr {
-            Expr::Var(_) | Expr::GetAttr(_) | Expr::GetItem(_) if let Some(name) = dotted_name(expr) => {
+            Expr::Var(_) | Expr::GetAttr(_) | Expr::GetItem(_)
+                if let Some(name) = dotted_name(expr) =>
+            {
                 self.names.insert(name.clone());
                 (name, Binding::Atom)
             }
             Expr::Var(var) => (var.id.to_owned(), Binding::Atom),
-            Expr::GetAttr(field) => {
-                (format!("({}).{}", self.operand(&field.expr, Binding::If), field.name), Binding::Atom)
-            }
+            Expr::GetAttr(field) => (
+                format!(
+                    "({}).{}",
+                    self.operand(&field.expr, Binding::If),
+                    field.name
+                ),
+                Binding::Atom,
+            ),
             Expr::Const(constant) => (literal(&constant.value), Binding::Atom),
             Expr::GetItem(item) => {
                 let container = self.operand(&item.expr, Binding::Atom);
-                (format!("{container}[{}]", self.operand(&item.subscript_expr, Binding::If)), Binding::Atom)
+                (
+                    format!(
+                        "{container}[{}]",
+                        self.operand(&item.subscript_expr, Binding::If)
+                    ),
+                    Binding::Atom,
+                )
             }
             Expr::Slice(slice) => self.slice(slice),
             Expr::UnaryOp(unary) => match unary.op {
-                UnaryOpKind::Not => (format!("not {}", self.operand(&unary.expr, Binding::Not)), Binding::Not),
+                UnaryOpKind::Not => (
+                    format!("not {}", self.operand(&unary.expr, Binding::Not)),
+                    Binding::Not,
+                ),
                 UnaryOpKind::Neg if matches!(&unary.expr, Expr::UnaryOp(inner) if matches!(inner.op, UnaryOpKind::Neg)) => {
-                    (format!("-{}", self.operand(&unary.expr, Binding::Filter)), Binding::Filter)
+                    (
+                        format!("-{}", self.operand(&unary.expr, Binding::Filter)),
+                        Binding::Filter,
+                    )
                 }
-                UnaryOpKind::Neg => (format!("-({})", self.operand(&unary.expr, Binding::If)), Binding::Filter),
+                UnaryOpKind::Neg => (
+                    format!("-({})", self.operand(&unary.expr, Binding::If)),
+                    Binding::Filter,
+                ),
             },
             Expr::BinOp(binary) => self.binary(binary),
             Expr::Compare(chain) => {
                 let mut code = self.operand(&chain.expr, Binding::Sum);
                 for link in &chain.ops {
-                    code += &format!(" {} {}", comparison(&link.op), self.operand(&link.expr, Binding::Sum));
+                    code += &format!(
+                        " {} {}",
+                        comparison(&link.op),
+                        self.operand(&link.expr, Binding::Sum)
+                    );
                 }
                 (code, Binding::Comparison)
             }
             Expr::IfExpr(choice) => (self.choice(choice, Rewritten::operand), Binding::If),
             Expr::Filter(filter) => {
                 self.filters.push(filter.name.to_owned());
-                let input = filter.expr.as_ref().map(|input| self.bounded(input, Binding::Filter)).unwrap_or_default();
+                let input = filter
+                    .expr
+                    .as_ref()
+                    .map(|input| self.bounded(input, Binding::Filter))
+                    .unwrap_or_default();
                 let inserts_text = matches!(filter.name, "format" | "replace" | "map");
-                let write: Write = if inserts_text { Rewritten::inserted } else { Rewritten::bounded };
-                (format!("{input}|{}({})", filter.name, self.arguments(&filter.args, write)), Binding::Filter)
+                let write: Write = if inserts_text {
+                    Rewritten::inserted
+                } else {
+                    Rewritten::bounded
+                };
+                (
+                    format!(
+                        "{input}|{}({})",
+                        filter.name,
+                        self.arguments(&filter.args, write)
+                    ),
+                    Binding::Filter,
+                )
             }
             Expr::Test(test) => {
                 self.tests.push(test.name.to_owned());
                 let input = self.bounded(&test.expr, Binding::Filter);
                 let arguments = self.arguments(&test.args, Rewritten::bounded);
-                (format!("{input} is {}({arguments})", test.name), Binding::Filter)
+                (
+                    format!("{input} is {}({arguments})", test.name),
+                    Binding::Filter,
+                )
             }
             Expr::Call(call) => {
                 if let Expr::GetAttr(method) = &call.expr {
                     self.methods.push(method.name.to_owned());
                 }
                 let function = self.operand(&call.expr, Binding::Atom);
-                (format!("{function}({})", self.arguments(&call.args, Rewritten::bounded)), Binding::Atom)
+                (
+                    format!(
+                        "{function}({})",
+                        self.arguments(&call.args, Rewritten::bounded)
+                    ),
+                    Binding::Atom,
+                )
             }
             Expr::List(list) => {
-                let items: Vec<String> = list.items.iter().map(|item| self.operand(item, Binding::If)).collect();
+                let items: Vec<String> = list
+                    .items
+                    .iter()
+                    .map(|item| self.operand(item, Binding::If))
+                    .collect();
                 (format!("[{}]", items.join(", ")), Binding::Atom)
             }
             Expr::Map(map) => {
                 let mut entries = Vec::new();
                 for (key, value) in map.keys.iter().zip(&map.values) {
-                    entries.push(format!("{}: {}", self.operand(key, Binding::If), self.operand(value, Binding::If)));
+                    entries.push(format!(
+                        "{}: {}",
+                        self.operand(key, Binding::If),
+                        self.operand(value, Binding::If)
+                    ));
                 }
                 (format!("{{ {} }}", entries.join(", ")), Binding::Atom)
             }
@@ -210,7 +281,13 @@ impl Rewritten {
         let write: Write = match binary.op {
             BinOpKind::Mul => {
                 let left = self.operand(&binary.left, Binding::Filter);
-                return (format!("{left}|_times({})", self.operand(&binary.right, Binding::If)), Binding::Filter);
+                return (
+                    format!(
+                        "{left}|_times({})",
+                        self.operand(&binary.right, Binding::If)
+                    ),
+                    Binding::Filter,
+                );
             }
             BinOpKind::Add | BinOpKind::Concat => Rewritten::part,
             // A search in text turns a list into text first.
@@ -218,14 +295,27 @@ impl Rewritten {
             _ => Rewritten::operand,
         };
         // Without brackets, `(a < b) == c` would become a chain of comparisons.
-        let left_needs = if own == Binding::Comparison { right_needs } else { own };
+        let left_needs = if own == Binding::Comparison {
+            right_needs
+        } else {
+            own
+        };
         let left = write(self, &binary.left, left_needs);
-        (format!("{left} {symbol} {}", write(self, &binary.right, right_needs)), own)
+        (
+            format!(
+                "{left} {symbol} {}",
+                write(self, &binary.right, right_needs)
+            ),
+            own,
+        )
     }
 
     fn choice(&mut self, choice: &IfExpr, write_branch: Write) -> String {
         let if_true = write_branch(self, &choice.true_expr, Binding::Or);
-        let mut code = format!("{if_true} if {}", self.operand(&choice.test_expr, Binding::Or));
+        let mut code = format!(
+            "{if_true} if {}",
+            self.operand(&choice.test_expr, Binding::Or)
+        );
         if let Some(if_false) = &choice.false_expr {
             code += &format!(" else {}", write_branch(self, if_false, Binding::If));
         }
@@ -234,12 +324,16 @@ impl Rewritten {
 
     fn slice(&mut self, slice: &Slice) -> (String, Binding) {
         let container = self.operand(&slice.expr, Binding::Atom);
-        let [start, stop, step] = [&slice.start, &slice.stop, &slice.step].map(|bound| match bound {
-            Some(bound) => self.operand(bound, Binding::If),
-            None => "none".to_owned(),
-        });
+        let [start, stop, step] =
+            [&slice.start, &slice.stop, &slice.step].map(|bound| match bound {
+                Some(bound) => self.operand(bound, Binding::If),
+                None => "none".to_owned(),
+            });
         match slice.step {
-            Some(_) => (format!("{container}|_stepped({start}, {stop}, {step})"), Binding::Filter),
+            Some(_) => (
+                format!("{container}|_stepped({start}, {stop}, {step})"),
+                Binding::Filter,
+            ),
             None => (format!("{container}[{start}:{stop}]"), Binding::Atom),
         }
     }
@@ -249,9 +343,15 @@ impl Rewritten {
         for argument in arguments {
             written.push(match argument {
                 CallArg::Pos(value) => write(self, value, Binding::If),
-                CallArg::Kwarg(name, value) => format!("{name}={}", write(self, value, Binding::If)),
-                CallArg::PosSplat(list) => format!("*({})|_bounded", write(self, list, Binding::If)),
-                CallArg::KwargSplat(table) => format!("**({})|_bounded", write(self, table, Binding::If)),
+                CallArg::Kwarg(name, value) => {
+                    format!("{name}={}", write(self, value, Binding::If))
+                }
+                CallArg::PosSplat(list) => {
+                    format!("*({})|_bounded", write(self, list, Binding::If))
+                }
+                CallArg::KwargSplat(table) => {
+                    format!("**({})|_bounded", write(self, table, Binding::If))
+                }
             });
         }
         written.join(", ")

@@ -11,7 +11,10 @@ fn names() -> BTreeMap<String, Value> {
         ("list", Value::from(vec![1, 2])),
         ("table", minijinja::context! { key => "v" }),
     ];
-    names.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+    names
+        .into_iter()
+        .map(|(name, value)| (name.to_owned(), value))
+        .collect()
 }
 
 fn eval(source: &str) -> Result<Evaluated, Error> {
@@ -19,9 +22,22 @@ fn eval(source: &str) -> Result<Evaluated, Error> {
 }
 
 fn expressions() -> impl Strategy<Value = String> {
-    let leaves =
-        ["text", "n", "list", "table.key", "unset", "2", "1.5", "'é\\n\"'", "true", "none is none", "{'k': {'l': n} }"];
-    let binary = ["or", "and", "==", "<", "in", "not in", "+", "-", "~", "*", "//", "%", "**", "if"];
+    let leaves = [
+        "text",
+        "n",
+        "list",
+        "table.key",
+        "unset",
+        "2",
+        "1.5",
+        "'é\\n\"'",
+        "true",
+        "none is none",
+        "{'k': {'l': n} }",
+    ];
+    let binary = [
+        "or", "and", "==", "<", "in", "not in", "+", "-", "~", "*", "//", "%", "**", "if",
+    ];
     let unary = [
         "(@)",
         "not @",
@@ -40,13 +56,20 @@ fn expressions() -> impl Strategy<Value = String> {
         "@|indent(width=2)",
         "@|replace('a', text)",
     ];
-    prop::sample::select(leaves.to_vec()).prop_map(str::to_owned).prop_recursive(4, 12, 2, move |inner| {
-        prop_oneof![
-            (inner.clone(), prop::sample::select(binary.to_vec()), inner.clone())
-                .prop_map(|(left, operator, right)| format!("{left} {operator} {right}")),
-            (inner, prop::sample::select(unary.to_vec())).prop_map(|(operand, form)| form.replace('@', &operand)),
-        ]
-    })
+    prop::sample::select(leaves.to_vec())
+        .prop_map(str::to_owned)
+        .prop_recursive(4, 12, 2, move |inner| {
+            prop_oneof![
+                (
+                    inner.clone(),
+                    prop::sample::select(binary.to_vec()),
+                    inner.clone()
+                )
+                    .prop_map(|(left, operator, right)| format!("{left} {operator} {right}")),
+                (inner, prop::sample::select(unary.to_vec()))
+                    .prop_map(|(operand, form)| form.replace('@', &operand)),
+            ]
+        })
 }
 
 proptest! {
@@ -80,8 +103,13 @@ fn what_would_be_huge_is_refused_before_it_is_built() {
         "(['a'] * 9999) | map('indent', 1000000, true) | list",
         &format!("'\\\\'{}", "|pprint".repeat(60)),
     ] {
-        let error = eval(source).err().unwrap_or_else(|| panic!("{source} passed"));
-        assert!(error.to_string().contains("above the limit"), "{source}: {error}");
+        let error = eval(source)
+            .err()
+            .unwrap_or_else(|| panic!("{source} passed"));
+        assert!(
+            error.to_string().contains("above the limit"),
+            "{source}: {error}"
+        );
     }
 }
 
@@ -123,11 +151,22 @@ fn a_computed_part_that_is_empty_is_noticed() {
 
 #[test]
 fn names_are_found_in_every_place() {
-    let expr = Expr::compile("a.b[c:] ~ d[e.f] | default(g) if h is eq(i) else dll(j.k.l)", 0, false).unwrap();
-    assert_eq!(expr.names(), ["a.b", "c", "d", "dll", "e.f", "g", "h", "i", "j.k.l"]);
+    let expr = Expr::compile(
+        "a.b[c:] ~ d[e.f] | default(g) if h is eq(i) else dll(j.k.l)",
+        0,
+        false,
+    )
+    .unwrap();
+    assert_eq!(
+        expr.names(),
+        ["a.b", "c", "d", "dll", "e.f", "g", "h", "i", "j.k.l"]
+    );
 }
 
 #[test]
 fn a_long_chain_stays_within_the_parsers_depth() {
-    assert_eq!(eval(&["n"; 300].join(" ~ ")).unwrap().value, Value::from("3".repeat(300)));
+    assert_eq!(
+        eval(&["n"; 300].join(" ~ ")).unwrap().value,
+        Value::from("3".repeat(300))
+    );
 }

@@ -28,10 +28,14 @@ impl View {
     /// Those of a folder whose names, in lower case, start with `prefix`. Earlier ones stay.
     pub fn add_libraries(&mut self, folder: &Path, prefix: &str) {
         // In the order of their names, so one without a version comes before those with one.
-        for (name, path) in entries(folder).filter(|(name, _)| name.to_lowercase().starts_with(prefix)) {
+        for (name, path) in
+            entries(folder).filter(|(name, _)| name.to_lowercase().starts_with(prefix))
+        {
             // `-lcudart` needs the name without a version.
             if let Some((stem, _)) = name.split_once(".so.") {
-                self.0.entry(format!("lib64/{stem}.so")).or_insert(path.clone());
+                self.0
+                    .entry(format!("lib64/{stem}.so"))
+                    .or_insert(path.clone());
             }
             self.0.entry(format!("lib64/{name}")).or_insert(path);
         }
@@ -39,7 +43,11 @@ impl View {
 
     /// It goes by the content, so a toolkit that gains a library gets a new one.
     pub fn folder(&self, home: &Home) -> PathBuf {
-        let key = hash::of_texts(self.0.iter().flat_map(|(link, target)| [link.clone(), files::slashed(target)]));
+        let key = hash::of_texts(
+            self.0
+                .iter()
+                .flat_map(|(link, target)| [link.clone(), files::slashed(target)]),
+        );
         home.tools().join(format!("cuda-view-{}", &key[..16]))
     }
 
@@ -55,5 +63,10 @@ impl View {
 
 fn entries(folder: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
     let entries = files::list(folder).unwrap_or_default().into_iter();
-    entries.map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path()))
+    entries.map(|entry| {
+        (
+            entry.file_name().to_string_lossy().into_owned(),
+            entry.path(),
+        )
+    })
 }

@@ -45,23 +45,37 @@ pub fn find(
     let default = default_toolset(env);
     let mut installed = ask_vswhere(env, dir, owner);
     // A developer prompt may be that of a copy which no installer knows.
-    if let Some(folder) = default.as_deref().and_then(|toolset| toolset.ancestors().nth(4))
+    if let Some(folder) = default
+        .as_deref()
+        .and_then(|toolset| toolset.ancestors().nth(4))
         && !installed.iter().any(|known| known.folder == folder)
     {
-        installed.push(VisualStudio { folder: folder.to_owned(), major_version: None });
+        installed.push(VisualStudio {
+            folder: folder.to_owned(),
+            major_version: None,
+        });
     }
     let mut toolsets: Vec<Toolset> = installed.iter().flat_map(toolsets_of).collect();
     toolsets.sort_by(|a, b| b.version.cmp(&a.version));
 
-    let in_range = || toolsets.iter().filter(|toolset| range.matches(&toolset.version));
-    let for_cuda = toolkit.and_then(for_cuda::accepted_versions).and_then(|accepted| {
-        // Toolset 14.39 has compiler 19.39.
-        in_range().find(|toolset| accepted.contains(&(1900 + toolset.version.minor)))
-    });
+    let in_range = || {
+        toolsets
+            .iter()
+            .filter(|toolset| range.matches(&toolset.version))
+    };
+    let for_cuda = toolkit
+        .and_then(for_cuda::accepted_versions)
+        .and_then(|accepted| {
+            // Toolset 14.39 has compiler 19.39.
+            in_range().find(|toolset| accepted.contains(&(1900 + toolset.version.minor)))
+        });
     let usual = in_range().find(|toolset| Some(&toolset.folder) == default.as_ref());
     match for_cuda.or(usual).or(in_range().next()) {
         Some(chosen) => Ok(variables::facts_of(chosen, env)),
-        None => Err(toolsets.iter().map(|toolset| toolset.version.to_string()).collect()),
+        None => Err(toolsets
+            .iter()
+            .map(|toolset| toolset.version.to_string())
+            .collect()),
     }
 }
 
@@ -73,14 +87,21 @@ struct EnvLookup<'a>(&'a Env);
 
 impl find_msvc_tools::EnvGetter for EnvLookup<'_> {
     fn get_env(&self, name: &'static str) -> Option<find_msvc_tools::Env> {
-        self.0.get(name).map(|value| find_msvc_tools::Env::Owned(value.to_owned()))
+        self.0
+            .get(name)
+            .map(|value| find_msvc_tools::Env::Owned(value.to_owned()))
     }
 }
 
 /// The folder of a developer prompt's toolset, or else of the newest Visual Studio's default.
 fn default_toolset(env: &Env) -> Option<PathBuf> {
-    let compiler = find_msvc_tools::find_tool_with_env(std::env::consts::ARCH, "cl.exe", &EnvLookup(env))?;
-    compiler.path().ancestors().find(|folder| version_of(folder).is_some()).map(Path::to_owned)
+    let compiler =
+        find_msvc_tools::find_tool_with_env(std::env::consts::ARCH, "cl.exe", &EnvLookup(env))?;
+    compiler
+        .path()
+        .ancestors()
+        .find(|folder| version_of(folder).is_some())
+        .map(Path::to_owned)
 }
 
 fn version_of(toolset: &Path) -> Option<Version> {
@@ -89,9 +110,18 @@ fn version_of(toolset: &Path) -> Option<Version> {
 
 /// Every Visual Studio that its installer knows, Build Tools and previews too.
 fn ask_vswhere(env: &Env, dir: &Path, owner: &Owner) -> Vec<VisualStudio> {
-    let Some(programs) = env.get("ProgramFiles(x86)") else { return Vec::new() };
+    let Some(programs) = env.get("ProgramFiles(x86)") else {
+        return Vec::new();
+    };
     let vswhere = Path::new(programs).join("Microsoft Visual Studio/Installer/vswhere.exe");
-    let query = Command::new(vswhere, dir, env).args(["-products", "*", "-prerelease", "-format", "text", "-utf8"]);
+    let query = Command::new(vswhere, dir, env).args([
+        "-products",
+        "*",
+        "-prerelease",
+        "-format",
+        "text",
+        "-utf8",
+    ]);
     match query.run(&owner.with_timeout(version::PROBE_TIMEOUT), Stdio::ANSWER) {
         Ok(output) => parse_vswhere(&String::from_utf8_lossy(&output.stdout)),
         Err(_) => Vec::new(),
@@ -114,10 +144,19 @@ fn toolsets_of(visual_studio: &VisualStudio) -> Vec<Toolset> {
     let mut toolsets = Vec::new();
     for entry in files::list(&visual_studio.folder.join(r"VC\Tools\MSVC")).unwrap_or_default() {
         let folder = entry.path();
-        let mut compilers =
-            [ARCH, "x64", "x86"].into_iter().map(|host| folder.join(format!(r"bin\Host{host}\{ARCH}\cl.exe")));
-        if let (Some(version), Some(compiler)) = (version_of(&folder), compilers.find(|compiler| compiler.is_file())) {
-            toolsets.push(Toolset { visual_studio: visual_studio.clone(), folder, version, compiler });
+        let mut compilers = [ARCH, "x64", "x86"]
+            .into_iter()
+            .map(|host| folder.join(format!(r"bin\Host{host}\{ARCH}\cl.exe")));
+        if let (Some(version), Some(compiler)) = (
+            version_of(&folder),
+            compilers.find(|compiler| compiler.is_file()),
+        ) {
+            toolsets.push(Toolset {
+                visual_studio: visual_studio.clone(),
+                folder,
+                version,
+                compiler,
+            });
         }
     }
     toolsets
@@ -132,7 +171,13 @@ mod tests {
         let answer = "Visual Studio Locator version 3.1\r\n\r\n\
             instanceId: a\r\ninstallationPath: C:\\VS 18\r\ninstallationVersion: 18.0.1.2\r\n\r\n\
             instanceId: b\r\ninstallationVersion: 17.9.1\r\ninstallationPath: D:\\Größe\r\n";
-        let known = |folder: &str, major| VisualStudio { folder: folder.into(), major_version: Some(major) };
-        assert_eq!(parse_vswhere(answer), [known(r"C:\VS 18", 18), known(r"D:\Größe", 17)]);
+        let known = |folder: &str, major| VisualStudio {
+            folder: folder.into(),
+            major_version: Some(major),
+        };
+        assert_eq!(
+            parse_vswhere(answer),
+            [known(r"C:\VS 18", 18), known(r"D:\Größe", 17)]
+        );
     }
 }

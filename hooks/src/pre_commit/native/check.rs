@@ -12,19 +12,31 @@ pub enum Check {
 }
 
 pub enum FileCheck {
-    TrailingWhitespace { markdown: Vec<String>, chars: Vec<u8> },
+    TrailingWhitespace {
+        markdown: Vec<String>,
+        chars: Vec<u8>,
+    },
     EndOfFile,
     LineEndings(Endings),
     ByteOrderMark,
-    MergeConflict { assume_in_merge: bool },
+    MergeConflict {
+        assume_in_merge: bool,
+    },
     PrivateKey,
     ExecutableHasShebang,
     ShebangIsExecutable,
     Json,
     Toml,
     Xml,
-    Yaml { multiple_documents: bool, syntax_only: bool },
-    Grep { regex: Box<ContentRegex>, multiline: bool, negate: bool },
+    Yaml {
+        multiple_documents: bool,
+        syntax_only: bool,
+    },
+    Grep {
+        regex: Box<ContentRegex>,
+        multiline: bool,
+        negate: bool,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,9 +48,15 @@ pub enum Endings {
 }
 
 pub enum RepositoryCheck {
-    LargeFiles { max_kb: u64, enforce_all: bool },
+    LargeFiles {
+        max_kb: u64,
+        enforce_all: bool,
+    },
     CaseConflict,
     BrokenLinks,
     DestroyedLinks,
-    Branch { names: Vec<String>, patterns: Vec<Regex> },
+    Branch {
+        names: Vec<String>,
+        patterns: Vec<Regex>,
+    },
 }

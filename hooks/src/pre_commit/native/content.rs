@@ -13,7 +13,11 @@ const KEPT_BYTES: usize = 64 << 10;
 
 pub enum FileContent {
     Small(Vec<u8>),
-    Large { file: File, size: u64, cancel: CancelToken },
+    Large {
+        file: File,
+        size: u64,
+        cancel: CancelToken,
+    },
 }
 
 /// Whole lines, or a part of one very long line.
@@ -26,8 +30,14 @@ pub struct Piece<'a> {
 
 /// Each line with its end, after its offset.
 pub fn lines(bytes: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
-    let unterminated_end = if bytes.is_empty() || bytes.ends_with(b"\n") { None } else { Some(bytes.len()) };
-    let ends = memchr::memchr_iter(b'\n', bytes).map(|at| at + 1).chain(unterminated_end);
+    let unterminated_end = if bytes.is_empty() || bytes.ends_with(b"\n") {
+        None
+    } else {
+        Some(bytes.len())
+    };
+    let ends = memchr::memchr_iter(b'\n', bytes)
+        .map(|at| at + 1)
+        .chain(unterminated_end);
     let mut next_start = 0;
     ends.map(move |end| {
         let start = next_start;
@@ -40,7 +50,11 @@ impl FileContent {
     pub fn open(path: &Path, size: u64, cancel: &CancelToken) -> io::Result<FileContent> {
         let mut file = File::open(path)?;
         if size > PIECE_BYTES as u64 {
-            return Ok(FileContent::Large { file, size, cancel: cancel.clone() });
+            return Ok(FileContent::Large {
+                file,
+                size,
+                cancel: cancel.clone(),
+            });
         }
         let mut bytes = Vec::with_capacity(size as usize + 1);
         // `File::read_to_end` would stat the file again; `take` avoids that.
@@ -82,11 +96,16 @@ impl FileContent {
     }
 
     pub fn has_nul_byte(&self) -> io::Result<bool> {
-        Ok(self.find(|piece| Ok(memchr::memchr(0, piece.bytes)))?.is_some())
+        Ok(self
+            .find(|piece| Ok(memchr::memchr(0, piece.bytes)))?
+            .is_some())
     }
 
     /// Visits the pieces in order, until one gives a result.
-    pub fn find<T>(&self, mut visit: impl FnMut(Piece) -> io::Result<Option<T>>) -> io::Result<Option<T>> {
+    pub fn find<T>(
+        &self,
+        mut visit: impl FnMut(Piece) -> io::Result<Option<T>>,
+    ) -> io::Result<Option<T>> {
         let max_length = match self {
             FileContent::Small(_) => u64::MAX,
             FileContent::Large { .. } => PIECE_BYTES as u64,
@@ -96,9 +115,18 @@ impl FileContent {
         while offset < self.len() {
             let bytes = self.slice(offset, max_length)?;
             let is_last = bytes.len() < PIECE_BYTES || offset + bytes.len() as u64 >= self.len();
-            let end = if is_last { Some(bytes.len()) } else { memchr::memrchr(b'\n', &bytes).map(|at| at + 1) };
+            let end = if is_last {
+                Some(bytes.len())
+            } else {
+                memchr::memrchr(b'\n', &bytes).map(|at| at + 1)
+            };
             let length = end.unwrap_or(PIECE_BYTES - KEPT_BYTES);
-            let found = visit(Piece { bytes: &bytes[..length], starts_line, ends_line: end.is_some(), offset })?;
+            let found = visit(Piece {
+                bytes: &bytes[..length],
+                starts_line,
+                ends_line: end.is_some(),
+                offset,
+            })?;
             if found.is_some() || is_last {
                 return Ok(found);
             }
@@ -123,7 +151,11 @@ impl FileContent {
             let before = &piece.bytes[..piece.bytes.len().min((offset - piece.offset) as usize)];
             line += memchr::memchr_iter(b'\n', before).count();
             let piece_end = piece.offset + piece.bytes.len() as u64;
-            if piece_end >= offset { Ok(Some(())) } else { Ok(None) }
+            if piece_end >= offset {
+                Ok(Some(()))
+            } else {
+                Ok(None)
+            }
         })?;
         Ok(line)
     }

@@ -27,11 +27,17 @@ pub struct CheckResult<'a> {
 
 impl<'a> CheckResult<'a> {
     fn unfixable(problem: Problem) -> Self {
-        CheckResult { problems: vec![problem], fix: None }
+        CheckResult {
+            problems: vec![problem],
+            fix: None,
+        }
     }
 
     fn fixable(problem: Problem, fix: Fix<'a>) -> Self {
-        CheckResult { problems: vec![problem], fix: Some(fix) }
+        CheckResult {
+            problems: vec![problem],
+            fix: Some(fix),
+        }
     }
 
     fn parsed(result: Result<(), Problem>) -> Self {
@@ -55,14 +61,19 @@ impl FileChecker<'_> {
     pub fn run<'c>(&mut self, check: &'c FileCheck) -> io::Result<CheckResult<'c>> {
         let content = self.content;
         match check {
-            FileCheck::TrailingWhitespace { markdown, chars } => self.trailing_whitespace(markdown, chars),
+            FileCheck::TrailingWhitespace { markdown, chars } => {
+                self.trailing_whitespace(markdown, chars)
+            }
             FileCheck::EndOfFile => self.end_of_file(),
             FileCheck::LineEndings(rule) => self.line_endings(*rule),
             FileCheck::ByteOrderMark => {
                 if !content.starts_with(UTF_8_BOM)? {
                     return Ok(CheckResult::default());
                 }
-                let fix = Fix::Splice { keep: UTF_8_BOM.len() as u64..content.len(), append: b"" };
+                let fix = Fix::Splice {
+                    keep: UTF_8_BOM.len() as u64..content.len(),
+                    append: b"",
+                };
                 Ok(CheckResult::fixable(Problem::at(1, "byte order mark"), fix))
             }
             FileCheck::PrivateKey => match search::private_key(content)? {
@@ -83,18 +94,27 @@ impl FileChecker<'_> {
                 let message = "has #!, but is not executable in git; run `git add --chmod=+x`";
                 Ok(CheckResult::unfixable(Problem::at(1, message)))
             }
-            FileCheck::MergeConflict { .. } => {
-                Ok(CheckResult { problems: search::conflict_markers(content)?, fix: None })
-            }
-            &FileCheck::Grep { ref regex, multiline, negate } => {
-                self.grep(Grep { regex, multiline, negate, as_lf: false })
-            }
+            FileCheck::MergeConflict { .. } => Ok(CheckResult {
+                problems: search::conflict_markers(content)?,
+                fix: None,
+            }),
+            &FileCheck::Grep {
+                ref regex,
+                multiline,
+                negate,
+            } => self.grep(Grep {
+                regex,
+                multiline,
+                negate,
+                as_lf: false,
+            }),
             FileCheck::Json => self.json(),
             FileCheck::Toml => self.parse_whole(markup::toml),
             FileCheck::Xml => self.parse_whole(markup::xml),
-            &FileCheck::Yaml { multiple_documents, syntax_only } => {
-                self.parse_whole(move |bytes| yaml::check(bytes, multiple_documents, syntax_only))
-            }
+            &FileCheck::Yaml {
+                multiple_documents,
+                syntax_only,
+            } => self.parse_whole(move |bytes| yaml::check(bytes, multiple_documents, syntax_only)),
         }
     }
 
@@ -107,26 +127,42 @@ impl FileChecker<'_> {
         }
     }
 
-    fn trailing_whitespace<'c>(&self, markdown_extensions: &[String], chars: &'c [u8]) -> io::Result<CheckResult<'c>> {
+    fn trailing_whitespace<'c>(
+        &self,
+        markdown_extensions: &[String],
+        chars: &'c [u8],
+    ) -> io::Result<CheckResult<'c>> {
         let extension = self.file.path.extension().unwrap_or_default();
-        let markdown = markdown_extensions.iter().any(|known| known == "*" || extension.eq_ignore_ascii_case(known));
+        let markdown = markdown_extensions
+            .iter()
+            .any(|known| known == "*" || extension.eq_ignore_ascii_case(known));
         let Some(line) = whitespace::trailing_whitespace(self.content, markdown, chars)? else {
             return Ok(CheckResult::default());
         };
-        Ok(CheckResult::fixable(Problem::at(line, "trailing whitespace"), Fix::Trim { markdown, chars }))
+        Ok(CheckResult::fixable(
+            Problem::at(line, "trailing whitespace"),
+            Fix::Trim { markdown, chars },
+        ))
     }
 
     fn end_of_file(&mut self) -> io::Result<CheckResult<'static>> {
         let content = self.content;
         let missing_ending = || -> io::Result<&'static [u8]> {
             let has_crlf = whitespace::count_endings(content)?.crlf > 0;
-            if has_crlf && self.git_stores_lf()? { Ok(b"\r\n") } else { Ok(b"\n") }
+            if has_crlf && self.git_stores_lf()? {
+                Ok(b"\r\n")
+            } else {
+                Ok(b"\n")
+            }
         };
         let Some(fix) = whitespace::end_of_file(content, missing_ending)? else {
             return Ok(CheckResult::default());
         };
         let last_line = content.line_at(content.len() - 1)?;
-        Ok(CheckResult::fixable(Problem::at(last_line, "the file must end with exactly one line end"), fix))
+        Ok(CheckResult::fixable(
+            Problem::at(last_line, "the file must end with exactly one line end"),
+            fix,
+        ))
     }
 
     fn line_endings(&mut self, rule: Endings) -> io::Result<CheckResult<'static>> {
@@ -147,14 +183,25 @@ impl FileChecker<'_> {
 
     fn grep(&mut self, grep: Grep) -> io::Result<CheckResult<'static>> {
         let mut problems = grep.run(self.content, self.cancel)?;
-        if self.content.find(|piece| Ok(memchr::memchr(b'\r', piece.bytes)))?.is_some() {
-            let as_stored = Grep { as_lf: true, ..grep }.run(self.content, self.cancel)?;
+        if self
+            .content
+            .find(|piece| Ok(memchr::memchr(b'\r', piece.bytes)))?
+            .is_some()
+        {
+            let as_stored = Grep {
+                as_lf: true,
+                ..grep
+            }
+            .run(self.content, self.cancel)?;
             // Asking git starts a process, so it is asked only where its answer matters.
             if as_stored.len() != problems.len() && self.git_stores_lf()? {
                 problems = as_stored;
             }
         }
-        Ok(CheckResult { problems, fix: None })
+        Ok(CheckResult {
+            problems,
+            fix: None,
+        })
     }
 
     fn json(&self) -> io::Result<CheckResult<'static>> {
@@ -174,6 +221,7 @@ impl FileChecker<'_> {
             return Ok(CheckResult::parsed(parse(&bytes)));
         }
         let bytes = bytes.into_owned();
-        self.cancel.detach(move || CheckResult::parsed(parse(&bytes)))
+        self.cancel
+            .detach(move || CheckResult::parsed(parse(&bytes)))
     }
 }

@@ -46,7 +46,8 @@ impl<R: BufRead> Reader<R> {
     }
 
     fn expect(&mut self, wanted: impl Fn(u8) -> bool, what: &str) -> io::Result<u8> {
-        self.take_if(wanted)?.ok_or_else(|| io::Error::other(format!("expected {what}")))
+        self.take_if(wanted)?
+            .ok_or_else(|| io::Error::other(format!("expected {what}")))
     }
 
     fn skip_space(&mut self) -> io::Result<Option<u8>> {
@@ -94,7 +95,10 @@ impl<R: BufRead> Reader<R> {
             }
             self.value(depth + 1)?;
             self.skip_space()?;
-            let separator = self.expect(|byte| byte == b',' || byte == close, "`,` or a closing bracket")?;
+            let separator = self.expect(
+                |byte| byte == b',' || byte == close,
+                "`,` or a closing bracket",
+            )?;
             if separator == close {
                 return Ok(());
             }
@@ -108,7 +112,9 @@ impl<R: BufRead> Reader<R> {
         self.string(Some(&mut key))?;
         if let Some(duplicate) = seen.replace(key) {
             let duplicate = String::from_utf16_lossy(&duplicate);
-            return Err(io::Error::other(format!("the key `{duplicate}` is there twice")));
+            return Err(io::Error::other(format!(
+                "the key `{duplicate}` is there twice"
+            )));
         }
         self.skip_space()?;
         self.expect(|byte| byte == b':', "`:`")?;

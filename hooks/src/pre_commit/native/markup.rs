@@ -12,19 +12,30 @@ use super::problem::Problem;
 /// A byte order mark overrides `encoding`.
 pub fn decode<'a>(encoding: &'static Encoding, bytes: &'a [u8]) -> Result<Cow<'a, str>, Problem> {
     let (text, encoding, is_malformed) = encoding.decode(bytes);
-    if is_malformed { Err(malformed(&text, encoding)) } else { Ok(text) }
+    if is_malformed {
+        Err(malformed(&text, encoding))
+    } else {
+        Ok(text)
+    }
 }
 
 /// Points at the first place that could not be decoded.
 pub fn malformed(text: &str, encoding: &'static Encoding) -> Problem {
     let offset = text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
-    Problem::at(line_at(text.as_bytes(), offset), format!("this is not {}", encoding.name()))
+    Problem::at(
+        line_at(text.as_bytes(), offset),
+        format!("this is not {}", encoding.name()),
+    )
 }
 
 /// `tomllib` reads TOML 1.0, and the toml crate 1.1; so what 1.1 added is refused here.
 pub fn toml(bytes: &[u8]) -> Result<(), Problem> {
-    let refuse =
-        |offset: usize, reason: &str| Err(Problem::at(line_at(bytes, offset), format!("not valid TOML: {reason}")));
+    let refuse = |offset: usize, reason: &str| {
+        Err(Problem::at(
+            line_at(bytes, offset),
+            format!("not valid TOML: {reason}"),
+        ))
+    };
     if Encoding::for_bom(bytes).is_some() {
         return refuse(0, "it starts with a byte order mark");
     }
@@ -56,7 +67,10 @@ fn find_integer_without_digits(value: &toml::Spanned<DeValue>) -> Option<usize> 
 fn find_toml_1_1_syntax(text: &str) -> Option<usize> {
     let mut open = Vec::new();
     let mut previous = TokenKind::Newline;
-    for token in toml_parser::Source::new(text).lex().filter(|token| token.kind() != TokenKind::Whitespace) {
+    for token in toml_parser::Source::new(text)
+        .lex()
+        .filter(|token| token.kind() != TokenKind::Whitespace)
+    {
         let kind = token.kind();
         let start = token.span().start();
         let written = &text[start..token.span().end()];
@@ -72,13 +86,15 @@ fn find_toml_1_1_syntax(text: &str) -> Option<usize> {
             // A line break in an inline table.
             TokenKind::Newline => open.last() == Some(&TokenKind::LeftCurlyBracket),
             // The escapes `\e` and `\xHH`.
-            TokenKind::BasicString | TokenKind::MlBasicString => {
-                written.replace(r"\\", "").split('\\').skip(1).any(|escape| escape.starts_with(['e', 'x']))
-            }
+            TokenKind::BasicString | TokenKind::MlBasicString => written
+                .replace(r"\\", "")
+                .split('\\')
+                .skip(1)
+                .any(|escape| escape.starts_with(['e', 'x'])),
             // A time without seconds.
-            TokenKind::Atom if previous != TokenKind::Dot => {
-                written.split_once(':').is_some_and(|(_, minutes)| minutes.as_bytes().get(2) != Some(&b':'))
-            }
+            TokenKind::Atom if previous != TokenKind::Dot => written
+                .split_once(':')
+                .is_some_and(|(_, minutes)| minutes.as_bytes().get(2) != Some(&b':')),
             _ => false,
         };
         if is_newer {
@@ -93,14 +109,20 @@ fn find_toml_1_1_syntax(text: &str) -> Option<usize> {
 fn declared_encoding(bytes: &[u8]) -> Option<&'static Encoding> {
     let rest = bytes.strip_prefix(b"<?xml")?;
     let declaration = str::from_utf8(&rest[..memchr::memmem::find(rest, b"?>")?]).ok()?;
-    let label = declaration.split_once("encoding")?.1.split(['"', '\'']).nth(1)?;
+    let label = declaration
+        .split_once("encoding")?
+        .1
+        .split(['"', '\''])
+        .nth(1)?;
     // Python also takes `latin-1` for `latin1`.
     Encoding::for_label(label.to_lowercase().replace("latin-", "latin").as_bytes())
 }
 
 /// Whether the DOCTYPE refers to a DTD in another file.
 fn has_external_dtd(text: &str) -> bool {
-    let Some((_, doctype)) = text.split_once("<!DOCTYPE") else { return false };
+    let Some((_, doctype)) = text.split_once("<!DOCTYPE") else {
+        return false;
+    };
     let head = doctype.split(['>', '[']).next().unwrap_or_default();
     head.contains("SYSTEM") || head.contains("PUBLIC")
 }
@@ -112,8 +134,13 @@ pub fn xml(bytes: &[u8]) -> Result<(), Problem> {
     let mut text = text.replace(':', COLON_STAND_IN);
     let has_external_dtd = has_external_dtd(&text);
     loop {
-        let options = roxmltree::ParsingOptions { allow_dtd: true, ..Default::default() };
-        let Err(error) = roxmltree::Document::parse_with_options(&text, options) else { return Ok(()) };
+        let options = roxmltree::ParsingOptions {
+            allow_dtd: true,
+            ..Default::default()
+        };
+        let Err(error) = roxmltree::Document::parse_with_options(&text, options) else {
+            return Ok(());
+        };
         // An external DTD is never fetched, and may define the entity. So parse again without it.
         if has_external_dtd && let roxmltree::Error::UnknownEntityReference(name, _) = &error {
             let reference = format!("&{name};");

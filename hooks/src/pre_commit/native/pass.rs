@@ -40,7 +40,9 @@ impl Cached for CleanHooks {
 
 impl CleanHooks {
     fn has(&self, index: usize) -> bool {
-        self.0.get(index / 8).is_some_and(|byte| byte >> (index % 8) & 1 == 1)
+        self.0
+            .get(index / 8)
+            .is_some_and(|byte| byte >> (index % 8) & 1 == 1)
     }
 
     fn set(&mut self, index: usize) {
@@ -81,7 +83,11 @@ impl HookRun<'_> {
         hooks: &[&Hook],
         mut cache: StatCache<CleanHooks>,
     ) -> Result<Vec<Option<HookResult>>, Failure> {
-        let pass = Pass { run: self, hooks, merging: self.tree.repo.as_ref().is_some_and(git::Repo::is_merging) };
+        let pass = Pass {
+            run: self,
+            hooks,
+            merging: self.tree.repo.as_ref().is_some_and(git::Repo::is_merging),
+        };
         let outcomes = host::parallel(&self.tree.files, |file| pass.check_file(file, &cache));
         self.context.cancel().check()?;
 
@@ -94,7 +100,11 @@ impl HookRun<'_> {
                 selected[usize::from(index)].push(file);
             }
             for (index, Problem { line, message }) in outcome.problems {
-                results[index].fail(Violation { file: file.name.clone(), line, message });
+                results[index].fail(Violation {
+                    file: file.name.clone(),
+                    line,
+                    message,
+                });
             }
             if let Some(first_fix) = outcome.first_fix {
                 to_fix.push((file, first_fix));
@@ -117,32 +127,49 @@ impl HookRun<'_> {
         }
 
         // With `fail_fast`, the hooks after the first failure must change no file.
-        let stops_at = (0..hooks.len()).find(|&index| results[index].failed && self.stops_after(hooks[index]));
+        let stops_at =
+            (0..hooks.len()).find(|&index| results[index].failed && self.stops_after(hooks[index]));
         let count = stops_at.map_or(hooks.len(), |index| index + 1);
-        let to_fix: Vec<&TrackedFile> =
-            to_fix.into_iter().filter(|(_, first_fix)| *first_fix < count).map(|(file, _)| file).collect();
+        let to_fix: Vec<&TrackedFile> = to_fix
+            .into_iter()
+            .filter(|(_, first_fix)| *first_fix < count)
+            .map(|(file, _)| file)
+            .collect();
         pass.fix_files(&to_fix, &mut results[..count])?;
 
         let results = results.into_iter().enumerate();
-        Ok(results.map(|(index, result)| if runs(index) { Some(result) } else { None }).collect())
+        Ok(results
+            .map(|(index, result)| if runs(index) { Some(result) } else { None })
+            .collect())
     }
 }
 
 impl Pass<'_> {
-    fn check_file(&self, file: &TrackedFile, cache: &StatCache<CleanHooks>) -> io::Result<FileOutcome> {
-        let cached = file.stamp.and_then(|stamp| cache.get(&file.entry.path, &stamp)).unwrap_or_default();
+    fn check_file(
+        &self,
+        file: &TrackedFile,
+        cache: &StatCache<CleanHooks>,
+    ) -> io::Result<FileOutcome> {
+        let cached = file
+            .stamp
+            .and_then(|stamp| cache.get(&file.entry.path, &stamp))
+            .unwrap_or_default();
         let (outcome, _) = self.run_hooks(file, cached, self.hooks.len(), None)?;
         Ok(outcome)
     }
 
     /// The check that a hook makes on the content of a file that it selects. `None` if there is nothing to read for.
     fn content_check<'h>(&self, hook: &'h Hook, file: &TrackedFile) -> Option<&'h FileCheck> {
-        let Runner::Native(Check::File(check)) = &hook.runner else { return None };
+        let Runner::Native(Check::File(check)) = &hook.runner else {
+            return None;
+        };
         if !hook.passes_filenames() {
             return None;
         }
         match check {
-            FileCheck::MergeConflict { assume_in_merge: false } if !self.merging => None,
+            FileCheck::MergeConflict {
+                assume_in_merge: false,
+            } if !self.merging => None,
             FileCheck::ShebangIsExecutable if file.is_executable_in_git() => None,
             _ => Some(check),
         }
@@ -159,8 +186,11 @@ impl Pass<'_> {
     ) -> io::Result<(FileOutcome, Option<FileContent>)> {
         let cancel = self.run.context.cancel();
         let repo = self.run.tree.repo.as_ref();
-        let mut outcome =
-            FileOutcome { clean: cached, selected_by: Vec::with_capacity(count), ..FileOutcome::default() };
+        let mut outcome = FileOutcome {
+            clean: cached,
+            selected_by: Vec::with_capacity(count),
+            ..FileOutcome::default()
+        };
         let mut content: Option<FileContent> = None;
         for (index, hook) in self.hooks[..count].iter().enumerate() {
             cancel.check()?;
@@ -173,14 +203,26 @@ impl Pass<'_> {
             if is_as_on_disk && cached.has(index) {
                 continue;
             }
-            let Some(check) = self.content_check(hook, file) else { continue };
-            let Some(stamp) = file.stamp.filter(|stamp| stamp.is_file()) else { continue };
+            let Some(check) = self.content_check(hook, file) else {
+                continue;
+            };
+            let Some(stamp) = file.stamp.filter(|stamp| stamp.is_file()) else {
+                continue;
+            };
             let current = match &mut content {
                 Some(current) => current,
-                None => content.insert(FileContent::open(&file.path, stamp.size, cancel).at("read", &file.path)?),
+                None => content.insert(
+                    FileContent::open(&file.path, stamp.size, cancel).at("read", &file.path)?,
+                ),
             };
 
-            let mut checker = FileChecker { file, content: current, repo, cancel, asked_git: false };
+            let mut checker = FileChecker {
+                file,
+                content: current,
+                repo,
+                cancel,
+                asked_git: false,
+            };
             let mut result = checker.run(check).at("check", &file.path)?;
             // A binary file with a text file's extension is left alone. The Python hook would corrupt it.
             if result.fix.is_some() && current.has_nul_byte()? {
@@ -195,9 +237,13 @@ impl Pass<'_> {
             }
             if let Some(fix) = result.fix {
                 let scratch = self.run.context.scratch.path();
-                let fixed = current.rewritten(scratch, |out| whitespace::apply(current, &fix, out))?;
+                let fixed =
+                    current.rewritten(scratch, |out| whitespace::apply(current, &fix, out))?;
                 if let Some(diffs) = &mut diffs {
-                    diffs.push(HookDiff { hook: index, patch: patch(file, current, &fixed) });
+                    diffs.push(HookDiff {
+                        hook: index,
+                        patch: patch(file, current, &fixed),
+                    });
                 }
                 outcome.first_fix.get_or_insert(index);
                 *current = fixed;
@@ -228,18 +274,27 @@ impl Pass<'_> {
         let mut diffs = Vec::new();
         let (_, content) = self.run_hooks(file, CleanHooks::default(), count, Some(&mut diffs))?;
         if let (Some(content), Some(stamp)) = (content, file.stamp)
-            && self.run.context.scratch.replace_if_unchanged(&file.path, &stamp, content.reader(0)?)?
+            && self.run.context.scratch.replace_if_unchanged(
+                &file.path,
+                &stamp,
+                content.reader(0)?,
+            )?
         {
             return Ok(diffs);
         }
-        Err(io::Error::other(format!("{} changed while it was being checked, so it was not fixed", file.name)))
+        Err(io::Error::other(format!(
+            "{} changed while it was being checked, so it was not fixed",
+            file.name
+        )))
     }
 }
 
 /// Empty for a file that is too large to diff.
 fn patch(file: &TrackedFile, before: &FileContent, after: &FileContent) -> String {
     match (before, after) {
-        (FileContent::Small(before), FileContent::Small(after)) if before.len() as u64 <= LARGEST_DIFFED_FILE => {
+        (FileContent::Small(before), FileContent::Small(after))
+            if before.len() as u64 <= LARGEST_DIFFED_FILE =>
+        {
             git::patch(&file.name, before, after)
         }
         _ => String::new(),
@@ -248,5 +303,10 @@ fn patch(file: &TrackedFile, before: &FileContent, after: &FileContent) -> Strin
 
 /// Everything but the files that the results of a group of hooks depend on.
 pub fn cache_key(hooks: &[&Hook]) -> String {
-    hooks.iter().map(|hook| serde_json::json!([hook.keys.id, hook.keys.entry, hook.keys.args()]).to_string()).collect()
+    hooks
+        .iter()
+        .map(|hook| {
+            serde_json::json!([hook.keys.id, hook.keys.entry, hook.keys.args()]).to_string()
+        })
+        .collect()
 }

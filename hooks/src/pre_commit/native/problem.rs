@@ -8,10 +8,16 @@ pub struct Problem {
 
 impl Problem {
     pub fn at(line: usize, message: impl Into<String>) -> Problem {
-        Problem { line: Some(line), message: message.into() }
+        Problem {
+            line: Some(line),
+            message: message.into(),
+        }
     }
 
     pub fn in_file(message: impl Into<String>) -> Problem {
-        Problem { line: None, message: message.into() }
+        Problem {
+            line: None,
+            message: message.into(),
+        }
     }
 }

@@ -17,21 +17,35 @@ fn with_folders(name: &str) -> impl Iterator<Item = &str> {
 }
 
 fn violation(file: &str, message: impl Into<String>) -> Violation {
-    Violation { file: file.to_owned(), line: None, message: message.into() }
+    Violation {
+        file: file.to_owned(),
+        line: None,
+        message: message.into(),
+    }
 }
 
 impl HookRun<'_> {
-    pub(super) fn repository_check(&self, check: &RepositoryCheck, files: &[&TrackedFile]) -> io::Result<HookResult> {
+    pub(super) fn repository_check(
+        &self,
+        check: &RepositoryCheck,
+        files: &[&TrackedFile],
+    ) -> io::Result<HookResult> {
         match check {
             RepositoryCheck::BrokenLinks => Ok(broken_links(files)),
             RepositoryCheck::CaseConflict => {
                 let mut result = HookResult::default();
                 for (name, other) in case_conflicts(&self.tree.files, files) {
-                    result.fail(violation(name, format!("differs from {other} only by case")));
+                    result.fail(violation(
+                        name,
+                        format!("differs from {other} only by case"),
+                    ));
                 }
                 Ok(result)
             }
-            RepositoryCheck::LargeFiles { max_kb, enforce_all } => self.large_files(files, *max_kb, *enforce_all),
+            RepositoryCheck::LargeFiles {
+                max_kb,
+                enforce_all,
+            } => self.large_files(files, *max_kb, *enforce_all),
             RepositoryCheck::DestroyedLinks => self.destroyed_links(files),
             RepositoryCheck::Branch { names, patterns } => self.protected_branch(names, patterns),
         }
@@ -50,15 +64,28 @@ impl HookRun<'_> {
     fn known_paths(&self, repo: &Repo) -> io::Result<HashSet<Vec<u8>>> {
         let mut known = HashSet::new();
         for base in self.bases(repo)? {
-            known.extend(repo.tree_entries(&base)?.into_iter().map(|entry| entry.path));
+            known.extend(
+                repo.tree_entries(&base)?
+                    .into_iter()
+                    .map(|entry| entry.path),
+            );
             known.extend(repo.renamed_since(&base)?);
         }
         Ok(known)
     }
 
-    fn large_files(&self, files: &[&TrackedFile], max_kb: u64, enforce_all: bool) -> io::Result<HookResult> {
+    fn large_files(
+        &self,
+        files: &[&TrackedFile],
+        max_kb: u64,
+        enforce_all: bool,
+    ) -> io::Result<HookResult> {
         let kb = |file: &TrackedFile| file.stamp.map_or(0, |stamp| stamp.size.div_ceil(1024));
-        let mut large: Vec<&TrackedFile> = files.iter().copied().filter(|file| kb(file) > max_kb).collect();
+        let mut large: Vec<&TrackedFile> = files
+            .iter()
+            .copied()
+            .filter(|file| kb(file) > max_kb)
+            .collect();
         let mut result = HookResult::default();
         if large.is_empty() {
             return Ok(result);
@@ -72,7 +99,10 @@ impl HookRun<'_> {
         }
         for file in large {
             if !known.contains(&file.entry.path) {
-                result.fail(violation(&file.name, format!("{} KB is above the limit of {max_kb} KB", kb(file))));
+                result.fail(violation(
+                    &file.name,
+                    format!("{} KB is above the limit of {max_kb} KB", kb(file)),
+                ));
             } else if self.checked.bases.is_empty() {
                 // HEAD has the file, but the remote may not, so a push must check it again.
                 result.partial = true;
@@ -83,21 +113,35 @@ impl HookRun<'_> {
 
     fn destroyed_links(&self, files: &[&TrackedFile]) -> io::Result<HookResult> {
         let mut result = HookResult::default();
-        let Some(repo) = &self.tree.repo else { return Ok(result) };
+        let Some(repo) = &self.tree.repo else {
+            return Ok(result);
+        };
         let index = repo.whole_index()?;
         let mut old_links = HashMap::new();
         for base in self.bases(repo)? {
-            let replaced = repo.staged_since(Some(&base), &index)?.into_values().flatten();
-            old_links.extend(replaced.filter(|old| old.mode == git::LINK).map(|link| (link.path.clone(), link)));
+            let replaced = repo
+                .staged_since(Some(&base), &index)?
+                .into_values()
+                .flatten();
+            old_links.extend(
+                replaced
+                    .filter(|old| old.mode == git::LINK)
+                    .map(|link| (link.path.clone(), link)),
+            );
         }
-        let text =
-            |entry: &Entry| repo.blob(&entry.id()).map(|blob| blob.unwrap_or_default().trim_ascii_end().to_owned());
+        let text = |entry: &Entry| {
+            repo.blob(&entry.id())
+                .map(|blob| blob.unwrap_or_default().trim_ascii_end().to_owned())
+        };
         for file in files.iter().filter(|file| file.entry.mode != git::LINK) {
             // HEAD may already have it as a plain file, where the remote has the link.
             result.partial |= self.checked.bases.is_empty() && could_be_a_links_text(file);
-            let Some(link) = old_links.get(&file.entry.path) else { continue };
+            let Some(link) = old_links.get(&file.entry.path) else {
+                continue;
+            };
             if text(link)? == text(&file.entry)? {
-                let message = "this link has become a plain file; unstage it, and set core.symlinks to false";
+                let message =
+                    "this link has become a plain file; unstage it, and set core.symlinks to false";
                 result.fail(violation(&file.name, message));
             }
         }
@@ -106,10 +150,13 @@ impl HookRun<'_> {
 
     fn protected_branch(&self, names: &[String], patterns: &[Regex]) -> io::Result<HookResult> {
         let mut result = HookResult::default();
-        let Some(repo) = &self.tree.repo else { return Ok(result) };
-        let Some(branch) = repo.branch()? else { return Ok(result) };
-        let matches_start =
-            |pattern: &Regex| matches!(pattern.find(branch.as_str()), Ok(Some(found)) if found.start() == 0);
+        let Some(repo) = &self.tree.repo else {
+            return Ok(result);
+        };
+        let Some(branch) = repo.branch()? else {
+            return Ok(result);
+        };
+        let matches_start = |pattern: &Regex| matches!(pattern.find(branch.as_str()), Ok(Some(found)) if found.start() == 0);
         if names.contains(&branch) || patterns.iter().any(matches_start) {
             result.failed = true;
             result.output = format!("the branch {branch} takes no direct commits");
@@ -120,12 +167,16 @@ impl HookRun<'_> {
 
 fn could_be_a_links_text(file: &TrackedFile) -> bool {
     const LONGEST_LINK: u64 = 256;
-    if !file.stamp.is_some_and(|stamp| stamp.is_file() && stamp.size <= LONGEST_LINK) {
+    if !file
+        .stamp
+        .is_some_and(|stamp| stamp.is_file() && stamp.size <= LONGEST_LINK)
+    {
         return false;
     }
     let content = std::fs::read_to_string(&file.path).unwrap_or_default();
     let text = content.trim_end();
-    let is_path = text.starts_with("../") || text.starts_with('/') || file.path.with_file_name(text).exists();
+    let is_path =
+        text.starts_with("../") || text.starts_with('/') || file.path.with_file_name(text).exists();
     !text.is_empty() && !text.contains('\n') && is_path
 }
 
@@ -139,14 +190,25 @@ fn broken_links(links: &[&TrackedFile]) -> HookResult {
     result
 }
 
-fn without_lfs_files<'a>(repo: &Repo, files: Vec<&'a TrackedFile>) -> io::Result<Vec<&'a TrackedFile>> {
+fn without_lfs_files<'a>(
+    repo: &Repo,
+    files: Vec<&'a TrackedFile>,
+) -> io::Result<Vec<&'a TrackedFile>> {
     let paths: Vec<&[u8]> = files.iter().map(|file| &file.entry.path[..]).collect();
     let filters = repo.attribute("filter", &paths)?;
-    Ok(files.into_iter().zip(filters).filter(|(_, filter)| filter != "lfs").map(|(file, _)| file).collect())
+    Ok(files
+        .into_iter()
+        .zip(filters)
+        .filter(|(_, filter)| filter != "lfs")
+        .map(|(file, _)| file)
+        .collect())
 }
 
 /// Maps each path to one that differs from it only by case, if either is a `chosen` file or a folder above one.
-fn case_conflicts<'a>(all: &'a [TrackedFile], chosen: &[&'a TrackedFile]) -> BTreeMap<&'a str, &'a str> {
+fn case_conflicts<'a>(
+    all: &'a [TrackedFile],
+    chosen: &[&'a TrackedFile],
+) -> BTreeMap<&'a str, &'a str> {
     let mut first_by_key: HashMap<String, &str> = HashMap::with_capacity(all.len() * 2);
     let mut conflicts = BTreeMap::new();
     let mut previous_folder = "";
@@ -172,8 +234,11 @@ fn case_conflicts<'a>(all: &'a [TrackedFile], chosen: &[&'a TrackedFile]) -> BTr
         previous_folder = folder;
     }
     if !conflicts.is_empty() {
-        let relevant: BTreeSet<String> =
-            chosen.iter().flat_map(|file| with_folders(&file.name)).map(str::to_lowercase).collect();
+        let relevant: BTreeSet<String> = chosen
+            .iter()
+            .flat_map(|file| with_folders(&file.name))
+            .map(str::to_lowercase)
+            .collect();
         conflicts.retain(|name, _| relevant.contains(&name.to_lowercase()));
     }
     conflicts

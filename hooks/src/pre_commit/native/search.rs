@@ -42,7 +42,13 @@ fn check_lines(
 }
 
 pub fn conflict_markers(content: &FileContent) -> io::Result<Vec<Problem>> {
-    let markers: [&[u8]; 5] = [b"<<<<<<< ", b"======= ", b"=======\r\n", b"=======\n", b">>>>>>> "];
+    let markers: [&[u8]; 5] = [
+        b"<<<<<<< ",
+        b"======= ",
+        b"=======\r\n",
+        b"=======\n",
+        b">>>>>>> ",
+    ];
     check_lines(content, MAX_PROBLEMS_IN_A_FILE, |line, starts_line| {
         let is_marker = starts_line
             && matches!(line[0], b'<' | b'=' | b'>')
@@ -50,7 +56,10 @@ pub fn conflict_markers(content: &FileContent) -> io::Result<Vec<Problem>> {
         if !is_marker {
             return Ok(None);
         }
-        Ok(Some(format!("merge conflict marker `{}`", String::from_utf8_lossy(&line[..7]))))
+        Ok(Some(format!(
+            "merge conflict marker `{}`",
+            String::from_utf8_lossy(&line[..7])
+        )))
     })
 }
 
@@ -69,16 +78,25 @@ fn find_key_header(bytes: &[u8]) -> Option<usize> {
         "OpenVPN Static key V1",
     ];
     static BEGIN: LazyLock<Finder> = LazyLock::new(|| Finder::new("BEGIN "));
-    static PUTTY: LazyLock<Finder> = LazyLock::new(|| Finder::new(concat!("PuTTY-User", "-Key-File-2")));
-    let is_key = |at: &usize| KINDS.iter().any(|kind| bytes[at + "BEGIN ".len()..].starts_with(kind.as_bytes()));
-    BEGIN.find_iter(bytes).find(is_key).or_else(|| PUTTY.find(bytes))
+    static PUTTY: LazyLock<Finder> =
+        LazyLock::new(|| Finder::new(concat!("PuTTY-User", "-Key-File-2")));
+    let is_key = |at: &usize| {
+        KINDS
+            .iter()
+            .any(|kind| bytes[at + "BEGIN ".len()..].starts_with(kind.as_bytes()))
+    };
+    BEGIN
+        .find_iter(bytes)
+        .find(is_key)
+        .or_else(|| PUTTY.find(bytes))
 }
 
 /// The line of the first private key.
 pub fn private_key(content: &FileContent) -> io::Result<Option<usize>> {
     let found = content.find(|piece| {
         // A header may lie across the place where a very long line was cut.
-        if !piece.starts_line && find_key_header(&content.slice(piece.offset - 64, 128)?).is_some() {
+        if !piece.starts_line && find_key_header(&content.slice(piece.offset - 64, 128)?).is_some()
+        {
             return Ok(Some(piece.offset));
         }
         Ok(find_key_header(piece.bytes).map(|at| piece.offset + at as u64))
@@ -100,8 +118,17 @@ impl Grep<'_> {
         let matches = if self.multiline {
             self.in_whole_file(content, cancel)?
         } else {
-            let limit = if self.negate { 1 } else { MAX_PROBLEMS_IN_A_FILE };
-            check_lines(content, limit, |line, _| Ok(self.regex.find(&self.seen(line), cancel)?.map(|_| shown(line))))?
+            let limit = if self.negate {
+                1
+            } else {
+                MAX_PROBLEMS_IN_A_FILE
+            };
+            check_lines(content, limit, |line, _| {
+                Ok(self
+                    .regex
+                    .find(&self.seen(line), cancel)?
+                    .map(|_| shown(line)))
+            })?
         };
         if !self.negate {
             return Ok(matches);
@@ -113,10 +140,16 @@ impl Grep<'_> {
     }
 
     /// Reports only the first match, by the line on which it starts.
-    fn in_whole_file(&self, content: &FileContent, cancel: &CancelToken) -> io::Result<Vec<Problem>> {
+    fn in_whole_file(
+        &self,
+        content: &FileContent,
+        cancel: &CancelToken,
+    ) -> io::Result<Vec<Problem>> {
         let bytes = content.slice(0, u64::MAX)?;
         let text = self.seen(&bytes);
-        let Some(at) = self.regex.find(&text, cancel)? else { return Ok(Vec::new()) };
+        let Some(at) = self.regex.find(&text, cancel)? else {
+            return Ok(Vec::new());
+        };
         let line_start = memchr::memrchr(b'\n', &text[..at]).map_or(0, |end| end + 1);
         let (_, line) = lines(&text[line_start..]).next().unwrap_or_default();
         Ok(vec![Problem::at(line_at(&text, at), shown(line))])
@@ -127,10 +160,15 @@ impl Grep<'_> {
             return text.into();
         }
         let starts_crlf = |at: usize| text[at..].starts_with(b"\r\n");
-        (0..text.len()).filter(|&at| !starts_crlf(at)).map(|at| text[at]).collect()
+        (0..text.len())
+            .filter(|&at| !starts_crlf(at))
+            .map(|at| text[at])
+            .collect()
     }
 }
 
 fn shown(line: &[u8]) -> String {
-    String::from_utf8_lossy(&line[..line.len().min(MAX_SHOWN_BYTES)]).trim_end().to_owned()
+    String::from_utf8_lossy(&line[..line.len().min(MAX_SHOWN_BYTES)])
+        .trim_end()
+        .to_owned()
 }

@@ -32,7 +32,11 @@ impl<'a> Flags<'a> {
 
     /// Every value of a flag, which may have several `names`.
     fn values(&self, names: &[&str]) -> Vec<&'a str> {
-        self.0.iter().filter(|(flag, _)| names.contains(flag)).map(|(_, value)| *value).collect()
+        self.0
+            .iter()
+            .filter(|(flag, _)| names.contains(flag))
+            .map(|(_, value)| *value)
+            .collect()
     }
 
     fn last(&self, names: &[&str]) -> Option<&'a str> {
@@ -57,7 +61,10 @@ fn trailing_whitespace(args: &[String]) -> Option<FileCheck> {
         }
     }
     let chars = flags.last(&["--chars"]).map_or(WHITESPACE, str::as_bytes);
-    Some(FileCheck::TrailingWhitespace { markdown, chars: chars.to_vec() })
+    Some(FileCheck::TrailingWhitespace {
+        markdown,
+        chars: chars.to_vec(),
+    })
 }
 
 fn file_check(id: &str, args: &[String]) -> Option<FileCheck> {
@@ -76,13 +83,18 @@ fn file_check(id: &str, args: &[String]) -> Option<FileCheck> {
         }
         "check-merge-conflict" => {
             let flags = Flags::parse(args, &["--assume-in-merge"], &[])?;
-            FileCheck::MergeConflict { assume_in_merge: flags.has(&["--assume-in-merge"]) }
+            FileCheck::MergeConflict {
+                assume_in_merge: flags.has(&["--assume-in-merge"]),
+            }
         }
         "check-yaml" => {
             // Each of these allows several documents.
             let switches = ["-m", "--multi", "--allow-multiple-documents", "--unsafe"];
             let flags = Flags::parse(args, &switches, &[])?;
-            FileCheck::Yaml { multiple_documents: flags.has(&switches), syntax_only: flags.has(&["--unsafe"]) }
+            FileCheck::Yaml {
+                multiple_documents: flags.has(&switches),
+                syntax_only: flags.has(&["--unsafe"]),
+            }
         }
         _ if !args.is_empty() => return None,
         "end-of-file-fixer" => FileCheck::EndOfFile,
@@ -105,7 +117,10 @@ fn repository_check(id: &str, args: &[String]) -> Option<RepositoryCheck> {
                 Some(text) => text.parse().ok()?,
                 None => 500,
             };
-            RepositoryCheck::LargeFiles { max_kb, enforce_all: flags.has(&["--enforce-all"]) }
+            RepositoryCheck::LargeFiles {
+                max_kb,
+                enforce_all: flags.has(&["--enforce-all"]),
+            }
         }
         "no-commit-to-branch" => {
             let flags = Flags::parse(args, &[], &["-b", "--branch", "-p", "--pattern"])?;
@@ -117,7 +132,10 @@ fn repository_check(id: &str, args: &[String]) -> Option<RepositoryCheck> {
             for pattern in flags.values(&["-p", "--pattern"]) {
                 patterns.push(regex::for_names(pattern).ok()?);
             }
-            RepositoryCheck::Branch { names: names.into_iter().map(str::to_owned).collect(), patterns }
+            RepositoryCheck::Branch {
+                names: names.into_iter().map(str::to_owned).collect(),
+                patterns,
+            }
         }
         _ if !args.is_empty() => return None,
         "check-case-conflict" => RepositoryCheck::CaseConflict,
@@ -154,17 +172,32 @@ pub fn find(id: &str, args: &[String]) -> Option<(HookKeys, Check)> {
     );
     let keys = HookKeys {
         types: Some(Types(TagSet::from_names(types).ok()?)),
-        stages: if has_stages { Some(vec![Stage::PRE_COMMIT, Stage::PRE_PUSH, Stage::Manual]) } else { None },
-        always_run: Some(matches!(check, Check::Repository(RepositoryCheck::Branch { .. }))),
+        stages: if has_stages {
+            Some(vec![Stage::PRE_COMMIT, Stage::PRE_PUSH, Stage::Manual])
+        } else {
+            None
+        },
+        always_run: Some(matches!(
+            check,
+            Check::Repository(RepositoryCheck::Branch { .. })
+        )),
         ..HookKeys::default()
     };
     Some((keys, check))
 }
 
 pub fn pygrep(pattern: &str, args: &[String]) -> Result<Check, String> {
-    let flags = Flags::parse(args, &["-i", "--ignore-case", "--multiline", "--negate"], &[])
-        .ok_or("pygrep takes only -i, --multiline and --negate")?;
+    let flags = Flags::parse(
+        args,
+        &["-i", "--ignore-case", "--multiline", "--negate"],
+        &[],
+    )
+    .ok_or("pygrep takes only -i, --multiline and --negate")?;
     let multiline = flags.has(&["--multiline"]);
     let regex = regex::for_bytes(pattern, flags.has(&["-i", "--ignore-case"]), multiline)?;
-    Ok(Check::File(FileCheck::Grep { regex: Box::new(regex), multiline, negate: flags.has(&["--negate"]) }))
+    Ok(Check::File(FileCheck::Grep {
+        regex: Box::new(regex),
+        multiline,
+        negate: flags.has(&["--negate"]),
+    }))
 }

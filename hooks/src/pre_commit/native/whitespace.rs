@@ -13,7 +13,10 @@ pub enum Fix<'a> {
     /// Takes `chars` off the end of each line.
     Trim { markdown: bool, chars: &'a [u8] },
     /// Keeps one range of the file, and adds bytes after it.
-    Splice { keep: Range<u64>, append: &'static [u8] },
+    Splice {
+        keep: Range<u64>,
+        append: &'static [u8],
+    },
     /// Gives every line this ending.
     Endings(&'static [u8]),
 }
@@ -28,7 +31,10 @@ pub struct EndingCounts {
 
 /// The range of a line's trailing whitespace, without its line end.
 fn trailing_range(line: &[u8], markdown: bool, chars: &[u8]) -> Range<usize> {
-    let mut body = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(line);
+    let mut body = line
+        .strip_suffix(b"\r\n")
+        .or(line.strip_suffix(b"\n"))
+        .unwrap_or(line);
     // In Markdown, two spaces after text are a line break.
     if markdown
         && let Some(before_break) = body.strip_suffix(b"  ")
@@ -36,12 +42,19 @@ fn trailing_range(line: &[u8], markdown: bool, chars: &[u8]) -> Range<usize> {
     {
         body = before_break;
     }
-    let start = body.iter().rposition(|byte| !chars.contains(byte)).map_or(0, |at| at + 1);
+    let start = body
+        .iter()
+        .rposition(|byte| !chars.contains(byte))
+        .map_or(0, |at| at + 1);
     start..body.len()
 }
 
 /// The first line that has trailing whitespace.
-pub fn trailing_whitespace(content: &FileContent, markdown: bool, chars: &[u8]) -> io::Result<Option<usize>> {
+pub fn trailing_whitespace(
+    content: &FileContent,
+    markdown: bool,
+    chars: &[u8],
+) -> io::Result<Option<usize>> {
     // Most lines are ruled out by one lookup of their last byte.
     let mut needs_closer_look = [false; 256];
     for &byte in chars.iter().chain(b"\r ") {
@@ -87,7 +100,10 @@ pub fn end_of_file(
     let wanted_length = if text_end == 0 {
         0
     } else if text_end == content.len() {
-        return Ok(Some(Fix::Splice { keep: 0..text_end, append: ending()? }));
+        return Ok(Some(Fix::Splice {
+            keep: 0..text_end,
+            append: ending()?,
+        }));
     } else if *content.slice(text_end, 2)? == *b"\r\n" {
         text_end + 2
     } else {
@@ -96,7 +112,10 @@ pub fn end_of_file(
     if wanted_length >= content.len() {
         return Ok(None);
     }
-    Ok(Some(Fix::Splice { keep: 0..wanted_length, append: b"" }))
+    Ok(Some(Fix::Splice {
+        keep: 0..wanted_length,
+        append: b"",
+    }))
 }
 
 pub fn count_endings(content: &FileContent) -> io::Result<EndingCounts> {
@@ -119,13 +138,19 @@ pub fn count_endings(content: &FileContent) -> io::Result<EndingCounts> {
 
 /// The ending that all lines should have, if some have another.
 pub fn wanted_ending(counts: &EndingCounts, rule: Endings) -> Option<&'static [u8]> {
-    let counts: [(&'static [u8], usize); 3] = [(b"\r", counts.cr), (b"\r\n", counts.crlf), (b"\n", counts.lf)];
+    let counts: [(&'static [u8], usize); 3] = [
+        (b"\r", counts.cr),
+        (b"\r\n", counts.crlf),
+        (b"\n", counts.lf),
+    ];
     let wanted = match rule {
         Endings::Force(ending) => ending,
         // On a tie `max_by_key` takes the last, so LF wins over CRLF, and CRLF over CR.
         Endings::Report | Endings::MostCommon => counts.iter().max_by_key(|(_, count)| *count)?.0,
     };
-    let has_others = counts.iter().any(|(ending, count)| *ending != wanted && *count > 0);
+    let has_others = counts
+        .iter()
+        .any(|(ending, count)| *ending != wanted && *count > 0);
     if has_others { Some(wanted) } else { None }
 }
 
@@ -136,12 +161,19 @@ pub fn apply(content: &FileContent, fix: &Fix, out: &mut dyn Write) -> io::Resul
             io::copy(&mut kept, out)?;
             out.write_all(append)
         }
-        Fix::Trim { markdown, chars } => content.each(|piece| write_trimmed(&piece, *markdown, chars, out)),
+        Fix::Trim { markdown, chars } => {
+            content.each(|piece| write_trimmed(&piece, *markdown, chars, out))
+        }
         Fix::Endings(ending) => content.each(|piece| write_with_ending(&piece, ending, out)),
     }
 }
 
-fn write_trimmed(piece: &Piece, markdown: bool, chars: &[u8], out: &mut dyn Write) -> io::Result<()> {
+fn write_trimmed(
+    piece: &Piece,
+    markdown: bool,
+    chars: &[u8],
+    out: &mut dyn Write,
+) -> io::Result<()> {
     if !piece.ends_line {
         return out.write_all(piece.bytes);
     }
@@ -158,7 +190,11 @@ fn write_with_ending(piece: &Piece, ending: &[u8], out: &mut dyn Write) -> io::R
     while let Some(at) = memchr::memchr2(b'\r', b'\n', rest) {
         out.write_all(&rest[..at])?;
         out.write_all(ending)?;
-        let old_length = if rest[at..].starts_with(b"\r\n") { 2 } else { 1 };
+        let old_length = if rest[at..].starts_with(b"\r\n") {
+            2
+        } else {
+            1
+        };
         rest = &rest[at + old_length..];
     }
     out.write_all(rest)?;

@@ -9,7 +9,16 @@ use super::markup;
 use super::problem::Problem;
 use crate::pre_commit::lenient_yaml;
 
-const SCALAR_TAGS: &[&str] = &["str", "int", "float", "bool", "null", "binary", "timestamp", "merge"];
+const SCALAR_TAGS: &[&str] = &[
+    "str",
+    "int",
+    "float",
+    "bool",
+    "null",
+    "binary",
+    "timestamp",
+    "merge",
+];
 const COLLECTION_TAGS: &[&str] = &["map", "seq", "set", "omap", "pairs"];
 
 /// As much of a loaded value as decides whether loading fails.
@@ -57,7 +66,10 @@ pub fn check(bytes: &[u8], multiple_documents: bool, syntax_only: bool) -> Resul
         return Err(markup::malformed(&text, encoding_rs::UTF_8));
     }
     if let Some(at) = text.find(is_forbidden) {
-        return Err(invalid(host::bytes::line_at(text.as_bytes(), at), "it holds a control character"));
+        return Err(invalid(
+            host::bytes::line_at(text.as_bytes(), at),
+            "it holds a control character",
+        ));
     }
     let load = |text: &str| load(text, multiple_documents, syntax_only);
     load(&text).or_else(|_| load(&lenient_yaml::repaired(&text)))
@@ -68,7 +80,11 @@ fn invalid(line: usize, reason: &str) -> Problem {
 }
 
 fn load(text: &str, multiple_documents: bool, syntax_only: bool) -> Result<(), Problem> {
-    let mut loader = Loader { multiple_documents, syntax_only, ..Loader::default() };
+    let mut loader = Loader {
+        multiple_documents,
+        syntax_only,
+        ..Loader::default()
+    };
     if text.contains('\t') {
         loader.chars = text.chars().collect();
     }
@@ -76,8 +92,11 @@ fn load(text: &str, multiple_documents: bool, syntax_only: bool) -> Result<(), P
     // An unknown alias is an error in loading, not in syntax.
     options.emit_unresolved_aliases = syntax_only;
     for parsed in Parser::new_from_str_with_options(text, options) {
-        let (event, span) = parsed.map_err(|error| invalid(error.marker().line(), &error.info()))?;
-        loader.accept(&event, &span).map_err(|reason| invalid(span.start.line(), &reason))?;
+        let (event, span) =
+            parsed.map_err(|error| invalid(error.marker().line(), &error.info()))?;
+        loader
+            .accept(&event, &span)
+            .map_err(|reason| invalid(span.start.line(), &reason))?;
     }
     Ok(())
 }
@@ -97,13 +116,22 @@ impl Loader {
         match event {
             Event::DocumentStart { .. } => {
                 if self.documents > 0 && !self.multiple_documents {
-                    return Err("a second document (--allow-multiple-documents allows it)".to_owned());
+                    return Err(
+                        "a second document (--allow-multiple-documents allows it)".to_owned()
+                    );
                 }
                 self.documents += 1;
             }
             Event::MappingStart { .. } => self.start_collection(anchor, Loaded::Map, span),
             Event::SequenceStart { .. } => {
-                self.start_collection(anchor, Loaded::List { only_maps: true, scalars: Some("l".to_owned()) }, span);
+                self.start_collection(
+                    anchor,
+                    Loaded::List {
+                        only_maps: true,
+                        scalars: Some("l".to_owned()),
+                    },
+                    span,
+                );
             }
             Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
                 if let Some(closed) = self.open.pop() {
@@ -117,7 +145,11 @@ impl Loader {
             }
             _ => {
                 if let Some((text, style)) = event.scalar() {
-                    let value = scalar(text, matches!(style, ScalarStyle::Plain { .. }), tag.as_deref())?;
+                    let value = scalar(
+                        text,
+                        matches!(style, ScalarStyle::Plain { .. }),
+                        tag.as_deref(),
+                    )?;
                     self.finish_value(anchor, value)?;
                 }
             }
@@ -128,24 +160,36 @@ impl Loader {
     /// YAML 1.2 allows a tab between tokens, but ruamel.yaml does so only inside brackets.
     fn has_forbidden_tab_before(&self, event: &Event, span: &Span) -> bool {
         let in_brackets = self.open.iter().any(|open| open.is_flow);
-        let is_block_scalar =
-            matches!(event.scalar(), Some((_, ScalarStyle::Literal { .. } | ScalarStyle::Folded { .. })));
+        let is_block_scalar = matches!(
+            event.scalar(),
+            Some((_, ScalarStyle::Literal { .. } | ScalarStyle::Folded { .. }))
+        );
         if in_brackets || is_block_scalar {
             return false;
         }
-        let gap = self.chars.get(self.previous_end..span.start.index()).unwrap_or_default();
-        let has_tab_before_comment = |line: &[char]| line.iter().take_while(|&&c| c != '#').any(|&c| c == '\t');
+        let gap = self
+            .chars
+            .get(self.previous_end..span.start.index())
+            .unwrap_or_default();
+        let has_tab_before_comment =
+            |line: &[char]| line.iter().take_while(|&&c| c != '#').any(|&c| c == '\t');
         gap.split(|&c| c == '\n').any(has_tab_before_comment)
     }
 
     /// The event's tag, without the standard prefix. The safe loader refuses a tag that it does not know.
     fn checked_tag(&self, event: &Event) -> Result<Option<String>, String> {
-        let Some(tag) = event.tag().filter(|tag| tag.original() != "!") else { return Ok(None) };
+        let Some(tag) = event.tag().filter(|tag| tag.original() != "!") else {
+            return Ok(None);
+        };
         let name: String = match tag.suffix_in_namespace("tag:yaml.org,2002:") {
             Some(suffix) => suffix.into(),
             None => tag.original(),
         };
-        let known = if event.scalar().is_some() { SCALAR_TAGS } else { COLLECTION_TAGS };
+        let known = if event.scalar().is_some() {
+            SCALAR_TAGS
+        } else {
+            COLLECTION_TAGS
+        };
         if !self.syntax_only && !known.contains(&name.as_str()) {
             return Err(format!("the tag `{name}` is unknown (--unsafe allows it)"));
         }
@@ -155,7 +199,13 @@ impl Loader {
     fn start_collection(&mut self, anchor: usize, loaded: Loaded, span: &Span) {
         self.anchors.insert(anchor, loaded.clone());
         let is_flow = matches!(self.chars.get(span.start.index()), Some('[' | '{'));
-        self.open.push(OpenCollection { anchor, loaded, is_flow, keys: HashSet::new(), key: None });
+        self.open.push(OpenCollection {
+            anchor,
+            loaded,
+            is_flow,
+            keys: HashSet::new(),
+            key: None,
+        });
     }
 
     /// `anchor` is 0 for a value that has none.
@@ -171,9 +221,13 @@ impl Loader {
 }
 
 fn add_to_parent(parent: Option<&mut OpenCollection>, value: Loaded) -> Result<(), String> {
-    let is_key = parent.as_ref().is_some_and(|parent| matches!(parent.loaded, Loaded::Map) && parent.key.is_none());
+    let is_key = parent
+        .as_ref()
+        .is_some_and(|parent| matches!(parent.loaded, Loaded::Map) && parent.key.is_none());
     if !is_key && let Loaded::Special(text) = &value {
-        return Err(format!("a plain `{text}` cannot be a value; put it in quotes"));
+        return Err(format!(
+            "a plain `{text}` cannot be a value; put it in quotes"
+        ));
     }
     let Some(parent) = parent else { return Ok(()) };
     if let Loaded::List { only_maps, scalars } = &mut parent.loaded {
@@ -184,8 +238,17 @@ fn add_to_parent(parent: Option<&mut OpenCollection>, value: Loaded) -> Result<(
         };
         return Ok(());
     }
-    let Some(key) = parent.key.take() else { return add_key(parent, value) };
-    let can_be_merged = matches!(value, Loaded::Map | Loaded::List { only_maps: true, .. });
+    let Some(key) = parent.key.take() else {
+        return add_key(parent, value);
+    };
+    let can_be_merged = matches!(
+        value,
+        Loaded::Map
+            | Loaded::List {
+                only_maps: true,
+                ..
+            }
+    );
     if matches!(key, Loaded::Special("<<")) && !can_be_merged {
         return Err("`<<` takes a mapping, or a list of them".to_owned());
     }
@@ -194,7 +257,11 @@ fn add_to_parent(parent: Option<&mut OpenCollection>, value: Loaded) -> Result<(
 
 fn add_key(mapping: &mut OpenCollection, key: Loaded) -> Result<(), String> {
     let typed_text = match &key {
-        Loaded::Scalar(text) | Loaded::List { scalars: Some(text), .. } => text.clone(),
+        Loaded::Scalar(text)
+        | Loaded::List {
+            scalars: Some(text),
+            ..
+        } => text.clone(),
         Loaded::Special(text) => format!("m{text}"),
         Loaded::Map | Loaded::List { scalars: None, .. } => {
             return Err("a mapping cannot be a key (is this a template?)".to_owned());
@@ -230,7 +297,13 @@ fn date_parts(text: &str) -> Option<[i16; 3]> {
         return None;
     }
     let mut parts = text.split('-');
-    let mut next_number = |digits: usize| parts.next().filter(|part| part.len() == digits)?.parse().ok();
+    let mut next_number = |digits: usize| {
+        parts
+            .next()
+            .filter(|part| part.len() == digits)?
+            .parse()
+            .ok()
+    };
     Some([next_number(4)?, next_number(2)?, next_number(2)?])
 }
 

@@ -31,7 +31,11 @@ pub fn check(project: &Project, arguments: &[String]) -> Result<u8, Error> {
     let repo = project.require_repo("a git hook")?;
     let updates = push::parse(&input).map_err(Error::Usage)?;
     let trees = push::trees_to_check(repo, remote, updates, |reason| events.info(reason))?;
-    let _ssh_notice = if push::is_ssh(url) { Some(ssh_notice(project, events)?) } else { None };
+    let _ssh_notice = if push::is_ssh(url) {
+        Some(ssh_notice(project, events)?)
+    } else {
+        None
+    };
 
     let mut refusals = Vec::new();
     for pushed in &trees {
@@ -47,7 +51,11 @@ pub fn check(project: &Project, arguments: &[String]) -> Result<u8, Error> {
                 cancelled => return Ok(cancelled),
             }
             // One pass covers every reference to this tree, unless the config reads the branch or the commit.
-            if pushed.updates.len() == 1 || !target.config(project)?.is_some_and(|config| config.may_use("git")) {
+            if pushed.updates.len() == 1
+                || !target
+                    .config(project)?
+                    .is_some_and(|config| config.may_use("git"))
+            {
                 break;
             }
         }
@@ -67,11 +75,20 @@ fn check_update(
 ) -> Result<Conclusion, Error> {
     let result = do_duties(project, target, HookKind::PrePush, |checked| {
         checked.add_arguments(HookKind::PrePush, arguments);
-        checked.variables.push(("PRE_COMMIT_LOCAL_BRANCH".to_owned(), update.local_ref.clone()));
-        checked.variables.push(("PRE_COMMIT_REMOTE_BRANCH".to_owned(), update.remote_ref.clone()));
+        checked.variables.push((
+            "PRE_COMMIT_LOCAL_BRANCH".to_owned(),
+            update.local_ref.clone(),
+        ));
+        checked.variables.push((
+            "PRE_COMMIT_REMOTE_BRANCH".to_owned(),
+            update.remote_ref.clone(),
+        ));
     });
     if result.is_err() {
-        let message = format!("{} could not be checked, so the push is refused", target.describe());
+        let message = format!(
+            "{} could not be checked, so the push is refused",
+            target.describe()
+        );
         project.engine.events().notice(Level::Error, message);
     }
     result
@@ -82,7 +99,10 @@ fn target_of(project: &Project, pushed: &Pushed, update: &Update) -> Result<Targ
     let branch = if update.local_ref == "HEAD" {
         repo.branch()?
     } else {
-        update.local_ref.strip_prefix("refs/heads/").map(str::to_owned)
+        update
+            .local_ref
+            .strip_prefix("refs/heads/")
+            .map(str::to_owned)
     };
     // References with the same tree may still point to different commits.
     let own_commit = match &update.local_id {
@@ -91,7 +111,11 @@ fn target_of(project: &Project, pushed: &Pushed, update: &Update) -> Result<Targ
     };
     let id = own_commit.unwrap_or_else(|| pushed.commit.clone());
     Ok(Target {
-        kind: TargetKind::Commit { id, tree: pushed.tree.clone(), branch },
+        kind: TargetKind::Commit {
+            id,
+            tree: pushed.tree.clone(),
+            branch,
+        },
         bases: pushed.bases.clone(),
         hook: Some(HookKind::PrePush),
         event: None,
@@ -100,13 +124,31 @@ fn target_of(project: &Project, pushed: &Pushed, update: &Update) -> Result<Targ
 }
 
 /// The message for a commit that failed, with the command that reproduces the failure.
-fn refusal(project: &Project, pushed: &Pushed, target: &Target, conclusion: &Conclusion) -> Result<String, Error> {
-    let TargetKind::Commit { id, branch, .. } = &target.kind else { return Ok(String::new()) };
+fn refusal(
+    project: &Project,
+    pushed: &Pushed,
+    target: &Target,
+    conclusion: &Conclusion,
+) -> Result<String, Error> {
+    let TargetKind::Commit { id, branch, .. } = &target.kind else {
+        return Ok(String::new());
+    };
     let short_id = &id[..12];
     let subject = project.require_repo("a git hook")?.subject(id);
-    let config = Target { task: if conclusion.is_of_lint { Task::Lint } else { Task::Gates }, ..target.clone() }
-        .require_config(project)?;
-    let references: Vec<&str> = pushed.updates.iter().map(|update| update.remote_ref.as_str()).collect();
+    let config = Target {
+        task: if conclusion.is_of_lint {
+            Task::Lint
+        } else {
+            Task::Gates
+        },
+        ..target.clone()
+    }
+    .require_config(project)?;
+    let references: Vec<&str> = pushed
+        .updates
+        .iter()
+        .map(|update| update.remote_ref.as_str())
+        .collect();
 
     let mut command = "xtask".to_owned();
     let folder = folder_of(project)?;
@@ -120,7 +162,11 @@ fn refusal(project: &Project, pushed: &Pushed, target: &Target, conclusion: &Con
     if conclusion.is_of_lint {
         command = format!("git switch --detach {short_id} && {command} lint --stage pre-push");
     } else {
-        command += &format!(" gate {} --rev {}", quoted_gates(&config.hook_gates(HookKind::PrePush)), quote(revision));
+        command += &format!(
+            " gate {} --rev {}",
+            quoted_gates(&config.hook_gates(HookKind::PrePush)),
+            quote(revision)
+        );
     }
     if let [base] = pushed.bases.as_slice() {
         command += &format!(" --since {}", &base[..12]);
@@ -137,7 +183,11 @@ fn refusal(project: &Project, pushed: &Pushed, target: &Target, conclusion: &Con
 
 /// Warns once about the idle connection, unless the returned sender is dropped first.
 fn ssh_notice(project: &Project, events: &Events) -> std::io::Result<mpsc::Sender<()>> {
-    let after = project.env.text("GATES_SSH_NOTICE_AFTER").and_then(config::parse_duration).unwrap_or(SSH_NOTICE_AFTER);
+    let after = project
+        .env
+        .text("GATES_SSH_NOTICE_AFTER")
+        .and_then(config::parse_duration)
+        .unwrap_or(SSH_NOTICE_AFTER);
     let (sender, receiver) = mpsc::channel();
     let events = events.clone();
     std::thread::Builder::new().spawn(move || {

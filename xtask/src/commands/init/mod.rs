@@ -44,10 +44,21 @@ pub fn run(global: &Global, nearest: Project, pin: Option<&str>) -> Result<u8, E
         report::lines(global, &[format!("kept {shown}, which is already there")]);
     } else {
         let config = config_for(&scan);
-        project.engine.owner().cancel.check().map_err(io::Error::from)?;
+        project
+            .engine
+            .owner()
+            .cancel
+            .check()
+            .map_err(io::Error::from)?;
         create(&project.config_file, &config.text(&scan))?;
         let gates = config.gate_names().join(", ");
-        report::lines(global, &[format!("wrote {shown}, for {}: {gates}", config.build_system)]);
+        report::lines(
+            global,
+            &[format!(
+                "wrote {shown}, for {}: {gates}",
+                config.build_system
+            )],
+        );
         for warning in &config.warnings {
             report::warning(global, warning);
         }
@@ -101,7 +112,9 @@ fn config_for_unknown(scan: &Scan) -> NewConfig {
         config.warn("nothing is built or tested: add a [[gate]] with your commands");
     } else {
         let mut build = NewGate::new("build", "Compile everything");
-        build.run("echo 'the gate `build` has no steps yet; write them in .config/gates.toml'; false");
+        build.run(
+            "echo 'the gate `build` has no steps yet; write them in .config/gates.toml'; false",
+        );
         config.add_check(build);
         config.warn("the gate `build` fails until you write its steps");
     }
@@ -134,9 +147,16 @@ fn ignore(scan: &Scan, folders: &[&str]) -> io::Result<Option<String>> {
     for folder in folders {
         let top = folder.split('/').next().unwrap_or(folder);
         // A `build` that holds the project's scripts must stay in sight.
-        let widest = if scan.tracks_files_in(top) || *folder == pin::BUILD_FOLDER { folder } else { top };
+        let widest = if scan.tracks_files_in(top) || *folder == pin::BUILD_FOLDER {
+            folder
+        } else {
+            top
+        };
         let pattern = format!("/{widest}/");
-        if !scan.ignores_folder(folder) && !scan.tracks_files_in(folder) && !patterns.contains(&pattern) {
+        if !scan.ignores_folder(folder)
+            && !scan.tracks_files_in(folder)
+            && !patterns.contains(&pattern)
+        {
             patterns.push(pattern);
         }
     }
@@ -145,9 +165,24 @@ fn ignore(scan: &Scan, folders: &[&str]) -> io::Result<Option<String>> {
     }
     let path = scan.root.join(".gitignore");
     let old = std::fs::read(&path).unwrap_or_default();
-    let line_end = if old.windows(2).any(|pair| pair == b"\r\n") { "\r\n" } else { "\n" };
-    let start = if old.is_empty() || old.ends_with(b"\n") { "" } else { line_end };
-    let mut file = File::options().create(true).append(true).open(&path).at("write", &path)?;
+    let line_end = if old.windows(2).any(|pair| pair == b"\r\n") {
+        "\r\n"
+    } else {
+        "\n"
+    };
+    let start = if old.is_empty() || old.ends_with(b"\n") {
+        ""
+    } else {
+        line_end
+    };
+    let mut file = File::options()
+        .create(true)
+        .append(true)
+        .open(&path)
+        .at("write", &path)?;
     write!(file, "{start}{}{line_end}", patterns.join(line_end)).at("write", &path)?;
-    Ok(Some(format!("added {} to .gitignore", patterns.join(" and "))))
+    Ok(Some(format!(
+        "added {} to .gitignore",
+        patterns.join(" and ")
+    )))
 }

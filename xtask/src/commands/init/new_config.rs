@@ -10,12 +10,18 @@ pub fn string(text: &str) -> String {
 }
 
 pub fn list<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
-    format!("[{}]", Vec::from_iter(items.into_iter().map(|item| string(item.as_ref()))).join(", "))
+    format!(
+        "[{}]",
+        Vec::from_iter(items.into_iter().map(|item| string(item.as_ref()))).join(", ")
+    )
 }
 
 /// Whether a name from the project means just itself in a template, a command and a glob.
 pub fn is_plain(name: &str) -> bool {
-    !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || " _-+=@,./".contains(c))
+    !name.is_empty()
+        && name
+            .chars()
+            .all(|c| c.is_alphanumeric() || " _-+=@,./".contains(c))
 }
 
 #[derive(Default)]
@@ -45,7 +51,11 @@ pub struct NewGate {
 
 impl NewGate {
     pub fn new(name: &'static str, help: &str) -> NewGate {
-        NewGate { name, keys: vec![format!("help = {}", string(help))], steps: Vec::new() }
+        NewGate {
+            name,
+            keys: vec![format!("help = {}", string(help))],
+            steps: Vec::new(),
+        }
     }
 
     pub fn key(&mut self, line: impl Into<String>) {
@@ -68,7 +78,11 @@ impl NewGate {
 
     /// A command that writes the JUnit file `report`.
     pub fn run_tests(&mut self, command: &str, report: &str) {
-        self.step(format!("{{ run = {}, tests = {} }}", string(command), string(report)));
+        self.step(format!(
+            "{{ run = {}, tests = {} }}",
+            string(command),
+            string(report)
+        ));
     }
 
     /// One command, with each of these on a line of its own.
@@ -79,7 +93,10 @@ impl NewGate {
 
 impl NewConfig {
     pub fn new(build_system: &str, scan: &Scan) -> NewConfig {
-        let mut config = NewConfig { build_system: build_system.to_owned(), ..NewConfig::default() };
+        let mut config = NewConfig {
+            build_system: build_system.to_owned(),
+            ..NewConfig::default()
+        };
         if scan.has_pre_commit_config {
             let mut gate = NewGate::new("pre-commit", "Run the hooks of .pre-commit-config.yaml");
             gate.step("{ pre-commit = true }");
@@ -99,7 +116,8 @@ impl NewConfig {
     }
 
     pub fn add_tests(&mut self, mut gate: NewGate, needs_gpu: bool) {
-        self.params.push(r#"test = { default = true, help = "Run the tests" }"#.to_owned());
+        self.params
+            .push(r#"test = { default = true, help = "Run the tests" }"#.to_owned());
         if needs_gpu {
             gate.key(r#"when = "params.test and gpu.found""#);
             gate.key("gpus = 1");
@@ -117,7 +135,9 @@ impl NewConfig {
     }
 
     pub fn has_param(&self, name: &str) -> bool {
-        self.params.iter().any(|line| line.starts_with(&format!("{name} = ")))
+        self.params
+            .iter()
+            .any(|line| line.starts_with(&format!("{name} = ")))
     }
 
     pub fn gate_names(&self) -> Vec<&str> {
@@ -125,7 +145,8 @@ impl NewConfig {
     }
 
     pub fn text(&self, scan: &Scan) -> String {
-        let mut text = "# `xtask gate` runs these gates in order, and `xtask list` shows them.\n".to_owned();
+        let mut text =
+            "# `xtask gate` runs these gates in order, and `xtask list` shows them.\n".to_owned();
         for warning in &self.warnings {
             text += &format!("# Note: {}.\n", warning.replace(char::is_control, " "));
         }
@@ -141,13 +162,15 @@ impl NewConfig {
             text += "\n# sccache or ccache, if one is there.\n[cache]\ncompiler = \"auto\"\n";
         }
         if let Some(pre_push_gate) = self.pre_push_gate {
-            let heading =
-                "# After `xtask hook install`, a pushed commit must pass this gate and those before it.\n[hooks]";
+            let heading = "# After `xtask hook install`, a pushed commit must pass this gate and those before it.\n[hooks]";
             text += &table(heading, &[format!("pre-push = {}", list([pre_push_gate]))]);
         }
         text += &workflow(scan);
         for gate in &self.gates {
-            text += &table(&format!("[[gate]]\nname = {}", string(gate.name)), &gate.keys);
+            text += &table(
+                &format!("[[gate]]\nname = {}", string(gate.name)),
+                &gate.keys,
+            );
             text += &match &gate.steps[..] {
                 [only] if !only.contains('\n') => format!("steps = [{only}]\n"),
                 steps => format!("steps = [\n  {},\n]\n", steps.join(",\n  ")),
@@ -158,12 +181,20 @@ impl NewConfig {
 }
 
 fn table(heading: &str, lines: &[String]) -> String {
-    if lines.is_empty() { String::new() } else { format!("\n{heading}\n{}\n", lines.join("\n")) }
+    if lines.is_empty() {
+        String::new()
+    } else {
+        format!("\n{heading}\n{}\n", lines.join("\n"))
+    }
 }
 
 /// For this system alone, since nothing says that the project builds on the other.
 fn workflow(scan: &Scan) -> String {
-    let runner = if Os::HERE == Os::Windows { "windows-latest" } else { "ubuntu-latest" };
+    let runner = if Os::HERE == Os::Windows {
+        "windows-latest"
+    } else {
+        "ubuntu-latest"
+    };
     let branches = list([&scan.default_branch]);
     format!(
         r#"

@@ -18,7 +18,10 @@ pub struct Packaging {
 
 impl Packaging {
     pub fn add_to(self, config: &mut NewConfig, scan: &Scan) {
-        config.params.insert(0, r#"tag = { default = "dev", help = "Version in the package name" }"#.to_owned());
+        config.params.insert(
+            0,
+            r#"tag = { default = "dev", help = "Version in the package name" }"#.to_owned(),
+        );
         config.vars.extend([
             format!("name = {}", string(&scan.name)),
             format!(r#"stage = "{}/{{{{ vars.name }}}}""#, self.stage),
@@ -33,7 +36,10 @@ impl Packaging {
             stage.step(step);
         }
         if self.has_binaries {
-            stage.step(format!(r#"{{ bundle = {{ dir = "{{{{ vars.stage }}}}"{} }} }}"#, self.bundle_keys));
+            stage.step(format!(
+                r#"{{ bundle = {{ dir = "{{{{ vars.stage }}}}"{} }} }}"#,
+                self.bundle_keys
+            ));
         }
         config.add(stage);
 
@@ -51,7 +57,9 @@ impl Packaging {
 pub fn install_steps(command: &str, stage: &str) -> Vec<String> {
     vec![
         string(command),
-        string("test -d {{ vars.stage }} || { echo nothing was installed into {{ vars.stage }}; false; }"),
+        string(
+            "test -d {{ vars.stage }} || { echo nothing was installed into {{ vars.stage }}; false; }",
+        ),
         string(&format!(
             "for made in {stage}/*; do test $made = {{{{ vars.stage }}}} || {{ echo $made is installed outside the prefix; false; }}; done"
         )),
@@ -60,11 +68,18 @@ pub fn install_steps(command: &str, stage: &str) -> Vec<String> {
 
 /// `usual`, unless the project has a folder of that name: the gates empty it.
 pub fn unused_folder(scan: &Scan, usual: &'static str, other: &'static str) -> &'static str {
-    if scan.root.join(usual).exists() { other } else { usual }
+    if scan.root.join(usual).exists() {
+        other
+    } else {
+        usual
+    }
 }
 
 pub fn audit_step(config: &NewConfig, scan: &Scan, package: &str) -> String {
-    let archs =
-        if config.has_param("archs") && cuda::has_kernels(scan) { r#", archs = "{{ params.archs }}""# } else { "" };
+    let archs = if config.has_param("archs") && cuda::has_kernels(scan) {
+        r#", archs = "{{ params.archs }}""#
+    } else {
+        ""
+    };
     format!("{{ audit = {{ from = {}{archs} }} }}", string(package))
 }

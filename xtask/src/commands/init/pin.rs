@@ -31,7 +31,9 @@ xtask = {{ git = {url}, version = "={version}" }}
 
 {PROFILE}"#
     );
-    let was_taken = ["xtask/Cargo.toml", "xtask/src/main.rs", CARGO_CONFIG].iter().any(|name| root.join(name).exists());
+    let was_taken = ["xtask/Cargo.toml", "xtask/src/main.rs", CARGO_CONFIG]
+        .iter()
+        .any(|name| root.join(name).exists());
     let mut lines = vec![
         write_unless_there(root, "xtask/Cargo.toml", &manifest)?,
         write_unless_there(root, "xtask/src/main.rs", MAIN)?,

@@ -26,7 +26,10 @@ impl PyProject {
             return None;
         }
         // The build reports a file that is no TOML.
-        Some(PyProject { table: text.unwrap_or_default().parse().unwrap_or_default(), has_setup_py })
+        Some(PyProject {
+            table: text.unwrap_or_default().parse().unwrap_or_default(),
+            has_setup_py,
+        })
     }
 
     fn get(&self, path: &str) -> Option<&Value> {
@@ -36,7 +39,12 @@ impl PyProject {
     }
 
     fn texts(&self, path: &str) -> Vec<&str> {
-        self.get(path).and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str).collect()
+        self.get(path)
+            .and_then(Value::as_array)
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str)
+            .collect()
     }
 
     pub fn is_package(&self) -> bool {
@@ -44,7 +52,9 @@ impl PyProject {
     }
 
     pub fn drives_cmake(&self) -> bool {
-        self.texts("build-system.requires").iter().any(|name| name.replace('_', "-").starts_with("scikit-build-core"))
+        self.texts("build-system.requires")
+            .iter()
+            .any(|name| name.replace('_', "-").starts_with("scikit-build-core"))
     }
 
     fn archs(&self) -> Option<Archs> {
@@ -52,7 +62,10 @@ impl PyProject {
             return Some(archs.as_str().map_or(Archs::Fixed, Archs::default_of));
         }
         let arguments = self.texts("tool.scikit-build.cmake.args");
-        arguments.iter().any(|argument| argument.contains("CUDA_ARCHITECTURES")).then_some(Archs::Fixed)
+        arguments
+            .iter()
+            .any(|argument| argument.contains("CUDA_ARCHITECTURES"))
+            .then_some(Archs::Fixed)
     }
 
     fn test_requirements(&self) -> Vec<&str> {
@@ -68,7 +81,14 @@ impl PyProject {
 }
 
 pub fn config(scan: &Scan, pyproject: &PyProject) -> NewConfig {
-    let mut config = NewConfig::new(if pyproject.drives_cmake() { "scikit-build-core" } else { "Python" }, scan);
+    let mut config = NewConfig::new(
+        if pyproject.drives_cmake() {
+            "scikit-build-core"
+        } else {
+            "Python"
+        },
+        scan,
+    );
     config.vars.push(r#"wheels = "build/wheels""#.to_owned());
     config.folders.extend(["build/wheels", "dist"]);
     config.tools.push(r#"uv = { pypi = "uv" }"#.to_owned());
@@ -79,7 +99,9 @@ pub fn config(scan: &Scan, pyproject: &PyProject) -> NewConfig {
         let files = BuildFiles::read(scan);
         tools.extend(Toolchain::add_to(&mut config, scan, &files, OLDEST_CMAKE, None).tools);
         needs_gpu = files.uses_toolkit();
-        needs_driver = files.words().any(|word| ["CUDA::cuda_driver", "CUDA::nvml", "cuda"].contains(&word));
+        needs_driver = files
+            .words()
+            .any(|word| ["CUDA::cuda_driver", "CUDA::nvml", "cuda"].contains(&word));
         if modules.is_empty() {
             modules.extend(files.python_module().map(str::to_owned));
         }
@@ -89,9 +111,14 @@ pub fn config(scan: &Scan, pyproject: &PyProject) -> NewConfig {
     let mut build = NewGate::new("build", "Build the wheel");
     build.needs_tools(&tools);
     build.run("rm -rf {{ vars.wheels }}");
-    let archs =
-        if config.has_param("archs") { " -C cmake.define.CMAKE_CUDA_ARCHITECTURES={{ params.archs }}" } else { "" };
-    build.run(&format!("uv build --wheel --out-dir {{{{ vars.wheels }}}}{archs}"));
+    let archs = if config.has_param("archs") {
+        " -C cmake.define.CMAKE_CUDA_ARCHITECTURES={{ params.archs }}"
+    } else {
+        ""
+    };
+    build.run(&format!(
+        "uv build --wheel --out-dir {{{{ vars.wheels }}}}{archs}"
+    ));
     config.add_check(build);
 
     match test_gate(scan, pyproject) {
@@ -105,9 +132,10 @@ pub fn config(scan: &Scan, pyproject: &PyProject) -> NewConfig {
     package.step(audit_step(&config, scan, "{{ vars.wheels }}/*.whl"));
     // A wheel that lacks its code builds all the same.
     match module_to_import(pyproject, modules) {
-        Some(module) if needs_driver => {
-            package.step(format!(r#"{{ run = {}, when = "gpu.found" }}"#, string(&import(&module))))
-        }
+        Some(module) if needs_driver => package.step(format!(
+            r#"{{ run = {}, when = "gpu.found" }}"#,
+            string(&import(&module))
+        )),
         Some(module) => package.run(&import(&module)),
         None => config.warn("the wheel is not imported, since the name of its package is unknown"),
     }
@@ -126,9 +154,21 @@ fn packages_in(scan: &Scan) -> Vec<String> {
     let mut packages = Vec::new();
     for file in scan.ending_in(&["/__init__.py"]) {
         let folder = file.trim_end_matches("/__init__.py");
-        let name = folder.strip_prefix("src/").or(folder.strip_prefix("python/")).unwrap_or(folder);
+        let name = folder
+            .strip_prefix("src/")
+            .or(folder.strip_prefix("python/"))
+            .unwrap_or(folder);
         if !name.contains('/')
-            && !["benchmarks", "docs", "examples", "scripts", "test", "tests", "tools"].contains(&name)
+            && ![
+                "benchmarks",
+                "docs",
+                "examples",
+                "scripts",
+                "test",
+                "tests",
+                "tools",
+            ]
+            .contains(&name)
         {
             packages.push(name.to_owned());
         }
@@ -138,8 +178,10 @@ fn packages_in(scan: &Scan) -> Vec<String> {
 
 /// The one that is named as the project is, or else the first of `found`, or else the project's name.
 fn module_to_import(pyproject: &PyProject, found: Vec<String>) -> Option<String> {
-    let name =
-        pyproject.get("project.name").and_then(Value::as_str).map(|name| name.to_lowercase().replace(['-', '.'], "_"));
+    let name = pyproject
+        .get("project.name")
+        .and_then(Value::as_str)
+        .map(|name| name.to_lowercase().replace(['-', '.'], "_"));
     let module = match name {
         Some(name) if found.is_empty() || found.contains(&name) => name,
         _ => found.into_iter().next()?,
@@ -150,8 +192,12 @@ fn module_to_import(pyproject: &PyProject, found: Vec<String>) -> Option<String>
 fn test_gate(scan: &Scan, pyproject: &PyProject) -> Option<NewGate> {
     let files = scan.ending_in(&[".py"]);
     let has_tests = |folder: &&str| {
-        let mut inside = files.iter().filter_map(|name| name.strip_prefix(&format!("{folder}/")));
-        inside.any(|name| name.starts_with("test_") || name.contains("/test_") || name.ends_with("_test.py"))
+        let mut inside = files
+            .iter()
+            .filter_map(|name| name.strip_prefix(&format!("{folder}/")));
+        inside.any(|name| {
+            name.starts_with("test_") || name.contains("/test_") || name.ends_with("_test.py")
+        })
     };
     let folder = ["tests", "test"].into_iter().find(has_tests)?;
     let mut command = format!("{WITH_WHEEL} --with pytest");

@@ -53,7 +53,10 @@ impl<'a> Scan<'a> {
         let (root, env, owner) = (&project.root, &project.env, project.engine.owner());
         let top = git::top_of(root).unwrap_or(root);
         let listed = FileSet::new(root, &[Pattern::wild("**")])?.sources(env, owner)?;
-        let names = listed.files.iter().map(|(name, _)| String::from_utf8_lossy(name).into_owned());
+        let names = listed
+            .files
+            .iter()
+            .map(|(name, _)| String::from_utf8_lossy(name).into_owned());
         let (foreign, own): (BTreeSet<String>, _) = names.partition(|name| is_foreign(name));
         let mut default_branch = None;
         if let Some(repo) = project.repo()? {
@@ -83,15 +86,23 @@ impl<'a> Scan<'a> {
     }
 
     pub fn ending_in(&self, endings: &[&str]) -> Vec<&str> {
-        self.files.iter().map(String::as_str).filter(|name| endings.iter().any(|end| name.ends_with(end))).collect()
+        self.files
+            .iter()
+            .map(String::as_str)
+            .filter(|name| endings.iter().any(|end| name.ends_with(end)))
+            .collect()
     }
 
     pub fn tracks_files_in(&self, folder: &str) -> bool {
-        self.tracked.iter().any(|name| Path::new(name).starts_with(folder))
+        self.tracked
+            .iter()
+            .any(|name| Path::new(name).starts_with(folder))
     }
 
     pub fn ignores_folder(&self, folder: &str) -> bool {
-        self.ignore_rules.down_to(&files::normalize(&self.root.join(folder))).is_none()
+        self.ignore_rules
+            .down_to(&files::normalize(&self.root.join(folder)))
+            .is_none()
     }
 }
 
@@ -110,12 +121,18 @@ fn default_branch_of(repo: &git::Repo) -> Result<Option<String>, Error> {
 /// As `gates_install_targets` in install.cmake judges it.
 pub fn is_named_like_a_test(path: &str) -> bool {
     let words = ["test", "tests", "gtest", "gtests", "unittest", "unittests"];
-    path.to_lowercase().split(['/', '_', '-', '.']).any(|word| words.contains(&word))
+    path.to_lowercase()
+        .split(['/', '_', '-', '.'])
+        .any(|word| words.contains(&word))
 }
 
 fn is_foreign(name: &str) -> bool {
     let mut folders = name.split('/').rev().skip(1);
-    folders.any(|folder| FOREIGN_FOLDERS.iter().any(|foreign| folder.eq_ignore_ascii_case(foreign)))
+    folders.any(|folder| {
+        FOREIGN_FOLDERS
+            .iter()
+            .any(|foreign| folder.eq_ignore_ascii_case(foreign))
+    })
 }
 
 fn package_name(folder: &str) -> String {

@@ -16,7 +16,11 @@ pub enum WindowsCompiler {
 impl WindowsCompiler {
     /// From a compiler's name or path, as in `CC`.
     pub fn named(program: &str) -> WindowsCompiler {
-        let name = program.rsplit(['/', '\\']).next().unwrap_or(program).to_lowercase();
+        let name = program
+            .rsplit(['/', '\\'])
+            .next()
+            .unwrap_or(program)
+            .to_lowercase();
         if name.contains("clang") && !name.contains("clang-cl") {
             WindowsCompiler::Clang
         } else if name.contains("gcc") || name.contains("g++") {
@@ -37,7 +41,9 @@ impl WindowsCompiler {
         if toolchain::has_msvc(scan.env, scan.root, scan.owner) {
             return WindowsCompiler::Msvc;
         }
-        let on_path = ["gcc", "clang"].into_iter().find(|name| scan.env.which(name, scan.root).is_some());
+        let on_path = ["gcc", "clang"]
+            .into_iter()
+            .find(|name| scan.env.which(name, scan.root).is_some());
         on_path.map_or(WindowsCompiler::Msvc, WindowsCompiler::named)
     }
 
@@ -52,11 +58,19 @@ impl WindowsCompiler {
 
     pub fn add_to(self, config: &mut NewConfig) {
         if self == WindowsCompiler::Msvc {
-            config.tools.push(r#"msvc = "*" # On Windows only"#.to_owned());
+            config
+                .tools
+                .push(r#"msvc = "*" # On Windows only"#.to_owned());
             return;
         }
-        let (c, cxx) = if self == WindowsCompiler::MinGw { ("gcc", "g++") } else { ("clang", "clang++") };
-        config.tools.push(format!(r#"{c} = {{ when = "os == 'windows'" }}"#));
+        let (c, cxx) = if self == WindowsCompiler::MinGw {
+            ("gcc", "g++")
+        } else {
+            ("clang", "clang++")
+        };
+        config
+            .tools
+            .push(format!(r#"{c} = {{ when = "os == 'windows'" }}"#));
         config.env.extend([
             format!(r#"CC.windows = "{{{{ env.CC | default('{c}') }}}}""#),
             format!(r#"CXX.windows = "{{{{ env.CXX | default('{cxx}') }}}}""#),
@@ -70,7 +84,16 @@ mod tests {
 
     #[test]
     fn a_compiler_is_known_by_its_file_name() {
-        let names = ["cl.exe", "C:/gcc/clang-cl", r"C:\LLVM\bin\Clang++.exe", "x86_64-w64-mingw32-g++", "gcc"];
-        assert_eq!(names.map(WindowsCompiler::named), [Msvc, Msvc, Clang, MinGw, MinGw]);
+        let names = [
+            "cl.exe",
+            "C:/gcc/clang-cl",
+            r"C:\LLVM\bin\Clang++.exe",
+            "x86_64-w64-mingw32-g++",
+            "gcc",
+        ];
+        assert_eq!(
+            names.map(WindowsCompiler::named),
+            [Msvc, Msvc, Clang, MinGw, MinGw]
+        );
     }
 }

@@ -54,8 +54,13 @@ impl<'a> Inputs<'a> {
         reports: Vec<PathBuf>,
         report: impl Fn(Vec<PathBuf>) + Send + 'static,
     ) -> Result<Inputs<'a>, Error> {
-        let mut watcher =
-            FileWatcher::start(&project.root, project.home()?.path(), &project.env, project.engine.owner(), report)?;
+        let mut watcher = FileWatcher::start(
+            &project.root,
+            project.home()?.path(),
+            &project.env,
+            project.engine.owner(),
+            report,
+        )?;
         let not_ignored = watcher.files_at(&BTreeSet::from([project.root.clone()]))?;
         let mut inputs = Inputs {
             project,
@@ -78,8 +83,15 @@ impl<'a> Inputs<'a> {
 
     /// Drops what gates have made, and adds what counts though git ignores it, such as CMakeUserPresets.json.
     pub fn learn_from_history(&mut self) -> Result<(), Error> {
-        let Project { root, env, engine, config_file, .. } = self.project;
-        let KnownFiles { made, read } = KnownFiles::load(&self.project.home()?.checkout(root), root);
+        let Project {
+            root,
+            env,
+            engine,
+            config_file,
+            ..
+        } = self.project;
+        let KnownFiles { made, read } =
+            KnownFiles::load(&self.project.home()?.checkout(root), root);
         self.tracked = git::tracked_from(root, env, engine.owner())?;
         let tracked = &self.tracked;
         for name in made.iter().filter(|name| !tracked.contains(*name)) {
@@ -87,8 +99,15 @@ impl<'a> Inputs<'a> {
                 self.outputs.insert(path);
             }
         }
-        let named = read.difference(&made).chain(tracked).map(|name| files::normalize(&root.join(name)));
-        let mut more = BTreeSet::from_iter(named.filter(|path| path.starts_with(root)).chain([config_file.clone()]));
+        let named = read
+            .difference(&made)
+            .chain(tracked)
+            .map(|name| files::normalize(&root.join(name)));
+        let mut more = BTreeSet::from_iter(
+            named
+                .filter(|path| path.starts_with(root))
+                .chain([config_file.clone()]),
+        );
         more.retain(|path| !self.contents.contains_key(path) && path.is_file());
         for folder in BTreeSet::from_iter(more.iter().filter_map(|path| path.parent())) {
             self.watcher.watch_folder(folder)?;
@@ -112,7 +131,8 @@ impl<'a> Inputs<'a> {
     /// The inputs at and below these paths that differ from when they were last looked at.
     pub fn changed(&mut self, paths: &BTreeSet<PathBuf>, when: When) -> io::Result<Vec<PathBuf>> {
         if paths.iter().any(|path| path.ends_with(".gitignore")) {
-            self.watcher.read_ignore_rules_again(&self.project.env, self.project.engine.owner());
+            self.watcher
+                .read_ignore_rules_again(&self.project.env, self.project.engine.owner());
         }
         let not_ignored = self.watcher.files_at(paths)?;
         let mut candidates = BTreeSet::new();

@@ -66,11 +66,27 @@ pub fn run(global: &Global, project: &Project, args: &GateArgs) -> Result<u8, Er
     let (sender, messages) = mpsc::channel();
     let touched = sender.clone();
     let start = files::canonical(global.start_dir())?;
-    let reports = args.junit.iter().chain(&args.trace).map(|file| files::normalize(&start.join(file))).collect();
-    let inputs = Inputs::watch(project, reports, move |paths| drop(touched.send(Message::Touched(paths))))?;
+    let reports = args
+        .junit
+        .iter()
+        .chain(&args.trace)
+        .map(|file| files::normalize(&start.join(file)))
+        .collect();
+    let inputs = Inputs::watch(project, reports, move |paths| {
+        drop(touched.send(Message::Touched(paths)))
+    })?;
     let rewrites = Rewrites::default();
-    let mut watch =
-        Watch { global, args, project, inputs, rewrites, sender, messages, is_running: false, stopped_by: None };
+    let mut watch = Watch {
+        global,
+        args,
+        project,
+        inputs,
+        rewrites,
+        sender,
+        messages,
+        is_running: false,
+        stopped_by: None,
+    };
     let mut engine = watch.new_engine()?;
     watch.stopped_by = project.engine.cancelled_by();
     loop {
@@ -87,8 +103,13 @@ pub fn run(global: &Global, project: &Project, args: &GateArgs) -> Result<u8, Er
 
 impl Watch<'_> {
     fn new_engine(&self) -> Result<Arc<Engine>, Error> {
-        let (engine, sender) = (Arc::new(Engine::new(Guardian::this_program()?)), self.sender.clone());
-        signals::forward_to(&engine, move |reason| drop(sender.send(Message::Signal(reason))))?;
+        let (engine, sender) = (
+            Arc::new(Engine::new(Guardian::this_program()?)),
+            self.sender.clone(),
+        );
+        signals::forward_to(&engine, move |reason| {
+            drop(sender.send(Message::Signal(reason)))
+        })?;
         Ok(engine)
     }
 
@@ -97,7 +118,8 @@ impl Watch<'_> {
         let (global, args, sender) = (self.global, self.args, self.sender.clone());
         let run = move || {
             let _ended = EndGuard(sender);
-            let result = Project::locate(global, engine).and_then(|project| gate::run(global, &project, args));
+            let result = Project::locate(global, engine)
+                .and_then(|project| gate::run(global, &project, args));
             if let (Err(error), None) = (result, engine.cancelled_by()) {
                 report::error(&error, global);
             }
@@ -105,7 +127,8 @@ impl Watch<'_> {
         self.is_running = true;
         let (mut changed, rewritten) = std::thread::scope(|threads| {
             host::thread().spawn_scoped(threads, run)?;
-            self.follow_run(engine).inspect_err(|_| engine.cancel(CancelReason::Request))
+            self.follow_run(engine)
+                .inspect_err(|_| engine.cancel(CancelReason::Request))
         })?;
         self.rewrites.end_run(engine.cancelled_by().is_none());
         self.inputs.learn_from_history()?;
@@ -122,7 +145,10 @@ impl Watch<'_> {
     }
 
     /// Returns the inputs that have cancelled it, and those that it seems to have written itself.
-    fn follow_run(&mut self, engine: &Engine) -> Result<(BTreeSet<PathBuf>, BTreeSet<PathBuf>), Error> {
+    fn follow_run(
+        &mut self,
+        engine: &Engine,
+    ) -> Result<(BTreeSet<PathBuf>, BTreeSet<PathBuf>), Error> {
         let (mut changed, mut rewritten) = (BTreeSet::new(), BTreeSet::new());
         while self.is_running {
             let touched = self.next_batch(None);
@@ -142,14 +168,25 @@ impl Watch<'_> {
     /// Of the files that have appeared during the run, those that are surely no outputs. It names the others.
     fn new_sources(&mut self) -> Vec<PathBuf> {
         let appeared = self.inputs.take_appeared();
-        let declared = if appeared.is_empty() { None } else { self.declared_files() };
+        let declared = if appeared.is_empty() {
+            None
+        } else {
+            self.declared_files()
+        };
         let (mut sources, mut others) = (Vec::new(), BTreeSet::new());
         for path in appeared {
             let name = files::shown(&path, &self.project.root);
-            if declared.as_ref().is_some_and(|declared| declared.is_output(&name)) {
+            if declared
+                .as_ref()
+                .is_some_and(|declared| declared.is_output(&name))
+            {
                 continue;
             }
-            if self.inputs.is_tracked(&name) || declared.as_ref().is_some_and(|declared| declared.is_source(&name)) {
+            if self.inputs.is_tracked(&name)
+                || declared
+                    .as_ref()
+                    .is_some_and(|declared| declared.is_source(&name))
+            {
                 sources.push(path);
             } else {
                 others.insert(path);
@@ -157,8 +194,9 @@ impl Watch<'_> {
         }
         if !others.is_empty() {
             let names = self.names(&others);
-            let message =
-                format!("{names} appeared during the run, and is taken for its output; if it is yours, save it again");
+            let message = format!(
+                "{names} appeared during the run, and is taken for its output; if it is yours, save it again"
+            );
             report::notice(self.global, Level::Warning, &message);
         }
         sources
@@ -176,18 +214,31 @@ impl Watch<'_> {
     /// `None` for a config with a mistake, which the run reports.
     fn declared_files(&self) -> Option<DeclaredFiles> {
         let config = self.project.config().ok()?;
-        let (facts, request) = (self.project.facts(&config).ok()?, self.args.select.request(&config));
-        Some(DeclaredFiles::of(&Plan::draft(config, facts, &self.project.env, &request).ok()?))
+        let (facts, request) = (
+            self.project.facts(&config).ok()?,
+            self.args.select.request(&config),
+        );
+        Some(DeclaredFiles::of(
+            &Plan::draft(config, facts, &self.project.env, &request).ok()?,
+        ))
     }
 
     fn wait_for_next_run(&mut self, mut changed: BTreeSet<PathBuf>) -> Result<(), Error> {
         let mut is_burst = !changed.is_empty();
         if changed.is_empty() {
-            report::notice(self.global, Level::Info, "watching for changes; Ctrl-C ends this");
+            report::notice(
+                self.global,
+                Level::Info,
+                "watching for changes; Ctrl-C ends this",
+            );
         }
         let mut last_change = Instant::now();
         while changed.is_empty() || (is_burst && last_change.elapsed() < PAUSE_AFTER_A_BURST) {
-            let touched = self.next_batch(if changed.is_empty() { None } else { Some(PAUSE_AFTER_A_SAVE) });
+            let touched = self.next_batch(if changed.is_empty() {
+                None
+            } else {
+                Some(PAUSE_AFTER_A_SAVE)
+            });
             if self.stopped_by.is_some() {
                 return Ok(());
             }
@@ -199,7 +250,11 @@ impl Watch<'_> {
                 last_change = Instant::now();
             }
         }
-        report::notice(self.global, Level::Info, &format!("{} changed, so the gates run again", self.names(&changed)));
+        report::notice(
+            self.global,
+            Level::Info,
+            &format!("{} changed, so the gates run again", self.names(&changed)),
+        );
         Ok(())
     }
 
@@ -227,7 +282,14 @@ impl Watch<'_> {
     }
 
     fn names(&self, paths: &BTreeSet<PathBuf>) -> String {
-        let first = paths.first().map(|path| files::shown(path, &self.project.root)).unwrap_or_default();
-        if paths.len() > 1 { format!("{first} and {} more", paths.len() - 1) } else { first }
+        let first = paths
+            .first()
+            .map(|path| files::shown(path, &self.project.root))
+            .unwrap_or_default();
+        if paths.len() > 1 {
+            format!("{first} and {} more", paths.len() - 1)
+        } else {
+            first
+        }
     }
 }

@@ -27,7 +27,12 @@ impl Rewrites {
     pub fn may_be_the_users(&mut self, path: &Path) -> bool {
         let streak = self.streaks.entry(path.to_owned()).or_default();
         *streak += u32::from(self.in_this_run.insert(path.to_owned()));
-        *streak <= if self.saved_between_runs.contains(path) { MOST_RESTARTS_FOR_A_USERS_FILE } else { MOST_RESTARTS }
+        *streak
+            <= if self.saved_between_runs.contains(path) {
+                MOST_RESTARTS_FOR_A_USERS_FILE
+            } else {
+                MOST_RESTARTS
+            }
     }
 
     /// A run that was cut short may not have come to the step that writes a file.

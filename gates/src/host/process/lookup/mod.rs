@@ -19,19 +19,24 @@ pub fn program(name: impl AsRef<OsStr>, dir: &Path, env: &Env) -> Option<PathBuf
         return env.which(name, dir);
     }
     // Windows takes no file without an ending for a program.
-    let script_in = |folder: &Path| Some(dir.join(folder).join(name)).filter(|path| !shebang(path).is_empty());
+    let script_in =
+        |folder: &Path| Some(dir.join(folder).join(name)).filter(|path| !shebang(path).is_empty());
     if Path::new(name).components().count() > 1 {
         return env.which(name, dir).or_else(|| script_in(dir));
     }
     // Git's `usr/bin` has scripts with the names of Windows' own programs, such as `cmd`, so those come last.
     let (added, inherited) = added_and_inherited_folders(env);
-    let own = added.iter().find_map(|folder| program_in(folder, name, dir).or_else(|| script_in(folder)));
-    own.or_else(|| env.which(name, dir)).or_else(|| inherited.iter().find_map(|folder| script_in(folder)))
+    let own = added
+        .iter()
+        .find_map(|folder| program_in(folder, name, dir).or_else(|| script_in(folder)));
+    own.or_else(|| env.which(name, dir))
+        .or_else(|| inherited.iter().find_map(|folder| script_in(folder)))
 }
 
 /// The folders on PATH that the config has put there, and the others. One that was put in front again is among both.
 fn added_and_inherited_folders(env: &Env) -> (Vec<PathBuf>, Vec<PathBuf>) {
-    let mut callers: Vec<PathBuf> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
+    let mut callers: Vec<PathBuf> =
+        std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
     let (mut added, mut inherited) = (Vec::new(), Vec::new());
     for folder in env.folders("PATH").into_iter().rev() {
         match callers.iter().position(|own| *own == folder) {
@@ -52,7 +57,9 @@ pub fn is_interpreter(name: &str) -> bool {
 
 fn interpreter(name: &str, dir: &Path, env: &Env) -> Option<PathBuf> {
     match (Os::HERE, name) {
-        (Os::Linux, _) => env.which("python", dir).or_else(|| env.which("python3", dir)),
+        (Os::Linux, _) => env
+            .which("python", dir)
+            .or_else(|| env.which("python3", dir)),
         (Os::Windows, "bash" | "sh") => posix_shell(name, dir, env),
         (Os::Windows, _) => python::find(name, dir, env),
     }
@@ -62,11 +69,15 @@ fn interpreter(name: &str, dir: &Path, env: &Env) -> Option<PathBuf> {
 /// that, so that it is looked up by its name.
 pub(super) fn shebang(script: &Path) -> Vec<String> {
     let ending = script.extension().unwrap_or_default();
-    let is_program = ["exe", "com", "bat", "cmd"].iter().any(|known| ending.eq_ignore_ascii_case(known));
+    let is_program = ["exe", "com", "bat", "cmd"]
+        .iter()
+        .any(|known| ending.eq_ignore_ascii_case(known));
     if Os::HERE == Os::Linux || is_program {
         return Vec::new();
     }
-    let mut words = std::fs::File::open(script).and_then(file_identify::parse_shebang).unwrap_or_default();
+    let mut words = std::fs::File::open(script)
+        .and_then(file_identify::parse_shebang)
+        .unwrap_or_default();
     if let Some(program) = words.first_mut()
         && program.starts_with('/')
         && let Some((_, name)) = program.rsplit_once('/')
@@ -85,14 +96,20 @@ fn posix_shell(name: &str, dir: &Path, env: &Env) -> Option<PathBuf> {
     let (added, inherited) = added_and_inherited_folders(env);
     let mut gits = Vec::new();
     // git.exe lies in `cmd`, `bin` or `mingw64/bin`.
-    for folder in env.folders("PATH").iter().filter(|folder| folder.join("git.exe").is_file()) {
+    for folder in env
+        .folders("PATH")
+        .iter()
+        .filter(|folder| folder.join("git.exe").is_file())
+    {
         for top in folder.ancestors().skip(1).take(2) {
             gits.extend([top.join("bin"), top.join("usr/bin")]);
         }
     }
     let folders = [added, gits, inherited].concat();
     // The bash that Windows itself provides starts WSL, which is another system.
-    let mut native = folders.iter().filter(|folder| !is_named(folder, "System32") && !is_named(folder, "WindowsApps"));
+    let mut native = folders
+        .iter()
+        .filter(|folder| !is_named(folder, "System32") && !is_named(folder, "WindowsApps"));
     native.find_map(|folder| program_in(folder, name, dir))
 }
 
@@ -101,11 +118,14 @@ fn program_in(folder: &Path, name: impl AsRef<OsStr>, dir: &Path) -> Option<Path
 }
 
 fn is_named(folder: &Path, name: &str) -> bool {
-    folder.file_name().is_some_and(|own| own.eq_ignore_ascii_case(name))
+    folder
+        .file_name()
+        .is_some_and(|own| own.eq_ignore_ascii_case(name))
 }
 
 /// Whether a file with a compiler's name is really a link to ccache or sccache.
 pub(crate) fn is_compiler_cache(program: &Path) -> bool {
     let real = std::fs::canonicalize(program).unwrap_or_default();
-    real.file_stem().is_some_and(|name| name == "ccache" || name == "sccache")
+    real.file_stem()
+        .is_some_and(|name| name == "ccache" || name == "sccache")
 }

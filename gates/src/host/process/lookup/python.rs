@@ -12,16 +12,24 @@ const LAUNCHER: &str = "py";
 pub(super) fn version_in(name: &str) -> Option<&str> {
     match name.strip_prefix("python")? {
         "" | "3" => Some("3"),
-        version => version.strip_prefix("3.")?.parse::<u8>().is_ok().then_some(version),
+        version => version
+            .strip_prefix("3.")?
+            .parse::<u8>()
+            .is_ok()
+            .then_some(version),
     }
 }
 
 /// The first on PATH, or else the launcher, which knows those that are installed but not on PATH.
 pub(super) fn find(name: &str, dir: &Path, env: &Env) -> Option<PathBuf> {
     let version = version_in(name)?;
-    let mut folders = env.folders("PATH").into_iter().filter(|folder| !only_advertises_python(folder));
+    let mut folders = env
+        .folders("PATH")
+        .into_iter()
+        .filter(|folder| !only_advertises_python(folder));
     let on_path = folders.find_map(|folder| {
-        let plain = || program_in(&folder, "python", dir).filter(|python| has_version(python, version));
+        let plain =
+            || program_in(&folder, "python", dir).filter(|python| has_version(python, version));
         program_in(&folder, name, dir).or_else(plain)
     });
     on_path.or_else(|| env.which(LAUNCHER, dir))
@@ -30,7 +38,10 @@ pub(super) fn find(name: &str, dir: &Path, env: &Env) -> Option<PathBuf> {
 /// What tells the launcher which Python is meant, if that is what was `found` for `name`.
 pub fn launcher_argument(name: &OsStr, found: &Path) -> Option<String> {
     let version = version_in(name.to_str()?)?;
-    found.file_stem()?.eq_ignore_ascii_case(LAUNCHER).then(|| format!("-{version}"))
+    found
+        .file_stem()?
+        .eq_ignore_ascii_case(LAUNCHER)
+        .then(|| format!("-{version}"))
 }
 
 /// Until a Python is installed from the Store, the `python.exe` in its folder only opens the Store.
@@ -48,8 +59,11 @@ fn has_version(python: &Path, version: &str) -> bool {
     if has(&format!("python{}.dll", version.replace('.', ""))) {
         return true;
     }
-    let settings = std::fs::read_to_string(python.with_file_name("..").join("pyvenv.cfg")).unwrap_or_default();
-    let mut values =
-        settings.lines().filter(|line| line.starts_with("version")).filter_map(|line| line.split_once('='));
+    let settings =
+        std::fs::read_to_string(python.with_file_name("..").join("pyvenv.cfg")).unwrap_or_default();
+    let mut values = settings
+        .lines()
+        .filter(|line| line.starts_with("version"))
+        .filter_map(|line| line.split_once('='));
     values.any(|(_, full)| full.trim().split('.').take(2).eq(version.split('.')))
 }

@@ -39,7 +39,11 @@ impl Presets {
             return Ok(None);
         }
         let documents = read_with_includes(scan)?;
-        let written = Vec::from_iter(documents.iter().flat_map(|document| items(&document["configurePresets"])));
+        let written = Vec::from_iter(
+            documents
+                .iter()
+                .flat_map(|document| items(&document["configurePresets"])),
+        );
         let visible = written.iter().filter(|preset| preset["hidden"] != true);
         let candidates = Vec::from_iter(visible.map(|preset| Preset::resolve(preset, &written)));
         let presets = Presets {
@@ -47,7 +51,11 @@ impl Presets {
             windows: best_for(Os::Windows, &candidates),
             oldest_cmake: documents.iter().map(oldest_cmake).max().unwrap_or_default(),
         };
-        let for_this_host = if Os::HERE == Os::Windows { &presets.windows } else { &presets.linux };
+        let for_this_host = if Os::HERE == Os::Windows {
+            &presets.windows
+        } else {
+            &presets.linux
+        };
         if for_this_host.is_none() {
             return Err(format!("{FILE} has none for this system"));
         }
@@ -62,7 +70,11 @@ impl Presets {
     pub fn names(&self) -> String {
         match (&self.linux, &self.windows) {
             (Some(linux), Some(windows)) if linux.name != windows.name => {
-                format!("{{ linux = {}, windows = {} }}", string(&linux.name), string(&windows.name))
+                format!(
+                    "{{ linux = {}, windows = {} }}",
+                    string(&linux.name),
+                    string(&windows.name)
+                )
             }
             _ => string(self.chosen().next().map_or("", |preset| &preset.name)),
         }
@@ -70,11 +82,16 @@ impl Presets {
 
     /// The name of a chosen preset that makes no build for users.
     pub fn one_for_debugging(&self) -> Option<&str> {
-        self.chosen().find(|preset| preset.is_debug() || preset.is_instrumented()).map(|preset| preset.name.as_str())
+        self.chosen()
+            .find(|preset| preset.is_debug() || preset.is_instrumented())
+            .map(|preset| preset.name.as_str())
     }
 
     pub fn windows_compiler(&self) -> Option<WindowsCompiler> {
-        self.windows.as_ref()?.compiler().map(WindowsCompiler::named)
+        self.windows
+            .as_ref()?
+            .compiler()
+            .map(WindowsCompiler::named)
     }
 
     pub fn archs(&self) -> Option<Archs> {
@@ -85,8 +102,12 @@ impl Presets {
 
     /// The systems whose preset gives a value to a variable that has this ending.
     pub fn systems_that_set(&self, ending: &str) -> Vec<&'static str> {
-        let sets =
-            |preset: &Preset| preset.variables.iter().any(|(name, value)| name.ends_with(ending) && !value.is_empty());
+        let sets = |preset: &Preset| {
+            preset
+                .variables
+                .iter()
+                .any(|(name, value)| name.ends_with(ending) && !value.is_empty())
+        };
         let by_system = [("linux", &self.linux), ("windows", &self.windows)];
         by_system
             .into_iter()
@@ -96,12 +117,18 @@ impl Presets {
     }
 
     pub fn is_multi_config(&self) -> bool {
-        let mut generators = self.chosen().filter_map(|preset| preset.generator.as_deref());
-        generators.any(|generator| generator.starts_with("Visual Studio") || generator.ends_with("Multi-Config"))
+        let mut generators = self
+            .chosen()
+            .filter_map(|preset| preset.generator.as_deref());
+        generators.any(|generator| {
+            generator.starts_with("Visual Studio") || generator.ends_with("Multi-Config")
+        })
     }
 
     pub fn depend_on_files_alone(&self) -> bool {
-        !self.chosen().any(|preset| preset.has_toolchain_file || preset.reads_environment)
+        !self
+            .chosen()
+            .any(|preset| preset.has_toolchain_file || preset.reads_environment)
     }
 }
 
@@ -120,11 +147,16 @@ fn read_with_includes(scan: &Scan) -> Result<Vec<Value>, String> {
     while documents.len() < MOST_INCLUDES_OR_PARENTS
         && let Some(name) = unread.pop()
     {
-        let text = scan.read(&name).ok_or_else(|| format!("{name} cannot be read"))?;
-        let document: Value = serde_json::from_str(&text).map_err(|error| format!("{name} is no JSON: {error}"))?;
+        let text = scan
+            .read(&name)
+            .ok_or_else(|| format!("{name} cannot be read"))?;
+        let document: Value =
+            serde_json::from_str(&text).map_err(|error| format!("{name} is no JSON: {error}"))?;
         for include in items(&document["include"]).iter().filter_map(Value::as_str) {
             let include = include.replace("${sourceDir}", &files::slashed(scan.root));
-            unread.push(files::slashed(&Path::new(&name).with_file_name("").join(include)));
+            unread.push(files::slashed(
+                &Path::new(&name).with_file_name("").join(include),
+            ));
         }
         documents.push(document);
     }
@@ -149,13 +181,18 @@ fn oldest_cmake(document: &Value) -> Version {
 
 /// Of those that are equally fit, the first.
 fn best_for(os: Os, candidates: &[Preset]) -> Option<Preset> {
-    let usable = candidates.iter().filter(|preset| is_plain(&preset.name) && preset.runs_on(os));
+    let usable = candidates
+        .iter()
+        .filter(|preset| is_plain(&preset.name) && preset.runs_on(os));
     usable.min_by_key(|preset| -preset.fitness()).cloned()
 }
 
 impl Preset {
     fn resolve(preset: &Value, all: &[&Value]) -> Preset {
-        let mut resolved = Preset { name: preset["name"].as_str().unwrap_or_default().to_owned(), ..Preset::default() };
+        let mut resolved = Preset {
+            name: preset["name"].as_str().unwrap_or_default().to_owned(),
+            ..Preset::default()
+        };
         // Depth first, since a preset's own value wins, and then its first parent's.
         let mut unvisited = vec![preset];
         for _ in 0..MOST_INCLUDES_OR_PARENTS {
@@ -169,45 +206,81 @@ impl Preset {
     }
 
     fn inherit(&mut self, parent: &Value) {
-        self.generator = self.generator.take().or_else(|| parent["generator"].as_str().map(str::to_owned));
-        self.condition = self.condition.take().or_else(|| parent.get("condition").cloned());
+        self.generator = self
+            .generator
+            .take()
+            .or_else(|| parent["generator"].as_str().map(str::to_owned));
+        self.condition = self
+            .condition
+            .take()
+            .or_else(|| parent.get("condition").cloned());
         for (name, value) in parent["cacheVariables"].as_object().into_iter().flatten() {
-            let text = value.as_str().or(value["value"].as_str()).unwrap_or_default();
-            self.variables.entry(name.clone()).or_insert_with(|| text.to_owned());
+            let text = value
+                .as_str()
+                .or(value["value"].as_str())
+                .unwrap_or_default();
+            self.variables
+                .entry(name.clone())
+                .or_insert_with(|| text.to_owned());
         }
         let text = parent.to_string();
-        self.has_toolchain_file |= text.contains("toolchainFile") || text.contains("TOOLCHAIN_FILE");
+        self.has_toolchain_file |=
+            text.contains("toolchainFile") || text.contains("TOOLCHAIN_FILE");
         self.reads_environment |= text.contains("env{");
     }
 
     fn compiler(&self) -> Option<&str> {
-        let named = self.variables.get("CMAKE_CXX_COMPILER").or(self.variables.get("CMAKE_C_COMPILER"));
+        let named = self
+            .variables
+            .get("CMAKE_CXX_COMPILER")
+            .or(self.variables.get("CMAKE_C_COMPILER"));
         let is_mingw = self.generator.as_deref() == Some("MinGW Makefiles");
         named.map(String::as_str).or(is_mingw.then_some("gcc"))
     }
 
     fn name_has(&self, words: &[&str]) -> bool {
-        self.name.to_lowercase().split(|c: char| !c.is_alphanumeric()).any(|word| words.contains(&word))
+        self.name
+            .to_lowercase()
+            .split(|c: char| !c.is_alphanumeric())
+            .any(|word| words.contains(&word))
     }
 
     fn runs_on(&self, os: Os) -> bool {
         let generator = self.generator.as_deref().unwrap_or_default();
-        if generator == "Xcode" || self.name_has(&["android", "darwin", "ios", "mac", "macos", "osx", "wasm"]) {
+        if generator == "Xcode"
+            || self.name_has(&["android", "darwin", "ios", "mac", "macos", "osx", "wasm"])
+        {
             return false;
         }
-        let system = if os == Os::Windows { "Windows" } else { "Linux" };
-        if let Some(holds) = self.condition.as_ref().and_then(|condition| holds_on(system, condition)) {
+        let system = if os == Os::Windows {
+            "Windows"
+        } else {
+            "Linux"
+        };
+        if let Some(holds) = self
+            .condition
+            .as_ref()
+            .and_then(|condition| holds_on(system, condition))
+        {
             return holds;
         }
         let is_for_windows = self.name_has(&["win", "win32", "win64", "windows", "msvc", "mingw"])
-            || ["Visual Studio", "MinGW", "NMake"].iter().any(|start| generator.starts_with(start))
+            || ["Visual Studio", "MinGW", "NMake"]
+                .iter()
+                .any(|start| generator.starts_with(start))
             || ["cl", "cl.exe"].contains(&self.compiler().unwrap_or_default());
         let is_for_linux = self.name_has(&["linux", "ubuntu", "unix"]);
-        if os == Os::Windows { !is_for_linux } else { !is_for_windows }
+        if os == Os::Windows {
+            !is_for_linux
+        } else {
+            !is_for_windows
+        }
     }
 
     fn has_build_type(&self, name: &str) -> bool {
-        self.variables.get("CMAKE_BUILD_TYPE").is_some_and(|own| own == name)
+        self.variables
+            .get("CMAKE_BUILD_TYPE")
+            .is_some_and(|own| own == name)
     }
 
     fn is_debug(&self) -> bool {
@@ -215,7 +288,17 @@ impl Preset {
     }
 
     fn is_instrumented(&self) -> bool {
-        self.name_has(&["asan", "cov", "coverage", "msan", "sanitize", "sanitizer", "tidy", "tsan", "ubsan"])
+        self.name_has(&[
+            "asan",
+            "cov",
+            "coverage",
+            "msan",
+            "sanitize",
+            "sanitizer",
+            "tidy",
+            "tsan",
+            "ubsan",
+        ])
     }
 
     /// For making a package that users get, on a host of which nothing is known.
@@ -225,9 +308,16 @@ impl Preset {
             (self.is_debug(), -8),
             (self.reads_environment, -4),
             (self.name_has(&["ci"]), 2),
-            (self.has_build_type("Release") || self.name_has(&["release"]), 1),
+            (
+                self.has_build_type("Release") || self.name_has(&["release"]),
+                1,
+            ),
         ];
-        scores.iter().filter(|(applies, _)| *applies).map(|(_, score)| score).sum()
+        scores
+            .iter()
+            .filter(|(applies, _)| *applies)
+            .map(|(_, score)| score)
+            .sum()
     }
 }
 
@@ -238,7 +328,10 @@ fn holds_on(system: &str, condition: &Value) -> Option<bool> {
     if !sides.iter().any(|side| *side == SYSTEM) {
         return condition.as_bool().or(condition["value"].as_bool());
     }
-    let is_named = sides.into_iter().chain(items(&condition["list"])).any(|side| side == system);
+    let is_named = sides
+        .into_iter()
+        .chain(items(&condition["list"]))
+        .any(|side| side == system);
     match condition["type"].as_str()? {
         "equals" | "inList" => Some(is_named),
         "notEquals" | "notInList" => Some(!is_named),
@@ -254,7 +347,8 @@ mod tests {
 
     #[test]
     fn each_system_gets_an_optimised_preset_that_runs_there() {
-        let only_on = |system: &str| json!({"type": "equals", "lhs": "${hostSystemName}", "rhs": system});
+        let only_on =
+            |system: &str| json!({"type": "equals", "lhs": "${hostSystemName}", "rhs": system});
         let written = [
             json!({"name": "a", "cacheVariables": {"CMAKE_BUILD_TYPE": "Debug"}}),
             json!({"name": "ci-asan"}),
@@ -265,6 +359,9 @@ mod tests {
         ];
         let all = Vec::from_iter(&written);
         let candidates = Vec::from_iter(written.iter().map(|preset| Preset::resolve(preset, &all)));
-        assert_eq!([Os::Linux, Os::Windows].map(|os| best_for(os, &candidates).unwrap().name), ["d", "c"]);
+        assert_eq!(
+            [Os::Linux, Os::Windows].map(|os| best_for(os, &candidates).unwrap().name),
+            ["d", "c"]
+        );
     }
 }

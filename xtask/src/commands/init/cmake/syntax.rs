@@ -63,7 +63,13 @@ fn tokens(text: &str) -> Vec<Token<'_>> {
         let (token, after) = match first {
             '(' => (Some(Token::Open), &rest[1..]),
             ')' => (Some(Token::Close), &rest[1..]),
-            '#' => (None, split_brackets(&rest[1..]).or(rest.split_once('\n')).unwrap_or_default().1),
+            '#' => (
+                None,
+                split_brackets(&rest[1..])
+                    .or(rest.split_once('\n'))
+                    .unwrap_or_default()
+                    .1,
+            ),
             _ => {
                 let (word, after) = split_word(rest);
                 (Some(Token::Word(word)), after)
@@ -88,7 +94,9 @@ fn split_word(text: &str) -> (&str, &str) {
         }
         return (quoted, "");
     }
-    let end = text.find(|c: char| c.is_whitespace() || "()#\"".contains(c)).unwrap_or(text.len());
+    let end = text
+        .find(|c: char| c.is_whitespace() || "()#\"".contains(c))
+        .unwrap_or(text.len());
     split_brackets(text).unwrap_or(text.split_at(end))
 }
 
@@ -106,11 +114,16 @@ mod tests {
 
     #[test]
     fn comments_quotes_and_conditions_are_told_apart() {
-        let text =
-            "# install(a)\r\n#[=[ install(\nb) ]=] IF (A AND (B))\n set(x \"é) \\\" # y\" [[z)]]) # c\nendif()\nlast()";
-        let shown =
-            Vec::from_iter(parse(text).into_iter().map(|c| format!("{} {:?} {:?}", c.name, c.arguments, c.conditions)));
-        assert_eq!(shown[1], r#"set ["x", "é) \\\" # y", "z)"] ["A", "AND", "B"]"#);
+        let text = "# install(a)\r\n#[=[ install(\nb) ]=] IF (A AND (B))\n set(x \"é) \\\" # y\" [[z)]]) # c\nendif()\nlast()";
+        let shown = Vec::from_iter(
+            parse(text)
+                .into_iter()
+                .map(|c| format!("{} {:?} {:?}", c.name, c.arguments, c.conditions)),
+        );
+        assert_eq!(
+            shown[1],
+            r#"set ["x", "é) \\\" # y", "z)"] ["A", "AND", "B"]"#
+        );
         assert_eq!(shown[3..], ["last [] []"]);
         for (end, _) in text.char_indices() {
             assert!(parse(&text[..end]).len() < 4);

@@ -14,8 +14,20 @@ use crate::commands::init::scan::{SOURCE_ENDINGS, Scan};
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// A larger file is data, whose content no dry run reads.
 const LARGEST_COPIED: u64 = 1 << 20;
-const NOT_A_LINK: [&str; 12] =
-    ["-c", "-E", "-S", "-M", "-MM", "-dc", "-dlink", "-ptx", "-cubin", "-fatbin", "--compile", "--device-c"];
+const NOT_A_LINK: [&str; 12] = [
+    "-c",
+    "-E",
+    "-S",
+    "-M",
+    "-MM",
+    "-dc",
+    "-dlink",
+    "-ptx",
+    "-cubin",
+    "-fatbin",
+    "--compile",
+    "--device-c",
+];
 const CHORES: [&str; 8] = [":", "cd", "echo", "make", "mkdir", "printf", "rm", "true"];
 
 /// A copy of the project. Even a dry run writes included files, and runs each line that has `$(MAKE)` in it.
@@ -41,21 +53,38 @@ impl<'a> Sandbox<'a> {
                 std::fs::copy(&original, &copy)?;
             }
         }
-        Ok(Sandbox { scan, root, _folder: folder })
+        Ok(Sandbox {
+            scan,
+            root,
+            _folder: folder,
+        })
     }
 
     /// The error is a reason for the user.
     pub fn dry_run(&self, arguments: &[&str]) -> Result<DryRun, String> {
-        let make = Command::find("make", &self.root, self.scan.env).map_err(|_| "make is not on PATH".to_owned())?;
-        let make = make.args(["--dry-run", "--always-make", "--print-directory"]).args(arguments).env("LC_ALL", "C");
-        let capture = Stdio::Capture { input: Vec::new(), limit: 64 << 20 };
+        let make = Command::find("make", &self.root, self.scan.env)
+            .map_err(|_| "make is not on PATH".to_owned())?;
+        let make = make
+            .args(["--dry-run", "--always-make", "--print-directory"])
+            .args(arguments)
+            .env("LC_ALL", "C");
+        let capture = Stdio::Capture {
+            input: Vec::new(),
+            limit: 64 << 20,
+        };
         let output = make.run(&self.scan.owner.with_timeout(TIMEOUT), capture);
         let output = output.map_err(|error| format!("`make --dry-run` failed: {error}"))?;
         if !output.exit.success() {
             let said = String::from_utf8_lossy(&output.stderr);
-            return Err(format!("`make --dry-run` failed: {}", said.lines().last().unwrap_or_default()));
+            return Err(format!(
+                "`make --dry-run` failed: {}",
+                said.lines().last().unwrap_or_default()
+            ));
         }
-        Ok(DryRun::parse(&String::from_utf8_lossy(&output.stdout), &self.root))
+        Ok(DryRun::parse(
+            &String::from_utf8_lossy(&output.stdout),
+            &self.root,
+        ))
     }
 }
 
@@ -90,7 +119,10 @@ impl DryRun {
 
     fn add_line(&mut self, line: &str, mut folder: PathBuf, root: &Path) {
         let words = shlex::split(&line.replace("; ", " ; ")).unwrap_or_default();
-        for command in words.split(|word| word == "&&" || word == ";").filter(|command| !command.is_empty()) {
+        for command in words
+            .split(|word| word == "&&" || word == ";")
+            .filter(|command| !command.is_empty())
+        {
             if let [program, into] = command
                 && program == "cd"
             {
@@ -111,23 +143,29 @@ impl DryRun {
     }
 
     fn work(&self) -> impl Iterator<Item = &Vec<String>> {
-        self.commands.iter().filter(|command| !CHORES.contains(&command[0].as_str()))
+        self.commands
+            .iter()
+            .filter(|command| !CHORES.contains(&command[0].as_str()))
     }
 
     pub fn compiles(&self) -> bool {
         let is_build_tool = |program: &str| ["cargo", "cmake", "meson", "ninja"].contains(&program);
-        self.work().any(|command| is_compile(command) || is_build_tool(&command[0]))
+        self.work()
+            .any(|command| is_compile(command) || is_build_tool(&command[0]))
     }
 
     /// Whether it does anything besides compiling, linking and chores.
     pub fn runs_something(&self) -> bool {
-        self.work().any(|command| !is_compile(command) && linked_by(command).is_none())
+        self.work()
+            .any(|command| !is_compile(command) && linked_by(command).is_none())
     }
 
     /// The links that name a run path outside the package. The linker ignores LD_RUN_PATH then.
     pub fn links_with_fixed_run_path(&self) -> impl Iterator<Item = &Vec<String>> {
         let has = |command: &[String], part: &str| command.iter().any(|word| word.contains(part));
-        self.commands.iter().filter(move |command| has(command, "-rpath") && !has(command, "ORIGIN"))
+        self.commands
+            .iter()
+            .filter(move |command| has(command, "-rpath") && !has(command, "ORIGIN"))
     }
 
     /// make does not enter a folder in a dry run unless it is called as `$(MAKE)`.
@@ -142,20 +180,27 @@ fn is_source(word: &str) -> bool {
 
 fn is_compile(command: &[String]) -> bool {
     command.iter().any(|word| is_source(word))
-        && command.iter().any(|word| ["-c", "-dc", "-o"].contains(&word.as_str()))
+        && command
+            .iter()
+            .any(|word| ["-c", "-dc", "-o"].contains(&word.as_str()))
 }
 
 fn linked_by(command: &[String]) -> Option<&String> {
     if command[0] == "ar" || command[0].ends_with("-ar") {
         return command.iter().find(|word| word.ends_with(".a"));
     }
-    let is_input = |word: &String| is_source(word) || word.ends_with(".o") || word.ends_with(".obj");
+    let is_input =
+        |word: &String| is_source(word) || word.ends_with(".o") || word.ends_with(".obj");
     let output = command.iter().skip_while(|word| *word != "-o").nth(1);
     // A program loads such a file when it runs.
     if output.is_some_and(|name| name.ends_with(".ptx") || name.ends_with(".fatbin")) {
         return output;
     }
-    if !command.iter().any(is_input) || command.iter().any(|word| NOT_A_LINK.contains(&word.as_str())) {
+    if !command.iter().any(is_input)
+        || command
+            .iter()
+            .any(|word| NOT_A_LINK.contains(&word.as_str()))
+    {
         return None;
     }
     output.filter(|output| !is_input(output))
@@ -170,12 +215,18 @@ mod tests {
         let output = "nvcc -dc k.cu -o k.cubin\ncurl -o data url\nnvcc -ptx k.cu -o k.ptx\nar rcs libk.a k.o\nld -r a.o -o b.o\n\
                       make[1]: Entering directory '/p/tools'\ncc t.c -o ../bin/tool\nmake[1]: Leaving directory '/p/tools'\n\
                       nvcc k.o \\\n -o \"my app\"\ncc t.c -o /tmp/probe\ncd a && cc t.c -o one; true\n";
-        assert_eq!(DryRun::parse(output, Path::new("/p")).products, ["a/one", "bin/tool", "k.ptx", "libk.a", "my app"]);
+        assert_eq!(
+            DryRun::parse(output, Path::new("/p")).products,
+            ["a/one", "bin/tool", "k.ptx", "libk.a", "my app"]
+        );
     }
 
     #[test]
     fn help_and_a_folder_are_no_work() {
-        let run = DryRun::parse("echo cc -c a.c\nmkdir -p build\nmake: Nothing to be done", Path::new("/p"));
+        let run = DryRun::parse(
+            "echo cc -c a.c\nmkdir -p build\nmake: Nothing to be done",
+            Path::new("/p"),
+        );
         assert!(!run.compiles() && !run.runs_something());
     }
 }

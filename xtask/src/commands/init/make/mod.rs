@@ -21,7 +21,10 @@ struct Build<'a> {
 
 impl Build<'_> {
     fn dry_run(&self, arguments: &[&str]) -> Result<DryRun, String> {
-        self.sandbox.as_ref().map_err(String::clone)?.dry_run(arguments)
+        self.sandbox
+            .as_ref()
+            .map_err(String::clone)?
+            .dry_run(arguments)
     }
 
     /// The first usual target that compiles something, with its dry run. `None` is the default one, which may just print help.
@@ -52,8 +55,14 @@ impl Build<'_> {
 
 pub fn config(scan: &Scan, makefile: &Makefile) -> NewConfig {
     let mut config = NewConfig::new("make", scan);
-    let sandbox = Sandbox::of(scan).map_err(|error| format!("the project could not be copied for a dry run: {error}"));
-    let mut build = Build { scan, makefile, sandbox, make: "make".to_owned() };
+    let sandbox = Sandbox::of(scan)
+        .map_err(|error| format!("the project could not be copied for a dry run: {error}"));
+    let mut build = Build {
+        scan,
+        makefile,
+        sandbox,
+        make: "make".to_owned(),
+    };
     let (target, dry_run) = build.choose_target();
     let dry_run = dry_run.unwrap_or_else(|reason| {
         config.warn(reason);
@@ -70,7 +79,10 @@ pub fn config(scan: &Scan, makefile: &Makefile) -> NewConfig {
             build.make += &format!(" {name}={{{{ cuda.root }}}}{rest}");
         }
     }
-    if uses_cuda && dry_run.words().any(|word| word.ends_with(".cu")) && !words().any(cuda::is_arch_flag) {
+    if uses_cuda
+        && dry_run.words().any(|word| word.ends_with(".cu"))
+        && !words().any(cuda::is_arch_flag)
+    {
         // In one flag nvcc takes one architecture. It adds the PTX, with which later GPUs run the code too.
         cuda::add_archs_param(&mut config, "75");
         let flags = "{{ env.NVCC_APPEND_FLAGS | default('') }} -arch=sm_{{ params.archs }}";
@@ -98,15 +110,24 @@ pub fn config(scan: &Scan, makefile: &Makefile) -> NewConfig {
 fn build_gate(build: &Build, target: Option<&str>) -> NewGate {
     let mut gate = NewGate::new("build", "Compile everything");
     gate.key("wrap-compilers = true # Through the compiler cache");
-    let goal = target.map(|target| format!(" {}", build.makefile.goal(target))).unwrap_or_default();
+    let goal = target
+        .map(|target| format!(" {}", build.makefile.goal(target)))
+        .unwrap_or_default();
     // A Makefile that drives other tools leaves it to them to use the cores.
-    let jobs = if build.makefile.has_targets_for_gates() { "" } else { " -j {{ jobs }}" };
+    let jobs = if build.makefile.has_targets_for_gates() {
+        ""
+    } else {
+        " -j {{ jobs }}"
+    };
     gate.run(&format!("{}{jobs}{goal}", build.make));
     gate
 }
 
 fn add_tests(config: &mut NewConfig, build: &Build, needs_gpu: bool) {
-    let Some(target) = ["test", "check"].into_iter().find(|target| build.makefile.has_target(target)) else {
+    let Some(target) = ["test", "check"]
+        .into_iter()
+        .find(|target| build.makefile.has_target(target))
+    else {
         config.warn("no test is run, since the Makefile has no target `test` or `check`");
         return;
     };
@@ -117,7 +138,9 @@ fn add_tests(config: &mut NewConfig, build: &Build, needs_gpu: bool) {
         if dry_run.products.iter().any(|program| program == target) {
             test.run(&format!("./{target}"));
         } else {
-            config.warn(format!("`make {target}` was not seen to run anything, so check that the gate `test` does"));
+            config.warn(format!(
+                "`make {target}` was not seen to run anything, so check that the gate `test` does"
+            ));
         }
     }
     config.add_tests(test, needs_gpu);
