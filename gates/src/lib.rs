@@ -13,6 +13,7 @@ pub mod events;
 pub mod host;
 mod package;
 pub mod plan;
+pub mod remote;
 pub mod run;
 mod shell;
 pub mod step;

@@ -5,13 +5,14 @@ use std::path::Path;
 use crate::support::repository;
 
 /// From the top down: each may use only those after it.
-const MODULES: [&str; 15] = [
+const MODULES: [&str; 16] = [
     "ci",
     "run",
     "actions",
     "package",
     "cache",
     "toolchain",
+    "remote",
     "shell",
     "step",
     "events",

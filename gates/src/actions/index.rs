@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 
-use crate::cache::s3::encode;
 use crate::config::Index;
 use crate::host::files::{self, At};
 use crate::host::hash;
 use crate::host::markup::escape;
+use crate::host::s3::encode;
 use crate::shell::{Copier, Links};
 use crate::step::{Context, Failure};
 

@@ -3,9 +3,9 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use crate::cache::s3::Bucket;
 use crate::config::{Problem, Upload};
 use crate::host::files::{self, At};
+use crate::remote::configured_bucket;
 use crate::step::{Context, Failure};
 
 /// pip needs an index page to be HTML, and a browser should offer the rest as downloads.
@@ -60,7 +60,7 @@ pub(super) fn run(context: &Context, upload: &Upload) -> Result<(), Failure> {
             first.key
         )));
     }
-    let bucket = Bucket::configured(context.scope, name.to_owned(), upload.access())?;
+    let bucket = configured_bucket(context.scope, name.to_owned(), upload.access())?;
     let meter = context.meter(
         format!("uploading to {name}"),
         objects.iter().map(|object| object.size).sum(),

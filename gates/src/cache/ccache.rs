@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use super::launcher::{Statistics, Variables};
 use super::packs::Packs;
-use super::remote::Remote;
 use crate::eval::Scope;
 use crate::host::process::Command;
 use crate::host::{Os, files, hash};
+use crate::remote::Remote;
 use crate::step::{Context, Failure};
 use crate::store::InUse;
 

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use super::ccache::Ccache;
 use super::launcher::{Statistics, Variables};
-use super::remote::Remote;
 use super::sccache::Sccache;
 use super::trial;
 use super::wrappers::Launcher;
@@ -14,6 +13,7 @@ use crate::eval::{EvalError, Scope};
 use crate::events::Event;
 use crate::host::files;
 use crate::host::process::Command;
+use crate::remote::Remote;
 use crate::step::{Context, Failure};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -85,7 +85,9 @@ impl CompilerCache {
         remote: &Remote,
     ) -> Result<CompilerCache, Failure> {
         let command = Command::new(&program, context.root(), &context.env);
-        let most_bytes = super::size(context.scope, context.scope.config.cache.max_size.as_ref())?;
+        let most_bytes = context
+            .scope
+            .cache_size(context.scope.config.cache.max_size.as_ref())?;
         let launcher = Launcher {
             program: program.clone(),
             takes_cuda: false,

@@ -10,8 +10,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::remote::Store;
-use crate::host::{self, Os, files, time, unpack};
+use crate::host::{self, Os, files, pack, time, unpack};
+use crate::remote::Store;
 use crate::step::Context;
 
 const MOST_PACKS: usize = 16;
@@ -43,29 +43,6 @@ fn is_entry(name: &str) -> bool {
         && file
             .bytes()
             .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-}
-
-/// A zstd-compressed tar, whose checksum is checked when it has been read to the end.
-pub(super) fn writer(
-    file: &File,
-    level: i32,
-) -> io::Result<tar::Builder<zstd::Encoder<'static, &File>>> {
-    Ok(tar::Builder::new(zstd_encoder(file, level)?))
-}
-
-/// With a checksum. Any number of workers from one up gives the same bytes, and each costs memory.
-pub(crate) fn zstd_encoder(file: &File, level: i32) -> io::Result<zstd::Encoder<'static, &File>> {
-    let mut encoder = zstd::Encoder::new(file, level)?;
-    encoder.include_checksum(true)?;
-    encoder.multithread(host::cores().min(8) as u32)?;
-    Ok(encoder)
-}
-
-pub(super) fn header(size: u64, mode: u32) -> tar::Header {
-    let mut header = tar::Header::new_gnu();
-    header.set_size(size);
-    header.set_mode(mode);
-    header
 }
 
 impl Packs {
@@ -197,7 +174,7 @@ impl Packs {
                     > self.most_bytes + self.most_bytes / 2);
         let mut file = tempfile::tempfile_in(context.scratch.path())?;
         // ccache has compressed its entries already.
-        let mut pack = writer(&file, 1)?;
+        let mut pack = pack::writer(&file, 1)?;
         for (name, _) in here
             .iter()
             .filter(|(name, size)| merge || seen.files.get(*name) != Some(size))
@@ -206,7 +183,11 @@ impl Packs {
             let Ok(entry) = File::open(self.folder.join(name)) else {
                 continue;
             };
-            pack.append_data(&mut header(entry.metadata()?.len(), 0o644), name, entry)?;
+            pack.append_data(
+                &mut pack::new_header(entry.metadata()?.len(), 0o644),
+                name,
+                entry,
+            )?;
         }
         pack.into_inner()?.finish()?;
         let meter = context.meter(

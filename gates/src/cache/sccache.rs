@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::launcher::{Statistics, Variables};
-use super::remote::{Remote, Store};
-use crate::config::Addressing;
 use crate::host::env::Env;
 use crate::host::files::At;
 use crate::host::process::{Command, Stdio};
+use crate::host::s3::Addressing;
 use crate::host::{Os, files};
+use crate::remote::{Remote, Store};
 use crate::step::{Context, Failure};
 use crate::store::InUse;
 use crate::toolchain;

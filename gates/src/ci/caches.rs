@@ -8,9 +8,9 @@ use super::model::{RESTORE_CACHE, SAVE_CACHE, Step};
 use super::shell::{self, Systems};
 use super::triggers::CALLED;
 use super::yaml::Table;
+use crate::config::EVENTS_AFTER_A_FORK;
 use crate::config::{Config, Gate};
 use crate::store::Home;
-use crate::toolchain::EVENTS_AFTER_A_FORK;
 
 /// The folders that a workflow keeps. Only the runner knows where they are, so a step asks `xtask ci state`.
 pub struct State {

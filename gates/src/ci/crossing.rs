@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::Generator;
 use super::runners::Instance;
 use super::split::Share;
-use crate::cache::history::cmake;
+
 use crate::config::{Gate, Node, Problem, Templated};
 use crate::eval::Scope;
 use crate::host::file_set::FileSet;
@@ -184,7 +184,7 @@ impl Generator<'_> {
                 .into_iter()
                 .flat_map(|gate| planned_commands(scope, gate));
             commands
-                .filter_map(|command| cmake::configured_by(&command))
+                .filter_map(|command| command.cmake_build_folder())
                 .collect()
         };
         let elsewhere = &configured_by(&receiver.needed_gates) - &configured_by(&receiver.gates);

@@ -9,6 +9,10 @@ use super::{ByOs, Problem, Span, Templated};
 use crate::host::hash;
 use crate::syntax;
 
+/// GitHub's events that have the base branch's rights, and under which a job may check out a fork's code.
+pub(crate) const EVENTS_AFTER_A_FORK: [&str; 3] =
+    ["pull_request_target", "workflow_run", "issue_comment"];
+
 const EVENTS: &[&str] = &[
     "branch_protection_rule",
     "check_run",

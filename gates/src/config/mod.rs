@@ -45,6 +45,7 @@ pub use by_os::ByOs;
 pub(crate) use cache::COMPILER_CACHES;
 pub use cache::{Cache, RemoteKeys};
 pub use cell::Cell;
+pub(crate) use ci::EVENTS_AFTER_A_FORK;
 pub use ci::{Ci, WorkflowKeys, XtaskSource};
 pub use container::ContainerKeys;
 pub use de::{Map, Raw, Spanned};

@@ -11,7 +11,7 @@ use super::error::EvalError;
 use super::evaluation::Evaluation;
 use super::scope::Scope;
 use crate::config::{
-    Condition, GpuCount, Node, Problem, Shape, Step, Templated, limits, parse_duration,
+    Condition, GpuCount, Node, Problem, Shape, Step, Templated, limits, parse_duration, parse_size,
 };
 use crate::host::files;
 use crate::host::glob::Pattern;
@@ -28,7 +28,20 @@ impl std::fmt::Display for FalseCondition {
     }
 }
 
+const DEFAULT_CACHE_BYTES: u64 = 10 << 30;
+
 impl Scope {
+    /// The cap that a key of `[cache]` sets.
+    pub fn cache_size(&self, key: Option<&Templated>) -> Result<u64, EvalError> {
+        let Some(key) = key else {
+            return Ok(DEFAULT_CACHE_BYTES);
+        };
+        let Some(text) = self.optional_text(Some(key))? else {
+            return Ok(DEFAULT_CACHE_BYTES);
+        };
+        Ok(parse_size(&text).ok_or_else(|| Shape::Size.problem(&key.span))?)
+    }
+
     /// The value for this system, for keys that may have none.
     pub fn on_this_system<'a>(&self, value: &'a Templated) -> Option<&'a Templated> {
         match &value.node {

@@ -39,6 +39,40 @@ impl PlannedCommand {
         stem.unwrap_or_default().to_string_lossy().to_lowercase()
     }
 
+    /// The folder that it configures, if it is CMake and its arguments say.
+    pub fn cmake_build_folder(&self) -> Option<PathBuf> {
+        let other_modes = [
+            "--build",
+            "--install",
+            "-E",
+            "-P",
+            "--workflow",
+            "--version",
+        ];
+        if self.name() != "cmake"
+            || self
+                .arguments
+                .iter()
+                .any(|word| other_modes.contains(&word.as_str()))
+        {
+            return None;
+        }
+        let mut words = self.arguments.iter();
+        let folder = match words.find_map(|word| word.strip_prefix("-B")) {
+            Some("") => words.next()?,
+            Some(joined) => joined,
+            None if self
+                .arguments
+                .iter()
+                .any(|word| word.starts_with("--preset")) =>
+            {
+                return None;
+            }
+            None => ".",
+        };
+        Some(files::normalize(&self.dir.join(folder)))
+    }
+
     /// Each word as a path, and of `NAME=value` the value. Most will name nothing.
     pub fn paths(&self) -> impl Iterator<Item = PathBuf> {
         let values = self

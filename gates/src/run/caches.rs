@@ -9,10 +9,11 @@ use super::scheduler::Options;
 use super::state::Run;
 use super::steps::StepRunner;
 use crate::cache::results::Results;
-use crate::cache::{CompilerCache, Launcher, Remote};
+use crate::cache::{CompilerCache, Launcher};
 use crate::eval::Scope;
 use crate::events::Work;
 use crate::plan::{Job, Plan};
+use crate::remote::Remote;
 use crate::step::Failure;
 
 pub(super) struct Caches<'a> {

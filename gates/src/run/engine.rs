@@ -11,7 +11,6 @@ use super::scheduler::Options;
 use super::state::{Run, Supervision};
 use super::steps::StepRunner;
 use super::{cause, jobs, logs};
-use crate::cache;
 use crate::eval::Scope;
 use crate::events::{Event, Events, Outcome, Work};
 use crate::host::cancel::CancelToken;
@@ -19,6 +18,7 @@ use crate::host::env::Env;
 use crate::host::process::{Guardian, Owner, Processes, RunId, Watched};
 use crate::host::{clock, lock};
 use crate::plan::Plan;
+use crate::remote;
 use crate::step::{Context, Failure, PreCommitAction};
 use crate::store::Home;
 
@@ -205,7 +205,7 @@ impl Engine {
         lock: &CheckoutLock,
         work: impl FnOnce(&Run, &Scope) -> io::Result<T>,
     ) -> io::Result<T> {
-        self.events().add_secrets(&cache::all_secrets(scope));
+        self.events().add_secrets(&remote::all_secrets(scope));
         let run = Run::start(&self.supervision, lock)?;
         let result = run.create_tmp().and_then(|()| {
             // Asked only now that `is_running` holds, so that a cancel either prevents the run or waits for it.

@@ -11,16 +11,18 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use super::report::GateReport;
-use crate::cache::{self, packed_files, results};
+use crate::cache::results;
 use crate::config::GateId;
 use crate::eval::{Capture, Captures, EmptyValue};
 use crate::events::Outcome;
 use crate::host::files::{self, At};
 use crate::host::git::Repo;
+use crate::host::pack;
 use crate::host::process::Owner;
 use crate::host::stamp::{Kind, Stamp};
 use crate::host::{hash, unpack};
 use crate::plan::Plan;
+use crate::remote;
 use crate::step::{Context, Failure};
 
 const VERSION: u32 = 1;
@@ -59,7 +61,7 @@ pub(super) fn send(
     received_files: &[String],
     to: &Path,
 ) -> Result<(), Failure> {
-    let (root, credentials) = (context.root(), Arc::new(cache::credentials(&plan.scope)));
+    let (root, credentials) = (context.root(), Arc::new(remote::credentials(&plan.scope)));
     let artifacts: BTreeSet<&String> = reports
         .values()
         .flat_map(|report| &report.artifacts)
@@ -144,7 +146,7 @@ pub(super) fn send(
         serde_json::to_vec(&manifest).map_err(io::Error::from)?,
         files::AtomicFile::create(to)?,
     );
-    if packed_files::write(
+    if pack::write(
         packed.file(),
         &manifest,
         root,
@@ -222,7 +224,7 @@ impl Received {
         let staging = context.scratch.unused_path("");
         files::create_dir_all(&staging)?;
         unpack::unpack(&File::open(pack)?, &staging, context.cancel())?;
-        let manifest = std::fs::read(staging.join(packed_files::MANIFEST)).unwrap_or_default();
+        let manifest = std::fs::read(staging.join(pack::MANIFEST)).unwrap_or_default();
         let Ok(Manifest {
             version: VERSION,
             tree,
@@ -250,7 +252,7 @@ impl Received {
             }
             self.captures.insert(key, Capture { text, empty_value });
         }
-        let folder = staging.join(packed_files::FILES);
+        let folder = staging.join(pack::FILES);
         files::create_dir_all(&folder)?;
         self.packs.push(Unpacked {
             job: job.to_owned(),

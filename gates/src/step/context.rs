@@ -6,16 +6,16 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use super::meter::Meter;
 use super::output_scan::OutputScan;
 use super::report::{Failure, StepReport};
 use crate::config::{PreCommit, limits};
 use crate::eval::{Container, Scope};
-use crate::events::{Events, Secrets};
+use crate::events::{Event, Events, Secrets};
 use crate::host::cancel::CancelToken;
 use crate::host::env::Env;
 use crate::host::files::{self, At};
 use crate::host::lock;
+use crate::host::meter::Meter;
 use crate::host::process::{Command, Exit, Owner, Stdio};
 use crate::host::scratch::Scratch;
 use crate::plan::Label;
@@ -85,7 +85,11 @@ impl Context<'_> {
 
     /// For work on `total` bytes, or on an unknown number if that is 0.
     pub fn meter(&self, what: String, total: u64) -> Meter<'_> {
-        Meter::new(self.events, self.cancel(), what, total)
+        let events = self.events;
+        Meter::new(self.cancel(), move |done| {
+            let what = what.clone();
+            events.send(Event::Progress { what, done, total });
+        })
     }
 
     pub fn command(&self, program: impl AsRef<OsStr>) -> Result<Command, Failure> {

@@ -6,7 +6,7 @@ mod context;
 mod diagnostics;
 mod lines;
 mod log;
-mod meter;
+
 mod output_scan;
 mod report;
 
@@ -15,7 +15,7 @@ pub use context::{Context, PreCommitAction};
 pub use diagnostics::{Diagnostic, Scanner};
 pub use lines::{Lines, uncolored};
 pub(crate) use log::{LOG_HEADER, Log};
-pub use meter::Meter;
+
 pub use output_scan::OutputScan;
 pub(crate) use report::captured_text;
 pub use report::{Failure, StepReport};

@@ -1,5 +1,6 @@
 //! The branch or the tag that a CI job builds. CI often checks out no branch, and says so in variables.
 
+use crate::config::EVENTS_AFTER_A_FORK;
 use crate::host::env::Env;
 
 /// Each service's name for the commit that its other variables describe.
@@ -12,10 +13,6 @@ const COMMIT_VARIABLES: [&str; 7] = [
     "BITBUCKET_COMMIT",
     "GIT_COMMIT",
 ];
-
-/// GitHub's events that have the base branch's rights, and under which a job may check out a fork's code.
-pub(crate) const EVENTS_AFTER_A_FORK: [&str; 3] =
-    ["pull_request_target", "workflow_run", "issue_comment"];
 
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct CiRef<'a> {

@@ -16,7 +16,6 @@ mod tools;
 mod version;
 mod wanted;
 
-pub(crate) use ci_ref::EVENTS_AFTER_A_FORK;
 pub(crate) use cuda::DLL_FOLDERS as CUDA_DLL_FOLDERS;
 pub use cuda::host_compiler::{HostCompilerVerdict, check_host_compilers};
 pub use facts::{facts, is_ci, jobs};

@@ -4,10 +4,10 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
 
-use gates::cache::s3::{AccessKeys, Bucket};
-use gates::events::Events;
+use gates::host::s3::{AccessKeys, Bucket};
+
 use gates::host::cancel::CancelToken;
-use gates::step::Meter;
+use gates::host::meter::Meter;
 
 use super::{Project, wait_until};
 
@@ -66,14 +66,10 @@ pub fn bucket(endpoint: &str, token: Option<&str>) -> Bucket {
 
 /// An object's bytes, if it exists.
 pub fn download(bucket: &Bucket, key: &str) -> Option<Vec<u8>> {
-    let (events, cancel) = (Events::default(), CancelToken::default());
+    let cancel = CancelToken::default();
     let mut bytes = Vec::new();
     let exists = bucket
-        .get(
-            key,
-            &mut bytes,
-            &Meter::new(&events, &cancel, key.to_owned(), 0),
-        )
+        .get(key, &mut bytes, &Meter::new(&cancel, |_| {}))
         .unwrap();
     exists.then_some(bytes)
 }
@@ -142,10 +138,10 @@ impl Minio {
 
     /// Cuts every such object short.
     pub fn corrupt(&self, holding: &str) {
-        let (events, cancel) = (Events::default(), CancelToken::default());
+        let cancel = CancelToken::default();
         for key in self.objects(holding) {
             let bytes = download(&self.bucket(), &key).unwrap();
-            let meter = Meter::new(&events, &cancel, key.clone(), 0);
+            let meter = Meter::new(&cancel, |_| {});
             self.bucket()
                 .put(
                     &key,

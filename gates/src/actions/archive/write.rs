@@ -7,10 +7,11 @@ use zip::write::SimpleFileOptions;
 
 use super::gzip::ParallelGzip;
 use super::{ArchiveEntry, EntryKind};
-use crate::cache::zstd_encoder;
 use crate::config::ArchiveFormat;
 use crate::host::files::At;
-use crate::step::{Context, Meter};
+use crate::host::meter::Meter;
+use crate::host::pack::zstd_encoder;
+use crate::step::Context;
 
 /// 1980-01-01. It is the default for tar too, since GNU tar warns about 0.
 pub(super) const EARLIEST_ZIP_TIME: u32 = 315_532_800;

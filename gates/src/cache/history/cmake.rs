@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::kinds::{self, file_name, is_within, parent};
-use crate::host::files;
+
 use crate::host::scan::{Scan, join};
 use crate::plan::commands::PlannedCommand;
 
@@ -15,40 +15,6 @@ pub fn folders_in(scan: &Scan) -> Vec<String> {
     let mut folders: Vec<String> = caches.map(|cache| parent(cache).to_owned()).collect();
     folders.sort();
     folders
-}
-
-/// The folder that a command configures, if it is CMake and its arguments say.
-pub fn configured_by(command: &PlannedCommand) -> Option<PathBuf> {
-    let other_modes = [
-        "--build",
-        "--install",
-        "-E",
-        "-P",
-        "--workflow",
-        "--version",
-    ];
-    if command.name() != "cmake"
-        || command
-            .arguments
-            .iter()
-            .any(|word| other_modes.contains(&word.as_str()))
-    {
-        return None;
-    }
-    let mut words = command.arguments.iter();
-    let folder = match words.find_map(|word| word.strip_prefix("-B")) {
-        Some("") => words.next()?,
-        Some(joined) => joined,
-        None if command
-            .arguments
-            .iter()
-            .any(|word| word.starts_with("--preset")) =>
-        {
-            return None;
-        }
-        None => ".",
-    };
-    Some(files::normalize(&command.dir.join(folder)))
 }
 
 /// The preset that a command configures, or the workflow that it starts with a configure.
@@ -214,7 +180,9 @@ mod tests {
                 is_certain: true,
                 has_unknown_program: false,
             };
-            configured_by(&command).map(|folder| files::slashed(&folder))
+            command
+                .cmake_build_folder()
+                .map(|folder| crate::host::files::slashed(&folder))
         };
         let found = ["-S . -B out", "-Bout", "..", "--preset x", "--build out"].map(folder_of);
         assert_eq!(

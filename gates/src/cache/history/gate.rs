@@ -18,6 +18,7 @@ use crate::host::scan::Scan;
 use crate::host::stamp::{Kind, Stamp};
 use crate::host::{Os, Watch, files, git, hash};
 use crate::plan::Label;
+use crate::plan::commands::PlannedCommand;
 use crate::store::Home;
 
 /// The gate, and where it runs.
@@ -109,7 +110,7 @@ impl Site<'_> {
             .fingerprint
             .commands
             .iter()
-            .filter_map(cmake::configured_by)
+            .filter_map(PlannedCommand::cmake_build_folder)
             .collect();
         elsewhere.extend(
             self.outputs
@@ -255,7 +256,7 @@ impl<'a> GateHistory<'a> {
             .iter()
             .filter(|command| command.is_certain);
         let named = certain
-            .filter_map(cmake::configured_by)
+            .filter_map(PlannedCommand::cmake_build_folder)
             .map(|folder| depends::name_of(&folder, self.site.root()));
         let of_presets = self
             .site

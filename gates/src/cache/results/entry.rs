@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::cache::listing::{Listing, mark};
-use crate::cache::packed_files;
 use crate::eval::Captures;
 use crate::host::file_set::FileSet;
+use crate::host::meter::Meter;
+use crate::host::pack;
 use crate::host::stamp::Kind;
 use crate::host::{files, hash, unpack};
-use crate::step::Meter;
 
 const VERSION: u32 = 1;
 
@@ -42,9 +42,9 @@ pub fn write(
         captures: captures.clone(),
         outputs: outputs.marks(),
     })?;
-    let mut found = packed_files::write(file, &manifest, root, &outputs.files, needles, meter)?;
+    let mut found = pack::write(file, &manifest, root, &outputs.files, needles, meter)?;
     for capture in captures.values() {
-        packed_files::note_found(needles, &mut found, capture.text.as_bytes());
+        pack::note_found(needles, &mut found, capture.text.as_bytes());
     }
     Ok(found)
 }
@@ -80,7 +80,7 @@ pub fn stage(
         let full = String::from_utf8_lossy(&entry.path_bytes())
             .trim_end_matches('/')
             .to_owned();
-        let name = full.strip_prefix(packed_files::FILES).filter(|name| {
+        let name = full.strip_prefix(pack::FILES).filter(|name| {
             name.split('/').all(|part| part != ".git") || outputs.has(name.as_bytes())
         });
         let name = name

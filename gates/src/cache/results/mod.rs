@@ -106,7 +106,7 @@ impl<'a> Results<'a> {
             plan,
             kind,
             has_keys: kind.keeps_passes || plan.config.any_gate_has_sources(),
-            secrets: super::credentials(&plan.scope).into(),
+            secrets: crate::remote::credentials(&plan.scope).into(),
             contents: Contents::new(home, root),
             histories: Histories::new(home.checkout(root), root, &plan.config),
             states: States::new(home.checkout(root), plan),

@@ -6,9 +6,9 @@
 use std::io;
 
 use super::observed::Observed;
-use crate::cache::remote::Remote;
 use crate::host::{files, hash};
 use crate::plan::Plan;
+use crate::remote::Remote;
 use crate::step::Context;
 use crate::store::Home;
 

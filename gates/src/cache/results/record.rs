@@ -14,7 +14,6 @@ use super::{GateResult, Needs, failures, store};
 use crate::cache::contents::is_outside;
 use crate::cache::history::kinds::{self, Role};
 use crate::cache::history::{Findings, GateHistory, ReadFile, Site, Touch};
-use crate::cache::remote::Remote;
 use crate::config::GateId;
 use crate::eval::Captures;
 use crate::events::{Compile, Secrets};
@@ -22,6 +21,7 @@ use crate::host::file_set::FileSet;
 use crate::host::files;
 use crate::host::process::Owner;
 use crate::host::stamp::Kind;
+use crate::remote::Remote;
 use crate::step::{Context, Failure};
 
 /// A gate whose steps may now run.

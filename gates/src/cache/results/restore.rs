@@ -9,7 +9,7 @@ use super::store::{self, Staged};
 use super::{GateResult, Needs};
 use crate::cache::history::Maker;
 use crate::cache::listing::is_folder;
-use crate::cache::remote::Remote;
+use crate::remote::Remote;
 use crate::step::Context;
 
 impl GateResult<'_> {

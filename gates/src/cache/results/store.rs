@@ -9,7 +9,6 @@ use std::time::SystemTime;
 use super::entry::{self, Manifest};
 use super::reason::{NotRestored, Place};
 use crate::cache::listing::{Listing, Marks, is_folder};
-use crate::cache::remote::Remote;
 use crate::eval::Captures;
 use crate::events::Secrets;
 use crate::host::file_set::FileSet;
@@ -17,6 +16,7 @@ use crate::host::files::{self, At};
 use crate::host::git::{self, Repo};
 use crate::host::hash;
 use crate::host::stamp::Stamp;
+use crate::remote::Remote;
 use crate::step::{Context, Failure};
 use crate::store::{Home, Section};
 
@@ -306,10 +306,9 @@ pub(super) fn keep(
 
 /// Moves an entry into the local store, and evicts those that were used least recently.
 fn add_to_local_store(context: &Context, path: &Path, name: &str) -> Result<(), Failure> {
-    let most = crate::cache::size(
-        context.scope,
-        context.scope.config.cache.results_size.as_ref(),
-    )?;
+    let most = context
+        .scope
+        .cache_size(context.scope.config.cache.results_size.as_ref())?;
     if path.metadata().at("read", path)?.len() > most {
         return Ok(files::remove(path)?);
     }

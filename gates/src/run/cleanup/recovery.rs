@@ -20,7 +20,7 @@ use crate::run::state::{Run, Supervision};
 use crate::run::steps::StepRunner;
 use crate::run::{checkout_lock, logs};
 use crate::store::{self, Home, InUse, JournalName, Section};
-use crate::{cache, host};
+use crate::{host, remote};
 
 /// The engine may still be making a container that the dead run had only just asked for.
 const CONTAINER_MAY_APPEAR: Duration = Duration::from_millis(500);
@@ -422,7 +422,7 @@ impl Leftovers {
         ) {
             scope = scope.with_gpus(&Vec::from_iter(leased.split(',').map(str::to_owned)));
         }
-        run.events.add_secrets(&cache::all_secrets(&scope));
+        run.events.add_secrets(&remote::all_secrets(&scope));
         if config.gate(id).container.is_some() {
             // Steps that were written for the container never run on the host.
             let Some(container) = self.restart_container(label, steps, &scope) else {

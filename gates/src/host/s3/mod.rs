@@ -10,20 +10,26 @@ use std::io::{self, Read, Write};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-pub use keys::AccessKeys;
+pub use keys::{AccessKeys, KEY_VARIABLES};
+pub use profile::Profile;
 pub use sign::encode;
 
-use self::profile::Profile;
 use self::request::{Call, PART_BYTES, texts, with_xml};
-use crate::config::{Access, Addressing};
-use crate::eval::Scope;
+
 use crate::host;
 use crate::host::cancel::CancelToken;
 use crate::host::env::Env;
-use crate::step::{Failure, Meter};
+use crate::host::meter::Meter;
 
 /// Cleanup waits while an upload that was cancelled is aborted.
 const ABORT_TIMEOUT: Duration = Duration::from_millis(1500);
+
+/// Where the bucket's name goes in an address.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Addressing {
+    Path,
+    VirtualHost,
+}
 
 pub struct Bucket {
     pub name: String,
@@ -87,6 +93,11 @@ impl Bucket {
         }
     }
 
+    /// Requests then go through the proxy that these variables name.
+    pub fn with_proxy_from(self, env: Env) -> Bucket {
+        Bucket { env, ..self }
+    }
+
     pub fn region(&self) -> &str {
         self.true_region.get().unwrap_or(&self.region)
     }
@@ -95,36 +106,6 @@ impl Bucket {
         self.endpoint
             .clone()
             .unwrap_or_else(|| format!("https://s3.{}.amazonaws.com", self.region()))
-    }
-
-    pub(crate) fn configured(
-        scope: &Scope,
-        name: String,
-        access: Access,
-    ) -> Result<Bucket, Failure> {
-        let env = scope.inherited_env();
-        let profile = Profile::of(&env);
-        let region = scope
-            .optional_text(access.region)?
-            .or_else(|| profile.region());
-        let region = region.unwrap_or_else(|| "us-east-1".to_owned());
-        let endpoint = scope
-            .optional_text(access.endpoint)?
-            .or_else(|| profile.endpoint());
-        // An endpoint that came out empty must not mean Amazon, who would then be sent the keys' id.
-        if endpoint
-            .as_ref()
-            .is_some_and(|endpoint| endpoint.trim().is_empty())
-        {
-            return Err(Failure::CannotStart(
-                "its `endpoint` came out empty".to_owned(),
-            ));
-        }
-        let keys = AccessKeys::find(scope, access.credentials).map_err(Failure::CannotStart)?;
-        Ok(Bucket {
-            env,
-            ..Bucket::new(name, endpoint, region, access.addressing, keys)
-        })
     }
 
     /// Whether the endpoint, the bucket and the keys are good.

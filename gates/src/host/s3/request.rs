@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use ureq::http;
 
-use super::Bucket;
 use super::retry::{Trouble, pause_before_next};
 use super::sign::{self, encode};
-use crate::config::Addressing;
+use super::{Addressing, Bucket};
+
 use crate::host::cancel::CancelToken;
 use crate::host::{self, time};
 

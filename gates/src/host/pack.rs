@@ -4,16 +4,15 @@ use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::path::Path;
 
-use super::packs;
 use crate::host::file_set::Stamped;
 use crate::host::files::{self, At};
+use crate::host::meter::Meter;
 use crate::host::stamp::Kind;
-use crate::step::Meter;
 
 pub const MANIFEST: &str = "manifest.json";
 pub const FILES: &str = "outputs/";
 
-pub(super) fn note_found(needles: &[Vec<u8>], found: &mut [bool], bytes: &[u8]) {
+pub fn note_found(needles: &[Vec<u8>], found: &mut [bool], bytes: &[u8]) {
     for (needle, found) in needles.iter().zip(found) {
         *found = *found || memchr::memmem::find(bytes, needle).is_some();
     }
@@ -49,9 +48,9 @@ pub fn write(
     meter: &Meter,
 ) -> io::Result<Vec<bool>> {
     let mut found = vec![false; needles.len()];
-    let mut pack = packs::writer(file, 3)?;
+    let mut pack = writer(file, 3)?;
     pack.append_data(
-        &mut packs::header(manifest.len() as u64, 0o644),
+        &mut new_header(manifest.len() as u64, 0o644),
         MANIFEST,
         manifest,
     )?;
@@ -61,7 +60,7 @@ pub fn write(
         let (path, name, mut header) = (
             root.join(text),
             format!("{FILES}{text}"),
-            packs::header(0, 0o755),
+            new_header(0, 0o755),
         );
         match stamp.kind {
             Kind::Folder => {
@@ -76,7 +75,7 @@ pub fn write(
             }
             Kind::File | Kind::Executable => {
                 let source = File::open(&path).at("read", &path)?;
-                let mut header = packs::header(
+                let mut header = new_header(
                     stamp.size,
                     files::mode(&source.metadata()?).unwrap_or(0o644),
                 );
@@ -101,4 +100,24 @@ pub fn write(
     }
     pack.into_inner()?.finish()?;
     Ok(found)
+}
+
+/// A zstd-compressed tar, whose checksum is checked when it has been read to the end.
+pub fn writer(file: &File, level: i32) -> io::Result<tar::Builder<zstd::Encoder<'static, &File>>> {
+    Ok(tar::Builder::new(zstd_encoder(file, level)?))
+}
+
+/// With a checksum. Any number of workers from one up gives the same bytes, and each costs memory.
+pub fn zstd_encoder(file: &File, level: i32) -> io::Result<zstd::Encoder<'static, &File>> {
+    let mut encoder = zstd::Encoder::new(file, level)?;
+    encoder.include_checksum(true)?;
+    encoder.multithread(super::cores().min(8) as u32)?;
+    Ok(encoder)
+}
+
+pub fn new_header(size: u64, mode: u32) -> tar::Header {
+    let mut header = tar::Header::new_gnu();
+    header.set_size(size);
+    header.set_mode(mode);
+    header
 }

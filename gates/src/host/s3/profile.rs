@@ -6,7 +6,7 @@ use crate::host::env::Env;
 
 type Section = BTreeMap<String, String>;
 
-pub(super) struct Profile<'a> {
+pub struct Profile<'a> {
     env: &'a Env,
     name: &'a str,
 }

@@ -4,11 +4,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::{fmt, io};
 
-use super::s3::Bucket;
+use super::configured_bucket;
 use crate::config::Cell;
 use crate::eval::Scope;
 use crate::events::Events;
 use crate::host::cancel::CancelToken;
+use crate::host::s3::Bucket;
 use crate::step::Failure;
 
 pub struct Store {
@@ -52,7 +53,7 @@ impl<'a> Remote<'a> {
             return Ok(None);
         }
         let scope = scope.with_env()?;
-        let bucket = Bucket::configured(&scope, scope.path_text(&remote.bucket)?, remote.access())?;
+        let bucket = configured_bucket(&scope, scope.path_text(&remote.bucket)?, remote.access())?;
         let mut prefix = scope
             .optional_text(remote.prefix.as_ref())?
             .unwrap_or_default()

@@ -1,8 +1,9 @@
 //! All that must be masked for a config.
 
-use super::s3::AccessKeys;
+use super::bucket::find_keys;
 use crate::eval::Scope;
 use crate::events::Secrets;
+use crate::host::s3::AccessKeys;
 
 /// The credentials, and the settings of a store that are kept secret.
 pub fn all_secrets(scope: &Scope) -> Secrets {
@@ -18,7 +19,7 @@ pub fn all_secrets(scope: &Scope) -> Secrets {
 
 /// What no stored file may hold: the gates' secrets, and the keys of the remote store and of every `upload`.
 /// A bucket's name is not among them, since it is often a word that any build holds.
-pub(crate) fn credentials(scope: &Scope) -> Secrets {
+pub fn credentials(scope: &Scope) -> Secrets {
     let config = &scope.config;
     let gates = || config.gate_ids().map(|id| &config.gate(id).value);
     let mut secrets = Secrets::default();
@@ -31,7 +32,7 @@ pub(crate) fn credentials(scope: &Scope) -> Secrets {
         }
     }
     let mut add_keys = |scope: &Scope, access: crate::config::Access| {
-        for (name, value) in AccessKeys::find(scope, access.credentials)
+        for (name, value) in find_keys(scope, access.credentials)
             .iter()
             .flat_map(AccessKeys::secret_bytes)
         {
