@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::io;
 use std::path::PathBuf;
 
-use gates::config::HookKind;
-use gates::host::git::{Index, Repo};
-use gates::host::hash::{self, Digest};
+use gates_config::HookKind;
+use gates_host::git::{Index, Repo};
+use gates_host::hash::{self, Digest};
 
 use crate::Stage;
 

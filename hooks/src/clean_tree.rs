@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use gates::config::Checkout;
-use gates::host::git::{self, Entry, Repo};
-use gates::host::stamp::Stamp;
-use gates::host::{self, files};
-use gates::run::GateReport;
+use gates_config::Checkout;
+use gates_engine::GateReport;
+use gates_host::files;
+use gates_host::git::{self, Entry, Repo};
+use gates_host::stamp::Stamp;
 
 /// HEAD's tree, if the index and the working tree hold exactly that.
 pub fn committed_tree(repo: &Repo) -> io::Result<Option<String>> {
@@ -63,7 +63,7 @@ impl Stamps {
     }
 
     pub fn of(paths: Vec<PathBuf>) -> Stamps {
-        let stamps = host::parallel(&paths, |path| Stamp::of(path).ok());
+        let stamps = gates_host::parallel(&paths, |path| Stamp::of(path).ok());
         Stamps(paths.into_iter().zip(stamps).collect())
     }
 
@@ -82,7 +82,8 @@ impl Stamps {
             }
         }
         let expected = Vec::from_iter(expected);
-        let is_same = host::parallel(&expected, |(path, stamp)| Stamp::of(path).ok() == *stamp);
+        let is_same =
+            gates_host::parallel(&expected, |(path, stamp)| Stamp::of(path).ok() == *stamp);
         expected
             .into_iter()
             .zip(is_same)

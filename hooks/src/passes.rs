@@ -1,21 +1,22 @@
 //! Remembered passes: a gate that passed on a tree need not run on it again for a push.
 
+use gates_exec::step::ContainerCommands;
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use gates::cache::fingerprint::Fingerprinter;
-use gates::cache::listing::Marks;
-use gates::cache::results;
-use gates::config::GateId;
-use gates::eval::Container;
-use gates::host::git::Repo;
-use gates::host::process::Owner;
-use gates::host::{files, hash};
-use gates::plan::{Job, Plan};
-use gates::run::GateReport;
-use gates::store::Home;
+use gates_config::GateId;
+use gates_config::eval::Container;
+use gates_config::plan::{Job, Plan};
+use gates_engine::GateReport;
+use gates_host::git::Repo;
+use gates_host::process::Owner;
+use gates_host::store::Home;
+use gates_host::{files, hash};
+use gates_reuse::fingerprint::Fingerprinter;
+use gates_reuse::listing::Marks;
+use gates_reuse::results;
 use serde::{Deserialize, Serialize};
 
 use crate::checked::Checked;

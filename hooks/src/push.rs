@@ -2,7 +2,7 @@
 
 use std::io;
 
-use gates::host::git::Repo;
+use gates_host::git::Repo;
 
 /// One line of the hook's standard input.
 #[derive(Debug, PartialEq)]

@@ -2,8 +2,8 @@
 
 use std::str::FromStr;
 
-use gates::config::HookKind;
-use gates::syntax;
+use gates_config::HookKind;
+use gates_config::syntax;
 use serde::Deserialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]

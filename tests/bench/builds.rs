@@ -44,7 +44,7 @@ pub fn cmake(work: &Work) {
     let edit = |project: &Project| {
         project.write(
             "src/part0/file0.c",
-            format!("int edited = {};\n", gates::host::random() as u16),
+            format!("int edited = {};\n", gates_host::random() as u16),
         );
     };
     work.compare(
@@ -113,7 +113,7 @@ pub fn cuda(work: &Work) {
             project.path("dist"),
             project.home.clone(),
         ] {
-            gates::host::files::remove(&old).unwrap();
+            gates_host::files::remove(&old).unwrap();
         }
         command
     };

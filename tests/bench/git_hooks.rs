@@ -27,7 +27,7 @@ pub fn commit(work: &Work) {
             for n in 0..5 + unstaged {
                 project.write(
                     &format!("src/changed{n}.cpp"),
-                    format!("int a{};\n", gates::host::random()),
+                    format!("int a{};\n", gates_host::random()),
                 );
             }
             project.git("add src/changed0.cpp src/changed1.cpp src/changed2.cpp src/changed3.cpp src/changed4.cpp");
@@ -92,7 +92,7 @@ pub fn clang_format(work: &Work) {
     project.git("commit --quiet -am formatted");
     time(words(&project, "prek prepare-hooks").env("PREK_UV_SOURCE", "pip"));
     let edit = |command: Command| {
-        project.write("changed.cpp", format!("int a{};\n", gates::host::random()));
+        project.write("changed.cpp", format!("int a{};\n", gates_host::random()));
         command
     };
     work.compare(

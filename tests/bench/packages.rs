@@ -54,7 +54,7 @@ pub fn s3(work: &Work) {
         let bytes: Vec<u8> = (0..dice.below(8400))
             .flat_map(|_| (dice.below(1 << 32) as u32).to_le_bytes())
             .collect();
-        gates::host::files::write_atomic(
+        gates_host::files::write_atomic(
             &folder.join(format!("{:x}/{:x}/{n:031}R", n % 16, n / 16 % 16)),
             &bytes,
         )
@@ -84,7 +84,7 @@ pub fn s3(work: &Work) {
         || pipe(r#"tar -C "$1" -c . | zstd -1 -T0 | aws s3 cp - s3://cache/peer"#),
     );
     let without = |folder: &Path, command: Command| {
-        gates::host::files::remove(folder).unwrap();
+        gates_host::files::remove(folder).unwrap();
         command
     };
     let restore = r#"mkdir "$2"; aws s3 cp s3://cache/peer - | zstd -d | tar -C "$2" -x"#;

@@ -48,7 +48,7 @@ pub fn output(work: &Work) {
     }
     let fresh = |command: Command| {
         for old in ["state/logs", "log"] {
-            gates::host::files::remove(&project.outside.join(old)).unwrap();
+            gates_host::files::remove(&project.outside.join(old)).unwrap();
         }
         command
     };

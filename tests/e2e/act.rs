@@ -1,7 +1,7 @@
 //! Generated workflows, run by act on this machine with no network. GitHub's actions have stand-ins, in tests/act.
 #![cfg(unix)]
 
-use gates::host::files;
+use gates_host::files;
 use sha2::{Digest, Sha256};
 
 use crate::support::{Outcome, Project, finish, helper, repository, server, xtask};

@@ -30,7 +30,7 @@ cc -shared -fPIC outer.c lib/libinner.so.1 -Wl,-soname,libouter.so -o lib/libout
 }
 
 fn staged(project: &Project) -> Vec<String> {
-    gates::host::files::list(&project.path("stage"))
+    gates_host::files::list(&project.path("stage"))
         .unwrap()
         .iter()
         .map(|entry| entry.file_name().into_string().unwrap())

@@ -195,7 +195,7 @@ fn a_timeout_a_cancel_and_a_kill_reach_inside_and_the_container_goes() {
 #[ignore = "needs Docker and busybox-static"]
 fn the_image_is_part_of_the_key_and_a_missing_one_is_named() {
     let project = Project::empty();
-    let tag = format!("xtask-test-key:{}", gates::host::random());
+    let tag = format!("xtask-test-key:{}", gates_host::random());
     project
         .config(&format!(
             "[[gate]]\nname = 'g'\nsources = 'a'\ncontainer = {{ image = '{tag}', pull = 'never' }}\nsteps = ['true']"

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use gates::host::files;
+use gates_host::files;
 
 use crate::support::repository;
 
@@ -35,12 +35,12 @@ fn every_config_that_is_shown_loads() {
     configs.extend(projects.map(|root| {
         (
             root.clone(),
-            std::fs::read_to_string(root.join(gates::config::FILE)).unwrap(),
+            std::fs::read_to_string(root.join(gates_config::FILE)).unwrap(),
         )
     }));
     assert!(configs.len() > 10);
     for (path, text) in configs {
-        gates::eval::load_config(&path.to_string_lossy(), text.as_bytes())
+        gates_config::eval::load_config(&path.to_string_lossy(), text.as_bytes())
             .unwrap_or_else(|error| panic!("{error}"));
     }
 }
@@ -67,7 +67,7 @@ fn every_link_leads_somewhere() {
 fn the_variables_of_the_key_are_listed() {
     let page = std::fs::read_to_string(repository().join("docs/results.md")).unwrap();
     assert_eq!(
-        gates::eval::COMPILER_VARIABLES
+        gates_config::eval::COMPILER_VARIABLES
             .iter()
             .find(|name| !page.contains(&format!("`{name}`"))),
         None
@@ -77,7 +77,7 @@ fn the_variables_of_the_key_are_listed() {
 #[test]
 fn every_message_that_is_explained_is_one_of_xtasks() {
     let mut source = String::new();
-    for folder in ["gates/src", "hooks/src", "xtask/src"] {
+    for folder in ["gates", "hooks/src", "xtask/src"] {
         let mut append = |path: &std::path::Path, _: &std::fs::Metadata| {
             source += &std::fs::read_to_string(path).unwrap_or_default();
             Ok(())

@@ -102,7 +102,7 @@ impl Host {
     }
 
     fn list_archive(&mut self) {
-        let dist = gates::host::files::list(&self.project.path("dist")).unwrap();
+        let dist = gates_host::files::list(&self.project.path("dist")).unwrap();
         let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(
             File::open(dist[0].path()).unwrap(),
         ));

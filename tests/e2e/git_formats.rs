@@ -1,6 +1,6 @@
 //! Repositories that libgit2 cannot open, or would misread. These need the git program.
 
-use gates::host::files::slashed;
+use gates_host::files::slashed;
 
 use crate::pre_commit::{local, with_hooks};
 use crate::support::Project;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use gates::host::files::slashed;
+use gates_host::files::slashed;
 
 use crate::pre_commit::{local, stock, with_hooks};
 use crate::snapshots::CONFIG;
@@ -392,14 +392,14 @@ fn checkout_keys_fetch_or_leave_out_submodules() {
 fn picture(root: &Path) -> BTreeMap<String, Vec<u8>> {
     let mut files = BTreeMap::new();
     let mut note = |path: &Path, meta: &std::fs::Metadata| {
-        let name = gates::host::files::shown(path, root);
+        let name = gates_host::files::shown(path, root);
         files.extend(
             (meta.is_file() && !name.starts_with(".git/objects"))
                 .then(|| (name, std::fs::read(path).unwrap())),
         );
         Ok(())
     };
-    gates::host::files::walk(root, &mut note).unwrap();
+    gates_host::files::walk(root, &mut note).unwrap();
     files
 }
 

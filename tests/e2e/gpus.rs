@@ -55,7 +55,7 @@ fn facts_and_leases_follow_the_callers_variable() {
         .run("gate")
         .passes()
         .says("skipped  `gpu.found` is false");
-    let left = gates::host::files::list(&project.outside.join("leases")).unwrap();
+    let left = gates_host::files::list(&project.outside.join("leases")).unwrap();
     assert_eq!(
         Vec::from_iter(left.iter().map(|entry| entry.file_name())),
         ["queue"]
@@ -347,8 +347,8 @@ fn a_waiter_that_has_been_suspended_for_a_while_is_passed_over() {
     crate::support::wait_until("it has stopped", || {
         system::state(suspended.pid()) == Some('T')
     });
-    for entry in gates::host::files::list(&first.outside.join("leases")).unwrap() {
-        gates::host::files::set_modified(&entry.path(), std::time::UNIX_EPOCH).unwrap();
+    for entry in gates_host::files::list(&first.outside.join("leases")).unwrap() {
+        gates_host::files::set_modified(&entry.path(), std::time::UNIX_EPOCH).unwrap();
     }
     beside(&first, &gate_of(&format!("{{ run = '{SHOW}', gpus = 1 }}")))
         .run("gate")

@@ -86,7 +86,7 @@ fn a_pass_on_an_output_that_was_edited_by_hand_is_not_shared() {
     let project = stored_build(&format!("steps = [{REMAKE}]"));
     let commit = project.commit();
     project.run("gate --only build").passes();
-    gates::host::files::remove(&project.home.join("results")).unwrap();
+    gates_host::files::remove(&project.home.join("results")).unwrap();
     let outcome = project
         .settle()
         .write("out/app", "mine")
@@ -393,7 +393,7 @@ fn a_file_that_was_saved_among_the_outputs_during_a_run_is_not_lost() {
     step.release();
     running.finish().passes();
     project.write("data", "still good").run("gate").passes();
-    let checkout = gates::store::key_of(&project.root);
+    let checkout = gates_host::store::key_of(&project.root);
     assert_eq!(
         project.read(&format!(
             "../state/checkouts/{checkout}/removed/out/notes.txt"
@@ -520,7 +520,7 @@ mod on_linux {
         ] {
             let project = Project::empty();
             project.write(file, format!("version = 1\n{}", gate_of("'false'")));
-            gates::host::files::create_parent(&project.path(link)).unwrap();
+            gates_host::files::create_parent(&project.path(link)).unwrap();
             symlink(target, project.path(link)).unwrap();
             push_new(&project, &project.commit()).exits(1);
             project.write("untracked", "").run("gate --staged").exits(1);

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use gates::host::files;
+use gates_host::files;
 use syn::visit::{self, Visit};
 
-use crate::support::repository;
+use crate::support::{product_crates, product_sources};
 
 /// From the crate's root.
 type ModulePath = Vec<String>;
@@ -143,31 +143,39 @@ impl Crate {
     }
 }
 
+/// The files of a crate as they are compiled for one system: `sys` is the folder of that name.
+fn read_crate(folder: &Path, system: &str) -> Crate {
+    let top = folder.join("src");
+    let mut sources = Crate::default();
+
+    for path in product_sources()
+        .iter()
+        .filter(|path| path.starts_with(&top))
+    {
+        let file = files::shown(path, &top).replace(&format!("{system}/"), "sys/");
+        let left_out = ["tests.rs", "testing.rs", "unix/", "windows/"];
+        if !left_out.iter().any(|part| file.contains(part)) {
+            sources.add(&file, &std::fs::read_to_string(path).unwrap());
+        }
+    }
+    sources
+}
+
 #[test]
 fn the_product_has_no_circle() {
-    // `host::sys` is one of these two folders.
-    for (name, system) in [
-        ("gates", "unix"),
-        ("gates", "windows"),
-        ("hooks", ""),
-        ("xtask", ""),
-    ] {
-        let top = repository().join(name).join("src");
-        let mut sources = Crate::default();
-        let mut read = |path: &Path, meta: &std::fs::Metadata| {
-            let file = files::shown(path, &top).replace(&format!("host/{system}/"), "host/sys/");
-            let is_left_out = ["tests.rs", "testing.rs", "host/unix/", "host/windows/"]
-                .iter()
-                .any(|part| file.contains(part));
-            if meta.is_file() && file.ends_with(".rs") && !is_left_out {
-                sources.add(&file, &std::fs::read_to_string(path)?);
-            }
-            Ok(())
-        };
-        files::walk(&top, &mut read).unwrap();
-        assert!(sources.0.len() > 10);
-        let circles = sources.circles();
-        assert!(circles.is_empty(), "{name}:\n{}", circles.join("\n"));
+    for folder in product_crates() {
+        for system in ["unix", "windows"] {
+            let sources = read_crate(&folder, system);
+            assert!(sources.0.len() > 1);
+
+            let circles = sources.circles();
+            assert!(
+                circles.is_empty(),
+                "{}:\n{}",
+                folder.display(),
+                circles.join("\n")
+            );
+        }
     }
 }
 

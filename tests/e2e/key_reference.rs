@@ -84,7 +84,7 @@ fn page(schema: &Value) -> String {
 
 #[test]
 fn the_reference_has_every_key() {
-    let schema: Value = serde_json::from_str(&gates::config::schema()).unwrap();
+    let schema: Value = serde_json::from_str(&gates_config::schema()).unwrap();
     for (name, definition) in schema["definitions"].as_object().unwrap() {
         assert!(
             definition["properties"].is_null() || TABLES.iter().any(|table| table.0 == name),

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use gates::host::files;
+use gates_host::files;
 
 use crate::support::c_project::{TOOLS, Tool, b_c, main_c};
 use crate::support::{Dice, Project, Running, finish, wait_until};

@@ -527,7 +527,7 @@ fn an_argument_that_the_native_hook_does_not_know_runs_the_original() {
     let original = project.outside.join("original");
     project.git(&format!(
         "config --global url.{}.insteadOf https://github.com/pre-commit/pre-commit-hooks",
-        gates::host::files::slashed(&original)
+        gates_host::files::slashed(&original)
     ));
     project.run("gate").passes();
     assert_eq!(

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use gates::host::env::Env;
-use gates::plan::{Plan, Request};
+use gates_config::plan::{Plan, Request};
+use gates_host::env::Env;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -73,20 +73,20 @@ const TOML: &[&str] = &[
 /// Loads and plans a config, and renders any error.
 fn digest(config: &str) -> String {
     let env = Env::default();
-    match gates::eval::load_config("gates.toml", config.as_bytes()) {
+    match gates_config::eval::load_config("gates.toml", config.as_bytes()) {
         Err(error) => error.to_string(),
         Ok(config) => {
-            let facts = gates::toolchain::facts(
+            let facts = gates_toolchain::facts(
                 &config,
                 "/nowhere".as_ref(),
                 &env,
-                &gates::host::process::Owner::standalone(),
+                &gates_host::process::Owner::standalone(),
             )
             .unwrap();
             match Plan::draft(Arc::new(config), facts, &env, &Request::default())
                 .and_then(Plan::preview)
             {
-                Err(gates::plan::PlanError::Config(error)) => error.to_string(),
+                Err(gates_config::plan::PlanError::Config(error)) => error.to_string(),
                 _ => "planned".to_owned(),
             }
         }

@@ -163,7 +163,7 @@ fn a_python_environment_has_pip_follows_its_settings_and_is_rebuilt_when_broken(
         .says("installing a Python environment");
     project.run("gate").passes().never_says("installing");
     // As after an upgrade, when Python or the packages lie in the folder of another version.
-    let hooks = gates::host::files::list(&project.home.join("hooks")).unwrap();
+    let hooks = gates_host::files::list(&project.home.join("hooks")).unwrap();
     let environment = hooks
         .iter()
         .map(|entry| entry.path())

@@ -505,7 +505,7 @@ steps = ['helper build out/main src/* out/deps/* {{ params.mode }}', 'test ! -e 
     let outputs = || {
         let files = ["out/deps", "out/main"]
             .into_iter()
-            .flat_map(|folder| gates::host::files::list(&project.path(folder)).unwrap());
+            .flat_map(|folder| gates_host::files::list(&project.path(folder)).unwrap());
         files
             .map(|entry| (entry.path(), fs::read(entry.path()).unwrap()))
             .collect::<Vec<_>>()
@@ -519,9 +519,8 @@ steps = ['helper build out/main src/* out/deps/* {{ params.mode }}', 'test ! -e 
             2 => _ = fs::rename(project.path(&one), project.path(&other)),
             3 => _ = fs::remove_file(project.path(&one)),
             4 => {
-                _ = fs::File::open(project.path(&one)).and_then(|file| {
-                    gates::host::files::set_mode(&file, dice.pick(&[0o644, 0o755]))
-                })
+                _ = fs::File::open(project.path(&one))
+                    .and_then(|file| gates_host::files::set_mode(&file, dice.pick(&[0o644, 0o755])))
             }
             5 => mode = dice.pick(&["a", "b"]),
             6 => {

@@ -18,7 +18,7 @@ pub fn assert_absent(folder: &Path, text: &str) {
         );
         Ok(())
     };
-    gates::host::files::walk(folder, &mut check).unwrap();
+    gates_host::files::walk(folder, &mut check).unwrap();
 }
 
 #[test]

@@ -1,10 +1,10 @@
 //! What a release has stored opens in every later one. The samples in tests/stored hold `@NAME@` for a
 //! machine's paths. They never change: a new version of a format adds its own, as those in `2/` are.
 
-use gates::host::stamp::{Kind, Stamp};
-use gates::host::{files, hash};
-use gates::store;
-use gates::store::StatCache;
+use gates_host::stamp::{Kind, Stamp};
+use gates_host::store;
+use gates_host::store::StatCache;
+use gates_host::{files, hash};
 
 use crate::support::{Project, gate_of, helper, repository, server};
 
@@ -149,7 +149,7 @@ fn a_hook_runs_and_can_be_removed() {
     let project = Project::with_command("helper mark judged");
     project.commit();
     let script = String::from_utf8(sample("pre-push")).unwrap();
-    let binary = gates::syntax::quote(&files::slashed(&crate::support::xtask()));
+    let binary = gates_config::syntax::quote(&files::slashed(&crate::support::xtask()));
     crate::git_hooks::executable(
         &project,
         ".git/hooks/pre-push",
@@ -205,7 +205,7 @@ mod by_key {
 
     /// `folder` is under tests/stored.
     fn project_with(folder: &str, place: impl Fn(&Project) -> String) -> Project {
-        let project = gates::eval::COMPILER_VARIABLES
+        let project = gates_config::eval::COMPILER_VARIABLES
             .iter()
             .fold(Project::empty(), |project, name| project.env(name, ""));
         project

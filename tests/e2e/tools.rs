@@ -322,7 +322,7 @@ fn a_toolkit_in_range_is_found_wherever_it_is_and_handed_to_steps() {
         } else {
             project.env(variable, value)
         };
-        let root = gates::host::files::slashed(&root);
+        let root = gates_host::files::slashed(&root);
         assert_eq!(
             project.output(),
             format!(
@@ -348,7 +348,7 @@ fn each_cell_gets_its_own_toolkit_and_one_without_a_library_is_passed_over() {
         .write("../12.4/lib64/libcublas.so", "");
     let mut expected = String::new();
     for version in ["12.4", "13.0"] {
-        let root = gates::host::files::slashed(&toolkit(&project, version, version));
+        let root = gates_host::files::slashed(&toolkit(&project, version, version));
         expected += &format!(
             "{version} {root} {root}\nCuda compilation tools, release {version}, V{version}.91\n"
         );

@@ -209,7 +209,7 @@ fn a_snapshot_has_a_short_path_that_git_may_exceed_and_can_be_pruned() {
         .passes()
         .step_output();
     let added = output
-        .strip_prefix(&gates::host::files::slashed(&project.home))
+        .strip_prefix(&gates_host::files::slashed(&project.home))
         .unwrap();
     assert_eq!(
         added.len(),

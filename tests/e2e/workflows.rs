@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use gates::host::files;
+use gates_host::files;
 
 use crate::support::{Project, finish, gate_of, repository};
 

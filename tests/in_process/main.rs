@@ -6,11 +6,11 @@ mod support;
 
 use std::sync::Arc;
 
-use gates::host::env::Env;
-use gates::host::process::Guardian;
-use gates::plan::{Plan, Request};
-use gates::run::{CancelReason, CheckoutLock, Engine, Options};
-use gates::store::Home;
+use gates_config::plan::{Plan, Request};
+use gates_engine::{CancelReason, CheckoutLock, Engine, Options};
+use gates_host::env::Env;
+use gates_host::process::Guardian;
+use gates_host::store::Home;
 
 use crate::support::{Project, xtask};
 
@@ -24,9 +24,9 @@ fn environment(project: &Project) -> Env {
 
 /// Returns the exit code that the command line would give.
 fn run(engine: &Engine, root: &std::path::Path, env: &Env) -> std::io::Result<u8> {
-    let text = std::fs::read(root.join(gates::config::FILE))?;
-    let config = Arc::new(gates::eval::load_config("gates.toml", &text).unwrap());
-    let facts = gates::toolchain::facts(&config, root, env, engine.owner())?;
+    let text = std::fs::read(root.join(gates_config::FILE))?;
+    let config = Arc::new(gates_config::eval::load_config("gates.toml", &text).unwrap());
+    let facts = gates_toolchain::facts(&config, root, env, engine.owner())?;
     let plan = Plan::draft(config, facts, env, &Request::default())
         .and_then(Plan::preview)
         .unwrap();

@@ -224,7 +224,7 @@ pub enum HookCommand {
     Uninstall,
     /// What an installed hook calls
     Run {
-        #[arg(value_parser = gates::config::HookKind::ALL.map(gates::config::HookKind::name))]
+        #[arg(value_parser = gates_config::HookKind::ALL.map(gates_config::HookKind::name))]
         name: String,
         /// The arguments that git gives the hook
         arguments: Vec<String>,
@@ -347,7 +347,7 @@ pub enum TimingsFormat {
 }
 
 fn duration(text: &str) -> Result<std::time::Duration, &'static str> {
-    gates::config::parse_duration(text).ok_or("write it with a unit, such as 12h or 30d")
+    gates_config::parse_duration(text).ok_or("write it with a unit, such as 12h or 30d")
 }
 
 fn key_value(text: &str) -> Result<(String, String), String> {
@@ -358,7 +358,7 @@ fn key_value(text: &str) -> Result<(String, String), String> {
 }
 
 impl SelectArgs {
-    pub fn request(&self, config: &gates::config::Config) -> gates::plan::Request {
+    pub fn request(&self, config: &gates_config::Config) -> gates_config::plan::Request {
         let (mut gates, mut args) = (self.gates.clone(), self.args.clone());
         // Scripts put `--` before names, so that none is taken for a flag.
         if !config.may_use("args")
@@ -368,7 +368,7 @@ impl SelectArgs {
         {
             gates.append(&mut args);
         }
-        gates::plan::Request {
+        gates_config::plan::Request {
             gates,
             args,
             only: self.only,

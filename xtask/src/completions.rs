@@ -5,7 +5,7 @@ use std::io;
 
 use clap_complete::env::Shells;
 use clap_complete::{ArgValueCandidates, CompleteEnv, CompletionCandidate, Shell};
-use gates::config::{self, Config, ParamType};
+use gates_config::{Config, ParamType};
 
 /// Set by the script, to the name of its shell.
 const VARIABLE: &str = "GATES_COMPLETE";
@@ -33,8 +33,8 @@ fn from_config(candidates: fn(&Config) -> Vec<CompletionCandidate>) -> ArgValueC
         let here = std::env::current_dir().ok()?;
         let bytes = here
             .ancestors()
-            .find_map(|folder| std::fs::read(folder.join(config::FILE)).ok())?;
-        gates::eval::load_config(config::FILE, &bytes).ok()
+            .find_map(|folder| std::fs::read(folder.join(gates_config::FILE)).ok())?;
+        gates_config::eval::load_config(gates_config::FILE, &bytes).ok()
     };
     ArgValueCandidates::new(move || {
         nearest_config()

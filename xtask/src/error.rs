@@ -1,9 +1,10 @@
 //! What stops a command before it has a result. A failed gate is a result, and not one of these.
 
-use gates::config::{ConfigError, GpuCount};
-use gates::eval::Container;
-use gates::plan::{Plan, PlanError};
-use gates::toolchain::MissingTool;
+use gates_config::eval::Container;
+use gates_config::plan::{Plan, PlanError};
+use gates_config::{ConfigError, GpuCount};
+use gates_exec::step::ContainerCommands;
+use gates_toolchain::MissingTool;
 
 #[derive(Debug)]
 pub enum Error {

@@ -33,21 +33,23 @@ use crate::error::Error;
 /// Call it first in `main`: the program starts itself again as the guardian of a run, and to wrap compilers.
 pub fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
-    if let Some(result) = gates::cache::act_as_wrapper(arguments.get(1..).unwrap_or_default()) {
+    if let Some(result) =
+        gates_compiler_cache::act_as_wrapper(arguments.get(1..).unwrap_or_default())
+    {
         return ExitCode::from(result.unwrap_or_else(|error| report::of_wrapper(&error)));
     }
-    gates::host::grow_heap_in_large_steps();
-    gates::host::keep_to_built_in_name_lookup();
-    gates::host::console::use_utf8();
+    gates_host::grow_heap_in_large_steps();
+    gates_host::keep_to_built_in_name_lookup();
+    gates_host::console::use_utf8();
     let code = run(arguments);
-    gates::host::console::restore();
+    gates_host::console::restore();
     ExitCode::from(code)
 }
 
 fn run(mut arguments: Vec<OsString>) -> u8 {
     match arguments.as_slice() {
-        [_, command] if command == gates::host::process::GUARDIAN_COMMAND => {
-            return u8::from(gates::run::guard().is_err());
+        [_, command] if command == gates_host::process::GUARDIAN_COMMAND => {
+            return u8::from(gates_engine::guard().is_err());
         }
         // Under the name `cargo-xtask`, cargo passes the subcommand's name first.
         [_, first, ..] if first == "xtask" => drop(arguments.remove(1)),
@@ -64,7 +66,7 @@ fn run(mut arguments: Vec<OsString>) -> u8 {
     };
     // Windows gives the main thread 1 MB, which is too little for the deepest config that is allowed.
     std::thread::scope(|threads| {
-        let worker = gates::host::thread().spawn_scoped(threads, || commands::dispatch(&cli));
+        let worker = gates_host::thread().spawn_scoped(threads, || commands::dispatch(&cli));
         let result = worker.map_err(Error::from).and_then(|worker| {
             worker
                 .join()

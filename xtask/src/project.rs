@@ -4,15 +4,15 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use gates::config::{self, Config};
-use gates::eval::Facts;
-use gates::host::env::Env;
-use gates::host::files::{self, At};
-use gates::host::git::{self, Repo};
-use gates::plan::{Plan, Request};
-use gates::run::{CheckoutLock, Engine};
-use gates::store::Home;
-use gates::toolchain::{self, ProbeFor, ToolProbe};
+use gates_config::Config;
+use gates_config::eval::Facts;
+use gates_config::plan::{Plan, Request};
+use gates_engine::{CheckoutLock, Engine};
+use gates_host::env::Env;
+use gates_host::files::{self, At};
+use gates_host::git::{self, Repo};
+use gates_host::store::Home;
+use gates_toolchain::{ProbeFor, ToolProbe};
 
 use crate::cli::Global;
 use crate::error::Error;
@@ -42,12 +42,12 @@ impl<'a> Project<'a> {
         let nearest = || {
             start
                 .ancestors()
-                .find(|folder| folder.join(config::FILE).is_file())
+                .find(|folder| folder.join(gates_config::FILE).is_file())
                 .unwrap_or(&start)
                 .to_owned()
         };
         let (root, config_file) = match &global.config {
-            None => (nearest(), nearest().join(config::FILE)),
+            None => (nearest(), nearest().join(gates_config::FILE)),
             Some(file) => {
                 let file = files::locate(&start.join(file)).map_err(usage)?;
                 let own_root = file
@@ -66,7 +66,7 @@ impl<'a> Project<'a> {
     pub fn at(root: PathBuf, engine: &'a Engine) -> Project<'a> {
         Project {
             engine,
-            config_file: root.join(config::FILE),
+            config_file: root.join(gates_config::FILE),
             root,
             env: Env::inherited(),
             repo: OnceLock::new(),
@@ -90,7 +90,7 @@ impl<'a> Project<'a> {
     }
 
     pub fn facts(&self, config: &Config) -> Result<Facts, Error> {
-        Ok(toolchain::facts(
+        Ok(gates_toolchain::facts(
             config,
             &self.root,
             &self.env,
@@ -127,16 +127,16 @@ impl<'a> Project<'a> {
             let root = files::slashed(&self.root);
             return Err(Error::Usage(format!(
                 "there is no {} in {root} or above it; `xtask init` writes a first one",
-                config::FILE
+                gates_config::FILE
             )));
         }
         let mut bytes = Vec::new();
-        let most = config::limits::FILE_BYTES as u64 + 1;
+        let most = gates_config::limits::FILE_BYTES as u64 + 1;
         std::fs::File::open(path)
             .and_then(|file| file.take(most).read_to_end(&mut bytes))
             .at("read", path)
             .map_err(usage)?;
-        gates::eval::load_config(&files::shown(path, &self.root), &bytes)
+        gates_config::eval::load_config(&files::shown(path, &self.root), &bytes)
             .map(Arc::new)
             .map_err(Error::Config)
     }
@@ -166,7 +166,7 @@ impl<'a> Project<'a> {
 
     /// Whether `--config` names another file than the project's usual one.
     pub fn has_config_override(&self) -> bool {
-        self.config_file != self.root.join(config::FILE)
+        self.config_file != self.root.join(gates_config::FILE)
     }
 
     /// Opened on first use, since most runs never ask.

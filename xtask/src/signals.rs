@@ -1,12 +1,16 @@
 //! What signals do to the engine. This is the one place where the process is exited early.
+#![allow(
+    clippy::disallowed_methods,
+    reason = "a repeated signal must end the process"
+)]
 
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use gates::host::{Signal, console, signals};
-use gates::run::{CancelReason, Engine};
+use gates_engine::{CancelReason, Engine};
+use gates_host::{Signal, console, signals};
 
 /// Outside a run there is no cleanup to wait for. The command gets this long to end its programs and return,
 /// which it cannot while it waits for its input or for a reader of its output.

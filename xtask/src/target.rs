@@ -3,12 +3,12 @@
 
 use std::sync::Arc;
 
-use gates::config::{self, Config, Exec, HookKind};
+use gates_config::{Config, Exec, HookKind};
 
-use gates::host::files;
-use gates::host::hash::Digest;
-use gates::plan::{Plan, Request};
-use gates::toolchain::{ProbeFor, ToolProbe};
+use gates_config::plan::{Plan, Request};
+use gates_host::files;
+use gates_host::hash::Digest;
+use gates_toolchain::{ProbeFor, ToolProbe};
 use hooks::Checked;
 use hooks::pre_commit::{CONFIG_FILE, ConfigFile};
 use hooks::snapshot::Content;
@@ -128,7 +128,7 @@ impl Target {
                 .and_then(Config::into_pre_commit_step)
             {
                 Some(config) => config,
-                None => gates::eval::load_config(config::FILE, JUST_HOOKS.as_bytes())
+                None => gates_config::eval::load_config(gates_config::FILE, JUST_HOOKS.as_bytes())
                     .map_err(Error::Config)?,
             },
             Task::Exec(exec) => match written.and_then(Arc::into_inner) {
@@ -150,9 +150,9 @@ impl Target {
             TargetKind::Commit { tree, .. } => (project.require_repo("--rev")?, Some(tree)),
             TargetKind::Staged => (project.require_repo("--staged")?, None),
         };
-        let path = repo.prefix(&project.root) + config::FILE;
+        let path = repo.prefix(&project.root) + gates_config::FILE;
         let load = |bytes: Vec<u8>| {
-            gates::eval::load_config(config::FILE, &bytes)
+            gates_config::eval::load_config(gates_config::FILE, &bytes)
                 .map(Arc::new)
                 .map_err(Error::Config)
         };
@@ -225,8 +225,9 @@ impl Target {
     }
 
     pub fn require_config(&self, project: &Project) -> Result<Arc<Config>, Error> {
-        self.config(project)?
-            .ok_or_else(|| Error::Usage(format!("{} has no {}", self.describe(), config::FILE)))
+        self.config(project)?.ok_or_else(|| {
+            Error::Usage(format!("{} has no {}", self.describe(), gates_config::FILE))
+        })
     }
 
     pub fn describe(&self) -> String {

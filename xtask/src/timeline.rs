@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::io;
 use std::path::Path;
 
-use gates::events::{Event, Outcome, StepId, Timed};
-use gates::host::files;
-use gates::plan::Label;
+use gates_config::plan::Label;
+use gates_exec::events::{Event, Outcome, StepId, Timed};
+use gates_host::files;
 use serde::{Deserialize, Serialize};
 
 const FILE: &str = "timings.json";

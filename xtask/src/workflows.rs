@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use gates::ci::{self, CargoAlias, Generated, Repository};
-use gates::config::Config;
-use gates::host::{files, git};
+use gates_ci::{CargoAlias, Generated, Repository};
+use gates_config::Config;
+use gates_host::{files, git};
 
 use crate::error::Error;
 use crate::project::Project;
@@ -109,7 +109,7 @@ impl Workflows {
             text,
             warnings,
             needs_xtask_on_path,
-        } = ci::generate(&self.config, &self.repository, name)?;
+        } = gates_ci::generate(&self.config, &self.repository, name)?;
         let path = match &self.own[..] {
             // The config gives it no name, so the user has chosen one.
             [only] if self.config.ci.workflow.0.is_empty() => only.clone(),

@@ -9,9 +9,9 @@ mod script;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use gates::config::HookKind;
-use gates::host::files::{self, At, AtomicFile};
-use gates::host::git::{self, Repo};
+use gates_config::HookKind;
+use gates_host::files::{self, At, AtomicFile};
+use gates_host::git::{self, Repo};
 
 pub use self::script::Launch;
 use self::script::{FIRST_SUFFIX, KEPT_SUFFIX, Script};

@@ -3,9 +3,9 @@
 use std::io;
 use std::path::PathBuf;
 
-use gates::config::HookKind;
-use gates::host::{files, hash};
-use gates::syntax::quote;
+use gates_config::HookKind;
+use gates_config::syntax::quote;
+use gates_host::{files, hash};
 
 /// The second line of our scripts. It holds their format's version.
 const MARK: &str =

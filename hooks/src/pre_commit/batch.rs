@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
-use gates::host::Os;
+use gates_host::Os;
 
 /// Below CreateProcess's 32,767 and cmd.exe's 8,191 characters, with room for what a launcher adds.
 const PROGRAM_LIMIT: usize = 30_000;

@@ -4,11 +4,11 @@
 use std::collections::{HashMap, HashSet};
 use std::io;
 
-use gates::host::git::IndexChanges;
-use gates::host::hash::Digest;
-use gates::host::stamp::{Kind, Stamp};
-use gates::host::{self, git, hash};
-use gates::store::StatCache;
+use gates_host::git::IndexChanges;
+use gates_host::hash::Digest;
+use gates_host::stamp::{Kind, Stamp};
+use gates_host::store::StatCache;
+use gates_host::{git, hash};
 
 use super::hook_run::HookRun;
 use super::result::{HookResult, Violation};
@@ -45,7 +45,8 @@ struct FileBefore {
 
 impl HookRun<'_> {
     pub(super) fn restamp(&mut self, files: &[usize]) {
-        let stamps = host::parallel(files, |&index| Stamp::of(&self.tree.files[index].path).ok());
+        let stamps =
+            gates_host::parallel(files, |&index| Stamp::of(&self.tree.files[index].path).ok());
         for (&index, stamp) in files.iter().zip(stamps) {
             self.tree.files[index].stamp = stamp;
         }
@@ -165,7 +166,7 @@ impl HookRun<'_> {
             {
                 let new = std::fs::read(&file.path)?;
                 let common_prefix = old.iter().zip(&new).take_while(|(a, b)| a == b).count();
-                line = Some(host::bytes::line_at(&old, common_prefix));
+                line = Some(gates_host::bytes::line_at(&old, common_prefix));
                 result.diff += &git::patch(&file.name, &old, &new);
             }
             result.fail(Violation {

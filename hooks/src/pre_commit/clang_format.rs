@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use gates::host::process::Command;
-use gates::host::stamp::Stamp;
-use gates::host::{self, files, hash};
-use gates::step::Failure;
-use gates::store::{Passed, StatCache};
+use gates_exec::step::Failure;
+use gates_host::process::Command;
+use gates_host::stamp::Stamp;
+use gates_host::store::{Passed, StatCache};
+use gates_host::{files, hash};
 
 use super::command::Prepared;
 use super::hook::Hook;
@@ -41,7 +41,7 @@ impl HookRun<'_> {
             args.join("\0").into_bytes(),
         ];
         let paths = self.style_paths(&args);
-        let contents = host::parallel(&paths, |path| std::fs::read(path).ok());
+        let contents = gates_host::parallel(&paths, |path| std::fs::read(path).ok());
         for (path, content) in paths.iter().zip(contents) {
             if let Some(content) = content {
                 key_parts.push(files::slashed(path).into_bytes());

@@ -1,11 +1,11 @@
 //! The command line of a hook that is a program, and the environment that it runs in.
 
-use gates::host::env::Env;
-use gates::host::process::Command;
-use gates::host::{files, hash, letter_case};
-use gates::step::Failure;
-use gates::store::{InstallDir, Lock};
-use gates::toolchain::python;
+use gates_exec::step::Failure;
+use gates_host::env::Env;
+use gates_host::process::Command;
+use gates_host::store::{InstallDir, Lock};
+use gates_host::{files, hash, letter_case};
+use gates_toolchain::python;
 
 use super::entry;
 use super::hook::{Hook, Language};

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use fancy_regex::Regex;
 use file_identify::TagSet;
-use gates::host::files::At;
-use gates::syntax;
+use gates_config::syntax;
+use gates_host::files::At;
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer, Serialize};
 

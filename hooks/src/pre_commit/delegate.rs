@@ -2,11 +2,10 @@
 
 use std::path::Path;
 
-use gates::host::process::Command;
-use gates::host::{files, hash};
-use gates::step::{Context, Failure};
-use gates::store::InstallDir;
-use gates::toolchain;
+use gates_exec::step::{Context, Failure};
+use gates_host::process::Command;
+use gates_host::store::InstallDir;
+use gates_host::{files, hash};
 use serde_json::json;
 
 use super::command::Prepared;
@@ -33,8 +32,8 @@ impl Delegate {
                 folders: Vec::new(),
             });
         }
-        let (tool, mut command) =
-            toolchain::install_from_pypi(context, "prek", PREK).map_err(|failure| {
+        let (tool, mut command) = gates_toolchain::install_from_pypi(context, "prek", PREK)
+            .map_err(|failure| {
                 Failure::CannotStart(format!(
                     "this needs prek, which could not be installed: {failure}"
                 ))

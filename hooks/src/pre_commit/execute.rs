@@ -1,6 +1,6 @@
 //! Running the scheduled hooks in order.
 
-use gates::step::{Failure, StepReport};
+use gates_exec::step::{Failure, StepReport};
 
 use super::hook::{Hook, Runner};
 use super::hook_run::HookRun;

@@ -3,12 +3,12 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use gates::host::files::At;
-use gates::host::process::Exit;
-use gates::host::stamp::Stamp;
-use gates::host::{self, Os};
-use gates::step::Failure;
-use gates::store::{InstallDir, Passed, StatCache};
+use gates_exec::step::Failure;
+use gates_host::Os;
+use gates_host::files::At;
+use gates_host::process::Exit;
+use gates_host::stamp::Stamp;
+use gates_host::store::{InstallDir, Passed, StatCache};
 
 use super::batch;
 use super::command::Prepared;
@@ -114,9 +114,9 @@ impl HookRun<'_> {
         let fixed_cost = batch::cost(command.program.as_ref()) + args_cost;
         let room = batch::limit(Os::HERE, &command.program).saturating_sub(fixed_cost);
         let serial = prepared.serial || self.context.env.get("PRE_COMMIT_NO_CONCURRENCY").is_some();
-        let jobs = if serial { 1 } else { host::cores() };
+        let jobs = if serial { 1 } else { gates_host::cores() };
         let batches = batch::split(&names, room, jobs);
-        host::parallel_on(jobs, &batches, |batch| {
+        gates_host::parallel_on(jobs, &batches, |batch| {
             let (exit, output) = self.context.collect(&command.clone().args(*batch))?;
             Ok(BatchRun {
                 file_count: batch.len(),

@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use gates::host::{files, hash};
-use gates::step::{Context, Failure};
-use gates::store::InstallDir;
-use gates::syntax;
+use gates_config::syntax;
+use gates_exec::step::{Context, Failure};
+use gates_host::store::InstallDir;
+use gates_host::{files, hash};
 
 use super::config::{self, HookKeys, Pattern, Repository};
 use super::native::check::Check;

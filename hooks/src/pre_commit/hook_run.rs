@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use gates::host::files;
-use gates::step::Context;
-use gates::store::{Cached, StatCache};
+use gates_exec::step::Context;
+use gates_host::files;
+use gates_host::store::{Cached, StatCache};
 
 use super::config;
 use super::hook::Hook;
@@ -26,7 +26,7 @@ pub struct HookRun<'a> {
 impl HookRun<'_> {
     /// The cache of files that passed. `key` covers the hook's settings, so a changed hook gets an empty cache.
     pub fn open_cache<T: Cached>(&self, key: &str) -> StatCache<T> {
-        let key = gates::host::hash::of_texts([
+        let key = gates_host::hash::of_texts([
             env!("CARGO_PKG_VERSION"),
             CHECKS_VERSION,
             &files::slashed(&self.tree.base),

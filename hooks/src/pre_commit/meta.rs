@@ -1,7 +1,7 @@
 //! Hooks that look at names alone: `repo: meta`, and the language `fail`.
 
-use gates::host::git::Repo;
-use gates::step::Failure;
+use gates_exec::step::Failure;
+use gates_host::git::Repo;
 
 use super::config::{HookKeys, Pattern, Types};
 use super::hook::{self, Hook, Language, Meta};

@@ -25,11 +25,11 @@ mod tree;
 
 use std::path::{Path, PathBuf};
 
-use gates::config::{HookKind, PreCommit};
-use gates::eval::{EvalError, Scope};
-use gates::host::files;
-use gates::host::git::{self, Repo};
-use gates::step::{Context, Failure, StepReport};
+use gates_config::eval::{EvalError, Scope};
+use gates_config::{HookKind, PreCommit};
+use gates_exec::step::{Context, Failure, StepReport};
+use gates_host::files;
+use gates_host::git::{self, Repo};
 
 use self::config::Config;
 pub use self::config::FILE as CONFIG_FILE;

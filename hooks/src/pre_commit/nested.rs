@@ -1,7 +1,5 @@
 //! Configs in subfolders. prek runs them as well, and a team that comes from it would lose those checks unawares.
 
-use gates::config;
-
 use super::config::{FILE, passes_filters};
 use super::hook_run::HookRun;
 use crate::Files;
@@ -34,7 +32,12 @@ impl HookRun<'_> {
             };
             let is_excluded =
                 passes_filters(None, self.config.exclude.as_ref(), &file.name) == Ok(false);
-            let is_another_projects = self.tree.base.join(folder).join(config::FILE).exists();
+            let is_another_projects = self
+                .tree
+                .base
+                .join(folder)
+                .join(gates_config::FILE)
+                .exists();
             if has_files && !is_excluded && !is_another_projects && file.path != self.config_file {
                 self.context.events.warn(format!(
                     "the hooks of {} do not run; add a step {{ pre-commit = true, dir = \"{folder}\" }}, \

@@ -3,7 +3,7 @@
 use std::io;
 
 use fancy_regex::{BytesMode, Regex, RegexBuilder, RuntimeError};
-use gates::host::cancel::CancelToken;
+use gates_host::cancel::CancelToken;
 
 /// Some milliseconds of backtracking.
 const QUICK_STEPS: usize = 1 << 20;

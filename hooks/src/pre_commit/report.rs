@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use gates::events::Event;
+use gates_exec::events::Event;
 
 use super::hook::Hook;
 use super::hook_run::HookRun;

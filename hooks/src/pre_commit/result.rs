@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use gates::host::process::Exit;
+use gates_host::process::Exit;
 
 use super::tree::Tree;
 

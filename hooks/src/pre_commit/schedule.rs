@@ -1,7 +1,7 @@
 //! Which hooks of the config a step runs, by their stages, `only`, `skip` and `SKIP`.
 
-use gates::config::{HookKind, PreCommit, Templated};
-use gates::step::Failure;
+use gates_config::{HookKind, PreCommit, Templated};
+use gates_exec::step::Failure;
 
 use super::config::HookKeys;
 use super::hook::{self, Hook, Runner};

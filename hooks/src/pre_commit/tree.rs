@@ -5,13 +5,13 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use file_identify::{Tag, TagSet};
-use gates::host::cancel::CancelToken;
-use gates::host::file_set::FileSet;
-use gates::host::git::{self, Entry, Repo};
-use gates::host::glob::Pattern;
-use gates::host::process::Owner;
-use gates::host::stamp::{Kind, Stamp};
-use gates::host::{self, files};
+use gates_host::cancel::CancelToken;
+use gates_host::file_set::FileSet;
+use gates_host::files;
+use gates_host::git::{self, Entry, Repo};
+use gates_host::glob::Pattern;
+use gates_host::process::Owner;
+use gates_host::stamp::{Kind, Stamp};
 
 use super::config::{self, HookKeys};
 use crate::Files;
@@ -137,7 +137,7 @@ impl Tree {
     pub fn identify(&mut self, wanted: &Files, config: &config::Config) -> Result<(), String> {
         let trusts_modes = self.repo.as_ref().is_none_or(Repo::trusts_modes);
         let has_links = self.repo.as_ref().is_none_or(Repo::has_links);
-        let identified = host::parallel(&self.files, |file| -> Result<_, String> {
+        let identified = gates_host::parallel(&self.files, |file| -> Result<_, String> {
             self.cancel.check().map_err(|why| why.to_string())?;
             let is_wanted = match wanted {
                 Files::All => true,

@@ -3,10 +3,10 @@
 use std::io;
 use std::path::Path;
 
-use gates::host::files::{self, At};
-use gates::host::git;
-use gates::host::stamp::{Kind, Stamp};
-use gates::step::Context;
+use gates_exec::step::Context;
+use gates_host::files::{self, At};
+use gates_host::git;
+use gates_host::stamp::{Kind, Stamp};
 
 use super::loans::Generated;
 
@@ -174,7 +174,7 @@ impl<'a> Delivery<'a> {
             }
             let file = folder.join("fixes.patch");
             files::write_atomic(&file, patch)?;
-            let file = gates::syntax::quote(&files::slashed(&file));
+            let file = gates_config::syntax::quote(&files::slashed(&file));
             let advice = if merges {
                 format!("`git apply --cached {file}` stages them")
             } else {

@@ -7,10 +7,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use gates::host::git::{Entry, IndexChanges, Repo};
-use gates::host::stamp::{Kind, Stamp};
-use gates::host::{self, files};
-use gates::step::{Context, Failure, StepReport};
+use gates_exec::step::{Context, Failure, StepReport};
+use gates_host::files;
+use gates_host::git::{Entry, IndexChanges, Repo};
+use gates_host::stamp::{Kind, Stamp};
 
 use super::Content;
 use super::fixes::{Delivery, Fix};
@@ -47,7 +47,7 @@ struct Before {
 impl<'a> HookSteps<'a> {
     /// Before any step has run in `copy`.
     pub fn new(origin: &'a Repo, copy: &'a Repo, content: Content) -> io::Result<HookSteps<'a>> {
-        let files = host::parallel(&copy.index()?, |entry| {
+        let files = gates_host::parallel(&copy.index()?, |entry| {
             let path = copy.top.join(files::path_from_bytes(&entry.path));
             CheckedOut {
                 entry: entry.clone(),
@@ -70,7 +70,7 @@ impl<'a> HookSteps<'a> {
         context: &Context,
         hooks: impl FnOnce() -> Result<StepReport, Failure>,
     ) -> Result<StepReport, Failure> {
-        let before = host::parallel(&self.files, |file| {
+        let before = gates_host::parallel(&self.files, |file| {
             let stamp = Stamp::of(&file.path).ok();
             let is_worth_keeping =
                 stamp != file.stamp && stamp.is_some_and(|own| own.size <= LARGEST_KEPT_FILE);
@@ -119,7 +119,7 @@ impl<'a> HookSteps<'a> {
                 self.stage(&staged, &loans)?;
                 Ok(staged)
             });
-        host::lock(&self.leftovers).extend(loans.foreign_entries());
+        gates_host::lock(&self.leftovers).extend(loans.foreign_entries());
         let is_staged = |path: &Path| {
             handed_back
                 .as_ref()
@@ -142,7 +142,7 @@ impl<'a> HookSteps<'a> {
 
     /// After the run.
     pub fn finish(self) -> io::Result<()> {
-        let leftovers = host::lock(&self.leftovers);
+        let leftovers = gates_host::lock(&self.leftovers);
         if leftovers
             .iter()
             .any(|path| files::remove(&self.copy.top.join(path)).is_err())
@@ -208,7 +208,7 @@ impl<'a> HookSteps<'a> {
         staged: &IndexChanges,
         loans: Option<&Loans>,
     ) -> io::Result<()> {
-        let stamps = host::parallel(&self.files, |file| Stamp::of(&file.path).ok());
+        let stamps = gates_host::parallel(&self.files, |file| Stamp::of(&file.path).ok());
         let mut fixes = Vec::new();
         for ((file, before), now) in self.files.iter().zip(before).zip(stamps) {
             fixes.extend(
@@ -225,7 +225,7 @@ impl<'a> HookSteps<'a> {
         }
         delivery.finish(
             &context.home.checkout(context.root()),
-            &mut host::lock(&self.patch),
+            &mut gates_host::lock(&self.patch),
         )
     }
 

@@ -4,9 +4,9 @@
 use std::collections::HashSet;
 use std::io;
 
-use gates::host::git::{Entry, IndexChanges, Repo};
-use gates::host::stamp::Stamp;
-use gates::host::{self, files};
+use gates_host::files;
+use gates_host::git::{Entry, IndexChanges, Repo};
+use gates_host::stamp::Stamp;
 
 /// False if the user has saved a file meanwhile, so that the snapshot no longer holds the index.
 pub(super) fn match_working_tree(origin: &Repo, copy: &Repo) -> io::Result<bool> {
@@ -22,7 +22,7 @@ pub(super) fn match_working_tree(origin: &Repo, copy: &Repo) -> io::Result<bool>
             .map(|entry| entry.path),
     );
     let index = copy.index()?;
-    let copied = host::parallel(&index, |entry| {
+    let copied = gates_host::parallel(&index, |entry| {
         !left_alone.contains(&entry.path) && copy_if_unlike(origin, copy, entry)
     });
     let paths = Vec::from_iter(

@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use gates::host::files::{self, At};
-use gates::host::git::{self, Entry};
-use gates::host::stamp::{Kind, Stamp};
+use gates_host::files::{self, At};
+use gates_host::git::{self, Entry};
+use gates_host::stamp::{Kind, Stamp};
 
 /// The most that is copied of one file or folder, and in all.
 const MOST_OF_ONE: Size = Size {

@@ -10,14 +10,14 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use gates::cache::history::kinds;
-use gates::config::Checkout;
-use gates::events::Events;
-use gates::host::files::{self, At};
-use gates::host::git::{self, Entry, Repo};
-use gates::host::{hash, letter_case};
-use gates::plan::Plan;
-use gates::store::Home;
+use gates_config::Checkout;
+use gates_config::plan::Plan;
+use gates_exec::events::Events;
+use gates_host::files::{self, At};
+use gates_host::git::{self, Entry, Repo};
+use gates_host::store::Home;
+use gates_host::{hash, letter_case};
+use gates_reuse::history::kinds;
 use serde::{Deserialize, Serialize};
 
 pub use self::hook_step::HookSteps;
@@ -156,7 +156,7 @@ fn empty(folder: &Path) -> io::Result<()> {
         return Ok(());
     }
     // Another user's files, such as a container's, cannot be removed, but the folder that holds them can be moved.
-    let aside = folder.with_file_name(format!("unremovable-{:016x}", gates::host::random()));
+    let aside = folder.with_file_name(format!("unremovable-{:016x}", gates_host::random()));
     files::rename(folder, &aside).at("empty", folder)
 }
 

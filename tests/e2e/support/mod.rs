@@ -6,6 +6,7 @@ mod git;
 mod held;
 mod outcome;
 pub mod server;
+mod sources;
 pub mod system;
 #[cfg(unix)]
 pub mod terminal;
@@ -15,6 +16,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+pub use self::sources::{product_crates, product_sources};
 pub use held::Held;
 pub use outcome::{Outcome, Running};
 
@@ -52,7 +54,7 @@ pub struct Project {
 }
 
 pub fn canonical(path: impl AsRef<Path>) -> PathBuf {
-    gates::host::files::canonical(path.as_ref()).unwrap()
+    gates_host::files::canonical(path.as_ref()).unwrap()
 }
 
 pub fn xtask() -> PathBuf {
@@ -124,7 +126,7 @@ impl Project {
                 () => fs::copy(path, project.root.join(inside)).map(drop),
             }
         };
-        gates::host::files::walk(&from, &mut copy).unwrap();
+        gates_host::files::walk(&from, &mut copy).unwrap();
         project
     }
 
@@ -164,7 +166,7 @@ impl Project {
         )
         .passes();
         // Windows gives a copy the time of its original.
-        gates::host::files::set_modified(&copy, std::time::SystemTime::now()).unwrap();
+        gates_host::files::set_modified(&copy, std::time::SystemTime::now()).unwrap();
         self.program = vec![copy.clone().into()];
         copy
     }
@@ -182,12 +184,12 @@ impl Project {
     /// As after `mv` or `cp -p` from an old file.
     pub fn write_with_old_time(&self, name: &str, content: impl AsRef<[u8]>) -> &Project {
         let long_ago = std::time::SystemTime::now() - std::time::Duration::from_secs(86_400);
-        gates::host::files::set_modified(&self.write(name, content).path(name), long_ago).unwrap();
+        gates_host::files::set_modified(&self.write(name, content).path(name), long_ago).unwrap();
         self
     }
 
     pub fn remove(&self, name: &str) -> &Project {
-        gates::host::files::remove(&self.path(name)).unwrap();
+        gates_host::files::remove(&self.path(name)).unwrap();
         self
     }
 

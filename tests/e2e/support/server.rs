@@ -4,10 +4,10 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
 
-use gates::host::s3::{AccessKeys, Bucket};
+use gates_host::s3::{AccessKeys, Bucket};
 
-use gates::host::cancel::CancelToken;
-use gates::host::meter::Meter;
+use gates_host::cancel::CancelToken;
+use gates_host::meter::Meter;
 
 use super::{Project, wait_until};
 

@@ -46,7 +46,7 @@ pub fn kill_guardian(runner: &Running) -> bool {
         let read =
             |name: &str| std::fs::read_to_string(format!("/proc/{pid}/{name}")).unwrap_or_default();
         read("status").contains(&format!("\nPPid:\t{}\n", runner.pid()))
-            && read("cmdline").contains(gates::host::process::GUARDIAN_COMMAND)
+            && read("cmdline").contains(gates_host::process::GUARDIAN_COMMAND)
     };
     let mut pids = std::fs::read_dir("/proc")
         .unwrap()

@@ -1,8 +1,8 @@
 //! `xtask cache`. It needs no project.
 
-use gates::host::env::Env;
-use gates::host::files;
-use gates::store::{Home, prune};
+use gates_host::env::Env;
+use gates_host::files;
+use gates_host::store::{Home, prune};
 
 use crate::cli::{CacheCommand, Global};
 use crate::error::Error;

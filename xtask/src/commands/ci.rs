@@ -1,8 +1,8 @@
 //! `xtask ci`: the workflows of a config, printed, written or checked.
 
-use gates::ci::{self, State};
-use gates::host::{files, git, hash};
-use gates::syntax;
+use gates_ci::State;
+use gates_config::syntax;
+use gates_host::{files, git, hash};
 
 use crate::cli::{CiCommand, GithubArgs, Global};
 use crate::error::Error;
@@ -21,7 +21,7 @@ fn github(global: &Global, project: &Project, args: &GithubArgs) -> Result<u8, E
     let config = project.config()?;
     let workflows = Workflows::find(project, config.clone());
     let mut wanted = Vec::new();
-    for name in chosen(ci::workflow_names(&config), args)? {
+    for name in chosen(gates_ci::workflow_names(&config), args)? {
         let file = workflows.generate(name)?;
         for warning in &file.warnings {
             report::warning(global, &format!("{name}: {warning}"));
@@ -58,7 +58,7 @@ fn chosen<'a>(names: Vec<&'a str>, args: &'a GithubArgs) -> Result<Vec<&'a str>,
             syntax::suggest(name, names)
         ))),
         None if args.write || args.check || names.len() == 1 => Ok(names),
-        None if names.contains(&ci::DEFAULT_WORKFLOW) => Ok(vec![ci::DEFAULT_WORKFLOW]),
+        None if names.contains(&gates_ci::DEFAULT_WORKFLOW) => Ok(vec![gates_ci::DEFAULT_WORKFLOW]),
         None => Err(Error::Usage(format!(
             "name one of the workflows {}, or give --write",
             names.join(", ")

@@ -1,6 +1,6 @@
 //! `xtask cleanup`. It reads journals and never the config, which may be broken or gone.
 
-use gates::run::RecoveryScope;
+use gates_engine::RecoveryScope;
 
 use crate::cli::Global;
 use crate::error::Error;

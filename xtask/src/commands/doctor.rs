@@ -3,14 +3,15 @@
 use std::io::Read;
 
 use super::hook::Duties;
-use gates::cache::{CompilerCache, Remote};
-use gates::config::{Action, Gate};
+use gates_compiler_cache::CompilerCache;
+use gates_config::{Action, Gate};
+use gates_exec::remote::Remote;
 use hooks::pre_commit::ConfigFile;
 
-use gates::host::git::{self, Repo};
-use gates::host::{self, files};
-use gates::plan::Plan;
-use gates::toolchain::{self, HostCompilerVerdict, ProbeFor, ToolProbe};
+use gates_config::plan::Plan;
+use gates_host::files;
+use gates_host::git::{self, Repo};
+use gates_toolchain::{HostCompilerVerdict, ProbeFor, ToolProbe};
 use hooks::install::HookFile;
 
 use crate::cli::Global;
@@ -68,7 +69,7 @@ pub fn run(global: &Global, project: &Project) -> Result<u8, Error> {
         Err(Error::Host(problem)) => diagnoses.error("git", problem, "do as git says"),
         Err(other) => return Err(other),
     }
-    let secrets = std::sync::Arc::new(gates::cache::all_secrets(&plan.scope));
+    let secrets = std::sync::Arc::new(gates_exec::remote::all_secrets(&plan.scope));
     for diagnosis in &mut diagnoses.0 {
         diagnosis.detail = secrets.mask_text(&diagnosis.detail);
     }
@@ -98,24 +99,24 @@ fn host(project: &Project, plan: &Plan, diagnoses: &mut Diagnoses) -> Result<(),
             "point GATES_HOME at a folder that you can write to",
         ),
     }
-    if gates::run::has_abandoned_journals(&home) {
+    if gates_engine::has_abandoned_journals(&home) {
         diagnoses.warning(
             "cleanup",
             "a run has died and left cleanup pending",
             "run `xtask cleanup --all`",
         );
     }
-    let memory = host::free_memory()
+    let memory = gates_host::free_memory()
         .map(|bytes| format!(" and {} GiB of free memory", bytes >> 30))
         .unwrap_or_default();
     let jobs = if plan.config.jobs.is_some() {
         plan.scope.facts().jobs
     } else {
-        toolchain::jobs(&plan.config)
+        gates_toolchain::jobs(&plan.config)
     };
     diagnoses.fine(
         "jobs",
-        format!("{jobs}, with {} cores{memory}", host::cores()),
+        format!("{jobs}, with {} cores{memory}", gates_host::cores()),
     );
     for job in &plan.jobs {
         for name in plan.missing_secrets(job) {
@@ -165,7 +166,7 @@ fn tools(
             &missing.problem.fix,
         );
     }
-    match toolchain::check_host_compilers(
+    match gates_toolchain::check_host_compilers(
         plan,
         &project.root,
         &project.home()?,
@@ -181,7 +182,8 @@ fn tools(
     if let Some(problem) = missing_container_engine(plan) {
         diagnoses.error("container", problem, "install Docker or Podman");
     }
-    let gpus = toolchain::describe_gpus(plan.scope.env(), &facts.root, project.engine.owner());
+    let gpus =
+        gates_toolchain::describe_gpus(plan.scope.env(), &facts.root, project.engine.owner());
     for gpu in &gpus {
         diagnoses.fine("gpu", gpu);
     }
@@ -285,7 +287,7 @@ fn workflows(project: &Project, plan: &Plan, diagnoses: &mut Diagnoses) {
     if !workflows.are_in_use() {
         return;
     }
-    let names = gates::ci::workflow_names(&plan.config);
+    let names = gates_ci::workflow_names(&plan.config);
     let Ok(all) = names
         .into_iter()
         .map(|name| workflows.generate(name))

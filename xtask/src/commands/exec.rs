@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use gates::config::{Config, Exec};
-use gates::host::env::Env;
-use gates::host::{Os, files};
-use gates::plan::{Plan, Request};
-use gates::run::Options;
+use gates_config::plan::{Plan, Request};
+use gates_config::{Config, Exec};
+use gates_engine::Options;
+use gates_host::env::Env;
+use gates_host::{Os, files};
 
 use crate::cli::{ExecArgs, Global};
 use crate::error::Error;

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use gates::host::files;
-use gates::plan::{Handover, Request};
-use gates::run::Options;
+use gates_config::plan::{Handover, Request};
+use gates_engine::Options;
+use gates_host::files;
 
 use crate::cli::{GateArgs, Global, HandoverArgs, SelectArgs};
 use crate::error::Error;

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use gates::config::Action;
-use gates::host::files;
-use gates::plan::{Plan, Request};
-use gates::run::{CheckoutLock, Options};
-use gates::toolchain::ProbeFor;
+use gates_config::Action;
+use gates_config::plan::{Plan, Request};
+use gates_engine::{CheckoutLock, Options};
+use gates_host::files;
+use gates_toolchain::ProbeFor;
 use hooks::pre_commit::{self, ConfigFile};
 use hooks::{Checked, Files, Stage};
 

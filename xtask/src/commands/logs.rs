@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use gates::syntax;
+use gates_config::syntax;
 
 use crate::cli::{Global, TimingsFormat};
 use crate::error::Error;
@@ -13,7 +13,7 @@ use crate::timeline::Timeline;
 const START_ONE: &str = "start one with `xtask gate`";
 
 fn runs(project: &Project) -> Result<Vec<PathBuf>, Error> {
-    Ok(gates::run::run_folders(&project.home()?, &project.root))
+    Ok(gates_engine::run_folders(&project.home()?, &project.root))
 }
 
 /// `number` is 1 for the last run.
@@ -32,7 +32,7 @@ pub fn run(
             }
         }));
     };
-    let mut logs = gates::run::logs_in(run)?;
+    let mut logs = gates_engine::logs_in(run)?;
     if let Some(gate) = gate {
         let hint = syntax::suggest(gate, logs.iter().map(|log| log.label.gate.as_str()));
         let names = |name: &str| {

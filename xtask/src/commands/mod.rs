@@ -16,8 +16,8 @@ mod watch;
 
 use std::sync::Arc;
 
-use gates::host::process::Guardian;
-use gates::run::Engine;
+use gates_engine::Engine;
+use gates_host::process::Guardian;
 
 use crate::cli::{Cli, Command, Global};
 use crate::error::Error;
@@ -53,7 +53,7 @@ pub fn dispatch(Cli { global, command }: &Cli) -> Result<u8, Error> {
         Command::Init { pin } => {
             in_project(global, |project| init::run(global, project, pin.as_deref()))
         }
-        Command::Schema => Ok(report::text(global, &gates::config::schema())),
+        Command::Schema => Ok(report::text(global, &gates_config::schema())),
         Command::Completions { shell } => Ok(report::text(global, &completions::script(*shell)?)),
     }
 }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use gates::cache::results::{RunKind, predict_cache_hits};
-use gates::plan::Plan;
-use gates::toolchain::ProbeFor;
+use gates_config::plan::Plan;
+use gates_reuse::results::{RunKind, predict_cache_hits};
+use gates_toolchain::ProbeFor;
 
 use crate::cli::{Global, PlanArgs, PlanFormat};
 use crate::error::Error;

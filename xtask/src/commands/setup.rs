@@ -1,10 +1,10 @@
 //! `xtask setup`: installs what the gates need, ahead of time.
 
-use gates::config::{Action, Gate};
-use gates::plan::{Plan, Request};
-use gates::step::{Context, Failure};
-use gates::store::InstallDir;
-use gates::toolchain::{self, MissingTool, ProbeFor};
+use gates_config::plan::{Plan, Request};
+use gates_config::{Action, Gate};
+use gates_exec::step::{Context, Failure};
+use gates_host::store::InstallDir;
+use gates_toolchain::{MissingTool, ProbeFor};
 
 use crate::cli::{Global, SetupArgs};
 use crate::error::{Error, require_tools};
@@ -79,8 +79,8 @@ fn has_command(plan: &Plan, tool: &MissingTool) -> bool {
 fn install_tools(context: &Context, tools: &[MissingTool]) -> Result<Vec<InstallDir>, Failure> {
     let mut installed = Vec::new();
     for tool in tools {
-        installed.extend(toolchain::install(context, [tool])?);
-        toolchain::run_install_command(context, tool)?;
+        installed.extend(gates_toolchain::install(context, [tool])?);
+        gates_toolchain::run_install_command(context, tool)?;
     }
     Ok(installed)
 }

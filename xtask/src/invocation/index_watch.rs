@@ -3,12 +3,12 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use gates::config::Action;
-use gates::host::files;
-use gates::host::git::{Entry, Index, IndexChanges, Repo};
-use gates::host::stamp::Stamp;
-use gates::plan::Plan;
-use gates::run::RunReport;
+use gates_config::Action;
+use gates_config::plan::Plan;
+use gates_engine::RunReport;
+use gates_host::files;
+use gates_host::git::{Entry, Index, IndexChanges, Repo};
+use gates_host::stamp::Stamp;
 use hooks::clean_tree::Stamps;
 use hooks::pre_commit::ConfigFile;
 use hooks::{Checked, Files};

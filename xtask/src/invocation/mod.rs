@@ -7,13 +7,13 @@ mod places;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use gates::config::{Config, HookKind};
-use gates::events::Events;
-use gates::host::files;
-use gates::plan::{Plan, Request};
-use gates::run::{CheckoutLock, Options, RecoveryScope};
-use gates::store::{InUse, InstallDir};
-use gates::toolchain::{self, HostCompilerVerdict, MissingTool, ProbeFor, ToolProbe};
+use gates_config::plan::{Plan, Request};
+use gates_config::{Config, HookKind};
+use gates_engine::{CheckoutLock, Options, RecoveryScope};
+use gates_exec::events::Events;
+use gates_host::files;
+use gates_host::store::{InUse, InstallDir};
+use gates_toolchain::{HostCompilerVerdict, MissingTool, ProbeFor, ToolProbe};
 use hooks::Checked;
 
 use crate::error::{Error, missing_container_engine, missing_gpus, require_tools};
@@ -110,7 +110,7 @@ impl Invocation<'_> {
         // Before any wait, so that a mistake is reported at once.
         let (mut plan, mut tools) = self.plan(config, &root)?;
         self.events()
-            .add_secrets(&gates::cache::all_secrets(&plan.scope));
+            .add_secrets(&gates_exec::remote::all_secrets(&plan.scope));
         if plan.is_for_other_systems() {
             return Err(Error::Host(format!(
                 "no selected cell can run on {}",
@@ -168,7 +168,7 @@ impl Invocation<'_> {
             (plan, tools) = self.plan(target.require_config(project)?, &root)?;
             require_tools(tools.lacking(&plan))?;
         }
-        match toolchain::check_host_compilers(
+        match gates_toolchain::check_host_compilers(
             &plan,
             &project.root,
             &lock.home,
@@ -277,7 +277,7 @@ impl Invocation<'_> {
             .with_facts(|facts| facts.root = self.project.root.clone());
         scope.environment.dir = self.project.root.clone();
         Ok(self.project.engine.install(&scope, lock, |context| {
-            toolchain::install(context, tools.iter().copied())
+            gates_toolchain::install(context, tools.iter().copied())
         })?)
     }
 }

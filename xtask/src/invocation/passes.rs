@@ -1,9 +1,9 @@
 //! When a run counts for a later push, and when an earlier one counts for it.
 
-use gates::config::Config;
-use gates::host::git;
-use gates::plan::{Plan, Request};
-use gates::run::RunReport;
+use gates_config::Config;
+use gates_config::plan::{Plan, Request};
+use gates_engine::RunReport;
+use gates_host::git;
 use hooks::Checked;
 use hooks::passes::Passes;
 

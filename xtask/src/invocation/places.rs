@@ -3,12 +3,12 @@
 use std::path::Path;
 use std::sync::Mutex;
 
-use gates::cache::results::RunKind;
-use gates::config::PreCommit;
-use gates::events::Work;
-use gates::host::{self, git};
-use gates::run::{Options, RunReport};
-use gates::step::{Context, PreCommitAction};
+use gates_config::PreCommit;
+use gates_engine::{Options, RunReport};
+use gates_exec::events::Work;
+use gates_exec::step::{Context, PreCommitAction};
+use gates_host::git;
+use gates_reuse::results::RunKind;
 use hooks::clean_tree::{self, Stamps};
 use hooks::snapshot::{self, HookSteps};
 use hooks::{Checked, pre_commit};
@@ -35,7 +35,7 @@ impl Invocation<'_> {
         }
         let staged = Mutex::new(staged);
         let after_hooks = |snapshot: Option<&git::Repo>| {
-            host::lock(&staged).after_hooks(ready.plan, &checked, snapshot)
+            gates_host::lock(&staged).after_hooks(ready.plan, &checked, snapshot)
         };
         let report = match ready.snapshot {
             Some(folder) => {
@@ -47,8 +47,8 @@ impl Invocation<'_> {
                 Ok(report)
             })?,
         };
-        let is_outdated =
-            report.exit_code == 0 && host::lock(&staged).is_outdated(&ready.lock.root, &report)?;
+        let is_outdated = report.exit_code == 0
+            && gates_host::lock(&staged).is_outdated(&ready.lock.root, &report)?;
         Ok(if is_outdated {
             Attempt::Outdated
         } else {

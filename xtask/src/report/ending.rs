@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use gates::events::Cause;
-use gates::host::bytes;
+use gates_exec::events::Cause;
+use gates_host::bytes;
 
 use super::out::{Out, Tone};
 use super::summary::{Artifact, Remark, Row, Summary, headline, tone_of};

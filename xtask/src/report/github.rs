@@ -6,12 +6,12 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use gates::events::{Event, Events, StepId, TestCase, Timed};
-use gates::host::env::Env;
-use gates::host::files::{self, At};
-use gates::host::{self, git};
-use gates::run::is_started_by_a_step;
-use gates::step::{Diagnostic, Lines, Scanner};
+use gates_engine::is_started_by_a_step;
+use gates_exec::events::{Event, Events, StepId, TestCase, Timed};
+use gates_exec::step::{Diagnostic, Lines, Scanner};
+use gates_host::env::Env;
+use gates_host::files::{self, At};
+use gates_host::git;
 
 use super::Reporter;
 use super::ending::Seen;
@@ -71,7 +71,7 @@ fn append(variable: &str, text: &str) -> io::Result<()> {
 
 /// Gives the step an output of some lines.
 pub fn set_output(name: &str, lines: &[String]) -> io::Result<()> {
-    let end = format!("{:016x}", host::random());
+    let end = format!("{:016x}", gates_host::random());
     append(
         "GITHUB_OUTPUT",
         &format!("{name}<<{end}\n{}\n{end}\n", lines.join("\n")),
@@ -120,7 +120,7 @@ fn holds_only(folder: &Path, wanted: &HashSet<PathBuf>) -> bool {
 
 impl Github {
     pub fn new(global: &Global, events: &Events) -> Github {
-        let token = format!("{:016x}{:016x}", host::random(), host::random());
+        let token = format!("{:016x}{:016x}", gates_host::random(), gates_host::random());
         let mut terminal = Terminal::new(global);
         terminal.out.line(&format!("::stop-commands::{token}"));
         terminal.out.push();

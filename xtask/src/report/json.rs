@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use base64::Engine;
-use gates::events::{Event, StepId, Timed};
+use gates_exec::events::{Event, StepId, Timed};
 
 use super::Reporter;
 use super::out::Out;

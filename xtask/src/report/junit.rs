@@ -3,9 +3,9 @@
 use std::io;
 use std::path::PathBuf;
 
-use gates::events::{Event, Outcome, TestCase, TestResults, Timed};
-use gates::host::{files, markup};
-use gates::step::uncolored;
+use gates_exec::events::{Event, Outcome, TestCase, TestResults, Timed};
+use gates_exec::step::uncolored;
+use gates_host::{files, markup};
 
 use super::summary::{Row, Summary, headline};
 use super::{Reporter, text};

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use gates::config::{Config, Gate, Param};
+use gates_config::{Config, Gate, Param};
 
 use super::out::{Out, Tone};
 use crate::cli::Global;

@@ -5,10 +5,10 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gates::events::{Event, Excerpt, Outcome, Timed};
-use gates::host::bytes;
-use gates::plan::Label;
-use gates::step::{Lines, uncolored};
+use gates_config::plan::Label;
+use gates_exec::events::{Event, Excerpt, Outcome, Timed};
+use gates_exec::step::{Lines, uncolored};
+use gates_host::bytes;
 use unicode_width::UnicodeWidthChar;
 
 use super::ending::Seen;

@@ -1,7 +1,7 @@
 //! A run's summary for GitHub's page of the job.
 
-use gates::events::Outcome;
-use gates::host::bytes;
+use gates_exec::events::Outcome;
+use gates_host::bytes;
 
 use super::summary::{Remark, Summary, headline};
 use super::text;

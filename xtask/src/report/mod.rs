@@ -1,4 +1,5 @@
 //! Everything that prints. All reporters of a run read the same events.
+#![allow(clippy::disallowed_methods, reason = "the reporters own the streams")]
 
 mod ending;
 mod github;
@@ -23,9 +24,9 @@ use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use gates::events::{EventReceiver, Events, Level, Timed};
-use gates::host::env::Env;
-use gates::run::{Engine, GateLog, is_started_by_a_step};
+use gates_engine::{Engine, GateLog, is_started_by_a_step};
+use gates_exec::events::{EventReceiver, Events, Level, Timed};
+use gates_host::env::Env;
 
 pub use self::github::set_output as github_output;
 pub use self::list::list;
@@ -88,7 +89,7 @@ fn reporters(
 fn report_file(global: &Global, name: &Path) -> io::Result<PathBuf> {
     let path = global.start_dir().join(name);
     if path.symlink_metadata().is_ok_and(|meta| meta.is_file()) {
-        gates::host::files::remove(&path)?;
+        gates_host::files::remove(&path)?;
     }
     Ok(path)
 }

@@ -1,6 +1,6 @@
 //! The report of `exec`. Standard output is the command's alone, and its failure is its own to explain.
 
-use gates::events::{Event, Level, Outcome, Timed};
+use gates_exec::events::{Event, Level, Outcome, Timed};
 
 use super::Reporter;
 use super::out::Out;

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 
 use anstream::{AutoStream, ColorChoice};
-use gates::host::Os;
+use gates_host::Os;
 use owo_colors::{OwoColorize, Style};
 
 use super::text::{Utf8, plain};

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::sync::Arc;
 
-use gates::cache::results::Prediction;
-use gates::config::Cell;
-use gates::events::Secrets;
-use gates::host::files;
-use gates::plan::{Label, Plan, StepPreview};
-use gates::toolchain::ToolProbe;
+use gates_config::Cell;
+use gates_config::plan::{Label, Plan, StepPreview};
+use gates_exec::events::Secrets;
+use gates_host::files;
+use gates_reuse::results::Prediction;
+use gates_toolchain::ToolProbe;
 use serde::{Serialize, Serializer};
 
 use super::out::{Out, Tone};
@@ -114,7 +114,7 @@ pub fn print(
         plan,
         tools,
         predictions,
-        secrets: Arc::new(gates::cache::all_secrets(&plan.scope)),
+        secrets: Arc::new(gates_exec::remote::all_secrets(&plan.scope)),
     };
     let mut out = Out::stdout(global);
     if format == PlanFormat::Human {

@@ -3,8 +3,8 @@
 use std::io;
 use std::path::PathBuf;
 
-use gates::events::{Event, Timed};
-use gates::host::files;
+use gates_exec::events::{Event, Timed};
+use gates_host::files;
 
 use super::Reporter;
 use super::trace::trace;

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use gates::events::{
+use gates_config::plan::Label;
+use gates_exec::events::{
     Cause, Compile, Event, Outcome, Requirements, StepKind, TestCase, TestResults, Timed, Warnings,
 };
-use gates::plan::Label;
 
 use super::out::Tone;
 use super::text;

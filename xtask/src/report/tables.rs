@@ -1,7 +1,7 @@
 //! The tables of `doctor` and `cache`.
 
-use gates::host::bytes;
-use gates::store::prune::Usage;
+use gates_host::bytes;
+use gates_host::store::prune::Usage;
 
 use super::out::{Out, Tone};
 use super::text;

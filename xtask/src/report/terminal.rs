@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use gates::events::{Event, Level, Outcome, StepId, StepKind, Timed};
-use gates::host::env::Env;
-use gates::plan::Label;
-use gates::toolchain::is_ci;
+use gates_config::plan::Label;
+use gates_exec::events::{Event, Level, Outcome, StepId, StepKind, Timed};
+use gates_host::env::Env;
+use gates_toolchain::is_ci;
 
 use super::ending::Seen;
 use super::out::{Out, Tone};

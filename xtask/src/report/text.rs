@@ -43,7 +43,7 @@ pub fn bar(part: u64, whole: u64, width: usize) -> String {
 }
 
 pub fn duration(ms: u64) -> String {
-    gates::host::time::human(std::time::Duration::from_millis(ms))
+    gates_host::time::human(std::time::Duration::from_millis(ms))
 }
 
 /// Such as `1 warning` and `2 warnings`.

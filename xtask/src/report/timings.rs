@@ -2,7 +2,7 @@
 
 use std::io;
 
-use gates::host::bytes;
+use gates_host::bytes;
 use serde_json::json;
 
 use super::out::{Out, Tone};

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
-use gates::host::cancel::CancelToken;
+use gates_host::cancel::CancelToken;
 
 const PIECE_BYTES: usize = 4 << 20;
 /// A line longer than a piece is cut this far before the piece's end, so its own end stays whole.

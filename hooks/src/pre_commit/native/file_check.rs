@@ -3,8 +3,8 @@
 use std::io::{self, BufReader};
 
 use encoding_rs::{Encoding, UTF_8};
-use gates::host::cancel::CancelToken;
-use gates::host::git::Repo;
+use gates_host::cancel::CancelToken;
+use gates_host::git::Repo;
 
 use super::check::{Endings, FileCheck};
 use super::content::FileContent;

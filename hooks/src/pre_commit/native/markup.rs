@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use encoding_rs::{Encoding, UTF_8};
-use gates::host::bytes::line_at;
+use gates_host::bytes::line_at;
 use toml::de::DeValue;
 use toml_parser::lexer::TokenKind;
 

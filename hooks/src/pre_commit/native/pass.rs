@@ -5,10 +5,10 @@
 
 use std::io;
 
-use gates::host::files::At;
-use gates::host::{self, git};
-use gates::step::Failure;
-use gates::store::{Cached, StatCache};
+use gates_exec::step::Failure;
+use gates_host::files::At;
+use gates_host::git;
+use gates_host::store::{Cached, StatCache};
 
 use super::check::{Check, FileCheck};
 use super::content::FileContent;
@@ -88,7 +88,7 @@ impl HookRun<'_> {
             hooks,
             merging: self.tree.repo.as_ref().is_some_and(git::Repo::is_merging),
         };
-        let outcomes = host::parallel(&self.tree.files, |file| pass.check_file(file, &cache));
+        let outcomes = gates_host::parallel(&self.tree.files, |file| pass.check_file(file, &cache));
         self.context.cancel().check()?;
 
         let mut results: Vec<HookResult> = hooks.iter().map(|_| HookResult::default()).collect();
@@ -256,7 +256,7 @@ impl Pass<'_> {
     fn fix_files(&self, files: &[&TrackedFile], results: &mut [HookResult]) -> io::Result<()> {
         let count = results.len();
         for chunk in files.chunks(FIX_CHUNK_FILES) {
-            for diffs in host::parallel(chunk, |file| self.fix_file(file, count)) {
+            for diffs in gates_host::parallel(chunk, |file| self.fix_file(file, count)) {
                 for diff in diffs? {
                     let result = &mut results[diff.hook];
                     result.changed = true;

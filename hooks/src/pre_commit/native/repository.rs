@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, hash_map};
 use std::io;
 
 use fancy_regex::Regex;
-use gates::host::git::{self, Entry, Repo};
+use gates_host::git::{self, Entry, Repo};
 
 use super::check::RepositoryCheck;
 use crate::pre_commit::hook_run::HookRun;

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::io;
 use std::sync::LazyLock;
 
-use gates::host::bytes::line_at;
-use gates::host::cancel::CancelToken;
+use gates_host::bytes::line_at;
+use gates_host::cancel::CancelToken;
 use memchr::memmem::Finder;
 
 use super::content::{FileContent, lines};

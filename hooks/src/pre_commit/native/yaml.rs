@@ -2,7 +2,6 @@
 
 use std::collections::{HashMap, HashSet};
 
-use gates::host;
 use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle, Span};
 
 use super::markup;
@@ -67,7 +66,7 @@ pub fn check(bytes: &[u8], multiple_documents: bool, syntax_only: bool) -> Resul
     }
     if let Some(at) = text.find(is_forbidden) {
         return Err(invalid(
-            host::bytes::line_at(text.as_bytes(), at),
+            gates_host::bytes::line_at(text.as_bytes(), at),
             "it holds a control character",
         ));
     }

@@ -1,6 +1,6 @@
 //! What a git hook has to run.
 
-use gates::config::{Config, HookKind};
+use gates_config::{Config, HookKind};
 use hooks::Stage;
 use hooks::install::HookFile;
 use hooks::pre_commit::ConfigFile;

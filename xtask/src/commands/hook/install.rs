@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use gates::config::HookKind;
-use gates::host::env::Env;
-use gates::host::files;
-use gates::host::git::Repo;
-use gates::syntax::quote;
+use gates_config::HookKind;
+use gates_config::syntax::quote;
+use gates_host::env::Env;
+use gates_host::files;
+use gates_host::git::Repo;
 use hooks::install::{HookFile, Launch, Uninstalled};
 use hooks::pre_commit::{CONFIG_FILE, ConfigFile};
 

@@ -5,9 +5,9 @@ mod install;
 mod push;
 mod run;
 
-use gates::config::HookKind;
-use gates::host::files;
-use gates::syntax::quote;
+use gates_config::HookKind;
+use gates_config::syntax::quote;
+use gates_host::files;
 
 pub use self::duties::Duties;
 use self::install::{install, uninstall};

@@ -4,9 +4,9 @@ use std::io::Read;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use gates::config::{self, HookKind};
-use gates::events::{Events, Level};
-use gates::syntax::quote;
+use gates_config::HookKind;
+use gates_config::syntax::quote;
+use gates_exec::events::{Events, Level};
 use hooks::push::{self, Pushed, Update};
 
 use super::run::do_duties;
@@ -186,7 +186,7 @@ fn ssh_notice(project: &Project, events: &Events) -> std::io::Result<mpsc::Sende
     let after = project
         .env
         .text("GATES_SSH_NOTICE_AFTER")
-        .and_then(config::parse_duration)
+        .and_then(gates_config::parse_duration)
         .unwrap_or(SSH_NOTICE_AFTER);
     let (sender, receiver) = mpsc::channel();
     let events = events.clone();

@@ -1,9 +1,9 @@
 //! `hook run`: what an installed hook calls.
 
-use gates::config::{self, HookKind};
-use gates::host::files;
-use gates::plan::Request;
-use gates::run::Options;
+use gates_config::HookKind;
+use gates_config::plan::Request;
+use gates_engine::Options;
+use gates_host::files;
 use hooks::{Checked, Files, Stage};
 
 use super::Duties;
@@ -60,7 +60,7 @@ pub fn do_duties(
 ) -> Result<Conclusion, Error> {
     let config = target.config(project)?;
     let Duties { gates, lints } = Duties::of(project, target, config.as_deref(), hook)?;
-    let file = project.require_repo("a git hook")?.prefix(&project.root) + config::FILE;
+    let file = project.require_repo("a git hook")?.prefix(&project.root) + gates_config::FILE;
     let run = |target: &Target, config, request, adjust: &dyn Fn(&mut Checked)| {
         Invocation {
             project,

@@ -17,7 +17,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
-use gates::host::files::{self, At};
+use gates_host::files::{self, At};
 
 use self::new_config::{NewConfig, NewGate};
 use self::scan::Scan;

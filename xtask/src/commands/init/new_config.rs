@@ -1,6 +1,6 @@
 //! A config in the making, and its text. Entries are lines of TOML, so that they keep their comments and layout.
 
-use gates::host::Os;
+use gates_host::Os;
 
 use super::scan::Scan;
 

@@ -1,6 +1,6 @@
 //! The gates of a project that ships a wheel.
 
-use gates::syntax::quote;
+use gates_config::syntax::quote;
 use toml::{Table, Value};
 
 use super::cmake::{self, Archs, BuildFiles, Toolchain};

@@ -4,12 +4,12 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use gates::host::env::Env;
-use gates::host::file_set::FileSet;
-use gates::host::glob::Pattern;
-use gates::host::ignored::Rules;
-use gates::host::process::Owner;
-use gates::host::{files, git};
+use gates_host::env::Env;
+use gates_host::file_set::FileSet;
+use gates_host::glob::Pattern;
+use gates_host::ignored::Rules;
+use gates_host::process::Owner;
+use gates_host::{files, git};
 use hooks::pre_commit::ConfigFile;
 
 use crate::error::Error;

@@ -1,7 +1,6 @@
 //! Which compiler builds the project on Windows.
 
-use gates::host::Os;
-use gates::toolchain;
+use gates_host::Os;
 
 use super::new_config::NewConfig;
 use super::scan::Scan;
@@ -38,7 +37,7 @@ impl WindowsCompiler {
         if let Some(program) = scan.env.text("CXX").or(scan.env.text("CC")) {
             return WindowsCompiler::named(program);
         }
-        if toolchain::has_msvc(scan.env, scan.root, scan.owner) {
+        if gates_toolchain::has_msvc(scan.env, scan.root, scan.owner) {
             return WindowsCompiler::Msvc;
         }
         let on_path = ["gcc", "clang"]

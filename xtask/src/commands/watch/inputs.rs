@@ -7,11 +7,11 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use gates::cache::history::KnownFiles;
-use gates::host::cancel::CancelToken;
-use gates::host::file_watcher::FileWatcher;
-use gates::host::stamp::Stamp;
-use gates::host::{self, files, git, hash};
+use gates_host::cancel::CancelToken;
+use gates_host::file_watcher::FileWatcher;
+use gates_host::stamp::Stamp;
+use gates_host::{files, git, hash};
+use gates_reuse::history::KnownFiles;
 
 use crate::error::Error;
 use crate::project::Project;
@@ -77,7 +77,7 @@ impl<'a> Inputs<'a> {
     }
 
     fn add(&mut self, paths: Vec<PathBuf>) {
-        let contents = host::parallel(&paths, |path| content_of(path));
+        let contents = gates_host::parallel(&paths, |path| content_of(path));
         self.contents.extend(paths.into_iter().zip(contents));
     }
 

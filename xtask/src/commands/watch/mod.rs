@@ -9,12 +9,12 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
-use gates::cache::results::DeclaredFiles;
-use gates::events::Level;
-use gates::host::process::Guardian;
-use gates::host::{self, files};
-use gates::plan::Plan;
-use gates::run::{CancelReason, Engine};
+use gates_config::plan::Plan;
+use gates_engine::{CancelReason, Engine};
+use gates_exec::events::Level;
+use gates_host::files;
+use gates_host::process::Guardian;
+use gates_reuse::results::DeclaredFiles;
 
 use self::inputs::{Inputs, When};
 use self::rewrites::Rewrites;
@@ -126,7 +126,7 @@ impl Watch<'_> {
         };
         self.is_running = true;
         let (mut changed, rewritten) = std::thread::scope(|threads| {
-            host::thread().spawn_scoped(threads, run)?;
+            gates_host::thread().spawn_scoped(threads, run)?;
             self.follow_run(engine)
                 .inspect_err(|_| engine.cancel(CancelReason::Request))
         })?;

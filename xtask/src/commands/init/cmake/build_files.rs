@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use gates::config::parse_architectures;
+use gates_config::parse_architectures;
 
 use super::syntax::{self, Call};
 use crate::commands::init::cuda;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use gates::host::{Os, files};
+use gates_host::{Os, files};
 use serde_json::Value;
 
 use super::build_files::{Archs, Version};

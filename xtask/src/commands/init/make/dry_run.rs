@@ -4,8 +4,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use gates::host::files;
-use gates::host::process::{Command, Stdio};
+use gates_host::files;
+use gates_host::process::{Command, Stdio};
 use tempfile::TempDir;
 
 use crate::commands::init::new_config::is_plain;

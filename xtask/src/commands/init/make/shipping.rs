@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use gates::host::files;
+use gates_host::files;
 
 use super::Build;
 use super::dry_run::DryRun;

@@ -1,0 +1,450 @@
+use serde_json::{Value, json};
+
+use super::{Generated, Repository};
+use gates_config::eval::testing;
+use gates_config::plan::PlanError;
+
+const BUILD: &str = "[[gate]]\nname = 'build'\n";
+
+fn generate(config: &str) -> Result<Generated, String> {
+    let config = testing::config(config);
+    super::generate(
+        &config,
+        &Repository::default(),
+        super::workflow_names(&config)[0],
+    )
+    .map_err(|error| match error {
+        PlanError::Usage(message) => message,
+        PlanError::Config(error) => error.problems[0].message.clone(),
+    })
+}
+
+fn workflow(config: &str) -> Value {
+    serde_saphyr::from_str(&generate(config).unwrap().text).unwrap()
+}
+
+fn refusal(config: &str) -> String {
+    generate(config).err().expect("a refusal")
+}
+
+fn step<'a>(job: &'a Value, id: &str) -> &'a Value {
+    job["steps"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|step| step["id"] == id)
+        .unwrap()
+}
+
+fn commands(job: &Value) -> Vec<&str> {
+    job["steps"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(|step| step["run"].as_str())
+        .collect()
+}
+
+#[test]
+fn the_default_triggers_gain_a_push_only_where_one_writes_the_cache() {
+    let on = |write: &str| {
+        workflow(&format!("[cache.remote]\nbucket = 'b'\n{write}\n{BUILD}"))["on"].clone()
+    };
+    assert_eq!(
+        on(""),
+        json!({ "pull_request": null, "workflow_dispatch": null })
+    );
+    assert_eq!(on("write = \"event == 'schedule'\"")["push"], Value::Null);
+    assert_eq!(
+        on("write = \"ci and git.branch == 'dev'\"")["push"],
+        json!({ "branches": ["dev"] })
+    );
+    assert_eq!(
+        on("write = \"git.branch != 'dev'\"")["push"],
+        json!({ "branches": ["main", "master"] })
+    );
+}
+
+#[test]
+fn a_called_workflow_has_typed_inputs_and_optional_secrets_and_no_concurrency() {
+    let workflow = workflow(
+        "[params]\ntag = {}\nn = { default = 0 }\nother = {}\n\
+         [ci.workflow.w]\non.workflow_call.secrets.OWN = { required = true }\ngates = ['a']\n\
+         [[gate]]\nname = 'a'\nsecrets = ['TOKEN', 'OWN', 'GITHUB_TOKEN']\nsteps = ['echo {{ params.tag }}']\n\
+         [[gate]]\nname = 'b'\nsecrets = ['UNUSED']\nsteps = ['echo {{ params.other }}']",
+    );
+    let inputs = json!({
+        "tag": { "description": "tag", "type": "string", "required": true },
+        "n": { "description": "n", "type": "number", "default": 0 },
+    });
+    let secrets = json!({ "OWN": { "required": true }, "TOKEN": { "required": false } });
+    assert_eq!(
+        workflow["on"],
+        json!({ "workflow_call": { "inputs": inputs, "secrets": secrets } })
+    );
+    assert_eq!(workflow["concurrency"], Value::Null);
+    assert_eq!(commands(&workflow["jobs"]["gates"])[0], "exec xtask gate a");
+}
+
+#[test]
+fn a_required_param_comes_from_a_variable_on_an_event_without_inputs() {
+    let env = workflow(&format!(
+        "[params]\ntag = {{}}\non = {{ type = 'bool' }}\n{BUILD}"
+    ))["jobs"]["gates"]["env"]
+        .clone();
+    assert_eq!(
+        env["GATES_PARAM_TAG"],
+        "${{ inputs.tag || vars.GATES_PARAM_TAG }}"
+    );
+    assert_eq!(
+        env["GATES_PARAM_ON"],
+        "${{ format('{0}', inputs.on) || vars.GATES_PARAM_ON }}"
+    );
+}
+
+#[test]
+fn a_job_and_its_secrets_are_left_out_where_its_gate_cannot_run() {
+    let config = |keys: &str, rest: &str| {
+        format!(
+            "[ci.workflow.w]\non = {{ pull_request = {{}}, push = {{}} }}\n{keys}\n{BUILD}\
+             [[gate]]\nname = 'p'\nsecrets = ['TOKEN']\nwhen = \"secrets.TOKEN and git.tag != ''\"\n{rest}"
+        )
+    };
+    let not_there = "github.event_name != 'pull_request' && (github.event_name != 'push' || github.ref_type != 'branch')";
+    let jobs = &workflow(&config("", "once = true"))["jobs"];
+    assert_eq!(
+        (
+            &jobs["once-1-p"]["if"],
+            &step(&jobs["gates"], "gate")["env"]
+        ),
+        (&json!(not_there), &Value::Null)
+    );
+    assert_eq!(
+        jobs["passed"]["steps"][1]["if"],
+        format!("needs.once-1-p.result != 'success' && ({not_there})")
+    );
+
+    let secret = step(&workflow(&config("", ""))["jobs"]["gates"], "gate")["env"]["TOKEN"].clone();
+    assert_eq!(
+        secret,
+        format!("${{{{ ({not_there}) && secrets.TOKEN || '' }}}}")
+    );
+
+    // GitHub would skip the later job too.
+    let with_later = config("", "once = true\n[[gate]]\nname = 'later'\nonce = true");
+    assert_eq!(workflow(&with_later)["jobs"]["once-1-p"]["if"], Value::Null);
+    // With the whole history, a branch's commit may have a tag.
+    assert_eq!(
+        workflow(&config("checkout.fetch-depth = 0", "once = true"))["jobs"]["once-1-p"]["if"],
+        Value::Null
+    );
+}
+
+#[test]
+fn a_gate_that_no_trigger_reaches_is_named() {
+    let nightly =
+        "[[gate]]\nname = 'n'\nonce = true\nwhen = \"event == 'schedule'\"\nsecrets = ['TOKEN']";
+    let generated = generate(&format!("{BUILD}{nightly}")).unwrap();
+    assert_eq!(
+        generated.warnings,
+        ["The gate n never runs: its `when` is false on every trigger."]
+    );
+    assert!(!generated.text.contains("TOKEN") && !generated.text.contains("once-1"));
+    assert_eq!(
+        refusal(nightly),
+        "no gate can run on any trigger of the workflow gates"
+    );
+}
+
+#[test]
+fn a_runner_follows_params_and_variables_or_is_refused() {
+    let config = |runs_on: &str| {
+        let params = "[params]\npool = { default = \"it's\" }\nbig = { default = false }\n[vars]\nv = '{{ params.pool }}'";
+        format!("{params}\n[ci]\nruns-on = {runs_on}\n{BUILD}")
+    };
+    let runner = |runs_on: &str| {
+        workflow(&config(runs_on))["jobs"]["gates"]["strategy"]["matrix"]["include"][0]["runner"]
+            .clone()
+    };
+    assert_eq!(
+        runner("['a', 'x-{{ vars.v }}']"),
+        json!(["a", "x-${{ inputs.pool || 'it''s' }}"])
+    );
+    assert_eq!(
+        runner("\"{{ env.POOL | default('a') }}\""),
+        "${{ vars.POOL || 'a' }}"
+    );
+    assert_eq!(
+        runner("\"{{ ['a', 'b'] if params.big else 'c' }}\""),
+        r#"${{ fromJSON((format('{0}', inputs.big) || 'false') == 'true' && '["a","b"]' || '"c"') }}"#
+    );
+    assert_eq!(
+        refusal(&config("'{{ params.pool | upper }}'")),
+        "GitHub cannot choose a runner by params.pool in this way"
+    );
+}
+
+#[test]
+fn each_system_gets_steps_for_its_own_shell() {
+    let gate_commands = |runs_on: &str| {
+        let workflow = workflow(&format!(
+            "[ci]\nruns-on = {runs_on}\n[matrix]\naxes.a = [1]\n{BUILD}"
+        ));
+        assert!(!workflow.to_string().contains("bash"));
+        commands(&workflow["jobs"]["gates"])
+            .join("; ")
+            .replace("; xtask cleanup", "")
+    };
+    let (linux, windows) = (
+        "exec xtask gate --cell \"${CELL}\"",
+        "xtask gate --cell \"${env:CELL}\"",
+    );
+    assert_eq!(gate_commands("'ubuntu-24.04'"), linux);
+    assert_eq!(gate_commands("['self-hosted', 'Windows']"), windows);
+    assert_eq!(
+        gate_commands("['self-hosted', 'gpu']"),
+        format!("{linux}; {windows}")
+    );
+}
+
+#[test]
+fn a_matrix_keeps_its_settings_and_its_names_and_says_which_cell_has_no_job() {
+    let matrix = "[matrix]\ninclude = [{ os = 'linux', name = 'CUDA 12/old' }, { os = 'macos-14', name = 'm' }]\nmax-parallel = 3";
+    let config =
+        format!("[ci]\nruns-on = 'gpu-{{{{ matrix.os }}}}'\n{matrix}\nfail-fast = false\n{BUILD}");
+    let job = &workflow(&config)["jobs"]["gates"];
+    let row = json!({ "cell": "linux-cuda-12-old", "name": "CUDA 12-old", "os": "linux", "runner": "gpu-linux" });
+    assert_eq!(
+        job["strategy"],
+        json!({ "fail-fast": false, "max-parallel": 3, "matrix": { "include": [row] } })
+    );
+    assert_eq!(job["name"], "gates (${{ matrix.name }}, ${{ matrix.os }})");
+    assert!(
+        job["steps"]
+            .to_string()
+            .contains("\"gates-${{ matrix.name }}-${{ matrix.os }}\"")
+    );
+    assert_eq!(
+        generate(&config).unwrap().warnings,
+        ["The cell macos-14-m has no job: xtask runs on Linux and Windows."]
+    );
+}
+
+#[test]
+fn a_job_outlasts_its_gates_timeouts() {
+    let minutes = |gates: &str| {
+        workflow(&format!(
+            "[params]\nt = {{ default = '1h' }}\n{BUILD}{gates}"
+        ))["jobs"]["gates"]["timeout-minutes"]
+            .clone()
+    };
+    assert_eq!(minutes(""), Value::Null);
+    assert_eq!(minutes("timeout = '10h'"), 630);
+    assert_eq!(minutes("timeout = '10h'\n[[gate]]\nname = 'b'"), 990);
+    assert_eq!(
+        minutes("steps = [{ run = 'true', timeout = '1h', retries = 1, for-each = [1, 2] }]"),
+        630
+    );
+    assert_eq!(minutes("timeout = '{{ params.t }}'"), 7200);
+}
+
+#[test]
+fn a_job_has_the_permissions_of_its_own_gates() {
+    let gates = "permissions.packages = 'write'\nenvironment = 'e'\n[[gate]]\nname = 'b'\n\
+                 [[gate]]\nname = 'c'\nonce = true\npermissions.contents = 'write'";
+    let jobs = &workflow(&format!("{BUILD}{gates}"))["jobs"];
+    assert_eq!(
+        jobs["gates"]["permissions"],
+        json!({ "contents": "read", "packages": "write" })
+    );
+    assert_eq!(
+        jobs["once-2-c"]["permissions"],
+        json!({ "contents": "write" })
+    );
+    assert_eq!(
+        (
+            &jobs["gates"]["environment"],
+            &jobs["once-2-c"]["environment"]
+        ),
+        (&json!("e"), &Value::Null)
+    );
+    assert!(
+        refusal(&format!(
+            "{BUILD}environment = 'a'\n[[gate]]\nname = 'b'\nenvironment = 'b'"
+        ))
+        .contains("environment")
+    );
+}
+
+#[test]
+fn what_cannot_cross_is_refused() {
+    let test = "[[gate]]\nname = 'test'\nruns-on = 'gpu'\nsteps = ['ctest --test-dir out']";
+    let config = |outputs: &str| format!("{BUILD}steps = ['cmake -B out']\n{outputs}\n{test}");
+    assert_eq!(
+        refusal(&config("")),
+        "test runs in another job than build, and no file would reach it"
+    );
+    assert_eq!(
+        refusal(&config("outputs = ['out/bin']")),
+        "test runs ctest in out, which would not reach its job"
+    );
+    let jobs = &workflow(&config("outputs = ['out']"))["jobs"];
+    assert!(
+        commands(&jobs["gates"])[0].ends_with("--send-outputs")
+            && commands(&jobs["gate-1-test"])[0].contains("--receive")
+    );
+    let on_windows = config("outputs = ['out']").replace("'gpu'", "'windows-gpu'");
+    assert_eq!(
+        refusal(&on_windows),
+        "test has a job for Windows, and build has none there"
+    );
+}
+
+#[test]
+fn a_gate_that_leaves_out_a_system_says_so_unless_its_condition_does() {
+    let config = |when: &str| {
+        let test =
+            format!("[[gate]]\nname = 'test'\nruns-on = 'gpu'\nartifacts = 'report'\n{when}");
+        format!(
+            "[ci]\nruns-on = {{ linux = 'l', windows = 'w' }}\n{BUILD}outputs = ['out']\n{test}\n[[gate]]\nname = 'pack'"
+        )
+    };
+    assert!(
+        generate(&config("")).unwrap().warnings[0]
+            .starts_with("The gate test has no job for Windows")
+    );
+    assert!(
+        generate(&config("when = \"os == 'linux'\""))
+            .unwrap()
+            .warnings
+            .is_empty()
+    );
+    let rows = &workflow(&config(""))["jobs"]["gates-2"]["strategy"]["matrix"]["include"];
+    assert_eq!(
+        (&rows[0]["expected"], &rows[1]["expected"]),
+        (&json!(2), &json!(1))
+    );
+}
+
+#[test]
+fn what_github_would_reject_is_refused() {
+    let params: String = (0..26)
+        .map(|number| format!("p{number} = {{}}\n"))
+        .collect();
+    assert_eq!(
+        refusal(&format!("[params]\n{params}{BUILD}")),
+        "a GitHub workflow takes at most 25 inputs"
+    );
+    assert!(
+        refusal(&format!("{BUILD}secrets = ['GITHUB_PAT']"))
+            .ends_with("rename the secret GITHUB_PAT")
+    );
+    assert_eq!(
+        refusal(&format!("[matrix]\naxes.os = ['macos']\n{BUILD}")),
+        "no cell has a runner"
+    );
+    let cells = format!(
+        "[ci]\nruns-on = {{ linux = 'l', windows = 'w' }}\n[matrix]\naxes.a = {:?}",
+        Vec::from_iter(0..200)
+    );
+    assert!(refusal(&format!("{cells}\n{BUILD}")).starts_with("this makes 400 jobs"));
+}
+
+#[test]
+fn a_store_gets_its_keys_and_its_address_and_takes_the_place_of_the_cache_of_builds() {
+    let upload = "sources = 'a'\nsteps = [{ upload = { from = 'f', to = 's3://b/', endpoint = '{{ env.URL }}' } }]";
+    let job = &workflow(&format!("{BUILD}{upload}"))["jobs"]["gates"];
+    assert_eq!(
+        job["env"],
+        json!({ "GATES_VAR_AWS_REGION": "${{ vars.AWS_REGION }}", "GATES_VAR_URL": "${{ vars.URL }}" })
+    );
+    let names = Vec::from_iter(
+        step(job, "gate")["env"]
+            .as_object()
+            .unwrap()
+            .keys()
+            .cloned(),
+    )
+    .join(" ");
+    assert_eq!(
+        names,
+        "GATES_SECRET_AWS_ACCESS_KEY_ID GATES_SECRET_AWS_SECRET_ACCESS_KEY GATES_SECRET_URL"
+    );
+    assert_eq!(step(job, "builds")["uses"], super::model::RESTORE_CACHE);
+    assert!(
+        !generate(&format!("[cache.remote]\nbucket = 'b'\n{BUILD}{upload}"))
+            .unwrap()
+            .text
+            .contains("actions/cache")
+    );
+}
+
+#[test]
+fn a_gate_goes_to_a_runner_of_its_system_or_is_warned_of() {
+    let once = "[[gate]]\nname = 'w'\nonce = true\nwhen = \"os == 'windows'\"";
+    let both = "[ci]\nruns-on = { linux = 'l', windows = 'w' }";
+    assert_eq!(
+        workflow(&format!("{both}\n{BUILD}{once}"))["jobs"]["once-1-w"]["runs-on"],
+        "w"
+    );
+    let linux = "[ci]\nruns-on = 'ubuntu-latest'";
+    let warning = |config: String| generate(&config).unwrap().warnings.concat();
+    assert!(warning(format!("{linux}\n{BUILD}{once}")).contains("The gate w never runs"));
+    assert!(
+        warning(format!(
+            "{linux}\n[matrix]\naxes.os = ['linux', 'windows']\n{BUILD}"
+        ))
+        .contains("windows has no job")
+    );
+    assert!(
+        warning(format!(
+            "[ci.workflow.w]\non.pull_request_target = {{}}\n{BUILD}"
+        ))
+        .contains("the base branch")
+    );
+}
+
+#[test]
+fn no_job_starts_after_a_failure_and_a_merged_pull_request_has_a_branch() {
+    let jobs = &workflow(&format!(
+        "[ci.workflow.w]\non.pull_request.types = ['closed']\nif = 'always()'\n{BUILD}\
+         [[gate]]\nname = 'p'\nonce = true\nwhen = \"git.branch == 'main'\""
+    ))["jobs"];
+    assert_eq!(jobs["once-1-p"]["if"], "always() && success()");
+}
+
+#[test]
+fn files_that_a_later_job_needs_cross_or_are_warned_of() {
+    let first = "[[gate]]\nname = 'a'\noutputs = ['cov']\nsteps = ['make']\nartifacts = ['log']\n";
+    for (path, crosses) in [("cov", true), ("log", false)] {
+        let config =
+            format!("{first}[[gate]]\nname = 'b'\nonce = true\nsteps = ['grep -r x {path}']");
+        assert_eq!(
+            generate(&config).unwrap().text.contains("--send-outputs"),
+            crosses
+        );
+    }
+    let config = format!("{first}{BUILD}steps = ['make']\n[[gate]]\nname = 'c'\nruns-on = 'linux'");
+    assert!(
+        generate(&config)
+            .unwrap()
+            .warnings
+            .concat()
+            .contains("No file of build reaches the job of c")
+    );
+}
+
+#[test]
+fn a_variable_in_brackets_is_passed_on_and_an_empty_choice_is_typed() {
+    let workflow = workflow(&format!(
+        "params.c.choices = ['', 'x']\n{BUILD}when = \"env['RUN'] == params.c\""
+    ));
+    assert_eq!(
+        workflow["jobs"]["gates"]["env"]["GATES_VAR_RUN"],
+        "${{ vars.RUN }}"
+    );
+    assert_eq!(
+        workflow["on"]["workflow_dispatch"]["inputs"]["c"]["type"],
+        "string"
+    );
+}

@@ -1,0 +1,392 @@
+//! Checks the names in a config's templates: that each exists, and may be used where it stands.
+//!
+//! minijinja takes a misspelt name in a condition for false, so none is left to it.
+
+use std::collections::BTreeSet;
+
+use super::names::{self, NAMES, Name, Usable, ValueType};
+use crate::model::{
+    Condition, Config, ConfigError, GateId, Node, ParamType, Problem, Span, Step, Templated, Tool,
+};
+use crate::syntax;
+use crate::syntax::expr::Expr;
+
+/// Parses and checks a config. `name` is how messages refer to the file.
+pub fn load_config(name: &str, bytes: &[u8]) -> Result<Config, ConfigError> {
+    let (mut config, mut problems) = Config::parse(name, bytes)?;
+    let mut checker = NameChecker {
+        config: &config,
+        existing: BTreeSet::new(),
+        problems: &mut problems,
+    };
+    checker.everything();
+    let tables_used = checker
+        .existing
+        .iter()
+        .map(|name| split(name).0.to_owned())
+        .collect();
+    if !problems.is_empty() {
+        return Err(config.source.error(problems));
+    }
+    config.tables_used = tables_used;
+    Ok(config)
+}
+
+/// A dotted name's first part, and the next one.
+fn split(name: &str) -> (&str, Option<&str>) {
+    let mut parts = name.split('.');
+    (parts.next().unwrap_or_default(), parts.next())
+}
+
+/// The row that a dotted name belongs to. For a table's name alone, its first.
+fn row_of(name: &str) -> Option<&'static Name> {
+    let (first, second) = split(name);
+    names::rows(first)
+        .find(|row| row.parts().1 == second)
+        .or_else(|| names::rows(first).next())
+}
+
+struct Mistake {
+    message: String,
+    hint: String,
+}
+
+fn mistake(message: String, hint: impl Into<String>) -> Result<(), Mistake> {
+    Err(Mistake {
+        message,
+        hint: hint.into(),
+    })
+}
+
+/// What differs from one place in the file to another.
+#[derive(Clone, Default)]
+struct Surroundings<'a> {
+    /// In [vars], whose names are checked against each place where the var is used.
+    in_var: bool,
+    in_for_each: bool,
+    in_cell: bool,
+    in_cleanup: bool,
+    gate: Option<GateId>,
+    /// Those of the gate's own earlier steps.
+    captures: BTreeSet<&'a str>,
+    secrets: Vec<&'a str>,
+}
+
+struct NameChecker<'a> {
+    config: &'a Config,
+    /// The names so far that were found to exist.
+    existing: BTreeSet<&'a str>,
+    problems: &'a mut Vec<Problem>,
+}
+
+impl<'a> NameChecker<'a> {
+    fn everything(&mut self) {
+        let config = self.config;
+        let outside_gates = Surroundings::default();
+        self.exprs(
+            config.vars.values().flat_map(Templated::exprs),
+            &Surroundings {
+                in_var: true,
+                ..Surroundings::default()
+            },
+        );
+        self.exprs(
+            config.jobs.iter().flat_map(Templated::exprs),
+            &outside_gates,
+        );
+        let for_each_cell = Surroundings {
+            in_cell: config.matrix.is_some(),
+            ..Surroundings::default()
+        };
+        self.exprs(
+            config
+                .env
+                .values()
+                .chain(&config.ci.runs_on)
+                .flat_map(Templated::exprs),
+            &for_each_cell,
+        );
+        self.exprs(config.tools.values().flat_map(Tool::exprs), &for_each_cell);
+        self.exprs(
+            config
+                .cache
+                .values()
+                .into_iter()
+                .flat_map(|(value, _)| value.exprs()),
+            &outside_gates,
+        );
+        self.exprs(
+            config.cache.cuda.iter().flat_map(Condition::exprs),
+            &outside_gates,
+        );
+        if let Some(remote) = &config.cache.remote {
+            self.exprs(
+                remote.exprs(),
+                &Surroundings {
+                    secrets: remote.secret_names().collect(),
+                    ..for_each_cell
+                },
+            );
+        }
+        for id in config.gate_ids() {
+            let gate = config.gate(id);
+            let mut place = Surroundings {
+                in_cleanup: id == GateId::Cleanup,
+                in_cell: config.is_per_cell(id),
+                gate: Some(id),
+                secrets: gate.secrets.iter().map(|name| name.as_str()).collect(),
+                ..Surroundings::default()
+            };
+            for tool in gate
+                .tools
+                .iter()
+                .filter(|tool| !place.in_cell && config.tool_needs_cell(tool))
+            {
+                let message = format!(
+                    "`{}` depends on the matrix, and this gate runs outside its cells",
+                    tool.value
+                );
+                self.problems.push(Problem::new(
+                    &tool.span,
+                    message,
+                    "use it in a gate without `once`",
+                ));
+            }
+            self.exprs(gate.own_exprs(), &place);
+            self.steps(&gate.steps, &mut place);
+            place.in_cleanup = true;
+            self.steps(&gate.cleanup, &mut place);
+        }
+    }
+
+    fn steps(&mut self, steps: &'a [Step], place: &mut Surroundings<'a>) {
+        for step in steps {
+            self.exprs(step.for_each.iter().flat_map(Templated::exprs), place);
+            let was_in_for_each = place.in_for_each;
+            place.in_for_each |= step.for_each.is_some();
+            self.exprs(step.item_exprs(), place);
+            self.steps(&step.before_retry, place);
+            place.in_for_each = was_in_for_each;
+            if let Some(name) = &step.capture {
+                place.captures.insert(name);
+            }
+        }
+    }
+
+    fn exprs(
+        &mut self,
+        exprs: impl IntoIterator<Item = (&'a Expr, &'a Span)>,
+        place: &Surroundings,
+    ) {
+        for (expr, span) in exprs {
+            for name in expr.names() {
+                if let Err(Mistake { message, hint }) = self.name(name, expr, place) {
+                    self.problems
+                        .push(Problem::new(span, message, hint).near(name));
+                }
+            }
+        }
+    }
+
+    fn name(&mut self, name: &'a str, expr: &Expr, place: &Surroundings) -> Result<(), Mistake> {
+        if !self.existing.contains(name) {
+            self.exists(name, expr)?;
+            self.existing.insert(name);
+        }
+        self.comparable(name, expr)?;
+        self.usable(name, expr.is_condition(), place)?;
+        // Vars are checked first, and a name that does not exist is reported there.
+        for used in self
+            .config
+            .uses_through(name)
+            .filter(|used| self.existing.contains(used.as_str()))
+        {
+            if let Err(Mistake { message, hint }) = self.usable(used, false, place) {
+                return mistake(format!("{message}, and `{name}` uses it"), hint);
+            }
+        }
+        Ok(())
+    }
+
+    fn exists(&self, name: &str, expr: &Expr) -> Result<(), Mistake> {
+        let (first, second) = split(name);
+        let Some(row) = row_of(name) else {
+            return mistake(
+                format!("unknown name `{first}`"),
+                self.hint_for_unknown(first, expr),
+            );
+        };
+        let among = |noun: &str, key: &str, known: Vec<&str>| {
+            let hint = if known.contains(&key) {
+                return Ok(());
+            } else if expr.source().contains(&format!("{name}-")) {
+                "a hyphen subtracts; names use `_`".to_owned()
+            } else if first == "secrets" && syntax::closest(key, known.iter().copied()).is_none() {
+                format!("add secrets = [\"{key}\"] to the gate")
+            } else {
+                syntax::suggest(key, known)
+            };
+            mistake(format!("unknown {noun} `{key}`"), hint)
+        };
+        let Some(key) = second else {
+            return match row.kind {
+                ValueType::Table { listed: None, .. } => mistake(
+                    format!("`{first}` needs a name after it"),
+                    format!("write {first}.NAME"),
+                ),
+                _ => Ok(()),
+            };
+        };
+        match (&row.kind, row.parts().1) {
+            (ValueType::Table { noun, declared, .. }, _) => {
+                if let Some(known) = declared(self.config) {
+                    among(noun, key, known)?;
+                }
+            }
+            (_, Some(_)) => {
+                among(
+                    &format!("{first} fact"),
+                    key,
+                    names::rows(first).filter_map(|row| row.parts().1).collect(),
+                )?;
+            }
+            (ValueType::Any, None) => {}
+            (_, None) => {
+                return mistake(
+                    format!("`{first}` has no part `{key}`"),
+                    format!("write {first}"),
+                );
+            }
+        }
+        if first == "env" && self.config.secret_names().contains(key) {
+            return mistake(
+                format!("`{key}` is a secret"),
+                format!("write secrets.{key} or ${key}"),
+            );
+        }
+        if first == "vars"
+            && let Some(Node::Table(table)) = self.config.vars.get(key).map(|var| &var.node)
+            && let Some(field) = name.split('.').nth(2)
+        {
+            among("field", field, table.keys().collect())?;
+        }
+        Ok(())
+    }
+
+    fn hint_for_unknown(&self, name: &str, expr: &Expr) -> String {
+        if self.config.vars.get(name).is_some() {
+            format!("did you mean `vars.{name}`?")
+        } else if self.config.params.get(name).is_some() {
+            format!("did you mean `params.{name}`?")
+        } else if !name.contains(char::is_lowercase) {
+            format!("did you mean `env.{name}`?")
+        } else if expr.is_condition() && ["linux", "windows"].contains(&name) {
+            format!("write os == '{name}'")
+        } else {
+            syntax::suggest(
+                name,
+                NAMES
+                    .iter()
+                    .map(|row| row.parts().0)
+                    .collect::<BTreeSet<_>>(),
+            )
+        }
+    }
+
+    /// The texts that a name can equal, where they are known. For a number or a boolean there are none.
+    fn possible_texts(&self, name: &str) -> Option<Vec<String>> {
+        if let Some(param) = name
+            .strip_prefix("params.")
+            .and_then(|key| self.config.params.get(key))
+        {
+            return match param.kind() {
+                ParamType::Bool | ParamType::Int => Some(Vec::new()),
+                ParamType::String => param.choices(),
+                ParamType::List => None,
+            };
+        }
+        match NAMES.iter().find(|row| row.path == name)?.kind {
+            ValueType::OneOf(texts) => Some(texts.iter().map(|&text| text.to_owned()).collect()),
+            ValueType::Bool | ValueType::Number => Some(Vec::new()),
+            ValueType::Text | ValueType::Function | ValueType::Any | ValueType::Table { .. } => {
+                None
+            }
+        }
+    }
+
+    /// A comparison that can never hold would silently skip a step.
+    fn comparable(&self, name: &str, expr: &Expr) -> Result<(), Mistake> {
+        let Some(possible) = self.possible_texts(name) else {
+            return Ok(());
+        };
+        for (_, text) in expr
+            .compared_texts()
+            .iter()
+            .filter(|(compared, _)| compared == name)
+        {
+            if possible.is_empty() {
+                return mistake(
+                    format!("`{name}` is never '{text}'"),
+                    "it is not text, so leave the quotes out",
+                );
+            }
+            if !possible.contains(text) {
+                let hint = syntax::suggest(text, possible.iter().map(String::as_str));
+                return mistake(format!("`{name}` is never '{text}'"), hint);
+            }
+        }
+        Ok(())
+    }
+
+    fn usable(&self, name: &str, in_condition: bool, place: &Surroundings) -> Result<(), Mistake> {
+        if place.in_var {
+            return Ok(());
+        }
+        let key = split(name).1.unwrap_or_default();
+        let (message, hint) = match row_of(name).map_or(Usable::Everywhere, |row| row.usable) {
+            Usable::InForEach if !place.in_for_each => (
+                "exists only in a step with `for-each`",
+                "add for-each = [...] to the step",
+            ),
+            _ if !place.in_cell && self.config.exists_only_in_cells(name) => (
+                "exists only in a gate that runs for each cell of a [matrix]",
+                "use it in a gate without `once`",
+            ),
+            Usable::InCleanup if !place.in_cleanup => {
+                ("exists only in cleanup", "move the step to `cleanup`")
+            }
+            Usable::AfterCapture if !self.is_captured_before(key, place) => (
+                "is not captured before this point",
+                "capture it in an earlier step, or in a gate that this one needs",
+            ),
+            Usable::WhereGranted if !in_condition && !place.secrets.contains(&key) => (
+                "is not given to this place",
+                "only a gate that lists it in `secrets` receives it",
+            ),
+            _ => return Ok(()),
+        };
+        mistake(format!("`{name}` {message}"), hint)
+    }
+
+    fn is_captured_before(&self, capture: &str, place: &Surroundings) -> bool {
+        let config = self.config;
+        let Some(id) = place.gate else { return false };
+        let runs_before = |other: GateId| match (other, id) {
+            _ if other == id => false,
+            (GateId::Setup, _) | (_, GateId::Cleanup) => true,
+            (GateId::Gate(other), GateId::Gate(own)) => config.needs(own).contains(other),
+            _ => false,
+        };
+        // A gate outside the cells cannot tell which cell's capture is meant.
+        let is_visible =
+            |other: GateId| runs_before(other) && (place.in_cell || !config.is_per_cell(other));
+        place.captures.contains(capture)
+            || config.gate_ids().any(|other| {
+                is_visible(other)
+                    && config
+                        .gate(other)
+                        .capture_names()
+                        .any(|name| name == capture)
+            })
+    }
+}

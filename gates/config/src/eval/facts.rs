@@ -1,0 +1,135 @@
+//! What a plan knows about the host. `toolchain` finds it out; the journal stores it.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use gates_host::Os;
+
+/// Journals hold these, so a new field needs `#[serde(default)]`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Facts {
+    pub os: Os,
+    pub arch: String,
+    pub root: PathBuf,
+
+    pub jobs: usize,
+    pub date: String,
+    pub ci: bool,
+    pub event: String,
+    /// What followed `--` on the command line.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub args: Vec<String>,
+    pub git: GitFacts,
+    /// Outside the cells, and in all of them unless they have their own. Read it through `Scope::found_tools`.
+    #[serde(flatten)]
+    pub found_tools: FoundTools,
+    /// By the cells' slugs, where `[tools]` depends on the matrix.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub tools_of_cells: BTreeMap<String, FoundTools>,
+    #[serde(default)]
+    pub gpus: GpuPool,
+    /// `cache.dirs`: each variable and its folder.
+    pub dirs: BTreeMap<String, PathBuf>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct FoundTools {
+    pub cuda: Cuda,
+    /// The tools that were found, by their names in the config.
+    pub tools: BTreeMap<String, ToolFacts>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Cuda {
+    /// Not looked for yet, or about to be installed.
+    #[default]
+    Unknown,
+    Absent,
+    /// `version` is major and minor, such as `12.4`.
+    Found {
+        version: String,
+        root: String,
+        nvcc: String,
+    },
+}
+
+/// The GPUs that this run may use.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct GpuPool {
+    pub gpus: Vec<Gpu>,
+    /// The caller's CUDA_VISIBLE_DEVICES leaves some of the host's out.
+    pub is_limited: bool,
+    /// What nvidia-smi said, if it is there and failed.
+    pub driver_problem: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gpu {
+    /// CUDA and nvidia-smi number GPUs differently, and a container does so again. This is the same to all.
+    pub uuid: String,
+    /// Such as `86`. Old drivers do not say.
+    pub architecture: Option<String>,
+}
+
+impl GpuPool {
+    pub fn uuids(&self) -> Vec<String> {
+        self.gpus.iter().map(|gpu| gpu.uuid.clone()).collect()
+    }
+
+    /// Each once, the oldest first.
+    pub fn architectures(&self) -> Vec<String> {
+        let mut all = Vec::from_iter(self.gpus.iter().filter_map(|gpu| gpu.architecture.clone()));
+        all.sort_by_key(|name| (name.len(), name.clone()));
+        all.dedup();
+        all
+    }
+
+    /// The rest of a sentence that says how many GPUs some work needs.
+    pub fn shortage(&self) -> String {
+        let count = if self.gpus.is_empty() {
+            "none".to_owned()
+        } else {
+            self.gpus.len().to_string()
+        };
+        match &self.driver_problem {
+            Some(problem) => format!("nvidia-smi says: {problem}"),
+            None if self.is_limited => format!("CUDA_VISIBLE_DEVICES leaves {count}"),
+            None => format!("this host has {count}"),
+        }
+    }
+}
+
+/// A tool, and what a step needs to use it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ToolFacts {
+    pub version: Option<String>,
+    pub program: PathBuf,
+    pub path: Vec<PathBuf>,
+    pub env: Vec<(String, String)>,
+    /// Those of these variables that `[env]` may not change, since it points them at a toolkit itself.
+    #[serde(default)]
+    pub outranks_env: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct GitFacts {
+    /// Missing outside a repository and before its first commit.
+    pub sha: Option<String>,
+    /// Empty when no branch is checked out.
+    pub branch: String,
+    /// Empty when the commit has no tag.
+    pub tag: String,
+}
+
+/// A container that a run has made, or is about to.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Container {
+    pub engine: PathBuf,
+    pub name: String,
+    /// The variables that every command in it starts with.
+    #[serde(skip)]
+    pub env: Vec<(String, String)>,
+}

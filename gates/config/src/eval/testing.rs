@@ -1,0 +1,41 @@
+//! Scopes for unit tests.
+
+use std::sync::Arc;
+
+use super::{Facts, Scope, load_config, params};
+use crate::model::Config;
+use gates_host::Os;
+use gates_host::env::Env;
+
+pub fn config(text: &str) -> Arc<Config> {
+    let text = format!("version = 1\n{text}");
+    Arc::new(load_config("gates.toml", text.as_bytes()).unwrap_or_else(|error| panic!("{error}")))
+}
+
+pub fn facts() -> Facts {
+    Facts {
+        os: Os::Linux,
+        arch: "x86_64".to_owned(),
+        root: "/project".into(),
+        jobs: 2,
+        date: "2000-01-01".to_owned(),
+        ci: false,
+        event: "local".to_owned(),
+        args: Vec::new(),
+        git: Default::default(),
+        found_tools: Default::default(),
+        tools_of_cells: Default::default(),
+        gpus: Default::default(),
+        dirs: Default::default(),
+    }
+}
+
+pub fn scope(text: &str, variables: &[(&str, &str)]) -> Scope {
+    let config = config(text);
+    let mut env = Env::default();
+    for (name, value) in variables {
+        env.set(name, value);
+    }
+    let params = params::resolve(&config, &[], &env).unwrap();
+    Scope::new(config, facts(), params, &env)
+}

@@ -1,0 +1,210 @@
+use std::sync::Arc;
+
+use super::names::{InKey, NAMES};
+use super::testing::{self, scope};
+use super::*;
+use crate::model::GateId;
+
+fn key_of(scope: &Scope) -> Result<String, EvalError> {
+    let gate = &scope.config.gates[0];
+    scope.text(gate.key.as_ref().unwrap())
+}
+
+/// A config whose one gate has this `key`.
+fn with_key(tables: &str, key: &str) -> String {
+    format!("{tables}\n[[gate]]\nname = 'g'\nsources = ['s']\nkey = \"{key}\"")
+}
+
+fn mistake(config: &str) -> String {
+    load_config("gates.toml", format!("version = 1\n{config}").as_bytes())
+        .unwrap_err()
+        .problems
+        .remove(0)
+        .message
+}
+
+#[test]
+fn vars_params_and_variables_are_put_in() {
+    let tables = "params.tag = { default = 'v1' }\nvars = { name = 'lib-{{ params.tag }}', file = '{{ dll(vars.name) }}' }";
+    let scope = scope(
+        &with_key(tables, "{{ env.DIR }}/{{ vars.file }} {{ ci }}"),
+        &[("DIR", "out")],
+    );
+    assert_eq!(key_of(&scope).unwrap(), "out/liblib-v1.so false");
+}
+
+#[test]
+fn only_the_branch_that_is_taken_needs_a_value() {
+    let config = |key| with_key("params.required = {}", key);
+    assert_eq!(
+        key_of(&scope(&config("{{ params.required if ci else 'x' }}"), &[])).unwrap(),
+        "x"
+    );
+    let error = key_of(&scope(&config("{{ 'x' if ci else params.required }}"), &[])).unwrap_err();
+    assert_eq!(
+        (error.to_string().as_str(), error.pending),
+        ("the param `required` is required", false)
+    );
+}
+
+#[test]
+fn tmp_is_pending_until_the_run_starts() {
+    let mut scope = scope(&with_key("", "{{ tmp }}"), &[]);
+    assert!(key_of(&scope).unwrap_err().pending);
+    scope.phase = Phase::Running { tmp: "/t".into() };
+    assert_eq!(key_of(&scope).unwrap(), "/t");
+}
+
+#[test]
+fn a_name_is_checked_for_its_spelling_its_place_and_its_values() {
+    for (step, message) in [
+        ("'echo {{ git.brunch }}'", "unknown git fact `brunch`"),
+        ("'echo {{ os.name }}'", "`os` has no part `name`"),
+        ("'echo {{ captured }}'", "`captured` needs a name after it"),
+        ("'echo {{ status }}'", "`status` exists only in cleanup"),
+        (
+            "'echo {{ vars.each }}'",
+            "`item` exists only in a step with `for-each`, and `vars.each` uses it",
+        ),
+        (
+            "{ run = 'echo {{ captured.c }}', capture = 'c' }",
+            "`captured.c` is not captured before this point",
+        ),
+        (
+            "{ run = 'true', when = \"os == 'Linux'\" }",
+            "`os` is never 'Linux'",
+        ),
+        (
+            "{ run = 'true', when = \"ci == 'true'\" }",
+            "`ci` is never 'true'",
+        ),
+    ] {
+        assert_eq!(
+            mistake(&format!(
+                "vars.each = '{{{{ item }}}}'\n[[gate]]\nname = 'g'\nsteps = [{step}]"
+            )),
+            message
+        );
+    }
+}
+
+#[test]
+fn every_name_is_in_the_manual() {
+    let manual = include_str!("../../../../docs/config.md");
+    for row in NAMES {
+        let name = row.path.trim_end_matches(".*");
+        assert!(
+            ["`", "(", ".NAME"]
+                .iter()
+                .any(|end| manual.contains(&format!("`{name}{end}"))),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn every_name_that_counts_changes_the_inputs_with_its_value() {
+    let tables = "matrix.axes.m = [1, 2]\nparams.p = { default = 1 }
+        [setup]\nsecrets = ['S']\nsteps = [{ run = 'true', capture = 'c' }]";
+    let uses = [
+        ("matrix.*", "matrix.m"),
+        ("params.*", "params.p"),
+        ("vars.*", "vars.v"),
+        ("env.*", "env.E"),
+    ];
+    let uses = [
+        &uses[..],
+        &[("secrets.*", "secrets.S"), ("captured.*", "captured.c")],
+    ]
+    .concat();
+    for row in NAMES
+        .iter()
+        .filter(|row| !matches!(row.in_key, InKey::Never))
+    {
+        let name = uses
+            .iter()
+            .find(|(path, _)| *path == row.path)
+            .map_or(row.path, |(_, name)| name);
+        let inputs = |changed: bool| {
+            let text = if changed { "2" } else { "" };
+            let config = format!(
+                "vars.v = '{text}'\n{tables}\n[[gate]]\nname = 'g'\nwhen = '{name} is defined'"
+            );
+            let mut variables = vec![("E", text), ("S", text)];
+            variables.push(("GATES_PARAM_P", text));
+            let mut scope = scope(&config, &variables).with_facts(|facts| {
+                (facts.date, facts.event, facts.ci) = (text.into(), text.into(), changed);
+                facts.args = vec![text.into()];
+                facts.git = GitFacts {
+                    sha: Some(text.into()),
+                    branch: text.into(),
+                    tag: text.into(),
+                };
+                let toolkit = ToolFacts {
+                    version: Some(text.into()),
+                    program: "nvcc".into(),
+                    ..Default::default()
+                };
+                facts.found_tools.tools.insert("cuda".to_owned(), toolkit);
+                facts.gpus.gpus = vec![
+                    Gpu {
+                        uuid: text.into(),
+                        architecture: Some(text.into())
+                    };
+                    usize::from(changed)
+                ];
+            });
+            scope.values.captures = Arc::new([("c".to_owned(), text.to_owned().into())].into());
+            let cell = scope.config.cells[usize::from(changed)].clone();
+            scope
+                .in_cell(Some(&cell))
+                .inputs(GateId::Gate(0))
+                .0
+                .remove(&Input::Name(name.to_owned()))
+                .unwrap()
+        };
+        assert_ne!(inputs(false), inputs(true), "{name}");
+    }
+}
+
+#[test]
+fn inputs_ignore_layout_and_the_place_of_the_checkout() {
+    let inputs = |config: &str, root: &str| {
+        let mut env = gates_host::env::Env::default();
+        env.set("CPATH", format!("{root}/include"));
+        let facts = Facts {
+            root: root.into(),
+            ..testing::facts()
+        };
+        Scope::new(testing::config(config), facts, Params::new(), &env).inputs(GateId::Gate(0))
+    };
+    let inline = inputs("gate = [{ name = 'g', steps = ['ls {{ root }}'] }]", "/a");
+    assert_eq!(
+        inline,
+        inputs(
+            "# A comment.\n[[gate]]\nsteps = [\"ls {{ root }}\"]\nname = 'g'",
+            "/b"
+        )
+    );
+    assert_ne!(
+        inline,
+        inputs("gate = [{ name = 'g', steps = ['ls'] }]", "/a")
+    );
+}
+
+#[test]
+fn an_empty_value_is_followed_into_variables_and_folders() {
+    let scope = scope(
+        "env.OUT = 'work/{{ git.tag }}'\n[[gate]]\nname = 'g'\ndir = '{{ env.OUT }}'",
+        &[],
+    );
+    let inside = scope.inside(&scope.config.gates[0]).unwrap().environment;
+    let tag = EmptyValue("{{ git.tag }}".to_owned());
+    assert_eq!(
+        (
+            inside.empty_in_variables.get("OUT"),
+            inside.empty_in_dir.as_ref()
+        ),
+        (Some(&tag), Some(&tag))
+    );
+}

@@ -1,0 +1,296 @@
+//! The keys of each action.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::model::{Access, Addressing, Credentials, Node, Problem, Shape, Span, Templated};
+use crate::syntax::template::Piece;
+
+/// A templated key: its name, its value if one is given, and the shape that the value must have.
+pub(super) type Field<'a> = (&'static str, Option<&'a Templated>, Shape);
+
+/// What the rest of the config needs to know about an action's keys.
+pub(super) trait ActionKeys {
+    /// Whether the run must name a container for the step, and remove it afterwards.
+    const CREATES_CONTAINER: bool = false;
+
+    /// Every templated key. One that is left out is not checked, and what it reads is not tracked.
+    fn fields(&self) -> Vec<Field<'_>>;
+
+    /// Rules beyond the shapes of the values. `span` is that of the whole table.
+    fn check(&self, _span: &Span) -> Result<(), Problem> {
+        Ok(())
+    }
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a table such as { from = \"a\", into = \"b\" }"
+)]
+pub struct Copy {
+    /// A path, a glob or a list of them. One that matches nothing is an error.
+    pub from: Templated,
+    /// The folder to copy into. It is created.
+    pub into: Option<Templated>,
+    /// The new path of one file.
+    pub to: Option<Templated>,
+}
+
+impl ActionKeys for Copy {
+    fn fields(&self) -> Vec<Field<'_>> {
+        vec![
+            ("from", Some(&self.from), Shape::Texts),
+            ("into", self.into.as_ref(), Shape::Text),
+            ("to", self.to.as_ref(), Shape::Text),
+        ]
+    }
+
+    fn check(&self, span: &Span) -> Result<(), Problem> {
+        if self.into.is_some() == self.to.is_some() {
+            let hint = "`into` names a folder; `to` renames one file";
+            return Err(Problem::new(
+                span,
+                "`copy` takes either `into` or `to`",
+                hint,
+            ));
+        }
+        Ok(())
+    }
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a table such as { from = \"stage\", to = \"dist/a.tar.gz\" }"
+)]
+pub struct Archive {
+    /// The folder to pack. Its name is the archive's top folder.
+    pub from: Templated,
+    /// The archive to write: .tar.gz, .tar.zst or .zip.
+    pub to: Templated,
+}
+
+impl ActionKeys for Archive {
+    fn fields(&self) -> Vec<Field<'_>> {
+        vec![
+            ("from", Some(&self.from), Shape::Text),
+            ("to", Some(&self.to), Shape::Text),
+        ]
+    }
+
+    fn check(&self, _span: &Span) -> Result<(), Problem> {
+        let Node::Text(name) = &self.to.node else {
+            return Ok(());
+        };
+        let Some(Piece::Text(last)) = name.0.last() else {
+            return Ok(());
+        };
+        // After an expression, the text may be only the tail of the ending.
+        let has_whole_ending = name.0.len() == 1 || last.contains(".tar.") || last.ends_with(".7z");
+        if has_whole_ending && ArchiveFormat::of(last).is_none() {
+            return Err(Problem::new(
+                &self.to.span,
+                "this name is of no known archive format",
+                ArchiveFormat::HINT,
+            ));
+        }
+        Ok(())
+    }
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table such as { dir = \"stage\" }")]
+pub struct Bundle {
+    /// The folder whose programs and libraries are read, and into which what they need is copied.
+    pub dir: Templated,
+    /// The folder inside `dir` that gets the libraries. By default, where each binary's run path points.
+    pub into: Option<Templated>,
+    /// Folders to look in, before the CUDA toolkit's and the system's.
+    pub search: Option<Templated>,
+    /// Libraries that are loaded at run time: names, globs or paths.
+    pub also: Option<Templated>,
+    /// Names or globs of libraries that users bring themselves.
+    pub exclude: Option<Templated>,
+}
+
+impl ActionKeys for Bundle {
+    fn fields(&self) -> Vec<Field<'_>> {
+        vec![
+            ("dir", Some(&self.dir), Shape::Text),
+            ("into", self.into.as_ref(), Shape::Text),
+            ("search", self.search.as_ref(), Shape::Texts),
+            ("also", self.also.as_ref(), Shape::Texts),
+            ("exclude", self.exclude.as_ref(), Shape::Texts),
+        ]
+    }
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(
+    deny_unknown_fields,
+    rename_all = "kebab-case",
+    expecting = "a table such as { from = \"dist/a.tar.gz\" }"
+)]
+pub struct Audit {
+    /// Folders, archives and wheels: a path, a glob or a list of them. Each is a package by itself.
+    pub from: Templated,
+    /// The GPU architectures that must have code, as in CMAKE_CUDA_ARCHITECTURES.
+    pub archs: Option<Templated>,
+    /// The newest glibc that the package may need, such as "2.28".
+    pub glibc: Option<Templated>,
+    /// The most that it may weigh, such as "500M".
+    pub max_size: Option<Templated>,
+    /// Names or globs of libraries that users bring themselves.
+    pub allow_missing: Option<Templated>,
+}
+
+impl ActionKeys for Audit {
+    fn fields(&self) -> Vec<Field<'_>> {
+        vec![
+            ("from", Some(&self.from), Shape::Texts),
+            ("archs", self.archs.as_ref(), Shape::Architectures),
+            ("glibc", self.glibc.as_ref(), Shape::VersionNumber),
+            ("max-size", self.max_size.as_ref(), Shape::Size),
+            ("allow-missing", self.allow_missing.as_ref(), Shape::Texts),
+        ]
+    }
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(
+    deny_unknown_fields,
+    rename_all = "kebab-case",
+    expecting = "a table with `from` and `into`"
+)]
+pub struct Index {
+    /// The wheels: a path, a glob or a list of them.
+    pub from: Templated,
+    /// The index's folder. What it lists already is kept.
+    pub into: Templated,
+    /// Where the wheels are served. Without it, they are copied beside their page.
+    pub base_url: Option<Templated>,
+    /// With `true`, one page lists every wheel, for `pip --find-links`.
+    #[serde(default)]
+    pub flat: bool,
+}
+
+impl ActionKeys for Index {
+    fn fields(&self) -> Vec<Field<'_>> {
+        vec![
+            ("from", Some(&self.from), Shape::Texts),
+            ("into", Some(&self.into), Shape::Text),
+            ("base-url", self.base_url.as_ref(), Shape::Text),
+        ]
+    }
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table with `from` and `to`")]
+pub struct Upload {
+    /// Files and folders: a path, a glob or a list of them.
+    pub from: Templated,
+    /// "s3://bucket/folder/", or for one file its whole key.
+    pub to: Templated,
+    /// The server. By default AWS_ENDPOINT_URL_S3, AWS_ENDPOINT_URL or the profile's, or else Amazon's.
+    endpoint: Option<Templated>,
+    /// By default AWS_REGION or the profile's, or else "us-east-1".
+    region: Option<Templated>,
+    /// The variables that hold the keys.
+    credentials: Option<Credentials>,
+    /// Where the bucket's name goes. By default in the path, and for Amazon in the host.
+    addressing: Option<Addressing>,
+}
+
+impl ActionKeys for Upload {
+    fn fields(&self) -> Vec<Field<'_>> {
+        vec![
+            ("from", Some(&self.from), Shape::Texts),
+            ("to", Some(&self.to), Shape::Text),
+            ("endpoint", self.endpoint.as_ref(), Shape::Text),
+            ("region", self.region.as_ref(), Shape::Text),
+        ]
+    }
+}
+
+impl Upload {
+    pub fn access(&self) -> Access<'_> {
+        Access {
+            endpoint: self.endpoint.as_ref(),
+            region: self.region.as_ref(),
+            credentials: self.credentials.as_ref(),
+            addressing: self.addressing,
+        }
+    }
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a table with `image`, `from` and `into`"
+)]
+pub struct Extract {
+    /// The container image.
+    pub image: Templated,
+    /// A path in the image, or a list of them.
+    pub from: Templated,
+    /// The folder to copy into. It is created.
+    pub into: Templated,
+}
+
+impl ActionKeys for Extract {
+    const CREATES_CONTAINER: bool = true;
+
+    fn fields(&self) -> Vec<Field<'_>> {
+        vec![
+            ("image", Some(&self.image), Shape::Text),
+            ("from", Some(&self.from), Shape::Texts),
+            ("into", Some(&self.into), Shape::Text),
+        ]
+    }
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PreCommit {
+    /// The file to read. By default .pre-commit-config.yaml, here or at the top of the repository.
+    pub config: Option<Templated>,
+    /// Run just the hooks with these ids or aliases, whatever their stages.
+    pub only: Option<Templated>,
+    /// Leave out the hooks with these ids or aliases.
+    pub skip: Option<Templated>,
+}
+
+impl ActionKeys for PreCommit {
+    fn fields(&self) -> Vec<Field<'_>> {
+        vec![
+            ("config", self.config.as_ref(), Shape::Text),
+            ("only", self.only.as_ref(), Shape::Texts),
+            ("skip", self.skip.as_ref(), Shape::Texts),
+        ]
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ArchiveFormat {
+    TarGz,
+    TarZst,
+    Zip,
+}
+
+impl ArchiveFormat {
+    pub const HINT: &str = "end the name with .tar.gz, .tar.zst or .zip";
+
+    pub fn of(name: &str) -> Option<ArchiveFormat> {
+        let endings = [
+            (".tar.gz", Self::TarGz),
+            (".tgz", Self::TarGz),
+            (".tar.zst", Self::TarZst),
+            (".zip", Self::Zip),
+        ];
+        endings
+            .into_iter()
+            .find(|(ending, _)| name.to_lowercase().ends_with(ending))
+            .map(|(_, format)| format)
+    }
+}

@@ -1,0 +1,124 @@
+//! `[cache]` and `[cache.remote]`.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{
+    Access, Action, Addressing, Condition, Config, Credentials, Gate, Map, Shape, Span, Spanned,
+    Templated,
+};
+use crate::syntax::expr::Expr;
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Cache {
+    /// "sccache", "ccache", "auto" for the first of these that is there, or "none". By default "none".
+    pub compiler: Option<Templated>,
+    /// With `false`, or a condition that fails, nvcc does not go through the compiler cache.
+    pub cuda: Option<Condition>,
+    /// With `true`, ccache also gives hits between folders, and `__FILE__` becomes a relative path.
+    pub across_checkouts: bool,
+    /// The most that the compiler cache keeps here. By default "10G".
+    pub max_size: Option<Templated>,
+    /// The most that gate results take here. By default "10G".
+    pub results_size: Option<Templated>,
+    /// Variables that hand steps a lasting folder, each with the folder's name.
+    pub dirs: Map<Spanned<String>>,
+    /// An S3 bucket that machines share. When it cannot be used, the run goes on with the local cache.
+    pub remote: Option<Spanned<RemoteKeys>>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Remote")]
+pub struct RemoteKeys {
+    /// The bucket's name.
+    pub bucket: Templated,
+    /// The server, such as "http://minio.example:9000". By default AWS_ENDPOINT_URL_S3, AWS_ENDPOINT_URL or the profile's, or else Amazon's.
+    pub endpoint: Option<Templated>,
+    /// By default AWS_REGION or the profile's, or else "us-east-1".
+    pub region: Option<Templated>,
+    /// What the names of this project's objects start with. It may use `cell` and `matrix`.
+    pub prefix: Option<Templated>,
+    /// A condition. Without it, the store is only read.
+    pub write: Option<Condition>,
+    /// The variables that hold the keys.
+    pub credentials: Option<Credentials>,
+    /// Where the bucket's name goes. By default in the path, and for Amazon in the host.
+    pub addressing: Option<Addressing>,
+}
+
+pub const COMPILER_CACHES: &[&str] = &["sccache", "ccache", "auto", "none"];
+
+impl Cache {
+    pub fn values(&self) -> Vec<(&Templated, Shape)> {
+        let own = [
+            (&self.compiler, Shape::OneOf(COMPILER_CACHES)),
+            (&self.max_size, Shape::Size),
+            (&self.results_size, Shape::Size),
+        ];
+        own.into_iter()
+            .filter_map(|(value, shape)| Some((value.as_ref()?, shape)))
+            .collect()
+    }
+}
+
+impl RemoteKeys {
+    pub fn values(&self) -> impl Iterator<Item = &Templated> {
+        [&self.bucket]
+            .into_iter()
+            .chain(&self.endpoint)
+            .chain(&self.region)
+            .chain(&self.prefix)
+    }
+
+    pub fn exprs(&self) -> impl Iterator<Item = (&Expr, &Span)> {
+        self.values()
+            .flat_map(Templated::exprs)
+            .chain(self.write.iter().flat_map(Condition::exprs))
+    }
+
+    /// Naming one in these keys declares it. No gate receives it for that.
+    pub fn secret_names(&self) -> impl Iterator<Item = &str> {
+        let names = self
+            .values()
+            .flat_map(Templated::exprs)
+            .flat_map(|(expr, _)| expr.names());
+        names.filter_map(|name| name.strip_prefix("secrets.")?.split('.').next())
+    }
+    pub fn access(&self) -> Access<'_> {
+        Access {
+            endpoint: self.endpoint.as_ref(),
+            region: self.region.as_ref(),
+            credentials: self.credentials.as_ref(),
+            addressing: self.addressing,
+        }
+    }
+}
+
+impl Config {
+    /// Whether each cell has a place of its own in the remote store.
+    pub fn has_remote_for_each_cell(&self) -> bool {
+        let used = self.uses(self.cache.remote.iter().flat_map(|remote| remote.exprs()));
+        used.iter()
+            .any(|name| name == "cell" || name.starts_with("matrix"))
+    }
+    /// The stores that some gates reach: the remote cache, and those of their uploads.
+    pub fn stores_of<'a>(
+        &'a self,
+        gates: impl IntoIterator<Item = &'a Gate>,
+    ) -> impl Iterator<Item = Access<'a>> {
+        let uploads = gates
+            .into_iter()
+            .flat_map(Gate::all_steps)
+            .filter_map(|step| match &step.action {
+                Action::Upload(upload) => Some(upload.access()),
+                _ => None,
+            });
+        self.cache
+            .remote
+            .iter()
+            .map(|remote| remote.access())
+            .chain(uploads)
+    }
+}

@@ -1,0 +1,279 @@
+//! The rules for one gate and its steps.
+
+use super::Checker;
+use crate::model::identifier::check_identifier;
+use crate::model::{
+    Action, Config, Gate, GateId, Node, Problem, Shape, Step, Templated, VISIBLE_DEVICES, ci,
+    shell_syntax,
+};
+use crate::syntax;
+
+impl Checker<'_> {
+    pub(super) fn gate(&mut self, id: GateId) {
+        let config = self.config;
+        let gate = config.gate(id);
+        self.gate_tools(gate);
+        match id {
+            GateId::Gate(index) => self.record(check_gate_name(config, index)),
+            GateId::Setup | GateId::Cleanup => self.record(check_setup_or_cleanup(config, id)),
+        }
+        self.gate_keys(gate);
+        self.gpus(id);
+        self.interactive(id);
+        for step in gate.all_steps() {
+            self.step(step);
+        }
+        for step in config.cleanup_steps(id).flat_map(Step::with_nested) {
+            if matches!(step.action, Action::PreCommit(_)) {
+                self.report(
+                    &step.span,
+                    "`pre-commit` cannot be a cleanup step",
+                    "move it to a gate's `steps`",
+                );
+            }
+        }
+    }
+
+    fn gpus(&mut self, id: GateId) {
+        let (config, gate) = (self.config, self.config.gate(id));
+        let of_cleanup_steps = config
+            .cleanup_steps(id)
+            .flat_map(Step::with_nested)
+            .flat_map(|step| &step.gpus);
+        let of_final_cleanup = if id == GateId::Cleanup {
+            gate.gpus.as_ref()
+        } else {
+            None
+        };
+        for gpus in of_cleanup_steps.chain(of_final_cleanup) {
+            self.report(
+                &gpus.span,
+                "cleanup cannot wait for a GPU",
+                "put `gpus` on a gate, whose cleanup then has them too",
+            );
+        }
+        for step in gate
+            .all_steps()
+            .filter(|step| step.gpus.is_some() || gate.gpus.is_some())
+        {
+            if let Some(devices) = step.env.get(VISIBLE_DEVICES) {
+                let hint = "remove it; a step with gpus = 0 sees none";
+                self.report(
+                    &devices.span,
+                    format!("`gpus` decides {VISIBLE_DEVICES} here"),
+                    hint,
+                );
+            }
+        }
+    }
+
+    fn interactive(&mut self, id: GateId) {
+        let (config, gate) = (self.config, self.config.gate(id));
+        for step in gate.all_steps().filter(|step| step.is_interactive) {
+            let is_cleanup = config
+                .cleanup_steps(id)
+                .flat_map(Step::with_nested)
+                .any(|own| own.span == step.span);
+            let (message, hint) = if !matches!(step.action, Action::Run(_) | Action::Script { .. })
+            {
+                (
+                    "only `run` and `script` can be interactive",
+                    "remove `interactive`",
+                )
+            } else if is_cleanup {
+                (
+                    "cleanup may have to run with nobody there, so it cannot be interactive",
+                    "remove `interactive`",
+                )
+            } else if !gate.secrets.is_empty() {
+                (
+                    "nothing could mask this gate's secrets on the terminal",
+                    "move the step to a gate without `secrets`",
+                )
+            } else if gate.sources.is_some() {
+                (
+                    "a result that depends on what is typed cannot be reused",
+                    "move the step to a gate without `sources`",
+                )
+            } else {
+                continue;
+            };
+            self.problems
+                .push(Problem::new(&step.span, message, hint).near("interactive"));
+        }
+    }
+
+    fn gate_tools(&mut self, gate: &Gate) {
+        let tools = &self.config.tools;
+        for name in &gate.tools {
+            if tools.get(name).is_some() {
+                continue;
+            }
+            let hint = match syntax::closest(name, tools.keys()) {
+                Some(other) => format!("did you mean `{other}`?"),
+                None => format!("add {} = \"*\" to [tools]", name.value),
+            };
+            self.report(&name.span, format!("unknown tool `{}`", name.value), hint);
+        }
+    }
+
+    fn gate_keys(&mut self, gate: &Gate) {
+        self.env(&gate.env);
+        if let Some(permissions) = &gate.permissions {
+            self.record(ci::check_permissions(permissions));
+        }
+        if let Some(environment) = &gate.environment {
+            self.record(ci::check_named(environment, "name"));
+        }
+        if let Some(key) = &gate.wrap_compilers
+            && key.value
+            && self.config.cache.compiler.is_none()
+        {
+            self.report(
+                &key.span,
+                "there is no compiler cache to go through",
+                "add compiler = \"auto\" to [cache]",
+            );
+        }
+        if let Some(key) = &gate.key
+            && gate.sources.is_none()
+        {
+            self.report(
+                &key.span,
+                "without `sources` a gate always runs, so `key` means nothing",
+                "add `sources`",
+            );
+        }
+        // `outputs = []` says that the gate leaves nothing for later ones.
+        let outputs = gate
+            .outputs
+            .iter()
+            .filter(|outputs| !matches!(&outputs.node, Node::List(items) if items.is_empty()));
+        for patterns in gate.sources.iter().chain(outputs) {
+            self.record(shell_syntax::check_path(patterns));
+            if only_excludes(patterns) {
+                self.report(
+                    &patterns.span,
+                    "this list names no file",
+                    "add a path or a glob, or remove the key",
+                );
+            }
+        }
+        for path in gate.dir.iter().chain(&gate.path) {
+            self.record(shell_syntax::check_path(path));
+        }
+        self.shapes(gate.values());
+        for name in &gate.secrets {
+            self.record(check_identifier(name, "secret"));
+        }
+    }
+
+    fn step(&mut self, step: &Step) {
+        self.env(&step.env);
+        self.shapes(step.values());
+        if let Some(list) = &step.for_each {
+            self.record(list.check_shape(Shape::List));
+        }
+        if let Some(name) = &step.capture {
+            self.record(check_identifier(name, "capture"));
+        }
+        self.record(step.action.check());
+        // A script's only templated key is `shell`, whose arguments may hold shell syntax.
+        if !matches!(step.action, Action::Script { .. }) {
+            for (value, _) in step.action.values() {
+                self.record(shell_syntax::check_path(value));
+            }
+        }
+        for path in step.dir.iter().chain(&step.path).chain(&step.tests) {
+            self.record(shell_syntax::check_path(path));
+        }
+    }
+}
+
+fn only_excludes(patterns: &Templated) -> bool {
+    let Node::List(items) = &patterns.node else {
+        return false;
+    };
+    items
+        .iter()
+        .all(|item| item.literal().is_some_and(|text| text.starts_with('!')))
+}
+
+/// `[setup]` and `[cleanup]` are read as gates, but some keys make no sense for them.
+fn check_setup_or_cleanup(config: &Config, id: GateId) -> Result<(), Problem> {
+    let gate = config.gate(id);
+    let table = config.name_of(id);
+    if gate.once || (id == GateId::Cleanup && gate.container.is_some()) {
+        let hint = "`once` is for gates, and [cleanup] runs on the host";
+        return Err(Problem::new(
+            &gate.span,
+            format!("{table} takes no such key"),
+            hint,
+        ));
+    }
+    if let (GateId::Cleanup, Some(key)) = (id, &gate.wrap_compilers) {
+        return Err(Problem::new(
+            &key.span,
+            "[cleanup] starts no compiler cache",
+            "remove it",
+        ));
+    }
+    let gate_only_keys = [
+        ("name", gate.name.as_ref().map(|key| &key.span)),
+        ("help", gate.help.as_ref().map(|key| &key.span)),
+        ("sources", gate.sources.as_ref().map(|key| &key.span)),
+        ("outputs", gate.outputs.as_ref().map(|key| &key.span)),
+        ("artifacts", gate.artifacts.as_ref().map(|key| &key.span)),
+        ("runs-on", gate.runs_on.as_ref().map(|key| &key.span)),
+        (
+            "permissions",
+            gate.permissions.as_ref().map(|key| &key.span),
+        ),
+        (
+            "environment",
+            gate.environment.as_ref().map(|key| &key.span),
+        ),
+        ("needs", gate.needs.as_ref().map(|key| &key.span)),
+        ("default", gate.default.as_ref().map(|key| &key.span)),
+    ];
+    for (key, span) in gate_only_keys {
+        if let Some(span) = span {
+            let message = format!("{table} runs once in every run, so `{key}` means nothing here");
+            return Err(Problem::new(span, message, "remove it"));
+        }
+    }
+    Ok(())
+}
+
+fn check_gate_name(config: &Config, index: usize) -> Result<(), Problem> {
+    let gate = &config.gates[index];
+    let Some(name) = &gate.name else {
+        return Err(Problem::new(
+            &gate.span,
+            "this gate has no name",
+            "add name = \"build\"",
+        ));
+    };
+    if name.is_empty()
+        || name.starts_with(['-', '['])
+        || name.contains(char::is_control)
+        || name.contains("{{")
+    {
+        let hint = "a name is plain text on one line, and does not start with `-` or `[`";
+        return Err(Problem::new(&name.span, "this cannot name a gate", hint));
+    }
+    if let Some(first) = config.find_gate(name)
+        && first != index
+    {
+        let hint = format!(
+            "the first is at {}; rename one",
+            config.source.place(&config.gates[first].span)
+        );
+        return Err(Problem::new(
+            &name.span,
+            format!("two gates are named `{}`", name.value),
+            hint,
+        ));
+    }
+    Ok(())
+}

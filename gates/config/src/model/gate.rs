@@ -1,0 +1,190 @@
+//! A gate: steps that pass or fail together.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{
+    Action, Condition, ContainerKeys, Map, Raw, Settings, Shape, Span, Spanned, Step, Templated,
+};
+use crate::syntax::expr::Expr;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum GateId {
+    Setup,
+    Gate(usize),
+    Cleanup,
+}
+
+/// Steps that pass or fail together.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(
+    deny_unknown_fields,
+    rename_all = "kebab-case",
+    expecting = "a table with `steps`"
+)]
+pub struct Gate {
+    /// What the command line and `needs` call it.
+    pub(super) name: Option<Spanned<String>>,
+    /// One line for `xtask list` and for completions.
+    pub help: Option<Spanned<String>>,
+    /// A condition. When it is false, the gate is skipped.
+    pub when: Option<Condition>,
+    /// Environment variables for its steps.
+    #[serde(default)]
+    pub env: Map<Templated>,
+    /// Folders, from the root, that go before PATH.
+    pub path: Option<Templated>,
+    /// The folder, from the root, in which its steps run.
+    pub dir: Option<Templated>,
+    /// The time allowed for its steps, but not its cleanup, such as "60m".
+    pub timeout: Option<Templated>,
+    /// How many GPUs to lease for its steps and its cleanup: a number, or "all". It waits for them.
+    pub gpus: Option<Templated>,
+    /// With `true`, the compilers that its steps call by name go through the compiler cache.
+    pub wrap_compilers: Option<Spanned<bool>>,
+    /// What it does, in order.
+    #[serde(default)]
+    pub steps: Vec<Step>,
+    /// They run when the gate ends, however it ends, once it has started.
+    #[serde(default)]
+    pub cleanup: Vec<Step>,
+    /// With `false`, the gate runs only when it is named or needed.
+    pub(super) default: Option<Spanned<bool>>,
+    /// The gates that must pass first. By default, every earlier default gate.
+    pub(super) needs: Option<Spanned<Vec<Spanned<String>>>>,
+    /// The entries of [tools] that this gate needs, and that other gates then do not.
+    #[serde(default)]
+    pub tools: Vec<Spanned<String>>,
+    /// Paths and globs from the root, and `!globs` to leave out. With these, the gate's result is reused.
+    pub sources: Option<Templated>,
+    /// What the gate makes: paths and globs from the root. They are stored, and restored.
+    pub outputs: Option<Templated>,
+    /// Anything else that the result depends on.
+    pub key: Option<Templated>,
+    /// With `true`, the gate runs a single time, without `matrix`, after every cell has passed what it needs.
+    #[serde(default)]
+    pub once: bool,
+    /// The container in which its commands run.
+    pub container: Option<ContainerKeys>,
+    /// Paths and globs from the root that CI keeps, and hands to later jobs.
+    pub artifacts: Option<Templated>,
+    /// Its CI runner. With this, the gate has a job of its own for each cell.
+    pub runs_on: Option<Templated>,
+    /// GitHub's `permissions`, for the job that runs it.
+    pub permissions: Option<Spanned<Raw>>,
+    /// GitHub's `environment`, for the job that runs it.
+    pub environment: Option<Spanned<Raw>>,
+    /// Environment variables that only this gate receives, and that are masked in all output.
+    #[serde(default)]
+    pub secrets: Vec<Spanned<String>>,
+}
+
+impl Gate {
+    pub fn name(&self) -> &str {
+        self.name.as_ref().map_or("", |name| name)
+    }
+
+    pub fn is_default(&self) -> bool {
+        self.default.as_ref().is_none_or(|default| default.value)
+    }
+
+    /// Whether it, or one of its steps, has `gpus`.
+    pub fn leases_gpus(&self) -> bool {
+        self.gpus.is_some() || self.all_steps().any(|step| step.gpus.is_some())
+    }
+
+    pub fn wraps_compilers(&self) -> bool {
+        self.wrap_compilers
+            .as_ref()
+            .is_some_and(|wraps| wraps.value)
+    }
+
+    pub fn settings(&self) -> Settings<'_> {
+        Settings {
+            env: &self.env,
+            path: self.path.as_ref(),
+            dir: self.dir.as_ref(),
+            timeout: self.timeout.as_ref(),
+            gpus: self.gpus.as_ref(),
+        }
+    }
+
+    /// The gate's own templated keys.
+    pub(super) fn values(&self) -> Vec<(&Templated, Shape)> {
+        let keys = [
+            (&self.sources, Shape::Texts),
+            (&self.outputs, Shape::Texts),
+            (&self.key, Shape::Any),
+            (&self.artifacts, Shape::Texts),
+            (&self.runs_on, Shape::Texts),
+        ];
+        self.settings()
+            .values()
+            .into_iter()
+            .chain(self.container.iter().flat_map(ContainerKeys::values))
+            .chain(
+                keys.into_iter()
+                    .filter_map(|(value, shape)| Some((value.as_ref()?, shape))),
+            )
+            .collect()
+    }
+
+    /// The expressions in the gate's own keys.
+    pub(crate) fn own_exprs(&self) -> Vec<(&Expr, &Span)> {
+        let values = self
+            .values()
+            .into_iter()
+            .flat_map(|(value, _)| value.exprs());
+        values
+            .chain(self.when.iter().flat_map(Condition::exprs))
+            .collect()
+    }
+
+    /// Its steps and cleanup steps, and those that they run before a retry.
+    pub fn all_steps(&self) -> impl Iterator<Item = &Step> {
+        self.steps
+            .iter()
+            .chain(&self.cleanup)
+            .flat_map(Step::with_nested)
+    }
+
+    pub fn capture_names(&self) -> impl Iterator<Item = &str> {
+        self.all_steps()
+            .filter_map(|step| Some(step.capture.as_ref()?.as_str()))
+    }
+
+    pub fn is_interactive(&self) -> bool {
+        self.all_steps().any(|step| step.is_interactive)
+    }
+
+    pub fn runs_pre_commit(&self) -> bool {
+        self.all_steps()
+            .any(|step| matches!(step.action, Action::PreCommit(_)))
+    }
+
+    /// Whether its steps are all `pre-commit`, so that it compiles nothing and leaves nothing.
+    pub fn only_checks(&self) -> bool {
+        self.steps
+            .iter()
+            .all(|step| matches!(step.action, Action::PreCommit(_)))
+    }
+
+    /// The secrets that must be set. One that a `when` reads is optional.
+    pub fn required_secrets(&self) -> impl Iterator<Item = &str> {
+        self.secrets
+            .iter()
+            .map(|name| name.as_str())
+            .filter(|name| !self.condition_reads_secret(name))
+    }
+
+    fn condition_reads_secret(&self, name: &str) -> bool {
+        let conditions = self
+            .when
+            .iter()
+            .chain(self.all_steps().filter_map(|step| step.when.as_ref()));
+        let mut names = conditions
+            .flat_map(Condition::exprs)
+            .flat_map(|(expr, _)| expr.names());
+        names.any(|used| used.strip_prefix("secrets.") == Some(name))
+    }
+}

@@ -1,0 +1,294 @@
+//! `.config/gates.toml`: text in, a checked config out. Every part remembers its place in the text.
+//!
+//! The doc comments on the deserialized types are the descriptions in the JSON schema.
+
+mod action;
+mod architecture;
+mod by_os;
+mod cache;
+mod cell;
+mod check;
+mod ci;
+mod container;
+mod de;
+mod exec;
+mod gate;
+mod git;
+mod gpus;
+mod identifier;
+mod matrix;
+mod needs;
+mod param;
+mod read;
+mod s3;
+mod settings;
+mod shape;
+mod shell_syntax;
+mod source;
+mod step;
+mod step_table;
+#[cfg(test)]
+mod tests;
+mod tool;
+mod units;
+mod uses;
+mod value;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+pub use action::*;
+pub use architecture::{Architecture, CodeKind, parse_architectures};
+pub use by_os::ByOs;
+pub use cache::COMPILER_CACHES;
+pub use cache::{Cache, RemoteKeys};
+pub use cell::Cell;
+pub use ci::EVENTS_AFTER_A_FORK;
+pub use ci::{Ci, WorkflowKeys, XtaskSource};
+pub use container::ContainerKeys;
+pub use de::{Map, Raw, Spanned};
+pub use exec::Exec;
+pub use gate::{Gate, GateId};
+pub use git::{Checkout, HookKind, Hooks};
+pub use gpus::{GpuCount, VISIBLE_DEVICES};
+pub use matrix::Matrix;
+pub use param::{Param, ParamType};
+pub use read::Written;
+pub use s3::{Access, Addressing, Credentials};
+pub use settings::Settings;
+pub use shape::Shape;
+pub use source::{ConfigError, Problem, Source, Span};
+pub use step::Step;
+pub use tool::{TOOLKIT_VARIABLES, Tool};
+pub use units::parse_duration;
+pub use units::{parse_size, parse_version_number};
+pub use value::{Condition, Node, Templated};
+
+/// Where a project keeps its config, from its root.
+pub const FILE: &str = ".config/gates.toml";
+
+/// The limits that `docs/config.md` states. Each is far above real use.
+pub mod limits {
+    pub const FILE_BYTES: usize = 1 << 20;
+    pub(crate) const GATES: usize = 1000;
+    pub(crate) const NESTING: usize = 16;
+    pub(crate) const VAR_CHAIN: usize = 32;
+    pub use crate::syntax::expr::VALUE_BYTES;
+    /// All the words of one command. No system passes as much to a program.
+    pub const COMMAND_BYTES: usize = 16 << 20;
+    pub(crate) const RETRIES: u32 = 100;
+}
+
+/// The gates of a project, and what they share.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Config {
+    /// The version of this file's format: 1.
+    #[schemars(extend("const" = 1))]
+    pub version: u32,
+    /// The oldest xtask that may run this file, such as "0.1".
+    pub min_version: Option<String>,
+    /// The value of `jobs` in templates. By default it follows the cores and the free memory.
+    pub jobs: Option<Templated>,
+    /// Inputs, set with `-p NAME=VALUE` or `GATES_PARAM_<NAME>`.
+    #[serde(default)]
+    pub params: Map<Param>,
+    /// Named templates, evaluated where they are used.
+    #[serde(default)]
+    pub vars: Map<Templated>,
+    /// Environment variables for every step.
+    #[serde(default)]
+    pub env: Map<Templated>,
+    /// What the host must have: programs, and `cuda` and `msvc`.
+    #[serde(default)]
+    pub tools: Map<Tool>,
+    /// The compiler cache, and the store that machines share.
+    #[serde(default)]
+    pub cache: Cache,
+    /// Combinations of values, for each of which the gates run.
+    pub matrix: Option<Spanned<Matrix>>,
+    /// For `xtask ci github`.
+    #[serde(default)]
+    pub ci: Ci,
+    /// The gates that each git hook runs.
+    pub hooks: Option<Hooks>,
+    /// What a snapshot and a CI job must fetch.
+    #[serde(default)]
+    pub checkout: Checkout,
+    /// Runs once before the gates, whichever are selected.
+    pub setup: Option<Spanned<Gate>>,
+    /// The gates, in order.
+    #[serde(default, rename = "gate")]
+    pub gates: Vec<Spanned<Gate>>,
+    /// Runs once after the gates, however the run ends.
+    pub cleanup: Option<Spanned<Gate>>,
+
+    #[serde(skip)]
+    pub source: Source,
+    /// Empty without a matrix.
+    #[serde(skip)]
+    pub cells: Vec<std::sync::Arc<Cell>>,
+    /// Its one gate stands for `xtask exec`, which is no check. It takes no lock and keeps no history, its streams are
+    /// the runner's own even in a pipe, and a Ctrl-C that ends its command is no cancel.
+    #[serde(skip)]
+    pub is_exec: bool,
+    /// `lint` has taken out `pre-commit` steps besides the one that it runs.
+    #[serde(skip)]
+    pub has_dropped_pre_commit_steps: bool,
+    /// The secrets of the gates that `lint` and `exec` have taken out.
+    #[serde(skip)]
+    other_secrets: Vec<String>,
+    #[serde(skip)]
+    needs: needs::Needs,
+    /// The tools that some gate names.
+    #[serde(skip)]
+    named_tools: BTreeSet<String>,
+    /// For each var, every name that it reads, directly or through other vars.
+    #[serde(skip)]
+    var_uses: BTreeMap<String, BTreeSet<String>>,
+    /// The first part of every name that some template reads.
+    #[serde(skip)]
+    pub(crate) tables_used: BTreeSet<String>,
+    #[serde(skip)]
+    written: std::sync::OnceLock<Written>,
+}
+
+/// The JSON schema of the config file.
+pub fn schema() -> String {
+    let schema = schemars::generate::SchemaSettings::draft07()
+        .into_generator()
+        .into_root_schema_for::<Config>();
+    serde_json::to_string_pretty(&schema).unwrap_or_default() + "\n"
+}
+
+impl Config {
+    /// Reads a config, and checks the rules between its keys. `eval::load_config` also checks its templates.
+    pub fn parse(name: &str, bytes: &[u8]) -> Result<(Config, Vec<Problem>), ConfigError> {
+        let source = Source::decode(name, bytes)?;
+        let mut config = match read::config(&source.text) {
+            Ok(config) => config,
+            Err(problem) => return Err(source.error(vec![problem])),
+        };
+        config.source = source;
+        if let Some(extra) = config.gates.get(limits::GATES) {
+            let message = format!("there are more gates than the limit of {}", limits::GATES);
+            return Err(config.source.error(vec![Problem::new(
+                &extra.span,
+                message,
+                "merge some",
+            )]));
+        }
+        let problems = check::check(&mut config);
+        Ok((config, problems))
+    }
+
+    pub fn written(&self) -> &Written {
+        self.written
+            .get_or_init(|| read::written(&self.source.text))
+    }
+
+    pub fn gate(&self, id: GateId) -> &Spanned<Gate> {
+        let gate = match id {
+            GateId::Setup => self.setup.as_ref(),
+            GateId::Gate(index) => self.gates.get(index),
+            GateId::Cleanup => self.cleanup.as_ref(),
+        };
+        gate.expect("a GateId comes from the config that it is used with")
+    }
+
+    /// `[setup]`, the gates and `[cleanup]`, as far as they exist.
+    pub fn gate_ids(&self) -> impl Iterator<Item = GateId> + use<> {
+        let setup = self.setup.as_ref().map(|_| GateId::Setup);
+        let cleanup = self.cleanup.as_ref().map(|_| GateId::Cleanup);
+        setup
+            .into_iter()
+            .chain((0..self.gates.len()).map(GateId::Gate))
+            .chain(cleanup)
+    }
+
+    pub fn name_of(&self, id: GateId) -> &str {
+        match id {
+            GateId::Setup => "[setup]",
+            GateId::Gate(index) => self.gates[index].name(),
+            GateId::Cleanup => "[cleanup]",
+        }
+    }
+
+    /// The steps that run however the gate ends. For `[cleanup]`, that is all of its steps.
+    pub fn cleanup_steps(&self, id: GateId) -> impl Iterator<Item = &Step> {
+        let gate = self.gate(id);
+        let steps: &[Step] = if id == GateId::Cleanup {
+            &gate.steps
+        } else {
+            &[]
+        };
+        steps.iter().chain(&gate.cleanup)
+    }
+
+    /// Whether the gate runs in each cell of a matrix.
+    pub fn is_per_cell(&self, id: GateId) -> bool {
+        self.matrix.is_some() && matches!(id, GateId::Gate(_)) && !self.gate(id).once
+    }
+
+    pub(crate) fn find_gate(&self, name: &str) -> Option<usize> {
+        self.gates.iter().position(|gate| gate.name() == name)
+    }
+
+    pub fn any_gate_has_sources(&self) -> bool {
+        self.gates.iter().any(|gate| gate.sources.is_some())
+    }
+
+    pub fn gate_names(&self) -> impl Iterator<Item = &str> {
+        self.gates.iter().map(|gate| gate.name())
+    }
+
+    /// Every gate that gate `index` needs, directly or not.
+    pub fn needs(&self, index: usize) -> &fixedbitset::FixedBitSet {
+        &self.needs.all[index]
+    }
+
+    /// The edges of the graph from gate `index`. `needs` is their transitive closure.
+    pub fn direct_needs(&self, index: usize) -> &[usize] {
+        &self.needs.direct[index]
+    }
+
+    pub fn capture_names(&self) -> BTreeSet<&str> {
+        self.gate_ids()
+            .flat_map(|id| self.gate(id).capture_names())
+            .collect()
+    }
+
+    /// The keys that some cell has. `None` without cells.
+    pub(crate) fn matrix_keys(&self) -> Option<Vec<&str>> {
+        let keys: BTreeSet<&str> = self
+            .cells
+            .iter()
+            .flat_map(|cell| cell.values.keys())
+            .map(String::as_str)
+            .collect();
+        if self.cells.is_empty() {
+            None
+        } else {
+            Some(Vec::from_iter(keys))
+        }
+    }
+
+    /// The variables that some gate, or the remote store, declares as secrets.
+    pub fn secret_names(&self) -> BTreeSet<&str> {
+        let of_gates = self
+            .gate_ids()
+            .flat_map(|id| &self.gate(id).secrets)
+            .map(|name| name.as_str());
+        of_gates
+            .chain(self.other_secrets.iter().map(String::as_str))
+            .chain(
+                self.cache
+                    .remote
+                    .iter()
+                    .flat_map(|remote| remote.secret_names()),
+            )
+            .collect()
+    }
+}

@@ -1,0 +1,188 @@
+//! `[tools]`: what the host must have, and where to get it.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer};
+
+use super::by_os::SYSTEMS;
+use super::de::{self, Raw};
+use super::{ByOs, Condition, Config, Gate, Problem, Shape, Span, Spanned, Templated, uses, value};
+use crate::syntax;
+use crate::syntax::command::Script;
+use crate::syntax::expr::Expr;
+
+const KEYS: [&str; 9] = [
+    "version",
+    "bin",
+    "when",
+    "libraries",
+    "url",
+    "sha256",
+    "pypi",
+    "conda",
+    "install",
+];
+
+/// Each may point at a CUDA toolkit: the first at its nvcc, and the others at its folder.
+pub const TOOLKIT_VARIABLES: [&str; 5] = [
+    "CUDACXX",
+    "CUDA_PATH",
+    "CUDA_HOME",
+    "CUDAToolkit_ROOT",
+    "CUDA_ROOT",
+];
+
+/// A version range such as ">=3.24", or a table that also says where to get the tool.
+#[derive(Debug, Default, JsonSchema)]
+#[schemars(deny_unknown_fields, extend("type" = ["string", "object"]))]
+pub struct Tool {
+    /// The versions that will do, such as ">=12.2, <13". By default, any.
+    pub version: Option<Templated>,
+    /// The program, if it is not named as the tool is.
+    pub bin: Option<Templated>,
+    /// A condition. When it is false, the tool is not needed.
+    pub when: Option<Condition>,
+    /// For `cuda`: the libraries that the toolkit must have, such as ["cublas"].
+    pub libraries: Option<Templated>,
+    /// A program, or a .tar, .tar.gz, .tar.zst or .zip that holds it, to download on first use.
+    pub url: Option<Templated>,
+    /// The SHA-256 of the download.
+    pub sha256: Option<Templated>,
+    /// Packages to install from PyPI on first use.
+    pub pypi: Option<Templated>,
+    /// Packages to install from conda-forge on first use.
+    pub conda: Option<Templated>,
+    /// A command that `xtask setup` runs when the tool is missing.
+    pub install: Option<ByOs<Spanned<Script>>>,
+}
+
+impl Tool {
+    fn from_raw(raw: Spanned<Raw>) -> Result<Tool, Problem> {
+        let table = match raw.value {
+            Raw::Table(table) if !table.keys().any(|key| SYSTEMS.contains(&key)) => table,
+            _ => {
+                return Ok(Tool {
+                    version: Some(Templated::from_raw(raw)?),
+                    ..Tool::default()
+                });
+            }
+        };
+        let mut tool = Tool::default();
+        for (key, raw) in table.0 {
+            match key.as_str() {
+                "version" => tool.version = Some(Templated::from_raw(raw)?),
+                "bin" => tool.bin = Some(Templated::from_raw(raw)?),
+                "when" => tool.when = Some(Condition::from_raw(raw)?),
+                "libraries" => tool.libraries = Some(Templated::from_raw(raw)?),
+                "url" => tool.url = Some(Templated::from_raw(raw)?),
+                "sha256" => tool.sha256 = Some(Templated::from_raw(raw)?),
+                "pypi" => tool.pypi = Some(Templated::from_raw(raw)?),
+                "conda" => tool.conda = Some(Templated::from_raw(raw)?),
+                "install" => tool.install = Some(ByOs::from_raw(raw, value::command)?),
+                other => {
+                    return Err(Problem::new(
+                        &key.span,
+                        format!("unknown key `{other}`"),
+                        syntax::suggest(other, KEYS),
+                    ));
+                }
+            }
+        }
+        match (&tool.url, &tool.sha256) {
+            (Some(url), None) => Err(Problem::new(
+                &url.span,
+                "a download needs its `sha256`",
+                "add the file's SHA-256",
+            )),
+            (None, Some(sha256)) => Err(Problem::new(
+                &sha256.span,
+                "`sha256` goes with `url`",
+                "add the address, or remove it",
+            )),
+            _ => Ok(tool),
+        }
+    }
+
+    pub fn values(&self) -> Vec<(&Templated, Shape)> {
+        let keys = [
+            (&self.version, Shape::Range),
+            (&self.bin, Shape::Text),
+            (&self.libraries, Shape::Texts),
+            (&self.url, Shape::Text),
+            (&self.sha256, Shape::Text),
+            (&self.pypi, Shape::Texts),
+            (&self.conda, Shape::Texts),
+        ];
+        keys.into_iter()
+            .filter_map(|(value, shape)| Some((value.as_ref()?, shape)))
+            .collect()
+    }
+
+    pub fn exprs(&self) -> Vec<(&Expr, &Span)> {
+        let values = self
+            .values()
+            .into_iter()
+            .flat_map(|(value, _)| value.exprs())
+            .chain(self.when.iter().flat_map(Condition::exprs));
+        let commands = self
+            .install
+            .iter()
+            .flat_map(ByOs::all)
+            .flat_map(Spanned::exprs);
+        values.chain(commands).collect()
+    }
+}
+
+impl<'de> Deserialize<'de> for Tool {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        de::convert(deserializer, Tool::from_raw)
+    }
+}
+
+impl Config {
+    /// A tool that some gate names is needed by those gates only; one that none names, by all.
+    pub fn tools_of<'a>(&'a self, gate: &'a Gate) -> impl Iterator<Item = &'a str> {
+        let is_named_here = |tool: &str| gate.tools.iter().any(|name| name.value == tool);
+        self.tools
+            .keys()
+            .filter(move |tool| is_named_here(tool) || !self.named_tools.contains(*tool))
+    }
+
+    /// Whether a dotted name has a value only in a cell of the matrix.
+    pub(crate) fn exists_only_in_cells(&self, name: &str) -> bool {
+        let is_of_matrix = |name: &str| matches!(uses::split(name).0, "cell" | "matrix");
+        if uses::split(name).0 != "cuda" {
+            return is_of_matrix(name);
+        }
+        self.tools.get("cuda").is_some_and(|cuda| {
+            self.uses(cuda.exprs())
+                .iter()
+                .any(|used| is_of_matrix(used))
+        })
+    }
+
+    pub fn reads_cell<'a>(&self, exprs: impl IntoIterator<Item = (&'a Expr, &'a Span)>) -> bool {
+        self.uses(exprs)
+            .iter()
+            .any(|used| self.exists_only_in_cells(used))
+    }
+
+    /// Whether a tool's entry depends on the cell, so that there is no such tool outside the cells.
+    pub fn tool_needs_cell(&self, name: &str) -> bool {
+        self.tools
+            .get(name)
+            .is_some_and(|tool| self.reads_cell(tool.exprs()))
+    }
+
+    /// Whether the cells may each find another program for a tool.
+    pub fn tool_differs_by_cell(&self, name: &str) -> bool {
+        let is_searched = |variable: &str| {
+            variable == "PATH" || (name == "cuda" && TOOLKIT_VARIABLES.contains(&variable))
+        };
+        self.tool_needs_cell(name)
+            || self
+                .env
+                .iter()
+                .any(|(variable, value)| is_searched(variable) && self.reads_cell(value.exprs()))
+            || (name == "msvc" && self.tool_differs_by_cell("cuda"))
+    }
+}

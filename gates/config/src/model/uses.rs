@@ -1,0 +1,206 @@
+//! What a part of the config reads in all, directly or through vars.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Config, Gate, GateId, Problem, Span, Step, Templated, limits};
+use crate::syntax::command::Part;
+use crate::syntax::expr::Expr;
+
+/// The first three parts of a dotted name.
+pub(super) fn split(name: &str) -> (&str, Option<&str>, Option<&str>) {
+    let mut parts = name.split('.');
+    (parts.next().unwrap_or_default(), parts.next(), parts.next())
+}
+
+impl Config {
+    /// The vars that a name stands for: `vars[key]` may be any.
+    pub(super) fn vars_named<'a>(&'a self, name: &'a str) -> Vec<&'a str> {
+        match split(name) {
+            ("vars", Some(var), _) => vec![var],
+            ("vars", None, _) => self.vars.keys().collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// The names that `name` reads in turn, if it stands for vars.
+    pub(crate) fn uses_through<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a String> {
+        self.vars_named(name)
+            .into_iter()
+            .filter_map(|var| self.var_uses.get(var))
+            .flatten()
+    }
+
+    /// Every name that the expressions read, directly or through vars.
+    pub fn uses<'a>(
+        &self,
+        exprs: impl IntoIterator<Item = (&'a Expr, &'a Span)>,
+    ) -> BTreeSet<String> {
+        let mut used = BTreeSet::new();
+        for name in exprs.into_iter().flat_map(|(expr, _)| expr.names()) {
+            if used.insert(name.clone()) {
+                used.extend(self.uses_through(name).cloned());
+            }
+        }
+        used
+    }
+
+    /// Every name that the templates in some steps of a gate read, with the gate's own keys and `[env]`.
+    pub fn template_uses_of<'a>(
+        &self,
+        gate: &Gate,
+        steps: impl IntoIterator<Item = &'a Step>,
+    ) -> BTreeSet<String> {
+        let mut used = self.uses(
+            self.env
+                .values()
+                .flat_map(Templated::exprs)
+                .chain(gate.own_exprs()),
+        );
+        for step in steps.into_iter().flat_map(Step::with_nested) {
+            used.extend(self.uses(step.item_exprs()));
+            used.extend(self.uses(step.for_each.iter().flat_map(Templated::exprs)));
+        }
+        used
+    }
+
+    /// As `template_uses_of`, where a `$NAME` counts as `env.NAME`.
+    pub fn uses_of<'a>(
+        &self,
+        gate: &Gate,
+        steps: impl IntoIterator<Item = &'a Step>,
+    ) -> BTreeSet<String> {
+        let steps = Vec::from_iter(steps);
+        let mut used = self.template_uses_of(gate, steps.iter().copied());
+        for step in steps.into_iter().flat_map(Step::with_nested) {
+            for part in step
+                .action
+                .commands()
+                .into_iter()
+                .flat_map(|script| script.parts())
+            {
+                if let Part::Variable { name, .. } = part {
+                    used.insert(format!("env.{name}"));
+                }
+            }
+        }
+        used
+    }
+
+    /// Whether the gate reads what follows `--` on the command line.
+    pub fn takes_args(&self, gate: &Gate) -> bool {
+        self.template_uses_of(gate, gate.steps.iter().chain(&gate.cleanup))
+            .iter()
+            .any(|name| split(name).0 == "args")
+    }
+
+    /// Whether a run must know the host's GPUs.
+    pub fn concerns_gpus(&self) -> bool {
+        self.may_use("gpu") || self.gate_ids().any(|id| self.gate(id).leases_gpus())
+    }
+
+    /// Hooks take no notice of a `jobs` in `[env]`.
+    pub fn reads_jobs(&self, id: GateId) -> bool {
+        let gate = self.gate(id);
+        self.may_use("jobs")
+            && !gate.only_checks()
+            && self
+                .template_uses_of(gate, gate.steps.iter().chain(&gate.cleanup))
+                .contains("jobs")
+    }
+
+    /// Whether any template may read something under `table`, such as `git`. Callers skip the work of
+    /// gathering a table that nothing reads.
+    pub fn may_use(&self, table: &str) -> bool {
+        self.tables_used.contains(table)
+    }
+}
+
+/// Every name that each var reads, directly or not. Stops at the first cycle or overlong chain.
+pub(super) fn var_uses(
+    config: &Config,
+    problems: &mut Vec<Problem>,
+) -> BTreeMap<String, BTreeSet<String>> {
+    let mut search = VarSearch {
+        config,
+        vars: config.vars.iter().collect(),
+        chain: Vec::new(),
+        done: BTreeMap::new(),
+    };
+    for var in config.vars.keys() {
+        if let Err(problem) = search.visit(var) {
+            problems.push(problem);
+            break;
+        }
+    }
+    search
+        .done
+        .into_iter()
+        .map(|(var, visited)| (var.to_owned(), visited.used))
+        .collect()
+}
+
+/// A depth-first search through the vars.
+struct VarSearch<'a> {
+    config: &'a Config,
+    vars: BTreeMap<&'a str, &'a Templated>,
+    /// The vars that are being visited, outermost first.
+    chain: Vec<&'a str>,
+    done: BTreeMap<&'a str, VisitedVar>,
+}
+
+struct VisitedVar {
+    /// The length of the longest chain of vars below it.
+    height: usize,
+    used: BTreeSet<String>,
+}
+
+impl<'a> VarSearch<'a> {
+    fn visit(&mut self, var: &'a str) -> Result<(), Problem> {
+        if self.done.contains_key(var) {
+            return Ok(());
+        }
+        let Some(&value) = self.vars.get(var) else {
+            return Ok(());
+        };
+        if let Some(first) = self.chain.iter().position(|&earlier| earlier == var) {
+            let message = format!(
+                "these vars form a cycle: {} -> {var}",
+                self.chain[first..].join(" -> ")
+            );
+            return Err(Problem::new(
+                &value.span,
+                message,
+                "give one of them a value of its own",
+            ));
+        }
+        check_chain_length(self.chain.len(), &value.span)?;
+
+        self.chain.push(var);
+        let mut height = 0;
+        let mut used = BTreeSet::new();
+        for name in value.exprs().into_iter().flat_map(|(expr, _)| expr.names()) {
+            used.insert(name.clone());
+            for other in self.config.vars_named(name) {
+                self.visit(other)?;
+                if let Some(below) = self.done.get(other) {
+                    height = height.max(below.height + 1);
+                    used.extend(below.used.iter().cloned());
+                }
+            }
+        }
+        self.chain.pop();
+        self.done.insert(var, VisitedVar { height, used });
+        check_chain_length(height, &value.span)
+    }
+}
+
+fn check_chain_length(length: usize, span: &Span) -> Result<(), Problem> {
+    if length > limits::VAR_CHAIN {
+        let message = format!(
+            "vars use one another deeper than the limit of {}",
+            limits::VAR_CHAIN
+        );
+        return Err(Problem::new(span, message, "shorten the chain"));
+    }
+    Ok(())
+}

@@ -1,0 +1,161 @@
+//! One gate's part in a run, and why it runs or not.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::eval::FalseCondition;
+use crate::model::{Cell, GateId, GpuCount};
+
+pub struct Job {
+    pub gate: GateId,
+    pub label: Arc<Label>,
+    pub cell: Option<Arc<Cell>>,
+    /// The jobs that must pass first, less those that these need in turn. See `Plan::walk_needs`.
+    pub needs: Vec<usize>,
+    pub decision: Decision,
+    /// Each lease that it is sure to ask for.
+    pub gpus: Vec<GpuCount>,
+    pub steps: Vec<StepPreview>,
+    pub cleanup: Vec<StepPreview>,
+}
+
+impl Job {
+    pub fn runs(&self) -> bool {
+        matches!(self.decision, Decision::Run { .. })
+    }
+
+    pub fn is_selected(&self) -> bool {
+        !matches!(self.decision, Decision::Unselected(_))
+    }
+
+    /// Whether the command line keeps it from running, so that what it would leave behind may be stale.
+    pub fn is_left_out(&self) -> bool {
+        matches!(
+            self.decision,
+            Decision::Unselected(_) | Decision::Skip(SkipReason::Flag)
+        )
+    }
+}
+
+/// How reports name a job.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Label {
+    pub gate: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cell: Option<String>,
+}
+
+/// Also the label's id in keys and in the names of stored files, so its form is fixed.
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &self.cell {
+            Some(cell) => write!(f, "{} ({cell})", self.gate),
+            None => f.write_str(&self.gate),
+        }
+    }
+}
+
+/// What one step, or one item of it, would do.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct StepPreview {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    pub command: String,
+    /// Why it would be skipped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skipped: Option<String>,
+    /// A condition that only the run can answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub only_if: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Decision {
+    Run {
+        reason: RunReason,
+        /// A condition that only the run can answer.
+        only_if: Option<String>,
+    },
+    /// Selected, but ruled out.
+    Skip(SkipReason),
+    /// Not part of this run.
+    Unselected(UnselectedReason),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum RunReason {
+    /// `[setup]` and `[cleanup]`.
+    Always,
+    Default,
+    Named,
+    NeededBy(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum SkipReason {
+    /// `--skip`.
+    Flag,
+    OtherSystem(String),
+    Condition(FalseCondition),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum UnselectedReason {
+    /// `--only`.
+    Flag,
+    NotDefault,
+    NotNeeded,
+    OutsideCells,
+}
+
+impl fmt::Display for Decision {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Decision::Run {
+                reason,
+                only_if: None,
+            } => reason.fmt(f),
+            Decision::Run {
+                reason,
+                only_if: Some(condition),
+            } => write!(f, "{reason}, if `{condition}`"),
+            Decision::Skip(reason) => reason.fmt(f),
+            Decision::Unselected(reason) => reason.fmt(f),
+        }
+    }
+}
+
+impl fmt::Display for RunReason {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            RunReason::Always => f.write_str("part of every run"),
+            RunReason::Default => f.write_str("a default gate"),
+            RunReason::Named => f.write_str("named"),
+            RunReason::NeededBy(gate) => write!(f, "needed by {gate}"),
+        }
+    }
+}
+
+impl fmt::Display for SkipReason {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            SkipReason::Flag => f.write_str("left out by --skip"),
+            SkipReason::OtherSystem(system) => write!(f, "this cell is for {system}"),
+            SkipReason::Condition(condition) => condition.fmt(f),
+        }
+    }
+}
+
+impl fmt::Display for UnselectedReason {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            UnselectedReason::Flag => "left out by --only",
+            UnselectedReason::NotDefault => "not a default gate",
+            UnselectedReason::NotNeeded => "neither named nor needed",
+            UnselectedReason::OutsideCells => "under --cell, a `once` gate runs only when named",
+        })
+    }
+}

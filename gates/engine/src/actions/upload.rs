@@ -1,0 +1,131 @@
+//! The `upload` action. Unlike the cache's, a failure here fails the step.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use gates_config::{Problem, Upload};
+use gates_exec::remote::configured_bucket;
+use gates_exec::step::{Context, Failure, expand_from};
+use gates_host::files::{self, At};
+
+/// pip needs an index page to be HTML, and a browser should offer the rest as downloads.
+fn content_type(path: &Path) -> &'static str {
+    match path
+        .extension()
+        .and_then(|ending| ending.to_str())
+        .unwrap_or_default()
+        .to_lowercase()
+        .as_str()
+    {
+        "html" | "htm" => "text/html; charset=utf-8",
+        "txt" | "sha256" | "log" | "md" => "text/plain; charset=utf-8",
+        "json" => "application/json",
+        "xml" => "application/xml",
+        "css" => "text/css",
+        "js" => "text/javascript",
+        "svg" => "image/svg+xml",
+        "png" => "image/png",
+        "gz" | "tgz" => "application/gzip",
+        "zst" => "application/zstd",
+        "zip" | "whl" => "application/zip",
+        "deb" => "application/vnd.debian.binary-package",
+        _ => "application/octet-stream",
+    }
+}
+
+/// A file, and the key that it gets in the bucket.
+struct LocalObject {
+    key: String,
+    path: PathBuf,
+    size: u64,
+}
+
+pub(super) fn run(context: &Context, upload: &Upload) -> Result<(), Failure> {
+    let to = context.scope.text(&upload.to)?;
+    let Some((name, key)) = split_address(&to) else {
+        let message = format!("`{to}` is no S3 address");
+        return Err(Problem::new(&upload.to.span, message, "write s3://bucket/folder/").into());
+    };
+    let mut objects = list_objects(context, upload, key)?;
+    // Pages go last, so that none ever links to a file that is not there yet.
+    objects.sort_by_key(|object| (object.key.ends_with(".html"), object.key.clone()));
+    if let Some([first, second]) = objects.windows(2).find(|pair| pair[0].key == pair[1].key) {
+        let paths = format!(
+            "{} and {}",
+            context.shown(&first.path),
+            context.shown(&second.path)
+        );
+        return Err(Failure::Error(format!(
+            "{paths} would both become {}",
+            first.key
+        )));
+    }
+    let bucket = configured_bucket(context.scope, name.to_owned(), upload.access())?;
+    let meter = context.meter(
+        format!("uploading to {name}"),
+        objects.iter().map(|object| object.size).sum(),
+    );
+    for LocalObject { key, path, .. } in &objects {
+        bucket.put(
+            key,
+            &mut File::open(path).at("read", path)?,
+            content_type(path),
+            &meter,
+        )?;
+        context.say(&format!("{} -> s3://{name}/{key}", context.shown(path)));
+    }
+    Ok(())
+}
+
+/// The bucket and the key of `s3://bucket/key`.
+fn split_address(address: &str) -> Option<(&str, &str)> {
+    let rest = address.strip_prefix("s3://")?;
+    let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
+    if bucket.is_empty() {
+        None
+    } else {
+        Some((bucket, key))
+    }
+}
+
+/// `destination` is the whole key if `from` names one file, and otherwise a folder.
+fn list_objects(
+    context: &Context,
+    upload: &Upload,
+    destination: &str,
+) -> Result<Vec<LocalObject>, Failure> {
+    let sources = expand_from(context, &upload.from)?;
+    let is_whole_key = !destination.is_empty()
+        && !destination.ends_with('/')
+        && matches!(&sources[..], [only] if only.is_file())
+        && !context.scope.patterns(&upload.from)?[0].is_wild();
+    let mut objects = Vec::new();
+    for source in &sources {
+        let real = files::canonical(source)?;
+        let top = Path::new(source.file_name().unwrap_or_default());
+        files::walk(&real, &mut |path, meta| {
+            context.cancel().check()?;
+            if meta.is_dir() {
+                return Ok(());
+            }
+            let key = if is_whole_key {
+                destination.to_owned()
+            } else {
+                let relative = top.join(path.strip_prefix(&real).unwrap_or(path));
+                let relative = files::slashed(&files::normalize(&relative));
+                format!("{}/{relative}", destination.trim_end_matches('/'))
+                    .trim_start_matches('/')
+                    .to_owned()
+            };
+            // For a link, `meta` is the link's own.
+            let size = path.metadata().at("read", path)?.len();
+            objects.push(LocalObject {
+                key,
+                path: path.to_owned(),
+                size,
+            });
+            Ok(())
+        })?;
+    }
+    Ok(objects)
+}

@@ -1,0 +1,419 @@
+//! Which job may start next. It knows what jobs need and which resources they use, and nothing of what they do.
+//!
+//! The resources are the places for gates side by side, and the checkout. A cell holds the checkout from
+//! the start of its first gate to the end of its last, since the next cell would overwrite its files.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gates_config::GateId;
+use gates_config::plan::Plan;
+
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    /// After a failure, still run the gates that do not need the failed one.
+    pub keep_going: bool,
+    /// How many gates may run side by side.
+    pub most_at_once: Option<usize>,
+    /// No gate runs beside one with a `pre-commit` step, so that what changes meanwhile is the hooks' work.
+    pub hooks_run_alone: bool,
+    /// Ignore remembered results.
+    pub force: bool,
+    pub kind: gates_reuse::results::RunKind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum JobState {
+    Waiting,
+    Started,
+    /// It will not start, since this job failed.
+    Blocked(usize),
+}
+
+/// A cell's slug. A job without one uses the checkout beside any cell.
+type CellSlug<'a> = Option<&'a str>;
+
+struct Task<'a> {
+    cell: CellSlug<'a>,
+    runs_alone: bool,
+    state: JobState,
+    unmet_needs: usize,
+    needed_by: Vec<usize>,
+}
+
+#[derive(Default)]
+struct Resources<'a> {
+    running: usize,
+    /// The job that runs lets no other start.
+    is_held_alone: bool,
+    /// The cell that holds the checkout.
+    checkout: CellSlug<'a>,
+    /// For each cell, the jobs that are running or may still start.
+    unfinished: BTreeMap<CellSlug<'a>, usize>,
+}
+
+pub(super) struct Scheduler<'a> {
+    options: Options,
+    /// A failure in one cell stops the others too.
+    fail_fast: bool,
+    /// By the job's index in the plan.
+    tasks: BTreeMap<usize, Task<'a>>,
+    /// For each cell, the jobs whose needs have passed.
+    ready: BTreeMap<CellSlug<'a>, BTreeSet<usize>>,
+    resources: Resources<'a>,
+}
+
+pub(super) struct Start<'a> {
+    pub job: usize,
+    /// A cell that had to give the checkout up between two of its gates, since it waits for a `once` gate
+    /// that needs this job's cell.
+    pub displaced: Option<&'a str>,
+}
+
+impl<'a> Scheduler<'a> {
+    /// Schedules the jobs that run, apart from `[cleanup]`.
+    pub fn new(plan: &'a Plan, options: Options) -> Scheduler<'a> {
+        let mut scheduler = Scheduler {
+            options,
+            fail_fast: plan
+                .config
+                .matrix
+                .as_ref()
+                .and_then(|matrix| matrix.fail_fast)
+                .unwrap_or(true),
+            tasks: BTreeMap::new(),
+            ready: BTreeMap::new(),
+            resources: Resources::default(),
+        };
+        let mut edges = Vec::new();
+        for (index, job) in plan.jobs.iter().enumerate() {
+            if !job.runs() || job.gate == GateId::Cleanup {
+                continue;
+            }
+            let (cell, needs) = (job.label.cell.as_deref(), plan.running_needs(job));
+            let gate = plan.gate(job);
+            let runs_alone =
+                gate.is_interactive() || (options.hooks_run_alone && gate.runs_pre_commit());
+            let task = Task {
+                cell,
+                runs_alone,
+                state: JobState::Waiting,
+                unmet_needs: needs.len(),
+                needed_by: Vec::new(),
+            };
+            scheduler.tasks.insert(index, task);
+            *scheduler.resources.unfinished.entry(cell).or_default() += 1;
+            if needs.is_empty() {
+                scheduler.ready.entry(cell).or_default().insert(index);
+            }
+            edges.extend(needs.into_iter().map(|need| (need, index)));
+        }
+        for (need, index) in edges {
+            scheduler.task(need).needed_by.push(index);
+        }
+        scheduler
+    }
+
+    fn task(&mut self, job: usize) -> &mut Task<'a> {
+        self.tasks
+            .get_mut(&job)
+            .expect("only jobs that run are scheduled or needed")
+    }
+
+    fn first_ready(&self, cell: CellSlug<'a>) -> Option<usize> {
+        self.ready.get(&cell)?.first().copied()
+    }
+
+    fn first_ready_anywhere(&self) -> Option<usize> {
+        self.ready
+            .values()
+            .filter_map(BTreeSet::first)
+            .min()
+            .copied()
+    }
+
+    /// Takes the resources for the first job that may start now.
+    pub fn start_next(&mut self) -> Option<Start<'a>> {
+        let Resources {
+            running,
+            checkout,
+            is_held_alone,
+            ..
+        } = self.resources;
+        if is_held_alone
+            || self
+                .options
+                .most_at_once
+                .is_some_and(|most| running >= most)
+        {
+            return None;
+        }
+        let fitting = match checkout {
+            Some(_) => [self.first_ready(None), self.first_ready(checkout)]
+                .into_iter()
+                .flatten()
+                .min(),
+            None => self.first_ready_anywhere(),
+        };
+        let start = match fitting {
+            Some(job) => Start {
+                job,
+                displaced: None,
+            },
+            None if running == 0 => Start {
+                job: self.first_ready_anywhere()?,
+                displaced: checkout,
+            },
+            None => return None,
+        };
+        let task = self.task(start.job);
+        if task.runs_alone && running > 0 {
+            return None;
+        }
+        task.state = JobState::Started;
+        let cell = task.cell;
+        self.resources.is_held_alone = self.tasks[&start.job].runs_alone;
+        self.ready.entry(cell).or_default().remove(&start.job);
+        self.resources.running += 1;
+        self.resources.checkout = cell.or(checkout);
+        Some(start)
+    }
+
+    pub fn finish(&mut self, job: usize, passed: bool) {
+        self.resources.running -= 1;
+        self.resources.is_held_alone = false;
+        self.retire(job);
+        if !passed {
+            return self.block_after(job);
+        }
+        for next in self.task(job).needed_by.clone() {
+            let task = self.task(next);
+            task.unmet_needs -= 1;
+            if task.unmet_needs == 0 && task.state == JobState::Waiting {
+                let cell = task.cell;
+                self.ready.entry(cell).or_default().insert(next);
+            }
+        }
+    }
+
+    /// The job has ended or will never start. With its cell's last job, the checkout is free.
+    fn retire(&mut self, job: usize) {
+        let cell = self.task(job).cell;
+        let unfinished = self.resources.unfinished.entry(cell).or_default();
+        *unfinished -= 1;
+        if *unfinished == 0 && self.resources.checkout == cell {
+            self.resources.checkout = None;
+        }
+    }
+
+    fn block_after(&mut self, failed: usize) {
+        let mut blocked = self.task(failed).needed_by.clone();
+        if !self.options.keep_going {
+            let spared = self.spared_by(failed);
+            blocked.extend(self.tasks.keys().filter(|job| !spared.contains(job)));
+        }
+        while let Some(job) = blocked.pop() {
+            let task = self.task(job);
+            if task.state != JobState::Waiting {
+                continue;
+            }
+            task.state = JobState::Blocked(failed);
+            blocked.extend(&task.needed_by);
+            let cell = task.cell;
+            self.ready.entry(cell).or_default().remove(&job);
+            self.retire(job);
+        }
+    }
+
+    /// Without `fail-fast`, a cell's failure spares the other cells, and the `once` gates that they need.
+    fn spared_by(&self, failed: usize) -> BTreeSet<usize> {
+        let mut spared = BTreeSet::new();
+        let failed_cell = self.tasks[&failed].cell;
+        if self.fail_fast || failed_cell.is_none() {
+            return spared;
+        }
+        // Backwards, since a job comes after those that it needs.
+        for (&job, task) in self.tasks.iter().rev() {
+            let is_spared = match task.cell {
+                Some(_) => task.cell != failed_cell,
+                None => task.needed_by.iter().any(|later| spared.contains(later)),
+            };
+            if is_spared {
+                spared.insert(job);
+            }
+        }
+        spared
+    }
+
+    /// The failed job that kept this one from starting.
+    pub fn blocker(&self, job: usize) -> Option<usize> {
+        match self.tasks.get(&job)?.state {
+            JobState::Blocked(failed) => Some(failed),
+            JobState::Waiting | JobState::Started => None,
+        }
+    }
+
+    /// Whether two jobs would run at the same time, if all passed.
+    pub fn runs_side_by_side(mut self) -> bool {
+        while let Some(only) = self.start_next() {
+            if self.start_next().is_some() {
+                return true;
+            }
+            self.finish(only.job, true);
+        }
+        false
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use gates_config::eval::testing;
+    use gates_config::plan::Request;
+
+    fn plan(config: &str) -> Plan {
+        let draft = Plan::draft(
+            testing::config(config),
+            testing::facts(),
+            &Default::default(),
+            &Request::default(),
+        );
+        draft.unwrap().preview().unwrap()
+    }
+
+    /// Starts all that can start, lets all of that end, and repeats. `!` marks a job that displaced a cell.
+    fn waves(config: &str, failing: &[&str], options: Options) -> Vec<String> {
+        let plan = plan(config);
+        let mut scheduler = Scheduler::new(&plan, options);
+        let mut waves = Vec::new();
+        loop {
+            let started = Vec::from_iter(std::iter::from_fn(|| scheduler.start_next()));
+            if started.is_empty() {
+                return waves;
+            }
+            let mut names = Vec::new();
+            for Start { job, displaced } in started {
+                let label = plan.jobs[job].label.to_string();
+                scheduler.finish(job, !failing.contains(&label.as_str()));
+                names.push(if displaced.is_some() {
+                    format!("{label}!")
+                } else {
+                    label
+                });
+            }
+            waves.push(names.join(", "));
+        }
+    }
+
+    const FORK: &str = "gate = [
+        { name = 'a', needs = [] }, { name = 'b', needs = [] }, { name = 'a2', needs = ['a'] }, { name = 'b2', needs = ['b'] },
+    ]";
+    const CELLS: &str = "matrix.axes.n = [1, 2]\ngate = [{ name = 'build' }, { name = 'pack' }]";
+
+    #[test]
+    fn independent_jobs_start_together_up_to_the_limit() {
+        assert_eq!(waves(FORK, &[], Options::default()), ["a, b", "a2, b2"]);
+        assert_eq!(
+            waves(
+                FORK,
+                &[],
+                Options {
+                    most_at_once: Some(1),
+                    ..Options::default()
+                }
+            ),
+            ["a", "b", "a2", "b2"]
+        );
+    }
+
+    #[test]
+    fn a_failure_stops_everything_or_with_keep_going_only_what_needs_it() {
+        assert_eq!(waves(FORK, &["a"], Options::default()), ["a, b"]);
+        assert_eq!(
+            waves(
+                FORK,
+                &["a"],
+                Options {
+                    keep_going: true,
+                    ..Options::default()
+                }
+            ),
+            ["a, b", "b2"]
+        );
+    }
+
+    #[test]
+    fn order_holds_across_a_skipped_job() {
+        let config = "gate = [{ name = 'a' }, { name = 'b', when = 'false' }, { name = 'c', needs = ['b'] }]";
+        assert_eq!(waves(config, &[], Options::default()), ["a", "c"]);
+    }
+
+    #[test]
+    fn cells_take_turns_and_a_failed_one_frees_the_checkout() {
+        assert_eq!(
+            waves(CELLS, &[], Options::default()),
+            ["build (1)", "pack (1)", "build (2)", "pack (2)"]
+        );
+        assert_eq!(
+            waves(CELLS, &["build (1)"], Options::default()),
+            ["build (1)"]
+        );
+        let go_on = format!("matrix.fail-fast = false\n{CELLS}");
+        assert_eq!(
+            waves(&go_on, &["build (1)"], Options::default()),
+            ["build (1)", "build (2)", "pack (2)"]
+        );
+    }
+
+    #[test]
+    fn a_failed_cell_spares_a_once_gate_that_the_others_need() {
+        let gates = "{ name = 'build', needs = [] }, { name = 'lint', once = true, needs = [] }, { name = 'pack' }";
+        let config = format!("matrix = {{ axes.n = [1, 2], fail-fast = false }}\ngate = [{gates}]");
+        let order = waves(
+            &config,
+            &["build (1)"],
+            Options {
+                most_at_once: Some(1),
+                ..Options::default()
+            },
+        );
+        assert_eq!(order.last().unwrap(), "pack (2)");
+    }
+
+    #[test]
+    fn a_cell_keeps_the_checkout_while_it_waits_for_a_once_gate() {
+        let plan = plan(
+            "matrix.axes.n = [1, 2]
+            gate = [{ name = 'lint', once = true, needs = [] }, { name = 'build', needs = [] }, { name = 'pack' }]",
+        );
+        let mut scheduler = Scheduler::new(&plan, Options::default());
+        let (lint, build) = (
+            scheduler.start_next().unwrap().job,
+            scheduler.start_next().unwrap().job,
+        );
+        scheduler.finish(build, true);
+        assert!(scheduler.start_next().is_none());
+        scheduler.finish(lint, true);
+        assert_eq!(
+            plan.jobs[scheduler.start_next().unwrap().job]
+                .label
+                .to_string(),
+            "pack (1)"
+        );
+    }
+
+    #[test]
+    fn a_once_gate_between_a_cells_gates_displaces_the_cell() {
+        let config = "matrix.axes.n = [1, 2]\ngate = [{ name = 'build' }, { name = 'merge', once = true }, { name = 'pack' }]";
+        assert_eq!(
+            waves(config, &[], Options::default()),
+            ["build (1)", "build (2)!", "merge", "pack (2)", "pack (1)"]
+        );
+    }
+
+    #[test]
+    fn only_jobs_that_can_overlap_count_as_side_by_side() {
+        let overlaps =
+            |config| Scheduler::new(&plan(config), Options::default()).runs_side_by_side();
+        assert_eq!([overlaps(FORK), overlaps(CELLS)], [true, false]);
+    }
+}

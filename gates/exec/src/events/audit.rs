@@ -1,0 +1,71 @@
+//! What `audit` found that a package needs of a machine.
+
+use serde::Serialize;
+
+use gates_host::bytes;
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Requirements {
+    /// From the root.
+    pub package: String,
+    pub size: u64,
+    /// GPU architectures, such as `86` or `90a`.
+    pub machine_code: Vec<String>,
+    pub ptx: Vec<String>,
+    /// The oldest that will do, such as `2.28`.
+    pub glibc: Option<String>,
+    /// The newest symbol versions that it asks for, such as `GLIBCXX_3.4.30`.
+    pub libstdcxx: Vec<String>,
+    /// From outside the package.
+    pub libraries: Vec<String>,
+    /// Filled in only when the package is too large.
+    pub largest_files: Vec<FileSize>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct FileSize {
+    pub path: String,
+    pub size: u64,
+}
+
+impl Requirements {
+    /// As a table for people.
+    pub fn rows(&self) -> Vec<(&'static str, String)> {
+        let listed = |items: &[String]| {
+            if items.is_empty() {
+                "none".to_owned()
+            } else {
+                items.join(", ")
+            }
+        };
+        let mut rows = vec![
+            ("size", bytes::human(self.size)),
+            ("machine code", listed(&self.machine_code)),
+            ("PTX", listed(&self.ptx)),
+        ];
+        if let Some(glibc) = &self.glibc {
+            rows.push(("glibc", glibc.clone()));
+        }
+        if !self.libstdcxx.is_empty() {
+            rows.push(("libstdc++", listed(&self.libstdcxx)));
+        }
+        rows.push(("from outside", listed(&self.libraries)));
+        for (index, file) in self.largest_files.iter().enumerate() {
+            let heading = if index == 0 { "largest files" } else { "" };
+            rows.push((
+                heading,
+                format!("{}, {}", file.path, bytes::human(file.size)),
+            ));
+        }
+        rows
+    }
+
+    pub(super) fn texts(&mut self) -> Vec<&mut String> {
+        let paths = self.largest_files.iter_mut().map(|file| &mut file.path);
+        paths
+            .chain(&mut self.libraries)
+            .chain([&mut self.package])
+            .collect()
+    }
+}

@@ -1,0 +1,245 @@
+//! Everything that a run reports. `--format json` prints these, so their names are a public format.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::audit::Requirements;
+use super::test_results::TestResults;
+use super::values::{Cause, Compile, Excerpt, Level, Outcome, StepId, StepKind, Warnings, Work};
+use gates_config::plan::{Label, Plan};
+use gates_host::process::RunId;
+
+/// An event, and when it happened.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Timed<E = Event> {
+    #[serde(flatten)]
+    pub event: E,
+    /// Since 1970.
+    pub time_ms: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(
+    tag = "event",
+    rename_all = "kebab-case",
+    rename_all_fields = "kebab-case"
+)]
+pub enum Event {
+    RunStarted {
+        version: u32,
+        run: String,
+        root: String,
+        gates: Vec<Arc<Label>>,
+        side_by_side: bool,
+    },
+    GateStarted {
+        #[serde(flatten)]
+        label: Arc<Label>,
+        reason: String,
+    },
+    StepStarted {
+        #[serde(flatten)]
+        id: StepId,
+        phase: StepKind,
+        attempt: u32,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        name: Option<String>,
+        command: String,
+        /// It has the terminal until it ends.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        interactive: bool,
+    },
+    /// Bytes, already masked, cut anywhere.
+    Output {
+        #[serde(flatten)]
+        id: StepId,
+        #[serde(skip)]
+        bytes: Vec<u8>,
+    },
+    StepFinished {
+        #[serde(flatten)]
+        id: StepId,
+        outcome: Outcome,
+        ms: u64,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        exit_code: Option<i32>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        excerpt: Option<Box<Excerpt>>,
+        #[serde(flatten)]
+        warnings: Warnings,
+        /// In bytes, of the programs that it started.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        peak_memory: Option<u64>,
+    },
+    StepSkipped {
+        #[serde(flatten)]
+        label: Arc<Label>,
+        phase: StepKind,
+        command: String,
+        reason: String,
+    },
+    /// Work of the runner's own has ended, after `ms`.
+    Span {
+        #[serde(flatten)]
+        label: Option<Arc<Label>>,
+        work: Work,
+        ms: u64,
+    },
+    /// How far long work has come, in bytes.
+    Progress {
+        what: String,
+        done: u64,
+        total: u64,
+    },
+    /// Something that a check found in a file.
+    Finding {
+        #[serde(flatten)]
+        label: Arc<Label>,
+        /// The id of the hook.
+        check: String,
+        /// From the root.
+        file: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        line: Option<usize>,
+        message: String,
+    },
+    /// Of a gate whose steps have ended. The slowest is first.
+    Compiles {
+        #[serde(flatten)]
+        label: Arc<Label>,
+        compiles: Vec<Compile>,
+    },
+    /// Of a step with `tests`, after its last attempt.
+    Tests {
+        #[serde(flatten)]
+        label: Arc<Label>,
+        #[serde(flatten)]
+        results: TestResults,
+    },
+    Artifact {
+        #[serde(flatten)]
+        label: Arc<Label>,
+        path: String,
+        size: u64,
+        sha256: String,
+    },
+    Audit {
+        #[serde(flatten)]
+        label: Arc<Label>,
+        #[serde(flatten)]
+        requirements: Box<Requirements>,
+    },
+    /// What the compiler cache did in this run.
+    CompilerCache {
+        name: &'static str,
+        hits: u64,
+        misses: u64,
+        uncacheable: u64,
+    },
+    GateFinished {
+        #[serde(flatten)]
+        label: Arc<Label>,
+        outcome: Outcome,
+        ms: u64,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
+        /// The first is what decided the outcome; failed cleanup steps follow.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        failures: Vec<Cause>,
+    },
+    Notice {
+        level: Level,
+        message: String,
+    },
+    RunFinished {
+        outcome: Outcome,
+        exit_code: u8,
+        ms: u64,
+        #[serde(serialize_with = "lossy")]
+        logs: PathBuf,
+        /// For a failure in CI: the command that repeats it on another machine.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        repeat: Option<String>,
+    },
+}
+
+fn lossy<S: serde::Serializer>(path: &std::path::Path, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&gates_host::files::slashed(path))
+}
+
+impl Event {
+    pub fn run_started(run: RunId, plan: &Plan, side_by_side: bool) -> Event {
+        Event::RunStarted {
+            version: 1,
+            run: run.to_string(),
+            root: gates_host::files::slashed(plan.scope.root()),
+            gates: plan
+                .jobs
+                .iter()
+                .filter(|job| job.is_selected())
+                .map(|job| job.label.clone())
+                .collect(),
+            side_by_side,
+        }
+    }
+
+    /// For a gate that never started.
+    pub fn gate_not_started(
+        label: &Arc<Label>,
+        outcome: Outcome,
+        reason: impl std::fmt::Display,
+    ) -> Event {
+        let reason = Some(reason.to_string());
+        Event::GateFinished {
+            label: label.clone(),
+            outcome,
+            ms: 0,
+            reason,
+            failures: Vec::new(),
+        }
+    }
+    /// The texts that a value could have got into.
+    pub(super) fn texts(&mut self) -> Vec<&mut String> {
+        match self {
+            Event::RunStarted { .. }
+            | Event::Span { .. }
+            | Event::CompilerCache { .. }
+            | Event::Output { .. } => Vec::new(),
+            Event::RunFinished { repeat, .. } => repeat.iter_mut().collect(),
+            Event::GateStarted { reason, .. } => vec![reason],
+            Event::StepStarted { name, command, .. } => name.iter_mut().chain([command]).collect(),
+            // Without its colours, output may spell a secret that it did not before.
+            Event::StepFinished {
+                reason, excerpt, ..
+            } => reason
+                .iter_mut()
+                .chain(excerpt.iter_mut().flat_map(|excerpt| &mut excerpt.lines))
+                .collect(),
+            Event::StepSkipped {
+                command, reason, ..
+            } => vec![command, reason],
+            Event::Progress { what, .. } => vec![what],
+            Event::Finding { file, message, .. } => vec![file, message],
+            // `run/junit.rs` masks these, since it must do so before it shortens them.
+            Event::Tests { .. } => Vec::new(),
+            Event::Compiles { compiles, .. } => compiles
+                .iter_mut()
+                .map(|compile| &mut compile.output)
+                .collect(),
+            Event::Artifact { path, .. } => vec![path],
+            Event::Audit { requirements, .. } => requirements.texts(),
+            Event::GateFinished {
+                reason, failures, ..
+            } => reason
+                .iter_mut()
+                .chain(failures.iter_mut().flat_map(Cause::texts))
+                .collect(),
+            Event::Notice { message, .. } => vec![message],
+        }
+    }
+}

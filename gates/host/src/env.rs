@@ -1,0 +1,244 @@
+//! An environment as a value. The runner never changes its own.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::{Os, hash};
+
+/// What `git rev-parse --local-env-vars` lists, less the two that carry `git -c`. A hook gets these, and
+/// a step's own `git init` would then act on the user's repository.
+const GIT_REPOSITORY_VARIABLES: &[&str] = &[
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_CONFIG",
+    "GIT_DIR",
+    "GIT_GRAFT_FILE",
+    "GIT_IMPLICIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_NO_REPLACE_OBJECTS",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_REPLACE_REF_BASE",
+    "GIT_SHALLOW_FILE",
+    "GIT_WORK_TREE",
+];
+
+/// A workflow cannot set a variable only where it has a value, and an empty one would hide what the runner
+/// provides. So it offers each under one of these prefixes. A secret goes before a plain variable.
+pub const OFFERED_VARIABLE: &str = "GATES_VAR_";
+pub const OFFERED_SECRET: &str = "GATES_SECRET_";
+/// Lists the variables that have come from an offered secret.
+const MASKED: &str = "GATES_MASKED";
+
+/// nvcc reads these by itself.
+pub const NVCC_VARIABLES: [&str; 3] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"];
+
+/// Variables by name. Names ignore case on Windows, as the system's do. Cheap to clone.
+#[derive(Clone, Debug, Default)]
+pub struct Env(Arc<BTreeMap<OsString, (OsString, OsString)>>);
+
+fn key(name: &OsStr) -> OsString {
+    match Os::HERE {
+        Os::Linux => name.to_owned(),
+        Os::Windows => name.to_ascii_uppercase(),
+    }
+}
+
+impl Env {
+    /// The runner's environment, less what `cargo run` and git's hooks add for the runner alone.
+    pub fn inherited() -> Env {
+        let mut env = Env::default();
+        for (name, value) in std::env::vars_os() {
+            let text = name.to_string_lossy();
+            // A nested cargo would see these change and rebuild.
+            let from_cargo = text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_");
+            if !from_cargo && !GIT_REPOSITORY_VARIABLES.contains(&&*text) {
+                env.set(&name, value);
+            }
+        }
+        if std::env::var_os("CARGO_MANIFEST_DIR").is_some() {
+            env.drop_cargo_library_folders();
+        }
+        env.take_offers();
+        env
+    }
+
+    fn take_offers(&mut self) {
+        let before = self.clone();
+        for prefix in [OFFERED_VARIABLE, OFFERED_SECRET] {
+            for (offered, value) in before.iter() {
+                let Some(name) = offered
+                    .to_str()
+                    .and_then(|offered| offered.strip_prefix(prefix))
+                else {
+                    continue;
+                };
+                self.remove(&format!("{prefix}{name}"));
+                if value.is_empty() || name.is_empty() {
+                    continue;
+                }
+                self.set(name, value);
+                if prefix == OFFERED_SECRET {
+                    self.set(
+                        MASKED,
+                        format!("{} {name}", self.text(MASKED).unwrap_or_default()),
+                    );
+                }
+            }
+        }
+        // The runner's token belongs to the runner's keys.
+        let has_changed = |name: &str| {
+            before
+                .get(name)
+                .is_some_and(|old| Some(old) != self.get(name))
+        };
+        if has_changed("AWS_ACCESS_KEY_ID") && !has_changed("AWS_SESSION_TOKEN") {
+            self.remove("AWS_SESSION_TOKEN");
+        }
+    }
+
+    /// The names and values that have come from offered secrets.
+    pub fn offered_secrets(&self) -> impl Iterator<Item = (&str, &OsStr)> {
+        self.text(MASKED)
+            .unwrap_or_default()
+            .split_whitespace()
+            .filter_map(|name| Some((name, self.get(name)?)))
+    }
+
+    /// `cargo run` puts its own folders on the library path, so `cargo xtask` and `xtask` would give
+    /// steps different libraries to find.
+    fn drop_cargo_library_folders(&mut self) {
+        let name = match Os::HERE {
+            Os::Linux => "LD_LIBRARY_PATH",
+            Os::Windows => "PATH",
+        };
+        let exe = std::env::current_exe().unwrap_or_default();
+        let (Some(target), Some(old)) = (exe.parent(), self.get(name)) else {
+            return;
+        };
+        let all: Vec<PathBuf> = std::env::split_paths(old).collect();
+        let is_rustlib = |dir: &Path| dir.iter().any(|part| part == "rustlib");
+        let toolchain_lib = all
+            .iter()
+            .filter(|dir| is_rustlib(dir))
+            .find_map(|dir| dir.ancestors().nth(3));
+        let kept = all.iter().filter(|dir| {
+            !dir.starts_with(target) && !is_rustlib(dir) && Some(dir.as_path()) != toolchain_lib
+        });
+        match std::env::join_paths(kept) {
+            Ok(joined) if joined.is_empty() => self.remove(name),
+            Ok(joined) => self.set(name, joined),
+            Err(_) => {}
+        }
+    }
+
+    /// The value, unless it is empty: CI hands forks empty secrets, so empty counts as unset.
+    pub fn get(&self, name: &str) -> Option<&OsStr> {
+        let (_, value) = self.0.get(&key(name.as_ref()))?;
+        (!value.is_empty()).then_some(value)
+    }
+
+    /// As `get`, and `None` as well for a value that is not Unicode.
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.get(name)?.to_str()
+    }
+
+    pub fn set(&mut self, name: impl AsRef<OsStr>, value: impl Into<OsString>) {
+        let name = name.as_ref();
+        Arc::make_mut(&mut self.0).insert(key(name), (name.to_owned(), value.into()));
+    }
+
+    /// For a list of variables in which an empty one stands for an unset one.
+    pub fn set_or_remove(&mut self, name: &str, value: &str) {
+        if value.is_empty() {
+            self.remove(name)
+        } else {
+            self.set(name, value)
+        }
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        let key = key(name.as_ref());
+        if self.0.contains_key(&key) {
+            Arc::make_mut(&mut self.0).remove(&key);
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
+        self.0
+            .values()
+            .map(|(name, value)| (name.as_os_str(), value.as_os_str()))
+    }
+
+    /// The folders that a variable such as PATH lists.
+    pub fn folders(&self, name: &str) -> Vec<PathBuf> {
+        self.get(name)
+            .map(|value| std::env::split_paths(value).collect())
+            .unwrap_or_default()
+    }
+
+    /// Puts folders in front of PATH.
+    pub fn prepend_path(&mut self, folders: impl IntoIterator<Item = PathBuf>) -> io::Result<()> {
+        let mut all: Vec<PathBuf> = folders.into_iter().collect();
+        if all.is_empty() {
+            return Ok(());
+        }
+        if let Some(bad) = all
+            .iter()
+            .find(|folder| std::env::join_paths([folder]).is_err())
+        {
+            return Err(io::Error::other(format!(
+                "{} cannot go on PATH: its name holds the separator",
+                bad.display()
+            )));
+        }
+        all.extend(self.folders("PATH"));
+        self.set("PATH", std::env::join_paths(all).map_err(io::Error::other)?);
+        Ok(())
+    }
+
+    /// ccache does not know nvcc's variables, and would give an object that was compiled with other flags. It does
+    /// hash its namespace, so they go into that.
+    pub fn show_nvcc_variables_to_ccache(&mut self) {
+        const NAMESPACE: &str = "CCACHE_NAMESPACE";
+        let values = NVCC_VARIABLES.map(|name| self.text(name).unwrap_or_default());
+        if self.get("CCACHE_DIR").is_some() && values.iter().any(|value| !value.is_empty()) {
+            let own = self
+                .text(NAMESPACE)
+                .unwrap_or_default()
+                .split("+nvcc-")
+                .next()
+                .unwrap_or_default();
+            self.set(
+                NAMESPACE,
+                format!("{own}+nvcc-{}", &hash::of_texts(values)[..16]),
+            );
+        }
+    }
+
+    pub fn home(&self) -> Option<PathBuf> {
+        let name = match Os::HERE {
+            Os::Linux => "HOME",
+            Os::Windows => "USERPROFILE",
+        };
+        self.get(name)
+            .map(PathBuf::from)
+            .or_else(std::env::home_dir)
+    }
+
+    /// Puts the home folder in for a leading `~`, as a shell would have.
+    pub fn expand_home(&self, path: &Path) -> PathBuf {
+        match (path.strip_prefix("~"), self.home()) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => path.to_owned(),
+        }
+    }
+
+    /// The program that `name` means in `dir` with this PATH.
+    pub fn which(&self, name: impl AsRef<OsStr>, dir: &Path) -> Option<PathBuf> {
+        which::which_in(name, self.get("PATH"), dir).ok()
+    }
+}

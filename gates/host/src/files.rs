@@ -1,0 +1,345 @@
+//! File operations that name the file in their errors and behave the same on both systems.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, Write};
+use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use super::Os;
+use super::cancel::{CancelToken, TICK};
+use super::sys::files as sys;
+pub use super::sys::files::{NULL_DEVICE, create_private_dir, is_private_dir};
+pub use super::sys::files::{
+    file_clock, link_to_existing, mode, path_from_bytes, set_mode, symlink, umask,
+};
+
+/// How long another program may keep a file from being changed.
+const PATIENCE: Duration = Duration::from_millis(2500);
+
+/// Adds the action and the file to an I/O error.
+pub trait At<T> {
+    fn at(self, action: &str, path: &Path) -> io::Result<T>;
+}
+
+impl<T> At<T> for io::Result<T> {
+    fn at(self, action: &str, path: &Path) -> io::Result<T> {
+        self.map_err(|error| {
+            io::Error::new(
+                error.kind(),
+                format!("cannot {action} {}: {error}", slashed(path)),
+            )
+        })
+    }
+}
+
+/// The path with forward slashes, which every Windows API accepts and CMake needs.
+pub fn slashed(path: &Path) -> String {
+    match Os::HERE {
+        Os::Linux => path.to_string_lossy().into_owned(),
+        Os::Windows => path.to_string_lossy().replace('\\', "/"),
+    }
+}
+
+/// `path` from `root` if it lies inside, for messages.
+pub fn shown(path: &Path, root: &Path) -> String {
+    match path.strip_prefix(root) {
+        Ok(inside) if inside.as_os_str().is_empty() => ".".to_owned(),
+        Ok(inside) => slashed(inside),
+        Err(_) => slashed(path),
+    }
+}
+
+/// The real path, as most Windows programs need it: without `\\?\`, and on the mapped drive that it was
+/// reached by, since cmd.exe cannot work in a folder of a share.
+pub fn canonical(path: &Path) -> io::Result<PathBuf> {
+    let real = fs::canonicalize(path).at("find", path)?;
+    let Some(text) = real.to_str() else {
+        return Ok(real);
+    };
+    let mapping = || {
+        let drive = std::path::absolute(path)
+            .ok()?
+            .to_str()?
+            .get(..3)
+            .filter(|start| start.ends_with(r":\"))?
+            .to_owned();
+        Some((fs::canonicalize(&drive).ok()?.to_str()?.to_owned(), drive))
+    };
+    Ok(usual_spelling(text, mapping).into())
+}
+
+/// `mapping` gives the real path of a drive, and that drive.
+fn usual_spelling(real: &str, mapping: impl FnOnce() -> Option<(String, String)>) -> String {
+    let Some(share) = real.strip_prefix(r"\\?\UNC\") else {
+        return real.strip_prefix(r"\\?\").unwrap_or(real).to_owned();
+    };
+    let on_drive = mapping().and_then(|(top, drive)| {
+        let inside = real
+            .strip_prefix(top.trim_end_matches('\\'))
+            .filter(|rest| rest.is_empty() || rest.starts_with('\\'))?;
+        Some(drive + inside.trim_start_matches('\\'))
+    });
+    on_drive.unwrap_or_else(|| format!(r"\\{share}"))
+}
+
+/// Resolves `.` and `..` by the text alone.
+pub fn normalize(path: &Path) -> PathBuf {
+    let mut out = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir
+                if matches!(out.components().next_back(), Some(Component::Normal(_))) =>
+            {
+                out.pop();
+            }
+            Component::ParentDir if out.has_root() => {}
+            other => out.push(other),
+        }
+    }
+    out
+}
+
+/// Where the entry itself is: links above it are resolved, and it is not followed.
+pub fn locate(path: &Path) -> io::Result<PathBuf> {
+    match (path.parent(), path.file_name()) {
+        (Some(parent), Some(name)) => Ok(canonical(parent)?.join(name)),
+        _ => canonical(path),
+    }
+}
+
+/// The way from `folder` to `path`, with `..` where it must go up. Both are absolute. A path on another drive stays as it is.
+pub fn relative(path: &Path, folder: &Path) -> PathBuf {
+    let shared = folder
+        .iter()
+        .zip(path)
+        .take_while(|(one, other)| one == other)
+        .count();
+    if shared == 0 {
+        return path.to_owned();
+    }
+    let up = folder.iter().skip(shared).map(|_| "..".as_ref());
+    up.chain(path.iter().skip(shared)).collect()
+}
+
+pub fn create_dir_all(path: &Path) -> io::Result<()> {
+    fs::create_dir_all(path).at("create the folder", path)
+}
+
+pub fn create_parent(path: &Path) -> io::Result<()> {
+    path.parent().map_or(Ok(()), create_dir_all)
+}
+
+/// The entries of a folder, sorted by the bytes of their names.
+pub fn list(dir: &Path) -> io::Result<Vec<fs::DirEntry>> {
+    let mut entries = fs::read_dir(dir)
+        .and_then(Iterator::collect::<io::Result<Vec<_>>>)
+        .at("list", dir)?;
+    entries.sort_by_cached_key(|entry| entry.file_name().into_encoded_bytes());
+    Ok(entries)
+}
+
+/// Visits `path` and all below it in sorted order, a folder before its content. Links are not followed.
+pub fn walk(
+    path: &Path,
+    visit: &mut dyn FnMut(&Path, &Metadata) -> io::Result<()>,
+) -> io::Result<()> {
+    visit_from(path, &fs::symlink_metadata(path).at("read", path)?, visit)
+}
+
+fn visit_from(
+    path: &Path,
+    meta: &Metadata,
+    visit: &mut dyn FnMut(&Path, &Metadata) -> io::Result<()>,
+) -> io::Result<()> {
+    visit(path, meta)?;
+    for entry in if meta.is_dir() {
+        list(path)?
+    } else {
+        Vec::new()
+    } {
+        let path = entry.path();
+        // Asking the open folder is quicker, but on Windows a folder's record of a size may be stale.
+        let meta = if Os::HERE == Os::Linux {
+            entry.metadata()
+        } else {
+            fs::symlink_metadata(&path)
+        };
+        visit_from(&path, &meta.at("read", &path)?, visit)?;
+    }
+    Ok(())
+}
+
+/// Repeats an action while it may have failed only because another program has the file open. On Windows,
+/// virus scanners and indexers open each new file for a moment.
+pub fn retry_while_in_use<T>(mut action: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    let started = Instant::now();
+    loop {
+        match action() {
+            Err(error) if sys::may_be_in_use(&error) && started.elapsed() < PATIENCE => {
+                std::thread::sleep(TICK)
+            }
+            result => return result,
+        }
+    }
+}
+
+/// Its error does not name the files, since callers have different words for a rename.
+pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    retry_while_in_use(|| {
+        fs::rename(from, to).or_else(|error| match fs::symlink_metadata(to) {
+            // Windows does not rename onto a read-only file.
+            Ok(old)
+                if old.is_file() && old.permissions().readonly() && sys::may_be_in_use(&error) =>
+            {
+                sys::make_removable(to, &old).and_then(|()| fs::rename(from, to))
+            }
+            _ => Err(error),
+        })
+    })
+}
+
+/// Removes a file, a link or a whole folder, read-only or not. A missing one is no error.
+pub fn remove(path: &Path) -> io::Result<()> {
+    retry_while_in_use(|| remove_at_once(path)).at("remove", path)
+}
+
+fn remove_at_once(path: &Path) -> io::Result<()> {
+    let attempt = || match fs::symlink_metadata(path) {
+        Ok(meta) if meta.is_dir() => fs::remove_dir_all(path),
+        Ok(meta) => sys::unlink(path, &meta),
+        Err(error) => Err(error),
+    };
+    match attempt() {
+        Err(error) if is_missing(&error) => Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            // Git's objects are read-only on Windows, and Go's module folders are on Linux.
+            let _ = walk(path, &mut |path, meta| sys::make_removable(path, meta));
+            attempt()
+        }
+        other => other,
+    }
+}
+
+/// Windows calls a name with a `*` in it invalid, where Linux just finds nothing.
+pub fn is_missing(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory | io::ErrorKind::InvalidFilename
+    )
+}
+
+/// As `remove`, but a large folder can be left half removed.
+pub fn remove_unless_stopped(path: &Path, cancel: &CancelToken) -> io::Result<()> {
+    remove_content(path, cancel)?;
+    remove(path)
+}
+
+/// What cannot go yet, as in a read-only folder, is left to `remove`.
+fn remove_content(folder: &Path, cancel: &CancelToken) -> io::Result<()> {
+    cancel.check()?;
+    if fs::symlink_metadata(folder).is_ok_and(|meta| meta.is_dir()) {
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            remove_content(&entry.path(), cancel)?;
+            let _ = remove_at_once(&entry.path());
+        }
+    }
+    Ok(())
+}
+
+/// What the name of an `AtomicFile` starts with until it is committed.
+pub(crate) const UNFINISHED: &str = ".xtask-";
+
+/// A file that appears under its name whole, or not at all.
+pub struct AtomicFile {
+    temp: tempfile::NamedTempFile,
+    path: PathBuf,
+}
+
+impl AtomicFile {
+    pub fn create(path: &Path) -> io::Result<AtomicFile> {
+        create_parent(path)?;
+        AtomicFile::prepared_in(path.parent().unwrap_or(Path::new(".")), UNFINISHED, path)
+    }
+
+    pub(super) fn prepared_in(folder: &Path, prefix: &str, path: &Path) -> io::Result<AtomicFile> {
+        let open = |temp: &Path| {
+            File::options()
+                .read(true)
+                .write(true)
+                .create_new(true)
+                .open(temp)
+        };
+        let temp = tempfile::Builder::new()
+            .prefix(prefix)
+            .make_in(folder, open)
+            .at("write", path)?;
+        Ok(AtomicFile {
+            temp,
+            path: path.to_owned(),
+        })
+    }
+
+    pub fn file(&self) -> &File {
+        self.temp.as_file()
+    }
+
+    pub fn commit(self) -> io::Result<()> {
+        rename(&self.temp.into_temp_path(), &self.path).at("write", &self.path)
+    }
+}
+
+pub fn write_atomic(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let out = AtomicFile::create(path)?;
+    out.file().write_all(bytes).at("write", path)?;
+    out.commit()
+}
+
+/// Where a link with this text leads in one step.
+pub fn link_target(link: &Path, text: &Path) -> PathBuf {
+    normalize(&link.parent().unwrap_or(link).join(text))
+}
+
+/// Opens a file for reading. Opening a named pipe in its place would wait for good.
+pub fn open_regular(path: &Path) -> io::Result<File> {
+    if !path.metadata().at("read", path)?.is_file() {
+        return Err(io::Error::other(format!(
+            "{} is not a regular file",
+            slashed(path)
+        )));
+    }
+    File::open(path).at("read", path)
+}
+
+pub fn set_modified(path: &Path, time: std::time::SystemTime) -> io::Result<()> {
+    sys::open_for_times(path)?.set_modified(time)
+}
+
+/// Where there is no mode to go by, a file's first four bytes tell a program or a script.
+pub fn starts_as_a_program(start: &[u8]) -> bool {
+    [&b"#!"[..], b"\x7fELF", b"MZ\x90\0", b"MZx\0"]
+        .iter()
+        .any(|magic| start.starts_with(magic))
+}
+
+/// Makes a new entry of `dir` survive a power cut.
+pub fn sync_dir(dir: &Path) {
+    // Windows cannot open a folder this way, and NTFS journals its entries anyway.
+    let _ = File::open(dir).and_then(|folder| folder.sync_all());
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_path_on_a_mapped_drive_keeps_its_letter() {
+        let spelt = |real| {
+            super::usual_spelling(real, || {
+                Some((r"\\?\UNC\nas\work\".to_owned(), r"Z:\".to_owned()))
+            })
+        };
+        assert_eq!(spelt(r"\\?\UNC\nas\work\a b\c"), r"Z:\a b\c");
+        assert_eq!(spelt(r"\\?\UNC\nas\work"), r"Z:\");
+        assert_eq!(spelt(r"\\?\UNC\nas\workshop\c"), r"\\nas\workshop\c");
+        assert_eq!([spelt(r"\\?\C:\a"), spelt("/a")], [r"C:\a", "/a"]);
+    }
+}

@@ -1,0 +1,65 @@
+//! The name of a run, and the way in which a process ended.
+
+use std::fmt;
+
+/// Names a run, and marks its processes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct RunId(pub u64);
+
+impl RunId {
+    pub(crate) const BITS: u32 = 38;
+
+    pub fn random() -> RunId {
+        RunId(crate::random() >> (64 - Self::BITS))
+    }
+
+    /// Undoes `Display`.
+    pub fn parse(text: &str) -> Option<RunId> {
+        let id = RunId(u64::from_str_radix(text, 16).ok()?);
+        (id.0 >> Self::BITS == 0 && id.to_string() == text).then_some(id)
+    }
+}
+
+/// As it stands in the names of files, and in `GATES_RUN`.
+impl fmt::Display for RunId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:010x}", self.0)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+}
+
+impl Exit {
+    pub fn success(self) -> bool {
+        self == Exit::Code(0)
+    }
+
+    /// Whether it ended as a program does that Ctrl-C has interrupted.
+    pub(crate) fn is_by_ctrl_c(self) -> bool {
+        const STATUS_CONTROL_C_EXIT: i32 = 0xC000_013A_u32 as i32;
+        [130, STATUS_CONTROL_C_EXIT].contains(&self.code())
+    }
+
+    /// As a shell would report it.
+    pub fn code(self) -> i32 {
+        match self {
+            Exit::Code(code) => code,
+            Exit::Signal(signal) => 128 + signal,
+        }
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            // Windows reports crashes as NTSTATUS values, which people know in hex.
+            Exit::Code(code) if code < -0xffff => write!(f, "exit code {code:#010X}"),
+            Exit::Code(code) => write!(f, "exit code {code}"),
+            Exit::Signal(signal) => write!(f, "killed by signal {signal}"),
+        }
+    }
+}

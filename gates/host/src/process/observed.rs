@@ -1,0 +1,16 @@
+//! What can be seen of processes from outside, while they run and as they end.
+
+#[derive(Clone, Copy, Default)]
+pub struct Observed {
+    /// In bytes; 0 where nothing was measured.
+    pub peak_memory: u64,
+    /// The system has stopped one of them, since it tried to use the terminal from the background.
+    pub waits_for_terminal: bool,
+}
+
+impl Observed {
+    pub fn add(&mut self, other: Observed) {
+        self.peak_memory = self.peak_memory.max(other.peak_memory);
+        self.waits_for_terminal |= other.waits_for_terminal;
+    }
+}

@@ -1,0 +1,247 @@
+//! Who answers for a process, and ends it with all that it started.
+
+use std::io;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use super::guardian::Guardian;
+use super::id::RunId;
+use super::observed::Observed;
+use crate::cancel::CancelToken;
+use crate::sys::{observe, process as sys};
+use crate::{clock, lock};
+
+/// Time between the request to end and force. A CI cancel allows about 10 s in all, cleanup included.
+const GRACE: Duration = Duration::from_secs(2);
+/// A killed process may hang in a driver. Cleanup does not wait long for it.
+const WAIT_FOR_A_STEP: Duration = Duration::from_millis(2700);
+/// The end of a run does, and then reports it.
+const WAIT_FOR_A_RUN: Duration = Duration::from_secs(7);
+/// Looking at all of a step's processes means reading a file for each process of the host.
+const BETWEEN_LOOKS: Duration = Duration::from_secs(1);
+
+/// Every process of one run.
+pub struct Processes {
+    run: RunId,
+    guardian: Arc<Guardian>,
+    next_tree: AtomicU32,
+    trees: Mutex<Vec<Arc<sys::ProcessTree>>>,
+    without_grace: AtomicBool,
+}
+
+impl Processes {
+    /// With the id of a dead run, this takes over what that run left.
+    pub fn new(run: RunId, guardian: Arc<Guardian>) -> Arc<Processes> {
+        let (next_tree, without_grace) = (AtomicU32::new(1), AtomicBool::new(false));
+        Arc::new(Processes {
+            run,
+            guardian,
+            next_tree,
+            trees: Mutex::default(),
+            without_grace,
+        })
+    }
+
+    /// The run whose step started this process, where the system can tell.
+    pub fn enclosing_run() -> Option<RunId> {
+        sys::enclosing_run()
+    }
+
+    pub fn has_started_any(&self) -> bool {
+        self.next_tree.load(Ordering::Relaxed) > 1
+    }
+
+    /// Stands for all that the run starts from now on.
+    pub fn started_from_now(&self) -> ProcessMarks {
+        ProcessMarks {
+            run: self.run,
+            first_tree: self.next_tree.load(Ordering::Relaxed),
+        }
+    }
+
+    fn new_tree(&self) -> io::Result<Arc<sys::ProcessTree>> {
+        self.guardian.ensure_started()?;
+        let tree = Arc::new(sys::ProcessTree::new(
+            self.run,
+            self.next_tree.fetch_add(1, Ordering::Relaxed),
+        )?);
+        let mut trees = lock(&self.trees);
+        trees.retain(|old| Arc::strong_count(old) > 1 || old.must_be_kept());
+        trees.push(tree.clone());
+        Ok(tree)
+    }
+
+    /// From now on, processes are killed without being asked first.
+    pub fn skip_grace(&self) {
+        self.without_grace.store(true, Ordering::Relaxed);
+    }
+
+    /// Ends all that is left of the run, and returns the ids of processes that would not go.
+    pub fn end_all(&self) -> Vec<u32> {
+        let trees = lock(&self.trees).clone();
+        self.end(sys::Members::of(trees, Some(self.run)), WAIT_FOR_A_RUN)
+    }
+
+    /// Stops the run's processes, the clock and this process, and returns when it is resumed.
+    pub fn suspend(&self) {
+        let trees = lock(&self.trees).clone();
+        clock::stopped_during(|| sys::Members::of(trees, Some(self.run)).suspend_with_runner());
+    }
+
+    fn end(&self, mut members: sys::Members, longest: Duration) -> Vec<u32> {
+        let started = Instant::now();
+        let mut alive = members.alive();
+        // Asking only once leaves a process's own shutdown commands in peace.
+        let were_asked = !alive.is_empty() && members.request_exit();
+        let mut pause = Duration::from_millis(1);
+        while !alive.is_empty() && started.elapsed() < longest {
+            if !were_asked
+                || started.elapsed() >= GRACE
+                || self.without_grace.load(Ordering::Relaxed)
+            {
+                members.kill();
+            }
+            std::thread::sleep(pause);
+            pause = (pause * 2).min(Duration::from_millis(25));
+            alive = members.alive();
+        }
+        alive
+    }
+}
+
+/// Names some of a run's processes to another process, also one of another user, and after the run has died.
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct ProcessMarks {
+    run: RunId,
+    first_tree: u32,
+}
+
+impl ProcessMarks {
+    /// A container's processes have no mark, but its first one has the container's name for its last argument.
+    pub fn any_remains(&self, container: Option<&str>) -> bool {
+        sys::any_remains(self.run, self.first_tree, container)
+    }
+}
+
+/// Answers for the processes of one step or one query: those that it starts, and all that they start in turn.
+#[derive(Clone)]
+pub struct Owner {
+    /// When it stops, whoever waits for one of the processes ends them all.
+    pub cancel: CancelToken,
+    processes: Arc<Processes>,
+    state: Arc<Mutex<TreeState>>,
+    /// So far, and when all its processes were last looked at.
+    observed: Arc<Mutex<(Observed, Instant)>>,
+}
+
+#[derive(Default)]
+enum TreeState {
+    #[default]
+    Unused,
+    Open(Arc<sys::ProcessTree>),
+    Ended {
+        has_survivors: bool,
+    },
+}
+
+impl Owner {
+    pub fn new(processes: &Arc<Processes>, cancel: CancelToken) -> Owner {
+        Owner {
+            cancel,
+            processes: processes.clone(),
+            state: Arc::default(),
+            observed: Arc::new(Mutex::new((Observed::default(), Instant::now()))),
+        }
+    }
+
+    /// With no run, no guardian and no deadline. For tests.
+    pub fn standalone() -> Owner {
+        Owner::new(
+            &Processes::new(RunId::random(), Arc::default()),
+            CancelToken::default(),
+        )
+    }
+
+    /// Another owner in the same run, with its own processes and token.
+    pub fn with_token(&self, cancel: CancelToken) -> Owner {
+        Owner::new(&self.processes, cancel)
+    }
+
+    /// Another owner in the same run, which stops with this one or after `timeout`.
+    pub fn with_timeout(&self, timeout: Duration) -> Owner {
+        self.with_token(self.cancel.with_timeout(timeout))
+    }
+
+    pub(super) fn start(
+        &self,
+        expression: &duct::Expression,
+        may_prompt: bool,
+    ) -> io::Result<duct::Handle> {
+        // Held across the start, so that `end` cannot miss a process that is just being born.
+        let mut state = lock(&self.state);
+        if let TreeState::Unused = *state {
+            *state = TreeState::Open(self.processes.new_tree()?);
+        }
+        match &*state {
+            TreeState::Open(tree) => tree.start(expression, may_prompt),
+            TreeState::Unused | TreeState::Ended { .. } => {
+                Err(io::Error::other("its step has been ended"))
+            }
+        }
+    }
+
+    pub(super) fn reaped(&self, child: &duct::Handle) {
+        if let TreeState::Open(tree) = &*lock(&self.state) {
+            tree.reaped(&child.pids());
+        }
+    }
+
+    /// Adds what was seen of one child, and now and then of all processes. Returns the sum.
+    pub(super) fn note_observed(&self, of_child: Observed) -> Observed {
+        let (so_far, looked_at) = &mut *lock(&self.observed);
+        so_far.add(of_child);
+        if let TreeState::Open(tree) = &*lock(&self.state) {
+            so_far.add(observe::peak_of_job(tree));
+            if looked_at.elapsed() >= BETWEEN_LOOKS {
+                so_far.add(observe::sample(sys::Members::of(vec![tree.clone()], None)));
+                *looked_at = Instant::now();
+            }
+        }
+        *so_far
+    }
+
+    /// In bytes, of all that it has started.
+    pub fn peak_memory(&self) -> u64 {
+        lock(&self.observed).0.peak_memory
+    }
+
+    pub fn has_processes(&self) -> bool {
+        match &*lock(&self.state) {
+            TreeState::Open(tree) => !sys::Members::of(vec![tree.clone()], None)
+                .alive()
+                .is_empty(),
+            TreeState::Unused | TreeState::Ended { .. } => false,
+        }
+    }
+
+    /// Asks the processes to end, and kills those that do not. A second caller waits for the first.
+    /// Returns false if one would not go.
+    pub fn end(&self) -> bool {
+        let mut state = lock(&self.state);
+        let has_survivors = match &*state {
+            TreeState::Open(tree) => {
+                let survivors = self
+                    .processes
+                    .end(sys::Members::of(vec![tree.clone()], None), WAIT_FOR_A_STEP);
+                tree.forget_children();
+                !survivors.is_empty()
+            }
+            TreeState::Ended { has_survivors } => *has_survivors,
+            TreeState::Unused => false,
+        };
+        *state = TreeState::Ended { has_survivors };
+        !has_survivors
+    }
+}

@@ -1,0 +1,152 @@
+//! The folders of `GATES_HOME`, and how to tell xtask's own items in them.
+//!
+//! `GATES_HOME` may be a folder that holds other things too, such as a scratch disk with its own `tmp` and
+//! `logs`. So an item counts only if it has a name, and where it has one a lock, that xtask would have given it.
+
+use std::path::{Path, PathBuf};
+
+use super::home::{Home, SHORT_KEY_DIGITS};
+use super::journal_name::JournalName;
+use super::lock;
+use crate::files;
+use crate::hash::is_hex;
+use crate::process::RunId;
+
+const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Section {
+    Results,
+    Reads,
+    Compiler,
+    Dirs,
+    Tools,
+    Hooks,
+    Snapshots,
+    Passes,
+    Checkouts,
+    Logs,
+    Tmp,
+    Journals,
+}
+
+impl Section {
+    pub const ALL: [Section; 12] = [
+        Section::Results,
+        Section::Reads,
+        Section::Compiler,
+        Section::Dirs,
+        Section::Tools,
+        Section::Hooks,
+        Section::Snapshots,
+        Section::Passes,
+        Section::Checkouts,
+        Section::Logs,
+        Section::Tmp,
+        Section::Journals,
+    ];
+
+    pub fn description(self) -> &'static str {
+        match self {
+            Section::Results => "gate results",
+            Section::Reads => "lists of observed inputs",
+            Section::Compiler => "compiler caches",
+            Section::Dirs => "lasting folders",
+            Section::Tools => "tools",
+            Section::Hooks => "hook environments",
+            Section::Snapshots => "snapshots",
+            Section::Passes => "remembered passes",
+            Section::Checkouts => "file hashes and verdicts",
+            Section::Logs => "logs",
+            Section::Tmp => "temporary files",
+            Section::Journals => "journals",
+        }
+    }
+
+    fn folder(self, home: &Home) -> PathBuf {
+        match self {
+            Section::Results => home.results(),
+            Section::Reads => home.reads(),
+            Section::Compiler => home.compiler(),
+            Section::Dirs => home.dirs(),
+            Section::Tools => home.tools(),
+            Section::Hooks => home.hooks(),
+            Section::Snapshots => home.snapshots(),
+            Section::Passes => home.passes(),
+            Section::Checkouts => home.checkouts(),
+            Section::Logs => home.all_logs(),
+            Section::Tmp => home.tmp(),
+            Section::Journals => home.journals(),
+        }
+    }
+
+    /// What xtask has put there.
+    pub fn items(self, home: &Home) -> Vec<PathBuf> {
+        let mut entries = files::list(&self.folder(home)).unwrap_or_default();
+        if self == Section::Snapshots {
+            entries.extend(files::list(&home.short_snapshots()).unwrap_or_default());
+        }
+        entries
+            .iter()
+            .map(std::fs::DirEntry::path)
+            .filter(|path| self.is_own(path))
+            .collect()
+    }
+
+    fn is_own(self, path: &Path) -> bool {
+        let Some(name) = path.file_name().and_then(|name| name.to_str()) else {
+            return false;
+        };
+        let is_locked_folder = || {
+            path.is_dir()
+                && lock::path_beside(path)
+                    .metadata()
+                    .is_ok_and(|lock| lock.len() == 0)
+        };
+        let (kind, key) = name.rsplit_once('-').unwrap_or_default();
+        match self {
+            Section::Results => {
+                name.strip_suffix(".tar.zst")
+                    .is_some_and(|key| is_hex(key, 32))
+                    && starts_with(path, ZSTD_MAGIC)
+            }
+            Section::Reads => is_hex(name, 32) && starts_with(path, b"xtask-reads "),
+            Section::Passes => is_hex(name, 32) && starts_with(path, b"xtask-pass "),
+            Section::Compiler => {
+                let is_ccache = name == "ccache" || (kind == "ccache" && is_hex(key, 16));
+                let is_sccache = kind == "sccache" && key.parse::<u32>().is_ok();
+                (is_ccache || is_sccache) && is_locked_folder()
+            }
+            Section::Dirs => is_locked_folder(),
+            Section::Tools if name == "conda-packages" => {
+                is_locked_folder() || path.join("pkgs/urls.txt").is_file()
+            }
+            Section::Tools => is_hex(key, 16) && is_locked_folder(),
+            Section::Hooks => {
+                matches!(kind, "repo" | "python" | "prek") && is_hex(key, 16) && is_locked_folder()
+            }
+            Section::Snapshots => {
+                (is_hex(name, 16) || is_hex(name, SHORT_KEY_DIGITS)) && is_locked_folder()
+            }
+            Section::Checkouts => is_hex(name, 16) && is_locked_folder(),
+            Section::Logs => is_hex(name, 16) && holds_only_runs(path),
+            Section::Tmp => RunId::parse(name).is_some() && files::is_private_dir(path),
+            Section::Journals => JournalName::parse(&name.replace(".damaged", ".jsonl")).is_some(),
+        }
+    }
+}
+
+fn starts_with(file: &Path, start: &[u8]) -> bool {
+    let mut found = vec![0; start.len()];
+    let read = files::open_regular(file)
+        .and_then(|mut file| std::io::Read::read_exact(&mut file, &mut found));
+    read.is_ok() && found == start
+}
+
+fn holds_only_runs(logs: &Path) -> bool {
+    let is_run = |entry: &std::fs::DirEntry| {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        matches!(name.split('-').collect::<Vec<_>>()[..], ["run" | "nested", _, run] if RunId::parse(run).is_some())
+    };
+    files::list(logs).is_ok_and(|entries| entries.iter().all(is_run))
+}

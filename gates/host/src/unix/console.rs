@@ -1,0 +1,80 @@
+//! The terminal. It has no code page.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+
+use rustix::process::Pid;
+use rustix::termios::{self, OptionalActions, Termios};
+
+pub fn use_utf8() {}
+
+pub fn restore() {}
+
+/// This process's own standard input, output and error.
+pub fn standard_streams() -> io::Result<[File; 3]> {
+    let copy = |stream: &dyn AsFd| stream.as_fd().try_clone_to_owned().map(File::from);
+    Ok([
+        copy(&io::stdin())?,
+        copy(&io::stdout())?,
+        copy(&io::stderr())?,
+    ])
+}
+
+/// Dropping it undoes what a program that was killed has done to the terminal.
+pub(crate) struct SavedTerminal {
+    terminal: File,
+    settings: Termios,
+    foreground: Pid,
+}
+
+impl SavedTerminal {
+    /// `None` unless this process is in the foreground of a terminal.
+    pub fn now() -> Option<SavedTerminal> {
+        let terminal = File::open("/dev/tty").ok()?;
+        let (settings, foreground) = (
+            termios::tcgetattr(&terminal).ok()?,
+            termios::tcgetpgrp(&terminal).ok()?,
+        );
+        if foreground == rustix::process::getpgrp() {
+            Some(SavedTerminal {
+                terminal,
+                settings,
+                foreground,
+            })
+        } else {
+            None
+        }
+    }
+}
+
+impl Drop for SavedTerminal {
+    fn drop(&mut self) {
+        let Ok(holder) = termios::tcgetpgrp(&self.terminal) else {
+            return;
+        };
+        if holder != self.foreground {
+            // After Ctrl-Z and `bg` it is the user's shell's. One that the step started has died with it.
+            if rustix::process::test_kill_process_group(holder).is_ok() {
+                return;
+            }
+            without_being_stopped(|| {
+                termios::tcsetpgrp(&self.terminal, self.foreground).unwrap_or_default()
+            });
+        }
+        let _ = termios::tcsetattr(&self.terminal, OptionalActions::Now, &self.settings);
+    }
+}
+
+/// A process in the background may change the terminal only while it blocks SIGTTOU.
+fn without_being_stopped(change: impl FnOnce()) {
+    // SAFETY: both sets are filled in before they are read, and only this thread's mask changes.
+    unsafe {
+        let (mut blocked, mut before) = (std::mem::zeroed(), std::mem::zeroed());
+        libc::sigemptyset(&mut blocked);
+        libc::sigaddset(&mut blocked, libc::SIGTTOU);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before);
+        change();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+    }
+}

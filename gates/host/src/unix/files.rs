@@ -1,0 +1,172 @@
+//! Modes, links and stamps.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File, Metadata, Permissions};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use crate::stamp::{Kind, Stamp};
+
+pub const NULL_DEVICE: &str = "/dev/null";
+
+/// The permission bits, where the system has them.
+pub fn mode(meta: &Metadata) -> Option<u32> {
+    Some(meta.mode() & 0o7777)
+}
+
+pub fn set_mode(file: &File, mode: u32) -> io::Result<()> {
+    file.set_permissions(Permissions::from_mode(mode))
+}
+
+pub fn umask() -> u32 {
+    // The system call can only read the mask by changing it, which other threads would see.
+    static MASK: std::sync::OnceLock<u32> = std::sync::OnceLock::new();
+    *MASK.get_or_init(|| {
+        let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+        let line = status.lines().find_map(|line| line.strip_prefix("Umask:"));
+        line.and_then(|digits| u32::from_str_radix(digits.trim(), 8).ok())
+            .unwrap_or(0o022)
+    })
+}
+
+pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {
+    std::os::unix::fs::symlink(target, link)
+}
+
+pub fn unlink(path: &Path, _: &Metadata) -> io::Result<()> {
+    fs::remove_file(path)
+}
+
+/// An open file can be renamed and removed like any other.
+pub fn may_be_in_use(_: &io::Error) -> bool {
+    false
+}
+
+pub fn make_removable(path: &Path, meta: &Metadata) -> io::Result<()> {
+    if meta.is_dir() {
+        fs::set_permissions(path, Permissions::from_mode(meta.mode() | 0o700))
+    } else {
+        Ok(())
+    }
+}
+
+/// Creates a folder, and any above it, that only this user can enter.
+pub fn create_private_dir(path: &Path) -> io::Result<()> {
+    fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path)
+}
+
+pub fn is_private_dir(path: &Path) -> bool {
+    path.symlink_metadata()
+        .is_ok_and(|meta| meta.is_dir() && meta.mode() & 0o077 == 0)
+}
+
+/// The last part of the path, as its folder lists it.
+pub fn name_on_disk(path: &Path) -> Option<OsString> {
+    path.symlink_metadata()
+        .ok()
+        .and(path.file_name())
+        .map(ToOwned::to_owned)
+}
+
+/// A path as git spells it.
+pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
+    OsStr::from_bytes(bytes).into()
+}
+
+impl Stamp {
+    /// Does not follow a link.
+    pub fn of(path: &Path) -> io::Result<Stamp> {
+        stamp_from(&fs::symlink_metadata(path)?)
+    }
+
+    /// From the open folder, which spares the walk along the path.
+    pub(crate) fn of_entry(entry: &fs::DirEntry) -> io::Result<Stamp> {
+        stamp_from(&entry.metadata()?)
+    }
+}
+
+fn stamp_from(meta: &Metadata) -> io::Result<Stamp> {
+    let kind = match meta.mode() & libc::S_IFMT {
+        libc::S_IFREG if meta.mode() & 0o100 != 0 => Kind::Executable,
+        libc::S_IFREG => Kind::File,
+        libc::S_IFDIR => Kind::Folder,
+        libc::S_IFLNK => Kind::Link,
+        _ => Kind::Other,
+    };
+    let (mtime, ctime) = (
+        nanoseconds(meta.mtime(), meta.mtime_nsec()),
+        nanoseconds(meta.ctime(), meta.ctime_nsec()),
+    );
+    Ok(Stamp {
+        kind,
+        size: meta.len(),
+        mtime,
+        ctime,
+        inode: meta.ino(),
+    })
+}
+
+fn nanoseconds(seconds: i64, rest: i64) -> i64 {
+    seconds.saturating_mul(1_000_000_000).saturating_add(rest)
+}
+
+/// No file that changes from now on gets an earlier time. The kernel stamps files by a coarse clock.
+pub fn file_clock() -> i64 {
+    let now = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
+    nanoseconds(now.tv_sec, now.tv_nsec)
+}
+
+/// Whether a file made in one folder can be renamed into the other, and is then as if made there.
+pub fn can_move_unchanged(from: &Path, to: &Path) -> bool {
+    use rustix::fs::{AtFlags, CWD, StatxFlags};
+    // Two mounts of one device cannot rename into each other either.
+    let place = |path| {
+        rustix::fs::statx(
+            CWD,
+            path,
+            AtFlags::empty(),
+            StatxFlags::MNT_ID | StatxFlags::GID,
+        )
+        .map(|found| {
+            (
+                found.stx_dev_major,
+                found.stx_dev_minor,
+                found.stx_mnt_id,
+                found.stx_gid,
+            )
+        })
+    };
+    place(from).is_ok_and(|first| first.2 != 0 && place(to) == Ok(first))
+}
+
+/// Gives a new file the owner of the one that it is to replace. False if it cannot, or if that has other names.
+pub fn take_owner(new: &File, old: &Path) -> bool {
+    let Ok((own, old)) = new.metadata().and_then(|own| Ok((own, old.metadata()?))) else {
+        return false;
+    };
+    let has_owner = (own.uid(), own.gid()) == (old.uid(), old.gid());
+    old.nlink() == 1
+        && (has_owner || std::os::unix::fs::fchown(new, Some(old.uid()), Some(old.gid())).is_ok())
+}
+
+/// Makes `link` lead to an existing file or folder, without any privilege.
+pub fn link_to_existing(target: &Path, link: &Path) -> io::Result<()> {
+    symlink(target, link)
+}
+
+pub fn open_for_times(path: &Path) -> io::Result<File> {
+    // Opening a named pipe would wait for its other end.
+    let open = |write: bool| {
+        File::options()
+            .read(!write)
+            .write(write)
+            .custom_flags(libc::O_NONBLOCK)
+            .open(path)
+    };
+    open(true).or_else(|_| open(false))
+}

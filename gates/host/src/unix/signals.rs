@@ -1,0 +1,39 @@
+//! Signal delivery.
+
+use std::io;
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGXFSZ};
+
+use crate::Signal;
+
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: with a null new action, sigaction only fills in the zeroed struct.
+    unsafe {
+        let mut current: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut current) == 0
+            && current.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+pub fn listen(deliver: fn(Signal)) -> io::Result<()> {
+    // `nohup` ignores SIGHUP on purpose. SIGXFSZ is caught so that a log which outgrows `ulimit -f`
+    // is a failed write and not the runner's death.
+    let optional = [SIGHUP, SIGTSTP]
+        .into_iter()
+        .filter(|&signal| !is_ignored(signal));
+    let mut signals = signal_hook::iterator::Signals::new(
+        [SIGINT, SIGTERM, SIGQUIT, SIGXFSZ]
+            .into_iter()
+            .chain(optional),
+    )?;
+    std::thread::Builder::new().spawn(move || {
+        for signal in signals.forever() {
+            match signal {
+                SIGXFSZ => {}
+                SIGTSTP => deliver(Signal::Suspend),
+                number => deliver(Signal::Cancel(number as u8)),
+            }
+        }
+    })?;
+    Ok(())
+}

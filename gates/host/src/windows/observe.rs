@@ -1,0 +1,49 @@
+//! Waiting for a child, and the memory of its job. Any process may read from the console, so none is stopped for that.
+
+use std::io;
+use std::os::windows::io::AsRawHandle;
+use std::process::ExitStatus;
+
+use windows_sys::Win32::System::JobObjects::{
+    JOBOBJECT_EXTENDED_LIMIT_INFORMATION, JobObjectExtendedLimitInformation,
+    QueryInformationJobObject,
+};
+
+use super::process::{Members, ProcessTree};
+use crate::cancel::TICK;
+use crate::process::Observed;
+
+/// How a child ended, if it does so within a moment.
+pub fn wait_a_moment(child: &duct::Handle) -> io::Result<(Option<ExitStatus>, Observed)> {
+    Ok((
+        child.wait_timeout(TICK)?.map(|output| output.status),
+        Observed::default(),
+    ))
+}
+
+pub fn sample(_: Members) -> Observed {
+    Observed::default()
+}
+
+pub fn peak_of_job(tree: &ProcessTree) -> Observed {
+    let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
+    let (job, data, size) = (
+        tree.job.as_raw_handle(),
+        (&raw mut limits).cast(),
+        size_of_val(&limits) as u32,
+    );
+    // SAFETY: the pointer and the size describe `limits`.
+    unsafe {
+        QueryInformationJobObject(
+            job,
+            JobObjectExtendedLimitInformation,
+            data,
+            size,
+            std::ptr::null_mut(),
+        )
+    };
+    Observed {
+        peak_memory: limits.PeakJobMemoryUsed as u64,
+        ..Observed::default()
+    }
+}

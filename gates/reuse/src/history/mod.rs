@@ -1,0 +1,233 @@
+//! What each gate has made and read in one checkout, so that an incremental build cannot hide a change.
+//!
+//! `GateHistory::open` looks at the checkout, `prepare` makes the build tools see all that has changed since
+//! the gate's last run, and `finish` finds out what this run made, what it read, and whether it built on
+//! anything that cannot be accounted for.
+
+mod aside;
+mod changes;
+pub mod cmake;
+mod depends;
+mod finish;
+mod gate;
+pub mod kinds;
+mod ninja_log;
+mod origin;
+mod prepare;
+mod python;
+mod reconfigure;
+mod records;
+mod work;
+
+use std::collections::{BTreeSet, HashMap};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+pub use self::finish::{Findings, ReadFile};
+pub use self::gate::{GateHistory, Site, Touch};
+pub use self::records::Maker;
+use self::records::{Freshness, Leftover, Leftovers};
+use gates_config::{Config, GateId};
+use gates_host::file_set::Stamped;
+use gates_host::stamp::{Kind, Stamp};
+use gates_host::{files, hash, lock};
+
+/// The histories of all gates in one checkout.
+pub struct Histories {
+    folder: PathBuf,
+    root: PathBuf,
+    /// In the order in which they run.
+    gates: Vec<String>,
+    /// Each is read on first use.
+    leftovers: Mutex<HashMap<String, Arc<Leftovers>>>,
+}
+
+/// A gate's record of having made a file.
+struct Claim<'a> {
+    gate: &'a str,
+    doubt: Option<String>,
+    is_superseded: bool,
+}
+
+impl Histories {
+    pub fn new(folder: PathBuf, root: &Path, config: &Config) -> Histories {
+        let gates = [config.name_of(GateId::Setup)]
+            .into_iter()
+            .chain(config.gate_names())
+            .map(str::to_owned)
+            .collect();
+        Histories {
+            folder,
+            root: root.to_owned(),
+            gates,
+            leftovers: Mutex::default(),
+        }
+    }
+
+    fn file(&self, kind: &str, owner: &str) -> PathBuf {
+        self.folder
+            .join(format!("{kind}-{}", hash::short(owner.as_bytes())))
+    }
+
+    fn leftovers(&self, gate: &str) -> Arc<Leftovers> {
+        let mut known = lock(&self.leftovers);
+        known
+            .entry(gate.to_owned())
+            .or_insert_with(|| Arc::new(records::load(&self.file("made", gate))))
+            .clone()
+    }
+
+    fn save_leftovers(&self, gate: &str, mut leftovers: Leftovers) -> io::Result<()> {
+        leftovers.drop_unused_makers();
+        if *self.leftovers(gate) != leftovers {
+            records::save(&self.file("made", gate), &leftovers)?;
+            lock(&self.leftovers).insert(gate.to_owned(), Arc::new(leftovers));
+        }
+        Ok(())
+    }
+
+    /// Of the gates other than `gate`, on the file as it is now. Gates that ran side by side may both claim it.
+    fn other_claims(&self, gate: &str, name: &str, stamp: &Stamp) -> Vec<Claim<'_>> {
+        let mut claims = Vec::new();
+        for other in self.gates.iter().filter(|other| *other != gate) {
+            let leftovers = self.leftovers(other);
+            if let Some(leftover) = leftovers.unchanged(name, stamp) {
+                let doubt = leftovers.maker(leftover).doubt.clone();
+                claims.push(Claim {
+                    gate: other,
+                    doubt,
+                    is_superseded: leftover.superseded,
+                });
+            }
+        }
+        claims
+    }
+
+    /// Takes out of a gate's outputs what later gates have added there, such as ctest's logs. An object or a
+    /// binary stays, since this gate's build may count on it by now.
+    pub fn drop_later_additions(&self, gate: &str, outputs: &mut Vec<Stamped>) {
+        for later in self.gates.iter().skip_while(|other| *other != gate).skip(1) {
+            if outputs.is_empty() {
+                return;
+            }
+            let added = self.leftovers(later);
+            outputs.retain(|(name, stamp)| {
+                let name = String::from_utf8_lossy(name);
+                if stamp.kind == Kind::Folder {
+                    return !added.folders.contains(&*name);
+                }
+                added.unchanged(&name, stamp).is_none_or(|leftover| {
+                    leftover.adopted
+                        || kinds::role(&name, stamp.kind).is_product()
+                        || self.has_made(gate, &name)
+                })
+            });
+        }
+    }
+
+    /// Whether the gate has made the file, and nobody has changed it since.
+    pub fn has_made(&self, gate: &str, name: &str) -> bool {
+        Stamp::of(&self.root.join(name))
+            .is_ok_and(|stamp| self.leftovers(gate).unchanged(name, &stamp).is_some())
+    }
+
+    /// Records files that were restored in place of a run. A later run makes them anew, since it is not known
+    /// here what they were made from.
+    pub fn add_restored<'a>(
+        &self,
+        gate: &str,
+        maker: &Maker,
+        names: impl Iterator<Item = &'a String>,
+    ) -> io::Result<()> {
+        let mut leftovers = (*self.leftovers(gate)).clone();
+        let of_cell = |leftover: &Leftover| self.leftovers(gate).maker(leftover).cell == maker.cell;
+        for leftover in leftovers
+            .files
+            .values_mut()
+            .filter(|leftover| of_cell(leftover))
+        {
+            leftover.superseded = true;
+        }
+        for name in names {
+            leftovers.add(
+                name,
+                &Stamp::of(&self.root.join(name))?,
+                maker,
+                Freshness::Outdated,
+            );
+        }
+        self.save_leftovers(gate, leftovers)
+    }
+
+    /// Stands for the gate's leftovers at and below these paths, as its last run left them.
+    pub fn digest_of_leftovers(&self, gate: &str, paths: &[String]) -> String {
+        let leftovers = self.leftovers(gate);
+        let inside = leftovers
+            .files
+            .iter()
+            .filter(|(name, _)| is_within_any(name, paths));
+        hash::of_texts(inside.map(|(name, leftover)| format!("{name} {}", leftover.stamp)))
+    }
+
+    /// Whether those leftovers are all still there, and only gates have changed them.
+    pub fn are_leftovers_intact(&self, gate: &str, paths: &[String]) -> bool {
+        let leftovers = self.leftovers(gate);
+        leftovers
+            .files
+            .keys()
+            .filter(|name| is_within_any(name, paths))
+            .all(|name| {
+                Stamp::of(&self.root.join(name)).is_ok_and(|stamp| {
+                    stamp.kind == Kind::Folder
+                        || leftovers.unchanged(name, &stamp).is_some()
+                        || !self.other_claims(gate, name, &stamp).is_empty()
+                })
+            })
+    }
+}
+
+/// What all gates in all cells have done in a checkout, by names from its root.
+#[derive(Default)]
+pub struct KnownFiles {
+    /// Nobody has changed them since.
+    pub made: BTreeSet<String>,
+    pub read: BTreeSet<String>,
+}
+
+impl KnownFiles {
+    /// `folder` holds the checkout's histories.
+    pub fn load(folder: &Path, root: &Path) -> KnownFiles {
+        let mut known = KnownFiles::default();
+        for entry in files::list(folder).unwrap_or_default() {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if name.starts_with("made-") {
+                let leftovers: Leftovers = records::load(&entry.path());
+                let is_unchanged = |name: &&String| {
+                    Stamp::of(&root.join(name))
+                        .is_ok_and(|stamp| leftovers.unchanged(name, &stamp).is_some())
+                };
+                known
+                    .made
+                    .extend(leftovers.files.keys().filter(is_unchanged).cloned());
+            } else if name.starts_with("reads-") {
+                let reads: records::Reads = records::load(&entry.path());
+                known.read.extend(reads.files.into_keys());
+            }
+        }
+        known
+    }
+}
+
+/// `paths` are sorted.
+pub fn is_within_any(name: &str, paths: &[String]) -> bool {
+    let ends = name
+        .match_indices('/')
+        .map(|(end, _)| end)
+        .chain([name.len()]);
+    ends.map(|end| &name[..end]).any(|above| {
+        paths
+            .binary_search_by(|path| path.as_str().cmp(above))
+            .is_ok()
+    })
+}

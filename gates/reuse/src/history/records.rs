@@ -1,0 +1,187 @@
+//! What a checkout's history holds on disk.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::ops::Not;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::fingerprint::Fingerprint;
+use crate::listing::Marks;
+use gates_config::eval::Scope;
+use gates_config::plan::Label;
+use gates_host::stamp::Stamp;
+use gates_host::{files, hash};
+
+const HEADER: &[u8] = b"xtask-history 1\n";
+
+/// A missing or damaged file is an empty record. Files then count as being of unknown origin.
+pub fn load<T: Default + DeserializeOwned>(path: &Path) -> T {
+    let bytes = std::fs::read(path).unwrap_or_default();
+    bytes
+        .strip_prefix(HEADER)
+        .and_then(|json| serde_json::from_slice(json).ok())
+        .unwrap_or_default()
+}
+
+pub fn save(path: &Path, record: &impl Serialize) -> io::Result<()> {
+    let mut bytes = HEADER.to_vec();
+    serde_json::to_writer(&mut bytes, record)?;
+    files::write_atomic(path, &bytes)
+}
+
+/// The circumstances of a run that made files.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub struct Maker {
+    pub cell: Option<String>,
+    pub recipe: String,
+    pub compilers: String,
+    pub versions: Option<String>,
+    /// What that run built on that xtask could not account for.
+    pub doubt: Option<String>,
+    /// It configured a CMake folder, so not all that it wrote there comes from the build tool.
+    pub has_configured: bool,
+}
+
+impl Maker {
+    pub fn of(label: &Label, fingerprint: &Fingerprint, scope: &Scope) -> Maker {
+        Maker {
+            cell: label.cell.clone(),
+            recipe: fingerprint.recipe(),
+            compilers: fingerprint.compilers(),
+            versions: fingerprint.versions(scope),
+            doubt: None,
+            has_configured: false,
+        }
+    }
+
+    pub fn builds_like(&self, other: &Maker) -> bool {
+        let versions_differ =
+            self.versions.is_some() && other.versions.is_some() && self.versions != other.versions;
+        self.recipe == other.recipe && !versions_differ
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Freshness {
+    #[default]
+    Current,
+    /// The build may not know that it must make the file again.
+    Outdated,
+    /// A fresh clone may not make the file at all, so a run that uses it as it is cannot be vouched for.
+    Obsolete,
+}
+
+/// A file that a gate has left in the checkout.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Leftover {
+    /// With another stamp, it is somebody else's file.
+    pub stamp: u64,
+    pub maker: usize,
+    pub freshness: Freshness,
+    /// It is in a CMake folder, and a custom command may have made it.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub custom: bool,
+    /// It was there before the gate first wrote to it, so it may hold somebody else's data.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub adopted: bool,
+    /// The gate's latest run or restore does not account for it, so a later gate must not rely on it.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub superseded: bool,
+}
+
+pub fn stamp_id(stamp: &Stamp) -> u64 {
+    u64::from_le_bytes(hash::digest(&stamp.bytes()).as_chunks().0[0])
+}
+
+/// Of one gate, in all its cells.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Leftovers {
+    makers: Vec<Maker>,
+    pub files: BTreeMap<String, Leftover>,
+    pub folders: BTreeSet<String>,
+}
+
+impl Leftovers {
+    pub fn maker(&self, leftover: &Leftover) -> &Maker {
+        static UNKNOWN: LazyLock<Maker> = LazyLock::new(Maker::default);
+        self.makers.get(leftover.maker).unwrap_or(&UNKNOWN)
+    }
+
+    /// The file's record, if it still is as it was made.
+    pub fn unchanged(&self, name: &str, stamp: &Stamp) -> Option<&Leftover> {
+        self.files
+            .get(name)
+            .filter(|leftover| leftover.stamp == stamp_id(stamp))
+    }
+
+    pub fn add(
+        &mut self,
+        name: &str,
+        stamp: &Stamp,
+        maker: &Maker,
+        freshness: Freshness,
+    ) -> &mut Leftover {
+        let index = self
+            .makers
+            .iter()
+            .position(|known| known == maker)
+            .unwrap_or_else(|| {
+                self.makers.push(maker.clone());
+                self.makers.len() - 1
+            });
+        let leftover = Leftover {
+            stamp: stamp_id(stamp),
+            maker: index,
+            freshness,
+            ..Leftover::default()
+        };
+        self.files
+            .entry(name.to_owned())
+            .insert_entry(leftover)
+            .into_mut()
+    }
+
+    pub fn drop_unused_makers(&mut self) {
+        let used: BTreeSet<usize> = self.files.values().map(|leftover| leftover.maker).collect();
+        self.makers = used
+            .iter()
+            .map(|&index| self.makers.get(index).cloned().unwrap_or_default())
+            .collect();
+        for leftover in self.files.values_mut() {
+            leftover.maker = used.range(..leftover.maker).count();
+        }
+    }
+}
+
+/// What one gate in one cell has read. A warm build reads less than a cold one, so this grows for as long
+/// as the gate has leftovers.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub struct Reads {
+    /// As the last run found them. The mark is empty where the file changed during that run.
+    pub files: Marks,
+    /// Those of `files` that it only may have read, on a system that does not tell.
+    pub assumed: BTreeSet<String>,
+    pub listed_folders: BTreeSet<String>,
+    /// The files in the checkout that an `#include` could find, so that a new one is noticed.
+    pub headers: BTreeSet<String>,
+    /// For each choice of CMake presets, the folders that it has configured.
+    pub preset_folders: BTreeMap<String, BTreeSet<String>>,
+    pub runs_make: bool,
+    pub had_leftovers: bool,
+    /// The last run passed, and neither left a file nor compiled one elsewhere.
+    pub built_nothing: bool,
+    pub compilers: String,
+    /// Why some reads are missing here.
+    pub gap: Option<String>,
+    /// When the last run ended, in nanoseconds since 1970.
+    pub ended: i64,
+}

@@ -1,0 +1,7 @@
+//! Reusing the work of earlier runs. No error here fails a gate: it costs a warning.
+
+pub mod contents;
+pub mod fingerprint;
+pub mod history;
+pub mod listing;
+pub mod results;

@@ -1,0 +1,173 @@
+//! Files with the hashes of their content.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use gates_host::cancel::CancelToken;
+use gates_host::file_set::{Matches, Stamped};
+use gates_host::hash::{self, Digest};
+use gates_host::stamp::{Kind, Stamp};
+use gates_host::store::StatCache;
+use gates_host::{files, lock};
+
+/// For each name, what tells one state of that file from another.
+pub type Marks = BTreeMap<String, String>;
+
+pub fn mark(kind: Kind, digest: &Digest) -> String {
+    format!("{}{}", kind as u8, &hash::hex(*digest)[..32])
+}
+
+pub fn is_folder(mark: &str) -> bool {
+    mark.starts_with(&(Kind::Folder as u8).to_string())
+}
+
+#[derive(Default)]
+pub struct Listing {
+    /// Sorted by name.
+    pub files: Vec<Stamped>,
+    digests: Vec<Digest>,
+    /// The globs that match nothing.
+    pub unmatched: Vec<String>,
+}
+
+impl Listing {
+    /// Of the names, kinds and contents.
+    pub fn digest(&self) -> String {
+        let mut bytes = Vec::with_capacity(self.files.len() * 100);
+        for ((name, stamp), digest) in self.files.iter().zip(&self.digests) {
+            bytes.extend_from_slice(name);
+            bytes.extend_from_slice(&[0, stamp.kind as u8]);
+            bytes.extend_from_slice(digest);
+        }
+        hash::hex(hash::digest(&bytes))
+    }
+
+    /// Of the stamps, which show a change even if it has been undone since.
+    pub fn digest_of_stamps(&self) -> String {
+        hash::short(
+            self.files
+                .iter()
+                .map(|(_, stamp)| stamp.bytes())
+                .collect::<Vec<_>>()
+                .as_flattened(),
+        )
+    }
+
+    pub fn marks(&self) -> Marks {
+        self.marks_where(|_| true)
+    }
+
+    pub fn marks_where(&self, is_wanted: impl Fn(&str) -> bool) -> Marks {
+        let mut marks = Marks::new();
+        for ((name, stamp), digest) in self.files.iter().zip(&self.digests) {
+            let name = String::from_utf8_lossy(name);
+            if is_wanted(&name) {
+                marks.insert(name.into_owned(), mark(stamp.kind, digest));
+            }
+        }
+        marks
+    }
+}
+
+/// The mark of a file that is not there.
+pub const ABSENT: &str = "absent";
+/// A larger file that a gate happens to read is marked by its stamp, which holds on this machine only.
+const LARGEST_HASHED_READ: u64 = 256 << 20;
+
+/// The content hashes of one checkout, which all its gates share; or those of the files outside any.
+pub struct FileHashes {
+    root: PathBuf,
+    file: PathBuf,
+    /// Opened on first use.
+    cache: Mutex<Option<StatCache<Digest>>>,
+}
+
+impl FileHashes {
+    pub fn new(root: &Path, file: PathBuf) -> FileHashes {
+        FileHashes {
+            root: root.to_owned(),
+            file,
+            cache: Mutex::default(),
+        }
+    }
+
+    /// Hashes the files that `find` lists.
+    pub fn list(
+        &self,
+        cancel: &CancelToken,
+        find: impl FnOnce() -> io::Result<Matches>,
+    ) -> io::Result<Listing> {
+        let started = files::file_clock();
+        let Matches { files, unmatched } = find()?;
+        if files.is_empty() {
+            return Ok(Listing {
+                unmatched,
+                ..Listing::default()
+            });
+        }
+        let mut cache = lock(&self.cache);
+        let cache = cache.get_or_insert_with(|| StatCache::open(&self.file));
+        cache.stamps_taken_after(started);
+        let named: Vec<_> = files
+            .iter()
+            .map(|(name, stamp)| (&name[..], *stamp))
+            .collect();
+        Ok(Listing {
+            digests: cache.hashes(&self.root, &named, cancel)?,
+            files,
+            unmatched,
+        })
+    }
+
+    /// The mark of what each name leads to, through any link.
+    pub fn marks_of<'a>(
+        &self,
+        names: impl IntoIterator<Item = &'a String>,
+        cancel: &CancelToken,
+    ) -> io::Result<Marks> {
+        let mut marks = Marks::new();
+        let mut hashed = Vec::new();
+        let listing = self.list(cancel, || {
+            let mut files = Vec::new();
+            for name in names {
+                match self.follow(name) {
+                    Ok((real, stamp)) if stamp.size <= LARGEST_HASHED_READ => {
+                        hashed.push(name);
+                        files.push((real.into_bytes(), stamp));
+                    }
+                    Ok((_, stamp)) => drop(marks.insert(name.clone(), hash::short(&stamp.bytes()))),
+                    Err(_) => drop(marks.insert(name.clone(), ABSENT.to_owned())),
+                }
+            }
+            Ok(Matches {
+                files,
+                unmatched: Vec::new(),
+            })
+        })?;
+        for (name, ((_, stamp), digest)) in hashed
+            .into_iter()
+            .zip(listing.files.iter().zip(&listing.digests))
+        {
+            marks.insert(name.clone(), mark(stamp.kind, digest));
+        }
+        Ok(marks)
+    }
+
+    fn follow(&self, name: &str) -> io::Result<(String, Stamp)> {
+        let path = self.root.join(name);
+        let stamp = Stamp::of(&path)?;
+        if stamp.kind != Kind::Link {
+            return Ok((name.to_owned(), stamp));
+        }
+        let real = files::canonical(&path)?;
+        Ok((files::slashed(&real), Stamp::of(&real)?))
+    }
+
+    pub fn save(&self) {
+        if let Some(cache) = &mut *lock(&self.cache) {
+            cache.save();
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! One stored result: a compressed tar of a manifest and the outputs. The same file serves locally and on S3.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, BufReader};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::listing::{Listing, mark};
+use gates_config::eval::Captures;
+use gates_host::file_set::FileSet;
+use gates_host::meter::Meter;
+use gates_host::pack;
+use gates_host::stamp::Kind;
+use gates_host::{files, hash, unpack};
+
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub struct Manifest {
+    version: u32,
+    key: String,
+    pub captures: Captures,
+    /// Each output's path from the root, with its kind and its content's hash.
+    pub outputs: BTreeMap<String, String>,
+}
+
+/// Writes an entry, and says for each of `needles` whether the outputs or the captures hold it.
+pub fn write(
+    file: &File,
+    key: &str,
+    captures: &Captures,
+    root: &Path,
+    outputs: &Listing,
+    needles: &[Vec<u8>],
+    meter: &Meter,
+) -> io::Result<Vec<bool>> {
+    let manifest = serde_json::to_vec(&Manifest {
+        version: VERSION,
+        key: key.to_owned(),
+        captures: captures.clone(),
+        outputs: outputs.marks(),
+    })?;
+    let mut found = pack::write(file, &manifest, root, &outputs.files, needles, meter)?;
+    for capture in captures.values() {
+        pack::note_found(needles, &mut found, capture.text.as_bytes());
+    }
+    Ok(found)
+}
+
+fn not_an_output(name: &str) -> io::Error {
+    io::Error::other(format!("`{name}` is not among the gate's outputs"))
+}
+
+/// Unpacks an entry into `staging`, and checks every byte of it against its manifest.
+pub fn stage(
+    file: &File,
+    key: &str,
+    outputs: &FileSet,
+    staging: &Path,
+    meter: &Meter,
+) -> io::Result<Manifest> {
+    let mut archive = tar::Archive::new(BufReader::new(zstd::Decoder::new(meter.reader(file))?));
+    let mut entries = archive.entries()?;
+    let manifest: Manifest = serde_json::from_reader(
+        entries
+            .next()
+            .ok_or_else(|| io::Error::other("it is empty"))??,
+    )?;
+    if manifest.version != VERSION || manifest.key != key {
+        return Err(io::Error::other(
+            "it is of another format, or for another key",
+        ));
+    }
+    let mut staged = BTreeMap::new();
+    let mut link_targets = BTreeMap::new();
+    for entry in entries {
+        let mut entry = entry?;
+        let full = String::from_utf8_lossy(&entry.path_bytes())
+            .trim_end_matches('/')
+            .to_owned();
+        let name = full.strip_prefix(pack::FILES).filter(|name| {
+            name.split('/').all(|part| part != ".git") || outputs.has(name.as_bytes())
+        });
+        let name = name
+            .filter(|name| !name.starts_with(".git/"))
+            .ok_or_else(|| not_an_output(&full))?;
+        let path: PathBuf = unpack::place(staging, name)?;
+        let found = match (entry.header().entry_type(), entry.link_name()?) {
+            (tar::EntryType::Directory, _) => {
+                files::create_dir_all(&path).map(|()| mark(Kind::Folder, &Default::default()))?
+            }
+            (tar::EntryType::Symlink, Some(target)) => {
+                files::create_parent(&path).and_then(|()| files::symlink(&target, &path))?;
+                link_targets.insert(
+                    name.to_owned(),
+                    files::link_target(&outputs.root().join(name), &target),
+                );
+                mark(
+                    Kind::Link,
+                    &hash::digest(files::slashed(&target).as_bytes()),
+                )
+            }
+            _ => {
+                unpack::write_file(&path, entry.header().mode()?, &mut entry)?;
+                mark(
+                    gates_host::stamp::Stamp::of(&path)?.kind,
+                    &hash::digest_of_file(&path, meter.cancel)?,
+                )
+            }
+        };
+        staged.insert(name.to_owned(), found);
+    }
+    // Beside the outputs themselves, it may hold only what their links lead to.
+    let mut others: Vec<&String> = staged
+        .keys()
+        .filter(|name| !outputs.has(name.as_bytes()))
+        .collect();
+    while let Some(link) = link_targets
+        .keys()
+        .find(|link| !others.contains(link))
+        .cloned()
+    {
+        let target = link_targets.remove(&link).unwrap_or_default();
+        if !outputs.root().join(&link).starts_with(&target) {
+            others.retain(|name| !outputs.root().join(name).starts_with(&target));
+        }
+    }
+    if let Some(name) = others.first() {
+        return Err(not_an_output(name));
+    }
+    // The checksum comes last, and covers the manifest too.
+    io::copy(&mut archive.into_inner(), &mut io::sink())?;
+    if staged == manifest.outputs {
+        Ok(manifest)
+    } else {
+        Err(io::Error::other(
+            "its content is not what its manifest says",
+        ))
+    }
+}

@@ -1,0 +1,458 @@
+//! Making a gate's key.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::{fmt, io};
+
+use super::Results;
+use super::observed::Observed;
+use super::state::{Key, State};
+use crate::listing::{Listing, Marks};
+use gates_config::eval::{Input, Inputs, Scope};
+use gates_config::plan::{Job, Walk};
+use gates_config::{Gate, GateId, Templated};
+use gates_host::file_set::FileSet;
+use gates_host::glob::Pattern;
+use gates_host::process::Owner;
+use gates_host::{files, git, hash};
+
+/// What a gate adds to the keys of the gates that need it.
+#[derive(Clone)]
+pub enum KeyContribution {
+    /// It only checks.
+    Nothing,
+    /// A digest of its `outputs`. What it needs counts by itself.
+    Outputs(String),
+    /// Its own key, which stands for whatever it leaves behind, and covers all that it needs.
+    Key {
+        text: String,
+        stamps: String,
+        doubt: Option<String>,
+    },
+}
+
+impl KeyContribution {
+    pub(super) fn of(gate: &Gate, key: &Key, outputs: &Listing, state: &State) -> KeyContribution {
+        if gate.only_checks() {
+            KeyContribution::Nothing
+        } else if gate.outputs.is_some() {
+            KeyContribution::Outputs(outputs.digest())
+        } else {
+            KeyContribution::of_key(key, state)
+        }
+    }
+
+    fn of_key(key: &Key, state: &State) -> KeyContribution {
+        let doubt = state.doubt.clone().or(key.doubt.clone());
+        // What was built on a doubtful run must not stand once that run has been repeated cleanly.
+        let text = if doubt.is_some() {
+            hash::of_texts([&key.text, "in doubt"])
+        } else {
+            key.text.clone()
+        };
+        KeyContribution::Key {
+            text,
+            stamps: key.stamps.clone(),
+            doubt,
+        }
+    }
+}
+
+/// What the gates that have had their turn tell the later ones, by their jobs' indices.
+#[derive(Clone, Default)]
+pub struct Upstream {
+    /// The ids of their containers' images.
+    pub images: BTreeMap<usize, String>,
+    /// Known only while no gate has touched a file since. The others are found out afresh.
+    pub shares: BTreeMap<usize, KeyContribution>,
+}
+
+#[derive(Debug)]
+pub enum KeyError {
+    /// The config asks for something that is not there, so the gate fails.
+    Mistake(String),
+    /// Some input cannot be read or vouched for, so the gate runs.
+    Uncertain(String),
+}
+
+impl fmt::Display for KeyError {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (KeyError::Mistake(message) | KeyError::Uncertain(message)) = self;
+        f.write_str(message)
+    }
+}
+
+impl From<io::Error> for KeyError {
+    fn from(error: io::Error) -> KeyError {
+        KeyError::Uncertain(error.to_string())
+    }
+}
+
+fn patterns(scope: &Scope, gate: &Gate, key: Option<&Templated>) -> Result<Vec<Pattern>, KeyError> {
+    let evaluated = scope
+        .before_gate(gate)
+        .and_then(|scope| scope.optional_patterns(key));
+    let patterns = evaluated.map_err(|error| KeyError::Uncertain(error.to_string()))?;
+    if patterns.iter().any(|pattern| pattern.text().is_empty()) {
+        return Err(KeyError::Mistake(format!(
+            "a path in the `sources` or `outputs` of {} came out empty",
+            gate.name()
+        )));
+    }
+    Ok(patterns)
+}
+
+pub fn output_set(scope: &Scope, gate: &Gate) -> Result<FileSet, KeyError> {
+    let root = scope.root();
+    let outputs = FileSet::new(root, &patterns(scope, gate, gate.outputs.as_ref())?)?;
+    if let Some(start) = outputs
+        .starts()
+        .find(|start| !start.starts_with(root) || start.starts_with(root.join(".git")))
+    {
+        return Err(KeyError::Mistake(format!(
+            "the output {} is not inside the project",
+            files::slashed(start)
+        )));
+    }
+    Ok(outputs)
+}
+
+/// `None` for a gate without `sources`.
+pub(super) fn source_set(scope: &Scope, gate: &Gate) -> Result<Option<FileSet>, KeyError> {
+    let Some(key) = &gate.sources else {
+        return Ok(None);
+    };
+    Ok(Some(FileSet::new(
+        scope.root(),
+        &patterns(scope, gate, Some(key))?,
+    )?))
+}
+
+/// The outputs of these gates. With a `!` of its own, a gate's outputs are not all that its globs match.
+fn plain_outputs<'a>(scope: &Scope, gates: impl IntoIterator<Item = &'a Gate>) -> Vec<Pattern> {
+    let lists = gates
+        .into_iter()
+        .filter(|gate| gate.outputs.is_some())
+        .flat_map(|gate| patterns(scope, gate, gate.outputs.as_ref()));
+    lists
+        .filter(|outputs| {
+            outputs
+                .iter()
+                .all(|output| output.without_prefix('!').is_none())
+        })
+        .flatten()
+        .collect()
+}
+
+fn digest_of(inputs: &Inputs) -> String {
+    hash::of_texts(inputs.by_id().iter().flat_map(|(id, value)| [id, value]))
+}
+
+fn all_below(folder: &Path) -> Pattern {
+    Pattern::literal(&files::slashed(folder))
+}
+
+/// Makes one key. It reads what each needed gate adds at most once.
+pub(super) struct KeyMaker<'a> {
+    pub results: &'a Results<'a>,
+    /// The run's, with the captures so far.
+    pub scope: &'a Scope,
+    pub owner: &'a Owner,
+    pub images: &'a BTreeMap<usize, String>,
+    pub known_shares: &'a BTreeMap<usize, KeyContribution>,
+    pub found_shares: BTreeMap<usize, KeyContribution>,
+}
+
+impl<'a> KeyMaker<'a> {
+    fn job(&self, index: usize) -> (&'a Job, &'a Gate, Scope) {
+        let job = &self.results.plan.jobs[index];
+        (
+            job,
+            self.results.plan.gate(job),
+            self.scope.in_cell(job.cell.as_ref()),
+        )
+    }
+
+    /// The key without what the gate has been seen to read.
+    pub fn declared_key(&mut self, index: usize, image: Option<&str>) -> Result<Key, KeyError> {
+        let (job, gate, scope) = self.job(index);
+        if gate.container.is_some() && image.is_none() {
+            return Err(KeyError::Uncertain(format!(
+                "the image of {} is not known yet",
+                job.label
+            )));
+        }
+        let fingerprint =
+            self.results
+                .contents
+                .fingerprinter
+                .of(&scope, job.gate, image, &self.owner.cancel)?;
+        if fingerprint.has_unknown_program() {
+            return Err(KeyError::Uncertain(format!(
+                "only the run can tell which program a step of {} starts",
+                job.label
+            )));
+        }
+        let mut inputs = fingerprint.inputs.clone();
+        // `[setup]` runs every time, so it counts only by what it has read.
+        let sources = if job.gate == GateId::Setup {
+            Listing::default()
+        } else {
+            self.sources(&scope, gate)?
+        };
+        let (mut stamps, mut doubt) = (sources.digest_of_stamps(), None);
+        inputs.0.insert(Input::Sources, sources.digest());
+        if gate.runs_pre_commit() {
+            inputs
+                .0
+                .insert(Input::HookFiles, hash::hex(self.results.kind.hook_files));
+        }
+        if job.gate != GateId::Setup && (gate.sources.is_none() || gate.runs_pre_commit()) {
+            inputs.0.insert(
+                Input::Name("a tracked file among the outputs".to_owned()),
+                self.tracked_outputs(&scope)?,
+            );
+        }
+        for need in self.needs_in_key(job) {
+            let needed = &self.results.plan.jobs[need];
+            let name = needed.label.to_string();
+            match self.share(need)? {
+                KeyContribution::Nothing => {}
+                KeyContribution::Outputs(digest) => {
+                    inputs.0.insert(Input::OutputsOf(name), digest);
+                }
+                KeyContribution::Key {
+                    text,
+                    stamps: its_stamps,
+                    doubt: its_doubt,
+                } => {
+                    doubt = doubt.or(its_doubt);
+                    let is_whole_tree = needed.gate != GateId::Setup
+                        && self.results.plan.gate(needed).sources.is_none();
+                    inputs.0.insert(
+                        if is_whole_tree {
+                            Input::TreeOf(name)
+                        } else {
+                            Input::InputsOf(name)
+                        },
+                        text,
+                    );
+                    stamps = hash::short(format!("{stamps}{its_stamps}").as_bytes());
+                }
+            }
+        }
+        let declared = digest_of(&inputs);
+        Ok(Key {
+            text: declared.clone(),
+            declared,
+            fingerprint,
+            inputs,
+            sources,
+            reads: Marks::new(),
+            stamps,
+            doubt,
+        })
+    }
+
+    /// Completes a key with the content that these files have now.
+    pub fn set_reads(
+        &self,
+        key: &mut Key,
+        index: usize,
+        observed: &Observed,
+    ) -> Result<(), KeyError> {
+        let mut marks = Marks::new();
+        if observed.depends_on_names() {
+            marks = observed.marks_of_names(&self.other_files(index)?);
+        }
+        marks.append(&mut self.results.contents.marks_of(
+            observed.files.iter().chain(&observed.made),
+            &self.owner.cancel,
+        )?);
+        key.inputs.0.insert(
+            Input::Reads,
+            hash::of_texts(marks.iter().flat_map(|(name, mark)| [name, mark])),
+        );
+        key.text = digest_of(&key.inputs);
+        key.reads = marks;
+        Ok(())
+    }
+
+    pub fn outputs(&self, index: usize) -> Result<(FileSet, Listing), KeyError> {
+        let (_, gate, scope) = self.job(index);
+        let (set, cancel, secrets) = (
+            output_set(&scope, gate)?,
+            &self.owner.cancel,
+            &self.results.secrets,
+        );
+        let listing = self.results.contents.checkout.list(cancel, || {
+            let mut matches = set.outputs(cancel)?;
+            self.results
+                .histories
+                .drop_later_additions(gate.name(), &mut matches.files);
+            let mut names = matches
+                .files
+                .iter()
+                .map(|(name, _)| String::from_utf8_lossy(name));
+            if !secrets.is_empty() && names.any(|name| secrets.mask_text(&name) != name) {
+                return Err(io::Error::other("the name of an output holds a secret"));
+            }
+            Ok(matches)
+        })?;
+        Ok((set, listing))
+    }
+
+    /// The walk stops at a gate whose share is its key, since that covers the gates behind it.
+    fn needs_in_key(&self, job: &Job) -> Vec<usize> {
+        let mut needs = Vec::new();
+        self.results.plan.walk_needs(job, |need| {
+            let gate = self.results.plan.gate(&self.results.plan.jobs[need]);
+            needs.push(need);
+            if gate.only_checks() || gate.outputs.is_some() {
+                Walk::Deeper
+            } else {
+                Walk::Stop
+            }
+        });
+        needs
+    }
+
+    fn share(&mut self, index: usize) -> Result<KeyContribution, KeyError> {
+        if let Some(share) = self
+            .known_shares
+            .get(&index)
+            .or(self.found_shares.get(&index))
+        {
+            return Ok(share.clone());
+        }
+        let (job, gate, _) = self.job(index);
+        let share = if gate.only_checks() {
+            KeyContribution::Nothing
+        } else if gate.outputs.is_some() {
+            KeyContribution::Outputs(self.outputs(index)?.1.digest())
+        } else {
+            // A mistake there is for that gate to fail on.
+            let image = self.images.get(&index).map(String::as_str);
+            let mut key = self
+                .declared_key(index, image)
+                .map_err(|error| KeyError::Uncertain(error.to_string()))?;
+            let state = self.results.states.read(index);
+            self.set_reads(&mut key, index, &state.observed)?;
+            // Its key stands for what it leaves behind, and so counts only if that is what it last did here.
+            if job.is_left_out() && state.passed_key != key.text {
+                return Err(KeyError::Uncertain(format!(
+                    "{} is left out, and has no `outputs`",
+                    job.label
+                )));
+            }
+            if let (Some(gap), true) = (&state.gap, job.runs()) {
+                return Err(KeyError::Uncertain(format!(
+                    "it is not known what {} read, since {gap}",
+                    job.label
+                )));
+            }
+            KeyContribution::of_key(&key, &state)
+        };
+        self.found_shares.insert(index, share.clone());
+        Ok(share)
+    }
+
+    /// Less the outputs of `producers`, and the state folder.
+    fn file_set(
+        &self,
+        scope: &Scope,
+        mut wanted: Vec<Pattern>,
+        producers: Vec<&Gate>,
+    ) -> Result<FileSet, KeyError> {
+        let (root, state_folder) = (scope.root(), self.results.home.path());
+        wanted.extend(
+            plain_outputs(scope, producers)
+                .iter()
+                .map(|output| output.with_prefix("!")),
+        );
+        if state_folder.starts_with(git::top_of(root).unwrap_or(root)) {
+            wanted.push(all_below(state_folder).with_prefix("!"));
+        }
+        // Leaving out a folder above the root would leave nothing.
+        wanted.retain(|pattern| {
+            pattern
+                .without_prefix('!')
+                .is_none_or(|unwanted| !root.starts_with(unwanted.text()))
+        });
+        Ok(FileSet::new(root, &wanted)?)
+    }
+
+    fn all_gates(&self) -> Vec<&'a Gate> {
+        self.results
+            .plan
+            .config
+            .gates
+            .iter()
+            .map(|gate| &gate.value)
+            .collect()
+    }
+
+    /// The sorted names of the project's files that are neither the gate's sources nor any gate's outputs.
+    fn other_files(&self, index: usize) -> Result<Vec<String>, KeyError> {
+        let (_, gate, scope) = self.job(index);
+        let mut wanted = vec![all_below(scope.root())];
+        for source in patterns(&scope, gate, gate.sources.as_ref())? {
+            wanted.push(if source.without_prefix('!').is_some() {
+                source
+            } else {
+                source.with_prefix("!")
+            });
+        }
+        let matches = self
+            .file_set(&scope, wanted, self.all_gates())?
+            .sources(scope.env(), self.owner)?;
+        Ok(matches
+            .files
+            .iter()
+            .map(|(name, _)| String::from_utf8_lossy(name).into_owned())
+            .collect())
+    }
+
+    /// The whole tree leaves outputs out, but a tracked file among them is part of it all the same.
+    fn tracked_outputs(&self, scope: &Scope) -> Result<String, KeyError> {
+        let outputs = plain_outputs(scope, self.all_gates());
+        if outputs.is_empty() {
+            return Ok(String::new());
+        }
+        let (set, tracked) = (
+            FileSet::new(scope.root(), &outputs)?,
+            git::tracked_from(scope.root(), scope.env(), self.owner)?,
+        );
+        let marks = self.results.contents.marks_of(
+            tracked.iter().filter(|name| set.has(name.as_bytes())),
+            &self.owner.cancel,
+        )?;
+        Ok(hash::of_texts(
+            marks.iter().flat_map(|(name, mark)| [name, mark]),
+        ))
+    }
+
+    /// A gate without `sources` depends on the whole tree, and so do hooks. No gate's outputs are sources: neither
+    /// its own, nor, for the whole tree, any other's.
+    fn sources(&self, scope: &Scope, gate: &'a Gate) -> Result<Listing, KeyError> {
+        let mut wanted = patterns(scope, gate, gate.sources.as_ref())?;
+        let mut producers = vec![gate];
+        if gate.sources.is_none() || gate.runs_pre_commit() {
+            wanted.push(all_below(git::top_of(scope.root()).unwrap_or(scope.root())));
+            producers = self.all_gates();
+        }
+        let set = self.file_set(scope, wanted, producers)?;
+        let listing = self
+            .results
+            .contents
+            .checkout
+            .list(&self.owner.cancel, || set.sources(scope.env(), self.owner))?;
+        match listing.unmatched.first() {
+            Some(glob) if gate.sources.is_some() => Err(KeyError::Mistake(format!(
+                "nothing matches `{glob}` in the `sources` of {}",
+                gate.name()
+            ))),
+            _ => Ok(listing),
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! Whether a gate's last pass in this checkout still holds. Nothing here writes.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::key::{KeyContribution, KeyError};
+use super::reads_index::ReadsIndex;
+use super::reason::{self, Change, HitReason, MissReason, NotRestored};
+use super::state::{Details, Evidence, Key, State};
+use super::{GateResult, Needs, failures};
+use crate::listing::{Listing, Marks};
+use gates_config::GateId;
+use gates_config::eval::{Captures, Input};
+use gates_config::plan::Label;
+use gates_host::file_set::FileSet;
+
+pub enum Lookup {
+    Hit(Box<Hit>),
+    Miss(Box<Miss>),
+}
+
+pub struct Hit {
+    pub reason: HitReason,
+    pub captures: Captures,
+    /// Unless files had to be restored.
+    pub unchanged: Option<KeyContribution>,
+    /// See `StepReport::partial`.
+    pub partial: bool,
+    pub evidence: Evidence,
+}
+
+pub struct Miss {
+    pub(super) reason: MissReason,
+    pub(super) not_restored: Option<NotRestored>,
+    /// Without one, the gate's result cannot be recorded either.
+    pub(super) key: Option<Key>,
+    /// If a stored result may stand in: what it would replace.
+    pub(super) in_place: Option<OutputsInPlace>,
+}
+
+pub(super) struct OutputsInPlace {
+    pub set: FileSet,
+    pub now: Listing,
+    /// As the last pass left them.
+    pub last_written: Marks,
+}
+
+impl Miss {
+    pub fn may_be_stored(&self) -> bool {
+        self.in_place.is_some()
+    }
+}
+
+impl fmt::Display for Miss {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &self.not_restored {
+            Some(why) => write!(f, "{}; {why}", self.reason),
+            None => self.reason.fmt(f),
+        }
+    }
+}
+
+/// What is there now.
+struct Found {
+    state: State,
+    key: Key,
+    set: FileSet,
+    outputs: Listing,
+}
+
+impl Found {
+    fn has_passed(&self) -> bool {
+        self.state.passed_key == self.key.text && self.state.outputs_digest == self.outputs.digest()
+    }
+}
+
+impl GateResult<'_> {
+    fn find(&self) -> Result<Found, KeyError> {
+        let state = self.results.states.read(self.index);
+        let mut maker = self.key_maker(Needs::AsFound);
+        let mut key = maker.declared_key(self.index, self.image)?;
+        maker.set_reads(&mut key, self.index, &state.observed)?;
+        let (set, outputs) = self.outputs()?;
+        Ok(Found {
+            state,
+            key,
+            set,
+            outputs,
+        })
+    }
+
+    /// For a gate with `sources`. The error is a mistake in the config.
+    pub fn look_up(&self, force: bool) -> Result<Lookup, KeyError> {
+        let miss = |reason, key| {
+            Ok(Lookup::Miss(Box::new(Miss {
+                reason,
+                not_restored: None,
+                key,
+                in_place: None,
+            })))
+        };
+        let found = match self.find() {
+            Err(KeyError::Uncertain(reason)) => return miss(MissReason::Uncertain(reason), None),
+            other => other?,
+        };
+        let has_passed = found.has_passed();
+        let Found {
+            state,
+            key,
+            set,
+            outputs,
+        } = found;
+        if force {
+            return miss(MissReason::Forced, Some(key));
+        }
+        if state.failed_key == key.declared
+            || failures::has_failed(self.results.home, &key.declared)
+        {
+            return miss(MissReason::LastRunFailed, Some(key));
+        }
+        if has_passed {
+            if let Some(later) = self.later_gate_that_misses_files(&state) {
+                return miss(MissReason::NeededBy(later), Some(key));
+            }
+            let unchanged = Some(KeyContribution::of(self.gate(), &key, &outputs, &state));
+            let (evidence, partial) = (state.evidence(&key), state.partial);
+            let hit = Hit {
+                reason: HitReason::Unchanged,
+                captures: state.captures,
+                unchanged,
+                partial,
+                evidence,
+            };
+            return Ok(Lookup::Hit(Box::new(hit)));
+        }
+        let details = self.results.states.read_details(self.index);
+        let reason = explain(&state, &details, &key, &outputs);
+        let mut in_place = None;
+        if self.results.states.may_come_from_a_store(self.index) && key.doubt.is_none() {
+            in_place = Some(OutputsInPlace {
+                set,
+                now: outputs,
+                last_written: details.outputs,
+            });
+        }
+        Ok(Lookup::Miss(Box::new(Miss {
+            reason,
+            not_restored: None,
+            key: Some(key),
+            in_place,
+        })))
+    }
+
+    /// One that may need what this gate left outside its outputs, if that is no longer here as it was left.
+    fn later_gate_that_misses_files(&self, state: &State) -> Option<Arc<Label>> {
+        let (results, gate, extras) =
+            (self.results, &self.job().label.gate, &state.observed.extras);
+        let user = self.later_user_of(extras, |job| {
+            ReadsIndex::of(results.home, results.plan, job).local()
+        })?;
+        let is_intact = results.histories.digest_of_leftovers(gate, extras) == state.extras_digest
+            && results.histories.are_leftovers_intact(gate, extras);
+        if is_intact || self.nothing_after_this_runs() {
+            None
+        } else {
+            Some(user)
+        }
+    }
+
+    fn nothing_after_this_runs(&self) -> bool {
+        let plan = self.results.plan;
+        let later = plan.jobs.iter().enumerate().skip(self.index + 1);
+        later
+            .filter(|(_, job)| job.runs() && job.gate != GateId::Cleanup)
+            .all(|(index, job)| {
+                let scope = self.scope.in_cell(job.cell.as_ref());
+                let result = GateResult {
+                    index,
+                    scope: &scope,
+                    image: None,
+                    ..*self
+                };
+                let holds = |found: Found| {
+                    found.has_passed()
+                        && !failures::has_failed(self.results.home, &found.key.declared)
+                };
+                plan.gate(job).sources.is_some() && result.find().is_ok_and(holds)
+            })
+    }
+}
+
+/// Why the last pass no longer holds.
+fn explain(state: &State, details: &Details, key: &Key, outputs: &Listing) -> MissReason {
+    if state.inputs.is_empty() {
+        return MissReason::NeverPassed;
+    }
+    let mut changes = Vec::new();
+    let mut gone = state.inputs.clone();
+    for (input, value) in &key.inputs.0 {
+        match gone.remove(&input.id()) {
+            Some(old) if old == *value => {}
+            _ if matches!(input, Input::Sources | Input::Reads) => {}
+            Some(_) => changes.push(Change::Changed(input.to_string())),
+            None => changes.push(Change::New(input.to_string())),
+        }
+    }
+    changes.extend(gone.into_keys().map(Change::Gone));
+    changes.extend(reason::changes(&details.sources, &key.marks()));
+    if !changes.is_empty() {
+        MissReason::InputsChanged(changes)
+    } else if state.passed_key.is_empty() {
+        MissReason::LastRunFailed
+    } else {
+        MissReason::OutputsChanged(reason::changes(&details.outputs, &outputs.marks()))
+    }
+}

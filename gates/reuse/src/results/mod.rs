@@ -1,0 +1,176 @@
+//! Skipping a gate whose result still holds, and restoring its outputs. When in doubt, the gate runs.
+
+mod entry;
+mod failures;
+mod key;
+mod later;
+mod lookup;
+mod observed;
+mod predict;
+mod reads_index;
+mod reason;
+mod record;
+mod restore;
+mod state;
+mod store;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+pub use self::failures::{forget_failure, has_failed, record_failure};
+use self::key::KeyMaker;
+pub use self::key::output_set;
+pub use self::key::{KeyContribution, KeyError, Upstream};
+pub use self::lookup::{Hit, Lookup, Miss};
+pub use self::predict::{Prediction, predict_cache_hits};
+pub use self::record::Started;
+pub use self::state::Evidence;
+use self::state::States;
+use super::contents::Contents;
+use super::history::Histories;
+use super::listing::Listing;
+use gates_config::Gate;
+use gates_config::eval::Scope;
+use gates_config::plan::{Job, Plan};
+use gates_exec::events::Secrets;
+use gates_exec::step::Failure;
+use gates_host::file_set::FileSet;
+use gates_host::hash::Digest;
+use gates_host::process::Owner;
+use gates_host::store::Home;
+
+/// What a run's results depend on beside its plan.
+#[derive(Clone, Copy, Default)]
+pub struct RunKind {
+    /// Stands for the files and the stages that `pre-commit` steps check.
+    pub hook_files: Digest,
+    /// Its passes may be remembered for a push.
+    pub keeps_passes: bool,
+    pub is_in_snapshot: bool,
+}
+
+/// The results of a plan's gates in one checkout.
+pub struct Results<'a> {
+    home: &'a Home,
+    plan: &'a Plan,
+    kind: RunKind,
+    /// Whether anything is kept for later runs to rely on.
+    has_keys: bool,
+    secrets: std::sync::Arc<Secrets>,
+    contents: Contents,
+    histories: Histories,
+    states: States<'a>,
+}
+
+/// The `sources` and the `outputs` of all gates. Files are named from the root.
+pub struct DeclaredFiles {
+    sources: Vec<FileSet>,
+    outputs: Vec<FileSet>,
+}
+
+impl DeclaredFiles {
+    pub fn of(plan: &Plan) -> DeclaredFiles {
+        let mut declared = DeclaredFiles {
+            sources: Vec::new(),
+            outputs: Vec::new(),
+        };
+        for job in &plan.jobs {
+            let (scope, gate) = (plan.scope.in_cell(job.cell.as_ref()), plan.gate(job));
+            declared
+                .sources
+                .extend(key::source_set(&scope, gate).ok().flatten());
+            declared.outputs.extend(output_set(&scope, gate).ok());
+        }
+        declared
+    }
+
+    pub fn is_source(&self, name: &str) -> bool {
+        self.sources
+            .iter()
+            .any(|sources| sources.has(name.as_bytes()))
+    }
+
+    pub fn is_output(&self, name: &str) -> bool {
+        self.outputs
+            .iter()
+            .any(|outputs| outputs.has(name.as_bytes()))
+    }
+}
+
+impl<'a> Results<'a> {
+    pub fn new(home: &'a Home, plan: &'a Plan, kind: RunKind) -> Results<'a> {
+        let root = plan.scope.root();
+        Results {
+            home,
+            plan,
+            kind,
+            has_keys: kind.keeps_passes || plan.config.any_gate_has_sources(),
+            secrets: gates_exec::remote::credentials(&plan.scope).into(),
+            contents: Contents::new(home, root),
+            histories: Histories::new(home.checkout(root), root, &plan.config),
+            states: States::new(home.checkout(root), plan),
+        }
+    }
+
+    pub fn save_hashes(&self) {
+        self.contents.save();
+    }
+}
+
+impl From<KeyError> for Failure {
+    fn from(error: KeyError) -> Failure {
+        Failure::Error(error.to_string())
+    }
+}
+
+/// The result of one job.
+#[derive(Clone, Copy)]
+pub struct GateResult<'a> {
+    pub results: &'a Results<'a>,
+    /// The job's, in the plan.
+    pub index: usize,
+    /// The run's, in the job's cell, with the captures of the gates before it.
+    pub scope: &'a Scope,
+    /// The id of its container's image.
+    pub image: Option<&'a str>,
+    pub upstream: &'a Upstream,
+    pub owner: &'a Owner,
+}
+
+/// Whether a key may rest on what earlier gates have found, which holds only until a file changes.
+#[derive(Clone, Copy, PartialEq)]
+enum Needs {
+    AsFound,
+    Afresh,
+}
+
+impl<'a> GateResult<'a> {
+    fn job(&self) -> &'a Job {
+        &self.results.plan.jobs[self.index]
+    }
+
+    fn gate(&self) -> &'a Gate {
+        self.results.plan.gate(self.job())
+    }
+
+    fn key_maker(&self, needs: Needs) -> KeyMaker<'a> {
+        static NONE: BTreeMap<usize, KeyContribution> = BTreeMap::new();
+        KeyMaker {
+            results: self.results,
+            scope: self.scope,
+            owner: self.owner,
+            images: &self.upstream.images,
+            known_shares: if needs == Needs::AsFound {
+                &self.upstream.shares
+            } else {
+                &NONE
+            },
+            found_shares: BTreeMap::new(),
+        }
+    }
+
+    fn outputs(&self) -> Result<(FileSet, Listing), KeyError> {
+        self.key_maker(Needs::Afresh).outputs(self.index)
+    }
+}

@@ -1,0 +1,142 @@
+//! Putting a stored result in place of a run.
+
+use super::lookup::{Hit, Lookup, Miss, OutputsInPlace};
+use super::observed::Observed;
+use super::reads_index::ReadsIndex;
+use super::reason::{HitReason, NotRestored};
+use super::state::{Key, State};
+use super::store::{self, Staged};
+use super::{GateResult, Needs};
+use crate::history::Maker;
+use crate::listing::is_folder;
+use gates_exec::remote::Remote;
+use gates_exec::step::Context;
+
+impl GateResult<'_> {
+    /// Turns a miss into a hit, if a store has the result and it can be put in place.
+    pub fn restore(&self, context: &Context, remote: &Remote, mut miss: Miss) -> Lookup {
+        if let (Some(key), Some(in_place)) = (&mut miss.key, &miss.in_place) {
+            match self.try_to_restore(context, remote, key, in_place) {
+                Ok(Some(hit)) => return Lookup::Hit(Box::new(hit)),
+                Ok(None) => {}
+                Err(why) => miss.not_restored = Some(why),
+            }
+        }
+        Lookup::Miss(Box::new(miss))
+    }
+
+    fn reads_index(&self, job: usize) -> ReadsIndex<'_> {
+        ReadsIndex::of(self.results.home, self.results.plan, job)
+    }
+
+    /// For `xtask plan`.
+    pub(super) fn is_in_local_store(&self, key: &mut Key) -> bool {
+        self.reads_index(self.index).local().iter().any(|observed| {
+            self.key_maker(Needs::AsFound)
+                .set_reads(key, self.index, observed)
+                .is_ok()
+                && store::is_local(self.results.home, &key.text, self.scope.root())
+                && self
+                    .later_user_of(&observed.extras, |job| self.reads_index(job).local())
+                    .is_none()
+        })
+    }
+
+    fn try_to_restore(
+        &self,
+        context: &Context,
+        remote: &Remote,
+        key: &mut Key,
+        in_place: &OutputsInPlace,
+    ) -> Result<Option<Hit>, NotRestored> {
+        let index = self.reads_index(self.index);
+        let local = index.local();
+        let only_remote = std::iter::once_with(|| index.remote(context, remote))
+            .flatten()
+            .filter(|list| !local.contains(list));
+        let lists_of = |job: usize| {
+            [
+                self.reads_index(job).local(),
+                self.reads_index(job).remote(context, remote),
+            ]
+            .concat()
+        };
+        let mut refusal = None;
+        for observed in local.iter().cloned().chain(only_remote) {
+            if self
+                .key_maker(Needs::AsFound)
+                .set_reads(key, self.index, &observed)
+                .is_err()
+            {
+                continue;
+            }
+            if let Some(later) = self.later_user_of(&observed.extras, lists_of) {
+                if store::is_local(self.results.home, &key.text, self.scope.root()) {
+                    refusal = Some(NotRestored::NeededBy(later));
+                }
+                continue;
+            }
+            if let Some(staged) = store::fetch(context, remote, &key.text, &in_place.set) {
+                return self
+                    .put_in_place(context, &staged, key, observed, in_place)
+                    .map(Some);
+            }
+        }
+        refusal.map_or(Ok(None), Err)
+    }
+
+    fn put_in_place(
+        &self,
+        context: &Context,
+        staged: &Staged,
+        key: &Key,
+        observed: Observed,
+        in_place: &OutputsInPlace,
+    ) -> Result<Hit, NotRestored> {
+        let (histories, gate) = (&self.results.histories, &self.job().label.gate);
+        let may_replace = |name: &str, mark: Option<&String>| {
+            histories.has_made(gate, name)
+                && mark.is_none_or(|mark| in_place.last_written.get(name) == Some(mark))
+        };
+        staged.put_in_place(context, &in_place.set, &in_place.now.marks(), &may_replace)?;
+        let maker = Maker::of(&self.job().label, &key.fingerprint, self.scope);
+        let files = staged
+            .manifest
+            .outputs
+            .iter()
+            .filter(|(_, mark)| !is_folder(mark));
+        histories.add_restored(gate, &maker, files.map(|(name, _)| name))?;
+
+        let (_, outputs) = self.outputs().map_err(|_| NotRestored::Incomplete)?;
+        if outputs.marks() != staged.manifest.outputs {
+            return Err(NotRestored::Incomplete);
+        }
+        let mut key_maker = self.key_maker(Needs::Afresh);
+        let mut after = key_maker
+            .declared_key(self.index, self.image)
+            .map_err(|_| NotRestored::InputsChanged)?;
+        key_maker
+            .set_reads(&mut after, self.index, &observed)
+            .map_err(|_| NotRestored::InputsChanged)?;
+        if after.text != key.text || after.stamps != key.stamps {
+            return Err(NotRestored::InputsChanged);
+        }
+        self.reads_index(self.index).add_local(&observed)?;
+        let state = State {
+            captures: staged.manifest.captures.clone(),
+            observed,
+            ..State::default()
+        };
+        let (evidence, captures) = (state.evidence(key), state.captures.clone());
+        self.results
+            .states
+            .write_pass(self.index, state, key, &outputs)?;
+        Ok(Hit {
+            reason: HitReason::Restored(staged.from),
+            captures,
+            unchanged: None,
+            partial: false,
+            evidence,
+        })
+    }
+}

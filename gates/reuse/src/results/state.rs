@@ -1,0 +1,215 @@
+//! What each gate last did in one checkout.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::observed::Observed;
+use crate::contents::is_outside;
+use crate::fingerprint::Fingerprint;
+use crate::listing::{Listing, Marks};
+use gates_config::eval::{Captures, Inputs};
+use gates_config::plan::Plan;
+use gates_host::{files, hash};
+
+/// A pass of version 1 does not count, since its key left out what the gate really read.
+const VERSION: u32 = 2;
+
+/// Everything that a gate's result depends on, by name, so that a change can be named too.
+pub struct Key {
+    /// Of all that is known before the gate has run: its fingerprint, its sources and its needs.
+    pub declared: String,
+    /// Of that, and of the other files that the gate has been seen to read.
+    pub text: String,
+    pub fingerprint: Fingerprint,
+    pub inputs: Inputs,
+    pub sources: Listing,
+    pub reads: Marks,
+    /// A digest of the stamps of the sources, its needs' too, which shows a change even if it was undone since.
+    pub stamps: String,
+    /// What a needed gate has built on that cannot be accounted for.
+    pub doubt: Option<String>,
+}
+
+impl Key {
+    /// Of every file in it.
+    pub fn marks(&self) -> Marks {
+        let mut marks = self.reads.clone();
+        marks.append(&mut self.sources.marks());
+        marks
+    }
+}
+
+/// What a gate's pass rests on, beside its fingerprint and the tracked files. It decides whether the pass
+/// can stand for a push.
+#[derive(Clone, Debug, Default)]
+pub struct Evidence {
+    /// Why it cannot be vouched for.
+    pub doubt: Option<String>,
+    /// Files that it read and that no needed gate made, from the root. The commit must have them.
+    pub inside: Vec<String>,
+    /// Those outside the repository.
+    pub outside: Marks,
+    /// The declared key of its result, if it has one.
+    pub key: Option<String>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub(super) struct State {
+    pub version: u32,
+    /// Empty from the moment a run starts until it has passed.
+    pub passed_key: String,
+    /// The declared key of a run that was started and did not pass. No stored result may stand in for it.
+    pub failed_key: String,
+    /// By their ids.
+    pub inputs: BTreeMap<String, String>,
+    pub captures: Captures,
+    pub outputs_digest: String,
+    pub observed: Observed,
+    /// Of its leftovers at `observed.extras`. Empty after a restore, which brings none.
+    pub extras_digest: String,
+    /// What the pass was built on that cannot be accounted for.
+    pub doubt: Option<String>,
+    /// Why it is not known what the last run read.
+    pub gap: Option<String>,
+    /// See `StepReport::partial`.
+    pub partial: bool,
+}
+
+impl State {
+    pub fn evidence(&self, key: &Key) -> Evidence {
+        let mut outside = key.sources.marks_where(is_outside);
+        outside.extend(
+            key.reads
+                .iter()
+                .filter(|(name, _)| is_outside(name))
+                .map(|(name, mark)| (name.clone(), mark.clone())),
+        );
+        Evidence {
+            key: Some(key.declared.clone()),
+            ..self.evidence_without_key(outside)
+        }
+    }
+
+    pub fn evidence_without_key(&self, outside: Marks) -> Evidence {
+        let inside = self
+            .observed
+            .files
+            .iter()
+            .filter(|name| !is_outside(name))
+            .cloned()
+            .collect();
+        Evidence {
+            doubt: self.doubt.clone(),
+            inside,
+            outside,
+            key: None,
+        }
+    }
+}
+
+/// The files of the last pass. They are kept apart from the state, since only a miss reads them.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Details {
+    pub sources: Marks,
+    pub outputs: Marks,
+}
+
+/// The states of a plan's jobs, by their indices.
+pub(super) struct States<'a> {
+    folder: PathBuf,
+    plan: &'a Plan,
+    is_needed: Vec<bool>,
+}
+
+fn read<T: Default + DeserializeOwned>(path: &Path) -> T {
+    std::fs::read(path)
+        .ok()
+        .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+        .unwrap_or_default()
+}
+
+impl<'a> States<'a> {
+    pub fn new(folder: PathBuf, plan: &'a Plan) -> States<'a> {
+        let mut is_needed = vec![false; plan.jobs.len()];
+        for &need in plan.jobs.iter().flat_map(|job| &job.needs) {
+            is_needed[need] = true;
+        }
+        States {
+            folder,
+            plan,
+            is_needed,
+        }
+    }
+
+    /// A gate without `outputs` may still leave files that a later gate uses, and no store has those.
+    pub fn may_come_from_a_store(&self, job: usize) -> bool {
+        self.plan.gate(&self.plan.jobs[job]).outputs.is_some() || !self.is_needed[job]
+    }
+
+    fn file(&self, job: usize, ending: &str) -> PathBuf {
+        let label = &self.plan.jobs[job].label;
+        // Cells share the checkout, so what such a gate left there is only the last cell's.
+        let name = if self.may_come_from_a_store(job) {
+            label.to_string()
+        } else {
+            label.gate.clone()
+        };
+        self.folder
+            .join(format!("gate-{}.{ending}", hash::short(name.as_bytes())))
+    }
+
+    pub fn read(&self, job: usize) -> State {
+        let state: State = read(&self.file(job, "json"));
+        if state.version == VERSION {
+            state
+        } else {
+            State::default()
+        }
+    }
+
+    pub fn read_details(&self, job: usize) -> Details {
+        read(&self.file(job, "details"))
+    }
+
+    pub fn write(&self, job: usize, state: State) -> io::Result<()> {
+        files::write_atomic(
+            &self.file(job, "json"),
+            &serde_json::to_vec(&State {
+                version: VERSION,
+                ..state
+            })?,
+        )
+    }
+
+    pub fn write_pass(
+        &self,
+        job: usize,
+        state: State,
+        key: &Key,
+        outputs: &Listing,
+    ) -> io::Result<()> {
+        let details = Details {
+            sources: key.marks(),
+            outputs: outputs.marks(),
+        };
+        files::write_atomic(&self.file(job, "details"), &serde_json::to_vec(&details)?)?;
+        self.write(
+            job,
+            State {
+                passed_key: key.text.clone(),
+                inputs: key.inputs.by_id(),
+                outputs_digest: outputs.digest(),
+                ..state
+            },
+        )
+    }
+
+    pub fn forget(&self, job: usize) -> io::Result<()> {
+        files::remove(&self.file(job, "json"))
+    }
+}
