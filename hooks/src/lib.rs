@@ -5,9 +5,9 @@
 #![doc(hidden)]
 
 mod checked;
-pub mod clean_tree;
+
 pub mod install;
-pub mod passes;
+
 pub mod pre_commit;
 pub mod push;
 pub mod snapshot;

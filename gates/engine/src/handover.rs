@@ -10,7 +10,6 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::report::GateReport;
 use gates_config::GateId;
 use gates_config::eval::{Capture, Captures, EmptyValue};
 use gates_config::plan::Plan;
@@ -23,6 +22,7 @@ use gates_host::pack;
 use gates_host::process::Owner;
 use gates_host::stamp::{Kind, Stamp};
 use gates_host::{hash, unpack};
+use gates_reuse::GateReport;
 use gates_reuse::results;
 
 const VERSION: u32 = 1;

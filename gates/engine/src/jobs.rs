@@ -8,7 +8,7 @@ use super::caches::Caches;
 use super::cleanup::journal::PendingCleanup;
 use super::gate::{GateRun, WorkerResult};
 use super::handover::Received;
-use super::report::{self, GateReport};
+use super::report;
 use super::scheduler::{Options, Scheduler, Start};
 use super::state::Run;
 use super::steps::StepRunner;
@@ -20,6 +20,7 @@ use gates_exec::events::{Event, Outcome, Work};
 use gates_exec::step::{Context, Failure, PreCommitAction};
 use gates_host::files;
 use gates_host::store::InUse;
+use gates_reuse::GateReport;
 use gates_reuse::results::Upstream;
 
 /// Only the loop changes this. A worker gets what it needs of it when it starts.

@@ -27,5 +27,5 @@ pub use cleanup::guardian::guard;
 pub use cleanup::recovery::{Recovered, RecoveryScope, has_abandoned_journals};
 pub use engine::{CancelReason, Engine};
 pub use logs::{GateLog, logs_in, run_folders};
-pub use report::{GateReport, RunReport};
+pub use report::RunReport;
 pub use scheduler::Options;

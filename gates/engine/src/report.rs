@@ -1,37 +1,9 @@
-//! What a gate and a run come to.
+//! What a run comes to.
 
 use std::collections::BTreeMap;
 
 use gates_exec::events::Outcome;
-use gates_reuse::history::Touch;
-use gates_reuse::results::Evidence;
-
-#[derive(Clone, Debug)]
-pub struct GateReport {
-    pub outcome: Outcome,
-    /// Of the program that failed, if one did.
-    pub exit_code: Option<i32>,
-    /// A step checked less than it would for a push, so this pass cannot stand for one.
-    pub partial: bool,
-    pub evidence: Evidence,
-    /// The files that xtask gave a new time before the gate's steps.
-    pub touched: Vec<Touch>,
-    /// From the root, if they lie inside it.
-    pub artifacts: Vec<String>,
-}
-
-impl GateReport {
-    pub(super) fn of(outcome: Outcome) -> GateReport {
-        GateReport {
-            outcome,
-            exit_code: None,
-            partial: false,
-            evidence: Evidence::default(),
-            touched: Vec::new(),
-            artifacts: Vec::new(),
-        }
-    }
-}
+use gates_reuse::GateReport;
 
 pub struct RunReport {
     pub exit_code: u8,

@@ -9,7 +9,7 @@ use gates_engine::RunReport;
 use gates_host::files;
 use gates_host::git::{Entry, Index, IndexChanges, Repo};
 use gates_host::stamp::Stamp;
-use hooks::clean_tree::Stamps;
+use gates_reuse::clean_tree::Stamps;
 use hooks::pre_commit::ConfigFile;
 use hooks::{Checked, Files};
 

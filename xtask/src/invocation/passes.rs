@@ -4,8 +4,8 @@ use gates_config::Config;
 use gates_config::plan::{Plan, Request};
 use gates_engine::RunReport;
 use gates_host::git;
+use gates_reuse::passes::Passes;
 use hooks::Checked;
-use hooks::passes::Passes;
 
 use super::Invocation;
 use crate::error::Error;
@@ -62,7 +62,7 @@ impl Invocation<'_> {
         checked: &Checked,
     ) {
         let doubt = if before.is_unchanged() {
-            before.record(repo, &report.gates, checked)
+            before.record(repo, &report.gates, &checked.bases)
         } else {
             Ok(Some("a tool changed during the run".to_owned()))
         };

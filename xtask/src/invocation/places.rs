@@ -8,8 +8,8 @@ use gates_engine::{Options, RunReport};
 use gates_exec::events::Work;
 use gates_exec::step::{Context, PreCommitAction};
 use gates_host::git;
+use gates_reuse::clean_tree::{self, Stamps};
 use gates_reuse::results::RunKind;
-use hooks::clean_tree::{self, Stamps};
 use hooks::snapshot::{self, HookSteps};
 use hooks::{Checked, pre_commit};
 

@@ -15,7 +15,6 @@ use super::cleanup::journal::PendingCleanup;
 use super::cleanup::{self, CleanupOutcome};
 use super::gpus::{Lease, LeaseRequest};
 use super::job_shares::JobShare;
-use super::report::GateReport;
 use super::state::Run;
 use super::steps::StepRunner;
 use gates_config::Gate;
@@ -24,6 +23,7 @@ use gates_config::plan::Job;
 use gates_exec::events::{Cause, Event, Outcome, StepKind, Work};
 use gates_exec::step::{Failure, PreCommitAction};
 use gates_host::{clock, files};
+use gates_reuse::GateReport;
 use gates_reuse::history::Touch;
 use gates_reuse::results::{Evidence, KeyContribution, Upstream};
 

@@ -6,20 +6,18 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::GateReport;
+use crate::fingerprint::Fingerprinter;
+use crate::listing::Marks;
+use crate::results;
 use gates_config::GateId;
 use gates_config::eval::Container;
 use gates_config::plan::{Job, Plan};
-use gates_engine::GateReport;
 use gates_host::git::Repo;
 use gates_host::process::Owner;
 use gates_host::store::Home;
 use gates_host::{files, hash};
-use gates_reuse::fingerprint::Fingerprinter;
-use gates_reuse::listing::Marks;
-use gates_reuse::results;
 use serde::{Deserialize, Serialize};
-
-use crate::checked::Checked;
 
 /// The first line of a pass's file, whose name is the key. A pass of version 1 does not count.
 const HEADER: &[u8] = b"xtask-pass 2\n";
@@ -218,9 +216,8 @@ impl<'a> Passes<'a> {
         &self,
         repo: &Repo,
         reports: &BTreeMap<usize, GateReport>,
-        checked: &Checked,
+        bases: &[String],
     ) -> io::Result<Option<String>> {
-        let bases = &checked.bases;
         // `[setup]` and `[cleanup]` are part of every pass.
         let is_gate = |index: usize| matches!(self.plan.jobs[index].gate, GateId::Gate(_));
         if reports

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::GateReport;
 use gates_config::Checkout;
-use gates_engine::GateReport;
 use gates_host::files;
 use gates_host::git::{self, Entry, Repo};
 use gates_host::stamp::Stamp;

@@ -1,0 +1,33 @@
+//! What one gate came to. The engine fills it in, and passes are remembered by it.
+
+use gates_exec::events::Outcome;
+
+use crate::history::Touch;
+use crate::results::Evidence;
+
+#[derive(Clone, Debug)]
+pub struct GateReport {
+    pub outcome: Outcome,
+    /// Of the program that failed, if one did.
+    pub exit_code: Option<i32>,
+    /// A step checked less than it would for a push, so this pass cannot stand for one.
+    pub partial: bool,
+    pub evidence: Evidence,
+    /// The files that xtask gave a new time before the gate's steps.
+    pub touched: Vec<Touch>,
+    /// From the root, if they lie inside it.
+    pub artifacts: Vec<String>,
+}
+
+impl GateReport {
+    pub fn of(outcome: Outcome) -> GateReport {
+        GateReport {
+            outcome,
+            exit_code: None,
+            partial: false,
+            evidence: Evidence::default(),
+            touched: Vec::new(),
+            artifacts: Vec::new(),
+        }
+    }
+}
