@@ -25,6 +25,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
+use gates_exec::debug_log;
 
 use crate::error::Error;
 
@@ -64,6 +65,10 @@ fn run(mut arguments: Vec<OsString>) -> u8 {
         Ok(cli) => cli,
         Err(message) => return report::from_clap(&message),
     };
+    if let Err(error) = debug_log::start() {
+        return report::error(&Error::Usage(error.to_string()), &cli.global);
+    }
+
     // Windows gives the main thread 1 MB, which is too little for the deepest config that is allowed.
     std::thread::scope(|threads| {
         let worker = gates_host::thread().spawn_scoped(threads, || commands::dispatch(&cli));

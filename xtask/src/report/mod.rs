@@ -66,8 +66,12 @@ fn reporters(
         }
         Some(None) | None => Format::Human,
     };
-    let is_live =
-        io::stdout().is_terminal() && !global.quiet && !global.verbose && !is_set("TERM", "dumb");
+    // The live view would draw over the lines of the debug log.
+    let is_live = !gates_exec::debug_log::is_on()
+        && io::stdout().is_terminal()
+        && !global.quiet
+        && !global.verbose
+        && !is_set("TERM", "dumb");
     let mut reporters: Vec<Box<dyn Reporter>> = vec![match format {
         Format::Human if is_live => Box::new(live::Live::new(global)),
         Format::Human => Box::new(terminal::Terminal::new(global)),

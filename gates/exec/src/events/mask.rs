@@ -36,7 +36,7 @@ impl Secrets {
         }
     }
 
-    pub(super) fn merge(&mut self, other: &Secrets) {
+    pub(crate) fn merge(&mut self, other: &Secrets) {
         for needle in &other.0 {
             if !self.needles().any(|known| known == needle.finder.needle()) {
                 self.0.push(needle.clone());

@@ -70,6 +70,7 @@ impl Events {
     /// Masks these from now on, beside the earlier ones.
     pub fn add_secrets(&self, secrets: &Secrets) {
         Arc::make_mut(&mut lock(&self.0.queue).secrets).merge(secrets);
+        crate::debug_log::add_secrets(secrets);
     }
 
     pub fn secrets(&self) -> Arc<Secrets> {
