@@ -229,6 +229,14 @@ pub fn is_missing(error: &io::Error) -> bool {
     )
 }
 
+/// Turns the error for a missing file into `None`, and passes every other one on.
+pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if is_missing(&error) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
 /// As `remove`, but a large folder can be left half removed.
 pub fn remove_unless_stopped(path: &Path, cancel: &CancelToken) -> io::Result<()> {
     remove_content(path, cancel)?;

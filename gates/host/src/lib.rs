@@ -34,6 +34,7 @@ pub mod signals;
 pub mod stamp;
 
 pub mod store;
+pub mod text;
 mod threads;
 pub mod time;
 pub mod unpack;

@@ -1,5 +1,6 @@
 //! What outlasts a run: the state folder, `GATES_HOME`.
 
+mod format;
 mod home;
 mod install_dir;
 mod journal_name;
@@ -8,6 +9,7 @@ pub mod prune;
 mod section;
 mod stat_cache;
 
+pub use format::{Format, FormatError};
 pub use home::{Home, key_of};
 pub use install_dir::{InstallDir, IsUsable};
 pub use journal_name::JournalName;
