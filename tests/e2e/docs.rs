@@ -67,9 +67,7 @@ fn every_link_leads_somewhere() {
 fn the_variables_of_the_key_are_listed() {
     let page = std::fs::read_to_string(repository().join("docs/results.md")).unwrap();
     assert_eq!(
-        gates_config::eval::COMPILER_VARIABLES
-            .iter()
-            .find(|name| !page.contains(&format!("`{name}`"))),
+        gates_host::compilers::build_variables().find(|name| !page.contains(&format!("`{name}`"))),
         None
     );
 }

@@ -205,8 +205,7 @@ mod by_key {
 
     /// `folder` is under tests/stored.
     fn project_with(folder: &str, place: impl Fn(&Project) -> String) -> Project {
-        let project = gates_config::eval::COMPILER_VARIABLES
-            .iter()
+        let project = gates_host::compilers::build_variables()
             .fold(Project::empty(), |project, name| project.env(name, ""));
         project
             .write(".config/gates.toml", sample("gates.toml"))

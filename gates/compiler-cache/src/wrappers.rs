@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use gates_exec::step::{Context, Failure, WRAPPED_COMPILERS};
+use gates_exec::step::{Context, Failure};
+use gates_host::compilers::{HOST_COMPILERS, NVCC};
 use gates_host::env::Env;
 use gates_host::files::{self, At};
 use gates_host::process::{self, lookup};
@@ -20,7 +21,7 @@ use gates_host::store::InstallDir;
 use gates_host::{Os, hash};
 
 const TABLE: &str = "xtask-wrappers.json";
-const OTHER_NAMES: [&str; 2] = ["nvcc", "cmake"];
+const OTHER_NAMES: [&str; 2] = [NVCC, "cmake"];
 
 /// The compiler cache's program.
 #[derive(Clone)]
@@ -64,7 +65,7 @@ impl Launcher {
                 .bytes()
                 .to_vec(),
         ];
-        for name in WRAPPED_COMPILERS.into_iter().chain(OTHER_NAMES) {
+        for name in HOST_COMPILERS.into_iter().chain(OTHER_NAMES) {
             let Some(program) = context.env.which(name, context.scope.dir()) else {
                 continue;
             };
@@ -73,8 +74,7 @@ impl Launcher {
                 continue;
             }
             stamps.push(Stamp::of(&files::canonical(&program)?)?.bytes().to_vec());
-            let is_cached =
-                WRAPPED_COMPILERS.contains(&name) || (name == "nvcc" && self.takes_cuda);
+            let is_cached = HOST_COMPILERS.contains(&name) || (name == NVCC && self.takes_cuda);
             table.insert(
                 name,
                 Wrapped {
@@ -142,7 +142,7 @@ fn create_wrappers<'a>(
 pub fn act_as_wrapper(arguments: &[OsString]) -> Option<io::Result<u8>> {
     let own_path = std::env::current_exe().ok()?;
     let name = own_path.file_stem()?.to_str()?.to_lowercase();
-    if !WRAPPED_COMPILERS.contains(&name.as_str()) && !OTHER_NAMES.contains(&name.as_str()) {
+    if !HOST_COMPILERS.contains(&name.as_str()) && !OTHER_NAMES.contains(&name.as_str()) {
         return None;
     }
     Some(run_wrapped(

@@ -6,6 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::compilers::NVCC_VARIABLES;
 use super::{Os, hash};
 
 /// What `git rev-parse --local-env-vars` lists, less the two that carry `git -c`. A hook gets these, and
@@ -32,9 +33,6 @@ pub const OFFERED_VARIABLE: &str = "GATES_VAR_";
 pub const OFFERED_SECRET: &str = "GATES_SECRET_";
 /// Lists the variables that have come from an offered secret.
 const MASKED: &str = "GATES_MASKED";
-
-/// nvcc reads these by itself.
-pub const NVCC_VARIABLES: [&str; 3] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"];
 
 /// Variables by name. Names ignore case on Windows, as the system's do. Cheap to clone.
 #[derive(Clone, Debug, Default)]

@@ -33,6 +33,7 @@ pub mod scratch;
 pub mod signals;
 pub mod stamp;
 
+pub mod compilers;
 pub mod store;
 pub mod text;
 mod threads;

@@ -14,11 +14,10 @@ use gates_host::env::Env;
 use gates_host::process::lookup;
 use gates_host::stamp::Kind;
 use gates_host::store::Home;
-use gates_host::{Os, files, hash};
+use gates_host::{Os, compilers, files, hash};
 
 /// It rises when keys must no longer match those of an earlier release.
 const KEY_RULES: &str = "2";
-const COMPILER_VARIABLES: [&str; 6] = ["CC", "CXX", "FC", "CUDACXX", "CUDAHOSTCXX", "NVCC_CCBIN"];
 
 pub struct Fingerprint {
     pub inputs: Inputs,
@@ -189,7 +188,7 @@ impl Fingerprinter {
                 .iter()
                 .filter_map(|word| word.rsplit('=').next())
             {
-                if Path::new(value).is_absolute() || is_compiler_name(value) {
+                if Path::new(value).is_absolute() || compilers::is_picked_by(value) {
                     look_for(Input::Compiler, value, command);
                 }
             }
@@ -221,24 +220,16 @@ fn program_at(place: &Path) -> Option<PathBuf> {
     is_program.then_some(real)
 }
 
-/// Also with a target before it or a version after it, as in `x86_64-linux-gnu-g++-12`.
-fn is_compiler_name(word: &str) -> bool {
-    !word.starts_with('-')
-        && word
-            .split('-')
-            .any(|part| ["gcc", "g++", "clang", "clang++", "nvcc"].contains(&part))
-}
-
 fn compilers_in<'a>(env: &'a Env, config: &Config, gate: &Gate) -> Vec<&'a str> {
-    let mut names = match Os::HERE {
-        Os::Linux => vec!["cc", "c++", "gcc", "g++"],
-        Os::Windows => vec!["cl", "gcc", "g++"],
-    };
+    let mut names = compilers::defaults(Os::HERE).to_vec();
     // Where `[tools]` gives CUDA to other gates only, an upgrade of it must not rebuild this one.
     if config.tools.get("cuda").is_none() || config.tools_of(gate).any(|tool| tool == "cuda") {
-        names.push("nvcc");
+        names.push(compilers::NVCC);
     }
-    for value in COMPILER_VARIABLES.iter().filter_map(|name| env.text(name)) {
+    for value in compilers::PROGRAM_VARIABLES
+        .iter()
+        .filter_map(|name| env.text(name))
+    {
         // It is a path, which may hold spaces, or a command such as `ccache gcc -m32`.
         if Path::new(value).is_file() {
             names.push(value);

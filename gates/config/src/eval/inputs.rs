@@ -6,7 +6,7 @@ use std::fmt;
 use super::names::{self, Found, InKey, Query, Reference};
 use super::scope::Scope;
 use crate::model::{Action, Gate, GateId};
-use gates_host::hash;
+use gates_host::{compilers, hash};
 
 /// One thing that goes into a gate's key.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -96,44 +96,6 @@ impl Inputs {
     }
 }
 
-/// Inherited variables that change what a compiler writes, whether or not the config names them.
-pub const COMPILER_VARIABLES: &[&str] = &[
-    "CC",
-    "CXX",
-    "FC",
-    "CFLAGS",
-    "CXXFLAGS",
-    "CPPFLAGS",
-    "LDFLAGS",
-    "CPATH",
-    "C_INCLUDE_PATH",
-    "CPLUS_INCLUDE_PATH",
-    "LIBRARY_PATH",
-    "PKG_CONFIG_PATH",
-    "CL",
-    "_CL_",
-    "LINK",
-    "INCLUDE",
-    "LIB",
-    "CUDACXX",
-    "CUDAHOSTCXX",
-    "CUDAFLAGS",
-    "CUDAARCHS",
-    "CUDA_PATH",
-    "CUDA_HOME",
-    "NVCC_PREPEND_FLAGS",
-    "NVCC_APPEND_FLAGS",
-    "NVCC_CCBIN",
-    "TORCH_CUDA_ARCH_LIST",
-    "CMAKE_BUILD_TYPE",
-    "CMAKE_GENERATOR",
-    "CMAKE_PREFIX_PATH",
-    "CMAKE_TOOLCHAIN_FILE",
-    "VCPKG_DEFAULT_TRIPLET",
-    "RUSTFLAGS",
-    "SOURCE_DATE_EPOCH",
-];
-
 /// It can decide which library `bundle` copies.
 const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 
@@ -149,10 +111,7 @@ impl Scope {
         );
         inputs.add(Input::GateText, config.written().gate(id));
         inputs.add(Input::SharedEnv, &config.written().env);
-        for name in COMPILER_VARIABLES
-            .iter()
-            .filter(|name| self.env().get(name).is_some())
-        {
+        for name in compilers::build_variables().filter(|name| self.env().get(name).is_some()) {
             inputs.add(
                 Input::Name(format!("env.{name}")),
                 &names::variable_in_key(self, name),

@@ -22,7 +22,7 @@ pub use check::load_config;
 pub use error::EvalError;
 pub use expand::Argument;
 pub use facts::{Container, Cuda, Facts, FoundTools, GitFacts, Gpu, GpuPool, ToolFacts};
-pub use inputs::{COMPILER_VARIABLES, Input, Inputs};
+pub use inputs::{Input, Inputs};
 pub use params::param_variable;
 pub use read::FalseCondition;
 pub use scope::{Capture, Captures, EmptyValue, Params, Phase, Scope, SecretValues, Status};

@@ -61,7 +61,7 @@ pub use settings::Settings;
 pub use shape::Shape;
 pub use source::{ConfigError, Problem, Source, Span};
 pub use step::Step;
-pub use tool::{TOOLKIT_VARIABLES, Tool};
+pub use tool::Tool;
 pub use units::parse_duration;
 pub use units::{parse_size, parse_version_number};
 pub use value::{Condition, Node, Templated};

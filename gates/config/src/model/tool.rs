@@ -1,5 +1,6 @@
 //! `[tools]`: what the host must have, and where to get it.
 
+use gates_host::compilers::TOOLKIT_VARIABLES;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
@@ -20,15 +21,6 @@ const KEYS: [&str; 9] = [
     "pypi",
     "conda",
     "install",
-];
-
-/// Each may point at a CUDA toolkit: the first at its nvcc, and the others at its folder.
-pub const TOOLKIT_VARIABLES: [&str; 5] = [
-    "CUDACXX",
-    "CUDA_PATH",
-    "CUDA_HOME",
-    "CUDAToolkit_ROOT",
-    "CUDA_ROOT",
 ];
 
 /// A version range such as ">=3.24", or a table that also says where to get the tool.

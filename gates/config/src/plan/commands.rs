@@ -10,11 +10,10 @@ use crate::syntax::command::{
     Command, Compound, Join, Part, Redirect, Script, SimpleCommand, Word,
 };
 use gates_host::env::Env;
-use gates_host::files;
+use gates_host::{compilers, files};
 
 /// Loops inside loops multiply. Past this many commands, the body of each is read only once more.
 const MOST_UNROLLED: usize = 2000;
-const CHOOSING_PROGRAMS: [&str; 4] = ["PATH", "CC", "CXX", "CUDACXX"];
 
 pub struct PlannedCommand {
     /// `None` for a built-in or an action, which start no program.
@@ -411,16 +410,20 @@ impl StepReader<'_> {
         self.push(program, words, env);
     }
 
+    fn has_unknown_search_or_compiler(&self) -> bool {
+        self.unknown.contains("PATH")
+            || compilers::PROGRAM_VARIABLES
+                .iter()
+                .any(|name| self.unknown.contains(*name))
+    }
+
     fn push(
         &mut self,
         program: Option<String>,
         arguments: Vec<String>,
         env: Env,
     ) -> &mut PlannedCommand {
-        let has_unknown_program = program.is_some()
-            && CHOOSING_PROGRAMS
-                .iter()
-                .any(|name| self.unknown.contains(*name));
+        let has_unknown_program = program.is_some() && self.has_unknown_search_or_compiler();
         let (dir, is_certain) = (self.dir.clone(), self.is_certain);
         self.commands.push_mut(PlannedCommand {
             program,

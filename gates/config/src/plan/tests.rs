@@ -157,3 +157,18 @@ fn a_long_chain_stores_one_need_for_each_job() {
         2 * 999
     );
 }
+
+#[test]
+fn a_compiler_that_a_substitution_names_is_unknown() {
+    for variable in gates_host::compilers::PROGRAM_VARIABLES {
+        let config = format!("[[gate]]\nname = 'build'\nsteps = ['{variable}=$(cat where) make']");
+        let plan = plan(&config, Request::default());
+
+        let commands = commands::planned_commands(&plan.scope, &plan.config.gates[0]);
+
+        assert!(
+            commands.iter().any(|command| command.has_unknown_program),
+            "{variable}"
+        );
+    }
+}

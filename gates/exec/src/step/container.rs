@@ -14,6 +14,7 @@ use super::report::Failure;
 use gates_config::eval::{Container, Scope};
 use gates_config::syntax::{self, quote};
 use gates_host::cancel::CancelToken;
+use gates_host::compilers::HOST_COMPILERS;
 use gates_host::env::Env;
 use gates_host::process::{Command, Owner, RunId, Stdio};
 use gates_host::{Os, files, git};
@@ -23,8 +24,6 @@ const COMMAND_VARIABLE: &str = "XTASK_COMMAND";
 /// Marks a step's processes inside, where the host's means of finding them do not reach.
 const STEP_VARIABLE: &str = "XTASK_STEP";
 
-/// What `wrap-compilers` wraps, beside nvcc.
-pub const WRAPPED_COMPILERS: [&str; 6] = ["cc", "c++", "gcc", "g++", "clang", "clang++"];
 /// The same in every run, since CMake remembers where its compilers are.
 const WRAPPERS_INSIDE: &str = "/tmp/xtask-compilers";
 
@@ -371,7 +370,7 @@ impl ContainerCommands for Container {
         let nvcc = if has_launcher("CUDA") { "nvcc" } else { "" };
         let script = format!(
             "mkdir -p $0 && for name in {} {nvcc}; do ! command -v $name >&2 || ln -sf \"$(command -v ccache)\" $0/$name; done && echo \"$0:$PATH\"",
-            WRAPPED_COMPILERS.join(" ")
+            HOST_COMPILERS.join(" ")
         );
         let path = self.query(
             context,

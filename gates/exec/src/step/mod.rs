@@ -11,7 +11,7 @@ mod output_scan;
 mod paths;
 mod report;
 
-pub use container::{ContainerCommands, WRAPPED_COMPILERS};
+pub use container::ContainerCommands;
 pub use context::{Context, PreCommitAction};
 pub use diagnostics::{Diagnostic, Scanner};
 pub use lines::{Lines, uncolored};

@@ -11,8 +11,8 @@ use semver::Version;
 
 pub use self::toolkit::{Toolkit, found};
 use super::version;
-use gates_config::TOOLKIT_VARIABLES;
 use gates_config::eval::Scope;
+use gates_host::compilers::TOOLKIT_VARIABLES;
 use gates_host::env::Env;
 use gates_host::{Os, files};
 

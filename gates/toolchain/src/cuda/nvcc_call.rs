@@ -5,7 +5,8 @@ use std::path::Path;
 use gates_config::Gate;
 use gates_config::eval::Scope;
 use gates_config::plan::commands::planned_commands;
-use gates_host::env::{Env, NVCC_VARIABLES};
+use gates_host::compilers::NVCC_VARIABLES;
+use gates_host::env::Env;
 use gates_host::{files, hash};
 
 const ALLOW_ANY: &str = "allow-unsupported-compiler";
