@@ -9,7 +9,7 @@ use super::runners::Instance;
 use super::yaml::Table;
 use gates_config::eval::param_variable;
 use gates_config::{Access, Action, Gate, Problem, Templated};
-use gates_host::env::{OFFERED_SECRET, OFFERED_VARIABLE};
+use gates_host::env::{CI_SECRET_PREFIX, CI_VARIABLE_PREFIX};
 
 const STORE_KEYS: [&str; 2] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"];
 
@@ -42,7 +42,7 @@ impl Secrets {
     fn offer(&mut self, names: impl IntoIterator<Item = impl AsRef<str>>, excluded: &OccasionSet) {
         for name in names {
             self.add(
-                format!("{OFFERED_SECRET}{}", name.as_ref()),
+                format!("{CI_SECRET_PREFIX}{}", name.as_ref()),
                 name.as_ref(),
                 excluded,
             );
@@ -108,7 +108,7 @@ impl Generator<'_> {
         }
         for name in variables_among(read) {
             env.set(
-                &format!("{OFFERED_VARIABLE}{name}"),
+                &format!("{CI_VARIABLE_PREFIX}{name}"),
                 embed(&format!("vars.{name}")),
             );
         }

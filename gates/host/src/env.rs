@@ -29,8 +29,8 @@ const GIT_REPOSITORY_VARIABLES: &[&str] = &[
 
 /// A workflow cannot set a variable only where it has a value, and an empty one would hide what the runner
 /// provides. So it offers each under one of these prefixes. A secret goes before a plain variable.
-pub const OFFERED_VARIABLE: &str = "GATES_VAR_";
-pub const OFFERED_SECRET: &str = "GATES_SECRET_";
+pub const CI_VARIABLE_PREFIX: &str = "GATES_VAR_";
+pub const CI_SECRET_PREFIX: &str = "GATES_SECRET_";
 /// Lists the variables that have come from an offered secret.
 const MASKED: &str = "GATES_MASKED";
 
@@ -60,13 +60,13 @@ impl Env {
         if std::env::var_os("CARGO_MANIFEST_DIR").is_some() {
             env.drop_cargo_library_folders();
         }
-        env.take_offers();
+        env.apply_ci_overrides();
         env
     }
 
-    fn take_offers(&mut self) {
+    fn apply_ci_overrides(&mut self) {
         let before = self.clone();
-        for prefix in [OFFERED_VARIABLE, OFFERED_SECRET] {
+        for prefix in [CI_VARIABLE_PREFIX, CI_SECRET_PREFIX] {
             for (offered, value) in before.iter() {
                 let Some(name) = offered
                     .to_str()
@@ -79,7 +79,7 @@ impl Env {
                     continue;
                 }
                 self.set(name, value);
-                if prefix == OFFERED_SECRET {
+                if prefix == CI_SECRET_PREFIX {
                     self.set(
                         MASKED,
                         format!("{} {name}", self.text(MASKED).unwrap_or_default()),
@@ -99,7 +99,7 @@ impl Env {
     }
 
     /// The names and values that have come from offered secrets.
-    pub fn offered_secrets(&self) -> impl Iterator<Item = (&str, &OsStr)> {
+    pub fn ci_secrets(&self) -> impl Iterator<Item = (&str, &OsStr)> {
         self.text(MASKED)
             .unwrap_or_default()
             .split_whitespace()

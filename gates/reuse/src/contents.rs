@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use super::fingerprint::Fingerprinter;
-use super::listing::{FileHashes, Marks};
+use super::listing::{FileDigests, FileHashes};
 use gates_host::cancel::CancelToken;
 use gates_host::store::Home;
 
@@ -29,7 +29,7 @@ impl Contents {
         &self,
         names: impl IntoIterator<Item = &'a String>,
         cancel: &CancelToken,
-    ) -> io::Result<Marks> {
+    ) -> io::Result<FileDigests> {
         let (outside, inside): (Vec<_>, Vec<_>) =
             names.into_iter().partition(|name| is_outside(name));
         let mut marks = self.checkout.marks_of(inside, cancel)?;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::listing::{FileHashes, Marks};
+use super::listing::{FileDigests, FileHashes};
 use gates_config::eval::{Input, Inputs, Scope};
 use gates_config::plan::commands::{PlannedCommand, planned_commands};
 use gates_config::{Config, Gate, GateId};
@@ -91,7 +91,7 @@ impl Fingerprinter {
         &self,
         paths: impl IntoIterator<Item = &'a String>,
         cancel: &CancelToken,
-    ) -> io::Result<Marks> {
+    ) -> io::Result<FileDigests> {
         self.system_files.marks_of(paths, cancel)
     }
 

@@ -13,7 +13,7 @@ use gates_host::store::StatCache;
 use gates_host::{files, lock};
 
 /// For each name, what tells one state of that file from another.
-pub type Marks = BTreeMap<String, String>;
+pub type FileDigests = BTreeMap<String, String>;
 
 pub fn mark(kind: Kind, digest: &Digest) -> String {
     format!("{}{}", kind as u8, &hash::hex(*digest)[..32])
@@ -55,12 +55,12 @@ impl Listing {
         )
     }
 
-    pub fn marks(&self) -> Marks {
+    pub fn marks(&self) -> FileDigests {
         self.marks_where(|_| true)
     }
 
-    pub fn marks_where(&self, is_wanted: impl Fn(&str) -> bool) -> Marks {
-        let mut marks = Marks::new();
+    pub fn marks_where(&self, is_wanted: impl Fn(&str) -> bool) -> FileDigests {
+        let mut marks = FileDigests::new();
         for ((name, stamp), digest) in self.files.iter().zip(&self.digests) {
             let name = String::from_utf8_lossy(name);
             if is_wanted(&name) {
@@ -126,8 +126,8 @@ impl FileHashes {
         &self,
         names: impl IntoIterator<Item = &'a String>,
         cancel: &CancelToken,
-    ) -> io::Result<Marks> {
-        let mut marks = Marks::new();
+    ) -> io::Result<FileDigests> {
+        let mut marks = FileDigests::new();
         let mut hashed = Vec::new();
         let listing = self.list(cancel, || {
             let mut files = Vec::new();

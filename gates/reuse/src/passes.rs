@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use crate::GateReport;
 use crate::fingerprint::Fingerprinter;
-use crate::listing::Marks;
+use crate::listing::FileDigests;
 use crate::results;
 use gates_config::GateId;
 use gates_config::eval::Container;
@@ -28,7 +28,7 @@ const FAILED: &str = "failed";
 #[derive(Default, Serialize, Deserialize)]
 struct Conditions {
     /// The files outside the repository that it read, such as system headers.
-    outside: Marks,
+    outside: FileDigests,
     /// The keys of the results that it rests on. None of them may have failed since.
     results: Vec<String>,
 }
@@ -247,8 +247,8 @@ impl<'a> Passes<'a> {
             }
             let mut conditions = Conditions::default();
             for report in reports {
-                conditions.outside.extend(report.evidence.outside.clone());
-                conditions.results.extend(report.evidence.key.clone());
+                conditions.outside.extend(report.provenance.outside.clone());
+                conditions.results.extend(report.provenance.key.clone());
             }
             if let (Some(file), Some(key)) = (
                 self.file(index, &self.extent(index, bases)),
@@ -274,11 +274,11 @@ impl<'a> Passes<'a> {
         let mut doubts = BTreeMap::new();
         for (&index, report) in reports {
             let label = &self.plan.jobs[index].label;
-            if let Some(doubt) = &report.evidence.doubt {
+            if let Some(doubt) = &report.provenance.doubt {
                 doubts.insert(index, format!("{label} cannot be vouched for: {doubt}"));
                 continue;
             }
-            for name in &report.evidence.inside {
+            for name in &report.provenance.inside {
                 let tracked = match &mut tracked {
                     Some(tracked) => tracked,
                     none => none.insert(repo.tracked_files()?),

@@ -3,7 +3,7 @@
 use gates_exec::events::Outcome;
 
 use crate::history::Touch;
-use crate::results::Evidence;
+use crate::results::Provenance;
 
 #[derive(Clone, Debug)]
 pub struct GateReport {
@@ -12,7 +12,7 @@ pub struct GateReport {
     pub exit_code: Option<i32>,
     /// A step checked less than it would for a push, so this pass cannot stand for one.
     pub partial: bool,
-    pub evidence: Evidence,
+    pub provenance: Provenance,
     /// The files that xtask gave a new time before the gate's steps.
     pub touched: Vec<Touch>,
     /// From the root, if they lie inside it.
@@ -25,7 +25,7 @@ impl GateReport {
             outcome,
             exit_code: None,
             partial: false,
-            evidence: Evidence::default(),
+            provenance: Provenance::default(),
             touched: Vec::new(),
             artifacts: Vec::new(),
         }

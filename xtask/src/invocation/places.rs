@@ -150,7 +150,7 @@ impl Invocation<'_> {
         if report
             .gates
             .values()
-            .any(|gate| gate.evidence.doubt.is_some())
+            .any(|gate| gate.provenance.doubt.is_some())
         {
             snapshot::distrust(folder)?;
         }

@@ -25,7 +25,7 @@ use gates_exec::step::{Failure, PreCommitAction};
 use gates_host::{clock, files};
 use gates_reuse::GateReport;
 use gates_reuse::history::Touch;
-use gates_reuse::results::{Evidence, KeyContribution, Upstream};
+use gates_reuse::results::{KeyContribution, Provenance, Upstream};
 
 /// What a gate hands back to the run's loop.
 pub(super) struct WorkerResult {
@@ -92,7 +92,7 @@ pub(super) struct GateRun<'a> {
     job_share: Option<JobShare<'a>>,
     image: Option<String>,
     unchanged: Option<KeyContribution>,
-    evidence: Evidence,
+    provenance: Provenance,
     touched: Vec<Touch>,
     artifacts: Vec<String>,
 }
@@ -125,7 +125,7 @@ impl<'a> GateRun<'a> {
             steps,
             image: None,
             unchanged: None,
-            evidence: Evidence::default(),
+            provenance: Provenance::default(),
             touched: Vec::new(),
             artifacts: Vec::new(),
         }
@@ -212,15 +212,15 @@ impl<'a> GateRun<'a> {
             reason,
             failures,
         });
-        let (evidence, touched) = (
-            std::mem::take(&mut self.evidence),
+        let (provenance, touched) = (
+            std::mem::take(&mut self.provenance),
             std::mem::take(&mut self.touched),
         );
         GateReport {
             outcome,
             exit_code,
             partial: self.steps.partial,
-            evidence,
+            provenance,
             touched,
             artifacts: std::mem::take(&mut self.artifacts),
         }

@@ -159,20 +159,20 @@ impl GateRun<'_> {
             .internal_step(Work::Store, result.scope, |context| {
                 result.record(context, remote, started, captures, partial)
             }) {
-            Ok(evidence) => self.evidence = evidence,
+            Ok(provenance) => self.provenance = provenance,
             Err(failure) => {
                 if gate.sources.is_some() && !matches!(failure, Failure::Stopped(_)) {
                     self.run
                         .events
                         .warn(format!("the result of {label} is not kept: {failure}"));
                 }
-                self.evidence.doubt = Some(failure.to_string());
+                self.provenance.doubt = Some(failure.to_string());
             }
         }
     }
 
     fn reuse(&mut self, hit: Hit) -> GateOutcome {
-        self.evidence = hit.evidence;
+        self.provenance = hit.provenance;
         self.steps.partial = hit.partial;
         for (name, capture) in hit.captures {
             self.steps.keep_capture(&self.scope, &name, capture);

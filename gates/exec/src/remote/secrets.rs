@@ -11,7 +11,7 @@ pub fn all_secrets(scope: &Scope) -> Secrets {
     for (name, value) in scope.secret_bytes() {
         secrets.add(name, value);
     }
-    for (name, value) in scope.env().offered_secrets() {
+    for (name, value) in scope.env().ci_secrets() {
         secrets.add(name, value.as_encoded_bytes());
     }
     secrets

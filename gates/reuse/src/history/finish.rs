@@ -7,7 +7,7 @@ use super::aside::Kept;
 use super::gate::GateHistory;
 use super::kinds::{self, Role, is_within, parent};
 use super::origin::Unaccounted;
-use super::records::{self, Freshness, Maker};
+use super::records::{self, Freshness, Recipe};
 use super::work::Work;
 use super::{cmake, depends, ninja_log};
 use crate::contents::is_outside;
@@ -93,7 +93,7 @@ impl GateHistory<'_> {
         self.leftovers.files.retain(|name, _| {
             work.after.files.contains_key(name) || !checkout.files.contains_key(name)
         });
-        let maker = Maker {
+        let maker = Recipe {
             doubt,
             has_configured: work.configured_folders().next().is_some(),
             ..self.maker.clone()

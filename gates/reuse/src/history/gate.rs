@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::kinds::{self, Role, is_above_root, is_within};
-use super::records::{self, Freshness, Leftover, Leftovers, Maker, Reads, stamp_id};
+use super::records::{self, BuiltFile, BuiltFiles, Freshness, Reads, Recipe, stamp_id};
 use super::{Histories, cmake, depends};
 use crate::contents::Contents;
 use crate::fingerprint::Fingerprint;
@@ -22,7 +22,7 @@ use gates_host::store::Home;
 use gates_host::{Os, Watch, files, git, hash};
 
 /// The gate, and where it runs.
-pub struct Site<'a> {
+pub struct GateContext<'a> {
     pub histories: &'a Histories,
     pub contents: &'a Contents,
     pub home: &'a Home,
@@ -48,15 +48,15 @@ pub struct Touch {
 }
 
 pub struct GateHistory<'a> {
-    pub(super) site: Site<'a>,
+    pub(super) site: GateContext<'a>,
     /// This run, as the maker of files.
-    pub(super) maker: Maker,
+    pub(super) maker: Recipe,
     /// As the gate's steps find it.
     pub(super) checkout: Scan,
     pub(super) tracked: HashSet<String>,
     pub(super) cmake_folders: Vec<String>,
     /// Those that are still as they were made.
-    pub(super) leftovers: Leftovers,
+    pub(super) leftovers: BuiltFiles,
     pub(super) reads: Reads,
     /// Removed as stale, with a copy kept.
     pub(super) copied: Vec<String>,
@@ -69,7 +69,7 @@ pub struct GateHistory<'a> {
     pub touched: Vec<Touch>,
 }
 
-impl Site<'_> {
+impl GateContext<'_> {
     pub(super) fn root(&self) -> &Path {
         self.scope.root()
     }
@@ -134,7 +134,7 @@ impl Site<'_> {
 }
 
 impl<'a> GateHistory<'a> {
-    pub fn open(site: Site<'a>, owner: &Owner) -> io::Result<GateHistory<'a>> {
+    pub fn open(site: GateContext<'a>, owner: &Owner) -> io::Result<GateHistory<'a>> {
         let tracked = git::tracked_from(site.root(), site.scope.env(), owner)?;
         let checkout = site.scan(&tracked, owner)?;
         let mut leftovers = (*site.histories.leftovers(&site.label.gate)).clone();
@@ -154,7 +154,7 @@ impl<'a> GateHistory<'a> {
             reads = Reads::default();
         }
         let mut history = GateHistory {
-            maker: Maker::of(site.label, &site.fingerprint, site.scope),
+            maker: Recipe::of(site.label, &site.fingerprint, site.scope),
             cmake_folders: cmake::folders_in(&checkout),
             site,
             checkout,
@@ -174,7 +174,7 @@ impl<'a> GateHistory<'a> {
 
     /// It may be half written, and it is not known what it was made from.
     fn adopt_what_a_killed_run_left(&mut self) {
-        let Some((since, maker)) = records::load::<Option<(i64, Maker)>>(&self.site.run_marker())
+        let Some((since, maker)) = records::load::<Option<(i64, Recipe)>>(&self.site.run_marker())
         else {
             return;
         };
@@ -191,7 +191,7 @@ impl<'a> GateHistory<'a> {
                 || kinds::file_name(name).starts_with(".ninja_");
             let earlier = earlier.files.get(name);
             if is_built || earlier.is_some() {
-                let Leftover {
+                let BuiltFile {
                     custom, adopted, ..
                 } = earlier.copied().unwrap_or_default();
                 let leftover = self

@@ -25,9 +25,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 pub use self::finish::{Findings, ReadFile};
-pub use self::gate::{GateHistory, Site, Touch};
-pub use self::records::Maker;
-use self::records::{Freshness, Leftover, Leftovers};
+pub use self::gate::{GateContext, GateHistory, Touch};
+pub use self::records::Recipe;
+use self::records::{BuiltFile, BuiltFiles, Freshness};
 use gates_config::{Config, GateId};
 use gates_host::file_set::Stamped;
 use gates_host::stamp::{Kind, Stamp};
@@ -40,7 +40,7 @@ pub struct Histories {
     /// In the order in which they run.
     gates: Vec<String>,
     /// Each is read on first use.
-    leftovers: Mutex<HashMap<String, Arc<Leftovers>>>,
+    leftovers: Mutex<HashMap<String, Arc<BuiltFiles>>>,
 }
 
 /// A gate's record of having made a file.
@@ -70,7 +70,7 @@ impl Histories {
             .join(format!("{kind}-{}", hash::short(owner.as_bytes())))
     }
 
-    fn leftovers(&self, gate: &str) -> Arc<Leftovers> {
+    fn leftovers(&self, gate: &str) -> Arc<BuiltFiles> {
         let mut known = lock(&self.leftovers);
         known
             .entry(gate.to_owned())
@@ -78,7 +78,7 @@ impl Histories {
             .clone()
     }
 
-    fn save_leftovers(&self, gate: &str, mut leftovers: Leftovers) -> io::Result<()> {
+    fn save_leftovers(&self, gate: &str, mut leftovers: BuiltFiles) -> io::Result<()> {
         leftovers.drop_unused_makers();
         if *self.leftovers(gate) != leftovers {
             records::save(&self.file("made", gate), &leftovers)?;
@@ -137,11 +137,12 @@ impl Histories {
     pub fn add_restored<'a>(
         &self,
         gate: &str,
-        maker: &Maker,
+        maker: &Recipe,
         names: impl Iterator<Item = &'a String>,
     ) -> io::Result<()> {
         let mut leftovers = (*self.leftovers(gate)).clone();
-        let of_cell = |leftover: &Leftover| self.leftovers(gate).maker(leftover).cell == maker.cell;
+        let of_cell =
+            |leftover: &BuiltFile| self.leftovers(gate).maker(leftover).cell == maker.cell;
         for leftover in leftovers
             .files
             .values_mut()
@@ -202,7 +203,7 @@ impl KnownFiles {
         for entry in files::list(folder).unwrap_or_default() {
             let name = entry.file_name().to_string_lossy().into_owned();
             if name.starts_with("made-") {
-                let leftovers: Leftovers = records::load(&entry.path());
+                let leftovers: BuiltFiles = records::load(&entry.path());
                 let is_unchanged = |name: &&String| {
                     Stamp::of(&root.join(name))
                         .is_ok_and(|stamp| leftovers.unchanged(name, &stamp).is_some())

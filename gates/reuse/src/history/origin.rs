@@ -6,7 +6,7 @@ use std::fmt;
 use super::cmake;
 use super::gate::GateHistory;
 use super::kinds::{Role, file_name, is_within, parent};
-use super::records::{Freshness, Leftover};
+use super::records::{BuiltFile, Freshness};
 use super::work::Work;
 use gates_host::scan::Scanned;
 use gates_host::stamp::{Kind, Stamp};
@@ -151,7 +151,7 @@ impl GateHistory<'_> {
     }
 
     /// `None` for a file that is in order.
-    fn origin_of_own(&self, file: &Survivor, leftover: &Leftover) -> Option<Origin> {
+    fn origin_of_own(&self, file: &Survivor, leftover: &BuiltFile) -> Option<Origin> {
         let maker = self.leftovers.maker(leftover);
         if let Some(cause) = &maker.doubt
             && (maker.cell == self.maker.cell || file.is_used)

@@ -10,7 +10,7 @@ use super::changes::Changes;
 use super::depends::{self, Depends};
 use super::gate::{GateHistory, Touch};
 use super::kinds::{self, Role, file_name};
-use super::records::{Freshness, Leftover};
+use super::records::{BuiltFile, Freshness};
 use super::{cmake, python};
 use crate::contents::is_outside;
 use gates_host::cancel::CancelToken;
@@ -349,7 +349,7 @@ impl GateHistory<'_> {
         }
     }
 
-    fn may_remove(&self, name: &str, leftover: &Leftover) -> bool {
+    fn may_remove(&self, name: &str, leftover: &BuiltFile) -> bool {
         if self.leftovers.maker(leftover).cell != self.maker.cell
             || self.is_made_by_another_gate(name)
         {

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::fingerprint::Fingerprint;
-use crate::listing::Marks;
+use crate::listing::FileDigests;
 use gates_config::eval::Scope;
 use gates_config::plan::Label;
 use gates_host::stamp::Stamp;
@@ -36,7 +36,7 @@ pub fn save(path: &Path, record: &impl Serialize) -> io::Result<()> {
 /// The circumstances of a run that made files.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
-pub struct Maker {
+pub struct Recipe {
     pub cell: Option<String>,
     pub recipe: String,
     pub compilers: String,
@@ -47,9 +47,9 @@ pub struct Maker {
     pub has_configured: bool,
 }
 
-impl Maker {
-    pub fn of(label: &Label, fingerprint: &Fingerprint, scope: &Scope) -> Maker {
-        Maker {
+impl Recipe {
+    pub fn of(label: &Label, fingerprint: &Fingerprint, scope: &Scope) -> Recipe {
+        Recipe {
             cell: label.cell.clone(),
             recipe: fingerprint.recipe(),
             compilers: fingerprint.compilers(),
@@ -59,7 +59,7 @@ impl Maker {
         }
     }
 
-    pub fn builds_like(&self, other: &Maker) -> bool {
+    pub fn builds_like(&self, other: &Recipe) -> bool {
         let versions_differ =
             self.versions.is_some() && other.versions.is_some() && self.versions != other.versions;
         self.recipe == other.recipe && !versions_differ
@@ -80,7 +80,7 @@ pub enum Freshness {
 /// A file that a gate has left in the checkout.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Leftover {
+pub struct BuiltFile {
     /// With another stamp, it is somebody else's file.
     pub stamp: u64,
     pub maker: usize,
@@ -103,20 +103,20 @@ pub fn stamp_id(stamp: &Stamp) -> u64 {
 /// Of one gate, in all its cells.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Leftovers {
-    makers: Vec<Maker>,
-    pub files: BTreeMap<String, Leftover>,
+pub struct BuiltFiles {
+    makers: Vec<Recipe>,
+    pub files: BTreeMap<String, BuiltFile>,
     pub folders: BTreeSet<String>,
 }
 
-impl Leftovers {
-    pub fn maker(&self, leftover: &Leftover) -> &Maker {
-        static UNKNOWN: LazyLock<Maker> = LazyLock::new(Maker::default);
+impl BuiltFiles {
+    pub fn maker(&self, leftover: &BuiltFile) -> &Recipe {
+        static UNKNOWN: LazyLock<Recipe> = LazyLock::new(Recipe::default);
         self.makers.get(leftover.maker).unwrap_or(&UNKNOWN)
     }
 
     /// The file's record, if it still is as it was made.
-    pub fn unchanged(&self, name: &str, stamp: &Stamp) -> Option<&Leftover> {
+    pub fn unchanged(&self, name: &str, stamp: &Stamp) -> Option<&BuiltFile> {
         self.files
             .get(name)
             .filter(|leftover| leftover.stamp == stamp_id(stamp))
@@ -126,9 +126,9 @@ impl Leftovers {
         &mut self,
         name: &str,
         stamp: &Stamp,
-        maker: &Maker,
+        maker: &Recipe,
         freshness: Freshness,
-    ) -> &mut Leftover {
+    ) -> &mut BuiltFile {
         let index = self
             .makers
             .iter()
@@ -137,11 +137,11 @@ impl Leftovers {
                 self.makers.push(maker.clone());
                 self.makers.len() - 1
             });
-        let leftover = Leftover {
+        let leftover = BuiltFile {
             stamp: stamp_id(stamp),
             maker: index,
             freshness,
-            ..Leftover::default()
+            ..BuiltFile::default()
         };
         self.files
             .entry(name.to_owned())
@@ -167,7 +167,7 @@ impl Leftovers {
 #[serde(default, rename_all = "kebab-case")]
 pub struct Reads {
     /// As the last run found them. The mark is empty where the file changed during that run.
-    pub files: Marks,
+    pub files: FileDigests,
     /// Those of `files` that it only may have read, on a system that does not tell.
     pub assumed: BTreeSet<String>,
     pub listed_folders: BTreeSet<String>,

@@ -7,7 +7,7 @@ use std::{fmt, io};
 use super::Results;
 use super::observed::Observed;
 use super::state::{Key, State};
-use crate::listing::{Listing, Marks};
+use crate::listing::{FileDigests, Listing};
 use gates_config::eval::{Input, Inputs, Scope};
 use gates_config::plan::{Job, Walk};
 use gates_config::{Gate, GateId, Templated};
@@ -248,7 +248,7 @@ impl<'a> KeyMaker<'a> {
             fingerprint,
             inputs,
             sources,
-            reads: Marks::new(),
+            reads: FileDigests::new(),
             stamps,
             doubt,
         })
@@ -261,7 +261,7 @@ impl<'a> KeyMaker<'a> {
         index: usize,
         observed: &Observed,
     ) -> Result<(), KeyError> {
-        let mut marks = Marks::new();
+        let mut marks = FileDigests::new();
         if observed.depends_on_names() {
             marks = observed.marks_of_names(&self.other_files(index)?);
         }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::key::{KeyContribution, KeyError};
 use super::reads_index::ReadsIndex;
 use super::reason::{self, Change, HitReason, MissReason, NotRestored};
-use super::state::{Details, Evidence, Key, State};
+use super::state::{Details, Key, Provenance, State};
 use super::{GateResult, Needs, failures};
-use crate::listing::{Listing, Marks};
+use crate::listing::{FileDigests, Listing};
 use gates_config::GateId;
 use gates_config::eval::{Captures, Input};
 use gates_config::plan::Label;
@@ -26,7 +26,7 @@ pub struct Hit {
     pub unchanged: Option<KeyContribution>,
     /// See `StepReport::partial`.
     pub partial: bool,
-    pub evidence: Evidence,
+    pub provenance: Provenance,
 }
 
 pub struct Miss {
@@ -42,7 +42,7 @@ pub(super) struct OutputsInPlace {
     pub set: FileSet,
     pub now: Listing,
     /// As the last pass left them.
-    pub last_written: Marks,
+    pub last_written: FileDigests,
 }
 
 impl Miss {
@@ -123,13 +123,13 @@ impl GateResult<'_> {
                 return miss(MissReason::NeededBy(later), Some(key));
             }
             let unchanged = Some(KeyContribution::of(self.gate(), &key, &outputs, &state));
-            let (evidence, partial) = (state.evidence(&key), state.partial);
+            let (provenance, partial) = (state.provenance(&key), state.partial);
             let hit = Hit {
                 reason: HitReason::Unchanged,
                 captures: state.captures,
                 unchanged,
                 partial,
-                evidence,
+                provenance,
             };
             return Ok(Lookup::Hit(Box::new(hit)));
         }

@@ -25,7 +25,7 @@ pub use self::key::{KeyContribution, KeyError, Upstream};
 pub use self::lookup::{Hit, Lookup, Miss};
 pub use self::predict::{Prediction, predict_cache_hits};
 pub use self::record::Started;
-pub use self::state::Evidence;
+pub use self::state::Provenance;
 use self::state::States;
 use super::contents::Contents;
 use super::history::Histories;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::history::kinds::{extension, file_name, is_within};
-use crate::listing::Marks;
+use crate::listing::FileDigests;
 use gates_host::hash;
 use gates_host::scan::join;
 
@@ -36,8 +36,8 @@ impl Observed {
     }
 
     /// `rest` are the sorted names of the project's files that are neither sources nor outputs.
-    pub fn marks_of_names(&self, rest: &[String]) -> Marks {
-        let mut marks = Marks::new();
+    pub fn marks_of_names(&self, rest: &[String]) -> FileDigests {
+        let mut marks = FileDigests::new();
         for (folder, ending) in &self.listings {
             let prefix = join(folder, "");
             let inside = rest[rest.partition_point(|name| *name < prefix)..]

@@ -9,11 +9,11 @@ use super::lookup::Miss;
 use super::observed::{ANY, Observed};
 use super::reads_index::ReadsIndex;
 use super::reason::{self, Change};
-use super::state::{Evidence, Key, State};
+use super::state::{Key, Provenance, State};
 use super::{GateResult, Needs, failures, store};
 use crate::contents::is_outside;
 use crate::history::kinds::{self, Role};
-use crate::history::{Findings, GateHistory, ReadFile, Site, Touch};
+use crate::history::{Findings, GateContext, GateHistory, ReadFile, Touch};
 use gates_config::GateId;
 use gates_config::eval::Captures;
 use gates_exec::events::{Compile, Secrets};
@@ -127,7 +127,7 @@ impl<'a> GateResult<'a> {
                 .commands
                 .iter()
                 .all(|command| is_cmakes(command.name()));
-            let site = Site {
+            let site = GateContext {
                 histories: &results.histories,
                 contents: &results.contents,
                 home: results.home,
@@ -196,7 +196,7 @@ impl<'a> GateResult<'a> {
         started: Started,
         captures: Option<Captures>,
         partial: bool,
-    ) -> Result<Evidence, Failure> {
+    ) -> Result<Provenance, Failure> {
         let Started {
             findings,
             key: before,
@@ -243,13 +243,13 @@ impl<'a> GateResult<'a> {
                 state.observed.files.iter().filter(|name| is_outside(name)),
                 context.cancel(),
             )?;
-            let evidence = state.evidence_without_key(marks);
+            let provenance = state.provenance_without_key(marks);
             if self.gate().sources.is_none() && self.is_in_reads_index() && state.doubt.is_none() {
                 index.add_local(&state.observed)?;
                 index.add_remote(context, remote, &state.observed);
             }
             states.write(self.index, state)?;
-            return Ok(evidence);
+            return Ok(provenance);
         };
         let mut key_maker = self.key_maker(Needs::Afresh);
         let mut key = key_maker.declared_key(self.index, self.image)?;
@@ -270,14 +270,14 @@ impl<'a> GateResult<'a> {
         name_new_inputs(context, &earlier, &state.observed);
         state.captures = captures.clone();
         state.doubt = state.doubt.or(key.doubt.clone());
-        let (evidence, observed) = (state.evidence(&key), state.observed.clone());
+        let (provenance, observed) = (state.provenance(&key), state.observed.clone());
         states.write_pass(self.index, state, &key, &outputs)?;
         failures::forget_failure(self.results.home, &key.declared)?;
-        if let Some(doubt) = &evidence.doubt {
+        if let Some(doubt) = &provenance.doubt {
             context.events.info(format!(
                 "the result of {label} stays in this checkout, since {doubt}"
             ));
-            return Ok(evidence);
+            return Ok(provenance);
         }
         index.add_local(&observed)?;
         if states.may_come_from_a_store(self.index) && !partial {
@@ -296,7 +296,7 @@ impl<'a> GateResult<'a> {
             }
         }
         index.add_remote(context, remote, &observed);
-        Ok(evidence)
+        Ok(provenance)
     }
 
     /// Of all that the gate has read, what its key does not cover yet.

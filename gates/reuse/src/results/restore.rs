@@ -7,7 +7,7 @@ use super::reason::{HitReason, NotRestored};
 use super::state::{Key, State};
 use super::store::{self, Staged};
 use super::{GateResult, Needs};
-use crate::history::Maker;
+use crate::history::Recipe;
 use crate::listing::is_folder;
 use gates_exec::remote::Remote;
 use gates_exec::step::Context;
@@ -99,7 +99,7 @@ impl GateResult<'_> {
                 && mark.is_none_or(|mark| in_place.last_written.get(name) == Some(mark))
         };
         staged.put_in_place(context, &in_place.set, &in_place.now.marks(), &may_replace)?;
-        let maker = Maker::of(&self.job().label, &key.fingerprint, self.scope);
+        let maker = Recipe::of(&self.job().label, &key.fingerprint, self.scope);
         let files = staged
             .manifest
             .outputs
@@ -127,7 +127,7 @@ impl GateResult<'_> {
             observed,
             ..State::default()
         };
-        let (evidence, captures) = (state.evidence(key), state.captures.clone());
+        let (provenance, captures) = (state.provenance(key), state.captures.clone());
         self.results
             .states
             .write_pass(self.index, state, key, &outputs)?;
@@ -136,7 +136,7 @@ impl GateResult<'_> {
             captures,
             unchanged: None,
             partial: false,
-            evidence,
+            provenance,
         })
     }
 }

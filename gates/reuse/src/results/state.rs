@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::observed::Observed;
 use crate::contents::is_outside;
 use crate::fingerprint::Fingerprint;
-use crate::listing::{Listing, Marks};
+use crate::listing::{FileDigests, Listing};
 use gates_config::eval::{Captures, Inputs};
 use gates_config::plan::Plan;
 use gates_host::{files, hash};
@@ -27,7 +27,7 @@ pub struct Key {
     pub fingerprint: Fingerprint,
     pub inputs: Inputs,
     pub sources: Listing,
-    pub reads: Marks,
+    pub reads: FileDigests,
     /// A digest of the stamps of the sources, its needs' too, which shows a change even if it was undone since.
     pub stamps: String,
     /// What a needed gate has built on that cannot be accounted for.
@@ -36,7 +36,7 @@ pub struct Key {
 
 impl Key {
     /// Of every file in it.
-    pub fn marks(&self) -> Marks {
+    pub fn marks(&self) -> FileDigests {
         let mut marks = self.reads.clone();
         marks.append(&mut self.sources.marks());
         marks
@@ -46,13 +46,13 @@ impl Key {
 /// What a gate's pass rests on, beside its fingerprint and the tracked files. It decides whether the pass
 /// can stand for a push.
 #[derive(Clone, Debug, Default)]
-pub struct Evidence {
+pub struct Provenance {
     /// Why it cannot be vouched for.
     pub doubt: Option<String>,
     /// Files that it read and that no needed gate made, from the root. The commit must have them.
     pub inside: Vec<String>,
     /// Those outside the repository.
-    pub outside: Marks,
+    pub outside: FileDigests,
     /// The declared key of its result, if it has one.
     pub key: Option<String>,
 }
@@ -81,7 +81,7 @@ pub(super) struct State {
 }
 
 impl State {
-    pub fn evidence(&self, key: &Key) -> Evidence {
+    pub fn provenance(&self, key: &Key) -> Provenance {
         let mut outside = key.sources.marks_where(is_outside);
         outside.extend(
             key.reads
@@ -89,13 +89,13 @@ impl State {
                 .filter(|(name, _)| is_outside(name))
                 .map(|(name, mark)| (name.clone(), mark.clone())),
         );
-        Evidence {
+        Provenance {
             key: Some(key.declared.clone()),
-            ..self.evidence_without_key(outside)
+            ..self.provenance_without_key(outside)
         }
     }
 
-    pub fn evidence_without_key(&self, outside: Marks) -> Evidence {
+    pub fn provenance_without_key(&self, outside: FileDigests) -> Provenance {
         let inside = self
             .observed
             .files
@@ -103,7 +103,7 @@ impl State {
             .filter(|name| !is_outside(name))
             .cloned()
             .collect();
-        Evidence {
+        Provenance {
             doubt: self.doubt.clone(),
             inside,
             outside,
@@ -115,8 +115,8 @@ impl State {
 /// The files of the last pass. They are kept apart from the state, since only a miss reads them.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Details {
-    pub sources: Marks,
-    pub outputs: Marks,
+    pub sources: FileDigests,
+    pub outputs: FileDigests,
 }
 
 /// The states of a plan's jobs, by their indices.

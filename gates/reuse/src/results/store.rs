@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use super::entry::{self, Manifest};
 use super::reason::{NotRestored, Place};
-use crate::listing::{Listing, Marks, is_folder};
+use crate::listing::{FileDigests, Listing, is_folder};
 use gates_config::eval::Captures;
 use gates_exec::events::Secrets;
 use gates_exec::remote::Remote;
@@ -137,7 +137,7 @@ impl Staged {
         &self,
         context: &Context,
         outputs: &FileSet,
-        present: &Marks,
+        present: &FileDigests,
         may_replace: &dyn Fn(&str, Option<&String>) -> bool,
     ) -> Result<(), NotRestored> {
         let (root, wanted) = (context.root(), &self.manifest.outputs);
@@ -209,7 +209,7 @@ impl Staged {
 fn first_tracked<'a>(
     context: &Context,
     mut names: impl Iterator<Item = &'a str>,
-    present: &Marks,
+    present: &FileDigests,
 ) -> io::Result<Option<&'a str>> {
     let Some(repo) = Repo::discover(context.root(), &context.env, context.owner)? else {
         return Ok(None);
