@@ -205,7 +205,8 @@ mod tests {
     #[test]
     fn a_null_id_of_any_length_means_none() {
         for length in [40, 64] {
-            let (null, id) = ("0".repeat(length), "a".repeat(length));
+            let null = "0".repeat(length);
+            let id = "a".repeat(length);
             let updates = parse(
                 format!("(delete) {null} refs/heads/x {id}\r\n\nHEAD@{{2 days ago}} {id} refs/heads/y {null}\n")
                     .as_bytes(),

@@ -11,10 +11,8 @@ const FIRST_RELEASE: &str = "1153a51";
 
 /// What keeping a history costs, beside the same commands from a shell.
 pub fn cmake(work: &Work) {
-    let (count, commands) = (
-        500 * work.scale,
-        ["cmake -S . -B build -G Ninja", "cmake --build build"],
-    );
+    let count = 500 * work.scale;
+    let commands = ["cmake -S . -B build -G Ninja", "cmake --build build"];
     let [ours, peer] = [(); 2].map(|()| {
         let sources = "sources = ['CMakeLists.txt', 'include', 'src']\noutputs = ['build/liball.a']";
         let project = Project::new(&format!("[[gate]]\nname = 'build'\n{sources}\nsteps = {commands:?}"));
@@ -29,9 +27,8 @@ pub fn cmake(work: &Work) {
         project.write(".gitignore", "build/\n").git("init; config gc.auto 0; add --all; commit --quiet -m bench");
         project
     });
-    let (name, bare) = ("the bare commands", || {
-        words(&peer, &format!("sh -c '{}'", commands.join(" && ")))
-    });
+    let name = "the bare commands";
+    let bare = || words(&peer, &format!("sh -c '{}'", commands.join(" && ")));
     work.compare(
         &format!("A CMake build of {count} files, cold"),
         name,

@@ -44,14 +44,12 @@ const CASES: [(&str, Case); 14] = [
 #[cfg(unix)]
 fn main() {
     let mut arguments = std::env::args().skip(1).filter(|word| word != "--bench");
-    let (mut names, mut work) = (
-        Vec::new(),
-        measure::Work {
-            scale: 1,
-            repo: None,
-            alone: false,
-        },
-    );
+    let mut names = Vec::new();
+    let mut work = measure::Work {
+        scale: 1,
+        repo: None,
+        alone: false,
+    };
     while let Some(word) = arguments.next() {
         match word.as_str() {
             "--scale" => {

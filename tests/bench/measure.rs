@@ -88,7 +88,8 @@ impl Work {
                 time(&mut peer()).0
             }
         };
-        let (started, mut rounds) = (Instant::now(), Vec::new());
+        let started = Instant::now();
+        let mut rounds = Vec::new();
         while rounds.len() < FEWEST_ROUNDS
             || (rounds.len() < MOST_ROUNDS && started.elapsed() < ENOUGH_TIME)
         {
@@ -105,14 +106,10 @@ impl Work {
             });
         }
         let median_of = |pick: fn(&Round) -> f64| median(rounds.iter().map(pick).collect());
-        let (own, memory) = (
-            median_of(|round| round.own),
-            median_of(|round| round.memory),
-        );
-        let (other, ratio) = (
-            median_of(|round| round.peer),
-            median_of(|round| round.own / round.peer),
-        );
+        let own = median_of(|round| round.own);
+        let memory = median_of(|round| round.memory);
+        let other = median_of(|round| round.peer);
+        let ratio = median_of(|round| round.own / round.peer);
         let beside = if self.alone {
             "| |".to_owned()
         } else {

@@ -15,9 +15,8 @@ pub fn archive(work: &Work) {
     project.config(&gate_of(
         "{ archive = { from = '.', to = '../ours.tar.gz' } }",
     ));
-    let (name, peer) = ("tar with pigz", || {
-        words(&project, "tar -I pigz -cf ../peer.tar.gz .")
-    });
+    let name = "tar with pigz";
+    let peer = || words(&project, "tar -I pigz -cf ../peer.tar.gz .");
     work.compare(
         &format!("tar.gz of {size}"),
         name,
@@ -33,7 +32,8 @@ pub fn archive(work: &Work) {
                 .unwrap()
                 .len()
         };
-        let (ours, theirs) = (size_of("ours"), size_of("peer"));
+        let ours = size_of("ours");
+        let theirs = size_of("peer");
         println!(
             "| Its size | {ours} B | | {name} | {theirs} B | {:.3} |",
             ours as f64 / theirs as f64

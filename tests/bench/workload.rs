@@ -26,7 +26,9 @@ pub fn source(dice: &mut Dice, number: usize) -> String {
         "context",
     ];
     let function = |dice: &mut Dice| {
-        let (a, b, n) = (dice.pick(&names), dice.pick(&names), dice.below(100_000));
+        let a = dice.pick(&names);
+        let b = dice.pick(&names);
+        let n = dice.below(100_000);
         format!(
             "int {a}_{b}_{n}(int {a}, int other) {{\n  int total = {a} * {};\n  if (total > other) {{\n    return total - {};\n  }}\n  return total;\n}}\n",
             dice.below(999),

@@ -82,7 +82,8 @@ fn on_a_narrow_terminal_progress_is_live_passes_fold_away_and_a_failure_stays() 
         "40",
         "\"$TEST_XTASK\" gate; helper hold over",
     ]);
-    let (step, screen) = (project.held("step"), || tmux(&["capture-pane", "-p", "-e"]));
+    let step = project.held("step");
+    let screen = || tmux(&["capture-pane", "-p", "-e"]);
     crate::support::wait_until("the bar is drawn", || screen().contains("░ 50%"));
     step.release();
     let over = project.held("over");

@@ -53,7 +53,8 @@ fn a_folder_and_each_kind_of_archive_give_the_same_needs_in_every_report() {
 
 #[test]
 fn what_is_no_package_or_is_damaged_is_refused_by_name() {
-    let (project, program) = (Project::empty(), std::fs::read(helper()).unwrap());
+    let project = Project::empty();
+    let program = std::fs::read(helper()).unwrap();
     project
         .write("empty/README", "")
         .write("text", "a")
@@ -168,7 +169,8 @@ fn a_package_passes_exactly_when_the_real_loader_starts_it() {
             Some("needs V2, and"),
         ),
     ] {
-        let (project, elsewhere) = (Project::empty(), Project::empty());
+        let project = Project::empty();
+        let elsewhere = Project::empty();
         crate::bundle::compile(&project, &format!("{script}; tar -cf p.tar stage"));
         for package in ["stage", "p.tar"] {
             let outcome = audit(&project, &format!("from = '{package}'"));

@@ -15,10 +15,8 @@ fn nothing_to_do_compiles_nothing_and_one_edit_one_file() {
         .into_iter()
         .flat_map(|tool| [(tool, false), (tool, true)])
     {
-        let (project, case) = (
-            Project::in_c(tool, keeps_results),
-            format!("{tool:?} {keeps_results}"),
-        );
+        let project = Project::in_c(tool, keeps_results);
+        let case = format!("{tool:?} {keeps_results}");
         push_new(&project, &project.commit()).passes();
         project
             .write("notes.txt", "")

@@ -151,7 +151,8 @@ fn a_tool_that_hangs_when_it_is_asked_its_version() {
 #[test]
 fn a_wait_for_the_checkout() {
     let project = Project::with_command("helper hold step");
-    let (first, step) = (project.start("gate"), project.held("step"));
+    let first = project.start("gate");
+    let step = project.held("step");
     let mut second = project.start("gate --format json");
     let mut events = BufReader::new(second.child.stdout.take().unwrap()).lines();
     assert!(

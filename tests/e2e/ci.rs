@@ -4,7 +4,8 @@ use crate::support::{Project, gate_of};
 
 /// What GitHub's runner would act on: it reads no command between `stop-commands` and its token.
 fn commands(log: &str) -> Vec<&str> {
-    let (mut stopped, mut commands) = (None, Vec::new());
+    let mut stopped = None;
+    let mut commands = Vec::new();
     for line in log.lines() {
         match (&stopped, line.strip_prefix("::stop-commands::")) {
             (Some(_), _) => stopped = stopped.filter(|token| line != format!("::{token}::")),
@@ -32,7 +33,8 @@ steps = [{ run = 'echo \"../src/a,b.cpp:{{ item }}:1: warning: 100% odd\"', for-
         .write("cpp/.config/gates.toml", format!("version = 1{config}"))
         .write("cpp/src/a,b.cpp", "")
         .commit();
-    let (summary, output) = (project.path("summary"), project.path("output"));
+    let summary = project.path("summary");
+    let output = project.path("output");
     let project = project
         .env("GITHUB_ACTIONS", "true")
         .env("GITHUB_STEP_SUMMARY", summary)
@@ -117,7 +119,8 @@ fn a_missing_artifact_fails_its_gate_and_junit_is_well_formed() {
 }
 
 fn under_actions(project: Project) -> Project {
-    let (summary, output) = (project.path("../summary"), project.path("../output"));
+    let summary = project.path("../summary");
+    let output = project.path("../output");
     project
         .env("GITHUB_ACTIONS", "true")
         .env("GITHUB_STEP_SUMMARY", summary)

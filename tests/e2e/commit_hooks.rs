@@ -317,7 +317,8 @@ fn a_hook_can_back_up_move_and_overwrite_untracked_files_without_losing_any() {
     let script = "sed -i.bak s/old/new/ small; mv note moved; git add moved\n\
                   cp -a x.gen saved; echo test > x.gen; mv saved x.gen\n\
                   mv large large.old; echo new > large; cat .venv/lib/0; echo 1 > .venv/stamp";
-    let (project, large) = (about_to_commit(LINT, script), "x".repeat(9 << 20));
+    let project = about_to_commit(LINT, script);
+    let large = "x".repeat(9 << 20);
     (0..300).for_each(|n| _ = project.write(&format!(".venv/lib/{n}"), ""));
     project
         .write("b", "unstaged")

@@ -84,7 +84,8 @@ fn commits_end_as_they_do_under_pre_commit() {
     let number = |name: &str, default: u64| {
         std::env::var(name).map_or(default, |text| text.parse().unwrap())
     };
-    let (first, mut verdicts) = (number("PARITY_SEED", 0), [0, 0]);
+    let first = number("PARITY_SEED", 0);
+    let mut verdicts = [0, 0];
     for seed in first..first + number("PARITY_ROUNDS", 40) {
         let mut dice = Dice(seed);
         let hooks = [dice.pick(&HOOKS), dice.pick(&HOOKS)];

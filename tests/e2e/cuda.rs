@@ -45,7 +45,8 @@ fn a_makefile_finds_headers_and_libraries_however_nvcc_is_reached() {
 
 /// Its default gcc is one that nvcc 12.4 refuses, and `../good` is one that it takes.
 fn with_too_new_gcc(steps: &str) -> Project {
-    let (project, gcc) = (with_cuda(steps), which::which("gcc").unwrap());
+    let project = with_cuda(steps);
+    let gcc = which::which("gcc").unwrap();
     executable(
         &project,
         "../bin/gcc",

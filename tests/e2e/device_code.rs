@@ -130,7 +130,8 @@ fn the_output_of_both_toolkits_is_read_as_cuobjdump_reads_it() {
 #[test]
 #[ignore = "needs cuobjdump, unzip and NVIDIA's cuRAND wheel"]
 fn nvidias_wheel_is_read_as_cuobjdump_reads_it_and_does_not_vouch_for_the_projects_kernels() {
-    let (project, wheel) = (with_kernel(), provided("CURAND_WHEEL"));
+    let project = with_kernel();
+    let wheel = provided("CURAND_WHEEL");
     finish(
         project
             .tool("unzip")

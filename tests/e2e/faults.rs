@@ -117,7 +117,8 @@ fn a_server_lives_until_cleanup_is_over_and_a_failed_steps_processes_do_not() {
     let config = "[[gate]]\nname = 'g'\nsteps = ['helper leave child server', 'helper leave daemon stray + exit 1']\n[cleanup]\nsteps = ['helper hold cleanup']";
     let project = Project::new(config);
     let running = project.start("gate");
-    let (server, cleanup) = (project.held("server"), project.held("cleanup"));
+    let server = project.held("server");
+    let cleanup = project.held("cleanup");
     project.held("stray").assert_ends();
     assert!(server.is_alive());
     cleanup.release();
@@ -136,7 +137,8 @@ fn a_timeout_ends_only_its_own_steps_processes() {
             .args(["hold", "bystander"]),
     );
     let running = project.start("gate");
-    let (other, outsider) = (project.held("other"), project.held("bystander"));
+    let other = project.held("other");
+    let outsider = project.held("bystander");
     project.held("cleanup").release();
     assert!(other.is_alive());
     other.release();
@@ -270,7 +272,8 @@ mod signals {
     fn ctrl_z_stops_the_whole_run_and_resume_continues_it() {
         let project = Project::with_command("helper leave group other + hold step");
         let running = project.start("gate");
-        let (other, step) = (project.held("other"), project.held("step"));
+        let other = project.held("other");
+        let step = project.held("step");
         let pids = [running.pid(), other.pid, step.pid];
         signal(running.pid() as i32, SIGTSTP);
         wait_until("all are stopped", || {

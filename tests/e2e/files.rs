@@ -210,10 +210,8 @@ fn a_link_never_replaces_its_own_target() {
 fn a_read_only_file_can_be_touched_and_its_copy_is_new() {
     let project = Project::with_command("cp a copy; touch a");
     let file = std::fs::File::create(project.path("a")).unwrap();
-    let (old, mut permissions) = (
-        std::time::UNIX_EPOCH + std::time::Duration::from_secs(1 << 30),
-        file.metadata().unwrap().permissions(),
-    );
+    let old = std::time::UNIX_EPOCH + std::time::Duration::from_secs(1 << 30);
+    let mut permissions = file.metadata().unwrap().permissions();
     permissions.set_readonly(true);
     file.set_modified(old)
         .and_then(|()| file.set_permissions(permissions))

@@ -43,7 +43,8 @@ fn survived(outcome: Outcome) -> Outcome {
 
 #[test]
 fn a_damaged_pre_push_line_is_refused_or_read_as_written() {
-    let (mut dice, id) = (Dice(1), "ab".repeat(20));
+    let mut dice = Dice(1);
+    let id = "ab".repeat(20);
     let sample = format!(
         "refs/heads/é {id} refs/heads/é {}\nHEAD@{{2 days ago}} {id} refs/tags/v1 {id}\n",
         "0".repeat(64)
@@ -86,10 +87,8 @@ fn damaged_diagnostics_never_break_the_report() {
 
 #[test]
 fn a_damaged_journal_never_stops_the_recovery_of_others() {
-    let (mut dice, sample) = (
-        Dice(3),
-        String::from_utf8(crate::stored::sample("journal.jsonl")).unwrap(),
-    );
+    let mut dice = Dice(3);
+    let sample = String::from_utf8(crate::stored::sample("journal.jsonl")).unwrap();
     // Each journal costs a process or two.
     for _ in 0..cases().div_ceil(3000) {
         let project = Project::empty();
@@ -147,10 +146,8 @@ pub fn audit_survives_damage_to(binary: &[u8], part: std::ops::Range<usize>) {
         for number in 0..300 {
             let mut bytes = binary.to_vec();
             for _ in 0..=dice.below(4) {
-                let (start, any) = (
-                    part.start + dice.below(part.len() - 8),
-                    dice.below(256) as u8,
-                );
+                let start = part.start + dice.below(part.len() - 8);
+                let any = dice.below(256) as u8;
                 bytes[start..start + dice.pick(&[1, 1, 2, 4, 8])]
                     .fill(dice.pick(&[0, 1, 0x7f, 0xff, any]));
             }

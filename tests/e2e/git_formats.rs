@@ -115,7 +115,8 @@ fn shallow_clone() {
 
 #[test]
 fn a_submodule_is_a_directory_and_its_files_are_its_own() {
-    let (project, inner) = (history(""), history(""));
+    let project = history("");
+    let inner = history("");
     project.git(&format!(
         "submodule add '{}' sub; commit -m sub",
         inner.root.display()

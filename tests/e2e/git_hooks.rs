@@ -324,7 +324,8 @@ fn a_tracked_hook_is_left_alone() {
 }
 
 fn with_submodule(config: &str) -> (Project, Project) {
-    let (project, inner) = (Project::new(config), Project::empty());
+    let project = Project::new(config);
+    let inner = Project::empty();
     inner
         .write("lib.txt", "one\n")
         .git("init; add .; commit -m one");
@@ -416,7 +417,8 @@ fn a_hook_that_is_killed_at_any_moment_leaves_the_users_work_as_it_was() {
         .write("partly.txt", "")
         .git("add .; commit -m first");
     project.write("partly.txt", "stashed").git("stash");
-    let (broken, fixed) = ("line \n".repeat(3000), "line\n".repeat(3000));
+    let broken = "line \n".repeat(3000);
+    let fixed = "line\n".repeat(3000);
     let names: Vec<String> = (0..6).map(|n| format!("whole{n}.txt")).collect();
     let reset = || {
         names
@@ -432,7 +434,8 @@ fn a_hook_that_is_killed_at_any_moment_leaves_the_users_work_as_it_was() {
     let before = picture(&project.root);
     let started = std::time::Instant::now();
     project.run("hook run pre-commit").exits(1);
-    let (whole_run, mut dice) = (started.elapsed(), Dice(5));
+    let whole_run = started.elapsed();
+    let mut dice = Dice(5);
     for _ in 0..if cfg!(windows) { 5 } else { 30 } {
         reset();
         let mut running = Running::start(&mut project.command("hook run pre-commit"));
@@ -535,10 +538,8 @@ fn all_that_reaches_the_default_branch_is_checked_however_it_gets_there() {
 #[cfg(unix)]
 #[test]
 fn a_snapshot_has_a_filters_key_and_a_submodule_that_is_kept_by_another_name() {
-    let (project, inner) = (
-        Project::with_steps("'cat secret sub/lib.txt'"),
-        Project::empty(),
-    );
+    let project = Project::with_steps("'cat secret sub/lib.txt'");
+    let inner = Project::empty();
     inner
         .write("lib.txt", "inner\n")
         .git("init; add .; commit -m one");

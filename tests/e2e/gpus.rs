@@ -169,7 +169,8 @@ fn runs_are_served_in_their_order_and_a_dead_waiter_holds_up_nobody() {
 #[test]
 fn a_wait_ends_with_the_gates_timeout_or_a_cancel() {
     let first = with_two_gpus(Project::new(&holding("2")));
-    let (run, work) = (first.start("gate"), first.held("work"));
+    let run = first.start("gate");
+    let work = first.held("work");
     let config = format!(
         "{}cleanup = ['echo cleaned']\ntimeout = ",
         gate_of("{ run = 'true', gpus = 1 }")
@@ -210,7 +211,8 @@ fn after_a_kill_the_lease_lasts_through_the_guardians_cleanup() {
         "{}\ncleanup = ['helper use-gpus cleanup + hold cleanup']",
         holding("2")
     )));
-    let (mut run, _work) = (first.start("gate"), first.held("work"));
+    let mut run = first.start("gate");
+    let _work = first.held("work");
     run.child.kill().unwrap();
     let cleanup = first.held("cleanup");
     let second = beside(&first, &holding("1"));
@@ -226,7 +228,8 @@ fn after_a_kill_the_lease_lasts_through_the_guardians_cleanup() {
 #[test]
 fn with_the_guardian_killed_too_the_lease_lasts_as_long_as_its_processes() {
     let first = with_two_gpus(Project::new(&holding("2")));
-    let (mut run, work) = (first.start("gate"), first.held("work"));
+    let mut run = first.start("gate");
+    let work = first.held("work");
     assert!(system::kill_guardian(&run));
     run.child.kill().unwrap();
     run.child.wait().unwrap();
@@ -245,7 +248,8 @@ fn twenty_runs_of_several_users_with_random_kills_never_share_a_gpu() {
 
     use crate::support::{Dice, finish, helper, wait_until};
 
-    let (mut host, mut dice) = (with_two_gpus(Project::empty()), Dice(1));
+    let mut host = with_two_gpus(Project::empty());
+    let mut dice = Dice(1);
     // The build folder may be closed to other users.
     host.use_copy_of_xtask("xtask");
     finish(host.tool("cp").arg(helper()).arg("../worker")).passes();
@@ -325,7 +329,8 @@ fn a_run_inside_a_lease_does_not_wait_for_one_that_waits_for_that_lease() {
     );
     let outer =
         beside(&other, &format!("{}gpus = 2", gate_of(&steps))).env("GATES_HOME", &other.home);
-    let (outer_run, before_inner) = (outer.start("gate"), outer.held("outer"));
+    let outer_run = outer.start("gate");
+    let before_inner = outer.held("outer");
     let other_run = waiting(&other, "holds 2");
     before_inner.release();
     outer_run
@@ -340,7 +345,8 @@ fn a_run_inside_a_lease_does_not_wait_for_one_that_waits_for_that_lease() {
 #[test]
 fn a_waiter_that_has_been_suspended_for_a_while_is_passed_over() {
     let first = with_two_gpus(Project::new(&holding("1")));
-    let (first_run, work) = (first.start("gate"), first.held("work"));
+    let first_run = first.start("gate");
+    let work = first.held("work");
     let large = beside(&first, &format!("{}gpus = 2", gate_of("")));
     let suspended = waiting(&large, "holds 1");
     system::signal(suspended.pid() as i32, libc::SIGSTOP);
@@ -383,7 +389,8 @@ fn gates_side_by_side_share_the_jobs() {
         "jobs = 1\n{}[[gate]]\nname = 'free'\nneeds = []\nsteps = ['helper hold free']\n{late}",
         gate("a")
     ));
-    let (mut run, first) = (project.start("gate"), project.held("work"));
+    let mut run = project.start("gate");
+    let first = project.held("work");
     project.held("free").release();
     run.wait_for_notice("late waits, since other gates have all the jobs");
     assert_eq!(project.marks(), ["1"]);

@@ -268,16 +268,12 @@ fn an_empty_list_of_hooks_is_warned_of() {
 fn a_failure_takes_the_pass_from_every_checkout_the_store_and_a_push() {
     let config = format!("steps = [{REMAKE}, 'helper require up $SERVER']");
     let first = stored_build(&config);
-    let (server, home) = (
-        first.write("../server", "up").outside.join("server"),
-        first.home.clone(),
-    );
-    let (first, second) = (
-        first.env("SERVER", &server),
-        stored_build(&config)
-            .env("SERVER", &server)
-            .env("GATES_HOME", home),
-    );
+    let server = first.write("../server", "up").outside.join("server");
+    let home = first.home.clone();
+    let first = first.env("SERVER", &server);
+    let second = stored_build(&config)
+        .env("SERVER", &server)
+        .env("GATES_HOME", home);
     let commit = first.commit();
     first.run("gate").passes();
     second.run("gate").passes().says(RESTORED);

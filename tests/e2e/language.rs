@@ -181,7 +181,8 @@ mod beside_bash {
 
     /// `gate_keys` may name a container.
     fn compare(scripts: u64, gate_keys: &str) {
-        let (mut config, mut expected) = (String::new(), Vec::new());
+        let mut config = String::new();
+        let mut expected = Vec::new();
         let project = Project::empty();
         for seed in 0..scripts {
             let mut generator = Generator(Dice(seed));
@@ -206,7 +207,8 @@ mod beside_bash {
             "[[gate]]\nname = 'g'\n{gate_keys}\nsteps = [{config}]"
         ));
         let outcome = project.run("gate --format json").passes();
-        let (output, finished) = (outcome.events("output"), outcome.events("step-finished"));
+        let output = outcome.events("output");
+        let finished = outcome.events("step-finished");
         for (index, (script, stdout, code)) in expected.iter().enumerate() {
             let own: String = output
                 .iter()

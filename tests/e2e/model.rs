@@ -64,7 +64,8 @@ impl Model {
 
     fn act(&mut self) {
         let (file, text) = self.an_edit();
-        let (project, dice) = (&self.project, &mut self.dice);
+        let project = &self.project;
+        let dice = &mut self.dice;
         let action = match dice.below(16) {
             0..=2 => {
                 project.write(file, &text);
@@ -176,10 +177,8 @@ impl Model {
             let copy = "mkdir ../fresh && tar -c --exclude=./build --exclude=./.git . | tar -xm -C ../fresh";
             finish(project.tool("sh").args(["-c", copy])).passes();
         }
-        let (fresh, mut content) = (
-            project.path("../fresh"),
-            format!("{} {}", self.param, self.compiler),
-        );
+        let fresh = project.path("../fresh");
+        let mut content = format!("{} {}", self.param, self.compiler);
         for name in [
             "src/main.c",
             "src/b.c",
@@ -223,7 +222,8 @@ impl Model {
         } else {
             finish(&mut self.command("xtask gate -v"))
         };
-        let (passed, expected) = (outcome.code == Some(0), self.fresh_verdict(by_push));
+        let passed = outcome.code == Some(0);
+        let expected = self.fresh_verdict(by_push);
         let story = || format!("{}\n{}", self.story.join("\n"), outcome.all());
         assert_eq!(passed, expected.is_some(), "{}", story());
         if passed && !by_push {
@@ -236,7 +236,8 @@ impl Model {
 fn walk(caches: [&str; 4], keeps_results: bool) {
     let number =
         |name: &str, usual: usize| std::env::var(name).map_or(usual, |text| text.parse().unwrap());
-    let (mut verdicts, mut passes) = (0, 0);
+    let mut verdicts = 0;
+    let mut passes = 0;
     for (index, (tool, cache)) in TOOLS.into_iter().zip(caches).enumerate() {
         let seed = number("MODEL_SEED", 0) * 8 + index * 2 + usize::from(keeps_results);
         let mut model = Model::new(tool, keeps_results, cache, seed as u64);

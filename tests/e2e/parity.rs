@@ -198,12 +198,10 @@ fn native_hooks_give_the_originals_verdicts_and_bytes() {
     ];
     let mut differences = Vec::new();
     for (seed, (id, argument, kind)) in cases.into_iter().enumerate() {
-        let (ours, theirs) = (
-            with_hooks(&stock(&format!(
-                "{{id: {id}, files: ^f, args: [{argument}]}}"
-            ))),
-            Project::empty(),
-        );
+        let ours = with_hooks(&stock(&format!(
+            "{{id: {id}, files: ^f, args: [{argument}]}}"
+        )));
+        let theirs = Project::empty();
         let mut dice = Dice(seed as u64);
         let files: Vec<(String, String)> = (0..400)
             .map(|n| (format!("f{n}.{kind}"), generate(kind, &mut dice)))

@@ -366,10 +366,8 @@ fn a_file_larger_than_memory_allows_is_checked_and_fixed_in_pieces() {
     let project = with_hooks(&stock(
         "{id: trailing-whitespace}, {id: end-of-file-fixer}, {id: mixed-line-ending}, {id: detect-private-key}",
     ));
-    let (lines, long) = (
-        "0123456789012345678901234567890\n".repeat(140_000),
-        "x ".repeat(2_200_000),
-    );
+    let lines = "0123456789012345678901234567890\n".repeat(140_000);
+    let long = "x ".repeat(2_200_000);
     project
         .write(
             "big.txt",

@@ -147,10 +147,8 @@ fn a_python_environment_has_pip_follows_its_settings_and_is_rebuilt_when_broken(
             project.outside.display()
         ),
     );
-    let (settings, elsewhere) = (
-        project.outside.join("pip.conf"),
-        project.outside.join("elsewhere"),
-    );
+    let settings = project.outside.join("pip.conf");
+    let elsewhere = project.outside.join("elsewhere");
     let project = project
         .env("PIP_CONFIG_FILE", settings)
         .env("PIP_TARGET", elsewhere)

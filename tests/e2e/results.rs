@@ -510,7 +510,10 @@ steps = ['helper build out/main src/* out/deps/* {{ params.mode }}', 'test ! -e 
             .map(|entry| (entry.path(), fs::read(entry.path()).unwrap()))
             .collect::<Vec<_>>()
     };
-    let (mut dice, mut mode, mut commits, mut reused) = (Dice(7), "a", Vec::new(), 0);
+    let mut dice = Dice(7);
+    let mut mode = "a";
+    let mut commits = Vec::new();
+    let mut reused = 0;
     for round in 0..if cfg!(windows) { 20 } else { 120 } {
         let [one, other] =
             [(); 2].map(|()| format!("{}/{}", dice.pick(&["src", "dep"]), dice.pick(&["a", "b"])));

@@ -130,7 +130,9 @@ fn what_a_step_has_left_running_does_not_block_cleanup() {
     );
     let project = Project::new(&config);
     let running = project.start("gate");
-    let (of_a, of_b, step) = (project.held("a"), project.held("b"), project.held("step"));
+    let of_a = project.held("a");
+    let of_b = project.held("b");
+    let step = project.held("step");
     assert!(!project.has("b") && of_a.is_alive());
     step.release();
     running.finish().passes();

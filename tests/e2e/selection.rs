@@ -50,7 +50,8 @@ fn gates_that_do_not_need_each_other_run_side_by_side_with_whole_lines() {
         ("c", ""),
     ]);
     let running = project.start("gate");
-    let (a, b) = (project.held("a"), project.held("b"));
+    let a = project.held("a");
+    let b = project.held("b");
     assert!(project.marks().is_empty());
     a.release();
     b.release();

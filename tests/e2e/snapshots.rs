@@ -303,10 +303,8 @@ fn a_remembered_pass_ends_when_a_tool_changes() {
     let project = Project::new(&format!(
         "[tools]\nmaker = {{ bin = '{{{{ env.MAKER }}}}' }}\n{CONFIG}"
     ));
-    let (commit, maker) = (
-        project.write("state", "good").commit(),
-        project.fake_tool("maker", "maker 1.0"),
-    );
+    let commit = project.write("state", "good").commit();
+    let maker = project.fake_tool("maker", "maker 1.0");
     let project = project.env("MAKER", maker);
     project.run("gate").passes();
     push_new(&project, &commit)

@@ -32,7 +32,8 @@ fn no_kill_loses_pending_cleanup_or_leaves_a_process() {
     project.take_marks();
 
     let mut dice = Dice(17);
-    let (mut landed, mut with_work_begun) = (0, 0);
+    let mut landed = 0;
+    let mut with_work_begun = 0;
     while landed < kills {
         let mut running = project.start("gate");
         // The moment is the input here, so this is the one place that waits for time.

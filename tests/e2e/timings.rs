@@ -29,7 +29,8 @@ fn slices_of_trace(project: &Project) -> Vec<Value> {
             .iter()
             .filter(|later| later["tid"] == earlier["tid"])
         {
-            let ((start, end), (later_start, later_end)) = (span(earlier), span(later));
+            let (start, end) = span(earlier);
+            let (later_start, later_end) = span(later);
             assert!(
                 later_start >= end || (later_start >= start && later_end <= end),
                 "{earlier} {later}"

@@ -161,10 +161,8 @@ fn a_download_is_installed_on_first_use() {
 
 #[test]
 fn an_archive_without_modes_or_with_a_long_window_is_installed() {
-    let (program, name) = (
-        std::fs::read(helper()).unwrap(),
-        format!("fetched{}", std::env::consts::EXE_SUFFIX),
-    );
+    let program = std::fs::read(helper()).unwrap();
+    let name = format!("fetched{}", std::env::consts::EXE_SUFFIX);
     let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
     let from_windows = zip::write::SimpleFileOptions::default().system(zip::System::Dos);
     zip.start_file(
@@ -295,18 +293,16 @@ fn a_toolkit_in_range_is_found_wherever_it_is_and_handed_to_steps() {
             "[tools]\ncuda = '>=12.2, <12.3'\n{}",
             gate_of("'echo {{ cuda.version }} {{ cuda.root }} $CUDA_PATH $CUDACXX', 'nvcc'")
         ));
-        let (root, other) = (
-            toolkit(
-                &project,
-                if variable == "ProgramW6432" {
-                    standard
-                } else {
-                    "kit"
-                },
-                "12.2",
-            ),
-            toolkit(&project, "other", "13.0"),
+        let root = toolkit(
+            &project,
+            if variable == "ProgramW6432" {
+                standard
+            } else {
+                "kit"
+            },
+            "12.2",
         );
+        let other = toolkit(&project, "other", "13.0");
         let value = project.outside.join(value);
         let project = on_path(
             project,
@@ -409,10 +405,8 @@ fn the_toolkit_that_is_checked_is_the_one_that_steps_get_whatever_env_says() {
         let project = on_path(Project::new(&config), &["bin"]);
         project.fake_tool("bin/maker", "2.0");
         project.fake_tool("13.0/bin/maker", "1.0");
-        let (old, new) = (
-            toolkit(&project, "12.4", "12.4"),
-            toolkit(&project, "13.0", "13.0"),
-        );
+        let old = toolkit(&project, "12.4", "12.4");
+        let new = toolkit(&project, "13.0", "13.0");
         let project = project.env("CUDA_PATH", old).env("CUDA_ROOT", new);
         let output = project
             .run("gate --cell 13.0 --format json")
@@ -584,10 +578,8 @@ fn conda_is_found_where_its_variable_points_and_its_tools_in_every_folder() {
             std::env::consts::EXE_SUFFIX
         );
         crate::git_hooks::executable(&project, "../miniconda/condabin/conda", &conda);
-        let (top, git) = (
-            project.outside.join("miniconda"),
-            which::which("git").unwrap(),
-        );
+        let top = project.outside.join("miniconda");
+        let git = which::which("git").unwrap();
         // Windows finds the shell beside git. On Linux that folder may hold a real conda.
         let for_shell = if cfg!(windows) {
             vec![git.parent().unwrap().to_str().unwrap()]

@@ -68,7 +68,8 @@ fn the_tutorials_commands_print_what_it_shows() {
     let page = std::fs::read_to_string(repository().join("docs/tutorial.md")).unwrap();
     let parts = Vec::from_iter(page.split("```"));
     for pair in parts.chunks_exact(2) {
-        let (prose, (language, block)) = (pair[0], pair[1].split_once('\n').unwrap());
+        let prose = pair[0];
+        let (language, block) = pair[1].split_once('\n').unwrap();
         if language == "console" {
             for transcript in format!("\n{block}").split("\n$ ").skip(1) {
                 check(&project, transcript);

@@ -156,7 +156,8 @@ steps = ["helper args {{ captured.id }} {{ status }}"]"#;
 #[test]
 fn tmp_is_private_to_the_run_and_removed() {
     let project = Project::with_command("echo x > {{ tmp }}/f; echo {{ tmp }}");
-    let (first, second) = (project.output(), project.output());
+    let first = project.output();
+    let second = project.output();
     assert_ne!(first, second);
     assert!(!std::path::Path::new(first.trim()).exists());
     assert_eq!(

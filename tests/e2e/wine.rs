@@ -10,10 +10,8 @@ pub fn under_wine(mut project: Project) -> Project {
     let builds = PathBuf::from(provided("WINDOWS_BUILD"));
     let on_z = |path: &std::path::Path| format!("Z:{}", path.display()).replace('/', "\\");
     // Wine may leave a dismissed guardian's console running, and that keeps wine's own standard error open.
-    let (errors, program) = (
-        project.outside.join("wine-errors"),
-        builds.join("xtask-under-test.exe"),
-    );
+    let errors = project.outside.join("wine-errors");
+    let program = builds.join("xtask-under-test.exe");
     project.program = vec![
         "sh".into(),
         "-c".into(),
@@ -21,7 +19,8 @@ pub fn under_wine(mut project: Project) -> Project {
         errors.into(),
         program.into(),
     ];
-    let (home, marks) = (on_z(&project.home), on_z(&project.outside.join("marks")));
+    let home = on_z(&project.home);
+    let marks = on_z(&project.outside.join("marks"));
     project
         .env(
             "WINEPATH",

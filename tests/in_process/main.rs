@@ -67,11 +67,9 @@ fn a_call_cancels_one_engine_and_leaves_another_alone() {
     let engines = [(); 2].map(|()| Engine::new(Guardian::new(xtask())));
     std::thread::scope(|threads| {
         let [cancelled, other] = [0, 1].map(|index| {
-            let (engine, root, env) = (
-                &engines[index],
-                &projects[index].root,
-                environment(&projects[index]),
-            );
+            let engine = &engines[index];
+            let root = &projects[index].root;
+            let env = environment(&projects[index]);
             threads.spawn(move || run(engine, root, &env).unwrap())
         });
         let [ended, kept] = projects.each_ref().map(|project| project.held("step"));

@@ -359,7 +359,8 @@ fn key_value(text: &str) -> Result<(String, String), String> {
 
 impl SelectArgs {
     pub fn request(&self, config: &gates_config::Config) -> gates_config::plan::Request {
-        let (mut gates, mut args) = (self.gates.clone(), self.args.clone());
+        let mut gates = self.gates.clone();
+        let mut args = self.args.clone();
         // Scripts put `--` before names, so that none is taken for a flag.
         if !config.may_use("args")
             && args

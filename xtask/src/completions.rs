@@ -11,7 +11,8 @@ use gates_config::{Config, ParamType};
 const VARIABLE: &str = "GATES_COMPLETE";
 
 pub fn script(shell: Shell) -> io::Result<String> {
-    let (shells, mut script) = (Shells::builtins(), Vec::new());
+    let shells = Shells::builtins();
+    let mut script = Vec::new();
     let completer = shells
         .completer(&shell.to_string())
         .ok_or_else(|| io::Error::other("this shell has no completions"))?;

@@ -100,7 +100,8 @@ impl<'a> Project<'a> {
 
     /// Waits for any other run that works in `root`, which is the project's or a snapshot's.
     pub fn lock(&self, root: &Path) -> Result<CheckoutLock, Error> {
-        let (events, cancel) = (self.engine.events(), &self.engine.owner().cancel);
+        let events = self.engine.events();
+        let cancel = &self.engine.owner().cancel;
         Ok(CheckoutLock::take(
             &self.home()?,
             root,

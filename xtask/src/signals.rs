@@ -23,7 +23,8 @@ pub fn forward_to(
     on_cancel: impl Fn(CancelReason) + Send + Sync + 'static,
 ) -> io::Result<()> {
     // Weak, so that the handler does not keep the engine, and with it the guardian, alive.
-    let (engine, cancels) = (Arc::downgrade(engine), AtomicU32::new(0));
+    let engine = Arc::downgrade(engine);
+    let cancels = AtomicU32::new(0);
     signals::set_handler(move |signal| match (signal, engine.upgrade()) {
         (Signal::Suspend, Some(engine)) => engine.suspend(),
         (Signal::Suspend, None) => {}

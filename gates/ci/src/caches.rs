@@ -75,10 +75,8 @@ impl Generator<'_> {
         systems: &Systems,
     ) -> CacheSteps {
         let gates = self.with_setup_and_cleanup(gates);
-        let (keeps_tools, keeps_builds) = (
-            gates.iter().any(|gate| self.installs_tools(gate)),
-            self.keeps_builds(&gates),
-        );
+        let keeps_tools = gates.iter().any(|gate| self.installs_tools(gate));
+        let keeps_builds = self.keeps_builds(&gates);
         // A self-hosted runner keeps its state folder by itself.
         let wanted = match self.config.ci.cache {
             _ if !keeps_tools && !keeps_builds => return CacheSteps::default(),

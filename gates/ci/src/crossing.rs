@@ -161,7 +161,8 @@ impl Generator<'_> {
             .last()
             .filter(|last| receiver.is_per_cell() && !declares(last))
         {
-            let (last, name) = (last.name(), gate.name());
+            let last = last.name();
+            let name = gate.name();
             warnings.push(format!(
                 "No file of {last} reaches the job of {name}: name them in `outputs`, or write outputs = []."
             ));

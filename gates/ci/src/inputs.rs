@@ -34,10 +34,8 @@ impl<'a> Generator<'a> {
         let mut here = read_by(self.with_setup_and_cleanup(&self.selected));
         here.extend(self.read_outside_gates());
         here.extend(config.uses(config.ci.runs_on.iter().flat_map(Templated::exprs)));
-        let (anywhere, passed_through) = (
-            read_by(config.gates.iter().map(|gate| &gate.value).collect()),
-            self.passthrough_text(),
-        );
+        let anywhere = read_by(config.gates.iter().map(|gate| &gate.value).collect());
+        let passed_through = self.passthrough_text();
         let is_wanted = |name: &str| {
             let used = format!("params.{name}");
             config.ci.workflow.0.is_empty()

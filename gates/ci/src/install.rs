@@ -104,7 +104,8 @@ impl Generator<'_> {
         let Some(sources) = &self.config.ci.xtask else {
             return Vec::new();
         };
-        let (mut steps, mut builds) = (Vec::new(), Vec::new());
+        let mut steps = Vec::new();
+        let mut builds = Vec::new();
         for &os in &systems.0 {
             let step = match sources.on(os) {
                 Some(XtaskSource::Download { url, sha256 }) => download(url, sha256, os),

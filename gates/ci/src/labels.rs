@@ -120,7 +120,8 @@ impl Generator<'_> {
         scope: &Scope,
         runs_on: &Templated,
     ) -> Result<Option<Runner>, Problem> {
-        let (mut marked, mut replacements) = (scope.clone(), Vec::new());
+        let mut marked = scope.clone();
+        let mut replacements = Vec::new();
         let mut unvisited: Vec<&Expr> = runs_on.exprs().into_iter().map(|(expr, _)| expr).collect();
         while let Some(expr) = unvisited.pop() {
             if self
@@ -196,7 +197,8 @@ impl Generator<'_> {
                 }
             }
         }
-        let (mut branches, mut systems) = (Vec::new(), BTreeSet::new());
+        let mut branches = Vec::new();
+        let mut systems = BTreeSet::new();
         for (index, (scope, condition)) in cases.iter().enumerate() {
             let runner = Runner::with_labels(labels_in(scope, runs_on)?);
             // A value that is none of the choices gets a runner too, on which xtask says what is wrong with it.

@@ -111,7 +111,8 @@ impl Generator<'_> {
             if !instances.iter().any(|own| own.pairs_with(&other))
                 && !self.never_runs_in(gate, &other)
             {
-                let (name, place) = (gate.name(), other.place());
+                let name = gate.name();
+                let place = other.place();
                 warnings.push(format!(
                     "The gate {name} has no job for {place}: its `runs-on` names no runner there."
                 ));

@@ -42,7 +42,8 @@ pub fn split(config: &Config, selected: &[usize]) -> Vec<Share> {
     // For each gate, the first shared job in which a gate that needs it can run.
     let mut opens: BTreeMap<usize, usize> = BTreeMap::new();
     for &index in &ordered {
-        let (gate, needs) = (&config.gates[index], config.needs(index));
+        let gate = &config.gates[index];
+        let needs = config.needs(index);
         let earliest = needs.ones().map(|need| opens[&need]).max().unwrap_or(0);
         if !gate.once && gate.runs_on.is_none() {
             kinds.insert(index, Kind::Shared(earliest));

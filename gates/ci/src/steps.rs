@@ -65,7 +65,8 @@ impl Generator<'_> {
     }
 
     fn checkout(&self) -> Step {
-        let (wanted, repository) = (self.config.checkout, self.repository);
+        let wanted = self.config.checkout;
+        let repository = self.repository;
         let mut with = Table::default().with("persist-credentials", false);
         if wanted.submodules.unwrap_or(repository.has_submodules) {
             with.set("submodules", "recursive");
@@ -121,9 +122,8 @@ impl Generator<'_> {
     }
 
     fn gate_command(&self, job: &GateJob) -> Vec<Word> {
-        let (share, name_of) = (&job.share, |gate: &usize| {
-            Word::from(self.config.gates[*gate].name())
-        });
+        let share = &job.share;
+        let name_of = |gate: &usize| Word::from(self.config.gates[*gate].name());
         let mut words = self.xtask(&["gate"]);
         if share.kind == Kind::Shared(0) {
             // Without `--only`, a new default gate in the cells runs even before the workflow is generated again.

@@ -195,10 +195,8 @@ fn each_system_gets_steps_for_its_own_shell() {
             .join("; ")
             .replace("; xtask cleanup", "")
     };
-    let (linux, windows) = (
-        "exec xtask gate --cell \"${CELL}\"",
-        "xtask gate --cell \"${env:CELL}\"",
-    );
+    let linux = "exec xtask gate --cell \"${CELL}\"";
+    let windows = "xtask gate --cell \"${env:CELL}\"";
     assert_eq!(gate_commands("'ubuntu-24.04'"), linux);
     assert_eq!(gate_commands("['self-hosted', 'Windows']"), windows);
     assert_eq!(

@@ -84,7 +84,8 @@ fn keys_of(access: Access<'_>) -> Vec<&str> {
 impl Generator<'_> {
     /// The params, and the repository's variables that the job's templates and stores read.
     pub(super) fn variables(&self, gates: &[usize]) -> Table {
-        let (config, gates) = (self.config, self.with_setup_and_cleanup(gates));
+        let config = self.config;
+        let gates = self.with_setup_and_cleanup(gates);
         let mut env = Table::default();
         for (name, param) in self.params() {
             env.set_if_some(

@@ -151,7 +151,8 @@ impl Packs {
     }
 
     pub fn save(&self, context: &Context, store: &Store) -> io::Result<()> {
-        let (mut seen, mut here) = (self.seen(), BTreeMap::new());
+        let mut seen = self.seen();
+        let mut here = BTreeMap::new();
         // Another run's ccache may remove files meanwhile, which only ends the list early.
         let is_whole = files::walk(&self.folder, &mut |path, meta| {
             let name = files::shown(path, &self.folder);

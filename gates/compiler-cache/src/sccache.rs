@@ -53,7 +53,8 @@ impl Sccache {
     ) -> Result<(Sccache, Variables), Failure> {
         let version = version_of(context, &client)?;
         if version < OLDEST {
-            let ((major, minor), (oldest_major, oldest_minor)) = (version, OLDEST);
+            let (major, minor) = version;
+            let (oldest_major, oldest_minor) = OLDEST;
             return Err(Failure::Error(format!(
                 "sccache {major}.{minor} is too old; {oldest_major}.{oldest_minor} is needed"
             )));

@@ -52,10 +52,8 @@ pub(super) fn problem(
     launcher: &Path,
     variables: &[(String, String)],
 ) -> Result<Option<String>, Failure> {
-    let (cells, of_cells) = (
-        &context.scope.config.cells,
-        &context.scope.facts().tools_of_cells,
-    );
+    let cells = &context.scope.config.cells;
+    let of_cells = &context.scope.facts().tools_of_cells;
     if of_cells.is_empty() {
         return problem_in(
             context,

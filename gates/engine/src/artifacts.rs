@@ -82,10 +82,8 @@ pub(super) fn announce(
     for file in paths {
         let meta = file.symlink_metadata().at("read", file)?;
         if meta.is_file() {
-            let (path, sha256) = (
-                files::shown(file, scope.root()),
-                hash::sha256_of_file(file, &run.cancel)?,
-            );
+            let path = files::shown(file, scope.root());
+            let sha256 = hash::sha256_of_file(file, &run.cancel)?;
             run.events.send(Event::Artifact {
                 label: label.clone(),
                 path,

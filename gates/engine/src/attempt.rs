@@ -177,10 +177,8 @@ impl<'a> Attempt<'a> {
             Err(error) => return AttemptResult::not_started(error.into()),
         };
         let Attempt { run, scope, .. } = self;
-        let (owner, mark) = (
-            Owner::new(&run.processes, self.cancel),
-            gates_host::random(),
-        );
+        let owner = Owner::new(&run.processes, self.cancel);
+        let mark = gates_host::random();
         let mut env = scope.step_env();
         env.show_nvcc_variables_to_ccache();
         // A child that trusts an inherited PWD would name the wrong folder.
@@ -227,10 +225,8 @@ impl<'a> Attempt<'a> {
                 container.end_processes(Some(mark), scope.env(), &owner);
             }
         }
-        let (captured, tail) = (
-            kept.map(OutputPipe::close).unwrap_or_default(),
-            shown.close(),
-        );
+        let captured = kept.map(OutputPipe::close).unwrap_or_default();
+        let tail = shown.close();
         // Of a container, only the engine's client is seen.
         let is_measured = owner.peak_memory() > 0 && scope.environment.container.is_none();
         let peak_memory = if is_measured {

@@ -52,7 +52,9 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(guardian: Guardian) -> Engine {
-        let (guardian, cancel, id) = (Arc::new(guardian), CancelToken::default(), RunId::random());
+        let guardian = Arc::new(guardian);
+        let cancel = CancelToken::default();
+        let id = RunId::random();
         guardian.add(Watched::Processes(id));
         Engine {
             queries: Owner::new(&Processes::new(id, guardian.clone()), cancel.clone()),

@@ -61,7 +61,8 @@ pub(super) fn send(
     received_files: &[String],
     to: &Path,
 ) -> Result<(), Failure> {
-    let (root, credentials) = (context.root(), Arc::new(remote::credentials(&plan.scope)));
+    let root = context.root();
+    let credentials = Arc::new(remote::credentials(&plan.scope));
     let artifacts: BTreeSet<&String> = reports
         .values()
         .flat_map(|report| &report.artifacts)
@@ -96,7 +97,8 @@ pub(super) fn send(
         {
             continue;
         }
-        let (gate, scope) = (plan.gate(job), context.scope.in_cell(job.cell.as_ref()));
+        let gate = plan.gate(job);
+        let scope = context.scope.in_cell(job.cell.as_ref());
         if plan.handover.sends_outputs {
             listed.extend(
                 results::output_set(&scope, gate)?
@@ -142,10 +144,8 @@ pub(super) fn send(
         "packing for later jobs".to_owned(),
         listed.values().map(|stamp| stamp.size).sum(),
     );
-    let (manifest, packed) = (
-        serde_json::to_vec(&manifest).map_err(io::Error::from)?,
-        files::AtomicFile::create(to)?,
-    );
+    let manifest = serde_json::to_vec(&manifest).map_err(io::Error::from)?;
+    let packed = files::AtomicFile::create(to)?;
     if pack::write(
         packed.file(),
         &manifest,
@@ -192,7 +192,8 @@ pub(super) fn receive(
         .map(|entry| entry.path())
         .collect();
     if packs.len() < expected {
-        let (found, place) = (packs.len(), files::slashed(folder));
+        let found = packs.len();
+        let place = files::slashed(folder);
         return Err(Failure::Error(format!(
             "{place} holds {found} of the {expected} files of earlier jobs; run all jobs again"
         )));

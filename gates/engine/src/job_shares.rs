@@ -112,7 +112,8 @@ mod tests {
             patience: Duration::from_secs(3600),
             ..JobShares::default()
         };
-        let (mut running, cached) = (shares.announce(), shares.announce());
+        let mut running = shares.announce();
+        let cached = shares.announce();
         std::thread::scope(|threads| {
             let taken = threads.spawn(|| running.take(8, &CancelToken::default(), || {}));
             drop(cached);

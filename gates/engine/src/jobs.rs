@@ -131,7 +131,8 @@ pub(super) fn run_all(
 
 impl<'a> JobLoop<'a> {
     fn gate_run(&self, index: usize) -> GateRun<'a> {
-        let (scope, upstream) = (self.scope.clone(), self.upstream.clone());
+        let scope = self.scope.clone();
+        let upstream = self.upstream.clone();
         GateRun::new(
             self.run,
             self.caches,
@@ -154,7 +155,8 @@ impl<'a> JobLoop<'a> {
                     starting.push((index, self.gate_run(index)));
                 }
                 for (index, gate) in starting {
-                    let (changes, worker_sender) = (self.changes, sender.clone());
+                    let changes = self.changes;
+                    let worker_sender = sender.clone();
                     let work = move || {
                         drop(worker_sender.send((
                             index,

@@ -59,7 +59,8 @@ fn children<'a>(node: Node<'a, 'a>, names: &[&str]) -> Vec<Node<'a, 'a>> {
 
 /// With the reason, for one that has failed at some time.
 fn verdict(case: Node) -> (Verdict, String) {
-    let (failures, skips) = (children(case, &FAILURES), children(case, &["skipped"]));
+    let failures = children(case, &FAILURES);
+    let skips = children(case, &["skipped"]);
     let retried = children(case, &["flakyFailure", "flakyError"]);
     let status = case.attribute("status").unwrap_or_default();
     // ctest writes a test that it could not start as skipped.
@@ -88,10 +89,8 @@ fn entry(node: Node, secrets: &Arc<Secrets>) -> Entry {
         Some(class) if !class.is_empty() && class != own => format!("{class}.{own}"),
         _ => own.to_owned(),
     };
-    let (file, line) = (
-        node.attribute("file").map(shown),
-        node.attribute("line").and_then(|line| line.parse().ok()),
-    );
+    let file = node.attribute("file").map(shown);
+    let line = node.attribute("line").and_then(|line| line.parse().ok());
     let suite = node
         .parent_element()
         .and_then(|suite| suite.attribute("name"))

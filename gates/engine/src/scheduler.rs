@@ -89,7 +89,8 @@ impl<'a> Scheduler<'a> {
             if !job.runs() || job.gate == GateId::Cleanup {
                 continue;
             }
-            let (cell, needs) = (job.label.cell.as_deref(), plan.running_needs(job));
+            let cell = job.label.cell.as_deref();
+            let needs = plan.running_needs(job);
             let gate = plan.gate(job);
             let runs_alone =
                 gate.is_interactive() || (options.hooks_run_alone && gate.runs_pre_commit());
@@ -386,10 +387,8 @@ mod tests {
             gate = [{ name = 'lint', once = true, needs = [] }, { name = 'build', needs = [] }, { name = 'pack' }]",
         );
         let mut scheduler = Scheduler::new(&plan, Options::default());
-        let (lint, build) = (
-            scheduler.start_next().unwrap().job,
-            scheduler.start_next().unwrap().job,
-        );
+        let lint = scheduler.start_next().unwrap().job;
+        let build = scheduler.start_next().unwrap().job;
         scheduler.finish(build, true);
         assert!(scheduler.start_next().is_none());
         scheduler.finish(lint, true);

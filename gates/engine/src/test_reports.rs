@@ -60,17 +60,16 @@ impl TestReports {
             }
             written.append(&mut own);
         }
-        let (mut cases, mut unreadable) = (Vec::new(), None);
+        let mut cases = Vec::new();
+        let mut unreadable = None;
         for path in written.keys() {
             match read_report(context, path) {
                 Ok(own) => cases.extend(own),
                 Err(failure) => unreadable = unreadable.or(Some(failure)),
             }
         }
-        let (has_none, has_run_any) = (
-            cases.is_empty(),
-            cases.iter().any(|entry| entry.verdict != Verdict::Skipped),
-        );
+        let has_none = cases.is_empty();
+        let has_run_any = cases.iter().any(|entry| entry.verdict != Verdict::Skipped);
         // Before any error is returned, so that a retry does not forget the tests that have failed.
         self.add_attempt(cases);
         if let Some(glob) = unmatched {

@@ -144,10 +144,8 @@ mod tests {
     #[test]
     fn a_cancel_reaches_down_and_a_deadline_does_not_reach_up() {
         let run = CancelToken::default();
-        let (step, overdue) = (
-            run.until(None).until(None),
-            run.with_timeout(Duration::ZERO),
-        );
+        let step = run.until(None).until(None);
+        let overdue = run.with_timeout(Duration::ZERO);
         assert_eq!(
             [run.check(), step.check(), overdue.check()],
             [Ok(()), Ok(()), Err(Stop::TimedOut)]
@@ -162,7 +160,8 @@ mod tests {
     fn detached_work_that_blocks_does_not_hold_up_a_cancel() {
         let token = CancelToken::default();
         assert_eq!(token.detach(|| 7).unwrap(), 7);
-        let (same, (_release, blocked)) = (token.clone(), mpsc::channel::<()>());
+        let same = token.clone();
+        let (_release, blocked) = mpsc::channel::<()>();
         let work = move || {
             same.cancel();
             blocked.recv()

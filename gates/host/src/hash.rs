@@ -12,10 +12,8 @@ use super::files::At;
 pub type Digest = [u8; 32];
 
 pub fn sha256(source: impl Read) -> io::Result<String> {
-    let (mut source, mut digest) = (
-        io::BufReader::with_capacity(128 << 10, source),
-        Context::new(&SHA256),
-    );
+    let mut source = io::BufReader::with_capacity(128 << 10, source);
+    let mut digest = Context::new(&SHA256);
     while let bytes @ [_, ..] = source.fill_buf()? {
         let count = bytes.len();
         digest.update(bytes);

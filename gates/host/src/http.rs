@@ -39,10 +39,8 @@ pub fn get(url: &str, env: &Env) -> io::Result<Response<ureq::Body>> {
 
 fn redirected(from: &str, location: &str) -> String {
     let uri: Uri = from.parse().unwrap_or_default();
-    let (scheme, host) = (
-        uri.scheme_str().unwrap_or_default(),
-        uri.authority().map_or("", |host| host.as_str()),
-    );
+    let scheme = uri.scheme_str().unwrap_or_default();
+    let host = uri.authority().map_or("", |host| host.as_str());
     if location.starts_with("http://") || location.starts_with("https://") {
         location.to_owned()
     } else if location.starts_with("//") {

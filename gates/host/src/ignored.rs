@@ -136,7 +136,8 @@ impl Rules {
 
     /// From the rules at the top, those around `folder`. `None` if it is ignored, or lies behind a link.
     pub fn down_to(self: &Arc<Rules>, folder: &Path) -> Option<Arc<Rules>> {
-        let (mut rules, mut reached) = (self.clone(), self.repository.top.clone());
+        let mut rules = self.clone();
+        let mut reached = self.repository.top.clone();
         for part in folder.strip_prefix(&self.repository.top).ok()? {
             rules = rules.inside(&reached, |name| reached.join(name).exists());
             reached.push(part);

@@ -25,10 +25,8 @@ pub fn check(root: &Path, path: &Path) -> io::Result<()> {
         if on_disk != written
             && on_disk.to_string_lossy().to_lowercase() == written.to_string_lossy().to_lowercase()
         {
-            let (written, on_disk) = (
-                files::shown(&so_far, root),
-                files::shown(&so_far.with_file_name(on_disk), root),
-            );
+            let written = files::shown(&so_far, root);
+            let on_disk = files::shown(&so_far.with_file_name(on_disk), root);
             let message =
                 format!("`{written}` is spelt `{on_disk}` on disk, and Linux tells the two apart");
             return Err(io::Error::new(io::ErrorKind::NotFound, message));

@@ -57,11 +57,9 @@ pub fn write(
     for (name, stamp) in listed {
         let text = std::str::from_utf8(name)
             .map_err(|_| io::Error::other("an output's name is not Unicode"))?;
-        let (path, name, mut header) = (
-            root.join(text),
-            format!("{FILES}{text}"),
-            new_header(0, 0o755),
-        );
+        let path = root.join(text);
+        let name = format!("{FILES}{text}");
+        let mut header = new_header(0, 0o755);
         match stamp.kind {
             Kind::Folder => {
                 header.set_entry_type(tar::EntryType::Directory);

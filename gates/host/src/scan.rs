@@ -61,7 +61,8 @@ impl Scan {
             });
         }
         let count = AtomicUsize::new(0);
-        let (mut files, mut folders) = (Vec::new(), Vec::new());
+        let mut files = Vec::new();
+        let mut folders = Vec::new();
         for top in tops {
             let parts = threads::parallel_tree(top, |folder| {
                 owner.cancel.check()?;
@@ -167,9 +168,11 @@ fn read(folder: Unread, left_out: &Path) -> io::Result<(Part, Vec<Unread>)> {
         ));
     }
     let rules = folder.rules.map(|rules| rules.inside(&folder.path, has));
-    let (mut found, mut below) = (Vec::with_capacity(entries.len()), Vec::new());
+    let mut found = Vec::with_capacity(entries.len());
+    let mut below = Vec::new();
     for (own, entry) in entries.iter().filter(|(own, _)| own != ".git") {
-        let (path, name) = (entry.path(), join(&folder.name, &own.to_string_lossy()));
+        let path = entry.path();
+        let name = join(&folder.name, &own.to_string_lossy());
         let is_dir = entry.file_type().is_ok_and(|kind| kind.is_dir());
         let ignored = rules
             .as_ref()

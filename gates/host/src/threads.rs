@@ -67,7 +67,8 @@ pub fn parallel_tree<T: Send, R: Send, E: Send>(
     top: T,
     work: impl Fn(T) -> Result<(R, Vec<T>), E> + Sync,
 ) -> Result<Vec<R>, E> {
-    let (mut done, mut unvisited) = (Vec::new(), vec![top]);
+    let mut done = Vec::new();
+    let mut unvisited = vec![top];
     let pool = loop {
         let Some(item) = unvisited.pop() else {
             return Ok(done);

@@ -106,12 +106,10 @@ fn read_zip(source: impl Read + Seek, cancel: &CancelToken, visit: Visit) -> io:
     let mut archive = zip::ZipArchive::new(source)?;
     for index in 0..archive.len() {
         let entry = archive.by_index(index)?;
-        let (name, mode, is_dir, is_link) = (
-            entry.name().to_owned(),
-            entry.unix_mode(),
-            entry.is_dir(),
-            entry.is_symlink(),
-        );
+        let name = entry.name().to_owned();
+        let mode = entry.unix_mode();
+        let is_dir = entry.is_dir();
+        let is_link = entry.is_symlink();
         let mut content = cancel.reader(entry);
         let kind = if is_dir {
             EntryKind::Folder

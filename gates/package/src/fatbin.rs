@@ -147,11 +147,9 @@ fn next_container(
             rest.start += padding;
             continue;
         }
-        let (magic, header_size, body_size) = (
-            field(&header, 0..4),
-            field(&header, 6..8),
-            field(&header, 8..16),
-        );
+        let magic = field(&header, 0..4);
+        let header_size = field(&header, 6..8);
+        let body_size = field(&header, 8..16);
         if magic != MAGIC || header_size < CONTAINER_HEADER_BYTES {
             return Err(damaged("no known header", rest.start));
         }
@@ -171,7 +169,8 @@ fn next_entry(file: &mut (impl Read + Seek), rest: &mut Range<u64>) -> io::Resul
         rest.start,
         (rest.end - rest.start).min(ENTRY_HEADER_BYTES),
     )?;
-    let (header_size, flags) = (field(&header, 4..8), field(&header, 40..48));
+    let header_size = field(&header, 4..8);
+    let flags = field(&header, 40..48);
     if header_size < SHORTEST_ENTRY_HEADER {
         return Err(damaged("no known header", rest.start));
     }
@@ -218,10 +217,8 @@ fn has_kernels(file: &mut (impl Read + Seek), container: &[Entry]) -> io::Result
 
 /// `None` for one that is too large to be empty.
 fn small_payload(file: &mut (impl Read + Seek), entry: &Entry) -> io::Result<Option<Vec<u8>>> {
-    let (size, is_packed) = (
-        entry.payload.end - entry.payload.start,
-        entry.flags & (LZ4 | ZSTD) != 0,
-    );
+    let size = entry.payload.end - entry.payload.start;
+    let is_packed = entry.flags & (LZ4 | ZSTD) != 0;
     if size > LARGEST_WITHOUT_KERNELS
         || (is_packed && entry.unpacked_size > LARGEST_WITHOUT_KERNELS)
     {

@@ -15,7 +15,8 @@ pub fn committed_tree(repo: &Repo) -> io::Result<Option<String>> {
     let Some(head) = repo.resolve("HEAD")? else {
         return Ok(None);
     };
-    let (index, committed) = (repo.index()?, repo.tree_by_path(&head)?);
+    let index = repo.index()?;
+    let committed = repo.tree_by_path(&head)?;
     let is_committed = |entry: &Entry| {
         committed
             .get(&entry.path)

@@ -108,7 +108,8 @@ impl Fingerprinter {
         cancel: &CancelToken,
     ) -> io::Result<Fingerprint> {
         let gate = scope.config.gate(id);
-        let (mut inputs, commands) = (scope.inputs(id), planned_commands(scope, gate));
+        let mut inputs = scope.inputs(id);
+        let commands = planned_commands(scope, gate);
         inputs.0.insert(Input::KeyRules, KEY_RULES.to_owned());
         if let Some(image) = image {
             inputs.0.insert(Input::Image, image.trim().to_owned());

@@ -53,10 +53,8 @@ impl<'a> Passes<'a> {
         prefix: String,
         owner: &'a Owner,
     ) -> Passes<'a> {
-        let (fingerprinter, fingerprints) = (
-            Fingerprinter::new(&home),
-            vec![OnceCell::new(); plan.jobs.len()],
-        );
+        let fingerprinter = Fingerprinter::new(&home);
+        let fingerprints = vec![OnceCell::new(); plan.jobs.len()];
         Passes {
             home,
             plan,
@@ -75,10 +73,8 @@ impl<'a> Passes<'a> {
     }
 
     fn take_fingerprint(&self, job: &Job) -> Option<String> {
-        let (scope, gate) = (
-            self.plan.scope.in_cell(job.cell.as_ref()),
-            self.plan.gate(job),
-        );
+        let scope = self.plan.scope.in_cell(job.cell.as_ref());
+        let gate = self.plan.gate(job);
         let mut image = None;
         if let Some(keys) = &gate.container {
             image = Some(Container::local_image_id(

@@ -45,7 +45,8 @@ pub(super) fn download(
 }
 
 fn fetch(context: &Context, url: &str, program: &str, file: &mut File) -> io::Result<()> {
-    let (address, env) = (url.to_owned(), context.env.clone());
+    let address = url.to_owned();
+    let env = context.env.clone();
     let response = unless_silent(context, move || http::get(&address, &env))??;
     if !response.status().is_success() {
         return Err(io::Error::other(format!(
@@ -57,7 +58,8 @@ fn fetch(context: &Context, url: &str, program: &str, file: &mut File) -> io::Re
         format!("downloading {program}"),
         response.body().content_length().unwrap_or(0),
     );
-    let (mut body, mut chunk) = (response.into_body().into_reader(), vec![0; CHUNK_BYTES]);
+    let mut body = response.into_body().into_reader();
+    let mut chunk = vec![0; CHUNK_BYTES];
     loop {
         let read;
         (read, body, chunk) = unless_silent(context, move || (body.read(&mut chunk), body, chunk))?;

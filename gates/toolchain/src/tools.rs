@@ -68,7 +68,8 @@ impl ToolProbe {
             in_use: Vec::new(),
         };
         let config = &plan.config;
-        let (mut shared, mut cells) = (BTreeSet::new(), Vec::<(&Arc<Cell>, BTreeSet<&str>)>::new());
+        let mut shared = BTreeSet::new();
+        let mut cells = Vec::<(&Arc<Cell>, BTreeSet<&str>)>::new();
         for job in plan.jobs.iter().filter(|job| job.runs()) {
             if let Some(cell) = &job.cell
                 && cells.last().is_none_or(|(last, _)| last.slug != cell.slug)
@@ -111,7 +112,8 @@ impl ToolProbe {
 
     /// The scope's tools, with those of `names` added. In a cell these are the ones that differ from the others'.
     fn tools_in(&mut self, scope: &Scope, names: &BTreeSet<&str>) -> Result<FoundTools, EvalError> {
-        let (config, mut found_tools) = (&scope.config, scope.found_tools().clone());
+        let config = &scope.config;
+        let mut found_tools = scope.found_tools().clone();
         let belongs_here = |name: &str| match scope.values.cell {
             Some(_) => config.tool_differs_by_cell(name),
             None => !config.tool_needs_cell(name),

@@ -27,7 +27,8 @@ pub fn parse(text: &str) -> Option<Version> {
 
 /// In `qnx7.1.0-g++ (Buildroot 2022.08) 11.3.0` only the last number is the compiler's.
 fn without_packager(line: &str) -> String {
-    let (mut outside, mut depth) = (String::new(), 0_usize);
+    let mut outside = String::new();
+    let mut depth = 0_usize;
     for (index, c) in line.char_indices() {
         match c {
             '(' => depth += 1,

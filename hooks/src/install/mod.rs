@@ -42,7 +42,8 @@ fn is_pre_commits(path: &Path) -> bool {
 /// Never onto a file with other content.
 fn move_hook(from: &Path, to: &Path) -> io::Result<()> {
     if is_there(to) && std::fs::read(to).ok() != std::fs::read(from).ok() {
-        let (from, to) = (files::slashed(from), files::slashed(to));
+        let from = files::slashed(from);
+        let to = files::slashed(to);
         return Err(io::Error::other(format!(
             "{from} is not xtask's, and {to} already holds an earlier hook; merge them, or remove one"
         )));

@@ -3,7 +3,8 @@
 
 /// `None` if a quote is not closed, or a backslash comes last.
 pub fn split(entry: &str) -> Option<Vec<String>> {
-    let (mut words, mut word) = (Vec::new(), None::<String>);
+    let mut words = Vec::new();
+    let mut word = None::<String>;
     let mut quote = None;
     let mut chars = entry.chars();
     while let Some(c) = chars.next() {

@@ -123,7 +123,8 @@ impl ConfigFile {
 }
 
 fn usual_file(dir: &Path, top: &Path) -> PathBuf {
-    let (in_dir, at_top) = (dir.join(config::FILE), top.join(config::FILE));
+    let in_dir = dir.join(config::FILE);
+    let at_top = top.join(config::FILE);
     if !in_dir.exists() && at_top.exists() {
         at_top
     } else {

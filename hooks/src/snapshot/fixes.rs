@@ -110,10 +110,8 @@ impl<'a> Delivery<'a> {
 
     /// Copies a new file, unless that would replace one that hooks had no copy of, or that has changed meanwhile.
     pub fn generated(&mut self, snapshot: &Path, generated: &Generated) {
-        let (from, to) = (
-            snapshot.join(&generated.path),
-            self.checkout.join(&generated.path),
-        );
+        let from = snapshot.join(&generated.path);
+        let to = self.checkout.join(&generated.path);
         if Stamp::of(&to).ok() != generated.replaces {
             self.withheld.push(format!(
                 "{} is left as you have it",

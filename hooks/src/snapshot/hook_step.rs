@@ -254,10 +254,8 @@ impl<'a> HookSteps<'a> {
         if fixed.as_ref() == Some(&checked) && is_executable.is_none() {
             return Ok(None);
         }
-        let (name, path) = (
-            String::from_utf8_lossy(&file.entry.path).into_owned(),
-            files::path_from_bytes(&file.entry.path),
-        );
+        let name = String::from_utf8_lossy(&file.entry.path).into_owned();
+        let path = files::path_from_bytes(&file.entry.path);
         Ok(Some(Fix {
             name,
             path,

@@ -41,7 +41,8 @@ pub(super) fn match_working_tree(origin: &Repo, copy: &Repo) -> io::Result<bool>
 /// Says whether it has touched the file.
 fn copy_if_unlike(origin: &Repo, copy: &Repo, entry: &Entry) -> bool {
     let path = files::path_from_bytes(&entry.path);
-    let (from, to) = (origin.top.join(&path), copy.top.join(&path));
+    let from = origin.top.join(&path);
+    let to = copy.top.join(&path);
     let (Ok(users), Ok(own)) = (Stamp::of(&from), Stamp::of(&to)) else {
         return false;
     };

@@ -180,7 +180,8 @@ impl Loans {
     }
 
     fn copy(&mut self, path: &Path) -> io::Result<()> {
-        let (from, to) = (self.checkout.join(path), self.snapshot.join(path));
+        let from = self.checkout.join(path);
+        let to = self.snapshot.join(path);
         let users = Stamp::of(&from)?;
         match users.kind {
             Kind::Folder => {
@@ -210,7 +211,8 @@ impl Loans {
     }
 
     fn link(&mut self, path: &Path) -> io::Result<()> {
-        let (target, link) = (self.checkout.join(path), self.snapshot.join(path));
+        let target = self.checkout.join(path);
+        let link = self.snapshot.join(path);
         let users = Stamp::of(&target)?;
         files::link_to_existing(&target, &link)?;
         self.files.insert(

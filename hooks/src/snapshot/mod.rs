@@ -175,7 +175,8 @@ fn update(
         .into_iter()
         .filter(|entry| entry.mode == git::SUBMODULE)
     {
-        let (path, commit) = (folder.join(files::path_from_bytes(&entry.path)), entry.id());
+        let path = folder.join(files::path_from_bytes(&entry.path));
+        let commit = entry.id();
         let source = repo
             .submodule_source(folder, &entry.path)
             .filter(|source| source.resolve(&commit).is_ok_and(|found| found.is_some()));

@@ -85,7 +85,8 @@ impl Project {
     pub fn empty() -> Project {
         let temp = tempfile::tempdir().unwrap();
         let outside = canonical(temp.path());
-        let (root, home) = (outside.join("my prøject"), outside.join("state"));
+        let root = outside.join("my prøject");
+        let home = outside.join("state");
         fs::create_dir_all(outside.join("user")).unwrap();
         fs::create_dir(&root).unwrap();
         Project {

@@ -62,10 +62,12 @@ impl Running {
     /// Reads standard error up to a line that holds `text`.
     #[track_caller]
     pub fn wait_for_notice(&mut self, text: &str) {
-        let (mut stderr, wanted) = (self.child.stderr.take().unwrap(), text.to_owned());
+        let mut stderr = self.child.stderr.take().unwrap();
+        let wanted = text.to_owned();
         let (sender, receiver) = mpsc::channel();
         std::thread::spawn(move || {
-            let (mut seen, mut byte) = (Vec::new(), [0]);
+            let mut seen = Vec::new();
+            let mut byte = [0];
             while !(seen.ends_with(b"\n") && String::from_utf8_lossy(&seen).contains(&wanted)) {
                 let count = std::io::Read::read(&mut stderr, &mut byte).unwrap();
                 assert_eq!(

@@ -21,7 +21,8 @@ pub struct Terminal {
 
 impl Project {
     pub fn on_terminal(&self, arguments: &str) -> Terminal {
-        let (mut own, mut childs) = (0, 0);
+        let mut own = 0;
+        let mut childs = 0;
         let size = libc::winsize {
             ws_row: 24,
             ws_col: 80,
@@ -56,7 +57,8 @@ impl Project {
         // SAFETY: as above.
         let child = unsafe { command.pre_exec(take_terminal) }.spawn().unwrap();
         let shown = Arc::<Mutex<Vec<u8>>>::default();
-        let (mut screen, collected) = (keyboard.try_clone().unwrap(), shown.clone());
+        let mut screen = keyboard.try_clone().unwrap();
+        let collected = shown.clone();
         let reader = std::thread::spawn(move || {
             let mut buffer = [0; 4096];
             while let Ok(count @ 1..) = screen.read(&mut buffer) {

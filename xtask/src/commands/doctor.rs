@@ -343,7 +343,8 @@ fn repository(
     plan: &Plan,
     diagnoses: &mut Diagnoses,
 ) -> Result<(), Error> {
-    let (index, checkout) = (repo.index()?, plan.config.checkout);
+    let index = repo.index()?;
+    let checkout = plan.config.checkout;
     let path = |entry: &git::Entry| repo.top.join(files::path_from_bytes(&entry.path));
     let is_pointer = |entry: &&git::Entry| {
         let mut start = [0; 32];

@@ -101,11 +101,9 @@ impl Invocation<'_> {
         after_hooks: &(dyn Fn(&git::Repo) -> std::io::Result<()> + Sync),
     ) -> Result<RunReport, Error> {
         let plan = ready.plan;
-        let (repo, events, checkout) = (
-            self.project.require_repo("a snapshot")?,
-            self.events(),
-            plan.config.checkout,
-        );
+        let repo = self.project.require_repo("a snapshot")?;
+        let events = self.events();
+        let checkout = plan.config.checkout;
         let (head, tree) = match &self.target.kind {
             TargetKind::Commit { id, tree, .. } => (Some(id.clone()), tree.clone()),
             TargetKind::Staged | TargetKind::WorkingTree => {

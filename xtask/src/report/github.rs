@@ -163,10 +163,8 @@ impl Github {
         if self.is_full(&found) {
             return;
         }
-        let (top, name) = (
-            git::top_of(&self.root).unwrap_or(&self.root),
-            found.file.replace('\\', "/"),
-        );
+        let top = git::top_of(&self.root).unwrap_or(&self.root);
+        let name = found.file.replace('\\', "/");
         let paths = [
             self.root.join(&name),
             self.root.join(name.trim_start_matches("../")),
@@ -293,10 +291,8 @@ impl Reporter for Github {
                         line,
                     } in cases
                     {
-                        let (file, message) = (
-                            file.clone().unwrap_or_default(),
-                            format!("{name} {word}\n{message}"),
-                        );
+                        let file = file.clone().unwrap_or_default();
+                        let message = format!("{name} {word}\n{message}");
                         let found = Diagnostic {
                             is_error,
                             file,

@@ -80,7 +80,8 @@ fn test_suite(row: &Row) -> String {
     let Some(TestResults { failed, flaky, .. }) = &row.tests else {
         return String::new();
     };
-    let (gate, count) = (escape(&row.label.to_string()), failed.len() + flaky.len());
+    let gate = escape(&row.label.to_string());
+    let count = failed.len() + flaky.len();
     if count == 0 {
         return String::new();
     }
@@ -90,7 +91,8 @@ fn test_suite(row: &Row) -> String {
     );
     for (cases, tag) in [(failed, "failure"), (flaky, "flakyFailure")] {
         for TestCase { name, message, .. } in cases {
-            let (name, message) = (escape(name), escape(message));
+            let name = escape(name);
+            let message = escape(message);
             xml += &format!(
                 "    <testcase classname=\"{gate}\" name=\"{name}\"><{tag} type=\"test\">{message}</{tag}></testcase>\n"
             );
@@ -118,10 +120,8 @@ impl Reporter for Junit {
         };
         let rows = &self.summary.rows;
         let count = |is: fn(&Row) -> bool| rows.iter().filter(|row| is(row)).count();
-        let (failures, skipped) = (
-            count(|row| row.outcome.is_failure() || !row.failures.is_empty()),
-            count(|row| matches!(row.outcome, Outcome::Skipped | Outcome::NotRun)),
-        );
+        let failures = count(|row| row.outcome.is_failure() || !row.failures.is_empty());
+        let skipped = count(|row| matches!(row.outcome, Outcome::Skipped | Outcome::NotRun));
         let suite = format!(
             "name=\"xtask\" tests=\"{}\" failures=\"{failures}\" errors=\"0\" skipped=\"{skipped}\" time=\"{:.3}\"",
             rows.len(),

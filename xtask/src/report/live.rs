@@ -258,10 +258,8 @@ impl Reporter for Live {
             } => {
                 let gate = self.gate(&id.label);
                 gate.last_failure = Some(format!("{}: {reason}", outcome.words()));
-                let (heading, lines) = (
-                    format!("{}: {}", id.label, gate.heading),
-                    gate.take_lines(*outcome, excerpt),
-                );
+                let heading = format!("{}: {}", id.label, gate.heading);
+                let lines = gate.take_lines(*outcome, excerpt);
                 self.stay(Tone::Heading, &heading);
                 for line in &lines {
                     self.terminal

@@ -35,7 +35,8 @@ impl Terminal {
     pub fn new(global: &Global) -> Terminal {
         let mut out = Out::stdout(global);
         out.if_closed = Some(IF_CLOSED);
-        let (quiet, verbose) = (global.quiet, global.verbose);
+        let quiet = global.quiet;
+        let verbose = global.verbose;
         let seen = if quiet {
             Seen::Nothing
         } else if is_ci(&Env::inherited()) {

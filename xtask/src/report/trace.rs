@@ -24,7 +24,8 @@ pub fn trace(timeline: &Timeline) -> Value {
             gates.push(&interval.gate);
         }
     }
-    let (mut events, mut track_count) = (Vec::new(), 0);
+    let mut events = Vec::new();
+    let mut track_count = 0;
     for (gate, process) in gates.into_iter().zip(1..) {
         let own = Vec::from_iter(
             timeline
@@ -59,11 +60,9 @@ pub fn trace(timeline: &Timeline) -> Value {
             let mut args = serde_json::Map::new();
             args.extend(outcome.map(|outcome| ("outcome".to_owned(), json!(outcome))));
             args.extend(peak_memory.map(|bytes| ("peak-memory".to_owned(), bytes.into())));
-            let (thread, start, length) = (
-                thread_id(track_count + track),
-                (started_ms - origin) * 1000,
-                ms * 1000,
-            );
+            let thread = thread_id(track_count + track);
+            let start = (started_ms - origin) * 1000;
+            let length = ms * 1000;
             events.push(json!({
                 "ph": "X", "cat": kind, "name": name, "pid": process, "tid": thread, "ts": start, "dur": length, "args": args,
             }));

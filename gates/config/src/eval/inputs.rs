@@ -102,7 +102,8 @@ const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 impl Scope {
     /// `self` is the run's scope, in the gate's cell.
     pub fn inputs(&self, id: GateId) -> Inputs {
-        let (config, facts) = (&self.config, self.facts());
+        let config = &self.config;
+        let facts = self.facts();
         let gate = config.gate(id);
         let mut inputs = Inputs::default();
         inputs.add(

@@ -341,7 +341,8 @@ impl Reference {
 /// The values that a dotted name reads: one, or all of a table.
 pub(super) fn references(dotted: &str, scope: &Scope) -> Vec<Reference> {
     let mut parts = dotted.split('.');
-    let (first, second) = (parts.next().unwrap_or_default(), parts.next());
+    let first = parts.next().unwrap_or_default();
+    let second = parts.next();
     let mut references = Vec::new();
     for row in rows(first) {
         let keys = match (&row.kind, row.parts().1, second) {

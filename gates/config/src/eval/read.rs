@@ -182,7 +182,8 @@ impl Scope {
         let template = match &value.node {
             Node::ByOs(each) => return self.patterns(each.require(self.facts().os)?),
             Node::List(items) => {
-                let (mut patterns, mut bytes) = (Vec::new(), 0);
+                let mut patterns = Vec::new();
+                let mut bytes = 0;
                 for item in items {
                     let more = self.patterns(item)?;
                     bytes += more

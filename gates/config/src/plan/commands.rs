@@ -110,7 +110,8 @@ pub fn planned_commands(scope: &Scope, gate: &Gate) -> Vec<PlannedCommand> {
                 commands.push(unknown_command(&item));
                 continue;
             };
-            let (dir, is_certain) = (scope.dir().to_owned(), condition.is_ok() && are_items_known);
+            let dir = scope.dir().to_owned();
+            let is_certain = condition.is_ok() && are_items_known;
             StepReader {
                 scope: &scope,
                 dir,
@@ -424,7 +425,8 @@ impl StepReader<'_> {
         env: Env,
     ) -> &mut PlannedCommand {
         let has_unknown_program = program.is_some() && self.has_unknown_search_or_compiler();
-        let (dir, is_certain) = (self.dir.clone(), self.is_certain);
+        let dir = self.dir.clone();
+        let is_certain = self.is_certain;
         self.commands.push_mut(PlannedCommand {
             program,
             arguments,

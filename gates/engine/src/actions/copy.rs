@@ -49,7 +49,8 @@ fn copy_into(context: &Context, sources: &[PathBuf], into: &Path) -> Result<(), 
             Failure::Error(format!("{} has no name to copy it under", source.display()))
         })?;
         if let Some(other) = by_name.insert(name, source) {
-            let (first, second) = (context.shown(other), context.shown(source));
+            let first = context.shown(other);
+            let second = context.shown(source);
             return Err(Failure::Error(format!(
                 "{first} and {second} would both become {}",
                 context.shown(&into.join(name))

@@ -20,7 +20,8 @@ pub fn guard() -> io::Result<()> {
     Guardian::close_inherited_files();
     // `pkill xtask` reaches both processes, and must not take away the one that finishes the job.
     signals::set_handler(|_| {})?;
-    let (mut all_watched, mut locks) = (Vec::new(), Vec::new());
+    let mut all_watched = Vec::new();
+    let mut locks = Vec::new();
     for watched in Guardian::instructions() {
         match watched {
             Watched::SharedLock(path) => {

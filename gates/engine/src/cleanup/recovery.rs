@@ -127,7 +127,8 @@ impl Recovery<'_> {
         is_explicit: bool,
         recovered: &mut Recovered,
     ) -> io::Result<()> {
-        let (events, shown) = (&self.supervision.events, files::slashed(path));
+        let events = &self.supervision.events;
+        let shown = files::slashed(path);
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).at("read", path)?;
         if bytes.is_empty() {
@@ -305,7 +306,8 @@ impl Leftovers {
                         id,
                         done: BTreeSet::new(),
                     };
-                    let (label, status) = (Arc::new(label), Status::Cancelled);
+                    let label = Arc::new(label);
+                    let status = Status::Cancelled;
                     left.cleanups.insert(
                         id,
                         LeftCleanup {
@@ -390,7 +392,8 @@ impl Leftovers {
         steps: &mut StepRunner,
         env: &Env,
     ) -> Option<(Scope, GateId)> {
-        let (run, label) = (steps.run, &*cleanup.label);
+        let run = steps.run;
+        let label = &*cleanup.label;
         let (Some((config, saved)), Some(id)) = (&self.config, self.gate_of(label)) else {
             run.events
                 .warn("the journal's copy of the config cannot be read, so its cleanup is lost");

@@ -203,7 +203,8 @@ impl<'a> GateRun<'a> {
             failures,
         }: GateOutcome,
     ) -> GateReport {
-        let (label, ms) = (self.job.label.clone(), clock::ms_since(started));
+        let label = self.job.label.clone();
+        let ms = clock::ms_since(started);
         let exit_code = failures.first().and_then(|cause| cause.exit_code);
         self.run.events.send(Event::GateFinished {
             label,
@@ -212,10 +213,8 @@ impl<'a> GateRun<'a> {
             reason,
             failures,
         });
-        let (provenance, touched) = (
-            std::mem::take(&mut self.provenance),
-            std::mem::take(&mut self.touched),
-        );
+        let provenance = std::mem::take(&mut self.provenance);
+        let touched = std::mem::take(&mut self.touched);
         GateReport {
             outcome,
             exit_code,

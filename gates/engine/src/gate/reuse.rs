@@ -20,13 +20,12 @@ impl GateRun<'_> {
         gate: &Gate,
         container: Option<Container>,
     ) -> Result<GateOutcome, Failure> {
-        let (scope, upstream, image, owner) = (
-            self.scope.clone(),
-            self.upstream.clone(),
-            self.image.clone(),
-            self.run.owner(),
-        );
-        let (results, image) = (&self.caches.results, image.as_deref());
+        let scope = self.scope.clone();
+        let upstream = self.upstream.clone();
+        let image = self.image.clone();
+        let owner = self.run.owner();
+        let results = &self.caches.results;
+        let image = image.as_deref();
         let result = GateResult {
             results,
             index: self.index,
@@ -69,7 +68,8 @@ impl GateRun<'_> {
     }
 
     fn finish_history(&self, started: &mut Started, outcome: Outcome, owner: &Owner) {
-        let (label, events) = (&self.job.label, &self.run.events);
+        let label = &self.job.label;
+        let events = &self.run.events;
         let is_hurried = outcome == Outcome::TimedOut || self.run.cancel.is_stopped();
         let token = if is_hurried {
             CancelToken::default().with_timeout(HURRIED_HISTORY)
@@ -97,7 +97,8 @@ impl GateRun<'_> {
     }
 
     fn look_up(&mut self, result: &GateResult) -> Result<Lookup, Failure> {
-        let (remote, force) = (&self.caches.of(self.job).remote, self.caches.force);
+        let remote = &self.caches.of(self.job).remote;
+        let force = self.caches.force;
         let lookup = self
             .run
             .events
@@ -138,7 +139,8 @@ impl GateRun<'_> {
     }
 
     fn record(&mut self, gate: &Gate, result: &GateResult, started: Started, outcome: Outcome) {
-        let (label, remote) = (&self.job.label, &self.caches.of(self.job).remote);
+        let label = &self.job.label;
+        let remote = &self.caches.of(self.job).remote;
         if matches!(outcome, Outcome::Failed | Outcome::TimedOut)
             && let Err(error) = result.record_failure(&started)
         {

@@ -38,7 +38,8 @@ impl Claim {
     /// A claim gets all its GPUs at once or none, so no two can wait for each other. None passes an earlier one
     /// that wants the same GPUs, so a large one is not starved by small ones.
     pub fn turn<'a>(&self, others: &'a [Claim]) -> Turn<'a> {
-        let (mut unavailable, mut ahead) = (BTreeSet::new(), Vec::new());
+        let mut unavailable = BTreeSet::new();
+        let mut ahead = Vec::new();
         for holder in others
             .iter()
             .filter(|other| !self.enclosing.contains(&other.id))
@@ -121,7 +122,8 @@ mod tests {
 
     #[test]
     fn a_later_claim_passes_an_earlier_one_only_where_that_loses_nothing() {
-        let (holder, large) = (claim("1", 1, "abc", "a", ""), claim("3", 2, "ab", "", ""));
+        let holder = claim("1", 1, "abc", "a", "");
+        let large = claim("3", 2, "ab", "", "");
         assert_eq!(
             turn(
                 claim("4", 1, "ab", "", ""),

@@ -44,7 +44,8 @@ pub(super) struct LeaseRequest<'a> {
 impl Lease {
     /// Waits for the GPUs. Inside a gate's lease, it takes the first of those.
     pub fn take(request: LeaseRequest, scope: &Scope, wanted: GpuCount) -> Result<Lease, Failure> {
-        let (of_gate, of_host) = (&scope.environment.leased_gpus, &scope.facts().gpus);
+        let of_gate = &scope.environment.leased_gpus;
+        let of_host = &scope.facts().gpus;
         let pool = of_gate.clone().unwrap_or_else(|| of_host.uuids());
         let Some(count) = wanted.out_of(pool.len()) else {
             let shortage = if of_gate.is_some() {

@@ -166,7 +166,8 @@ impl<'a> StepRunner<'a> {
     }
 
     fn skip(&mut self, scope: &Scope, step: &Step, phase: StepKind, reason: impl fmt::Display) {
-        let (command, reason) = (scope.describe(step).command, reason.to_string());
+        let command = scope.describe(step).command;
+        let reason = reason.to_string();
         self.log().line(&format!("skipped ({reason}): {command}"));
         self.run.events.send(Event::StepSkipped {
             label: self.label.clone(),
@@ -279,7 +280,8 @@ impl<'a> StepRunner<'a> {
         kind: StepKind,
         tests: &mut TestReports,
     ) -> Result<(), Cause> {
-        let (mut attempt, mut retries_left) = (1, step.retries);
+        let mut attempt = 1;
+        let mut retries_left = step.retries;
         loop {
             let Err(mut cause) =
                 self.attempt(&self.with_captures(scope), step, kind, attempt, tests)

@@ -123,10 +123,8 @@ impl Shell<'_> {
         let (Redirect::Read(file) | Redirect::Write { file, .. }) = redirect else {
             return self.redirect(redirect, io).map(|()| None);
         };
-        let (name, mut spool) = (
-            quote(&self.expand_one(file)?.text()),
-            tempfile::tempfile_in(self.context.scratch.path())?,
-        );
+        let name = quote(&self.expand_one(file)?.text());
+        let mut spool = tempfile::tempfile_in(self.context.scratch.path())?;
         let plain = Streams {
             stdin: None,
             ..io.try_clone()?

@@ -151,7 +151,8 @@ pub fn run(context: &Context, script: &Spanned<Script>) -> Result<StepReport, Fa
         Some(container) => container.env_inside(context.scope, &context.env)?,
         None => context.env.clone(),
     };
-    let (args_with_empty_value, warnings) = (Mutex::default(), Mutex::default());
+    let args_with_empty_value = Mutex::default();
+    let warnings = Mutex::default();
     let stdin = context.stdin.map(File::try_clone).transpose()?;
     let streams = Streams {
         stdin,

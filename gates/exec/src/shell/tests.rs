@@ -18,7 +18,8 @@ struct Ran {
 }
 
 fn run_step(step: &str) -> Ran {
-    let (root, state) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let root = tempfile::tempdir().unwrap();
+    let state = tempfile::tempdir().unwrap();
     for name in ["work/keep", "a.txt"] {
         files::write_atomic(&root.path().join(name), b"text\n").unwrap();
     }

@@ -235,10 +235,8 @@ impl ContainerCommands for Container {
         context: &Context,
         keys: &gates_config::ContainerKeys,
     ) -> Result<String, Failure> {
-        let (image, pull) = (
-            context.scope.path_text(&keys.image)?,
-            context.scope.optional_text(keys.pull.as_ref())?,
-        );
+        let image = context.scope.path_text(&keys.image)?;
+        let pull = context.scope.optional_text(keys.pull.as_ref())?;
         let id = || self.query(context, IMAGE_ID.into_iter().chain([image.as_str()]));
         match (pull.as_deref(), id()) {
             (Some("never"), Err(Failure::CannotStart(said))) => Err(Failure::CannotStart(format!(
@@ -304,7 +302,8 @@ impl ContainerCommands for Container {
         keys: &gates_config::ContainerKeys,
         leased_gpus: Option<&[String]>,
     ) -> Result<Vec<(&'static str, String)>, Failure> {
-        let (scope, is_podman) = (context.scope, self.is_podman(context)?);
+        let scope = context.scope;
+        let is_podman = self.is_podman(context)?;
         let mut options = vec![match scope.optional_text(keys.user.as_ref())? {
             Some(user) => ("--user", user),
             None if is_podman => ("--userns", "keep-id".to_owned()),

@@ -184,7 +184,8 @@ impl OutputScan {
             self.kept.entry(number).or_insert(line);
         }
         let is_whole = self.kept.len() == self.line_count;
-        let (mut lines, mut next) = (Vec::new(), 0);
+        let mut lines = Vec::new();
+        let mut next = 0;
         for (number, line) in self.kept {
             lines.extend(Excerpt::gap(number - next));
             lines.push(line);

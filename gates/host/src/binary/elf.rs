@@ -39,7 +39,8 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
     }
 
     fn binary(mut self) -> Result<Binary, Damage> {
-        let (header, endian) = (self.header, self.endian);
+        let header = self.header;
+        let endian = self.endian;
         let machine = u32::from(header.e_machine(endian)) << 1 | u32::from(header.is_type_64());
         let mut binary = Binary {
             machine,
@@ -107,7 +108,8 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
     }
 
     fn read_segments(&mut self, binary: &mut Binary) -> Result<(), Damage> {
-        let (data, endian) = (self.data, self.endian);
+        let data = self.data;
+        let endian = self.endian;
         for segment in self.segments {
             let (start, size) = segment.file_range(endian);
             require_within(data, start, size)?;
@@ -197,7 +199,8 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
         first: u64,
         distance: impl Fn(&T) -> u32,
     ) -> Result<Vec<(u64, &'a T)>, Damage> {
-        let (mut records, mut offset) = (Vec::new(), first);
+        let mut records = Vec::new();
+        let mut offset = first;
         while records.len() < MOST_ENTRIES {
             let record: &T = record_at(self.data, offset)?;
             records.push((offset, record));
@@ -210,7 +213,8 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
     }
 
     fn needed_versions(&self) -> Result<Vec<NeededVersion>, Damage> {
-        let (mut versions, endian) = (Vec::new(), self.endian);
+        let mut versions = Vec::new();
+        let endian = self.endian;
         let Some(table) = self.table(elf::DT_VERNEED)? else {
             return Ok(versions);
         };
@@ -237,7 +241,8 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
     }
 
     fn defined_versions(&self) -> Result<Vec<String>, Damage> {
-        let (mut versions, endian) = (Vec::new(), self.endian);
+        let mut versions = Vec::new();
+        let endian = self.endian;
         let Some(table) = self.table(elf::DT_VERDEF)? else {
             return Ok(versions);
         };

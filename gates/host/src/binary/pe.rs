@@ -18,7 +18,8 @@ pub(super) fn parse<'a>(data: impl ReadRef<'a>) -> Result<Binary, Damage> {
 fn parse_as<'a, Headers: ImageNtHeaders>(data: impl ReadRef<'a>) -> Result<Binary, Damage> {
     let mut offset = pe::ImageDosHeader::parse(data)?.nt_headers_offset().into();
     let (headers, directories) = Headers::parse(data, &mut offset)?;
-    let (header, sections) = (headers.file_header(), headers.sections(data, offset)?);
+    let header = headers.file_header();
+    let sections = headers.sections(data, offset)?;
     let machine = 1 << 31 | u32::from(header.machine.get(LittleEndian));
     let mut binary = Binary {
         format: BinaryFormat::Pe,

@@ -83,7 +83,8 @@ fn globs_of(pattern: &Pattern, start: &Path, root: &Path) -> io::Result<[globset
 impl FileSet {
     /// A pattern that starts with a written `!` leaves files out.
     pub fn new(root: &Path, patterns: &[Pattern]) -> io::Result<FileSet> {
-        let (mut wanted, mut unwanted) = (GlobSetBuilder::new(), GlobSetBuilder::new());
+        let mut wanted = GlobSetBuilder::new();
+        let mut unwanted = GlobSetBuilder::new();
         let mut starts = Vec::new();
         for written in patterns {
             let excluded = written.without_prefix('!');

@@ -156,13 +156,15 @@ impl FolderWalk<'_> {
         } else {
             b"/"
         };
-        let (mut found, mut below) = (Vec::with_capacity(entries.len()), Vec::new());
+        let mut found = Vec::with_capacity(entries.len());
+        let mut below = Vec::new();
         for (own, entry) in &entries {
             self.cancel.check()?;
             if own == ".git" && !self.folders_too {
                 continue;
             }
-            let (path, is_dir) = (entry.path(), entry.file_type()?.is_dir());
+            let path = entry.path();
+            let is_dir = entry.file_type()?.is_dir();
             let ignored = all_ignored
                 || rules
                     .as_ref()
@@ -177,7 +179,8 @@ impl FolderWalk<'_> {
             let name = [&folder.name, separator, own.as_encoded_bytes()].concat();
             let is_wanted = is_dir && (folder.is_wanted || self.set.has(&name));
             if is_dir && (!folder.shallow || is_wanted) && !self.set.leaves_out(&name) {
-                let (name, rules) = (name.clone(), rules.clone());
+                let name = name.clone();
+                let rules = rules.clone();
                 let followed = folder.followed.clone();
                 below.push(Folder {
                     path,

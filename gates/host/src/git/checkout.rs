@@ -30,7 +30,8 @@ impl Repo {
         let open = |env: &Env| Repo::open(folder, git_dir.clone(), env, &self.owner);
         let Ok(git) = self.program() else {
             // libgit2 cannot be stopped half way.
-            let (top, tree) = (folder.to_owned(), tree.to_owned());
+            let top = folder.to_owned();
+            let tree = tree.to_owned();
             let reset = move || {
                 Library::open(&top)
                     .ok_or_else(|| super::needs_program(&top))?
@@ -126,7 +127,8 @@ impl Repo {
         }
 
         // A filter's command may hold a key too, so nobody may read the copy who cannot read the original.
-        let (original, path) = (self.common_dir.join("config"), git_dir.join("borrowed"));
+        let original = self.common_dir.join("config");
+        let path = git_dir.join("borrowed");
         let copy = files::AtomicFile::create(&path)?;
         if let Ok(meta) = original.metadata() {
             copy.file()
@@ -158,7 +160,8 @@ impl Repo {
             rules.push(std::fs::read(git_dir.join(name)).unwrap_or_default());
         }
         rules.push(vec![u8::from(lfs)]);
-        let (digest, record) = (hash::of_texts(rules), git_dir.join("written-by"));
+        let digest = hash::of_texts(rules);
+        let record = git_dir.join("written-by");
         if std::fs::read_to_string(&record).ok().as_ref() != Some(&digest) {
             files::remove(&git_dir.join("index"))?;
             files::write_atomic(&record, digest.as_bytes())?;

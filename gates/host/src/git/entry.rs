@@ -53,10 +53,8 @@ impl Entry {
     pub(super) fn parse(record: &[u8], mode: usize, id: usize) -> Option<(Entry, Vec<&str>)> {
         let (words, path) = record.split_at(memchr::memchr(b'\t', record)?);
         let words: Vec<&str> = std::str::from_utf8(words).ok()?.split(' ').collect();
-        let (mode, id) = (
-            u32::from_str_radix(words.get(mode)?, 8).ok()?,
-            Id::Text((*words.get(id)?).to_owned()),
-        );
+        let mode = u32::from_str_radix(words.get(mode)?, 8).ok()?;
+        let id = Id::Text((*words.get(id)?).to_owned());
         Some((
             Entry {
                 path: path[1..].to_owned(),

@@ -102,10 +102,8 @@ fn parse_folder_ids(mut rest: &[u8]) -> Option<FolderIds> {
 
 fn parse(bytes: &[u8]) -> Option<Index> {
     let mut rest = bytes.strip_prefix(b"DIRC")?;
-    let (version, count) = (
-        number(&mut rest).filter(|version| (2..=4).contains(version))?,
-        number(&mut rest)?,
-    );
+    let version = number(&mut rest).filter(|version| (2..=4).contains(version))?;
+    let count = number(&mut rest)?;
     let mut entries: Vec<Entry> =
         Vec::with_capacity((count as usize).min(rest.len() / FIXED_BYTES));
     for _ in 0..count {
@@ -113,7 +111,8 @@ fn parse(bytes: &[u8]) -> Option<Index> {
         let numbers = take::<40>(&mut rest)?.as_chunks().0;
         let [seconds, nanoseconds, mode, size] =
             [2, 3, 6, 9].map(|at| u32::from_be_bytes(numbers[at]));
-        let (id, flags) = (*take(&mut rest)?, u16::from_be_bytes(*take(&mut rest)?));
+        let id = *take(&mut rest)?;
+        let flags = u16::from_be_bytes(*take(&mut rest)?);
         let more = if flags & EXTENDED == 0 {
             0
         } else {
@@ -173,10 +172,8 @@ mod tests {
     fn each_version_reads_as_libgit2_wrote_it_and_no_damage_panics() {
         for version in 2..=4 {
             let folder = tempfile::tempdir().unwrap();
-            let (file, long) = (
-                folder.path().join("index"),
-                format!("b/{}", "é".repeat(100)),
-            );
+            let file = folder.path().join("index");
+            let long = format!("b/{}", "é".repeat(100));
             let mut index = git2::Index::open(&file).unwrap();
             index.set_version(version).unwrap();
             for (path, flags_extended) in [
@@ -185,15 +182,16 @@ mod tests {
                 (&long, SKIP_WORKTREE),
                 ("c", INTENT_TO_ADD),
             ] {
-                let (ctime, mtime, id) = (
-                    git2::IndexTime::new(1, 2),
-                    git2::IndexTime::new(3, 4),
-                    "ab".repeat(20).parse().unwrap(),
-                );
-                let (flags_extended, path) =
-                    (if version == 2 { 0 } else { flags_extended }, path.into());
-                let (dev, ino, uid, gid, flags) =
-                    (5, 6, 7, 8, if flags_extended == 0 { 0 } else { EXTENDED });
+                let ctime = git2::IndexTime::new(1, 2);
+                let mtime = git2::IndexTime::new(3, 4);
+                let id = "ab".repeat(20).parse().unwrap();
+                let flags_extended = if version == 2 { 0 } else { flags_extended };
+                let path = path.into();
+                let dev = 5;
+                let ino = 6;
+                let uid = 7;
+                let gid = 8;
+                let flags = if flags_extended == 0 { 0 } else { EXTENDED };
                 let entry = git2::IndexEntry {
                     ctime,
                     mtime,

@@ -131,7 +131,8 @@ impl Repo {
             }
             (None, None) => return Err(needs_program(top)),
         };
-        let (top, common_dir) = (top.to_owned(), folders::shared_by(&git_dir));
+        let top = top.to_owned();
+        let common_dir = folders::shared_by(&git_dir);
         Ok(Repo {
             top,
             git_dir,

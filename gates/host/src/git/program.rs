@@ -131,8 +131,8 @@ impl Program {
         let mut entries = Vec::new();
         for record in records(&self.run(&["ls-files", "-z", "--stage", "-v"])?) {
             if let Some((entry, words)) = Entry::parse(record, 1, 2) {
-                let (unwatched, unmerged) =
-                    (!matches!(words[0], "H" | "M"), words.get(3) != Some(&"0"));
+                let unwatched = !matches!(words[0], "H" | "M");
+                let unmerged = words.get(3) != Some(&"0");
                 entries.push(Entry {
                     unwatched,
                     unmerged,

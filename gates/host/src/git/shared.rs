@@ -63,7 +63,8 @@ fn entries_to_link(git_dir: &Path) -> io::Result<Vec<std::fs::DirEntry>> {
 impl Repo {
     /// `top` is a copy that `check_out` has made.
     pub fn share_with(&self, top: &Path) -> io::Result<SharedCopy> {
-        let (git_dir, own) = (top.join(".git"), own_git_dir(top));
+        let git_dir = top.join(".git");
+        let own = own_git_dir(top);
         files::remove(&own)?;
         files::rename(&git_dir, &own).at("move", &git_dir)?;
         let shared = SharedCopy {

@@ -154,7 +154,8 @@ impl Repo {
         let Ok(git) = self.program() else {
             return Ok(self.blob(&entry.id())?.unwrap_or_default());
         };
-        let (path, id) = (files::path_from_bytes(&entry.path), entry.id());
+        let path = files::path_from_bytes(&entry.path);
+        let id = entry.id();
         git.run(&[
             OsStr::new("cat-file"),
             "--filters".as_ref(),

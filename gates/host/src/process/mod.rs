@@ -222,7 +222,8 @@ impl Command {
 
     fn expression(&self, stdio: Stdio) -> io::Result<(duct::Expression, Pipes)> {
         // duct's own `full_env` would put the names in upper case on Windows, where sh tells them apart.
-        let (env, args) = (self.env.clone(), self.args.clone());
+        let env = self.env.clone();
+        let args = self.args.clone();
         let no_variables: [(&str, &str); 0] = [];
         let plain = duct::cmd!(&self.program)
             .dir(&self.dir)

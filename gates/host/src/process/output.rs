@@ -49,7 +49,8 @@ impl Sink {
 impl SharedSink {
     fn read_all(&self, mut reader: File) {
         // Most steps say little, so the buffer grows only for those that fill it.
-        let (mut buffer, mut held) = (vec![0; 1024], 0);
+        let mut buffer = vec![0; 1024];
+        let mut held = 0;
         loop {
             crate::pipe::wait_for_bytes(&reader);
             let mut sink = lock(&self.sink);
@@ -89,7 +90,8 @@ impl OutputPipe {
     pub fn open(
         take: impl FnMut(&[u8], bool, &mut Vec<u8>) + Send + 'static,
     ) -> io::Result<OutputPipe> {
-        let ((reader, pipe), (sender, result)) = (crate::pipe::open()?, mpsc::channel());
+        let (reader, pipe) = crate::pipe::open()?;
+        let (sender, result) = mpsc::channel();
         let mut fence = [0xff; 16];
         fence[1..9].copy_from_slice(&crate::random().to_le_bytes());
         let sink = Mutex::new(Sink {

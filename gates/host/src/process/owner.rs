@@ -33,7 +33,8 @@ pub struct Processes {
 impl Processes {
     /// With the id of a dead run, this takes over what that run left.
     pub fn new(run: RunId, guardian: Arc<Guardian>) -> Arc<Processes> {
-        let (next_tree, without_grace) = (AtomicU32::new(1), AtomicBool::new(false));
+        let next_tree = AtomicU32::new(1);
+        let without_grace = AtomicBool::new(false);
         Arc::new(Processes {
             run,
             guardian,

@@ -123,7 +123,8 @@ impl Bucket {
     }
 
     pub fn list(&self, prefix: &str, cancel: &CancelToken) -> io::Result<Vec<Object>> {
-        let (mut objects, mut token) = (Vec::new(), String::new());
+        let mut objects = Vec::new();
+        let mut token = String::new();
         loop {
             let mut query = vec![("list-type", "2"), ("prefix", prefix)];
             if !token.is_empty() {
@@ -158,7 +159,8 @@ impl Bucket {
 
     /// False when there is no such object.
     pub fn get(&self, key: &str, out: &mut dyn Write, meter: &Meter) -> io::Result<bool> {
-        let (mut done, mut version) = (0, None);
+        let mut done = 0;
+        let mut version = None;
         loop {
             let mut headers = vec![("range", format!("bytes={done}-{}", done + PART_BYTES - 1))];
             // With its tag, an object that is replaced meanwhile is an error and not a mixture.
@@ -202,10 +204,8 @@ impl Bucket {
         content_type: &str,
         meter: &Meter,
     ) -> io::Result<()> {
-        let (first, headers) = (
-            next_part(source)?,
-            vec![("content-type", content_type.to_owned())],
-        );
+        let first = next_part(source)?;
+        let headers = vec![("content-type", content_type.to_owned())];
         let length = first.len() as u64;
         if length < PART_BYTES {
             self.require(
@@ -252,7 +252,9 @@ impl Bucket {
         rest: &mut dyn Read,
         meter: &Meter,
     ) -> io::Result<()> {
-        let (mut first, mut count, mut listed) = (Some(first), 0, String::new());
+        let mut first = Some(first);
+        let mut count = 0;
+        let mut listed = String::new();
         loop {
             let mut batch = Vec::new();
             while batch.len() < PARTS_AT_ONCE {
@@ -298,10 +300,8 @@ impl Bucket {
         body: Arc<Vec<u8>>,
         meter: &Meter,
     ) -> io::Result<String> {
-        let (length, query) = (
-            body.len() as u64,
-            vec![("partNumber", number), ("uploadId", id)],
-        );
+        let length = body.len() as u64;
+        let query = vec![("partNumber", number), ("uploadId", id)];
         let answer = self.require(
             &Call {
                 method: "PUT",

@@ -94,7 +94,9 @@ impl<'a> Profile<'a> {
 
 /// An indented setting under `s3 =` is named `s3.NAME`.
 fn section_in(text: &str, title: &str) -> Section {
-    let (mut section, mut is_inside, mut group) = (Section::new(), false, None);
+    let mut section = Section::new();
+    let mut is_inside = false;
+    let mut group = None;
     for line in text
         .lines()
         .filter(|line| !line.trim_start().starts_with(['#', ';']))
@@ -109,11 +111,9 @@ fn section_in(text: &str, title: &str) -> Section {
                 None,
             );
         } else if is_inside && let Some((name, value)) = line.split_once('=') {
-            let (is_indented, name, value) = (
-                name.starts_with([' ', '\t']),
-                name.trim().to_lowercase(),
-                value.trim(),
-            );
+            let is_indented = name.starts_with([' ', '\t']);
+            let name = name.trim().to_lowercase();
+            let value = value.trim();
             if let (Some(group), true) = (&group, is_indented) {
                 section.insert(format!("{group}.{name}"), value.to_owned());
             } else if value.is_empty() {

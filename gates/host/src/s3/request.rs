@@ -128,7 +128,9 @@ impl Bucket {
             "POST" if !call.body.is_empty() => ASSEMBLY_TIMEOUT,
             _ => REQUEST_TIMEOUT,
         });
-        let (agent, request, body) = (self.agent()?, self.signed_request(call), call.body.clone());
+        let agent = self.agent()?;
+        let request = self.signed_request(call);
+        let body = call.body.clone();
         let has_body = !matches!(call.method, "GET" | "DELETE");
         cancel.detach(move || {
             let response = if has_body {

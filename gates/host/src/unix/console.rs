@@ -32,10 +32,8 @@ impl SavedTerminal {
     /// `None` unless this process is in the foreground of a terminal.
     pub fn now() -> Option<SavedTerminal> {
         let terminal = File::open("/dev/tty").ok()?;
-        let (settings, foreground) = (
-            termios::tcgetattr(&terminal).ok()?,
-            termios::tcgetpgrp(&terminal).ok()?,
-        );
+        let settings = termios::tcgetattr(&terminal).ok()?;
+        let foreground = termios::tcgetpgrp(&terminal).ok()?;
         if foreground == rustix::process::getpgrp() {
             Some(SavedTerminal {
                 terminal,
@@ -70,7 +68,8 @@ impl Drop for SavedTerminal {
 fn without_being_stopped(change: impl FnOnce()) {
     // SAFETY: both sets are filled in before they are read, and only this thread's mask changes.
     unsafe {
-        let (mut blocked, mut before) = (std::mem::zeroed(), std::mem::zeroed());
+        let mut blocked = std::mem::zeroed();
+        let mut before = std::mem::zeroed();
         libc::sigemptyset(&mut blocked);
         libc::sigaddset(&mut blocked, libc::SIGTTOU);
         libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before);

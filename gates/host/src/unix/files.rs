@@ -98,10 +98,8 @@ fn stamp_from(meta: &Metadata) -> io::Result<Stamp> {
         libc::S_IFLNK => Kind::Link,
         _ => Kind::Other,
     };
-    let (mtime, ctime) = (
-        nanoseconds(meta.mtime(), meta.mtime_nsec()),
-        nanoseconds(meta.ctime(), meta.ctime_nsec()),
-    );
+    let mtime = nanoseconds(meta.mtime(), meta.mtime_nsec());
+    let ctime = nanoseconds(meta.ctime(), meta.ctime_nsec());
     Ok(Stamp {
         kind,
         size: meta.len(),

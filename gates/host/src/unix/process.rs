@@ -154,7 +154,8 @@ pub(super) fn stat_fields(pid: i32) -> Option<String> {
 fn stat_of(pid: i32) -> Option<Stat> {
     let rest = stat_fields(pid)?;
     let fields: Vec<&str> = rest.split_ascii_whitespace().collect();
-    let (state, threads) = (*fields.first()?, *fields.get(17)?);
+    let state = *fields.first()?;
+    let threads = *fields.get(17)?;
     if matches!(state, "Z" | "X") && matches!(threads, "0" | "1") {
         return None;
     }

@@ -57,7 +57,8 @@ impl SavedTerminal {
     /// `None` without a console.
     pub fn now() -> Option<SavedTerminal> {
         let with_mode = |name: &str| {
-            let (side, mut mode) = (File::options().read(true).write(true).open(name).ok()?, 0);
+            let side = File::options().read(true).write(true).open(name).ok()?;
+            let mut mode = 0;
             // SAFETY: the handle is open.
             if unsafe { GetConsoleMode(side.as_raw_handle(), &mut mode) } == 0 {
                 None

@@ -27,11 +27,9 @@ pub fn sample(_: Members) -> Observed {
 
 pub fn peak_of_job(tree: &ProcessTree) -> Observed {
     let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
-    let (job, data, size) = (
-        tree.job.as_raw_handle(),
-        (&raw mut limits).cast(),
-        size_of_val(&limits) as u32,
-    );
+    let job = tree.job.as_raw_handle();
+    let data = (&raw mut limits).cast();
+    let size = size_of_val(&limits) as u32;
     // SAFETY: the pointer and the size describe `limits`.
     unsafe {
         QueryInformationJobObject(

@@ -87,7 +87,8 @@ fn deadly_job(more_limits: u32) -> io::Result<OwnedHandle> {
     let job = owned(unsafe { CreateJobObjectW(std::ptr::null(), std::ptr::null()) })?;
     let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
     limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | more_limits;
-    let (data, size) = ((&raw const limits).cast(), size_of_val(&limits) as u32);
+    let data = (&raw const limits).cast();
+    let size = size_of_val(&limits) as u32;
     // SAFETY: the pointer and the size describe `limits`.
     check(unsafe {
         SetInformationJobObject(
@@ -199,11 +200,9 @@ impl ProcessTree {
             listed: 0,
             pids: [0; 256],
         };
-        let (job, data, size) = (
-            self.job.as_raw_handle(),
-            (&raw mut list).cast(),
-            size_of::<List>() as u32,
-        );
+        let job = self.job.as_raw_handle();
+        let data = (&raw mut list).cast();
+        let size = size_of::<List>() as u32;
         // SAFETY: `List` has the layout of JOBOBJECT_BASIC_PROCESS_ID_LIST, and `size` is its size. With
         // more members than fit, the call fails and still fills the list.
         unsafe {

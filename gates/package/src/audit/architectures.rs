@@ -104,7 +104,8 @@ pub(super) fn check(
 
 /// Projects leave some kernels out for some GPUs on purpose, so a gap is no error.
 fn warn_of_gaps(path: &str, code: &DeviceCode, expected: &[Architecture], findings: &mut Findings) {
-    let (mut wholly, mut partly) = (Vec::new(), Vec::new());
+    let mut wholly = Vec::new();
+    let mut partly = Vec::new();
     for architecture in expected {
         if !code.targets.machine_code.contains(architecture) {
             wholly.push(architecture.to_string());

@@ -194,7 +194,8 @@ impl<'a> Bundler<'a> {
                 self.context.shown(&user.path)
             )));
         }
-        let (format, folder) = (user.binary.format, self.folder_for(user));
+        let format = user.binary.format;
+        let folder = self.folder_for(user);
         let reachable = self.reachable_folders(user);
         let present = reachable
             .iter()
@@ -322,7 +323,8 @@ impl<'a> Bundler<'a> {
 
     /// A file that the package has under another name gets a link, unless either system involved is Windows.
     fn put(&mut self, source: &Path, path: &Path, user: Option<&Member>) -> Result<(), Failure> {
-        let (real, folder) = (files::canonical(source)?, path.with_file_name(""));
+        let real = files::canonical(source)?;
+        let folder = path.with_file_name("");
         let existing = folder
             .ancestors()
             .find(|above| above.exists())

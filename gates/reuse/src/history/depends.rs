@@ -93,7 +93,8 @@ impl<'a> Depends<'a> {
 
 /// The inputs of the programs and libraries in cargo's folder. A build with nothing to do opens none of them.
 pub fn inputs_of_cargo(root: &Path, folder: &str) -> BTreeSet<String> {
-    let (mut inputs, folder) = (BTreeSet::new(), root.join(folder));
+    let mut inputs = BTreeSet::new();
+    let folder = root.join(folder);
     let workspace = folder.parent().unwrap_or(root);
     for profile in cargo_profiles(&folder) {
         let entries = [profile.join("deps"), profile]
@@ -133,7 +134,8 @@ pub fn cargo_profiles(folder: &Path) -> Vec<PathBuf> {
 /// The paths, and for each target's index those of its inputs. A later record replaces an earlier one.
 fn parse_ninja_log(bytes: &[u8]) -> (Vec<String>, BTreeMap<usize, Vec<usize>>) {
     const IS_RECORD_OF_INPUTS: u32 = 1 << 31;
-    let (mut paths, mut records) = (Vec::new(), BTreeMap::new());
+    let mut paths = Vec::new();
+    let mut records = BTreeMap::new();
     let mut rest = bytes
         .strip_prefix(b"# ninjadeps\n\x04\0\0\0")
         .unwrap_or_default();

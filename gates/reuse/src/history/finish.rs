@@ -261,10 +261,8 @@ impl GateHistory<'_> {
             } else {
                 parent(name)
             };
-            let (found, is_tracked) = (
-                work.after.files.get(entry),
-                self.tracked.contains(entry) || self.tracked.contains(name),
-            );
+            let found = work.after.files.get(entry);
+            let is_tracked = self.tracked.contains(entry) || self.tracked.contains(name);
             let mut makers = Vec::new();
             if let (Some(found), false) = (found, is_tracked) {
                 let claims =

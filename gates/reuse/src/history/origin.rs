@@ -178,7 +178,8 @@ impl GateHistory<'_> {
         if !file.is_used && file.folder.is_none() {
             return None;
         }
-        let (histories, gate) = (self.site.histories, &self.site.label.gate);
+        let histories = self.site.histories;
+        let gate = &self.site.label.gate;
         let claims = histories.other_claims(gate, file.name, &file.stamp);
         if !claims.is_empty() {
             if file.is_used && claims.iter().all(|claim| claim.is_superseded) {

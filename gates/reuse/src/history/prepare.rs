@@ -384,10 +384,8 @@ impl GateHistory<'_> {
         let older = oldest - 2000 * MILLISECOND;
         for name in stale {
             cancel.check()?;
-            let (stamp, leftover) = (
-                self.checkout.files[&name].stamp,
-                self.leftovers.files.get(&name).copied(),
-            );
+            let stamp = self.checkout.files[&name].stamp;
+            let leftover = self.leftovers.files.get(&name).copied();
             if leftover.is_some_and(|leftover| self.may_remove(&name, &leftover)) {
                 self.remove(&name)?;
             } else if stamp.is_file() && stamp.mtime > older {

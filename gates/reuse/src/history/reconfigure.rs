@@ -181,10 +181,8 @@ impl GateHistory<'_> {
             let Some(leftover) = self.leftovers.files.get(&name) else {
                 continue;
             };
-            let (maker, inside) = (
-                self.leftovers.maker(leftover),
-                &name[join(folder, "").len()..],
-            );
+            let maker = self.leftovers.maker(leftover);
+            let inside = &name[join(folder, "").len()..];
             let is_marked = leftover.freshness != Freshness::Current;
             if maker.cell != self.maker.cell {
                 continue;

@@ -200,7 +200,8 @@ impl<'a> KeyMaker<'a> {
         } else {
             self.sources(&scope, gate)?
         };
-        let (mut stamps, mut doubt) = (sources.digest_of_stamps(), None);
+        let mut stamps = sources.digest_of_stamps();
+        let mut doubt = None;
         inputs.0.insert(Input::Sources, sources.digest());
         if gate.runs_pre_commit() {
             inputs
@@ -280,11 +281,9 @@ impl<'a> KeyMaker<'a> {
 
     pub fn outputs(&self, index: usize) -> Result<(FileSet, Listing), KeyError> {
         let (_, gate, scope) = self.job(index);
-        let (set, cancel, secrets) = (
-            output_set(&scope, gate)?,
-            &self.owner.cancel,
-            &self.results.secrets,
-        );
+        let set = output_set(&scope, gate)?;
+        let cancel = &self.owner.cancel;
+        let secrets = &self.results.secrets;
         let listing = self.results.contents.checkout.list(cancel, || {
             let mut matches = set.outputs(cancel)?;
             self.results
@@ -364,7 +363,8 @@ impl<'a> KeyMaker<'a> {
         mut wanted: Vec<Pattern>,
         producers: Vec<&Gate>,
     ) -> Result<FileSet, KeyError> {
-        let (root, state_folder) = (scope.root(), self.results.home.path());
+        let root = scope.root();
+        let state_folder = self.results.home.path();
         wanted.extend(
             plain_outputs(scope, producers)
                 .iter()
@@ -419,10 +419,8 @@ impl<'a> KeyMaker<'a> {
         if outputs.is_empty() {
             return Ok(String::new());
         }
-        let (set, tracked) = (
-            FileSet::new(scope.root(), &outputs)?,
-            git::tracked_from(scope.root(), scope.env(), self.owner)?,
-        );
+        let set = FileSet::new(scope.root(), &outputs)?;
+        let tracked = git::tracked_from(scope.root(), scope.env(), self.owner)?;
         let marks = self.results.contents.marks_of(
             tracked.iter().filter(|name| set.has(name.as_bytes())),
             &self.owner.cancel,

@@ -66,7 +66,8 @@ impl GateResult<'_> {
 
     /// A command may find nothing there and pass, as `ctest --test-dir build` does, without opening a file.
     fn names_one_of(&self, index: usize, extras: &[String]) -> bool {
-        let (plan, root) = (self.results.plan, self.scope.root());
+        let plan = self.results.plan;
+        let root = self.scope.root();
         let job = &plan.jobs[index];
         let commands = planned_commands(&self.scope.in_cell(job.cell.as_ref()), plan.gate(job));
         let paths = commands

@@ -123,7 +123,8 @@ impl GateResult<'_> {
                 return miss(MissReason::NeededBy(later), Some(key));
             }
             let unchanged = Some(KeyContribution::of(self.gate(), &key, &outputs, &state));
-            let (provenance, partial) = (state.provenance(&key), state.partial);
+            let provenance = state.provenance(&key);
+            let partial = state.partial;
             let hit = Hit {
                 reason: HitReason::Unchanged,
                 captures: state.captures,
@@ -153,8 +154,9 @@ impl GateResult<'_> {
 
     /// One that may need what this gate left outside its outputs, if that is no longer here as it was left.
     fn later_gate_that_misses_files(&self, state: &State) -> Option<Arc<Label>> {
-        let (results, gate, extras) =
-            (self.results, &self.job().label.gate, &state.observed.extras);
+        let results = self.results;
+        let gate = &self.job().label.gate;
+        let extras = &state.observed.extras;
         let user = self.later_user_of(extras, |job| {
             ReadsIndex::of(results.home, results.plan, job).local()
         })?;

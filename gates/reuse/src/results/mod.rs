@@ -76,7 +76,8 @@ impl DeclaredFiles {
             outputs: Vec::new(),
         };
         for job in &plan.jobs {
-            let (scope, gate) = (plan.scope.in_cell(job.cell.as_ref()), plan.gate(job));
+            let scope = plan.scope.in_cell(job.cell.as_ref());
+            let gate = plan.gate(job);
             declared
                 .sources
                 .extend(key::source_set(&scope, gate).ok().flatten());

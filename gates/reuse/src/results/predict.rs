@@ -51,7 +51,8 @@ pub fn predict_cache_hits(
     owner: &Owner,
 ) -> BTreeMap<usize, Prediction> {
     let results = Results::new(home, plan, kind);
-    let (mut scope, mut upstream) = (plan.scope.clone(), Upstream::default());
+    let mut scope = plan.scope.clone();
+    let mut upstream = Upstream::default();
     let mut predictions = BTreeMap::new();
     for (index, job) in plan.jobs.iter().enumerate() {
         if !job.runs() || plan.gate(job).sources.is_none() {

@@ -44,7 +44,8 @@ fn merged(lists: impl IntoIterator<Item = Observed>) -> Vec<Observed> {
 
 impl<'a> ReadsIndex<'a> {
     pub fn of(home: &'a Home, plan: &Plan, index: usize) -> ReadsIndex<'a> {
-        let (job, facts) = (&plan.jobs[index], plan.scope.facts());
+        let job = &plan.jobs[index];
+        let facts = plan.scope.facts();
         let label = job.label.to_string();
         let texts = job
             .needs

@@ -54,7 +54,8 @@ impl Started<'_> {
     /// What was removed from the user's checkout for good.
     pub fn note_on_removed_files(&self) -> Option<String> {
         let kept = self.findings.kept.as_ref()?;
-        let (names, folder) = (reason::first_few(&kept.names), files::slashed(&kept.folder));
+        let names = reason::first_few(&kept.names);
+        let folder = files::slashed(&kept.folder);
         Some(format!(
             "{names}: left by an earlier run and no longer made, so now kept in {folder}"
         ))
@@ -79,10 +80,8 @@ impl<'a> GateResult<'a> {
 
     /// Must pass before the gate's first step, or an interrupted run could count as the earlier pass.
     pub fn begin(&self, miss: Option<&Miss>) -> Result<Started<'a>, Failure> {
-        let (states, had_key) = (
-            &self.results.states,
-            miss.and_then(|miss| miss.key.as_ref()),
-        );
+        let states = &self.results.states;
+        let had_key = miss.and_then(|miss| miss.key.as_ref());
         if self.has_keys() {
             let failed_key = had_key.map(|key| key.declared.clone()).unwrap_or_default();
             let gap = Some("its last run did not pass".to_owned());
@@ -110,7 +109,9 @@ impl<'a> GateResult<'a> {
     }
 
     fn start_history(&self, started: &mut Started<'a>, wants_key: bool) -> Result<(), KeyError> {
-        let (results, gate, cancel) = (self.results, self.gate(), &self.owner.cancel);
+        let results = self.results;
+        let gate = self.gate();
+        let cancel = &self.owner.cancel;
         let fingerprint =
             results
                 .contents
@@ -203,7 +204,8 @@ impl<'a> GateResult<'a> {
             runs_only_cmake,
             ..
         } = started;
-        let (states, label) = (&self.results.states, &self.job().label);
+        let states = &self.results.states;
+        let label = &self.job().label;
         let mut observed = match findings.gap.clone().map_or_else(
             || self.observe(&findings),
             |gap| Err(KeyError::Uncertain(gap)),
@@ -270,7 +272,8 @@ impl<'a> GateResult<'a> {
         name_new_inputs(context, &earlier, &state.observed);
         state.captures = captures.clone();
         state.doubt = state.doubt.or(key.doubt.clone());
-        let (provenance, observed) = (state.provenance(&key), state.observed.clone());
+        let provenance = state.provenance(&key);
+        let observed = state.observed.clone();
         states.write_pass(self.index, state, &key, &outputs)?;
         failures::forget_failure(self.results.home, &key.declared)?;
         if let Some(doubt) = &provenance.doubt {
@@ -301,7 +304,8 @@ impl<'a> GateResult<'a> {
 
     /// Of all that the gate has read, what its key does not cover yet.
     fn observe(&self, findings: &Findings) -> Result<Observed, KeyError> {
-        let (plan, gate) = (self.results.plan, self.gate());
+        let plan = self.results.plan;
+        let gate = self.gate();
         let sources = key::source_set(self.scope, gate)?;
         let mut needs = BTreeMap::new();
         if findings
@@ -442,7 +446,8 @@ fn name_new_inputs(context: &Context, earlier: &Observed, now: &Observed) {
         .cloned()
         .collect();
     if !new.is_empty() {
-        let (label, names) = (context.label, reason::first_few(&new));
+        let label = context.label;
+        let names = reason::first_few(&new);
         context.events.info(format!(
             "{label} also reads {names}, so a change there makes it run too; a `!glob` in `sources` leaves a file out"
         ));

@@ -93,7 +93,8 @@ impl GateResult<'_> {
         observed: Observed,
         in_place: &OutputsInPlace,
     ) -> Result<Hit, NotRestored> {
-        let (histories, gate) = (&self.results.histories, &self.job().label.gate);
+        let histories = &self.results.histories;
+        let gate = &self.job().label.gate;
         let may_replace = |name: &str, mark: Option<&String>| {
             histories.has_made(gate, name)
                 && mark.is_none_or(|mark| in_place.last_written.get(name) == Some(mark))
@@ -127,7 +128,8 @@ impl GateResult<'_> {
             observed,
             ..State::default()
         };
-        let (provenance, captures) = (state.provenance(key), state.captures.clone());
+        let provenance = state.provenance(key);
+        let captures = state.captures.clone();
         self.results
             .states
             .write_pass(self.index, state, key, &outputs)?;

@@ -104,10 +104,8 @@ fn stage(
     outputs: &FileSet,
 ) -> Option<Staged> {
     let file = File::options().read(true).write(true).open(path).ok()?;
-    let (folder, meter) = (
-        context.scratch.unused_path(""),
-        context.meter(format!("restoring {}", context.label), 0),
-    );
+    let folder = context.scratch.unused_path("");
+    let meter = context.meter(format!("restoring {}", context.label), 0);
     match entry::stage(&file, key, outputs, &folder, &meter) {
         Ok(manifest) => {
             // Its time says when it was last used.
@@ -140,7 +138,8 @@ impl Staged {
         present: &FileDigests,
         may_replace: &dyn Fn(&str, Option<&String>) -> bool,
     ) -> Result<(), NotRestored> {
-        let (root, wanted) = (context.root(), &self.manifest.outputs);
+        let root = context.root();
+        let wanted = &self.manifest.outputs;
         let in_the_way: Vec<_> = present
             .iter()
             .filter(|(name, mark)| wanted.get(*name) != Some(mark))
@@ -181,7 +180,8 @@ impl Staged {
         }
         let time = SystemTime::now();
         for (name, mark) in incoming {
-            let (from, to) = (self.folder.join(name), root.join(name));
+            let from = self.folder.join(name);
+            let to = root.join(name);
             // A link that the user made above the outputs is their choice; one within them would lead outside.
             let is_within = |above: &&Path| !outputs.starts().any(|start| start.starts_with(above));
             if to
@@ -214,8 +214,10 @@ fn first_tracked<'a>(
     let Some(repo) = Repo::discover(context.root(), &context.env, context.owner)? else {
         return Ok(None);
     };
-    let (index, prefix) = (repo.index()?, repo.prefix(context.root()));
-    let (mut tracked, mut submodules) = (HashSet::new(), Vec::new());
+    let index = repo.index()?;
+    let prefix = repo.prefix(context.root());
+    let mut tracked = HashSet::new();
+    let mut submodules = Vec::new();
     for entry in &index {
         let Some(path) = entry.path.strip_prefix(prefix.as_bytes()) else {
             continue;
@@ -245,7 +247,8 @@ pub(super) fn keep(
     outputs: &Listing,
     secrets: &Secrets,
 ) -> Result<(), Failure> {
-    let (root, path) = (context.root(), context.scratch.unused_path(""));
+    let root = context.root();
+    let path = context.scratch.unused_path("");
     let mut file = File::options()
         .read(true)
         .write(true)

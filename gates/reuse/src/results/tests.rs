@@ -41,11 +41,10 @@ impl Fixture {
             &Request::default(),
         )
         .unwrap();
-        let (home, owner) = (Home::locate(&env).unwrap(), Owner::standalone());
-        let (results, index) = (
-            Results::new(&home, &plan, RunKind::default()),
-            plan.jobs.len() - 1,
-        );
+        let home = Home::locate(&env).unwrap();
+        let owner = Owner::standalone();
+        let results = Results::new(&home, &plan, RunKind::default());
+        let index = plan.jobs.len() - 1;
         let upstream = &Upstream::default();
         let result = GateResult {
             results: &results,

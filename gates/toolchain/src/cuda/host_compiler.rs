@@ -55,7 +55,8 @@ pub fn check_host_compilers(
 ) -> HostCompilerVerdict {
     let mut by_nvcc = BTreeMap::new();
     for job in plan.jobs.iter().filter(|job| job.runs()) {
-        let (gate, scope) = (plan.gate(job), plan.scope.in_cell(job.cell.as_ref()));
+        let gate = plan.gate(job);
+        let scope = plan.scope.in_cell(job.cell.as_ref());
         let uses_toolkit =
             gate.container.is_none() && plan.config.tools_of(gate).any(|name| name == "cuda");
         if uses_toolkit && let Some(cuda) = scope.found_tools().tools.get("cuda") {

@@ -86,7 +86,8 @@ pub fn candidates(scope: &Scope, env: &Env, dir: &Path) -> Vec<PathBuf> {
     if scope.values.cell.is_some() && declared.iter().any(is_cells_own) {
         return startable(&found);
     }
-    let (mut added, callers) = (env.folders("PATH"), scope.env().folders("PATH"));
+    let mut added = env.folders("PATH");
+    let callers = scope.env().folders("PATH");
     added.retain(|folder| !callers.contains(folder));
     found.extend(on_path(added));
     found.extend(named(&inherited));

@@ -17,7 +17,8 @@ const PROFILE: &str = include_str!("profile.toml");
 
 /// Returns the lines that say what was written.
 pub fn write(root: &Path, url: &str) -> io::Result<Vec<String>> {
-    let (url, version) = (string(url), env!("CARGO_PKG_VERSION"));
+    let url = string(url);
+    let version = env!("CARGO_PKG_VERSION");
     let manifest = format!(
         r#"[package]
 name = "run-gates"

@@ -21,7 +21,8 @@ pub struct PyProject {
 
 impl PyProject {
     pub fn find(scan: &Scan) -> Option<PyProject> {
-        let (text, has_setup_py) = (scan.read("pyproject.toml"), scan.has("setup.py"));
+        let text = scan.read("pyproject.toml");
+        let has_setup_py = scan.has("setup.py");
         if text.is_none() && !has_setup_py {
             return None;
         }
@@ -93,7 +94,8 @@ pub fn config(scan: &Scan, pyproject: &PyProject) -> NewConfig {
     config.folders.extend(["build/wheels", "dist"]);
     config.tools.push(r#"uv = { pypi = "uv" }"#.to_owned());
     let mut tools = vec!["uv"];
-    let (mut needs_gpu, mut needs_driver) = (false, false);
+    let mut needs_gpu = false;
+    let mut needs_driver = false;
     let mut modules = packages_in(scan);
     if pyproject.drives_cmake() {
         let files = BuildFiles::read(scan);

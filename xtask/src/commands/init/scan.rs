@@ -50,7 +50,9 @@ pub struct Scan<'a> {
 
 impl<'a> Scan<'a> {
     pub fn of(project: &'a Project) -> Result<Scan<'a>, Error> {
-        let (root, env, owner) = (&project.root, &project.env, project.engine.owner());
+        let root = &project.root;
+        let env = &project.env;
+        let owner = project.engine.owner();
         let top = git::top_of(root).unwrap_or(root);
         let listed = FileSet::new(root, &[Pattern::wild("**")])?.sources(env, owner)?;
         let names = listed

@@ -103,10 +103,8 @@ pub fn run(global: &Global, project: &Project, args: &GateArgs) -> Result<u8, Er
 
 impl Watch<'_> {
     fn new_engine(&self) -> Result<Arc<Engine>, Error> {
-        let (engine, sender) = (
-            Arc::new(Engine::new(Guardian::this_program()?)),
-            self.sender.clone(),
-        );
+        let engine = Arc::new(Engine::new(Guardian::this_program()?));
+        let sender = self.sender.clone();
         signals::forward_to(&engine, move |reason| {
             drop(sender.send(Message::Signal(reason)))
         })?;
@@ -115,7 +113,9 @@ impl Watch<'_> {
 
     /// Returns the inputs that have changed meanwhile.
     fn run_once(&mut self, engine: &Engine) -> Result<BTreeSet<PathBuf>, Error> {
-        let (global, args, sender) = (self.global, self.args, self.sender.clone());
+        let global = self.global;
+        let args = self.args;
+        let sender = self.sender.clone();
         let run = move || {
             let _ended = EndGuard(sender);
             let result = Project::locate(global, engine)
@@ -149,7 +149,8 @@ impl Watch<'_> {
         &mut self,
         engine: &Engine,
     ) -> Result<(BTreeSet<PathBuf>, BTreeSet<PathBuf>), Error> {
-        let (mut changed, mut rewritten) = (BTreeSet::new(), BTreeSet::new());
+        let mut changed = BTreeSet::new();
+        let mut rewritten = BTreeSet::new();
         while self.is_running {
             let touched = self.next_batch(None);
             let paths = self.inputs.changed(&touched, When::DuringRun)?;
@@ -173,7 +174,8 @@ impl Watch<'_> {
         } else {
             self.declared_files()
         };
-        let (mut sources, mut others) = (Vec::new(), BTreeSet::new());
+        let mut sources = Vec::new();
+        let mut others = BTreeSet::new();
         for path in appeared {
             let name = files::shown(&path, &self.project.root);
             if declared
@@ -214,10 +216,8 @@ impl Watch<'_> {
     /// `None` for a config with a mistake, which the run reports.
     fn declared_files(&self) -> Option<DeclaredFiles> {
         let config = self.project.config().ok()?;
-        let (facts, request) = (
-            self.project.facts(&config).ok()?,
-            self.args.select.request(&config),
-        );
+        let facts = self.project.facts(&config).ok()?;
+        let request = self.args.select.request(&config);
         Some(DeclaredFiles::of(
             &Plan::draft(config, facts, &self.project.env, &request).ok()?,
         ))

@@ -41,7 +41,8 @@ fn too_large() -> Error {
 /// Refuses a value that is above the limits, and returns its bytes. It stops counting at the limit, since
 /// minijinja's lists may be computed on demand.
 pub fn check_size(value: &Value) -> Result<usize, Error> {
-    let (mut bytes, mut items) = (0, 0);
+    let mut bytes = 0;
+    let mut items = 0;
     let mut unvisited = vec![value.clone()];
     while let Some(next) = unvisited.pop() {
         bytes += next.as_str().map_or(0, str::len);

@@ -13,7 +13,8 @@ impl Expr {
     pub fn logic(&self) -> Logic {
         let (source, outline) = (self.source(), outline(self.source()));
         let split_at = |operator: &str| {
-            let (mut operands, mut start) = (Vec::new(), 0);
+            let mut operands = Vec::new();
+            let mut start = 0;
             for at in positions_of(operator, &outline)
                 .into_iter()
                 .chain([source.len()])
@@ -42,7 +43,8 @@ impl Expr {
 
 /// The source with all that is inside brackets and strings blanked, byte for byte.
 fn outline(source: &str) -> String {
-    let (mut outline, mut depth) = (String::new(), 0usize);
+    let mut outline = String::new();
+    let mut depth = 0usize;
     for c in without_strings(source).chars() {
         if ")]}".contains(c) {
             depth = depth.saturating_sub(1);

@@ -115,7 +115,8 @@ impl Expr {
         check_calls(environment, &rewritten, at)?;
         let expression = catch_panic(|| environment.compile_expression_owned(rewritten.code))
             .map_err(invalid)?;
-        let (names, compared_texts) = (Vec::from_iter(rewritten.names), rewritten.compared_texts);
+        let names = Vec::from_iter(rewritten.names);
+        let compared_texts = rewritten.compared_texts;
         Ok(Expr(Arc::new(Compiled {
             source: source.to_owned(),
             names,
@@ -244,7 +245,8 @@ fn closes_too_many_brackets(code: &str) -> bool {
 /// The source with the content of its string literals blanked, byte for byte.
 fn without_strings(source: &str) -> String {
     let mut code = String::with_capacity(source.len());
-    let (mut quote, mut escaped) = (None, false);
+    let mut quote = None;
+    let mut escaped = false;
     for c in source.chars() {
         match quote {
             None => {

@@ -39,7 +39,8 @@ impl BatchFile {
             variables: Vec::new(),
             commands: commands.clone(),
         };
-        let (mut is_in_list, mut depth) = (false, 0);
+        let mut is_in_list = false;
+        let mut depth = 0;
         for (index, command) in commands.iter().enumerate() {
             if !is_in_list && !runs_nothing(command) && !closes_block(command) {
                 file.text += &note_progress(index);

@@ -115,7 +115,8 @@ pub(super) fn may_end_script(command: &str) -> bool {
 /// Where the first `) else` is.
 pub(super) fn end_of_branch(code: &str) -> Option<usize> {
     let is_before_else = |at: &usize| {
-        let (before, after) = (&code[..*at], &code[at + 1..]);
+        let before = &code[..*at];
+        let after = &code[at + 1..];
         !has_open_quote(before)
             && !before.ends_with('^')
             && first_word(after).split('(').next() == Some("else")
@@ -128,7 +129,8 @@ pub(super) fn end_of_branch(code: &str) -> Option<usize> {
 /// Where a closing `& rem` or `& ::` starts, which would swallow a check.
 pub(super) fn start_of_remark(command: &str) -> usize {
     let is_remark = |at: &usize| {
-        let (before, after) = (&command[..*at], &command[at + 1..]);
+        let before = &command[..*at];
+        let after = &command[at + 1..];
         !has_open_quote(before) && !before.ends_with(['^', '&']) && runs_nothing(after)
     };
     command

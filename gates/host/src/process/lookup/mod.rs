@@ -37,7 +37,8 @@ pub fn program(name: impl AsRef<OsStr>, dir: &Path, env: &Env) -> Option<PathBuf
 fn added_and_inherited_folders(env: &Env) -> (Vec<PathBuf>, Vec<PathBuf>) {
     let mut callers: Vec<PathBuf> =
         std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
-    let (mut added, mut inherited) = (Vec::new(), Vec::new());
+    let mut added = Vec::new();
+    let mut inherited = Vec::new();
     for folder in env.folders("PATH").into_iter().rev() {
         match callers.iter().position(|own| *own == folder) {
             Some(index) => inherited.insert(0, callers.remove(index)),

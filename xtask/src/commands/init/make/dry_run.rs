@@ -42,7 +42,8 @@ impl<'a> Sandbox<'a> {
         let folder = tempfile::tempdir()?;
         let root = files::canonical(folder.path())?.join("project");
         for name in scan.files.iter().chain(&scan.vendored_files) {
-            let (original, copy) = (scan.root.join(name), files::normalize(&root.join(name)));
+            let original = scan.root.join(name);
+            let copy = files::normalize(&root.join(name));
             if !original.is_file() || !copy.starts_with(&root) {
                 continue;
             }

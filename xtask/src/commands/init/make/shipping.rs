@@ -63,10 +63,8 @@ fn install_command(config: &mut NewConfig, build: &Build, dry_run: &DryRun) -> O
         return None;
     }
     let copy = &build.sandbox.as_ref().ok()?.root;
-    let (destination, prefix) = (
-        copy.join("destination"),
-        files::slashed(&copy.with_file_name("prefix")),
-    );
+    let destination = copy.join("destination");
+    let prefix = files::slashed(&copy.with_file_name("prefix"));
     let variable = if build.makefile.uses_variable("prefix") {
         "prefix"
     } else {
