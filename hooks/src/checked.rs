@@ -46,6 +46,7 @@ impl Checked {
             Some(commit) => repo.tree_entries(commit)?.into(),
             None => repo.whole_index()?,
         };
+
         let mut files = HashSet::new();
         for base in &bases {
             files.extend(repo.staged_since(Some(base), &entries)?.into_keys());
@@ -53,6 +54,7 @@ impl Checked {
         if commit.is_none() {
             files.extend(repo.unstaged()?);
         }
+
         let variables = range_variables(
             bases.first().map_or("", String::as_str),
             commit.unwrap_or("HEAD"),
@@ -89,6 +91,7 @@ impl Checked {
             | HookKind::CommitMsg
             | HookKind::PostCommit => &[],
         };
+
         for (name, value) in names
             .iter()
             .zip(arguments)
@@ -97,6 +100,7 @@ impl Checked {
             self.variables
                 .push((format!("PRE_COMMIT_{name}"), value.clone()));
         }
+
         if let (HookKind::PostCheckout, [from, to, ..]) = (hook, arguments) {
             self.variables.extend(range_variables(from, to));
         }
@@ -110,6 +114,7 @@ impl Checked {
             Files::Named(paths) => format!("{paths:?}"),
             Files::Message(file) => format!("message {:?}", std::fs::read(file)?),
         };
+
         let mut text = format!(
             "{:?}",
             (
@@ -134,6 +139,7 @@ impl Checked {
                 );
             }
         }
+
         Ok(hash::digest(text.as_bytes()))
     }
 }

@@ -46,6 +46,7 @@ pub fn parse(input: &[u8]) -> Result<Vec<Update>, String> {
         if line.trim().is_empty() {
             continue;
         }
+
         let Some(update) = parse_line(line) else {
             return Err(format!(
                 "line {} from git is not `<local ref> <id> <remote ref> <id>`: {line}",
@@ -66,6 +67,7 @@ fn parse_line(line: &str) -> Option<Update> {
     if !is_object_id(local_id) || !is_object_id(remote_id) {
         return None;
     }
+
     Some(Update {
         local_ref: local_ref.to_owned(),
         local_id: unless_null(local_id),
@@ -103,18 +105,22 @@ pub fn trees_to_check(
             ));
             continue;
         };
+
         let Some(commit) = repo.resolve(id)? else {
             skip(format!(
                 "{name} points at no commit, so there is nothing to check"
             ));
             continue;
         };
+
         // After a forced push by somebody else, the remote's commit may be unknown here.
         let old_tip = match &update.remote_id {
             Some(id) => repo.resolve(id)?,
             None => None,
         };
+
         let new = repo.new_commits(&commit, old_tip.as_slice(), remote)?;
+
         // A branch that moves is checked even without new commits: they may have reached another branch unchecked.
         let moves_branch = name.starts_with("refs/heads/") && update.remote_id.is_some();
         if new.count == 0 && !moves_branch {
@@ -123,12 +129,14 @@ pub fn trees_to_check(
             ));
             continue;
         }
+
         let bases = match old_tip {
             Some(old_tip) if new.count == 0 || is_default_branch(repo, remote, name)? => {
                 vec![old_tip]
             }
             old_tip => bases_of_new_commits(repo, &commit, new.bases, old_tip)?,
         };
+
         let tree = repo.tree_of(&commit)?;
         match pushed.iter_mut().find(|earlier| earlier.tree == tree) {
             Some(earlier) => earlier.add(update, bases),
@@ -171,6 +179,7 @@ fn bases_of_new_commits(
             bases.push(base.clone());
         }
     }
+
     match old_tip {
         // After a merge, the old tip lacks the files that other people have changed.
         Some(old_tip) if bases.len() > 1 => bases.retain(|base| *base != old_tip),

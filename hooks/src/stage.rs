@@ -35,6 +35,7 @@ impl FromStr for Stage {
                 .map(Stage::Hook)
                 .chain([Stage::Manual])
         };
+
         // Older configs name three of them without the prefix.
         let is_short = ["commit", "merge-commit", "push"].contains(&name);
         let full_name = if is_short {
@@ -42,6 +43,7 @@ impl FromStr for Stage {
         } else {
             name.to_owned()
         };
+
         let found = all().find(|stage| stage.name() == full_name);
         found.ok_or_else(|| {
             format!(

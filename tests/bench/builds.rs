@@ -22,6 +22,7 @@ pub fn cmake(work: &Work) {
             project.write(&format!("src/part{}/file{number}.c", number % 20), includes + &source(&mut dice, number));
             project.write(&format!("include/part{}.h", number % 20), "#pragma once\n");
         }
+
         let lists = "cmake_minimum_required(VERSION 3.20)\nproject(all C)\nfile(GLOB_RECURSE sources src/*.c)\n";
         project.write("CMakeLists.txt", format!("{lists}add_library(library ${{sources}})\ntarget_include_directories(library PRIVATE include)\nset_target_properties(library PROPERTIES OUTPUT_NAME all)\n"));
         project.write(".gitignore", "build/\n").git("init; config gc.auto 0; add --all; commit --quiet -m bench");
@@ -44,6 +45,7 @@ pub fn cmake(work: &Work) {
             format!("int edited = {};\n", gates_host::random() as u16),
         );
     };
+
     work.compare(
         "The same after an edit to one file",
         name,
@@ -71,6 +73,7 @@ pub fn cmake(work: &Work) {
 pub fn cuda(work: &Work) {
     let [ours, peer] =
         [(); 2].map(|()| Project::example("cuda").env("CUDACXX", provided("NVCC_12")));
+
     // Each further step of the scale adds a kernel and a C++ file, which is what the library has.
     for (project, number) in [&ours, &peer]
         .into_iter()
@@ -90,12 +93,14 @@ pub fn cuda(work: &Work) {
         );
         project.write("CMakeLists.txt", project.read("CMakeLists.txt") + &added);
     }
+
     ours.write(
         ".config/gates.toml",
         ours.read(".config/gates.toml")
             .replace("compiler = \"auto\"", "compiler = \"none\""),
     )
     .commit();
+
     // prek's own builds of the same hooks, which are its fastest.
     let stock = "https://github.com/pre-commit/pre-commit-hooks\n    rev: v6.0.0";
     let hooks = peer
@@ -114,6 +119,7 @@ pub fn cuda(work: &Work) {
         }
         command
     };
+
     let name = "make and prek";
     work.compare(
         "examples/cuda, cold",

@@ -32,10 +32,12 @@ pub fn commit(work: &Work) {
             }
             project.git("add src/changed0.cpp src/changed1.cpp src/changed2.cpp src/changed3.cpp src/changed4.cpp");
         };
+
         for project in [&ours, &peer] {
             stage(project);
             project.git("add --all; commit --quiet --no-verify -m start");
         }
+
         for (what, command) in [
             ("The commit hook", "sh .git/hooks/pre-commit"),
             ("`git commit`", "git commit -m next"),
@@ -56,6 +58,7 @@ pub fn commit(work: &Work) {
 
 pub fn hooks(work: &Work) {
     let (project, size) = tree(work, &gate_of("{ pre-commit = true }"), &ten_stock_hooks());
+
     // A real repository has faults: fix those that can be, and leave out the files with others.
     project.run("gate");
     for file in project.run("gate --format json").fields("finding", "file") {
@@ -68,6 +71,7 @@ pub fn hooks(work: &Work) {
         fs::remove_dir_all(&project.home).unwrap();
         project.command("gate")
     };
+
     work.compare(
         &format!("Ten stock hooks on {size}, first run"),
         "prek",
@@ -89,12 +93,14 @@ pub fn clang_format(work: &Work) {
     for _ in 0..3 {
         project.settle().run("gate");
     }
+
     project.git("commit --quiet -am formatted");
     time(words(&project, "prek prepare-hooks").env("PREK_UV_SOURCE", "pip"));
     let edit = |command: Command| {
         project.write("changed.cpp", format!("int a{};\n", gates_host::random()));
         command
     };
+
     work.compare(
         &format!("clang-format on {size}, one changed"),
         "prek",
@@ -122,6 +128,7 @@ pub fn push(work: &Work) {
             .stdin(fs::File::open(project.outside.join("lines")).unwrap());
         command
     };
+
     work.compare(
         &format!("The pre-push hook on {size}, pass remembered"),
         "`git status`",

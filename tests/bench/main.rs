@@ -67,6 +67,7 @@ fn main() {
             ),
         }
     }
+
     println!("| Work | xtask | Peak memory | Peer | Its time | Ratio |\n|---|--:|--:|---|--:|--:|");
     for (name, case) in CASES {
         if names.is_empty() || names.iter().any(|wanted| wanted == name) {

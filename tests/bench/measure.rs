@@ -51,6 +51,7 @@ fn run(command: &mut Command) -> libc::rusage {
         .spawn()
         .unwrap_or_else(|error| panic!("{:?}: {error}", command.get_program()));
     let mut status = 0;
+
     // SAFETY: zeroes are a valid rusage, and both pointers are to live values.
     let usage = unsafe {
         let mut usage: libc::rusage = std::mem::zeroed();
@@ -88,6 +89,7 @@ impl Work {
                 time(&mut peer()).0
             }
         };
+
         let started = Instant::now();
         let mut rounds = Vec::new();
         while rounds.len() < FEWEST_ROUNDS
@@ -98,6 +100,7 @@ impl Work {
             } else {
                 None
             };
+
             let (own, memory) = time(&mut ours());
             rounds.push(Round {
                 own,
@@ -105,6 +108,7 @@ impl Work {
                 peer: peer_first.unwrap_or_else(&mut time_peer),
             });
         }
+
         let median_of = |pick: fn(&Round) -> f64| median(rounds.iter().map(pick).collect());
         let own = median_of(|round| round.own);
         let memory = median_of(|round| round.memory);
@@ -115,6 +119,7 @@ impl Work {
         } else {
             format!("{peer_name} | {:.1} ms | {ratio:.3}", other * 1000.0)
         };
+
         println!(
             "| {work} | {:.1} ms | {:.0} MiB | {beside} |",
             own * 1000.0,

@@ -32,6 +32,7 @@ pub fn archive(work: &Work) {
                 .unwrap()
                 .len()
         };
+
         let ours = size_of("ours");
         let theirs = size_of("peer");
         println!(
@@ -60,6 +61,7 @@ pub fn s3(work: &Work) {
         )
         .unwrap();
     }
+
     let pipe = |script: &str| {
         let mut command = project.tool("bash");
         command
@@ -70,12 +72,14 @@ pub fn s3(work: &Work) {
             .env("AWS_DEFAULT_REGION", "us-east-1");
         command
     };
+
     let save = || {
         for key in minio.objects("ccache/") {
             minio.bucket().delete(&key, &Default::default()).unwrap();
         }
         project.command("gate")
     };
+
     let name = r"`tar \| zstd \| aws s3 cp -`";
     work.compare(
         &format!("A ccache folder of {} files to S3", 5000 * work.scale),
@@ -87,6 +91,7 @@ pub fn s3(work: &Work) {
         gates_host::files::remove(folder).unwrap();
         command
     };
+
     let restore = r#"mkdir "$2"; aws s3 cp s3://cache/peer - | zstd -d | tar -C "$2" -x"#;
     work.compare(
         "The same from S3",
@@ -111,6 +116,7 @@ pub fn audit(work: &Work) {
         command.args(["-lelf", "-lptx", "libcurand.so.10"]);
         command
     };
+
     work.compare(
         "An audit of libcurand",
         "`cuobjdump -lelf -lptx`",

@@ -46,12 +46,14 @@ pub fn output(work: &Work) {
     for _ in 0..200_000_000 * work.scale / block.len() {
         std::io::Write::write_all(&mut file, block.as_bytes()).unwrap();
     }
+
     let fresh = |command: Command| {
         for old in ["state/logs", "log"] {
             gates_host::files::remove(&project.outside.join(old)).unwrap();
         }
         command
     };
+
     work.compare(
         &format!("{} MB of output, masked and logged", 200 * work.scale),
         "`cat \\| tee`",
@@ -87,6 +89,7 @@ pub fn watch(work: &Work) {
         step.release();
         elapsed
     };
+
     project.held("step").release();
     let mut rounds = Vec::new();
     for round in 0..21 {
@@ -99,6 +102,7 @@ pub fn watch(work: &Work) {
             peer,
         ));
     }
+
     watcher.wait_for_notice("watching");
     let [own, peer, ratio] = [
         |round: &(f64, f64)| round.0,
@@ -124,11 +128,14 @@ pub fn watch(work: &Work) {
                 .parse::<u64>()
                 .ok()
         };
+
         threads.filter_map(of_thread).sum()
     };
+
     std::thread::sleep(Duration::from_secs(1));
     let before = processor_time();
     assert!(before > 0, "this kernel has no schedstat");
+
     std::thread::sleep(Duration::from_secs(5));
     println!(
         "| Its processor time in 5 idle seconds | {:.1} ms | | | | |",

@@ -35,6 +35,7 @@ pub fn source(dice: &mut Dice, number: usize) -> String {
             dice.below(99)
         )
     };
+
     format!(
         "// File {number}.\n\n{}",
         (0..10 + dice.below(80))
@@ -57,17 +58,20 @@ pub fn tree(work: &Work, config: &str, hooks: &str) -> (Project, String) {
                     source(&mut dice, n),
                 );
             }
+
             project
                 .write("settings.json", "{\"a\": [1, 2]}\n")
                 .git("init");
         }
     }
+
     project
         .config(config)
         .write(".pre-commit-config.yaml", hooks)
         .write(".gitignore", "dist/\n")
         // A large tree would set off a repack in the background of the rounds.
         .git("config gc.auto 0; add --all; commit --quiet -m bench");
+
     // Git reads every file again that is as new as its index, by the second.
     std::thread::sleep(Duration::from_millis(1100));
     project.git("status");

@@ -71,6 +71,7 @@ fn with_stand_ins(project: &Project) {
         );
         project.write(&format!("../actions/{action}/action.yml"), text);
     }
+
     files::create_dir_all(&project.path("../service/cache")).unwrap();
 }
 
@@ -102,6 +103,7 @@ fn act(project: &Project, event: &str) -> Outcome {
     for label in ["ubuntu-latest", "self-hosted"] {
         command.args(["-P", &format!("{label}=-self-hosted")]);
     }
+
     for (action, _) in ACTIONS {
         let name = action.split('/').next().unwrap();
         command.args([
@@ -112,6 +114,7 @@ fn act(project: &Project, event: &str) -> Outcome {
             ),
         ]);
     }
+
     // The helper's own folder holds an xtask too.
     let own_path = std::env::var("PATH").unwrap();
     finish(
@@ -285,6 +288,7 @@ fn the_steps_for_windows_run_in_powershell() {
             step["run"].as_str().unwrap()
         );
         assert!(script.is_ascii());
+
         project.write(
             "../step.ps1",
             script.replace(
@@ -314,6 +318,7 @@ fn the_steps_for_windows_run_in_powershell() {
             ),
         )
     };
+
     let step = |job: &str, name: &str| {
         let (_, job) = workflow["jobs"]
             .as_object()
@@ -329,12 +334,14 @@ fn the_steps_for_windows_run_in_powershell() {
             .unwrap()
             .clone()
     };
+
     let mut install = step("gates", "Install xtask");
     run(&install).passes();
     assert_eq!(
         project.read("../path"),
         format!("{}/xtask/xtask\n", temp.display())
     );
+
     run(&step("gates", "gate")).passes();
     std::fs::rename(temp.join("xtask-sent"), temp.join("xtask-received")).unwrap();
     project.remove("made");
@@ -344,6 +351,7 @@ fn the_steps_for_windows_run_in_powershell() {
         project.read("../output").len(),
         format!("date={}\n", project.marks()[0]).len()
     );
+
     install["env"]["SHA256"] = "0".repeat(64).into();
     run(&install).exits(1).says("another SHA-256");
 }

@@ -32,6 +32,7 @@ fn the_package_works_in_a_container_with_no_library_at_all() {
     let packaged = std::env::split_paths(&crate::support::provided("INSTALLED_XTASKS"))
         .next()
         .unwrap();
+
     // The upload looks a name up, for which a static glibc could need the system's modules.
     let upload = "{ upload = { from = 'made', to = 's3://b/', endpoint = 'http://localhost:1' }, timeout = '2s' }";
     let project = Project::with_steps(&format!(
@@ -73,6 +74,7 @@ fn on_a_narrow_terminal_progress_is_live_passes_fold_away_and_a_failure_stays() 
         .passes()
         .stdout
     };
+
     tmux(&[
         "new-session",
         "-d",

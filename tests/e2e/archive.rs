@@ -49,9 +49,11 @@ fn listing(project: &Project, format: &str) -> Vec<String> {
                     entry.unix_mode().unwrap() & 0o777
                 )
             };
+
             return (0..count).map(line).collect();
         }
     };
+
     let line = |entry: tar::Entry<_>| {
         format!(
             "{} {:o} {}",
@@ -60,6 +62,7 @@ fn listing(project: &Project, format: &str) -> Vec<String> {
             entry.size()
         )
     };
+
     tar::Archive::new(reader)
         .entries()
         .unwrap()
@@ -204,6 +207,7 @@ fn entries_are_dated_by_source_date_epoch() {
     {
         assert_eq!(entry.unwrap().header().mtime().unwrap(), 1_700_000_000);
     }
+
     let dated = zip::ZipArchive::new(open("p.zip"))
         .unwrap()
         .by_name("sdk/v.h")
@@ -211,6 +215,7 @@ fn entries_are_dated_by_source_date_epoch() {
         .last_modified()
         .unwrap();
     assert_eq!(dated.to_string(), "2023-11-14 22:13:20");
+
     finish(project.command("gate").env("SOURCE_DATE_EPOCH", "today"))
         .exits(1)
         .says("SOURCE_DATE_EPOCH is `today`");
@@ -228,6 +233,7 @@ fn a_link_that_leaves_the_folder_gets_a_warning() {
     ] {
         std::os::unix::fs::symlink(target, project.path("sdk").join(link)).unwrap();
     }
+
     let outcome = project.run("gate").passes().never_says("inside");
     outcome
         .says("the link sdk/beside leads to ../other")

@@ -20,11 +20,13 @@ fn a_folder_and_each_kind_of_archive_give_the_same_needs_in_every_report() {
     std::fs::copy(helper(), project.path("stage/app.exe")).unwrap();
     let audits = project.run("gate --format json").passes().events("audit");
     assert_eq!(audits.len(), 5);
+
     let system_library = if cfg!(windows) {
         "ntdll.dll"
     } else {
         "libc.so.6"
     };
+
     for audit in &audits {
         assert!(
             audit["libraries"]
@@ -35,6 +37,7 @@ fn a_folder_and_each_kind_of_archive_give_the_same_needs_in_every_report() {
         );
         assert_eq!(audit["glibc"].is_string(), cfg!(unix));
     }
+
     let page = project.outside.join("summary.md");
     let project = project.env("GITHUB_STEP_SUMMARY", &page);
     project.config(&gate_of("{ audit = { from = 'stage', max-size = '1K' } }"));
@@ -104,6 +107,7 @@ fn a_package_passes_exactly_when_the_real_loader_starts_it() {
             "echo '{version} {{ global: outer; }};' > v; lib stage/lib/libouter.so 0 -Wl,--version-script,v"
         )
     };
+
     for (script, fault) in [
         (whole.clone(), None),
         (
@@ -180,6 +184,7 @@ fn a_package_passes_exactly_when_the_real_loader_starts_it() {
                 outcome.passes().never_says("warning")
             });
         }
+
         finish(elsewhere.tool("tar").arg("-xf").arg(project.path("p.tar"))).passes();
         drop(project);
         let started = finish(elsewhere.tool("sh").args(["-c", "stage/bin/app"]));
@@ -239,6 +244,7 @@ mv lib/Inner.dll stage/INNER.DLL";
         .passes()
         .never_says("warning");
     assert!(!project.path("stage/bin/Inner.dll").is_symlink());
+
     finish(
         project
             .tool("ln")

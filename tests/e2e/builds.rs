@@ -34,9 +34,11 @@ fn nothing_to_do_compiles_nothing_and_one_edit_one_file() {
         // The snapshot has its own build.
         push_new(&project, &project.write("src/b.c", b_c("1")).commit()).passes();
         assert_eq!(project.take_compiled(), ["b"], "{case}");
+
         let commit = project.write("src/b.c", b_c("2")).commit();
         project.run("gate").passes().never_says("not remembered");
         assert_eq!(project.take_compiled(), ["b"], "{case}");
+
         push_new(&project, &commit)
             .passes()
             .says("has passed these gates before");
@@ -52,6 +54,7 @@ fn nothing_to_do_compiles_nothing_and_one_edit_one_file() {
         } else {
             &["main"]
         };
+
         assert_eq!(project.take_compiled(), expected, "{case}");
     }
 }
@@ -65,6 +68,7 @@ fn each_change_that_a_build_tool_misses_is_built() {
             project.run(&format!("gate {flags}")).passes();
             assert_eq!(project.printed(), expected, "{tool:?}");
         };
+
         project.write("src/extra.c", "int extra(void) { return 1; }");
         builds("", "0 0 0 0 0 1");
         project.write_with_old_time("src/b.c", b_c("1"));
@@ -114,6 +118,7 @@ fn a_header_outside_the_project_counts_for_a_build_a_result_and_a_push() {
             .run("gate")
             .passes();
         assert_eq!(project.printed(), "0 0 2 0 0 0", "{tool:?}");
+
         project
             .write("first/v.h", "#define V 3\n")
             .run("gate")
@@ -132,6 +137,7 @@ fn cmake_keeps_no_old_option_program_or_generated_file() {
             "{lists}set(CHOSEN {default} CACHE STRING \"\")\ntarget_compile_definitions(app PRIVATE CHOSEN=${{CHOSEN}})\n"
         )
     };
+
     project
         .write("src/b.c", b_c("CHOSEN"))
         .write("CMakeLists.txt", with_option(1))
@@ -153,6 +159,7 @@ fn cmake_keeps_no_old_option_program_or_generated_file() {
             .passes();
         assert_eq!(project.printed(), format!("0 2 0 0 0 {value}"));
     }
+
     project.write(
         "CMakeLists.txt",
         with_option(2) + "set_target_properties(app PROPERTIES OUTPUT_NAME other)\n",
@@ -254,6 +261,7 @@ fn a_compiler_cache_changes_no_path_and_sees_a_new_header() {
             );
             project.env("CC", "gcc")
         };
+
         let first = in_folder();
         let second = in_folder().env("GATES_HOME", &first.home);
         for project in [&first, &second] {
@@ -264,6 +272,7 @@ fn a_compiler_cache_changes_no_path_and_sees_a_new_header() {
                 "{cache}"
             );
         }
+
         first.remove("build").run("gate").passes().says("2 hits");
         first
             .remove("build")
@@ -314,11 +323,13 @@ fn a_second_machine_at_the_same_path_restores_the_dependencies_and_hits_the_comp
                 .run("gate")
                 .passes()
         };
+
         project.take_compiled();
         on_a_new_machine()
             .says("restored from the remote store")
             .says("2 hits, 0 misses");
         assert_eq!(project.take_compiled(), NOTHING, "{cache}");
+
         // The other machine learns from the store that this file counts.
         project.write("deps/v.in", format!("#define V {}\n", cache.len()));
         on_a_new_machine().never_says("restored");

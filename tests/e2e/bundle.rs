@@ -49,6 +49,7 @@ fn the_closure_is_copied_under_the_names_that_are_asked_for_and_runs() {
         staged(&project),
         ["libinner.so.1", "libouter.so", "libplugin.so", "main"]
     );
+
     finish(&mut project.tool(project.path("stage/main"))).exits(42);
 }
 
@@ -69,6 +70,7 @@ fn a_missing_library_names_who_needs_it_and_a_bad_run_path_is_a_warning() {
         .run("gate")
         .passes();
     assert_eq!(staged(&project), ["libouter.so", "main"]);
+
     let whole = std::fs::read(project.path("stage/main")).unwrap();
     project
         .write("stage/main", &whole[..100])
@@ -88,6 +90,7 @@ cc -shared -fPIC outer.c -Wl,--no-as-needed kit/lib64/* -o stage/libouter.so";
     let project = project.env("CUDA_PATH", kit);
     project.run("gate").passes();
     assert_eq!(staged(&project), ["libcudart.so.12", "libouter.so"]);
+
     project
         .config(&gate_of("{ bundle = { dir = 'stage', also = 'none*' } }"))
         .run("gate")
@@ -143,6 +146,7 @@ fn a_library_goes_where_the_run_path_points_or_into_the_named_folder() {
     let project = bundling(", search = 'ext'", TREE);
     project.run("gate").passes().never_says("warning");
     assert_eq!(exit_code_elsewhere(&project, "bin/app"), Some(7));
+
     for into in ["stage/other", "other"] {
         let project = bundling(&format!(", search = 'ext', into = '{into}'"), TREE);
         project
@@ -153,6 +157,7 @@ fn a_library_goes_where_the_run_path_points_or_into_the_named_folder() {
             project.has("stage/other/libinner.so.1") && !project.has("stage/lib/libinner.so.1")
         );
     }
+
     bundling(", into = '../elsewhere'", TREE)
         .run("gate")
         .exits(1)
@@ -173,6 +178,7 @@ fn a_copy_is_refreshed_and_the_projects_own_library_is_kept() {
         .passes()
         .says("stage/lib/libinner.so.1 differs from ext/libinner.so.1");
     assert_eq!(exit_code_elsewhere(&project, "bin/app"), Some(9));
+
     compile(
         &project,
         "strip -o stage/lib/libinner.so.1 ext/libinner.so.1",
@@ -225,6 +231,7 @@ ln -s ../ext/libouter.so stage/libouter.so; ln -s "$PWD/stage/app" stage/alias"#
     let project = bundling("", script);
     project.run("gate").passes().never_says("warning");
     assert_eq!(exit_code_elsewhere(&project, "alias"), Some(5));
+
     compile(&project, "lib ext/libouter.so 6");
     project.run("gate").passes();
     assert_eq!(exit_code_elsewhere(&project, "app"), Some(6));
@@ -274,6 +281,7 @@ app stage/app ext/libutil.so -Wl,-rpath,'$ORIGIN'"#;
         staged(&project),
         ["app", "libplug_a.so", "libplug_b.so", "libutil.so"]
     );
+
     compile(
         &project,
         "lib ext/libnew.so 5; app stage/app ext/libnew.so -Wl,-rpath,'$ORIGIN'",

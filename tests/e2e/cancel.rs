@@ -76,10 +76,12 @@ fn a_store_that_has_stalled() {
             if head.contains("list-type") {
                 return (200, b"<ListBucketResult/>".to_vec());
             }
+
             if head.starts_with(verb) {
                 let _ = arrived.send(());
                 let _ = released.lock().unwrap().recv();
             }
+
             (404, b"<Error><Code>NoSuchKey</Code></Error>".to_vec())
         });
         let remote =
@@ -162,6 +164,7 @@ fn a_wait_for_the_checkout() {
             .unwrap()
             .contains("waiting for another run")
     );
+
     system::signal(second.pid() as i32, libc::SIGINT);
     second.finish().exits(130);
     step.release();

@@ -13,6 +13,7 @@ fn commands(log: &str) -> Vec<&str> {
             (None, None) => commands.extend(line.starts_with("::").then_some(line)),
         }
     }
+
     assert_eq!(stopped, None, "commands were left switched off");
     commands
 }
@@ -42,6 +43,7 @@ steps = [{ run = 'echo \"../src/a,b.cpp:{{ item }}:1: warning: 100% odd\"', for-
         .env("TOKEN", "s3cr3t%");
     let log = project.run("-C cpp gate").exits(1).stdout;
     let mut commands = commands(&log);
+
     // After the secret itself come its other spellings.
     commands.dedup_by(|next, first| {
         next.starts_with("::add-mask::") && first.starts_with("::add-mask::")
@@ -69,6 +71,7 @@ steps = [{ run = 'echo \"../src/a,b.cpp:{{ item }}:1: warning: 100% odd\"', for-
             17
         )
     );
+
     let summary = project.read("summary");
     assert!(
         summary.contains("| a&#124;&#60;b&#62; | passed |")
@@ -76,8 +79,10 @@ steps = [{ run = 'echo \"../src/a,b.cpp:{{ item }}:1: warning: 100% odd\"', for-
             && summary.contains("- src/a,b.cpp, 0 B"),
         "{summary}"
     );
+
     let listed = |name: &str| project.read("output").contains(&format!("/cpp/{name}\n"));
     assert!(listed("src") && listed(".xtask-root") && !listed(".config/gates.toml"));
+
     project
         .config(&gate_of("").replace("steps", "artifacts = 'cpp/src/*.cpp'\nsteps"))
         .write("cpp/src/other", "")
@@ -111,6 +116,7 @@ fn a_missing_artifact_fails_its_gate_and_junit_is_well_formed() {
         cases.collect::<Vec<_>>(),
         ["<a> failure", "b skipped", "c failure"]
     );
+
     project
         .config(&gate_of(""))
         .run("gate --junit out/junit.xml/x")
@@ -135,6 +141,7 @@ fn a_failed_gate_still_lists_its_artifacts_and_its_logs() {
     project.run("gate").exits(1).never_says("nothing matches");
     let output = project.read("../output");
     assert!(output.contains("/report.xml\n"), "{output}");
+
     let logs = output
         .split_once("logs<<")
         .unwrap()
@@ -158,12 +165,14 @@ fn a_run_that_a_step_starts_adds_its_artifacts_and_leaves_the_report_alone() {
             "version = 1\n[[gate]]\nname = 'inner'\nartifacts = 'out'\nsteps = ['touch out']";
         project.write(&format!("{folder}/.config/gates.toml"), config);
     }
+
     let log = project
         .run("gate")
         .passes()
         .never_says("::group::inner")
         .stdout;
     assert_eq!(commands(&log), ["::group::g", "::endgroup::"]);
+
     let output = project.read("../output");
     assert_eq!(output.matches("artifacts<<").count(), 1);
     assert!(

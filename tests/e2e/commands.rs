@@ -98,6 +98,7 @@ fn any_failing_line_or_stage_fails_the_step() {
         );
         assert!(project.marks().is_empty(), "{command}");
     }
+
     Project::with_command("! no-such-program")
         .run("gate")
         .exits(1)
@@ -157,6 +158,7 @@ fn written_wildcards_glob_and_values_do_not() {
     ] {
         project.write(name, "");
     }
+
     let expected = r#"["a.c", "b.c", "*.c", "*.c", "d[1]/x.h", "src/deep/z.h", "src/y.h", "a.c", "b.c", "none*"]"#;
     assert_eq!(project.output().trim(), expected);
 }

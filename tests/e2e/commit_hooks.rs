@@ -92,6 +92,7 @@ fn a_fix_joins_unstaged_edits_to_other_lines_and_never_replaces_them() {
         .try_git("commit -m two")
         .exits(1);
     assert_eq!(project.read("a"), "tidy\n2\n3\nmine\n");
+
     let refusal = project
         .write("a", "ugly and mine\n")
         .try_git("commit -m two")
@@ -101,6 +102,7 @@ fn a_fix_joins_unstaged_edits_to_other_lines_and_never_replaces_them() {
         [project.read("a"), project.git("show :a")],
         ["ugly and mine\n", "ugly\n2\n3\n4"]
     );
+
     project.git(
         refusal
             .stderr
@@ -120,6 +122,7 @@ fn other_steps_check_what_hooks_have_staged_and_get_no_untracked_file() {
         LINT.replace("commit-msg = ['g']", "")
             .replace("{ pre-commit = true }", steps)
     };
+
     let fixer = "test -e .venv/tool; helper replace ugly tidy a; git add a";
     let project = about_to_commit(
         &steps("{ pre-commit = true }, 'test ! -e .venv', 'helper require tidy a'"),
@@ -243,6 +246,7 @@ fn a_merge_checks_its_conflicts_and_a_renamed_file_is_not_new() {
         .write("later", "")
         .git("add moved; add -N later; commit -m moved");
     assert_eq!(project.marks(), ["a", "moved"]);
+
     project.write("copy", large + "more\n").git("add copy");
     project
         .try_git("commit -m copy")
@@ -289,6 +293,7 @@ fn every_kind_of_hook_runs_its_stage_with_gits_arguments() {
         project.git(command);
         assert_eq!(project.take_marks().join(", "), expected);
     }
+
     project.git("rebase --force-rebase old");
     assert_eq!(project.marks()[0], "pre-rebase old");
 }
@@ -301,10 +306,12 @@ fn a_message_hook_may_edit_the_message_and_no_tracked_file() {
             "entry: helper append Signed {files}, stages: [commit-msg]"
         )])
     };
+
     project
         .write(".pre-commit-config.yaml", hook(""))
         .git("commit -am two");
     assert_eq!(project.git("log -1 --format=%B"), "two\nSigned");
+
     project
         .write(".pre-commit-config.yaml", hook("b"))
         .try_git("commit -am three")
@@ -339,6 +346,7 @@ fn a_hook_can_back_up_move_and_overwrite_untracked_files_without_losing_any() {
             );
         }
     }
+
     assert!(
         project.read("large") == large && !project.has("large.old") && project.has(".venv/stamp")
     );

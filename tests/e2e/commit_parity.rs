@@ -84,6 +84,7 @@ fn commits_end_as_they_do_under_pre_commit() {
     let number = |name: &str, default: u64| {
         std::env::var(name).map_or(default, |text| text.parse().unwrap())
     };
+
     let first = number("PARITY_SEED", 0);
     let mut verdicts = [0, 0];
     for seed in first..first + number("PARITY_ROUNDS", 40) {
@@ -98,8 +99,10 @@ fn commits_end_as_they_do_under_pre_commit() {
             ours, theirs,
             "seed {seed}: {hooks:?}\n{place}\n{edits}\n{commit}"
         );
+
         verdicts[usize::from(ours.0)] += 1;
     }
+
     println!(
         "{} commits were refused, and {} made",
         verdicts[0], verdicts[1]
@@ -122,6 +125,7 @@ fn outcome(
             "entry: sh hook{index}, require_serial: true, {keys}"
         ));
     }
+
     let hooks = local(&Vec::from_iter(entries.iter().map(String::as_str)));
     let settings =
         "default_install_hook_types: [pre-commit, commit-msg]\ndefault_stages: [pre-commit]\n";
@@ -135,12 +139,14 @@ fn outcome(
     } else {
         "."
     };
+
     let sh = |script: &str| finish(project.tool("sh").args(["-ec", script]));
     sh(&format!(
         "{FIRST_COMMIT}\n{place}\ncd {folder}\n{preparation}"
     ))
     .passes();
     let is_made = sh(&format!("cd {folder}; {commit}")).code == Some(0);
+
     // As a set: for a merge, pre-commit gives the files in no fixed order.
     let seen = project
         .marks()

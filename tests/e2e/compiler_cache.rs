@@ -14,6 +14,7 @@ fn compiling(cache: &str, more: &str, steps: &str) -> Project {
     project
         .write("a.cpp", "int a() { return 1; }\n")
         .write("k.cu", "__global__ void k(int* p) { *p = 1; }\n");
+
     // Rust developers set it, and sccache then refuses every compile.
     project.env("CARGO_INCREMENTAL", "1")
 }
@@ -71,6 +72,7 @@ fn without_write_the_store_is_only_read() {
             .says("0 hits, 1 misses")
             .never_says("warning");
     }
+
     assert_eq!(minio.objects(""), Vec::<String>::new());
 }
 
@@ -92,6 +94,7 @@ fn ccache_hits_across_checkouts_only_when_asked_and_says_when_it_was_not_used() 
         (1, 0)
     );
     assert_eq!(counts(elsewhere("").run("gate --format json")), (0, 1));
+
     elsewhere("across-checkouts = true")
         .env("CC", "clang-cl")
         .run("gate")
@@ -117,14 +120,17 @@ fn packs_are_saved_after_a_failure_hold_only_what_is_new_and_are_merged() {
     let first = machine("false");
     (0..2).for_each(|_| drop(first.run("gate").exits(1)));
     assert_eq!(minio.objects("ccache/").len(), 1);
+
     for round in 0..17 {
         first
             .write("a.cpp", format!("int a{round};"))
             .run("gate")
             .exits(1);
     }
+
     assert_eq!(minio.objects("ccache/").len(), 2);
     assert_eq!(counts(machine("true").run("gate --format json")), (1, 0));
+
     minio.corrupt("ccache/");
     let outcome = machine("true")
         .run("gate")
@@ -198,6 +204,7 @@ fn no_sccache_server_outlives_a_killed_run() {
             && environment.contains("SCCACHE_START_SERVER")
             && !environment.contains("somebody-elses")
     };
+
     let servers = || {
         std::fs::read_dir("/proc")
             .unwrap()
@@ -205,9 +212,11 @@ fn no_sccache_server_outlives_a_killed_run() {
             .filter(is_ours)
             .count()
     };
+
     let mut running = project.start("gate");
     let _step = project.held("step");
     assert_eq!(servers(), 1);
+
     running.child.kill().unwrap();
     project.wait_for_guardians();
     assert_eq!(servers(), 0);
@@ -284,12 +293,14 @@ fn keys_come_from_named_variables_or_the_credentials_file_and_are_masked() {
             gate_of("'helper env KEY'")
         )
     };
+
     let project = Project::new(&config("credentials = { id = 'ID', secret = 'KEY' }"))
         .env("ID", "right-id")
         .env("KEY", "hidden")
         .env("AWS_PROFILE", "ci");
     project.run("doctor").passes().says("only read");
     assert_eq!(project.output(), "KEY=***\n");
+
     project
         .config(&config(""))
         .run("doctor")
@@ -312,6 +323,7 @@ fn a_snapshot_never_gets_an_object_that_was_built_from_the_working_trees_headers
             .write("m.c", "#include \"v.h\"\nint main(void) { return V; }\n")
             .write("v.h", "#define V 1\n")
             .commit();
+
         // Both caches distrust a header that is as new as the compile.
         let header = std::fs::File::options()
             .write(true)
@@ -400,6 +412,7 @@ fn nvcc_runs_without_a_cache_that_fails_for_the_projects_architectures() {
 fn an_sccache_without_sockets_gets_a_port_of_its_own() {
     let project = compiling("sccache", "", &format!("{CPP}, {CPP}"))
         .env("OLD_SCCACHE", provided("OLD_SCCACHE"));
+
     // Whatever the code under test does, this server must not fall back on the port that all users share.
     let port = std::net::TcpListener::bind("127.0.0.1:0")
         .unwrap()

@@ -170,6 +170,7 @@ fn mistakes_outside_steps() {
     ] {
         refused(&format!("{config}{gate}"), message);
     }
+
     Project::empty()
         .write(".config/gates.toml", &gate)
         .run("gate")
@@ -193,6 +194,7 @@ fn limits_are_refusals() {
             .map(|n| format!("v{n} = '{}'\n", value(n - 1)))
             .collect::<String>()
     };
+
     let doubling = chain(30, |n| format!("{{{{ vars.v{n} }}}}{{{{ vars.v{n} }}}}"));
     refused(
         &format!(
@@ -266,6 +268,7 @@ fn files_as_people_save_them() {
             "ü x\ny\n"
         );
     }
+
     Project::empty()
         .write(".config/gates.toml", b"version = 1\n# gr\xf6\xdfe\n")
         .run("gate")
@@ -295,5 +298,6 @@ fn the_root_is_found_from_below_and_with_flags() {
             .step_output(),
         "other\nmy prøject\n"
     );
+
     project.run("-C nowhere gate").exits(2).says("nowhere");
 }

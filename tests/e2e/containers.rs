@@ -64,6 +64,7 @@ fn a_container_that_was_killed_is_started_again_for_a_retry_and_for_cleanup() {
         )
         .passes();
     }
+
     running.finish().exits(1);
     assert_eq!((project.has("cleaned"), containers(&project)), (true, 0));
 }
@@ -99,12 +100,15 @@ cleanup = ['cp /tmp/kept cleaned']"#;
         project.output(),
         "/only-inside/a.txt *\nINSIDE\n/only-inside\nit's $x yes none ***\nown\nx\nmounted\nnone\n1\n"
     );
+
     let owner =
         |name: &str| std::os::unix::fs::MetadataExt::uid(&project.path(name).metadata().unwrap());
+
     assert_eq!(
         (owner("made"), project.read("cleaned"), containers(&project)),
         (owner(".config"), "x\n".to_owned(), 0)
     );
+
     contained(
         ", user = '1234:1234', args = ['--hostname', 'box']",
         "dir = '/tmp'\nsteps = ['id -u', 'hostname']",
@@ -183,6 +187,7 @@ fn a_timeout_a_cancel_and_a_kill_reach_inside_and_the_container_goes() {
                 project.run("cleanup").passes();
             }
         }
+
         assert_eq!(
             (project.has("cleaned"), containers(&project)),
             (true, 0),
@@ -340,6 +345,7 @@ fn a_lease_in_a_container_lasts_until_the_container_is_gone() {
         "",
         &format!("steps = [{first}, {{ run = 'touch started; /bin/sleep 777', gpus = 2 }}]"),
     );
+
     // There is no GPU to give, so this engine leaves that option out.
     let engine = "#!/bin/bash\nwords=(); while [ $# != 0 ]; do [ \"$1\" = --gpus ] && shift 2; words+=(\"$1\"); shift; done; exec docker \"${words[@]}\"\n";
     crate::git_hooks::executable(&project, "../engine", engine);
@@ -348,6 +354,7 @@ fn a_lease_in_a_container_lasts_until_the_container_is_gone() {
     let running = project.start("gate");
     wait_until("the last step has started", || project.has("started"));
     assert_eq!(project.read("seen"), "GPU-a\n");
+
     // Its client too, so that only the container is left.
     let client = finish(
         project

@@ -76,6 +76,7 @@ fn a_host_compiler_is_refused_only_when_nvcc_refuses_the_one_that_would_be_used(
         .says("fix: set CUDAHOSTCXX=");
     project.run("doctor").exits(3).says("host compiler");
     assert_eq!(project.marks(), [""; 0]);
+
     project.write(".ci/build", "nvcc -ccbin good k.cu");
     project
         .run("gate")

@@ -22,6 +22,7 @@ fn found_by_audit(project: &Project, path: &str) -> BTreeSet<String> {
             .map(|name| name.as_str().unwrap().to_owned())
             .collect::<Vec<_>>()
     };
+
     let machine_code = listed("machine-code")
         .into_iter()
         .map(|name| format!("sm_{name}"));
@@ -46,6 +47,7 @@ fn listed_by_cuobjdump(project: &Project, path: &str) -> BTreeSet<String> {
         (name, "ptx") => Some(format!("compute_{name}")),
         (name, _) => Some(format!("sm_{name}")),
     };
+
     said.lines().filter_map(target).collect()
 }
 
@@ -109,15 +111,18 @@ fn the_output_of_both_toolkits_is_read_as_cuobjdump_reads_it() {
         finish(project.tool("ar").args(["rc", "libk.a", "k.o"])).passes();
         for file in ["k.o", "libk.a", "libk.so"] {
             let mut listed = listed_by_cuobjdump(&project, file);
+
             // The link adds this one, without a kernel.
             assert_eq!(
                 listed.remove(default),
                 file == "libk.so" && !flags.contains("-dc")
             );
+
             // cuobjdump leaves the `f` out of a cubin's name.
             if listed.remove("sm_100") {
                 listed.insert("sm_100f".to_owned());
             }
+
             assert_eq!(
                 found_by_audit(&project, file),
                 listed,
@@ -141,6 +146,7 @@ fn nvidias_wheel_is_read_as_cuobjdump_reads_it_and_does_not_vouch_for_the_projec
     let listed = listed_by_cuobjdump(&project, "stage/libcurand.so.10");
     assert!(listed.contains("sm_90"));
     assert_eq!(found_by_audit(&project, &wheel), listed);
+
     nvcc(
         &project,
         "NVCC_12",

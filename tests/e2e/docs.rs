@@ -26,6 +26,7 @@ fn every_config_that_is_shown_loads() {
             .map(|rest| (path.clone(), rest.split("```").next().unwrap().to_owned()))
             .collect::<Vec<_>>()
     };
+
     let mut configs: Vec<_> = pages().into_iter().flat_map(blocks).collect();
     let projects = files::list(&repository().join("examples"))
         .unwrap()
@@ -39,6 +40,7 @@ fn every_config_that_is_shown_loads() {
         )
     }));
     assert!(configs.len() > 10);
+
     for (path, text) in configs {
         gates_config::eval::load_config(&path.to_string_lossy(), text.as_bytes())
             .unwrap_or_else(|error| panic!("{error}"));
@@ -82,9 +84,11 @@ fn every_message_that_is_explained_is_one_of_xtasks() {
         };
         files::walk(&repository().join(folder), &mut append).unwrap();
     }
+
     let page = std::fs::read_to_string(repository().join("docs/troubleshooting.md")).unwrap();
     let messages = Vec::from_iter(page.lines().filter_map(|line| line.strip_prefix("### ")));
     assert!(messages.len() > 20);
+
     for message in messages {
         // `...` stands for what differs from case to case.
         for part in message.split("...") {

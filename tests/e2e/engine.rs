@@ -20,6 +20,7 @@ fn a_template_that_cannot_be_evaluated_mid_run_fails_its_step_and_cleanup_runs()
         ));
         project.run("gate").exits(1).never_says("panicked");
         assert_eq!(project.marks(), ["cleaned"]);
+
         project.assert_nothing_pending();
     }
 }

@@ -24,6 +24,7 @@ fn container_build() {
         .passes()
         .says("CUDA 12.4 more\n");
     assert!(project.read("build/report.txt").contains("examples: off"));
+
     project.run("gate -p cuda=12.4 --event schedule").passes();
     assert!(project.read("build/report.txt").contains("examples: on"));
 }
@@ -39,6 +40,7 @@ fn wheel_matrix() {
             .len(),
         27
     );
+
     project.git("init --bare ../index.git");
     let flags = format!(
         "-p tag=1.0 -p index_repo='{}'",
@@ -66,6 +68,7 @@ fn nightly_release() {
             .env("STORE_ENDPOINT", &minio.endpoint)
             .env("STORE_BUCKET", "cache")
     };
+
     machine()
         .run("gate --cell cpu --cell cu122 -p pythons=3.11,3.12")
         .passes();
@@ -80,6 +83,7 @@ fn nightly_release() {
         ),
         (2, 8)
     );
+
     machine()
         .run("gate build --cell cpu -p pythons=3.11,3.12")
         .passes()
@@ -96,6 +100,7 @@ fn packages_from_image() {
         project.read("dist/24.05-jammy/debs/scheduler_24.05.2_jammy.deb"),
         "24.05.2\n"
     );
+
     finish(project.tool("docker").arg("images"))
         .passes()
         .never_says("scheduler-packages");

@@ -39,6 +39,7 @@ fn the_command_gets_a_gates_variables_and_no_secret_and_nothing_else_runs() {
         "OWN=(unset)\nTOKEN=(unset)\n"
     );
     assert!(project.marks().is_empty());
+
     project.assert_nothing_pending();
     project
         .run("exec --gate biuld")
@@ -64,6 +65,7 @@ fn its_words_its_input_and_its_folder_are_the_users() {
             .stdout,
         "[\"*\", \"{{ os }}\", \"$A\", \"\", \"-q\"]\n"
     );
+
     project.write("sub/a", "");
     let mut running = Running::start(
         project

@@ -33,10 +33,12 @@ fn the_first_error_is_shown_once_and_a_cut_is_marked() {
         project.run("gate").exits(1).stdout.matches(ERROR).count(),
         1
     );
+
     project
         .run("gate --color always")
         .says("\x1b[1ma.cpp:3:5: \x1b[0m\x1b[31;1merror\x1b[0m: no match");
     assert!(!project.run("logs").stdout.contains('\x1b'));
+
     let events = project
         .run("gate --format json --junit ../junit.xml")
         .events("gate-finished");
@@ -73,6 +75,7 @@ fn the_hooks_that_failed_are_shown_and_not_those_after_them() {
             "  - {{id: {id}, name: {id}, entry: {entry}, language: system, pass_filenames: false}}\n"
         )
     };
+
     let passing: String = (0..21)
         .map(|number| {
             format!("  - {{id: ok{number}, name: ok, entry: 'n[o]thing', language: pygrep}}\n")
@@ -110,6 +113,7 @@ fn warnings_and_retries_of_a_pass_are_in_every_summary() {
     assert!(project.read("../junit.xml").contains(&format!(
         "<flakyFailure type=\"retry\" message=\"{retry}\"/>"
     )));
+
     let summary = project.remove("../count").outside.join("summary");
     let project = project.env("GITHUB_STEP_SUMMARY", summary);
     project
@@ -143,6 +147,7 @@ fn a_failure_in_ci_names_the_command_that_repeats_it() {
         command,
         "gate 'unit tests' --cell 2 -p 'tag=v 1' --event push"
     );
+
     Project::new(config)
         .run(command)
         .exits(1)

@@ -51,6 +51,7 @@ fn mid_step() -> (Project, Running, Vec<Held>) {
 fn ends_by_itself(keys: &str, step_keys: &str, last: &str, says: &str) {
     let project = project(keys, step_keys, last);
     project.run("gate").exits(1).says(says);
+
     // On a slow machine a timeout may come before every stray has started.
     assert_cleaned(&project, project.all_held(), "failed");
 }
@@ -92,6 +93,7 @@ fn kill_of_the_runner() {
     running.finish();
     project.wait_for_guardians();
     assert_cleaned(&project, left, "cancelled");
+
     project
         .run("logs")
         .says("(cleanup after the runner died)\n$ helper mark first 42");
@@ -103,6 +105,7 @@ fn kill_of_runner_and_guardian() {
         let (project, running, left) = mid_step();
         system::kill_runner_and_guardian(running);
         assert!(project.marks().is_empty());
+
         project
             .config("[[gate]]\nname = 'changed'")
             .run(command)
@@ -121,6 +124,7 @@ fn a_server_lives_until_cleanup_is_over_and_a_failed_steps_processes_do_not() {
     let cleanup = project.held("cleanup");
     project.held("stray").assert_ends();
     assert!(server.is_alive());
+
     cleanup.release();
     running.finish().exits(1);
     server.assert_ends();
@@ -141,9 +145,11 @@ fn a_timeout_ends_only_its_own_steps_processes() {
     let outsider = project.held("bystander");
     project.held("cleanup").release();
     assert!(other.is_alive());
+
     other.release();
     running.finish().exits(1);
     assert!(outsider.is_alive());
+
     outsider.release();
     bystander.finish().passes();
 }
@@ -234,6 +240,7 @@ mod signals {
         signal(running.pid() as i32, SIGTERM);
         running.wait_for_notice("killing the steps");
         assert!(cleanup.is_alive());
+
         signal(running.pid() as i32, SIGINT);
         running.finish().exits(130).says("the guardian finishes");
         cleanup.assert_ends();

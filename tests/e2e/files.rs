@@ -114,6 +114,7 @@ fn rm_and_mv_never_follow_a_link() {
     for link in ["one", "two", "three", "four", "holder/five"] {
         std::os::unix::fs::symlink(project.path("real"), project.path(link)).unwrap();
     }
+
     project.run("gate").passes();
     assert!(
         project.has("real/file")

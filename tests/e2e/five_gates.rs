@@ -62,6 +62,7 @@ impl Host {
             local(&[r"language: python, entry: python3 check.py, files: \.c$"]),
         );
         project.run("init").passes();
+
         // On Windows, ccache refuses what gcc writes for a path outside ASCII, so the paths are made relative.
         let config = (project.read(".config/gates.toml"))
             .replace("[hooks]\n", "[hooks]\npre-commit = ['pre-commit']\n")
@@ -71,6 +72,7 @@ impl Host {
         for command in ["init -b main", "init --bare ../remote.git", "add ."] {
             self.git(command).passes();
         }
+
         project.run("hook install").passes();
     }
 
@@ -164,10 +166,12 @@ fn windows_programs_under_wine_tell_the_same_story_as_linuxs() {
     ] {
         assert!(linux.contains(&line.to_owned()), "{line} in {linux:#?}");
     }
+
     assert!(
         linux.iter().any(|line| line.ends_with("/bin/libengine.so")),
         "{linux:#?}"
     );
+
     // Wine's own processes may keep a pipe open, so the output goes through a file.
     let git = &[
         "sh",

@@ -9,6 +9,7 @@ fn a_step_is_retried_after_its_before_retry_steps() {
             "{{ run = 'helper mark try + fail-first {times} count', retries = 2, before-retry = ['helper mark wipe'] }}"
         )
     };
+
     for (times, code, marks) in [
         (0, 0, "try"),
         (2, 0, "try wipe try wipe try"),
@@ -18,6 +19,7 @@ fn a_step_is_retried_after_its_before_retry_steps() {
         project.run("gate").exits(code);
         assert_eq!(project.marks().join(" "), marks);
     }
+
     let project = Project::with_steps(
         "{ run = 'helper mark try + exit 4', retries = 2, before-retry = ['false'] }",
     );
@@ -79,6 +81,7 @@ steps = [{ run = 'helper mark {{ item }} + exit 1', for-each = ['x', 'y'] }, { r
         project.marks(),
         ["setup", "after-setup", "a failed", "x", "y", "on-failure"]
     );
+
     let failures = &outcome.events("gate-finished")[1]["failures"];
     assert_eq!(
         (

@@ -25,6 +25,7 @@ fn damaged(dice: &mut Dice, sample: &str) -> Vec<u8> {
             2 => dice.pick(&pieces).to_vec(),
             _ => [dice.pick(&pieces), &bytes[from..to]].concat(),
         };
+
         bytes.splice(from..to, new);
     }
     bytes
@@ -75,6 +76,7 @@ fn damaged_diagnostics_never_break_the_report() {
         .flat_map(|index| damaged(&mut dice, samples[index % samples.len()]))
         .collect();
     let project = Project::with_command("cat text; echo '\nlast.c:1: error: still read'");
+
     // Without a name these once counted as the root's, and used up the annotations.
     let nameless: String = (0..10)
         .map(|line| format!(":{line}: error: nowhere\n"))
@@ -89,6 +91,7 @@ fn damaged_diagnostics_never_break_the_report() {
 fn a_damaged_journal_never_stops_the_recovery_of_others() {
     let mut dice = Dice(3);
     let sample = String::from_utf8(crate::stored::sample("journal.jsonl")).unwrap();
+
     // Each journal costs a process or two.
     for _ in 0..cases().div_ceil(3000) {
         let project = Project::empty();
@@ -97,6 +100,7 @@ fn a_damaged_journal_never_stops_the_recovery_of_others() {
             // Bytes that are not UTF-8 can only make a line torn, and all others do that too.
             crate::stored::plant_journal(&project, number, &String::from_utf8_lossy(&journal));
         }
+
         crate::stored::plant_journal(&project, 999, &sample.replace("mark closing", "mark whole"));
         survived(project.run("cleanup --all"));
         assert!(project.marks().contains(&"whole".to_owned()));
@@ -131,6 +135,7 @@ fn a_damaged_file_gets_a_verdict_from_each_native_parser() {
         for (number, (ending, sample)) in samples.into_iter().cycle().take(1000).enumerate() {
             project.write(&format!("{number}.{ending}"), damaged(&mut dice, sample));
         }
+
         survived(project.run("gate"))
             .says("these hooks failed: check-json, check-yaml, check-toml, check-xml");
     }
@@ -151,8 +156,10 @@ pub fn audit_survives_damage_to(binary: &[u8], part: std::ops::Range<usize>) {
                 bytes[start..start + dice.pick(&[1, 1, 2, 4, 8])]
                     .fill(dice.pick(&[0, 1, 0x7f, 0xff, any]));
             }
+
             project.write(&format!("{number}.bin"), bytes);
         }
+
         survived(project.run("gate"))
             .says("it is damaged: ")
             .says("from outside")
@@ -179,6 +186,7 @@ fn damaged_device_code_and_elf_headers_get_an_error_or_a_table() {
         ];
         [&words.map(u64::to_le_bytes).concat(), payload].concat()
     };
+
     let zstd = b"\x28\xb5\x2f\xfd\x20\x07\x39\0\0.text.k";
     let fatbin = [
         container(0, b".text.k"),

@@ -28,11 +28,13 @@ fn sees_the_right_files(project: &Project, folder: &str, all: &str) {
             .passes();
         project.take_marks().concat()
     };
+
     assert_eq!(
         [run(""), run("--since base"), run("--rev HEAD --since base")],
         [all, "in/changed.txt", "in/changed.txt"]
     );
     assert_eq!(run("--rev HEAD"), "in/changed.txt in/same.txt out/far.txt");
+
     project
         .write(&format!("{folder}/in/new.txt"), "")
         .write(&format!("{folder}/in/intent.txt"), "")
@@ -157,6 +159,7 @@ fn lfs_files_are_neither_changed_nor_large_and_a_snapshot_has_their_content() {
         project.outside.join("remote.git/lfs/objects").exists(),
         "the LFS hook did not upload"
     );
+
     project.git("remote remove origin");
     project
         .run("gate --rev HEAD --force")

@@ -128,11 +128,13 @@ fn an_earlier_hook_keeps_its_name_arguments_input_and_verdict_and_comes_back() {
         .try_git("push origin main")
         .exits(1);
     assert_eq!(project.marks(), ["good", "pre-push origin refs/heads/main"]);
+
     project
         .run("hook uninstall")
         .passes()
         .says("your earlier hook is back");
     assert_eq!(project.read(".git/hooks/pre-push"), script);
+
     project.run("hook uninstall").passes().says("no hook");
 }
 
@@ -149,6 +151,7 @@ fn a_hook_works_with_a_bare_path_and_never_passes_without_its_binary() {
                 .env("PATH", "/nonexistent"),
         )
     };
+
     push("main").passes().says("judged");
     std::fs::remove_file(copy).unwrap();
     project.git("commit --allow-empty -m second");
@@ -182,6 +185,7 @@ fn a_binary_that_is_built_from_the_checkout_is_rebuilt_when_stale() {
     .passes();
     project.git("push origin main");
     assert!(project.marks().is_empty());
+
     project
         .settle()
         .write("../main.rs", "edited")
@@ -198,6 +202,7 @@ fn a_push_from_a_linked_worktree_judges_two_projects_and_shields_the_repository_
         );
         project.write(&format!("{name}/.config/gates.toml"), config);
     }
+
     project.git("init; add .; commit -m first; init --bare ../remote.git; remote add origin ../remote.git; worktree add ../linked");
     ["cpp", "py"]
         .into_iter()
@@ -220,6 +225,7 @@ fn commit_hooks_see_what_is_committed_and_the_message() {
     project.config("[hooks]\npre-commit = ['g']\ncommit-msg = ['g']\npre-push = []\n[[gate]]\nname = 'g'\nsteps = [{ pre-commit = true }]").write("a.txt", "").write("b.txt", "");
     let project = with_remote(project, "");
     assert!(!project.has(".git/hooks/pre-push"));
+
     project.write("a.txt", "bad").write("b.txt", "fine");
     project
         .try_git("commit -am all")
@@ -354,7 +360,9 @@ fn a_snapshot_has_the_commits_submodules_without_the_network() {
             content
         );
     }
+
     assert_eq!(project.read("sub/lib.txt"), "edited\n");
+
     project.git("submodule deinit -f sub");
     project
         .run("gate --rev HEAD --force")
@@ -370,6 +378,7 @@ fn checkout_keys_fetch_or_leave_out_submodules() {
             crate::support::gate_of("'cat sub/lib.txt'")
         )
     };
+
     let (project, _inner) = with_submodule(&config(""));
     project.git("add .; commit -m default");
     for value in ["true", "false"] {
@@ -377,6 +386,7 @@ fn checkout_keys_fetch_or_leave_out_submodules() {
             .config(&config(&format!("submodules = {value}")))
             .git("commit -am next");
     }
+
     project.run("gate --rev HEAD").exits(1);
     project.git("clone . ../bare-of-submodules");
     project
@@ -400,6 +410,7 @@ fn picture(root: &Path) -> BTreeMap<String, Vec<u8>> {
         );
         Ok(())
     };
+
     gates_host::files::walk(root, &mut note).unwrap();
     files
 }
@@ -425,6 +436,7 @@ fn a_hook_that_is_killed_at_any_moment_leaves_the_users_work_as_it_was() {
             .iter()
             .for_each(|name| _ = project.write(name, &broken))
     };
+
     reset();
     project.write("partly.txt", "staged \n").git("add .");
     project
@@ -454,6 +466,7 @@ fn a_hook_that_is_killed_at_any_moment_leaves_the_users_work_as_it_was() {
             .collect();
         assert_eq!(differing, Vec::<&String>::new());
     }
+
     reset();
     project
         .run("hook run pre-commit")
@@ -474,6 +487,7 @@ fn an_earlier_hook_in_another_language_gets_gits_lines_and_can_refuse() {
     project.write("state", "next").git("commit -am next");
     project.try_git("push origin main").exits(1);
     assert_eq!(project.marks(), ["next", "origin refs/heads/main"]);
+
     project.git("config core.hooksPath ../shared-hooks");
     project
         .run("hook install")

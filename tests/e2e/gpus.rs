@@ -45,11 +45,13 @@ fn facts_and_leases_follow_the_callers_variable() {
         project.output(),
         "2 86 90\nCUDA_VISIBLE_DEVICES=GPU-a,GPU-b\nCUDA_VISIBLE_DEVICES=-1\nGPU-a\n"
     );
+
     let project = project.env("CUDA_VISIBLE_DEVICES", "1");
     assert_eq!(
         project.output(),
         "1 86\nCUDA_VISIBLE_DEVICES=GPU-b\nCUDA_VISIBLE_DEVICES=-1\nGPU-b\n"
     );
+
     let project = project.env("CUDA_VISIBLE_DEVICES", "-1");
     project
         .run("gate")
@@ -73,6 +75,7 @@ fn a_gates_lease_covers_its_cleanup_and_outranks_env() {
         .output()
         .replace("CUDA_VISIBLE_DEVICES=", "");
     assert_eq!(output, "GPU-a,GPU-b\nGPU-a\nGPU-a,GPU-b\n");
+
     refused(
         &gate_of("{ run = 'x', gpus = 1, env.CUDA_VISIBLE_DEVICES = '' }"),
         "`gpus` decides CUDA_VISIBLE_DEVICES",
@@ -149,12 +152,14 @@ fn runs_are_served_in_their_order_and_a_dead_waiter_holds_up_nobody() {
     let first_work = first.held("work");
     let large_run = waiting(&large, "g waits for 2 GPUs: ada's g in ");
     let mut killed_run = waiting(&killed, "is next");
+
     // A GPU is free, but the large one was first.
     let small_run = waiting(&small, "is next");
     killed_run.child.kill().unwrap();
     first_work.release();
     let large_work = large.held("work");
     assert!(small.all_held().is_empty());
+
     large_work.release();
     small.held("work").release();
     for (run, gpus) in [
@@ -231,6 +236,7 @@ fn with_the_guardian_killed_too_the_lease_lasts_as_long_as_its_processes() {
     let mut run = first.start("gate");
     let work = first.held("work");
     assert!(system::kill_guardian(&run));
+
     run.child.kill().unwrap();
     run.child.wait().unwrap();
     let second = beside(&first, &holding("1"));
@@ -250,6 +256,7 @@ fn twenty_runs_of_several_users_with_random_kills_never_share_a_gpu() {
 
     let mut host = with_two_gpus(Project::empty());
     let mut dice = Dice(1);
+
     // The build folder may be closed to other users.
     host.use_copy_of_xtask("xtask");
     finish(host.tool("cp").arg(helper()).arg("../worker")).passes();
@@ -265,6 +272,7 @@ fn twenty_runs_of_several_users_with_random_kills_never_share_a_gpu() {
             format!("version = 1\n{}", gate[number % 2]),
         );
     }
+
     finish(
         host.write("../marks", "")
             .tool("chmod")
@@ -291,6 +299,7 @@ fn twenty_runs_of_several_users_with_random_kills_never_share_a_gpu() {
                 .filter_map(|mark| mark.strip_prefix("uses ")?.parse::<usize>().ok()),
         )
     };
+
     let mut killed = Vec::new();
     for round in 1..=8 {
         wait_until("another run has its GPUs", || users().len() >= round);
@@ -299,12 +308,15 @@ fn twenty_runs_of_several_users_with_random_kills_never_share_a_gpu() {
         } else {
             *users().last().unwrap()
         };
+
         if dice.below(2) == 0 {
             system::kill_guardian(&runs[victim]);
         }
+
         runs[victim].child.kill().unwrap();
         killed.push(victim);
     }
+
     for (number, run) in runs.into_iter().enumerate() {
         let outcome = run.finish();
         assert!(
@@ -313,6 +325,7 @@ fn twenty_runs_of_several_users_with_random_kills_never_share_a_gpu() {
             outcome.all()
         );
     }
+
     assert_eq!(
         host.marks().iter().find(|mark| mark.starts_with("shared")),
         None
@@ -356,6 +369,7 @@ fn a_waiter_that_has_been_suspended_for_a_while_is_passed_over() {
     for entry in gates_host::files::list(&first.outside.join("leases")).unwrap() {
         gates_host::files::set_modified(&entry.path(), std::time::UNIX_EPOCH).unwrap();
     }
+
     beside(&first, &gate_of(&format!("{{ run = '{SHOW}', gpus = 1 }}")))
         .run("gate")
         .passes()
@@ -373,15 +387,18 @@ fn gates_side_by_side_share_the_jobs() {
             "[[gate]]\nname = '{name}'\nneeds = []\nsteps = ['helper mark {{{{ jobs }}}} + hold work']\n"
         )
     };
+
     let project = Project::new(&["a", "b", "c"].map(gate).concat());
     let run = project.start("gate -j 8");
     let all = [(); 3].map(|()| project.held("work"));
     let mut shares = project.take_marks();
     shares.sort();
     assert_eq!(shares, ["2", "3", "3"]);
+
     for work in all {
         work.release();
     }
+
     run.finish().passes();
 
     let late = gate("late").replace("needs = []", "needs = ['free']");
@@ -394,6 +411,7 @@ fn gates_side_by_side_share_the_jobs() {
     project.held("free").release();
     run.wait_for_notice("late waits, since other gates have all the jobs");
     assert_eq!(project.marks(), ["1"]);
+
     first.release();
     project.held("work").release();
     run.finish().passes();

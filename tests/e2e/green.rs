@@ -33,6 +33,7 @@ fn an_edit_with_an_old_time_is_built() {
         .passes()
         .says("a.c has changed and is no newer");
     assert_eq!(project.read("out/app"), "other header");
+
     project.take_marks();
     project.run("gate").passes();
     assert_eq!(project.marks(), [""; 0]);
@@ -65,6 +66,7 @@ fn a_header_or_a_value_that_the_build_does_not_follow_is_built() {
     project.run("gate").passes();
     project.write("a.h", "new").run("gate").passes();
     assert_eq!(project.read("out/app"), "good new");
+
     project.run("gate -p flags=fast:").passes();
     assert_eq!(project.read("out/app"), "fast:good new");
 }
@@ -96,6 +98,7 @@ fn a_pass_on_an_output_that_was_edited_by_hand_is_not_shared() {
         .says("stays in this checkout, since out/app was not made by a gate")
         .says("is not remembered for a push");
     assert_eq!(project.read("out/app"), "mine");
+
     project.run("gate").passes().says("nothing has changed");
     push_new(&project, &commit)
         .passes()
@@ -313,6 +316,7 @@ fn a_later_gate_gets_what_a_run_leaves_outside_the_outputs() {
             "steps = [{REMAKE}, 'echo good > out/tests']\n[[gate]]\nname = 'test'\nsteps = ['{test}']"
         )
     };
+
     let project = stored_build(&config("cat out/tests"));
     project.run("gate").passes();
     project.run("gate").passes().says("nothing has changed");
@@ -422,6 +426,7 @@ fn a_secret_in_a_files_name_is_stored_nowhere() {
         project.run("gate").passes();
         project.settle();
     }
+
     crate::secrets::assert_absent(&project.home, "s3cr3t");
 }
 
@@ -571,6 +576,7 @@ mod on_linux {
                     .env("HOME", project.outside.join("user")),
             )
         };
+
         check("HEAD~2").passes().says("one");
         check("HEAD~1").passes().says("two");
         check("HEAD").exits(1);
@@ -605,6 +611,7 @@ fn a_users_file_that_a_gate_appends_to_is_kept_and_not_shared() {
             "[[gate]]\nname = 'g'\nsources = ['a.c']\noutputs = ['out']\nsteps = ['helper append {word} out/log']"
         )
     };
+
     let project = project_of(&config("one"));
     project
         .write("out/log", "months ")
@@ -631,6 +638,7 @@ fn an_output_that_is_no_longer_made_is_moved_aside_in_plain_sight() {
             "[[gate]]\nname = 'g'\nsources = ['a.c']\noutputs = ['out']\nsteps = ['helper remake out/{name} a.c']"
         )
     };
+
     let project = project_of(&config("old.txt"));
     project.run("gate").passes();
     let outcome = project

@@ -88,6 +88,7 @@ fn a_failed_run_sends_nothing_and_no_secret_is_sent() {
             .says("a secret");
         assert!(!project.has("../sent/0"));
     }
+
     assert!(!project.has("../sent/0"));
 }
 

@@ -51,6 +51,7 @@ fn lines_that_the_user_has_added_outlast_every_install_and_uninstall() {
         .run("hook install")
         .passes();
     assert_eq!(project.read(".git/hooks/pre-push"), edited);
+
     project
         .run("hook uninstall")
         .passes()
@@ -77,6 +78,7 @@ fn pre_commits_own_hook_is_replaced_and_comes_back() {
         );
         finish(project.tool(peer).arg("install")).passes();
         let theirs = project.read(".git/hooks/pre-commit");
+
         // The second time, the peer has moved our hook away.
         for _ in 0..2 {
             project
@@ -87,6 +89,7 @@ fn pre_commits_own_hook_is_replaced_and_comes_back() {
             assert_eq!(project.take_marks(), ["earlier", "hook"], "{peer}");
             finish(project.tool(peer).arg("install")).passes();
         }
+
         project.run("hook install").passes();
         project
             .run("hook uninstall")
@@ -120,6 +123,7 @@ fn the_staged_yaml_decides_and_a_hook_with_nothing_to_do_says_so() {
         .remove(".pre-commit-config.yaml")
         .git("commit --allow-empty -m unstaged; checkout .");
     assert_eq!(project.take_marks(), ["hook"]);
+
     project.config("[[gate]]\nname = 'g'").git("add .");
     project
         .try_git("commit -m gates")

@@ -17,6 +17,7 @@ fn only_the_host_crate_knows_which_system_it_is_built_for() {
         if path.starts_with(&host) {
             continue;
         }
+
         let source = std::fs::read_to_string(&path).unwrap();
         let found = signs.iter().find(|sign| source.contains(**sign));
         assert_eq!(found, None, "{}", path.display());

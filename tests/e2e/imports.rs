@@ -36,9 +36,11 @@ impl Module {
             syn::UseTree::Name(used) => (&used.ident, None),
             syn::UseTree::Rename(used) => (&used.ident, Some(used.rename.to_string())),
         };
+
         if name != "self" {
             path.push(name.to_string());
         }
+
         self.imports.insert(
             alias.unwrap_or_else(|| path.last().unwrap().clone()),
             path.clone(),
@@ -89,6 +91,7 @@ impl Crate {
         let Some((first, rest)) = path.split_first() else {
             return Some(from.clone());
         };
+
         let child = [&from[..], std::slice::from_ref(first)].concat();
         match first.as_str() {
             "crate" => self.resolve_inside(&Vec::new(), rest),
@@ -187,6 +190,7 @@ fn a_circle_is_found_through_a_re_export_and_an_inline_path() {
     sources.add("run/a.rs", "use super::B;");
     sources.add("run/b.rs", "pub struct B(super::Parent);");
     assert_eq!(sources.circles(), [""; 0]);
+
     sources.add("run/b.rs", "pub struct B(crate::run::a::A);");
     assert_eq!(sources.circles(), ["run/a -> run/b", "run/b -> run/a"]);
 }

@@ -44,6 +44,7 @@ fn nothing_is_overwritten() {
             .outcomes(),
         ["pre-commit passed"]
     );
+
     let again = project
         .config("# mine")
         .run("init --pin https://example.com/xtask")
@@ -67,6 +68,7 @@ fn a_pinned_runner_is_built_as_this_one_is() {
             .1
             .replace('\r', "")
     };
+
     let own = std::fs::read_to_string(repository().join("Cargo.toml")).unwrap();
     assert_eq!(profile(project.read("xtask/Cargo.toml")), profile(own));
 }
@@ -146,6 +148,7 @@ fn build_files_are_read_as_people_save_them() {
     ] {
         assert!(config.contains(part), "no {part} in {config}");
     }
+
     let damaged = config_for(&[("CMakeLists.txt", lists), ("CMakePresets.json", "{\n,")]);
     assert!(
         damaged.contains("no preset is used, since CMakePresets.json is no JSON")
@@ -242,6 +245,7 @@ fn an_install_that_installs_nothing_fails_and_one_of_headers_passes() {
         project.run("init").passes();
         project.run("gate")
     };
+
     with_rule("if(NEVER)\ninstall(DIRECTORY include DESTINATION .)\nendif()")
         .exits(1)
         .says("nothing was installed");
@@ -297,6 +301,7 @@ mod with_linuxs_tools {
         ]);
         ship(&project);
         assert_eq!(run_shipped(&project, "bin/a"), "ran\n");
+
         let outcome = project.run("gate --format json").passes();
         assert_eq!(
             outcome.events("audit")[0]["machine-code"],
@@ -319,6 +324,7 @@ mod with_linuxs_tools {
         ship(&project);
         assert_eq!(run_shipped(&project, "app"), "ran\n");
         assert!(project.read("config.mk").contains("Mine"));
+
         // What is already built is found all the same.
         project.remove(CONFIG).run("init").passes();
         project
@@ -390,6 +396,7 @@ mod with_linuxs_tools {
             project.run("init").passes();
             project.run("gate build").exits(1);
         }
+
         for rule in [
             "test:\n\tfalse\n",
             "check: test/t.c\n\tcc test/t.c -o check\n",
@@ -421,6 +428,7 @@ mod with_linuxs_tools {
             .passes()
             .says("`make install` is not used");
         assert!(project.has("notes"));
+
         project.run("gate").passes();
         assert!(project.has("dist/stage/my-prøject/mine"));
     }
@@ -453,6 +461,7 @@ mod with_linuxs_tools {
             .run("init")
             .passes()
             .says("for scikit-build-core with CUDA");
+
         // As its note says to, for tests that need no GPU.
         project.write(
             CONFIG,

@@ -30,6 +30,7 @@ fn its_gate_runs_alone() {
             "[[gate]]\nname = '{name}'\nneeds = []\nsteps = [{{ run = 'helper mark in + sleep 50 + mark out', interactive = {is_interactive} }}]\n"
         )
     };
+
     let project = Project::new(&[gate("a", false), gate("b", true), gate("c", true)].concat());
     project.run("gate").passes();
     assert_eq!(project.marks(), ["in", "out"].repeat(3));
@@ -77,12 +78,15 @@ mod on_a_terminal {
         );
         let mut terminal = project.on_terminal("gate");
         assert!(!terminal.wait_for("password? ").echoes());
+
         terminal.press("\x03");
         let cleanup = project.held("cleanup");
         assert!(terminal.echoes());
+
         cleanup.release();
         terminal.finish().exits(130).never_says("killing the steps");
         assert!(project.marks().is_empty());
+
         project.assert_nothing_pending();
     }
 

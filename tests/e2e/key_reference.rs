@@ -64,6 +64,7 @@ fn page(schema: &Value) -> String {
         } else {
             &schema["definitions"][name]
         };
+
         page += &format!("\n## {heading}\n\n| Key | Means ([more]({explained_in})) |\n|---|---|\n");
         for (key, about) in table["properties"].as_object().unwrap() {
             let is_required = table["required"]
@@ -91,10 +92,12 @@ fn the_reference_has_every_key() {
             "{name} has no heading"
         );
     }
+
     let path = repository().join("docs/keys.md");
     if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(&path, page(&schema)).unwrap();
     }
+
     let found = std::fs::read_to_string(&path)
         .unwrap()
         .replace("\r\n", "\n");

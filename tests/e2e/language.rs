@@ -29,6 +29,7 @@ fn check_that_maker_counts(steps: &str, is_known: bool) {
         is_known,
         "{steps}"
     );
+
     crate::support::finish(project.tool("helper").args(["append", "more"]).arg(maker)).passes();
     project.run("gate").passes().never_says("cached");
 }
@@ -79,9 +80,11 @@ fn a_command_that_breaks_down_is_no_answer_to_a_condition() {
             "if grep -q TODO missing; then exit 1; fi",
         ]);
     }
+
     for command in commands {
         Project::with_command(command).run("gate").exits(1);
     }
+
     Project::with_command("! helper exit 2; if cd missing; then false; fi")
         .run("gate")
         .passes();
@@ -203,6 +206,7 @@ mod beside_bash {
                 &format!("{{ dir = '{seed}', allow-failure = true, run = '''\n{script}\n''' }},\n");
             expected.push((script, bash.stdout, bash.code.unwrap()));
         }
+
         project.config(&format!(
             "[[gate]]\nname = 'g'\n{gate_keys}\nsteps = [{config}]"
         ));

@@ -42,6 +42,7 @@ fn flags_choose_the_hooks_and_the_files_without_a_config() {
         project.run(arguments).passes();
         assert_eq!(project.take_marks(), [mark], "{arguments}");
     }
+
     project
         .write("message", "subject\n")
         .run("lint --stage commit-msg --files message")
@@ -133,6 +134,7 @@ fn prek_is_installed_for_another_language_and_for_an_update() {
         "- {id: ok, name: ok, entry: 'true', language: system}",
     );
     source.git("init; add .");
+
     // prek tells the newest tag by its date.
     crate::support::finish(
         source
@@ -145,6 +147,7 @@ fn prek_is_installed_for_another_language_and_for_an_update() {
     let has_no_peer = |folder: &std::path::PathBuf| {
         !folder.join("prek").exists() && !folder.join("pre-commit").exists()
     };
+
     let project = with_hooks(&format!(
         "{}- repo: {}\n  rev: v1 # pinned\n  hooks: [{{id: ok}}]\n",
         local(&["language: perl, entry: perl -e 'exit(-s shift)', files: txt$"]),

@@ -46,10 +46,12 @@ fn completions_know_the_gates_the_params_and_the_cells() {
         .passes()
         .stdout
     };
+
     assert_eq!(complete("gate b"), "build\tCompile it\nbench\n");
     assert_eq!(complete("plan -p k"), "kind=fast\nkind=slow\n");
     assert_eq!(complete("gate --cell ''"), "12.4\n");
     assert!(complete("gate --kee").starts_with("--keep-going\t"));
+
     project.config("nonsense");
     assert_eq!(complete("gate b"), "");
 }

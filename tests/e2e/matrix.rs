@@ -32,6 +32,7 @@ include = [{ color = 'green' }, { color = 'pink', animal = 'cat' }, { fruit = 'a
         { "fruit": "banana", "animal": "cat" },
     ]);
     assert_eq!(cells(matrix), expected);
+
     let expanded = cells(
         "axes = { os = ['windows-latest', 'ubuntu-latest'], node = [14, 16] }\ninclude = [{ os = 'windows-latest', node = 16, npm = 6 }]",
     );
@@ -43,6 +44,7 @@ include = [{ color = 'green' }, { color = 'pink', animal = 'cat' }, { fruit = 'a
         ),
         (4, &json!(6), &Value::Null)
     );
+
     let added = cells(
         "axes = { os = ['macos-latest', 'windows-latest', 'ubuntu-latest'], version = [12, 14, 16] }\ninclude = [{ os = 'windows-latest', version = 17 }]",
     );
@@ -134,6 +136,7 @@ fn cells_run_in_turn_and_once_gates_around_them() {
         project.take_marks(),
         ["lint ", "build 1", "1-a-b", "build 2", "2-a-b", "publish"]
     );
+
     for (flags, marks) in [
         ("--cell n=2", "build 2,2-a-b"),
         ("build --cell 1-a-b --cell image.tag=x", "build 1"),
@@ -143,6 +146,7 @@ fn cells_run_in_turn_and_once_gates_around_them() {
         project.run(&format!("gate {flags}")).passes();
         assert_eq!(project.take_marks().join(","), marks, "{flags}");
     }
+
     project
         .run("gate --cell n=9")
         .exits(2)

@@ -133,11 +133,13 @@ impl Model {
             }
             _ => self.kill_a_run(),
         };
+
         self.story.push(action);
     }
 
     fn kill_a_run(&self) -> String {
         let project = &self.project;
+
         // No cache has this.
         project
             .write("src/b.c", b_c(&format!("0 * {}", self.story.len())))
@@ -163,6 +165,7 @@ impl Model {
             Some(arguments) => self.project.command(arguments),
             None => self.project.git_command(line.trim_start_matches("git ")),
         };
+
         command.env("GATES_PARAM_N", self.param.to_string());
         command
     }
@@ -177,6 +180,7 @@ impl Model {
             let copy = "mkdir ../fresh && tar -c --exclude=./build --exclude=./.git . | tar -xm -C ../fresh";
             finish(project.tool("sh").args(["-c", copy])).passes();
         }
+
         let fresh = project.path("../fresh");
         let mut content = format!("{} {}", self.param, self.compiler);
         for name in [
@@ -190,15 +194,18 @@ impl Model {
         ] {
             content += &format!("{:?}", std::fs::read_to_string(fresh.join(name)).ok());
         }
+
         if let Some(known) = self.fresh.get(&content) {
             return known.clone();
         }
+
         let mut command = self.command("xtask -C ../fresh gate -p cache=none");
         let outcome = finish(command.env(
             "GATES_HOME",
             files::normalize(&project.path("../fresh-state")),
         ));
         assert!(matches!(outcome.code, Some(0 | 1)), "{}", outcome.all());
+
         let mut verdict = None;
         if outcome.code == Some(0) {
             verdict = Some(
@@ -208,6 +215,7 @@ impl Model {
                     .to_owned(),
             );
         }
+
         self.fresh.insert(content, verdict.clone());
         verdict
     }
@@ -222,10 +230,12 @@ impl Model {
         } else {
             finish(&mut self.command("xtask gate -v"))
         };
+
         let passed = outcome.code == Some(0);
         let expected = self.fresh_verdict(by_push);
         let story = || format!("{}\n{}", self.story.join("\n"), outcome.all());
         assert_eq!(passed, expected.is_some(), "{}", story());
+
         if passed && !by_push {
             assert_eq!(Some(self.project.printed()), expected, "{}", story());
         }
@@ -236,6 +246,7 @@ impl Model {
 fn walk(caches: [&str; 4], keeps_results: bool) {
     let number =
         |name: &str, usual: usize| std::env::var(name).map_or(usual, |text| text.parse().unwrap());
+
     let mut verdicts = 0;
     let mut passes = 0;
     for (index, (tool, cache)) in TOOLS.into_iter().zip(caches).enumerate() {
@@ -243,6 +254,7 @@ fn walk(caches: [&str; 4], keeps_results: bool) {
         let mut model = Model::new(tool, keeps_results, cache, seed as u64);
         for _ in 0..number("MODEL_ROUNDS", ROUNDS) {
             model.act();
+
             // A commit, a gate and a push in a row are what a remembered pass is for.
             let checks: &[bool] =
                 model
@@ -251,16 +263,19 @@ fn walk(caches: [&str; 4], keeps_results: bool) {
             if checks.len() == 2 {
                 model.project.git("add --all; commit --allow-empty -m next");
             }
+
             for &by_push in checks {
                 passes += usize::from(model.check(by_push));
                 verdicts += 1;
             }
         }
     }
+
     assert!(
         passes > verdicts / 5 && passes < verdicts,
         "{passes} of {verdicts} verdicts were passes"
     );
+
     #[expect(clippy::print_stdout, reason = "the count is a result of a long run")]
     {
         println!("{verdicts} verdicts, {passes} of them passes");

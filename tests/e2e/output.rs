@@ -48,6 +48,7 @@ $ true # cleanup
     );
     assert_eq!(project.run("gate -q").exits(1).timeless(), summary);
     assert_eq!(project.run("gate lint -q").passes().all(), "");
+
     project.run("gate lint --color always").says("\x1b[");
 }
 
@@ -62,12 +63,14 @@ fn logs_hold_the_last_run() {
         project.run("logs").passes().stdout,
         format!("==> lint\n$ echo -n fine\nfine\n==> build\n{build}")
     );
+
     project.run("gate lint").passes();
     project
         .run("logs build")
         .exits(2)
         .says("has no log of `build`");
     assert_eq!(project.run("logs build --run 2").passes().stdout, build);
+
     project
         .run("logs --run 3")
         .exits(2)
@@ -87,6 +90,7 @@ fn the_json_events_of_a_small_run() {
             .retain(|key, _| !["ms", "time-ms", "run", "root", "logs"].contains(&key.as_str()));
         event
     };
+
     let expected = [
         json!({ "event": "run-started", "version": 1, "gates": [{ "gate": "g" }], "side-by-side": false }),
         json!({ "event": "gate-started", "gate": "g", "reason": "a default gate" }),
@@ -111,12 +115,14 @@ fn output_is_bytes() {
     assert!(
         holds(&project.run("gate").passes().raw_stdout) && holds(&project.run("logs").raw_stdout)
     );
+
     let exact = |event: &serde_json::Value| match event["base64"].as_str() {
         Some(encoded) => base64::engine::general_purpose::STANDARD
             .decode(encoded)
             .unwrap(),
         None => event["text"].as_str().unwrap().into(),
     };
+
     let outcome = project.run("gate --format json");
     assert_eq!(
         outcome

@@ -231,6 +231,7 @@ fn native_hooks_give_the_originals_verdicts_and_bytes() {
         } else {
             id.replace('-', "_")
         };
+
         let mut original = theirs.tool(format!("{}/python", provided("STOCK_HOOKS")));
         original
             .args(["-c", DRIVER, &module])
@@ -243,9 +244,11 @@ fn native_hooks_give_the_originals_verdicts_and_bytes() {
             .map(str::to_owned)
             .collect();
         assert!(expected.len() < files.len());
+
         let differs = |(name, _): &&(String, String)| {
             failed.contains(name) != expected.contains(name) || ours.read(name) != theirs.read(name)
         };
+
         differences.extend(files.iter().filter(differs).take(6).map(|(name, content)| {
             format!(
                 "{id} {argument} on {content:?}: the original fails it: {}",
@@ -253,6 +256,7 @@ fn native_hooks_give_the_originals_verdicts_and_bytes() {
             )
         }));
     }
+
     assert!(differences.is_empty(), "{}", differences.join("\n"));
 }
 
@@ -293,6 +297,7 @@ fn checks_of_modes_links_and_sizes_fail_where_the_originals_do() {
             !id.starts_with("no-")
         )
     };
+
     let originals: Vec<String> = ids.iter().zip(types).map(hook).collect();
     for index in 0..moves.len() {
         let project = with_hooks(&stock(&ids.map(|id| format!("{{id: {id}}}")).join(", ")));
@@ -334,6 +339,7 @@ fn another_language_is_handed_to_a_peer() {
         let project = with_hooks(&local(&[
             "language: docker_image, entry: img:1 lint, files: txt$",
         ]));
+
         // Stands in for docker, so that nothing is pulled.
         project.write(
             "../bin/docker",

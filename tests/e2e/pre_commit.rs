@@ -54,6 +54,7 @@ fn keys_select_each_hooks_files() {
     ] {
         project.write(name, "x\n");
     }
+
     project
         .write("blob", "\0\x01")
         .stage()
@@ -88,6 +89,7 @@ fn anchors_merge_keys_skip_only_and_defaults() {
         .run("gate")
         .passes();
     assert_eq!(project.marks(), ["a", "c"]);
+
     project
         .config(&crate::support::gate_of(
             "{ pre-commit = { only = 'bea' } }",
@@ -113,6 +115,7 @@ fn mistakes_in_the_config_name_their_place() {
             .says(message)
             .says("line 4");
     }
+
     with_hooks(&local(&["args: []"]))
         .stage()
         .run("gate")
@@ -154,6 +157,7 @@ fn a_hook_that_changes_a_file_fails_even_with_exit_0_and_only_its_change_is_show
         ["clean.txt", "edited.txt"]
     );
     assert_eq!(outcome.events("finding")[0]["line"], 2);
+
     let output = outcome.step_output();
     assert!(
         output.contains(" one\n+added\n")
@@ -187,6 +191,7 @@ fn fixers_act_in_order_on_one_read() {
         ],
         ["one\ntwo\n", "hard  \nbreak\n", "\0binary \n\n"]
     );
+
     project.write("c.json", "[NaN]\n").run("gate").passes();
 }
 
@@ -274,6 +279,7 @@ fn checks_that_ask_git() {
         .exits(1)
         .says("the branch main takes no direct commits");
     assert_eq!(outcome.fields("finding", "file"), ["new.dat", "key"]);
+
     project
         .write(".git/MERGE_MSG", "")
         .write(".git/MERGE_HEAD", "")
@@ -480,6 +486,7 @@ fn a_script_hook_comes_from_its_repository_at_its_revision() {
             source.root.display()
         )
     };
+
     let project = with_hooks(&config("note"));
     project
         .write("a.txt", "")
@@ -489,6 +496,7 @@ fn a_script_hook_comes_from_its_repository_at_its_revision() {
         .says("fetching");
     project.run("gate").passes().never_says("fetching");
     assert_eq!(project.marks(), ["first second a.txt"; 2]);
+
     project
         .write(".pre-commit-config.yaml", config("not"))
         .run("gate")
@@ -541,6 +549,7 @@ fn what_python_reads_is_read_the_same_way() {
     ]));
     project.stage().run("gate").passes();
     assert_eq!(project.marks(), ["#x \\$y --output -"]);
+
     let project = with_hooks(&stock("{id: check-yaml}, {id: check-toml}"));
     project
         .write("a.yaml", "a: [-f, -]\nb: \"x\"# note\n")

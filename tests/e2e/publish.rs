@@ -22,6 +22,7 @@ fn an_index_is_merged_and_a_rebuilt_wheel_gets_its_new_hash() {
             .run("gate")
             .passes();
     }
+
     let link = format!(
         "<a href=\"https://example.com/v1/My_Lib-1.0%2Bcu121-py3-none-any.whl#sha256={:x}\">My_Lib-1.0+cu121-py3-none-any.whl</a>",
         sha2::Sha256::digest("rebuilt")
@@ -36,6 +37,7 @@ fn an_index_is_merged_and_a_rebuilt_wheel_gets_its_new_hash() {
             .read("site/index.html")
             .contains("<a href=\"my-lib/\">my-lib</a><br>\n<a href=\"other/\">other</a>")
     );
+
     project
         .write("dist/notes.txt", "")
         .run("gate")
@@ -94,8 +96,10 @@ fn pip_installs_from_the_index_and_checks_the_hash() {
             "tiny",
         ]))
     };
+
     install().passes();
     assert!(project.has("installed/tiny.py"));
+
     project.write("site/tiny/tiny-1+cu1-py3-none-any.whl", "tampered");
     install().exits(1).says("DO NOT MATCH THE HASHES");
 }
@@ -119,6 +123,7 @@ fn an_upload_states_its_content_type_and_its_failure_fails_the_step() {
             "{{ upload = {{ from = 'index.html', to = '{to}', endpoint = '{endpoint}' }} }}"
         ))
     };
+
     let project = Project::new(&step("s3://b/site/"));
     project
         .write("index.html", "")

@@ -85,6 +85,7 @@ fn a_pinned_python_hook_is_installed_once_by_concurrent_runs_and_remembered() {
             .count(),
         1
     );
+
     first.exits(1).says("+int main() {\n+  int a;");
     second.passes();
     project.settle().run("gate").passes();
@@ -112,6 +113,7 @@ fn an_interrupted_install_with_pip_is_done_again() {
     let is_begun = |entry: std::io::Result<std::fs::DirEntry>| {
         entry.unwrap().path().join("pyvenv.cfg").exists()
     };
+
     crate::support::wait_until("the environment is begun", || {
         std::fs::read_dir(project.home.join("hooks"))
             .into_iter()
@@ -160,6 +162,7 @@ fn a_python_environment_has_pip_follows_its_settings_and_is_rebuilt_when_broken(
         .passes()
         .says("installing a Python environment");
     project.run("gate").passes().never_says("installing");
+
     // As after an upgrade, when Python or the packages lie in the folder of another version.
     let hooks = gates_host::files::list(&project.home.join("hooks")).unwrap();
     let environment = hooks
@@ -183,6 +186,7 @@ fn a_python_environment_has_pip_follows_its_settings_and_is_rebuilt_when_broken(
         )
         .passes();
     }
+
     project
         .run("gate")
         .passes()

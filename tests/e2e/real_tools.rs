@@ -55,6 +55,7 @@ fn the_cuda_example_installs_its_own_tools_and_builds_each_cell_with_its_own_nvc
         ),
         ["[\"86\"]"; 2]
     );
+
     let package = "engine-1.0-cuda12.4-linux.tar.gz";
     finish(
         project
@@ -64,6 +65,7 @@ fn the_cuda_example_installs_its_own_tools_and_builds_each_cell_with_its_own_nvc
     )
     .passes();
     assert!(!project.has("build/third-party"));
+
     let elsewhere = Project::empty();
     finish(
         elsewhere
@@ -80,12 +82,14 @@ fn the_cuda_example_installs_its_own_tools_and_builds_each_cell_with_its_own_nvc
         again.outcomes(),
         outcomes(2, ["passed", "cached", "cached", "cached", "cached"])
     );
+
     // A stand-in for nvidia-smi gives no GPU, and the test must notice.
     let project = crate::gpus::with_two_gpus(project).env("CUDA_VISIBLE_DEVICES", "0");
     project
         .run("gate gpu-test --only --cell 13.0")
         .exits(1)
         .says("2 4 6 on the CPU");
+
     // With the build tree and the toolkit gone.
     drop(project);
     finish(&mut elsewhere.tool(elsewhere.path("engine/engine-check")))
@@ -109,6 +113,7 @@ fn a_second_checkout_restores_the_dependencies_from_s3_and_builds_on_them() {
             .env("CI", "true")
             .env("GITHUB_REF", "refs/heads/main")
     };
+
     let first = checkout();
     first.commit();
     first

@@ -48,6 +48,7 @@ fn the_guardian_holds_the_checkout_until_it_is_done() {
     let mut first = project.start("gate");
     let _step = project.held("step");
     first.child.kill().unwrap();
+
     // Its pipes close now, although the guardian lives on.
     first.finish();
     let cleanup = project.held("cleanup");
@@ -121,6 +122,7 @@ fn a_failing_entry_does_not_block_later_runs() {
         .says("the cleanup of g failed at `false`");
     project.run("gate").passes().never_says("cleanup");
     assert_eq!(project.marks(), ["rest", "next", "next"]);
+
     abandoned(Project::new(config)).run("cleanup").exits(1);
 }
 
@@ -166,6 +168,7 @@ fn a_newer_journal_is_left_alone() {
 #[test]
 fn cleanup_runs_after_the_checkout_is_deleted() {
     let project = abandoned(Project::new(OWING));
+
     // On Windows the folder is in use until the step's processes have gone.
     crate::support::wait_until("the checkout is deleted", || {
         fs::remove_dir_all(&project.root).is_ok()
@@ -179,6 +182,7 @@ fn cleanup_runs_after_the_checkout_is_deleted() {
         .passes()
         .says("does not exist, so this cleanup step runs in an empty folder");
     assert_eq!(project.marks(), ["one", "two"]);
+
     project.assert_nothing_pending();
 }
 
@@ -220,6 +224,7 @@ steps = ['helper mark run']";
         .says("cleanup still runs");
     outcome.says("the cleanup of b cannot be journalled");
     assert_eq!(project.marks(), ["a", "run"]);
+
     project.assert_nothing_pending();
 }
 

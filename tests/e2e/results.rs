@@ -33,6 +33,7 @@ fn fate(project: &Project, flags: &str) -> String {
                     .iter()
                     .any(|end| part.ends_with(end))
             };
+
             let reason = outcome.fields("gate-started", "reason").pop().unwrap();
             format!(
                 "ran: {}",
@@ -50,12 +51,14 @@ const RESTORED: &str = "cached: restored from the local store";
 fn a_change_to_a_source_is_named_and_other_files_do_not_count() {
     let project = built(BUILD);
     assert_eq!(fate(&project, ""), "ran: it has not passed here before");
+
     project
         .write("src/notes.md", "")
         .write("src/x.log", "")
         .write("other", "")
         .write("src/a.c", "1");
     assert_eq!(fate(&project, "-j 7"), UNCHANGED);
+
     project
         .run("plan")
         .passes()
@@ -87,6 +90,7 @@ fn a_change_to_a_source_is_named_and_other_files_do_not_count() {
         "ran: src/.hidden is new, src/a.c changed"
     );
     assert_eq!(fate(&project, "--force"), "ran: --force");
+
     project
         .config(&format!(
             "[[gate]]\n{}",
@@ -104,6 +108,7 @@ fn the_key_covers_steps_values_variables_and_tools() {
             "[params]\nused = {{ default = 'a' }}\nother = {{ default = 'a' }}\n[vars]\nv = '{{{{ params.used }}}}'\n[tools]\nmaker = {{ bin = '../bin/maker' }}\n[[gate]]\nname = 'g'\nsources = 'src'\nkey = '{{{{ env.EXTRA | default(0) }}}}'\nsteps = ['{step} {{{{ vars.v }}}} ${{NAMED:-}} {{{{ jobs }}}} {{{{ tmp }}}}']"
         )
     };
+
     let mut project = built("");
     project
         .config(&config("true"))
@@ -112,6 +117,7 @@ fn the_key_covers_steps_values_variables_and_tools() {
     assert_eq!(fate(&project, "-p other=b -j 9"), UNCHANGED);
     assert_eq!(fate(&project, "-p used=b"), "ran: params.used changed");
     assert_eq!(fate(&project, ""), RESTORED);
+
     for (name, reason) in [
         ("NAMED", "env.NAMED changed"),
         ("EXTRA", "env.EXTRA changed"),
@@ -120,6 +126,7 @@ fn the_key_covers_steps_values_variables_and_tools() {
         project = project.env(name, "x");
         assert_eq!(fate(&project, ""), format!("ran: {reason}"));
     }
+
     project.fake_tool("bin/maker", "1.1");
     assert_eq!(fate(&project, ""), "ran: the version of maker changed");
     assert_eq!(
@@ -204,6 +211,7 @@ fn ignored_files_count_when_tracked_or_named_and_so_do_outside_files_and_nested_
             "{file}: {fate}"
         );
     }
+
     assert_eq!(
         fate(
             project
@@ -233,8 +241,10 @@ fn what_a_link_leads_to_counts_and_links_and_modes_are_restored() {
         fate(project.write("elsewhere/real.h", "new"), ""),
         "ran: elsewhere/real.h changed"
     );
+
     fs::remove_dir_all(project.path("out")).unwrap();
     assert_eq!(fate(&project, ""), RESTORED);
+
     let mode = std::os::unix::fs::PermissionsExt::mode(
         &project
             .path("out/listing")
@@ -349,6 +359,7 @@ fn a_restore_never_replaces_the_users_work() {
         } else {
             project.write(file, "mine")
         };
+
         let fate = fate(project.write("src/a.c", "1"), "");
         assert!(fate.starts_with("ran") && fate.contains(reason), "{fate}");
     }
@@ -381,6 +392,7 @@ fn outputs_that_embed_the_root_or_a_secret_stay_where_they_are() {
             expected,
             "{text}"
         );
+
         fs::remove_dir_all(first.path("out")).unwrap();
         assert_eq!(fate(&first, "") == RESTORED, text != "$TOKEN");
     }
@@ -467,12 +479,15 @@ fn large_results_travel_through_s3_and_a_half_written_one_is_a_miss() {
         project.write("src/a.c", noise(1, 18 << 20));
         project
     };
+
     fate(&machine(false), "");
     assert!(minio.objects("").is_empty());
+
     fate(&machine(true), "");
     let second = machine(false);
     assert_eq!(fate(&second, ""), "cached: restored from the remote store");
     assert!(fs::read(second.path("out/0.o")).unwrap() == noise(1, 18 << 20));
+
     minio.corrupt("results/");
     machine(false)
         .run("gate")
@@ -510,6 +525,7 @@ steps = ['helper build out/main src/* out/deps/* {{ params.mode }}', 'test ! -e 
             .map(|entry| (entry.path(), fs::read(entry.path()).unwrap()))
             .collect::<Vec<_>>()
     };
+
     let mut dice = Dice(7);
     let mut mode = "a";
     let mut commits = Vec::new();
@@ -544,6 +560,7 @@ steps = ['helper build out/main src/* out/deps/* {{ params.mode }}', 'test ! -e 
                 fs::remove_file(project.path("out/stop")).unwrap();
             }
         }
+
         reused += usize::from(fate(&project, &format!("-p mode={mode}")).starts_with("cached"));
         let found = outputs();
         project
@@ -551,6 +568,7 @@ steps = ['helper build out/main src/* out/deps/* {{ params.mode }}', 'test ! -e 
             .passes();
         assert!(found == outputs(), "round {round}");
     }
+
     assert!(reused > 5, "only {reused} results were reused");
 }
 
@@ -562,8 +580,10 @@ fn a_pass_on_what_a_left_out_gate_left_behind_is_not_kept() {
         );
         project.run("gate").passes();
         assert_eq!(fate(&project, flags), UNCHANGED);
+
         project.write("src/a.c", "2");
         assert!(fate(&project, flags).ends_with("build is left out, and has no `outputs`"));
+
         project.run("gate").exits(1);
     }
 }

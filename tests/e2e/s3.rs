@@ -75,6 +75,7 @@ fn the_region_that_a_refusal_names_is_followed_once() {
             )
         })
     };
+
     uploading(&format!(", endpoint = '{}'", in_region("/eu-west-1/")))
         .run("gate")
         .passes();

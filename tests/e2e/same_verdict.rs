@@ -77,9 +77,11 @@ fn a_shell_gets_its_arguments_as_they_are() {
 fn pwsh_keeps_text_and_takes_a_whole_script() {
     let step =
         |script: &str| format!("{{ shell = 'pwsh', script = '''{script} ''', capture = 'x' }}");
+
     let whole = "using namespace System.IO\nparam($name = 'José ✓')\n[Path]::GetFileName(\"a/$name\"); helper say ü | helper upper";
     let project = Project::with_steps(&format!("{}, 'echo {{{{ captured.x }}}}'", step(whole)));
     assert_eq!(project.output(), "José ✓\nÜ\n");
+
     for (script, reason) in [
         ("exit 3", "exit code 3"),
         ("helper exit 4; 'late'", "exit code"),
@@ -101,6 +103,7 @@ fn files_are_changed_once_a_scanner_has_let_go_of_them() {
     for name in ["a", "b", "c", "d/e", "p.zip"] {
         project.write(name, "old \n");
     }
+
     project.write(
         ".pre-commit-config.yaml",
         crate::pre_commit::stock("{id: trailing-whitespace, files: ^c$}"),
@@ -122,6 +125,7 @@ fn what_a_step_has_left_running_does_not_block_cleanup() {
     let leave = |name: &str| {
         format!("'mkdir {name}', {{ run = 'helper leave child {name}', dir = '{name}' }}")
     };
+
     let config = format!(
         "[[gate]]\nname = 'a'\nsteps = [{}]\n[[gate]]\nname = 'b'\nsteps = [{}]\ncleanup = ['rm -r b']\n\
          [[gate]]\nname = 'c'\nsteps = ['helper hold step']\n[cleanup]\nsteps = ['rm -r a']",
@@ -134,9 +138,11 @@ fn what_a_step_has_left_running_does_not_block_cleanup() {
     let of_b = project.held("b");
     let step = project.held("step");
     assert!(!project.has("b") && of_a.is_alive());
+
     step.release();
     running.finish().passes();
     assert!(!project.has("a"));
+
     of_a.assert_ends();
     of_b.assert_ends();
 }
@@ -168,6 +174,7 @@ fn a_path_in_the_wrong_letter_case_fails() {
             .stage();
         project
     };
+
     for step in [
         "'cat Src/a.c'",
         "'cat src/A.c'",
@@ -192,9 +199,11 @@ fn a_path_in_the_wrong_letter_case_fails() {
             "{step}"
         );
     }
+
     with_files(Project::new(&format!("{}artifacts = ['Src']", gate_of(""))))
         .run("gate")
         .exits(1);
+
     // Wine leaves the old spelling, so this shows only that the correction is not refused.
     with_files(Project::with_steps("'test ! -e Src', 'mv src Src'"))
         .run("gate")

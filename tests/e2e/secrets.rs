@@ -54,9 +54,11 @@ cleanup = ['echo {{ captured.kept }}']";
         outcome.step_output()
     );
     assert_eq!(project.take_marks(), [VALUE, VALUE]);
+
     for command in ["gate -v", "plan", "plan --format json", "logs"] {
         project.run(command).says("$TOKEN").never_says(TELLTALE);
     }
+
     assert_absent(&project.home, TELLTALE);
 }
 
@@ -187,6 +189,7 @@ steps = [{ run = 'echo {{ env.AUTH }}', capture = 'kept' }, 'helper args {{ capt
     for command in ["gate", "gate --format json", "gate --format github", "logs"] {
         project.run(command).says("deploy:***").never_says(TELLTALE);
     }
+
     assert_absent(&project.home, TELLTALE);
 }
 

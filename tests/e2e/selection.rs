@@ -34,6 +34,7 @@ fn names_and_flags_select_gates() {
         project.run(&format!("gate {arguments}")).passes();
         assert_eq!(project.take_marks().join(" "), expected, "gate {arguments}");
     }
+
     project
         .run("gate doc")
         .exits(2)
@@ -53,6 +54,7 @@ fn gates_that_do_not_need_each_other_run_side_by_side_with_whole_lines() {
     let a = project.held("a");
     let b = project.held("b");
     assert!(project.marks().is_empty());
+
     a.release();
     b.release();
     running
@@ -115,6 +117,7 @@ package: runs (named)
 docs: skipped (neither named nor needed)
 ";
     assert_eq!(project.run("plan package -j 3").passes().stdout, expected);
+
     let plan = project
         .run("plan --format json -p e2e=true")
         .passes()

@@ -59,6 +59,7 @@ fn a_commit_is_judged_by_its_own_files_and_its_own_config() {
         (project.marks().join(" "), project.read("state")),
         ("bad good".to_owned(), "uncommitted".to_owned())
     );
+
     project.run("logs build").passes().says("helper mark good");
 }
 
@@ -79,6 +80,7 @@ fn only_ignored_files_survive_in_a_snapshot_and_unchanged_ones_keep_their_time()
             .passes()
             .step_output()
     };
+
     let snapshot = std::path::PathBuf::from(run().lines().last().unwrap());
     let time = || {
         snapshot
@@ -88,6 +90,7 @@ fn only_ignored_files_survive_in_a_snapshot_and_unchanged_ones_keep_their_time()
             .modified()
             .unwrap()
     };
+
     let before = time();
     project.write("old.c", "edited").settle().commit();
     assert!(run().starts_with("x\nx\n"));
@@ -191,6 +194,7 @@ fn every_line_is_read_and_each_tree_is_judged_once() {
         &bad[..12]
     ));
     assert_eq!(project.marks(), ["good", "bad"]);
+
     pre_push(&project, "../remote", "").finish().passes();
     pre_push(&project, "../remote", "nonsense\n")
         .finish()
@@ -215,6 +219,7 @@ fn a_pass_is_remembered_for_its_tree_params_and_variables() {
         ["good"],
         "none of those runs may stand for the push"
     );
+
     push_new(&project, &commit)
         .passes()
         .says("passed these gates before");

@@ -73,6 +73,7 @@ fn a_home_that_no_shell_has_expanded_makes_no_folder_in_the_checkout() {
         .env("GATES_HOME", "~/gates");
     project.run("gate").passes();
     assert!(user.join("gates/logs").is_dir());
+
     for written in [
         "~other/gates",
         "$HOME/gates",
@@ -83,5 +84,6 @@ fn a_home_that_no_shell_has_expanded_makes_no_folder_in_the_checkout() {
             .exits(3)
             .says("no shell has expanded");
     }
+
     assert_eq!(fs::read_dir(&project.root).unwrap().count(), 1);
 }

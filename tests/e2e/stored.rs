@@ -46,6 +46,7 @@ fn a_journal_is_finished() {
     );
     project.run("cleanup").passes().never_says("warning");
     assert_eq!(project.marks(), ["recorded", "42 failed v1", "closing"]);
+
     project.assert_nothing_pending();
 }
 
@@ -157,6 +158,7 @@ fn a_hook_runs_and_can_be_removed() {
     );
     project.git("init --bare ../remote; push ../remote main");
     assert_eq!(project.marks(), ["judged"]);
+
     project
         .run("hook uninstall")
         .passes()

@@ -36,6 +36,7 @@ fn no_kill_loses_pending_cleanup_or_leaves_a_process() {
     let mut with_work_begun = 0;
     while landed < kills {
         let mut running = project.start("gate");
+
         // The moment is the input here, so this is the one place that waits for time.
         std::thread::sleep(whole_run * dice.below(1000) as u32 / 1000);
         let both = dice.below(3) == 0 && system::kill_guardian(&running);
@@ -46,6 +47,7 @@ fn no_kill_loses_pending_cleanup_or_leaves_a_process() {
         } else if !project.marks().is_empty() {
             project.wait_for_guardians();
         }
+
         project.run("cleanup").passes();
 
         project.all_held().into_iter().for_each(Held::assert_ends);
@@ -58,11 +60,13 @@ fn no_kill_loses_pending_cleanup_or_leaves_a_process() {
             );
             assert_eq!(marks.last().unwrap(), "end run", "{marks:?}");
         }
+
         with_work_begun += usize::from(count("begin") > 0);
         assert_eq!(
             std::fs::read_dir(project.home.join("tmp")).unwrap().count(),
             0
         );
     }
+
     assert!(with_work_begun > 0, "every kill came before the first step");
 }

@@ -79,6 +79,7 @@ fn a_test_that_passes_on_a_retry_is_flaky_and_one_that_the_retry_leaves_out_has_
             .write("again", report(again))
             .run("gate --junit ../junit.xml")
     };
+
     run("<testcase name='b'/>")
         .passes()
         .says("g: 1 test passed, 1 flaky\n  g: flaky: b");
@@ -87,6 +88,7 @@ fn a_test_that_passes_on_a_retry_is_flaky_and_one_that_the_retry_leaves_out_has_
             .read("../junit.xml")
             .contains("name=\"b\"><flakyFailure")
     );
+
     run("<testcase name='a'/>").exits(1).says("g: failed: b");
     let twice = "<testcase name='a'><failure/></testcase><testcase name='a'/>";
     project

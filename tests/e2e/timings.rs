@@ -19,6 +19,7 @@ fn slices_of_trace(project: &Project) -> Vec<Value> {
             slice["ts"].as_u64().unwrap() + slice["dur"].as_u64().unwrap(),
         )
     };
+
     for (index, earlier) in slices.iter().enumerate() {
         assert!(
             names
@@ -67,6 +68,7 @@ fn steps_are_listed_beside_earlier_runs_each_with_its_own_peak_memory() {
         (runs.as_array().unwrap().len(), &runs[1]["run"]),
         (2, &2.into())
     );
+
     // Wine's jobs do not count memory.
     if cfg!(unix) {
         let step = |name: &str| {
@@ -77,6 +79,7 @@ fn steps_are_listed_beside_earlier_runs_each_with_its_own_peak_memory() {
                 .find(|step| step["name"] == name)
                 .unwrap()
         };
+
         let megabytes = |name: &str| step(name)["peak-memory"].as_u64().map(|bytes| bytes >> 20);
         assert!(
             matches!(
@@ -90,6 +93,7 @@ fn steps_are_listed_beside_earlier_runs_each_with_its_own_peak_memory() {
             "{runs}"
         );
     }
+
     let slices = slices_of_trace(&project);
     let count = |category: &str| {
         slices
@@ -97,7 +101,9 @@ fn steps_are_listed_beside_earlier_runs_each_with_its_own_peak_memory() {
             .filter(|slice| slice["cat"] == category)
             .count()
     };
+
     assert!(count("gate") == 1 && count("step") == 3 && count("work") > 0);
+
     project
         .run("gate --trace .config/gates.toml/trace.json")
         .exits(3)
@@ -125,6 +131,7 @@ fn each_compile_of_this_run_comes_from_ninjas_log() {
             .read("../summary")
             .contains("| Slowest compiles | Time |\n|---|--:|\n| build/slow.o | ")
     );
+
     let slices = slices_of_trace(&project);
     let slow = slices
         .iter()

@@ -38,12 +38,14 @@ fn a_tool_is_demanded_only_by_its_gates_and_its_version_is_asked_once() {
         .says("fix: install it");
     project.run("gate lint").passes();
     assert_eq!(project.take_marks(), ["lint"]);
+
     project.fake_tool("bin/maker", "maker version 3.9.1");
     project.run("gate").exits(3).says("there is only 3.9.1 at");
     project.fake_tool("bin/maker", "maker version 3.31.6");
     project.settle().take_marks();
     (0..2).for_each(|_| drop(project.run("gate build --only").passes()));
     assert_eq!(project.marks(), ["asked"]);
+
     crate::config::refused(
         &format!("[tools]\nmaker = 'new'\n{}", gate_of("")),
         "a range of versions",
@@ -70,6 +72,7 @@ fn a_tool_without_a_range_is_started_only_where_its_version_is_used() {
         .settle();
     project.run("gate").passes();
     assert_eq!(project.take_marks(), ["asked"]);
+
     project.run("plan").passes().says("nothing has changed");
     assert_eq!(project.marks(), [""; 0]);
 }
@@ -101,6 +104,7 @@ fn tar_gz(entries: &[(&str, &[u8], Option<&str>)]) -> Vec<u8> {
     ));
     for (name, content, link) in entries {
         let mut header = tar::Header::new_gnu();
+
         // By hand, since the builder refuses the names that this is about.
         header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
         header.set_size(content.len() as u64);
@@ -109,9 +113,11 @@ fn tar_gz(entries: &[(&str, &[u8], Option<&str>)]) -> Vec<u8> {
             header.set_entry_type(tar::EntryType::Symlink);
             header.set_link_name(target).unwrap();
         }
+
         header.set_cksum();
         builder.append(&header, *content).unwrap();
     }
+
     builder.into_inner().unwrap().finish().unwrap()
 }
 
@@ -286,6 +292,7 @@ fn a_toolkit_in_range_is_found_wherever_it_is_and_handed_to_steps() {
         ("CONDA_PREFIX", "kit"),
         ("", ""),
     ];
+
     // A starting process has its ProgramFiles overwritten with this.
     ways.extend(cfg!(windows).then_some(("ProgramW6432", "programs")));
     for (variable, value) in ways {
@@ -318,6 +325,7 @@ fn a_toolkit_in_range_is_found_wherever_it_is_and_handed_to_steps() {
         } else {
             project.env(variable, value)
         };
+
         let root = gates_host::files::slashed(&root);
         assert_eq!(
             project.output(),
@@ -349,6 +357,7 @@ fn each_cell_gets_its_own_toolkit_and_one_without_a_library_is_passed_over() {
             "{version} {root} {root}\nCuda compilation tools, release {version}, V{version}.91\n"
         );
     }
+
     project
         .run("gate")
         .exits(3)
@@ -361,6 +370,7 @@ fn each_cell_gets_its_own_toolkit_and_one_without_a_library_is_passed_over() {
         project.output(),
         expected + "KIT=(unset)\nCUDA_HOME=(unset)\n"
     );
+
     project
         .run("doctor")
         .passes()
@@ -417,6 +427,7 @@ fn the_toolkit_that_is_checked_is_the_one_that_steps_get_whatever_env_says() {
             "Cuda compilation tools, release 13.0, V13.0.91\n".repeat(2) + "2.0",
             "{env}"
         );
+
         project.run("gate --cell 13.1").exits(3);
     }
 }
@@ -463,6 +474,7 @@ fn a_host_without_cuda_skips_what_asks_for_it() {
 fn with_visual_studios(tools: &str, steps: &str) -> Project {
     let project = Project::new(&format!("[tools]\n{tools}\n{}", gate_of(steps)));
     let mut found = String::new();
+
     // The stand-in for vswhere gives one answer to every question, and who asks for the latest reads its end.
     for (major, toolsets) in [
         (17, &["14.38.33130", "14.39.33519", "14.41.34120"][..]),
@@ -488,6 +500,7 @@ fn with_visual_studios(tools: &str, steps: &str) -> Project {
             project.outside.join(format!("vs{major}")).display()
         );
     }
+
     project.fake_tool("x86/Microsoft Visual Studio/Installer/vswhere", &found);
     let programs = project.outside.join("x86");
     project.env("ProgramFiles(x86)", programs)
@@ -499,6 +512,7 @@ fn with_visual_studios(tools: &str, steps: &str) -> Project {
 fn visual_studio_of_any_age_gives_a_toolset_in_range_with_all_its_variables() {
     let names = "INCLUDE LIB LIBPATH VCToolsInstallDir VCToolsVersion VCINSTALLDIR VisualStudioVersion WindowsSDKVersion";
     let project = with_visual_studios("msvc = '<14.40'", &format!("'cl', 'helper env {names}'"));
+
     // As in a developer prompt of the other one.
     let other = project
         .outside
@@ -507,6 +521,7 @@ fn visual_studio_of_any_age_gives_a_toolset_in_range_with_all_its_variables() {
         .env("INCLUDE", format!(r"{};C:\mine", other.display()))
         .output();
     assert_eq!(output.matches(".39.33519").count(), 6, "{output}");
+
     for part in [
         r"vs17\VC\",
         "VisualStudioVersion=17.0",
@@ -518,6 +533,7 @@ fn visual_studio_of_any_age_gives_a_toolset_in_range_with_all_its_variables() {
             "{part} in {output}"
         );
     }
+
     with_visual_studios("msvc = '*'", "'cl'")
         .run("gate")
         .passes()
@@ -569,6 +585,7 @@ fn conda_is_found_where_its_variable_points_and_its_tools_in_every_folder() {
     } else {
         &["bin"]
     };
+
     for place in places {
         let project = Project::new(&config);
         let conda = format!(
@@ -580,12 +597,14 @@ fn conda_is_found_where_its_variable_points_and_its_tools_in_every_folder() {
         crate::git_hooks::executable(&project, "../miniconda/condabin/conda", &conda);
         let top = project.outside.join("miniconda");
         let git = which::which("git").unwrap();
+
         // Windows finds the shell beside git. On Linux that folder may hold a real conda.
         let for_shell = if cfg!(windows) {
             vec![git.parent().unwrap().to_str().unwrap()]
         } else {
             Vec::new()
         };
+
         let project = on_path(project, &for_shell)
             .env("CONDA", top)
             .env("MAMBA_EXE", "")

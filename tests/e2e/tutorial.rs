@@ -31,6 +31,7 @@ fn check(project: &Project, transcript: &str) {
         "{command}:\n{}",
         outcome.stdout
     );
+
     let mut printed = outcome.stdout.lines().map(without_numbers);
     for line in shown
         .lines()
@@ -78,9 +79,11 @@ fn the_tutorials_commands_print_what_it_shows() {
             project.write(before.rsplit('`').next().unwrap(), block);
         }
     }
+
     assert_eq!(
         project.git("-C ../saxpy.git log --format=%s -1 main"),
         "Add the workflow"
     );
+
     finish(&mut project.tool("actionlint")).passes();
 }

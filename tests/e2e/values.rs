@@ -22,6 +22,7 @@ fn params_come_from_flags_then_variables_then_defaults() {
         Project::new(&config).output().trim(),
         r#"["dev", "false", "3", "80", "86"]"#
     );
+
     let project = Project::new(&config)
         .env("GATES_PARAM_E2E", "true")
         .env("GATES_PARAM_COUNT", "9")
@@ -33,6 +34,7 @@ fn params_come_from_flags_then_variables_then_defaults() {
         outcome.step_output().trim(),
         r#"["dev", "true", "5", "90", "100"]"#
     );
+
     project
         .run("gate -p tag=beta")
         .exits(2)
@@ -58,6 +60,7 @@ fn a_required_param_is_demanded_only_by_selected_gates() {
         .says("the param `tag` is required")
         .says("GATES_PARAM_TAG");
     assert!(project.marks().is_empty());
+
     project.run("gate lint").passes();
     project.run("gate -p tag=1").passes();
 }
@@ -82,6 +85,7 @@ steps = [
     } else {
         r#"["so", "libe.so", "a", "lazy"]"#
     };
+
     let expected =
         format!("[\"-a\", \"b c\", \"out/x\"]\n[\"-a\", \"b c\", \"out/1\"]\n{system}\n");
     assert_eq!(
@@ -224,10 +228,12 @@ fn facts_about_git_and_ci() {
         project.output().trim(),
         format!(r#"["{sha}", "", "v1", "true", "pull_request"]"#)
     );
+
     let project = project
         .env("JENKINS_URL", "http://jenkins.example")
         .env("BRANCH_NAME", "stable");
     assert!(project.output().contains("\"stable\""));
+
     let project = project.env("CHANGE_ID", "7");
     assert!(!project.output().contains("stable"));
     assert!(
@@ -244,6 +250,7 @@ fn a_forks_branch_called_main_is_no_branch_and_a_release_tag_goes_before_its_can
     project.commit();
     project.git("tag v1.10.0; tag v1.10.0-rc1; tag v1.9.0");
     assert_eq!(project.output(), "[main] v1.10.0\n");
+
     let project = project
         .env("CI", "true")
         .env("GITHUB_EVENT_NAME", "pull_request_target");
@@ -294,5 +301,6 @@ fn each_step_has_a_server_of_its_own_for_msvcs_debug_files() {
     let [first, second] = output.lines().collect::<Vec<_>>()[..] else {
         panic!("{output}")
     };
+
     assert!(first.contains("=xtask-") && first != second);
 }

@@ -82,6 +82,7 @@ fn a_burst_of_saves_in_mid_run_cancels_cleans_up_and_gives_one_more_run() {
             .write("a.c", number.to_string())
             .write(&format!("{number}.c"), "");
     }
+
     cleanup.release();
     project.held("step").release();
     project.held("cleanup").release();
@@ -120,6 +121,7 @@ fn the_config_is_read_again_and_a_mistake_in_it_is_waited_out() {
     project.config(&crate::support::gate_of("'helper mark second'"));
     watching.is_idle();
     assert_eq!(project.marks(), ["first", "second"]);
+
     Project::empty()
         .run("gate --watch")
         .exits(2)

@@ -48,12 +48,14 @@ fn a_cmd_script_fails_if_a_batch_file_ends_it() {
         project.write("sub/tool.cmd", "helper mark tool");
         project
     };
+
     for line in ["tool", "if 1==1 tool a", "(tool)", "tool || exit /b 1"] {
         with_tool(&format!("{line}\nhelper exit 3"))
             .run("gate")
             .exits(1)
             .says(&format!("ended early, at `{line}`"));
     }
+
     for lines in [
         "call tool\necho on",
         "tool\nif errorlevel 1 exit 1\nexit /b 0\nrem the end",
@@ -68,6 +70,7 @@ fn a_cmd_script_fails_if_a_batch_file_ends_it() {
 #[test]
 fn a_script_in_an_inherited_folder_hides_no_program() {
     let project = with_cmd_script("exit 3");
+
     // As in the PATH that Git gives to hooks.
     project.write("../msys/cmd", "#!/bin/sh\n");
     let inherited = std::env::var_os("PATH").unwrap();
@@ -97,6 +100,7 @@ fn two_names_that_differ_by_letter_case_never_become_one_file() {
             .says("are one file on Windows");
         assert!(!project.has("a.h"));
     }
+
     let project = Project::with_command("true");
     project.write("a.h", "x").commit();
     project
@@ -162,6 +166,7 @@ fn neither_wsls_bash_nor_the_stores_python_is_taken_for_the_real_one() {
     ] {
         project.fake_tool(name, says);
     }
+
     project.write("../old/python27.dll", "");
     let inherited = std::env::var_os("PATH").unwrap();
     let first =
@@ -216,6 +221,7 @@ fn a_snapshot_has_a_short_path_that_git_may_exceed_and_can_be_pruned() {
         "/s/01234567/my prøject\ntrue\n".len(),
         "{output}"
     );
+
     project
         .run("cache prune --all")
         .passes()
@@ -244,6 +250,7 @@ fn a_missing_dll_is_named() {
     ] {
         finish(project.tool("gcc").args(line.split(' '))).passes();
     }
+
     project
         .run("gate")
         .exits(1)

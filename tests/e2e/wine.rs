@@ -9,6 +9,7 @@ use crate::{archive, faults};
 pub fn under_wine(mut project: Project) -> Project {
     let builds = PathBuf::from(provided("WINDOWS_BUILD"));
     let on_z = |path: &std::path::Path| format!("Z:{}", path.display()).replace('/', "\\");
+
     // Wine may leave a dismissed guardian's console running, and that keeps wine's own standard error open.
     let errors = project.outside.join("wine-errors");
     let program = builds.join("xtask-under-test.exe");
@@ -47,6 +48,7 @@ fn one_config_gives_the_same_steps_exit_code_and_output() {
             outcome.step_output(),
         )
     };
+
     assert_eq!(
         story(Project::with_steps(steps)),
         story(under_wine(Project::with_steps(steps)))

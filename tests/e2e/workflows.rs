@@ -35,6 +35,7 @@ fn workflows_are_written_checked_and_reported_when_stale() {
         project.read(CHECKS),
         project.run("ci github checks").passes().stdout
     );
+
     project.write(
         CHECKS,
         format!("\u{feff}{}", project.read(CHECKS).replace('\n', "\r\n")),
@@ -93,6 +94,7 @@ fn a_file_that_is_not_this_configs_is_never_replaced() {
         project.read(CHECKS).contains("name: cpp/checks\n")
             && project.read(CHECKS).contains("directory: cpp\n")
     );
+
     project.run("ci github --write").exits(2);
 }
 
@@ -158,6 +160,7 @@ fn the_committed_workflows_and_schema_are_current() {
             .says("up to date")
             .never_says("warning");
     }
+
     let committed =
         std::fs::read_to_string(repository().join(".config/gates.schema.json")).unwrap();
     assert!(
@@ -226,6 +229,7 @@ fn every_workflow_passes_actionlint() {
                 .map(|file| file.path()),
         );
     }
+
     for (index, config) in [&gate_of(""), EVERYTHING].into_iter().enumerate() {
         let name = format!("{index}.yml");
         project.write(
@@ -234,6 +238,7 @@ fn every_workflow_passes_actionlint() {
         );
         paths.push(project.path(&name));
     }
+
     finish(
         project
             .tool("actionlint")

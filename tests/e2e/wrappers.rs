@@ -72,6 +72,7 @@ fn make_gets_nvcc_through_the_cache_and_never_a_replaced_compilers_objects() {
                 &format!("#!/bin/sh\nexec {} -DV={value} \"$@\"\n", gcc.display()),
             );
         };
+
         install(0);
         assert_eq!(
             counts(project.write("Makefile", rules).run("gate --format json")),
@@ -79,6 +80,7 @@ fn make_gets_nvcc_through_the_cache_and_never_a_replaced_compilers_objects() {
             "{cache}"
         );
         assert_eq!(counts(project.run("gate --format json")), (2, 0), "{cache}");
+
         install(17);
         project.run("gate").exits(1).says("exit code 17");
     }

@@ -10,17 +10,20 @@ use std::process::{Command, Stdio};
 
 fn main() -> io::Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
+
     // A copy under a tool's name stands in for that tool, and says what the file beside it holds.
     if let Ok(text) = std::fs::read(std::env::current_exe()?.with_extension("says")) {
         run(&["mark", "asked"])?;
         return io::stdout().write_all(&text);
     }
+
     if let Some(("args", rest)) = arguments
         .split_first()
         .map(|(first, rest)| (first.as_str(), rest))
     {
         return writeln!(io::stdout(), "{rest:?}");
     }
+
     for command in arguments.split(|word| word == "+") {
         run(&command.iter().map(String::as_str).collect::<Vec<_>>())?;
     }
@@ -172,6 +175,7 @@ fn build(out: &str, sources: &[&str]) -> io::Result<()> {
             std::fs::read(source).unwrap_or_default(),
         )?;
     }
+
     std::fs::write(format!("{out}/listing"), listing)
 }
 
@@ -182,14 +186,17 @@ fn remake(target: &str, sources: &[&str]) -> io::Result<()> {
             .and_then(|meta| meta.modified())
             .ok()
     };
+
     if time(target).is_some() && time(target) >= time(sources[0]) {
         return Ok(());
     }
+
     run(&["mark", "remade", target])?;
     let mut content = std::env::var("FLAGS").unwrap_or_default();
     for source in sources {
         content += &std::fs::read_to_string(source)?;
     }
+
     std::fs::create_dir_all(
         std::path::Path::new(target)
             .parent()
@@ -206,6 +213,7 @@ fn hold(name: &str, port: &str, tell_parent: bool) -> io::Result<()> {
     if tell_parent {
         io::stdout().write_all(b"\n")?;
     }
+
     test.read(&mut [0]).map(drop)
 }
 
@@ -218,11 +226,13 @@ fn leave(how: &str, name: &str) -> io::Result<()> {
     if how == "daemon" && cfg!(unix) {
         command.env_clear();
     }
+
     #[cfg(windows)]
     if how != "child" {
         // DETACHED_PROCESS | CREATE_NEW_PROCESS_GROUP
         std::os::windows::process::CommandExt::creation_flags(&mut command, 0x208);
     }
+
     command
         .spawn()?
         .stdout

@@ -57,6 +57,7 @@ fn one_engine_runs_again_after_a_pass_and_after_a_failure() {
         );
         project.assert_nothing_pending();
     }
+
     assert_eq!(project.marks(), ["0", "1", "0"]);
 }
 
@@ -76,6 +77,7 @@ fn a_call_cancels_one_engine_and_leaves_another_alone() {
         engines[0].cancel(CancelReason::Request);
         assert_eq!(cancelled.join().unwrap(), 130);
         assert!(!ended.is_alive());
+
         kept.release();
         assert_eq!(other.join().unwrap(), 0);
     });

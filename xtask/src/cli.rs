@@ -361,6 +361,7 @@ impl SelectArgs {
     pub fn request(&self, config: &gates_config::Config) -> gates_config::plan::Request {
         let mut gates = self.gates.clone();
         let mut args = self.args.clone();
+
         // Scripts put `--` before names, so that none is taken for a flag.
         if !config.may_use("args")
             && args
@@ -369,6 +370,7 @@ impl SelectArgs {
         {
             gates.append(&mut args);
         }
+
         gates_config::plan::Request {
             gates,
             args,

@@ -46,6 +46,7 @@ pub fn require_tools<'a>(missing: impl IntoIterator<Item = &'a MissingTool>) -> 
             lines.push(line);
         }
     }
+
     if lines.is_empty() {
         Ok(())
     } else {
@@ -66,6 +67,7 @@ pub fn missing_gpus(plan: &Plan) -> Option<String> {
                 GpuCount::Exactly(count) if *count > 1 => format!("gpu.count >= {count}"),
                 _ => "gpu.found".to_owned(),
             };
+
             let fix = format!("to skip it on such a host, write when = \"{guard}\"");
             return Some(format!(
                 "{} needs {count}, and {}; {fix}",

@@ -39,6 +39,7 @@ pub fn main() -> ExitCode {
     {
         return ExitCode::from(result.unwrap_or_else(|error| report::of_wrapper(&error)));
     }
+
     gates_host::grow_heap_in_large_steps();
     gates_host::keep_to_built_in_name_lookup();
     gates_host::console::use_utf8();
@@ -56,15 +57,18 @@ fn run(mut arguments: Vec<OsString>) -> u8 {
         [_, first, ..] if first == "xtask" => drop(arguments.remove(1)),
         _ => {}
     }
+
     match completions::answer(cli::Cli::command, &arguments) {
         Ok(false) => {}
         Ok(true) => return 0,
         Err(message) => return report::from_clap(&message),
     }
+
     let cli = match cli::Cli::try_parse_from(arguments) {
         Ok(cli) => cli,
         Err(message) => return report::from_clap(&message),
     };
+
     if let Err(error) = debug_log::start() {
         return report::error(&Error::Usage(error.to_string()), &cli.global);
     }

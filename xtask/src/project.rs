@@ -39,6 +39,7 @@ impl<'a> Project<'a> {
                 start.display()
             )));
         }
+
         let nearest = || {
             start
                 .ancestors()
@@ -46,6 +47,7 @@ impl<'a> Project<'a> {
                 .unwrap_or(&start)
                 .to_owned()
         };
+
         let (root, config_file) = match &global.config {
             None => (nearest(), nearest().join(gates_config::FILE)),
             Some(file) => {
@@ -57,6 +59,7 @@ impl<'a> Project<'a> {
                 (own_root.map_or_else(nearest, Path::to_owned), file)
             }
         };
+
         Ok(Project {
             config_file,
             ..Project::at(root, engine)
@@ -131,6 +134,7 @@ impl<'a> Project<'a> {
                 gates_config::FILE
             )));
         }
+
         let mut bytes = Vec::new();
         let most = gates_config::limits::FILE_BYTES as u64 + 1;
         std::fs::File::open(path)

@@ -46,10 +46,12 @@ fn cancel_run(engine: &Engine, reason: CancelReason, earlier_cancels: u32) -> bo
     if earlier_cancels == 0 && engine.is_running() {
         events.warn("cancelled: ending the steps, then cleaning up (Ctrl-C again kills the steps)");
     }
+
     engine.cancel(reason);
     if !engine.is_running() {
         return false;
     }
+
     match earlier_cancels {
         0 => {}
         // CI sends a second signal a few seconds after its first, so that one must leave cleanup alone.

@@ -84,6 +84,7 @@ impl Target {
                     repo.resolve(&format!("refs/heads/{revision}"))?
                         .map(|_| revision.clone())
                 };
+
                 TargetKind::Commit {
                     tree: repo.tree_of(&id)?,
                     id,
@@ -91,6 +92,7 @@ impl Target {
                 }
             }
         };
+
         let mut bases = Vec::new();
         if let Some(since) = &args.since {
             let tip = if let TargetKind::Commit { id, .. } = &kind {
@@ -98,17 +100,20 @@ impl Target {
             } else {
                 "HEAD"
             };
+
             if let Some(repo) = project.repo()?
                 && let (Some(base), Some(tip)) = (repo.resolve(since)?, repo.resolve(tip)?)
             {
                 bases.extend(repo.merge_base(&base, &tip)?);
             }
+
             if bases.is_empty() {
                 project.engine.events().warn(format!(
                     "no merge base with `{since}` is known here (a shallow clone?), so all files are checked"
                 ));
             }
         }
+
         Ok(Target {
             kind,
             bases,
@@ -136,6 +141,7 @@ impl Target {
                 None => return Ok(None),
             },
         };
+
         Ok(Some(Arc::new(config)))
     }
 
@@ -150,22 +156,26 @@ impl Target {
             TargetKind::Commit { tree, .. } => (project.require_repo("--rev")?, Some(tree)),
             TargetKind::Staged => (project.require_repo("--staged")?, None),
         };
+
         let path = repo.prefix(&project.root) + gates_config::FILE;
         let load = |bytes: Vec<u8>| {
             gates_config::eval::load_config(gates_config::FILE, &bytes)
                 .map(Arc::new)
                 .map_err(Error::Config)
         };
+
         // The usual case needs no listing of the tree. The text of a link is never a valid config.
         if let Some(tree) = tree
             && let Some(Ok(config)) = repo.blob(&format!("{tree}:{path}"))?.map(load)
         {
             return Ok(Some(config));
         }
+
         let entries = match tree {
             Some(tree) => repo.tree_entries(tree)?,
             None => repo.index()?,
         };
+
         repo.read_through_links(&entries, &path)?
             .map(load)
             .transpose()
@@ -195,10 +205,12 @@ impl Target {
                     }
                 }
             };
+
             if file.is_some() {
                 return Ok(file);
             }
         }
+
         if self.content() == Content::Index {
             Ok(ConfigFile::of_project(&project.root))
         } else {
@@ -221,6 +233,7 @@ impl Target {
         {
             return Ok(Digest::default());
         }
+
         Ok(checked.digest(project.repo()?)?)
     }
 
@@ -248,6 +261,7 @@ impl Target {
 
     pub fn snapshot_folder(&self, project: &Project) -> Result<std::path::PathBuf, Error> {
         let repo = project.require_repo("a snapshot")?;
+
         // Through any link in GATES_HOME, so that the root is spelt as every other is.
         let folder = hooks::snapshot::folder(&project.home()?, repo, &project.root, self.content());
         let real = folder.ancestors().find_map(|above| {
@@ -274,6 +288,7 @@ impl Target {
         if let Some(event) = self.hook.map(HookKind::name).or(self.event.as_deref()) {
             facts.event = event.to_owned();
         }
+
         if let TargetKind::Commit { id, branch, .. } = &self.kind
             && config.may_use("git")
         {
@@ -284,6 +299,7 @@ impl Target {
             facts.git.sha = Some(id.clone());
             facts.git.branch = branch.clone().unwrap_or_default();
         }
+
         let (plan, tools) = project.draft(config, facts, request, purpose)?;
         let lacking = tools.lacking_for(&plan, |job| job.runs() && plan.gate(job).when.is_none());
         let has_tools = require_tools(lacking.into_iter().filter(|tool| !tool.installs_itself()));
@@ -304,11 +320,13 @@ impl Target {
         } else {
             None
         };
+
         let mut checked = match self.kind {
             TargetKind::Staged => Checked::staged(repo()?, &repo()?.whole_index()?)?,
             _ if self.bases.is_empty() => Checked::default(),
             _ => Checked::since(repo()?, self.bases.clone(), commit)?,
         };
+
         // `--rev` reproduces a refused push, so it runs the same hooks.
         checked.hook = self.hook.or(commit.map(|_| HookKind::PrePush));
         Ok(checked)

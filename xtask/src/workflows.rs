@@ -115,6 +115,7 @@ impl Workflows {
             [only] if self.config.ci.workflow.0.is_empty() => only.clone(),
             _ => self.top.join(FOLDER).join(format!("{name}.yml")),
         };
+
         let found = read_text(&path);
         let is_somebody_elses =
             found.as_ref().is_some_and(|text| !text.is_empty()) && !self.own.contains(&path);

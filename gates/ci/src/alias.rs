@@ -18,6 +18,7 @@ impl CargoAlias {
                 .filter_map(toml::Value::as_str)
                 .collect(),
         };
+
         let words = Vec::from_iter(words.iter().flat_map(|word| word.splitn(2, '=')));
         let value_of = |flag: &str| {
             words
@@ -26,6 +27,7 @@ impl CargoAlias {
                 .nth(1)
                 .copied()
         };
+
         let workspace = value_of("--manifest-path")
             .unwrap_or_default()
             .trim_end_matches("Cargo.toml");
@@ -37,6 +39,7 @@ impl CargoAlias {
             None if words.contains(&"--release") || words.contains(&"-r") => "release",
             None => "debug",
         };
+
         let target = target.map_or(format!("{workspace}target"), str::to_owned);
         Some(CargoAlias {
             lock_file: format!("{folder}{workspace}Cargo.lock"),
@@ -55,6 +58,7 @@ mod tests {
             CargoAlias::find(text, "")
                 .map(|alias| format!("{} {}", alias.lock_file, alias.build_folder))
         };
+
         let pinned =
             "[alias]\nxtask = 'run --quiet --manifest-path xtask/Cargo.toml --profile xtask --'";
         assert_eq!(

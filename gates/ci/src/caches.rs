@@ -26,6 +26,7 @@ impl State {
         if config.cache.remote.is_none() {
             builds.extend([home.results(), home.reads(), home.compiler()]);
         }
+
         State {
             tools: vec![home.tools(), home.hooks()],
             builds,
@@ -77,6 +78,7 @@ impl Generator<'_> {
         let gates = self.with_setup_and_cleanup(gates);
         let keeps_tools = gates.iter().any(|gate| self.installs_tools(gate));
         let keeps_builds = self.keeps_builds(&gates);
+
         // A self-hosted runner keeps its state folder by itself.
         let wanted = match self.config.ci.cache {
             _ if !keeps_tools && !keeps_builds => return CacheSteps::default(),
@@ -84,6 +86,7 @@ impl Generator<'_> {
             Some(true) => None,
             None => Some("runner.environment != 'self-hosted'"),
         };
+
         let words = self.xtask(&["ci", "state"]);
         let state = systems.steps(|os| {
             Step::run(shell::command_line(&words, os))
@@ -104,6 +107,7 @@ impl Generator<'_> {
                 prefix,
             )
         };
+
         if keeps_tools {
             let (with, _) = entry("tools", &shell::embedded_output(&state, "tools-key"));
             steps.before.push(
@@ -111,12 +115,14 @@ impl Generator<'_> {
                     .with_id("tools")
                     .only_if(wanted),
             );
+
             // After a failure some tool may be missing, and an entry can never be added to.
             let save = Step::uses(SAVE_CACHE, with)
                 .only_if(wanted)
                 .only_if(["steps.tools.outputs.cache-hit != 'true'"]);
             steps.after.push(save.only_if(self.may_save_caches()));
         }
+
         if keeps_builds {
             let (with, prefix) = entry("builds", "${{ github.run_id }}-${{ github.run_attempt }}");
             let restore = Step::uses(RESTORE_CACHE, with.clone().with("restore-keys", prefix));

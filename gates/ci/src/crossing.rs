@@ -40,6 +40,7 @@ impl Generator<'_> {
                 .filter(|gate| receiver.needed_gates.contains(gate)),
         );
         let sent_by = self.gates(&sent_by);
+
         // The outputs of all cells are many, and a gate outside the cells usually wants just the packages.
         let wants_outputs = receiver.is_per_cell()
             || needed.iter().all(|gate| gate.artifacts.is_none())
@@ -47,6 +48,7 @@ impl Generator<'_> {
         if wants_outputs && sent_by.iter().any(|gate| has_outputs(gate)) {
             return Payload::Outputs;
         }
+
         let readers = self.with_setup_and_cleanup(&receiver.gates);
         let read: BTreeSet<String> = readers
             .into_iter()
@@ -54,6 +56,7 @@ impl Generator<'_> {
             .collect();
         let is_read =
             |name: &str| read.contains("captured") || read.contains(&format!("captured.{name}"));
+
         if sent_by
             .iter()
             .any(|gate| gate.artifacts.is_some() || gate.capture_names().any(is_read))
@@ -75,6 +78,7 @@ impl Generator<'_> {
                 let name = files::shown(&files::normalize(&command.dir.join(word)), scope.root());
                 let is_in =
                     |key: &Option<Templated>| covers(&scope, key.as_ref(), &name) == Some(true);
+
                 if needed.iter().any(|gate| is_in(&gate.outputs))
                     && !needed.iter().any(|gate| is_in(&gate.artifacts))
                 {
@@ -97,14 +101,17 @@ impl Generator<'_> {
         if senders.iter().any(|own| own.pairs_with(instance)) {
             return Ok(1);
         }
+
         // Such as a test on one system, which leaves only its report.
         let is_missed = |gate: &&Gate| {
             (has_outputs(gate) || gate.capture_names().next().is_some() || gate.runs_on.is_none())
                 && !self.never_runs_in(gate, instance)
         };
+
         let Some(needed) = self.gates(&sender.gates).into_iter().find(is_missed) else {
             return Ok(0);
         };
+
         let gate = &self.config.gates[receiver.gates[0]];
         let message = format!(
             "{} has a job for {}, and {} has none there",
@@ -157,6 +164,7 @@ impl Generator<'_> {
                 hint,
             ));
         }
+
         if let Some(last) = builders
             .last()
             .filter(|last| receiver.is_per_cell() && !declares(last))
@@ -167,6 +175,7 @@ impl Generator<'_> {
                 "No file of {last} reaches the job of {name}: name them in `outputs`, or write outputs = []."
             ));
         }
+
         for instance in instances {
             let scope = self
                 .scope
@@ -188,6 +197,7 @@ impl Generator<'_> {
                 .filter_map(|command| command.cmake_build_folder())
                 .collect()
         };
+
         let elsewhere = &configured_by(&receiver.needed_gates) - &configured_by(&receiver.gates);
         for gate in receiver
             .gates
@@ -202,6 +212,7 @@ impl Generator<'_> {
                 let list = format!("{name}/CTestTestfile.cmake");
                 let crosses =
                     |need: &&Gate| declares_file(scope, need, list.trim_start_matches("./"));
+
                 if elsewhere.iter().any(|build| folder.starts_with(build))
                     && !self.gates(&receiver.needed_gates).iter().any(crosses)
                 {
@@ -225,6 +236,7 @@ fn ctest_folder(command: &PlannedCommand) -> Option<PathBuf> {
     if command.name() != "ctest" {
         return None;
     }
+
     let named = command
         .arguments
         .iter()

@@ -31,6 +31,7 @@ pub fn all_of(conditions: impl IntoIterator<Item = String>) -> Option<String> {
     if conditions.len() < 2 {
         return conditions.pop();
     }
+
     let grouped = |condition: String| {
         if condition.contains("||") {
             format!("({condition})")
@@ -38,6 +39,7 @@ pub fn all_of(conditions: impl IntoIterator<Item = String>) -> Option<String> {
             condition
         }
     };
+
     Some(Vec::from_iter(conditions.into_iter().map(grouped)).join(" && "))
 }
 

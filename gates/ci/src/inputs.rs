@@ -31,6 +31,7 @@ impl<'a> Generator<'a> {
                 .flat_map(|gate| config.template_uses_of(gate, gate.all_steps()))
                 .collect()
         };
+
         let mut here = read_by(self.with_setup_and_cleanup(&self.selected));
         here.extend(self.read_outside_gates());
         here.extend(config.uses(config.ci.runs_on.iter().flat_map(Templated::exprs)));
@@ -44,6 +45,7 @@ impl<'a> Generator<'a> {
                 || !anywhere.contains(&used)
                 || passed_through.contains(&format!("inputs.{name}"))
         };
+
         config
             .params
             .0
@@ -98,6 +100,7 @@ impl<'a> Generator<'a> {
     /// The expression for what the run was given for a param. It is empty where the default is to count.
     pub(super) fn given(&self, name: &str, param: &Param) -> Option<String> {
         let input = format!("inputs.{name}");
+
         // An event without inputs takes a required param from the repository's variables.
         let variable = format!("vars.{}", param_variable(name));
         if param.default().is_some() || self.triggers.always_has_inputs() {
@@ -106,6 +109,7 @@ impl<'a> Generator<'a> {
         if !self.triggers.has_inputs() {
             return Some(variable);
         }
+
         Some(format!("{} || {variable}", as_text(&input, param)))
     }
 
@@ -128,6 +132,7 @@ impl<'a> Generator<'a> {
                 settings
                     .set_unless_empty("inputs", self.inputs(event, written(settings, "inputs"))?);
             }
+
             if let (Yaml::Table(settings), CALLED) = (&mut settings, event) {
                 let mut declared = written(settings, "secrets");
                 for name in secrets.iter().filter(|name| *name != "GITHUB_TOKEN") {
@@ -135,8 +140,10 @@ impl<'a> Generator<'a> {
                         declared.set(name, Table::default().with("required", false));
                     }
                 }
+
                 settings.set_unless_empty("secrets", declared);
             }
+
             on.set(
                 event,
                 if settings == Yaml::Table(Table::default()) {
@@ -190,6 +197,7 @@ fn input(event: &str, name: &str, param: &Param) -> Table {
         (ParamType::String | ParamType::Int, BY_HAND) if fits_a_menu => "choice",
         _ => "string",
     };
+
     let mut input =
         Table::default().with("description", inert(param.help.as_deref().unwrap_or(name)));
     input.set("type", kind);
@@ -199,6 +207,7 @@ fn input(event: &str, name: &str, param: &Param) -> Table {
         Some(value) if kind == "number" => input.set_if_some("default", value.as_i64()),
         Some(value) => input.set("default", text_of(&value)),
     }
+
     if let ("choice", Some(choices)) = (kind, param.choices()) {
         input.set(
             "options",

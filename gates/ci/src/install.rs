@@ -66,10 +66,12 @@ impl Generator<'_> {
         } else {
             vec!["xtask"]
         };
+
         words.extend(command);
         if let Some(file) = &self.repository.config_file {
             words.extend(["--config", file]);
         }
+
         words.into_iter().map(Word::from).collect()
     }
 
@@ -104,6 +106,7 @@ impl Generator<'_> {
         let Some(sources) = &self.config.ci.xtask else {
             return Vec::new();
         };
+
         let mut steps = Vec::new();
         let mut builds = Vec::new();
         for &os in &systems.0 {
@@ -129,11 +132,13 @@ impl Generator<'_> {
                     .only_if((systems.0.len() > 1).then(|| shell::condition(os))),
             );
         }
+
         let condition = match builds[..] {
             [] => return steps,
             [(os, _)] if systems.0.len() > 1 => Some(shell::condition(os)),
             _ => None,
         };
+
         let pins =
             Vec::from_iter(BTreeSet::from_iter(builds.into_iter().map(|(_, pin)| pin))).join("-");
         self.cached(
@@ -149,6 +154,7 @@ impl Generator<'_> {
         if self.config.ci.cache == Some(false) {
             return Vec::new();
         }
+
         let mut steps = systems
             .steps(|os| Step::run(shell::set_output("version", "rustc -V", os)).with_id("rust"));
         let lock_file = embed(&format!(
@@ -183,6 +189,7 @@ impl Generator<'_> {
         if self.config.ci.cache == Some(false) {
             return build;
         }
+
         let with = Table::default().with("path", path).with("key", key);
         let restore = Step::uses(RESTORE_CACHE, with.clone())
             .with_id("xtask")
@@ -218,6 +225,7 @@ fn download(url: &str, sha256: &str, os: Os) -> Step {
         }
         Os::Windows => (DOWNLOAD_POWERSHELL, "Move-Item -Force download xtask.exe"),
     };
+
     Step::run(script.replace("UNPACK", unpack)).with_env(
         Table::default()
             .with("URL", inert(url))

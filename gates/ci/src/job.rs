@@ -47,6 +47,7 @@ impl Generator<'_> {
                 sends[need] = sends[need].max(self.payload(&shares[need], receiver));
             }
         }
+
         let mut jobs: Vec<GateJob> = Vec::new();
         for (index, share) in shares.into_iter().enumerate() {
             let mut instances = self.instances(&share, warnings)?;
@@ -56,6 +57,7 @@ impl Generator<'_> {
             if sends[index] == Payload::Nothing && instances.iter().any(has_work) {
                 instances.retain(has_work);
             }
+
             self.check_crossing(&share, &instances, warnings)?;
             let mut skipped = self.occasions.all.clone();
             for gate in &gates {
@@ -63,6 +65,7 @@ impl Generator<'_> {
             }
             let has_payload =
                 |need: &usize| self.payload(&jobs[*need].share, &share) != Payload::Nothing;
+
             let senders = Vec::from_iter(share.needs.iter().copied().filter(has_payload));
             let mut expected = vec![0; instances.len()];
             for (count, instance) in expected.iter_mut().zip(&instances) {
@@ -71,6 +74,7 @@ impl Generator<'_> {
                         .count_of_packs((&sender.share, &sender.instances), (&share, instance))?;
                 }
             }
+
             let secrets = self.secrets(&share.gates, &instances)?;
             jobs.push(GateJob {
                 index,
@@ -83,6 +87,7 @@ impl Generator<'_> {
                 secrets,
             });
         }
+
         // GitHub skips a job whose need was skipped.
         for index in (0..jobs.len()).rev() {
             for need in jobs[index].share.needs.clone() {
@@ -101,6 +106,7 @@ impl Generator<'_> {
             Kind::Shared(_) => share.id.clone(),
             Kind::Own(gate) | Kind::Once(gate) => inert(self.config.gates[gate].name()),
         };
+
         let mut model = Job::new(&share.id, title, instances[0].runs_on.clone());
         model.needs = share
             .needs
@@ -119,13 +125,16 @@ impl Generator<'_> {
                 model.env.set("CELL", embed("matrix.cell"));
             }
         }
+
         if job.same_expected().is_none() {
             model.env.set("EXPECTED", embed("matrix.expected"));
         }
+
         if !share.needs.is_empty() {
             // By default ctest passes where it finds no test, as in a build folder that has arrived in part.
             model.env.set("CTEST_NO_TESTS_ACTION", "error");
         }
+
         let folder = self.in_workspace(self.repository.folder.as_deref().unwrap_or("."));
         model.working_directory = (folder != ".").then_some(folder);
         model.steps = self.steps(job, all)?;
@@ -158,6 +167,7 @@ impl Generator<'_> {
             if let (Some(cell), true) = (&instance.cell, has_names) {
                 row.set("name", name_of(cell));
             }
+
             row.set("os", instance.os.name());
             row.set("runner", instance.runs_on.clone());
             if job.same_expected().is_none() {
@@ -165,6 +175,7 @@ impl Generator<'_> {
             }
             include.push(row);
         }
+
         let matrix = self.config.matrix.as_ref();
         Strategy {
             fail_fast: matrix.and_then(|matrix| matrix.fail_fast).unwrap_or(true),

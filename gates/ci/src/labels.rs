@@ -76,6 +76,7 @@ fn labels_in(scope: &Scope, runs_on: &Templated) -> Result<Vec<String>, Problem>
             "give it a label, such as \"ubuntu-latest\"",
         ));
     }
+
     Ok(labels.iter().map(|label| inert(label)).collect())
 }
 
@@ -93,6 +94,7 @@ impl Generator<'_> {
         if let Some(runner) = self.runner_by_cases(scope, runs_on, &unknown)? {
             return Ok(runner);
         }
+
         let names = Vec::from_iter(unknown).join(", ");
         let hint = "use a param or `env.NAME` as it is, or choose by a param that is a bool or has `choices`";
         Err(Problem::new(
@@ -132,6 +134,7 @@ impl Generator<'_> {
             {
                 continue;
             }
+
             let (name, default) = name_and_default(expr.source());
             let mark = format!("\0{name}\0");
             let var = name
@@ -157,12 +160,14 @@ impl Generator<'_> {
                 _ => return Ok(None),
             }
         }
+
         let mut labels = labels_in(&marked, runs_on)?;
         for label in &mut labels {
             for (mark, expression) in &replacements {
                 *label = label.replace(mark, &embed(expression));
             }
         }
+
         Ok(Some(Runner::with_labels(labels)))
     }
 
@@ -184,6 +189,7 @@ impl Generator<'_> {
             if cases.len() * choices.len() > MOST_COMBINATIONS {
                 return Ok(None);
             }
+
             for (scope, condition) in std::mem::take(&mut cases) {
                 for choice in &choices {
                     let mut scope = scope.clone();
@@ -197,27 +203,32 @@ impl Generator<'_> {
                 }
             }
         }
+
         let mut branches = Vec::new();
         let mut systems = BTreeSet::new();
         for (index, (scope, condition)) in cases.iter().enumerate() {
             let runner = Runner::with_labels(labels_in(scope, runs_on)?);
+
             // A value that is none of the choices gets a runner too, on which xtask says what is wrong with it.
             let condition = if index + 1 == cases.len() {
                 ""
             } else {
                 condition
             };
+
             branches.push(format!(
                 "{condition}{}",
                 string(&yaml::json(&runner.runs_on))
             ));
             systems.insert(runner.os);
         }
+
         let os = if systems.len() == 1 {
             systems.pop_first().flatten()
         } else {
             None
         };
+
         Ok(Some(Runner {
             runs_on: embed(&format!("fromJSON({})", branches.join(" || "))).into(),
             os,
@@ -230,6 +241,7 @@ fn name_and_default(source: &str) -> (&str, Option<&str>) {
     let Some((name, filter)) = source.split_once('|') else {
         return (source.trim(), None);
     };
+
     let argument = filter
         .trim()
         .strip_prefix("default(")

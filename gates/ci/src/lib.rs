@@ -101,6 +101,7 @@ pub fn generate(
             "GitHub would take the folder {folder} for an expression; rename it"
         )));
     }
+
     let default_keys = WorkflowKeys::default();
     let keys = config.ci.workflow.get(name).unwrap_or(&default_keys);
     let gates = keys.gates.iter().map(|gate| gate.value.clone()).collect();
@@ -123,6 +124,7 @@ pub fn generate(
             selected.push(index);
         }
     }
+
     let triggers = Triggers::of(&plan.scope, keys);
     let occasions = Occasions::of(&triggers, keys);
     let generator = Generator {

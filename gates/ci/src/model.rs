@@ -163,6 +163,7 @@ impl From<Job> for Yaml {
         if !job.needs.is_empty() {
             table.set("needs", job.needs);
         }
+
         table.set_if_some("if", job.condition);
         table.set("runs-on", job.runs_on);
         table.set_if_some("strategy", job.strategy);
@@ -177,6 +178,7 @@ impl From<Job> for Yaml {
                 Table::default().with("run", Table::default().with("working-directory", folder)),
             );
         }
+
         table.with("steps", job.steps).into()
     }
 }
@@ -209,6 +211,7 @@ impl From<Step> for Yaml {
             }
             Action::Written(keys) => table.0.extend(keys.0),
         }
+
         table.set_unless_empty("env", step.env);
         table.into()
     }

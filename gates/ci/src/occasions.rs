@@ -42,6 +42,7 @@ impl Occasions {
         if is_called {
             events.extend(CALLERS_EVENTS);
         }
+
         let mut all = BTreeSet::new();
         for event in events.into_iter().filter(|event| *event != CALLED) {
             let kinds = match event {
@@ -54,8 +55,10 @@ impl Occasions {
                 pushed,
             }));
         }
+
         let changes_refs =
             |key: &str| ["ref", "repository", "fetch-depth", "fetch-tags"].contains(&key);
+
         let has_own_steps = keys.before.iter().any(|step| step.get("run").is_some());
         let has_plain_checkout = !keys.checkout.keys().any(changes_refs) && !has_own_steps;
         let may_be_merged = is_called || names_closed(&triggers.settings("pull_request"));
@@ -141,6 +144,7 @@ impl Generator<'_> {
             ..
         } = self.occasions;
         let event = occasion.event.as_str();
+
         // All that is known of the branch or the tag is that there is none.
         let is_known = |name: &str| match name {
             "event" => true,
@@ -156,6 +160,7 @@ impl Generator<'_> {
             _ if name.starts_with("params.") => !is_called && !has_own_steps && event != BY_HAND,
             _ => is_fixed(name),
         };
+
         self.may_hold(gate, instance, event, &is_known)
     }
 

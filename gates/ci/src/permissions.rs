@@ -47,6 +47,7 @@ impl Generator<'_> {
         } else if gates.iter().any(|gate| gate.permissions.is_none()) {
             merged = self.workflow_permissions();
         }
+
         for own in gates.iter().flat_map(|gate| &gate.permissions) {
             merged = union(merged, Yaml::from(&own.value)).ok_or_else(|| {
                 Problem::new(
@@ -67,6 +68,7 @@ impl Generator<'_> {
         let Some(first) = named.next().or(self.keys.environment.as_ref()) else {
             return Ok(None);
         };
+
         let environment = Yaml::from(&first.value);
         if let Some(other) = named.find(|other| Yaml::from(&other.value) != environment) {
             let hint = "give this gate a job of its own, with `runs-on` or `once`";

@@ -77,6 +77,7 @@ impl Generator<'_> {
         let (Kind::Own(index) | Kind::Once(index)) = share.kind else {
             return self.shared_instances(warnings);
         };
+
         let gate = &self.config.gates[index];
         let usual = self.default_instance()?;
         let (Some(runs_on), false) = (&gate.runs_on, gate.once) else {
@@ -88,6 +89,7 @@ impl Generator<'_> {
                 ]
                 .concat(),
             };
+
             let candidates = Vec::from_iter(
                 candidates
                     .into_iter()
@@ -102,10 +104,12 @@ impl Generator<'_> {
                     gate.name()
                 ));
             }
+
             return Ok(vec![
                 fitting.or(candidates.first()).cloned().unwrap_or(usual),
             ]);
         };
+
         let instances = self.per_cell(Some(runs_on), usual.os)?;
         for other in self.per_cell(self.config.ci.runs_on.as_ref(), Os::Linux)? {
             if !instances.iter().any(|own| own.pairs_with(&other))
@@ -118,6 +122,7 @@ impl Generator<'_> {
                 ));
             }
         }
+
         check_count(instances, &runs_on.span)
     }
 
@@ -157,6 +162,7 @@ impl Generator<'_> {
             };
             warnings.push(format!("The cell {} has no job: {reason}.", cell.slug));
         }
+
         check_count(
             instances,
             &self
@@ -171,6 +177,7 @@ impl Generator<'_> {
         if self.config.cells.is_empty() {
             return self.instances_in(None, runs_on, usual);
         }
+
         let mut instances = Vec::new();
         for cell in &self.config.cells {
             instances.extend(self.instances_in(Some(cell), runs_on, usual)?);
@@ -192,6 +199,7 @@ impl Generator<'_> {
             None if is_by_os => SYSTEMS.to_vec(),
             None => vec![usual],
         };
+
         let is_os_given = is_by_os || system_of(cell).is_some();
         let mut instances = Vec::new();
         for os in systems {
@@ -201,14 +209,17 @@ impl Generator<'_> {
                 Some(None) => continue,
                 Some(Some(runs_on)) => self.runner(&scope, runs_on)?,
             };
+
             if is_os_given && runner.os.is_some_and(|named| named != os) {
                 continue;
             }
+
             let (os, is_os_known) = if is_os_given {
                 (os, true)
             } else {
                 (runner.os.unwrap_or(os), runner.os.is_some())
             };
+
             instances.push(Instance {
                 cell: cell.cloned(),
                 os,

@@ -47,6 +47,7 @@ fn powershell_string(text: &str) -> String {
             None => spelled += &format!("$([char]{unit})"),
         }
     }
+
     format!("\"{spelled}\"")
 }
 
@@ -63,6 +64,7 @@ impl Systems {
         if self.0.len() > 1 && step_for(Os::Linux) == step_for(Os::Windows) {
             return vec![step_for(Os::Linux)];
         }
+
         let mut steps = Vec::from_iter(self.0.iter().map(|&os| step_for(os).for_shell_of(os)));
         if let [linux, windows] = &mut steps[..] {
             linux.conditions.push(condition(Os::Linux));

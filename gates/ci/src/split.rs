@@ -39,6 +39,7 @@ pub fn split(config: &Config, selected: &[usize]) -> Vec<Share> {
     let mut ordered = selected.to_vec();
     ordered.sort_by_key(|&gate| (config.needs(gate).count_ones(..), gate));
     let mut kinds: BTreeMap<usize, Kind> = BTreeMap::new();
+
     // For each gate, the first shared job in which a gate that needs it can run.
     let mut opens: BTreeMap<usize, usize> = BTreeMap::new();
     for &index in &ordered {
@@ -50,6 +51,7 @@ pub fn split(config: &Config, selected: &[usize]) -> Vec<Share> {
             opens.insert(index, earliest);
             continue;
         }
+
         let after_shared = needs.ones().map(|need| match kinds[&need] {
             Kind::Shared(stage) => stage + 1,
             Kind::Own(_) | Kind::Once(_) => 0,
@@ -115,6 +117,7 @@ mod tests {
             let (name, keys) = gate.split_once(' ').unwrap_or((gate, ""));
             format!("[[gate]]\nname = '{name}'\n{}\n", keys.replace("; ", "\n"))
         };
+
         let config = testing::config(&gates.iter().map(table).collect::<String>());
         let shares = split(&config, &Vec::from_iter(0..gates.len()));
         let describe = |share: &Share| {
@@ -126,6 +129,7 @@ mod tests {
             let needs = Vec::from_iter(share.needs.iter().map(|need| need.to_string())).join(",");
             format!("{}:{names}<{needs}>", share.id)
         };
+
         Vec::from_iter(shares.iter().map(describe)).join(" ")
     }
 

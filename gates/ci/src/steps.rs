@@ -77,6 +77,7 @@ impl Generator<'_> {
         for (key, value) in self.keys.checkout.iter() {
             with.set(key, &value.value);
         }
+
         Step::uses(CHECKOUT, with)
     }
 
@@ -103,6 +104,7 @@ impl Generator<'_> {
         {
             return Vec::new();
         }
+
         let mut words = self.xtask(&["setup", "--install-only"]);
         words.extend(
             self.gates(&job.share.gates)
@@ -118,6 +120,7 @@ impl Generator<'_> {
         {
             words.extend(["--cell".into(), Word::Expanded("${CELL}".to_owned())]);
         }
+
         systems.steps(|os| Step::run(shell::command_line(&words, os)))
     }
 
@@ -136,6 +139,7 @@ impl Generator<'_> {
                         .iter()
                         .any(|&other| self.config.needs(other).contains(gate))
                 };
+
                 words.extend(
                     share
                         .gates
@@ -145,6 +149,7 @@ impl Generator<'_> {
                 );
                 elsewhere = share.needed_gates.clone();
             }
+
             for gate in &elsewhere {
                 words.extend(["--skip".into(), name_of(gate)]);
             }
@@ -152,10 +157,12 @@ impl Generator<'_> {
             words.push("--only".into());
             words.extend(share.gates.iter().map(name_of));
         }
+
         let has_cell = share.is_per_cell() && self.config.matrix.is_some();
         if has_cell {
             words.extend(["--cell".into(), Word::Expanded("${CELL}".to_owned())]);
         }
+
         // Its key would cover the outputs of what it needs, and those may not have crossed.
         if !share.is_per_cell()
             && !share.needs.is_empty()
@@ -163,17 +170,20 @@ impl Generator<'_> {
         {
             words.push("--force".into());
         }
+
         if !job.senders.is_empty() {
             let count = match job.same_expected() {
                 Some(count) => Word::Text(count.to_string()),
                 None => Word::Expanded("${EXPECTED}".to_owned()),
             };
+
             words.extend([
                 "--receive".into(),
                 Word::Expanded(format!("${{RUNNER_TEMP}}/{RECEIVED}")),
             ]);
             words.extend(["--expect".into(), count]);
         }
+
         if job.sends != Payload::Nothing {
             // A receiver takes them in the order of their names, so that a later job's file replaces an earlier one's.
             let cell = if has_cell { ".${CELL}" } else { "" };
@@ -183,6 +193,7 @@ impl Generator<'_> {
             );
             words.extend(["--send".into(), Word::Expanded(file)]);
         }
+
         if job.sends == Payload::Outputs {
             words.push("--send-outputs".into());
         }
@@ -212,6 +223,7 @@ impl Generator<'_> {
         } else {
             format!("handover.{}.*", self.job_name(sender))
         };
+
         let with = Table::default()
             .with("pattern", pattern)
             .with("merge-multiple", true);
@@ -230,10 +242,12 @@ impl Generator<'_> {
                 .with("path", path)
                 .with("overwrite", true)
         };
+
         let mut name = self.job_name(job);
         if job.share.is_per_cell() {
             name += &format!("-{}-${{{{ matrix.os }}}}", self.cell_name());
         }
+
         let mut steps = Vec::new();
         for (output, name) in [
             ("artifacts", name.clone()),
@@ -244,6 +258,7 @@ impl Generator<'_> {
             let step = Step::uses(UPLOAD_ARTIFACT, with).named(format!("Upload the {output}"));
             steps.push(step.only_if(["always()".to_owned(), shell::output(gate, output)]));
         }
+
         if job.sends != Payload::Nothing {
             let with = upload(
                 format!("handover.{}", self.instance_name(job)),

@@ -50,6 +50,7 @@ fn the_default_triggers_gain_a_push_only_where_one_writes_the_cache() {
     let on = |write: &str| {
         workflow(&format!("[cache.remote]\nbucket = 'b'\n{write}\n{BUILD}"))["on"].clone()
     };
+
     assert_eq!(
         on(""),
         json!({ "pull_request": null, "workflow_dispatch": null })
@@ -110,6 +111,7 @@ fn a_job_and_its_secrets_are_left_out_where_its_gate_cannot_run() {
              [[gate]]\nname = 'p'\nsecrets = ['TOKEN']\nwhen = \"secrets.TOKEN and git.tag != ''\"\n{rest}"
         )
     };
+
     let not_there = "github.event_name != 'pull_request' && (github.event_name != 'push' || github.ref_type != 'branch')";
     let jobs = &workflow(&config("", "once = true"))["jobs"];
     assert_eq!(
@@ -133,6 +135,7 @@ fn a_job_and_its_secrets_are_left_out_where_its_gate_cannot_run() {
     // GitHub would skip the later job too.
     let with_later = config("", "once = true\n[[gate]]\nname = 'later'\nonce = true");
     assert_eq!(workflow(&with_later)["jobs"]["once-1-p"]["if"], Value::Null);
+
     // With the whole history, a branch's commit may have a tag.
     assert_eq!(
         workflow(&config("checkout.fetch-depth = 0", "once = true"))["jobs"]["once-1-p"]["if"],
@@ -162,10 +165,12 @@ fn a_runner_follows_params_and_variables_or_is_refused() {
         let params = "[params]\npool = { default = \"it's\" }\nbig = { default = false }\n[vars]\nv = '{{ params.pool }}'";
         format!("{params}\n[ci]\nruns-on = {runs_on}\n{BUILD}")
     };
+
     let runner = |runs_on: &str| {
         workflow(&config(runs_on))["jobs"]["gates"]["strategy"]["matrix"]["include"][0]["runner"]
             .clone()
     };
+
     assert_eq!(
         runner("['a', 'x-{{ vars.v }}']"),
         json!(["a", "x-${{ inputs.pool || 'it''s' }}"])
@@ -195,6 +200,7 @@ fn each_system_gets_steps_for_its_own_shell() {
             .join("; ")
             .replace("; xtask cleanup", "")
     };
+
     let linux = "exec xtask gate --cell \"${CELL}\"";
     let windows = "xtask gate --cell \"${env:CELL}\"";
     assert_eq!(gate_commands("'ubuntu-24.04'"), linux);
@@ -236,6 +242,7 @@ fn a_job_outlasts_its_gates_timeouts() {
         ))["jobs"]["gates"]["timeout-minutes"]
             .clone()
     };
+
     assert_eq!(minutes(""), Value::Null);
     assert_eq!(minutes("timeout = '10h'"), 630);
     assert_eq!(minutes("timeout = '10h'\n[[gate]]\nname = 'b'"), 990);
@@ -286,11 +293,13 @@ fn what_cannot_cross_is_refused() {
         refusal(&config("outputs = ['out/bin']")),
         "test runs ctest in out, which would not reach its job"
     );
+
     let jobs = &workflow(&config("outputs = ['out']"))["jobs"];
     assert!(
         commands(&jobs["gates"])[0].ends_with("--send-outputs")
             && commands(&jobs["gate-1-test"])[0].contains("--receive")
     );
+
     let on_windows = config("outputs = ['out']").replace("'gpu'", "'windows-gpu'");
     assert_eq!(
         refusal(&on_windows),
@@ -307,6 +316,7 @@ fn a_gate_that_leaves_out_a_system_says_so_unless_its_condition_does() {
             "[ci]\nruns-on = {{ linux = 'l', windows = 'w' }}\n{BUILD}outputs = ['out']\n{test}\n[[gate]]\nname = 'pack'"
         )
     };
+
     assert!(
         generate(&config("")).unwrap().warnings[0]
             .starts_with("The gate test has no job for Windows")
@@ -317,6 +327,7 @@ fn a_gate_that_leaves_out_a_system_says_so_unless_its_condition_does() {
             .warnings
             .is_empty()
     );
+
     let rows = &workflow(&config(""))["jobs"]["gates-2"]["strategy"]["matrix"]["include"];
     assert_eq!(
         (&rows[0]["expected"], &rows[1]["expected"]),
@@ -341,6 +352,7 @@ fn what_github_would_reject_is_refused() {
         refusal(&format!("[matrix]\naxes.os = ['macos']\n{BUILD}")),
         "no cell has a runner"
     );
+
     let cells = format!(
         "[ci]\nruns-on = {{ linux = 'l', windows = 'w' }}\n[matrix]\naxes.a = {:?}",
         Vec::from_iter(0..200)
@@ -356,6 +368,7 @@ fn a_store_gets_its_keys_and_its_address_and_takes_the_place_of_the_cache_of_bui
         job["env"],
         json!({ "GATES_VAR_AWS_REGION": "${{ vars.AWS_REGION }}", "GATES_VAR_URL": "${{ vars.URL }}" })
     );
+
     let names = Vec::from_iter(
         step(job, "gate")["env"]
             .as_object()
@@ -385,6 +398,7 @@ fn a_gate_goes_to_a_runner_of_its_system_or_is_warned_of() {
         workflow(&format!("{both}\n{BUILD}{once}"))["jobs"]["once-1-w"]["runs-on"],
         "w"
     );
+
     let linux = "[ci]\nruns-on = 'ubuntu-latest'";
     let warning = |config: String| generate(&config).unwrap().warnings.concat();
     assert!(warning(format!("{linux}\n{BUILD}{once}")).contains("The gate w never runs"));
@@ -422,6 +436,7 @@ fn files_that_a_later_job_needs_cross_or_are_warned_of() {
             crosses
         );
     }
+
     let config = format!("{first}{BUILD}steps = ['make']\n[[gate]]\nname = 'c'\nruns-on = 'linux'");
     assert!(
         generate(&config)

@@ -21,10 +21,12 @@ impl Generator<'_> {
         let has_timeout = |gate: &&Gate| {
             gate.timeout.is_some() || gate.all_steps().any(|step| step.timeout.is_some())
         };
+
         let all = self.with_setup_and_cleanup(gates);
         if !all.iter().any(has_timeout) {
             return None;
         }
+
         let mut longest = Duration::ZERO;
         for instance in instances {
             let scope = self
@@ -39,11 +41,14 @@ impl Generator<'_> {
                     .and_then(|key| scope.on_this_system(key))
                     .is_none()
             };
+
             if self.gates(gates).iter().any(is_unlimited) {
                 total += USUAL * MINUTE;
             }
+
             longest = longest.max(total);
         }
+
         Some(longest.min(LONGEST * MINUTE).as_secs().div_ceil(60) as i64)
     }
 }

@@ -80,10 +80,12 @@ fn branches_that_write_the_cache(scope: &Scope) -> Vec<String> {
     else {
         return Vec::new();
     };
+
     let on_a_push = scope.with_facts(|facts| facts.event = "push".to_owned());
     if !on_a_push.may_hold(write, &|name| ["ci", "event"].contains(&name)) {
         return Vec::new();
     }
+
     let mut branches = Vec::new();
     for (name, branch) in write.compared_texts() {
         let there = on_a_push.with_facts(|facts| facts.git.branch = branch.clone());
@@ -94,6 +96,7 @@ fn branches_that_write_the_cache(scope: &Scope) -> Vec<String> {
             branches.push(branch.clone());
         }
     }
+
     if branches.is_empty() {
         vec!["main".to_owned(), "master".to_owned()]
     } else {

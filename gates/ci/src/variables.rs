@@ -33,6 +33,7 @@ impl Secrets {
             excluded: excluded.clone(),
             or_token: false,
         };
+
         let secret = self.0.entry(variable).or_insert_with(new);
         secret.excluded = &secret.excluded & excluded;
         secret
@@ -61,6 +62,7 @@ fn variables_among(names: BTreeSet<String>) -> Vec<String> {
             .iter()
             .any(|prefix| name.starts_with(prefix))
     };
+
     let variables = names
         .iter()
         .filter_map(|name| name.strip_prefix("env.")?.split('.').next());
@@ -93,6 +95,7 @@ impl Generator<'_> {
                 self.given(name, param).map(|given| embed(&given)),
             );
         }
+
         let mut read = self.read_outside_gates();
         read.extend(
             gates
@@ -107,6 +110,7 @@ impl Generator<'_> {
                 read.insert("env.AWS_ENDPOINT_URL".to_owned());
             }
         }
+
         for name in variables_among(read) {
             env.set(
                 &format!("{CI_VARIABLE_PREFIX}{name}"),
@@ -131,6 +135,7 @@ impl Generator<'_> {
                 &OccasionSet::new(),
             );
         }
+
         for gate in self.with_setup_and_cleanup(gates) {
             let excluded = self.excluded(gate, instances);
             if !self.occasions.are_all(&excluded) {
@@ -154,9 +159,11 @@ impl Generator<'_> {
                 );
                 return Err(Problem::new(&name.span, message, ""));
             }
+
             let secret = secrets.add(name.value.clone(), name, excluded);
             secret.or_token |= name.value == "GH_TOKEN" && gate.permissions.is_some();
         }
+
         for step in gate.all_steps() {
             if let Action::Upload(upload) = &step.action {
                 let access = upload.access();
@@ -198,6 +205,7 @@ impl Generator<'_> {
             } else {
                 ""
             };
+
             let value = format!("secrets.{}{token}", secret.name);
             let value = match self.occasions.condition(&(&secret.excluded - skipped)) {
                 Some(condition) => {
@@ -205,6 +213,7 @@ impl Generator<'_> {
                 }
                 None => value,
             };
+
             env.set(variable, embed(&value));
         }
         env

@@ -22,6 +22,7 @@ pub(super) fn generate(generator: &Generator) -> Result<Generated, Problem> {
     {
         warnings.push("On pull_request_target the gates check the base branch, since `checkout` has no `ref`.".into());
     }
+
     let running = generator.jobs_that_can_run(&all, &mut warnings)?;
     let has_date_job = generator.config.may_use("date")
         && running.iter().flat_map(|job| &job.instances).count() > 1;
@@ -30,6 +31,7 @@ pub(super) fn generate(generator: &Generator) -> Result<Generated, Problem> {
     if has_date_job {
         jobs.push(generator.date_job()?);
     }
+
     for &job in &running {
         let mut model = generator.job(job, &all)?;
         model.condition = generator.condition_of(job);
@@ -42,6 +44,7 @@ pub(super) fn generate(generator: &Generator) -> Result<Generated, Problem> {
         }
         jobs.push(model);
     }
+
     jobs.push(generator.last_job(&running)?);
 
     let mut secrets: BTreeSet<String> =
@@ -62,6 +65,7 @@ pub(super) fn generate(generator: &Generator) -> Result<Generated, Problem> {
             "The runners need xtask on PATH, since `[ci] xtask` does not say where to get it.",
         ));
     }
+
     comments.extend(warnings.iter().map(|warning| yaml::comment(warning)));
     Ok(Generated {
         text: format!(
@@ -96,15 +100,18 @@ impl Generator<'_> {
 
     fn condition_of(&self, job: &GateJob) -> Option<String> {
         let mut conditions = Vec::from_iter(self.condition());
+
         // With one of these in its condition, GitHub would start a job after its needs have failed.
         let asks_for_status = |text: &String| {
             ["always(", "cancelled(", "failure("]
                 .iter()
                 .any(|call| text.contains(call))
         };
+
         if conditions.iter().any(asks_for_status) {
             conditions.push("success()".to_owned());
         }
+
         conditions.extend(self.occasions.condition(&job.skipped));
         all_of(conditions)
     }
@@ -113,10 +120,12 @@ impl Generator<'_> {
         if let Some(written) = &self.keys.concurrency {
             return Some(Yaml::from(&written.value));
         }
+
         // A called workflow has its caller's name, and would wait for it for ever.
         if self.triggers.has(CALLED) {
             return None;
         }
+
         // Any other run has a group of its own, since GitHub drops all but the newest that wait in one.
         let group =
             "${{ github.workflow }}-${{ github.event.pull_request.number || github.run_id }}";
@@ -148,6 +157,7 @@ impl Generator<'_> {
                 }
             }
         }
+
         let running = Vec::from_iter(
             all.iter()
                 .filter(|job| !self.occasions.are_all(&job.skipped)),

@@ -135,6 +135,7 @@ fn lines_of_table(table: &Table) -> Vec<String> {
         } else {
             quoted(key)
         };
+
         let (start, below) = split(value);
         lines.push(format!("{key}: {start}").trim_end().to_owned());
         lines.extend(below.iter().map(|line| indented(line)));
@@ -149,6 +150,7 @@ fn lines_of_list(items: &[Yaml]) -> Vec<String> {
         if start.is_empty() && !below.is_empty() {
             start = below.remove(0);
         }
+
         lines.push(format!("- {start}"));
         lines.extend(below.iter().map(|line| indented(line)));
     }

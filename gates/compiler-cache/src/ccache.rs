@@ -32,6 +32,7 @@ fn shares_across_checkouts(context: &Context) -> bool {
     if !config.cache.across_checkouts {
         return false;
     }
+
     let mut named = ["CC", "CXX"]
         .into_iter()
         .filter_map(|name| context.env.text(name))
@@ -83,14 +84,17 @@ impl Ccache {
             ));
             variables.push(("CCACHE_NOHASHDIR", "1".to_owned()));
         }
+
         for (name, value) in &variables {
             command.env.set_or_remove(name, value);
         }
+
         let packs = Packs { folder, most_bytes };
         if remote.with(context.cancel(), |store| packs.restore(context, store)) == Some(true) {
             // ccache has not counted the new files, and so would not keep to its size.
             context.run_quietly(&command.arg("--cleanup"))?;
         }
+
         Ok((
             Ccache {
                 packs,
@@ -124,6 +128,7 @@ impl Ccache {
             "\n{}",
             String::from_utf8_lossy(&std::fs::read(&self.log).unwrap_or_default())
         );
+
         // Each call is a line that starts with `#`, and then the counters that it moved.
         for call in log.split("\n#").skip(1) {
             let has = |wanted: &str| call.lines().skip(1).any(|counter| counter.trim() == wanted);

@@ -62,10 +62,12 @@ impl CompilerCache {
         else {
             return Ok(None);
         };
+
         let with_program = |kind: CacheKind| match scope.found_tools().tools.get(kind.name()) {
             Some(tool) => (kind, Some(tool.program.clone())),
             None => (kind, scope.env().which(kind.name(), scope.root())),
         };
+
         let mut all = [CacheKind::Sccache, CacheKind::Ccache]
             .into_iter()
             .map(with_program);
@@ -110,11 +112,13 @@ impl CompilerCache {
                 }
             }
         };
+
         let mut languages = vec!["C", "CXX"];
         cache.launcher.takes_cuda = cache.takes_cuda(context, &program)?;
         if cache.launcher.takes_cuda {
             languages.push("CUDA");
         }
+
         for language in languages {
             cache.variables.push((
                 format!("CMAKE_{language}_COMPILER_LAUNCHER"),
@@ -135,6 +139,7 @@ impl CompilerCache {
         if !is_wanted || scope.config.tools.get("cuda").is_none() {
             return Ok(is_wanted);
         }
+
         let problem = trial::problem(context, program, &self.variables)?;
         if let Some(problem) = &problem {
             let advice = "`cuda = false` in [cache] makes that last";
@@ -143,6 +148,7 @@ impl CompilerCache {
                 self.kind()
             ));
         }
+
         if let StartedCache::Sccache(cache) = &self.running {
             cache.forget_statistics(context)?;
         }
@@ -181,6 +187,7 @@ impl CompilerCache {
             StartedCache::Ccache(cache) => cache.statistics(),
             StartedCache::Sccache(cache) => cache.stop(context)?,
         };
+
         let name = self.kind().name();
         context.events.send(Event::CompilerCache {
             name,
@@ -194,6 +201,7 @@ impl CompilerCache {
                  Ninja or make; other builds need wrap-compilers = true"
             ));
         }
+
         if uncacheable > hits + misses && uncacheable >= 10 {
             context.events.warn(format!(
                 "{name} could not cache most compiles; with MSVC use /Z7, not a shared PDB"

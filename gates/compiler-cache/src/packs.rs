@@ -36,6 +36,7 @@ fn is_entry(name: &str) -> bool {
     let Some((file, folders @ [_, _, ..])) = parts.split_last() else {
         return false;
     };
+
     folders
         .iter()
         .all(|folder| folder.len() == 1 && folder.bytes().all(|byte| byte.is_ascii_alphanumeric()))
@@ -81,6 +82,7 @@ impl Packs {
             // The store was emptied, so all that is here is new to it.
             seen.files.clear();
         }
+
         seen.packs
             .retain(|known| listed.iter().any(|pack| pack.key == *known));
         listed.retain(|pack| !seen.packs.contains(&pack.key));
@@ -91,20 +93,24 @@ impl Packs {
         let mut corrupt = Vec::new();
         for pack in &listed {
             let mut file = tempfile::tempfile_in(context.scratch.path())?;
+
             // One that has gone was merged into another meanwhile.
             let is_there = pack.size == 0 || store.bucket.get(&pack.key, &mut file, &meter)?;
             if is_there && self.unpack(context, &file, &mut seen).is_err() {
                 context.cancel().check()?;
                 corrupt.push(pack.key.as_str());
             }
+
             seen.packs.insert(pack.key.clone());
         }
+
         if !corrupt.is_empty() {
             context.events.warn(format!(
                 "the remote cache's pack {} is corrupt, and is left out",
                 corrupt.join(", ")
             ));
         }
+
         self.remember(&seen)?;
         Ok(!listed.is_empty())
     }
@@ -119,6 +125,7 @@ impl Packs {
         {
             return Err(io::Error::other("it is empty"));
         }
+
         file.rewind()?;
         let staged = context.scratch.unused_path("");
         for entry in tar::Archive::new(BufReader::new(zstd::Decoder::new(
@@ -133,6 +140,7 @@ impl Packs {
                     "it holds something else than cache entries",
                 ));
             }
+
             let path = self.folder.join(&name);
             if path
                 .metadata()
@@ -145,6 +153,7 @@ impl Packs {
                     .scratch
                     .move_file(&staged, &path, context.cancel())?;
             }
+
             seen.files.insert(name, entry.size());
         }
         Ok(())
@@ -153,12 +162,14 @@ impl Packs {
     pub fn save(&self, context: &Context, store: &Store) -> io::Result<()> {
         let mut seen = self.seen();
         let mut here = BTreeMap::new();
+
         // Another run's ccache may remove files meanwhile, which only ends the list early.
         let is_whole = files::walk(&self.folder, &mut |path, meta| {
             let name = files::shown(path, &self.folder);
             if meta.is_file() && is_entry(&name) {
                 here.insert(name, meta.len());
             }
+
             Ok(context.cancel().check()?)
         })
         .is_ok();
@@ -168,12 +179,14 @@ impl Packs {
         {
             return Ok(());
         }
+
         let listed = store.bucket.list(&Packs::prefix(store), context.cancel())?;
         let merge = is_whole
             && (listed.len() >= MOST_PACKS
                 || listed.iter().map(|pack| pack.size).sum::<u64>()
                     > self.most_bytes + self.most_bytes / 2);
         let mut file = tempfile::tempfile_in(context.scratch.path())?;
+
         // ccache has compressed its entries already.
         let mut pack = pack::writer(&file, 1)?;
         for (name, _) in here
@@ -184,12 +197,14 @@ impl Packs {
             let Ok(entry) = File::open(self.folder.join(name)) else {
                 continue;
             };
+
             pack.append_data(
                 &mut pack::new_header(entry.metadata()?.len(), 0o644),
                 name,
                 entry,
             )?;
         }
+
         pack.into_inner()?.finish()?;
         let meter = context.meter(
             "saving the compiler cache".to_owned(),
@@ -210,6 +225,7 @@ impl Packs {
                 store.bucket.delete(&old.key, context.cancel())?;
             }
         }
+
         seen.packs.insert(key);
         self.remember(&Seen {
             files: here,

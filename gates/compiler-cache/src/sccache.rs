@@ -59,6 +59,7 @@ impl Sccache {
                 "sccache {major}.{minor} is too old; {oldest_major}.{oldest_minor} is needed"
             )));
         }
+
         // sccache allows one server for a folder, so runs side by side each take the first free one.
         let mut folders =
             (0..).map(|number| context.home.compiler().join(format!("sccache-{number}")));
@@ -78,6 +79,7 @@ impl Sccache {
         } else {
             Address::Port(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
         };
+
         let variables = [
             match &address {
                 Address::Socket(path) => ("SCCACHE_SERVER_UDS", files::slashed(path)),
@@ -104,6 +106,7 @@ impl Sccache {
                 .events
                 .warn("`across-checkouts` is left off, since sccache would compile another checkout's paths in");
         }
+
         let mut all = inherited_to_blank(&client.env);
         all.extend(variables.map(|(name, value)| (name.to_owned(), value)));
         for (name, value) in &all {
@@ -113,6 +116,7 @@ impl Sccache {
         if !serve_with_store(context, &client, version, &address, remote) {
             serve(context, client.clone(), &address)?;
         }
+
         Ok((
             Sccache {
                 client,
@@ -138,6 +142,7 @@ impl Sccache {
         context.collect(&self.client.clone().arg("--stop-server"))?;
         let all: serde_json::Value = serde_json::from_slice(&said)
             .map_err(|_| Failure::Error("sccache gave no statistics".to_owned()))?;
+
         // nvcc's inner stages are counted as languages of their own.
         let count = |counter: &str| {
             let by_language = all["stats"][counter]["counts"]
@@ -151,6 +156,7 @@ impl Sccache {
                 .filter_map(|(_, count)| count.as_u64())
                 .sum()
         };
+
         Ok(Statistics {
             hits: count("cache_hits"),
             misses: count("cache_misses"),
@@ -186,6 +192,7 @@ fn inherited_to_blank(env: &Env) -> Variables {
             "CARGO_INCREMENTAL" | "CARGO_BUILD_INCREMENTAL" => value != "0",
             _ => name.starts_with("SCCACHE_") && !name.ends_with("_LOG"),
         };
+
         if is_in_the_way {
             blanked.push((name.to_owned(), String::new()));
         }
@@ -204,6 +211,7 @@ fn serve_with_store(
     let Some(store) = remote.store(context.cancel()) else {
         return false;
     };
+
     let served = with_store(client.clone(), version, store)
         .and_then(|server| serve(context, server, address));
     if let Err(failure) = &served {
@@ -219,6 +227,7 @@ fn with_store(mut server: Command, version: (u64, u64), store: &Store) -> Result
             "sccache before 0.16 cannot be told only to read".to_owned(),
         ));
     }
+
     let bucket = &store.bucket;
     let settings = [
         ("SCCACHE_BUCKET", bucket.name.as_str()),
@@ -271,6 +280,7 @@ fn serve(context: &Context, mut server: Command, address: &Address) -> Result<()
     let server = server
         .env("SCCACHE_START_SERVER", "1")
         .env("SCCACHE_NO_DAEMON", "1");
+
     // An owner of its own, so that it outlives this work and ends with the run.
     let owner = context.owner.with_timeout(START_TIMEOUT);
     let child = server.spawn(

@@ -33,6 +33,7 @@ fn flags(architectures: &str) -> Vec<String> {
             "virtual" => format!("compute_{number}"),
             _ => format!("compute_{number},sm_{number}"),
         };
+
         if number.starts_with(|c: char| c.is_ascii_digit()) {
             Some(format!(
                 "--generate-code=arch=compute_{number},code=[{code}]"
@@ -62,6 +63,7 @@ pub(super) fn problem(
             variables,
         );
     }
+
     for cell in cells
         .iter()
         .filter(|cell| of_cells.contains_key(&cell.slug))
@@ -93,6 +95,7 @@ fn problem_in(
     let (Some(scope), Some(cuda)) = (scope, cell.found_tools().tools.get("cuda")) else {
         return Ok(None);
     };
+
     let steps = gates.iter().flat_map(|gate| &gate.steps);
     let mut flags = flags(&architectures(
         &scope,
@@ -121,6 +124,7 @@ fn problem_in(
     if cache.get(name.as_bytes(), &stamp).is_some() {
         return Ok(None);
     }
+
     let source = context.temp_file(
         ".cu",
         b"__global__ void trial(int* value) { *value = 1; }\n",
@@ -131,6 +135,7 @@ fn problem_in(
         .arg(&source)
         .arg("-o")
         .arg(source.with_extension("o"));
+
     // It is no part of the build, so ccache neither keeps nor counts it.
     let mut launched = Command::new(launcher, &alone.dir, &alone.env)
         .arg(&alone.program)
@@ -138,6 +143,7 @@ fn problem_in(
     for (name, value) in variables {
         launched.env.set_or_remove(name, value);
     }
+
     launched.env.remove("CCACHE_STATSLOG");
     let (exit, said) = context.collect(&launched.env("CCACHE_READONLY", "1"))?;
     if exit.success() {
@@ -145,10 +151,12 @@ fn problem_in(
         cache.save();
         return Ok(None);
     }
+
     let (exit_alone, _) = context.collect(&alone)?;
     if !exit_alone.success() {
         return Ok(None);
     }
+
     let first_line = String::from_utf8_lossy(&said)
         .lines()
         .next()

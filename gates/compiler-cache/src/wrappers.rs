@@ -42,6 +42,7 @@ impl Launcher {
         if context.scope.environment.container.is_some() {
             return None;
         }
+
         let installed = self.install(context).and_then(|wrappers| {
             context.env.prepend_path([wrappers.folder.join("bin")])?;
             Ok(wrappers)
@@ -69,10 +70,12 @@ impl Launcher {
             let Some(program) = context.env.which(name, context.scope.dir()) else {
                 continue;
             };
+
             // The user, or a run around this one, has wrapped it already.
             if lookup::is_compiler_cache(&program) || program.with_file_name(TABLE).exists() {
                 continue;
             }
+
             stamps.push(Stamp::of(&files::canonical(&program)?)?.bytes().to_vec());
             let is_cached = HOST_COMPILERS.contains(&name) || (name == NVCC && self.takes_cuda);
             table.insert(
@@ -87,6 +90,7 @@ impl Launcher {
                 },
             );
         }
+
         let text = serde_json::to_vec(&table).map_err(io::Error::from)?;
         let toolkit = context.env.text("CUDA_HOME").unwrap_or_default();
         let key = hash::of_texts(
@@ -101,12 +105,14 @@ impl Launcher {
             .join(format!("wrappers-{}", &key[..16]));
         context.install_once(&folder, &Path::is_dir, |folder| {
             files::write_atomic(&folder.join("bin").join(TABLE), &text)?;
+
             // Many Makefiles look for these beside the folder in which they find nvcc.
             if Os::HERE == Os::Linux && !toolkit.is_empty() {
                 for name in ["include", "lib64"] {
                     files::symlink(&Path::new(toolkit).join(name), &folder.join(name))?;
                 }
             }
+
             Ok(create_wrappers(
                 &folder.join("bin"),
                 &this_program,
@@ -125,6 +131,7 @@ fn create_wrappers<'a>(
 ) -> io::Result<()> {
     let copy = folder.join("xtask-wrapper");
     std::fs::copy(this_program, &copy).at("write", &copy)?;
+
     // A project's own launcher takes a wrapper for the compiler, so its bytes must change when the compiler does.
     File::options()
         .append(true)
@@ -145,6 +152,7 @@ pub fn act_as_wrapper(arguments: &[OsString]) -> Option<io::Result<u8>> {
     if !HOST_COMPILERS.contains(&name.as_str()) && !OTHER_NAMES.contains(&name.as_str()) {
         return None;
     }
+
     Some(run_wrapped(
         &own_path.with_file_name(TABLE),
         &name,
@@ -162,6 +170,7 @@ fn run_wrapped(table: &Path, name: &str, arguments: &[OsString]) -> io::Result<u
     for (name, value) in std::env::vars_os() {
         env.set(name, value);
     }
+
     let unwrapped = env
         .folders("PATH")
         .into_iter()
@@ -170,6 +179,7 @@ fn run_wrapped(table: &Path, name: &str, arguments: &[OsString]) -> io::Result<u
         "PATH",
         std::env::join_paths(unwrapped).map_err(io::Error::other)?,
     );
+
     // A Makefile may have set them.
     env.show_nvcc_variables_to_ccache();
     let exit = match launcher {
@@ -179,6 +189,7 @@ fn run_wrapped(table: &Path, name: &str, arguments: &[OsString]) -> io::Result<u
         }
         _ => process::become_program(&program, arguments, &env).at("start", &program)?,
     };
+
     Ok(u8::try_from(exit.code()).unwrap_or(1))
 }
 

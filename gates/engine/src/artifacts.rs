@@ -56,6 +56,7 @@ pub(super) fn declared(run: &Run, scope: &Scope, gate: &Gate) -> Result<Declared
     else {
         return Ok(Declared::default());
     };
+
     let matches =
         FileSet::new(scope.root(), &scope.before_gate(gate)?.patterns(key)?)?.all(&run.cancel)?;
     let files = matches
@@ -93,6 +94,7 @@ pub(super) fn announce(
             listed.extend(file.as_os_str().as_encoded_bytes().iter().chain(&[0]));
         }
     }
+
     // The outer run may be over, or outside this one's container.
     if let Some(list) = scope.env().get(LIST_VARIABLE)
         && let Ok(mut file) = std::fs::File::options()

@@ -92,6 +92,7 @@ impl Mode {
                 ],
             ),
         };
+
         let first = timeouts
             .into_iter()
             .flatten()
@@ -176,15 +177,18 @@ impl<'a> Attempt<'a> {
             Ok(streams) => streams,
             Err(error) => return AttemptResult::not_started(error.into()),
         };
+
         let Attempt { run, scope, .. } = self;
         let owner = Owner::new(&run.processes, self.cancel);
         let mark = gates_host::random();
         let mut env = scope.step_env();
         env.show_nvcc_variables_to_ccache();
+
         // A child that trusts an inherited PWD would name the wrong folder.
         if env.get("PWD") != Some(scope.dir().as_os_str()) {
             env.set("PWD", files::slashed(scope.dir()));
         }
+
         if Os::HERE == Os::Windows {
             // MSVC shares one server for debug files among all builds, and it would end with the step that started it.
             env.set("_MSPDBSRV_ENDPOINT_", format!("xtask-{mark:016x}"));
@@ -193,6 +197,7 @@ impl<'a> Attempt<'a> {
                 env.set("PYTHONUTF8", "1");
             }
         }
+
         let [stdout, stderr] = terminal
             .as_ref()
             .map_or([&shown.pipe; 2], <[File; 2]>::each_ref);
@@ -215,18 +220,22 @@ impl<'a> Attempt<'a> {
             owner.cancel.check()?;
             work(&context)
         });
+
         // Work that was stopped fails in its own way, or may not have noticed.
         if let Err(why) = owner.cancel.check() {
             result = Err(Failure::Stopped(why));
         }
+
         if result.is_err() {
             owner.end();
             if let Some(container) = &scope.environment.container {
                 container.end_processes(Some(mark), scope.env(), &owner);
             }
         }
+
         let captured = kept.map(OutputPipe::close).unwrap_or_default();
         let tail = shown.close();
+
         // Of a container, only the engine's client is seen.
         let is_measured = owner.peak_memory() > 0 && scope.environment.container.is_none();
         let peak_memory = if is_measured {
@@ -234,6 +243,7 @@ impl<'a> Attempt<'a> {
         } else {
             None
         };
+
         AttemptResult {
             result,
             captured,
@@ -255,6 +265,7 @@ impl<'a> Attempt<'a> {
         } else {
             None
         };
+
         if !self.is_interactive {
             return Ok(Streams {
                 stdin: None,
@@ -263,6 +274,7 @@ impl<'a> Attempt<'a> {
                 kept,
             });
         }
+
         // The live view must have left the screen first.
         self.run.events.flush(TIME_TO_MAKE_WAY);
         let [stdin, stdout, stderr] = console::standard_streams()?;
@@ -271,6 +283,7 @@ impl<'a> Attempt<'a> {
         } else {
             None
         };
+
         Ok(Streams {
             stdin: Some(stdin),
             terminal,

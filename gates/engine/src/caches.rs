@@ -51,6 +51,7 @@ impl<'a> Caches<'a> {
             compiler: OnceLock::new(),
             has_compiled: AtomicBool::new(false),
         };
+
         let shared = with(scope.clone(), Remote::new(&plan.scope, &run.events));
         let mut of_cells = BTreeMap::new();
         if plan.config.has_remote_for_each_cell() {
@@ -61,6 +62,7 @@ impl<'a> Caches<'a> {
                 );
             }
         }
+
         Caches {
             results: Results::new(&run.home, plan, kind),
             force,
@@ -112,14 +114,17 @@ impl BuildCaches<'_> {
         let Some((kind, program)) = CompilerCache::choose(&scope)? else {
             return Ok(None);
         };
+
         let Some(program) = program else {
             return Err(Failure::Error(format!(
                 "{kind} is not on PATH; install it, or add it to [tools]"
             )));
         };
+
         let start = |context: &gates_exec::step::Context| {
             CompilerCache::start(context, kind, program, &self.remote)
         };
+
         steps
             .internal_step(Work::CompilerCache, &scope, start)
             .map(Some)
@@ -155,6 +160,7 @@ impl BuildCaches<'_> {
 
     fn close(&self, steps: &mut StepRunner) {
         let Some(cache) = self.compiler() else { return };
+
         // A cancel skips or stops this, since CI allows only seconds after one. The store warns of other failures.
         let _ = steps.internal_step(Work::CompilerCache, &self.scope, |context| {
             cache.share(context, &self.remote);

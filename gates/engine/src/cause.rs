@@ -28,6 +28,7 @@ pub(super) fn of(failure: Failure, source: &Source, span: &Span, phase: StepKind
     } else {
         None
     };
+
     let (outcome, reason) = match failure {
         Failure::Stopped(Stop::Cancelled) => (Outcome::Cancelled, CANCELLED.to_owned()),
         Failure::Stopped(Stop::TimedOut) => (Outcome::TimedOut, failure.to_string()),
@@ -36,6 +37,7 @@ pub(super) fn of(failure: Failure, source: &Source, span: &Span, phase: StepKind
         Failure::CannotStart(message) => (Outcome::CouldNotStart, message),
         Failure::Template(error) => (Outcome::Failed, source.describe(&error.problem)),
     };
+
     Cause {
         outcome,
         phase,
@@ -66,6 +68,7 @@ pub(super) fn add_output(cause: &mut Cause, tail: &[u8]) {
     {
         cause.reason += ", most likely for lack of memory; try fewer jobs (-j)";
     }
+
     // CTest and Ninja pass the code on only in their output.
     let names_the_code = text.to_lowercase().contains("0xc0000135") || text.contains("3221225781");
     if cause.outcome == Outcome::Failed

@@ -38,6 +38,7 @@ impl CheckoutLock {
         if let Some(free) = CheckoutLock::try_take(home, root, origin, env)? {
             return Ok(free);
         }
+
         events.info("waiting for another run that holds this checkout");
         let mut lock = Lock::beside(&home.checkout(root))?;
         if nesting::is_inside_a_lease(env) {
@@ -45,6 +46,7 @@ impl CheckoutLock {
         } else {
             lock = lock.take(cancel)?;
         }
+
         lock.note_use();
         Ok(CheckoutLock {
             lock: Some(lock),
@@ -66,6 +68,7 @@ impl CheckoutLock {
             if !lock.try_take()? {
                 return Ok(None);
             }
+
             lock.note_use();
             own.lock = Some(lock);
         }
@@ -139,6 +142,7 @@ fn is_inside_a_run(home: &Home, root: &Path, env: &Env) -> bool {
     if enclosing.is_empty() {
         return false;
     }
+
     let key = store::key_of(root);
     JournalName::all(home)
         .unwrap_or_default()

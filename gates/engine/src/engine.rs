@@ -131,12 +131,14 @@ impl Engine {
             (Outcome::Cancelled, Some(reason)) => reason.exit_code(),
             _ => u8::from(outcome != Outcome::Passed),
         };
+
         let mut repeat = None;
         if outcome.is_failure() && plan.scope.facts().ci {
             let failed = gates.iter().filter(|(_, gate)| gate.outcome.is_failure());
             repeat =
                 plan.command_to_repeat(&Vec::from_iter(failed.map(|(&job, _)| &plan.jobs[job])));
         }
+
         self.events().send(Event::RunFinished {
             outcome,
             exit_code,
@@ -162,6 +164,7 @@ impl Engine {
                 Event::gate_not_started(&job.label, Outcome::Skipped, &job.decision)
             });
         }
+
         events.send(Event::RunFinished {
             outcome: Outcome::Passed,
             exit_code: 0,
@@ -217,6 +220,7 @@ impl Engine {
         });
         let journal = run.journal.path.clone();
         let is_closed = run.finish();
+
         // Keeps `is_running` true until this returns.
         let _processes = run.processes.clone();
         drop(run);
@@ -229,6 +233,7 @@ impl Engine {
             };
             recovery.recover_one(&journal)?;
         }
+
         logs::prune(lock);
         result
     }

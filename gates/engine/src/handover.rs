@@ -79,6 +79,7 @@ pub(super) fn send(
             Stamp::of(&root.join(name)).at("read", name.as_ref())?,
         );
     }
+
     let removed = received_files
         .iter()
         .filter(|name| Stamp::of(&root.join(name)).is_err())
@@ -97,6 +98,7 @@ pub(super) fn send(
         {
             continue;
         }
+
         let gate = plan.gate(job);
         let scope = context.scope.in_cell(job.cell.as_ref());
         if plan.handover.sends_outputs {
@@ -106,6 +108,7 @@ pub(super) fn send(
                     .files,
             );
         }
+
         for name in gate
             .capture_names()
             .filter(|name| wanted.contains(&format!("captured.{name}")))
@@ -113,12 +116,14 @@ pub(super) fn send(
             let Some(Capture { text, empty_value }) = scope.captured(name).cloned() else {
                 continue;
             };
+
             context.check_may_outlive_run(name, &text, &credentials)?;
             manifest
                 .captures
                 .insert(scope.capture_key(name), (text, empty_value));
         }
     }
+
     for name in listed
         .iter()
         .filter(|(_, stamp)| stamp.kind == Kind::Link)
@@ -135,11 +140,13 @@ pub(super) fn send(
             )));
         }
     }
+
     // The user has asked for the artifacts to be uploaded, whatever they hold.
     let mut needles = Vec::new();
     if listed.len() > artifacts.len() {
         needles.extend(credentials.needles().map(<[u8]>::to_vec));
     }
+
     let meter = context.meter(
         "packing for later jobs".to_owned(),
         listed.values().map(|stamp| stamp.size).sum(),
@@ -198,6 +205,7 @@ pub(super) fn receive(
             "{place} holds {found} of the {expected} files of earlier jobs; run all jobs again"
         )));
     }
+
     packs.sort();
     let mut received = Received::default();
     for pack in packs {
@@ -237,11 +245,13 @@ impl Received {
                 "it was not written by `xtask gate --send` of this version",
             ));
         };
+
         if tree.zip(own_tree).is_some_and(|(sent, own)| sent != own) {
             return Err(io::Error::other(
                 "it was built from another commit than this job's; run all jobs again",
             ));
         }
+
         let name = pack.file_name().unwrap_or_default().to_string_lossy();
         let job = name.split('.').next().unwrap_or_default();
         for (key, (text, empty_value)) in captures {
@@ -251,8 +261,10 @@ impl Received {
                     "Linux and Windows have captured different values as `{key}`"
                 )));
             }
+
             self.captures.insert(key, Capture { text, empty_value });
         }
+
         let folder = staging.join(pack::FILES);
         files::create_dir_all(&folder)?;
         self.packs.push(Unpacked {
@@ -290,6 +302,7 @@ impl Received {
             }
             self.move_files(context, &folder, &job, time)?;
         }
+
         Ok(self.senders.into_keys().collect())
     }
 
@@ -312,15 +325,18 @@ impl Received {
                 files::create_dir_all(&to)?;
                 continue;
             }
+
             let content = |path: &Path| hash::digest_of_file(path, context.cancel()).ok();
             if self.note_sender(name.clone(), job) && content(&from) != content(&to) {
                 context.events.warn(format!(
                     "several cells have made {name}, and only the last one's is here"
                 ));
             }
+
             if kind.is_file() {
                 files::set_modified(&from, time).at("write", &from)?;
             }
+
             context.scratch.move_file(&from, &to, context.cancel())?;
         }
         Ok(())

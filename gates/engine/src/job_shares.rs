@@ -74,6 +74,7 @@ impl JobShare<'_> {
         if counts.jobs_taken == total {
             on_wait();
         }
+
         let deadline = clock::now() + *patience;
         while !cancel.is_stopped()
             && (counts.jobs_taken == total || (counts.undecided > 0 && clock::now() < deadline))
@@ -83,6 +84,7 @@ impl JobShare<'_> {
                 .unwrap_or_else(PoisonError::into_inner)
                 .0;
         }
+
         let jobs = (total - counts.jobs_taken).div_ceil(counts.waiting + counts.undecided);
         counts.waiting -= 1;
         counts.jobs_taken += jobs;
@@ -98,6 +100,7 @@ impl Drop for JobShare<'_> {
             Some(jobs) => counts.jobs_taken -= jobs,
             None => counts.undecided -= 1,
         }
+
         self.shares.changed.notify_all();
     }
 }

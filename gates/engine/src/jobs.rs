@@ -67,20 +67,24 @@ pub(super) fn run_all(
         let receive = |context: &Context| {
             handover::receive(context, folder, plan.handover.expected, tree.as_deref())
         };
+
         let unpacked = handover_steps.internal_step(Work::Handover, &scope, receive);
         let unpacked =
             received.insert(unpacked.map_err(|failure| io::Error::other(failure.to_string()))?);
         for (key, capture) in &unpacked.captures {
             run.journal.captured(key, capture);
         }
+
         scope.values.captures = Arc::new(unpacked.captures.clone());
     }
+
     let scope = &scope;
     let mut lasting_folders = Vec::new();
     for folder in scope.facts().dirs.values() {
         lasting_folders.push(InUse::share(folder, &run.cancel)?);
         files::create_dir_all(folder)?;
     }
+
     let mut final_cleanup = None;
     if let Some(job) = plan
         .jobs
@@ -89,6 +93,7 @@ pub(super) fn run_all(
     {
         final_cleanup = Some(cleanup::register(run, scope, plan.jobs.len() - 1, job)?);
     }
+
     run.events.send(Event::run_started(
         run.id,
         plan,
@@ -113,16 +118,19 @@ pub(super) fn run_all(
     };
     jobs.run_gates();
     jobs.report_gates_that_never_started();
+
     // Before `[cleanup]`, which may remove what a later gate needs.
     jobs.hand_over(tree);
     if let Some(pending) = final_cleanup {
         jobs.run_final_cleanup(pending);
     }
+
     caches.close(plan.jobs.len());
     let mut outcome = report::outcome_of_run(&jobs.reports, run.cancel.is_stopped());
     if outcome == Outcome::Passed && jobs.has_handover_failed {
         outcome = Outcome::Failed;
     }
+
     Ok(Finished {
         gates: jobs.reports,
         outcome,
@@ -154,6 +162,7 @@ impl<'a> JobLoop<'a> {
                 while let Some(index) = self.start_next() {
                     starting.push((index, self.gate_run(index)));
                 }
+
                 for (index, gate) in starting {
                     let changes = self.changes;
                     let worker_sender = sender.clone();
@@ -164,18 +173,22 @@ impl<'a> JobLoop<'a> {
                             cause::catch_bug(|| Ok(gate.run())),
                         )))
                     };
+
                     if let Err(error) = gates_host::thread().spawn_scoped(threads, work) {
                         let _ = sender.send((index, changes, Err(error.into())));
                     }
                     running += 1;
                 }
+
                 if running == 0 {
                     return;
                 }
+
                 // Every worker sends once, and stops soon after a cancel or at its deadlines.
                 let Ok((index, changes_at_start, result)) = receiver.recv() else {
                     return;
                 };
+
                 running -= 1;
                 let finished = result.unwrap_or_else(|failure| {
                     self.run.events.send(Event::gate_not_started(
@@ -194,6 +207,7 @@ impl<'a> JobLoop<'a> {
         if self.run.cancel.is_stopped() || self.has_handover_failed {
             return None;
         }
+
         let Start { job, displaced } = self.scheduler.start_next()?;
         if self.plan.jobs[job].gate != GateId::Setup
             && let Some(received) = self.received.take()
@@ -210,6 +224,7 @@ impl<'a> JobLoop<'a> {
                 }
             }
         }
+
         if let Some(cell) = displaced {
             self.run.events.warn(format!(
                 "the cell {cell} waits for a `once` gate that needs every cell, so {} now works in the same checkout; \
@@ -227,10 +242,12 @@ impl<'a> JobLoop<'a> {
         if !finished.captures.is_empty() {
             Arc::make_mut(&mut self.scope.values.captures).extend(finished.captures);
         }
+
         let upstream = Arc::make_mut(&mut self.upstream);
         if let Some(image) = finished.image {
             upstream.images.insert(index, image);
         }
+
         match finished.unchanged {
             Some(share) if changes_at_start == self.changes => {
                 upstream.shares.insert(index, share);
@@ -276,6 +293,7 @@ impl<'a> JobLoop<'a> {
         if so_far != Outcome::Passed || self.has_handover_failed {
             return;
         }
+
         let send = |context: &Context| {
             handover::send(
                 context,
@@ -286,6 +304,7 @@ impl<'a> JobLoop<'a> {
                 file,
             )
         };
+
         if let Err(failure) = self
             .handover_steps
             .internal_step(Work::Handover, &self.scope, send)

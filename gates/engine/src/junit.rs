@@ -39,11 +39,13 @@ pub(super) fn parse(xml: &str, secrets: &Arc<Secrets>) -> Result<Vec<Entry>, Str
             "it starts with <{root}>, and not with <testsuites>"
         ));
     }
+
     // A suite that could not be set up has an error of its own, and stands for a test then.
     let counts = |node: &Node| {
         node.has_tag_name("testcase")
             || (node.has_tag_name("testsuite") && !children(*node, &FAILURES).is_empty())
     };
+
     Ok(document
         .descendants()
         .filter(counts)
@@ -63,11 +65,13 @@ fn verdict(case: Node) -> (Verdict, String) {
     let skips = children(case, &["skipped"]);
     let retried = children(case, &["flakyFailure", "flakyError"]);
     let status = case.attribute("status").unwrap_or_default();
+
     // ctest writes a test that it could not start as skipped.
     let is_on_purpose = |skip: &Node| {
         skip.attribute("message")
             .is_none_or(|why| why.starts_with("SKIP_") || why == "Disabled")
     };
+
     if !failures.is_empty() || status == "fail" {
         (Verdict::Failed, detail(case, &failures))
     } else if status == "notrun" && !skips.iter().all(is_on_purpose) {
@@ -89,6 +93,7 @@ fn entry(node: Node, secrets: &Arc<Secrets>) -> Entry {
         Some(class) if !class.is_empty() && class != own => format!("{class}.{own}"),
         _ => own.to_owned(),
     };
+
     let file = node.attribute("file").map(shown);
     let line = node.attribute("line").and_then(|line| line.parse().ok());
     let suite = node
@@ -125,6 +130,7 @@ fn detail(case: Node, failures: &[Node]) -> String {
                 .map(|output| text_of(&output)),
         );
     }
+
     parts.join("\n").trim().to_owned()
 }
 
@@ -175,6 +181,7 @@ mod tests {
                 "Flaky f once"
             ]
         );
+
         for (at, _) in xml.char_indices() {
             assert!(parse(&xml[..at], &Arc::default()).is_err());
         }

@@ -37,6 +37,7 @@ pub(super) fn prune(lock: &CheckoutLock) {
     if lock.is_held_by_another() {
         return;
     }
+
     let runs = files::list(&lock.home.logs(&lock.origin)).unwrap_or_default();
     for old in &runs[..runs.len().saturating_sub(RUNS_KEPT)] {
         let _ = files::remove(&old.path());
@@ -71,6 +72,7 @@ pub fn logs_in(run: &Path) -> io::Result<Vec<GateLog>> {
         else {
             continue;
         };
+
         logs.push(GateLog {
             label,
             recovered: path >= file(run, FIRST_RECOVERY_LOG),

@@ -89,6 +89,7 @@ impl<'a> Scheduler<'a> {
             if !job.runs() || job.gate == GateId::Cleanup {
                 continue;
             }
+
             let cell = job.label.cell.as_deref();
             let needs = plan.running_needs(job);
             let gate = plan.gate(job);
@@ -106,8 +107,10 @@ impl<'a> Scheduler<'a> {
             if needs.is_empty() {
                 scheduler.ready.entry(cell).or_default().insert(index);
             }
+
             edges.extend(needs.into_iter().map(|need| (need, index)));
         }
+
         for (need, index) in edges {
             scheduler.task(need).needed_by.push(index);
         }
@@ -148,6 +151,7 @@ impl<'a> Scheduler<'a> {
         {
             return None;
         }
+
         let fitting = match checkout {
             Some(_) => [self.first_ready(None), self.first_ready(checkout)]
                 .into_iter()
@@ -155,6 +159,7 @@ impl<'a> Scheduler<'a> {
                 .min(),
             None => self.first_ready_anywhere(),
         };
+
         let start = match fitting {
             Some(job) => Start {
                 job,
@@ -166,10 +171,12 @@ impl<'a> Scheduler<'a> {
             },
             None => return None,
         };
+
         let task = self.task(start.job);
         if task.runs_alone && running > 0 {
             return None;
         }
+
         task.state = JobState::Started;
         let cell = task.cell;
         self.resources.is_held_alone = self.tasks[&start.job].runs_alone;
@@ -186,6 +193,7 @@ impl<'a> Scheduler<'a> {
         if !passed {
             return self.block_after(job);
         }
+
         for next in self.task(job).needed_by.clone() {
             let task = self.task(next);
             task.unmet_needs -= 1;
@@ -212,11 +220,13 @@ impl<'a> Scheduler<'a> {
             let spared = self.spared_by(failed);
             blocked.extend(self.tasks.keys().filter(|job| !spared.contains(job)));
         }
+
         while let Some(job) = blocked.pop() {
             let task = self.task(job);
             if task.state != JobState::Waiting {
                 continue;
             }
+
             task.state = JobState::Blocked(failed);
             blocked.extend(&task.needed_by);
             let cell = task.cell;
@@ -232,6 +242,7 @@ impl<'a> Scheduler<'a> {
         if self.fail_fast || failed_cell.is_none() {
             return spared;
         }
+
         // Backwards, since a job comes after those that it needs.
         for (&job, task) in self.tasks.iter().rev() {
             let is_spared = match task.cell {
@@ -291,6 +302,7 @@ mod tests {
             if started.is_empty() {
                 return waves;
             }
+
             let mut names = Vec::new();
             for Start { job, displaced } in started {
                 let label = plan.jobs[job].label.to_string();
@@ -301,6 +313,7 @@ mod tests {
                     label
                 });
             }
+
             waves.push(names.join(", "));
         }
     }
@@ -391,6 +404,7 @@ mod tests {
         let build = scheduler.start_next().unwrap().job;
         scheduler.finish(build, true);
         assert!(scheduler.start_next().is_none());
+
         scheduler.finish(lint, true);
         assert_eq!(
             plan.jobs[scheduler.start_next().unwrap().job]

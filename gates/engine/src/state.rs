@@ -132,6 +132,7 @@ impl Run {
         if let Err(error) = self.scratch.remove() {
             self.events.warn(error.to_string());
         }
+
         self.journal.close();
         true
     }

@@ -33,10 +33,12 @@ impl TestReports {
         let before = stamps(context, &patterns)?;
         let age =
             |stamp: &Stamp| time::since_epoch().abs_diff(Duration::from_nanos(stamp.ctime as u64));
+
         // A file that is written again within one step of the clock would keep its stamp.
         if before.values().any(|stamp| age(stamp) < CLOCK_STEP) {
             context.cancel().sleep(CLOCK_STEP)?;
         }
+
         let result = work();
         context.cancel().check()?;
         let verdict = self.read_new_files(context, &patterns, &before);
@@ -58,8 +60,10 @@ impl TestReports {
             if own.is_empty() {
                 unmatched = Some(pattern.text());
             }
+
             written.append(&mut own);
         }
+
         let mut cases = Vec::new();
         let mut unreadable = None;
         for path in written.keys() {
@@ -68,8 +72,10 @@ impl TestReports {
                 Err(failure) => unreadable = unreadable.or(Some(failure)),
             }
         }
+
         let has_none = cases.is_empty();
         let has_run_any = cases.iter().any(|entry| entry.verdict != Verdict::Skipped);
+
         // Before any error is returned, so that a retry does not forget the tests that have failed.
         self.add_attempt(cases);
         if let Some(glob) = unmatched {
@@ -82,18 +88,22 @@ impl TestReports {
                 "no test ran: the step wrote no file that matches `{glob}`{earlier}"
             )));
         }
+
         if let Some(failure) = unreadable {
             return Err(failure);
         }
+
         let results = self.results();
         for TestCase { name, message, .. } in &results.failed {
             context.note_failed_part(&format!("{name} failed\n{message}"));
         }
+
         if !results.failed.is_empty() {
             return Err(Failure::Error(
                 "its command passed, but its JUnit files name tests that failed".to_owned(),
             ));
         }
+
         if !has_run_any {
             let why = if has_none {
                 "its JUnit files name none"
@@ -109,12 +119,14 @@ impl TestReports {
     fn add_attempt(&mut self, mut cases: Vec<Entry>) {
         let identity = |entry: &Entry| (entry.suite.clone(), entry.case.name.clone());
         let mut earlier: BTreeMap<_, Vec<Entry>> = BTreeMap::new();
+
         // Of several with one name, those that passed are matched first, so that a failure stays if in doubt.
         self.cases
             .sort_by_key(|entry| entry.verdict != Verdict::Failed);
         for entry in self.cases.drain(..) {
             earlier.entry(identity(&entry)).or_default().push(entry);
         }
+
         for latest in &mut cases {
             let Some(known) = earlier.get_mut(&identity(latest)).and_then(Vec::pop) else {
                 continue;
@@ -130,6 +142,7 @@ impl TestReports {
                 _ => {}
             }
         }
+
         self.cases = cases
             .into_iter()
             .chain(earlier.into_values().flatten())

@@ -32,6 +32,7 @@ pub fn start() -> Result<(), InvalidFilter> {
     let Some(value) = std::env::var_os(VARIABLE).filter(|value| !value.is_empty()) else {
         return Ok(());
     };
+
     let filter = parse_filter(&value.to_string_lossy())?;
 
     // A project's own `main` may have installed a subscriber, which then gets the events.

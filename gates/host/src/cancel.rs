@@ -67,10 +67,12 @@ impl CancelToken {
         if self.0.cancelled.load(Ordering::SeqCst) {
             return Err(Stop::Cancelled);
         }
+
         // A cancel counts more than a deadline that passes while the work is being ended.
         if let Some(parent) = &self.0.parent {
             parent.check()?;
         }
+
         if self
             .0
             .deadline
@@ -150,6 +152,7 @@ mod tests {
             [run.check(), step.check(), overdue.check()],
             [Ok(()), Ok(()), Err(Stop::TimedOut)]
         );
+
         run.cancel();
         assert_eq!(overdue.check(), Err(Stop::Cancelled));
         assert_eq!(step.sleep(Duration::MAX), Err(Stop::Cancelled));
@@ -160,12 +163,14 @@ mod tests {
     fn detached_work_that_blocks_does_not_hold_up_a_cancel() {
         let token = CancelToken::default();
         assert_eq!(token.detach(|| 7).unwrap(), 7);
+
         let same = token.clone();
         let (_release, blocked) = mpsc::channel::<()>();
         let work = move || {
             same.cancel();
             blocked.recv()
         };
+
         assert_eq!(
             token.detach(work).unwrap_err().to_string(),
             "it was cancelled"

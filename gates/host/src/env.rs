@@ -51,15 +51,18 @@ impl Env {
         let mut env = Env::default();
         for (name, value) in std::env::vars_os() {
             let text = name.to_string_lossy();
+
             // A nested cargo would see these change and rebuild.
             let from_cargo = text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_");
             if !from_cargo && !GIT_REPOSITORY_VARIABLES.contains(&&*text) {
                 env.set(&name, value);
             }
         }
+
         if std::env::var_os("CARGO_MANIFEST_DIR").is_some() {
             env.drop_cargo_library_folders();
         }
+
         env.apply_ci_overrides();
         env
     }
@@ -74,10 +77,12 @@ impl Env {
                 else {
                     continue;
                 };
+
                 self.remove(&format!("{prefix}{name}"));
                 if value.is_empty() || name.is_empty() {
                     continue;
                 }
+
                 self.set(name, value);
                 if prefix == CI_SECRET_PREFIX {
                     self.set(
@@ -87,12 +92,14 @@ impl Env {
                 }
             }
         }
+
         // The runner's token belongs to the runner's keys.
         let has_changed = |name: &str| {
             before
                 .get(name)
                 .is_some_and(|old| Some(old) != self.get(name))
         };
+
         if has_changed("AWS_ACCESS_KEY_ID") && !has_changed("AWS_SESSION_TOKEN") {
             self.remove("AWS_SESSION_TOKEN");
         }
@@ -113,10 +120,12 @@ impl Env {
             Os::Linux => "LD_LIBRARY_PATH",
             Os::Windows => "PATH",
         };
+
         let exe = std::env::current_exe().unwrap_or_default();
         let (Some(target), Some(old)) = (exe.parent(), self.get(name)) else {
             return;
         };
+
         let all: Vec<PathBuf> = std::env::split_paths(old).collect();
         let is_rustlib = |dir: &Path| dir.iter().any(|part| part == "rustlib");
         let toolchain_lib = all
@@ -184,6 +193,7 @@ impl Env {
         if all.is_empty() {
             return Ok(());
         }
+
         if let Some(bad) = all
             .iter()
             .find(|folder| std::env::join_paths([folder]).is_err())
@@ -193,6 +203,7 @@ impl Env {
                 bad.display()
             )));
         }
+
         all.extend(self.folders("PATH"));
         self.set("PATH", std::env::join_paths(all).map_err(io::Error::other)?);
         Ok(())

@@ -28,6 +28,7 @@ fn cannot_watch(folder: &Path, error: &notify::Error) -> io::Error {
     } else {
         ""
     };
+
     io::Error::other(format!(
         "cannot watch {}: {error}{fix}",
         files::slashed(folder)
@@ -75,15 +76,18 @@ impl FileWatcher {
             // Some events were lost.
             _ => report(everything.clone()),
         };
+
         let config = Config::default().with_event_kinds(EventKindMask::CORE);
         let mut watcher =
             RecommendedWatcher::new(handle, config).map_err(|error| cannot_watch(root, &error))?;
+
         // There one watch covers a tree at no cost, and one on a folder would keep its parent from being renamed.
         if Os::HERE == Os::Windows {
             watcher
                 .watch(root, RecursiveMode::Recursive)
                 .map_err(|error| cannot_watch(root, &error))?;
         }
+
         let rules = Rules::at_top(git::top_of(root).unwrap_or(root), env, owner);
         Ok(FileWatcher {
             watcher,
@@ -124,6 +128,7 @@ impl FileWatcher {
                 }
             }
         }
+
         let mut found = Vec::new();
         while let Some((path, rules)) = unvisited.pop() {
             let Ok(meta) = path.symlink_metadata() else {
@@ -132,6 +137,7 @@ impl FileWatcher {
             if path != self.root && self.passes_over(&path, meta.is_dir(), &rules) {
                 continue;
             }
+
             if meta.is_dir() {
                 // First, so that no file can appear between the listing and the watch.
                 self.watch_folder(&path)?;
@@ -173,6 +179,7 @@ impl FileWatcher {
             if self.passes_over(&reached, true, &rules) {
                 return None;
             }
+
             rules = rules.inside(&reached, |name| reached.join(name).exists());
         }
         Some(rules)

@@ -56,6 +56,7 @@ pub fn canonical(path: &Path) -> io::Result<PathBuf> {
     let Some(text) = real.to_str() else {
         return Ok(real);
     };
+
     let mapping = || {
         let drive = std::path::absolute(path)
             .ok()?
@@ -65,6 +66,7 @@ pub fn canonical(path: &Path) -> io::Result<PathBuf> {
             .to_owned();
         Some((fs::canonicalize(&drive).ok()?.to_str()?.to_owned(), drive))
     };
+
     Ok(usual_spelling(text, mapping).into())
 }
 
@@ -73,6 +75,7 @@ fn usual_spelling(real: &str, mapping: impl FnOnce() -> Option<(String, String)>
     let Some(share) = real.strip_prefix(r"\\?\UNC\") else {
         return real.strip_prefix(r"\\?\").unwrap_or(real).to_owned();
     };
+
     let on_drive = mapping().and_then(|(top, drive)| {
         let inside = real
             .strip_prefix(top.trim_end_matches('\\'))
@@ -118,6 +121,7 @@ pub fn relative(path: &Path, folder: &Path) -> PathBuf {
     if shared == 0 {
         return path.to_owned();
     }
+
     let up = folder.iter().skip(shared).map(|_| "..".as_ref());
     up.chain(path.iter().skip(shared)).collect()
 }
@@ -159,12 +163,14 @@ fn visit_from(
         Vec::new()
     } {
         let path = entry.path();
+
         // Asking the open folder is quicker, but on Windows a folder's record of a size may be stale.
         let meta = if Os::HERE == Os::Linux {
             entry.metadata()
         } else {
             fs::symlink_metadata(&path)
         };
+
         visit_from(&path, &meta.at("read", &path)?, visit)?;
     }
     Ok(())
@@ -278,6 +284,7 @@ impl AtomicFile {
                 .create_new(true)
                 .open(temp)
         };
+
         let temp = tempfile::Builder::new()
             .prefix(prefix)
             .make_in(folder, open)
@@ -345,6 +352,7 @@ mod tests {
                 Some((r"\\?\UNC\nas\work\".to_owned(), r"Z:\".to_owned()))
             })
         };
+
         assert_eq!(spelt(r"\\?\UNC\nas\work\a b\c"), r"Z:\a b\c");
         assert_eq!(spelt(r"\\?\UNC\nas\work"), r"Z:\");
         assert_eq!(spelt(r"\\?\UNC\nas\workshop\c"), r"\\nas\workshop\c");

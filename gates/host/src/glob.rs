@@ -79,14 +79,17 @@ impl Pattern {
                     segments.push(std::mem::take(&mut current));
                     continue;
                 }
+
                 if c == '\\' || (!wild && "*?[]{},!".contains(c)) {
                     current.glob.push('\\');
                 }
+
                 current.wild |= wild && "*?[{".contains(c);
                 current.glob.push(c);
                 current.text.push(c);
             }
         }
+
         segments.push(current);
         segments
     }
@@ -158,6 +161,7 @@ impl Pattern {
     pub fn expand(&self, dir: &Path, cancel: &CancelToken) -> io::Result<Vec<PathBuf>> {
         let segments = self.segments();
         let plain = segments.iter().take_while(|segment| !segment.wild).count();
+
         // A set, since a path can be reached in many ways when there are several `**`.
         let mut found = Paths::from([self.base().into_os_string()]);
         for (index, segment) in segments.iter().enumerate().skip(plain) {
@@ -187,6 +191,7 @@ impl Pattern {
             }
             found = search.found;
         }
+
         Ok(found
             .into_iter()
             .map(PathBuf::from)
@@ -204,6 +209,7 @@ fn child(parent: &OsStr, name: &OsStr) -> OsString {
     if !path.is_empty() && !path.as_encoded_bytes().ends_with(b"/") {
         path.push("/");
     }
+
     path.push(name);
     path
 }
@@ -245,11 +251,13 @@ impl Search<'_> {
         if !wants_files {
             self.found.insert(folder.to_owned());
         }
+
         for entry in self.list(folder)? {
             let name = entry.file_name();
             if is_hidden(&name) {
                 continue;
             }
+
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 self.descend(&child(folder, &name), wants_files)?;
             } else if wants_files {
@@ -269,6 +277,7 @@ mod tests {
         for name in names {
             files::write_atomic(&dir.path().join(name), b"").unwrap();
         }
+
         let found = pattern.expand(dir.path(), &CancelToken::default()).unwrap();
         found.iter().map(|path| files::slashed(path)).collect()
     }

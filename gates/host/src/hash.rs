@@ -19,6 +19,7 @@ pub fn sha256(source: impl Read) -> io::Result<String> {
         digest.update(bytes);
         source.consume(count);
     }
+
     Ok(hex(digest.finish()))
 }
 
@@ -69,5 +70,6 @@ pub fn of_texts(texts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
             .update(&(text.as_ref().len() as u64).to_le_bytes())
             .update(text.as_ref());
     }
+
     hasher.finalize().to_hex()[..32].to_owned()
 }

@@ -32,6 +32,7 @@ pub fn get(url: &str, env: &Env) -> io::Result<Response<ureq::Body>> {
             _ => return Ok(response),
         }
     }
+
     Err(io::Error::other(format!(
         "it is redirected more than {MOST_REDIRECTS} times"
     )))
@@ -69,11 +70,13 @@ pub(crate) fn agent(url: &str, env: &Env) -> io::Result<ureq::Agent> {
         uri.host().unwrap_or_default(),
         env,
     );
+
     // The message leaves the value out, since it may hold a password.
     let invalid = |_| io::Error::other("a proxy variable holds no valid address");
     config = config
         .max_redirects(0)
         .proxy(proxy.map(ureq::Proxy::new).transpose().map_err(invalid)?);
+
     // Reading the certificates takes milliseconds, which plain HTTP to a store nearby need not pay.
     if url.starts_with("https:") || proxy.is_some_and(|proxy| proxy.starts_with("https:")) {
         // This honours SSL_CERT_FILE and SSL_CERT_DIR.
@@ -93,6 +96,7 @@ pub(crate) fn agent(url: &str, env: &Env) -> io::Result<ureq::Agent> {
                 .build(),
         );
     }
+
     Ok(config.build().new_agent())
 }
 

@@ -37,10 +37,12 @@ impl Tracked {
             paths.sort();
             Some(paths)
         };
+
         // When the index cannot be read, the file may be tracked.
         let Some(paths) = self.paths.get_or_init(read) else {
             return true;
         };
+
         let name = files::shown(path, &self.top)
             .to_ascii_lowercase()
             .into_bytes();
@@ -65,8 +67,10 @@ fn read(folder: &Path, files: impl IntoIterator<Item = PathBuf>) -> Gitignore {
         let (text, _) = encoding_rs::UTF_8.decode_with_bom_removal(&content);
         for line in text.lines() {
             let keeps = line.starts_with('!');
+
             // For the sake of `core.ignoreCase`.
             let _ = builder.case_insensitive(keeps);
+
             // Git has classes such as `[:digit:]`, and no `{a,b}`.
             let plain = ["{", "}"].iter().fold(line.to_owned(), |line, brace| {
                 line.replace(&format!("\\{brace}"), brace)
@@ -77,6 +81,7 @@ fn read(folder: &Path, files: impl IntoIterator<Item = PathBuf>) -> Gitignore {
             }
         }
     }
+
     builder.build().unwrap_or_else(|_| Gitignore::empty())
 }
 
@@ -95,6 +100,7 @@ impl Rules {
             Ok(Some(repo)) => matches!(repo.setting("core.excludesFile"), Ok(None)),
             other => other.is_ok(),
         };
+
         let users = settings
             .map(|folder| folder.join("git/ignore"))
             .filter(|file| file.exists() && is_the_default());

@@ -14,6 +14,7 @@ pub fn check(root: &Path, path: &Path) -> io::Result<()> {
     if Os::HERE == Os::Linux {
         return Ok(());
     }
+
     let path = files::normalize(path);
     let mut so_far = root.to_owned();
     for written in path.strip_prefix(root).into_iter().flatten() {
@@ -21,6 +22,7 @@ pub fn check(root: &Path, path: &Path) -> io::Result<()> {
         let Some(on_disk) = sys::files::name_on_disk(&so_far) else {
             break;
         };
+
         // A short name such as PROGRA~1 differs by more than case.
         if on_disk != written
             && on_disk.to_string_lossy().to_lowercase() == written.to_string_lossy().to_lowercase()
@@ -40,6 +42,7 @@ pub fn check_distinct(paths: impl IntoIterator<Item = PathBuf>) -> io::Result<()
     if Os::HERE == Os::Linux {
         return Ok(());
     }
+
     let mut seen = HashMap::new();
     for path in paths.into_iter().map(|path| files::slashed(&path)) {
         if let Some(other) = seen.insert(path.to_lowercase(), path.clone())
@@ -58,6 +61,7 @@ pub(crate) fn all_match(root: &Path, paths: impl IntoIterator<Item = PathBuf>) -
     if Os::HERE == Os::Linux {
         return true;
     }
+
     let mut listings: HashMap<PathBuf, HashSet<OsString>> = HashMap::new();
     let list = |folder: &PathBuf| {
         files::list(folder)
@@ -66,6 +70,7 @@ pub(crate) fn all_match(root: &Path, paths: impl IntoIterator<Item = PathBuf>) -
             .map(|entry| entry.file_name())
             .collect()
     };
+
     for path in paths {
         let mut folder = root.to_owned();
         for name in &path {

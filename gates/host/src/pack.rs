@@ -96,6 +96,7 @@ pub fn write(
             }
         }
     }
+
     pack.into_inner()?.finish()?;
     Ok(found)
 }

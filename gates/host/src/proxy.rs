@@ -18,12 +18,14 @@ pub(super) fn proxy_for<'a>(scheme: &str, host: &str, env: &'a Env) -> Option<&'
     if is_loopback || either_case("no_proxy").is_some_and(|list| is_listed(&host, list)) {
         return None;
     }
+
     // A web server sets HTTP_PROXY from a request's header, so that spelling is not trusted.
     let own = if scheme == "https" {
         either_case("https_proxy")
     } else {
         env.text("http_proxy")
     };
+
     own.or_else(|| either_case("all_proxy"))
 }
 
@@ -31,6 +33,7 @@ fn is_listed(host: &str, list: &str) -> bool {
     if list.trim() == "*" {
         return true;
     }
+
     let mut entries = list
         .split([',', ' ', '\t'])
         .filter(|entry| !entry.is_empty());
@@ -55,6 +58,7 @@ fn is_in_network(address: IpAddr, network: &str) -> bool {
         (IpAddr::V6(address), Ok(IpAddr::V6(start))) => (address.to_bits() ^ start.to_bits(), 128),
         _ => return false,
     };
+
     counted
         .parse()
         .is_ok_and(|counted: u32| differing.leading_zeros() >= counted.min(width))
@@ -77,6 +81,7 @@ mod tests {
         ] {
             assert!(is_listed(host, list), "{host}");
         }
+
         for host in [
             "notcorp.test",
             "corp.test.example",
@@ -86,6 +91,7 @@ mod tests {
         ] {
             assert!(!is_listed(host, list), "{host}");
         }
+
         assert!(is_listed("any.test", "*") && !is_listed("any.test", "*,x"));
     }
 
@@ -100,6 +106,7 @@ mod tests {
             ],
             [Some("secure"), None]
         );
+
         env.set("ALL_PROXY", "any");
         assert_eq!(
             [

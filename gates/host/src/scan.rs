@@ -60,6 +60,7 @@ impl Scan {
                 rules: None,
             });
         }
+
         let count = AtomicUsize::new(0);
         let mut files = Vec::new();
         let mut folders = Vec::new();
@@ -79,6 +80,7 @@ impl Scan {
                 folders.extend(folder);
             }
         }
+
         Ok(Scan {
             files: files.into_iter().collect(),
             folders,
@@ -100,6 +102,7 @@ impl Scan {
                 folders.extend(name.rsplit_once('/').map(|(folder, _)| folder.to_owned()));
             }
         }
+
         self.folders.extend(folders);
     }
 
@@ -139,6 +142,7 @@ fn read(folder: Unread, left_out: &Path) -> io::Result<(Part, Vec<Unread>)> {
         }
         other => other.at("list", &folder.path)?,
     };
+
     let entries: Vec<_> = listed
         .flatten()
         .map(|entry| (entry.file_name(), entry))
@@ -167,6 +171,7 @@ fn read(folder: Unread, left_out: &Path) -> io::Result<(Part, Vec<Unread>)> {
             Vec::new(),
         ));
     }
+
     let rules = folder.rules.map(|rules| rules.inside(&folder.path, has));
     let mut found = Vec::with_capacity(entries.len());
     let mut below = Vec::new();
@@ -192,5 +197,6 @@ fn read(folder: Unread, left_out: &Path) -> io::Result<(Part, Vec<Unread>)> {
             });
         }
     }
+
     Ok(((found, Some(folder.name)), below))
 }

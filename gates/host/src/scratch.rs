@@ -55,6 +55,7 @@ impl Scratch {
             files::create_dir_all(folder)?;
             let list = self.dir.join(FOLDER_LIST);
             let entry = [folder.as_os_str().as_encoded_bytes(), b"\0"].concat();
+
             // A full state folder must not fail the step, so the list may lack the entry then.
             let _ = File::options()
                 .append(true)
@@ -62,6 +63,7 @@ impl Scratch {
                 .open(list)
                 .and_then(|mut file| file.write_all(&entry));
         }
+
         AtomicFile::prepared_in(folder, &self.prefix(), path)
     }
 
@@ -88,12 +90,14 @@ impl Scratch {
             while io::copy(&mut (&source).take(COPY_BYTES), &mut out.file())? == COPY_BYTES {
                 cancel.check()?;
             }
+
             if keep_time {
                 out.file().set_modified(meta.modified()?)
             } else {
                 Ok(())
             }
         };
+
         copy().at(&format!("copy {} to", files::slashed(from)), to)?;
         out.commit()
     }
@@ -102,6 +106,7 @@ impl Scratch {
     pub fn create_link(&self, target: &Path, to: &Path) -> io::Result<()> {
         let new = to.with_file_name(format!("{}{:016x}", self.prefix(), super::random()));
         files::symlink(target, &new).at("create the link", to)?;
+
         // Windows cannot rename onto a link to a folder.
         let is_in_the_way = Os::HERE == Os::Windows && to.is_symlink() && !to.is_file();
         let cleared = if is_in_the_way {
@@ -109,6 +114,7 @@ impl Scratch {
         } else {
             Ok(())
         };
+
         let placed = cleared.and_then(|()| files::rename(&new, to));
         placed
             .at("create the link", to)
@@ -124,6 +130,7 @@ impl Scratch {
         {
             moved = files::create_parent(to).and_then(|()| files::rename(from, to));
         }
+
         match moved {
             Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
                 if from.is_symlink() {
@@ -152,6 +159,7 @@ impl Scratch {
             } else {
                 self.create_file(path)?
             };
+
         io::copy(&mut content, &mut out.file())
             .and_then(|_| out.file().sync_data())
             .at("write", path)?;
@@ -161,6 +169,7 @@ impl Scratch {
         if Stamp::of(path).ok() != Some(*read) {
             return Ok(false);
         }
+
         if sys::files::take_owner(out.file(), path) {
             out.file()
                 .set_permissions(old.permissions())
@@ -194,6 +203,7 @@ impl Scratch {
                 }
             }
         }
+
         files::remove(&self.dir)
     }
 }

@@ -56,6 +56,7 @@ pub fn parallel_on<T: Sync, R: Send>(
     let Some(pool) = pool(threads) else {
         return items.iter().map(work).collect();
     };
+
     // Short runs, so that uneven work spreads.
     let run = (items.len() / (threads * 16)).clamp(1, 64);
     pool.install(|| items.par_iter().with_max_len(run).map(&work).collect())
@@ -73,6 +74,7 @@ pub fn parallel_tree<T: Send, R: Send, E: Send>(
         let Some(item) = unvisited.pop() else {
             return Ok(done);
         };
+
         let (result, below) = work(item)?;
         done.push(result);
         unvisited.extend(below);
@@ -129,6 +131,7 @@ pub fn in_background(work: impl FnOnce() + Send + 'static) -> std::io::Result<()
             sender
         }
     };
+
     sender
         .send(Box::new(work))
         .map_err(|_| std::io::Error::other("a thread has ended"))

@@ -20,6 +20,7 @@ fn outside(name: &str) -> io::Error {
 /// Where an entry goes. It must be a plain relative path that passes through no link.
 pub fn place(folder: &Path, name: &str) -> io::Result<PathBuf> {
     let is_plain = |part: Component| matches!(part, Component::Normal(_) | Component::CurDir);
+
     // By the rules of both systems, so that an archive is safe or not on either.
     if !Path::new(name).components().all(is_plain)
         || name.split('\\').any(|part| part == "..")
@@ -27,6 +28,7 @@ pub fn place(folder: &Path, name: &str) -> io::Result<PathBuf> {
     {
         return Err(outside(name));
     }
+
     let path = files::normalize(&folder.join(name));
     if path
         .ancestors()
@@ -50,6 +52,7 @@ pub fn write_file(path: &Path, mode: u32, content: &mut impl Read) -> io::Result
 
 fn link(folder: &Path, name: &str, target: &Path) -> io::Result<()> {
     let path = place(folder, name)?;
+
     // `a/..` may lead anywhere if `a` is a link, so `..` may only come first.
     let is_direct = target
         .components()
@@ -58,6 +61,7 @@ fn link(folder: &Path, name: &str, target: &Path) -> io::Result<()> {
     if !is_direct || !files::normalize(&path.with_file_name("").join(target)).starts_with(folder) {
         return Err(outside(name));
     }
+
     files::create_parent(&path)?;
     files::symlink(target, &path).at("create the link", &path)
 }
@@ -96,8 +100,10 @@ fn read_tar(source: impl Read, visit: Visit) -> io::Result<()> {
             }
             _ => continue,
         };
+
         visit(Entry { name, mode, kind })?;
     }
+
     // The compressor's checksum comes after the last entry.
     io::copy(&mut archive.into_inner(), &mut io::sink()).map(drop)
 }
@@ -118,6 +124,7 @@ fn read_zip(source: impl Read + Seek, cancel: &CancelToken, visit: Visit) -> io:
         } else {
             EntryKind::File(&mut content)
         };
+
         visit(Entry { name, mode, kind })?;
     }
     Ok(())
@@ -165,12 +172,14 @@ pub fn unpack(file: &File, folder: &Path, cancel: &CancelToken) -> io::Result<bo
         EntryKind::File(content) => {
             let mut start = Vec::new();
             content.take(4).read_to_end(&mut start)?;
+
             // An archive that was made on Windows has no mode for its programs.
             let mode = if files::starts_as_a_program(&start) {
                 0o755
             } else {
                 mode.unwrap_or(0o755)
             };
+
             write_file(
                 &place(folder, &name)?,
                 mode,

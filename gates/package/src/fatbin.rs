@@ -89,6 +89,7 @@ impl DeviceCode {
                 .filter(move |entry| entry.kind == kind)
                 .map(|entry| entry.architecture)
         };
+
         self.targets.ptx.extend(of_kind(PTX));
         self.has_debug_code |= container.iter().any(|entry| entry.flags & DEBUG != 0);
         let machine_code: BTreeSet<Architecture> = of_kind(MACHINE_CODE).collect();
@@ -147,17 +148,20 @@ fn next_container(
             rest.start += padding;
             continue;
         }
+
         let magic = field(&header, 0..4);
         let header_size = field(&header, 6..8);
         let body_size = field(&header, 8..16);
         if magic != MAGIC || header_size < CONTAINER_HEADER_BYTES {
             return Err(damaged("no known header", rest.start));
         }
+
         let mut body = take_record(rest, header_size, body_size)?;
         let mut entries = Vec::new();
         while !body.is_empty() {
             entries.push(next_entry(file, &mut body)?);
         }
+
         return Ok(Some(entries));
     }
     Ok(None)
@@ -174,6 +178,7 @@ fn next_entry(file: &mut (impl Read + Seek), rest: &mut Range<u64>) -> io::Resul
     if header_size < SHORTEST_ENTRY_HEADER {
         return Err(damaged("no known header", rest.start));
     }
+
     let variant = if flags & VARIANT_A != 0 {
         Some('a')
     } else if flags & VARIANT_F != 0 {
@@ -181,6 +186,7 @@ fn next_entry(file: &mut (impl Read + Seek), rest: &mut Range<u64>) -> io::Resul
     } else {
         None
     };
+
     Ok(Entry {
         kind: field(&header, 0..2),
         architecture: Architecture {
@@ -199,12 +205,14 @@ fn has_kernels(file: &mut (impl Read + Seek), container: &[Entry]) -> io::Result
         let Some(code) = small_payload(file, entry)? else {
             return Ok(true);
         };
+
         // Each function of a cubin has a section of its own.
         let signs: &[&str] = if entry.kind == PTX {
             &[".entry", ".func"]
         } else {
             &[".text."]
         };
+
         if signs
             .iter()
             .any(|sign| memchr::memmem::find(&code, sign.as_bytes()).is_some())
@@ -224,15 +232,18 @@ fn small_payload(file: &mut (impl Read + Seek), entry: &Entry) -> io::Result<Opt
     {
         return Ok(None);
     }
+
     if !is_packed {
         return bytes_at(file, entry.payload.start, size).map(Some);
     }
+
     let packed = bytes_at(file, entry.payload.start, entry.packed_size.min(size))?;
     let unpacked = if entry.flags & ZSTD != 0 {
         zstd::bulk::decompress(&packed, entry.unpacked_size as usize).ok()
     } else {
         lz4_flex::block::decompress(&packed, entry.unpacked_size as usize).ok()
     };
+
     unpacked
         .map(Some)
         .ok_or_else(|| damaged("a part that cannot be unpacked", entry.payload.start))
@@ -248,6 +259,7 @@ mod tests {
             ZSTD => zstd::bulk::compress(code.as_bytes(), 1).unwrap(),
             _ => code.as_bytes().to_vec(),
         };
+
         let size = payload.len() as u64;
         let words = [
             kind | 64 << 32,
@@ -308,6 +320,7 @@ mod tests {
             (all.map(names), code.has_debug_code),
             (["80 90a", "100f", "80"].map(str::to_owned), false)
         );
+
         let never_linked = read(&sample(), true).unwrap().targets;
         assert_eq!(
             [names(&never_linked.machine_code), names(&never_linked.ptx)],

@@ -75,10 +75,12 @@ impl Package {
                 if is_absolute(target) || followed > MOST_LINKS {
                     return None;
                 }
+
                 resolved.pop();
                 rest.extend(target.rsplit('/'));
             }
         }
+
         Some(resolved.join("/"))
     }
 
@@ -94,6 +96,7 @@ impl Package {
         let exists = |path: String| {
             path.is_empty() || self.files.contains_key(&path) || self.folders.contains(&path)
         };
+
         let broken = self
             .links
             .iter()
@@ -143,9 +146,11 @@ mod tests {
             "a/lib/x.so.1"
         );
         assert_eq!(package.resolve("lib64/../y").unwrap(), "a/y");
+
         for path in ["a/../../a", "none/../a", "out", "abs", "loop"] {
             assert_eq!(package.resolve(path), None, "{path}");
         }
+
         assert_eq!(package.describe_broken_links().len(), 4);
     }
 }

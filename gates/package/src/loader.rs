@@ -127,6 +127,7 @@ impl<'a> Loading<'a> {
                 .or_default()
                 .push(path);
         }
+
         let mut loader = Loader {
             package,
             users_bring,
@@ -143,6 +144,7 @@ impl<'a> Loading<'a> {
                 .binaries()
                 .filter(|(_, binary)| binary.kind != BinaryKind::NeverLoaded),
         );
+
         // A library may rely on what loads it, so it stands by itself only if nothing in the package does.
         binaries.sort_by_key(|(path, binary)| {
             let name = binary
@@ -167,6 +169,7 @@ impl<'a> Loading<'a> {
             let Some(user) = &package.files[*path].binary else {
                 continue;
             };
+
             let copy = copies
                 .entry((library, user.machine))
                 .or_insert_with(|| system::own_copy(library, user));
@@ -180,6 +183,7 @@ impl<'a> Loading<'a> {
                 lines.entry(library).or_insert(line);
             }
         }
+
         lines.into_values().collect()
     }
 }
@@ -190,6 +194,7 @@ impl<'a> Loader<'a, '_> {
         if binary.format == BinaryFormat::Elf && binary.kind == BinaryKind::Program {
             self.check_program(path, binary);
         }
+
         let origin = split_path(path).0.to_owned();
         let inherited = match (binary.format, binary.kind) {
             (BinaryFormat::Elf, _) => Vec::new(),
@@ -201,6 +206,7 @@ impl<'a> Loader<'a, '_> {
                 .map(|(path, _)| split_path(path).0.to_owned())
                 .collect(),
         };
+
         let mut in_process = InProcess::new();
         in_process.extend(binary.soname.as_deref().map(|soname| (soname, Some(path))));
         let mut queue = VecDeque::from([Loaded {
@@ -210,6 +216,7 @@ impl<'a> Loader<'a, '_> {
             inherited,
         }]);
         let mut loaded = Vec::new();
+
         // Delayed needs come last, so that a DLL which is also needed at the start counts as that.
         while !queue.is_empty() {
             while let Some(user) = queue.pop_front() {
@@ -272,6 +279,7 @@ impl<'a> Loader<'a, '_> {
         let Some(library) = &self.package.files[path].binary else {
             return;
         };
+
         // Of a library that needs versions and defines none, the loader only warns.
         let is_tolerated =
             library.defined_versions.is_empty() && !library.needed_versions.is_empty();
@@ -305,6 +313,7 @@ impl<'a> Loader<'a, '_> {
                 name,
             ),
         };
+
         let is_named = |path: &&str| *format == BinaryFormat::Pe || split_path(path).1 == name;
         let namesakes = Vec::from_iter(
             self.by_name
@@ -322,6 +331,7 @@ impl<'a> Loader<'a, '_> {
             },
             None => LoadError::Missing(name.to_owned()),
         };
+
         for origin in folders
             .iter()
             .filter_map(|folder| self.package.resolve(folder))
@@ -329,6 +339,7 @@ impl<'a> Loader<'a, '_> {
             let Some(found) = namesakes.iter().find(|path| split_path(path).0 == origin) else {
                 continue;
             };
+
             let file = self
                 .package
                 .resolve(found)
@@ -352,6 +363,7 @@ impl<'a> Loader<'a, '_> {
                 _ => error = LoadError::Unusable((*found).to_owned()),
             }
         }
+
         self.loading.outside.insert(name);
         if system::provides(name, *format)
             || self.users_bring.contains(name)
@@ -359,6 +371,7 @@ impl<'a> Loader<'a, '_> {
         {
             return None;
         }
+
         let is_delayed =
             *format == BinaryFormat::Pe && !user.binary.needs.iter().any(|need| need == name);
         let errors = if is_delayed {
@@ -366,6 +379,7 @@ impl<'a> Loader<'a, '_> {
         } else {
             &mut self.loading.errors
         };
+
         errors.insert((user.path, error));
         None
     }

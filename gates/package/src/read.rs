@@ -18,6 +18,7 @@ impl Package {
             package.read_folder(&files::canonical(path)?, cancel)?;
             return Ok(package);
         }
+
         let file = files::open_regular(path)?;
         package.size = file.metadata()?.len();
         package.is_wheel = path.extension().is_some_and(|ending| ending == "whl");
@@ -34,6 +35,7 @@ impl Package {
                     "it is no folder, archive, wheel or binary",
                 ));
             }
+
             package.files.insert(name.into_owned(), only);
         }
         Ok(package)
@@ -126,6 +128,7 @@ fn read_stream(
     if !binary::may_be_binary(&start) {
         return Ok(PackageFile::plain(io::copy(&mut whole, &mut io::sink())?));
     }
+
     let file = tempfile::tempfile_in(tmp)?;
     let mut writer = io::BufWriter::with_capacity(256 << 10, &file);
     io::copy(&mut whole, &mut writer)?;
@@ -139,6 +142,7 @@ fn read_file(file: &File, name: &str, mode: Option<u32>) -> io::Result<PackageFi
         let Some(binary) = binary::parse(file, name)? else {
             return Ok(PackageFile::plain(size));
         };
+
         let device_code = DeviceCode::read(
             file,
             &binary.fatbins,

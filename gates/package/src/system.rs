@@ -50,6 +50,7 @@ pub fn provides(name: &str, format: BinaryFormat) -> bool {
             &LINUX_PREFIXES[..],
         ),
     };
+
     prefixes.iter().any(|prefix| stem.starts_with(prefix))
         || lists
             .iter()
@@ -82,6 +83,7 @@ pub fn folders(format: BinaryFormat, env: &Env) -> Vec<PathBuf> {
             .into_iter()
             .collect();
     }
+
     let settings = Pattern::wild("/etc/ld.so.conf.d/*.conf");
     let files = settings
         .expand(Path::new("/"), &Default::default())

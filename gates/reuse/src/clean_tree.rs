@@ -15,6 +15,7 @@ pub fn committed_tree(repo: &Repo) -> io::Result<Option<String>> {
     let Some(head) = repo.resolve("HEAD")? else {
         return Ok(None);
     };
+
     let index = repo.index()?;
     let committed = repo.tree_by_path(&head)?;
     let is_committed = |entry: &Entry| {
@@ -22,6 +23,7 @@ pub fn committed_tree(repo: &Repo) -> io::Result<Option<String>> {
             .get(&entry.path)
             .is_some_and(|old| old.has_same_content(entry))
     };
+
     let is_clean = index.len() == committed.len()
         && index.iter().all(is_committed)
         && repo.equals_index(&index)?;
@@ -41,6 +43,7 @@ pub fn has_wanted_submodules(repo: &Repo, checkout: Checkout) -> io::Result<bool
             .join(".git")
             .exists()
     };
+
     let wanted = checkout.submodules != Some(false);
     Ok(repo
         .index()?
@@ -82,6 +85,7 @@ impl Stamps {
                 *stamp = Some(touch.after);
             }
         }
+
         let expected = Vec::from_iter(expected);
         let is_same =
             gates_host::parallel(&expected, |(path, stamp)| Stamp::of(path).ok() == *stamp);

@@ -114,6 +114,7 @@ impl Fingerprinter {
         if let Some(image) = image {
             inputs.0.insert(Input::Image, image.trim().to_owned());
         }
+
         if gate.container.is_none() {
             for (input, paths) in self.programs(scope, gate, &commands) {
                 // By content alone, since another machine may keep the same program elsewhere.
@@ -122,6 +123,7 @@ impl Fingerprinter {
                 inputs.0.insert(input, hash::of_texts(contents));
             }
         }
+
         Ok(Fingerprint { inputs, commands })
     }
 
@@ -136,6 +138,7 @@ impl Fingerprinter {
         let is_outside = |path: &Path| {
             path.is_absolute() && !path.starts_with(scope.root()) && !path.starts_with(&self.tmp)
         };
+
         let mut found: BTreeMap<Input, BTreeSet<String>> = BTreeMap::new();
         let mut asked = BTreeSet::new();
         let mut look_for = |input: fn(String) -> Input, name: &str, command: &PlannedCommand| {
@@ -151,6 +154,7 @@ impl Fingerprinter {
             if !asked.insert((input(own_name.clone()), place.clone(), search)) {
                 return;
             }
+
             let mut places = Vec::new();
             if let Some(place) = place {
                 places.push(place);
@@ -166,6 +170,7 @@ impl Fingerprinter {
                         .map(|folder| folder.join(name)),
                 );
             }
+
             if let Some(path) = places
                 .iter()
                 .filter(|place| is_outside(place))
@@ -177,12 +182,15 @@ impl Fingerprinter {
                     .insert(files::slashed(&path));
             }
         };
+
         let mut last_env = None;
         for command in commands {
             let Some(program) = &command.program else {
                 continue;
             };
+
             look_for(Input::Program, program, command);
+
             // As in `make CC=/opt/gcc/bin/gcc`, or `ccache clang`.
             for value in command
                 .arguments
@@ -193,6 +201,7 @@ impl Fingerprinter {
                     look_for(Input::Compiler, value, command);
                 }
             }
+
             let compilers = (
                 compilers_in(&command.env, &scope.config, gate),
                 command.env.get("PATH"),
@@ -212,21 +221,25 @@ fn program_at(place: &Path) -> Option<PathBuf> {
     if Os::HERE == Os::Windows {
         return lookup::program(place, place.parent()?, &Env::default());
     }
+
     let real = if place.exists() {
         files::canonical(place).ok()?
     } else {
         return None;
     };
+
     let is_program = gates_host::stamp::Stamp::of(&real).ok()?.kind == Kind::Executable;
     is_program.then_some(real)
 }
 
 fn compilers_in<'a>(env: &'a Env, config: &Config, gate: &Gate) -> Vec<&'a str> {
     let mut names = compilers::defaults(Os::HERE).to_vec();
+
     // Where `[tools]` gives CUDA to other gates only, an upgrade of it must not rebuild this one.
     if config.tools.get("cuda").is_none() || config.tools_of(gate).any(|tool| tool == "cuda") {
         names.push(compilers::NVCC);
     }
+
     for value in compilers::PROGRAM_VARIABLES
         .iter()
         .filter_map(|name| env.text(name))

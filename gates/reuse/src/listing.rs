@@ -41,6 +41,7 @@ impl Listing {
             bytes.extend_from_slice(&[0, stamp.kind as u8]);
             bytes.extend_from_slice(digest);
         }
+
         hash::hex(hash::digest(&bytes))
     }
 
@@ -107,6 +108,7 @@ impl FileHashes {
                 ..Listing::default()
             });
         }
+
         let mut cache = lock(&self.cache);
         let cache = cache.get_or_insert_with(|| StatCache::open(&self.file));
         cache.stamps_taken_after(started);
@@ -141,6 +143,7 @@ impl FileHashes {
                     Err(_) => drop(marks.insert(name.clone(), ABSENT.to_owned())),
                 }
             }
+
             Ok(Matches {
                 files,
                 unmatched: Vec::new(),
@@ -161,6 +164,7 @@ impl FileHashes {
         if stamp.kind != Kind::Link {
             return Ok((name.to_owned(), stamp));
         }
+
         let real = files::canonical(&path)?;
         Ok((files::slashed(&real), Stamp::of(&real)?))
     }

@@ -83,6 +83,7 @@ impl<'a> Passes<'a> {
                 self.owner,
             )?);
         }
+
         let fingerprint = self
             .fingerprinter
             .of(&scope, job.gate, image.as_deref(), &self.owner.cancel)
@@ -90,6 +91,7 @@ impl<'a> Passes<'a> {
         if fingerprint.has_unknown_program() {
             return None;
         }
+
         Some(format!("{} {}", job.label, fingerprint.digest()))
     }
 
@@ -124,6 +126,7 @@ impl<'a> Passes<'a> {
         if plan.config.cleanup.is_some() {
             counted.push(plan.jobs.len() - 1);
         }
+
         counted.retain(|&index| plan.jobs[index].runs());
         counted
     }
@@ -133,6 +136,7 @@ impl<'a> Passes<'a> {
         for counted in self.counted_jobs(index) {
             parts.push(self.fingerprint(counted)?);
         }
+
         Some(self.home.passes().join(hash::of_texts(parts)))
     }
 
@@ -183,6 +187,7 @@ impl<'a> Passes<'a> {
         else {
             return false;
         };
+
         !conditions
             .results
             .iter()
@@ -222,6 +227,7 @@ impl<'a> Passes<'a> {
         {
             return Ok(None);
         }
+
         let doubts = self.doubts(repo, reports)?;
         let mut first_doubt = None;
         for index in self.gates() {
@@ -237,15 +243,18 @@ impl<'a> Passes<'a> {
             {
                 continue;
             }
+
             if let Some(doubt) = counted.iter().find_map(|index| doubts.get(index)) {
                 first_doubt.get_or_insert_with(|| doubt.clone());
                 continue;
             }
+
             let mut conditions = Conditions::default();
             for report in reports {
                 conditions.outside.extend(report.provenance.outside.clone());
                 conditions.results.extend(report.provenance.key.clone());
             }
+
             if let (Some(file), Some(key)) = (
                 self.file(index, &self.extent(index, bases)),
                 self.failure_key(index),
@@ -274,11 +283,13 @@ impl<'a> Passes<'a> {
                 doubts.insert(index, format!("{label} cannot be vouched for: {doubt}"));
                 continue;
             }
+
             for name in &report.provenance.inside {
                 let tracked = match &mut tracked {
                     Some(tracked) => tracked,
                     none => none.insert(repo.tracked_files()?),
                 };
+
                 // Behind a link, the link is what the commit has.
                 let path = files::normalize(&Path::new(&self.prefix).join(name));
                 if !path

@@ -44,6 +44,7 @@ impl<'a> CiRef<'a> {
                 ..CiRef::default()
             };
         }
+
         let is_pull_request = services.iter().any(|named| named.is_pull_request);
         let named = services
             .into_iter()
@@ -106,7 +107,9 @@ fn jenkins(env: &Env) -> CiRef<'_> {
     if env.get("JENKINS_URL").is_none() {
         return CiRef::default();
     }
+
     let is_pull_request = env.get("CHANGE_ID").is_some() || env.get("ghprbPullId").is_some();
+
     // A job that is not multibranch has only this, such as `origin/main` or `refs/tags/v1`.
     let fetched = env.text("GIT_BRANCH").unwrap_or_default();
     let fetched = fetched
@@ -160,6 +163,7 @@ mod tests {
         {
             env.set(name, value);
         }
+
         match CiRef::of(&env, Some("abc123")) {
             CiRef {
                 branch: Some(branch),

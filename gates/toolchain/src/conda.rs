@@ -25,15 +25,18 @@ pub(super) fn create(context: &Context, packages: &[String], prefix: &Path) -> R
             "installing from conda-forge needs micromamba, mamba or conda, on PATH or under CONDA";
         return Err(Failure::CannotStart(message.to_owned()));
     };
+
     let downloads = context.home.tools().join("conda-packages");
     let _in_use = InUse::share(&downloads, context.cancel())?;
     if context.env.get("MAMBA_ROOT_PREFIX").is_none() {
         installer = installer.env("MAMBA_ROOT_PREFIX", downloads);
     }
+
     context.say(&format!(
         "installing from conda-forge: {}",
         packages.join(" ")
     ));
+
     // With --quiet, micromamba would not say why it fails.
     let create = [
         "create",
@@ -63,6 +66,7 @@ fn find_installer(context: &Context) -> Option<Command> {
             );
         }
     }
+
     places.iter().find_map(|place| context.command(place).ok())
 }
 
@@ -95,6 +99,7 @@ pub(super) fn programs_of(prefix: &Path, packages: &[String]) -> io::Result<Vec<
         let Ok(record) = serde_json::from_slice::<CondaRecord>(&bytes) else {
             continue;
         };
+
         if names.contains(&record.name.as_str()) {
             let in_bin = record
                 .files

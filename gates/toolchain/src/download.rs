@@ -29,6 +29,7 @@ pub(super) fn download(
             "{url} is refused: its SHA-256 is {found}, and the config says {sha256}"
         )));
     }
+
     files::create_dir_all(folder)?;
     let unpacked = unpack::unpack(&file, folder, context.cancel());
     let is_archive =
@@ -54,6 +55,7 @@ fn fetch(context: &Context, url: &str, program: &str, file: &mut File) -> io::Re
             response.status()
         )));
     }
+
     let meter = context.meter(
         format!("downloading {program}"),
         response.body().content_length().unwrap_or(0),

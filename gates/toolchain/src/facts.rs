@@ -25,6 +25,7 @@ pub fn facts(config: &Config, root: &Path, env: &Env, owner: &Owner) -> io::Resu
     } else {
         "local"
     };
+
     let mut dirs = BTreeMap::new();
     for (variable, name) in config.cache.dirs.iter() {
         dirs.insert(
@@ -32,6 +33,7 @@ pub fn facts(config: &Config, root: &Path, env: &Env, owner: &Owner) -> io::Resu
             Home::locate(env)?.dirs().join(name.as_str()),
         );
     }
+
     Ok(Facts {
         os: Os::HERE,
         arch: std::env::consts::ARCH.to_owned(),
@@ -97,20 +99,24 @@ fn git_facts(root: &Path, env: &Env, owner: &Owner, ci: bool) -> io::Result<GitF
     let Some(repo) = Repo::discover(root, env, owner)? else {
         return Ok(GitFacts::default());
     };
+
     let sha = repo.resolve("HEAD")?;
     let named = if ci {
         CiRef::of(env, sha.as_deref())
     } else {
         CiRef::default()
     };
+
     let mut branch = None;
     if !named.is_pull_request && named.tag.is_none() {
         branch = repo.branch()?.or(named.branch.map(str::to_owned));
     }
+
     let mut tag = named.tag.map(str::to_owned);
     if let (None, Some(sha)) = (&tag, &sha) {
         tag = repo.tag_at(sha)?;
     }
+
     Ok(GitFacts {
         sha,
         branch: branch.unwrap_or_default(),

@@ -23,6 +23,7 @@ fn query(fields: &str, env: &Env, dir: &Path, owner: &Owner) -> io::Result<Answe
     let Ok(command) = Command::find("nvidia-smi", dir, env) else {
         return Ok(Answer::Rows(Vec::new()));
     };
+
     let command = command.args([&format!("--query-gpu={fields}"), "--format=csv,noheader"]);
     let output = command.run(&owner.with_timeout(PROBE_TIMEOUT * 4), Stdio::ANSWER)?;
     let [said, remarks] =
@@ -36,6 +37,7 @@ fn query(fields: &str, env: &Env, dir: &Path, owner: &Owner) -> io::Result<Answe
             first_line.map_or_else(|| output.exit.to_string(), str::to_owned),
         ));
     }
+
     let rows = said.lines().filter(|line| line.contains(','));
     Ok(Answer::Rows(
         rows.map(|row| {
@@ -52,19 +54,23 @@ pub fn describe_gpus(env: &Env, dir: &Path, owner: &Owner) -> Vec<String> {
     let Ok(Answer::Rows(rows)) = query("name,memory.total,driver_version", env, dir, owner) else {
         return Vec::new();
     };
+
     let describe = |row: &Vec<String>| {
         row.split_last()
             .map(|(driver, gpu)| format!("{}, driver {driver}", gpu.join(", ")))
     };
+
     rows.iter().filter_map(describe).collect()
 }
 
 pub(super) fn pool(env: &Env, dir: &Path, owner: &Owner) -> io::Result<GpuPool> {
     let mut answer = query("index,uuid,compute_cap", env, dir, owner)?;
+
     // Drivers before 510 do not know the last field.
     if let Answer::Failed(_) = answer {
         answer = query("index,uuid", env, dir, owner)?;
     }
+
     let rows = match answer {
         Answer::Rows(rows) => rows,
         Answer::Failed(problem) => {
@@ -74,6 +80,7 @@ pub(super) fn pool(env: &Env, dir: &Path, owner: &Owner) -> io::Result<GpuPool> 
             });
         }
     };
+
     let mut all = Vec::new();
     for row in rows {
         let Ok(index) = row[0].parse() else { continue };
@@ -87,11 +94,13 @@ pub(super) fn pool(env: &Env, dir: &Path, owner: &Owner) -> io::Result<GpuPool> 
             },
         ));
     }
+
     // To CUDA an empty variable means no GPU, so here it does not count as unset.
     let gpus = match env.iter().find(|(name, _)| *name == VISIBLE_DEVICES) {
         Some((_, listed)) => visible(&all, &listed.to_string_lossy()),
         None => all.iter().map(|(_, gpu)| gpu.clone()).collect(),
     };
+
     Ok(GpuPool {
         is_limited: gpus.len() < all.len(),
         gpus,
@@ -107,6 +116,7 @@ fn visible(all: &[(usize, Gpu)], listed: &str) -> Vec<Gpu> {
             entry.parse() == Ok(*index)
                 || (entry.starts_with("GPU-") && gpu.uuid.starts_with(entry))
         };
+
         let gpu = match (
             &Vec::from_iter(all.iter().filter(is_named))[..],
             all.first(),
@@ -119,6 +129,7 @@ fn visible(all: &[(usize, Gpu)], listed: &str) -> Vec<Gpu> {
             },
             _ => break,
         };
+
         if !gpus.contains(&gpu) {
             gpus.push(gpu);
         }

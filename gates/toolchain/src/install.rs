@@ -97,6 +97,7 @@ fn from_pypi(context: &Context, packages: &[String], folder: &Path) -> Result<()
             programs.push(entry.path());
         }
     }
+
     Ok(expose(folder, &programs)?)
 }
 

@@ -37,6 +37,7 @@ impl MissingTool {
         } else {
             None
         };
+
         self.cell.as_ref().map(|cell| &cell.slug) == cell
             && plan
                 .config

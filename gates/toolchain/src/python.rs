@@ -41,6 +41,7 @@ pub fn is_usable(environment: &Path) -> bool {
     let Ok(python) = files::canonical(&interpreter_in(environment)) else {
         return false;
     };
+
     let name = python.file_name().unwrap_or_default().to_string_lossy();
     let has_its_packages =
         !name.starts_with("python3.") || environment.join("lib").join(&*name).is_dir();
@@ -73,6 +74,7 @@ fn interpreter(context: &Context, version: Option<&str>) -> Result<Command, Fail
         (Some(other), None) => other.to_owned(),
         (None, None) => "python3".to_owned(),
     };
+
     let found = context.command(&name).or_else(|error| {
         if name == "python3" {
             context.command("python")
@@ -115,13 +117,16 @@ pub(super) fn build(
     for name in STRAY_VARIABLES {
         env.remove(name);
     }
+
     let context = &Context { env, ..*context };
     create(context, folder, version)?;
     files::write_atomic(&folder.join(PLACE_FILE), files::slashed(folder).as_bytes())?;
     if packages.is_empty() {
         return Ok(());
     }
+
     let pip = Command::new(interpreter_in(folder), from, &context.env).args(["-m", "pip"]);
+
     // uv is faster, and reads none of pip's settings, such as a company's index.
     if let Ok(uv) = context.command("uv")
         && !has_settings(context, &pip)?
@@ -135,6 +140,7 @@ pub(super) fn build(
             ..install
         });
     }
+
     let install = pip
         .args(["install", "--disable-pip-version-check", "--no-user"])
         .args(packages);
@@ -157,6 +163,7 @@ fn create(context: &Context, folder: &Path, version: Option<&str>) -> Result<(),
     let Ok(uv) = context.command("uv") else {
         return context.run_quietly(&with_venv(python?));
     };
+
     let mut with_uv = uv.args(["venv", "--no-project"]);
     match (python, version) {
         (Ok(python), _) if context.collect(&with_venv(python.clone()))?.0.success() => {
@@ -170,6 +177,7 @@ fn create(context: &Context, folder: &Path, version: Option<&str>) -> Result<(),
         (_, Some(version)) => with_uv = with_uv.args(["--python", version]),
         (_, None) => {}
     }
+
     files::remove(folder)?;
     if context
         .collect(&with_uv.clone().arg("--seed").arg(folder))?
@@ -178,6 +186,7 @@ fn create(context: &Context, folder: &Path, version: Option<&str>) -> Result<(),
     {
         return Ok(());
     }
+
     context.say("uv cannot fetch pip, so this environment has none");
     files::remove(folder)?;
     context.run_quietly(&with_uv.arg(folder))

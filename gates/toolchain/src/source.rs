@@ -55,10 +55,12 @@ impl Origin {
                 sha256: scope.text(sha256)?.trim().to_lowercase(),
             }));
         }
+
         let packages = |key: &Option<Templated>| {
             let here = key.as_ref().and_then(|value| scope.on_this_system(value));
             here.map(|value| scope.texts(value)).transpose()
         };
+
         match packages(&tool.pypi)? {
             Some(packages) => Ok(Some(Origin::Pypi(packages))),
             None => Ok(packages(&tool.conda)?.map(Origin::Conda)),
@@ -122,6 +124,7 @@ impl ToolSource {
                 return find_below(&self.folder, program).map(Candidate::with_own_folder);
             }
         };
+
         let program =
             which::which_in(program, std::env::join_paths(&path).ok(), &self.folder).ok()?;
         Some(Candidate { program, path })
@@ -142,6 +145,7 @@ fn find_below(top: &Path, program: &str) -> Option<PathBuf> {
         if let Some(found) = paths.find(|path| path.is_file()) {
             return Some(found);
         }
+
         let entries = level
             .iter()
             .flat_map(|folder| files::list(folder).unwrap_or_default());

@@ -85,6 +85,7 @@ impl ToolProbe {
                 };
             }
         }
+
         probe.facts.found_tools = probe.tools_in(&plan.scope, &shared)?;
         if config
             .tools
@@ -104,6 +105,7 @@ impl ToolProbe {
                     .insert(cell.slug.clone(), found_tools);
             }
         }
+
         if purpose.may_write() {
             probe.versions.save();
         }
@@ -118,14 +120,17 @@ impl ToolProbe {
             Some(_) => config.tool_differs_by_cell(name),
             None => !config.tool_needs_cell(name),
         };
+
         // Also when only gates without CUDA run, since the toolkit that is there decides which MSVC they get.
         let chooses_msvc =
             Os::HERE == Os::Windows && names.contains("msvc") && config.tools.get("cuda").is_some();
+
         // First, since the others' conditions may ask about it.
         if belongs_here("cuda")
             && (names.contains("cuda") || config.may_use("cuda") || chooses_msvc)
         {
             let already_missing = self.missing.len();
+
             // What `[env]` makes of another toolkit's facts must not point at that one.
             let scope = &scope.with_facts(|facts| facts.found_tools.cuda = Cuda::Unknown);
             self.look_for(
@@ -144,6 +149,7 @@ impl ToolProbe {
                 None => Cuda::Absent,
             };
         }
+
         for (name, tool) in config.tools.iter() {
             if name != "cuda" && names.contains(name) && belongs_here(name) {
                 let so_far = scope.with_facts(|facts| {
@@ -153,6 +159,7 @@ impl ToolProbe {
                 self.look_for(&so_far, name, tool, &mut found_tools)?;
             }
         }
+
         keep_ahead_of_toolkit(&mut found_tools);
         Ok(found_tools)
     }
@@ -169,6 +176,7 @@ impl ToolProbe {
         let Some(wanted) = Wanted::of(scope, name, tool, &self.home)? else {
             return Ok(());
         };
+
         let is_installed = wanted
             .source
             .as_ref()
@@ -186,6 +194,7 @@ impl ToolProbe {
             ("msvc", _) => msvc::find(&wanted.range, None, &wanted.env, &wanted.dir, &self.owner),
             _ => self.first_in_range(&wanted, wanted.candidates(scope, is_installed)),
         };
+
         match found {
             Ok(found) => drop(found_tools.tools.insert(name.to_owned(), found)),
             Err(unfit) => self.missing.push(wanted.into_missing(&unfit, is_installed)),
@@ -201,6 +210,7 @@ impl ToolProbe {
         let Some(installed) = InstallDir::open(&source.folder, &is_usable) else {
             return false;
         };
+
         self.in_use.push(installed);
         true
     }
@@ -222,6 +232,7 @@ impl ToolProbe {
                     ..ToolFacts::default()
                 });
             }
+
             let place = files::slashed(&program);
             match self.versions.ask(&program, &wanted.dir, &wanted.env) {
                 None => unfit.push(format!("one of no known version at {place}")),
@@ -260,6 +271,7 @@ impl ToolProbe {
         let Some(view) = toolkit.view() else {
             return toolkit.facts(version, None, &wanted.env, &wanted.dir);
         };
+
         let folder = view.folder(&self.home);
         if self.purpose.may_write() {
             // A state folder that cannot be written is reported when the run takes its lock.
@@ -275,6 +287,7 @@ impl ToolProbe {
             };
             self.in_use.push(made);
         }
+
         toolkit.facts(version, Some(&folder), &wanted.env, &wanted.dir)
     }
 
@@ -286,9 +299,11 @@ impl ToolProbe {
                 self.versions.ask(program, &wanted.dir, &wanted.env)
             }
         };
+
         if let Some(version) = version {
             return Some(version.to_string());
         }
+
         // A key needs something that changes when the tool does.
         let digest = hash::digest_of_file(program, &self.owner.cancel).ok()?;
         Some(format!("#{}", &hash::hex(digest)[..12]))

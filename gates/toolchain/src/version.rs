@@ -36,6 +36,7 @@ fn without_packager(line: &str) -> String {
             _ if depth == 0 => outside.push(c),
             _ => {}
         }
+
         let is_after_name = c == ')' && depth == 0 && !outside.trim().contains(' ');
         if is_after_name
             && line[index + 1..]
@@ -94,12 +95,14 @@ impl Versions {
     /// Starts the program, unless its last answer still holds.
     pub fn ask(&mut self, program: &Path, dir: &Path, env: &Env) -> Option<Version> {
         let real = files::canonical(program).ok()?;
+
         // Opened before the stamp is taken, as a `StatCache` must be.
         self.cache();
         let stamp = Stamp::of(&real).ok()?;
         if let Some(known) = self.cache().get(&name_of(program), &stamp) {
             return Some(known);
         }
+
         let owner = self.owner.with_timeout(PROBE_TIMEOUT);
         let command = Command::find(program, dir, env).ok()?;
         let ask = |word: &str| answer_of(&command.clone().arg(word), &owner);
@@ -135,6 +138,7 @@ fn last_seen_name_of(program: &Path) -> Vec<u8> {
 fn answer_of(question: &Command, owner: &Owner) -> Option<Version> {
     let output = question.run(owner, Stdio::ANSWER).ok()?;
     let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+
     // MSVC's programs answer any argument with their banner, and an error.
     if output.exit.success() || said.contains("Microsoft (R)") {
         parse(&said)
@@ -155,6 +159,7 @@ fn may_start_another(program: &Path, real: &Path) -> bool {
             .iter()
             .any(|name| folder.eq_ignore_ascii_case(name))
     };
+
     let own_name = program.file_stem().unwrap_or_default().to_string_lossy();
     let is_link_to_another = !real
         .file_name()

@@ -48,6 +48,7 @@ impl<'a> Wanted<'a> {
             Err(error) if error.pending => false,
             Err(error) => return Err(error),
         };
+
         let is_for_elsewhere = tool
             .version
             .as_ref()
@@ -55,6 +56,7 @@ impl<'a> Wanted<'a> {
         if is_ruled_out || is_for_elsewhere || (name == "msvc" && Os::HERE != Os::Windows) {
             return Ok(None);
         }
+
         let range = match &tool.version {
             Some(version) => scope
                 .text(version)?
@@ -62,12 +64,15 @@ impl<'a> Wanted<'a> {
                 .map_err(|_| Shape::Range.problem(&version.span))?,
             None => VersionReq::STAR,
         };
+
         let usual_program = if name == "cuda" { "nvcc" } else { name };
+
         // `[env]` may point at a toolkit or change PATH. Its own mistakes are the preview's to report.
         let env = match scope.with_env() {
             Ok(scope) => scope.environment.variables,
             Err(_) => scope.env().clone(),
         };
+
         Ok(Some(Wanted {
             name,
             program: scope
@@ -103,6 +108,7 @@ impl<'a> Wanted<'a> {
                 Candidate::as_it_is(program)
             });
         }
+
         // An installer on Windows changes PATH for new shells only.
         if self.has_install_command
             && let Some(path) = gates_host::stored_path()
@@ -115,6 +121,7 @@ impl<'a> Wanted<'a> {
                     .map(Candidate::with_own_folder),
             );
         }
+
         if is_installed && let Some(source) = &self.source {
             candidates.extend(source.find(&self.program));
         }
@@ -143,15 +150,18 @@ impl<'a> Wanted<'a> {
         } else {
             format!("{name} {range}")
         };
+
         let asked = if self.libraries.is_empty() {
             asked
         } else {
             format!("{asked} with {}", self.libraries.join(", "))
         };
+
         let cause = match unfit {
             [] => format!("{asked} is not there"),
             _ => format!("{asked} is needed, and there is only {}", unfit.join(", ")),
         };
+
         let fix = if is_installed {
             &format!(
                 "what [tools] installs for it has no such `{program}`; correct its `version`, its `bin` or its source"
@@ -165,6 +175,7 @@ impl<'a> Wanted<'a> {
         } else {
             "install it, or say in [tools] where to get it: `pypi`, `conda`, `url` or `install`"
         };
+
         // Installing it again would not help.
         let source = if is_installed { None } else { source };
         MissingTool {

@@ -147,6 +147,7 @@ impl HookFile {
         if !script.remove(folder) {
             return Ok(Uninstalled::NotThere);
         }
+
         if script.has_projects() || script.is_edited() {
             self.write(&script)?;
             return Ok(if script.has_projects() {
@@ -155,10 +156,12 @@ impl HookFile {
                 Uninstalled::Edited
             });
         }
+
         files::remove(&self.path)?;
         if self.has_replaced_pre_commit() {
             move_hook(&self.replaced(), &self.path)?;
         }
+
         for earlier in [self.first(), self.kept()]
             .iter()
             .filter(|earlier| is_there(earlier))
@@ -172,6 +175,7 @@ impl HookFile {
                 },
             )?;
         }
+
         Ok(if is_there(&self.path) {
             Uninstalled::Restored
         } else {

@@ -39,6 +39,7 @@ pub fn only_runs_the_config(script: &[u8]) -> bool {
         };
         line.is_empty() || KNOWN_STARTS.iter().any(starts_with)
     };
+
     let has_own_config = text
         .replace("--config=.pre-commit-config.yaml ", "")
         .contains("--config");

@@ -81,6 +81,7 @@ impl Script {
         let is_common = |line: &&Vec<u8>| {
             !line.is_empty() && **line != name.as_bytes() && project_words(line).is_none()
         };
+
         hash::of_texts(self.lines.iter().filter(is_common))
     }
 
@@ -128,6 +129,7 @@ impl Script {
                 "a path with a line break cannot go into a hook",
             ));
         }
+
         if !self.is_edited() {
             let earlier = std::mem::replace(self, Script::new(self.kind));
             for line in earlier
@@ -138,10 +140,12 @@ impl Script {
                 self.insert(line)?;
             }
         }
+
         let line = format!("{PROJECT_LINE}{words} \"$@\"").into_bytes();
         let Some(position) = self.position_of(&launch.folder) else {
             return self.insert(line);
         };
+
         // What the user has put after the arguments stays.
         let old = String::from_utf8_lossy(&self.lines[position]).into_owned();
         let rest = old.split_once(" \"$@\"").map_or("", |(_, rest)| rest);
@@ -159,6 +163,7 @@ impl Script {
                 "it has been edited so that the project's line has no place; move it away",
             ));
         };
+
         self.lines.insert(position, line);
         Ok(())
     }

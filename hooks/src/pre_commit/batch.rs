@@ -53,6 +53,7 @@ pub fn split<T: AsRef<OsStr>>(files: &[T], room: usize, jobs: usize) -> Vec<&[T]
         }
         used += file_cost;
     }
+
     batches.push(&files[start..]);
     batches
 }
@@ -74,6 +75,7 @@ mod tests {
                     .encode_utf16()
                     .count()
             };
+
             assert!(
                 batches
                     .iter()

@@ -73,6 +73,7 @@ impl HookRun<'_> {
                 stamped.push((&file.entry.path, stamp));
             }
         }
+
         let digests = cache.hashes(&top, &stamped, self.context.cancel())?;
         cache.save();
 
@@ -87,6 +88,7 @@ impl HookRun<'_> {
                 copied_bytes += stamp.size;
                 copy = std::fs::read(&file.path).ok();
             }
+
             before.push(FileBefore {
                 index,
                 stamp,
@@ -94,6 +96,7 @@ impl HookRun<'_> {
                 copy,
             });
         }
+
         Ok(Baseline {
             files: before,
             index: self.stamp_of_index(),
@@ -113,6 +116,7 @@ impl HookRun<'_> {
         if !self.checked.accepts_staged_fixes || self.stamp_of_index() == baseline.index {
             return Ok(staging);
         }
+
         let edited: HashSet<Vec<u8>> = HashSet::from_iter(repo.edited()?);
         let before = Vec::from_iter(self.tree.files.iter().map(|file| file.entry.clone()));
         let changed = IndexChanges::between(&before, &repo.index()?).entries;
@@ -127,6 +131,7 @@ impl HookRun<'_> {
             } else if new_entry.is_some() {
                 staging.unsettled.push(file.name.clone());
             }
+
             if let Some(entry) = new_entry {
                 file.entry = entry;
             }
@@ -147,15 +152,18 @@ impl HookRun<'_> {
                 message: "the hook changed it in the index".to_owned(),
             });
         }
+
         for before in baseline.files {
             let file = &self.tree.files[before.index];
             if staging.settled.contains(&file.entry.path) {
                 result.changed |= file.stamp != Some(before.stamp);
                 continue;
             }
+
             let Some(message) = self.describe_change(file, &before)? else {
                 continue;
             };
+
             let can_be_diffed = file.stamp.is_some_and(|new| {
                 new.is_file() && new.size.max(before.stamp.size) <= LARGEST_DIFFED_FILE
             });
@@ -169,6 +177,7 @@ impl HookRun<'_> {
                 line = Some(gates_host::bytes::line_at(&old, common_prefix));
                 result.diff += &git::patch(&file.name, &old, &new);
             }
+
             result.fail(Violation {
                 file: file.name.clone(),
                 line,
@@ -194,12 +203,14 @@ impl HookRun<'_> {
         if new.kind != before.stamp.kind {
             return Ok(Some("the hook changed its mode or its kind"));
         }
+
         if new.is_file()
             && new.size == before.stamp.size
             && hash::digest_of_file(&file.path, self.context.cancel())? == before.digest
         {
             return Ok(None);
         }
+
         Ok(Some("changed by the hook"))
     }
 
@@ -218,6 +229,7 @@ impl HookRun<'_> {
                 if hash::digest(&blob) == before.digest {
                     return Some(blob);
                 }
+
                 // Git may have checked the file out with CRLF.
                 let lines: Vec<&[u8]> = blob.split(|&byte| byte == b'\n').collect();
                 lines.join(&b"\r\n"[..])

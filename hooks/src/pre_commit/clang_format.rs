@@ -28,6 +28,7 @@ impl HookRun<'_> {
         if !is_clang_format(&command.program) || !prepared.takes_files || hook.always_runs() {
             return Ok(None);
         }
+
         let args: Vec<String> = command
             .args
             .iter()
@@ -36,6 +37,7 @@ impl HookRun<'_> {
         if args.iter().any(|arg| self.names_other_files(arg)) {
             return Ok(None);
         }
+
         let mut key_parts = vec![
             self.program_version(prepared)?,
             args.join("\0").into_bytes(),
@@ -48,6 +50,7 @@ impl HookRun<'_> {
                 key_parts.push(content);
             }
         }
+
         Ok(Some(self.open_cache(&hash::of_texts(key_parts))))
     }
 
@@ -68,6 +71,7 @@ impl HookRun<'_> {
         {
             return Ok(Stamp::of(&command.program)?.bytes().to_vec());
         }
+
         let (_, output) = self.context.collect(&Command {
             args: vec!["--version".into()],
             ..command.clone()
@@ -89,6 +93,7 @@ impl HookRun<'_> {
                 }
             }
         }
+
         let below = subfolders
             .into_iter()
             .map(|folder| base.join(files::path_from_bytes(folder)));
@@ -97,6 +102,7 @@ impl HookRun<'_> {
         for folder in below.chain(above) {
             paths.extend(STYLE_FILES.map(|name| folder.join(name)));
         }
+
         for arg in args {
             if let Some((_, path)) = arg.split_once("file:") {
                 paths.push(base.join(path));
@@ -116,6 +122,7 @@ fn is_clang_format(program: &Path) -> bool {
     let Some(suffix) = name.trim_end_matches(".exe").strip_prefix("clang-format") else {
         return false;
     };
+
     suffix
         .trim_start_matches('-')
         .chars()

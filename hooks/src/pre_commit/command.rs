@@ -42,11 +42,13 @@ impl HookRun<'_> {
         let base = &self.tree.base;
         let invalid =
             |message: &str| Failure::CannotStart(format!("hook `{}`: {message}", hook.keys.id));
+
         let mut env = self.hook_env();
         let environment = match hook.language() {
             Language::Python => Some(self.python_environment(hook, clone)?),
             _ => None,
         };
+
         let mut words =
             entry::split(hook.keys.entry.as_deref().unwrap_or_default()).unwrap_or_default();
         if words.is_empty() {
@@ -58,14 +60,17 @@ impl HookRun<'_> {
         if let Some(environment) = &environment {
             python::activate(&environment.folder, &mut env)?;
         }
+
         if hook.language() == Language::Script {
             let folder = clone.map_or(base, |clone| &clone.folder);
             words[0] = files::slashed(&folder.join(&words[0]));
         }
+
         if words[0].contains(std::path::is_separator) {
             letter_case::check(base, &base.join(&words[0]))
                 .map_err(|error| invalid(&error.to_string()))?;
         }
+
         let program =
             Command::find(&words[0], base, &env).map_err(|error| invalid(&error.to_string()))?;
         Ok(Prepared {
@@ -82,6 +87,7 @@ impl HookRun<'_> {
         for (name, value) in &self.checked.variables {
             env.set(name, value);
         }
+
         if let Some(repo) = &self.tree.repo
             && let Some(index_file) = &repo.index_file
         {
@@ -113,6 +119,7 @@ impl HookRun<'_> {
         if clone.is_some() {
             packages.push(".".to_owned());
         }
+
         packages.extend(hook.keys.additional_dependencies.iter().flatten().cloned());
         let origin = clone
             .map(|clone| files::slashed(&clone.folder))
@@ -127,6 +134,7 @@ impl HookRun<'_> {
         if let Some(ready) = InstallDir::open(&folder, &python::is_usable) {
             return Ok(ready);
         }
+
         // A build writes into the repository, which several environments may share.
         let _build_lock = match clone {
             Some(clone) => Some(
@@ -135,6 +143,7 @@ impl HookRun<'_> {
             ),
             None => None,
         };
+
         let build_dir = clone.map_or(&self.tree.base, |clone| &clone.folder);
         python::ensure(self.context, &folder, version, &packages, build_dir)
     }

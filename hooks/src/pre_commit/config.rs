@@ -49,6 +49,7 @@ impl Config {
         else {
             return Ok(());
         };
+
         let ids = self.hooks().map(|(_, entry)| entry.id.as_str());
         Err(format!(
             "the config has no hook `{name}`; {}",
@@ -222,6 +223,7 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8], shown: &str) -> Result<T, String
             encoding.name()
         ));
     }
+
     // As in PyYAML, the last of two equal keys wins.
     let options = serde_saphyr::options! { duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins, with_snippet: false };
     serde_saphyr::from_str_with_options(&lenient_yaml::repaired(&text), options)

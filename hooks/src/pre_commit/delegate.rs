@@ -32,6 +32,7 @@ impl Delegate {
                 folders: Vec::new(),
             });
         }
+
         let (tool, mut command) = gates_toolchain::install_from_pypi(context, "prek", PREK)
             .map_err(|failure| {
                 Failure::CannotStart(format!(
@@ -97,6 +98,7 @@ impl HookRun<'_> {
         if let Some(rev) = &hook.source.rev {
             repository["rev"] = rev.as_str().into();
         }
+
         let config = json!({ "repos": [repository], "default_language_version": self.config.default_language_version });
         Ok(self
             .context
@@ -130,6 +132,7 @@ impl HookRun<'_> {
             // Without a file after `--files`, the delegate would stash the user's changes.
             command = command.arg(&self.config_file);
         }
+
         Ok(Prepared {
             command,
             serial: true,

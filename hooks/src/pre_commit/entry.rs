@@ -12,6 +12,7 @@ pub fn split(entry: &str) -> Option<Vec<String>> {
             words.extend(word.take());
             continue;
         }
+
         let word = word.get_or_insert_default();
         match (quote, c) {
             (None, '\'' | '"') => quote = Some(c),
@@ -24,6 +25,7 @@ pub fn split(entry: &str) -> Option<Vec<String>> {
             _ => word.push(c),
         }
     }
+
     words.extend(word);
     quote.is_none().then_some(words)
 }

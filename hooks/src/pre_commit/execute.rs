@@ -13,6 +13,7 @@ impl HookRun<'_> {
         let mut failed = Vec::new();
         let mut partial = schedule.partial;
         let mut tags_are_current = false;
+
         // Consecutive native hooks form one group. Any other hook is a group of its own.
         'groups: for group in schedule
             .entries
@@ -22,6 +23,7 @@ impl HookRun<'_> {
                 self.report_not_run(name, "skipped");
                 continue;
             }
+
             let hooks: Vec<&Hook> = group.iter().filter_map(Scheduled::hook).collect();
             let results = if group[0].is_native() {
                 // A stat cache must be opened before the stamps that it stores are taken.
@@ -34,6 +36,7 @@ impl HookRun<'_> {
                 }
                 vec![self.run_single(hooks[0])?]
             };
+
             tags_are_current = true;
 
             for (hook, result) in hooks.into_iter().zip(results) {
@@ -41,11 +44,13 @@ impl HookRun<'_> {
                     self.report_not_run(hook.name(), "no files");
                     continue;
                 };
+
                 self.report(hook, &result);
                 partial |= result.partial;
                 if result.changed {
                     tags_are_current = false;
                 }
+
                 if result.failed {
                     failed.push(hook.keys.id.as_str());
                     if self.stops_after(hook) {
@@ -54,12 +59,14 @@ impl HookRun<'_> {
                 }
             }
         }
+
         if !failed.is_empty() {
             return Err(Failure::Error(format!(
                 "these hooks failed: {}",
                 failed.join(", ")
             )));
         }
+
         Ok(StepReport {
             partial,
             ..StepReport::default()
@@ -78,6 +85,7 @@ impl HookRun<'_> {
         if files.is_empty() && !hook.always_runs() {
             return Ok(None);
         }
+
         match &hook.runner {
             Runner::Meta(meta) => self.run_meta(hook, *meta, &files).map(Some),
             Runner::External(clone) => self.run_external(hook, clone.as_deref(), files).map(Some),

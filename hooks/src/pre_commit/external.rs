@@ -38,12 +38,14 @@ impl HookRun<'_> {
             if files.is_empty() {
                 return Ok(HookResult::default());
             }
+
             // clang-format changes only the files that it is given; any other hook may change any.
             self.baseline(&files)?
         } else {
             let all_files: Vec<usize> = (0..self.tree.files.len()).collect();
             self.baseline(&all_files)?
         };
+
         let stamps_before: Vec<Option<Stamp>> = files
             .iter()
             .map(|&index| self.tree.files[index].stamp)
@@ -66,9 +68,11 @@ impl HookRun<'_> {
             }
             start = end;
         }
+
         if let Some(cache) = &mut cache {
             cache.save();
         }
+
         result.parse_findings(&self.tree);
         if result.failed || hook.is_verbose() {
             self.append_to_log_file(hook, &result.output)?;
@@ -110,6 +114,7 @@ impl HookRun<'_> {
         } else {
             Vec::new()
         };
+
         let args_cost: usize = command.args.iter().map(|arg| batch::cost(arg)).sum();
         let fixed_cost = batch::cost(command.program.as_ref()) + args_cost;
         let room = batch::limit(Os::HERE, &command.program).saturating_sub(fixed_cost);
@@ -131,6 +136,7 @@ impl HookRun<'_> {
         if name.is_empty() {
             return Ok(());
         }
+
         let path = self.tree.base.join(name);
         let masked = self.context.events.secrets().mask_text(output);
         let mut file = std::fs::File::options()

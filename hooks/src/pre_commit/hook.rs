@@ -134,6 +134,7 @@ pub fn resolve(
             source,
         });
     }
+
     if source.repo == "meta" {
         let (defaults, meta) = meta_hook(id).map_err(|message| invalid(id, &message))?;
         return Ok(Hook {
@@ -142,6 +143,7 @@ pub fn resolve(
             source,
         });
     }
+
     if source.repo == "builtin" {
         source = Source {
             repo: STOCK_URL.to_owned(),
@@ -156,15 +158,18 @@ pub fn resolve(
         let Some(rev) = &source.rev else {
             return Err(invalid(id, &format!("the repository {url} has no `rev`")));
         };
+
         let fetched = fetch(context, &absolute_url(base, url), rev)?;
         let defaults =
             manifest_entry(&fetched, url, rev, id).map_err(|message| invalid(id, &message))?;
         keys = keys.with_defaults(defaults);
         clone = Some(Arc::new(fetched));
     }
+
     let (Some(language), Some(command)) = (&keys.language, &keys.entry) else {
         return Err(invalid(id, "it needs an `entry` and a `language`"));
     };
+
     let runner = match Language::from_name(language) {
         Language::Pygrep => Runner::Native(
             stock::pygrep(command, keys.args()).map_err(|message| invalid(id, &message))?,
@@ -172,6 +177,7 @@ pub fn resolve(
         Language::Fail => Runner::Meta(Meta::Fail),
         _ => Runner::External(clone),
     };
+
     Ok(Hook {
         keys,
         runner,
@@ -205,6 +211,7 @@ fn meta_hook(id: &str) -> Result<(HookKeys, Meta), String> {
             return Err(format!("there is no such meta hook; {suggestion}"));
         }
     };
+
     let config_file = Pattern::new(r"^\.pre-commit-config\.yaml$")?;
     Ok((
         HookKeys {
@@ -222,6 +229,7 @@ fn manifest_entry(clone: &InstallDir, url: &str, rev: &str, id: &str) -> Result<
     if let Some(keys) = manifest.iter().find(|hook| hook.id == id) {
         return Ok(keys.clone());
     }
+
     let suggestion = syntax::suggest(id, manifest.iter().map(|hook| hook.id.as_str()));
     Err(format!("{url} has no such hook at {rev}; {suggestion}"))
 }
@@ -257,6 +265,7 @@ fn fetch(context: &Context, url: &str, rev: &str) -> Result<InstallDir, Failure>
             git.clone()
                 .args(["fetch", "--quiet", "--depth=1", "--", "origin", rev]);
         let (exit, _) = context.collect(&shallow_fetch)?;
+
         // It fails for a short commit id, and on servers that refuse to fetch by id.
         if exit.success() {
             run(&["checkout", "--quiet", "FETCH_HEAD"])?;
@@ -270,13 +279,16 @@ fn fetch(context: &Context, url: &str, rev: &str) -> Result<InstallDir, Failure>
                     &name,
                 ]))
             };
+
             if !find(format!("{rev}^{{commit}}"))?.0.success() {
                 return Err(Failure::Error(format!(
                     "{url} has no tag, branch or commit `{rev}`; correct its `rev`"
                 )));
             }
+
             run(&["checkout", "--quiet", "--detach", rev])?;
         }
+
         run(&["submodule", "update", "--quiet", "--init", "--recursive"])
     })
 }

@@ -27,11 +27,13 @@ impl HookRun<'_> {
             Meta::HooksApply => self.hooks_without_files()?,
             Meta::UselessExcludes => self.useless_excludes()?,
         };
+
         let failed = match meta {
             Meta::Identity => false,
             Meta::Fail => true,
             Meta::HooksApply | Meta::UselessExcludes => !output.is_empty(),
         };
+
         Ok(HookResult {
             failed,
             output,
@@ -83,10 +85,12 @@ impl HookRun<'_> {
                 exclude.source.trim()
             );
         }
+
         for (_, entry) in self.config.hooks() {
             let Some(exclude) = &entry.exclude else {
                 continue;
             };
+
             let types = entry.types.unwrap_or(Types(Default::default()));
             let without_exclude = HookKeys {
                 exclude: None,
@@ -115,6 +119,7 @@ impl HookRun<'_> {
         if exclude.source == "^$" {
             return false;
         }
+
         for name in names {
             if self.context.cancel().is_stopped() || exclude.matches(name) == Ok(true) {
                 return false;

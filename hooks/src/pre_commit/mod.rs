@@ -154,12 +154,14 @@ fn with_hooks<T>(
     let repo = Repo::discover(dir, &context.env, context.owner)?;
     let top = repo.as_ref().map_or(dir, |repo| &repo.top);
     let config_file = config_file(context.scope, keys, dir, top)?;
+
     // A config at the top of a repository names its files from there, wherever the project is.
     let base = if config_file.starts_with(dir) {
         dir.clone()
     } else {
         top.clone()
     };
+
     let config: Config =
         config::read(&config_file, &files::shown(&config_file, &base)).map_err(Failure::Error)?;
     let mut tree = Tree::read(&base, repo, context.owner)?;

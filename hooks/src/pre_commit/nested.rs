@@ -13,13 +13,16 @@ impl HookRun<'_> {
                 "this runs only the first `pre-commit` step of the config; `xtask gate` runs all",
             );
         }
+
         if own.has_dropped_pre_commit_steps || own.count_pre_commit_steps() > 1 {
             return;
         }
+
         for file in &self.tree.files {
             let Some((folder, FILE | "prek.toml")) = file.name.rsplit_once('/') else {
                 continue;
             };
+
             let in_git =
                 &file.entry.path[..=memchr::memrchr(b'/', &file.entry.path).unwrap_or_default()];
             let has_files = match &self.checked.files {
@@ -30,6 +33,7 @@ impl HookRun<'_> {
                     .any(|path| path.starts_with(self.tree.base.join(folder))),
                 Files::Message(_) => false,
             };
+
             let is_excluded =
                 passes_filters(None, self.config.exclude.as_ref(), &file.name) == Ok(false);
             let is_another_projects = self

@@ -45,6 +45,7 @@ pub fn for_bytes(
     if multiline {
         code += "(?ms)";
     }
+
     code += &translate(
         pattern,
         if multiline {
@@ -66,12 +67,14 @@ impl ContentRegex {
                 .find(text)
                 .map(|found| found.map(|found| found.start()))
         };
+
         if text.len() <= QUICK_BYTES {
             match start_in(&self.quick, text) {
                 Err(fancy_regex::Error::RuntimeError(RuntimeError::BacktrackLimitExceeded)) => {}
                 other => return other.map_err(io::Error::other),
             }
         }
+
         let code = self.code.clone();
         let text = text.to_vec();
         cancel
@@ -91,12 +94,14 @@ enum Haystack {
 /// Splits leading groups such as `(?ix)` off a pattern, and returns their letters and the rest.
 fn split_global_flags(pattern: &str) -> (String, &str) {
     let mut flags = String::new();
+
     // Older Pythons took the global flags after white space too.
     let mut rest = if pattern.trim_start().starts_with("(?x") {
         pattern.trim_start()
     } else {
         pattern
     };
+
     while let Some(group) = rest.strip_prefix("(?")
         && let Some((letters, after)) = group.split_once(')')
         && letters.chars().all(|c| "aiLmsux".contains(c))
@@ -127,6 +132,7 @@ fn translate(pattern: &str, haystack: Haystack) -> String {
             out += &format!("(?{flag})");
         }
     }
+
     // Inside a character class: the offset in `out` of its first member.
     let mut class: Option<usize> = None;
     let mut chars = rest.chars().peekable();
@@ -144,6 +150,7 @@ fn translate(pattern: &str, haystack: Haystack) -> String {
                 if chars.next_if_eq(&'^').is_some() {
                     out.push('^');
                 }
+
                 class = Some(out.len());
             }
             (']', Some(first)) if out.len() > first => {

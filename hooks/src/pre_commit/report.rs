@@ -22,6 +22,7 @@ impl HookRun<'_> {
         if result.failed {
             self.context.note_failed_part(&text);
         }
+
         for finding in result
             .findings
             .iter()
@@ -45,6 +46,7 @@ impl HookRun<'_> {
         if path.starts_with(root) {
             return self.context.shown(&path);
         }
+
         let depth = root
             .strip_prefix(&self.tree.base)
             .map_or(0, |below| below.iter().count());
@@ -66,6 +68,7 @@ fn status(hook: &Hook, result: &HookResult) -> String {
         }
         .to_owned();
     }
+
     let mut notes = vec![hook.keys.id.clone()];
     if let Some(exit) = result.exit {
         notes.push(exit.to_string());
@@ -73,6 +76,7 @@ fn status(hook: &Hook, result: &HookResult) -> String {
     if result.changed {
         notes.push("files were changed".to_owned());
     }
+
     format!("failed ({})", notes.join(", "))
 }
 
@@ -81,6 +85,7 @@ fn render(hook: &Hook, result: &HookResult) -> String {
     if (result.failed || hook.is_verbose()) && !result.output.trim().is_empty() {
         let _ = writeln!(text, "{}", result.output.trim_end());
     }
+
     for Violation {
         file,
         line,
@@ -92,6 +97,7 @@ fn render(hook: &Hook, result: &HookResult) -> String {
             None => writeln!(text, "{file}: {message}"),
         };
     }
+
     if result.findings.len() > MAX_FINDINGS {
         let _ = writeln!(
             text,
@@ -99,6 +105,7 @@ fn render(hook: &Hook, result: &HookResult) -> String {
             result.findings.len() - MAX_FINDINGS
         );
     }
+
     text += &result.diff;
     if !result.has_room_for_a_diff() {
         text += "... `git diff` shows the rest\n";

@@ -46,6 +46,7 @@ impl HookResult {
         if self.exit.is_none() {
             return;
         }
+
         let names: HashSet<&str> = tree.files.iter().map(|file| file.name.as_str()).collect();
         let findings = self
             .output
@@ -61,12 +62,14 @@ fn parse_finding(text: &str, names: &HashSet<&str>) -> Option<Violation> {
     if !names.contains(file) {
         return None;
     }
+
     let (line, rest) = rest.split_once(':')?;
     let line = line.parse().ok()?;
     let message = match rest.split_once(':') {
         Some((column, message)) if column.parse::<u32>().is_ok() => message,
         _ => rest,
     };
+
     Some(Violation {
         file: file.to_owned(),
         line: Some(line),

@@ -56,6 +56,7 @@ impl HookRun<'_> {
                 self.context.label
             ));
         }
+
         let skip = self.hook_names(step.skip.as_ref())?;
         let skip_variable = self.context.env.text("SKIP").unwrap_or_default();
         let skip_from_env: Vec<String> = skip_variable
@@ -67,6 +68,7 @@ impl HookRun<'_> {
             (keys.is_named(&only) && self.checked.stage.is_none())
                 || self.config.runs_in(keys, &stages)
         };
+
         let runs_on_push = |keys: &HookKeys| self.config.runs_in(keys, &[Stage::PRE_PUSH]);
 
         let mut schedule = Schedule::default();
@@ -74,11 +76,13 @@ impl HookRun<'_> {
             if (step.only.is_some() || !only.is_empty()) && !entry.is_named(&only) {
                 continue;
             }
+
             // Decided before `resolve`, so that the repository of such a hook is not fetched.
             if entry.stages.is_some() && !runs_now(entry) {
                 schedule.partial |= runs_on_push(entry);
                 continue;
             }
+
             if entry.is_named(&skip) || entry.is_named(&skip_from_env) {
                 // The step's own `skip` applies to a push too; `SKIP` may not.
                 schedule.partial |= !entry.is_named(&skip);
@@ -87,6 +91,7 @@ impl HookRun<'_> {
                     .push(Scheduled::Skipped(entry.display_name().to_owned()));
                 continue;
             }
+
             let hook = hook::resolve(self.context, &self.tree.base, repository, entry)?;
             if runs_now(&hook.keys) {
                 schedule.entries.push(Scheduled::Run(Box::new(hook)));
@@ -94,6 +99,7 @@ impl HookRun<'_> {
                 schedule.partial |= runs_on_push(&hook.keys);
             }
         }
+
         if let (Some(stage), Some(name), []) =
             (self.checked.stage, only.first(), &schedule.entries[..])
         {
@@ -110,6 +116,7 @@ impl HookRun<'_> {
         let Some(list) = list else {
             return Ok(Vec::new());
         };
+
         let names = self.context.scope.texts(list)?;
         self.config.require_hooks(&names).map_err(Failure::Error)?;
         Ok(names)

@@ -71,11 +71,13 @@ impl Tree {
             Some(repo) => repo.index()?,
             None => without_git(base, owner)?,
         };
+
         let mut tracked = Vec::with_capacity(entries.len());
         for entry in entries {
             let Some(relative) = entry.path.strip_prefix(prefix.as_bytes()) else {
                 continue;
             };
+
             let name = String::from_utf8_lossy(relative).into_owned();
             let path = base.join(files::path_from_bytes(relative));
             tracked.push(TrackedFile {
@@ -86,6 +88,7 @@ impl Tree {
                 tags: TagSet::new(),
             });
         }
+
         Ok(Tree {
             base: base.to_owned(),
             repo,
@@ -113,6 +116,7 @@ impl Tree {
             Files::Message(path) => std::slice::from_ref(path),
             Files::All | Files::Changed(_) => &[],
         };
+
         let tracked: HashSet<&PathBuf> = self.files.iter().map(|file| &file.path).collect();
         let untracked = Vec::from_iter(
             paths
@@ -145,6 +149,7 @@ impl Tree {
                 Files::Named(paths) => paths.iter().any(|path| file.path.starts_with(path)),
                 Files::Message(path) => file.path == *path,
             };
+
             if !is_wanted
                 || !config::passes_filters(
                     config.files.as_ref(),
@@ -154,6 +159,7 @@ impl Tree {
             {
                 return Ok((None, TagSet::new()));
             }
+
             match Stamp::of(&file.path) {
                 // Git has written the link's target into a plain file.
                 Ok(stamp) if file.entry.mode == git::LINK && !has_links => {
@@ -200,11 +206,13 @@ fn tags(file: &TrackedFile, stamp: &Stamp, trusts_modes: bool) -> TagSet {
         _ if file.entry.mode == git::LINK && !trusts_modes => return Tag::SYMLINK.into(),
         Kind::File | Kind::Executable => {}
     }
+
     let executable = if trusts_modes {
         stamp.kind == Kind::Executable
     } else {
         file.is_executable_in_git()
     };
+
     let by_name = file_identify::tags_from_filename(&file.name);
     let mut tags = by_name.with(Tag::FILE).with(if executable {
         Tag::EXECUTABLE
@@ -219,12 +227,14 @@ fn tags(file: &TrackedFile, stamp: &Stamp, trusts_modes: bool) -> TagSet {
                 .take(file_identify::TEXT_PROBE_LEN as u64)
                 .read_to_end(&mut start);
         }
+
         if executable
             && by_name.is_empty()
             && let Some(program) = file_identify::parse_shebang_bytes(&start).first()
         {
             tags = tags.union(file_identify::tags_from_interpreter(program));
         }
+
         tags.insert(if file_identify::is_text_bytes(&start) {
             Tag::TEXT
         } else {

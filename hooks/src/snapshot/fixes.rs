@@ -70,6 +70,7 @@ impl<'a> Delivery<'a> {
         let Some(stamp) = Stamp::of(&file).ok().filter(Stamp::is_file) else {
             return Ok(fix.fixed.is_none());
         };
+
         let own = std::fs::read(&file).at("read", &file)?;
         let Some(fixed) = &fix.fixed else {
             return if own == fix.checked {
@@ -78,15 +79,18 @@ impl<'a> Delivery<'a> {
                 Ok(false)
             };
         };
+
         let content = match (own == fix.checked, self.merges) {
             (true, _) => Some(fixed.clone()),
             (false, true) if *fixed == fix.checked || *fixed == own => Some(own.clone()),
             (false, true) => git::merge(&fix.checked, &own, fixed),
             (false, false) => None,
         };
+
         let Some(content) = content else {
             return Ok(false);
         };
+
         if content != own
             && !self
                 .context
@@ -95,6 +99,7 @@ impl<'a> Delivery<'a> {
         {
             return Ok(false);
         }
+
         if let Some(is_executable) = fix.is_executable {
             let opened = files::open_regular(&file)?;
             let mode = files::mode(&opened.metadata()?).unwrap_or_default();
@@ -103,6 +108,7 @@ impl<'a> Delivery<'a> {
             } else {
                 mode & !0o111
             };
+
             files::set_mode(&opened, mode).at("write", &file)?;
         }
         Ok(true)
@@ -151,12 +157,14 @@ impl<'a> Delivery<'a> {
                 written.join(", ")
             ));
         }
+
         if !withheld.is_empty() {
             context.events.warn(format!(
                 "not all that the hooks did is in your working tree:\n{}",
                 withheld.join("\n")
             ));
         }
+
         if !unwritten.is_empty() {
             let mut shown = String::new();
             for Fix {
@@ -170,6 +178,7 @@ impl<'a> Delivery<'a> {
                 patch.extend(git::exact_patch(name, checked, fixed));
                 shown += &git::patch(name, checked, fixed);
             }
+
             let file = folder.join("fixes.patch");
             files::write_atomic(&file, patch)?;
             let file = gates_config::syntax::quote(&files::slashed(&file));
@@ -178,6 +187,7 @@ impl<'a> Delivery<'a> {
             } else {
                 format!("`git apply {file}` tries them")
             };
+
             context.events.warn(format!(
                 "these fixes were not written, since your files differ from what was checked; {advice}:\n{shown}"
             ));

@@ -84,7 +84,9 @@ impl<'a> HookSteps<'a> {
         if self.content == Content::Index {
             return self.run_for_a_commit(context, &before, hooks);
         }
+
         let result = hooks();
+
         // After a cancel a fixer may have been cut off.
         if !context.cancel().is_stopped()
             && let Err(error) = self.hand_back(context, &before, &IndexChanges::default(), None)
@@ -103,6 +105,7 @@ impl<'a> HookSteps<'a> {
         hooks: impl FnOnce() -> Result<StepReport, Failure>,
     ) -> Result<StepReport, Failure> {
         let index = self.copy.index()?;
+
         // It lasts until the loans have ended: a snapshot that a kill leaves without its own git folder is emptied.
         let shared = self.origin.share_with(&self.copy.top)?;
         let mut loans = Loans::new(&self.copy.top, &self.origin.top, &index);
@@ -111,6 +114,7 @@ impl<'a> HookSteps<'a> {
                 "hooks do not see all your untracked files: {error}"
             ));
         }
+
         let result = hooks();
         let handed_back = self
             .staged_by_hooks(context, &index, before, &loans)
@@ -125,16 +129,19 @@ impl<'a> HookSteps<'a> {
                 .as_ref()
                 .is_ok_and(|staged| staged.has(files::slashed(path).as_bytes()))
         };
+
         let ended = loans.end(is_staged);
         drop(shared);
         if ended.is_err() {
             super::distrust(&self.copy.top)?;
         }
+
         context.cancel().check()?;
         let staged = handed_back.map_err(|error| {
             Failure::Error(format!("what the hooks did is not handed back: {error}"))
         })?;
         ended?;
+
         // For the steps that follow.
         self.copy.stage(&staged)?;
         result
@@ -174,6 +181,7 @@ impl<'a> HookSteps<'a> {
                 .binary_search_by(|old| old.path.cmp(&entry.path))
                 .is_err()
         };
+
         staged.entries.retain(|entry| {
             !is_new(entry) || !loans.is_snapshots_own(&files::path_from_bytes(&entry.path))
         });
@@ -189,12 +197,14 @@ impl<'a> HookSteps<'a> {
             {
                 continue;
             }
+
             if Stamp::of(&file.path).ok() != before.stamp {
                 let name = String::from_utf8_lossy(&file.entry.path);
                 return Err(io::Error::other(format!(
                     "they staged {name}, which an earlier step has changed too"
                 )));
             }
+
             staged.entries.retain(|entry| entry.path != file.entry.path);
             staged.removed.retain(|entry| entry.path != file.entry.path);
         }
@@ -216,6 +226,7 @@ impl<'a> HookSteps<'a> {
                     .map(|fix| (fix, staged.has(&file.entry.path))),
             );
         }
+
         let mut delivery = Delivery::new(context, &self.origin.top, self.content == Content::Index);
         for (fix, is_staged) in &fixes {
             delivery.fix(fix, *is_staged);
@@ -223,6 +234,7 @@ impl<'a> HookSteps<'a> {
         for generated in loans.map(Loans::generated).transpose()?.unwrap_or_default() {
             delivery.generated(&self.copy.top, &generated);
         }
+
         delivery.finish(
             &context.home.checkout(context.root()),
             &mut gates_host::lock(&self.patch),
@@ -238,15 +250,18 @@ impl<'a> HookSteps<'a> {
         let Some(old) = before.stamp.filter(Stamp::is_file) else {
             return Ok(None);
         };
+
         let is_removed = now.is_none() && self.content == Content::Index;
         if now == Some(old) || !(is_removed || now.is_some_and(|now| now.is_file())) {
             return Ok(None);
         }
+
         let checked = match &before.content {
             Some(content) => content.clone(),
             None if before.stamp == file.stamp => self.content_as_prepared(file, old)?,
             None => return Ok(None),
         };
+
         let fixed = now.map(|_| std::fs::read(&file.path)).transpose()?;
         let is_executable = now
             .filter(|now| now.kind != old.kind)
@@ -254,6 +269,7 @@ impl<'a> HookSteps<'a> {
         if fixed.as_ref() == Some(&checked) && is_executable.is_none() {
             return Ok(None);
         }
+
         let name = String::from_utf8_lossy(&file.entry.path).into_owned();
         let path = files::path_from_bytes(&file.entry.path);
         Ok(Some(Fix {
@@ -271,6 +287,7 @@ impl<'a> HookSteps<'a> {
         if checked_out.len() as u64 == stamp.size {
             return Ok(checked_out);
         }
+
         let users = self
             .origin
             .top
@@ -311,6 +328,7 @@ impl<'a> HookSteps<'a> {
                 }
             }
         }
+
         self.origin.stage(&own)?;
         for path in linked {
             self.origin.add(path)?;

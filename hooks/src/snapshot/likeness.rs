@@ -13,6 +13,7 @@ pub(super) fn match_working_tree(origin: &Repo, copy: &Repo) -> io::Result<bool>
     if !copy.has_program() {
         return Ok(true);
     }
+
     let mut left_alone: HashSet<Vec<u8>> = HashSet::from_iter(origin.edited()?);
     left_alone.extend(
         origin
@@ -35,6 +36,7 @@ pub(super) fn match_working_tree(origin: &Repo, copy: &Repo) -> io::Result<bool>
     if paths.is_empty() {
         return Ok(true);
     }
+
     Ok(copy.reread(&paths).is_ok() && IndexChanges::between(&index, &copy.index()?).is_empty())
 }
 
@@ -46,16 +48,19 @@ fn copy_if_unlike(origin: &Repo, copy: &Repo, entry: &Entry) -> bool {
     let (Ok(users), Ok(own)) = (Stamp::of(&from), Stamp::of(&to)) else {
         return false;
     };
+
     if !users.is_file()
         || users.kind != own.kind
         || (users.size, users.mtime) == (own.size, own.mtime)
     {
         return false;
     }
+
     // Whatever comes of these, git reads the file afterwards.
     if users.size != own.size {
         let _ = std::fs::copy(&from, &to);
     }
+
     let _ = from
         .metadata()
         .and_then(|meta| files::set_modified(&to, meta.modified()?));

@@ -109,6 +109,7 @@ impl Loans {
                 }
             }
         }
+
         Loans {
             snapshot: snapshot.to_owned(),
             checkout: checkout.to_owned(),
@@ -149,6 +150,7 @@ impl Loans {
         if Stamp::of(&self.checkout.join(path))?.kind != Kind::Folder {
             return self.link(path);
         }
+
         self.create_folder(path)?;
         for inside in entries(&self.checkout, path) {
             let is_folder = self.checkout.join(&inside).is_dir();
@@ -166,6 +168,7 @@ impl Loans {
         let Some(size) = Size::of_small(&self.checkout.join(path)) else {
             return false;
         };
+
         let total = size.add(self.copied);
         let has_room = total.is_within(MOST_OF_ALL);
         if has_room {
@@ -199,6 +202,7 @@ impl Loans {
             Kind::Link if from.exists() => return self.link(path),
             Kind::Link | Kind::Other => return Ok(()),
         }
+
         self.files.insert(
             path.to_owned(),
             Loan {
@@ -278,6 +282,7 @@ impl Loans {
             .foreign_files()?
             .into_iter()
             .filter(|path| !self.is_as_lent(path));
+
         // A hook that has replaced a link may think that it has kept the old content, by moving the link.
         let replaces = |path: &PathBuf| {
             self.files
@@ -285,6 +290,7 @@ impl Loans {
                 .filter(|loan| !loan.is_link)
                 .map(|loan| loan.users)
         };
+
         Ok(written
             .map(|path| Generated {
                 replaces: replaces(&path),
@@ -300,6 +306,7 @@ impl Loans {
                 files::remove(&self.snapshot.join(path))?;
             }
         }
+
         for folder in self.folders.iter().rev() {
             // One that is not empty goes after the run.
             let _ = std::fs::remove_dir(self.snapshot.join(folder));

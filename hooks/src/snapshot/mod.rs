@@ -92,6 +92,7 @@ pub fn prepare(
     events: &Events,
 ) -> io::Result<Repo> {
     let entries = repo.tree_entries(tree)?;
+
     // Only one of two such files could be checked. A commit's hooks still run, or nothing could be committed.
     if content == Content::Commit {
         letter_case::check_distinct(
@@ -100,6 +101,7 @@ pub fn prepare(
                 .map(|entry| files::path_from_bytes(&entry.path)),
         )?;
     }
+
     let has_no_leftovers = content == Content::Index && plan.only_checks();
     let builders = plan
         .jobs
@@ -113,6 +115,7 @@ pub fn prepare(
     let earlier: Purpose =
         serde_json::from_slice(&std::fs::read(purpose_file(folder)).unwrap_or_default())
             .unwrap_or_default();
+
     // What another gate has left could stand in for a file that this plan never makes.
     let fits = earlier.shape == purpose.shape
         && (purpose.jobs.is_empty() || earlier.jobs.is_subset(&purpose.jobs));
@@ -123,6 +126,7 @@ pub fn prepare(
         // It fails where a step has left a folder that git cannot write to.
         updated = update(repo, folder, head, tree, plan.config.checkout, events).ok();
     }
+
     let copy = match updated {
         Some(copy) => {
             purpose.jobs.extend(earlier.jobs);
@@ -134,9 +138,11 @@ pub fn prepare(
             update(repo, folder, head, tree, plan.config.checkout, events)?
         }
     };
+
     if has_no_leftovers && !likeness::match_working_tree(repo, &copy)? {
         update(repo, folder, head, tree, plan.config.checkout, events)?;
     }
+
     files::write_atomic(&purpose_file(folder), &serde_json::to_vec(&purpose)?)?;
     Ok(copy)
 }
@@ -146,6 +152,7 @@ fn empty(folder: &Path) -> io::Result<()> {
     if !folder.exists() {
         return Ok(());
     }
+
     let entries = files::list(folder)?
         .into_iter()
         .filter(|entry| entry.file_name() != ".git");
@@ -155,6 +162,7 @@ fn empty(folder: &Path) -> io::Result<()> {
     if paths.all(|path| files::remove(&path).is_ok()) || files::remove(folder).is_ok() {
         return Ok(());
     }
+
     // Another user's files, such as a container's, cannot be removed, but the folder that holds them can be moved.
     let aside = folder.with_file_name(format!("unremovable-{:016x}", gates_host::random()));
     files::rename(folder, &aside).at("empty", folder)
@@ -197,6 +205,7 @@ fn update(
                 if path.join(".git").is_dir() {
                     files::remove(&path)?;
                 }
+
                 copy.fetch_submodule(&entry.path)?;
             }
             (wanted, _) => {
@@ -204,6 +213,7 @@ fn update(
                     let name = String::from_utf8_lossy(&entry.path);
                     events.warn(format!("the submodule {name} is left empty, since its commit is not here; `[checkout] submodules = true` fetches it"));
                 }
+
                 files::remove(&path)?;
                 files::create_dir_all(&path)?;
             }

@@ -62,11 +62,13 @@ pub fn config(tool: Tool, keeps_results: bool) -> String {
             "\"cmake -S . -B build -G '{generator}' -DPARAM={{{{ params.n }}}}\", 'cmake --build build'"
         )
     };
+
     let steps = match tool {
         Tool::Ninja => cmake("Ninja"),
         Tool::Makefiles => cmake("Unix Makefiles"),
         Tool::MakeWithDepfiles | Tool::PlainMake => "'make PARAM={{ params.n }}'".to_owned(),
     };
+
     let (build, test) = if keeps_results {
         (
             "sources = ['src']\noutputs = ['build/app']",
@@ -75,6 +77,7 @@ pub fn config(tool: Tool, keeps_results: bool) -> String {
     } else {
         ("", "")
     };
+
     format!(
         "params = {{ n.default = 0, cache.default = 'none' }}\ncache.compiler = '{{{{ params.cache }}}}'\nhooks.pre-push = ['test']\n\
          [[gate]]\nname = 'build'\n{build}\nsteps = [{steps}]\n\
@@ -92,6 +95,7 @@ impl Project {
             }
             Tool::PlainMake => project.write("Makefile", MAKEFILE.replace("DEPFILES", "")),
         };
+
         project
             .write("src/main.c", main_c("0"))
             .write("src/b.c", b_c("0"))
@@ -116,6 +120,7 @@ impl Project {
              helper mark \"$(basename \"$out\" | cut -d. -f1)\" ;; esac\nexec gcc -DCOMPILER={version} \"$@\"\n",
             hold = self.outside.join("hold").display()
         );
+
         // By another process, since a file that this one has open for writing could not be started.
         finish(
             self.write("../cc.txt", script)

@@ -14,6 +14,7 @@ impl Project {
             let settings = "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n[protocol \"file\"]\nallow = always\n";
             std::fs::write(config, settings).unwrap();
         }
+
         let mut command = self.tool("git");
         command.args(shlex::split(arguments).unwrap());
         command
@@ -26,6 +27,7 @@ impl Project {
         for command in commands.split(';') {
             output = self.try_git(command).passes().stdout;
         }
+
         output.trim().to_owned()
     }
 
@@ -75,6 +77,7 @@ impl Project {
                 .and_then(|()| probe.metadata()?.modified())
                 .unwrap()
         };
+
         let start = time();
         super::wait_until("the clock has moved", || {
             time() > start + std::time::Duration::from_millis(25)

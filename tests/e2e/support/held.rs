@@ -54,6 +54,7 @@ impl Meeting {
                 .iter()
                 .position(|held| held.name == name)
         };
+
         wait_until(&format!("{name} arrives"), || {
             self.admit();
             position().is_some()

@@ -127,6 +127,7 @@ impl Project {
                 () => fs::copy(path, project.root.join(inside)).map(drop),
             }
         };
+
         gates_host::files::walk(&from, &mut copy).unwrap();
         project
     }
@@ -147,6 +148,7 @@ impl Project {
             .join(format!("{name}{}", std::env::consts::EXE_SUFFIX));
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         let _ = fs::remove_file(&path);
+
         // By another process: a file that this one has open for writing could not be started by a test beside it.
         finish(self.tool(helper()).arg("copy-self").arg(&path)).passes();
         fs::write(path.with_extension("says"), says).unwrap();
@@ -159,6 +161,7 @@ impl Project {
             .outside
             .join(format!("{name}{}", std::env::consts::EXE_SUFFIX));
         fs::create_dir_all(copy.parent().unwrap()).unwrap();
+
         // By another process, as in `fake_tool`.
         finish(
             self.tool(helper())
@@ -166,6 +169,7 @@ impl Project {
                 .args([xtask(), copy.clone()]),
         )
         .passes();
+
         // Windows gives a copy the time of its original.
         gates_host::files::set_modified(&copy, std::time::SystemTime::now()).unwrap();
         self.program = vec![copy.clone().into()];
@@ -239,6 +243,7 @@ impl Project {
         }) {
             command.env_remove(name);
         }
+
         let path = std::env::var_os("PATH").unwrap_or_default();
         let path = std::iter::once(helper().parent().unwrap().to_owned())
             .chain(std::env::split_paths(&path));

@@ -183,6 +183,7 @@ impl Outcome {
                 .or(word.strip_suffix('s'))
                 .is_some_and(|number| number.parse::<f64>().is_ok())
         };
+
         let line = |line: &str| {
             line.split_whitespace()
                 .map(|word| if is_time(word) { "TIME" } else { word })
@@ -190,6 +191,7 @@ impl Outcome {
                 .join(" ")
                 + "\n"
         };
+
         self.stdout.lines().map(line).collect()
     }
 }

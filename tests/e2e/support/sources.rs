@@ -27,6 +27,7 @@ pub fn product_sources() -> Vec<PathBuf> {
         })
         .unwrap();
     }
+
     assert!(!sources.is_empty());
     sources
 }

@@ -48,10 +48,12 @@ pub fn kill_guardian(runner: &Running) -> bool {
         read("status").contains(&format!("\nPPid:\t{}\n", runner.pid()))
             && read("cmdline").contains(gates_host::process::GUARDIAN_COMMAND)
     };
+
     let mut pids = std::fs::read_dir("/proc")
         .unwrap()
         .flatten()
         .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+
     // SAFETY: plain values.
     pids.find(is_guardian)
         .is_some_and(|pid| unsafe { libc::kill(pid as i32, libc::SIGKILL) } == 0)
@@ -69,6 +71,7 @@ pub fn kill_guardian(runner: &Running) -> bool {
         ..Default::default()
     };
     let mut killed = false;
+
     // SAFETY: `entry` states its own size, and each handle is closed once.
     unsafe {
         let snapshot = CreateToolhelp32Snapshot(TH32CS_SNAPPROCESS, 0);

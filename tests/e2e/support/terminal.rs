@@ -29,6 +29,7 @@ impl Project {
             ws_xpixel: 0,
             ws_ypixel: 0,
         };
+
         // SAFETY: openpty fills in two new descriptors. Their copies are not inherited by other tests' children.
         let [keyboard, device] = unsafe {
             assert_eq!(
@@ -53,7 +54,9 @@ impl Project {
                 Ok(())
             }
         };
+
         super::system::stop_ignoring_signals();
+
         // SAFETY: as above.
         let child = unsafe { command.pre_exec(take_terminal) }.spawn().unwrap();
         let shown = Arc::<Mutex<Vec<u8>>>::default();
@@ -113,6 +116,7 @@ impl Terminal {
             }
             rows.push(row.to_owned());
         }
+
         Outcome {
             code: self.child.wait().unwrap().code(),
             stdout: rows.join("\n"),

@@ -28,14 +28,17 @@ fn github(global: &Global, project: &Project, args: &GithubArgs) -> Result<u8, E
         }
         wanted.push(file);
     }
+
     if !args.write && !args.check {
         return Ok(report::text(global, &wanted[0].text));
     }
+
     let mut is_current = if args.write {
         write(global, &wanted)?
     } else {
         check(global, &wanted)
     };
+
     if args.name.is_none() {
         for name in workflows.left_over(&wanted) {
             report::warning(
@@ -47,6 +50,7 @@ fn github(global: &Global, project: &Project, args: &GithubArgs) -> Result<u8, E
             is_current &= args.write;
         }
     }
+
     Ok(u8::from(!is_current))
 }
 
@@ -74,6 +78,7 @@ fn write(global: &Global, wanted: &[WorkflowFile]) -> Result<bool, Error> {
             file.name
         )));
     }
+
     for file in wanted {
         if file.is_current() {
             report::lines(global, &[format!("{} is up to date", file.name)]);
@@ -82,6 +87,7 @@ fn write(global: &Global, wanted: &[WorkflowFile]) -> Result<bool, Error> {
             report::lines(global, &[format!("wrote {}", file.name)]);
         }
     }
+
     if wanted.iter().any(|file| file.needs_xtask_on_path) {
         report::lines(
             global,
@@ -127,6 +133,7 @@ fn state(project: &Project) -> Result<u8, Error> {
     let State { tools, builds } = State::of(&config, &project.home()?);
     let hooks =
         std::fs::read(project.root.join(hooks::pre_commit::CONFIG_FILE)).unwrap_or_default();
+
     // An environment holds the path of the image's Python.
     let image = ["ImageOS", "ImageVersion"].map(|name| project.env.text(name).unwrap_or_default());
     let own = [

@@ -20,6 +20,7 @@ pub fn run(global: &Global, project: &Project, all: bool) -> Result<u8, Error> {
         if recovered.runs == 0 && !recovered.failed {
             project.engine.events().info("no cleanup is pending");
         }
+
         Ok(u8::from(recovered.failed))
     })
 }

@@ -69,10 +69,12 @@ pub fn run(global: &Global, project: &Project) -> Result<u8, Error> {
         Err(Error::Host(problem)) => diagnoses.error("git", problem, "do as git says"),
         Err(other) => return Err(other),
     }
+
     let secrets = std::sync::Arc::new(gates_exec::remote::all_secrets(&plan.scope));
     for diagnosis in &mut diagnoses.0 {
         diagnosis.detail = secrets.mask_text(&diagnosis.detail);
     }
+
     report::diagnoses(global, &diagnoses.0)?;
     Ok(
         if diagnoses
@@ -99,6 +101,7 @@ fn host(project: &Project, plan: &Plan, diagnoses: &mut Diagnoses) -> Result<(),
             "point GATES_HOME at a folder that you can write to",
         ),
     }
+
     if gates_engine::has_abandoned_journals(&home) {
         diagnoses.warning(
             "cleanup",
@@ -106,6 +109,7 @@ fn host(project: &Project, plan: &Plan, diagnoses: &mut Diagnoses) -> Result<(),
             "run `xtask cleanup --all`",
         );
     }
+
     let memory = gates_host::free_memory()
         .map(|bytes| format!(" and {} GiB of free memory", bytes >> 30))
         .unwrap_or_default();
@@ -114,6 +118,7 @@ fn host(project: &Project, plan: &Plan, diagnoses: &mut Diagnoses) -> Result<(),
     } else {
         gates_toolchain::jobs(&plan.config)
     };
+
     diagnoses.fine(
         "jobs",
         format!("{jobs}, with {} cores{memory}", gates_host::cores()),
@@ -149,6 +154,7 @@ fn tools(
             format!("{version} at {}", files::slashed(&tool.program)),
         );
     }
+
     for missing in probe
         .missing
         .iter()
@@ -166,6 +172,7 @@ fn tools(
             &missing.problem.fix,
         );
     }
+
     match gates_toolchain::check_host_compilers(
         plan,
         &project.root,
@@ -179,14 +186,17 @@ fn tools(
             diagnoses.error("host compiler", problem.cause, &problem.fix)
         }
     }
+
     if let Some(problem) = missing_container_engine(plan) {
         diagnoses.error("container", problem, "install Docker or Podman");
     }
+
     let gpus =
         gates_toolchain::describe_gpus(plan.scope.env(), &facts.root, project.engine.owner());
     for gpu in &gpus {
         diagnoses.fine("gpu", gpu);
     }
+
     if let Some(problem) = &facts.gpus.driver_problem {
         diagnoses.warning(
             "gpu",
@@ -220,6 +230,7 @@ fn hook_configs(plan: &Plan, diagnoses: &mut Diagnoses) {
             let Action::PreCommit(keys) = &step.action else {
                 continue;
             };
+
             let scope = plan
                 .scope
                 .inside(gate)
@@ -287,6 +298,7 @@ fn workflows(project: &Project, plan: &Plan, diagnoses: &mut Diagnoses) {
     if !workflows.are_in_use() {
         return;
     }
+
     let names = gates_ci::workflow_names(&plan.config);
     let Ok(all) = names
         .into_iter()
@@ -299,6 +311,7 @@ fn workflows(project: &Project, plan: &Plan, diagnoses: &mut Diagnoses) {
             "run `xtask ci github --check` to see why",
         );
     };
+
     for file in &all {
         if file.is_current() {
             diagnoses.fine("workflow", format!("{} is up to date", file.name));
@@ -315,6 +328,7 @@ fn workflows(project: &Project, plan: &Plan, diagnoses: &mut Diagnoses) {
             );
         }
     }
+
     for name in workflows.left_over(&all) {
         diagnoses.warning(
             "workflow",
@@ -331,6 +345,7 @@ fn first_of(entries: &[&git::Entry], state: &str) -> Option<String> {
     } else {
         format!(", as are {} more", rest.len())
     };
+
     Some(format!(
         "{} is {state}{more}",
         String::from_utf8_lossy(&first.path)
@@ -356,6 +371,7 @@ fn repository(
                 .is_ok()
             && start.starts_with(b"version https://git-lfs.")
     };
+
     let empty: Vec<_> = index
         .iter()
         .filter(|entry| {
@@ -372,11 +388,13 @@ fn repository(
             "run `git submodule update --init --recursive`",
         );
     }
+
     if checkout.lfs != Some(false)
         && let Some(detail) = first_of(&pointers, "only a pointer")
     {
         diagnoses.error("lfs", detail, "install git-lfs, and run `git lfs pull`");
     }
+
     for hook in HookFile::all(repo)? {
         let kind = hook.kind;
         if Duties::of(
@@ -389,6 +407,7 @@ fn repository(
         {
             continue;
         }
+
         match hook.binary_for(&files::shown(&project.root, &repo.top)) {
             Some(binary) if binary.exists() => {
                 diagnoses.fine("git hook", format!("{} is installed", kind.name()))

@@ -78,6 +78,7 @@ fn one_cell(
     if config.cells.len() < 2 {
         return Ok(request.cells.clone());
     }
+
     let plan = Plan::draft(
         config.clone(),
         project.facts(config)?,
@@ -93,6 +94,7 @@ fn one_cell(
     let [first, _, ..] = &slugs[..] else {
         return Ok(request.cells.clone());
     };
+
     project
         .engine
         .events()

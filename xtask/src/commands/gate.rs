@@ -57,6 +57,7 @@ fn flags_to_repeat(global: &Global, args: &SelectArgs) -> Vec<String> {
             words.extend([flag.to_owned(), value]);
         }
     }
+
     if args.staged {
         words.push("--staged".to_owned());
     }
@@ -70,6 +71,7 @@ fn handover(global: &Global, args: &HandoverArgs) -> Result<Handover, Error> {
             .map(|path| std::path::absolute(start.join(path)))
             .transpose()
     };
+
     Ok(Handover {
         receive: absolute(&args.receive)?,
         expected: args.expect.unwrap_or(1),

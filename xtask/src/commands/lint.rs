@@ -45,6 +45,7 @@ pub fn run(global: &Global, project: Project, args: &LintArgs) -> Result<u8, Err
             })?;
             return Ok(0);
         }
+
         file.require_hooks(&args.hooks).map_err(Error::Usage)?;
         let files = files_of(global, project, args)?;
         let adjust = |checked: &mut Checked| {
@@ -54,6 +55,7 @@ pub fn run(global: &Global, project: Project, args: &LintArgs) -> Result<u8, Err
                 checked.files = files.clone();
             }
         };
+
         let invocation = Invocation {
             project,
             target: &target,
@@ -72,8 +74,10 @@ fn config_file(plan: &Plan) -> Result<ConfigFile, Error> {
         let Action::PreCommit(keys) = &step.action else {
             return None;
         };
+
         ConfigFile::of_step(&plan.scope_of_step(job, step)?, keys)
     };
+
     let found = of_step().or_else(|| ConfigFile::of_project(plan.scope.root()));
     found
         .unwrap_or_else(|| Err(format!("there is no {}", pre_commit::CONFIG_FILE)))

@@ -32,6 +32,7 @@ pub fn run(
             }
         }));
     };
+
     let mut logs = gates_engine::logs_in(run)?;
     if let Some(gate) = gate {
         let hint = syntax::suggest(gate, logs.iter().map(|log| log.label.gate.as_str()));
@@ -42,6 +43,7 @@ pub fn run(
                     .and_then(|name| name.strip_suffix(']'))
                     == Some(gate)
         };
+
         logs.retain(|log| names(&log.label.gate));
         if logs.is_empty() {
             let which = if number == 1 {
@@ -54,6 +56,7 @@ pub fn run(
             )));
         }
     }
+
     report::logs(global, logs, gate.is_none())?;
     Ok(0)
 }
@@ -68,6 +71,7 @@ pub fn timings(global: &Global, project: &Project, format: TimingsFormat) -> Res
             "no run in this checkout has left its timings yet; {START_ONE}"
         )));
     }
+
     report::timings(global, &runs, format)?;
     Ok(0)
 }

@@ -14,6 +14,7 @@ use crate::target::{Target, TargetKind};
 
 pub fn run(global: &Global, project: &Project, args: &PlanArgs) -> Result<u8, Error> {
     let target = Target::from_flags(project, &args.select)?;
+
     // Prints the warnings about the target.
     report::with_events(global, None, project.engine, || Ok(0))?;
     let config = target.require_config(project)?;
@@ -24,6 +25,7 @@ pub fn run(global: &Global, project: &Project, args: &PlanArgs) -> Result<u8, Er
         report::plan::matrix(global, &Plan::draft(config, facts, &project.env, &request)?)?;
         return Ok(0);
     }
+
     let (plan, tools) = target.plan(project, config, &project.root, &request, ProbeFor::Plan)?;
     let predictions = match target.kind {
         TargetKind::WorkingTree => {
@@ -42,6 +44,7 @@ pub fn run(global: &Global, project: &Project, args: &PlanArgs) -> Result<u8, Er
         }
         TargetKind::Staged | TargetKind::Commit { .. } => BTreeMap::new(),
     };
+
     project
         .engine
         .owner()

@@ -16,6 +16,7 @@ pub fn run(global: &Global, project: &Project, args: &SetupArgs) -> Result<u8, E
     report::with_events(global, None, engine, || {
         let (plan, missing) = missing_tools(project, args)?;
         let lock = project.lock(&project.root)?;
+
         // An install is a run with a log, which `xtask logs` would then show.
         let mut _installed = Vec::new();
         if missing
@@ -26,17 +27,20 @@ pub fn run(global: &Global, project: &Project, args: &SetupArgs) -> Result<u8, E
                 install_tools(context, &missing)
             })?;
         }
+
         let (plan, missing) = missing_tools(project, args)?;
         if args.install_only {
             require_tools(missing.iter().filter(|tool| has_command(&plan, tool)))?;
             return Ok(0);
         }
+
         require_tools(&missing)?;
         for gate in plan.running_gates().filter(|gate| gate.runs_pre_commit()) {
             engine.install(&plan.scope, &lock, |context| {
                 install_hook_environments(context, gate)
             })?;
         }
+
         engine
             .events()
             .info("every tool and hook environment is in place");
@@ -51,6 +55,7 @@ fn missing_tools(project: &Project, args: &SetupArgs) -> Result<(Plan, Vec<Missi
     } else {
         args.gates.clone()
     };
+
     let request = Request {
         gates,
         only: true,

@@ -52,11 +52,13 @@ impl<'a> IndexWatch<'a> {
         if !plan.starts_with_hooks() || !self.index_has_changed()? {
             return Ok(());
         }
+
         let mut now = IndexWatch::read(self.repo)?;
         let is_what_steps_see = match snapshot {
             Some(copy) => IndexChanges::between(&copy.index()?, &now.index.entries).is_empty(),
             None => now.can_run_in_place(plan, checked)?,
         };
+
         if is_what_steps_see {
             *self = now;
         }
@@ -94,6 +96,7 @@ fn vouch_for_working_tree(
         let stamps = Stamps::take(repo)?;
         return Ok(repo.equals_index(index)?.then_some(stamps));
     };
+
     if let Some(configs) = configs_of_simple_hooks(plan, checked) {
         let configs = Vec::from_iter(
             configs
@@ -105,6 +108,7 @@ fn vouch_for_working_tree(
                 || configs.contains(&entry.path)
                 || entry.path.ends_with(b".gitattributes")
         };
+
         let read = Vec::from_iter(index.iter().filter(is_read));
         let stamps = Stamps::of(
             read.iter()
@@ -115,6 +119,7 @@ fn vouch_for_working_tree(
             return Ok(Some(stamps));
         }
     }
+
     // Hooks see untracked files, as they do under pre-commit.
     let stamps = Stamps::take(repo)?;
     let may_hide_an_edit = index
@@ -131,10 +136,12 @@ fn configs_of_simple_hooks(plan: &Plan, checked: &Checked) -> Option<Vec<PathBuf
             let Action::PreCommit(keys) = &step.action else {
                 return None;
             };
+
             let config = ConfigFile::of_step(&plan.scope_of_step(job, step)?, keys)?.ok()?;
             if !config.reads_only_checked_files(checked) {
                 return None;
             }
+
             paths.push(config.path);
         }
     }

@@ -72,10 +72,12 @@ impl Invocation<'_> {
         } else {
             None
         };
+
         let mut attempt = self.run_in(first_place, config.clone(), &adjust)?;
         if let Attempt::NeedsSnapshot = attempt {
             attempt = self.run_in(snapshot()?, config, &adjust)?;
         }
+
         if let Attempt::Outdated = attempt {
             self.events().info("the working tree has changed meanwhile, or the index has; what was checked no longer stands for the index");
             attempt = self.run_in(
@@ -84,6 +86,7 @@ impl Invocation<'_> {
                 &adjust,
             )?;
         }
+
         match attempt {
             Attempt::Done(conclusion) => Ok(conclusion),
             Attempt::NeedsSnapshot | Attempt::Outdated => Err(Error::Host(
@@ -107,6 +110,7 @@ impl Invocation<'_> {
             ),
             None => project.root.clone(),
         };
+
         // Before any wait, so that a mistake is reported at once.
         let (mut plan, mut tools) = self.plan(config, &root)?;
         self.events()
@@ -117,6 +121,7 @@ impl Invocation<'_> {
                 plan.scope.facts().os.name()
             )));
         }
+
         if self.has_passed_before(&plan)? {
             self.events().info(format!(
                 "{} has passed these gates before, so they do not run again",
@@ -127,6 +132,7 @@ impl Invocation<'_> {
                 .report_earlier_pass(&plan, project.home()?.logs(&project.root));
             return Ok(Attempt::Done(Conclusion::default()));
         }
+
         require_tools(
             tools
                 .lacking(&plan)
@@ -136,6 +142,7 @@ impl Invocation<'_> {
         if let Some(problem) = missing_gpus(&plan) {
             return Err(Error::Host(problem));
         }
+
         if let Some(problem) = &plan.scope.facts().gpus.driver_problem {
             self.events().warn(format!(
                 "going on without a GPU, since nvidia-smi says: {problem}"
@@ -153,14 +160,17 @@ impl Invocation<'_> {
         } else {
             self.lock_checkout(&plan)?
         };
+
         let Some(lock) = lock else {
             return Ok(Attempt::NeedsSnapshot);
         };
+
         if !lock.is_held_by_another() {
             project
                 .engine
                 .recover(&lock.home, RecoveryScope::BeforeRun(&root), &project.env)?;
         }
+
         require_secrets(&plan)?;
         let lacking = tools.lacking(&plan);
         let _installed = self.install(&plan, &lock, &lacking)?;
@@ -168,6 +178,7 @@ impl Invocation<'_> {
             (plan, tools) = self.plan(target.require_config(project)?, &root)?;
             require_tools(tools.lacking(&plan))?;
         }
+
         match gates_toolchain::check_host_compilers(
             &plan,
             &project.root,
@@ -179,6 +190,7 @@ impl Invocation<'_> {
             HostCompilerVerdict::InDoubt(note) => self.events().info(note),
             HostCompilerVerdict::Refused(problem) => return Err(Error::Host(problem.to_string())),
         }
+
         if let Some(problem) = missing_container_engine(&plan).or_else(|| missing_gpus(&plan)) {
             return Err(Error::Host(problem));
         }
@@ -203,6 +215,7 @@ impl Invocation<'_> {
                 }
             }
         };
+
         let program_exit_code = report.gates.values().find_map(|gate| gate.exit_code);
         let failed = report
             .gates
@@ -230,9 +243,11 @@ impl Invocation<'_> {
                 &project.root,
             )));
         }
+
         if let Some(lock) = project.try_lock()? {
             return Ok(Some(lock));
         }
+
         let is_for_a_commit = matches!(target.kind, TargetKind::Staged)
             || target.hook.is_some_and(HookKind::checks_the_message);
         if plan.only_checks() && (is_for_a_commit || target.is_lint() || target.hook.is_some()) {
@@ -242,6 +257,7 @@ impl Invocation<'_> {
                 &project.root,
             )));
         }
+
         if is_for_a_commit {
             Ok(None)
         } else {
@@ -258,6 +274,7 @@ impl Invocation<'_> {
         } else {
             ProbeFor::Run
         };
+
         self.target
             .plan(self.project, config, root, &self.request, purpose)
     }
@@ -271,6 +288,7 @@ impl Invocation<'_> {
         if tools.is_empty() {
             return Ok(Vec::new());
         }
+
         // In the checkout, since a snapshot may not be there yet.
         let mut scope = plan
             .scope
@@ -290,6 +308,7 @@ fn require_secrets(plan: &Plan) -> Result<(), Error> {
             lines.push(format!("{} needs the secret {name}; {fix}", job.label));
         }
     }
+
     if lines.is_empty() {
         Ok(())
     } else {

@@ -33,10 +33,12 @@ impl Invocation<'_> {
         if ready.snapshot.is_none() && !staged.can_run_in_place(ready.plan, &checked)? {
             return Ok(Attempt::NeedsSnapshot);
         }
+
         let staged = Mutex::new(staged);
         let after_hooks = |snapshot: Option<&git::Repo>| {
             gates_host::lock(&staged).after_hooks(ready.plan, &checked, snapshot)
         };
+
         let report = match ready.snapshot {
             Some(folder) => {
                 self.in_snapshot(ready, folder, &checked, &|copy| after_hooks(Some(copy)))?
@@ -47,6 +49,7 @@ impl Invocation<'_> {
                 Ok(report)
             })?,
         };
+
         let is_outdated = report.exit_code == 0
             && gates_host::lock(&staged).is_outdated(&ready.lock.root, &report)?;
         Ok(if is_outdated {
@@ -64,11 +67,13 @@ impl Invocation<'_> {
         } else {
             None
         };
+
         let Some((repo, Ok(tree))) = repo.map(|repo| (repo, repo.tree_of("HEAD"))) else {
             return self.run_gates(ready, checked, false, &hooks);
         };
         let is_clean =
             || clean_tree::committed_tree(repo).is_ok_and(|clean| clean.as_ref() == Some(&tree));
+
         let passes = self.passes(plan, &tree)?;
         passes.take_fingerprints();
         let mut stamps = None;
@@ -79,11 +84,14 @@ impl Invocation<'_> {
                 stamps = Some(taken);
             }
         }
+
         let report = self.run_gates(ready, checked, stamps.is_some(), &hooks)?;
+
         // A hook that fixes a file fails, and leaves the tree changed.
         if report.exit_code == 1 && (stamps.is_some() || is_clean()) {
             passes.record_failures(&report.gates)?;
         }
+
         if let Some(stamps) = stamps
             && stamps.first_change(&lock.root, &report.gates).is_none()
             && is_clean()
@@ -110,18 +118,21 @@ impl Invocation<'_> {
                 (repo.resolve("HEAD")?, repo.staged_tree()?)
             }
         };
+
         let content = self.target.content();
         let what = if content == snapshot::Content::Index {
             "the index".to_owned()
         } else {
             self.target.describe()
         };
+
         events.info(format!(
             "checking {what} in a snapshot, apart from your files"
         ));
         if self.options.force {
             snapshot::distrust(folder)?;
         }
+
         let copy = events.span(None, Work::Snapshot, || {
             snapshot::prepare(repo, folder, content, head.as_deref(), &tree, plan, events)
         })?;
@@ -132,6 +143,7 @@ impl Invocation<'_> {
         if is_commit {
             passes.take_fingerprints();
         }
+
         let has_hooks = plan.running_gates().any(|gate| gate.runs_pre_commit());
         let hook_steps = has_hooks
             .then(|| HookSteps::new(repo, &copy, content))
@@ -152,6 +164,7 @@ impl Invocation<'_> {
         {
             snapshot::distrust(folder)?;
         }
+
         if is_commit {
             passes.record_failures(&report.gates)?;
         }

@@ -29,6 +29,7 @@ fn print_failure(out: &mut Out, row: &Row, cause: &Cause, seen: Seen) {
     if !cause.command.is_empty() && seen != Seen::Excerpt {
         out.line(&format!("  $ {}", text::plain(&cause.command)));
     }
+
     let has_scrolled_away =
         seen == Seen::LongLog && cause.excerpt.has_cause && !cause.excerpt.is_whole;
     if seen == Seen::Nothing || has_scrolled_away {
@@ -68,6 +69,7 @@ impl Summary {
                 print_failure(out, row, cause, seen);
             }
         }
+
         out.line("");
         self.print_cells(out);
         self.print_gates(out);
@@ -77,6 +79,7 @@ impl Summary {
         if let Some(cache) = &self.cache {
             out.line(&format!("  {cache}"));
         }
+
         for Artifact { path, size, sha256 } in &self.artifacts {
             // The whole one would wrap. It is in the events, and in a log.
             let shown = if out.is_terminal {
@@ -84,6 +87,7 @@ impl Summary {
             } else {
                 sha256
             };
+
             let digest = out.paint(Tone::Faint, &format!("sha256 {shown}"));
             out.line(&format!(
                 "  {}  {}  {digest}",
@@ -91,6 +95,7 @@ impl Summary {
                 bytes::human(*size)
             ));
         }
+
         if let Some(outcome) = self.outcome {
             let logs = if outcome.is_failure() {
                 "; `xtask logs` has the full output"
@@ -103,6 +108,7 @@ impl Summary {
                 text::duration(self.ms)
             ));
         }
+
         if let Some(command) = &self.repeat {
             out.line(&format!(
                 "to repeat it on your machine: {}",
@@ -146,6 +152,7 @@ impl Summary {
             if row.has_run() {
                 line += &format!("  {:>6}", text::duration(row.ms));
             }
+
             if let Some(reason) = &row.reason {
                 line += &out.paint(Tone::Faint, &format!("  {reason}"));
             } else if out.is_terminal {
@@ -173,6 +180,7 @@ impl Summary {
                 row.outcome.words().to_owned()
             }
         };
+
         let slug = |rows: &[&Row]| rows[0].label.cell.clone().unwrap_or_default();
         let slug_width = cells.iter().map(|rows| slug(rows).len()).max().unwrap_or(0);
         let mut widths: HashMap<&str, usize> = HashMap::new();
@@ -182,12 +190,14 @@ impl Summary {
                 .or_insert(row.label.gate.chars().count());
             *width = text(row).len().max(*width);
         }
+
         let column = |out: &Out, row: &Row, tone: Tone, text: &str| {
             out.paint(
                 tone,
                 &format!("  {text:0$}", widths[row.label.gate.as_str()]),
             )
         };
+
         let heading: String = first
             .iter()
             .map(|row| column(out, row, Tone::Heading, &row.label.gate))

@@ -48,6 +48,7 @@ fn annotation(found: &Diagnostic) -> String {
     if found.file.is_empty() {
         return format!("::{kind}::{}", data(&found.message));
     }
+
     let file = data(&found.file).replace(':', "%3A").replace(',', "%2C");
     let line = found
         .line
@@ -61,6 +62,7 @@ fn append(variable: &str, text: &str) -> io::Result<()> {
     let Some(path) = std::env::var_os(variable).filter(|path| !path.is_empty()) else {
         return Ok(());
     };
+
     let file = std::fs::File::options()
         .append(true)
         .create(true)
@@ -94,6 +96,7 @@ fn fewest_paths<'a>(root: &Path, wanted: &'a HashSet<PathBuf>) -> BTreeSet<PathB
                 .entry(folder)
                 .or_insert_with(|| holds_only(folder, wanted))
     };
+
     wanted
         .iter()
         .map(|file| {
@@ -163,6 +166,7 @@ impl Github {
         if self.is_full(&found) {
             return;
         }
+
         let top = git::top_of(&self.root).unwrap_or(&self.root);
         let name = found.file.replace('\\', "/");
         let paths = [
@@ -183,10 +187,12 @@ impl Github {
         if artifacts.is_empty() {
             return Ok(());
         }
+
         let all: HashSet<PathBuf> = artifacts
             .iter()
             .map(|artifact| self.root.join(&artifact.path))
             .collect();
+
         // With a name in the root, which need not exist, upload-artifact keeps the paths from there.
         let paths = fewest_paths(&self.root, &all)
             .into_iter()
@@ -209,6 +215,7 @@ impl Github {
                 let Some((file, line)) = cause.place.rsplit_once(':') else {
                     continue;
                 };
+
                 let message = format!("{}\n{}", headline(&row.label, cause), cause.command);
                 failures.push(Diagnostic {
                     is_error: true,
@@ -248,6 +255,7 @@ impl Reporter for Github {
                 if self.folds {
                     self.terminal.seen = Seen::Nothing;
                 }
+
                 // Only a real runner takes this line out of the log.
                 if std::env::var_os("GITHUB_ACTIONS").is_some() {
                     let secrets = self.events.secrets();
@@ -321,6 +329,7 @@ impl Reporter for Github {
             }),
             _ => {}
         }
+
         self.terminal.event(timed);
         if let Event::RunFinished { logs, .. } = event {
             if !is_started_by_a_step(&Env::inherited()) {

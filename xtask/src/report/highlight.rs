@@ -39,6 +39,7 @@ fn painted(out: &Out, line: &str) -> Option<String> {
             out.paint(Tone::Good, marks)
         ));
     }
+
     for (at, _) in line.match_indices(": ").take(4) {
         let (place, rest) = line.split_at(at + 2);
         for (word, tone) in SEVERITIES {

@@ -45,10 +45,12 @@ impl Json {
         if bytes.is_empty() {
             return;
         }
+
         let base64 = match str::from_utf8(bytes) {
             Ok(_) => None,
             Err(_) => Some(base64::engine::general_purpose::STANDARD.encode(bytes)),
         };
+
         let event = OutputEvent {
             event: "output",
             id,

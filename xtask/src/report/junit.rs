@@ -68,6 +68,7 @@ fn case(row: &Row) -> String {
             escape(row.reason.as_deref().unwrap_or_default())
         ),
     };
+
     let class = escape(row.label.cell.as_deref().unwrap_or("gates"));
     format!(
         "    <testcase classname=\"{class}\" name=\"{}\" time=\"{:.3}\">{detail}</testcase>\n",
@@ -80,11 +81,13 @@ fn test_suite(row: &Row) -> String {
     let Some(TestResults { failed, flaky, .. }) = &row.tests else {
         return String::new();
     };
+
     let gate = escape(&row.label.to_string());
     let count = failed.len() + flaky.len();
     if count == 0 {
         return String::new();
     }
+
     let mut xml = format!(
         "  <testsuite name=\"{gate}\" tests=\"{count}\" failures=\"{}\" errors=\"0\">\n",
         failed.len()
@@ -98,6 +101,7 @@ fn test_suite(row: &Row) -> String {
             );
         }
     }
+
     xml + "  </testsuite>\n"
 }
 
@@ -118,6 +122,7 @@ impl Reporter for Junit {
         let Event::RunFinished { ms, .. } = event else {
             return;
         };
+
         let rows = &self.summary.rows;
         let count = |is: fn(&Row) -> bool| rows.iter().filter(|row| is(row)).count();
         let failures = count(|row| row.outcome.is_failure() || !row.failures.is_empty());

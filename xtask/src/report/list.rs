@@ -42,6 +42,7 @@ fn gate_entry(config: &Config, gate: &Gate) -> Entry {
     if config.takes_args(gate) {
         notes.push("takes -- ARGS".to_owned());
     }
+
     (
         gate.name().to_owned(),
         gate.help.as_deref().cloned().unwrap_or_default(),
@@ -71,6 +72,7 @@ fn section(out: &mut Out, heading: &str, entries: Vec<Entry>) {
     let Some(width) = entries.iter().map(|(name, ..)| name.chars().count()).max() else {
         return;
     };
+
     out.line(&out.paint(Tone::Heading, heading));
     for (name, help, notes) in entries {
         let mut words = Vec::from_iter(
@@ -80,6 +82,7 @@ fn section(out: &mut Out, heading: &str, entries: Vec<Entry>) {
         if !notes.is_empty() {
             words.push(out.paint(Tone::Faint, &format!("({})", notes.join("; "))));
         }
+
         out.line(
             format!(
                 "  {}  {}",

@@ -65,6 +65,7 @@ fn fit(text: &str, columns: usize) -> String {
         used += c.width().unwrap_or(0);
         used < columns
     };
+
     text::plain(text)
         .replace('\t', " ")
         .chars()
@@ -80,6 +81,7 @@ impl RunningGate {
                 self.lines.pop_front();
                 self.dropped_lines += 1;
             }
+
             self.lines.push_back(line);
         }
     }
@@ -92,10 +94,12 @@ impl RunningGate {
                 .drain(..self.lines.len().saturating_sub(SHOWN_LINES))
                 .count();
         }
+
         let last_lines = std::mem::take(&mut self.lines);
         if excerpt.has_cause {
             return excerpt.lines.clone();
         }
+
         Excerpt::gap(self.dropped_lines)
             .into_iter()
             .chain(last_lines)
@@ -116,10 +120,12 @@ impl RunningGate {
                 done.min(total).saturating_mul(100) / total
             );
         }
+
         let mut rows = vec![(Tone::Heading, title)];
         if !self.heading.is_empty() {
             rows.push((Tone::Plain, format!("  {}", self.heading)));
         }
+
         let last_lines = self
             .lines
             .iter()
@@ -189,6 +195,7 @@ impl Live {
             self.terminal.out.line(&line);
             self.drawn_rows += 1;
         }
+
         self.drawn_at = Instant::now();
     }
 }
@@ -214,6 +221,7 @@ impl Reporter for Live {
                         &format!("{}: {failure}; trying again", id.label),
                     );
                 }
+
                 let gate = self.gate(&id.label);
                 gate.heading = step_heading(*phase, *attempt, name.as_deref(), command);
                 gate.lines.clear();
@@ -293,6 +301,7 @@ impl Reporter for Live {
             }
             _ => {}
         }
+
         if self.drawn_at.elapsed() >= FRAME {
             self.idle();
         }

@@ -64,6 +64,7 @@ pub fn markdown(summary: &Summary) -> String {
             inert(&note)
         );
     }
+
     for row in summary
         .rows
         .iter()
@@ -75,12 +76,14 @@ pub fn markdown(summary: &Summary) -> String {
             text += &code(&cause.excerpt.lines, LONGEST_LINE);
         }
     }
+
     if let Some(command) = &summary.repeat {
         text += &format!(
             "\nTo repeat it on your machine:\n{}",
             code(std::slice::from_ref(command), usize::MAX)
         );
     }
+
     text += "\n```mermaid\ngantt\n  dateFormat x\n  axisFormat %M:%S\n  todayMarker off\n";
     for row in summary
         .rows
@@ -103,6 +106,7 @@ pub fn markdown(summary: &Summary) -> String {
             row.ended_ms
         );
     }
+
     text += "```\n\n";
     for Remark {
         label,
@@ -112,9 +116,11 @@ pub fn markdown(summary: &Summary) -> String {
     {
         text += &format!("- {}\n", inert(&format!("{label}: {remark}")));
     }
+
     if let Some(cache) = &summary.cache {
         text += &format!("- {}\n", inert(cache));
     }
+
     for artifact in summary.artifacts.iter().take(MOST_ROWS) {
         text += &format!(
             "- {}, {}, SHA-256 `{}`\n",
@@ -123,9 +129,11 @@ pub fn markdown(summary: &Summary) -> String {
             artifact.sha256
         );
     }
+
     if !summary.slowest_compiles.is_empty() {
         text += "\n| Slowest compiles | Time |\n|---|--:|\n";
     }
+
     for compile in &summary.slowest_compiles {
         text += &format!(
             "| {} | {} |\n",
@@ -133,6 +141,7 @@ pub fn markdown(summary: &Summary) -> String {
             text::duration(compile.ms)
         );
     }
+
     for audit in summary.audits.iter().take(MOST_ROWS) {
         text += &format!("\n| Audit | {} |\n|---|---|\n", inert(&audit.package));
         for (heading, value) in audit.rows() {

@@ -66,6 +66,7 @@ fn reporters(
         }
         Some(None) | None => Format::Human,
     };
+
     // The live view would draw over the lines of the debug log.
     let is_live = !gates_exec::debug_log::is_on()
         && io::stdout().is_terminal()
@@ -81,6 +82,7 @@ fn reporters(
     if let Some(file) = gate.and_then(|gate| gate.junit.as_ref()) {
         reporters.push(Box::new(junit::Junit::new(report_file(global, file)?)));
     }
+
     let trace = gate
         .and_then(|gate| gate.trace.as_ref())
         .map(|file| report_file(global, file))
@@ -109,6 +111,7 @@ fn report_all(receiver: &EventReceiver, mut reporters: Vec<Box<dyn Reporter>>) -
             reporter.idle();
         }
     }
+
     for reporter in reporters {
         reporter.finish()?;
     }
@@ -142,14 +145,17 @@ fn with_reporters(
     let (events, receiver) = (engine.events(), engine.events().receiver());
     let thread = std::thread::Builder::new().spawn(move || report_all(&receiver, reporters))?;
     let result = work();
+
     // A pager may take its time, but whoever cancelled wants the process gone.
     if engine.cancelled_by().is_some() && !events.flush(LAST_WORDS) {
         return result;
     }
+
     events.close();
     if let (Ok(Err(error)), Ok(0)) = (thread.join(), &result) {
         return Err(error.into());
     }
+
     result.map_err(|error| match error {
         Error::Usage(message) => Error::Usage(events.secrets().mask_text(&message)),
         Error::Host(message) => Error::Host(events.secrets().mask_text(&message)),
@@ -210,6 +216,7 @@ pub fn lines(global: &Global, lines: &[String]) {
     if global.quiet {
         return;
     }
+
     let mut out = Out::stdout(global);
     for line in lines {
         out.line(&text::plain(line));

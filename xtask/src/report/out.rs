@@ -57,10 +57,12 @@ impl Out {
             // Making one of these turns on a Windows console's escape sequences.
             AutoStream::always(io::stdout());
         }
+
         let colors = match global.color {
             clap::ColorChoice::Auto => detected != ColorChoice::Never,
             choice => choice == clap::ColorChoice::Always,
         };
+
         let console = (is_terminal && Os::HERE == Os::Windows).then(Utf8::default);
         Out {
             stream: Some(Box::new(stream)),
@@ -116,6 +118,7 @@ impl Out {
         if let Some(&last) = bytes.last() {
             self.mid_line = last != b'\n';
         }
+
         match &mut self.console {
             Some(console) => self
                 .buffer
@@ -125,6 +128,7 @@ impl Out {
             }
             None => self.buffer.extend_from_slice(bytes),
         }
+
         if self.buffer.len() >= BUFFER_BYTES {
             self.push();
         }
@@ -176,6 +180,7 @@ impl Out {
                             "warning: standard output is closed ({error}); {then}"
                         );
                     }
+
                     self.failure = Some(error);
                 }
             }

@@ -67,6 +67,7 @@ impl GateViews<'_> {
             ),
             None => (job.runs(), job.decision.to_string()),
         };
+
         let missing = self
             .tools
             .missing
@@ -139,6 +140,7 @@ fn print_gate(out: &mut Out, gate: &GateView) {
     } else {
         (Tone::Faint, "skipped")
     };
+
     let name = out.paint(Tone::Heading, &gate.label.to_string());
     out.line(&format!(
         "{name}: {}",
@@ -150,6 +152,7 @@ fn print_gate(out: &mut Out, gate: &GateView) {
             &format!("  the tool {name} is not there yet"),
         ));
     }
+
     for name in &gate.missing_secrets {
         out.line(&out.paint(Tone::Warning, &format!("  the secret {name} is not set")));
     }
@@ -178,11 +181,13 @@ fn print_step(out: &mut Out, step: &StepPreview, kind: Option<&str>) {
     } else {
         out.paint(Tone::Faint, &format!("  # {notes}"))
     };
+
     let tone = if step.skipped.is_some() {
         Tone::Faint
     } else {
         Tone::Plain
     };
+
     out.line(&format!("  $ {}{notes}", out.paint(tone, &step.command)));
 }
 
@@ -201,6 +206,7 @@ pub fn matrix(global: &Global, plan: &Plan) -> io::Result<()> {
             .chain([("cell".to_owned(), cell.slug.as_str().into())])
             .collect()
     };
+
     let include: Vec<serde_json::Value> = plan
         .config
         .cells

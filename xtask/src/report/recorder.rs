@@ -32,6 +32,7 @@ impl Reporter for Recorder {
         let Event::RunFinished { logs, .. } = &timed.event else {
             return;
         };
+
         // A push of several commits has a run for each.
         let timeline = std::mem::take(&mut self.timeline);
         if timeline
@@ -42,6 +43,7 @@ impl Reporter for Recorder {
             // A folder that cannot be written has had its warning, for the logs.
             let _ = timeline.save(logs);
         }
+
         if let Some(file) = &self.trace_file {
             self.written = files::write_atomic(file, trace(&timeline).to_string().as_bytes());
         }

@@ -143,6 +143,7 @@ impl Summary {
                 let Some(row) = self.row_mut(&id.label) else {
                     return;
                 };
+
                 row.warnings.count += warnings.count;
                 row.warnings.are_more |= warnings.are_more;
                 if let (command, attempt @ 2..) = &row.latest_step {
@@ -162,10 +163,12 @@ impl Summary {
                     self.row_of.insert(label.clone(), self.rows.len());
                     self.rows.push(Row::new(label));
                 }
+
                 let ended_ms = timed.time_ms.saturating_sub(self.started_ms);
                 let Some(row) = self.row_mut(label) else {
                     return;
                 };
+
                 (row.outcome, row.ms, row.ended_ms) = (*outcome, *ms, ended_ms);
                 (row.reason, row.failures) = (reason.clone(), failures.clone());
             }
@@ -173,6 +176,7 @@ impl Summary {
                 let Some(row) = self.row_mut(label) else {
                     return;
                 };
+
                 let all = row.tests.get_or_insert_default();
                 all.passed += results.passed;
                 all.skipped += results.skipped;
@@ -249,6 +253,7 @@ impl Summary {
                     is_warning,
                 })
             };
+
             if row.warnings.count > 0 {
                 add(
                     text::count(row.warnings.count, "warning")
@@ -260,9 +265,11 @@ impl Summary {
                     true,
                 );
             }
+
             for retried in &row.retried {
                 add(retried.clone(), true);
             }
+
             let Some(TestResults {
                 passed,
                 skipped,
@@ -272,6 +279,7 @@ impl Summary {
             else {
                 continue;
             };
+
             let mut counts = format!("{} passed", text::count(*passed, "test"));
             for (count, word) in [
                 (failed.len(), "failed"),
@@ -282,6 +290,7 @@ impl Summary {
                     counts += &format!(", {count} {word}");
                 }
             }
+
             add(counts, false);
             for (cases, word) in [(failed, "failed"), (flaky, "flaky")] {
                 if !cases.is_empty() {

@@ -43,6 +43,7 @@ pub fn diagnoses(global: &Global, diagnoses: &[Diagnosis]) -> std::io::Result<()
             Health::Warning => out.paint(Tone::Warning, "warning"),
             Health::Error => out.paint(Tone::Bad, "fault  "),
         };
+
         out.line(&format!(
             "{word}  {:width$}  {}",
             text::plain(what),
@@ -78,6 +79,7 @@ pub fn usage(global: &Global, parts: &[Usage], total: &str) -> std::io::Result<(
             bytes::human(*bytes)
         ));
     }
+
     out.line(&format!(
         "{:>10}  {}",
         bytes::human(parts.iter().map(|part| part.bytes).sum()),

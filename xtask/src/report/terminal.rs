@@ -44,6 +44,7 @@ impl Terminal {
         } else {
             Seen::Output
         };
+
         Terminal {
             out,
             err: Out::stderr(global),
@@ -85,6 +86,7 @@ impl Terminal {
         if !self.prefixed {
             return self.show(bytes);
         }
+
         let mut held = self.unfinished.remove(id).unwrap_or_default();
         held.extend_from_slice(bytes);
         let whole = memchr::memrchr(b'\n', &held).map_or(0, |at| at + 1);
@@ -93,11 +95,13 @@ impl Terminal {
         } else {
             whole
         };
+
         let prefix = self.prefix(&id.label);
         for line in held[..whole].split_inclusive(|&byte| byte == b'\n') {
             self.out.raw(prefix.as_bytes());
             self.show(line);
         }
+
         self.out.end_line();
         if whole < held.len() {
             self.unfinished.insert(id.clone(), held.split_off(whole));
@@ -111,9 +115,11 @@ impl Terminal {
             Level::Warning => (Tone::Warning, "warning: "),
             Level::Error => (Tone::Bad, "error: "),
         };
+
         if self.out.is_terminal {
             self.out.end_line();
         }
+
         self.out.push();
         for (index, line) in message.lines().enumerate() {
             let start = if index == 0 {
@@ -135,9 +141,11 @@ pub fn step_heading(phase: StepKind, attempt: u32, name: Option<&str>, command: 
         StepKind::Cleanup => notes.push("cleanup".to_owned()),
         StepKind::BeforeRetry => notes.push("before retry".to_owned()),
     }
+
     if attempt > 1 {
         notes.push(format!("attempt {attempt}"));
     }
+
     let notes = notes.join(", ");
     if notes.is_empty() {
         format!("$ {command}")
@@ -158,6 +166,7 @@ impl Reporter for Terminal {
         {
             self.interactive = Some(id.clone());
         }
+
         match event {
             Event::Output { id, bytes } if self.interactive.as_ref() == Some(id) => {
                 self.out.raw(bytes)

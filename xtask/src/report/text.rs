@@ -26,6 +26,7 @@ impl Utf8 {
             std::str::from_utf8(&all[*start..])
                 .is_err_and(|error| error.valid_up_to() == 0 && error.error_len().is_none())
         };
+
         if let Some(start) = (all.len().saturating_sub(3)..all.len()).find(is_cut) {
             self.0 = all.split_off(start);
         }

@@ -44,6 +44,7 @@ fn print_tables(out: &mut Out, runs: &[(usize, Timeline)]) {
     let columns = |cell: &dyn Fn(&(usize, Timeline)) -> String| {
         String::from_iter(runs.iter().map(|run| format!("{:>COLUMN$}", cell(run))))
     };
+
     let heading = columns(&|(number, _)| {
         if *number == 1 {
             "last".to_owned()
@@ -64,6 +65,7 @@ fn print_tables(out: &mut Out, runs: &[(usize, Timeline)]) {
         if slowest.is_empty() {
             continue;
         }
+
         out.line("");
         out.line(&out.paint(Tone::Heading, title));
         for interval in slowest.iter().take(MOST_ROWS) {
@@ -80,12 +82,14 @@ fn print_tables(out: &mut Out, runs: &[(usize, Timeline)]) {
             } else {
                 interval.name.clone()
             };
+
             out.line(&format!(
                 "{times}  {}{}",
                 text::plain(&name),
                 out.paint(Tone::Faint, &memory)
             ));
         }
+
         if slowest.len() > MOST_ROWS {
             out.line(&out.paint(
                 Tone::Faint,
@@ -103,6 +107,7 @@ fn same_in<'a>(run: &'a Timeline, interval: &Interval, latest: &Timeline) -> Opt
     let is_alike = |other: &&Interval| {
         other.kind == interval.kind && other.gate == interval.gate && other.name == interval.name
     };
+
     let turn = latest
         .intervals
         .iter()

@@ -24,6 +24,7 @@ pub fn trace(timeline: &Timeline) -> Value {
             gates.push(&interval.gate);
         }
     }
+
     let mut events = Vec::new();
     let mut track_count = 0;
     for (gate, process) in gates.into_iter().zip(1..) {
@@ -44,6 +45,7 @@ pub fn trace(timeline: &Timeline) -> Value {
                 json!({ "ph": "M", "name": "thread_name", "pid": process, "tid": thread, "args": { "name": name } }),
             );
         }
+
         for (
             track,
             Interval {
@@ -67,8 +69,10 @@ pub fn trace(timeline: &Timeline) -> Value {
                 "ph": "X", "cat": kind, "name": name, "pid": process, "tid": thread, "ts": start, "dur": length, "args": args,
             }));
         }
+
         track_count += tracks.len();
     }
+
     json!({ "traceEvents": events, "displayTimeUnit": "ms" })
 }
 
@@ -87,6 +91,7 @@ fn lay_out(intervals: &[&Interval]) -> (Vec<Track>, Vec<(usize, Interval)>) {
                 .map(|&own| own.clone()),
         )
     };
+
     let mut tracks = vec![Track {
         name: "steps".to_owned(),
         busy_until: 0,
@@ -99,6 +104,7 @@ fn lay_out(intervals: &[&Interval]) -> (Vec<Track>, Vec<(usize, Interval)>) {
         tracks[0].busy_until = part.started_ms + part.ms;
         slices.push((0, part));
     }
+
     if let Some(mut gate) = of_kinds(&[Kind::Gate]).pop() {
         let end = tracks[0].busy_until.max(gate.started_ms + gate.ms);
         gate.started_ms = slices.first().map_or(gate.started_ms, |(_, first)| {
@@ -107,6 +113,7 @@ fn lay_out(intervals: &[&Interval]) -> (Vec<Track>, Vec<(usize, Interval)>) {
         gate.ms = end - gate.started_ms;
         slices.insert(0, (0, gate));
     }
+
     let mut compiles = of_kinds(&[Kind::Compile]);
     compiles.sort_by_key(|compile| compile.started_ms);
     for mut compile in compiles {
@@ -122,6 +129,7 @@ fn lay_out(intervals: &[&Interval]) -> (Vec<Track>, Vec<(usize, Interval)>) {
                 busy_until: 0,
             });
         }
+
         compile.started_ms = compile.started_ms.max(tracks[index].busy_until);
         tracks[index].busy_until = compile.started_ms + compile.ms;
         slices.push((index, compile));

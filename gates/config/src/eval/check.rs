@@ -28,6 +28,7 @@ pub fn load_config(name: &str, bytes: &[u8]) -> Result<Config, ConfigError> {
     if !problems.is_empty() {
         return Err(config.source.error(problems));
     }
+
     config.tables_used = tables_used;
     Ok(config)
 }
@@ -128,6 +129,7 @@ impl<'a> NameChecker<'a> {
                 },
             );
         }
+
         for id in config.gate_ids() {
             let gate = config.gate(id);
             let mut place = Surroundings {
@@ -152,6 +154,7 @@ impl<'a> NameChecker<'a> {
                     "use it in a gate without `once`",
                 ));
             }
+
             self.exprs(gate.own_exprs(), &place);
             self.steps(&gate.steps, &mut place);
             place.in_cleanup = true;
@@ -193,8 +196,10 @@ impl<'a> NameChecker<'a> {
             self.exists(name, expr)?;
             self.existing.insert(name);
         }
+
         self.comparable(name, expr)?;
         self.usable(name, expr.is_condition(), place)?;
+
         // Vars are checked first, and a name that does not exist is reported there.
         for used in self
             .config
@@ -216,6 +221,7 @@ impl<'a> NameChecker<'a> {
                 self.hint_for_unknown(first, expr),
             );
         };
+
         let among = |noun: &str, key: &str, known: Vec<&str>| {
             let hint = if known.contains(&key) {
                 return Ok(());
@@ -228,6 +234,7 @@ impl<'a> NameChecker<'a> {
             };
             mistake(format!("unknown {noun} `{key}`"), hint)
         };
+
         let Some(key) = second else {
             return match row.kind {
                 ValueType::Table { listed: None, .. } => mistake(
@@ -237,6 +244,7 @@ impl<'a> NameChecker<'a> {
                 _ => Ok(()),
             };
         };
+
         match (&row.kind, row.parts().1) {
             (ValueType::Table { noun, declared, .. }, _) => {
                 if let Some(known) = declared(self.config) {
@@ -258,12 +266,14 @@ impl<'a> NameChecker<'a> {
                 );
             }
         }
+
         if first == "env" && self.config.secret_names().contains(key) {
             return mistake(
                 format!("`{key}` is a secret"),
                 format!("write secrets.{key} or ${key}"),
             );
         }
+
         if first == "vars"
             && let Some(Node::Table(table)) = self.config.vars.get(key).map(|var| &var.node)
             && let Some(field) = name.split('.').nth(2)
@@ -319,6 +329,7 @@ impl<'a> NameChecker<'a> {
         let Some(possible) = self.possible_texts(name) else {
             return Ok(());
         };
+
         for (_, text) in expr
             .compared_texts()
             .iter()
@@ -342,6 +353,7 @@ impl<'a> NameChecker<'a> {
         if place.in_var {
             return Ok(());
         }
+
         let key = split(name).1.unwrap_or_default();
         let (message, hint) = match row_of(name).map_or(Usable::Everywhere, |row| row.usable) {
             Usable::InForEach if !place.in_for_each => (
@@ -365,6 +377,7 @@ impl<'a> NameChecker<'a> {
             ),
             _ => return Ok(()),
         };
+
         mistake(format!("`{name}` {message}"), hint)
     }
 
@@ -377,9 +390,11 @@ impl<'a> NameChecker<'a> {
             (GateId::Gate(other), GateId::Gate(own)) => config.needs(own).contains(other),
             _ => false,
         };
+
         // A gate outside the cells cannot tell which cell's capture is meant.
         let is_visible =
             |other: GateId| runs_before(other) && (place.in_cell || !config.is_per_cell(other));
+
         place.captures.contains(capture)
             || config.gate_ids().any(|other| {
                 is_visible(other)

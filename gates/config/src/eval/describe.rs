@@ -71,6 +71,7 @@ impl CommandWriter<'_> {
                         "needs a capture that is missing",
                     ));
                 }
+
                 let mut lines = self
                     .note(text.require(os))
                     .map_or("", |text| text.as_str())
@@ -85,6 +86,7 @@ impl CommandWriter<'_> {
             }
             other => other.key().to_owned(),
         };
+
         for (key, value, shape) in action.fields() {
             text += &format!(" {key} {}", self.templated(value, shape).join(", "));
         }
@@ -172,6 +174,7 @@ impl CommandWriter<'_> {
                 (vec![self.compound(compound, span)], redirects)
             }
         };
+
         for redirect in redirects {
             words.push(match redirect {
                 Redirect::Read(file) => format!("< {}", self.word(file, span)),
@@ -209,6 +212,7 @@ impl CommandWriter<'_> {
                         self.script(body, span)
                     );
                 }
+
                 if let Some(body) = otherwise {
                     text += &format!("else {}; ", self.script(body, span));
                 }
@@ -303,6 +307,7 @@ impl CommandWriter<'_> {
                 },
             };
         }
+
         if text.is_empty() { quote("") } else { text }
     }
 }

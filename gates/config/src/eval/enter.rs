@@ -15,6 +15,7 @@ impl Scope {
     pub fn before_gate(&self, gate: &Gate) -> Result<Scope, EvalError> {
         let mut scope = self.clone();
         scope.environment.granted = gate.secrets.iter().map(|name| name.value.clone()).collect();
+
         // The toolkit first, so that the others go before it on PATH.
         let mut names = Vec::from_iter(self.config.tools_of(gate));
         names.sort_by_key(|name| *name != "cuda");
@@ -27,11 +28,13 @@ impl Scope {
         for (name, value) in tools.iter().flat_map(|tool| &tool.env) {
             scope.environment.variables.set(name, value);
         }
+
         // `[env]` sees the tools. It took part in choosing them, and must not then bring back one that was passed over.
         let mut scope = scope.with_env()?;
         if self.config.env.get("PATH").is_some() {
             scope.put_on_path(&tools)?;
         }
+
         for tool in tools {
             for (name, value) in tool
                 .env
@@ -66,18 +69,21 @@ impl Scope {
                 .variables
                 .set(name, files::slashed(folder));
         }
+
         outer.declare(&self.config.env)
     }
 
     /// In which programs see just these GPUs.
     pub fn with_gpus(&self, uuids: &[String]) -> Scope {
         let mut scope = self.clone();
+
         // To CUDA an empty list would do as well, but Windows and some engines drop an empty variable.
         let listed = if uuids.is_empty() {
             "-1".to_owned()
         } else {
             uuids.join(",")
         };
+
         scope.environment.variables.set(VISIBLE_DEVICES, listed);
         scope
             .environment
@@ -96,6 +102,7 @@ impl Scope {
                 .pending
                 .insert(VISIBLE_DEVICES.to_owned());
         }
+
         let outer = around.declare(settings.env)?;
         let mut scope = outer.clone();
         let environment = &mut scope.environment;
@@ -111,6 +118,7 @@ impl Scope {
                 Problem::new(&path.span, error.to_string(), "list each folder apart")
             })?;
         }
+
         if let Some(dir) = settings.dir {
             let mut evaluation = Evaluation::new(&outer);
             if let Some(text) = outer.if_known(evaluation.path_text(dir))? {
@@ -131,11 +139,13 @@ impl Scope {
             let Some(value) = self.on_this_system(value) else {
                 continue;
             };
+
             if self.lacks_cell_for(value)
                 || (name == VISIBLE_DEVICES && self.environment.leased_gpus.is_some())
             {
                 continue;
             }
+
             environment.declared.insert(name.to_owned());
             let mut evaluation = Evaluation::new(self);
             match evaluation

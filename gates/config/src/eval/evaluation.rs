@@ -76,12 +76,14 @@ impl Bindings {
         if let Some(reached) = index.and_then(|index| self.errors.get(index)) {
             return reached.clone();
         }
+
         // Operators and filters report an undefined operand under other kinds.
         if error.kind() == ErrorKind::UndefinedError
             || (self.unset.is_some() && detail.contains("undefined"))
         {
             return self.no_value(expr, span);
         }
+
         Problem::new(span, format!("`{}` failed: {detail}", expr.source()), "")
             .near(expr.source())
             .into()
@@ -105,6 +107,7 @@ impl<'a> Evaluation<'a> {
 
     pub fn templated(&mut self, value: &Templated) -> Result<Value, EvalError> {
         let span = &value.span;
+
         // Counted as they come, since a long list of large values would not fit in memory.
         let mut bytes = 0;
         let mut entry = |evaluation: &mut Evaluation, item: &Templated| {
@@ -116,6 +119,7 @@ impl<'a> Evaluation<'a> {
                 Ok(item)
             }
         };
+
         let result: Value = match &value.node {
             Node::Bool(value) => Value::from(*value),
             Node::Int(value) => Value::from(*value),
@@ -139,6 +143,7 @@ impl<'a> Evaluation<'a> {
                 table.into()
             }
         };
+
         check_size(&result).map_err(|_| EvalError::too_large(span))?;
         Ok(result)
     }
@@ -181,6 +186,7 @@ impl<'a> Evaluation<'a> {
         let mut bindings = Bindings::default();
         for dotted in expr.names() {
             let first = dotted.split('.').next().unwrap_or_default();
+
             // A table is there even when none of its keys is, so that they can be tested.
             if let Some((table, Some(_))) = names::rows(first).next().map(names::Name::parts) {
                 bindings.tables.entry(table).or_default();
@@ -189,6 +195,7 @@ impl<'a> Evaluation<'a> {
                 self.look_up(reference, expr, span, &mut bindings);
             }
         }
+
         match expr.eval(bindings.take_values()) {
             Ok(found) if found.value.is_undefined() && !expr.is_condition() => {
                 Err(bindings.no_value(expr, span))

@@ -48,6 +48,7 @@ impl Scope {
         let Some(expr) = word.sole_expression() else {
             return Ok(vec![self.expand_one(word, variables, span)?]);
         };
+
         let mut evaluation = Evaluation::new(self);
         let mut arguments = Vec::new();
         for text in texts_of(&evaluation.expr(expr, span)?, span)? {
@@ -55,6 +56,7 @@ impl Scope {
             if text.trim().is_empty() {
                 empty_value.get_or_insert_with(|| EmptyValue(format!("{expr:?}")));
             }
+
             arguments.push(Argument {
                 pattern: Pattern::literal(&text),
                 written: false,
@@ -101,12 +103,15 @@ impl Scope {
                     text
                 }
             };
+
             bytes += text.len();
             if bytes > limits::VALUE_BYTES {
                 return Err(EvalError::too_large(span));
             }
+
             pattern.push_literal(&text);
         }
+
         Ok(Argument {
             pattern,
             written: word.literal().is_some(),

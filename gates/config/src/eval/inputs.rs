@@ -118,11 +118,13 @@ impl Scope {
                 &names::variable_in_key(self, name),
             );
         }
+
         if gate.runs_pre_commit()
             && let Some(skipped) = self.env().text("SKIP")
         {
             inputs.add(Input::Name("env.SKIP".to_owned()), skipped);
         }
+
         if gate
             .all_steps()
             .any(|step| matches!(step.action, Action::Bundle(_)))
@@ -133,6 +135,7 @@ impl Scope {
                 &names::variable_in_key(self, LIBRARY_PATH),
             );
         }
+
         for name in config.tools_of(gate) {
             if let Some(tool) = self.found_tools().tools.get(name) {
                 inputs.add(
@@ -141,11 +144,14 @@ impl Scope {
                 );
             }
         }
+
         let mut used = config.uses_of(gate, gate.steps.iter().chain(&gate.cleanup));
+
         // A pass on one kind of GPU says nothing of another.
         if gate.leases_gpus() {
             used.insert("gpu".to_owned());
         }
+
         for dotted in used {
             for reference in names::references(&dotted, self) {
                 if let Some(text) = self.text_in_key(&reference, gate) {
@@ -171,6 +177,7 @@ impl Scope {
                 serde_json::Value::Null
             }
         };
+
         match reference.row.in_key {
             InKey::Text => match json() {
                 serde_json::Value::String(text) => Some(text),

@@ -531,6 +531,7 @@ fn variable(query: &Query) -> Found {
     if environment.pending.contains(query.key) {
         return query.not_known_yet();
     }
+
     let Some(value) = environment.variables.get(query.key) else {
         return query.unset(format!(
             "set it (an empty variable counts as unset, and entries in one `env` table cannot refer to each other), \
@@ -538,6 +539,7 @@ fn variable(query: &Query) -> Found {
             query.name
         ));
     };
+
     match value.to_str() {
         Some(text) => Found::Assembled(text.into(), environment.empty_in_variable(query.key)),
         None => query.not_unicode(),
@@ -560,6 +562,7 @@ fn secret(query: &Query) -> Found {
     if query.scope.values.secrets_by_name {
         return found(format!("${}", query.key));
     }
+
     match value.map(|value| value.to_str()) {
         Some(Some(text)) => found(text),
         Some(None) => query.not_unicode(),

@@ -27,6 +27,7 @@ pub fn resolve(
             syntax::suggest(name, config.params.keys())
         ));
     }
+
     let mut values = BTreeMap::new();
     for (name, param) in config.params.iter() {
         let variable = param_variable(name);
@@ -51,6 +52,7 @@ pub fn resolve(
             }
             (None, None) => param.default(),
         };
+
         values.extend(value.map(|value| (name.to_owned(), value)));
     }
     Ok(values)

@@ -39,6 +39,7 @@ impl Scope {
         let Some(text) = self.optional_text(Some(key))? else {
             return Ok(DEFAULT_CACHE_BYTES);
         };
+
         Ok(parse_size(&text).ok_or_else(|| Shape::Size.problem(&key.span))?)
     }
 
@@ -55,6 +56,7 @@ impl Scope {
         let Some(list) = &step.for_each else {
             return Ok(vec![self.clone()]);
         };
+
         let mut evaluation = Evaluation::new(self);
         let items = items_of(&evaluation.templated(list)?)
             .ok_or_else(|| Shape::List.problem(&list.span))?;
@@ -94,6 +96,7 @@ impl Scope {
         if value.kind() == ValueKind::Bool {
             return Ok(value.is_true());
         }
+
         let message = format!(
             "the condition `{}` must be true or false, and is of type {}",
             expr.source(),
@@ -205,6 +208,7 @@ impl Scope {
                     .collect());
             }
         };
+
         let mut evaluation = Evaluation::new(self);
         let mut pattern = Pattern::default();
         for piece in &template.0 {
@@ -243,6 +247,7 @@ impl Scope {
         let Some(value) = self.on_this_system(value) else {
             return Ok(None);
         };
+
         let count = self.text(value)?.parse().ok().filter(|&count| count > 0);
         Ok(Some(
             count.ok_or_else(|| Shape::Count.problem(&value.span))?,

@@ -148,6 +148,7 @@ impl Scope {
             }
             variables.remove(name);
         }
+
         let environment = Environment {
             dir: facts.root.clone(),
             variables,

@@ -36,6 +36,7 @@ pub fn scope(text: &str, variables: &[(&str, &str)]) -> Scope {
     for (name, value) in variables {
         env.set(name, value);
     }
+
     let params = params::resolve(&config, &[], &env).unwrap();
     Scope::new(config, facts(), params, &env)
 }

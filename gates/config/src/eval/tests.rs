@@ -163,6 +163,7 @@ fn every_name_that_counts_changes_the_inputs_with_its_value() {
                 .remove(&Input::Name(name.to_owned()))
                 .unwrap()
         };
+
         assert_ne!(inputs(false), inputs(true), "{name}");
     }
 }
@@ -178,6 +179,7 @@ fn inputs_ignore_layout_and_the_place_of_the_checkout() {
         };
         Scope::new(testing::config(config), facts, Params::new(), &env).inputs(GateId::Gate(0))
     };
+
     let inline = inputs("gate = [{ name = 'g', steps = ['ls {{ root }}'] }]", "/a");
     assert_eq!(
         inline,

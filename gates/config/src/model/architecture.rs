@@ -35,10 +35,12 @@ pub fn parse_architectures(list: &str) -> Option<Vec<(Architecture, CodeKind)>> 
             Some((name, "virtual")) => (name, CodeKind::Ptx),
             Some(_) => return None,
         };
+
         let (number, variant) = match name.strip_suffix(['a', 'f']) {
             Some(number) => (number, name.chars().last()),
             None => (name, None),
         };
+
         architectures.push((
             Architecture {
                 number: number.parse().ok().filter(|&number| number >= 10)?,

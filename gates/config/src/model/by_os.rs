@@ -70,6 +70,7 @@ impl<T> ByOs<T> {
             value.default = Some(convert(raw)?);
             return Ok(value);
         };
+
         for (key, raw) in table.0 {
             match key.as_str() {
                 "linux" => value.linux = Some(convert(raw)?),

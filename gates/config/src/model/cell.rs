@@ -19,11 +19,13 @@ impl Cell {
         if label.starts_with("mac") || label.starts_with("darwin") {
             return Some(name);
         }
+
         let system = if label.starts_with("win") {
             Os::Windows
         } else {
             Os::Linux
         };
+
         if system == here { None } else { Some(name) }
     }
 

@@ -100,6 +100,7 @@ impl Triggers {
                 "write on = { push = {}, pull_request = {} }",
             )
         };
+
         let named = |item: Spanned<Raw>| match item.value {
             Raw::Text(value) => Ok((
                 Spanned {
@@ -110,6 +111,7 @@ impl Triggers {
             )),
             _ => Err(malformed(&item.span)),
         };
+
         let span = raw.span.clone();
         let mut events = Vec::new();
         match raw.value {
@@ -136,6 +138,7 @@ impl Triggers {
             Raw::List(items) => events = items.into_iter().map(named).collect::<Result<_, _>>()?,
             _ => events.push(named(raw)?),
         }
+
         if let Some((event, _)) = events
             .iter()
             .find(|(event, _)| !EVENTS.contains(&event.as_str()))
@@ -147,6 +150,7 @@ impl Triggers {
                 hint,
             ));
         }
+
         if events.is_empty() {
             Err(malformed(&span))
         } else {
@@ -173,6 +177,7 @@ impl XtaskSource {
             Some(Raw::Text(text)) if !text.is_empty() && !text.contains("{{") => Some(text.clone()),
             _ => None,
         };
+
         let has_two_keys = matches!(&raw.value, Raw::Table(table) if table.0.len() == 2);
         match (text("url"), text("sha256"), text("git"), text("rev")) {
             (Some(_), Some(sha256), ..) if !hash::is_hex(&sha256.to_lowercase(), 64) => Err(
@@ -218,9 +223,11 @@ pub(super) fn check_permissions(permissions: &Spanned<Raw>) -> Result<(), Proble
             .all(|level| is_one_of(level, &["none", "read", "write"])),
         other => is_one_of(other, &["read-all", "write-all"]),
     };
+
     if is_valid {
         return Ok(());
     }
+
     Err(Problem::new(
         &permissions.span,
         "these are no permissions of GitHub's",
@@ -255,6 +262,7 @@ impl WorkflowKeys {
                 "use letters, digits, `-` and `_`",
             )));
         }
+
         results.extend(self.permissions.as_ref().map(check_permissions));
         results.extend(
             self.environment
@@ -276,6 +284,7 @@ impl WorkflowKeys {
                 )));
             }
         }
+
         results.into_iter().filter_map(Result::err).collect()
     }
 }

@@ -184,6 +184,7 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for ValueOrTableVisitor<T> {
         while let Some(item) = list.next_element()? {
             items.push(item);
         }
+
         Ok(ValueOrTable::Value(Raw::List(items)))
     }
 

@@ -29,6 +29,7 @@ impl Config {
                         syntax::suggest(name, self.gate_names())
                     )
                 };
+
                 let index = self.find_gate(name).ok_or_else(unknown)?;
                 self.gates.swap_remove(index)
             }
@@ -47,6 +48,7 @@ impl Config {
                 }
             }
         };
+
         let Gate {
             mut env,
             path,
@@ -68,6 +70,7 @@ impl Config {
         } else {
             &exec.command[..]
         };
+
         let words = words
             .iter()
             .map(|word| Word(vec![Part::Quoted(word.clone())]))

@@ -164,6 +164,7 @@ impl Config {
                 .iter()
                 .position(|step| matches!(step.action, Action::PreCommit(_)))
         };
+
         self.has_dropped_pre_commit_steps = self.count_pre_commit_steps() > 1;
         self.other_secrets = self.secret_names().into_iter().map(str::to_owned).collect();
         let (mut gate, index) = self
@@ -175,6 +176,7 @@ impl Config {
         if let Action::PreCommit(keys) = &mut step.action {
             (keys.only, keys.skip) = (None, None);
         }
+
         let super::Gate {
             name,
             env,
@@ -197,6 +199,7 @@ impl Config {
         let is_named = |name: &str| {
             gate.tools.iter().any(|own| own.as_str() == name) || self.tables_used.contains(name)
         };
+
         let reads_tools = self.tables_used.contains("tools");
         self.tools.0.retain(|(name, tool)| {
             let installs_itself = tool.url.is_some() || tool.pypi.is_some() || tool.conda.is_some();

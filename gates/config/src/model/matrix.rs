@@ -66,6 +66,7 @@ impl Matrix {
             let excluded = pairs(table);
             product.retain(|cell| !has_all(cell, &excluded));
         }
+
         let combinations = self.with_includes(product);
         match combinations.len() {
             0 => Err(Problem::new(
@@ -88,6 +89,7 @@ impl Matrix {
                 ));
             }
         }
+
         let axis_names = self.axes.0.iter().map(|(name, _)| name);
         let included_names = self
             .include
@@ -97,6 +99,7 @@ impl Matrix {
         for name in axis_names.chain(included_names) {
             check_identifier(name, "matrix key")?;
         }
+
         let included_values = self.include.iter().flat_map(|table| table.values());
         for value in self.axes.values().flatten().chain(included_values) {
             if value.to_json().to_string().contains("{{") {
@@ -107,6 +110,7 @@ impl Matrix {
                 ));
             }
         }
+
         for (name, _) in self.exclude.iter().flat_map(|table| &table.0) {
             if self.axes.get(name).is_none() {
                 let hint = syntax::suggest(name, self.axes.keys());
@@ -117,6 +121,7 @@ impl Matrix {
                 ));
             }
         }
+
         let count = self
             .axes
             .values()
@@ -133,6 +138,7 @@ impl Matrix {
         if self.axes.0.is_empty() {
             return Vec::new();
         }
+
         let mut product = vec![Pairs::new()];
         for (name, values) in self.axes.iter() {
             let mut extended = Vec::new();
@@ -173,6 +179,7 @@ impl Matrix {
                     extended_any = true;
                 }
             }
+
             if !extended_any {
                 let on_axes: Pairs = self
                     .axes
@@ -184,12 +191,14 @@ impl Matrix {
                 } else {
                     on_axes
                 };
+
                 added.push(Combination {
                     naming,
                     values: entry.into_iter().collect(),
                 });
             }
         }
+
         cells.extend(added);
         cells
     }
@@ -246,10 +255,12 @@ fn assign_slugs(combinations: Vec<Combination>, span: &Span) -> Result<Vec<Cell>
                 .trim_start_matches('-')
                 .to_owned()
         };
+
         if cells.iter().any(|cell| cell.slug == slug) {
             let message = format!("two cells have the same values: {}", Value::Object(values));
             return Err(Problem::new(span, message, "remove one"));
         }
+
         cells.push(Cell { slug, values });
     }
     Ok(cells)

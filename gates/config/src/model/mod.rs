@@ -171,6 +171,7 @@ impl Config {
             Ok(config) => config,
             Err(problem) => return Err(source.error(vec![problem])),
         };
+
         config.source = source;
         if let Some(extra) = config.gates.get(limits::GATES) {
             let message = format!("there are more gates than the limit of {}", limits::GATES);
@@ -180,6 +181,7 @@ impl Config {
                 "merge some",
             )]));
         }
+
         let problems = check::check(&mut config);
         Ok((config, problems))
     }
@@ -224,6 +226,7 @@ impl Config {
         } else {
             &[]
         };
+
         steps.iter().chain(&gate.cleanup)
     }
 

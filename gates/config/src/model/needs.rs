@@ -32,6 +32,7 @@ impl Needs {
                     None => unvisited.extend(&direct[next]),
                 }
             }
+
             if let Some(needs) = &gate.needs
                 && found.contains(index)
             {
@@ -47,6 +48,7 @@ impl Needs {
 
 fn direct_needs(gates: &[Spanned<Gate>], problems: &mut Vec<Problem>) -> Vec<Vec<usize>> {
     let by_name: HashMap<&str, usize> = gates.iter().map(|gate| gate.name()).zip(0..).collect();
+
     // A gate without `needs` needs every earlier default gate. This holds only those that are not
     // implied by a later one, which keeps the graph small.
     let mut earlier_defaults = Vec::new();
@@ -66,9 +68,11 @@ fn direct_needs(gates: &[Spanned<Gate>], problems: &mut Vec<Problem>) -> Vec<Vec
                 }
             }
         }
+
         if gate.needs.is_none() {
             needs = earlier_defaults.clone();
         }
+
         if gate.is_default() {
             if gate.needs.is_none() {
                 earlier_defaults.clear();

@@ -86,6 +86,7 @@ impl Param {
                 .filter(|item| !item.is_empty())
                 .collect(),
         };
+
         self.validate(&value)?;
         Ok(value)
     }
@@ -105,9 +106,11 @@ impl Param {
             }
             (kind, _) => return Err(format!("expected a value of type {kind:?}").to_lowercase()),
         };
+
         let Some(choices) = self.choices() else {
             return Ok(());
         };
+
         match items
             .iter()
             .map(unquoted)
@@ -129,9 +132,11 @@ impl Param {
                 "list some, or remove `choices`",
             ));
         }
+
         let Some(default) = &self.default else {
             return Ok(());
         };
+
         let value = default.to_json();
         if value.to_string().contains("{{") {
             return Err(Problem::new(
@@ -140,6 +145,7 @@ impl Param {
                 "compute the value in [vars]",
             ));
         }
+
         self.validate(&value).map_err(|message| {
             Problem::new(
                 &default.span,

@@ -12,11 +12,13 @@ use crate::syntax;
 
 pub(super) fn config(text: &str) -> Result<Config, Problem> {
     let table = DeTable::parse(text).map_err(|error| syntax_problem(&error, text))?;
+
     // Versions come first: a file for a newer xtask should say so, and not fail on an unknown key.
     check_versions(table.get_ref())?;
     for value in table.get_ref().values() {
         check_value(value, text, 0)?;
     }
+
     Config::deserialize(toml::de::Deserializer::from(table)).map_err(|error| to_problem(&error))
 }
 
@@ -66,6 +68,7 @@ fn check_versions(table: &DeTable) -> Result<(), Problem> {
             "make `version = 1` its first line",
         ));
     };
+
     if version
         .get_ref()
         .as_integer()
@@ -77,9 +80,11 @@ fn check_versions(table: &DeTable) -> Result<(), Problem> {
             "write just that, without quotes; a higher version needs a newer xtask",
         ));
     }
+
     let Some(oldest) = table.get("min-version") else {
         return Ok(());
     };
+
     let range = oldest
         .get_ref()
         .as_str()
@@ -91,6 +96,7 @@ fn check_versions(table: &DeTable) -> Result<(), Problem> {
             "write it like min-version = \"0.1\"",
         ));
     };
+
     let own = env!("CARGO_PKG_VERSION");
     if !semver::Version::parse(own).is_ok_and(|own| range.matches(&own)) {
         let message = format!("this config needs xtask {range}, and this is {own}");
@@ -109,6 +115,7 @@ fn check_value(value: &Spanned<DeValue>, text: &str, depth: usize) -> Result<(),
         );
         return Err(Problem::new(&span, message, "flatten it"));
     }
+
     match value.get_ref() {
         DeValue::Array(items) => {
             for item in items.iter() {
@@ -160,12 +167,14 @@ fn swallowed_backslash(written: &str) -> Option<usize> {
             at += 1;
             continue;
         }
+
         let after_drive = match bytes[..at] {
             [.., before, letter, b':'] => {
                 letter.is_ascii_alphabetic() && !before.is_ascii_alphanumeric()
             }
             _ => false,
         };
+
         let after_name = bytes[at - 1].is_ascii_alphanumeric() || b".}".contains(&bytes[at - 1]);
         let before_name = bytes[at + 2].is_ascii_alphanumeric();
         let swallowed = match bytes[at + 1] {
@@ -178,6 +187,7 @@ fn swallowed_backslash(written: &str) -> Option<usize> {
             b'n' => before_name && after_drive,
             _ => false,
         };
+
         if swallowed {
             return Some(at);
         }
@@ -210,10 +220,12 @@ fn to_problem(error: &toml::de::Error) -> Problem {
     {
         return problem;
     }
+
     for (opening, noun) in [("unknown field `", "key"), ("unknown variant `", "value")] {
         let Some(rest) = message.strip_prefix(opening) else {
             continue;
         };
+
         // The name is followed by "expected `a`, `b`", or by "there are no fields".
         let Some((name, expected)) = rest
             .split_once("`, expected")
@@ -221,6 +233,7 @@ fn to_problem(error: &toml::de::Error) -> Problem {
         else {
             continue;
         };
+
         let known = expected.split('`').skip(1).step_by(2);
         return Problem::new(
             &span,
@@ -228,6 +241,7 @@ fn to_problem(error: &toml::de::Error) -> Problem {
             syntax::suggest(name, known),
         );
     }
+
     let (message, hint) = match message.split_once('\n') {
         Some(parts) => parts,
         None if message.contains("escape") || message.contains("unicode") => (
@@ -236,6 +250,7 @@ fn to_problem(error: &toml::de::Error) -> Problem {
         ),
         None => (message, ""),
     };
+
     let replacements = [
         ("missing field", "missing key"),
         ("invalid type: ", "found "),
@@ -247,5 +262,6 @@ fn to_problem(error: &toml::de::Error) -> Problem {
     for (serde_term, toml_term) in replacements {
         message = message.replace(serde_term, toml_term);
     }
+
     Problem::new(&span, message, hint)
 }

@@ -22,11 +22,13 @@ fn check(value: &Templated, is_variable: impl Fn(&str) -> bool) -> Result<(), Pr
         let Some(variable) = find_variable(text, &is_variable) else {
             continue;
         };
+
         let hint = if variable == "PATH" {
             "use the key `path`, which goes before PATH".to_owned()
         } else {
             format!("write {{{{ env.{variable} }}}}")
         };
+
         return Err(Problem::new(
             &value.span,
             "`~` and variables are put in only inside a command",

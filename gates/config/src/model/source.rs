@@ -59,6 +59,7 @@ impl Source {
             name: name.to_owned(),
             text: text.replace("\r\n", "\n"),
         };
+
         if bytes.len() > limits::FILE_BYTES {
             let message = format!(
                 "the config is larger than the limit of {} bytes",
@@ -70,6 +71,7 @@ impl Source {
                 "move long scripts to files of their own",
             )]));
         }
+
         let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
         let source = source(&text);
         if is_malformed {
@@ -102,6 +104,7 @@ impl Source {
         {
             return start + offset..start + offset + problem.needle.len();
         }
+
         // Only the first line: underlining a whole table would bury the message.
         start..start + inside.find('\n').unwrap_or(inside.len())
     }
@@ -147,8 +150,10 @@ impl ConfigError {
             if !problem.hint.is_empty() {
                 group = group.element(Level::HELP.message(&problem.hint));
             }
+
             parts.push(renderer.render(&[group]));
         }
+
         if self.problems.len() > MAX_PROBLEMS_SHOWN {
             parts.push(format!(
                 "... and {} more",

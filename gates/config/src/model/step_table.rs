@@ -121,6 +121,7 @@ impl StepTable {
                 format!("add one of: {}", known.join(", ")),
             ));
         };
+
         if let Some(second) = given.next() {
             let message = format!(
                 "this step has both `{}` and `{}`",
@@ -171,6 +172,7 @@ fn to_step(Spanned { span, value }: Spanned<ValueOrTable<StepTable>>) -> Result<
             ));
         }
     };
+
     let action = table.take_only_action(&span)?;
     let step = Step {
         span,
@@ -200,6 +202,7 @@ fn check_retries(step: &Step) -> Result<(), Problem> {
         let message = format!("`retries` is above the limit of {}", limits::RETRIES);
         return Err(Problem::new(&step.span, message, "lower it").near("retries"));
     }
+
     if step.retries == 0 && !step.before_retry.is_empty() {
         return Err(Problem::new(
             &step.span,
@@ -215,10 +218,12 @@ fn check_capture(step: &Step) -> Result<(), Problem> {
     let Some(capture) = &step.capture else {
         return Ok(());
     };
+
     if !matches!(step.action, Action::Run(_) | Action::Script { .. }) {
         let message = "only `run` and `script` have output to capture";
         return Err(Problem::new(&capture.span, message, "remove `capture`"));
     }
+
     if step.for_each.is_some() {
         let message = "each item of `for-each` would overwrite this capture";
         return Err(Problem::new(&capture.span, message, "use one or the other"));

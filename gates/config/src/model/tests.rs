@@ -13,6 +13,7 @@ fn parse_bytes(bytes: &[u8]) -> Result<Config, Vec<String>> {
         Ok((_, problems)) => problems,
         Err(error) => error.problems,
     };
+
     let source = Source {
         name: "f".to_owned(),
         text: String::from_utf8_lossy(bytes).replace("\r\n", "\n"),
@@ -64,6 +65,7 @@ fn a_gate_needs_what_it_names_or_else_every_earlier_default_gate() {
                 .map(|other| config.gates[other].name())
                 .collect()
         };
+
         let needs: Vec<String> = (0..keys.len()).map(needs_of).collect();
         assert_eq!(needs, expected, "{keys:?}");
     }
@@ -136,6 +138,7 @@ fn cells_whose_slugs_would_collide_get_a_hash() {
     let [first, second] = &config.cells[..] else {
         panic!("{:?}", config.cells)
     };
+
     assert!(
         first.slug.starts_with("a-b-")
             && second.slug.starts_with("a-b-")
@@ -283,6 +286,7 @@ fn every_encoding_and_line_end_gives_the_same_text() {
     ] {
         assert_eq!(parse_bytes(bytes).unwrap().source.text, text);
     }
+
     let problems = parse_bytes(b"version = 1\r\n\r\n# caf\xe9\r\n").unwrap_err();
     assert_eq!(problems, ["f:3: this is not UTF-8; save the file as UTF-8"]);
 }

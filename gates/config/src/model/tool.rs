@@ -58,6 +58,7 @@ impl Tool {
                 });
             }
         };
+
         let mut tool = Tool::default();
         for (key, raw) in table.0 {
             match key.as_str() {
@@ -79,6 +80,7 @@ impl Tool {
                 }
             }
         }
+
         match (&tool.url, &tool.sha256) {
             (Some(url), None) => Err(Problem::new(
                 &url.span,
@@ -145,6 +147,7 @@ impl Config {
         if uses::split(name).0 != "cuda" {
             return is_of_matrix(name);
         }
+
         self.tools.get("cuda").is_some_and(|cuda| {
             self.uses(cuda.exprs())
                 .iter()

@@ -23,12 +23,15 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
             "d" => 86_400.0,
             _ => return None,
         };
+
         seconds += number.parse::<f64>().ok()? * scale;
         rest = tail.trim_start();
     }
+
     if seconds <= 0.0 || seconds >= TEN_YEARS_IN_SECONDS {
         return None;
     }
+
     Some(Duration::from_secs_f64(seconds))
 }
 
@@ -48,6 +51,7 @@ pub fn parse_size(text: &str) -> Option<u64> {
         "T" => 4,
         _ => return None,
     };
+
     let bytes = (number.parse::<f64>().ok()? * 1024f64.powi(power)) as u64;
     if bytes == 0 { None } else { Some(bytes) }
 }

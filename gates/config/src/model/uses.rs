@@ -132,6 +132,7 @@ pub(super) fn var_uses(
             break;
         }
     }
+
     search
         .done
         .into_iter()
@@ -162,6 +163,7 @@ impl<'a> VarSearch<'a> {
         let Some(&value) = self.vars.get(var) else {
             return Ok(());
         };
+
         if let Some(first) = self.chain.iter().position(|&earlier| earlier == var) {
             let message = format!(
                 "these vars form a cycle: {} -> {var}",
@@ -173,6 +175,7 @@ impl<'a> VarSearch<'a> {
                 "give one of them a value of its own",
             ));
         }
+
         check_chain_length(self.chain.len(), &value.span)?;
 
         self.chain.push(var);
@@ -188,6 +191,7 @@ impl<'a> VarSearch<'a> {
                 }
             }
         }
+
         self.chain.pop();
         self.done.insert(var, VisitedVar { height, used });
         check_chain_length(height, &value.span)

@@ -46,6 +46,7 @@ pub(super) fn command(raw: Spanned<Raw>) -> Result<Spanned<Script>, Problem> {
                     "put it in quotes",
                 )),
             };
+
             let arguments = items.into_iter().map(argument).collect::<Result<_, _>>()?;
             Script::from_arguments(arguments)
                 .map_err(|error| Problem::new(&span, error.message, error.hint))?
@@ -58,6 +59,7 @@ pub(super) fn command(raw: Spanned<Raw>) -> Result<Spanned<Script>, Problem> {
             ));
         }
     };
+
     Ok(Spanned { span, value })
 }
 
@@ -128,6 +130,7 @@ impl Templated {
                 Node::Table(Map(entries.collect::<Result<_, _>>()?))
             }
         };
+
         Ok(Templated { span, node })
     }
 

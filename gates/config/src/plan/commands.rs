@@ -56,6 +56,7 @@ impl PlannedCommand {
         {
             return None;
         }
+
         let mut words = self.arguments.iter();
         let folder = match words.find_map(|word| word.strip_prefix("-B")) {
             Some("") => words.next()?,
@@ -69,6 +70,7 @@ impl PlannedCommand {
             }
             None => ".",
         };
+
         Some(files::normalize(&self.dir.join(folder)))
     }
 
@@ -95,21 +97,25 @@ pub fn planned_commands(scope: &Scope, gate: &Gate) -> Vec<PlannedCommand> {
     let Some(inside) = inside else {
         return vec![unknown_command(scope)];
     };
+
     let mut commands = Vec::new();
     for step in gate.all_steps() {
         let items = inside.for_each(step);
         let are_items_known = items.is_ok();
+
         // Without its items, a step is read once, and the words that use `item` have no value.
         for item in items.unwrap_or_else(|_| vec![inside.clone()]) {
             let condition = item.rules_out(step.when.as_ref());
             if let Ok(Some(_)) = condition {
                 continue;
             }
+
             let mut unknown = unknown_in_gate.clone();
             let Some(scope) = enter(&item, step.settings(), &mut unknown) else {
                 commands.push(unknown_command(&item));
                 continue;
             };
+
             let dir = scope.dir().to_owned();
             let is_certain = condition.is_ok() && are_items_known;
             StepReader {
@@ -132,6 +138,7 @@ fn enter(scope: &Scope, settings: Settings, unknown: &mut BTreeSet<String>) -> O
     if let Ok(entered) = scope.enter(settings) {
         return Some(entered);
     }
+
     unknown.extend(settings.env.0.iter().map(|(name, _)| name.value.clone()));
     scope
         .enter(Settings {
@@ -199,6 +206,7 @@ impl StepReader<'_> {
                 for part in command.words().into_iter().flat_map(|word| &word.0) {
                     self.outputs_in(part, span, variables);
                 }
+
                 let (Command::Simple(SimpleCommand { redirects, .. })
                 | Command::Compound(_, redirects)) = command;
                 for redirect in redirects {
@@ -210,6 +218,7 @@ impl StepReader<'_> {
                         );
                     }
                 }
+
                 match command {
                     Command::Simple(simple) => self.simple(simple, span, variables),
                     Command::Compound(compound, _) => self.compound(compound, span, variables),
@@ -276,6 +285,7 @@ impl StepReader<'_> {
             item.contains(['*', '?', '['])
                 && (Path::new(item).is_absolute() || item.starts_with(".."))
         };
+
         let mut is_whole = !items.is_empty()
             && !words.iter().any(|word| self.is_unknown(word, span))
             && !items.iter().any(is_glob_outside);
@@ -284,9 +294,11 @@ impl StepReader<'_> {
                 is_whole = false;
                 break;
             }
+
             variables.set(name, item);
             self.block(body, span, variables);
         }
+
         // Once more, for the items that are not known yet.
         if !is_whole {
             self.unknown.insert(name.to_owned());
@@ -331,6 +343,7 @@ impl StepReader<'_> {
                     .text(),
             );
         }
+
         if let Some((program, rest)) = command.words.split_first() {
             if self.is_unknown(program, span) {
                 let arguments = self.texts(rest, span, variables);
@@ -338,11 +351,13 @@ impl StepReader<'_> {
                     .has_unknown_program = true;
                 return;
             }
+
             let exported = if program.literal().as_deref() == Some("export") {
                 rest
             } else {
                 &[]
             };
+
             for word in exported {
                 if let Some(Part::Bare(text) | Part::Quoted(text)) = word.0.first()
                     && let Some((name, _)) = text.split_once('=')
@@ -351,6 +366,7 @@ impl StepReader<'_> {
                 }
             }
         }
+
         let words = self.texts(&command.words, span, variables);
         match words.split_first() {
             None => *variables = env,
@@ -391,6 +407,7 @@ impl StepReader<'_> {
         if words.is_empty() {
             return;
         }
+
         let first = words.remove(0);
         let builtin = Builtin::named(&first);
         match (builtin, words.last()) {
@@ -407,6 +424,7 @@ impl StepReader<'_> {
             ) => return,
             _ => {}
         }
+
         let program = if builtin.is_none() { Some(first) } else { None };
         self.push(program, words, env);
     }

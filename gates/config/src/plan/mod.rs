@@ -65,6 +65,7 @@ impl Plan {
                 .map_err(|error| PlanError::Config(config.source.error(vec![error.problem])))?;
             scope = scope.with_facts(|facts| facts.jobs = count.unwrap_or(facts.jobs));
         }
+
         let jobs = select::jobs(&config, request, scope.facts().os).map_err(PlanError::Usage)?;
         Ok(Plan {
             config,
@@ -94,6 +95,7 @@ impl Plan {
                 "no selected gate uses the arguments after `--`; {hint}"
             )));
         }
+
         let problems = preview::fill_in(&self.scope, &mut self.jobs);
         if problems.is_empty() {
             Ok(self)
@@ -141,6 +143,7 @@ impl Plan {
                 .iter()
                 .filter(|job| job.runs() && matches!(job.gate, GateId::Gate(_)))
         };
+
         let is_hooks = |step: &Step| matches!(step.action, Action::PreCommit(_));
         let steps = Vec::from_iter(gates().flat_map(|job| &self.gate(job).steps));
         let needs_only_checks = |job: &Job| {
@@ -149,6 +152,7 @@ impl Plan {
                 .filter(|need| need.gate != GateId::Setup)
                 .all(|need| self.gate(need).only_checks())
         };
+
         steps.first().is_some_and(|step| is_hooks(step))
             && steps.is_sorted_by_key(|step| !is_hooks(step))
             && gates()
@@ -188,6 +192,7 @@ impl Plan {
             if !self.jobs[need].runs() {
                 return Walk::Deeper;
             }
+
             needs.push(need);
             Walk::Stop
         });

@@ -79,6 +79,7 @@ impl Preview {
             }
             self.gpus.push(count);
         }
+
         let inside = self.or_note(scope.enter(settings))?;
         self.or_note(inside.duration(settings.timeout));
         Some(inside)
@@ -89,6 +90,7 @@ impl Preview {
         let Some(outside) = self.or_note(scope.before_gate(gate)) else {
             return;
         };
+
         match (self.ask(&outside, gate.when.as_ref()), &mut job.decision) {
             (Holds::False(condition), decision) => {
                 *decision = Decision::Skip(SkipReason::Condition(condition));
@@ -97,9 +99,11 @@ impl Preview {
             (Holds::Open(condition), Decision::Run { only_if, .. }) => *only_if = Some(condition),
             _ => {}
         }
+
         let Some(inside) = self.enter(&outside, gate.settings()) else {
             return;
         };
+
         self.gpus_of_gate = self.gpus.first().copied();
         job.steps = self.steps(&inside, &gate.steps);
         job.cleanup = self.steps(&inside, &gate.cleanup);
@@ -115,10 +119,12 @@ impl Preview {
             } else {
                 self.ask(scope, step.when.as_ref())
             };
+
             let items = match answer {
                 Holds::False(_) => None,
                 Holds::True | Holds::Open(_) => self.or_note(scope.for_each(step)),
             };
+
             let step_will_run = self.will_run;
             for item in items.unwrap_or_else(|| vec![scope.clone()]) {
                 let answer = if when_depends_on_item {
@@ -126,9 +132,11 @@ impl Preview {
                 } else {
                     answer.clone()
                 };
+
                 previews.push(self.step(&item, step, answer));
                 self.will_run = step_will_run;
             }
+
             self.will_run = gate_will_run;
         }
         previews
@@ -140,6 +148,7 @@ impl Preview {
             Holds::False(condition) => (Some(condition.to_string()), None),
             Holds::Open(condition) => (None, Some(condition)),
         };
+
         self.will_run &= skipped.is_none();
         let inside = self.enter(scope, step.settings());
         self.will_run &= inside.is_some();
@@ -150,10 +159,12 @@ impl Preview {
         if let Some(condition) = &step.allow_failure {
             self.or_note(scope.holds(condition));
         }
+
         // Its mistakes would be the same for every item, and nested lists would multiply.
         if !scope.has_item() {
             self.steps(scope, &step.before_retry);
         }
+
         StepPreview {
             name: description.name,
             command: description.command,

@@ -23,6 +23,7 @@ impl Plan {
                     .filter(|job| job.runs() && matches!(job.gate, GateId::Gate(_))),
             );
         }
+
         for name in self
             .config
             .gate_names()
@@ -30,11 +31,13 @@ impl Plan {
         {
             words.push(name.to_owned());
         }
+
         let mut cells = Vec::from_iter(gates.iter().filter_map(|job| job.label.cell.clone()));
         cells.dedup();
         for cell in cells {
             words.extend(["--cell".to_owned(), cell]);
         }
+
         for (name, value) in self.scope.values.params.iter() {
             if self
                 .config
@@ -52,9 +55,11 @@ impl Plan {
                 words.extend(["-p".to_owned(), format!("{name}={text}")]);
             }
         }
+
         if self.config.may_use("event") {
             words.extend(["--event".to_owned(), self.scope.facts().event.clone()]);
         }
+
         words.extend(self.flags_to_repeat.clone()?);
         if gates
             .iter()
@@ -64,11 +69,13 @@ impl Plan {
             words.push("--".to_owned());
             words.extend(self.scope.facts().args.iter().cloned());
         }
+
         let variables = if self.config.may_use("ci") {
             "CI=true "
         } else {
             ""
         };
+
         Some(format!(
             "{variables}{}",
             Vec::from_iter(words.iter().map(|word| quote(word))).join(" ")

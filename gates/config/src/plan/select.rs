@@ -69,11 +69,13 @@ fn find_cells<'a>(config: &'a Config, wanted: &[String]) -> Result<Vec<&'a Arc<C
             .or_default()
             .push(one);
     }
+
     let is_wanted = |cell: &Cell| {
         by_key
             .values()
             .all(|choices| choices.iter().any(|choice| cell.is(choice)))
     };
+
     let cells: Vec<_> = config.cells.iter().filter(|cell| is_wanted(cell)).collect();
     if let Some(unmatched) = wanted
         .iter()
@@ -96,6 +98,7 @@ fn decide(config: &Config, request: &Request) -> Result<Vec<Decision>, String> {
     if request.only && request.gates.is_empty() {
         return Err("--only needs the names of the gates to run".to_owned());
     }
+
     let skipped = find_gates(config, &request.skip)?;
     let (wanted, why_wanted, why_not) = if request.gates.is_empty() {
         let defaults = (0..config.gates.len()).filter(|&index| config.gates[index].is_default());
@@ -111,18 +114,21 @@ fn decide(config: &Config, request: &Request) -> Result<Vec<Decision>, String> {
             UnselectedReason::NotNeeded,
         )
     };
+
     if wanted.is_empty() {
         return Err(format!(
             "no gate is a default one; name one of: {}",
             Vec::from_iter(config.gate_names()).join(", ")
         ));
     }
+
     let mut decisions = vec![Decision::Unselected(why_not); config.gates.len()];
     let mut is_decided = fixedbitset::FixedBitSet::with_capacity(config.gates.len());
     for &gate in &wanted {
         decisions[gate] = run(why_wanted.clone());
         is_decided.insert(gate);
     }
+
     for &gate in &wanted {
         let mut needed = config.needs(gate).clone();
         needed.difference_with(&is_decided);
@@ -133,8 +139,10 @@ fn decide(config: &Config, request: &Request) -> Result<Vec<Decision>, String> {
                 run(RunReason::NeededBy(config.gates[gate].name().to_owned()))
             };
         }
+
         is_decided.union_with(&needed);
     }
+
     for gate in skipped {
         if is_decided.contains(gate) && matches!(decisions[gate], Decision::Run { .. }) {
             decisions[gate] = Decision::Skip(SkipReason::Flag);
@@ -164,6 +172,7 @@ fn places(config: &Config, cells: usize) -> Vec<GateInCell> {
     for cell in 0..cells {
         places.extend(per_cell.iter().map(|&id| (id, Some(cell))));
     }
+
     places.extend(late.into_iter().map(|id| (id, None)));
     places
 }
@@ -173,6 +182,7 @@ fn needed_places(config: &Config, (gate, cell): GateInCell, cells: usize) -> Vec
     let GateId::Gate(index) = gate else {
         return Vec::new();
     };
+
     let mut needs = Vec::new();
     for need in config
         .direct_needs(index)
@@ -185,6 +195,7 @@ fn needed_places(config: &Config, (gate, cell): GateInCell, cells: usize) -> Vec
             None => needs.extend((0..cells).map(|each| (need, Some(each)))),
         }
     }
+
     if needs.is_empty() && config.setup.is_some() {
         needs.push((GateId::Setup, None));
     }
@@ -203,6 +214,7 @@ pub(super) fn jobs(config: &Config, request: &Request, os: Os) -> Result<Vec<Job
         if let GateId::Gate(index) = gate {
             decision = decisions[index].clone();
         }
+
         if let Decision::Run { reason, .. } = &decision {
             if let Some(system) = cell.and_then(|cell| cell.other_system(os)) {
                 decision = Decision::Skip(SkipReason::OtherSystem(system.to_owned()));
@@ -213,6 +225,7 @@ pub(super) fn jobs(config: &Config, request: &Request, os: Os) -> Result<Vec<Job
                 decision = Decision::Unselected(UnselectedReason::OutsideCells);
             }
         }
+
         jobs.push(Job {
             gate,
             label: Arc::new(Label {

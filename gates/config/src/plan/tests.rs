@@ -123,6 +123,7 @@ fn under_cell_a_once_gate_runs_only_when_named() {
         cells: vec!["n=2".to_owned()],
         ..request
     };
+
     assert!(!plan(CELLS, one_cell(Request::default())).jobs[2].is_selected());
     assert!(plan(CELLS, one_cell(named(&["merge"]))).jobs[2].runs());
 }

@@ -88,20 +88,24 @@ impl Builtin {
         let (Some(known), Some(letters)) = (self.flags(), word.strip_prefix('-')) else {
             return ArgumentKind::Operand;
         };
+
         match letters {
             "" => return ArgumentKind::Operand,
             "-" => return ArgumentKind::EndOfFlags,
             _ => {}
         }
+
         // `cp --parents` is not `cp -p`.
         if self == Builtin::Cp && word == "--parents" {
             return ArgumentKind::Unknown;
         }
+
         if let Some((_, letter)) = LONG_FLAGS.iter().find(|(name, _)| *name == word)
             && known.contains(*letter)
         {
             return ArgumentKind::Flags(letter.to_string());
         }
+
         if letters.chars().all(|letter| known.contains(letter)) {
             return ArgumentKind::Flags(letters.to_owned());
         }
@@ -120,6 +124,7 @@ pub(super) fn check(words: &[Word], at: usize) -> Result<(), SyntaxError> {
     let Some(builtin) = Builtin::named(&name) else {
         return Ok(());
     };
+
     let hint = format!("to run the system's own {name}, give its full path or use a `script` step");
     let written: Vec<Option<String>> = arguments.iter().map(Word::literal).collect();
     match builtin {
@@ -160,6 +165,7 @@ pub(super) fn check(words: &[Word], at: usize) -> Result<(), SyntaxError> {
         Builtin::Export => check_export(arguments, at)?,
         _ => {}
     }
+
     for word in written.iter().flatten() {
         match builtin.classify(word) {
             ArgumentKind::EndOfFlags => break,
@@ -227,6 +233,7 @@ fn check_test(builtin: Builtin, written: &[Option<String>], at: usize) -> Result
             "end the test with a space and `]`",
         ));
     }
+
     match words.strip_prefix(&[Some("!")]).unwrap_or(&words) {
         [] | [_] => Ok(()),
         [Some(operator), _] if UNARY_TESTS.contains(operator) => Ok(()),

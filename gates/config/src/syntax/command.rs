@@ -147,6 +147,7 @@ impl Command {
             }
             Command::Compound(_, redirects) => (Vec::new(), redirects),
         };
+
         for redirect in redirects {
             if let Redirect::Read(file) | Redirect::Write { file, .. } = redirect {
                 words.push(file);

@@ -27,6 +27,7 @@ impl Parser<'_> {
         if self.rest().starts_with("((") {
             return self.unsupported("arithmetic", "compute in a template: {{ jobs * 2 }}");
         }
+
         let compound = if self.eat("(") {
             Compound::Subshell(self.block_until(")", start)?)
         } else if self.eat_word("{") {
@@ -49,6 +50,7 @@ impl Parser<'_> {
                 "make it several steps",
             ));
         }
+
         self.depth += 1;
         let lines = self.lines()?;
         self.depth -= 1;
@@ -73,11 +75,13 @@ impl Parser<'_> {
         if closing == ")" && self.eat(")") || self.eat_word(closing) {
             return Ok(());
         }
+
         let hint = if closing == ")" {
             "add it".to_owned()
         } else {
             format!("put `;` or a new line before the `{closing}`")
         };
+
         Err(SyntaxError::new(
             start,
             format!("this has no `{closing}`"),
@@ -90,11 +94,13 @@ impl Parser<'_> {
         while branches.is_empty() || self.eat_word("elif") {
             branches.push((self.block_until("then", start)?, self.block()?));
         }
+
         let otherwise = if self.eat_word("else") {
             Some(self.block()?)
         } else {
             None
         };
+
         self.expect("fi", start)?;
         Ok(Compound::If {
             branches,
@@ -118,12 +124,14 @@ impl Parser<'_> {
                 "write for NAME in WORDS; do ...; done",
             ));
         }
+
         let mut words = Vec::new();
         self.skip_blanks();
         while self.peek().is_some_and(|c| !"\n;&|<>()".contains(c)) {
             words.push(self.word()?);
             self.skip_blanks();
         }
+
         self.eat(";");
         self.skip_blank_lines();
         self.expect("do", start)?;

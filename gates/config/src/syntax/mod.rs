@@ -51,6 +51,7 @@ pub(crate) fn closest<'a>(
             .take(100)
             .collect::<String>()
     };
+
     let wrong = fold(wrong);
     let distances = candidates
         .into_iter()

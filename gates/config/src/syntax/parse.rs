@@ -26,6 +26,7 @@ impl Script {
                 "remove it",
             ));
         }
+
         let mut parser = Parser {
             text,
             at: 0,
@@ -39,6 +40,7 @@ impl Script {
                 "remove it, or quote it to pass it as text",
             ));
         }
+
         if lines.is_empty() {
             return Err(SyntaxError::new(
                 0,
@@ -55,6 +57,7 @@ impl Script {
             Piece::Text(text) => Part::Quoted(text),
             Piece::Expr(expr) => Part::Expr(expr),
         };
+
         let words: Vec<Word> = arguments
             .into_iter()
             .map(|text| Word(text.0.into_iter().map(part).collect()))
@@ -66,6 +69,7 @@ impl Script {
                 "name a program first: [\"cmake\", \"--version\"]",
             ));
         }
+
         builtin::check(&words, 0)?;
         Ok(Script::of(SimpleCommand {
             words,
@@ -97,6 +101,7 @@ impl<'a> Parser<'a> {
             if self.peek().is_none_or(|c| c == ')') || self.is_at_closing_word() {
                 return Ok(lines);
             }
+
             lines.push(self.line()?);
             self.eat(";");
         }
@@ -119,6 +124,7 @@ impl<'a> Parser<'a> {
             } else {
                 return Ok(Line(pipelines));
             };
+
             self.skip_blank_lines();
             pipelines.push((join, self.pipeline()?));
         }
@@ -131,9 +137,11 @@ impl<'a> Parser<'a> {
             if self.peek() == Some('&') {
                 return self.unsupported("`|&`", "write `2>&1 |`");
             }
+
             self.skip_blank_lines();
             stages.push(self.command()?);
         }
+
         Ok(Pipeline { negated, stages })
     }
 
@@ -142,11 +150,13 @@ impl<'a> Parser<'a> {
         let Some(compound) = self.compound()? else {
             return self.simple().map(Command::Simple);
         };
+
         let mut redirects = Vec::new();
         self.skip_blanks();
         while self.redirect(&mut redirects)? {
             self.skip_blanks();
         }
+
         if self.peek().is_some_and(|c| !"\n;&|)".contains(c)) && !self.is_at_closing_word() {
             return Err(SyntaxError::new(
                 self.at,
@@ -154,6 +164,7 @@ impl<'a> Parser<'a> {
                 "put `;` or a new line before it",
             ));
         }
+
         Ok(Command::Compound(compound, redirects))
     }
 
@@ -165,6 +176,7 @@ impl<'a> Parser<'a> {
                 "write `true` to do nothing",
             ));
         }
+
         let start = self.at;
         let mut command = SimpleCommand::default();
         loop {
@@ -172,6 +184,7 @@ impl<'a> Parser<'a> {
             if self.redirect(&mut command.redirects)? {
                 continue;
             }
+
             match self.peek() {
                 None | Some('\n' | ';' | '&' | '|') => break,
                 Some(')') => break,
@@ -181,19 +194,23 @@ impl<'a> Parser<'a> {
                 }
                 Some(_) => {}
             }
+
             if command.words.is_empty()
                 && let Some(name) = self.eat_assignment_name()
             {
                 command.assignments.push((name.to_owned(), self.word()?));
                 continue;
             }
+
             let word_start = self.at;
             let word = self.word()?;
             if command.words.is_empty() {
                 refuse_shell_word(&word, word_start)?;
             }
+
             command.words.push(word);
         }
+
         if command.words.is_empty()
             && (command.assignments.is_empty() || !command.redirects.is_empty())
         {
@@ -203,6 +220,7 @@ impl<'a> Parser<'a> {
                 "quote `;`, `|`, `&` and `>` to pass them as text",
             ));
         }
+
         builtin::check(&command.words, start)?;
         Ok(command)
     }
@@ -214,6 +232,7 @@ impl<'a> Parser<'a> {
         if !is_identifier(name) || !after.starts_with('=') {
             return None;
         }
+
         self.at += name.len() + 1;
         Some(name)
     }
@@ -229,6 +248,7 @@ impl<'a> Parser<'a> {
         if operator.starts_with("<<") {
             return self.unsupported("here-documents", USE_A_SCRIPT);
         }
+
         let stream = match (number, operator.starts_with('<')) {
             ("" | "0", true) => None,
             ("" | "1" | "&", false) => Some(Stream::Out),
@@ -240,16 +260,19 @@ impl<'a> Parser<'a> {
                 );
             }
         };
+
         self.at += number.len() + 1;
         let Some(stream) = stream else {
             redirects.push(Redirect::Read(self.file()?));
             return Ok(true);
         };
+
         let other_stream = if stream == Stream::Out { "&2" } else { "&1" };
         if self.eat(other_stream) {
             redirects.push(Redirect::Merge(stream));
             return Ok(true);
         }
+
         let append = self.eat(">");
         redirects.push(Redirect::Write {
             stream,
@@ -279,6 +302,7 @@ fn refuse_shell_word(word: &Word, at: usize) -> Result<(), SyntaxError> {
     let [Part::Bare(name)] = word.0.as_slice() else {
         return Ok(());
     };
+
     if KEYWORDS.contains(&name.as_str()) || SHELL_ONLY.contains(&name.as_str()) {
         return Err(SyntaxError::new(
             at,

@@ -28,6 +28,7 @@ impl Template {
                 }
                 pieces.push(Piece::Text(text[position..open].to_owned()));
             }
+
             position = open;
             if open < text.len() {
                 let (expr, end) = Expr::parse_at(text, open)?;
@@ -68,6 +69,7 @@ pub(super) fn refuse_statement(text: &str, at: usize) -> Result<(), SyntaxError>
     let Some(rest) = text[at..].strip_prefix("{%") else {
         return Ok(());
     };
+
     let rest = rest.trim_start_matches(['-', ' ']);
     if ["if ", "for ", "set ", "raw", "endif", "endfor"]
         .iter()

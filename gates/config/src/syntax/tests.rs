@@ -51,6 +51,7 @@ fn show_command(command: &Command) -> String {
                 Compound::Subshell(_) => "subshell".to_owned(),
                 Compound::Group(_) => "group".to_owned(),
             };
+
             items.push(format!(
                 "{kind}[{}]",
                 Vec::from_iter(compound.scripts().into_iter().map(show_script)).join(", ")
@@ -58,6 +59,7 @@ fn show_command(command: &Command) -> String {
             redirects
         }
     };
+
     for redirect in redirects {
         items.push(match redirect {
             Redirect::Read(file) => format!("read({})", show_word(file)),
@@ -88,6 +90,7 @@ fn show_line(line: &Line) -> String {
         if pipeline.negated {
             shown += "NOT ";
         }
+
         shown += &pipeline
             .stages
             .iter()

@@ -33,6 +33,7 @@ impl Parser<'_> {
             self.at += 1;
             word.0.push(Part::Home);
         }
+
         while let Some(c) = self.peek()
             && !terminators.contains(c)
         {
@@ -45,6 +46,7 @@ impl Parser<'_> {
                 _ => self.take(&mut word, c, false),
             }
         }
+
         if word
             .0
             .iter()
@@ -70,6 +72,7 @@ impl Parser<'_> {
         if !self.rest().starts_with("{{") {
             return Ok(false);
         }
+
         let (expr, end) = Expr::parse_at(self.text, self.at)?;
         word.0.push(Part::Expr(expr));
         self.at = end;
@@ -90,6 +93,7 @@ impl Parser<'_> {
         if rest.starts_with('`') {
             return self.unsupported("backticks", "write $(...)");
         }
+
         let start = self.at;
         if self.eat("$(") {
             word.0.push(Part::Output {
@@ -98,18 +102,21 @@ impl Parser<'_> {
             });
             return Ok(true);
         }
+
         let Some(after) = rest.strip_prefix('$') else {
             return Ok(false);
         };
         if after.starts_with("{{") {
             return Ok(false);
         }
+
         if after.starts_with(|c: char| c.is_ascii_digit() || "?$@*#!-".contains(c)) {
             return self.unsupported(
                 &format!("`${}`", &after[..1]),
                 "put it in single quotes to pass it as text",
             );
         }
+
         let braced = after.starts_with('{');
         let name_text = &after[usize::from(braced)..];
         let name = &name_text[..name_text
@@ -118,6 +125,7 @@ impl Parser<'_> {
         if !braced && name.is_empty() {
             return Ok(false);
         }
+
         self.at += 1 + usize::from(braced) + name.len();
         let mut default = None;
         if braced {
@@ -132,6 +140,7 @@ impl Parser<'_> {
                 );
             }
         }
+
         word.0.push(Part::Variable {
             name: name.to_owned(),
             default,
@@ -147,6 +156,7 @@ impl Parser<'_> {
         if self.peek() == Some(quote) {
             word.0.push(Part::Quoted(String::new()));
         }
+
         loop {
             if self.template(word)? || (quote == '"' && self.substitution(word, depth, true)?) {
                 continue;
@@ -176,12 +186,15 @@ impl Parser<'_> {
         if self.eat_continuation() {
             return Ok(());
         }
+
         let mut after = self.rest()[1..].chars();
         let Some(escaped) = after.next().filter(|&c| "$`\"\\".contains(c)) else {
             self.take(word, '\\', true);
             return Ok(());
         };
+
         let before = &self.text[content..self.at];
+
         // As in "\\server\share".
         let starts_unc_path = before.is_empty()
             && escaped == '\\'
@@ -192,6 +205,7 @@ impl Parser<'_> {
         if starts_unc_path || in_drive_path {
             return Err(vanishing_backslash(self.at));
         }
+
         self.at += 1;
         self.take(word, escaped, true);
         Ok(())
@@ -202,20 +216,24 @@ impl Parser<'_> {
         if self.eat_continuation() {
             return Ok(());
         }
+
         let after = &self.rest()[1..];
         let after_name =
             self.text[start..self.at].ends_with(|c: char| c.is_alphanumeric() || ":.}".contains(c));
         let Some(escaped) = after.chars().next() else {
             return Err(vanishing_backslash(self.at));
         };
+
         let is_escape = match escaped {
             '*' | '?' | '$' | '[' | '{' | '~' => !after_name && !after.starts_with("{{"),
             '\\' => self.at > start || !after[1..].starts_with(char::is_alphanumeric),
             _ => " \t'\"`;&|<>()#!]}".contains(escaped),
         };
+
         if !is_escape {
             return Err(vanishing_backslash(self.at));
         }
+
         self.at += 1;
         self.take(word, escaped, true);
         Ok(())

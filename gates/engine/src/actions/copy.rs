@@ -27,11 +27,13 @@ fn copy_to(context: &Context, sources: &[PathBuf], to: &Templated) -> Result<(),
         );
         return Err(Failure::Error(message));
     };
+
     if context.scope.text(to)?.ends_with('/') {
         return Err(Failure::Error(
             "`to` names the new file; for a folder, write `into`".to_owned(),
         ));
     }
+
     let to = context.scope.path(to)?;
     files::create_parent(&to)?;
     Ok(Copier {
@@ -57,6 +59,7 @@ fn copy_into(context: &Context, sources: &[PathBuf], into: &Path) -> Result<(), 
             )));
         }
     }
+
     letter_case::check_distinct(by_name.keys().map(PathBuf::from))?;
     files::create_dir_all(into)?;
     for (name, source) in &by_name {
@@ -66,11 +69,13 @@ fn copy_into(context: &Context, sources: &[PathBuf], into: &Path) -> Result<(), 
                 .get(target.as_os_str())
                 .is_some_and(|other| other.parent() == source.parent())
         };
+
         let links = if Path::read_link(source).is_ok_and(to_copied_sibling) {
             Links::Keep
         } else {
             Links::FollowNamed
         };
+
         Copier {
             context,
             links,

@@ -18,6 +18,7 @@ pub(super) fn run(context: &Context, extract: &Extract) -> Result<(), Failure> {
             "`{glob}` is no path; `extract` takes no globs, so name the folder"
         )));
     }
+
     let container = context
         .own_container
         .expect("`Action::creates_container` holds for `extract`");
@@ -33,12 +34,14 @@ pub(super) fn run(context: &Context, extract: &Extract) -> Result<(), Failure> {
         ],
     )?;
     files::create_dir_all(&into)?;
+
     // Podman always follows a link, and has no flag for it.
     let copy: &[&str] = if container.is_podman(context)? {
         &["cp"]
     } else {
         &["cp", "--follow-link"]
     };
+
     let into = files::slashed(&into);
     for path in paths {
         let from = format!("{}:{path}", container.name);

@@ -20,6 +20,7 @@ struct Link {
 pub(super) fn run(context: &Context, index: &Index) -> Result<(), Failure> {
     let into = context.scope.path(&index.into)?;
     let base_url = context.scope.optional_text(index.base_url.as_ref())?;
+
     // By the page's folder under `into`.
     let mut pages: BTreeMap<String, Vec<Link>> = BTreeMap::new();
     for path in expand_from(context, &index.from)? {
@@ -34,6 +35,7 @@ pub(super) fn run(context: &Context, index: &Index) -> Result<(), Failure> {
                 context.shown(&path)
             )));
         };
+
         let folder = if index.flat { String::new() } else { project };
         let sha256 = hash::sha256_of_file(&path, context.cancel())?;
         let beside_page = into.join(&folder).join(&name);
@@ -46,24 +48,29 @@ pub(super) fn run(context: &Context, index: &Index) -> Result<(), Failure> {
             }
             .copy(&path, &beside_page)?;
         }
+
         // S3 would take the `+` of a local version for a space.
         let mut href = format!("{}#sha256={sha256}", encode(&name, false));
         if let Some(base_url) = &base_url {
             href = format!("{}/{href}", base_url.trim_end_matches('/'));
         }
+
         pages
             .entry(folder)
             .or_default()
             .push(Link { text: name, href });
     }
+
     for (folder, links) in &pages {
         merge(context, &into.join(folder), links)?;
     }
+
     if !index.flat {
         let to_link = |project: String| Link {
             href: format!("{}/", encode(&project, false)),
             text: project,
         };
+
         let projects: Vec<Link> = pages.into_keys().map(to_link).collect();
         merge(context, &into, &projects)?;
     }
@@ -76,6 +83,7 @@ fn project_of(file: &str) -> Option<String> {
         Some(wheel) => wheel.split_once('-')?,
         None => file.strip_suffix(".tar.gz")?.rsplit_once('-')?,
     };
+
     let name = name.to_lowercase();
     let parts: Vec<&str> = name
         .split(['-', '_', '.'])
@@ -95,12 +103,14 @@ fn merge(context: &Context, folder: &Path, links: &[Link]) -> io::Result<()> {
         Err(error) if files::is_missing(&error) => String::new(),
         other => io::read_to_string(other?).at("read", &path)?,
     };
+
     let mut anchors = anchors_in(&old);
     for link in links {
         let text = escape(&link.text);
         let anchor = format!("<a href=\"{}\">{text}</a>", escape(&link.href));
         anchors.insert(text, anchor);
     }
+
     let body: String = anchors
         .values()
         .map(|anchor| format!("{anchor}<br>\n"))
@@ -121,10 +131,12 @@ fn anchors_in(page: &str) -> BTreeMap<String, String> {
         let Some(length) = lower[start..].find("</a>") else {
             continue;
         };
+
         let end = start + length;
         let Some((_, text)) = page[start..end].rsplit_once('>') else {
             continue;
         };
+
         let name = text
             .trim()
             .trim_end_matches('/')

@@ -39,5 +39,6 @@ pub fn perform(
         Action::Upload(keys) => upload::run(context, keys)?,
         Action::Extract(keys) => extract::run(context, keys)?,
     }
+
     Ok(StepReport::default())
 }

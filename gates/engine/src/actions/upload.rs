@@ -46,7 +46,9 @@ pub(super) fn run(context: &Context, upload: &Upload) -> Result<(), Failure> {
         let message = format!("`{to}` is no S3 address");
         return Err(Problem::new(&upload.to.span, message, "write s3://bucket/folder/").into());
     };
+
     let mut objects = list_objects(context, upload, key)?;
+
     // Pages go last, so that none ever links to a file that is not there yet.
     objects.sort_by_key(|object| (object.key.ends_with(".html"), object.key.clone()));
     if let Some([first, second]) = objects.windows(2).find(|pair| pair[0].key == pair[1].key) {
@@ -60,6 +62,7 @@ pub(super) fn run(context: &Context, upload: &Upload) -> Result<(), Failure> {
             first.key
         )));
     }
+
     let bucket = configured_bucket(context.scope, name.to_owned(), upload.access())?;
     let meter = context.meter(
         format!("uploading to {name}"),
@@ -108,6 +111,7 @@ fn list_objects(
             if meta.is_dir() {
                 return Ok(());
             }
+
             let key = if is_whole_key {
                 destination.to_owned()
             } else {
@@ -117,6 +121,7 @@ fn list_objects(
                     .trim_start_matches('/')
                     .to_owned()
             };
+
             // For a link, `meta` is the link's own.
             let size = path.metadata().at("read", path)?.len();
             objects.push(LocalObject {

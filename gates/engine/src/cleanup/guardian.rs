@@ -18,6 +18,7 @@ use gates_host::store::Home;
 /// Its output goes to the dead run's logs.
 pub fn guard() -> io::Result<()> {
     Guardian::close_inherited_files();
+
     // `pkill xtask` reaches both processes, and must not take away the one that finishes the job.
     signals::set_handler(|_| {})?;
     let mut all_watched = Vec::new();
@@ -38,6 +39,7 @@ pub fn guard() -> io::Result<()> {
     }
 
     let supervision = Supervision::default();
+
     // Nobody reads the events, and a full queue would hold output up.
     let events = supervision.events.receiver();
     std::thread::Builder::new().spawn(move || {
@@ -45,6 +47,7 @@ pub fn guard() -> io::Result<()> {
             while events.try_next().is_some() {}
         }
     })?;
+
     // The runs come first, since their cleanup is the more urgent.
     let mut result = Ok(());
     for watched in all_watched.into_iter().rev() {
@@ -55,6 +58,7 @@ pub fn guard() -> io::Result<()> {
                 let Some(home) = Home::of_journal(&path) else {
                     continue;
                 };
+
                 // The runner's may have been relative to its own folder.
                 let mut env = Env::inherited();
                 env.set("GATES_HOME", home.path());

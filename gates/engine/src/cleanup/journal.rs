@@ -54,6 +54,7 @@ impl Journal {
     pub fn create(lock: &CheckoutLock, header: &Header, events: &Events) -> io::Result<Journal> {
         let folder = lock.home.journals();
         let path = folder.join(JournalName::new(&lock.origin, &lock.root, header.run).to_string());
+
         // It takes its name only once it is locked, or another process could take it for a dead run's.
         let unnamed = path.with_extension("new");
         files::create_private_dir(&folder).at("create", &folder)?;
@@ -68,10 +69,12 @@ impl Journal {
             file.write_all((serde_json::to_string(header)? + "\n").as_bytes())?;
             files::rename(&unnamed, &path)
         };
+
         if let Err(error) = write().at("write", &path) {
             let _ = files::remove(&unnamed);
             return Err(error);
         }
+
         Ok(Journal::new(file, &path, events))
     }
 
@@ -103,6 +106,7 @@ impl Journal {
         let journal = Journal::new(file, path, events);
         let mut writer = lock(&journal.writer);
         (writer.pending_cleanups, writer.pending_containers) = (cleanups, containers);
+
         // The run may have died in the middle of a line.
         (writer.has_config, writer.torn) = (true, true);
         drop(writer);
@@ -120,6 +124,7 @@ impl Journal {
         for record in records {
             text += &record.to_line(&secrets)?;
         }
+
         writer.torn = true;
         writer.file.seek(SeekFrom::End(0)).at("write", &self.path)?;
         writer
@@ -170,6 +175,7 @@ impl Journal {
             })));
             records.append(&mut writer.unwritten);
         }
+
         writer.registered += 1;
         let id = CleanupId(writer.registered);
         records.push(Record::Registered {
@@ -183,6 +189,7 @@ impl Journal {
             writer.has_config = true;
             self.sync_folder();
         }
+
         writer.pending_cleanups.insert(id);
         Ok(PendingCleanup {
             id,

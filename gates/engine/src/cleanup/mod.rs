@@ -57,6 +57,7 @@ pub(super) fn register(
 ) -> io::Result<PendingCleanup> {
     run.guardian.ensure_started()?;
     let config = &scope.config;
+
     // A recovery may run from another shell, where `rm -rf $OUT` would mean another folder.
     let used = config.uses_of(config.gate(job.gate), config.cleanup_steps(job.gate));
     let mut variables = BTreeMap::new();
@@ -70,6 +71,7 @@ pub(super) fn register(
             scope.env().text(name).unwrap_or_default().to_owned(),
         );
     }
+
     if scope.environment.leased_gpus.is_some() {
         variables.insert(
             VISIBLE_DEVICES.to_owned(),
@@ -80,6 +82,7 @@ pub(super) fn register(
                 .to_owned(),
         );
     }
+
     run.journal
         .register_steps(scope, index, &job.label, variables)
         .map_err(|error| {
@@ -121,6 +124,7 @@ pub(super) fn run_cleanup(
             )])
         }
     };
+
     run.journal.cleanup_finished(pending);
     outcome
 }
@@ -133,18 +137,21 @@ fn enter_and_run(
 ) -> Result<CleanupOutcome, EvalError> {
     let gate = outside.config.gate(id);
     let before = outside.before_gate(gate)?;
+
     // A gate's own condition was asked when it started, and is not asked again.
     if id == GateId::Cleanup
         && let Some(condition) = before.rules_out(gate.when.as_ref())?
     {
         return Ok(CleanupOutcome::RuledOut(condition));
     }
+
     let scope = before.enter(gate.settings())?;
     if id == GateId::Cleanup
         && let Ok(Some(default_timeout)) = scope.duration(gate.timeout.as_ref())
     {
         steps.mode = Mode::Cleanup { default_timeout };
     }
+
     let mut failures = Vec::new();
     for (number, step) in outside.config.cleanup_steps(id).enumerate() {
         // Every step runs, whatever happened to the one before.
@@ -167,5 +174,6 @@ fn enter_and_run(
             failures.push(steps.failure_outside_steps(&scope, &step.span, bug));
         }
     }
+
     Ok(CleanupOutcome::Ran(failures))
 }

@@ -114,6 +114,7 @@ impl Record {
         for text in texts_in(&mut value) {
             *text = secrets.conceal(text);
         }
+
         Ok(format!("{value}\n"))
     }
 }
@@ -151,12 +152,14 @@ pub(super) fn parse(bytes: &[u8], env: &Env) -> Parsed {
                 }
             }
         }
+
         match serde_json::from_value(value) {
             Ok(record @ Record::Registered { .. }) => parsed.records.push(record),
             _ if !missing.is_empty() => {}
             Ok(record) => parsed.records.push(record),
             Err(_) => parsed.torn_at = parsed.torn_at.or(Some(number)),
         }
+
         parsed.missing_secrets.extend(missing);
     }
     parsed

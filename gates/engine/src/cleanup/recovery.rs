@@ -72,6 +72,7 @@ impl Recovery<'_> {
             RecoveryScope::Checkout(root) => (Some(store::key_of(root)), true),
             RecoveryScope::All => (None, true),
         };
+
         let enclosing = checkout_lock::enclosing_runs(self.env);
         let mut recovered = Recovered::default();
         for (name, path) in JournalName::all(self.home)? {
@@ -85,6 +86,7 @@ impl Recovery<'_> {
             let Some(mut file) = open(&path)? else {
                 continue;
             };
+
             if !store::try_lock(&file).at("lock", &path)? {
                 // A live run holds its checkout too. If nobody else does, this journal is a guardian's.
                 let locked_by_guardian = if is_explicit {
@@ -92,9 +94,11 @@ impl Recovery<'_> {
                 } else {
                     own_key.as_ref() == Some(&name.root)
                 };
+
                 if !locked_by_guardian {
                     continue;
                 }
+
                 self.supervision
                     .events
                     .info("waiting for the cleanup of an earlier run to finish");
@@ -104,6 +108,7 @@ impl Recovery<'_> {
                     .detach(move || file.lock().map(|()| file))?
                     .at("lock", &path)?;
             }
+
             self.finish(file, &path, is_explicit, &mut recovered)?;
         }
         Ok(recovered)
@@ -114,6 +119,7 @@ impl Recovery<'_> {
         let Some(file) = open(path)? else {
             return Ok(());
         };
+
         // Whoever has the lock now is a recovery too, whose steps all have timeouts.
         file.lock().at("lock", path)?;
         self.finish(file, path, true, &mut Recovered::default())
@@ -134,6 +140,7 @@ impl Recovery<'_> {
         if bytes.is_empty() {
             return files::remove(path);
         }
+
         let Parsed {
             header,
             records,
@@ -149,12 +156,14 @@ impl Recovery<'_> {
             recovered.failed = true;
             return files::rename(path, &aside).at("rename", path);
         };
+
         if header.version > record::VERSION {
             events
                 .warn(format!("a newer xtask left cleanup pending in {shown}; run `xtask cleanup` with that version"));
             recovered.failed = true;
             return Ok(());
         }
+
         if !is_explicit && header.host != gates_host::host_name() {
             events.warn(format!(
                 "a run on {} left cleanup pending; `xtask cleanup` runs it on this host",
@@ -162,11 +171,13 @@ impl Recovery<'_> {
             ));
             return Ok(());
         }
+
         if let Some(line) = torn_at {
             events.warn(format!(
                 "the journal {shown} is torn at line {line}; running the cleanup that the rest of it records"
             ));
         }
+
         events.info(format!(
             "finishing the cleanup of an earlier run in {}",
             files::slashed(&header.root)
@@ -198,6 +209,7 @@ impl Recovery<'_> {
         for (_, container) in &left.containers {
             container.end_processes(None, self.env, &run.owner());
         }
+
         let missing = left.secrets_missing_from(self.env);
         if !missing.is_empty() && !is_explicit {
             let advice = "set them, or run `xtask cleanup` to go on without";
@@ -206,12 +218,15 @@ impl Recovery<'_> {
             ));
             return false;
         }
+
         if !missing.is_empty() {
             run.events
                 .warn(format!("going on without these secrets: {missing}"));
         }
+
         // If this process dies in turn, its own guardian goes on.
         run.guardian.add(Watched::Journal(run.journal.path.clone()));
+
         // The cleanup may use any of these, and a prune spares them by itself only while the journal is unlocked.
         let items = [Section::Tools, Section::Dirs]
             .into_iter()
@@ -222,6 +237,7 @@ impl Recovery<'_> {
         let _ = run.create_tmp();
         let mut passed = true;
         let mut could_not_run = Vec::new();
+
         // Innermost first.
         for cleanup in std::mem::take(&mut left.cleanups).into_values().rev() {
             let mut steps = StepRunner::new(
@@ -235,6 +251,7 @@ impl Recovery<'_> {
                 passed = false;
                 continue;
             };
+
             for cause in super::run_cleanup(&mut steps, &scope, id, cleanup.pending, cleanup.status)
                 .failures()
             {
@@ -244,20 +261,24 @@ impl Recovery<'_> {
                 ));
                 passed = false;
             }
+
             left.captures.extend(steps.captures);
         }
+
         if !left.containers.is_empty() {
             std::thread::sleep(CONTAINER_MAY_APPEAR);
         }
         for (_, container) in &left.containers {
             run.remove_container(container, self.env);
         }
+
         // While the container engine is down, they may still be able to run later.
         if !run.journal.has_pending_containers() {
             for pending in could_not_run {
                 run.journal.cleanup_finished(pending);
             }
         }
+
         let is_closed = run.finish();
         if !is_closed {
             run.events.warn(
@@ -382,6 +403,7 @@ impl Leftovers {
                 );
             }
         }
+
         Vec::from_iter(missing).join(", ")
     }
 
@@ -399,6 +421,7 @@ impl Leftovers {
                 .warn("the journal's copy of the config cannot be read, so its cleanup is lost");
             return None;
         };
+
         let mut env = env.clone();
         let secrets = config.secret_names();
         for (name, value) in cleanup
@@ -408,6 +431,7 @@ impl Leftovers {
         {
             env.set_or_remove(name, value);
         }
+
         let mut scope = run.scope_from(&Scope::new(
             config.clone(),
             saved.facts.clone(),
@@ -426,6 +450,7 @@ impl Leftovers {
         ) {
             scope = scope.with_gpus(&Vec::from_iter(leased.split(',').map(str::to_owned)));
         }
+
         run.events.add_secrets(&remote::all_secrets(&scope));
         if config.gate(id).container.is_some() {
             // Steps that were written for the container never run on the host.

@@ -114,6 +114,7 @@ impl<'a> GateRun<'a> {
         } else {
             None
         };
+
         GateRun {
             job_share,
             run,
@@ -137,6 +138,7 @@ impl<'a> GateRun<'a> {
         let gate = config.gate(self.job.gate);
         let ending = cause::catch_bug(|| {
             let ending = self.skip_reuse_or_run(gate)?;
+
             // A gate that was skipped or cached has not said so yet.
             drop(self.job_share.take());
             match ending.outcome {
@@ -184,6 +186,7 @@ impl<'a> GateRun<'a> {
                     GateOutcome::without_steps(Outcome::Skipped, missing)
                 }
             };
+
         self.announce_end(started, ending)
     }
 
@@ -234,6 +237,7 @@ impl<'a> GateRun<'a> {
         if let Some(condition) = outside.rules_out(gate.when.as_ref())? {
             return Ok(GateOutcome::without_steps(Outcome::Skipped, condition));
         }
+
         let inside = outside.enter(gate.settings())?;
         let mut container = None;
         if let Some(keys) = &gate.container {
@@ -244,6 +248,7 @@ impl<'a> GateRun<'a> {
                     .internal_step(Work::Image, &inside, |context| named.image(context, keys))?,
             );
         }
+
         self.reuse_or_run(gate, container)
     }
 
@@ -259,6 +264,7 @@ impl<'a> GateRun<'a> {
         if gate.wraps_compilers() {
             self.steps.launcher = caches.launcher();
         }
+
         let mut outside = caches.with_compiler_cache(&self.scope);
         if let Some(count) = outside.before_gate(gate)?.gpu_count(gate.gpus.as_ref())? {
             let name = container.as_ref().map(|container| container.name.as_str());
@@ -275,10 +281,12 @@ impl<'a> GateRun<'a> {
                 .insert(Lease::take(request, &outside, count)?)
                 .applied_to(&outside);
         }
+
         artifacts::ask_inner_runs(self.run, self.index, &mut outside.environment.variables);
         let (Some(mut container), Some(keys)) = (container, &gate.container) else {
             return self.steps_and_cleanup(gate, &outside);
         };
+
         self.run.guardian.ensure_started()?;
         self.run
             .journal
@@ -306,11 +314,13 @@ impl<'a> GateRun<'a> {
     ) -> Result<(), Failure> {
         let (folder, variables) = self.caches.of(self.job).for_container();
         let image = self.image.as_deref().unwrap_or_default();
+
         // A step's lease comes later, so the container must have every GPU that the step might get.
         let mut gpus = scope.environment.leased_gpus.clone();
         if gpus.is_none() && gate.leases_gpus() {
             gpus = Some(scope.facts().gpus.uuids());
         }
+
         self.steps.internal_step(Work::Container, scope, |context| {
             container.create(context, keys, image, folder, gpus.as_deref())?;
             container.start(context, variables)?;
@@ -339,6 +349,7 @@ impl<'a> GateRun<'a> {
                 self.job,
             )?);
         }
+
         self.steps.mode = Mode::Steps {
             gate_timeout: timeout.map(Timeout::of_gate),
         };
@@ -358,6 +369,7 @@ impl<'a> GateRun<'a> {
                     .failures(),
             );
         }
+
         Ok(GateOutcome::after(failures))
     }
 
@@ -384,6 +396,7 @@ impl<'a> GateRun<'a> {
                 .map(|path| files::shown(path, scope.root()))
                 .collect();
         }
+
         match unmatched {
             Some(glob) => Err(Failure::Error(format!(
                 "nothing matches the artifact `{glob}`"

@@ -41,6 +41,7 @@ impl GateRun<'_> {
                 Lookup::Miss(found) => miss = Some(*found),
             }
         }
+
         // Before any GPU, so that no lease waits for jobs.
         if let Some(share) = &mut self.job_share {
             let on_wait = || {
@@ -49,11 +50,14 @@ impl GateRun<'_> {
                     self.job.label
                 ))
             };
+
             let jobs = share.take(self.scope.facts().jobs, &self.run.cancel, on_wait)?;
             self.scope = self.scope.with_facts(|facts| facts.jobs = jobs);
         }
+
         let mut started = self.begin(&result, miss.as_ref())?;
         let ending = self.run_steps(gate, container);
+
         // Others may be waiting, and storing the result needs neither. This also ends what the lease has left running.
         drop(self.steps.gate_lease.take());
         drop(self.job_share.take());
@@ -76,18 +80,21 @@ impl GateRun<'_> {
         } else {
             self.run.cancel.clone()
         };
+
         if started.has_history() {
             let has_passed = outcome == Outcome::Passed;
             events.span(Some(label), Work::History, || {
                 started.finish(has_passed, &owner.with_token(token))
             });
         }
+
         if !started.compiles().is_empty() {
             events.send(Event::Compiles {
                 label: label.clone(),
                 compiles: started.compiles().to_vec(),
             });
         }
+
         if outcome == Outcome::Passed && started.has_made_objects() {
             self.caches.of(self.job).note_compiles();
         }
@@ -131,6 +138,7 @@ impl GateRun<'_> {
                 ms: clock::ms_since(since),
             });
         }
+
         self.touched = std::mem::take(&mut started.touched);
         let mut reasons = vec![miss.map_or_else(|| self.job.decision.to_string(), Miss::to_string)];
         reasons.append(&mut started.verbose_notes);
@@ -148,13 +156,16 @@ impl GateRun<'_> {
                 .events
                 .warn(format!("the failure of {label} is not recorded: {error}"));
         }
+
         if outcome != Outcome::Passed {
             return;
         }
+
         let mut captures = None;
         if !self.steps.tolerated_a_failure {
             captures = Some(self.steps.captures_by_name(result.scope, gate));
         }
+
         let partial = self.steps.partial;
         match self
             .steps
@@ -179,6 +190,7 @@ impl GateRun<'_> {
         for (name, capture) in hit.captures {
             self.steps.keep_capture(&self.scope, &name, capture);
         }
+
         self.unchanged = hit.unchanged;
         GateOutcome::without_steps(Outcome::Cached, hit.reason)
     }

@@ -49,10 +49,12 @@ impl Claim {
                 ahead.push(holder);
             }
         }
+
         // A claim from inside a lease must not queue behind those that wait for that very lease.
         let is_ahead = |other: &&Claim| {
             other.granted.is_empty() && other.id < self.id && other.enclosing == self.enclosing
         };
+
         for waiter in others.iter().filter(is_ahead) {
             let free = Vec::from_iter(
                 waiter
@@ -66,11 +68,14 @@ impl Claim {
             } else {
                 waiter.pool.iter().collect()
             };
+
             if wanted.iter().any(|uuid| self.pool.contains(uuid)) {
                 ahead.push(waiter);
             }
+
             unavailable.extend(wanted);
         }
+
         let free = Vec::from_iter(
             self.pool
                 .iter()

@@ -57,12 +57,14 @@ impl Lease {
                 "this needs {wanted}, and {shortage}"
             )));
         };
+
         let mut lease = Lease::default();
         lease.is_for_a_step = request.is_for_a_step;
         if count == 0 || of_gate.is_some() {
             lease.uuids = pool[..count].to_vec();
             return Ok(lease);
         }
+
         let queued = lease.wait_in_queue(&request, scope, request.claim(scope, pool, count));
         request.cancel.check()?;
         queued.map_err(|error| {
@@ -88,6 +90,7 @@ impl Lease {
         let mut last_said = String::new();
         loop {
             files.show_life();
+
             // A waiter looks without the queue's lock, so that Ctrl-Z is not likely to stop it with that in hand.
             if let Ok(others) = queue.living_claims()
                 && let Turn::WaitFor(ahead) = claim.turn(&others)
@@ -112,6 +115,7 @@ impl Lease {
             }
             cancel.sleep(PAUSE)?;
         }
+
         run.guardian
             .add(Watched::SharedLock(files.lock_path.clone()));
         self.uuids = claim.granted;
@@ -141,10 +145,12 @@ impl Lease {
         if !self.holds_host_gpus() {
             return;
         }
+
         // A step that timed out has been ended already, perhaps in vain.
         if step.owner.has_processes() || step.cancel().is_stopped() {
             self.steps_with_leftovers.push(step.owner.clone());
         }
+
         // A gate's lease outlasts its container, and a step's does not.
         if self.is_for_a_step
             && let Some(container) = &step.scope.environment.container

@@ -45,9 +45,11 @@ impl Queue {
                     .join("xtask-gpus")
             }
         };
+
         if !folder.exists() {
             create_shared_folder(&folder)?;
         }
+
         if let Err(error) = create_readable(&folder.join(QUEUE_LOCK))
             && error.kind() != io::ErrorKind::AlreadyExists
         {
@@ -62,6 +64,7 @@ impl Queue {
         while !store::try_lock(&lock).at("lock", &path)? {
             cancel.sleep(TICK / 5)?;
         }
+
         Ok(LockedQueue {
             queue: self,
             _lock: lock,
@@ -108,8 +111,10 @@ fn create_shared_folder(folder: &Path) -> io::Result<()> {
     if Os::HERE == Os::Linux {
         files::set_mode(&File::open(&prepared)?, 0o777).at("set the mode of", &prepared)?;
     }
+
     let placed = files::rename(&prepared, folder).at("create", folder);
     files::remove(&prepared)?;
+
     // Somebody else may have been first.
     if folder.is_dir() { Ok(()) } else { placed }
 }

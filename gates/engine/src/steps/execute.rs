@@ -28,6 +28,7 @@ impl StepRunner<'_> {
             Ok(None) => return Ok(None),
             Err(error) => return Err(self.failure_outside_steps(scope, &step.span, error.into())),
         };
+
         let (cancel, timeout) = self.mode.token(self.run, None);
         let container = scope
             .environment
@@ -69,10 +70,12 @@ impl StepRunner<'_> {
                 Ok(prepared) => prepared,
                 Err(error) => return self.could_not_evaluate(outside, step, phase, error),
             };
+
         let description = scope.describe(step);
         if let Some(error) = description.errors.into_iter().find(|error| error.pending) {
             return self.could_not_evaluate(&scope, step, phase, error);
         }
+
         let command = description.command;
         let (cancel, timeout) = self.mode.token(self.run, step_timeout);
         if self.must_stop() {
@@ -83,6 +86,7 @@ impl StepRunner<'_> {
                 ..self.cause(&scope, &step.span, why.into(), timeout)
             });
         }
+
         let _made_folders = if self.mode.is_cleanup() {
             Some(MadeFolders::up_to(&scope, self.run))
         } else {
@@ -156,6 +160,7 @@ impl StepRunner<'_> {
             Ok(container) => container,
             Err(failure) => return AttemptResult::not_started(failure),
         };
+
         let attempt = Attempt {
             captures_output: step.capture.is_some(),
             is_interactive: step.is_interactive,
@@ -170,6 +175,7 @@ impl StepRunner<'_> {
             if container_may_be_down && let Some(container) = &scope.environment.container {
                 container.revive(context)?;
             }
+
             let context = &mut Context {
                 env: context.env.clone(),
                 ..*context
@@ -183,9 +189,11 @@ impl StepRunner<'_> {
                 Some(globs) => tests.around(context, globs, act),
                 None => act(),
             };
+
             if let Some(lease) = lease {
                 lease.track_leftovers(context);
             }
+
             let report = result?;
             self.run.leftovers.note(&self.label, context.owner);
             Ok(report)
@@ -202,6 +210,7 @@ impl StepRunner<'_> {
         if !step.action.creates_container() {
             return Ok(None);
         }
+
         let container = self.name_container(scope)?;
         self.run
             .journal
@@ -221,6 +230,7 @@ impl StepRunner<'_> {
         let Some(name) = &step.capture else {
             return Ok(());
         };
+
         let text = captured_text(&output)?.trim().to_owned();
         let empty_value = empty_value_in_output(&text, scope, report.args_with_empty_value);
         self.keep_capture(scope, name, Capture { text, empty_value });
@@ -259,11 +269,13 @@ fn empty_value_in_output(
             given.push((text.to_owned(), value));
         }
     }
+
     let is_repeated = |text: &str| match text.trim().trim_start_matches("./").trim_end_matches('/')
     {
         "" => output.ends_with('/') || output.contains("//"),
         text => output.contains(text),
     };
+
     given
         .into_iter()
         .find(|(text, _)| is_repeated(text))

@@ -150,6 +150,7 @@ impl<'a> StepRunner<'a> {
         if !scope.when_depends_on_item(step) && !self.is_wanted(&scope, step, kind)? {
             return Ok(Vec::new());
         }
+
         scope.for_each(step).or_else(|error| {
             self.could_not_evaluate(&scope, step, kind, error)
                 .map(|()| Vec::new())
@@ -189,6 +190,7 @@ impl<'a> StepRunner<'a> {
             self.skip(scope, step, phase, error);
             return Ok(());
         }
+
         let cause = self.failure_outside_steps(scope, &step.span, error.into());
         Err(Cause {
             phase,
@@ -221,10 +223,12 @@ impl<'a> StepRunner<'a> {
         } else {
             StepKind::Step
         };
+
         let mut cause = cause::of(failure, &scope.config.source, span, kind);
         if let (Outcome::TimedOut, Some(timeout)) = (cause.outcome, timeout) {
             cause.reason = timeout.to_string();
         }
+
         // Masked first, since a secret of several lines would no longer be recognised.
         cause.reason = cause::on_one_line(&self.run.events.secrets().mask_text(&cause.reason));
         cause
@@ -234,6 +238,7 @@ impl<'a> StepRunner<'a> {
         if scope.when_depends_on_item(step) && !self.is_wanted(scope, step, kind)? {
             return Ok(());
         }
+
         let mut tests = TestReports::default();
         let result = self.attempt_with_retries(scope, step, kind, &mut tests);
         if !tests.is_empty() {
@@ -242,6 +247,7 @@ impl<'a> StepRunner<'a> {
                 results: tests.results(),
             });
         }
+
         let Err(mut cause) = result else {
             return Ok(());
         };
@@ -251,9 +257,11 @@ impl<'a> StepRunner<'a> {
         if self.must_stop() {
             return Err(cause);
         }
+
         match scope.holds(allowed) {
             Ok(true) => {
                 self.tolerated_a_failure = true;
+
                 // A step that fails gives no report, so it may have left hooks out.
                 self.partial |= matches!(step.action, Action::PreCommit(_));
                 let Cause {
@@ -288,13 +296,16 @@ impl<'a> StepRunner<'a> {
             else {
                 return Ok(());
             };
+
             if self.end_leftovers_for_retry(step, &cause) {
                 attempt += 1;
                 continue;
             }
+
             if retries_left == 0 || self.must_stop() {
                 return Err(cause);
             }
+
             retries_left -= 1;
             attempt += 1;
             if let Err(failed) = self.run_steps(scope, &step.before_retry, StepKind::BeforeRetry) {
@@ -302,6 +313,7 @@ impl<'a> StepRunner<'a> {
                 if self.must_stop() {
                     return Err(failed);
                 }
+
                 cause.reason += &format!("; not tried again, since `{}` failed", failed.command);
                 return Err(cause);
             }

@@ -39,6 +39,7 @@ impl Requirements {
                 items.join(", ")
             }
         };
+
         let mut rows = vec![
             ("size", bytes::human(self.size)),
             ("machine code", listed(&self.machine_code)),
@@ -50,6 +51,7 @@ impl Requirements {
         if !self.libstdcxx.is_empty() {
             rows.push(("libstdc++", listed(&self.libstdcxx)));
         }
+
         rows.push(("from outside", listed(&self.libraries)));
         for (index, file) in self.largest_files.iter().enumerate() {
             let heading = if index == 0 { "largest files" } else { "" };

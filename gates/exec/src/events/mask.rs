@@ -70,6 +70,7 @@ impl Secrets {
             else {
                 return out + text;
             };
+
             out += &format!("{}\0{}:{}\0", &text[..at], needle.name, needle.spelling);
             text = &text[at + length..];
         }
@@ -87,6 +88,7 @@ impl Secrets {
                             .into_iter()
                             .nth(number.parse().ok()?)
                     };
+
                     let bytes = env.text(name).and_then(spelled).ok_or(name)?;
                     revealed += &String::from_utf8_lossy(&bytes);
                 }
@@ -126,18 +128,22 @@ impl Masker {
         if self.covered > 0 {
             ranges.push((0, self.covered));
         }
+
         let mut hold = 0;
         for Needle { finder, .. } in &self.secrets.0 {
             let mut from = 0;
+
             // One byte on, not one match on: a secret may overlap itself.
             while let Some(offset) = finder.find(&bytes[from..]) {
                 ranges.push((from + offset, from + offset + finder.needle().len()));
                 from += offset + 1;
             }
+
             if !last {
                 hold = hold.max(partial_match(&bytes, finder.needle()));
             }
         }
+
         let release = bytes.len() - hold;
         self.held = bytes.split_off(release);
         self.covered = 0;
@@ -145,6 +151,7 @@ impl Masker {
             self.masking &= bytes.is_empty();
             return bytes;
         }
+
         ranges.sort_unstable();
         let mut out = Vec::with_capacity(bytes.len());
         let mut position = 0;
@@ -154,16 +161,20 @@ impl Masker {
                 position = start;
                 self.masking = false;
             }
+
             if start < release && !self.masking {
                 self.masking = true;
                 out.extend_from_slice(MASK);
             }
+
             position = position.max(end);
         }
+
         if position < release {
             out.extend_from_slice(&bytes[position..]);
             self.masking = false;
         }
+
         self.covered = position.saturating_sub(release);
         out
     }
@@ -192,6 +203,7 @@ mod tests {
                     .any(|from| text[from..].starts_with(value.as_bytes()))
             })
         };
+
         let mut out = Vec::new();
         for (at, &byte) in text.iter().enumerate() {
             match secret_at(at) {
@@ -244,6 +256,7 @@ mod tests {
         ] {
             assert_eq!(secrets.mask_text(&format!("<{spelled}>")), "<***>");
         }
+
         // `me:` and `ci-x:` in front, as in an `Authorization: Basic` header.
         assert_eq!(secrets.mask_text("bWU6aXQncyAiYVxiIiAmIGM="), "bWU6***M=");
         assert_eq!(
@@ -263,6 +276,7 @@ mod tests {
         ] {
             assert_eq!(secrets.mask_text(spelled), "***");
         }
+
         assert_eq!(
             secrets.mask_text(&format!("{}\n{}\n", "YWJj".repeat(19), "YWJj".repeat(11))),
             "***\n***\n"

@@ -92,12 +92,14 @@ impl Events {
                 *text = queue.secrets.mask_text(text);
             }
         }
+
         if matches!(timed.event, Event::Output { .. } | Event::Progress { .. }) {
             queue = self.wait_for_room(queue);
             if queue.stalled {
                 return;
             }
         }
+
         let bytes = cost(&timed.event);
         queue.bytes += bytes;
         queue.events.push_back(timed);
@@ -180,6 +182,7 @@ impl EventReceiver {
         if queue.bytes > MOST_QUEUED_BYTES {
             self.0.drained.notify_all();
         }
+
         queue.bytes -= cost(&timed.event);
         queue.stalled &= queue.bytes > MOST_QUEUED_BYTES / 2;
         Some(timed)
@@ -202,6 +205,7 @@ impl EventReceiver {
             });
             queue = waited.unwrap_or_else(PoisonError::into_inner).0;
         }
+
         !(queue.closed && queue.events.is_empty())
     }
 }

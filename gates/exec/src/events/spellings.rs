@@ -24,6 +24,7 @@ pub fn spellings(value: &[u8]) -> Vec<Vec<u8>> {
     for text in plain.iter().filter_map(|bytes| str::from_utf8(bytes).ok()) {
         all.extend(escaped(text).map(String::into_bytes));
     }
+
     all.extend(in_base64(value.trim_ascii()));
     all
 }
@@ -111,6 +112,7 @@ fn in_base64(value: &[u8]) -> Vec<Vec<u8>> {
             );
         }
     }
+
     spellings.retain(|spelling| spelling.len() >= SHORTEST_BASE64);
     spellings
 }

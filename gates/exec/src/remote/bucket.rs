@@ -48,6 +48,7 @@ pub(super) fn find_keys(scope: &Scope, named: Option<&Credentials>) -> Result<Ac
     if keys.is_none() && named.is_none() {
         keys = AccessKeys::from_profile(scope.env());
     }
+
     keys.ok_or_else(|| format!("{} and {} are not set", names[0], names[1]))
 }
 

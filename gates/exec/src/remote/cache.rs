@@ -52,6 +52,7 @@ impl<'a> Remote<'a> {
         if scope.values.cell.is_none() && scope.config.has_remote_for_each_cell() {
             return Ok(None);
         }
+
         let scope = scope.with_env()?;
         let bucket = configured_bucket(&scope, scope.path_text(&remote.bucket)?, remote.access())?;
         let mut prefix = scope
@@ -62,6 +63,7 @@ impl<'a> Remote<'a> {
         if !prefix.is_empty() {
             prefix.push('/');
         }
+
         let writable = remote
             .write
             .as_ref()
@@ -79,10 +81,12 @@ impl<'a> Remote<'a> {
         if self.given_up.load(Ordering::Relaxed) {
             return None;
         }
+
         let connect = || {
             Remote::connect(&self.scope, cancel)
                 .inspect_err(|failure| self.give_up(failure, cancel))
         };
+
         self.store.get_or_init(|| connect().ok().flatten()).as_ref()
     }
 

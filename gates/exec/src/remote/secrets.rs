@@ -31,6 +31,7 @@ pub fn credentials(scope: &Scope) -> Secrets {
             secrets.add(name, value);
         }
     }
+
     let mut add_keys = |scope: &Scope, access: gates_config::Access| {
         for (name, value) in find_keys(scope, access.credentials)
             .iter()
@@ -39,6 +40,7 @@ pub fn credentials(scope: &Scope) -> Secrets {
             secrets.add(name, value);
         }
     };
+
     for access in config.stores_of(gates()) {
         add_keys(scope, access);
         // `[env]` may name another credentials file, or copy the keys from other variables.

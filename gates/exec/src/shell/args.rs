@@ -60,6 +60,7 @@ impl Shell<'_> {
             } else {
                 ArgumentKind::Operand
             };
+
             match kind {
                 ArgumentKind::Flags(letters) => args.flags += &letters,
                 ArgumentKind::EndOfFlags => flags_ended = true,
@@ -84,6 +85,7 @@ impl Shell<'_> {
         };
         let ends_with = |path: &Path, end: &str| files::slashed(path).ends_with(end);
         let target = self.dir().join(last);
+
         // On Windows, `mv a A` finds the source again.
         let into_folder = target.is_dir() && self.check_case(last).is_ok();
         if !into_folder
@@ -95,6 +97,7 @@ impl Shell<'_> {
                 last.display()
             )));
         }
+
         let mut pairs = Vec::new();
         for source in sources {
             // `folder/.` means the folder's content.
@@ -104,6 +107,7 @@ impl Shell<'_> {
             };
             pairs.push((self.dir().join(source), to));
         }
+
         letter_case::check_distinct(pairs.iter().map(|(_, to)| self.context.shown(to).into()))?;
         Ok(pairs)
     }

@@ -26,11 +26,13 @@ impl Shell<'_> {
         if matches!(builtin, Builtin::Rm | Builtin::Mv) {
             self.refuse_empty_values(name, arguments)?;
         }
+
         let args = self.builtin_args(builtin, name, arguments)?;
         let failed = |io: &Streams, error: io::Error| {
             io.print_error(format!("{name}: {error}"));
             ShellError::exit_code(1)
         };
+
         self.check_case_of_operands(builtin, &args)
             .map_err(|error| failed(io, error))?;
         let result = match builtin {
@@ -53,6 +55,7 @@ impl Shell<'_> {
             Builtin::Mkdir => self.mkdir(&args, io),
             Builtin::Touch => self.touch(&args),
         };
+
         self.context.cancel().check()?;
         result.map_err(|error| failed(io, error))
     }
@@ -71,6 +74,7 @@ impl Shell<'_> {
         let words = Vec::from_iter(arguments.iter().map(Argument::text));
         let refusal =
             || Failure::Error("`set` takes only -e, -u, -x, +x and -o pipefail".to_owned());
+
         self.is_tracing = tracing_after_set(&words, self.is_tracing).ok_or_else(refusal)?;
         Ok(())
     }
@@ -90,6 +94,7 @@ impl Shell<'_> {
             (None, Some(program)) => files::slashed(&program),
             (None, None) => return Err(ShellError::exit_code(1)),
         };
+
         Ok((&io.stdout).write_all(format!("{found}\n").as_bytes())?)
     }
 
@@ -109,6 +114,7 @@ impl Shell<'_> {
             ))
             .into());
         };
+
         Ok(self.context.cancel().sleep(duration)?)
     }
 
@@ -122,9 +128,11 @@ impl Shell<'_> {
                     self.variables.text(&word).unwrap_or_default(),
                 ),
             };
+
             if !gates_config::syntax::is_identifier(name) {
                 return Err(io::Error::other(format!("`{name}` cannot name a variable")));
             }
+
             let value = value.to_owned();
             self.assign(name, &value, true);
             if word.contains('=') {
@@ -141,6 +149,7 @@ impl Shell<'_> {
         let [name] = names[..] else {
             return Err(io::Error::other("name one folder"));
         };
+
         let dir = files::normalize(&self.dir().join(name));
         if !fs::metadata(&dir).at("enter", name)?.is_dir() {
             return Err(io::Error::other(format!(
@@ -148,6 +157,7 @@ impl Shell<'_> {
                 name.display()
             )));
         }
+
         self.change_dir(name, arguments.iter().find(|argument| !argument.written));
         Ok(())
     }
@@ -159,6 +169,7 @@ impl Shell<'_> {
         } else {
             args.operands.as_slice()
         };
+
         for name in names.iter().map(Path::new) {
             let source = if name == Path::new("-") {
                 let Some(input) = io.stdin.take() else {
@@ -169,14 +180,17 @@ impl Shell<'_> {
                 self.open(name, File::options().read(true))
                     .at("read", name)?
             };
+
             // Read no more than the file holds now, or `cat f >> f` would fill the disk.
             let limit = match source.metadata() {
                 Ok(meta) if meta.is_file() && meta.len() > 0 => meta.len(),
                 _ => u64::MAX,
             };
+
             let cancel = self.context.cancel();
             let mut source = BufReader::with_capacity(64 << 10, cancel.reader(source).take(limit));
             let mut out = io.stdout.try_clone()?;
+
             // Either end may be a pipe that blocks.
             cancel
                 .detach(move || io::copy(&mut source, &mut out))?
@@ -193,6 +207,7 @@ impl Shell<'_> {
             } else {
                 fs::create_dir(path)
             };
+
             created.at("create", name)?;
             args.print_if_verbose(io, || format!("created {}", name.display()))?;
         }
@@ -209,6 +224,7 @@ impl Shell<'_> {
                     .open(&path)
                     .at("touch", name)?;
             }
+
             files::set_modified(&path, SystemTime::now()).at("touch", name)?;
         }
         Ok(())
@@ -221,6 +237,7 @@ impl Shell<'_> {
         } else {
             Links::Follow
         };
+
         let copier = Copier {
             context: self.context,
             links,
@@ -234,6 +251,7 @@ impl Shell<'_> {
                     self.context.shown(&from)
                 )));
             }
+
             copier.copy(&from, &to)?;
             args.print_if_verbose(io, || {
                 format!(
@@ -254,7 +272,9 @@ impl Shell<'_> {
         if !no_newline {
             line.push(b'\n');
         }
+
         let mut out = io.stdout.try_clone()?;
+
         // It may be a pipe that nobody reads.
         self.context.cancel().detach(move || out.write_all(&line))?
     }

@@ -25,6 +25,7 @@ impl Shell<'_> {
                     .map_err(ShellError::inconclusive)?,
             }
         }
+
         let outer_streams = std::mem::replace(&mut self.streams, Arc::new(io));
         let result = match compound {
             Compound::If {
@@ -35,6 +36,7 @@ impl Shell<'_> {
             Compound::Subshell(body) => exit_as_status(self.clone().script(body)),
             Compound::Group(body) => self.script(body),
         };
+
         self.streams = outer_streams;
         for output in for_container {
             self.deliver(output)?;
@@ -73,6 +75,7 @@ impl Shell<'_> {
                 );
             }
         }
+
         let result = self.repeat(name, items, body);
         self.is_in_loop_over_home = was_over_home;
         result
@@ -106,6 +109,7 @@ impl Shell<'_> {
                 .map(str::to_owned)
                 .collect());
         }
+
         if text.split_whitespace().count() > 1 {
             self.warn_of_unsplit(word, "several words");
         }
@@ -115,6 +119,7 @@ impl Shell<'_> {
         let refuse = |name: std::ffi::OsString| {
             Failure::Error(format!("the name {} is not Unicode", name.display())).into()
         };
+
         self.glob(argument)?
             .into_iter()
             .map(|name| name.into_string().map_err(refuse))

@@ -62,13 +62,16 @@ impl Shell<'_> {
             }
             None => sh_command("exec", arguments),
         };
+
         for redirect in redirects {
             words.push(self.sh_redirect(redirect)?);
         }
+
         // The engine's client would take input that is meant for a later command.
         if builtin.is_some_and(|builtin| builtin != Builtin::Cat) {
             io.stdin = None;
         }
+
         self.run_sh(container, &words.join(" "), env, io)?;
         if let (Some(Builtin::Cd), Some(folder)) = (builtin, rest.last()) {
             self.change_dir(folder.text().as_ref(), Some(folder));
@@ -98,6 +101,7 @@ impl Shell<'_> {
         if !argument.pattern.is_wild() {
             return Ok(vec![argument.text()]);
         }
+
         let list = format!("printf '%s\\0' {}", sh_word(argument));
         let listed = self.collect_output(|io| {
             self.run_sh(container, &list, &self.env, Streams { stdin: None, ..io })
@@ -107,6 +111,7 @@ impl Shell<'_> {
                 Failure::Error(format!("{} matches too many files", argument.text())).into(),
             );
         }
+
         Ok(String::from_utf8_lossy(&listed)
             .split_terminator('\0')
             .map(str::to_owned)
@@ -123,6 +128,7 @@ impl Shell<'_> {
         let (Redirect::Read(file) | Redirect::Write { file, .. }) = redirect else {
             return self.redirect(redirect, io).map(|()| None);
         };
+
         let name = quote(&self.expand_one(file)?.text());
         let mut spool = tempfile::tempfile_in(self.context.scratch.path())?;
         let plain = Streams {
@@ -143,6 +149,7 @@ impl Shell<'_> {
             io.stdin = Some(spool);
             return Ok(None);
         };
+
         self.run_sh(
             container,
             &format!("true {}{name}", if *append { ">>" } else { ">" }),
@@ -153,6 +160,7 @@ impl Shell<'_> {
             Stream::Out => io.stdout = spool.try_clone()?,
             Stream::Err => io.stderr = spool.try_clone()?,
         }
+
         Ok(Some(BlockOutput {
             container,
             command: format!("cd {} && cat >>{name}", quote(&files::slashed(self.dir()))),
@@ -216,6 +224,7 @@ fn sh_word(argument: &Argument) -> String {
             word.push(c);
         }
     }
+
     if word.is_empty() { quote("") } else { word }
 }
 
@@ -233,6 +242,7 @@ fn sh_echo(arguments: &[Argument]) -> String {
     } else {
         arguments
     };
+
     let ending = if no_newline { "" } else { "\\n" };
     let words: Vec<String> = operands.iter().map(sh_word).collect();
     format!("set -- {}; printf '%s{ending}' \"$*\"", words.join(" "))
@@ -261,6 +271,7 @@ fn sh_file_command(builtin: Builtin, name: &str, arguments: &[Argument]) -> Vec<
             operands.push(sh_word(argument));
         }
     }
+
     words.push("--".to_owned());
     words.extend(operands);
     words

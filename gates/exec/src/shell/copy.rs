@@ -33,6 +33,7 @@ impl Copier<'_> {
         } else {
             files::canonical(from)?
         };
+
         let target = files::canonical(to).or_else(|_| files::locate(to))?;
         let is_inside_source = target.starts_with(&source) && (source.is_dir() || !to.is_symlink());
         if is_inside_source || files::locate(to)? == files::locate(from)? {
@@ -53,6 +54,7 @@ impl Copier<'_> {
                 self.context.shown(path)
             )))
         };
+
         let follow =
             self.links == Links::Follow || (self.links == Links::FollowNamed && depth == 0);
         let meta = if follow {
@@ -64,6 +66,7 @@ impl Copier<'_> {
         if depth > MAX_DEPTH {
             return refuse(from, "is nested too deep; do its links form a loop?");
         }
+
         if meta.is_dir() {
             files::create_dir_all(to)?;
             for entry in files::list(from)? {
@@ -74,9 +77,11 @@ impl Copier<'_> {
             }
             return Ok(());
         }
+
         if !meta.is_file() && !meta.is_symlink() {
             return refuse(from, "is not a regular file");
         }
+
         match fs::symlink_metadata(to) {
             Ok(old)
                 if old.is_file() && files::canonical(from).ok() == files::canonical(to).ok() =>
@@ -88,6 +93,7 @@ impl Copier<'_> {
             }
             _ => {}
         }
+
         // The copy takes the target's place only when it is whole. So a failure loses nothing, no link is
         // written through, and a read-only or running file can be replaced.
         if meta.is_symlink() {

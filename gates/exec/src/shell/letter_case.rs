@@ -36,6 +36,7 @@ impl Shell<'_> {
         let Some((last, others)) = args.operands.split_last() else {
             return Ok(());
         };
+
         match builtin {
             Builtin::Rm if args.has("f") => self.warn_of_case(args.operands.iter()),
             Builtin::Mkdir => self.warn_of_case(args.operands.iter()),
@@ -53,6 +54,7 @@ impl Shell<'_> {
                 for name in others {
                     self.check_case(name)?;
                 }
+
                 let corrects_name = matches!(builtin, Builtin::Mv)
                     && matches!(others, [source] if source.eq_ignore_ascii_case(last));
                 if corrects_name {
@@ -78,6 +80,7 @@ impl Shell<'_> {
         if words[0].to_string_lossy().contains(std::path::is_separator) {
             return self.check_case(&words[0]);
         }
+
         let found = lookup::program(&words[0], self.dir(), env).unwrap_or_default();
         found
             .parent()

@@ -151,6 +151,7 @@ pub fn run(context: &Context, script: &Spanned<Script>) -> Result<StepReport, Fa
         Some(container) => container.env_inside(context.scope, &context.env)?,
         None => context.env.clone(),
     };
+
     let args_with_empty_value = Mutex::default();
     let warnings = Mutex::default();
     let stdin = context.stdin.map(File::try_clone).transpose()?;
@@ -180,6 +181,7 @@ pub fn run(context: &Context, script: &Spanned<Script>) -> Result<StepReport, Fa
     {
         return Err(failure);
     }
+
     let args_with_empty_value = std::mem::take(&mut *lock(&args_with_empty_value));
     Ok(StepReport {
         args_with_empty_value,
@@ -227,6 +229,7 @@ impl Shell<'_> {
         if empty_value.is_some() || name.is_absolute() {
             environment.empty_in_dir = empty_value;
         }
+
         self.assign("PWD", &files::slashed(self.dir()), true);
     }
 
@@ -248,9 +251,11 @@ impl Shell<'_> {
                     Err(ShellError::Failed(_) | ShellError::Inconclusive(_))
                 ),
             };
+
             if !should_run {
                 continue;
             }
+
             self.context.cancel().check()?;
             result = self.pipeline(pipeline);
             self.last_code = match &result {
@@ -270,12 +275,14 @@ impl Shell<'_> {
             [only] => vec![self.command(only, self.streams.try_clone()?)],
             stages => self.stages(stages)?,
         };
+
         if let Some(fatal) = results
             .iter()
             .position(|result| matches!(result, Err(ShellError::Fatal(_))))
         {
             return results.swap_remove(fatal);
         }
+
         let last = results.pop().unwrap_or(Ok(()));
         let mut earlier = Vec::new();
         for (stage, result) in pipeline.stages.iter().zip(results) {
@@ -289,6 +296,7 @@ impl Shell<'_> {
                 earlier.push(if is_cat { error.inconclusive() } else { error });
             }
         }
+
         match verdict_of_pipeline(earlier, last) {
             Ok(()) if pipeline.negated => Err(ShellError::exit_code(1)),
             Err(error) if pipeline.negated && error.means_no() => Ok(()),
@@ -309,6 +317,7 @@ impl Shell<'_> {
             ios[index - 1].stdout = writer;
             ios[index].stdin = Some(reader);
         }
+
         std::thread::scope(|threads| {
             let mut running = Vec::new();
             for (stage, io) in stages.iter().zip(ios) {
@@ -317,6 +326,7 @@ impl Shell<'_> {
                         .spawn_scoped(threads, move || self.clone().command(stage, io))?,
                 );
             }
+
             let mut results = Vec::new();
             for stage in running {
                 let result = stage
@@ -350,6 +360,7 @@ impl Shell<'_> {
                 Err(error) if !command.words.is_empty() => return Err(error.inconclusive()),
                 other => other?,
             };
+
             let value = argument.text();
             if command.words.is_empty() {
                 self.scope
@@ -357,16 +368,20 @@ impl Shell<'_> {
                     .note_empty_value(name, argument.empty_value);
                 self.assign(name, &value, self.env.get(name).is_some());
             }
+
             traced.push(format!("{name}={}", quote(&value)));
             env.set(name, value);
         }
+
         if self.is_tracing {
             traced.extend(arguments.iter().map(|argument| quote(&argument.text())));
             io.print_error(format!("+ {}", traced.join(" ")));
         }
+
         if command.words.is_empty() {
             return Ok(());
         }
+
         env.show_nvcc_variables_to_ccache();
         let name = arguments.first().map(Argument::text).unwrap_or_default();
         if name.is_empty() {
@@ -374,25 +389,30 @@ impl Shell<'_> {
                 Failure::CannotStart("the program's name came out empty".to_owned()).into(),
             );
         }
+
         let builtin = if command.is_never_builtin {
             None
         } else {
             Builtin::named(&name)
         };
+
         if builtin.is_none() {
             self.warn_of_flags_in_one_word(&command.words, &by_word);
         }
+
         if builtin == Some(Builtin::Mv) && by_word.last().is_some_and(Vec::is_empty) {
             return Err(
                 Failure::Error("mv refuses a destination that came out empty".to_owned()).into(),
             );
         }
+
         let result = match &self.context.scope.environment.container {
             Some(container) => {
                 self.run_in_container(container, builtin, &arguments, &command.redirects, &env, io)
             }
             None => self.run_on_host(builtin, &arguments, &command.redirects, &env, io),
         };
+
         result.map_err(|error| error.judged_as_from(&name))
     }
 
@@ -442,6 +462,7 @@ impl Shell<'_> {
         for argument in arguments {
             words.extend(self.glob(argument)?);
         }
+
         match self
             .check_case_of_command(&words, env)
             .and_then(|()| Command::find(&words[0], self.dir(), env))

@@ -24,6 +24,7 @@ impl Shell<'_> {
                 self.open_output(&self.expand_one(file)?.text(), *append, io)
             }
         };
+
         let file = match opened {
             Ok(file) => file,
             Err(error) => {
@@ -31,6 +32,7 @@ impl Shell<'_> {
                 return Err(ShellError::exit_code(1));
             }
         };
+
         match redirect {
             Redirect::Read(_) => io.stdin = Some(file),
             Redirect::Write { stream, .. } | Redirect::Merge(stream) => match stream {
@@ -49,7 +51,9 @@ impl Shell<'_> {
             "/dev/null" => return File::options().write(true).open(files::NULL_DEVICE),
             _ => {}
         }
+
         self.check_case_of_target(name)?;
+
         // Git for Windows' programs cannot write through an append-only handle, so Windows seeks instead.
         let append_only = append && Os::HERE == Os::Linux;
         let mut options = File::options();
@@ -60,6 +64,7 @@ impl Shell<'_> {
             .truncate(!append);
         let mut file =
             files::retry_while_in_use(|| self.open(name, &options)).at("write", name.as_ref())?;
+
         // Pipes and devices cannot seek, and need not.
         let _ = file.seek(SeekFrom::End(0));
         Ok(file)
@@ -79,6 +84,7 @@ impl Shell<'_> {
         {
             return options.open(path);
         }
+
         let options = options.clone();
         self.context.cancel().detach(move || options.open(path))?
     }

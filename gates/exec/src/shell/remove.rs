@@ -54,6 +54,7 @@ impl Shell<'_> {
             } else {
                 continue;
             };
+
             return Err(Failure::Error(format!("{name} refuses {refusal}")).into());
         }
         Ok(())
@@ -74,6 +75,7 @@ impl Shell<'_> {
         let (Some(folder), Some(home)) = (text.strip_suffix("/*"), self.context.env.home()) else {
             return false;
         };
+
         argument.pattern.is_wild()
             && files::normalize(&home) == files::normalize(&self.dir().join(folder))
     }
@@ -81,17 +83,20 @@ impl Shell<'_> {
     /// Refuses a protected path. Returns the real path, without a trailing slash, which would follow a link.
     fn check_removable(&self, name: &str, path: &Path) -> Result<PathBuf, ShellError> {
         let bare: PathBuf = path.components().collect();
+
         // Compare canonical paths, since Windows has several names for one file.
         let real = if bare.is_symlink() {
             files::locate(&bare)
         } else {
             files::canonical(&bare).or_else(|_| files::locate(&bare))
         };
+
         let real = real.unwrap_or(bare);
         let holds = |inner: &Path| {
             inner.starts_with(&real)
                 || files::canonical(inner).is_ok_and(|inner| inner.starts_with(&real))
         };
+
         let root = self.context.root();
         let in_own_git = real.ancestors().any(|above| {
             above.file_name().is_some_and(is_git)
@@ -109,6 +114,7 @@ impl Shell<'_> {
         } else {
             return Ok(real);
         };
+
         Err(Failure::Error(format!(
             "{name} refuses {}: it is {what}",
             files::slashed(&real)
@@ -126,6 +132,7 @@ impl Shell<'_> {
         if !matches!(builtin, Builtin::Rm | Builtin::Mv) {
             return Ok(());
         }
+
         self.refuse_empty_values(name, arguments)?;
         let mut sources = self.builtin_args(builtin, name, arguments)?.operands;
         if builtin == Builtin::Mv {
@@ -147,6 +154,7 @@ impl Shell<'_> {
         for name in &args.operands {
             paths.push(self.check_removable("rm", &self.dir().join(name))?);
         }
+
         if let Some(name) = args
             .operands
             .iter()
@@ -158,9 +166,11 @@ impl Shell<'_> {
             );
             return Err(Failure::Error(message).into());
         }
+
         if paths.is_empty() && !args.has("f") {
             return Ok(Err(io::Error::other("no file is named")));
         }
+
         // Go on after a failure, and report the first.
         let mut result = Ok(());
         for path in &paths {
@@ -179,9 +189,11 @@ impl Shell<'_> {
             Err(error) if files::is_missing(&error) && args.has("f") => return Ok(()),
             other => other.at("remove", shown.as_ref())?,
         };
+
         if meta.is_dir() && !args.has("rR") {
             return Err(io::Error::other(format!("{shown} is a folder; add -r")));
         }
+
         files::remove_unless_stopped(path, self.context.cancel())?;
         args.print_if_verbose(io, || format!("removed {shown}"))
     }
@@ -195,6 +207,7 @@ impl Shell<'_> {
             Ok(pairs) => pairs,
             Err(error) => return Ok(Err(error)),
         };
+
         let mut moves = Vec::new();
         for (from, to) in pairs {
             let from = self.check_removable("mv", &from)?;
@@ -206,9 +219,11 @@ impl Shell<'_> {
                     self.context.shown(&to)
                 ))));
             }
+
             // As written, since on Windows it may differ from the source by case alone.
             moves.push((from, to.components().collect::<PathBuf>()));
         }
+
         Ok(self.move_all(&moves, args, io))
     }
 

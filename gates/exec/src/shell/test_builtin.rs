@@ -28,6 +28,7 @@ impl Shell<'_> {
             [left, operator, right] => binary(left, operator, right),
             _ => None,
         };
+
         match holds {
             Some(holds) if holds != negated => Ok(()),
             Some(_) => Err(ShellError::exit_code(1)),
@@ -54,6 +55,7 @@ impl Shell<'_> {
             "-x" => path.is_dir() || lookup::program(&path, self.dir(), &self.env).is_some(),
             _ => return None,
         };
+
         Some(holds && !operand.is_empty() && self.check_case(operand).is_ok())
     }
 }

@@ -23,6 +23,7 @@ fn run_step(step: &str) -> Ran {
     for name in ["work/keep", "a.txt"] {
         files::write_atomic(&root.path().join(name), b"text\n").unwrap();
     }
+
     let outside = testing::scope(
         &format!("[[gate]]\nname = 'g'\nsteps = [{step}]"),
         &[
@@ -44,6 +45,7 @@ fn run_step(step: &str) -> Ran {
     let Action::Run(script) = &step.action else {
         panic!("{step:?} is no command")
     };
+
     let output = File::create(state.path().join("output")).unwrap();
     let context = Context {
         scan: &Default::default(),
@@ -127,6 +129,7 @@ fn blocks_differ_from_bash_only_on_the_strict_side() {
         let ran = run_command(command);
         assert!(ran.result.is_err() && ran.output.is_empty(), "{command}");
     }
+
     for (command, output) in [
         (
             "for x in $(echo a b; echo c) \"$(echo d; echo e)\"; do echo [$x]; done",
@@ -147,6 +150,7 @@ fn blocks_differ_from_bash_only_on_the_strict_side() {
     ] {
         assert_eq!(run_command(command).output, output);
     }
+
     let ran = run_step(
         "{ run = 'for f in ~/*; do rm $f; done', env.HOME = '{{ root }}/work', env.USERPROFILE = '{{ root }}/work' }",
     );

@@ -32,6 +32,7 @@ impl Shell<'_> {
                 Some(_) => self.scope.expand(word, &self.variables, self.span)?,
                 None => vec![self.expand_one(word)?],
             };
+
             for argument in &arguments {
                 let text = argument.text();
                 bytes += text.len() + 1;
@@ -41,10 +42,12 @@ impl Shell<'_> {
                     )
                     .into());
                 }
+
                 if let Some(value) = &argument.empty_value {
                     lock(self.args_with_empty_value).push((text, value.clone()));
                 }
             }
+
             by_word.push(arguments);
         }
         Ok(by_word)
@@ -93,6 +96,7 @@ impl Shell<'_> {
             exit_as_status(inner.script(script))
         })?;
         let text = captured_text(&bytes)?.trim_end_matches('\n').to_owned();
+
         // What a command makes of an empty value cannot be told, so `rm` must refuse all that it prints.
         let inside = lock(&inner_empty_values)
             .pop()
@@ -103,6 +107,7 @@ impl Shell<'_> {
         } else {
             inside
         };
+
         *empty_value = empty_value.take().or(own);
         Ok(text)
     }
@@ -170,6 +175,7 @@ impl Shell<'_> {
             ),
             _ => return,
         };
+
         let place = self.scope.config.source.place(self.span);
         let warning = format!(
             "{place}: {written} holds {content}, and stays one argument; to split it, {fix}"

@@ -173,6 +173,7 @@ impl ContainerCommands for Container {
         {
             return None;
         }
+
         let inspect = Command::new(
             Container::find_engine(scope).ok()?,
             Path::new("/"),
@@ -264,6 +265,7 @@ impl ContainerCommands for Container {
                 "`container` needs a Linux host, since the root must have the same path inside";
             return Err(Failure::CannotStart(reason.to_owned()));
         }
+
         let home = context.scratch.path().join(format!("{}-home", self.name));
         files::create_dir_all(&home)?;
         let mut words = Vec::from(
@@ -289,7 +291,9 @@ impl ContainerCommands for Container {
         {
             words.extend([option.to_owned(), value]);
         }
+
         words.extend(context.scope.optional_texts(keys.args.as_ref())?);
+
         // By its last word, another run can tell that this container still holds a lease.
         words.extend([image, "-c", "while :; do sleep 3600; done", &self.name].map(str::to_owned));
         self.query(context, words)?;
@@ -312,11 +316,13 @@ impl ContainerCommands for Container {
         if let Some(size) = scope.optional_text(keys.shm_size.as_ref())? {
             options.push(("--shm-size", size));
         }
+
         let gpus = match leased_gpus {
             Some([]) => String::new(),
             Some(uuids) => format!("\"device={}\"", uuids.join(",")),
             None => scope.optional_text(keys.gpus.as_ref())?.unwrap_or_default(),
         };
+
         options.extend(container_gpus::options(&gpus, is_podman));
         Ok(options)
     }
@@ -332,6 +338,7 @@ impl ContainerCommands for Container {
         self.env = pairs
             .map(|(name, value)| (name.to_owned(), value.to_owned()))
             .collect();
+
         // The host's ccache is not inside, so its variables are of use only if the image has one.
         if !ccache.is_empty()
             && self
@@ -362,10 +369,12 @@ impl ContainerCommands for Container {
                 .iter()
                 .any(|(name, _)| *name == format!("CMAKE_{language}_COMPILER_LAUNCHER"))
         };
+
         if !has_launcher("C") {
             context.say("the compilers are not wrapped: in a container that needs `compiler = \"ccache\"`, and ccache in the image");
             return Ok(());
         }
+
         let nvcc = if has_launcher("CUDA") { "nvcc" } else { "" };
         let script = format!(
             "mkdir -p $0 && for name in {} {nvcc}; do ! command -v $name >&2 || ln -sf \"$(command -v ccache)\" $0/$name; done && echo \"$0:$PATH\"",
@@ -388,6 +397,7 @@ impl ContainerCommands for Container {
             {
                 return Ok(());
             }
+
             context.cancel().sleep(REVIVE_PAUSE)?;
             self.query(context, ["start", &self.name])?;
         }
@@ -403,6 +413,7 @@ impl ContainerCommands for Container {
         for (name, value) in &self.env {
             env.set(name, value);
         }
+
         for name in scope
             .environment
             .declared
@@ -414,6 +425,7 @@ impl ContainerCommands for Container {
                 env.set(name, value);
             }
         }
+
         env.prepend_path(scope.environment.own_path.clone())?;
         Ok(env)
     }
@@ -434,6 +446,7 @@ impl ContainerCommands for Container {
                 script += &format!("export {name}={}; ", quote(value));
             }
         }
+
         script += &format!("cd {} && {text}", quote(&files::slashed(dir)));
         let mut command = self
             .engine(&context.env)
@@ -450,6 +463,7 @@ impl ContainerCommands for Container {
                 command = command.arg("--tty");
             }
         }
+
         command
             .args([
                 "--env",
@@ -477,6 +491,7 @@ impl ContainerCommands for Container {
         if !self.engine.exists() {
             return Ok(());
         }
+
         let command = self
             .engine(env)
             .args(["rm", "--force", "--volumes", &self.name]);
@@ -485,6 +500,7 @@ impl ContainerCommands for Container {
         if output.exit.success() || said.to_lowercase().contains("no such container") {
             return Ok(());
         }
+
         Err(io::Error::other(said))
     }
 }
@@ -507,6 +523,7 @@ fn mounts(
             format!("type=bind,\"source={folder}\",\"target={folder}\"{access}"),
         )
     };
+
     let mut mounts: Vec<_> = git::borrowed_folders(context.root())
         .iter()
         .map(|folder| bind(folder, ",readonly"))
@@ -519,13 +536,16 @@ fn mounts(
     {
         mounts.push(bind(folder, ""));
     }
+
     for mount in context.scope.optional_texts(keys.mounts.as_ref())? {
         let (from, rest) = mount.split_once(':').unwrap_or((&mount, &mount));
         let from = files::normalize(&context.root().join(from));
+
         // The engine would make it too, but as root.
         if !from.exists() {
             files::create_dir_all(&from)?;
         }
+
         mounts.push(("--volume", format!("{}:{rest}", files::slashed(&from))));
     }
     Ok(mounts)

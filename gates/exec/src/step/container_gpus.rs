@@ -6,9 +6,11 @@ pub(super) fn options(gpus: &str, is_podman: bool) -> Vec<(&'static str, String)
         "true" => "all",
         other => other,
     };
+
     if !is_podman {
         return vec![("--gpus", gpus.to_owned())];
     }
+
     devices(gpus)
         .into_iter()
         .map(|device| ("--device", format!("nvidia.com/gpu={device}")))
@@ -36,6 +38,7 @@ fn devices(gpus: &str) -> Vec<String> {
             _ => {}
         }
     }
+
     // Docker gives one GPU if only options are named.
     if devices.is_empty() {
         vec!["0".to_owned()]

@@ -128,11 +128,13 @@ impl Context<'_> {
             Some(_) => command.run_at_terminal(self.owner, stdio, !self.scope.config.is_exec)?,
             None => command.run(self.owner, stdio)?,
         };
+
         let exit = output.exit;
         if exit == Exit::MISSING_DLL {
             let mut stderr = self.stderr;
             let _ = stderr.write_all(command.describe_missing_dlls().as_bytes());
         }
+
         if exit.success() {
             Ok(())
         } else {
@@ -153,6 +155,7 @@ impl Context<'_> {
                 .stdout
                 .extend(command.describe_missing_dlls().bytes());
         }
+
         Ok((output.exit, output.stdout))
     }
 
@@ -162,6 +165,7 @@ impl Context<'_> {
         if exit.success() {
             return Ok(());
         }
+
         self.say(String::from_utf8_lossy(&output).trim_end());
         let program = command.program.file_name().unwrap_or_default().display();
         Err(Failure::Error(format!(

@@ -83,6 +83,7 @@ fn place(text: &str) -> Option<(&str, usize)> {
     {
         return Some((file, numbers.split(',').next()?.parse().ok()?));
     }
+
     let (rest, last) = text.rsplit_once(':')?;
     let last = last.parse().ok()?;
     if let Some((file, line)) = rest.rsplit_once(':')
@@ -114,6 +115,7 @@ impl Scanner {
             line: Some(line),
             message: message.to_owned(),
         };
+
         match (
             self.begun.take(),
             line.trim_start().strip_prefix("--> ").and_then(place),
@@ -129,6 +131,7 @@ impl Scanner {
             }
             _ => {}
         }
+
         if let Some((kind, rest)) = line
             .strip_prefix("CMake ")
             .and_then(|rest| rest.split_once(" at "))
@@ -144,6 +147,7 @@ impl Scanner {
                 message: message.to_owned(),
             });
         }
+
         line.match_indices(": ").take(4).find_map(|(end, _)| {
             let (is_error, message) = severity(&line[end + 1..])?;
             Some(at(

@@ -45,6 +45,7 @@ impl Lines {
                 if self.0.len() == LONGEST {
                     line += " [cut]";
                 }
+
                 lines.push(line);
                 self.0.clear();
             }

@@ -86,6 +86,7 @@ impl Log {
             if bytes.is_empty() {
                 return;
             }
+
             self.write(&bytes);
             lock(&scan).push(&bytes);
             tail.extend_from_slice(&bytes[bytes.len().saturating_sub(TAIL_BYTES)..]);

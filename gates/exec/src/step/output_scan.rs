@@ -46,6 +46,7 @@ impl OutputScan {
         let first_end = memchr::memchr(b'\n', bytes).map_or(bytes.len(), |at| at + 1);
         let (first, mut rest) = bytes.split_at(first_end);
         self.read(first);
+
         // Most output has no diagnostic, and cutting it into lines would take longer than all else that is done to it.
         if !self.is_worth_reading(rest) {
             // The last whole line may lead up to an error in the next bytes.
@@ -86,6 +87,7 @@ impl OutputScan {
                     self.warnings
                         .insert(hash::digest(format!("{found:?}").as_bytes()));
                 }
+
                 (self.is_inside_error, self.instantiation) = (false, None);
             }
             None if diagnostics::is_error_without_place(line) => {
@@ -100,6 +102,7 @@ impl OutputScan {
             None if self.is_inside_error => self.follow_error(&numbered),
             None => {}
         }
+
         self.previous = Some(numbered);
     }
 
@@ -111,12 +114,14 @@ impl OutputScan {
         if !self.is_inside_error {
             return;
         }
+
         if let Some((number, previous)) = self.previous.take()
             && number + 1 == numbered.0
             && (began_earlier || previous.to_lowercase().contains(": in "))
         {
             self.kept.insert(number, previous);
         }
+
         self.kept
             .extend(instantiation.into_iter().chain([numbered.clone()]));
         self.lines_wanted = MOST_LINES_AFTER_AN_ERROR;
@@ -129,12 +134,15 @@ impl OutputScan {
             self.lines_wanted -= 1;
             return;
         }
+
         self.lines_wanted = 0;
+
         // clang names the user's own line after the error, where gcc does so before it.
         if line.ends_with("requested here") {
             self.instantiation = None;
             self.kept.insert(*number, line.clone());
         }
+
         self.is_inside_error = (is_quoted_source || line.contains(": note: "))
             && self.kept.len() < MOST_LINES_OF_A_FAILED_PART;
     }
@@ -167,15 +175,18 @@ impl OutputScan {
                 is_whole: false,
             };
         }
+
         if tail.last().is_some_and(|&byte| byte != b'\n') {
             self.read(b"\n");
         }
+
         let has_cause = !self.kept.is_empty();
         let wanted = if has_cause && self.line_count > SHORT_OUTPUT {
             LAST_LINES_AFTER_ERRORS
         } else {
             SHORT_OUTPUT
         };
+
         for (number, line) in (0..self.line_count)
             .rev()
             .zip(Lines::of(tail).into_iter().rev())
@@ -183,6 +194,7 @@ impl OutputScan {
         {
             self.kept.entry(number).or_insert(line);
         }
+
         let is_whole = self.kept.len() == self.line_count;
         let mut lines = Vec::new();
         let mut next = 0;
@@ -191,6 +203,7 @@ impl OutputScan {
             lines.push(line);
             next = number + 1;
         }
+
         Excerpt {
             lines,
             has_cause,
@@ -269,6 +282,7 @@ mod tests {
         let output = "a.h:1:1: warning: x\nb.cu(2): warning #177-D: y\na.h:1:1: warning: x\nwarning: no place\n";
         let scan = scan_of(output, 7);
         assert_eq!(scan.warnings().count, 2);
+
         let excerpt = scan.into_excerpt(output.as_bytes());
         assert!(excerpt.is_whole && !excerpt.has_cause && excerpt.lines.len() == 4);
     }

@@ -20,6 +20,7 @@ pub fn expand_from(context: &Context, from: &Templated) -> Result<Vec<PathBuf>, 
         } else {
             pattern.expand(dir, context.cancel())?
         };
+
         if found.is_empty() {
             let in_value = pattern
                 .pieces()
@@ -29,11 +30,13 @@ pub fn expand_from(context: &Context, from: &Templated) -> Result<Vec<PathBuf>, 
             } else {
                 ""
             };
+
             return Err(Failure::Error(format!(
                 "nothing matches `{text}` in {}{note}",
                 context.shown(dir)
             )));
         }
+
         for path in found
             .into_iter()
             .map(|path| files::normalize(&dir.join(path)))

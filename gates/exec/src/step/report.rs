@@ -80,15 +80,18 @@ pub fn captured_text(bytes: &[u8]) -> Result<String, Failure> {
             "the output cannot be captured: {reason}; redirect it to a file instead"
         ))
     };
+
     if bytes.len() > limits::VALUE_BYTES {
         return Err(refuse(&format!(
             "it is above the limit of {} bytes",
             limits::VALUE_BYTES
         )));
     }
+
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     if is_malformed || text.contains('\0') {
         return Err(refuse("it is not UTF-8 text"));
     }
+
     Ok(text.replace("\r\n", "\n"))
 }

@@ -49,10 +49,12 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
         if header.e_machine(endian) == EM_CUDA || self.is_debug_file()? {
             return Ok(binary);
         }
+
         binary.fatbins = self.fatbins()?;
         if ![elf::ET_EXEC, elf::ET_DYN].contains(&header.e_type(endian)) {
             return Ok(binary);
         }
+
         self.read_segments(&mut binary)?;
         binary.needs = self.texts(elf::DT_NEEDED)?;
         binary.soname = self.texts(elf::DT_SONAME)?.pop();
@@ -63,6 +65,7 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
         let is_pie = self
             .values(elf::DT_FLAGS_1)
             .any(|flags| flags & u64::from(elf::DF_1_PIE) != 0);
+
         // Old linkers set no such flag, and some libraries can be run too.
         let looks_like_pie = binary.interpreter.is_some() && binary.soname.is_none();
         let is_program = header.e_type(endian) == elf::ET_EXEC || is_pie || looks_like_pie;
@@ -119,10 +122,12 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
             if let Some(interpreter) = segment.interpreter(endian, data)? {
                 binary.interpreter = Some(String::from_utf8_lossy(interpreter).into_owned());
             }
+
             // The loader passes over notes that it cannot read.
             let Ok(Some(mut notes)) = segment.notes(endian, data) else {
                 continue;
             };
+
             while let Ok(Some(note)) = notes.next() {
                 if note.name() == elf::ELF_NOTE_GNU && note.n_type(endian) == elf::NT_GNU_BUILD_ID {
                     binary.build_id = Some(note.desc().to_vec());
@@ -148,6 +153,7 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
         let Some(address) = self.values(tag).next() else {
             return Ok(None);
         };
+
         for segment in self
             .segments
             .iter()
@@ -160,6 +166,7 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
                 return Ok(Some(start + offset));
             }
         }
+
         Err(Damage(
             "one of the loader's tables lies outside it".to_owned(),
         ))
@@ -184,6 +191,7 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
         if list.is_empty() {
             return Ok(Vec::new());
         }
+
         // To the loader an empty entry means the current folder.
         let mut folders = Vec::from_iter(
             list.split(':')
@@ -209,6 +217,7 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
                 distance => offset += u64::from(distance),
             }
         }
+
         Err(Damage("its list of symbol versions has no end".to_owned()))
     }
 
@@ -218,6 +227,7 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
         let Some(table) = self.table(elf::DT_VERNEED)? else {
             return Ok(versions);
         };
+
         for (offset, need) in
             self.chain(table, |need: &elf::Verneed<_>| need.vn_next.get(endian))?
         {
@@ -246,6 +256,7 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
         let Some(table) = self.table(elf::DT_VERDEF)? else {
             return Ok(versions);
         };
+
         for (offset, definition) in self.chain(table, |definition: &elf::Verdef<_>| {
             definition.vd_next.get(endian)
         })? {

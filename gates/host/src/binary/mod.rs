@@ -162,6 +162,7 @@ fn static_library(data: &ReadCache<&File>) -> Result<Binary, Damage> {
         if member.read_bytes_at(0, 4) != Ok(&object::elf::ELFMAG) {
             continue;
         }
+
         for FatbinSection {
             bytes,
             is_relocatable,
@@ -196,11 +197,13 @@ fn text_at<'a>(data: impl ReadRef<'a>, offset: u64) -> Result<String, Damage> {
         let Ok(piece @ [_, ..]) = data.read_bytes_at(start, size) else {
             break;
         };
+
         if let Some(end) = memchr::memchr(0, piece) {
             text.extend(&piece[..end]);
             return Ok(String::from_utf8_lossy(&text).into_owned());
         }
         text.extend(piece);
     }
+
     Err(Damage("a name in it has no end".to_owned()))
 }

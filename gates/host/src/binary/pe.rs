@@ -26,11 +26,13 @@ fn parse_as<'a, Headers: ImageNtHeaders>(data: impl ReadRef<'a>) -> Result<Binar
         machine,
         ..Binary::default()
     };
+
     // A file of debug information keeps the headers of its program, and none of the code.
     let entry_point = headers.optional_header().address_of_entry_point();
     if entry_point != 0 && sections.pe_file_range_at(entry_point).is_none() {
         return Ok(binary);
     }
+
     let is_library = header.characteristics.get(LittleEndian) & pe::IMAGE_FILE_DLL != 0;
     binary.kind = if is_library {
         BinaryKind::Library
@@ -41,6 +43,7 @@ fn parse_as<'a, Headers: ImageNtHeaders>(data: impl ReadRef<'a>) -> Result<Binar
     for section in sections.iter() {
         let (start, size) = section.pe_file_range();
         let bytes = require_within(data, start.into(), size.into())?;
+
         // A section's name has at most eight letters.
         match &section.name {
             b".nv_fatb" => binary.fatbins.push(FatbinSection {
@@ -54,15 +57,18 @@ fn parse_as<'a, Headers: ImageNtHeaders>(data: impl ReadRef<'a>) -> Result<Binar
             _ => {}
         }
     }
+
     let table = |index| {
         directories
             .get(index)
             .map(|table| table.virtual_address.get(LittleEndian))
     };
+
     if let Some(imports) = table(pe::IMAGE_DIRECTORY_ENTRY_IMPORT) {
         let name = |import: &pe::ImageImportDescriptor| import.name.get(LittleEndian);
         binary.needs = names(data, &sections, imports, name)?;
     }
+
     if let Some(imports) = table(pe::IMAGE_DIRECTORY_ENTRY_DELAY_IMPORT) {
         let name = |import: &pe::ImageDelayloadDescriptor| import.dll_name_rva.get(LittleEndian);
         binary.delayed_needs = names(data, &sections, imports, name)?;
@@ -81,6 +87,7 @@ fn names<'a, Entry: object::Pod>(
         Some((offset, _)) => Ok(u64::from(offset)),
         None => Err(Damage("its list of DLLs lies outside it".to_owned())),
     };
+
     let mut names = Vec::new();
     for offset in (offset_of(table)?..)
         .step_by(size_of::<Entry>())

@@ -74,6 +74,7 @@ fn globs_of(pattern: &Pattern, start: &Path, root: &Path) -> io::Result<[globset
     } else {
         format!("{own}/**")
     };
+
     Ok([
         glob::compile(&own).map_err(io::Error::other)?,
         glob::compile(&below).map_err(io::Error::other)?,
@@ -95,6 +96,7 @@ impl FileSet {
                 unwanted.add(own).add(below);
                 continue;
             }
+
             wanted.add(own).add(below);
             let wild = pattern.wild_part();
             let shallow = !wild.is_empty() && !wild.contains('/') && !wild.contains("**");
@@ -107,6 +109,7 @@ impl FileSet {
                 globs: first..first + 2,
             });
         }
+
         let build = |set: GlobSetBuilder| set.build().map_err(io::Error::other);
         Ok(FileSet {
             root: root.to_owned(),
@@ -137,12 +140,14 @@ impl FileSet {
     /// As `all`, with what each link leads to inside the root, such as the library behind `libfoo.so`.
     pub fn outputs(&self, cancel: &CancelToken) -> io::Result<Matches> {
         let mut matches = self.all(cancel)?;
+
         // A folder that the user has put on another disk is their own arrangement.
         let is_arrangement = |path: &Path| {
             self.starts().any(|start| start == path)
                 && files::canonical(path)
                     .is_ok_and(|real| real.is_dir() && !real.starts_with(&self.root))
         };
+
         matches.files.retain(|(name, stamp)| {
             stamp.kind != Kind::Link
                 || !is_arrangement(&self.root.join(files::path_from_bytes(name)))
@@ -179,6 +184,7 @@ impl FileSet {
         target_of: impl Fn(&Path) -> io::Result<Option<PathBuf>>,
     ) -> io::Result<Matches> {
         let mut followed = BTreeSet::new();
+
         // The list grows as links are followed.
         let mut next = 0;
         while let Some((name, stamp)) = matches.files.get(next) {
@@ -186,10 +192,12 @@ impl FileSet {
             if stamp.kind != Kind::Link {
                 continue;
             }
+
             let link = self.root.join(files::path_from_bytes(name));
             let Some(target) = target_of(&link)? else {
                 continue;
             };
+
             // One that leads to a folder above itself adds nothing but a loop.
             if !link.starts_with(&target) && followed.insert(target.clone()) {
                 let behind =
@@ -197,6 +205,7 @@ impl FileSet {
                 matches.files.extend(behind.list(rules, cancel)?.files);
             }
         }
+
         if !followed.is_empty() {
             matches.sort();
         }
@@ -213,6 +222,7 @@ mod tests {
         for name in ["a.c", "src/.b.c", "src/gen/c.c", "src/c.o", "docs/x.md"] {
             files::write_atomic(&dir.path().join(name), b"").unwrap();
         }
+
         files::write_atomic(&dir.path().join(".gitignore"), b"*.o\n.gitignore\n").unwrap();
         let patterns: Vec<Pattern> = globs.iter().map(|glob| Pattern::wild(glob)).collect();
         let set = FileSet::new(dir.path(), &patterns).unwrap();

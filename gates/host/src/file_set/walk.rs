@@ -24,6 +24,7 @@ impl FileSet {
                 matches.unmatched.push(start.written.clone());
                 continue;
             }
+
             let name = name_of(&start.path, &self.root).into_bytes();
             let folders_too = rules_at_top.is_none();
             let walk = FolderWalk {
@@ -33,6 +34,7 @@ impl FileSet {
                 cancel,
                 matched: AtomicBool::new(false),
             };
+
             // A start that is a link counts itself, and is then walked as a folder.
             if let Ok(stamp) = Stamp::of(&start.path)
                 && (stamp.kind != Kind::Folder || folders_too)
@@ -41,10 +43,12 @@ impl FileSet {
             {
                 matches.files.push((name.clone(), stamp));
             }
+
             let is_link_inside = || {
                 start.path.is_symlink()
                     && files::canonical(&start.path).is_ok_and(|real| real.starts_with(&self.root))
             };
+
             if start.path.is_dir() && !(folders_too && !start.is_wild && is_link_inside()) {
                 let rules = rules_at_top.and_then(|rules| self.rules_at(&start.path, rules));
                 let path = start.path.clone();
@@ -60,6 +64,7 @@ impl FileSet {
                 let mut listed = threads::parallel_tree(first, |folder| {
                     walk.read(&folder).at("list", &folder.path)
                 })?;
+
                 // Each is sorted, so this leaves little for the last sort to do.
                 listed.sort_unstable_by(|a, b| {
                     a.first()
@@ -68,10 +73,12 @@ impl FileSet {
                 });
                 matches.files.extend(listed.into_iter().flatten());
             }
+
             if !walk.matched.into_inner() {
                 matches.unmatched.push(start.written.clone());
             }
         }
+
         matches.sort();
         Ok(matches)
     }
@@ -82,6 +89,7 @@ impl FileSet {
         if !start.starts_with(&self.root) && start != top {
             return None;
         }
+
         rules_at_top.down_to(start)
     }
 }
@@ -145,6 +153,7 @@ impl FolderWalk<'_> {
             let entry = entry?;
             entries.push((entry.file_name(), entry));
         }
+
         let has = |wanted: &str| entries.iter().any(|(name, _)| name == wanted);
         let all_ignored = folder.ignored && !has(".git");
         let rules = folder
@@ -156,6 +165,7 @@ impl FolderWalk<'_> {
         } else {
             b"/"
         };
+
         let mut found = Vec::with_capacity(entries.len());
         let mut below = Vec::new();
         for (own, entry) in &entries {
@@ -163,6 +173,7 @@ impl FolderWalk<'_> {
             if own == ".git" && !self.folders_too {
                 continue;
             }
+
             let path = entry.path();
             let is_dir = entry.file_type()?.is_dir();
             let ignored = all_ignored
@@ -176,6 +187,7 @@ impl FolderWalk<'_> {
             {
                 continue;
             }
+
             let name = [&folder.name, separator, own.as_encoded_bytes()].concat();
             let is_wanted = is_dir && (folder.is_wanted || self.set.has(&name));
             if is_dir && (!folder.shallow || is_wanted) && !self.set.leaves_out(&name) {
@@ -210,10 +222,12 @@ impl FolderWalk<'_> {
                     followed,
                 });
             }
+
             if (!is_dir || self.folders_too) && self.wants(&name, folder.is_wanted) {
                 found.push((name, Stamp::of_entry(entry)?));
             }
         }
+
         found.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         Ok((found, below))
     }

@@ -37,12 +37,15 @@ impl Repo {
                     .ok_or_else(|| super::needs_program(&top))?
                     .reset_to(&tree)
             };
+
             self.owner.cancel.detach(reset)??;
             return open(&self.env);
         };
+
         if let Backend::Program(_) = self.backend {
             fetch_missing_objects(git, tree)?;
         }
+
         let env = self.lend_settings(git, &git_dir)?;
         self.link_folders_of_filters(&git_dir)?;
         self.drop_index_if_rules_changed(&git_dir, tree, lfs)?;
@@ -64,6 +67,7 @@ impl Repo {
             files::create_dir_all(folder)?;
             self.init_like(folder)?;
         }
+
         files::write_atomic(
             &alternates,
             format!("{}\n", files::slashed(&self.common_dir.join("objects"))).as_bytes(),
@@ -74,6 +78,7 @@ impl Repo {
                 Err(_) => files::remove(&git_dir.join(name))?,
             }
         }
+
         // The caller holds the folder, so a lock can only be left from a run that was killed.
         let locks = ["index.lock", "HEAD.lock", "config.lock", "packed-refs.lock"];
         for stale in locks
@@ -82,8 +87,10 @@ impl Repo {
         {
             files::remove(&git_dir.join(stale))?;
         }
+
         let head = head.unwrap_or("ref: refs/heads/unborn");
         files::write_atomic(&git_dir.join("HEAD"), format!("{head}\n").as_bytes())?;
+
         // `git describe` in a build needs the tags.
         files::write_atomic(
             &git_dir.join("packed-refs"),
@@ -95,6 +102,7 @@ impl Repo {
         let Ok(git) = self.program() else {
             return Library::init(folder);
         };
+
         let format = git
             .setting("extensions.objectformat")?
             .unwrap_or_else(|| "sha1".to_owned());
@@ -121,6 +129,7 @@ impl Repo {
                 .unwrap_or_else(|| "lfs".to_owned()),
         );
         borrowed.add("lfs.storage", &files::slashed(&storage));
+
         // The copy's paths may be longer than the checkout's.
         if Os::HERE == Os::Windows {
             borrowed.add("core.longpaths", "true");
@@ -135,6 +144,7 @@ impl Repo {
                 .set_permissions(meta.permissions())
                 .at("write", &path)?;
         }
+
         copy.file()
             .write_all(borrowed.file.as_bytes())
             .at("write", &path)?;
@@ -156,9 +166,11 @@ impl Repo {
                 rules.push([entry.id().into_bytes(), entry.path].concat());
             }
         }
+
         for name in ["borrowed", "info/attributes"] {
             rules.push(std::fs::read(git_dir.join(name)).unwrap_or_default());
         }
+
         rules.push(vec![u8::from(lfs)]);
         let digest = hash::of_texts(rules);
         let record = git_dir.join("written-by");
@@ -183,6 +195,7 @@ impl Repo {
             )
             .ok();
         }
+
         // Another branch may be checked out, or the submodule emptied; git keeps its data by name.
         let name = name.map_or(path, PathBuf::from);
         let places = [&self.git_dir, &self.common_dir].map(|dir| dir.join("modules").join(&name));

@@ -37,6 +37,7 @@ pub fn borrowed_folders(top: &Path) -> Vec<PathBuf> {
         // With the folder above the objects come those of the submodules.
         folders.extend(lent.parent().map(Path::to_owned));
     }
+
     folders.push(common_dir_of(top));
     folders.retain(|folder| !folder.starts_with(top));
     folders

@@ -64,6 +64,7 @@ fn short_number(rest: &mut &[u8]) -> Option<usize> {
         if byte < 0x80 {
             return Some(value);
         }
+
         value = value.checked_add(1)?.checked_mul(0x80)?;
     }
 }
@@ -77,6 +78,7 @@ fn up_to<'a>(rest: &mut &'a [u8], end: u8) -> Option<&'a [u8]> {
 /// The `TREE` extension: each folder, followed by those inside it.
 fn parse_folder_ids(mut rest: &[u8]) -> Option<FolderIds> {
     let mut ids = FolderIds::new();
+
     // The folders above the next one, each with how many of its own are still to come.
     let mut above: Vec<(Vec<u8>, usize)> = Vec::new();
     while !rest.is_empty() {
@@ -92,9 +94,11 @@ fn parse_folder_ids(mut rest: &[u8]) -> Option<FolderIds> {
             *to_come -= 1;
             path = [parent, name, b"/"].concat();
         }
+
         if has_id {
             ids.insert(path.clone(), *take(&mut rest)?);
         }
+
         above.push((path, inside));
     }
     Some(ids)
@@ -118,6 +122,7 @@ fn parse(bytes: &[u8]) -> Option<Index> {
         } else {
             u16::from_be_bytes(*take(&mut rest)?)
         };
+
         // Version 4 gives a name as how much to cut from the one before, and what to add.
         let before = entries.last().map_or(&[][..], |entry| &entry.path);
         let kept = if version == 4 {
@@ -125,6 +130,7 @@ fn parse(bytes: &[u8]) -> Option<Index> {
         } else {
             0
         };
+
         let path = [&before[..kept], rest.split_off(..memchr::memchr(0, rest)?)?].concat();
         rest.split_off(
             ..if version == 4 {
@@ -139,6 +145,7 @@ fn parse(bytes: &[u8]) -> Option<Index> {
         {
             return None;
         }
+
         entries.push(Entry {
             path,
             mode,
@@ -151,6 +158,7 @@ fn parse(bytes: &[u8]) -> Option<Index> {
             )),
         });
     }
+
     let mut index = Index::from(entries);
     while rest.len() != ID_BYTES {
         // A reader may pass over an extension only if its name starts with a capital.
@@ -208,6 +216,7 @@ mod tests {
                 };
                 index.add(&entry).unwrap();
             }
+
             index.write().unwrap();
             let entries = read(&file).unwrap().entries;
             assert!(
@@ -216,9 +225,11 @@ mod tests {
                     .map(|entry| entry.path.clone())
                     .eq(index.iter().map(|entry| entry.path))
             );
+
             let [.., skipped, last] = &entries[..] else {
                 panic!()
             };
+
             assert_eq!(
                 (last.mode, last.seen, last.id()),
                 (0o100755, Some((9, 3_000_000_004)), "ab".repeat(20))
@@ -227,6 +238,7 @@ mod tests {
                 [skipped.unwatched, last.unmerged, last.unwatched],
                 [version > 2, version > 2, false]
             );
+
             let bytes = std::fs::read(&file).unwrap();
             for at in 0..bytes.len() {
                 assert!(parse(&bytes[..at]).is_none());
@@ -251,9 +263,11 @@ mod tests {
             std::fs::write(path, name).unwrap();
             index.add_path(Path::new(name)).unwrap();
         };
+
         for name in ["a/b/c/1", "a/d/2", "e/3"] {
             stage(&mut index, name);
         }
+
         let tree = repo.find_tree(index.write_tree().unwrap()).unwrap();
         stage(&mut index, "a/d/4");
         index.write().unwrap();
@@ -266,6 +280,7 @@ mod tests {
                 .try_into()
                 .unwrap()
         };
+
         let expected =
             FolderIds::from(["a/b/", "a/b/c/", "e/"].map(|name| (name.into(), id(name))));
         assert_eq!(read(index.path().unwrap()).unwrap().folder_ids, expected);

@@ -40,6 +40,7 @@ fn if_found<T>(result: Result<T, git2::Error>) -> Result<Option<T>, git2::Error>
 
 fn index_of(repo: &Repository, file: Option<&Path>) -> Result<git2::Index, git2::Error> {
     let mut index = file.map_or_else(|| repo.index(), git2::Index::open)?;
+
     // libgit2 keeps what it has read before, and a hook may have staged more since.
     index.read(true)?;
     Ok(index)
@@ -152,6 +153,7 @@ fn list_folder(
         listing.known_folders.push(folder);
         return Ok(());
     }
+
     for found in &repo.find_tree(id)? {
         let path = [&folder, found.name_bytes()].concat();
         if found.kind() == Some(ObjectType::Tree) {
@@ -236,15 +238,18 @@ impl Reader for Library {
         self.with(|repo| {
             let mut walk = repo.revwalk()?;
             walk.push(commit.parse()?)?;
+
             // One by one, since `hide_glob` fails on a branch whose target is gone, as `origin/HEAD` may be.
             for reference in repo.references_glob(glob)?.flatten() {
                 if let Ok(tip) = reference.peel_to_commit() {
                     walk.hide(tip.id())?;
                 }
             }
+
             for id in known {
                 walk.hide(id.parse()?)?;
             }
+
             let mut commits = Vec::new();
             for id in walk {
                 let commit = repo.find_commit(id?)?;
@@ -300,6 +305,7 @@ impl Reader for Library {
                     git2::AttrValue::String(text) => text,
                     git2::AttrValue::Bytes(_) | git2::AttrValue::Unspecified => "unspecified",
                 };
+
                 values.push(value.to_owned());
             }
             Ok(values)

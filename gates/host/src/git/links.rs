@@ -17,17 +17,20 @@ impl Repo {
                 let outside = self.top.join(&path);
                 return std::fs::read(&outside).at("read", &outside).map(Some);
             }
+
             let reached = |entry: &Entry| {
                 path.strip_prefix(files::path_from_bytes(&entry.path))
                     .ok()
                     .map(Path::to_owned)
             };
+
             let Some((entry, rest)) = entries
                 .iter()
                 .find_map(|entry| Some((entry, reached(entry)?)))
             else {
                 return Ok(None);
             };
+
             let name = files::path_from_bytes(&entry.path);
             match entry.mode {
                 LINK => {
@@ -49,6 +52,7 @@ impl Repo {
                             files::slashed(&path)
                         ))
                     };
+
                     let source = self
                         .submodule_source(&self.top, &entry.path)
                         .ok_or_else(missing)?;
@@ -61,6 +65,7 @@ impl Repo {
                 _ => return Ok(None),
             }
         }
+
         Err(io::Error::other(format!(
             "the links to {} go in a circle",
             files::slashed(&path)

@@ -113,6 +113,7 @@ impl Repo {
                 command.env.set("GIT_WORK_TREE", &git_dir);
             }
         }
+
         let backend = match (
             Library::open(top),
             command.map(|command| Program::new(command, owner)),
@@ -131,6 +132,7 @@ impl Repo {
             }
             (None, None) => return Err(needs_program(top)),
         };
+
         let top = top.to_owned();
         let common_dir = folders::shared_by(&git_dir);
         Ok(Repo {
@@ -250,6 +252,7 @@ impl Repo {
                 bases: Vec::new(),
             });
         }
+
         let new: HashSet<&String> = commits.iter().map(|commit| &commit.id).collect();
         let parents = commits.iter().flat_map(|commit| &commit.parents);
         let bases: BTreeSet<&String> = parents.filter(|parent| !new.contains(parent)).collect();

@@ -37,6 +37,7 @@ pub(super) fn records(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
 impl Program {
     pub fn new(mut command: Command, owner: &Owner) -> Program {
         command.may_prompt = true;
+
         // A query must not rewrite the user's index, nor reach into submodules by itself.
         let command = command
             .args(["-c", "submodule.recurse=false"])
@@ -78,6 +79,7 @@ impl Program {
         if output.exit.success() {
             return Ok(output.stdout);
         }
+
         let said = String::from_utf8_lossy(&output.stderr)
             .trim()
             .replace('\n', "\n  ");
@@ -86,6 +88,7 @@ impl Program {
         } else {
             said
         };
+
         Err(io::Error::other(format!(
             "`git {}` failed: {reason}",
             args.join(" ".as_ref()).display()
@@ -116,6 +119,7 @@ impl Program {
         if output.exit == Exit::Code(1) && only_warns {
             return Ok(None);
         }
+
         Program::require_success(&args, output).map(Some)
     }
 
@@ -148,6 +152,7 @@ impl Program {
             Status::TrackedFiles => ["--untracked-files=no", "--ignore-submodules=all"],
             Status::Everything => ["--untracked-files=normal", "--ignore-submodules=none"],
         };
+
         let listed = self.run(
             &[
                 &["status", "--porcelain", "-z", "--no-renames"][..],
@@ -166,6 +171,7 @@ impl Program {
         if index.exists() {
             std::fs::copy(index, &copy).at("read", index)?;
         }
+
         let written = self.with_env("GIT_INDEX_FILE", &copy).run(&[
             "-c",
             "core.splitIndex=false",
@@ -183,6 +189,7 @@ impl Reader for Program {
             ObjectKind::Commit => format!("{revision}^{{commit}}"),
             ObjectKind::Tree => format!("{revision}^{{tree}}"),
         };
+
         // Git fails in several ways for a revision that names nothing, such as `@{upstream}` without one.
         let args = [
             "rev-parse",

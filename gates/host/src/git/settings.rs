@@ -44,10 +44,12 @@ impl Borrowed {
         let Some(login) = Login::find(value) else {
             return self.pass(key, value);
         };
+
         let without_login = value.replacen(login.site_with_login, &login.site, 1);
         if !key.ends_with(".url") || may_hold_login(&without_login) {
             return self.pass(key, value);
         }
+
         // Git writes the addresses of submodules into their own config files, and applies `insteadOf` later.
         self.write(key, &without_login);
         self.pass(
@@ -65,13 +67,16 @@ impl Borrowed {
                     .replace('\n', "\\n")
             )
         };
+
         let Some((section, name)) = key.rsplit_once('.') else {
             return;
         };
+
         let section = match section.split_once('.') {
             Some((section, subsection)) => format!("{section} {}", quoted(subsection)),
             None => section.to_owned(),
         };
+
         self.file += &format!("[{section}]\n\t{name} = {}\n", quoted(value));
     }
 
@@ -125,11 +130,13 @@ mod tests {
         let written = "[remote \"origin\"]\n\turl = \"https://example.com/a.git\"\n\
             [remote \"other\"]\n\turl = \"ssh://git@example.com/a.git\"\n";
         assert_eq!(borrowed.file, written);
+
         let passed = [
             r"'url.https://ci:it'\''s@example.com/.insteadOf=https://example.com/'",
             "'url.https://x=@example.com/.insteadof'='gh:'",
         ];
         assert_eq!(borrowed.parameters, passed);
+
         borrowed.add(
             "filter.x.smudge",
             "fetch https://a.example/a https://u:secret@b.example/b",

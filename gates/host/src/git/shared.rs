@@ -74,10 +74,12 @@ impl Repo {
         for (from, name) in [(&self.git_dir, "HEAD"), (&own, "index")] {
             std::fs::copy(from.join(name), git_dir.join(name)).at("copy", &from.join(name))?;
         }
+
         for (name, path) in [("commondir", &self.common_dir), ("gitdir", &git_dir)] {
             std::fs::write(git_dir.join(name), files::slashed(path) + "\n")
                 .at("write", &git_dir.join(name))?;
         }
+
         // A file system without links still gives hooks the branch and the settings.
         let _ = files::link_to_existing(&own.join("modules"), &git_dir.join("modules"));
         for entry in entries_to_link(&self.git_dir)? {

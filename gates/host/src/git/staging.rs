@@ -31,6 +31,7 @@ impl IndexChanges {
             !old.remove(&entry.path)
                 .is_some_and(|old| old.has_same_content(entry))
         };
+
         let entries = after
             .iter()
             .filter(committed)
@@ -82,6 +83,7 @@ impl Repo {
             {
                 continue;
             }
+
             let old = before.get(&entry.path).copied();
             if old.is_none_or(|old| !old.has_same_content(entry)) {
                 staged.insert(entry.path.clone(), old.cloned());
@@ -102,6 +104,7 @@ impl Repo {
                 let unlike_that_side = self.staged_since(Some(head), index)?;
                 paths.retain(|path| unlike_that_side.contains_key(path));
             }
+
             // Git lists the conflicts there, each after a tab.
             let lines = message
                 .split(|&byte| byte == b'\n')
@@ -111,6 +114,7 @@ impl Repo {
                     Some(line.strip_prefix(b"\t")?.trim_ascii_end().to_owned())
                 }));
         }
+
         // Before a commit, these can only be files that were announced with `git add -N`.
         for announced in index.entries.iter().filter(|entry| entry.unmerged) {
             paths.remove(&announced.path);
@@ -123,6 +127,7 @@ impl Repo {
         if let Backend::Library(library) = &self.backend {
             return library.renamed_since(commit, self.index_file.as_deref());
         }
+
         let listed = self.program()?.run(&[
             "diff-index",
             "--cached",
@@ -141,6 +146,7 @@ impl Repo {
         let Ok(stamp) = Stamp::of(&path) else {
             return false;
         };
+
         let has_its_mode = (stamp.kind == Kind::Executable) == (entry.mode & 0o100 != 0);
         stamp.is_file()
             && !matches!(entry.mode, LINK | SUBMODULE)
@@ -154,6 +160,7 @@ impl Repo {
         let Ok(git) = self.program() else {
             return Ok(self.blob(&entry.id())?.unwrap_or_default());
         };
+
         let path = files::path_from_bytes(&entry.path);
         let id = entry.id();
         git.run(&[
@@ -170,6 +177,7 @@ impl Repo {
         if changes.is_empty() {
             return Ok(());
         }
+
         let line = |mode: u32, entry: &Entry| {
             [
                 format!("{mode:o} {}\t", entry.id()).as_bytes(),
@@ -178,6 +186,7 @@ impl Repo {
             ]
             .concat()
         };
+
         let mut lines = Vec::from_iter(changes.removed.iter().flat_map(|entry| line(0, entry)));
         lines.extend(
             changes

@@ -31,6 +31,7 @@ fn version(tag: &str) -> Vec<Part<'_>> {
         });
         rest = after;
     }
+
     parts.push(Part::End);
     parts
 }

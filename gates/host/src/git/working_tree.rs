@@ -54,6 +54,7 @@ impl Repo {
             Some(index) => index,
             None => self.program()?.index()?.into(),
         };
+
         index.entries.dedup_by(|a, b| a.path == b.path);
         Ok(index)
     }
@@ -133,6 +134,7 @@ impl Repo {
             self.attribute(name, &[&entry.path])
                 .map(|values| values.concat())
         };
+
         let is_on = |value: String| !["false", "no", "off", "0"].contains(&&*value.to_lowercase());
         let automatic = match value("text")?.as_str() {
             "unset" => return Ok(false),
@@ -141,6 +143,7 @@ impl Repo {
             _ if matches!(value("eol")?.as_str(), "lf" | "crlf") => return Ok(true),
             _ => self.setting("core.autocrlf")?.is_some_and(is_on),
         };
+
         // Left to itself, git keeps the CRLF of a file that it has already stored so.
         Ok(automatic
             && memchr::memmem::find(&self.blob(&entry.id())?.unwrap_or_default(), b"\r\n")

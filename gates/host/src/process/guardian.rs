@@ -65,11 +65,13 @@ impl Guardian {
         let Some(program) = &self.program else {
             return Ok(());
         };
+
         let state = &mut *lock(&self.state);
         let process = match &mut state.process {
             Some(process) => process,
             none => none.insert(start(program)?),
         };
+
         for watched in state.unsent.drain(..) {
             let line = serde_json::to_string(&watched)? + "\n";
             // If somebody has killed the guardian, the journal is still there for the next run.
@@ -100,8 +102,10 @@ fn start(program: &std::path::Path) -> io::Result<Child> {
         .stdin(std::process::Stdio::piped())
         .stdout(std::process::Stdio::null())
         .stderr(std::process::Stdio::null());
+
     // Windows cannot remove a folder in which a process stands.
     command.current_dir(program.ancestors().last().unwrap_or(program));
+
     // By these marks, GitHub's runner and Jenkins kill what a job leaves behind.
     command
         .env_remove("RUNNER_TRACKING_ID")

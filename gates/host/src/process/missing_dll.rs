@@ -16,6 +16,7 @@ impl Command {
     /// passed on the exit code of another program.
     pub fn describe_missing_dlls(&self) -> String {
         let windows = Path::new(self.env.get("SystemRoot").unwrap_or("C:/Windows".as_ref()));
+
         // In the loader's order.
         let mut folders = vec![
             self.program.with_file_name(""),

@@ -122,6 +122,7 @@ impl Command {
         let Some((interpreter, options)) = shebang.split_first() else {
             return Ok(command);
         };
+
         let script = files::slashed(&command.program);
         match Command::find_file(interpreter.as_ref(), dir, env) {
             Ok(interpreter) => Ok(interpreter.args(options).arg(script)),
@@ -138,6 +139,7 @@ impl Command {
                 Command::new(&program, dir, env).args(lookup::launcher_argument(name, &program))
             );
         }
+
         let path = dir.join(name);
         let reason = match name.to_string_lossy().contains(std::path::is_separator) {
             true if path.is_dir() => "it is a folder",
@@ -151,6 +153,7 @@ impl Command {
             }
             false => "it is not on PATH",
         };
+
         Err(io::Error::new(
             io::ErrorKind::NotFound,
             format!("cannot start `{}`: {reason}", name.display()),
@@ -193,6 +196,7 @@ impl Command {
         let Some(saved_terminal) = console::SavedTerminal::now() else {
             return command.run(owner, stdio);
         };
+
         let loan = signals::CtrlCLoan::new();
         let output = command.run(owner, stdio)?;
         drop(saved_terminal);
@@ -251,6 +255,7 @@ impl Command {
                 } else {
                     plain.stdin_bytes(input)
                 };
+
                 let stdout = pipes
                     .stdout
                     .insert(OutputPipe::keeping(limit)?)
@@ -290,6 +295,7 @@ impl Command {
         } else {
             error.to_string()
         };
+
         let message = format!("cannot start {}: {cause}", files::slashed(&self.program));
         ProcessError::CannotStart(io::Error::new(error.kind(), message))
     }
@@ -319,6 +325,7 @@ impl Child<'_> {
             self.owner.reaped(&self.handle);
             return Ok(Some(sys::exit_of(status)));
         }
+
         let error = match self.owner.cancel.check() {
             Err(why) => self.command.stopped(why),
             Ok(()) if observed.waits_for_terminal && !self.command.may_prompt => {
@@ -326,7 +333,9 @@ impl Child<'_> {
             }
             Ok(()) => return Ok(None),
         };
+
         self.owner.end();
+
         // Reaps it.
         let _ = self.handle.try_wait();
         Err(error)
@@ -338,6 +347,7 @@ impl Child<'_> {
                 break exit;
             }
         };
+
         // Another thread of the same owner may have ended it, and then its exit means nothing.
         self.owner
             .cancel

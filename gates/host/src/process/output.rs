@@ -59,6 +59,7 @@ impl SharedSink {
                 Ok(0) | Err(_) => return sink.pass(&buffer[..held], true),
                 Ok(count) => held + count,
             };
+
             let read = &buffer[..end];
             held = 0;
             if sink.result.is_none() || !self.is_fenced.load(Ordering::SeqCst) {
@@ -71,6 +72,7 @@ impl SharedSink {
                 sink.pass(&read[..end - held], false);
                 buffer.copy_within(end - held..end, 0);
             }
+
             if end == buffer.len() && end < CHUNK_BYTES {
                 crate::pipe::widen(&reader, 4 * CHUNK_BYTES);
                 buffer.resize(CHUNK_BYTES, 0);
@@ -120,6 +122,7 @@ impl OutputPipe {
             shared,
             result,
         } = self;
+
         // Mostly it has been, and waking the reader would be much of a short step's cost.
         if let Ok(mut sink) = shared.sink.try_lock()
             && crate::pipe::is_drained(&pipe)
@@ -135,6 +138,7 @@ impl OutputPipe {
                 std::thread::sleep(std::time::Duration::from_millis(1));
             }
         }
+
         drop((pipe, shared));
         result.recv().unwrap_or_default()
     }

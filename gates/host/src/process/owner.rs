@@ -93,6 +93,7 @@ impl Processes {
     fn end(&self, mut members: sys::Members, longest: Duration) -> Vec<u32> {
         let started = Instant::now();
         let mut alive = members.alive();
+
         // Asking only once leaves a process's own shutdown commands in peace.
         let were_asked = !alive.is_empty() && members.request_exit();
         let mut pause = Duration::from_millis(1);
@@ -103,6 +104,7 @@ impl Processes {
             {
                 members.kill();
             }
+
             std::thread::sleep(pause);
             pause = (pause * 2).min(Duration::from_millis(25));
             alive = members.alive();
@@ -185,6 +187,7 @@ impl Owner {
         if let TreeState::Unused = *state {
             *state = TreeState::Open(self.processes.new_tree()?);
         }
+
         match &*state {
             TreeState::Open(tree) => tree.start(expression, may_prompt),
             TreeState::Unused | TreeState::Ended { .. } => {
@@ -242,6 +245,7 @@ impl Owner {
             TreeState::Ended { has_survivors } => *has_survivors,
             TreeState::Unused => false,
         };
+
         *state = TreeState::Ended { has_survivors };
         !has_survivors
     }

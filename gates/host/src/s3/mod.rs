@@ -72,6 +72,7 @@ impl Bucket {
         } else {
             Addressing::Path
         };
+
         let endpoint = endpoint.map(|endpoint| {
             let scheme = if endpoint.contains("://") {
                 ""
@@ -130,6 +131,7 @@ impl Bucket {
             if !token.is_empty() {
                 query.push(("continuation-token", &token));
             }
+
             let answer = self.require(
                 &Call {
                     method: "GET",
@@ -163,10 +165,12 @@ impl Bucket {
         let mut version = None;
         loop {
             let mut headers = vec![("range", format!("bytes={done}-{}", done + PART_BYTES - 1))];
+
             // With its tag, an object that is replaced meanwhile is an error and not a mixture.
             if let Some(tag) = version {
                 headers.push(("if-match", tag));
             }
+
             let Some(part) = self.call(
                 &Call {
                     method: "GET",
@@ -179,6 +183,7 @@ impl Bucket {
             else {
                 return Ok(false);
             };
+
             out.write_all(part.body())?;
             done += part.body().len() as u64;
             meter.advance(part.body().len() as u64)?;
@@ -187,11 +192,13 @@ impl Bucket {
                     .get(name)
                     .and_then(|value| value.to_str().ok())
             };
+
             let size = header("content-range")
                 .and_then(|range| range.rsplit('/').next()?.parse::<u64>().ok());
             if size.is_none_or(|size| done >= size) || part.body().is_empty() {
                 return Ok(true);
             }
+
             version = header("etag").map(str::to_owned);
         }
     }
@@ -220,6 +227,7 @@ impl Bucket {
             )?;
             return meter.advance(length);
         }
+
         let start = Call {
             method: "POST",
             key,
@@ -262,9 +270,11 @@ impl Bucket {
                 if part.is_empty() {
                     break;
                 }
+
                 count += 1;
                 batch.push((count.to_string(), Arc::new(part)));
             }
+
             if batch.is_empty() {
                 break;
             }
@@ -275,6 +285,7 @@ impl Bucket {
                 listed += &entry?;
             }
         }
+
         let body = format!("<CompleteMultipartUpload>{listed}</CompleteMultipartUpload>")
             .into_bytes()
             .into();

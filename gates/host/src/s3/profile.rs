@@ -48,6 +48,7 @@ impl<'a> Profile<'a> {
         if self.name == "default" {
             settings.append(&mut self.in_config("default"));
         }
+
         settings.append(&mut self.section(
             "AWS_SHARED_CREDENTIALS_FILE",
             ".aws/credentials",
@@ -74,6 +75,7 @@ impl<'a> Profile<'a> {
         {
             return None;
         }
+
         if let Some(named) = self
             .env
             .text("AWS_ENDPOINT_URL_S3")
@@ -81,6 +83,7 @@ impl<'a> Profile<'a> {
         {
             return Some(named.to_owned());
         }
+
         let mut settings = self.settings();
         let mut services = settings
             .get("services")

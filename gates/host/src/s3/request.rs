@@ -116,6 +116,7 @@ impl Bucket {
         if let Some(agent) = self.agent.get() {
             return Ok(agent.clone());
         }
+
         let (scheme, host, _) = self.locate("");
         let agent = crate::http::agent(&format!("{scheme}://{host}"), &self.env)?;
         Ok(self.agent.get_or_init(|| agent).clone())
@@ -148,6 +149,7 @@ impl Bucket {
                         .build(),
                 )?
             };
+
             let (head, body) = response.into_parts();
             Ok(Response::from_parts(
                 head,
@@ -181,6 +183,7 @@ impl Bucket {
                     } else {
                         Trouble::Lasting
                     };
+
                     Refusal {
                         reason: "it does not answer".to_owned(),
                         trouble,
@@ -193,11 +196,13 @@ impl Bucket {
                     ..Refusal::default()
                 },
             };
+
             if let Some(region) = refusal.region
                 && *self.true_region.get_or_init(|| region) != signed_for
             {
                 continue;
             }
+
             let Some(pause) = pause_before_next(
                 refusal.trouble,
                 tries,
@@ -234,12 +239,14 @@ struct Refusal {
 
 fn refusal_in(answer: &Response, call: &Call) -> io::Result<Option<Refusal>> {
     let status = answer.status();
+
     // A multipart upload can fail after the server has already answered 200.
     if status.is_success()
         && !(call.method == "POST" && with_xml(answer.body(), |root| root.has_tag_name("Error"))?)
     {
         return Ok(None);
     }
+
     let [code, message, region] = with_xml(answer.body(), |root| {
         texts(root, ["Code", "Message", "Region"])
     })
@@ -250,10 +257,12 @@ fn refusal_in(answer: &Response, call: &Call) -> io::Result<Option<Refusal>> {
             .get(name)
             .and_then(|value| value.to_str().ok())
     };
+
     // It becomes part of a host's name.
     let is_region = |name: &&str| {
         !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
     };
+
     let region = header("x-amz-bucket-region")
         .or(Some(&region))
         .filter(is_region)
@@ -263,6 +272,7 @@ fn refusal_in(answer: &Response, call: &Call) -> io::Result<Option<Refusal>> {
     } else {
         format!("{code}: {message}")
     };
+
     let is_transient = !status.is_redirection()
         && (!status.is_client_error() || status == 429 || code == "RequestTimeout");
     let asked = header("retry-after")
@@ -273,6 +283,7 @@ fn refusal_in(answer: &Response, call: &Call) -> io::Result<Option<Refusal>> {
     } else {
         Trouble::Lasting
     };
+
     Ok(Some(Refusal {
         code,
         reason,
@@ -300,6 +311,7 @@ mod tests {
             let (scheme, host, path) = bucket.locate("a b/c+d");
             format!("{scheme}://{host}{path}")
         };
+
         assert_eq!(
             address("b", None, None),
             "https://b.s3.eu-west-1.amazonaws.com/a%20b/c%2Bd"

@@ -24,9 +24,11 @@ pub(super) fn pause_before_next(trouble: Trouble, tries: u32, is_write: bool) ->
         (Trouble::SlowToConnect, true) => (5, None),
         (Trouble::Passing(asked), true) => (7, asked),
     };
+
     if tries >= most_tries {
         return None;
     }
+
     // Partly random, so that the cells of a matrix do not all come back at once.
     let half = FIRST_PAUSE * (1 << (tries - 1)) / 2;
     let pause = half + half * u32::from(crate::random() as u8) / 255;

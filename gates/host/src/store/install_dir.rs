@@ -36,10 +36,12 @@ impl InstallDir {
         if !marker_of(folder).exists() {
             return None;
         }
+
         let lock = Lock::beside(folder).ok()?;
         if !lock.try_share().ok()? || !InstallDir::is_ready(folder, is_usable) {
             return None;
         }
+
         lock.note_use();
         Some(InstallDir {
             folder: folder.to_owned(),
@@ -60,11 +62,13 @@ impl InstallDir {
             if let Some(ready) = InstallDir::open(folder, is_usable) {
                 return Ok(ready);
             }
+
             let lock = Lock::beside(folder)?;
             if lock.try_take()? {
                 if !InstallDir::is_ready(folder, is_usable) {
                     rebuild(folder, &build)?;
                 }
+
                 // The lock is free for a moment while it becomes a shared one, and a prune may use that.
                 let shared = lock.share()?;
                 if marker_of(folder).exists() {
@@ -76,6 +80,7 @@ impl InstallDir {
             } else if let Some(on_wait) = on_wait.take() {
                 on_wait();
             }
+
             cancel.sleep(TICK).map_err(io::Error::from)?;
         }
     }
@@ -91,5 +96,6 @@ fn rebuild<E: From<io::Error>>(
         let _ = files::remove(folder);
         return Err(error);
     }
+
     Ok(files::write_atomic(&marker_of(folder), MARKER)?)
 }

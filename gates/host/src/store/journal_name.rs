@@ -29,9 +29,11 @@ impl JournalName {
         else {
             return None;
         };
+
         if !hash::is_hex(origin, 16) || !hash::is_hex(root, 16) {
             return None;
         }
+
         Some(JournalName {
             origin: origin.to_owned(),
             root: root.to_owned(),

@@ -25,12 +25,14 @@ impl Lock {
                 .truncate(false)
                 .open(path)
         };
+
         let file = match open() {
             Err(error) if files::is_missing(&error) => {
                 files::create_parent(path).map(|()| open())?
             }
             other => other,
         };
+
         Ok(Lock {
             file: file.at("open", path)?,
             path: path.to_owned(),
@@ -108,6 +110,7 @@ impl InUse {
         while !lock.try_share()? {
             cancel.sleep(TICK)?;
         }
+
         lock.note_use();
         Ok(InUse(lock))
     }
@@ -128,6 +131,7 @@ impl InUse {
         if !lock.try_take()? {
             return Ok(None);
         }
+
         lock.note_use();
         Ok(Some(InUse(lock)))
     }

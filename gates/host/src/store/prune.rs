@@ -65,6 +65,7 @@ fn prune_section(home: &Home, section: Section, age: Duration) -> io::Result<Usa
         if section != Section::Tmp && was_used_within(&item, age) {
             continue;
         }
+
         // Held during the removal, so that a run which wants the item waits or does without.
         let mut held = None;
         if lock::path_beside(&item).exists() {
@@ -74,15 +75,18 @@ fn prune_section(home: &Home, section: Section, age: Duration) -> io::Result<Usa
                 continue;
             }
         }
+
         if is_needed(home, section, &item)? {
             removed.in_use += 1;
             continue;
         }
+
         removed.items += 1;
         removed.bytes += size_of(&item);
         if matches!(section, Section::Tools | Section::Hooks) {
             files::remove(&install_dir::marker_of(&item))?;
         }
+
         // Its lock file stays for good: removing it would let two runs hold "the same" lock.
         files::remove(&item)?;
         drop(held);
@@ -115,5 +119,6 @@ fn is_needed(home: &Home, section: Section, item: &Path) -> io::Result<bool> {
         | Section::Passes
         | Section::Journals => false,
     };
+
     Ok(JournalName::all(home)?.iter().any(needs_it))
 }

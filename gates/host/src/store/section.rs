@@ -86,6 +86,7 @@ impl Section {
         if self == Section::Snapshots {
             entries.extend(files::list(&home.short_snapshots()).unwrap_or_default());
         }
+
         entries
             .iter()
             .map(std::fs::DirEntry::path)
@@ -97,12 +98,14 @@ impl Section {
         let Some(name) = path.file_name().and_then(|name| name.to_str()) else {
             return false;
         };
+
         let is_locked_folder = || {
             path.is_dir()
                 && lock::path_beside(path)
                     .metadata()
                     .is_ok_and(|lock| lock.len() == 0)
         };
+
         let (kind, key) = name.rsplit_once('-').unwrap_or_default();
         match self {
             Section::Results => {

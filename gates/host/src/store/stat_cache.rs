@@ -117,10 +117,12 @@ impl<T: Cached> StatCache<T> {
                         .binary_search_by(|other| self.name_at(other).cmp(name))
                         .ok()?,
                 };
+
                 *next = index + 1;
                 self.record_after(&self.names[index])
             }
         };
+
         let value = record.strip_prefix(&stamp.bytes())?;
         T::from_bytes(value.try_into().ok()?)
     }
@@ -133,6 +135,7 @@ impl<T: Cached> StatCache<T> {
         } else {
             0
         };
+
         let is_old_enough = stamp.ctime.max(stamp.mtime).saturating_add(tick) < self.opened;
         if is_old_enough && let Some(value) = value.to_bytes() {
             self.added
@@ -146,6 +149,7 @@ impl<T: Cached> StatCache<T> {
         if !self.changed {
             return;
         }
+
         self.changed = false;
         let stored = self
             .names
@@ -162,6 +166,7 @@ impl<T: Cached> StatCache<T> {
             bytes.extend_from_slice(name);
             bytes.extend_from_slice(record);
         }
+
         bytes.extend(hash::digest(&bytes));
         let _ = files::write_atomic(&self.path, &bytes);
     }
@@ -183,8 +188,10 @@ impl StatCache<Digest> {
             if known.is_none() {
                 unknown.push(index);
             }
+
             digests.push(known.unwrap_or_default());
         }
+
         let read = crate::parallel(&unknown, |&index| {
             let (name, stamp) = found[index];
             content_hash(&base.join(files::path_from_bytes(name)), stamp.kind, cancel)
@@ -215,6 +222,7 @@ fn names_in(bytes: &[u8]) -> Option<Vec<Range<usize>>> {
     if !body.starts_with(MAGIC) || hash::digest(body) != *checksum {
         return None;
     }
+
     let mut names = Vec::new();
     let mut at = MAGIC.len();
     while let Some(length) = body.get(at..)?.first_chunk() {

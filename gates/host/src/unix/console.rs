@@ -51,6 +51,7 @@ impl Drop for SavedTerminal {
         let Ok(holder) = termios::tcgetpgrp(&self.terminal) else {
             return;
         };
+
         if holder != self.foreground {
             // After Ctrl-Z and `bg` it is the user's shell's. One that the step started has died with it.
             if rustix::process::test_kill_process_group(holder).is_ok() {
@@ -60,6 +61,7 @@ impl Drop for SavedTerminal {
                 termios::tcsetpgrp(&self.terminal, self.foreground).unwrap_or_default()
             });
         }
+
         let _ = termios::tcsetattr(&self.terminal, OptionalActions::Now, &self.settings);
     }
 }

@@ -98,6 +98,7 @@ fn stamp_from(meta: &Metadata) -> io::Result<Stamp> {
         libc::S_IFLNK => Kind::Link,
         _ => Kind::Other,
     };
+
     let mtime = nanoseconds(meta.mtime(), meta.mtime_nsec());
     let ctime = nanoseconds(meta.ctime(), meta.ctime_nsec());
     Ok(Stamp {
@@ -122,6 +123,7 @@ pub fn file_clock() -> i64 {
 /// Whether a file made in one folder can be renamed into the other, and is then as if made there.
 pub fn can_move_unchanged(from: &Path, to: &Path) -> bool {
     use rustix::fs::{AtFlags, CWD, StatxFlags};
+
     // Two mounts of one device cannot rename into each other either.
     let place = |path| {
         rustix::fs::statx(
@@ -139,6 +141,7 @@ pub fn can_move_unchanged(from: &Path, to: &Path) -> bool {
             )
         })
     };
+
     place(from).is_ok_and(|first| first.2 != 0 && place(to) == Ok(first))
 }
 
@@ -147,6 +150,7 @@ pub fn take_owner(new: &File, old: &Path) -> bool {
     let Ok((own, old)) = new.metadata().and_then(|own| Ok((own, old.metadata()?))) else {
         return false;
     };
+
     let has_owner = (own.uid(), own.gid()) == (old.uid(), old.gid());
     old.nlink() == 1
         && (has_owner || std::os::unix::fs::fchown(new, Some(old.uid()), Some(old.gid())).is_ok())

@@ -30,6 +30,7 @@ pub fn keep_to_built_in_name_lookup() {
                 services: *const libc::c_char,
             ) -> libc::c_int;
         }
+
         // SAFETY: a plain query. Only a dynamic program has a loader, and so a loader's address.
         let is_static = unsafe { libc::getauxval(libc::AT_BASE) } == 0;
         if is_static {
@@ -74,6 +75,7 @@ fn free_memory_by(read: &dyn Fn(&std::path::Path) -> Option<String>) -> Option<u
                 .ok()
         })
     };
+
     let mut free = field(&read("/proc/meminfo".as_ref())?, "MemAvailable:")? * 1024;
     for line in read("/proc/self/cgroup".as_ref())
         .unwrap_or_default()
@@ -137,7 +139,9 @@ mod tests {
                     .map(|(_, text)| (*text).to_owned())
             })
         };
+
         assert_eq!(free(&[]), Some(800 * 1024));
+
         let v2 = [
             ("/proc/self/cgroup", "0::/ci/job\n"),
             ("/sys/fs/cgroup/ci/job/memory.max", "max\n"),

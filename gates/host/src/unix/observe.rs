@@ -26,6 +26,7 @@ pub fn wait_a_moment(child: &duct::Handle) -> io::Result<(Option<ExitStatus>, Ob
         };
         let _ = rustix::event::poll(&mut [PollFd::new(descriptor, PollFlags::IN)], Some(&moment));
     }
+
     // Only the system call itself tells the usage of a child without reaping it, which is duct's to do.
     // SAFETY: both structs are valid when zeroed, and the call only fills them in.
     let (is_known, is_stopped, status, peak_kilobytes) = unsafe {
@@ -53,6 +54,7 @@ pub fn wait_a_moment(child: &duct::Handle) -> io::Result<(Option<ExitStatus>, Ob
     if descriptor.is_some() && (is_stopped || !is_known) {
         return Ok((None, usage));
     }
+
     Ok((child.wait_timeout(TICK)?.map(|output| output.status), usage))
 }
 
@@ -74,6 +76,7 @@ pub fn sample(mut members: Members) -> Observed {
                 .and_then(|field| field.parse().ok())
                 .unwrap_or(0_u64)
         };
+
         usage.peak_memory += number(RESIDENT_PAGES) * rustix::param::page_size() as u64;
         usage.waits_for_terminal |=
             fields.get(STATE) == Some(&"T") && is_for_the_terminal(number(STOP_SIGNAL) as i32);

@@ -31,6 +31,7 @@ static STARTING: Mutex<()> = Mutex::new(());
 fn with_mark<T>(mark: u64, start: impl FnOnce() -> T) -> T {
     let _turn = lock(&STARTING);
     let before = rustix::process::getrlimit(Resource::Locks);
+
     // Where this is refused, the process group and the parent links still find most of the tree.
     let _ = rustix::process::setrlimit(
         Resource::Locks,
@@ -49,12 +50,14 @@ fn mark_of(pid: i32) -> Option<u64> {
         rlim_cur: 0,
         rlim_max: 0,
     };
+
     // SAFETY: with a null new limit, prlimit only fills in `limit`.
     let read =
         unsafe { libc::prlimit64(pid, libc::RLIMIT_LOCKS, std::ptr::null(), &mut limit) } == 0;
     if read {
         return Some(limit.rlim_cur);
     }
+
     // prlimit refuses a program that is setgid, as ssh-agent is. The user may still end that one, and only
     // such a process is worth reading a file for.
     rustix::process::test_kill_process(Pid::from_raw(pid)?).ok()?;
@@ -159,6 +162,7 @@ fn stat_of(pid: i32) -> Option<Stat> {
     if matches!(state, "Z" | "X") && matches!(threads, "0" | "1") {
         return None;
     }
+
     Some(Stat {
         parent: fields[1].parse().ok()?,
         group: fields[2].parse().ok()?,
@@ -203,6 +207,7 @@ impl Members {
             .flat_map(|tree| lock(&tree.children).clone())
             .collect();
         let pids = other_pids();
+
         // The usual case, at one system call a process: nothing was left running.
         if leaders.is_empty()
             && self.known.is_empty()
@@ -212,6 +217,7 @@ impl Members {
         {
             return;
         }
+
         let mut members = HashMap::new();
         let mut others = Vec::new();
         for pid in pids {
@@ -229,6 +235,7 @@ impl Members {
                 _ => others.push((pid, stat)),
             }
         }
+
         // Descendants that carry another mark: a nested run's steps, or a program that reset its limits.
         loop {
             let before = members.len();
@@ -240,6 +247,7 @@ impl Members {
                     members.insert(*pid, stat.started);
                 }
             }
+
             if members.len() == before {
                 break;
             }
@@ -253,6 +261,7 @@ impl Members {
             // A daemon that forks and exits during one scan shows in the next.
             self.scan();
         }
+
         self.known.keys().map(|&pid| pid as u32).collect()
     }
 
@@ -264,6 +273,7 @@ impl Members {
             let Some(pid) = Pid::from_raw(raw) else {
                 continue;
             };
+
             // The descriptor pins the process, so that the check still holds when the signal is sent.
             let pinned = rustix::process::pidfd_open(pid, PidfdFlags::empty());
             if stat_of(raw).is_some_and(|stat| stat.started == started) {
@@ -297,6 +307,7 @@ impl Members {
                 break;
             }
         }
+
         let _ = signal_hook::low_level::raise(libc::SIGSTOP);
         self.scan();
         self.send(Signal::CONT);
@@ -307,14 +318,17 @@ impl Members {
 pub fn any_remains(run: RunId, first_tree: u32, last_argument: Option<&str>) -> bool {
     let is_marked =
         |mark: u64| run_of(mark) == Some(run) && mark % (1 << STEP_BITS) >= u64::from(first_tree);
+
     let has_argument = |pid: i32, argument: &str| {
         std::fs::read(format!("/proc/{pid}/cmdline"))
             .is_ok_and(|line| line.ends_with(format!("\0{argument}\0").as_bytes()))
     };
+
     let belongs = |&pid: &i32| {
         listed_mark_of(pid).is_some_and(is_marked)
             || last_argument.is_some_and(|last| has_argument(pid, last))
     };
+
     // A daemon that forks and exits during one scan shows in the next.
     (0..2).any(|_| {
         other_pids()
@@ -351,6 +365,7 @@ pub fn this_program() -> io::Result<PathBuf> {
 /// Starts a process that no signal meant for the runner or its terminal reaches.
 pub fn spawn_detached(mut command: Command) -> io::Result<Child> {
     command.arg0("xtask");
+
     // SAFETY: setsid is safe to call between fork and exec.
     unsafe { command.pre_exec(|| rustix::process::setsid().map(drop).map_err(io::Error::from)) };
     with_mark(GUARDIAN, || command.spawn())

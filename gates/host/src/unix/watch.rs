@@ -62,11 +62,13 @@ impl Watch {
                 Err(error) => return Err(explain(error)),
             }
         }
+
         let watch = Watch {
             descriptor: descriptor.clone(),
             seen: Arc::new(Mutex::new(seen)),
         };
         let seen = Arc::downgrade(&watch.seen);
+
         // This thread also closes the descriptor, which takes the kernel several milliseconds.
         threads::in_background(move || {
             loop {
@@ -93,6 +95,7 @@ impl Watch {
                 "the limit fs.inotify.max_queued_events is reached",
             ));
         }
+
         Ok(std::mem::take(&mut seen.opened))
     }
 }
@@ -107,6 +110,7 @@ impl Seen {
             if !flags.intersects(ReadFlags::OPEN | ReadFlags::CLOSE_NOWRITE) {
                 continue;
             }
+
             for watched in self.names.get(&event.wd()).into_iter().flatten() {
                 let name = match event.file_name() {
                     Some(own) => scan::join(watched, &own.to_string_lossy()),
@@ -135,6 +139,7 @@ mod tests {
         for name in ["read", "written", "sub/unread"] {
             crate::files::write_atomic(&path(name), b"").unwrap();
         }
+
         let watch = Watch::start(root.path(), [String::new(), "sub".to_owned()].iter())
             .unwrap()
             .unwrap();
@@ -163,6 +168,7 @@ mod tests {
         for _ in 0..most {
             std::fs::File::open(root.path().join("a")).unwrap();
         }
+
         drop(reader_waits);
         assert!(
             watch

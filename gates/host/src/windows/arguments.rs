@@ -46,5 +46,6 @@ fn quoted_for_msys(text: &str) -> String {
         let (body, last_backslashes) = text.split_at(text.trim_end_matches('\\').len());
         return format!("\"{}\"{last_backslashes}", body.replace('"', r#""'"'""#));
     }
+
     format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\""))
 }

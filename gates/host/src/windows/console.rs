@@ -59,6 +59,7 @@ impl SavedTerminal {
         let with_mode = |name: &str| {
             let side = File::options().read(true).write(true).open(name).ok()?;
             let mut mode = 0;
+
             // SAFETY: the handle is open.
             if unsafe { GetConsoleMode(side.as_raw_handle(), &mut mode) } == 0 {
                 None

@@ -81,6 +81,7 @@ pub fn make_removable(path: &Path, meta: &Metadata) -> io::Result<()> {
     if meta.is_symlink() || !permissions.readonly() {
         return Ok(());
     }
+
     #[expect(
         clippy::permissions_set_readonly_false,
         reason = "on Windows this clears one attribute"
@@ -103,6 +104,7 @@ pub fn is_private_dir(path: &Path) -> bool {
 pub fn name_on_disk(path: &Path) -> Option<OsString> {
     let wide: Vec<u16> = path.as_os_str().encode_wide().chain([0]).collect();
     let mut found = WIN32_FIND_DATAW::default();
+
     // SAFETY: `wide` ends with a NUL, and the search is closed once.
     unsafe {
         let search = FindFirstFileW(wide.as_ptr(), &mut found);
@@ -132,6 +134,7 @@ impl Stamp {
             .open(path)?;
         let meta = file.metadata()?;
         let mut info = FILE_BASIC_INFO::default();
+
         // SAFETY: the pointer and the size describe `info`. The standard library does not give the change time.
         if unsafe {
             GetFileInformationByHandleEx(
@@ -144,6 +147,7 @@ impl Stamp {
         {
             return Err(io::Error::last_os_error());
         }
+
         let kind = if meta.is_symlink() {
             Kind::Link
         } else if meta.is_dir() {
@@ -151,7 +155,9 @@ impl Stamp {
         } else {
             Kind::File
         };
+
         let since_1970 = |time: i64| (time - 116_444_736_000_000_000).saturating_mul(100);
+
         // A file that is replaced gets a new creation time, as it would a new inode.
         Ok(Stamp {
             kind,

@@ -14,10 +14,12 @@ use windows_sys::w;
 pub fn host_name() -> String {
     let mut name = [0u16; 256];
     let mut length = name.len() as u32;
+
     // SAFETY: `length` is the size of the buffer.
     if unsafe { GetComputerNameExW(ComputerNameDnsHostname, name.as_mut_ptr(), &mut length) } == 0 {
         return String::new();
     }
+
     String::from_utf16_lossy(&name[..length as usize])
 }
 
@@ -31,6 +33,7 @@ pub fn stored_path() -> Option<OsString> {
     let read = |(hive, key)| {
         let mut text = vec![0u16; 32_768];
         let mut size = size_of_val(&text[..]) as u32;
+
         // SAFETY: `size` is the buffer's. With this flag, a value that names other variables comes expanded.
         let found = unsafe {
             RegGetValueW(
@@ -45,6 +48,7 @@ pub fn stored_path() -> Option<OsString> {
         } == 0;
         found.then(|| OsString::from_wide(text.split(|&unit| unit == 0).next().unwrap_or_default()))
     };
+
     let places = [
         (
             HKEY_LOCAL_MACHINE,

@@ -30,6 +30,7 @@ pub fn peak_of_job(tree: &ProcessTree) -> Observed {
     let job = tree.job.as_raw_handle();
     let data = (&raw mut limits).cast();
     let size = size_of_val(&limits) as u32;
+
     // SAFETY: the pointer and the size describe `limits`.
     unsafe {
         QueryInformationJobObject(

@@ -89,6 +89,7 @@ fn deadly_job(more_limits: u32) -> io::Result<OwnedHandle> {
     limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | more_limits;
     let data = (&raw const limits).cast();
     let size = size_of_val(&limits) as u32;
+
     // SAFETY: the pointer and the size describe `limits`.
     check(unsafe {
         SetInformationJobObject(
@@ -137,6 +138,7 @@ impl ProcessTree {
         may_prompt: bool,
     ) -> io::Result<duct::Handle> {
         keep_standard_handles_private();
+
         // Suspended, the child cannot start others before it is in the job.
         let expression = expression.before_spawn(move |command| {
             let own_group = if may_prompt {
@@ -144,11 +146,13 @@ impl ProcessTree {
             } else {
                 CREATE_NEW_PROCESS_GROUP
             };
+
             let own_console = if needs_console(command) && !console::is_attached() {
                 CREATE_NO_WINDOW
             } else {
                 0
             };
+
             command.creation_flags(CREATE_SUSPENDED | own_group | own_console);
             Ok(())
         });
@@ -203,6 +207,7 @@ impl ProcessTree {
         let job = self.job.as_raw_handle();
         let data = (&raw mut list).cast();
         let size = size_of::<List>() as u32;
+
         // SAFETY: `List` has the layout of JOBOBJECT_BASIC_PROCESS_ID_LIST, and `size` is its size. With
         // more members than fit, the call fails and still fills the list.
         unsafe {
@@ -241,6 +246,7 @@ fn resume(pid: u32) -> io::Result<()> {
         ..Default::default()
     };
     let mut resumed = false;
+
     // SAFETY: the handles are open, and `entry` states its own size.
     unsafe {
         let mut more = Thread32First(snapshot.as_raw_handle(), &mut entry);
@@ -306,6 +312,7 @@ pub fn parent_name() -> Option<String> {
         ..Default::default()
     };
     let mut all = Vec::new();
+
     // SAFETY: the handle is open, and `entry` states its own size.
     unsafe {
         let mut more = Process32FirstW(snapshot.as_raw_handle(), &mut entry);
@@ -334,6 +341,7 @@ pub fn this_program() -> io::Result<PathBuf> {
 pub fn spawn_detached(mut command: Command) -> io::Result<Child> {
     keep_standard_handles_private();
     let apart = CREATE_NO_WINDOW | CREATE_NEW_PROCESS_GROUP;
+
     // A job around the runner may forbid leaving it.
     (command
         .creation_flags(apart | CREATE_BREAKAWAY_FROM_JOB)

@@ -13,6 +13,7 @@ unsafe extern "system" fn on_event(event: u32) -> i32 {
     let Some(deliver) = DELIVER.get() else {
         return 0;
     };
+
     match event {
         CTRL_C_EVENT => deliver(Signal::Cancel(2)),
         // The C runtime's SIGBREAK.
@@ -31,6 +32,7 @@ unsafe extern "system" fn on_event(event: u32) -> i32 {
 
 pub fn listen(deliver: fn(Signal)) -> io::Result<()> {
     DELIVER.get_or_init(|| deliver);
+
     // SAFETY: the handler is a plain function. The null handler turns Ctrl-C back on, which a parent
     // that gave us a process group of our own turned off.
     let installed = unsafe {

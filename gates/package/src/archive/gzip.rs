@@ -84,6 +84,7 @@ fn deflate(window: &[u8], block: &[u8], last: bool) -> io::Result<Vec<u8>> {
     if !window.is_empty() {
         compress.set_dictionary(window)?;
     }
+
     // Room for data that does not compress at all, so that one call takes the whole block.
     let mut out = Vec::with_capacity(block.len() + block.len() / 8 + 1024);
     let status = compress.compress_vec(
@@ -140,8 +141,10 @@ mod tests {
                 gzip.finish().unwrap();
                 out
             };
+
             let packed = pack(1);
             assert!(packed == pack(8));
+
             let mut unpacked = Vec::new();
             flate2::read::GzDecoder::new(packed.as_slice())
                 .read_to_end(&mut unpacked)

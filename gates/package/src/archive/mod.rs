@@ -37,6 +37,7 @@ pub fn run(context: &Context, archive: &Archive) -> Result<(), Failure> {
         let message = format!("`{name}` is of no known archive format");
         return Err(Problem::new(&archive.to.span, message, ArchiveFormat::HINT).into());
     };
+
     let is_inside_through_a_link = || {
         Some(
             files::locate(&to)
@@ -44,12 +45,14 @@ pub fn run(context: &Context, archive: &Archive) -> Result<(), Failure> {
                 .starts_with(files::canonical(&from).ok()?),
         )
     };
+
     if to.starts_with(&from) || is_inside_through_a_link() == Some(true) {
         return Err(Failure::Error(format!(
             "the archive {} would be inside the folder that it packs",
             context.shown(&to)
         )));
     }
+
     letter_case::check(context.root(), &from)?;
     let entries = entries(context, &from)?;
     if entries
@@ -58,6 +61,7 @@ pub fn run(context: &Context, archive: &Archive) -> Result<(), Failure> {
     {
         warn_of_broken_links(context, &entries);
     }
+
     let time = time_of_entries(context)?;
     files::create_parent(&to)?;
     let out = context.scratch.create_file(&to)?;
@@ -65,6 +69,7 @@ pub fn run(context: &Context, archive: &Archive) -> Result<(), Failure> {
     let size = out.file().metadata()?.len();
     out.file().rewind()?;
     let sha256 = hash::sha256(context.cancel().reader(out.file())).at("read", &to)?;
+
     // Remove the old checksum first, so that a crash cannot leave it beside the new archive.
     let checksum = to.with_added_extension("sha256");
     files::remove(&checksum)?;
@@ -86,11 +91,13 @@ fn time_of_entries(context: &Context) -> Result<u32, Failure> {
     let Some(given) = context.env.text("SOURCE_DATE_EPOCH") else {
         return Ok(write::EARLIEST_ZIP_TIME);
     };
+
     let refuse = |_| {
         Failure::Error(format!(
             "SOURCE_DATE_EPOCH is `{given}`; write it as seconds since 1970"
         ))
     };
+
     given.trim().parse().map_err(refuse)
 }
 
@@ -107,6 +114,7 @@ fn warn_of_broken_links(context: &Context, entries: &[ArchiveEntry]) {
             EntryKind::Link { target } => drop(package.links.insert(name.clone(), target.clone())),
         }
     }
+
     for line in package.describe_broken_links() {
         context.events.warn(line);
     }
@@ -116,10 +124,12 @@ fn entries(context: &Context, from: &Path) -> io::Result<Vec<ArchiveEntry>> {
     let refuse = |path: &Path, reason: &str| {
         io::Error::other(format!("cannot pack {}: {reason}", context.shown(path)))
     };
+
     let real = match files::canonical(from) {
         Ok(real) if real.is_dir() => real,
         _ => return Err(refuse(from, "there is no such folder")),
     };
+
     let top = Path::new(
         from.file_name()
             .ok_or_else(|| refuse(from, "it has no name"))?,
@@ -128,6 +138,7 @@ fn entries(context: &Context, from: &Path) -> io::Result<Vec<ArchiveEntry>> {
         Some(_) => Ok(files::slashed(text)),
         None => Err(refuse(path, "its name is not Unicode")),
     };
+
     let umask = files::umask();
     let mut entries = Vec::new();
     files::walk(&real, &mut |path, meta| {
@@ -143,6 +154,7 @@ fn entries(context: &Context, from: &Path) -> io::Result<Vec<ArchiveEntry>> {
         } else {
             return Err(refuse(path, "it is neither a file, a folder nor a link"));
         };
+
         let name = unicode(&top.join(path.strip_prefix(&real).unwrap_or(path)), path)?
             .trim_end_matches('/')
             .to_owned();

@@ -39,10 +39,12 @@ pub(super) fn check(
         .iter()
         .map(|(path, file)| (path.as_str(), &file.device_code));
     let mut binaries: Vec<(&str, &DeviceCode)> = all.filter(|(_, code)| !code.is_empty()).collect();
+
     // They have code for every GPU, which would hide that the project's own has not.
     if !binaries.iter().all(|(path, _)| is_nvidias(path)) {
         binaries.retain(|(path, _)| !is_nvidias(path));
     }
+
     let machine_code: BTreeSet<_> = binaries
         .iter()
         .flat_map(|(_, code)| &code.targets.machine_code)
@@ -79,9 +81,11 @@ pub(super) fn check(
             _ => {}
         }
     }
+
     let is_expected = |(architecture, kind): &&(Architecture, CodeKind)| {
         *kind != CodeKind::Ptx && machine_code.contains(architecture)
     };
+
     let expected = Vec::from_iter(
         wanted
             .iter()
@@ -96,9 +100,11 @@ pub(super) fn check(
             ));
         }
     }
+
     let names = |architectures: BTreeSet<&Architecture>| {
         architectures.iter().map(ToString::to_string).collect()
     };
+
     (names(machine_code), names(ptx))
 }
 
@@ -117,12 +123,14 @@ fn warn_of_gaps(path: &str, code: &DeviceCode, expected: &[Architecture], findin
             partly.push(architecture.to_string());
         }
     }
+
     if !wholly.is_empty() {
         findings.warnings.push(format!(
             "{path} has no machine code for {}",
             wholly.join(", ")
         ));
     }
+
     if !partly.is_empty() {
         findings.warnings.push(format!(
             "some kernels of {path} have no machine code for {}",

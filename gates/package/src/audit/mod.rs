@@ -45,6 +45,7 @@ pub fn run(context: &Context, audit: &Audit) -> Result<(), Failure> {
                 .events
                 .warn(format!("{}: {warning}", context.shown(&path)));
         }
+
         if let Some(first) = own.first() {
             let more = if own.len() > 1 {
                 format!(" (and {} more)", own.len() - 1)
@@ -53,10 +54,12 @@ pub fn run(context: &Context, audit: &Audit) -> Result<(), Failure> {
             };
             errors.push(format!("{}: {first}{more}", context.shown(&path)));
         }
+
         for error in abridged(own) {
             context.say(&format!("error: {error}"));
         }
     }
+
     if errors.is_empty() {
         Ok(())
     } else {
@@ -83,6 +86,7 @@ impl Limits {
                 );
             }
         }
+
         Ok(Limits {
             architectures,
             glibc: parsed(
@@ -136,6 +140,7 @@ fn audit_one(context: &Context, path: &Path, limits: &Limits) -> Result<Findings
     for (heading, value) in requirements.rows() {
         context.say(&format!("  {heading:<13}  {value}"));
     }
+
     context.events.send(Event::Audit {
         label: context.label.clone(),
         requirements: Box::new(requirements),
@@ -150,6 +155,7 @@ fn check_loading(package: &Package, loading: &Loading, findings: &mut Findings) 
             .errors
             .push("it holds no program and no library; an archive inside is not opened".to_owned());
     }
+
     for (path, error) in &loading.errors {
         let fix = if let LoadError::Missing(_) = error {
             "; `bundle` it, or name it in `allow-missing`"
@@ -158,11 +164,13 @@ fn check_loading(package: &Package, loading: &Loading, findings: &mut Findings) 
         };
         findings.errors.push(format!("{path} {error}{fix}"));
     }
+
     for (path, error) in &loading.delayed_errors {
         findings
             .warnings
             .push(format!("when it first calls that DLL, {path} {error}"));
     }
+
     findings
         .warnings
         .extend(loading.too_new_for_this_machine(package));
@@ -195,6 +203,7 @@ fn check_size(package: &Package, limit: Option<u64>, findings: &mut Findings) ->
     let Some(limit) = limit.filter(|&limit| package.size > limit) else {
         return Vec::new();
     };
+
     let (size, excess) = (
         bytes::human(package.size),
         bytes::human(package.size - limit),

@@ -25,12 +25,14 @@ fn newest<'a>(loading: &Loading<'a>, prefix: &str) -> Option<Newest<'a>> {
         let Some(text) = needed.version.strip_prefix(prefix) else {
             continue;
         };
+
         let text = NAMED_GLIBC_VERSIONS
             .iter()
             .find(|(name, _)| *name == text)
             .map_or(text, |(_, release)| release);
         all.extend(parse_version_number(text).map(|number| Newest { number, text, user }));
     }
+
     all.into_iter()
         .max_by(|one, other| one.number.cmp(&other.number))
 }

@@ -69,6 +69,7 @@ impl<'a> Bundler<'a> {
             context.cancel().check()?;
             bundler.take_stock(path)?;
         }
+
         bundler
             .pending
             .make_contiguous()
@@ -79,6 +80,7 @@ impl<'a> Bundler<'a> {
                 context.shown(dir)
             )));
         };
+
         bundler.machine = first.binary.machine;
         bundler.usual_folder = bundler.folder_for(first);
         Ok(bundler)
@@ -88,6 +90,7 @@ impl<'a> Bundler<'a> {
         let Some(member) = read_member(path, path, None)? else {
             return Ok(());
         };
+
         let link_target = match (CopyRecord::of(self.context, path), path.read_link()) {
             (_, Ok(target)) if self.leaves_package(path, &target) => {
                 Some(files::link_target(path, &target))
@@ -104,6 +107,7 @@ impl<'a> Bundler<'a> {
             (Some(record), _) => record.link_target.filter(|target| target.is_file()),
             (None, _) => None,
         };
+
         self.own.insert(path.to_owned());
         if let Some(target) = link_target {
             self.put(&target, path, None)?;
@@ -126,6 +130,7 @@ impl<'a> Bundler<'a> {
         if found.is_empty() && !self.own.iter().any(|path| names.contains(&name_of(path))) {
             self.missing.push(format!("{wanted} (named in `also`)"));
         }
+
         for source in found {
             let path = self.usual_folder.join(name_of(&source));
             let is_own = self
@@ -146,6 +151,7 @@ impl<'a> Bundler<'a> {
             if !self.followed.insert(member.path.clone()) {
                 continue;
             }
+
             for name in member
                 .binary
                 .needs
@@ -157,6 +163,7 @@ impl<'a> Bundler<'a> {
                 }
             }
         }
+
         if self.missing.is_empty() {
             self.remove_left_over_copies()?;
         }
@@ -169,6 +176,7 @@ impl<'a> Bundler<'a> {
             CopyRecord::of(self.context, path)
                 .is_some_and(|record| record.is_left_over(self.context))
         };
+
         // All are judged first, since a link is judged by what it leads to.
         for path in Vec::from_iter(self.stale.iter().filter(is_left_over)) {
             files::remove(path)?;
@@ -188,12 +196,14 @@ impl<'a> Bundler<'a> {
         {
             return Ok(());
         }
+
         if name.contains(['/', '\\']) {
             return Err(Failure::Error(format!(
                 "{} names {name} by its path, so no copy would be used; give that library a plain name as its SONAME",
                 self.context.shown(&user.path)
             )));
         }
+
         let format = user.binary.format;
         let folder = self.folder_for(user);
         let reachable = self.reachable_folders(user);
@@ -207,10 +217,12 @@ impl<'a> Bundler<'a> {
             self.warn_if_another_is_meant(user, path, name);
             return self.follow_next(path, Some(user));
         }
+
         let has_name = |path: &&PathBuf| {
             name_of(path) == name
                 || (format == BinaryFormat::Pe && name_of(path).eq_ignore_ascii_case(name))
         };
+
         let own = self
             .own
             .iter()
@@ -220,6 +232,7 @@ impl<'a> Bundler<'a> {
         if own.is_some() && reachable.is_empty() {
             return Ok(());
         }
+
         match (own.or_else(|| self.search.find(user, name)), present) {
             (Some(source), _) if self.search.is_part_of_windows(user, &source, name) => Ok(()),
             (Some(source), present) => {
@@ -281,7 +294,9 @@ impl<'a> Bundler<'a> {
         if binary.format == BinaryFormat::Pe {
             return vec![member.process_folder.clone()];
         }
+
         let mut run_path = binary.run_path().to_vec();
+
         // `$LIB` and `$PLATFORM` differ from machine to machine.
         run_path.retain(|folder| {
             folder
@@ -335,12 +350,14 @@ impl<'a> Bundler<'a> {
                 self.context.shown(existing)
             )));
         }
+
         files::create_dir_all(&folder)?;
         let inside = if real.starts_with(self.dir) {
             Some(&real)
         } else {
             self.copied.get(&real)
         };
+
         let is_elf = binary::read(&real)?.is_some_and(|binary| binary.format == BinaryFormat::Elf);
         match inside {
             Some(first) if Os::HERE == Os::Linux && is_elf => self
@@ -359,6 +376,7 @@ impl<'a> Bundler<'a> {
                 self.copied.insert(real, files::canonical(path)?);
             }
         }
+
         self.stale.remove(path);
         self.sources.insert(path.to_owned(), source.to_owned());
         self.follow_next(path, user)

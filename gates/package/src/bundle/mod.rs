@@ -32,6 +32,7 @@ pub fn run(context: &Context, bundle: &Bundle) -> Result<(), Failure> {
     for wanted in scope.optional_texts(bundle.also.as_ref())? {
         bundler.add_by_name(&wanted)?;
     }
+
     let missing = bundler.add_all_needs()?;
     warn_of_what_will_not_start(context, &dir, &excluded)?;
     if !missing.is_empty() {
@@ -53,11 +54,13 @@ fn folder_for_libraries(
     let Some(into) = context.scope.optional_text(into)? else {
         return Ok(None);
     };
+
     for start in [context.scope.dir(), dir] {
         if let Ok(inside) = files::normalize(&start.join(&into)).strip_prefix(dir) {
             return Ok(Some(inside.to_owned()));
         }
     }
+
     Err(Failure::Error(format!(
         "`into` is {into}, which is not inside {}",
         context.shown(dir)
@@ -80,9 +83,11 @@ fn warn_of_what_will_not_start(
                 .warn(format!("once unpacked, {path} {error}"));
         }
     }
+
     for line in package.describe_broken_links() {
         context.events.warn(line);
     }
+
     for line in loading.too_new_for_this_machine(&package) {
         context.events.warn(format!(
             "{line}; name the newer one in `also`, or link it statically"

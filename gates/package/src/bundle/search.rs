@@ -75,6 +75,7 @@ impl<'a> Search<'a> {
                 .text("CUDA_PATH")
                 .or(context.env.text("CUDA_HOME")),
         };
+
         let mut toolkit = Vec::new();
         if let Some(root) = root {
             let targets = format!("targets/{}-linux/lib", scope.facts().arch);
@@ -83,6 +84,7 @@ impl<'a> Search<'a> {
                 .chain(CUDA_DLL_FOLDERS);
             toolkit.extend(inside.map(|folder| Path::new(root).join(folder)));
         }
+
         let toolkit_prefix = root.map(|root| Path::new(root).join("lib"));
         Ok(Search {
             context,
@@ -140,13 +142,16 @@ impl<'a> Search<'a> {
             .concat();
             return named.or_else(|| self.first_in(&others, user, name));
         }
+
         let by_run_path = self.on_run_path(user, name);
+
         // LD_LIBRARY_PATH comes after an RPATH, and before a RUNPATH.
         let by_variable = if by_run_path.is_some() && user.binary.uses_rpath() {
             None
         } else {
             self.on_library_path(user, name)
         };
+
         if by_variable.is_some()
             && self
                 .context
@@ -157,6 +162,7 @@ impl<'a> Search<'a> {
         {
             return by_variable;
         }
+
         // The caller's shell alone must not decide that a package can be made.
         let usual = by_run_path
             .or(named.clone())
@@ -172,6 +178,7 @@ impl<'a> Search<'a> {
             );
             return Some(loaded.clone());
         }
+
         if let Some(loaded) = loaded {
             self.warn_of_choice(
                 user,
@@ -211,10 +218,12 @@ impl<'a> Search<'a> {
                 )
             }
         };
+
         let names = LibraryNames::new(&[pattern.into_owned()])?;
         for folder in folders {
             let mut entries = files::list(&folder).unwrap_or_default();
             entries.retain(|entry| names.contains(&entry.file_name().to_string_lossy()));
+
             // It may be a data file, but not a library for another processor.
             let is_foreign = |path: &Path| matches!(binary::read(path), Ok(Some(found)) if found.machine != machine && found.kind == BinaryKind::Library);
             entries.retain(|entry| entry.path().is_file() && !is_foreign(&entry.path()));
@@ -252,6 +261,7 @@ pub(super) fn find_in(folder: &Path, name: &str, format: BinaryFormat) -> Option
     if format == BinaryFormat::Elf {
         return Some(folder.join(name)).filter(|path| path.is_file());
     }
+
     // Windows ignores case in a DLL's name.
     let entries = files::list(folder).ok()?;
     let entry = entries

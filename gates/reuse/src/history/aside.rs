@@ -26,6 +26,7 @@ impl GateHistory<'_> {
         if self.tracked.contains(name) {
             return Ok(());
         }
+
         let path = self.site.root().join(name);
         if self.may_be_users_work(name) {
             let copy = self
@@ -36,6 +37,7 @@ impl GateHistory<'_> {
             std::fs::copy(&path, &copy).at("keep a copy of", &path)?;
             self.copied.push(name.to_owned());
         }
+
         files::remove(&path)?;
         self.checkout.files.remove(name);
         self.leftovers.files.remove(name);

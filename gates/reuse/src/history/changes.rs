@@ -38,6 +38,7 @@ impl GateHistory<'_> {
             if self.reads.files[&name] == mark {
                 continue;
             }
+
             let example = match self.role(&name) {
                 _ if is_outside(&name) && is_program(&name) => Some(&mut changes.compiler),
                 Role::CmakeInput => Some(&mut changes.cmake_input),
@@ -48,11 +49,14 @@ impl GateHistory<'_> {
                 Role::Object | Role::Binary => Some(&mut changes.library),
                 Role::Depfile | Role::Other => Some(&mut changes.other),
             };
+
             if let Some(example) = example {
                 example.get_or_insert_with(|| name.clone());
             }
+
             changes.edited.insert(name);
         }
+
         if self.reads.ended != 0 {
             changes.new_headers = &self.headers_in(&self.checkout) - &self.reads.headers;
         }
@@ -70,6 +74,7 @@ impl GateHistory<'_> {
             .collect();
         let is_header =
             |name: &&String| self.role(name) == Role::Header || outside.contains(file_name(name));
+
         scan.files
             .keys()
             .filter(is_header)
@@ -92,6 +97,7 @@ impl GateHistory<'_> {
         if names.is_empty() {
             return (names, askers);
         }
+
         for name in self
             .reads
             .files
@@ -102,6 +108,7 @@ impl GateHistory<'_> {
             let asks = |line: &str| {
                 line.contains("__has_include") && names.iter().any(|header| line.contains(header))
             };
+
             if memchr::memmem::find(&bytes, b"__has_include").is_some()
                 && String::from_utf8_lossy(&bytes).lines().any(asks)
             {
@@ -119,6 +126,7 @@ fn is_program(path: &str) -> bool {
             .and_then(|real| Stamp::of(&real))
             .is_ok_and(|stamp| stamp.kind == Kind::Executable)
     };
+
     let role = super::kinds::role(path, Kind::File);
     path.ends_with(".exe")
         || (role == Role::Other

@@ -22,6 +22,7 @@ pub fn preset_of(command: &PlannedCommand) -> Option<&str> {
     if command.name() != "cmake" || command.arguments.iter().any(|word| word == "--build") {
         return None;
     }
+
     let mut words = command.arguments.iter();
     match words.find_map(|word| word.strip_prefix("--preset"))? {
         "" => words.next().map(String::as_str),
@@ -95,9 +96,11 @@ pub fn inputs_of(folder: &Path) -> Vec<PathBuf> {
     let read = |name: &str| {
         String::from_utf8_lossy(&std::fs::read(folder.join(name)).unwrap_or_default()).into_owned()
     };
+
     let mut written = compilers_in(&read(CACHE));
     written.extend(listed_for_ninja(&read("build.ninja")));
     written.extend(listed_for_make(&read("CMakeFiles/Makefile.cmake")));
+
     // Visual Studio's.
     written.extend(
         read("CMakeFiles/generate.stamp.depend")
@@ -109,6 +112,7 @@ pub fn inputs_of(folder: &Path) -> Vec<PathBuf> {
         path.contains("/share/cmake")
             && (path.contains("/Modules/") || path.contains("/Templates/"))
     };
+
     written
         .iter()
         .filter(|path| !is_cmakes_module(path))
@@ -130,6 +134,7 @@ fn listed_for_ninja(manifest: &str) -> Vec<String> {
         .split_once(": RERUN_CMAKE ")
         .and_then(|(_, rest)| rest.lines().next())
         .unwrap_or_default();
+
     // A NUL stands for a space inside a name.
     let rule = rule
         .replace("$ ", "\0")
@@ -184,6 +189,7 @@ mod tests {
                 .cmake_build_folder()
                 .map(|folder| gates_host::files::slashed(&folder))
         };
+
         let found = ["-S . -B out", "-Bout", "..", "--preset x", "--build out"].map(folder_of);
         assert_eq!(
             found.each_ref().map(Option::as_deref),

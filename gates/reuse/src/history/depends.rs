@@ -25,12 +25,14 @@ pub fn name_of(path: &Path, root: &Path) -> String {
     } else {
         None
     };
+
     let path = files::normalize(real.as_deref().unwrap_or(path));
     let top = if path.starts_with(root) {
         root
     } else {
         git::top_of(root).unwrap_or(root)
     };
+
     match (path.strip_prefix(top), root.strip_prefix(top)) {
         (Ok(inside), Ok(down)) => "../".repeat(down.iter().count()) + &files::slashed(inside),
         _ => files::slashed(&path),
@@ -76,15 +78,18 @@ impl<'a> Depends<'a> {
         let Some((target, inputs)) = parse_depfile(&String::from_utf8_lossy(&bytes)) else {
             return;
         };
+
         // It does not say where the compiler ran. That is the folder from which its paths lead to files.
         let first_relative = inputs.iter().find(|input| Path::new(input).is_relative());
         let fits = |base: &&Path| {
             base.join(&target).exists()
                 && first_relative.is_none_or(|input| base.join(input).exists())
         };
+
         let Some(base) = path.ancestors().skip(1).find(fits) else {
             return;
         };
+
         let inputs = inputs.iter().map(|input| self.name(base, input)).collect();
         let target = self.name(base, &target).to_string();
         self.targets.insert(target, inputs);
@@ -125,6 +130,7 @@ pub fn cargo_profiles(folder: &Path) -> Vec<PathBuf> {
             .into_iter()
             .map(|entry| entry.path())
     };
+
     let candidates = below(folder).flat_map(|path| below(&path).chain([path]));
     candidates
         .filter(|path| path.join(".fingerprint").is_dir())
@@ -145,6 +151,7 @@ fn parse_ninja_log(bytes: &[u8]) -> (Vec<String>, BTreeMap<usize, Vec<usize>>) {
         else {
             break;
         };
+
         rest = after;
         if head & IS_RECORD_OF_INPUTS == 0 {
             // Zeros pad the path, and a checksum follows.
@@ -152,6 +159,7 @@ fn parse_ninja_log(bytes: &[u8]) -> (Vec<String>, BTreeMap<usize, Vec<usize>>) {
             paths.push(path.trim_end_matches('\0').to_owned());
             continue;
         }
+
         let numbers: Vec<usize> = record
             .as_chunks()
             .0
@@ -180,6 +188,7 @@ fn parse_depfile(text: &str) -> Option<(String, Vec<String>)> {
             .map(|name| name.replace('\0', " "))
             .collect::<Vec<_>>()
     };
+
     Some((names(targets).into_iter().next()?, names(inputs)))
 }
 
@@ -207,6 +216,7 @@ mod tests {
         for path in [b"a.o\0", b"a.c\0", b"ab.h"] {
             log.extend([&8u32.to_le_bytes()[..], path, &[0; 4]].concat());
         }
+
         for inputs in [&[1u32][..], &[1, 2]] {
             let numbers = [
                 &[(1 << 31) | (12 + 4 * inputs.len() as u32), 0, 7, 0],
@@ -215,6 +225,7 @@ mod tests {
             .concat();
             log.extend(numbers.iter().flat_map(|number| number.to_le_bytes()));
         }
+
         let (paths, records) = parse_ninja_log(&log);
         assert_eq!(
             (paths, records),
@@ -223,6 +234,7 @@ mod tests {
                 BTreeMap::from([(0, vec![1, 2])])
             )
         );
+
         for length in 0..log.len() {
             assert_ne!(parse_ninja_log(&log[..length]).1.get(&0), Some(&vec![1, 2]));
         }

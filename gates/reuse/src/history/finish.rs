@@ -68,6 +68,7 @@ impl GateHistory<'_> {
                     .to_owned(),
             );
         }
+
         let read_now = self.files_read(&work);
         let doubt = self.first_unaccounted(&work, &read_now);
         self.record_leftovers(&work, doubt.as_ref().map(Unaccounted::first_cause));
@@ -80,6 +81,7 @@ impl GateHistory<'_> {
             // The next run is a cold one again.
             self.reads.gap = None;
         }
+
         records::save(&self.site.reads_file(), &self.reads)?;
         self.site
             .histories
@@ -103,6 +105,7 @@ impl GateHistory<'_> {
                 Some(earlier) => earlier.adopted,
                 None => self.checkout.files.contains_key(name),
             };
+
             let leftover = self.leftovers.add(
                 name,
                 &work.after.files[name].stamp,
@@ -111,6 +114,7 @@ impl GateHistory<'_> {
             );
             (leftover.custom, leftover.adopted) = (may_be_custom_output(name, work), adopted);
         }
+
         let of_cell = self
             .leftovers
             .files
@@ -123,6 +127,7 @@ impl GateHistory<'_> {
                 .entry(name)
                 .and_modify(|leftover| leftover.superseded = superseded);
         }
+
         let were_there: HashSet<&String> = self.checkout.folders.iter().collect();
         self.leftovers.folders.extend(
             work.after
@@ -144,6 +149,7 @@ impl GateHistory<'_> {
                 .preset_folders
                 .insert(presets, work.configured_folders().cloned().collect());
         }
+
         self.reads.runs_make |= self.has_run_make(work);
         self.reads.assumed.retain(|name| !read_now.contains(name));
         let mut names = read_now;
@@ -168,6 +174,7 @@ impl GateHistory<'_> {
                 self.reads.assumed.extend(unseen);
             }
         }
+
         names.retain(|name| self.is_input(name, work));
         let mut marks = self.site.contents.marks_of(&names, &owner.cancel)?;
         if let Some(name) = marks
@@ -176,6 +183,7 @@ impl GateHistory<'_> {
         {
             self.reads.gap = Some(format!("the name of {name} is not Unicode"));
         }
+
         marks.retain(|_, mark| mark != ABSENT);
         for (_, mark) in marks
             .iter_mut()
@@ -183,6 +191,7 @@ impl GateHistory<'_> {
         {
             mark.clear();
         }
+
         let folders: BTreeSet<&String> = work.after.folders.iter().collect();
         let is_own = |folder: &str| {
             !folder.is_empty()
@@ -192,6 +201,7 @@ impl GateHistory<'_> {
                     .below(folder)
                     .all(|(name, _)| self.leftovers.files.contains_key(name))
         };
+
         self.reads
             .listed_folders
             .retain(|name| folders.contains(name) && !is_own(name));
@@ -220,21 +230,25 @@ impl GateHistory<'_> {
                 && (!folder.is_empty() || cmake::is_cmakes_own(name))
                 && builds_there()
         };
+
         if is_own(name)
             || (!self.tracked.contains(name) && work.cmake_folders.iter().any(is_own_folder))
         {
             return false;
         }
+
         let is_link = |name: &str| {
             work.after
                 .stamp(name)
                 .is_some_and(|stamp| stamp.kind == Kind::Link)
         };
+
         if is_link(name) || is_link(parent(name)) {
             let real = files::canonical(&self.site.root().join(name));
             return !is_own(parent(name))
                 && real.is_ok_and(|real| !is_own(&depends::name_of(&real, self.site.root())));
         }
+
         // A tracked file that the gate generates.
         !(self.site.is_output(name) && self.has_changed_meanwhile(name, work))
     }
@@ -261,6 +275,7 @@ impl GateHistory<'_> {
             } else {
                 parent(name)
             };
+
             let found = work.after.files.get(entry);
             let is_tracked = self.tracked.contains(entry) || self.tracked.contains(name);
             let mut makers = Vec::new();
@@ -271,6 +286,7 @@ impl GateHistory<'_> {
                         .other_claims(&self.site.label.gate, entry, &found.stamp);
                 makers.extend(claims.into_iter().map(|claim| claim.gate.to_owned()));
             }
+
             let is_ignored = found.is_none_or(|found| found.ignored);
             reads.push(ReadFile {
                 name: name.clone(),
@@ -281,8 +297,10 @@ impl GateHistory<'_> {
                 changed_meanwhile: mark.is_empty(),
             });
         }
+
         let is_gone =
             |name: &&String| self.tracked.contains(*name) && !work.after.files.contains_key(*name);
+
         let gone = work
             .opened
             .iter()
@@ -320,10 +338,12 @@ impl GateHistory<'_> {
                 .map(|(end, _)| end)
                 .collect::<Vec<_>>()
         };
+
         let mut shared: BTreeSet<&str> = starts.iter().map(String::as_str).collect();
         for name in starts.iter().chain(&self.tracked) {
             shared.extend(above(name).into_iter().map(|end| &name[..end]));
         }
+
         let mut extras = BTreeSet::new();
         for (name, leftover) in &self.leftovers.files {
             if !self.site.is_output(name) && self.leftovers.maker(leftover).builds_like(&self.maker)
@@ -336,6 +356,7 @@ impl GateHistory<'_> {
                 );
             }
         }
+
         extras.into_iter().map(str::to_owned).collect()
     }
 }
@@ -348,6 +369,7 @@ fn may_be_custom_output(name: &str, work: &Work) -> bool {
     else {
         return false;
     };
+
     let stamp = work.after.files[name].stamp;
     name.strip_prefix(&join(folder, ""))
         .is_some_and(cmake::may_be_custom_output)

@@ -125,6 +125,7 @@ impl GateContext<'_> {
             is_elsewhere && !path.starts_with(self.home.tmp())
         });
         let mut scan = Scan::of(root, &elsewhere, self.home.path(), self.scope.env(), owner)?;
+
         // Without a watch, each would count as read.
         if Os::HERE == Os::Linux {
             scan.add_files(root, tracked.iter().filter(|name| is_above_root(name)));
@@ -153,6 +154,7 @@ impl<'a> GateHistory<'a> {
             // The build is a cold one, and will read all that it needs.
             reads = Reads::default();
         }
+
         let mut history = GateHistory {
             maker: Recipe::of(site.label, &site.fingerprint, site.scope),
             cmake_folders: cmake::folders_in(&checkout),
@@ -178,11 +180,13 @@ impl<'a> GateHistory<'a> {
         else {
             return;
         };
+
         let earlier = self.site.histories.leftovers(&self.site.label.gate);
         for (name, found) in &self.checkout.files {
             if found.stamp.ctime < since || self.tracked.contains(name) {
                 continue;
             }
+
             // Anything else may be the user's work since.
             let role = self.role(name);
             let is_built = role.is_product()
@@ -209,6 +213,7 @@ impl<'a> GateHistory<'a> {
         if !self.needs_watching() {
             return Ok(());
         }
+
         let links_and_caches = self
             .checkout
             .files
@@ -301,6 +306,7 @@ impl<'a> GateHistory<'a> {
                 part.starts_with('.') || ["site-packages", "node_modules", "venv"].contains(&part)
             })
         };
+
         let products = self
             .checkout
             .files

@@ -111,12 +111,14 @@ impl Histories {
             if outputs.is_empty() {
                 return;
             }
+
             let added = self.leftovers(later);
             outputs.retain(|(name, stamp)| {
                 let name = String::from_utf8_lossy(name);
                 if stamp.kind == Kind::Folder {
                     return !added.folders.contains(&*name);
                 }
+
                 added.unchanged(&name, stamp).is_none_or(|leftover| {
                     leftover.adopted
                         || kinds::role(&name, stamp.kind).is_product()
@@ -143,6 +145,7 @@ impl Histories {
         let mut leftovers = (*self.leftovers(gate)).clone();
         let of_cell =
             |leftover: &BuiltFile| self.leftovers(gate).maker(leftover).cell == maker.cell;
+
         for leftover in leftovers
             .files
             .values_mut()
@@ -150,6 +153,7 @@ impl Histories {
         {
             leftover.superseded = true;
         }
+
         for name in names {
             leftovers.add(
                 name,
@@ -158,6 +162,7 @@ impl Histories {
                 Freshness::Outdated,
             );
         }
+
         self.save_leftovers(gate, leftovers)
     }
 
@@ -208,6 +213,7 @@ impl KnownFiles {
                     Stamp::of(&root.join(name))
                         .is_ok_and(|stamp| leftovers.unchanged(name, &stamp).is_some())
                 };
+
                 known
                     .made
                     .extend(leftovers.files.keys().filter(is_unchanged).cloned());

@@ -29,6 +29,7 @@ pub(super) fn compiles(root: &Path, work: &Work) -> Vec<Compile> {
             }
         }
     }
+
     compiles.sort_by_key(|compile| std::cmp::Reverse(compile.ms));
     compiles
 }
@@ -44,11 +45,13 @@ fn last_entries(log: &str) -> BTreeMap<&str, u64> {
         let (Ok(start), Ok(end)) = (start.parse::<u64>(), end.parse::<u64>()) else {
             continue;
         };
+
         if previous_command.replace((start, end, command_hash)) != Some((start, end, command_hash))
         {
             entries.insert(output, end.saturating_sub(start));
         }
     }
+
     // CMake writes this file itself, long after Ninja last did.
     entries.remove("build.ninja");
     entries

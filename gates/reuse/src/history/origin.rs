@@ -77,6 +77,7 @@ impl GateHistory<'_> {
                 });
             }
         }
+
         if let Some(name) = work
             .made
             .iter()
@@ -87,6 +88,7 @@ impl GateHistory<'_> {
                 origin: Origin::Unknown,
             });
         }
+
         for (name, found) in &self.checkout.files {
             if self.tracked.contains(name)
                 || found.stamp.kind == Kind::Folder
@@ -94,6 +96,7 @@ impl GateHistory<'_> {
             {
                 continue;
             }
+
             let folder = work
                 .cmake_folders
                 .iter()
@@ -109,6 +112,7 @@ impl GateHistory<'_> {
                 Some(leftover) => self.origin_of_own(&file, leftover),
                 None => self.origin_of_other(&file, work),
             };
+
             if let Some(origin) = origin {
                 let folder = folder.filter(|folder| !folder.is_empty());
                 let name = folder
@@ -126,6 +130,7 @@ impl GateHistory<'_> {
         else {
             return false;
         };
+
         let is_adopted = self
             .leftovers
             .files
@@ -143,6 +148,7 @@ impl GateHistory<'_> {
                 || self.leftovers.files.contains_key(name)
                 || self.is_made_by_another_gate(name)
         };
+
         let mut folders = name.match_indices('/').map(|(end, _)| &name[..end]);
         let holds_several = |folder: &str| self.checkout.below(folder).nth(1).is_some();
         folders
@@ -158,6 +164,7 @@ impl GateHistory<'_> {
         {
             return Some(Origin::DoubtedRun(cause.clone()));
         }
+
         let is_obsolete = match file.folder {
             Some(_) => leftover.freshness == Freshness::Obsolete,
             None => {
@@ -166,6 +173,7 @@ impl GateHistory<'_> {
                     && self.freshness(file.name) == Freshness::Obsolete
             }
         };
+
         if is_obsolete {
             Some(Origin::OtherSettings)
         } else {
@@ -178,6 +186,7 @@ impl GateHistory<'_> {
         if !file.is_used && file.folder.is_none() {
             return None;
         }
+
         let histories = self.site.histories;
         let gate = &self.site.label.gate;
         let claims = histories.other_claims(gate, file.name, &file.stamp);
@@ -185,6 +194,7 @@ impl GateHistory<'_> {
             if file.is_used && claims.iter().all(|claim| claim.is_superseded) {
                 return Some(Origin::OtherSettings);
             }
+
             // Elsewhere, that gate's result carries its doubt to those that need it.
             file.folder?;
             return claims
@@ -192,6 +202,7 @@ impl GateHistory<'_> {
                 .find_map(|claim| claim.doubt)
                 .map(Origin::DoubtedRun);
         }
+
         let is_built = self.role(file.name) == Role::Object || file_name(file.name) == cmake::CACHE;
         let is_in_build_folder = file.folder.is_some_and(|folder| !folder.is_empty());
         let was_made_once = histories.leftovers(gate).files.contains_key(file.name);

@@ -36,6 +36,7 @@ impl GateHistory<'_> {
         for folder in self.cmake_folders.clone() {
             self.prepare_cmake_folder(&folder, &changes)?;
         }
+
         self.drop_stale_objects(&changes)?;
         self.prepare_cargo_folders(&changes)?;
         self.drop_stale_bytecode(&changes)?;
@@ -55,6 +56,7 @@ impl GateHistory<'_> {
                     .as_ref()
                     .is_some_and(|cell| kinds::parent(name).contains(cell))
         };
+
         let files = self
             .leftovers
             .files
@@ -71,13 +73,16 @@ impl GateHistory<'_> {
         if self.leftovers.files.is_empty() && !self.compiles() {
             return;
         }
+
         let ended = self.reads.ended;
         let mut names = changes.edited.clone();
+
         // A wildcard in a Makefile finds a new file, and make then goes by its time.
         let is_listed = |name: &str| {
             !self.reads.assumed.is_empty()
                 || self.reads.listed_folders.contains(kinds::parent(name))
         };
+
         let arrived =
             self.checkout.files.iter().filter(|(name, found)| {
                 found.stamp.ctime > ended && !found.ignored && is_listed(name)
@@ -94,6 +99,7 @@ impl GateHistory<'_> {
         if names.is_empty() {
             return;
         }
+
         // The user may have built by hand since.
         let products = self
             .checkout
@@ -109,10 +115,12 @@ impl GateHistory<'_> {
             let Ok(real) = files::canonical(&path).and_then(|real| Stamp::of(&real)) else {
                 continue;
             };
+
             let before = self.checkout.stamp(&name).unwrap_or(real);
             if real.mtime > last_built || !real.is_file() {
                 continue;
             }
+
             // One that changed during the last run may be generated itself, and must stay older than later edits.
             let changed_meanwhile =
                 self.reads.files.get(&name).is_some_and(String::is_empty) && real.ctime <= ended;
@@ -121,12 +129,14 @@ impl GateHistory<'_> {
             } else {
                 now.max(last_built + MILLISECOND)
             };
+
             // With another stamp, a gate's file would count as edited by hand.
             let touched = if self.is_made_by_another_gate(&name) {
                 None
             } else {
                 self.set_time(&name, time).ok()
             };
+
             match touched {
                 Some(after) => {
                     self.verbose_notes
@@ -141,6 +151,7 @@ impl GateHistory<'_> {
                 None => {}
             }
         }
+
         // Files get their times from a coarse clock, by which what is built next could look older than its source.
         while !self.touched.is_empty()
             && (now - CLOCK_LAG..=now + MILLISECOND).contains(&files::file_clock())
@@ -163,18 +174,21 @@ impl GateHistory<'_> {
                 }
             }
         }
+
         let (new_names, askers) = self.affected_by_new_headers(changes);
         let is_changed = |input: &str| {
             changes.edited.contains(input)
                 || askers.contains(input)
                 || new_names.contains(file_name(input))
         };
+
         let configured = self.configured_folders();
         let mut candidates = self.usable_leftovers();
         let in_configured = |name: &&String| {
             self.cmake_folder_of(name)
                 .is_some_and(|folder| configured.contains(folder))
         };
+
         candidates.extend(
             depends
                 .targets
@@ -211,6 +225,7 @@ impl GateHistory<'_> {
                         && (changes.header.is_some() || !new_names.is_empty())
                 }
             };
+
             let lacks_record = !is_in_cmake_folder && !depends.targets.contains_key(&name);
             if is_of_another_run
                 || has_changed_input
@@ -219,12 +234,14 @@ impl GateHistory<'_> {
                 stale.push(name);
             }
         }
+
         if let Some(first) = stale.first() {
             self.verbose_notes.push(format!(
                 "{} objects, such as {first}, may be stale, and are made again",
                 stale.len()
             ));
         }
+
         for name in stale {
             let is_plain = self.is_plain(&name);
             match self.leftovers.files.get_mut(&name) {
@@ -247,6 +264,7 @@ impl GateHistory<'_> {
             if !is_cargos || (changes.compiler.is_none() && *compilers == self.maker.compilers) {
                 continue;
             }
+
             self.verbose_notes.push(format!(
                 "a compiler has changed, so the build scripts in {name} run again"
             ));
@@ -257,6 +275,7 @@ impl GateHistory<'_> {
                     .into_iter()
                     .map(|entry| entry.path())
             };
+
             for profile in depends::cargo_profiles(&folder) {
                 for unit in below(&profile.join(".fingerprint")).flat_map(|package| below(&package))
                 {
@@ -308,10 +327,12 @@ impl GateHistory<'_> {
             (None, Some(cause)) => (Freshness::Outdated, cause),
             (None, None) => return,
         };
+
         let mut count = 0;
         for name in self.usable_leftovers() {
             let maker = self.leftovers.maker(&self.leftovers.files[&name]);
             let is_concerned = maker.cell == self.maker.cell || maker.builds_like(&self.maker);
+
             // The objects that a header concerns are marked already.
             let is_checked = freshness == Freshness::Outdated
                 && matches!(self.role(&name), Role::Object | Role::Depfile);
@@ -325,6 +346,7 @@ impl GateHistory<'_> {
                 count += 1;
             }
         }
+
         if count > 0 {
             self.verbose_notes.push(format!(
                 "{cause} has changed, so {count} files of the last run count as out of date"
@@ -355,6 +377,7 @@ impl GateHistory<'_> {
         {
             return false;
         }
+
         let is_all_built = !leftover.adopted || self.role(name).is_product();
         self.site.is_snapshot
             || (self.site.is_output(name)
@@ -369,10 +392,12 @@ impl GateHistory<'_> {
         if self.reads.runs_make {
             stale.extend(self.unknown_products());
         }
+
         let is_source = |name: &String| {
             self.tracked.contains(name)
                 || (self.reads.files.contains_key(name) && !self.role(name).is_product())
         };
+
         let sources = self.checkout.files.iter().filter(|(name, found)| {
             is_source(name) || (!found.ignored && self.role(name) == Role::Unit)
         });
@@ -380,6 +405,7 @@ impl GateHistory<'_> {
             .map(|(_, found)| found.stamp.mtime)
             .min()
             .unwrap_or(self.reads.ended);
+
         // Some file systems keep times to 2 s.
         let older = oldest - 2000 * MILLISECOND;
         for name in stale {

@@ -11,6 +11,7 @@ pub fn source_of(bytecode: &str) -> Option<String> {
     if file_name(folder) != CACHE {
         return None;
     }
+
     let (module, _) = file_name(bytecode).split_once('.')?;
     Some(join(parent(folder), &format!("{module}.py")))
 }

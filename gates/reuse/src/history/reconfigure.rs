@@ -28,6 +28,7 @@ impl GateHistory<'_> {
             // Another preset's. Its next run must not miss what changes meanwhile.
             return self.mark_for_a_configure(folder, changes);
         }
+
         let mark = cmake::first_configure_file(&self.checkout, folder).unwrap_or_default();
         let creator = self
             .leftovers
@@ -41,6 +42,7 @@ impl GateHistory<'_> {
         {
             return self.drop_stale_binaries(folder, changes, false);
         }
+
         let old_compilers = creator
             .as_ref()
             .map_or(&self.reads.compilers, |creator| &creator.compilers);
@@ -53,6 +55,7 @@ impl GateHistory<'_> {
             ));
             return self.empty_cmake_folder(folder);
         }
+
         let reason = match (&creator, &changes.cmake_input) {
             (Some(creator), _) if !creator.builds_like(&self.maker) => {
                 "the gate's steps, values or tools have changed".to_owned()
@@ -65,6 +68,7 @@ impl GateHistory<'_> {
             }
             _ => return self.drop_stale_binaries(folder, changes, is_configured),
         };
+
         if is_configured && !self.is_unknown(&join(folder, cmake::CACHE)) {
             // The cache would keep old options, and the folder old programs and headers.
             self.verbose_notes
@@ -91,6 +95,7 @@ impl GateHistory<'_> {
                 .entry(first)
                 .and_modify(|leftover| leftover.freshness = Freshness::Outdated);
         }
+
         self.drop_stale_binaries(folder, changes, true)
     }
 
@@ -105,6 +110,7 @@ impl GateHistory<'_> {
             .below(folder)
             .map(|(name, _)| name.clone())
             .collect();
+
         // Among sources, a file that appeared during a run may be the user's.
         let holds_sources = folder.is_empty()
             || self
@@ -140,6 +146,7 @@ impl GateHistory<'_> {
                     .rfind(|other| is_within(name, other))
                     .is_some_and(|inner| inner == folder)
         };
+
         for name in self
             .checkout
             .below(folder)
@@ -150,6 +157,7 @@ impl GateHistory<'_> {
         {
             self.remove(&name)?;
         }
+
         // A script may take the folder's presence to mean that it is configured.
         let mut inside: Vec<&String> = self
             .checkout
@@ -181,12 +189,14 @@ impl GateHistory<'_> {
             let Some(leftover) = self.leftovers.files.get(&name) else {
                 continue;
             };
+
             let maker = self.leftovers.maker(leftover);
             let inside = &name[join(folder, "").len()..];
             let is_marked = leftover.freshness != Freshness::Current;
             if maker.cell != self.maker.cell {
                 continue;
             }
+
             if self.role(&name) == Role::Binary && !cmake::outlasts_a_configure(inside) {
                 if changes.library.is_some() || is_marked {
                     stale.insert(inside.to_owned());
@@ -203,6 +213,7 @@ impl GateHistory<'_> {
                 }
             }
         }
+
         self.remove_from_cmake_folder(folder, |_, inside| stale.contains(inside))
     }
 }

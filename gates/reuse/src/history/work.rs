@@ -69,12 +69,14 @@ impl GateHistory<'_> {
                 made.insert(name.clone());
             }
         }
+
         if !self.site.secrets.is_empty() {
             for name in made.extract_if(.., |name| self.site.secrets.mask_text(name) != *name) {
                 after.files.remove(&name);
                 self.reads.gap = Some("the name of a file holds a secret".to_owned());
             }
         }
+
         self.cmake_folders = cmake::folders_in(&after);
         let named: Vec<String> = self.named_paths().collect();
         let mut work = Work {
@@ -114,6 +116,7 @@ impl GateHistory<'_> {
                 Some(stamp) == self.checkout.stamp(name) && stamp.kind != Kind::Folder
             })
         };
+
         let mut read: BTreeSet<String> = self
             .named_paths()
             .filter(|name| is_unchanged(name) && root.join(name).is_file())
@@ -129,12 +132,14 @@ impl GateHistory<'_> {
                     || (opened.read_only.contains(*name)
                         && (work.after.files.contains_key(*name) || is_behind_link()))
             };
+
             read.extend(opened.files.iter().filter(is_read).cloned());
             let sources = opened
                 .files
                 .iter()
                 .filter_map(|name| python::source_of(name));
             read.extend(sources.filter(|source| work.after.files.contains_key(source)));
+
             // The scan has only the tracked ones.
             let above = opened
                 .read_only
@@ -142,11 +147,13 @@ impl GateHistory<'_> {
                 .filter(|name| is_above_root(name) && root.join(name).is_file());
             read.extend(above.cloned());
         }
+
         let is_link = |name: &str| {
             work.after
                 .stamp(name)
                 .is_some_and(|stamp| stamp.kind == Kind::Link)
         };
+
         let linked = read
             .iter()
             .filter(|name| is_link(name) || is_link(parent(name)));
@@ -167,6 +174,7 @@ impl GateHistory<'_> {
                 depends.add_depfile(name);
             }
         }
+
         // Ninja's log also holds what other gates have built.
         let built = depends
             .targets
@@ -188,6 +196,7 @@ impl GateHistory<'_> {
                     .filter(|name| work.after.files.contains_key(name)),
             );
         }
+
         for folder in work.configured_folders() {
             read.extend(
                 cmake::inputs_of(&root.join(folder))
@@ -195,6 +204,7 @@ impl GateHistory<'_> {
                     .map(|path| depends::name_of(path, root)),
             );
         }
+
         // A container has files of its own outside the root, and tools in the state folder count by their versions.
         read.retain(|name| {
             !is_outside(name)

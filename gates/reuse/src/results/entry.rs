@@ -73,6 +73,7 @@ pub fn stage(
             "it is of another format, or for another key",
         ));
     }
+
     let mut staged = BTreeMap::new();
     let mut link_targets = BTreeMap::new();
     for entry in entries {
@@ -110,8 +111,10 @@ pub fn stage(
                 )
             }
         };
+
         staged.insert(name.to_owned(), found);
     }
+
     // Beside the outputs themselves, it may hold only what their links lead to.
     let mut others: Vec<&String> = staged
         .keys()
@@ -127,9 +130,11 @@ pub fn stage(
             others.retain(|name| !outputs.root().join(name).starts_with(&target));
         }
     }
+
     if let Some(name) = others.first() {
         return Err(not_an_output(name));
     }
+
     // The checksum comes last, and covers the manifest too.
     io::copy(&mut archive.into_inner(), &mut io::sink())?;
     if staged == manifest.outputs {

@@ -44,12 +44,14 @@ impl KeyContribution {
 
     fn of_key(key: &Key, state: &State) -> KeyContribution {
         let doubt = state.doubt.clone().or(key.doubt.clone());
+
         // What was built on a doubtful run must not stand once that run has been repeated cleanly.
         let text = if doubt.is_some() {
             hash::of_texts([&key.text, "in doubt"])
         } else {
             key.text.clone()
         };
+
         KeyContribution::Key {
             text,
             stamps: key.stamps.clone(),
@@ -182,6 +184,7 @@ impl<'a> KeyMaker<'a> {
                 job.label
             )));
         }
+
         let fingerprint =
             self.results
                 .contents
@@ -193,13 +196,16 @@ impl<'a> KeyMaker<'a> {
                 job.label
             )));
         }
+
         let mut inputs = fingerprint.inputs.clone();
+
         // `[setup]` runs every time, so it counts only by what it has read.
         let sources = if job.gate == GateId::Setup {
             Listing::default()
         } else {
             self.sources(&scope, gate)?
         };
+
         let mut stamps = sources.digest_of_stamps();
         let mut doubt = None;
         inputs.0.insert(Input::Sources, sources.digest());
@@ -208,12 +214,14 @@ impl<'a> KeyMaker<'a> {
                 .0
                 .insert(Input::HookFiles, hash::hex(self.results.kind.hook_files));
         }
+
         if job.gate != GateId::Setup && (gate.sources.is_none() || gate.runs_pre_commit()) {
             inputs.0.insert(
                 Input::Name("a tracked file among the outputs".to_owned()),
                 self.tracked_outputs(&scope)?,
             );
         }
+
         for need in self.needs_in_key(job) {
             let needed = &self.results.plan.jobs[need];
             let name = needed.label.to_string();
@@ -242,6 +250,7 @@ impl<'a> KeyMaker<'a> {
                 }
             }
         }
+
         let declared = digest_of(&inputs);
         Ok(Key {
             text: declared.clone(),
@@ -266,6 +275,7 @@ impl<'a> KeyMaker<'a> {
         if observed.depends_on_names() {
             marks = observed.marks_of_names(&self.other_files(index)?);
         }
+
         marks.append(&mut self.results.contents.marks_of(
             observed.files.iter().chain(&observed.made),
             &self.owner.cancel,
@@ -324,6 +334,7 @@ impl<'a> KeyMaker<'a> {
         {
             return Ok(share.clone());
         }
+
         let (job, gate, _) = self.job(index);
         let share = if gate.only_checks() {
             KeyContribution::Nothing
@@ -337,6 +348,7 @@ impl<'a> KeyMaker<'a> {
                 .map_err(|error| KeyError::Uncertain(error.to_string()))?;
             let state = self.results.states.read(index);
             self.set_reads(&mut key, index, &state.observed)?;
+
             // Its key stands for what it leaves behind, and so counts only if that is what it last did here.
             if job.is_left_out() && state.passed_key != key.text {
                 return Err(KeyError::Uncertain(format!(
@@ -344,14 +356,17 @@ impl<'a> KeyMaker<'a> {
                     job.label
                 )));
             }
+
             if let (Some(gap), true) = (&state.gap, job.runs()) {
                 return Err(KeyError::Uncertain(format!(
                     "it is not known what {} read, since {gap}",
                     job.label
                 )));
             }
+
             KeyContribution::of_key(&key, &state)
         };
+
         self.found_shares.insert(index, share.clone());
         Ok(share)
     }
@@ -373,6 +388,7 @@ impl<'a> KeyMaker<'a> {
         if state_folder.starts_with(git::top_of(root).unwrap_or(root)) {
             wanted.push(all_below(state_folder).with_prefix("!"));
         }
+
         // Leaving out a folder above the root would leave nothing.
         wanted.retain(|pattern| {
             pattern
@@ -403,6 +419,7 @@ impl<'a> KeyMaker<'a> {
                 source.with_prefix("!")
             });
         }
+
         let matches = self
             .file_set(&scope, wanted, self.all_gates())?
             .sources(scope.env(), self.owner)?;
@@ -419,6 +436,7 @@ impl<'a> KeyMaker<'a> {
         if outputs.is_empty() {
             return Ok(String::new());
         }
+
         let set = FileSet::new(scope.root(), &outputs)?;
         let tracked = git::tracked_from(scope.root(), scope.env(), self.owner)?;
         let marks = self.results.contents.marks_of(
@@ -439,6 +457,7 @@ impl<'a> KeyMaker<'a> {
             wanted.push(all_below(git::top_of(scope.root()).unwrap_or(scope.root())));
             producers = self.all_gates();
         }
+
         let set = self.file_set(scope, wanted, producers)?;
         let listing = self
             .results

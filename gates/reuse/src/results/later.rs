@@ -23,6 +23,7 @@ impl GateResult<'_> {
         if extras.is_empty() {
             return None;
         }
+
         let reads_one = |list: &Observed| {
             let listed = list.listings.iter().map(|(folder, _)| folder);
             list.is_incomplete
@@ -33,14 +34,17 @@ impl GateResult<'_> {
                     .chain(listed)
                     .any(|name| is_within_any(name, extras))
         };
+
         let may_need = |index: &usize| {
             // What is read of such a gate's files is not listed, since its key stands for them.
             if self.gate().outputs.is_none() || self.names_one_of(*index, extras) {
                 return true;
             }
+
             let lists = lists_of(*index);
             lists.is_empty() || lists.iter().any(reads_one)
         };
+
         let user = self.dependents().into_iter().find(may_need)?;
         Some(self.results.plan.jobs[user].label.clone())
     }

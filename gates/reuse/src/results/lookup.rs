@@ -99,10 +99,12 @@ impl GateResult<'_> {
                 in_place: None,
             })))
         };
+
         let found = match self.find() {
             Err(KeyError::Uncertain(reason)) => return miss(MissReason::Uncertain(reason), None),
             other => other?,
         };
+
         let has_passed = found.has_passed();
         let Found {
             state,
@@ -113,15 +115,18 @@ impl GateResult<'_> {
         if force {
             return miss(MissReason::Forced, Some(key));
         }
+
         if state.failed_key == key.declared
             || failures::has_failed(self.results.home, &key.declared)
         {
             return miss(MissReason::LastRunFailed, Some(key));
         }
+
         if has_passed {
             if let Some(later) = self.later_gate_that_misses_files(&state) {
                 return miss(MissReason::NeededBy(later), Some(key));
             }
+
             let unchanged = Some(KeyContribution::of(self.gate(), &key, &outputs, &state));
             let provenance = state.provenance(&key);
             let partial = state.partial;
@@ -134,6 +139,7 @@ impl GateResult<'_> {
             };
             return Ok(Lookup::Hit(Box::new(hit)));
         }
+
         let details = self.results.states.read_details(self.index);
         let reason = explain(&state, &details, &key, &outputs);
         let mut in_place = None;
@@ -144,6 +150,7 @@ impl GateResult<'_> {
                 last_written: details.outputs,
             });
         }
+
         Ok(Lookup::Miss(Box::new(Miss {
             reason,
             not_restored: None,
@@ -186,6 +193,7 @@ impl GateResult<'_> {
                     found.has_passed()
                         && !failures::has_failed(self.results.home, &found.key.declared)
                 };
+
                 plan.gate(job).sources.is_some() && result.find().is_ok_and(holds)
             })
     }
@@ -196,6 +204,7 @@ fn explain(state: &State, details: &Details, key: &Key, outputs: &Listing) -> Mi
     if state.inputs.is_empty() {
         return MissReason::NeverPassed;
     }
+
     let mut changes = Vec::new();
     let mut gone = state.inputs.clone();
     for (input, value) in &key.inputs.0 {
@@ -206,6 +215,7 @@ fn explain(state: &State, details: &Details, key: &Key, outputs: &Listing) -> Mi
             None => changes.push(Change::New(input.to_string())),
         }
     }
+
     changes.extend(gone.into_keys().map(Change::Gone));
     changes.extend(reason::changes(&details.sources, &key.marks()));
     if !changes.is_empty() {

@@ -52,11 +52,13 @@ impl Observed {
             } else {
                 format!("*.{ending}")
             };
+
             marks.insert(
                 format!("the list of {prefix}{shown}"),
                 hash::of_texts(counted),
             );
         }
+
         for name in rest
             .iter()
             .filter(|name| self.header_names.contains(file_name(name)))
@@ -86,6 +88,7 @@ mod tests {
             );
             observed.marks_of_names(&Vec::from_iter(names))
         };
+
         let counts = [
             "b.c",
             "data/z",

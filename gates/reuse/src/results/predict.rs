@@ -58,6 +58,7 @@ pub fn predict_cache_hits(
         if !job.runs() || plan.gate(job).sources.is_none() {
             continue;
         }
+
         scope.values.cell = job.cell.clone();
         let result = GateResult {
             results: &results,
@@ -98,6 +99,7 @@ pub fn predict_cache_hits(
             }
             Err(error) => Prediction::Fails(error),
         };
+
         predictions.insert(index, prediction);
     }
     predictions
@@ -118,6 +120,7 @@ fn first_to_write_outputs(
         {
             return Walk::Stop;
         }
+
         if plan.jobs[need].runs() && plan.gate(&plan.jobs[need]).outputs.is_some() {
             writers.push(need);
         }

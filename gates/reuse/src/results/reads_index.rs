@@ -117,10 +117,12 @@ impl<'a> ReadsIndex<'a> {
         {
             return;
         }
+
         let earlier = self.remote(context, remote);
         if earlier.contains(list) {
             return;
         }
+
         remote.with(context.cancel(), |store| {
             let bytes = serialize(&merged([list.clone()].into_iter().chain(earlier)))?;
             let meter = context.meter(format!("uploading {}", context.label), bytes.len() as u64);

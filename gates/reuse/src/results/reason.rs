@@ -66,6 +66,7 @@ pub fn changes<V: PartialEq>(
             None => changes.push(Change::New(name.clone())),
         }
     }
+
     changes.extend(
         before
             .keys()
@@ -87,6 +88,7 @@ pub fn first_few(items: &[impl ToString]) -> String {
     } else {
         String::new()
     };
+
     named.join(", ") + &more
 }
 

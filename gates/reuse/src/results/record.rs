@@ -95,6 +95,7 @@ impl<'a> GateResult<'a> {
                 .write(self.index, state)
                 .or_else(|_| states.forget(self.index))?;
         }
+
         let mut started = Started::default();
         if let Err(error) = self.start_history(&mut started, had_key.is_some()) {
             self.owner.cancel.check()?;
@@ -103,6 +104,7 @@ impl<'a> GateResult<'a> {
                     "stale files in its build cannot be ruled out: {error}"
                 ));
             }
+
             started.findings.gap = Some(error.to_string());
         }
         Ok(started)
@@ -148,6 +150,7 @@ impl<'a> GateResult<'a> {
             started.touched = std::mem::take(&mut history.touched);
             prepared.inspect_err(|_| started.history = None)?;
         }
+
         if wants_key {
             // Again, since files may have been touched or saved meanwhile. It comes before the watch, which
             // would take its reads for the gate's.
@@ -156,6 +159,7 @@ impl<'a> GateResult<'a> {
                 .declared_key(self.index, self.image)
                 .ok();
         }
+
         if let Some(history) = &mut started.history {
             history
                 .start_watching()
@@ -222,6 +226,7 @@ impl<'a> GateResult<'a> {
                 return Err(error.into());
             }
         };
+
         observed.is_incomplete = !findings.was_watched && !runs_only_cmake;
         let earlier = states.read(self.index).observed;
         let doubt = findings
@@ -250,9 +255,11 @@ impl<'a> GateResult<'a> {
                 index.add_local(&state.observed)?;
                 index.add_remote(context, remote, &state.observed);
             }
+
             states.write(self.index, state)?;
             return Ok(provenance);
         };
+
         let mut key_maker = self.key_maker(Needs::Afresh);
         let mut key = key_maker.declared_key(self.index, self.image)?;
         if key.declared != before.declared || key.stamps != before.stamps {
@@ -261,6 +268,7 @@ impl<'a> GateResult<'a> {
                 first_change(&before, &key)
             )));
         }
+
         key_maker.set_reads(&mut key, self.index, &state.observed)?;
         let (_, outputs) = self.outputs()?;
         if let Some(glob) = outputs.unmatched.first() {
@@ -268,6 +276,7 @@ impl<'a> GateResult<'a> {
                 "nothing matches its output `{glob}`"
             )));
         }
+
         check_captures(context, &captures, &self.results.secrets)?;
         name_new_inputs(context, &earlier, &state.observed);
         state.captures = captures.clone();
@@ -282,6 +291,7 @@ impl<'a> GateResult<'a> {
             ));
             return Ok(provenance);
         }
+
         index.add_local(&observed)?;
         if states.may_come_from_a_store(self.index) && !partial {
             // The pass itself holds, even if it cannot be stored.
@@ -298,6 +308,7 @@ impl<'a> GateResult<'a> {
                     .warn(format!("the result of {label} is not kept: {reason}"));
             }
         }
+
         index.add_remote(context, remote, &observed);
         Ok(provenance)
     }
@@ -330,6 +341,7 @@ impl<'a> GateResult<'a> {
                 );
             }
         }
+
         let is_covered_by_a_need = |read: &ReadFile| {
             let is_an_output = needs
                 .values()
@@ -341,8 +353,10 @@ impl<'a> GateResult<'a> {
                     .get(maker.as_str())
                     .is_some_and(|cells| cells.iter().any(Option::is_none))
             };
+
             is_an_output || read.makers.iter().any(has_no_outputs)
         };
+
         let mut observed = Observed::default();
         for read in &findings.reads {
             if sources
@@ -351,12 +365,14 @@ impl<'a> GateResult<'a> {
             {
                 continue;
             }
+
             if read.changed_meanwhile {
                 return Err(KeyError::Uncertain(format!(
                     "{} changed while it ran",
                     read.name
                 )));
             }
+
             if sources.is_some()
                 && (is_outside(&read.name) || kinds::role(&read.name, Kind::File) == Role::Header)
             {
@@ -364,16 +380,19 @@ impl<'a> GateResult<'a> {
                     .header_names
                     .insert(kinds::file_name(&read.name).to_owned());
             }
+
             let is_source = match &sources {
                 Some(sources) => sources.has(read.name.as_bytes()) && !read.is_output,
                 None => self.job().gate != GateId::Setup,
             };
+
             // An untracked source is listed all the same, since a commit may lack it.
             if (is_source && (read.is_tracked || !read.is_ignored))
                 || (!read.is_tracked && is_covered_by_a_need(read))
             {
                 continue;
             }
+
             let is_made_by_a_need = read
                 .makers
                 .iter()
@@ -385,6 +404,7 @@ impl<'a> GateResult<'a> {
             }
             .insert(read.name.clone());
         }
+
         // Once it is removed, the gate runs again, and cleanly.
         observed
             .files
@@ -462,6 +482,7 @@ fn first_change(before: &Key, after: &Key) -> Change {
             .map(|(name, stamp)| (String::from_utf8_lossy(name).into_owned(), *stamp))
             .collect()
     };
+
     let inputs = |key: &Key| -> BTreeMap<_, _> {
         key.inputs
             .0
@@ -469,6 +490,7 @@ fn first_change(before: &Key, after: &Key) -> Change {
             .map(|(input, value)| (input.to_string(), value.clone()))
             .collect()
     };
+
     let mut changes = reason::changes(&stamps(before), &stamps(after));
     changes.extend(reason::changes(&inputs(before), &inputs(after)));
     changes

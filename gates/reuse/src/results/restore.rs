@@ -61,6 +61,7 @@ impl GateResult<'_> {
             ]
             .concat()
         };
+
         let mut refusal = None;
         for observed in local.iter().cloned().chain(only_remote) {
             if self
@@ -70,18 +71,21 @@ impl GateResult<'_> {
             {
                 continue;
             }
+
             if let Some(later) = self.later_user_of(&observed.extras, lists_of) {
                 if store::is_local(self.results.home, &key.text, self.scope.root()) {
                     refusal = Some(NotRestored::NeededBy(later));
                 }
                 continue;
             }
+
             if let Some(staged) = store::fetch(context, remote, &key.text, &in_place.set) {
                 return self
                     .put_in_place(context, &staged, key, observed, in_place)
                     .map(Some);
             }
         }
+
         refusal.map_or(Ok(None), Err)
     }
 
@@ -99,6 +103,7 @@ impl GateResult<'_> {
             histories.has_made(gate, name)
                 && mark.is_none_or(|mark| in_place.last_written.get(name) == Some(mark))
         };
+
         staged.put_in_place(context, &in_place.set, &in_place.now.marks(), &may_replace)?;
         let maker = Recipe::of(&self.job().label, &key.fingerprint, self.scope);
         let files = staged
@@ -112,6 +117,7 @@ impl GateResult<'_> {
         if outputs.marks() != staged.manifest.outputs {
             return Err(NotRestored::Incomplete);
         }
+
         let mut key_maker = self.key_maker(Needs::Afresh);
         let mut after = key_maker
             .declared_key(self.index, self.image)
@@ -122,6 +128,7 @@ impl GateResult<'_> {
         if after.text != key.text || after.stamps != key.stamps {
             return Err(NotRestored::InputsChanged);
         }
+
         self.reads_index(self.index).add_local(&observed)?;
         let state = State {
             captures: staged.manifest.captures.clone(),

@@ -139,6 +139,7 @@ impl<'a> States<'a> {
         for &need in plan.jobs.iter().flat_map(|job| &job.needs) {
             is_needed[need] = true;
         }
+
         States {
             folder,
             plan,
@@ -153,12 +154,14 @@ impl<'a> States<'a> {
 
     fn file(&self, job: usize, ending: &str) -> PathBuf {
         let label = &self.plan.jobs[job].label;
+
         // Cells share the checkout, so what such a gate left there is only the last cell's.
         let name = if self.may_come_from_a_store(job) {
             label.to_string()
         } else {
             label.gate.clone()
         };
+
         self.folder
             .join(format!("gate-{}.{ending}", hash::short(name.as_bytes())))
     }

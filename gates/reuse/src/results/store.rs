@@ -74,6 +74,7 @@ pub(super) fn fetch(
             return Some(staged);
         }
     }
+
     for name in &names {
         let download = context.scratch.unused_path("");
         let meter = context.meter(format!("restoring {}", context.label), 0);
@@ -154,15 +155,18 @@ impl Staged {
         {
             return Err(NotRestored::Edited(name.to_string()));
         }
+
         // What a link among the outputs leads to is not listed while that link is missing.
         let is_unlisted =
             |name: &str| !present.contains_key(name) && Stamp::of(&root.join(name)).is_ok();
+
         if let Some((name, _)) = incoming
             .iter()
             .find(|(name, mark)| !is_folder(mark) && is_unlisted(name) && !may_replace(name, None))
         {
             return Err(NotRestored::Edited(name.to_string()));
         }
+
         let touched = in_the_way
             .iter()
             .chain(&incoming)
@@ -170,6 +174,7 @@ impl Staged {
         if let Some(name) = first_tracked(context, touched, present)? {
             return Err(NotRestored::Tracked(name.to_owned()));
         }
+
         for (name, mark) in in_the_way.iter().rev() {
             if is_folder(mark) {
                 // It may still hold files that are no outputs.
@@ -178,10 +183,12 @@ impl Staged {
                 files::remove(&root.join(name))?;
             }
         }
+
         let time = SystemTime::now();
         for (name, mark) in incoming {
             let from = self.folder.join(name);
             let to = root.join(name);
+
             // A link that the user made above the outputs is their choice; one within them would lead outside.
             let is_within = |above: &&Path| !outputs.starts().any(|start| start.starts_with(above));
             if to
@@ -192,14 +199,17 @@ impl Staged {
             {
                 return Err(NotRestored::Failed(format!("{name} lies behind a link")));
             }
+
             if is_folder(mark) {
                 files::create_dir_all(&to)?;
                 continue;
             }
+
             // Ninja trusts times, so a restored file must be newer than all that was built before it.
             if !from.is_symlink() {
                 files::set_modified(&from, time).at("write", &from)?;
             }
+
             context.scratch.move_file(&from, &to, context.cancel())?;
         }
         Ok(())
@@ -214,6 +224,7 @@ fn first_tracked<'a>(
     let Some(repo) = Repo::discover(context.root(), &context.env, context.owner)? else {
         return Ok(None);
     };
+
     let index = repo.index()?;
     let prefix = repo.prefix(context.root());
     let mut tracked = HashSet::new();
@@ -222,17 +233,20 @@ fn first_tracked<'a>(
         let Some(path) = entry.path.strip_prefix(prefix.as_bytes()) else {
             continue;
         };
+
         tracked.insert(path);
         if entry.mode == git::SUBMODULE {
             submodules.push([path, b"/"].concat());
         }
     }
+
     // What a submodule tracks is not in this index, so no file that is there is replaced in one.
     let is_in_submodule = |name: &str| {
         submodules
             .iter()
             .any(|folder| name.as_bytes().starts_with(folder))
     };
+
     Ok(names.find(|name| {
         tracked.contains(name.as_bytes()) || (present.contains_key(*name) && is_in_submodule(name))
     }))
@@ -255,6 +269,7 @@ pub(super) fn keep(
         .create_new(true)
         .open(&path)
         .at("write", &path)?;
+
     // The root as CMake writes it, as the system does, and as a string literal would hold that.
     let native = root.to_string_lossy();
     let mut needles = [
@@ -275,6 +290,7 @@ pub(super) fn keep(
     if secrets_found.contains(&true) {
         return Err(Failure::Error("its outputs hold a secret".to_owned()));
     }
+
     for (name, stamp) in outputs.files.iter().filter(|(_, stamp)| stamp.is_file()) {
         if Stamp::of(&root.join(files::path_from_bytes(name))).ok() != Some(*stamp) {
             return Err(Failure::Error(
@@ -282,15 +298,18 @@ pub(super) fn keep(
             ));
         }
     }
+
     let name = if roots_found.contains(&true) {
         name_for_root(key, root)
     } else {
         name_for_any_root(key)
     };
+
     remote.with(context.cancel(), |store| {
         if !store.writable {
             return Ok(());
         }
+
         let meter = context.meter(
             format!("uploading {}", context.label),
             file.stream_position()?,
@@ -315,6 +334,7 @@ fn add_to_local_store(context: &Context, path: &Path, name: &str) -> Result<(), 
     if path.metadata().at("read", path)?.len() > most {
         return Ok(files::remove(path)?);
     }
+
     context
         .scratch
         .move_file(path, &context.home.results().join(name), context.cancel())?;
@@ -324,6 +344,7 @@ fn add_to_local_store(context: &Context, path: &Path, name: &str) -> Result<(), 
             entries.push((meta.modified()?, meta.len(), path));
         }
     }
+
     entries.sort();
     let mut total = 0;
     for (_, size, path) in entries.iter().rev() {

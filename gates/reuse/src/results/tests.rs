@@ -83,6 +83,7 @@ fn a_key_holds_the_sources_less_the_gates_own_outputs() {
 fn a_needed_gate_counts_by_its_outputs_or_else_its_sources_or_else_the_whole_tree() {
     let after =
         |keys: &str| Fixture::new(&format!("{{ name = 'first', {keys} }}, {LAST}")).depends_on();
+
     assert_eq!(
         after("sources = ['a.c'], outputs = ['out'], steps = ['true']"),
         ["b.c", "out/a.o"]

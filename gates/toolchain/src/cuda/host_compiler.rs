@@ -66,6 +66,7 @@ pub fn check_host_compilers(
             calls.extend(calls_of(&scope, gate));
         }
     }
+
     let mut verdict = HostCompilerVerdict::Accepted;
     for (cuda, calls) in by_nvcc.into_values() {
         let mut check = HostCompilerCheck {
@@ -92,6 +93,7 @@ impl HostCompilerCheck<'_> {
         if calls.iter().any(|call| call.is_explicit) {
             calls.retain(|call| call.is_explicit);
         }
+
         calls.dedup_by_key(|call| call.identity(&cuda.program));
         let mut first_refused = None;
         for call in &calls {
@@ -100,9 +102,11 @@ impl HostCompilerCheck<'_> {
             };
             first_refused.get_or_insert((call, reason));
         }
+
         let Some((call, reason)) = first_refused else {
             return HostCompilerVerdict::Accepted;
         };
+
         let version = cuda.version.as_deref().unwrap_or_default();
         let compiler = call
             .compiler
@@ -117,6 +121,7 @@ impl HostCompilerCheck<'_> {
                 "{cause}; going on, since {file} may name another"
             ));
         }
+
         HostCompilerVerdict::Refused(HostProblem {
             cause,
             fix: self.fix(&cuda.program, call),
@@ -129,10 +134,12 @@ impl HostCompilerCheck<'_> {
             call.compiler.as_deref().unwrap_or(USUAL_COMPILER),
             self.checkout,
         );
+
         // A step may make or capture the one that it names, and CMake's Visual Studio generators find cl by themselves.
         if compiler.is_none() && (call.is_explicit || Os::HERE == Os::Windows) {
             return Answer::Unknown;
         }
+
         let stamp =
             files::canonical(compiler.as_deref().unwrap_or(nvcc)).and_then(|real| Stamp::of(&real));
         let (Ok(stamp), name) = (stamp, call.identity(nvcc)) else {
@@ -141,6 +148,7 @@ impl HostCompilerCheck<'_> {
         if self.accepted.get(name.as_bytes(), &stamp).is_some() {
             return Answer::Accepted;
         }
+
         let answer = self
             .preprocess_nothing(nvcc, call)
             .unwrap_or(Answer::Unknown);
@@ -161,10 +169,12 @@ impl HostCompilerCheck<'_> {
         if let Some(compiler) = &call.compiler {
             command = command.args(["-ccbin", compiler]);
         }
+
         let output = command.run(&self.owner.with_timeout(PROBE_TIMEOUT), Stdio::ANSWER)?;
         if output.exit.success() {
             return Ok(Answer::Accepted);
         }
+
         Ok(reason_in(&String::from_utf8_lossy(&output.stderr))
             .map_or(Answer::Unknown, Answer::Refused))
     }
@@ -174,6 +184,7 @@ impl HostCompilerCheck<'_> {
             return "install an MSVC toolset that it supports; with `msvc` in [tools], that one is then chosen"
                 .to_owned();
         }
+
         for compiler in (5..=30)
             .rev()
             .filter_map(|major| refused.env.which(format!("g++-{major}"), self.checkout))
@@ -190,6 +201,7 @@ impl HostCompilerCheck<'_> {
                 );
             }
         }
+
         "install a g++ that it supports, and name it in CUDAHOSTCXX; NVCC_APPEND_FLAGS=-allow-unsupported-compiler goes on without".to_owned()
     }
 }

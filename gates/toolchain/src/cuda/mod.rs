@@ -68,6 +68,7 @@ pub fn candidates(scope: &Scope, env: &Env, dir: &Path) -> Vec<PathBuf> {
     let named = |variables: &[&str]| {
         Vec::from_iter(variables.iter().filter_map(|name| named_by(name, env, dir)))
     };
+
     let on_path = |folders: Vec<PathBuf>| {
         folders
             .into_iter()
@@ -75,6 +76,7 @@ pub fn candidates(scope: &Scope, env: &Env, dir: &Path) -> Vec<PathBuf> {
     };
 
     let mut found = named(&declared);
+
     // A cell that names its toolkit must not be built with another.
     let is_cells_own = |name: &&str| {
         env.get(name).is_some()
@@ -83,9 +85,11 @@ pub fn candidates(scope: &Scope, env: &Env, dir: &Path) -> Vec<PathBuf> {
                 .get(name)
                 .is_some_and(|value| config.reads_cell(value.exprs()))
     };
+
     if scope.values.cell.is_some() && declared.iter().any(is_cells_own) {
         return startable(&found);
     }
+
     let mut added = env.folders("PATH");
     let callers = scope.env().folders("PATH");
     added.retain(|folder| !callers.contains(folder));
@@ -120,6 +124,7 @@ pub fn candidates(scope: &Scope, env: &Env, dir: &Path) -> Vec<PathBuf> {
             })
             .unwrap_or_default(),
     };
+
     found.extend(standard.iter().flat_map(|root| nvcc_under(root)));
     startable(&found)
 }

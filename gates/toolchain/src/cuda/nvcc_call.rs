@@ -82,6 +82,7 @@ pub(super) fn calls_of(scope: &Scope, gate: &Gate) -> Vec<Call> {
                 .map(|inside| Call::new(&[], inside.env(), false)),
         );
     }
+
     commands
         .iter()
         .map(|command| Call::new(&command.arguments, &command.env, command.name() == "nvcc"))
@@ -97,9 +98,11 @@ fn compiler_named_in(arguments: &[String]) -> Option<String> {
         else {
             continue;
         };
+
         if after.is_empty() {
             return arguments.get(index + 1).cloned();
         }
+
         // CMake allows a type, as in `:FILEPATH=`.
         let value = after
             .split_once('=')
@@ -111,6 +114,7 @@ fn compiler_named_in(arguments: &[String]) -> Option<String> {
         } else {
             value.split_whitespace().next().unwrap_or_default()
         };
+
         if !value.is_empty() {
             return Some(value.to_owned());
         }
@@ -124,6 +128,7 @@ pub(super) fn file_naming_a_compiler(checkout: &Path) -> Option<String> {
         entry.depth() == 0
             || (entry.file_name() != ".git" && !entry.path().join("CMakeCache.txt").exists())
     };
+
     let mut walk = ignore::WalkBuilder::new(checkout);
     walk.standard_filters(false)
         .max_depth(Some(5))
@@ -137,6 +142,7 @@ pub(super) fn file_naming_a_compiler(checkout: &Path) -> Option<String> {
         if is_prose || !entry.file_type().is_some_and(|kind| kind.is_file()) {
             continue;
         }
+
         let text = std::fs::read(entry.path()).unwrap_or_default();
         if SIGNS_IN_FILES
             .iter()

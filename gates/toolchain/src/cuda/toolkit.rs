@@ -39,10 +39,12 @@ impl Settings {
         let Ok(command) = Command::find(nvcc, dir, env) else {
             return Settings::default();
         };
+
         let mut command = command.args(["--dryrun", "-E", "never-read.cu"]);
         if let Some(compiler) = env.get("CUDAHOSTCXX") {
             command = command.arg("-ccbin").arg(compiler);
         }
+
         let output = command.run(
             &owner.with_timeout(PROBE_TIMEOUT),
             Stdio::CaptureMerged { limit: 1 << 20 },
@@ -57,6 +59,7 @@ impl Settings {
             said.lines()
                 .find_map(|line| line.strip_prefix("#$ ")?.strip_prefix(name))
         };
+
         let folders = |name: &str, flag: &str| {
             let words = shlex::split(&value(name).unwrap_or_default().replace('\\', "/"))
                 .unwrap_or_default();
@@ -66,6 +69,7 @@ impl Settings {
                 .map(PathBuf::from)
                 .collect()
         };
+
         Settings {
             bin: value("_HERE_=").map(|folder| folder.trim().into()),
             include_folders: folders("INCLUDES=", "-I"),
@@ -92,15 +96,18 @@ impl Toolkit {
             .and_then(|bin| files::canonical(&bin).ok())
             .unwrap_or_else(|| found.with_file_name(""));
         let mut root = bin.parent().unwrap_or(&bin);
+
         // Debian keeps the compiler in /usr/lib/nvidia-cuda-toolkit, and the rest where the system has its own.
         if root.ends_with("lib/nvidia-cuda-toolkit") {
             root = root.ancestors().nth(2).unwrap_or(root);
         }
+
         let arch = std::env::consts::ARCH;
         let mut tops = vec![root.join(format!("targets/{arch}-linux"))];
         if arch == "aarch64" {
             tops.push(root.join("targets/sbsa-linux"));
         }
+
         tops.push(root.to_owned());
 
         let mut include_folders = Vec::from_iter(tops.iter().map(|top| top.join("include")));
@@ -121,12 +128,14 @@ impl Toolkit {
         library_folders.retain(|folder| folder.is_dir());
 
         let compiler = bin.join(format!("nvcc{}", Os::HERE.exe_suffix()));
+
         // Behind xtask's own cache, another would see each compile a second time.
         let nvcc = if lookup::is_compiler_cache(found) && compiler.is_file() {
             compiler
         } else {
             found.to_owned()
         };
+
         Toolkit {
             found: found.to_owned(),
             nvcc,
@@ -162,6 +171,7 @@ impl Toolkit {
         {
             return true;
         }
+
         // NVIDIA's wheels have only the name with the version.
         libraries
             .iter()
@@ -178,18 +188,22 @@ impl Toolkit {
         if Os::HERE == Os::Windows || self.root == Path::new("/usr") {
             return None;
         }
+
         let has_runtime = |folder: &&PathBuf| {
             names_in(folder)
                 .iter()
                 .any(|name| name.starts_with("libcudart"))
         };
+
         let is_usual = self.root.join("include/cuda_runtime.h").is_file()
             && has_runtime(&&self.root.join("lib64"));
         if is_usual {
             return None;
         }
+
         let mut view = View::new(&self.root, self.headers.as_ref()?);
         view.add_libraries(self.library_folders.iter().find(has_runtime)?, "");
+
         // conda keeps cuDNN and NCCL among all its other libraries, which must not take the system's place.
         for folder in &self.library_folders {
             for library in &self.wanted_libraries {
@@ -226,6 +240,7 @@ impl Toolkit {
             .map(str::to_owned)
             .collect();
         let has_more_libraries = !self.wanted_libraries.is_empty();
+
         // The wheels' nvcc links from a `lib64` that they do not have, and conda's does not look where cuDNN is.
         if view.is_some() && (self.headers == Some(self.root.join("include")) || has_more_libraries)
         {
@@ -235,10 +250,12 @@ impl Toolkit {
                 .unwrap_or_default();
             variables.push(("LIBRARY_PATH", format!("{home}/lib64{others}")));
         }
+
         let mut path = Vec::new();
         if !self.is_first_on_path(env) {
             path.extend(self.nvcc.parent().map(Path::to_owned));
         }
+
         path.extend(
             DLL_FOLDERS
                 .iter()

@@ -18,6 +18,7 @@ impl View {
         for (name, path) in entries(root).filter(|(name, _)| name != "include" && name != "lib64") {
             links.insert(name, path);
         }
+
         // conda puts the headers of cuDNN and NCCL in the former.
         for (name, path) in entries(&root.join("include")).chain(entries(headers)) {
             links.insert(format!("include/{name}"), path);

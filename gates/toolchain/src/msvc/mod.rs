@@ -44,6 +44,7 @@ pub fn find(
 ) -> Result<ToolFacts, Vec<String>> {
     let default = default_toolset(env);
     let mut installed = ask_vswhere(env, dir, owner);
+
     // A developer prompt may be that of a copy which no installer knows.
     if let Some(folder) = default
         .as_deref()
@@ -55,6 +56,7 @@ pub fn find(
             major_version: None,
         });
     }
+
     let mut toolsets: Vec<Toolset> = installed.iter().flat_map(toolsets_of).collect();
     toolsets.sort_by(|a, b| b.version.cmp(&a.version));
 
@@ -63,6 +65,7 @@ pub fn find(
             .iter()
             .filter(|toolset| range.matches(&toolset.version))
     };
+
     let for_cuda = toolkit
         .and_then(for_cuda::accepted_versions)
         .and_then(|accepted| {
@@ -113,6 +116,7 @@ fn ask_vswhere(env: &Env, dir: &Path, owner: &Owner) -> Vec<VisualStudio> {
     let Some(programs) = env.get("ProgramFiles(x86)") else {
         return Vec::new();
     };
+
     let vswhere = Path::new(programs).join("Microsoft Visual Studio/Installer/vswhere.exe");
     let query = Command::new(vswhere, dir, env).args([
         "-products",
@@ -175,6 +179,7 @@ mod tests {
             folder: folder.into(),
             major_version: Some(major),
         };
+
         assert_eq!(
             parse_vswhere(answer),
             [known(r"C:\VS 18", 18), known(r"D:\Größe", 17)]

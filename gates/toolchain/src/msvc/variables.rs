@@ -15,6 +15,7 @@ pub(super) fn facts_of(toolset: &Toolset, env: &Env) -> ToolFacts {
             .map(|name| toolset.folder.join(name))
             .collect::<Vec<_>>()
     };
+
     let lib = if env.text("VSCMD_ARG_VCVARS_SPECTRE") == Some("spectre") {
         r"lib\spectre"
     } else {
@@ -38,6 +39,7 @@ pub(super) fn facts_of(toolset: &Toolset, env: &Env) -> ToolFacts {
         path.extend(sdk.path().map(Path::to_owned));
         variables.extend(names_of_sdk(sdk));
     }
+
     for (name, folders) in [
         ("INCLUDE", include),
         ("LIB", libraries),
@@ -45,6 +47,7 @@ pub(super) fn facts_of(toolset: &Toolset, env: &Env) -> ToolFacts {
     ] {
         variables.push((name, folder_list(folders, env.folders(name))));
     }
+
     ToolFacts {
         outranks_env: Vec::new(),
         version: Some(toolset.version.to_string()),
@@ -108,11 +111,13 @@ fn names_of_sdk(sdk: &find_msvc_tools::Sdk) -> Vec<(&'static str, String)> {
     let Some((kits, ucrt_version)) = find_msvc_tools::get_ucrt_dir() else {
         return Vec::new();
     };
+
     let version = if sdk.sdk_version().is_empty() {
         &ucrt_version
     } else {
         sdk.sdk_version()
     };
+
     vec![
         ("WindowsSdkDir", with_backslash(&kits)),
         ("WindowsSDKVersion", format!(r"{version}\")),
@@ -138,6 +143,7 @@ fn folder_list(mut folders: Vec<PathBuf>, inherited: Vec<PathBuf>) -> String {
             folders.push(folder);
         }
     }
+
     std::env::join_paths(folders)
         .unwrap_or_default()
         .to_string_lossy()

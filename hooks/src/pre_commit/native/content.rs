@@ -35,6 +35,7 @@ pub fn lines(bytes: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
     } else {
         Some(bytes.len())
     };
+
     let ends = memchr::memchr_iter(b'\n', bytes)
         .map(|at| at + 1)
         .chain(unterminated_end);
@@ -56,7 +57,9 @@ impl FileContent {
                 cancel: cancel.clone(),
             });
         }
+
         let mut bytes = Vec::with_capacity(size as usize + 1);
+
         // `File::read_to_end` would stat the file again; `take` avoids that.
         (&mut file).take(u64::MAX).read_to_end(&mut bytes)?;
         Ok(FileContent::Small(bytes))
@@ -86,6 +89,7 @@ impl FileContent {
             let end = from.saturating_add(length).min(self.len()) as usize;
             return Ok(Cow::Borrowed(&bytes[start..end]));
         }
+
         let mut bytes = Vec::new();
         self.reader(from)?.take(length).read_to_end(&mut bytes)?;
         Ok(bytes.into())
@@ -110,6 +114,7 @@ impl FileContent {
             FileContent::Small(_) => u64::MAX,
             FileContent::Large { .. } => PIECE_BYTES as u64,
         };
+
         let mut offset = 0;
         let mut starts_line = true;
         while offset < self.len() {
@@ -120,6 +125,7 @@ impl FileContent {
             } else {
                 memchr::memrchr(b'\n', &bytes).map(|at| at + 1)
             };
+
             let length = end.unwrap_or(PIECE_BYTES - KEPT_BYTES);
             let found = visit(Piece {
                 bytes: &bytes[..length],
@@ -130,6 +136,7 @@ impl FileContent {
             if found.is_some() || is_last {
                 return Ok(found);
             }
+
             offset += length as u64;
             starts_line = end.is_some();
         }
@@ -174,6 +181,7 @@ impl FileContent {
             }
             FileContent::Large { cancel, .. } => cancel.clone(),
         };
+
         let mut out = io::BufWriter::new(tempfile::tempfile_in(tmp)?);
         write(&mut out)?;
         let mut file = out.into_inner()?;

@@ -70,6 +70,7 @@ impl FileChecker<'_> {
                 if !content.starts_with(UTF_8_BOM)? {
                     return Ok(CheckResult::default());
                 }
+
                 let fix = Fix::Splice {
                     keep: UTF_8_BOM.len() as u64..content.len(),
                     append: b"",
@@ -84,6 +85,7 @@ impl FileChecker<'_> {
                 if content.starts_with(b"#!")? {
                     return Ok(CheckResult::default());
                 }
+
                 let message = "executable, but without #!; run `chmod -x`, or `git add --chmod=-x`";
                 Ok(CheckResult::unfixable(Problem::at(1, message)))
             }
@@ -91,6 +93,7 @@ impl FileChecker<'_> {
                 if !content.starts_with(b"#!")? {
                     return Ok(CheckResult::default());
                 }
+
                 let message = "has #!, but is not executable in git; run `git add --chmod=+x`";
                 Ok(CheckResult::unfixable(Problem::at(1, message)))
             }
@@ -139,6 +142,7 @@ impl FileChecker<'_> {
         let Some(line) = whitespace::trailing_whitespace(self.content, markdown, chars)? else {
             return Ok(CheckResult::default());
         };
+
         Ok(CheckResult::fixable(
             Problem::at(line, "trailing whitespace"),
             Fix::Trim { markdown, chars },
@@ -155,9 +159,11 @@ impl FileChecker<'_> {
                 Ok(b"\n")
             }
         };
+
         let Some(fix) = whitespace::end_of_file(content, missing_ending)? else {
             return Ok(CheckResult::default());
         };
+
         let last_line = content.line_at(content.len() - 1)?;
         Ok(CheckResult::fixable(
             Problem::at(last_line, "the file must end with exactly one line end"),
@@ -170,14 +176,17 @@ impl FileChecker<'_> {
         let Some(wanted) = whitespace::wanted_ending(&counts, rule) else {
             return Ok(CheckResult::default());
         };
+
         let allows_lf = !matches!(rule, Endings::Force(b"\r" | b"\r\n"));
         if counts.cr == 0 && allows_lf && self.git_stores_lf()? {
             return Ok(CheckResult::default());
         }
+
         let problem = Problem::in_file("mixed or unwanted line endings");
         if rule == Endings::Report {
             return Ok(CheckResult::unfixable(problem));
         }
+
         Ok(CheckResult::fixable(problem, Fix::Endings(wanted)))
     }
 
@@ -198,6 +207,7 @@ impl FileChecker<'_> {
                 problems = as_stored;
             }
         }
+
         Ok(CheckResult {
             problems,
             fix: None,
@@ -208,6 +218,7 @@ impl FileChecker<'_> {
         if Encoding::for_bom(&self.content.slice(0, 3)?).is_some() {
             return self.parse_whole(|bytes| json::check(markup::decode(UTF_8, bytes)?.as_bytes()));
         }
+
         let stream = BufReader::new(self.content.reader(0)?);
         Ok(CheckResult::parsed(json::check(stream)))
     }
@@ -220,6 +231,7 @@ impl FileChecker<'_> {
         if bytes.len() < DETACHED_PARSE_BYTES {
             return Ok(CheckResult::parsed(parse(&bytes)));
         }
+
         let bytes = bytes.into_owned();
         self.cancel
             .detach(move || CheckResult::parsed(parse(&bytes)))

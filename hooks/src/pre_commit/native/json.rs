@@ -71,6 +71,7 @@ impl<R: BufRead> Reader<R> {
         if depth > MAX_DEPTH {
             return Err(io::Error::other("nested too deep"));
         }
+
         match first {
             Some(open @ (b'{' | b'[')) => self.members(open == b'{', depth),
             Some(b'"') => self.string(None),
@@ -88,11 +89,13 @@ impl<R: BufRead> Reader<R> {
         if self.skip_space()? == Some(close) {
             return self.word(&[close]);
         }
+
         let mut keys = HashSet::new();
         loop {
             if is_object {
                 self.key(&mut keys)?;
             }
+
             self.value(depth + 1)?;
             self.skip_space()?;
             let separator = self.expect(
@@ -116,6 +119,7 @@ impl<R: BufRead> Reader<R> {
                 "the key `{duplicate}` is there twice"
             )));
         }
+
         self.skip_space()?;
         self.expect(|byte| byte == b':', "`:`")?;
         Ok(())
@@ -134,9 +138,11 @@ impl<R: BufRead> Reader<R> {
             Some(b'0') => self.source.consume(1),
             _ => self.digits()?,
         }
+
         if self.take_if(|byte| byte == b'.')?.is_some() {
             self.digits()?;
         }
+
         if self.take_if(|byte| matches!(byte, b'e' | b'E'))?.is_some() {
             self.take_if(|byte| matches!(byte, b'+' | b'-'))?;
             self.digits()?;
@@ -155,6 +161,7 @@ impl<R: BufRead> Reader<R> {
                 ascii @ ..0x80 => &[ascii.into()],
                 first => self.multibyte_char(first)?.encode_utf16(&mut buffer),
             };
+
             if let Some(key) = &mut key {
                 key.extend(units);
             }
@@ -190,6 +197,7 @@ impl<R: BufRead> Reader<R> {
         while let Some(next) = self.take_if(|byte| byte & 0xc0 == 0x80 && bytes.len() < 4)? {
             bytes.push(next);
         }
+
         let text = str::from_utf8(&bytes).map_err(|_| io::Error::other("this is not UTF-8"))?;
         Ok(text.chars().next().unwrap_or_default())
     }

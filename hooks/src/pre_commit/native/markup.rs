@@ -36,17 +36,21 @@ pub fn toml(bytes: &[u8]) -> Result<(), Problem> {
             format!("not valid TOML: {reason}"),
         ))
     };
+
     if Encoding::for_bom(bytes).is_some() {
         return refuse(0, "it starts with a byte order mark");
     }
+
     let text = &*decode(UTF_8, bytes)?;
     let table = match toml::de::DeTable::parse(text) {
         Ok(table) => table.into_inner(),
         Err(error) => return refuse(error.span().map_or(0, |span| span.start), error.message()),
     };
+
     if let Some(offset) = table.values().find_map(find_integer_without_digits) {
         return refuse(offset, "this number has no digits");
     }
+
     match find_toml_1_1_syntax(text) {
         Some(offset) => refuse(offset, "this needs TOML 1.1"),
         None => Ok(()),
@@ -97,6 +101,7 @@ fn find_toml_1_1_syntax(text: &str) -> Option<usize> {
                 .is_some_and(|(_, minutes)| minutes.as_bytes().get(2) != Some(&b':')),
             _ => false,
         };
+
         if is_newer {
             return Some(start);
         }
@@ -114,6 +119,7 @@ fn declared_encoding(bytes: &[u8]) -> Option<&'static Encoding> {
         .1
         .split(['"', '\''])
         .nth(1)?;
+
     // Python also takes `latin-1` for `latin1`.
     Encoding::for_label(label.to_lowercase().replace("latin-", "latin").as_bytes())
 }
@@ -123,6 +129,7 @@ fn has_external_dtd(text: &str) -> bool {
     let Some((_, doctype)) = text.split_once("<!DOCTYPE") else {
         return false;
     };
+
     let head = doctype.split(['>', '[']).next().unwrap_or_default();
     head.contains("SYSTEM") || head.contains("PUBLIC")
 }
@@ -141,6 +148,7 @@ pub fn xml(bytes: &[u8]) -> Result<(), Problem> {
         let Err(error) = roxmltree::Document::parse_with_options(&text, options) else {
             return Ok(());
         };
+
         // An external DTD is never fetched, and may define the entity. So parse again without it.
         if has_external_dtd && let roxmltree::Error::UnknownEntityReference(name, _) = &error {
             let reference = format!("&{name};");
@@ -149,6 +157,7 @@ pub fn xml(bytes: &[u8]) -> Result<(), Problem> {
                 continue;
             }
         }
+
         let message = format!("not valid XML: {error}").replace(COLON_STAND_IN, ":");
         return Err(Problem::at(error.pos().row as usize, message));
     }

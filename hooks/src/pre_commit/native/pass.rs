@@ -99,6 +99,7 @@ impl HookRun<'_> {
             for index in outcome.selected_by {
                 selected[usize::from(index)].push(file);
             }
+
             for (index, Problem { line, message }) in outcome.problems {
                 results[index].fail(Violation {
                     file: file.name.clone(),
@@ -106,15 +107,18 @@ impl HookRun<'_> {
                     message,
                 });
             }
+
             if let Some(first_fix) = outcome.first_fix {
                 to_fix.push((file, first_fix));
             }
+
             if outcome.cache_changed
                 && let Some(stamp) = &file.stamp
             {
                 cache.set(&file.entry.path, stamp, &outcome.clean);
             }
         }
+
         cache.save();
 
         let runs = |index: usize| !selected[index].is_empty() || hooks[index].always_runs();
@@ -166,6 +170,7 @@ impl Pass<'_> {
         if !hook.passes_filenames() {
             return None;
         }
+
         match check {
             FileCheck::MergeConflict {
                 assume_in_merge: false,
@@ -197,7 +202,9 @@ impl Pass<'_> {
             if !Tree::selects(&hook.keys, file).map_err(io::Error::other)? {
                 continue;
             }
+
             outcome.selected_by.push(index as u16);
+
             // The cache describes the file on disk, so it is of no use once a fixer has changed the content.
             let is_as_on_disk = outcome.first_fix.is_none();
             if is_as_on_disk && cached.has(index) {
@@ -209,6 +216,7 @@ impl Pass<'_> {
             let Some(stamp) = file.stamp.filter(|stamp| stamp.is_file()) else {
                 continue;
             };
+
             let current = match &mut content {
                 Some(current) => current,
                 None => content.insert(
@@ -224,17 +232,21 @@ impl Pass<'_> {
                 asked_git: false,
             };
             let mut result = checker.run(check).at("check", &file.path)?;
+
             // A binary file with a text file's extension is left alone. The Python hook would corrupt it.
             if result.fix.is_some() && current.has_nul_byte()? {
                 result = CheckResult::default();
             }
+
             if result.problems.is_empty() && is_as_on_disk && !checker.asked_git {
                 outcome.clean.set(index);
                 outcome.cache_changed = true;
             }
+
             for problem in result.problems {
                 outcome.problems.push((index, problem));
             }
+
             if let Some(fix) = result.fix {
                 let scratch = self.run.context.scratch.path();
                 let fixed =
@@ -245,6 +257,7 @@ impl Pass<'_> {
                         patch: patch(file, current, &fixed),
                     });
                 }
+
                 outcome.first_fix.get_or_insert(index);
                 *current = fixed;
             }
@@ -282,6 +295,7 @@ impl Pass<'_> {
         {
             return Ok(diffs);
         }
+
         Err(io::Error::other(format!(
             "{} changed while it was being checked, so it was not fixed",
             file.name

@@ -90,6 +90,7 @@ impl HookRun<'_> {
         if large.is_empty() {
             return Ok(result);
         }
+
         let mut known = HashSet::new();
         if let Some(repo) = &self.tree.repo {
             if !enforce_all {
@@ -97,6 +98,7 @@ impl HookRun<'_> {
             }
             large = without_lfs_files(repo, large)?;
         }
+
         for file in large {
             if !known.contains(&file.entry.path) {
                 result.fail(violation(
@@ -116,6 +118,7 @@ impl HookRun<'_> {
         let Some(repo) = &self.tree.repo else {
             return Ok(result);
         };
+
         let index = repo.whole_index()?;
         let mut old_links = HashMap::new();
         for base in self.bases(repo)? {
@@ -129,16 +132,19 @@ impl HookRun<'_> {
                     .map(|link| (link.path.clone(), link)),
             );
         }
+
         let text = |entry: &Entry| {
             repo.blob(&entry.id())
                 .map(|blob| blob.unwrap_or_default().trim_ascii_end().to_owned())
         };
+
         for file in files.iter().filter(|file| file.entry.mode != git::LINK) {
             // HEAD may already have it as a plain file, where the remote has the link.
             result.partial |= self.checked.bases.is_empty() && could_be_a_links_text(file);
             let Some(link) = old_links.get(&file.entry.path) else {
                 continue;
             };
+
             if text(link)? == text(&file.entry)? {
                 let message =
                     "this link has become a plain file; unstage it, and set core.symlinks to false";
@@ -173,6 +179,7 @@ fn could_be_a_links_text(file: &TrackedFile) -> bool {
     {
         return false;
     }
+
     let content = std::fs::read_to_string(&file.path).unwrap_or_default();
     let text = content.trim_end();
     let is_path =
@@ -231,8 +238,10 @@ fn case_conflicts<'a>(
                 break;
             }
         }
+
         previous_folder = folder;
     }
+
     if !conflicts.is_empty() {
         let relevant: BTreeSet<String> = chosen
             .iter()

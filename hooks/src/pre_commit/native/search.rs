@@ -29,6 +29,7 @@ fn check_lines(
             if starts_line {
                 number += 1;
             }
+
             if let Some(message) = check(line, starts_line)? {
                 problems.push(Problem::at(number, message));
                 if problems.len() >= limit {
@@ -56,6 +57,7 @@ pub fn conflict_markers(content: &FileContent) -> io::Result<Vec<Problem>> {
         if !is_marker {
             return Ok(None);
         }
+
         Ok(Some(format!(
             "merge conflict marker `{}`",
             String::from_utf8_lossy(&line[..7])
@@ -85,6 +87,7 @@ fn find_key_header(bytes: &[u8]) -> Option<usize> {
             .iter()
             .any(|kind| bytes[at + "BEGIN ".len()..].starts_with(kind.as_bytes()))
     };
+
     BEGIN
         .find_iter(bytes)
         .find(is_key)
@@ -130,6 +133,7 @@ impl Grep<'_> {
                     .map(|_| shown(line)))
             })?
         };
+
         if !self.negate {
             return Ok(matches);
         }
@@ -150,6 +154,7 @@ impl Grep<'_> {
         let Some(at) = self.regex.find(&text, cancel)? else {
             return Ok(Vec::new());
         };
+
         let line_start = memchr::memrchr(b'\n', &text[..at]).map_or(0, |end| end + 1);
         let (_, line) = lines(&text[line_start..]).next().unwrap_or_default();
         Ok(vec![Problem::at(line_at(&text, at), shown(line))])

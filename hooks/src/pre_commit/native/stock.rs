@@ -57,9 +57,11 @@ fn trailing_whitespace(args: &[String]) -> Option<FileCheck> {
             if extension.is_empty() || extension.contains(['.', '/', '\\', ':']) {
                 return None;
             }
+
             markdown.push(extension);
         }
     }
+
     let chars = flags.last(&["--chars"]).map_or(WHITESPACE, str::as_bytes);
     Some(FileCheck::TrailingWhitespace {
         markdown,
@@ -117,6 +119,7 @@ fn repository_check(id: &str, args: &[String]) -> Option<RepositoryCheck> {
                 Some(text) => text.parse().ok()?,
                 None => 500,
             };
+
             RepositoryCheck::LargeFiles {
                 max_kb,
                 enforce_all: flags.has(&["--enforce-all"]),
@@ -128,10 +131,12 @@ fn repository_check(id: &str, args: &[String]) -> Option<RepositoryCheck> {
             if names.is_empty() {
                 names = vec!["master", "main"];
             }
+
             let mut patterns = Vec::new();
             for pattern in flags.values(&["-p", "--pattern"]) {
                 patterns.push(regex::for_names(pattern).ok()?);
             }
+
             RepositoryCheck::Branch {
                 names: names.into_iter().map(str::to_owned).collect(),
                 patterns,
@@ -151,6 +156,7 @@ pub fn find(id: &str, args: &[String]) -> Option<(HookKeys, Check)> {
         Some(check) => Check::File(check),
         None => Check::Repository(repository_check(id, args)?),
     };
+
     let types: &[&str] = match &check {
         Check::File(FileCheck::Json) => &["json"],
         Check::File(FileCheck::Toml) => &["toml"],
@@ -161,6 +167,7 @@ pub fn find(id: &str, args: &[String]) -> Option<(HookKeys, Check)> {
         Check::Repository(RepositoryCheck::BrokenLinks) => &["symlink"],
         Check::Repository(_) => &["file"],
     };
+
     let has_stages = matches!(
         check,
         Check::File(

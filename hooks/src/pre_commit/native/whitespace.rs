@@ -35,6 +35,7 @@ fn trailing_range(line: &[u8], markdown: bool, chars: &[u8]) -> Range<usize> {
         .strip_suffix(b"\r\n")
         .or(line.strip_suffix(b"\n"))
         .unwrap_or(line);
+
     // In Markdown, two spaces after text are a line break.
     if markdown
         && let Some(before_break) = body.strip_suffix(b"  ")
@@ -42,6 +43,7 @@ fn trailing_range(line: &[u8], markdown: bool, chars: &[u8]) -> Range<usize> {
     {
         body = before_break;
     }
+
     let start = body
         .iter()
         .rposition(|byte| !chars.contains(byte))
@@ -60,10 +62,12 @@ pub fn trailing_whitespace(
     for &byte in chars.iter().chain(b"\r ") {
         needs_closer_look[usize::from(byte)] = true;
     }
+
     let found = content.find(|piece| {
         if !piece.ends_line {
             return Ok(None);
         }
+
         for (at, line) in lines(piece.bytes) {
             if let Some(&last) = line.strip_suffix(b"\n").unwrap_or(line).last()
                 && needs_closer_look[usize::from(last)]
@@ -109,9 +113,11 @@ pub fn end_of_file(
     } else {
         text_end + 1
     };
+
     if wanted_length >= content.len() {
         return Ok(None);
     }
+
     Ok(Some(Fix::Splice {
         keep: 0..wanted_length,
         append: b"",
@@ -148,6 +154,7 @@ pub fn wanted_ending(counts: &EndingCounts, rule: Endings) -> Option<&'static [u
         // On a tie `max_by_key` takes the last, so LF wins over CRLF, and CRLF over CR.
         Endings::Report | Endings::MostCommon => counts.iter().max_by_key(|(_, count)| *count)?.0,
     };
+
     let has_others = counts
         .iter()
         .any(|(ending, count)| *ending != wanted && *count > 0);
@@ -177,6 +184,7 @@ fn write_trimmed(
     if !piece.ends_line {
         return out.write_all(piece.bytes);
     }
+
     for (_, line) in lines(piece.bytes) {
         let trailing = trailing_range(line, markdown, chars);
         out.write_all(&line[..trailing.start])?;
@@ -195,9 +203,12 @@ fn write_with_ending(piece: &Piece, ending: &[u8], out: &mut dyn Write) -> io::R
         } else {
             1
         };
+
         rest = &rest[at + old_length..];
     }
+
     out.write_all(rest)?;
+
     // As in the Python hook, a last line without an end gets one.
     if piece.ends_line && !rest.is_empty() {
         out.write_all(ending)?;

@@ -64,12 +64,14 @@ pub fn check(bytes: &[u8], multiple_documents: bool, syntax_only: bool) -> Resul
     if is_malformed {
         return Err(markup::malformed(&text, encoding_rs::UTF_8));
     }
+
     if let Some(at) = text.find(is_forbidden) {
         return Err(invalid(
             gates_host::bytes::line_at(text.as_bytes(), at),
             "it holds a control character",
         ));
     }
+
     let load = |text: &str| load(text, multiple_documents, syntax_only);
     load(&text).or_else(|_| load(&lenient_yaml::repaired(&text)))
 }
@@ -87,7 +89,9 @@ fn load(text: &str, multiple_documents: bool, syntax_only: bool) -> Result<(), P
     if text.contains('\t') {
         loader.chars = text.chars().collect();
     }
+
     let mut options = Options::default();
+
     // An unknown alias is an error in loading, not in syntax.
     options.emit_unresolved_aliases = syntax_only;
     for parsed in Parser::new_from_str_with_options(text, options) {
@@ -109,6 +113,7 @@ impl Loader {
         if self.has_forbidden_tab_before(event, span) {
             return Err("a tab stands where only spaces may".to_owned());
         }
+
         self.previous_end = self.previous_end.max(span.end.index());
         let tag = self.checked_tag(event)?;
         let anchor = event.anchor_id().unwrap_or(0);
@@ -166,12 +171,14 @@ impl Loader {
         if in_brackets || is_block_scalar {
             return false;
         }
+
         let gap = self
             .chars
             .get(self.previous_end..span.start.index())
             .unwrap_or_default();
         let has_tab_before_comment =
             |line: &[char]| line.iter().take_while(|&&c| c != '#').any(|&c| c == '\t');
+
         gap.split(|&c| c == '\n').any(has_tab_before_comment)
     }
 
@@ -180,15 +187,18 @@ impl Loader {
         let Some(tag) = event.tag().filter(|tag| tag.original() != "!") else {
             return Ok(None);
         };
+
         let name: String = match tag.suffix_in_namespace("tag:yaml.org,2002:") {
             Some(suffix) => suffix.into(),
             None => tag.original(),
         };
+
         let known = if event.scalar().is_some() {
             SCALAR_TAGS
         } else {
             COLLECTION_TAGS
         };
+
         if !self.syntax_only && !known.contains(&name.as_str()) {
             return Err(format!("the tag `{name}` is unknown (--unsafe allows it)"));
         }
@@ -215,6 +225,7 @@ impl Loader {
         if self.syntax_only {
             return Ok(());
         }
+
         add_to_parent(self.open.last_mut(), value)
     }
 }
@@ -228,6 +239,7 @@ fn add_to_parent(parent: Option<&mut OpenCollection>, value: Loaded) -> Result<(
             "a plain `{text}` cannot be a value; put it in quotes"
         ));
     }
+
     let Some(parent) = parent else { return Ok(()) };
     if let Loaded::List { only_maps, scalars } = &mut parent.loaded {
         *only_maps &= matches!(value, Loaded::Map);
@@ -237,9 +249,11 @@ fn add_to_parent(parent: Option<&mut OpenCollection>, value: Loaded) -> Result<(
         };
         return Ok(());
     }
+
     let Some(key) = parent.key.take() else {
         return add_key(parent, value);
     };
+
     let can_be_merged = matches!(
         value,
         Loaded::Map
@@ -266,9 +280,11 @@ fn add_key(mapping: &mut OpenCollection, key: Loaded) -> Result<(), String> {
             return Err("a mapping cannot be a key (is this a template?)".to_owned());
         }
     };
+
     if let Some(duplicate) = mapping.keys.replace(typed_text) {
         return Err(format!("the key `{}` is there twice", &duplicate[1..]));
     }
+
     mapping.key = Some(key);
     Ok(())
 }
@@ -282,7 +298,9 @@ fn number(text: &str) -> Option<f64> {
             return Some(number as f64);
         }
     }
+
     let number = digits.parse().ok()?;
+
     // Rust also parses `inf` and `nan`, which are text in YAML.
     if text.starts_with('_') || !digits.contains(|c: char| c.is_ascii_digit()) {
         return None;
@@ -295,6 +313,7 @@ fn date_parts(text: &str) -> Option<[i16; 3]> {
     if text.len() != 10 {
         return None;
     }
+
     let mut parts = text.split('-');
     let mut next_number = |digits: usize| {
         parts
@@ -303,6 +322,7 @@ fn date_parts(text: &str) -> Option<[i16; 3]> {
             .parse()
             .ok()
     };
+
     Some([next_number(4)?, next_number(2)?, next_number(2)?])
 }
 
@@ -314,18 +334,21 @@ fn scalar(text: &str, plain: bool, tag: Option<&str>) -> Result<Loaded, String> 
         Some("bool") => ["true", "false", "yes", "no", "on", "off", "y", "n"].contains(&&*lower),
         _ => true,
     };
+
     if !fits {
         return Err(format!("`{text}` does not fit its tag"));
     }
     if tag == Some("str") || (!plain && tag.is_none()) {
         return Ok(Loaded::Scalar(format!("s{text}")));
     }
+
     if let Some([year, month, day]) = date_parts(text) {
         if year <= 0 || jiff::civil::Date::new(year, month as i8, day as i8).is_err() {
             return Err(format!("`{text}` is no date"));
         }
         return Ok(Loaded::Scalar(format!("d{text}")));
     }
+
     Ok(match text {
         "<<" => Loaded::Special("<<"),
         "=" => Loaded::Special("="),

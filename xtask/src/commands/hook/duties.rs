@@ -46,12 +46,14 @@ fn would_pre_commit_run(
     let Some(file) = target.hooks_file(project)? else {
         return Ok(false);
     };
+
     let is_listed = match file.as_ref().map(ConfigFile::hook_types) {
         Ok(Some(types)) => types.contains(&Stage::Hook(hook)),
         Ok(None) => !has_config && hook == HookKind::PreCommit,
         // It may ask for this hook. The run then reports the mistake.
         Err(_) => target.hook.is_some_and(|hook| hook != HookKind::PrePush),
     };
+
     Ok(is_listed
         || HookFile::of(project.require_repo("a git hook")?, hook)?.has_replaced_pre_commit())
 }

@@ -25,6 +25,7 @@ pub fn install(global: &Global, project: &Project) -> Result<Vec<String>, Error>
     } else {
         None
     };
+
     let launch = Launch {
         folder: folder_of(project)?,
         binary: std::env::current_exe()?,
@@ -34,6 +35,7 @@ pub fn install(global: &Global, project: &Project) -> Result<Vec<String>, Error>
     if let Some(Err(problem)) = &hooks_file {
         messages.push(format!("{problem}; correct that, and install again"));
     }
+
     let runs_the_top_file =
         matches!(&hooks_file, Some(Ok(file)) if file.path.parent() == Some(&repo.top));
     for hook in HookFile::all(repo)? {
@@ -46,6 +48,7 @@ pub fn install(global: &Global, project: &Project) -> Result<Vec<String>, Error>
             require_untracked(repo, &hook)?;
             hook.replace_pre_commit()?;
         }
+
         let duties = Duties::of(
             project,
             &Target::working_tree(),
@@ -90,16 +93,19 @@ fn describe(repo: &Repo, hook: &HookFile, duties: &Duties) -> String {
     if duties.lints {
         work.push(format!("the hooks of {CONFIG_FILE}"));
     }
+
     let checked = match hook.kind {
         HookKind::PrePush => "on each pushed commit",
         kind if kind.checks_the_index() => "on what is staged",
         kind if kind.checks_the_message() => "on the message",
         _ => "in the working tree",
     };
+
     let mut text = format!("runs {} {checked}", work.join(" and "));
     if hook.has_replaced_pre_commit() {
         text += ", in place of pre-commit's own hook";
     }
+
     if hook.kept().exists() {
         text += &format!(
             ", then your earlier hook ({})",
@@ -113,6 +119,7 @@ fn require_own_hooks_folder(repo: &Repo, hook: &HookFile) -> Result<(), Error> {
     if hook.path.starts_with(&repo.top) || hook.path.starts_with(&repo.common_dir) {
         return Ok(());
     }
+
     // Absolute, because a relative path does not resolve in a linked worktree.
     let own = quote(&files::slashed(&repo.common_dir.join("hooks")));
     let shared = files::slashed(hook.path.parent().unwrap_or(&hook.path));
@@ -145,7 +152,9 @@ fn cargo_for_hooks(project: &Project, repo: &Repo) -> Option<PathBuf> {
     {
         return None;
     }
+
     let toolchain_cargo = project.env.get("CARGO")?;
+
     // That one goes away with its toolchain. Rustup's proxy on PATH survives an update.
     Some(
         Env::inherited()
@@ -169,6 +178,7 @@ pub fn uninstall(project: &Project) -> Result<Vec<String>, Error> {
         };
         messages.push(format!("{}: {outcome}", hook.kind.name()));
     }
+
     if messages.is_empty() {
         messages.push("no hook of xtask's is installed".to_owned());
     }

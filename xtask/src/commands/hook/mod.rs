@@ -29,6 +29,7 @@ pub fn run(global: &Global, mut project: Project, command: &HookCommand) -> Resu
                 let start = files::canonical(global.start_dir())?;
                 project = Project::at(files::normalize(&start.join(folder)), project.engine);
             }
+
             let kind = HookKind::from_name(name)
                 .ok_or_else(|| Error::Usage(format!("git has no hook {name}")))?;
             return report::with_events(global, None, project.engine, || match kind {

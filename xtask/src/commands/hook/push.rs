@@ -26,6 +26,7 @@ pub fn check(project: &Project, arguments: &[String]) -> Result<u8, Error> {
                        to check a commit, run `xtask gate --rev HEAD`";
         return Err(Error::Usage(message.to_owned()));
     };
+
     let mut input = Vec::new();
     std::io::stdin().read_to_end(&mut input)?;
     let repo = project.require_repo("a git hook")?;
@@ -50,6 +51,7 @@ pub fn check(project: &Project, arguments: &[String]) -> Result<u8, Error> {
                 }
                 cancelled => return Ok(cancelled),
             }
+
             // One pass covers every reference to this tree, unless the config reads the branch or the commit.
             if pushed.updates.len() == 1
                 || !target
@@ -60,9 +62,11 @@ pub fn check(project: &Project, arguments: &[String]) -> Result<u8, Error> {
             }
         }
     }
+
     for refusal in &refusals {
         events.notice(Level::Error, refusal);
     }
+
     Ok(if refusals.is_empty() { 0 } else { 1 })
 }
 
@@ -104,11 +108,13 @@ fn target_of(project: &Project, pushed: &Pushed, update: &Update) -> Result<Targ
             .strip_prefix("refs/heads/")
             .map(str::to_owned)
     };
+
     // References with the same tree may still point to different commits.
     let own_commit = match &update.local_id {
         Some(id) => repo.resolve(id)?,
         None => None,
     };
+
     let id = own_commit.unwrap_or_else(|| pushed.commit.clone());
     Ok(Target {
         kind: TargetKind::Commit {
@@ -133,6 +139,7 @@ fn refusal(
     let TargetKind::Commit { id, branch, .. } = &target.kind else {
         return Ok(String::new());
     };
+
     let short_id = &id[..12];
     let subject = project.require_repo("a git hook")?.subject(id);
     let config = Target {
@@ -155,10 +162,12 @@ fn refusal(
     if folder != "." {
         command += &format!(" -C {}", quote(&folder));
     }
+
     let revision = match branch {
         Some(branch) if config.may_use("git") => branch,
         _ => short_id,
     };
+
     if conclusion.is_of_lint {
         command = format!("git switch --detach {short_id} && {command} lint --stage pre-push");
     } else {
@@ -168,12 +177,14 @@ fn refusal(
             quote(revision)
         );
     }
+
     if let [base] = pushed.bases.as_slice() {
         command += &format!(" --since {}", &base[..12]);
     }
     if config.may_use("event") && !conclusion.is_of_lint {
         command += " --event pre-push";
     }
+
     Ok(format!(
         "push refused: {short_id} \"{subject}\" ({}) failed {}\nto reproduce: {command}",
         references.join(", "),

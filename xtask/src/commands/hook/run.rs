@@ -23,6 +23,7 @@ pub fn in_checkout(
     } else {
         TargetKind::WorkingTree
     };
+
     let target = Target {
         kind,
         hook: Some(hook),
@@ -36,12 +37,14 @@ pub fn in_checkout(
                 hook.name()
             )));
         };
+
         let file = files::canonical(&project.require_repo("a git hook")?.top.join(argument))?;
         project
             .env
             .set("GATES_COMMIT_MSG_FILE", files::slashed(&file));
         files = Some(Files::Message(file));
     }
+
     let conclusion = do_duties(&project, &target, hook, |checked| {
         checked.add_arguments(hook, arguments);
         if let Some(files) = &files {
@@ -70,6 +73,7 @@ pub fn do_duties(
         }
         .run(config, adjust)
     };
+
     let mut conclusion = Conclusion::default();
     match config {
         Some(config) if !gates.is_empty() => {
@@ -98,9 +102,11 @@ pub fn do_duties(
         )),
         _ => {}
     }
+
     if !lints || conclusion.exit_code != 0 {
         return Ok(conclusion);
     }
+
     let target = Target {
         task: Task::Lint,
         ..target.clone()

@@ -41,6 +41,7 @@ pub fn add_toolkit<'a>(config: &mut NewConfig, words: impl IntoIterator<Item = &
             packages.push(package);
         }
     }
+
     config.tools.push(r#"cuda.version = ">=12""#.to_owned());
     if libraries.contains(&"nvidia-ml") {
         let on_windows = libraries
@@ -56,6 +57,7 @@ pub fn add_toolkit<'a>(config: &mut NewConfig, words: impl IntoIterator<Item = &
             .tools
             .push(format!("cuda.libraries = {}", list(&libraries)));
     }
+
     config
         .tools
         .push(format!("cuda.conda = {}", list(packages)));

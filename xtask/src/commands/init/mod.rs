@@ -36,6 +36,7 @@ pub fn run(global: &Global, nearest: Project, pin: Option<&str>) -> Result<u8, E
     if global.config.is_some() {
         project.config_file = nearest.config_file;
     }
+
     let shown = files::shown(&project.config_file, &project.root);
     let scan = Scan::of(&project)?;
 
@@ -65,12 +66,15 @@ pub fn run(global: &Global, nearest: Project, pin: Option<&str>) -> Result<u8, E
         for (name, content) in &config.files {
             report::lines(global, &[write_unless_there(&project.root, name, content)?]);
         }
+
         ignored = config.folders;
     }
+
     if let Some(url) = pin {
         report::lines(global, &pin::write(&project.root, url)?);
         ignored.push(pin::BUILD_FOLDER);
     }
+
     report::lines(global, ignore(&scan, &ignored)?.as_slice());
     report::lines(global, &[NEXT_STEPS.to_owned()]);
     if pin.is_none() {
@@ -87,17 +91,20 @@ fn config_for(scan: &Scan) -> NewConfig {
     {
         return make::config(scan, makefile);
     }
+
     if let Some(pyproject) = &pyproject
         && pyproject.drives_cmake()
     {
         return python::config(scan, pyproject);
     }
+
     if scan.has(cmake::LISTS) {
         return cmake::config(scan);
     }
     if scan.has("Cargo.toml") {
         return cargo::config(scan);
     }
+
     // Many a C++ project has a pyproject.toml just for its linters' settings.
     match (pyproject, makefile) {
         (Some(pyproject), _) if pyproject.is_package() => python::config(scan, &pyproject),
@@ -128,6 +135,7 @@ fn create(path: &Path, content: &str) -> io::Result<bool> {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return Ok(false),
         result => result.at("write", path)?,
     };
+
     file.write_all(content.as_bytes()).at("write", path)?;
     Ok(true)
 }
@@ -146,12 +154,14 @@ fn ignore(scan: &Scan, folders: &[&str]) -> io::Result<Option<String>> {
     let mut patterns = Vec::new();
     for folder in folders {
         let top = folder.split('/').next().unwrap_or(folder);
+
         // A `build` that holds the project's scripts must stay in sight.
         let widest = if scan.tracks_files_in(top) || *folder == pin::BUILD_FOLDER {
             folder
         } else {
             top
         };
+
         let pattern = format!("/{widest}/");
         if !scan.ignores_folder(folder)
             && !scan.tracks_files_in(folder)
@@ -160,9 +170,11 @@ fn ignore(scan: &Scan, folders: &[&str]) -> io::Result<Option<String>> {
             patterns.push(pattern);
         }
     }
+
     if patterns.is_empty() {
         return Ok(None);
     }
+
     let path = scan.root.join(".gitignore");
     let old = std::fs::read(&path).unwrap_or_default();
     let line_end = if old.windows(2).any(|pair| pair == b"\r\n") {
@@ -170,11 +182,13 @@ fn ignore(scan: &Scan, folders: &[&str]) -> io::Result<Option<String>> {
     } else {
         "\n"
     };
+
     let start = if old.is_empty() || old.ends_with(b"\n") {
         ""
     } else {
         line_end
     };
+
     let mut file = File::options()
         .create(true)
         .append(true)

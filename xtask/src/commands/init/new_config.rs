@@ -150,6 +150,7 @@ impl NewConfig {
         for warning in &self.warnings {
             text += &format!("# Note: {}.\n", warning.replace(char::is_control, " "));
         }
+
         text += "version = 1\n";
         text += &table("[params]", &self.params);
         text += &table("[vars]", &self.vars);
@@ -161,10 +162,12 @@ impl NewConfig {
         if self.uses_compiler_cache {
             text += "\n# sccache or ccache, if one is there.\n[cache]\ncompiler = \"auto\"\n";
         }
+
         if let Some(pre_push_gate) = self.pre_push_gate {
             let heading = "# After `xtask hook install`, a pushed commit must pass this gate and those before it.\n[hooks]";
             text += &table(heading, &[format!("pre-push = {}", list([pre_push_gate]))]);
         }
+
         text += &workflow(scan);
         for gate in &self.gates {
             text += &table(
@@ -195,6 +198,7 @@ fn workflow(scan: &Scan) -> String {
     } else {
         "ubuntu-latest"
     };
+
     let branches = list([&scan.default_branch]);
     format!(
         r#"

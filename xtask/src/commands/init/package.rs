@@ -35,12 +35,14 @@ impl Packaging {
         for step in self.gather {
             stage.step(step);
         }
+
         if self.has_binaries {
             stage.step(format!(
                 r#"{{ bundle = {{ dir = "{{{{ vars.stage }}}}"{} }} }}"#,
                 self.bundle_keys
             ));
         }
+
         config.add(stage);
 
         let mut package = NewGate::new("package", "Make the archive that users download");

@@ -44,6 +44,7 @@ xtask = {{ git = {url}, version = "={version}" }}
     } else {
         lines.push(format!("kept {CARGO_CONFIG}; add under [alias]: {ALIAS}"));
     }
+
     if !was_taken {
         lines.push("`cargo xtask gate` now builds this version; commit the xtask/Cargo.lock that it writes".to_owned());
     }

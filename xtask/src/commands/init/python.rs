@@ -26,6 +26,7 @@ impl PyProject {
         if text.is_none() && !has_setup_py {
             return None;
         }
+
         // The build reports a file that is no TOML.
         Some(PyProject {
             table: text.unwrap_or_default().parse().unwrap_or_default(),
@@ -62,6 +63,7 @@ impl PyProject {
         if let Some(archs) = self.get("tool.scikit-build.cmake.define.CMAKE_CUDA_ARCHITECTURES") {
             return Some(archs.as_str().map_or(Archs::Fixed, Archs::default_of));
         }
+
         let arguments = self.texts("tool.scikit-build.cmake.args");
         arguments
             .iter()
@@ -76,6 +78,7 @@ impl PyProject {
                 requirements.extend(self.texts(&format!("{table}.{group}")));
             }
         }
+
         requirements.retain(|requirement| *requirement != "pytest" && !requirement.contains('{'));
         requirements
     }
@@ -107,6 +110,7 @@ pub fn config(scan: &Scan, pyproject: &PyProject) -> NewConfig {
         if modules.is_empty() {
             modules.extend(files.python_module().map(str::to_owned));
         }
+
         cmake::add_archs(&mut config, &files, pyproject.archs());
     }
 
@@ -118,6 +122,7 @@ pub fn config(scan: &Scan, pyproject: &PyProject) -> NewConfig {
     } else {
         ""
     };
+
     build.run(&format!(
         "uv build --wheel --out-dir {{{{ vars.wheels }}}}{archs}"
     ));
@@ -132,6 +137,7 @@ pub fn config(scan: &Scan, pyproject: &PyProject) -> NewConfig {
     package.key(r#"artifacts = ["dist/*.whl"]"#);
     package.needs_tools(&["uv"]);
     package.step(audit_step(&config, scan, "{{ vars.wheels }}/*.whl"));
+
     // A wheel that lacks its code builds all the same.
     match module_to_import(pyproject, modules) {
         Some(module) if needs_driver => package.step(format!(
@@ -141,6 +147,7 @@ pub fn config(scan: &Scan, pyproject: &PyProject) -> NewConfig {
         Some(module) => package.run(&import(&module)),
         None => config.warn("the wheel is not imported, since the name of its package is unknown"),
     }
+
     package.step(r#"{ copy = { from = "{{ vars.wheels }}/*.whl", into = "dist" } }"#);
     config.add(package);
     config
@@ -188,6 +195,7 @@ fn module_to_import(pyproject: &PyProject, found: Vec<String>) -> Option<String>
         Some(name) if found.is_empty() || found.contains(&name) => name,
         _ => found.into_iter().next()?,
     };
+
     Some(module).filter(|module| module.chars().all(|c| c.is_alphanumeric() || c == '_'))
 }
 
@@ -201,11 +209,13 @@ fn test_gate(scan: &Scan, pyproject: &PyProject) -> Option<NewGate> {
             name.starts_with("test_") || name.contains("/test_") || name.ends_with("_test.py")
         })
     };
+
     let folder = ["tests", "test"].into_iter().find(has_tests)?;
     let mut command = format!("{WITH_WHEEL} --with pytest");
     for requirement in pyproject.test_requirements() {
         command += &format!(" --with {}", quote(requirement));
     }
+
     // Without these two, pytest would put the sources before the wheel.
     command += &format!(
         " pytest {folder} --import-mode=append -o pythonpath= --junitxml {{{{ vars.wheels }}}}/tests.xml {{{{ args }}}}"

@@ -64,6 +64,7 @@ impl<'a> Scan<'a> {
         if let Some(repo) = project.repo()? {
             default_branch = default_branch_of(repo)?;
         }
+
         Ok(Scan {
             root,
             env,
@@ -112,6 +113,7 @@ fn default_branch_of(repo: &git::Repo) -> Result<Option<String>, Error> {
     if let Some(branch) = repo.default_branch_of("origin")? {
         return Ok(Some(branch));
     }
+
     for usual in ["main", "master"] {
         if repo.resolve(&format!("refs/heads/{usual}"))?.is_some() {
             return Ok(Some(usual.to_owned()));

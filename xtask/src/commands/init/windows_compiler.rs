@@ -40,6 +40,7 @@ impl WindowsCompiler {
         if gates_toolchain::has_msvc(scan.env, scan.root, scan.owner) {
             return WindowsCompiler::Msvc;
         }
+
         let on_path = ["gcc", "clang"]
             .into_iter()
             .find(|name| scan.env.which(name, scan.root).is_some());
@@ -62,11 +63,13 @@ impl WindowsCompiler {
                 .push(r#"msvc = "*" # On Windows only"#.to_owned());
             return;
         }
+
         let (c, cxx) = if self == WindowsCompiler::MinGw {
             ("gcc", "g++")
         } else {
             ("clang", "clang++")
         };
+
         config
             .tools
             .push(format!(r#"{c} = {{ when = "os == 'windows'" }}"#));

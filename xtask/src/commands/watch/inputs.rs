@@ -44,6 +44,7 @@ fn content_of(path: &Path) -> Option<hash::Digest> {
     if !stamp.is_file() || stamp.size > MOST_BYTES_HASHED {
         return Some(hash::digest(&stamp.bytes()));
     }
+
     let digest = hash::digest_of_file(path, &CancelToken::default()).ok()?;
     Some(hash::digest(&[&digest[..], &[stamp.kind as u8]].concat()))
 }
@@ -99,6 +100,7 @@ impl<'a> Inputs<'a> {
                 self.outputs.insert(path);
             }
         }
+
         let named = read
             .difference(&made)
             .chain(tracked)
@@ -112,6 +114,7 @@ impl<'a> Inputs<'a> {
         for folder in BTreeSet::from_iter(more.iter().filter_map(|path| path.parent())) {
             self.watcher.watch_folder(folder)?;
         }
+
         self.add(Vec::from_iter(more));
         Ok(())
     }
@@ -134,6 +137,7 @@ impl<'a> Inputs<'a> {
             self.watcher
                 .read_ignore_rules_again(&self.project.env, self.project.engine.owner());
         }
+
         let not_ignored = self.watcher.files_at(paths)?;
         let mut candidates = BTreeSet::new();
         for path in not_ignored {
@@ -143,10 +147,12 @@ impl<'a> Inputs<'a> {
                 self.appeared.push(path);
             }
         }
+
         for path in paths {
             let known = self.contents.range(path.clone()..).map(|(known, _)| known);
             candidates.extend(known.take_while(|known| known.starts_with(path)).cloned());
         }
+
         candidates.retain(|path| !self.reports.contains(path));
         let mut changed = Vec::new();
         for path in candidates {

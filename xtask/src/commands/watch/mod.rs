@@ -63,6 +63,7 @@ pub fn run(global: &Global, project: &Project, args: &GateArgs) -> Result<u8, Er
     if !project.has_config() {
         project.config()?;
     }
+
     let (sender, messages) = mpsc::channel();
     let touched = sender.clone();
     let start = files::canonical(global.start_dir())?;
@@ -93,6 +94,7 @@ pub fn run(global: &Global, project: &Project, args: &GateArgs) -> Result<u8, Er
         if let Some(reason) = watch.stopped_by {
             return Ok(reason.exit_code());
         }
+
         let changed = watch.run_once(&engine)?;
         if watch.stopped_by.is_none() {
             engine = watch.new_engine()?;
@@ -124,6 +126,7 @@ impl Watch<'_> {
                 report::error(&error, global);
             }
         };
+
         self.is_running = true;
         let (mut changed, rewritten) = std::thread::scope(|threads| {
             gates_host::thread().spawn_scoped(threads, run)?;
@@ -163,6 +166,7 @@ impl Watch<'_> {
                 }
             }
         }
+
         Ok((changed, rewritten))
     }
 
@@ -174,6 +178,7 @@ impl Watch<'_> {
         } else {
             self.declared_files()
         };
+
         let mut sources = Vec::new();
         let mut others = BTreeSet::new();
         for path in appeared {
@@ -184,6 +189,7 @@ impl Watch<'_> {
             {
                 continue;
             }
+
             if self.inputs.is_tracked(&name)
                 || declared
                     .as_ref()
@@ -194,6 +200,7 @@ impl Watch<'_> {
                 others.insert(path);
             }
         }
+
         if !others.is_empty() {
             let names = self.names(&others);
             let message = format!(
@@ -232,6 +239,7 @@ impl Watch<'_> {
                 "watching for changes; Ctrl-C ends this",
             );
         }
+
         let mut last_change = Instant::now();
         while changed.is_empty() || (is_burst && last_change.elapsed() < PAUSE_AFTER_A_BURST) {
             let touched = self.next_batch(if changed.is_empty() {
@@ -242,6 +250,7 @@ impl Watch<'_> {
             if self.stopped_by.is_some() {
                 return Ok(());
             }
+
             let saved = self.inputs.changed(&touched, When::BetweenRuns)?;
             if !saved.is_empty() {
                 self.rewrites.note_saved_between_runs(&saved);
@@ -250,6 +259,7 @@ impl Watch<'_> {
                 last_change = Instant::now();
             }
         }
+
         report::notice(
             self.global,
             Level::Info,
@@ -265,6 +275,7 @@ impl Watch<'_> {
             Some(limit) => self.messages.recv_timeout(limit).ok(),
             None => self.messages.recv().ok(),
         };
+
         let mut started = Instant::now();
         while let Some(message) = next {
             match message {
@@ -273,9 +284,11 @@ impl Watch<'_> {
                 Message::RunEnded => (self.is_running, started) = (false, Instant::now()),
                 Message::Signal(reason) => self.stopped_by = self.stopped_by.or(Some(reason)),
             }
+
             if started.elapsed() > LONGEST_BATCH {
                 break;
             }
+
             next = self.messages.recv_timeout(PAUSE_AFTER_A_SAVE).ok();
         }
         touched

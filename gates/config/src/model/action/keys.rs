@@ -86,6 +86,7 @@ impl ActionKeys for Archive {
         let Some(Piece::Text(last)) = name.0.last() else {
             return Ok(());
         };
+
         // After an expression, the text may be only the tail of the ending.
         let has_whole_ending = name.0.len() == 1 || last.contains(".tar.") || last.ends_with(".7z");
         if has_whole_ending && ArchiveFormat::of(last).is_none() {

@@ -17,12 +17,14 @@ impl Checker<'_> {
             GateId::Gate(index) => self.record(check_gate_name(config, index)),
             GateId::Setup | GateId::Cleanup => self.record(check_setup_or_cleanup(config, id)),
         }
+
         self.gate_keys(gate);
         self.gpus(id);
         self.interactive(id);
         for step in gate.all_steps() {
             self.step(step);
         }
+
         for step in config.cleanup_steps(id).flat_map(Step::with_nested) {
             if matches!(step.action, Action::PreCommit(_)) {
                 self.report(
@@ -45,6 +47,7 @@ impl Checker<'_> {
         } else {
             None
         };
+
         for gpus in of_cleanup_steps.chain(of_final_cleanup) {
             self.report(
                 &gpus.span,
@@ -52,6 +55,7 @@ impl Checker<'_> {
                 "put `gpus` on a gate, whose cleanup then has them too",
             );
         }
+
         for step in gate
             .all_steps()
             .filter(|step| step.gpus.is_some() || gate.gpus.is_some())
@@ -98,6 +102,7 @@ impl Checker<'_> {
             } else {
                 continue;
             };
+
             self.problems
                 .push(Problem::new(&step.span, message, hint).near("interactive"));
         }
@@ -109,10 +114,12 @@ impl Checker<'_> {
             if tools.get(name).is_some() {
                 continue;
             }
+
             let hint = match syntax::closest(name, tools.keys()) {
                 Some(other) => format!("did you mean `{other}`?"),
                 None => format!("add {} = \"*\" to [tools]", name.value),
             };
+
             self.report(&name.span, format!("unknown tool `{}`", name.value), hint);
         }
     }
@@ -125,6 +132,7 @@ impl Checker<'_> {
         if let Some(environment) = &gate.environment {
             self.record(ci::check_named(environment, "name"));
         }
+
         if let Some(key) = &gate.wrap_compilers
             && key.value
             && self.config.cache.compiler.is_none()
@@ -135,6 +143,7 @@ impl Checker<'_> {
                 "add compiler = \"auto\" to [cache]",
             );
         }
+
         if let Some(key) = &gate.key
             && gate.sources.is_none()
         {
@@ -144,6 +153,7 @@ impl Checker<'_> {
                 "add `sources`",
             );
         }
+
         // `outputs = []` says that the gate leaves nothing for later ones.
         let outputs = gate
             .outputs
@@ -159,9 +169,11 @@ impl Checker<'_> {
                 );
             }
         }
+
         for path in gate.dir.iter().chain(&gate.path) {
             self.record(shell_syntax::check_path(path));
         }
+
         self.shapes(gate.values());
         for name in &gate.secrets {
             self.record(check_identifier(name, "secret"));
@@ -177,13 +189,16 @@ impl Checker<'_> {
         if let Some(name) = &step.capture {
             self.record(check_identifier(name, "capture"));
         }
+
         self.record(step.action.check());
+
         // A script's only templated key is `shell`, whose arguments may hold shell syntax.
         if !matches!(step.action, Action::Script { .. }) {
             for (value, _) in step.action.values() {
                 self.record(shell_syntax::check_path(value));
             }
         }
+
         for path in step.dir.iter().chain(&step.path).chain(&step.tests) {
             self.record(shell_syntax::check_path(path));
         }
@@ -211,6 +226,7 @@ fn check_setup_or_cleanup(config: &Config, id: GateId) -> Result<(), Problem> {
             hint,
         ));
     }
+
     if let (GateId::Cleanup, Some(key)) = (id, &gate.wrap_compilers) {
         return Err(Problem::new(
             &key.span,
@@ -218,6 +234,7 @@ fn check_setup_or_cleanup(config: &Config, id: GateId) -> Result<(), Problem> {
             "remove it",
         ));
     }
+
     let gate_only_keys = [
         ("name", gate.name.as_ref().map(|key| &key.span)),
         ("help", gate.help.as_ref().map(|key| &key.span)),
@@ -254,6 +271,7 @@ fn check_gate_name(config: &Config, index: usize) -> Result<(), Problem> {
             "add name = \"build\"",
         ));
     };
+
     if name.is_empty()
         || name.starts_with(['-', '['])
         || name.contains(char::is_control)
@@ -262,6 +280,7 @@ fn check_gate_name(config: &Config, index: usize) -> Result<(), Problem> {
         let hint = "a name is plain text on one line, and does not start with `-` or `[`";
         return Err(Problem::new(&name.span, "this cannot name a gate", hint));
     }
+
     if let Some(first) = config.find_gate(name)
         && first != index
     {

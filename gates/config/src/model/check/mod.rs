@@ -26,6 +26,7 @@ pub(super) fn check(config: &mut Config) -> Vec<Problem> {
             Err(problem) => problems.push(problem),
         }
     }
+
     config.needs = Needs::of(&config.gates, &mut problems);
     let named_tools = config.gate_ids().flat_map(|id| &config.gate(id).tools);
     config.named_tools = named_tools.map(|name| name.value.clone()).collect();
@@ -58,6 +59,7 @@ impl Checker<'_> {
                 "add a [[gate]] with a `name` and `steps`",
             );
         }
+
         self.params();
         for (name, _) in &config.vars.0 {
             self.record(check_identifier(name, "var"));
@@ -65,6 +67,7 @@ impl Checker<'_> {
         if let Some(jobs) = &config.jobs {
             self.record(jobs.check_shape(Shape::Count));
         }
+
         self.shapes(config.env.values().map(|value| (value, Shape::Text)));
         self.env(&config.env);
         self.ci();

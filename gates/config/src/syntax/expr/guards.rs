@@ -60,6 +60,7 @@ pub fn check_size(value: &Value) -> Result<usize, Error> {
                 }
             }
         }
+
         if bytes > VALUE_BYTES || items > LIST_ITEMS {
             return Err(too_large());
         }
@@ -73,6 +74,7 @@ fn charge(state: &State, bytes: usize) -> Result<(), Error> {
     let Some(tally) = tally.downcast_object_ref::<Tally>() else {
         return Ok(());
     };
+
     if bytes > EVALUATION_BYTES
         || tally.bytes.fetch_add(bytes, Ordering::Relaxed) + bytes > EVALUATION_BYTES
     {
@@ -213,6 +215,7 @@ fn growth_of_format(input: &Value, arguments: &[Value]) -> usize {
         .map(|index| length(arguments, index))
         .sum();
     let mut bytes = format.matches('%').count().saturating_mul(all_arguments);
+
     // A width or a precision follows the `%`, or the `)` of a key.
     for directive in format.split(['%', ')']).skip(1) {
         let flags = directive

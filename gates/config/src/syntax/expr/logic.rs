@@ -24,6 +24,7 @@ impl Expr {
             }
             Some(operands)
         };
+
         let logic = if !positions_of("if", &outline).is_empty() {
             None
         } else if !positions_of("or", &outline).is_empty() {
@@ -37,6 +38,7 @@ impl Expr {
         } else {
             None
         };
+
         logic.unwrap_or(Logic::Single)
     }
 }
@@ -49,11 +51,13 @@ fn outline(source: &str) -> String {
         if ")]}".contains(c) {
             depth = depth.saturating_sub(1);
         }
+
         if depth == 0 {
             outline.push(c);
         } else {
             outline.extend(std::iter::repeat_n(' ', c.len_utf8()));
         }
+
         if "([{".contains(c) {
             depth += 1;
         }
@@ -66,6 +70,7 @@ fn positions_of(word: &str, code: &str) -> Vec<usize> {
     let stands_alone = |&at: &usize| {
         !code[..at].ends_with(is_in_name) && !code[at + word.len()..].starts_with(is_in_name)
     };
+
     code.match_indices(word)
         .map(|(at, _)| at)
         .filter(stands_alone)

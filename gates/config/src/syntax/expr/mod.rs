@@ -77,6 +77,7 @@ impl Expr {
                 format!("this expression is longer than the limit of {MAX_EXPRESSION_BYTES} bytes");
             return Err(SyntaxError::new(at, message, "move parts of it to [vars]"));
         }
+
         let code = without_strings(source);
         if closes_too_many_brackets(&code) {
             let in_condition =
@@ -86,12 +87,14 @@ impl Expr {
             } else {
                 LITERAL_BRACES
             };
+
             return Err(SyntaxError::new(
                 at,
                 format!("`{source}` closes a bracket that is not open"),
                 hint,
             ));
         }
+
         let invalid = |error: Error| {
             let hint = if code.contains("&&")
                 || code.contains("||")
@@ -103,6 +106,7 @@ impl Expr {
             } else {
                 LITERAL_BRACES
             };
+
             let detail = error.detail().unwrap_or("syntax error");
             SyntaxError::new(
                 at,
@@ -110,6 +114,7 @@ impl Expr {
                 hint,
             )
         };
+
         let environment: &'static Environment = if is_condition { &CONDITIONS } else { &VALUES };
         let rewritten = catch_panic(|| rewrite::rewrite(source)).map_err(invalid)?;
         check_calls(environment, &rewritten, at)?;
@@ -135,6 +140,7 @@ impl Expr {
                 "drop the `$`: {{ name }}",
             ));
         }
+
         let body = &text[at + 2..];
         let window = &body[..body.floor_char_boundary(2 * MAX_EXPRESSION_BYTES)];
         let mut depth = 0usize;
@@ -151,6 +157,7 @@ impl Expr {
                 _ => {}
             }
         }
+
         let message =
             format!("this `{{{{` has no `}}}}` within the limit of {MAX_EXPRESSION_BYTES} bytes");
         Err(SyntaxError::new(
@@ -298,6 +305,7 @@ fn check_calls(
             ));
         }
     }
+
     for name in &expression.tests {
         if state
             .perform_test(name, &[])
@@ -318,6 +326,7 @@ fn check_calls(
             ));
         }
     }
+
     if let Some(name) = expression.methods.first() {
         let hint = "use a filter or a test: `x | replace('.', '')`, `x is startingwith('cu')`";
         return Err(SyntaxError::new(

@@ -201,6 +201,7 @@ impl Rewritten {
                         self.operand(&link.expr, Binding::Sum)
                     );
                 }
+
                 (code, Binding::Comparison)
             }
             Expr::IfExpr(choice) => (self.choice(choice, Rewritten::operand), Binding::If),
@@ -217,6 +218,7 @@ impl Rewritten {
                 } else {
                     Rewritten::bounded
                 };
+
                 (
                     format!(
                         "{input}|{}({})",
@@ -239,6 +241,7 @@ impl Rewritten {
                 if let Expr::GetAttr(method) = &call.expr {
                     self.methods.push(method.name.to_owned());
                 }
+
                 let function = self.operand(&call.expr, Binding::Atom);
                 (
                     format!(
@@ -265,6 +268,7 @@ impl Rewritten {
                         self.operand(value, Binding::If)
                     ));
                 }
+
                 (format!("{{ {} }}", entries.join(", ")), Binding::Atom)
             }
         }
@@ -277,6 +281,7 @@ impl Rewritten {
         {
             self.compared_texts.push((name, text.to_owned()));
         }
+
         let (symbol, own, right_needs) = operator(&binary.op);
         let write: Write = match binary.op {
             BinOpKind::Mul => {
@@ -294,12 +299,14 @@ impl Rewritten {
             BinOpKind::In => Rewritten::bounded,
             _ => Rewritten::operand,
         };
+
         // Without brackets, `(a < b) == c` would become a chain of comparisons.
         let left_needs = if own == Binding::Comparison {
             right_needs
         } else {
             own
         };
+
         let left = write(self, &binary.left, left_needs);
         (
             format!(

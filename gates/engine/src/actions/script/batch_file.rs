@@ -45,6 +45,7 @@ impl BatchFile {
             if !is_in_list && !runs_nothing(command) && !closes_block(command) {
                 file.text += &note_progress(index);
             }
+
             depth += i32::from(opens_block(command)) - i32::from(closes_block(command));
             let next = commands[index + 1..]
                 .iter()
@@ -56,6 +57,7 @@ impl BatchFile {
             } else {
                 with_check(command)
             };
+
             is_in_list |= opens_list(command);
             if runs_nothing(command) || has_name_outside_ascii(command) {
                 file.text += &checked;
@@ -64,6 +66,7 @@ impl BatchFile {
             }
             file.text.push('\n');
         }
+
         file.text += &note_progress(commands.len());
         file.text = (file.text + &END.join("\n") + "\n").replace('\n', "\r\n");
         file
@@ -97,6 +100,7 @@ impl BatchFile {
                     .find(|next: char| next.is_ascii())
                     .unwrap_or(rest.len()),
             };
+
             let (piece, after) = rest.split_at(length);
             if first.is_ascii() {
                 self.text += piece;
@@ -117,6 +121,7 @@ fn note_progress(index: usize) -> String {
 
 fn with_check(command: &str) -> String {
     let (code, remark) = command.split_at(start_of_remark(command));
+
     // A check at the line's end belongs to the last branch alone.
     let mut checked = String::new();
     let mut rest = code;
@@ -127,9 +132,11 @@ fn with_check(command: &str) -> String {
         if needs_check(inside) {
             checked += CHECK;
         }
+
         checked.push(')');
         rest = &after[1..];
     }
+
     checked += rest;
     if needs_check(code) {
         checked += CHECK;
@@ -152,6 +159,7 @@ fn length_of_reference(text: &str) -> usize {
     if rest.starts_with(|next: char| next.is_ascii_digit() || "%*~".contains(next)) {
         return 2;
     }
+
     rest.find('%').map_or(1, |end| end + 2)
 }
 
@@ -189,6 +197,7 @@ mod tests {
         for script in marked {
             assert_eq!(body(&script.replace('?', "")), script);
         }
+
         assert_eq!(body("a\r\nb\r\n"), "a?\nb?");
     }
 
@@ -209,6 +218,7 @@ mod tests {
         let script = "type größe %1é %%fü %NÄME% 100%%ß\ngoto ä";
         let expected = "type gr%XTASK_TEXT_0%e %1%XTASK_TEXT_1% %%f%XTASK_TEXT_2% %NÄME% 100%%%XTASK_TEXT_3%?\ngoto ä";
         assert_eq!(body(script), expected);
+
         let values: Vec<String> = BatchFile::of(script)
             .variables
             .into_iter()

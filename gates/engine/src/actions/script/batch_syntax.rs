@@ -64,6 +64,7 @@ pub(super) fn opens_list(command: &str) -> bool {
     let Some(start) = words.windows(2).rposition(|pair| pair == ["in", "("]) else {
         return false;
     };
+
     !runs_nothing(command)
         && words[..start].iter().any(|word| word == "for")
         && !words[start..].iter().any(|word| word.contains(')'))

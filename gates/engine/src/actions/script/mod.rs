@@ -33,6 +33,7 @@ pub(super) fn run(context: &Context, text: &str, shell: &Templated) -> Result<()
     let Some((program, own_arguments)) = words.split_first() else {
         return Err(Failure::CannotStart("`shell` is an empty list".to_owned()));
     };
+
     let file = write_script(context, program, text)?;
     let arguments: Vec<&str> = if own_arguments.is_empty() {
         file.arguments
@@ -43,6 +44,7 @@ pub(super) fn run(context: &Context, text: &str, shell: &Templated) -> Result<()
     } else {
         own_arguments.iter().map(String::as_str).collect()
     };
+
     if let Some(container) = &context.scope.environment.container {
         let mut words = vec![quote(program)];
         words.extend(arguments.into_iter().map(quote));
@@ -55,6 +57,7 @@ pub(super) fn run(context: &Context, text: &str, shell: &Templated) -> Result<()
             stdio,
         );
     }
+
     let command = context.command(program)?.args(&arguments).arg(&file.path);
     match &file.batch_file {
         Some(batch_file) => run_batch_file(context, command, batch_file),
@@ -72,6 +75,7 @@ fn run_batch_file(
     for (name, value) in &batch_file.variables {
         command.env.set(name, value);
     }
+
     context.run(&command, context.stdio()?)?;
     batch_file
         .check_ending(&std::fs::read_to_string(&progress).at("read", &progress)?)
@@ -86,6 +90,7 @@ fn write_script(context: &Context, program: &str, text: &str) -> io::Result<Scri
             batch_file: None,
         })
     };
+
     let posix = |arguments| {
         let file = write(".sh", text, arguments)?;
         Ok(ScriptFile {
@@ -93,6 +98,7 @@ fn write_script(context: &Context, program: &str, text: &str) -> io::Result<Scri
             ..file
         })
     };
+
     match Path::new(program)
         .file_stem()
         .and_then(|stem| stem.to_str())
@@ -137,6 +143,7 @@ fn powershell_caller(script: &Path) -> String {
         // A machine that allows only constrained scripts refuses this.
         lines.push("try { $OutputEncoding = [Console]::OutputEncoding = [Text.UTF8Encoding]::new($false) } catch {}");
     }
+
     let call = format!(
         ". \"$PSScriptRoot/{}\"",
         script.file_name().unwrap_or_default().display()

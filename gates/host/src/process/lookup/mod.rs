@@ -18,12 +18,14 @@ pub fn program(name: impl AsRef<OsStr>, dir: &Path, env: &Env) -> Option<PathBuf
     if Os::HERE == Os::Linux {
         return env.which(name, dir);
     }
+
     // Windows takes no file without an ending for a program.
     let script_in =
         |folder: &Path| Some(dir.join(folder).join(name)).filter(|path| !shebang(path).is_empty());
     if Path::new(name).components().count() > 1 {
         return env.which(name, dir).or_else(|| script_in(dir));
     }
+
     // Git's `usr/bin` has scripts with the names of Windows' own programs, such as `cmd`, so those come last.
     let (added, inherited) = added_and_inherited_folders(env);
     let own = added
@@ -76,6 +78,7 @@ pub(super) fn shebang(script: &Path) -> Vec<String> {
     if Os::HERE == Os::Linux || is_program {
         return Vec::new();
     }
+
     let mut words = std::fs::File::open(script)
         .and_then(file_identify::parse_shebang)
         .unwrap_or_default();
@@ -85,6 +88,7 @@ pub(super) fn shebang(script: &Path) -> Vec<String> {
     {
         *program = name.to_owned();
     }
+
     if words.len() > 1 && words[0] == "env" {
         words.remove(0);
     }
@@ -96,6 +100,7 @@ pub(super) fn shebang(script: &Path) -> Vec<String> {
 fn posix_shell(name: &str, dir: &Path, env: &Env) -> Option<PathBuf> {
     let (added, inherited) = added_and_inherited_folders(env);
     let mut gits = Vec::new();
+
     // git.exe lies in `cmd`, `bin` or `mingw64/bin`.
     for folder in env
         .folders("PATH")
@@ -106,7 +111,9 @@ fn posix_shell(name: &str, dir: &Path, env: &Env) -> Option<PathBuf> {
             gits.extend([top.join("bin"), top.join("usr/bin")]);
         }
     }
+
     let folders = [added, gits, inherited].concat();
+
     // The bash that Windows itself provides starts WSL, which is another system.
     let mut native = folders
         .iter()

@@ -59,6 +59,7 @@ fn has_version(python: &Path, version: &str) -> bool {
     if has(&format!("python{}.dll", version.replace('.', ""))) {
         return true;
     }
+
     let settings =
         std::fs::read_to_string(python.with_file_name("..").join("pyvenv.cfg")).unwrap_or_default();
     let mut values = settings

@@ -58,6 +58,7 @@ impl BuildFiles {
     pub fn read(scan: &Scan) -> BuildFiles {
         let calls_in = |name: &str| syntax::parse(&scan.read(name).unwrap_or_default());
         let mut others = scan.ending_in(&["/CMakeLists.txt", ".cmake"]);
+
         // The first is ours, and the second is written by a build.
         others
             .retain(|name| !name.starts_with(".config/") && !name.ends_with("cmake_install.cmake"));
@@ -95,11 +96,13 @@ impl BuildFiles {
     fn options(&self) -> impl Iterator<Item = (&str, bool)> {
         let is_option =
             |call: &&Call| call.name == "option" || (call.name == "set" && call.has("BOOL"));
+
         let is_on = |call: &Call| {
             ["ON", "TRUE", "YES", "1"]
                 .iter()
                 .any(|value| call.has(value))
         };
+
         self.calls()
             .filter(is_option)
             .map(move |call| (call.first(), is_on(call)))
@@ -145,12 +148,14 @@ impl BuildFiles {
         {
             return Archs::Fixed;
         }
+
         let mut archs = Archs::Unspecified;
         for call in self.named("set").filter(|call| call.first() == ARCHS) {
             let is_cached = call.has("CACHE") && !call.has("FORCE");
             if !is_cached && !call.conditions.iter().any(|word| word.contains(ARCHS)) {
                 return Archs::Fixed;
             }
+
             let values = call.arguments[1..]
                 .iter()
                 .take_while(|argument| *argument != "CACHE");
@@ -163,11 +168,13 @@ impl BuildFiles {
         let enables = |call: &Call| {
             call.name == "enable_testing" || (call.name == "include" && call.has("CTest"))
         };
+
         let adds = |call: &Call| {
             call.name == "add_test"
                 || call.name.ends_with("_discover_tests")
                 || call.name == "gtest_add_tests"
         };
+
         self.calls().any(enables) && self.calls().any(adds)
     }
 
@@ -187,15 +194,18 @@ impl BuildFiles {
         if self.has_tests() && self.named("include").any(|call| call.has("CTest")) {
             names.insert("BUILD_TESTING");
         }
+
         for (name, _) in self.options() {
             let words = Vec::from_iter(name.split('_').rev());
             let is_for_tests = self.has_tests() && ["TEST", "TESTS", "TESTING"].contains(&words[0]);
+
             // Not DEMO_FUZZ_TESTS, which needs more, and not DEMO_SKIP_INSTALL or NO_TESTS.
             let is_for_all = match words[1..] {
                 [] => true,
                 [only] => !["DISABLE", "NO", "SKIP", "WITHOUT"].contains(&only),
                 [before, ..] => ["BUILD", "ENABLE", "WITH", "UNIT"].contains(&before),
             };
+
             let is_identifier = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
             if (is_for_tests || words[0] == "INSTALL") && is_for_all && is_identifier {
                 names.insert(name);
@@ -226,6 +236,7 @@ impl BuildFiles {
             self.named("add_library")
                 .any(|call| call.first() == target && call.has("INTERFACE"))
         };
+
         if self.has_install_rules() {
             let is_keyword = |word: &&String| KEYWORDS_OF_INSTALL.contains(&word.as_str());
             let rules = self
@@ -238,6 +249,7 @@ impl BuildFiles {
             });
             return targets.any(|target| !is_interface(target));
         }
+
         let has_headers_alone = self.named("add_library").any(|call| call.has("INTERFACE"))
             && self
                 .named("add_library")
@@ -271,10 +283,12 @@ fn looks_outside(call: &Call) -> bool {
         "pkg_",
         "try_run",
     ];
+
     // These come with the compilers, which are part of every key.
     if call.name == "find_package" && ["CUDAToolkit", "OpenMP", "Threads"].contains(&call.first()) {
         return false;
     }
+
     PREFIXES.iter().any(|prefix| call.name.starts_with(prefix))
         || ["DOWNLOAD", "RANDOM", "TIMESTAMP"].contains(&call.first())
         || call
@@ -329,6 +343,7 @@ mod tests {
                 "option(GPU x {default})\nif(GPU)\nenable_language(CUDA)\nendif()"
             ))
         };
+
         assert!(
             with("ON").compiles_cuda()
                 && !with("OFF").compiles_cuda()

@@ -32,6 +32,7 @@ pub fn config(scan: &Scan) -> NewConfig {
             ));
         }
     }
+
     // Not the preset's own folder: an IDE builds there, with other settings.
     config.vars.push(r#"build = "build/gates""#.to_owned());
     config.folders.push("build/gates");
@@ -48,6 +49,7 @@ pub fn config(scan: &Scan) -> NewConfig {
     if let Some(presets) = &presets {
         toolchain.tools.extend(add_analysers(&mut config, presets));
     }
+
     add_archs(
         &mut config,
         &files,
@@ -62,6 +64,7 @@ pub fn config(scan: &Scan) -> NewConfig {
 
     let mut build = NewGate::new("build", "Compile everything");
     build.needs_tools(&toolchain.tools);
+
     // Vendored build files were not read, so nothing is known of what they ask.
     if scan.vendored_files.is_empty()
         && files.depends_on_files_alone()
@@ -69,6 +72,7 @@ pub fn config(scan: &Scan) -> NewConfig {
     {
         build.key(r#"sources = ["**"] # Skipped if none has changed"#);
     }
+
     let mut configure = configure_command(&files, presets.is_some(), config.has_param("archs"));
     if files.has_tests() && tests_use_assert(scan, &files) {
         configure.push("--no-warn-unused-cli".to_owned());
@@ -79,6 +83,7 @@ pub fn config(scan: &Scan) -> NewConfig {
         );
         config.warn("the tests use `assert`, so NDEBUG is left undefined, also in what is shipped");
     }
+
     build.run_lines(&configure);
     build.run(&format!(
         "cmake --build {{{{ vars.build }}}}{configuration} -j {{{{ jobs }}}}"
@@ -90,6 +95,7 @@ pub fn config(scan: &Scan) -> NewConfig {
     } else {
         config.warn("no test is run, since the project has no `enable_testing` with an `add_test`");
     }
+
     packaging(&mut config, scan, &files, &toolchain, configuration).add_to(&mut config, scan);
     config
 }
@@ -103,6 +109,7 @@ fn add_analysers(config: &mut NewConfig, presets: &Presets) -> Vec<&'static str>
             [only] => format!(r#", when = "os == '{only}'""#),
             _ => String::new(),
         };
+
         config.tools.push(format!(
             r#"{tool} = {{ install.linux = "sudo apt-get install -y {tool}"{when} }}"#
         ));
@@ -117,6 +124,7 @@ fn tests_use_assert(scan: &Scan, files: &BuildFiles) -> bool {
     let is_of_a_test = |name: &&str| {
         is_named_like_a_test(name) || of_test_programs.iter().any(|own| name.ends_with(own))
     };
+
     let mut texts = scan
         .ending_in(&SOURCE_ENDINGS)
         .into_iter()
@@ -148,6 +156,7 @@ impl Toolchain {
         config
             .tools
             .push(r#"ninja = { version = ">=1.10", pypi = "ninja==1.13.0" }"#.to_owned());
+
         // On Windows nvcc takes no other.
         let required = files.compiles_cuda().then_some(WindowsCompiler::Msvc);
         let windows_compiler = required
@@ -161,6 +170,7 @@ impl Toolchain {
         } else if files.may_compile_cuda() {
             config.warn("CUDA is optional in this project, and the gates do not ask for it; to require it, add `cuda` to [tools]");
         }
+
         Toolchain {
             tools,
             windows_compiler,
@@ -170,17 +180,20 @@ impl Toolchain {
 
 fn cmake_entry(asked_for: Option<Version>, oldest: Version) -> String {
     let (major, minor) = asked_for.map_or(oldest, |version| version.max(oldest));
+
     // CMake 4 refuses a project that asks for one before 3.5.
     let limit = if asked_for.is_some_and(|version| version < (3, 5)) {
         ", <4"
     } else {
         ""
     };
+
     let package = if (major, minor) <= (3, 31) {
         "cmake==3.31.6".to_owned()
     } else {
         format!("cmake>={major}.{minor}")
     };
+
     format!(r#"cmake = {{ version = ">={major}.{minor}{limit}", pypi = "{package}" }}"#)
 }
 
@@ -204,9 +217,11 @@ fn configure_command(files: &BuildFiles, has_preset: bool, follows_archs: bool) 
     } else {
         "-S ."
     };
+
     let mut lines = vec![format!(
         "cmake {start} -B {{{{ vars.build }}}} -DCMAKE_INSTALL_PREFIX=/{{{{ vars.name }}}}"
     )];
+
     // So that the programs find the package's libraries wherever it is unpacked.
     lines.push("'-DCMAKE_INSTALL_RPATH=$ORIGIN/../lib;$ORIGIN'".to_owned());
     if files.words().any(|word| word == "GNUInstallDirs") {
@@ -215,6 +230,7 @@ fn configure_command(files: &BuildFiles, has_preset: bool, follows_archs: bool) 
     if follows_archs {
         lines.push("-DCMAKE_CUDA_ARCHITECTURES={{ params.archs }}".to_owned());
     }
+
     lines.extend(
         files
             .options_to_turn_on()
@@ -237,6 +253,7 @@ fn test_gate(toolchain: &Toolchain, is_multi_config: bool) -> NewGate {
     } else {
         "ctest"
     };
+
     let flags =
         "--test-dir {{ vars.build }} --output-on-failure --output-junit tests.xml {{ args }}";
     test.run_tests(&format!("{ctest} {flags}"), "{{ vars.build }}/tests.xml");
@@ -251,6 +268,7 @@ fn packaging(
     configuration: &str,
 ) -> Packaging {
     let stage = unused_folder(scan, "build/stage", "build/gates-stage");
+
     // Unlike a prefix, DESTDIR also redirects files that are installed to absolute paths.
     let mut install = format!(
         "DESTDIR={{{{ root }}}}/{stage} cmake --install {{{{ vars.build }}}}{configuration}"
@@ -258,6 +276,7 @@ fn packaging(
     if files.sets("CMAKE_INSTALL_PREFIX") {
         install += " --prefix /{{ vars.name }}";
     }
+
     if !files.has_install_rules() {
         install += " --component package";
         config
@@ -267,6 +286,7 @@ fn packaging(
             "the project has no install rules, so {INSTALL_RULES} ships its programs and libraries"
         ));
     }
+
     let has_binaries = files.ships_binaries();
     let mut packaging = Packaging {
         stage,
@@ -275,6 +295,7 @@ fn packaging(
         has_binaries,
         bundle_keys: "",
     };
+
     // Its runtime DLLs lie beside it, and `bundle` does not search PATH.
     if has_binaries && toolchain.windows_compiler != WindowsCompiler::Msvc {
         let find = r#"{ run = "command -v $CC", capture = "compiler", when = "os == 'windows'" }"#;

@@ -38,6 +38,7 @@ impl Presets {
         if !scan.has(FILE) {
             return Ok(None);
         }
+
         let documents = read_with_includes(scan)?;
         let written = Vec::from_iter(
             documents
@@ -56,6 +57,7 @@ impl Presets {
         } else {
             &presets.linux
         };
+
         if for_this_host.is_none() {
             return Err(format!("{FILE} has none for this system"));
         }
@@ -108,6 +110,7 @@ impl Presets {
                 .iter()
                 .any(|(name, value)| name.ends_with(ending) && !value.is_empty())
         };
+
         let by_system = [("linux", &self.linux), ("windows", &self.windows)];
         by_system
             .into_iter()
@@ -158,6 +161,7 @@ fn read_with_includes(scan: &Scan) -> Result<Vec<Value>, String> {
                 &Path::new(&name).with_file_name("").join(include),
             ));
         }
+
         documents.push(document);
     }
     Ok(documents)
@@ -175,6 +179,7 @@ fn oldest_cmake(document: &Value) -> Version {
         10 => (3, 31),
         _ => (4, 3),
     };
+
     let stated = |part: &str| document["cmakeMinimumRequired"][part].as_u64().unwrap_or(0) as u32;
     by_format.max((stated("major"), stated("minor")))
 }
@@ -193,6 +198,7 @@ impl Preset {
             name: preset["name"].as_str().unwrap_or_default().to_owned(),
             ..Preset::default()
         };
+
         // Depth first, since a preset's own value wins, and then its first parent's.
         let mut unvisited = vec![preset];
         for _ in 0..MOST_INCLUDES_OR_PARENTS {
@@ -223,6 +229,7 @@ impl Preset {
                 .entry(name.clone())
                 .or_insert_with(|| text.to_owned());
         }
+
         let text = parent.to_string();
         self.has_toolchain_file |=
             text.contains("toolchainFile") || text.contains("TOOLCHAIN_FILE");
@@ -252,11 +259,13 @@ impl Preset {
         {
             return false;
         }
+
         let system = if os == Os::Windows {
             "Windows"
         } else {
             "Linux"
         };
+
         if let Some(holds) = self
             .condition
             .as_ref()
@@ -264,6 +273,7 @@ impl Preset {
         {
             return holds;
         }
+
         let is_for_windows = self.name_has(&["win", "win32", "win64", "windows", "msvc", "mingw"])
             || ["Visual Studio", "MinGW", "NMake"]
                 .iter()
@@ -328,6 +338,7 @@ fn holds_on(system: &str, condition: &Value) -> Option<bool> {
     if !sides.iter().any(|side| *side == SYSTEM) {
         return condition.as_bool().or(condition["value"].as_bool());
     }
+
     let is_named = sides
         .into_iter()
         .chain(items(&condition["list"]))
@@ -349,6 +360,7 @@ mod tests {
     fn each_system_gets_an_optimised_preset_that_runs_there() {
         let only_on =
             |system: &str| json!({"type": "equals", "lhs": "${hostSystemName}", "rhs": system});
+
         let written = [
             json!({"name": "a", "cacheVariables": {"CMAKE_BUILD_TYPE": "Debug"}}),
             json!({"name": "ci-asan"}),

@@ -43,6 +43,7 @@ pub fn parse(text: &str) -> Vec<Call> {
                     "endif" => drop(open_ifs.pop()),
                     _ => {}
                 }
+
                 calls.push(std::mem::take(&mut call));
             }
         }
@@ -75,6 +76,7 @@ fn tokens(text: &str) -> Vec<Token<'_>> {
                 (Some(Token::Word(word)), after)
             }
         };
+
         tokens.extend(token);
         rest = after.trim_start();
     }
@@ -94,6 +96,7 @@ fn split_word(text: &str) -> (&str, &str) {
         }
         return (quoted, "");
     }
+
     let end = text
         .find(|c: char| c.is_whitespace() || "()#\"".contains(c))
         .unwrap_or(text.len());
@@ -125,6 +128,7 @@ mod tests {
             r#"set ["x", "é) \\\" # y", "z)"] ["A", "AND", "B"]"#
         );
         assert_eq!(shown[3..], ["last [] []"]);
+
         for (end, _) in text.char_indices() {
             assert!(parse(&text[..end]).len() < 4);
         }

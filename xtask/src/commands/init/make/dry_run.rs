@@ -47,6 +47,7 @@ impl<'a> Sandbox<'a> {
             if !original.is_file() || !copy.starts_with(&root) {
                 continue;
             }
+
             files::create_parent(&copy)?;
             if original.metadata()?.len() > LARGEST_COPIED {
                 std::fs::write(&copy, "")?;
@@ -54,6 +55,7 @@ impl<'a> Sandbox<'a> {
                 std::fs::copy(&original, &copy)?;
             }
         }
+
         Ok(Sandbox {
             scan,
             root,
@@ -82,6 +84,7 @@ impl<'a> Sandbox<'a> {
                 said.lines().last().unwrap_or_default()
             ));
         }
+
         Ok(DryRun::parse(
             &String::from_utf8_lossy(&output.stdout),
             &self.root,
@@ -113,6 +116,7 @@ impl DryRun {
                 run.add_line(line, folder.clone(), root);
             }
         }
+
         run.products.sort();
         run.products.dedup();
         run
@@ -129,12 +133,14 @@ impl DryRun {
             {
                 folder.push(into);
             }
+
             if let Some(output) = linked_by(command)
                 && let Ok(inside) = files::normalize(&folder.join(output)).strip_prefix(root)
                 && is_plain(&files::slashed(inside))
             {
                 self.products.push(files::slashed(inside));
             }
+
             self.commands.push(command.to_vec());
         }
     }
@@ -192,11 +198,14 @@ fn linked_by(command: &[String]) -> Option<&String> {
     }
     let is_input =
         |word: &String| is_source(word) || word.ends_with(".o") || word.ends_with(".obj");
+
     let output = command.iter().skip_while(|word| *word != "-o").nth(1);
+
     // A program loads such a file when it runs.
     if output.is_some_and(|name| name.ends_with(".ptx") || name.ends_with(".fatbin")) {
         return output;
     }
+
     if !command.iter().any(is_input)
         || command
             .iter()
@@ -204,6 +213,7 @@ fn linked_by(command: &[String]) -> Option<&String> {
     {
         return None;
     }
+
     output.filter(|output| !is_input(output))
 }
 

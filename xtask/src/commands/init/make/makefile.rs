@@ -60,6 +60,7 @@ impl Makefile {
             let Some(after) = value.trim().strip_prefix("/usr/local/cuda") else {
                 continue;
             };
+
             let rest = after.find('/').map_or("", |slash| &after[slash..]);
             if is_plain(&format!("{name}{after}")) && !format!("{name}{after}").contains([' ', '+'])
             {

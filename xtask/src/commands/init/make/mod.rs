@@ -33,6 +33,7 @@ impl Build<'_> {
         if self.makefile.has_targets_for_gates() {
             targets.rotate_right(1);
         }
+
         targets.retain(|target| target.is_none_or(|name| self.makefile.has_target(name)));
         let first = self.dry_run(targets[0].as_slice());
         if !first.as_ref().is_ok_and(DryRun::compiles) {
@@ -79,6 +80,7 @@ pub fn config(scan: &Scan, makefile: &Makefile) -> NewConfig {
             build.make += &format!(" {name}={{{{ cuda.root }}}}{rest}");
         }
     }
+
     if uses_cuda
         && dry_run.words().any(|word| word.ends_with(".cu"))
         && !words().any(cuda::is_arch_flag)
@@ -92,12 +94,14 @@ pub fn config(scan: &Scan, makefile: &Makefile) -> NewConfig {
     if makefile.has_target("build-deps") {
         config.add(build.gate_for("build-deps", "Build the third-party code", "build-deps"));
     }
+
     config.uses_compiler_cache = true;
     config.add_check(build_gate(&build, target));
     add_tests(&mut config, &build, uses_cuda);
     if makefile.has_target("pre-package") && makefile.has_target("package") {
         config.add(build.gate_for("pre-package", "Gather what is shipped", "pre-package"));
     }
+
     if makefile.has_target("package") {
         config.add(build.gate_for("package", "Make what users download", "package"));
     } else {
@@ -113,12 +117,14 @@ fn build_gate(build: &Build, target: Option<&str>) -> NewGate {
     let goal = target
         .map(|target| format!(" {}", build.makefile.goal(target)))
         .unwrap_or_default();
+
     // A Makefile that drives other tools leaves it to them to use the cores.
     let jobs = if build.makefile.has_targets_for_gates() {
         ""
     } else {
         " -j {{ jobs }}"
     };
+
     gate.run(&format!("{}{jobs}{goal}", build.make));
     gate
 }
@@ -131,6 +137,7 @@ fn add_tests(config: &mut NewConfig, build: &Build, needs_gpu: bool) {
         config.warn("no test is run, since the Makefile has no target `test` or `check`");
         return;
     };
+
     let mut test = build.gate_for("test", "Run the tests", target);
     if let Ok(dry_run) = build.dry_run(&[target])
         && !dry_run.runs_something()
@@ -143,5 +150,6 @@ fn add_tests(config: &mut NewConfig, build: &Build, needs_gpu: bool) {
             ));
         }
     }
+
     config.add_tests(test, needs_gpu);
 }

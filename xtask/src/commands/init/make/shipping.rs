@@ -23,12 +23,14 @@ pub fn add_to(config: &mut NewConfig, build: &Build, dry_run: &DryRun) {
     } else {
         (copy_steps(config, build, dry_run), "$ORIGIN")
     };
+
     let has_binaries = !dry_run.products.is_empty();
     if has_binaries {
         add_run_path(config, build, dry_run, run_path);
     } else {
         config.warn("the package is not audited, since make was not seen to link anything");
     }
+
     Packaging {
         stage,
         gather,
@@ -47,11 +49,13 @@ fn add_run_path(config: &mut NewConfig, build: &Build, dry_run: &DryRun, run_pat
     let Some(link) = dry_run.links_with_fixed_run_path().next() else {
         return;
     };
+
     if build.makefile.uses_variable("LDFLAGS") && !link[0].ends_with("nvcc") {
         // Escaped for make, and then for its shell.
         let flags = format!("{{{{ env.LDFLAGS | default('') }}}} -Wl,-rpath,\\${run_path}");
         config.env.push(format!("LDFLAGS = {}", string(&flags)));
     }
+
     config.warn(format!(
         "the Makefile sets a run path of its own; if the audit fails, add {run_path} to it"
     ));
@@ -62,6 +66,7 @@ fn install_command(config: &mut NewConfig, build: &Build, dry_run: &DryRun) -> O
     if !build.makefile.has_target("install") {
         return None;
     }
+
     let copy = &build.sandbox.as_ref().ok()?.root;
     let destination = copy.join("destination");
     let prefix = files::slashed(&copy.with_file_name("prefix"));
@@ -70,6 +75,7 @@ fn install_command(config: &mut NewConfig, build: &Build, dry_run: &DryRun) -> O
     } else {
         "PREFIX"
     };
+
     let arguments = [
         "install",
         &format!("DESTDIR={}", files::slashed(&destination)),
@@ -91,12 +97,14 @@ fn install_command(config: &mut NewConfig, build: &Build, dry_run: &DryRun) -> O
         config.warn("`make install` is not used, since it may write outside DESTDIR");
         return None;
     }
+
     // Relative where it can be, since few Makefiles quote it and the root's path may hold a space.
     let root = if build.makefile.uses_variable("MAKE") {
         "{{ root }}/"
     } else {
         ""
     };
+
     let goal = build.makefile.goal("install");
     Some(format!(
         "{} {goal} DESTDIR={root}{{{{ vars.stage }}}} {variable}=/",
@@ -110,11 +118,13 @@ fn copy_steps(config: &mut NewConfig, build: &Build, dry_run: &DryRun) -> Vec<St
     if shipped.iter().all(|name| is_library(name)) && build.scan.root.join("include").is_dir() {
         shipped.push("include".to_owned());
     }
+
     let doubt = if dry_run.calls_make_by_name(&build.makefile.text) {
         ", and nothing that an inner `make` links"
     } else {
         ""
     };
+
     config.warn(format!(
         "the package holds {}{doubt}; add anything else to `copy`",
         shipped.join(", ")
@@ -131,6 +141,7 @@ fn copy_steps(config: &mut NewConfig, build: &Build, dry_run: &DryRun) -> Vec<St
         };
         by_folder.entry(into).or_default().push(path);
     }
+
     let step = |(into, from): (String, Vec<&str>)| {
         format!(
             "{{ copy = {{ from = {}, into = {} }} }}",
@@ -138,6 +149,7 @@ fn copy_steps(config: &mut NewConfig, build: &Build, dry_run: &DryRun) -> Vec<St
             string(&into)
         )
     };
+
     by_folder.into_iter().map(step).collect()
 }
 
@@ -150,10 +162,12 @@ fn shipped_of(products: &[String], has_tests: bool) -> Vec<String> {
     if has_tests && !shipped.iter().all(|name| is_named_like_a_test(name)) {
         shipped.retain(|name| !is_named_like_a_test(name));
     }
+
     // A static library that is built beside a program is most likely a part of it.
     if !shipped.iter().all(|name| is_library(name)) {
         shipped.retain(|name| !name.ends_with(".a"));
     }
+
     for name in &mut shipped {
         // With the links by which it is loaded and linked.
         if let Some((stem, _)) = name.split_once(".so.") {
@@ -176,6 +190,7 @@ mod tests {
             )
             .join(" ")
         };
+
         assert_eq!(shipped("app libk.a unit_test", true), "app");
         assert_eq!(shipped("app stress-test", false), "app stress-test");
         assert_eq!(shipped("libk.a libk.so.1.0", false), "libk.a libk.so*");
