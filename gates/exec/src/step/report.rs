@@ -1,5 +1,6 @@
 //! What a step returns: a report if it passed, and else a failure.
 
+use std::error::Error;
 use std::{fmt, io};
 
 use gates_config::eval::{EmptyValue, EvalError};
@@ -24,6 +25,18 @@ pub enum Failure {
     Error(String),
     Template(EvalError),
     Stopped(Stop),
+}
+
+impl Failure {
+    /// The step failed for a reason other than a command's exit status.
+    pub fn error(error: impl Error + Send + Sync + 'static) -> Failure {
+        Failure::Error(error.to_string())
+    }
+
+    /// A program that the step needs is missing, or cannot be started.
+    pub fn cannot_start(error: impl Error + Send + Sync + 'static) -> Failure {
+        Failure::CannotStart(error.to_string())
+    }
 }
 
 impl fmt::Display for Failure {
