@@ -32,10 +32,12 @@ pub struct Plan {
     flags_to_repeat: Option<Vec<String>>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 pub enum PlanError {
     /// A mistake on the command line.
+    #[error("{0}")]
     Usage(String),
+    #[error("{0}")]
     Config(ConfigError),
 }
 

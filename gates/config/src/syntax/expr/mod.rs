@@ -206,9 +206,16 @@ impl Expr {
     }
 }
 
-impl fmt::Debug for Expr {
+/// The expression between its braces, as messages quote it.
+impl fmt::Display for Expr {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{{{{ {} }}}}", self.source())
+    }
+}
+
+impl fmt::Debug for Expr {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(self, f)
     }
 }
 
