@@ -1,9 +1,9 @@
 //! Stopping long work, on a cancel or at a deadline.
 
 use std::io::{self, Read};
-use std::panic::{self, AssertUnwindSafe};
+
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use super::{clock, threads};
@@ -113,16 +113,13 @@ impl CancelToken {
         work: impl FnOnce() -> T + Send + 'static,
     ) -> io::Result<T> {
         self.check()?;
-        let (sender, receiver) = mpsc::channel();
-        threads::in_background(move || {
-            drop(sender.send(panic::catch_unwind(AssertUnwindSafe(work))))
-        })?;
+
+        let task = threads::spawn(work)?;
         loop {
-            match receiver.recv_timeout(TICK) {
-                Ok(Ok(result)) => return Ok(result),
-                Ok(Err(panic)) => panic::resume_unwind(panic),
-                Err(_) => self.check()?,
+            if let Some(result) = task.join_within(TICK) {
+                return Ok(result);
             }
+            self.check()?;
         }
     }
 }
@@ -141,6 +138,8 @@ impl<R: Read> Read for CancellableReader<R> {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::mpsc;
+
     use super::*;
 
     #[test]

@@ -27,6 +27,7 @@ pub mod opened;
 pub mod pack;
 pub mod process;
 mod proxy;
+mod rel_path;
 pub mod s3;
 pub mod scan;
 pub mod scratch;
@@ -36,9 +37,10 @@ pub mod stamp;
 pub mod compilers;
 pub mod store;
 pub mod text;
-mod threads;
+pub mod threads;
 pub mod time;
 pub mod unpack;
+mod walk;
 
 #[cfg(unix)]
 #[path = "unix/mod.rs"]
@@ -47,12 +49,12 @@ mod sys;
 #[path = "windows/mod.rs"]
 mod sys;
 
+pub use rel_path::RelPath;
 pub use sys::console;
 pub use sys::machine::{free_memory, grow_heap_in_large_steps, keep_to_built_in_name_lookup};
 pub use sys::machine::{host_name, stored_path, user_and_group};
 pub use sys::pipe;
 pub use sys::watch::Watch;
-pub(crate) use threads::in_background;
 pub use threads::{cores, lock, parallel, parallel_on, thread};
 
 #[derive(Clone, Copy, Debug)]

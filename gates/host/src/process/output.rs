@@ -107,7 +107,7 @@ impl OutputPipe {
             sink,
         });
         let own = shared.clone();
-        crate::in_background(move || own.read_all(reader))?;
+        crate::threads::spawn(move || own.read_all(reader))?;
         Ok(OutputPipe {
             pipe,
             shared,

@@ -4,7 +4,7 @@ use std::io;
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGXFSZ};
 
-use crate::Signal;
+use crate::{Signal, threads};
 
 fn is_ignored(signal: i32) -> bool {
     // SAFETY: with a null new action, sigaction only fills in the zeroed struct.
@@ -26,7 +26,7 @@ pub fn listen(deliver: fn(Signal)) -> io::Result<()> {
             .into_iter()
             .chain(optional),
     )?;
-    std::thread::Builder::new().spawn(move || {
+    threads::spawn(move || {
         for signal in signals.forever() {
             match signal {
                 SIGXFSZ => {}

@@ -70,7 +70,7 @@ impl Watch {
         let seen = Arc::downgrade(&watch.seen);
 
         // This thread also closes the descriptor, which takes the kernel several milliseconds.
-        threads::in_background(move || {
+        threads::spawn(move || {
             loop {
                 let _ = poll(
                     &mut [PollFd::new(&descriptor, PollFlags::IN)],
