@@ -8,10 +8,10 @@ use std::sync::Arc;
 use notify::event::ModifyKind;
 use notify::{Config, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
-use super::env::Env;
-use super::ignored::Rules;
-use super::process::Owner;
-use super::{Os, files, git};
+use crate::env::Env;
+use crate::ignored::Rules;
+use crate::process::Owner;
+use crate::{Os, files, git, walk};
 
 pub struct FileWatcher {
     watcher: RecommendedWatcher,
@@ -36,7 +36,7 @@ fn cannot_watch(folder: &Path, error: &notify::Error) -> io::Error {
 }
 
 /// What editors write beside a file, or in its place for a moment.
-fn is_editors_own(name: &str) -> bool {
+fn is_editors_own(path: &Path) -> bool {
     const ENDINGS: [&str; 9] = [
         "~",
         ".swp",
@@ -48,7 +48,12 @@ fn is_editors_own(name: &str) -> bool {
         "___jb_tmp___",
         "___jb_old___",
     ];
-    // Vim tries a folder out with this one.
+
+    let Some(name) = path.file_name().map(|name| name.to_string_lossy()) else {
+        return false;
+    };
+
+    // Vim creates `4913` to see whether it can write to a folder.
     name == "4913"
         || name.starts_with(".#")
         || (name.starts_with('#') && name.ends_with('#'))
@@ -112,47 +117,63 @@ impl FileWatcher {
         }
     }
 
-    /// The files at and below these paths that git does not ignore. Their folders are watched from now on.
+    /// The files at and below these paths that git does not ignore, last first. Their folders are
+    /// watched from here on.
     pub fn files_at(&mut self, paths: &BTreeSet<PathBuf>) -> io::Result<Vec<PathBuf>> {
-        let mut unvisited = Vec::new();
-        for siblings in Vec::from_iter(paths).chunk_by(|one, other| one.parent() == other.parent())
-        {
+        let mut found = Vec::new();
+        let paths = Vec::from_iter(paths);
+
+        for siblings in paths.chunk_by(|one, other| one.parent() == other.parent()) {
             let rules = siblings[0]
                 .parent()
                 .and_then(|folder| self.rules_inside(folder));
             for &path in siblings {
                 if *path == self.root {
-                    unvisited.push((path.clone(), self.rules_around_root()));
+                    self.add_files_at(path, &self.rules_around_root(), &mut found)?;
                 } else if let Some(rules) = &rules {
-                    unvisited.push((path.clone(), rules.clone()));
+                    self.add_files_at(path, rules, &mut found)?;
                 }
             }
         }
 
-        let mut found = Vec::new();
-        while let Some((path, rules)) = unvisited.pop() {
-            let Ok(meta) = path.symlink_metadata() else {
-                continue;
-            };
-            if path != self.root && self.passes_over(&path, meta.is_dir(), &rules) {
-                continue;
-            }
+        found.reverse();
+        Ok(found)
+    }
 
-            if meta.is_dir() {
-                // First, so that no file can appear between the listing and the watch.
+    /// `rules` are those of the folder that holds `top`.
+    fn add_files_at(
+        &mut self,
+        top: &Path,
+        rules: &Arc<Rules>,
+        found: &mut Vec<PathBuf>,
+    ) -> io::Result<()> {
+        // A change may be a removal.
+        let Ok(meta) = top.symlink_metadata() else {
+            return Ok(());
+        };
+
+        let mut walk = walk::Sorted::new();
+        let mut path = top.to_owned();
+        let mut is_folder = meta.is_dir();
+        let mut rules = rules.clone();
+
+        loop {
+            let is_wanted = path == self.root || !self.passes_over(&path, is_folder, &rules);
+            if is_wanted && is_folder {
+                // The watch comes first, so that no file can appear between it and the listing.
                 self.watch_folder(&path)?;
-                let inside = rules.inside(&path, |name| path.join(name).exists());
-                unvisited.extend(
-                    files::list(&path)
-                        .unwrap_or_default()
-                        .iter()
-                        .map(|entry| (entry.path(), inside.clone())),
-                );
-            } else if !is_editors_own(&path.file_name().unwrap_or_default().to_string_lossy()) {
+                walk.enter_if_readable(&path, rules.inside_on_disk(&path));
+            } else if is_wanted && !is_editors_own(&path) {
                 found.push(path);
             }
+
+            let Some((entry, around)) = walk.next() else {
+                return Ok(());
+            };
+            path = entry.path();
+            is_folder = entry.is_folder();
+            rules = around.clone();
         }
-        Ok(found)
     }
 
     fn passes_over(&self, path: &Path, is_dir: bool, rules: &Rules) -> bool {
@@ -171,16 +192,14 @@ impl FileWatcher {
     /// `None` for a folder whose files are of no interest.
     fn rules_inside(&self, folder: &Path) -> Option<Arc<Rules>> {
         let mut reached = self.root.clone();
-        let mut rules = self
-            .rules_around_root()
-            .inside(&reached, |name| reached.join(name).exists());
+        let mut rules = self.rules_around_root().inside_on_disk(&reached);
         for part in folder.strip_prefix(&self.root).ok()? {
             reached.push(part);
             if self.passes_over(&reached, true, &rules) {
                 return None;
             }
 
-            rules = rules.inside(&reached, |name| reached.join(name).exists());
+            rules = rules.inside_on_disk(&reached);
         }
         Some(rules)
     }

@@ -5,13 +5,13 @@ use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::Os;
-use super::cancel::{CancelToken, TICK};
-use super::sys::files as sys;
-pub use super::sys::files::{NULL_DEVICE, create_private_dir, is_private_dir};
-pub use super::sys::files::{
-    file_clock, link_to_existing, mode, path_from_bytes, set_mode, symlink, umask,
+use crate::cancel::{CancelToken, TICK};
+use crate::sys::files as sys;
+pub use crate::sys::files::{
+    NULL_DEVICE, create_private_dir, file_clock, is_private_dir, link_to_existing, mode, set_mode,
+    symlink, umask,
 };
+use crate::{Os, walk};
 
 /// How long another program may keep a file from being changed.
 const PATIENCE: Duration = Duration::from_millis(2500);
@@ -134,46 +134,44 @@ pub fn create_parent(path: &Path) -> io::Result<()> {
     path.parent().map_or(Ok(()), create_dir_all)
 }
 
-/// The entries of a folder, sorted by the bytes of their names.
-pub fn list(dir: &Path) -> io::Result<Vec<fs::DirEntry>> {
-    let mut entries = fs::read_dir(dir)
-        .and_then(Iterator::collect::<io::Result<Vec<_>>>)
-        .at("list", dir)?;
-    entries.sort_by_cached_key(|entry| entry.file_name().into_encoded_bytes());
-    Ok(entries)
+/// A path that was kept as bytes, such as a link's target. For a name below a root, see `RelPath`.
+pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
+    sys::bytes_as_path(bytes).into_owned()
 }
 
-/// Visits `path` and all below it in sorted order, a folder before its content. Links are not followed.
+/// The entries of a folder, sorted by the bytes of their names.
+pub fn list(dir: &Path) -> io::Result<Vec<fs::DirEntry>> {
+    let entries = walk::read_sorted(dir).at("list", dir)?;
+    Ok(entries.into_iter().map(|entry| entry.inner).collect())
+}
+
+/// Visits `path` and all below it in sorted order, a folder before its content. Links are not
+/// followed.
 pub fn walk(
     path: &Path,
     visit: &mut dyn FnMut(&Path, &Metadata) -> io::Result<()>,
 ) -> io::Result<()> {
-    visit_from(path, &fs::symlink_metadata(path).at("read", path)?, visit)
-}
+    let mut walk = walk::Sorted::new();
+    let mut path = path.to_owned();
+    let mut meta = fs::symlink_metadata(&path).at("read", &path)?;
 
-fn visit_from(
-    path: &Path,
-    meta: &Metadata,
-    visit: &mut dyn FnMut(&Path, &Metadata) -> io::Result<()>,
-) -> io::Result<()> {
-    visit(path, meta)?;
-    for entry in if meta.is_dir() {
-        list(path)?
-    } else {
-        Vec::new()
-    } {
-        let path = entry.path();
+    loop {
+        visit(&path, &meta)?;
+        if meta.is_dir() {
+            walk.enter(&path, ()).at("list", &path)?;
+        }
 
-        // Asking the open folder is quicker, but on Windows a folder's record of a size may be stale.
-        let meta = if Os::HERE == Os::Linux {
-            entry.metadata()
-        } else {
-            fs::symlink_metadata(&path)
+        let Some((entry, ())) = walk.next() else {
+            return Ok(());
         };
+        path = entry.path();
 
-        visit_from(&path, &meta.at("read", &path)?, visit)?;
+        // Asking the open folder is quicker, but on Windows its record of a size may be stale.
+        meta = match Os::HERE {
+            Os::Linux => entry.inner.metadata().at("read", &path)?,
+            Os::Windows => fs::symlink_metadata(&path).at("read", &path)?,
+        };
     }
-    Ok(())
 }
 
 /// Repeats an action while it may have failed only because another program has the file open. On Windows,
@@ -243,20 +241,47 @@ pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
+/// A file's content, for a caller that can do without it, such as a cache. If the file is there
+/// and cannot be read, the debug log says why.
+pub fn read_if_readable(path: &Path) -> Option<Vec<u8>> {
+    if_present(fs::read(path)).unwrap_or_else(|error| {
+        tracing::debug!("going on without {}: {error}", path.display());
+        None
+    })
+}
+
 /// As `remove`, but a large folder can be left half removed.
 pub fn remove_unless_stopped(path: &Path, cancel: &CancelToken) -> io::Result<()> {
     remove_content(path, cancel)?;
     remove(path)
 }
 
-/// What cannot go yet, as in a read-only folder, is left to `remove`.
+/// Empties a folder entry by entry. Failures are left to `remove`, which can also deal with a
+/// read-only folder, and which reports what remains.
 fn remove_content(folder: &Path, cancel: &CancelToken) -> io::Result<()> {
     cancel.check()?;
+
+    let mut walk = walk::Sorted::new();
     if fs::symlink_metadata(folder).is_ok_and(|meta| meta.is_dir()) {
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-            remove_content(&entry.path(), cancel)?;
-            let _ = remove_at_once(&entry.path());
+        walk.enter_if_readable(folder, ());
+    }
+
+    let mut folders = Vec::new();
+    while let Some((entry, ())) = walk.next() {
+        cancel.check()?;
+
+        let path = entry.path();
+        if entry.is_folder() {
+            walk.enter_if_readable(&path, ());
+            folders.push(path);
+        } else {
+            let _ = remove_at_once(&path);
         }
+    }
+
+    for innermost in folders.iter().rev() {
+        cancel.check()?;
+        let _ = remove_at_once(innermost);
     }
     Ok(())
 }

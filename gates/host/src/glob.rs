@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use super::cancel::CancelToken;
-use super::{Os, files};
+use crate::cancel::CancelToken;
+use crate::{Os, walk};
 
 /// A path in which only some pieces may hold wildcards: written text globs, a value never does.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -172,9 +172,13 @@ impl Pattern {
                 visited: Paths::new(),
             };
             if segment.glob == "**" {
-                let wants_files = index + 1 == segments.len();
+                let meaning = if index + 1 == segments.len() {
+                    DoubleStar::EveryFile
+                } else {
+                    DoubleStar::AnyFolder
+                };
                 for path in &found {
-                    search.descend(path, wants_files)?;
+                    search.descend(path, meaning)?;
                 }
             } else if segment.wild {
                 let matcher = compile(&segment.glob)
@@ -227,50 +231,75 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn list(&self, folder: &OsStr) -> io::Result<Vec<std::fs::DirEntry>> {
+    /// Each folder's state is its path as the pattern spells it.
+    fn enter(&self, walk: &mut walk::Sorted<OsString>, folder: OsString) -> io::Result<()> {
         self.cancel.check()?;
-        Ok(files::list(&self.dir.join(folder)).unwrap_or_default())
+        walk.enter_if_readable(&self.dir.join(&folder), folder);
+        Ok(())
     }
 
     fn match_names(&mut self, folder: &OsStr, matcher: &GlobMatcher) -> io::Result<()> {
         let wants_hidden = matcher.glob().glob().starts_with('.');
-        for entry in self.list(folder)? {
-            let name = entry.file_name();
-            if (wants_hidden || !is_hidden(&name)) && matcher.is_match(&name) {
-                self.found.insert(child(folder, &name));
+        let mut walk = walk::Sorted::new();
+        self.enter(&mut walk, folder.to_owned())?;
+
+        while let Some((entry, folder)) = walk.next() {
+            if (wants_hidden || !is_hidden(&entry.name)) && matcher.is_match(&entry.name) {
+                self.found.insert(child(folder, &entry.name));
             }
         }
         Ok(())
     }
 
-    /// A `**` in the middle stands for any folder, this one included; at the end, for every file.
-    fn descend(&mut self, folder: &OsStr, wants_files: bool) -> io::Result<()> {
-        if !self.visited.insert(folder.to_owned()) {
-            return Ok(());
-        }
-        if !wants_files {
-            self.found.insert(folder.to_owned());
-        }
+    fn descend(&mut self, top: &OsStr, meaning: DoubleStar) -> io::Result<()> {
+        let mut walk = walk::Sorted::new();
+        self.enter_once(&mut walk, top.to_owned(), meaning)?;
 
-        for entry in self.list(folder)? {
-            let name = entry.file_name();
-            if is_hidden(&name) {
+        while let Some((entry, folder)) = walk.next() {
+            if is_hidden(&entry.name) {
                 continue;
             }
 
-            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                self.descend(&child(folder, &name), wants_files)?;
-            } else if wants_files {
-                self.found.insert(child(folder, &name));
+            if entry.is_folder() {
+                let inner = child(folder, &entry.name);
+                self.enter_once(&mut walk, inner, meaning)?;
+            } else if meaning == DoubleStar::EveryFile {
+                self.found.insert(child(folder, &entry.name));
             }
         }
         Ok(())
     }
+
+    fn enter_once(
+        &mut self,
+        walk: &mut walk::Sorted<OsString>,
+        folder: OsString,
+        meaning: DoubleStar,
+    ) -> io::Result<()> {
+        if !self.visited.insert(folder.clone()) {
+            return Ok(());
+        }
+
+        if meaning == DoubleStar::AnyFolder {
+            self.found.insert(folder.clone());
+        }
+        self.enter(walk, folder)
+    }
+}
+
+/// What a `**` stands for.
+#[derive(Clone, Copy, PartialEq)]
+enum DoubleStar {
+    /// In the middle of a pattern. The folder in which the search starts is one of them.
+    AnyFolder,
+    /// At the end of a pattern.
+    EveryFile,
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::files;
 
     fn expand(pattern: &Pattern, names: &[&str]) -> Vec<String> {
         let dir = tempfile::tempdir().unwrap();

@@ -32,7 +32,7 @@ impl Tracked {
             let mut paths: Vec<Vec<u8>> = git::tracked(&self.top, &self.env, &self.owner)
                 .ok()?
                 .iter()
-                .map(|entry| entry.path.to_ascii_lowercase())
+                .map(|entry| entry.path.as_bytes().to_ascii_lowercase())
                 .collect();
             paths.sort();
             Some(paths)
@@ -140,12 +140,17 @@ impl Rules {
         }
     }
 
+    /// As `inside`, for a folder that the caller has not listed.
+    pub(crate) fn inside_on_disk(self: &Arc<Rules>, folder: &Path) -> Arc<Rules> {
+        self.inside(folder, |name| folder.join(name).exists())
+    }
+
     /// From the rules at the top, those around `folder`. `None` if it is ignored, or lies behind a link.
     pub fn down_to(self: &Arc<Rules>, folder: &Path) -> Option<Arc<Rules>> {
         let mut rules = self.clone();
         let mut reached = self.repository.top.clone();
         for part in folder.strip_prefix(&self.repository.top).ok()? {
-            rules = rules.inside(&reached, |name| reached.join(name).exists());
+            rules = rules.inside_on_disk(&reached);
             reached.push(part);
             if reached.is_symlink() || rules.ignore(&reached, true) {
                 return None;

@@ -6,15 +6,22 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::env::Env;
-use super::files::{self, At};
-use super::ignored::Rules;
-use super::process::Owner;
-use super::stamp::{Kind, Stamp};
-use super::{git, threads};
+use crate::env::Env;
+use crate::files::{self, At};
+use crate::git;
+use crate::ignored::Rules;
+use crate::process::Owner;
+use crate::stamp::{Kind, Stamp};
+use crate::walk::{self, Entry, has_entry};
 
+/// A scan of a larger checkout fails.
 pub const MOST_FILES: usize = 1_000_000;
 
+#[derive(Debug, thiserror::Error)]
+#[error("the checkout holds more than {MOST_FILES} files")]
+struct TooManyFiles;
+
+/// One file of a [`Scan`].
 #[derive(Clone, Copy)]
 pub struct Scanned {
     pub stamp: Stamp,
@@ -22,20 +29,42 @@ pub struct Scanned {
     pub ignored: bool,
 }
 
+/// Stands for a tool's cache folder, whatever that holds.
+const TOOL_CACHE: Scanned = Scanned {
+    stamp: Stamp {
+        kind: Kind::Folder,
+        size: 0,
+        mtime: 0,
+        ctime: 0,
+        inode: 0,
+    },
+    ignored: true,
+};
+
+/// The files and folders of a checkout at one moment.
 #[derive(Default)]
 pub struct Scan {
-    /// By their paths from the root. The cache folder of a tool that checks it by itself, such as cargo's
-    /// `target`, is one entry, and is not looked into.
+    /// By their paths from the root. The cache folder of a tool that checks it by itself, such as
+    /// cargo's `target`, is one entry, and is not looked into.
     pub files: BTreeMap<String, Scanned>,
-    /// Those that were looked into. The root's name is empty.
+    /// The folders that were looked into. The root's name is empty.
     pub folders: Vec<String>,
 }
 
-struct Unread {
-    path: PathBuf,
+type Folder = walk::Folder<FolderState>;
+
+struct FolderState {
     name: String,
     /// `None` inside an ignored folder.
     rules: Option<Arc<Rules>>,
+}
+
+/// What one folder adds to a scan.
+#[derive(Default)]
+struct Part {
+    files: Vec<(String, Scanned)>,
+    /// The folder's name, if it was looked into.
+    folder: Option<String>,
 }
 
 impl Scan {
@@ -48,16 +77,21 @@ impl Scan {
         owner: &Owner,
     ) -> io::Result<Scan> {
         let rules = Rules::at_top(git::top_of(root).unwrap_or(root), env, owner).down_to(root);
-        let mut tops = vec![Unread {
+        let mut tops = vec![Folder {
             path: root.to_owned(),
-            name: String::new(),
-            rules,
+            state: FolderState {
+                name: String::new(),
+                rules,
+            },
         }];
         for path in elsewhere {
-            tops.push(Unread {
-                path: path.clone(),
+            let state = FolderState {
                 name: files::shown(path, root),
                 rules: None,
+            };
+            tops.push(Folder {
+                path: path.clone(),
+                state,
             });
         }
 
@@ -65,19 +99,19 @@ impl Scan {
         let mut files = Vec::new();
         let mut folders = Vec::new();
         for top in tops {
-            let parts = threads::parallel_tree(top, |folder| {
+            let parts = walk::parallel(top, |folder, entries, below| {
                 owner.cancel.check()?;
-                let (part, below) = read(folder, left_out)?;
-                if count.fetch_add(part.0.len(), Ordering::Relaxed) > MOST_FILES {
-                    return Err(io::Error::other(format!(
-                        "the checkout holds more than {MOST_FILES} files"
-                    )));
+
+                let part = scan_folder(folder, entries, left_out, below)?;
+                if count.fetch_add(part.files.len(), Ordering::Relaxed) > MOST_FILES {
+                    return Err(io::Error::other(TooManyFiles));
                 }
-                Ok((part, below))
+                Ok(part)
             })?;
-            for (found, folder) in parts {
-                files.extend(found);
-                folders.extend(folder);
+
+            for part in parts {
+                files.extend(part.files);
+                folders.extend(part.folder);
             }
         }
 
@@ -87,19 +121,23 @@ impl Scan {
         })
     }
 
-    /// Adds single files, and their folders.
+    /// Adds those of some single files that exist, and their folders.
     pub fn add_files<'a>(&mut self, root: &Path, names: impl Iterator<Item = &'a String>) {
         let mut folders = BTreeSet::new();
         for name in names {
-            if let Ok(stamp) = Stamp::of(&root.join(name)) {
-                self.files.insert(
-                    name.clone(),
-                    Scanned {
-                        stamp,
-                        ignored: false,
-                    },
-                );
-                folders.extend(name.rsplit_once('/').map(|(folder, _)| folder.to_owned()));
+            let Ok(stamp) = Stamp::of(&root.join(name)) else {
+                continue;
+            };
+
+            self.files.insert(
+                name.clone(),
+                Scanned {
+                    stamp,
+                    ignored: false,
+                },
+            );
+            if let Some((folder, _)) = name.rsplit_once('/') {
+                folders.insert(folder.to_owned());
             }
         }
 
@@ -122,6 +160,7 @@ impl Scan {
     }
 }
 
+/// The path of `name` in `folder`, which is empty for the root.
 pub fn join(folder: &str, name: &str) -> String {
     if folder.is_empty() {
         name.to_owned()
@@ -130,73 +169,66 @@ pub fn join(folder: &str, name: &str) -> String {
     }
 }
 
-/// A folder's own entries, and its name if it was looked into.
-type Part = (Vec<(String, Scanned)>, Option<String>);
+/// A Python environment has a `CACHEDIR.TAG` too, but nothing checks its content.
+fn is_tool_cache(folder: &Path, entries: &[Entry]) -> bool {
+    has_entry(entries, ".rustc_info.json")
+        || (has_entry(entries, "CACHEDIR.TAG") && !has_entry(entries, "pyvenv.cfg"))
+        || folder.ends_with("__pycache__")
+}
 
-fn read(folder: Unread, left_out: &Path) -> io::Result<(Part, Vec<Unread>)> {
-    let listed = match std::fs::read_dir(&folder.path) {
+fn scan_folder(
+    folder: Folder,
+    entries: io::Result<Vec<Entry>>,
+    left_out: &Path,
+    below: &mut Vec<Folder>,
+) -> io::Result<Part> {
+    let entries = match entries {
         Err(error)
             if files::is_missing(&error) || error.kind() == io::ErrorKind::PermissionDenied =>
         {
-            return Ok(Default::default());
+            tracing::debug!("not scanning {}: {error}", folder.path.display());
+            return Ok(Part::default());
         }
         other => other.at("list", &folder.path)?,
     };
 
-    let entries: Vec<_> = listed
-        .flatten()
-        .map(|entry| (entry.file_name(), entry))
-        .collect();
-    let has = |wanted: &str| entries.iter().any(|(name, _)| name == wanted);
-    let is_tagged = has(".rustc_info.json") || (has("CACHEDIR.TAG") && !has("pyvenv.cfg"));
-    if !folder.name.is_empty() && (is_tagged || folder.path.ends_with("__pycache__")) {
-        let stamp = Stamp {
-            kind: Kind::Folder,
-            size: 0,
-            mtime: 0,
-            ctime: 0,
-            inode: 0,
-        };
-        return Ok((
-            (
-                vec![(
-                    folder.name,
-                    Scanned {
-                        stamp,
-                        ignored: true,
-                    },
-                )],
-                None,
-            ),
-            Vec::new(),
-        ));
+    let FolderState {
+        name: folder_name,
+        rules,
+    } = folder.state;
+    if !folder_name.is_empty() && is_tool_cache(&folder.path, &entries) {
+        return Ok(Part {
+            files: vec![(folder_name, TOOL_CACHE)],
+            folder: None,
+        });
     }
 
-    let rules = folder.rules.map(|rules| rules.inside(&folder.path, has));
-    let mut found = Vec::with_capacity(entries.len());
-    let mut below = Vec::new();
-    for (own, entry) in entries.iter().filter(|(own, _)| own != ".git") {
+    let rules = rules.map(|rules| rules.inside(&folder.path, |name| has_entry(&entries, name)));
+    let mut files = Vec::with_capacity(entries.len());
+    for entry in entries.iter().filter(|entry| entry.name != ".git") {
         let path = entry.path();
-        let name = join(&folder.name, &own.to_string_lossy());
-        let is_dir = entry.file_type().is_ok_and(|kind| kind.is_dir());
+        let name = join(&folder_name, &entry.name.to_string_lossy());
+        let is_folder = entry.is_folder();
         let ignored = rules
             .as_ref()
-            .is_none_or(|rules| rules.ignore(&path, is_dir));
-        if !is_dir {
-            // It may have gone since the folder was listed.
-            found.extend(
-                Stamp::of_entry(entry)
-                    .ok()
-                    .map(|stamp| (name, Scanned { stamp, ignored })),
-            );
+            .is_none_or(|rules| rules.ignore(&path, is_folder));
+
+        if !is_folder {
+            // The file may have gone since the folder was listed.
+            if let Ok(stamp) = Stamp::of_entry(&entry.inner) {
+                files.push((name, Scanned { stamp, ignored }));
+            }
         } else if path != left_out {
-            below.push(Unread {
+            let rules = if ignored { None } else { rules.clone() };
+            below.push(Folder {
                 path,
-                name,
-                rules: if ignored { None } else { rules.clone() },
+                state: FolderState { name, rules },
             });
         }
     }
 
-    Ok(((found, Some(folder.name)), below))
+    Ok(Part {
+        files,
+        folder: Some(folder_name),
+    })
 }
