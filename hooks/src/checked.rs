@@ -5,6 +5,7 @@ use std::io;
 use std::path::PathBuf;
 
 use gates_config::HookKind;
+use gates_host::RelPath;
 use gates_host::git::{Index, Repo};
 use gates_host::hash::{self, Digest};
 
@@ -16,7 +17,7 @@ pub enum Files {
     #[default]
     All,
     /// Paths from the repository's top.
-    Changed(HashSet<Vec<u8>>),
+    Changed(HashSet<RelPath>),
     /// Absolute paths of files, tracked or not, and of folders.
     Named(Vec<PathBuf>),
     /// A commit's message, which hooks may edit.
@@ -110,7 +111,11 @@ impl Checked {
     pub fn digest(&self, repo: Option<&Repo>) -> io::Result<Digest> {
         let files = match &self.files {
             Files::All => "all".to_owned(),
-            Files::Changed(paths) => format!("{:?}", std::collections::BTreeSet::from_iter(paths)),
+            Files::Changed(paths) => {
+                let sorted =
+                    std::collections::BTreeSet::from_iter(paths.iter().map(RelPath::as_bytes));
+                format!("{sorted:?}")
+            }
             Files::Named(paths) => format!("{paths:?}"),
             Files::Message(file) => format!("message {:?}", std::fs::read(file)?),
         };
@@ -131,12 +136,7 @@ impl Checked {
                 (repo.branch()?, repo.is_merging(), repo.resolve("HEAD")?)
             );
             for entry in repo.index()? {
-                text += &format!(
-                    "{:o} {} {}\0",
-                    entry.mode,
-                    entry.id(),
-                    String::from_utf8_lossy(&entry.path)
-                );
+                text += &format!("{:o} {} {}\0", entry.mode, entry.id(), entry.path);
             }
         }
 

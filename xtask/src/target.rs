@@ -176,7 +176,7 @@ impl Target {
             None => repo.index()?,
         };
 
-        repo.read_through_links(&entries, &path)?
+        repo.read_through_links(&entries, &path.as_str().into())?
             .map(load)
             .transpose()
     }
@@ -194,12 +194,14 @@ impl Target {
             let parse = |bytes: Vec<u8>| ConfigFile::parse(repo.top.join(&path), &bytes);
             let file = match &self.kind {
                 TargetKind::WorkingTree => None,
-                TargetKind::Staged => repo.read_through_links(&repo.index()?, &path)?.map(parse),
+                TargetKind::Staged => repo
+                    .read_through_links(&repo.index()?, &path.as_str().into())?
+                    .map(parse),
                 TargetKind::Commit { tree, .. } => {
                     match repo.blob(&format!("{tree}:{path}"))?.map(parse) {
                         // It may be the text of a link. Only then is the tree worth listing.
                         Some(Err(_)) => repo
-                            .read_through_links(&repo.tree_entries(tree)?, &path)?
+                            .read_through_links(&repo.tree_entries(tree)?, &path.as_str().into())?
                             .map(parse),
                         other => other,
                     }

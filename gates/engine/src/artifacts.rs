@@ -62,9 +62,9 @@ pub(super) fn declared(run: &Run, scope: &Scope, gate: &Gate) -> Result<Declared
     let files = matches
         .files
         .iter()
-        .filter(|(_, stamp)| stamp.kind != Kind::Folder);
+        .filter(|file| file.stamp.kind != Kind::Folder);
     let paths = files
-        .map(|(name, _)| files::normalize(&scope.root().join(files::path_from_bytes(name))))
+        .map(|file| files::normalize(&file.path.under(scope.root())))
         .collect();
     Ok(Declared {
         paths,

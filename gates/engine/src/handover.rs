@@ -16,12 +16,13 @@ use gates_config::plan::Plan;
 use gates_exec::events::Outcome;
 use gates_exec::remote;
 use gates_exec::step::{Context, Failure};
+use gates_host::file_set::Stamped;
 use gates_host::files::{self, At};
 use gates_host::git::Repo;
 use gates_host::pack;
 use gates_host::process::Owner;
 use gates_host::stamp::{Kind, Stamp};
-use gates_host::{hash, unpack};
+use gates_host::{RelPath, hash, unpack};
 use gates_reuse::GateReport;
 use gates_reuse::results;
 
@@ -75,7 +76,7 @@ pub(super) fn send(
             )));
         }
         listed.insert(
-            name.as_bytes().to_vec(),
+            RelPath::from(name.as_str()),
             Stamp::of(&root.join(name)).at("read", name.as_ref())?,
         );
     }
@@ -105,7 +106,9 @@ pub(super) fn send(
             listed.extend(
                 results::output_set(&scope, gate)?
                     .outputs(context.cancel())?
-                    .files,
+                    .files
+                    .into_iter()
+                    .map(|file| (file.path, file.stamp)),
             );
         }
 
@@ -127,7 +130,7 @@ pub(super) fn send(
     for name in listed
         .iter()
         .filter(|(_, stamp)| stamp.kind == Kind::Link)
-        .map(|(name, _)| files::path_from_bytes(name))
+        .map(|(name, _)| name.as_path())
     {
         if root
             .join(&name)
@@ -157,7 +160,11 @@ pub(super) fn send(
         packed.file(),
         &manifest,
         root,
-        &Vec::from_iter(listed),
+        &Vec::from_iter(
+            listed
+                .into_iter()
+                .map(|(path, stamp)| Stamped { path, stamp }),
+        ),
         &needles,
         &meter,
     )?

@@ -1,40 +1,62 @@
-//! Windows opens `Src/a.c` where the folder is `src`, and Linux does not. Such a path must not pass on one and
-//! fail on the other.
+//! Windows opens `Src/a.c` where the folder is `src`, and Linux does not. Such a path must not pass
+//! on one system and fail on the other.
 
 use std::collections::{HashMap, HashSet};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{Os, files, sys};
+use crate::{Os, RelPath, files, sys, walk};
 
-/// Fails if a part of `path` below `root` is on disk under another letter case. Outside the root, the spelling is
-/// the machine's own affair.
+#[derive(Debug, thiserror::Error)]
+enum CaseError {
+    #[error("`{written}` is spelt `{on_disk}` on disk, and Linux tells the two apart")]
+    SpeltOtherwise { written: String, on_disk: String },
+    #[error("`{0}` and `{1}` are one file on Windows")]
+    SameFile(RelPath, RelPath),
+}
+
+impl From<CaseError> for io::Error {
+    fn from(error: CaseError) -> io::Error {
+        let kind = match error {
+            CaseError::SpeltOtherwise { .. } => io::ErrorKind::NotFound,
+            CaseError::SameFile(..) => io::ErrorKind::Other,
+        };
+        io::Error::new(kind, error)
+    }
+}
+
+/// Fails if a part of `path` below `root` is on disk under another letter case. The spelling of a
+/// path outside the root is not checked.
 pub fn check(root: &Path, path: &Path) -> io::Result<()> {
     if Os::HERE == Os::Linux {
         return Ok(());
     }
 
     let path = files::normalize(path);
+    let Ok(inside) = path.strip_prefix(root) else {
+        return Ok(());
+    };
+
     let mut so_far = root.to_owned();
-    for written in path.strip_prefix(root).into_iter().flatten() {
+    for written in inside {
         so_far.push(written);
         let Some(on_disk) = sys::files::name_on_disk(&so_far) else {
             break;
         };
 
         // A short name such as PROGRA~1 differs by more than case.
-        if on_disk != written
-            && on_disk.to_string_lossy().to_lowercase() == written.to_string_lossy().to_lowercase()
-        {
+        if differ_by_case_alone(&on_disk, written) {
             let written = files::shown(&so_far, root);
             let on_disk = files::shown(&so_far.with_file_name(on_disk), root);
-            let message =
-                format!("`{written}` is spelt `{on_disk}` on disk, and Linux tells the two apart");
-            return Err(io::Error::new(io::ErrorKind::NotFound, message));
+            return Err(CaseError::SpeltOtherwise { written, on_disk }.into());
         }
     }
     Ok(())
+}
+
+fn differ_by_case_alone(one: &OsStr, other: &OsStr) -> bool {
+    one != other && one.to_string_lossy().to_lowercase() == other.to_string_lossy().to_lowercase()
 }
 
 /// Fails if two of the paths differ by letter case alone, since one would overwrite the other.
@@ -44,45 +66,43 @@ pub fn check_distinct(paths: impl IntoIterator<Item = PathBuf>) -> io::Result<()
     }
 
     let mut seen = HashMap::new();
-    for path in paths.into_iter().map(|path| files::slashed(&path)) {
-        if let Some(other) = seen.insert(path.to_lowercase(), path.clone())
+    for path in paths {
+        let path = RelPath::from(&*path);
+        if let Some(other) = seen.insert(path.to_string_lossy().to_lowercase(), path.clone())
             && other != path
         {
-            return Err(io::Error::other(format!(
-                "`{other}` and `{path}` are one file on Windows"
-            )));
+            return Err(CaseError::SameFile(other, path).into());
         }
     }
     Ok(())
 }
 
-/// Whether each of the paths below `root` is on disk in just that spelling. It lists each folder once.
-pub(crate) fn all_match(root: &Path, paths: impl IntoIterator<Item = PathBuf>) -> bool {
+/// Whether each of the paths is on disk in just that spelling. Each folder is listed once.
+pub(crate) fn all_match<'a>(root: &Path, paths: impl IntoIterator<Item = &'a RelPath>) -> bool {
     if Os::HERE == Os::Linux {
         return true;
     }
 
     let mut listings: HashMap<PathBuf, HashSet<OsString>> = HashMap::new();
-    let list = |folder: &PathBuf| {
-        files::list(folder)
-            .into_iter()
-            .flatten()
-            .map(|entry| entry.file_name())
-            .collect()
-    };
-
     for path in paths {
         let mut folder = root.to_owned();
-        for name in &path {
-            if !listings
+        for name in path.as_path().iter() {
+            let listing = listings
                 .entry(folder.clone())
-                .or_insert_with_key(list)
-                .contains(name)
-            {
+                .or_insert_with(|| names_in(&folder));
+            if !listing.contains(name) {
                 return false;
             }
             folder.push(name);
         }
     }
     true
+}
+
+/// Nothing matches in a folder that cannot be read.
+fn names_in(folder: &Path) -> HashSet<OsString> {
+    match walk::read(folder) {
+        Ok(entries) => entries.into_iter().map(|entry| entry.name).collect(),
+        Err(_) => HashSet::new(),
+    }
 }

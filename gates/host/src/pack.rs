@@ -8,10 +8,31 @@ use crate::file_set::Stamped;
 use crate::files::{self, At};
 use crate::meter::Meter;
 use crate::stamp::Kind;
+use crate::{RelPath, threads};
 
+/// The name of a pack's first entry.
 pub const MANIFEST: &str = "manifest.json";
+/// The folder of a pack that holds the checkout's files.
 pub const FILES: &str = "outputs/";
 
+const COMPRESSION_LEVEL: i32 = 3;
+const LARGEST_READ_BYTES: u64 = 256 << 10;
+
+#[derive(Debug, thiserror::Error)]
+enum PackError {
+    #[error("an output's name is not Unicode")]
+    NotUnicode,
+    #[error("the output {0} is neither a file, a folder nor a link")]
+    SpecialFile(RelPath),
+}
+
+impl From<PackError> for io::Error {
+    fn from(error: PackError) -> io::Error {
+        io::Error::other(error)
+    }
+}
+
+/// Sets the flag in `found` for each of `needles` that `bytes` hold.
 pub fn note_found(needles: &[Vec<u8>], found: &mut [bool], bytes: &[u8]) {
     for (needle, found) in needles.iter().zip(found) {
         *found = *found || memchr::memmem::find(bytes, needle).is_some();
@@ -19,26 +40,29 @@ pub fn note_found(needles: &[Vec<u8>], found: &mut [bool], bytes: &[u8]) {
 }
 
 /// Notes which of some texts pass through a reader.
-struct Scan<'a, R> {
+struct SearchingReader<'a, R> {
     source: R,
     needles: &'a [Vec<u8>],
     found: &'a mut [bool],
+    /// The last read, after enough of the one before it to hold the start of any needle.
     window: Vec<u8>,
 }
 
-impl<R: Read> Read for Scan<'_, R> {
+impl<R: Read> Read for SearchingReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.source.read(buffer)?;
+
         let overlap = self.needles.iter().map(Vec::len).max().unwrap_or(0);
         self.window
             .drain(..self.window.len().saturating_sub(overlap));
         self.window.extend_from_slice(&buffer[..count]);
+
         note_found(self.needles, self.found, &self.window);
         Ok(count)
     }
 }
 
-/// Says for each of `needles` whether the files hold it.
+/// Writes a pack, and says for each of `needles` whether the files hold it.
 pub fn write(
     file: &File,
     manifest: &[u8],
@@ -47,58 +71,76 @@ pub fn write(
     needles: &[Vec<u8>],
     meter: &Meter,
 ) -> io::Result<Vec<bool>> {
-    let mut found = vec![false; needles.len()];
-    let mut pack = writer(file, 3)?;
-    pack.append_data(
-        &mut new_header(manifest.len() as u64, 0o644),
-        MANIFEST,
-        manifest,
-    )?;
-    for (name, stamp) in listed {
-        let text = std::str::from_utf8(name)
-            .map_err(|_| io::Error::other("an output's name is not Unicode"))?;
-        let path = root.join(text);
+    let mut packer = Packer {
+        tar: writer(file, COMPRESSION_LEVEL)?,
+        root,
+        needles,
+        found: vec![false; needles.len()],
+        meter,
+    };
+
+    let mut header = new_header(manifest.len() as u64, 0o644);
+    packer.tar.append_data(&mut header, MANIFEST, manifest)?;
+    for entry in listed {
+        packer.append(entry)?;
+    }
+
+    packer.tar.into_inner()?.finish()?;
+    Ok(packer.found)
+}
+
+struct Packer<'a> {
+    tar: tar::Builder<zstd::Encoder<'static, &'a File>>,
+    root: &'a Path,
+    needles: &'a [Vec<u8>],
+    found: Vec<bool>,
+    meter: &'a Meter<'a>,
+}
+
+impl Packer<'_> {
+    fn append(&mut self, entry: &Stamped) -> io::Result<()> {
+        let text = entry.path.to_str().ok_or(PackError::NotUnicode)?;
         let name = format!("{FILES}{text}");
-        let mut header = new_header(0, 0o755);
-        match stamp.kind {
-            Kind::Folder => {
-                header.set_entry_type(tar::EntryType::Directory);
-                pack.append_data(&mut header, name, io::empty())?;
-            }
-            Kind::Link => {
-                let target = files::slashed(&path.read_link().at("read", &path)?);
-                note_found(needles, &mut found, target.as_bytes());
-                header.set_entry_type(tar::EntryType::Symlink);
-                pack.append_link(&mut header, name, target)?;
-            }
-            Kind::File | Kind::Executable => {
-                let source = File::open(&path).at("read", &path)?;
-                let mut header = new_header(
-                    stamp.size,
-                    files::mode(&source.metadata()?).unwrap_or(0o644),
-                );
-                let scan = Scan {
-                    source: meter.reader(source).take(stamp.size),
-                    needles,
-                    found: &mut found,
-                    window: Vec::new(),
-                };
-                pack.append_data(
-                    &mut header,
-                    name,
-                    BufReader::with_capacity(stamp.size.clamp(1, 256 << 10) as usize, scan),
-                )?;
-            }
-            Kind::Other => {
-                return Err(io::Error::other(format!(
-                    "the output {text} is neither a file, a folder nor a link"
-                )));
-            }
+        let path = entry.path.under(self.root);
+
+        match entry.stamp.kind {
+            Kind::Folder => self.append_folder(&name),
+            Kind::Link => self.append_link(&name, &path),
+            Kind::File | Kind::Executable => self.append_file(&name, &path, entry.stamp.size),
+            Kind::Other => Err(PackError::SpecialFile(entry.path.clone()).into()),
         }
     }
 
-    pack.into_inner()?.finish()?;
-    Ok(found)
+    fn append_folder(&mut self, name: &str) -> io::Result<()> {
+        let mut header = new_header(0, 0o755);
+        header.set_entry_type(tar::EntryType::Directory);
+        self.tar.append_data(&mut header, name, io::empty())
+    }
+
+    fn append_link(&mut self, name: &str, path: &Path) -> io::Result<()> {
+        let target = files::slashed(&path.read_link().at("read", path)?);
+        note_found(self.needles, &mut self.found, target.as_bytes());
+
+        let mut header = new_header(0, 0o755);
+        header.set_entry_type(tar::EntryType::Symlink);
+        self.tar.append_link(&mut header, name, target)
+    }
+
+    fn append_file(&mut self, name: &str, path: &Path, size: u64) -> io::Result<()> {
+        let source = File::open(path).at("read", path)?;
+        let mode = files::mode(&source.metadata().at("read", path)?).unwrap_or(0o644);
+
+        let searching = SearchingReader {
+            source: self.meter.reader(source).take(size),
+            needles: self.needles,
+            found: &mut self.found,
+            window: Vec::new(),
+        };
+        let content =
+            BufReader::with_capacity(size.clamp(1, LARGEST_READ_BYTES) as usize, searching);
+        self.tar
+            .append_data(&mut new_header(size, mode), name, content)
+    }
 }
 
 /// A zstd-compressed tar, whose checksum is checked when it has been read to the end.
@@ -106,14 +148,17 @@ pub fn writer(file: &File, level: i32) -> io::Result<tar::Builder<zstd::Encoder<
     Ok(tar::Builder::new(zstd_encoder(file, level)?))
 }
 
-/// With a checksum. Any number of workers from one up gives the same bytes, and each costs memory.
+/// A compressor that writes a checksum. It starts worker threads of its own.
 pub fn zstd_encoder(file: &File, level: i32) -> io::Result<zstd::Encoder<'static, &File>> {
     let mut encoder = zstd::Encoder::new(file, level)?;
     encoder.include_checksum(true)?;
-    encoder.multithread(super::cores().min(8) as u32)?;
+
+    // Any number of workers from one up gives the same bytes, and each costs memory.
+    encoder.multithread(threads::cores().min(8) as u32)?;
     Ok(encoder)
 }
 
+/// A tar header with no time and no owner.
 pub fn new_header(size: u64, mode: u32) -> tar::Header {
     let mut header = tar::Header::new_gnu();
     header.set_size(size);

@@ -37,12 +37,7 @@ pub fn committed_tree(repo: &Repo) -> io::Result<Option<String>> {
 /// Whether the submodules are filled, or left empty, as `[checkout]` wants them for a push. git calls a tree
 /// clean either way.
 pub fn has_wanted_submodules(repo: &Repo, checkout: Checkout) -> io::Result<bool> {
-    let is_filled = |entry: &Entry| {
-        repo.top
-            .join(files::path_from_bytes(&entry.path))
-            .join(".git")
-            .exists()
-    };
+    let is_filled = |entry: &Entry| entry.path.under(&repo.top).join(".git").exists();
 
     let wanted = checkout.submodules != Some(false);
     Ok(repo
@@ -60,7 +55,7 @@ impl Stamps {
         let mut paths: Vec<PathBuf> = repo
             .tracked_files()?
             .iter()
-            .map(|name| repo.top.join(name))
+            .map(|path| path.under(&repo.top))
             .collect();
         paths.push(repo.git_dir.join("HEAD"));
         Ok(Stamps::of(paths))

@@ -10,7 +10,7 @@ use gates_host::file_set::{Matches, Stamped};
 use gates_host::hash::{self, Digest};
 use gates_host::stamp::{Kind, Stamp};
 use gates_host::store::StatCache;
-use gates_host::{files, lock};
+use gates_host::{RelPath, files, lock};
 
 /// For each name, what tells one state of that file from another.
 pub type FileDigests = BTreeMap<String, String>;
@@ -36,8 +36,8 @@ impl Listing {
     /// Of the names, kinds and contents.
     pub fn digest(&self) -> String {
         let mut bytes = Vec::with_capacity(self.files.len() * 100);
-        for ((name, stamp), digest) in self.files.iter().zip(&self.digests) {
-            bytes.extend_from_slice(name);
+        for (Stamped { path, stamp }, digest) in self.files.iter().zip(&self.digests) {
+            bytes.extend_from_slice(path.as_bytes());
             bytes.extend_from_slice(&[0, stamp.kind as u8]);
             bytes.extend_from_slice(digest);
         }
@@ -50,7 +50,7 @@ impl Listing {
         hash::short(
             self.files
                 .iter()
-                .map(|(_, stamp)| stamp.bytes())
+                .map(|file| file.stamp.bytes())
                 .collect::<Vec<_>>()
                 .as_flattened(),
         )
@@ -62,8 +62,8 @@ impl Listing {
 
     pub fn marks_where(&self, is_wanted: impl Fn(&str) -> bool) -> FileDigests {
         let mut marks = FileDigests::new();
-        for ((name, stamp), digest) in self.files.iter().zip(&self.digests) {
-            let name = String::from_utf8_lossy(name);
+        for (Stamped { path, stamp }, digest) in self.files.iter().zip(&self.digests) {
+            let name = path.to_string_lossy();
             if is_wanted(&name) {
                 marks.insert(name.into_owned(), mark(stamp.kind, digest));
             }
@@ -112,10 +112,7 @@ impl FileHashes {
         let mut cache = lock(&self.cache);
         let cache = cache.get_or_insert_with(|| StatCache::open(&self.file));
         cache.stamps_taken_after(started);
-        let named: Vec<_> = files
-            .iter()
-            .map(|(name, stamp)| (&name[..], *stamp))
-            .collect();
+        let named: Vec<_> = files.iter().map(|file| (&file.path, file.stamp)).collect();
         Ok(Listing {
             digests: cache.hashes(&self.root, &named, cancel)?,
             files,
@@ -135,9 +132,9 @@ impl FileHashes {
             let mut files = Vec::new();
             for name in names {
                 match self.follow(name) {
-                    Ok((real, stamp)) if stamp.size <= LARGEST_HASHED_READ => {
+                    Ok((path, stamp)) if stamp.size <= LARGEST_HASHED_READ => {
                         hashed.push(name);
-                        files.push((real.into_bytes(), stamp));
+                        files.push(Stamped { path, stamp });
                     }
                     Ok((_, stamp)) => drop(marks.insert(name.clone(), hash::short(&stamp.bytes()))),
                     Err(_) => drop(marks.insert(name.clone(), ABSENT.to_owned())),
@@ -149,7 +146,7 @@ impl FileHashes {
                 unmatched: Vec::new(),
             })
         })?;
-        for (name, ((_, stamp), digest)) in hashed
+        for (name, (Stamped { stamp, .. }, digest)) in hashed
             .into_iter()
             .zip(listing.files.iter().zip(&listing.digests))
         {
@@ -158,15 +155,15 @@ impl FileHashes {
         Ok(marks)
     }
 
-    fn follow(&self, name: &str) -> io::Result<(String, Stamp)> {
+    fn follow(&self, name: &str) -> io::Result<(RelPath, Stamp)> {
         let path = self.root.join(name);
         let stamp = Stamp::of(&path)?;
         if stamp.kind != Kind::Link {
-            return Ok((name.to_owned(), stamp));
+            return Ok((name.into(), stamp));
         }
 
         let real = files::canonical(&path)?;
-        Ok((files::slashed(&real), Stamp::of(&real)?))
+        Ok((RelPath::from(&*real), Stamp::of(&real)?))
     }
 
     pub fn save(&self) {

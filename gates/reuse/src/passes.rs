@@ -294,7 +294,7 @@ impl<'a> Passes<'a> {
                 let path = files::normalize(&Path::new(&self.prefix).join(name));
                 if !path
                     .ancestors()
-                    .any(|above| tracked.contains(&files::slashed(above)))
+                    .any(|above| tracked.contains(&gates_host::RelPath::from(above)))
                 {
                     doubts.insert(
                         index,

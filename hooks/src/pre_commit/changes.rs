@@ -8,7 +8,7 @@ use gates_host::git::IndexChanges;
 use gates_host::hash::Digest;
 use gates_host::stamp::{Kind, Stamp};
 use gates_host::store::StatCache;
-use gates_host::{git, hash};
+use gates_host::{RelPath, git, hash};
 
 use super::hook_run::HookRun;
 use super::result::{HookResult, Violation};
@@ -29,7 +29,7 @@ pub struct Baseline {
 #[derive(Default)]
 struct Staging {
     /// The paths that it holds as the working tree does, or no longer holds.
-    settled: HashSet<Vec<u8>>,
+    settled: HashSet<RelPath>,
     /// Those whose entry has changed, and now differs from the working tree.
     unsettled: Vec<String>,
 }
@@ -62,7 +62,7 @@ impl HookRun<'_> {
         let mut cache = StatCache::open(&self.context.home.hashes(&top));
         self.restamp(files);
         let mut indices = Vec::new();
-        let mut stamped: Vec<(&[u8], Stamp)> = Vec::new();
+        let mut stamped: Vec<(&RelPath, Stamp)> = Vec::new();
         for &index in files {
             let file = &self.tree.files[index];
             if let Some(stamp) = file.stamp
@@ -117,7 +117,7 @@ impl HookRun<'_> {
             return Ok(staging);
         }
 
-        let edited: HashSet<Vec<u8>> = HashSet::from_iter(repo.edited()?);
+        let edited: HashSet<RelPath> = HashSet::from_iter(repo.edited()?);
         let before = Vec::from_iter(self.tree.files.iter().map(|file| file.entry.clone()));
         let changed = IndexChanges::between(&before, &repo.index()?).entries;
         let mut changed: HashMap<_, _> = changed

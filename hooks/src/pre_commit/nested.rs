@@ -23,11 +23,12 @@ impl HookRun<'_> {
                 continue;
             };
 
-            let in_git =
-                &file.entry.path[..=memchr::memrchr(b'/', &file.entry.path).unwrap_or_default()];
+            let in_git = file.entry.path.parent().unwrap_or_default();
             let has_files = match &self.checked.files {
                 Files::All => true,
-                Files::Changed(paths) => paths.iter().any(|path| path.starts_with(in_git)),
+                Files::Changed(paths) => paths
+                    .iter()
+                    .any(|path| *path != in_git && path.is_within(&in_git)),
                 Files::Named(paths) => paths
                     .iter()
                     .any(|path| path.starts_with(self.tree.base.join(folder))),

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 
 use file_identify::{Tag, TagSet};
 use gates_host::cancel::CancelToken;
-use gates_host::file_set::FileSet;
-use gates_host::files;
+use gates_host::file_set::{FileSet, Stamped};
 use gates_host::git::{self, Entry, Repo};
 use gates_host::glob::Pattern;
 use gates_host::process::Owner;
 use gates_host::stamp::{Kind, Stamp};
+use gates_host::{RelPath, files};
 
 use super::config::{self, HookKeys};
 use crate::Files;
@@ -40,8 +40,8 @@ pub struct Tree {
 fn without_git(base: &Path, owner: &Owner) -> io::Result<Vec<Entry>> {
     let found = FileSet::new(base, &[Pattern::wild("**")])?.sources(&Default::default(), owner)?;
     let mut entries = Vec::new();
-    for (path, stamp) in found.files {
-        if files::path_from_bytes(&path).is_relative() {
+    for Stamped { path, stamp } in found.files {
+        if path.as_path().is_relative() {
             let mut entry = Entry::default();
             entry.path = path;
             entry.mode = if stamp.kind == Kind::Executable {
@@ -65,7 +65,7 @@ impl Tree {
     pub fn read(base: &Path, repo: Option<Repo>, owner: &Owner) -> io::Result<Tree> {
         let prefix = repo
             .as_ref()
-            .map(|repo| repo.prefix(base))
+            .map(|repo| repo.path_of(base))
             .unwrap_or_default();
         let entries = match &repo {
             Some(repo) => repo.index()?,
@@ -74,12 +74,16 @@ impl Tree {
 
         let mut tracked = Vec::with_capacity(entries.len());
         for entry in entries {
-            let Some(relative) = entry.path.strip_prefix(prefix.as_bytes()) else {
+            let Some(relative) = entry
+                .path
+                .strip_prefix(&prefix)
+                .filter(|path| !path.is_root())
+            else {
                 continue;
             };
 
-            let name = String::from_utf8_lossy(relative).into_owned();
-            let path = base.join(files::path_from_bytes(relative));
+            let name = relative.to_string_lossy().into_owned();
+            let path = relative.under(base);
             tracked.push(TrackedFile {
                 entry,
                 name,
@@ -126,7 +130,7 @@ impl Tree {
         for path in untracked {
             let name = files::shown(path, &self.base);
             let mut entry = Entry::default();
-            entry.path = files::slashed(path).into_bytes();
+            entry.path = RelPath::from(path.as_path());
             self.files.push(TrackedFile {
                 entry,
                 name,

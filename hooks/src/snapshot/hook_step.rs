@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use gates_exec::step::{Context, Failure, StepReport};
-use gates_host::files;
 use gates_host::git::{Entry, IndexChanges, Repo};
 use gates_host::stamp::{Kind, Stamp};
+use gates_host::{RelPath, files};
 
 use super::Content;
 use super::fixes::{Delivery, Fix};
@@ -48,7 +48,7 @@ impl<'a> HookSteps<'a> {
     /// Before any step has run in `copy`.
     pub fn new(origin: &'a Repo, copy: &'a Repo, content: Content) -> io::Result<HookSteps<'a>> {
         let files = gates_host::parallel(&copy.index()?, |entry| {
-            let path = copy.top.join(files::path_from_bytes(&entry.path));
+            let path = entry.path.under(&copy.top);
             CheckedOut {
                 entry: entry.clone(),
                 stamp: Stamp::of(&path).ok(),
@@ -107,7 +107,7 @@ impl<'a> HookSteps<'a> {
         let index = self.copy.index()?;
 
         // It lasts until the loans have ended: a snapshot that a kill leaves without its own git folder is emptied.
-        let shared = self.origin.share_with(&self.copy.top)?;
+        let worktree = self.origin.attach_worktree(&self.copy.top)?;
         let mut loans = Loans::new(&self.copy.top, &self.origin.top, &index);
         if let Some(error) = loans.lend().first() {
             context.events.warn(format!(
@@ -127,11 +127,11 @@ impl<'a> HookSteps<'a> {
         let is_staged = |path: &Path| {
             handed_back
                 .as_ref()
-                .is_ok_and(|staged| staged.has(files::slashed(path).as_bytes()))
+                .is_ok_and(|staged| staged.has(&RelPath::from(path)))
         };
 
         let ended = loans.end(is_staged);
-        drop(shared);
+        drop(worktree);
         if ended.is_err() {
             super::distrust(&self.copy.top)?;
         }
@@ -182,9 +182,9 @@ impl<'a> HookSteps<'a> {
                 .is_err()
         };
 
-        staged.entries.retain(|entry| {
-            !is_new(entry) || !loans.is_snapshots_own(&files::path_from_bytes(&entry.path))
-        });
+        staged
+            .entries
+            .retain(|entry| !is_new(entry) || !loans.is_snapshots_own(&entry.path.as_path()));
         for (file, before) in self.files.iter().zip(before) {
             if !staged.has(&file.entry.path) || before.stamp == file.stamp {
                 continue;
@@ -199,7 +199,7 @@ impl<'a> HookSteps<'a> {
             }
 
             if Stamp::of(&file.path).ok() != before.stamp {
-                let name = String::from_utf8_lossy(&file.entry.path);
+                let name = &file.entry.path;
                 return Err(io::Error::other(format!(
                     "they staged {name}, which an earlier step has changed too"
                 )));
@@ -270,8 +270,8 @@ impl<'a> HookSteps<'a> {
             return Ok(None);
         }
 
-        let name = String::from_utf8_lossy(&file.entry.path).into_owned();
-        let path = files::path_from_bytes(&file.entry.path);
+        let name = file.entry.path.to_string();
+        let path = file.entry.path.as_path().into_owned();
         Ok(Some(Fix {
             name,
             path,
@@ -288,10 +288,7 @@ impl<'a> HookSteps<'a> {
             return Ok(checked_out);
         }
 
-        let users = self
-            .origin
-            .top
-            .join(files::path_from_bytes(&file.entry.path));
+        let users = file.entry.path.under(&self.origin.top);
         let content = std::fs::read(&users).unwrap_or_default();
         let is_its_model =
             Stamp::of(&users).is_ok_and(|own| (own.size, own.mtime) == (stamp.size, stamp.mtime));
@@ -315,7 +312,7 @@ impl<'a> HookSteps<'a> {
         };
         let mut linked = Vec::new();
         for entry in &staged.entries {
-            let path = files::path_from_bytes(&entry.path);
+            let path = entry.path.as_path();
             // Git has staged our link, and not the user's file behind it.
             match loans.link_at(&path) {
                 None => own.entries.push(entry.clone()),

@@ -4,9 +4,9 @@
 use std::collections::HashSet;
 use std::io;
 
-use gates_host::files;
 use gates_host::git::{Entry, IndexChanges, Repo};
 use gates_host::stamp::Stamp;
+use gates_host::{RelPath, files};
 
 /// False if the user has saved a file meanwhile, so that the snapshot no longer holds the index.
 pub(super) fn match_working_tree(origin: &Repo, copy: &Repo) -> io::Result<bool> {
@@ -14,7 +14,7 @@ pub(super) fn match_working_tree(origin: &Repo, copy: &Repo) -> io::Result<bool>
         return Ok(true);
     }
 
-    let mut left_alone: HashSet<Vec<u8>> = HashSet::from_iter(origin.edited()?);
+    let mut left_alone: HashSet<RelPath> = HashSet::from_iter(origin.edited()?);
     left_alone.extend(
         origin
             .index()?
@@ -31,7 +31,7 @@ pub(super) fn match_working_tree(origin: &Repo, copy: &Repo) -> io::Result<bool>
             .iter()
             .zip(copied)
             .filter(|(_, copied)| *copied)
-            .map(|(entry, _)| &entry.path[..]),
+            .map(|(entry, _)| &entry.path),
     );
     if paths.is_empty() {
         return Ok(true);
@@ -42,9 +42,8 @@ pub(super) fn match_working_tree(origin: &Repo, copy: &Repo) -> io::Result<bool>
 
 /// Says whether it has touched the file.
 fn copy_if_unlike(origin: &Repo, copy: &Repo, entry: &Entry) -> bool {
-    let path = files::path_from_bytes(&entry.path);
-    let from = origin.top.join(&path);
-    let to = copy.top.join(&path);
+    let from = entry.path.under(&origin.top);
+    let to = entry.path.under(&copy.top);
     let (Ok(users), Ok(own)) = (Stamp::of(&from), Stamp::of(&to)) else {
         return false;
     };

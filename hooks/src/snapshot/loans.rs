@@ -99,7 +99,7 @@ impl Loans {
     pub fn new(snapshot: &Path, checkout: &Path, index: &[Entry]) -> Loans {
         let mut tracked_folders = BTreeSet::from([PathBuf::new()]);
         for entry in index {
-            let path = files::path_from_bytes(&entry.path);
+            let path = entry.path.as_path();
             for folder in path
                 .ancestors()
                 .skip(usize::from(entry.mode != git::SUBMODULE))

@@ -58,7 +58,7 @@ fn purpose_file(folder: &Path) -> PathBuf {
 fn shape_of(entries: &[Entry]) -> String {
     let mut parts = Vec::new();
     for entry in entries {
-        let name = String::from_utf8_lossy(&entry.path);
+        let name = entry.path.to_string_lossy();
         let counts_by_content = matches!(entry.mode, git::SUBMODULE | git::LINK)
             || kinds::describes_a_build(&name)
             || name.ends_with(".gitignore");
@@ -98,7 +98,7 @@ pub fn prepare(
         letter_case::check_distinct(
             entries
                 .iter()
-                .map(|entry| files::path_from_bytes(&entry.path)),
+                .map(|entry| entry.path.as_path().into_owned()),
         )?;
     }
 
@@ -183,7 +183,7 @@ fn update(
         .into_iter()
         .filter(|entry| entry.mode == git::SUBMODULE)
     {
-        let path = folder.join(files::path_from_bytes(&entry.path));
+        let path = entry.path.under(folder);
         let commit = entry.id();
         let source = repo
             .submodule_source(folder, &entry.path)
@@ -198,10 +198,7 @@ fn update(
                 events,
             )?),
             (Some(true), None) => {
-                events.info(format!(
-                    "fetching the submodule {}",
-                    String::from_utf8_lossy(&entry.path)
-                ));
+                events.info(format!("fetching the submodule {}", entry.path));
                 if path.join(".git").is_dir() {
                     files::remove(&path)?;
                 }
@@ -210,7 +207,7 @@ fn update(
             }
             (wanted, _) => {
                 if wanted.is_none() {
-                    let name = String::from_utf8_lossy(&entry.path);
+                    let name = &entry.path;
                     events.warn(format!("the submodule {name} is left empty, since its commit is not here; `[checkout] submodules = true` fetches it"));
                 }
 

@@ -346,10 +346,7 @@ fn first_of(entries: &[&git::Entry], state: &str) -> Option<String> {
         format!(", as are {} more", rest.len())
     };
 
-    Some(format!(
-        "{} is {state}{more}",
-        String::from_utf8_lossy(&first.path)
-    ))
+    Some(format!("{} is {state}{more}", first.path))
 }
 
 fn repository(
@@ -360,7 +357,7 @@ fn repository(
 ) -> Result<(), Error> {
     let index = repo.index()?;
     let checkout = plan.config.checkout;
-    let path = |entry: &git::Entry| repo.top.join(files::path_from_bytes(&entry.path));
+    let path = |entry: &git::Entry| entry.path.under(&repo.top);
     let is_pointer = |entry: &&git::Entry| {
         let mut start = [0; 32];
         path(entry)

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use gates_config::Action;
 use gates_config::plan::Plan;
 use gates_engine::RunReport;
-use gates_host::files;
+use gates_host::RelPath;
 use gates_host::git::{Entry, Index, IndexChanges, Repo};
 use gates_host::stamp::Stamp;
 use gates_reuse::clean_tree::Stamps;
@@ -98,21 +98,17 @@ fn vouch_for_working_tree(
     };
 
     if let Some(configs) = configs_of_simple_hooks(plan, checked) {
-        let configs = Vec::from_iter(
-            configs
-                .iter()
-                .map(|config| files::shown(config, &repo.top).into_bytes()),
-        );
+        let configs = Vec::from_iter(configs.iter().map(|config| RelPath::of(config, &repo.top)));
         let is_read = |entry: &&Entry| {
             staged.contains(&entry.path)
                 || configs.contains(&entry.path)
-                || entry.path.ends_with(b".gitattributes")
+                || entry.path.as_bytes().ends_with(b".gitattributes")
         };
 
         let read = Vec::from_iter(index.iter().filter(is_read));
         let stamps = Stamps::of(
             read.iter()
-                .map(|entry| repo.top.join(files::path_from_bytes(&entry.path)))
+                .map(|entry| entry.path.under(&repo.top))
                 .collect(),
         );
         if read.iter().all(|entry| repo.holds_as_stored(entry)) {

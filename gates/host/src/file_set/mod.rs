@@ -1,30 +1,35 @@
 //! Listing the files that a set of globs means, with their stamps.
 
-mod walk;
+mod search;
 
 use std::collections::BTreeSet;
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use globset::{GlobSet, GlobSetBuilder};
 
-use super::cancel::CancelToken;
-use super::env::Env;
-use super::files::{self, At};
-use super::git;
-use super::glob::{self, Pattern};
-use super::ignored::Rules;
-use super::process::Owner;
-use super::stamp::{Kind, Stamp};
+use self::search::Selection;
+use crate::cancel::CancelToken;
+use crate::env::Env;
+use crate::files::{self, At};
+use crate::glob::{self, Pattern};
+use crate::ignored::Rules;
+use crate::process::Owner;
+use crate::stamp::{Kind, Stamp};
+use crate::{RelPath, git, sys};
 
-/// A path from the root, with `/`, and its stamp.
-pub type Stamped = (Vec<u8>, Stamp);
+/// A file, a link or a folder, as it was when it was listed.
+#[derive(Clone)]
+pub struct Stamped {
+    pub path: RelPath,
+    pub stamp: Stamp,
+}
 
+/// What a [`FileSet`] finds on disk.
 #[derive(Default)]
 pub struct Matches {
-    /// Sorted by name.
+    /// Sorted by path.
     pub files: Vec<Stamped>,
     /// The globs, as written, that match nothing.
     pub unmatched: Vec<String>,
@@ -32,12 +37,14 @@ pub struct Matches {
 
 impl Matches {
     fn sort(&mut self) {
-        self.files.sort_by(|a, b| a.0.cmp(&b.0));
-        self.files.dedup_by(|a, b| a.0 == b.0);
+        self.files.sort_by(|a, b| a.path.cmp(&b.path));
+        self.files.dedup_by(|a, b| a.path == b.path);
     }
 }
 
-/// A path without a wildcard means all that is below it too. A wildcard here matches a leading dot.
+/// The files that a list of globs means, such as a gate's `sources`.
+///
+/// A path without a wildcard means all that is below it too. A wildcard matches a leading dot.
 pub struct FileSet {
     root: PathBuf,
     starts: Vec<WalkStart>,
@@ -50,31 +57,26 @@ struct WalkStart {
     written: String,
     path: PathBuf,
     /// The glob can match only directly inside `path`.
-    shallow: bool,
+    is_shallow: bool,
     is_wild: bool,
-    /// Its indices in `wanted`.
+    /// The glob's indices in `FileSet::wanted`.
     globs: Range<usize>,
-}
-
-/// `path` from `root`, which for the root itself is empty.
-fn name_of(path: &Path, root: &Path) -> String {
-    files::slashed(path.strip_prefix(root).unwrap_or(path))
 }
 
 /// The globs for what a pattern matches, and for all that a matching folder holds.
 fn globs_of(pattern: &Pattern, start: &Path, root: &Path) -> io::Result<[globset::Glob; 2]> {
-    let base = globset::escape(&name_of(start, root)).replace('\\', r"\\");
-    let parts: Vec<String> = [base, pattern.wild_part()]
-        .into_iter()
-        .filter(|part| !part.is_empty())
-        .collect();
-    let own = parts.join("/");
+    let mut own = globset::escape(&RelPath::of(start, root).to_string_lossy()).replace('\\', r"\\");
+    let wild = pattern.wild_part();
+    if !own.is_empty() && !wild.is_empty() {
+        own.push('/');
+    }
+    own.push_str(&wild);
+
     let below = if own.is_empty() {
         "**".to_owned()
     } else {
         format!("{own}/**")
     };
-
     Ok([
         glob::compile(&own).map_err(io::Error::other)?,
         glob::compile(&below).map_err(io::Error::other)?,
@@ -87,6 +89,7 @@ impl FileSet {
         let mut wanted = GlobSetBuilder::new();
         let mut unwanted = GlobSetBuilder::new();
         let mut starts = Vec::new();
+
         for written in patterns {
             let excluded = written.without_prefix('!');
             let pattern = excluded.as_ref().unwrap_or(written);
@@ -99,33 +102,37 @@ impl FileSet {
 
             wanted.add(own).add(below);
             let wild = pattern.wild_part();
-            let shallow = !wild.is_empty() && !wild.contains('/') && !wild.contains("**");
             let first = 2 * starts.len();
             starts.push(WalkStart {
                 written: written.text(),
                 path,
-                shallow,
+                is_shallow: !wild.is_empty() && !wild.contains('/') && !wild.contains("**"),
                 is_wild: !wild.is_empty(),
                 globs: first..first + 2,
             });
         }
 
-        let build = |set: GlobSetBuilder| set.build().map_err(io::Error::other);
         Ok(FileSet {
             root: root.to_owned(),
             starts,
-            wanted: build(wanted)?,
-            unwanted: build(unwanted)?,
+            wanted: wanted.build().map_err(io::Error::other)?,
+            unwanted: unwanted.build().map_err(io::Error::other)?,
         })
     }
 
-    pub fn has(&self, name: &[u8]) -> bool {
-        self.wanted.is_match(files::path_from_bytes(name)) && !self.leaves_out(name)
+    /// Whether a path from the root is in the set: a [`RelPath`], or text that is spelt like one.
+    pub fn has(&self, path: &(impl AsRef<[u8]> + ?Sized)) -> bool {
+        self.wanted
+            .is_match(sys::files::bytes_as_path(path.as_ref()))
+            && !self.leaves_out(path)
     }
 
-    /// Whether a `!glob` matches it.
-    pub fn leaves_out(&self, name: &[u8]) -> bool {
-        !self.unwanted.is_empty() && self.unwanted.is_match(files::path_from_bytes(name))
+    /// Whether a `!glob` matches the path.
+    pub fn leaves_out(&self, path: &(impl AsRef<[u8]> + ?Sized)) -> bool {
+        !self.unwanted.is_empty()
+            && self
+                .unwanted
+                .is_match(sys::files::bytes_as_path(path.as_ref()))
     }
 
     pub fn root(&self) -> &Path {
@@ -137,49 +144,54 @@ impl FileSet {
         self.starts.iter().map(|start| start.path.as_path())
     }
 
-    /// As `all`, with what each link leads to inside the root, such as the library behind `libfoo.so`.
+    /// Every file, link and folder that matches, whatever git ignores.
+    pub fn all(&self, cancel: &CancelToken) -> io::Result<Matches> {
+        self.list(Selection::Everything, cancel)
+    }
+
+    /// As `all`, with what each link leads to inside the root, such as the library behind
+    /// `libfoo.so`.
     pub fn outputs(&self, cancel: &CancelToken) -> io::Result<Matches> {
         let mut matches = self.all(cancel)?;
-
-        // A folder that the user has put on another disk is their own arrangement.
-        let is_arrangement = |path: &Path| {
-            self.starts().any(|start| start == path)
-                && files::canonical(path)
-                    .is_ok_and(|real| real.is_dir() && !real.starts_with(&self.root))
-        };
-
-        matches.files.retain(|(name, stamp)| {
-            stamp.kind != Kind::Link
-                || !is_arrangement(&self.root.join(files::path_from_bytes(name)))
+        matches.files.retain(|file| {
+            file.stamp.kind != Kind::Link || !self.is_relocated_start(&file.path.under(&self.root))
         });
-        self.follow_links(matches, None, cancel, |link| {
+
+        self.follow_links(matches, Selection::Everything, cancel, |link| {
             let target = files::link_target(link, &link.read_link().at("read", link)?);
-            let is_new = target.starts_with(&self.root)
-                && !self.has(name_of(&target, &self.root).as_bytes());
-            Ok(if is_new { Some(target) } else { None })
+            let is_new =
+                target.starts_with(&self.root) && !self.has(&RelPath::of(&target, &self.root));
+            Ok(is_new.then_some(target))
         })
     }
 
-    /// Every file, link and folder that matches, whatever git ignores.
-    pub fn all(&self, cancel: &CancelToken) -> io::Result<Matches> {
-        self.list(None, cancel)
+    /// Whether the user has put an output folder elsewhere, such as on another disk. The link to it
+    /// is theirs, and no output.
+    fn is_relocated_start(&self, link: &Path) -> bool {
+        self.starts().any(|start| start == link)
+            && files::canonical(link)
+                .is_ok_and(|real| real.is_dir() && !real.starts_with(&self.root))
     }
 
     /// The files and links that match, less what git ignores, and with what the links lead to.
     pub fn sources(&self, env: &Env, owner: &Owner) -> io::Result<Matches> {
         let top = git::top_of(&self.root).unwrap_or(&self.root);
         let rules = Rules::at_top(top, env, owner);
-        let matches = self.list(Some(&rules), &owner.cancel)?;
-        self.follow_links(matches, Some(&rules), &owner.cancel, |link| {
+        let selection = Selection::Sources(&rules);
+
+        // A broken link counts as a link, with nothing behind it.
+        let matches = self.list(selection, &owner.cancel)?;
+        self.follow_links(matches, selection, &owner.cancel, |link| {
             Ok(files::canonical(link).ok())
         })
     }
 
-    /// Adds what the links among `matches` lead to. `target_of` gives `None` for one that is not to be followed.
+    /// Adds what the links among `matches` lead to. `target_of` gives `None` for a link that is not
+    /// to be followed.
     fn follow_links(
         &self,
         mut matches: Matches,
-        rules: Option<&Arc<Rules>>,
+        selection: Selection,
         cancel: &CancelToken,
         target_of: impl Fn(&Path) -> io::Result<Option<PathBuf>>,
     ) -> io::Result<Matches> {
@@ -187,22 +199,22 @@ impl FileSet {
 
         // The list grows as links are followed.
         let mut next = 0;
-        while let Some((name, stamp)) = matches.files.get(next) {
+        while let Some(file) = matches.files.get(next) {
             next += 1;
-            if stamp.kind != Kind::Link {
+            if file.stamp.kind != Kind::Link {
                 continue;
             }
 
-            let link = self.root.join(files::path_from_bytes(name));
+            let link = file.path.under(&self.root);
             let Some(target) = target_of(&link)? else {
                 continue;
             };
 
-            // One that leads to a folder above itself adds nothing but a loop.
+            // A link to a folder above itself adds nothing but a loop.
             if !link.starts_with(&target) && followed.insert(target.clone()) {
                 let behind =
                     FileSet::new(&self.root, &[Pattern::literal(&files::slashed(&target))])?;
-                matches.files.extend(behind.list(rules, cancel)?.files);
+                matches.files.extend(behind.list(selection, cancel)?.files);
             }
         }
 
@@ -231,7 +243,7 @@ mod tests {
             matches
                 .files
                 .into_iter()
-                .map(|(name, _)| String::from_utf8(name).unwrap())
+                .map(|file| file.path.to_string())
                 .collect(),
             matches.unmatched,
         )

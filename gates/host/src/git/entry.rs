@@ -1,14 +1,17 @@
 //! One entry of the index, or of a tree.
 
-use crate::hash;
+use crate::{RelPath, hash};
 
+/// The mode of a symbolic link.
 pub const LINK: u32 = 0o120000;
+/// The mode of a submodule.
 pub const SUBMODULE: u32 = 0o160000;
 
+/// A file, a link or a submodule as git records it.
 #[derive(Clone, Debug, Default)]
 pub struct Entry {
-    /// From the top, with `/`.
-    pub path: Vec<u8>,
+    /// From the top of the working tree.
+    pub path: RelPath,
     pub mode: u32,
     pub(super) id: Id,
     /// Git was told not to look at the file: a sparse checkout, or `--assume-unchanged`.
@@ -33,6 +36,7 @@ impl Default for Id {
 }
 
 impl Entry {
+    /// The object's id, in hex.
     pub fn id(&self) -> String {
         match &self.id {
             Id::Short(id) => hash::hex(id),
@@ -49,20 +53,18 @@ impl Entry {
         self.mode == other.mode && has_same_id
     }
 
-    /// Reads `<words>\t<path>`, as `ls-files` and `ls-tree` print it.
-    pub(super) fn parse(record: &[u8], mode: usize, id: usize) -> Option<(Entry, Vec<&str>)> {
-        let (words, path) = record.split_at(memchr::memchr(b'\t', record)?);
-        let words: Vec<&str> = std::str::from_utf8(words).ok()?.split(' ').collect();
-        let mode = u32::from_str_radix(words.get(mode)?, 8).ok()?;
-        let id = Id::Text((*words.get(id)?).to_owned());
-        Some((
-            Entry {
-                path: path[1..].to_owned(),
-                mode,
-                id,
-                ..Entry::default()
-            },
-            words,
-        ))
+    /// Reads `<words>\t<path>`, as `ls-files` and `ls-tree` print it, and also returns the words.
+    /// The mode is the word at `mode_column`, and the id is the third in both.
+    pub(super) fn parse(record: &[u8], mode_column: usize) -> Option<(Entry, Vec<&str>)> {
+        let tab = memchr::memchr(b'\t', record)?;
+        let words: Vec<&str> = str::from_utf8(&record[..tab]).ok()?.split(' ').collect();
+
+        let entry = Entry {
+            path: RelPath::from(&record[tab + 1..]),
+            mode: u32::from_str_radix(words.get(mode_column)?, 8).ok()?,
+            id: Id::Text((*words.get(2)?).to_owned()),
+            ..Entry::default()
+        };
+        Some((entry, words))
     }
 }

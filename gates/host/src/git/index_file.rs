@@ -1,7 +1,7 @@
 //! Reading the index file, as gitformat-index(5) defines it.
 //!
-//! libgit2 checks every path and a checksum that git itself does not, which takes longer than all else
-//! in a run with nothing to do.
+//! libgit2 checks every path and a checksum that git itself does not, which takes longer than all
+//! else in a run with nothing to do.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -19,14 +19,16 @@ const NAME_LENGTH: u16 = 0xfff;
 const SKIP_WORKTREE: u16 = 0x4000;
 const INTENT_TO_ADD: u16 = 0x2000;
 
-/// The id of the tree that a folder's entries would make. A key ends in `/`, and is empty for the top.
+/// The id of the tree that a folder's entries would make. A key ends in `/`, or is empty for the
+/// top.
 pub(super) type FolderIds = HashMap<Vec<u8>, [u8; ID_BYTES]>;
 
+/// The entries of the index, or of a tree that is compared as if it were staged.
 #[derive(Default)]
 pub struct Index {
     /// Sorted by path.
     pub entries: Vec<Entry>,
-    /// Git keeps these for the folders in which nothing has been staged since it last wrote a tree.
+    /// Git keeps these for the folders in which nothing was staged since it last wrote a tree.
     pub(super) folder_ids: FolderIds,
 }
 
@@ -39,12 +41,18 @@ impl From<Vec<Entry>> for Index {
     }
 }
 
-/// `None` for what only git can read: a split or sparse index, SHA-256, or damage.
-pub fn read(path: &Path) -> Option<Index> {
-    match std::fs::read(path) {
+/// `None` for what only git can read: a split or sparse index, SHA-256, or a damaged file.
+pub(super) fn read(path: &Path) -> Option<Index> {
+    let index = match std::fs::read(path) {
+        Ok(bytes) => parse(&bytes),
         Err(error) if files::is_missing(&error) => Some(Index::default()),
-        other => parse(&other.ok()?),
+        Err(_) => None,
+    };
+
+    if index.is_none() {
+        tracing::debug!("only the git program can read {}", path.display());
     }
+    index
 }
 
 fn take<'a, const N: usize>(rest: &mut &'a [u8]) -> Option<&'a [u8; N]> {
@@ -84,10 +92,11 @@ fn parse_folder_ids(mut rest: &[u8]) -> Option<FolderIds> {
     while !rest.is_empty() {
         let name = up_to(&mut rest, 0)?;
         let has_id = !up_to(&mut rest, b' ')?.starts_with(b"-");
-        let inside = std::str::from_utf8(up_to(&mut rest, b'\n')?)
+        let subfolders = str::from_utf8(up_to(&mut rest, b'\n')?)
             .ok()?
             .parse()
             .ok()?;
+
         while above.pop_if(|(_, to_come)| *to_come == 0).is_some() {}
         let mut path = Vec::new();
         if let Some((parent, to_come)) = above.last_mut() {
@@ -99,7 +108,7 @@ fn parse_folder_ids(mut rest: &[u8]) -> Option<FolderIds> {
             ids.insert(path.clone(), *take(&mut rest)?);
         }
 
-        above.push((path, inside));
+        above.push((path, subfolders));
     }
     Some(ids)
 }
@@ -108,57 +117,19 @@ fn parse(bytes: &[u8]) -> Option<Index> {
     let mut rest = bytes.strip_prefix(b"DIRC")?;
     let version = number(&mut rest).filter(|version| (2..=4).contains(version))?;
     let count = number(&mut rest)?;
+
+    // A damaged count must not make this reserve more than the file could hold.
     let mut entries: Vec<Entry> =
         Vec::with_capacity((count as usize).min(rest.len() / FIXED_BYTES));
     for _ in 0..count {
-        let start = rest.len();
-        let numbers = take::<40>(&mut rest)?.as_chunks().0;
-        let [seconds, nanoseconds, mode, size] =
-            [2, 3, 6, 9].map(|at| u32::from_be_bytes(numbers[at]));
-        let id = *take(&mut rest)?;
-        let flags = u16::from_be_bytes(*take(&mut rest)?);
-        let more = if flags & EXTENDED == 0 {
-            0
-        } else {
-            u16::from_be_bytes(*take(&mut rest)?)
-        };
-
-        // Version 4 gives a name as how much to cut from the one before, and what to add.
-        let before = entries.last().map_or(&[][..], |entry| &entry.path);
-        let kept = if version == 4 {
-            before.len().checked_sub(short_number(&mut rest)?)?
-        } else {
-            0
-        };
-
-        let path = [&before[..kept], rest.split_off(..memchr::memchr(0, rest)?)?].concat();
-        rest.split_off(
-            ..if version == 4 {
-                1
-            } else {
-                8 - (start - rest.len()) % 8
-            },
-        )?;
-        let leaves = |part: &[u8]| matches!(part, b"" | b"..");
-        if path.len().min(NAME_LENGTH.into()) != usize::from(flags & NAME_LENGTH)
-            || path.split(|&byte| byte == b'/').any(leaves)
-        {
-            return None;
-        }
-
-        entries.push(Entry {
-            path,
-            mode,
-            id: Id::Short(id),
-            unwatched: flags & ASSUME_VALID != 0 || more & SKIP_WORKTREE != 0,
-            unmerged: flags & STAGE != 0 || more & INTENT_TO_ADD != 0,
-            seen: Some((
-                size,
-                i64::from(seconds) * 1_000_000_000 + i64::from(nanoseconds),
-            )),
-        });
+        let previous_path = entries
+            .last()
+            .map_or(&[][..], |entry| entry.path.as_bytes());
+        let entry = parse_entry(&mut rest, version, previous_path)?;
+        entries.push(entry);
     }
 
+    // The extensions lie between the entries and the checksum.
     let mut index = Index::from(entries);
     while rest.len() != ID_BYTES {
         // A reader may pass over an extension only if its name starts with a capital.
@@ -170,6 +141,54 @@ fn parse(bytes: &[u8]) -> Option<Index> {
         }
     }
     Some(index)
+}
+
+fn parse_entry(rest: &mut &[u8], version: u32, previous_path: &[u8]) -> Option<Entry> {
+    let length_at_start = rest.len();
+    let numbers = take::<40>(rest)?.as_chunks().0;
+    let mtime_seconds = u32::from_be_bytes(numbers[2]);
+    let mtime_nanoseconds = u32::from_be_bytes(numbers[3]);
+    let mode = u32::from_be_bytes(numbers[6]);
+    let size = u32::from_be_bytes(numbers[9]);
+
+    let id = *take(rest)?;
+    let flags = u16::from_be_bytes(*take(rest)?);
+    let extended_flags = if flags & EXTENDED == 0 {
+        0
+    } else {
+        u16::from_be_bytes(*take(rest)?)
+    };
+
+    let path = if version == 4 {
+        // The path is given as how much to cut from the previous one, and what to add.
+        let kept = previous_path.len().checked_sub(short_number(rest)?)?;
+        [&previous_path[..kept], up_to(rest, 0)?].concat()
+    } else {
+        // One to eight NULs pad the entry to a multiple of eight bytes.
+        let path = rest.split_off(..memchr::memchr(0, rest)?)?;
+        rest.split_off(..8 - (length_at_start - rest.len()) % 8)?;
+        path.to_vec()
+    };
+
+    let has_stated_length = path.len().min(NAME_LENGTH.into()) == usize::from(flags & NAME_LENGTH);
+    if !has_stated_length || may_leave_the_top(&path) {
+        return None;
+    }
+
+    let mtime = i64::from(mtime_seconds) * 1_000_000_000 + i64::from(mtime_nanoseconds);
+    Some(Entry {
+        path: path.into(),
+        mode,
+        id: Id::Short(id),
+        unwatched: flags & ASSUME_VALID != 0 || extended_flags & SKIP_WORKTREE != 0,
+        unmerged: flags & STAGE != 0 || extended_flags & INTENT_TO_ADD != 0,
+        seen: Some((size, mtime)),
+    })
+}
+
+fn may_leave_the_top(path: &[u8]) -> bool {
+    path.split(|&byte| byte == b'/')
+        .any(|part| matches!(part, b"" | b".."))
 }
 
 #[cfg(test)]
@@ -190,29 +209,20 @@ mod tests {
                 (&long, SKIP_WORKTREE),
                 ("c", INTENT_TO_ADD),
             ] {
-                let ctime = git2::IndexTime::new(1, 2);
-                let mtime = git2::IndexTime::new(3, 4);
-                let id = "ab".repeat(20).parse().unwrap();
                 let flags_extended = if version == 2 { 0 } else { flags_extended };
-                let path = path.into();
-                let dev = 5;
-                let ino = 6;
-                let uid = 7;
-                let gid = 8;
-                let flags = if flags_extended == 0 { 0 } else { EXTENDED };
                 let entry = git2::IndexEntry {
-                    ctime,
-                    mtime,
-                    dev,
-                    ino,
+                    ctime: git2::IndexTime::new(1, 2),
+                    mtime: git2::IndexTime::new(3, 4),
+                    dev: 5,
+                    ino: 6,
                     mode: 0o100755,
-                    uid,
-                    gid,
+                    uid: 7,
+                    gid: 8,
                     file_size: 9,
-                    id,
-                    flags,
+                    id: "ab".repeat(20).parse().unwrap(),
+                    flags: if flags_extended == 0 { 0 } else { EXTENDED },
                     flags_extended,
-                    path,
+                    path: path.into(),
                 };
                 index.add(&entry).unwrap();
             }
@@ -222,7 +232,7 @@ mod tests {
             assert!(
                 entries
                     .iter()
-                    .map(|entry| entry.path.clone())
+                    .map(|entry| entry.path.as_bytes())
                     .eq(index.iter().map(|entry| entry.path))
             );
 

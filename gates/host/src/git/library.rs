@@ -8,11 +8,13 @@ use std::sync::Mutex;
 use git2::{ErrorCode, ObjectType, Repository};
 
 use super::entry::{Entry, Id};
+use super::error::GitError;
 use super::index_file::FolderIds;
 use super::reader::{CommitWithParents, Listing, ObjectKind, Reader, Status};
-use crate::files::{self, At};
-use crate::lock;
+use crate::files::At;
+use crate::{RelPath, lock};
 
+/// The libgit2 backend.
 pub(super) struct Library {
     top: PathBuf,
     repo: Mutex<Repository>,
@@ -39,20 +41,33 @@ fn if_found<T>(result: Result<T, git2::Error>) -> Result<Option<T>, git2::Error>
 }
 
 fn index_of(repo: &Repository, file: Option<&Path>) -> Result<git2::Index, git2::Error> {
-    let mut index = file.map_or_else(|| repo.index(), git2::Index::open)?;
+    let mut index = match file {
+        Some(file) => git2::Index::open(file)?,
+        None => repo.index()?,
+    };
 
     // libgit2 keeps what it has read before, and a hook may have staged more since.
     index.read(true)?;
     Ok(index)
 }
 
+fn new_path(delta: git2::DiffDelta) -> Option<RelPath> {
+    delta.new_file().path_bytes().map(RelPath::from)
+}
+
 impl Library {
     /// `None` for a repository that libgit2 cannot open: reftable, SHA-256, or another user's.
     pub fn open(top: &Path) -> Option<Library> {
-        Some(Library {
-            top: top.to_owned(),
-            repo: Mutex::new(Repository::open(top).ok()?),
-        })
+        match Repository::open(top) {
+            Ok(repo) => Some(Library {
+                top: top.to_owned(),
+                repo: Mutex::new(repo),
+            }),
+            Err(error) => {
+                tracing::debug!("libgit2 cannot open {}: {}", top.display(), error.message());
+                None
+            }
+        }
     }
 
     pub fn init(folder: &Path) -> io::Result<()> {
@@ -63,21 +78,19 @@ impl Library {
     }
 
     fn with<T>(&self, work: impl FnOnce(&Repository) -> Result<T, git2::Error>) -> io::Result<T> {
-        let result =
-            work(&lock(&self.repo)).map_err(|error| io::Error::other(error.message().to_owned()));
-        result.at("use the repository", &self.top)
+        work(&lock(&self.repo))
+            .map_err(|error| io::Error::from(GitError::Library(error)))
+            .at("use the repository", &self.top)
     }
 
-    /// Whether objects may be missing that only the git program can fetch.
+    /// Whether objects may be missing that only the git program can fetch. If in doubt, they may.
     pub fn is_partial_clone(&self) -> bool {
-        let has_promisor = |repo: &Repository| {
-            Ok(repo
-                .config()?
-                .entries(Some(super::PROMISORS))?
-                .next()
-                .is_some())
-        };
-        self.with(has_promisor).unwrap_or(true)
+        let has_promisor = self.with(|repo| {
+            let config = repo.config()?;
+            let mut promisors = config.entries(Some(super::PROMISORS))?;
+            Ok(promisors.next().is_some())
+        });
+        has_promisor.unwrap_or(true)
     }
 
     pub fn setting(&self, key: &str) -> io::Result<Option<String>> {
@@ -88,33 +101,30 @@ impl Library {
         &self,
         commit: &str,
         index_file: Option<&Path>,
-    ) -> io::Result<HashSet<Vec<u8>>> {
+    ) -> io::Result<HashSet<RelPath>> {
         self.with(|repo| {
             let tree = repo.revparse_single(commit)?.peel_to_tree()?;
-            let mut diff =
-                repo.diff_tree_to_index(Some(&tree), Some(&index_of(repo, index_file)?), None)?;
+            let index = index_of(repo, index_file)?;
+            let mut diff = repo.diff_tree_to_index(Some(&tree), Some(&index), None)?;
             diff.find_similar(Some(git2::DiffFindOptions::new().renames(true)))?;
+
             let renamed = diff
                 .deltas()
                 .filter(|delta| delta.status() == git2::Delta::Renamed);
-            Ok(renamed
-                .filter_map(|delta| delta.new_file().path_bytes().map(<[u8]>::to_vec))
-                .collect())
+            Ok(renamed.filter_map(new_path).collect())
         })
     }
 
-    pub fn unstaged(&self, index_file: Option<&Path>, what: Status) -> io::Result<Vec<Vec<u8>>> {
+    pub fn unstaged(&self, index_file: Option<&Path>, what: Status) -> io::Result<Vec<RelPath>> {
+        let mut options = git2::DiffOptions::new();
+        options
+            .include_untracked(what == Status::Everything)
+            .ignore_submodules(what == Status::TrackedFiles);
+
         self.with(|repo| {
-            let mut options = git2::DiffOptions::new();
-            options
-                .include_untracked(what == Status::Everything)
-                .ignore_submodules(what == Status::TrackedFiles);
-            let diff =
-                repo.diff_index_to_workdir(Some(&index_of(repo, index_file)?), Some(&mut options))?;
-            Ok(diff
-                .deltas()
-                .filter_map(|delta| delta.new_file().path_bytes().map(<[u8]>::to_vec))
-                .collect())
+            let index = index_of(repo, index_file)?;
+            let diff = repo.diff_index_to_workdir(Some(&index), Some(&mut options))?;
+            Ok(diff.deltas().filter_map(new_path).collect())
         })
     }
 
@@ -124,13 +134,13 @@ impl Library {
 
     /// Makes the index and the working tree hold `tree`.
     pub fn reset_to(&self, tree: &str) -> io::Result<()> {
+        let mut options = git2::build::CheckoutBuilder::new();
+        options.force().remove_untracked(true);
+
         self.with(|repo| {
-            let mut options = git2::build::CheckoutBuilder::new();
             let tree = repo.revparse_single(tree)?.peel_to_tree()?;
-            repo.checkout_tree(
-                tree.as_object(),
-                Some(options.force().remove_untracked(true)),
-            )?;
+            repo.checkout_tree(tree.as_object(), Some(&mut options))?;
+
             let mut index = repo.index()?;
             index.read_tree(&tree)?;
             index.write()?;
@@ -139,6 +149,7 @@ impl Library {
     }
 }
 
+/// Adds the tree `id` to `listing`. `folder` is its path, which ends in `/` or is empty.
 fn list_folder(
     repo: &Repository,
     id: git2::Oid,
@@ -159,9 +170,12 @@ fn list_folder(
         if found.kind() == Some(ObjectType::Tree) {
             list_folder(repo, found.id(), [&path[..], b"/"].concat(), known, listing)?;
         } else {
-            let id = Id::Short(found.id().as_bytes().try_into().unwrap_or_default());
+            let id = match found.id().as_bytes().try_into() {
+                Ok(bytes) => Id::Short(bytes),
+                Err(_) => Id::Text(found.id().to_string()),
+            };
             listing.entries.push(Entry {
-                path,
+                path: path.into(),
                 mode: found.filemode() as u32,
                 id,
                 ..Entry::default()
@@ -177,11 +191,12 @@ impl Reader for Library {
             ObjectKind::Commit => ObjectType::Commit,
             ObjectKind::Tree => ObjectType::Tree,
         };
+
         self.with(|repo| {
-            if_found(
-                repo.revparse_single(revision)
-                    .and_then(|found| Ok(found.peel(kind)?.id().to_string())),
-            )
+            let peeled = repo
+                .revparse_single(revision)
+                .and_then(|found| found.peel(kind));
+            Ok(if_found(peeled)?.map(|object| object.id().to_string()))
         })
     }
 
@@ -205,27 +220,34 @@ impl Reader for Library {
 
     fn symbolic_target(&self, name: &str) -> io::Result<Option<String>> {
         self.with(|repo| {
-            Ok(if_found(repo.find_reference(name))?
-                .and_then(|found| found.symbolic_target_bytes().map(text)))
+            let Some(reference) = if_found(repo.find_reference(name))? else {
+                return Ok(None);
+            };
+            Ok(reference.symbolic_target_bytes().map(text))
         })
     }
 
     fn tags_at(&self, commit: &str) -> io::Result<Vec<String>> {
         self.with(|repo| {
-            let tags = repo.references_glob("refs/tags/*")?.flatten();
-            let here = tags.filter(|tag| {
-                tag.peel_to_commit()
+            let mut names = Vec::new();
+
+            // Git passes over a broken reference too, and a tag need not lead to a commit.
+            for tag in repo.references_glob("refs/tags/*")?.flatten() {
+                if tag
+                    .peel_to_commit()
                     .is_ok_and(|target| target.id().to_string() == commit)
-            });
-            Ok(here
-                .map(|tag| text(&tag.name_bytes()["refs/tags/".len()..]))
-                .collect())
+                {
+                    names.push(text(&tag.name_bytes()["refs/tags/".len()..]));
+                }
+            }
+            Ok(names)
         })
     }
 
     fn merge_base(&self, one: &str, other: &str) -> io::Result<Option<String>> {
         self.with(|repo| {
-            Ok(if_found(repo.merge_base(one.parse()?, other.parse()?))?.map(|id| id.to_string()))
+            let base = if_found(repo.merge_base(one.parse()?, other.parse()?))?;
+            Ok(base.map(|id| id.to_string()))
         })
     }
 
@@ -239,7 +261,8 @@ impl Reader for Library {
             let mut walk = repo.revwalk()?;
             walk.push(commit.parse()?)?;
 
-            // One by one, since `hide_glob` fails on a branch whose target is gone, as `origin/HEAD` may be.
+            // One by one, since `hide_glob` fails on a branch whose target is gone, as that of
+            // `origin/HEAD` may be.
             for reference in repo.references_glob(glob)?.flatten() {
                 if let Ok(tip) = reference.peel_to_commit() {
                     walk.hide(tip.id())?;
@@ -268,38 +291,27 @@ impl Reader for Library {
 
     fn subject(&self, commit: &str) -> io::Result<String> {
         self.with(|repo| {
-            Ok(text(
-                repo.find_commit(commit.parse()?)?
-                    .summary_bytes()
-                    .unwrap_or_default(),
-            ))
+            let commit = repo.find_commit(commit.parse()?)?;
+            Ok(commit.summary_bytes().map(text).unwrap_or_default())
         })
     }
 
     fn list(&self, id: &str, known: &FolderIds) -> io::Result<Listing> {
-        let mut listing = Listing::default();
         self.with(|repo| {
-            list_folder(
-                repo,
-                repo.revparse_single(id)?.peel_to_tree()?.id(),
-                Vec::new(),
-                known,
-                &mut listing,
-            )
-        })?;
-        Ok(listing)
+            let tree = repo.revparse_single(id)?.peel_to_tree()?;
+            let mut listing = Listing::default();
+            list_folder(repo, tree.id(), Vec::new(), known, &mut listing)?;
+            Ok(listing)
+        })
     }
 
-    fn attribute(&self, name: &str, paths: &[&[u8]]) -> io::Result<Vec<String>> {
+    fn attribute(&self, name: &str, paths: &[&RelPath]) -> io::Result<Vec<String>> {
         self.with(|repo| {
             let mut values = Vec::new();
             for path in paths {
                 let flags = git2::AttrCheckFlags::FILE_THEN_INDEX;
-                let value = match git2::AttrValue::from_bytes(repo.get_attr_bytes(
-                    &files::path_from_bytes(path),
-                    name,
-                    flags,
-                )?) {
+                let bytes = repo.get_attr_bytes(&path.as_path(), name, flags)?;
+                let value = match git2::AttrValue::from_bytes(bytes) {
                     git2::AttrValue::True => "set",
                     git2::AttrValue::False => "unset",
                     git2::AttrValue::String(text) => text,

@@ -3,72 +3,67 @@
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
+use super::error::GitError;
 use super::{Entry, LINK, Repo, SUBMODULE};
+use crate::RelPath;
 use crate::files::{self, At};
 
+/// As many as Linux follows.
 const MOST_LINKS: usize = 40;
 
+/// The entry at or above `path`, and the rest of the path.
+fn entry_on_the_way<'a>(entries: &'a [Entry], path: &Path) -> Option<(&'a Entry, PathBuf)> {
+    for entry in entries {
+        if let Ok(rest) = path.strip_prefix(entry.path.as_path()) {
+            return Some((entry, rest.to_owned()));
+        }
+    }
+    None
+}
+
 impl Repo {
-    /// The file that a checkout of `entries` would have at `path`. `None` only if it would have none.
-    pub fn read_through_links(&self, entries: &[Entry], path: &str) -> io::Result<Option<Vec<u8>>> {
-        let mut path = PathBuf::from(path);
+    /// The file that a checkout of `entries` would have at `path`. `None` only if there would be
+    /// no such file.
+    pub fn read_through_links(
+        &self,
+        entries: &[Entry],
+        path: &RelPath,
+    ) -> io::Result<Option<Vec<u8>>> {
+        let mut path = path.as_path().into_owned();
         for _ in 0..MOST_LINKS {
             if path.is_absolute() || path.components().next() == Some(Component::ParentDir) {
                 let outside = self.top.join(&path);
                 return std::fs::read(&outside).at("read", &outside).map(Some);
             }
 
-            let reached = |entry: &Entry| {
-                path.strip_prefix(files::path_from_bytes(&entry.path))
-                    .ok()
-                    .map(Path::to_owned)
-            };
-
-            let Some((entry, rest)) = entries
-                .iter()
-                .find_map(|entry| Some((entry, reached(entry)?)))
-            else {
+            let Some((entry, rest)) = entry_on_the_way(entries, &path) else {
                 return Ok(None);
             };
 
-            let name = files::path_from_bytes(&entry.path);
             match entry.mode {
-                LINK => {
-                    let text = files::path_from_bytes(&self.blob(&entry.id())?.unwrap_or_default());
-                    path = files::normalize(
-                        &self
-                            .top
-                            .join(files::link_target(&self.top.join(name), &text))
-                            .join(rest),
-                    );
-                    path = path
-                        .strip_prefix(&self.top)
-                        .map_or(path.clone(), Path::to_owned);
-                }
+                LINK => path = self.behind_link(entry, &rest)?,
                 SUBMODULE => {
-                    let missing = || {
-                        io::Error::other(format!(
-                            "{} lies in a submodule that is not here",
-                            files::slashed(&path)
-                        ))
+                    let Some(source) = self.submodule_source(&self.top, &entry.path) else {
+                        return Err(GitError::InMissingSubmodule { path }.into());
                     };
 
-                    let source = self
-                        .submodule_source(&self.top, &entry.path)
-                        .ok_or_else(missing)?;
-                    return source.read_through_links(
-                        &source.tree_entries(&entry.id())?,
-                        &files::slashed(&rest),
-                    );
+                    let entries = source.tree_entries(&entry.id())?;
+                    return source.read_through_links(&entries, &RelPath::from(&*rest));
                 }
                 _ if rest.as_os_str().is_empty() => return self.blob(&entry.id()),
                 _ => return Ok(None),
             }
         }
 
-        Err(io::Error::other(format!(
-            "the links to {} go in a circle",
-            files::slashed(&path)
-        )))
+        Err(GitError::LinkLoop { path }.into())
+    }
+
+    /// Where `rest` lies behind a link: from the top, or absolute if that is outside.
+    fn behind_link(&self, link: &Entry, rest: &Path) -> io::Result<PathBuf> {
+        let text = files::path_from_bytes(&self.stored_form(link)?);
+        let target = files::link_target(&link.path.under(&self.top), &text);
+
+        let path = files::normalize(&self.top.join(target).join(rest));
+        Ok(path.strip_prefix(&self.top).unwrap_or(&path).to_owned())
     }
 }

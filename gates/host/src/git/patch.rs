@@ -2,33 +2,35 @@
 
 use std::path::Path;
 
+use git2::{DiffOptions, Patch};
+
 /// A change to one file, as a patch that `git apply` takes.
 pub fn exact_patch(path: &str, before: &[u8], after: &[u8]) -> Vec<u8> {
-    patch_with(
-        path,
-        before,
-        after,
-        git2::DiffOptions::new().show_binary(true).id_abbrev(40),
-    )
+    let mut options = DiffOptions::new();
+    options.show_binary(true).id_abbrev(40);
+    patch_with(path, before, after, &mut options)
 }
 
-fn patch_with(path: &str, before: &[u8], after: &[u8], options: &mut git2::DiffOptions) -> Vec<u8> {
-    let name = Some(Path::new(path));
-    let text = git2::Patch::from_buffers(before, name, after, name, Some(options))
-        .and_then(|mut patch| patch.to_buf());
-    text.map(|text| text.to_vec()).unwrap_or_default()
-}
-
-/// The same, for people to read.
+/// A change to one file, for people to read.
 pub fn patch(path: &str, before: &[u8], after: &[u8]) -> String {
-    let text = String::from_utf8_lossy(&patch_with(
-        path,
-        before,
-        after,
-        &mut git2::DiffOptions::new(),
-    ))
-    .into_owned();
-    text.split_inclusive('\n')
+    let bytes = patch_with(path, before, after, &mut DiffOptions::new());
+
+    String::from_utf8_lossy(&bytes)
+        .split_inclusive('\n')
         .skip_while(|line| line.starts_with("diff ") || line.starts_with("index "))
         .collect()
+}
+
+/// Empty where libgit2 gives up, as it does on a file of gigabytes.
+fn patch_with(path: &str, before: &[u8], after: &[u8], options: &mut DiffOptions) -> Vec<u8> {
+    let name = Some(Path::new(path));
+    let patch = Patch::from_buffers(before, name, after, name, Some(options));
+
+    match patch.and_then(|mut patch| patch.to_buf()) {
+        Ok(text) => text.to_vec(),
+        Err(error) => {
+            tracing::debug!("there is no patch for {path}: {error}");
+            Vec::new()
+        }
+    }
 }

@@ -6,14 +6,17 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::entry::Entry;
+use super::error::GitError;
 use super::index_file::FolderIds;
 use super::reader::{CommitWithParents, Listing, ObjectKind, Reader, Status};
-use crate::files::{self, At};
+use crate::RelPath;
+use crate::files::At;
 use crate::process::{Command, Exit, Output, Owner, Stdio};
 
-/// A checkout or a query may have to fetch gigabytes, so this catches only a git that hangs for good.
+/// A checkout or a query may have to fetch gigabytes, so this only catches a git that hangs.
 const TIMEOUT: Duration = Duration::from_secs(2 * 3600);
 
+/// The backend that starts git.
 #[derive(Clone)]
 pub(super) struct Program {
     command: Command,
@@ -34,6 +37,11 @@ pub(super) fn records(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
         .filter(|record| !record.is_empty())
 }
 
+/// The input of a command that is given `-z --stdin`.
+pub(super) fn path_list(paths: &[&RelPath]) -> Vec<u8> {
+    Vec::from_iter(paths.iter().map(|path| path.as_bytes())).join(&0)
+}
+
 impl Program {
     pub fn new(mut command: Command, owner: &Owner) -> Program {
         command.may_prompt = true;
@@ -41,9 +49,11 @@ impl Program {
         // A query must not rewrite the user's index, nor reach into submodules by itself.
         let command = command
             .args(["-c", "submodule.recurse=false"])
-            .env("GIT_OPTIONAL_LOCKS", "0");
+            .env("GIT_OPTIONAL_LOCKS", "0")
+            .env("GIT_LITERAL_PATHSPECS", "1");
+
         Program {
-            command: command.env("GIT_LITERAL_PATHSPECS", "1"),
+            command,
             owner: owner.clone(),
         }
     }
@@ -64,15 +74,12 @@ impl Program {
     }
 
     fn output(&self, args: &[&OsStr], input: Vec<u8>) -> io::Result<Output> {
+        let command = self.command.clone().args(args);
         let stdio = Stdio::Capture {
             input,
             limit: usize::MAX,
         };
-        Ok(self
-            .command
-            .clone()
-            .args(args)
-            .run(&self.owner.with_timeout(TIMEOUT), stdio)?)
+        Ok(command.run(&self.owner.with_timeout(TIMEOUT), stdio)?)
     }
 
     fn require_success(args: &[&OsStr], output: Output) -> io::Result<Vec<u8>> {
@@ -89,10 +96,8 @@ impl Program {
             said
         };
 
-        Err(io::Error::other(format!(
-            "`git {}` failed: {reason}",
-            args.join(" ".as_ref()).display()
-        )))
+        let arguments = args.join(" ".as_ref()).display().to_string();
+        Err(GitError::Failed { arguments, reason }.into())
     }
 
     /// A command that must succeed. Returns its output.
@@ -132,53 +137,48 @@ impl Program {
     }
 
     pub fn index(&self) -> io::Result<Vec<Entry>> {
+        let listed = self.run(&["ls-files", "-z", "--stage", "-v"])?;
+
+        // The words are a status letter, the mode, the id and the merge stage.
         let mut entries = Vec::new();
-        for record in records(&self.run(&["ls-files", "-z", "--stage", "-v"])?) {
-            if let Some((entry, words)) = Entry::parse(record, 1, 2) {
-                let unwatched = !matches!(words[0], "H" | "M");
-                let unmerged = words.get(3) != Some(&"0");
-                entries.push(Entry {
-                    unwatched,
-                    unmerged,
-                    ..entry
-                });
+        for record in records(&listed) {
+            if let Some((mut entry, words)) = Entry::parse(record, 1) {
+                entry.unwatched = !matches!(words[0], "H" | "M");
+                entry.unmerged = words.get(3) != Some(&"0");
+                entries.push(entry);
             }
         }
         Ok(entries)
     }
 
-    pub fn unstaged(&self, what: Status) -> io::Result<Vec<Vec<u8>>> {
-        let options = match what {
+    pub fn unstaged(&self, what: Status) -> io::Result<Vec<RelPath>> {
+        let mut args = vec!["status", "--porcelain", "-z", "--no-renames"];
+        args.extend(match what {
             Status::TrackedFiles => ["--untracked-files=no", "--ignore-submodules=all"],
             Status::Everything => ["--untracked-files=normal", "--ignore-submodules=none"],
-        };
+        });
 
-        let listed = self.run(
-            &[
-                &["status", "--porcelain", "-z", "--no-renames"][..],
-                &options,
-            ]
-            .concat(),
-        )?;
+        // A record is a letter for the index, one for the working tree, a space and the path.
+        let listed = self.run(&args)?;
         let changed = records(&listed).filter(|record| record.len() > 3 && record[1] != b' ');
-        Ok(changed.map(|record| record[3..].to_owned()).collect())
+        Ok(changed.map(|record| RelPath::from(&record[3..])).collect())
     }
 
     pub fn write_tree(&self, index: &Path) -> io::Result<String> {
         // `git write-tree` rewrites the index that it reads, so it gets a copy.
-        let folder = tempfile::tempdir()?;
+        let folder = tempfile::tempdir().at("create a folder in", &std::env::temp_dir())?;
         let copy = folder.path().join("index");
         if index.exists() {
             std::fs::copy(index, &copy).at("read", index)?;
         }
 
-        let written = self.with_env("GIT_INDEX_FILE", &copy).run(&[
-            "-c",
-            "core.splitIndex=false",
-            "write-tree",
-        ])?;
+        let git = self.with_env("GIT_INDEX_FILE", &copy);
+        let written = git.run(&["-c", "core.splitIndex=false", "write-tree"])?;
         first_line(&written).ok_or_else(|| {
-            io::Error::other(format!("git wrote no tree for {}", files::slashed(index)))
+            GitError::NoTreeWritten {
+                index: index.to_owned(),
+            }
+            .into()
         })
     }
 }
@@ -190,21 +190,21 @@ impl Reader for Program {
             ObjectKind::Tree => format!("{revision}^{{tree}}"),
         };
 
-        // Git fails in several ways for a revision that names nothing, such as `@{upstream}` without one.
         let args = [
             "rev-parse",
             "--quiet",
             "--verify",
             "--end-of-options",
             &peeled,
-        ]
-        .map(OsStr::new);
-        let output = self.output(&args, Vec::new())?;
-        Ok(if output.exit.success() {
-            first_line(&output.stdout)
-        } else {
-            None
-        })
+        ];
+        let output = self.output(&args.map(OsStr::new), Vec::new())?;
+
+        // Git fails in several ways for a revision that names nothing, such as `@{upstream}` on a
+        // branch that has none.
+        if !output.exit.success() {
+            return Ok(None);
+        }
+        Ok(first_line(&output.stdout))
     }
 
     fn blob(&self, name: &str) -> io::Result<Option<Vec<u8>>> {
@@ -238,36 +238,33 @@ impl Reader for Program {
         known: &[String],
         glob: &str,
     ) -> io::Result<Vec<CommitWithParents>> {
-        let words = [
-            "rev-list",
-            "--parents",
-            commit,
-            "--not",
-            &format!("--glob={glob}"),
-        ]
-        .map(str::to_owned);
+        let references = format!("--glob={glob}");
+        let mut args = vec!["rev-list", "--parents", commit, "--not", &references];
+        args.extend(known.iter().map(String::as_str));
+        let listed = self.run(&args)?;
+
         let mut commits = Vec::new();
-        for line in String::from_utf8_lossy(&self.run(&[&words, known].concat())?).lines() {
+        for line in String::from_utf8_lossy(&listed).lines() {
             let mut ids = line.split(' ').map(str::to_owned);
-            commits.push(CommitWithParents {
-                id: ids.next().unwrap_or_default(),
-                parents: ids.collect(),
-            });
+            if let Some(id) = ids.next() {
+                commits.push(CommitWithParents {
+                    id,
+                    parents: ids.collect(),
+                });
+            }
         }
         Ok(commits)
     }
 
     fn subject(&self, commit: &str) -> io::Result<String> {
-        Ok(
-            first_line(&self.run(&["log", "-1", "--no-show-signature", "--format=%s", commit])?)
-                .unwrap_or_default(),
-        )
+        let printed = self.run(&["log", "-1", "--no-show-signature", "--format=%s", commit])?;
+        Ok(first_line(&printed).unwrap_or_default())
     }
 
     fn list(&self, id: &str, _known: &FolderIds) -> io::Result<Listing> {
         let listed = self.run(&["ls-tree", "-r", "-z", "--full-tree", id])?;
         let entries = records(&listed)
-            .filter_map(|record| Some(Entry::parse(record, 0, 2)?.0))
+            .filter_map(|record| Some(Entry::parse(record, 0)?.0))
             .collect();
         Ok(Listing {
             entries,
@@ -275,9 +272,11 @@ impl Reader for Program {
         })
     }
 
-    fn attribute(&self, name: &str, paths: &[&[u8]]) -> io::Result<Vec<String>> {
+    fn attribute(&self, name: &str, paths: &[&RelPath]) -> io::Result<Vec<String>> {
+        let listed =
+            self.run_with_input(&["check-attr", "-z", "--stdin", name], path_list(paths))?;
+
         // Each path gives three fields: itself, the attribute and the value.
-        let listed = self.run_with_input(&["check-attr", "-z", "--stdin", name], paths.join(&0))?;
         let values = listed.split(|&byte| byte == 0).skip(2).step_by(3);
         Ok(values
             .map(|value| String::from_utf8_lossy(value).into_owned())
@@ -295,9 +294,12 @@ impl Reader for Program {
     }
 
     fn is_on(&self, key: &str) -> bool {
-        self.query_line(&["config", "--bool", "--get", key])
-            .ok()
-            .flatten()
-            .is_none_or(|value| value != "false")
+        match self.query_line(&["config", "--bool", "--get", key]) {
+            Ok(value) => value.as_deref() != Some("false"),
+            Err(error) => {
+                tracing::debug!("taking {key} to be true: {error}");
+                true
+            }
+        }
     }
 }

@@ -4,6 +4,7 @@ use std::io;
 
 use super::entry::Entry;
 use super::index_file::FolderIds;
+use crate::RelPath;
 
 #[derive(Clone, Copy)]
 pub(super) enum ObjectKind {
@@ -32,6 +33,7 @@ pub(super) struct Listing {
     pub known_folders: Vec<Vec<u8>>,
 }
 
+/// The queries that both backends answer.
 pub(super) trait Reader: Send + Sync {
     /// The object of this kind that a revision leads to, through any tag.
     fn peel(&self, revision: &str, kind: ObjectKind) -> io::Result<Option<String>>;
@@ -46,7 +48,8 @@ pub(super) trait Reader: Send + Sync {
 
     fn merge_base(&self, one: &str, other: &str) -> io::Result<Option<String>>;
 
-    /// The commits that `commit` reaches, and that neither `known` nor the references that match `glob` do.
+    /// The commits that `commit` reaches, and that neither `known` nor the references that match
+    /// `glob` do.
     fn commits_beyond(
         &self,
         commit: &str,
@@ -56,11 +59,11 @@ pub(super) trait Reader: Send + Sync {
 
     fn subject(&self, commit: &str) -> io::Result<String>;
 
-    /// Lists a commit or a tree. It may leave out a folder whose id is the `known` one.
+    /// Lists a commit or a tree. A folder whose id is the `known` one may be left out.
     fn list(&self, id: &str, known: &FolderIds) -> io::Result<Listing>;
 
     /// The value of a git attribute for each path: `set`, `unset`, `unspecified` or its text.
-    fn attribute(&self, name: &str, paths: &[&[u8]]) -> io::Result<Vec<String>>;
+    fn attribute(&self, name: &str, paths: &[&RelPath]) -> io::Result<Vec<String>>;
 
     /// Tags and remote-tracking branches, in the format of `packed-refs`.
     fn references(&self) -> io::Result<String>;

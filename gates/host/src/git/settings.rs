@@ -1,32 +1,41 @@
-//! The settings that a copy borrows from a repository. Those that may hold a password are never written down.
+//! The settings that a copy borrows from a repository. Those that may hold a password are passed in
+//! the environment, and never written down.
 
 use std::io;
 
 use super::program::{Program, records};
 
 /// The repository's own settings that decide what a checkout writes, or where it fetches from.
-const BORROWED: &str = r"^(core\.(autocrlf|eol|symlinks|longpaths|attributesfile|excludesfile)|(filter|lfs|url|credential|http)\..*|remote\..*\.url|submodule\..*\.url)$";
+const BORROWED: &str = concat!(
+    r"^(core\.(autocrlf|eol|symlinks|longpaths|attributesfile|excludesfile)",
+    r"|(filter|lfs|url|credential|http)\..*|remote\..*\.url|submodule\..*\.url)$"
+);
 
 #[derive(Default)]
 pub(super) struct Borrowed {
     /// In the syntax of git's config files.
     pub file: String,
-    /// In the syntax of `GIT_CONFIG_PARAMETERS`, for the commands that xtask itself runs in the copy.
+    /// In the syntax of `GIT_CONFIG_PARAMETERS`, for the commands that xtask runs in the copy.
     pub parameters: Vec<String>,
 }
 
 impl Borrowed {
     pub fn from_repository(git: &Program) -> io::Result<Borrowed> {
-        let listed = git.query(&[
+        let mut borrowed = Borrowed::default();
+        let args = [
             "config",
             "--local",
             "--includes",
             "-z",
             "--get-regexp",
             BORROWED,
-        ])?;
-        let mut borrowed = Borrowed::default();
-        for record in records(&listed.unwrap_or_default()) {
+        ];
+        let Some(listed) = git.query(&args)? else {
+            return Ok(borrowed);
+        };
+
+        for record in records(&listed) {
+            // A key without a value means true.
             let setting = String::from_utf8_lossy(record);
             let (key, value) = setting.split_once('\n').unwrap_or((&setting, "true"));
             borrowed.add(key, value);
@@ -50,7 +59,8 @@ impl Borrowed {
             return self.pass(key, value);
         }
 
-        // Git writes the addresses of submodules into their own config files, and applies `insteadOf` later.
+        // Git writes the addresses of submodules into their own config files, and applies
+        // `insteadOf` later.
         self.write(key, &without_login);
         self.pass(
             &format!("url.{}.insteadOf", login.site_with_login),
@@ -59,39 +69,41 @@ impl Borrowed {
     }
 
     fn write(&mut self, key: &str, value: &str) {
-        let quoted = |text: &str| {
-            format!(
-                "\"{}\"",
-                text.replace('\\', r"\\")
-                    .replace('"', "\\\"")
-                    .replace('\n', "\\n")
-            )
-        };
-
         let Some((section, name)) = key.rsplit_once('.') else {
             return;
         };
 
         let section = match section.split_once('.') {
-            Some((section, subsection)) => format!("{section} {}", quoted(subsection)),
+            Some((section, subsection)) => format!("{section} {}", double_quoted(subsection)),
             None => section.to_owned(),
         };
-
-        self.file += &format!("[{section}]\n\t{name} = {}\n", quoted(value));
+        self.file += &format!("[{section}]\n\t{name} = {}\n", double_quoted(value));
     }
 
     fn pass(&mut self, key: &str, value: &str) {
-        let quoted = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
-        // Every version of git reads the second form, and only the first can have a `=` in its key.
-        self.parameters.push(if key.contains('=') {
-            format!("{}={}", quoted(key), quoted(value))
+        // Every version of git reads the second form, but only the first can have a `=` in its key.
+        let parameter = if key.contains('=') {
+            format!("{}={}", single_quoted(key), single_quoted(value))
         } else {
-            quoted(&format!("{key}={value}"))
-        });
+            single_quoted(&format!("{key}={value}"))
+        };
+        self.parameters.push(parameter);
     }
 }
 
-/// Whether some address in it has a user or a query. SSH's `git@` is no secret.
+fn double_quoted(text: &str) -> String {
+    let escaped = text
+        .replace('\\', r"\\")
+        .replace('"', "\\\"")
+        .replace('\n', "\\n");
+    format!("\"{escaped}\"")
+}
+
+fn single_quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+/// Whether some address in the text has a user or a query. SSH's `git@` is no secret.
 fn may_hold_login(text: &str) -> bool {
     let text = text.replace("ssh://git@", "");
     text.split_once("://")

@@ -1,13 +1,15 @@
-//! What a commit would hold: which files it changes, whether the working tree has them, and staging more.
+//! What a commit would hold: which files it changes, whether the working tree has them, and how
+//! more are staged.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::io;
 
-use super::program::records;
+use super::program::{path_list, records};
 use super::reader::Listing;
 use super::{Backend, Entry, Index, LINK, Repo, SUBMODULE};
-use crate::files;
+use crate::RelPath;
+use crate::files::{self, At};
 use crate::stamp::{Kind, Stamp};
 
 /// What tells one list of entries from an earlier one.
@@ -21,26 +23,23 @@ pub struct IndexChanges {
 impl IndexChanges {
     /// A file that is only announced, with `git add -N`, does not count.
     pub fn between(before: &[Entry], after: &[Entry]) -> IndexChanges {
-        let committed = |entry: &&Entry| !entry.unmerged;
-        let mut old: HashMap<_, _> = before
+        let mut unmatched: HashMap<&RelPath, &Entry> = before
             .iter()
-            .filter(committed)
+            .filter(|entry| !entry.unmerged)
             .map(|entry| (&entry.path, entry))
             .collect();
-        let is_changed = |entry: &&Entry| {
-            !old.remove(&entry.path)
-                .is_some_and(|old| old.has_same_content(entry))
-        };
 
-        let entries = after
-            .iter()
-            .filter(committed)
-            .filter(is_changed)
-            .cloned()
-            .collect();
+        let mut entries = Vec::new();
+        for entry in after.iter().filter(|entry| !entry.unmerged) {
+            let old = unmatched.remove(&entry.path);
+            if old.is_none_or(|old| !old.has_same_content(entry)) {
+                entries.push(entry.clone());
+            }
+        }
+
         IndexChanges {
             entries,
-            removed: old.into_values().cloned().collect(),
+            removed: unmatched.into_values().cloned().collect(),
         }
     }
 
@@ -48,39 +47,65 @@ impl IndexChanges {
         self.entries.is_empty() && self.removed.is_empty()
     }
 
-    pub fn has(&self, path: &[u8]) -> bool {
+    /// Whether the path is new, changed or removed.
+    pub fn has(&self, path: &RelPath) -> bool {
         self.entries
             .iter()
             .chain(&self.removed)
-            .any(|entry| entry.path == path)
+            .any(|entry| entry.path == *path)
     }
 }
 
+/// `folders` are sorted, and none lies in another. So only the last one that sorts before a path
+/// can hold that path.
+fn is_in_any(folders: &[Vec<u8>], path: &RelPath) -> bool {
+    let path = path.as_bytes();
+    let earlier = &folders[..folders.partition_point(|folder| folder.as_slice() < path)];
+    earlier
+        .last()
+        .is_some_and(|folder| path.starts_with(folder))
+}
+
+/// The files that had conflicts. Git lists each after a tab in a merge's message.
+fn conflicts_in(message: &[u8]) -> Vec<RelPath> {
+    let mut paths = Vec::new();
+    for line in message.split(|&byte| byte == b'\n') {
+        let uncommented = line.strip_prefix(b"#").unwrap_or(line);
+        if let Some(path) = uncommented.strip_prefix(b"\t") {
+            paths.push(RelPath::from(path.trim_ascii_end()));
+        }
+    }
+    paths
+}
+
+/// A record for `git update-index -z --index-info`. Mode 0 removes the entry.
+fn index_info(mode: u32, entry: &Entry) -> Vec<u8> {
+    let words = format!("{mode:o} {}\t", entry.id());
+    [words.as_bytes(), entry.path.as_bytes(), b"\0"].concat()
+}
+
 impl Repo {
-    /// The paths in the index that a commit lacks, or has with other content or another mode, each with the commit's entry.
+    /// The paths in the index that a commit lacks, or has with other content or another mode, each
+    /// with the commit's entry.
     pub fn staged_since(
         &self,
         commit: Option<&str>,
         index: &Index,
-    ) -> io::Result<HashMap<Vec<u8>, Option<Entry>>> {
-        let listing = commit
-            .map(|commit| self.reader().list(commit, &index.folder_ids))
-            .transpose()?;
-        let Listing {
-            entries,
-            mut known_folders,
-        } = listing.unwrap_or_default();
-        let before: HashMap<_, _> = entries.iter().map(|entry| (&entry.path, entry)).collect();
-        known_folders.sort();
+    ) -> io::Result<HashMap<RelPath, Option<Entry>>> {
+        let mut listing = match commit {
+            Some(commit) => self.reader().list(commit, &index.folder_ids)?,
+            None => Listing::default(),
+        };
+        listing.known_folders.sort();
+        let before: HashMap<_, _> = listing
+            .entries
+            .iter()
+            .map(|entry| (&entry.path, entry))
+            .collect();
+
         let mut staged = HashMap::new();
         for entry in &index.entries {
-            // No known folder lies in another, so only the last one that sorts before a path can hold it.
-            let earlier =
-                &known_folders[..known_folders.partition_point(|folder| *folder < entry.path)];
-            if earlier
-                .last()
-                .is_some_and(|folder| entry.path.starts_with(folder))
-            {
+            if is_in_any(&listing.known_folders, &entry.path) {
                 continue;
             }
 
@@ -92,27 +117,23 @@ impl Repo {
         Ok(staged)
     }
 
-    /// The files that the next commit changes. Of a merge, those that had conflicts or differ from both sides.
-    pub fn files_to_commit(&self, index: &Index) -> io::Result<HashSet<Vec<u8>>> {
+    /// The files that the next commit changes. Of a merge, those that had conflicts or differ from
+    /// both sides.
+    pub fn files_to_commit(&self, index: &Index) -> io::Result<HashSet<RelPath>> {
+        let head = self.resolve("HEAD")?;
         let mut paths: HashSet<_> = self
-            .staged_since(self.resolve("HEAD")?.as_deref(), index)?
+            .staged_since(head.as_deref(), index)?
             .into_keys()
             .collect();
-        let read = |name: &str| std::fs::read(self.git_dir.join(name));
-        if let (Ok(heads), Ok(message)) = (read("MERGE_HEAD"), read("MERGE_MSG")) {
+
+        if let Some(heads) = self.read_state_file("MERGE_HEAD")?
+            && let Some(message) = self.read_state_file("MERGE_MSG")?
+        {
             for head in String::from_utf8_lossy(&heads).lines() {
                 let unlike_that_side = self.staged_since(Some(head), index)?;
                 paths.retain(|path| unlike_that_side.contains_key(path));
             }
-
-            // Git lists the conflicts there, each after a tab.
-            let lines = message
-                .split(|&byte| byte == b'\n')
-                .map(|line| line.strip_prefix(b"#").unwrap_or(line));
-            paths
-                .extend(lines.filter_map(|line| {
-                    Some(line.strip_prefix(b"\t")?.trim_ascii_end().to_owned())
-                }));
+            paths.extend(conflicts_in(&message));
         }
 
         // Before a commit, these can only be files that were announced with `git add -N`.
@@ -122,13 +143,18 @@ impl Repo {
         Ok(paths)
     }
 
+    fn read_state_file(&self, name: &str) -> io::Result<Option<Vec<u8>>> {
+        let path = self.git_dir.join(name);
+        files::if_present(std::fs::read(&path)).at("read", &path)
+    }
+
     /// The paths in the index that git takes for files of `commit` which have moved, edited or not.
-    pub fn renamed_since(&self, commit: &str) -> io::Result<HashSet<Vec<u8>>> {
+    pub fn renamed_since(&self, commit: &str) -> io::Result<HashSet<RelPath>> {
         if let Backend::Library(library) = &self.backend {
             return library.renamed_since(commit, self.index_file.as_deref());
         }
 
-        let listed = self.program()?.run(&[
+        let args = [
             "diff-index",
             "--cached",
             "-M",
@@ -136,105 +162,111 @@ impl Repo {
             "--name-only",
             "-z",
             commit,
-        ])?;
-        Ok(records(&listed).map(<[u8]>::to_vec).collect())
+        ];
+        let listed = self.program()?.run(&args)?;
+        Ok(records(&listed).map(RelPath::from).collect())
     }
 
-    /// Whether the working tree has an entry's very bytes. It starts no process, and so says no where git converts them.
+    /// Whether the working tree has an entry's very bytes. This starts no process, and so says no
+    /// for a file that git converts.
     pub fn holds_as_stored(&self, entry: &Entry) -> bool {
-        let path = self.top.join(files::path_from_bytes(&entry.path));
+        let path = entry.path.under(&self.top);
         let Ok(stamp) = Stamp::of(&path) else {
             return false;
         };
+        if !stamp.is_file() || matches!(entry.mode, LINK | SUBMODULE) {
+            return false;
+        }
 
         let has_its_mode = (stamp.kind == Kind::Executable) == (entry.mode & 0o100 != 0);
-        stamp.is_file()
-            && !matches!(entry.mode, LINK | SUBMODULE)
-            && (has_its_mode || !self.trusts_modes())
-            && git2::Oid::hash_file(git2::ObjectType::Blob, &path)
-                .is_ok_and(|id| id.to_string() == entry.id())
+        if !has_its_mode && self.trusts_modes() {
+            return false;
+        }
+
+        git2::Oid::hash_file(git2::ObjectType::Blob, &path)
+            .is_ok_and(|id| id.to_string() == entry.id())
+    }
+
+    /// An entry's content as git stores it. An entry without an object is empty.
+    pub(super) fn stored_form(&self, entry: &Entry) -> io::Result<Vec<u8>> {
+        Ok(self.blob(&entry.id())?.unwrap_or_default())
     }
 
     /// An entry's content as a checkout writes it, through filters and line-end rules.
     pub fn checked_out_form(&self, entry: &Entry) -> io::Result<Vec<u8>> {
         let Ok(git) = self.program() else {
-            return Ok(self.blob(&entry.id())?.unwrap_or_default());
+            return self.stored_form(entry);
         };
 
-        let path = files::path_from_bytes(&entry.path);
-        let id = entry.id();
         git.run(&[
             OsStr::new("cat-file"),
-            "--filters".as_ref(),
-            "--path".as_ref(),
-            path.as_ref(),
-            id.as_ref(),
+            OsStr::new("--filters"),
+            OsStr::new("--path"),
+            entry.path.as_path().as_os_str(),
+            OsStr::new(&entry.id()),
         ])
     }
 
-    /// The objects of the entries must be in the repository.
+    /// Applies changes to the index. The objects of the entries must be in the repository.
     pub fn stage(&self, changes: &IndexChanges) -> io::Result<()> {
         if changes.is_empty() {
             return Ok(());
         }
 
-        let line = |mode: u32, entry: &Entry| {
-            [
-                format!("{mode:o} {}\t", entry.id()).as_bytes(),
-                &entry.path,
-                b"\0",
-            ]
-            .concat()
-        };
+        let mut input = Vec::new();
+        for entry in &changes.removed {
+            input.extend(index_info(0, entry));
+        }
+        for entry in &changes.entries {
+            input.extend(index_info(entry.mode, entry));
+        }
 
-        let mut lines = Vec::from_iter(changes.removed.iter().flat_map(|entry| line(0, entry)));
-        lines.extend(
-            changes
-                .entries
-                .iter()
-                .flat_map(|entry| line(entry.mode, entry)),
-        );
         self.program()?
-            .run_with_input(&["update-index", "-z", "--index-info"], lines)
-            .map(drop)
+            .run_with_input(&["update-index", "-z", "--index-info"], input)?;
+        Ok(())
     }
 
     /// Has git read tracked files again, and stage them as they are.
-    pub fn reread(&self, paths: &[&[u8]]) -> io::Result<()> {
+    pub fn reread(&self, paths: &[&RelPath]) -> io::Result<()> {
         self.program()?
-            .run_with_input(&["update-index", "-z", "--stdin"], paths.join(&0))
-            .map(drop)
-    }
-
-    pub fn has_program(&self) -> bool {
-        self.program().is_ok()
+            .run_with_input(&["update-index", "-z", "--stdin"], path_list(paths))?;
+        Ok(())
     }
 
     /// Stages a file or a folder as the working tree has it.
-    pub fn add(&self, path: &[u8]) -> io::Result<()> {
-        let path = files::path_from_bytes(path);
-        let is_one_file = self.top.join(&path).is_file();
+    pub fn add(&self, path: &RelPath) -> io::Result<()> {
+        let is_one_file = path.under(&self.top).is_file();
         let mode = if is_one_file { "--force" } else { "--all" };
-        self.program()?
-            .run(&[
-                OsStr::new("add"),
-                mode.as_ref(),
-                "--".as_ref(),
-                path.as_ref(),
-            ])
-            .map(drop)
+
+        self.program()?.run(&[
+            OsStr::new("add"),
+            OsStr::new(mode),
+            OsStr::new("--"),
+            path.as_path().as_os_str(),
+        ])?;
+        Ok(())
     }
 }
 
 /// Both changes to `base`, unless they touch the same lines.
 pub fn merge(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
-    let [base, ours, theirs] = [base, ours, theirs].map(|content| {
-        let mut input = git2::MergeFileInput::new();
-        input.content(content);
-        input
-    });
-    let merged = git2::merge_file(&base, &ours, &theirs, None).ok()?;
-    merged
-        .is_automergeable()
-        .then(|| merged.content().to_owned())
+    let merged = git2::merge_file(
+        &merge_input(base),
+        &merge_input(ours),
+        &merge_input(theirs),
+        None,
+    )
+    .inspect_err(|error| tracing::debug!("two changes cannot be merged: {error}"))
+    .ok()?;
+
+    if !merged.is_automergeable() {
+        return None;
+    }
+    Some(merged.content().to_owned())
+}
+
+fn merge_input(content: &[u8]) -> git2::MergeFileInput<'_> {
+    let mut input = git2::MergeFileInput::new();
+    input.content(content);
+    input
 }

@@ -9,13 +9,13 @@ enum Part<'a> {
     Number(u128),
 }
 
-/// The highest version. A release goes before its candidates, and any version before a name such as `latest`.
+/// The highest version. A release beats its candidates, and any version a name such as `latest`.
 pub(super) fn highest(tags: Vec<String>) -> Option<String> {
     tags.into_iter()
         .max_by(|one, other| (version(one), one).cmp(&(version(other), other)))
 }
 
-/// From the first digit on.
+/// The parts of a tag from its first digit on, which compare as versions do.
 fn version(tag: &str) -> Vec<Part<'_>> {
     let mut parts = Vec::new();
     let mut rest = tag.trim_start_matches(|c: char| !c.is_ascii_digit());

@@ -1,17 +1,17 @@
 //! The index, and how the working tree differs from it.
 
-use super::index_file::FolderIds;
-use super::reader::Status;
-use super::{Backend, Repo, folders, index_file};
-use super::{Entry, Index, SUBMODULE, top_of};
-use crate::env::Env;
-use crate::process::Owner;
-use crate::{files, letter_case};
 use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// The entries of a working tree's index. It opens the repository only where it must.
+use super::index_file::FolderIds;
+use super::reader::Status;
+use super::{Backend, Entry, Index, Repo, SUBMODULE, folders, index_file, top_of};
+use crate::env::Env;
+use crate::process::Owner;
+use crate::{RelPath, files, letter_case};
+
+/// The entries of a working tree's index. The repository is opened only if it must be.
 pub fn tracked(top: &Path, env: &Env, owner: &Owner) -> io::Result<Vec<Entry>> {
     match index_file::read(&folders::git_dir_of(top).join("index")) {
         Some(index) => Ok(index.entries),
@@ -19,17 +19,19 @@ pub fn tracked(top: &Path, env: &Env, owner: &Owner) -> io::Result<Vec<Entry>> {
     }
 }
 
-/// The paths from `root` of all files that git tracks, in submodules too. None outside a repository.
-pub fn tracked_from(root: &Path, env: &Env, owner: &Owner) -> io::Result<HashSet<String>> {
+/// The paths from `root` of all files that git tracks, in submodules too. Outside a repository
+/// there are none.
+pub fn tracked_from(root: &Path, env: &Env, owner: &Owner) -> io::Result<HashSet<RelPath>> {
     let mut names = HashSet::new();
     let mut tops = Vec::from_iter(top_of(root).map(Path::to_owned));
+
     while let Some(top) = tops.pop() {
         for entry in tracked(&top, env, owner)? {
-            let path = top.join(files::path_from_bytes(&entry.path));
+            let path = entry.path.under(&top);
             if entry.mode == SUBMODULE && path.join(".git").exists() {
                 tops.push(path);
             } else {
-                names.insert(files::slashed(&files::relative(&path, root)));
+                names.insert(RelPath::from(&*files::relative(&path, root)));
             }
         }
     }
@@ -37,6 +39,7 @@ pub fn tracked_from(root: &Path, env: &Env, owner: &Owner) -> io::Result<HashSet
 }
 
 impl Repo {
+    /// The index file that a commit would be made from.
     pub fn index_path(&self) -> PathBuf {
         self.index_file
             .clone()
@@ -64,7 +67,8 @@ impl Repo {
         Ok(self.reader().list(id, &FolderIds::new())?.entries)
     }
 
-    pub fn tree_by_path(&self, id: &str) -> io::Result<HashMap<Vec<u8>, Entry>> {
+    /// As `tree_entries`, for looking paths up.
+    pub fn tree_by_path(&self, id: &str) -> io::Result<HashMap<RelPath, Entry>> {
         Ok(self
             .tree_entries(id)?
             .into_iter()
@@ -72,42 +76,47 @@ impl Repo {
             .collect())
     }
 
-    /// The paths whose content or mode in the working tree is not the index's, and the untracked ones
-    /// that are not ignored. An untracked folder counts as one path.
-    pub fn unstaged(&self) -> io::Result<Vec<Vec<u8>>> {
+    /// The paths whose content or mode in the working tree is not the index's, and the untracked
+    /// ones that are not ignored. An untracked folder counts as one path.
+    pub fn unstaged(&self) -> io::Result<Vec<RelPath>> {
         self.status(Status::Everything)
     }
 
     /// As `unstaged`, without untracked files and submodules.
-    pub fn edited(&self) -> io::Result<Vec<Vec<u8>>> {
+    pub fn edited(&self) -> io::Result<Vec<RelPath>> {
         self.status(Status::TrackedFiles)
     }
 
-    fn status(&self, what: Status) -> io::Result<Vec<Vec<u8>>> {
+    fn status(&self, what: Status) -> io::Result<Vec<RelPath>> {
         match &self.backend {
             Backend::Both(_, program) | Backend::Program(program) => program.unstaged(what),
             Backend::Library(library) => library.unstaged(self.index_file.as_deref(), what),
         }
     }
 
-    /// From the top, those of submodules included.
-    pub fn tracked_files(&self) -> io::Result<HashSet<String>> {
+    /// The paths of all tracked files, those of submodules included.
+    pub fn tracked_files(&self) -> io::Result<HashSet<RelPath>> {
         tracked_from(&self.top, &self.env, &self.owner)
     }
 
-    /// Whether the working tree holds exactly the index. When git may not be looking, the answer is no.
+    /// Whether the working tree holds exactly the index. When git may not be looking, it does not.
     pub fn equals_index(&self, index: &[Entry]) -> io::Result<bool> {
-        if index.iter().any(|entry| entry.unwatched || entry.unmerged)
-            || !self.unstaged()?.is_empty()
-        {
+        if let Some(entry) = index.iter().find(|entry| entry.unwatched || entry.unmerged) {
+            tracing::debug!(
+                "the working tree may differ from the index at {}",
+                entry.path
+            );
             return Ok(false);
         }
+        if let Some(path) = self.unstaged()?.first() {
+            tracing::debug!("the working tree differs from the index at {path}");
+            return Ok(false);
+        }
+
         // With core.ignorecase, git does not see that `Src` has become `src`.
         Ok(letter_case::all_match(
             &self.top,
-            index
-                .iter()
-                .map(|entry| files::path_from_bytes(&entry.path)),
+            index.iter().map(|entry| &entry.path),
         ))
     }
 
@@ -124,29 +133,41 @@ impl Repo {
     }
 
     /// The value of a git attribute for each path: `set`, `unset`, `unspecified` or its text.
-    pub fn attribute(&self, name: &str, paths: &[&[u8]]) -> io::Result<Vec<String>> {
+    pub fn attribute(&self, name: &str, paths: &[&RelPath]) -> io::Result<Vec<String>> {
         self.reader().attribute(name, paths)
     }
 
     /// Whether git turns this file's CRLF into LF when it stores it.
     pub fn stores_lf(&self, entry: &Entry) -> io::Result<bool> {
-        let value = |name| {
-            self.attribute(name, &[&entry.path])
-                .map(|values| values.concat())
-        };
-
-        let is_on = |value: String| !["false", "no", "off", "0"].contains(&&*value.to_lowercase());
-        let automatic = match value("text")?.as_str() {
+        let is_automatic = match self.attribute_of(entry, "text")?.as_str() {
             "unset" => return Ok(false),
             "set" => return Ok(true),
             "auto" => true,
-            _ if matches!(value("eol")?.as_str(), "lf" | "crlf") => return Ok(true),
-            _ => self.setting("core.autocrlf")?.is_some_and(is_on),
+            _ if matches!(self.attribute_of(entry, "eol")?.as_str(), "lf" | "crlf") => {
+                return Ok(true);
+            }
+            _ => self.has_autocrlf()?,
         };
+        if !is_automatic {
+            return Ok(false);
+        }
 
         // Left to itself, git keeps the CRLF of a file that it has already stored so.
-        Ok(automatic
-            && memchr::memmem::find(&self.blob(&entry.id())?.unwrap_or_default(), b"\r\n")
-                .is_none())
+        Ok(memchr::memmem::find(&self.stored_form(entry)?, b"\r\n").is_none())
+    }
+
+    fn attribute_of(&self, entry: &Entry, name: &str) -> io::Result<String> {
+        Ok(self.attribute(name, &[&entry.path])?.concat())
+    }
+
+    /// `input` counts as on.
+    fn has_autocrlf(&self) -> io::Result<bool> {
+        let Some(value) = self.setting("core.autocrlf")? else {
+            return Ok(false);
+        };
+        Ok(!matches!(
+            value.to_lowercase().as_str(),
+            "false" | "no" | "off" | "0"
+        ))
     }
 }

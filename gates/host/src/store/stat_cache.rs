@@ -6,12 +6,18 @@ use std::marker::PhantomData;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use tracing::debug;
+
+use super::format::Format;
 use crate::cancel::CancelToken;
 use crate::files::{self, At};
 use crate::hash::{self, Digest};
 use crate::stamp::{Kind, Stamp};
+use crate::{RelPath, threads};
 
-const MAGIC: &[u8] = b"xtask-stamps 1\n";
+/// After the first line come the records in the order of their names, and a checksum of it all. A
+/// record is the length of a name, the name, a stamp and a value.
+const FORMAT: Format = Format::with_first_line("xtask-stamps", 1);
 /// A stamp and a value.
 const RECORD_BYTES: usize = 64;
 const SECOND: i64 = 1_000_000_000;
@@ -25,10 +31,8 @@ pub trait Cached: Sized {
 
 impl Cached for semver::Version {
     fn to_bytes(&self) -> Option<[u8; 32]> {
-        format!("{:<32}", self.to_string())
-            .as_bytes()
-            .try_into()
-            .ok()
+        let padded = format!("{:<32}", self.to_string());
+        padded.as_bytes().try_into().ok()
     }
 
     fn from_bytes(bytes: [u8; 32]) -> Option<semver::Version> {
@@ -60,11 +64,13 @@ impl Cached for Passed {
 }
 
 /// Keeps a `T` for each file, for as long as the file keeps its stamp.
+///
+/// An entry's name is a [`RelPath`], or any other bytes that stand for the file and the question.
 pub struct StatCache<T> {
     path: PathBuf,
     /// The file as it was read. Building a map of it would cost more than all the lookups.
     stored: Vec<u8>,
-    /// Where each name lies in it, in sorted order. The stamp and the value follow the name.
+    /// Where each name lies in `stored`, in sorted order. The stamp and the value follow the name.
     names: Vec<Range<usize>>,
     added: BTreeMap<Vec<u8>, Vec<u8>>,
     /// The file system's own clock when this was opened.
@@ -74,12 +80,21 @@ pub struct StatCache<T> {
 }
 
 impl<T: Cached> StatCache<T> {
-    /// Open it before taking the stamps that it is to keep. A missing or damaged file is an empty cache.
+    /// Open the cache before taking the stamps that it is to keep. A missing or damaged file is an
+    /// empty cache.
     pub fn open(path: &Path) -> StatCache<T> {
-        let stored = std::fs::read(path).unwrap_or_default();
+        let stored = files::read_if_readable(path).unwrap_or_default();
+        let names = names_in(&stored);
+        if names.is_none() && !stored.is_empty() {
+            debug!(
+                "ignoring {}, which is damaged or of another version",
+                path.display()
+            );
+        }
+
         StatCache {
             path: path.to_owned(),
-            names: names_in(&stored).unwrap_or_default(),
+            names: names.unwrap_or_default(),
             stored,
             added: BTreeMap::new(),
             opened: files::file_clock(),
@@ -88,7 +103,8 @@ impl<T: Cached> StatCache<T> {
         }
     }
 
-    /// For a cache that stays open: the stamps that follow were taken after this reading of `file_clock`.
+    /// For a cache that stays open: the stamps that follow were taken after this reading of
+    /// `file_clock`.
     pub fn stamps_taken_after(&mut self, time: i64) {
         self.opened = time;
     }
@@ -101,8 +117,9 @@ impl<T: Cached> StatCache<T> {
         &self.stored[name.end..name.end + RECORD_BYTES]
     }
 
-    pub fn get(&self, name: &[u8], stamp: &Stamp) -> Option<T> {
-        self.get_near(&mut 0, name, stamp)
+    /// The value, if it was kept for this very stamp.
+    pub fn get(&self, name: &(impl AsRef<[u8]> + ?Sized), stamp: &Stamp) -> Option<T> {
+        self.get_near(&mut 0, name.as_ref(), stamp)
     }
 
     /// `next` is where the name is likely to be. For sorted names that saves the search.
@@ -110,14 +127,7 @@ impl<T: Cached> StatCache<T> {
         let record = match self.added.get(name) {
             Some(record) => record,
             None => {
-                let index = match self.names.get(*next) {
-                    Some(guess) if self.name_at(guess) == name => *next,
-                    _ => self
-                        .names
-                        .binary_search_by(|other| self.name_at(other).cmp(name))
-                        .ok()?,
-                };
-
+                let index = self.index_of(name, *next)?;
                 *next = index + 1;
                 self.record_after(&self.names[index])
             }
@@ -127,30 +137,52 @@ impl<T: Cached> StatCache<T> {
         T::from_bytes(value.try_into().ok()?)
     }
 
-    pub fn set(&mut self, name: &[u8], stamp: &Stamp, value: &T) {
-        // A file as new as this cache could change again within one tick of the clock, unseen. Some file
-        // systems tick every 2 s.
-        let tick = if stamp.mtime % SECOND == 0 && stamp.ctime % SECOND == 0 {
-            2 * SECOND
-        } else {
-            0
-        };
+    fn index_of(&self, name: &[u8], guess: usize) -> Option<usize> {
+        if self
+            .names
+            .get(guess)
+            .is_some_and(|place| self.name_at(place) == name)
+        {
+            return Some(guess);
+        }
+        self.names
+            .binary_search_by(|place| self.name_at(place).cmp(name))
+            .ok()
+    }
 
-        let is_old_enough = stamp.ctime.max(stamp.mtime).saturating_add(tick) < self.opened;
-        if is_old_enough && let Some(value) = value.to_bytes() {
-            self.added
-                .insert(name.to_owned(), [stamp.bytes(), value].concat());
+    /// Keeps the value, unless the file is too new for its stamp to be trusted.
+    pub fn set(&mut self, name: &(impl AsRef<[u8]> + ?Sized), stamp: &Stamp, value: &T) {
+        if self.is_old_enough(stamp)
+            && let Some(value) = value.to_bytes()
+        {
+            let record = [stamp.bytes(), value].concat();
+            self.added.insert(name.as_ref().to_owned(), record);
             self.changed = true;
         }
     }
 
-    /// Losing this costs only time, so a failure is not reported.
+    /// A file as new as this cache could change again within one tick of the clock, unseen.
+    fn is_old_enough(&self, stamp: &Stamp) -> bool {
+        // A file system that keeps whole seconds may tick every 2 s.
+        let has_whole_seconds = stamp.mtime % SECOND == 0 && stamp.ctime % SECOND == 0;
+        let tick = if has_whole_seconds { 2 * SECOND } else { 0 };
+
+        stamp.ctime.max(stamp.mtime).saturating_add(tick) < self.opened
+    }
+
+    /// Writes the cache if it has changed. Losing it costs only time, so a failure is no error.
     pub fn save(&mut self) {
         if !self.changed {
             return;
         }
 
         self.changed = false;
+        if let Err(error) = files::write_atomic(&self.path, &self.encode()) {
+            debug!("a cache is not saved: {error}");
+        }
+    }
+
+    fn encode(&self) -> Vec<u8> {
         let stored = self
             .names
             .iter()
@@ -160,7 +192,8 @@ impl<T: Cached> StatCache<T> {
             .iter()
             .map(|(name, record)| (&name[..], &record[..]));
         let records: BTreeMap<_, _> = stored.chain(added).collect();
-        let mut bytes = MAGIC.to_vec();
+
+        let mut bytes = FORMAT.header();
         for (name, record) in records {
             bytes.extend_from_slice(&(name.len() as u32).to_le_bytes());
             bytes.extend_from_slice(name);
@@ -168,7 +201,7 @@ impl<T: Cached> StatCache<T> {
         }
 
         bytes.extend(hash::digest(&bytes));
-        let _ = files::write_atomic(&self.path, &bytes);
+        bytes
     }
 }
 
@@ -177,29 +210,37 @@ impl StatCache<Digest> {
     pub fn hashes(
         &mut self,
         base: &Path,
-        found: &[(&[u8], Stamp)],
+        found: &[(&RelPath, Stamp)],
         cancel: &CancelToken,
     ) -> io::Result<Vec<Digest>> {
         let mut digests = Vec::with_capacity(found.len());
         let mut unknown = Vec::new();
         let mut next = 0;
-        for (index, (name, stamp)) in found.iter().enumerate() {
-            let known = self.get_near(&mut next, name, stamp);
+
+        for (index, (path, stamp)) in found.iter().enumerate() {
+            let known = self.get_near(&mut next, path.as_bytes(), stamp);
             if known.is_none() {
                 unknown.push(index);
             }
 
+            // The place of an unknown digest is filled in below.
             digests.push(known.unwrap_or_default());
         }
 
-        let read = crate::parallel(&unknown, |&index| {
-            let (name, stamp) = found[index];
-            content_hash(&base.join(files::path_from_bytes(name)), stamp.kind, cancel)
+        debug!(
+            "hashing {} of {} files, and the cache has the rest",
+            unknown.len(),
+            found.len()
+        );
+        let read = threads::parallel(&unknown, |&index| {
+            let (path, stamp) = found[index];
+            content_hash(&path.under(base), stamp.kind, cancel)
         });
+
         for (index, digest) in unknown.into_iter().zip(read) {
-            let (name, stamp) = &found[index];
+            let (path, stamp) = found[index];
             digests[index] = digest?;
-            self.set(name, stamp, &digests[index]);
+            self.set(path, &stamp, &digests[index]);
         }
         Ok(digests)
     }
@@ -209,25 +250,29 @@ impl StatCache<Digest> {
 fn content_hash(path: &Path, kind: Kind, cancel: &CancelToken) -> io::Result<Digest> {
     cancel.check()?;
     match kind {
-        Kind::Link => Ok(hash::digest(
-            files::slashed(&path.read_link().at("read", path)?).as_bytes(),
-        )),
+        Kind::Link => {
+            let target = path.read_link().at("read", path)?;
+            Ok(hash::digest(files::slashed(&target).as_bytes()))
+        }
         Kind::File | Kind::Executable => hash::digest_of_file(path, cancel),
         Kind::Folder | Kind::Other => Ok(Digest::default()),
     }
 }
 
+/// `None` if the file is damaged, or of another version.
 fn names_in(bytes: &[u8]) -> Option<Vec<Range<usize>>> {
-    let (body, checksum) = bytes.split_last_chunk::<32>()?;
-    if !body.starts_with(MAGIC) || hash::digest(body) != *checksum {
+    let (content, checksum) = bytes.split_last_chunk::<32>()?;
+    let records = FORMAT.body(content).ok()?;
+    if hash::digest(content) != *checksum {
         return None;
     }
 
     let mut names = Vec::new();
-    let mut at = MAGIC.len();
-    while let Some(length) = body.get(at..)?.first_chunk() {
-        let end = at + 4 + u32::from_le_bytes(*length) as usize;
-        names.push(at + 4..end);
+    let mut at = content.len() - records.len();
+    while let Some(length) = content.get(at..)?.first_chunk() {
+        let start = at + length.len();
+        let end = start + u32::from_le_bytes(*length) as usize;
+        names.push(start..end);
         at = end + RECORD_BYTES;
     }
     Some(names)

@@ -1,11 +1,12 @@
 //! Modes, links and stamps.
 
+use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Metadata, Permissions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use crate::stamp::{Kind, Stamp};
 
@@ -74,8 +75,8 @@ pub fn name_on_disk(path: &Path) -> Option<OsString> {
 }
 
 /// A path as git spells it.
-pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
-    OsStr::from_bytes(bytes).into()
+pub fn bytes_as_path(bytes: &[u8]) -> Cow<'_, Path> {
+    Cow::Borrowed(Path::new(OsStr::from_bytes(bytes)))
 }
 
 impl Stamp {

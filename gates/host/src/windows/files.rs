@@ -1,5 +1,6 @@
 //! Modes, links and stamps.
 
+use std::borrow::Cow;
 use std::ffi::OsString;
 use std::fs::{self, File, Metadata};
 use std::io;
@@ -121,8 +122,11 @@ pub fn name_on_disk(path: &Path) -> Option<OsString> {
 }
 
 /// A path as git spells it.
-pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
-    String::from_utf8_lossy(bytes).into_owned().into()
+pub fn bytes_as_path(bytes: &[u8]) -> Cow<'_, Path> {
+    match String::from_utf8_lossy(bytes) {
+        Cow::Borrowed(text) => Cow::Borrowed(Path::new(text)),
+        Cow::Owned(text) => Cow::Owned(text.into()),
+    }
 }
 
 impl Stamp {

@@ -137,6 +137,10 @@ impl GateContext<'_> {
 impl<'a> GateHistory<'a> {
     pub fn open(site: GateContext<'a>, owner: &Owner) -> io::Result<GateHistory<'a>> {
         let tracked = git::tracked_from(site.root(), site.scope.env(), owner)?;
+        let tracked = tracked
+            .iter()
+            .map(|path| path.to_string_lossy().into_owned())
+            .collect();
         let checkout = site.scan(&tracked, owner)?;
         let mut leftovers = (*site.histories.leftovers(&site.label.gate)).clone();
         let mut any_is_there = false;

@@ -113,8 +113,8 @@ impl Histories {
             }
 
             let added = self.leftovers(later);
-            outputs.retain(|(name, stamp)| {
-                let name = String::from_utf8_lossy(name);
+            outputs.retain(|Stamped { path, stamp }| {
+                let name = path.to_string_lossy();
                 if stamp.kind == Kind::Folder {
                     return !added.folders.contains(&*name);
                 }

@@ -299,10 +299,7 @@ impl<'a> KeyMaker<'a> {
             self.results
                 .histories
                 .drop_later_additions(gate.name(), &mut matches.files);
-            let mut names = matches
-                .files
-                .iter()
-                .map(|(name, _)| String::from_utf8_lossy(name));
+            let mut names = matches.files.iter().map(|file| file.path.to_string_lossy());
             if !secrets.is_empty() && names.any(|name| secrets.mask_text(&name) != name) {
                 return Err(io::Error::other("the name of an output holds a secret"));
             }
@@ -426,7 +423,7 @@ impl<'a> KeyMaker<'a> {
         Ok(matches
             .files
             .iter()
-            .map(|(name, _)| String::from_utf8_lossy(name).into_owned())
+            .map(|file| file.path.to_string_lossy().into_owned())
             .collect())
     }
 
@@ -439,10 +436,9 @@ impl<'a> KeyMaker<'a> {
 
         let set = FileSet::new(scope.root(), &outputs)?;
         let tracked = git::tracked_from(scope.root(), scope.env(), self.owner)?;
-        let marks = self.results.contents.marks_of(
-            tracked.iter().filter(|name| set.has(name.as_bytes())),
-            &self.owner.cancel,
-        )?;
+        let among_outputs = tracked.iter().filter(|path| set.has(path));
+        let names = Vec::from_iter(among_outputs.map(|path| path.to_string_lossy().into_owned()));
+        let marks = self.results.contents.marks_of(&names, &self.owner.cancel)?;
         Ok(hash::of_texts(
             marks.iter().flat_map(|(name, mark)| [name, mark]),
         ))

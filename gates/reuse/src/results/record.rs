@@ -479,7 +479,7 @@ fn first_change(before: &Key, after: &Key) -> Change {
         key.sources
             .files
             .iter()
-            .map(|(name, stamp)| (String::from_utf8_lossy(name).into_owned(), *stamp))
+            .map(|file| (file.path.to_string(), file.stamp))
             .collect()
     };
 

@@ -230,7 +230,7 @@ fn first_tracked<'a>(
     let mut tracked = HashSet::new();
     let mut submodules = Vec::new();
     for entry in &index {
-        let Some(path) = entry.path.strip_prefix(prefix.as_bytes()) else {
+        let Some(path) = entry.path.as_bytes().strip_prefix(prefix.as_bytes()) else {
             continue;
         };
 
@@ -283,7 +283,7 @@ pub(super) fn keep(
     let spellings_of_root = needles.len();
     needles.extend(secrets.needles().map(<[u8]>::to_vec));
 
-    let total = outputs.files.iter().map(|(_, stamp)| stamp.size).sum();
+    let total = outputs.files.iter().map(|file| file.stamp.size).sum();
     let meter = context.meter(format!("storing {}", context.label), total);
     let found = entry::write(&file, key, captures, root, outputs, &needles, &meter)?;
     let (roots_found, secrets_found) = found.split_at(spellings_of_root);
@@ -291,8 +291,8 @@ pub(super) fn keep(
         return Err(Failure::Error("its outputs hold a secret".to_owned()));
     }
 
-    for (name, stamp) in outputs.files.iter().filter(|(_, stamp)| stamp.is_file()) {
-        if Stamp::of(&root.join(files::path_from_bytes(name))).ok() != Some(*stamp) {
+    for output in outputs.files.iter().filter(|file| file.stamp.is_file()) {
+        if Stamp::of(&output.path.under(root)).ok() != Some(output.stamp) {
             return Err(Failure::Error(
                 "its outputs changed while they were being read".to_owned(),
             ));

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, hash_map};
 use std::io;
 
 use fancy_regex::Regex;
+use gates_host::RelPath;
 use gates_host::git::{self, Entry, Repo};
 
 use super::check::RepositoryCheck;
@@ -61,7 +62,7 @@ impl HookRun<'_> {
     }
 
     /// The paths that are not new: a base has them, or git takes them for renamed.
-    fn known_paths(&self, repo: &Repo) -> io::Result<HashSet<Vec<u8>>> {
+    fn known_paths(&self, repo: &Repo) -> io::Result<HashSet<RelPath>> {
         let mut known = HashSet::new();
         for base in self.bases(repo)? {
             known.extend(
@@ -201,7 +202,7 @@ fn without_lfs_files<'a>(
     repo: &Repo,
     files: Vec<&'a TrackedFile>,
 ) -> io::Result<Vec<&'a TrackedFile>> {
-    let paths: Vec<&[u8]> = files.iter().map(|file| &file.entry.path[..]).collect();
+    let paths: Vec<&RelPath> = files.iter().map(|file| &file.entry.path).collect();
     let filters = repo.attribute("filter", &paths)?;
     Ok(files
         .into_iter()

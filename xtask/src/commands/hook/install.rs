@@ -129,12 +129,8 @@ fn require_own_hooks_folder(repo: &Repo, hook: &HookFile) -> Result<(), Error> {
 }
 
 fn require_untracked(repo: &Repo, hook: &HookFile) -> Result<(), Error> {
-    let name = files::shown(&hook.path, &repo.top);
-    if repo
-        .index()?
-        .iter()
-        .any(|entry| entry.path == name.as_bytes())
-    {
+    let name = gates_host::RelPath::of(&hook.path, &repo.top);
+    if repo.index()?.iter().any(|entry| entry.path == name) {
         return Err(Error::Host(format!(
             "git tracks {name}, so it is left as it is; add this line to it: xtask hook run {} -- \"$@\"",
             hook.kind.name()

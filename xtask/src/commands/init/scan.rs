@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
+use gates_host::RelPath;
 use gates_host::env::Env;
 use gates_host::file_set::FileSet;
 use gates_host::glob::Pattern;
@@ -44,7 +45,7 @@ pub struct Scan<'a> {
     pub vendored_files: BTreeSet<String>,
     pub has_pre_commit_config: bool,
     pub default_branch: String,
-    tracked: HashSet<String>,
+    tracked: HashSet<RelPath>,
     ignore_rules: Arc<Rules>,
 }
 
@@ -55,10 +56,7 @@ impl<'a> Scan<'a> {
         let owner = project.engine.owner();
         let top = git::top_of(root).unwrap_or(root);
         let listed = FileSet::new(root, &[Pattern::wild("**")])?.sources(env, owner)?;
-        let names = listed
-            .files
-            .iter()
-            .map(|(name, _)| String::from_utf8_lossy(name).into_owned());
+        let names = listed.files.iter().map(|file| file.path.to_string());
         let (foreign, own): (BTreeSet<String>, _) = names.partition(|name| is_foreign(name));
         let mut default_branch = None;
         if let Some(repo) = project.repo()? {
@@ -99,7 +97,7 @@ impl<'a> Scan<'a> {
     pub fn tracks_files_in(&self, folder: &str) -> bool {
         self.tracked
             .iter()
-            .any(|name| Path::new(name).starts_with(folder))
+            .any(|path| path.as_path().starts_with(folder))
     }
 
     pub fn ignores_folder(&self, folder: &str) -> bool {

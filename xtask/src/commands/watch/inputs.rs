@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use gates_host::RelPath;
 use gates_host::cancel::CancelToken;
 use gates_host::file_watcher::FileWatcher;
 use gates_host::stamp::Stamp;
@@ -36,7 +37,7 @@ pub struct Inputs<'a> {
     appeared: Vec<PathBuf>,
     /// The files of `--junit` and `--trace`.
     reports: Vec<PathBuf>,
-    tracked: HashSet<String>,
+    tracked: HashSet<RelPath>,
 }
 
 fn content_of(path: &Path) -> Option<hash::Digest> {
@@ -95,7 +96,10 @@ impl<'a> Inputs<'a> {
             KnownFiles::load(&self.project.home()?.checkout(root), root);
         self.tracked = git::tracked_from(root, env, engine.owner())?;
         let tracked = &self.tracked;
-        for name in made.iter().filter(|name| !tracked.contains(*name)) {
+        for name in made
+            .iter()
+            .filter(|name| !tracked.contains(name.as_bytes()))
+        {
             if let Some((path, _)) = self.contents.remove_entry(&root.join(name)) {
                 self.outputs.insert(path);
             }
@@ -103,8 +107,9 @@ impl<'a> Inputs<'a> {
 
         let named = read
             .difference(&made)
-            .chain(tracked)
-            .map(|name| files::normalize(&root.join(name)));
+            .map(|name| root.join(name))
+            .chain(tracked.iter().map(|path| path.under(root)))
+            .map(|path| files::normalize(&path));
         let mut more = BTreeSet::from_iter(
             named
                 .filter(|path| path.starts_with(root))
@@ -128,7 +133,7 @@ impl<'a> Inputs<'a> {
 
     /// As of `learn_from_history`.
     pub fn is_tracked(&self, name: &str) -> bool {
-        self.tracked.contains(name)
+        self.tracked.contains(name.as_bytes())
     }
 
     /// The inputs at and below these paths that differ from when they were last looked at.
