@@ -14,7 +14,17 @@ pub enum Error {
     Host(String),
 }
 
+type Cause = Box<dyn std::error::Error + Send + Sync>;
+
 impl Error {
+    pub fn usage(cause: impl Into<Cause>) -> Error {
+        Error::Usage(cause.into().to_string())
+    }
+
+    pub fn host(cause: impl Into<Cause>) -> Error {
+        Error::Host(cause.into().to_string())
+    }
+
     pub fn exit_code(&self) -> u8 {
         match self {
             Error::Usage(_) | Error::Config(_) => 2,
@@ -25,7 +35,7 @@ impl Error {
 
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Error {
-        Error::Host(error.to_string())
+        Error::host(error)
     }
 }
 

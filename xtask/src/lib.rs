@@ -70,7 +70,7 @@ fn run(mut arguments: Vec<OsString>) -> u8 {
     };
 
     if let Err(error) = debug_log::start() {
-        return report::error(&Error::Usage(error.to_string()), &cli.global);
+        return report::error(&Error::usage(error), &cli.global);
     }
 
     // Windows gives the main thread 1 MB, which is too little for the deepest config that is allowed.
