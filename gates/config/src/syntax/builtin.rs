@@ -1,9 +1,10 @@
 //! The built-in commands and the flags that each takes.
 
-use super::SyntaxError;
-use super::command::{Part, Word};
-use super::cursor::USE_A_SCRIPT;
+use super::command::Word;
+use super::error::Mistake;
+use super::names::is_identifier;
 
+/// A command that the runner carries out itself, so that it means the same on every system.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Builtin {
     Cat,
@@ -27,9 +28,8 @@ pub enum Builtin {
     True,
 }
 
-pub(crate) const UNARY_TESTS: &[&str] = &["-e", "-f", "-d", "-s", "-x", "-L", "-h", "-n", "-z"];
-pub(crate) const BINARY_TESTS: &[&str] =
-    &["=", "==", "!=", "-eq", "-ne", "-lt", "-le", "-gt", "-ge"];
+const UNARY_TESTS: &[&str] = &["-e", "-f", "-d", "-s", "-x", "-L", "-h", "-n", "-z"];
+const BINARY_TESTS: &[&str] = &["=", "==", "!=", "-eq", "-ne", "-lt", "-le", "-gt", "-ge"];
 
 const LONG_FLAGS: &[(&str, char)] = &[
     ("--recursive", 'r'),
@@ -41,13 +41,17 @@ const LONG_FLAGS: &[(&str, char)] = &[
 /// What one written word means to a built-in.
 #[derive(Debug, PartialEq)]
 pub enum ArgumentKind {
+    /// The letters of one or more flags. A long flag is given as its letter.
     Flags(String),
+    /// `--`
     EndOfFlags,
     Operand,
+    /// A flag that the built-in does not have.
     Unknown,
 }
 
 impl Builtin {
+    /// The built-in that a command's first word names, if any.
     pub fn named(name: &str) -> Option<Builtin> {
         Some(match name {
             "cat" => Builtin::Cat,
@@ -71,7 +75,7 @@ impl Builtin {
         })
     }
 
-    /// The letters of its flags, or `None` if its words are never flags.
+    /// The letters of the built-in's flags, or `None` if its words are never flags.
     fn flags(self) -> Option<&'static str> {
         match self {
             Builtin::Cat | Builtin::Cd | Builtin::Touch | Builtin::Export => Some(""),
@@ -83,9 +87,12 @@ impl Builtin {
         }
     }
 
-    /// Only for text written in the config. A substituted value is always an operand.
+    /// What a word that is written in the config means. A substituted value is always an operand.
     pub fn classify(self, word: &str) -> ArgumentKind {
-        let (Some(known), Some(letters)) = (self.flags(), word.strip_prefix('-')) else {
+        let Some(known) = self.flags() else {
+            return ArgumentKind::Operand;
+        };
+        let Some(letters) = word.strip_prefix('-') else {
             return ArgumentKind::Operand;
         };
 
@@ -114,7 +121,7 @@ impl Builtin {
 }
 
 /// Refuses what a built-in would only reject in the middle of a run.
-pub(super) fn check(words: &[Word], at: usize) -> Result<(), SyntaxError> {
+pub(super) fn check(words: &[Word]) -> Result<(), Mistake> {
     let Some((name, arguments)) = words.split_first() else {
         return Ok(());
     };
@@ -125,130 +132,111 @@ pub(super) fn check(words: &[Word], at: usize) -> Result<(), SyntaxError> {
         return Ok(());
     };
 
-    let hint = format!("to run the system's own {name}, give its full path or use a `script` step");
-    let written: Vec<Option<String>> = arguments.iter().map(Word::literal).collect();
-    match builtin {
-        Builtin::Echo => {
-            let first = written.first().and_then(Option::as_deref);
-            if matches!(first, Some("-e" | "-ne" | "-en" | "-E")) {
-                return Err(SyntaxError::new(
-                    at,
-                    "the built-in echo takes only the flag -n",
-                    hint,
-                ));
-            }
-        }
-        Builtin::Test | Builtin::Bracket => return check_test(builtin, &written, at),
-        Builtin::Command if written.len() != 2 || written[0].as_deref() != Some("-v") => {
-            return Err(SyntaxError::new(
-                at,
-                "the portable language has only `command -v NAME`",
-                USE_A_SCRIPT,
-            ));
-        }
-        Builtin::Set => {
-            let words: Option<Vec<String>> = written.into_iter().collect();
-            if words
-                .and_then(|words| tracing_after_set(&words, false))
-                .is_none()
-            {
-                let hint =
-                    "a failing command always fails the step; to go on after one, write `|| true`";
-                return Err(SyntaxError::new(
-                    at,
-                    "`set` takes only -e, -u, -x, +x and -o pipefail",
-                    hint,
-                ));
-            }
-            return Ok(());
-        }
-        Builtin::Export => check_export(arguments, at)?,
-        _ => {}
-    }
+    // A word that holds a value is `None`: only the run can check it.
+    let literals: Vec<Option<String>> = arguments.iter().map(Word::literal).collect();
+    let written: Vec<Option<&str>> = literals.iter().map(Option::as_deref).collect();
 
-    for word in written.iter().flatten() {
+    match builtin {
+        Builtin::Echo => check_echo(&written),
+        Builtin::Test => check_test(&written),
+        Builtin::Bracket => match written.as_slice() {
+            [test @ .., Some("]")] => check_test(test),
+            _ => Err(Mistake::UnclosedTest),
+        },
+        Builtin::Command => match written.as_slice() {
+            [Some("-v"), _] => Ok(()),
+            _ => Err(Mistake::CommandForm),
+        },
+        Builtin::Set => check_set(literals),
+        Builtin::Export => {
+            check_export(arguments)?;
+            check_flags(builtin, &name, &written)
+        }
+        _ => check_flags(builtin, &name, &written),
+    }
+}
+
+fn check_flags(builtin: Builtin, name: &str, written: &[Option<&str>]) -> Result<(), Mistake> {
+    for &word in written.iter().flatten() {
         match builtin.classify(word) {
+            ArgumentKind::Flags(_) | ArgumentKind::Operand => {}
             ArgumentKind::EndOfFlags => break,
             ArgumentKind::Unknown => {
-                return Err(SyntaxError::new(
-                    at,
-                    format!("the built-in {name} has no flag `{word}`"),
-                    hint,
-                ));
+                return Err(Mistake::UnknownFlag {
+                    builtin: name.to_owned(),
+                    flag: word.to_owned(),
+                });
             }
-            ArgumentKind::Flags(_) | ArgumentKind::Operand => {}
         }
     }
     Ok(())
 }
 
-/// Whether commands are traced after `set` with these words. `None` if it does not take them. All options but `-x`
-/// ask for what is always so.
+fn check_echo(written: &[Option<&str>]) -> Result<(), Mistake> {
+    match written.first() {
+        Some(Some("-e" | "-ne" | "-en" | "-E")) => Err(Mistake::EchoFlag),
+        _ => Ok(()),
+    }
+}
+
+fn check_export(arguments: &[Word]) -> Result<(), Mistake> {
+    // A name that comes from a value can only be checked when the step runs.
+    for text in arguments.iter().filter_map(Word::leading_text) {
+        let name = text.split_once('=').map_or(text, |(name, _)| name);
+        if !is_identifier(name) {
+            return Err(Mistake::ExportForm);
+        }
+    }
+    Ok(())
+}
+
+fn check_test(written: &[Option<&str>]) -> Result<(), Mistake> {
+    match written.strip_prefix(&[Some("!")]).unwrap_or(written) {
+        [] | [_] => Ok(()),
+        [Some(operator), _] if UNARY_TESTS.contains(operator) => Ok(()),
+        [_, Some(operator), _] if BINARY_TESTS.contains(operator) => Ok(()),
+        _ => Err(Mistake::TestForm {
+            unary: UNARY_TESTS,
+            binary: BINARY_TESTS,
+        }),
+    }
+}
+
+fn check_set(literals: Vec<Option<String>>) -> Result<(), Mistake> {
+    let words: Option<Vec<String>> = literals.into_iter().collect();
+    match words {
+        Some(words) if tracing_after_set(&words, false).is_some() => Ok(()),
+        _ => Err(Mistake::SetOption),
+    }
+}
+
+/// Whether commands are traced after `set` with these words, or `None` if `set` does not take them.
+/// Every option but `-x` asks for what the portable language always does.
 pub fn tracing_after_set(words: &[String], mut is_tracing: bool) -> Option<bool> {
-    let mut words = words.iter().peekable();
-    words.peek()?;
+    if words.is_empty() {
+        return None;
+    }
+
+    let mut words = words.iter();
     while let Some(word) = words.next() {
-        let (sign, letters) = word
-            .split_at_checked(1)
-            .filter(|(_, letters)| !letters.is_empty())?;
+        let (sign, letters) = word.split_at_checked(1)?;
+        if letters.is_empty() {
+            return None;
+        }
+
         for letter in letters.chars() {
-            let option = if letter == 'o' {
-                words.next()?.clone()
-            } else {
-                letter.to_string()
+            let option = match letter {
+                'o' => words.next()?.clone(),
+                _ => letter.to_string(),
             };
+
             match (sign, option.as_str()) {
-                ("-" | "+", "x" | "xtrace") => is_tracing = sign == "-",
+                ("-", "x" | "xtrace") => is_tracing = true,
+                ("+", "x" | "xtrace") => is_tracing = false,
                 ("-", "e" | "E" | "u" | "errexit" | "nounset" | "pipefail") => {}
                 _ => return None,
             }
         }
     }
     Some(is_tracing)
-}
-
-fn check_export(arguments: &[Word], at: usize) -> Result<(), SyntaxError> {
-    for word in arguments {
-        // A name that comes from a value can only be checked when the step runs.
-        let Some(Part::Bare(text) | Part::Quoted(text)) = word.0.first() else {
-            continue;
-        };
-        if !text.split('=').next().is_some_and(super::is_identifier) {
-            return Err(SyntaxError::new(
-                at,
-                "export takes words of the form NAME=value",
-                "write export NAME=value",
-            ));
-        }
-    }
-    Ok(())
-}
-
-fn check_test(builtin: Builtin, written: &[Option<String>], at: usize) -> Result<(), SyntaxError> {
-    let mut words: Vec<Option<&str>> = written.iter().map(Option::as_deref).collect();
-    if builtin == Builtin::Bracket && words.pop() != Some(Some("]")) {
-        return Err(SyntaxError::new(
-            at,
-            "this `[` has no `]`",
-            "end the test with a space and `]`",
-        ));
-    }
-
-    match words.strip_prefix(&[Some("!")]).unwrap_or(&words) {
-        [] | [_] => Ok(()),
-        [Some(operator), _] if UNARY_TESTS.contains(operator) => Ok(()),
-        [_, Some(operator), _] if BINARY_TESTS.contains(operator) => Ok(()),
-        _ => {
-            let hint = format!(
-                "it knows {} and {}; join tests with && and ||",
-                UNARY_TESTS.join(" "),
-                BINARY_TESTS.join(" ")
-            );
-            Err(SyntaxError::new(
-                at,
-                "the built-in test does not understand these words",
-                hint,
-            ))
-        }
-    }
 }

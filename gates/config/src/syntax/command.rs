@@ -10,6 +10,7 @@ pub struct Script(pub Vec<Line>);
 #[derive(Clone, Debug)]
 pub struct Line(pub Vec<(Join, Pipeline)>);
 
+/// What stands before a pipeline: nothing, `&&` or `||`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Join {
     Then,
@@ -17,18 +18,22 @@ pub enum Join {
     Or,
 }
 
+/// Commands joined by `|`.
 #[derive(Clone, Debug)]
 pub struct Pipeline {
+    /// The pipeline starts with `!`.
     pub negated: bool,
     pub stages: Vec<Command>,
 }
 
+/// One stage of a pipeline.
 #[derive(Clone, Debug)]
 pub enum Command {
     Simple(SimpleCommand),
     Compound(Compound, Vec<Redirect>),
 }
 
+/// A command that holds others.
 #[derive(Clone, Debug)]
 pub enum Compound {
     /// Each branch is a condition and a body: that of `if`, then those of `elif`.
@@ -53,19 +58,23 @@ pub struct SimpleCommand {
     pub assignments: Vec<(String, Word)>,
     pub words: Vec<Word>,
     pub redirects: Vec<Redirect>,
-    /// Its first word names a program, even where a built-in has that name.
+    /// The first word names a program, even where a built-in has that name.
     pub is_never_builtin: bool,
 }
 
+/// Standard output or standard error.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stream {
     Out,
     Err,
 }
 
+/// Where one of a command's streams leads.
 #[derive(Clone, Debug)]
 pub enum Redirect {
+    /// `< file`
     Read(Word),
+    /// `> file` or `>> file`
     Write {
         stream: Stream,
         append: bool,
@@ -75,13 +84,16 @@ pub enum Redirect {
     Merge(Stream),
 }
 
+/// What stands between blanks. A value in a word is never split.
 #[derive(Clone, Debug, Default)]
 pub struct Word(pub Vec<Part>);
 
+/// A stretch of a word.
 #[derive(Clone, Debug)]
 pub enum Part {
     /// Unquoted text: its wildcards glob.
     Bare(String),
+    /// Text that was quoted or escaped.
     Quoted(String),
     /// `$NAME`, `${NAME}` or `${NAME:-default}`.
     Variable {
@@ -90,28 +102,24 @@ pub enum Part {
         is_quoted: bool,
     },
     /// `$(...)`
-    Output {
-        script: Script,
-        is_quoted: bool,
-    },
+    Output { script: Script, is_quoted: bool },
+    /// `{{ ... }}`
     Expr(Expr),
     /// A leading `~`.
     Home,
 }
 
 impl Script {
-    /// One command, alone.
+    /// The script that has this command alone.
     pub fn of(command: SimpleCommand) -> Script {
-        Script(vec![Line(vec![(
-            Join::Then,
-            Pipeline {
-                negated: false,
-                stages: vec![Command::Simple(command)],
-            },
-        )])])
+        let pipeline = Pipeline {
+            negated: false,
+            stages: vec![Command::Simple(command)],
+        };
+        Script(vec![Line(vec![(Join::Then, pipeline)])])
     }
 
-    /// Those at its top, without the ones inside them.
+    /// The outermost commands, without those inside blocks and `$(...)`.
     pub fn commands(&self) -> impl Iterator<Item = &Command> {
         self.0
             .iter()
@@ -135,39 +143,50 @@ impl Script {
 }
 
 impl Command {
-    /// Its own, those of its assignments and redirects included.
+    /// The command's own words, with those of its assignments and redirects.
     pub fn words(&self) -> Vec<&Word> {
-        let (mut words, redirects) = match self {
+        let mut words = Vec::new();
+        match self {
             Command::Simple(simple) => {
-                let values = simple.assignments.iter().map(|(_, value)| value);
-                (values.chain(&simple.words).collect(), &simple.redirects)
+                words.extend(simple.assignments.iter().map(|(_, value)| value));
+                words.extend(&simple.words);
             }
-            Command::Compound(Compound::For { words, .. }, redirects) => {
-                (words.iter().collect(), redirects)
-            }
-            Command::Compound(_, redirects) => (Vec::new(), redirects),
-        };
+            Command::Compound(Compound::For { words: items, .. }, _) => words.extend(items),
+            Command::Compound(..) => {}
+        }
 
-        for redirect in redirects {
+        for redirect in self.redirects() {
             if let Redirect::Read(file) | Redirect::Write { file, .. } = redirect {
                 words.push(file);
             }
         }
         words
     }
+
+    pub(crate) fn redirects(&self) -> &[Redirect] {
+        match self {
+            Command::Simple(simple) => &simple.redirects,
+            Command::Compound(_, redirects) => redirects,
+        }
+    }
 }
 
 impl Compound {
+    /// The conditions and bodies, in the order written.
     pub fn scripts(&self) -> Vec<&Script> {
         match self {
             Compound::If {
                 branches,
                 otherwise,
-            } => branches
-                .iter()
-                .flat_map(|(condition, body)| [condition, body])
-                .chain(otherwise)
-                .collect(),
+            } => {
+                let mut scripts = Vec::new();
+                for (condition, body) in branches {
+                    scripts.extend([condition, body]);
+                }
+
+                scripts.extend(otherwise);
+                scripts
+            }
             Compound::For { body, .. } | Compound::Subshell(body) | Compound::Group(body) => {
                 vec![body]
             }
@@ -192,6 +211,14 @@ impl Word {
     pub fn sole_expression(&self) -> Option<&Expr> {
         match self.0.as_slice() {
             [Part::Expr(expr)] => Some(expr),
+            _ => None,
+        }
+    }
+
+    /// The text that the word starts with, unless it starts with a value.
+    pub(crate) fn leading_text(&self) -> Option<&str> {
+        match self.0.first()? {
+            Part::Bare(text) | Part::Quoted(text) => Some(text),
             _ => None,
         }
     }

@@ -1,76 +1,56 @@
-//! The grammar of the portable language above the level of words.
+//! The grammar of lines, pipelines, simple commands and redirects.
 
+use super::builtin;
 use super::command::{
     Command, Join, Line, Part, Pipeline, Redirect, Script, SimpleCommand, Stream, Word,
 };
-use super::compound::CLOSING_WORDS;
-use super::cursor::{Parser, USE_A_SCRIPT};
+use super::cursor::Parser;
+use super::error::{Mistake, ShellFeature, SyntaxError};
+use super::names::{is_identifier, leading_name};
 use super::template::{Piece, Template};
-use super::{SyntaxError, builtin, is_identifier, is_identifier_char};
 
-const KEYWORDS: &[&str] = &[
+/// The characters that end a command, unless they are quoted.
+const COMMAND_ENDS: &str = "\n;&|)";
+/// Each of these ends the lines before it.
+const CLOSING_WORDS: [&str; 7] = ["then", "elif", "else", "fi", "do", "done", "}"];
+
+const UNSUPPORTED_KEYWORDS: &[&str] = &[
     "while", "until", "case", "esac", "function", "select", "[[", "break", "continue",
 ];
 /// Commands that exist only inside a shell, so that looking for them on PATH would mislead.
-const SHELL_ONLY: &[&str] = &[
+const SHELL_ONLY_COMMANDS: &[&str] = &[
     ".", "source", "unset", "eval", "exec", "trap", "alias", "ulimit", "umask", "pushd", "popd",
     "read", "wait", "local", "declare", "readonly", "shift", "return", "shopt", "type", "hash",
 ];
 
 impl Script {
+    /// Parses a command of the portable language.
     pub fn parse(text: &str) -> Result<Script, SyntaxError> {
         if let Some(at) = text.find('\0') {
-            return Err(SyntaxError::new(
-                at,
-                "a command cannot hold a NUL character",
-                "remove it",
-            ));
+            return Err(Mistake::Nul.at(at));
         }
 
-        let mut parser = Parser {
-            text,
-            at: 0,
-            depth: 0,
-        };
+        let mut parser = Parser::new(text);
         let lines = parser.lines()?;
-        if !parser.rest().is_empty() {
-            return Err(SyntaxError::new(
-                parser.at,
-                "this closes nothing",
-                "remove it, or quote it to pass it as text",
-            ));
-        }
 
+        if !parser.rest().is_empty() {
+            return Err(Mistake::ClosesNothing.at(parser.at));
+        }
         if lines.is_empty() {
-            return Err(SyntaxError::new(
-                0,
-                "the command is empty",
-                "write `true` for a step that does nothing",
-            ));
+            return Err(Mistake::EmptyCommand.at(0));
         }
         Ok(Script(lines))
     }
 
-    /// One command whose words are given, so that only templates are put in.
+    /// One command whose words are given as a list, so that only templates are put in.
     pub(crate) fn from_arguments(arguments: Vec<Template>) -> Result<Script, SyntaxError> {
-        let part = |piece| match piece {
-            Piece::Text(text) => Part::Quoted(text),
-            Piece::Expr(expr) => Part::Expr(expr),
-        };
-
-        let words: Vec<Word> = arguments
-            .into_iter()
-            .map(|text| Word(text.0.into_iter().map(part).collect()))
-            .collect();
-        if words.is_empty() {
-            return Err(SyntaxError::new(
-                0,
-                "the command is empty",
-                "name a program first: [\"cmake\", \"--version\"]",
-            ));
+        if arguments.is_empty() {
+            return Err(Mistake::EmptyArgumentList.at(0));
         }
 
-        builtin::check(&words, 0)?;
+        let words: Vec<Word> = arguments.into_iter().map(quoted_word).collect();
+        builtin::check(&words).map_err(|mistake| mistake.at(0))?;
+
         Ok(Script::of(SimpleCommand {
             words,
             ..SimpleCommand::default()
@@ -78,27 +58,21 @@ impl Script {
     }
 }
 
+fn quoted_word(template: Template) -> Word {
+    let parts = template.0.into_iter().map(|piece| match piece {
+        Piece::Text(text) => Part::Quoted(text),
+        Piece::Expr(expr) => Part::Expr(expr),
+    });
+    Word(parts.collect())
+}
+
 impl<'a> Parser<'a> {
-    pub fn skip_blanks(&mut self) {
-        while self.eat(" ") || self.eat("\t") || self.eat("\r") || self.eat_continuation() {}
-        if self.peek() == Some('#') {
-            self.at += self.rest().find('\n').unwrap_or(self.rest().len());
-        }
-    }
-
-    pub fn skip_blank_lines(&mut self) {
-        self.skip_blanks();
-        while self.eat("\n") {
-            self.skip_blanks();
-        }
-    }
-
-    /// Up to the end of the text, or to what closes a block.
+    /// Reads up to the end of the text, or to what closes a block.
     pub fn lines(&mut self) -> Result<Vec<Line>, SyntaxError> {
         let mut lines = Vec::new();
         loop {
             self.skip_blank_lines();
-            if self.peek().is_none_or(|c| c == ')') || self.is_at_closing_word() {
+            if self.is_at_end_or(")") || self.is_at_closing_word() {
                 return Ok(lines);
             }
 
@@ -113,29 +87,34 @@ impl<'a> Parser<'a> {
 
     fn line(&mut self) -> Result<Line, SyntaxError> {
         let mut pipelines = vec![(Join::Then, self.pipeline()?)];
-        loop {
-            let join = if self.eat("&&") {
-                Join::And
-            } else if self.eat("||") {
-                Join::Or
-            } else if self.peek() == Some('&') {
-                let hint = "let a `script` step start the server, or quote the `&`";
-                return self.unsupported("background jobs (`&`)", hint);
-            } else {
-                return Ok(Line(pipelines));
-            };
-
+        while let Some(join) = self.eat_join() {
             self.skip_blank_lines();
             pipelines.push((join, self.pipeline()?));
+        }
+
+        if self.peek() == Some('&') {
+            return Err(ShellFeature::BackgroundJobs.at(self.at));
+        }
+        Ok(Line(pipelines))
+    }
+
+    fn eat_join(&mut self) -> Option<Join> {
+        if self.eat("&&") {
+            Some(Join::And)
+        } else if self.eat("||") {
+            Some(Join::Or)
+        } else {
+            None
         }
     }
 
     fn pipeline(&mut self) -> Result<Pipeline, SyntaxError> {
         let negated = self.eat("! ");
+
         let mut stages = vec![self.command()?];
         while !self.rest().starts_with("||") && self.eat("|") {
             if self.peek() == Some('&') {
-                return self.unsupported("`|&`", "write `2>&1 |`");
+                return Err(ShellFeature::PipeOfBothStreams.at(self.at));
             }
 
             self.skip_blank_lines();
@@ -148,87 +127,75 @@ impl<'a> Parser<'a> {
     fn command(&mut self) -> Result<Command, SyntaxError> {
         self.skip_blanks();
         let Some(compound) = self.compound()? else {
-            return self.simple().map(Command::Simple);
+            return Ok(Command::Simple(self.simple_command()?));
         };
 
         let mut redirects = Vec::new();
         self.skip_blanks();
-        while self.redirect(&mut redirects)? {
+        while self.eat_redirect(&mut redirects)? {
             self.skip_blanks();
         }
 
-        if self.peek().is_some_and(|c| !"\n;&|)".contains(c)) && !self.is_at_closing_word() {
-            return Err(SyntaxError::new(
-                self.at,
-                "this follows a block",
-                "put `;` or a new line before it",
-            ));
+        if !self.is_at_end_or(COMMAND_ENDS) && !self.is_at_closing_word() {
+            return Err(Mistake::TextAfterBlock.at(self.at));
         }
-
         Ok(Command::Compound(compound, redirects))
     }
 
-    fn simple(&mut self) -> Result<SimpleCommand, SyntaxError> {
+    fn simple_command(&mut self) -> Result<SimpleCommand, SyntaxError> {
+        let start = self.at;
         if self.is_at_closing_word() {
-            return Err(SyntaxError::new(
-                self.at,
-                "a command is missing here",
-                "write `true` to do nothing",
-            ));
+            return Err(Mistake::NoCommandInBlock.at(start));
         }
 
-        let start = self.at;
         let mut command = SimpleCommand::default();
         loop {
             self.skip_blanks();
-            if self.redirect(&mut command.redirects)? {
+            if self.eat_redirect(&mut command.redirects)? {
                 continue;
             }
-
-            match self.peek() {
-                None | Some('\n' | ';' | '&' | '|') => break,
-                Some(')') => break,
-                Some('(') => {
-                    return self
-                        .unsupported("functions or arrays; quote a literal bracket", USE_A_SCRIPT);
-                }
-                Some(_) => {}
+            if self.is_at_end_or(COMMAND_ENDS) {
+                break;
+            }
+            if self.peek() == Some('(') {
+                return Err(ShellFeature::FunctionsOrArrays.at(self.at));
             }
 
-            if command.words.is_empty()
-                && let Some(name) = self.eat_assignment_name()
-            {
+            if !command.words.is_empty() {
+                command.words.push(self.word()?);
+            } else if let Some(name) = self.eat_assignment_name() {
                 command.assignments.push((name.to_owned(), self.word()?));
-                continue;
+            } else {
+                command.words.push(self.program_name()?);
             }
-
-            let word_start = self.at;
-            let word = self.word()?;
-            if command.words.is_empty() {
-                refuse_shell_word(&word, word_start)?;
-            }
-
-            command.words.push(word);
         }
 
-        if command.words.is_empty()
-            && (command.assignments.is_empty() || !command.redirects.is_empty())
-        {
-            return Err(SyntaxError::new(
-                start,
-                "a command is missing here",
-                "quote `;`, `|`, `&` and `>` to pass them as text",
-            ));
+        let only_assigns = !command.assignments.is_empty() && command.redirects.is_empty();
+        if command.words.is_empty() && !only_assigns {
+            return Err(Mistake::NoCommandAtOperator.at(start));
         }
 
-        builtin::check(&command.words, start)?;
+        builtin::check(&command.words).map_err(|mistake| mistake.at(start))?;
         Ok(command)
     }
 
-    /// Consumes `NAME=`.
+    /// Reads a command's first word, and refuses one that only a full shell knows.
+    fn program_name(&mut self) -> Result<Word, SyntaxError> {
+        let start = self.at;
+        let word = self.word()?;
+
+        if let [Part::Bare(name)] = word.0.as_slice()
+            && needs_full_shell(name)
+        {
+            return Err(ShellFeature::Keyword(name.clone()).at(start));
+        }
+        Ok(word)
+    }
+
+    /// Consumes `NAME=` if it is next, and returns the name.
     fn eat_assignment_name(&mut self) -> Option<&'a str> {
-        let rest = self.rest();
-        let (name, after) = rest.split_at(rest.find(|c| !is_identifier_char(c))?);
+        let name = leading_name(self.rest());
+        let after = &self.rest()[name.len()..];
         if !is_identifier(name) || !after.starts_with('=') {
             return None;
         }
@@ -237,78 +204,75 @@ impl<'a> Parser<'a> {
         Some(name)
     }
 
-    /// Consumes a redirect if one is next, and says whether it did.
-    fn redirect(&mut self, redirects: &mut Vec<Redirect>) -> Result<bool, SyntaxError> {
-        let rest = self.rest();
-        let digits = rest.len() - rest.trim_start_matches(|c: char| c.is_ascii_digit()).len();
-        let (number, operator) = rest.split_at(if rest.starts_with("&>") { 1 } else { digits });
+    /// Consumes a redirect if one is next, and says whether one was.
+    fn eat_redirect(&mut self, redirects: &mut Vec<Redirect>) -> Result<bool, SyntaxError> {
+        let (prefix, operator) = split_stream_prefix(self.rest());
         if !operator.starts_with(['<', '>']) {
             return Ok(false);
         }
         if operator.starts_with("<<") {
-            return self.unsupported("here-documents", USE_A_SCRIPT);
+            return Err(ShellFeature::HereDocuments.at(self.at));
         }
 
-        let stream = match (number, operator.starts_with('<')) {
-            ("" | "0", true) => None,
-            ("" | "1" | "&", false) => Some(Stream::Out),
-            ("2", false) => Some(Stream::Err),
-            _ => {
-                return self.unsupported(
-                    "streams other than 0, 1 and 2",
-                    "put a space between the number and the redirect",
-                );
-            }
+        let output = match (prefix, &operator[..1]) {
+            ("" | "0", "<") => None,
+            ("" | "1" | "&", ">") => Some(Stream::Out),
+            ("2", ">") => Some(Stream::Err),
+            _ => return Err(ShellFeature::OtherStreams.at(self.at)),
         };
+        self.at += prefix.len() + 1;
 
-        self.at += number.len() + 1;
-        let Some(stream) = stream else {
-            redirects.push(Redirect::Read(self.file()?));
-            return Ok(true);
+        let redirect = match output {
+            Some(stream) => self.output_redirect(stream)?,
+            None => Redirect::Read(self.redirect_file()?),
         };
+        let writes_both_streams = prefix == "&" && matches!(redirect, Redirect::Write { .. });
 
-        let other_stream = if stream == Stream::Out { "&2" } else { "&1" };
-        if self.eat(other_stream) {
-            redirects.push(Redirect::Merge(stream));
-            return Ok(true);
-        }
-
-        let append = self.eat(">");
-        redirects.push(Redirect::Write {
-            stream,
-            append,
-            file: self.file()?,
-        });
-        if number == "&" {
+        redirects.push(redirect);
+        if writes_both_streams {
             redirects.push(Redirect::Merge(Stream::Err));
         }
         Ok(true)
     }
 
-    fn file(&mut self) -> Result<Word, SyntaxError> {
+    /// Reads what follows the first `>`.
+    fn output_redirect(&mut self, stream: Stream) -> Result<Redirect, SyntaxError> {
+        let other_stream = match stream {
+            Stream::Out => "&2",
+            Stream::Err => "&1",
+        };
+        if self.eat(other_stream) {
+            return Ok(Redirect::Merge(stream));
+        }
+
+        let append = self.eat(">");
+        let file = self.redirect_file()?;
+        Ok(Redirect::Write {
+            stream,
+            append,
+            file,
+        })
+    }
+
+    fn redirect_file(&mut self) -> Result<Word, SyntaxError> {
         self.skip_blanks();
-        if self.peek().is_none_or(|c| "\n;&|<>()".contains(c)) {
-            return Err(SyntaxError::new(
-                self.at,
-                "this redirect names no file",
-                "write `> file`, `2>&1` or `>&2`",
-            ));
+        if self.is_at_end_or("\n;&|<>()") {
+            return Err(Mistake::RedirectWithoutFile.at(self.at));
         }
         self.word()
     }
 }
 
-fn refuse_shell_word(word: &Word, at: usize) -> Result<(), SyntaxError> {
-    let [Part::Bare(name)] = word.0.as_slice() else {
-        return Ok(());
-    };
+fn needs_full_shell(name: &str) -> bool {
+    UNSUPPORTED_KEYWORDS.contains(&name) || SHELL_ONLY_COMMANDS.contains(&name)
+}
 
-    if KEYWORDS.contains(&name.as_str()) || SHELL_ONLY.contains(&name.as_str()) {
-        return Err(SyntaxError::new(
-            at,
-            format!("the portable language has no `{name}`"),
-            USE_A_SCRIPT,
-        ));
+/// Splits off what would name a redirect's stream: digits, the `&` of `&>`, or nothing.
+fn split_stream_prefix(text: &str) -> (&str, &str) {
+    if text.starts_with("&>") {
+        return text.split_at(1);
     }
-    Ok(())
+
+    let digits = text.bytes().take_while(u8::is_ascii_digit).count();
+    text.split_at(digits)
 }

@@ -1,9 +1,13 @@
 //! `{{ ... }}` in text. Each expression is compiled alone, so its value never becomes part of a
 //! text that is parsed again.
 
-use super::SyntaxError;
+use super::error::{Mistake, SyntaxError};
 use super::expr::Expr;
 
+/// How the statements of Jinja start. After any other word, `{%` is plain text.
+const STATEMENT_STARTS: [&str; 6] = ["if ", "for ", "set ", "raw", "endif", "endfor"];
+
+/// A stretch of a template.
 #[derive(Clone, Debug)]
 pub enum Piece {
     Text(String),
@@ -15,26 +19,26 @@ pub enum Piece {
 pub struct Template(pub Vec<Piece>);
 
 impl Template {
+    /// Splits the text at its `{{ }}`, and compiles each expression.
     pub fn parse(text: &str) -> Result<Template, SyntaxError> {
         let mut pieces = Vec::new();
         let mut position = 0;
         while position < text.len() {
-            let open = text[position..]
-                .find("{{")
-                .map_or(text.len(), |offset| position + offset);
-            if open > position {
-                for (offset, _) in text[position..open].match_indices("{%") {
-                    refuse_statement(text, position + offset)?;
-                }
-                pieces.push(Piece::Text(text[position..open].to_owned()));
-            }
-
-            position = open;
-            if open < text.len() {
-                let (expr, end) = Expr::parse_at(text, open)?;
+            let rest = &text[position..];
+            if rest.starts_with("{{") {
+                let (expr, end) = Expr::parse_at(text, position)?;
                 pieces.push(Piece::Expr(expr));
                 position = end;
+                continue;
             }
+
+            let plain = &rest[..rest.find("{{").unwrap_or(rest.len())];
+            for (offset, _) in plain.match_indices("{%") {
+                refuse_statement(text, position + offset)?;
+            }
+
+            pieces.push(Piece::Text(plain.to_owned()));
+            position += plain.len();
         }
         Ok(Template(pieces))
     }
@@ -56,6 +60,7 @@ impl Template {
         }
     }
 
+    /// The expressions, in the order written.
     pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
         self.0.iter().filter_map(|piece| match piece {
             Piece::Expr(expr) => Some(expr),
@@ -64,23 +69,15 @@ impl Template {
     }
 }
 
-/// A Jinja statement would otherwise pass through as text.
+/// Refuses a Jinja statement that starts at `at`, which would otherwise pass through as text.
 pub(super) fn refuse_statement(text: &str, at: usize) -> Result<(), SyntaxError> {
     let Some(rest) = text[at..].strip_prefix("{%") else {
         return Ok(());
     };
 
     let rest = rest.trim_start_matches(['-', ' ']);
-    if ["if ", "for ", "set ", "raw", "endif", "endfor"]
-        .iter()
-        .any(|keyword| rest.starts_with(keyword))
-    {
-        let hint = "write {{ a if condition else b }}, or use `when` or `for-each` on the step";
-        return Err(SyntaxError::new(
-            at,
-            "`{% %}` statements are not supported",
-            hint,
-        ));
+    if STATEMENT_STARTS.iter().any(|start| rest.starts_with(start)) {
+        return Err(Mistake::JinjaStatement.at(at));
     }
     Ok(())
 }

@@ -7,7 +7,11 @@ use super::{quote, suggest};
 
 /// Quoted text is in `<>`, and an expression is `@`.
 fn show_word(word: &Word) -> String {
-    let show_part = |part: &Part| match part {
+    word.0.iter().map(show_part).collect()
+}
+
+fn show_part(part: &Part) -> String {
+    match part {
         Part::Bare(text) => text.clone(),
         Part::Quoted(text) => format!("<{text}>"),
         Part::Variable {
@@ -23,8 +27,7 @@ fn show_word(word: &Word) -> String {
         Part::Output { script, .. } => format!("output({})", show_script(script)),
         Part::Expr(_) => "@".to_owned(),
         Part::Home => "home()".to_owned(),
-    };
-    word.0.iter().map(show_part).collect()
+    }
 }
 
 fn show_script(script: &Script) -> String {
@@ -218,8 +221,29 @@ fn errors_point_at_their_cause() {
         ("test a -o b", "test a -o b", "does not understand"),
     ] {
         let error = Script::parse(text).expect_err(text);
-        assert!(error.message.contains(message), "{text}: {}", error.message);
+
+        assert!(error.to_string().contains(message), "{text}: {error}");
         assert_eq!(&text[error.at..], rest, "{text}");
+    }
+}
+
+#[test]
+fn messages_keep_their_braces() {
+    let too_long = format!("a {{{{ {}", "b".repeat(5000));
+    for (text, message) in [
+        ("a {% if x %}", "`{% %}` statements are not supported"),
+        ("a ${{ os }}", "`${{ }}` is GitHub's syntax"),
+        ("a {{ os", "this `{{` is never closed"),
+        (
+            "a ${X%.c}",
+            "the portable language has no such `${...}` form",
+        ),
+        (
+            &too_long,
+            "this `{{` has no `}}` within the limit of 2000 bytes",
+        ),
+    ] {
+        assert_eq!(Script::parse(text).unwrap_err().to_string(), message);
     }
 }
 
@@ -277,9 +301,12 @@ fn a_template_is_text_and_expressions() {
     }
 }
 
+fn flags(letters: &str) -> ArgumentKind {
+    ArgumentKind::Flags(letters.to_owned())
+}
+
 #[test]
 fn flags_of_built_ins() {
-    let flags = |letters: &str| ArgumentKind::Flags(letters.to_owned());
     for (builtin, word, expected) in [
         (Builtin::Rm, "-rf", flags("rf")),
         (Builtin::Rm, "--force", flags("f")),

@@ -1,17 +1,21 @@
-//! Filters that keep an evaluation within bounded memory, and that notice empty parts of a joined text.
+//! Filters that keep an evaluation within bounded memory, and that notice empty parts of a joined
+//! text.
 //!
-//! `rewrite` puts those whose names start with `_` into every expression. The others replace minijinja's
-//! filters of the same name, which can make a huge result from small arguments.
+//! `rewrite` puts the filters whose names start with `_` into every expression. The others replace
+//! minijinja's filters of the same name, which can make a huge result from small arguments.
 
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use minijinja::value::{Object, Rest, ValueKind};
 use minijinja::{Environment, Error, ErrorKind, State, Value, context, filters};
 
+/// The most text that one value may hold.
 pub const VALUE_BYTES: usize = 1 << 20;
+/// The most items that one value may hold, those of nested lists and tables included.
 pub const LIST_ITEMS: usize = 10_000;
-/// For all that one evaluation builds. `map` calls a filter many times, each time within the limits above.
+/// The most that one evaluation may build in all. `map` calls a filter many times, each time within
+/// the limits above.
 const EVALUATION_BYTES: usize = 64 << 20;
 
 /// What the guards have seen in one evaluation.
@@ -24,7 +28,7 @@ pub(super) struct Tally {
 impl Object for Tally {}
 
 impl Tally {
-    /// The name under which the guards look it up.
+    /// The name under which the guards look the tally up.
     pub const NAME: &str = "_tally";
 
     pub fn saw_empty_part(&self) -> bool {
@@ -38,27 +42,38 @@ fn too_large() -> Error {
     Error::new(ErrorKind::InvalidOperation, message)
 }
 
-/// Refuses a value that is above the limits, and returns its bytes. It stops counting at the limit, since
-/// minijinja's lists may be computed on demand.
+/// The items of a list or the keys of a table. A value that cannot be iterated has none.
+fn items_of(value: &Value) -> impl Iterator<Item = Value> + use<> {
+    value.try_iter().into_iter().flatten()
+}
+
+fn text_bytes(value: &Value) -> usize {
+    value.as_str().map_or(0, str::len)
+}
+
+/// Refuses a value that is above the limits, and returns its size. Counting stops at the limit,
+/// since minijinja's lists may be computed on demand.
 pub fn check_size(value: &Value) -> Result<usize, Error> {
     let mut bytes = 0;
     let mut items = 0;
     let mut unvisited = vec![value.clone()];
+
     while let Some(next) = unvisited.pop() {
-        bytes += next.as_str().map_or(0, str::len);
-        if matches!(
-            next.kind(),
-            ValueKind::Seq | ValueKind::Iterable | ValueKind::Map
-        ) {
-            for child in next.try_iter().into_iter().flatten().take(LIST_ITEMS + 1) {
-                items += 1;
-                if next.kind() == ValueKind::Map {
-                    bytes += child.as_str().map_or(0, str::len);
-                    unvisited.push(next.get_item(&child).unwrap_or_default());
-                } else {
-                    unvisited.push(child);
+        match next.kind() {
+            ValueKind::Seq | ValueKind::Iterable => {
+                for item in items_of(&next).take(LIST_ITEMS + 1) {
+                    items += 1;
+                    unvisited.push(item);
                 }
             }
+            ValueKind::Map => {
+                for key in items_of(&next).take(LIST_ITEMS + 1) {
+                    items += 1;
+                    bytes += text_bytes(&key);
+                    unvisited.push(next.get_item(&key)?);
+                }
+            }
+            _ => bytes += text_bytes(&next),
         }
 
         if bytes > VALUE_BYTES || items > LIST_ITEMS {
@@ -68,16 +83,24 @@ pub fn check_size(value: &Value) -> Result<usize, Error> {
     Ok(bytes + items)
 }
 
-/// Counts bytes that are about to be allocated.
+/// The evaluation's tally. There is none while `calls` asks whether a filter exists.
+fn tally_of(state: &State) -> Option<Arc<Tally>> {
+    state.lookup(Tally::NAME)?.downcast_object()
+}
+
+/// Counts bytes that are about to be allocated, and refuses them above the evaluation's limit.
 fn charge(state: &State, bytes: usize) -> Result<(), Error> {
-    let tally = state.lookup(Tally::NAME).unwrap_or_default();
-    let Some(tally) = tally.downcast_object_ref::<Tally>() else {
+    let Some(tally) = tally_of(state) else {
         return Ok(());
     };
 
-    if bytes > EVALUATION_BYTES
-        || tally.bytes.fetch_add(bytes, Ordering::Relaxed) + bytes > EVALUATION_BYTES
-    {
+    // Checked alone first, so that the sum cannot overflow.
+    if bytes > EVALUATION_BYTES {
+        return Err(too_large());
+    }
+
+    let charged_before = tally.bytes.fetch_add(bytes, Ordering::Relaxed);
+    if charged_before + bytes > EVALUATION_BYTES {
         return Err(too_large());
     }
     Ok(())
@@ -85,62 +108,66 @@ fn charge(state: &State, bytes: usize) -> Result<(), Error> {
 
 fn note_if_empty(state: &State, part: &Value) {
     if part.as_str().is_some_and(|text| text.trim().is_empty())
-        && let Some(tally) = state
-            .lookup(Tally::NAME)
-            .unwrap_or_default()
-            .downcast_object_ref::<Tally>()
+        && let Some(tally) = tally_of(state)
     {
         tally.empty_part.store(true, Ordering::Relaxed);
     }
 }
 
+/// Guards an operand whose size must be known to be small before it is used.
 fn bounded(value: Value) -> Result<Value, Error> {
     check_size(&value)?;
     Ok(value)
 }
 
-/// A computed value that is about to be joined to others.
+/// Guards a computed value that is about to be joined to others.
 fn part(state: &State, value: Value) -> Result<Value, Error> {
     charge(state, check_size(&value)?)?;
     note_if_empty(state, &value);
     Ok(value)
 }
 
-/// minijinja's operators can be reached only through an expression.
-fn operator(expression: &'static str, operands: Value) -> Result<Value, Error> {
-    static PLAIN: LazyLock<Environment> = LazyLock::new(Environment::empty);
-    PLAIN.compile_expression(expression)?.eval(operands)
-}
-
-/// The same for an argument of `format` and the like, whose items or fields may be what is put in.
+/// As `part`, for an argument of `format` and the like, whose items or fields may be what is put in.
 fn inserted(state: &State, value: Value) -> Result<Value, Error> {
     let value = part(state, value)?;
-    if value.as_str().is_none() {
-        for item in value.try_iter().into_iter().flatten() {
-            let is_field = value.kind() == ValueKind::Map;
-            inserted(
-                state,
-                if is_field {
-                    value.get_item(&item)?
-                } else {
-                    item
-                },
-            )?;
+
+    if value.kind() == ValueKind::Map {
+        for key in items_of(&value) {
+            inserted(state, value.get_item(&key)?)?;
+        }
+    } else if value.as_str().is_none() {
+        for item in items_of(&value) {
+            inserted(state, item)?;
         }
     }
     Ok(value)
 }
 
+/// Applies one of minijinja's operators, which can be reached only through an expression.
+fn operator(expression: &'static str, operands: Value) -> Result<Value, Error> {
+    static PLAIN: LazyLock<Environment> = LazyLock::new(Environment::empty);
+    PLAIN.compile_expression(expression)?.eval(operands)
+}
+
 /// `*`, which also repeats a text or a list.
 fn times(state: &State, left: Value, right: Value) -> Result<Value, Error> {
-    for (repeated, count) in [(&left, &right), (&right, &left)] {
-        if let Some(count) = count.as_usize()
-            && !matches!(repeated.kind(), ValueKind::Number | ValueKind::Bool)
-        {
-            charge(state, check_size(repeated)?.max(1).saturating_mul(count))?;
-        }
-    }
+    charge_repetition(state, &left, &right)?;
+    charge_repetition(state, &right, &left)?;
+
     bounded(operator("left * right", context! { left, right })?)
+}
+
+fn charge_repetition(state: &State, repeated: &Value, count: &Value) -> Result<(), Error> {
+    let Some(count) = count.as_usize() else {
+        return Ok(());
+    };
+    if matches!(repeated.kind(), ValueKind::Number | ValueKind::Bool) {
+        return Ok(());
+    }
+
+    // Repeating an empty list takes time too.
+    let size = check_size(repeated)?.max(1);
+    charge(state, size.saturating_mul(count))
 }
 
 /// A slice with a step. minijinja cannot step backwards through an empty value.
@@ -156,32 +183,20 @@ fn stepped(value: Value, start: Value, stop: Value, step: Value) -> Result<Value
 
 /// The largest whole number among a filter's arguments, named ones included.
 fn largest_number(arguments: &[Value]) -> usize {
-    let mut largest = 0;
-    for argument in arguments {
-        largest = largest.max(argument.as_usize().unwrap_or(0));
-        if argument.is_kwargs() {
-            for name in argument.try_iter().into_iter().flatten() {
-                largest = largest.max(
-                    argument
-                        .get_item(&name)
-                        .unwrap_or_default()
-                        .as_usize()
-                        .unwrap_or(0),
-                );
-            }
-        }
+    let mut values = arguments.to_vec();
+    for named in arguments.iter().filter(|argument| argument.is_kwargs()) {
+        values.extend(items_of(named).filter_map(|name| named.get_item(&name).ok()));
     }
-    largest
+
+    values.iter().filter_map(Value::as_usize).max().unwrap_or(0)
 }
 
-/// The length of an argument as text.
-fn length(arguments: &[Value], index: usize) -> usize {
-    arguments
-        .get(index)
-        .map_or(0, |argument| argument.to_string().len())
+/// The length of a value once it is written as text.
+fn written_length(value: &Value) -> usize {
+    value.to_string().len()
 }
 
-/// At least the bytes that a filter adds to its input.
+/// An upper bound on the bytes that a filter adds to its input.
 type Growth = fn(input: &Value, arguments: &[Value]) -> usize;
 
 fn growth_of_grouping(_: &Value, arguments: &[Value]) -> usize {
@@ -189,44 +204,39 @@ fn growth_of_grouping(_: &Value, arguments: &[Value]) -> usize {
 }
 
 fn growth_of_indent(input: &Value, arguments: &[Value]) -> usize {
-    largest_number(arguments).saturating_mul(input.to_string().split('\n').count())
+    let lines = input.to_string().split('\n').count();
+    largest_number(arguments).saturating_mul(lines)
 }
 
 fn growth_of_replace(input: &Value, arguments: &[Value]) -> usize {
-    let old = arguments.first().map(Value::to_string).unwrap_or_default();
-    input
-        .to_string()
-        .matches(&old)
-        .count()
-        .saturating_mul(length(arguments, 1))
+    let [old, new, ..] = arguments else {
+        return 0;
+    };
+
+    let matches = input.to_string().matches(&old.to_string()).count();
+    matches.saturating_mul(written_length(new))
 }
 
 fn growth_of_join(input: &Value, arguments: &[Value]) -> usize {
-    input
-        .try_iter()
-        .map_or(0, Iterator::count)
-        .saturating_mul(length(arguments, 0))
+    let separator = arguments.first().map_or(0, written_length);
+    items_of(input).count().saturating_mul(separator)
 }
 
 /// Any number in the format may be a width, and any `%` may put in all the arguments.
 fn growth_of_format(input: &Value, arguments: &[Value]) -> usize {
     let format = input.to_string();
-    let all_arguments: usize = (0..arguments.len())
-        .map(|index| length(arguments, index))
-        .sum();
+    let all_arguments: usize = arguments.iter().map(written_length).sum();
     let mut bytes = format.matches('%').count().saturating_mul(all_arguments);
 
-    // A width or a precision follows the `%`, or the `)` of a key.
+    // A width or a precision follows the `%`, or the `)` of a key, and ends at a letter.
     for directive in format.split(['%', ')']).skip(1) {
-        let flags = directive
-            .split(char::is_alphabetic)
-            .next()
-            .unwrap_or_default();
-        for number in flags
-            .split(|c: char| !c.is_ascii_digit())
-            .filter(|digits| !digits.is_empty())
-        {
-            bytes = bytes.saturating_add(number.parse().unwrap_or(usize::MAX));
+        let end = directive
+            .find(char::is_alphabetic)
+            .unwrap_or(directive.len());
+        for digits in directive[..end].split(|c: char| !c.is_ascii_digit()) {
+            if !digits.is_empty() {
+                bytes = bytes.saturating_add(digits.parse().unwrap_or(usize::MAX));
+            }
         }
     }
     bytes
@@ -234,70 +244,54 @@ fn growth_of_format(input: &Value, arguments: &[Value]) -> usize {
 
 /// For a filter that hands its arguments to each item of its input.
 fn growth_for_each_item(input: &Value, arguments: &[Value]) -> usize {
-    let for_one: usize = (0..arguments.len())
-        .map(|index| size_of::<Value>() + length(arguments, index))
+    let for_one_item: usize = arguments
+        .iter()
+        .map(|argument| size_of::<Value>() + written_length(argument))
         .sum();
-    input
-        .try_iter()
-        .map_or(0, Iterator::count)
-        .saturating_mul(for_one)
+    items_of(input).count().saturating_mul(for_one_item)
 }
 
+/// Adds the guards, and replaces the filters that can grow their input.
 pub(super) fn install(environment: &mut Environment) {
     environment.add_filter("_bounded", bounded);
     environment.add_filter("_part", part);
     environment.add_filter("_inserted", inserted);
     environment.add_filter("_times", times);
     environment.add_filter("_stepped", stepped);
-    let growing: [(&str, Value, Growth); 8] = [
-        (
-            "map",
-            Value::from_function(filters::map),
-            growth_for_each_item,
-        ),
-        (
-            "groupby",
-            Value::from_function(filters::groupby),
-            growth_for_each_item,
-        ),
-        (
-            "batch",
-            Value::from_function(filters::batch),
-            growth_of_grouping,
-        ),
-        (
-            "slice",
-            Value::from_function(filters::slice),
-            growth_of_grouping,
-        ),
-        (
-            "indent",
-            Value::from_function(filters::indent),
-            growth_of_indent,
-        ),
-        (
-            "replace",
-            Value::from_function(filters::replace),
-            growth_of_replace,
-        ),
-        ("join", Value::from_function(filters::join), growth_of_join),
-        (
-            "format",
-            Value::from_function(filters::format),
-            growth_of_format,
-        ),
-    ];
-    for (name, filter, growth) in growing {
-        environment.add_filter(name, move |state: &State, all: Rest<Value>| {
-            if let Some((input, arguments)) = all.split_first() {
-                charge(state, growth(input, arguments))?;
-                if name == "join" && input.as_str().is_none() {
-                    for item in input.try_iter().into_iter().flatten() {
-                        note_if_empty(state, &item);
-                    }
+
+    let map = Value::from_function(filters::map);
+    let groupby = Value::from_function(filters::groupby);
+    let batch = Value::from_function(filters::batch);
+    let slice = Value::from_function(filters::slice);
+    let indent = Value::from_function(filters::indent);
+    let replace = Value::from_function(filters::replace);
+    let join = Value::from_function(filters::join);
+    let format = Value::from_function(filters::format);
+
+    add_charged(environment, "map", map, growth_for_each_item);
+    add_charged(environment, "groupby", groupby, growth_for_each_item);
+    add_charged(environment, "batch", batch, growth_of_grouping);
+    add_charged(environment, "slice", slice, growth_of_grouping);
+    add_charged(environment, "indent", indent, growth_of_indent);
+    add_charged(environment, "replace", replace, growth_of_replace);
+    add_charged(environment, "join", join, growth_of_join);
+    add_charged(environment, "format", format, growth_of_format);
+}
+
+/// Adds a filter that is charged for its growth before it runs.
+fn add_charged(environment: &mut Environment, name: &'static str, filter: Value, growth: Growth) {
+    environment.add_filter(name, move |state: &State, values: Rest<Value>| {
+        if let Some((input, arguments)) = values.split_first() {
+            charge(state, growth(input, arguments))?;
+
+            // The items that `join` is given are the parts of its result.
+            if name == "join" && input.as_str().is_none() {
+                for item in items_of(input) {
+                    note_if_empty(state, &item);
                 }
             }
-            filter.call(state, &all)
-        });
-    }
+        }
+
+        filter.call(state, &values)
+    });
 }

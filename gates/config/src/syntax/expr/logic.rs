@@ -1,80 +1,83 @@
-//! The `and` and `or` at the top of a condition, so that one part can be judged while another is unknown.
+//! The `and` and `or` at the top of a condition, so that one operand can be judged while another
+//! is unknown.
 
-use super::{Expr, without_strings};
+use super::{Expr, scan};
+use crate::syntax::error::ExprKind;
 
+/// The outermost operator of a condition, with its operands.
 pub enum Logic {
+    /// `or`
     Any(Vec<Expr>),
+    /// `and`, or brackets around the whole condition.
     All(Vec<Expr>),
-    /// It has neither at its top.
+    /// The condition has neither operator at its top.
     Single,
 }
 
 impl Expr {
+    /// Splits the condition at its outermost operator.
     pub fn logic(&self) -> Logic {
-        let (source, outline) = (self.source(), outline(self.source()));
-        let split_at = |operator: &str| {
-            let mut operands = Vec::new();
-            let mut start = 0;
-            for at in positions_of(operator, &outline)
-                .into_iter()
-                .chain([source.len()])
-            {
-                operands.push(Expr::compile(&source[start..at], 0, true).ok()?);
-                start = at + operator.len();
-            }
-            Some(operands)
-        };
-
-        let logic = if !positions_of("if", &outline).is_empty() {
-            None
-        } else if !positions_of("or", &outline).is_empty() {
-            split_at("or").map(Logic::Any)
-        } else if !positions_of("and", &outline).is_empty() {
-            split_at("and").map(Logic::All)
-        } else if outline.replace(' ', "") == "()" {
-            Expr::compile(&source[1..source.len() - 1], 0, true)
-                .ok()
-                .map(|inner| Logic::All(vec![inner]))
-        } else {
-            None
-        };
-
-        logic.unwrap_or(Logic::Single)
+        split(self.source()).unwrap_or(Logic::Single)
     }
 }
 
-/// The source with all that is inside brackets and strings blanked, byte for byte.
-fn outline(source: &str) -> String {
-    let mut outline = String::new();
-    let mut depth = 0usize;
-    for c in without_strings(source).chars() {
-        if ")]}".contains(c) {
-            depth = depth.saturating_sub(1);
-        }
+fn split(source: &str) -> Option<Logic> {
+    let top = scan::top_level(source);
 
-        if depth == 0 {
-            outline.push(c);
-        } else {
-            outline.extend(std::iter::repeat_n(' ', c.len_utf8()));
-        }
-
-        if "([{".contains(c) {
-            depth += 1;
-        }
+    // `a and b if c else d` is a choice, since `if` binds more loosely than `and` and `or`.
+    if has_keyword(&top, "if") {
+        return None;
     }
-    outline
+    if has_keyword(&top, "or") {
+        return operands(source, &top, "or").map(Logic::Any);
+    }
+    if has_keyword(&top, "and") {
+        return operands(source, &top, "and").map(Logic::All);
+    }
+
+    if top.replace(' ', "") == "()" {
+        let inner = operand(&source[1..source.len() - 1])?;
+        return Some(Logic::All(vec![inner]));
+    }
+    None
 }
 
-fn positions_of(word: &str, code: &str) -> Vec<usize> {
-    let is_in_name = |c: char| c.is_alphanumeric() || "_.".contains(c);
-    let stands_alone = |&at: &usize| {
-        !code[..at].ends_with(is_in_name) && !code[at + word.len()..].starts_with(is_in_name)
-    };
+fn operands(source: &str, top: &str, operator: &str) -> Option<Vec<Expr>> {
+    let mut operands = Vec::new();
+    let mut start = 0;
+    for at in keyword_positions(top, operator) {
+        operands.push(operand(&source[start..at])?);
+        start = at + operator.len();
+    }
 
-    code.match_indices(word)
-        .map(|(at, _)| at)
-        .filter(stands_alone)
-        .collect()
+    operands.push(operand(&source[start..])?);
+    Some(operands)
+}
+
+/// `None` if the text is no expression by itself. The condition is then judged whole.
+fn operand(source: &str) -> Option<Expr> {
+    Expr::compile(source, ExprKind::Condition).ok()
+}
+
+fn has_keyword(code: &str, keyword: &str) -> bool {
+    !keyword_positions(code, keyword).is_empty()
+}
+
+/// Where the keyword stands alone, and is not part of a name.
+fn keyword_positions(code: &str, keyword: &str) -> Vec<usize> {
+    let mut positions = Vec::new();
+    for (at, _) in code.match_indices(keyword) {
+        let before = &code[..at];
+        let after = &code[at + keyword.len()..];
+        if !before.ends_with(is_name_char) && !after.starts_with(is_name_char) {
+            positions.push(at);
+        }
+    }
+    positions
+}
+
+fn is_name_char(c: char) -> bool {
+    c.is_alphanumeric() || "_.".contains(c)
 }
 
 #[cfg(test)]
@@ -83,16 +86,14 @@ mod tests {
 
     fn shape(expr: &Expr) -> String {
         match expr.logic() {
-            Logic::Any(operands) => format!(
-                "any[{}]",
-                Vec::from_iter(operands.iter().map(shape)).join(", ")
-            ),
-            Logic::All(operands) => format!(
-                "all[{}]",
-                Vec::from_iter(operands.iter().map(shape)).join(", ")
-            ),
+            Logic::Any(operands) => format!("any[{}]", shapes(&operands)),
+            Logic::All(operands) => format!("all[{}]", shapes(&operands)),
             Logic::Single => expr.source().to_owned(),
         }
+    }
+
+    fn shapes(operands: &[Expr]) -> String {
+        Vec::from_iter(operands.iter().map(shape)).join(", ")
     }
 
     #[test]

@@ -3,15 +3,19 @@
 use std::collections::BTreeSet;
 
 use minijinja::machinery::ast::{
-    BinOp, BinOpKind, CallArg, CompareOpKind, Expr, IfExpr, Slice, UnaryOpKind,
+    BinOp, BinOpKind, Call, CallArg, Compare, CompareOpKind, Expr, Filter, GetAttr, GetItem,
+    IfExpr, List, Map, Slice, Test, UnaryOp, UnaryOpKind,
 };
 use minijinja::value::ValueKind;
 use minijinja::{Error, Value};
 
+use crate::syntax::names::is_identifier;
+
+/// An expression with its guards, and what was found in it on the way.
 #[derive(Default)]
 pub(super) struct Rewritten {
     pub code: String,
-    /// The dotted names that it reads.
+    /// The dotted names that the expression reads.
     pub names: BTreeSet<String>,
     /// Each name that is compared with a written text, and that text.
     pub compared_texts: Vec<(String, String)>,
@@ -21,12 +25,15 @@ pub(super) struct Rewritten {
 }
 
 pub(super) fn rewrite(source: &str) -> Result<Rewritten, Error> {
+    let tree = minijinja::machinery::parse_expr(source)?;
+
     let mut rewritten = Rewritten::default();
-    rewritten.code = rewritten.operand(&minijinja::machinery::parse_expr(source)?, Binding::If);
+    rewritten.code = rewritten.operand(&tree, Binding::If);
     Ok(rewritten)
 }
 
-/// How tightly a form binds. Brackets go only where they are needed, since minijinja limits their depth.
+/// How tightly a form binds, loosest first. Brackets go only where they are needed, since minijinja
+/// limits their depth.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Binding {
     If,
@@ -42,26 +49,44 @@ enum Binding {
     Atom,
 }
 
-/// An operator's symbol, its own binding, and that which its right operand needs.
-fn operator(kind: &BinOpKind) -> (&'static str, Binding, Binding) {
+impl Binding {
+    /// The binding that the right operand of an operator needs: the next tighter one.
+    fn tighter(self) -> Binding {
+        match self {
+            Binding::If => Binding::Or,
+            Binding::Or => Binding::And,
+            Binding::And => Binding::Not,
+            Binding::Not => Binding::Comparison,
+            Binding::Comparison => Binding::Sum,
+            Binding::Sum => Binding::Concat,
+            Binding::Concat => Binding::Product,
+            Binding::Product => Binding::Power,
+            Binding::Power => Binding::Filter,
+            Binding::Filter | Binding::Atom => Binding::Atom,
+        }
+    }
+}
+
+/// An operator's symbol and its binding.
+fn operator(kind: &BinOpKind) -> (&'static str, Binding) {
     match kind {
-        BinOpKind::ScOr => ("or", Binding::Or, Binding::And),
-        BinOpKind::ScAnd => ("and", Binding::And, Binding::Not),
-        BinOpKind::Eq => ("==", Binding::Comparison, Binding::Sum),
-        BinOpKind::Ne => ("!=", Binding::Comparison, Binding::Sum),
-        BinOpKind::Lt => ("<", Binding::Comparison, Binding::Sum),
-        BinOpKind::Lte => ("<=", Binding::Comparison, Binding::Sum),
-        BinOpKind::Gt => (">", Binding::Comparison, Binding::Sum),
-        BinOpKind::Gte => (">=", Binding::Comparison, Binding::Sum),
-        BinOpKind::In => ("in", Binding::Comparison, Binding::Sum),
-        BinOpKind::Add => ("+", Binding::Sum, Binding::Concat),
-        BinOpKind::Sub => ("-", Binding::Sum, Binding::Concat),
-        BinOpKind::Concat => ("~", Binding::Concat, Binding::Product),
-        BinOpKind::Mul => ("*", Binding::Product, Binding::Power),
-        BinOpKind::Div => ("/", Binding::Product, Binding::Power),
-        BinOpKind::FloorDiv => ("//", Binding::Product, Binding::Power),
-        BinOpKind::Rem => ("%", Binding::Product, Binding::Power),
-        BinOpKind::Pow => ("**", Binding::Power, Binding::Filter),
+        BinOpKind::ScOr => ("or", Binding::Or),
+        BinOpKind::ScAnd => ("and", Binding::And),
+        BinOpKind::Eq => ("==", Binding::Comparison),
+        BinOpKind::Ne => ("!=", Binding::Comparison),
+        BinOpKind::Lt => ("<", Binding::Comparison),
+        BinOpKind::Lte => ("<=", Binding::Comparison),
+        BinOpKind::Gt => (">", Binding::Comparison),
+        BinOpKind::Gte => (">=", Binding::Comparison),
+        BinOpKind::In => ("in", Binding::Comparison),
+        BinOpKind::Add => ("+", Binding::Sum),
+        BinOpKind::Sub => ("-", Binding::Sum),
+        BinOpKind::Concat => ("~", Binding::Concat),
+        BinOpKind::Mul => ("*", Binding::Product),
+        BinOpKind::Div => ("/", Binding::Product),
+        BinOpKind::FloorDiv => ("//", Binding::Product),
+        BinOpKind::Rem => ("%", Binding::Product),
+        BinOpKind::Pow => ("**", Binding::Power),
     }
 }
 
@@ -92,26 +117,33 @@ fn dotted_name(expr: &Expr) -> Option<String> {
     match expr {
         Expr::Var(var) => Some(var.id.to_owned()),
         Expr::GetAttr(field) => Some(format!("{}.{}", dotted_name(&field.expr)?, field.name)),
-        // So that a workflow passes `env['NAME']` on, as it does `env.NAME`.
-        Expr::GetItem(item)
-            if let (Expr::Var(table), Expr::Const(key)) = (&item.expr, &item.subscript_expr) =>
-        {
-            let key = key
-                .value
-                .as_str()
-                .filter(|key| table.id == "env" && !key.starts_with(|c: char| c.is_numeric()))?;
-            let is_a_word =
-                !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-            is_a_word.then(|| format!("env.{key}"))
-        }
+        Expr::GetItem(item) => env_subscript(item),
         _ => None,
     }
+}
+
+/// `env.NAME` for `env['NAME']`, so that a workflow passes the variable on in either spelling.
+fn env_subscript(item: &GetItem) -> Option<String> {
+    let (Expr::Var(table), Expr::Const(key)) = (&item.expr, &item.subscript_expr) else {
+        return None;
+    };
+
+    let key = key.value.as_str()?;
+    if table.id != "env" || !is_identifier(key) {
+        return None;
+    }
+    Some(format!("env.{key}"))
+}
+
+fn is_negation(expr: &Expr) -> bool {
+    matches!(expr, Expr::UnaryOp(unary) if matches!(unary.op, UnaryOpKind::Neg))
 }
 
 /// Writes one operand for a place that needs a binding.
 type Write = fn(&mut Rewritten, &Expr, Binding) -> String;
 
 impl Rewritten {
+    /// An operand without a guard of its own, in brackets if it binds too loosely for its place.
     fn operand(&mut self, expr: &Expr, needed: Binding) -> String {
         let (code, binding) = self.form(expr);
         if binding < needed {
@@ -126,7 +158,7 @@ impl Rewritten {
         format!("{}|_bounded", self.operand(expr, Binding::Filter))
     }
 
-    /// An operand that is joined to other text. An empty text that the author wrote out is intended.
+    /// An operand that is joined to other text. An empty text that is written out is intended.
     fn part(&mut self, expr: &Expr, needed: Binding) -> String {
         match expr {
             Expr::Const(_) => self.operand(expr, needed),
@@ -146,202 +178,194 @@ impl Rewritten {
         }
     }
 
+    /// The code for an expression, and how tightly that code binds.
     fn form(&mut self, expr: &Expr) -> (String, Binding) {
+        if let Some(name) = dotted_name(expr) {
+            self.names.insert(name.clone());
+            return (name, Binding::Atom);
+        }
+
         match expr {
-            Expr::Var(_) | Expr::GetAttr(_) | Expr::GetItem(_)
-                if let Some(name) = dotted_name(expr) =>
-            {
-                self.names.insert(name.clone());
-                (name, Binding::Atom)
-            }
             Expr::Var(var) => (var.id.to_owned(), Binding::Atom),
-            Expr::GetAttr(field) => (
-                format!(
-                    "({}).{}",
-                    self.operand(&field.expr, Binding::If),
-                    field.name
-                ),
-                Binding::Atom,
-            ),
             Expr::Const(constant) => (literal(&constant.value), Binding::Atom),
-            Expr::GetItem(item) => {
-                let container = self.operand(&item.expr, Binding::Atom);
-                (
-                    format!(
-                        "{container}[{}]",
-                        self.operand(&item.subscript_expr, Binding::If)
-                    ),
-                    Binding::Atom,
-                )
-            }
-            Expr::Slice(slice) => self.slice(slice),
-            Expr::UnaryOp(unary) => match unary.op {
-                UnaryOpKind::Not => (
-                    format!("not {}", self.operand(&unary.expr, Binding::Not)),
-                    Binding::Not,
-                ),
-                UnaryOpKind::Neg if matches!(&unary.expr, Expr::UnaryOp(inner) if matches!(inner.op, UnaryOpKind::Neg)) => {
-                    (
-                        format!("-{}", self.operand(&unary.expr, Binding::Filter)),
-                        Binding::Filter,
-                    )
-                }
-                UnaryOpKind::Neg => (
-                    format!("-({})", self.operand(&unary.expr, Binding::If)),
-                    Binding::Filter,
-                ),
-            },
-            Expr::BinOp(binary) => self.binary(binary),
-            Expr::Compare(chain) => {
-                let mut code = self.operand(&chain.expr, Binding::Sum);
-                for link in &chain.ops {
-                    code += &format!(
-                        " {} {}",
-                        comparison(&link.op),
-                        self.operand(&link.expr, Binding::Sum)
-                    );
-                }
-
-                (code, Binding::Comparison)
-            }
+            Expr::GetAttr(field) => (self.field(field), Binding::Atom),
+            Expr::GetItem(item) => (self.subscript(item), Binding::Atom),
+            Expr::Call(call) => (self.call(call), Binding::Atom),
+            Expr::List(list) => (self.list(list), Binding::Atom),
+            Expr::Map(map) => (self.table(map), Binding::Atom),
+            Expr::Filter(filter) => (self.filter(filter), Binding::Filter),
+            Expr::Test(test) => (self.test(test), Binding::Filter),
+            Expr::Compare(chain) => (self.comparisons(chain), Binding::Comparison),
             Expr::IfExpr(choice) => (self.choice(choice, Rewritten::operand), Binding::If),
-            Expr::Filter(filter) => {
-                self.filters.push(filter.name.to_owned());
-                let input = filter
-                    .expr
-                    .as_ref()
-                    .map(|input| self.bounded(input, Binding::Filter))
-                    .unwrap_or_default();
-                let inserts_text = matches!(filter.name, "format" | "replace" | "map");
-                let write: Write = if inserts_text {
-                    Rewritten::inserted
-                } else {
-                    Rewritten::bounded
-                };
+            Expr::Slice(slice) => self.slice(slice),
+            Expr::UnaryOp(unary) => self.unary(unary),
+            Expr::BinOp(binary) => self.binary(binary),
+        }
+    }
 
-                (
-                    format!(
-                        "{input}|{}({})",
-                        filter.name,
-                        self.arguments(&filter.args, write)
-                    ),
-                    Binding::Filter,
-                )
-            }
-            Expr::Test(test) => {
-                self.tests.push(test.name.to_owned());
-                let input = self.bounded(&test.expr, Binding::Filter);
-                let arguments = self.arguments(&test.args, Rewritten::bounded);
-                (
-                    format!("{input} is {}({arguments})", test.name),
-                    Binding::Filter,
-                )
-            }
-            Expr::Call(call) => {
-                if let Expr::GetAttr(method) = &call.expr {
-                    self.methods.push(method.name.to_owned());
-                }
+    fn field(&mut self, field: &GetAttr) -> String {
+        let table = self.operand(&field.expr, Binding::If);
+        format!("({table}).{}", field.name)
+    }
 
-                let function = self.operand(&call.expr, Binding::Atom);
-                (
-                    format!(
-                        "{function}({})",
-                        self.arguments(&call.args, Rewritten::bounded)
-                    ),
-                    Binding::Atom,
-                )
-            }
-            Expr::List(list) => {
-                let items: Vec<String> = list
-                    .items
-                    .iter()
-                    .map(|item| self.operand(item, Binding::If))
-                    .collect();
-                (format!("[{}]", items.join(", ")), Binding::Atom)
-            }
-            Expr::Map(map) => {
-                let mut entries = Vec::new();
-                for (key, value) in map.keys.iter().zip(&map.values) {
-                    entries.push(format!(
-                        "{}: {}",
-                        self.operand(key, Binding::If),
-                        self.operand(value, Binding::If)
-                    ));
-                }
+    fn subscript(&mut self, item: &GetItem) -> String {
+        let container = self.operand(&item.expr, Binding::Atom);
+        let key = self.operand(&item.subscript_expr, Binding::If);
+        format!("{container}[{key}]")
+    }
 
-                (format!("{{ {} }}", entries.join(", ")), Binding::Atom)
+    fn call(&mut self, call: &Call) -> String {
+        if let Expr::GetAttr(method) = &call.expr {
+            self.methods.push(method.name.to_owned());
+        }
+
+        let function = self.operand(&call.expr, Binding::Atom);
+        let arguments = self.arguments(&call.args, Rewritten::bounded);
+        format!("{function}({arguments})")
+    }
+
+    fn list(&mut self, list: &List) -> String {
+        let mut items = Vec::new();
+        for item in &list.items {
+            items.push(self.operand(item, Binding::If));
+        }
+
+        format!("[{}]", items.join(", "))
+    }
+
+    fn table(&mut self, map: &Map) -> String {
+        let mut entries = Vec::new();
+        for (key, value) in map.keys.iter().zip(&map.values) {
+            let key = self.operand(key, Binding::If);
+            let value = self.operand(value, Binding::If);
+            entries.push(format!("{key}: {value}"));
+        }
+
+        format!("{{ {} }}", entries.join(", "))
+    }
+
+    fn filter(&mut self, filter: &Filter) -> String {
+        self.filters.push(filter.name.to_owned());
+
+        // Only the filter of a `{% filter %}` block has no input.
+        let input = match &filter.expr {
+            Some(input) => self.bounded(input, Binding::Filter),
+            None => String::new(),
+        };
+
+        let write: Write = match filter.name {
+            "format" | "replace" | "map" => Rewritten::inserted,
+            _ => Rewritten::bounded,
+        };
+        let arguments = self.arguments(&filter.args, write);
+
+        format!("{input}|{}({arguments})", filter.name)
+    }
+
+    fn test(&mut self, test: &Test) -> String {
+        self.tests.push(test.name.to_owned());
+
+        let input = self.bounded(&test.expr, Binding::Filter);
+        let arguments = self.arguments(&test.args, Rewritten::bounded);
+        format!("{input} is {}({arguments})", test.name)
+    }
+
+    /// A chain such as `a < b < c`.
+    fn comparisons(&mut self, chain: &Compare) -> String {
+        let mut code = self.operand(&chain.expr, Binding::Sum);
+        for link in &chain.ops {
+            let right = self.operand(&link.expr, Binding::Sum);
+            code += &format!(" {} {right}", comparison(&link.op));
+        }
+        code
+    }
+
+    fn unary(&mut self, unary: &UnaryOp) -> (String, Binding) {
+        match unary.op {
+            UnaryOpKind::Not => {
+                let operand = self.operand(&unary.expr, Binding::Not);
+                (format!("not {operand}"), Binding::Not)
+            }
+            // Brackets for each of a row of signs would soon be too deep for minijinja.
+            UnaryOpKind::Neg if is_negation(&unary.expr) => {
+                let operand = self.operand(&unary.expr, Binding::Filter);
+                (format!("-{operand}"), Binding::Filter)
+            }
+            UnaryOpKind::Neg => {
+                let operand = self.operand(&unary.expr, Binding::If);
+                (format!("-({operand})"), Binding::Filter)
             }
         }
     }
 
     fn binary(&mut self, binary: &BinOp) -> (String, Binding) {
-        if matches!(binary.op, BinOpKind::Eq | BinOpKind::Ne)
-            && let (Some(name), Expr::Const(constant)) = (dotted_name(&binary.left), &binary.right)
-            && let Some(text) = constant.value.as_str()
-        {
-            self.compared_texts.push((name, text.to_owned()));
-        }
+        self.note_compared_text(binary);
 
-        let (symbol, own, right_needs) = operator(&binary.op);
         let write: Write = match binary.op {
-            BinOpKind::Mul => {
-                let left = self.operand(&binary.left, Binding::Filter);
-                return (
-                    format!(
-                        "{left}|_times({})",
-                        self.operand(&binary.right, Binding::If)
-                    ),
-                    Binding::Filter,
-                );
-            }
+            BinOpKind::Mul => return (self.product(binary), Binding::Filter),
             BinOpKind::Add | BinOpKind::Concat => Rewritten::part,
             // A search in text turns a list into text first.
             BinOpKind::In => Rewritten::bounded,
             _ => Rewritten::operand,
         };
 
-        // Without brackets, `(a < b) == c` would become a chain of comparisons.
-        let left_needs = if own == Binding::Comparison {
-            right_needs
-        } else {
-            own
+        let (symbol, binding) = operator(&binary.op);
+        let left_needs = match binding {
+            // Without brackets, `(a < b) == c` would become a chain of comparisons.
+            Binding::Comparison => binding.tighter(),
+            _ => binding,
         };
 
         let left = write(self, &binary.left, left_needs);
-        (
-            format!(
-                "{left} {symbol} {}",
-                write(self, &binary.right, right_needs)
-            ),
-            own,
-        )
+        let right = write(self, &binary.right, binding.tighter());
+        (format!("{left} {symbol} {right}"), binding)
     }
 
+    fn note_compared_text(&mut self, binary: &BinOp) {
+        if matches!(binary.op, BinOpKind::Eq | BinOpKind::Ne)
+            && let Some(name) = dotted_name(&binary.left)
+            && let Expr::Const(constant) = &binary.right
+            && let Some(text) = constant.value.as_str()
+        {
+            self.compared_texts.push((name, text.to_owned()));
+        }
+    }
+
+    fn product(&mut self, binary: &BinOp) -> String {
+        let left = self.operand(&binary.left, Binding::Filter);
+        let right = self.operand(&binary.right, Binding::If);
+        format!("{left}|_times({right})")
+    }
+
+    /// `a if condition else b`
     fn choice(&mut self, choice: &IfExpr, write_branch: Write) -> String {
         let if_true = write_branch(self, &choice.true_expr, Binding::Or);
-        let mut code = format!(
-            "{if_true} if {}",
-            self.operand(&choice.test_expr, Binding::Or)
-        );
-        if let Some(if_false) = &choice.false_expr {
-            code += &format!(" else {}", write_branch(self, if_false, Binding::If));
-        }
-        code
+        let condition = self.operand(&choice.test_expr, Binding::Or);
+        let Some(if_false) = &choice.false_expr else {
+            return format!("{if_true} if {condition}");
+        };
+
+        let if_false = write_branch(self, if_false, Binding::If);
+        format!("{if_true} if {condition} else {if_false}")
     }
 
     fn slice(&mut self, slice: &Slice) -> (String, Binding) {
         let container = self.operand(&slice.expr, Binding::Atom);
-        let [start, stop, step] =
-            [&slice.start, &slice.stop, &slice.step].map(|bound| match bound {
-                Some(bound) => self.operand(bound, Binding::If),
-                None => "none".to_owned(),
-            });
-        match slice.step {
-            Some(_) => (
-                format!("{container}|_stepped({start}, {stop}, {step})"),
-                Binding::Filter,
-            ),
-            None => (format!("{container}[{start}:{stop}]"), Binding::Atom),
+        let start = self.slice_bound(slice.start.as_ref());
+        let stop = self.slice_bound(slice.stop.as_ref());
+        let Some(step) = &slice.step else {
+            return (format!("{container}[{start}:{stop}]"), Binding::Atom);
+        };
+
+        let step = self.operand(step, Binding::If);
+        let code = format!("{container}|_stepped({start}, {stop}, {step})");
+        (code, Binding::Filter)
+    }
+
+    fn slice_bound(&mut self, bound: Option<&Expr>) -> String {
+        match bound {
+            Some(bound) => self.operand(bound, Binding::If),
+            None => "none".to_owned(),
         }
     }
 

@@ -18,7 +18,9 @@ fn names() -> BTreeMap<String, Value> {
 }
 
 fn eval(source: &str) -> Result<Evaluated, Error> {
-    Expr::compile(source, 0, false).unwrap().eval(names())
+    Expr::compile(source, ExprKind::Value)
+        .unwrap()
+        .eval(names())
 }
 
 fn expressions() -> impl Strategy<Value = String> {
@@ -73,15 +75,24 @@ fn expressions() -> impl Strategy<Value = String> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 4000, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 4000,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
 
     #[test]
     fn the_guards_change_no_result(source in expressions()) {
         let mut plain = Environment::new();
         plain.set_undefined_behavior(UndefinedBehavior::SemiStrict);
-        let expected = plain.compile_expression(&source).and_then(|expression| expression.eval(names()));
+        let expected = plain
+            .compile_expression(&source)
+            .and_then(|expression| expression.eval(names()));
+
         if let Ok(expected) = expected && check_size(&expected).is_ok() {
-            prop_assert_eq!(format!("{:?}", eval(&source).unwrap().value), format!("{expected:?}"));
+            let guarded = eval(&source).unwrap().value;
+            prop_assert_eq!(format!("{guarded:?}"), format!("{expected:?}"));
         }
     }
 }
@@ -153,8 +164,7 @@ fn a_computed_part_that_is_empty_is_noticed() {
 fn names_are_found_in_every_place() {
     let expr = Expr::compile(
         "a.b[c:] ~ d[e.f] | default(g) if h is eq(i) else dll(j.k.l)",
-        0,
-        false,
+        ExprKind::Value,
     )
     .unwrap();
     assert_eq!(
