@@ -8,29 +8,39 @@ use serde::{Deserialize, Serialize};
 use crate::eval::FalseCondition;
 use crate::model::{Cell, GateId, GpuCount};
 
+/// One gate in one cell.
 pub struct Job {
     pub gate: GateId,
     pub label: Arc<Label>,
+    /// `None` for a gate that runs once.
     pub cell: Option<Arc<Cell>>,
-    /// The jobs that must pass first, less those that these need in turn. See `Plan::walk_needs`.
+    /// The indices of the jobs that must pass first, less those that they need in turn.
+    /// `Plan::walk_needs` visits them all.
     pub needs: Vec<usize>,
     pub decision: Decision,
-    /// Each lease that it is sure to ask for.
+    /// Each GPU lease that the job is sure to ask for.
     pub gpus: Vec<GpuCount>,
     pub steps: Vec<StepPreview>,
     pub cleanup: Vec<StepPreview>,
 }
 
 impl Job {
+    /// Whether the job will run, unless a condition that only the run can answer rules it out.
     pub fn runs(&self) -> bool {
         matches!(self.decision, Decision::Run { .. })
     }
 
+    /// Whether the job is part of this run, even if it is skipped.
     pub fn is_selected(&self) -> bool {
         !matches!(self.decision, Decision::Unselected(_))
     }
 
-    /// Whether the command line keeps it from running, so that what it would leave behind may be stale.
+    /// Whether the job is one of a `[[gate]]`, and not `[setup]` or `[cleanup]`.
+    pub(super) fn is_gate(&self) -> bool {
+        matches!(self.gate, GateId::Gate(_))
+    }
+
+    /// Whether the command line keeps the job from running, so that its outputs may be stale.
     pub fn is_left_out(&self) -> bool {
         matches!(
             self.decision,
@@ -47,7 +57,7 @@ pub struct Label {
     pub cell: Option<String>,
 }
 
-/// Also the label's id in keys and in the names of stored files, so its form is fixed.
+/// This text is also the job's id in keys and in the names of stored files, so its form is fixed.
 impl fmt::Display for Label {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match &self.cell {
@@ -64,7 +74,7 @@ pub struct StepPreview {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     pub command: String,
-    /// Why it would be skipped.
+    /// Why the step would be skipped.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub skipped: Option<String>,
     /// A condition that only the run can answer.
@@ -72,6 +82,7 @@ pub struct StepPreview {
     pub only_if: Option<String>,
 }
 
+/// Whether a job runs. Its `Display` gives the reason.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Decision {
     Run {
@@ -85,6 +96,7 @@ pub enum Decision {
     Unselected(UnselectedReason),
 }
 
+/// Why a job runs.
 #[derive(Clone, Debug, PartialEq)]
 pub enum RunReason {
     /// `[setup]` and `[cleanup]`.
@@ -94,6 +106,7 @@ pub enum RunReason {
     NeededBy(String),
 }
 
+/// Why a selected job does not run.
 #[derive(Clone, Debug, PartialEq)]
 pub enum SkipReason {
     /// `--skip`.
@@ -102,6 +115,7 @@ pub enum SkipReason {
     Condition(FalseCondition),
 }
 
+/// Why a job is not part of the run.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum UnselectedReason {
     /// `--only`.

@@ -1,27 +1,33 @@
 //! Config, host facts and a request in; a plan out. Nothing here touches the machine.
 //!
-//! A plan's templates stay unevaluated, since steps capture values as they go. The preview evaluates
-//! what it can ahead, to show it and to find mistakes before anything runs.
+//! A plan's templates stay unevaluated, since steps capture values as they go. The preview
+//! evaluates what it can ahead, to show it and to find mistakes before anything runs.
 
 pub mod commands;
+mod error;
 mod job;
+mod order;
 mod preview;
 mod repeat;
+mod request;
 mod select;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
-pub use job::{Decision, Job, Label, RunReason, SkipReason, StepPreview, UnselectedReason};
-pub use select::{Handover, Request};
-
-use crate::eval::{Facts, Scope, params};
-use crate::model::{Action, Config, ConfigError, Gate, GateId, Step};
 use gates_host::env::Env;
+use tracing::debug;
 
-/// Nothing changes a plan once it is made.
+pub use self::error::{PlanError, RequestError};
+pub use self::job::{Decision, Job, Label, RunReason, SkipReason, StepPreview, UnselectedReason};
+pub use self::request::{Handover, Request};
+use crate::eval::{Facts, Scope, params};
+use crate::model::{Action, Config, Gate, GateId, Step};
+
+/// The jobs of a run, in order, each with the decision whether it runs. Nothing changes a plan once
+/// `preview` has returned it.
 pub struct Plan {
     pub config: Arc<Config>,
     /// What every gate starts from, before `[env]`.
@@ -32,15 +38,6 @@ pub struct Plan {
     flags_to_repeat: Option<Vec<String>>,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum PlanError {
-    /// A mistake on the command line.
-    #[error("{0}")]
-    Usage(String),
-    #[error("{0}")]
-    Config(ConfigError),
-}
-
 /// Whether a walk through a job's needs goes on to what one of them needs.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Walk {
@@ -49,8 +46,8 @@ pub enum Walk {
 }
 
 impl Plan {
-    /// A plan whose gates are selected, and whose conditions wait for `preview`. The host's tools are
-    /// looked for in between.
+    /// A plan whose gates are selected, and whose conditions wait for `preview`. The host's tools
+    /// are looked for in between.
     pub fn draft(
         config: Arc<Config>,
         mut facts: Facts,
@@ -61,14 +58,17 @@ impl Plan {
         facts.jobs = request.jobs.unwrap_or(facts.jobs);
         facts.args = request.args.clone();
         let mut scope = Scope::new(config.clone(), facts, params, env);
-        if let (None, Some(key)) = (request.jobs, &config.jobs) {
-            let count = scope
-                .count(key)
-                .map_err(|error| PlanError::Config(config.source.error(vec![error.problem])))?;
-            scope = scope.with_facts(|facts| facts.jobs = count.unwrap_or(facts.jobs));
+
+        if let Some(count) = request.jobs {
+            debug!("`jobs` is {count}, from the command line");
+        } else if let Some(count) = configured_jobs(&scope)? {
+            debug!("`jobs` is {count}, from the config");
+            scope = scope.with_facts(|facts| facts.jobs = count);
+        } else {
+            debug!("`jobs` is {}, this host's default", scope.facts().jobs);
         }
 
-        let jobs = select::jobs(&config, request, scope.facts().os).map_err(PlanError::Usage)?;
+        let jobs = select::jobs(&config, request, scope.facts().os)?;
         Ok(Plan {
             config,
             scope,
@@ -86,86 +86,91 @@ impl Plan {
         }
     }
 
+    /// Finishes a draft: judges each `when`, describes each step, and reports the config's mistakes.
     pub fn preview(mut self) -> Result<Plan, PlanError> {
-        if !self.scope.facts().args.is_empty()
-            && !self
-                .running_gates()
-                .any(|gate| self.config.takes_args(gate))
-        {
-            let hint = "put {{ args }} into the step that should get them";
-            return Err(PlanError::Usage(format!(
-                "no selected gate uses the arguments after `--`; {hint}"
-            )));
+        if self.has_unused_args() {
+            return Err(RequestError::UnusedArguments.into());
         }
 
         let problems = preview::fill_in(&self.scope, &mut self.jobs);
-        if problems.is_empty() {
-            Ok(self)
-        } else {
-            Err(PlanError::Config(self.config.source.error(problems)))
+        if !problems.is_empty() {
+            return Err(PlanError::Config(self.config.source.error(problems)));
         }
+        Ok(self)
     }
 
+    fn has_unused_args(&self) -> bool {
+        !self.scope.facts().args.is_empty()
+            && !self
+                .running_gates()
+                .any(|gate| self.config.takes_args(gate))
+    }
+
+    /// The config of a job's gate.
     pub fn gate(&self, job: &Job) -> &Gate {
         self.config.gate(job.gate)
     }
 
     /// The gates that will run, each once however many cells it has.
     pub fn running_gates(&self) -> impl Iterator<Item = &Gate> {
-        let ids: std::collections::BTreeSet<_> = self
-            .jobs
-            .iter()
-            .filter(|job| job.runs())
-            .map(|job| job.gate)
-            .collect();
+        let running = self.jobs.iter().filter(|job| job.runs());
+        let ids: BTreeSet<GateId> = running.map(|job| job.gate).collect();
         ids.into_iter().map(|id| &self.config.gate(id).value)
     }
 
-    /// As far as it is known before the run.
-    pub fn scope_of_step(&self, job: &Job, step: &Step) -> Option<Scope> {
-        self.scope
-            .in_cell(job.cell.as_ref())
-            .inside(self.gate(job))
-            .ok()?
-            .enter(step.settings())
-            .ok()
+    /// The jobs that will run, less `[setup]` and `[cleanup]`.
+    fn running_gate_jobs(&self) -> impl Iterator<Item = &Job> {
+        self.jobs.iter().filter(|job| job.runs() && job.is_gate())
     }
 
-    /// Whether all that it runs are `pre-commit` steps, and it runs one.
+    /// The scope in which a step will run, or `None` if only the run can work it out.
+    pub fn scope_of_step(&self, job: &Job, step: &Step) -> Option<Scope> {
+        let in_cell = self.scope.in_cell(job.cell.as_ref());
+        let in_gate = in_cell.inside(self.gate(job)).ok()?;
+        in_gate.enter(step.settings()).ok()
+    }
+
+    /// Whether the run has a `pre-commit` step, and no step of another kind.
     pub fn only_checks(&self) -> bool {
         self.running_gates()
             .all(|gate| gate.only_checks() && gate.cleanup.is_empty())
             && self.running_gates().any(Gate::runs_pre_commit)
     }
 
-    /// Whether the `pre-commit` steps come before every other step of the gates, which so see what hooks have fixed.
+    /// Whether the `pre-commit` steps come before every other step of the gates, so that those
+    /// steps see what the hooks have fixed.
     pub fn starts_with_hooks(&self) -> bool {
-        let gates = || {
-            self.jobs
-                .iter()
-                .filter(|job| job.runs() && matches!(job.gate, GateId::Gate(_)))
-        };
+        let mut steps = self
+            .running_gate_jobs()
+            .flat_map(|job| &self.gate(job).steps);
+        if !steps.next().is_some_and(runs_hooks) {
+            return false;
+        }
 
-        let is_hooks = |step: &Step| matches!(step.action, Action::PreCommit(_));
-        let steps = Vec::from_iter(gates().flat_map(|job| &self.gate(job).steps));
-        let needs_only_checks = |job: &Job| {
-            let needs = self.all_needs(job).into_iter().map(|need| &self.jobs[need]);
-            needs
-                .filter(|need| need.gate != GateId::Setup)
-                .all(|need| self.gate(need).only_checks())
-        };
+        let has_later_hooks = steps.skip_while(|step| runs_hooks(step)).any(runs_hooks);
+        if has_later_hooks {
+            return false;
+        }
 
-        steps.first().is_some_and(|step| is_hooks(step))
-            && steps.is_sorted_by_key(|step| !is_hooks(step))
-            && gates()
-                .filter(|job| self.gate(job).runs_pre_commit())
-                .all(needs_only_checks)
+        self.running_gate_jobs()
+            .filter(|job| self.gate(job).runs_pre_commit())
+            .all(|job| self.needs_only_checks(job))
     }
 
-    /// Visits each job that `job` needs, directly or not. A job in a cell needs no job of another cell.
+    /// Whether each gate that `job` needs has only `pre-commit` steps. `[setup]` does not count.
+    fn needs_only_checks(&self, job: &Job) -> bool {
+        self.all_needs(job)
+            .into_iter()
+            .map(|need| &self.jobs[need])
+            .all(|need| need.gate == GateId::Setup || self.gate(need).only_checks())
+    }
+
+    /// Visits the index of each job that `job` needs, directly or not. A job in a cell needs no job
+    /// of another cell.
     pub fn walk_needs(&self, job: &Job, mut visit: impl FnMut(usize) -> Walk) {
         let mut seen = HashSet::new();
         let mut unvisited = job.needs.clone();
+
         while let Some(index) = unvisited.pop() {
             let need = &self.jobs[index];
             let in_other_cell =
@@ -183,11 +188,13 @@ impl Plan {
             needs.push(need);
             Walk::Deeper
         });
+
         needs.sort_unstable();
         needs
     }
 
-    /// The nearest jobs that `job` needs and that will run. So order holds across one that is skipped.
+    /// The nearest jobs that `job` needs and that will run. Looking past a skipped job keeps the
+    /// order of those around it.
     pub fn running_needs(&self, job: &Job) -> Vec<usize> {
         let mut needs = Vec::new();
         self.walk_needs(job, |need| {
@@ -201,11 +208,12 @@ impl Plan {
         needs
     }
 
-    /// The secrets that a job requires and does not have. There are none if it will not run.
+    /// The secrets that a job requires and does not have. A job that will not run lacks none.
     pub fn missing_secrets(&self, job: &Job) -> Vec<&str> {
         if !job.runs() {
             return Vec::new();
         }
+
         self.gate(job)
             .required_secrets()
             .filter(|name| !self.scope.secrets().contains_key(*name))
@@ -220,7 +228,23 @@ impl Plan {
             .filter(|job| job.is_selected())
             .filter_map(|job| job.cell.as_ref())
             .peekable();
+
         cells.peek().is_some()
             && cells.all(|cell| cell.other_system(self.scope.facts().os).is_some())
     }
+}
+
+/// The value of the config's `jobs`, if it gives one.
+fn configured_jobs(scope: &Scope) -> Result<Option<usize>, PlanError> {
+    let Some(key) = &scope.config.jobs else {
+        return Ok(None);
+    };
+
+    scope
+        .count(key)
+        .map_err(|error| PlanError::Config(scope.config.source.error(vec![error.problem])))
+}
+
+fn runs_hooks(step: &Step) -> bool {
+    matches!(step.action, Action::PreCommit(_))
 }

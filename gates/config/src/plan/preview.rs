@@ -1,110 +1,80 @@
 //! Walks the selected gates as a run would, without running anything.
 
+use tracing::debug;
+
 use super::job::{Decision, Job, SkipReason, StepPreview};
 use crate::eval::{EvalError, FalseCondition, Scope};
 use crate::model::{Condition, GpuCount, Problem, Settings, Step};
 
 /// What is known of a condition before the run.
 #[derive(Clone)]
-enum Holds {
+enum Answer {
     True,
     False(FalseCondition),
     /// Only the run can tell. This is the condition's text.
-    Open(String),
+    Unknown(String),
 }
 
-struct Preview {
-    problems: Vec<Problem>,
-    /// False under a condition that is open or false: what may never be evaluated is no mistake yet.
+/// The preview of one job.
+struct Preview<'a> {
+    problems: &'a mut Vec<Problem>,
+    /// False under a condition that is unknown or false. A template that may never be evaluated is
+    /// no mistake yet.
     will_run: bool,
-    /// Of the job so far.
+    /// The leases that the job is sure to ask for, so far.
     gpus: Vec<GpuCount>,
+    /// The lease of the gate itself, which its steps' leases must fit into.
     gpus_of_gate: Option<GpuCount>,
 }
 
-/// Fills in each job's steps, skips those whose `when` is false, and returns the mistakes found.
+/// Fills in each job's steps, skips the jobs whose `when` is false, and returns the mistakes found.
 pub(super) fn fill_in(scope: &Scope, jobs: &mut [Job]) -> Vec<Problem> {
     let scope = scope.with_secrets_by_name();
-    let mut preview = Preview {
-        problems: Vec::new(),
-        will_run: true,
-        gpus: Vec::new(),
-        gpus_of_gate: None,
-    };
+    let mut problems = Vec::new();
+
     for job in jobs.iter_mut().filter(|job| job.runs()) {
-        (preview.will_run, preview.gpus_of_gate) = (true, None);
+        let mut preview = Preview {
+            problems: &mut problems,
+            will_run: true,
+            gpus: Vec::new(),
+            gpus_of_gate: None,
+        };
         preview.job(&scope.in_cell(job.cell.as_ref()), job);
-        job.gpus = std::mem::take(&mut preview.gpus);
+        job.gpus = preview.gpus;
     }
-    preview.problems
+    problems
 }
 
-impl Preview {
-    fn note(&mut self, error: EvalError) {
-        if self.will_run && !error.pending {
-            self.problems.push(error.problem);
-        }
-    }
-
-    fn or_note<T>(&mut self, result: Result<T, EvalError>) -> Option<T> {
-        result.map_err(|error| self.note(error)).ok()
-    }
-
-    fn ask(&mut self, scope: &Scope, when: Option<&Condition>) -> Holds {
-        match scope.rules_out(when) {
-            Ok(None) => Holds::True,
-            Ok(Some(condition)) => Holds::False(condition),
-            Err(error) => {
-                self.note(error);
-                self.will_run = false;
-                let expr = when.and_then(|when| when.0.on(scope.facts().os));
-                Holds::Open(expr.map_or("", |expr| expr.source()).to_owned())
-            }
-        }
-    }
-
-    fn enter(&mut self, scope: &Scope, settings: Settings) -> Option<Scope> {
-        if let (Some(key), Some(Some(count))) =
-            (settings.gpus, self.or_note(scope.gpu_count(settings.gpus)))
-            && self.will_run
-        {
-            if let Some(GpuCount::Exactly(of_gate)) = self.gpus_of_gate
-                && count.out_of(of_gate).is_none()
-            {
-                self.problems.push(Problem::new(
-                    &key.span,
-                    "this step's gate has fewer GPUs",
-                    "raise the gate's `gpus`",
-                ));
-            }
-            self.gpus.push(count);
-        }
-
-        let inside = self.or_note(scope.enter(settings))?;
-        self.or_note(inside.duration(settings.timeout));
-        Some(inside)
-    }
-
+impl Preview<'_> {
     fn job(&mut self, scope: &Scope, job: &mut Job) {
         let gate = scope.config.gate(job.gate);
-        let Some(outside) = self.or_note(scope.before_gate(gate)) else {
+        let Some(outside) = self.value_or_report(scope.before_gate(gate)) else {
             return;
         };
 
-        match (self.ask(&outside, gate.when.as_ref()), &mut job.decision) {
-            (Holds::False(condition), decision) => {
-                *decision = Decision::Skip(SkipReason::Condition(condition));
+        match self.judge(&outside, gate.when.as_ref()) {
+            Answer::True => {}
+            Answer::False(condition) => {
+                debug!("{} is skipped: {condition}", job.label);
+                job.decision = Decision::Skip(SkipReason::Condition(condition));
                 return;
             }
-            (Holds::Open(condition), Decision::Run { only_if, .. }) => *only_if = Some(condition),
-            _ => {}
+            Answer::Unknown(condition) => {
+                debug!(
+                    "{} runs if `{condition}`, which is not known yet",
+                    job.label
+                );
+                if let Decision::Run { only_if, .. } = &mut job.decision {
+                    *only_if = Some(condition);
+                }
+            }
         }
 
         let Some(inside) = self.enter(&outside, gate.settings()) else {
             return;
         };
-
         self.gpus_of_gate = self.gpus.first().copied();
+
         job.steps = self.steps(&inside, &gate.steps);
         job.cleanup = self.steps(&inside, &gate.cleanup);
     }
@@ -112,55 +82,66 @@ impl Preview {
     fn steps(&mut self, scope: &Scope, steps: &[Step]) -> Vec<StepPreview> {
         let mut previews = Vec::with_capacity(steps.len());
         let gate_will_run = self.will_run;
+
         for step in steps {
-            let when_depends_on_item = scope.when_depends_on_item(step);
-            let answer = if when_depends_on_item {
-                Holds::True
-            } else {
-                self.ask(scope, step.when.as_ref())
-            };
-
-            let items = match answer {
-                Holds::False(_) => None,
-                Holds::True | Holds::Open(_) => self.or_note(scope.for_each(step)),
-            };
-
-            let step_will_run = self.will_run;
-            for item in items.unwrap_or_else(|| vec![scope.clone()]) {
-                let answer = if when_depends_on_item {
-                    self.ask(&item, step.when.as_ref())
-                } else {
-                    answer.clone()
-                };
-
-                previews.push(self.step(&item, step, answer));
-                self.will_run = step_will_run;
-            }
-
+            self.items_of_step(scope, step, &mut previews);
             self.will_run = gate_will_run;
         }
         previews
     }
 
-    fn step(&mut self, scope: &Scope, step: &Step, answer: Holds) -> StepPreview {
-        let (skipped, only_if) = match answer {
-            Holds::True => (None, None),
-            Holds::False(condition) => (Some(condition.to_string()), None),
-            Holds::Open(condition) => (None, Some(condition)),
+    /// Adds a preview for each item of the step's `for-each`, or one if its items are not known.
+    fn items_of_step(&mut self, scope: &Scope, step: &Step, previews: &mut Vec<StepPreview>) {
+        let when = step.when.as_ref();
+        let mut answer_for_all = None;
+        if !scope.when_depends_on_item(step) {
+            answer_for_all = Some(self.judge(scope, when));
+        }
+
+        let items = match answer_for_all {
+            Some(Answer::False(_)) => None,
+            _ => self.value_or_report(scope.for_each(step)),
         };
 
-        self.will_run &= skipped.is_none();
-        let inside = self.enter(scope, step.settings());
-        self.will_run &= inside.is_some();
-        let description = inside.as_ref().unwrap_or(scope).describe(step);
-        for error in description.errors {
-            self.note(error);
+        let step_will_run = self.will_run;
+        for item in items.unwrap_or_else(|| vec![scope.clone()]) {
+            let answer = match &answer_for_all {
+                Some(answer) => answer.clone(),
+                None => self.judge(&item, when),
+            };
+
+            previews.push(self.item(&item, step, answer));
+            self.will_run = step_will_run;
         }
-        if let Some(condition) = &step.allow_failure {
-            self.or_note(scope.holds(condition));
+    }
+
+    fn item(&mut self, scope: &Scope, step: &Step, answer: Answer) -> StepPreview {
+        let mut skipped = None;
+        let mut only_if = None;
+        match answer {
+            Answer::True => {}
+            Answer::False(condition) => {
+                skipped = Some(condition.to_string());
+                self.will_run = false;
+            }
+            Answer::Unknown(condition) => only_if = Some(condition),
         }
 
-        // Its mistakes would be the same for every item, and nested lists would multiply.
+        let inside = self.enter(scope, step.settings());
+        if inside.is_none() {
+            self.will_run = false;
+        }
+
+        let description = inside.as_ref().unwrap_or(scope).describe(step);
+        for error in description.errors {
+            self.report(error);
+        }
+        if let Some(condition) = &step.allow_failure {
+            self.value_or_report(scope.holds(condition));
+        }
+
+        // The mistakes of `before-retry` are the same for every item, and nested lists would
+        // multiply the work.
         if !scope.has_item() {
             self.steps(scope, &step.before_retry);
         }
@@ -170,6 +151,69 @@ impl Preview {
             command: description.command,
             skipped,
             only_if,
+        }
+    }
+
+    fn judge(&mut self, scope: &Scope, when: Option<&Condition>) -> Answer {
+        match scope.rules_out(when) {
+            Ok(None) => Answer::True,
+            Ok(Some(condition)) => Answer::False(condition),
+            Err(error) => {
+                self.report(error);
+                self.will_run = false;
+
+                let expr = when.and_then(|when| when.0.on(scope.facts().os));
+                Answer::Unknown(expr.map_or("", |expr| expr.source()).to_owned())
+            }
+        }
+    }
+
+    /// The scope inside a gate or a step, after checking its settings.
+    fn enter(&mut self, scope: &Scope, settings: Settings) -> Option<Scope> {
+        self.note_gpus(scope, settings);
+
+        let inside = self.value_or_report(scope.enter(settings))?;
+        self.value_or_report(inside.duration(settings.timeout));
+        Some(inside)
+    }
+
+    fn note_gpus(&mut self, scope: &Scope, settings: Settings) {
+        let Some(key) = settings.gpus else {
+            return;
+        };
+        let Some(Some(count)) = self.value_or_report(scope.gpu_count(Some(key))) else {
+            return;
+        };
+        if !self.will_run {
+            return;
+        }
+
+        if let Some(GpuCount::Exactly(of_gate)) = self.gpus_of_gate
+            && count.out_of(of_gate).is_none()
+        {
+            self.problems.push(Problem::new(
+                &key.span,
+                "this step's gate has fewer GPUs",
+                "raise the gate's `gpus`",
+            ));
+        }
+        self.gpus.push(count);
+    }
+
+    /// Records an error as a mistake in the config, if the run is sure to meet it.
+    fn report(&mut self, error: EvalError) {
+        if self.will_run && !error.pending {
+            self.problems.push(error.problem);
+        }
+    }
+
+    fn value_or_report<T>(&mut self, result: Result<T, EvalError>) -> Option<T> {
+        match result {
+            Ok(value) => Some(value),
+            Err(error) => {
+                self.report(error);
+                None
+            }
         }
     }
 }

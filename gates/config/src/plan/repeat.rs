@@ -3,82 +3,85 @@
 use serde_json::Value;
 
 use super::{Job, Plan};
-use crate::model::GateId;
 use crate::syntax::quote;
 
 impl Plan {
-    /// It has the params and the event, since CI passes those in variables. `None` for a command other than `xtask gate`.
+    /// The command that runs these failed jobs again, or `None` if this run is not one of
+    /// `xtask gate`. It spells out the params and the event, which CI passes in variables.
     pub fn command_to_repeat(&self, failed: &[&Job]) -> Option<String> {
+        let flags = self.flags_to_repeat.as_ref()?;
+        let facts = self.scope.facts();
+
+        // `[setup]` and `[cleanup]` cannot be named, so a failure there repeats the whole run.
+        let mut jobs: Vec<&Job> = failed.iter().copied().filter(|job| job.is_gate()).collect();
+        if jobs.is_empty() {
+            jobs.extend(self.running_gate_jobs());
+        }
+
         let mut words = vec!["xtask".to_owned(), "gate".to_owned()];
-        let mut gates = Vec::from_iter(
-            failed
-                .iter()
-                .copied()
-                .filter(|job| matches!(job.gate, GateId::Gate(_))),
-        );
-        if gates.is_empty() {
-            gates.extend(
-                self.jobs
-                    .iter()
-                    .filter(|job| job.runs() && matches!(job.gate, GateId::Gate(_))),
-            );
+        words.extend(self.selection_words(&jobs));
+        words.extend(self.param_words());
+        if self.config.may_use("event") {
+            words.extend(["--event".to_owned(), facts.event.clone()]);
+        }
+        words.extend(flags.iter().cloned());
+
+        let takes_args = jobs
+            .iter()
+            .any(|job| self.config.takes_args(self.gate(job)));
+        if takes_args && !facts.args.is_empty() {
+            words.push("--".to_owned());
+            words.extend(facts.args.iter().cloned());
         }
 
-        for name in self
-            .config
-            .gate_names()
-            .filter(|name| gates.iter().any(|job| job.label.gate == *name))
-        {
-            words.push(name.to_owned());
+        let quoted: Vec<String> = words.iter().map(|word| quote(word)).collect();
+        let command = quoted.join(" ");
+        if self.config.may_use("ci") {
+            return Some(format!("CI=true {command}"));
         }
+        Some(command)
+    }
 
-        let mut cells = Vec::from_iter(gates.iter().filter_map(|job| job.label.cell.clone()));
-        cells.dedup();
-        for cell in cells {
-            words.extend(["--cell".to_owned(), cell]);
-        }
-
-        for (name, value) in self.scope.values.params.iter() {
-            if self
-                .config
-                .params
-                .get(name)
-                .and_then(|param| param.default())
-                .as_ref()
-                != Some(value)
-            {
-                let text = if let Value::String(text) = value {
-                    text.clone()
-                } else {
-                    value.to_string()
-                };
-                words.extend(["-p".to_owned(), format!("{name}={text}")]);
+    /// The names of the jobs' gates, and a `--cell` for each of their cells.
+    fn selection_words(&self, jobs: &[&Job]) -> Vec<String> {
+        let mut words = Vec::new();
+        for name in self.config.gate_names() {
+            if jobs.iter().any(|job| job.label.gate == name) {
+                words.push(name.to_owned());
             }
         }
 
-        if self.config.may_use("event") {
-            words.extend(["--event".to_owned(), self.scope.facts().event.clone()]);
-        }
-
-        words.extend(self.flags_to_repeat.clone()?);
-        if gates
+        let mut cells: Vec<String> = jobs
             .iter()
-            .any(|job| self.config.takes_args(self.gate(job)))
-            && !self.scope.facts().args.is_empty()
-        {
-            words.push("--".to_owned());
-            words.extend(self.scope.facts().args.iter().cloned());
+            .filter_map(|job| job.label.cell.clone())
+            .collect();
+        cells.dedup();
+
+        for cell in cells {
+            words.extend(["--cell".to_owned(), cell]);
         }
+        words
+    }
 
-        let variables = if self.config.may_use("ci") {
-            "CI=true "
-        } else {
-            ""
-        };
+    /// A `-p NAME=VALUE` for each param that does not have its default.
+    fn param_words(&self) -> Vec<String> {
+        let mut words = Vec::new();
+        for (name, value) in self.scope.values.params.iter() {
+            let default = self
+                .config
+                .params
+                .get(name)
+                .and_then(|param| param.default());
+            if default.as_ref() == Some(value) {
+                continue;
+            }
 
-        Some(format!(
-            "{variables}{}",
-            Vec::from_iter(words.iter().map(|word| quote(word))).join(" ")
-        ))
+            let assignment = match value {
+                Value::String(text) => format!("{name}={text}"),
+                other => format!("{name}={other}"),
+            };
+            words.extend(["-p".to_owned(), assignment]);
+        }
+        words
     }
 }

@@ -1,16 +1,13 @@
 use super::*;
 use crate::eval::testing;
 
+fn try_plan(config: &str, request: Request) -> Result<Plan, PlanError> {
+    let config = testing::config(config);
+    Plan::draft(config, testing::facts(), &Env::default(), &request)?.preview()
+}
+
 fn plan(config: &str, request: Request) -> Plan {
-    Plan::draft(
-        testing::config(config),
-        testing::facts(),
-        &Env::default(),
-        &request,
-    )
-    .unwrap()
-    .preview()
-    .unwrap()
+    try_plan(config, request).unwrap()
 }
 
 fn named(gates: &[&str]) -> Request {
@@ -40,14 +37,12 @@ gate = [{ name = 'build' }, { name = 'merge', once = true }, { name = 'pack' }]"
 
 #[test]
 fn each_gate_says_why_it_runs_or_not() {
+    let skip_a = Request {
+        skip: vec!["a".to_owned()],
+        ..named(&["b"])
+    };
     assert_eq!(
-        decisions(&plan(
-            CHAIN,
-            Request {
-                skip: vec!["a".to_owned()],
-                ..named(&["b"])
-            }
-        )),
+        decisions(&plan(CHAIN, skip_a)),
         [
             "a: left out by --skip",
             "extra: neither named nor needed",
@@ -55,24 +50,53 @@ fn each_gate_says_why_it_runs_or_not() {
             "c: neither named nor needed"
         ]
     );
+
     assert_eq!(
         decisions(&plan(CHAIN, named(&["c", "b"])))[0],
         "a: needed by c"
     );
-    assert_eq!(
-        decisions(&plan(
-            CHAIN,
-            Request {
-                only: true,
-                ..named(&["c"])
-            }
-        ))[2],
-        "b: left out by --only"
-    );
+
+    let only_c = Request {
+        only: true,
+        ..named(&["c"])
+    };
+    assert_eq!(decisions(&plan(CHAIN, only_c))[2], "b: left out by --only");
+
     assert_eq!(
         decisions(&plan(CHAIN, Request::default()))[1],
         "extra: not a default gate"
     );
+}
+
+#[test]
+fn a_mistake_on_the_command_line_is_named() {
+    let two_cells = Request {
+        cells: vec!["n=1".to_owned(), "3".to_owned()],
+        ..Request::default()
+    };
+    let with_args = Request {
+        args: vec!["-v".to_owned()],
+        ..Request::default()
+    };
+
+    for (request, message) in [
+        (
+            named(&["biuld"]),
+            "unknown gate `biuld`; did you mean `build`?",
+        ),
+        (
+            two_cells,
+            "no cell matches `--cell n=1 --cell 3`; choose from: 1, 2",
+        ),
+        (
+            with_args,
+            "no selected gate uses the arguments after `--`; \
+             put {{ args }} into the step that should get them",
+        ),
+    ] {
+        let error = try_plan(CELLS, request).err().unwrap();
+        assert_eq!(error.to_string(), message);
+    }
 }
 
 #[test]
@@ -117,13 +141,15 @@ fn a_cell_needs_no_other_cell_and_a_once_gate_needs_them_all() {
     );
 }
 
-#[test]
-fn under_cell_a_once_gate_runs_only_when_named() {
-    let one_cell = |request| Request {
+fn one_cell(request: Request) -> Request {
+    Request {
         cells: vec!["n=2".to_owned()],
         ..request
-    };
+    }
+}
 
+#[test]
+fn under_cell_a_once_gate_runs_only_when_named() {
     assert!(!plan(CELLS, one_cell(Request::default())).jobs[2].is_selected());
     assert!(plan(CELLS, one_cell(named(&["merge"]))).jobs[2].runs());
 }

@@ -1,0 +1,39 @@
+//! Why no plan can be made.
+
+use crate::model::ConfigError;
+
+/// Why no plan can be made.
+#[derive(Debug, thiserror::Error)]
+pub enum PlanError {
+    #[error("{0}")]
+    Usage(String),
+    #[error("{0}")]
+    Config(ConfigError),
+}
+
+/// A mistake on the command line.
+#[derive(Debug, thiserror::Error)]
+pub enum RequestError {
+    #[error("unknown gate `{name}`; {hint}")]
+    UnknownGate { name: String, hint: String },
+    #[error("no cell matches `--cell {}`; {hint}", selectors.join(" --cell "))]
+    NoSuchCell {
+        selectors: Vec<String>,
+        hint: String,
+    },
+    #[error("--only needs the names of the gates to run")]
+    OnlyWithoutGates,
+    #[error("no gate is a default one; name one of: {}", gates.join(", "))]
+    NoDefaultGate { gates: Vec<String> },
+    #[error(
+        "no selected gate uses the arguments after `--`; \
+         put {{{{ args }}}} into the step that should get them"
+    )]
+    UnusedArguments,
+}
+
+impl From<RequestError> for PlanError {
+    fn from(error: RequestError) -> PlanError {
+        PlanError::Usage(error.to_string())
+    }
+}
