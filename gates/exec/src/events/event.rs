@@ -1,15 +1,21 @@
-//! Everything that a run reports. `--format json` prints these, so their names are a public format.
+//! Everything that a run reports. `--format json` prints the events, so their names are a public
+//! format.
 
-use std::path::PathBuf;
+use std::fmt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde::Serialize;
+use gates_config::plan::{Label, Plan};
+use gates_host::files;
+use gates_host::process::RunId;
+use serde::{Serialize, Serializer};
 
 use super::audit::Requirements;
 use super::test_results::TestResults;
 use super::values::{Cause, Compile, Excerpt, Level, Outcome, StepId, StepKind, Warnings, Work};
-use gates_config::plan::{Label, Plan};
-use gates_host::process::RunId;
+
+/// The version of the JSON format, which the first event carries.
+const FORMAT_VERSION: u32 = 1;
 
 /// An event, and when it happened.
 #[derive(Clone, Debug, Serialize)]
@@ -17,10 +23,11 @@ use gates_host::process::RunId;
 pub struct Timed<E = Event> {
     #[serde(flatten)]
     pub event: E,
-    /// Since 1970.
+    /// In milliseconds since 1970.
     pub time_ms: u64,
 }
 
+/// Something that has happened in a run.
 #[derive(Clone, Debug, Serialize)]
 #[serde(
     tag = "event",
@@ -48,7 +55,7 @@ pub enum Event {
         #[serde(skip_serializing_if = "Option::is_none")]
         name: Option<String>,
         command: String,
-        /// It has the terminal until it ends.
+        /// The step has the terminal until it ends.
         #[serde(skip_serializing_if = "std::ops::Not::not")]
         interactive: bool,
     },
@@ -72,7 +79,7 @@ pub enum Event {
         excerpt: Option<Box<Excerpt>>,
         #[serde(flatten)]
         warnings: Warnings,
-        /// In bytes, of the programs that it started.
+        /// In bytes, of the programs that the step started.
         #[serde(skip_serializing_if = "Option::is_none")]
         peak_memory: Option<u64>,
     },
@@ -102,19 +109,19 @@ pub enum Event {
         label: Arc<Label>,
         /// The id of the hook.
         check: String,
-        /// From the root.
+        /// The file's path, from the root.
         file: String,
         #[serde(skip_serializing_if = "Option::is_none")]
         line: Option<usize>,
         message: String,
     },
-    /// Of a gate whose steps have ended. The slowest is first.
+    /// The compiles of a gate whose steps have ended, slowest first.
     Compiles {
         #[serde(flatten)]
         label: Arc<Label>,
         compiles: Vec<Compile>,
     },
-    /// Of a step with `tests`, after its last attempt.
+    /// The results of a step with `tests`, after its last attempt.
     Tests {
         #[serde(flatten)]
         label: Arc<Label>,
@@ -148,7 +155,7 @@ pub enum Event {
         ms: u64,
         #[serde(skip_serializing_if = "Option::is_none")]
         reason: Option<String>,
-        /// The first is what decided the outcome; failed cleanup steps follow.
+        /// The first failure decided the outcome; failed cleanup steps follow.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         failures: Vec<Cause>,
     },
@@ -160,7 +167,7 @@ pub enum Event {
         outcome: Outcome,
         exit_code: u8,
         ms: u64,
-        #[serde(serialize_with = "lossy")]
+        #[serde(serialize_with = "serialize_slashed")]
         logs: PathBuf,
         /// For a failure in CI: the command that repeats it on another machine.
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -168,16 +175,17 @@ pub enum Event {
     },
 }
 
-fn lossy<S: serde::Serializer>(path: &std::path::Path, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&gates_host::files::slashed(path))
+fn serialize_slashed<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&files::slashed(path))
 }
 
 impl Event {
+    /// The first event of a run.
     pub fn run_started(run: RunId, plan: &Plan, side_by_side: bool) -> Event {
         Event::RunStarted {
-            version: 1,
+            version: FORMAT_VERSION,
             run: run.to_string(),
-            root: gates_host::files::slashed(plan.scope.root()),
+            root: files::slashed(plan.scope.root()),
             gates: plan
                 .jobs
                 .iter()
@@ -188,22 +196,22 @@ impl Event {
         }
     }
 
-    /// For a gate that never started.
+    /// The `GateFinished` of a gate that never started.
     pub fn gate_not_started(
         label: &Arc<Label>,
         outcome: Outcome,
-        reason: impl std::fmt::Display,
+        reason: impl fmt::Display,
     ) -> Event {
-        let reason = Some(reason.to_string());
         Event::GateFinished {
             label: label.clone(),
             outcome,
             ms: 0,
-            reason,
+            reason: Some(reason.to_string()),
             failures: Vec::new(),
         }
     }
-    /// The texts that a value could have got into.
+
+    /// The texts that may hold a secret, which the queue masks.
     pub(super) fn texts(&mut self) -> Vec<&mut String> {
         match self {
             Event::RunStarted { .. }
@@ -225,7 +233,7 @@ impl Event {
             } => vec![command, reason],
             Event::Progress { what, .. } => vec![what],
             Event::Finding { file, message, .. } => vec![file, message],
-            // `run/junit.rs` masks these, since it must do so before it shortens them.
+            // The reader of JUnit files masks these, since it must do so before it shortens them.
             Event::Tests { .. } => Vec::new(),
             Event::Compiles { compiles, .. } => compiles
                 .iter_mut()

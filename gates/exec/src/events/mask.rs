@@ -2,100 +2,17 @@
 
 use std::sync::Arc;
 
-use memchr::memmem::Finder;
-
-use super::spellings::spellings;
 use gates_host::bytes::partial_match;
-use gates_host::env::Env;
+
+use super::secrets::Secrets;
 
 const MASK: &[u8] = b"***";
 
-#[derive(Clone, Debug)]
-struct Needle {
-    name: String,
-    /// Which of the secret's spellings this is.
-    spelling: usize,
-    finder: Finder<'static>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Secrets(Vec<Needle>);
-
 impl Secrets {
-    pub fn add(&mut self, name: &str, value: &[u8]) {
-        for (spelling, bytes) in spellings(value).into_iter().enumerate() {
-            if !bytes.trim_ascii().is_empty()
-                && self.0.iter().all(|known| known.finder.needle() != bytes)
-            {
-                self.0.push(Needle {
-                    name: name.to_owned(),
-                    spelling,
-                    finder: Finder::new(&bytes).into_owned(),
-                });
-            }
-        }
-    }
-
-    pub(crate) fn merge(&mut self, other: &Secrets) {
-        for needle in &other.0 {
-            if !self.needles().any(|known| known == needle.finder.needle()) {
-                self.0.push(needle.clone());
-            }
-        }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// Every byte string that is masked.
-    pub fn needles(&self) -> impl Iterator<Item = &[u8]> {
-        self.0.iter().map(|needle| needle.finder.needle())
-    }
-
+    /// The text with `***` in place of each secret.
     pub fn mask_text(self: &Arc<Self>, text: &str) -> String {
-        String::from_utf8_lossy(&Masker::new(self.clone()).push(text.as_bytes(), true)).into_owned()
-    }
-
-    /// Replaces each secret by a reference to its variable, for text that is stored.
-    pub fn conceal(&self, mut text: &str) -> String {
-        let mut out = String::new();
-        loop {
-            let found = self.0.iter().filter_map(|needle| {
-                let secret = std::str::from_utf8(needle.finder.needle()).ok()?;
-                Some((text.find(secret)?, secret.len(), needle))
-            });
-            let Some((at, length, needle)) =
-                found.min_by_key(|(at, length, _)| (*at, usize::MAX - length))
-            else {
-                return out + text;
-            };
-
-            out += &format!("{}\0{}:{}\0", &text[..at], needle.name, needle.spelling);
-            text = &text[at + length..];
-        }
-    }
-
-    /// Undoes `conceal` with the values in `env`. The error is the name of one that is missing.
-    pub fn reveal(text: &str, env: &Env) -> Result<String, String> {
-        let mut revealed = String::new();
-        for (index, piece) in text.split('\0').enumerate() {
-            let is_reference = index % 2 == 1;
-            match piece.split_once(':') {
-                Some((name, number)) if is_reference => {
-                    let spelled = |value: &str| {
-                        spellings(value.as_bytes())
-                            .into_iter()
-                            .nth(number.parse().ok()?)
-                    };
-
-                    let bytes = env.text(name).and_then(spelled).ok_or(name)?;
-                    revealed += &String::from_utf8_lossy(&bytes);
-                }
-                _ => revealed += piece,
-            }
-        }
-        Ok(revealed)
+        let masked = Masker::new(self.clone()).push(text.as_bytes(), true);
+        String::from_utf8_lossy(&masked).into_owned()
     }
 }
 
@@ -105,9 +22,9 @@ pub(crate) struct Masker {
     /// The end of the stream so far, which may yet turn out to start a secret.
     held: Vec<u8>,
     /// How many of the held bytes are already known to be secret.
-    covered: usize,
-    /// The last byte that went out was secret.
-    masking: bool,
+    held_secret_bytes: usize,
+    /// The last byte that went out was secret, so the next secret byte needs no `***` of its own.
+    is_in_mask: bool,
 }
 
 impl Masker {
@@ -115,73 +32,99 @@ impl Masker {
         Masker {
             secrets,
             held: Vec::new(),
-            covered: 0,
-            masking: false,
+            held_secret_bytes: 0,
+            is_in_mask: false,
         }
     }
 
-    /// Takes the next bytes and returns those that are safe to show. `last` holds nothing back.
-    pub fn push(&mut self, chunk: &[u8], last: bool) -> Vec<u8> {
+    /// Takes the next bytes, and returns those that are safe to show. Nothing is held back from
+    /// the last chunk.
+    pub fn push(&mut self, chunk: &[u8], is_last: bool) -> Vec<u8> {
         let mut bytes = std::mem::take(&mut self.held);
         bytes.extend_from_slice(chunk);
-        let mut ranges = Vec::new();
-        if self.covered > 0 {
-            ranges.push((0, self.covered));
-        }
 
-        let mut hold = 0;
-        for Needle { finder, .. } in &self.secrets.0 {
-            let mut from = 0;
+        let ranges = self.secret_ranges(&bytes);
+        let hold = if is_last {
+            0
+        } else {
+            self.bytes_to_hold(&bytes)
+        };
+        self.held = bytes.split_off(bytes.len() - hold);
+        self.held_secret_bytes = 0;
 
-            // One byte on, not one match on: a secret may overlap itself.
-            while let Some(offset) = finder.find(&bytes[from..]) {
-                ranges.push((from + offset, from + offset + finder.needle().len()));
-                from += offset + 1;
-            }
-
-            if !last {
-                hold = hold.max(partial_match(&bytes, finder.needle()));
-            }
-        }
-
-        let release = bytes.len() - hold;
-        self.held = bytes.split_off(release);
-        self.covered = 0;
         if ranges.is_empty() {
-            self.masking &= bytes.is_empty();
+            self.is_in_mask &= bytes.is_empty();
             return bytes;
+        }
+        self.mask(&bytes, &ranges)
+    }
+
+    /// The start and end of each secret in the bytes, in order. The ranges may overlap.
+    fn secret_ranges(&self, bytes: &[u8]) -> Vec<(usize, usize)> {
+        let mut ranges = Vec::new();
+        if self.held_secret_bytes > 0 {
+            ranges.push((0, self.held_secret_bytes));
+        }
+
+        for needle in &self.secrets.0 {
+            let length = needle.finder.needle().len();
+            let mut from = 0;
+            while let Some(offset) = needle.finder.find(&bytes[from..]) {
+                let start = from + offset;
+                ranges.push((start, start + length));
+
+                // One byte on, not one match on: a secret may overlap itself.
+                from = start + 1;
+            }
         }
 
         ranges.sort_unstable();
-        let mut out = Vec::with_capacity(bytes.len());
+        ranges
+    }
+
+    /// The length of the longest end of the bytes that may be the start of a secret.
+    fn bytes_to_hold(&self, bytes: &[u8]) -> usize {
+        let needles = self.secrets.needles();
+        needles
+            .map(|needle| partial_match(bytes, needle))
+            .max()
+            .unwrap_or(0)
+    }
+
+    /// Masks the bytes that go out. The ranges may reach past them, into the held bytes.
+    fn mask(&mut self, released: &[u8], ranges: &[(usize, usize)]) -> Vec<u8> {
+        let mut masked = Vec::with_capacity(released.len());
         let mut position = 0;
-        for (start, end) in ranges.into_iter().filter(|&(start, _)| start <= release) {
+
+        for &(start, end) in ranges {
+            if start > released.len() {
+                break;
+            }
+
             if start > position {
-                out.extend_from_slice(&bytes[position..start]);
-                position = start;
-                self.masking = false;
+                masked.extend_from_slice(&released[position..start]);
+                self.is_in_mask = false;
             }
-
-            if start < release && !self.masking {
-                self.masking = true;
-                out.extend_from_slice(MASK);
+            if start < released.len() && !self.is_in_mask {
+                masked.extend_from_slice(MASK);
+                self.is_in_mask = true;
             }
-
             position = position.max(end);
         }
 
-        if position < release {
-            out.extend_from_slice(&bytes[position..]);
-            self.masking = false;
+        if position < released.len() {
+            masked.extend_from_slice(&released[position..]);
+            self.is_in_mask = false;
         }
 
-        self.covered = position.saturating_sub(release);
-        out
+        self.held_secret_bytes = position.saturating_sub(released.len());
+        masked
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use gates_host::env::Env;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
@@ -195,28 +138,33 @@ mod tests {
         Arc::new(secrets)
     }
 
+    fn is_secret_byte(text: &[u8], at: usize, values: &[String]) -> bool {
+        values.iter().any(|value| {
+            (at.saturating_sub(value.len() - 1)..=at)
+                .any(|from| text[from..].starts_with(value.as_bytes()))
+        })
+    }
+
     /// The rule, written as plainly as possible.
     fn model(text: &[u8], values: &[String]) -> Vec<u8> {
-        let secret_at = |at: usize| {
-            values.iter().any(|value| {
-                (at.saturating_sub(value.len() - 1)..=at)
-                    .any(|from| text[from..].starts_with(value.as_bytes()))
-            })
-        };
-
         let mut out = Vec::new();
         for (at, &byte) in text.iter().enumerate() {
-            match secret_at(at) {
-                false => out.push(byte),
-                true if at == 0 || !secret_at(at - 1) => out.extend(MASK),
-                true => {}
+            if !is_secret_byte(text, at, values) {
+                out.push(byte);
+            } else if at == 0 || !is_secret_byte(text, at - 1, values) {
+                out.extend(MASK);
             }
         }
         out
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 3000, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig {
+            cases: 3000,
+            rng_seed: RngSeed::Fixed(3),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
 
         #[test]
         fn any_split_of_the_stream_masks_the_same(
@@ -224,20 +172,30 @@ mod tests {
             chunks in prop::collection::vec("[abc]{0,6}", 0..10),
         ) {
             let mut masker = Masker::new(secrets(&values));
-            let mut out: Vec<u8> = chunks.iter().flat_map(|chunk| masker.push(chunk.as_bytes(), false)).collect();
+            let mut out = Vec::new();
+            for chunk in &chunks {
+                out.extend(masker.push(chunk.as_bytes(), false));
+            }
             out.extend(masker.push(b"", true));
-            prop_assert_eq!(String::from_utf8(out), String::from_utf8(model(chunks.concat().as_bytes(), &values)));
+
+            let expected = model(chunks.concat().as_bytes(), &values);
+            prop_assert_eq!(String::from_utf8(out), String::from_utf8(expected));
         }
 
         #[test]
-        fn concealed_text_is_revealed_whole(values in prop::collection::vec("[ab]{2,4}\n?", 1..4), text in "[abc\n]{0,30}") {
+        fn concealed_text_is_revealed_whole(
+            values in prop::collection::vec("[ab]{2,4}\n?", 1..4),
+            text in "[abc\n]{0,30}",
+        ) {
             let mut env = Env::default();
             for (index, value) in values.iter().enumerate() {
                 env.set(format!("S{index}"), value);
             }
+
             let concealed = secrets(&values).conceal(&text);
+
             prop_assert!(values.iter().all(|value| !concealed.contains(value.trim())));
-            prop_assert_eq!(Secrets::reveal(&concealed, &env), Ok(text));
+            prop_assert_eq!(Secrets::try_reveal(&concealed, &env), Ok(text));
         }
     }
 

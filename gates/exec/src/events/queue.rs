@@ -1,34 +1,42 @@
 //! The queue between a run and its reporters.
 //!
-//! Its memory is bounded, and a reader that stalls costs output, never progress: the log has it all.
+//! The queue's memory is bounded. A reader that stalls loses output, which the step's log still
+//! has, and never holds up the run.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::event::{Event, Timed};
-use super::mask::Secrets;
-use super::values::{Level, Work};
 use gates_config::plan::Label;
 use gates_host::cancel::CancelToken;
 use gates_host::{clock, lock, time};
 
-const MOST_QUEUED_BYTES: usize = 2 << 20;
+use super::event::{Event, Timed};
+use super::secrets::Secrets;
+use super::values::{Level, Work};
+
+const MAX_QUEUED_BYTES: usize = 2 << 20;
 /// What an event costs beside its bytes, so that tiny writes are bounded too.
 const EVENT_BYTES: usize = 256;
 /// How long output waits for a reader that takes nothing. A cancel must reach cleanup within 3 s.
-const STALL: Duration = Duration::from_secs(2);
+const STALL_LIMIT: Duration = Duration::from_secs(2);
 
-/// After a round of events the reporter rests this long, unless this much gathers. Waking it for each
-/// event would be much of a short step's cost.
+/// After a round of events the reporter rests this long, unless `WAKING_BYTES` gather. Waking the
+/// reporter for each event would be much of a short step's cost.
 const REST: Duration = Duration::from_millis(4);
-const WORTH_WAKING: usize = 512 << 10;
+const WAKING_BYTES: usize = 512 << 10;
+
+const STALL_WARNING: &str = "standard output was not being read, so some output is left out here; \
+                             `xtask logs` has all of it";
 
 #[derive(Default)]
 struct Queue {
     events: VecDeque<Timed>,
+    /// The `cost` of all the events.
     bytes: usize,
+    /// The reader has taken nothing for too long. Output is dropped until the queue is half empty.
     stalled: bool,
+    /// No more events will be sent.
     closed: bool,
     /// The reporter has handled all that it took.
     idle: bool,
@@ -38,15 +46,20 @@ struct Queue {
 #[derive(Default)]
 struct SharedQueue {
     queue: Mutex<Queue>,
+    /// Wakes the reporter.
     filled: Condvar,
+    /// Wakes the senders that wait for room, and `flush`.
     drained: Condvar,
 }
 
+/// The sending end of the queue. Any thread may have a clone.
 #[derive(Clone, Default)]
 pub struct Events(Arc<SharedQueue>);
 
+/// The reporters' end of the queue.
 pub struct EventReceiver(Arc<SharedQueue>);
 
+/// What an event counts against the queue's limit. Only output can come without bound.
 fn cost(event: &Event) -> usize {
     match event {
         Event::Output { bytes, .. } => bytes.len() + EVENT_BYTES,
@@ -67,26 +80,30 @@ impl Events {
         EventReceiver(self.0.clone())
     }
 
-    /// Masks these from now on, beside the earlier ones.
+    /// Masks these secrets in all later events, beside those added before.
     pub fn add_secrets(&self, secrets: &Secrets) {
         Arc::make_mut(&mut lock(&self.0.queue).secrets).merge(secrets);
         crate::debug_log::add_secrets(secrets);
     }
 
+    /// Every secret that has been added.
     pub fn secrets(&self) -> Arc<Secrets> {
         lock(&self.0.queue).secrets.clone()
     }
 
-    /// Sends a step's output. Once `cancel` has stopped, cleanup is due, and what finds no room is left out.
+    /// Sends a step's output. Once `cancel` has stopped, cleanup must not wait, so output that
+    /// finds no room is dropped.
     pub(crate) fn send_output(&self, event: Event, cancel: &CancelToken) {
-        if !cancel.is_stopped() || lock(&self.0.queue).bytes <= MOST_QUEUED_BYTES {
+        if !cancel.is_stopped() || lock(&self.0.queue).bytes <= MAX_QUEUED_BYTES {
             self.send(event);
         }
     }
 
+    /// Masks an event and queues it. Only output and progress wait for room.
     pub fn send(&self, event: Event) {
         let mut timed = timed(event);
         let mut queue = lock(&self.0.queue);
+
         if !queue.secrets.is_empty() {
             for text in timed.event.texts() {
                 *text = queue.secrets.mask_text(text);
@@ -100,31 +117,31 @@ impl Events {
             }
         }
 
-        let bytes = cost(&timed.event);
-        queue.bytes += bytes;
+        let bytes_before = queue.bytes;
+        queue.bytes += cost(&timed.event);
         queue.events.push_back(timed);
-        let was_little = queue.bytes - bytes < WORTH_WAKING;
-        if std::mem::take(&mut queue.idle) || (was_little && queue.bytes >= WORTH_WAKING) {
+
+        let was_idle = std::mem::take(&mut queue.idle);
+        let has_gathered_enough = bytes_before < WAKING_BYTES && queue.bytes >= WAKING_BYTES;
+        if was_idle || has_gathered_enough {
             self.0.filled.notify_one();
         }
     }
 
     fn wait_for_room<'a>(&self, mut queue: MutexGuard<'a, Queue>) -> MutexGuard<'a, Queue> {
-        let deadline = Instant::now() + STALL;
-        while queue.bytes > MOST_QUEUED_BYTES && !queue.stalled {
+        let deadline = Instant::now() + STALL_LIMIT;
+        while queue.bytes > MAX_QUEUED_BYTES && !queue.stalled {
             let left = deadline.saturating_duration_since(Instant::now());
-            let (next, wait) = self
-                .0
-                .drained
-                .wait_timeout(queue, left)
-                .unwrap_or_else(PoisonError::into_inner);
-            queue = next;
+            let waited = self.0.drained.wait_timeout(queue, left);
+            let (relocked, wait) = waited.unwrap_or_else(PoisonError::into_inner);
+            queue = relocked;
+
+            // Another sender may have noticed the stall first.
             if wait.timed_out() && !queue.stalled {
                 queue.stalled = true;
-                let message = "standard output was not being read, so some output is left out here; `xtask logs` has all of it";
                 queue.events.push_back(timed(Event::Notice {
                     level: Level::Warning,
-                    message: message.to_owned(),
+                    message: STALL_WARNING.to_owned(),
                 }));
             }
         }
@@ -135,6 +152,7 @@ impl Events {
     pub fn span<T>(&self, label: Option<&Arc<Label>>, work: Work, run: impl FnOnce() -> T) -> T {
         let started = clock::now();
         let result = run();
+
         self.send(Event::Span {
             label: label.cloned(),
             work,
@@ -143,6 +161,7 @@ impl Events {
         result
     }
 
+    /// Sends a message for the user.
     pub fn notice(&self, level: Level, message: impl Into<String>) {
         self.send(Event::Notice {
             level,
@@ -150,10 +169,12 @@ impl Events {
         });
     }
 
+    /// Sends a warning.
     pub fn warn(&self, message: impl Into<String>) {
         self.notice(Level::Warning, message);
     }
 
+    /// Sends a message that is no warning.
     pub fn info(&self, message: impl Into<String>) {
         self.notice(Level::Info, message);
     }
@@ -179,12 +200,12 @@ impl EventReceiver {
     pub fn try_next(&self) -> Option<Timed> {
         let mut queue = lock(&self.0.queue);
         let timed = queue.events.pop_front()?;
-        if queue.bytes > MOST_QUEUED_BYTES {
+        if queue.bytes > MAX_QUEUED_BYTES {
             self.0.drained.notify_all();
         }
 
         queue.bytes -= cost(&timed.event);
-        queue.stalled &= queue.bytes > MOST_QUEUED_BYTES / 2;
+        queue.stalled &= queue.bytes > MAX_QUEUED_BYTES / 2;
         Some(timed)
     }
 
@@ -194,12 +215,14 @@ impl EventReceiver {
             .0
             .filled
             .wait_timeout_while(lock(&self.0.queue), REST, |queue| {
-                queue.bytes < WORTH_WAKING && !queue.closed
+                queue.bytes < WAKING_BYTES && !queue.closed
             });
         let mut queue = rested.unwrap_or_else(PoisonError::into_inner).0;
+
         if queue.events.is_empty() {
             queue.idle = true;
             self.0.drained.notify_all();
+
             let waited = self.0.filled.wait_timeout_while(queue, tick, |queue| {
                 queue.events.is_empty() && !queue.closed
             });

@@ -2,27 +2,33 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
-
 use gates_host::{http, markup};
 
 /// A shorter line of a multi-line secret, such as the `}` of a JSON key, would mask innocent output.
 const SHORTEST_LINE: usize = 6;
+/// A shorter piece of base64 could turn up in innocent output too.
 const SHORTEST_BASE64: usize = 8;
+/// The line widths of `base64`, and of `openssl base64`.
+const BASE64_LINE_WIDTHS: [usize; 2] = [76, 64];
 
-/// Journals name a spelling by its place in this list, so new ones go at the end.
-pub fn spellings(value: &[u8]) -> Vec<Vec<u8>> {
-    // Tools re-indent the lines, and change their ends.
-    let lines = value
-        .split(|&byte| byte == b'\n')
-        .map(<[u8]>::trim_ascii)
-        .filter(|line| line.len() >= SHORTEST_LINE);
-    let plain: Vec<&[u8]> = [value, value.trim_ascii()]
-        .into_iter()
-        .chain(lines)
-        .collect();
+/// Every form of a secret that is masked. Journals name a spelling by its place in this list, so
+/// the order is a stored format, and a new spelling goes at the end.
+pub(super) fn spellings(value: &[u8]) -> Vec<Vec<u8>> {
+    let mut plain = vec![value, value.trim_ascii()];
+
+    // Tools re-indent the lines of a secret, and change their ends.
+    for line in value.split(|&byte| byte == b'\n') {
+        let line = line.trim_ascii();
+        if line.len() >= SHORTEST_LINE {
+            plain.push(line);
+        }
+    }
+
     let mut all: Vec<Vec<u8>> = plain.iter().map(|bytes| bytes.to_vec()).collect();
-    for text in plain.iter().filter_map(|bytes| str::from_utf8(bytes).ok()) {
-        all.extend(escaped(text).map(String::into_bytes));
+    for bytes in plain {
+        if let Ok(text) = str::from_utf8(bytes) {
+            all.extend(escaped(text).map(String::into_bytes));
+        }
     }
 
     all.extend(in_base64(value.trim_ascii()));
@@ -30,11 +36,8 @@ pub fn spellings(value: &[u8]) -> Vec<Vec<u8>> {
 }
 
 fn escaped(text: &str) -> [String; 19] {
-    let in_json = |text: &str| without_quotes(&serde_json::Value::from(text).to_string());
-    let in_single_quotes = |text: &str| text.replace('\'', r"'\''");
-
     [
-        // xtask's own echo of a command, and `set -x`; then the same for a command inside a command.
+        // xtask's own echo of a command, and `set -x`; then the same for a nested command.
         in_single_quotes(text),
         in_single_quotes(&in_single_quotes(text)),
         // Python's shlex.
@@ -65,6 +68,14 @@ fn escaped(text: &str) -> [String; 19] {
     ]
 }
 
+fn in_single_quotes(text: &str) -> String {
+    text.replace('\'', r"'\''")
+}
+
+fn in_json(text: &str) -> String {
+    without_quotes(&serde_json::Value::from(text).to_string())
+}
+
 fn without_quotes(quoted: &str) -> String {
     quoted[1..quoted.len() - 1].to_owned()
 }
@@ -91,28 +102,34 @@ fn with_backslashes(text: &str, special: &str) -> String {
     escaped
 }
 
-/// As part of a longer text, such as the `user:password` of an HTTP header, it has one of three alignments.
-/// The characters at its ends, which share bits with its neighbours, are left out.
+/// As part of a longer text, such as the `user:password` of an HTTP header, a secret is encoded in
+/// one of three alignments.
 fn in_base64(value: &[u8]) -> Vec<Vec<u8>> {
     let mut spellings = Vec::new();
-    for shift in 0..3 {
-        let encoded = STANDARD_NO_PAD.encode([&vec![0; shift], value].concat());
-        let own = (shift * 8).div_ceil(6)..(shift + value.len()) * 8 / 6;
-        let own = encoded.get(own).unwrap_or_default();
-        spellings.extend(
-            [own.to_owned(), own.replace('+', "-").replace('/', "_")].map(String::into_bytes),
-        );
-        if shift == 0 {
-            // The lines of `base64`, and of `openssl base64`.
-            spellings.extend(
-                [76, 64]
-                    .into_iter()
-                    .flat_map(|width| own.as_bytes().chunks(width))
-                    .map(<[u8]>::to_vec),
-            );
+    for bytes_before in 0..3 {
+        let standard = base64_after(bytes_before, value);
+        let url_safe = standard.replace('+', "-").replace('/', "_");
+        spellings.push(standard.as_bytes().to_vec());
+        spellings.push(url_safe.into_bytes());
+
+        if bytes_before == 0 {
+            for width in BASE64_LINE_WIDTHS {
+                spellings.extend(standard.as_bytes().chunks(width).map(<[u8]>::to_vec));
+            }
         }
     }
 
     spellings.retain(|spelling| spelling.len() >= SHORTEST_BASE64);
     spellings
+}
+
+/// The value's base64 when so many bytes come before it. The characters at its ends, which share
+/// bits with the bytes around it, are left out.
+fn base64_after(bytes_before: usize, value: &[u8]) -> String {
+    let encoded = STANDARD_NO_PAD.encode([&vec![0; bytes_before], value].concat());
+
+    // Each character holds six bits. An empty value may end before it starts.
+    let start = (bytes_before * 8).div_ceil(6);
+    let end = (bytes_before + value.len()) * 8 / 6;
+    encoded[start..end.max(start)].to_owned()
 }

@@ -2,20 +2,22 @@
 
 use serde::Serialize;
 
+/// The tests of one step, after its last attempt.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct TestResults {
-    /// Without the flaky ones.
+    /// How many tests passed, without the flaky ones.
     pub passed: usize,
     pub skipped: usize,
     pub failed: Vec<TestCase>,
-    /// They failed, and then passed on a retry.
+    /// The tests that failed, and then passed on a retry.
     pub flaky: Vec<TestCase>,
 }
 
+/// A test that has failed.
 #[derive(Clone, Debug, Serialize)]
 pub struct TestCase {
     pub name: String,
-    /// Why it failed.
+    /// Why the test failed.
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,

@@ -1,10 +1,13 @@
 //! What events are made of. These names are part of the JSON format too.
 
-use gates_config::plan::Label;
-use serde::Serialize;
+use std::fmt;
 use std::sync::Arc;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, serde::Deserialize)]
+use gates_config::plan::Label;
+use serde::{Deserialize, Serialize};
+
+/// How a step, a gate or a run ended.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Outcome {
     Passed,
@@ -14,9 +17,9 @@ pub enum Outcome {
     Cancelled,
     /// Ruled out by a condition or a flag.
     Skipped,
-    /// Its earlier result still holds.
+    /// An earlier result still holds.
     Cached,
-    /// The run failed or was cancelled before its turn.
+    /// The run failed or was cancelled before the gate's turn.
     NotRun,
 }
 
@@ -26,6 +29,7 @@ impl Outcome {
         matches!(self, Outcome::Passed | Outcome::Skipped | Outcome::Cached)
     }
 
+    /// Whether the work itself went wrong, and was not just stopped or left out.
     pub fn is_failure(self) -> bool {
         matches!(
             self,
@@ -33,6 +37,7 @@ impl Outcome {
         )
     }
 
+    /// The outcome as reports write it.
     pub fn words(self) -> &'static str {
         match self {
             Outcome::Passed => "passed",
@@ -47,6 +52,7 @@ impl Outcome {
     }
 }
 
+/// Which of a gate's lists a step is in.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum StepKind {
@@ -55,6 +61,7 @@ pub enum StepKind {
     Cleanup,
 }
 
+/// How serious a notice is.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Level {
@@ -90,6 +97,7 @@ pub struct Cause {
 }
 
 impl Cause {
+    /// The texts that may hold a secret.
     pub(super) fn texts(&mut self) -> impl Iterator<Item = &mut String> {
         [&mut self.command, &mut self.reason]
             .into_iter()
@@ -98,20 +106,22 @@ impl Cause {
     }
 }
 
-/// What to show of a failed step's output: its first errors or the parts that failed, and its last lines.
+/// What to show of a failed step's output: its first errors or the parts that failed, and its last
+/// lines.
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(transparent)]
 pub struct Excerpt {
     pub lines: Vec<String>,
-    /// Without a known cause it has only the last lines.
+    /// Errors or failed parts were found. Otherwise the excerpt has only the last lines.
     #[serde(skip)]
     pub has_cause: bool,
+    /// No line of the output is left out.
     #[serde(skip)]
     pub is_whole: bool,
 }
 
 impl Excerpt {
-    /// The line that stands for so many others.
+    /// The line that stands for `count` lines which are left out.
     pub fn gap(count: usize) -> Option<String> {
         match count {
             0 => None,
@@ -121,7 +131,7 @@ impl Excerpt {
     }
 }
 
-/// Those of compilers, each counted once.
+/// The compilers' warnings in a step's output, each counted once.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Warnings {
     #[serde(rename = "warnings", skip_serializing_if = "is_zero")]
@@ -135,10 +145,10 @@ pub struct Warnings {
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Compile {
-    /// From the root.
+    /// The file that the command made, from the root.
     pub output: String,
     pub ms: u64,
-    /// Since 1970.
+    /// In milliseconds since 1970.
     pub ended_ms: u64,
 }
 
@@ -159,8 +169,8 @@ pub enum Work {
     Handover,
 }
 
-impl std::fmt::Display for Work {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+impl fmt::Display for Work {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(match self {
             Work::Snapshot => "checking out the snapshot",
             Work::Install => "installing",
