@@ -4,58 +4,65 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::{Shell, ShellError, Streams};
-use crate::step::Failure;
 use gates_config::eval::Argument;
 use gates_config::syntax::builtin::{ArgumentKind, Builtin};
 use gates_host::{files, letter_case};
 
+use super::error::{BuiltinError, Refusal};
+use super::{Shell, ShellError, Streams};
+
 /// A built-in's words, sorted into flags and globbed operands.
+#[derive(Default)]
 pub(super) struct BuiltinArgs {
+    /// One letter for each flag.
     flags: String,
     pub operands: Vec<OsString>,
 }
 
 impl BuiltinArgs {
-    pub fn has(&self, any_of: &str) -> bool {
-        self.flags.contains(|flag| any_of.contains(flag))
+    /// Whether a flag with any of these letters was given.
+    pub fn has_flag(&self, letters: &str) -> bool {
+        self.flags.contains(|flag| letters.contains(flag))
     }
 
-    pub fn paths(&self) -> io::Result<impl Iterator<Item = &Path>> {
-        match self.operands.as_slice() {
-            [] => Err(io::Error::other("no file is named")),
-            names if names.iter().any(|name| name.is_empty()) => {
-                Err(io::Error::other("a file's name is empty"))
-            }
-            names => Ok(names.iter().map(Path::new)),
+    /// The operands as paths. There must be at least one, and none may be empty.
+    pub fn paths(&self) -> Result<Vec<&Path>, BuiltinError> {
+        if self.operands.is_empty() {
+            return Err(BuiltinError::NoFile);
         }
+        if self.operands.iter().any(|name| name.is_empty()) {
+            return Err(BuiltinError::EmptyName);
+        }
+
+        Ok(self.operands.iter().map(Path::new).collect())
     }
 
     /// With `-v`, says what was done.
-    pub fn print_if_verbose(&self, io: &Streams, line: impl FnOnce() -> String) -> io::Result<()> {
-        if self.has("v") {
-            (&io.stdout).write_all(format!("{}\n", line()).as_bytes())
-        } else {
-            Ok(())
+    pub fn print_if_verbose(
+        &self,
+        streams: &Streams,
+        line: impl FnOnce() -> String,
+    ) -> io::Result<()> {
+        if !self.has_flag("v") {
+            return Ok(());
         }
+        (&streams.stdout).write_all(format!("{}\n", line()).as_bytes())
     }
 }
 
 impl Shell<'_> {
+    /// Sorts a built-in's words. Only a word that is written in the config can be a flag.
     pub(super) fn builtin_args(
         &self,
         builtin: Builtin,
         name: &str,
         arguments: &[Argument],
     ) -> Result<BuiltinArgs, ShellError> {
-        let mut args = BuiltinArgs {
-            flags: String::new(),
-            operands: Vec::new(),
-        };
+        let mut args = BuiltinArgs::default();
         let mut flags_ended = false;
+
         for argument in arguments {
-            let may_be_flag = argument.written && !flags_ended;
-            let kind = if may_be_flag {
+            let kind = if argument.written && !flags_ended {
                 builtin.classify(&argument.text())
             } else {
                 ArgumentKind::Operand
@@ -66,11 +73,9 @@ impl Shell<'_> {
                 ArgumentKind::EndOfFlags => flags_ended = true,
                 ArgumentKind::Operand => args.operands.extend(self.glob(argument)?),
                 ArgumentKind::Unknown => {
-                    return Err(Failure::Error(format!(
-                        "the built-in {name} has no flag `{}`",
-                        argument.text()
-                    ))
-                    .into());
+                    let builtin = name.to_owned();
+                    let flag = argument.text();
+                    return Err(Refusal::UnknownFlag { builtin, flag }.into());
                 }
             }
         }
@@ -78,24 +83,24 @@ impl Shell<'_> {
     }
 
     /// For `cp` and `mv`: each source, with the path that it is to have.
-    pub(super) fn destinations(&self, args: &BuiltinArgs) -> io::Result<Vec<(PathBuf, PathBuf)>> {
-        let names: Vec<&Path> = args.paths()?.collect();
-        let Some((last, sources @ [_, ..])) = names.split_last() else {
-            return Err(io::Error::other("name a source and a destination"));
+    pub(super) fn destinations(
+        &self,
+        args: &BuiltinArgs,
+    ) -> Result<Vec<(PathBuf, PathBuf)>, BuiltinError> {
+        let names = args.paths()?;
+        let Some((&last, sources @ [first, ..])) = names.split_last() else {
+            return Err(BuiltinError::NoDestination);
         };
-        let ends_with = |path: &Path, end: &str| files::slashed(path).ends_with(end);
-        let target = self.dir().join(last);
 
-        // On Windows, `mv a A` finds the source again.
+        // On Windows, `mv a A` would find the source again, and take it for the folder to move into.
+        let target = self.dir().join(last);
         let into_folder = target.is_dir() && self.check_case(last).is_ok();
+
+        // Only a single folder may be given a new name that ends with a slash.
         if !into_folder
-            && (sources.len() > 1
-                || (ends_with(last, "/") && !self.dir().join(sources[0]).is_dir()))
+            && (sources.len() > 1 || (ends_with(last, "/") && !self.dir().join(first).is_dir()))
         {
-            return Err(io::Error::other(format!(
-                "{} is not a folder",
-                last.display()
-            )));
+            return Err(BuiltinError::NotAFolder(last.to_owned()));
         }
 
         let mut pairs = Vec::new();
@@ -111,6 +116,16 @@ impl Shell<'_> {
         letter_case::check_distinct(pairs.iter().map(|(_, to)| self.context.shown(to).into()))?;
         Ok(pairs)
     }
+
+    /// What `cp -v` and `mv -v` print for one source.
+    pub(super) fn arrow_line(&self, from: &Path, to: &Path) -> String {
+        format!("{} -> {}", self.context.shown(from), self.context.shown(to))
+    }
+}
+
+/// Compares the path's text, since `Path` ignores a trailing `/` or `/.`.
+fn ends_with(path: &Path, end: &str) -> bool {
+    files::slashed(path).ends_with(end)
 }
 
 /// Whether the first argument is this text in the config itself. A value never counts as a flag.

@@ -1,11 +1,20 @@
-//! `if`, `for`, `( )` and `{ }`.
+//! Runs `if`, `for`, `( )` and `{ }`.
 
 use std::sync::Arc;
 
-use super::{Shell, ShellError, Streams, exit_as_status};
-use crate::step::Failure;
 use gates_config::eval::{Argument, EmptyValue};
 use gates_config::syntax::command::{Compound, Part, Redirect, Script, Word};
+
+use super::error::Refusal;
+use super::words::Unsplit;
+use super::{Shell, ShellError, Streams, exit_as_status};
+
+/// One value of a `for` loop's variable.
+struct LoopItem {
+    text: String,
+    /// The value that came out empty in the word that gave this item.
+    empty_value: Option<EmptyValue>,
+}
 
 impl Shell<'_> {
     pub(super) fn compound(
@@ -31,20 +40,20 @@ impl Shell<'_> {
             Compound::If {
                 branches,
                 otherwise,
-            } => self.branch(branches, otherwise.as_ref()),
+            } => self.if_branches(branches, otherwise.as_ref()),
             Compound::For { name, words, body } => self.for_loop(name, words, body),
             Compound::Subshell(body) => exit_as_status(self.clone().script(body)),
             Compound::Group(body) => self.script(body),
         };
-
         self.streams = outer_streams;
+
         for output in for_container {
             self.deliver(output)?;
         }
         result
     }
 
-    fn branch(
+    fn if_branches(
         &mut self,
         branches: &[(Script, Script)],
         otherwise: Option<&Script>,
@@ -56,73 +65,76 @@ impl Shell<'_> {
                 Err(other) => return Err(other),
             }
         }
-        otherwise.map_or(Ok(()), |body| self.script(body))
+
+        match otherwise {
+            Some(body) => self.script(body),
+            None => Ok(()),
+        }
     }
 
     fn for_loop(&mut self, name: &str, words: &[Word], body: &Script) -> Result<(), ShellError> {
         let was_over_home = self.is_in_loop_over_home;
+        let by_word = self.expand_each(words).map_err(ShellError::inconclusive)?;
+
         let mut items = Vec::new();
-        for (word, arguments) in words
-            .iter()
-            .zip(self.expand_each(words).map_err(ShellError::inconclusive)?)
-        {
+        for (word, arguments) in words.iter().zip(by_word) {
             for argument in arguments {
                 self.is_in_loop_over_home |= self.is_all_of_home(&argument);
-                items.extend(
-                    self.items_of(word, &argument)?
-                        .into_iter()
-                        .map(|item| (item, argument.empty_value.clone())),
-                );
+
+                for text in self.items_of(word, &argument)? {
+                    let empty_value = argument.empty_value.clone();
+                    items.push(LoopItem { text, empty_value });
+                }
             }
         }
 
-        let result = self.repeat(name, items, body);
+        let result = self.run_for_each(name, items, body);
         self.is_in_loop_over_home = was_over_home;
         result
     }
 
-    fn repeat(
+    fn run_for_each(
         &mut self,
         name: &str,
-        items: Vec<(String, Option<EmptyValue>)>,
+        items: Vec<LoopItem>,
         body: &Script,
     ) -> Result<(), ShellError> {
-        for (item, empty_value) in items {
+        for LoopItem { text, empty_value } in items {
+            let is_exported = self.env.get(name).is_some();
             self.scope.environment.note_empty_value(name, empty_value);
-            self.assign(name, &item, self.env.get(name).is_some());
+            self.assign(name, &text, is_exported);
+
             self.script(body)?;
         }
         Ok(())
     }
 
+    /// The items that one argument of a `for` gives: the lines of a bare `$(...)`, the matches of a
+    /// glob, or else the argument itself.
     fn items_of(&self, word: &Word, argument: &Argument) -> Result<Vec<String>, ShellError> {
         let text = argument.text();
-        if let [
-            Part::Output {
-                is_quoted: false, ..
-            },
-        ] = word.0[..]
-        {
-            return Ok(text
-                .lines()
-                .filter(|line| !line.is_empty())
-                .map(str::to_owned)
-                .collect());
+        if is_bare_output(word) {
+            let lines = text.lines().filter(|line| !line.is_empty());
+            return Ok(lines.map(str::to_owned).collect());
         }
 
         if text.split_whitespace().count() > 1 {
-            self.warn_of_unsplit(word, "several words");
+            self.warn_of_unsplit(word, Unsplit::Words);
         }
+
         if let Some(container) = &self.context.scope.environment.container {
             return self.glob_in(container, argument);
         }
-        let refuse = |name: std::ffi::OsString| {
-            Failure::Error(format!("the name {} is not Unicode", name.display())).into()
-        };
 
-        self.glob(argument)?
-            .into_iter()
-            .map(|name| name.into_string().map_err(refuse))
-            .collect()
+        let mut items = Vec::new();
+        for name in self.glob(argument)? {
+            items.push(name.into_string().map_err(Refusal::NameNotUnicode)?);
+        }
+        Ok(items)
     }
+}
+
+/// Whether the word is just a `$(...)`, without quotes.
+fn is_bare_output(word: &Word) -> bool {
+    matches!(word.0[..], [Part::Output { is_quoted, .. }] if !is_quoted)
 }

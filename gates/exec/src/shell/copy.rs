@@ -1,109 +1,131 @@
 //! Copying files and folders, for `cp`, `mv` and the `copy` action.
 
-use std::fs;
+use std::fs::{self, Metadata};
 use std::io;
 use std::path::Path;
 
-use crate::step::Context;
 use gates_host::files::{self, At};
 
+use super::error::CopyError;
+use crate::step::Context;
+
+/// Ends a copy whose links lead in a circle.
 const MAX_DEPTH: usize = 200;
 
+/// What a copy does with symbolic links.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Links {
+    /// Copy the link itself.
     Keep,
+    /// Copy what the link leads to.
     Follow,
-    /// Follow the one that is named, and keep those inside folders.
+    /// Follow the link that is named, and keep those inside folders.
     FollowNamed,
 }
 
+/// Copies files and folders for a step.
 pub struct Copier<'a> {
     pub context: &'a Context<'a>,
     pub links: Links,
+    /// Files keep their times, and folders their modes.
     pub keep_times: bool,
 }
 
 impl Copier<'_> {
     /// Makes `to` a copy of `from`. A folder is merged into the one that is there.
     pub fn copy(&self, from: &Path, to: &Path) -> io::Result<()> {
-        let shown = |path| self.context.shown(path);
-        fs::symlink_metadata(from).at("copy", shown(from).as_ref())?;
+        fs::symlink_metadata(from).at("copy", self.context.shown(from).as_ref())?;
+
+        if self.is_onto_or_into_itself(from, to)? {
+            let from = self.context.shown(from);
+            let to = self.context.shown(to);
+            return Err(CopyError::IntoItself { from, to }.into());
+        }
+        self.copy_entry(from, to, 0)
+    }
+
+    fn is_onto_or_into_itself(&self, from: &Path, to: &Path) -> io::Result<bool> {
         let source = if self.links == Links::Keep && from.is_symlink() {
             files::locate(from)?
         } else {
             files::canonical(from)?
         };
 
+        // The target need not exist yet.
         let target = files::canonical(to).or_else(|_| files::locate(to))?;
+
+        // A link to the source file is replaced, and not written through.
         let is_inside_source = target.starts_with(&source) && (source.is_dir() || !to.is_symlink());
-        if is_inside_source || files::locate(to)? == files::locate(from)? {
-            return Err(io::Error::other(format!(
-                "cannot copy {} onto or into itself ({})",
-                shown(from),
-                shown(to)
-            )));
-        }
-        self.entry(from, to, 0)
+        Ok(is_inside_source || files::locate(to)? == files::locate(from)?)
     }
 
-    fn entry(&self, from: &Path, to: &Path, depth: usize) -> io::Result<()> {
+    fn copy_entry(&self, from: &Path, to: &Path, depth: usize) -> io::Result<()> {
         self.context.cancel().check()?;
-        let refuse = |path: &Path, reason: &str| {
-            Err(io::Error::other(format!(
-                "{} {reason}",
-                self.context.shown(path)
-            )))
-        };
 
-        let follow =
-            self.links == Links::Follow || (self.links == Links::FollowNamed && depth == 0);
-        let meta = if follow {
-            fs::metadata(from)
-        } else {
-            fs::symlink_metadata(from)
-        }
-        .at("read", from)?;
+        let meta = self.metadata(from, depth).at("read", from)?;
         if depth > MAX_DEPTH {
-            return refuse(from, "is nested too deep; do its links form a loop?");
+            return Err(CopyError::TooDeep(self.context.shown(from)).into());
         }
-
         if meta.is_dir() {
-            files::create_dir_all(to)?;
-            for entry in files::list(from)? {
-                self.entry(&entry.path(), &to.join(entry.file_name()), depth + 1)?;
-            }
-            if self.keep_times {
-                fs::set_permissions(to, meta.permissions()).at("set the mode of", to)?;
-            }
-            return Ok(());
+            return self.copy_folder(from, to, &meta, depth);
         }
 
         if !meta.is_file() && !meta.is_symlink() {
-            return refuse(from, "is not a regular file");
+            return Err(CopyError::SpecialFile(self.context.shown(from)).into());
         }
+        self.check_replaceable(from, to)?;
 
-        match fs::symlink_metadata(to) {
-            Ok(old)
-                if old.is_file() && files::canonical(from).ok() == files::canonical(to).ok() =>
-            {
-                return refuse(to, "would be replaced by a link to itself");
-            }
-            Ok(old) if !old.is_file() && !old.is_symlink() => {
-                return refuse(to, "is in the way, and is not a file");
-            }
-            _ => {}
-        }
-
-        // The copy takes the target's place only when it is whole. So a failure loses nothing, no link is
-        // written through, and a read-only or running file can be replaced.
+        // The copy takes the target's place only when it is whole. So a failure loses nothing, no
+        // link is written through, and a read-only or running file can be replaced.
+        let scratch = self.context.scratch;
         if meta.is_symlink() {
-            self.context
-                .scratch
-                .create_link(&fs::read_link(from).at("read", from)?, to)
+            scratch.create_link(&fs::read_link(from).at("read", from)?, to)
         } else {
-            self.context
-                .scratch
-                .copy_file(from, to, self.keep_times, self.context.cancel())
+            scratch.copy_file(from, to, self.keep_times, self.context.cancel())
         }
     }
+
+    fn metadata(&self, path: &Path, depth: usize) -> io::Result<Metadata> {
+        match self.links {
+            Links::Follow => fs::metadata(path),
+            Links::FollowNamed if depth == 0 => fs::metadata(path),
+            Links::FollowNamed | Links::Keep => fs::symlink_metadata(path),
+        }
+    }
+
+    fn copy_folder(&self, from: &Path, to: &Path, meta: &Metadata, depth: usize) -> io::Result<()> {
+        files::create_dir_all(to)?;
+        for entry in files::list(from)? {
+            self.copy_entry(&entry.path(), &to.join(entry.file_name()), depth + 1)?;
+        }
+
+        if self.keep_times {
+            fs::set_permissions(to, meta.permissions()).at("set the mode of", to)?;
+        }
+        Ok(())
+    }
+
+    /// Refuses to replace anything but a link, or a file other than the source.
+    fn check_replaceable(&self, from: &Path, to: &Path) -> Result<(), CopyError> {
+        // If the target cannot be looked at, writing it will report why.
+        let Ok(old) = fs::symlink_metadata(to) else {
+            return Ok(());
+        };
+
+        if old.is_symlink() {
+            return Ok(());
+        }
+        if !old.is_file() {
+            return Err(CopyError::InTheWay(self.context.shown(to)));
+        }
+        if may_be_same_file(from, to) {
+            return Err(CopyError::LinkToItself(self.context.shown(to)));
+        }
+        Ok(())
+    }
+}
+
+/// Two paths of which neither can be resolved cannot be told apart, so they count as the same.
+fn may_be_same_file(one: &Path, other: &Path) -> bool {
+    files::canonical(one).ok() == files::canonical(other).ok()
 }

@@ -5,6 +5,7 @@ mod builtins;
 mod compound;
 mod container;
 mod copy;
+mod error;
 mod letter_case;
 mod redirect;
 mod remove;

@@ -1,128 +1,116 @@
 //! `rm` and `mv`, and what they refuse to touch.
-//!
-//! The outer result of each is a refusal, which fails the step; the inner one is an ordinary failure.
 
-use std::fs;
-use std::io;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-use super::args::BuiltinArgs;
-use super::{Copier, Links, Shell, ShellError, Streams};
-use crate::step::Failure;
 use gates_config::eval::Argument;
 use gates_config::syntax::builtin::Builtin;
 use gates_host::files::{self, At};
+use tracing::debug;
 
-fn is_git(name: &std::ffi::OsStr) -> bool {
-    name.eq_ignore_ascii_case(".git")
-}
-
-fn ends_in_dots(path: &Path) -> bool {
-    matches!(
-        files::slashed(path)
-            .trim_end_matches('/')
-            .rsplit('/')
-            .next(),
-        Some("." | "..")
-    )
-}
+use super::args::BuiltinArgs;
+use super::error::{BuiltinError, Protected, Refusal, UnsafeWord};
+use super::{Copier, Links, Shell, ShellError, Streams};
 
 impl Shell<'_> {
-    pub(super) fn refuse_empty_values(
-        &self,
-        name: &str,
-        arguments: &[Argument],
-    ) -> Result<(), ShellError> {
-        for argument in arguments {
-            let text = argument.text();
-            let is_flag = argument.written && text.starts_with('-');
-            let refusal = if let Some(value) = &argument.empty_value {
-                format!("`{text}`: {value} came out empty")
-            } else if text.is_empty() {
-                "an empty word".to_owned()
-            } else if let Some(value) = &self.scope.environment.empty_in_dir
-                && !is_flag
-                && !Path::new(&text).has_root()
-            {
-                format!(
-                    "`{text}`: {value} came out empty in the name of the folder that it runs in"
-                )
-            } else if self.is_all_of_home(argument)
-                || (self.is_in_loop_over_home && self.is_entry_of_home(argument))
-            {
-                format!("`{text}`: it is all of the home folder")
-            } else {
-                continue;
-            };
+    pub(super) fn rm(&self, args: &BuiltinArgs, streams: &Streams) -> Result<(), BuiltinError> {
+        // Every path is checked before any is removed.
+        let mut paths = Vec::new();
+        for name in &args.operands {
+            paths.push(self.check_removable("rm", &self.dir().join(name))?);
+        }
 
-            return Err(Failure::Error(format!("{name} refuses {refusal}")).into());
+        if let Some(name) = args.operands.iter().find(|name| ends_in_dots(name)) {
+            return Err(Refusal::EndsInDots(name.clone()).into());
+        }
+        if paths.is_empty() && !args.has_flag("f") {
+            return Err(BuiltinError::NoFile);
+        }
+
+        // Go on after a failure, and report the first.
+        let mut result = Ok(());
+        for path in &paths {
+            let removed = self.remove_one(path, args, streams);
+            if result.is_ok() {
+                result = removed;
+            }
+        }
+        result
+    }
+
+    fn remove_one(
+        &self,
+        path: &Path,
+        args: &BuiltinArgs,
+        streams: &Streams,
+    ) -> Result<(), BuiltinError> {
+        self.context.cancel().check().map_err(io::Error::from)?;
+
+        let shown = self.context.shown(path);
+        let meta = match fs::symlink_metadata(path) {
+            Err(error) if files::is_missing(&error) && args.has_flag("f") => return Ok(()),
+            other => other.at("remove", shown.as_ref())?,
+        };
+        if meta.is_dir() && !args.has_flag("rR") {
+            return Err(BuiltinError::NotRecursive(shown));
+        }
+
+        files::remove_unless_stopped(path, self.context.cancel())?;
+        args.print_if_verbose(streams, || format!("removed {shown}"))?;
+        Ok(())
+    }
+
+    pub(super) fn mv(&self, args: &BuiltinArgs, streams: &Streams) -> Result<(), BuiltinError> {
+        // Every path is checked before any is moved.
+        let mut moves = Vec::new();
+        for (from, to) in self.destinations(args)? {
+            let from = self.check_removable("mv", &from)?;
+            let target = self.check_removable("mv", &to)?;
+
+            if from.is_symlink() && files::canonical(&from).is_ok_and(|real| real == target) {
+                return Err(BuiltinError::LinkOntoTarget {
+                    link: self.context.shown(&from),
+                    target: self.context.shown(&to),
+                });
+            }
+
+            // The new name stays as written: on Windows it may differ from the old by case alone.
+            moves.push((from, without_trailing_slash(&to)));
+        }
+
+        for (from, to) in &moves {
+            self.move_one(from, to)?;
+            args.print_if_verbose(streams, || self.arrow_line(from, to))?;
         }
         Ok(())
     }
 
-    fn is_entry_of_home(&self, argument: &Argument) -> bool {
-        let path = files::normalize(&self.dir().join(argument.text()));
-        !argument.written
-            && self
-                .context
-                .env
-                .home()
-                .is_some_and(|home| path.parent() == Some(&files::normalize(&home)))
+    fn move_one(&self, from: &Path, to: &Path) -> io::Result<()> {
+        match files::rename(from, to) {
+            Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
+                debug!(
+                    "mv copies {} and then removes it: its destination is on another device",
+                    self.context.shown(from)
+                );
+
+                let copier = Copier {
+                    context: self.context,
+                    links: Links::Keep,
+                    keep_times: true,
+                };
+                copier.copy(from, to)?;
+                files::remove_unless_stopped(from, self.context.cancel())
+            }
+            renamed => {
+                let action = format!("move {} to", self.context.shown(from));
+                renamed.at(&action, self.context.shown(to).as_ref())
+            }
+        }
     }
 
-    pub(super) fn is_all_of_home(&self, argument: &Argument) -> bool {
-        let text = argument.text();
-        let (Some(folder), Some(home)) = (text.strip_suffix("/*"), self.context.env.home()) else {
-            return false;
-        };
-
-        argument.pattern.is_wild()
-            && files::normalize(&home) == files::normalize(&self.dir().join(folder))
-    }
-
-    /// Refuses a protected path. Returns the real path, without a trailing slash, which would follow a link.
-    fn check_removable(&self, name: &str, path: &Path) -> Result<PathBuf, ShellError> {
-        let bare: PathBuf = path.components().collect();
-
-        // Compare canonical paths, since Windows has several names for one file.
-        let real = if bare.is_symlink() {
-            files::locate(&bare)
-        } else {
-            files::canonical(&bare).or_else(|_| files::locate(&bare))
-        };
-
-        let real = real.unwrap_or(bare);
-        let holds = |inner: &Path| {
-            inner.starts_with(&real)
-                || files::canonical(inner).is_ok_and(|inner| inner.starts_with(&real))
-        };
-
-        let root = self.context.root();
-        let in_own_git = real.ancestors().any(|above| {
-            above.file_name().is_some_and(is_git)
-                && above.parent().is_some_and(|top| root.starts_with(top))
-        });
-        let homes = [self.context.env.home(), std::env::home_dir()];
-        let what = if real == root {
-            "the project's root"
-        } else if holds(root) || real.parent().is_none() {
-            "a folder above the project's root"
-        } else if homes.iter().flatten().any(|home| holds(home)) {
-            "the home folder, or holds it"
-        } else if in_own_git || real.file_name().is_some_and(is_git) {
-            "git's own data"
-        } else {
-            return Ok(real);
-        };
-
-        Err(Failure::Error(format!(
-            "{name} refuses {}: it is {what}",
-            files::slashed(&real)
-        ))
-        .into())
-    }
-
-    /// The root has the same path in a container, so the protected paths can be checked on the host.
+    /// Makes the refusals of `rm` and `mv` for a command that a container will run. The root has
+    /// the same path in there, so the protected paths can be checked on the host.
     pub(super) fn check_removal_in_container(
         &self,
         builtin: Builtin,
@@ -132,127 +120,154 @@ impl Shell<'_> {
         if !matches!(builtin, Builtin::Rm | Builtin::Mv) {
             return Ok(());
         }
+        self.refuse_unsafe_words(name, arguments)?;
 
-        self.refuse_empty_values(name, arguments)?;
         let mut sources = self.builtin_args(builtin, name, arguments)?.operands;
         if builtin == Builtin::Mv {
             sources.pop();
         }
+
         for source in sources {
             self.check_removable(name, &self.dir().join(source))?;
         }
         Ok(())
     }
 
-    pub(super) fn rm(
+    /// Refuses a word that probably names more than was meant, before its wildcards are expanded.
+    pub(super) fn refuse_unsafe_words(
         &self,
-        args: &BuiltinArgs,
-        io: &Streams,
-    ) -> Result<io::Result<()>, ShellError> {
-        // All are checked before any is removed.
-        let mut paths = Vec::new();
-        for name in &args.operands {
-            paths.push(self.check_removable("rm", &self.dir().join(name))?);
-        }
-
-        if let Some(name) = args
-            .operands
-            .iter()
-            .find(|name| ends_in_dots(name.as_ref()))
-        {
-            let message = format!(
-                "rm refuses `{}`: name the folder itself, not `.` or `..`",
-                name.display()
-            );
-            return Err(Failure::Error(message).into());
-        }
-
-        if paths.is_empty() && !args.has("f") {
-            return Ok(Err(io::Error::other("no file is named")));
-        }
-
-        // Go on after a failure, and report the first.
-        let mut result = Ok(());
-        for path in &paths {
-            let removed = self.remove_one(path, args, io);
-            if result.is_ok() {
-                result = removed;
+        builtin: &str,
+        arguments: &[Argument],
+    ) -> Result<(), Refusal> {
+        for argument in arguments {
+            if let Some(word) = self.as_unsafe_word(argument) {
+                let builtin = builtin.to_owned();
+                return Err(Refusal::UnsafeWord { builtin, word });
             }
-        }
-        Ok(result)
-    }
-
-    fn remove_one(&self, path: &Path, args: &BuiltinArgs, io: &Streams) -> io::Result<()> {
-        self.context.cancel().check()?;
-        let shown = self.context.shown(path);
-        let meta = match fs::symlink_metadata(path) {
-            Err(error) if files::is_missing(&error) && args.has("f") => return Ok(()),
-            other => other.at("remove", shown.as_ref())?,
-        };
-
-        if meta.is_dir() && !args.has("rR") {
-            return Err(io::Error::other(format!("{shown} is a folder; add -r")));
-        }
-
-        files::remove_unless_stopped(path, self.context.cancel())?;
-        args.print_if_verbose(io, || format!("removed {shown}"))
-    }
-
-    pub(super) fn mv(
-        &self,
-        args: &BuiltinArgs,
-        io: &Streams,
-    ) -> Result<io::Result<()>, ShellError> {
-        let pairs = match self.destinations(args) {
-            Ok(pairs) => pairs,
-            Err(error) => return Ok(Err(error)),
-        };
-
-        let mut moves = Vec::new();
-        for (from, to) in pairs {
-            let from = self.check_removable("mv", &from)?;
-            let target = self.check_removable("mv", &to)?;
-            if from.is_symlink() && files::canonical(&from).is_ok_and(|real| real == target) {
-                return Ok(Err(io::Error::other(format!(
-                    "{} is a link to {}, which it would replace",
-                    self.context.shown(&from),
-                    self.context.shown(&to)
-                ))));
-            }
-
-            // As written, since on Windows it may differ from the source by case alone.
-            moves.push((from, to.components().collect::<PathBuf>()));
-        }
-
-        Ok(self.move_all(&moves, args, io))
-    }
-
-    fn move_all(
-        &self,
-        moves: &[(PathBuf, PathBuf)],
-        args: &BuiltinArgs,
-        io: &Streams,
-    ) -> io::Result<()> {
-        for (from, to) in moves {
-            match files::rename(from, to) {
-                Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
-                    Copier {
-                        context: self.context,
-                        links: Links::Keep,
-                        keep_times: true,
-                    }
-                    .copy(from, to)?;
-                    files::remove_unless_stopped(from, self.context.cancel())?;
-                }
-                other => other.at(
-                    &format!("move {} to", self.context.shown(from)),
-                    self.context.shown(to).as_ref(),
-                )?,
-            }
-            args.print_if_verbose(io, || {
-                format!("{} -> {}", self.context.shown(from), self.context.shown(to))
-            })?;
         }
         Ok(())
     }
+
+    fn as_unsafe_word(&self, argument: &Argument) -> Option<UnsafeWord> {
+        let text = argument.text();
+        if let Some(value) = argument.empty_value.clone() {
+            return Some(UnsafeWord::HasEmptyValue { text, value });
+        }
+        if text.is_empty() {
+            return Some(UnsafeWord::Empty);
+        }
+
+        let is_flag = argument.written && text.starts_with('-');
+        let is_relative_path = !is_flag && !Path::new(&text).has_root();
+        if is_relative_path && let Some(value) = self.scope.environment.empty_in_dir.clone() {
+            return Some(UnsafeWord::FolderHasEmptyValue { text, value });
+        }
+
+        let is_item_of_home_loop = self.is_in_loop_over_home && self.is_entry_of_home(argument);
+        if is_item_of_home_loop || self.is_all_of_home(argument) {
+            return Some(UnsafeWord::AllOfHome { text });
+        }
+        None
+    }
+
+    /// Whether the argument comes from a value, and names something directly in the home folder.
+    fn is_entry_of_home(&self, argument: &Argument) -> bool {
+        let Some(home) = self.context.env.home() else {
+            return false;
+        };
+
+        let path = files::normalize(&self.dir().join(argument.text()));
+        !argument.written && path.parent() == Some(&files::normalize(&home))
+    }
+
+    /// Whether the argument is `~/*`, however it is spelt.
+    pub(super) fn is_all_of_home(&self, argument: &Argument) -> bool {
+        let text = argument.text();
+        let Some(folder) = text.strip_suffix("/*") else {
+            return false;
+        };
+        let Some(home) = self.context.env.home() else {
+            return false;
+        };
+
+        argument.pattern.is_wild()
+            && files::normalize(&home) == files::normalize(&self.dir().join(folder))
+    }
+
+    /// Refuses a protected path, and returns the real form of any other.
+    fn check_removable(&self, builtin: &str, path: &Path) -> Result<PathBuf, Refusal> {
+        let path = real_path(path);
+        match self.protection_of(&path) {
+            None => Ok(path),
+            Some(protected) => Err(Refusal::ProtectedPath {
+                builtin: builtin.to_owned(),
+                path,
+                protected,
+            }),
+        }
+    }
+
+    fn protection_of(&self, real: &Path) -> Option<Protected> {
+        let root = self.context.root();
+        if real == root {
+            return Some(Protected::Root);
+        }
+        if holds(real, root) || real.parent().is_none() {
+            return Some(Protected::AboveRoot);
+        }
+
+        // A step may set a home folder of its own. The user's stays protected too.
+        let homes = [self.context.env.home(), std::env::home_dir()];
+        if homes.iter().flatten().any(|home| holds(real, home)) {
+            return Some(Protected::Home);
+        }
+
+        if is_named_git(real) || is_in_git_folder_of(root, real) {
+            return Some(Protected::Git);
+        }
+        None
+    }
+}
+
+/// A trailing slash would make the system follow a link.
+fn without_trailing_slash(path: &Path) -> PathBuf {
+    path.components().collect()
+}
+
+/// The path with every link resolved but one at its end. Paths are compared in this form, since
+/// Windows has several names for one file.
+fn real_path(path: &Path) -> PathBuf {
+    let path = without_trailing_slash(path);
+    if !path.is_symlink()
+        && let Ok(real) = files::canonical(&path)
+    {
+        return real;
+    }
+
+    // Where even the folder cannot be resolved, removing the path will report why.
+    files::locate(&path).unwrap_or(path)
+}
+
+/// Whether `inner` is `folder` or lies in it, as written or once its links are resolved.
+fn holds(folder: &Path, inner: &Path) -> bool {
+    inner.starts_with(folder) || files::canonical(inner).is_ok_and(|real| real.starts_with(folder))
+}
+
+fn is_named_git(path: &Path) -> bool {
+    path.file_name()
+        .is_some_and(|name| name.eq_ignore_ascii_case(".git"))
+}
+
+/// Whether `path` lies in the `.git` of the root, or of a folder above the root.
+fn is_in_git_folder_of(root: &Path, path: &Path) -> bool {
+    path.ancestors()
+        .filter(|ancestor| is_named_git(ancestor))
+        .filter_map(Path::parent)
+        .any(|checkout| root.starts_with(checkout))
+}
+
+fn ends_in_dots(name: &OsStr) -> bool {
+    let text = files::slashed(name.as_ref());
+    let last = text.trim_end_matches('/').rsplit('/').next();
+    matches!(last, Some("." | ".."))
 }

@@ -1,46 +1,50 @@
 //! The built-in `test`.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 
-use super::args::starts_with_flag;
-use super::{Shell, ShellError};
-use crate::step::Failure;
 use gates_config::eval::Argument;
 use gates_config::syntax::builtin::Builtin;
 use gates_host::process::lookup;
+
+use super::args::{BuiltinArgs, starts_with_flag};
+use super::error::Refusal;
+use super::{Shell, ShellError};
 
 impl Shell<'_> {
     pub(super) fn test(
         &self,
         builtin: Builtin,
         arguments: &[Argument],
-        words: &[OsString],
+        args: &BuiltinArgs,
     ) -> Result<(), ShellError> {
-        let negated = starts_with_flag(arguments, "!");
-        let words = &words[usize::from(negated)..];
-        let words = &words[..words
-            .len()
-            .saturating_sub(usize::from(builtin == Builtin::Bracket))];
+        let mut words = args.operands.as_slice();
+        let is_negated = starts_with_flag(arguments, "!");
+        if is_negated {
+            words = &words[1..];
+        }
+        if builtin == Builtin::Bracket
+            && let Some((_closing_bracket, inside)) = words.split_last()
+        {
+            words = inside;
+        }
+
         let holds = match words {
             [] => Some(false),
             [text] => Some(!text.is_empty()),
-            [operator, operand] => self.unary(operator, operand),
-            [left, operator, right] => binary(left, operator, right),
+            [operator, operand] => self.unary_test(operator, operand),
+            [left, operator, right] => binary_test(left, operator, right),
             _ => None,
         };
 
         match holds {
-            Some(holds) if holds != negated => Ok(()),
+            Some(holds) if holds != is_negated => Ok(()),
             Some(_) => Err(ShellError::exit_code(1)),
-            None => Err(Failure::Error(format!(
-                "test cannot evaluate `{}`",
-                words.join(" ".as_ref()).display()
-            ))
-            .into()),
+            None => Err(Refusal::TestWords(words.join(OsStr::new(" "))).into()),
         }
     }
 
-    fn unary(&self, operator: &OsStr, operand: &OsStr) -> Option<bool> {
+    /// `None` for an unknown operator.
+    fn unary_test(&self, operator: &OsStr, operand: &OsStr) -> Option<bool> {
         let path = self.dir().join(operand);
         let holds = match operator.to_str()? {
             "-z" => return Some(operand.is_empty()),
@@ -56,12 +60,14 @@ impl Shell<'_> {
             _ => return None,
         };
 
+        // An empty name would mean the current folder. A name that only Windows would find counts
+        // as missing there too.
         Some(holds && !operand.is_empty() && self.check_case(operand).is_ok())
     }
 }
 
-fn binary(left: &OsStr, operator: &OsStr, right: &OsStr) -> Option<bool> {
-    let number = |text: &OsStr| text.to_str()?.trim().parse::<i64>().ok();
+/// `None` for an unknown operator, or for one that compares numbers and is given other text.
+fn binary_test(left: &OsStr, operator: &OsStr, right: &OsStr) -> Option<bool> {
     Some(match operator.to_str()? {
         "=" | "==" => left == right,
         "!=" => left != right,
@@ -73,4 +79,8 @@ fn binary(left: &OsStr, operator: &OsStr, right: &OsStr) -> Option<bool> {
         "-ge" => number(left)? >= number(right)?,
         _ => return None,
     })
+}
+
+fn number(text: &OsStr) -> Option<i64> {
+    text.to_str()?.trim().parse().ok()
 }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::*;
 use gates_config::Action;
 use gates_config::eval::testing;
 use gates_config::plan::Label;
@@ -10,6 +9,8 @@ use gates_host::Os;
 use gates_host::process::Owner;
 use gates_host::scratch::Scratch;
 use gates_host::store::Home;
+
+use super::*;
 
 struct Ran {
     result: Result<StepReport, Failure>,
@@ -35,6 +36,7 @@ fn run_step(step: &str) -> Ran {
     let mut outside =
         outside.with_facts(|facts| facts.root = files::canonical(root.path()).unwrap());
     outside.environment.dir = outside.root().to_owned();
+
     let step = &outside.config.gates[0].steps[0];
     let scope = outside
         .for_each(step)
@@ -65,6 +67,7 @@ fn run_step(step: &str) -> Ran {
         stderr: &output,
         own_container: None,
     };
+
     let result = run(&context, script.require(Os::HERE).unwrap());
     Ran {
         result,
@@ -136,7 +139,8 @@ fn blocks_differ_from_bash_only_on_the_strict_side() {
             "[a b]\n[c]\n[d\ne]\n",
         ),
         (
-            "x=$(true); if [ -z \"$x\" ] && ! command -v none && command -v cp; then echo empty; fi",
+            "x=$(true); if [ -z \"$x\" ] && \
+             ! command -v none && command -v cp; then echo empty; fi",
             "cp\nempty\n",
         ),
         (
@@ -152,7 +156,8 @@ fn blocks_differ_from_bash_only_on_the_strict_side() {
     }
 
     let ran = run_step(
-        "{ run = 'for f in ~/*; do rm $f; done', env.HOME = '{{ root }}/work', env.USERPROFILE = '{{ root }}/work' }",
+        "{ run = 'for f in ~/*; do rm $f; done', \
+         env.HOME = '{{ root }}/work', env.USERPROFILE = '{{ root }}/work' }",
     );
     assert!(
         ran.result
