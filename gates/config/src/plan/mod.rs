@@ -86,7 +86,7 @@ impl Plan {
         }
     }
 
-    /// Finishes a draft: judges each `when`, describes each step, and reports the config's mistakes.
+    /// Finishes a draft: judges each `when`, describes each step, and reports mistakes.
     pub fn preview(mut self) -> Result<Plan, PlanError> {
         if self.has_unused_args() {
             return Err(RequestError::UnusedArguments.into());

@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use gates_host::{http, markup};
 
-/// A shorter line of a multi-line secret, such as the `}` of a JSON key, would mask innocent output.
+/// A shorter line of a secret, such as the `}` of a JSON key, would mask innocent output.
 const SHORTEST_LINE: usize = 6;
 /// A shorter piece of base64 could turn up in innocent output too.
 const SHORTEST_BASE64: usize = 8;
@@ -132,4 +132,24 @@ fn base64_after(bytes_before: usize, value: &[u8]) -> String {
     let start = (bytes_before * 8).div_ceil(6);
     let end = (bytes_before + value.len()) * 8 / 6;
     encoded[start..end.max(start)].to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spellings_keep_the_places_that_journals_name() {
+        let all = spellings(b" it's a?>\n");
+
+        for (index, expected) in [
+            (0, " it's a?>\n"),
+            (1, "it's a?>"),
+            (22, r"it'\''s a?>"),
+            (40, "it%27s+a%3F%3E"),
+            (60, "aXQncyBhPz"),
+        ] {
+            assert_eq!(all[index], expected.as_bytes(), "{index}");
+        }
+    }
 }

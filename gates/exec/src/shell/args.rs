@@ -92,7 +92,7 @@ impl Shell<'_> {
             return Err(BuiltinError::NoDestination);
         };
 
-        // On Windows, `mv a A` would find the source again, and take it for the folder to move into.
+        // On Windows, `mv a A` would find the source again, and take it for the target folder.
         let target = self.dir().join(last);
         let into_folder = target.is_dir() && self.check_case(last).is_ok();
 

@@ -127,7 +127,7 @@ fn part(state: &State, value: Value) -> Result<Value, Error> {
     Ok(value)
 }
 
-/// As `part`, for an argument of `format` and the like, whose items or fields may be what is put in.
+/// As `part`, for an argument of `format` and the like, which may put in its items or fields.
 fn inserted(state: &State, value: Value) -> Result<Value, Error> {
     let value = part(state, value)?;
 
