@@ -5,7 +5,6 @@ use std::sync::Arc;
 use gates_config::eval::{Argument, EmptyValue};
 use gates_config::syntax::command::{Compound, Part, Redirect, Script, Word};
 
-use super::error::Refusal;
 use super::words::Unsplit;
 use super::{Shell, ShellError, Streams, exit_as_status};
 
@@ -23,16 +22,9 @@ impl Shell<'_> {
         redirects: &[Redirect],
         mut io: Streams,
     ) -> Result<(), ShellError> {
-        let mut for_container = Vec::new();
+        let mut spooled = Vec::new();
         for redirect in redirects {
-            match &self.context.scope.environment.container {
-                Some(container) => {
-                    for_container.extend(self.redirect_block_in(container, redirect, &mut io)?)
-                }
-                None => self
-                    .redirect(redirect, &mut io)
-                    .map_err(ShellError::inconclusive)?,
-            }
+            spooled.extend(self.redirect_block(redirect, &mut io)?);
         }
 
         let outer_streams = std::mem::replace(&mut self.streams, Arc::new(io));
@@ -47,7 +39,7 @@ impl Shell<'_> {
         };
         self.streams = outer_streams;
 
-        for output in for_container {
+        for output in spooled {
             self.deliver(output)?;
         }
         result
@@ -122,15 +114,7 @@ impl Shell<'_> {
             self.warn_of_unsplit(word, Unsplit::Words);
         }
 
-        if let Some(container) = &self.context.scope.environment.container {
-            return self.glob_in(container, argument);
-        }
-
-        let mut items = Vec::new();
-        for name in self.glob(argument)? {
-            items.push(name.into_string().map_err(Refusal::NameNotUnicode)?);
-        }
-        Ok(items)
+        self.glob_names(argument)
     }
 }
 

@@ -1,33 +1,70 @@
 //! One command in the gate's container. Lines, blocks and pipes are still evaluated on the host;
 //! the container's `sh` opens files, expands globs and starts programs.
 
-use crate::step::ContainerCommands;
 use std::fs::File;
 use std::io::Seek;
 
-use super::args::starts_with_flag;
-use super::{Shell, ShellError, Streams};
-use crate::step::Failure;
-use gates_config::eval::{Argument, Container};
+use gates_config::eval::Argument;
 use gates_config::limits;
 use gates_config::syntax::builtin::{ArgumentKind, Builtin};
 use gates_config::syntax::command::{Redirect, Stream};
 use gates_config::syntax::quote;
 use gates_host::env::Env;
-use gates_host::files;
+use gates_host::files::{self, At};
+
+use super::args::starts_with_flag;
+use super::error::Refusal;
+use super::{Shell, ShellError, Streams};
+use crate::container::GateContainer;
+use crate::executor::Executor;
+use crate::step::Failure;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0} matches too many files")]
+struct TooManyMatches(String);
 
 /// What a block has written for a file inside the container.
 pub(super) struct BlockOutput<'c> {
-    container: &'c Container,
-    /// Appends its input to that file.
+    container: &'c GateContainer,
+    /// The `sh` command that appends its input to the file.
     command: String,
     spool: File,
 }
 
-impl Shell<'_> {
+impl<'a> Shell<'a> {
+    /// The names that a word stands for, where the step's commands run.
+    pub(super) fn glob_names(&self, argument: &Argument) -> Result<Vec<String>, ShellError> {
+        if let Executor::Container(container) = self.executor {
+            return self.glob_in_container(container, argument);
+        }
+
+        let mut names = Vec::new();
+        for name in self.glob(argument)? {
+            names.push(name.into_string().map_err(Refusal::NameNotUnicode)?);
+        }
+        Ok(names)
+    }
+
+    /// Applies one redirect of a block. Any output that this returns goes to `deliver` after the
+    /// block.
+    pub(super) fn redirect_block(
+        &self,
+        redirect: &Redirect,
+        io: &mut Streams,
+    ) -> Result<Option<BlockOutput<'a>>, ShellError> {
+        if let Executor::Container(container) = self.executor {
+            return self.redirect_block_in_container(container, redirect, io);
+        }
+
+        self.redirect(redirect, io)
+            .map_err(ShellError::inconclusive)?;
+        Ok(None)
+    }
+
+    /// Runs a program or a built-in with the container's `sh`.
     pub(super) fn run_in_container(
         &mut self,
-        container: &Container,
+        container: &GateContainer,
         builtin: Option<Builtin>,
         arguments: &[Argument],
         redirects: &[Redirect],
@@ -36,6 +73,7 @@ impl Shell<'_> {
     ) -> Result<(), ShellError> {
         let name = arguments[0].text();
         let rest = &arguments[1..];
+
         let mut words = match builtin {
             Some(builtin @ (Builtin::Export | Builtin::Exit | Builtin::Set | Builtin::Sleep)) => {
                 return self.builtin(builtin, &name, rest, &mut io);
@@ -67,12 +105,13 @@ impl Shell<'_> {
             words.push(self.sh_redirect(redirect)?);
         }
 
-        // The engine's client would take input that is meant for a later command.
+        // The container engine's client would take input that is meant for a later command.
         if builtin.is_some_and(|builtin| builtin != Builtin::Cat) {
             io.stdin = None;
         }
 
         self.run_sh(container, &words.join(" "), env, io)?;
+
         if let (Some(Builtin::Cd), Some(folder)) = (builtin, rest.last()) {
             self.change_dir(folder.text().as_ref(), Some(folder));
         }
@@ -81,21 +120,19 @@ impl Shell<'_> {
 
     fn run_sh(
         &self,
-        container: &Container,
+        container: &GateContainer,
         text: &str,
         env: &Env,
         io: Streams,
     ) -> Result<(), ShellError> {
         let stdio = io.into();
-        self.run_program(
-            &container.command(self.context, text, self.dir(), env, &stdio),
-            stdio,
-        )
+        let command = container.sh_command(self.context, text, self.dir(), env, &stdio);
+        self.run_program(&command, stdio)
     }
 
-    pub(super) fn glob_in(
+    fn glob_in_container(
         &self,
-        container: &Container,
+        container: &GateContainer,
         argument: &Argument,
     ) -> Result<Vec<String>, ShellError> {
         if !argument.pattern.is_wild() {
@@ -107,9 +144,7 @@ impl Shell<'_> {
             self.run_sh(container, &list, &self.env, Streams { stdin: None, ..io })
         })?;
         if listed.len() > limits::VALUE_BYTES {
-            return Err(
-                Failure::Error(format!("{} matches too many files", argument.text())).into(),
-            );
+            return Err(Failure::error(TooManyMatches(argument.text())).into());
         }
 
         Ok(String::from_utf8_lossy(&listed)
@@ -118,44 +153,37 @@ impl Shell<'_> {
             .collect())
     }
 
-    /// A block runs on the host and its file is inside, so a file in `tmp` stands for that one meanwhile.
-    pub(super) fn redirect_block_in<'c>(
+    /// A block runs on the host and its file is inside, so a spool file in `tmp` stands in for
+    /// that file meanwhile.
+    fn redirect_block_in_container(
         &self,
-        container: &'c Container,
+        container: &'a GateContainer,
         redirect: &Redirect,
         io: &mut Streams,
-    ) -> Result<Option<BlockOutput<'c>>, ShellError> {
+    ) -> Result<Option<BlockOutput<'a>>, ShellError> {
         let (Redirect::Read(file) | Redirect::Write { file, .. }) = redirect else {
-            return self.redirect(redirect, io).map(|()| None);
+            self.redirect(redirect, io)?;
+            return Ok(None);
         };
 
         let name = quote(&self.expand_one(file)?.text());
-        let mut spool = tempfile::tempfile_in(self.context.scratch.path())?;
-        let plain = Streams {
-            stdin: None,
-            ..io.try_clone()?
-        };
+        let tmp = self.context.scratch.path();
+        let mut spool = tempfile::tempfile_in(tmp).at("create a file in", tmp)?;
+        let mut own_io = io.try_clone()?;
+        own_io.stdin = None;
+
         let Redirect::Write { stream, append, .. } = redirect else {
-            self.run_sh(
-                container,
-                &format!("cat <{name}"),
-                &self.env,
-                Streams {
-                    stdout: spool.try_clone()?,
-                    ..plain
-                },
-            )?;
+            own_io.stdout = spool.try_clone()?;
+            self.run_sh(container, &format!("cat <{name}"), &self.env, own_io)?;
             spool.rewind()?;
             io.stdin = Some(spool);
             return Ok(None);
         };
 
-        self.run_sh(
-            container,
-            &format!("true {}{name}", if *append { ">>" } else { ">" }),
-            &self.env,
-            plain,
-        )?;
+        // As in sh, the file is made or emptied before the block runs.
+        let open = format!("true {}{name}", write_operator(*append));
+        self.run_sh(container, &open, &self.env, own_io)?;
+
         match stream {
             Stream::Out => io.stdout = spool.try_clone()?,
             Stream::Err => io.stderr = spool.try_clone()?,
@@ -168,24 +196,13 @@ impl Shell<'_> {
         }))
     }
 
-    pub(super) fn deliver(
-        &self,
-        BlockOutput {
-            container,
-            command,
-            mut spool,
-        }: BlockOutput,
-    ) -> Result<(), ShellError> {
-        spool.rewind()?;
-        self.run_sh(
-            container,
-            &command,
-            &self.env,
-            Streams {
-                stdin: Some(spool),
-                ..self.streams.try_clone()?
-            },
-        )
+    /// Appends what a block has written to its file inside the container.
+    pub(super) fn deliver(&self, mut output: BlockOutput) -> Result<(), ShellError> {
+        output.spool.rewind()?;
+
+        let mut io = self.streams.try_clone()?;
+        io.stdin = Some(output.spool);
+        self.run_sh(output.container, &output.command, &self.env, io)
     }
 
     fn sh_redirect(&self, redirect: &Redirect) -> Result<String, ShellError> {
@@ -197,16 +214,17 @@ impl Shell<'_> {
                 file,
             } => {
                 let number = if *stream == Stream::Out { 1 } else { 2 };
-                let operator = if *append { ">>" } else { ">" };
-                format!(
-                    "{number}{operator}{}",
-                    quote(&self.expand_one(file)?.text())
-                )
+                let name = quote(&self.expand_one(file)?.text());
+                format!("{number}{}{name}", write_operator(*append))
             }
             Redirect::Merge(Stream::Out) => "1>&2".to_owned(),
             Redirect::Merge(Stream::Err) => "2>&1".to_owned(),
         })
     }
+}
+
+fn write_operator(append: bool) -> &'static str {
+    if append { ">>" } else { ">" }
 }
 
 /// The word for `sh`, in which only written wildcards are left unquoted.
@@ -217,6 +235,7 @@ fn sh_word(argument: &Argument) -> String {
             word += &format!("'{}'", text.replace('\'', r"'\''"));
             continue;
         }
+
         for c in text.chars() {
             if !c.is_alphanumeric() && !"*?[]!-/.".contains(c) {
                 word.push('\\');
@@ -253,6 +272,7 @@ fn sh_file_command(builtin: Builtin, name: &str, arguments: &[Argument]) -> Vec<
     let mut words = vec![name.to_owned()];
     let mut operands = Vec::new();
     let mut flags_ended = false;
+
     for argument in arguments {
         let text = argument.text();
         if argument.written && !flags_ended && builtin.classify(&text) != ArgumentKind::Operand {

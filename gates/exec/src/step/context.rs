@@ -1,15 +1,12 @@
 //! What one attempt at a step is given.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use super::output_scan::OutputScan;
-use super::report::{Failure, StepReport};
-use crate::events::{Event, Events, Secrets};
-use gates_config::eval::{Container, Scope};
+use gates_config::eval::Scope;
 use gates_config::plan::Label;
 use gates_config::{PreCommit, limits};
 use gates_host::cancel::CancelToken;
@@ -20,11 +17,36 @@ use gates_host::meter::Meter;
 use gates_host::process::{Command, Exit, Owner, Stdio};
 use gates_host::scratch::Scratch;
 use gates_host::store::{Home, InstallDir, IsUsable};
+use tracing::debug;
 
-/// The engine knows this action only by its keys.
+use super::output_scan::OutputScan;
+use super::report::{Failure, StepReport};
+use crate::container::Container;
+use crate::events::{Event, Events, Secrets};
+
+#[derive(Debug, thiserror::Error)]
+enum ContextError {
+    #[error("the capture `{name}` holds a secret, or a path in `tmp`")]
+    CaptureTiedToRun { name: String },
+    #[error("`{} {}` failed with {exit}", .program.display(), .arguments.display())]
+    CommandFailed {
+        program: OsString,
+        arguments: OsString,
+        exit: Exit,
+    },
+}
+
+impl From<ContextError> for Failure {
+    fn from(error: ContextError) -> Failure {
+        Failure::error(error)
+    }
+}
+
+/// Runs a `pre-commit` step. The engine is handed this, since it knows nothing of hooks.
 pub type PreCommitAction<'a> =
     dyn Fn(&Context, &PreCommit) -> Result<StepReport, Failure> + Sync + 'a;
 
+/// All that an action may use during one attempt. The runner's own work gets one too.
 pub struct Context<'a> {
     pub home: &'a Home,
     pub events: &'a Events,
@@ -38,21 +60,23 @@ pub struct Context<'a> {
     pub owner: &'a Owner,
     /// Tells this attempt from every other, where a process must be marked by name.
     pub mark: u64,
-    /// Only an interactive step has one.
+    /// Only an interactive step has an input.
     pub stdin: Option<&'a File>,
     pub stdout: &'a File,
     pub stderr: &'a File,
-    /// Of all that is shown.
+    /// Reads all output that is shown, for the report of a failure.
     pub scan: &'a Mutex<OutputScan>,
     /// For an action that creates a container: the one to create. The run removes it.
     pub own_container: Option<&'a Container>,
 }
 
 impl Context<'_> {
+    /// The folder that is being checked.
     pub fn root(&self) -> &Path {
         self.scope.root()
     }
 
+    /// Stops at a cancel, and at the attempt's deadline.
     pub fn cancel(&self) -> &CancelToken {
         &self.owner.cancel
     }
@@ -75,7 +99,15 @@ impl Context<'_> {
 
     /// Adds a line to the step's output.
     pub fn say(&self, line: &str) {
-        let _ = { self.stderr }.write_all(format!("{line}\n").as_bytes());
+        self.write_to_stderr(&format!("{line}\n"));
+    }
+
+    /// A closed terminal is no reason to fail the step.
+    fn write_to_stderr(&self, text: &str) {
+        let mut stderr = self.stderr;
+        if let Err(error) = stderr.write_all(text.as_bytes()) {
+            debug!("a message for {} is lost: {error}", self.label);
+        }
     }
 
     /// Names a part of the step that failed, such as a hook or a test. The report of the failure leads with these.
@@ -83,7 +115,7 @@ impl Context<'_> {
         lock(self.scan).add_failed_part(&self.events.secrets().mask_text(text));
     }
 
-    /// For work on `total` bytes, or on an unknown number if that is 0.
+    /// Reports the progress of work on `total` bytes, or on an unknown number if that is 0.
     pub fn meter(&self, what: String, total: u64) -> Meter<'_> {
         let events = self.events;
         Meter::new(self.cancel(), move |done| {
@@ -92,9 +124,9 @@ impl Context<'_> {
         })
     }
 
+    /// Finds a program on the host, to run in the step's folder with the step's variables.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Result<Command, Failure> {
-        Command::find(program, self.scope.dir(), &self.env)
-            .map_err(|error| Failure::CannotStart(error.to_string()))
+        Command::find(program, self.scope.dir(), &self.env).map_err(Failure::cannot_start)
     }
 
     /// The step's own streams.
@@ -107,17 +139,17 @@ impl Context<'_> {
         })
     }
 
-    /// For a capture that is to be stored, or sent to another job.
+    /// Refuses a capture that must not be stored, or sent to another CI job.
     pub fn check_may_outlive_run(
         &self,
         name: &str,
         text: &str,
         secrets: &Arc<Secrets>,
     ) -> Result<(), Failure> {
-        if secrets.mask_text(text) != text || text.contains(&files::slashed(self.scratch.path())) {
-            return Err(Failure::Error(format!(
-                "the capture `{name}` holds a secret, or a path in `tmp`"
-            )));
+        let holds_secret = secrets.mask_text(text) != text;
+        if holds_secret || text.contains(&files::slashed(self.scratch.path())) {
+            let name = name.to_owned();
+            return Err(ContextError::CaptureTiedToRun { name }.into());
         }
         Ok(())
     }
@@ -131,8 +163,7 @@ impl Context<'_> {
 
         let exit = output.exit;
         if exit == Exit::MISSING_DLL {
-            let mut stderr = self.stderr;
-            let _ = stderr.write_all(command.describe_missing_dlls().as_bytes());
+            self.write_to_stderr(&command.describe_missing_dlls());
         }
 
         if exit.success() {
@@ -144,12 +175,9 @@ impl Context<'_> {
 
     /// Runs a program, and returns how it ended and up to 1 MiB of what it printed on both streams.
     pub fn collect(&self, command: &Command) -> Result<(Exit, Vec<u8>), Failure> {
-        let mut output = command.run(
-            self.owner,
-            Stdio::CaptureMerged {
-                limit: limits::VALUE_BYTES,
-            },
-        )?;
+        let limit = limits::VALUE_BYTES;
+        let mut output = command.run(self.owner, Stdio::CaptureMerged { limit })?;
+
         if output.exit == Exit::MISSING_DLL {
             output
                 .stdout
@@ -167,11 +195,14 @@ impl Context<'_> {
         }
 
         self.say(String::from_utf8_lossy(&output).trim_end());
-        let program = command.program.file_name().unwrap_or_default().display();
-        Err(Failure::Error(format!(
-            "`{program} {}` failed with {exit}",
-            command.args.join(" ".as_ref()).display()
-        )))
+
+        let program = &command.program;
+        let failed = ContextError::CommandFailed {
+            program: program.file_name().unwrap_or(program.as_os_str()).into(),
+            arguments: command.args.join(OsStr::new(" ")),
+            exit,
+        };
+        Err(failed.into())
     }
 
     /// A new file in the run's private folder, which is always removed.

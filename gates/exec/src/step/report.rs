@@ -1,29 +1,40 @@
 //! What a step returns: a report if it passed, and else a failure.
 
 use std::error::Error;
-use std::{fmt, io};
+use std::io;
 
 use gates_config::eval::{EmptyValue, EvalError};
 use gates_config::{Problem, limits};
 use gates_host::cancel::Stop;
 use gates_host::process::{Exit, ProcessError};
+use gates_host::text;
 
 /// What a step that passed has to tell the run.
 #[derive(Debug, Default)]
 pub struct StepReport {
-    /// It checked less than it would for a push, so its pass cannot stand for one.
+    /// The step checked less than it would for a push, so its pass cannot stand for one.
     pub partial: bool,
     /// The words of its commands that had an empty value inside.
     pub args_with_empty_value: Vec<(String, EmptyValue)>,
 }
 
 /// Why a step did not pass.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 pub enum Failure {
+    /// A command ran, and ended with this status.
+    #[error("{0}")]
     Exit(Exit),
+    /// Made by [`Failure::cannot_start`].
+    #[error("{0}")]
     CannotStart(String),
+    /// Made by [`Failure::error`].
+    #[error("{0}")]
     Error(String),
+    /// A template could not be evaluated.
+    #[error("{0}")]
     Template(EvalError),
+    /// A cancel or a timeout ended the step.
+    #[error("{0}")]
     Stopped(Stop),
 }
 
@@ -39,20 +50,9 @@ impl Failure {
     }
 }
 
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Failure::Exit(exit) => exit.fmt(f),
-            Failure::CannotStart(message) | Failure::Error(message) => f.write_str(message),
-            Failure::Template(error) => error.fmt(f),
-            Failure::Stopped(why) => why.fmt(f),
-        }
-    }
-}
-
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Failure {
-        Failure::Error(error.to_string())
+        Failure::error(error)
     }
 }
 
@@ -62,13 +62,15 @@ impl From<Stop> for Failure {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("{0}; only a step with interactive = true may")]
+struct NotInteractive(ProcessError);
+
 impl From<ProcessError> for Failure {
     fn from(error: ProcessError) -> Failure {
         match error {
-            ProcessError::CannotStart(error) => Failure::CannotStart(error.to_string()),
-            ProcessError::WantsTerminal => {
-                Failure::Error(format!("{error}; only a step with interactive = true may"))
-            }
+            ProcessError::CannotStart(error) => Failure::cannot_start(error),
+            ProcessError::WantsTerminal => Failure::error(NotInteractive(error)),
             ProcessError::Stopped { why, .. } => Failure::Stopped(why),
         }
     }
@@ -86,25 +88,28 @@ impl From<Problem> for Failure {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+enum CaptureError {
+    #[error(
+        "the output cannot be captured: it is above the limit of {} bytes; \
+         redirect it to a file instead",
+        limits::VALUE_BYTES
+    )]
+    TooLong,
+    #[error("the output cannot be captured: it is not UTF-8 text; redirect it to a file instead")]
+    NotText,
+}
+
 /// What a `capture` or a `$(...)` makes of a command's output.
 pub fn captured_text(bytes: &[u8]) -> Result<String, Failure> {
-    let refuse = |reason: &str| {
-        Failure::Error(format!(
-            "the output cannot be captured: {reason}; redirect it to a file instead"
-        ))
-    };
-
     if bytes.len() > limits::VALUE_BYTES {
-        return Err(refuse(&format!(
-            "it is above the limit of {} bytes",
-            limits::VALUE_BYTES
-        )));
+        return Err(Failure::error(CaptureError::TooLong));
     }
 
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-    if is_malformed || text.contains('\0') {
-        return Err(refuse("it is not UTF-8 text"));
+    let decoded = text::decode(bytes);
+    if decoded.is_malformed || decoded.text.contains('\0') {
+        return Err(Failure::error(CaptureError::NotText));
     }
 
-    Ok(text.replace("\r\n", "\n"))
+    Ok(decoded.text.replace("\r\n", "\n"))
 }

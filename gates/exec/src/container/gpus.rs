@@ -1,5 +1,7 @@
-//! Giving a container GPUs. A config spells them as `docker run --gpus` does; Podman takes one CDI name for each.
+//! Giving a container GPUs. A config spells them as `docker run --gpus` does, and Podman takes one
+//! CDI name for each.
 
+/// The flags of `create` that ask for `gpus`.
 pub(super) fn options(gpus: &str, is_podman: bool) -> Vec<(&'static str, String)> {
     let gpus = match gpus {
         "" | "false" => return Vec::new(),
@@ -17,20 +19,23 @@ pub(super) fn options(gpus: &str, is_podman: bool) -> Vec<(&'static str, String)
         .collect()
 }
 
-/// Each is `all`, an index or a UUID.
+/// The devices that a value of `--gpus` names: each is `all`, an index or a UUID.
 fn devices(gpus: &str) -> Vec<String> {
     let mut devices = Vec::new();
     let mut key = "count";
-    for field in gpus
-        .split(',')
-        .map(|field| field.trim_matches(['"', '\'', ' ']))
-    {
+    for field in gpus.split(',') {
+        let field = field.trim_matches(['"', '\'', ' ']);
+
         // A field without a key continues the list before it.
-        let value;
-        (key, value) = field.split_once('=').unwrap_or((key, field));
+        let mut value = field;
+        if let Some((new_key, first_value)) = field.split_once('=') {
+            key = new_key;
+            value = first_value;
+        }
+
         match (key, value.parse::<i16>()) {
             ("count", Ok(..0)) => devices.push("all".to_owned()),
-            // Nobody asks for none this way, so it is Podman's own word for the first.
+            // Nobody asks for no GPU with a count of 0, so that is Podman's name for the first.
             ("count", Ok(count)) => {
                 devices.extend((0..count.max(1)).map(|index| index.to_string()))
             }

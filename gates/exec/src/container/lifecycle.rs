@@ -1,0 +1,248 @@
+//! A container from its image to its removal.
+
+use std::path::Path;
+use std::time::Duration;
+
+use gates_config::ContainerKeys;
+use gates_host::cancel::CancelToken;
+use gates_host::compilers::{HOST_COMPILERS, NVCC};
+use gates_host::env::Env;
+use gates_host::process::{Owner, Stdio};
+use gates_host::{Os, files};
+use tracing::debug;
+
+use super::client::trimmed;
+use super::command::{STEP_VARIABLE, attempt_variable};
+use super::error::ContainerError;
+use super::{Container, GateContainer, options};
+use crate::step::{Context, Failure};
+
+/// The same in every run, since CMake remembers where its compilers are.
+const WRAPPERS_INSIDE: &str = "/tmp/xtask-compilers";
+
+/// Short, since cleanup waits meanwhile. `END_MARKED` goes on inside even if its client is ended.
+const END_TIMEOUT: Duration = Duration::from_millis(2500);
+const REMOVE_TIMEOUT: Duration = Duration::from_secs(120);
+const REVIVE_ATTEMPTS: u32 = 50;
+const REVIVE_PAUSE: Duration = Duration::from_millis(100);
+
+/// Asks the processes whose environment holds `$0` to end, and after a second kills them.
+const END_MARKED: &str = r#"for signal in TERM KILL; do
+  found=
+  for process in /proc/[0-9]*; do
+    case $(tr '\0' ' ' <"$process/environ") in *"$0"*) kill -$signal "${process#/proc/}" && found=1 ;; esac
+  done 2>/dev/null
+  [ -n "$found" ] && [ $signal = TERM ] || exit 0
+  sleep 1
+done"#;
+
+impl GateContainer {
+    /// Pulls the image if `pull` says so, and returns its id.
+    pub(crate) fn fetch_image(
+        &mut self,
+        context: &Context,
+        keys: &ContainerKeys,
+    ) -> Result<String, Failure> {
+        let image = context.scope.path_text(&keys.image)?;
+        let pull = context.scope.optional_text(keys.pull.as_ref())?;
+
+        let id = match (pull.as_deref(), self.container.image_id(context, &image)) {
+            (Some("never"), Err(refusal @ Failure::CannotStart(_))) => {
+                let refusal = Box::new(refusal);
+                return Err(ContainerError::ImageNotHere { image, refusal }.into());
+            }
+            (Some("always"), _) | (_, Err(Failure::CannotStart(_))) => {
+                context.say(&format!("pulling {image}"));
+                self.container.query(context, ["pull", "--", &image])?;
+                self.container.image_id(context, &image)?
+            }
+            (_, local) => local?,
+        };
+
+        debug!("the image of {} is {id}", context.label);
+        self.image_id = Some(id.clone());
+        Ok(id)
+    }
+
+    /// Creates the container from the image that was fetched.
+    pub(crate) fn create(
+        &self,
+        context: &Context,
+        keys: &ContainerKeys,
+        cache_folder: Option<&Path>,
+        leased_gpus: Option<&[String]>,
+    ) -> Result<(), Failure> {
+        if Os::HERE == Os::Windows {
+            return Err(ContainerError::NotLinux.into());
+        }
+
+        let name = self.container.name();
+        let image = self.image_id.as_deref().expect("the image comes first");
+        let home = context.scratch.path().join(format!("{name}-home"));
+        files::create_dir_all(&home)?;
+
+        let home = format!("HOME={}", files::slashed(&home));
+        let mounts = options::mounts(context, keys, cache_folder)?;
+        let resources = options::resources(&self.container, context, keys, leased_gpus)?;
+        let own_arguments = context.scope.optional_texts(keys.args.as_ref())?;
+
+        let mut arguments = vec!["create", "--name", name, "--init"];
+        arguments.extend(["--entrypoint", "sh", "--env", &home]);
+        for (flag, value) in mounts.iter().chain(&resources) {
+            arguments.extend([*flag, value]);
+        }
+        arguments.extend(own_arguments.iter().map(String::as_str));
+
+        // The name is the last argument of the container's first process. By that, another run
+        // can tell that this container still holds a lease.
+        arguments.extend([image, "-c", "while :; do sleep 3600; done", name]);
+
+        debug!("creating the container {name} for {}", context.label);
+        self.container.query(context, arguments)?;
+        Ok(())
+    }
+
+    /// Starts the container, and reads the image's own variables.
+    pub(crate) fn start(&mut self, context: &Context) -> Result<(), Failure> {
+        let container = &self.container;
+        let name = container.name();
+        container.query(context, ["start", name])?;
+
+        // An image without variables gives `null`.
+        let json = container.query(
+            context,
+            ["inspect", "--format", "{{json .Config.Env}}", name],
+        )?;
+        let entries: Vec<String> = serde_json::from_str(&json).unwrap_or_else(|_| {
+            debug!("the container {name} lists no variables");
+            Vec::new()
+        });
+
+        self.variables = entries
+            .iter()
+            .filter_map(|entry| entry.split_once('='))
+            .map(|(name, value)| (name.to_owned(), value.to_owned()))
+            .collect();
+        Ok(())
+    }
+
+    /// Passes the variables of the host's ccache on, if the image has a ccache of its own.
+    pub(crate) fn use_compiler_cache(&mut self, context: &Context, variables: &[(String, String)]) {
+        if variables.is_empty() {
+            return;
+        }
+        if let Err(failure) = self.container.query_sh(context, "command -v ccache") {
+            debug!("{} has no ccache in its image: {failure}", context.label);
+            return;
+        }
+
+        for (name, value) in variables {
+            if value.is_empty() {
+                continue;
+            }
+
+            // A launcher's value is a path on the host.
+            let is_launcher = name.ends_with("_LAUNCHER");
+            let value = if is_launcher { "ccache" } else { value };
+            self.variables.push((name.clone(), value.to_owned()));
+        }
+    }
+
+    /// Puts links to the image's ccache before its compilers on PATH. ccache passes over such a
+    /// link when it is the launcher too.
+    pub(crate) fn wrap_compilers(&mut self, context: &Context) -> Result<(), Failure> {
+        if !self.has_launcher("C") {
+            context.say(
+                "the compilers are not wrapped: in a container that needs \
+                 `compiler = \"ccache\"`, and ccache in the image",
+            );
+            return Ok(());
+        }
+
+        let compilers = HOST_COMPILERS.join(" ");
+        let nvcc = if self.has_launcher("CUDA") { NVCC } else { "" };
+        let script = format!(
+            "mkdir -p $0 && for name in {compilers} {nvcc}; do ! command -v $name >&2 || \
+             ln -sf \"$(command -v ccache)\" $0/$name; done && echo \"$0:$PATH\""
+        );
+
+        let name = self.container.name();
+        let path = self.container.query(
+            context,
+            ["exec", name, "sh", "-c", &script, WRAPPERS_INSIDE],
+        )?;
+        self.variables.push(("PATH".to_owned(), path));
+        Ok(())
+    }
+
+    fn has_launcher(&self, language: &str) -> bool {
+        let launcher = format!("CMAKE_{language}_COMPILER_LAUNCHER");
+        self.variables.iter().any(|(name, _)| *name == launcher)
+    }
+
+    /// Starts the container again if it has stopped, as it does when it runs out of memory.
+    pub(crate) fn revive(&self, context: &Context) -> Result<(), Failure> {
+        let name = self.container.name();
+
+        // For a moment the container engine may take a dying container for a running one, and
+        // then `start` does nothing.
+        for _ in 0..REVIVE_ATTEMPTS {
+            let Err(failure) = self.container.query_sh(context, ":") else {
+                break;
+            };
+
+            debug!("starting the container {name} again: {failure}");
+            context.cancel().sleep(REVIVE_PAUSE)?;
+            self.container.query(context, ["start", name])?;
+        }
+        Ok(())
+    }
+}
+
+impl Container {
+    /// Ends the processes of one attempt. Ending the client that started them leaves them running.
+    pub(crate) fn end_attempt(&self, mark: u64, env: &Env, owner: &Owner) {
+        self.end_marked(&attempt_variable(mark), env, owner);
+    }
+
+    /// Ends the processes of all attempts.
+    pub fn end_all_attempts(&self, env: &Env, owner: &Owner) {
+        self.end_marked(&format!("{STEP_VARIABLE}="), env, owner);
+    }
+
+    fn end_marked(&self, marker: &str, env: &Env, owner: &Owner) {
+        let command = self
+            .client(env)
+            .args(["exec", &self.name, "sh", "-c", END_MARKED, marker]);
+
+        // Whatever survives this ends when the container is removed.
+        if let Err(error) = command.run(&ignoring_cancel(owner, END_TIMEOUT), Stdio::ANSWER) {
+            debug!("processes may be left in {}: {error}", self.name);
+        }
+    }
+
+    /// Removes the container. One that does not exist counts as removed.
+    pub fn remove(&self, env: &Env, owner: &Owner) -> Result<(), ContainerError> {
+        // The containers of an engine that was uninstalled went with it, or can never be removed.
+        if !self.engine.exists() {
+            debug!("giving up {}, since its engine is gone", self.name);
+            return Ok(());
+        }
+
+        let output = self
+            .client(env)
+            .args(["rm", "--force", "--volumes", &self.name])
+            .run(&ignoring_cancel(owner, REMOVE_TIMEOUT), Stdio::ANSWER)?;
+
+        let said = trimmed(&output.stderr);
+        if output.exit.success() || said.to_lowercase().contains("no such container") {
+            return Ok(());
+        }
+        Err(ContainerError::NotRemoved { said })
+    }
+}
+
+/// For work that follows a cancel, and so must not be stopped by it.
+fn ignoring_cancel(owner: &Owner, timeout: Duration) -> Owner {
+    owner.with_token(CancelToken::default().with_timeout(timeout))
+}

@@ -1,0 +1,70 @@
+//! Docker and Podman containers, behind [`Executor`](crate::executor::Executor) and the `extract`
+//! action.
+//!
+//! `client` talks to the container engine, `options` and `gpus` spell what a container is created
+//! with, `lifecycle` takes one from its image to its removal, and `command` runs a command in it.
+
+mod client;
+mod command;
+mod error;
+mod gpus;
+mod lifecycle;
+mod options;
+
+use std::path::{Path, PathBuf};
+
+use gates_config::eval::Scope;
+use gates_host::process::RunId;
+use serde::{Deserialize, Serialize};
+
+pub use client::{find_engine, local_image_id};
+pub use error::{ContainerError, MissingEngine};
+
+/// A container that a run has made, or is about to. Journals store it, so no field may change.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Container {
+    /// The `docker` or `podman` program.
+    engine: PathBuf,
+    name: String,
+}
+
+impl Container {
+    /// Finds the container engine and picks a name. Nothing is created.
+    pub fn with_new_name(scope: &Scope, run: RunId) -> Result<Container, ContainerError> {
+        Ok(Container {
+            engine: find_engine(scope).map_err(ContainerError::NoEngine)?,
+            name: format!("xtask-{run}-{:08x}", gates_host::random() as u32),
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+}
+
+/// The container in which a gate's commands run.
+pub struct GateContainer {
+    pub(crate) container: Container,
+    /// Known once the image has been fetched. A recovery needs none.
+    image_id: Option<String>,
+    /// The variables that every command starts with: the image's and the compiler cache's.
+    variables: Vec<(String, String)>,
+}
+
+impl GateContainer {
+    pub(crate) fn new(container: Container) -> GateContainer {
+        GateContainer {
+            container,
+            image_id: None,
+            variables: Vec::new(),
+        }
+    }
+}
+
+/// A compiler cache of the host that a container can use too.
+#[derive(Clone, Copy)]
+pub struct SharedCache<'a> {
+    pub folder: &'a Path,
+    /// The variables that turn it on. An empty one is unset.
+    pub variables: &'a [(String, String)],
+}
