@@ -1,28 +1,36 @@
 //! The caches of one run: gate results, the remote store, and the compiler cache around all gates.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::scheduler::Options;
-use super::state::Run;
-use super::steps::StepRunner;
-use gates_compiler_cache::CompilerCache;
-use gates_compiler_cache::Launcher;
+use gates_compiler_cache::{CompilerCache, Launcher};
 use gates_config::eval::Scope;
 use gates_config::plan::{Job, Plan};
+use gates_exec::container::SharedCache;
 use gates_exec::events::Work;
 use gates_exec::remote::Remote;
 use gates_exec::step::Failure;
 use gates_reuse::results::Results;
+use tracing::debug;
+
+use super::scheduler::Options;
+use super::state::Run;
+use super::steps::StepRunner;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{program} is not on PATH; install it, or add it to [tools]")]
+struct CacheNotInstalled {
+    program: String,
+}
 
 pub(super) struct Caches<'a> {
     pub results: Results<'a>,
     /// Ignore remembered results.
     pub force: bool,
-    shared: BuildCaches<'a>,
-    /// By their slugs, where each cell has a place of its own in the remote store.
+    /// For every job that `of_cells` does not cover.
+    common: BuildCaches<'a>,
+    /// By the cell's slug. Filled only if each cell has a place of its own in the remote store.
     of_cells: BTreeMap<&'a str, BuildCaches<'a>>,
 }
 
@@ -38,63 +46,58 @@ pub(super) struct BuildCaches<'a> {
 }
 
 impl<'a> Caches<'a> {
-    pub fn new(
-        run: &'a Run,
-        plan: &'a Plan,
-        scope: &Scope,
-        Options { force, kind, .. }: Options,
-    ) -> Caches<'a> {
-        let with = |scope: Scope, remote| BuildCaches {
-            run,
-            scope,
-            remote,
-            compiler: OnceLock::new(),
-            has_compiled: AtomicBool::new(false),
-        };
+    pub fn new(run: &'a Run, plan: &'a Plan, scope: &Scope, options: Options) -> Caches<'a> {
+        let remote = Remote::new(&plan.scope, &run.events);
 
-        let shared = with(scope.clone(), Remote::new(&plan.scope, &run.events));
         let mut of_cells = BTreeMap::new();
         if plan.config.has_remote_for_each_cell() {
             for cell in &plan.config.cells {
-                of_cells.insert(
-                    cell.slug.as_str(),
-                    with(scope.in_cell(Some(cell)), shared.remote.in_cell(cell)),
-                );
+                let caches = BuildCaches::new(run, scope.in_cell(Some(cell)), remote.in_cell(cell));
+                of_cells.insert(cell.slug.as_str(), caches);
             }
         }
 
         Caches {
-            results: Results::new(&run.home, plan, kind),
-            force,
-            shared,
+            results: Results::new(&run.home, plan, options.kind),
+            force: options.force,
+            common: BuildCaches::new(run, scope.clone(), remote),
             of_cells,
         }
     }
 
     pub fn of(&self, job: &Job) -> &BuildCaches<'a> {
-        job.label
-            .cell
-            .as_deref()
-            .and_then(|slug| self.of_cells.get(slug))
-            .unwrap_or(&self.shared)
+        let slug = job.label.cell.as_deref();
+        let of_cell = slug.and_then(|slug| self.of_cells.get(slug));
+        of_cell.unwrap_or(&self.common)
     }
 
-    /// After the last gate. `log_number` is for what this has to say.
+    /// Saves and stops the caches after the last gate. `log_number` names the log of that work.
     pub fn close(&self, log_number: usize) {
         self.results.save_hashes();
-        let mut steps = StepRunner::for_internal_steps(self.shared.run, log_number, "[cache]");
-        for caches in self.of_cells.values().chain([&self.shared]) {
+
+        let mut steps = StepRunner::for_internal_steps(self.common.run, log_number, "[cache]");
+        for caches in self.of_cells.values().chain([&self.common]) {
             caches.close(&mut steps);
         }
     }
 }
 
-impl BuildCaches<'_> {
+impl<'a> BuildCaches<'a> {
+    fn new(run: &'a Run, scope: Scope, remote: Remote<'a>) -> BuildCaches<'a> {
+        BuildCaches {
+            run,
+            scope,
+            remote,
+            compiler: OnceLock::new(),
+            has_compiled: AtomicBool::new(false),
+        }
+    }
+
     fn compiler(&self) -> Option<&CompilerCache> {
         self.compiler.get()?.as_ref()
     }
 
-    /// The first call starts it, and the others wait for that one. A failure costs only a warning.
+    /// The first call starts the cache, and the others wait for it. A failure costs only a warning.
     pub fn start_compiler_cache(&self, steps: &mut StepRunner) {
         self.compiler
             .get_or_init(|| match self.try_compiler_cache(steps) {
@@ -112,22 +115,18 @@ impl BuildCaches<'_> {
     fn try_compiler_cache(&self, steps: &mut StepRunner) -> Result<Option<CompilerCache>, Failure> {
         let scope = self.scope.with_env()?;
         let Some((kind, program)) = CompilerCache::choose(&scope)? else {
+            debug!("the run uses no compiler cache");
             return Ok(None);
         };
-
         let Some(program) = program else {
-            return Err(Failure::Error(format!(
-                "{kind} is not on PATH; install it, or add it to [tools]"
-            )));
+            let program = kind.to_string();
+            return Err(Failure::error(CacheNotInstalled { program }));
         };
 
-        let start = |context: &gates_exec::step::Context| {
+        let cache = steps.internal_step(Work::CompilerCache, &scope, |context| {
             CompilerCache::start(context, kind, program, &self.remote)
-        };
-
-        steps
-            .internal_step(Work::CompilerCache, &scope, start)
-            .map(Some)
+        })?;
+        Ok(Some(cache))
     }
 
     /// `scope` with the compiler cache's variables, once it has started.
@@ -147,33 +146,36 @@ impl BuildCaches<'_> {
         self.compiler().map(|cache| cache.launcher.clone())
     }
 
-    /// The folder and the variables that a container needs for the compiler cache.
-    pub fn for_container(&self) -> (Option<&Path>, &[(String, String)]) {
-        match self
-            .compiler()
-            .and_then(|cache| Some((cache.shared_folder()?, &cache.variables)))
-        {
-            Some((folder, variables)) => (Some(folder), variables),
-            None => (None, &[]),
-        }
+    /// The compiler cache, if an executor that has other programs than the host's can use it too.
+    pub fn shared_compiler_cache(&self) -> Option<SharedCache<'_>> {
+        let cache = self.compiler()?;
+        Some(SharedCache {
+            folder: cache.shared_folder()?,
+            variables: &cache.variables,
+        })
     }
 
     fn close(&self, steps: &mut StepRunner) {
         let Some(cache) = self.compiler() else { return };
 
-        // A cancel skips or stops this, since CI allows only seconds after one. The store warns of other failures.
-        let _ = steps.internal_step(Work::CompilerCache, &self.scope, |context| {
+        // A cancel skips or stops the upload, since CI allows only seconds after one. The store
+        // warns of its own failures.
+        let uploaded = steps.internal_step(Work::CompilerCache, &self.scope, |context| {
             cache.share(context, &self.remote);
             Ok(())
         });
-        if let Err(failure) =
+        if let Err(failure) = uploaded {
+            debug!("the compiler cache is not uploaded: {failure}");
+        }
+
+        let has_compiled = self.has_compiled.load(Ordering::Relaxed);
+        let stopped =
             steps.internal_step_ignoring_cancel(Work::CompilerCache, &self.scope, |context| {
-                cache.stop(context, self.has_compiled.load(Ordering::Relaxed))
-            })
-        {
-            self.run
-                .events
-                .warn(format!("{} did not stop in order: {failure}", cache.kind()));
+                cache.stop(context, has_compiled)
+            });
+        if let Err(failure) = stopped {
+            let message = format!("{} did not stop in order: {failure}", cache.kind());
+            self.run.events.warn(message);
         }
     }
 }

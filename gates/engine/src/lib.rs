@@ -1,4 +1,22 @@
-//! Running a plan. The `Engine` owns a run, a `GateRun` one gate of it, and a `StepRunner` that gate's steps.
+//! Runs a plan: schedules its jobs, runs their steps, and sees to it that cleanup always happens.
+//!
+//! The engine is given a finished plan and a locked checkout. It knows nothing of flags, of git
+//! hooks (it is handed the `pre-commit` action) or of how events are shown. It handles no signal
+//! and never exits the process.
+//!
+//! Read from the outside in:
+//!
+//! | Module | Owns |
+//! |---|---|
+//! | `engine` | The [`Engine`]: runs one after another, and cancelling |
+//! | `jobs` | The loop of one run. It asks `scheduler` which job may start |
+//! | `gate` | One job: its condition, its earlier result, its resources, its steps and its cleanup |
+//! | `steps` | A gate's steps: conditions, items, retries and captures |
+//! | `attempt` | One attempt at a step: its deadline, its processes and its output |
+//! | `actions` | What each kind of step does |
+//!
+//! Beside those, `cleanup` keeps the journal and recovers dead runs, `gpus` leases GPUs among all
+//! runs of the host, and `job_slots` divides `jobs` among gates that run side by side.
 
 mod actions;
 mod artifacts;
@@ -11,7 +29,7 @@ mod engine;
 mod gate;
 mod gpus;
 mod handover;
-mod job_shares;
+mod job_slots;
 mod jobs;
 mod junit;
 mod leftovers;
@@ -21,6 +39,7 @@ mod scheduler;
 mod state;
 mod steps;
 mod test_reports;
+mod timeout;
 
 pub use checkout_lock::{CheckoutLock, is_started_by_a_step};
 pub use cleanup::guardian::guard;

@@ -1,18 +1,14 @@
-//! What the workers of one run share.
+//! The state of one run that all its workers use.
 
-use gates_exec::step::ContainerCommands;
 use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, Weak};
 
-use super::checkout_lock::{self, CheckoutLock};
-use super::cleanup::journal::Journal;
-use super::cleanup::record::Header;
-use super::job_shares::JobShares;
-use super::leftovers::Leftovers;
-use super::logs;
-use gates_config::eval::{Container, Phase, Scope};
+use gates_config::eval::{Phase, Scope};
+use gates_config::plan::Label;
+use gates_exec::container::Container;
 use gates_exec::events::Events;
+use gates_exec::executor::Executor;
 use gates_host::cancel::CancelToken;
 use gates_host::env::Env;
 use gates_host::files::{self, At};
@@ -20,6 +16,14 @@ use gates_host::lock;
 use gates_host::process::{Guardian, Owner, Processes, RunId, Watched};
 use gates_host::scratch::Scratch;
 use gates_host::store::Home;
+use tracing::debug;
+
+use super::checkout_lock::{self, CheckoutLock};
+use super::cleanup::journal::Journal;
+use super::cleanup::record::Header;
+use super::job_slots::JobSlots;
+use super::leftovers::Leftovers;
+use super::logs;
 
 /// What an engine lends to each of its runs.
 #[derive(Default)]
@@ -31,6 +35,7 @@ pub(super) struct Supervision {
     pub current: Mutex<Weak<Processes>>,
 }
 
+/// A live run, or a dead one that a recovery has taken over.
 pub(super) struct Run {
     pub id: RunId,
     pub home: Home,
@@ -39,18 +44,23 @@ pub(super) struct Run {
     pub guardian: Arc<Guardian>,
     pub processes: Arc<Processes>,
     pub leftovers: Leftovers,
-    pub job_shares: JobShares,
+    pub job_slots: JobSlots,
+    /// The run's `tmp`.
     pub scratch: Scratch,
+    /// The folder of the run's logs.
     pub logs: PathBuf,
     pub journal: Journal,
 }
 
 impl Run {
+    /// Opens the journal of a new run, and tells the guardian of it.
     pub fn start(supervision: &Supervision, lock: &CheckoutLock) -> io::Result<Run> {
         let id = RunId::random();
         let header = Header::new(id, lock.root.clone(), logs::new_folder(lock, id));
         let journal = Journal::create(lock, &header, &supervision.events)
             .map_err(|error| lock.home.unusable(error))?;
+        debug!("the run {id} has the journal {}", journal.path.display());
+
         supervision
             .guardian
             .add(Watched::Journal(journal.path.clone()));
@@ -61,6 +71,7 @@ impl Run {
     pub fn resume(supervision: &Supervision, home: &Home, header: Header, journal: Journal) -> Run {
         let processes = Processes::new(header.run, supervision.guardian.clone());
         *lock(&supervision.current) = Arc::downgrade(&processes);
+
         Run {
             id: header.run,
             home: home.clone(),
@@ -69,7 +80,7 @@ impl Run {
             guardian: supervision.guardian.clone(),
             processes,
             leftovers: Leftovers::default(),
-            job_shares: JobShares::default(),
+            job_slots: JobSlots::default(),
             scratch: Scratch::at(home.tmp().join(header.run.to_string())),
             logs: header.logs,
             journal,
@@ -98,37 +109,67 @@ impl Run {
         Owner::new(&self.processes, self.cancel.clone())
     }
 
-    /// If the engine fails, the container stays in the journal, and this returns false.
-    pub fn remove_container(&self, container: &Container, env: &Env) -> bool {
-        let removed = container.remove(env, &self.owner());
-        match &removed {
-            Ok(()) => self.journal.container_removed(container),
-            Err(error) => self.events.warn(format!(
-                "the container {} could not be removed: {error}",
-                container.name
-            )),
-        }
-        removed.is_ok()
+    /// Journals whatever an executor would leave behind if the run died. Call it before the
+    /// executor starts.
+    pub fn register_executor(&self, label: &Label, executor: &Executor) -> io::Result<()> {
+        let Some(container) = executor.container() else {
+            return Ok(());
+        };
+
+        self.guardian.ensure_started()?;
+        self.journal.register_container(label, container)
     }
 
+    /// Undoes `register_executor`, and says whether nothing of the executor is left.
+    pub fn remove_executor(&self, executor: &Executor, env: &Env) -> bool {
+        executor
+            .container()
+            .is_none_or(|container| self.remove_container(container, env))
+    }
+
+    /// Says whether the container is gone. If not, it stays in the journal for a recovery.
+    pub fn remove_container(&self, container: &Container, env: &Env) -> bool {
+        let name = container.name();
+        if let Err(error) = container.remove(env, &self.owner()) {
+            let message = format!("the container {name} could not be removed: {error}");
+            self.events.warn(message);
+            return false;
+        }
+
+        debug!("removed the container {name}");
+        self.journal.container_removed(container);
+        true
+    }
+
+    /// Ends every process of the run, and warns of any that survive.
     pub fn end_processes(&self) {
         let survivors = self.processes.end_all();
-        if !survivors.is_empty() {
-            let reason = "another user's, or stuck in the kernel";
-            self.events.warn(format!(
-                "these processes could not be ended ({reason}): {survivors:?}"
-            ));
+        if survivors.is_empty() {
+            return;
         }
+
+        let ids: Vec<String> = survivors.iter().map(ToString::to_string).collect();
+        self.events.warn(format!(
+            "these processes could not be ended (another user's, or stuck in the kernel): [{}]",
+            ids.join(", ")
+        ));
     }
 
-    /// Leaves no process, no `tmp` and no journal. Returns false, and keeps the last two, if cleanup is pending.
+    /// Leaves no process, no `tmp` and no journal. If cleanup is pending, it keeps `tmp` and the
+    /// journal for a recovery, and returns false.
     pub fn finish(&self) -> bool {
         if self.processes.has_started_any() {
             self.end_processes();
         }
+
         if self.journal.has_pending_entries() {
+            debug!(
+                "the run {} keeps its journal, since cleanup is pending",
+                self.id
+            );
             return false;
         }
+
         if let Err(error) = self.scratch.remove() {
             self.events.warn(error.to_string());
         }

@@ -7,13 +7,21 @@ mod script;
 mod upload;
 
 use gates_config::Action;
+use gates_exec::executor::Executor;
 use gates_exec::shell;
 use gates_exec::step::{Context, Failure, PreCommitAction, StepReport};
 use gates_host::letter_case;
 use gates_package::{archive, audit, bundle};
 
-pub fn perform(
+/// A recovery, for one, is handed no `pre-commit` action.
+#[derive(Debug, thiserror::Error)]
+#[error("`pre-commit` cannot run here")]
+struct NoPreCommit;
+
+/// Does what a step says. Only `run` and `script` use the executor; all else works on the host.
+pub(super) fn perform(
     context: &Context,
+    executor: &Executor,
     action: &Action,
     pre_commit: Option<&PreCommitAction>,
 ) -> Result<StepReport, Failure> {
@@ -21,16 +29,12 @@ pub fn perform(
 
     let os = context.scope.facts().os;
     match action {
-        Action::Run(command) => return shell::run(context, command.require(os)?),
+        Action::Run(command) => return shell::run_with(context, executor, command.require(os)?),
         Action::PreCommit(keys) => {
-            let Some(run_hooks) = pre_commit else {
-                return Err(Failure::CannotStart(
-                    "`pre-commit` cannot run here".to_owned(),
-                ));
-            };
+            let run_hooks = pre_commit.ok_or_else(|| Failure::cannot_start(NoPreCommit))?;
             return run_hooks(context, keys);
         }
-        Action::Script { text, shell } => script::run(context, text.require(os)?, shell)?,
+        Action::Script { text, shell } => script::run(context, executor, text.require(os)?, shell)?,
         Action::Copy(keys) => copy::run(context, keys)?,
         Action::Archive(keys) => archive::run(context, keys)?,
         Action::Bundle(keys) => bundle::run(context, keys)?,

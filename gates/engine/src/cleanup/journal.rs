@@ -1,7 +1,7 @@
 //! The journal: the cleanup that a run still has to do, on disk.
 //!
-//! Its owner holds a lock on it for life, so whoever gets that lock knows that the owner is dead. It
-//! holds the config's text, so that a recovery depends on no file in the checkout.
+//! A run holds a lock on its journal for life, so whoever gets that lock knows that the run is
+//! dead. The journal holds the config's text, so a recovery depends on no file in the checkout.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -9,20 +9,32 @@ use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use super::record::{CleanupId, Header, Record, SavedConfig};
-use crate::checkout_lock::CheckoutLock;
-use gates_config::eval::{Capture, Container, Scope, Status};
+use gates_config::eval::{Capture, Scope, Status};
 use gates_config::plan::Label;
+use gates_exec::container::Container;
 use gates_exec::events::Events;
 use gates_host::files::{self, At};
 use gates_host::lock;
 use gates_host::store::JournalName;
+use tracing::debug;
+
+use super::record::{CleanupId, Header, Record, SavedConfig};
+use crate::checkout_lock::CheckoutLock;
 
 /// A gate's cleanup that has been registered and has not finished.
 pub(crate) struct PendingCleanup {
     pub(super) id: CleanupId,
-    /// The steps and items that an earlier process finished.
+    /// What an earlier process finished, each as the index of a step and of one of its items.
     pub(super) done: BTreeSet<(usize, usize)>,
+}
+
+impl PendingCleanup {
+    pub(super) fn new(id: CleanupId) -> PendingCleanup {
+        PendingCleanup {
+            id,
+            done: BTreeSet::new(),
+        }
+    }
 }
 
 pub(crate) struct Journal {
@@ -33,6 +45,7 @@ pub(crate) struct Journal {
 
 struct JournalWriter {
     file: File,
+    /// How many cleanups have been registered, which gives the next one its id.
     registered: usize,
     pending_cleanups: BTreeSet<CleanupId>,
     pending_containers: BTreeSet<String>,
@@ -54,24 +67,23 @@ impl Journal {
     pub fn create(lock: &CheckoutLock, header: &Header, events: &Events) -> io::Result<Journal> {
         let folder = lock.home.journals();
         let path = folder.join(JournalName::new(&lock.origin, &lock.root, header.run).to_string());
-
-        // It takes its name only once it is locked, or another process could take it for a dead run's.
-        let unnamed = path.with_extension("new");
         files::create_private_dir(&folder).at("create", &folder)?;
+
+        // The file takes its name only once it is locked, or it would look like a dead run's.
+        let unnamed = path.with_extension("new");
         let mut file = File::options()
             .read(true)
             .write(true)
             .create_new(true)
             .open(&unnamed)
             .at("create", &unnamed)?;
-        let mut write = || {
-            file.lock()?;
-            file.write_all((serde_json::to_string(header)? + "\n").as_bytes())?;
-            files::rename(&unnamed, &path)
-        };
 
-        if let Err(error) = write().at("write", &path) {
-            let _ = files::remove(&unnamed);
+        let named =
+            lock_and_write_header(&mut file, header).and_then(|()| files::rename(&unnamed, &path));
+        if let Err(error) = named.at("write", &path) {
+            if let Err(error) = files::remove(&unnamed) {
+                debug!("an unfinished journal stays: {error}");
+            }
             return Err(error);
         }
 
@@ -96,19 +108,25 @@ impl Journal {
     }
 
     /// Takes over a dead run's file, which the caller has locked and read.
-    pub(super) fn resume(
+    pub(super) fn resume<'a>(
         file: File,
         path: &Path,
         events: &Events,
-        cleanups: BTreeSet<CleanupId>,
-        containers: BTreeSet<String>,
+        cleanups: impl Iterator<Item = CleanupId>,
+        containers: impl Iterator<Item = &'a Container>,
     ) -> Journal {
         let journal = Journal::new(file, path, events);
+
         let mut writer = lock(&journal.writer);
-        (writer.pending_cleanups, writer.pending_containers) = (cleanups, containers);
+        writer.pending_cleanups = cleanups.collect();
+        writer.pending_containers = containers
+            .map(|container| container.name().to_owned())
+            .collect();
+        writer.has_config = true;
 
         // The run may have died in the middle of a line.
-        (writer.has_config, writer.torn) = (true, true);
+        writer.torn = true;
+
         drop(writer);
         journal
     }
@@ -132,13 +150,14 @@ impl Journal {
             .write_all(text.as_bytes())
             .at("write", &self.path)?;
         writer.torn = false;
+
         if durability == Durability::Synced {
             writer.file.sync_data().at("write", &self.path)?;
         }
         Ok(())
     }
 
-    /// For records whose loss costs at most a repeated cleanup step. The run goes on without them.
+    /// Appends a record whose loss costs at most a repeated cleanup step, so a failure only warns.
     fn note(&self, record: Record, durability: Durability) {
         let mut writer = lock(&self.writer);
         let has_warned = writer.torn;
@@ -151,12 +170,14 @@ impl Journal {
         }
     }
 
+    /// Makes the journal's name survive a power cut.
     fn sync_folder(&self) {
         if let Some(folder) = self.path.parent() {
             files::sync_dir(folder);
         }
     }
 
+    /// Records a gate's cleanup, and with the first one the config and the captures so far.
     pub(super) fn register_steps(
         &self,
         scope: &Scope,
@@ -184,6 +205,7 @@ impl Journal {
             label: label.clone(),
             env,
         });
+
         self.append(&mut writer, &records, Durability::Synced)?;
         if !writer.has_config {
             writer.has_config = true;
@@ -191,47 +213,38 @@ impl Journal {
         }
 
         writer.pending_cleanups.insert(id);
-        Ok(PendingCleanup {
-            id,
-            done: BTreeSet::new(),
-        })
+        Ok(PendingCleanup::new(id))
     }
 
-    /// Call it before the container exists.
+    /// Records a container that does not exist yet.
     pub fn register_container(&self, label: &Label, container: &Container) -> io::Result<()> {
         let mut writer = lock(&self.writer);
         let record = Record::Container {
             label: label.clone(),
             container: container.clone(),
         };
+
         self.append(&mut writer, &[record], Durability::Synced)?;
         self.sync_folder();
-        writer.pending_containers.insert(container.name.clone());
+        writer
+            .pending_containers
+            .insert(container.name().to_owned());
         Ok(())
     }
 
     pub fn container_removed(&self, container: &Container) {
-        lock(&self.writer)
-            .pending_containers
-            .remove(&container.name);
-        self.note(
-            Record::Removed {
-                name: container.name.clone(),
-            },
-            Durability::Buffered,
-        );
+        let name = container.name().to_owned();
+        lock(&self.writer).pending_containers.remove(&name);
+        self.note(Record::Removed { name }, Durability::Buffered);
     }
 
     pub fn captured(&self, key: &str, capture: &Capture) {
-        let Capture {
-            text: value,
-            empty_value,
-        } = capture.clone();
         let record = Record::Captured {
             id: key.to_owned(),
-            value,
-            empty_value,
+            value: capture.text.clone(),
+            empty_value: capture.empty_value.clone(),
         };
+
         let mut writer = lock(&self.writer);
         if writer.has_config {
             drop(writer);
@@ -242,34 +255,23 @@ impl Journal {
     }
 
     pub(super) fn cleanup_started(&self, pending: &PendingCleanup, status: Status) {
-        self.note(
-            Record::Started {
-                cleanup: pending.id,
-                status,
-            },
-            Durability::Buffered,
-        );
+        let cleanup = pending.id;
+        self.note(Record::Started { cleanup, status }, Durability::Buffered);
     }
 
     pub(super) fn step_done(&self, pending: &PendingCleanup, step: usize, item: usize) {
-        self.note(
-            Record::StepDone {
-                cleanup: pending.id,
-                step,
-                item,
-            },
-            Durability::Buffered,
-        );
+        let record = Record::StepDone {
+            cleanup: pending.id,
+            step,
+            item,
+        };
+        self.note(record, Durability::Buffered);
     }
 
     pub(super) fn cleanup_finished(&self, pending: PendingCleanup) {
-        lock(&self.writer).pending_cleanups.remove(&pending.id);
-        self.note(
-            Record::Finished {
-                cleanup: pending.id,
-            },
-            Durability::Buffered,
-        );
+        let cleanup = pending.id;
+        lock(&self.writer).pending_cleanups.remove(&cleanup);
+        self.note(Record::Finished { cleanup }, Durability::Buffered);
     }
 
     pub(super) fn has_pending_containers(&self) -> bool {
@@ -280,11 +282,22 @@ impl Journal {
         self.has_pending_containers() || !lock(&self.writer).pending_cleanups.is_empty()
     }
 
-    /// Removes the journal, unless it has pending entries. It is emptied too, for whoever already has it open.
+    /// Removes the journal, unless it has pending entries.
     pub fn close(&self) {
-        if !self.has_pending_entries() {
-            let _ = lock(&self.writer).file.set_len(0);
-            let _ = files::remove(&self.path);
+        if self.has_pending_entries() {
+            return;
+        }
+
+        // The file is emptied first, for whoever already has it open. If either call fails, a
+        // recovery finds nothing pending, and removes the file.
+        let emptied = lock(&self.writer).file.set_len(0).at("empty", &self.path);
+        if let Err(error) = emptied.and(files::remove(&self.path)) {
+            debug!("the journal is left to a recovery: {error}");
         }
     }
+}
+
+fn lock_and_write_header(file: &mut File, header: &Header) -> io::Result<()> {
+    file.lock()?;
+    file.write_all((serde_json::to_string(header)? + "\n").as_bytes())
 }

@@ -3,21 +3,23 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
-
-use gates_config::eval::{Container, EmptyValue, Facts, Params, Status};
+use gates_config::eval::{EmptyValue, Facts, Params, Status};
 use gates_config::plan::Label;
+use gates_exec::container::Container;
 use gates_exec::events::Secrets;
 use gates_host::env::Env;
 use gates_host::process::RunId;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-pub(crate) const VERSION: u32 = 1;
+const VERSION: u32 = 1;
 
+/// A journal's first line. It states its version under the key `journal`, and an older one must
+/// still open, so `store::Format` does not fit.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Header {
     #[serde(rename = "journal")]
-    pub version: u32,
+    version: u32,
     pub run: RunId,
     pub host: String,
     pub root: PathBuf,
@@ -33,6 +35,11 @@ impl Header {
             root,
             logs,
         }
+    }
+
+    /// Whether a later xtask wrote the journal, whose records this one may misread.
+    pub fn is_newer(&self) -> bool {
+        self.version > VERSION
     }
 }
 
@@ -50,6 +57,7 @@ pub(super) struct SavedConfig {
     pub params: Params,
 }
 
+/// One line after the header. The `rename`s keep the names that journals on disk have.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", rename_all_fields = "kebab-case")]
 pub(super) enum Record {
@@ -88,7 +96,7 @@ pub(super) enum Record {
         #[serde(rename = "debt")]
         cleanup: CleanupId,
     },
-    /// It must be removed, until a `Removed` names it.
+    /// A container that must be removed, unless a later `Removed` names it.
     Container {
         label: Label,
         container: Container,
@@ -108,7 +116,7 @@ fn texts_in(value: &mut Value) -> Vec<&mut String> {
 }
 
 impl Record {
-    /// With each secret replaced by its variable's name.
+    /// The record as JSON, with each secret replaced by its variable's name.
     pub fn to_line(&self, secrets: &Secrets) -> serde_json::Result<String> {
         let mut value = serde_json::to_value(self)?;
         for text in texts_in(&mut value) {
@@ -126,11 +134,12 @@ pub(super) struct Parsed {
     pub records: Vec<Record>,
     /// The number of the first line that makes no sense.
     pub torn_at: Option<usize>,
-    /// Secrets that records refer to and the environment lacks. A variable that held one is unset, and any
-    /// other such record is left out.
+    /// Secrets that records refer to and the environment lacks. A variable that held one is unset,
+    /// and any other record that held one is left out.
     pub missing_secrets: BTreeSet<String>,
 }
 
+/// Reads as much of a journal as makes sense, with its secrets taken from `env`.
 pub(super) fn parse(bytes: &[u8], env: &Env) -> Parsed {
     let mut lines = bytes.split(|&byte| byte == b'\n').zip(1..);
     let header = lines
@@ -140,27 +149,40 @@ pub(super) fn parse(bytes: &[u8], env: &Env) -> Parsed {
         header,
         ..Parsed::default()
     };
-    for (line, number) in lines.filter(|(line, _)| !line.is_empty()) {
-        let mut value: Value = serde_json::from_slice(line).unwrap_or_default();
-        let mut missing = Vec::new();
-        for text in texts_in(&mut value) {
-            match Secrets::reveal(text, env) {
-                Ok(revealed) => *text = revealed,
-                Err(name) => {
-                    text.clear();
-                    missing.push(name);
-                }
-            }
-        }
 
+    for (line, number) in lines.filter(|(line, _)| !line.is_empty()) {
+        let Ok(mut value) = serde_json::from_slice::<Value>(line) else {
+            parsed.torn_at.get_or_insert(number);
+            continue;
+        };
+
+        let missing = reveal_secrets(&mut value, env);
         match serde_json::from_value(value) {
             Ok(record @ Record::Registered { .. }) => parsed.records.push(record),
             _ if !missing.is_empty() => {}
             Ok(record) => parsed.records.push(record),
-            Err(_) => parsed.torn_at = parsed.torn_at.or(Some(number)),
+            Err(_) => {
+                parsed.torn_at.get_or_insert(number);
+            }
         }
 
         parsed.missing_secrets.extend(missing);
     }
     parsed
+}
+
+/// Puts the secrets back into a record. Returns the names of those that `env` lacks, and empties
+/// the texts that held them.
+fn reveal_secrets(record: &mut Value, env: &Env) -> Vec<String> {
+    let mut missing = Vec::new();
+    for text in texts_in(record) {
+        match Secrets::try_reveal(text, env) {
+            Ok(revealed) => *text = revealed,
+            Err(secret) => {
+                text.clear();
+                missing.push(secret.name);
+            }
+        }
+    }
+    missing
 }

@@ -1,54 +1,89 @@
-//! Finishing what a dead run left: its processes, its pending cleanup, its containers and its `tmp`.
+//! Finishing what a dead run left: its processes, its pending cleanup, its containers and `tmp`.
 
-use gates_exec::step::ContainerCommands;
-use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::journal::{Journal, PendingCleanup};
-use super::record::{self, CleanupId, Parsed, Record, SavedConfig};
-use crate::state::{Run, Supervision};
-use crate::steps::StepRunner;
-use crate::{checkout_lock, logs};
-use gates_config::eval::{self, Capture, Captures, Container, Scope, Status};
+use gates_config::GateId;
+use gates_config::eval::Scope;
 use gates_config::plan::Label;
-use gates_config::{Config, GateId, VISIBLE_DEVICES};
 use gates_exec::events::Work;
+use gates_exec::executor::Executor;
 use gates_exec::remote;
 use gates_host::env::Env;
 use gates_host::files::{self, At};
 use gates_host::process::Watched;
 use gates_host::store::{self, Home, InUse, JournalName, Section};
+use tracing::debug;
 
-/// The engine may still be making a container that the dead run had only just asked for.
+use super::journal::Journal;
+use super::pending::{PendingWork, UnfinishedCleanup};
+use super::record::{self, Header};
+use crate::state::{Run, Supervision};
+use crate::steps::StepRunner;
+use crate::{checkout_lock, logs};
+
+/// The container engine may still be making a container that the dead run had only just asked for.
 const CONTAINER_MAY_APPEAR: Duration = Duration::from_millis(500);
 
 /// Whose journals to finish.
 #[derive(Clone, Copy)]
 pub enum RecoveryScope<'a> {
-    /// Unasked, by the holder of this checkout: only this host's, and only with the secrets that they need.
+    /// Unasked, by the holder of this checkout: only this host's, and only those whose secrets are
+    /// set.
     BeforeRun(&'a Path),
     /// Asked for: this checkout's and its snapshots'.
     Checkout(&'a Path),
+    /// Asked for: every checkout's.
     All,
 }
 
+/// What a recovery has done.
 #[derive(Debug, Default)]
 pub struct Recovered {
+    /// How many dead runs it worked on.
     pub runs: usize,
+    /// Some cleanup failed, or could not be run.
     pub failed: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Caution {
+    /// Nobody asked for the recovery, so it leaves alone what it might do wrong.
+    LeaveIfUnsure,
+    /// Also a journal of another host is finished, and one whose secrets are not set.
+    FinishAnyway,
+}
+
+/// Why a gate's cleanup cannot be run.
+#[derive(Debug, thiserror::Error)]
+enum CannotResume {
+    #[error("the journal's copy of the config cannot be read, so its cleanup is lost")]
+    Config,
+    #[error("the container of {0} is gone, so its cleanup cannot run")]
+    Executor(Arc<Label>),
 }
 
 /// Whether some run has died and left its journal, with nobody at work on it.
 pub fn has_abandoned_journals(home: &Home) -> bool {
-    let is_free = |path: &Path| File::open(path).is_ok_and(|file| file.try_lock_shared().is_ok());
-    JournalName::all(home)
-        .unwrap_or_default()
-        .iter()
-        .any(|(_, path)| is_free(path))
+    match JournalName::all(home) {
+        Ok(journals) => journals.iter().any(|(_, path)| is_unlocked(path)),
+        Err(error) => {
+            debug!("no abandoned journal is known: {error}");
+            false
+        }
+    }
+}
+
+fn is_unlocked(path: &Path) -> bool {
+    File::open(path).is_ok_and(|file| file.try_lock_shared().is_ok())
+}
+
+/// `None` if the journal has been closed meanwhile.
+fn open(path: &Path) -> io::Result<Option<File>> {
+    files::if_present(File::options().read(true).write(true).open(path)).at("open", path)
 }
 
 pub(crate) struct Recovery<'a> {
@@ -57,26 +92,20 @@ pub(crate) struct Recovery<'a> {
     pub env: &'a Env,
 }
 
-/// `None` if it has been closed meanwhile.
-fn open(path: &Path) -> io::Result<Option<File>> {
-    match File::options().read(true).write(true).open(path) {
-        Err(error) if files::is_missing(&error) => Ok(None),
-        other => other.at("open", path).map(Some),
-    }
-}
-
 impl Recovery<'_> {
+    /// Finishes the journals of all dead runs in `scope`.
     pub fn all(&self, scope: RecoveryScope) -> io::Result<Recovered> {
-        let (own_key, is_explicit) = match scope {
-            RecoveryScope::BeforeRun(root) => (Some(store::key_of(root)), false),
-            RecoveryScope::Checkout(root) => (Some(store::key_of(root)), true),
-            RecoveryScope::All => (None, true),
+        let (own_key, caution) = match scope {
+            RecoveryScope::BeforeRun(root) => (Some(store::key_of(root)), Caution::LeaveIfUnsure),
+            RecoveryScope::Checkout(root) => (Some(store::key_of(root)), Caution::FinishAnyway),
+            RecoveryScope::All => (None, Caution::FinishAnyway),
         };
-
         let enclosing = checkout_lock::enclosing_runs(self.env);
+
         let mut recovered = Recovered::default();
         for (name, path) in JournalName::all(self.home)? {
             self.supervision.cancel.check()?;
+
             let is_another_checkouts = own_key
                 .as_ref()
                 .is_some_and(|own| *own != name.origin && *own != name.root);
@@ -88,33 +117,34 @@ impl Recovery<'_> {
             };
 
             if !store::try_lock(&file).at("lock", &path)? {
-                // A live run holds its checkout too. If nobody else does, this journal is a guardian's.
-                let locked_by_guardian = if is_explicit {
-                    !checkout_lock::is_held(self.home, &name.root)
-                } else {
-                    own_key.as_ref() == Some(&name.root)
+                // A live run holds its checkout too. If nobody else does, a guardian has the lock.
+                let is_guardians = match caution {
+                    Caution::LeaveIfUnsure => own_key.as_ref() == Some(&name.root),
+                    Caution::FinishAnyway => !checkout_lock::is_held(self.home, &name.root),
                 };
-
-                if !locked_by_guardian {
+                if !is_guardians {
+                    debug!("leaving the journal of the live run {}", name.run);
                     continue;
                 }
 
-                self.supervision
-                    .events
-                    .info("waiting for the cleanup of an earlier run to finish");
-                file = self
-                    .supervision
-                    .cancel
-                    .detach(move || file.lock().map(|()| file))?
-                    .at("lock", &path)?;
+                file = self.wait_for_guardian(file, &path)?;
             }
 
-            self.finish(file, &path, is_explicit, &mut recovered)?;
+            self.finish(file, &path, caution, &mut recovered)?;
         }
         Ok(recovered)
     }
 
-    /// Finishes one journal that its owner has let go of.
+    /// Returns the journal's file once it is locked.
+    fn wait_for_guardian(&self, file: File, path: &Path) -> io::Result<File> {
+        let Supervision { events, cancel, .. } = self.supervision;
+        events.info("waiting for the cleanup of an earlier run to finish");
+
+        let locked = cancel.detach(move || file.lock().map(|()| file))?;
+        locked.at("lock", path)
+    }
+
+    /// Finishes one journal that its run has let go of.
     pub fn recover_one(&self, path: &Path) -> io::Result<()> {
         let Some(file) = open(path)? else {
             return Ok(());
@@ -122,49 +152,43 @@ impl Recovery<'_> {
 
         // Whoever has the lock now is a recovery too, whose steps all have timeouts.
         file.lock().at("lock", path)?;
-        self.finish(file, path, true, &mut Recovered::default())
+        self.finish(file, path, Caution::FinishAnyway, &mut Recovered::default())
     }
 
-    /// `file` is locked.
+    /// Reads a journal whose `file` is locked, and does what it leaves pending.
     fn finish(
         &self,
         mut file: File,
         path: &Path,
-        is_explicit: bool,
+        caution: Caution,
         recovered: &mut Recovered,
     ) -> io::Result<()> {
         let events = &self.supervision.events;
         let shown = files::slashed(path);
+
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).at("read", path)?;
         if bytes.is_empty() {
+            debug!("the journal {shown} was closed, so nothing is pending");
             return files::remove(path);
         }
 
-        let Parsed {
-            header,
-            records,
-            torn_at,
-            missing_secrets,
-        } = record::parse(&bytes, self.env);
-        let Some(header) = header else {
-            let aside = path.with_extension("damaged");
-            let kept = files::slashed(&aside);
-            events.warn(format!(
-                "the journal {shown} is damaged, so its cleanup is unknown; it is kept as {kept}"
-            ));
+        let parsed = record::parse(&bytes, self.env);
+        let Some(header) = parsed.header else {
             recovered.failed = true;
-            return files::rename(path, &aside).at("rename", path);
+            return self.keep_damaged(path);
         };
 
-        if header.version > record::VERSION {
-            events
-                .warn(format!("a newer xtask left cleanup pending in {shown}; run `xtask cleanup` with that version"));
+        if header.is_newer() {
+            events.warn(format!(
+                "a newer xtask left cleanup pending in {shown}; run `xtask cleanup` with that \
+                 version"
+            ));
             recovered.failed = true;
             return Ok(());
         }
 
-        if !is_explicit && header.host != gates_host::host_name() {
+        if caution == Caution::LeaveIfUnsure && header.host != gates_host::host_name() {
             events.warn(format!(
                 "a run on {} left cleanup pending; `xtask cleanup` runs it on this host",
                 header.host
@@ -172,109 +196,93 @@ impl Recovery<'_> {
             return Ok(());
         }
 
-        if let Some(line) = torn_at {
+        if let Some(line) = parsed.torn_at {
             events.warn(format!(
-                "the journal {shown} is torn at line {line}; running the cleanup that the rest of it records"
+                "the journal {shown} is torn at line {line}; running the cleanup that the rest of \
+                 it records"
             ));
         }
-
         events.info(format!(
             "finishing the cleanup of an earlier run in {}",
             files::slashed(&header.root)
         ));
 
-        let mut left = Leftovers::replay(records);
-        left.missing_secrets.extend(missing_secrets);
-        let containers = left
-            .containers
-            .iter()
-            .map(|(_, container)| container.name.clone())
-            .collect();
-        let journal = Journal::resume(
-            file,
-            path,
-            events,
-            left.cleanups.keys().copied().collect(),
-            containers,
-        );
-        let run = Run::resume(self.supervision, self.home, header, journal);
+        let work = PendingWork::replay(parsed.records, parsed.missing_secrets);
+        let run = self.resume_run(file, path, header, &work);
         recovered.runs += 1;
-        recovered.failed |= !self.clean_up(&run, left, is_explicit);
+        recovered.failed |= !self.clean_up(&run, work, caution);
         Ok(())
     }
 
+    /// Renames a journal without a header, so that it is reported only once.
+    fn keep_damaged(&self, path: &Path) -> io::Result<()> {
+        let kept = path.with_extension("damaged");
+        self.supervision.events.warn(format!(
+            "the journal {} is damaged, so its cleanup is unknown; it is kept as {}",
+            files::slashed(path),
+            files::slashed(&kept)
+        ));
+
+        files::rename(path, &kept).at("rename", path)
+    }
+
+    fn resume_run(&self, file: File, path: &Path, header: Header, work: &PendingWork) -> Run {
+        debug!(
+            "the run {} left {} cleanups and {} containers",
+            header.run,
+            work.cleanups.len(),
+            work.containers().count()
+        );
+
+        let cleanups = work.cleanups.keys().copied();
+        let events = &self.supervision.events;
+        let journal = Journal::resume(file, path, events, cleanups, work.containers());
+        Run::resume(self.supervision, self.home, header, journal)
+    }
+
     /// Says whether all went well.
-    fn clean_up(&self, run: &Run, mut left: Leftovers, is_explicit: bool) -> bool {
+    fn clean_up(&self, run: &Run, mut work: PendingWork, caution: Caution) -> bool {
         run.end_processes();
-        for (_, container) in &left.containers {
-            container.end_processes(None, self.env, &run.owner());
+        for container in work.containers() {
+            container.end_all_attempts(self.env, &run.owner());
         }
 
-        let missing = left.secrets_missing_from(self.env);
-        if !missing.is_empty() && !is_explicit {
-            let advice = "set them, or run `xtask cleanup` to go on without";
-            run.events.warn(format!(
-                "its cleanup may need secrets that are not set here ({missing}); {advice}"
-            ));
+        if !self.may_go_on_with_secrets(&work, caution) {
             return false;
-        }
-
-        if !missing.is_empty() {
-            run.events
-                .warn(format!("going on without these secrets: {missing}"));
         }
 
         // If this process dies in turn, its own guardian goes on.
         run.guardian.add(Watched::Journal(run.journal.path.clone()));
 
-        // The cleanup may use any of these, and a prune spares them by itself only while the journal is unlocked.
-        let items = [Section::Tools, Section::Dirs]
-            .into_iter()
-            .flat_map(|section| section.items(self.home));
-        let _in_use: Vec<InUse> = items
-            .filter_map(|item| InUse::try_share(&item).ok()?)
-            .collect();
-        let _ = run.create_tmp();
+        let _in_use = self.hold_tools_and_dirs();
+        if let Err(error) = run.create_tmp() {
+            debug!("the cleanup goes on without `tmp`: {error}");
+        }
+
         let mut passed = true;
-        let mut could_not_run = Vec::new();
+        let mut not_run = Vec::new();
 
-        // Innermost first.
-        for cleanup in std::mem::take(&mut left.cleanups).into_values().rev() {
-            let mut steps = StepRunner::new(
-                run,
-                logs::FIRST_RECOVERY_LOG + cleanup.job,
-                cleanup.label.clone(),
-                None,
-            );
-            let Some((scope, id)) = left.scope_for(&cleanup, &mut steps, self.env) else {
-                could_not_run.push(cleanup.pending);
-                passed = false;
-                continue;
-            };
+        // The last one registered is the innermost, and goes first.
+        for cleanup in std::mem::take(&mut work.cleanups).into_values().rev() {
+            let log_number = logs::FIRST_RECOVERY_LOG + cleanup.job;
+            let mut steps = StepRunner::new(run, log_number, cleanup.label.clone(), None);
 
-            for cause in super::run_cleanup(&mut steps, &scope, id, cleanup.pending, cleanup.status)
-                .failures()
-            {
-                run.events.warn(format!(
-                    "the cleanup of {} failed at `{}`: {}",
-                    cleanup.label, cause.command, cause.reason
-                ));
-                passed = false;
+            match self.resume_gate(&work, &cleanup, &mut steps) {
+                Ok((id, scope)) => passed &= run_cleanup(&mut steps, &scope, id, cleanup),
+                Err(reason) => {
+                    run.events.warn(reason.to_string());
+                    not_run.push(cleanup.pending);
+                    passed = false;
+                }
             }
-
-            left.captures.extend(steps.captures);
+            work.captures.extend(steps.captures);
         }
 
-        if !left.containers.is_empty() {
-            std::thread::sleep(CONTAINER_MAY_APPEAR);
-        }
-        for (_, container) in &left.containers {
-            run.remove_container(container, self.env);
-        }
+        self.remove_containers(run, &work);
 
-        // While the container engine is down, they may still be able to run later.
+        // While the container engine is down, a cleanup that could not run may still do so later.
         if !run.journal.has_pending_containers() {
-            for pending in could_not_run {
+            for pending in not_run {
                 run.journal.cleanup_finished(pending);
             }
         }
@@ -287,201 +295,100 @@ impl Recovery<'_> {
         }
         passed && is_closed
     }
-}
 
-/// One gate's cleanup, as the journal left it.
-struct LeftCleanup {
-    pending: PendingCleanup,
-    job: usize,
-    label: Arc<Label>,
-    variables: BTreeMap<String, String>,
-    status: Status,
-}
-
-/// What is still to do, after all of a journal's records.
-#[derive(Default)]
-struct Leftovers {
-    config: Option<(Arc<Config>, Box<SavedConfig>)>,
-    captures: Captures,
-    cleanups: BTreeMap<CleanupId, LeftCleanup>,
-    containers: Vec<(Label, Container)>,
-    missing_secrets: BTreeSet<String>,
-}
-
-impl Leftovers {
-    fn replay(records: Vec<Record>) -> Leftovers {
-        let mut left = Leftovers::default();
-        for record in records {
-            match record {
-                Record::Config(saved) => {
-                    let config = eval::load_config(&saved.config_name, saved.config.as_bytes());
-                    left.config = config.ok().map(|config| (Arc::new(config), saved));
-                }
-                Record::Registered {
-                    cleanup: id,
-                    job,
-                    label,
-                    env,
-                } => {
-                    let pending = PendingCleanup {
-                        id,
-                        done: BTreeSet::new(),
-                    };
-                    let label = Arc::new(label);
-                    let status = Status::Cancelled;
-                    left.cleanups.insert(
-                        id,
-                        LeftCleanup {
-                            pending,
-                            job,
-                            label,
-                            variables: env,
-                            status,
-                        },
-                    );
-                }
-                Record::Captured {
-                    id,
-                    value,
-                    empty_value,
-                } => {
-                    left.captures.insert(
-                        id,
-                        Capture {
-                            text: value,
-                            empty_value,
-                        },
-                    );
-                }
-                Record::Started { cleanup, status } => {
-                    if let Some(cleanup) = left.cleanups.get_mut(&cleanup) {
-                        cleanup.status = status;
-                    }
-                }
-                Record::StepDone {
-                    cleanup,
-                    step,
-                    item,
-                } => {
-                    if let Some(cleanup) = left.cleanups.get_mut(&cleanup) {
-                        cleanup.pending.done.insert((step, item));
-                    }
-                }
-                Record::Finished { cleanup } => {
-                    left.cleanups.remove(&cleanup);
-                }
-                Record::Container { label, container } => left.containers.push((label, container)),
-                Record::Removed { name } => left
-                    .containers
-                    .retain(|(_, container)| container.name != name),
-            }
-        }
-        left
-    }
-
-    fn gate_of(&self, label: &Label) -> Option<GateId> {
-        let (config, _) = self.config.as_ref()?;
-        config
-            .gate_ids()
-            .find(|&id| config.name_of(id) == label.gate)
-    }
-
-    /// Their names, for a message.
-    fn secrets_missing_from(&self, env: &Env) -> String {
-        let mut missing: BTreeSet<&str> = self.missing_secrets.iter().map(String::as_str).collect();
-        if let Some((config, _)) = &self.config {
-            for id in self
-                .cleanups
-                .values()
-                .filter_map(|cleanup| self.gate_of(&cleanup.label))
-            {
-                missing.extend(
-                    config
-                        .gate(id)
-                        .required_secrets()
-                        .filter(|name| env.get(name).is_none()),
-                );
-            }
+    /// Warns of any secrets that the cleanup lacks.
+    fn may_go_on_with_secrets(&self, work: &PendingWork, caution: Caution) -> bool {
+        let missing = work.secrets_missing_from(self.env);
+        if missing.is_empty() {
+            return true;
         }
 
-        Vec::from_iter(missing).join(", ")
+        let missing = missing.join(", ");
+        self.supervision.events.warn(match caution {
+            Caution::LeaveIfUnsure => format!(
+                "its cleanup may need secrets that are not set here ({missing}); set them, or run \
+                 `xtask cleanup` to go on without"
+            ),
+            Caution::FinishAnyway => format!("going on without these secrets: {missing}"),
+        });
+        caution == Caution::FinishAnyway
     }
 
-    /// The scope from which the cleanup's gate was entered. `None`, with a warning, if it cannot be had.
-    fn scope_for(
+    /// The cleanup may use any installed tool or lasting folder. A prune spares those by itself
+    /// only while the journal is unlocked.
+    fn hold_tools_and_dirs(&self) -> Vec<InUse> {
+        let mut held = Vec::new();
+        for section in [Section::Tools, Section::Dirs] {
+            for item in section.items(self.home) {
+                match InUse::try_share(&item) {
+                    Ok(in_use) => held.extend(in_use),
+                    Err(error) => debug!("a prune may remove {}: {error}", item.display()),
+                }
+            }
+        }
+        held
+    }
+
+    /// Gives `steps` the gate's executor. Returns the gate, and the scope from which it was
+    /// entered.
+    fn resume_gate(
         &self,
-        cleanup: &LeftCleanup,
+        work: &PendingWork,
+        cleanup: &UnfinishedCleanup,
         steps: &mut StepRunner,
-        env: &Env,
-    ) -> Option<(Scope, GateId)> {
-        let run = steps.run;
-        let label = &*cleanup.label;
-        let (Some((config, saved)), Some(id)) = (&self.config, self.gate_of(label)) else {
-            run.events
-                .warn("the journal's copy of the config cannot be read, so its cleanup is lost");
-            return None;
+    ) -> Result<(GateId, Scope), CannotResume> {
+        let label = &cleanup.label;
+        let (id, scope) = work
+            .scope_of(cleanup, self.env)
+            .ok_or(CannotResume::Config)?;
+        let scope = steps.run.scope_from(&scope);
+        steps.run.events.add_secrets(&remote::all_secrets(&scope));
+
+        let recorded = work.container_of(label);
+        let Some(mut executor) = Executor::for_recovery(scope.config.gate(id), recorded) else {
+            return Err(CannotResume::Executor(label.clone()));
         };
 
-        let mut env = env.clone();
-        let secrets = config.secret_names();
-        for (name, value) in cleanup
-            .variables
-            .iter()
-            .filter(|(name, _)| !secrets.contains(name.as_str()))
-        {
-            env.set_or_remove(name, value);
+        if executor.needs_setup() {
+            let restarted =
+                steps.internal_step_ignoring_cancel(Work::Container, &scope, |context| {
+                    executor.restart(context)
+                });
+            if let Err(failure) = restarted {
+                debug!("the container of {label} does not start: {failure}");
+                return Err(CannotResume::Executor(label.clone()));
+            }
         }
 
-        let mut scope = run.scope_from(&Scope::new(
-            config.clone(),
-            saved.facts.clone(),
-            saved.params.clone(),
-            &env,
+        steps.executor = executor;
+        Ok((id, scope))
+    }
+
+    fn remove_containers(&self, run: &Run, work: &PendingWork) {
+        if work.containers().next().is_some() {
+            std::thread::sleep(CONTAINER_MAY_APPEAR);
+        }
+        for container in work.containers() {
+            run.remove_container(container, self.env);
+        }
+    }
+}
+
+/// Runs one gate's cleanup, warns of each failure, and says whether all its steps passed.
+fn run_cleanup(
+    steps: &mut StepRunner,
+    outside: &Scope,
+    id: GateId,
+    cleanup: UnfinishedCleanup,
+) -> bool {
+    let outcome = super::run_cleanup(steps, outside, id, cleanup.pending, cleanup.status);
+
+    let failures = outcome.failures();
+    for cause in &failures {
+        steps.run.events.warn(format!(
+            "the cleanup of {} failed at `{}`: {}",
+            cleanup.label, cause.command, cause.reason
         ));
-        scope.values.cell = config
-            .cells
-            .iter()
-            .find(|cell| Some(&cell.slug) == label.cell.as_ref())
-            .cloned();
-        scope.values.captures = Arc::new(self.captures.clone());
-        if let (Some(_), Some(leased)) = (
-            &config.gate(id).gpus,
-            cleanup.variables.get(VISIBLE_DEVICES),
-        ) {
-            scope = scope.with_gpus(&Vec::from_iter(leased.split(',').map(str::to_owned)));
-        }
-
-        run.events.add_secrets(&remote::all_secrets(&scope));
-        if config.gate(id).container.is_some() {
-            // Steps that were written for the container never run on the host.
-            let Some(container) = self.restart_container(label, steps, &scope) else {
-                run.events.warn(format!(
-                    "the container of {label} is gone, so its cleanup cannot run"
-                ));
-                return None;
-            };
-            scope.environment.container = Some(Arc::new(container));
-        }
-        Some((scope, id))
     }
-
-    fn restart_container(
-        &self,
-        label: &Label,
-        steps: &mut StepRunner,
-        scope: &Scope,
-    ) -> Option<Container> {
-        let mut container = self
-            .containers
-            .iter()
-            .find(|(owner, _)| owner == label)?
-            .1
-            .clone();
-        steps
-            .internal_step_ignoring_cancel(Work::Container, scope, |context| {
-                container.start(context, &[])
-            })
-            .ok()?;
-        Some(container)
-    }
+    failures.is_empty()
 }

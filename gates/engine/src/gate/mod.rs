@@ -1,40 +1,52 @@
-//! One gate, from its condition to the end of its cleanup.
+//! One job, from its gate's condition to the end of its cleanup.
+//!
+//! [`GateRun::run`] evaluates the condition, `reuse` looks for an earlier result, and `resources`
+//! takes what the steps need. Then the steps run, and after them the cleanup.
 
+mod resources;
 mod reuse;
 
-use gates_exec::step::ContainerCommands;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::artifacts::{self, Declared};
-use super::attempt::{Mode, Timeout};
-use super::caches::Caches;
-use super::cause;
-use super::cleanup::journal::PendingCleanup;
-use super::cleanup::{self, CleanupOutcome};
-use super::gpus::{Lease, LeaseRequest};
-use super::job_shares::JobShare;
-use super::state::Run;
-use super::steps::StepRunner;
 use gates_config::Gate;
-use gates_config::eval::{Captures, Container, Scope, Status};
+use gates_config::eval::{Captures, Scope, Status};
 use gates_config::plan::Job;
 use gates_exec::events::{Cause, Event, Outcome, StepKind, Work};
+use gates_exec::executor::Executor;
 use gates_exec::step::{Failure, PreCommitAction};
 use gates_host::{clock, files};
 use gates_reuse::GateReport;
 use gates_reuse::history::Touch;
 use gates_reuse::results::{KeyContribution, Provenance, Upstream};
+use tracing::debug;
+
+use super::artifacts;
+use super::caches::Caches;
+use super::cause;
+use super::cleanup::journal::PendingCleanup;
+use super::cleanup::{self, CleanupOutcome};
+use super::job_slots::Reservation;
+use super::state::Run;
+use super::steps::StepRunner;
+use super::timeout::{Mode, Timeout};
+
+#[derive(Debug, thiserror::Error)]
+#[error("nothing matches the artifact `{glob}`")]
+struct MissingArtifact {
+    glob: String,
+}
 
 /// What a gate hands back to the run's loop.
 pub(super) struct WorkerResult {
     pub report: GateReport,
-    /// Its own, by their keys.
+    /// The gate's own captures, by their keys.
     pub captures: Captures,
-    /// The id of its container's image.
+    /// The id of the image that the gate ran in.
     pub image: Option<String>,
-    /// If it found nothing changed and touched no file: its share in the keys of the gates that need it.
+    /// What the gate adds to the keys of the gates that need it. Known only if the gate found
+    /// nothing changed and touched no file.
     pub unchanged: Option<KeyContribution>,
 }
 
@@ -51,6 +63,7 @@ impl WorkerResult {
 
 struct GateOutcome {
     outcome: Outcome,
+    /// Why no step ran.
     reason: Option<String>,
     failures: Vec<Cause>,
 }
@@ -79,17 +92,22 @@ impl GateOutcome {
     }
 }
 
+/// The state of one job, which its worker thread owns.
 pub(super) struct GateRun<'a> {
     run: &'a Run,
     caches: &'a Caches<'a>,
+    /// The job's index in the plan.
     index: usize,
     job: &'a Job,
-    /// The run's, in the gate's cell. It lacks the compiler cache's variables, which change no result.
+    /// The run's scope in the job's cell. It lacks the compiler cache's variables, which change no
+    /// result.
     scope: Scope,
     upstream: Arc<Upstream>,
     steps: StepRunner<'a>,
     /// For a gate that reads `jobs`.
-    job_share: Option<JobShare<'a>>,
+    job_slots: Option<Reservation<'a>>,
+
+    // The rest is gathered for the `WorkerResult`.
     image: Option<String>,
     unchanged: Option<KeyContribution>,
     provenance: Provenance,
@@ -109,14 +127,13 @@ impl<'a> GateRun<'a> {
     ) -> GateRun<'a> {
         let steps = StepRunner::new(run, index, job.label.clone(), Some(pre_commit));
         let scope = scope.in_cell(job.cell.as_ref());
-        let job_share = if scope.config.reads_jobs(job.gate) {
-            Some(run.job_shares.announce())
+        let job_slots = if scope.config.reads_jobs(job.gate) {
+            Some(run.job_slots.reserve())
         } else {
             None
         };
 
         GateRun {
-            job_share,
             run,
             caches,
             index,
@@ -124,6 +141,7 @@ impl<'a> GateRun<'a> {
             scope,
             upstream,
             steps,
+            job_slots,
             image: None,
             unchanged: None,
             provenance: Provenance::default(),
@@ -132,260 +150,142 @@ impl<'a> GateRun<'a> {
         }
     }
 
+    /// Runs the job to its end. Whatever goes wrong, a panic too, is in the result.
     pub fn run(mut self) -> WorkerResult {
         let started = clock::now();
         let config = self.scope.config.clone();
         let gate = config.gate(self.job.gate);
-        let ending = cause::catch_bug(|| {
-            let ending = self.skip_reuse_or_run(gate)?;
 
-            // A gate that was skipped or cached has not said so yet.
-            drop(self.job_share.take());
-            match ending.outcome {
-                Outcome::Passed | Outcome::Cached => self.report_artifacts(gate)?,
-                // A test's report matters most then, and what is missing is no second failure.
-                Outcome::Failed | Outcome::TimedOut => drop(self.report_artifacts(gate)),
-                _ => {}
+        let ending = match cause::catch_bug(|| self.run_and_report_artifacts(gate)) {
+            Ok(ending) => ending,
+            Err(mut failure) => {
+                // Work that a cancel stopped fails in its own way.
+                if let Err(why) = self.run.cancel.check() {
+                    failure = Failure::Stopped(why);
+                }
+
+                let cause = self
+                    .steps
+                    .failure_outside_steps(&self.scope, &gate.span, failure);
+                GateOutcome::after(vec![cause])
             }
-            Ok(ending)
-        });
-        let ending = ending.unwrap_or_else(|failure| {
-            // Work that a cancel stopped fails in its own way.
-            let failure = self
-                .run
-                .cancel
-                .check()
-                .map_or_else(Failure::Stopped, |()| failure);
-            GateOutcome::after(vec![self.steps.failure_outside_steps(
-                &self.scope,
-                &gate.span,
-                failure,
-            )])
-        });
-        let report = self.announce_end(started, ending);
+        };
+
         WorkerResult {
-            report,
+            report: self.announce_end(started, ending),
             captures: self.steps.captures,
             image: self.image,
             unchanged: self.unchanged,
         }
     }
 
-    /// For `[cleanup]`, whose steps are all cleanup steps.
+    /// Runs `[cleanup]`, whose steps are all cleanup steps. `status` is the run's so far.
     pub fn run_as_cleanup(mut self, pending: PendingCleanup, status: Status) -> GateReport {
         let started = clock::now();
         self.announce_start(&self.job.decision);
-        let scope = self.caches.of(self.job).with_compiler_cache(&self.scope);
-        let ending =
-            match cleanup::run_cleanup(&mut self.steps, &scope, self.job.gate, pending, status) {
-                CleanupOutcome::Ran(failures) => GateOutcome::after(failures),
-                CleanupOutcome::RuledOut(condition) => {
-                    GateOutcome::without_steps(Outcome::Skipped, condition)
-                }
-                CleanupOutcome::NothingToClean(missing) => {
-                    GateOutcome::without_steps(Outcome::Skipped, missing)
-                }
-            };
+
+        let scope = self.scope_with_compiler_cache();
+        let outcome = cleanup::run_cleanup(&mut self.steps, &scope, self.job.gate, pending, status);
+        let ending = match outcome {
+            CleanupOutcome::Ran(failures) => GateOutcome::after(failures),
+            CleanupOutcome::RuledOut(condition) => {
+                GateOutcome::without_steps(Outcome::Skipped, condition)
+            }
+            CleanupOutcome::NothingToClean(missing) => {
+                GateOutcome::without_steps(Outcome::Skipped, missing)
+            }
+        };
 
         self.announce_end(started, ending)
     }
 
-    fn announce_start(&self, reason: impl fmt::Display) {
-        self.run.events.send(Event::GateStarted {
-            label: self.job.label.clone(),
-            reason: reason.to_string(),
-        });
-    }
+    fn run_and_report_artifacts(&mut self, gate: &Gate) -> Result<GateOutcome, Failure> {
+        let ending = self.skip_reuse_or_run(gate)?;
 
-    fn announce_end(
-        &mut self,
-        started: Duration,
-        GateOutcome {
-            outcome,
-            reason,
-            failures,
-        }: GateOutcome,
-    ) -> GateReport {
-        let label = self.job.label.clone();
-        let ms = clock::ms_since(started);
-        let exit_code = failures.first().and_then(|cause| cause.exit_code);
-        self.run.events.send(Event::GateFinished {
-            label,
-            outcome,
-            ms,
-            reason,
-            failures,
-        });
-        let provenance = std::mem::take(&mut self.provenance);
-        let touched = std::mem::take(&mut self.touched);
-        GateReport {
-            outcome,
-            exit_code,
-            partial: self.steps.partial,
-            provenance,
-            touched,
-            artifacts: std::mem::take(&mut self.artifacts),
+        // A gate that was skipped or cached still has its reservation, and others wait for that.
+        self.job_slots = None;
+
+        match ending.outcome {
+            Outcome::Passed | Outcome::Cached => self.report_artifacts(gate)?,
+            // A test's report matters most after a failure. A missing one is no second failure.
+            Outcome::Failed | Outcome::TimedOut => {
+                if let Err(failure) = self.report_artifacts(gate) {
+                    debug!("{} failed, and lacks artifacts: {failure}", self.job.label);
+                }
+            }
+            _ => {}
         }
+        Ok(ending)
     }
 
     fn skip_reuse_or_run(&mut self, gate: &Gate) -> Result<GateOutcome, Failure> {
-        let outside = self
-            .caches
-            .of(self.job)
-            .with_compiler_cache(&self.scope)
-            .before_gate(gate)?;
+        let outside = self.scope_with_compiler_cache().before_gate(gate)?;
         if let Some(condition) = outside.rules_out(gate.when.as_ref())? {
+            debug!("{} is skipped: {condition}", self.job.label);
             return Ok(GateOutcome::without_steps(Outcome::Skipped, condition));
         }
 
         let inside = outside.enter(gate.settings())?;
-        let mut container = None;
-        if let Some(keys) = &gate.container {
-            // The image comes first, since its id is part of the key.
-            let named = container.insert(self.steps.name_container(&inside)?);
-            self.image = Some(
-                self.steps
-                    .internal_step(Work::Image, &inside, |context| named.image(context, keys))?,
-            );
+        let mut executor = Executor::for_gate(gate, &inside, self.run.id)?;
+
+        // The image comes first, since its id is part of the key.
+        if executor.needs_setup() {
+            self.image = self.steps.internal_step(Work::Image, &inside, |context| {
+                executor.fetch_image(context, gate)
+            })?;
         }
 
-        self.reuse_or_run(gate, container)
+        self.reuse_or_run(gate, executor)
     }
 
-    fn run_steps(
+    /// `outside` is the scope from which the gate is entered.
+    fn run_steps_and_cleanup(
         &mut self,
         gate: &Gate,
-        container: Option<Container>,
+        outside: &Scope,
     ) -> Result<GateOutcome, Failure> {
-        let caches = self.caches.of(self.job);
-        if !gate.only_checks() {
-            caches.start_compiler_cache(&mut self.steps);
-        }
-        if gate.wraps_compilers() {
-            self.steps.launcher = caches.launcher();
-        }
-
-        let mut outside = caches.with_compiler_cache(&self.scope);
-        if let Some(count) = outside.before_gate(gate)?.gpu_count(gate.gpus.as_ref())? {
-            let name = container.as_ref().map(|container| container.name.as_str());
-            let request = LeaseRequest {
-                run: self.run,
-                label: &self.job.label,
-                container: name,
-                cancel: &self.run.cancel,
-                is_for_a_step: false,
-            };
-            outside = self
-                .steps
-                .gate_lease
-                .insert(Lease::take(request, &outside, count)?)
-                .applied_to(&outside);
-        }
-
-        artifacts::ask_inner_runs(self.run, self.index, &mut outside.environment.variables);
-        let (Some(mut container), Some(keys)) = (container, &gate.container) else {
-            return self.steps_and_cleanup(gate, &outside);
-        };
-
-        self.run.guardian.ensure_started()?;
-        self.run
-            .journal
-            .register_container(&self.job.label, &container)?;
-        let ending = self
-            .start_container(&mut container, gate, keys, &outside.inside(gate)?)
-            .and_then(|()| {
-                outside.environment.container = Some(Arc::new(container.clone()));
-                self.steps_and_cleanup(gate, &outside)
-            });
-        if !self.run.remove_container(&container, self.scope.env())
-            && let Some(lease) = &mut self.steps.gate_lease
-        {
-            lease.abandon();
-        }
-        ending
-    }
-
-    fn start_container(
-        &mut self,
-        container: &mut Container,
-        gate: &Gate,
-        keys: &gates_config::ContainerKeys,
-        scope: &Scope,
-    ) -> Result<(), Failure> {
-        let (folder, variables) = self.caches.of(self.job).for_container();
-        let image = self.image.as_deref().unwrap_or_default();
-
-        // A step's lease comes later, so the container must have every GPU that the step might get.
-        let mut gpus = scope.environment.leased_gpus.clone();
-        if gpus.is_none() && gate.leases_gpus() {
-            gpus = Some(scope.facts().gpus.uuids());
-        }
-
-        self.steps.internal_step(Work::Container, scope, |context| {
-            container.create(context, keys, image, folder, gpus.as_deref())?;
-            container.start(context, variables)?;
-            if gate.wraps_compilers() {
-                container.wrap_compilers(context)
-            } else {
-                Ok(())
-            }
-        })
-    }
-
-    fn steps_and_cleanup(&mut self, gate: &Gate, outside: &Scope) -> Result<GateOutcome, Failure> {
         let scope = outside.inside(gate)?;
         let timeout = scope.duration(gate.timeout.as_ref())?;
-        let mut pending = None;
-        if !gate.cleanup.is_empty() {
-            let leased = self
-                .steps
-                .gate_lease
-                .as_ref()
-                .map(|lease| lease.applied_to(&self.scope));
-            pending = Some(cleanup::register(
-                self.run,
-                leased.as_ref().unwrap_or(&self.scope),
-                self.index,
-                self.job,
-            )?);
-        }
+        let pending = self.register_cleanup(gate)?;
 
         self.steps.mode = Mode::Steps {
             gate_timeout: timeout.map(Timeout::of_gate),
         };
-        let mut failures = Vec::from_iter(
-            self.steps
-                .run_steps(&scope, &gate.steps, StepKind::Step)
-                .err(),
-        );
+        let mut failures = Vec::new();
+        let mut status = Status::Passed;
+        if let Err(cause) = self.steps.run_steps(&scope, &gate.steps, StepKind::Step) {
+            status = cleanup::status_of(cause.outcome);
+            failures.push(cause);
+        }
+
         if let Some(pending) = pending {
-            let status = cleanup::status_of(
-                failures
-                    .first()
-                    .map_or(Outcome::Passed, |cause| cause.outcome),
-            );
-            failures.extend(
-                cleanup::run_cleanup(&mut self.steps, outside, self.job.gate, pending, status)
-                    .failures(),
-            );
+            let id = self.job.gate;
+            let outcome = cleanup::run_cleanup(&mut self.steps, outside, id, pending, status);
+            failures.extend(outcome.failures());
         }
 
         Ok(GateOutcome::after(failures))
     }
 
+    fn register_cleanup(&self, gate: &Gate) -> Result<Option<PendingCleanup>, Failure> {
+        if gate.cleanup.is_empty() {
+            return Ok(None);
+        }
+
+        let scope = match &self.steps.gate_lease {
+            Some(lease) => &lease.applied_to(&self.scope),
+            None => &self.scope,
+        };
+        let pending = cleanup::register(self.run, scope, self.index, self.job)?;
+        Ok(Some(pending))
+    }
+
     fn report_artifacts(&mut self, gate: &Gate) -> Result<(), Failure> {
-        let scope = self
-            .steps
-            .with_captures(&self.caches.of(self.job).with_compiler_cache(&self.scope));
-        let Declared {
-            mut paths,
-            unmatched,
-        } = artifacts::declared(self.run, &scope, gate)?;
-        paths.append(&mut artifacts::of_inner_runs(
-            self.run,
-            self.index,
-            scope.root(),
-        ));
+        let scope = self.steps.with_captures(&self.scope_with_compiler_cache());
+        let declared = artifacts::declared(self.run, &scope, gate)?;
+        let mut paths = declared.paths;
+        paths.extend(artifacts::of_inner_runs(self.run, self.index, scope.root()));
+
         if !paths.is_empty() {
             let label = &self.job.label;
             self.run.events.span(Some(label), Work::Artifacts, || {
@@ -397,11 +297,41 @@ impl<'a> GateRun<'a> {
                 .collect();
         }
 
-        match unmatched {
-            Some(glob) => Err(Failure::Error(format!(
-                "nothing matches the artifact `{glob}`"
-            ))),
+        match declared.unmatched {
+            Some(glob) => Err(Failure::error(MissingArtifact { glob })),
             None => Ok(()),
+        }
+    }
+
+    fn scope_with_compiler_cache(&self) -> Scope {
+        self.caches.of(self.job).with_compiler_cache(&self.scope)
+    }
+
+    fn announce_start(&self, reason: impl fmt::Display) {
+        debug!("{} runs: {reason}", self.job.label);
+        self.run.events.send(Event::GateStarted {
+            label: self.job.label.clone(),
+            reason: reason.to_string(),
+        });
+    }
+
+    fn announce_end(&mut self, started: Duration, ending: GateOutcome) -> GateReport {
+        let exit_code = ending.failures.first().and_then(|cause| cause.exit_code);
+        self.run.events.send(Event::GateFinished {
+            label: self.job.label.clone(),
+            outcome: ending.outcome,
+            ms: clock::ms_since(started),
+            reason: ending.reason,
+            failures: ending.failures,
+        });
+
+        GateReport {
+            outcome: ending.outcome,
+            exit_code,
+            partial: self.steps.partial,
+            provenance: std::mem::take(&mut self.provenance),
+            touched: std::mem::take(&mut self.touched),
+            artifacts: std::mem::take(&mut self.artifacts),
         }
     }
 }

@@ -1,15 +1,19 @@
-//! Around a gate's steps: looking for an earlier result, keeping its history, and recording this one.
+//! Around a gate's steps: looking for an earlier result, keeping the gate's history, and recording
+//! the new result.
 
-use super::{GateOutcome, GateRun};
+use std::time::Duration;
+
 use gates_config::Gate;
-use gates_config::eval::Container;
 use gates_exec::events::{Event, Outcome, Work};
+use gates_exec::executor::Executor;
 use gates_exec::step::Failure;
 use gates_host::cancel::CancelToken;
 use gates_host::clock;
 use gates_host::process::Owner;
 use gates_reuse::results::{GateResult, Hit, Lookup, Miss, Started};
-use std::time::Duration;
+use tracing::debug;
+
+use super::{GateOutcome, GateRun};
 
 /// After a cancel or a timeout `[cleanup]` is due, so the gate's history gets only this long.
 const HURRIED_HISTORY: Duration = Duration::from_millis(700);
@@ -18,22 +22,22 @@ impl GateRun<'_> {
     pub(super) fn reuse_or_run(
         &mut self,
         gate: &Gate,
-        container: Option<Container>,
+        executor: Executor,
     ) -> Result<GateOutcome, Failure> {
+        // The key must not see the changes that taking resources makes to `self.scope`.
         let scope = self.scope.clone();
         let upstream = self.upstream.clone();
         let image = self.image.clone();
         let owner = self.run.owner();
-        let results = &self.caches.results;
-        let image = image.as_deref();
         let result = GateResult {
-            results,
+            results: &self.caches.results,
             index: self.index,
             scope: &scope,
-            image,
+            image: image.as_deref(),
             upstream: &upstream,
             owner: &owner,
         };
+
         let mut miss = None;
         if gate.sources.is_some() {
             match self.look_up(&result)? {
@@ -42,31 +46,27 @@ impl GateRun<'_> {
             }
         }
 
-        // Before any GPU, so that no lease waits for jobs.
-        if let Some(share) = &mut self.job_share {
-            let on_wait = || {
-                self.run.events.info(format!(
-                    "{} waits, since other gates have all the jobs",
-                    self.job.label
-                ))
-            };
-
-            let jobs = share.take(self.scope.facts().jobs, &self.run.cancel, on_wait)?;
-            self.scope = self.scope.with_facts(|facts| facts.jobs = jobs);
-        }
-
+        self.take_job_slots()?;
         let mut started = self.begin(&result, miss.as_ref())?;
-        let ending = self.run_steps(gate, container);
+        let ending = self.run_with_resources(gate, executor);
 
-        // Others may be waiting, and storing the result needs neither. This also ends what the lease has left running.
-        drop(self.steps.gate_lease.take());
-        drop(self.job_share.take());
-        let outcome = ending
-            .as_ref()
-            .map_or(Outcome::CouldNotStart, |ending| ending.outcome);
+        // Other gates may be waiting for the GPUs and the job slots, and storing the result needs
+        // neither. Dropping the lease also ends what its steps have left running.
+        self.steps.gate_lease = None;
+        self.job_slots = None;
+
+        let outcome = match &ending {
+            Ok(ending) => ending.outcome,
+            Err(_) => Outcome::CouldNotStart,
+        };
         self.finish_history(&mut started, outcome, &owner);
+
         if result.has_keys() {
-            self.record(gate, &result, started, outcome);
+            match outcome {
+                Outcome::Passed => self.record_pass(gate, &result, started),
+                Outcome::Failed | Outcome::TimedOut => self.record_failure(&result, &started),
+                _ => {}
+            }
         }
         ending
     }
@@ -74,17 +74,16 @@ impl GateRun<'_> {
     fn finish_history(&self, started: &mut Started, outcome: Outcome, owner: &Owner) {
         let label = &self.job.label;
         let events = &self.run.events;
-        let is_hurried = outcome == Outcome::TimedOut || self.run.cancel.is_stopped();
-        let token = if is_hurried {
-            CancelToken::default().with_timeout(HURRIED_HISTORY)
-        } else {
-            self.run.cancel.clone()
-        };
+        let has_passed = outcome == Outcome::Passed;
 
         if started.has_history() {
-            let has_passed = outcome == Outcome::Passed;
+            let cancel = if outcome == Outcome::TimedOut || self.run.cancel.is_stopped() {
+                CancelToken::default().with_timeout(HURRIED_HISTORY)
+            } else {
+                self.run.cancel.clone()
+            };
             events.span(Some(label), Work::History, || {
-                started.finish(has_passed, &owner.with_token(token))
+                started.finish(has_passed, &owner.with_token(cancel))
             });
         }
 
@@ -95,14 +94,15 @@ impl GateRun<'_> {
             });
         }
 
-        if outcome == Outcome::Passed && started.has_made_objects() {
+        if has_passed && started.has_made_objects() {
             self.caches.of(self.job).note_compiles();
         }
-        if let (Outcome::Passed, Some(note)) = (outcome, started.note_on_removed_files()) {
+        if has_passed && let Some(note) = started.note_on_removed_files() {
             events.info(note);
         }
     }
 
+    /// Looks for a result in the checkout, and then for a stored one.
     fn look_up(&mut self, result: &GateResult) -> Result<Lookup, Failure> {
         let remote = &self.caches.of(self.job).remote;
         let force = self.caches.force;
@@ -111,6 +111,7 @@ impl GateRun<'_> {
             .events
             .span(Some(&self.job.label), Work::Key, || result.look_up(force));
         self.run.cancel.check()?;
+
         match lookup? {
             Lookup::Miss(miss) if miss.may_be_stored() => {
                 self.steps
@@ -131,53 +132,54 @@ impl GateRun<'_> {
         let since = clock::now();
         let mut started = result.begin(miss)?;
         if started.has_history() {
-            let label = Some(self.job.label.clone());
             self.run.events.send(Event::Span {
-                label,
+                label: Some(self.job.label.clone()),
                 work: Work::History,
                 ms: clock::ms_since(since),
             });
         }
 
         self.touched = std::mem::take(&mut started.touched);
-        let mut reasons = vec![miss.map_or_else(|| self.job.decision.to_string(), Miss::to_string)];
+
+        let mut reasons = vec![match miss {
+            Some(miss) => miss.to_string(),
+            None => self.job.decision.to_string(),
+        }];
         reasons.append(&mut started.verbose_notes);
         self.announce_start(reasons.join("; "));
         Ok(started)
     }
 
-    fn record(&mut self, gate: &Gate, result: &GateResult, started: Started, outcome: Outcome) {
-        let label = &self.job.label;
+    fn record_failure(&self, result: &GateResult, started: &Started) {
+        if let Err(error) = result.record_failure(started) {
+            let label = &self.job.label;
+            let message = format!("the failure of {label} is not recorded: {error}");
+            self.run.events.warn(message);
+        }
+    }
+
+    fn record_pass(&mut self, gate: &Gate, result: &GateResult, started: Started) {
         let remote = &self.caches.of(self.job).remote;
-        if matches!(outcome, Outcome::Failed | Outcome::TimedOut)
-            && let Err(error) = result.record_failure(&started)
-        {
-            self.run
-                .events
-                .warn(format!("the failure of {label} is not recorded: {error}"));
-        }
-
-        if outcome != Outcome::Passed {
-            return;
-        }
-
-        let mut captures = None;
-        if !self.steps.tolerated_a_failure {
-            captures = Some(self.steps.captures_by_name(result.scope, gate));
-        }
-
         let partial = self.steps.partial;
-        match self
+        let captures = if self.steps.tolerated_a_failure {
+            None
+        } else {
+            Some(self.steps.captures_by_name(result.scope, gate))
+        };
+
+        let recorded = self
             .steps
             .internal_step(Work::Store, result.scope, |context| {
                 result.record(context, remote, started, captures, partial)
-            }) {
+            });
+
+        match recorded {
             Ok(provenance) => self.provenance = provenance,
             Err(failure) => {
                 if gate.sources.is_some() && !matches!(failure, Failure::Stopped(_)) {
-                    self.run
-                        .events
-                        .warn(format!("the result of {label} is not kept: {failure}"));
+                    let label = &self.job.label;
+                    let message = format!("the result of {label} is not kept: {failure}");
+                    self.run.events.warn(message);
                 }
                 self.provenance.doubt = Some(failure.to_string());
             }
@@ -185,13 +187,15 @@ impl GateRun<'_> {
     }
 
     fn reuse(&mut self, hit: Hit) -> GateOutcome {
+        debug!("{} is cached: {}", self.job.label, hit.reason);
         self.provenance = hit.provenance;
+        self.unchanged = hit.unchanged;
         self.steps.partial = hit.partial;
+
         for (name, capture) in hit.captures {
             self.steps.keep_capture(&self.scope, &name, capture);
         }
 
-        self.unchanged = hit.unchanged;
         GateOutcome::without_steps(Outcome::Cached, hit.reason)
     }
 }

@@ -2,105 +2,108 @@
 
 use std::collections::BTreeSet;
 
+use gates_host::process::ProcessMarks;
 use serde::{Deserialize, Serialize};
 
-use gates_host::process::ProcessMarks;
-
-pub(super) const VERSION: u32 = 1;
-
-/// Other releases of xtask read this too, so a field may be added and none may change.
+/// Other releases of xtask read claims too, so a field may be added and none may change.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) struct Claim {
-    pub version: u32,
     /// Claims are served in the order of their ids.
     pub id: String,
     /// For the message of those who wait.
     pub holder: String,
     pub checkout: String,
-    /// The UUIDs that would do.
+    /// The UUIDs of the GPUs that would do.
     pub pool: Vec<String>,
     pub count: usize,
-    /// Empty while it waits.
+    /// Empty while the claim waits.
     pub granted: Vec<String>,
-    /// The leases whose steps led to this run. It takes its GPUs from theirs.
+    /// The leases whose steps led to this run. The claim takes its GPUs from theirs.
     pub enclosing: Vec<String>,
+    /// These and the container keep the claim alive after its run has died.
     pub processes: ProcessMarks,
     pub container: Option<String>,
 }
 
 pub(super) enum Turn<'a> {
+    /// The claim may have the GPUs with these UUIDs.
     Take(Vec<String>),
+    /// These claims hold GPUs of its pool, or will get some first.
     WaitFor(Vec<&'a Claim>),
 }
 
 impl Claim {
-    /// A claim gets all its GPUs at once or none, so no two can wait for each other. None passes an earlier one
-    /// that wants the same GPUs, so a large one is not starved by small ones.
+    pub fn is_waiting(&self) -> bool {
+        self.granted.is_empty()
+    }
+
+    /// A claim gets all its GPUs at once or none, so no two can wait for each other. No claim
+    /// passes an earlier one that wants the same GPUs, so small ones cannot starve a large one.
     pub fn turn<'a>(&self, others: &'a [Claim]) -> Turn<'a> {
         let mut unavailable = BTreeSet::new();
         let mut ahead = Vec::new();
-        for holder in others
-            .iter()
-            .filter(|other| !self.enclosing.contains(&other.id))
-        {
+
+        for holder in others {
+            if self.enclosing.contains(&holder.id) {
+                continue;
+            }
+
             unavailable.extend(&holder.granted);
             if holder.granted.iter().any(|uuid| self.pool.contains(uuid)) {
                 ahead.push(holder);
             }
         }
 
-        // A claim from inside a lease must not queue behind those that wait for that very lease.
-        let is_ahead = |other: &&Claim| {
-            other.granted.is_empty() && other.id < self.id && other.enclosing == self.enclosing
-        };
-
-        for waiter in others.iter().filter(is_ahead) {
-            let free = Vec::from_iter(
-                waiter
-                    .pool
-                    .iter()
-                    .filter(|uuid| !unavailable.contains(uuid))
-                    .take(waiter.count),
-            );
-            let wanted = if free.len() == waiter.count {
-                free
-            } else {
-                waiter.pool.iter().collect()
+        for waiter in others.iter().filter(|other| self.queues_behind(other)) {
+            // A waiter that cannot be served yet may come to want any GPU of its pool.
+            let wanted = match waiter.pick(&unavailable) {
+                Some(picked) => picked,
+                None => waiter.pool.iter().collect(),
             };
 
             if wanted.iter().any(|uuid| self.pool.contains(uuid)) {
                 ahead.push(waiter);
             }
-
             unavailable.extend(wanted);
         }
 
-        let free = Vec::from_iter(
-            self.pool
-                .iter()
-                .filter(|uuid| !unavailable.contains(uuid))
-                .take(self.count)
-                .cloned(),
-        );
-        if free.len() == self.count {
-            Turn::Take(free)
-        } else {
-            Turn::WaitFor(ahead)
+        match self.pick(&unavailable) {
+            Some(picked) => Turn::Take(picked.into_iter().cloned().collect()),
+            None => Turn::WaitFor(ahead),
         }
+    }
+
+    /// A claim from inside a lease must not queue behind those that wait for that very lease.
+    fn queues_behind(&self, other: &Claim) -> bool {
+        other.is_waiting() && other.id < self.id && other.enclosing == self.enclosing
+    }
+
+    /// The first available GPUs of the pool, if there are enough.
+    fn pick(&self, unavailable: &BTreeSet<&String>) -> Option<Vec<&String>> {
+        let available = self.pool.iter().filter(|uuid| !unavailable.contains(uuid));
+        let picked: Vec<&String> = available.take(self.count).collect();
+
+        if picked.len() < self.count {
+            return None;
+        }
+        Some(picked)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use gates_host::process::{Processes, RunId};
+
+    use super::*;
+
+    fn each(letters: &str) -> Vec<String> {
+        letters.chars().map(String::from).collect()
+    }
 
     /// Each letter is a GPU, or the id of an enclosing claim.
     fn claim(id: &str, count: usize, pool: &str, granted: &str, enclosing: &str) -> Claim {
-        let each = |letters: &str| letters.chars().map(String::from).collect();
         Claim {
-            version: VERSION,
             id: id.to_owned(),
             holder: String::new(),
             checkout: String::new(),

@@ -1,147 +1,176 @@
 //! Leasing GPUs, among all runs and users of the host.
+//!
+//! A run files a `claim` in the host's `queue`, and holds a [`Lease`] once its turn has come.
 
 mod claim;
-pub mod nesting;
+pub(super) mod nesting;
 mod queue;
 
-use gates_exec::step::ContainerCommands;
 use std::io;
 use std::time::Duration;
 
-use self::claim::{Claim, Turn, VERSION};
-use self::nesting::{LEASES_VARIABLE, enclosing_leases};
-use self::queue::{ClaimFiles, FOLDER_VARIABLE, Queue};
-use super::state::Run;
 use gates_config::GpuCount;
 use gates_config::eval::Scope;
 use gates_config::plan::Label;
+use gates_exec::executor::Executor;
 use gates_exec::step::{Context, Failure};
 use gates_host::cancel::CancelToken;
 use gates_host::files;
 use gates_host::process::{Owner, Watched, own_id};
+use tracing::debug;
 
+use self::claim::{Claim, Turn};
+use self::nesting::{LEASES_VARIABLE, enclosing_leases};
+use self::queue::{ClaimFiles, FOLDER_VARIABLE, Queue};
+use super::state::Run;
+
+/// Between two looks at the queue.
 const PAUSE: Duration = Duration::from_millis(100);
 
-/// Some GPUs, until it is dropped. Then what its steps have left running is ended, since that may still use them.
-#[derive(Default)]
-pub(super) struct Lease {
-    uuids: Vec<String>,
-    /// With the claim's id. A lease of no GPU, or of a part of its gate's, has none.
-    claim: Option<(String, ClaimFiles)>,
-    is_for_a_step: bool,
-    steps_with_leftovers: Vec<Owner>,
+#[derive(Debug, thiserror::Error)]
+enum LeaseError {
+    #[error("this needs {wanted}, and its gate has {leased}")]
+    MoreThanGateHas { wanted: GpuCount, leased: usize },
+    #[error("this needs {wanted}, and {shortage}")]
+    MoreThanHostHas { wanted: GpuCount, shortage: String },
+    #[error("cannot lease a GPU: {0}; {FOLDER_VARIABLE} names the folder that all users share")]
+    Queue(io::Error),
+}
+
+impl From<LeaseError> for Failure {
+    fn from(error: LeaseError) -> Failure {
+        Failure::cannot_start(error)
+    }
+}
+
+/// What a lease lasts for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Holder {
+    Gate,
+    Step,
 }
 
 /// Who wants the GPUs.
 pub(super) struct LeaseRequest<'a> {
     pub run: &'a Run,
     pub label: &'a Label,
-    pub container: Option<&'a str>,
+    pub executor: &'a Executor,
     pub cancel: &'a CancelToken,
-    pub is_for_a_step: bool,
+    pub holder: Holder,
+}
+
+/// The right to some GPUs. Dropping it ends what its steps have left running, since those
+/// processes may still use the GPUs.
+pub(super) struct Lease {
+    uuids: Vec<String>,
+    /// A lease of no GPU, or of a part of its gate's, has no claim.
+    claim: Option<ClaimFiles>,
+    holder: Holder,
+    steps_with_leftovers: Vec<Owner>,
 }
 
 impl Lease {
-    /// Waits for the GPUs. Inside a gate's lease, it takes the first of those.
+    /// Waits for the GPUs. Inside a gate's lease, it takes the first of the gate's at once.
     pub fn take(request: LeaseRequest, scope: &Scope, wanted: GpuCount) -> Result<Lease, Failure> {
         let of_gate = &scope.environment.leased_gpus;
         let of_host = &scope.facts().gpus;
         let pool = of_gate.clone().unwrap_or_else(|| of_host.uuids());
+
         let Some(count) = wanted.out_of(pool.len()) else {
-            let shortage = if of_gate.is_some() {
-                format!("its gate has {}", pool.len())
-            } else {
-                of_host.shortage()
+            let error = match of_gate {
+                Some(_) => LeaseError::MoreThanGateHas {
+                    wanted,
+                    leased: pool.len(),
+                },
+                None => LeaseError::MoreThanHostHas {
+                    wanted,
+                    shortage: of_host.shortage(),
+                },
             };
-            return Err(Failure::CannotStart(format!(
-                "this needs {wanted}, and {shortage}"
-            )));
+            return Err(error.into());
         };
 
-        let mut lease = Lease::default();
-        lease.is_for_a_step = request.is_for_a_step;
+        let mut lease = Lease {
+            uuids: Vec::new(),
+            claim: None,
+            holder: request.holder,
+            steps_with_leftovers: Vec::new(),
+        };
         if count == 0 || of_gate.is_some() {
+            debug!("{} needs no claim for {count} GPUs", request.label);
             lease.uuids = pool[..count].to_vec();
             return Ok(lease);
         }
 
         let queued = lease.wait_in_queue(&request, scope, request.claim(scope, pool, count));
         request.cancel.check()?;
-        queued.map_err(|error| {
-            Failure::CannotStart(format!(
-                "cannot lease a GPU: {error}; {FOLDER_VARIABLE} names the folder that all users share"
-            ))
-        })?;
+        queued.map_err(LeaseError::Queue)?;
+
+        debug!("{} leases {}", request.label, lease.uuids.join(", "));
         Ok(lease)
     }
 
+    /// The claim's files go into `self` at once, so that a failure or a cancel removes them.
     fn wait_in_queue(
         &mut self,
         request: &LeaseRequest,
         scope: &Scope,
         mut claim: Claim,
     ) -> io::Result<()> {
-        let LeaseRequest {
-            run, label, cancel, ..
-        } = request;
         let queue = Queue::open(scope.env())?;
-        let files = queue.lock(cancel)?.join(&mut claim)?;
-        let (_, files) = self.claim.insert((claim.id.clone(), files));
-        let mut last_said = String::new();
+        let files = self
+            .claim
+            .insert(queue.lock(request.cancel)?.join(&mut claim)?);
+        debug!("{} joins the GPU queue as {}", request.label, claim.id);
+
+        let mut last_message = String::new();
         loop {
             files.show_life();
 
-            // A waiter looks without the queue's lock, so that Ctrl-Z is not likely to stop it with that in hand.
+            // A waiter looks without the queue's lock, so that Ctrl-Z is unlikely to stop it with
+            // the lock in hand. An error here comes up again under the lock.
             if let Ok(others) = queue.living_claims()
                 && let Turn::WaitFor(ahead) = claim.turn(&others)
             {
-                let message = format!(
-                    "{label} waits for {}: {}",
-                    GpuCount::Exactly(claim.count),
-                    describe(&ahead)
-                );
-                if message != last_said {
-                    run.events.info(&message);
-                    last_said = message;
+                let message = waiting_message(request.label, &claim, &ahead);
+                if message != last_message {
+                    request.run.events.info(&message);
+                    last_message = message;
                 }
-            } else {
-                let locked = queue.lock(cancel)?;
-                if let Turn::Take(uuids) = claim.turn(&locked.remove_dead_claims()?) {
-                    claim.granted = uuids;
-                    claim.processes = run.processes.started_from_now();
-                    locked.write(&claim)?;
-                    break;
-                }
+            } else if request.try_grant(&queue, &mut claim)? {
+                break;
             }
-            cancel.sleep(PAUSE)?;
+
+            request.cancel.sleep(PAUSE)?;
         }
 
-        run.guardian
-            .add(Watched::SharedLock(files.lock_path.clone()));
         self.uuids = claim.granted;
-        run.guardian.ensure_started()
+        let guardian = &request.run.guardian;
+        guardian.add(Watched::SharedLock(files.lock_path.clone()));
+        guardian.ensure_started()
     }
 
     /// `scope`, in which programs see just these GPUs.
     pub fn applied_to(&self, scope: &Scope) -> Scope {
         let mut scope = scope.with_gpus(&self.uuids);
-        if let Some((id, _)) = &self.claim {
-            let all = [enclosing_leases(scope.env()), vec![id.clone()]].concat();
+        if let Some(claim) = &self.claim {
+            let mut leases = enclosing_leases(scope.env());
+            leases.push(claim.id.clone());
             scope
                 .environment
                 .variables
-                .set(LEASES_VARIABLE, all.join(","));
+                .set(LEASES_VARIABLE, leases.join(","));
         }
         scope
     }
 
-    /// Whether others wait for the GPUs when this ends.
+    /// Whether other runs may get the GPUs when this lease ends.
     pub fn holds_host_gpus(&self) -> bool {
         self.claim.is_some()
     }
 
-    /// After each step.
-    pub fn track_leftovers(&mut self, step: &Context) {
+    /// Notes after each attempt what must be ended before others get the GPUs.
+    pub fn track_leftovers(&mut self, step: &Context, executor: &Executor) {
         if !self.holds_host_gpus() {
             return;
         }
@@ -151,18 +180,20 @@ impl Lease {
             self.steps_with_leftovers.push(step.owner.clone());
         }
 
-        // A gate's lease outlasts its container, and a step's does not.
-        if self.is_for_a_step
-            && let Some(container) = &step.scope.environment.container
-        {
-            container.end_processes(Some(step.mark), step.scope.env(), step.owner);
+        // A gate's lease outlasts the executor and all in it. A step's lease does not.
+        if self.holder == Holder::Step {
+            executor.end_attempt(step);
         }
     }
 
-    /// For work that could not be ended: the GPUs are then free only once that has gone.
+    /// For work that could not be ended: the GPUs are then free only once that work has gone.
     pub fn abandon(&mut self) {
-        if let Some((_, files)) = self.claim.take() {
-            files.disown();
+        if let Some(claim) = self.claim.take() {
+            debug!(
+                "the claim {} stays until its processes have ended",
+                claim.id
+            );
+            claim.disown();
         }
     }
 }
@@ -173,51 +204,64 @@ impl Drop for Lease {
         for step in &self.steps_with_leftovers {
             has_ended_all &= step.end();
         }
+
         if !has_ended_all {
             self.abandon();
-        }
-        if let Some((_, files)) = &self.claim {
-            files.remove();
+        } else if let Some(claim) = &self.claim {
+            debug!("releasing the claim {}", claim.id);
+            claim.remove();
         }
     }
 }
 
 impl LeaseRequest<'_> {
     fn claim(&self, scope: &Scope, pool: Vec<String>, count: usize) -> Claim {
+        let checkout = files::slashed(scope.root());
+        let mut holder = format!("{} in {checkout} (process {})", self.label, own_id());
+
         let user = ["USER", "USERNAME", "LOGNAME"]
             .iter()
             .find_map(|name| scope.env().text(name));
-        let whose = user.map(|user| format!("{user}'s ")).unwrap_or_default();
+        if let Some(user) = user {
+            holder = format!("{user}'s {holder}");
+        }
+
         Claim {
-            version: VERSION,
             id: String::new(),
-            holder: format!(
-                "{whose}{} in {} (process {})",
-                self.label,
-                files::slashed(scope.root()),
-                own_id()
-            ),
-            checkout: files::slashed(scope.root()),
+            holder,
+            checkout,
             pool,
             count,
             granted: Vec::new(),
             enclosing: enclosing_leases(scope.env()),
             processes: self.run.processes.started_from_now(),
-            container: self.container.map(str::to_owned),
+            container: self.executor.name_in_claims().map(str::to_owned),
         }
+    }
+
+    /// Grants the claim its GPUs if, under the queue's lock, its turn has come.
+    fn try_grant(&self, queue: &Queue, claim: &mut Claim) -> io::Result<bool> {
+        let locked = queue.lock(self.cancel)?;
+        let Turn::Take(uuids) = claim.turn(&locked.remove_dead_claims()?) else {
+            return Ok(false);
+        };
+
+        claim.granted = uuids;
+        claim.processes = self.run.processes.started_from_now();
+        locked.write(claim)?;
+        Ok(true)
     }
 }
 
-fn describe(ahead: &[&Claim]) -> String {
-    let (waiting, holding): (Vec<&Claim>, Vec<&Claim>) =
-        ahead.iter().partition(|claim| claim.granted.is_empty());
-    let mut parts = Vec::from_iter(
-        holding
-            .iter()
-            .map(|claim| format!("{} holds {}", claim.holder, claim.granted.len())),
-    );
-    if let Some(first) = waiting.first() {
+fn waiting_message(label: &Label, own: &Claim, ahead: &[&Claim]) -> String {
+    let mut parts = Vec::new();
+    for claim in ahead.iter().filter(|claim| !claim.is_waiting()) {
+        parts.push(format!("{} holds {}", claim.holder, claim.granted.len()));
+    }
+    if let Some(first) = ahead.iter().find(|claim| claim.is_waiting()) {
         parts.push(format!("{} is next", first.holder));
     }
-    parts.join(", ")
+
+    let wanted = GpuCount::Exactly(own.count);
+    format!("{label} waits for {wanted}: {}", parts.join(", "))
 }

@@ -1,23 +1,34 @@
 //! The claims of all users of the host, in one folder that anybody may write to.
 //!
-//! A claim is `ID.json`, beside `ID.lock`, which its runner and that one's guardian hold. When neither does and
-//! none of its processes is left, whoever sees that removes it. Only the holder of `queue` adds or changes a claim.
+//! A claim is `ID.json`, beside `ID.lock`, which the runner and its guardian hold. When neither
+//! does and none of the claim's processes is left, whoever sees that removes the claim. Only the
+//! holder of the lock `queue` adds or changes a claim.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::claim::{Claim, VERSION};
 use gates_host::Os;
 use gates_host::cancel::{CancelToken, TICK};
 use gates_host::env::Env;
 use gates_host::files::{self, At};
-use gates_host::store;
+use gates_host::store::{self, Format, FormatError};
+use tracing::{debug, trace};
+
+use super::claim::Claim;
 
 pub(super) const FOLDER_VARIABLE: &str = "GATES_GPU_LEASES";
 const QUEUE_LOCK: &str = "queue";
+const CLAIM_FORMAT: Format = Format::with_version_field(1);
+/// Far more than any claim has. Any user can put a file of any size into the folder.
+const MOST_CLAIM_BYTES: u64 = 1 << 20;
+/// A waiter that has shown no life for this long counts as suspended.
 const LONGEST_SILENCE: Duration = Duration::from_secs(10);
+
+#[derive(Debug, thiserror::Error)]
+#[error("{} is the lease of a newer xtask", files::slashed(.0))]
+struct NewerClaim(PathBuf);
 
 pub(super) struct Queue {
     folder: PathBuf,
@@ -29,23 +40,16 @@ pub(super) struct LockedQueue<'a> {
     _lock: File,
 }
 
+/// The files of one of this process's own claims.
 pub(super) struct ClaimFiles {
+    pub id: String,
     pub lock_path: PathBuf,
     lock: File,
 }
 
 impl Queue {
-    /// Not under TMPDIR or GATES_HOME, which differ from user to user.
     pub fn open(env: &Env) -> io::Result<Queue> {
-        let folder = match (env.get(FOLDER_VARIABLE), Os::HERE) {
-            (Some(named), _) => std::path::absolute(env.expand_home(named.as_ref()))?,
-            (None, Os::Linux) => "/tmp/xtask-gpus".into(),
-            (None, Os::Windows) => {
-                Path::new(env.get("ProgramData").unwrap_or("C:/ProgramData".as_ref()))
-                    .join("xtask-gpus")
-            }
-        };
-
+        let folder = queue_folder(env)?;
         if !folder.exists() {
             create_shared_folder(&folder)?;
         }
@@ -71,13 +75,18 @@ impl Queue {
         })
     }
 
-    /// Of all claims, living or not, in their order.
+    /// The ids of all claims, living or not, in their order.
     fn ids(&self) -> io::Result<Vec<String>> {
-        let names = files::list(&self.folder)?
-            .into_iter()
-            .filter_map(|entry| entry.file_name().into_string().ok());
-        let ids = names.filter_map(|name| name.strip_suffix(".lock").map(str::to_owned));
-        Ok(ids.filter(|id| place_of(id).is_some()).collect())
+        let mut ids = Vec::new();
+        for entry in files::list(&self.folder)? {
+            if let Some(name) = entry.file_name().to_str()
+                && let Some(id) = name.strip_suffix(".lock")
+                && place_of(id).is_some()
+            {
+                ids.push(id.to_owned());
+            }
+        }
+        Ok(ids)
     }
 
     /// The claims that count, in their order. Without the queue's lock, this is only a hint.
@@ -85,15 +94,17 @@ impl Queue {
         self.sort_out(|_| {})
     }
 
+    /// Returns the living claims, and calls `on_dead` with the lock file of each dead one.
     fn sort_out(&self, on_dead: impl Fn(&Path)) -> io::Result<Vec<Claim>> {
         let mut claims = Vec::new();
         for id in self.ids()? {
             let lock_path = self.folder.join(format!("{id}.lock"));
             let is_held = is_held(&lock_path)?;
+
             match read_claim(&lock_path.with_extension("json")) {
-                Ok(claim) if is_held && claim.granted.is_empty() && is_suspended(&lock_path) => {}
+                Ok(claim) if is_held && claim.is_waiting() && is_suspended(&lock_path) => {}
                 Ok(claim) if is_held || has_processes(&claim) => claims.push(claim),
-                // Going on without it could share its GPUs.
+                // Ignoring a live claim could give its GPUs away.
                 Err(error) if is_held && !files::is_missing(&error) => return Err(error),
                 _ if is_held => {}
                 _ => on_dead(&lock_path),
@@ -103,7 +114,20 @@ impl Queue {
     }
 }
 
-/// It appears by rename, so that no other user meets it before it is open to all.
+/// Not under TMPDIR or GATES_HOME, which differ from user to user.
+fn queue_folder(env: &Env) -> io::Result<PathBuf> {
+    if let Some(named) = env.get(FOLDER_VARIABLE) {
+        return std::path::absolute(env.expand_home(named.as_ref()));
+    }
+
+    let parent = match Os::HERE {
+        Os::Linux => "/tmp".as_ref(),
+        Os::Windows => env.get("ProgramData").unwrap_or("C:/ProgramData".as_ref()),
+    };
+    Ok(Path::new(parent).join("xtask-gpus"))
+}
+
+/// The folder appears by rename, so that no other user meets it before it is open to all.
 fn create_shared_folder(folder: &Path) -> io::Result<()> {
     let prepared = folder.with_added_extension(format!("{:016x}", gates_host::random()));
     files::create_dir_all(&prepared)?;
@@ -119,7 +143,8 @@ fn create_shared_folder(folder: &Path) -> io::Result<()> {
     if folder.is_dir() { Ok(()) } else { placed }
 }
 
-/// Whatever the umask is. It never follows a link that somebody has put in its place.
+/// Creates a file that all users can read, whatever the umask is. This never follows a link that
+/// somebody has put in the file's place.
 fn create_readable(path: &Path) -> io::Result<File> {
     let file = File::create_new(path).at("create", path)?;
     files::set_mode(&file, 0o644).at("set the mode of", path)?;
@@ -129,35 +154,40 @@ fn create_readable(path: &Path) -> io::Result<File> {
 impl LockedQueue<'_> {
     /// Gives the claim its id, which is after all others.
     pub fn join(&self, claim: &mut Claim) -> io::Result<ClaimFiles> {
-        let last = self
-            .queue
-            .ids()?
-            .iter()
-            .filter_map(|id| place_of(id))
-            .max()
-            .unwrap_or(0);
+        let ids = self.queue.ids()?;
+        let last = ids.iter().filter_map(|id| place_of(id)).max().unwrap_or(0);
         claim.id = format!("{:010}-{:016x}", u64::from(last) + 1, gates_host::random());
+
         let lock_path = self.queue.folder.join(format!("{}.lock", claim.id));
         let lock = create_readable(&lock_path)?;
         lock.lock_shared().at("lock", &lock_path)?;
+
         self.write(claim)?;
-        Ok(ClaimFiles { lock_path, lock })
+        Ok(ClaimFiles {
+            id: claim.id.clone(),
+            lock_path,
+            lock,
+        })
     }
 
     pub fn write(&self, claim: &Claim) -> io::Result<()> {
         let path = self.queue.folder.join(format!("{}.json", claim.id));
         files::remove(&path)?;
         create_readable(&path)?
-            .write_all(&serde_json::to_vec(claim)?)
+            .write_all(&CLAIM_FORMAT.encode(claim)?)
             .at("write", &path)
     }
 
-    /// Returns the others, in their order.
+    /// Returns the living claims, in their order.
     pub fn remove_dead_claims(&self) -> io::Result<Vec<Claim>> {
-        self.queue.sort_out(remove_claim)
+        self.queue.sort_out(|lock_path| {
+            debug!("removing the dead claim {}", lock_path.display());
+            remove_claim(lock_path);
+        })
     }
 }
 
+/// The place in the queue, with which an id starts.
 fn place_of(id: &str) -> Option<u32> {
     id.split_once('-')?.0.parse().ok()
 }
@@ -177,50 +207,66 @@ fn is_held(lock_path: &Path) -> io::Result<bool> {
 
 /// A waiter that was stopped with Ctrl-Z keeps its place, and holds nobody up meanwhile.
 fn is_suspended(lock_path: &Path) -> bool {
-    let last_seen = lock_path.metadata().and_then(|meta| meta.modified());
-    last_seen.is_ok_and(|time| {
-        time.elapsed()
-            .is_ok_and(|silence| silence > LONGEST_SILENCE)
-    })
+    let Ok(last_seen) = lock_path.metadata().and_then(|meta| meta.modified()) else {
+        return false;
+    };
+
+    last_seen
+        .elapsed()
+        .is_ok_and(|silence| silence > LONGEST_SILENCE)
 }
 
 fn read_claim(path: &Path) -> io::Result<Claim> {
-    let claim: Claim = serde_json::from_reader(io::BufReader::new(files::open_regular(path)?))
-        .map_err(io::Error::other)
-        .at("read", path)?;
-    if claim.version > VERSION {
-        return Err(io::Error::other(format!(
-            "{} is the lease of a newer xtask",
-            files::slashed(path)
-        )));
-    }
-    Ok(claim)
+    let mut bytes = Vec::new();
+    let mut file = files::open_regular(path)?.take(MOST_CLAIM_BYTES);
+    file.read_to_end(&mut bytes).at("read", path)?;
+
+    let claim = match CLAIM_FORMAT.decode(&bytes) {
+        Err(FormatError::OtherVersion { found, expected }) if found > expected => {
+            return Err(io::Error::other(NewerClaim(path.to_owned())));
+        }
+        // An older claim has the same fields, or fewer.
+        Err(FormatError::OtherVersion { .. }) => serde_json::from_slice(&bytes).map_err(Into::into),
+        other => other,
+    };
+    claim.map_err(io::Error::from).at("read", path)
 }
 
 fn has_processes(claim: &Claim) -> bool {
-    !claim.granted.is_empty() && claim.processes.any_remains(claim.container.as_deref())
+    !claim.is_waiting() && claim.processes.any_remains(claim.container.as_deref())
 }
 
-/// Windows lets only its owner do that, and others then pass over it each time.
+/// Windows lets only a claim's owner remove it. Others then pass over the dead claim each time.
 fn remove_claim(lock_path: &Path) {
     for path in [&lock_path.with_extension("json"), lock_path] {
-        if !path.is_dir() {
-            let _ = files::remove(path);
+        if !path.is_dir()
+            && let Err(error) = files::remove(path)
+        {
+            debug!("a dead claim stays: {error}");
         }
     }
 }
 
 impl ClaimFiles {
+    /// Tells other waiters that this one is not suspended. If that fails, they may pass it.
     pub fn show_life(&self) {
-        let _ = self.lock.set_modified(SystemTime::now());
+        if let Err(error) = self.lock.set_modified(SystemTime::now()) {
+            trace!("the claim {} may seem suspended: {error}", self.id);
+        }
     }
 
     pub fn remove(&self) {
         remove_claim(&self.lock_path);
     }
 
-    /// Leaves the claim to end with its processes. The guardian cannot let go of the lock, so that is replaced.
+    /// Leaves the claim to end with its processes. The guardian cannot let go of the lock, so the
+    /// lock's file is replaced.
     pub fn disown(&self) {
-        let _ = files::write_atomic(&self.lock_path, b"");
+        if let Err(error) = files::write_atomic(&self.lock_path, b"") {
+            debug!(
+                "the claim {} lasts as long as the guardian: {error}",
+                self.id
+            );
+        }
     }
 }

@@ -1,22 +1,97 @@
 //! One attempt at a step: its lease, its events, its action and its capture.
 
-use super::StepRunner;
-use crate::actions;
-use crate::attempt::{Attempt, AttemptResult};
-use crate::cause;
-use crate::gpus::{Lease, LeaseRequest};
-use crate::state::Run;
-use crate::test_reports::TestReports;
+use std::time::Duration;
+
 use gates_config::Step;
-use gates_config::eval::{Capture, Container, EmptyValue, Scope};
+use gates_config::eval::{EvalError, Scope};
+use gates_exec::container::Container;
 use gates_exec::events::{Cause, Event, Outcome, StepId, StepKind};
-use gates_exec::step::ContainerCommands;
-use gates_exec::step::{Context, Failure, StepReport, captured_text};
-use gates_host::cancel::{CancelToken, Stop};
-use gates_host::{clock, files};
+use gates_exec::step::{Context, Failure, StepReport};
+use gates_host::cancel::CancelToken;
+use gates_host::clock;
+
+use super::StepRunner;
+use super::missing_folders::MissingFolders;
+use crate::attempt::{Attempt, AttemptResult};
+use crate::gpus::{Holder, Lease, LeaseRequest};
+use crate::test_reports::TestReports;
+use crate::timeout::Timeout;
+use crate::{actions, cause};
+
+/// A step whose keys have been evaluated.
+struct EnteredStep {
+    scope: Scope,
+    timeout: Option<Duration>,
+}
+
+/// An attempt whose start has been reported.
+struct StartedAttempt {
+    id: StepId,
+    phase: StepKind,
+    command: String,
+    /// On the `clock`.
+    since: Duration,
+    timeout: Option<Timeout>,
+}
 
 impl StepRunner<'_> {
-    /// The wait counts towards the gate's timeout, and not towards the step's.
+    /// Makes one attempt. `number` counts from 1, and `outside` is the scope around the step.
+    pub(super) fn attempt(
+        &mut self,
+        outside: &Scope,
+        step: &Step,
+        phase: StepKind,
+        number: u32,
+        tests: &mut TestReports,
+    ) -> Result<(), Cause> {
+        let mut lease = self.lease_for(outside, step, phase)?;
+        let outside = match &lease {
+            Some(lease) => &lease.applied_to(outside),
+            None => outside,
+        };
+
+        let EnteredStep { scope, timeout } = match enter(outside, step) {
+            Ok(entered) => entered,
+            Err(error) => return self.could_not_evaluate(outside, step, phase, error),
+        };
+        let description = scope.describe(step);
+        if let Some(error) = description.errors.into_iter().find(|error| error.pending) {
+            return self.could_not_evaluate(&scope, step, phase, error);
+        }
+
+        let command = description.command;
+        let limit = self.limit(timeout);
+        if self.must_stop() {
+            return Err(Cause {
+                phase,
+                command,
+                ..self.cause_of_stop(&scope, step, &limit)
+            });
+        }
+
+        let _missing_folders = if self.mode.is_cleanup() {
+            Some(MissingFolders::create(scope.dir(), &self.run.events))
+        } else {
+            None
+        };
+
+        let started = StartedAttempt {
+            id: self.next_step_id(),
+            phase,
+            command,
+            since: clock::now(),
+            timeout: limit.timeout,
+        };
+        self.announce_start(&started, step, description.name, number);
+
+        let id = started.id.clone();
+        let ended = self.perform(&scope, step, id, limit.cancel, lease.as_mut(), tests);
+        drop(lease);
+        self.conclude(&scope, step, started, ended)
+    }
+
+    /// Waits for the step's own GPUs. The wait counts towards the gate's timeout, and not towards
+    /// the step's.
     fn lease_for(
         &mut self,
         scope: &Scope,
@@ -29,122 +104,49 @@ impl StepRunner<'_> {
             Err(error) => return Err(self.failure_outside_steps(scope, &step.span, error.into())),
         };
 
-        let (cancel, timeout) = self.mode.token(self.run, None);
-        let container = scope
-            .environment
-            .container
-            .as_ref()
-            .map(|container| container.name.as_str());
+        let limit = self.limit(None);
         let request = LeaseRequest {
             run: self.run,
             label: &self.label,
-            container,
-            cancel: &cancel,
-            is_for_a_step: true,
+            executor: &self.executor,
+            cancel: &limit.cancel,
+            holder: Holder::Step,
         };
+
         match Lease::take(request, scope, count) {
             Ok(lease) => Ok(Some(lease)),
             Err(failure) => Err(Cause {
                 phase,
                 command: scope.describe(step).command,
-                ..self.cause(scope, &step.span, failure, timeout)
+                ..self.cause(scope, &step.span, failure, limit.timeout)
             }),
         }
     }
 
-    pub(super) fn attempt(
-        &mut self,
-        outside: &Scope,
-        step: &Step,
-        phase: StepKind,
-        attempt: u32,
-        tests: &mut TestReports,
-    ) -> Result<(), Cause> {
-        let mut lease = self.lease_for(outside, step, phase)?;
-        let outside = &lease
-            .as_ref()
-            .map_or_else(|| outside.clone(), |lease| lease.applied_to(outside));
-        let entered = outside.enter(step.settings());
-        let (step_timeout, scope) =
-            match entered.and_then(|scope| Ok((scope.duration(step.timeout.as_ref())?, scope))) {
-                Ok(prepared) => prepared,
-                Err(error) => return self.could_not_evaluate(outside, step, phase, error),
-            };
-
-        let description = scope.describe(step);
-        if let Some(error) = description.errors.into_iter().find(|error| error.pending) {
-            return self.could_not_evaluate(&scope, step, phase, error);
-        }
-
-        let command = description.command;
-        let (cancel, timeout) = self.mode.token(self.run, step_timeout);
-        if self.must_stop() {
-            let why = cancel.check().err().unwrap_or(Stop::Cancelled);
-            return Err(Cause {
-                phase,
-                command,
-                ..self.cause(&scope, &step.span, why.into(), timeout)
-            });
-        }
-
-        let _made_folders = if self.mode.is_cleanup() {
-            Some(MadeFolders::up_to(&scope, self.run))
-        } else {
-            None
-        };
-
-        let started = clock::now();
+    fn next_step_id(&mut self) -> StepId {
         self.attempts += 1;
-        let id = StepId {
+        StepId {
             label: self.label.clone(),
             step: self.attempts,
-        };
-        self.log().line(&format!("$ {command}"));
-        let name = description.name;
+        }
+    }
+
+    fn announce_start(
+        &mut self,
+        started: &StartedAttempt,
+        step: &Step,
+        name: Option<String>,
+        number: u32,
+    ) {
+        self.log().line(&format!("$ {}", started.command));
         self.run.events.send(Event::StepStarted {
-            id: id.clone(),
-            phase,
-            attempt,
+            id: started.id.clone(),
+            phase: started.phase,
+            attempt: number,
             name,
-            command: command.clone(),
+            command: started.command.clone(),
             interactive: step.is_interactive,
         });
-
-        let AttemptResult {
-            result,
-            captured,
-            tail,
-            scan,
-            peak_memory,
-        } = self.perform(&scope, step, id.clone(), cancel, lease.as_mut(), tests);
-        drop(lease);
-        let result = result.and_then(|report| self.take_report(&scope, step, report, captured));
-        let warnings = scan.warnings();
-        let failed = result.err().map(|failure| {
-            let excerpt = Box::new(scan.into_excerpt(&tail));
-            let mut cause = Cause {
-                phase,
-                command,
-                excerpt,
-                ..self.cause(&scope, &step.span, failure, timeout)
-            };
-            cause::add_output(&mut cause, &tail);
-            cause
-        });
-        self.log_end(failed.as_ref(), &tail);
-        self.run.events.send(Event::StepFinished {
-            id,
-            outcome: failed
-                .as_ref()
-                .map_or(Outcome::Passed, |cause| cause.outcome),
-            ms: clock::ms_since(started),
-            exit_code: failed.as_ref().map_or(Some(0), |cause| cause.exit_code),
-            reason: failed.as_ref().map(|cause| cause.reason.clone()),
-            excerpt: failed.as_ref().map(|cause| cause.excerpt.clone()),
-            warnings,
-            peak_memory,
-        });
-        failed.map_or(Ok(()), Err)
     }
 
     fn perform(
@@ -156,66 +158,115 @@ impl StepRunner<'_> {
         own_lease: Option<&mut Lease>,
         tests: &mut TestReports,
     ) -> AttemptResult<StepReport> {
-        let container = match self.container_for(scope, step) {
+        let own_container = match self.container_of_action(scope, step) {
             Ok(container) => container,
             Err(failure) => return AttemptResult::not_started(failure),
         };
 
+        let log = self.log();
         let attempt = Attempt {
+            executor: &self.executor,
             captures_output: step.capture.is_some(),
             is_interactive: step.is_interactive,
-            own_container: container.as_ref(),
-            ..Attempt::new(self.run, id, scope, self.log(), cancel)
+            own_container: own_container.as_ref(),
+            ..Attempt::new(self.run, id, scope, log, cancel)
         };
-        let container_may_be_down = self.last_attempt_failed || self.mode.is_cleanup();
+
+        // A step's lease inside its gate's has no claim, so the gate's answers for the step.
         let lease = own_lease
             .filter(|lease| lease.holds_host_gpus())
             .or(self.gate_lease.as_mut());
+
         let ended = attempt.perform(|context| {
-            if container_may_be_down && let Some(container) = &scope.environment.container {
-                container.revive(context)?;
+            if self.last_attempt_failed || self.mode.is_cleanup() {
+                self.executor.revive(context)?;
             }
 
             let context = &mut Context {
                 env: context.env.clone(),
                 ..*context
             };
-            let _wrappers = self
-                .launcher
-                .as_ref()
-                .and_then(|launcher| launcher.put_wrappers_on_path(context));
-            let act = || actions::perform(context, &step.action, self.pre_commit);
+            let launcher = self.launcher.as_ref();
+            let _wrappers = launcher.and_then(|launcher| launcher.put_wrappers_on_path(context));
+
+            let act = || actions::perform(context, &self.executor, &step.action, self.pre_commit);
             let result = match &step.tests {
                 Some(globs) => tests.around(context, globs, act),
                 None => act(),
             };
 
             if let Some(lease) = lease {
-                lease.track_leftovers(context);
+                lease.track_leftovers(context, &self.executor);
             }
-
-            let report = result?;
-            self.run.leftovers.note(&self.label, context.owner);
-            Ok(report)
+            if result.is_ok() {
+                self.run.leftovers.note(&self.label, context.owner);
+            }
+            result
         });
+
         self.last_attempt_failed = ended.result.is_err();
-        if let Some(container) = &container {
+        if let Some(container) = &own_container {
             self.run.remove_container(container, scope.env());
         }
         ended
     }
 
-    /// A container that an action creates is in the journal before it exists.
-    fn container_for(&self, scope: &Scope, step: &Step) -> Result<Option<Container>, Failure> {
+    /// Names the container that the step's action creates, and journals it before it exists.
+    fn container_of_action(
+        &self,
+        scope: &Scope,
+        step: &Step,
+    ) -> Result<Option<Container>, Failure> {
         if !step.action.creates_container() {
             return Ok(None);
         }
 
-        let container = self.name_container(scope)?;
-        self.run
-            .journal
-            .register_container(&self.label, &container)?;
+        let container = Container::with_new_name(scope, self.run.id)?;
+        let journal = &self.run.journal;
+        journal.register_container(&self.label, &container)?;
         Ok(Some(container))
+    }
+
+    /// Keeps what the attempt captured, and reports how it ended.
+    fn conclude(
+        &mut self,
+        scope: &Scope,
+        step: &Step,
+        started: StartedAttempt,
+        ended: AttemptResult<StepReport>,
+    ) -> Result<(), Cause> {
+        let warnings = ended.scan.warnings();
+        let result = ended
+            .result
+            .and_then(|report| self.take_report(scope, step, report, &ended.captured));
+
+        let result = result.map_err(|failure| {
+            let mut cause = self.cause(scope, &step.span, failure, started.timeout);
+            cause.phase = started.phase;
+            cause.command = started.command;
+            *cause.excerpt = ended.scan.into_excerpt(&ended.tail);
+            cause::add_output(&mut cause, &ended.tail);
+            cause
+        });
+
+        let failed = result.as_ref().err();
+        self.log_end(failed, &ended.tail);
+
+        let (outcome, exit_code) = match failed {
+            Some(cause) => (cause.outcome, cause.exit_code),
+            None => (Outcome::Passed, Some(0)),
+        };
+        self.run.events.send(Event::StepFinished {
+            id: started.id,
+            outcome,
+            ms: clock::ms_since(started.since),
+            exit_code,
+            reason: failed.map(|cause| cause.reason.clone()),
+            excerpt: failed.map(|cause| cause.excerpt.clone()),
+            warnings,
+            peak_memory: ended.peak_memory,
+        });
+        result
     }
 
     fn take_report(
@@ -223,22 +274,20 @@ impl StepRunner<'_> {
         scope: &Scope,
         step: &Step,
         report: StepReport,
-        output: Vec<u8>,
+        output: &[u8],
     ) -> Result<(), Failure> {
-        // What was typed is in no key.
+        // What the user typed in an interactive step is in no key.
         self.partial |= report.partial || step.is_interactive;
-        let Some(name) = &step.capture else {
-            return Ok(());
-        };
 
-        let text = captured_text(&output)?.trim().to_owned();
-        let empty_value = empty_value_in_output(&text, scope, report.args_with_empty_value);
-        self.keep_capture(scope, name, Capture { text, empty_value });
-        Ok(())
+        match &step.capture {
+            Some(name) => self.capture_output(scope, name, output, report),
+            None => Ok(()),
+        }
     }
 
     fn log_end(&mut self, failed: Option<&Cause>, tail: &[u8]) {
-        if tail.last().is_some_and(|&byte| byte != b'\n') {
+        let has_open_line = tail.last().is_some_and(|&byte| byte != b'\n');
+        if has_open_line {
             self.log().line("");
         }
         if let Some(cause) = failed {
@@ -247,66 +296,8 @@ impl StepRunner<'_> {
     }
 }
 
-/// If a step's output repeats an argument, a variable or a folder in which a value came out empty, as that of
-/// `echo work/{{ git.tag }}` does, `rm` must refuse the capture too.
-fn empty_value_in_output(
-    output: &str,
-    scope: &Scope,
-    mut given: Vec<(String, EmptyValue)>,
-) -> Option<EmptyValue> {
-    given.extend(
-        scope
-            .environment
-            .empty_in_dir
-            .clone()
-            .map(|value| (files::slashed(scope.dir()), value)),
-    );
-    for name in &scope.environment.declared {
-        if let (Some(text), Some(value)) = (
-            scope.env().text(name),
-            scope.environment.empty_in_variable(name),
-        ) {
-            given.push((text.to_owned(), value));
-        }
-    }
-
-    let is_repeated = |text: &str| match text.trim().trim_start_matches("./").trim_end_matches('/')
-    {
-        "" => output.ends_with('/') || output.contains("//"),
-        text => output.contains(text),
-    };
-
-    given
-        .into_iter()
-        .find(|(text, _)| is_repeated(text))
-        .map(|(_, value)| value)
-}
-
-/// A cleanup step runs even where its folder was never made, or the checkout has been deleted. The folder
-/// is made in its real place, so that relative paths keep their meaning, and goes again if it stays empty.
-struct MadeFolders(Vec<std::path::PathBuf>);
-
-impl MadeFolders {
-    fn up_to(scope: &Scope, run: &Run) -> MadeFolders {
-        let missing = scope
-            .dir()
-            .ancestors()
-            .take_while(|folder| folder.symlink_metadata().is_err());
-        let made = MadeFolders(missing.map(ToOwned::to_owned).collect());
-        if !made.0.is_empty() && files::create_dir_all(scope.dir()).is_ok() {
-            let dir = files::slashed(scope.dir());
-            run.events.warn(format!(
-                "{dir} does not exist, so this cleanup step runs in an empty folder"
-            ));
-        }
-        made
-    }
-}
-
-impl Drop for MadeFolders {
-    fn drop(&mut self) {
-        for folder in &self.0 {
-            let _ = std::fs::remove_dir(folder);
-        }
-    }
+fn enter(outside: &Scope, step: &Step) -> Result<EnteredStep, EvalError> {
+    let scope = outside.enter(step.settings())?;
+    let timeout = scope.duration(step.timeout.as_ref())?;
+    Ok(EnteredStep { scope, timeout })
 }

@@ -1,18 +1,20 @@
 //! The runner's own work, which gets a log and a context as a step does.
 
-use super::StepRunner;
-use crate::attempt::Attempt;
+use std::time::Duration;
+
 use gates_config::eval::Scope;
 use gates_exec::events::{StepId, Work};
 use gates_exec::step::{Context, Failure};
 use gates_host::cancel::CancelToken;
-use std::time::Duration;
+
+use super::StepRunner;
+use crate::attempt::Attempt;
 
 /// For the runner's own work that a cancel does not stop.
 const OWN_CLEANUP_TIMEOUT: Duration = Duration::from_secs(120);
 
 impl StepRunner<'_> {
-    /// Work of the runner's own, such as an install. Its output is that of step 0.
+    /// Does work of the runner's own, such as an install, on the host. Its output is step 0's.
     pub fn internal_step<T>(
         &mut self,
         what: Work,
@@ -29,12 +31,8 @@ impl StepRunner<'_> {
         scope: &Scope,
         work: impl FnOnce(&Context) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        self.run_internal(
-            what,
-            scope,
-            CancelToken::default().with_timeout(OWN_CLEANUP_TIMEOUT),
-            work,
-        )
+        let cancel = CancelToken::default().with_timeout(OWN_CLEANUP_TIMEOUT);
+        self.run_internal(what, scope, cancel, work)
     }
 
     fn run_internal<T>(
@@ -49,6 +47,7 @@ impl StepRunner<'_> {
             step: 0,
         };
         let attempt = Attempt::new(self.run, id, scope, self.log(), cancel);
+
         self.run
             .events
             .span(Some(&self.label), what, || attempt.perform(work).result)

@@ -1,4 +1,4 @@
-//! Turning a cmd script into a batch file that stops at a failing line, for which cmd has no setting.
+//! Turning a cmd script into a batch file that stops at a failing line. cmd has no such setting.
 
 use super::batch_syntax::{
     closes_block, commands_of, end_of_branch, first_word, has_name_outside_ascii, has_open_quote,
@@ -6,13 +6,14 @@ use super::batch_syntax::{
     start_of_remark,
 };
 
-/// No space before it, which `echo` and `set` would keep.
+/// Appended to each command, with no space before it: `echo` and `set` would keep one.
 const CHECK: &str = "|| call :xtask_failed";
 const START: [&str; 2] = [
     "@echo off",
     r#""%SystemRoot%\System32\chcp.com" 65001 >nul"#,
 ];
-/// Some commands fail without setting a code. `exit` without `/b` also leaves the user's subroutines.
+/// Some commands fail without setting a code. `exit` without `/b` also leaves the user's
+/// subroutines.
 const END: [&str; 4] = [
     "exit /b %errorlevel%",
     ":xtask_failed",
@@ -21,12 +22,22 @@ const END: [&str; 4] = [
 ];
 /// Names the file in which the script notes the number of each command that it starts.
 pub(super) const PROGRESS: &str = "XTASK_PROGRESS";
-/// They cannot fail, or do so in ordinary use, as `set X=` does if there is no X.
+/// These commands cannot fail, or fail in ordinary use, as `set X=` does if there is no X.
 const UNCHECKED: [&str; 6] = ["set", "setlocal", "endlocal", "goto", "exit", "shift"];
+
+/// Why a script that ended with code 0 has not passed.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum EndedEarly {
+    #[error("cmd did not run the script")]
+    NeverStarted,
+    #[error("the script ended early, at `{0}`; a batch file returns only after `call`")]
+    At(String),
+}
 
 pub(super) struct BatchFile {
     pub text: String,
-    /// The script's text outside ASCII. Variables reach cmd as they are, in whatever code page it reads files.
+    /// The script's text outside ASCII. Variables reach cmd as they are, whatever code page it
+    /// reads files in.
     pub variables: Vec<(String, String)>,
     commands: Vec<String>,
 }
@@ -39,6 +50,7 @@ impl BatchFile {
             variables: Vec::new(),
             commands: commands.clone(),
         };
+
         let mut is_in_list = false;
         let mut depth = 0;
         for (index, command) in commands.iter().enumerate() {
@@ -51,6 +63,7 @@ impl BatchFile {
                 .iter()
                 .find(|next| !runs_nothing(next));
             let is_judged_by_script = next.is_some_and(|next| reads_last_code(next, depth > 0));
+
             is_in_list &= !command.contains(')');
             let checked = if is_in_list || is_judged_by_script {
                 command.clone()
@@ -72,25 +85,24 @@ impl BatchFile {
         file
     }
 
-    /// After cmd has ended with code 0, and left `progress` in the file of [`PROGRESS`]. A batch file that is started
-    /// without `call` never returns, so the rest of the script may have been skipped in silence.
-    pub fn check_ending(&self, progress: &str) -> Result<(), String> {
+    /// Checks a script that ended with code 0, and left `progress` in the file of [`PROGRESS`]. A
+    /// batch file that is started without `call` never returns, so the rest of the script may have
+    /// been skipped in silence.
+    pub fn check_ending(&self, progress: &str) -> Result<(), EndedEarly> {
         let Ok(index) = progress.trim().parse::<usize>() else {
-            return Err("cmd did not run the script".to_owned());
+            return Err(EndedEarly::NeverStarted);
         };
-        match self.commands.get(index..) {
-            Some([last, skipped @ ..])
-                if !may_end_script(last) && !skipped.iter().all(|line| is_idle(line)) =>
-            {
-                Err(format!(
-                    "the script ended early, at `{}`; a batch file returns only after `call`",
-                    last.trim()
-                ))
-            }
-            _ => Ok(()),
+        let Some([last, skipped @ ..]) = self.commands.get(index..) else {
+            return Ok(());
+        };
+
+        if may_end_script(last) || skipped.iter().all(|line| is_idle(line)) {
+            return Ok(());
         }
+        Err(EndedEarly::At(last.trim().to_owned()))
     }
 
+    /// Appends text, with a variable in place of each run of characters outside ASCII.
     fn push_with_variables(&mut self, mut rest: &str) {
         while let Some(first) = rest.chars().next() {
             let length = match first {
@@ -153,7 +165,7 @@ fn needs_check(code: &str) -> bool {
     !(runs_nothing(code) || is_exempt || is_bracket_only || is_unfinished)
 }
 
-/// Of `%%`, `%1`, `%~dp0` as far as its `~`, or `%NAME%`, at the start of `text`.
+/// The length of `%%`, `%1`, `%~dp0` as far as its `~`, or `%NAME%`, at the start of `text`.
 fn length_of_reference(text: &str) -> usize {
     let rest = &text[1..];
     if rest.starts_with(|next: char| next.is_ascii_digit() || "%*~".contains(next)) {

@@ -1,0 +1,112 @@
+//! What a gate holds while its steps run: job slots, the compiler cache, GPUs and its executor.
+//!
+//! They are taken in that order, so no lease waits for job slots.
+
+use gates_config::Gate;
+use gates_config::eval::Scope;
+use gates_exec::events::Work;
+use gates_exec::executor::Executor;
+use gates_exec::step::Failure;
+use tracing::debug;
+
+use super::{GateOutcome, GateRun};
+use crate::artifacts;
+use crate::gpus::{Holder, Lease, LeaseRequest};
+
+impl GateRun<'_> {
+    /// Gives a gate that reads `jobs` its part of them.
+    pub(super) fn take_job_slots(&mut self) -> Result<(), Failure> {
+        let Some(reservation) = &mut self.job_slots else {
+            return Ok(());
+        };
+
+        let label = &self.job.label;
+        let total = self.scope.facts().jobs;
+        let jobs = reservation.take(total, &self.run.cancel, || {
+            let message = format!("{label} waits, since other gates have all the jobs");
+            self.run.events.info(message);
+        })?;
+
+        debug!("{label} gets {jobs} of {total} job slots");
+        self.scope = self.scope.with_facts(|facts| facts.jobs = jobs);
+        Ok(())
+    }
+
+    /// Runs the steps and the cleanup, with the compiler cache, the GPUs and the executor.
+    pub(super) fn run_with_resources(
+        &mut self,
+        gate: &Gate,
+        mut executor: Executor,
+    ) -> Result<GateOutcome, Failure> {
+        let outside = self.start_compiler_cache(gate, &executor);
+        let mut outside = self.lease_gpus(gate, &executor, outside)?;
+        artifacts::ask_inner_runs(self.run, self.index, &mut outside.environment.variables);
+
+        self.run.register_executor(&self.job.label, &executor)?;
+        let started = self.start_executor(gate, &mut executor, &outside);
+        self.steps.executor = executor;
+        let ending = started.and_then(|()| self.run_steps_and_cleanup(gate, &outside));
+
+        let executor = std::mem::take(&mut self.steps.executor);
+        let is_removed = self.run.remove_executor(&executor, self.scope.env());
+        if !is_removed && let Some(lease) = &mut self.steps.gate_lease {
+            lease.abandon();
+        }
+        ending
+    }
+
+    /// Returns the gate's scope with the compiler cache's variables.
+    fn start_compiler_cache(&mut self, gate: &Gate, executor: &Executor) -> Scope {
+        let caches = self.caches.of(self.job);
+        if !gate.only_checks() {
+            caches.start_compiler_cache(&mut self.steps);
+        }
+
+        // Any other executor wraps its own compilers when it starts.
+        if gate.wraps_compilers() && executor.uses_host_programs() {
+            self.steps.launcher = caches.launcher();
+        }
+
+        caches.with_compiler_cache(&self.scope)
+    }
+
+    /// Waits for the gate's GPUs, and returns `outside` with just those visible.
+    fn lease_gpus(
+        &mut self,
+        gate: &Gate,
+        executor: &Executor,
+        outside: Scope,
+    ) -> Result<Scope, Failure> {
+        let Some(count) = outside.before_gate(gate)?.gpu_count(gate.gpus.as_ref())? else {
+            return Ok(outside);
+        };
+
+        let request = LeaseRequest {
+            run: self.run,
+            label: &self.job.label,
+            executor,
+            cancel: &self.run.cancel,
+            holder: Holder::Gate,
+        };
+        let lease = Lease::take(request, &outside, count)?;
+        Ok(self.steps.gate_lease.insert(lease).applied_to(&outside))
+    }
+
+    fn start_executor(
+        &mut self,
+        gate: &Gate,
+        executor: &mut Executor,
+        outside: &Scope,
+    ) -> Result<(), Failure> {
+        if !executor.needs_setup() {
+            return Ok(());
+        }
+
+        let scope = outside.inside(gate)?;
+        let cache = self.caches.of(self.job).shared_compiler_cache();
+        self.steps
+            .internal_step(Work::Container, &scope, |context| {
+                executor.start(context, gate, cache)
+            })
+    }
+}
