@@ -341,10 +341,10 @@ fn a_container_gets_the_leased_gpus_in_its_engines_spelling() {
 #[ignore = "needs Docker and busybox-static"]
 fn a_lease_in_a_container_lasts_until_the_container_is_gone() {
     let first = "{ shell = 'sh', script = 'sleep 777 & echo $CUDA_VISIBLE_DEVICES > seen', gpus = 1 }, '! pidof sleep | grep \" \"'";
-    let project = contained(
-        "",
-        &format!("steps = [{first}, {{ run = 'touch started; /bin/sleep 777', gpus = 2 }}]"),
-    );
+
+    // One script, so that the client which makes the file is the one that stays.
+    let last = "{ shell = 'sh', script = 'touch started; exec /bin/sleep 777', gpus = 2 }";
+    let project = contained("", &format!("steps = [{first}, {last}]"));
 
     // There is no GPU to give, so this engine leaves that option out.
     let engine = "#!/bin/bash\nwords=(); while [ $# != 0 ]; do [ \"$1\" = --gpus ] && shift 2; words+=(\"$1\"); shift; done; exec docker \"${words[@]}\"\n";
