@@ -21,9 +21,6 @@ mod tests;
 mod words;
 
 use std::collections::BTreeSet;
-// Shim: tests.rs takes this from here.
-#[cfg(test)]
-use std::fs::File;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 

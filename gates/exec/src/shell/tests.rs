@@ -1,5 +1,6 @@
 //! Commands made of built-ins alone, in a folder that holds `work/keep` and `a.txt`.
 
+use std::fs::File;
 use std::sync::Arc;
 
 use gates_config::Action;
