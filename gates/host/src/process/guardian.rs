@@ -1,13 +1,15 @@
 //! Starting the guardian: a second process that ends what this one started, should this one die.
 //!
-//! The guardian reads what to watch from a pipe, one JSON line each. The pipe closes when this process dies.
+//! The guardian reads what to watch from a pipe, one JSON line each. The pipe closes when this
+//! process dies.
 
 use std::io::{self, BufRead, Write};
-use std::path::PathBuf;
-use std::process::Child;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
 use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
+use tracing::debug;
 
 use super::id::RunId;
 use crate::lock;
@@ -16,6 +18,10 @@ use crate::sys::process as sys;
 /// The hidden argument that makes the binary a guardian.
 pub const GUARDIAN_COMMAND: &str = "__guardian";
 
+#[derive(Debug, thiserror::Error)]
+#[error("cannot start the guardian process: {0}")]
+struct CannotStart(io::Error);
+
 /// Something that the guardian looks after.
 #[derive(Serialize, Deserialize)]
 pub enum Watched {
@@ -23,11 +29,12 @@ pub enum Watched {
     Processes(RunId),
     /// A run: its processes, and the cleanup that this file records.
     Journal(PathBuf),
-    /// A lock to share from now on, so that it is held until the guardian has finished.
+    /// A shared lock that the guardian takes too, so that it is held until cleanup has finished.
     SharedLock(PathBuf),
 }
 
-/// It starts only when it is first needed, so a run with nothing to do has none. Dropping it ends it.
+/// The runner's handle on the guardian. The guardian starts only when it is first needed, so a run
+/// with nothing to do has none. Dropping this ends it.
 #[derive(Default)]
 pub struct Guardian {
     /// Without one, there is no guardian.
@@ -38,7 +45,7 @@ pub struct Guardian {
 #[derive(Default)]
 struct GuardianState {
     process: Option<Child>,
-    /// What it has not been told of yet.
+    /// What the guardian has not been told of yet.
     unsent: Vec<Watched>,
 }
 
@@ -56,6 +63,7 @@ impl Guardian {
         sys::this_program().map(Guardian::new)
     }
 
+    /// The guardian hears of it at the next `ensure_started`.
     pub fn add(&self, watched: Watched) {
         lock(&self.state).unsent.push(watched);
     }
@@ -74,16 +82,19 @@ impl Guardian {
 
         for watched in state.unsent.drain(..) {
             let line = serde_json::to_string(&watched)? + "\n";
+
             // If somebody has killed the guardian, the journal is still there for the next run.
-            let _ = process
-                .stdin
-                .as_mut()
-                .map(|pipe| pipe.write_all(line.as_bytes()));
+            if let Some(pipe) = &mut process.stdin
+                && let Err(error) = pipe.write_all(line.as_bytes())
+            {
+                debug!("the guardian cannot be reached: {error}");
+            }
         }
         Ok(())
     }
 
-    /// In the guardian: what it is to watch, as it is told. This ends when the process that started it has died.
+    /// In the guardian: what to watch, as the runner tells it. This ends when the runner has died,
+    /// which may have cut its last line short.
     pub fn instructions() -> impl Iterator<Item = Watched> {
         let lines = io::stdin().lock().lines().map_while(Result::ok);
         lines.filter_map(|line| serde_json::from_str(&line).ok())
@@ -95,13 +106,15 @@ impl Guardian {
     }
 }
 
-fn start(program: &std::path::Path) -> io::Result<Child> {
-    let mut command = std::process::Command::new(program);
-    command.arg(GUARDIAN_COMMAND);
+fn start(program: &Path) -> io::Result<Child> {
+    debug!("starting the guardian, {}", program.display());
+
+    let mut command = Command::new(program);
     command
-        .stdin(std::process::Stdio::piped())
-        .stdout(std::process::Stdio::null())
-        .stderr(std::process::Stdio::null());
+        .arg(GUARDIAN_COMMAND)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
 
     // Windows cannot remove a folder in which a process stands.
     command.current_dir(program.ancestors().last().unwrap_or(program));
@@ -110,14 +123,16 @@ fn start(program: &std::path::Path) -> io::Result<Child> {
     command
         .env_remove("RUNNER_TRACKING_ID")
         .env("JENKINS_NODE_COOKIE", "dontKillMe");
-    sys::spawn_detached(command)
-        .map_err(|error| io::Error::other(format!("cannot start the guardian process: {error}")))
+
+    sys::spawn_detached(command).map_err(|error| io::Error::other(CannotStart(error)))
 }
 
 impl Drop for Guardian {
     fn drop(&mut self) {
-        if let Some(process) = &mut lock(&self.state).process {
-            let _ = process.kill().and_then(|()| process.wait());
+        if let Some(process) = &mut lock(&self.state).process
+            && let Err(error) = process.kill().and_then(|()| process.wait())
+        {
+            debug!("the guardian cannot be ended: {error}");
         }
     }
 }

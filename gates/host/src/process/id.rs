@@ -16,7 +16,8 @@ impl RunId {
     /// Undoes `Display`.
     pub fn parse(text: &str) -> Option<RunId> {
         let id = RunId(u64::from_str_radix(text, 16).ok()?);
-        (id.0 >> Self::BITS == 0 && id.to_string() == text).then_some(id)
+        let is_canonical = id.0 >> Self::BITS == 0 && id.to_string() == text;
+        is_canonical.then_some(id)
     }
 }
 
@@ -27,6 +28,7 @@ impl fmt::Display for RunId {
     }
 }
 
+/// How a process ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Code(i32),
@@ -38,13 +40,13 @@ impl Exit {
         self == Exit::Code(0)
     }
 
-    /// Whether it ended as a program does that Ctrl-C has interrupted.
+    /// Whether the program ended as one does that Ctrl-C has interrupted.
     pub(crate) fn is_by_ctrl_c(self) -> bool {
         const STATUS_CONTROL_C_EXIT: i32 = 0xC000_013A_u32 as i32;
         [130, STATUS_CONTROL_C_EXIT].contains(&self.code())
     }
 
-    /// As a shell would report it.
+    /// The exit code as a shell would report it.
     pub fn code(self) -> i32 {
         match self {
             Exit::Code(code) => code,

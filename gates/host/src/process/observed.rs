@@ -4,7 +4,7 @@
 pub struct Observed {
     /// In bytes; 0 where nothing was measured.
     pub peak_memory: u64,
-    /// The system has stopped one of them, since it tried to use the terminal from the background.
+    /// The system has stopped a process that tried to use the terminal from the background.
     pub waits_for_terminal: bool,
 }
 

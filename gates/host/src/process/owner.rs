@@ -5,21 +5,28 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use tracing::debug;
+
 use super::guardian::Guardian;
 use super::id::RunId;
 use super::observed::Observed;
-use crate::cancel::CancelToken;
+use crate::cancel::{CancelToken, TICK};
 use crate::sys::{observe, process as sys};
 use crate::{clock, lock};
 
-/// Time between the request to end and force. A CI cancel allows about 10 s in all, cleanup included.
+/// The time between the request to end and force. A CI cancel allows about 10 s in all, cleanup
+/// included.
 const GRACE: Duration = Duration::from_secs(2);
 /// A killed process may hang in a driver. Cleanup does not wait long for it.
 const WAIT_FOR_A_STEP: Duration = Duration::from_millis(2700);
-/// The end of a run does, and then reports it.
+/// The end of a run waits longer for a killed process, and then reports it.
 const WAIT_FOR_A_RUN: Duration = Duration::from_secs(7);
 /// Looking at all of a step's processes means reading a file for each process of the host.
 const BETWEEN_LOOKS: Duration = Duration::from_secs(1);
+
+#[derive(Debug, thiserror::Error)]
+#[error("its step has been ended")]
+struct OwnerEnded;
 
 /// Every process of one run.
 pub struct Processes {
@@ -33,14 +40,12 @@ pub struct Processes {
 impl Processes {
     /// With the id of a dead run, this takes over what that run left.
     pub fn new(run: RunId, guardian: Arc<Guardian>) -> Arc<Processes> {
-        let next_tree = AtomicU32::new(1);
-        let without_grace = AtomicBool::new(false);
         Arc::new(Processes {
             run,
             guardian,
-            next_tree,
+            next_tree: AtomicU32::new(1),
             trees: Mutex::default(),
-            without_grace,
+            without_grace: AtomicBool::new(false),
         })
     }
 
@@ -63,10 +68,10 @@ impl Processes {
 
     fn new_tree(&self) -> io::Result<Arc<sys::ProcessTree>> {
         self.guardian.ensure_started()?;
-        let tree = Arc::new(sys::ProcessTree::new(
-            self.run,
-            self.next_tree.fetch_add(1, Ordering::Relaxed),
-        )?);
+        let number = self.next_tree.fetch_add(1, Ordering::Relaxed);
+        let tree = Arc::new(sys::ProcessTree::new(self.run, number)?);
+
+        // A tree is dropped once it has neither an owner nor a process.
         let mut trees = lock(&self.trees);
         trees.retain(|old| Arc::strong_count(old) > 1 || old.must_be_kept());
         trees.push(tree.clone());
@@ -90,30 +95,37 @@ impl Processes {
         clock::stopped_during(|| sys::Members::of(trees, Some(self.run)).suspend_with_runner());
     }
 
+    /// Returns the ids of the processes that are still there after `longest`.
     fn end(&self, mut members: sys::Members, longest: Duration) -> Vec<u32> {
         let started = Instant::now();
         let mut alive = members.alive();
+        if alive.is_empty() {
+            return alive;
+        }
 
         // Asking only once leaves a process's own shutdown commands in peace.
-        let were_asked = !alive.is_empty() && members.request_exit();
+        let were_asked = members.request_exit();
+        debug!("ending {} processes", alive.len());
+
         let mut pause = Duration::from_millis(1);
         while !alive.is_empty() && started.elapsed() < longest {
-            if !were_asked
-                || started.elapsed() >= GRACE
-                || self.without_grace.load(Ordering::Relaxed)
-            {
+            let has_grace = were_asked
+                && started.elapsed() < GRACE
+                && !self.without_grace.load(Ordering::Relaxed);
+            if !has_grace {
                 members.kill();
             }
 
             std::thread::sleep(pause);
-            pause = (pause * 2).min(Duration::from_millis(25));
+            pause = (pause * 2).min(TICK);
             alive = members.alive();
         }
         alive
     }
 }
 
-/// Names some of a run's processes to another process, also one of another user, and after the run has died.
+/// Names some of a run's processes to another process. That works for another user too, and after
+/// the run has died.
 #[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct ProcessMarks {
@@ -122,21 +134,32 @@ pub struct ProcessMarks {
 }
 
 impl ProcessMarks {
-    /// A container's processes have no mark, but its first one has the container's name for its last argument.
+    /// Whether any of the processes lives. A container's processes have no mark, but its first one
+    /// has the container's name for its last argument.
     pub fn any_remains(&self, container: Option<&str>) -> bool {
         sys::any_remains(self.run, self.first_tree, container)
     }
 }
 
-/// Answers for the processes of one step or one query: those that it starts, and all that they start in turn.
+/// Answers for the processes of one step or one query: those that it starts, and all that they
+/// start in turn.
 #[derive(Clone)]
 pub struct Owner {
-    /// When it stops, whoever waits for one of the processes ends them all.
+    /// When this stops, whoever waits for one of the processes ends them all.
     pub cancel: CancelToken,
     processes: Arc<Processes>,
     state: Arc<Mutex<TreeState>>,
-    /// So far, and when all its processes were last looked at.
-    observed: Arc<Mutex<(Observed, Instant)>>,
+    observations: Arc<Mutex<Observations>>,
+}
+
+struct Observations {
+    so_far: Observed,
+    /// When all the owner's processes were last looked at.
+    sampled_at: Instant,
+}
+
+fn members_of(tree: &Arc<sys::ProcessTree>) -> sys::Members {
+    sys::Members::of(vec![tree.clone()], None)
 }
 
 #[derive(Default)]
@@ -155,7 +178,10 @@ impl Owner {
             cancel,
             processes: processes.clone(),
             state: Arc::default(),
-            observed: Arc::new(Mutex::new((Observed::default(), Instant::now()))),
+            observations: Arc::new(Mutex::new(Observations {
+                so_far: Observed::default(),
+                sampled_at: Instant::now(),
+            })),
         }
     }
 
@@ -190,9 +216,7 @@ impl Owner {
 
         match &*state {
             TreeState::Open(tree) => tree.start(expression, may_prompt),
-            TreeState::Unused | TreeState::Ended { .. } => {
-                Err(io::Error::other("its step has been ended"))
-            }
+            TreeState::Unused | TreeState::Ended { .. } => Err(io::Error::other(OwnerEnded)),
         }
     }
 
@@ -204,41 +228,38 @@ impl Owner {
 
     /// Adds what was seen of one child, and now and then of all processes. Returns the sum.
     pub(super) fn note_observed(&self, of_child: Observed) -> Observed {
-        let (so_far, looked_at) = &mut *lock(&self.observed);
-        so_far.add(of_child);
+        let mut observations = lock(&self.observations);
+        observations.so_far.add(of_child);
+
         if let TreeState::Open(tree) = &*lock(&self.state) {
-            so_far.add(observe::peak_of_job(tree));
-            if looked_at.elapsed() >= BETWEEN_LOOKS {
-                so_far.add(observe::sample(sys::Members::of(vec![tree.clone()], None)));
-                *looked_at = Instant::now();
+            observations.so_far.add(observe::peak_of_job(tree));
+            if observations.sampled_at.elapsed() >= BETWEEN_LOOKS {
+                observations.so_far.add(observe::sample(members_of(tree)));
+                observations.sampled_at = Instant::now();
             }
         }
-        *so_far
+        observations.so_far
     }
 
-    /// In bytes, of all that it has started.
+    /// The most memory that the owner's processes have used at once, in bytes.
     pub fn peak_memory(&self) -> u64 {
-        lock(&self.observed).0.peak_memory
+        lock(&self.observations).so_far.peak_memory
     }
 
     pub fn has_processes(&self) -> bool {
         match &*lock(&self.state) {
-            TreeState::Open(tree) => !sys::Members::of(vec![tree.clone()], None)
-                .alive()
-                .is_empty(),
+            TreeState::Open(tree) => !members_of(tree).alive().is_empty(),
             TreeState::Unused | TreeState::Ended { .. } => false,
         }
     }
 
     /// Asks the processes to end, and kills those that do not. A second caller waits for the first.
-    /// Returns false if one would not go.
+    /// Returns false if a process would not go.
     pub fn end(&self) -> bool {
         let mut state = lock(&self.state);
         let has_survivors = match &*state {
             TreeState::Open(tree) => {
-                let survivors = self
-                    .processes
-                    .end(sys::Members::of(vec![tree.clone()], None), WAIT_FOR_A_STEP);
+                let survivors = self.processes.end(members_of(tree), WAIT_FOR_A_STEP);
                 tree.forget_children();
                 !survivors.is_empty()
             }

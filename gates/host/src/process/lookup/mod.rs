@@ -1,4 +1,5 @@
-//! What a program's name means. `run`, `script` and hooks all look here, so that they agree on both systems.
+//! What a program's name means. `run`, `script` and hooks all look here, so that they agree on both
+//! systems.
 
 mod python;
 
@@ -19,35 +20,65 @@ pub fn program(name: impl AsRef<OsStr>, dir: &Path, env: &Env) -> Option<PathBuf
         return env.which(name, dir);
     }
 
-    // Windows takes no file without an ending for a program.
-    let script_in =
-        |folder: &Path| Some(dir.join(folder).join(name)).filter(|path| !shebang(path).is_empty());
-    if Path::new(name).components().count() > 1 {
-        return env.which(name, dir).or_else(|| script_in(dir));
-    }
-
-    // Git's `usr/bin` has scripts with the names of Windows' own programs, such as `cmd`, so those come last.
-    let (added, inherited) = added_and_inherited_folders(env);
-    let own = added
-        .iter()
-        .find_map(|folder| program_in(folder, name, dir).or_else(|| script_in(folder)));
-    own.or_else(|| env.which(name, dir))
-        .or_else(|| inherited.iter().find_map(|folder| script_in(folder)))
+    program_on_windows(name, dir, env)
 }
 
-/// The folders on PATH that the config has put there, and the others. One that was put in front again is among both.
-fn added_and_inherited_folders(env: &Env) -> (Vec<PathBuf>, Vec<PathBuf>) {
-    let mut callers: Vec<PathBuf> =
-        std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
-    let mut added = Vec::new();
-    let mut inherited = Vec::new();
-    for folder in env.folders("PATH").into_iter().rev() {
-        match callers.iter().position(|own| *own == folder) {
-            Some(index) => inherited.insert(0, callers.remove(index)),
-            None => added.insert(0, folder),
+/// Windows takes no file without an ending for a program, so scripts are looked for separately.
+fn program_on_windows(name: &OsStr, dir: &Path, env: &Env) -> Option<PathBuf> {
+    if Path::new(name).components().count() > 1 {
+        return env.which(name, dir).or_else(|| script_in(dir, name, dir));
+    }
+
+    let folders = PathFolders::of(env);
+    for folder in &folders.added {
+        let found = program_in(folder, name, dir).or_else(|| script_in(folder, name, dir));
+        if found.is_some() {
+            return found;
         }
     }
-    (added, inherited)
+
+    // Git's `usr/bin` has scripts with the names of Windows' own programs, such as `cmd`, so the
+    // scripts in inherited folders come last.
+    if let Some(program) = env.which(name, dir) {
+        return Some(program);
+    }
+    folders
+        .inherited
+        .iter()
+        .find_map(|folder| script_in(folder, name, dir))
+}
+
+fn script_in(folder: &Path, name: &OsStr, dir: &Path) -> Option<PathBuf> {
+    let path = dir.join(folder).join(name);
+    if shebang(&path).is_empty() {
+        return None;
+    }
+    Some(path)
+}
+
+/// The folders on PATH, by where they come from. One that was put in front again is among both.
+struct PathFolders {
+    /// The config has put these there.
+    added: Vec<PathBuf>,
+    inherited: Vec<PathBuf>,
+}
+
+impl PathFolders {
+    fn of(env: &Env) -> PathFolders {
+        let runners_path = std::env::var_os("PATH").unwrap_or_default();
+        let mut runners = Vec::from_iter(std::env::split_paths(&runners_path));
+
+        // From the back, since the config puts its folders in front.
+        let mut added = Vec::new();
+        let mut inherited = Vec::new();
+        for folder in env.folders("PATH").into_iter().rev() {
+            match runners.iter().position(|own| *own == folder) {
+                Some(index) => inherited.insert(0, runners.remove(index)),
+                None => added.insert(0, folder),
+            }
+        }
+        PathFolders { added, inherited }
+    }
 }
 
 /// Whether a name means something else than the first program of its spelling on PATH.
@@ -68,8 +99,8 @@ fn interpreter(name: &str, dir: &Path, env: &Env) -> Option<PathBuf> {
     }
 }
 
-/// The words of a script's `#!` line, where the system itself would not read it. A program in a Unix folder loses
-/// that, so that it is looked up by its name.
+/// The words of a script's `#!` line, where the system itself would not read it. Empty for any
+/// other file. A program in a Unix folder loses the folder, so that it is looked up by its name.
 pub(super) fn shebang(script: &Path) -> Vec<String> {
     let ending = script.extension().unwrap_or_default();
     let is_program = ["exe", "com", "bat", "cmd"]
@@ -79,9 +110,10 @@ pub(super) fn shebang(script: &Path) -> Vec<String> {
         return Vec::new();
     }
 
-    let mut words = std::fs::File::open(script)
-        .and_then(file_identify::parse_shebang)
-        .unwrap_or_default();
+    let Ok(mut words) = std::fs::File::open(script).and_then(file_identify::parse_shebang) else {
+        return Vec::new();
+    };
+
     if let Some(program) = words.first_mut()
         && program.starts_with('/')
         && let Some((_, name)) = program.rsplit_once('/')
@@ -95,18 +127,18 @@ pub(super) fn shebang(script: &Path) -> Vec<String> {
     words
 }
 
-/// The PATH in which Git runs hooks starts with Git's own shell, so steps get that one too. Only a folder that
-/// the config adds goes before it.
+/// The PATH in which Git runs hooks starts with Git's own shell, so steps get that one too. Only a
+/// folder that the config adds goes before it.
 fn posix_shell(name: &str, dir: &Path, env: &Env) -> Option<PathBuf> {
-    let (added, inherited) = added_and_inherited_folders(env);
+    let PathFolders { added, inherited } = PathFolders::of(env);
     let mut gits = Vec::new();
 
     // git.exe lies in `cmd`, `bin` or `mingw64/bin`.
-    for folder in env
-        .folders("PATH")
-        .iter()
-        .filter(|folder| folder.join("git.exe").is_file())
-    {
+    for folder in env.folders("PATH") {
+        if !folder.join("git.exe").is_file() {
+            continue;
+        }
+
         for top in folder.ancestors().skip(1).take(2) {
             gits.extend([top.join("bin"), top.join("usr/bin")]);
         }
@@ -133,7 +165,9 @@ fn is_named(folder: &Path, name: &str) -> bool {
 
 /// Whether a file with a compiler's name is really a link to ccache or sccache.
 pub fn is_compiler_cache(program: &Path) -> bool {
-    let real = std::fs::canonicalize(program).unwrap_or_default();
+    let Ok(real) = std::fs::canonicalize(program) else {
+        return false;
+    };
     real.file_stem()
         .is_some_and(|name| name == "ccache" || name == "sccache")
 }
