@@ -4,28 +4,80 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use tracing::debug;
 use ureq::http::{Response, Uri};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
-use super::env::Env;
-use super::proxy::proxy_for;
+use crate::env::Env;
+use crate::proxy::proxy_for;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const MOST_REDIRECTS: usize = 10;
 
-/// Follows redirects, each with the proxy for its own host.
+#[derive(Debug, thiserror::Error)]
+enum HttpError {
+    #[error("it is redirected more than {MOST_REDIRECTS} times")]
+    TooManyRedirects,
+    /// The message leaves the value out, since it may hold a password.
+    #[error("a proxy variable holds no valid address")]
+    InvalidProxy,
+    #[error(transparent)]
+    Request(ureq::Error),
+}
+
+impl From<HttpError> for io::Error {
+    fn from(error: HttpError) -> io::Error {
+        io::Error::other(error)
+    }
+}
+
+/// The parts of a URL. All are empty for an invalid one, whose request then fails with the reason.
+#[derive(Default)]
+struct UrlParts {
+    scheme: String,
+    /// The host with any login and port.
+    authority: String,
+    host: String,
+    path: String,
+}
+
+impl UrlParts {
+    fn of(url: &str) -> UrlParts {
+        let Ok(uri) = url.parse::<Uri>() else {
+            return UrlParts::default();
+        };
+
+        let mut parts = UrlParts {
+            path: uri.path().to_owned(),
+            ..UrlParts::default()
+        };
+        if let Some(scheme) = uri.scheme_str() {
+            parts.scheme = scheme.to_owned();
+        }
+        if let Some(authority) = uri.authority() {
+            parts.authority = authority.as_str().to_owned();
+            parts.host = authority.host().to_owned();
+        }
+        parts
+    }
+}
+
+/// The value of a header, if it is there and is ASCII.
+pub(crate) fn header<'a, Body>(response: &'a Response<Body>, name: &str) -> Option<&'a str> {
+    response.headers().get(name)?.to_str().ok()
+}
+
+/// Sends a GET. Redirects are followed, each with the proxy for its own host.
 pub fn get(url: &str, env: &Env) -> io::Result<Response<ureq::Body>> {
     let mut url = url.to_owned();
     for _ in 0..MOST_REDIRECTS {
         let response = agent(&url, env)?
             .get(&url)
             .call()
-            .map_err(io::Error::other)?;
-        match response
-            .headers()
-            .get("location")
-            .and_then(|location| location.to_str().ok())
-        {
+            .map_err(HttpError::Request)?;
+
+        match header(&response, "location") {
             Some(location) if response.status().is_redirection() => {
                 url = redirected(&url, location)
             }
@@ -33,82 +85,125 @@ pub fn get(url: &str, env: &Env) -> io::Result<Response<ureq::Body>> {
         }
     }
 
-    Err(io::Error::other(format!(
-        "it is redirected more than {MOST_REDIRECTS} times"
-    )))
+    Err(HttpError::TooManyRedirects.into())
 }
 
 fn redirected(from: &str, location: &str) -> String {
-    let uri: Uri = from.parse().unwrap_or_default();
-    let scheme = uri.scheme_str().unwrap_or_default();
-    let host = uri.authority().map_or("", |host| host.as_str());
+    let UrlParts {
+        scheme,
+        authority,
+        path,
+        ..
+    } = UrlParts::of(from);
+
     if location.starts_with("http://") || location.starts_with("https://") {
         location.to_owned()
     } else if location.starts_with("//") {
         format!("{scheme}:{location}")
     } else if location.starts_with('/') {
-        format!("{scheme}://{host}{location}")
+        format!("{scheme}://{authority}{location}")
     } else {
-        format!(
-            "{scheme}://{host}{}/{location}",
-            uri.path().rsplit_once('/').unwrap_or_default().0
-        )
+        let folder = &path[..path.rfind('/').unwrap_or(0)];
+        format!("{scheme}://{authority}{folder}/{location}")
     }
 }
 
-/// An agent for requests to the host of `url`. A status such as 404, or a redirect, is an answer and no error.
+/// An agent for requests to the host of `url`. A status such as 404, or a redirect, is an answer
+/// and no error.
 pub(crate) fn agent(url: &str, env: &Env) -> io::Result<ureq::Agent> {
+    let UrlParts { scheme, host, .. } = UrlParts::of(url);
     let mut config = ureq::Agent::config_builder()
         .http_status_as_error(false)
-        .timeout_connect(Some(CONNECT_TIMEOUT));
-    config = config
+        .max_redirects(0)
+        .timeout_connect(Some(CONNECT_TIMEOUT))
         .timeout_resolve(Some(CONNECT_TIMEOUT))
         .user_agent(concat!("xtask/", env!("CARGO_PKG_VERSION")));
-    let uri: Uri = url.parse().unwrap_or_default();
-    let proxy = proxy_for(
-        uri.scheme_str().unwrap_or_default(),
-        uri.host().unwrap_or_default(),
-        env,
-    );
 
-    // The message leaves the value out, since it may hold a password.
-    let invalid = |_| io::Error::other("a proxy variable holds no valid address");
-    config = config
-        .max_redirects(0)
-        .proxy(proxy.map(ureq::Proxy::new).transpose().map_err(invalid)?);
+    let proxy = proxy_for(&scheme, &host, env);
+    config = match proxy {
+        Some(address) => {
+            debug!("requests to {host} go through a proxy");
+            let proxy = ureq::Proxy::new(address).map_err(|_| HttpError::InvalidProxy)?;
+            config.proxy(Some(proxy))
+        }
+        None => {
+            debug!("requests to {host} go there directly");
+            config.proxy(None)
+        }
+    };
 
     // Reading the certificates takes milliseconds, which plain HTTP to a store nearby need not pay.
     if url.starts_with("https:") || proxy.is_some_and(|proxy| proxy.starts_with("https:")) {
-        // This honours SSL_CERT_FILE and SSL_CERT_DIR.
-        let roots = rustls_native_certs::load_native_certs()
-            .certs
-            .iter()
-            .map(|found| Certificate::from_der(found).to_owned())
-            .collect();
-        let tls = TlsConfig::builder().root_certs(RootCerts::Specific(Arc::new(roots)));
-        #[allow(
-            deprecated,
-            reason = "it lacks post-quantum key exchange, and the provider that has it takes minutes to build"
-        )]
-        let provider = rustls::crypto::ring::default_provider();
-        config = config.tls_config(
-            tls.unversioned_rustls_crypto_provider(Arc::new(provider))
-                .build(),
-        );
+        config = config.tls_config(tls_config());
     }
-
     Ok(config.build().new_agent())
 }
 
-/// Leaves letters, digits and the `kept` characters as they are.
-pub fn percent_encode(text: &str, kept: &[u8]) -> String {
-    let mut encoded = String::new();
-    for byte in text.bytes() {
-        if byte.is_ascii_alphanumeric() || kept.contains(&byte) {
-            encoded.push(char::from(byte));
-        } else {
-            encoded += &format!("%{byte:02X}");
-        }
+/// Trusts the system's certificates, or those that SSL_CERT_FILE and SSL_CERT_DIR name.
+fn tls_config() -> TlsConfig {
+    let loaded = rustls_native_certs::load_native_certs();
+    for error in &loaded.errors {
+        debug!("passing over some certificates: {error}");
     }
-    encoded
+    let roots = loaded
+        .certs
+        .iter()
+        .map(|found| Certificate::from_der(found).to_owned())
+        .collect();
+
+    #[allow(
+        deprecated,
+        reason = "it lacks post-quantum key exchange, and the provider that has it takes minutes \
+                  to build"
+    )]
+    let provider = rustls::crypto::ring::default_provider();
+
+    TlsConfig::builder()
+        .root_certs(RootCerts::Specific(Arc::new(roots)))
+        .unversioned_rustls_crypto_provider(Arc::new(provider))
+        .build()
+}
+
+/// What a part of a URL must escape: all but RFC 3986's unreserved characters.
+pub const URL_PART: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
+/// As [`URL_PART`], for a path, which keeps its slashes.
+pub const URL_PATH: &AsciiSet = &URL_PART.remove(b'/');
+
+/// Percent-encodes the characters of `set`, and all that are not ASCII.
+pub fn url_encode(text: &str, set: &'static AsciiSet) -> String {
+    utf8_percent_encode(text, set).to_string()
+}
+
+/// `kept` is `-._~`, with or without a `/` or a space.
+#[deprecated(note = "use url_encode; for a form, replace `%20` in the result with `+`")]
+pub fn percent_encode(text: &str, kept: &[u8]) -> String {
+    let set = if kept.contains(&b'/') {
+        URL_PATH
+    } else {
+        URL_PART
+    };
+    let encoded = url_encode(text, set);
+    if kept.contains(&b' ') {
+        encoded.replace("%20", " ")
+    } else {
+        encoded
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_unreserved_characters_stay() {
+        assert_eq!(
+            url_encode("aZ9-._~/ +é", URL_PART),
+            "aZ9-._~%2F%20%2B%C3%A9"
+        );
+        assert_eq!(url_encode("a/b%", URL_PATH), "a/b%25");
+    }
 }

@@ -2,33 +2,44 @@
 
 use std::net::IpAddr;
 
-use super::env::Env;
+use crate::env::Env;
 
-/// The proxy for a request, if it has one. Unlike curl, this never uses one for the machine itself.
+/// The proxy for a request, if it has one. Unlike curl, this never uses a proxy for the machine
+/// itself.
 pub(super) fn proxy_for<'a>(scheme: &str, host: &str, env: &'a Env) -> Option<&'a str> {
     let host = host
         .trim_matches(['[', ']'])
         .trim_end_matches('.')
         .to_lowercase();
-    let either_case = |name: &str| env.text(name).or_else(|| env.text(&name.to_uppercase()));
-    let is_loopback = host == "localhost"
-        || host
-            .parse::<IpAddr>()
-            .is_ok_and(|address| address.is_loopback());
-    if is_loopback || either_case("no_proxy").is_some_and(|list| is_listed(&host, list)) {
+    if is_loopback(&host)
+        || in_either_case(env, "no_proxy").is_some_and(|list| is_listed(&host, list))
+    {
         return None;
     }
 
     // A web server sets HTTP_PROXY from a request's header, so that spelling is not trusted.
     let own = if scheme == "https" {
-        either_case("https_proxy")
+        in_either_case(env, "https_proxy")
     } else {
         env.text("http_proxy")
     };
 
-    own.or_else(|| either_case("all_proxy"))
+    own.or_else(|| in_either_case(env, "all_proxy"))
 }
 
+/// A variable by its lower-case name, or else by its upper-case one.
+fn in_either_case<'a>(env: &'a Env, name: &str) -> Option<&'a str> {
+    env.text(name).or_else(|| env.text(&name.to_uppercase()))
+}
+
+fn is_loopback(host: &str) -> bool {
+    host == "localhost"
+        || host
+            .parse::<IpAddr>()
+            .is_ok_and(|address| address.is_loopback())
+}
+
+/// Whether the value of `no_proxy` covers a host.
 fn is_listed(host: &str, list: &str) -> bool {
     if list.trim() == "*" {
         return true;
@@ -51,6 +62,8 @@ fn is_in_domain(host: &str, domain: &str) -> bool {
 /// `network` is an address, or one with the number of its bits that count.
 fn is_in_network(address: IpAddr, network: &str) -> bool {
     let (start, counted) = network.split_once('/').unwrap_or((network, "128"));
+
+    // The differing bits are moved to the top, so that one count serves both kinds of address.
     let (differing, width) = match (address, start.trim_matches(['[', ']']).parse()) {
         (IpAddr::V4(address), Ok(IpAddr::V4(start))) => {
             (u128::from(address.to_bits() ^ start.to_bits()) << 96, 32)

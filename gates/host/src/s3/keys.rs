@@ -3,12 +3,14 @@
 use super::profile::Profile;
 use crate::env::Env;
 
+/// The usual variables of the id, the secret key and the session token.
 pub const KEY_VARIABLES: [&str; 3] = [
     "AWS_ACCESS_KEY_ID",
     "AWS_SECRET_ACCESS_KEY",
     "AWS_SESSION_TOKEN",
 ];
 
+/// What requests are signed with.
 #[derive(Clone)]
 pub struct AccessKeys {
     pub id: String,
@@ -42,6 +44,7 @@ impl AccessKeys {
         })
     }
 
+    /// The keys in `~/.aws`, if the profile has any.
     pub fn from_profile(env: &Env) -> Option<AccessKeys> {
         let mut settings = Profile::of(env).settings();
         AccessKeys::from_variables(KEY_VARIABLES, |name| settings.remove(&name.to_lowercase()))
@@ -49,11 +52,10 @@ impl AccessKeys {
 
     /// The names and values to mask.
     pub fn secret_bytes(&self) -> impl Iterator<Item = (&str, &[u8])> {
-        self.names.iter().map(String::as_str).zip(
-            [&self.id, &self.secret]
-                .into_iter()
-                .chain(&self.token)
-                .map(String::as_bytes),
-        )
+        let values = [&self.id, &self.secret].into_iter().chain(&self.token);
+        self.names
+            .iter()
+            .zip(values)
+            .map(|(name, value)| (name.as_str(), value.as_bytes()))
     }
 }

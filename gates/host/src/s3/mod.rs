@@ -1,27 +1,45 @@
-//! A small, synchronous S3 client. Objects move in parts, so memory is bounded and a retry is cheap.
+//! A small, synchronous S3 client. Objects move in parts, so memory is bounded and a retry is
+//! cheap.
 
+mod error;
 mod keys;
 mod profile;
+mod refusal;
 mod request;
 mod retry;
 mod sign;
+mod upload;
+mod xml;
 
-use std::io::{self, Read, Write};
-use std::sync::{Arc, OnceLock};
+use std::io::{self, Write};
+use std::sync::OnceLock;
 use std::time::Duration;
 
-pub use keys::{AccessKeys, KEY_VARIABLES};
-pub use profile::Profile;
-pub use sign::encode;
+use roxmltree::Node;
+use ureq::http::Method;
 
-use self::request::{Call, PART_BYTES, texts, with_xml};
-
+pub use self::keys::{AccessKeys, KEY_VARIABLES};
+pub use self::profile::Profile;
+use self::request::{PART_BYTES, Request, Response};
 use crate::cancel::CancelToken;
 use crate::env::Env;
+use crate::http::{self, header};
 use crate::meter::Meter;
 
-/// Cleanup waits while an upload that was cancelled is aborted.
-const ABORT_TIMEOUT: Duration = Duration::from_millis(1500);
+/// For the first request, which decides whether the store is used at all.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
+
+#[deprecated(note = "use http::url_encode with http::URL_PART or http::URL_PATH")]
+pub fn encode(text: &str, keep_slash: bool) -> String {
+    http::url_encode(
+        text,
+        if keep_slash {
+            http::URL_PATH
+        } else {
+            http::URL_PART
+        },
+    )
+}
 
 /// Where the bucket's name goes in an address.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,12 +48,13 @@ pub enum Addressing {
     VirtualHost,
 }
 
+/// One bucket, with the keys for it. Nothing is sent until a method asks for something.
 pub struct Bucket {
     pub name: String,
     /// `scheme://host[:port]`, without the bucket. `None` for Amazon, whose hosts go by region.
     endpoint: Option<String>,
     region: String,
-    /// The one that the server has named in a refusal.
+    /// The region that the server has named in a refusal.
     true_region: OnceLock<String>,
     pub addressing: Addressing,
     pub keys: AccessKeys,
@@ -44,21 +63,23 @@ pub struct Bucket {
     agent: OnceLock<ureq::Agent>,
 }
 
+/// An entry of a bucket's listing.
 pub struct Object {
     pub key: String,
     pub size: u64,
 }
 
-/// While the server hashes one part, the next is being signed and sent. Each is held in memory.
-const PARTS_AT_ONCE: usize = 2;
-
-fn next_part(source: &mut dyn Read) -> io::Result<Vec<u8>> {
-    let mut part = Vec::new();
-    source.take(PART_BYTES).read_to_end(&mut part)?;
-    Ok(part)
+/// With a scheme, and without a slash at the end.
+fn normalized_endpoint(written: &str) -> String {
+    let trimmed = written.trim();
+    match trimmed.split_once("://") {
+        Some((scheme, rest)) => format!("{scheme}://{}", rest.trim_end_matches('/')),
+        None => format!("https://{}", trimmed.trim_end_matches('/')),
+    }
 }
 
 impl Bucket {
+    /// Without an `endpoint`, the bucket is Amazon's.
     pub fn new(
         name: String,
         endpoint: Option<String>,
@@ -73,17 +94,9 @@ impl Bucket {
             Addressing::Path
         };
 
-        let endpoint = endpoint.map(|endpoint| {
-            let scheme = if endpoint.contains("://") {
-                ""
-            } else {
-                "https://"
-            };
-            format!("{scheme}{}", endpoint.trim().trim_end_matches('/'))
-        });
         Bucket {
             name,
-            endpoint,
+            endpoint: endpoint.as_deref().map(normalized_endpoint),
             region,
             true_region: OnceLock::new(),
             addressing: addressing.unwrap_or(usual),
@@ -93,256 +106,115 @@ impl Bucket {
         }
     }
 
-    /// Requests then go through the proxy that these variables name.
+    /// Makes requests go through the proxy that these variables name.
     pub fn with_proxy_from(self, env: Env) -> Bucket {
         Bucket { env, ..self }
     }
 
+    /// The configured region, until the server names another.
     pub fn region(&self) -> &str {
         self.true_region.get().unwrap_or(&self.region)
     }
 
+    /// The server's address, without the bucket.
     pub fn endpoint(&self) -> String {
-        self.endpoint
-            .clone()
-            .unwrap_or_else(|| format!("https://s3.{}.amazonaws.com", self.region()))
+        match &self.endpoint {
+            Some(endpoint) => endpoint.clone(),
+            None => format!("https://s3.{}.amazonaws.com", self.region()),
+        }
     }
 
-    /// Whether the endpoint, the bucket and the keys are good.
+    /// Checks that the endpoint, the bucket and the keys are good.
     pub fn probe(&self, prefix: &str, cancel: &CancelToken) -> io::Result<()> {
-        let query = vec![("list-type", "2"), ("max-keys", "1"), ("prefix", prefix)];
-        let answer = self.require(
-            &Call {
-                method: "GET",
-                query,
-                is_probe: true,
-                ..Call::default()
-            },
-            cancel,
-        )?;
-        with_xml(answer.body(), |_| ())
+        let request = listing(prefix)
+            .query("max-keys", "1")
+            .timeout(PROBE_TIMEOUT);
+        let answer = self.require(&request, cancel)?;
+        Ok(xml::with_root(answer.body(), |_| ())?)
     }
 
+    /// All objects whose keys start with `prefix`.
     pub fn list(&self, prefix: &str, cancel: &CancelToken) -> io::Result<Vec<Object>> {
         let mut objects = Vec::new();
-        let mut token = String::new();
+        let mut next_page: Option<String> = None;
         loop {
-            let mut query = vec![("list-type", "2"), ("prefix", prefix)];
-            if !token.is_empty() {
-                query.push(("continuation-token", &token));
+            let mut request = listing(prefix);
+            if let Some(token) = &next_page {
+                request = request.query("continuation-token", token);
             }
 
-            let answer = self.require(
-                &Call {
-                    method: "GET",
-                    query,
-                    ..Call::default()
-                },
-                cancel,
-            )?;
-            [token] = with_xml(answer.body(), |root| {
-                for listed in root
-                    .children()
-                    .filter(|child| child.tag_name().name() == "Contents")
-                {
-                    let [key, size] = texts(listed, ["Key", "Size"]);
-                    objects.push(Object {
-                        key,
-                        size: size.parse().unwrap_or(0),
-                    });
-                }
-                texts(root, ["NextContinuationToken"])
+            let answer = self.require(&request, cancel)?;
+            next_page = xml::with_root(answer.body(), |root| {
+                objects.extend(root.children().filter_map(listed_object));
+                xml::text_of(root, "NextContinuationToken")
             })?;
-            if token.is_empty() {
+            if next_page.is_none() {
                 return Ok(objects);
             }
         }
     }
 
-    /// False when there is no such object.
+    /// Writes an object's content to `out`. False when there is no such object.
     pub fn get(&self, key: &str, out: &mut dyn Write, meter: &Meter) -> io::Result<bool> {
         let mut done = 0;
-        let mut version = None;
+        let mut tag: Option<String> = None;
         loop {
-            let mut headers = vec![("range", format!("bytes={done}-{}", done + PART_BYTES - 1))];
+            let range = format!("bytes={done}-{}", done + PART_BYTES - 1);
+            let mut request = Request::new(Method::GET, key).header("range", range);
 
             // With its tag, an object that is replaced meanwhile is an error and not a mixture.
-            if let Some(tag) = version {
-                headers.push(("if-match", tag));
+            if let Some(tag) = tag {
+                request = request.header("if-match", tag);
             }
 
-            let Some(part) = self.call(
-                &Call {
-                    method: "GET",
-                    key,
-                    headers,
-                    ..Call::default()
-                },
-                meter.cancel,
-            )?
-            else {
+            let Some(part) = self.send(&request, meter.cancel)? else {
                 return Ok(false);
             };
 
+            let length = part.body().len() as u64;
             out.write_all(part.body())?;
-            done += part.body().len() as u64;
-            meter.advance(part.body().len() as u64)?;
-            let header = |name: &str| {
-                part.headers()
-                    .get(name)
-                    .and_then(|value| value.to_str().ok())
-            };
+            meter.advance(length)?;
+            done += length;
 
-            let size = header("content-range")
-                .and_then(|range| range.rsplit('/').next()?.parse::<u64>().ok());
-            if size.is_none_or(|size| done >= size) || part.body().is_empty() {
+            // A server that ignores the range sends the whole object, and states no size.
+            if length == 0 || whole_size(&part).is_none_or(|size| done >= size) {
                 return Ok(true);
             }
-
-            version = header("etag").map(str::to_owned);
+            tag = header(&part, "etag").map(str::to_owned);
         }
     }
 
-    /// The object appears whole or not at all.
-    pub fn put(
-        &self,
-        key: &str,
-        source: &mut dyn Read,
-        content_type: &str,
-        meter: &Meter,
-    ) -> io::Result<()> {
-        let first = next_part(source)?;
-        let headers = vec![("content-type", content_type.to_owned())];
-        let length = first.len() as u64;
-        if length < PART_BYTES {
-            self.require(
-                &Call {
-                    method: "PUT",
-                    key,
-                    headers,
-                    body: first.into(),
-                    ..Call::default()
-                },
-                meter.cancel,
-            )?;
-            return meter.advance(length);
-        }
-
-        let start = Call {
-            method: "POST",
-            key,
-            query: vec![("uploads", "")],
-            headers,
-            ..Call::default()
-        };
-        let [id] = with_xml(self.require(&start, meter.cancel)?.body(), |root| {
-            texts(root, ["UploadId"])
-        })?;
-        let uploaded = self.put_parts(key, &id, first, source, meter);
-        if uploaded.is_err() {
-            // Parts that are neither completed nor aborted are stored, and billed, for good.
-            let abort = Call {
-                method: "DELETE",
-                key,
-                query: vec![("uploadId", &id)],
-                ..Call::default()
-            };
-            let _ = self.call(&abort, &CancelToken::default().with_timeout(ABORT_TIMEOUT));
-        }
-        uploaded
-    }
-
-    fn put_parts(
-        &self,
-        key: &str,
-        id: &str,
-        first: Vec<u8>,
-        rest: &mut dyn Read,
-        meter: &Meter,
-    ) -> io::Result<()> {
-        let mut first = Some(first);
-        let mut count = 0;
-        let mut listed = String::new();
-        loop {
-            let mut batch = Vec::new();
-            while batch.len() < PARTS_AT_ONCE {
-                let part = first.take().map_or_else(|| next_part(rest), Ok)?;
-                if part.is_empty() {
-                    break;
-                }
-
-                count += 1;
-                batch.push((count.to_string(), Arc::new(part)));
-            }
-
-            if batch.is_empty() {
-                break;
-            }
-            let send = |(number, part): &(String, Arc<Vec<u8>>)| {
-                self.put_part(key, id, number, part.clone(), meter)
-            };
-            for entry in crate::parallel_on(PARTS_AT_ONCE, &batch, send) {
-                listed += &entry?;
-            }
-        }
-
-        let body = format!("<CompleteMultipartUpload>{listed}</CompleteMultipartUpload>")
-            .into_bytes()
-            .into();
-        self.require(
-            &Call {
-                method: "POST",
-                key,
-                query: vec![("uploadId", id)],
-                body,
-                ..Call::default()
-            },
-            meter.cancel,
-        )?;
-        Ok(())
-    }
-
-    /// Returns its entry for the request that completes the upload.
-    fn put_part(
-        &self,
-        key: &str,
-        id: &str,
-        number: &str,
-        body: Arc<Vec<u8>>,
-        meter: &Meter,
-    ) -> io::Result<String> {
-        let length = body.len() as u64;
-        let query = vec![("partNumber", number), ("uploadId", id)];
-        let answer = self.require(
-            &Call {
-                method: "PUT",
-                key,
-                query,
-                body,
-                ..Call::default()
-            },
-            meter.cancel,
-        )?;
-        let tag = answer
-            .headers()
-            .get("etag")
-            .and_then(|tag| tag.to_str().ok())
-            .unwrap_or_default();
-        meter.advance(length)?;
-        Ok(format!(
-            "<Part><PartNumber>{number}</PartNumber><ETag>{tag}</ETag></Part>"
-        ))
-    }
-
+    /// Removes an object. A missing one is no error.
     pub fn delete(&self, key: &str, cancel: &CancelToken) -> io::Result<()> {
-        self.call(
-            &Call {
-                method: "DELETE",
-                key,
-                ..Call::default()
-            },
-            cancel,
-        )?;
+        self.send(&Request::new(Method::DELETE, key), cancel)?;
         Ok(())
     }
+}
+
+fn listing(prefix: &str) -> Request<'_> {
+    Request::new(Method::GET, "")
+        .query("list-type", "2")
+        .query("prefix", prefix)
+}
+
+/// `None` for an element of a listing that is no object.
+fn listed_object(element: Node) -> Option<Object> {
+    if element.tag_name().name() != "Contents" {
+        return None;
+    }
+
+    let size = xml::text_of(element, "Size").and_then(|size| size.parse().ok());
+    Some(Object {
+        key: xml::text_of(element, "Key")?,
+        size: size.unwrap_or(0),
+    })
+}
+
+/// The size of the object that this is a part of.
+fn whole_size(part: &Response) -> Option<u64> {
+    header(part, "content-range")?
+        .rsplit('/')
+        .next()?
+        .parse()
+        .ok()
 }

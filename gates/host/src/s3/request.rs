@@ -1,115 +1,145 @@
-//! One request: its address, its signature, its retries and its errors.
+//! One request: its address, its signature and its retries.
 
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ureq::http;
+use tracing::debug;
+use ureq::http::{self, Method};
 
-use super::retry::{Trouble, pause_before_next};
-use super::sign::{self, encode};
+use super::error::S3Error;
+use super::refusal::Refusal;
+use super::retry::pause_before_next;
+use super::sign::{self, Unsigned};
 use super::{Addressing, Bucket};
-
 use crate::cancel::CancelToken;
+use crate::http::{URL_PART, URL_PATH, url_encode};
 use crate::time;
 
 /// Above S3's smallest part of 5 MiB. With its 10,000 parts, an object may have 160 GiB.
 pub(super) const PART_BYTES: u64 = 16 << 20;
 
-/// For the first request, which decides whether the store is used at all.
-const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
-/// Amazon may take minutes to join the parts of an upload.
-const ASSEMBLY_TIMEOUT: Duration = Duration::from_secs(900);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
 
-#[derive(Default)]
-pub(super) struct Call<'a> {
-    pub method: &'a str,
-    pub key: &'a str,
-    pub query: Vec<(&'a str, &'a str)>,
-    pub headers: Vec<(&'static str, String)>,
-    pub body: Arc<Vec<u8>>,
-    pub is_probe: bool,
+pub(super) type Response = http::Response<Vec<u8>>;
+
+/// A request to the bucket, before it is addressed and signed.
+pub(super) struct Request<'a> {
+    method: Method,
+    /// Empty for a request about the bucket itself.
+    key: &'a str,
+    query: Vec<(&'a str, &'a str)>,
+    headers: Vec<(&'static str, String)>,
+    body: Arc<Vec<u8>>,
+    /// For each try.
+    timeout: Duration,
 }
 
-/// The text of the first element of each of these names, from one XML element.
-pub(super) fn texts<const N: usize>(node: roxmltree::Node, names: [&str; N]) -> [String; N] {
-    names.map(|name| {
-        node.descendants()
-            .find(|child| child.tag_name().name() == name)
-            .and_then(|child| child.text())
-            .unwrap_or_default()
-            .to_owned()
-    })
-}
-
-pub(super) fn with_xml<T>(body: &[u8], read: impl FnOnce(roxmltree::Node) -> T) -> io::Result<T> {
-    let text = String::from_utf8_lossy(body);
-    Ok(read(
-        roxmltree::Document::parse(text.trim_start())
-            .map_err(|_| io::Error::other("the answer is not an S3 server's"))?
-            .root_element(),
-    ))
-}
-
-impl Bucket {
-    /// The scheme, the host and the encoded path of an object.
-    fn locate(&self, key: &str) -> (String, String, String) {
-        let endpoint = self.endpoint();
-        let (scheme, rest) = endpoint.split_once("://").unwrap_or_default();
-        let scheme = scheme.to_owned();
-        let (host, base) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-        match self.addressing {
-            Addressing::Path => (
-                scheme,
-                host.to_owned(),
-                format!("{base}/{}/{}", encode(&self.name, false), encode(key, true)),
-            ),
-            Addressing::VirtualHost => (
-                scheme,
-                format!("{}.{host}", self.name),
-                format!("{base}/{}", encode(key, true)),
-            ),
+impl<'a> Request<'a> {
+    pub fn new(method: Method, key: &'a str) -> Self {
+        Request {
+            method,
+            key,
+            query: Vec::new(),
+            headers: Vec::new(),
+            body: Arc::default(),
+            timeout: REQUEST_TIMEOUT,
         }
     }
 
-    fn signed_request(&self, call: &Call) -> http::request::Builder {
-        let (scheme, host, path) = self.locate(call.key);
-        let mut query: Vec<String> = call
-            .query
-            .iter()
-            .map(|(name, value)| format!("{name}={}", encode(value, false)))
-            .collect();
-        query.sort();
-        let query = query.join("&");
-        let url = format!(
-            "{scheme}://{host}{path}{}{query}",
-            if query.is_empty() { "" } else { "?" }
-        );
-        let headers = call
-            .headers
-            .iter()
-            .cloned()
-            .chain([("host", host)])
-            .collect();
-        let stamp = time::utc_now("%Y%m%dT%H%M%SZ");
-        let headers = sign::signed(
-            sign::Unsigned {
-                method: call.method,
-                path: &path,
-                query: &query,
-                headers,
-                body: &call.body,
-            },
-            &self.keys,
-            self.region(),
-            &stamp,
-        );
-        let mut request = http::Request::builder().method(call.method).uri(url);
-        for (name, value) in headers {
-            request = request.header(name, value);
+    pub fn query(mut self, name: &'a str, value: &'a str) -> Self {
+        self.query.push((name, value));
+        self
+    }
+
+    /// `name` is in lower case, as the signature needs it.
+    pub fn header(mut self, name: &'static str, value: impl Into<String>) -> Self {
+        self.headers.push((name, value.into()));
+        self
+    }
+
+    pub fn body(mut self, body: impl Into<Arc<Vec<u8>>>) -> Self {
+        self.body = body.into();
+        self
+    }
+
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
+    fn is_write(&self) -> bool {
+        matches!(self.method, Method::PUT | Method::POST)
+    }
+
+    /// Encoded, and in the sorted order that the signature needs.
+    fn query_text(&self) -> String {
+        let mut pairs = Vec::new();
+        for (name, value) in &self.query {
+            pairs.push(format!("{name}={}", url_encode(value, URL_PART)));
         }
-        request
+
+        pairs.sort();
+        pairs.join("&")
+    }
+}
+
+/// Where an object is.
+struct Location {
+    scheme: String,
+    host: String,
+    /// Encoded.
+    path: String,
+}
+
+impl Bucket {
+    fn locate(&self, key: &str) -> Location {
+        let endpoint = self.endpoint();
+        let (scheme, rest) = endpoint
+            .split_once("://")
+            .expect("`Bucket::new` adds a scheme");
+        let (host, base) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+
+        let scheme = scheme.to_owned();
+        let key = url_encode(key, URL_PATH);
+        match self.addressing {
+            Addressing::Path => Location {
+                scheme,
+                host: host.to_owned(),
+                path: format!("{base}/{}/{key}", url_encode(&self.name, URL_PART)),
+            },
+            Addressing::VirtualHost => Location {
+                scheme,
+                host: format!("{}.{host}", self.name),
+                path: format!("{base}/{key}"),
+            },
+        }
+    }
+
+    fn signed(&self, request: &Request) -> http::request::Builder {
+        let Location { scheme, host, path } = self.locate(request.key);
+        let query = request.query_text();
+        let mut url = format!("{scheme}://{host}{path}");
+        if !query.is_empty() {
+            url = format!("{url}?{query}");
+        }
+
+        let mut headers = request.headers.clone();
+        headers.push(("host", host));
+        let unsigned = Unsigned {
+            method: request.method.as_str(),
+            path: &path,
+            query: &query,
+            headers,
+            body: &request.body,
+        };
+        let now = time::utc_now("%Y%m%dT%H%M%SZ");
+
+        let mut builder = http::Request::builder().method(&request.method).uri(url);
+        for (name, value) in sign::signed(unsigned, &self.keys, self.region(), &now) {
+            builder = builder.header(name, value);
+        }
+        builder
     }
 
     fn agent(&self) -> io::Result<ureq::Agent> {
@@ -117,179 +147,127 @@ impl Bucket {
             return Ok(agent.clone());
         }
 
-        let (scheme, host, _) = self.locate("");
+        let Location { scheme, host, .. } = self.locate("");
         let agent = crate::http::agent(&format!("{scheme}://{host}"), &self.env)?;
         Ok(self.agent.get_or_init(|| agent).clone())
     }
 
-    /// The outer error is the token's, or a proxy variable's.
-    fn send(&self, call: &Call, cancel: &CancelToken) -> io::Result<Result<Response, ureq::Error>> {
-        let timeout = Some(match call.method {
-            _ if call.is_probe => PROBE_TIMEOUT,
-            "POST" if !call.body.is_empty() => ASSEMBLY_TIMEOUT,
-            _ => REQUEST_TIMEOUT,
-        });
+    /// The outer error is one that ends all tries, such as the token's or a proxy variable's.
+    fn try_once(
+        &self,
+        request: &Request,
+        cancel: &CancelToken,
+    ) -> io::Result<Result<Response, Refusal>> {
         let agent = self.agent()?;
-        let request = self.signed_request(call);
-        let body = call.body.clone();
-        let has_body = !matches!(call.method, "GET" | "DELETE");
-        cancel.detach(move || {
-            let response = if has_body {
-                agent.run(
-                    agent
-                        .configure_request(request.body(&body[..])?)
-                        .timeout_global(timeout)
-                        .build(),
-                )?
-            } else {
-                agent.run(
-                    agent
-                        .configure_request(request.body(())?)
-                        .timeout_global(timeout)
-                        .build(),
-                )?
-            };
+        let signed = self.signed(request);
+        let body = request.body.clone();
+        let timeout = request.timeout;
+        let has_body = request.is_write();
 
-            let (head, body) = response.into_parts();
-            Ok(Response::from_parts(
-                head,
-                body.into_with_config()
-                    .limit(2 * PART_BYTES)
-                    .read_to_vec()?,
-            ))
-        })
+        let sent = cancel.detach(move || {
+            if has_body {
+                exchange(&agent, signed.body(&body[..])?, timeout)
+            } else {
+                exchange(&agent, signed.body(())?, timeout)
+            }
+        })?;
+
+        let answer = match sent {
+            Ok(answer) => answer,
+            Err(error) => return Ok(Err(Refusal::of_transport(error))),
+        };
+        match Refusal::in_answer(&answer, &request.method)? {
+            Some(refusal) => Ok(Err(refusal)),
+            None => Ok(Ok(answer)),
+        }
     }
 
-    /// `None` when there is no such object.
-    pub(super) fn call(&self, call: &Call, cancel: &CancelToken) -> io::Result<Option<Response>> {
+    /// Sends a request, and again while that may help. `None` when there is no such object.
+    pub(super) fn send(
+        &self,
+        request: &Request,
+        cancel: &CancelToken,
+    ) -> io::Result<Option<Response>> {
+        let Request { method, key, .. } = request;
         let mut tries = 0;
         loop {
             tries += 1;
             let signed_for = self.region().to_owned();
-            let refusal = match self.send(call, cancel)? {
-                Ok(answer) => match refusal_in(&answer, call)? {
-                    None => return Ok(Some(answer)),
-                    Some(refusal) if refusal.code == "NoSuchKey" => return Ok(None),
-                    // An empty object has no first byte.
-                    Some(refusal) if refusal.code == "InvalidRange" => {
-                        return Ok(Some(Response::default()));
-                    }
-                    Some(refusal) => refusal,
-                },
-                Err(ureq::Error::Timeout(stage)) => {
-                    let is_early = matches!(stage, ureq::Timeout::Resolve | ureq::Timeout::Connect);
-                    let trouble = if is_early {
-                        Trouble::SlowToConnect
-                    } else {
-                        Trouble::Lasting
-                    };
+            tracing::trace!("{method} {}/{key}", self.name);
 
-                    Refusal {
-                        reason: "it does not answer".to_owned(),
-                        trouble,
-                        ..Refusal::default()
-                    }
+            let refusal = match self.try_once(request, cancel)? {
+                Ok(answer) => return Ok(Some(answer)),
+                Err(refusal) if refusal.has_code("NoSuchKey") => return Ok(None),
+                // An empty object has no first byte.
+                Err(refusal) if refusal.has_code("InvalidRange") => {
+                    return Ok(Some(Response::default()));
                 }
-                Err(error) => Refusal {
-                    reason: error.to_string(),
-                    trouble: Trouble::Passing(None),
-                    ..Refusal::default()
-                },
+                Err(refusal) => refusal,
             };
 
             if let Some(region) = refusal.region
                 && *self.true_region.get_or_init(|| region) != signed_for
             {
+                debug!(
+                    "trying again, since the bucket {} is in {}",
+                    self.name,
+                    self.region()
+                );
                 continue;
             }
 
-            let Some(pause) = pause_before_next(
-                refusal.trouble,
-                tries,
-                matches!(call.method, "PUT" | "POST"),
-            ) else {
-                return Err(io::Error::other(format!(
-                    "{}/{}: {}",
-                    self.endpoint(),
-                    self.name,
-                    refusal.reason
-                )));
+            let reason = refusal.reason;
+            let Some(pause) = pause_before_next(refusal.retry, tries, request.is_write()) else {
+                debug!(
+                    "giving up {method} {key} after try {tries}: {}",
+                    reason.summary()
+                );
+                return Err(S3Error::Failed {
+                    endpoint: self.endpoint(),
+                    bucket: self.name.clone(),
+                    reason,
+                }
+                .into());
             };
+
+            debug!(
+                "trying {method} {key} again in {}: {}",
+                time::human(pause),
+                reason.summary()
+            );
             cancel.sleep(pause)?;
         }
     }
 
-    pub(super) fn require(&self, call: &Call, cancel: &CancelToken) -> io::Result<Response> {
-        self.call(call, cancel)?
-            .ok_or_else(|| io::Error::other(format!("{} has vanished from the bucket", call.key)))
+    /// As `send`, where a missing object is an error.
+    pub(super) fn require(&self, request: &Request, cancel: &CancelToken) -> io::Result<Response> {
+        match self.send(request, cancel)? {
+            Some(answer) => Ok(answer),
+            None => Err(S3Error::Vanished {
+                key: request.key.to_owned(),
+            }
+            .into()),
+        }
     }
 }
 
-type Response = http::Response<Vec<u8>>;
+/// Sends a request, and reads all of its answer.
+fn exchange(
+    agent: &ureq::Agent,
+    request: http::Request<impl ureq::AsSendBody>,
+    timeout: Duration,
+) -> Result<Response, ureq::Error> {
+    let request = agent
+        .configure_request(request)
+        .timeout_global(Some(timeout))
+        .build();
+    let (head, body) = agent.run(request)?.into_parts();
 
-#[derive(Default)]
-struct Refusal {
-    /// S3's name for the error, if it gave one.
-    code: String,
-    reason: String,
-    trouble: Trouble,
-    /// Where the bucket is, if the server says.
-    region: Option<String>,
-}
-
-fn refusal_in(answer: &Response, call: &Call) -> io::Result<Option<Refusal>> {
-    let status = answer.status();
-
-    // A multipart upload can fail after the server has already answered 200.
-    if status.is_success()
-        && !(call.method == "POST" && with_xml(answer.body(), |root| root.has_tag_name("Error"))?)
-    {
-        return Ok(None);
-    }
-
-    let [code, message, region] = with_xml(answer.body(), |root| {
-        texts(root, ["Code", "Message", "Region"])
-    })
-    .unwrap_or_default();
-    let header = |name: &str| {
-        answer
-            .headers()
-            .get(name)
-            .and_then(|value| value.to_str().ok())
-    };
-
-    // It becomes part of a host's name.
-    let is_region = |name: &&str| {
-        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
-    };
-
-    let region = header("x-amz-bucket-region")
-        .or(Some(&region))
-        .filter(is_region)
-        .map(str::to_owned);
-    let reason = if code.is_empty() {
-        status.to_string()
-    } else {
-        format!("{code}: {message}")
-    };
-
-    let is_transient = !status.is_redirection()
-        && (!status.is_client_error() || status == 429 || code == "RequestTimeout");
-    let asked = header("retry-after")
-        .and_then(|seconds| seconds.parse().ok())
-        .map(Duration::from_secs);
-    let trouble = if is_transient {
-        Trouble::Passing(asked)
-    } else {
-        Trouble::Lasting
-    };
-
-    Ok(Some(Refusal {
-        code,
-        reason,
-        trouble,
-        region,
-    }))
+    let bytes = body
+        .into_with_config()
+        .limit(2 * PART_BYTES)
+        .read_to_vec()?;
+    Ok(Response::from_parts(head, bytes))
 }
 
 #[cfg(test)]
@@ -308,7 +286,7 @@ mod tests {
                 addressing,
                 keys,
             );
-            let (scheme, host, path) = bucket.locate("a b/c+d");
+            let Location { scheme, host, path } = bucket.locate("a b/c+d");
             format!("{scheme}://{host}{path}")
         };
 

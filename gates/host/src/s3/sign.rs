@@ -4,28 +4,24 @@
 
 use ring::{digest, hmac};
 
-use super::AccessKeys;
+use super::keys::AccessKeys;
 use crate::hash::hex;
-
-/// Escapes all but what S3 leaves unreserved.
-pub fn encode(text: &str, keep_slash: bool) -> String {
-    crate::http::percent_encode(text, if keep_slash { b"-._~/" } else { b"-._~" })
-}
 
 fn sha256(bytes: &[u8]) -> String {
     hex(digest::digest(&digest::SHA256, bytes))
 }
 
-fn sign(key: &[u8], text: &str) -> Vec<u8> {
-    hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), text.as_bytes())
-        .as_ref()
-        .to_vec()
+fn hmac_sha256(key: &[u8], text: &str) -> Vec<u8> {
+    let key = hmac::Key::new(hmac::HMAC_SHA256, key);
+    hmac::sign(&key, text.as_bytes()).as_ref().to_vec()
 }
 
-pub struct Unsigned<'a> {
+/// All of a request that the signature covers.
+pub(super) struct Unsigned<'a> {
     pub method: &'a str,
-    /// Both already encoded, the query in sorted order.
+    /// Encoded.
     pub path: &'a str,
+    /// Encoded, and in sorted order.
     pub query: &'a str,
     /// With lower-case names, `host` among them.
     pub headers: Vec<(&'a str, String)>,
@@ -33,7 +29,7 @@ pub struct Unsigned<'a> {
 }
 
 /// The request's headers, with those that sign it. `time` is `YYYYMMDDTHHMMSSZ`.
-pub fn signed<'a>(
+pub(super) fn signed<'a>(
     request: Unsigned<'a>,
     keys: &AccessKeys,
     region: &str,
@@ -46,46 +42,38 @@ pub fn signed<'a>(
         mut headers,
         body,
     } = request;
+
     let payload = sha256(body);
-    headers.extend([
-        ("x-amz-content-sha256", payload.clone()),
-        ("x-amz-date", time.to_owned()),
-    ]);
-    headers.extend(
-        keys.token
-            .clone()
-            .map(|token| ("x-amz-security-token", token)),
-    );
+    headers.push(("x-amz-content-sha256", payload.clone()));
+    headers.push(("x-amz-date", time.to_owned()));
+    if let Some(token) = &keys.token {
+        headers.push(("x-amz-security-token", token.clone()));
+    }
     headers.sort();
-    let names = headers
-        .iter()
-        .map(|(name, _)| *name)
-        .collect::<Vec<_>>()
-        .join(";");
-    let listed: String = headers
-        .iter()
-        .map(|(name, value)| format!("{name}:{}\n", value.trim()))
-        .collect();
-    let canonical =
-        sha256(format!("{method}\n{path}\n{query}\n{listed}\n{names}\n{payload}").as_bytes());
-    let parts = [&time[..8], region, "s3", "aws4_request"];
-    let key = parts
-        .iter()
-        .fold(format!("AWS4{}", keys.secret).into_bytes(), |key, part| {
-            sign(&key, part)
-        });
-    let scope = parts.join("/");
-    let signature = hex(sign(
-        &key,
-        &format!("AWS4-HMAC-SHA256\n{time}\n{scope}\n{canonical}"),
-    ));
-    headers.push((
-        "authorization",
-        format!(
-            "AWS4-HMAC-SHA256 Credential={}/{scope},SignedHeaders={names},Signature={signature}",
-            keys.id
-        ),
-    ));
+
+    let names = Vec::from_iter(headers.iter().map(|(name, _)| *name)).join(";");
+    let mut lines = String::new();
+    for (name, value) in &headers {
+        lines += &format!("{name}:{}\n", value.trim());
+    }
+    let canonical_request = format!("{method}\n{path}\n{query}\n{lines}\n{names}\n{payload}");
+
+    let scope_parts = [&time[..8], region, "s3", "aws4_request"];
+    let mut signing_key = format!("AWS4{}", keys.secret).into_bytes();
+    for part in scope_parts {
+        signing_key = hmac_sha256(&signing_key, part);
+    }
+
+    let scope = scope_parts.join("/");
+    let digest = sha256(canonical_request.as_bytes());
+    let text_to_sign = format!("AWS4-HMAC-SHA256\n{time}\n{scope}\n{digest}");
+    let signature = hex(hmac_sha256(&signing_key, &text_to_sign));
+
+    let id = &keys.id;
+    let authorization = format!(
+        "AWS4-HMAC-SHA256 Credential={id}/{scope},SignedHeaders={names},Signature={signature}"
+    );
+    headers.push(("authorization", authorization));
     headers
 }
 
