@@ -76,6 +76,14 @@ impl Format {
         }
     }
 
+    /// What a file of this kind starts with, whatever its version.
+    pub(super) fn signature(&self) -> Vec<u8> {
+        match self.mark {
+            VersionMark::FirstLine(name) => format!("{name} ").into_bytes(),
+            VersionMark::Field => Vec::new(),
+        }
+    }
+
     /// Checks the version, and returns what follows the [`header`](Self::header).
     pub fn body<'a>(&self, bytes: &'a [u8]) -> Result<&'a [u8], FormatError> {
         let (found, body) = match self.mark {

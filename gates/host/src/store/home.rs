@@ -7,8 +7,34 @@ use crate::Os;
 use crate::env::Env;
 use crate::files::At;
 
+/// The length of a snapshot's key on Windows.
 pub(super) const SHORT_KEY_DIGITS: usize = 8;
 
+#[derive(Debug, thiserror::Error)]
+enum HomeError {
+    #[error("there is no home folder to keep state in; set GATES_HOME")]
+    NoHomeFolder,
+    #[error("GATES_HOME is `{}`, which no shell has expanded; give the full path", .0.display())]
+    NotExpanded(PathBuf),
+    #[error("the state folder is not usable: {0}; free some space, or point GATES_HOME elsewhere")]
+    Full(io::Error),
+    #[error(
+        "the state folder is not usable: {0}; point GATES_HOME at a folder that you can write to"
+    )]
+    NotWritable(io::Error),
+}
+
+impl From<HomeError> for io::Error {
+    fn from(error: HomeError) -> io::Error {
+        let kind = match &error {
+            HomeError::Full(cause) | HomeError::NotWritable(cause) => cause.kind(),
+            HomeError::NoHomeFolder | HomeError::NotExpanded(_) => io::ErrorKind::Other,
+        };
+        io::Error::new(kind, error)
+    }
+}
+
+/// The state folder, and the place of each thing in it.
 #[derive(Clone, Debug)]
 pub struct Home(PathBuf);
 
@@ -18,9 +44,7 @@ impl Home {
         let path = match env.get("GATES_HOME") {
             Some(named) => expanded(env, named.as_ref())?,
             None => user_cache(env)
-                .ok_or_else(|| {
-                    io::Error::other("there is no home folder to keep state in; set GATES_HOME")
-                })?
+                .ok_or(HomeError::NoHomeFolder)?
                 .join("gates"),
         };
         Ok(Home(std::path::absolute(&path).at("find", &path)?))
@@ -35,10 +59,12 @@ impl Home {
         &self.0
     }
 
+    /// A file for each run that is live, or whose cleanup is pending.
     pub fn journals(&self) -> PathBuf {
         self.0.join("journal")
     }
 
+    /// Each run's private folder.
     pub fn tmp(&self) -> PathBuf {
         self.0.join("tmp")
     }
@@ -68,10 +94,12 @@ impl Home {
         self.0.join("trials")
     }
 
+    /// The tools that xtask has installed.
     pub fn tools(&self) -> PathBuf {
         self.0.join("tools")
     }
 
+    /// The folders of ccache and sccache.
     pub fn compiler(&self) -> PathBuf {
         self.0.join("compiler")
     }
@@ -81,12 +109,13 @@ impl Home {
         self.0.join("dirs")
     }
 
+    /// The stored results of gates.
     pub fn results(&self) -> PathBuf {
         self.0.join("results")
     }
 
-    /// The folder that holds the snapshot of `source`. On Windows its path is as short as can be, since many
-    /// programs there cannot open one of over 260 characters.
+    /// The folder that holds the snapshot of `source`. On Windows its path is as short as can be,
+    /// since many programs there cannot open one of over 260 characters.
     pub fn snapshot(&self, source: &Path) -> PathBuf {
         match Os::HERE {
             Os::Linux => self.snapshots().join(key_of(source)),
@@ -122,22 +151,19 @@ impl Home {
         self.0.join("logs")
     }
 
+    /// The logs of one checkout's runs.
     pub fn logs(&self, root: &Path) -> PathBuf {
         self.all_logs().join(key_of(root))
     }
 
     /// Adds the way out to an error from writing here.
     pub fn unusable(&self, error: io::Error) -> io::Error {
-        let advice = match error.kind() {
+        match error.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
-                "free some space, or point GATES_HOME elsewhere"
+                HomeError::Full(error).into()
             }
-            _ => "point GATES_HOME at a folder that you can write to",
-        };
-        io::Error::new(
-            error.kind(),
-            format!("the state folder is not usable: {error}; {advice}"),
-        )
+            _ => HomeError::NotWritable(error).into(),
+        }
     }
 }
 
@@ -152,16 +178,12 @@ fn user_cache(env: &Env) -> Option<PathBuf> {
     named.or_else(|| Some(env.home()?.join(".cache")))
 }
 
-/// A workflow's `env` passes `~` and `$HOME` on as they are written. Taken as a relative path, either would
-/// put the state folder into the checkout.
-fn expanded(env: &Env, named: &Path) -> io::Result<PathBuf> {
+/// A workflow's `env` passes `~` and `$HOME` on as they are written. Taken as a relative path,
+/// either would put the state folder into the checkout.
+fn expanded(env: &Env, named: &Path) -> Result<PathBuf, HomeError> {
     let path = env.expand_home(named);
-    if path.to_string_lossy().starts_with(['~', '$', '%']) {
-        let message = format!(
-            "GATES_HOME is `{}`, which no shell has expanded; give the full path",
-            named.display()
-        );
-        return Err(io::Error::other(message));
+    if let [b'~' | b'$' | b'%', ..] = path.as_os_str().as_encoded_bytes() {
+        return Err(HomeError::NotExpanded(named.to_owned()));
     }
     Ok(path)
 }

@@ -1,12 +1,15 @@
-//! The name of a journal's file. It tells whose the journal is, since Windows lets nobody read a locked file.
+//! The name of a journal's file. The name tells whose the journal is, since Windows lets nobody
+//! read a locked file.
 
 use std::fmt;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use super::home::{Home, key_of};
 use crate::process::RunId;
 use crate::{files, hash};
 
+/// Displayed, this is the name of the file.
 pub struct JournalName {
     /// The key of the user's checkout.
     pub origin: String,
@@ -25,8 +28,8 @@ impl JournalName {
     }
 
     pub(super) fn parse(name: &str) -> Option<JournalName> {
-        let [origin, root, run] = name.strip_suffix(".jsonl")?.split('-').collect::<Vec<_>>()[..]
-        else {
+        let parts = Vec::from_iter(name.strip_suffix(".jsonl")?.split('-'));
+        let [origin, root, run] = parts[..] else {
             return None;
         };
 
@@ -42,20 +45,18 @@ impl JournalName {
     }
 
     /// Every journal in the state folder: those of live runs, and those that dead ones have left.
-    pub fn all(home: &Home) -> std::io::Result<Vec<(JournalName, PathBuf)>> {
-        let entries = match files::list(&home.journals()) {
-            Err(error) if files::is_missing(&error) => Vec::new(),
-            other => other?,
+    pub fn all(home: &Home) -> io::Result<Vec<(JournalName, PathBuf)>> {
+        let Some(entries) = files::if_present(files::list(&home.journals()))? else {
+            return Ok(Vec::new());
         };
-        Ok(entries
-            .iter()
-            .filter_map(|entry| {
-                Some((
-                    JournalName::parse(entry.file_name().to_str()?)?,
-                    entry.path(),
-                ))
-            })
-            .collect())
+
+        let mut journals = Vec::new();
+        for entry in entries {
+            if let Some(name) = entry.file_name().to_str().and_then(JournalName::parse) {
+                journals.push((name, entry.path()));
+            }
+        }
+        Ok(journals)
     }
 }
 

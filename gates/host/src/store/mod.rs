@@ -9,11 +9,10 @@ pub mod prune;
 mod section;
 mod stat_cache;
 
-pub use format::{Format, FormatError};
-pub use home::{Home, key_of};
-pub use install_dir::{InstallDir, IsUsable};
-pub use journal_name::JournalName;
-pub use lock::try_lock;
-pub use lock::{InUse, Lock};
-pub use section::Section;
-pub use stat_cache::{Cached, Passed, StatCache};
+pub use self::format::{Format, FormatError};
+pub use self::home::{Home, key_of};
+pub use self::install_dir::{InstallDir, IsUsable};
+pub use self::journal_name::JournalName;
+pub use self::lock::{InUse, Lock, try_lock};
+pub use self::section::{PASS_FORMAT, READS_FORMAT, Section};
+pub use self::stat_cache::{Cached, Passed, StatCache};

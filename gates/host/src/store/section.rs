@@ -1,10 +1,13 @@
 //! The folders of `GATES_HOME`, and how to tell xtask's own items in them.
 //!
-//! `GATES_HOME` may be a folder that holds other things too, such as a scratch disk with its own `tmp` and
-//! `logs`. So an item counts only if it has a name, and where it has one a lock, that xtask would have given it.
+//! `GATES_HOME` may be a folder that holds other things too, such as a scratch disk with its own
+//! `tmp` and `logs`. So an item counts only if it has a name, and where it has one a lock, that
+//! xtask would have given it.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use super::format::Format;
 use super::home::{Home, SHORT_KEY_DIGITS};
 use super::journal_name::JournalName;
 use super::lock;
@@ -12,8 +15,14 @@ use crate::files;
 use crate::hash::is_hex;
 use crate::process::RunId;
 
+/// The format of the files in [`Section::Reads`].
+pub const READS_FORMAT: Format = Format::with_first_line("xtask-reads", 1);
+/// The format of the files in [`Section::Passes`].
+pub const PASS_FORMAT: Format = Format::with_first_line("xtask-pass", 2);
+
 const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
 
+/// One kind of item in the state folder.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Section {
     Results,
@@ -46,6 +55,7 @@ impl Section {
         Section::Journals,
     ];
 
+    /// As `xtask cache` names it.
     pub fn description(self) -> &'static str {
         match self {
             Section::Results => "gate results",
@@ -82,16 +92,13 @@ impl Section {
 
     /// What xtask has put there.
     pub fn items(self, home: &Home) -> Vec<PathBuf> {
-        let mut entries = files::list(&self.folder(home)).unwrap_or_default();
+        let mut items = paths_in(&self.folder(home));
         if self == Section::Snapshots {
-            entries.extend(files::list(&home.short_snapshots()).unwrap_or_default());
+            items.extend(paths_in(&home.short_snapshots()));
         }
 
-        entries
-            .iter()
-            .map(std::fs::DirEntry::path)
-            .filter(|path| self.is_own(path))
-            .collect()
+        items.retain(|path| self.is_own(path));
+        items
     }
 
     fn is_own(self, path: &Path) -> bool {
@@ -99,13 +106,7 @@ impl Section {
             return false;
         };
 
-        let is_locked_folder = || {
-            path.is_dir()
-                && lock::path_beside(path)
-                    .metadata()
-                    .is_ok_and(|lock| lock.len() == 0)
-        };
-
+        // Many names are `<kind>-<key>`.
         let (kind, key) = name.rsplit_once('-').unwrap_or_default();
         match self {
             Section::Results => {
@@ -113,25 +114,27 @@ impl Section {
                     .is_some_and(|key| is_hex(key, 32))
                     && starts_with(path, ZSTD_MAGIC)
             }
-            Section::Reads => is_hex(name, 32) && starts_with(path, b"xtask-reads "),
-            Section::Passes => is_hex(name, 32) && starts_with(path, b"xtask-pass "),
+            Section::Reads => is_hex(name, 32) && starts_with(path, &READS_FORMAT.signature()),
+            Section::Passes => is_hex(name, 32) && starts_with(path, &PASS_FORMAT.signature()),
             Section::Compiler => {
                 let is_ccache = name == "ccache" || (kind == "ccache" && is_hex(key, 16));
                 let is_sccache = kind == "sccache" && key.parse::<u32>().is_ok();
-                (is_ccache || is_sccache) && is_locked_folder()
+                (is_ccache || is_sccache) && is_folder_with_lock(path)
             }
-            Section::Dirs => is_locked_folder(),
+            Section::Dirs => is_folder_with_lock(path),
             Section::Tools if name == "conda-packages" => {
-                is_locked_folder() || path.join("pkgs/urls.txt").is_file()
+                is_folder_with_lock(path) || path.join("pkgs/urls.txt").is_file()
             }
-            Section::Tools => is_hex(key, 16) && is_locked_folder(),
+            Section::Tools => is_hex(key, 16) && is_folder_with_lock(path),
             Section::Hooks => {
-                matches!(kind, "repo" | "python" | "prek") && is_hex(key, 16) && is_locked_folder()
+                matches!(kind, "repo" | "python" | "prek")
+                    && is_hex(key, 16)
+                    && is_folder_with_lock(path)
             }
             Section::Snapshots => {
-                (is_hex(name, 16) || is_hex(name, SHORT_KEY_DIGITS)) && is_locked_folder()
+                (is_hex(name, 16) || is_hex(name, SHORT_KEY_DIGITS)) && is_folder_with_lock(path)
             }
-            Section::Checkouts => is_hex(name, 16) && is_locked_folder(),
+            Section::Checkouts => is_hex(name, 16) && is_folder_with_lock(path),
             Section::Logs => is_hex(name, 16) && holds_only_runs(path),
             Section::Tmp => RunId::parse(name).is_some() && files::is_private_dir(path),
             Section::Journals => JournalName::parse(&name.replace(".damaged", ".jsonl")).is_some(),
@@ -139,17 +142,43 @@ impl Section {
     }
 }
 
+/// A section that is missing or unreadable has nothing to measure or to prune.
+fn paths_in(folder: &Path) -> Vec<PathBuf> {
+    match files::list(folder) {
+        Ok(entries) => entries.iter().map(|entry| entry.path()).collect(),
+        Err(error) => {
+            tracing::debug!("passing over a part of the state folder: {error}");
+            Vec::new()
+        }
+    }
+}
+
+/// The lock files that xtask makes are empty.
+fn is_folder_with_lock(path: &Path) -> bool {
+    path.is_dir()
+        && lock::path_beside(path)
+            .metadata()
+            .is_ok_and(|lock| lock.len() == 0)
+}
+
 fn starts_with(file: &Path, start: &[u8]) -> bool {
     let mut found = vec![0; start.len()];
-    let read = files::open_regular(file)
-        .and_then(|mut file| std::io::Read::read_exact(&mut file, &mut found));
+    let read = files::open_regular(file).and_then(|mut file| file.read_exact(&mut found));
     read.is_ok() && found == start
 }
 
 fn holds_only_runs(logs: &Path) -> bool {
-    let is_run = |entry: &std::fs::DirEntry| {
-        let name = entry.file_name().to_string_lossy().into_owned();
-        matches!(name.split('-').collect::<Vec<_>>()[..], ["run" | "nested", _, run] if RunId::parse(run).is_some())
+    let Ok(entries) = files::list(logs) else {
+        return false;
     };
-    files::list(logs).is_ok_and(|entries| entries.iter().all(is_run))
+    entries
+        .iter()
+        .all(|entry| is_name_of_a_run(&entry.file_name().to_string_lossy()))
+}
+
+fn is_name_of_a_run(name: &str) -> bool {
+    match Vec::from_iter(name.split('-'))[..] {
+        ["run" | "nested", _, run] => RunId::parse(run).is_some(),
+        _ => false,
+    }
 }
