@@ -1,16 +1,18 @@
-//! ELF. What a file needs is read by its program headers, as the loader does: a stripped one may have no sections.
+//! ELF. What a file needs is read by its program headers, as the loader does, since a stripped file
+//! may have no sections.
 
 use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader};
 use object::{Endianness, FileKind, ReadRef, elf};
 
 use super::{
-    Binary, BinaryKind, Damage, FatbinSection, MOST_ENTRIES, NeededVersion, record_at,
+    Binary, BinaryKind, DamagedBinary, FatbinSection, MOST_ENTRIES, NeededVersion, record_at,
     require_within, text_at,
 };
 
+/// The machine of a cubin.
 const EM_CUDA: u16 = 190;
 
-pub(super) fn parse<'a>(data: impl ReadRef<'a>) -> Result<Binary, Damage> {
+pub(super) fn parse<'a>(data: impl ReadRef<'a>) -> Result<Binary, DamagedBinary> {
     match FileKind::parse(data)? {
         FileKind::Elf32 => Elf::<elf::FileHeader32<Endianness>, _>::open(data)?.binary(),
         _ => Elf::<elf::FileHeader64<Endianness>, _>::open(data)?.binary(),
@@ -26,7 +28,7 @@ struct Elf<'a, Header: FileHeader, Data> {
 }
 
 impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Header, Data> {
-    fn open(data: Data) -> Result<Self, Damage> {
+    fn open(data: Data) -> Result<Self, DamagedBinary> {
         let header = Header::parse(data)?;
         let endian = header.endian()?;
         Ok(Elf {
@@ -38,7 +40,7 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
         })
     }
 
-    fn binary(mut self) -> Result<Binary, Damage> {
+    fn binary(mut self) -> Result<Binary, DamagedBinary> {
         let header = self.header;
         let endian = self.endian;
         let machine = u32::from(header.e_machine(endian)) << 1 | u32::from(header.is_type_64());
@@ -62,36 +64,38 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
         binary.runpath = self.folders(elf::DT_RUNPATH)?;
         binary.needed_versions = self.needed_versions()?;
         binary.defined_versions = self.defined_versions()?;
-        let is_pie = self
+        binary.kind = self.kind_of_loadable(&binary);
+        Ok(binary)
+    }
+
+    fn kind_of_loadable(&self, binary: &Binary) -> BinaryKind {
+        let is_marked_as_pie = self
             .values(elf::DT_FLAGS_1)
             .any(|flags| flags & u64::from(elf::DF_1_PIE) != 0);
 
         // Old linkers set no such flag, and some libraries can be run too.
         let looks_like_pie = binary.interpreter.is_some() && binary.soname.is_none();
-        let is_program = header.e_type(endian) == elf::ET_EXEC || is_pie || looks_like_pie;
-        binary.kind = if is_program {
+
+        if self.header.e_type(self.endian) == elf::ET_EXEC || is_marked_as_pie || looks_like_pie {
             BinaryKind::Program
         } else {
             BinaryKind::Library
-        };
-        Ok(binary)
+        }
     }
 
-    /// Such a file keeps the headers of its program, and none of the code.
-    fn is_debug_file(&self) -> Result<bool, Damage> {
-        let is_emptied_code = |section: &Header::SectionHeader| {
+    /// A file of debug information keeps the headers of its program, and none of the code.
+    fn is_debug_file(&self) -> Result<bool, DamagedBinary> {
+        for section in self.header.section_headers(self.endian, self.data)? {
             let flags: u64 = section.sh_flags(self.endian).into();
-            section.sh_type(self.endian) == elf::SHT_NOBITS
-                && flags & u64::from(elf::SHF_EXECINSTR) != 0
-        };
-        Ok(self
-            .header
-            .section_headers(self.endian, self.data)?
-            .iter()
-            .any(is_emptied_code))
+            let is_code = flags & u64::from(elf::SHF_EXECINSTR) != 0;
+            if is_code && section.sh_type(self.endian) == elf::SHT_NOBITS {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
-    fn fatbins(&self) -> Result<Vec<FatbinSection>, Damage> {
+    fn fatbins(&self) -> Result<Vec<FatbinSection>, DamagedBinary> {
         let sections = self.header.sections(self.endian, self.data)?;
         let mut fatbins = Vec::new();
         for section in sections.iter() {
@@ -110,7 +114,7 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
         Ok(fatbins)
     }
 
-    fn read_segments(&mut self, binary: &mut Binary) -> Result<(), Damage> {
+    fn read_segments(&mut self, binary: &mut Binary) -> Result<(), DamagedBinary> {
         let data = self.data;
         let endian = self.endian;
         for segment in self.segments {
@@ -137,6 +141,7 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
         Ok(())
     }
 
+    /// The values of the dynamic section's entries that have this tag.
     fn values(&self, tag: u32) -> impl Iterator<Item = u64> {
         let endian = self.endian;
         let entries = self
@@ -149,16 +154,16 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
     }
 
     /// Where in the file the table lies whose address has this tag.
-    fn table(&self, tag: u32) -> Result<Option<u64>, Damage> {
+    fn table(&self, tag: u32) -> Result<Option<u64>, DamagedBinary> {
         let Some(address) = self.values(tag).next() else {
             return Ok(None);
         };
 
-        for segment in self
-            .segments
-            .iter()
-            .filter(|segment| segment.p_type(self.endian) == elf::PT_LOAD)
-        {
+        for segment in self.segments {
+            if segment.p_type(self.endian) != elf::PT_LOAD {
+                continue;
+            }
+
             let (start, size) = segment.file_range(self.endian);
             if let Some(offset) = address.checked_sub(segment.p_vaddr(self.endian).into())
                 && offset < size
@@ -167,46 +172,46 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
             }
         }
 
-        Err(Damage(
-            "one of the loader's tables lies outside it".to_owned(),
-        ))
+        Err(DamagedBinary::TableOutside)
     }
 
-    fn text(&self, offset: impl Into<u64>) -> Result<String, Damage> {
+    fn text(&self, offset: impl Into<u64>) -> Result<String, DamagedBinary> {
         let strings = self
             .table(elf::DT_STRTAB)?
-            .ok_or_else(|| Damage("it has no table of names".to_owned()))?;
+            .ok_or(DamagedBinary::NoStringTable)?;
         text_at(self.data, strings.saturating_add(offset.into()))
     }
 
-    fn texts(&self, tag: u32) -> Result<Vec<String>, Damage> {
+    fn texts(&self, tag: u32) -> Result<Vec<String>, DamagedBinary> {
         self.values(tag)
             .take(MOST_ENTRIES)
             .map(|offset| self.text(offset))
             .collect()
     }
 
-    fn folders(&self, tag: u32) -> Result<Vec<String>, Damage> {
+    fn folders(&self, tag: u32) -> Result<Vec<String>, DamagedBinary> {
         let list = self.texts(tag)?.join(":").replace("${ORIGIN}", "$ORIGIN");
         if list.is_empty() {
             return Ok(Vec::new());
         }
 
-        // To the loader an empty entry means the current folder.
-        let mut folders = Vec::from_iter(
-            list.split(':')
-                .map(|folder| if folder.is_empty() { "." } else { folder }.to_owned()),
-        );
+        let mut folders = Vec::new();
+        for folder in list.split(':') {
+            // To the loader an empty entry means the current folder.
+            let folder = if folder.is_empty() { "." } else { folder };
+            folders.push(folder.to_owned());
+        }
+
         folders.dedup();
         Ok(folders)
     }
 
-    /// Records with their offsets, of which each says how far away the next is.
+    /// A linked list of records, each with its offset. `distance` says how far away the next is.
     fn chain<T: object::Pod>(
         &self,
         first: u64,
         distance: impl Fn(&T) -> u32,
-    ) -> Result<Vec<(u64, &'a T)>, Damage> {
+    ) -> Result<Vec<(u64, &'a T)>, DamagedBinary> {
         let mut records = Vec::new();
         let mut offset = first;
         while records.len() < MOST_ENTRIES {
@@ -218,27 +223,26 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
             }
         }
 
-        Err(Damage("its list of symbol versions has no end".to_owned()))
+        Err(DamagedBinary::EndlessVersions)
     }
 
-    fn needed_versions(&self) -> Result<Vec<NeededVersion>, Damage> {
+    fn needed_versions(&self) -> Result<Vec<NeededVersion>, DamagedBinary> {
         let mut versions = Vec::new();
         let endian = self.endian;
         let Some(table) = self.table(elf::DT_VERNEED)? else {
             return Ok(versions);
         };
 
-        for (offset, need) in
-            self.chain(table, |need: &elf::Verneed<_>| need.vn_next.get(endian))?
-        {
+        let needs = self.chain(table, |need: &elf::Verneed<_>| need.vn_next.get(endian))?;
+        for (offset, need) in needs {
             let library = self.text(need.vn_file.get(endian))?;
             let first = offset + u64::from(need.vn_aux.get(endian));
-            for (_, entry) in
-                self.chain(first, |entry: &elf::Vernaux<_>| entry.vna_next.get(endian))?
-            {
-                if entry.vna_flags.get(endian) & elf::VER_FLG_WEAK == 0
-                    && versions.len() < MOST_ENTRIES
-                {
+            let entries =
+                self.chain(first, |entry: &elf::Vernaux<_>| entry.vna_next.get(endian))?;
+
+            for (_, entry) in entries {
+                let is_weak = entry.vna_flags.get(endian) & elf::VER_FLG_WEAK != 0;
+                if !is_weak && versions.len() < MOST_ENTRIES {
                     let version = self.text(entry.vna_name.get(endian))?;
                     versions.push(NeededVersion {
                         library: library.clone(),
@@ -250,16 +254,16 @@ impl<'a, Header: FileHeader<Endian = Endianness>, Data: ReadRef<'a>> Elf<'a, Hea
         Ok(versions)
     }
 
-    fn defined_versions(&self) -> Result<Vec<String>, Damage> {
+    fn defined_versions(&self) -> Result<Vec<String>, DamagedBinary> {
         let mut versions = Vec::new();
         let endian = self.endian;
         let Some(table) = self.table(elf::DT_VERDEF)? else {
             return Ok(versions);
         };
 
-        for (offset, definition) in self.chain(table, |definition: &elf::Verdef<_>| {
-            definition.vd_next.get(endian)
-        })? {
+        let definitions =
+            self.chain(table, |record: &elf::Verdef<_>| record.vd_next.get(endian))?;
+        for (offset, definition) in definitions {
             let entry: &elf::Verdaux<_> =
                 record_at(self.data, offset + u64::from(definition.vd_aux.get(endian)))?;
             versions.push(self.text(entry.vda_name.get(endian))?);

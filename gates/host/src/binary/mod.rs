@@ -3,7 +3,6 @@
 mod elf;
 mod pe;
 
-use std::fmt;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -12,13 +11,14 @@ use std::path::Path;
 use object::read::archive::ArchiveFile;
 use object::{ReadCache, ReadRef};
 
-use super::files::At;
+use crate::files::At;
 
 /// Far above any real name or run path.
 const LONGEST_TEXT: usize = 1 << 20;
 /// Far above any real table of libraries or versions.
 const MOST_ENTRIES: usize = 1 << 16;
 
+/// Linux's format, or Windows'.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum BinaryFormat {
     #[default]
@@ -26,15 +26,17 @@ pub enum BinaryFormat {
     Pe,
 }
 
+/// What the loader takes a file for.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum BinaryKind {
     Program,
     Library,
-    /// No loader ever opens it: an object, a static library, a cubin or a file of debug information.
+    /// An object, a static library, a cubin or a file of debug information.
     #[default]
     NeverLoaded,
 }
 
+/// What the loader reads of a file, and where its device code lies.
 #[derive(Clone, Debug, Default)]
 pub struct Binary {
     pub format: BinaryFormat,
@@ -51,13 +53,14 @@ pub struct Binary {
     pub interpreter: Option<String>,
     pub needed_versions: Vec<NeededVersion>,
     pub defined_versions: Vec<String>,
-    /// It survives `strip` and a change of the run path.
+    /// This survives `strip` and a change of the run path.
     pub build_id: Option<Vec<u8>>,
     pub fatbins: Vec<FatbinSection>,
 }
 
 impl Binary {
-    /// A RUNPATH turns every RPATH off: its own, and those of the binaries that load it.
+    /// The folders that the loader searches for this binary. A RUNPATH turns every RPATH off: the
+    /// binary's own, and those of the binaries that load it.
     pub fn run_path(&self) -> &[String] {
         if self.uses_rpath() {
             &self.rpath
@@ -87,34 +90,49 @@ pub struct FatbinSection {
 }
 
 /// What is wrong with a file that starts as a binary does.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+pub enum DamagedBinary {
+    #[error("it is damaged: it is empty")]
+    Empty,
+    #[error("it is damaged: it ends before its headers say")]
+    CutShort,
+    #[error("it is damaged: a name in it has no end")]
+    EndlessName,
+    #[error("it is damaged: one of the loader's tables lies outside it")]
+    TableOutside,
+    #[error("it is damaged: it has no table of names")]
+    NoStringTable,
+    #[error("it is damaged: its list of symbol versions has no end")]
+    EndlessVersions,
+    #[error("it is damaged: its list of DLLs lies outside it")]
+    ImportsOutside,
+    #[error("it is damaged: {0}")]
+    Header(object::Error),
+}
+
+impl From<object::Error> for DamagedBinary {
+    fn from(error: object::Error) -> DamagedBinary {
+        DamagedBinary::Header(error)
+    }
+}
+
+impl From<DamagedBinary> for io::Error {
+    fn from(error: DamagedBinary) -> io::Error {
+        io::Error::other(error)
+    }
+}
+
+#[deprecated(note = "use an error of your own, whose text starts with `it is damaged: `")]
 pub struct Damage(pub String);
 
-impl fmt::Display for Damage {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "it is damaged: {}", self.0)
-    }
-}
-
-impl Damage {
-    fn cut_short() -> Damage {
-        Damage("it ends before its headers say".to_owned())
-    }
-}
-
-impl From<object::Error> for Damage {
-    fn from(error: object::Error) -> Damage {
-        Damage(error.to_string())
-    }
-}
-
+#[expect(deprecated)]
 impl From<Damage> for io::Error {
     fn from(damage: Damage) -> io::Error {
-        io::Error::other(damage.to_string())
+        io::Error::other(format!("it is damaged: {}", damage.0))
     }
 }
 
-/// Whether a file that starts so is worth reading.
+/// Whether a file that starts with these bytes is worth reading.
 pub fn may_be_binary(start: &[u8]) -> bool {
     start.is_empty()
         || [&object::elf::ELFMAG[..], b"MZ", &object::archive::MAGIC]
@@ -130,66 +148,80 @@ pub fn read(path: &Path) -> io::Result<Option<Binary>> {
         .at("read", path)
 }
 
-/// As `read`. A text may start with `MZ` too, so there the `name` decides whether that is damage.
-pub fn parse(file: &File, name: &str) -> Result<Option<Binary>, Damage> {
+/// As `read`. A text may start with `MZ` too, so there the `name` decides whether the file is a
+/// damaged binary.
+pub fn parse(file: &File, name: &str) -> Result<Option<Binary>, DamagedBinary> {
     let data = &ReadCache::new(file);
-    let starts_with = |magic: &[u8]| data.read_bytes_at(0, magic.len() as u64) == Ok(magic);
-    let is_named_as_pe = [".exe", ".dll", ".pyd"]
-        .iter()
-        .any(|ending| name.to_lowercase().ends_with(ending));
-    if data.len() == Ok(0) && (is_named_as_pe || name.ends_with(".so")) {
-        Err(Damage("it is empty".to_owned()))
-    } else if starts_with(&object::elf::ELFMAG) {
-        elf::parse(data).map(Some)
-    } else if starts_with(&object::archive::MAGIC) {
-        static_library(data).map(Some)
-    } else if starts_with(b"MZ")
-        && (is_named_as_pe || object::read::pe::optional_header_magic(data).is_ok())
-    {
-        pe::parse(data).map(Some)
-    } else {
-        Ok(None)
+    if data.len() == Ok(0) && (is_named_as_pe(name) || name.ends_with(".so")) {
+        return Err(DamagedBinary::Empty);
     }
+
+    if starts_with(data, &object::elf::ELFMAG) {
+        return elf::parse(data).map(Some);
+    }
+    if starts_with(data, &object::archive::MAGIC) {
+        return static_library(data).map(Some);
+    }
+    if starts_with(data, b"MZ")
+        && (is_named_as_pe(name) || object::read::pe::optional_header_magic(data).is_ok())
+    {
+        return pe::parse(data).map(Some);
+    }
+    Ok(None)
 }
 
-/// All that matters of it is the device code of its ELF members.
-fn static_library(data: &ReadCache<&File>) -> Result<Binary, Damage> {
+fn starts_with<'a>(data: impl ReadRef<'a>, magic: &[u8]) -> bool {
+    data.read_bytes_at(0, magic.len() as u64) == Ok(magic)
+}
+
+fn is_named_as_pe(name: &str) -> bool {
+    let name = name.to_lowercase();
+    [".exe", ".dll", ".pyd"]
+        .iter()
+        .any(|ending| name.ends_with(ending))
+}
+
+/// All that matters of a static library is the device code of its ELF members.
+fn static_library(data: &ReadCache<&File>) -> Result<Binary, DamagedBinary> {
     let mut library = Binary::default();
     for member in ArchiveFile::parse(data)?.members() {
         let (start, size) = member?.file_range();
         require_within(data, start, size)?;
         let member = data.range(start, size);
-        if member.read_bytes_at(0, 4) != Ok(&object::elf::ELFMAG) {
+        if !starts_with(member, &object::elf::ELFMAG) {
             continue;
         }
 
-        for FatbinSection {
-            bytes,
-            is_relocatable,
-        } in elf::parse(member)?.fatbins
-        {
-            library.fatbins.push(FatbinSection {
-                bytes: start + bytes.start..start + bytes.end,
-                is_relocatable,
-            });
+        // A member's offsets count from its own start.
+        for mut fatbin in elf::parse(member)?.fatbins {
+            fatbin.bytes = start + fatbin.bytes.start..start + fatbin.bytes.end;
+            library.fatbins.push(fatbin);
         }
     }
     Ok(library)
 }
 
-fn require_within<'a>(data: impl ReadRef<'a>, start: u64, size: u64) -> Result<Range<u64>, Damage> {
+fn require_within<'a>(
+    data: impl ReadRef<'a>,
+    start: u64,
+    size: u64,
+) -> Result<Range<u64>, DamagedBinary> {
     match start.checked_add(size) {
         Some(end) if size == 0 || end <= data.len().unwrap_or(0) => Ok(start..end),
-        _ => Err(Damage::cut_short()),
+        _ => Err(DamagedBinary::CutShort),
     }
 }
 
-fn record_at<'a, T: object::Pod>(data: impl ReadRef<'a>, offset: u64) -> Result<&'a T, Damage> {
-    data.read_at(offset).map_err(|()| Damage::cut_short())
+fn record_at<'a, T: object::Pod>(
+    data: impl ReadRef<'a>,
+    offset: u64,
+) -> Result<&'a T, DamagedBinary> {
+    data.read_at(offset).map_err(|()| DamagedBinary::CutShort)
 }
 
-/// Up to a NUL. The reader's own search gives up at 4,096 bytes, and Spack's run paths are longer.
-fn text_at<'a>(data: impl ReadRef<'a>, offset: u64) -> Result<String, Damage> {
+/// The text up to a NUL. The reader's own search gives up at 4,096 bytes, and Spack's run paths are
+/// longer.
+fn text_at<'a>(data: impl ReadRef<'a>, offset: u64) -> Result<String, DamagedBinary> {
     let mut text = Vec::new();
     while text.len() < LONGEST_TEXT {
         let start = offset.saturating_add(text.len() as u64);
@@ -205,5 +237,5 @@ fn text_at<'a>(data: impl ReadRef<'a>, offset: u64) -> Result<String, Damage> {
         text.extend(piece);
     }
 
-    Err(Damage("a name in it has no end".to_owned()))
+    Err(DamagedBinary::EndlessName)
 }

@@ -1,21 +1,22 @@
-//! PE. The tables are read entry by entry, since the section that holds them may be hundreds of megabytes.
+//! PE. The tables are read entry by entry, since the section that holds them may be hundreds of
+//! megabytes.
 
 use object::read::pe::{ImageNtHeaders, ImageOptionalHeader, SectionTable};
 use object::{LittleEndian, ReadRef, pe};
 
 use super::{
-    Binary, BinaryFormat, BinaryKind, Damage, FatbinSection, MOST_ENTRIES, record_at,
+    Binary, BinaryFormat, BinaryKind, DamagedBinary, FatbinSection, MOST_ENTRIES, record_at,
     require_within, text_at,
 };
 
-pub(super) fn parse<'a>(data: impl ReadRef<'a>) -> Result<Binary, Damage> {
+pub(super) fn parse<'a>(data: impl ReadRef<'a>) -> Result<Binary, DamagedBinary> {
     match object::read::pe::optional_header_magic(data)? {
         pe::IMAGE_NT_OPTIONAL_HDR32_MAGIC => parse_as::<pe::ImageNtHeaders32>(data),
         _ => parse_as::<pe::ImageNtHeaders64>(data),
     }
 }
 
-fn parse_as<'a, Headers: ImageNtHeaders>(data: impl ReadRef<'a>) -> Result<Binary, Damage> {
+fn parse_as<'a, Headers: ImageNtHeaders>(data: impl ReadRef<'a>) -> Result<Binary, DamagedBinary> {
     let mut offset = pe::ImageDosHeader::parse(data)?.nt_headers_offset().into();
     let (headers, directories) = Headers::parse(data, &mut offset)?;
     let header = headers.file_header();
@@ -40,63 +41,77 @@ fn parse_as<'a, Headers: ImageNtHeaders>(data: impl ReadRef<'a>) -> Result<Binar
         BinaryKind::Program
     };
 
+    binary.fatbins = fatbins(data, &sections)?;
+
+    if let Some(table) = directories.get(pe::IMAGE_DIRECTORY_ENTRY_IMPORT) {
+        binary.needs = dll_names(
+            data,
+            &sections,
+            table,
+            |import: &pe::ImageImportDescriptor| import.name.get(LittleEndian),
+        )?;
+    }
+
+    if let Some(table) = directories.get(pe::IMAGE_DIRECTORY_ENTRY_DELAY_IMPORT) {
+        binary.delayed_needs = dll_names(
+            data,
+            &sections,
+            table,
+            |import: &pe::ImageDelayloadDescriptor| import.dll_name_rva.get(LittleEndian),
+        )?;
+    }
+    Ok(binary)
+}
+
+/// Also checks that every section lies within the file.
+fn fatbins<'a>(
+    data: impl ReadRef<'a>,
+    sections: &SectionTable,
+) -> Result<Vec<FatbinSection>, DamagedBinary> {
+    let mut fatbins = Vec::new();
     for section in sections.iter() {
         let (start, size) = section.pe_file_range();
         let bytes = require_within(data, start.into(), size.into())?;
 
         // A section's name has at most eight letters.
-        match &section.name {
-            b".nv_fatb" => binary.fatbins.push(FatbinSection {
-                bytes,
-                is_relocatable: false,
-            }),
-            b"__nv_rel" => binary.fatbins.push(FatbinSection {
-                bytes,
-                is_relocatable: true,
-            }),
-            _ => {}
-        }
+        let is_relocatable = match &section.name {
+            b".nv_fatb" => false,
+            b"__nv_rel" => true,
+            _ => continue,
+        };
+        fatbins.push(FatbinSection {
+            bytes,
+            is_relocatable,
+        });
     }
-
-    let table = |index| {
-        directories
-            .get(index)
-            .map(|table| table.virtual_address.get(LittleEndian))
-    };
-
-    if let Some(imports) = table(pe::IMAGE_DIRECTORY_ENTRY_IMPORT) {
-        let name = |import: &pe::ImageImportDescriptor| import.name.get(LittleEndian);
-        binary.needs = names(data, &sections, imports, name)?;
-    }
-
-    if let Some(imports) = table(pe::IMAGE_DIRECTORY_ENTRY_DELAY_IMPORT) {
-        let name = |import: &pe::ImageDelayloadDescriptor| import.dll_name_rva.get(LittleEndian);
-        binary.delayed_needs = names(data, &sections, imports, name)?;
-    }
-    Ok(binary)
+    Ok(fatbins)
 }
 
 /// The DLLs of a table that ends with an empty entry.
-fn names<'a, Entry: object::Pod>(
+fn dll_names<'a, Entry: object::Pod>(
     data: impl ReadRef<'a>,
     sections: &SectionTable,
-    table: u32,
+    table: &pe::ImageDataDirectory,
     address_of_name: impl Fn(&Entry) -> u32,
-) -> Result<Vec<String>, Damage> {
-    let offset_of = |address| match sections.pe_file_range_at(address) {
-        Some((offset, _)) => Ok(u64::from(offset)),
-        None => Err(Damage("its list of DLLs lies outside it".to_owned())),
-    };
-
+) -> Result<Vec<String>, DamagedBinary> {
     let mut names = Vec::new();
-    for offset in (offset_of(table)?..)
-        .step_by(size_of::<Entry>())
-        .take(MOST_ENTRIES)
-    {
-        match address_of_name(record_at(data, offset)?) {
-            0 => break,
-            address => names.push(text_at(data, offset_of(address)?)?),
+    let mut offset = file_offset(sections, table.virtual_address.get(LittleEndian))?;
+
+    while names.len() < MOST_ENTRIES {
+        let address = address_of_name(record_at(data, offset)?);
+        if address == 0 {
+            break;
         }
+
+        names.push(text_at(data, file_offset(sections, address)?)?);
+        offset += size_of::<Entry>() as u64;
     }
     Ok(names)
+}
+
+fn file_offset(sections: &SectionTable, address: u32) -> Result<u64, DamagedBinary> {
+    let (offset, _) = sections
+        .pe_file_range_at(address)
+        .ok_or(DamagedBinary::ImportsOutside)?;
+    Ok(offset.into())
 }
