@@ -7,21 +7,26 @@ use std::os::fd::AsFd;
 use rustix::process::Pid;
 use rustix::termios::{self, OptionalActions, Termios};
 
+/// Only Windows has a code page to set.
 pub fn use_utf8() {}
 
+/// Undoes `use_utf8`.
 pub fn restore() {}
 
 /// This process's own standard input, output and error.
 pub fn standard_streams() -> io::Result<[File; 3]> {
-    let copy = |stream: &dyn AsFd| stream.as_fd().try_clone_to_owned().map(File::from);
     Ok([
-        copy(&io::stdin())?,
-        copy(&io::stdout())?,
-        copy(&io::stderr())?,
+        duplicate(io::stdin())?,
+        duplicate(io::stdout())?,
+        duplicate(io::stderr())?,
     ])
 }
 
-/// Dropping it undoes what a program that was killed has done to the terminal.
+fn duplicate(stream: impl AsFd) -> io::Result<File> {
+    Ok(stream.as_fd().try_clone_to_owned()?.into())
+}
+
+/// The terminal's settings. Dropping this undoes what a program that was killed has done to them.
 pub(crate) struct SavedTerminal {
     terminal: File,
     settings: Termios,
@@ -34,15 +39,15 @@ impl SavedTerminal {
         let terminal = File::open("/dev/tty").ok()?;
         let settings = termios::tcgetattr(&terminal).ok()?;
         let foreground = termios::tcgetpgrp(&terminal).ok()?;
-        if foreground == rustix::process::getpgrp() {
-            Some(SavedTerminal {
-                terminal,
-                settings,
-                foreground,
-            })
-        } else {
-            None
+        if foreground != rustix::process::getpgrp() {
+            return None;
         }
+
+        Some(SavedTerminal {
+            terminal,
+            settings,
+            foreground,
+        })
     }
 }
 
@@ -53,16 +58,29 @@ impl Drop for SavedTerminal {
         };
 
         if holder != self.foreground {
-            // After Ctrl-Z and `bg` it is the user's shell's. One that the step started has died with it.
+            // After Ctrl-Z and `bg`, the user's shell holds the terminal, and keeps it. A holder
+            // that the step started has died with the step.
             if rustix::process::test_kill_process_group(holder).is_ok() {
                 return;
             }
+
             without_being_stopped(|| {
-                termios::tcsetpgrp(&self.terminal, self.foreground).unwrap_or_default()
+                log_failure(termios::tcsetpgrp(&self.terminal, self.foreground))
             });
         }
 
-        let _ = termios::tcsetattr(&self.terminal, OptionalActions::Now, &self.settings);
+        log_failure(termios::tcsetattr(
+            &self.terminal,
+            OptionalActions::Now,
+            &self.settings,
+        ));
+    }
+}
+
+/// The terminal may have been closed meanwhile.
+fn log_failure(result: rustix::io::Result<()>) {
+    if let Err(error) = result {
+        tracing::debug!("the terminal is not restored: {error}");
     }
 }
 

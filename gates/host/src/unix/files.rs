@@ -8,6 +8,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
+use rustix::fs::{AtFlags, CWD, StatxFlags};
+
 use crate::stamp::{Kind, Stamp};
 
 pub const NULL_DEVICE: &str = "/dev/null";
@@ -21,15 +23,19 @@ pub fn set_mode(file: &File, mode: u32) -> io::Result<()> {
     file.set_permissions(Permissions::from_mode(mode))
 }
 
+/// The permission bits that new files do not get.
 pub fn umask() -> u32 {
     // The system call can only read the mask by changing it, which other threads would see.
     static MASK: std::sync::OnceLock<u32> = std::sync::OnceLock::new();
-    *MASK.get_or_init(|| {
-        let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-        let line = status.lines().find_map(|line| line.strip_prefix("Umask:"));
-        line.and_then(|digits| u32::from_str_radix(digits.trim(), 8).ok())
-            .unwrap_or(0o022)
-    })
+    *MASK.get_or_init(|| listed_umask().unwrap_or(0o022))
+}
+
+fn listed_umask() -> Option<u32> {
+    let status = fs::read_to_string("/proc/self/status").ok()?;
+    let digits = status
+        .lines()
+        .find_map(|line| line.strip_prefix("Umask:"))?;
+    u32::from_str_radix(digits.trim(), 8).ok()
 }
 
 pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {
@@ -45,6 +51,7 @@ pub fn may_be_in_use(_: &io::Error) -> bool {
     false
 }
 
+/// Only a folder's permissions can keep its content from being removed.
 pub fn make_removable(path: &Path, meta: &Metadata) -> io::Result<()> {
     if meta.is_dir() {
         fs::set_permissions(path, Permissions::from_mode(meta.mode() | 0o700))
@@ -68,10 +75,8 @@ pub fn is_private_dir(path: &Path) -> bool {
 
 /// The last part of the path, as its folder lists it.
 pub fn name_on_disk(path: &Path) -> Option<OsString> {
-    path.symlink_metadata()
-        .ok()
-        .and(path.file_name())
-        .map(ToOwned::to_owned)
+    path.symlink_metadata().ok()?;
+    path.file_name().map(OsStr::to_owned)
 }
 
 /// A path as git spells it.
@@ -115,7 +120,8 @@ fn nanoseconds(seconds: i64, rest: i64) -> i64 {
     seconds.saturating_mul(1_000_000_000).saturating_add(rest)
 }
 
-/// No file that changes from now on gets an earlier time. The kernel stamps files by a coarse clock.
+/// No file that changes after this call gets an earlier time. The kernel stamps files by a coarse
+/// clock.
 pub fn file_clock() -> i64 {
     let now = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
     nanoseconds(now.tv_sec, now.tv_nsec)
@@ -123,38 +129,50 @@ pub fn file_clock() -> i64 {
 
 /// Whether a file made in one folder can be renamed into the other, and is then as if made there.
 pub fn can_move_unchanged(from: &Path, to: &Path) -> bool {
-    use rustix::fs::{AtFlags, CWD, StatxFlags};
-
-    // Two mounts of one device cannot rename into each other either.
-    let place = |path| {
-        rustix::fs::statx(
-            CWD,
-            path,
-            AtFlags::empty(),
-            StatxFlags::MNT_ID | StatxFlags::GID,
-        )
-        .map(|found| {
-            (
-                found.stx_dev_major,
-                found.stx_dev_minor,
-                found.stx_mnt_id,
-                found.stx_gid,
-            )
-        })
-    };
-
-    place(from).is_ok_and(|first| first.2 != 0 && place(to) == Ok(first))
-}
-
-/// Gives a new file the owner of the one that it is to replace. False if it cannot, or if that has other names.
-pub fn take_owner(new: &File, old: &Path) -> bool {
-    let Ok((own, old)) = new.metadata().and_then(|own| Ok((own, old.metadata()?))) else {
+    let Some(place) = Place::of(from) else {
         return false;
     };
+    Place::of(to) == Some(place)
+}
 
-    let has_owner = (own.uid(), own.gid()) == (old.uid(), old.gid());
-    old.nlink() == 1
-        && (has_owner || std::os::unix::fs::fchown(new, Some(old.uid()), Some(old.gid())).is_ok())
+/// What a folder passes on to a new file in it.
+#[derive(PartialEq)]
+struct Place {
+    device: (u32, u32),
+    /// Two mounts of one device cannot rename into each other.
+    mount: u64,
+    group: u32,
+}
+
+impl Place {
+    /// `None` where the kernel does not tell the mount.
+    fn of(folder: &Path) -> Option<Place> {
+        let wanted = StatxFlags::MNT_ID | StatxFlags::GID;
+        let found = rustix::fs::statx(CWD, folder, AtFlags::empty(), wanted).ok()?;
+        if found.stx_mnt_id == 0 {
+            return None;
+        }
+
+        Some(Place {
+            device: (found.stx_dev_major, found.stx_dev_minor),
+            mount: found.stx_mnt_id,
+            group: found.stx_gid,
+        })
+    }
+}
+
+/// Gives a new file the owner of the one that it is to replace. False if that is not possible, or
+/// if the old file has other hard links.
+pub fn take_owner(new: &File, old: &Path) -> bool {
+    let (Ok(own), Ok(old)) = (new.metadata(), old.metadata()) else {
+        return false;
+    };
+    if old.nlink() != 1 {
+        return false;
+    }
+
+    let has_owner = own.uid() == old.uid() && own.gid() == old.gid();
+    has_owner || std::os::unix::fs::fchown(new, Some(old.uid()), Some(old.gid())).is_ok()
 }
 
 /// Makes `link` lead to an existing file or folder, without any privilege.
@@ -162,14 +180,14 @@ pub fn link_to_existing(target: &Path, link: &Path) -> io::Result<()> {
     symlink(target, link)
 }
 
+/// Opens a file so that its times can be set, even if it is read-only.
 pub fn open_for_times(path: &Path) -> io::Result<File> {
     // Opening a named pipe would wait for its other end.
-    let open = |write: bool| {
-        File::options()
-            .read(!write)
-            .write(write)
-            .custom_flags(libc::O_NONBLOCK)
-            .open(path)
-    };
-    open(true).or_else(|_| open(false))
+    let mut options = File::options();
+    options.custom_flags(libc::O_NONBLOCK);
+
+    match options.write(true).open(path) {
+        Ok(file) => Ok(file),
+        Err(_) => options.write(false).read(true).open(path),
+    }
 }

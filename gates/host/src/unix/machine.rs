@@ -1,5 +1,8 @@
 //! Facts about this machine.
 
+use std::path::{Path, PathBuf};
+
+/// The machine's own name for itself.
 pub fn host_name() -> String {
     rustix::system::uname()
         .nodename()
@@ -7,7 +10,8 @@ pub fn host_name() -> String {
         .into_owned()
 }
 
-/// By default glibc grows a thread's heap by a system call for each page, and hands memory back at once.
+/// By default glibc grows a thread's heap by a system call for each page, and hands memory back at
+/// once.
 pub fn grow_heap_in_large_steps() {
     #[cfg(target_env = "gnu")]
     for (setting, bytes) in [
@@ -19,8 +23,8 @@ pub fn grow_heap_in_large_steps() {
     }
 }
 
-/// A static program that loads the host's modules for looking up names, such as `myhostname`, crashes if they
-/// were built for another glibc. So it keeps to those that it has built in.
+/// A static program crashes if it loads the host's modules for looking up names, such as
+/// `myhostname`, and they were built for another glibc. So it keeps to the built-in ones.
 pub fn keep_to_built_in_name_lookup() {
     #[cfg(target_env = "gnu")]
     {
@@ -31,7 +35,7 @@ pub fn keep_to_built_in_name_lookup() {
             ) -> libc::c_int;
         }
 
-        // SAFETY: a plain query. Only a dynamic program has a loader, and so a loader's address.
+        // SAFETY: a plain query. Only a dynamic program has a loader, and so an address for it.
         let is_static = unsafe { libc::getauxval(libc::AT_BASE) } == 0;
         if is_static {
             for (database, services) in [
@@ -46,7 +50,7 @@ pub fn keep_to_built_in_name_lookup() {
     }
 }
 
-/// As `docker run --user` takes it.
+/// This process's user and group, as `docker run --user` takes them.
 pub fn user_and_group() -> String {
     format!(
         "{}:{}",
@@ -60,60 +64,75 @@ pub fn stored_path() -> Option<std::ffi::OsString> {
     None
 }
 
-/// The memory that this process's children could still use: the machine's, or less under a cgroup.
+/// The bytes of memory that this process's children could still use: the machine's, or less under
+/// a cgroup.
 pub fn free_memory() -> Option<u64> {
     free_memory_by(&|path| std::fs::read_to_string(path).ok())
 }
 
-fn free_memory_by(read: &dyn Fn(&std::path::Path) -> Option<String>) -> Option<u64> {
-    let field = |text: &str, name: &str| {
-        text.lines().find_map(|line| {
-            line.strip_prefix(name)?
-                .split_whitespace()
-                .next()?
-                .parse::<u64>()
-                .ok()
-        })
+/// Gives a file's text, if there is such a file. Tests have their own.
+type ReadFile<'a> = &'a dyn Fn(&Path) -> Option<String>;
+
+/// Where one version of cgroups keeps the numbers for memory.
+struct CgroupLayout {
+    mount: &'static str,
+    limit_file: &'static str,
+    usage_file: &'static str,
+    /// The line of `memory.stat` for file cache, which is given back on demand.
+    cache_label: &'static str,
+}
+
+const CGROUP_V1: CgroupLayout = CgroupLayout {
+    mount: "/sys/fs/cgroup/memory",
+    limit_file: "memory.limit_in_bytes",
+    usage_file: "memory.usage_in_bytes",
+    cache_label: "total_inactive_file ",
+};
+
+const CGROUP_V2: CgroupLayout = CgroupLayout {
+    mount: "/sys/fs/cgroup",
+    limit_file: "memory.max",
+    usage_file: "memory.current",
+    cache_label: "inactive_file ",
+};
+
+impl CgroupLayout {
+    /// `None` for a group without a limit.
+    fn free_in(&self, group: &Path, read: ReadFile) -> Option<u64> {
+        let folder = PathBuf::from(self.mount).join(group);
+        let limit = number_in(&folder.join(self.limit_file), "", read)?;
+        let usage = number_in(&folder.join(self.usage_file), "", read).unwrap_or(0);
+        let cache = number_in(&folder.join("memory.stat"), self.cache_label, read).unwrap_or(0);
+
+        Some(limit.saturating_sub(usage.saturating_sub(cache)))
+    }
+}
+
+/// The first number in a file that follows `label` at the start of a line.
+fn number_in(file: &Path, label: &str, read: ReadFile) -> Option<u64> {
+    read(file)?.lines().find_map(|line| {
+        let rest = line.strip_prefix(label)?;
+        rest.split_whitespace().next()?.parse().ok()
+    })
+}
+
+fn free_memory_by(read: ReadFile) -> Option<u64> {
+    let mut free = number_in("/proc/meminfo".as_ref(), "MemAvailable:", read)? * 1024;
+    let Some(memberships) = read("/proc/self/cgroup".as_ref()) else {
+        return Some(free);
     };
 
-    let mut free = field(&read("/proc/meminfo".as_ref())?, "MemAvailable:")? * 1024;
-    for line in read("/proc/self/cgroup".as_ref())
-        .unwrap_or_default()
-        .lines()
-    {
-        let (mount, own, [limit, used, cache]) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
-            [_, "", own] => (
-                "/sys/fs/cgroup",
-                own,
-                ["memory.max", "memory.current", "inactive_file "],
-            ),
-            [_, "memory", own] => (
-                "/sys/fs/cgroup/memory",
-                own,
-                [
-                    "memory.limit_in_bytes",
-                    "memory.usage_in_bytes",
-                    "total_inactive_file ",
-                ],
-            ),
+    for line in memberships.lines() {
+        let (layout, own_group) = match Vec::from_iter(line.splitn(3, ':'))[..] {
+            [_, "", group] => (CGROUP_V2, group),
+            [_, "memory", group] => (CGROUP_V1, group),
             _ => continue,
         };
-        // A limit on any group above ours holds too. File cache is given back on demand.
-        for group in std::path::Path::new(own.trim_start_matches('/')).ancestors() {
-            let number = |file: &str, name: &str| {
-                field(
-                    &read(&std::path::Path::new(mount).join(group).join(file))?,
-                    name,
-                )
-            };
-            if let Some(limit) = number(limit, "") {
-                free = free.min(
-                    limit.saturating_sub(
-                        number(used, "")
-                            .unwrap_or(0)
-                            .saturating_sub(number("memory.stat", cache).unwrap_or(0)),
-                    ),
-                );
+
+        // A limit on any group above this process's holds too.
+        for group in Path::new(own_group.trim_start_matches('/')).ancestors() {
+            if let Some(in_group) = layout.free_in(group, read) {
+                free = free.min(in_group);
             }
         }
     }

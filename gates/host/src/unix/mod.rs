@@ -7,6 +7,7 @@ pub mod files;
 pub mod machine;
 pub mod observe;
 pub mod pipe;
+mod proc;
 pub mod process;
 pub mod signals;
 pub mod watch;

@@ -1,25 +1,39 @@
-//! Waiting for a child, and what shows of processes meanwhile: their memory, and whether they are stopped at the terminal.
+//! Waiting for a child, and what shows of processes meanwhile: their memory, and whether they are
+//! stopped at the terminal.
 
 use std::io;
+use std::os::fd::OwnedFd;
 use std::process::ExitStatus;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{Pid, PidfdFlags};
 
-use super::process::{Members, stat_fields};
+use super::proc::Stat;
+use super::process::{Members, ProcessTree};
 use crate::cancel::TICK;
 use crate::process::Observed;
 
-fn is_for_the_terminal(signal: i32) -> bool {
-    [libc::SIGTTIN, libc::SIGTTOU].contains(&signal)
+/// What a child is doing.
+#[derive(Clone, Copy)]
+enum State {
+    Running,
+    Stopped {
+        signal: i32,
+    },
+    /// It has ended, or the system would not say.
+    MayHaveEnded,
 }
 
-/// How a child ended, if it does so within a moment. Its peak is that of the largest process that it has waited for.
+fn is_for_the_terminal(signal: i32) -> bool {
+    matches!(signal, libc::SIGTTIN | libc::SIGTTOU)
+}
+
+/// How a child ended, if it does so within a moment.
 pub fn wait_a_moment(child: &duct::Handle) -> io::Result<(Option<ExitStatus>, Observed)> {
     let pid = child.pids()[0];
-    let descriptor = Pid::from_raw(pid as i32)
-        .and_then(|pid| rustix::process::pidfd_open(pid, PidfdFlags::empty()).ok());
+    let descriptor = open_pidfd(pid);
     if let Some(descriptor) = &descriptor {
+        // However the wait ends, the child's state is read next.
         let moment = Timespec {
             tv_sec: 0,
             tv_nsec: TICK.subsec_nanos().into(),
@@ -27,64 +41,75 @@ pub fn wait_a_moment(child: &duct::Handle) -> io::Result<(Option<ExitStatus>, Ob
         let _ = rustix::event::poll(&mut [PollFd::new(descriptor, PollFlags::IN)], Some(&moment));
     }
 
-    // Only the system call itself tells the usage of a child without reaping it, which is duct's to do.
+    let (state, peak_memory) = peek(pid);
+    let waits_for_terminal = match state {
+        State::Stopped { signal } => is_for_the_terminal(signal),
+        State::Running | State::MayHaveEnded => false,
+    };
+    let observed = Observed {
+        peak_memory,
+        waits_for_terminal,
+    };
+
+    // Without a descriptor there has been no wait yet, so duct waits.
+    if descriptor.is_some() && !matches!(state, State::MayHaveEnded) {
+        return Ok((None, observed));
+    }
+
+    let status = child.wait_timeout(TICK)?.map(|output| output.status);
+    Ok((status, observed))
+}
+
+/// `None` on an old kernel, or in a sandbox that refuses the call.
+fn open_pidfd(pid: u32) -> Option<OwnedFd> {
+    rustix::process::pidfd_open(Pid::from_raw(pid as i32)?, PidfdFlags::empty()).ok()
+}
+
+/// A child's state, and the peak memory in bytes of the largest process that it has waited for.
+///
+/// Only the bare system call tells the usage of a child without reaping it, which is duct's to do.
+fn peek(pid: u32) -> (State, u64) {
+    let options = libc::WEXITED | libc::WSTOPPED | libc::WNOHANG | libc::WNOWAIT;
+
     // SAFETY: both structs are valid when zeroed, and the call only fills them in.
-    let (is_known, is_stopped, status, peak_kilobytes) = unsafe {
-        let (mut info, mut usage): (libc::siginfo_t, libc::rusage) = std::mem::zeroed();
-        let options = libc::WEXITED | libc::WSTOPPED | libc::WNOHANG | libc::WNOWAIT;
-        let failed = libc::syscall(
+    unsafe {
+        let mut info: libc::siginfo_t = std::mem::zeroed();
+        let mut usage: libc::rusage = std::mem::zeroed();
+        let result = libc::syscall(
             libc::SYS_waitid,
             libc::P_PID,
             pid,
             &raw mut info,
             options,
             &raw mut usage,
-        ) != 0;
-        (
-            failed || info.si_pid() != 0,
-            info.si_code == libc::CLD_STOPPED,
-            info.si_status(),
-            usage.ru_maxrss as u64,
-        )
-    };
-    let usage = Observed {
-        peak_memory: peak_kilobytes << 10,
-        waits_for_terminal: is_stopped && is_for_the_terminal(status),
-    };
-    if descriptor.is_some() && (is_stopped || !is_known) {
-        return Ok((None, usage));
-    }
+        );
 
-    Ok((child.wait_timeout(TICK)?.map(|output| output.status), usage))
-}
-
-/// Of all of them together, just now.
-pub fn sample(mut members: Members) -> Observed {
-    const STATE: usize = 0;
-    const RESIDENT_PAGES: usize = 21;
-    const STOP_SIGNAL: usize = 49;
-    let mut usage = Observed::default();
-    for fields in members
-        .alive()
-        .into_iter()
-        .filter_map(|pid| stat_fields(pid as i32))
-    {
-        let fields = Vec::from_iter(fields.split_ascii_whitespace());
-        let number = |index: usize| {
-            fields
-                .get(index)
-                .and_then(|field| field.parse().ok())
-                .unwrap_or(0_u64)
+        let state = if info.si_code == libc::CLD_STOPPED {
+            State::Stopped {
+                signal: info.si_status(),
+            }
+        } else if result == 0 && info.si_pid() == 0 {
+            State::Running
+        } else {
+            State::MayHaveEnded
         };
-
-        usage.peak_memory += number(RESIDENT_PAGES) * rustix::param::page_size() as u64;
-        usage.waits_for_terminal |=
-            fields.get(STATE) == Some(&"T") && is_for_the_terminal(number(STOP_SIGNAL) as i32);
+        (state, (usage.ru_maxrss as u64) << 10)
     }
-    usage
 }
 
-/// What the system has kept count of by itself: nothing.
-pub fn peak_of_job(_: &super::process::ProcessTree) -> Observed {
+/// What shows of all the members together, just now.
+pub fn sample(mut members: Members) -> Observed {
+    let mut observed = Observed::default();
+    for pid in members.alive() {
+        if let Some(stat) = Stat::of(pid as i32) {
+            observed.peak_memory += stat.resident_pages * rustix::param::page_size() as u64;
+            observed.waits_for_terminal |= stat.stopped_by.is_some_and(is_for_the_terminal);
+        }
+    }
+    observed
+}
+
+/// Linux keeps no count for a process tree.
+pub fn peak_of_job(_: &ProcessTree) -> Observed {
     Observed::default()
 }

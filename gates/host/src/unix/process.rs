@@ -1,9 +1,12 @@
 //! Owning processes on Linux.
 //!
-//! A process group is not enough: Ninja's children leave theirs, and a daemon leaves its session and
-//! its parent too. So every child carries a mark in the soft limit `RLIMIT_LOCKS`, which Linux has not
-//! enforced since 2.4. A limit passes through fork, exec, setsid and `env -i`, needs no privilege, can
-//! be read from outside after the runner has died, and is never handed on with a reused pid.
+//! A process group is not enough: Ninja's children leave theirs, and a daemon leaves its session
+//! and its parent too. So every child carries a mark in the soft limit `RLIMIT_LOCKS`, which Linux
+//! has not enforced since 2.4. A limit passes through fork, exec, setsid and `env -i`, needs no
+//! privilege, can be read from outside after the runner has died, and is never handed on with a
+//! reused pid.
+//!
+//! Nothing here logs. The log reads the clock, which Ctrl-Z holds while it waits for `STARTING`.
 
 use std::collections::HashMap;
 use std::io;
@@ -14,9 +17,11 @@ use std::sync::{Arc, Mutex};
 
 use rustix::process::{Pid, PidfdFlags, Resource, Rlimit, Signal};
 
+use super::proc::{self, Stat};
 use crate::lock;
 use crate::process::{Exit, RunId};
 
+/// A mark is the `TAG`, the run's id, and in these lowest bits the number of the process tree.
 const STEP_BITS: u32 = 24;
 /// Keeps marks apart from any limit that somebody set in earnest.
 const TAG: u64 = 1 << (RunId::BITS + STEP_BITS);
@@ -26,20 +31,18 @@ const GUARDIAN: u64 = TAG - 1;
 /// A limit belongs to the whole process, so starts take turns.
 static STARTING: Mutex<()> = Mutex::new(());
 
-/// The child inherits the mark from the runner. Setting it in the child would need `pre_exec`, which
-/// forces a slow fork.
+/// Has the child that `start` starts inherit the mark from the runner. Setting the mark in the
+/// child would need `pre_exec`, which forces a slow fork.
 fn with_mark<T>(mark: u64, start: impl FnOnce() -> T) -> T {
     let _turn = lock(&STARTING);
     let before = rustix::process::getrlimit(Resource::Locks);
+    let marked = Rlimit {
+        current: Some(mark),
+        ..before
+    };
 
     // Where this is refused, the process group and the parent links still find most of the tree.
-    let _ = rustix::process::setrlimit(
-        Resource::Locks,
-        Rlimit {
-            current: Some(mark),
-            ..before
-        },
-    );
+    let _ = rustix::process::setrlimit(Resource::Locks, marked);
     let started = start();
     let _ = rustix::process::setrlimit(Resource::Locks, before);
     started
@@ -58,41 +61,37 @@ fn mark_of(pid: i32) -> Option<u64> {
         return Some(limit.rlim_cur);
     }
 
-    // prlimit refuses a program that is setgid, as ssh-agent is. The user may still end that one, and only
-    // such a process is worth reading a file for.
+    // prlimit refuses a program that is setgid, as ssh-agent is. The user may still end such a
+    // program, and only a process that can be ended is worth reading a file for.
     rustix::process::test_kill_process(Pid::from_raw(pid)?).ok()?;
-    listed_mark_of(pid)
+    proc::lock_limit(pid)
 }
 
-/// Any user can read this file.
-fn listed_mark_of(pid: i32) -> Option<u64> {
-    let limits = std::fs::read_to_string(format!("/proc/{pid}/limits")).ok()?;
-    let line = limits
-        .lines()
-        .find_map(|line| line.strip_prefix("Max file locks"))?;
-    line.split_whitespace().next()?.parse().ok()
-}
-
+/// `None` for a limit that is no mark.
 fn run_of(mark: u64) -> Option<RunId> {
-    (mark / TAG == 1).then(|| RunId((mark - TAG) >> STEP_BITS))
+    if mark / TAG != 1 {
+        return None;
+    }
+    Some(RunId((mark - TAG) >> STEP_BITS))
 }
 
+/// The run whose mark this process carries.
 pub fn enclosing_run() -> Option<RunId> {
     let _turn = lock(&STARTING);
     run_of(mark_of(0)?)
 }
 
 pub fn exit_of(status: ExitStatus) -> Exit {
-    status.code().map_or_else(
-        || Exit::Signal(status.signal().unwrap_or_default()),
-        Exit::Code,
-    )
+    match status.code() {
+        Some(code) => Exit::Code(code),
+        None => Exit::Signal(status.signal().unwrap_or(0)),
+    }
 }
 
 /// What ties processes to one owner.
 pub struct ProcessTree {
     mark: u64,
-    /// Children that are not reaped yet, so their ids, and those of their groups, are still theirs.
+    /// Children that are not reaped yet, so their ids and those of their groups are still theirs.
     children: Mutex<Vec<u32>>,
 }
 
@@ -110,14 +109,15 @@ impl ProcessTree {
         expression: &duct::Expression,
         may_prompt: bool,
     ) -> io::Result<duct::Handle> {
-        // In a group of its own, a step hears of Ctrl-C from the runner alone, and cleanup not at all. But
-        // only the runner's group can read from the terminal.
+        // In a group of its own, a step hears of Ctrl-C from the runner alone, and cleanup not at
+        // all. But only the runner's group can read from the terminal.
         let expression = expression.before_spawn(move |command| {
             if !may_prompt {
                 command.process_group(0);
             }
             Ok(())
         });
+
         let child = with_mark(self.mark, || expression.start())?;
         lock(&self.children).extend(child.pids());
         Ok(child)
@@ -127,7 +127,7 @@ impl ProcessTree {
         lock(&self.children).retain(|pid| !gone.contains(pid));
     }
 
-    /// They are about to be reaped, and their ids may then be reused.
+    /// The children are about to be reaped, and their ids may then be reused.
     pub fn forget_children(&self) {
         lock(&self.children).clear();
     }
@@ -138,51 +138,11 @@ impl ProcessTree {
     }
 }
 
-#[derive(Clone, Copy)]
-struct Stat {
-    parent: i32,
-    group: i32,
-    /// With the pid, this names a process for good.
-    started: u64,
-}
-
-/// Those of /proc/PID/stat, from the state on.
-pub(super) fn stat_fields(pid: i32) -> Option<String> {
-    let bytes = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
-    // The name before this may hold anything, brackets included.
-    String::from_utf8(bytes[memchr::memrchr(b')', &bytes)? + 1..].to_vec()).ok()
-}
-
-/// `None` for a process that has ended, reaped or not.
-fn stat_of(pid: i32) -> Option<Stat> {
-    let rest = stat_fields(pid)?;
-    let fields: Vec<&str> = rest.split_ascii_whitespace().collect();
-    let state = *fields.first()?;
-    let threads = *fields.get(17)?;
-    if matches!(state, "Z" | "X") && matches!(threads, "0" | "1") {
-        return None;
-    }
-
-    Some(Stat {
-        parent: fields[1].parse().ok()?,
-        group: fields[2].parse().ok()?,
-        started: fields.get(19)?.parse().ok()?,
-    })
-}
-
-fn other_pids() -> Vec<i32> {
-    let me = std::process::id() as i32;
-    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries
-        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-        .filter(|&pid| pid != me)
-        .collect()
-}
-
 /// The living processes of some steps, or of a whole run.
 pub struct Members {
     trees: Vec<Arc<ProcessTree>>,
     run: Option<RunId>,
+    /// The start time of each member, by its pid.
     known: HashMap<i32, u64>,
 }
 
@@ -195,25 +155,27 @@ impl Members {
         }
     }
 
-    fn owns(&self, mark: u64) -> bool {
-        self.run.is_some_and(|run| run_of(mark) == Some(run))
-            || self.trees.iter().any(|tree| tree.mark == mark)
+    fn owns(&self, mark: Option<u64>) -> bool {
+        let Some(mark) = mark else {
+            return false;
+        };
+
+        let is_of_the_run = self.run.is_some() && run_of(mark) == self.run;
+        is_of_the_run || self.trees.iter().any(|tree| tree.mark == mark)
     }
 
+    /// Brings `known` up to date.
     fn scan(&mut self) {
-        let leaders: Vec<u32> = self
-            .trees
-            .iter()
-            .flat_map(|tree| lock(&tree.children).clone())
-            .collect();
-        let pids = other_pids();
+        let mut children = Vec::new();
+        for tree in &self.trees {
+            children.extend(lock(&tree.children).iter().map(|&pid| pid as i32));
+        }
+        let pids = proc::other_pids();
 
         // The usual case, at one system call a process: nothing was left running.
-        if leaders.is_empty()
+        if children.is_empty()
             && self.known.is_empty()
-            && !pids
-                .iter()
-                .any(|&pid| mark_of(pid).is_some_and(|mark| self.owns(mark)))
+            && !pids.iter().any(|&pid| self.owns(mark_of(pid)))
         {
             return;
         }
@@ -221,37 +183,22 @@ impl Members {
         let mut members = HashMap::new();
         let mut others = Vec::new();
         for pid in pids {
-            let Some(stat) = stat_of(pid) else { continue };
-            match mark_of(pid) {
-                Some(GUARDIAN) => {}
-                mark if mark.is_some_and(|mark| self.owns(mark))
-                    || leaders
-                        .iter()
-                        .any(|&leader| leader as i32 == pid || leader as i32 == stat.group)
-                    || self.known.get(&pid) == Some(&stat.started) =>
-                {
-                    members.insert(pid, stat.started);
-                }
-                _ => others.push((pid, stat)),
+            let Some(stat) = Stat::of(pid) else { continue };
+            let mark = mark_of(pid);
+            if mark == Some(GUARDIAN) {
+                continue;
+            }
+
+            let is_of_a_child = children.contains(&pid) || children.contains(&stat.group);
+            let was_a_member = self.known.get(&pid) == Some(&stat.started);
+            if self.owns(mark) || is_of_a_child || was_a_member {
+                members.insert(pid, stat.started);
+            } else {
+                others.push((pid, stat));
             }
         }
 
-        // Descendants that carry another mark: a nested run's steps, or a program that reset its limits.
-        loop {
-            let before = members.len();
-            for (pid, stat) in &others {
-                if members
-                    .get(&stat.parent)
-                    .is_some_and(|&parent_started| parent_started <= stat.started)
-                {
-                    members.insert(*pid, stat.started);
-                }
-            }
-
-            if members.len() == before {
-                break;
-            }
-        }
+        add_descendants(&mut members, &others);
         self.known = members;
     }
 
@@ -274,9 +221,10 @@ impl Members {
                 continue;
             };
 
-            // The descriptor pins the process, so that the check still holds when the signal is sent.
+            // The descriptor pins the process, so the check still holds when the signal is sent.
             let pinned = rustix::process::pidfd_open(pid, PidfdFlags::empty());
-            if stat_of(raw).is_some_and(|stat| stat.started == started) {
+            if Stat::of(raw).is_some_and(|stat| stat.started == started) {
+                // A process that does not get the signal shows in the next scan.
                 let _ = match pinned {
                     Ok(descriptor) => rustix::process::pidfd_send_signal(descriptor, signal),
                     Err(_) => rustix::process::kill_process(pid, signal),
@@ -296,6 +244,7 @@ impl Members {
         self.send(Signal::KILL);
     }
 
+    /// Stops the processes and then the runner, and lets them go on when the runner is resumed.
     pub fn suspend_with_runner(mut self) {
         // No step may start between the last scan and the runner's own stop.
         let _turn = lock(&STARTING);
@@ -314,37 +263,53 @@ impl Members {
     }
 }
 
-/// Whether any user's process lives that has one of a run's marks from `first_tree` on, or this last argument.
+/// Adds descendants that carry another mark: a nested run's steps, or a program that has reset its
+/// limits.
+fn add_descendants(members: &mut HashMap<i32, u64>, others: &[(i32, Stat)]) {
+    loop {
+        let before = members.len();
+        for (pid, stat) in others {
+            // A parent that started later than its child is another process with a reused pid.
+            if let Some(&parent_started) = members.get(&stat.parent)
+                && parent_started <= stat.started
+            {
+                members.insert(*pid, stat.started);
+            }
+        }
+
+        if members.len() == before {
+            return;
+        }
+    }
+}
+
+/// Whether any user's process lives that has one of a run's marks from `first_tree` on, or this
+/// last argument.
 pub fn any_remains(run: RunId, first_tree: u32, last_argument: Option<&str>) -> bool {
-    let is_marked =
-        |mark: u64| run_of(mark) == Some(run) && mark % (1 << STEP_BITS) >= u64::from(first_tree);
-
-    let has_argument = |pid: i32, argument: &str| {
-        std::fs::read(format!("/proc/{pid}/cmdline"))
-            .is_ok_and(|line| line.ends_with(format!("\0{argument}\0").as_bytes()))
-    };
-
-    let belongs = |&pid: &i32| {
-        listed_mark_of(pid).is_some_and(is_marked)
-            || last_argument.is_some_and(|last| has_argument(pid, last))
-    };
-
     // A daemon that forks and exits during one scan shows in the next.
-    (0..2).any(|_| {
-        other_pids()
-            .into_iter()
-            .filter(belongs)
-            .any(|pid| stat_of(pid).is_some())
-    })
+    for _scan in 0..2 {
+        for pid in proc::other_pids() {
+            let belongs = has_mark_from(pid, run, first_tree)
+                || last_argument.is_some_and(|last| proc::has_last_argument(pid, last));
+            if belongs && Stat::of(pid).is_some() {
+                return true;
+            }
+        }
+    }
+    false
+}
+
+fn has_mark_from(pid: i32, run: RunId, first_tree: u32) -> bool {
+    let Some(mark) = proc::lock_limit(pid) else {
+        return false;
+    };
+    run_of(mark) == Some(run) && mark % (1 << STEP_BITS) >= u64::from(first_tree)
 }
 
 /// The name of the program that started this one.
 pub fn parent_name() -> Option<String> {
-    let name = std::fs::read_to_string(format!(
-        "/proc/{}/comm",
-        std::os::unix::process::parent_id()
-    ))
-    .ok()?;
+    let parent = std::os::unix::process::parent_id();
+    let name = std::fs::read_to_string(format!("/proc/{parent}/comm")).ok()?;
     Some(name.trim_end().to_owned())
 }
 
@@ -353,6 +318,7 @@ pub fn become_program(mut command: Command) -> io::Result<Exit> {
     Err(command.exec())
 }
 
+/// A path that starts this very program, even after its file has been replaced.
 pub fn this_program() -> io::Result<PathBuf> {
     let own = Path::new("/proc/self/exe");
     if own.exists() {
@@ -371,18 +337,13 @@ pub fn spawn_detached(mut command: Command) -> io::Result<Child> {
     with_mark(GUARDIAN, || command.spawn())
 }
 
-/// Closes what the caller leaked beyond the standard streams, so that it never waits for the guardian.
-/// Must be called before this process opens anything.
+/// Closes what the caller leaked beyond the standard streams, so that the caller never waits for
+/// the guardian. Must be called before this process opens anything.
 pub fn close_inherited() {
-    let entries = std::fs::read_dir("/proc/self/fd")
-        .into_iter()
-        .flatten()
-        .flatten();
-    let open: Vec<i32> = entries
-        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-        .collect();
-    for descriptor in open.into_iter().filter(|&descriptor| descriptor > 2) {
-        // SAFETY: nothing in this process owns a descriptor yet.
-        unsafe { libc::close(descriptor) };
+    for descriptor in proc::own_descriptors() {
+        if descriptor > libc::STDERR_FILENO {
+            // SAFETY: nothing in this process owns a descriptor yet.
+            unsafe { libc::close(descriptor) };
+        }
     }
 }

@@ -15,17 +15,20 @@ fn is_ignored(signal: i32) -> bool {
     }
 }
 
+/// Calls `deliver` for each signal, on another thread.
 pub fn listen(deliver: fn(Signal)) -> io::Result<()> {
-    // `nohup` ignores SIGHUP on purpose. SIGXFSZ is caught so that a log which outgrows `ulimit -f`
-    // is a failed write and not the runner's death.
-    let optional = [SIGHUP, SIGTSTP]
-        .into_iter()
-        .filter(|&signal| !is_ignored(signal));
-    let mut signals = signal_hook::iterator::Signals::new(
-        [SIGINT, SIGTERM, SIGQUIT, SIGXFSZ]
+    // SIGXFSZ is caught so that a log which outgrows `ulimit -f` is a failed write, and not the
+    // runner's death.
+    let mut caught = vec![SIGINT, SIGTERM, SIGQUIT, SIGXFSZ];
+
+    // These stay ignored if they are: `nohup` ignores SIGHUP on purpose.
+    caught.extend(
+        [SIGHUP, SIGTSTP]
             .into_iter()
-            .chain(optional),
-    )?;
+            .filter(|&signal| !is_ignored(signal)),
+    );
+
+    let mut signals = signal_hook::iterator::Signals::new(caught)?;
     threads::spawn(move || {
         for signal in signals.forever() {
             match signal {

@@ -1,14 +1,15 @@
 //! Seeing which files are opened, through inotify.
 //!
-//! It sees every process, so also a compiler cache's server and a container, and costs microseconds for an open.
-//! It cannot tell who opened a file, and sees neither `stat` nor an open that fails.
+//! inotify sees every process, so also a compiler cache's server and a container, and costs
+//! microseconds for an open. It cannot tell who opened a file, and sees neither `stat` nor an open
+//! that fails.
 
 use std::collections::HashMap;
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -18,9 +19,15 @@ use rustix::io::Errno;
 use crate::opened::Opened;
 use crate::{lock, scan, threads};
 
-/// Events are left to gather for this long, so that a build does not wake this thread for each one.
+/// Events are left to gather for this long, so that a build does not wake the reader for each one.
 const REST: Duration = Duration::from_millis(3);
+/// How soon the reader notices that its watch has been dropped.
+const LONGEST_POLL: Timespec = Timespec {
+    tv_sec: 0,
+    tv_nsec: 100_000_000,
+};
 
+/// Notes what is opened in some folders, from its start to its finish.
 pub struct Watch {
     descriptor: Arc<OwnedFd>,
     seen: Arc<Mutex<Seen>>,
@@ -34,11 +41,45 @@ struct Seen {
     has_overflowed: bool,
 }
 
-fn explain(error: Errno) -> io::Error {
+#[derive(Debug, thiserror::Error)]
+enum InotifyError {
+    #[error("the limit fs.inotify.max_user_watches is reached")]
+    TooManyWatches,
+    #[error("the limit fs.inotify.max_user_instances is reached")]
+    TooManyInstances,
+    #[error("the limit fs.inotify.max_queued_events is reached")]
+    Overflow,
+    #[error("inotify failed: {0}")]
+    Other(Errno),
+}
+
+impl From<InotifyError> for io::Error {
+    fn from(error: InotifyError) -> io::Error {
+        io::Error::other(error)
+    }
+}
+
+fn explain(error: Errno) -> InotifyError {
     match error {
-        Errno::NOSPC => io::Error::other("the limit fs.inotify.max_user_watches is reached"),
-        Errno::MFILE => io::Error::other("the limit fs.inotify.max_user_instances is reached"),
-        other => io::Error::other(format!("inotify failed: {other}")),
+        Errno::NOSPC => InotifyError::TooManyWatches,
+        Errno::MFILE => InotifyError::TooManyInstances,
+        other => InotifyError::Other(other),
+    }
+}
+
+/// Empties the kernel's queue until the watch is dropped. This thread also closes the descriptor,
+/// which takes the kernel several milliseconds.
+fn read_events(descriptor: Arc<OwnedFd>, seen: Weak<Mutex<Seen>>) {
+    loop {
+        // However the wait ends, reading does not block.
+        let _ = poll(
+            &mut [PollFd::new(&descriptor, PollFlags::IN)],
+            Some(&LONGEST_POLL),
+        );
+        let Some(seen) = seen.upgrade() else { return };
+
+        lock(&seen).take_events(&descriptor);
+        std::thread::sleep(REST);
     }
 }
 
@@ -49,51 +90,35 @@ impl Watch {
         names: impl Iterator<Item = &'a String>,
     ) -> io::Result<Option<Watch>> {
         let descriptor =
-            Arc::new(inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).map_err(explain)?);
+            inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).map_err(explain)?;
+        let events = WatchFlags::OPEN | WatchFlags::CLOSE_NOWRITE;
+
         let mut seen = Seen::default();
         for name in names {
-            match inotify::add_watch(
-                &descriptor,
-                root.join(name),
-                WatchFlags::OPEN | WatchFlags::CLOSE_NOWRITE,
-            ) {
+            match inotify::add_watch(&descriptor, root.join(name), events) {
                 Ok(id) => seen.names.entry(id).or_default().push(name.clone()),
+                // No step can open anything there either.
                 Err(Errno::NOENT | Errno::NOTDIR | Errno::ACCESS | Errno::LOOP) => {}
-                Err(error) => return Err(explain(error)),
+                Err(error) => return Err(explain(error).into()),
             }
         }
 
         let watch = Watch {
-            descriptor: descriptor.clone(),
+            descriptor: Arc::new(descriptor),
             seen: Arc::new(Mutex::new(seen)),
         };
+        let descriptor = watch.descriptor.clone();
         let seen = Arc::downgrade(&watch.seen);
-
-        // This thread also closes the descriptor, which takes the kernel several milliseconds.
-        threads::spawn(move || {
-            loop {
-                let _ = poll(
-                    &mut [PollFd::new(&descriptor, PollFlags::IN)],
-                    Some(&Timespec {
-                        tv_sec: 0,
-                        tv_nsec: 100_000_000,
-                    }),
-                );
-                let Some(seen) = seen.upgrade() else { return };
-                lock(&seen).take_events(&descriptor);
-                std::thread::sleep(REST);
-            }
-        })?;
+        threads::spawn(move || read_events(descriptor, seen))?;
         Ok(Some(watch))
     }
 
+    /// What has been opened. Fails if some events were lost.
     pub fn finish(self) -> io::Result<Opened> {
         let mut seen = lock(&self.seen);
         seen.take_events(&self.descriptor);
         if seen.has_overflowed {
-            return Err(io::Error::other(
-                "the limit fs.inotify.max_queued_events is reached",
-            ));
+            return Err(InotifyError::Overflow.into());
         }
 
         Ok(std::mem::take(&mut seen.opened))

@@ -11,28 +11,45 @@ use windows_sys::Win32::System::Console::{
 };
 
 const UTF_8: u32 = 65001;
-/// For input and for output.
-static USERS_CODE_PAGES: OnceLock<(u32, u32)> = OnceLock::new();
 
+static USERS_CODE_PAGES: OnceLock<CodePages> = OnceLock::new();
+
+#[derive(Clone, Copy)]
+struct CodePages {
+    input: u32,
+    output: u32,
+}
+
+/// Whether this process has a console.
 pub(super) fn is_attached() -> bool {
     // SAFETY: it takes nothing.
     unsafe { GetConsoleOutputCP() != 0 }
 }
 
-/// The console outlives this process, so call `restore` before it exits.
+/// Sets the console to UTF-8. The console outlives this process, so call `restore` before exiting.
 pub fn use_utf8() {
     // SAFETY: they take nothing.
-    USERS_CODE_PAGES.get_or_init(|| unsafe { (GetConsoleCP(), GetConsoleOutputCP()) });
-    set_code_pages(UTF_8, UTF_8);
+    USERS_CODE_PAGES.get_or_init(|| unsafe {
+        CodePages {
+            input: GetConsoleCP(),
+            output: GetConsoleOutputCP(),
+        }
+    });
+
+    set_code_pages(CodePages {
+        input: UTF_8,
+        output: UTF_8,
+    });
 }
 
+/// Undoes `use_utf8`.
 pub fn restore() {
-    if let Some(&(input, output)) = USERS_CODE_PAGES.get() {
-        set_code_pages(input, output);
+    if let Some(&pages) = USERS_CODE_PAGES.get() {
+        set_code_pages(pages);
     }
 }
 
-fn set_code_pages(input: u32, output: u32) {
+fn set_code_pages(CodePages { input, output }: CodePages) {
     // SAFETY: plain values. Without a console, the calls only fail.
     unsafe {
         SetConsoleCP(input);
@@ -42,32 +59,40 @@ fn set_code_pages(input: u32, output: u32) {
 
 /// This process's own standard input, output and error.
 pub fn standard_streams() -> io::Result<[File; 3]> {
-    let copy = |stream: &dyn AsHandle| stream.as_handle().try_clone_to_owned().map(File::from);
     Ok([
-        copy(&io::stdin())?,
-        copy(&io::stdout())?,
-        copy(&io::stderr())?,
+        duplicate(io::stdin())?,
+        duplicate(io::stdout())?,
+        duplicate(io::stderr())?,
     ])
 }
 
-/// The modes of the console's input and output. Dropping it undoes what a program has done to them.
+fn duplicate(stream: impl AsHandle) -> io::Result<File> {
+    Ok(stream.as_handle().try_clone_to_owned()?.into())
+}
+
+/// The console's input or its output, and its mode.
+fn open_with_mode(name: &str) -> Option<(File, u32)> {
+    let side = File::options().read(true).write(true).open(name).ok()?;
+    let mut mode = 0;
+
+    // SAFETY: the handle is open.
+    if unsafe { GetConsoleMode(side.as_raw_handle(), &mut mode) } == 0 {
+        return None;
+    }
+    Some((side, mode))
+}
+
+/// The modes of the console's input and output. Dropping this undoes what a program has done to
+/// them.
 pub(crate) struct SavedTerminal([(File, u32); 2]);
 
 impl SavedTerminal {
     /// `None` without a console.
     pub fn now() -> Option<SavedTerminal> {
-        let with_mode = |name: &str| {
-            let side = File::options().read(true).write(true).open(name).ok()?;
-            let mut mode = 0;
-
-            // SAFETY: the handle is open.
-            if unsafe { GetConsoleMode(side.as_raw_handle(), &mut mode) } == 0 {
-                None
-            } else {
-                Some((side, mode))
-            }
-        };
-        Some(SavedTerminal([with_mode("CONIN$")?, with_mode("CONOUT$")?]))
+        Some(SavedTerminal([
+            open_with_mode("CONIN$")?,
+            open_with_mode("CONOUT$")?,
+        ]))
     }
 }
 

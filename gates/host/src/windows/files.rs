@@ -37,22 +37,29 @@ pub fn umask() -> u32 {
     0o022
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("Windows allows links only in Developer Mode; turn that on")]
+struct LinksNotAllowed;
+
 pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {
     // A link's target is stored as written, and only backslashes resolve there.
     let target: PathBuf = target.components().collect();
-    match link
+
+    let is_to_a_folder = link
         .parent()
-        .is_some_and(|parent| parent.join(&target).is_dir())
-    {
-        true => std::os::windows::fs::symlink_dir(target, link),
-        false => std::os::windows::fs::symlink_file(target, link),
-    }
-    .map_err(|error| match error.raw_os_error() {
-        Some(code) if code as u32 == ERROR_PRIVILEGE_NOT_HELD => {
-            io::Error::other("Windows allows links only in Developer Mode; turn that on")
+        .is_some_and(|parent| parent.join(&target).is_dir());
+    let created = if is_to_a_folder {
+        std::os::windows::fs::symlink_dir(target, link)
+    } else {
+        std::os::windows::fs::symlink_file(target, link)
+    };
+
+    match created {
+        Err(error) if error.raw_os_error() == Some(ERROR_PRIVILEGE_NOT_HELD as i32) => {
+            Err(io::Error::other(LinksNotAllowed))
         }
-        _ => error,
-    })
+        other => other,
+    }
 }
 
 pub fn unlink(path: &Path, meta: &Metadata) -> io::Result<()> {
@@ -63,7 +70,8 @@ pub fn unlink(path: &Path, meta: &Metadata) -> io::Result<()> {
     }
 }
 
-/// A rename onto an open file is "denied", and a folder is "not empty" until the last handle on a deleted file closes.
+/// A rename onto an open file is "denied", and a folder is "not empty" until the last handle on a
+/// deleted file closes.
 pub fn may_be_in_use(error: &io::Error) -> bool {
     let codes = [
         ERROR_SHARING_VIOLATION,
@@ -96,7 +104,7 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
     fs::create_dir_all(path)
 }
 
-/// Nothing tells one from another folder.
+/// Nothing tells a private folder from any other.
 pub fn is_private_dir(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|meta| meta.is_dir())
 }
@@ -137,20 +145,7 @@ impl Stamp {
             .custom_flags(FILE_FLAG_BACKUP_SEMANTICS | FILE_FLAG_OPEN_REPARSE_POINT)
             .open(path)?;
         let meta = file.metadata()?;
-        let mut info = FILE_BASIC_INFO::default();
-
-        // SAFETY: the pointer and the size describe `info`. The standard library does not give the change time.
-        if unsafe {
-            GetFileInformationByHandleEx(
-                file.as_raw_handle(),
-                FileBasicInfo,
-                (&raw mut info).cast(),
-                size_of_val(&info) as u32,
-            )
-        } == 0
-        {
-            return Err(io::Error::last_os_error());
-        }
+        let info = basic_info(&file)?;
 
         let kind = if meta.is_symlink() {
             Kind::Link
@@ -159,8 +154,6 @@ impl Stamp {
         } else {
             Kind::File
         };
-
-        let since_1970 = |time: i64| (time - 116_444_736_000_000_000).saturating_mul(100);
 
         // A file that is replaced gets a new creation time, as it would a new inode.
         Ok(Stamp {
@@ -177,7 +170,27 @@ impl Stamp {
     }
 }
 
-/// No file that changes from now on gets an earlier time. Files are stamped by a clock that ticks every 16 ms.
+/// The standard library does not give the change time.
+fn basic_info(file: &File) -> io::Result<FILE_BASIC_INFO> {
+    let mut info = FILE_BASIC_INFO::default();
+    let data = (&raw mut info).cast();
+    let size = size_of::<FILE_BASIC_INFO>() as u32;
+
+    // SAFETY: the pointer and the size describe `info`.
+    if unsafe { GetFileInformationByHandleEx(file.as_raw_handle(), FileBasicInfo, data, size) } == 0
+    {
+        return Err(io::Error::last_os_error());
+    }
+    Ok(info)
+}
+
+/// In nanoseconds. Windows counts in steps of 100 ns from 1601.
+fn since_1970(time: i64) -> i64 {
+    (time - 116_444_736_000_000_000).saturating_mul(100)
+}
+
+/// No file that changes after this call gets an earlier time. Files are stamped by a clock that
+/// ticks every 16 ms.
 pub fn file_clock() -> i64 {
     crate::time::since_epoch().as_nanos() as i64 - 20_000_000
 }
@@ -188,16 +201,22 @@ pub fn can_move_unchanged(_: &Path, _: &Path) -> bool {
     false
 }
 
-/// Whether a new file can replace this one, which it cannot if that has other names. The folder gives the access.
+/// Whether a new file can replace the old one, which it cannot if that has other hard links. There
+/// is no owner to take, since the folder gives the access.
 pub fn take_owner(_: &File, old: &Path) -> bool {
+    let Ok(old) = File::open(old) else {
+        return false;
+    };
+
+    // The standard library does not give the number of links.
     let mut info = BY_HANDLE_FILE_INFORMATION::default();
-    // SAFETY: the handle is open, and the pointer is to `info`. The standard library does not give the count.
-    File::open(old)
-        .is_ok_and(|old| unsafe { GetFileInformationByHandle(old.as_raw_handle(), &mut info) } != 0)
-        && info.nNumberOfLinks == 1
+    // SAFETY: the handle is open, and the pointer is to `info`.
+    let is_known = unsafe { GetFileInformationByHandle(old.as_raw_handle(), &mut info) } != 0;
+    is_known && info.nNumberOfLinks == 1
 }
 
-/// Makes `link` lead to an existing file or folder, without any privilege. A file may be copied for that.
+/// Makes `link` lead to an existing file or folder, without any privilege. A file is copied for
+/// that.
 pub fn link_to_existing(target: &Path, link: &Path) -> io::Result<()> {
     if target.is_dir() {
         return junction::create(target, link);
@@ -205,7 +224,7 @@ pub fn link_to_existing(target: &Path, link: &Path) -> io::Result<()> {
     io::copy(&mut File::open(target)?, &mut File::create_new(link)?).map(drop)
 }
 
-/// A read-only file opens this way too.
+/// Opens a file so that its times can be set, even if it is read-only.
 pub fn open_for_times(path: &Path) -> io::Result<File> {
     File::options()
         .access_mode(FILE_WRITE_ATTRIBUTES)

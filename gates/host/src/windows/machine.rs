@@ -4,13 +4,15 @@ use std::ffi::OsString;
 use std::os::windows::ffi::OsStringExt;
 
 use windows_sys::Win32::System::Registry::{
-    HKEY_CURRENT_USER, HKEY_LOCAL_MACHINE, RRF_RT_REG_SZ, RegGetValueW,
+    HKEY, HKEY_CURRENT_USER, HKEY_LOCAL_MACHINE, RRF_RT_REG_SZ, RegGetValueW,
 };
 use windows_sys::Win32::System::SystemInformation::{
     ComputerNameDnsHostname, GetComputerNameExW, GlobalMemoryStatusEx, MEMORYSTATUSEX,
 };
+use windows_sys::core::PCWSTR;
 use windows_sys::w;
 
+/// The machine's own name for itself.
 pub fn host_name() -> String {
     let mut name = [0u16; 256];
     let mut length = name.len() as u32;
@@ -30,39 +32,39 @@ pub fn user_and_group() -> String {
 
 /// The PATH that a new shell would get, where the system stores one.
 pub fn stored_path() -> Option<OsString> {
-    let read = |(hive, key)| {
-        let mut text = vec![0u16; 32_768];
-        let mut size = size_of_val(&text[..]) as u32;
+    let machines_key = w!("SYSTEM\\CurrentControlSet\\Control\\Session Manager\\Environment");
 
-        // SAFETY: `size` is the buffer's. With this flag, a value that names other variables comes expanded.
-        let found = unsafe {
-            RegGetValueW(
-                hive,
-                key,
-                w!("Path"),
-                RRF_RT_REG_SZ,
-                std::ptr::null_mut(),
-                text.as_mut_ptr().cast(),
-                &mut size,
-            )
-        } == 0;
-        found.then(|| OsString::from_wide(text.split(|&unit| unit == 0).next().unwrap_or_default()))
+    let mut parts = Vec::new();
+    parts.extend(path_in_registry(HKEY_LOCAL_MACHINE, machines_key));
+    parts.extend(path_in_registry(HKEY_CURRENT_USER, w!("Environment")));
+    Some(parts.join(";".as_ref()))
+}
+
+/// `key` comes from `w!`, and so ends with a NUL.
+fn path_in_registry(hive: HKEY, key: PCWSTR) -> Option<OsString> {
+    let mut text = vec![0u16; 32_768];
+    let mut size = size_of_val(&text[..]) as u32;
+
+    // SAFETY: `size` is the buffer's. With this flag, a value that names other variables comes
+    // expanded.
+    let status = unsafe {
+        RegGetValueW(
+            hive,
+            key,
+            w!("Path"),
+            RRF_RT_REG_SZ,
+            std::ptr::null_mut(),
+            text.as_mut_ptr().cast(),
+            &mut size,
+        )
     };
+    if status != 0 {
+        return None;
+    }
 
-    let places = [
-        (
-            HKEY_LOCAL_MACHINE,
-            w!("SYSTEM\\CurrentControlSet\\Control\\Session Manager\\Environment"),
-        ),
-        (HKEY_CURRENT_USER, w!("Environment")),
-    ];
-    Some(
-        places
-            .into_iter()
-            .filter_map(read)
-            .collect::<Vec<_>>()
-            .join(";".as_ref()),
-    )
+    text.split(|&unit| unit == 0)
+        .next()
+        .map(OsString::from_wide)
 }
 
 /// The memory that this process's children could still use.
@@ -71,11 +73,16 @@ pub fn free_memory() -> Option<u64> {
         dwLength: size_of::<MEMORYSTATUSEX>() as u32,
         ..Default::default()
     };
+
     // SAFETY: `status` states its own size.
-    (unsafe { GlobalMemoryStatusEx(&mut status) } != 0).then_some(status.ullAvailPhys)
+    if unsafe { GlobalMemoryStatusEx(&mut status) } == 0 {
+        return None;
+    }
+    Some(status.ullAvailPhys)
 }
 
 /// Windows' heap needs no telling.
 pub fn grow_heap_in_large_steps() {}
 
+/// Only glibc loads modules for looking up names.
 pub fn keep_to_built_in_name_lookup() {}

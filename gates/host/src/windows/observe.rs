@@ -1,4 +1,5 @@
-//! Waiting for a child, and the memory of its job. Any process may read from the console, so none is stopped for that.
+//! Waiting for a child, and the memory of its job. Any process may read from the console, so none
+//! is stopped for that.
 
 use std::io;
 use std::os::windows::io::AsRawHandle;
@@ -15,16 +16,16 @@ use crate::process::Observed;
 
 /// How a child ended, if it does so within a moment.
 pub fn wait_a_moment(child: &duct::Handle) -> io::Result<(Option<ExitStatus>, Observed)> {
-    Ok((
-        child.wait_timeout(TICK)?.map(|output| output.status),
-        Observed::default(),
-    ))
+    let status = child.wait_timeout(TICK)?.map(|output| output.status);
+    Ok((status, Observed::default()))
 }
 
+/// There is no need to look at each process, since the job keeps count.
 pub fn sample(_: Members) -> Observed {
     Observed::default()
 }
 
+/// The most memory that the job's processes have used at once.
 pub fn peak_of_job(tree: &ProcessTree) -> Observed {
     let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
     let job = tree.job.as_raw_handle();

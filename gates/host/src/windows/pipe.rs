@@ -4,14 +4,13 @@ use std::fs::File;
 use std::io;
 use std::os::windows::io::OwnedHandle;
 
-/// Both ends as files, so that one type serves for pipes and redirects.
+/// The read end and the write end as files, so that one type serves for pipes and redirects.
 pub fn open() -> io::Result<(File, File)> {
-    io::pipe().map(|(reader, writer)| {
-        (
-            OwnedHandle::from(reader).into(),
-            OwnedHandle::from(writer).into(),
-        )
-    })
+    let (reader, writer) = io::pipe()?;
+    Ok((
+        OwnedHandle::from(reader).into(),
+        OwnedHandle::from(writer).into(),
+    ))
 }
 
 /// A pipe keeps the size that it was made with.

@@ -1,7 +1,7 @@
 //! Owning processes on Windows.
 //!
-//! Each step has a Job Object that no child can leave, and that kills its members when the runner's
-//! handle closes, which it does when the runner dies.
+//! Each step has a Job Object that no child can leave. The job kills its members when the runner's
+//! handle closes, which happens when the runner dies.
 
 use std::io;
 use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
@@ -40,6 +40,10 @@ use super::console;
 use crate::lock;
 use crate::process::{Exit, RunId};
 
+#[derive(Debug, thiserror::Error)]
+#[error("its main thread could not be resumed")]
+struct NotResumed;
+
 fn owned(handle: HANDLE) -> io::Result<OwnedHandle> {
     if handle.is_null() || handle == INVALID_HANDLE_VALUE {
         return Err(io::Error::last_os_error());
@@ -48,6 +52,7 @@ fn owned(handle: HANDLE) -> io::Result<OwnedHandle> {
     Ok(unsafe { OwnedHandle::from_raw_handle(handle) })
 }
 
+/// For a call that returns zero when it fails.
 fn check(result: i32) -> io::Result<()> {
     if result == 0 {
         Err(io::Error::last_os_error())
@@ -56,7 +61,8 @@ fn check(result: i32) -> io::Result<()> {
     }
 }
 
-/// A child inherits every inheritable handle, and with them the pipes that our caller waits on.
+/// A child inherits every inheritable handle, and with them the pipes that this process's caller
+/// waits on.
 fn keep_standard_handles_private() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
@@ -67,12 +73,14 @@ fn keep_standard_handles_private() {
     });
 }
 
-/// A program that lacks a DLL would show a dialog, and wait for a click. Children inherit this mode.
+/// A program that lacks a DLL would show a dialog, and wait for a click. Children inherit the mode
+/// that is set here.
 fn fail_without_dialogs() {
     // SAFETY: plain values.
     unsafe { SetErrorMode(GetErrorMode() | SEM_FAILCRITICALERRORS) };
 }
 
+/// Processes carry no mark here.
 pub fn enclosing_run() -> Option<RunId> {
     None
 }
@@ -82,7 +90,7 @@ pub fn exit_of(status: ExitStatus) -> Exit {
 }
 
 /// A job that kills its members when its handle closes.
-fn deadly_job(more_limits: u32) -> io::Result<OwnedHandle> {
+fn kill_on_close_job(more_limits: u32) -> io::Result<OwnedHandle> {
     // SAFETY: both arguments may be null.
     let job = owned(unsafe { CreateJobObjectW(std::ptr::null(), std::ptr::null()) })?;
     let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
@@ -102,16 +110,25 @@ fn deadly_job(more_limits: u32) -> io::Result<OwnedHandle> {
     Ok(job)
 }
 
-/// A child that is not in its step's job yet would stay suspended for good if the runner died. So the
-/// runner is in a job too, which its children are born into, and which a guardian may leave.
+/// A child that is not in its step's job yet would stay suspended for good if the runner died. So
+/// the runner is in a job too, which its children are born into, and which a guardian may leave.
 fn enclose_runner() {
     static JOB: OnceLock<Option<OwnedHandle>> = OnceLock::new();
+
     JOB.get_or_init(|| {
-        // SAFETY: the handle is open, and stays so for life.
-        let enter =
-            |job: &OwnedHandle| unsafe { AssignProcessToJobObject(job.as_raw_handle(), GetCurrentProcess()) } != 0;
-        deadly_job(JOB_OBJECT_LIMIT_BREAKAWAY_OK).ok().filter(enter)
+        enter_new_job()
+            .inspect_err(|error| tracing::debug!("the runner has no job of its own: {error}"))
+            .ok()
     });
+}
+
+/// Closing the handle ends this process, so the caller must keep it for life.
+fn enter_new_job() -> io::Result<OwnedHandle> {
+    let job = kill_on_close_job(JOB_OBJECT_LIMIT_BREAKAWAY_OK)?;
+
+    // SAFETY: the handle is open.
+    check(unsafe { AssignProcessToJobObject(job.as_raw_handle(), GetCurrentProcess()) })?;
+    Ok(job)
 }
 
 /// What ties processes to one owner.
@@ -126,12 +143,13 @@ impl ProcessTree {
         enclose_runner();
         fail_without_dialogs();
         Ok(ProcessTree {
-            job: deadly_job(0)?,
+            job: kill_on_close_job(0)?,
             children: Mutex::default(),
         })
     }
 
-    /// In a group of its own, a step does not hear of Ctrl-C. One that may prompt stays in the runner's.
+    /// In a group of its own, a step does not hear of Ctrl-C. A program that may prompt stays in
+    /// the runner's group.
     pub fn start(
         &self,
         expression: &duct::Expression,
@@ -141,26 +159,26 @@ impl ProcessTree {
 
         // Suspended, the child cannot start others before it is in the job.
         let expression = expression.before_spawn(move |command| {
-            let own_group = if may_prompt {
-                0
-            } else {
-                CREATE_NEW_PROCESS_GROUP
-            };
+            let mut flags = CREATE_SUSPENDED;
+            if !may_prompt {
+                flags |= CREATE_NEW_PROCESS_GROUP;
+            }
+            if needs_console(command) && !console::is_attached() {
+                flags |= CREATE_NO_WINDOW;
+            }
 
-            let own_console = if needs_console(command) && !console::is_attached() {
-                CREATE_NO_WINDOW
-            } else {
-                0
-            };
-
-            command.creation_flags(CREATE_SUSPENDED | own_group | own_console);
+            command.creation_flags(flags);
             Ok(())
         });
+
         let child = expression.start()?;
         for pid in child.pids() {
-            self.adopt(pid)
-                .and_then(|()| resume(pid))
-                .inspect_err(|_| drop(child.kill()))?;
+            if let Err(error) = self.adopt(pid).and_then(|()| resume(pid)) {
+                // The child would stay suspended. The first error is the one to report.
+                let _ = child.kill();
+                return Err(error);
+            }
+
             if !may_prompt {
                 lock(&self.children).push(pid);
             }
@@ -169,7 +187,7 @@ impl ProcessTree {
     }
 
     fn adopt(&self, pid: u32) -> io::Result<()> {
-        // SAFETY: plain values in, a new handle out. The child is not reaped, so the id is still its own.
+        // SAFETY: plain values in, a new handle out. The child is not reaped, so its id holds.
         let process = owned(unsafe { OpenProcess(PROCESS_SET_QUOTA | PROCESS_TERMINATE, 0, pid) })?;
         // SAFETY: both handles are open.
         check(unsafe {
@@ -181,7 +199,7 @@ impl ProcessTree {
         lock(&self.children).retain(|pid| !gone.contains(pid));
     }
 
-    /// They are about to be reaped, and their ids may then be reused.
+    /// The children are about to be reaped, and their ids may then be reused.
     pub fn forget_children(&self) {
         lock(&self.children).clear();
     }
@@ -208,8 +226,8 @@ impl ProcessTree {
         let data = (&raw mut list).cast();
         let size = size_of::<List>() as u32;
 
-        // SAFETY: `List` has the layout of JOBOBJECT_BASIC_PROCESS_ID_LIST, and `size` is its size. With
-        // more members than fit, the call fails and still fills the list.
+        // SAFETY: `List` has the layout of JOBOBJECT_BASIC_PROCESS_ID_LIST, and `size` is its size.
+        // With more members than fit, the call fails and still fills the list.
         unsafe {
             QueryInformationJobObject(
                 job,
@@ -261,7 +279,7 @@ fn resume(pid: u32) -> io::Result<()> {
     if resumed {
         Ok(())
     } else {
-        Err(io::Error::other("its main thread could not be resumed"))
+        Err(io::Error::other(NotResumed))
     }
 }
 
@@ -281,7 +299,8 @@ impl Members {
     pub fn request_exit(&self) -> bool {
         let mut delivered = false;
         for leader in self.0.iter().flat_map(|tree| lock(&tree.children).clone()) {
-            // SAFETY: plain values. Only a living leader is named: an unknown group would mean the whole console.
+            // SAFETY: plain values. Only a living leader is named, since an unknown group would
+            // mean the whole console.
             delivered |= unsafe { GenerateConsoleCtrlEvent(CTRL_BREAK_EVENT, leader) } != 0;
         }
         delivered
@@ -305,8 +324,22 @@ pub fn any_remains(_: RunId, _: u32, _: Option<&str>) -> bool {
 
 /// The name of the program that started this one, without `.exe`.
 pub fn parent_name() -> Option<String> {
+    let all = all_processes().ok()?;
+    let own = all
+        .iter()
+        .find(|entry| entry.th32ProcessID == std::process::id())?;
+    let parent = all
+        .iter()
+        .find(|entry| entry.th32ProcessID == own.th32ParentProcessID)?;
+
+    let file_name = parent.szExeFile.split(|&unit| unit == 0).next()?;
+    let name = String::from_utf16_lossy(file_name).to_lowercase();
+    Some(name.trim_end_matches(".exe").to_owned())
+}
+
+fn all_processes() -> io::Result<Vec<PROCESSENTRY32W>> {
     // SAFETY: plain values in, a new handle out.
-    let snapshot = owned(unsafe { CreateToolhelp32Snapshot(TH32CS_SNAPPROCESS, 0) }).ok()?;
+    let snapshot = owned(unsafe { CreateToolhelp32Snapshot(TH32CS_SNAPPROCESS, 0) })?;
     let mut entry = PROCESSENTRY32W {
         dwSize: size_of::<PROCESSENTRY32W>() as u32,
         ..Default::default()
@@ -321,11 +354,7 @@ pub fn parent_name() -> Option<String> {
             more = Process32NextW(snapshot.as_raw_handle(), &mut entry);
         }
     }
-    let with_id = |id: u32| all.iter().find(|entry| entry.th32ProcessID == id);
-    let parent = with_id(with_id(std::process::id())?.th32ParentProcessID)?;
-    let name =
-        String::from_utf16_lossy(parent.szExeFile.split(|&unit| unit == 0).next()?).to_lowercase();
-    Some(name.trim_end_matches(".exe").to_owned())
+    Ok(all)
 }
 
 /// Windows cannot replace a process, so this one waits.
@@ -343,10 +372,13 @@ pub fn spawn_detached(mut command: Command) -> io::Result<Child> {
     let apart = CREATE_NO_WINDOW | CREATE_NEW_PROCESS_GROUP;
 
     // A job around the runner may forbid leaving it.
-    (command
+    match command
         .creation_flags(apart | CREATE_BREAKAWAY_FROM_JOB)
-        .spawn())
-    .or_else(|_| command.creation_flags(apart).spawn())
+        .spawn()
+    {
+        Ok(child) => Ok(child),
+        Err(_) => command.creation_flags(apart).spawn(),
+    }
 }
 
 /// The runner made its caller's handles private before it started the guardian.

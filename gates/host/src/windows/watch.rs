@@ -5,6 +5,7 @@ use std::path::Path;
 
 use crate::opened::Opened;
 
+/// There is never one here.
 pub enum Watch {}
 
 impl Watch {
