@@ -6,34 +6,28 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use super::{clock, threads};
+use crate::{clock, threads};
 
 /// How often a wait looks at its token.
 pub const TICK: Duration = Duration::from_millis(25);
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// Why a token has stopped.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum Stop {
+    #[error("it was cancelled")]
     Cancelled,
+    #[error("it timed out")]
     TimedOut,
-}
-
-impl std::fmt::Display for Stop {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(match self {
-            Stop::Cancelled => "it was cancelled",
-            Stop::TimedOut => "it timed out",
-        })
-    }
 }
 
 impl From<Stop> for io::Error {
     fn from(stop: Stop) -> io::Error {
-        io::Error::other(stop.to_string())
+        io::Error::other(stop)
     }
 }
 
-/// Tells work whether it must stop. A token stops when it is cancelled, when its deadline passes, or when
-/// the token that it was made from stops.
+/// Tells work whether it must stop. A token stops when it is cancelled, when its deadline passes,
+/// or when the token that it was made from stops.
 #[derive(Clone, Default)]
 pub struct CancelToken(Arc<TokenState>);
 
@@ -55,14 +49,17 @@ impl CancelToken {
         }))
     }
 
+    /// A token that stops with this one, or after `timeout`.
     pub fn with_timeout(&self, timeout: Duration) -> CancelToken {
         self.until(Some(clock::now() + timeout))
     }
 
+    /// Stops this token and those made from it.
     pub fn cancel(&self) {
         self.0.cancelled.store(true, Ordering::SeqCst);
     }
 
+    /// Fails once the token has stopped.
     pub fn check(&self) -> Result<(), Stop> {
         if self.0.cancelled.load(Ordering::SeqCst) {
             return Err(Stop::Cancelled);
@@ -73,10 +70,8 @@ impl CancelToken {
             parent.check()?;
         }
 
-        if self
-            .0
-            .deadline
-            .is_some_and(|deadline| clock::now() >= deadline)
+        if let Some(deadline) = self.0.deadline
+            && clock::now() >= deadline
         {
             return Err(Stop::TimedOut);
         }
@@ -87,6 +82,7 @@ impl CancelToken {
         self.check().is_err()
     }
 
+    /// Sleeps, unless the token stops first.
     pub fn sleep(&self, duration: Duration) -> Result<(), Stop> {
         let end = clock::now().saturating_add(duration);
         loop {
@@ -106,8 +102,8 @@ impl CancelToken {
         }
     }
 
-    /// Runs work that cannot look at a token, such as a blocking call, on another thread. If this token
-    /// stops first, the work is left to end by itself, and its result is dropped.
+    /// Runs work that cannot look at a token, such as a blocking call, on another thread. If this
+    /// token stops first, the work is left to end by itself, and its result is dropped.
     pub fn detach<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> T + Send + 'static,

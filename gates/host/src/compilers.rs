@@ -74,7 +74,8 @@ pub fn defaults(os: Os) -> &'static [&'static str] {
 }
 
 /// Whether a word of a command picks a compiler by name, with or without a target before it and a
-/// version after it. `cc` and `c++` pick none: they mean the default, and are common as plain words.
+/// version after it. `cc` and `c++` pick none: they mean the default, and are common as plain
+/// words.
 pub fn is_picked_by(word: &str) -> bool {
     if word.starts_with('-') {
         return false;

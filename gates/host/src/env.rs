@@ -6,11 +6,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::compilers::NVCC_VARIABLES;
-use super::{Os, hash};
+use tracing::debug;
 
-/// What `git rev-parse --local-env-vars` lists, less the two that carry `git -c`. A hook gets these, and
-/// a step's own `git init` would then act on the user's repository.
+use crate::compilers::NVCC_VARIABLES;
+use crate::{Os, hash};
+
+/// What `git rev-parse --local-env-vars` lists, less the two that carry `git -c`. A hook gets
+/// these, and a step's own `git init` would then act on the user's repository.
 const GIT_REPOSITORY_VARIABLES: &[&str] = &[
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
     "GIT_COMMON_DIR",
@@ -27,17 +29,35 @@ const GIT_REPOSITORY_VARIABLES: &[&str] = &[
     "GIT_WORK_TREE",
 ];
 
-/// A workflow cannot set a variable only where it has a value, and an empty one would hide what the runner
-/// provides. So it offers each under one of these prefixes. A secret goes before a plain variable.
+/// A workflow cannot set a variable only where it has a value, and an empty one would hide what the
+/// CI runner provides. So a workflow passes each as an override, with this prefix on its name.
 pub const CI_VARIABLE_PREFIX: &str = "GATES_VAR_";
+/// As [`CI_VARIABLE_PREFIX`], for a secret. A secret goes before a plain variable of the same name.
 pub const CI_SECRET_PREFIX: &str = "GATES_SECRET_";
-/// Lists the variables that have come from an offered secret.
+/// Lists the variables whose values have come from a workflow's secrets.
 const MASKED: &str = "GATES_MASKED";
+
+#[derive(Debug, thiserror::Error)]
+#[error("{} cannot go on PATH: its name holds the separator", .0.display())]
+struct SeparatorInFolder(PathBuf);
 
 /// Variables by name. Names ignore case on Windows, as the system's do. Cheap to clone.
 #[derive(Clone, Debug, Default)]
 pub struct Env(Arc<BTreeMap<OsString, (OsString, OsString)>>);
 
+/// Whether `cargo run` or a git hook sets the variable for the runner alone.
+fn is_for_the_runner_alone(name: &str) -> bool {
+    // A nested cargo would see cargo's variables change, and rebuild.
+    name.starts_with("CARGO_PKG_")
+        || name.starts_with("CARGO_MANIFEST_")
+        || GIT_REPOSITORY_VARIABLES.contains(&name)
+}
+
+fn is_rustlib(folder: &Path) -> bool {
+    folder.iter().any(|part| part == "rustlib")
+}
+
+/// What a name is looked up by. The map's values keep the name as it was written.
 fn key(name: &OsStr) -> OsString {
     match Os::HERE {
         Os::Linux => name.to_owned(),
@@ -50,11 +70,7 @@ impl Env {
     pub fn inherited() -> Env {
         let mut env = Env::default();
         for (name, value) in std::env::vars_os() {
-            let text = name.to_string_lossy();
-
-            // A nested cargo would see these change and rebuild.
-            let from_cargo = text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_");
-            if !from_cargo && !GIT_REPOSITORY_VARIABLES.contains(&&*text) {
+            if !name.to_str().is_some_and(is_for_the_runner_alone) {
                 env.set(&name, value);
             }
         }
@@ -70,64 +86,68 @@ impl Env {
     fn apply_ci_overrides(&mut self) {
         let before = self.clone();
         for prefix in [CI_VARIABLE_PREFIX, CI_SECRET_PREFIX] {
-            for (offered, value) in before.iter() {
-                let Some(name) = offered
-                    .to_str()
-                    .and_then(|offered| offered.strip_prefix(prefix))
-                else {
-                    continue;
-                };
-
-                self.remove(&format!("{prefix}{name}"));
-                if value.is_empty() || name.is_empty() {
-                    continue;
-                }
-
-                self.set(name, value);
-                if prefix == CI_SECRET_PREFIX {
-                    self.set(
-                        MASKED,
-                        format!("{} {name}", self.text(MASKED).unwrap_or_default()),
-                    );
+            for (prefixed, value) in before.iter() {
+                if let Some(name) = prefixed.to_str().and_then(|text| text.strip_prefix(prefix)) {
+                    self.apply_ci_override(prefix, name, value);
                 }
             }
         }
 
-        // The runner's token belongs to the runner's keys.
-        let has_changed = |name: &str| {
-            before
-                .get(name)
-                .is_some_and(|old| Some(old) != self.get(name))
-        };
-
-        if has_changed("AWS_ACCESS_KEY_ID") && !has_changed("AWS_SESSION_TOKEN") {
+        // The CI runner's session token is valid only with the CI runner's own keys.
+        if self.has_replaced("AWS_ACCESS_KEY_ID", &before)
+            && !self.has_replaced("AWS_SESSION_TOKEN", &before)
+        {
             self.remove("AWS_SESSION_TOKEN");
         }
     }
 
-    /// The names and values that have come from offered secrets.
-    pub fn ci_secrets(&self) -> impl Iterator<Item = (&str, &OsStr)> {
-        self.text(MASKED)
-            .unwrap_or_default()
-            .split_whitespace()
-            .filter_map(|name| Some((name, self.get(name)?)))
+    fn apply_ci_override(&mut self, prefix: &str, name: &str, value: &OsStr) {
+        self.remove(&format!("{prefix}{name}"));
+        if value.is_empty() || name.is_empty() {
+            return;
+        }
+
+        debug!("{name} is set from {prefix}{name}");
+        self.set(name, value);
+        if prefix == CI_SECRET_PREFIX {
+            let earlier = self.text(MASKED).unwrap_or_default();
+            self.set(MASKED, format!("{earlier} {name}"));
+        }
     }
 
-    /// `cargo run` puts its own folders on the library path, so `cargo xtask` and `xtask` would give
-    /// steps different libraries to find.
+    /// Whether a variable had a value in `before`, and has another here.
+    fn has_replaced(&self, name: &str, before: &Env) -> bool {
+        before
+            .get(name)
+            .is_some_and(|old| Some(old) != self.get(name))
+    }
+
+    /// The names and values that have come from a workflow's secrets.
+    pub fn ci_secrets(&self) -> impl Iterator<Item = (&str, &OsStr)> {
+        let names = self
+            .text(MASKED)
+            .into_iter()
+            .flat_map(str::split_whitespace);
+        names.filter_map(|name| Some((name, self.get(name)?)))
+    }
+
+    /// `cargo run` puts its own folders on the library path, so `cargo xtask` and `xtask` would
+    /// give steps different libraries to find.
     fn drop_cargo_library_folders(&mut self) {
         let name = match Os::HERE {
             Os::Linux => "LD_LIBRARY_PATH",
             Os::Windows => "PATH",
         };
 
-        let exe = std::env::current_exe().unwrap_or_default();
+        let Ok(exe) = std::env::current_exe() else {
+            return;
+        };
         let (Some(target), Some(old)) = (exe.parent(), self.get(name)) else {
             return;
         };
 
+        // Cargo adds the target folder, `lib/rustlib/<triple>/lib`, and the `lib` above that.
         let all: Vec<PathBuf> = std::env::split_paths(old).collect();
-        let is_rustlib = |dir: &Path| dir.iter().any(|part| part == "rustlib");
         let toolchain_lib = all
             .iter()
             .filter(|dir| is_rustlib(dir))
@@ -135,17 +155,18 @@ impl Env {
         let kept = all.iter().filter(|dir| {
             !dir.starts_with(target) && !is_rustlib(dir) && Some(dir.as_path()) != toolchain_lib
         });
+
         match std::env::join_paths(kept) {
             Ok(joined) if joined.is_empty() => self.remove(name),
             Ok(joined) => self.set(name, joined),
-            Err(_) => {}
+            Err(error) => debug!("{name} keeps cargo's folders: {error}"),
         }
     }
 
     /// The value, unless it is empty: CI hands forks empty secrets, so empty counts as unset.
     pub fn get(&self, name: &str) -> Option<&OsStr> {
         let (_, value) = self.0.get(&key(name.as_ref()))?;
-        (!value.is_empty()).then_some(value)
+        if value.is_empty() { None } else { Some(value) }
     }
 
     /// As `get`, and `None` as well for a value that is not Unicode.
@@ -174,6 +195,7 @@ impl Env {
         }
     }
 
+    /// Every name, as it was written, with its value. Empty values are among them.
     pub fn iter(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
         self.0
             .values()
@@ -182,9 +204,10 @@ impl Env {
 
     /// The folders that a variable such as PATH lists.
     pub fn folders(&self, name: &str) -> Vec<PathBuf> {
-        self.get(name)
-            .map(|value| std::env::split_paths(value).collect())
-            .unwrap_or_default()
+        match self.get(name) {
+            Some(value) => std::env::split_paths(value).collect(),
+            None => Vec::new(),
+        }
     }
 
     /// Puts folders in front of PATH.
@@ -194,14 +217,10 @@ impl Env {
             return Ok(());
         }
 
-        if let Some(bad) = all
-            .iter()
-            .find(|folder| std::env::join_paths([folder]).is_err())
-        {
-            return Err(io::Error::other(format!(
-                "{} cannot go on PATH: its name holds the separator",
-                bad.display()
-            )));
+        for folder in &all {
+            if std::env::join_paths([folder]).is_err() {
+                return Err(io::Error::other(SeparatorInFolder(folder.clone())));
+            }
         }
 
         all.extend(self.folders("PATH"));
@@ -209,25 +228,32 @@ impl Env {
         Ok(())
     }
 
-    /// ccache does not know nvcc's variables, and would give an object that was compiled with other flags. It does
-    /// hash its namespace, so they go into that.
+    /// ccache does not know nvcc's variables, and would give an object that was compiled with other
+    /// flags. ccache does hash its namespace, so a digest of the variables goes into that.
     pub fn show_nvcc_variables_to_ccache(&mut self) {
         const NAMESPACE: &str = "CCACHE_NAMESPACE";
+        const SEPARATOR: &str = "+nvcc-";
+
         let values = NVCC_VARIABLES.map(|name| self.text(name).unwrap_or_default());
-        if self.get("CCACHE_DIR").is_some() && values.iter().any(|value| !value.is_empty()) {
-            let own = self
-                .text(NAMESPACE)
-                .unwrap_or_default()
-                .split("+nvcc-")
-                .next()
-                .unwrap_or_default();
-            self.set(
-                NAMESPACE,
-                format!("{own}+nvcc-{}", &hash::of_texts(values)[..16]),
-            );
+        if self.get("CCACHE_DIR").is_none() || values.iter().all(|value| value.is_empty()) {
+            return;
         }
+
+        // An earlier call may have added a digest already.
+        let namespace = self.text(NAMESPACE).unwrap_or_default();
+        let users_part = match namespace.split_once(SEPARATOR) {
+            Some((users_part, _)) => users_part,
+            None => namespace,
+        };
+
+        let digest = hash::of_texts(values);
+        self.set(
+            NAMESPACE,
+            format!("{users_part}{SEPARATOR}{}", &digest[..16]),
+        );
     }
 
+    /// The user's home folder.
     pub fn home(&self) -> Option<PathBuf> {
         let name = match Os::HERE {
             Os::Linux => "HOME",

@@ -13,6 +13,7 @@ use crate::ignored::Rules;
 use crate::process::Owner;
 use crate::{Os, files, git, walk};
 
+/// Watches the folders of a project that git does not ignore.
 pub struct FileWatcher {
     watcher: RecommendedWatcher,
     root: PathBuf,
@@ -21,18 +22,39 @@ pub struct FileWatcher {
     rules: Arc<Rules>,
 }
 
-fn cannot_watch(folder: &Path, error: &notify::Error) -> io::Error {
-    let is_at_limit = matches!(error.kind, notify::ErrorKind::MaxFilesWatch);
-    let fix = if is_at_limit {
-        "; raise fs.inotify.max_user_watches, or have git ignore more"
-    } else {
-        ""
-    };
+#[derive(Debug, thiserror::Error)]
+enum WatchError {
+    #[error(
+        "cannot watch {}: {error}; raise fs.inotify.max_user_watches, or have git ignore more",
+        files::slashed(.folder)
+    )]
+    AtLimit {
+        folder: PathBuf,
+        error: notify::Error,
+    },
+    #[error("cannot watch {}: {error}", files::slashed(.folder))]
+    Other {
+        folder: PathBuf,
+        error: notify::Error,
+    },
+}
 
-    io::Error::other(format!(
-        "cannot watch {}: {error}{fix}",
-        files::slashed(folder)
-    ))
+fn cannot_watch(folder: &Path, error: notify::Error) -> io::Error {
+    let folder = folder.to_owned();
+    io::Error::other(match error.kind {
+        notify::ErrorKind::MaxFilesWatch => WatchError::AtLimit { folder, error },
+        _ => WatchError::Other { folder, error },
+    })
+}
+
+/// Windows calls a folder modified for each change inside it, and reports that change as well.
+fn only_says_that_folders_changed(event: &notify::Event) -> bool {
+    let is_modified_in_place = match event.kind {
+        EventKind::Modify(ModifyKind::Name(_)) => false,
+        EventKind::Modify(_) => true,
+        _ => false,
+    };
+    is_modified_in_place && event.paths.iter().all(|path| path.is_dir())
 }
 
 /// What editors write beside a file, or in its place for a moment.
@@ -61,7 +83,8 @@ fn is_editors_own(path: &Path) -> bool {
 }
 
 impl FileWatcher {
-    /// `report` gets files and folders in which something may have changed, on a thread of its own.
+    /// `report` gets files and folders in which something may have changed, on a thread of the
+    /// watcher's own.
     pub fn start(
         root: &Path,
         left_out: &Path,
@@ -72,25 +95,26 @@ impl FileWatcher {
         let everything = vec![root.to_owned()];
         let handle = move |event: notify::Result<notify::Event>| match event {
             Ok(event) if !event.need_rescan() => {
-                // Windows calls a folder modified for each change inside it.
-                let is_in_place = matches!(event.kind, EventKind::Modify(kind) if !matches!(kind, ModifyKind::Name(_)));
-                if !(is_in_place && event.paths.iter().all(|path| path.is_dir())) {
+                if !only_says_that_folders_changed(&event) {
                     report(event.paths);
                 }
             }
-            // Some events were lost.
-            _ => report(everything.clone()),
+            _ => {
+                tracing::debug!("some changes were not reported, so every file is looked at");
+                report(everything.clone());
+            }
         };
 
         let config = Config::default().with_event_kinds(EventKindMask::CORE);
         let mut watcher =
-            RecommendedWatcher::new(handle, config).map_err(|error| cannot_watch(root, &error))?;
+            RecommendedWatcher::new(handle, config).map_err(|error| cannot_watch(root, error))?;
 
-        // There one watch covers a tree at no cost, and one on a folder would keep its parent from being renamed.
+        // On Windows one watch covers a tree at no cost, and a watch on a folder would keep its
+        // parent from being renamed.
         if Os::HERE == Os::Windows {
             watcher
                 .watch(root, RecursiveMode::Recursive)
-                .map_err(|error| cannot_watch(root, &error))?;
+                .map_err(|error| cannot_watch(root, error))?;
         }
 
         let rules = Rules::at_top(git::top_of(root).unwrap_or(root), env, owner);
@@ -102,17 +126,19 @@ impl FileWatcher {
         })
     }
 
+    /// For when a `.gitignore` has changed.
     pub fn read_ignore_rules_again(&mut self, env: &Env, owner: &Owner) {
         self.rules = Rules::at_top(git::top_of(&self.root).unwrap_or(&self.root), env, owner);
     }
 
-    /// From now on, its entries are heard of, even if git ignores them.
+    /// Has changes to the folder's entries reported, even if git ignores them. A folder that has
+    /// gone, or that cannot be read, is passed over.
     pub fn watch_folder(&mut self, folder: &Path) -> io::Result<()> {
         if Os::HERE == Os::Windows && folder.starts_with(&self.root) {
             return Ok(());
         }
         match self.watcher.watch(folder, RecursiveMode::NonRecursive) {
-            Err(error) if std::fs::read_dir(folder).is_ok() => Err(cannot_watch(folder, &error)),
+            Err(error) if std::fs::read_dir(folder).is_ok() => Err(cannot_watch(folder, error)),
             _ => Ok(()),
         }
     }

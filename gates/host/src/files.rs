@@ -5,6 +5,8 @@ use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use tracing::debug;
+
 use crate::cancel::{CancelToken, TICK};
 use crate::sys::files as sys;
 pub use crate::sys::files::{
@@ -16,7 +18,19 @@ use crate::{Os, walk};
 /// How long another program may keep a file from being changed.
 const PATIENCE: Duration = Duration::from_millis(2500);
 
-/// Adds the action and the file to an I/O error.
+#[derive(Debug, thiserror::Error)]
+enum FileError {
+    #[error("cannot {action} {}: {error}", slashed(.path))]
+    Failed {
+        action: String,
+        path: PathBuf,
+        error: io::Error,
+    },
+    #[error("{} is not a regular file", slashed(.0))]
+    NotRegular(PathBuf),
+}
+
+/// Adds the action and the file to an I/O error, and keeps its kind.
 pub trait At<T> {
     fn at(self, action: &str, path: &Path) -> io::Result<T>;
 }
@@ -24,9 +38,14 @@ pub trait At<T> {
 impl<T> At<T> for io::Result<T> {
     fn at(self, action: &str, path: &Path) -> io::Result<T> {
         self.map_err(|error| {
+            let kind = error.kind();
             io::Error::new(
-                error.kind(),
-                format!("cannot {action} {}: {error}", slashed(path)),
+                kind,
+                FileError::Failed {
+                    action: action.to_owned(),
+                    path: path.to_owned(),
+                    error,
+                },
             )
         })
     }
@@ -49,40 +68,51 @@ pub fn shown(path: &Path, root: &Path) -> String {
     }
 }
 
-/// The real path, as most Windows programs need it: without `\\?\`, and on the mapped drive that it was
-/// reached by, since cmd.exe cannot work in a folder of a share.
+/// The real path, as most Windows programs need it: without `\\?\`, and on the mapped drive that it
+/// was reached by, since cmd.exe cannot work in a folder of a network share.
 pub fn canonical(path: &Path) -> io::Result<PathBuf> {
     let real = fs::canonicalize(path).at("find", path)?;
     let Some(text) = real.to_str() else {
         return Ok(real);
     };
-
-    let mapping = || {
-        let drive = std::path::absolute(path)
-            .ok()?
-            .to_str()?
-            .get(..3)
-            .filter(|start| start.ends_with(r":\"))?
-            .to_owned();
-        Some((fs::canonicalize(&drive).ok()?.to_str()?.to_owned(), drive))
-    };
-
-    Ok(usual_spelling(text, mapping).into())
+    Ok(usual_spelling(text, || MappedDrive::of(path)).into())
 }
 
-/// `mapping` gives the real path of a drive, and that drive.
-fn usual_spelling(real: &str, mapping: impl FnOnce() -> Option<(String, String)>) -> String {
-    let Some(share) = real.strip_prefix(r"\\?\UNC\") else {
+struct MappedDrive {
+    /// Such as `Z:\`.
+    letter: String,
+    real_path: String,
+}
+
+impl MappedDrive {
+    fn of(path: &Path) -> Option<MappedDrive> {
+        let absolute = std::path::absolute(path).ok()?;
+        let letter = absolute.to_str()?.get(..3)?;
+        if !letter.ends_with(r":\") {
+            return None;
+        }
+
+        let real_path = fs::canonicalize(letter).ok()?;
+        Some(MappedDrive {
+            letter: letter.to_owned(),
+            real_path: real_path.to_str()?.to_owned(),
+        })
+    }
+}
+
+/// `drive` is asked only for a path on a network share.
+fn usual_spelling(real: &str, drive: impl FnOnce() -> Option<MappedDrive>) -> String {
+    let Some(network_path) = real.strip_prefix(r"\\?\UNC\") else {
         return real.strip_prefix(r"\\?\").unwrap_or(real).to_owned();
     };
 
-    let on_drive = mapping().and_then(|(top, drive)| {
-        let inside = real
-            .strip_prefix(top.trim_end_matches('\\'))
-            .filter(|rest| rest.is_empty() || rest.starts_with('\\'))?;
-        Some(drive + inside.trim_start_matches('\\'))
-    });
-    on_drive.unwrap_or_else(|| format!(r"\\{share}"))
+    if let Some(drive) = drive()
+        && let Some(inside) = real.strip_prefix(drive.real_path.trim_end_matches('\\'))
+        && (inside.is_empty() || inside.starts_with('\\'))
+    {
+        return drive.letter + inside.trim_start_matches('\\');
+    }
+    format!(r"\\{network_path}")
 }
 
 /// Resolves `.` and `..` by the text alone.
@@ -111,27 +141,40 @@ pub fn locate(path: &Path) -> io::Result<PathBuf> {
     }
 }
 
-/// The way from `folder` to `path`, with `..` where it must go up. Both are absolute. A path on another drive stays as it is.
+/// The way from `folder` to `path`, with `..` where it must go up. Both are absolute. A path on
+/// another drive stays as it is.
 pub fn relative(path: &Path, folder: &Path) -> PathBuf {
-    let shared = folder
+    let common = folder
         .iter()
         .zip(path)
         .take_while(|(one, other)| one == other)
         .count();
-    if shared == 0 {
+    if common == 0 {
         return path.to_owned();
     }
 
-    let up = folder.iter().skip(shared).map(|_| "..".as_ref());
-    up.chain(path.iter().skip(shared)).collect()
+    let mut way = PathBuf::new();
+    way.extend(folder.iter().skip(common).map(|_| ".."));
+    way.extend(path.iter().skip(common));
+    way
 }
 
+/// The folder that holds a file.
+pub(crate) fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(Path::new("."))
+}
+
+/// Creates a folder, and any above it.
 pub fn create_dir_all(path: &Path) -> io::Result<()> {
     fs::create_dir_all(path).at("create the folder", path)
 }
 
+/// Creates the folder in which `path` is to lie.
 pub fn create_parent(path: &Path) -> io::Result<()> {
-    path.parent().map_or(Ok(()), create_dir_all)
+    match path.parent() {
+        Some(parent) => create_dir_all(parent),
+        None => Ok(()),
+    }
 }
 
 /// A path that was kept as bytes, such as a link's target. For a name below a root, see `RelPath`.
@@ -174,8 +217,8 @@ pub fn walk(
     }
 }
 
-/// Repeats an action while it may have failed only because another program has the file open. On Windows,
-/// virus scanners and indexers open each new file for a moment.
+/// Repeats an action while it may have failed only because another program has the file open. On
+/// Windows, virus scanners and indexers open each new file for a moment.
 pub fn retry_while_in_use<T>(mut action: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     let started = Instant::now();
     loop {
@@ -188,19 +231,26 @@ pub fn retry_while_in_use<T>(mut action: impl FnMut() -> io::Result<T>) -> io::R
     }
 }
 
-/// Its error does not name the files, since callers have different words for a rename.
+/// The error does not name the files, since callers have different words for a rename.
 pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
-    retry_while_in_use(|| {
-        fs::rename(from, to).or_else(|error| match fs::symlink_metadata(to) {
-            // Windows does not rename onto a read-only file.
-            Ok(old)
-                if old.is_file() && old.permissions().readonly() && sys::may_be_in_use(&error) =>
-            {
-                sys::make_removable(to, &old).and_then(|()| fs::rename(from, to))
-            }
-            _ => Err(error),
-        })
-    })
+    retry_while_in_use(|| rename_at_once(from, to))
+}
+
+fn rename_at_once(from: &Path, to: &Path) -> io::Result<()> {
+    let Err(error) = fs::rename(from, to) else {
+        return Ok(());
+    };
+
+    // Windows does not rename onto a read-only file.
+    if sys::may_be_in_use(&error)
+        && let Ok(old) = fs::symlink_metadata(to)
+        && old.is_file()
+        && old.permissions().readonly()
+    {
+        sys::make_removable(to, &old)?;
+        return fs::rename(from, to);
+    }
+    Err(error)
 }
 
 /// Removes a file, a link or a whole folder, read-only or not. A missing one is no error.
@@ -208,24 +258,37 @@ pub fn remove(path: &Path) -> io::Result<()> {
     retry_while_in_use(|| remove_at_once(path)).at("remove", path)
 }
 
+/// As `remove`, for tidying up after another error, which is the one to report.
+pub(crate) fn remove_if_possible(path: &Path) {
+    if let Err(error) = remove(path) {
+        debug!("{error}");
+    }
+}
+
 fn remove_at_once(path: &Path) -> io::Result<()> {
-    let attempt = || match fs::symlink_metadata(path) {
-        Ok(meta) if meta.is_dir() => fs::remove_dir_all(path),
-        Ok(meta) => sys::unlink(path, &meta),
-        Err(error) => Err(error),
-    };
-    match attempt() {
+    match remove_entry(path) {
         Err(error) if is_missing(&error) => Ok(()),
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-            // Git's objects are read-only on Windows, and Go's module folders are on Linux.
-            let _ = walk(path, &mut |path, meta| sys::make_removable(path, meta));
-            attempt()
+            // Git's objects are read-only on Windows, and Go's module folders are on Linux. If they
+            // cannot be made removable, the second attempt gives the error.
+            let _ = walk(path, &mut sys::make_removable);
+            remove_entry(path)
         }
         other => other,
     }
 }
 
-/// Windows calls a name with a `*` in it invalid, where Linux just finds nothing.
+fn remove_entry(path: &Path) -> io::Result<()> {
+    let meta = fs::symlink_metadata(path)?;
+    if meta.is_dir() {
+        fs::remove_dir_all(path)
+    } else {
+        sys::unlink(path, &meta)
+    }
+}
+
+/// Whether the error says that there is no such file. Windows calls a name with a `*` in it
+/// invalid, where Linux just finds nothing.
 pub fn is_missing(error: &io::Error) -> bool {
     matches!(
         error.kind(),
@@ -245,7 +308,7 @@ pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 /// and cannot be read, the debug log says why.
 pub fn read_if_readable(path: &Path) -> Option<Vec<u8>> {
     if_present(fs::read(path)).unwrap_or_else(|error| {
-        tracing::debug!("going on without {}: {error}", path.display());
+        debug!("going on without {}: {error}", path.display());
         None
     })
 }
@@ -298,22 +361,17 @@ pub struct AtomicFile {
 impl AtomicFile {
     pub fn create(path: &Path) -> io::Result<AtomicFile> {
         create_parent(path)?;
-        AtomicFile::prepared_in(path.parent().unwrap_or(Path::new(".")), UNFINISHED, path)
+        AtomicFile::prepared_in(folder_of(path), UNFINISHED, path)
     }
 
-    pub(super) fn prepared_in(folder: &Path, prefix: &str, path: &Path) -> io::Result<AtomicFile> {
-        let open = |temp: &Path| {
-            File::options()
-                .read(true)
-                .write(true)
-                .create_new(true)
-                .open(temp)
-        };
-
+    /// Until it is committed, the file lies in `folder`, under a name that starts with `prefix`.
+    pub(crate) fn prepared_in(folder: &Path, prefix: &str, path: &Path) -> io::Result<AtomicFile> {
+        // tempfile's own way of opening would give the file mode 600 in place of the usual one.
         let temp = tempfile::Builder::new()
             .prefix(prefix)
-            .make_in(folder, open)
+            .make_in(folder, |temp| File::create_new(temp))
             .at("write", path)?;
+
         Ok(AtomicFile {
             temp,
             path: path.to_owned(),
@@ -324,11 +382,13 @@ impl AtomicFile {
         self.temp.as_file()
     }
 
+    /// Gives the file its name. Without this, dropping the file removes it.
     pub fn commit(self) -> io::Result<()> {
         rename(&self.temp.into_temp_path(), &self.path).at("write", &self.path)
     }
 }
 
+/// Writes a file that appears whole or not at all, and creates its folder.
 pub fn write_atomic(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let out = AtomicFile::create(path)?;
     out.file().write_all(bytes).at("write", path)?;
@@ -343,14 +403,12 @@ pub fn link_target(link: &Path, text: &Path) -> PathBuf {
 /// Opens a file for reading. Opening a named pipe in its place would wait for good.
 pub fn open_regular(path: &Path) -> io::Result<File> {
     if !path.metadata().at("read", path)?.is_file() {
-        return Err(io::Error::other(format!(
-            "{} is not a regular file",
-            slashed(path)
-        )));
+        return Err(io::Error::other(FileError::NotRegular(path.to_owned())));
     }
     File::open(path).at("read", path)
 }
 
+/// Sets the mtime, also of a read-only file. The error does not name the file.
 pub fn set_modified(path: &Path, time: std::time::SystemTime) -> io::Result<()> {
     sys::open_for_times(path)?.set_modified(time)
 }
@@ -365,7 +423,9 @@ pub fn starts_as_a_program(start: &[u8]) -> bool {
 /// Makes a new entry of `dir` survive a power cut.
 pub fn sync_dir(dir: &Path) {
     // Windows cannot open a folder this way, and NTFS journals its entries anyway.
-    let _ = File::open(dir).and_then(|folder| folder.sync_all());
+    if let Err(error) = File::open(dir).and_then(|folder| folder.sync_all()) {
+        tracing::trace!("{} is not synced: {error}", dir.display());
+    }
 }
 
 #[cfg(test)]
@@ -374,7 +434,10 @@ mod tests {
     fn a_path_on_a_mapped_drive_keeps_its_letter() {
         let spelt = |real| {
             super::usual_spelling(real, || {
-                Some((r"\\?\UNC\nas\work\".to_owned(), r"Z:\".to_owned()))
+                Some(super::MappedDrive {
+                    letter: r"Z:\".to_owned(),
+                    real_path: r"\\?\UNC\nas\work\".to_owned(),
+                })
             })
         };
 

@@ -16,14 +16,17 @@ pub struct Pattern {
     pieces: Vec<(String, bool)>,
 }
 
+/// The part of a pattern between two slashes.
 #[derive(Default)]
 struct Segment {
     text: String,
+    /// `text` in globset's syntax, with the wildcards of values escaped.
     glob: String,
     wild: bool,
 }
 
-/// `*` stays within a folder and backslash escapes, which globset does not do by default.
+/// Compiles a glob in which `*` stays within a folder and a backslash escapes. globset does neither
+/// by default.
 pub fn compile(glob: &str) -> Result<globset::Glob, globset::Error> {
     GlobBuilder::new(glob)
         .literal_separator(true)
@@ -33,12 +36,14 @@ pub fn compile(glob: &str) -> Result<globset::Glob, globset::Error> {
 }
 
 impl Pattern {
+    /// A pattern that matches just this path.
     pub fn literal(text: &str) -> Pattern {
         Pattern {
             pieces: vec![(text.to_owned(), false)],
         }
     }
 
+    /// A pattern whose wildcards count.
     pub fn wild(text: &str) -> Pattern {
         Pattern {
             pieces: vec![(text.to_owned(), true)],
@@ -53,6 +58,7 @@ impl Pattern {
         self.pieces.push((text.to_owned(), true));
     }
 
+    /// The pattern as one text, for messages.
     pub fn text(&self) -> String {
         self.pieces.iter().map(|(text, _)| text.as_str()).collect()
     }
@@ -64,6 +70,7 @@ impl Pattern {
             .map(|(text, wild)| (text.as_str(), *wild))
     }
 
+    /// Whether there is a wildcard that counts.
     pub fn is_wild(&self) -> bool {
         self.pieces
             .iter()
@@ -118,13 +125,11 @@ impl Pattern {
         Pattern { pieces }
     }
 
+    /// The pattern behind some written text.
     pub fn with_prefix(&self, written: &str) -> Pattern {
-        Pattern {
-            pieces: [(written.to_owned(), true)]
-                .into_iter()
-                .chain(self.pieces.clone())
-                .collect(),
-        }
+        let mut pattern = Pattern::wild(written);
+        pattern.pieces.extend_from_slice(&self.pieces);
+        pattern
     }
 
     /// The rest, if the pattern starts with this written character.
@@ -132,12 +137,12 @@ impl Pattern {
         let ((first, true), rest) = self.pieces.split_first()? else {
             return None;
         };
-        Some(
-            Pattern {
-                pieces: rest.to_vec(),
-            }
-            .with_prefix(first.strip_prefix(prefix)?),
-        )
+        let first = first.strip_prefix(prefix)?;
+
+        let rest = Pattern {
+            pieces: rest.to_vec(),
+        };
+        Some(rest.with_prefix(first))
     }
 
     /// The leading part that holds no wildcard.
@@ -149,6 +154,7 @@ impl Pattern {
             .map(|segment| segment.text.as_str())
             .collect::<Vec<_>>()
             .join("/");
+
         if plain > 0 && plain < segments.len() {
             text.push('/');
         }
@@ -165,35 +171,13 @@ impl Pattern {
         // A set, since a path can be reached in many ways when there are several `**`.
         let mut found = Paths::from([self.base().into_os_string()]);
         for (index, segment) in segments.iter().enumerate().skip(plain) {
-            let mut search = Search {
+            let search = Search {
                 dir,
                 cancel,
                 found: Paths::new(),
                 visited: Paths::new(),
             };
-            if segment.glob == "**" {
-                let meaning = if index + 1 == segments.len() {
-                    DoubleStar::EveryFile
-                } else {
-                    DoubleStar::AnyFolder
-                };
-                for path in &found {
-                    search.descend(path, meaning)?;
-                }
-            } else if segment.wild {
-                let matcher = compile(&segment.glob)
-                    .map_err(io::Error::other)?
-                    .compile_matcher();
-                for path in &found {
-                    search.match_names(path, &matcher)?;
-                }
-            } else {
-                search.found = found
-                    .iter()
-                    .map(|path| child(path, segment.text.as_ref()))
-                    .collect();
-            }
-            found = search.found;
+            found = search.run(&found, segment, index + 1 == segments.len())?;
         }
 
         Ok(found
@@ -231,6 +215,32 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
+    /// Finds what `segment` matches in each of `folders`.
+    fn run(mut self, folders: &Paths, segment: &Segment, is_last: bool) -> io::Result<Paths> {
+        if segment.glob == "**" {
+            let meaning = if is_last {
+                DoubleStar::EveryFile
+            } else {
+                DoubleStar::AnyFolder
+            };
+            for folder in folders {
+                self.descend(folder, meaning)?;
+            }
+        } else if segment.wild {
+            let matcher = compile(&segment.glob)
+                .map_err(io::Error::other)?
+                .compile_matcher();
+            for folder in folders {
+                self.match_names(folder, &matcher)?;
+            }
+        } else {
+            for folder in folders {
+                self.found.insert(child(folder, segment.text.as_ref()));
+            }
+        }
+        Ok(self.found)
+    }
+
     /// Each folder's state is its path as the pattern spells it.
     fn enter(&self, walk: &mut walk::Sorted<OsString>, folder: OsString) -> io::Result<()> {
         self.cancel.check()?;

@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use tracing::debug;
 
-use super::env::Env;
-use super::files;
-use super::git::{self, Repo};
-use super::process::Owner;
+use crate::env::Env;
+use crate::git::{self, Repo};
+use crate::process::Owner;
+use crate::{RelPath, files};
 
 /// The ignore rules that hold in one folder, innermost first.
 pub struct Rules {
@@ -28,86 +29,121 @@ struct Tracked {
 
 impl Tracked {
     fn has_at_or_below(&self, path: &Path) -> bool {
-        let read = || {
-            let mut paths: Vec<Vec<u8>> = git::tracked(&self.top, &self.env, &self.owner)
-                .ok()?
-                .iter()
-                .map(|entry| entry.path.as_bytes().to_ascii_lowercase())
-                .collect();
-            paths.sort();
-            Some(paths)
-        };
-
         // When the index cannot be read, the file may be tracked.
-        let Some(paths) = self.paths.get_or_init(read) else {
+        let Some(paths) = self.paths.get_or_init(|| self.read_paths()) else {
             return true;
         };
 
-        let name = files::shown(path, &self.top)
-            .to_ascii_lowercase()
-            .into_bytes();
+        let name = RelPath::of(path, &self.top).as_bytes().to_ascii_lowercase();
+        if paths.binary_search(&name).is_ok() {
+            return true;
+        }
+
         let folder = [&name[..], b"/"].concat();
-        paths.binary_search(&name).is_ok()
-            || paths
-                .get(paths.partition_point(|path| *path < folder))
-                .is_some_and(|next| next.starts_with(&folder))
+        let first_inside = paths.partition_point(|path| *path < folder);
+        paths
+            .get(first_inside)
+            .is_some_and(|path| path.starts_with(&folder))
+    }
+
+    fn read_paths(&self) -> Option<Vec<Vec<u8>>> {
+        let entries = git::tracked(&self.top, &self.env, &self.owner)
+            .inspect_err(|error| debug!("taking ignored files to be tracked: {error}"))
+            .ok()?;
+
+        let mut paths = Vec::from_iter(
+            entries
+                .iter()
+                .map(|entry| entry.path.as_bytes().to_ascii_lowercase()),
+        );
+        paths.sort();
+        Some(paths)
     }
 }
 
-/// The rules of some files, the last of which counts most. Where git might read a line otherwise, it is
-/// read so as to ignore less: one file too many costs a rerun, and one too few a false skip.
-fn read(folder: &Path, files: impl IntoIterator<Item = PathBuf>) -> Gitignore {
+/// The rules of some files, the last of which counts most. Where git might read a line otherwise,
+/// the line is read so as to ignore less: one file too many costs a rerun, and one too few a false
+/// skip.
+fn read(folder: &Path, rule_files: impl IntoIterator<Item = PathBuf>) -> Gitignore {
     let mut builder = GitignoreBuilder::new(folder);
-    for content in files
-        .into_iter()
-        .filter(|file| file.is_file())
-        .filter_map(|file| std::fs::read(file).ok())
-    {
-        // Git does not read UTF-16.
+    for file in rule_files.into_iter().filter(|file| file.is_file()) {
+        let Some(content) = files::read_if_readable(&file) else {
+            continue;
+        };
+
+        // Not `crate::text`, since git does not read UTF-16.
         let (text, _) = encoding_rs::UTF_8.decode_with_bom_removal(&content);
         for line in text.lines() {
-            let keeps = line.starts_with('!');
-
-            // For the sake of `core.ignoreCase`.
-            let _ = builder.case_insensitive(keeps);
-
-            // Git has classes such as `[:digit:]`, and no `{a,b}`.
-            let plain = ["{", "}"].iter().fold(line.to_owned(), |line, brace| {
-                line.replace(&format!("\\{brace}"), brace)
-                    .replace(brace, &format!("\\{brace}"))
-            });
-            if (line.contains("[:") || builder.add_line(None, &plain).is_err()) && keeps {
-                let _ = builder.add_line(None, "!*");
-            }
+            add_rule(&mut builder, line);
         }
     }
 
-    builder.build().unwrap_or_else(|_| Gitignore::empty())
+    builder.build().unwrap_or_else(|error| {
+        debug!("nothing is ignored in {}: {error}", folder.display());
+        Gitignore::empty()
+    })
 }
 
-/// Git follows no link to it.
+fn add_rule(builder: &mut GitignoreBuilder, line: &str) {
+    // With `core.ignoreCase`, an exception holds for every spelling. This setter never fails.
+    let is_exception = line.starts_with('!');
+    let _ = builder.case_insensitive(is_exception);
+
+    // Git has classes such as `[:digit:]`, and the `ignore` crate does not.
+    let is_understood =
+        !line.contains("[:") && builder.add_line(None, &escape_braces(line)).is_ok();
+    if is_exception && !is_understood {
+        builder.add_line(None, "!*").expect("a valid rule");
+    }
+}
+
+/// Git has no `{a,b}`.
+fn escape_braces(line: &str) -> String {
+    line.replace(r"\{", "{")
+        .replace('{', r"\{")
+        .replace(r"\}", "}")
+        .replace('}', r"\}")
+}
+
+/// The user's `~/.config/git/ignore`, if it exists and git reads it.
+fn users_file(top: &Path, env: &Env, owner: &Owner) -> Option<PathBuf> {
+    let settings = match env.get("XDG_CONFIG_HOME") {
+        Some(folder) => PathBuf::from(folder),
+        None => env.home()?.join(".config"),
+    };
+
+    let file = settings.join("git/ignore");
+    if !file.exists() {
+        return None;
+    }
+
+    let is_the_default = match Repo::discover(top, env, owner) {
+        Ok(Some(repo)) => matches!(repo.setting("core.excludesFile"), Ok(None)),
+        Ok(None) => true,
+        Err(_) => false,
+    };
+    if !is_the_default {
+        debug!(
+            "not reading {}, since git may be set to read another file",
+            file.display()
+        );
+        return None;
+    }
+    Some(file)
+}
+
+/// A folder's `.gitignore`, unless that is a link, which git does not follow.
 fn own_file(folder: &Path) -> Option<PathBuf> {
     Some(folder.join(".gitignore")).filter(|file| !file.is_symlink())
 }
 
 impl Rules {
+    /// The rules at the top of a working tree.
     pub fn at_top(top: &Path, env: &Env, owner: &Owner) -> Arc<Rules> {
-        let settings = env
-            .get("XDG_CONFIG_HOME")
-            .map(PathBuf::from)
-            .or_else(|| Some(env.home()?.join(".config")));
-        let is_the_default = || match Repo::discover(top, env, owner) {
-            Ok(Some(repo)) => matches!(repo.setting("core.excludesFile"), Ok(None)),
-            other => other.is_ok(),
-        };
+        let mut rule_files = Vec::from_iter(users_file(top, env, owner));
+        rule_files.push(git::common_dir_of(top).join("info/exclude"));
+        rule_files.extend(own_file(top));
 
-        let users = settings
-            .map(|folder| folder.join("git/ignore"))
-            .filter(|file| file.exists() && is_the_default());
-        let files = users
-            .into_iter()
-            .chain([git::common_dir_of(top).join("info/exclude")])
-            .chain(own_file(top));
         let repository = Arc::new(Tracked {
             top: top.to_owned(),
             env: env.clone(),
@@ -115,13 +151,14 @@ impl Rules {
             paths: OnceLock::new(),
         });
         Arc::new(Rules {
-            own: read(top, files),
+            own: read(top, rule_files),
             outer: None,
             repository,
         })
     }
 
-    /// `has` says whether the folder holds an entry of some name.
+    /// From the rules around `folder`, those inside it. `has` says whether the folder holds an
+    /// entry of some name.
     pub fn inside(self: &Arc<Rules>, folder: &Path, has: impl Fn(&str) -> bool) -> Arc<Rules> {
         let repository = &self.repository;
         if folder == repository.top {
@@ -145,7 +182,8 @@ impl Rules {
         self.inside(folder, |name| folder.join(name).exists())
     }
 
-    /// From the rules at the top, those around `folder`. `None` if it is ignored, or lies behind a link.
+    /// From the rules at the top, those around `folder`. `None` if the folder is ignored, or lies
+    /// behind a link.
     pub fn down_to(self: &Arc<Rules>, folder: &Path) -> Option<Arc<Rules>> {
         let mut rules = self.clone();
         let mut reached = self.repository.top.clone();
@@ -159,15 +197,21 @@ impl Rules {
         Some(rules)
     }
 
+    /// Whether git tracks the file, or a file in the folder.
     pub fn tracks_at_or_below(&self, path: &Path) -> bool {
         self.repository.has_at_or_below(path)
     }
 
+    /// Whether a rule ignores the path. The folders above it are not looked at.
     pub fn ignore(&self, path: &Path, is_dir: bool) -> bool {
-        let innermost_first = std::iter::successors(Some(self), |rules| rules.outer.as_deref());
-        let mut matches = innermost_first.map(|rules| rules.own.matched(path, is_dir));
-        matches
-            .find(|found| !found.is_none())
-            .is_some_and(|found| found.is_ignore())
+        let mut innermost = Some(self);
+        while let Some(rules) = innermost {
+            let found = rules.own.matched(path, is_dir);
+            if !found.is_none() {
+                return found.is_ignore();
+            }
+            innermost = rules.outer.as_deref();
+        }
+        false
     }
 }

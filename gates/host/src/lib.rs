@@ -1,7 +1,19 @@
-//! The machine: processes, files and git.
+//! The machine: processes, files, git, HTTP, S3 and the state folder.
 //!
-//! This is the only module that knows which system it was built for. `unix` and `windows` are
-//! siblings with the same functions.
+//! This is the lowest crate. It knows nothing of configs, gates or events, and it prints nothing.
+//! It is also the only crate with code for one system: the folders `unix` and `windows` have the
+//! same functions, and one of them is compiled as `sys`.
+//!
+//! Where to start reading:
+//!
+//! - [`process`] starts programs. Each has an owner, which ends it with all that it has started.
+//! - [`cancel`] has the token that every long piece of work looks at.
+//! - [`files`] has the file operations, whose errors name the file. [`RelPath`] names a file below
+//!   a root, and [`file_set`] lists the files that globs mean. The private module `walk` is the one
+//!   walker of folders.
+//! - [`git`] reads a repository through libgit2 or through the git program.
+//! - [`store`] is the state folder, with its locks, caches and file formats.
+//! - [`threads`] is where all threads come from.
 #![allow(
     clippy::disallowed_methods,
     reason = "this crate wraps them for all others"
@@ -11,6 +23,7 @@ pub mod binary;
 pub mod bytes;
 pub mod cancel;
 pub mod clock;
+pub mod compilers;
 pub mod env;
 pub mod file_set;
 pub mod file_watcher;
@@ -25,6 +38,7 @@ pub mod markup;
 pub mod meter;
 pub mod opened;
 pub mod pack;
+mod platform;
 pub mod process;
 mod proxy;
 mod rel_path;
@@ -33,8 +47,6 @@ pub mod scan;
 pub mod scratch;
 pub mod signals;
 pub mod stamp;
-
-pub mod compilers;
 pub mod store;
 pub mod text;
 pub mod threads;
@@ -49,56 +61,13 @@ mod sys;
 #[path = "windows/mod.rs"]
 mod sys;
 
+pub use hash::random;
+pub use platform::{Os, Signal};
 pub use rel_path::RelPath;
-pub use sys::console;
-pub use sys::machine::{free_memory, grow_heap_in_large_steps, keep_to_built_in_name_lookup};
-pub use sys::machine::{host_name, stored_path, user_and_group};
-pub use sys::pipe;
+pub use sys::machine::{
+    free_memory, grow_heap_in_large_steps, host_name, keep_to_built_in_name_lookup, stored_path,
+    user_and_group,
+};
 pub use sys::watch::Watch;
+pub use sys::{console, pipe};
 pub use threads::{cores, lock, parallel, parallel_on, thread};
-
-#[derive(Clone, Copy, Debug)]
-pub enum Signal {
-    /// A request to stop, with the number that is added to 128 for the exit code.
-    Cancel(u8),
-    /// Ctrl-Z.
-    Suspend,
-}
-
-/// The systems that a config can tell apart.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
-)]
-#[serde(rename_all = "lowercase")]
-pub enum Os {
-    Linux,
-    Windows,
-}
-
-impl Os {
-    pub const HERE: Os = if cfg!(windows) {
-        Os::Windows
-    } else {
-        Os::Linux
-    };
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Os::Linux => "linux",
-            Os::Windows => "windows",
-        }
-    }
-
-    pub fn exe_suffix(self) -> &'static str {
-        match self {
-            Os::Linux => "",
-            Os::Windows => ".exe",
-        }
-    }
-}
-
-/// A number that no other process is likely to pick. Not for cryptography.
-pub fn random() -> u64 {
-    use std::hash::BuildHasher;
-    std::hash::RandomState::new().hash_one(std::process::id())
-}

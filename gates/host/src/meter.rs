@@ -4,11 +4,12 @@ use std::io::{self, Read};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use super::cancel::CancelToken;
-use super::lock;
+use crate::cancel::CancelToken;
+use crate::lock;
 
 const INTERVAL: Duration = Duration::from_millis(250);
 
+/// Counts the bytes of one piece of work.
 pub struct Meter<'a> {
     pub cancel: &'a CancelToken,
     report: Box<dyn Fn(u64) + Sync + 'a>,
@@ -34,6 +35,7 @@ impl<'a> Meter<'a> {
         }
     }
 
+    /// Adds to the count. Fails once the token has stopped.
     pub fn advance(&self, bytes: u64) -> io::Result<()> {
         let mut progress = lock(&self.progress);
         progress.bytes_done += bytes;
@@ -46,6 +48,7 @@ impl<'a> Meter<'a> {
         Ok(self.cancel.check()?)
     }
 
+    /// A reader that advances this meter by what it reads.
     pub fn reader<R: Read>(&self, source: R) -> impl Read {
         MeteredReader {
             meter: self,

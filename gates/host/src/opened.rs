@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-/// All by their paths from the watched root.
+/// What a `Watch` has seen, all by paths from the watched root.
 #[derive(Default)]
 pub struct Opened {
     pub files: BTreeSet<String>,

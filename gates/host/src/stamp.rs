@@ -1,5 +1,6 @@
 //! Knowing that a file is unchanged without reading it.
 
+/// What an entry of a folder is. The order is stored in stamps and hashed into keys.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     File,
@@ -27,6 +28,7 @@ impl Stamp {
         matches!(self.kind, Kind::File | Kind::Executable)
     }
 
+    /// The form in which a stamp is stored and hashed.
     pub fn bytes(&self) -> [u8; 32] {
         let fields = [
             self.size << 3 | self.kind as u64,
@@ -34,6 +36,7 @@ impl Stamp {
             self.ctime as u64,
             self.inode,
         ];
+
         let mut bytes = [0; 32];
         bytes.copy_from_slice(fields.map(u64::to_le_bytes).as_flattened());
         bytes

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
+/// The time since 1970, and zero on a machine whose clock is set before that.
 pub fn since_epoch() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }

@@ -4,50 +4,58 @@ use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::{Component, Path, PathBuf};
 
-use super::cancel::CancelToken;
-use super::files::{self, At};
+use crate::cancel::CancelToken;
+use crate::files::{self, At};
 
-/// As a power of two. `zstd --long=31` needs it, and memory is taken only for the window that a file states.
+/// As a power of two. `zstd --long=31` needs this much, and memory is taken only for the window
+/// that a file states.
 const LARGEST_ZSTD_WINDOW: u32 = 31;
 const LONGEST_LINK: u64 = 4096;
 
-fn outside(name: &str) -> io::Error {
-    io::Error::other(format!(
-        "the archive's entry `{name}` points outside its folder"
-    ))
+/// A tar has `ustar` here, and this much of a file tells every known format.
+const TAR_MAGIC_AT: std::ops::Range<usize> = 257..262;
+
+#[derive(Debug, thiserror::Error)]
+enum UnpackError {
+    #[error("the archive's entry `{0}` points outside its folder")]
+    Outside(String),
+    #[error("only .tar, .tar.gz, .tar.zst and .zip can be unpacked")]
+    UnsupportedFormat,
 }
 
-/// Where an entry goes. It must be a plain relative path that passes through no link.
-pub fn place(folder: &Path, name: &str) -> io::Result<PathBuf> {
-    let is_plain = |part: Component| matches!(part, Component::Normal(_) | Component::CurDir);
+fn outside(name: &str) -> io::Error {
+    io::Error::other(UnpackError::Outside(name.to_owned()))
+}
 
-    // By the rules of both systems, so that an archive is safe or not on either.
-    if !Path::new(name).components().all(is_plain)
-        || name.split('\\').any(|part| part == "..")
-        || name.starts_with('\\')
-    {
+fn is_plain(part: Component) -> bool {
+    matches!(part, Component::Normal(_) | Component::CurDir)
+}
+
+/// Where an entry goes. Its name must be a plain relative path that passes through no link.
+pub fn place(folder: &Path, name: &str) -> io::Result<PathBuf> {
+    // By the rules of both systems, so that an archive is safe on both or on neither.
+    let leaves_on_windows = name.starts_with('\\') || name.split('\\').any(|part| part == "..");
+    if leaves_on_windows || !Path::new(name).components().all(is_plain) {
         return Err(outside(name));
     }
 
     let path = files::normalize(&folder.join(name));
-    if path
-        .ancestors()
-        .take_while(|above| *above != folder)
-        .any(Path::is_symlink)
-    {
-        Err(outside(name))
-    } else {
-        Ok(path)
+    let mut on_the_way = path.ancestors().take_while(|above| *above != folder);
+    if on_the_way.any(Path::is_symlink) {
+        return Err(outside(name));
     }
+    Ok(path)
 }
 
+/// Writes an entry's content, with the permission bits of `mode` that the umask allows.
 pub fn write_file(path: &Path, mode: u32, content: &mut impl Read) -> io::Result<()> {
+    // The folder mostly exists, so it is created only after a failure.
     let file = files::retry_while_in_use(|| File::create(path))
         .or_else(|_| files::create_parent(path).and_then(|()| File::create(path)))
         .at("write", path)?;
-    io::copy(content, &mut &file)
-        .and_then(|_| files::set_mode(&file, mode & 0o777 & !files::umask()))
-        .at("write", path)
+
+    io::copy(content, &mut &file).at("write", path)?;
+    files::set_mode(&file, mode & 0o777 & !files::umask()).at("write", path)
 }
 
 fn link(folder: &Path, name: &str, target: &Path) -> io::Result<()> {
@@ -57,8 +65,9 @@ fn link(folder: &Path, name: &str, target: &Path) -> io::Result<()> {
     let is_direct = target
         .components()
         .skip_while(|part| *part == Component::ParentDir)
-        .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
-    if !is_direct || !files::normalize(&path.with_file_name("").join(target)).starts_with(folder) {
+        .all(is_plain);
+    let leads_to = files::normalize(&path.with_file_name("").join(target));
+    if !is_direct || !leads_to.starts_with(folder) {
         return Err(outside(name));
     }
 
@@ -73,6 +82,7 @@ pub struct Entry<'a> {
     pub kind: EntryKind<'a>,
 }
 
+/// What an [`Entry`] is, with its content or its target.
 pub enum EntryKind<'a> {
     Folder,
     File(&'a mut dyn Read),
@@ -88,13 +98,12 @@ fn read_tar(source: impl Read, visit: Visit) -> io::Result<()> {
     for entry in archive.entries()? {
         let mut entry = entry?;
         let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
-        let target =
-            String::from_utf8_lossy(&entry.link_name_bytes().unwrap_or_default()).into_owned();
+
         let mode = entry.header().mode().ok();
         let kind = match entry.header().entry_type() {
             tar::EntryType::Directory => EntryKind::Folder,
-            tar::EntryType::Symlink => EntryKind::Link(target),
-            tar::EntryType::Link => EntryKind::HardLink(target),
+            tar::EntryType::Symlink => EntryKind::Link(target_of(&entry)),
+            tar::EntryType::Link => EntryKind::HardLink(target_of(&entry)),
             tar::EntryType::Regular | tar::EntryType::Continuous | tar::EntryType::GNUSparse => {
                 EntryKind::File(&mut entry)
             }
@@ -106,6 +115,10 @@ fn read_tar(source: impl Read, visit: Visit) -> io::Result<()> {
 
     // The compressor's checksum comes after the last entry.
     io::copy(&mut archive.into_inner(), &mut io::sink()).map(drop)
+}
+
+fn target_of(link: &tar::Entry<impl Read>) -> String {
+    String::from_utf8_lossy(&link.link_name_bytes().unwrap_or_default()).into_owned()
 }
 
 fn read_zip(source: impl Read + Seek, cancel: &CancelToken, visit: Visit) -> io::Result<()> {
@@ -130,18 +143,20 @@ fn read_zip(source: impl Read + Seek, cancel: &CancelToken, visit: Visit) -> io:
     Ok(())
 }
 
-/// Goes through a .tar, .tar.gz, .tar.zst or .zip, told by its first bytes. False if it is no archive.
+/// Goes through a .tar, .tar.gz, .tar.zst or .zip, told by its first bytes. False if the file is no
+/// archive.
 pub fn read_entries(mut file: &File, cancel: &CancelToken, visit: Visit) -> io::Result<bool> {
     let mut start = Vec::new();
-    file.rewind()
-        .and_then(|()| file.take(262).read_to_end(&mut start))
-        .and_then(|_| file.rewind())?;
+    file.rewind()?;
+    file.take(TAR_MAGIC_AT.end as u64).read_to_end(&mut start)?;
+    file.rewind()?;
+
     let source = io::BufReader::with_capacity(128 << 10, file);
     match start[..] {
-        [0x1f, 0x8b, ..] => read_tar(
-            cancel.reader(flate2::bufread::MultiGzDecoder::new(source)),
-            visit,
-        )?,
+        [0x1f, 0x8b, ..] => {
+            let decoder = flate2::bufread::MultiGzDecoder::new(source);
+            read_tar(cancel.reader(decoder), visit)?
+        }
         // pzstd starts with a frame that is to be skipped.
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50, 0x2a, 0x4d, 0x18, ..] => {
             let mut decoder = zstd::Decoder::with_buffer(source)?;
@@ -149,20 +164,24 @@ pub fn read_entries(mut file: &File, cancel: &CancelToken, visit: Visit) -> io::
             read_tar(cancel.reader(decoder), visit)?
         }
         [b'P', b'K', 3, 4, ..] => read_zip(source, cancel, visit)?,
+        // xz, bzip2 and 7-Zip.
         [0xfd, b'7', b'z', ..] | [b'B', b'Z', b'h', ..] | [b'7', b'z', 0xbc, ..] => {
-            return Err(io::Error::other(
-                "only .tar, .tar.gz, .tar.zst and .zip can be unpacked",
-            ));
+            return Err(io::Error::other(UnpackError::UnsupportedFormat));
         }
-        _ if start.get(257..) == Some(b"ustar") => read_tar(cancel.reader(source), visit)?,
+        _ if start.get(TAR_MAGIC_AT) == Some(b"ustar") => read_tar(cancel.reader(source), visit)?,
         _ => return Ok(false),
     }
     Ok(true)
 }
 
-/// Unpacks a tool's archive. False if it is no archive.
+/// Unpacks an archive into `folder`. False if the file is no archive.
 pub fn unpack(file: &File, folder: &Path, cancel: &CancelToken) -> io::Result<bool> {
-    read_entries(file, cancel, &mut |Entry { name, mode, kind }| match kind {
+    read_entries(file, cancel, &mut |entry| unpack_entry(entry, folder))
+}
+
+fn unpack_entry(entry: Entry, folder: &Path) -> io::Result<()> {
+    let Entry { name, mode, kind } = entry;
+    match kind {
         EntryKind::Folder => files::create_dir_all(&place(folder, &name)?),
         EntryKind::Link(target) => link(folder, &name, target.as_ref()),
         EntryKind::HardLink(original) => {
@@ -174,17 +193,13 @@ pub fn unpack(file: &File, folder: &Path, cancel: &CancelToken) -> io::Result<bo
             content.take(4).read_to_end(&mut start)?;
 
             // An archive that was made on Windows has no mode for its programs.
-            let mode = if files::starts_as_a_program(&start) {
-                0o755
-            } else {
-                mode.unwrap_or(0o755)
+            let mode = match mode {
+                Some(mode) if !files::starts_as_a_program(&start) => mode,
+                _ => 0o755,
             };
 
-            write_file(
-                &place(folder, &name)?,
-                mode,
-                &mut start.as_slice().chain(content),
-            )
+            let mut whole = start.as_slice().chain(content);
+            write_file(&place(folder, &name)?, mode, &mut whole)
         }
-    })
+    }
 }
