@@ -5,7 +5,6 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::state::Run;
 use gates_config::Gate;
 use gates_config::eval::Scope;
 use gates_config::plan::Label;
@@ -17,6 +16,8 @@ use gates_host::files::{self, At};
 use gates_host::hash;
 use gates_host::stamp::Kind;
 
+use super::state::Run;
+
 /// Names the file to which a run that a step starts adds its artifacts, each ended by a NUL.
 const LIST_VARIABLE: &str = "GATES_ARTIFACTS";
 
@@ -24,22 +25,26 @@ fn list_of(run: &Run, job: usize) -> PathBuf {
     run.scratch.path().join(format!("artifacts-{job}"))
 }
 
-/// For the environment of a job's steps.
+/// Asks the runs that a job's steps start to list their artifacts for this run.
 pub(super) fn ask_inner_runs(run: &Run, job: usize, env: &mut Env) {
     env.set(LIST_VARIABLE, list_of(run, job));
 }
 
-/// Those inside the root.
+/// The artifacts that a job's inner runs have listed, as far as they lie in the root and still
+/// exist.
 pub(super) fn of_inner_runs(run: &Run, job: usize, root: &Path) -> BTreeSet<PathBuf> {
-    let listed = std::fs::read(list_of(run, job)).unwrap_or_default();
-    let paths = listed
+    let Some(listed) = files::read_if_readable(&list_of(run, job)) else {
+        return BTreeSet::new();
+    };
+
+    listed
         .split(|byte| *byte == 0)
-        .map(|path| files::path_from_bytes(path).to_owned());
-    paths
+        .map(files::path_from_bytes)
         .filter(|path| path.starts_with(root) && path.is_file())
         .collect()
 }
 
+/// What a gate's `artifacts` match.
 #[derive(Default)]
 pub(super) struct Declared {
     pub paths: BTreeSet<PathBuf>,
@@ -57,22 +62,24 @@ pub(super) fn declared(run: &Run, scope: &Scope, gate: &Gate) -> Result<Declared
         return Ok(Declared::default());
     };
 
-    let matches =
-        FileSet::new(scope.root(), &scope.before_gate(gate)?.patterns(key)?)?.all(&run.cancel)?;
-    let files = matches
-        .files
-        .iter()
-        .filter(|file| file.stamp.kind != Kind::Folder);
-    let paths = files
-        .map(|file| files::normalize(&file.path.under(scope.root())))
-        .collect();
+    let patterns = scope.before_gate(gate)?.patterns(key)?;
+    let matches = FileSet::new(scope.root(), &patterns)?.all(&run.cancel)?;
+
+    let mut paths = BTreeSet::new();
+    for file in &matches.files {
+        if file.stamp.kind != Kind::Folder {
+            paths.insert(files::normalize(&file.path.under(scope.root())));
+        }
+    }
+
     Ok(Declared {
         paths,
         unmatched: matches.unmatched.into_iter().next(),
     })
 }
 
-/// Tells the reporters of each file that is no link, and the run around this one, if there is one.
+/// Tells the reporters of each artifact that is no link, and tells the run around this one, if
+/// there is one.
 pub(super) fn announce(
     run: &Run,
     scope: &Scope,
@@ -82,27 +89,37 @@ pub(super) fn announce(
     let mut listed = Vec::new();
     for file in paths {
         let meta = file.symlink_metadata().at("read", file)?;
-        if meta.is_file() {
-            let path = files::shown(file, scope.root());
-            let sha256 = hash::sha256_of_file(file, &run.cancel)?;
-            run.events.send(Event::Artifact {
-                label: label.clone(),
-                path,
-                size: meta.len(),
-                sha256,
-            });
-            listed.extend(file.as_os_str().as_encoded_bytes().iter().chain(&[0]));
+        if !meta.is_file() {
+            continue;
         }
+
+        run.events.send(Event::Artifact {
+            label: label.clone(),
+            path: files::shown(file, scope.root()),
+            size: meta.len(),
+            sha256: hash::sha256_of_file(file, &run.cancel)?,
+        });
+        listed.extend_from_slice(file.as_os_str().as_encoded_bytes());
+        listed.push(0);
     }
 
-    // The outer run may be over, or outside this one's container.
-    if let Some(list) = scope.env().get(LIST_VARIABLE)
-        && let Ok(mut file) = std::fs::File::options()
-            .append(true)
-            .create(true)
-            .open(list)
-    {
-        file.write_all(&listed).at("write", list.as_ref())?;
+    match scope.env().get(LIST_VARIABLE) {
+        Some(list) => tell_outer_run(list.as_ref(), &listed),
+        None => Ok(()),
     }
-    Ok(())
+}
+
+fn tell_outer_run(list: &Path, listed: &[u8]) -> io::Result<()> {
+    match std::fs::File::options()
+        .append(true)
+        .create(true)
+        .open(list)
+    {
+        Ok(mut file) => file.write_all(listed).at("write", list),
+        Err(error) => {
+            // The outer run may be over, or outside this run's container.
+            tracing::debug!("the outer run does not hear of the artifacts: {error}");
+            Ok(())
+        }
+    }
 }

@@ -1,5 +1,8 @@
-//! What crosses from one job of a workflow to a later one. It travels as one packed file, since GitHub's
-//! artifacts keep neither modes nor links.
+//! What passes from one job of a workflow to a later one. It travels as one packed file, since
+//! GitHub's artifacts keep neither modes nor links.
+//!
+//! In this file a job is a workflow's job, on a machine of its own. Only `plan.jobs` are gates in
+//! cells.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -7,8 +10,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
-
-use serde::{Deserialize, Serialize};
 
 use gates_config::GateId;
 use gates_config::eval::{Capture, Captures, EmptyValue};
@@ -19,18 +20,18 @@ use gates_exec::step::{Context, Failure};
 use gates_host::file_set::Stamped;
 use gates_host::files::{self, At};
 use gates_host::git::Repo;
-use gates_host::pack;
 use gates_host::process::Owner;
 use gates_host::stamp::{Kind, Stamp};
-use gates_host::{RelPath, hash, unpack};
-use gates_reuse::GateReport;
-use gates_reuse::results;
+use gates_host::store::Format;
+use gates_host::{RelPath, hash, pack, unpack};
+use gates_reuse::{GateReport, results};
+use serde::{Deserialize, Serialize};
+use tracing::debug;
 
-const VERSION: u32 = 1;
+const MANIFEST_FORMAT: Format = Format::with_version_field(1);
 
 #[derive(Serialize, Deserialize)]
 struct Manifest {
-    version: u32,
     /// What the sender had checked out.
     #[serde(default)]
     tree: Option<String>,
@@ -41,16 +42,61 @@ struct Manifest {
     captures: BTreeMap<String, (String, Option<EmptyValue>)>,
 }
 
-/// HEAD's tree, in a run that sends or receives. Each job resolves a branch anew, and it may have moved.
+#[derive(Debug, thiserror::Error)]
+enum HandoverError {
+    #[error("the artifact {0} lies outside the project")]
+    ArtifactOutside(String),
+    #[error("{0} is a link to an absolute path; make it relative, or leave it out")]
+    AbsoluteLink(RelPath),
+    #[error("the gates' outputs hold a secret")]
+    HoldsSecret,
+    #[error(
+        "{} holds {found} of the {expected} files of earlier jobs; run all jobs again",
+        files::slashed(.folder)
+    )]
+    MissingPacks {
+        folder: PathBuf,
+        found: usize,
+        expected: usize,
+    },
+    #[error("it was not written by `xtask gate --send` of this version")]
+    UnknownFormat,
+    #[error("it was built from another commit than this job's; run all jobs again")]
+    OtherCommit,
+    #[error("Linux and Windows have captured different values as `{key}`")]
+    CapturesDiffer { key: String },
+}
+
+impl From<HandoverError> for Failure {
+    fn from(error: HandoverError) -> Failure {
+        Failure::error(error)
+    }
+}
+
+impl From<HandoverError> for io::Error {
+    fn from(error: HandoverError) -> io::Error {
+        io::Error::other(error)
+    }
+}
+
+/// HEAD's tree, in a run that sends or receives. Each job resolves a branch anew, and the branch
+/// may have moved. Without a tree, as outside a repository, the jobs' commits are not compared.
 pub(super) fn checked_out_tree(plan: &Plan, owner: &Owner) -> Option<String> {
-    plan.handover
-        .send
-        .as_ref()
-        .or(plan.handover.receive.as_ref())?;
-    Repo::discover(plan.scope.root(), &plan.scope.inherited_env(), owner)
-        .ok()??
-        .tree_of("HEAD")
-        .ok()
+    if plan.handover.send.is_none() && plan.handover.receive.is_none() {
+        return None;
+    }
+
+    tree_of_head(plan, owner).unwrap_or_else(|error| {
+        debug!("this job's commit is not compared with other jobs': {error}");
+        None
+    })
+}
+
+fn tree_of_head(plan: &Plan, owner: &Owner) -> io::Result<Option<String>> {
+    match Repo::discover(plan.scope.root(), &plan.scope.inherited_env(), owner)? {
+        Some(repo) => repo.tree_of("HEAD").map(Some),
+        None => Ok(None),
+    }
 }
 
 /// Packs what the gates of this run leave for later jobs. `context` has their captures.
@@ -64,35 +110,16 @@ pub(super) fn send(
 ) -> Result<(), Failure> {
     let root = context.root();
     let credentials = Arc::new(remote::credentials(&plan.scope));
-    let artifacts: BTreeSet<&String> = reports
-        .values()
-        .flat_map(|report| &report.artifacts)
-        .collect();
-    let mut listed = BTreeMap::new();
-    for name in &artifacts {
-        if Path::new(name).is_absolute() {
-            return Err(Failure::Error(format!(
-                "the artifact {name} lies outside the project"
-            )));
-        }
-        listed.insert(
-            RelPath::from(name.as_str()),
-            Stamp::of(&root.join(name)).at("read", name.as_ref())?,
-        );
-    }
+    let wanted = names_read_elsewhere(plan);
 
-    let removed = received_files
-        .iter()
-        .filter(|name| Stamp::of(&root.join(name)).is_err())
-        .cloned()
-        .collect();
+    let mut stamps = stamp_artifacts(root, reports)?;
+    let artifact_count = stamps.len();
     let mut manifest = Manifest {
-        version: VERSION,
         tree,
-        removed,
+        removed: missing_among(received_files, root),
         captures: BTreeMap::new(),
     };
-    let wanted = names_read_elsewhere(plan);
+
     for (&index, report) in reports {
         let job = &plan.jobs[index];
         if job.gate == GateId::Setup || !matches!(report.outcome, Outcome::Passed | Outcome::Cached)
@@ -103,238 +130,287 @@ pub(super) fn send(
         let gate = plan.gate(job);
         let scope = context.scope.in_cell(job.cell.as_ref());
         if plan.handover.sends_outputs {
-            listed.extend(
-                results::output_set(&scope, gate)?
-                    .outputs(context.cancel())?
+            let outputs = results::output_set(&scope, gate)?.outputs(context.cancel())?;
+            stamps.extend(
+                outputs
                     .files
                     .into_iter()
                     .map(|file| (file.path, file.stamp)),
             );
         }
 
-        for name in gate
-            .capture_names()
-            .filter(|name| wanted.contains(&format!("captured.{name}")))
-        {
-            let Some(Capture { text, empty_value }) = scope.captured(name).cloned() else {
-                continue;
-            };
-
-            context.check_may_outlive_run(name, &text, &credentials)?;
-            manifest
-                .captures
-                .insert(scope.capture_key(name), (text, empty_value));
+        for name in gate.capture_names() {
+            if wanted.contains(&format!("captured.{name}"))
+                && let Some(Capture { text, empty_value }) = scope.captured(name).cloned()
+            {
+                context.check_may_outlive_run(name, &text, &credentials)?;
+                manifest
+                    .captures
+                    .insert(scope.capture_key(name), (text, empty_value));
+            }
         }
     }
 
-    for name in listed
-        .iter()
-        .filter(|(_, stamp)| stamp.kind == Kind::Link)
-        .map(|(name, _)| name.as_path())
-    {
-        if root
-            .join(&name)
-            .read_link()
-            .is_ok_and(|target| target.is_absolute())
-        {
-            let name = files::slashed(&name);
-            return Err(Failure::Error(format!(
-                "{name} is a link to an absolute path; make it relative, or leave it out"
-            )));
-        }
-    }
+    let listed = Vec::from_iter(
+        stamps
+            .into_iter()
+            .map(|(path, stamp)| Stamped { path, stamp }),
+    );
+    require_relative_links(root, &listed)?;
 
     // The user has asked for the artifacts to be uploaded, whatever they hold.
-    let mut needles = Vec::new();
-    if listed.len() > artifacts.len() {
-        needles.extend(credentials.needles().map(<[u8]>::to_vec));
+    let mut secrets = Vec::new();
+    if listed.len() > artifact_count {
+        secrets.extend(credentials.needles().map(<[u8]>::to_vec));
     }
 
-    let meter = context.meter(
-        "packing for later jobs".to_owned(),
-        listed.values().map(|stamp| stamp.size).sum(),
-    );
-    let manifest = serde_json::to_vec(&manifest).map_err(io::Error::from)?;
-    let packed = files::AtomicFile::create(to)?;
-    if pack::write(
-        packed.file(),
-        &manifest,
-        root,
-        &Vec::from_iter(
-            listed
-                .into_iter()
-                .map(|(path, stamp)| Stamped { path, stamp }),
-        ),
-        &needles,
-        &meter,
-    )?
-    .contains(&true)
-    {
-        return Err(Failure::Error(
-            "the gates' outputs hold a secret".to_owned(),
-        ));
-    }
-    Ok(packed.commit()?)
+    write_pack(context, &manifest, &listed, &secrets, to)
 }
 
+fn stamp_artifacts(
+    root: &Path,
+    reports: &BTreeMap<usize, GateReport>,
+) -> Result<BTreeMap<RelPath, Stamp>, Failure> {
+    let names = BTreeSet::from_iter(reports.values().flat_map(|report| &report.artifacts));
+
+    let mut stamps = BTreeMap::new();
+    for name in names {
+        if Path::new(name).is_absolute() {
+            return Err(HandoverError::ArtifactOutside(name.clone()).into());
+        }
+
+        let stamp = Stamp::of(&root.join(name)).at("read", name.as_ref())?;
+        stamps.insert(RelPath::from(name.as_str()), stamp);
+    }
+    Ok(stamps)
+}
+
+fn missing_among(names: &[String], root: &Path) -> Vec<String> {
+    names
+        .iter()
+        .filter(|name| Stamp::of(&root.join(name)).is_err())
+        .cloned()
+        .collect()
+}
+
+/// The names, such as `captured.version`, that the gates of other jobs use.
 fn names_read_elsewhere(plan: &Plan) -> BTreeSet<String> {
     // `[cleanup]` runs in every job.
     let elsewhere = plan
         .jobs
         .iter()
         .filter(|job| job.is_left_out() || job.gate == GateId::Cleanup);
-    let gates = BTreeSet::from_iter(elsewhere.map(|job| job.gate))
-        .into_iter()
-        .map(|id| plan.config.gate(id));
-    gates
-        .flat_map(|gate| plan.config.uses_of(gate, gate.all_steps()))
-        .collect()
+
+    let mut names = BTreeSet::new();
+    for id in BTreeSet::from_iter(elsewhere.map(|job| job.gate)) {
+        let gate = plan.config.gate(id);
+        names.extend(plan.config.uses_of(gate, gate.all_steps()));
+    }
+    names
+}
+
+/// The receiver may have its checkout elsewhere.
+fn require_relative_links(root: &Path, listed: &[Stamped]) -> Result<(), Failure> {
+    for file in listed.iter().filter(|file| file.stamp.kind == Kind::Link) {
+        let link = file.path.under(root);
+        if link.read_link().at("read", &link)?.is_absolute() {
+            return Err(HandoverError::AbsoluteLink(file.path.clone()).into());
+        }
+    }
+    Ok(())
+}
+
+/// Nothing is written if a file holds one of the `secrets`.
+fn write_pack(
+    context: &Context,
+    manifest: &Manifest,
+    listed: &[Stamped],
+    secrets: &[Vec<u8>],
+    to: &Path,
+) -> Result<(), Failure> {
+    debug!(
+        "sending {} files and {} captures",
+        listed.len(),
+        manifest.captures.len()
+    );
+
+    let total_bytes = listed.iter().map(|file| file.stamp.size).sum();
+    let meter = context.meter("packing for later jobs".to_owned(), total_bytes);
+    let manifest = MANIFEST_FORMAT.encode(manifest).map_err(io::Error::from)?;
+
+    let out = files::AtomicFile::create(to)?;
+    let found = pack::write(
+        out.file(),
+        &manifest,
+        context.root(),
+        listed,
+        secrets,
+        &meter,
+    )?;
+    if found.contains(&true) {
+        return Err(HandoverError::HoldsSecret.into());
+    }
+    Ok(out.commit()?)
 }
 
 /// Unpacks what earlier jobs have sent. `tree` is what this job has checked out.
 ///
-/// The packs are taken in the order of their names. Those that agree up to the first dot are the cells of one job.
+/// The packs are taken in the order of their names. Those whose names agree up to the first dot are
+/// from the cells of one job.
 pub(super) fn receive(
     context: &Context,
     folder: &Path,
     expected: usize,
     tree: Option<&str>,
 ) -> Result<Received, Failure> {
-    let mut packs: Vec<_> = files::list(folder)
-        .unwrap_or_default()
-        .iter()
-        .map(|entry| entry.path())
-        .collect();
+    // The folder is missing when nothing was downloaded.
+    let packs = files::if_present(files::list(folder))?.unwrap_or_default();
     if packs.len() < expected {
-        let found = packs.len();
-        let place = files::slashed(folder);
-        return Err(Failure::Error(format!(
-            "{place} holds {found} of the {expected} files of earlier jobs; run all jobs again"
-        )));
+        return Err(HandoverError::MissingPacks {
+            folder: folder.to_owned(),
+            found: packs.len(),
+            expected,
+        }
+        .into());
     }
 
-    packs.sort();
     let mut received = Received::default();
-    for pack in packs {
-        received.unpack(context, &pack, tree).at("unpack", &pack)?;
+    for entry in packs {
+        let pack = entry.path();
+        let job = job_of(&entry.file_name().to_string_lossy());
+
+        debug!("receiving {}, from the job {job}", pack.display());
+        received
+            .unpack(context, &pack, job, tree)
+            .at("unpack", &pack)?;
     }
     Ok(received)
 }
 
+fn job_of(pack_name: &str) -> String {
+    let end = pack_name.find('.').unwrap_or(pack_name.len());
+    pack_name[..end].to_owned()
+}
+
+fn read_manifest(staging: &Path) -> io::Result<Manifest> {
+    let path = staging.join(pack::MANIFEST);
+    let Some(bytes) = files::if_present(std::fs::read(&path)).at("read", &path)? else {
+        return Err(HandoverError::UnknownFormat.into());
+    };
+
+    MANIFEST_FORMAT
+        .decode(&bytes)
+        .map_err(|_| HandoverError::UnknownFormat.into())
+}
+
+/// For each name so far, the job that it came from.
+#[derive(Default)]
+struct Senders(BTreeMap<String, String>);
+
+impl Senders {
+    /// Says whether the same job has sent the name before, from another cell.
+    fn note(&mut self, name: &str, job: &str) -> bool {
+        let earlier = self.0.insert(name.to_owned(), job.to_owned());
+        earlier.as_deref() == Some(job)
+    }
+}
+
+/// One pack, in the run's private folder.
 struct Unpacked {
     job: String,
     folder: PathBuf,
     removed: Vec<String>,
 }
 
+/// What earlier jobs have sent. The files are not in the checkout yet.
 #[derive(Default)]
 pub(super) struct Received {
     pub captures: Captures,
+    capture_senders: Senders,
     packs: Vec<Unpacked>,
-    /// For each file and each capture so far, the job that it came from.
-    senders: BTreeMap<String, String>,
 }
 
 impl Received {
-    fn unpack(&mut self, context: &Context, pack: &Path, own_tree: Option<&str>) -> io::Result<()> {
+    fn unpack(
+        &mut self,
+        context: &Context,
+        pack: &Path,
+        job: String,
+        own_tree: Option<&str>,
+    ) -> io::Result<()> {
         let staging = context.scratch.unused_path("");
         files::create_dir_all(&staging)?;
         unpack::unpack(&File::open(pack)?, &staging, context.cancel())?;
-        let manifest = std::fs::read(staging.join(pack::MANIFEST)).unwrap_or_default();
-        let Ok(Manifest {
-            version: VERSION,
-            tree,
-            removed,
-            captures,
-        }) = serde_json::from_slice(&manifest)
-        else {
-            return Err(io::Error::other(
-                "it was not written by `xtask gate --send` of this version",
-            ));
-        };
 
-        if tree.zip(own_tree).is_some_and(|(sent, own)| sent != own) {
-            return Err(io::Error::other(
-                "it was built from another commit than this job's; run all jobs again",
-            ));
+        let manifest = read_manifest(&staging)?;
+        if let (Some(sent), Some(own)) = (&manifest.tree, own_tree)
+            && sent != own
+        {
+            return Err(HandoverError::OtherCommit.into());
         }
 
-        let name = pack.file_name().unwrap_or_default().to_string_lossy();
-        let job = name.split('.').next().unwrap_or_default();
-        for (key, (text, empty_value)) in captures {
-            let is_from_same_job = self.note_sender(format!("captured.{key}"), job);
+        for (key, (text, empty_value)) in manifest.captures {
+            let is_from_same_job = self.capture_senders.note(&key, &job);
             if is_from_same_job && self.captures[&key].text != text {
-                return Err(io::Error::other(format!(
-                    "Linux and Windows have captured different values as `{key}`"
-                )));
+                return Err(HandoverError::CapturesDiffer { key }.into());
             }
-
             self.captures.insert(key, Capture { text, empty_value });
         }
 
         let folder = staging.join(pack::FILES);
         files::create_dir_all(&folder)?;
         self.packs.push(Unpacked {
-            job: job.to_owned(),
+            job,
             folder,
-            removed,
+            removed: manifest.removed,
         });
         Ok(())
     }
 
-    /// Says whether the same job has sent it before.
-    fn note_sender(&mut self, name: String, job: &str) -> bool {
-        self.senders
-            .insert(name, job.to_owned())
-            .is_some_and(|earlier| earlier == job)
-    }
-
-    /// Returns the names of the files.
-    pub fn put_in_place(mut self, context: &Context) -> Result<Vec<String>, Failure> {
-        // For every file, so that no build tool finds one older than another, or than the checkout.
+    /// Moves the files into the checkout, and returns their names.
+    pub fn put_in_place(self, context: &Context) -> Result<Vec<String>, Failure> {
+        // One time for all files, so that no build tool finds one older than another, or than the
+        // checkout.
         let time = SystemTime::now();
-        self.senders.clear();
-        for Unpacked {
-            job,
-            folder,
-            removed,
-        } in std::mem::take(&mut self.packs)
-        {
-            // Only what an earlier pack has brought.
-            for name in removed
-                .iter()
-                .filter(|name| self.senders.contains_key(*name))
-            {
-                files::remove(&context.root().join(name))?;
+        let mut senders = Senders::default();
+
+        for pack in &self.packs {
+            // A pack may remove only what an earlier pack has brought.
+            for name in &pack.removed {
+                if senders.0.contains_key(name) {
+                    files::remove(&context.root().join(name))?;
+                }
             }
-            self.move_files(context, &folder, &job, time)?;
+            pack.move_files(context, time, &mut senders)?;
         }
 
-        Ok(self.senders.into_keys().collect())
+        Ok(senders.0.into_keys().collect())
     }
+}
 
+impl Unpacked {
     fn move_files(
-        &mut self,
+        &self,
         context: &Context,
-        staged: &Path,
-        job: &str,
         time: SystemTime,
+        senders: &mut Senders,
     ) -> io::Result<()> {
         let mut entries = Vec::new();
-        files::walk(staged, &mut |path, meta| {
+        files::walk(&self.folder, &mut |path, meta| {
             entries.push((path.to_owned(), meta.file_type()));
             Ok(())
         })?;
+
         for (from, kind) in entries {
-            let name = files::shown(&from, staged);
-            let to = files::normalize(&context.root().join(&name));
+            let name = RelPath::of(&from, &self.folder);
+            let to = files::normalize(&name.under(context.root()));
             if kind.is_dir() {
                 files::create_dir_all(&to)?;
                 continue;
             }
 
-            let content = |path: &Path| hash::digest_of_file(path, context.cancel()).ok();
-            if self.note_sender(name.clone(), job) && content(&from) != content(&to) {
+            let is_from_same_job = senders.note(&name.to_string_lossy(), &self.job);
+            if is_from_same_job && differ_in_content(context, &from, &to) {
                 context.events.warn(format!(
                     "several cells have made {name}, and only the last one's is here"
                 ));
@@ -343,9 +419,15 @@ impl Received {
             if kind.is_file() {
                 files::set_modified(&from, time).at("write", &from)?;
             }
-
             context.scratch.move_file(&from, &to, context.cancel())?;
         }
         Ok(())
     }
+}
+
+/// This only decides on a warning. Two files that cannot be read, such as two broken links, count
+/// as equal.
+fn differ_in_content(context: &Context, one: &Path, other: &Path) -> bool {
+    hash::digest_of_file(one, context.cancel()).ok()
+        != hash::digest_of_file(other, context.cancel()).ok()
 }

@@ -1,28 +1,59 @@
 //! `tests`: the JUnit files that a step writes, over all its attempts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::junit::{self, Entry, Verdict};
 use gates_config::Templated;
 use gates_exec::events::{TestCase, TestResults};
 use gates_exec::step::{Context, Failure};
-use gates_host::files::{self, At};
+use gates_host::files;
 use gates_host::glob::Pattern;
 use gates_host::stamp::Stamp;
-use gates_host::time;
+use gates_host::{text, time};
+
+use super::junit::{self, Entry, Verdict};
 
 /// File times move in steps of up to this much.
 const CLOCK_STEP: Duration = Duration::from_millis(20);
 
+#[derive(Debug, thiserror::Error)]
+enum ReportError {
+    #[error("no test ran: the step wrote no file that matches `{glob}`")]
+    NoFile { glob: String },
+    #[error(
+        "no test ran: the step wrote no file that matches `{glob}`; those of earlier runs do not \
+         count"
+    )]
+    OnlyEarlierFiles { glob: String },
+    #[error("no test ran: its JUnit files name none")]
+    NoTests,
+    #[error("no test ran: all were skipped")]
+    AllSkipped,
+    #[error("its command passed, but its JUnit files name tests that failed")]
+    TestsFailed,
+    #[error("{file} is no JUnit file: {error}")]
+    NotJunit {
+        file: String,
+        error: Box<dyn std::error::Error + Send + Sync>,
+    },
+}
+
+impl From<ReportError> for Failure {
+    fn from(error: ReportError) -> Failure {
+        Failure::error(error)
+    }
+}
+
+/// The latest verdict on each of a step's tests.
 #[derive(Default)]
 pub(super) struct TestReports {
     cases: Vec<Entry>,
 }
 
 impl TestReports {
-    /// Makes one attempt. It passes only if `work` does, and the files that it has written say so too.
+    /// Makes one attempt. It passes only if `work` does, and the files that `work` has written say
+    /// so too.
     pub fn around<T>(
         &mut self,
         context: &Context,
@@ -31,16 +62,16 @@ impl TestReports {
     ) -> Result<T, Failure> {
         let patterns = context.scope.patterns(globs)?;
         let before = stamps(context, &patterns)?;
-        let age =
-            |stamp: &Stamp| time::since_epoch().abs_diff(Duration::from_nanos(stamp.ctime as u64));
 
         // A file that is written again within one step of the clock would keep its stamp.
-        if before.values().any(|stamp| age(stamp) < CLOCK_STEP) {
+        if before.values().any(is_within_a_clock_step) {
             context.cancel().sleep(CLOCK_STEP)?;
         }
 
         let result = work();
         context.cancel().check()?;
+
+        // The files are read even after a failure, which goes before theirs.
         let verdict = self.read_new_files(context, &patterns, &before);
         let report = result?;
         verdict.map(|()| report)
@@ -52,75 +83,54 @@ impl TestReports {
         patterns: &[Pattern],
         before: &BTreeMap<PathBuf, Stamp>,
     ) -> Result<(), Failure> {
-        let mut written = BTreeMap::new();
-        let mut unmatched = None;
-        for pattern in patterns {
-            let mut own = stamps(context, std::slice::from_ref(pattern))?;
-            own.retain(|path, stamp| before.get(path) != Some(stamp));
-            if own.is_empty() {
-                unmatched = Some(pattern.text());
-            }
-
-            written.append(&mut own);
-        }
+        let written = WrittenFiles::since(before, context, patterns)?;
 
         let mut cases = Vec::new();
-        let mut unreadable = None;
-        for path in written.keys() {
+        let mut first_unreadable = None;
+        for path in &written.paths {
+            tracing::debug!("reading the test report {}", path.display());
             match read_report(context, path) {
                 Ok(own) => cases.extend(own),
-                Err(failure) => unreadable = unreadable.or(Some(failure)),
+                Err(failure) => first_unreadable = first_unreadable.or(Some(failure)),
             }
         }
 
-        let has_none = cases.is_empty();
-        let has_run_any = cases.iter().any(|entry| entry.verdict != Verdict::Skipped);
-
         // Before any error is returned, so that a retry does not forget the tests that have failed.
+        let any_ran = require_any_ran(&cases);
         self.add_attempt(cases);
-        if let Some(glob) = unmatched {
-            let earlier = if before.is_empty() {
-                ""
-            } else {
-                "; those of earlier runs do not count"
-            };
-            return Err(Failure::Error(format!(
-                "no test ran: the step wrote no file that matches `{glob}`{earlier}"
-            )));
-        }
 
-        if let Some(failure) = unreadable {
+        match written.unmatched {
+            Some(glob) if before.is_empty() => return Err(ReportError::NoFile { glob }.into()),
+            Some(glob) => return Err(ReportError::OnlyEarlierFiles { glob }.into()),
+            None => {}
+        }
+        if let Some(failure) = first_unreadable {
             return Err(failure);
         }
 
-        let results = self.results();
-        for TestCase { name, message, .. } in &results.failed {
-            context.note_failed_part(&format!("{name} failed\n{message}"));
-        }
-
-        if !results.failed.is_empty() {
-            return Err(Failure::Error(
-                "its command passed, but its JUnit files name tests that failed".to_owned(),
-            ));
-        }
-
-        if !has_run_any {
-            let why = if has_none {
-                "its JUnit files name none"
-            } else {
-                "all were skipped"
-            };
-            return Err(Failure::Error(format!("no test ran: {why}")));
-        }
-        Ok(())
+        self.require_none_failed(context)?;
+        Ok(any_ran?)
     }
 
-    /// A retry may run only the tests that failed. One that it leaves out or skips has still failed.
+    fn require_none_failed(&self, context: &Context) -> Result<(), ReportError> {
+        let failed = self.results().failed;
+        if failed.is_empty() {
+            return Ok(());
+        }
+
+        for TestCase { name, message, .. } in &failed {
+            context.note_failed_part(&format!("{name} failed\n{message}"));
+        }
+        Err(ReportError::TestsFailed)
+    }
+
+    /// A retry may run only the tests that failed. A failed test that it leaves out or skips has
+    /// still failed.
     fn add_attempt(&mut self, mut cases: Vec<Entry>) {
-        let identity = |entry: &Entry| (entry.suite.clone(), entry.case.name.clone());
         let mut earlier: BTreeMap<_, Vec<Entry>> = BTreeMap::new();
 
-        // Of several with one name, those that passed are matched first, so that a failure stays if in doubt.
+        // Of several tests with one name, those that passed are matched first, so that a failure
+        // stays if in doubt.
         self.cases
             .sort_by_key(|entry| entry.verdict != Verdict::Failed);
         for entry in self.cases.drain(..) {
@@ -167,17 +177,66 @@ impl TestReports {
     }
 }
 
-fn read_report(context: &Context, path: &Path) -> Result<Vec<Entry>, Failure> {
-    let bytes = std::fs::read(path).at("read", path)?;
-    let parsed = junit::parse(
-        &encoding_rs::UTF_8.decode(&bytes).0,
-        &context.events.secrets(),
-    );
-    parsed.map_err(|error| {
-        Failure::Error(format!("{} is no JUnit file: {error}", context.shown(path)))
-    })
+/// The report files that one attempt has written.
+struct WrittenFiles {
+    paths: BTreeSet<PathBuf>,
+    /// The last glob that matches none of them.
+    unmatched: Option<String>,
 }
 
+impl WrittenFiles {
+    fn since(
+        before: &BTreeMap<PathBuf, Stamp>,
+        context: &Context,
+        patterns: &[Pattern],
+    ) -> Result<WrittenFiles, Failure> {
+        let mut paths = BTreeSet::new();
+        let mut unmatched = None;
+        for pattern in patterns {
+            let mut own = stamps(context, std::slice::from_ref(pattern))?;
+            own.retain(|path, stamp| before.get(path) != Some(stamp));
+
+            if own.is_empty() {
+                unmatched = Some(pattern.text());
+            }
+            paths.extend(own.into_keys());
+        }
+        Ok(WrittenFiles { paths, unmatched })
+    }
+}
+
+/// What makes two entries of different attempts the same test.
+fn identity(entry: &Entry) -> (String, String) {
+    (entry.suite.clone(), entry.case.name.clone())
+}
+
+fn is_within_a_clock_step(stamp: &Stamp) -> bool {
+    let changed = Duration::from_nanos(stamp.ctime as u64);
+    time::since_epoch().abs_diff(changed) < CLOCK_STEP
+}
+
+fn require_any_ran(cases: &[Entry]) -> Result<(), ReportError> {
+    if cases.is_empty() {
+        return Err(ReportError::NoTests);
+    }
+    if cases.iter().all(|entry| entry.verdict == Verdict::Skipped) {
+        return Err(ReportError::AllSkipped);
+    }
+    Ok(())
+}
+
+fn read_report(context: &Context, path: &Path) -> Result<Vec<Entry>, Failure> {
+    match junit::parse(&text::read(path)?, &context.events.secrets()) {
+        Ok(cases) => Ok(cases),
+        Err(error) => Err(ReportError::NotJunit {
+            file: context.shown(path),
+            error: error.into(),
+        }
+        .into()),
+    }
+}
+
+/// The regular files that the patterns match, by their real paths.
 fn stamps(context: &Context, patterns: &[Pattern]) -> Result<BTreeMap<PathBuf, Stamp>, Failure> {
     let dir = context.scope.dir();
     let mut found = BTreeMap::new();
