@@ -27,7 +27,7 @@ impl HookRun<'_> {
             let hooks: Vec<&Hook> = group.iter().filter_map(Scheduled::hook).collect();
             let results = if group[0].is_native() {
                 // A stat cache must be opened before the stamps that it stores are taken.
-                let cache = self.open_cache(&native::pass::cache_key(&hooks));
+                let cache = self.open_cache(&native::group::cache_key(&hooks));
                 self.identify_files()?;
                 self.run_native(&hooks, cache)?
             } else {

@@ -8,7 +8,7 @@ use gates_host::git::Repo;
 
 use super::check::{Endings, FileCheck};
 use super::content::FileContent;
-use super::problem::Problem;
+use super::finding::Problem;
 use super::search::Grep;
 use super::whitespace::{self, Fix};
 use super::{json, markup, search, yaml};

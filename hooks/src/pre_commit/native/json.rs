@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 use std::io::{self, BufRead};
 
-use super::problem::Problem;
+use super::finding::Problem;
 
 /// Where Python runs out of stack.
 const MAX_DEPTH: usize = 990;

@@ -7,7 +7,7 @@ use gates_host::bytes::line_at;
 use toml::de::DeValue;
 use toml_parser::lexer::TokenKind;
 
-use super::problem::Problem;
+use super::finding::Problem;
 
 /// A byte order mark overrides `encoding`.
 pub fn decode<'a>(encoding: &'static Encoding, bytes: &'a [u8]) -> Result<Cow<'a, str>, Problem> {

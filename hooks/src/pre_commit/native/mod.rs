@@ -5,10 +5,10 @@
 pub mod check;
 mod content;
 mod file_check;
+mod finding;
+pub mod group;
 mod json;
 mod markup;
-pub mod pass;
-mod problem;
 mod repository;
 mod search;
 pub mod stock;

@@ -9,7 +9,7 @@ use gates_host::cancel::CancelToken;
 use memchr::memmem::Finder;
 
 use super::content::{FileContent, lines};
-use super::problem::Problem;
+use super::finding::Problem;
 use crate::pre_commit::regex::ContentRegex;
 
 const MAX_PROBLEMS_IN_A_FILE: usize = 100;

@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle, Span};
 
+use super::finding::Problem;
 use super::markup;
-use super::problem::Problem;
 use crate::pre_commit::lenient_yaml;
 
 const SCALAR_TAGS: &[&str] = &[

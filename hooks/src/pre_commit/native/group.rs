@@ -13,7 +13,7 @@ use gates_host::store::{Cached, StatCache};
 use super::check::{Check, FileCheck};
 use super::content::FileContent;
 use super::file_check::{CheckResult, FileChecker};
-use super::problem::Problem;
+use super::finding::Problem;
 use super::whitespace;
 use crate::pre_commit::changes::LARGEST_DIFFED_FILE;
 use crate::pre_commit::hook::{Hook, Runner};
