@@ -2,24 +2,29 @@
 
 use fancy_regex::Regex;
 
-use crate::pre_commit::regex::ContentRegex;
+use super::grep::Grep;
+use super::whitespace::EndingRule;
+use super::yaml;
 
-pub enum Check {
-    /// Reads one file at a time, and nothing else.
+/// What a native hook checks.
+pub(crate) enum Check {
     File(FileCheck),
-    /// Asks git, or compares files with one another.
     Repository(RepositoryCheck),
 }
 
-pub enum FileCheck {
+/// A check that reads one file at a time, and nothing else.
+pub(crate) enum FileCheck {
     TrailingWhitespace {
-        markdown: Vec<String>,
+        /// The files in which two spaces at a line's end stay. In lower case; `*` means all.
+        markdown_extensions: Vec<String>,
+        /// The bytes that count as white space.
         chars: Vec<u8>,
     },
     EndOfFile,
-    LineEndings(Endings),
+    LineEndings(EndingRule),
     ByteOrderMark,
     MergeConflict {
+        /// Look for markers even when git is not in a merge.
         assume_in_merge: bool,
     },
     PrivateKey,
@@ -28,35 +33,25 @@ pub enum FileCheck {
     Json,
     Toml,
     Xml,
-    Yaml {
-        multiple_documents: bool,
-        syntax_only: bool,
-    },
-    Grep {
-        regex: Box<ContentRegex>,
-        multiline: bool,
-        negate: bool,
-    },
+    Yaml(yaml::Options),
+    Grep(Box<Grep>),
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Endings {
-    /// Fails on mixed endings, and fixes nothing.
-    Report,
-    MostCommon,
-    Force(&'static [u8]),
-}
-
-pub enum RepositoryCheck {
-    LargeFiles {
-        max_kb: u64,
-        enforce_all: bool,
-    },
+/// A check that asks git, or compares files with one another.
+pub(crate) enum RepositoryCheck {
+    LargeFiles(SizeLimit),
     CaseConflict,
     BrokenLinks,
     DestroyedLinks,
-    Branch {
+    ProtectedBranch {
         names: Vec<String>,
         patterns: Vec<Regex>,
     },
+}
+
+/// The options of check-added-large-files.
+pub(crate) struct SizeLimit {
+    pub max_kb: u64,
+    /// The limit holds for all files, and not only for new ones.
+    pub enforce_all: bool,
 }

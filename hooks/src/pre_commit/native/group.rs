@@ -1,280 +1,206 @@
-//! Native hooks that follow one another share one read of each file.
+//! Native hooks that follow one another form a group, which reads each file once for all of them.
 //!
-//! Each sees the content as the fixers before it left it, so the result is that of running them in turn.
-//! Nothing is written until all files are checked, since `fail_fast` decides how many fixers count.
+//! Each hook sees the content as the fixers before it have left it, so the result is that of
+//! running the hooks in turn. Nothing is written until all files are checked, since `fail_fast`
+//! decides how many fixers count. A file that needs fixing is then read and fixed again.
+//!
+//! In this file, a hook's index is its position in the group.
 
 use std::io;
 
 use gates_exec::step::Failure;
 use gates_host::files::At;
-use gates_host::git;
-use gates_host::store::{Cached, StatCache};
+use gates_host::git::{self, Repo};
+use gates_host::store::StatCache;
+use tracing::debug;
 
 use super::check::{Check, FileCheck};
 use super::content::FileContent;
-use super::file_check::{CheckResult, FileChecker};
-use super::finding::Problem;
-use super::whitespace;
-use crate::pre_commit::changes::LARGEST_DIFFED_FILE;
+use super::file_check::FileChecker;
+use super::finding::FileFinding;
+use super::verdicts::CleanVerdicts;
+use super::whitespace::Fix;
 use crate::pre_commit::hook::{Hook, Runner};
 use crate::pre_commit::hook_run::HookRun;
-use crate::pre_commit::result::{HookResult, Violation};
-use crate::pre_commit::tree::{TrackedFile, Tree};
+use crate::pre_commit::result::{Finding, HookResult, LARGEST_DIFFED_FILE};
+use crate::pre_commit::tree::TreeFile;
 
 /// Files are fixed this many at a time, which bounds the memory that their diffs take.
 const FIX_CHUNK_FILES: usize = 256;
 
-/// A bit for each hook of a group, set if it passed the file. Hooks beyond the last bit are never cached.
-#[derive(Clone, Copy, Default)]
-pub struct CleanHooks([u8; 32]);
-
-impl Cached for CleanHooks {
-    fn to_bytes(&self) -> Option<[u8; 32]> {
-        Some(self.0)
-    }
-
-    fn from_bytes(bytes: [u8; 32]) -> Option<CleanHooks> {
-        Some(CleanHooks(bytes))
-    }
+#[derive(Debug, thiserror::Error)]
+#[error("{file} changed while it was being checked, so it was not fixed")]
+struct ChangedMeanwhile {
+    file: String,
 }
 
-impl CleanHooks {
-    fn has(&self, index: usize) -> bool {
-        self.0
-            .get(index / 8)
-            .is_some_and(|byte| byte >> (index % 8) & 1 == 1)
-    }
-
-    fn set(&mut self, index: usize) {
-        if let Some(byte) = self.0.get_mut(index / 8) {
-            *byte |= 1 << (index % 8);
-        }
-    }
-}
-
-/// What the hooks of a group found in one file. Hooks are named by their index in the group.
-#[derive(Default)]
-struct FileOutcome {
-    selected_by: Vec<u16>,
-    /// The hooks that are known to pass it as it is on disk.
-    clean: CleanHooks,
-    cache_changed: bool,
-    problems: Vec<(usize, Problem)>,
-    /// The first hook that fixed it.
-    first_fix: Option<usize>,
-}
-
-/// What one hook changed in one file.
-struct HookDiff {
-    hook: usize,
-    patch: String,
-}
-
-struct Pass<'a> {
+/// Consecutive native hooks of one step.
+pub(crate) struct Group<'a> {
     run: &'a HookRun<'a>,
     hooks: &'a [&'a Hook],
-    merging: bool,
+    is_merging: bool,
 }
 
-impl HookRun<'_> {
-    /// A result for each hook, or `None` for one that has no files.
-    pub(in crate::pre_commit) fn run_native(
-        &self,
-        hooks: &[&Hook],
-        mut cache: StatCache<CleanHooks>,
-    ) -> Result<Vec<Option<HookResult>>, Failure> {
-        let pass = Pass {
-            run: self,
+/// What the hooks have found in one file.
+struct FileOutcome {
+    /// The indices of the hooks whose filters select the file.
+    selected_by: Vec<u16>,
+    /// The hooks that are known to find the file clean as it is on disk.
+    verdicts: CleanVerdicts,
+    /// Whether `verdicts` holds more than the cache did.
+    has_new_verdicts: bool,
+    /// Each finding, after the index of its hook.
+    findings: Vec<(usize, FileFinding)>,
+    /// The index of the first hook that has a fix for the file.
+    first_fixer: Option<usize>,
+}
+
+/// What one hook has found in all files.
+#[derive(Default)]
+struct HookOutcome<'a> {
+    /// The files that the hook's filters select.
+    files: Vec<&'a TreeFile>,
+    result: HookResult,
+}
+
+impl HookOutcome<'_> {
+    fn counts_as_run(&self, hook: &Hook) -> bool {
+        !self.files.is_empty() || hook.always_runs()
+    }
+}
+
+/// What all hooks have found in all files.
+struct GroupOutcome<'a> {
+    /// One for each hook.
+    hooks: Vec<HookOutcome<'a>>,
+    /// Each file that has a fix, with the index of the first hook that has one.
+    fixable: Vec<(&'a TreeFile, usize)>,
+}
+
+/// What one hook has changed in one file.
+struct HookDiff {
+    hook: usize,
+    /// `None` for a file that is too large to diff.
+    patch: Option<String>,
+}
+
+impl<'a> Group<'a> {
+    /// The files of the run's tree must have been identified.
+    pub(crate) fn new(run: &'a HookRun<'a>, hooks: &'a [&'a Hook]) -> Group<'a> {
+        Group {
+            run,
             hooks,
-            merging: self.tree.repo.as_ref().is_some_and(git::Repo::is_merging),
-        };
-        let outcomes = gates_host::parallel(&self.tree.files, |file| pass.check_file(file, &cache));
-        self.context.cancel().check()?;
+            is_merging: run.tree.repo.as_ref().is_some_and(Repo::is_merging),
+        }
+    }
 
-        let mut results: Vec<HookResult> = hooks.iter().map(|_| HookResult::default()).collect();
-        let mut selected: Vec<Vec<&TrackedFile>> = vec![Vec::new(); hooks.len()];
-        let mut to_fix = Vec::new();
-        for (file, outcome) in self.tree.files.iter().zip(outcomes) {
-            let outcome = outcome?;
-            for index in outcome.selected_by {
-                selected[usize::from(index)].push(file);
+    /// Checks and fixes the files. Returns a result for each hook, or `None` for one without files.
+    pub(crate) fn run(
+        &self,
+        cache: StatCache<CleanVerdicts>,
+    ) -> Result<Vec<Option<HookResult>>, Failure> {
+        let mut outcome = self.check_files(cache)?;
+
+        for (hook, outcome) in self.hooks.iter().zip(&mut outcome.hooks) {
+            if let Runner::Native(Check::Repository(check)) = &hook.runner
+                && outcome.counts_as_run(hook)
+            {
+                outcome.result = self.run.repository_check(check, &outcome.files)?;
             }
+        }
 
-            for (index, Problem { line, message }) in outcome.problems {
-                results[index].fail(Violation {
-                    file: file.name.clone(),
+        self.fix_files(&mut outcome)?;
+
+        let mut results = Vec::new();
+        for (hook, outcome) in self.hooks.iter().zip(outcome.hooks) {
+            if outcome.counts_as_run(hook) {
+                results.push(Some(outcome.result));
+            } else {
+                results.push(None);
+            }
+        }
+        Ok(results)
+    }
+
+    /// Runs the checks of content on all files, and saves the new verdicts. Writes no fix.
+    fn check_files(
+        &self,
+        mut cache: StatCache<CleanVerdicts>,
+    ) -> Result<GroupOutcome<'a>, Failure> {
+        let files = &self.run.tree.files;
+        let outcomes = gates_host::parallel(files, |file| self.check_file(file, &cache));
+        self.run.context.cancel().check()?;
+
+        let mut hooks: Vec<HookOutcome> =
+            self.hooks.iter().map(|_| HookOutcome::default()).collect();
+        let mut fixable = Vec::new();
+        for (file, outcome) in files.iter().zip(outcomes) {
+            let outcome = outcome?;
+
+            for index in outcome.selected_by {
+                hooks[usize::from(index)].files.push(file);
+            }
+            for (index, FileFinding { line, message }) in outcome.findings {
+                let file = file.name.clone();
+                hooks[index].result.fail(Finding {
+                    file,
                     line,
                     message,
                 });
             }
 
-            if let Some(first_fix) = outcome.first_fix {
-                to_fix.push((file, first_fix));
+            if let Some(first_fixer) = outcome.first_fixer {
+                fixable.push((file, first_fixer));
             }
-
-            if outcome.cache_changed
+            if outcome.has_new_verdicts
                 && let Some(stamp) = &file.stamp
             {
-                cache.set(&file.entry.path, stamp, &outcome.clean);
+                cache.set(&file.entry.path, stamp, &outcome.verdicts);
             }
         }
-
         cache.save();
 
-        let runs = |index: usize| !selected[index].is_empty() || hooks[index].always_runs();
-        for (index, hook) in hooks.iter().enumerate() {
-            if let Runner::Native(Check::Repository(check)) = &hook.runner
-                && runs(index)
-            {
-                results[index] = self.repository_check(check, &selected[index])?;
-            }
-        }
-
-        // With `fail_fast`, the hooks after the first failure must change no file.
-        let stops_at =
-            (0..hooks.len()).find(|&index| results[index].failed && self.stops_after(hooks[index]));
-        let count = stops_at.map_or(hooks.len(), |index| index + 1);
-        let to_fix: Vec<&TrackedFile> = to_fix
-            .into_iter()
-            .filter(|(_, first_fix)| *first_fix < count)
-            .map(|(file, _)| file)
-            .collect();
-        pass.fix_files(&to_fix, &mut results[..count])?;
-
-        let results = results.into_iter().enumerate();
-        Ok(results
-            .map(|(index, result)| if runs(index) { Some(result) } else { None })
-            .collect())
+        debug!(
+            "{} native hooks from {} on have shared one read of each file; {} files have a fix",
+            self.hooks.len(),
+            self.hooks[0].id(),
+            fixable.len(),
+        );
+        Ok(GroupOutcome { hooks, fixable })
     }
-}
 
-impl Pass<'_> {
     fn check_file(
         &self,
-        file: &TrackedFile,
-        cache: &StatCache<CleanHooks>,
+        file: &TreeFile,
+        cache: &StatCache<CleanVerdicts>,
     ) -> io::Result<FileOutcome> {
-        let cached = file
-            .stamp
-            .and_then(|stamp| cache.get(&file.entry.path, &stamp))
-            .unwrap_or_default();
-        let (outcome, _) = self.run_hooks(file, cached, self.hooks.len(), None)?;
-        Ok(outcome)
-    }
-
-    /// The check that a hook makes on the content of a file that it selects. `None` if there is nothing to read for.
-    fn content_check<'h>(&self, hook: &'h Hook, file: &TrackedFile) -> Option<&'h FileCheck> {
-        let Runner::Native(Check::File(check)) = &hook.runner else {
-            return None;
+        let cached = match &file.stamp {
+            Some(stamp) => cache.get(&file.entry.path, stamp),
+            None => None,
         };
-        if !hook.passes_filenames() {
-            return None;
-        }
 
-        match check {
-            FileCheck::MergeConflict {
-                assume_in_merge: false,
-            } if !self.merging => None,
-            FileCheck::ShebangIsExecutable if file.is_executable_in_git() => None,
-            _ => Some(check),
-        }
+        let mut file_run = FileRun::new(self, file, cached.unwrap_or(CleanVerdicts::NONE));
+        file_run.run_hooks(self.hooks.len())?;
+        Ok(file_run.outcome)
     }
 
-    /// Runs the first `count` hooks on a file without writing it, and adds each fix to `diffs`.
-    /// The content is returned as they left it, if any hook read it.
-    fn run_hooks(
-        &self,
-        file: &TrackedFile,
-        cached: CleanHooks,
-        count: usize,
-        mut diffs: Option<&mut Vec<HookDiff>>,
-    ) -> io::Result<(FileOutcome, Option<FileContent>)> {
-        let cancel = self.run.context.cancel();
-        let repo = self.run.tree.repo.as_ref();
-        let mut outcome = FileOutcome {
-            clean: cached,
-            selected_by: Vec::with_capacity(count),
-            ..FileOutcome::default()
-        };
-        let mut content: Option<FileContent> = None;
-        for (index, hook) in self.hooks[..count].iter().enumerate() {
-            cancel.check()?;
-            if !Tree::selects(&hook.keys, file).map_err(io::Error::other)? {
-                continue;
-            }
+    /// Writes the fixes, and adds their diffs to the results of the hooks.
+    fn fix_files(&self, outcome: &mut GroupOutcome) -> io::Result<()> {
+        let hook_count = self.count_hooks_that_may_fix(&outcome.hooks);
+        outcome
+            .fixable
+            .retain(|&(_, first_fixer)| first_fixer < hook_count);
 
-            outcome.selected_by.push(index as u16);
-
-            // The cache describes the file on disk, so it is of no use once a fixer has changed the content.
-            let is_as_on_disk = outcome.first_fix.is_none();
-            if is_as_on_disk && cached.has(index) {
-                continue;
-            }
-            let Some(check) = self.content_check(hook, file) else {
-                continue;
-            };
-            let Some(stamp) = file.stamp.filter(|stamp| stamp.is_file()) else {
-                continue;
-            };
-
-            let current = match &mut content {
-                Some(current) => current,
-                None => content.insert(
-                    FileContent::open(&file.path, stamp.size, cancel).at("read", &file.path)?,
-                ),
-            };
-
-            let mut checker = FileChecker {
-                file,
-                content: current,
-                repo,
-                cancel,
-                asked_git: false,
-            };
-            let mut result = checker.run(check).at("check", &file.path)?;
-
-            // A binary file with a text file's extension is left alone. The Python hook would corrupt it.
-            if result.fix.is_some() && current.has_nul_byte()? {
-                result = CheckResult::default();
-            }
-
-            if result.problems.is_empty() && is_as_on_disk && !checker.asked_git {
-                outcome.clean.set(index);
-                outcome.cache_changed = true;
-            }
-
-            for problem in result.problems {
-                outcome.problems.push((index, problem));
-            }
-
-            if let Some(fix) = result.fix {
-                let scratch = self.run.context.scratch.path();
-                let fixed =
-                    current.rewritten(scratch, |out| whitespace::apply(current, &fix, out))?;
-                if let Some(diffs) = &mut diffs {
-                    diffs.push(HookDiff {
-                        hook: index,
-                        patch: patch(file, current, &fixed),
-                    });
-                }
-
-                outcome.first_fix.get_or_insert(index);
-                *current = fixed;
-            }
-        }
-        Ok((outcome, content))
-    }
-
-    /// Writes the fixes of the hooks that `results` is for, and adds their diffs to it.
-    fn fix_files(&self, files: &[&TrackedFile], results: &mut [HookResult]) -> io::Result<()> {
-        let count = results.len();
-        for chunk in files.chunks(FIX_CHUNK_FILES) {
-            for diffs in gates_host::parallel(chunk, |file| self.fix_file(file, count)) {
+        for chunk in outcome.fixable.chunks(FIX_CHUNK_FILES) {
+            for diffs in gates_host::parallel(chunk, |(file, _)| self.fix_file(file, hook_count)) {
                 for diff in diffs? {
-                    let result = &mut results[diff.hook];
+                    let result = &mut outcome.hooks[diff.hook].result;
                     result.changed = true;
-                    if result.has_room_for_a_diff() {
-                        result.diff += &diff.patch;
+
+                    if let Some(patch) = &diff.patch
+                        && result.has_room_for_a_diff()
+                    {
+                        result.diff += patch;
                     }
                 }
             }
@@ -282,45 +208,181 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// Writes a file as the first `count` hooks leave it.
-    fn fix_file(&self, file: &TrackedFile, count: usize) -> io::Result<Vec<HookDiff>> {
-        let mut diffs = Vec::new();
-        let (_, content) = self.run_hooks(file, CleanHooks::default(), count, Some(&mut diffs))?;
-        if let (Some(content), Some(stamp)) = (content, file.stamp)
-            && self.run.context.scratch.replace_if_unchanged(
-                &file.path,
-                &stamp,
-                content.reader(0)?,
-            )?
+    /// All hooks, unless one has failed under `fail_fast`: the hooks after it must change no file.
+    fn count_hooks_that_may_fix(&self, outcomes: &[HookOutcome]) -> usize {
+        for (index, hook) in self.hooks.iter().enumerate() {
+            if outcomes[index].result.failed && self.run.fails_fast(hook) {
+                return index + 1;
+            }
+        }
+        self.hooks.len()
+    }
+
+    /// Writes a file as the first `hook_count` hooks leave it.
+    fn fix_file(&self, file: &TreeFile, hook_count: usize) -> io::Result<Vec<HookDiff>> {
+        let mut file_run = FileRun::new(self, file, CleanVerdicts::NONE);
+        file_run.wants_diffs = true;
+        file_run.run_hooks(hook_count)?;
+
+        let scratch = &self.run.context.scratch;
+        if let Some(content) = &file_run.content
+            && let Some(stamp) = &file.stamp
+            && scratch.replace_if_unchanged(&file.path, stamp, content.reader(0)?)?
         {
-            return Ok(diffs);
+            return Ok(file_run.diffs);
         }
 
-        Err(io::Error::other(format!(
-            "{} changed while it was being checked, so it was not fixed",
-            file.name
-        )))
+        let file = file.name.clone();
+        Err(io::Error::other(ChangedMeanwhile { file }))
+    }
+
+    /// The check that a hook makes on the content of a file that it selects. `None` if the hook has
+    /// no reason to read the file.
+    fn content_check(&self, hook: &'a Hook, file: &TreeFile) -> Option<&'a FileCheck> {
+        let Runner::Native(Check::File(check)) = &hook.runner else {
+            return None;
+        };
+        if !hook.passes_filenames() {
+            return None;
+        }
+
+        let is_needed = match check {
+            FileCheck::MergeConflict { assume_in_merge } => *assume_in_merge || self.is_merging,
+            FileCheck::ShebangIsExecutable => !file.is_executable_in_git(),
+            _ => true,
+        };
+        if is_needed { Some(check) } else { None }
     }
 }
 
-/// Empty for a file that is too large to diff.
-fn patch(file: &TrackedFile, before: &FileContent, after: &FileContent) -> String {
+/// One file on its way through the hooks of a group. The file on disk is left as it is.
+struct FileRun<'a> {
+    group: &'a Group<'a>,
+    file: &'a TreeFile,
+    /// As the hooks so far have left it. `None` until a hook needs it.
+    content: Option<FileContent>,
+    outcome: FileOutcome,
+    wants_diffs: bool,
+    /// One for each fix, if `wants_diffs` is set.
+    diffs: Vec<HookDiff>,
+}
+
+impl<'a> FileRun<'a> {
+    fn new(group: &'a Group<'a>, file: &'a TreeFile, cached: CleanVerdicts) -> FileRun<'a> {
+        FileRun {
+            group,
+            file,
+            content: None,
+            outcome: FileOutcome {
+                selected_by: Vec::with_capacity(group.hooks.len()),
+                verdicts: cached,
+                has_new_verdicts: false,
+                findings: Vec::new(),
+                first_fixer: None,
+            },
+            wants_diffs: false,
+            diffs: Vec::new(),
+        }
+    }
+
+    /// Runs the first `hook_count` hooks of the group.
+    fn run_hooks(&mut self, hook_count: usize) -> io::Result<()> {
+        let group = self.group;
+        let cancel = group.run.context.cancel();
+
+        for (index, hook) in group.hooks[..hook_count].iter().enumerate() {
+            cancel.check()?;
+            if !self
+                .file
+                .is_selected_by(&hook.keys)
+                .map_err(io::Error::other)?
+            {
+                continue;
+            }
+            self.outcome.selected_by.push(index as u16);
+
+            if self.is_as_on_disk() && self.outcome.verdicts.contains(index) {
+                continue;
+            }
+
+            if let Some(check) = group.content_check(hook, self.file)
+                && let Some(stamp) = &self.file.stamp
+                && stamp.is_file()
+            {
+                self.run_check(index, check, stamp.size)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Verdicts describe the file on disk, so they neither count nor are recorded after a fix.
+    fn is_as_on_disk(&self) -> bool {
+        self.outcome.first_fixer.is_none()
+    }
+
+    /// Runs the check of the hook at `index`. `size` is that of the file on disk.
+    fn run_check(&mut self, index: usize, check: &FileCheck, size: u64) -> io::Result<()> {
+        let run = self.group.run;
+        let cancel = run.context.cancel();
+        let path = &self.file.path;
+
+        let mut content = match self.content.take() {
+            Some(content) => content,
+            None => FileContent::open(path, size, cancel).at("read", path)?,
+        };
+        let mut checker = FileChecker {
+            file: self.file,
+            content: &content,
+            repo: run.tree.repo.as_ref(),
+            cancel,
+            asked_git: false,
+        };
+        let result = checker.run(check).at("check", path)?;
+
+        if result.findings.is_empty() && self.is_as_on_disk() && !checker.asked_git {
+            self.outcome.verdicts.insert(index);
+            self.outcome.has_new_verdicts = true;
+        }
+        for finding in result.findings {
+            self.outcome.findings.push((index, finding));
+        }
+
+        if let Some(fix) = &result.fix {
+            content = self.apply_fix(index, fix, &content).at("fix", path)?;
+        }
+        self.content = Some(content);
+        Ok(())
+    }
+
+    /// Returns the content with the fix of the hook at `index`.
+    fn apply_fix(
+        &mut self,
+        index: usize,
+        fix: &Fix,
+        content: &FileContent,
+    ) -> io::Result<FileContent> {
+        let scratch = self.group.run.context.scratch.path();
+        let fixed = content.rewritten(scratch, |out| fix.apply(content, out))?;
+
+        self.outcome.first_fixer.get_or_insert(index);
+        if self.wants_diffs {
+            self.diffs.push(HookDiff {
+                hook: index,
+                patch: patch(self.file, content, &fixed),
+            });
+        }
+        Ok(fixed)
+    }
+}
+
+/// `None` for a file that is too large to diff.
+fn patch(file: &TreeFile, before: &FileContent, after: &FileContent) -> Option<String> {
     match (before, after) {
         (FileContent::Small(before), FileContent::Small(after))
             if before.len() as u64 <= LARGEST_DIFFED_FILE =>
         {
-            git::patch(&file.name, before, after)
+            Some(git::patch(&file.name, before, after))
         }
-        _ => String::new(),
+        _ => None,
     }
-}
-
-/// Everything but the files that the results of a group of hooks depend on.
-pub fn cache_key(hooks: &[&Hook]) -> String {
-    hooks
-        .iter()
-        .map(|hook| {
-            serde_json::json!([hook.keys.id, hook.keys.entry, hook.keys.args()]).to_string()
-        })
-        .collect()
 }

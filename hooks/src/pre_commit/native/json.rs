@@ -1,79 +1,85 @@
 //! Whether Python's `json` would load a file, with duplicate keys refused.
 //!
-//! serde_json differs on `NaN`, huge numbers, lone surrogates and depth, so this reads the text itself,
-//! as a stream.
+//! serde_json differs on `NaN`, huge numbers, lone surrogates and depth, so this module reads the
+//! text itself, as a stream.
 
 use std::collections::HashSet;
 use std::io::{self, BufRead};
 
-use super::finding::Problem;
+use encoding_rs::UTF_8;
 
-/// Where Python runs out of stack.
+use super::decode::decode;
+use super::finding::FileFinding;
+
+/// The depth at which Python runs out of stack.
 const MAX_DEPTH: usize = 990;
 
+#[derive(Debug, thiserror::Error)]
+enum JsonError {
+    #[error("expected {0}")]
+    Expected(&'static str),
+    #[error("text follows the value")]
+    TrailingText,
+    #[error("nested too deep")]
+    TooDeep,
+    #[error("the key `{0}` is there twice")]
+    DuplicateKey(String),
+    #[error("this is not UTF-8")]
+    NotUtf8,
+    #[error(transparent)]
+    Read(#[from] io::Error),
+}
+
+/// Checks UTF-8 text without a byte order mark.
+pub(crate) fn check(source: impl BufRead) -> Result<(), FileFinding> {
+    let mut reader = Reader { source, line: 1 };
+
+    match reader.document() {
+        Ok(()) => Ok(()),
+        Err(error) => Err(FileFinding::at(
+            reader.line,
+            format!("not valid JSON: {error}"),
+        )),
+    }
+}
+
+/// Checks a file whose byte order mark names its encoding.
+pub(crate) fn check_with_bom(bytes: &[u8]) -> Result<(), FileFinding> {
+    let text = decode(UTF_8, bytes)?;
+    check(text.as_bytes())
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Collection {
+    Object,
+    Array,
+}
+
+/// A recursive descent parser that keeps nothing but the keys of the open objects.
 struct Reader<R> {
     source: R,
     line: usize,
 }
 
-pub fn check(source: impl BufRead) -> Result<(), Problem> {
-    let mut reader = Reader { source, line: 1 };
-    let result = reader.document();
-    result.map_err(|error| Problem::at(reader.line, format!("not valid JSON: {error}")))
-}
-
 impl<R: BufRead> Reader<R> {
-    fn document(&mut self) -> io::Result<()> {
+    fn document(&mut self) -> Result<(), JsonError> {
         self.value(0)?;
+
         match self.skip_space()? {
-            Some(_) => Err(io::Error::other("text follows the value")),
+            Some(_) => Err(JsonError::TrailingText),
             None => Ok(()),
         }
     }
 
-    fn peek(&mut self) -> io::Result<Option<u8>> {
-        Ok(self.source.fill_buf()?.first().copied())
-    }
-
-    fn take_if(&mut self, wanted: impl Fn(u8) -> bool) -> io::Result<Option<u8>> {
-        match self.peek()? {
-            Some(byte) if wanted(byte) => {
-                self.source.consume(1);
-                Ok(Some(byte))
-            }
-            _ => Ok(None),
-        }
-    }
-
-    fn expect(&mut self, wanted: impl Fn(u8) -> bool, what: &str) -> io::Result<u8> {
-        self.take_if(wanted)?
-            .ok_or_else(|| io::Error::other(format!("expected {what}")))
-    }
-
-    fn skip_space(&mut self) -> io::Result<Option<u8>> {
-        while let Some(byte) = self.take_if(|byte| matches!(byte, b' ' | b'\t' | b'\r' | b'\n'))? {
-            if byte == b'\n' {
-                self.line += 1;
-            }
-        }
-        self.peek()
-    }
-
-    fn word(&mut self, word: &[u8]) -> io::Result<()> {
-        for &wanted in word {
-            self.expect(|byte| byte == wanted, "a value")?;
-        }
-        Ok(())
-    }
-
-    fn value(&mut self, depth: usize) -> io::Result<()> {
+    fn value(&mut self, depth: usize) -> Result<(), JsonError> {
         let first = self.skip_space()?;
         if depth > MAX_DEPTH {
-            return Err(io::Error::other("nested too deep"));
+            return Err(JsonError::TooDeep);
         }
 
         match first {
-            Some(open @ (b'{' | b'[')) => self.members(open == b'{', depth),
+            Some(b'{') => self.collection(Collection::Object, depth),
+            Some(b'[') => self.collection(Collection::Array, depth),
             Some(b'"') => self.string(None),
             Some(b't') => self.word(b"true"),
             Some(b'f') => self.word(b"false"),
@@ -83,20 +89,26 @@ impl<R: BufRead> Reader<R> {
         }
     }
 
-    fn members(&mut self, is_object: bool, depth: usize) -> io::Result<()> {
-        let close = if is_object { b'}' } else { b']' };
+    /// Reads an object or an array, from its opening bracket on.
+    fn collection(&mut self, kind: Collection, depth: usize) -> Result<(), JsonError> {
+        let close = match kind {
+            Collection::Object => b'}',
+            Collection::Array => b']',
+        };
+
         self.source.consume(1);
         if self.skip_space()? == Some(close) {
-            return self.word(&[close]);
+            self.source.consume(1);
+            return Ok(());
         }
 
         let mut keys = HashSet::new();
         loop {
-            if is_object {
+            if kind == Collection::Object {
                 self.key(&mut keys)?;
             }
-
             self.value(depth + 1)?;
+
             self.skip_space()?;
             let separator = self.expect(
                 |byte| byte == b',' || byte == close,
@@ -109,14 +121,16 @@ impl<R: BufRead> Reader<R> {
     }
 
     /// Reads a key and its colon, and adds the key to those `seen` in its object.
-    fn key(&mut self, seen: &mut HashSet<Vec<u16>>) -> io::Result<()> {
+    ///
+    /// Keys are compared as UTF-16, in which an escaped surrogate pair equals the character itself.
+    fn key(&mut self, seen: &mut HashSet<Vec<u16>>) -> Result<(), JsonError> {
         let mut key = Vec::new();
         self.skip_space()?;
         self.string(Some(&mut key))?;
+
         if let Some(duplicate) = seen.replace(key) {
-            let duplicate = String::from_utf16_lossy(&duplicate);
-            return Err(io::Error::other(format!(
-                "the key `{duplicate}` is there twice"
+            return Err(JsonError::DuplicateKey(String::from_utf16_lossy(
+                &duplicate,
             )));
         }
 
@@ -125,13 +139,14 @@ impl<R: BufRead> Reader<R> {
         Ok(())
     }
 
-    fn digits(&mut self) -> io::Result<()> {
-        self.expect(|byte| byte.is_ascii_digit(), "a value")?;
-        while self.take_if(|byte| byte.is_ascii_digit())?.is_some() {}
+    fn word(&mut self, word: &[u8]) -> Result<(), JsonError> {
+        for &wanted in word {
+            self.expect(|byte| byte == wanted, "a value")?;
+        }
         Ok(())
     }
 
-    fn number(&mut self) -> io::Result<()> {
+    fn number(&mut self) -> Result<(), JsonError> {
         self.take_if(|byte| byte == b'-')?;
         match self.peek()? {
             Some(b'I') => return self.word(b"Infinity"),
@@ -150,9 +165,16 @@ impl<R: BufRead> Reader<R> {
         Ok(())
     }
 
-    /// Keys are compared as UTF-16, in which an escaped pair equals the character itself.
-    fn string(&mut self, mut key: Option<&mut Vec<u16>>) -> io::Result<()> {
+    fn digits(&mut self) -> Result<(), JsonError> {
+        self.expect(|byte| byte.is_ascii_digit(), "a value")?;
+        while self.take_if(|byte| byte.is_ascii_digit())?.is_some() {}
+        Ok(())
+    }
+
+    /// Reads a string, and appends it to `key` as UTF-16 if that is given.
+    fn string(&mut self, mut key: Option<&mut Vec<u16>>) -> Result<(), JsonError> {
         self.expect(|byte| byte == b'"', "a key in double quotes")?;
+
         loop {
             let mut buffer = [0; 2];
             let units: &[u16] = match self.expect(|byte| byte >= b' ', "the closing quote")? {
@@ -169,7 +191,7 @@ impl<R: BufRead> Reader<R> {
     }
 
     /// Reads what follows a backslash, as one UTF-16 unit.
-    fn escape(&mut self) -> io::Result<u16> {
+    fn escape(&mut self) -> Result<u16, JsonError> {
         let byte = match self.expect(|byte| b"\"\\/bfnrtu".contains(&byte), "an escape")? {
             b'u' => return self.four_hex_digits(),
             b'b' => 0x08,
@@ -182,23 +204,66 @@ impl<R: BufRead> Reader<R> {
         Ok(byte.into())
     }
 
-    fn four_hex_digits(&mut self) -> io::Result<u16> {
+    fn four_hex_digits(&mut self) -> Result<u16, JsonError> {
         let mut unit = 0;
         for _ in 0..4 {
-            let digit = self.expect(|byte| byte.is_ascii_hexdigit(), "four hex digits")?;
-            unit = unit << 4 | char::from(digit).to_digit(16).unwrap_or(0) as u16;
+            let next = self.take_if(|_| true)?;
+            let Some(digit) = next.and_then(|byte| char::from(byte).to_digit(16)) else {
+                return Err(JsonError::Expected("four hex digits"));
+            };
+            unit = unit * 16 + digit as u16;
         }
         Ok(unit)
     }
 
     /// Reads the rest of the UTF-8 sequence that starts with `first`.
-    fn multibyte_char(&mut self, first: u8) -> io::Result<char> {
-        let mut bytes = vec![first];
-        while let Some(next) = self.take_if(|byte| byte & 0xc0 == 0x80 && bytes.len() < 4)? {
-            bytes.push(next);
+    fn multibyte_char(&mut self, first: u8) -> Result<char, JsonError> {
+        let mut bytes = [first, 0, 0, 0];
+        let mut length = 1;
+        while length < bytes.len()
+            && let Some(next) = self.take_if(is_utf8_continuation)?
+        {
+            bytes[length] = next;
+            length += 1;
         }
 
-        let text = str::from_utf8(&bytes).map_err(|_| io::Error::other("this is not UTF-8"))?;
-        Ok(text.chars().next().unwrap_or_default())
+        let text = str::from_utf8(&bytes[..length]).map_err(|_| JsonError::NotUtf8)?;
+        text.chars().next().ok_or(JsonError::NotUtf8)
     }
+
+    /// Skips white space, and returns the next byte without taking it.
+    fn skip_space(&mut self) -> io::Result<Option<u8>> {
+        while let Some(byte) = self.take_if(|byte| matches!(byte, b' ' | b'\t' | b'\r' | b'\n'))? {
+            if byte == b'\n' {
+                self.line += 1;
+            }
+        }
+        self.peek()
+    }
+
+    /// Takes the next byte, which must be `wanted`. `what` describes such a byte for the error.
+    fn expect(&mut self, wanted: impl Fn(u8) -> bool, what: &'static str) -> Result<u8, JsonError> {
+        match self.take_if(wanted)? {
+            Some(byte) => Ok(byte),
+            None => Err(JsonError::Expected(what)),
+        }
+    }
+
+    fn take_if(&mut self, wanted: impl Fn(u8) -> bool) -> io::Result<Option<u8>> {
+        match self.peek()? {
+            Some(byte) if wanted(byte) => {
+                self.source.consume(1);
+                Ok(Some(byte))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn peek(&mut self) -> io::Result<Option<u8>> {
+        Ok(self.source.fill_buf()?.first().copied())
+    }
+}
+
+fn is_utf8_continuation(byte: u8) -> bool {
+    byte & 0xc0 == 0x80
 }
