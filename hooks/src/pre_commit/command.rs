@@ -1,27 +1,57 @@
 //! The command line of a hook that is a program, and the environment that it runs in.
 
+use std::io;
+use std::path::{self, Path, PathBuf};
+
 use gates_exec::step::Failure;
 use gates_host::env::Env;
 use gates_host::process::Command;
 use gates_host::store::{InstallDir, Lock};
 use gates_host::{files, hash, letter_case};
 use gates_toolchain::python;
+use tracing::debug;
 
 use super::entry;
 use super::hook::{Hook, Language};
 use super::hook_run::HookRun;
 
-/// A command that lacks only its files.
-pub(super) struct Prepared {
+/// A hook's command, which lacks only the files.
+pub(crate) struct HookCommand {
     pub command: Command,
+    /// Whether its batches must run one after another.
     pub serial: bool,
     pub takes_files: bool,
-    /// The folders under `GATES_HOME` that it runs from.
+    /// The folders under `GATES_HOME` that it runs from. Holding them keeps a prune away.
     pub installed: Vec<InstallDir>,
 }
 
+impl HookCommand {
+    /// Whether the program lies in a folder that xtask has installed.
+    pub(crate) fn is_installed_by_us(&self) -> bool {
+        let program = &self.command.program;
+        self.installed
+            .iter()
+            .any(|dir| program.starts_with(&dir.folder))
+    }
+}
+
+/// Why a hook cannot be started.
+#[derive(Debug, thiserror::Error)]
+enum CommandError {
+    #[error("hook `{id}`: its `entry` is empty, or has an unclosed quote")]
+    InvalidEntry { id: String },
+    #[error("hook `{id}`: {error}")]
+    NoProgram { id: String, error: io::Error },
+}
+
+impl From<CommandError> for Failure {
+    fn from(error: CommandError) -> Failure {
+        Failure::cannot_start(error)
+    }
+}
+
 impl HookRun<'_> {
-    /// Builds the hook's environment.
+    /// Builds the hook's environment, if its language has one.
     pub(super) fn install(&self, hook: &Hook, clone: Option<&InstallDir>) -> Result<(), Failure> {
         match hook.language() {
             Language::System | Language::Script | Language::Pygrep | Language::Fail => {}
@@ -33,54 +63,65 @@ impl HookRun<'_> {
         Ok(())
     }
 
-    pub(super) fn prepare(
+    /// Builds the hook's environment if that is missing, and finds its program.
+    pub(super) fn command_for(
         &self,
         hook: &Hook,
         clone: Option<&InstallDir>,
         files: &[usize],
-    ) -> Result<Prepared, Failure> {
-        let base = &self.tree.base;
-        let invalid =
-            |message: &str| Failure::CannotStart(format!("hook `{}`: {message}", hook.keys.id));
-
-        let mut env = self.hook_env();
-        let environment = match hook.language() {
+    ) -> Result<HookCommand, Failure> {
+        let language = hook.language();
+        let python_environment = match language {
             Language::Python => Some(self.python_environment(hook, clone)?),
             _ => None,
         };
 
-        let mut words =
-            entry::split(hook.keys.entry.as_deref().unwrap_or_default()).unwrap_or_default();
-        if words.is_empty() {
-            return Err(invalid("its `entry` is empty, or has an unclosed quote"));
+        let mut words = entry_words(hook)?;
+        if language == Language::Other {
+            return self.delegated_command(hook, files);
         }
-        if hook.language() == Language::Other {
-            return self.prepare_delegated(hook, files);
+        if language == Language::Script {
+            words[0] = files::slashed(&self.source_folder(clone).join(&words[0]));
         }
-        if let Some(environment) = &environment {
+
+        let mut env = self.hook_env();
+        if let Some(environment) = &python_environment {
             python::activate(&environment.folder, &mut env)?;
         }
 
-        if hook.language() == Language::Script {
-            let folder = clone.map_or(base, |clone| &clone.folder);
-            words[0] = files::slashed(&folder.join(&words[0]));
-        }
-
-        if words[0].contains(std::path::is_separator) {
-            letter_case::check(base, &base.join(&words[0]))
-                .map_err(|error| invalid(&error.to_string()))?;
-        }
-
         let program =
-            Command::find(&words[0], base, &env).map_err(|error| invalid(&error.to_string()))?;
-        Ok(Prepared {
+            self.find_program(&words[0], &env)
+                .map_err(|error| CommandError::NoProgram {
+                    id: hook.id().to_owned(),
+                    error,
+                })?;
+
+        Ok(HookCommand {
             command: program.args(&words[1..]).args(hook.keys.args()),
             serial: hook.keys.require_serial == Some(true),
             takes_files: hook.passes_filenames(),
-            installed: Vec::from_iter(environment),
+            installed: Vec::from_iter(python_environment),
         })
     }
 
+    fn find_program(&self, name: &str, env: &Env) -> io::Result<Command> {
+        let base = &self.tree.base;
+        if name.contains(path::is_separator) {
+            letter_case::check(base, &base.join(name))?;
+        }
+
+        Command::find(name, base, env)
+    }
+
+    /// The folder that holds a hook's code: its repository's clone, or the tree for a local hook.
+    fn source_folder<'a>(&'a self, clone: Option<&'a InstallDir>) -> &'a Path {
+        match clone {
+            Some(clone) => &clone.folder,
+            None => &self.tree.base,
+        }
+    }
+
+    /// The step's variables, with those that pre-commit gives every hook.
     pub(super) fn hook_env(&self) -> Env {
         let mut env = self.context.env.clone();
         env.set("PRE_COMMIT", "1");
@@ -96,55 +137,92 @@ impl HookRun<'_> {
         env
     }
 
-    /// `None` leaves the choice to the host.
+    /// The version of Python that the config asks for. `None` leaves the choice to the host.
     fn python_version<'a>(&'a self, hook: &'a Hook) -> Option<&'a str> {
         let version = match &hook.keys.language_version {
             Some(version) if version != "default" => version,
             _ => self.config.default_language_version.get("python")?,
         };
+
         match version.as_str() {
             "default" | "system" => None,
             version => Some(version),
         }
     }
 
-    /// Builds the hook's virtual environment, unless it is there.
+    /// Opens the hook's virtual environment, and builds it first if need be.
     fn python_environment(
         &self,
         hook: &Hook,
         clone: Option<&InstallDir>,
     ) -> Result<InstallDir, Failure> {
         let version = self.python_version(hook);
+
         let mut packages = Vec::new();
         if clone.is_some() {
             packages.push(".".to_owned());
         }
-
-        packages.extend(hook.keys.additional_dependencies.iter().flatten().cloned());
-        let origin = clone
-            .map(|clone| files::slashed(&clone.folder))
-            .unwrap_or_default();
-        let mut key_parts = vec![origin.as_str(), version.unwrap_or_default()];
-        key_parts.extend(packages.iter().map(String::as_str));
-        let folder = self
-            .context
-            .home
-            .hooks()
-            .join(format!("python-{}", &hash::of_texts(key_parts)[..16]));
-        if let Some(ready) = InstallDir::open(&folder, &python::is_usable) {
-            return Ok(ready);
+        if let Some(dependencies) = &hook.keys.additional_dependencies {
+            packages.extend_from_slice(dependencies);
         }
 
-        // A build writes into the repository, which several environments may share.
+        let folder = self.python_folder(clone, version, &packages);
+        if let Some(environment) = InstallDir::open(&folder, &python::is_usable) {
+            debug!(
+                "hook {} uses the environment in {}",
+                hook.id(),
+                folder.display()
+            );
+            return Ok(environment);
+        }
+        debug!(
+            "hook {} has no usable environment in {}",
+            hook.id(),
+            folder.display()
+        );
+
+        // A build writes into the clone, which several environments may share.
         let _build_lock = match clone {
-            Some(clone) => Some(
-                Lock::open(&clone.folder.join(".git/building.lock"))?
-                    .take(self.context.cancel())?,
-            ),
+            Some(clone) => {
+                let lock = Lock::open(&clone.folder.join(".git/building.lock"))?;
+                Some(lock.take(self.context.cancel())?)
+            }
             None => None,
         };
 
-        let build_dir = clone.map_or(&self.tree.base, |clone| &clone.folder);
+        let build_dir = self.source_folder(clone);
         python::ensure(self.context, &folder, version, &packages, build_dir)
+    }
+
+    /// Where an environment lives. Hooks that agree in all three arguments share one.
+    fn python_folder(
+        &self,
+        clone: Option<&InstallDir>,
+        version: Option<&str>,
+        packages: &[String],
+    ) -> PathBuf {
+        // In the key, an empty part stands for a local hook, and for the host's Python.
+        let clone_folder = clone.map(|clone| files::slashed(&clone.folder));
+        let mut parts = vec![
+            clone_folder.as_deref().unwrap_or_default(),
+            version.unwrap_or_default(),
+        ];
+        parts.extend(packages.iter().map(String::as_str));
+
+        let key = hash::of_texts(parts);
+        self.context
+            .home
+            .hooks()
+            .join(format!("python-{}", &key[..16]))
+    }
+}
+
+/// The words of the hook's `entry`. There is at least one.
+fn entry_words(hook: &Hook) -> Result<Vec<String>, CommandError> {
+    match hook.keys.entry.as_deref().and_then(entry::split) {
+        Some(words) if !words.is_empty() => Ok(words),
+        _ => Err(CommandError::InvalidEntry {
+            id: hook.id().to_owned(),
+        }),
     }
 }

@@ -1,23 +1,55 @@
-//! `.pre-commit-config.yaml` and hook manifests, as pre-commit defines them.
+//! `.pre-commit-config.yaml` and the manifests of hooks, as pre-commit defines them.
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::{fs, io};
 
-use fancy_regex::Regex;
-use file_identify::TagSet;
+use file_identify::{Tag, TagSet};
 use gates_config::syntax;
+use gates_exec::step::Failure;
 use gates_host::files::At;
-use serde::de::{DeserializeOwned, Error};
+use gates_host::text;
+use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer, Serialize};
+use serde_saphyr::DuplicateKeyPolicy;
 
-use super::{lenient_yaml, regex};
+use super::lenient_yaml;
+use super::pattern::{self, MatchError, Pattern};
 use crate::Stage;
 
+/// The name of pre-commit's config file.
 pub const FILE: &str = ".pre-commit-config.yaml";
-pub const MANIFEST: &str = ".pre-commit-hooks.yaml";
+/// The file in which a repository describes its hooks.
+pub(crate) const MANIFEST: &str = ".pre-commit-hooks.yaml";
 
+/// Why a pre-commit config or a manifest cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum ConfigError {
+    #[error(transparent)]
+    Read(#[from] io::Error),
+    #[error("{file} is not {encoding}; save it as UTF-8")]
+    Encoding {
+        file: String,
+        encoding: &'static str,
+    },
+    #[error("{file}: {error}")]
+    Invalid {
+        file: String,
+        error: Box<serde_saphyr::Error>,
+    },
+    #[error("the config has no hook `{name}`; {suggestion}")]
+    NoSuchHook { name: String, suggestion: String },
+}
+
+impl From<ConfigError> for Failure {
+    fn from(error: ConfigError) -> Failure {
+        Failure::error(error)
+    }
+}
+
+/// The top level of `.pre-commit-config.yaml`.
 #[derive(Deserialize)]
-pub struct Config {
+pub(crate) struct Config {
     pub repos: Vec<Repository>,
     #[serde(default)]
     pub default_language_version: BTreeMap<String, String>,
@@ -31,52 +63,59 @@ pub struct Config {
 }
 
 impl Config {
-    /// Every hook in order, with its repository.
-    pub fn hooks(&self) -> impl Iterator<Item = (&Repository, &HookKeys)> {
+    /// Every hook's entry in order, with its repository.
+    pub(crate) fn hooks(&self) -> impl Iterator<Item = (&Repository, &HookKeys)> {
         self.repos.iter().flat_map(|repository| {
-            repository
-                .hooks
-                .iter()
-                .map(move |entry| (repository, entry))
+            let entries = repository.hooks.iter();
+            entries.map(move |entry| (repository, entry))
         })
     }
 
-    /// Each name must be the id or the alias of a hook.
-    pub fn require_hooks(&self, names: &[String]) -> Result<(), String> {
-        let Some(name) = names
-            .iter()
-            .find(|name| !self.hooks().any(|(_, entry)| entry.has_name(name)))
-        else {
-            return Ok(());
-        };
+    /// Fails unless each name is the id or the alias of a hook.
+    pub(crate) fn check_hook_names(&self, names: &[String]) -> Result<(), ConfigError> {
+        for name in names {
+            if self.hooks().any(|(_, entry)| entry.has_name(name)) {
+                continue;
+            }
 
-        let ids = self.hooks().map(|(_, entry)| entry.id.as_str());
-        Err(format!(
-            "the config has no hook `{name}`; {}",
-            syntax::suggest(name, ids)
-        ))
+            let ids = self.hooks().map(|(_, entry)| entry.id.as_str());
+            return Err(ConfigError::NoSuchHook {
+                name: name.clone(),
+                suggestion: syntax::suggest(name, ids),
+            });
+        }
+        Ok(())
     }
 
     /// Whether a hook runs in one of the `wanted` stages.
-    pub fn runs_in(&self, hook: &HookKeys, wanted: &[Stage]) -> bool {
+    pub(crate) fn runs_in(&self, hook: &HookKeys, wanted: &[Stage]) -> bool {
         let stages = match &hook.stages {
             Some(stages) if !stages.is_empty() => stages,
             _ => &self.default_stages,
         };
+
         stages.is_empty() || stages.iter().any(|stage| wanted.contains(stage))
+    }
+
+    /// Whether the top-level `files` and `exclude` let hooks see a file.
+    pub(crate) fn includes(&self, name: &str) -> Result<bool, MatchError> {
+        pattern::is_included(self.files.as_ref(), self.exclude.as_ref(), name)
     }
 }
 
+/// An item of `repos`.
 #[derive(Deserialize)]
-pub struct Repository {
+pub(crate) struct Repository {
     pub repo: String,
     pub rev: Option<String>,
     pub hooks: Vec<HookKeys>,
 }
 
-/// A hook's keys. The config's override the manifest's.
+/// A hook's keys, in the config or in a manifest. The config's override the manifest's.
+///
+/// They are serialized only for the config of a delegate, which gets no filters.
 #[derive(Clone, Default, Deserialize, Serialize)]
-pub struct HookKeys {
+pub(crate) struct HookKeys {
     pub id: String,
     pub alias: Option<String>,
     pub name: Option<String>,
@@ -106,128 +145,126 @@ pub struct HookKeys {
 }
 
 impl HookKeys {
-    /// Takes each key that is not set from `base`.
-    pub fn with_defaults(self, base: HookKeys) -> HookKeys {
-        macro_rules! merged {
-            ($($key:ident)*) => { HookKeys { id: self.id, $($key: self.$key.or(base.$key)),* } };
+    /// Takes each key that is not set from `defaults`.
+    pub(crate) fn with_defaults(self, defaults: HookKeys) -> HookKeys {
+        HookKeys {
+            id: self.id,
+            alias: self.alias.or(defaults.alias),
+            name: self.name.or(defaults.name),
+            entry: self.entry.or(defaults.entry),
+            language: self.language.or(defaults.language),
+            language_version: self.language_version.or(defaults.language_version),
+            files: self.files.or(defaults.files),
+            exclude: self.exclude.or(defaults.exclude),
+            types: self.types.or(defaults.types),
+            types_or: self.types_or.or(defaults.types_or),
+            exclude_types: self.exclude_types.or(defaults.exclude_types),
+            args: self.args.or(defaults.args),
+            additional_dependencies: self
+                .additional_dependencies
+                .or(defaults.additional_dependencies),
+            stages: self.stages.or(defaults.stages),
+            always_run: self.always_run.or(defaults.always_run),
+            pass_filenames: self.pass_filenames.or(defaults.pass_filenames),
+            require_serial: self.require_serial.or(defaults.require_serial),
+            fail_fast: self.fail_fast.or(defaults.fail_fast),
+            verbose: self.verbose.or(defaults.verbose),
+            log_file: self.log_file.or(defaults.log_file),
         }
-        merged!(alias name entry language language_version files exclude types types_or exclude_types args additional_dependencies stages always_run pass_filenames require_serial fail_fast verbose log_file)
     }
 
-    pub fn display_name(&self) -> &str {
+    /// The hook's `name`, or else its id.
+    pub(crate) fn display_name(&self) -> &str {
         self.name.as_deref().unwrap_or(&self.id)
     }
 
-    /// Whether this is its id or its alias.
-    pub fn has_name(&self, name: &str) -> bool {
+    /// Whether `name` is the hook's id or its alias.
+    fn has_name(&self, name: &str) -> bool {
         self.id == name || self.alias.as_deref() == Some(name)
     }
 
-    pub fn is_named(&self, names: &[String]) -> bool {
+    /// Whether `names` holds the hook's id or its alias.
+    pub(crate) fn is_among(&self, names: &[String]) -> bool {
         names.iter().any(|name| self.has_name(name))
     }
 
-    pub fn args(&self) -> &[String] {
+    pub(crate) fn args(&self) -> &[String] {
         self.args.as_deref().unwrap_or_default()
     }
 
-    pub fn has_types(&self, tags: TagSet) -> bool {
-        let all_of = self
-            .types
-            .map_or(TagSet::from_tag(file_identify::Tag::FILE), |types| types.0);
-        let any_of = self.types_or.map(|types| types.0).unwrap_or_default();
-        let none_of = self.exclude_types.map(|types| types.0).unwrap_or_default();
+    /// Whether the hook's `files` and `exclude` let it see a file.
+    pub(crate) fn includes(&self, name: &str) -> Result<bool, MatchError> {
+        pattern::is_included(self.files.as_ref(), self.exclude.as_ref(), name)
+    }
+
+    /// Whether the hook's `types`, `types_or` and `exclude_types` let it see a file with these tags.
+    pub(crate) fn accepts_tags(&self, tags: TagSet) -> bool {
+        let Types(all_of) = self.types.unwrap_or(Types(TagSet::from_tag(Tag::FILE)));
+        let Types(any_of) = self.types_or.unwrap_or(Types::NONE);
+        let Types(none_of) = self.exclude_types.unwrap_or(Types::NONE);
+
         tags.matches_types(&all_of, &any_of, &none_of)
     }
 }
 
-#[derive(Clone)]
-pub struct Pattern {
-    pub source: String,
-    regex: Regex,
-}
-
-impl Pattern {
-    pub fn new(source: &str) -> Result<Pattern, String> {
-        Ok(Pattern {
-            source: source.to_owned(),
-            regex: regex::for_names(source)?,
-        })
-    }
-
-    pub fn matches(&self, name: &str) -> Result<bool, String> {
-        self.regex.is_match(name).map_err(|error| {
-            format!(
-                "the regex `{}` gave up on {name}: {error}",
-                self.source.trim()
-            )
-        })
-    }
-}
-
-/// Whether a name passes a `files` and an `exclude`.
-pub fn passes_filters(
-    files: Option<&Pattern>,
-    exclude: Option<&Pattern>,
-    name: &str,
-) -> Result<bool, String> {
-    if let Some(files) = files
-        && !files.matches(name)?
-    {
-        return Ok(false);
-    }
-    match exclude {
-        Some(exclude) => Ok(!exclude.matches(name)?),
-        None => Ok(true),
-    }
-}
-
-impl<'de> Deserialize<'de> for Pattern {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Pattern::new(&String::deserialize(deserializer)?).map_err(D::Error::custom)
-    }
-}
-
+/// A list of file types, as Python's `identify` package names them.
 #[derive(Clone, Copy)]
-pub struct Types(pub TagSet);
+pub(crate) struct Types(pub TagSet);
+
+impl Types {
+    /// The empty list, which rules out no file.
+    pub(crate) const NONE: Types = Types(TagSet::new());
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("unknown file type `{name}`; {suggestion}")]
+struct UnknownType {
+    name: String,
+    suggestion: String,
+}
 
 impl<'de> Deserialize<'de> for Types {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut tags = TagSet::new();
         for name in Vec::<String>::deserialize(deserializer)? {
-            let Some(tag) = file_identify::Tag::from_name(&name) else {
+            let Some(tag) = Tag::from_name(&name) else {
                 let suggestion = syntax::suggest(&name, file_identify::ALL_TAGS);
-                return Err(D::Error::custom(format!(
-                    "unknown file type `{name}`; {suggestion}"
-                )));
+                return Err(D::Error::custom(UnknownType { name, suggestion }));
             };
             tags.insert(tag);
         }
+
         Ok(Types(tags))
     }
 }
 
-/// Reads a YAML file. `shown` names it in errors.
-pub fn read<T: DeserializeOwned>(path: &Path, shown: &str) -> Result<T, String> {
-    let bytes = std::fs::read(path)
-        .at("read", shown.as_ref())
-        .map_err(|error| error.to_string())?;
+/// Reads a config or a manifest. `shown` names the file in errors.
+pub(crate) fn read<T: DeserializeOwned>(path: &Path, shown: &str) -> Result<T, ConfigError> {
+    let bytes = fs::read(path).at("read", Path::new(shown))?;
     parse(&bytes, shown)
 }
 
-pub fn parse<T: DeserializeOwned>(bytes: &[u8], shown: &str) -> Result<T, String> {
-    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-    if is_malformed {
-        return Err(format!(
-            "{shown} is not {}; save it as UTF-8",
-            encoding.name()
-        ));
+/// Parses a config or a manifest. `shown` names the file in errors.
+pub(crate) fn parse<T: DeserializeOwned>(bytes: &[u8], shown: &str) -> Result<T, ConfigError> {
+    let decoded = text::decode(bytes);
+    if decoded.is_malformed {
+        return Err(ConfigError::Encoding {
+            file: shown.to_owned(),
+            encoding: decoded.encoding,
+        });
     }
 
     // As in PyYAML, the last of two equal keys wins.
-    let options = serde_saphyr::options! { duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins, with_snippet: false };
-    serde_saphyr::from_str_with_options(&lenient_yaml::repaired(&text), options)
-        .map_err(|error| format!("{shown}: {error}"))
+    let options = serde_saphyr::options! {
+        duplicate_keys: DuplicateKeyPolicy::LastWins,
+        with_snippet: false
+    };
+    let yaml = lenient_yaml::repaired(&decoded.text);
+
+    serde_saphyr::from_str_with_options(&yaml, options).map_err(|error| ConfigError::Invalid {
+        file: shown.to_owned(),
+        error: Box::new(error),
+    })
 }
 
 #[cfg(test)]
@@ -236,13 +273,11 @@ mod tests {
 
     #[test]
     fn a_version_that_looks_like_a_number_stays_as_written() {
-        let file: Config = serde_saphyr::from_str(
-            "repos: [{repo: x, rev: 24.10, hooks: [{id: a, args: [-l, 100]}]}]",
-        )
-        .unwrap();
-        assert_eq!(
-            (file.repos[0].rev.as_deref(), file.repos[0].hooks[0].args()),
-            (Some("24.10"), &["-l".to_owned(), "100".to_owned()][..])
-        );
+        let yaml = b"repos: [{repo: x, rev: 24.10, hooks: [{id: a, args: [-l, 100]}]}]";
+
+        let config: Config = parse(yaml, FILE).unwrap();
+
+        assert_eq!(config.repos[0].rev.as_deref(), Some("24.10"));
+        assert_eq!(config.repos[0].hooks[0].args(), ["-l", "100"]);
     }
 }

@@ -1,22 +1,26 @@
-//! Splitting a hook's `entry` as Python's `shlex.split` does. Unlike a shell it knows no comments, and between
-//! double quotes a backslash escapes only a quote or itself.
+//! Splitting a hook's `entry` as Python's `shlex.split` does.
+//!
+//! Unlike a shell, that function knows no comments, and between double quotes a backslash escapes
+//! only a quote or itself.
 
-/// `None` if a quote is not closed, or a backslash comes last.
-pub fn split(entry: &str) -> Option<Vec<String>> {
+/// The words of an entry. `None` if a quote is not closed, or a backslash comes last.
+pub(crate) fn split(entry: &str) -> Option<Vec<String>> {
     let mut words = Vec::new();
-    let mut word = None::<String>;
-    let mut quote = None;
+    let mut current_word: Option<String> = None;
+    let mut open_quote = None;
+
     let mut chars = entry.chars();
     while let Some(c) = chars.next() {
-        if quote.is_none() && matches!(c, ' ' | '\t' | '\r' | '\n') {
-            words.extend(word.take());
+        if open_quote.is_none() && matches!(c, ' ' | '\t' | '\r' | '\n') {
+            words.extend(current_word.take());
             continue;
         }
 
-        let word = word.get_or_insert_default();
-        match (quote, c) {
-            (None, '\'' | '"') => quote = Some(c),
-            (Some(open), _) if c == open => quote = None,
+        // A quote starts a word too, so `''` is an empty word.
+        let word = current_word.get_or_insert_default();
+        match (open_quote, c) {
+            (None, '\'' | '"') => open_quote = Some(c),
+            (Some(quote), _) if c == quote => open_quote = None,
             (None, '\\') => word.push(chars.next()?),
             (Some('"'), '\\') => match chars.next()? {
                 escaped @ ('"' | '\\') => word.push(escaped),
@@ -26,8 +30,12 @@ pub fn split(entry: &str) -> Option<Vec<String>> {
         }
     }
 
-    words.extend(word);
-    quote.is_none().then_some(words)
+    if open_quote.is_some() {
+        return None;
+    }
+
+    words.extend(current_word);
+    Some(words)
 }
 
 #[cfg(test)]
@@ -35,7 +43,7 @@ mod tests {
     use super::split;
 
     #[test]
-    fn words_are_pythons() {
+    fn words_are_split_as_in_python() {
         assert_eq!(
             split("grep -q #pragma\n").unwrap(),
             ["grep", "-q", "#pragma"]
@@ -45,6 +53,11 @@ mod tests {
             ["a", r#"\$Id " \"#, "\\", "", "b cd"]
         );
         assert_eq!(split("a\\\nb").unwrap(), ["a\nb"]);
-        assert_eq!([split("'a"), split("a\\")], [None, None]);
+    }
+
+    #[test]
+    fn an_unclosed_quote_or_a_last_backslash_is_refused() {
+        assert_eq!(split("'a"), None);
+        assert_eq!(split("a\\"), None);
     }
 }

@@ -1,47 +1,56 @@
 //! Running the scheduled hooks in order.
 
 use gates_exec::step::{Failure, StepReport};
+use tracing::debug;
 
 use super::hook::{Hook, Runner};
 use super::hook_run::HookRun;
 use super::native;
+use super::report::NotRun;
 use super::result::HookResult;
 use super::schedule::{Schedule, Scheduled};
 
+#[derive(Debug, thiserror::Error)]
+#[error("these hooks failed: {}", ids.join(", "))]
+struct HooksFailed {
+    ids: Vec<String>,
+}
+
 impl HookRun<'_> {
+    /// Runs and reports each hook, until one fails under `fail_fast`.
     pub(super) fn execute(&mut self, schedule: &Schedule) -> Result<StepReport, Failure> {
         let mut failed = Vec::new();
         let mut partial = schedule.partial;
         let mut tags_are_current = false;
 
         // Consecutive native hooks form one group. Any other hook is a group of its own.
-        'groups: for group in schedule
+        let groups = schedule
             .entries
-            .chunk_by(|a, b| a.is_native() && b.is_native())
-        {
-            if let Scheduled::Skipped(name) = &group[0] {
-                self.report_not_run(name, "skipped");
-                continue;
-            }
-
+            .chunk_by(|a, b| a.is_native() && b.is_native());
+        'groups: for group in groups {
             let hooks: Vec<&Hook> = group.iter().filter_map(Scheduled::hook).collect();
-            let results = if group[0].is_native() {
-                // A stat cache must be opened before the stamps that it stores are taken.
-                let cache = self.open_cache(&native::group::cache_key(&hooks));
-                self.identify_files()?;
-                self.run_native(&hooks, cache)?
-            } else {
-                if !tags_are_current {
-                    self.identify_files()?;
+            let results = match &group[0] {
+                Scheduled::Skipped { name } => {
+                    self.report_not_run(name, NotRun::Skipped);
+                    continue;
                 }
-                vec![self.run_single(hooks[0])?]
+                first if first.is_native() => self.run_native(&hooks)?,
+                Scheduled::Run(hook) => {
+                    if !tags_are_current {
+                        self.identify_files()?;
+                    }
+                    vec![self.run_single(hook)?]
+                }
             };
-
             tags_are_current = true;
 
             for (hook, result) in hooks.into_iter().zip(results) {
                 let Some(result) = result else {
-                    self.report_not_run(hook.name(), "no files");
+                    debug!(
+                        "hook {} does not run: its filters select no file",
+                        hook.id()
+                    );
+                    self.report_not_run(hook.name(), NotRun::NoFiles);
                     continue;
                 };
 
@@ -52,8 +61,9 @@ impl HookRun<'_> {
                 }
 
                 if result.failed {
-                    failed.push(hook.keys.id.as_str());
-                    if self.stops_after(hook) {
+                    failed.push(hook.id().to_owned());
+                    if self.fails_fast(hook) {
+                        debug!("no later hook runs: {} failed under `fail_fast`", hook.id());
                         break 'groups;
                     }
                 }
@@ -61,10 +71,7 @@ impl HookRun<'_> {
         }
 
         if !failed.is_empty() {
-            return Err(Failure::Error(format!(
-                "these hooks failed: {}",
-                failed.join(", ")
-            )));
+            return Err(Failure::error(HooksFailed { ids: failed }));
         }
 
         Ok(StepReport {
@@ -74,22 +81,30 @@ impl HookRun<'_> {
     }
 
     fn identify_files(&mut self) -> Result<(), Failure> {
-        self.tree
-            .identify(&self.checked.files, self.config)
-            .map_err(Failure::Error)
+        Ok(self.tree.identify(&self.checked.files, &self.config)?)
     }
 
-    /// Runs a hook that is not native. `None` when it has no files.
+    /// Runs a group of native hooks. A hook that has no files gets `None`.
+    fn run_native(&mut self, hooks: &[&Hook]) -> Result<Vec<Option<HookResult>>, Failure> {
+        // A stat cache must be opened before the stamps that it stores are taken.
+        let cache = self.open_verdict_cache(&native::cache_key(hooks));
+        self.identify_files()?;
+
+        native::Group::new(self, hooks).run(cache)
+    }
+
+    /// Runs a hook that is not native. `None` if it has no files.
     fn run_single(&mut self, hook: &Hook) -> Result<Option<HookResult>, Failure> {
-        let files = self.tree.select(&hook.keys).map_err(Failure::Error)?;
+        let files = self.tree.select(&hook.keys)?;
         if files.is_empty() && !hook.always_runs() {
             return Ok(None);
         }
 
-        match &hook.runner {
-            Runner::Meta(meta) => self.run_meta(hook, *meta, &files).map(Some),
-            Runner::External(clone) => self.run_external(hook, clone.as_deref(), files).map(Some),
-            Runner::Native(_) => Ok(None),
-        }
+        let result = match &hook.runner {
+            Runner::Meta(meta) => self.run_meta(hook, *meta, &files)?,
+            Runner::External(clone) => self.run_external(hook, clone.as_ref(), files)?,
+            Runner::Native(_) => unreachable!("native hooks run in groups"),
+        };
+        Ok(Some(result))
     }
 }

@@ -1,14 +1,34 @@
-//! What Python's YAML parsers accept, though YAML 1.2 and our parser do not.
+//! Rewriting what Python's YAML parsers accept, though YAML 1.2 and our parser do not.
 
 use std::borrow::Cow;
 
 use serde_saphyr::granit_parser::{ErrorKind, Parser, ScanError};
 
-/// The text with the place of one such error rewritten, so that it means the same. `None` for any other error.
+/// The text in a form that our parser takes, and that means what it means to Python. An error that
+/// Python reports too stays in it.
+pub(crate) fn repaired(text: &str) -> Cow<'_, str> {
+    let mut text = Cow::Borrowed(text);
+    while let Some(error) = first_error(&text)
+        && let Some(better) = repair(&text, &error)
+    {
+        text = Cow::Owned(better);
+    }
+    text
+}
+
+fn first_error(text: &str) -> Option<ScanError> {
+    Parser::new_from_str(text).find_map(Result::err)
+}
+
+/// The text with the place of one error rewritten. `None` if Python refuses that place too.
 fn repair(text: &str, error: &ScanError) -> Option<String> {
-    let at = error.marker().byte_offset()?;
-    let (before, rest) = text.split_at_checked(at)?;
-    let line_start = before.rfind('\n').map_or(0, |end| end + 1);
+    let offset = error.marker().byte_offset()?;
+    let (before, rest) = text.split_at_checked(offset)?;
+    let line_start = match before.rfind('\n') {
+        Some(line_end) => line_end + 1,
+        None => 0,
+    };
+
     match error.kind() {
         // `"x"# note`
         ErrorKind::CommentNotSeparated if rest.starts_with('#') && !before.ends_with(' ') => {
@@ -16,48 +36,45 @@ fn repair(text: &str, error: &ScanError) -> Option<String> {
         }
         // `[--output, -]`
         ErrorKind::PlainScalarStartsWithDashFlowIndicator => {
-            Some(format!("{before}'-'{}", rest.strip_prefix('-')?))
+            let after_dash = rest.strip_prefix('-')?;
+            Some(format!("{before}'-'{after_dash}"))
         }
         // A `%YAML` line needs no `...` before it.
         ErrorKind::MissingDocumentEndBeforeDirective
-            if at == line_start && !before.ends_with("...\n") =>
+            if offset == line_start && !before.ends_with("...\n") =>
         {
             Some(format!("{before}...\n{rest}"))
         }
         // Between brackets, a line may be indented with tabs.
         ErrorKind::TabInBlockIndentation | ErrorKind::TabInPlainScalar
-            if is_in_brackets(before) =>
+            if ends_in_brackets(before) =>
         {
-            let mut start = line_start;
-            for line in text[line_start..].split_inclusive('\n') {
-                let indent = line.len() - line.trim_start_matches([' ', '\t']).len();
-                if line[..indent].contains('\t') {
-                    return Some(format!("{}{}", &text[..start], &text[start + indent..]));
-                }
-                start += line.len();
-            }
-            None
+            without_next_tab_indent(text, line_start)
         }
         _ => None,
     }
 }
 
-fn first_error(text: &str) -> Option<ScanError> {
-    Parser::new_from_str(text).find_map(Result::err)
-}
-
-fn is_in_brackets(start_of_text: &str) -> bool {
-    first_error(start_of_text)
-        .is_some_and(|error| matches!(error.kind(), ErrorKind::UnclosedFlowCollection { .. }))
-}
-
-/// The text with every such place rewritten.
-pub fn repaired(text: &str) -> Cow<'_, str> {
-    let mut text = Cow::Borrowed(text);
-    while let Some(better) = first_error(&text).and_then(|error| repair(&text, &error)) {
-        text = Cow::Owned(better);
+/// Whether a `[` or a `{` is still open at the end of this part of a text.
+fn ends_in_brackets(start_of_text: &str) -> bool {
+    match first_error(start_of_text) {
+        Some(error) => matches!(error.kind(), ErrorKind::UnclosedFlowCollection { .. }),
+        None => false,
     }
-    text
+}
+
+/// The text without the first indent that holds a tab, from the line at `line_start` on.
+fn without_next_tab_indent(text: &str, mut line_start: usize) -> Option<String> {
+    for line in text[line_start..].split_inclusive('\n') {
+        let indent = line.len() - line.trim_start_matches([' ', '\t']).len();
+        if line[..indent].contains('\t') {
+            let before = &text[..line_start];
+            let after = &text[line_start + indent..];
+            return Some(format!("{before}{after}"));
+        }
+        line_start += line.len();
+    }
+    None
 }
 
 #[cfg(test)]

@@ -1,89 +1,99 @@
-//! Hooks that look at names alone: `repo: meta`, and the language `fail`.
+//! The hooks that look only at the names of files: those of `repo: meta`, and the language `fail`.
 
 use gates_exec::step::Failure;
 use gates_host::git::Repo;
+use tracing::debug;
 
-use super::config::{HookKeys, Pattern, Types};
-use super::hook::{self, Hook, Language, Meta};
+use super::config::{HookKeys, Types};
+use super::hook::{Hook, Language, Meta};
 use super::hook_run::HookRun;
+use super::pattern::Pattern;
+use super::resolve::resolve;
 use super::result::HookResult;
-use super::tree::Tree;
+use super::tree::{Tree, TreeFile};
 use crate::Files;
 
+/// pre-commit's default for `exclude`, which is meant to match nothing.
+const DEFAULT_EXCLUDE: &str = "^$";
+
 impl HookRun<'_> {
+    /// Runs a meta hook on the files at these positions of the tree.
     pub(super) fn run_meta(
         &self,
         hook: &Hook,
         meta: Meta,
         files: &[usize],
     ) -> Result<HookResult, Failure> {
-        let output = match meta {
-            Meta::Identity => self.name_lines(files),
-            Meta::Fail => format!(
-                "{}\n\n{}",
-                hook.keys.entry.as_deref().unwrap_or_default(),
-                self.name_lines(files)
-            ),
-            Meta::HooksApply => self.hooks_without_files()?,
-            Meta::UselessExcludes => self.useless_excludes()?,
-        };
+        let mut result = HookResult::default();
 
-        let failed = match meta {
-            Meta::Identity => false,
-            Meta::Fail => true,
-            Meta::HooksApply | Meta::UselessExcludes => !output.is_empty(),
-        };
-
-        Ok(HookResult {
-            failed,
-            output,
-            ..HookResult::default()
-        })
+        match meta {
+            Meta::Identity => result.output = self.name_lines(files),
+            Meta::Fail => {
+                if let Some(message) = &hook.keys.entry {
+                    result.output = format!("{message}\n\n");
+                }
+                result.output += &self.name_lines(files);
+                result.failed = true;
+            }
+            Meta::HooksApply => {
+                result.output = self.hooks_without_files()?;
+                result.failed = !result.output.is_empty();
+            }
+            Meta::UselessExcludes => {
+                result.output = self.useless_excludes()?;
+                result.failed = !result.output.is_empty();
+            }
+        }
+        Ok(result)
     }
 
     fn name_lines(&self, files: &[usize]) -> String {
-        files
-            .iter()
-            .map(|&index| format!("{}\n", self.tree.files[index].name))
-            .collect()
+        let mut lines = String::new();
+        for &position in files {
+            lines += &self.tree.files[position].name;
+            lines.push('\n');
+        }
+        lines
     }
 
-    /// The config is checked against all files, even when this run checks only some.
+    /// A tree in which every file is identified. The config is checked against all files, even when
+    /// this run checks only some.
     fn whole_tree(&self) -> Result<Tree, Failure> {
         let repo = Repo::discover(&self.tree.base, &self.context.env, self.context.owner)?;
         let mut tree = Tree::read(&self.tree.base, repo, self.context.owner)?;
-        tree.identify(&Files::All, self.config)
-            .map_err(Failure::Error)?;
+
+        tree.identify(&Files::All, &self.config)?;
         Ok(tree)
     }
 
     /// A line for each hook that selects no file.
     fn hooks_without_files(&self) -> Result<String, Failure> {
         let tree = self.whole_tree()?;
-        let mut output = String::new();
+
+        let mut lines = String::new();
         for (repository, entry) in self.config.hooks() {
-            let hook = hook::resolve(self.context, &tree.base, repository, entry)?;
+            let hook = resolve(self.context, &tree.base, repository, entry)?;
             if hook.always_runs() || hook.language() == Language::Fail {
                 continue;
             }
-            if tree.select(&hook.keys).map_err(Failure::Error)?.is_empty() {
-                output += &format!("{} applies to no file of this repository\n", entry.id);
+
+            if tree.select(&hook.keys)?.is_empty() {
+                lines += &format!("{} applies to no file of this repository\n", entry.id);
             }
         }
-        Ok(output)
+        Ok(lines)
     }
 
     /// A line for each `exclude` that matches no file.
     fn useless_excludes(&self) -> Result<String, Failure> {
         let tree = self.whole_tree()?;
-        let mut output = String::new();
+
+        let mut lines = String::new();
         if let Some(exclude) = &self.config.exclude
-            && self.is_useless(exclude, tree.files.iter().map(|file| file.name.as_str()))
+            && self.is_useless(exclude, &tree.files)
         {
-            output += &format!(
-                "the top-level `exclude` matches no file: {}\n",
-                exclude.source.trim()
-            );
+            let pattern = exclude.source.trim();
+            lines += &format!("the top-level `exclude` matches no file: {pattern}\n");
         }
 
         for (_, entry) in self.config.hooks() {
@@ -91,38 +101,41 @@ impl HookRun<'_> {
                 continue;
             };
 
-            let types = entry.types.unwrap_or(Types(Default::default()));
             let without_exclude = HookKeys {
                 exclude: None,
-                types: Some(types),
+                types: entry.types.or(Some(Types::NONE)),
                 ..entry.clone()
             };
-            let selected = tree.select(&without_exclude).map_err(Failure::Error)?;
-            if self.is_useless(
-                exclude,
-                selected
-                    .iter()
-                    .map(|&index| tree.files[index].name.as_str()),
-            ) {
-                output += &format!(
-                    "the `exclude` of {} matches no file: {}\n",
-                    entry.id,
-                    exclude.source.trim()
-                );
+            let selected = tree.select(&without_exclude)?;
+            let files = selected.iter().map(|&position| &tree.files[position]);
+
+            if self.is_useless(exclude, files) {
+                let pattern = exclude.source.trim();
+                lines += &format!("the `exclude` of {} matches no file: {pattern}\n", entry.id);
             }
         }
-        Ok(output)
+        Ok(lines)
     }
 
-    fn is_useless<'a>(&self, exclude: &Pattern, names: impl Iterator<Item = &'a str>) -> bool {
-        // This is pre-commit's default, which is meant to match nothing.
-        if exclude.source == "^$" {
+    /// Whether `exclude` matches none of the files. A cancel cuts the search short with `false`.
+    fn is_useless<'a>(
+        &self,
+        exclude: &Pattern,
+        files: impl IntoIterator<Item = &'a TreeFile>,
+    ) -> bool {
+        if exclude.source == DEFAULT_EXCLUDE {
             return false;
         }
 
-        for name in names {
-            if self.context.cancel().is_stopped() || exclude.matches(name) == Ok(true) {
+        for file in files {
+            if self.context.cancel().is_stopped() {
                 return false;
+            }
+
+            match exclude.matches(&file.name) {
+                Ok(true) => return false,
+                Ok(false) => {}
+                Err(error) => debug!("a file counts as not excluded: {error}"),
             }
         }
         true

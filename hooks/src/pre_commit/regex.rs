@@ -1,89 +1,115 @@
 //! Python's regular expressions, translated where Rust's read the same text differently.
 
 use std::io;
+use std::iter::Peekable;
+use std::str::Chars;
 
 use fancy_regex::{BytesMode, Regex, RegexBuilder, RuntimeError};
 use gates_host::cancel::CancelToken;
 
-/// Some milliseconds of backtracking.
+/// This many steps of backtracking take some milliseconds.
 const QUICK_STEPS: usize = 1 << 20;
 const MAX_STEPS: usize = 1 << 30;
 /// A search through this much text is quick, unless it backtracks.
 const QUICK_BYTES: usize = 1 << 20;
 
-/// A pattern for file names.
-pub fn for_names(pattern: &str) -> Result<Regex, String> {
-    Regex::new(&translate(pattern, Haystack::Name)).map_err(|error| invalid(pattern, &error))
+/// A pattern that does not compile.
+#[derive(Debug, thiserror::Error)]
+#[error("`{}` is not a valid regex: {error}", pattern.trim())]
+pub(crate) struct InvalidRegex {
+    pattern: String,
+    error: Box<fancy_regex::Error>,
 }
 
-fn invalid(pattern: &str, error: &fancy_regex::Error) -> String {
-    format!("`{}` is not a valid regex: {error}", pattern.trim())
+impl InvalidRegex {
+    fn new(pattern: &str, error: fancy_regex::Error) -> InvalidRegex {
+        InvalidRegex {
+            pattern: pattern.to_owned(),
+            error: Box::new(error),
+        }
+    }
 }
 
-/// A pattern for file content, which pygrep matches as bytes.
-pub struct ContentRegex {
-    code: String,
+/// Compiles a pattern for the names of files or branches.
+pub(crate) fn for_names(pattern: &str) -> Result<Regex, InvalidRegex> {
+    let translated = translate(pattern, Haystack::Name);
+    Regex::new(&translated).map_err(|error| InvalidRegex::new(pattern, error))
+}
+
+/// The flags of pygrep that change what a pattern means.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ContentOptions {
+    pub ignore_case: bool,
+    /// The pattern is matched against the whole file, and not against each line.
+    pub multiline: bool,
+}
+
+/// A pattern for the content of files, which pygrep matches as bytes.
+pub(crate) struct ContentRegex {
+    translated: String,
+    /// Gives up after `QUICK_STEPS`.
     quick: Regex,
 }
 
-fn compile_for_bytes(code: &str, backtrack_limit: usize) -> Result<Regex, fancy_regex::Error> {
-    RegexBuilder::new(code)
+impl ContentRegex {
+    pub(crate) fn new(
+        pattern: &str,
+        options: ContentOptions,
+    ) -> Result<ContentRegex, InvalidRegex> {
+        let mut translated = String::new();
+        if options.ignore_case {
+            translated += "(?i)";
+        }
+
+        if options.multiline {
+            translated += "(?ms)";
+            translated += &translate(pattern, Haystack::WholeFile);
+        } else {
+            translated += &translate(pattern, Haystack::Line);
+        }
+
+        let quick = compile_for_bytes(&translated, QUICK_STEPS)
+            .map_err(|error| InvalidRegex::new(pattern, error))?;
+        Ok(ContentRegex { translated, quick })
+    }
+
+    /// Where the first match starts.
+    ///
+    /// A search cannot be interrupted. So one that turns out to be long starts again on a thread
+    /// that a cancel can abandon.
+    pub(crate) fn find(&self, text: &[u8], cancel: &CancelToken) -> io::Result<Option<usize>> {
+        cancel.check()?;
+
+        if text.len() <= QUICK_BYTES {
+            match match_start(&self.quick, text) {
+                Err(fancy_regex::Error::RuntimeError(RuntimeError::BacktrackLimitExceeded)) => {}
+                result => return result.map_err(io::Error::other),
+            }
+        }
+
+        let translated = self.translated.clone();
+        let text = text.to_vec();
+        let result = cancel.detach(move || {
+            let patient = compile_for_bytes(&translated, MAX_STEPS)?;
+            match_start(&patient, &text)
+        })?;
+        result.map_err(io::Error::other)
+    }
+}
+
+fn compile_for_bytes(pattern: &str, backtrack_limit: usize) -> Result<Regex, fancy_regex::Error> {
+    RegexBuilder::new(pattern)
         .bytes_mode(BytesMode::Ascii)
         .backtrack_limit(backtrack_limit)
         .build()
 }
 
-pub fn for_bytes(
-    pattern: &str,
-    ignore_case: bool,
-    multiline: bool,
-) -> Result<ContentRegex, String> {
-    let mut code = String::new();
-    if ignore_case {
-        code += "(?i)";
-    }
-    if multiline {
-        code += "(?ms)";
-    }
-
-    code += &translate(
-        pattern,
-        if multiline {
-            Haystack::WholeFile
-        } else {
-            Haystack::Line
-        },
-    );
-    let quick = compile_for_bytes(&code, QUICK_STEPS).map_err(|error| invalid(pattern, &error))?;
-    Ok(ContentRegex { code, quick })
+fn match_start(regex: &Regex, text: &[u8]) -> Result<Option<usize>, fancy_regex::Error> {
+    let found = regex.find(text)?;
+    Ok(found.map(|found| found.start()))
 }
 
-impl ContentRegex {
-    /// Where the first match starts. A search cannot be stopped, so one that turns out long is detached.
-    pub fn find(&self, text: &[u8], cancel: &CancelToken) -> io::Result<Option<usize>> {
-        cancel.check()?;
-        let start_in = |regex: &Regex, text: &[u8]| {
-            regex
-                .find(text)
-                .map(|found| found.map(|found| found.start()))
-        };
-
-        if text.len() <= QUICK_BYTES {
-            match start_in(&self.quick, text) {
-                Err(fancy_regex::Error::RuntimeError(RuntimeError::BacktrackLimitExceeded)) => {}
-                other => return other.map_err(io::Error::other),
-            }
-        }
-
-        let code = self.code.clone();
-        let text = text.to_vec();
-        cancel
-            .detach(move || start_in(&compile_for_bytes(&code, MAX_STEPS)?, &text))?
-            .map_err(io::Error::other)
-    }
-}
-
-/// What a pattern is matched against. A name is text, and the others are bytes.
+/// What a pattern is matched against. A name is text; a line and a whole file are bytes.
 #[derive(Clone, Copy, PartialEq)]
 enum Haystack {
     Name,
@@ -91,17 +117,37 @@ enum Haystack {
     WholeFile,
 }
 
+/// Rewrites a Python pattern so that fancy-regex gives it the same meaning.
+fn translate(pattern: &str, haystack: Haystack) -> String {
+    let (flags, body) = split_global_flags(pattern);
+
+    let mut out = String::new();
+    for flag in flags.chars() {
+        if "ims".contains(flag) {
+            out += &format!("(?{flag})");
+        }
+    }
+
+    let translator = Translator {
+        chars: body.chars().peekable(),
+        out,
+        haystack,
+        verbose: flags.contains('x'),
+        multiline: flags.contains('m'),
+    };
+    translator.finish()
+}
+
 /// Splits leading groups such as `(?ix)` off a pattern, and returns their letters and the rest.
 fn split_global_flags(pattern: &str) -> (String, &str) {
-    let mut flags = String::new();
-
-    // Older Pythons took the global flags after white space too.
+    // Older Pythons take the global flags after white space too.
     let mut rest = if pattern.trim_start().starts_with("(?x") {
         pattern.trim_start()
     } else {
         pattern
     };
 
+    let mut flags = String::new();
     while let Some(group) = rest.strip_prefix("(?")
         && let Some((letters, after)) = group.split_once(')')
         && letters.chars().all(|c| "aiLmsux".contains(c))
@@ -112,74 +158,104 @@ fn split_global_flags(pattern: &str) -> (String, &str) {
     (flags, rest)
 }
 
-/// Appends a character so that it matches only itself.
-fn push_literal(out: &mut String, c: char, haystack: Haystack) {
-    if haystack == Haystack::Name && !c.is_ascii() {
-        out.push(c);
-        return;
-    }
-    for byte in c.to_string().bytes() {
-        *out += &format!("\\x{byte:02x}");
-    }
+/// Translates what follows a pattern's global flags.
+struct Translator<'a> {
+    chars: Peekable<Chars<'a>>,
+    out: String,
+    haystack: Haystack,
+    /// The pattern has `(?x)`, so its white space and comments are dropped.
+    verbose: bool,
+    /// The pattern has `(?m)`.
+    multiline: bool,
 }
 
-fn translate(pattern: &str, haystack: Haystack) -> String {
-    let (flags, rest) = split_global_flags(pattern);
-    let verbose = flags.contains('x');
-    let mut out = String::new();
-    for flag in flags.chars() {
-        if "ims".contains(flag) {
-            out += &format!("(?{flag})");
-        }
-    }
-
-    // Inside a character class: the offset in `out` of its first member.
-    let mut class: Option<usize> = None;
-    let mut chars = rest.chars().peekable();
-    while let Some(c) = chars.next() {
-        match (c, class) {
-            ('\\', _) => match chars.next() {
-                Some('Z') => out += r"\z",
-                Some('0') if !chars.peek().is_some_and(char::is_ascii_digit) => out += r"\x00",
-                Some(next) if next.is_ascii_alphanumeric() => out.extend(['\\', next]),
-                Some(next) => push_literal(&mut out, next, haystack),
-                None => out.push('\\'),
-            },
-            ('[', None) => {
-                out.push('[');
-                if chars.next_if_eq(&'^').is_some() {
-                    out.push('^');
+impl Translator<'_> {
+    fn finish(mut self) -> String {
+        while let Some(c) = self.chars.next() {
+            match c {
+                '\\' => self.escape(),
+                '[' => self.class(),
+                '#' if self.verbose => self.skip_comment(),
+                _ if self.verbose && c.is_ascii_whitespace() => {}
+                '{' if self.chars.peek() == Some(&',') => self.out += "{0",
+                // Python's `$` also matches before a last line end, which pygrep's lines have.
+                '$' if self.haystack == Haystack::Line && !self.multiline => {
+                    self.out += r"(?=\n?\z)";
                 }
+                _ if !c.is_ascii() => self.literal(c),
+                _ => self.out.push(c),
+            }
+        }
+        self.out
+    }
 
-                class = Some(out.len());
+    /// Translates what follows a backslash.
+    fn escape(&mut self) {
+        match self.chars.next() {
+            Some('Z') => self.out += r"\z",
+            Some('0') if !self.chars.peek().is_some_and(char::is_ascii_digit) => {
+                self.out += r"\x00";
             }
-            (']', Some(first)) if out.len() > first => {
-                out.push(']');
-                class = None;
-            }
-            // Rust gives these a meaning inside a class.
-            ('[' | ']' | '&' | '~' | ' ' | '#', Some(_)) => push_literal(&mut out, c, haystack),
-            ('#', None) if verbose => while chars.next_if(|&next| next != '\n').is_some() {},
-            (_, None) if verbose && c.is_ascii_whitespace() => {}
-            ('{', None) if chars.peek() == Some(&',') => out += "{0",
-            // Python's `$` also matches before a last line end, which pygrep's lines have.
-            ('$', None) if haystack == Haystack::Line && !flags.contains('m') => {
-                out += r"(?=\n?\z)"
-            }
-            _ if !c.is_ascii() => push_literal(&mut out, c, haystack),
-            _ => out.push(c),
+            Some(c) if c.is_ascii_alphanumeric() => self.out.extend(['\\', c]),
+            Some(c) => self.literal(c),
+            None => self.out.push('\\'),
         }
     }
-    out
+
+    /// Translates a character class, whose `[` has been read.
+    fn class(&mut self) {
+        self.out.push('[');
+        if self.chars.next_if_eq(&'^').is_some() {
+            self.out.push('^');
+        }
+
+        let mut has_members = false;
+        while let Some(c) = self.chars.next() {
+            match c {
+                '\\' => self.escape(),
+                ']' if has_members => {
+                    self.out.push(']');
+                    return;
+                }
+                // Rust gives these a meaning inside a class.
+                '[' | ']' | '&' | '~' | ' ' | '#' => self.literal(c),
+                _ if !c.is_ascii() => self.literal(c),
+                _ => self.out.push(c),
+            }
+            has_members = true;
+        }
+    }
+
+    fn skip_comment(&mut self) {
+        while self.chars.next_if(|&c| c != '\n').is_some() {}
+    }
+
+    /// Appends a character so that it matches only itself.
+    fn literal(&mut self, c: char) {
+        if self.haystack == Haystack::Name && !c.is_ascii() {
+            self.out.push(c);
+            return;
+        }
+
+        for byte in c.to_string().bytes() {
+            self.out += &format!("\\x{byte:02x}");
+        }
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
+
+    fn for_lines(pattern: &str) -> ContentRegex {
+        ContentRegex::new(pattern, ContentOptions::default()).unwrap()
+    }
 
     #[test]
     fn names_match_as_in_python() {
-        for (pattern, yes, no) in [
+        for (pattern, matching, other) in [
             (
                 "(?x)^(\n  a\\ b/.*|  # a comment\n  [ #]c\n)$\n",
                 "#c",
@@ -191,38 +267,33 @@ mod tests {
             (r"(?i)^(?P<n>é)(?P=n)", "ÉÉ", "éa"),
         ] {
             let regex = for_names(pattern).unwrap();
-            assert_eq!(
-                (regex.is_match(yes).unwrap(), regex.is_match(no).unwrap()),
-                (true, false),
-                "{pattern}"
-            );
+
+            assert!(regex.is_match(matching).unwrap(), "{pattern}");
+            assert!(!regex.is_match(other).unwrap(), "{pattern}");
         }
+
         assert!(for_names("(").is_err());
     }
 
     #[test]
     fn content_is_bytes_and_a_line_ends_before_its_newline() {
-        let regex = for_bytes("é.x$", false, false).unwrap();
-        let find = |text: &[u8]| regex.find(text, &CancelToken::default()).unwrap();
-        assert_eq!(
-            [find(b"-\xc3\xa9\xffx\n"), find(b"\xc3\xa9\xffx\r\n")],
-            [Some(1), None]
-        );
+        let regex = for_lines("é.x$");
+        let cancel = CancelToken::default();
+
+        assert_eq!(regex.find(b"-\xc3\xa9\xffx\n", &cancel).unwrap(), Some(1));
+        assert_eq!(regex.find(b"\xc3\xa9\xffx\r\n", &cancel).unwrap(), None);
     }
 
     #[test]
     fn a_long_search_finds_its_match_and_an_endless_one_can_be_stopped() {
-        let regex = for_bytes(r"(a+)+\1b|c", false, false).unwrap();
-        assert_eq!(
-            regex
-                .find(&[&[b'a'; 20][..], b"c"].concat(), &CancelToken::default())
-                .unwrap(),
-            Some(20)
-        );
-        let soon = CancelToken::default().with_timeout(std::time::Duration::from_millis(50));
-        assert_eq!(
-            regex.find(&[b'a'; 60], &soon).unwrap_err().to_string(),
-            "it timed out"
-        );
+        let regex = for_lines(r"(a+)+\1b|c");
+        let cancel = CancelToken::default();
+
+        let text = "a".repeat(20) + "c";
+        assert_eq!(regex.find(text.as_bytes(), &cancel).unwrap(), Some(20));
+
+        let soon = cancel.with_timeout(Duration::from_millis(50));
+        let error = regex.find(&[b'a'; 60], &soon).unwrap_err();
+        assert_eq!(error.to_string(), "it timed out");
     }
 }

@@ -2,113 +2,183 @@
 
 use gates_config::{HookKind, PreCommit, Templated};
 use gates_exec::step::Failure;
+use tracing::debug;
 
 use super::config::HookKeys;
-use super::hook::{self, Hook, Runner};
+use super::hook::{Hook, Runner};
 use super::hook_run::HookRun;
+use super::resolve::resolve;
 use crate::{Checked, Stage};
-
-pub enum Scheduled {
-    Run(Box<Hook>),
-    /// The name of a hook that `SKIP` or `skip` leaves out.
-    Skipped(String),
-}
-
-impl Scheduled {
-    pub fn hook(&self) -> Option<&Hook> {
-        match self {
-            Scheduled::Run(hook) => Some(hook),
-            Scheduled::Skipped(_) => None,
-        }
-    }
-
-    pub fn is_native(&self) -> bool {
-        self.hook()
-            .is_some_and(|hook| matches!(hook.runner, Runner::Native(_)))
-    }
-}
 
 /// The hooks of one step, in order.
 #[derive(Default)]
-pub struct Schedule {
+pub(crate) struct Schedule {
     pub entries: Vec<Scheduled>,
-    /// It lacks a hook that a push would run.
+    /// Whether a hook is left out that a push would run.
     pub partial: bool,
 }
 
+impl Schedule {
+    /// The hooks that run.
+    pub(crate) fn hooks(&self) -> impl Iterator<Item = &Hook> {
+        self.entries.iter().filter_map(Scheduled::hook)
+    }
+}
+
+/// A hook that gets a line in the step's output.
+pub(crate) enum Scheduled {
+    Run(Box<Hook>),
+    /// `SKIP` or the step's `skip` leaves it out.
+    Skipped {
+        name: String,
+    },
+}
+
+impl Scheduled {
+    pub(crate) fn hook(&self) -> Option<&Hook> {
+        match self {
+            Scheduled::Run(hook) => Some(hook),
+            Scheduled::Skipped { .. } => None,
+        }
+    }
+
+    pub(crate) fn is_native(&self) -> bool {
+        match self {
+            Scheduled::Run(hook) => matches!(hook.runner, Runner::Native(_)),
+            Scheduled::Skipped { .. } => false,
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the hook `{name}` does not run in the stage {}", stage.name())]
+struct NotInStage {
+    name: String,
+    stage: Stage,
+}
+
+/// What the step and the user ask for. Hooks are named by their ids or aliases.
+struct Selection {
+    stages: Vec<Stage>,
+    /// The step's `only`, and the hooks named on the command line. `None` if there are neither.
+    only: Option<Vec<String>>,
+    /// The step's `skip`.
+    skip: Vec<String>,
+    /// The variable `SKIP`.
+    skip_from_env: Vec<String>,
+}
+
+impl Selection {
+    fn names(&self, hook: &HookKeys) -> bool {
+        self.only.as_ref().is_some_and(|only| hook.is_among(only))
+    }
+}
+
 /// The stages whose hooks run.
-pub(super) fn stages_of(checked: &Checked) -> Vec<Stage> {
-    match (checked.stage, checked.hook) {
-        (Some(stage), _) => vec![stage],
-        // A push also runs the pre-commit stage, so that it checks everything that any other run does.
-        (None, Some(HookKind::PrePush)) => vec![Stage::PRE_COMMIT, Stage::PRE_PUSH],
-        (None, hook) => vec![hook.map_or(Stage::PRE_COMMIT, Stage::Hook)],
+pub(crate) fn stages_of(checked: &Checked) -> Vec<Stage> {
+    if let Some(stage) = checked.stage {
+        return vec![stage];
+    }
+
+    match checked.hook {
+        // A push runs the pre-commit stage too, so that it checks all that any other run does.
+        Some(HookKind::PrePush) => vec![Stage::PRE_COMMIT, Stage::PRE_PUSH],
+        Some(hook) => vec![Stage::Hook(hook)],
+        None => vec![Stage::PRE_COMMIT],
     }
 }
 
 impl HookRun<'_> {
+    /// Picks the hooks of a step, and resolves those that run.
     pub(super) fn schedule(&self, step: &PreCommit) -> Result<Schedule, Failure> {
-        let mut only = self.hook_names(step.only.as_ref())?;
-        only.extend_from_slice(&self.checked.named_hooks);
-        if step.only.is_some() && only.is_empty() {
+        let selection = self.selection(step)?;
+
+        let mut schedule = Schedule::default();
+        for (repository, entry) in self.config.hooks() {
+            let id = &entry.id;
+            if selection.only.is_some() && !selection.names(entry) {
+                debug!("hook {id} is left out: it is not among the hooks that were named");
+                continue;
+            }
+
+            // An entry with its own `stages` is decided here, so that its repository is not fetched.
+            if entry.stages.is_some() && !self.is_due(entry, &selection) {
+                debug!("hook {id} is left out: its `stages` are others than this run's");
+                schedule.partial |= self.runs_on_push(entry);
+                continue;
+            }
+
+            let is_skipped_by_step = entry.is_among(&selection.skip);
+            if is_skipped_by_step || entry.is_among(&selection.skip_from_env) {
+                if is_skipped_by_step {
+                    debug!("hook {id} is skipped: the step's `skip` names it");
+                } else {
+                    // The step's `skip` applies to a push too, but `SKIP` may be unset by then.
+                    debug!("hook {id} is skipped: SKIP names it");
+                    schedule.partial = true;
+                }
+
+                let name = entry.display_name().to_owned();
+                schedule.entries.push(Scheduled::Skipped { name });
+                continue;
+            }
+
+            let hook = resolve(self.context, &self.tree.base, repository, entry)?;
+            if self.is_due(&hook.keys, &selection) {
+                schedule.entries.push(Scheduled::Run(Box::new(hook)));
+            } else {
+                debug!("hook {id} is left out: its default stages are others than this run's");
+                schedule.partial |= self.runs_on_push(&hook.keys);
+            }
+        }
+
+        if schedule.entries.is_empty()
+            && let Some(stage) = self.checked.stage
+            && let Some([name, ..]) = selection.only.as_deref()
+        {
+            let name = name.clone();
+            return Err(Failure::error(NotInStage { name, stage }));
+        }
+        Ok(schedule)
+    }
+
+    /// Whether the hook belongs to this run's stages. A hook that is named belongs to every stage,
+    /// unless a stage is named too.
+    fn is_due(&self, hook: &HookKeys, selection: &Selection) -> bool {
+        let ignores_stages = selection.names(hook) && self.checked.stage.is_none();
+        ignores_stages || self.config.runs_in(hook, &selection.stages)
+    }
+
+    fn runs_on_push(&self, hook: &HookKeys) -> bool {
+        self.config.runs_in(hook, &[Stage::PRE_PUSH])
+    }
+
+    fn selection(&self, step: &PreCommit) -> Result<Selection, Failure> {
+        let mut named = self.hook_names(step.only.as_ref())?;
+        named.extend_from_slice(&self.checked.named_hooks);
+        if step.only.is_some() && named.is_empty() {
             self.context.events.warn(format!(
                 "{}: `only` came out as an empty list, so no hook runs",
                 self.context.label
             ));
         }
 
-        let skip = self.hook_names(step.skip.as_ref())?;
-        let skip_variable = self.context.env.text("SKIP").unwrap_or_default();
-        let skip_from_env: Vec<String> = skip_variable
-            .split(',')
-            .map(|name| name.trim().to_owned())
-            .collect();
-        let stages = stages_of(self.checked);
-        let runs_now = |keys: &HookKeys| {
-            (keys.is_named(&only) && self.checked.stage.is_none())
-                || self.config.runs_in(keys, &stages)
+        let only = if step.only.is_none() && named.is_empty() {
+            None
+        } else {
+            Some(named)
+        };
+        let skip_from_env = match self.context.env.text("SKIP") {
+            Some(list) => list.split(',').map(|name| name.trim().to_owned()).collect(),
+            None => Vec::new(),
         };
 
-        let runs_on_push = |keys: &HookKeys| self.config.runs_in(keys, &[Stage::PRE_PUSH]);
-
-        let mut schedule = Schedule::default();
-        for (repository, entry) in self.config.hooks() {
-            if (step.only.is_some() || !only.is_empty()) && !entry.is_named(&only) {
-                continue;
-            }
-
-            // Decided before `resolve`, so that the repository of such a hook is not fetched.
-            if entry.stages.is_some() && !runs_now(entry) {
-                schedule.partial |= runs_on_push(entry);
-                continue;
-            }
-
-            if entry.is_named(&skip) || entry.is_named(&skip_from_env) {
-                // The step's own `skip` applies to a push too; `SKIP` may not.
-                schedule.partial |= !entry.is_named(&skip);
-                schedule
-                    .entries
-                    .push(Scheduled::Skipped(entry.display_name().to_owned()));
-                continue;
-            }
-
-            let hook = hook::resolve(self.context, &self.tree.base, repository, entry)?;
-            if runs_now(&hook.keys) {
-                schedule.entries.push(Scheduled::Run(Box::new(hook)));
-            } else {
-                schedule.partial |= runs_on_push(&hook.keys);
-            }
-        }
-
-        if let (Some(stage), Some(name), []) =
-            (self.checked.stage, only.first(), &schedule.entries[..])
-        {
-            return Err(Failure::Error(format!(
-                "the hook `{name}` does not run in the stage {}",
-                stage.name()
-            )));
-        }
-        Ok(schedule)
+        Ok(Selection {
+            stages: stages_of(self.checked),
+            only,
+            skip: self.hook_names(step.skip.as_ref())?,
+            skip_from_env,
+        })
     }
 
     /// Evaluates `only` or `skip`. Each name must be the id or the alias of a hook.
@@ -118,7 +188,7 @@ impl HookRun<'_> {
         };
 
         let names = self.context.scope.texts(list)?;
-        self.config.require_hooks(&names).map_err(Failure::Error)?;
+        self.config.check_hook_names(&names)?;
         Ok(names)
     }
 }

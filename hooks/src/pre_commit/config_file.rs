@@ -1,0 +1,133 @@
+//! Finding a `.pre-commit-config.yaml`, and answering the questions that come before a run.
+
+use std::path::{Path, PathBuf};
+
+use gates_config::PreCommit;
+use gates_config::eval::{EvalError, Scope};
+use gates_host::{files, git};
+use tracing::debug;
+
+use super::config::{self, Config, ConfigError};
+use super::{resolve, schedule};
+use crate::{Checked, Stage};
+
+/// A `.pre-commit-config.yaml` that has been parsed.
+pub struct ConfigFile {
+    pub path: PathBuf,
+    config: Config,
+}
+
+impl ConfigFile {
+    /// Reads the file of a step with this scope. `None` if the file's name cannot be evaluated yet.
+    pub fn for_step(scope: &Scope, keys: &PreCommit) -> Option<Result<ConfigFile, ConfigError>> {
+        let dir = scope.dir();
+        let top = git::top_of(dir).unwrap_or(dir);
+
+        match locate(scope, keys, dir, top) {
+            Ok(path) => Some(ConfigFile::read(path, scope.root())),
+            Err(_) => {
+                debug!("the `config` of a pre-commit step cannot be evaluated before the run");
+                None
+            }
+        }
+    }
+
+    /// Reads the file in a project's root, or else at the top of its repository. `None` if neither
+    /// exists.
+    pub fn for_project(root: &Path) -> Option<Result<ConfigFile, ConfigError>> {
+        let top = git::top_of(root).unwrap_or(root);
+        let path = default_path(root, top);
+        if !path.exists() {
+            return None;
+        }
+
+        Some(ConfigFile::read(path, root))
+    }
+
+    /// Parses the content that the index or a commit has for `path`.
+    pub fn from_bytes(path: PathBuf, bytes: &[u8]) -> Result<ConfigFile, ConfigError> {
+        let config = config::parse(bytes, config::FILE)?;
+        Ok(ConfigFile { path, config })
+    }
+
+    fn read(path: PathBuf, root: &Path) -> Result<ConfigFile, ConfigError> {
+        let config = config::read(&path, &files::shown(&path, root))?;
+        Ok(ConfigFile { path, config })
+    }
+
+    /// `default_install_hook_types`, if the file has that key.
+    pub fn hook_types(&self) -> Option<&[Stage]> {
+        self.config.default_install_hook_types.as_deref()
+    }
+
+    /// Fails unless each name is the id or the alias of a hook.
+    pub fn check_hook_names(&self, names: &[String]) -> Result<(), ConfigError> {
+        self.config.check_hook_names(names)
+    }
+
+    /// Whether the hooks that would run read no file but those that they are given.
+    pub fn reads_only_checked_files(&self, checked: &Checked) -> bool {
+        let stages = schedule::stages_of(checked);
+
+        for (repository, entry) in self.config.hooks() {
+            // A hook that the user has named runs whatever its stages are.
+            let cannot_run = entry.stages.is_some()
+                && !self.config.runs_in(entry, &stages)
+                && checked.named_hooks.is_empty();
+
+            if !cannot_run && !resolve::reads_only_its_files(repository, entry) {
+                debug!("hook {} may read files that it is not given", entry.id);
+                return false;
+            }
+        }
+        true
+    }
+
+    #[deprecated(note = "use ConfigFile::for_step")]
+    pub fn of_step(scope: &Scope, keys: &PreCommit) -> Option<Result<ConfigFile, String>> {
+        Some(ConfigFile::for_step(scope, keys)?.map_err(|error| error.to_string()))
+    }
+
+    #[deprecated(note = "use ConfigFile::for_project")]
+    pub fn of_project(root: &Path) -> Option<Result<ConfigFile, String>> {
+        Some(ConfigFile::for_project(root)?.map_err(|error| error.to_string()))
+    }
+
+    #[deprecated(note = "use ConfigFile::from_bytes")]
+    pub fn parse(path: PathBuf, bytes: &[u8]) -> Result<ConfigFile, String> {
+        ConfigFile::from_bytes(path, bytes).map_err(|error| error.to_string())
+    }
+
+    #[deprecated(note = "use ConfigFile::check_hook_names")]
+    pub fn require_hooks(&self, names: &[String]) -> Result<(), String> {
+        self.check_hook_names(names)
+            .map_err(|error| error.to_string())
+    }
+}
+
+/// The path of a step's config. `dir` is the step's folder, and `top` the top of its repository.
+pub(super) fn locate(
+    scope: &Scope,
+    keys: &PreCommit,
+    dir: &Path,
+    top: &Path,
+) -> Result<PathBuf, EvalError> {
+    let Some(template) = &keys.config else {
+        return Ok(default_path(dir, top));
+    };
+
+    let name = scope.path_text(template)?;
+    Ok(files::normalize(&dir.join(name)))
+}
+
+/// The file in `dir`, unless only `top` has one.
+fn default_path(dir: &Path, top: &Path) -> PathBuf {
+    let in_dir = dir.join(config::FILE);
+    let at_top = top.join(config::FILE);
+
+    if !in_dir.exists() && at_top.exists() {
+        at_top
+    } else {
+        in_dir
+    }
+}
