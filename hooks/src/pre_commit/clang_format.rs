@@ -8,10 +8,11 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use gates_exec::step::Failure;
+use gates_host::files::{self, At};
+use gates_host::hash;
 use gates_host::process::Command;
 use gates_host::stamp::Stamp;
 use gates_host::store::{Passed, StatCache};
-use gates_host::{files, hash};
 use tracing::debug;
 
 use super::command::HookCommand;
@@ -86,7 +87,8 @@ impl HookRun<'_> {
     fn program_version(&self, hook_command: &HookCommand) -> Result<Vec<u8>, Failure> {
         let command = &hook_command.command;
         if hook_command.is_installed_by_us() {
-            return Ok(Stamp::of(&command.program)?.bytes().to_vec());
+            let stamp = Stamp::of(&command.program).at("read", &command.program)?;
+            return Ok(stamp.bytes().to_vec());
         }
 
         let ask_version = Command {

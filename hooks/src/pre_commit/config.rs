@@ -197,7 +197,7 @@ impl HookKeys {
         pattern::is_included(self.files.as_ref(), self.exclude.as_ref(), name)
     }
 
-    /// Whether the hook's `types`, `types_or` and `exclude_types` let it see a file with these tags.
+    /// Whether the hook's `types`, `types_or` and `exclude_types` accept a file with these tags.
     pub(crate) fn accepts_tags(&self, tags: TagSet) -> bool {
         let Types(all_of) = self.types.unwrap_or(Types(TagSet::from_tag(Tag::FILE)));
         let Types(any_of) = self.types_or.unwrap_or(Types::NONE);

@@ -1,14 +1,14 @@
-//! Finding a `.pre-commit-config.yaml`, and answering the questions that come before a run.
+//! What other commands ask of a `.pre-commit-config.yaml` before a run.
 
 use std::path::{Path, PathBuf};
 
 use gates_config::PreCommit;
-use gates_config::eval::{EvalError, Scope};
+use gates_config::eval::Scope;
 use gates_host::{files, git};
 use tracing::debug;
 
 use super::config::{self, Config, ConfigError};
-use super::{resolve, schedule};
+use super::{locate, resolve, schedule};
 use crate::{Checked, Stage};
 
 /// A `.pre-commit-config.yaml` that has been parsed.
@@ -23,7 +23,7 @@ impl ConfigFile {
         let dir = scope.dir();
         let top = git::top_of(dir).unwrap_or(dir);
 
-        match locate(scope, keys, dir, top) {
+        match locate::config_of_step(scope, keys, dir, top) {
             Ok(path) => Some(ConfigFile::read(path, scope.root())),
             Err(_) => {
                 debug!("the `config` of a pre-commit step cannot be evaluated before the run");
@@ -36,7 +36,7 @@ impl ConfigFile {
     /// exists.
     pub fn for_project(root: &Path) -> Option<Result<ConfigFile, ConfigError>> {
         let top = git::top_of(root).unwrap_or(root);
-        let path = default_path(root, top);
+        let path = locate::default_config(root, top);
         if !path.exists() {
             return None;
         }
@@ -102,32 +102,5 @@ impl ConfigFile {
     pub fn require_hooks(&self, names: &[String]) -> Result<(), String> {
         self.check_hook_names(names)
             .map_err(|error| error.to_string())
-    }
-}
-
-/// The path of a step's config. `dir` is the step's folder, and `top` the top of its repository.
-pub(super) fn locate(
-    scope: &Scope,
-    keys: &PreCommit,
-    dir: &Path,
-    top: &Path,
-) -> Result<PathBuf, EvalError> {
-    let Some(template) = &keys.config else {
-        return Ok(default_path(dir, top));
-    };
-
-    let name = scope.path_text(template)?;
-    Ok(files::normalize(&dir.join(name)))
-}
-
-/// The file in `dir`, unless only `top` has one.
-fn default_path(dir: &Path, top: &Path) -> PathBuf {
-    let in_dir = dir.join(config::FILE);
-    let at_top = top.join(config::FILE);
-
-    if !in_dir.exists() && at_top.exists() {
-        at_top
-    } else {
-        in_dir
     }
 }

@@ -10,8 +10,8 @@ use gates_host::{files, hash};
 use tracing::debug;
 
 use super::config::{self, Config};
-use super::config_file;
 use super::hook::Hook;
+use super::locate;
 use super::tree::Tree;
 use crate::Checked;
 
@@ -41,7 +41,7 @@ impl<'a> HookRun<'a> {
             Some(repo) => &repo.top,
             None => &dir,
         };
-        let config_path = config_file::locate(context.scope, keys, &dir, top)?;
+        let config_path = locate::config_of_step(context.scope, keys, &dir, top)?;
 
         // A config at the top of a repository names its files from there, wherever the project is.
         let base = if config_path.starts_with(&dir) {

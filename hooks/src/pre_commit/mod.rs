@@ -2,14 +2,14 @@
 //!
 //! Start with [`run`]. A step goes through these modules:
 //!
-//! 1. `config_file` finds the YAML file, and `config` parses it.
+//! 1. `locate` finds the YAML file, and `config` parses it.
 //! 2. `tree` lists the files that hooks may see.
 //! 3. `schedule` picks the config's entries, and `resolve` completes each into a `Hook`.
 //! 4. `execute` hands each hook to `native`, `meta` or `external`. The last starts the hook's
 //!    program, or has `delegate` leave the hook to prek or pre-commit.
 //! 5. `report` prints each hook's result.
 //!
-//! From the third point on, the modules are methods of one `HookRun`.
+//! `HookRun` holds the state of a step, and most of these modules add methods to it.
 
 mod batch;
 mod changes;
@@ -25,6 +25,7 @@ mod fetch;
 mod hook;
 mod hook_run;
 mod lenient_yaml;
+mod locate;
 mod meta;
 mod native;
 mod nested;

@@ -48,7 +48,7 @@ impl<'de> Deserialize<'de> for Pattern {
     }
 }
 
-/// Whether a name matches `files` and does not match `exclude`. An absent pattern rules out no name.
+/// Whether a name matches `files` and does not match `exclude`. Either may be absent.
 pub(crate) fn is_included(
     files: Option<&Pattern>,
     exclude: Option<&Pattern>,

@@ -101,7 +101,7 @@ impl HookRun<'_> {
                 continue;
             }
 
-            // An entry with its own `stages` is decided here, so that its repository is not fetched.
+            // An entry with its own `stages` is decided before its repository would be fetched.
             if entry.stages.is_some() && !self.is_due(entry, &selection) {
                 debug!("hook {id} is left out: its `stages` are others than this run's");
                 schedule.partial |= self.runs_on_push(entry);

@@ -73,7 +73,8 @@ impl FileContent {
         }
     }
 
-    /// Reads from an offset on. The readers of a large file share one position, so use one at a time.
+    /// Reads from an offset on. The readers of a large file share one position, so use one at a
+    /// time.
     pub(crate) fn reader(&self, from: u64) -> io::Result<Box<dyn Read + '_>> {
         match self {
             FileContent::Small(bytes) => {
