@@ -22,7 +22,7 @@ pub fn text_of(value: &Value) -> String {
 }
 
 impl<'a> Generator<'a> {
-    /// All but those which only the gates of other workflows read.
+    /// All but those which only gates outside this workflow read.
     pub(super) fn params(&self) -> Vec<(&'a Spanned<String>, &'a Param)> {
         let config = self.config;
         let read_by = |gates: Vec<&Gate>| -> BTreeSet<String> {
@@ -39,8 +39,7 @@ impl<'a> Generator<'a> {
         let passed_through = self.passthrough_text();
         let is_wanted = |name: &str| {
             let used = format!("params.{name}");
-            config.ci.workflow.0.is_empty()
-                || here.contains(&used)
+            here.contains(&used)
                 || here.contains("params")
                 || !anywhere.contains(&used)
                 || passed_through.contains(&format!("inputs.{name}"))

@@ -88,6 +88,24 @@ fn a_called_workflow_has_typed_inputs_and_optional_secrets_and_no_concurrency() 
 }
 
 #[test]
+fn a_param_that_only_gates_outside_the_workflow_read_is_no_input() {
+    let config = format!(
+        "[params]\nhere = {{}}\nelsewhere = {{}}\nnowhere = {{}}\n\
+         {BUILD}steps = ['echo {{{{ params.here }}}}']\n\
+         [[gate]]\nname = 'b'\ndefault = false\nsteps = ['echo {{{{ params.elsewhere }}}}']\n"
+    );
+
+    for table in ["", "[ci.workflow.gates]"] {
+        let workflow = workflow(&format!("{config}{table}"));
+        let inputs = &workflow["on"]["workflow_dispatch"]["inputs"];
+
+        let names = Vec::from_iter(inputs.as_object().unwrap().keys());
+        assert_eq!(names, ["here", "nowhere"]);
+        assert!(!workflow.to_string().contains("ELSEWHERE"));
+    }
+}
+
+#[test]
 fn a_required_param_comes_from_a_variable_on_an_event_without_inputs() {
     let env = workflow(&format!(
         "[params]\ntag = {{}}\non = {{ type = 'bool' }}\n{BUILD}"
