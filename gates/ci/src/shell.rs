@@ -1,43 +1,76 @@
-//! Commands for each runner's own shell: bash or sh on Linux, and PowerShell on Windows, where there may be no bash.
+//! Commands for each runner's own shell: bash or sh on Linux, and PowerShell on Windows, where
+//! there may be no bash.
 
-use std::collections::BTreeSet;
-
-use super::expression::{embed, inert};
-use super::model::Step;
 use gates_config::syntax;
 use gates_host::Os;
 
-pub enum Word {
-    Text(String),
-    /// Text of xtask's own, in which `${NAME}` stands for a variable.
-    Expanded(String),
+use crate::pipeline::{CommandLine, JobVariable, Word, WordPiece};
+
+/// Gives the name of the environment variable in which a provider's jobs have a value.
+pub type VariableNames = fn(JobVariable) -> &'static str;
+
+pub fn command_line(command: &CommandLine, os: Os, names: VariableNames) -> String {
+    let words: Vec<String> = command
+        .words
+        .iter()
+        .map(|word| spell(word, os, names))
+        .collect();
+    words.join(" ")
 }
 
-impl From<&str> for Word {
-    fn from(text: &str) -> Word {
-        Word::Text(text.to_owned())
+/// As [`command_line`], so that a cancel reaches the program and not only its shell.
+pub fn cancellable_command_line(command: &CommandLine, os: Os, names: VariableNames) -> String {
+    let line = command_line(command, os, names);
+    match os {
+        Os::Linux => format!("exec {line}"),
+        Os::Windows => line,
     }
 }
 
-impl Word {
-    fn spelled(&self, os: Os) -> String {
-        let is_bare = |text: &str| {
-            text.chars().all(|c| c.is_ascii_alphabetic() || c == '-')
-                || text
-                    .parse::<u8>()
-                    .is_ok_and(|number| number.to_string() == text)
+/// A command that prints the date in UTC, as the template name `date` has it.
+pub fn print_date(os: Os) -> &'static str {
+    match os {
+        Os::Linux => "date -u +%F",
+        Os::Windows => "[DateTime]::UtcNow.ToString('s').Substring(0, 10)",
+    }
+}
+
+fn spell(word: &Word, os: Os, names: VariableNames) -> String {
+    match (word, os) {
+        (Word::Text(text), Os::Linux) => syntax::quote(text),
+        (Word::Text(text), Os::Windows) if is_bare_in_powershell(text) => text.clone(),
+        (Word::Text(text), Os::Windows) => powershell_string(text),
+        (Word::Expanded(pieces), _) => expanded_string(pieces, os, names),
+    }
+}
+
+fn expanded_string(pieces: &[WordPiece], os: Os, names: VariableNames) -> String {
+    let mut spelled = String::new();
+    for piece in pieces {
+        spelled += &match (piece, os) {
+            (WordPiece::Text(text), _) => text.clone(),
+            (WordPiece::Variable(variable), Os::Linux) => format!("${{{}}}", names(*variable)),
+            (WordPiece::Variable(variable), Os::Windows) => {
+                format!("${{env:{}}}", names(*variable))
+            }
         };
-        match (self, os) {
-            (Word::Text(text), Os::Linux) => syntax::quote(&inert(text)),
-            (Word::Text(text), Os::Windows) if is_bare(text) => text.clone(),
-            (Word::Text(text), Os::Windows) => powershell_string(text),
-            (Word::Expanded(text), Os::Linux) => format!("\"{text}\""),
-            (Word::Expanded(text), Os::Windows) => format!("\"{}\"", text.replace("${", "${env:")),
-        }
     }
+
+    format!("\"{spelled}\"")
 }
 
-/// Windows PowerShell reads a script in the system's code page, so what is not ASCII goes by its number.
+/// Whether PowerShell passes the text on unchanged without quotes.
+fn is_bare_in_powershell(text: &str) -> bool {
+    let is_name = text.chars().all(|c| c.is_ascii_alphabetic() || c == '-');
+    let is_small_number = text
+        .parse::<u8>()
+        .is_ok_and(|number| number.to_string() == text);
+
+    is_name || is_small_number
+}
+
+/// Windows PowerShell reads a script in the system's code page, so a character outside ASCII is
+/// written as its number.
 fn powershell_string(text: &str) -> String {
     let mut spelled = String::new();
     for unit in text.encode_utf16() {
@@ -49,57 +82,4 @@ fn powershell_string(text: &str) -> String {
     }
 
     format!("\"{spelled}\"")
-}
-
-pub fn command_line(words: &[Word], os: Os) -> String {
-    Vec::from_iter(words.iter().map(|word| word.spelled(os))).join(" ")
-}
-
-/// The systems that a job's runners may have.
-pub struct Systems(pub BTreeSet<Os>);
-
-impl Systems {
-    /// One step if it serves on all; otherwise one for each, which runs only there.
-    pub fn steps(&self, step_for: impl Fn(Os) -> Step) -> Vec<Step> {
-        if self.0.len() > 1 && step_for(Os::Linux) == step_for(Os::Windows) {
-            return vec![step_for(Os::Linux)];
-        }
-
-        let mut steps = Vec::from_iter(self.0.iter().map(|&os| step_for(os).for_shell_of(os)));
-        if let [linux, windows] = &mut steps[..] {
-            linux.conditions.push(condition(Os::Linux));
-            windows.conditions.push(condition(Os::Windows));
-            if let Some(id) = &mut windows.id {
-                *id += "-windows";
-            }
-        }
-        steps
-    }
-}
-
-pub fn condition(os: Os) -> String {
-    format!(
-        "runner.os == '{}'",
-        if os == Os::Linux { "Linux" } else { "Windows" }
-    )
-}
-
-/// The expression for an output of whichever of the steps ran.
-pub fn output(steps: &[Step], name: &str) -> String {
-    let ids = steps.iter().filter_map(|step| step.id.as_ref());
-    Vec::from_iter(ids.map(|id| format!("steps.{id}.outputs.{name}"))).join(" || ")
-}
-
-pub fn embedded_output(steps: &[Step], name: &str) -> String {
-    embed(&output(steps, name))
-}
-
-/// A command that sets the step's output to what `command` prints.
-pub fn set_output(name: &str, command: &str, os: Os) -> String {
-    match os {
-        Os::Linux => format!("echo \"{name}=$({command})\" >> \"$GITHUB_OUTPUT\""),
-        Os::Windows => {
-            format!("[IO.File]::AppendAllText($env:GITHUB_OUTPUT, \"{name}=$({command})`n\")")
-        }
-    }
 }

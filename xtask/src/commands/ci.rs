@@ -1,14 +1,36 @@
 //! `xtask ci`: the workflows of a config, printed, written or checked.
 
-use gates_ci::State;
-use gates_config::syntax;
-use gates_host::{files, git, hash};
+use std::path::PathBuf;
+
+use gates_ci::{CachedFolders, DEFAULT_WORKFLOW};
+use gates_config::{Config, syntax};
+use gates_host::files::{self, At};
+use gates_host::{git, hash};
 
 use crate::cli::{CiCommand, GithubArgs, Global};
 use crate::error::Error;
 use crate::project::Project;
 use crate::report;
 use crate::workflows::{WorkflowFile, Workflows};
+
+#[derive(Debug, thiserror::Error)]
+enum UsageError {
+    #[error("unknown workflow `{name}`; {suggestion}")]
+    UnknownWorkflow { name: String, suggestion: String },
+    #[error("name one of the workflows {}, or give --write", .names.join(", "))]
+    SeveralWorkflows { names: Vec<String> },
+    #[error(
+        "{file} was not generated from this config; move it away, or give the workflow another \
+         name in [ci.workflow]"
+    )]
+    ForeignFile { file: String },
+}
+
+impl From<UsageError> for Error {
+    fn from(error: UsageError) -> Error {
+        Error::usage(error)
+    }
+}
 
 pub fn run(global: &Global, project: &Project, command: &CiCommand) -> Result<u8, Error> {
     match command {
@@ -20,133 +42,134 @@ pub fn run(global: &Global, project: &Project, command: &CiCommand) -> Result<u8
 fn github(global: &Global, project: &Project, args: &GithubArgs) -> Result<u8, Error> {
     let config = project.config()?;
     let workflows = Workflows::find(project, config.clone());
+
     let mut wanted = Vec::new();
-    for name in chosen(gates_ci::workflow_names(&config), args)? {
+    for name in chosen_workflows(&config, args)? {
         let file = workflows.generate(name)?;
-        for warning in &file.warnings {
+        for warning in &file.generated.warnings {
             report::warning(global, &format!("{name}: {warning}"));
         }
         wanted.push(file);
     }
 
-    if !args.write && !args.check {
-        return Ok(report::text(global, &wanted[0].text));
-    }
-
-    let mut is_current = if args.write {
-        write(global, &wanted)?
+    let mut is_current = true;
+    if args.write {
+        write(global, &wanted)?;
+    } else if args.check {
+        for file in &wanted {
+            is_current &= check(global, file);
+        }
     } else {
-        check(global, &wanted)
-    };
+        return Ok(report::text(global, &wanted[0].generated.text));
+    }
 
     if args.name.is_none() {
         for name in workflows.left_over(&wanted) {
-            report::warning(
-                global,
-                &format!(
-                    "{name} was generated from this config, which no longer has it; remove it"
-                ),
-            );
-            is_current &= args.write;
+            let warning =
+                format!("{name} was generated from this config, which no longer has it; remove it");
+            report::warning(global, &warning);
+            is_current = false;
         }
     }
 
-    Ok(u8::from(!is_current))
+    Ok(if args.write || is_current { 0 } else { 1 })
 }
 
-fn chosen<'a>(names: Vec<&'a str>, args: &'a GithubArgs) -> Result<Vec<&'a str>, Error> {
+fn chosen_workflows<'a>(
+    config: &'a Config,
+    args: &'a GithubArgs,
+) -> Result<Vec<&'a str>, UsageError> {
+    let names = gates_ci::workflow_names(config);
+
     match args.name.as_deref() {
         Some(name) if names.contains(&name) => Ok(vec![name]),
-        Some(name) => Err(Error::Usage(format!(
-            "unknown workflow `{name}`; {}",
-            syntax::suggest(name, names)
-        ))),
+        Some(name) => Err(UsageError::UnknownWorkflow {
+            name: name.to_owned(),
+            suggestion: syntax::suggest(name, names),
+        }),
         None if args.write || args.check || names.len() == 1 => Ok(names),
-        None if names.contains(&gates_ci::DEFAULT_WORKFLOW) => Ok(vec![gates_ci::DEFAULT_WORKFLOW]),
-        None => Err(Error::Usage(format!(
-            "name one of the workflows {}, or give --write",
-            names.join(", ")
-        ))),
+        None if names.contains(&DEFAULT_WORKFLOW) => Ok(vec![DEFAULT_WORKFLOW]),
+        None => Err(UsageError::SeveralWorkflows {
+            names: names.into_iter().map(str::to_owned).collect(),
+        }),
     }
 }
 
-fn write(global: &Global, wanted: &[WorkflowFile]) -> Result<bool, Error> {
-    if let Some(file) = wanted.iter().find(|file| file.is_somebody_elses) {
-        let fix = "move it away, or give the workflow another name in [ci.workflow]";
-        return Err(Error::Usage(format!(
-            "{} was not generated from this config; {fix}",
-            file.name
-        )));
+fn write(global: &Global, wanted: &[WorkflowFile]) -> Result<(), Error> {
+    if let Some(foreign) = wanted.iter().find(|file| file.is_foreign) {
+        let file = foreign.name.clone();
+        return Err(UsageError::ForeignFile { file }.into());
     }
 
     for file in wanted {
         if file.is_current() {
             report::lines(global, &[format!("{} is up to date", file.name)]);
         } else {
-            files::write_atomic(&file.path, file.text.as_bytes())?;
+            files::write_atomic(&file.path, file.generated.text.as_bytes())?;
             report::lines(global, &[format!("wrote {}", file.name)]);
         }
     }
 
-    if wanted.iter().any(|file| file.needs_xtask_on_path) {
-        report::lines(
-            global,
-            &[
-                "the runners need xtask on PATH; to have them fetch it, set `xtask` in [ci]"
-                    .to_owned(),
-            ],
-        );
+    if wanted.iter().any(|file| file.generated.needs_xtask_on_path) {
+        let note = "the runners need xtask on PATH; to have them fetch it, set `xtask` in [ci]";
+        report::lines(global, &[note.to_owned()]);
     }
-    Ok(true)
+    Ok(())
 }
 
-fn check(global: &Global, wanted: &[WorkflowFile]) -> bool {
-    for file in wanted {
-        match &file.found {
-            _ if file.is_current() => {
-                report::lines(global, &[format!("{} is up to date", file.name)])
-            }
-            Some(found) => {
-                report::text(
-                    global,
-                    &git::patch(&file.name, found.as_bytes(), file.text.as_bytes()),
-                );
-                report::warning(
-                    global,
-                    &format!(
-                        "{} is out of date; run `xtask ci github --write`",
-                        file.name
-                    ),
-                );
-            }
-            None => report::warning(
-                global,
-                &format!("{} is missing; run `xtask ci github --write`", file.name),
-            ),
+/// Reports on one file, and returns whether it is up to date.
+fn check(global: &Global, file: &WorkflowFile) -> bool {
+    let name = &file.name;
+    if file.is_current() {
+        report::lines(global, &[format!("{name} is up to date")]);
+        return true;
+    }
+
+    let state = match &file.found {
+        Some(found) => {
+            let patch = git::patch(name, found.as_bytes(), file.generated.text.as_bytes());
+            report::text(global, &patch);
+            "out of date"
         }
-    }
-    wanted.iter().all(WorkflowFile::is_current)
+        None => "missing",
+    };
+    report::warning(
+        global,
+        &format!("{name} is {state}; run `xtask ci github --write`"),
+    );
+    false
 }
 
+/// Tells a workflow's later steps which folders to cache, and under which key.
 fn state(project: &Project) -> Result<u8, Error> {
     let config = project.config()?;
-    let State { tools, builds } = State::of(&config, &project.home()?);
-    let hooks =
-        std::fs::read(project.root.join(hooks::pre_commit::CONFIG_FILE)).unwrap_or_default();
+    let folders = CachedFolders::of(&config, &project.home()?);
 
-    // An environment holds the path of the image's Python.
-    let image = ["ImageOS", "ImageVersion"].map(|name| project.env.text(name).unwrap_or_default());
-    let own = [
+    report::github_output("tools-key", &[tools_key(project, &config)?])?;
+    report::github_output("tools", &slashed(&folders.tools))?;
+    report::github_output("builds", &slashed(&folders.builds))?;
+    Ok(0)
+}
+
+/// A hash of all that decides which tools and hook environments a job installs.
+fn tools_key(project: &Project, config: &Config) -> Result<String, Error> {
+    let hooks_file = project.root.join(hooks::pre_commit::CONFIG_FILE);
+    let hooks = files::if_present(std::fs::read(&hooks_file).at("read", &hooks_file))?;
+
+    // A hook environment holds the path of the Python in the runner's image, so the image counts.
+    // An absent file or variable is hashed as empty text.
+    Ok(hash::of_texts([
         env!("CARGO_PKG_VERSION"),
         &config.source.text,
-        &String::from_utf8_lossy(&hooks),
-    ];
-    report::github_output("tools-key", &[hash::of_texts(own.iter().chain(&image))])?;
-    for (name, folders) in [("tools", tools), ("builds", builds)] {
-        report::github_output(
-            name,
-            &Vec::from_iter(folders.iter().map(|folder| files::slashed(folder))),
-        )?;
-    }
-    Ok(0)
+        &String::from_utf8_lossy(&hooks.unwrap_or_default()),
+        project.env.text("ImageOS").unwrap_or_default(),
+        project.env.text("ImageVersion").unwrap_or_default(),
+    ]))
+}
+
+fn slashed(folders: &[PathBuf]) -> Vec<String> {
+    folders
+        .iter()
+        .map(|folder| files::slashed(folder))
+        .collect()
 }

@@ -1,22 +1,17 @@
+//! What a config's workflow holds. These tests cover the planning of the pipeline too.
+
+use gates_config::eval::testing;
 use serde_json::{Value, json};
 
-use super::{Generated, Repository};
-use gates_config::eval::testing;
-use gates_config::plan::PlanError;
+use super::{Error, Generated};
+use crate::{Repository, workflow_names};
 
 const BUILD: &str = "[[gate]]\nname = 'build'\n";
 
-fn generate(config: &str) -> Result<Generated, String> {
+/// The config's first workflow.
+fn generate(config: &str) -> Result<Generated, Error> {
     let config = testing::config(config);
-    super::generate(
-        &config,
-        &Repository::default(),
-        super::workflow_names(&config)[0],
-    )
-    .map_err(|error| match error {
-        PlanError::Usage(message) => message,
-        PlanError::Config(error) => error.problems[0].message.clone(),
-    })
+    super::generate(&config, &Repository::default(), workflow_names(&config)[0])
 }
 
 fn workflow(config: &str) -> Value {
@@ -24,7 +19,10 @@ fn workflow(config: &str) -> Value {
 }
 
 fn refusal(config: &str) -> String {
-    generate(config).err().expect("a refusal")
+    match generate(config) {
+        Err(Error::Config(error)) => error.problems[0].message.clone(),
+        _ => panic!("the config was not refused"),
+    }
 }
 
 fn step<'a>(job: &'a Value, id: &str) -> &'a Value {
@@ -208,6 +206,46 @@ fn a_runner_follows_params_and_variables_or_is_refused() {
 }
 
 #[test]
+fn a_label_is_put_together_from_vars_cells_params_and_variables() {
+    let config = format!(
+        r#"
+params.pool = {{ default = 'a' }}
+vars.own = {{ linux = ['{{{{ os }}}}-{{{{ vars.inner }}}}', 7], windows = 'w' }}
+vars.inner = '{{{{ params.pool }}}}.{{{{ matrix.cuda }}}}'
+matrix.axes.cuda = [12]
+ci.runs-on = ['{{{{ vars.own }}}}', "{{{{ env.A | default('x') }}}}{{{{ env.A | default('y') }}}}"]
+{BUILD}"#
+    );
+
+    let matrix = &workflow(&config)["jobs"]["gates"]["strategy"]["matrix"];
+    assert_eq!(
+        matrix["include"][0]["runner"],
+        json!([
+            "linux-${{ inputs.pool || 'a' }}.12",
+            "7",
+            "${{ vars.A || 'x' }}${{ vars.A || 'y' }}"
+        ])
+    );
+
+    let list_in_text = config.replace("'{{ vars.own }}'", "'a{{ vars.own }}'");
+    assert_eq!(refusal(&list_in_text), "a list cannot be put into text");
+}
+
+#[test]
+fn a_matrix_row_and_a_command_have_one_line_and_a_script_has_a_block() {
+    let name = "long-".repeat(30);
+    let config = format!(
+        "[ci.workflow.w]\ngates = ['{name}']\nafter = [{{ run = \"a\\nb\\n\" }}]\n\
+         [[gate]]\nname = '{name}'"
+    );
+
+    let text = generate(&config).unwrap().text;
+    assert!(text.contains("\n          - {cell: all, os: linux, runner: ubuntu-latest}\n"));
+    assert!(text.contains(&format!("\n        run: exec xtask gate {name}\n")));
+    assert!(text.contains("\n      - run: |\n          a\n          b\n"));
+}
+
+#[test]
 fn each_system_gets_steps_for_its_own_shell() {
     let gate_commands = |runs_on: &str| {
         let workflow = workflow(&format!(
@@ -300,7 +338,7 @@ fn a_job_has_the_permissions_of_its_own_gates() {
 }
 
 #[test]
-fn what_cannot_cross_is_refused() {
+fn what_cannot_be_transferred_is_refused() {
     let test = "[[gate]]\nname = 'test'\nruns-on = 'gpu'\nsteps = ['ctest --test-dir out']";
     let config = |outputs: &str| format!("{BUILD}steps = ['cmake -B out']\n{outputs}\n{test}");
     assert_eq!(
@@ -444,14 +482,14 @@ fn no_job_starts_after_a_failure_and_a_merged_pull_request_has_a_branch() {
 }
 
 #[test]
-fn files_that_a_later_job_needs_cross_or_are_warned_of() {
+fn files_that_a_later_job_needs_are_transferred_or_warned_of() {
     let first = "[[gate]]\nname = 'a'\noutputs = ['cov']\nsteps = ['make']\nartifacts = ['log']\n";
-    for (path, crosses) in [("cov", true), ("log", false)] {
+    for (path, is_sent) in [("cov", true), ("log", false)] {
         let config =
             format!("{first}[[gate]]\nname = 'b'\nonce = true\nsteps = ['grep -r x {path}']");
         assert_eq!(
             generate(&config).unwrap().text.contains("--send-outputs"),
-            crosses
+            is_sent
         );
     }
 

@@ -1,0 +1,157 @@
+//! The events that start a workflow, and what is known about a run on each.
+
+use std::collections::BTreeMap;
+
+use gates_config::WorkflowKeys;
+
+use super::value::{Table, Value};
+use crate::pipeline::{Inputs, KnownFacts, RefKind, Selection, Trigger, Triggers};
+
+pub const BY_HAND: &str = "workflow_dispatch";
+pub const CALLED: &str = "workflow_call";
+const PULL_REQUEST: &str = "pull_request";
+const PUSH: &str = "push";
+
+/// A called workflow sees its caller's event, which may be any. These are worth ruling out.
+const EVENTS_OF_CALLERS: [&str; 5] = [PULL_REQUEST, "merge_group", PUSH, "schedule", BY_HAND];
+
+/// The events that never build a tag.
+const EVENTS_WITHOUT_TAG: [&str; 3] = [PULL_REQUEST, "merge_group", "schedule"];
+
+/// The inputs of actions/checkout that give a job other commits or tags than the event's.
+const INPUTS_THAT_CHANGE_REFS: [&str; 4] = ["ref", "repository", "fetch-depth", "fetch-tags"];
+
+/// A workflow's `on`: each event with its settings, which are an empty table if it has none.
+pub struct Events(pub Table);
+
+impl Events {
+    /// By default: pull requests, by hand, and pushes to the branches that write the remote cache.
+    pub fn new(keys: &WorkflowKeys, selection: &Selection) -> Events {
+        let mut events = Table::default();
+
+        if let Some(on) = &keys.on {
+            for (event, settings) in on.0.iter() {
+                match settings {
+                    Some(settings) => events.set(event, settings),
+                    None => events.set(event, Table::default()),
+                }
+            }
+            return Events(events);
+        }
+
+        events.set(PULL_REQUEST, Table::default());
+        let branches = selection.branches_that_write_the_cache();
+        if !branches.is_empty() {
+            events.set(PUSH, Table::default().with("branches", branches));
+        }
+        events.set(BY_HAND, Table::default());
+
+        Events(events)
+    }
+
+    pub fn has(&self, event: &str) -> bool {
+        self.0.get(event).is_some()
+    }
+
+    /// The events in the planner's terms.
+    pub fn triggers(&self, keys: &WorkflowKeys) -> Triggers {
+        let mut events: Vec<&str> = self.0.keys().filter(|event| *event != CALLED).collect();
+        if self.has(CALLED) {
+            events.extend(EVENTS_OF_CALLERS);
+        }
+
+        let mut known = BTreeMap::new();
+        for event in events {
+            for pushed in self.pushed_refs(event) {
+                let trigger = Trigger {
+                    event: event.to_owned(),
+                    pushed,
+                };
+                let facts = self.known_facts(&trigger, keys);
+                known.insert(trigger, facts);
+            }
+        }
+
+        Triggers {
+            known,
+            has_others: self.has(CALLED),
+            inputs: self.inputs(),
+        }
+    }
+
+    /// One entry for each trigger that an event stands for.
+    fn pushed_refs(&self, event: &str) -> Vec<Option<RefKind>> {
+        if event != PUSH {
+            return vec![None];
+        }
+
+        // With a filter for one kind of ref only, GitHub ignores pushes of the other.
+        let is_called = self.has(CALLED);
+        match (
+            self.filters_push_by("branches"),
+            self.filters_push_by("tags"),
+        ) {
+            (true, false) if !is_called => vec![Some(RefKind::Branch)],
+            (false, true) if !is_called => vec![Some(RefKind::Tag)],
+            _ => vec![Some(RefKind::Branch), Some(RefKind::Tag)],
+        }
+    }
+
+    /// `branches-ignore` counts as a filter by `branches`, and likewise for tags.
+    fn filters_push_by(&self, kind: &str) -> bool {
+        match self.0.table(PUSH) {
+            Some(settings) => settings.keys().any(|key| key.starts_with(kind)),
+            None => false,
+        }
+    }
+
+    fn known_facts(&self, trigger: &Trigger, keys: &WorkflowKeys) -> KnownFacts {
+        let event = trigger.event.as_str();
+
+        // A script in `before` could fetch other refs, or set a param's variable.
+        let has_own_script = keys.before.iter().any(|step| step.get("run").is_some());
+        let mut checkout_inputs = keys.checkout.keys();
+        let changes_refs = checkout_inputs.any(|key| INPUTS_THAT_CHANGE_REFS.contains(&key));
+        let has_plain_checkout = !changes_refs && !has_own_script;
+
+        let builds_a_branch =
+            EVENTS_WITHOUT_TAG.contains(&event) || trigger.pushed == Some(RefKind::Branch);
+        let is_detached = (event == PULL_REQUEST && !self.may_follow_a_merge())
+            || trigger.pushed == Some(RefKind::Tag);
+
+        KnownFacts {
+            has_no_tag: has_plain_checkout && builds_a_branch,
+            has_no_branch: has_plain_checkout && is_detached,
+            params_have_defaults: !self.has(CALLED) && !has_own_script && event != BY_HAND,
+        }
+    }
+
+    /// A pull request that is closed by a merge has the branch that it went into.
+    fn may_follow_a_merge(&self) -> bool {
+        if self.has(CALLED) {
+            return true;
+        }
+
+        let closed = Value::from("closed");
+        let settings = self.0.table(PULL_REQUEST);
+        match settings.and_then(|settings| settings.get("types")) {
+            Some(Value::List(types)) => types.contains(&closed),
+            Some(only) => *only == closed,
+            None => false,
+        }
+    }
+
+    fn inputs(&self) -> Inputs {
+        if self.0.keys().all(has_inputs) {
+            Inputs::Always
+        } else if self.0.keys().any(has_inputs) {
+            Inputs::Sometimes
+        } else {
+            Inputs::Never
+        }
+    }
+}
+
+pub fn has_inputs(event: &str) -> bool {
+    event == BY_HAND || event == CALLED
+}

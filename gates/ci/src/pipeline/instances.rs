@@ -1,0 +1,255 @@
+//! Where a job runs: one instance of it for each cell and system.
+
+use std::sync::Arc;
+
+use gates_config::{Cell, Gate, Node, Problem, Span, Templated};
+use gates_host::Os;
+
+use super::groups::JobGroup;
+use super::model::{Instance, JobKind, Runner, Warning};
+use super::planner::Planner;
+
+const SYSTEMS: [Os; 2] = [Os::Linux, Os::Windows];
+
+/// What a cell's `os` says.
+#[derive(Clone, Copy, PartialEq)]
+enum CellSystem {
+    NotNamed,
+    Named(Os),
+    /// A system that xtask does not run on.
+    Unsupported,
+}
+
+impl CellSystem {
+    fn of(cell: Option<&Arc<Cell>>) -> CellSystem {
+        let Some(cell) = cell.filter(|cell| cell.values.contains_key("os")) else {
+            return CellSystem::NotNamed;
+        };
+
+        match SYSTEMS
+            .into_iter()
+            .find(|&os| cell.other_system(os).is_none())
+        {
+            Some(os) => CellSystem::Named(os),
+            None => CellSystem::Unsupported,
+        }
+    }
+}
+
+impl<'a> Planner<'a> {
+    /// Never empty.
+    pub(super) fn instances(
+        &self,
+        group: &JobGroup,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<Vec<Instance<'a>>, Problem> {
+        let gate = match group.id.kind {
+            JobKind::Shared { .. } => return self.shared_instances(warnings),
+            JobKind::OwnRunner { gate } | JobKind::Once { gate } => self.gate(gate),
+        };
+
+        match &gate.runs_on {
+            Some(runs_on) if !gate.once => self.own_instances(gate, runs_on, warnings),
+            _ => Ok(vec![self.once_instance(gate, warnings)?]),
+        }
+    }
+
+    /// For a job outside the cells that names no runner: the first Linux one of `[ci] runs-on`.
+    pub(super) fn default_instance(&self) -> Result<Instance<'a>, Problem> {
+        let all = self.usual_instances()?;
+        let on_linux = all.iter().find(|instance| instance.os == Os::Linux);
+
+        Ok(match on_linux.or(all.first()) {
+            Some(instance) => outside_cells(instance),
+            None => Instance {
+                cell: None,
+                os: Os::Linux,
+                is_os_known: true,
+                runner: self.default_runner(Os::Linux),
+                expected_packs: 0,
+            },
+        })
+    }
+
+    /// The instances that `[ci] runs-on` gives.
+    fn usual_instances(&self) -> Result<Vec<Instance<'a>>, Problem> {
+        self.instances_in_each_cell(self.config.ci.runs_on.as_ref(), Os::Linux)
+    }
+
+    fn shared_instances(&self, warnings: &mut Vec<Warning>) -> Result<Vec<Instance<'a>>, Problem> {
+        let instances = self.usual_instances()?;
+
+        for cell in &self.config.cells {
+            if instances
+                .iter()
+                .any(|instance| instance.slug() == cell.slug)
+            {
+                continue;
+            }
+
+            let slug = cell.slug.clone();
+            warnings.push(match CellSystem::of(Some(cell)) {
+                CellSystem::Unsupported => Warning::CellOnOtherSystem { cell: slug },
+                _ => Warning::CellWithoutRunner { cell: slug },
+            });
+        }
+
+        let span = match &self.config.matrix {
+            Some(matrix) => matrix.span.clone(),
+            None => Span::default(),
+        };
+        self.check_count(instances.len(), &span)?;
+        Ok(instances)
+    }
+
+    /// The instances of a gate that runs in the cells and has a `runs-on`.
+    fn own_instances(
+        &self,
+        gate: &Gate,
+        runs_on: &Templated,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<Vec<Instance<'a>>, Problem> {
+        let usual_os = self.default_instance()?.os;
+        let instances = self.instances_in_each_cell(Some(runs_on), usual_os)?;
+
+        for usual in self.usual_instances()? {
+            let has_job = instances.iter().any(|own| own.pairs_with(&usual));
+            if !has_job && self.may_run_in(gate, &usual) {
+                warnings.push(Warning::GateWithoutRunner {
+                    gate: gate.name().to_owned(),
+                    place: usual.place(),
+                });
+            }
+        }
+
+        self.check_count(instances.len(), &runs_on.span)?;
+        Ok(instances)
+    }
+
+    /// The first runner on which a `once` gate's `when` can be true.
+    fn once_instance(
+        &self,
+        gate: &Gate,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<Instance<'a>, Problem> {
+        let default = self.default_instance()?;
+        let candidates = match &gate.runs_on {
+            Some(runs_on) => self.instances_in(None, Some(runs_on), default.os)?,
+            None => {
+                let mut candidates = vec![default.clone()];
+                candidates.extend(self.usual_instances()?.iter().map(outside_cells));
+                candidates
+            }
+        };
+
+        if let Some(fitting) = candidates.iter().find(|own| self.may_run_in(gate, own)) {
+            return Ok(fitting.clone());
+        }
+
+        warnings.push(Warning::GateOnNoRunner {
+            gate: gate.name().to_owned(),
+        });
+        Ok(candidates.into_iter().next().unwrap_or(default))
+    }
+
+    fn instances_in_each_cell(
+        &self,
+        runs_on: Option<&Templated>,
+        usual_os: Os,
+    ) -> Result<Vec<Instance<'a>>, Problem> {
+        if self.config.cells.is_empty() {
+            return self.instances_in(None, runs_on, usual_os);
+        }
+
+        let mut instances = Vec::new();
+        for cell in &self.config.cells {
+            instances.extend(self.instances_in(Some(cell), runs_on, usual_os)?);
+        }
+        Ok(instances)
+    }
+
+    /// A cell with an `os` runs there. Any other cell runs on each system that `runs_on` names, or
+    /// else on its one runner, which is taken to have `usual_os` unless its labels say otherwise.
+    fn instances_in(
+        &self,
+        cell: Option<&Arc<Cell>>,
+        runs_on: Option<&Templated>,
+        usual_os: Os,
+    ) -> Result<Vec<Instance<'a>>, Problem> {
+        let is_by_os = runs_on.is_some_and(|runs_on| matches!(runs_on.node, Node::ByOs(_)));
+        let systems = match CellSystem::of(cell) {
+            CellSystem::Unsupported => return Ok(Vec::new()),
+            CellSystem::Named(os) => vec![os],
+            CellSystem::NotNamed if is_by_os => SYSTEMS.to_vec(),
+            CellSystem::NotNamed => vec![usual_os],
+        };
+        let is_os_given = is_by_os || CellSystem::of(cell) != CellSystem::NotNamed;
+
+        let mut instances = Vec::new();
+        for os in systems {
+            let Some(runner) = self.runner_on(cell, os, runs_on)? else {
+                continue;
+            };
+
+            let labelled_os = runner.os();
+            if is_os_given && labelled_os.is_some_and(|labelled| labelled != os) {
+                tracing::debug!(
+                    "no instance on {}: its labels name another system",
+                    os.name()
+                );
+                continue;
+            }
+
+            instances.push(Instance {
+                cell: cell.cloned(),
+                os: labelled_os.unwrap_or(os),
+                is_os_known: is_os_given || labelled_os.is_some(),
+                runner,
+                expected_packs: 0,
+            });
+        }
+        Ok(instances)
+    }
+
+    /// `None` if `runs_on` leaves out the system.
+    fn runner_on(
+        &self,
+        cell: Option<&Arc<Cell>>,
+        os: Os,
+        runs_on: Option<&Templated>,
+    ) -> Result<Option<Runner<'a>>, Problem> {
+        let Some(runs_on) = runs_on else {
+            return Ok(Some(self.default_runner(os)));
+        };
+
+        let scope = self.scope_in(cell, os);
+        match scope.on_this_system(runs_on) {
+            Some(runs_on) => self.runner(&scope, runs_on).map(Some),
+            None => Ok(None),
+        }
+    }
+
+    fn check_count(&self, count: usize, span: &Span) -> Result<(), Problem> {
+        if count == 0 {
+            let hint = "xtask runs on Linux and Windows; name a runner for one";
+            return Err(Problem::new(span, "no cell has a runner", hint));
+        }
+
+        let provider = self.provider.name;
+        let most = self.provider.max_instances;
+        if count > most {
+            let message =
+                format!("this makes {count} jobs, and {provider} takes {most} for a matrix");
+            let hint = "exclude some cells, or give each an `os`";
+            return Err(Problem::new(span, message, hint));
+        }
+        Ok(())
+    }
+}
+
+fn outside_cells<'a>(instance: &Instance<'a>) -> Instance<'a> {
+    Instance {
+        cell: None,
+        ..instance.clone()
+    }
+}
