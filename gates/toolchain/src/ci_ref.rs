@@ -1,7 +1,11 @@
-//! The branch or the tag that a CI job builds. CI often checks out no branch, and says so in variables.
+//! Whether this is a CI job, and the branch or the tag that it builds. CI often checks out no
+//! branch, and names it in variables instead.
 
 use gates_config::EVENTS_AFTER_A_FORK;
 use gates_host::env::Env;
+use tracing::debug;
+
+const CI_VARIABLES: [&str; 4] = ["CI", "GITHUB_ACTIONS", "JENKINS_URL", "TF_BUILD"];
 
 /// Each service's name for the commit that its other variables describe.
 const COMMIT_VARIABLES: [&str; 7] = [
@@ -14,75 +18,90 @@ const COMMIT_VARIABLES: [&str; 7] = [
     "GIT_COMMIT",
 ];
 
-#[derive(Debug, Default, PartialEq)]
-pub(super) struct CiRef<'a> {
-    pub branch: Option<&'a str>,
-    pub tag: Option<&'a str>,
-    /// What is checked out may be a stranger's, on a branch that they have called `main`.
-    pub is_pull_request: bool,
+/// Whether the environment is that of a CI job.
+pub fn is_ci(env: &Env) -> bool {
+    let mut values = CI_VARIABLES.iter().filter_map(|name| env.text(name));
+    values.any(|value| value != "0" && !value.eq_ignore_ascii_case("false"))
+}
+
+/// What a CI service says that the job builds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum CiRef<'a> {
+    Branch(&'a str),
+    Tag(&'a str),
+    /// The code may be a stranger's, on a branch that they have called `main`.
+    PullRequest,
+    Unknown,
 }
 
 impl<'a> CiRef<'a> {
     /// `head` is the commit that is checked out.
     pub fn of(env: &'a Env, head: Option<&str>) -> CiRef<'a> {
-        let services = [
-            github, gitlab, jenkins, azure, buildkite, circleci, bitbucket,
-        ]
-        .map(|service| service(env));
-        let described = COMMIT_VARIABLES
-            .iter()
-            .find_map(|name| env.text(name))
-            .filter(|commit| *commit != "HEAD");
-        if described.is_some_and(|commit| head.is_some_and(|head| !head.starts_with(commit))) {
-            // The job has checked out something else. These events are the ones under which that is a fork's code.
-            let event = env.text("GITHUB_EVENT_NAME").unwrap_or_default();
-            let follows_one =
-                event.starts_with("pull_request") || EVENTS_AFTER_A_FORK.contains(&event);
-            let is_pull_request = follows_one || services.iter().any(|named| named.is_pull_request);
-            return CiRef {
-                is_pull_request,
-                ..CiRef::default()
-            };
+        let by_service = [
+            github(env),
+            gitlab(env),
+            jenkins(env),
+            azure(env),
+            buildkite(env),
+            circleci(env),
+            bitbucket(env),
+        ];
+
+        if describes_another_commit(env, head) {
+            debug!("CI's branch and tag are ignored, since the job has checked out another commit");
+            if may_have_checked_out_a_fork(env) {
+                return CiRef::PullRequest;
+            }
+        } else if let Some(named) = by_service.into_iter().find(CiRef::has_name) {
+            return named;
         }
 
-        let is_pull_request = services.iter().any(|named| named.is_pull_request);
-        let named = services
-            .into_iter()
-            .find(|named| named.branch.is_some() || named.tag.is_some());
-        named.unwrap_or(CiRef {
-            is_pull_request,
-            ..CiRef::default()
-        })
-    }
-
-    /// For a tag or a pull request, some services fill in the branch as well.
-    fn new(branch: Option<&'a str>, tag: Option<&'a str>, is_pull_request: bool) -> CiRef<'a> {
-        if is_pull_request {
-            CiRef {
-                is_pull_request,
-                ..CiRef::default()
-            }
-        } else if tag.is_some() {
-            CiRef {
-                tag,
-                ..CiRef::default()
-            }
+        if by_service.contains(&CiRef::PullRequest) {
+            CiRef::PullRequest
         } else {
-            CiRef {
-                branch,
-                ..CiRef::default()
-            }
+            CiRef::Unknown
         }
     }
 
-    fn from_full_name(name: Option<&'a str>) -> CiRef<'a> {
-        let name = name.unwrap_or_default();
-        CiRef::new(
-            name.strip_prefix("refs/heads/"),
-            name.strip_prefix("refs/tags/"),
-            name.starts_with("refs/pull/"),
-        )
+    fn has_name(&self) -> bool {
+        matches!(self, CiRef::Branch(_) | CiRef::Tag(_))
     }
+
+    /// The tag wins, since some services fill in the branch for a tag as well.
+    fn named(branch: Option<&'a str>, tag: Option<&'a str>) -> CiRef<'a> {
+        match (branch, tag) {
+            (_, Some(tag)) => CiRef::Tag(tag),
+            (Some(branch), None) => CiRef::Branch(branch),
+            (None, None) => CiRef::Unknown,
+        }
+    }
+
+    /// From a name such as `refs/heads/main`.
+    fn from_full_name(name: Option<&'a str>) -> CiRef<'a> {
+        match name {
+            None => CiRef::Unknown,
+            Some(name) if name.starts_with("refs/pull/") => CiRef::PullRequest,
+            Some(name) => CiRef::named(
+                name.strip_prefix("refs/heads/"),
+                name.strip_prefix("refs/tags/"),
+            ),
+        }
+    }
+}
+
+fn describes_another_commit(env: &Env, head: Option<&str>) -> bool {
+    let described = COMMIT_VARIABLES.iter().find_map(|name| env.text(name));
+    match (described, head) {
+        (Some(commit), Some(head)) => commit != "HEAD" && !head.starts_with(commit),
+        _ => false,
+    }
+}
+
+/// Under these events of GitHub's, a commit that the job checks out by itself is a fork's.
+fn may_have_checked_out_a_fork(env: &Env) -> bool {
+    env.text("GITHUB_EVENT_NAME").is_some_and(|event| {
+        event.starts_with("pull_request") || EVENTS_AFTER_A_FORK.contains(&event)
+    })
 }
 
 fn github(env: &Env) -> CiRef<'_> {
@@ -95,60 +114,65 @@ fn azure(env: &Env) -> CiRef<'_> {
 
 fn gitlab(env: &Env) -> CiRef<'_> {
     let requests = ["CI_MERGE_REQUEST_IID", "CI_EXTERNAL_PULL_REQUEST_IID"];
-    let is_pull_request = requests.iter().any(|name| env.get(name).is_some());
-    CiRef::new(
-        env.text("CI_COMMIT_BRANCH"),
-        env.text("CI_COMMIT_TAG"),
-        is_pull_request,
-    )
+    if requests.iter().any(|name| env.get(name).is_some()) {
+        return CiRef::PullRequest;
+    }
+    CiRef::named(env.text("CI_COMMIT_BRANCH"), env.text("CI_COMMIT_TAG"))
 }
 
 fn jenkins(env: &Env) -> CiRef<'_> {
     if env.get("JENKINS_URL").is_none() {
-        return CiRef::default();
+        return CiRef::Unknown;
+    }
+    if env.get("CHANGE_ID").is_some() || env.get("ghprbPullId").is_some() {
+        return CiRef::PullRequest;
     }
 
-    let is_pull_request = env.get("CHANGE_ID").is_some() || env.get("ghprbPullId").is_some();
+    // A job that is not multibranch has only `GIT_BRANCH`.
+    let branch = env.text("BRANCH_NAME");
+    if branch.is_none()
+        && let Some(fetched) = env.text("GIT_BRANCH").and_then(fetched_by_jenkins)
+    {
+        return fetched;
+    }
+    CiRef::named(branch, env.text("TAG_NAME"))
+}
 
-    // A job that is not multibranch has only this, such as `origin/main` or `refs/tags/v1`.
-    let fetched = env.text("GIT_BRANCH").unwrap_or_default();
-    let fetched = fetched
+/// From a name such as `origin/main` or `refs/tags/v1`.
+fn fetched_by_jenkins(name: &str) -> Option<CiRef<'_>> {
+    let name = name
         .trim_start_matches("refs/")
         .trim_start_matches("remotes/")
         .trim_start_matches("heads/");
-    let fetched = fetched.strip_prefix("origin/").unwrap_or(fetched);
-    match (env.text("BRANCH_NAME"), fetched.strip_prefix("tags/")) {
-        (None, Some(tag)) => CiRef::new(None, Some(tag), is_pull_request),
-        (None, None) if !fetched.is_empty() => CiRef::new(Some(fetched), None, is_pull_request),
-        (branch, _) => CiRef::new(branch, env.text("TAG_NAME"), is_pull_request),
+    let name = name.strip_prefix("origin/").unwrap_or(name);
+
+    match name.strip_prefix("tags/") {
+        Some(tag) => Some(CiRef::Tag(tag)),
+        None if name.is_empty() => None,
+        None => Some(CiRef::Branch(name)),
     }
 }
 
 fn buildkite(env: &Env) -> CiRef<'_> {
-    let is_pull_request = env
-        .text("BUILDKITE_PULL_REQUEST")
-        .is_some_and(|number| number != "false");
-    CiRef::new(
-        env.text("BUILDKITE_BRANCH"),
-        env.text("BUILDKITE_TAG"),
-        is_pull_request,
-    )
+    let request = env.text("BUILDKITE_PULL_REQUEST");
+    if request.is_some_and(|number| number != "false") {
+        return CiRef::PullRequest;
+    }
+    CiRef::named(env.text("BUILDKITE_BRANCH"), env.text("BUILDKITE_TAG"))
 }
 
 fn circleci(env: &Env) -> CiRef<'_> {
-    CiRef::new(
-        env.text("CIRCLE_BRANCH"),
-        env.text("CIRCLE_TAG"),
-        env.get("CIRCLE_PR_NUMBER").is_some(),
-    )
+    if env.get("CIRCLE_PR_NUMBER").is_some() {
+        return CiRef::PullRequest;
+    }
+    CiRef::named(env.text("CIRCLE_BRANCH"), env.text("CIRCLE_TAG"))
 }
 
 fn bitbucket(env: &Env) -> CiRef<'_> {
-    CiRef::new(
-        env.text("BITBUCKET_BRANCH"),
-        env.text("BITBUCKET_TAG"),
-        env.get("BITBUCKET_PR_ID").is_some(),
-    )
+    if env.get("BITBUCKET_PR_ID").is_some() {
+        return CiRef::PullRequest;
+    }
+    CiRef::named(env.text("BITBUCKET_BRANCH"), env.text("BITBUCKET_TAG"))
 }
 
 #[cfg(test)]
@@ -165,16 +189,10 @@ mod tests {
         }
 
         match CiRef::of(&env, Some("abc123")) {
-            CiRef {
-                branch: Some(branch),
-                ..
-            } => format!("branch {branch}"),
-            CiRef { tag: Some(tag), .. } => format!("tag {tag}"),
-            CiRef {
-                is_pull_request: true,
-                ..
-            } => "pull request".to_owned(),
-            _ => "unknown".to_owned(),
+            CiRef::Branch(branch) => format!("branch {branch}"),
+            CiRef::Tag(tag) => format!("tag {tag}"),
+            CiRef::PullRequest => "pull request".to_owned(),
+            CiRef::Unknown => "unknown".to_owned(),
         }
     }
 
@@ -217,7 +235,8 @@ mod tests {
             ("GIT_BRANCH=main", "unknown"),
             ("BUILD_SOURCEBRANCH=refs/heads/main", "branch main"),
             (
-                "BUILDKITE_BRANCH=v1 BUILDKITE_TAG=v1 BUILDKITE_PULL_REQUEST=false BUILDKITE_COMMIT=HEAD",
+                "BUILDKITE_BRANCH=v1 BUILDKITE_TAG=v1 BUILDKITE_PULL_REQUEST=false \
+                 BUILDKITE_COMMIT=HEAD",
                 "tag v1",
             ),
             ("CIRCLE_BRANCH=main CIRCLE_PR_NUMBER=3", "pull request"),

@@ -2,121 +2,131 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::ci_ref::CiRef;
-use super::gpus;
-use super::jobs::affordable;
 use gates_config::Config;
-use gates_config::eval::{Facts, GitFacts};
+use gates_config::eval::{Facts, FoundTools, GitFacts, GpuPool};
 use gates_host::env::Env;
 use gates_host::git::Repo;
 use gates_host::process::Owner;
 use gates_host::store::Home;
 use gates_host::{Os, time};
+use tracing::debug;
 
-/// Facts that cost time are left out unless the config may use them.
+use crate::ci_ref::{CiRef, is_ci};
+use crate::gpus;
+use crate::jobs::jobs;
+
+#[derive(Debug, thiserror::Error)]
+#[error("GATES_DATE is `{0}`; write it as YYYY-MM-DD")]
+struct InvalidDate(String);
+
+impl From<InvalidDate> for io::Error {
+    fn from(error: InvalidDate) -> io::Error {
+        io::Error::other(error)
+    }
+}
+
+/// Gathers the facts. Those that cost time are left out unless the config may use them.
 pub fn facts(config: &Config, root: &Path, env: &Env, owner: &Owner) -> io::Result<Facts> {
-    let ci = is_ci(env);
-    let event = if ci {
-        env.text("GITHUB_EVENT_NAME")
-            .or(env.text("CI_PIPELINE_SOURCE"))
-            .unwrap_or("ci")
+    let dirs = cache_dirs(config, env)?;
+
+    let jobs = if config.may_use("jobs") {
+        jobs(config)
     } else {
-        "local"
+        debug!("jobs is not worked out, since the config does not use it");
+        1
     };
 
-    let mut dirs = BTreeMap::new();
-    for (variable, name) in config.cache.dirs.iter() {
-        dirs.insert(
-            variable.to_owned(),
-            Home::locate(env)?.dirs().join(name.as_str()),
-        );
-    }
+    let gpus = if config.concerns_gpus() {
+        gpus::pool(env, root, owner)?
+    } else {
+        GpuPool::default()
+    };
+
+    let date = date(env)?;
+    let git = if config.may_use("git") {
+        git_facts(root, env, owner)?
+    } else {
+        GitFacts::default()
+    };
 
     Ok(Facts {
         os: Os::HERE,
         arch: std::env::consts::ARCH.to_owned(),
         root: root.to_owned(),
-        jobs: if config.may_use("jobs") {
-            jobs(config)
-        } else {
-            1
-        },
-        found_tools: Default::default(),
-        tools_of_cells: Default::default(),
-        gpus: if config.concerns_gpus() {
-            gpus::pool(env, root, owner)?
-        } else {
-            Default::default()
-        },
+        jobs,
+        found_tools: FoundTools::default(),
+        tools_of_cells: BTreeMap::new(),
+        gpus,
         dirs,
-        date: date(env)?,
-        ci,
-        event: event.to_owned(),
+        date,
+        ci: is_ci(env),
+        event: event(env).to_owned(),
         args: Vec::new(),
-        git: if config.may_use("git") {
-            git_facts(root, env, owner, ci)?
-        } else {
-            GitFacts::default()
-        },
+        git,
     })
 }
 
-pub fn is_ci(env: &Env) -> bool {
-    let is_on = |name: &str| {
-        env.text(name)
-            .is_some_and(|value| !["false", "0"].contains(&&*value.to_lowercase()))
-    };
-    ["CI", "GITHUB_ACTIONS", "JENKINS_URL", "TF_BUILD"]
-        .into_iter()
-        .any(is_on)
-}
-
-/// The jobs of one workflow are all given the same, since they may start on either side of midnight.
-fn date(env: &Env) -> io::Result<String> {
-    match env.text("GATES_DATE") {
-        None => Ok(time::utc_now("%Y-%m-%d")),
-        Some(given) if given.replace(|c: char| c.is_ascii_digit(), "0") == "0000-00-00" => {
-            Ok(given.to_owned())
-        }
-        Some(given) => Err(io::Error::other(format!(
-            "GATES_DATE is `{given}`; write it as YYYY-MM-DD"
-        ))),
+/// The folder for each variable of `[cache.dirs]`.
+fn cache_dirs(config: &Config, env: &Env) -> io::Result<BTreeMap<String, PathBuf>> {
+    let mut dirs = BTreeMap::new();
+    for (variable, name) in config.cache.dirs.iter() {
+        let folder = Home::locate(env)?.dirs().join(name.as_str());
+        dirs.insert(variable.to_owned(), folder);
     }
+    Ok(dirs)
 }
 
-pub fn jobs(config: &Config) -> usize {
-    let compiles_cuda = config.tools.get("cuda").is_some() || config.may_use("cuda");
-    affordable(
-        gates_host::cores(),
-        gates_host::free_memory(),
-        compiles_cuda,
-    )
+fn event(env: &Env) -> &str {
+    if !is_ci(env) {
+        return "local";
+    }
+
+    env.text("GITHUB_EVENT_NAME")
+        .or(env.text("CI_PIPELINE_SOURCE"))
+        .unwrap_or("ci")
 }
 
-fn git_facts(root: &Path, env: &Env, owner: &Owner, ci: bool) -> io::Result<GitFacts> {
+/// A workflow gives all its jobs one `GATES_DATE`, since they may start on either side of midnight.
+fn date(env: &Env) -> Result<String, InvalidDate> {
+    let Some(given) = env.text("GATES_DATE") else {
+        return Ok(time::utc_now("%Y-%m-%d"));
+    };
+
+    let shape = given.replace(|c: char| c.is_ascii_digit(), "0");
+    if shape != "0000-00-00" {
+        return Err(InvalidDate(given.to_owned()));
+    }
+    Ok(given.to_owned())
+}
+
+fn git_facts(root: &Path, env: &Env, owner: &Owner) -> io::Result<GitFacts> {
     let Some(repo) = Repo::discover(root, env, owner)? else {
+        debug!("there are no facts about git, since the project is in no repository");
         return Ok(GitFacts::default());
     };
 
     let sha = repo.resolve("HEAD")?;
-    let named = if ci {
+    let ci_ref = if is_ci(env) {
         CiRef::of(env, sha.as_deref())
     } else {
-        CiRef::default()
+        CiRef::Unknown
     };
 
-    let mut branch = None;
-    if !named.is_pull_request && named.tag.is_none() {
-        branch = repo.branch()?.or(named.branch.map(str::to_owned));
-    }
+    let branch = match ci_ref {
+        CiRef::PullRequest | CiRef::Tag(_) => None,
+        CiRef::Branch(named) => repo.branch()?.or_else(|| Some(named.to_owned())),
+        CiRef::Unknown => repo.branch()?,
+    };
 
-    let mut tag = named.tag.map(str::to_owned);
-    if let (None, Some(sha)) = (&tag, &sha) {
-        tag = repo.tag_at(sha)?;
-    }
+    let tag = match (ci_ref, &sha) {
+        (CiRef::Tag(named), _) => Some(named.to_owned()),
+        (_, Some(sha)) => repo.tag_at(sha)?,
+        (_, None) => None,
+    };
 
+    // Templates see an empty text where there is no branch or no tag.
     Ok(GitFacts {
         sha,
         branch: branch.unwrap_or_default(),

@@ -2,68 +2,80 @@
 
 use std::io;
 use std::path::Path;
+use std::time::Duration;
 
-use super::version::PROBE_TIMEOUT;
 use gates_config::VISIBLE_DEVICES;
 use gates_config::eval::{Gpu, GpuPool};
 use gates_host::env::Env;
 use gates_host::process::{Command, Owner, Stdio};
+use tracing::debug;
 
+use crate::version::PROBE_TIMEOUT;
+
+const QUERY_TIMEOUT: Duration = PROBE_TIMEOUT.saturating_mul(4);
 /// nvidia-smi's exit code where the driver works and has no GPU.
 const NO_DEVICES: i32 = 6;
 
 enum Answer {
-    /// The fields of each GPU.
+    /// For each GPU, the fields that were asked for.
     Rows(Vec<Vec<String>>),
+    /// With nvidia-smi's first line, or else its exit status.
     Failed(String),
 }
 
-/// A driver that hangs is an error, since nothing can be said of the GPUs then.
-fn query(fields: &str, env: &Env, dir: &Path, owner: &Owner) -> io::Result<Answer> {
-    let Ok(command) = Command::find("nvidia-smi", dir, env) else {
-        return Ok(Answer::Rows(Vec::new()));
-    };
+/// A GPU, with nvidia-smi's number for it.
+struct ListedGpu {
+    index: usize,
+    gpu: Gpu,
+}
 
-    let command = command.args([&format!("--query-gpu={fields}"), "--format=csv,noheader"]);
-    let output = command.run(&owner.with_timeout(PROBE_TIMEOUT * 4), Stdio::ANSWER)?;
-    let [said, remarks] =
-        [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-    if !output.exit.success() && output.exit.code() != NO_DEVICES {
-        let first_line = said
-            .lines()
-            .chain(remarks.lines())
-            .find(|line| !line.trim().is_empty());
-        return Ok(Answer::Failed(
-            first_line.map_or_else(|| output.exit.to_string(), str::to_owned),
-        ));
+impl ListedGpu {
+    /// From the fields `index`, `uuid` and perhaps `compute_cap`.
+    fn parse(row: &[String]) -> Option<ListedGpu> {
+        let [index, uuid, rest @ ..] = row else {
+            return None;
+        };
+
+        let architecture = rest
+            .first()
+            .map(|capability| capability.replace('.', ""))
+            .filter(|number| number.parse::<u32>().is_ok());
+
+        Some(ListedGpu {
+            index: index.parse().ok()?,
+            gpu: Gpu {
+                uuid: uuid.clone(),
+                architecture,
+            },
+        })
     }
 
-    let rows = said.lines().filter(|line| line.contains(','));
-    Ok(Answer::Rows(
-        rows.map(|row| {
-            row.split(',')
-                .map(|field| field.trim().to_owned())
-                .collect()
-        })
-        .collect(),
-    ))
+    /// An entry of `CUDA_VISIBLE_DEVICES` is an index, or a UUID that may be cut short.
+    fn is_named_by(&self, entry: &str) -> bool {
+        entry.parse() == Ok(self.index)
+            || (entry.starts_with("GPU-") && self.gpu.uuid.starts_with(entry))
+    }
 }
 
-/// One line for each GPU.
+/// A line for each GPU, with its name, its memory and its driver.
 pub fn describe_gpus(env: &Env, dir: &Path, owner: &Owner) -> Vec<String> {
-    let Ok(Answer::Rows(rows)) = query("name,memory.total,driver_version", env, dir, owner) else {
-        return Vec::new();
+    let rows = match query("name,memory.total,driver_version", env, dir, owner) {
+        Ok(Answer::Rows(rows)) => rows,
+        Ok(Answer::Failed(_)) => return Vec::new(),
+        Err(error) => {
+            debug!("no GPU is described: {error}");
+            return Vec::new();
+        }
     };
 
-    let describe = |row: &Vec<String>| {
-        row.split_last()
-            .map(|(driver, gpu)| format!("{}, driver {driver}", gpu.join(", ")))
-    };
-
-    rows.iter().filter_map(describe).collect()
+    rows.iter()
+        .filter_map(|row| row.split_last())
+        .map(|(driver, gpu)| format!("{}, driver {driver}", gpu.join(", ")))
+        .collect()
 }
 
-pub(super) fn pool(env: &Env, dir: &Path, owner: &Owner) -> io::Result<GpuPool> {
+/// The GPUs that a run may use.
+pub(crate) fn pool(env: &Env, dir: &Path, owner: &Owner) -> io::Result<GpuPool> {
     let mut answer = query("index,uuid,compute_cap", env, dir, owner)?;
 
     // Drivers before 510 do not know the last field.
@@ -71,8 +83,11 @@ pub(super) fn pool(env: &Env, dir: &Path, owner: &Owner) -> io::Result<GpuPool> 
         answer = query("index,uuid", env, dir, owner)?;
     }
 
-    let rows = match answer {
-        Answer::Rows(rows) => rows,
+    let all: Vec<ListedGpu> = match answer {
+        Answer::Rows(rows) => rows
+            .iter()
+            .filter_map(|row| ListedGpu::parse(row))
+            .collect(),
         Answer::Failed(problem) => {
             return Ok(GpuPool {
                 driver_problem: Some(problem),
@@ -81,25 +96,16 @@ pub(super) fn pool(env: &Env, dir: &Path, owner: &Owner) -> io::Result<GpuPool> 
         }
     };
 
-    let mut all = Vec::new();
-    for row in rows {
-        let Ok(index) = row[0].parse() else { continue };
-        let architecture = row.get(2).map(|capability| capability.replace('.', ""));
-        let architecture = architecture.filter(|number| number.parse::<u32>().is_ok());
-        all.push((
-            index,
-            Gpu {
-                uuid: row[1].clone(),
-                architecture,
-            },
-        ));
-    }
-
-    // To CUDA an empty variable means no GPU, so here it does not count as unset.
+    // To CUDA an empty variable means no GPU, whereas `Env::get` would take it as unset.
     let gpus = match env.iter().find(|(name, _)| *name == VISIBLE_DEVICES) {
-        Some((_, listed)) => visible(&all, &listed.to_string_lossy()),
-        None => all.iter().map(|(_, gpu)| gpu.clone()).collect(),
+        Some((_, entries)) => visible(&all, &entries.to_string_lossy()),
+        None => all.iter().map(|listed| listed.gpu.clone()).collect(),
     };
+    debug!(
+        "nvidia-smi lists {} GPUs, of which {VISIBLE_DEVICES} allows {}",
+        all.len(),
+        gpus.len()
+    );
 
     Ok(GpuPool {
         is_limited: gpus.len() < all.len(),
@@ -108,26 +114,50 @@ pub(super) fn pool(env: &Env, dir: &Path, owner: &Owner) -> io::Result<GpuPool> 
     })
 }
 
-/// As CUDA reads its variable: indices, or UUIDs that may be cut short, up to the first entry that names no GPU.
-fn visible(all: &[(usize, Gpu)], listed: &str) -> Vec<Gpu> {
-    let mut gpus = Vec::new();
-    for entry in listed.split(',').map(str::trim) {
-        let is_named = |(index, gpu): &&(usize, Gpu)| {
-            entry.parse() == Ok(*index)
-                || (entry.starts_with("GPU-") && gpu.uuid.starts_with(entry))
-        };
+/// A driver that hangs is an error, since nothing can be said of the GPUs then.
+fn query(fields: &str, env: &Env, dir: &Path, owner: &Owner) -> io::Result<Answer> {
+    let command = match Command::find("nvidia-smi", dir, env) {
+        Ok(command) => command,
+        Err(error) => {
+            debug!("the host counts as having no GPU: {error}");
+            return Ok(Answer::Rows(Vec::new()));
+        }
+    };
 
-        let gpu = match (
-            &Vec::from_iter(all.iter().filter(is_named))[..],
-            all.first(),
-        ) {
-            ([(_, gpu)], _) => gpu.clone(),
-            // A MIG slice is in no list that can be queried, and is leased as a GPU of its own.
-            (_, Some((_, first))) if entry.starts_with("MIG-") => Gpu {
-                uuid: entry.to_owned(),
-                ..first.clone()
-            },
-            _ => break,
+    let output = command
+        .arg(format!("--query-gpu={fields}"))
+        .arg("--format=csv,noheader")
+        .run(&owner.with_timeout(QUERY_TIMEOUT), Stdio::ANSWER)?;
+    let stdout = String::from_utf8_lossy(&output.stdout);
+
+    if output.exit.success() || output.exit.code() == NO_DEVICES {
+        let rows = stdout.lines().filter(|line| line.contains(','));
+        return Ok(Answer::Rows(rows.map(split_row).collect()));
+    }
+
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    let mut lines = stdout.lines().chain(stderr.lines());
+    let problem = match lines.find(|line| !line.trim().is_empty()) {
+        Some(line) => line.to_owned(),
+        None => output.exit.to_string(),
+    };
+
+    debug!("nvidia-smi cannot give {fields}: {problem}");
+    Ok(Answer::Failed(problem))
+}
+
+fn split_row(row: &str) -> Vec<String> {
+    row.split(',')
+        .map(|field| field.trim().to_owned())
+        .collect()
+}
+
+/// Reads `CUDA_VISIBLE_DEVICES` as CUDA does: up to the first entry that names no single GPU.
+fn visible(all: &[ListedGpu], entries: &str) -> Vec<Gpu> {
+    let mut gpus = Vec::new();
+    for entry in entries.split(',') {
+        let Some(gpu) = gpu_named_by(all, entry.trim()) else {
+            break;
         };
 
         if !gpus.contains(&gpu) {
@@ -137,23 +167,32 @@ fn visible(all: &[(usize, Gpu)], listed: &str) -> Vec<Gpu> {
     gpus
 }
 
+fn gpu_named_by(all: &[ListedGpu], entry: &str) -> Option<Gpu> {
+    // A MIG slice is in no list that can be queried, and is leased as a GPU of its own.
+    if entry.starts_with("MIG-") {
+        return Some(Gpu {
+            uuid: entry.to_owned(),
+            ..all.first()?.gpu.clone()
+        });
+    }
+
+    let mut named = all.iter().filter(|listed| listed.is_named_by(entry));
+    match (named.next(), named.next()) {
+        (Some(only), None) => Some(only.gpu.clone()),
+        _ => None,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn the_callers_variable_is_read_as_cuda_reads_it() {
-        let all = [(0, "GPU-aa1"), (1, "GPU-aa2"), (2, "GPU-b")];
-        let all = all.map(|(index, uuid)| {
-            (
-                index,
-                Gpu {
-                    uuid: uuid.to_owned(),
-                    architecture: None,
-                },
-            )
-        });
-        for (listed, expected) in [
+        let rows = ["0, GPU-aa1", "1, GPU-aa2", "2, GPU-b"];
+        let all = rows.map(|row| ListedGpu::parse(&split_row(row)).unwrap());
+
+        for (entries, expected) in [
             ("2, 0,2", "GPU-b GPU-aa1"),
             ("GPU-aa2,GPU-aa,0", "GPU-aa2"),
             ("1,-1,0", "GPU-aa2"),
@@ -161,11 +200,9 @@ mod tests {
             ("", ""),
             ("NoDevFiles", ""),
         ] {
-            assert_eq!(
-                Vec::from_iter(visible(&all, listed).into_iter().map(|gpu| gpu.uuid)).join(" "),
-                expected,
-                "{listed}"
-            );
+            let gpus = visible(&all, entries);
+            let uuids: Vec<String> = gpus.into_iter().map(|gpu| gpu.uuid).collect();
+            assert_eq!(uuids.join(" "), expected, "{entries}");
         }
     }
 }

@@ -1,21 +1,40 @@
 //! Installing tools under `GATES_HOME`, which needs no admin rights.
 
+use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::download::download;
-use super::missing::MissingTool;
-use super::source::{OWN_PROGRAMS, Origin, ToolSource};
-use super::{conda, python};
 use gates_exec::shell;
 use gates_exec::step::{Context, Failure};
 use gates_host::Os;
 use gates_host::files::{self, At};
 use gates_host::process::Command;
 use gates_host::store::InstallDir;
+use tracing::debug;
 
-/// Installs the tools that have a source. Keep the result until they have been probed again, or a prune may
-/// remove them in between.
+use crate::download::download;
+use crate::missing::MissingTool;
+use crate::source::{OWN_PROGRAMS, Origin, ToolSource};
+use crate::{conda, python};
+
+/// The names of the programs that every Python environment has start with one of these.
+const STOCK_PYTHON_PROGRAMS: [&str; 5] = ["python", "pip", "activate", "deactivate", "pydoc"];
+
+#[derive(Debug, thiserror::Error)]
+#[error("{package} has no program {program}")]
+struct NoSuchProgram {
+    package: String,
+    program: String,
+}
+
+impl From<NoSuchProgram> for Failure {
+    fn from(error: NoSuchProgram) -> Failure {
+        Failure::error(error)
+    }
+}
+
+/// Installs the tools that have a source. Keep the result until the tools have been probed again,
+/// or a prune may remove them in between.
 pub fn install<'a>(
     context: &Context,
     tools: impl IntoIterator<Item = &'a MissingTool>,
@@ -23,100 +42,114 @@ pub fn install<'a>(
     let mut installed = Vec::new();
     for tool in tools {
         if let Some(source) = &tool.source {
-            installed.push(install_one(context, source, &tool.program)?);
+            installed.push(install_source(context, source, &tool.program)?);
         }
     }
     Ok(installed)
 }
 
-/// A program that xtask itself needs, installed as a tool with `pypi` would be.
+/// Installs a program that xtask itself needs, as it would a tool with `pypi`. Keep the folder
+/// while the command runs.
 pub fn install_from_pypi(
     context: &Context,
     program: &str,
     package: &str,
 ) -> Result<(InstallDir, Command), Failure> {
-    let source = ToolSource::new(
-        Origin::Pypi(vec![package.to_owned()]),
-        program,
-        context.home,
-    );
-    let installed = install_one(context, &source, program)?;
-    let found = source
-        .find(program)
-        .ok_or_else(|| Failure::Error(format!("{package} has no program {program}")))?;
-    Ok((
-        installed,
-        Command::new(found.program, context.scope.dir(), &context.env),
-    ))
-}
+    let origin = Origin::Pypi(vec![package.to_owned()]);
+    let source = ToolSource::new(origin, program, context.home);
+    let installed = install_source(context, &source, program)?;
 
-fn install_one(
-    context: &Context,
-    source: &ToolSource,
-    program: &str,
-) -> Result<InstallDir, Failure> {
-    let build = |folder: &Path| match &source.origin {
-        Origin::Url { url, sha256 } => download(context, url, sha256, folder, program),
-        Origin::Conda(packages) => from_conda(context, packages, folder),
-        Origin::Pypi(packages) => from_pypi(context, packages, folder),
-    };
-    context.install_once(&source.folder, &|folder| source.is_usable(folder), build)
+    let found = source.find(program).ok_or_else(|| NoSuchProgram {
+        package: package.to_owned(),
+        program: program.to_owned(),
+    })?;
+
+    let command = Command::new(found.program, context.scope.dir(), &context.env);
+    Ok((installed, command))
 }
 
 /// Runs the `install` command of a tool that has no source. Only `xtask setup` does this.
 pub fn run_install_command(context: &Context, tool: &MissingTool) -> Result<(), Failure> {
-    let command = context
-        .scope
-        .config
-        .tools
-        .get(&tool.name)
-        .and_then(|tool| tool.install.as_ref()?.on(Os::HERE));
-    if let (Some(command), None) = (command, &tool.source) {
-        let scope = context.scope.in_cell(tool.cell.as_ref());
-        shell::run(
-            &Context {
-                scope: &scope,
-                env: context.env.clone(),
-                ..*context
-            },
-            command,
-        )?;
+    if tool.source.is_some() {
+        return Ok(());
     }
+
+    let entry = context.scope.config.tools.get(&tool.name);
+    let Some(command) = entry.and_then(|entry| entry.install.as_ref()?.on(Os::HERE)) else {
+        debug!("{} has no `install` command for this system", tool.name);
+        return Ok(());
+    };
+
+    let scope = context.scope.in_cell(tool.cell.as_ref());
+    let in_cell = Context {
+        scope: &scope,
+        env: context.env.clone(),
+        ..*context
+    };
+    shell::run(&in_cell, command)?;
     Ok(())
+}
+
+fn install_source(
+    context: &Context,
+    source: &ToolSource,
+    program: &str,
+) -> Result<InstallDir, Failure> {
+    debug!("{program} is installed in {}", source.folder.display());
+    context.install_once(
+        &source.folder,
+        &|folder| source.is_usable(folder),
+        |folder| match &source.origin {
+            Origin::Url { url, sha256 } => download(context, url, sha256, folder, program),
+            Origin::Conda(packages) => from_conda(context, packages, folder),
+            Origin::Pypi(packages) => from_pypi(context, packages, folder),
+        },
+    )
 }
 
 fn from_pypi(context: &Context, packages: &[String], folder: &Path) -> Result<(), Failure> {
     python::build(context, folder, None, packages, context.root())?;
+
     let mut programs = Vec::new();
     for entry in files::list(&python::programs_in(folder))? {
-        let name = entry.file_name().to_string_lossy().to_lowercase();
-        let comes_with_python = ["python", "pip", "activate", "deactivate", "pydoc"]
-            .iter()
-            .any(|stock| name.starts_with(stock));
-        if !comes_with_python {
+        if !comes_with_python(&entry.file_name()) {
             programs.push(entry.path());
         }
     }
-
     Ok(expose(folder, &programs)?)
+}
+
+fn comes_with_python(name: &OsStr) -> bool {
+    let name = name.as_encoded_bytes().to_ascii_lowercase();
+    STOCK_PYTHON_PROGRAMS
+        .iter()
+        .any(|stock| name.starts_with(stock.as_bytes()))
 }
 
 fn from_conda(context: &Context, packages: &[String], folder: &Path) -> Result<(), Failure> {
     conda::create(context, packages, folder)?;
-    Ok(expose(folder, &conda::programs_of(folder, packages)?)?)
+
+    let programs = conda::programs_of(folder, packages)?;
+    Ok(expose(folder, &programs)?)
 }
 
-fn expose(folder: &Path, programs: &[PathBuf]) -> io::Result<()> {
-    files::create_dir_all(&folder.join(OWN_PROGRAMS))?;
+/// Puts the programs into the environment's [`OWN_PROGRAMS`], which is the folder for PATH.
+fn expose(environment: &Path, programs: &[PathBuf]) -> io::Result<()> {
+    let folder = environment.join(OWN_PROGRAMS);
+    files::create_dir_all(&folder)?;
+
     for program in programs.iter().filter(|program| program.is_file()) {
-        let name = folder
-            .join(OWN_PROGRAMS)
-            .join(program.file_name().unwrap_or_default());
+        let Some(name) = program.file_name() else {
+            continue;
+        };
+        let exposed = folder.join(name);
+
         // Windows may refuse a link, and pip's launchers work from anywhere.
-        if Os::HERE == Os::Windows {
-            std::fs::copy(program, &name).at("write", &name)?;
-        } else {
-            files::symlink(program, &name).at("write", &name)?;
+        match Os::HERE {
+            Os::Windows => {
+                std::fs::copy(program, &exposed).at("write", &exposed)?;
+            }
+            Os::Linux => files::symlink(program, &exposed).at("write", &exposed)?,
         }
     }
     Ok(())

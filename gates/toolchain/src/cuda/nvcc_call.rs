@@ -1,15 +1,17 @@
-//! The ways in which a project may tell nvcc its host compiler.
+//! The ways in which a gate's commands and variables may tell nvcc its host compiler.
 
 use std::path::Path;
 
 use gates_config::Gate;
 use gates_config::eval::Scope;
 use gates_config::plan::commands::planned_commands;
-use gates_host::compilers::NVCC_VARIABLES;
+use gates_host::compilers::{NVCC, NVCC_VARIABLES};
 use gates_host::env::Env;
 use gates_host::{files, hash};
+use tracing::debug;
 
-const ALLOW_ANY: &str = "allow-unsupported-compiler";
+/// The flag that turns off nvcc's check of the host compiler, without its dashes.
+pub(super) const ALLOW_ANY: &str = "allow-unsupported-compiler";
 /// The compiler follows each of these, after `=` or as the next word.
 const NAMING_FLAGS: [&str; 4] = [
     "-ccbin",
@@ -17,141 +19,120 @@ const NAMING_FLAGS: [&str; 4] = [
     "-DCMAKE_CUDA_HOST_COMPILER",
     "-DCUDA_HOST_COMPILER",
 ];
-const SIGNS_IN_FILES: [&str; 6] = [
-    "ccbin",
-    "CCBIN",
-    "compiler-bindir",
-    "CUDA_HOST_COMPILER",
-    "CUDAHOSTCXX",
-    ALLOW_ANY,
-];
-const LARGEST_BUILD_FILE: u64 = 256 << 10;
 
 /// How one command would call nvcc, if it did.
 pub(super) struct Call {
     pub env: Env,
     /// What is passed as `-ccbin`.
     pub compiler: Option<String>,
-    /// The command's own words name the compiler.
+    /// The command's own arguments name the compiler.
     pub is_explicit: bool,
-    /// It turns nvcc's check off.
+    /// The call turns nvcc's check off.
     pub allows_any: bool,
 }
 
 impl Call {
-    fn new(arguments: &[String], env: &Env, is_nvcc_itself: bool) -> Call {
-        // These two are CMake's.
-        let variable = |name: &str| if is_nvcc_itself { None } else { env.text(name) };
-        let flags = variable("CUDAFLAGS").unwrap_or_default();
-        let explicit = compiler_named_in(arguments);
-        let by_variable =
-            compiler_named_in(&[flags.to_owned()]).or(variable("CUDAHOSTCXX").map(str::to_owned));
+    /// For a command that is nvcc itself.
+    fn direct(arguments: &[String], env: &Env) -> Call {
+        let compiler = compiler_named_in(arguments);
         Call {
             env: env.clone(),
-            is_explicit: explicit.is_some(),
-            compiler: explicit.or(by_variable),
-            allows_any: flags.contains(ALLOW_ANY)
-                || arguments
-                    .iter()
-                    .any(|argument| argument.contains(ALLOW_ANY)),
+            is_explicit: compiler.is_some(),
+            compiler,
+            allows_any: arguments.iter().any(|word| word.contains(ALLOW_ANY)),
         }
     }
 
-    /// Equal for calls that nvcc would answer alike.
+    /// For any other command. It may start CMake, which reads two variables that nvcc does not.
+    fn through_build_tool(arguments: &[String], env: &Env) -> Call {
+        let mut call = Call::direct(arguments, env);
+
+        if let Some(flags) = env.text("CUDAFLAGS") {
+            call.allows_any |= flags.contains(ALLOW_ANY);
+            if call.compiler.is_none() {
+                call.compiler = compiler_named_in(&[flags.to_owned()]);
+            }
+        }
+
+        if call.compiler.is_none() {
+            call.compiler = env.text("CUDAHOSTCXX").map(str::to_owned);
+        }
+        call
+    }
+
+    /// A hash that is equal for calls that nvcc would answer alike. What is unset counts as empty.
     pub fn identity(&self, nvcc: &Path) -> String {
-        let variables = NVCC_VARIABLES
-            .iter()
-            .chain(&["PATH"])
-            .map(|name| self.env.text(name).unwrap_or_default());
-        hash::of_texts(variables.chain([
-            self.compiler.as_deref().unwrap_or_default(),
-            &files::slashed(nvcc),
-        ]))
+        let nvcc = files::slashed(nvcc);
+
+        let mut texts = Vec::new();
+        for name in NVCC_VARIABLES.into_iter().chain(["PATH"]) {
+            texts.push(self.env.text(name));
+        }
+        texts.push(self.compiler.as_deref());
+        texts.push(Some(&nvcc));
+
+        hash::of_texts(texts.into_iter().map(Option::unwrap_or_default))
     }
 }
 
-/// One for each command that starts a program, or else one for the gate.
+/// A call for each command that starts a program, or else one with just the gate's variables.
 pub(super) fn calls_of(scope: &Scope, gate: &Gate) -> Vec<Call> {
-    let mut commands = planned_commands(scope, gate);
-    commands.retain(|command| command.program.is_some());
-    if commands.is_empty() {
-        return Vec::from_iter(
-            scope
-                .inside(gate)
-                .ok()
-                .map(|inside| Call::new(&[], inside.env(), false)),
-        );
+    let mut calls = Vec::new();
+    for command in planned_commands(scope, gate) {
+        if command.program.is_none() {
+            continue;
+        }
+
+        if command.name() == NVCC {
+            calls.push(Call::direct(&command.arguments, &command.env));
+        } else {
+            calls.push(Call::through_build_tool(&command.arguments, &command.env));
+        }
     }
 
-    commands
-        .iter()
-        .map(|command| Call::new(&command.arguments, &command.env, command.name() == "nvcc"))
-        .collect()
+    if calls.is_empty() {
+        match scope.inside(gate) {
+            Ok(inside) => calls.push(Call::through_build_tool(&[], inside.env())),
+            Err(_) => debug!("a gate's host compiler is not checked: its `env` is not known yet"),
+        }
+    }
+    calls
 }
 
-/// Also inside an argument that holds several flags, as `NVCCFLAGS=-O2 -ccbin g++-12` does.
+/// Also looks inside an argument that holds several flags, as `NVCCFLAGS=-O2 -ccbin g++-12` does.
 fn compiler_named_in(arguments: &[String]) -> Option<String> {
     for (index, argument) in arguments.iter().enumerate() {
-        let Some((before, after)) = NAMING_FLAGS
+        let split = NAMING_FLAGS
             .iter()
-            .find_map(|flag| argument.split_once(flag))
-        else {
+            .find_map(|flag| argument.split_once(flag));
+        let Some((before, after)) = split else {
             continue;
         };
 
         if after.is_empty() {
             return arguments.get(index + 1).cloned();
         }
-
-        // CMake allows a type, as in `:FILEPATH=`.
-        let value = after
-            .split_once('=')
-            .filter(|(kind, _)| !kind.contains(' '))
-            .map_or(after, |(_, value)| value);
-        let is_whole_argument = before.is_empty() && !after.starts_with(' ');
-        let value = if is_whole_argument {
-            value
-        } else {
-            value.split_whitespace().next().unwrap_or_default()
-        };
-
-        if !value.is_empty() {
+        if let Some(value) = value_of_flag(before, after) {
             return Some(value.to_owned());
         }
     }
     None
 }
 
-/// Any file may be a build script, and what one really passes cannot be told without running it.
-pub(super) fn file_naming_a_compiler(checkout: &Path) -> Option<String> {
-    let is_source = |entry: &ignore::DirEntry| {
-        entry.depth() == 0
-            || (entry.file_name() != ".git" && !entry.path().join("CMakeCache.txt").exists())
+/// The value of a flag, from the parts of its argument `before` and `after` the flag's name.
+fn value_of_flag<'a>(before: &str, after: &'a str) -> Option<&'a str> {
+    // CMake allows a type before the sign, as in `:FILEPATH=`.
+    let value = match after.split_once('=') {
+        Some((cmake_type, value)) if !cmake_type.contains(' ') => value,
+        _ => after,
     };
 
-    let mut walk = ignore::WalkBuilder::new(checkout);
-    walk.standard_filters(false)
-        .max_depth(Some(5))
-        .max_filesize(Some(LARGEST_BUILD_FILE))
-        .filter_entry(is_source);
-    for entry in walk.build().flatten() {
-        let is_prose = entry
-            .path()
-            .extension()
-            .is_some_and(|ending| ending == "md" || ending == "rst");
-        if is_prose || !entry.file_type().is_some_and(|kind| kind.is_file()) {
-            continue;
-        }
-
-        let text = std::fs::read(entry.path()).unwrap_or_default();
-        if SIGNS_IN_FILES
-            .iter()
-            .any(|sign| memchr::memmem::find(&text, sign.as_bytes()).is_some())
-        {
-            return Some(files::shown(entry.path(), checkout));
-        }
+    // Only where the flag is the whole argument can a space be part of the value.
+    let is_whole_argument = before.is_empty() && !after.starts_with(' ');
+    if is_whole_argument && !value.is_empty() {
+        return Some(value);
     }
-    None
+    value.split_whitespace().next()
 }
 
 #[cfg(test)]

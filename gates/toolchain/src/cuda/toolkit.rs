@@ -1,219 +1,162 @@
 //! Which toolkit an nvcc belongs to, where its parts lie, and what steps get of it.
 
+use std::env::consts::ARCH;
 use std::path::{Path, PathBuf};
 
-use semver::Version;
-
-use super::view::View;
-use super::{DLL_FOLDERS, named_by};
-use crate::version::PROBE_TIMEOUT;
 use gates_config::eval::{Cuda, ToolFacts};
+use gates_host::compilers::NVCC;
 use gates_host::env::Env;
-use gates_host::process::{Command, Owner, Stdio, lookup};
+use gates_host::process::{Owner, lookup};
 use gates_host::{Os, files};
+use semver::Version;
+use tracing::debug;
 
-pub struct Toolkit {
-    /// What was found: the compiler itself, or something that starts it.
-    found: PathBuf,
+use super::dry_run::DryRun;
+use super::search::{named_by, nvcc_in};
+use super::view::View;
+use crate::folder::entries_if_readable;
+
+/// Where a toolkit's DLLs are from CUDA 13 on, in place of `bin`. NVIDIA's installer uses the first
+/// of these folders, and the wheels the second.
+pub const DLL_FOLDERS: [&str; 2] = ["bin/x64", "bin/x86_64"];
+
+/// A CUDA toolkit, in any of the layouts that NVIDIA, Debian, conda and PyPI use.
+pub(crate) struct Toolkit {
+    /// What the search found: the compiler itself, or something that starts it.
+    candidate: PathBuf,
     /// What steps call. A wrapper stays, since it may choose the host compiler.
     nvcc: PathBuf,
     root: PathBuf,
+    /// The folder of `cuda_runtime.h`.
     headers: Option<PathBuf>,
-    /// Those that exist, the toolkit's own first.
+    /// Only folders that exist, the toolkit's own first.
     library_folders: Vec<PathBuf>,
-    /// Those of `libraries` in the config.
+    /// The tool's `libraries` in the config.
     pub wanted_libraries: Vec<String>,
 }
 
-/// What nvcc says of itself in a dry run.
-#[derive(Debug, Default, PartialEq)]
-struct Settings {
-    bin: Option<PathBuf>,
-    include_folders: Vec<PathBuf>,
-    library_folders: Vec<PathBuf>,
-}
-
-impl Settings {
-    /// Empty if nvcc has no host compiler to work with.
-    fn ask(nvcc: &Path, env: &Env, dir: &Path, owner: &Owner) -> Settings {
-        let Ok(command) = Command::find(nvcc, dir, env) else {
-            return Settings::default();
-        };
-
-        let mut command = command.args(["--dryrun", "-E", "never-read.cu"]);
-        if let Some(compiler) = env.get("CUDAHOSTCXX") {
-            command = command.arg("-ccbin").arg(compiler);
-        }
-
-        let output = command.run(
-            &owner.with_timeout(PROBE_TIMEOUT),
-            Stdio::CaptureMerged { limit: 1 << 20 },
-        );
-        Settings::parse(&String::from_utf8_lossy(
-            &output.map(|output| output.stdout).unwrap_or_default(),
-        ))
-    }
-
-    fn parse(said: &str) -> Settings {
-        let value = |name: &str| {
-            said.lines()
-                .find_map(|line| line.strip_prefix("#$ ")?.strip_prefix(name))
-        };
-
-        let folders = |name: &str, flag: &str| {
-            let words = shlex::split(&value(name).unwrap_or_default().replace('\\', "/"))
-                .unwrap_or_default();
-            words
-                .iter()
-                .filter_map(|word| word.strip_prefix(flag))
-                .map(PathBuf::from)
-                .collect()
-        };
-
-        Settings {
-            bin: value("_HERE_=").map(|folder| folder.trim().into()),
-            include_folders: folders("INCLUDES=", "-I"),
-            library_folders: folders("LIBRARIES=", "-L"),
-        }
-    }
-}
-
 impl Toolkit {
-    pub fn of(found: &Path, env: &Env, dir: &Path, owner: &Owner) -> Toolkit {
-        // Asking takes longer than a run with nothing to do, and the compiler itself has this file beside it.
-        if found.with_file_name("nvcc.profile").is_file() {
-            let toolkit = Toolkit::with_settings(found, Settings::default());
+    pub fn of(candidate: &Path, env: &Env, dir: &Path, owner: &Owner) -> Toolkit {
+        // A dry run takes longer than a whole run with nothing to do. It is needless for the
+        // compiler itself, which has this file beside it.
+        if candidate.with_file_name("nvcc.profile").is_file() {
+            let toolkit = Toolkit::new(candidate, DryRun::default());
             if toolkit.headers.is_some() {
                 return toolkit;
             }
         }
-        Toolkit::with_settings(found, Settings::ask(found, env, dir, owner))
+
+        debug!("asking {} where its toolkit is", candidate.display());
+        Toolkit::new(candidate, DryRun::ask(candidate, env, dir, owner))
     }
 
-    fn with_settings(found: &Path, settings: Settings) -> Toolkit {
-        let bin = settings
-            .bin
-            .and_then(|bin| files::canonical(&bin).ok())
-            .unwrap_or_else(|| found.with_file_name(""));
-        let mut root = bin.parent().unwrap_or(&bin);
+    fn new(candidate: &Path, dry_run: DryRun) -> Toolkit {
+        let bin = match dry_run.bin.as_deref().map(files::canonical) {
+            Some(Ok(bin)) => bin,
+            // A wrapper may start an nvcc whose folder does not exist here, as in a container.
+            Some(Err(_)) | None => candidate.with_file_name(""),
+        };
+        let root = root_above(&bin);
+        let targets = target_folders(root);
 
-        // Debian keeps the compiler in /usr/lib/nvidia-cuda-toolkit, and the rest where the system has its own.
-        if root.ends_with("lib/nvidia-cuda-toolkit") {
-            root = root.ancestors().nth(2).unwrap_or(root);
-        }
+        let headers = targets
+            .iter()
+            .map(|target| target.join("include"))
+            .chain(dry_run.include_folders)
+            .find(|folder| folder.join("cuda_runtime.h").is_file());
 
-        let arch = std::env::consts::ARCH;
-        let mut tops = vec![root.join(format!("targets/{arch}-linux"))];
-        if arch == "aarch64" {
-            tops.push(root.join("targets/sbsa-linux"));
-        }
+        let library_folders = targets
+            .iter()
+            .flat_map(|target| library_folders_in(target))
+            .chain(dry_run.library_folders)
+            .filter(|folder| folder.is_dir())
+            .collect();
 
-        tops.push(root.to_owned());
-
-        let mut include_folders = Vec::from_iter(tops.iter().map(|top| top.join("include")));
-        include_folders.extend(settings.include_folders);
-        let inside = [
-            "lib64",
-            &format!("lib/{arch}-linux-gnu"),
-            "lib/x64",
-            "lib",
-            "extras/CUPTI/lib64",
-        ]
-        .map(PathBuf::from);
-        let mut library_folders = Vec::from_iter(
-            tops.iter()
-                .flat_map(|top| inside.iter().map(|lib| top.join(lib))),
-        );
-        library_folders.extend(settings.library_folders);
-        library_folders.retain(|folder| folder.is_dir());
-
-        let compiler = bin.join(format!("nvcc{}", Os::HERE.exe_suffix()));
-
-        // Behind xtask's own cache, another would see each compile a second time.
-        let nvcc = if lookup::is_compiler_cache(found) && compiler.is_file() {
+        // Behind xtask's own compiler cache, a second one would see each compile again.
+        let compiler = nvcc_in(&bin);
+        let nvcc = if lookup::is_compiler_cache(candidate) && compiler.is_file() {
+            debug!(
+                "{} is a compiler cache, so it is bypassed",
+                candidate.display()
+            );
             compiler
         } else {
-            found.to_owned()
+            candidate.to_owned()
         };
 
         Toolkit {
-            found: found.to_owned(),
+            candidate: candidate.to_owned(),
             nvcc,
             root: root.to_owned(),
-            headers: include_folders
-                .into_iter()
-                .find(|folder| folder.join("cuda_runtime.h").is_file()),
+            headers,
             library_folders,
             wanted_libraries: Vec::new(),
         }
     }
 
-    /// The first of the wanted libraries that it does not have.
-    pub fn lacking_library(&self) -> Option<&String> {
-        self.wanted_libraries
-            .iter()
-            .find(|name| !self.has_library(name))
+    /// The first of the wanted libraries that the toolkit does not have.
+    pub fn lacking_library(&self) -> Option<&str> {
+        let mut wanted = self.wanted_libraries.iter().map(String::as_str);
+        wanted.find(|name| !self.has_library(name))
     }
 
-    /// Whether a program can be built with a library such as `cublas`. Having it for running is not enough.
-    fn has_library(&self, name: &str) -> bool {
-        let name = name.trim_start_matches("lib").to_lowercase();
-        let folders = self
-            .library_folders
-            .iter()
-            .flat_map(|folder| [folder.clone(), folder.join("stubs")]);
-        let libraries = Vec::from_iter(folders.flat_map(|folder| names_in(&folder)));
-        let for_linking = [".so", ".a", "_static.a"].map(|ending| format!("lib{name}{ending}"));
-        if for_linking
-            .iter()
-            .chain([&format!("{name}.lib")])
-            .any(|file| libraries.contains(file))
-        {
+    /// Whether a program can be built with a library such as `cublas`. Having the library for
+    /// running programs is not enough.
+    fn has_library(&self, library: &str) -> bool {
+        let name = bare_name(library);
+
+        let mut present = Vec::new();
+        for folder in &self.library_folders {
+            present.extend(lowercase_names_in(folder));
+            present.extend(lowercase_names_in(&folder.join("stubs")));
+        }
+
+        let for_linking = [
+            format!("lib{name}.so"),
+            format!("lib{name}.a"),
+            format!("lib{name}_static.a"),
+            format!("{name}.lib"),
+        ];
+        if for_linking.iter().any(|file| present.contains(file)) {
             return true;
         }
 
-        // NVIDIA's wheels have only the name with the version.
-        libraries
-            .iter()
-            .any(|file| file.starts_with(&format!("lib{name}.so.")))
-            && self
-                .headers
-                .as_ref()
-                .is_some_and(|headers| names_in(headers).contains(&format!("{name}.h")))
+        // NVIDIA's wheels have only the name with the version, so the header must tell.
+        let versioned = format!("lib{name}.so.");
+        present.iter().any(|file| file.starts_with(&versioned)) && self.has_header(&name)
     }
 
-    /// For a toolkit whose headers or libraries are not where Makefiles look.
+    fn has_header(&self, library: &str) -> bool {
+        let Some(headers) = &self.headers else {
+            return false;
+        };
+        lowercase_names_in(headers).contains(&format!("{library}.h"))
+    }
+
+    /// A view, for a toolkit whose headers or libraries are not where Makefiles look.
     pub fn view(&self) -> Option<View> {
         // The compiler and the linker search /usr by themselves.
-        if Os::HERE == Os::Windows || self.root == Path::new("/usr") {
-            return None;
-        }
-
-        let has_runtime = |folder: &&PathBuf| {
-            names_in(folder)
-                .iter()
-                .any(|name| name.starts_with("libcudart"))
-        };
-
-        let is_usual = self.root.join("include/cuda_runtime.h").is_file()
-            && has_runtime(&&self.root.join("lib64"));
-        if is_usual {
+        if Os::HERE == Os::Windows || self.root == Path::new("/usr") || self.has_usual_layout() {
             return None;
         }
 
         let mut view = View::new(&self.root, self.headers.as_ref()?);
-        view.add_libraries(self.library_folders.iter().find(has_runtime)?, "");
+        let mut folders = self.library_folders.iter();
+        let runtime_folder = folders.find(|folder| has_runtime(folder))?;
+        view.add_libraries(runtime_folder, "");
 
-        // conda keeps cuDNN and NCCL among all its other libraries, which must not take the system's place.
+        // conda keeps cuDNN and NCCL among all its other libraries, which must not take the place
+        // of the system's.
         for folder in &self.library_folders {
             for library in &self.wanted_libraries {
-                view.add_libraries(
-                    folder,
-                    &format!("lib{}", library.trim_start_matches("lib").to_lowercase()),
-                );
+                view.add_libraries(folder, &format!("lib{}", bare_name(library)));
             }
         }
         Some(view)
+    }
+
+    fn has_usual_layout(&self) -> bool {
+        self.root.join("include/cuda_runtime.h").is_file() && has_runtime(&self.root.join("lib64"))
     }
 
     /// What steps and CMake get. `view` is the folder of the toolkit's view, if it has one.
@@ -226,81 +169,67 @@ impl Toolkit {
     ) -> ToolFacts {
         let home = files::slashed(view.unwrap_or(&self.root));
         let mut variables = vec![
-            ("CUDACXX", files::slashed(&self.nvcc)),
-            ("CUDA_PATH", home.clone()),
-            ("CUDA_HOME", home.clone()),
+            ("CUDACXX".to_owned(), files::slashed(&self.nvcc)),
+            ("CUDA_PATH".to_owned(), home.clone()),
+            ("CUDA_HOME".to_owned(), home.clone()),
             // CMake knows every layout, and keeps these paths for longer than a view may last.
-            ("CUDAToolkit_ROOT", files::slashed(&self.root)),
+            ("CUDAToolkit_ROOT".to_owned(), files::slashed(&self.root)),
         ];
-        let names_a_toolkit = |name: &&str| named_by(name, env, dir).is_some();
-        let outranks_env = variables
-            .iter()
-            .map(|(name, _)| *name)
-            .filter(names_a_toolkit)
-            .map(str::to_owned)
-            .collect();
-        let has_more_libraries = !self.wanted_libraries.is_empty();
 
-        // The wheels' nvcc links from a `lib64` that they do not have, and conda's does not look where cuDNN is.
-        if view.is_some() && (self.headers == Some(self.root.join("include")) || has_more_libraries)
-        {
-            let others = env
-                .text("LIBRARY_PATH")
-                .map(|others| format!(":{others}"))
-                .unwrap_or_default();
-            variables.push(("LIBRARY_PATH", format!("{home}/lib64{others}")));
+        let mut outranks_env = Vec::new();
+        for (name, _) in &variables {
+            if named_by(name, env, dir).is_some() {
+                outranks_env.push(name.clone());
+            }
         }
 
+        if view.is_some() && self.needs_library_path() {
+            let library_path = match env.text("LIBRARY_PATH") {
+                Some(others) => format!("{home}/lib64:{others}"),
+                None => format!("{home}/lib64"),
+            };
+            variables.push(("LIBRARY_PATH".to_owned(), library_path));
+        }
+
+        ToolFacts {
+            version: Some(version.to_string()),
+            program: self.nvcc.clone(),
+            path: self.folders_for_path(env),
+            env: variables,
+            outranks_env,
+        }
+    }
+
+    /// The wheels' nvcc links from a `lib64` that they do not have, and conda's does not look where
+    /// cuDNN is.
+    fn needs_library_path(&self) -> bool {
+        let has_layout_of_wheels = self.headers == Some(self.root.join("include"));
+        has_layout_of_wheels || !self.wanted_libraries.is_empty()
+    }
+
+    fn folders_for_path(&self, env: &Env) -> Vec<PathBuf> {
         let mut path = Vec::new();
         if !self.is_first_on_path(env) {
             path.extend(self.nvcc.parent().map(Path::to_owned));
         }
 
-        path.extend(
-            DLL_FOLDERS
-                .iter()
-                .map(|name| self.root.join(name))
-                .filter(|folder| folder.is_dir()),
-        );
-        let env = variables
-            .into_iter()
-            .map(|(name, value)| (name.to_owned(), value))
-            .collect();
-        ToolFacts {
-            version: Some(version.to_string()),
-            program: self.nvcc.clone(),
-            path,
-            env,
-            outranks_env,
-        }
+        let dll_folders = DLL_FOLDERS.iter().map(|name| self.root.join(name));
+        path.extend(dll_folders.filter(|folder| folder.is_dir()));
+        path
     }
 
     fn is_first_on_path(&self, env: &Env) -> bool {
-        let folder_of = |program: &Path| files::canonical(program.parent()?).ok();
-        env.which("nvcc", &self.root)
-            .is_some_and(|first| folder_of(&first) == folder_of(&self.found))
+        env.which(NVCC, &self.root)
+            .is_some_and(|first| real_folder_of(&first) == real_folder_of(&self.candidate))
     }
 }
 
-/// In lower case.
-fn names_in(folder: &Path) -> Vec<String> {
-    files::list(folder)
-        .unwrap_or_default()
-        .iter()
-        .map(|entry| entry.file_name().to_string_lossy().to_lowercase())
-        .collect()
-}
-
-/// What templates see as `cuda`.
-pub fn found(nvcc: &ToolFacts) -> Cuda {
-    let major_and_minor: Vec<&str> = nvcc
-        .version
-        .as_deref()
-        .unwrap_or_default()
-        .split('.')
-        .take(2)
-        .collect();
+/// What templates see as `cuda`, from the [`Toolkit::facts`], which set every value read here.
+pub(crate) fn template_value(nvcc: &ToolFacts) -> Cuda {
+    let version = nvcc.version.as_deref().unwrap_or_default();
+    let major_and_minor: Vec<&str> = version.split('.').take(2).collect();
     let home = nvcc.env.iter().find(|(name, _)| name == "CUDA_HOME");
+
     Cuda::Found {
         version: major_and_minor.join("."),
         root: home.map(|(_, root)| root.clone()).unwrap_or_default(),
@@ -308,19 +237,54 @@ pub fn found(nvcc: &ToolFacts) -> Cuda {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+fn root_above(bin: &Path) -> &Path {
+    let parent = bin.parent().unwrap_or(bin);
 
-    #[test]
-    fn a_dry_run_is_read_with_spaces_and_backslashes_in_its_paths() {
-        let said = "#$ _THERE_=x\r\n#$ _HERE_=C:\\a b\\bin\r\n#$ SYSTEM_INCLUDES=\"-Ino\"\n#$ INCLUDES=\"-IC:\\a b/include\"  \n\
-                    #$ LIBRARIES=  \"-L/a b/stubs\" -L/usr/lib\ngcc -E\n";
-        let expected = Settings {
-            bin: Some("C:\\a b\\bin".into()),
-            include_folders: vec!["C:/a b/include".into()],
-            library_folders: vec!["/a b/stubs".into(), "/usr/lib".into()],
-        };
-        assert_eq!(Settings::parse(said), expected);
+    // Debian keeps the compiler in /usr/lib/nvidia-cuda-toolkit, and the rest directly in /usr.
+    if parent.ends_with("lib/nvidia-cuda-toolkit") {
+        return parent.ancestors().nth(2).unwrap_or(parent);
     }
+    parent
+}
+
+/// The folders that may hold the `include` and the `lib` for this processor.
+fn target_folders(root: &Path) -> Vec<PathBuf> {
+    let mut folders = vec![root.join(format!("targets/{ARCH}-linux"))];
+    if ARCH == "aarch64" {
+        folders.push(root.join("targets/sbsa-linux"));
+    }
+
+    folders.push(root.to_owned());
+    folders
+}
+
+fn library_folders_in(target: &Path) -> [PathBuf; 5] {
+    [
+        target.join("lib64"),
+        target.join(format!("lib/{ARCH}-linux-gnu")),
+        target.join("lib/x64"),
+        target.join("lib"),
+        target.join("extras/CUPTI/lib64"),
+    ]
+}
+
+/// `cublaslt` for `libcublasLt`.
+fn bare_name(library: &str) -> String {
+    library.trim_start_matches("lib").to_lowercase()
+}
+
+fn has_runtime(folder: &Path) -> bool {
+    let names = lowercase_names_in(folder);
+    names.iter().any(|name| name.starts_with("libcudart"))
+}
+
+fn lowercase_names_in(folder: &Path) -> Vec<String> {
+    entries_if_readable(folder)
+        .iter()
+        .map(|entry| entry.file_name().to_string_lossy().to_lowercase())
+        .collect()
+}
+
+fn real_folder_of(program: &Path) -> Option<PathBuf> {
+    files::canonical(program.parent()?).ok()
 }

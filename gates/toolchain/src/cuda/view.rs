@@ -1,5 +1,5 @@
-//! A folder of links that shows a toolkit as NVIDIA's installer lays one out: with `bin`, `include` and `lib64`.
-//! conda's and the wheels' are laid out otherwise, and are not ours to change.
+//! A folder of links that shows a toolkit as NVIDIA's installer lays one out: with `bin`, `include`
+//! and `lib64`. conda and the wheels lay theirs out otherwise, and xtask must not change those.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -9,51 +9,69 @@ use gates_host::files::{self, At};
 use gates_host::hash;
 use gates_host::store::Home;
 
-/// Each link's path in the folder, and its target.
-pub struct View(BTreeMap<String, PathBuf>);
+use crate::folder::entries_if_readable;
+
+/// The plan of such a folder.
+pub(crate) struct View {
+    /// Each link's path in the folder, and its target.
+    links: BTreeMap<String, PathBuf>,
+}
 
 impl View {
-    pub fn new(root: &Path, headers: &Path) -> View {
+    /// A view without libraries. `headers` is the folder of `cuda_runtime.h`.
+    pub(super) fn new(root: &Path, headers: &Path) -> View {
         let mut links = BTreeMap::new();
-        for (name, path) in entries(root).filter(|(name, _)| name != "include" && name != "lib64") {
-            links.insert(name, path);
+        for (name, path) in named_entries(root) {
+            if name != "include" && name != "lib64" {
+                links.insert(name, path);
+            }
         }
 
-        // conda puts the headers of cuDNN and NCCL in the former.
-        for (name, path) in entries(&root.join("include")).chain(entries(headers)) {
-            links.insert(format!("include/{name}"), path);
+        // conda puts the headers of cuDNN and NCCL in the root's `include`.
+        for folder in [&root.join("include"), headers] {
+            for (name, path) in named_entries(folder) {
+                links.insert(format!("include/{name}"), path);
+            }
         }
-        View(links)
+        View { links }
     }
 
-    /// Those of a folder whose names, in lower case, start with `prefix`. Earlier ones stay.
-    pub fn add_libraries(&mut self, folder: &Path, prefix: &str) {
-        // In the order of their names, so one without a version comes before those with one.
-        for (name, path) in
-            entries(folder).filter(|(name, _)| name.to_lowercase().starts_with(prefix))
-        {
+    /// Adds the files of a folder whose names, in lower case, start with `prefix`. A name that the
+    /// view has already keeps its target.
+    pub(super) fn add_libraries(&mut self, folder: &Path, prefix: &str) {
+        // The entries are sorted, so a name without a version comes before those with one.
+        for (name, path) in named_entries(folder) {
+            if !name.to_lowercase().starts_with(prefix) {
+                continue;
+            }
+
             // `-lcudart` needs the name without a version.
             if let Some((stem, _)) = name.split_once(".so.") {
-                self.0
-                    .entry(format!("lib64/{stem}.so"))
-                    .or_insert(path.clone());
+                self.add_library(&format!("{stem}.so"), &path);
             }
-            self.0.entry(format!("lib64/{name}")).or_insert(path);
+            self.add_library(&name, &path);
         }
     }
 
-    /// It goes by the content, so a toolkit that gains a library gets a new one.
+    fn add_library(&mut self, name: &str, target: &Path) {
+        self.links
+            .entry(format!("lib64/{name}"))
+            .or_insert_with(|| target.to_owned());
+    }
+
+    /// The folder is named after the links, so a toolkit that gains a library gets a new view.
     pub fn folder(&self, home: &Home) -> PathBuf {
-        let key = hash::of_texts(
-            self.0
-                .iter()
-                .flat_map(|(link, target)| [link.clone(), files::slashed(target)]),
-        );
+        let texts = self
+            .links
+            .iter()
+            .flat_map(|(link, target)| [link.clone(), files::slashed(target)]);
+        let key = hash::of_texts(texts);
+
         home.tools().join(format!("cuda-view-{}", &key[..16]))
     }
 
     pub fn create(&self, folder: &Path) -> io::Result<()> {
-        for (link, target) in &self.0 {
+        for (link, target) in &self.links {
             let link = folder.join(link);
             files::create_parent(&link)?;
             files::symlink(target, &link).at("create the link", &link)?;
@@ -62,12 +80,12 @@ impl View {
     }
 }
 
-fn entries(folder: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
-    let entries = files::list(folder).unwrap_or_default().into_iter();
-    entries.map(|entry| {
-        (
-            entry.file_name().to_string_lossy().into_owned(),
-            entry.path(),
-        )
-    })
+/// The name and the path of each entry, sorted by name.
+fn named_entries(folder: &Path) -> Vec<(String, PathBuf)> {
+    let mut named = Vec::new();
+    for entry in entries_if_readable(folder) {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        named.push((name, entry.path()));
+    }
+    named
 }

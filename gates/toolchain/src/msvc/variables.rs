@@ -1,43 +1,34 @@
-//! What `vcvarsall.bat` would set for a toolset. CMake, MSBuild, setuptools and nvcc each read different ones.
+//! What `vcvarsall.bat` would set for a toolset. CMake, MSBuild, setuptools and nvcc each read
+//! different variables.
 
 use std::path::{Path, PathBuf};
 
-use super::{ARCH, Toolset};
+use find_msvc_tools::Sdk;
 use gates_config::eval::ToolFacts;
 use gates_host::env::Env;
 use gates_host::files;
+use tracing::debug;
 
+use super::installed::{ARCH, Toolset};
+
+type Variables = Vec<(&'static str, String)>;
+
+/// What steps get of a toolset, and of the Windows SDK.
 pub(super) fn facts_of(toolset: &Toolset, env: &Env) -> ToolFacts {
-    let sdk = find_msvc_tools::find_windows_sdk(std::env::consts::ARCH);
-    let inside = |names: &[&str]| {
-        names
-            .iter()
-            .map(|name| toolset.folder.join(name))
-            .collect::<Vec<_>>()
-    };
-
-    let lib = if env.text("VSCMD_ARG_VCVARS_SPECTRE") == Some("spectre") {
-        r"lib\spectre"
-    } else {
-        "lib"
-    };
-
-    let mut include = inside(&["include", r"atlmfc\include"]);
-    include.push(
-        toolset
-            .visual_studio
-            .folder
-            .join(r"VC\Auxiliary\VS\include"),
-    );
-    let own_libraries = inside(&[&format!(r"{lib}\{ARCH}"), &format!(r"atlmfc\{lib}\{ARCH}")]);
+    let own_libraries = library_folders(toolset, env);
     let mut libraries = own_libraries.clone();
+    let mut include = include_folders(toolset);
     let mut path = program_folders(toolset);
-    let mut variables = names_of(toolset);
-    if let Some(sdk) = &sdk {
-        include.extend(sdk.include().map(Path::to_owned));
-        libraries.extend(sdk.libs().map(Path::to_owned));
-        path.extend(sdk.path().map(Path::to_owned));
-        variables.extend(names_of_sdk(sdk));
+    let mut variables = toolset_variables(toolset);
+
+    match find_msvc_tools::find_windows_sdk(std::env::consts::ARCH) {
+        Some(sdk) => {
+            include.extend(sdk.include().map(Path::to_owned));
+            libraries.extend(sdk.libs().map(Path::to_owned));
+            path.extend(sdk.path().map(Path::to_owned));
+            variables.extend(sdk_variables(&sdk));
+        }
+        None => debug!("no Windows SDK was found, so steps get only the toolset's own folders"),
     }
 
     for (name, folders) in [
@@ -45,13 +36,13 @@ pub(super) fn facts_of(toolset: &Toolset, env: &Env) -> ToolFacts {
         ("LIB", libraries),
         ("LIBPATH", own_libraries),
     ] {
-        variables.push((name, folder_list(folders, env.folders(name))));
+        variables.push((name, folder_list(name, folders, env)));
     }
 
     ToolFacts {
         outranks_env: Vec::new(),
         version: Some(toolset.version.to_string()),
-        program: toolset.compiler.clone(),
+        program: toolset.compiler(),
         path,
         env: variables
             .into_iter()
@@ -60,23 +51,31 @@ pub(super) fn facts_of(toolset: &Toolset, env: &Env) -> ToolFacts {
     }
 }
 
-/// The processor that the compiler itself runs on.
-fn host_of(toolset: &Toolset) -> String {
-    let folder = toolset
-        .compiler
-        .ancestors()
-        .nth(2)
-        .and_then(Path::file_name)
-        .unwrap_or_default();
-    folder
-        .to_string_lossy()
-        .trim_start_matches("Host")
-        .to_owned()
+fn include_folders(toolset: &Toolset) -> Vec<PathBuf> {
+    let visual_studio = &toolset.visual_studio.folder;
+    vec![
+        toolset.folder.join("include"),
+        toolset.folder.join(r"atlmfc\include"),
+        visual_studio.join(r"VC\Auxiliary\VS\include"),
+    ]
+}
+
+fn library_folders(toolset: &Toolset, env: &Env) -> Vec<PathBuf> {
+    let lib = match env.text("VSCMD_ARG_VCVARS_SPECTRE") {
+        Some("spectre") => r"lib\spectre",
+        _ => "lib",
+    };
+
+    vec![
+        toolset.folder.join(format!(r"{lib}\{ARCH}")),
+        toolset.folder.join(format!(r"atlmfc\{lib}\{ARCH}")),
+    ]
 }
 
 /// A cross compiler finds its DLLs beside the native one.
 fn program_folders(toolset: &Toolset) -> Vec<PathBuf> {
-    let host = host_of(toolset);
+    let host = toolset.host;
+
     let mut folders = vec![toolset.folder.join(format!(r"bin\Host{host}\{ARCH}"))];
     if host != ARCH {
         folders.push(toolset.folder.join(format!(r"bin\Host{host}\{host}")));
@@ -84,31 +83,28 @@ fn program_folders(toolset: &Toolset) -> Vec<PathBuf> {
     folders
 }
 
-fn names_of(toolset: &Toolset) -> Vec<(&'static str, String)> {
-    let visual_studio = &toolset.visual_studio;
+fn toolset_variables(toolset: &Toolset) -> Variables {
+    let top = &toolset.visual_studio.folder;
     let mut variables = vec![
-        ("VSINSTALLDIR", with_backslash(&visual_studio.folder)),
-        (
-            "VCINSTALLDIR",
-            with_backslash(&visual_studio.folder.join("VC")),
-        ),
+        ("VSINSTALLDIR", with_backslash(top)),
+        ("VCINSTALLDIR", with_backslash(&top.join("VC"))),
         ("VCToolsInstallDir", with_backslash(&toolset.folder)),
         ("VCToolsVersion", toolset.version.to_string()),
-        ("VSCMD_ARG_HOST_ARCH", host_of(toolset)),
+        ("VSCMD_ARG_HOST_ARCH", toolset.host.to_owned()),
         ("VSCMD_ARG_TGT_ARCH", ARCH.to_owned()),
-        // Or setuptools looks for the newest Visual Studio by itself.
+        // Without this, setuptools looks for the newest Visual Studio by itself.
         ("DISTUTILS_USE_SDK", "1".to_owned()),
     ];
-    variables.extend(
-        visual_studio
-            .major_version
-            .map(|major| ("VisualStudioVersion", format!("{major}.0"))),
-    );
+
+    if let Some(major) = toolset.visual_studio.major_version {
+        variables.push(("VisualStudioVersion", format!("{major}.0")));
+    }
     variables
 }
 
-fn names_of_sdk(sdk: &find_msvc_tools::Sdk) -> Vec<(&'static str, String)> {
+fn sdk_variables(sdk: &Sdk) -> Variables {
     let Some((kits, ucrt_version)) = find_msvc_tools::get_ucrt_dir() else {
+        debug!("the SDK's variables are not set, since the Universal CRT was not found");
         return Vec::new();
     };
 
@@ -126,26 +122,31 @@ fn names_of_sdk(sdk: &find_msvc_tools::Sdk) -> Vec<(&'static str, String)> {
     ]
 }
 
-/// Scripts append to these without a separator.
+/// Scripts append to these folders without a separator.
 fn with_backslash(folder: &Path) -> String {
     format!(r"{}\", folder.to_string_lossy().trim_end_matches('\\'))
 }
 
-/// The user's folders stay, but not those of a developer prompt's toolset, which may be another.
-fn folder_list(mut folders: Vec<PathBuf>, inherited: Vec<PathBuf>) -> String {
+/// The value for a variable such as `INCLUDE`: those of `folders` that exist, and then the user's.
+/// The folders of a developer prompt's toolset are dropped, since that may be another toolset.
+fn folder_list(variable: &str, mut folders: Vec<PathBuf>, env: &Env) -> String {
     folders.retain(|folder| folder.is_dir());
-    for folder in inherited {
-        if !files::slashed(&folder)
-            .to_lowercase()
-            .contains("/vc/tools/msvc/")
-            && !folders.contains(&folder)
-        {
-            folders.push(folder);
+    for inherited in env.folders(variable) {
+        if !is_inside_a_toolset(&inherited) && !folders.contains(&inherited) {
+            folders.push(inherited);
         }
     }
 
-    std::env::join_paths(folders)
-        .unwrap_or_default()
-        .to_string_lossy()
-        .into_owned()
+    match std::env::join_paths(folders) {
+        Ok(list) => list.to_string_lossy().into_owned(),
+        Err(error) => {
+            debug!("{variable} is left empty: {error}");
+            String::new()
+        }
+    }
+}
+
+fn is_inside_a_toolset(folder: &Path) -> bool {
+    let path = files::slashed(folder).to_lowercase();
+    path.contains("/vc/tools/msvc/")
 }
