@@ -1,21 +1,23 @@
-//! The compiler cache of one run: which one, how steps find it, and what it did.
+//! The compiler cache of one run: which one it is, how steps find it, and what it did.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use super::ccache::Ccache;
-use super::launcher::{Statistics, Variables};
-use super::sccache::Sccache;
-use super::trial;
-use super::wrappers::Launcher;
 use gates_config::eval::{EvalError, Scope};
 use gates_config::{COMPILER_CACHES, Shape};
-use gates_exec::events::Event;
 use gates_exec::remote::Remote;
 use gates_exec::step::{Context, Failure};
 use gates_host::files;
 use gates_host::process::Command;
+use tracing::debug;
 
+use crate::ccache::Ccache;
+use crate::sccache::Sccache;
+use crate::trial;
+use crate::variables::{Variables, set};
+use crate::wrappers::Launcher;
+
+/// The compiler caches that xtask can drive. Each is shown as its program's name.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum CacheKind {
     Sccache,
@@ -23,12 +25,26 @@ pub enum CacheKind {
 }
 
 impl CacheKind {
-    /// Its program's name too.
     fn name(self) -> &'static str {
         match self {
             CacheKind::Sccache => "sccache",
             CacheKind::Ccache => "ccache",
         }
+    }
+
+    /// The program from `[tools]`, or else the one on PATH.
+    fn find_program(self, scope: &Scope) -> Option<PathBuf> {
+        if let Some(tool) = scope.found_tools().tools.get(self.name()) {
+            debug!("{self} is {}, from [tools]", tool.program.display());
+            return Some(tool.program.clone());
+        }
+
+        let program = scope.env().which(self.name(), scope.root());
+        match &program {
+            Some(program) => debug!("{self} is {}, from PATH", program.display()),
+            None => debug!("{self} is neither among the run's tools nor on PATH"),
+        }
+        program
     }
 }
 
@@ -38,175 +54,165 @@ impl fmt::Display for CacheKind {
     }
 }
 
-enum StartedCache {
+enum Running {
     Ccache(Ccache),
     Sccache(Sccache),
 }
 
+/// A compiler cache that has been started for a run.
 pub struct CompilerCache {
-    running: StartedCache,
-    /// What every step gets from now on.
+    running: Running,
+    /// The variables that every later step gets. An empty value unsets its variable.
     pub variables: Variables,
     pub launcher: Launcher,
 }
 
 impl CompilerCache {
-    /// The cache that the config asks for, and its program if that is there.
+    /// The cache that the config asks for, and its program if the host has that.
     pub fn choose(scope: &Scope) -> Result<Option<(CacheKind, Option<PathBuf>)>, EvalError> {
-        let Some(key) = scope
-            .config
-            .cache
-            .compiler
-            .as_ref()
-            .and_then(|key| scope.on_this_system(key))
-        else {
+        let key = scope.config.cache.compiler.as_ref();
+        let Some(key) = key.and_then(|key| scope.on_this_system(key)) else {
+            debug!("no compiler cache is used, since [cache] has no `compiler` for this system");
             return Ok(None);
         };
 
-        let with_program = |kind: CacheKind| match scope.found_tools().tools.get(kind.name()) {
-            Some(tool) => (kind, Some(tool.program.clone())),
-            None => (kind, scope.env().which(kind.name(), scope.root())),
+        let kind = match scope.text(key)?.as_str() {
+            "sccache" => CacheKind::Sccache,
+            "ccache" => CacheKind::Ccache,
+            "auto" => return Ok(first_on_host(scope).map(|(kind, program)| (kind, Some(program)))),
+            "none" => {
+                debug!("no compiler cache is used, since `compiler` is \"none\"");
+                return Ok(None);
+            }
+            _ => return Err(Shape::OneOf(COMPILER_CACHES).problem(&key.span).into()),
         };
 
-        let mut all = [CacheKind::Sccache, CacheKind::Ccache]
-            .into_iter()
-            .map(with_program);
-        match scope.text(key)?.as_str() {
-            "none" => Ok(None),
-            "auto" => Ok(all.find(|(_, program)| program.is_some())),
-            "sccache" => Ok(Some(with_program(CacheKind::Sccache))),
-            "ccache" => Ok(Some(with_program(CacheKind::Ccache))),
-            _ => Err(Shape::OneOf(COMPILER_CACHES).problem(&key.span).into()),
-        }
+        debug!("the compiler cache is {kind}, since `compiler` names it");
+        Ok(Some((kind, kind.find_program(scope))))
     }
 
+    /// Starts the cache that [`choose`](Self::choose) gave.
     pub fn start(
         context: &Context,
         kind: CacheKind,
         program: PathBuf,
         remote: &Remote,
     ) -> Result<CompilerCache, Failure> {
+        let scope = context.scope;
+        let most_bytes = scope.cache_size(scope.config.cache.max_size.as_ref())?;
         let command = Command::new(&program, context.root(), &context.env);
-        let most_bytes = context
-            .scope
-            .cache_size(context.scope.config.cache.max_size.as_ref())?;
-        let launcher = Launcher {
-            program: program.clone(),
-            takes_cuda: false,
-        };
-        let mut cache = match kind {
+
+        let (running, variables) = match kind {
             CacheKind::Ccache => {
                 let (ccache, variables) = Ccache::start(context, command, most_bytes, remote)?;
-                CompilerCache {
-                    running: StartedCache::Ccache(ccache),
-                    variables,
-                    launcher,
-                }
+                (Running::Ccache(ccache), variables)
             }
             CacheKind::Sccache => {
                 let (sccache, variables) = Sccache::start(context, command, most_bytes, remote)?;
-                CompilerCache {
-                    running: StartedCache::Sccache(sccache),
-                    variables,
-                    launcher,
-                }
+                (Running::Sccache(sccache), variables)
             }
         };
 
-        let mut languages = vec!["C", "CXX"];
-        cache.launcher.takes_cuda = cache.takes_cuda(context, &program)?;
-        if cache.launcher.takes_cuda {
-            languages.push("CUDA");
-        }
-
-        for language in languages {
-            cache.variables.push((
-                format!("CMAKE_{language}_COMPILER_LAUNCHER"),
-                files::slashed(&program),
-            ));
-        }
+        let mut cache = CompilerCache {
+            running,
+            variables,
+            launcher: Launcher {
+                program,
+                takes_cuda: false,
+            },
+        };
+        cache.launcher.takes_cuda = cache.takes_cuda(context)?;
+        cache.variables.extend(cmake_variables(&cache.launcher));
         Ok(cache)
     }
 
-    fn takes_cuda(&self, context: &Context, program: &Path) -> Result<bool, Failure> {
-        let scope = context.scope;
-        let is_wanted = scope
-            .config
-            .cache
-            .cuda
-            .as_ref()
-            .map_or(Ok(true), |cuda| scope.holds(cuda))?;
-        if !is_wanted || scope.config.tools.get("cuda").is_none() {
-            return Ok(is_wanted);
+    /// Whether nvcc's compiles should go through the cache too.
+    fn takes_cuda(&self, context: &Context) -> Result<bool, Failure> {
+        let kind = self.kind();
+        let config = &context.scope.config;
+        if let Some(condition) = &config.cache.cuda
+            && !context.scope.holds(condition)?
+        {
+            debug!("nvcc runs without {kind}, since `cuda` in [cache] is false");
+            return Ok(false);
+        }
+        if config.tools.get("cuda").is_none() {
+            return Ok(true);
         }
 
-        let problem = trial::problem(context, program, &self.variables)?;
+        let problem = trial::problem(context, &self.launcher.program, &self.variables)?;
         if let Some(problem) = &problem {
-            let advice = "`cuda = false` in [cache] makes that last";
             context.events.warn(format!(
-                "nvcc fails through {} ({problem}), so it runs without; {advice}",
-                self.kind()
+                "nvcc fails through {kind} ({problem}), so it runs without; `cuda = false` in \
+                 [cache] makes that last"
             ));
         }
 
-        if let StartedCache::Sccache(cache) = &self.running {
-            cache.forget_statistics(context)?;
+        // The trial is no part of the build.
+        if let Running::Sccache(sccache) = &self.running {
+            sccache.forget_statistics(context)?;
         }
         Ok(problem.is_none())
     }
 
     pub fn kind(&self) -> CacheKind {
         match self.running {
-            StartedCache::Ccache(_) => CacheKind::Ccache,
-            StartedCache::Sccache(_) => CacheKind::Sccache,
+            Running::Ccache(_) => CacheKind::Ccache,
+            Running::Sccache(_) => CacheKind::Sccache,
         }
     }
 
-    /// The folder through which a container can use the cache. sccache has none: its server is on the host,
-    /// and would run the host's compilers.
+    /// The folder through which a container can use the cache. sccache has none: its server is on
+    /// the host, and would run the host's compilers.
     pub fn shared_folder(&self) -> Option<&Path> {
         match &self.running {
-            StartedCache::Ccache(cache) => Some(cache.folder()),
-            StartedCache::Sccache(_) => None,
+            Running::Ccache(ccache) => Some(ccache.folder()),
+            Running::Sccache(_) => None,
         }
     }
 
     /// Sends what is new to the remote store. sccache has done so by itself.
     pub fn share(&self, context: &Context, remote: &Remote) {
-        if let StartedCache::Ccache(cache) = &self.running {
-            cache.share(context, remote);
+        if let Running::Ccache(ccache) = &self.running {
+            ccache.share(context, remote);
         }
     }
 
+    /// Stops the cache and reports what it did. `has_compiled` says that some step has compiled, so
+    /// that the cache should have seen something.
     pub fn stop(&self, context: &Context, has_compiled: bool) -> Result<(), Failure> {
-        let Statistics {
-            hits,
-            misses,
-            uncacheable,
-        } = match &self.running {
-            StartedCache::Ccache(cache) => cache.statistics(),
-            StartedCache::Sccache(cache) => cache.stop(context)?,
+        let statistics = match &self.running {
+            Running::Ccache(ccache) => ccache.statistics(),
+            Running::Sccache(sccache) => sccache.stop(context)?,
         };
 
-        let name = self.kind().name();
-        context.events.send(Event::CompilerCache {
-            name,
-            hits,
-            misses,
-            uncacheable,
-        });
-        if has_compiled && hits + misses + uncacheable == 0 {
-            context.events.info(format!(
-                "{name}: no compile went through it. CMake takes its launcher at a build folder's first configure, with \
-                 Ninja or make; other builds need wrap-compilers = true"
-            ));
-        }
-
-        if uncacheable > hits + misses && uncacheable >= 10 {
-            context.events.warn(format!(
-                "{name} could not cache most compiles; with MSVC use /Z7, not a shared PDB"
-            ));
-        }
+        statistics.report(self.kind().name(), has_compiled, context.events);
         Ok(())
     }
+}
+
+/// The cache that `compiler = "auto"` means.
+fn first_on_host(scope: &Scope) -> Option<(CacheKind, PathBuf)> {
+    for kind in [CacheKind::Sccache, CacheKind::Ccache] {
+        if let Some(program) = kind.find_program(scope) {
+            debug!("the compiler cache is {kind}, the first that \"auto\" found");
+            return Some((kind, program));
+        }
+    }
+
+    debug!("no compiler cache is used, since \"auto\" found none");
+    None
+}
+
+fn cmake_variables(launcher: &Launcher) -> Variables {
+    let program = files::slashed(&launcher.program);
+
+    let mut variables = vec![
+        set("CMAKE_C_COMPILER_LAUNCHER", &program),
+        set("CMAKE_CXX_COMPILER_LAUNCHER", &program),
+    ];
+    if launcher.takes_cuda {
+        variables.push(set("CMAKE_CUDA_COMPILER_LAUNCHER", &program));
+    }
+    variables
 }

@@ -1,12 +1,20 @@
-//! Compiler caches. No error here fails a gate: it costs a warning.
+//! The compiler cache of a run: ccache or sccache, and the wrappers that bring it to any build.
+//!
+//! This crate owns the choice of a cache, its folder, its variables and its way to the remote
+//! store. It may not know of gates' keys or results, nor when a run starts or stops the cache. No
+//! error from here should fail a gate: the engine turns each into a warning, and builds without.
+//!
+//! Start reading at [`CompilerCache`], which `ccache.rs` and `sccache.rs` stand behind. For
+//! `wrap-compilers`, [`Launcher`] installs the wrappers, and [`act_as_wrapper`] is what they run.
 
 mod ccache;
 mod compiler;
-mod launcher;
 mod packs;
 mod sccache;
+mod statistics;
 mod trial;
+mod variables;
 mod wrappers;
 
-pub use compiler::CompilerCache;
+pub use compiler::{CacheKind, CompilerCache};
 pub use wrappers::{Launcher, act_as_wrapper};

@@ -1,41 +1,190 @@
-//! sccache: a private server, which is a child of the run and so ends with it however it ends.
+//! sccache: a private server, which is a child of the run and so ends however the run ends.
 
 use std::fs::File;
 use std::net::{TcpListener, TcpStream};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fmt, io};
 
-use super::launcher::{Statistics, Variables};
 use gates_exec::remote::{Remote, Store};
 use gates_exec::step::{Context, Failure};
 use gates_host::env::Env;
-use gates_host::files::At;
+use gates_host::files::{self, At};
 use gates_host::process::{Command, Stdio};
 use gates_host::s3::Addressing;
 use gates_host::store::InUse;
-use gates_host::{Os, files};
+use gates_host::{Os, text};
+use serde_json::Value;
+use tracing::debug;
+
+use crate::statistics::Statistics;
+use crate::variables::{self, Variables, set, unset};
 
 const START_TIMEOUT: Duration = Duration::from_secs(15);
 /// The address of a Unix socket holds 108 bytes.
 const LONGEST_SOCKET: usize = 100;
+/// sccache counts nvcc's inner stages as languages of their own.
+const STAGES_OF_NVCC: [&str; 3] = ["PTX", "CUBIN", "CUDA (Device code)"];
 
 /// Before this there is no way to keep one checkout's objects from another.
-const OLDEST: (u64, u64) = (0, 4);
+const OLDEST: Release = Release { major: 0, minor: 4 };
 /// An older server ignores the socket's name, and listens on a port that all users share.
-const FIRST_WITH_SOCKETS: (u64, u64) = (0, 9);
-const FIRST_READ_ONLY: (u64, u64) = (0, 16);
+const FIRST_WITH_SOCKETS: Release = Release { major: 0, minor: 9 };
+const FIRST_READ_ONLY: Release = Release {
+    major: 0,
+    minor: 16,
+};
 
-pub(super) struct Sccache {
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+struct Release {
+    major: u64,
+    minor: u64,
+}
+
+impl fmt::Display for Release {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}.{}", self.major, self.minor)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+enum SccacheError {
+    #[error("sccache does not say its version")]
+    NoVersion,
+    #[error("sccache {0} is too old; {OLDEST} is needed")]
+    TooOld(Release),
+    #[error("sccache before {FIRST_READ_ONLY} cannot be told only to read")]
+    CannotBeReadOnly,
+    /// With the first line of the server's log.
+    #[error("sccache's server did not start: {}", .0.as_deref().unwrap_or("it said nothing"))]
+    ServerExited(Option<String>),
+    #[error("sccache gave no statistics")]
+    NoStatistics(#[source] serde_json::Error),
+}
+
+impl From<SccacheError> for Failure {
+    fn from(error: SccacheError) -> Failure {
+        Failure::error(error)
+    }
+}
+
+/// A running server.
+pub(crate) struct Sccache {
+    /// The program, with the variables that lead it to this server.
     client: Command,
     _folder: InUse,
 }
 
+impl Sccache {
+    /// Starts the server, and returns the variables that lead steps to it.
+    pub fn start(
+        context: &Context,
+        mut client: Command,
+        most_bytes: u64,
+        remote: &Remote,
+    ) -> Result<(Sccache, Variables), Failure> {
+        let release = release_of(context, &client)?;
+        if release < OLDEST {
+            return Err(SccacheError::TooOld(release).into());
+        }
+
+        let (name, in_use) = take_free_folder(&context.home.compiler())?;
+        let folder = context.home.compiler().join(&name);
+        let address = Address::choose(context.scratch.path().join(&name), release)?;
+        debug!("sccache {release} keeps its files in {}", folder.display());
+
+        let mut variables = inherited_to_unset(&client.env);
+        variables.push(address.variable());
+        variables.extend(settings(context, &folder, most_bytes)?);
+        variables::apply(&variables, &mut client.env);
+
+        if context.scope.config.cache.across_checkouts {
+            context.events.warn(
+                "`across-checkouts` is left off, since sccache would compile another checkout's \
+                 paths in",
+            );
+        }
+
+        if !serve_with_store(context, &client, release, &address, remote) {
+            debug!("sccache runs without a remote store");
+            serve(context, client.clone(), &address)?;
+        }
+
+        let sccache = Sccache {
+            client,
+            _folder: in_use,
+        };
+        Ok((sccache, variables))
+    }
+
+    pub fn forget_statistics(&self, context: &Context) -> Result<(), Failure> {
+        context.collect(&self.client.clone().arg("--zero-stats"))?;
+        Ok(())
+    }
+
+    /// Stops the server, and returns what it did.
+    pub fn stop(&self, context: &Context) -> Result<Statistics, Failure> {
+        let show = self.client.clone().arg("--show-stats");
+        let (_, output) = context.collect(&show.arg("--stats-format=json"))?;
+        context.collect(&self.client.clone().arg("--stop-server"))?;
+
+        let report: Value = serde_json::from_slice(&output).map_err(SccacheError::NoStatistics)?;
+        let counters = &report["stats"];
+        let uncacheable = ["requests_not_cacheable", "compile_fails"]
+            .iter()
+            .filter_map(|name| counters[name].as_u64())
+            .sum();
+
+        Ok(Statistics {
+            hits: sum_of_languages(&counters["cache_hits"]),
+            misses: sum_of_languages(&counters["cache_misses"]),
+            uncacheable,
+        })
+    }
+}
+
+fn sum_of_languages(counter: &Value) -> u64 {
+    let Some(by_language) = counter["counts"].as_object() else {
+        return 0;
+    };
+
+    by_language
+        .iter()
+        .filter(|(language, _)| !STAGES_OF_NVCC.contains(&language.as_str()))
+        .filter_map(|(_, count)| count.as_u64())
+        .sum()
+}
+
+/// Where the server listens.
 enum Address {
     Socket(PathBuf),
     Port(u16),
 }
 
 impl Address {
+    /// The socket if it can be used, and else a free port.
+    fn choose(socket: PathBuf, release: Release) -> io::Result<Address> {
+        let has_sockets = Os::HERE == Os::Linux && release >= FIRST_WITH_SOCKETS;
+        if has_sockets && socket.as_os_str().len() <= LONGEST_SOCKET {
+            return Ok(Address::Socket(socket));
+        }
+
+        let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
+        if has_sockets {
+            debug!("sccache listens on port {port}, since a socket's path would be too long");
+        } else {
+            debug!("sccache listens on port {port}, since this one has no sockets");
+        }
+        Ok(Address::Port(port))
+    }
+
+    fn variable(&self) -> (String, String) {
+        match self {
+            Address::Socket(path) => set("SCCACHE_SERVER_UDS", files::slashed(path)),
+            Address::Port(port) => set("SCCACHE_SERVER_PORT", port.to_string()),
+        }
+    }
+
     fn is_listening(&self) -> bool {
         match self {
             Address::Socket(path) => path.exists(),
@@ -44,167 +193,76 @@ impl Address {
     }
 }
 
-impl Sccache {
-    pub fn start(
-        context: &Context,
-        mut client: Command,
-        most_bytes: u64,
-        remote: &Remote,
-    ) -> Result<(Sccache, Variables), Failure> {
-        let version = version_of(context, &client)?;
-        if version < OLDEST {
-            let (major, minor) = version;
-            let (oldest_major, oldest_minor) = OLDEST;
-            return Err(Failure::Error(format!(
-                "sccache {major}.{minor} is too old; {oldest_major}.{oldest_minor} is needed"
-            )));
+fn release_of(context: &Context, client: &Command) -> Result<Release, Failure> {
+    let owner = context.owner.with_timeout(START_TIMEOUT);
+    let output = client.clone().arg("--version").run(&owner, Stdio::ANSWER)?;
+
+    let answer = String::from_utf8_lossy(&output.stdout);
+    let version = gates_toolchain::parse_version(&answer).ok_or(SccacheError::NoVersion)?;
+    Ok(Release {
+        major: version.major,
+        minor: version.minor,
+    })
+}
+
+/// Reserves a folder in `parent`, and returns its name. sccache allows one server for a folder, so
+/// runs side by side each take the first free one.
+fn take_free_folder(parent: &Path) -> io::Result<(String, InUse)> {
+    let mut number = 0;
+    loop {
+        let name = format!("sccache-{number}");
+        if let Some(in_use) = InUse::try_alone(&parent.join(&name))? {
+            return Ok((name, in_use));
         }
 
-        // sccache allows one server for a folder, so runs side by side each take the first free one.
-        let mut folders =
-            (0..).map(|number| context.home.compiler().join(format!("sccache-{number}")));
-        let (folder, held) = loop {
-            let folder = folders.next().unwrap_or_default();
-            if let Some(held) = InUse::try_alone(&folder)? {
-                break (folder, held);
-            }
-        };
-        let socket = context
-            .scratch
-            .path()
-            .join(folder.file_name().unwrap_or_default());
-        let has_sockets = Os::HERE == Os::Linux && version >= FIRST_WITH_SOCKETS;
-        let address = if has_sockets && socket.as_os_str().len() <= LONGEST_SOCKET {
-            Address::Socket(socket)
-        } else {
-            Address::Port(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
-        };
-
-        let variables = [
-            match &address {
-                Address::Socket(path) => ("SCCACHE_SERVER_UDS", files::slashed(path)),
-                Address::Port(port) => ("SCCACHE_SERVER_PORT", port.to_string()),
-            },
-            // An empty one, so that the user's own settings for another server do not apply.
-            (
-                "SCCACHE_CONF",
-                files::slashed(&context.temp_file(".toml", b"")?),
-            ),
-            ("SCCACHE_DIR", files::slashed(&folder)),
-            ("SCCACHE_CACHE_SIZE", format!("{}K", most_bytes >> 10)),
-            ("SCCACHE_IDLE_TIMEOUT", "0".to_owned()),
-            // An object from another folder would bring that folder's paths, and with MSVC its list of headers.
-            (
-                "SCCACHE_C_CUSTOM_CACHE_BUSTER",
-                files::slashed(context.root()),
-            ),
-            // Its direct mode misses a new header that shadows another.
-            ("SCCACHE_DIRECT", "false".to_owned()),
-        ];
-        if context.scope.config.cache.across_checkouts {
-            context
-                .events
-                .warn("`across-checkouts` is left off, since sccache would compile another checkout's paths in");
-        }
-
-        let mut all = inherited_to_blank(&client.env);
-        all.extend(variables.map(|(name, value)| (name.to_owned(), value)));
-        for (name, value) in &all {
-            client.env.set_or_remove(name, value);
-        }
-
-        if !serve_with_store(context, &client, version, &address, remote) {
-            serve(context, client.clone(), &address)?;
-        }
-
-        Ok((
-            Sccache {
-                client,
-                _folder: held,
-            },
-            all,
-        ))
-    }
-
-    pub fn forget_statistics(&self, context: &Context) -> Result<(), Failure> {
-        context
-            .collect(&self.client.clone().arg("--zero-stats"))
-            .map(drop)
-    }
-
-    pub fn stop(&self, context: &Context) -> Result<Statistics, Failure> {
-        let (_, said) = context.collect(
-            &self
-                .client
-                .clone()
-                .args(["--show-stats", "--stats-format=json"]),
-        )?;
-        context.collect(&self.client.clone().arg("--stop-server"))?;
-        let all: serde_json::Value = serde_json::from_slice(&said)
-            .map_err(|_| Failure::Error("sccache gave no statistics".to_owned()))?;
-
-        // nvcc's inner stages are counted as languages of their own.
-        let count = |counter: &str| {
-            let by_language = all["stats"][counter]["counts"]
-                .as_object()
-                .into_iter()
-                .flatten();
-            by_language
-                .filter(|(language, _)| {
-                    !["PTX", "CUBIN", "CUDA (Device code)"].contains(&language.as_str())
-                })
-                .filter_map(|(_, count)| count.as_u64())
-                .sum()
-        };
-
-        Ok(Statistics {
-            hits: count("cache_hits"),
-            misses: count("cache_misses"),
-            uncacheable: ["requests_not_cacheable", "compile_fails"]
-                .iter()
-                .filter_map(|name| all["stats"][name].as_u64())
-                .sum(),
-        })
+        debug!("another run is using {name}");
+        number += 1;
     }
 }
 
-/// Major and minor.
-fn version_of(context: &Context, client: &Command) -> Result<(u64, u64), Failure> {
-    let answer = client
-        .clone()
-        .arg("--version")
-        .run(&context.owner.with_timeout(START_TIMEOUT), Stdio::ANSWER)?;
-    match gates_toolchain::parse_version(&String::from_utf8_lossy(&answer.stdout)) {
-        Some(version) => Ok((version.major, version.minor)),
-        None => Err(Failure::Error(
-            "sccache does not say its version".to_owned(),
-        )),
-    }
+fn settings(context: &Context, folder: &Path, most_bytes: u64) -> io::Result<Variables> {
+    // The file is empty, so that the user's own settings for another server do not apply.
+    let settings_file = context.temp_file(".toml", b"")?;
+    let checkout = files::slashed(context.root());
+
+    Ok(vec![
+        set("SCCACHE_CONF", files::slashed(&settings_file)),
+        set("SCCACHE_DIR", files::slashed(folder)),
+        set("SCCACHE_CACHE_SIZE", format!("{}K", most_bytes >> 10)),
+        set("SCCACHE_IDLE_TIMEOUT", "0"),
+        // An object from another checkout would bring that checkout's paths, and with MSVC its
+        // list of headers.
+        set("SCCACHE_C_CUSTOM_CACHE_BUSTER", checkout),
+        // The direct mode misses a new header that shadows another.
+        set("SCCACHE_DIRECT", "false"),
+    ])
 }
 
-/// For steps too. An inherited setting could name somebody else's server, and with cargo's incremental builds
-/// switched on by a variable, sccache refuses even C++.
-fn inherited_to_blank(env: &Env) -> Variables {
-    let mut blanked = Variables::new();
+/// The caller's variables that neither the server nor steps may see.
+fn inherited_to_unset(env: &Env) -> Variables {
+    let mut variables = Variables::new();
     for (name, value) in env.iter() {
         let Some(name) = name.to_str() else { continue };
         let is_in_the_way = match name {
+            // With cargo's incremental builds switched on by a variable, sccache refuses even C++.
             "CARGO_INCREMENTAL" | "CARGO_BUILD_INCREMENTAL" => value != "0",
+            // A setting could name somebody else's server.
             _ => name.starts_with("SCCACHE_") && !name.ends_with("_LOG"),
         };
 
         if is_in_the_way {
-            blanked.push((name.to_owned(), String::new()));
+            debug!("the inherited {name} is unset for sccache and for steps");
+            variables.push(unset(name));
         }
     }
-    blanked
+    variables
 }
 
-/// Says whether a server now runs that uses the remote store.
+/// Starts a server that uses the remote store, and says whether that worked.
 fn serve_with_store(
     context: &Context,
     client: &Command,
-    version: (u64, u64),
+    release: Release,
     address: &Address,
     remote: &Remote,
 ) -> bool {
@@ -212,97 +270,92 @@ fn serve_with_store(
         return false;
     };
 
-    let served = with_store(client.clone(), version, store)
-        .and_then(|server| serve(context, server, address));
+    let served = if store.writable || release >= FIRST_READ_ONLY {
+        serve(context, with_store(client.clone(), store), address)
+    } else {
+        Err(SccacheError::CannotBeReadOnly.into())
+    };
+
     if let Err(failure) = &served {
         remote.give_up(failure, context.cancel());
     }
     served.is_ok()
 }
 
-/// The keys go into the server's environment alone: not to steps, and not to disk.
-fn with_store(mut server: Command, version: (u64, u64), store: &Store) -> Result<Command, Failure> {
-    if !store.writable && version < FIRST_READ_ONLY {
-        return Err(Failure::Error(
-            "sccache before 0.16 cannot be told only to read".to_owned(),
-        ));
-    }
-
+/// The store's keys go into the server's environment alone: not to steps, and not to disk.
+fn with_store(mut server: Command, store: &Store) -> Command {
     let bucket = &store.bucket;
-    let settings = [
-        ("SCCACHE_BUCKET", bucket.name.as_str()),
-        ("SCCACHE_ENDPOINT", &bucket.endpoint()),
-        ("SCCACHE_REGION", bucket.region()),
-        ("SCCACHE_S3_KEY_PREFIX", &format!("{}sccache", store.prefix)),
-        (
-            "SCCACHE_S3_USE_SSL",
-            if bucket.endpoint().starts_with("https:") {
-                "true"
-            } else {
-                "false"
-            },
-        ),
-        (
-            "SCCACHE_S3_ENABLE_VIRTUAL_HOST_STYLE",
-            if bucket.addressing == Addressing::VirtualHost {
-                "true"
-            } else {
-                ""
-            },
-        ),
-        (
-            "SCCACHE_S3_RW_MODE",
-            if store.writable {
-                "READ_WRITE"
-            } else {
-                "READ_ONLY"
-            },
-        ),
-        ("AWS_ACCESS_KEY_ID", &bucket.keys.id),
-        ("AWS_SECRET_ACCESS_KEY", &bucket.keys.secret),
-        (
-            "AWS_SESSION_TOKEN",
-            bucket.keys.token.as_deref().unwrap_or_default(),
-        ),
-        ("AWS_EC2_METADATA_DISABLED", "true"),
+    let endpoint = bucket.endpoint();
+    let uses_tls = endpoint.starts_with("https:");
+    let mode = if store.writable {
+        "READ_WRITE"
+    } else {
+        "READ_ONLY"
+    };
+
+    let variables = [
+        set("SCCACHE_BUCKET", bucket.name.as_str()),
+        set("SCCACHE_ENDPOINT", endpoint),
+        set("SCCACHE_REGION", bucket.region()),
+        set("SCCACHE_S3_KEY_PREFIX", format!("{}sccache", store.prefix)),
+        set("SCCACHE_S3_USE_SSL", uses_tls.to_string()),
+        if bucket.addressing == Addressing::VirtualHost {
+            set("SCCACHE_S3_ENABLE_VIRTUAL_HOST_STYLE", "true")
+        } else {
+            unset("SCCACHE_S3_ENABLE_VIRTUAL_HOST_STYLE")
+        },
+        set("SCCACHE_S3_RW_MODE", mode),
+        set("AWS_ACCESS_KEY_ID", &bucket.keys.id),
+        set("AWS_SECRET_ACCESS_KEY", &bucket.keys.secret),
+        match &bucket.keys.token {
+            Some(token) => set("AWS_SESSION_TOKEN", token),
+            None => unset("AWS_SESSION_TOKEN"),
+        },
+        set("AWS_EC2_METADATA_DISABLED", "true"),
     ];
-    for (name, value) in settings {
-        server.env.set_or_remove(name, value);
-    }
-    Ok(server)
+
+    variables::apply(&variables, &mut server.env);
+    server
 }
 
+/// Starts the server, and waits until it listens.
 fn serve(context: &Context, mut server: Command, address: &Address) -> Result<(), Failure> {
-    // Its own file, never a pipe that a build or the caller waits on.
+    // The server writes to a file, and never to a pipe that a build or the caller waits on.
     let log = context.temp_file(".log", b"")?;
-    let open = || File::options().append(true).open(&log).at("write", &log);
+    let stdio = Stdio::Files {
+        stdin: None,
+        stdout: open_to_append(&log)?,
+        stderr: open_to_append(&log)?,
+    };
+
     server.dir = context.scratch.path().to_owned();
     let server = server
         .env("SCCACHE_START_SERVER", "1")
         .env("SCCACHE_NO_DAEMON", "1");
 
-    // An owner of its own, so that it outlives this work and ends with the run.
+    // With an owner of its own, the server outlives this step and ends with the run.
     let owner = context.owner.with_timeout(START_TIMEOUT);
-    let child = server.spawn(
-        &owner,
-        Stdio::Files {
-            stdin: None,
-            stdout: open()?,
-            stderr: open()?,
-        },
-    )?;
+    let child = server.spawn(&owner, stdio)?;
+
     while !address.is_listening() {
-        if !matches!(child.poll(), Ok(None)) {
+        let is_running = matches!(child.poll(), Ok(None));
+        if !is_running {
             owner.end();
-            let said = std::fs::read_to_string(&log).unwrap_or_default();
-            let reason = said
-                .lines()
-                .find(|line| !line.trim().is_empty())
-                .unwrap_or("it said nothing");
-            return Err(Failure::Error(format!(
-                "sccache's server did not start: {reason}"
-            )));
+            return Err(SccacheError::ServerExited(first_line_of(&log)).into());
         }
     }
     Ok(())
+}
+
+fn open_to_append(log: &Path) -> io::Result<File> {
+    File::options().append(true).open(log).at("write", log)
+}
+
+fn first_line_of(log: &Path) -> Option<String> {
+    let text = text::read(log)
+        .inspect_err(|error| debug!("sccache's reason is lost: {error}"))
+        .ok()?;
+
+    let line = text.lines().find(|line| !line.trim().is_empty())?;
+    Some(line.to_owned())
 }

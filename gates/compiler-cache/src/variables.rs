@@ -1,0 +1,20 @@
+//! The variables through which steps use a compiler cache.
+
+use gates_host::env::Env;
+
+/// Names and values, of which a later one wins. An empty value unsets its variable.
+pub(crate) type Variables = Vec<(String, String)>;
+
+pub(crate) fn set(name: &str, value: impl Into<String>) -> (String, String) {
+    (name.to_owned(), value.into())
+}
+
+pub(crate) fn unset(name: &str) -> (String, String) {
+    set(name, "")
+}
+
+pub(crate) fn apply(variables: &[(String, String)], env: &mut Env) {
+    for (name, value) in variables {
+        env.set_or_remove(name, value);
+    }
+}
