@@ -1,24 +1,30 @@
-//! The device code in a binary. NVIDIA does not document the format, so tests compare this with cuobjdump.
+//! The device code in a binary. NVIDIA does not document the format, so tests compare this reader
+//! with cuobjdump.
 //!
-//! A section holds containers, one for each source file or device link. A container holds entries, one for each
-//! architecture and kind of code. All numbers are little-endian, and only payloads are ever compressed.
+//! A section holds containers, one for each source file or device link. A container holds entries,
+//! one for each architecture and kind of code. All numbers are little-endian, and only payloads are
+//! ever compressed.
 
 use std::collections::BTreeSet;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 
 use gates_config::Architecture;
-use gates_host::binary::{Damage, FatbinSection};
+use gates_host::binary::FatbinSection;
 
 const MAGIC: u64 = 0xBA55_ED50;
 const CONTAINER_HEADER_BYTES: u64 = 16;
 /// Entries of CUDA 4 have no more than this.
 const SHORTEST_ENTRY_HEADER: u64 = 48;
 const ENTRY_HEADER_BYTES: u64 = 64;
+/// How much is read at once while looking for the next container.
+const PAGE_BYTES: u64 = 4096;
 
+// The kinds of entry.
 const PTX: u64 = 1;
 const MACHINE_CODE: u64 = 2;
 
+// The flags of an entry.
 const DEBUG: u64 = 0x2;
 const LZ4: u64 = 0x2000;
 const ZSTD: u64 = 0x8000;
@@ -28,19 +34,42 @@ const VARIANT_F: u64 = 0x20_0000;
 /// Code without a kernel is a few kilobytes of headers. Anything above this is not looked into.
 const LARGEST_WITHOUT_KERNELS: u64 = 64 << 10;
 
+#[derive(Debug, thiserror::Error)]
+#[error("it is damaged: its device code has {defect} at byte {offset}")]
+struct DamagedCode {
+    defect: Defect,
+    offset: u64,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Defect {
+    #[error("no known header")]
+    UnknownHeader,
+    #[error("a part that is cut short")]
+    CutShort,
+    #[error("a part that cannot be unpacked")]
+    BadCompression,
+}
+
+fn damaged(defect: Defect, offset: u64) -> io::Error {
+    io::Error::other(DamagedCode { defect, offset })
+}
+
+/// The architectures for which there is code.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Targets {
+pub(crate) struct Targets {
     pub machine_code: BTreeSet<Architecture>,
     pub ptx: BTreeSet<Architecture>,
 }
 
+/// A summary of the containers of one binary. Only those that hold a kernel count.
 #[derive(Clone, Debug, Default)]
-pub struct DeviceCode {
-    /// Of all containers that hold a kernel.
+pub(crate) struct DeviceCode {
     pub targets: Targets,
-    /// Of those that have machine code, the architectures for which all of them have it.
+    /// The architectures that every container with machine code has it for. `None` if there is no
+    /// such container.
     pub machine_code_throughout: Option<BTreeSet<Architecture>>,
-    /// Some of it was compiled with `-G`.
+    /// Some of the code was compiled with `-G`.
     pub has_debug_code: bool,
 }
 
@@ -55,6 +84,7 @@ struct Entry {
 }
 
 impl DeviceCode {
+    /// `is_linked` is false for an object file or a static library.
     pub fn read(
         mut file: impl Read + Seek,
         sections: &[FatbinSection],
@@ -62,13 +92,16 @@ impl DeviceCode {
     ) -> io::Result<DeviceCode> {
         let mut code = DeviceCode::default();
         for section in sections {
-            // What was not linked for the device cannot run, but the driver can still compile and link its PTX.
+            // Machine code that was not linked for the device cannot run, but the driver can still
+            // compile and link the PTX beside it.
             let counts_machine_code = !(is_linked && section.is_relocatable);
+
             let mut rest = section.bytes.clone();
             while let Some(mut entries) = next_container(&mut file, &mut rest)? {
                 entries.retain(|entry| {
                     entry.kind == PTX || (entry.kind == MACHINE_CODE && counts_machine_code)
                 });
+
                 // A link by nvcc adds an empty container for its default architecture.
                 if has_kernels(&mut file, &entries)? {
                     code.add(&entries);
@@ -83,100 +116,79 @@ impl DeviceCode {
     }
 
     fn add(&mut self, container: &[Entry]) {
-        let of_kind = |kind| {
-            container
-                .iter()
-                .filter(move |entry| entry.kind == kind)
-                .map(|entry| entry.architecture)
-        };
-
-        self.targets.ptx.extend(of_kind(PTX));
+        self.targets.ptx.extend(architectures_of(container, PTX));
         self.has_debug_code |= container.iter().any(|entry| entry.flags & DEBUG != 0);
-        let machine_code: BTreeSet<Architecture> = of_kind(MACHINE_CODE).collect();
-        if !machine_code.is_empty() {
-            self.targets.machine_code.extend(&machine_code);
-            let throughout = self
-                .machine_code_throughout
-                .get_or_insert_with(|| machine_code.clone());
-            throughout.retain(|architecture| machine_code.contains(architecture));
+
+        let machine_code = architectures_of(container, MACHINE_CODE);
+        if machine_code.is_empty() {
+            return;
+        }
+
+        self.targets.machine_code.extend(&machine_code);
+        match &mut self.machine_code_throughout {
+            Some(throughout) => throughout.retain(|known| machine_code.contains(known)),
+            None => self.machine_code_throughout = Some(machine_code),
         }
     }
 }
 
-fn damaged(what: &str, offset: u64) -> io::Error {
-    Damage(format!("its device code has {what} at byte {offset}")).into()
-}
-
-fn bytes_at(file: &mut (impl Read + Seek), start: u64, size: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = vec![0; size as usize];
-    file.seek(SeekFrom::Start(start))?;
-    file.read_exact(&mut bytes)?;
-    Ok(bytes)
-}
-
-/// Zero for a field that the header is too short to have.
-fn field(header: &[u8], bytes: Range<usize>) -> u64 {
-    header
-        .get(bytes)
-        .unwrap_or_default()
+fn architectures_of(container: &[Entry], kind: u64) -> BTreeSet<Architecture> {
+    container
         .iter()
-        .rev()
-        .fold(0, |number, &byte| number << 8 | u64::from(byte))
+        .filter(|entry| entry.kind == kind)
+        .map(|entry| entry.architecture)
+        .collect()
 }
 
-/// Splits the next record off `rest`, and returns what follows its header.
-fn take_record(rest: &mut Range<u64>, header_size: u64, body_size: u64) -> io::Result<Range<u64>> {
-    let start = rest.start.saturating_add(header_size);
-    match start.checked_add(body_size) {
-        Some(end) if end <= rest.end => {
-            rest.start = end;
-            Ok(start..end)
-        }
-        _ => Err(damaged("a part that is cut short", rest.start)),
-    }
-}
-
+/// Takes the next container off `rest`, and returns its entries.
 fn next_container(
     file: &mut (impl Read + Seek),
     rest: &mut Range<u64>,
 ) -> io::Result<Option<Vec<Entry>>> {
+    let Some(header) = skip_padding(file, rest)? else {
+        return Ok(None);
+    };
+
+    let magic = field(&header, 0..4);
+    let header_size = field(&header, 6..8);
+    let body_size = field(&header, 8..16);
+    if magic != MAGIC || header_size < CONTAINER_HEADER_BYTES {
+        return Err(damaged(Defect::UnknownHeader, rest.start));
+    }
+
+    let mut body = take_record(rest, header_size, body_size)?;
+    let mut entries = Vec::new();
+    while !body.is_empty() {
+        entries.push(next_entry(file, &mut body)?);
+    }
+    Ok(Some(entries))
+}
+
+/// Takes the zeros off `rest`, and returns the start of what follows them. Linkers put zeros
+/// between containers: a few to align them, and whole pages to link incrementally.
+fn skip_padding(
+    file: &mut (impl Read + Seek),
+    rest: &mut Range<u64>,
+) -> io::Result<Option<Vec<u8>>> {
     while !rest.is_empty() {
-        // Linkers put zeros between containers: a few to align them, and whole pages to link incrementally.
-        let header = bytes_at(file, rest.start, (rest.end - rest.start).min(4096))?;
-        let padding = header.iter().take_while(|&&byte| byte == 0).count() as u64;
-        if padding > 0 {
-            rest.start += padding;
-            continue;
+        let start = read_start(file, rest, PAGE_BYTES)?;
+        let zeros = start.iter().take_while(|&&byte| byte == 0).count();
+        if zeros == 0 {
+            return Ok(Some(start));
         }
 
-        let magic = field(&header, 0..4);
-        let header_size = field(&header, 6..8);
-        let body_size = field(&header, 8..16);
-        if magic != MAGIC || header_size < CONTAINER_HEADER_BYTES {
-            return Err(damaged("no known header", rest.start));
-        }
-
-        let mut body = take_record(rest, header_size, body_size)?;
-        let mut entries = Vec::new();
-        while !body.is_empty() {
-            entries.push(next_entry(file, &mut body)?);
-        }
-
-        return Ok(Some(entries));
+        rest.start += zeros as u64;
     }
     Ok(None)
 }
 
 fn next_entry(file: &mut (impl Read + Seek), rest: &mut Range<u64>) -> io::Result<Entry> {
-    let header = bytes_at(
-        file,
-        rest.start,
-        (rest.end - rest.start).min(ENTRY_HEADER_BYTES),
-    )?;
+    let header = read_start(file, rest, ENTRY_HEADER_BYTES)?;
     let header_size = field(&header, 4..8);
+    let payload_size = field(&header, 8..16);
     let flags = field(&header, 40..48);
     if header_size < SHORTEST_ENTRY_HEADER {
-        return Err(damaged("no known header", rest.start));
+        return Err(damaged(Defect::UnknownHeader, rest.start));
     }
 
     let variant = if flags & VARIANT_A != 0 {
@@ -194,28 +206,40 @@ fn next_entry(file: &mut (impl Read + Seek), rest: &mut Range<u64>) -> io::Resul
             variant,
         },
         flags,
-        payload: take_record(rest, header_size, field(&header, 8..16))?,
+        payload: take_record(rest, header_size, payload_size)?,
         packed_size: field(&header, 16..20),
         unpacked_size: field(&header, 56..64),
     })
 }
 
+/// Takes the next record off `rest`, and returns what follows the record's header.
+fn take_record(rest: &mut Range<u64>, header_size: u64, body_size: u64) -> io::Result<Range<u64>> {
+    let start = rest.start.saturating_add(header_size);
+    match start.checked_add(body_size) {
+        Some(end) if end <= rest.end => {
+            rest.start = end;
+            Ok(start..end)
+        }
+        _ => Err(damaged(Defect::CutShort, rest.start)),
+    }
+}
+
 fn has_kernels(file: &mut (impl Read + Seek), container: &[Entry]) -> io::Result<bool> {
     for entry in container {
-        let Some(code) = small_payload(file, entry)? else {
+        if is_too_large_to_be_empty(entry) {
             return Ok(true);
-        };
+        }
 
         // Each function of a cubin has a section of its own.
-        let signs: &[&str] = if entry.kind == PTX {
-            &[".entry", ".func"]
-        } else {
-            &[".text."]
+        let markers: &[&[u8]] = match entry.kind {
+            PTX => &[b".entry", b".func"],
+            _ => &[b".text."],
         };
 
-        if signs
+        let code = read_payload(file, entry)?;
+        if markers
             .iter()
-            .any(|sign| memchr::memmem::find(&code, sign.as_bytes()).is_some())
+            .any(|marker| memchr::memmem::find(&code, marker).is_some())
         {
             return Ok(true);
         }
@@ -223,30 +247,51 @@ fn has_kernels(file: &mut (impl Read + Seek), container: &[Entry]) -> io::Result
     Ok(false)
 }
 
-/// `None` for one that is too large to be empty.
-fn small_payload(file: &mut (impl Read + Seek), entry: &Entry) -> io::Result<Option<Vec<u8>>> {
-    let size = entry.payload.end - entry.payload.start;
-    let is_packed = entry.flags & (LZ4 | ZSTD) != 0;
-    if size > LARGEST_WITHOUT_KERNELS
-        || (is_packed && entry.unpacked_size > LARGEST_WITHOUT_KERNELS)
-    {
-        return Ok(None);
+fn is_packed(entry: &Entry) -> bool {
+    entry.flags & (LZ4 | ZSTD) != 0
+}
+
+fn is_too_large_to_be_empty(entry: &Entry) -> bool {
+    let stored_size = entry.payload.end - entry.payload.start;
+
+    stored_size > LARGEST_WITHOUT_KERNELS
+        || (is_packed(entry) && entry.unpacked_size > LARGEST_WITHOUT_KERNELS)
+}
+
+/// Only for an entry that is known to be small, since its header decides how much is allocated.
+fn read_payload(file: &mut (impl Read + Seek), entry: &Entry) -> io::Result<Vec<u8>> {
+    if !is_packed(entry) {
+        return read_start(file, &entry.payload, LARGEST_WITHOUT_KERNELS);
     }
 
-    if !is_packed {
-        return bytes_at(file, entry.payload.start, size).map(Some);
-    }
-
-    let packed = bytes_at(file, entry.payload.start, entry.packed_size.min(size))?;
+    let packed = read_start(file, &entry.payload, entry.packed_size)?;
+    let size = entry.unpacked_size as usize;
     let unpacked = if entry.flags & ZSTD != 0 {
-        zstd::bulk::decompress(&packed, entry.unpacked_size as usize).ok()
+        zstd::bulk::decompress(&packed, size).ok()
     } else {
-        lz4_flex::block::decompress(&packed, entry.unpacked_size as usize).ok()
+        lz4_flex::block::decompress(&packed, size).ok()
     };
 
-    unpacked
-        .map(Some)
-        .ok_or_else(|| damaged("a part that cannot be unpacked", entry.payload.start))
+    unpacked.ok_or_else(|| damaged(Defect::BadCompression, entry.payload.start))
+}
+
+/// The first bytes of a part of the file, or all of the part if it is shorter than `most`.
+fn read_start(file: &mut (impl Read + Seek), part: &Range<u64>, most: u64) -> io::Result<Vec<u8>> {
+    let size = (part.end - part.start).min(most);
+    let mut bytes = vec![0; size as usize];
+
+    file.seek(SeekFrom::Start(part.start))?;
+    file.read_exact(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// A number of at most eight bytes. It is zero if the header is too short to have the field.
+fn field(header: &[u8], place: Range<usize>) -> u64 {
+    let mut number = [0; 8];
+    if let Some(bytes) = header.get(place) {
+        number[..bytes.len()].copy_from_slice(bytes);
+    }
+    u64::from_le_bytes(number)
 }
 
 #[cfg(test)]
@@ -311,15 +356,10 @@ mod tests {
     #[test]
     fn only_containers_with_kernels_count() {
         let code = read(&sample(), false).unwrap();
-        let all = [
-            &code.targets.machine_code,
-            &code.targets.ptx,
-            code.machine_code_throughout.as_ref().unwrap(),
-        ];
-        assert_eq!(
-            (all.map(names), code.has_debug_code),
-            (["80 90a", "100f", "80"].map(str::to_owned), false)
-        );
+        assert_eq!(names(&code.targets.machine_code), "80 90a");
+        assert_eq!(names(&code.targets.ptx), "100f");
+        assert_eq!(names(&code.machine_code_throughout.unwrap()), "80");
+        assert!(!code.has_debug_code);
 
         let never_linked = read(&sample(), true).unwrap().targets;
         assert_eq!(
@@ -334,14 +374,10 @@ mod tests {
             entry(PTX, 80, LZ4, ".entry k"),
             entry(MACHINE_CODE, 80, 0, ".text.k"),
         ]);
+
         for length in 1..whole.len() {
-            assert!(
-                read(&whole[..length], false)
-                    .unwrap_err()
-                    .to_string()
-                    .starts_with("it is damaged: "),
-                "{length}"
-            );
+            let error = read(&whole[..length], false).unwrap_err();
+            assert!(error.to_string().starts_with("it is damaged: "), "{length}");
         }
     }
 }

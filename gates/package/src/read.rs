@@ -1,61 +1,77 @@
-//! Reading a package from a folder, an archive or a wheel. Of an archive, one binary at a time is unpacked, to disk.
+//! Reading a package from a folder, an archive or a wheel. Of an archive, one binary at a time is
+//! unpacked to disk.
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::Path;
 
-use super::{DeviceCode, Package, PackageFile, split_path};
 use gates_host::binary::{self, BinaryKind};
 use gates_host::cancel::CancelToken;
 use gates_host::files::{self, At};
 use gates_host::unpack::{self, Entry, EntryKind};
 
+use crate::fatbin::DeviceCode;
+use crate::package::{Package, PackageFile, folder_of};
+
+/// Enough of a file's start to tell whether it may be a binary.
+const MAGIC_BYTES: u64 = 8;
+const BUFFER_BYTES: usize = 256 << 10;
+
+#[derive(Debug, thiserror::Error)]
+#[error("it is no folder, archive, wheel or binary")]
+struct NoPackage;
+
+impl From<NoPackage> for io::Error {
+    fn from(error: NoPackage) -> io::Error {
+        io::Error::other(error)
+    }
+}
+
+/// The same file in another folder, where it has an `$ORIGIN` of its own.
+struct HardLink {
+    path: String,
+    original: String,
+}
+
 impl Package {
-    /// `path` may also be a single binary. `tmp` is a folder with room for the largest one.
+    /// `path` may also be a single binary. `tmp` is a folder with room for the largest binary.
     pub fn read(path: &Path, tmp: &Path, cancel: &CancelToken) -> io::Result<Package> {
         let mut package = Package::default();
         if path.is_dir() {
-            package.read_folder(&files::canonical(path)?, cancel)?;
+            package.add_folder_tree(&files::canonical(path)?, cancel)?;
             return Ok(package);
         }
 
         let file = files::open_regular(path)?;
         package.size = file.metadata()?.len();
         package.is_wheel = path.extension().is_some_and(|ending| ending == "whl");
+
         let mut hard_links = Vec::new();
         let is_archive = unpack::read_entries(&file, cancel, &mut |entry| {
             package.add_entry(entry, tmp, &mut hard_links)
         })?;
-        package.add_hard_links(hard_links);
-        if !is_archive {
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
-            let only = read_file(&file, &name, files::mode(&file.metadata()?))?;
-            if only.binary.is_none() {
-                return Err(io::Error::other(
-                    "it is no folder, archive, wheel or binary",
-                ));
-            }
 
-            package.files.insert(name.into_owned(), only);
+        if is_archive {
+            package.add_hard_links(hard_links);
+        } else {
+            package.add_only_binary(path, &file)?;
         }
         Ok(package)
     }
 
-    fn read_folder(&mut self, top: &Path, cancel: &CancelToken) -> io::Result<()> {
+    fn add_folder_tree(&mut self, top: &Path, cancel: &CancelToken) -> io::Result<()> {
         files::walk(top, &mut |path, meta| {
             cancel.check()?;
             let name = files::shown(path, top);
+
             if meta.is_symlink() {
-                self.links
-                    .insert(name, files::slashed(&path.read_link().at("read", path)?));
+                let target = path.read_link().at("read", path)?;
+                self.links.insert(name, files::slashed(&target));
             } else if meta.is_dir() {
                 self.add_folder(&name);
             } else if meta.is_file() {
-                let file = read_file(
-                    &File::open(path).at("read", path)?,
-                    &name,
-                    files::mode(meta),
-                )?;
+                let opened = File::open(path).at("read", path)?;
+                let file = read_file(&opened, &name, files::mode(meta))?;
                 self.size += file.size;
                 self.files.insert(name, file);
             }
@@ -63,59 +79,75 @@ impl Package {
         })
     }
 
+    fn add_only_binary(&mut self, path: &Path, opened: &File) -> io::Result<()> {
+        let name = path.file_name().ok_or(NoPackage)?.to_string_lossy();
+        let file = read_file(opened, &name, files::mode(&opened.metadata()?))?;
+        if file.binary.is_none() {
+            return Err(NoPackage.into());
+        }
+
+        self.files.insert(name.into_owned(), file);
+        Ok(())
+    }
+
     fn add_entry(
         &mut self,
         entry: Entry,
         tmp: &Path,
-        hard_links: &mut Vec<(String, String)>,
+        hard_links: &mut Vec<HardLink>,
     ) -> io::Result<()> {
-        let name = self.installed_path(&entry.name);
-        self.add_folder(split_path(&name).0);
+        let path = self.installed_path(&entry.name);
+        self.add_folder(folder_of(&path));
+
         match entry.kind {
-            EntryKind::Folder => self.add_folder(&name),
+            EntryKind::Folder => self.add_folder(&path),
             EntryKind::HardLink(original) => {
-                hard_links.push((name, self.installed_path(&original)))
+                let original = self.installed_path(&original);
+                hard_links.push(HardLink { path, original });
             }
             // pip makes no links: it writes the target's name into a file.
-            EntryKind::Link(target) if self.is_wheel => drop(
-                self.files
-                    .insert(name, PackageFile::plain(target.len() as u64)),
-            ),
-            EntryKind::Link(target) => drop(self.links.insert(name, target)),
+            EntryKind::Link(target) if self.is_wheel => {
+                let file = PackageFile::plain(target.len() as u64);
+                self.files.insert(path, file);
+            }
+            EntryKind::Link(target) => {
+                self.links.insert(path, target);
+            }
             EntryKind::File(content) => {
-                let file = read_stream(content, &name, entry.mode, tmp)?;
-                self.files.insert(name, file);
+                let file = read_stream(content, &path, entry.mode, tmp)?;
+                self.files.insert(path, file);
             }
         }
         Ok(())
     }
 
-    /// A hard link is the same file in another folder, with its own `$ORIGIN`.
-    fn add_hard_links(&mut self, hard_links: Vec<(String, String)>) {
-        for (name, original) in hard_links {
+    fn add_hard_links(&mut self, hard_links: Vec<HardLink>) {
+        for HardLink { path, original } in hard_links {
             if let Some(file) = self.files.get(&original) {
-                self.files.insert(name, file.clone());
+                self.files.insert(path, file.clone());
             }
         }
     }
 
-    /// Without `./`. pip moves what a wheel has in `NAME.data/platlib` and `purelib` to the top.
+    /// The entry's path without `./`. pip moves what a wheel has in `NAME.data/platlib` and
+    /// `NAME.data/purelib` to the top.
     fn installed_path(&self, entry: &str) -> String {
         let parts: Vec<&str> = entry
             .split(['/', '\\'])
-            .filter(|part| !["", "."].contains(part))
+            .filter(|part| !matches!(*part, "" | "."))
             .collect();
-        match &parts[..] {
-            [data, "platlib" | "purelib", rest @ ..]
-                if self.is_wheel && data.ends_with(".data") =>
-            {
-                rest.join("/")
-            }
-            all => all.join("/"),
+
+        if self.is_wheel
+            && let [data, "platlib" | "purelib", rest @ ..] = &parts[..]
+            && data.ends_with(".data")
+        {
+            return rest.join("/");
         }
+        parts.join("/")
     }
 }
 
+/// Reads an entry of an archive. A binary goes through a file in `tmp`, since its parser seeks.
 fn read_stream(
     content: &mut dyn Read,
     name: &str,
@@ -123,37 +155,39 @@ fn read_stream(
     tmp: &Path,
 ) -> io::Result<PackageFile> {
     let mut start = Vec::new();
-    content.take(8).read_to_end(&mut start)?;
+    content.take(MAGIC_BYTES).read_to_end(&mut start)?;
     let mut whole = start.as_slice().chain(content);
+
     if !binary::may_be_binary(&start) {
-        return Ok(PackageFile::plain(io::copy(&mut whole, &mut io::sink())?));
+        let size = io::copy(&mut whole, &mut io::sink())?;
+        return Ok(PackageFile::plain(size));
     }
 
-    let file = tempfile::tempfile_in(tmp)?;
-    let mut writer = io::BufWriter::with_capacity(256 << 10, &file);
+    let file = tempfile::tempfile_in(tmp).at("write in", tmp)?;
+    let mut writer = io::BufWriter::with_capacity(BUFFER_BYTES, &file);
     io::copy(&mut whole, &mut writer)?;
     writer.rewind()?;
+
     read_file(&file, name, mode)
 }
 
 fn read_file(file: &File, name: &str, mode: Option<u32>) -> io::Result<PackageFile> {
-    let read = || {
-        let size = file.metadata()?.len();
-        let Some(binary) = binary::parse(file, name)? else {
-            return Ok(PackageFile::plain(size));
-        };
+    parse_file(file, name, mode).at("read", Path::new(name))
+}
 
-        let device_code = DeviceCode::read(
-            file,
-            &binary.fatbins,
-            binary.kind != BinaryKind::NeverLoaded,
-        )?;
-        Ok(PackageFile {
-            size,
-            mode,
-            binary: Some(binary),
-            device_code,
-        })
+fn parse_file(file: &File, name: &str, mode: Option<u32>) -> io::Result<PackageFile> {
+    let size = file.metadata()?.len();
+    let Some(binary) = binary::parse(file, name)? else {
+        return Ok(PackageFile::plain(size));
     };
-    read().at("read", name.as_ref())
+
+    let is_linked = binary.kind != BinaryKind::NeverLoaded;
+    let device_code = DeviceCode::read(file, &binary.fatbins, is_linked)?;
+
+    Ok(PackageFile {
+        size,
+        mode,
+        binary: Some(binary),
+        device_code,
+    })
 }

@@ -1,82 +1,63 @@
-//! The `archive` action. The bytes depend on names, content, modes, link targets and `SOURCE_DATE_EPOCH`.
+//! The `archive` action. An archive's bytes depend only on names, content, modes, link targets and
+//! `SOURCE_DATE_EPOCH`.
 
+mod entries;
+mod error;
 mod gzip;
 mod write;
 
-use std::fs::{File, Metadata};
-use std::io::{self, Read, Seek};
-use std::path::{Path, PathBuf};
+use std::io::Seek;
+use std::path::Path;
 
-use crate::{Package, PackageFile};
 use gates_config::{Archive, ArchiveFormat, Problem};
 use gates_exec::events::Event;
 use gates_exec::step::{Context, Failure};
 use gates_host::files::{self, At};
-use gates_host::hash;
-use gates_host::letter_case;
+use gates_host::{hash, letter_case};
+use tracing::debug;
 
-enum EntryKind {
-    Folder,
-    File { size: u64 },
-    Link { target: String },
-}
+use self::entries::{Entry, EntryKind};
+use self::error::ArchiveError;
+use crate::package::{Package, PackageFile};
 
-struct ArchiveEntry {
-    path: PathBuf,
-    /// With `/`, from the archive's top.
-    name: String,
-    kind: EntryKind,
-    mode: u32,
-}
-
+/// Packs a folder, and writes the archive's SHA-256 into a file beside it.
 pub fn run(context: &Context, archive: &Archive) -> Result<(), Failure> {
     let from = context.scope.path(&archive.from)?;
     let to = context.scope.path(&archive.to)?;
+
     let name = to.file_name().unwrap_or_default().to_string_lossy();
     let Some(format) = ArchiveFormat::of(&name) else {
         let message = format!("`{name}` is of no known archive format");
         return Err(Problem::new(&archive.to.span, message, ArchiveFormat::HINT).into());
     };
-
-    let is_inside_through_a_link = || {
-        Some(
-            files::locate(&to)
-                .ok()?
-                .starts_with(files::canonical(&from).ok()?),
-        )
-    };
-
-    if to.starts_with(&from) || is_inside_through_a_link() == Some(true) {
-        return Err(Failure::Error(format!(
-            "the archive {} would be inside the folder that it packs",
-            context.shown(&to)
-        )));
+    if is_inside(&to, &from) {
+        return Err(ArchiveError::InsideItsFolder(context.shown(&to)).into());
     }
 
     letter_case::check(context.root(), &from)?;
-    let entries = entries(context, &from)?;
-    if entries
-        .iter()
-        .any(|entry| matches!(entry.kind, EntryKind::Link { .. }))
-    {
-        warn_of_broken_links(context, &entries);
-    }
-
+    let entries = entries::list(context, &from)?;
+    warn_of_broken_links(context, &entries);
     let time = time_of_entries(context)?;
+    debug!("packing {} entries into {name}", entries.len());
+
     files::create_parent(&to)?;
     let out = context.scratch.create_file(&to)?;
-    write::write(context, format, &entries, time, &name, out.file()).at("write", &to)?;
-    let size = out.file().metadata()?.len();
-    out.file().rewind()?;
+    let total = entries.iter().map(Entry::content_bytes).sum();
+    let meter = context.meter(format!("packing {name}"), total);
+    write::write(format, &entries, time, &meter, out.file()).at("write", &to)?;
+    drop(meter);
+
+    let size = out.file().metadata().at("read", &to)?.len();
+    out.file().rewind().at("read", &to)?;
     let sha256 = hash::sha256(context.cancel().reader(out.file())).at("read", &to)?;
 
     // Remove the old checksum first, so that a crash cannot leave it beside the new archive.
     let checksum = to.with_added_extension("sha256");
     files::remove(&checksum)?;
     out.commit()?;
-    context
-        .scratch
-        .write_file(&checksum, format!("{sha256}  {name}\n").as_bytes())?;
+    let line = format!("{sha256}  {name}\n");
+    context.scratch.write_file(&checksum, line.as_bytes())?;
+
     context.events.send(Event::Artifact {
         label: context.label.clone(),
         path: context.shown(&to),
@@ -86,112 +67,52 @@ pub fn run(context: &Context, archive: &Archive) -> Result<(), Failure> {
     Ok(())
 }
 
+/// Whether the archive would be in the folder, by its path or through a link.
+fn is_inside(archive: &Path, folder: &Path) -> bool {
+    if archive.starts_with(folder) {
+        return true;
+    }
+
+    // The archive's own folder may not exist yet, and a missing `from` is reported later.
+    match (files::locate(archive), files::canonical(folder)) {
+        (Ok(archive), Ok(folder)) => archive.starts_with(folder),
+        _ => false,
+    }
+}
+
 /// In seconds since 1970.
-fn time_of_entries(context: &Context) -> Result<u32, Failure> {
+fn time_of_entries(context: &Context) -> Result<u32, ArchiveError> {
     let Some(given) = context.env.text("SOURCE_DATE_EPOCH") else {
+        debug!("all entries are dated 1980-01-01, since SOURCE_DATE_EPOCH is not set");
         return Ok(write::EARLIEST_ZIP_TIME);
     };
 
-    let refuse = |_| {
-        Failure::Error(format!(
-            "SOURCE_DATE_EPOCH is `{given}`; write it as seconds since 1970"
-        ))
-    };
-
-    given.trim().parse().map_err(refuse)
+    let seconds = given.trim().parse();
+    seconds.map_err(|_| ArchiveError::InvalidEpoch(given.to_owned()))
 }
 
-fn warn_of_broken_links(context: &Context, entries: &[ArchiveEntry]) {
+fn warn_of_broken_links(context: &Context, entries: &[Entry]) {
+    let mut kinds = entries.iter().map(|entry| &entry.kind);
+    if !kinds.any(|kind| matches!(kind, EntryKind::Link { .. })) {
+        return;
+    }
+
     let mut package = Package::default();
-    for ArchiveEntry { name, kind, .. } in entries {
+    for Entry { name, kind, .. } in entries {
         match kind {
             EntryKind::Folder => package.add_folder(name),
-            EntryKind::File { size } => drop(
+            EntryKind::File { size } => {
                 package
                     .files
-                    .insert(name.clone(), PackageFile::plain(*size)),
-            ),
-            EntryKind::Link { target } => drop(package.links.insert(name.clone(), target.clone())),
-        }
-    }
-
-    for line in package.describe_broken_links() {
-        context.events.warn(line);
-    }
-}
-
-fn entries(context: &Context, from: &Path) -> io::Result<Vec<ArchiveEntry>> {
-    let refuse = |path: &Path, reason: &str| {
-        io::Error::other(format!("cannot pack {}: {reason}", context.shown(path)))
-    };
-
-    let real = match files::canonical(from) {
-        Ok(real) if real.is_dir() => real,
-        _ => return Err(refuse(from, "there is no such folder")),
-    };
-
-    let top = Path::new(
-        from.file_name()
-            .ok_or_else(|| refuse(from, "it has no name"))?,
-    );
-    let unicode = |text: &Path, path: &Path| match text.to_str() {
-        Some(_) => Ok(files::slashed(text)),
-        None => Err(refuse(path, "its name is not Unicode")),
-    };
-
-    let umask = files::umask();
-    let mut entries = Vec::new();
-    files::walk(&real, &mut |path, meta| {
-        context.cancel().check()?;
-        let kind = if meta.is_dir() {
-            EntryKind::Folder
-        } else if meta.is_file() {
-            EntryKind::File { size: meta.len() }
-        } else if meta.is_symlink() {
-            EntryKind::Link {
-                target: unicode(&path.read_link().at("read", path)?, path)?,
+                    .insert(name.clone(), PackageFile::plain(*size));
             }
-        } else {
-            return Err(refuse(path, "it is neither a file, a folder nor a link"));
-        };
-
-        let name = unicode(&top.join(path.strip_prefix(&real).unwrap_or(path)), path)?
-            .trim_end_matches('/')
-            .to_owned();
-        entries.push(ArchiveEntry {
-            path: path.to_owned(),
-            name,
-            kind,
-            mode: mode(path, meta, umask),
-        });
-        Ok(())
-    })?;
-    if entries.len() == 1 {
-        Err(refuse(from, "it is empty"))
-    } else {
-        Ok(entries)
-    }
-}
-
-/// The mode that the file would have under the usual umask of 022, so that it is the same for every user.
-fn mode(path: &Path, meta: &Metadata, umask: u32) -> u32 {
-    if meta.is_symlink() {
-        return 0o777;
-    }
-    match files::mode(meta) {
-        Some(mode) => {
-            let is_executable = mode & 0o100 != 0;
-            let usual_for_others = if is_executable { 0o055 } else { 0o044 };
-            (mode | (umask & usual_for_others)) & 0o755
+            EntryKind::Link { target } => {
+                package.links.insert(name.clone(), target.clone());
+            }
         }
-        None if meta.is_dir() || looks_executable(path) => 0o755,
-        None => 0o644,
     }
-}
 
-/// For Windows, which has no modes.
-fn looks_executable(path: &Path) -> bool {
-    let mut start = Vec::new();
-    let _ = File::open(path).and_then(|file| file.take(4).read_to_end(&mut start));
-    files::starts_as_a_program(&start)
+    for link in package.broken_links() {
+        context.events.warn(link.to_string());
+    }
 }

@@ -1,141 +1,131 @@
 //! Which GPUs a package has code for.
 
-use std::collections::BTreeSet;
-
-use super::Findings;
-use crate::{DeviceCode, Package, split_path};
 use gates_config::{Architecture, CodeKind};
+use tracing::debug;
 
-/// Those with device code, in lower case and without `lib`.
-const NVIDIA_LIBRARIES: &str = "cublas cublaslt cublasmp cudadevrt cudnn cudnn_adv cudnn_adv_infer cudnn_adv_train cudnn_cnn \
-    cudnn_cnn_infer cudnn_cnn_train cudnn_engines_precompiled cudnn_engines_runtime_compiled cudnn_graph cudnn_heuristic \
-    cudnn_ops cudnn_ops_infer cudnn_ops_train cudss cufft cufftmp cufile cupti curand cusolver cusolvermg cusolvermp cusparse \
-    cusparselt custatevec cutensor cutensormg cutensornet nccl nppc nppial nppicc nppidei nppif nppig nppim nppist nppisu \
-    nppitc npps nvcomp nvimgcodec nvinfer nvinfer_dispatch nvinfer_lean nvinfer_plugin nvjpeg nvjpeg2k nvshmem_device \
-    nvshmem_host nvtiff";
+use super::findings::{AuditError, Findings, Warning};
+use crate::fatbin::{DeviceCode, Targets};
+use crate::package::{Package, name_of};
 
-/// As `libcublas.so.12`, `libcublas_static.a`, `cublas64_12.dll`, `nvinfer_10.dll` or auditwheel's `libcublas-1a2b.so.12`.
-fn is_nvidias(path: &str) -> bool {
-    let name = split_path(path).1.trim_start_matches("lib").to_lowercase();
-    let stem = name
-        .split(['.', '-'])
-        .next()
-        .unwrap_or_default()
-        .trim_end_matches("_static");
-    let stem = stem.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_');
+/// NVIDIA's libraries that have device code, in lower case and without `lib`.
+const NVIDIA_LIBRARIES: &str = "\
+    cublas cublaslt cublasmp cudadevrt cudnn cudnn_adv cudnn_adv_infer cudnn_adv_train cudnn_cnn \
+    cudnn_cnn_infer cudnn_cnn_train cudnn_engines_precompiled cudnn_engines_runtime_compiled \
+    cudnn_graph cudnn_heuristic cudnn_ops cudnn_ops_infer cudnn_ops_train cudss cufft cufftmp \
+    cufile cupti curand cusolver cusolvermg cusolvermp cusparse cusparselt custatevec cutensor \
+    cutensormg cutensornet nccl nppc nppial nppicc nppidei nppif nppig nppim nppist nppisu nppitc \
+    npps nvcomp nvimgcodec nvinfer nvinfer_dispatch nvinfer_lean nvinfer_plugin nvjpeg nvjpeg2k \
+    nvshmem_device nvshmem_host nvtiff";
+
+/// Compares the package's device code with what is wanted, and returns what it has.
+pub(super) fn check<'a>(
+    package: &'a Package,
+    wanted: &[(Architecture, CodeKind)],
+    findings: &mut Findings<'a>,
+) -> Targets {
+    let binaries = binaries_that_count(package);
+
+    let mut targets = Targets::default();
+    for (_, code) in &binaries {
+        targets.machine_code.extend(&code.targets.machine_code);
+        targets.ptx.extend(&code.targets.ptx);
+    }
+
+    // What the package has anywhere, each of its binaries is expected to have.
+    let mut expected = Vec::new();
+    for &(architecture, kind) in wanted {
+        check_one(&targets, architecture, kind, findings);
+        if kind != CodeKind::Ptx && targets.machine_code.contains(&architecture) {
+            expected.push(architecture);
+        }
+    }
+
+    for (path, code) in binaries {
+        warn_of_gaps(path, code, &expected, findings);
+        if code.has_debug_code {
+            findings.warn(Warning::DebugDeviceCode { path });
+        }
+    }
+    targets
+}
+
+/// The binaries with device code. NVIDIA's libraries count only if there are no others: they have
+/// code for every GPU, which would hide that the project's own binaries do not.
+fn binaries_that_count(package: &Package) -> Vec<(&str, &DeviceCode)> {
+    let (nvidias, own): (Vec<_>, Vec<_>) = package
+        .files
+        .iter()
+        .map(|(path, file)| (path.as_str(), &file.device_code))
+        .filter(|(_, code)| !code.is_empty())
+        .partition(|(path, _)| is_nvidia_library(path));
+
+    if own.is_empty() {
+        return nvidias;
+    }
+
+    for (path, _) in nvidias {
+        debug!("the device code of {path} does not count, since that library is NVIDIA's");
+    }
+    own
+}
+
+/// Knows names such as `libcublas.so.12`, `libcublas_static.a`, `cublas64_12.dll`, `nvinfer_10.dll`
+/// and auditwheel's `libcublas-1a2b.so.12`.
+fn is_nvidia_library(path: &str) -> bool {
+    let name = name_of(path).trim_start_matches("lib").to_lowercase();
+    let stem = name.split(['.', '-']).next().unwrap_or(&name);
+    let stem = stem
+        .trim_end_matches("_static")
+        .trim_end_matches(|c: char| c.is_ascii_digit() || c == '_');
+
     NVIDIA_LIBRARIES
         .split_whitespace()
         .any(|known| known == stem)
 }
 
-/// Returns the architectures that have machine code, and those that have PTX.
-pub(super) fn check(
-    package: &Package,
-    wanted: &[(Architecture, CodeKind)],
+fn check_one(
+    targets: &Targets,
+    architecture: Architecture,
+    kind: CodeKind,
     findings: &mut Findings,
-) -> (Vec<String>, Vec<String>) {
-    let all = package
-        .files
-        .iter()
-        .map(|(path, file)| (path.as_str(), &file.device_code));
-    let mut binaries: Vec<(&str, &DeviceCode)> = all.filter(|(_, code)| !code.is_empty()).collect();
+) {
+    let has_machine_code = targets.machine_code.contains(&architecture);
+    let has_ptx = targets.ptx.contains(&architecture);
 
-    // They have code for every GPU, which would hide that the project's own has not.
-    if !binaries.iter().all(|(path, _)| is_nvidias(path)) {
-        binaries.retain(|(path, _)| !is_nvidias(path));
+    match kind {
+        CodeKind::Ptx if !has_ptx => findings.fail(AuditError::NoPtx(architecture)),
+        CodeKind::Ptx => {}
+        _ if !has_machine_code && has_ptx => findings.fail(AuditError::OnlyPtx(architecture)),
+        _ if !has_machine_code => findings.fail(AuditError::NoMachineCode(architecture)),
+        CodeKind::Both if !has_ptx => findings.warn(Warning::NoPtx(architecture)),
+        CodeKind::Both | CodeKind::MachineCode => {}
     }
-
-    let machine_code: BTreeSet<_> = binaries
-        .iter()
-        .flat_map(|(_, code)| &code.targets.machine_code)
-        .collect();
-    let ptx: BTreeSet<_> = binaries
-        .iter()
-        .flat_map(|(_, code)| &code.targets.ptx)
-        .collect();
-
-    for (architecture, kind) in wanted {
-        match (
-            kind,
-            machine_code.contains(architecture),
-            ptx.contains(architecture),
-        ) {
-            (CodeKind::Ptx, _, false) => findings
-                .errors
-                .push(format!("it has no PTX for {architecture}")),
-            (CodeKind::Both | CodeKind::MachineCode, false, has_ptx) => {
-                let hint = if has_ptx {
-                    format!("; its PTX would do for {architecture}-virtual")
-                } else {
-                    String::new()
-                };
-                findings
-                    .errors
-                    .push(format!("it has no machine code for {architecture}{hint}"));
-            }
-            (CodeKind::Both, true, false) => {
-                findings.warnings.push(format!(
-                    "it has no PTX for {architecture}; {architecture}-real asks for none"
-                ));
-            }
-            _ => {}
-        }
-    }
-
-    let is_expected = |(architecture, kind): &&(Architecture, CodeKind)| {
-        *kind != CodeKind::Ptx && machine_code.contains(architecture)
-    };
-
-    let expected = Vec::from_iter(
-        wanted
-            .iter()
-            .filter(is_expected)
-            .map(|(architecture, _)| *architecture),
-    );
-    for (path, code) in binaries {
-        warn_of_gaps(path, code, &expected, findings);
-        if code.has_debug_code {
-            findings.warnings.push(format!(
-                "{path} has debug device code (-G), which runs many times slower"
-            ));
-        }
-    }
-
-    let names = |architectures: BTreeSet<&Architecture>| {
-        architectures.iter().map(ToString::to_string).collect()
-    };
-
-    (names(machine_code), names(ptx))
 }
 
 /// Projects leave some kernels out for some GPUs on purpose, so a gap is no error.
-fn warn_of_gaps(path: &str, code: &DeviceCode, expected: &[Architecture], findings: &mut Findings) {
-    let mut wholly = Vec::new();
-    let mut partly = Vec::new();
+fn warn_of_gaps<'a>(
+    path: &'a str,
+    code: &DeviceCode,
+    expected: &[Architecture],
+    findings: &mut Findings<'a>,
+) {
+    let mut lacking = Vec::new();
+    let mut incomplete = Vec::new();
     for architecture in expected {
         if !code.targets.machine_code.contains(architecture) {
-            wholly.push(architecture.to_string());
-        } else if code
-            .machine_code_throughout
-            .as_ref()
-            .is_some_and(|throughout| !throughout.contains(architecture))
+            lacking.push(*architecture);
+        } else if let Some(throughout) = &code.machine_code_throughout
+            && !throughout.contains(architecture)
         {
-            partly.push(architecture.to_string());
+            incomplete.push(*architecture);
         }
     }
 
-    if !wholly.is_empty() {
-        findings.warnings.push(format!(
-            "{path} has no machine code for {}",
-            wholly.join(", ")
-        ));
+    if !lacking.is_empty() {
+        findings.warn(Warning::BinaryLacks { path, lacking });
     }
-
-    if !partly.is_empty() {
-        findings.warnings.push(format!(
-            "some kernels of {path} have no machine code for {}",
-            partly.join(", ")
-        ));
+    if !incomplete.is_empty() {
+        findings.warn(Warning::KernelsLack { path, incomplete });
     }
 }
 
@@ -149,14 +139,14 @@ mod tests {
             "bin/cudnn_ops64_9.dll",
             "libnvjpeg2k-1a2b.so.0",
         ] {
-            assert!(super::is_nvidias(path), "{path}");
+            assert!(super::is_nvidia_library(path), "{path}");
         }
         for path in [
             "libcublas_wrap.so",
             "cudnn/libengine.so",
             "libcudnn_backend.so.1",
         ] {
-            assert!(!super::is_nvidias(path), "{path}");
+            assert!(!super::is_nvidia_library(path), "{path}");
         }
     }
 }

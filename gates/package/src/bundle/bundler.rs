@@ -1,23 +1,31 @@
-//! Follows what each binary needs, as the loader would, and puts what is missing where the loader will look.
+//! Follows what each binary needs, as the loader would, and puts what is missing where the loader
+//! will look.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use super::copies::{CopyRecord, is_same_library};
-use super::search::{Member, Search, expand_origin, find_in};
-use crate::{LibraryNames, system};
 use gates_exec::step::{Context, Failure};
 use gates_host::binary::{self, BinaryFormat, BinaryKind};
 use gates_host::{Os, files};
+use tracing::{debug, trace};
 
+use super::copies::{CopyRecord, is_same_library};
+use super::error::{BundleError, MissingLibrary};
+use super::member::Member;
+use super::search::{Conflict, Place, Search, find_in};
+use crate::library_names::LibraryNames;
+use crate::system;
+
+/// The state of one `bundle` step.
 pub(super) struct Bundler<'a> {
     context: &'a Context<'a>,
     /// The package's folder.
     dir: &'a Path,
     into: Option<PathBuf>,
-    /// For a library whose user's run path leads nowhere in the package.
-    usual_folder: PathBuf,
-    /// That of the package's first program.
+    /// Where a library goes if its dependent's run path leads nowhere in the package.
+    default_folder: PathBuf,
+    /// The processor of the package's first program.
     machine: u32,
     search: &'a Search<'a>,
     excluded: &'a LibraryNames,
@@ -29,10 +37,10 @@ pub(super) struct Bundler<'a> {
     copied: BTreeMap<PathBuf, PathBuf>,
     /// Where each copy was found.
     sources: BTreeMap<PathBuf, PathBuf>,
-    /// The binaries whose needs are still to be followed, unless they have been.
+    /// The binaries whose needs are still to be followed, unless they are in `followed` by then.
     pending: VecDeque<Member>,
     followed: BTreeSet<PathBuf>,
-    missing: Vec<String>,
+    missing: Vec<MissingLibrary>,
 }
 
 impl<'a> Bundler<'a> {
@@ -48,7 +56,7 @@ impl<'a> Bundler<'a> {
             context,
             dir,
             into,
-            usual_folder: dir.to_owned(),
+            default_folder: dir.to_owned(),
             machine: 0,
             search,
             excluded,
@@ -60,6 +68,8 @@ impl<'a> Bundler<'a> {
             followed: BTreeSet::new(),
             missing: Vec::new(),
         };
+
+        // The walk ends before any file is looked at, since that may change the folder.
         let mut paths = Vec::new();
         files::walk(dir, &mut |path, _| {
             paths.push(path.to_owned());
@@ -67,49 +77,46 @@ impl<'a> Bundler<'a> {
         })?;
         for path in paths.iter().filter(|path| path.is_file()) {
             context.cancel().check()?;
-            bundler.take_stock(path)?;
+            bundler.classify(path)?;
         }
 
-        bundler
-            .pending
-            .make_contiguous()
-            .sort_by_key(|member| member.binary.kind != BinaryKind::Program);
+        let pending = bundler.pending.make_contiguous();
+        pending.sort_by_key(|member| member.binary.kind != BinaryKind::Program);
         let Some(first) = bundler.pending.front() else {
-            return Err(Failure::Error(format!(
-                "{} holds no program and no library",
-                context.shown(dir)
-            )));
+            let dir = context.shown(dir);
+            return Err(BundleError::NoBinaries { dir }.into());
         };
 
         bundler.machine = first.binary.machine;
-        bundler.usual_folder = bundler.folder_for(first);
+        bundler.default_folder = bundler.folder_for(first);
+        debug!(
+            "libraries go to {} by default",
+            bundler.default_folder.display()
+        );
         Ok(bundler)
     }
 
-    fn take_stock(&mut self, path: &Path) -> Result<(), Failure> {
-        let Some(member) = read_member(path, path, None)? else {
+    /// Tells the project's own binaries from earlier copies. A link that leads out of the package
+    /// is replaced by a copy of its target.
+    fn classify(&mut self, path: &Path) -> Result<(), Failure> {
+        let Some(member) = Member::read(path, path, None)? else {
             return Ok(());
         };
 
-        let link_target = match (CopyRecord::of(self.context, path), path.read_link()) {
-            (_, Ok(target)) if self.leaves_package(path, &target) => {
-                Some(files::link_target(path, &target))
-            }
-            (
-                Some(CopyRecord {
-                    link_target: None, ..
-                }),
-                _,
-            ) => {
+        let mut outside_target = self.target_outside_package(path);
+        if outside_target.is_none()
+            && let Some(record) = CopyRecord::of(self.context, path)
+        {
+            let Some(former_target) = record.link_target else {
                 self.stale.insert(path.to_owned());
                 return Ok(());
-            }
-            (Some(record), _) => record.link_target.filter(|target| target.is_file()),
-            (None, _) => None,
-        };
+            };
+            outside_target = Some(former_target).filter(|target| target.is_file());
+        }
 
         self.own.insert(path.to_owned());
-        if let Some(target) = link_target {
+        if let Some(target) = outside_target {
+            debug!("{} stands for a link out of the package", path.display());
             self.put(&target, path, None)?;
             CopyRecord::save(self.context, path, Some(target))?;
         } else if !path.is_symlink() {
@@ -118,47 +125,56 @@ impl<'a> Bundler<'a> {
         Ok(())
     }
 
-    /// An absolute link does, wherever it leads.
-    fn leaves_package(&self, link: &Path, target: &Path) -> bool {
-        target.has_root() || !files::link_target(link, target).starts_with(self.dir)
+    /// Where `path` leads, if it is a link out of the package. An absolute link always counts as
+    /// one, since it breaks when the package moves.
+    fn target_outside_package(&self, path: &Path) -> Option<PathBuf> {
+        // This fails for all that is no link.
+        let text = path.read_link().ok()?;
+
+        let target = files::link_target(path, &text);
+        let leaves_package = text.has_root() || !target.starts_with(self.dir);
+        if leaves_package { Some(target) } else { None }
     }
 
-    /// For an entry of `also`.
-    pub fn add_by_name(&mut self, wanted: &str) -> Result<(), Failure> {
-        let names = LibraryNames::new(&[wanted.to_owned()])?;
-        let found = self.search.by_pattern(wanted, self.machine)?;
+    /// Copies in the files that an entry of `also` names.
+    pub fn add_by_name(&mut self, pattern: &str) -> Result<(), Failure> {
+        let names = LibraryNames::new(&[pattern])?;
+        let found = self.search.by_pattern(pattern, self.machine)?;
         if found.is_empty() && !self.own.iter().any(|path| names.contains(&name_of(path))) {
-            self.missing.push(format!("{wanted} (named in `also`)"));
+            self.missing.push(MissingLibrary::Named(pattern.to_owned()));
         }
 
         for source in found {
-            let path = self.usual_folder.join(name_of(&source));
+            let path = self.default_folder.join(name_of(&source));
             let is_own = self
                 .own
                 .iter()
                 .any(|own| own.file_name() == source.file_name());
-            if !is_own && (!path.exists() || self.stale.contains(&path)) {
+
+            if is_own || (path.exists() && !self.stale.contains(&path)) {
+                debug!("the package has its own file for {}", source.display());
+            } else {
                 self.copy_in(&source, &path, None)?;
             }
         }
         Ok(())
     }
 
-    /// Copies in what the binaries need, directly or not, and describes each library that was not found.
-    pub fn add_all_needs(mut self) -> Result<Vec<String>, Failure> {
+    /// Copies in what the binaries need, directly or not, and returns what was not found.
+    pub fn add_all_needs(mut self) -> Result<Vec<MissingLibrary>, Failure> {
         while let Some(member) = self.pending.pop_front() {
             self.context.cancel().check()?;
             if !self.followed.insert(member.path.clone()) {
                 continue;
             }
 
-            for name in member
-                .binary
-                .needs
-                .iter()
-                .chain(&member.binary.delayed_needs)
-            {
-                if !self.excluded.contains(name) && !system::provides(name, member.binary.format) {
+            let binary = &member.binary;
+            for name in binary.needs.iter().chain(&binary.delayed_needs) {
+                if self.excluded.contains(name) {
+                    debug!("{name} is left out, since it is in `exclude`");
+                } else if system::provides(name, binary.format) {
+                    trace!("{name} is left out, since it belongs to the system or the driver");
+                } else {
                     self.add_need(&member, name)?;
                 }
             }
@@ -170,253 +186,230 @@ impl<'a> Bundler<'a> {
         Ok(self.missing)
     }
 
-    /// A fresh clone's package would not have them.
-    fn remove_left_over_copies(&self) -> Result<(), Failure> {
-        let is_left_over = |path: &&PathBuf| {
-            CopyRecord::of(self.context, path)
-                .is_some_and(|record| record.is_left_over(self.context))
-        };
+    /// Removes the earlier copies that nothing needs, which a fresh clone's package would not have.
+    fn remove_left_over_copies(&self) -> io::Result<()> {
+        // All are judged before any is removed, since a link is judged by what it leads to.
+        let mut left_over = Vec::new();
+        for path in &self.stale {
+            let record = CopyRecord::of(self.context, path);
+            if record.is_some_and(|record| record.is_left_over(self.context)) {
+                left_over.push(path);
+            }
+        }
 
-        // All are judged first, since a link is judged by what it leads to.
-        for path in Vec::from_iter(self.stale.iter().filter(is_left_over)) {
+        for path in left_over {
             files::remove(path)?;
-            self.context.say(&format!(
-                "{} is no longer needed, and is removed",
-                files::shown(path, self.dir)
-            ));
+            let path = files::shown(path, self.dir);
+            self.context
+                .say(&format!("{path} is no longer needed, and is removed"));
         }
         Ok(())
     }
 
-    fn add_need(&mut self, user: &Member, name: &str) -> Result<(), Failure> {
-        if let [path] = &expand_origin(&[name.to_owned()], &user.path.with_file_name(""))[..]
-            && name.starts_with("$ORIGIN")
-            && path.starts_with(self.dir)
-            && path.is_file()
-        {
+    fn add_need(&mut self, dependent: &Member, name: &str) -> Result<(), Failure> {
+        if dependent.names_file_in(self.dir, name) {
             return Ok(());
         }
-
         if name.contains(['/', '\\']) {
-            return Err(Failure::Error(format!(
-                "{} names {name} by its path, so no copy would be used; give that library a plain name as its SONAME",
-                self.context.shown(&user.path)
-            )));
+            return Err(Failure::from(BundleError::NeedIsAPath {
+                dependent: self.context.shown(&dependent.path),
+                library: name.to_owned(),
+            }));
         }
 
-        let format = user.binary.format;
-        let folder = self.folder_for(user);
-        let reachable = self.reachable_folders(user);
-        let present = reachable
-            .iter()
-            .chain([&folder])
-            .find_map(|folder| find_in(folder, name, format));
+        let folder = self.folder_for(dependent);
+        let reachable = dependent.reachable_folders(self.dir);
+        let mut folders = reachable.iter().chain([&folder]);
+        let present = folders.find_map(|folder| find_in(folder, name, dependent.binary.format));
         if let Some(path) = &present
             && !self.stale.contains(path)
         {
-            self.warn_if_another_is_meant(user, path, name);
-            return self.follow_next(path, Some(user));
+            trace!("the package has {name} already, as {}", path.display());
+            self.warn_if_another_is_meant(dependent, path, name);
+            return self.follow_next(path, Some(dependent));
         }
 
-        let has_name = |path: &&PathBuf| {
-            name_of(path) == name
-                || (format == BinaryFormat::Pe && name_of(path).eq_ignore_ascii_case(name))
-        };
+        let own = self.own_library(dependent, name);
+        if let Some(own) = &own {
+            debug!("{name} is the project's own {}", own.display());
 
-        let own = self
-            .own
-            .iter()
-            .filter(has_name)
-            .find(|path| user.can_load(path))
-            .cloned();
-        if own.is_some() && reachable.is_empty() {
-            return Ok(());
+            // No copy would help a binary whose run path reaches no folder of the package.
+            if reachable.is_empty() {
+                return Ok(());
+            }
         }
 
-        match (own.or_else(|| self.search.find(user, name)), present) {
-            (Some(source), _) if self.search.is_part_of_windows(user, &source, name) => Ok(()),
-            (Some(source), present) => {
-                self.copy_in(&source, &present.unwrap_or(folder.join(name)), Some(user))
+        // From here on, a file that is present is an earlier copy.
+        match (own.or_else(|| self.search.find(dependent, name)), present) {
+            (Some(source), _) if self.search.is_part_of_windows(dependent, &source, name) => {
+                debug!("{name} is left out, since it is a part of Windows");
+                Ok(())
             }
-            (None, Some(kept)) => {
-                self.stale.remove(&kept);
-                CopyRecord::save(self.context, &kept, None)?;
-                self.context.events.warn(format!(
-                    "{} is kept, but its original is gone",
-                    self.context.shown(&kept)
-                ));
-                self.follow_next(&kept, Some(user))
-            }
+            (Some(source), Some(copy)) => self.copy_in(&source, &copy, Some(dependent)),
+            (Some(source), None) => self.copy_in(&source, &folder.join(name), Some(dependent)),
+            (None, Some(copy)) => self.keep_without_original(&copy, dependent),
             (None, None) => {
-                let seen = self.search.on_library_path(user, name);
-                let seen = seen.map(|path| {
-                    format!(
-                        "; only LD_LIBRARY_PATH has it, as {}",
-                        self.context.shown(&path)
-                    )
-                });
-                let user = files::shown(&user.path, self.dir);
-                self.missing.push(format!(
-                    "{name} (needed by {user}{})",
-                    seen.unwrap_or_default()
-                ));
+                self.note_missing(dependent, name);
                 Ok(())
             }
         }
     }
 
-    fn warn_if_another_is_meant(&self, user: &Member, path: &Path, name: &str) {
+    /// One of the project's own binaries, anywhere in the package, that has this name.
+    fn own_library(&self, dependent: &Member, name: &str) -> Option<PathBuf> {
+        self.own
+            .iter()
+            .filter(|path| match dependent.binary.format {
+                BinaryFormat::Elf => name_of(path) == name,
+                BinaryFormat::Pe => name_of(path).eq_ignore_ascii_case(name),
+            })
+            .find(|path| dependent.can_load(path))
+            .cloned()
+    }
+
+    fn keep_without_original(&mut self, copy: &Path, dependent: &Member) -> Result<(), Failure> {
+        self.stale.remove(copy);
+        CopyRecord::save(self.context, copy, None)?;
+
+        let shown = self.context.shown(copy);
+        let warning = format!("{shown} is kept, but its original is gone");
+        self.context.events.warn(warning);
+
+        self.follow_next(copy, Some(dependent))
+    }
+
+    fn note_missing(&mut self, dependent: &Member, name: &str) {
+        let on_library_path = self.search.look_in(Place::LibraryPath, dependent, name);
+        self.missing.push(MissingLibrary::Needed {
+            name: name.to_owned(),
+            dependent: files::shown(&dependent.path, self.dir),
+            on_library_path: on_library_path.map(|path| self.context.shown(&path)),
+        });
+    }
+
+    /// `path` is the file of the package that the dependent will get for `name`.
+    fn warn_if_another_is_meant(&self, dependent: &Member, path: &Path, name: &str) {
+        let context = self.context;
         if let Some(source) = self.sources.get(path)
-            && let Some(loaded) = self.search.on_run_path(user, name)
-            && !is_same_library(self.context, source, &loaded)
+            && let Some(loaded) = self.search.look_in(Place::RunPath, dependent, name)
+            && !is_same_library(context, source, &loaded)
         {
-            self.search.warn_of_choice(
-                user,
-                source,
-                &loaded,
-                "another binary needs the first by that name",
-            );
+            self.search
+                .warn(dependent, source, &loaded, Conflict::NameIsTaken);
         }
+
         if self.own.contains(path)
-            && let Some(named) = self.search.in_named_folders(user, name)
-            && !is_same_library(self.context, path, &named)
+            && let Some(named) = self.search.look_in(Place::Named, dependent, name)
+            && !is_same_library(context, path, &named)
         {
-            let [path, named] = [path, &named].map(|path| self.context.shown(path));
-            self.context.events.warn(format!(
-                "{path} differs from {named}; it is kept, as it may be the project's own"
+            context.events.warn(format!(
+                "{} differs from {}; it is kept, as it may be the project's own",
+                context.shown(path),
+                context.shown(&named),
             ));
         }
     }
 
-    /// The folders of the package that the loader searches for this member, wherever it is unpacked.
-    fn reachable_folders(&self, member: &Member) -> Vec<PathBuf> {
-        let binary = &member.binary;
-        if binary.format == BinaryFormat::Pe {
-            return vec![member.process_folder.clone()];
-        }
-
-        let mut run_path = binary.run_path().to_vec();
-
-        // `$LIB` and `$PLATFORM` differ from machine to machine.
-        run_path.retain(|folder| {
-            folder
-                .strip_prefix("$ORIGIN")
-                .is_some_and(|rest| !rest.contains('$'))
-        });
-        let mut folders = expand_origin(&run_path, &member.path.with_file_name(""));
-        folders.retain(|folder| folder.starts_with(self.dir));
-        folders
-    }
-
     /// Where the libraries go that this member needs.
     fn folder_for(&self, member: &Member) -> PathBuf {
-        let reachable = self.reachable_folders(member);
+        if let Some(into) = &self.into {
+            return into.clone();
+        }
+
+        let reachable = member.reachable_folders(self.dir);
         let shared = reachable
             .iter()
-            .find(|folder| **folder == self.usual_folder);
+            .find(|folder| **folder == self.default_folder);
         let for_libraries = reachable
             .iter()
             .find(|folder| name_of(folder).starts_with("lib"));
-        self.into
-            .as_ref()
-            .or(shared)
-            .or(for_libraries)
-            .or(reachable.first())
-            .unwrap_or(&self.usual_folder)
-            .clone()
+
+        let best = shared.or(for_libraries).or(reachable.first());
+        best.unwrap_or(&self.default_folder).clone()
     }
 
     fn copy_in(
         &mut self,
         source: &Path,
         path: &Path,
-        user: Option<&Member>,
+        dependent: Option<&Member>,
     ) -> Result<(), Failure> {
-        self.put(source, path, user)?;
+        self.put(source, path, dependent)?;
         Ok(CopyRecord::save(self.context, path, None)?)
     }
 
-    /// A file that the package has under another name gets a link, unless either system involved is Windows.
-    fn put(&mut self, source: &Path, path: &Path, user: Option<&Member>) -> Result<(), Failure> {
+    /// Makes `path` a copy of `source`, or a link if the package has that file under another name.
+    fn put(
+        &mut self,
+        source: &Path,
+        path: &Path,
+        dependent: Option<&Member>,
+    ) -> Result<(), Failure> {
+        let context = self.context;
         let real = files::canonical(source)?;
         let folder = path.with_file_name("");
-        let existing = folder
-            .ancestors()
-            .find(|above| above.exists())
-            .unwrap_or(self.dir);
-        if !files::canonical(existing)?.starts_with(self.dir) {
-            return Err(Failure::Error(format!(
-                "{} is a link that leads out of the package",
-                self.context.shown(existing)
-            )));
-        }
+        self.create_folder(&folder)?;
 
-        files::create_dir_all(&folder)?;
-        let inside = if real.starts_with(self.dir) {
-            Some(&real)
+        if let Some(twin) = self.file_to_link_to(&real)? {
+            debug!("{} becomes a link to {}", path.display(), twin.display());
+            let target = files::relative(&twin, &files::canonical(&folder)?);
+            context.scratch.create_link(&target, path)?;
         } else {
-            self.copied.get(&real)
-        };
-
-        let is_elf = binary::read(&real)?.is_some_and(|binary| binary.format == BinaryFormat::Elf);
-        match inside {
-            Some(first) if Os::HERE == Os::Linux && is_elf => self
-                .context
+            context
                 .scratch
-                .create_link(&files::relative(first, &files::canonical(&folder)?), path)?,
-            _ => {
-                self.context
-                    .scratch
-                    .copy_file(&real, path, false, self.context.cancel())?;
-                self.context.say(&format!(
-                    "{} <- {}",
-                    files::shown(path, self.dir),
-                    self.context.shown(source)
-                ));
-                self.copied.insert(real, files::canonical(path)?);
-            }
+                .copy_file(&real, path, false, context.cancel())?;
+            let shown = files::shown(path, self.dir);
+            context.say(&format!("{shown} <- {}", context.shown(source)));
+            self.copied.insert(real, files::canonical(path)?);
         }
 
         self.stale.remove(path);
         self.sources.insert(path.to_owned(), source.to_owned());
-        self.follow_next(path, user)
+        self.follow_next(path, dependent)
     }
 
-    /// Before the package's other binaries, so that a library is first seen with the RPATH of its user.
-    fn follow_next(&mut self, path: &Path, user: Option<&Member>) -> Result<(), Failure> {
-        let source = self.sources.get(path).map_or(path, PathBuf::as_path);
-        if let Some(member) = read_member(path, source, user)? {
+    /// Refuses a folder that a link would put outside the package.
+    fn create_folder(&self, folder: &Path) -> Result<(), Failure> {
+        let existing = folder.ancestors().find(|above| above.exists());
+        let existing = existing.unwrap_or(self.dir);
+        if !files::canonical(existing)?.starts_with(self.dir) {
+            let link = self.context.shown(existing);
+            return Err(BundleError::LinkLeavesPackage { link }.into());
+        }
+
+        Ok(files::create_dir_all(folder)?)
+    }
+
+    /// Where the package has this real file already. Links are made neither on Windows nor for it.
+    fn file_to_link_to(&self, real: &Path) -> io::Result<Option<PathBuf>> {
+        let is_elf = binary::read(real)?.is_some_and(|binary| binary.format == BinaryFormat::Elf);
+        if Os::HERE != Os::Linux || !is_elf {
+            return Ok(None);
+        }
+
+        if real.starts_with(self.dir) {
+            return Ok(Some(real.to_owned()));
+        }
+        Ok(self.copied.get(real).cloned())
+    }
+
+    /// Queues a library before the package's other binaries, so that it is first seen with the
+    /// RPATH of its dependent.
+    fn follow_next(&mut self, path: &Path, dependent: Option<&Member>) -> Result<(), Failure> {
+        let source = match self.sources.get(path) {
+            Some(source) => source,
+            None => path,
+        };
+
+        if let Some(member) = Member::read(path, source, dependent)? {
             self.pending.push_front(member);
         }
         Ok(())
     }
 }
 
-/// `None` for a file that no loader opens.
-fn read_member(
-    path: &Path,
-    source: &Path,
-    user: Option<&Member>,
-) -> Result<Option<Member>, Failure> {
-    let Some(binary) = binary::read(path)?.filter(|binary| binary.kind != BinaryKind::NeverLoaded)
-    else {
-        return Ok(None);
-    };
-    Ok(Some(Member {
-        path: path.to_owned(),
-        binary,
-        origin: source.with_file_name(""),
-        inherited_rpath: user.map(Member::rpath).unwrap_or_default(),
-        process_folder: user.map_or_else(
-            || path.with_file_name(""),
-            |user| user.process_folder.clone(),
-        ),
-    }))
-}
-
+/// The last part of a path, as text to compare with the names in binaries and in the config.
 fn name_of(path: &Path) -> String {
-    path.file_name()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .into_owned()
+    let name = path.file_name().unwrap_or_default();
+    name.to_string_lossy().into_owned()
 }

@@ -1,85 +1,94 @@
-//! Which files of a package `bundle` has put there. It refreshes those, and never touches the project's own.
+//! Which files of a package `bundle` has put there. It refreshes those, and never touches the
+//! project's own.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
 use gates_exec::step::Context;
-use gates_host::store;
+use gates_host::store::{self, Format};
 use gates_host::{binary, files, hash};
+use serde::{Deserialize, Serialize};
+use tracing::debug;
 
-const VERSION: u32 = 1;
+const FORMAT: Format = Format::with_version_field(1);
 
-/// Kept in the checkout's state, one file for each copy.
+/// The record of one copy, in a file of its own in the checkout's state.
 #[derive(Serialize, Deserialize)]
 pub(super) struct CopyRecord {
-    version: u32,
     digest: String,
-    /// The gate that made the copy, and a name for that one time that it ran.
+    /// The gate that made the copy.
     gate: String,
-    occasion: String,
-    /// The copy took the place of a link to this file.
+    /// Tells the job that made the copy from all others, in this run and in other runs.
+    #[serde(rename = "occasion")]
+    job_id: String,
+    /// The copy took the place of the project's own link to this file.
     pub link_target: Option<PathBuf>,
 }
 
 impl CopyRecord {
-    fn file(context: &Context, copy: &Path) -> PathBuf {
-        context
-            .home
-            .checkout(context.root())
-            .join("bundled")
-            .join(store::key_of(copy))
-    }
-
-    /// `None` unless the file is still as `bundle` left it.
+    /// `None` unless the file is a copy that is still as `bundle` left it.
     pub fn of(context: &Context, copy: &Path) -> Option<CopyRecord> {
-        let record: CopyRecord =
-            serde_json::from_slice(&std::fs::read(CopyRecord::file(context, copy)).ok()?).ok()?;
-        let is_unchanged =
-            record.version == VERSION && digest(context, copy).ok()? == record.digest;
-        if is_unchanged { Some(record) } else { None }
-    }
+        let record: CopyRecord = FORMAT.read_if_usable(&record_file(context, copy))?;
 
-    /// Whether this gate made it at an earlier time. Another gate's or step's copy may still be wanted.
-    pub fn is_left_over(&self, context: &Context) -> bool {
-        self.gate == context.label.gate && self.occasion != occasion(context)
+        if digest_if_readable(context, copy)? != record.digest {
+            let copy = copy.display();
+            debug!("{copy} has changed since it was copied, so it counts as the project's own");
+            return None;
+        }
+        Some(record)
     }
 
     pub fn save(context: &Context, copy: &Path, link_target: Option<PathBuf>) -> io::Result<()> {
         let record = CopyRecord {
-            version: VERSION,
             digest: digest(context, copy)?,
             gate: context.label.gate.clone(),
-            occasion: occasion(context),
+            job_id: job_id(context),
             link_target,
         };
-        files::write_atomic(
-            &CopyRecord::file(context, copy),
-            &serde_json::to_vec(&record)?,
-        )
+        FORMAT.write(&record_file(context, copy), &record)
+    }
+
+    /// Whether an earlier job of this gate made the copy. A copy that another gate made, or another
+    /// step of this job, may still be wanted.
+    pub fn is_left_over(&self, context: &Context) -> bool {
+        self.gate == context.label.gate && self.job_id != job_id(context)
     }
 }
 
-fn occasion(context: &Context) -> String {
-    hash::of_texts([
-        files::slashed(context.scratch.path()),
-        context.label.to_string(),
-    ])
+fn record_file(context: &Context, copy: &Path) -> PathBuf {
+    let state = context.home.checkout(context.root());
+    state.join("bundled").join(store::key_of(copy))
+}
+
+/// Each run has a scratch folder of its own.
+fn job_id(context: &Context) -> String {
+    let run = files::slashed(context.scratch.path());
+    hash::of_texts([run, context.label.to_string()])
 }
 
 fn digest(context: &Context, path: &Path) -> io::Result<String> {
-    hash::digest_of_file(&files::canonical(path)?, context.cancel()).map(hash::hex)
+    let real = files::canonical(path)?;
+    Ok(hash::hex(hash::digest_of_file(&real, context.cancel())?))
 }
 
-/// Also where one of the two has been stripped, or has got another run path, as `cmake --install` does it.
+/// For comparisons, in which a file that cannot be read differs from every file that can.
+fn digest_if_readable(context: &Context, path: &Path) -> Option<String> {
+    digest(context, path)
+        .inspect_err(|error| debug!("a library has no digest: {error}"))
+        .ok()
+}
+
+/// True also where one of the two has been stripped or has got another run path, as happens in
+/// `cmake --install`.
 pub(super) fn is_same_library(context: &Context, one: &Path, other: &Path) -> bool {
     if one == other {
         return true;
     }
-    let build_id = |path| binary::read(path).ok()??.build_id;
-    match (build_id(one), build_id(other)) {
-        (Some(one), Some(other)) => one == other,
-        _ => digest(context, one).ok() == digest(context, other).ok(),
+
+    if let (Ok(Some(one)), Ok(Some(other))) = (binary::read(one), binary::read(other))
+        && let (Some(one), Some(other)) = (one.build_id, other.build_id)
+    {
+        return one == other;
     }
+    digest_if_readable(context, one) == digest_if_readable(context, other)
 }

@@ -1,52 +1,88 @@
-//! Finding a library outside the package: the very one that the binary loads here.
+//! Finding a library outside the package: the very one that its dependent loads on this machine.
 
+use std::fs::DirEntry;
 use std::path::{Path, PathBuf};
+use std::{fmt, io};
 
-use super::copies::is_same_library;
-use crate::{LibraryNames, system};
 use gates_config::Bundle;
 use gates_config::eval::Cuda;
 use gates_exec::step::{Context, Failure};
-use gates_host::binary::{self, Binary, BinaryFormat, BinaryKind};
+use gates_host::binary::{self, BinaryFormat, BinaryKind};
 use gates_host::{Os, files};
 use gates_toolchain::CUDA_DLL_FOLDERS;
+use tracing::{debug, trace};
 
-/// A binary in the package.
-pub(super) struct Member {
-    pub path: PathBuf,
-    pub binary: Binary,
-    /// The folder that it was copied from, which is what its `$ORIGIN` meant.
-    pub origin: PathBuf,
-    /// The RPATH of the binaries that need it, which the loader searches for its needs too.
-    pub inherited_rpath: Vec<PathBuf>,
-    /// The folder of the program or plugin that led to it, which is where Windows looks.
-    pub process_folder: PathBuf,
+use super::copies::is_same_library;
+use super::member::Member;
+use crate::library_names::LibraryNames;
+use crate::system;
+
+const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+const NATIVE_FORMAT: BinaryFormat = match Os::HERE {
+    Os::Linux => BinaryFormat::Elf,
+    Os::Windows => BinaryFormat::Pe,
+};
+
+/// A group of folders in which libraries are looked for.
+#[derive(Clone, Copy)]
+pub(super) enum Place {
+    /// The step's `search`.
+    Named,
+    RunPath,
+    LibraryPath,
+    /// The folder that the dependent was copied from.
+    BesideDependent,
+    /// The CUDA toolkit's folders, and the system's.
+    Usual,
 }
 
-impl Member {
-    pub fn can_load(&self, library: &Path) -> bool {
-        matches!(binary::read(library), Ok(Some(found)) if found.machine == self.binary.machine)
-    }
-
-    /// Its own, and the inherited one.
-    pub fn rpath(&self) -> Vec<PathBuf> {
-        [
-            expand_origin(&self.binary.rpath, &self.origin),
-            self.inherited_rpath.clone(),
-        ]
-        .concat()
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Place::Named => "`search`",
+            Place::RunPath => "the run path",
+            Place::LibraryPath => LIBRARY_PATH,
+            Place::BesideDependent => "the folder that its dependent came from",
+            Place::Usual => "the toolkit's and the system's folders",
+        })
     }
 }
 
+/// What to say when two libraries of one name differ, and only one can be taken.
+#[derive(Clone, Copy)]
+pub(super) enum Conflict {
+    LibraryPathWins,
+    LibraryPathLoses,
+    RunPathWins,
+    NameIsTaken,
+}
+
+impl fmt::Display for Conflict {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Conflict::LibraryPathWins => {
+                "LD_LIBRARY_PATH gives it that one; name its folder in `search`"
+            }
+            Conflict::LibraryPathLoses => "but LD_LIBRARY_PATH gives it the other one here",
+            Conflict::RunPathWins => "its run path leads there",
+            Conflict::NameIsTaken => "another binary needs the first by that name",
+        })
+    }
+}
+
+#[derive(Clone)]
+struct Found {
+    path: PathBuf,
+    place: Place,
+}
+
+/// The folders in which one `bundle` step looks.
 pub(super) struct Search<'a> {
     context: &'a Context<'a>,
     package: &'a Path,
-    /// The step's `search`.
     named: Vec<PathBuf>,
     library_path: Vec<PathBuf>,
-    toolkit: Vec<PathBuf>,
-    /// In conda's layout the toolkit's `lib` holds other packages' libraries too, so it comes last.
-    toolkit_prefix: Option<PathBuf>,
+    toolkit: Option<&'a Path>,
 }
 
 impl<'a> Search<'a> {
@@ -56,216 +92,236 @@ impl<'a> Search<'a> {
         package: &'a Path,
     ) -> Result<Search<'a>, Failure> {
         let scope = context.scope;
-        let absolute = |folder: &Path| files::normalize(&scope.dir().join(folder));
-        let named = scope
-            .optional_texts(bundle.search.as_ref())?
-            .iter()
-            .map(|name| absolute(name.as_ref()))
-            .collect();
-        let library_path = context
-            .env
-            .folders("LD_LIBRARY_PATH")
-            .iter()
-            .map(|folder| absolute(folder))
-            .collect();
-        let root = match &scope.found_tools().cuda {
+        let env = &context.env;
+        let named = scope.optional_texts(bundle.search.as_ref())?;
+
+        let toolkit = match &scope.found_tools().cuda {
             Cuda::Found { root, .. } => Some(root.as_str()),
-            _ => context
-                .env
-                .text("CUDA_PATH")
-                .or(context.env.text("CUDA_HOME")),
+            Cuda::Unknown | Cuda::Absent => env.text("CUDA_PATH").or(env.text("CUDA_HOME")),
         };
 
-        let mut toolkit = Vec::new();
-        if let Some(root) = root {
-            let targets = format!("targets/{}-linux/lib", scope.facts().arch);
-            let inside = ["lib64", &targets, "extras/CUPTI/lib64", "bin"]
-                .into_iter()
-                .chain(CUDA_DLL_FOLDERS);
-            toolkit.extend(inside.map(|folder| Path::new(root).join(folder)));
-        }
-
-        let toolkit_prefix = root.map(|root| Path::new(root).join("lib"));
         Ok(Search {
             context,
             package,
-            named,
-            library_path,
-            toolkit,
-            toolkit_prefix,
+            named: absolute(&named, scope.dir()),
+            library_path: absolute(&env.folders(LIBRARY_PATH), scope.dir()),
+            toolkit: toolkit.map(Path::new),
         })
     }
 
-    fn usual_folders(&self, format: BinaryFormat) -> Vec<PathBuf> {
-        let system = system::folders(format, &self.context.env);
-        [
-            self.toolkit.clone(),
-            system,
-            Vec::from_iter(self.toolkit_prefix.clone()),
-        ]
-        .concat()
-    }
-
-    fn first_in(&self, folders: &[PathBuf], user: &Member, name: &str) -> Option<PathBuf> {
-        let outside = folders
-            .iter()
-            .filter(|folder| !folder.starts_with(self.package));
-        let mut candidates = outside.filter_map(|folder| find_in(folder, name, user.binary.format));
-        candidates.find(|path| user.can_load(path))
-    }
-
-    pub fn in_named_folders(&self, user: &Member, name: &str) -> Option<PathBuf> {
-        self.first_in(&self.named, user, name)
-    }
-
-    pub fn on_run_path(&self, user: &Member, name: &str) -> Option<PathBuf> {
-        let folders = if user.binary.uses_rpath() {
-            user.rpath()
-        } else {
-            expand_origin(user.binary.run_path(), &user.origin)
+    /// The library to copy in. Warns where the choice is not plain.
+    pub fn find(&self, dependent: &Member, name: &str) -> Option<PathBuf> {
+        let found = match dependent.binary.format {
+            BinaryFormat::Pe => self.find_dll(dependent, name),
+            BinaryFormat::Elf => self.find_shared_object(dependent, name),
         };
-        self.first_in(&folders, user, name)
+
+        let dependent = dependent.path.display();
+        let Some(Found { path, place }) = found else {
+            debug!("{dependent} needs {name}, which is in none of the folders that count");
+            return None;
+        };
+
+        debug!(
+            "{dependent} needs {name}: found {} through {place}",
+            path.display()
+        );
+        Some(path)
     }
 
-    pub fn on_library_path(&self, user: &Member, name: &str) -> Option<PathBuf> {
-        self.first_in(&self.library_path, user, name)
+    fn find_dll(&self, dependent: &Member, name: &str) -> Option<Found> {
+        [Place::Named, Place::BesideDependent, Place::Usual]
+            .into_iter()
+            .find_map(|place| self.found_in(place, dependent, name))
     }
 
-    /// Warns where the choice is not plain.
-    pub fn find(&self, user: &Member, name: &str) -> Option<PathBuf> {
-        let named = self.in_named_folders(user, name);
-        if user.binary.format == BinaryFormat::Pe {
-            let others = [
-                vec![user.origin.clone()],
-                self.usual_folders(BinaryFormat::Pe),
-            ]
-            .concat();
-            return named.or_else(|| self.first_in(&others, user, name));
-        }
+    fn find_shared_object(&self, dependent: &Member, name: &str) -> Option<Found> {
+        let named = self.found_in(Place::Named, dependent, name);
+        let by_run_path = self.found_in(Place::RunPath, dependent, name);
 
-        let by_run_path = self.on_run_path(user, name);
-
-        // LD_LIBRARY_PATH comes after an RPATH, and before a RUNPATH.
-        let by_variable = if by_run_path.is_some() && user.binary.uses_rpath() {
+        // The loader tries LD_LIBRARY_PATH after an RPATH, and before a RUNPATH.
+        let by_variable = if by_run_path.is_some() && dependent.binary.uses_rpath() {
             None
         } else {
-            self.on_library_path(user, name)
+            self.found_in(Place::LibraryPath, dependent, name)
         };
 
-        if by_variable.is_some()
-            && self
-                .context
-                .scope
-                .environment
-                .declared
-                .contains("LD_LIBRARY_PATH")
-        {
+        let declared = &self.context.scope.environment.declared;
+        if by_variable.is_some() && declared.contains(LIBRARY_PATH) {
             return by_variable;
         }
 
         // The caller's shell alone must not decide that a package can be made.
         let usual = by_run_path
-            .or(named.clone())
-            .or_else(|| self.first_in(&self.usual_folders(BinaryFormat::Elf), user, name))?;
-        let is_another = |path: &PathBuf| !is_same_library(self.context, path, &usual);
-        let loaded = by_variable.filter(is_another);
-        if let (Some(loaded), None) = (&loaded, &named) {
-            self.warn_of_choice(
-                user,
-                loaded,
-                &usual,
-                "LD_LIBRARY_PATH gives it that one; name its folder in `search`",
-            );
-            return Some(loaded.clone());
-        }
+            .or_else(|| named.clone())
+            .or_else(|| self.found_in(Place::Usual, dependent, name))?;
 
-        if let Some(loaded) = loaded {
-            self.warn_of_choice(
-                user,
-                &usual,
-                &loaded,
-                "but LD_LIBRARY_PATH gives it the other one here",
-            );
-        } else if let Some(named) = named.filter(is_another) {
-            self.warn_of_choice(user, &usual, &named, "its run path leads there");
+        let by_variable = by_variable.filter(|found| self.differ(found, &usual));
+        match (by_variable, named) {
+            (Some(loaded), None) => {
+                self.warn(
+                    dependent,
+                    &loaded.path,
+                    &usual.path,
+                    Conflict::LibraryPathWins,
+                );
+                return Some(loaded);
+            }
+            (Some(loaded), Some(_)) => {
+                self.warn(
+                    dependent,
+                    &usual.path,
+                    &loaded.path,
+                    Conflict::LibraryPathLoses,
+                );
+            }
+            (None, Some(named)) if self.differ(&named, &usual) => {
+                self.warn(dependent, &usual.path, &named.path, Conflict::RunPathWins);
+            }
+            (None, _) => {}
         }
         Some(usual)
     }
 
-    pub fn warn_of_choice(&self, user: &Member, taken: &Path, other: &Path, why: &str) {
-        let [user, taken, other] = [&user.path, taken, other].map(|path| self.context.shown(path));
-        self.context.events.warn(format!(
-            "{user} gets {taken} and not {other}, which differs ({why})"
+    fn differ(&self, one: &Found, other: &Found) -> bool {
+        !is_same_library(self.context, &one.path, &other.path)
+    }
+
+    pub fn warn(&self, dependent: &Member, taken: &Path, other: &Path, conflict: Conflict) {
+        let context = self.context;
+        context.events.warn(format!(
+            "{} gets {} and not {}, which differs ({conflict})",
+            context.shown(&dependent.path),
+            context.shown(taken),
+            context.shown(other),
         ));
     }
 
-    /// The files that an entry of `also` names, from the first folder that has any.
-    pub fn by_pattern(&self, wanted: &str, machine: u32) -> Result<Vec<PathBuf>, Failure> {
-        let path = self.context.scope.dir().join(wanted);
-        let (folders, pattern) = match (path.parent(), path.file_name()) {
-            (Some(folder), Some(name)) if wanted.contains('/') => {
-                (vec![folder.to_owned()], name.to_string_lossy())
-            }
-            _ => {
-                let format = if Os::HERE == Os::Windows {
-                    BinaryFormat::Pe
-                } else {
-                    BinaryFormat::Elf
-                };
-                (
-                    [self.named.clone(), self.usual_folders(format)].concat(),
-                    wanted.into(),
-                )
-            }
+    fn found_in(&self, place: Place, dependent: &Member, name: &str) -> Option<Found> {
+        let path = self.look_in(place, dependent, name)?;
+        Some(Found { path, place })
+    }
+
+    /// The first library of this name that is outside the package, and that the dependent can load.
+    pub fn look_in(&self, place: Place, dependent: &Member, name: &str) -> Option<PathBuf> {
+        let format = dependent.binary.format;
+        let folders = match place {
+            Place::Named => self.named.clone(),
+            Place::RunPath => dependent.original_run_path(),
+            Place::LibraryPath => self.library_path.clone(),
+            Place::BesideDependent => vec![dependent.origin.clone()],
+            Place::Usual => self.usual_folders(format),
         };
 
-        let names = LibraryNames::new(&[pattern.into_owned()])?;
-        for folder in folders {
-            let mut entries = files::list(&folder).unwrap_or_default();
-            entries.retain(|entry| names.contains(&entry.file_name().to_string_lossy()));
+        let found = folders
+            .iter()
+            .filter(|folder| !folder.starts_with(self.package))
+            .filter_map(|folder| find_in(folder, name, format))
+            .find(|path| dependent.can_load(path));
+        if found.is_none() {
+            trace!("{name} is not in {place}");
+        }
+        found
+    }
 
-            // It may be a data file, but not a library for another processor.
-            let is_foreign = |path: &Path| matches!(binary::read(path), Ok(Some(found)) if found.machine != machine && found.kind == BinaryKind::Library);
-            entries.retain(|entry| entry.path().is_file() && !is_foreign(&entry.path()));
-            if !entries.is_empty() {
-                return Ok(entries.iter().map(|entry| entry.path()).collect());
+    fn usual_folders(&self, format: BinaryFormat) -> Vec<PathBuf> {
+        let system = system::folders(format, &self.context.env);
+        let Some(toolkit) = self.toolkit else {
+            return system;
+        };
+
+        let arch = &self.context.scope.facts().arch;
+        let mut folders = vec![
+            toolkit.join("lib64"),
+            toolkit.join(format!("targets/{arch}-linux/lib")),
+            toolkit.join("extras/CUPTI/lib64"),
+            toolkit.join("bin"),
+        ];
+        folders.extend(CUDA_DLL_FOLDERS.map(|inside| toolkit.join(inside)));
+        folders.extend(system);
+
+        // In conda's layout this holds other packages' libraries too, so it comes last.
+        folders.push(toolkit.join("lib"));
+        folders
+    }
+
+    /// The files that an entry of `also` names, from the first folder that has any.
+    pub fn by_pattern(&self, entry: &str, machine: u32) -> io::Result<Vec<PathBuf>> {
+        let (folders, pattern) = self.folders_and_pattern(entry);
+        let names = LibraryNames::new(&[pattern])?;
+
+        for folder in folders {
+            let found: Vec<PathBuf> = entries_if_readable(&folder)
+                .iter()
+                .filter(|entry| names.contains(&entry.file_name().to_string_lossy()))
+                .map(DirEntry::path)
+                .filter(|path| path.is_file() && !is_library_for_another(path, machine))
+                .collect();
+
+            if !found.is_empty() {
+                debug!("{entry} in `also` was found in {}", folder.display());
+                return Ok(found);
             }
         }
+
+        debug!("{entry} in `also` is in none of the folders that count");
         Ok(Vec::new())
     }
 
+    /// An entry of `also` with a slash brings its own folder.
+    fn folders_and_pattern(&self, entry: &str) -> (Vec<PathBuf>, String) {
+        let path = self.context.scope.dir().join(entry);
+        if entry.contains('/')
+            && let (Some(folder), Some(name)) = (path.parent(), path.file_name())
+        {
+            return (vec![folder.to_owned()], name.to_string_lossy().into_owned());
+        }
+
+        let mut folders = self.named.clone();
+        folders.extend(self.usual_folders(NATIVE_FORMAT));
+        (folders, entry.to_owned())
+    }
+
     /// Whether every Windows has this DLL, to judge by where it was found.
-    pub fn is_part_of_windows(&self, user: &Member, found: &Path, name: &str) -> bool {
-        user.binary.format == BinaryFormat::Pe
-            && system::folders(BinaryFormat::Pe, &self.context.env)
-                .iter()
-                .any(|folder| found.starts_with(folder))
-            && !system::is_redistributable(name)
+    pub fn is_part_of_windows(&self, dependent: &Member, found: &Path, name: &str) -> bool {
+        if dependent.binary.format != BinaryFormat::Pe || system::is_redistributable(name) {
+            return false;
+        }
+
+        let folders = system::folders(BinaryFormat::Pe, &self.context.env);
+        folders.iter().any(|folder| found.starts_with(folder))
     }
 }
 
-/// Replaces `$ORIGIN`, and drops the folders that are still relative.
-pub(super) fn expand_origin(folders: &[String], origin: &Path) -> Vec<PathBuf> {
-    folders
-        .iter()
-        .map(|folder| {
-            files::normalize(Path::new(
-                &folder.replace("$ORIGIN", &files::slashed(origin)),
-            ))
-        })
-        .filter(|folder| folder.is_absolute())
-        .collect()
+fn absolute(folders: &[impl AsRef<Path>], start: &Path) -> Vec<PathBuf> {
+    let joined = folders.iter().map(|folder| start.join(folder));
+    joined.map(|folder| files::normalize(&folder)).collect()
 }
 
+/// `also` may name data files, so only what is known to be a foreign library is left out.
+fn is_library_for_another(path: &Path, machine: u32) -> bool {
+    let Ok(Some(found)) = binary::read(path) else {
+        return false;
+    };
+    found.kind == BinaryKind::Library && found.machine != machine
+}
+
+/// The file in `folder` that a loader would open for this name.
 pub(super) fn find_in(folder: &Path, name: &str, format: BinaryFormat) -> Option<PathBuf> {
-    if format == BinaryFormat::Elf {
-        return Some(folder.join(name)).filter(|path| path.is_file());
+    match format {
+        BinaryFormat::Elf => Some(folder.join(name)).filter(|path| path.is_file()),
+        // Windows ignores case in a DLL's name.
+        BinaryFormat::Pe => entries_if_readable(folder)
+            .iter()
+            .find(|entry| entry.file_name().eq_ignore_ascii_case(name))
+            .map(DirEntry::path),
     }
+}
 
-    // Windows ignores case in a DLL's name.
-    let entries = files::list(folder).ok()?;
-    let entry = entries
-        .iter()
-        .find(|entry| entry.file_name().eq_ignore_ascii_case(name))?;
-    Some(entry.path())
+/// Like the loader, the search goes on past a folder that is missing or unreadable.
+fn entries_if_readable(folder: &Path) -> Vec<DirEntry> {
+    files::list(folder).unwrap_or_else(|error| {
+        trace!("the search skips a folder: {error}");
+        Vec::new()
+    })
 }

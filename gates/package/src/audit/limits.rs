@@ -1,0 +1,62 @@
+//! What an `audit` step asks of a package.
+
+use gates_config::eval::Scope;
+use gates_config::{
+    Architecture, Audit, CodeKind, Shape, Templated, parse_architectures, parse_size,
+    parse_version_number,
+};
+use gates_exec::step::Failure;
+
+use crate::library_names::LibraryNames;
+
+/// The step's keys, evaluated.
+pub(super) struct Limits {
+    pub architectures: Vec<(Architecture, CodeKind)>,
+    /// The newest glibc that the package may need.
+    pub glibc: Option<Vec<u32>>,
+    pub size: Option<u64>,
+    /// The libraries of `allow-missing`.
+    pub users_bring: LibraryNames,
+}
+
+impl Limits {
+    pub fn of(scope: &Scope, audit: &Audit) -> Result<Limits, Failure> {
+        let mut architectures = Vec::new();
+        if let Some(key) = &audit.archs {
+            for list in scope.optional_texts(Some(key))? {
+                let parsed = parse_architectures(&list);
+                architectures
+                    .extend(parsed.ok_or_else(|| Shape::Architectures.problem(&key.span))?);
+            }
+        }
+
+        let glibc = audit.glibc.as_ref();
+        let glibc = parse_key(scope, glibc, Shape::VersionNumber, parse_version_number)?;
+        let size = parse_key(scope, audit.max_size.as_ref(), Shape::Size, parse_size)?;
+        let allow_missing = scope.optional_texts(audit.allow_missing.as_ref())?;
+
+        Ok(Limits {
+            architectures,
+            glibc,
+            size,
+            users_bring: LibraryNames::new(&allow_missing)?,
+        })
+    }
+}
+
+/// `None` if the key has no value on this system. `shape` is what an error says was expected.
+fn parse_key<T>(
+    scope: &Scope,
+    key: Option<&Templated>,
+    shape: Shape,
+    parse: fn(&str) -> Option<T>,
+) -> Result<Option<T>, Failure> {
+    let (Some(key), Some(text)) = (key, scope.optional_text(key)?) else {
+        return Ok(None);
+    };
+
+    match parse(&text) {
+        Some(value) => Ok(Some(value)),
+        None => Err(shape.problem(&key.span).into()),
+    }
+}
