@@ -3,10 +3,12 @@
 use crate::model::{Problem, Span};
 use crate::syntax::expr::{LIST_ITEMS, VALUE_BYTES};
 
-#[derive(Clone, Debug)]
+/// Why a template has no value.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{}", problem.message)]
 pub struct EvalError {
     pub problem: Problem,
-    /// It waits for something that only a run provides: a capture, the status, `tmp`.
+    /// The template waits for something that only a run provides: a capture, the status, `tmp`.
     pub pending: bool,
 }
 
@@ -31,11 +33,5 @@ impl From<Problem> for EvalError {
             problem,
             pending: false,
         }
-    }
-}
-
-impl std::fmt::Display for EvalError {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(&self.problem.message)
     }
 }

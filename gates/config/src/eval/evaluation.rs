@@ -27,20 +27,18 @@ struct Bindings {
     tables: BTreeMap<&'static str, BTreeMap<String, Value>>,
     /// Why the first name that is unset has no value.
     unset: Option<EvalError>,
-    /// Each is bound to an error that holds its index. That fires only if evaluation reaches it, so
-    /// `a if ci else b` does not demand both.
-    errors: Vec<EvalError>,
 }
 
 impl Bindings {
+    /// An error is bound as a value that fails only if evaluation reaches it, so that
+    /// `a if ci else b` does not demand both.
     fn bind(&mut self, reference: Reference, value: Result<Value, EvalError>) {
         let value = value.unwrap_or_else(|error| {
-            self.errors.push(error);
-            Value::from(Error::new(
-                ErrorKind::InvalidOperation,
-                format!("\0{}\0", self.errors.len() - 1),
-            ))
+            Value::from(
+                Error::new(ErrorKind::InvalidOperation, error.to_string()).with_source(error),
+            )
         });
+
         let first = reference.row.parts().0;
         match reference.key {
             Some(key) => self.tables.entry(first).or_default().insert(key, value),
@@ -66,16 +64,14 @@ impl Bindings {
     }
 
     fn explain(self, error: &Error, expr: &Expr, span: &Span) -> EvalError {
-        let detail = error
-            .detail()
-            .map_or_else(|| error.kind().to_string(), str::to_owned);
-        let index = detail
-            .split('\0')
-            .nth(1)
-            .and_then(|index| index.parse::<usize>().ok());
-        if let Some(reached) = index.and_then(|index| self.errors.get(index)) {
+        if let Some(reached) = bound_error(error) {
             return reached.clone();
         }
+
+        let detail = match error.detail() {
+            Some(detail) => detail.to_owned(),
+            None => error.kind().to_string(),
+        };
 
         // Operators and filters report an undefined operand under other kinds.
         if error.kind() == ErrorKind::UndefinedError
@@ -88,6 +84,13 @@ impl Bindings {
             .near(expr.source())
             .into()
     }
+}
+
+/// The error from `Bindings::bind` that made an expression fail, if one did.
+fn bound_error<'e>(error: &'e (dyn std::error::Error + 'static)) -> Option<&'e EvalError> {
+    error
+        .downcast_ref()
+        .or_else(|| bound_error(error.source()?))
 }
 
 impl<'a> Evaluation<'a> {
