@@ -26,7 +26,7 @@ pub fn load_config(name: &str, bytes: &[u8]) -> Result<Config, ConfigError> {
         .map(|name| split(name).0.to_owned())
         .collect();
     if !problems.is_empty() {
-        return Err(config.source.error(problems));
+        return Err(config.files.error(problems));
     }
 
     config.tables_used = tables_used;

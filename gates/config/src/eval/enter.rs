@@ -7,7 +7,7 @@ use super::error::EvalError;
 use super::evaluation::Evaluation;
 use super::facts::ToolFacts;
 use super::scope::{Phase, Scope};
-use crate::model::{Gate, Map, Problem, Settings, Templated, VISIBLE_DEVICES};
+use crate::model::{Gate, Map, Problem, Settings, Span, Templated, VISIBLE_DEVICES};
 use gates_host::files;
 
 impl Scope {
@@ -50,7 +50,9 @@ impl Scope {
     fn put_on_path(&mut self, tools: &[&ToolFacts]) -> Result<(), EvalError> {
         for tool in tools {
             let added = self.environment.variables.prepend_path(tool.path.clone());
-            added.map_err(|error| Problem::new(&(0..0), error.to_string(), "move the tool"))?;
+            added.map_err(|error| {
+                Problem::new(&Span::WHOLE_CONFIG, error.to_string(), "move the tool")
+            })?;
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::names::{self, Found, InKey, Query, Reference};
 use super::scope::Scope;
-use crate::model::{Action, Gate, GateId};
+use crate::model::{Action, Gate, GateId, Span};
 use gates_host::{compilers, hash};
 
 /// One thing that goes into a gate's key.
@@ -168,7 +168,7 @@ impl Scope {
             scope: self,
             name: &reference.name(),
             key,
-            span: &(0..0),
+            span: &Span::WHOLE_CONFIG,
             in_condition: false,
         };
         let json = || match (reference.row.lookup)(&query) {

@@ -11,7 +11,8 @@ use super::error::EvalError;
 use super::evaluation::Evaluation;
 use super::scope::Scope;
 use crate::model::{
-    Condition, GpuCount, Node, Problem, Shape, Step, Templated, limits, parse_duration, parse_size,
+    Condition, GpuCount, Node, Problem, Shape, Span, Step, Templated, limits, parse_duration,
+    parse_size,
 };
 use crate::syntax::expr::{Expr, Logic};
 use crate::syntax::template::Piece;
@@ -112,7 +113,7 @@ impl Scope {
 
     /// False only if the condition fails whatever the names are that `is_known` does not know.
     pub fn may_hold(&self, expr: &Expr, is_known: &dyn Fn(&str) -> bool) -> bool {
-        let span = 0..0;
+        let span = Span::WHOLE_CONFIG;
         match expr.logic() {
             Logic::Any(operands) => operands
                 .iter()

@@ -1,6 +1,7 @@
 //! Values that differ by system.
 
-use super::de::{Raw, Spanned};
+use super::Spanned;
+use super::de::Raw;
 use super::{Problem, Span};
 use crate::syntax;
 use gates_host::Os;
@@ -61,7 +62,7 @@ impl<T> ByOs<T> {
         convert: impl Fn(Spanned<Raw>) -> Result<T, Problem>,
     ) -> Result<Self, Problem> {
         let mut value = ByOs {
-            span: raw.span.clone(),
+            span: raw.span,
             linux: None,
             windows: None,
             default: None,

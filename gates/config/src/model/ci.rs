@@ -3,8 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
+use super::Spanned;
 use super::by_os::SYSTEMS;
-use super::de::{self, Map, Raw, Spanned, schema_as};
+use super::de::{self, Map, Raw, schema_as};
 use super::{ByOs, Problem, Span, Templated};
 use crate::syntax;
 use gates_host::hash;
@@ -112,7 +113,7 @@ impl Triggers {
             _ => Err(malformed(&item.span)),
         };
 
-        let span = raw.span.clone();
+        let span = raw.span;
         let mut events = Vec::new();
         match raw.value {
             Raw::Table(table) => {
@@ -203,10 +204,7 @@ impl<'de> Deserialize<'de> for ByOs<XtaskSource> {
             if SYSTEMS.iter().any(|system| raw.get(system).is_some()) {
                 return ByOs::from_raw(raw, XtaskSource::from_raw);
             }
-            Ok(ByOs::everywhere(
-                raw.span.clone(),
-                XtaskSource::from_raw(raw)?,
-            ))
+            Ok(ByOs::everywhere(raw.span, XtaskSource::from_raw(raw)?))
         })
     }
 }

@@ -1,39 +1,15 @@
-//! The building blocks of the config's types, which keep their places in the text.
+//! The building blocks of the config's serde types: ordered tables, raw values, and conversions.
 
 use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
-use std::ops::Deref;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
-use super::{Problem, Span};
-
-/// A value and its place in the file.
-#[derive(Clone, Debug)]
-pub struct Spanned<T> {
-    pub span: Span,
-    pub value: T,
-}
-
-impl<T> Deref for Spanned<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.value
-    }
-}
-
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Spanned<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        toml::Spanned::deserialize(deserializer).map(|spanned| Spanned {
-            span: spanned.span(),
-            value: spanned.into_inner(),
-        })
-    }
-}
+use super::deserializer::Mismatch;
+use super::{Problem, Spanned};
 
 /// Gives a type the JSON schema of another.
 macro_rules! schema_as {
@@ -102,6 +78,7 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for MapVisitor<T> {
         while let Some(entry) = table.next_entry()? {
             entries.push(entry);
         }
+
         Ok(Map(entries))
     }
 }
@@ -128,6 +105,18 @@ impl Raw {
         match self {
             Raw::Table(table) => table.get(key).map(|value| &value.value),
             _ => None,
+        }
+    }
+
+    /// Whether any text or key inside has `{{`.
+    pub(super) fn looks_like_template(&self) -> bool {
+        match self {
+            Raw::Text(text) => text.contains("{{"),
+            Raw::Bool(_) | Raw::Int(_) => false,
+            Raw::List(items) => items.iter().any(|item| item.looks_like_template()),
+            Raw::Table(table) => table
+                .iter()
+                .any(|(key, value)| key.contains("{{") || value.looks_like_template()),
         }
     }
 
@@ -174,9 +163,7 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for ValueOrTableVisitor<T> {
     }
 
     fn visit_f64<E: Error>(self, _: f64) -> Result<Self::Value, E> {
-        Err(E::custom(
-            "a float is not allowed here, because 3.10 would become 3.1\nput it in quotes",
-        ))
+        Err(Mismatch::Float.raise())
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
@@ -209,7 +196,8 @@ impl<T: JsonSchema> JsonSchema for ValueOrTable<T> {
     }
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        schemars::json_schema!({ "anyOf": [{ "type": ["string", "boolean"] }, generator.subschema_for::<T>()] })
+        let table = generator.subschema_for::<T>();
+        schemars::json_schema!({ "anyOf": [{ "type": ["string", "boolean"] }, table] })
     }
 }
 
@@ -232,18 +220,11 @@ impl JsonSchema for Raw {
     }
 }
 
-/// Starts the message of a serde error that holds a `Problem` as JSON.
-pub(super) const JSON_PROBLEM_PREFIX: char = '\u{1}';
-
-/// Reads a `T` and converts it. Serde's errors are text, so a problem travels through them as JSON.
+/// Reads a `T` with its place, and converts it.
 pub(super) fn convert<'de, D: Deserializer<'de>, T: Deserialize<'de>, U>(
     deserializer: D,
     conversion: impl FnOnce(Spanned<T>) -> Result<U, Problem>,
 ) -> Result<U, D::Error> {
-    conversion(Spanned::deserialize(deserializer)?).map_err(|problem| {
-        D::Error::custom(format!(
-            "{JSON_PROBLEM_PREFIX}{}",
-            serde_json::to_string(&problem).unwrap_or_default()
-        ))
-    })
+    let written = Spanned::deserialize(deserializer)?;
+    conversion(written).map_err(|problem| Mismatch::Problem(problem).raise())
 }

@@ -1,7 +1,7 @@
 //! The config that `xtask exec` runs: one gate with another's surroundings, and the user's command for its only step.
 
 use super::needs::Needs;
-use super::{Config, Gate, Map, Node, Spanned, Templated, step_table};
+use super::{Config, Gate, Map, Node, Span, Spanned, Templated, step_table};
 use crate::syntax;
 use crate::syntax::command::{Part, Script, SimpleCommand, Word};
 use crate::syntax::template::{Piece, Template};
@@ -40,7 +40,7 @@ impl Config {
                     .filter(|gate| gate.is_default() && gate.when.is_none());
                 let tools = certain.flat_map(|gate| gate.tools.clone()).collect();
                 Spanned {
-                    span: 0..0,
+                    span: Span::WHOLE_CONFIG,
                     value: Gate {
                         tools,
                         ..Gate::default()
@@ -81,16 +81,16 @@ impl Config {
             ..SimpleCommand::default()
         });
         let step = step_table::interactive_step(Spanned {
-            span: span.clone(),
+            span: span,
             value: script,
         })
         .map_err(|problem| problem.message)?;
         let name = Some(Spanned {
-            span: span.clone(),
+            span: span,
             value: "exec".to_owned(),
         });
         let dir = Some(Templated {
-            span: span.clone(),
+            span: span,
             node: Node::Text(Template(vec![Piece::Text(exec.dir.clone())])),
         });
         let gate = Gate {

@@ -11,6 +11,7 @@ mod check;
 mod ci;
 mod container;
 mod de;
+mod deserializer;
 mod exec;
 mod gate;
 mod git;
@@ -19,12 +20,14 @@ mod identifier;
 mod matrix;
 mod needs;
 mod param;
+mod problem;
 mod read;
 mod s3;
 mod settings;
 mod shape;
 mod shell_syntax;
 mod source;
+mod span;
 mod step;
 mod step_table;
 #[cfg(test)]
@@ -33,6 +36,7 @@ mod tool;
 mod units;
 mod uses;
 mod value;
+mod written;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -48,23 +52,27 @@ pub use cell::Cell;
 pub use ci::EVENTS_AFTER_A_FORK;
 pub use ci::{Ci, WorkflowKeys, XtaskSource};
 pub use container::ContainerKeys;
-pub use de::{Map, Raw, Spanned};
+pub use de::{Map, Raw};
 pub use exec::Exec;
 pub use gate::{Gate, GateId};
 pub use git::{Checkout, HookKind, Hooks};
 pub use gpus::{GpuCount, VISIBLE_DEVICES};
 pub use matrix::Matrix;
 pub use param::{Param, ParamType};
-pub use read::Written;
+pub use problem::Problem;
 pub use s3::{Access, Addressing, Credentials};
 pub use settings::Settings;
 pub use shape::Shape;
-pub use source::{ConfigError, Problem, Source, Span};
+#[allow(deprecated)]
+pub use source::Source;
+pub use source::{ConfigError, SourceFile, SourceFiles};
+pub use span::{FileId, Span, Spanned};
 pub use step::Step;
 pub use tool::Tool;
 pub use units::parse_duration;
 pub use units::{parse_size, parse_version_number};
 pub use value::{Condition, Node, Templated};
+pub use written::Written;
 
 /// Where a project keeps its config, from its root.
 pub const FILE: &str = ".config/gates.toml";
@@ -125,8 +133,12 @@ pub struct Config {
     /// Runs once after the gates, however the run ends.
     pub cleanup: Option<Spanned<Gate>>,
 
+    /// The text that it was read from.
     #[serde(skip)]
-    pub source: Source,
+    pub files: SourceFiles,
+    #[deprecated(note = "use `files`, with `files.main()` for the name and the text")]
+    #[serde(skip)]
+    pub source: SourceFiles,
     /// Empty without a matrix.
     #[serde(skip)]
     pub cells: Vec<std::sync::Arc<Cell>>,
@@ -165,30 +177,28 @@ pub fn schema() -> String {
 
 impl Config {
     /// Reads a config, and checks the rules between its keys. `eval::load_config` also checks its templates.
-    pub fn parse(name: &str, bytes: &[u8]) -> Result<(Config, Vec<Problem>), ConfigError> {
-        let source = Source::decode(name, bytes)?;
-        let mut config = match read::config(&source.text) {
-            Ok(config) => config,
-            Err(problem) => return Err(source.error(vec![problem])),
-        };
+    pub(crate) fn parse(name: &str, bytes: &[u8]) -> Result<(Config, Vec<Problem>), ConfigError> {
+        let mut files = SourceFiles::default();
+        let main = files.add(name, bytes)?;
+        let mut config =
+            read::config(&files, main).map_err(|problem| files.error(vec![problem]))?;
 
-        config.source = source;
         if let Some(extra) = config.gates.get(limits::GATES) {
             let message = format!("there are more gates than the limit of {}", limits::GATES);
-            return Err(config.source.error(vec![Problem::new(
-                &extra.span,
-                message,
-                "merge some",
-            )]));
+            return Err(files.error(vec![Problem::new(&extra.span, message, "merge some")]));
         }
+
+        #[allow(deprecated)]
+        config.source.clone_from(&files);
+        config.files = files;
 
         let problems = check::check(&mut config);
         Ok((config, problems))
     }
 
+    /// The config as it is written, for cache keys.
     pub fn written(&self) -> &Written {
-        self.written
-            .get_or_init(|| read::written(&self.source.text))
+        self.written.get_or_init(|| Written::of(self.files.main()))
     }
 
     pub fn gate(&self, id: GateId) -> &Spanned<Gate> {

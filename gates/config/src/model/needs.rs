@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use fixedbitset::FixedBitSet;
 
-use super::de::Spanned;
+use super::Problem;
+use super::Spanned;
 use super::gate::Gate;
-use super::source::Problem;
 use crate::syntax;
 
 /// For each gate, by its index.

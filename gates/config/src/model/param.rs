@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::de::{Raw, Spanned};
+use super::Spanned;
+use super::de::Raw;
 use super::{Problem, Span};
 
 /// An input of a run. Without a default, it is required by the gates that use it.

@@ -1,267 +1,208 @@
-//! From text to an unchecked config, and from TOML's and serde's errors to problems.
+//! From a file's text to an unchecked config.
 
-use std::collections::BTreeMap;
-
-use serde::Deserialize;
-use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::de::JSON_PROBLEM_PREFIX;
-use super::{Config, GateId, Problem};
-use crate::syntax;
+use super::{Config, FileId, Problem, SourceFiles, Span, deserializer, limits};
 
-pub(super) fn config(text: &str) -> Result<Config, Problem> {
-    let table = DeTable::parse(text).map_err(|error| syntax_problem(&error, text))?;
+pub(super) fn config(files: &SourceFiles, file: FileId) -> Result<Config, Problem> {
+    let text = &files.get(file).text;
+    let reader = FileReader { file, text };
+    let table = DeTable::parse(text).map_err(|error| reader.syntax_problem(&error))?;
 
     // Versions come first: a file for a newer xtask should say so, and not fail on an unknown key.
-    check_versions(table.get_ref())?;
+    reader.check_version(table.get_ref())?;
+    reader.check_min_version(table.get_ref())?;
     for value in table.get_ref().values() {
-        check_value(value, text, 0)?;
+        reader.check_value(value, 0)?;
     }
 
-    Config::deserialize(toml::de::Deserializer::from(table)).map_err(|error| to_problem(&error))
+    deserializer::from_table(file, table)
 }
 
-/// Parts of the file as JSON, so without their layout and comments. Keys are made from these.
-#[derive(Debug)]
-pub struct Written {
-    pub env: String,
-    pub vars: BTreeMap<String, String>,
-    setup: String,
-    gates: Vec<String>,
+struct FileReader<'a> {
+    file: FileId,
+    text: &'a str,
 }
 
-impl Written {
-    /// Empty for `[cleanup]`, which has no result to reuse.
-    pub fn gate(&self, id: GateId) -> &str {
-        match id {
-            GateId::Setup => &self.setup,
-            GateId::Gate(index) => &self.gates[index],
-            GateId::Cleanup => "",
-        }
-    }
-}
-
-pub(super) fn written(text: &str) -> Written {
-    let file: serde_json::Value = toml::from_str(text).unwrap_or_default();
-    let vars = file["vars"].as_object().into_iter().flatten();
-    Written {
-        env: file["env"].to_string(),
-        vars: vars
-            .map(|(name, value)| (name.clone(), value.to_string()))
-            .collect(),
-        setup: file["setup"].to_string(),
-        gates: file["gate"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .map(ToString::to_string)
-            .collect(),
-    }
-}
-
-fn check_versions(table: &DeTable) -> Result<(), Problem> {
-    let Some(version) = table.get("version") else {
-        return Err(Problem::new(
-            &(0..0),
-            "the config has no `version`",
-            "make `version = 1` its first line",
-        ));
-    };
-
-    if version
-        .get_ref()
-        .as_integer()
-        .is_none_or(|number| number.as_str() != "1")
-    {
-        return Err(Problem::new(
-            &version.span(),
-            "this xtask reads only `version = 1`",
-            "write just that, without quotes; a higher version needs a newer xtask",
-        ));
+impl FileReader<'_> {
+    fn span_of(&self, value: &toml::Spanned<DeValue>) -> Span {
+        Span::new(self.file, value.span())
     }
 
-    let Some(oldest) = table.get("min-version") else {
-        return Ok(());
-    };
-
-    let range = oldest
-        .get_ref()
-        .as_str()
-        .and_then(|text| semver::VersionReq::parse(&format!(">={text}")).ok());
-    let Some(range) = range else {
-        return Err(Problem::new(
-            &oldest.span(),
-            "this is not a version",
-            "write it like min-version = \"0.1\"",
-        ));
-    };
-
-    let own = env!("CARGO_PKG_VERSION");
-    if !semver::Version::parse(own).is_ok_and(|own| range.matches(&own)) {
-        let message = format!("this config needs xtask {range}, and this is {own}");
-        return Err(Problem::new(&oldest.span(), message, "update xtask"));
-    }
-    Ok(())
-}
-
-/// Refuses the values that are wrong under any key.
-fn check_value(value: &Spanned<DeValue>, text: &str, depth: usize) -> Result<(), Problem> {
-    let span = value.span();
-    if depth > super::limits::NESTING {
-        let message = format!(
-            "this is nested deeper than the limit of {} levels",
-            super::limits::NESTING
-        );
-        return Err(Problem::new(&span, message, "flatten it"));
-    }
-
-    match value.get_ref() {
-        DeValue::Array(items) => {
-            for item in items.iter() {
-                check_value(item, text, depth + 1)?;
-            }
-        }
-        DeValue::Table(table) => {
-            for item in table.values() {
-                check_value(item, text, depth + 1)?;
-            }
-        }
-        DeValue::Datetime(_) => {
+    fn check_version(&self, table: &DeTable) -> Result<(), Problem> {
+        let Some(version) = table.get("version") else {
             return Err(Problem::new(
-                &span,
-                "a date is not allowed here",
-                "put it in quotes",
+                &Span::start_of(self.file),
+                "the config has no `version`",
+                "make `version = 1` its first line",
+            ));
+        };
+
+        match version.get_ref() {
+            DeValue::Integer(number) if number.as_str() == "1" => Ok(()),
+            _ => Err(Problem::new(
+                &self.span_of(version),
+                "this xtask reads only `version = 1`",
+                "write just that, without quotes; a higher version needs a newer xtask",
+            )),
+        }
+    }
+
+    fn check_min_version(&self, table: &DeTable) -> Result<(), Problem> {
+        let Some(oldest) = table.get("min-version") else {
+            return Ok(());
+        };
+        let span = self.span_of(oldest);
+
+        let Some(range) = versions_from(oldest.get_ref()) else {
+            let hint = "write it like min-version = \"0.1\"";
+            return Err(Problem::new(&span, "this is not a version", hint));
+        };
+
+        let own = env!("CARGO_PKG_VERSION");
+        if !semver::Version::parse(own).is_ok_and(|own| range.matches(&own)) {
+            let message = format!("this config needs xtask {range}, and this is {own}");
+            return Err(Problem::new(&span, message, "update xtask"));
+        }
+
+        Ok(())
+    }
+
+    /// Refuses the values that are wrong under any key.
+    fn check_value(&self, value: &toml::Spanned<DeValue>, depth: usize) -> Result<(), Problem> {
+        let span = self.span_of(value);
+        if depth > limits::NESTING {
+            let message = format!(
+                "this is nested deeper than the limit of {} levels",
+                limits::NESTING
+            );
+            return Err(Problem::new(&span, message, "flatten it"));
+        }
+
+        match value.get_ref() {
+            DeValue::Array(items) => {
+                for item in items.iter() {
+                    self.check_value(item, depth + 1)?;
+                }
+            }
+            DeValue::Table(table) => {
+                for item in table.values() {
+                    self.check_value(item, depth + 1)?;
+                }
+            }
+            DeValue::Datetime(_) => {
+                let message = "a date is not allowed here";
+                return Err(Problem::new(&span, message, "put it in quotes"));
+            }
+            DeValue::String(string) => self.check_string(string, span)?,
+            DeValue::Integer(_) | DeValue::Float(_) | DeValue::Boolean(_) => {}
+        }
+
+        Ok(())
+    }
+
+    fn check_string(&self, string: &str, span: Span) -> Result<(), Problem> {
+        if string.contains('\0') {
+            let message = "text cannot hold a NUL character";
+            return Err(Problem::new(&span, message, "remove it"));
+        }
+
+        if let Some(written) = self.text.get(span.start..span.end)
+            && let Some(offset) = find_swallowed_backslash(written.as_bytes())
+        {
+            let at = span.start + offset;
+            return Err(Problem::new(
+                &Span::new(self.file, at..at + 2),
+                "TOML reads this backslash as an escape, so it would vanish from the path",
+                "use forward slashes, or a 'single-quoted' string; for a real tab write \\u0009",
             ));
         }
-        DeValue::String(string) => {
-            if string.contains('\0') {
-                return Err(Problem::new(
-                    &span,
-                    "text cannot hold a NUL character",
-                    "remove it",
-                ));
-            }
-            if let Some(at) = text.get(span.clone()).and_then(swallowed_backslash) {
-                let message =
-                    "TOML reads this backslash as an escape, so it would vanish from the path";
-                let hint = "use forward slashes, or a 'single-quoted' string; for a real tab write \\u0009";
-                return Err(Problem::new(
-                    &(span.start + at..span.start + at + 2),
-                    message,
-                    hint,
-                ));
-            }
-        }
-        _ => {}
+
+        Ok(())
     }
-    Ok(())
+
+    /// For text that is not TOML.
+    fn syntax_problem(&self, error: &toml::de::Error) -> Problem {
+        let span = match error.span() {
+            Some(bytes) => Span::new(self.file, bytes),
+            None => Span::start_of(self.file),
+        };
+        let message = error.message();
+
+        // The parser's errors have no kind, so only their wording tells of a bad escape.
+        let hint = if self.line_at(span.start).contains(LOOKALIKES) {
+            "this line has a non-breaking space or a curly quote; retype it"
+        } else if message.contains("escape") || message.contains("unicode") {
+            "for a Windows path, use forward slashes or a 'single-quoted' string"
+        } else {
+            ""
+        };
+
+        Problem::new(&span, message, hint)
+    }
+
+    fn line_at(&self, offset: usize) -> &str {
+        let (before, after) = self.text.split_at(self.text.floor_char_boundary(offset));
+        let start = before.rfind('\n').map_or(0, |newline| newline + 1);
+        let end = before.len() + after.find('\n').unwrap_or(after.len());
+
+        &self.text[start..end]
+    }
+}
+
+/// What a paste from a web page puts in place of a space or an opening quote.
+const LOOKALIKES: [char; 3] = ['\u{a0}', '\u{201c}', '\u{2018}'];
+
+/// The versions from `oldest` on. `None` if it is no version.
+fn versions_from(oldest: &DeValue) -> Option<semver::VersionReq> {
+    semver::VersionReq::parse(&format!(">={}", oldest.as_str()?)).ok()
 }
 
 /// Finds the likes of `"C:\new"` and `"build\tools"`, which are valid TOML and never what was meant.
-fn swallowed_backslash(written: &str) -> Option<usize> {
-    let bytes = written.as_bytes();
-    let mut at = 0;
-    while bytes.first() == Some(&b'"') && at + 2 < bytes.len() {
-        if bytes[at] != b'\\' {
-            at += 1;
-            continue;
-        }
-
-        let after_drive = match bytes[..at] {
-            [.., before, letter, b':'] => {
-                letter.is_ascii_alphabetic() && !before.is_ascii_alphanumeric()
-            }
-            _ => false,
-        };
-
-        let after_name = bytes[at - 1].is_ascii_alphanumeric() || b".}".contains(&bytes[at - 1]);
-        let before_name = bytes[at + 2].is_ascii_alphanumeric();
-        let swallowed = match bytes[at + 1] {
-            b'b' | b'f' | b'r' | b'e' => before_name && (after_drive || after_name),
-            b't' => {
-                before_name
-                    && (after_drive
-                        || (after_name && bytes.get(at + 3).is_some_and(u8::is_ascii_lowercase)))
-            }
-            b'n' => before_name && after_drive,
-            _ => false,
-        };
-
-        if swallowed {
-            return Some(at);
-        }
-        at += 2;
+fn find_swallowed_backslash(written: &[u8]) -> Option<usize> {
+    // Only double quotes have escapes.
+    if !written.starts_with(b"\"") {
+        return None;
     }
+
+    let mut at = 0;
+    while at + 2 < written.len() {
+        if written[at] != b'\\' {
+            at += 1;
+        } else if is_meant_as_separator(written, at) {
+            return Some(at);
+        } else {
+            at += 2;
+        }
+    }
+
     None
 }
 
-/// For text that is not TOML.
-fn syntax_problem(error: &toml::de::Error, text: &str) -> Problem {
-    let mut problem = to_problem(error);
-    let line_index = text
-        .get(..problem.span.start)
-        .unwrap_or_default()
-        .matches('\n')
-        .count();
-    let line = text.lines().nth(line_index).unwrap_or_default();
-    if line.contains(['\u{a0}', '\u{201c}', '\u{2018}']) {
-        problem.hint = "this line has a non-breaking space or a curly quote; retype it".to_owned();
-    }
-    problem
-}
-
-/// Serde's errors are only text, so this must read their wording.
-fn to_problem(error: &toml::de::Error) -> Problem {
-    let message = error.message();
-    let span = error.span().unwrap_or(0..0);
-    if let Some(json) = message.strip_prefix(JSON_PROBLEM_PREFIX)
-        && let Ok(problem) = serde_json::from_str(json)
-    {
-        return problem;
+/// Whether the backslash at `at`, which TOML reads as an escape, looks like part of a Windows path.
+fn is_meant_as_separator(written: &[u8], at: usize) -> bool {
+    let is_before_name = written[at + 2].is_ascii_alphanumeric();
+    if !is_before_name {
+        return false;
     }
 
-    for (opening, noun) in [("unknown field `", "key"), ("unknown variant `", "value")] {
-        let Some(rest) = message.strip_prefix(opening) else {
-            continue;
-        };
-
-        // The name is followed by "expected `a`, `b`", or by "there are no fields".
-        let Some((name, expected)) = rest
-            .split_once("`, expected")
-            .or_else(|| rest.rsplit_once("`, "))
-        else {
-            continue;
-        };
-
-        let known = expected.split('`').skip(1).step_by(2);
-        return Problem::new(
-            &span,
-            format!("unknown {noun} `{name}`"),
-            syntax::suggest(name, known),
-        );
-    }
-
-    let (message, hint) = match message.split_once('\n') {
-        Some(parts) => parts,
-        None if message.contains("escape") || message.contains("unicode") => (
-            message,
-            "for a Windows path, use forward slashes or a 'single-quoted' string",
-        ),
-        None => (message, ""),
+    let previous = written[at - 1];
+    let is_after_name = previous.is_ascii_alphanumeric() || b".}".contains(&previous);
+    let is_after_drive = match written[..at] {
+        [.., before, letter, b':'] => {
+            letter.is_ascii_alphabetic() && !before.is_ascii_alphanumeric()
+        }
+        _ => false,
     };
 
-    let replacements = [
-        ("missing field", "missing key"),
-        ("invalid type: ", "found "),
-        ("sequence", "list"),
-        ("found map", "found table"),
-        ("u32", "a whole number"),
-    ];
-    let mut message = message.to_owned();
-    for (serde_term, toml_term) in replacements {
-        message = message.replace(serde_term, toml_term);
+    // Tabs and newlines have real uses, so they need more evidence.
+    match written[at + 1] {
+        b'b' | b'f' | b'r' | b'e' => is_after_drive || is_after_name,
+        b't' => {
+            let starts_word = written.get(at + 3).is_some_and(u8::is_ascii_lowercase);
+            is_after_drive || (is_after_name && starts_word)
+        }
+        b'n' => is_after_drive,
+        _ => false,
     }
-
-    Problem::new(&span, message, hint)
 }

@@ -1,136 +1,162 @@
-//! The config's text, and problems shown in place.
+//! The text of the config's files, and problems shown in place.
 
 use std::fmt;
+use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use gates_host::{bytes, text};
 
-use super::limits;
-
-pub type Span = std::ops::Range<usize>;
+use super::{FileId, Problem, Span, limits};
 
 const MAX_PROBLEMS_SHOWN: usize = 20;
 
-#[derive(Clone, Debug, Default)]
-pub struct Source {
+/// One file of the config.
+#[derive(Debug)]
+pub struct SourceFile {
+    /// What messages call the file.
     pub name: String,
+    /// Line ends are LF, so that a multi-line script is the same from any checkout.
     pub text: String,
 }
 
-/// One mistake: what is wrong, where, and the likely fix.
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct Problem {
-    pub span: Span,
-    pub message: String,
-    pub hint: String,
-    /// Text to underline inside the span. It is searched for, because escapes make an offset into a
-    /// TOML string differ from the offset into the file.
-    pub needle: String,
-}
+/// The files that a config was read from. Each [`Span`] names one of them. Cheap to clone.
+#[derive(Clone, Debug, Default)]
+pub struct SourceFiles(Vec<Arc<SourceFile>>);
 
-impl Problem {
-    pub fn new(span: &Span, message: impl Into<String>, hint: impl Into<String>) -> Problem {
-        Problem {
-            span: span.clone(),
-            message: message.into(),
-            hint: hint.into(),
-            needle: String::new(),
-        }
-    }
+#[deprecated(note = "use `SourceFiles`")]
+pub type Source = SourceFiles;
 
-    pub(crate) fn near(self, needle: &str) -> Problem {
-        Problem {
-            needle: needle.to_owned(),
-            ..self
-        }
+/// Serves only the deprecated `Config::source`, and goes with it.
+impl std::ops::Deref for SourceFiles {
+    type Target = SourceFile;
+
+    fn deref(&self) -> &SourceFile {
+        self.main()
     }
 }
 
-#[derive(Debug)]
-pub struct ConfigError {
-    source: Source,
-    pub problems: Vec<Problem>,
-}
-
-impl Source {
-    /// Takes UTF-8, and the UTF-16 that Windows PowerShell's `>` writes. Line ends become LF, so that
-    /// a multi-line script is the same from any checkout.
-    pub(super) fn decode(name: &str, bytes: &[u8]) -> Result<Source, ConfigError> {
-        let source = |text: &str| Source {
-            name: name.to_owned(),
-            text: text.replace("\r\n", "\n"),
-        };
-
+impl SourceFiles {
+    /// Adds a file in UTF-8, or in the UTF-16 that Windows PowerShell's `>` writes.
+    pub(super) fn add(&mut self, name: &str, bytes: &[u8]) -> Result<FileId, ConfigError> {
         if bytes.len() > limits::FILE_BYTES {
+            let file = self.add_text(name, "");
             let message = format!(
                 "the config is larger than the limit of {} bytes",
                 limits::FILE_BYTES
             );
-            return Err(source("").error(vec![Problem::new(
-                &(0..0),
-                message,
-                "move long scripts to files of their own",
-            )]));
+            let hint = "move long scripts to files of their own";
+            return Err(self.error(vec![Problem::new(&Span::start_of(file), message, hint)]));
         }
 
-        let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-        let source = source(&text);
-        if is_malformed {
-            let at = source.text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0);
-            let message = format!("this is not {}", encoding.name());
-            return Err(source.error(vec![Problem::new(
-                &(at..at + 1),
-                message,
-                "save the file as UTF-8",
-            )]));
+        let decoded = text::decode(bytes);
+        let file = self.add_text(name, &decoded.text);
+        if decoded.is_malformed {
+            let first_bad = self.get(file).text.find(char::REPLACEMENT_CHARACTER);
+            let at = first_bad.unwrap_or(0);
+            let span = Span::new(file, at..at + 1);
+            let message = format!("this is not {}", decoded.encoding);
+            return Err(self.error(vec![Problem::new(&span, message, "save the file as UTF-8")]));
         }
-        Ok(source)
+
+        Ok(file)
     }
 
+    fn add_text(&mut self, name: &str, text: &str) -> FileId {
+        self.0.push(Arc::new(SourceFile {
+            name: name.to_owned(),
+            text: text.replace("\r\n", "\n"),
+        }));
+        FileId(self.0.len() - 1)
+    }
+
+    pub(super) fn get(&self, file: FileId) -> &SourceFile {
+        &self.0[file.0]
+    }
+
+    /// The file that was loaded by name.
+    pub fn main(&self) -> &SourceFile {
+        self.get(FileId::MAIN)
+    }
+
+    /// The text of every file, the main one first.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|file| file.text.as_str())
+    }
+
+    /// An error that shows the problems file by file, from top to bottom.
     pub fn error(&self, mut problems: Vec<Problem>) -> ConfigError {
-        problems.sort_by_key(|problem| problem.span.start);
+        problems.sort_by_key(|problem| (problem.span.file, problem.span.start));
         problems.dedup();
+
         ConfigError {
-            source: self.clone(),
+            files: self.clone(),
             problems,
         }
     }
 
-    fn span_of(&self, problem: &Problem) -> Span {
-        let end = self.text.ceil_char_boundary(problem.span.end);
-        let start = self.text.floor_char_boundary(problem.span.start.min(end));
-        let inside = &self.text[start..end];
-        if !problem.needle.is_empty()
-            && let Some(offset) = inside.find(&problem.needle)
+    /// The part of a problem's span to underline.
+    fn underlined(&self, problem: &Problem) -> Span {
+        let Problem { span, needle, .. } = problem;
+        let text = &self.get(span.file).text;
+        let end = text.ceil_char_boundary(span.end);
+        let start = text.floor_char_boundary(span.start.min(end));
+        let inside = &text[start..end];
+
+        if !needle.is_empty()
+            && let Some(offset) = inside.find(needle)
         {
-            return start + offset..start + offset + problem.needle.len();
+            return Span::new(span.file, start + offset..start + offset + needle.len());
         }
 
         // Only the first line: underlining a whole table would bury the message.
-        start..start + inside.find('\n').unwrap_or(inside.len())
+        let length = inside.find('\n').unwrap_or(inside.len());
+        Span::new(span.file, start..start + length)
     }
 
     pub(crate) fn line_of(&self, span: &Span) -> usize {
-        gates_host::bytes::line_at(self.text.as_bytes(), span.start)
+        bytes::line_at(self.get(span.file).text.as_bytes(), span.start)
     }
 
     /// `file:line`.
     pub fn place(&self, span: &Span) -> String {
-        format!("{}:{}", self.name, self.line_of(span))
+        format!("{}:{}", self.get(span.file).name, self.line_of(span))
     }
 
     /// The problem on one line, without a snippet, for errors during a run.
     pub fn describe(&self, problem: &Problem) -> String {
-        let hint = if problem.hint.is_empty() {
-            String::new()
+        let Problem { message, hint, .. } = problem;
+        let place = self.place(&self.underlined(problem));
+
+        if hint.is_empty() {
+            format!("{place}: {message}")
         } else {
-            format!("; {}", problem.hint)
-        };
-        format!(
-            "{}: {}{hint}",
-            self.place(&self.span_of(problem)),
-            problem.message
-        )
+            format!("{place}: {message}; {hint}")
+        }
     }
+
+    fn render(&self, problem: &Problem, renderer: &Renderer) -> String {
+        let span = self.underlined(problem);
+        let file = self.get(span.file);
+        let snippet = Snippet::source(&file.text)
+            .path(&file.name)
+            .annotation(AnnotationKind::Primary.span(span.start..span.end));
+
+        let mut group = Level::ERROR
+            .primary_title(&problem.message)
+            .element(snippet);
+        if !problem.hint.is_empty() {
+            group = group.element(Level::HELP.message(&problem.hint));
+        }
+
+        renderer.render(&[group])
+    }
+}
+
+/// Problems, with the files in which to show them.
+#[derive(Debug)]
+pub struct ConfigError {
+    pub(super) files: SourceFiles,
+    pub problems: Vec<Problem>,
 }
 
 impl ConfigError {
@@ -140,26 +166,16 @@ impl ConfigError {
     }
 
     fn render(&self, renderer: &Renderer) -> String {
-        let Source { name, text } = &self.source;
         let mut parts = Vec::new();
         for problem in self.problems.iter().take(MAX_PROBLEMS_SHOWN) {
-            let mark = AnnotationKind::Primary.span(self.source.span_of(problem));
-            let mut group = Level::ERROR
-                .primary_title(&problem.message)
-                .element(Snippet::source(text).path(name).annotation(mark));
-            if !problem.hint.is_empty() {
-                group = group.element(Level::HELP.message(&problem.hint));
-            }
-
-            parts.push(renderer.render(&[group]));
+            parts.push(self.files.render(problem, renderer));
         }
 
-        if self.problems.len() > MAX_PROBLEMS_SHOWN {
-            parts.push(format!(
-                "... and {} more",
-                self.problems.len() - MAX_PROBLEMS_SHOWN
-            ));
+        let left_out = self.problems.len() - parts.len();
+        if left_out > 0 {
+            parts.push(format!("... and {left_out} more"));
         }
+
         parts.join("\n\n")
     }
 }
@@ -167,5 +183,37 @@ impl ConfigError {
 impl fmt::Display for ConfigError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.render(&Renderer::plain()))
+    }
+}
+
+impl std::error::Error for ConfigError {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::read;
+
+    #[test]
+    fn problems_in_two_files_are_each_shown_in_their_own() {
+        let mut files = SourceFiles::default();
+        let main = files.add("main.toml", b"version = 1\n\n\njbos = 1\n");
+        let other = files.add("other.toml", b"version = 1\nenv.A = 1.5\n");
+        let in_main = read::config(&files, main.unwrap()).unwrap_err();
+        let in_other = read::config(&files, other.unwrap()).unwrap_err();
+
+        assert_eq!(files.place(&in_main.span), "main.toml:4");
+        assert!(
+            files
+                .describe(&in_other)
+                .starts_with("other.toml:2: a float")
+        );
+
+        let shown = files.error(vec![in_other, in_main]).to_string();
+        let (first, second) = shown.split_once("\n\n").unwrap();
+
+        assert!(first.contains("main.toml:4:1"), "{first}");
+        assert!(first.contains("4 | jbos = 1"), "{first}");
+        assert!(second.contains("other.toml:2:9"), "{second}");
+        assert!(second.contains("2 | env.A = 1.5"), "{second}");
     }
 }

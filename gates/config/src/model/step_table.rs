@@ -135,8 +135,8 @@ impl StepTable {
 }
 
 pub(super) fn interactive_step(command: Spanned<Script>) -> Result<Step, Problem> {
-    let span = command.span.clone();
-    let run = ByOs::everywhere(span.clone(), command);
+    let span = command.span;
+    let run = ByOs::everywhere(span, command);
     to_step(Spanned {
         span,
         value: ValueOrTable::Table(StepTable {
@@ -151,13 +151,7 @@ fn to_step(Spanned { span, value }: Spanned<ValueOrTable<StepTable>>) -> Result<
     let mut table = match value {
         ValueOrTable::Table(table) => table,
         ValueOrTable::Value(value @ Raw::Text(_)) => {
-            let run = ByOs::from_raw(
-                Spanned {
-                    span: span.clone(),
-                    value,
-                },
-                value::command,
-            )?;
+            let run = ByOs::from_raw(Spanned { span: span, value }, value::command)?;
             StepTable {
                 run: Some(run),
                 ..StepTable::default()

@@ -8,19 +8,15 @@ const GATE: &str = "[[gate]]\nname = 'g'\n";
 
 /// The config, or its problems as `f:line: message; hint`.
 fn parse_bytes(bytes: &[u8]) -> Result<Config, Vec<String>> {
-    let problems = match Config::parse("f", bytes) {
+    let error = match Config::parse("f", bytes) {
         Ok((config, problems)) if problems.is_empty() => return Ok(config),
-        Ok((_, problems)) => problems,
-        Err(error) => error.problems,
+        Ok((config, problems)) => config.files.error(problems),
+        Err(error) => error,
     };
 
-    let source = Source {
-        name: "f".to_owned(),
-        text: String::from_utf8_lossy(bytes).replace("\r\n", "\n"),
-    };
+    let problems = error.problems.iter();
     Err(problems
-        .iter()
-        .map(|problem| source.describe(problem))
+        .map(|problem| error.files.describe(problem))
         .collect())
 }
 
@@ -284,9 +280,46 @@ fn every_encoding_and_line_end_gives_the_same_text() {
         &little_endian,
         &big_endian,
     ] {
-        assert_eq!(parse_bytes(bytes).unwrap().source.text, text);
+        assert_eq!(parse_bytes(bytes).unwrap().files.main().text, text);
     }
 
     let problems = parse_bytes(b"version = 1\r\n\r\n# caf\xe9\r\n").unwrap_err();
     assert_eq!(problems, ["f:3: this is not UTF-8; save the file as UTF-8"]);
+}
+
+#[test]
+fn a_value_of_the_wrong_type_is_named_in_the_manuals_words() {
+    for (text, expected) in [
+        ("gate = 1", "found integer `1`, expected a list"),
+        (
+            "gate = [1]",
+            "found integer `1`, expected a table with `steps`",
+        ),
+        ("env = []", "found list, expected a table"),
+        ("ci.cache = {}", "found table, expected a boolean"),
+        ("cache.remote = {}", "missing key `bucket`"),
+        (
+            "params.p.type = 'itn'",
+            "unknown value `itn`; did you mean `int`?",
+        ),
+        ("params.p.type = 1", "wanted string or table"),
+        (
+            "setup.steps = [{ retries = 'a' }]",
+            "found string \"a\", expected a whole number",
+        ),
+        (
+            "setup.steps = [{ retries = -1 }]",
+            "invalid value: integer `-1`, expected a whole number",
+        ),
+        (
+            "matrix.max-parallel = 0",
+            "invalid value: integer `0`, expected a whole number above 0",
+        ),
+        (
+            "vars.v = [3.10]",
+            "a float is not allowed here, because 3.10 would become 3.1; put it in quotes",
+        ),
+    ] {
+        assert_eq!(parse(text).unwrap_err(), [format!("f:2: {expected}")]);
+    }
 }

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Deserializer};
 
-use super::de::{self, Map, Raw, Spanned, schema_as};
+use super::Spanned;
+use super::de::{self, Map, Raw, schema_as};
 use super::{ByOs, Problem, Span};
 use crate::syntax::SyntaxError;
 use crate::syntax::command::{Part, Script};
@@ -105,7 +106,7 @@ pub enum Node {
 
 impl Templated {
     pub(super) fn from_raw(raw: Spanned<Raw>) -> Result<Templated, Problem> {
-        let span = raw.span.clone();
+        let span = raw.span;
         let node = match raw.value {
             Raw::Text(text) => Node::Text(parse_located(&text, &span, Template::parse)?),
             Raw::Bool(value) => Node::Bool(value),

@@ -286,7 +286,7 @@ fn check_gate_name(config: &Config, index: usize) -> Result<(), Problem> {
     {
         let hint = format!(
             "the first is at {}; rename one",
-            config.source.place(&config.gates[first].span)
+            config.files.place(&config.gates[first].span)
         );
         return Err(Problem::new(
             &name.span,

@@ -54,7 +54,7 @@ impl Checker<'_> {
         let config = self.config;
         if config.gates.is_empty() {
             self.report(
-                &(0..0),
+                &Span::WHOLE_CONFIG,
                 "the config has no gate",
                 "add a [[gate]] with a `name` and `steps`",
             );
