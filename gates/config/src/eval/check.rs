@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use super::names::{self, NAMES, Name, Usable, ValueType};
 use crate::model::{
-    Condition, Config, ConfigError, GateId, Node, ParamType, Problem, Span, Step, Templated, Tool,
+    Config, ConfigError, Evaluated, GateId, Key, Keys, Node, ParamType, Problem, Step,
 };
 use crate::syntax;
 use crate::syntax::expr::Expr;
@@ -82,112 +82,96 @@ struct NameChecker<'a> {
 
 impl<'a> NameChecker<'a> {
     fn everything(&mut self) {
+        self.keys(&self.config.keys(), &Surroundings::default());
+        for id in self.config.gate_ids() {
+            self.gate(id);
+        }
+    }
+
+    fn gate(&mut self, id: GateId) {
         let config = self.config;
-        let outside_gates = Surroundings::default();
-        self.exprs(
-            config.vars.values().flat_map(Templated::exprs),
-            &Surroundings {
-                in_var: true,
-                ..Surroundings::default()
-            },
-        );
-        self.exprs(
-            config.jobs.iter().flat_map(Templated::exprs),
-            &outside_gates,
-        );
-        let for_each_cell = Surroundings {
-            in_cell: config.matrix.is_some(),
+        let gate = config.gate(id);
+        let mut place = Surroundings {
+            in_cleanup: id == GateId::Cleanup,
+            in_cell: config.is_per_cell(id),
+            gate: Some(id),
+            secrets: gate.secrets.iter().map(|name| name.as_str()).collect(),
             ..Surroundings::default()
         };
-        self.exprs(
-            config
-                .env
-                .values()
-                .chain(&config.ci.runs_on)
-                .flat_map(Templated::exprs),
-            &for_each_cell,
-        );
-        self.exprs(config.tools.values().flat_map(Tool::exprs), &for_each_cell);
-        self.exprs(
-            config
-                .cache
-                .values()
-                .into_iter()
-                .flat_map(|(value, _)| value.exprs()),
-            &outside_gates,
-        );
-        self.exprs(
-            config.cache.cuda.iter().flat_map(Condition::exprs),
-            &outside_gates,
-        );
-        if let Some(remote) = &config.cache.remote {
-            self.exprs(
-                remote.exprs(),
-                &Surroundings {
-                    secrets: remote.secret_names().collect(),
-                    ..for_each_cell
-                },
-            );
-        }
 
-        for id in config.gate_ids() {
-            let gate = config.gate(id);
-            let mut place = Surroundings {
-                in_cleanup: id == GateId::Cleanup,
-                in_cell: config.is_per_cell(id),
-                gate: Some(id),
-                secrets: gate.secrets.iter().map(|name| name.as_str()).collect(),
-                ..Surroundings::default()
-            };
-            for tool in gate
-                .tools
-                .iter()
-                .filter(|tool| !place.in_cell && config.tool_needs_cell(tool))
-            {
+        for tool in &gate.tools {
+            if !place.in_cell && config.tool_needs_cell(tool) {
                 let message = format!(
                     "`{}` depends on the matrix, and this gate runs outside its cells",
                     tool.value
                 );
-                self.problems.push(Problem::new(
-                    &tool.span,
-                    message,
-                    "use it in a gate without `once`",
-                ));
+                let hint = "use it in a gate without `once`";
+                self.problems.push(Problem::new(&tool.span, message, hint));
             }
-
-            self.exprs(gate.own_exprs(), &place);
-            self.steps(&gate.steps, &mut place);
-            place.in_cleanup = true;
-            self.steps(&gate.cleanup, &mut place);
         }
+
+        self.keys(&gate.keys(), &place);
+        self.steps(&gate.steps, &mut place);
+
+        place.in_cleanup = true;
+        self.steps(&gate.cleanup, &mut place);
     }
 
     fn steps(&mut self, steps: &'a [Step], place: &mut Surroundings<'a>) {
         for step in steps {
-            self.exprs(step.for_each.iter().flat_map(Templated::exprs), place);
-            let was_in_for_each = place.in_for_each;
-            place.in_for_each |= step.for_each.is_some();
-            self.exprs(step.item_exprs(), place);
+            let has_outer_item = place.in_for_each;
+            let has_item = has_outer_item || step.for_each.is_some();
+
+            for key in step.keys().iter() {
+                place.in_for_each = match key.evaluated {
+                    Evaluated::BeforeItems => has_outer_item,
+                    _ => has_item,
+                };
+                self.key(key, place);
+            }
+
+            place.in_for_each = has_item;
             self.steps(&step.before_retry, place);
-            place.in_for_each = was_in_for_each;
+            place.in_for_each = has_outer_item;
+
             if let Some(name) = &step.capture {
                 place.captures.insert(name);
             }
         }
     }
 
-    fn exprs(
-        &mut self,
-        exprs: impl IntoIterator<Item = (&'a Expr, &'a Span)>,
-        place: &Surroundings,
-    ) {
-        for (expr, span) in exprs {
+    fn keys(&mut self, keys: &Keys<'a>, of_table: &Surroundings<'a>) {
+        let config = self.config;
+        for key in keys.iter() {
+            let mut place = of_table.clone();
+            match key.evaluated {
+                Evaluated::WithItsTable | Evaluated::BeforeItems => {}
+                Evaluated::WhereUsed => place.in_var = true,
+                Evaluated::InEachCell => place.in_cell = config.matrix.is_some(),
+                Evaluated::ToReachTheStore => {
+                    place.in_cell = config.matrix.is_some();
+                    if let Some(remote) = &config.cache.remote {
+                        place.secrets.extend(remote.secret_names());
+                    }
+                }
+            }
+
+            self.key(key, &place);
+        }
+    }
+
+    fn key(&mut self, key: &Key<'a>, place: &Surroundings<'a>) {
+        for (expr, span) in key.exprs() {
             for name in expr.names() {
                 if let Err(Mistake { message, hint }) = self.name(name, expr, place) {
                     self.problems
                         .push(Problem::new(span, message, hint).near(name));
                 }
             }
+        }
+
+        for table in key.inner() {
+            self.keys(table, place);
         }
     }
 

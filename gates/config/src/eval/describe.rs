@@ -4,7 +4,7 @@ use super::convert::texts_of;
 use super::error::EvalError;
 use super::evaluation::Evaluation;
 use super::scope::Scope;
-use crate::model::{Action, Node, Shape, Span, Step, Templated, limits};
+use crate::model::{Action, KeyValue, Node, Shape, Span, Step, Templated, limits};
 use crate::syntax::command::{
     Command, Compound, Join, Part, Redirect, Script, SimpleCommand, Stream, Word,
 };
@@ -87,8 +87,8 @@ impl CommandWriter<'_> {
             other => other.key().to_owned(),
         };
 
-        for (key, value, shape) in action.fields() {
-            text += &format!(" {key} {}", self.templated(value, shape).join(", "));
+        for KeyValue { name, value, shape } in action.keys().values() {
+            text += &format!(" {name} {}", self.templated(value, shape).join(", "));
         }
         text
     }

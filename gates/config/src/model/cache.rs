@@ -3,9 +3,10 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::Effect::{ChangesBuild, LeavesBuild};
 use super::{
-    Access, Action, Addressing, Condition, Config, Credentials, Gate, Map, Shape, Span, Spanned,
-    Templated,
+    Access, Action, Addressing, Condition, Config, Credentials, Evaluated, Gate, Key, Keys, Map,
+    Shape, Span, Spanned, Templated,
 };
 use crate::syntax::expr::Expr;
 
@@ -51,41 +52,92 @@ pub struct RemoteKeys {
 pub const COMPILER_CACHES: &[&str] = &["sccache", "ccache", "auto", "none"];
 
 impl Cache {
+    /// The declaration of each key.
+    pub fn keys(&self) -> Keys<'_> {
+        let Self {
+            compiler,
+            cuda,
+            across_checkouts: _,
+            max_size,
+            results_size,
+            dirs: _,
+            remote,
+        } = self;
+
+        Keys(vec![
+            Key::templates(
+                "compiler",
+                compiler,
+                Shape::OneOf(COMPILER_CACHES),
+                ChangesBuild,
+            ),
+            Key::condition("cuda", cuda, ChangesBuild),
+            Key::plain("across-checkouts", ChangesBuild),
+            Key::templates("max-size", max_size, Shape::Size, LeavesBuild),
+            Key::templates("results-size", results_size, Shape::Size, LeavesBuild),
+            Key::plain("dirs", ChangesBuild),
+            Key::tables(
+                "remote",
+                remote.iter().map(|remote| remote.keys()),
+                LeavesBuild,
+            )
+            .evaluated(Evaluated::ToReachTheStore),
+        ])
+    }
+
+    #[deprecated(note = "use `keys().values()` or `keys().exprs()`, which also cover `remote`")]
     pub fn values(&self) -> Vec<(&Templated, Shape)> {
-        let own = [
-            (&self.compiler, Shape::OneOf(COMPILER_CACHES)),
-            (&self.max_size, Shape::Size),
-            (&self.results_size, Shape::Size),
-        ];
-        own.into_iter()
-            .filter_map(|(value, shape)| Some((value.as_ref()?, shape)))
-            .collect()
+        Vec::from_iter(
+            self.keys()
+                .values()
+                .iter()
+                .map(|given| (given.value, given.shape)),
+        )
     }
 }
 
 impl RemoteKeys {
-    pub fn values(&self) -> impl Iterator<Item = &Templated> {
-        [&self.bucket]
-            .into_iter()
-            .chain(&self.endpoint)
-            .chain(&self.region)
-            .chain(&self.prefix)
+    /// The declaration of each key.
+    pub fn keys(&self) -> Keys<'_> {
+        let Self {
+            bucket,
+            endpoint,
+            region,
+            prefix,
+            write,
+            credentials: _,
+            addressing: _,
+        } = self;
+
+        Keys(vec![
+            Key::templates("bucket", [bucket], Shape::Text, LeavesBuild),
+            Key::templates("endpoint", endpoint, Shape::Text, LeavesBuild),
+            Key::templates("region", region, Shape::Text, LeavesBuild),
+            Key::templates("prefix", prefix, Shape::Text, LeavesBuild),
+            Key::condition("write", write, LeavesBuild),
+            Key::plain("credentials", LeavesBuild),
+            Key::plain("addressing", LeavesBuild),
+        ])
     }
 
-    pub fn exprs(&self) -> impl Iterator<Item = (&Expr, &Span)> {
+    /// The templated values that say where the store is.
+    pub fn values(&self) -> impl Iterator<Item = &Templated> {
+        self.keys().values().into_iter().map(|given| given.value)
+    }
+
+    /// The expressions in all its keys.
+    pub fn exprs(&self) -> Vec<(&Expr, &Span)> {
+        self.keys().exprs()
+    }
+
+    /// The secrets that its values name. That declares them, but gives them to no gate.
+    pub fn secret_names(&self) -> impl Iterator<Item = &str> {
         self.values()
             .flat_map(Templated::exprs)
-            .chain(self.write.iter().flat_map(Condition::exprs))
+            .flat_map(|(expr, _)| expr.names())
+            .filter_map(|name| name.strip_prefix("secrets.")?.split('.').next())
     }
 
-    /// Naming one in these keys declares it. No gate receives it for that.
-    pub fn secret_names(&self) -> impl Iterator<Item = &str> {
-        let names = self
-            .values()
-            .flat_map(Templated::exprs)
-            .flat_map(|(expr, _)| expr.names());
-        names.filter_map(|name| name.strip_prefix("secrets.")?.split('.').next())
-    }
     pub fn access(&self) -> Access<'_> {
         Access {
             endpoint: self.endpoint.as_ref(),

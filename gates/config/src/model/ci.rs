@@ -3,10 +3,11 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
+use super::Effect::LeavesBuild;
 use super::Spanned;
 use super::by_os::SYSTEMS;
 use super::de::{self, Map, Raw, schema_as};
-use super::{ByOs, Problem, Span, Templated};
+use super::{ByOs, Key, Keys, Problem, Shape, Span, Templated};
 use crate::syntax;
 use gates_host::hash;
 
@@ -61,6 +62,25 @@ pub struct Ci {
     pub cache: Option<bool>,
     /// Each is written to .github/workflows/NAME.yml.
     pub workflow: Map<WorkflowKeys>,
+}
+
+impl Ci {
+    /// The declaration of each key.
+    pub(super) fn keys(&self) -> Keys<'_> {
+        let Self {
+            runs_on,
+            xtask: _,
+            cache: _,
+            workflow: _,
+        } = self;
+
+        Keys(vec![
+            Key::templates("runs-on", runs_on, Shape::Texts, LeavesBuild),
+            Key::plain("xtask", LeavesBuild),
+            Key::plain("cache", LeavesBuild),
+            Key::plain("workflow", LeavesBuild),
+        ])
+    }
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]

@@ -3,7 +3,10 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Shape, Templated};
+use super::Effect::ChangesBuild;
+use super::{Key, Keys, Shape, Templated};
+
+const PULL_POLICIES: &[&str] = &["missing", "always", "never"];
 
 /// Runs the gate's commands and scripts, its cleanup's too, in one Docker or Podman container.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -31,19 +34,26 @@ pub struct ContainerKeys {
 }
 
 impl ContainerKeys {
-    pub(super) fn values(&self) -> Vec<(&Templated, Shape)> {
-        let pull = Shape::OneOf(&["missing", "always", "never"]);
-        let keys = [
-            (&self.gpus, Shape::Text),
-            (&self.mounts, Shape::Texts),
-            (&self.user, Shape::Text),
-            (&self.shm_size, Shape::Text),
-            (&self.pull, pull),
-            (&self.args, Shape::Texts),
-        ];
-        keys.into_iter()
-            .filter_map(|(value, shape)| Some((value.as_ref()?, shape)))
-            .chain([(&self.image, Shape::Text)])
-            .collect()
+    /// The declaration of each key.
+    pub(super) fn keys(&self) -> Keys<'_> {
+        let Self {
+            image,
+            gpus,
+            mounts,
+            user,
+            shm_size,
+            pull,
+            args,
+        } = self;
+
+        Keys(vec![
+            Key::templates("image", [image], Shape::Text, ChangesBuild),
+            Key::templates("gpus", gpus, Shape::Text, ChangesBuild),
+            Key::templates("mounts", mounts, Shape::Texts, ChangesBuild),
+            Key::templates("user", user, Shape::Text, ChangesBuild),
+            Key::templates("shm-size", shm_size, Shape::Text, ChangesBuild),
+            Key::templates("pull", pull, Shape::OneOf(PULL_POLICIES), ChangesBuild),
+            Key::templates("args", args, Shape::Texts, ChangesBuild),
+        ])
     }
 }

@@ -3,10 +3,11 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::Effect::{ChangesBuild, LeavesBuild};
 use super::{
-    Action, Condition, ContainerKeys, Map, Raw, Settings, Shape, Span, Spanned, Step, Templated,
+    Action, Condition, ContainerKeys, Key, Keys, Map, Raw, Settings, Shape, Spanned, Step,
+    Templated,
 };
-use crate::syntax::expr::Expr;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum GateId {
@@ -80,6 +81,70 @@ pub struct Gate {
 }
 
 impl Gate {
+    /// The declaration of each key.
+    pub fn keys(&self) -> Keys<'_> {
+        let Self {
+            name: _,
+            help: _,
+            when,
+            env,
+            path,
+            dir,
+            timeout,
+            gpus,
+            wrap_compilers: _,
+            steps: _,
+            cleanup: _,
+            default: _,
+            needs: _,
+            tools: _,
+            sources,
+            outputs,
+            key,
+            once: _,
+            container,
+            artifacts,
+            runs_on,
+            permissions: _,
+            environment: _,
+            secrets: _,
+        } = self;
+
+        Keys(vec![
+            Key::plain("name", LeavesBuild),
+            Key::plain("help", LeavesBuild),
+            // A gate that is skipped builds nothing, and one that runs builds the same.
+            Key::condition("when", when, LeavesBuild),
+            Key::templates("env", env.values(), Shape::Text, ChangesBuild),
+            Key::templates("path", path, Shape::Texts, ChangesBuild),
+            Key::templates("dir", dir, Shape::Text, ChangesBuild),
+            Key::templates("timeout", timeout, Shape::Duration, LeavesBuild),
+            // A build may compile for the GPUs that it sees.
+            Key::templates("gpus", gpus, Shape::GpuCount, ChangesBuild),
+            Key::plain("wrap-compilers", ChangesBuild),
+            Key::sequence("steps", ChangesBuild),
+            Key::sequence("cleanup", ChangesBuild),
+            Key::plain("default", LeavesBuild),
+            Key::plain("needs", ChangesBuild),
+            Key::plain("tools", ChangesBuild),
+            // These two describe what the steps read and make. No step sees them.
+            Key::templates("sources", sources, Shape::Texts, LeavesBuild),
+            Key::templates("outputs", outputs, Shape::Texts, LeavesBuild),
+            Key::templates("key", key, Shape::Any, ChangesBuild),
+            Key::plain("once", ChangesBuild),
+            Key::tables(
+                "container",
+                container.iter().map(ContainerKeys::keys),
+                ChangesBuild,
+            ),
+            Key::templates("artifacts", artifacts, Shape::Texts, LeavesBuild),
+            Key::templates("runs-on", runs_on, Shape::Texts, LeavesBuild),
+            Key::plain("permissions", LeavesBuild),
+            Key::plain("environment", LeavesBuild),
+            Key::plain("secrets", ChangesBuild),
+        ])
+    }
+
     pub fn name(&self) -> &str {
         self.name.as_ref().map_or("", |name| name)
     }
@@ -107,37 +172,6 @@ impl Gate {
             timeout: self.timeout.as_ref(),
             gpus: self.gpus.as_ref(),
         }
-    }
-
-    /// The gate's own templated keys.
-    pub(super) fn values(&self) -> Vec<(&Templated, Shape)> {
-        let keys = [
-            (&self.sources, Shape::Texts),
-            (&self.outputs, Shape::Texts),
-            (&self.key, Shape::Any),
-            (&self.artifacts, Shape::Texts),
-            (&self.runs_on, Shape::Texts),
-        ];
-        self.settings()
-            .values()
-            .into_iter()
-            .chain(self.container.iter().flat_map(ContainerKeys::values))
-            .chain(
-                keys.into_iter()
-                    .filter_map(|(value, shape)| Some((value.as_ref()?, shape))),
-            )
-            .collect()
-    }
-
-    /// The expressions in the gate's own keys.
-    pub(crate) fn own_exprs(&self) -> Vec<(&Expr, &Span)> {
-        let values = self
-            .values()
-            .into_iter()
-            .flat_map(|(value, _)| value.exprs());
-        values
-            .chain(self.when.iter().flat_map(Condition::exprs))
-            .collect()
     }
 
     /// Its steps and cleanup steps, and those that they run before a retry.

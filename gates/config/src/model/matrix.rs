@@ -102,7 +102,7 @@ impl Matrix {
 
         let included_values = self.include.iter().flat_map(|table| table.values());
         for value in self.axes.values().flatten().chain(included_values) {
-            if value.to_json().to_string().contains("{{") {
+            if value.looks_like_template() {
                 return Err(Problem::new(
                     &value.span,
                     "a matrix value is not a template",

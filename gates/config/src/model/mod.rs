@@ -17,6 +17,7 @@ mod gate;
 mod git;
 mod gpus;
 mod identifier;
+mod key;
 mod matrix;
 mod needs;
 mod param;
@@ -43,6 +44,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use Effect::{ChangesBuild, LeavesBuild};
 pub use action::*;
 pub use architecture::{Architecture, CodeKind, parse_architectures};
 pub use by_os::ByOs;
@@ -57,6 +59,8 @@ pub use exec::Exec;
 pub use gate::{Gate, GateId};
 pub use git::{Checkout, HookKind, Hooks};
 pub use gpus::{GpuCount, VISIBLE_DEVICES};
+pub(crate) use key::Evaluated;
+pub use key::{Effect, Key, KeyValue, Keys};
 pub use matrix::Matrix;
 pub use param::{Param, ParamType};
 pub use problem::Problem;
@@ -194,6 +198,62 @@ impl Config {
 
         let problems = check::check(&mut config);
         Ok((config, problems))
+    }
+
+    /// The declaration of each top-level key.
+    #[allow(deprecated)]
+    pub fn keys(&self) -> Keys<'_> {
+        let Self {
+            version: _,
+            min_version: _,
+            params: _,
+            vars,
+            jobs,
+            env,
+            tools,
+            cache,
+            matrix: _,
+            ci,
+            hooks: _,
+            checkout: _,
+            setup: _,
+            gates: _,
+            cleanup: _,
+            // The rest are not keys.
+            files: _,
+            source: _,
+            cells: _,
+            is_exec: _,
+            has_dropped_pre_commit_steps: _,
+            other_secrets: _,
+            needs: _,
+            named_tools: _,
+            var_uses: _,
+            tables_used: _,
+            written: _,
+        } = self;
+
+        Keys(vec![
+            Key::plain("version", ChangesBuild),
+            Key::plain("min-version", LeavesBuild),
+            Key::plain("params", ChangesBuild),
+            // Vars come before the other templates, so that a mistake in a var is reported only there.
+            Key::templates("vars", vars.values(), Shape::Any, ChangesBuild)
+                .evaluated(Evaluated::WhereUsed),
+            Key::templates("jobs", jobs, Shape::Count, LeavesBuild),
+            Key::templates("env", env.values(), Shape::Text, ChangesBuild)
+                .evaluated(Evaluated::InEachCell),
+            Key::tables("tools", tools.values().map(Tool::keys), ChangesBuild)
+                .evaluated(Evaluated::InEachCell),
+            Key::tables("cache", [cache.keys()], ChangesBuild),
+            Key::plain("matrix", ChangesBuild),
+            Key::tables("ci", [ci.keys()], LeavesBuild).evaluated(Evaluated::InEachCell),
+            Key::plain("hooks", LeavesBuild),
+            Key::plain("checkout", ChangesBuild),
+            Key::sequence("setup", ChangesBuild),
+            Key::sequence("gate", ChangesBuild),
+            Key::sequence("cleanup", ChangesBuild),
+        ])
     }
 
     /// The config as it is written, for cache keys.

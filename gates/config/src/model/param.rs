@@ -138,8 +138,7 @@ impl Param {
             return Ok(());
         };
 
-        let value = default.to_json();
-        if value.to_string().contains("{{") {
+        if default.looks_like_template() {
             return Err(Problem::new(
                 &default.span,
                 "a param's default is not a template",
@@ -147,7 +146,7 @@ impl Param {
             ));
         }
 
-        self.validate(&value).map_err(|message| {
+        self.validate(&default.to_json()).map_err(|message| {
             Problem::new(
                 &default.span,
                 message,

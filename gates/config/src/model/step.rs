@@ -1,7 +1,9 @@
 //! A step: one action, and the keys around it.
 
-use super::{Action, Condition, Map, Settings, Shape, Span, Spanned, Templated};
-use crate::syntax::expr::Expr;
+use super::Effect::{ChangesBuild, LeavesBuild};
+use super::{
+    Action, Condition, Evaluated, Key, Keys, Map, Settings, Shape, Span, Spanned, Templated,
+};
 
 #[derive(Debug)]
 pub struct Step {
@@ -24,6 +26,50 @@ pub struct Step {
 }
 
 impl Step {
+    /// The declaration of each key, with those of the step's action.
+    pub fn keys(&self) -> Keys<'_> {
+        let Self {
+            name,
+            when,
+            env,
+            path,
+            dir,
+            timeout,
+            gpus,
+            allow_failure,
+            retries: _,
+            before_retry: _,
+            capture: _,
+            for_each,
+            is_interactive: _,
+            tests,
+            action,
+            span: _,
+        } = self;
+
+        let mut keys = vec![
+            Key::templates("name", name, Shape::Text, LeavesBuild),
+            Key::condition("when", when, ChangesBuild),
+            Key::templates("env", env.values(), Shape::Text, ChangesBuild),
+            Key::templates("path", path, Shape::Texts, ChangesBuild),
+            Key::templates("dir", dir, Shape::Text, ChangesBuild),
+            Key::templates("timeout", timeout, Shape::Duration, LeavesBuild),
+            Key::templates("gpus", gpus, Shape::GpuCount, ChangesBuild),
+            // These two decide what runs after a failure.
+            Key::condition("allow-failure", allow_failure, ChangesBuild),
+            Key::plain("retries", ChangesBuild),
+            Key::sequence("before-retry", ChangesBuild),
+            Key::plain("capture", ChangesBuild),
+            Key::templates("for-each", for_each, Shape::List, ChangesBuild)
+                .evaluated(Evaluated::BeforeItems),
+            Key::plain("interactive", ChangesBuild),
+            Key::templates("tests", tests, Shape::Texts, LeavesBuild),
+        ];
+        keys.extend(action.keys().0);
+
+        Keys(keys)
+    }
+
     pub fn settings(&self) -> Settings<'_> {
         Settings {
             env: &self.env,
@@ -32,36 +78,6 @@ impl Step {
             timeout: self.timeout.as_ref(),
             gpus: self.gpus.as_ref(),
         }
-    }
-
-    /// The templated keys that are evaluated for each item.
-    pub fn values(&self) -> Vec<(&Templated, Shape)> {
-        let name = self.name.iter().map(|name| (name, Shape::Text));
-        let tests = self.tests.iter().map(|globs| (globs, Shape::Texts));
-        self.settings()
-            .values()
-            .into_iter()
-            .chain(self.action.values())
-            .chain(name)
-            .chain(tests)
-            .collect()
-    }
-
-    /// The expressions that are evaluated for each item, which are all but those of `for-each`.
-    pub(crate) fn item_exprs(&self) -> Vec<(&Expr, &Span)> {
-        let mut exprs: Vec<_> = self
-            .values()
-            .into_iter()
-            .flat_map(|(value, _)| value.exprs())
-            .collect();
-        exprs.extend(
-            self.when
-                .iter()
-                .chain(&self.allow_failure)
-                .flat_map(Condition::exprs),
-        );
-        exprs.extend(self.action.commands().into_iter().flat_map(Spanned::exprs));
-        exprs
     }
 
     /// This step, and those that it runs before a retry.

@@ -4,24 +4,14 @@ use gates_host::compilers::TOOLKIT_VARIABLES;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
+use super::Effect::ChangesBuild;
 use super::by_os::SYSTEMS;
 use super::de::{self, Raw};
-use super::{ByOs, Condition, Config, Gate, Problem, Shape, Span, Spanned, Templated, uses, value};
-use crate::syntax;
+use super::{
+    ByOs, Condition, Config, Gate, Key, Keys, Problem, Shape, Span, Spanned, Templated, uses, value,
+};
 use crate::syntax::command::Script;
 use crate::syntax::expr::Expr;
-
-const KEYS: [&str; 9] = [
-    "version",
-    "bin",
-    "when",
-    "libraries",
-    "url",
-    "sha256",
-    "pypi",
-    "conda",
-    "install",
-];
 
 /// A version range such as ">=3.24", or a table that also says where to get the tool.
 #[derive(Debug, Default, JsonSchema)]
@@ -72,11 +62,9 @@ impl Tool {
                 "conda" => tool.conda = Some(Templated::from_raw(raw)?),
                 "install" => tool.install = Some(ByOs::from_raw(raw, value::command)?),
                 other => {
-                    return Err(Problem::new(
-                        &key.span,
-                        format!("unknown key `{other}`"),
-                        syntax::suggest(other, KEYS),
-                    ));
+                    let keys = tool.keys();
+                    let known = keys.iter().map(|key| key.name);
+                    return Err(Problem::unknown(&key.span, "key", other, known));
                 }
             }
         }
@@ -96,33 +84,36 @@ impl Tool {
         }
     }
 
-    pub fn values(&self) -> Vec<(&Templated, Shape)> {
-        let keys = [
-            (&self.version, Shape::Range),
-            (&self.bin, Shape::Text),
-            (&self.libraries, Shape::Texts),
-            (&self.url, Shape::Text),
-            (&self.sha256, Shape::Text),
-            (&self.pypi, Shape::Texts),
-            (&self.conda, Shape::Texts),
-        ];
-        keys.into_iter()
-            .filter_map(|(value, shape)| Some((value.as_ref()?, shape)))
-            .collect()
+    /// The declaration of each key.
+    pub fn keys(&self) -> Keys<'_> {
+        let Self {
+            version,
+            bin,
+            when,
+            libraries,
+            url,
+            sha256,
+            pypi,
+            conda,
+            install,
+        } = self;
+
+        Keys(vec![
+            Key::templates("version", version, Shape::Range, ChangesBuild),
+            Key::templates("bin", bin, Shape::Text, ChangesBuild),
+            Key::condition("when", when, ChangesBuild),
+            Key::templates("libraries", libraries, Shape::Texts, ChangesBuild),
+            Key::templates("url", url, Shape::Text, ChangesBuild),
+            Key::templates("sha256", sha256, Shape::Text, ChangesBuild),
+            Key::templates("pypi", pypi, Shape::Texts, ChangesBuild),
+            Key::templates("conda", conda, Shape::Texts, ChangesBuild),
+            Key::commands("install", install.iter().flat_map(ByOs::all), ChangesBuild),
+        ])
     }
 
+    /// The expressions in all its keys.
     pub fn exprs(&self) -> Vec<(&Expr, &Span)> {
-        let values = self
-            .values()
-            .into_iter()
-            .flat_map(|(value, _)| value.exprs())
-            .chain(self.when.iter().flat_map(Condition::exprs));
-        let commands = self
-            .install
-            .iter()
-            .flat_map(ByOs::all)
-            .flat_map(Spanned::exprs);
-        values.chain(commands).collect()
+        self.keys().exprs()
     }
 }
 

@@ -50,17 +50,13 @@ impl Config {
         gate: &Gate,
         steps: impl IntoIterator<Item = &'a Step>,
     ) -> BTreeSet<String> {
-        let mut used = self.uses(
-            self.env
-                .values()
-                .flat_map(Templated::exprs)
-                .chain(gate.own_exprs()),
-        );
+        let mut exprs = gate.keys().exprs();
+        exprs.extend(self.env.values().flat_map(Templated::exprs));
         for step in steps.into_iter().flat_map(Step::with_nested) {
-            used.extend(self.uses(step.item_exprs()));
-            used.extend(self.uses(step.for_each.iter().flat_map(Templated::exprs)));
+            exprs.extend(step.keys().exprs());
         }
-        used
+
+        self.uses(exprs)
     }
 
     /// As `template_uses_of`, where a `$NAME` counts as `env.NAME`.
@@ -71,9 +67,10 @@ impl Config {
     ) -> BTreeSet<String> {
         let steps = Vec::from_iter(steps);
         let mut used = self.template_uses_of(gate, steps.iter().copied());
+
         for step in steps.into_iter().flat_map(Step::with_nested) {
             for part in step
-                .action
+                .keys()
                 .commands()
                 .into_iter()
                 .flat_map(|script| script.parts())
@@ -83,6 +80,7 @@ impl Config {
                 }
             }
         }
+
         used
     }
 

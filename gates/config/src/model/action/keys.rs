@@ -3,19 +3,19 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::model::{Access, Addressing, Credentials, Node, Problem, Shape, Span, Templated};
+use crate::model::Effect::ChangesBuild;
+use crate::model::{
+    Access, Addressing, Credentials, Key, Keys, Node, Problem, Shape, Span, Templated,
+};
 use crate::syntax::template::Piece;
-
-/// A templated key: its name, its value if one is given, and the shape that the value must have.
-pub(super) type Field<'a> = (&'static str, Option<&'a Templated>, Shape);
 
 /// What the rest of the config needs to know about an action's keys.
 pub(super) trait ActionKeys {
     /// Whether the run must name a container for the step, and remove it afterwards.
     const CREATES_CONTAINER: bool = false;
 
-    /// Every templated key. One that is left out is not checked, and what it reads is not tracked.
-    fn fields(&self) -> Vec<Field<'_>>;
+    /// The declaration of each key, in the order in which a step's description shows them.
+    fn keys(&self) -> Keys<'_>;
 
     /// Rules beyond the shapes of the values. `span` is that of the whole table.
     fn check(&self, _span: &Span) -> Result<(), Problem> {
@@ -38,12 +38,14 @@ pub struct Copy {
 }
 
 impl ActionKeys for Copy {
-    fn fields(&self) -> Vec<Field<'_>> {
-        vec![
-            ("from", Some(&self.from), Shape::Texts),
-            ("into", self.into.as_ref(), Shape::Text),
-            ("to", self.to.as_ref(), Shape::Text),
-        ]
+    fn keys(&self) -> Keys<'_> {
+        let Self { from, into, to } = self;
+
+        Keys(vec![
+            Key::templates("from", [from], Shape::Texts, ChangesBuild),
+            Key::templates("into", into, Shape::Text, ChangesBuild),
+            Key::templates("to", to, Shape::Text, ChangesBuild),
+        ])
     }
 
     fn check(&self, span: &Span) -> Result<(), Problem> {
@@ -72,11 +74,13 @@ pub struct Archive {
 }
 
 impl ActionKeys for Archive {
-    fn fields(&self) -> Vec<Field<'_>> {
-        vec![
-            ("from", Some(&self.from), Shape::Text),
-            ("to", Some(&self.to), Shape::Text),
-        ]
+    fn keys(&self) -> Keys<'_> {
+        let Self { from, to } = self;
+
+        Keys(vec![
+            Key::templates("from", [from], Shape::Text, ChangesBuild),
+            Key::templates("to", [to], Shape::Text, ChangesBuild),
+        ])
     }
 
     fn check(&self, _span: &Span) -> Result<(), Problem> {
@@ -116,14 +120,22 @@ pub struct Bundle {
 }
 
 impl ActionKeys for Bundle {
-    fn fields(&self) -> Vec<Field<'_>> {
-        vec![
-            ("dir", Some(&self.dir), Shape::Text),
-            ("into", self.into.as_ref(), Shape::Text),
-            ("search", self.search.as_ref(), Shape::Texts),
-            ("also", self.also.as_ref(), Shape::Texts),
-            ("exclude", self.exclude.as_ref(), Shape::Texts),
-        ]
+    fn keys(&self) -> Keys<'_> {
+        let Self {
+            dir,
+            into,
+            search,
+            also,
+            exclude,
+        } = self;
+
+        Keys(vec![
+            Key::templates("dir", [dir], Shape::Text, ChangesBuild),
+            Key::templates("into", into, Shape::Text, ChangesBuild),
+            Key::templates("search", search, Shape::Texts, ChangesBuild),
+            Key::templates("also", also, Shape::Texts, ChangesBuild),
+            Key::templates("exclude", exclude, Shape::Texts, ChangesBuild),
+        ])
     }
 }
 
@@ -147,14 +159,22 @@ pub struct Audit {
 }
 
 impl ActionKeys for Audit {
-    fn fields(&self) -> Vec<Field<'_>> {
-        vec![
-            ("from", Some(&self.from), Shape::Texts),
-            ("archs", self.archs.as_ref(), Shape::Architectures),
-            ("glibc", self.glibc.as_ref(), Shape::VersionNumber),
-            ("max-size", self.max_size.as_ref(), Shape::Size),
-            ("allow-missing", self.allow_missing.as_ref(), Shape::Texts),
-        ]
+    fn keys(&self) -> Keys<'_> {
+        let Self {
+            from,
+            archs,
+            glibc,
+            max_size,
+            allow_missing,
+        } = self;
+
+        Keys(vec![
+            Key::templates("from", [from], Shape::Texts, ChangesBuild),
+            Key::templates("archs", archs, Shape::Architectures, ChangesBuild),
+            Key::templates("glibc", glibc, Shape::VersionNumber, ChangesBuild),
+            Key::templates("max-size", max_size, Shape::Size, ChangesBuild),
+            Key::templates("allow-missing", allow_missing, Shape::Texts, ChangesBuild),
+        ])
     }
 }
 
@@ -177,12 +197,20 @@ pub struct Index {
 }
 
 impl ActionKeys for Index {
-    fn fields(&self) -> Vec<Field<'_>> {
-        vec![
-            ("from", Some(&self.from), Shape::Texts),
-            ("into", Some(&self.into), Shape::Text),
-            ("base-url", self.base_url.as_ref(), Shape::Text),
-        ]
+    fn keys(&self) -> Keys<'_> {
+        let Self {
+            from,
+            into,
+            base_url,
+            flat: _,
+        } = self;
+
+        Keys(vec![
+            Key::templates("from", [from], Shape::Texts, ChangesBuild),
+            Key::templates("into", [into], Shape::Text, ChangesBuild),
+            Key::templates("base-url", base_url, Shape::Text, ChangesBuild),
+            Key::plain("flat", ChangesBuild),
+        ])
     }
 }
 
@@ -204,13 +232,24 @@ pub struct Upload {
 }
 
 impl ActionKeys for Upload {
-    fn fields(&self) -> Vec<Field<'_>> {
-        vec![
-            ("from", Some(&self.from), Shape::Texts),
-            ("to", Some(&self.to), Shape::Text),
-            ("endpoint", self.endpoint.as_ref(), Shape::Text),
-            ("region", self.region.as_ref(), Shape::Text),
-        ]
+    fn keys(&self) -> Keys<'_> {
+        let Self {
+            from,
+            to,
+            endpoint,
+            region,
+            credentials: _,
+            addressing: _,
+        } = self;
+
+        Keys(vec![
+            Key::templates("from", [from], Shape::Texts, ChangesBuild),
+            Key::templates("to", [to], Shape::Text, ChangesBuild),
+            Key::templates("endpoint", endpoint, Shape::Text, ChangesBuild),
+            Key::templates("region", region, Shape::Text, ChangesBuild),
+            Key::plain("credentials", ChangesBuild),
+            Key::plain("addressing", ChangesBuild),
+        ])
     }
 }
 
@@ -242,12 +281,14 @@ pub struct Extract {
 impl ActionKeys for Extract {
     const CREATES_CONTAINER: bool = true;
 
-    fn fields(&self) -> Vec<Field<'_>> {
-        vec![
-            ("image", Some(&self.image), Shape::Text),
-            ("from", Some(&self.from), Shape::Texts),
-            ("into", Some(&self.into), Shape::Text),
-        ]
+    fn keys(&self) -> Keys<'_> {
+        let Self { image, from, into } = self;
+
+        Keys(vec![
+            Key::templates("image", [image], Shape::Text, ChangesBuild),
+            Key::templates("from", [from], Shape::Texts, ChangesBuild),
+            Key::templates("into", [into], Shape::Text, ChangesBuild),
+        ])
     }
 }
 
@@ -263,12 +304,14 @@ pub struct PreCommit {
 }
 
 impl ActionKeys for PreCommit {
-    fn fields(&self) -> Vec<Field<'_>> {
-        vec![
-            ("config", self.config.as_ref(), Shape::Text),
-            ("only", self.only.as_ref(), Shape::Texts),
-            ("skip", self.skip.as_ref(), Shape::Texts),
-        ]
+    fn keys(&self) -> Keys<'_> {
+        let Self { config, only, skip } = self;
+
+        Keys(vec![
+            Key::templates("config", config, Shape::Text, ChangesBuild),
+            Key::templates("only", only, Shape::Texts, ChangesBuild),
+            Key::templates("skip", skip, Shape::Texts, ChangesBuild),
+        ])
     }
 }
 

@@ -3,7 +3,8 @@
 mod keys;
 
 pub use self::keys::*;
-use super::{ByOs, Problem, Shape, Spanned, Templated};
+use super::Effect::ChangesBuild;
+use super::{ByOs, Key, Keys, Problem, Shape, Spanned, Templated};
 use crate::syntax::command::Script;
 
 /// The table of actions. It passes its rows to the macro `$define`; the `Action` enum and the keys of a
@@ -36,13 +37,13 @@ macro_rules! action_table {
 pub(crate) use action_table;
 
 macro_rules! define_action {
-    ($($(#[$doc:meta])* $Keys:ident { key: $key:literal, field: $field:ident })*) => {
+    ($($(#[$doc:meta])* $Table:ident { key: $key:literal, field: $field:ident })*) => {
         #[derive(Debug)]
         pub enum Action {
             Run(ByOs<Spanned<Script>>),
             Script { text: ByOs<Spanned<String>>, shell: Templated },
             PreCommit(PreCommit),
-            $($Keys(Spanned<$Keys>),)*
+            $($Table(Spanned<$Table>),)*
         }
 
         impl Action {
@@ -51,31 +52,41 @@ macro_rules! define_action {
                     Action::Run(_) => "run",
                     Action::Script { .. } => "script",
                     Action::PreCommit(_) => "pre-commit",
-                    $(Action::$Keys(_) => $key,)*
+                    $(Action::$Table(_) => $key,)*
                 }
             }
 
-            fn all_fields(&self) -> Vec<Field<'_>> {
-                match self {
-                    Action::Run(_) => Vec::new(),
-                    Action::Script { shell, .. } => vec![("shell", Some(shell), Shape::Texts)],
-                    Action::PreCommit(keys) => keys.fields(),
-                    $(Action::$Keys(keys) => keys.fields(),)*
-                }
+            /// The keys of a step that make up this action.
+            pub fn keys(&self) -> Keys<'_> {
+                let name = self.key();
+
+                Keys(match self {
+                    Action::Run(run) => vec![Key::commands(name, run.all(), ChangesBuild)],
+                    Action::Script { text: _, shell } => vec![
+                        Key::plain(name, ChangesBuild),
+                        Key::templates("shell", [shell], Shape::Texts, ChangesBuild),
+                    ],
+                    Action::PreCommit(table) => {
+                        vec![Key::tables(name, [table.keys()], ChangesBuild)]
+                    }
+                    $(Action::$Table(table) => {
+                        vec![Key::tables(name, [table.keys()], ChangesBuild)]
+                    })*
+                })
             }
 
             /// Whether the run must name a container for the step, and remove it afterwards.
             pub fn creates_container(&self) -> bool {
                 match self {
                     Action::Run(_) | Action::Script { .. } | Action::PreCommit(_) => false,
-                    $(Action::$Keys(_) => $Keys::CREATES_CONTAINER,)*
+                    $(Action::$Table(_) => $Table::CREATES_CONTAINER,)*
                 }
             }
 
             pub(super) fn check(&self) -> Result<(), Problem> {
                 match self {
                     Action::Run(_) | Action::Script { .. } | Action::PreCommit(_) => Ok(()),
-                    $(Action::$Keys(keys) => keys.check(&keys.span),)*
+                    $(Action::$Table(table) => table.check(&table.span),)*
                 }
             }
         }
@@ -84,18 +95,11 @@ macro_rules! define_action {
 action_table!(define_action);
 
 impl Action {
-    /// The templated keys that are given, by name.
+    #[deprecated(note = "use `keys().values()`")]
     pub fn fields(&self) -> Vec<(&'static str, &Templated, Shape)> {
-        self.all_fields()
-            .into_iter()
-            .filter_map(|(key, value, shape)| Some((key, value?, shape)))
-            .collect()
-    }
-
-    pub(super) fn values(&self) -> Vec<(&Templated, Shape)> {
-        self.fields()
-            .into_iter()
-            .map(|(_, value, shape)| (value, shape))
+        let values = self.keys().values().into_iter();
+        values
+            .map(|given| (given.name, given.value, given.shape))
             .collect()
     }
 

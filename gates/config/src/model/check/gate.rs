@@ -3,8 +3,7 @@
 use super::Checker;
 use crate::model::identifier::check_identifier;
 use crate::model::{
-    Action, Config, Gate, GateId, Node, Problem, Shape, Step, Templated, VISIBLE_DEVICES, ci,
-    shell_syntax,
+    Action, Config, Gate, GateId, Node, Problem, Step, Templated, VISIBLE_DEVICES, ci, shell_syntax,
 };
 use crate::syntax;
 
@@ -174,7 +173,7 @@ impl Checker<'_> {
             self.record(shell_syntax::check_path(path));
         }
 
-        self.shapes(gate.values());
+        self.shapes(&gate.keys());
         for name in &gate.secrets {
             self.record(check_identifier(name, "secret"));
         }
@@ -182,10 +181,7 @@ impl Checker<'_> {
 
     fn step(&mut self, step: &Step) {
         self.env(&step.env);
-        self.shapes(step.values());
-        if let Some(list) = &step.for_each {
-            self.record(list.check_shape(Shape::List));
-        }
+        self.shapes(&step.keys());
         if let Some(name) = &step.capture {
             self.record(check_identifier(name, "capture"));
         }
@@ -194,8 +190,8 @@ impl Checker<'_> {
 
         // A script's only templated key is `shell`, whose arguments may hold shell syntax.
         if !matches!(step.action, Action::Script { .. }) {
-            for (value, _) in step.action.values() {
-                self.record(shell_syntax::check_path(value));
+            for given in step.action.keys().values() {
+                self.record(shell_syntax::check_path(given.value));
             }
         }
 

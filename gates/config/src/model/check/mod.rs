@@ -6,9 +6,7 @@ use std::sync::Arc;
 
 use super::identifier::check_identifier;
 use super::needs::Needs;
-use super::{
-    Config, HookKind, Map, Problem, Shape, Span, Spanned, Templated, Tool, shell_syntax, uses,
-};
+use super::{Config, HookKind, Keys, Map, Problem, Span, Spanned, Templated, shell_syntax, uses};
 use crate::syntax;
 
 /// Also fills in the fields of `Config` that are derived from the others.
@@ -64,11 +62,8 @@ impl Checker<'_> {
         for (name, _) in &config.vars.0 {
             self.record(check_identifier(name, "var"));
         }
-        if let Some(jobs) = &config.jobs {
-            self.record(jobs.check_shape(Shape::Count));
-        }
 
-        self.shapes(config.env.values().map(|value| (value, Shape::Text)));
+        self.shapes(&config.keys());
         self.env(&config.env);
         self.ci();
         self.gate_names(
@@ -84,9 +79,9 @@ impl Checker<'_> {
         }
     }
 
-    fn shapes<'v>(&mut self, values: impl IntoIterator<Item = (&'v Templated, Shape)>) {
-        for (value, shape) in values {
-            self.record(value.check_shape(shape));
+    fn shapes(&mut self, keys: &Keys) {
+        for given in keys.values() {
+            self.record(given.value.check_shape(given.shape));
         }
     }
 
@@ -118,7 +113,6 @@ impl Checker<'_> {
 
     fn ci(&mut self) {
         let ci = &self.config.ci;
-        self.shapes(ci.runs_on.iter().map(|runs_on| (runs_on, Shape::Texts)));
         for (name, workflow) in &ci.workflow.0 {
             self.problems.extend(workflow.problems(name));
             self.gate_names(&workflow.gates);
@@ -137,7 +131,6 @@ impl Checker<'_> {
 
     fn tools(&mut self) {
         let tools = &self.config.tools;
-        self.shapes(tools.values().flat_map(Tool::values));
         for (name, tool) in tools.iter() {
             if let Some(libraries) = &tool.libraries
                 && name != "cuda"
@@ -153,14 +146,6 @@ impl Checker<'_> {
 
     fn cache(&mut self) {
         let cache = &self.config.cache;
-        self.shapes(cache.values());
-        self.shapes(
-            cache
-                .remote
-                .iter()
-                .flat_map(|remote| remote.values())
-                .map(|value| (value, Shape::Text)),
-        );
         for (variable, name) in &cache.dirs.0 {
             self.record(check_identifier(variable, "variable"));
             if name.is_empty()
