@@ -1,12 +1,13 @@
 //! Params: the typed inputs of a run.
 
+use std::fmt;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Spanned;
 use super::de::Raw;
-use super::{Problem, Span};
+use super::{Problem, Span, Spanned};
 
 /// An input of a run. Without a default, it is required by the gates that use it.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -35,6 +36,58 @@ pub enum ParamType {
     List,
 }
 
+impl fmt::Display for ParamType {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            ParamType::String => "string",
+            ParamType::Bool => "bool",
+            ParamType::Int => "int",
+            ParamType::List => "list",
+        })
+    }
+}
+
+/// Why a param cannot have a value.
+#[derive(Debug, thiserror::Error)]
+pub enum ParamValueError {
+    #[error("expected true or false")]
+    NotBool,
+    #[error("expected a whole number")]
+    NotInt,
+    #[error("expected a JSON array: {0}")]
+    NotJson(serde_json::Error),
+    #[error("expected a list of text or whole numbers")]
+    NotList,
+    #[error("expected a value of type {0}")]
+    WrongType(ParamType),
+    #[error("`{item}` is not one of the choices: {}", choices.join(", "))]
+    NotAChoice { item: String, choices: Vec<String> },
+}
+
+fn parse_bool(text: &str) -> Result<Value, ParamValueError> {
+    match text.trim().to_lowercase().as_str() {
+        "true" | "1" | "yes" | "on" => Ok(true.into()),
+        "false" | "0" | "no" | "off" => Ok(false.into()),
+        _ => Err(ParamValueError::NotBool),
+    }
+}
+
+fn parse_int(text: &str) -> Result<Value, ParamValueError> {
+    match text.trim().parse::<i64>() {
+        Ok(number) => Ok(number.into()),
+        Err(_) => Err(ParamValueError::NotInt),
+    }
+}
+
+fn parse_list(text: &str) -> Result<Value, ParamValueError> {
+    if text.trim_start().starts_with('[') {
+        return serde_json::from_str(text).map_err(ParamValueError::NotJson);
+    }
+
+    let items = text.split(',').map(str::trim);
+    Ok(items.filter(|item| !item.is_empty()).collect())
+}
+
 fn unquoted(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
@@ -43,56 +96,45 @@ fn unquoted(value: &Value) -> String {
 }
 
 impl Param {
+    /// The declared type, or else that of the default.
     pub fn kind(&self) -> ParamType {
-        self.declared.unwrap_or(match self.default.as_deref() {
+        if let Some(declared) = self.declared {
+            return declared;
+        }
+
+        match self.default.as_deref() {
             Some(Raw::Bool(_)) => ParamType::Bool,
             Some(Raw::Int(_)) => ParamType::Int,
             Some(Raw::List(_)) => ParamType::List,
             _ => ParamType::String,
-        })
+        }
     }
 
+    /// `None` for a param that is required.
     pub fn default(&self) -> Option<Value> {
         self.default.as_deref().map(Raw::to_json)
     }
 
+    /// The choices as the command line spells them. `None` allows any value.
     pub fn choices(&self) -> Option<Vec<String>> {
-        self.choices.as_ref().map(|choices| {
-            choices
-                .iter()
-                .map(|choice| unquoted(&choice.to_json()))
-                .collect()
-        })
+        let choices = self.choices.as_ref()?.iter();
+        Some(choices.map(|choice| unquoted(&choice.to_json())).collect())
     }
 
     /// Reads a value from the command line or the environment. A list is `a,b` or a JSON array.
-    pub fn parse(&self, text: &str) -> Result<Value, String> {
+    pub fn parse(&self, text: &str) -> Result<Value, ParamValueError> {
         let value = match self.kind() {
             ParamType::String => text.into(),
-            ParamType::Bool => match text.trim().to_lowercase().as_str() {
-                "true" | "1" | "yes" | "on" => true.into(),
-                "false" | "0" | "no" | "off" => false.into(),
-                _ => return Err("expected true or false".to_owned()),
-            },
-            ParamType::Int => text
-                .trim()
-                .parse::<i64>()
-                .map_err(|_| "expected a whole number")?
-                .into(),
-            ParamType::List if text.trim_start().starts_with('[') => serde_json::from_str(text)
-                .map_err(|error| format!("expected a JSON array: {error}"))?,
-            ParamType::List => text
-                .split(',')
-                .map(str::trim)
-                .filter(|item| !item.is_empty())
-                .collect(),
+            ParamType::Bool => parse_bool(text)?,
+            ParamType::Int => parse_int(text)?,
+            ParamType::List => parse_list(text)?,
         };
 
         self.validate(&value)?;
         Ok(value)
     }
 
-    fn validate(&self, value: &Value) -> Result<(), String> {
+    fn validate(&self, value: &Value) -> Result<(), ParamValueError> {
         let items = match (self.kind(), value) {
             (ParamType::String, Value::String(_))
             | (ParamType::Bool, Value::Bool(_))
@@ -102,27 +144,20 @@ impl Param {
             {
                 items
             }
-            (ParamType::List, _) => {
-                return Err("expected a list of text or whole numbers".to_owned());
-            }
-            (kind, _) => return Err(format!("expected a value of type {kind:?}").to_lowercase()),
+            (ParamType::List, _) => return Err(ParamValueError::NotList),
+            (kind, _) => return Err(ParamValueError::WrongType(kind)),
         };
 
         let Some(choices) = self.choices() else {
             return Ok(());
         };
-
-        match items
-            .iter()
-            .map(unquoted)
-            .find(|item| !choices.contains(item))
-        {
-            Some(item) => Err(format!(
-                "`{item}` is not one of the choices: {}",
-                choices.join(", ")
-            )),
-            None => Ok(()),
+        for item in items.iter().map(unquoted) {
+            if !choices.contains(&item) {
+                return Err(ParamValueError::NotAChoice { item, choices });
+            }
         }
+
+        Ok(())
     }
 
     pub(super) fn check(&self, name: &Span) -> Result<(), Problem> {
@@ -146,10 +181,10 @@ impl Param {
             ));
         }
 
-        self.validate(&default.to_json()).map_err(|message| {
+        self.validate(&default.to_json()).map_err(|error| {
             Problem::new(
                 &default.span,
-                message,
+                error.to_string(),
                 "change the default, the type or the choices",
             )
         })

@@ -41,6 +41,12 @@ fn gates(keys: &[&str]) -> String {
         .collect()
 }
 
+/// The names of all that a gate needs, run together.
+fn needs_of(config: &Config, index: usize) -> String {
+    let needs = config.needs(index).ones();
+    needs.map(|other| config.gates[other].name()).collect()
+}
+
 #[test]
 fn a_gate_needs_what_it_names_or_else_every_earlier_default_gate() {
     for (keys, expected) in [
@@ -54,15 +60,8 @@ fn a_gate_needs_what_it_names_or_else_every_earlier_default_gate() {
         ),
     ] {
         let config = parse(&gates(keys)).unwrap();
-        let needs_of = |index| {
-            config
-                .needs(index)
-                .ones()
-                .map(|other| config.gates[other].name())
-                .collect()
-        };
+        let needs = Vec::from_iter((0..keys.len()).map(|index| needs_of(&config, index)));
 
-        let needs: Vec<String> = (0..keys.len()).map(needs_of).collect();
         assert_eq!(needs, expected, "{keys:?}");
     }
 }
@@ -189,7 +188,12 @@ fn a_param_is_parsed_by_its_type() {
     ] {
         let config = parse(&format!("params.p = {{ {keys} }}\n{GATE}")).unwrap();
         assert_eq!(
-            config.params.get("p").unwrap().parse(text),
+            config
+                .params
+                .get("p")
+                .unwrap()
+                .parse(text)
+                .map_err(|error| error.to_string()),
             expected.map_err(str::to_owned),
             "{keys}: {text}"
         );
