@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// Such as `86`, `90a` or `100f`.
+/// A compute capability, such as `86`, `90a` or `100f`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Architecture {
     pub number: u32,
@@ -16,6 +16,7 @@ impl fmt::Display for Architecture {
     }
 }
 
+/// The code that a binary holds for an architecture.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum CodeKind {
     /// `-real`
@@ -27,29 +28,28 @@ pub enum CodeKind {
 
 /// Reads a list such as `80-real;90a`.
 pub fn parse_architectures(list: &str) -> Option<Vec<(Architecture, CodeKind)>> {
-    let mut architectures = Vec::new();
-    for entry in list.split(';').map(str::trim) {
-        let (name, kind) = match entry.split_once('-') {
-            None => (entry, CodeKind::Both),
-            Some((name, "real")) => (name, CodeKind::MachineCode),
-            Some((name, "virtual")) => (name, CodeKind::Ptx),
-            Some(_) => return None,
-        };
+    list.split(';').map(str::trim).map(parse_entry).collect()
+}
 
-        let (number, variant) = match name.strip_suffix(['a', 'f']) {
-            Some(number) => (number, name.chars().last()),
-            None => (name, None),
-        };
+fn parse_entry(entry: &str) -> Option<(Architecture, CodeKind)> {
+    let (name, kind) = match entry.split_once('-') {
+        None => (entry, CodeKind::Both),
+        Some((name, "real")) => (name, CodeKind::MachineCode),
+        Some((name, "virtual")) => (name, CodeKind::Ptx),
+        Some(_) => return None,
+    };
 
-        architectures.push((
-            Architecture {
-                number: number.parse().ok().filter(|&number| number >= 10)?,
-                variant,
-            },
-            kind,
-        ));
+    let (digits, variant) = match name.strip_suffix(['a', 'f']) {
+        Some(digits) => (digits, name.chars().last()),
+        None => (name, None),
+    };
+
+    let number = digits.parse().ok()?;
+    if number < 10 {
+        return None;
     }
-    Some(architectures)
+
+    Some((Architecture { number, variant }, kind))
 }
 
 #[cfg(test)]

@@ -1,10 +1,9 @@
 //! Values that differ by system.
 
-use super::Spanned;
-use super::de::Raw;
-use super::{Problem, Span};
-use crate::syntax;
 use gates_host::Os;
+
+use super::de::Raw;
+use super::{Problem, Span, Spanned};
 
 pub(super) const SYSTEMS: [&str; 3] = ["linux", "windows", "default"];
 
@@ -27,11 +26,11 @@ impl<T> ByOs<T> {
         }
     }
 
+    /// The value for a system: its own, or else the default.
     pub fn on(&self, os: Os) -> Option<&T> {
-        let own = if os == Os::Linux {
-            &self.linux
-        } else {
-            &self.windows
+        let own = match os {
+            Os::Linux => &self.linux,
+            Os::Windows => &self.windows,
         };
         own.as_ref().or(self.default.as_ref())
     }
@@ -39,18 +38,13 @@ impl<T> ByOs<T> {
     /// As `on`, where a value is required.
     pub fn require(&self, os: Os) -> Result<&T, Problem> {
         self.on(os).ok_or_else(|| {
-            let hint = format!(
-                "add `{}` or `default`, or guard it with when = \"os != '{0}'\"",
-                os.name()
-            );
-            Problem::new(
-                &self.span,
-                format!("this has no value for {}", os.name()),
-                hint,
-            )
+            let os = os.name();
+            let hint = format!("add `{os}` or `default`, or guard it with when = \"os != '{os}'\"");
+            Problem::new(&self.span, format!("this has no value for {os}"), hint)
         })
     }
 
+    /// Every value that is given, for any system.
     pub fn all(&self) -> impl Iterator<Item = &T> {
         [&self.linux, &self.windows, &self.default]
             .into_iter()
@@ -61,17 +55,17 @@ impl<T> ByOs<T> {
         raw: Spanned<Raw>,
         convert: impl Fn(Spanned<Raw>) -> Result<T, Problem>,
     ) -> Result<Self, Problem> {
+        let span = raw.span;
+        let Raw::Table(table) = raw.value else {
+            return Ok(ByOs::everywhere(span, convert(raw)?));
+        };
+
         let mut value = ByOs {
-            span: raw.span,
+            span,
             linux: None,
             windows: None,
             default: None,
         };
-        let Raw::Table(table) = raw.value else {
-            value.default = Some(convert(raw)?);
-            return Ok(value);
-        };
-
         for (key, raw) in table.0 {
             match key.as_str() {
                 "linux" => value.linux = Some(convert(raw)?),
@@ -85,9 +79,5 @@ impl<T> ByOs<T> {
 }
 
 pub(super) fn unknown_system(key: &Spanned<String>) -> Problem {
-    Problem::new(
-        &key.span,
-        format!("unknown system `{}`", key.value),
-        syntax::suggest(key, SYSTEMS),
-    )
+    Problem::unknown(&key.span, "system", key, SYSTEMS)
 }

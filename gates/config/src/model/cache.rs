@@ -49,6 +49,7 @@ pub struct RemoteKeys {
     pub addressing: Option<Addressing>,
 }
 
+/// The values of `cache.compiler`.
 pub const COMPILER_CACHES: &[&str] = &["sccache", "ccache", "auto", "none"];
 
 impl Cache {
@@ -138,6 +139,7 @@ impl RemoteKeys {
             .filter_map(|name| name.strip_prefix("secrets.")?.split('.').next())
     }
 
+    /// How to reach the store.
     pub fn access(&self) -> Access<'_> {
         Access {
             endpoint: self.endpoint.as_ref(),
@@ -155,6 +157,7 @@ impl Config {
         used.iter()
             .any(|name| name == "cell" || name.starts_with("matrix"))
     }
+
     /// The stores that some gates reach: the remote cache, and those of their uploads.
     pub fn stores_of<'a>(
         &'a self,
@@ -167,10 +170,8 @@ impl Config {
                 Action::Upload(upload) => Some(upload.access()),
                 _ => None,
             });
-        self.cache
-            .remote
-            .iter()
-            .map(|remote| remote.access())
-            .chain(uploads)
+
+        let remote = self.cache.remote.iter().map(|remote| remote.access());
+        remote.chain(uploads)
     }
 }

@@ -1,18 +1,19 @@
 //! One cell of a matrix.
 
+use gates_host::Os;
 use serde_json::Value;
 
-use gates_host::Os;
-
+/// One combination of the matrix's values.
 #[derive(Clone, Debug)]
 pub struct Cell {
-    /// Stable, and safe in a path.
+    /// The cell's name, which is stable, and safe in a path.
     pub slug: String,
     pub values: serde_json::Map<String, Value>,
 }
 
 impl Cell {
-    /// The cell's `os`, if it names a system other than `here`. It may be a runner's label, such as `ubuntu-24.04`.
+    /// The cell's `os`, if it names a system other than `here`. It may be a runner's label, such
+    /// as `ubuntu-24.04`.
     pub fn other_system(&self, here: Os) -> Option<&str> {
         let name = self.values.get("os")?.as_str()?;
         let label = name.to_lowercase();
@@ -29,7 +30,7 @@ impl Cell {
         if system == here { None } else { Some(name) }
     }
 
-    /// `wanted` is a slug, or `KEY=VALUE` with dots into tables.
+    /// Whether this is the `wanted` cell: a slug, or `KEY=VALUE` with dots into tables.
     pub fn is(&self, wanted: &str) -> bool {
         match wanted.split_once('=') {
             Some((path, text)) => self

@@ -1,17 +1,16 @@
 //! `[ci]`: the workflows to generate, and what their runners need.
 
+use gates_host::hash;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 use super::Effect::LeavesBuild;
-use super::Spanned;
 use super::by_os::SYSTEMS;
 use super::de::{self, Map, Raw, schema_as};
-use super::{ByOs, Key, Keys, Problem, Shape, Span, Templated};
-use crate::syntax;
-use gates_host::hash;
+use super::{ByOs, Key, Keys, Problem, Shape, Span, Spanned, Templated};
 
-/// GitHub's events that have the base branch's rights, and under which a job may check out a fork's code.
+/// GitHub's events that have the base branch's rights, and under which a job may check out a
+/// fork's code.
 pub const EVENTS_AFTER_A_FORK: [&str; 3] = ["pull_request_target", "workflow_run", "issue_comment"];
 
 const EVENTS: &[&str] = &[
@@ -114,70 +113,62 @@ pub struct Triggers(pub Map<Option<Raw>>);
 
 impl Triggers {
     fn from_raw(raw: Spanned<Raw>) -> Result<Triggers, Problem> {
-        let malformed = |span: &Span| {
-            Problem::new(
-                span,
-                "expected an event",
-                "write on = { push = {}, pull_request = {} }",
-            )
-        };
-
-        let named = |item: Spanned<Raw>| match item.value {
-            Raw::Text(value) => Ok((
-                Spanned {
-                    span: item.span,
-                    value,
-                },
-                None,
-            )),
-            _ => Err(malformed(&item.span)),
-        };
-
         let span = raw.span;
         let mut events = Vec::new();
         match raw.value {
             Raw::Table(table) => {
                 for (event, settings) in table.0 {
-                    match (&settings.value, event.as_str()) {
-                        (Raw::List(_), "schedule") => {}
-                        (_, "schedule") => {
-                            let hint = "write schedule = [{ cron = \"0 2 * * *\" }]";
-                            return Err(Problem::new(&settings.span, "a schedule is a list", hint));
-                        }
-                        (Raw::Table(_), _) => {}
-                        _ => {
-                            return Err(Problem::new(
-                                &settings.span,
-                                "expected a table",
-                                "for no settings, write {}",
-                            ));
-                        }
-                    }
+                    check_settings(&event, &settings)?;
                     events.push((event, Some(settings.value)));
                 }
             }
-            Raw::List(items) => events = items.into_iter().map(named).collect::<Result<_, _>>()?,
-            _ => events.push(named(raw)?),
-        }
-
-        if let Some((event, _)) = events
-            .iter()
-            .find(|(event, _)| !EVENTS.contains(&event.as_str()))
-        {
-            let hint = syntax::suggest(event, EVENTS.iter().copied());
-            return Err(Problem::new(
-                &event.span,
-                format!("unknown event `{}`", event.value),
-                hint,
-            ));
+            Raw::List(items) => {
+                for item in items {
+                    events.push((event_name(item)?, None));
+                }
+            }
+            _ => events.push((event_name(raw)?, None)),
         }
 
         if events.is_empty() {
-            Err(malformed(&span))
-        } else {
-            Ok(Triggers(Map(events)))
+            return Err(no_event(&span));
         }
+
+        for (event, _) in &events {
+            if !EVENTS.contains(&event.as_str()) {
+                let known = EVENTS.iter().copied();
+                return Err(Problem::unknown(&event.span, "event", event, known));
+            }
+        }
+
+        Ok(Triggers(Map(events)))
     }
+}
+
+fn event_name(Spanned { span, value }: Spanned<Raw>) -> Result<Spanned<String>, Problem> {
+    match value {
+        Raw::Text(name) => Ok(Spanned::new(span, name)),
+        _ => Err(no_event(&span)),
+    }
+}
+
+fn no_event(span: &Span) -> Problem {
+    let hint = "write on = { push = {}, pull_request = {} }";
+    Problem::new(span, "expected an event", hint)
+}
+
+fn check_settings(event: &str, settings: &Spanned<Raw>) -> Result<(), Problem> {
+    let (message, hint) = match (event, &settings.value) {
+        ("schedule", Raw::List(_)) => return Ok(()),
+        ("schedule", _) => (
+            "a schedule is a list",
+            "write schedule = [{ cron = \"0 2 * * *\" }]",
+        ),
+        (_, Raw::Table(_)) => return Ok(()),
+        _ => ("expected a table", "for no settings, write {}"),
+    };
+
+    Err(Problem::new(&settings.span, message, hint))
 }
 
 impl<'de> Deserialize<'de> for Triggers {
@@ -186,6 +177,7 @@ impl<'de> Deserialize<'de> for Triggers {
     }
 }
 
+/// Where a CI job gets a pinned xtask.
 #[derive(Clone, Debug)]
 pub enum XtaskSource {
     Download { url: String, sha256: String },
@@ -194,27 +186,39 @@ pub enum XtaskSource {
 
 impl XtaskSource {
     fn from_raw(raw: Spanned<Raw>) -> Result<XtaskSource, Problem> {
-        let text = |key: &str| match raw.get(key) {
-            Some(Raw::Text(text)) if !text.is_empty() && !text.contains("{{") => Some(text.clone()),
-            _ => None,
-        };
-
         let has_two_keys = matches!(&raw.value, Raw::Table(table) if table.0.len() == 2);
-        match (text("url"), text("sha256"), text("git"), text("rev")) {
-            (Some(_), Some(sha256), ..) if !hash::is_hex(&sha256.to_lowercase(), 64) => Err(
-                Problem::new(&raw.span, "this is no SHA-256", "write its 64 hex digits")
-                    .near(&sha256),
-            ),
-            (Some(url), Some(sha256), ..) if has_two_keys => Ok(XtaskSource::Download {
-                url,
-                sha256: sha256.to_lowercase(),
-            }),
-            (.., Some(git), Some(rev)) if has_two_keys => Ok(XtaskSource::Build { git, rev }),
-            _ => {
-                let hint = "write { url = \"...\", sha256 = \"...\" } or { git = \"...\", rev = \"...\" }, without templates";
-                Err(Problem::new(&raw.span, "this does not pin an xtask", hint))
+
+        if let Some(url) = fixed_text(&raw, "url")
+            && let Some(written) = fixed_text(&raw, "sha256")
+        {
+            let sha256 = written.to_lowercase();
+            if !hash::is_hex(&sha256, 64) {
+                let hint = "write its 64 hex digits";
+                return Err(Problem::new(&raw.span, "this is no SHA-256", hint).near(&written));
+            }
+            if has_two_keys {
+                return Ok(XtaskSource::Download { url, sha256 });
             }
         }
+
+        if let Some(git) = fixed_text(&raw, "git")
+            && let Some(rev) = fixed_text(&raw, "rev")
+            && has_two_keys
+        {
+            return Ok(XtaskSource::Build { git, rev });
+        }
+
+        let hint = "write { url = \"...\", sha256 = \"...\" } or { git = \"...\", rev = \"...\" }, \
+                    without templates";
+        Err(Problem::new(&raw.span, "this does not pin an xtask", hint))
+    }
+}
+
+/// A table's text under `key`, unless it is empty or a template.
+fn fixed_text(table: &Raw, key: &str) -> Option<String> {
+    match table.get(key)? {
+        Raw::Text(text) if !text.is_empty() && !text.contains("{{") => Some(text.clone()),
+        _ => None,
     }
 }
 
@@ -224,6 +228,7 @@ impl<'de> Deserialize<'de> for ByOs<XtaskSource> {
             if SYSTEMS.iter().any(|system| raw.get(system).is_some()) {
                 return ByOs::from_raw(raw, XtaskSource::from_raw);
             }
+
             Ok(ByOs::everywhere(raw.span, XtaskSource::from_raw(raw)?))
         })
     }
@@ -231,78 +236,3 @@ impl<'de> Deserialize<'de> for ByOs<XtaskSource> {
 
 schema_as!(for ByOs<XtaskSource> => Raw);
 schema_as!(for Triggers => Raw);
-
-/// GitHub's `permissions`, of a workflow or a gate.
-pub(super) fn check_permissions(permissions: &Spanned<Raw>) -> Result<(), Problem> {
-    let is_one_of = |value: &Raw, known: &[&str]| matches!(value, Raw::Text(text) if known.contains(&text.as_str()));
-    let is_valid = match &permissions.value {
-        Raw::Table(scopes) => scopes
-            .values()
-            .all(|level| is_one_of(level, &["none", "read", "write"])),
-        other => is_one_of(other, &["read-all", "write-all"]),
-    };
-
-    if is_valid {
-        return Ok(());
-    }
-
-    Err(Problem::new(
-        &permissions.span,
-        "these are no permissions of GitHub's",
-        "write { contents = \"write\" }",
-    ))
-}
-
-/// GitHub's `environment` or `concurrency`: a name, or a table that has one under `key`.
-pub(super) fn check_named(value: &Spanned<Raw>, key: &str) -> Result<(), Problem> {
-    match value.get(key).unwrap_or(value) {
-        Raw::Text(name) if !name.is_empty() => Ok(()),
-        _ => Err(Problem::new(
-            &value.span,
-            format!("expected a name, or a table with `{key}`"),
-            "",
-        )),
-    }
-}
-
-impl WorkflowKeys {
-    pub(super) fn problems(&self, name: &Spanned<String>) -> Vec<Problem> {
-        let mut results = Vec::new();
-        if name.is_empty()
-            || name.starts_with('-')
-            || !name
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
-        {
-            results.push(Err(Problem::new(
-                &name.span,
-                "this names a file",
-                "use letters, digits, `-` and `_`",
-            )));
-        }
-
-        results.extend(self.permissions.as_ref().map(check_permissions));
-        results.extend(
-            self.environment
-                .as_ref()
-                .map(|environment| check_named(environment, "name")),
-        );
-        results.extend(
-            self.concurrency
-                .as_ref()
-                .map(|concurrency| check_named(concurrency, "group")),
-        );
-        for step in self.before.iter().chain(&self.after) {
-            if step.get("uses").is_some() == step.get("run").is_some() {
-                let hint = "this is a step of GitHub's, not of a gate";
-                results.push(Err(Problem::new(
-                    &step.span,
-                    "this step needs either `uses` or `run`",
-                    hint,
-                )));
-            }
-        }
-
-        results.into_iter().filter_map(Result::err).collect()
-    }
-}

@@ -5,10 +5,10 @@ use serde::Deserialize;
 
 use super::Effect::{ChangesBuild, LeavesBuild};
 use super::{
-    Action, Condition, ContainerKeys, Key, Keys, Map, Raw, Settings, Shape, Spanned, Step,
-    Templated,
+    Condition, ContainerKeys, Key, Keys, Map, Raw, Settings, Shape, Spanned, Step, Templated,
 };
 
+/// A gate by its index in `Config::gates`, or one of the two tables that are read as gates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum GateId {
     Setup,
@@ -145,15 +145,17 @@ impl Gate {
         ])
     }
 
+    /// Empty for `[setup]` and `[cleanup]`.
     pub fn name(&self) -> &str {
         self.name.as_ref().map_or("", |name| name)
     }
 
+    /// Whether the gate runs when the command line names none.
     pub fn is_default(&self) -> bool {
         self.default.as_ref().is_none_or(|default| default.value)
     }
 
-    /// Whether it, or one of its steps, has `gpus`.
+    /// Whether the gate, or one of its steps, has `gpus`.
     pub fn leases_gpus(&self) -> bool {
         self.gpus.is_some() || self.all_steps().any(|step| step.gpus.is_some())
     }
@@ -164,6 +166,7 @@ impl Gate {
             .is_some_and(|wraps| wraps.value)
     }
 
+    /// The keys that a step has too.
     pub fn settings(&self) -> Settings<'_> {
         Settings {
             env: &self.env,
@@ -182,9 +185,14 @@ impl Gate {
             .flat_map(Step::with_nested)
     }
 
+    /// The name of each `capture` among the gate's steps.
     pub fn capture_names(&self) -> impl Iterator<Item = &str> {
         self.all_steps()
             .filter_map(|step| Some(step.capture.as_ref()?.as_str()))
+    }
+
+    pub(super) fn names_tool(&self, tool: &str) -> bool {
+        self.tools.iter().any(|name| name.value == tool)
     }
 
     pub fn is_interactive(&self) -> bool {
@@ -192,15 +200,12 @@ impl Gate {
     }
 
     pub fn runs_pre_commit(&self) -> bool {
-        self.all_steps()
-            .any(|step| matches!(step.action, Action::PreCommit(_)))
+        self.all_steps().any(Step::is_pre_commit)
     }
 
     /// Whether its steps are all `pre-commit`, so that it compiles nothing and leaves nothing.
     pub fn only_checks(&self) -> bool {
-        self.steps
-            .iter()
-            .all(|step| matches!(step.action, Action::PreCommit(_)))
+        self.steps.iter().all(Step::is_pre_commit)
     }
 
     /// The secrets that must be set. One that a `when` reads is optional.
@@ -212,13 +217,13 @@ impl Gate {
     }
 
     fn condition_reads_secret(&self, name: &str) -> bool {
-        let conditions = self
-            .when
+        let of_steps = self.all_steps().flat_map(|step| &step.when);
+
+        self.when
             .iter()
-            .chain(self.all_steps().filter_map(|step| step.when.as_ref()));
-        let mut names = conditions
+            .chain(of_steps)
             .flat_map(Condition::exprs)
-            .flat_map(|(expr, _)| expr.names());
-        names.any(|used| used.strip_prefix("secrets.") == Some(name))
+            .flat_map(|(expr, _)| expr.names())
+            .any(|used| used.strip_prefix("secrets.") == Some(name))
     }
 }

@@ -5,6 +5,7 @@ use std::fmt;
 /// The variable by which CUDA is told which GPUs it may use.
 pub const VISIBLE_DEVICES: &str = "CUDA_VISIBLE_DEVICES";
 
+/// The value of a `gpus` key.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum GpuCount {
     Exactly(usize),
@@ -12,6 +13,7 @@ pub enum GpuCount {
 }
 
 impl GpuCount {
+    /// Reads a number, or `all`.
     pub fn parse(text: &str) -> Option<GpuCount> {
         if text == "all" {
             Some(GpuCount::All)
@@ -20,7 +22,7 @@ impl GpuCount {
         }
     }
 
-    /// `None` if there are too few. All of none is too few.
+    /// How many to lease. `None` if there are too few, as there are for `All` without any GPU.
     pub fn out_of(self, available: usize) -> Option<usize> {
         match self {
             GpuCount::Exactly(count) if count <= available => Some(count),

@@ -1,5 +1,6 @@
 //! `[matrix]`, and the cells that it stands for, by GitHub Actions' rules.
 
+use gates_host::hash;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -8,8 +9,6 @@ use super::cell::{Cell, joined_text};
 use super::de::Raw;
 use super::identifier::check_identifier;
 use super::{Map, Problem, Span, Spanned};
-use crate::syntax;
-use gates_host::hash;
 
 /// GitHub's own limit.
 const MAX_CELLS: usize = 256;
@@ -32,6 +31,7 @@ pub struct Matrix {
     pub max_parallel: Option<std::num::NonZeroU32>,
 }
 
+/// Keys and their values, in order.
 type Pairs = Vec<(String, Value)>;
 
 fn pairs(table: &Map<Spanned<Raw>>) -> Pairs {
@@ -41,7 +41,7 @@ fn pairs(table: &Map<Spanned<Raw>>) -> Pairs {
         .collect()
 }
 
-/// A table matches one that has more keys.
+/// Whether two values are equal, where a table also matches one that has more keys.
 fn matches(part: &Value, whole: &Value) -> bool {
     match part {
         Value::Object(fields) => fields
@@ -60,7 +60,15 @@ struct Combination {
 
 impl Matrix {
     pub(super) fn cells(&self, span: &Span) -> Result<Vec<Cell>, Problem> {
-        self.check(span)?;
+        self.check_names()?;
+        self.check_values()?;
+        self.check_excludes()?;
+
+        let sizes = self.axes.values().map(Vec::len);
+        if sizes.fold(1, usize::saturating_mul) > MAX_COMBINATIONS {
+            return Err(too_many(span));
+        }
+
         let mut product = self.product();
         for table in &self.exclude {
             let excluded = pairs(table);
@@ -79,7 +87,7 @@ impl Matrix {
         }
     }
 
-    fn check(&self, span: &Span) -> Result<(), Problem> {
+    fn check_names(&self) -> Result<(), Problem> {
         for (name, values) in &self.axes.0 {
             if values.is_empty() {
                 return Err(Problem::new(
@@ -100,6 +108,10 @@ impl Matrix {
             check_identifier(name, "matrix key")?;
         }
 
+        Ok(())
+    }
+
+    fn check_values(&self) -> Result<(), Problem> {
         let included_values = self.include.iter().flat_map(|table| table.values());
         for value in self.axes.values().flatten().chain(included_values) {
             if value.looks_like_template() {
@@ -111,25 +123,16 @@ impl Matrix {
             }
         }
 
+        Ok(())
+    }
+
+    fn check_excludes(&self) -> Result<(), Problem> {
         for (name, _) in self.exclude.iter().flat_map(|table| &table.0) {
             if self.axes.get(name).is_none() {
-                let hint = syntax::suggest(name, self.axes.keys());
-                return Err(Problem::new(
-                    &name.span,
-                    format!("unknown axis `{}`", name.value),
-                    hint,
-                ));
+                return Err(Problem::unknown(&name.span, "axis", name, self.axes.keys()));
             }
         }
 
-        let count = self
-            .axes
-            .values()
-            .map(Vec::len)
-            .fold(1, usize::saturating_mul);
-        if count > MAX_COMBINATIONS {
-            return Err(too_many(span));
-        }
         Ok(())
     }
 
@@ -154,53 +157,52 @@ impl Matrix {
         product
     }
 
-    /// An `include` entry extends each cell of the product that it agrees with, or else is a new cell.
-    /// It never extends a cell that an earlier entry added.
+    /// An `include` entry extends each cell of the product that it agrees with, or else is a new
+    /// cell. It never extends a cell that an earlier entry added.
     fn with_includes(&self, product: Vec<Pairs>) -> Vec<Combination> {
-        let mut cells: Vec<Combination> = product
-            .into_iter()
-            .map(|naming| Combination {
-                values: naming.iter().cloned().collect(),
-                naming,
-            })
-            .collect();
+        let mut cells = Vec::new();
+        for naming in product {
+            let values = naming.iter().cloned().collect();
+            cells.push(Combination { naming, values });
+        }
+
         let mut added = Vec::new();
         for table in &self.include {
             let entry = pairs(table);
-            let mut extended_any = false;
+            let mut extra = entry.clone();
+            extra.retain(|(key, _)| self.axes.get(key).is_none());
+
+            let mut has_extended = false;
             for cell in &mut cells {
                 if agrees_with(&cell.naming, &entry) {
-                    cell.values.extend(
-                        entry
-                            .iter()
-                            .filter(|(key, _)| self.axes.get(key).is_none())
-                            .cloned(),
-                    );
-                    extended_any = true;
+                    cell.values.extend(extra.iter().cloned());
+                    has_extended = true;
                 }
             }
 
-            if !extended_any {
-                let on_axes: Pairs = self
-                    .axes
-                    .keys()
-                    .filter_map(|axis| entry.iter().find(|(key, _)| key == axis).cloned())
-                    .collect();
-                let naming = if on_axes.is_empty() {
-                    entry.clone()
-                } else {
-                    on_axes
-                };
-
-                added.push(Combination {
-                    naming,
-                    values: entry.into_iter().collect(),
-                });
+            if !has_extended {
+                added.push(self.added_cell(entry));
             }
         }
 
         cells.extend(added);
         cells
+    }
+
+    /// A cell from `include` is named by its values on the axes, or without those by all its values.
+    fn added_cell(&self, entry: Pairs) -> Combination {
+        let mut naming = Pairs::new();
+        for axis in self.axes.keys() {
+            naming.extend(entry.iter().find(|(key, _)| key == axis).cloned());
+        }
+        if naming.is_empty() {
+            naming.clone_from(&entry);
+        }
+
+        Combination {
+            naming,
+            values: entry.into_iter().collect(),
+        }
     }
 }
 
@@ -237,23 +239,28 @@ fn plain_slug(naming: &Pairs) -> String {
     safe.trim_matches(['-', '.']).to_owned()
 }
 
+fn hashed_slug(plain: &str, values: &serde_json::Map<String, Value>) -> String {
+    let digest = hash::short(Value::Object(values.clone()).to_string().as_bytes());
+    let start = &plain[..plain.len().min(MAX_SLUG_BYTES)];
+
+    let slug = format!("{start}-{}", &digest[..6]);
+    slug.trim_start_matches('-').to_owned()
+}
+
 /// A slug that is empty, too long or not unique gets a hash of the cell's values.
 fn assign_slugs(combinations: Vec<Combination>, span: &Span) -> Result<Vec<Cell>, Problem> {
     let plain_slugs: Vec<String> = combinations
         .iter()
         .map(|cell| plain_slug(&cell.naming))
         .collect();
+
     let mut cells: Vec<Cell> = Vec::new();
     for (Combination { values, .. }, plain) in combinations.into_iter().zip(&plain_slugs) {
         let is_unique = plain_slugs.iter().filter(|other| *other == plain).count() == 1;
         let slug = if is_unique && !plain.is_empty() && plain.len() <= MAX_SLUG_BYTES {
             plain.clone()
         } else {
-            let digest = hash::short(Value::Object(values.clone()).to_string().as_bytes());
-            let start = &plain[..plain.len().min(MAX_SLUG_BYTES)];
-            format!("{start}-{}", &digest[..6])
-                .trim_start_matches('-')
-                .to_owned()
+            hashed_slug(plain, &values)
         };
 
         if cells.iter().any(|cell| cell.slug == slug) {

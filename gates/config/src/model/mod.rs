@@ -1,4 +1,4 @@
-//! `.config/gates.toml`: text in, a checked config out. Every part remembers its place in the text.
+//! `.config/gates.toml`: text in, a checked config out. Every part has its place in the text.
 //!
 //! The doc comments on the deserialized types are the descriptions in the JSON schema.
 
@@ -12,10 +12,10 @@ mod ci;
 mod container;
 mod de;
 mod deserializer;
-mod exec;
 mod gate;
 mod git;
 mod gpus;
+mod hook_kind;
 mod identifier;
 mod key;
 mod matrix;
@@ -27,6 +27,7 @@ mod s3;
 mod settings;
 mod shape;
 mod shell_syntax;
+mod single_step;
 mod source;
 mod span;
 mod step;
@@ -40,7 +41,9 @@ mod value;
 mod written;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, OnceLock};
 
+use fixedbitset::FixedBitSet;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -48,33 +51,32 @@ use Effect::{ChangesBuild, LeavesBuild};
 pub use action::*;
 pub use architecture::{Architecture, CodeKind, parse_architectures};
 pub use by_os::ByOs;
-pub use cache::COMPILER_CACHES;
-pub use cache::{Cache, RemoteKeys};
+pub use cache::{COMPILER_CACHES, Cache, RemoteKeys};
 pub use cell::Cell;
-pub use ci::EVENTS_AFTER_A_FORK;
-pub use ci::{Ci, WorkflowKeys, XtaskSource};
+pub use ci::{Ci, EVENTS_AFTER_A_FORK, WorkflowKeys, XtaskSource};
 pub use container::ContainerKeys;
 pub use de::{Map, Raw};
-pub use exec::Exec;
 pub use gate::{Gate, GateId};
-pub use git::{Checkout, HookKind, Hooks};
+pub use git::{Checkout, Hooks};
 pub use gpus::{GpuCount, VISIBLE_DEVICES};
+pub use hook_kind::HookKind;
 pub(crate) use key::Evaluated;
 pub use key::{Effect, Key, KeyValue, Keys};
 pub use matrix::Matrix;
-pub use param::{Param, ParamType};
+pub use param::{Param, ParamType, ParamValueError};
 pub use problem::Problem;
 pub use s3::{Access, Addressing, Credentials};
 pub use settings::Settings;
 pub use shape::Shape;
+pub use single_step::{Exec, UnknownGate};
 #[allow(deprecated)]
 pub use source::Source;
 pub use source::{ConfigError, SourceFile, SourceFiles};
 pub use span::{FileId, Span, Spanned};
 pub use step::Step;
 pub use tool::Tool;
-pub use units::parse_duration;
-pub use units::{parse_size, parse_version_number};
+pub use units::{parse_duration, parse_size, parse_version_number};
+pub(crate) use uses::DottedName;
 pub use value::{Condition, Node, Templated};
 pub use written::Written;
 
@@ -145,9 +147,10 @@ pub struct Config {
     pub source: SourceFiles,
     /// Empty without a matrix.
     #[serde(skip)]
-    pub cells: Vec<std::sync::Arc<Cell>>,
-    /// Its one gate stands for `xtask exec`, which is no check. It takes no lock and keeps no history, its streams are
-    /// the runner's own even in a pipe, and a Ctrl-C that ends its command is no cancel.
+    pub cells: Vec<Arc<Cell>>,
+    /// The one gate stands for `xtask exec`, which is no check. The run takes no lock and keeps no
+    /// history, the command has the runner's own streams even in a pipe, and a Ctrl-C that ends the
+    /// command is no cancel.
     #[serde(skip)]
     pub is_exec: bool,
     /// `lint` has taken out `pre-commit` steps besides the one that it runs.
@@ -168,7 +171,7 @@ pub struct Config {
     #[serde(skip)]
     pub(crate) tables_used: BTreeSet<String>,
     #[serde(skip)]
-    written: std::sync::OnceLock<Written>,
+    written: OnceLock<Written>,
 }
 
 /// The JSON schema of the config file.
@@ -176,11 +179,13 @@ pub fn schema() -> String {
     let schema = schemars::generate::SchemaSettings::draft07()
         .into_generator()
         .into_root_schema_for::<Config>();
-    serde_json::to_string_pretty(&schema).unwrap_or_default() + "\n"
+
+    serde_json::to_string_pretty(&schema).expect("a schema is JSON") + "\n"
 }
 
 impl Config {
-    /// Reads a config, and checks the rules between its keys. `eval::load_config` also checks its templates.
+    /// Reads a config, and checks the rules between its keys. `eval::load_config` also checks its
+    /// templates.
     pub(crate) fn parse(name: &str, bytes: &[u8]) -> Result<(Config, Vec<Problem>), ConfigError> {
         let mut files = SourceFiles::default();
         let main = files.add(name, bytes)?;
@@ -261,6 +266,7 @@ impl Config {
         self.written.get_or_init(|| Written::of(self.files.main()))
     }
 
+    /// A gate, `[setup]` or `[cleanup]`.
     pub fn gate(&self, id: GateId) -> &Spanned<Gate> {
         let gate = match id {
             GateId::Setup => self.setup.as_ref(),
@@ -280,6 +286,7 @@ impl Config {
             .chain(cleanup)
     }
 
+    /// What messages call the gate.
     pub fn name_of(&self, id: GateId) -> &str {
         match id {
             GateId::Setup => "[setup]",
@@ -318,7 +325,7 @@ impl Config {
     }
 
     /// Every gate that gate `index` needs, directly or not.
-    pub fn needs(&self, index: usize) -> &fixedbitset::FixedBitSet {
+    pub fn needs(&self, index: usize) -> &FixedBitSet {
         &self.needs.all[index]
     }
 
@@ -327,6 +334,7 @@ impl Config {
         &self.needs.direct[index]
     }
 
+    /// The name of every `capture` in any gate.
     pub fn capture_names(&self) -> BTreeSet<&str> {
         self.gate_ids()
             .flat_map(|id| self.gate(id).capture_names())
@@ -335,33 +343,25 @@ impl Config {
 
     /// The keys that some cell has. `None` without cells.
     pub(crate) fn matrix_keys(&self) -> Option<Vec<&str>> {
-        let keys: BTreeSet<&str> = self
-            .cells
-            .iter()
-            .flat_map(|cell| cell.values.keys())
-            .map(String::as_str)
-            .collect();
         if self.cells.is_empty() {
-            None
-        } else {
-            Some(Vec::from_iter(keys))
+            return None;
         }
+
+        let keys = self.cells.iter().flat_map(|cell| cell.values.keys());
+        let distinct: BTreeSet<&str> = keys.map(String::as_str).collect();
+        Some(Vec::from_iter(distinct))
     }
 
     /// The variables that some gate, or the remote store, declares as secrets.
     pub fn secret_names(&self) -> BTreeSet<&str> {
-        let of_gates = self
-            .gate_ids()
-            .flat_map(|id| &self.gate(id).secrets)
-            .map(|name| name.as_str());
-        of_gates
-            .chain(self.other_secrets.iter().map(String::as_str))
-            .chain(
-                self.cache
-                    .remote
-                    .iter()
-                    .flat_map(|remote| remote.secret_names()),
-            )
-            .collect()
+        let mut names = BTreeSet::from_iter(self.other_secrets.iter().map(String::as_str));
+        for id in self.gate_ids() {
+            names.extend(self.gate(id).secrets.iter().map(|name| name.as_str()));
+        }
+        if let Some(remote) = &self.cache.remote {
+            names.extend(remote.secret_names());
+        }
+
+        names
     }
 }

@@ -4,21 +4,21 @@ use std::collections::HashMap;
 
 use fixedbitset::FixedBitSet;
 
-use super::Problem;
-use super::Spanned;
-use super::gate::Gate;
-use crate::syntax;
+use super::{Gate, Problem, Spanned};
 
-/// For each gate, by its index.
+/// For each gate, by its index, the gates that it needs.
 #[derive(Debug, Default)]
 pub(super) struct Needs {
+    /// The edges of the graph.
     pub direct: Vec<Vec<usize>>,
+    /// The transitive closure of `direct`.
     pub all: Vec<FixedBitSet>,
 }
 
 impl Needs {
     pub fn of(gates: &[Spanned<Gate>], problems: &mut Vec<Problem>) -> Needs {
         let direct = direct_needs(gates, problems);
+
         let mut all: Vec<FixedBitSet> = Vec::new();
         for (index, gate) in gates.iter().enumerate() {
             let mut found = FixedBitSet::with_capacity(gates.len());
@@ -42,6 +42,7 @@ impl Needs {
             }
             all.push(found);
         }
+
         Needs { direct, all }
     }
 }
@@ -54,32 +55,30 @@ fn direct_needs(gates: &[Spanned<Gate>], problems: &mut Vec<Problem>) -> Vec<Vec
     let mut earlier_defaults = Vec::new();
     let mut direct = Vec::new();
     for (index, gate) in gates.iter().enumerate() {
+        let Some(names) = &gate.needs else {
+            direct.push(earlier_defaults.clone());
+            if gate.is_default() {
+                earlier_defaults = vec![index];
+            }
+            continue;
+        };
+
         let mut needs = Vec::new();
-        for name in gate.needs.iter().flat_map(|names| names.iter()) {
+        for name in names.iter() {
             match by_name.get(name.as_str()) {
                 Some(&needed) => needs.push(needed),
                 None => {
-                    let hint = syntax::suggest(name, gates.iter().map(|gate| gate.name()));
-                    problems.push(Problem::new(
-                        &name.span,
-                        format!("unknown gate `{}`", name.value),
-                        hint,
-                    ));
+                    let known = gates.iter().map(|gate| gate.name());
+                    problems.push(Problem::unknown(&name.span, "gate", name, known));
                 }
             }
         }
 
-        if gate.needs.is_none() {
-            needs = earlier_defaults.clone();
-        }
-
+        direct.push(needs);
         if gate.is_default() {
-            if gate.needs.is_none() {
-                earlier_defaults.clear();
-            }
             earlier_defaults.push(index);
         }
-        direct.push(needs);
     }
+
     direct
 }

@@ -18,16 +18,17 @@ pub enum Shape {
     Duration,
     Count,
     GpuCount,
-    /// Of versions.
+    /// A range of versions.
     Range,
     Size,
     VersionNumber,
-    /// One, or a list of them.
+    /// A GPU architecture, or a list of them.
     Architectures,
     OneOf(&'static [&'static str]),
 }
 
 impl Shape {
+    /// The problem to report for a value that does not have this shape.
     pub fn problem(self, span: &Span) -> Problem {
         let (expected, hint) = match self {
             Shape::Any | Shape::Text => (
@@ -66,6 +67,7 @@ impl Shape {
                 "write it like 4 or \"{{ params.jobs }}\"",
             ),
         };
+
         Problem::new(span, format!("expected {expected}"), hint)
     }
 
@@ -109,6 +111,7 @@ impl Templated {
             | (Node::List(_), Shape::List) => true,
             _ => false,
         };
+
         if fits {
             Ok(())
         } else {

@@ -3,7 +3,7 @@
 
 use super::{Problem, Templated};
 
-/// Only names in capitals count, since `$` and `%` are also legal in a file's name.
+/// Checks a path. Only names in capitals count, since `$` and `%` are legal in a file's name.
 pub(super) fn check_path(path: &Templated) -> Result<(), Problem> {
     check(path, |name| {
         name.len() > 2
@@ -12,7 +12,8 @@ pub(super) fn check_path(path: &Templated) -> Result<(), Problem> {
     })
 }
 
-/// Only the variable's own name counts, as in `PATH = "bin:$PATH"`. Others may be meant for a program.
+/// Checks an `env` entry. Only the variable's own name counts, as in `PATH = "bin:$PATH"`.
+/// Others may be meant for a program.
 pub(super) fn check_env_value(own_name: &str, value: &Templated) -> Result<(), Problem> {
     check(value, |name| name == own_name)
 }
@@ -48,6 +49,7 @@ fn find_variable(text: &str, is_variable: impl Fn(&str) -> bool) -> Option<&str>
             return Some(&rest[..end]);
         }
     }
+
     if text.starts_with("~/") {
         Some("HOME")
     } else {

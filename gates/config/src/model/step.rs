@@ -5,6 +5,7 @@ use super::{
     Action, Condition, Evaluated, Key, Keys, Map, Settings, Shape, Span, Spanned, Templated,
 };
 
+/// A checked step. `StepTable` describes each key.
 #[derive(Debug)]
 pub struct Step {
     pub span: Span,
@@ -70,6 +71,7 @@ impl Step {
         Keys(keys)
     }
 
+    /// The keys that a gate has too.
     pub fn settings(&self) -> Settings<'_> {
         Settings {
             env: &self.env,
@@ -78,6 +80,15 @@ impl Step {
             timeout: self.timeout.as_ref(),
             gpus: self.gpus.as_ref(),
         }
+    }
+
+    pub(super) fn is_pre_commit(&self) -> bool {
+        matches!(self.action, Action::PreCommit(_))
+    }
+
+    /// Whether the action is `run` or `script`, the two that start the user's own programs.
+    pub(super) fn is_command(&self) -> bool {
+        matches!(self.action, Action::Run(_) | Action::Script { .. })
     }
 
     /// This step, and those that it runs before a retry.

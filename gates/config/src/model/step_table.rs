@@ -11,7 +11,7 @@ use super::{ByOs, Condition, Map, Problem, Span, Spanned, Step, Templated, limit
 use crate::syntax::command::Script;
 
 macro_rules! define_step_table {
-    ($($(#[$doc:meta])* $Keys:ident { key: $key:literal, field: $field:ident })*) => {
+    ($($(#[$doc:meta])* $Table:ident { key: $key:literal, field: $field:ident })*) => {
         /// A step with exactly one action.
         #[derive(Default, Deserialize, JsonSchema)]
         #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -27,7 +27,7 @@ macro_rules! define_step_table {
             $(
                 $(#[$doc])*
                 #[serde(rename = $key)]
-                $field: Option<Spanned<action::$Keys>>,
+                $field: Option<Spanned<action::$Table>>,
             )*
 
             /// What reports call the step. By default, its command.
@@ -67,7 +67,7 @@ macro_rules! define_step_table {
                     ("run", self.run.take().map(Action::Run)),
                     ("script", self.take_script(span)?),
                     ("pre-commit", self.take_pre_commit()?),
-                    $(($key, self.$field.take().map(Action::$Keys)),)*
+                    $(($key, self.$field.take().map(Action::$Table)),)*
                 ])
             }
         }
@@ -97,6 +97,7 @@ impl StepTable {
         let Some(Spanned { span, value }) = self.pre_commit.take() else {
             return Ok(None);
         };
+
         match value {
             ValueOrTable::Table(keys) => Ok(Some(Action::PreCommit(keys))),
             ValueOrTable::Value(Raw::Bool(true)) => {
@@ -114,6 +115,7 @@ impl StepTable {
         let actions = self.take_actions(span)?;
         let known: Vec<&str> = actions.iter().map(|(key, _)| *key).collect();
         let mut given = actions.into_iter().filter_map(|(_, action)| action);
+
         let Some(action) = given.next() else {
             return Err(Problem::new(
                 span,
@@ -130,62 +132,64 @@ impl StepTable {
             );
             return Err(Problem::new(span, message, "make it two steps"));
         }
+
         Ok(action)
+    }
+
+    fn into_step(self, span: Span, action: Action) -> Step {
+        Step {
+            span,
+            action,
+            name: self.name,
+            when: self.when,
+            env: self.env,
+            path: self.path,
+            dir: self.dir,
+            timeout: self.timeout,
+            gpus: self.gpus,
+            allow_failure: self.allow_failure,
+            retries: self.retries,
+            before_retry: self.before_retry,
+            capture: self.capture,
+            for_each: self.for_each,
+            is_interactive: self.interactive,
+            tests: self.tests,
+        }
     }
 }
 
-pub(super) fn interactive_step(command: Spanned<Script>) -> Result<Step, Problem> {
-    let span = command.span;
-    let run = ByOs::everywhere(span, command);
-    to_step(Spanned {
-        span,
-        value: ValueOrTable::Table(StepTable {
-            run: Some(run),
+impl Step {
+    /// A step that runs one command on the terminal.
+    pub(super) fn interactive(command: Spanned<Script>) -> Step {
+        let span = command.span;
+        let table = StepTable {
             interactive: true,
             ..StepTable::default()
-        }),
-    })
+        };
+
+        table.into_step(span, Action::Run(ByOs::everywhere(span, command)))
+    }
 }
 
 fn to_step(Spanned { span, value }: Spanned<ValueOrTable<StepTable>>) -> Result<Step, Problem> {
     let mut table = match value {
         ValueOrTable::Table(table) => table,
-        ValueOrTable::Value(value @ Raw::Text(_)) => {
-            let run = ByOs::from_raw(Spanned { span: span, value }, value::command)?;
-            StepTable {
-                run: Some(run),
-                ..StepTable::default()
-            }
-        }
+        ValueOrTable::Value(text @ Raw::Text(_)) => StepTable {
+            run: Some(ByOs::from_raw(Spanned::new(span, text), value::command)?),
+            ..StepTable::default()
+        },
         ValueOrTable::Value(_) => {
-            let hint = "for a list of arguments write { run = [...] }";
             return Err(Problem::new(
                 &span,
                 "a step is a command in quotes, or a table",
-                hint,
+                "for a list of arguments write { run = [...] }",
             ));
         }
     };
 
     let action = table.take_only_action(&span)?;
-    let step = Step {
-        span,
-        action,
-        name: table.name,
-        when: table.when,
-        env: table.env,
-        path: table.path,
-        dir: table.dir,
-        timeout: table.timeout,
-        gpus: table.gpus,
-        allow_failure: table.allow_failure,
-        retries: table.retries,
-        before_retry: table.before_retry,
-        capture: table.capture,
-        for_each: table.for_each,
-        is_interactive: table.interactive,
-        tests: table.tests,
-    };
+    let step = table.into_step(span, action);
+
     check_retries(&step)?;
     check_capture(&step)?;
     Ok(step)
@@ -213,7 +217,7 @@ fn check_capture(step: &Step) -> Result<(), Problem> {
         return Ok(());
     };
 
-    if !matches!(step.action, Action::Run(_) | Action::Script { .. }) {
+    if !step.is_command() {
         let message = "only `run` and `script` have output to capture";
         return Err(Problem::new(&capture.span, message, "remove `capture`"));
     }
@@ -237,7 +241,11 @@ impl JsonSchema for Step {
     }
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        let command = schemars::json_schema!({ "type": "string", "description": "A command in the portable language." });
+        let command = schemars::json_schema!({
+            "type": "string",
+            "description": "A command in the portable language.",
+        });
+
         schemars::json_schema!({ "anyOf": [command, generator.subschema_for::<StepTable>()] })
     }
 }

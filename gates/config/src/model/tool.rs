@@ -8,7 +8,8 @@ use super::Effect::ChangesBuild;
 use super::by_os::SYSTEMS;
 use super::de::{self, Raw};
 use super::{
-    ByOs, Condition, Config, Gate, Key, Keys, Problem, Shape, Span, Spanned, Templated, uses, value,
+    ByOs, Condition, Config, DottedName, Gate, Key, Keys, Problem, Shape, Span, Spanned, Templated,
+    value,
 };
 use crate::syntax::command::Script;
 use crate::syntax::expr::Expr;
@@ -111,6 +112,11 @@ impl Tool {
         ])
     }
 
+    /// Whether xtask fetches the tool by itself when it is missing.
+    pub(super) fn is_downloaded(&self) -> bool {
+        self.url.is_some() || self.pypi.is_some() || self.conda.is_some()
+    }
+
     /// The expressions in all its keys.
     pub fn exprs(&self) -> Vec<(&Expr, &Span)> {
         self.keys().exprs()
@@ -126,26 +132,27 @@ impl<'de> Deserialize<'de> for Tool {
 impl Config {
     /// A tool that some gate names is needed by those gates only; one that none names, by all.
     pub fn tools_of<'a>(&'a self, gate: &'a Gate) -> impl Iterator<Item = &'a str> {
-        let is_named_here = |tool: &str| gate.tools.iter().any(|name| name.value == tool);
         self.tools
             .keys()
-            .filter(move |tool| is_named_here(tool) || !self.named_tools.contains(*tool))
+            .filter(move |tool| gate.names_tool(tool) || !self.named_tools.contains(*tool))
     }
 
     /// Whether a dotted name has a value only in a cell of the matrix.
     pub(crate) fn exists_only_in_cells(&self, name: &str) -> bool {
-        let is_of_matrix = |name: &str| matches!(uses::split(name).0, "cell" | "matrix");
-        if uses::split(name).0 != "cuda" {
+        if DottedName::of(name).first != "cuda" {
             return is_of_matrix(name);
         }
 
-        self.tools.get("cuda").is_some_and(|cuda| {
-            self.uses(cuda.exprs())
-                .iter()
-                .any(|used| is_of_matrix(used))
-        })
+        // The facts about the toolkit follow the cell if the choice of toolkit does.
+        let Some(cuda) = self.tools.get("cuda") else {
+            return false;
+        };
+        self.uses(cuda.exprs())
+            .iter()
+            .any(|used| is_of_matrix(used))
     }
 
+    /// Whether the expressions read anything that has a value only in a cell of the matrix.
     pub fn reads_cell<'a>(&self, exprs: impl IntoIterator<Item = (&'a Expr, &'a Span)>) -> bool {
         self.uses(exprs)
             .iter()
@@ -161,14 +168,26 @@ impl Config {
 
     /// Whether the cells may each find another program for a tool.
     pub fn tool_differs_by_cell(&self, name: &str) -> bool {
-        let is_searched = |variable: &str| {
-            variable == "PATH" || (name == "cuda" && TOOLKIT_VARIABLES.contains(&variable))
-        };
-        self.tool_needs_cell(name)
-            || self
-                .env
-                .iter()
-                .any(|(variable, value)| is_searched(variable) && self.reads_cell(value.exprs()))
-            || (name == "msvc" && self.tool_differs_by_cell("cuda"))
+        if self.tool_needs_cell(name) {
+            return true;
+        }
+
+        for (variable, value) in self.env.iter() {
+            if guides_search_for(name, variable) && self.reads_cell(value.exprs()) {
+                return true;
+            }
+        }
+
+        // The toolkit limits which versions of MSVC will do.
+        name == "msvc" && self.tool_differs_by_cell("cuda")
     }
+}
+
+fn is_of_matrix(name: &str) -> bool {
+    matches!(DottedName::of(name).first, "cell" | "matrix")
+}
+
+/// Whether a variable says where a tool is looked for.
+fn guides_search_for(tool: &str, variable: &str) -> bool {
+    variable == "PATH" || (tool == "cuda" && TOOLKIT_VARIABLES.contains(&variable))
 }

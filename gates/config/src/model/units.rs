@@ -4,17 +4,23 @@ use std::time::Duration;
 
 const TEN_YEARS_IN_SECONDS: f64 = 3.2e8;
 
-/// Reads `500ms`, `90s`, `1.5h` or `1h 30m`. Zero is no duration, and neither is one above ten years.
+/// Splits off the leading digits and dots. `None` if they are no number.
+fn split_number(text: &str) -> Option<(f64, &str)> {
+    let rest = text.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
+    let number = text[..text.len() - rest.len()].parse().ok()?;
+
+    Some((number, rest.trim_start()))
+}
+
+/// Reads `500ms`, `90s`, `1.5h` or `1h 30m`. Zero is refused, and so is more than ten years.
 pub fn parse_duration(text: &str) -> Option<Duration> {
     let mut rest = text.trim();
     let mut seconds = 0.0;
     while !rest.is_empty() {
-        let (number, tail) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit() && c != '.')?);
-        let tail = tail.trim_start();
-        let (unit, tail) = tail.split_at(
-            tail.find(|c: char| !c.is_ascii_alphabetic())
-                .unwrap_or(tail.len()),
-        );
+        let (number, from_unit) = split_number(rest)?;
+        let tail = from_unit.trim_start_matches(|c: char| c.is_ascii_alphabetic());
+        let unit = &from_unit[..from_unit.len() - tail.len()];
+
         let scale = match unit {
             "ms" => 0.001,
             "s" | "sec" => 1.0,
@@ -24,7 +30,7 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
             _ => return None,
         };
 
-        seconds += number.parse::<f64>().ok()? * scale;
+        seconds += number * scale;
         rest = tail.trim_start();
     }
 
@@ -37,14 +43,10 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
 
 /// Reads `500M`, `10G` or `1.5 GiB`. Every unit is a power of 1024.
 pub fn parse_size(text: &str) -> Option<u64> {
-    let text = text.trim();
-    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.')?);
-    let power = match unit
-        .trim()
-        .to_uppercase()
-        .trim_end_matches('B')
-        .trim_end_matches('I')
-    {
+    let (number, unit) = split_number(text.trim())?;
+    let unit = unit.to_uppercase();
+
+    let power = match unit.trim_end_matches('B').trim_end_matches('I') {
         "K" => 1,
         "M" => 2,
         "G" => 3,
@@ -52,7 +54,7 @@ pub fn parse_size(text: &str) -> Option<u64> {
         _ => return None,
     };
 
-    let bytes = (number.parse::<f64>().ok()? * 1024f64.powi(power)) as u64;
+    let bytes = (number * 1024f64.powi(power)) as u64;
     if bytes == 0 { None } else { Some(bytes) }
 }
 

@@ -6,18 +6,32 @@ use super::{Config, Gate, GateId, Problem, Span, Step, Templated, limits};
 use crate::syntax::command::Part;
 use crate::syntax::expr::Expr;
 
-/// The first three parts of a dotted name.
-pub(super) fn split(name: &str) -> (&str, Option<&str>, Option<&str>) {
-    let mut parts = name.split('.');
-    (parts.next().unwrap_or_default(), parts.next(), parts.next())
+/// The first three parts of a name that a template reads, such as `vars.flags.debug`.
+#[derive(Clone, Copy)]
+pub(crate) struct DottedName<'a> {
+    pub first: &'a str,
+    pub key: Option<&'a str>,
+    pub field: Option<&'a str>,
+}
+
+impl<'a> DottedName<'a> {
+    pub fn of(name: &'a str) -> DottedName<'a> {
+        let mut parts = name.split('.');
+        DottedName {
+            first: parts.next().unwrap_or(name),
+            key: parts.next(),
+            field: parts.next(),
+        }
+    }
 }
 
 impl Config {
     /// The vars that a name stands for: `vars[key]` may be any.
-    pub(super) fn vars_named<'a>(&'a self, name: &'a str) -> Vec<&'a str> {
-        match split(name) {
-            ("vars", Some(var), _) => vec![var],
-            ("vars", None, _) => self.vars.keys().collect(),
+    fn vars_named<'a>(&'a self, name: &'a str) -> Vec<&'a str> {
+        let name = DottedName::of(name);
+        match (name.first, name.key) {
+            ("vars", Some(var)) => vec![var],
+            ("vars", None) => self.vars.keys().collect(),
             _ => Vec::new(),
         }
     }
@@ -44,7 +58,8 @@ impl Config {
         used
     }
 
-    /// Every name that the templates in some steps of a gate read, with the gate's own keys and `[env]`.
+    /// Every name that the templates in some steps of a gate read, with the gate's own keys and
+    /// `[env]`.
     pub fn template_uses_of<'a>(
         &self,
         gate: &Gate,
@@ -88,7 +103,7 @@ impl Config {
     pub fn takes_args(&self, gate: &Gate) -> bool {
         self.template_uses_of(gate, gate.steps.iter().chain(&gate.cleanup))
             .iter()
-            .any(|name| split(name).0 == "args")
+            .any(|name| DottedName::of(name).first == "args")
     }
 
     /// Whether a run must know the host's GPUs.
@@ -96,7 +111,8 @@ impl Config {
         self.may_use("gpu") || self.gate_ids().any(|id| self.gate(id).leases_gpus())
     }
 
-    /// Hooks take no notice of a `jobs` in `[env]`.
+    /// Whether the gate's work depends on `jobs`. One that only runs `pre-commit` hooks does not,
+    /// even if `[env]` reads it.
     pub fn reads_jobs(&self, id: GateId) -> bool {
         let gate = self.gate(id);
         self.may_use("jobs")
@@ -106,8 +122,8 @@ impl Config {
                 .contains("jobs")
     }
 
-    /// Whether any template may read something under `table`, such as `git`. Callers skip the work of
-    /// gathering a table that nothing reads.
+    /// Whether any template may read something under `table`, such as `git`. Callers skip the work
+    /// of gathering a table that nothing reads.
     pub fn may_use(&self, table: &str) -> bool {
         self.tables_used.contains(table)
     }

@@ -10,58 +10,90 @@ use crate::syntax::command::{Part, Script};
 use crate::syntax::expr::Expr;
 use crate::syntax::template::{Piece, Template};
 
+/// Parses text, and places a mistake in it at the rest of the line on which it starts.
 fn parse_located<T>(
     text: &str,
     span: &Span,
     parse: impl Fn(&str) -> Result<T, SyntaxError>,
 ) -> Result<T, Problem> {
     parse(text).map_err(|error| {
-        let rest = text.get(error.at..).unwrap_or_default();
-        Problem::new(span, error.message, error.hint).near(rest.lines().next().unwrap_or_default())
+        let problem = to_problem(&error, span);
+        match text.get(error.at..).and_then(|rest| rest.lines().next()) {
+            Some(rest_of_line) => problem.near(rest_of_line),
+            None => problem,
+        }
     })
 }
 
+fn to_problem(error: &SyntaxError, span: &Span) -> Problem {
+    Problem::new(span, error.to_string(), error.hint())
+}
+
 impl Spanned<Script> {
-    pub(super) fn exprs(&self) -> impl Iterator<Item = (&Expr, &Span)> {
-        self.parts().into_iter().filter_map(|part| {
+    pub(super) fn exprs(&self) -> Vec<(&Expr, &Span)> {
+        let mut exprs = Vec::new();
+        for part in self.parts() {
             if let Part::Expr(expr) = part {
-                Some((expr, &self.span))
-            } else {
-                None
+                exprs.push((expr, &self.span));
             }
-        })
+        }
+        exprs
     }
 }
 
-pub(super) fn command(raw: Spanned<Raw>) -> Result<Spanned<Script>, Problem> {
-    let Spanned { span, value } = raw;
-    let value = match value {
+/// Reads a command: text in the portable language, or a list of arguments.
+pub(super) fn command(Spanned { span, value }: Spanned<Raw>) -> Result<Spanned<Script>, Problem> {
+    let script = match value {
         Raw::Text(text) => parse_located(&text, &span, Script::parse)?,
         Raw::List(items) => {
-            let argument = |item: Spanned<Raw>| match item.value {
-                Raw::Text(text) => parse_located(&text, &item.span, Template::parse),
-                Raw::Int(number) => Ok(Template(vec![Piece::Text(number.to_string())])),
-                _ => Err(Problem::new(
-                    &item.span,
-                    "an argument must be text",
-                    "put it in quotes",
-                )),
-            };
-
             let arguments = items.into_iter().map(argument).collect::<Result<_, _>>()?;
-            Script::from_arguments(arguments)
-                .map_err(|error| Problem::new(&span, error.message, error.hint))?
+            Script::from_arguments(arguments).map_err(|error| to_problem(&error, &span))?
         }
         _ => {
-            return Err(Problem::new(
-                &span,
-                "a command is text, or a list of arguments",
-                "put it in quotes",
-            ));
+            let message = "a command is text, or a list of arguments";
+            return Err(Problem::new(&span, message, "put it in quotes"));
         }
     };
 
-    Ok(Spanned { span, value })
+    Ok(Spanned::new(span, script))
+}
+
+fn argument(Spanned { span, value }: Spanned<Raw>) -> Result<Template, Problem> {
+    match value {
+        Raw::Text(text) => parse_located(&text, &span, Template::parse),
+        Raw::Int(number) => Ok(Template(vec![Piece::Text(number.to_string())])),
+        _ => Err(Problem::new(
+            &span,
+            "an argument must be text",
+            "put it in quotes",
+        )),
+    }
+}
+
+fn plain_text(Spanned { span, value }: Spanned<Raw>) -> Result<Spanned<String>, Problem> {
+    match value {
+        Raw::Text(text) => Ok(Spanned::new(span, text)),
+        _ => Err(Problem::new(&span, "expected text", "put it in quotes")),
+    }
+}
+
+/// Whether a table gives a value for each system. With other keys, `default` is an ordinary field.
+fn is_by_os(table: &Map<Spanned<Raw>>) -> bool {
+    table.keys().any(|key| key == "linux" || key == "windows") || table.keys().eq(["default"])
+}
+
+fn condition(Spanned { span, value }: Spanned<Raw>) -> Result<Spanned<Expr>, Problem> {
+    let text = match value {
+        Raw::Text(text) => text,
+        Raw::Bool(value) => value.to_string(),
+        _ => {
+            let hint = "write it like \"os == 'linux'\"";
+            return Err(Problem::new(&span, "expected a condition", hint));
+        }
+    };
+
+    let expr = parse_located(&text, &span, Expr::condition)?;
+    Ok(Spanned::new(span, expr))
 }
 
 impl<'de> Deserialize<'de> for ByOs<Spanned<Script>> {
@@ -72,14 +104,7 @@ impl<'de> Deserialize<'de> for ByOs<Spanned<Script>> {
 
 impl<'de> Deserialize<'de> for ByOs<Spanned<String>> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = |raw: Spanned<Raw>| match raw.value {
-            Raw::Text(value) => Ok(Spanned {
-                span: raw.span,
-                value,
-            }),
-            _ => Err(Problem::new(&raw.span, "expected text", "put it in quotes")),
-        };
-        de::convert(deserializer, |raw| ByOs::from_raw(raw, text))
+        de::convert(deserializer, |raw| ByOs::from_raw(raw, plain_text))
     }
 }
 
@@ -88,12 +113,14 @@ schema_as!(for ByOs<Spanned<String>> => Raw);
 schema_as!(for Templated => Raw);
 schema_as!(for Condition => Raw);
 
+/// A value whose texts are templates.
 #[derive(Clone, Debug)]
 pub struct Templated {
     pub span: Span,
     pub node: Node,
 }
 
+/// What a [`Templated`] holds.
 #[derive(Clone, Debug)]
 pub enum Node {
     Text(Template),
@@ -117,18 +144,15 @@ impl Templated {
                     .map(Templated::from_raw)
                     .collect::<Result<_, _>>()?,
             ),
-            Raw::Table(ref table)
-                if table.keys().any(|key| key == "linux" || key == "windows")
-                    || table.keys().eq(["default"]) =>
-            {
+            Raw::Table(ref table) if is_by_os(table) => {
                 Node::ByOs(Box::new(ByOs::from_raw(raw, Templated::from_raw)?))
             }
             Raw::Table(table) => {
-                let entries = table
-                    .0
-                    .into_iter()
-                    .map(|(key, raw)| Ok((key, Templated::from_raw(raw)?)));
-                Node::Table(Map(entries.collect::<Result<_, _>>()?))
+                let mut entries = Vec::new();
+                for (key, raw) in table.0 {
+                    entries.push((key, Templated::from_raw(raw)?));
+                }
+                Node::Table(Map(entries))
             }
         };
 
@@ -160,12 +184,9 @@ impl Templated {
             Node::Text(template) => template
                 .0
                 .iter()
-                .filter_map(|piece| {
-                    if let Piece::Text(text) = piece {
-                        Some(text.as_str())
-                    } else {
-                        None
-                    }
+                .filter_map(|piece| match piece {
+                    Piece::Text(text) => Some(text.as_str()),
+                    Piece::Expr(_) => None,
                 })
                 .collect(),
             Node::List(items) => items.iter().flat_map(Templated::literal_pieces).collect(),
@@ -187,26 +208,10 @@ pub struct Condition(pub ByOs<Spanned<Expr>>);
 
 impl Condition {
     pub(super) fn from_raw(raw: Spanned<Raw>) -> Result<Condition, Problem> {
-        let one = |raw: Spanned<Raw>| {
-            let text = match raw.value {
-                Raw::Text(text) => text,
-                Raw::Bool(value) => value.to_string(),
-                _ => {
-                    return Err(Problem::new(
-                        &raw.span,
-                        "expected a condition",
-                        "write it like \"os == 'linux'\"",
-                    ));
-                }
-            };
-            Ok(Spanned {
-                value: parse_located(&text, &raw.span, Expr::condition)?,
-                span: raw.span,
-            })
-        };
-        ByOs::from_raw(raw, one).map(Condition)
+        ByOs::from_raw(raw, condition).map(Condition)
     }
 
+    /// The expression for each system, with its place.
     pub fn exprs(&self) -> Vec<(&Expr, &Span)> {
         self.0.all().map(|expr| (&expr.value, &expr.span)).collect()
     }

@@ -254,6 +254,7 @@ impl ActionKeys for Upload {
 }
 
 impl Upload {
+    /// How to reach the store.
     pub fn access(&self) -> Access<'_> {
         Access {
             endpoint: self.endpoint.as_ref(),
@@ -315,6 +316,7 @@ impl ActionKeys for PreCommit {
     }
 }
 
+/// A format that the `archive` action writes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ArchiveFormat {
     TarGz,
@@ -323,8 +325,10 @@ pub enum ArchiveFormat {
 }
 
 impl ArchiveFormat {
+    /// What to tell a user whose name has no known ending.
     pub const HINT: &str = "end the name with .tar.gz, .tar.zst or .zip";
 
+    /// The format that a file's name ends in.
     pub fn of(name: &str) -> Option<ArchiveFormat> {
         let endings = [
             (".tar.gz", Self::TarGz),
@@ -332,9 +336,11 @@ impl ArchiveFormat {
             (".tar.zst", Self::TarZst),
             (".zip", Self::Zip),
         ];
+        let name = name.to_lowercase();
+
         endings
             .into_iter()
-            .find(|(ending, _)| name.to_lowercase().ends_with(ending))
+            .find(|(ending, _)| name.ends_with(ending))
             .map(|(_, format)| format)
     }
 }

@@ -7,8 +7,8 @@ use super::Effect::ChangesBuild;
 use super::{ByOs, Key, Keys, Problem, Shape, Spanned, Templated};
 use crate::syntax::command::Script;
 
-/// The table of actions. It passes its rows to the macro `$define`; the `Action` enum and the keys of a
-/// step are made that way.
+/// The table of actions. It passes its rows to the macro `$define`; the `Action` enum and the keys
+/// of a step are made that way.
 ///
 /// A row names the action's struct in `keys.rs`, its key in a step, and its field in `StepTable`.
 /// Its doc comment goes into the JSON schema.
@@ -34,10 +34,11 @@ macro_rules! action_table {
         }
     };
 }
-pub(crate) use action_table;
+pub(super) use action_table;
 
 macro_rules! define_action {
     ($($(#[$doc:meta])* $Table:ident { key: $key:literal, field: $field:ident })*) => {
+        /// What a step does.
         #[derive(Debug)]
         pub enum Action {
             Run(ByOs<Spanned<Script>>),
@@ -47,6 +48,7 @@ macro_rules! define_action {
         }
 
         impl Action {
+            /// The key that names this action in a step.
             pub fn key(&self) -> &'static str {
                 match self {
                     Action::Run(_) => "run",

@@ -3,7 +3,8 @@
 use super::Checker;
 use crate::model::identifier::check_identifier;
 use crate::model::{
-    Action, Config, Gate, GateId, Node, Problem, Step, Templated, VISIBLE_DEVICES, ci, shell_syntax,
+    Action, Config, Gate, GateId, Node, Problem, Span, Spanned, Step, Templated, VISIBLE_DEVICES,
+    shell_syntax,
 };
 use crate::syntax;
 
@@ -19,13 +20,16 @@ impl Checker<'_> {
 
         self.gate_keys(gate);
         self.gpus(id);
-        self.interactive(id);
+
         for step in gate.all_steps() {
+            if step.is_interactive {
+                self.record(check_interactive(config, id, step));
+            }
             self.step(step);
         }
 
         for step in config.cleanup_steps(id).flat_map(Step::with_nested) {
-            if matches!(step.action, Action::PreCommit(_)) {
+            if step.is_pre_commit() {
                 self.report(
                     &step.span,
                     "`pre-commit` cannot be a cleanup step",
@@ -36,18 +40,16 @@ impl Checker<'_> {
     }
 
     fn gpus(&mut self, id: GateId) {
-        let (config, gate) = (self.config, self.config.gate(id));
-        let of_cleanup_steps = config
-            .cleanup_steps(id)
-            .flat_map(Step::with_nested)
-            .flat_map(|step| &step.gpus);
-        let of_final_cleanup = if id == GateId::Cleanup {
-            gate.gpus.as_ref()
-        } else {
-            None
-        };
+        let config = self.config;
+        let gate = config.gate(id);
 
-        for gpus in of_cleanup_steps.chain(of_final_cleanup) {
+        let cleanup_steps = config.cleanup_steps(id).flat_map(Step::with_nested);
+        let mut in_cleanup = Vec::from_iter(cleanup_steps.flat_map(|step| &step.gpus));
+        if id == GateId::Cleanup {
+            in_cleanup.extend(&gate.gpus);
+        }
+
+        for gpus in in_cleanup {
             self.report(
                 &gpus.span,
                 "cleanup cannot wait for a GPU",
@@ -55,55 +57,15 @@ impl Checker<'_> {
             );
         }
 
-        for step in gate
-            .all_steps()
-            .filter(|step| step.gpus.is_some() || gate.gpus.is_some())
-        {
-            if let Some(devices) = step.env.get(VISIBLE_DEVICES) {
-                let hint = "remove it; a step with gpus = 0 sees none";
+        for step in gate.all_steps() {
+            let has_lease = step.gpus.is_some() || gate.gpus.is_some();
+            if has_lease && let Some(devices) = step.env.get(VISIBLE_DEVICES) {
                 self.report(
                     &devices.span,
                     format!("`gpus` decides {VISIBLE_DEVICES} here"),
-                    hint,
+                    "remove it; a step with gpus = 0 sees none",
                 );
             }
-        }
-    }
-
-    fn interactive(&mut self, id: GateId) {
-        let (config, gate) = (self.config, self.config.gate(id));
-        for step in gate.all_steps().filter(|step| step.is_interactive) {
-            let is_cleanup = config
-                .cleanup_steps(id)
-                .flat_map(Step::with_nested)
-                .any(|own| own.span == step.span);
-            let (message, hint) = if !matches!(step.action, Action::Run(_) | Action::Script { .. })
-            {
-                (
-                    "only `run` and `script` can be interactive",
-                    "remove `interactive`",
-                )
-            } else if is_cleanup {
-                (
-                    "cleanup may have to run with nobody there, so it cannot be interactive",
-                    "remove `interactive`",
-                )
-            } else if !gate.secrets.is_empty() {
-                (
-                    "nothing could mask this gate's secrets on the terminal",
-                    "move the step to a gate without `secrets`",
-                )
-            } else if gate.sources.is_some() {
-                (
-                    "a result that depends on what is typed cannot be reused",
-                    "move the step to a gate without `sources`",
-                )
-            } else {
-                continue;
-            };
-
-            self.problems
-                .push(Problem::new(&step.span, message, hint).near("interactive"));
         }
     }
 
@@ -125,12 +87,8 @@ impl Checker<'_> {
 
     fn gate_keys(&mut self, gate: &Gate) {
         self.env(&gate.env);
-        if let Some(permissions) = &gate.permissions {
-            self.record(ci::check_permissions(permissions));
-        }
-        if let Some(environment) = &gate.environment {
-            self.record(ci::check_named(environment, "name"));
-        }
+        self.permissions(gate.permissions.as_ref());
+        self.name_or_table(gate.environment.as_ref(), "name");
 
         if let Some(key) = &gate.wrap_compilers
             && key.value
@@ -153,20 +111,15 @@ impl Checker<'_> {
             );
         }
 
+        if let Some(sources) = &gate.sources {
+            self.file_patterns(sources);
+        }
+
         // `outputs = []` says that the gate leaves nothing for later ones.
-        let outputs = gate
-            .outputs
-            .iter()
-            .filter(|outputs| !matches!(&outputs.node, Node::List(items) if items.is_empty()));
-        for patterns in gate.sources.iter().chain(outputs) {
-            self.record(shell_syntax::check_path(patterns));
-            if only_excludes(patterns) {
-                self.report(
-                    &patterns.span,
-                    "this list names no file",
-                    "add a path or a glob, or remove the key",
-                );
-            }
+        if let Some(outputs) = &gate.outputs
+            && !matches!(&outputs.node, Node::List(items) if items.is_empty())
+        {
+            self.file_patterns(outputs);
         }
 
         for path in gate.dir.iter().chain(&gate.path) {
@@ -176,6 +129,18 @@ impl Checker<'_> {
         self.shapes(&gate.keys());
         for name in &gate.secrets {
             self.record(check_identifier(name, "secret"));
+        }
+    }
+
+    fn file_patterns(&mut self, patterns: &Templated) {
+        self.record(shell_syntax::check_path(patterns));
+
+        if only_excludes(patterns) {
+            self.report(
+                &patterns.span,
+                "this list names no file",
+                "add a path or a glob, or remove the key",
+            );
         }
     }
 
@@ -199,6 +164,40 @@ impl Checker<'_> {
             self.record(shell_syntax::check_path(path));
         }
     }
+}
+
+fn check_interactive(config: &Config, id: GateId, step: &Step) -> Result<(), Problem> {
+    let gate = config.gate(id);
+    let is_cleanup = config
+        .cleanup_steps(id)
+        .flat_map(Step::with_nested)
+        .any(|other| other.span == step.span);
+
+    let (message, hint) = if !step.is_command() {
+        (
+            "only `run` and `script` can be interactive",
+            "remove `interactive`",
+        )
+    } else if is_cleanup {
+        (
+            "cleanup may have to run with nobody there, so it cannot be interactive",
+            "remove `interactive`",
+        )
+    } else if !gate.secrets.is_empty() {
+        (
+            "nothing could mask this gate's secrets on the terminal",
+            "move the step to a gate without `secrets`",
+        )
+    } else if gate.sources.is_some() {
+        (
+            "a result that depends on what is typed cannot be reused",
+            "move the step to a gate without `sources`",
+        )
+    } else {
+        return Ok(());
+    };
+
+    Err(Problem::new(&step.span, message, hint).near("interactive"))
 }
 
 fn only_excludes(patterns: &Templated) -> bool {
@@ -232,22 +231,19 @@ fn check_setup_or_cleanup(config: &Config, id: GateId) -> Result<(), Problem> {
     }
 
     let gate_only_keys = [
-        ("name", gate.name.as_ref().map(|key| &key.span)),
-        ("help", gate.help.as_ref().map(|key| &key.span)),
-        ("sources", gate.sources.as_ref().map(|key| &key.span)),
-        ("outputs", gate.outputs.as_ref().map(|key| &key.span)),
-        ("artifacts", gate.artifacts.as_ref().map(|key| &key.span)),
-        ("runs-on", gate.runs_on.as_ref().map(|key| &key.span)),
+        ("name", span_of(&gate.name)),
+        ("help", span_of(&gate.help)),
+        ("sources", gate.sources.as_ref().map(|value| &value.span)),
+        ("outputs", gate.outputs.as_ref().map(|value| &value.span)),
         (
-            "permissions",
-            gate.permissions.as_ref().map(|key| &key.span),
+            "artifacts",
+            gate.artifacts.as_ref().map(|value| &value.span),
         ),
-        (
-            "environment",
-            gate.environment.as_ref().map(|key| &key.span),
-        ),
-        ("needs", gate.needs.as_ref().map(|key| &key.span)),
-        ("default", gate.default.as_ref().map(|key| &key.span)),
+        ("runs-on", gate.runs_on.as_ref().map(|value| &value.span)),
+        ("permissions", span_of(&gate.permissions)),
+        ("environment", span_of(&gate.environment)),
+        ("needs", span_of(&gate.needs)),
+        ("default", span_of(&gate.default)),
     ];
     for (key, span) in gate_only_keys {
         if let Some(span) = span {
@@ -256,6 +252,10 @@ fn check_setup_or_cleanup(config: &Config, id: GateId) -> Result<(), Problem> {
         }
     }
     Ok(())
+}
+
+fn span_of<T>(key: &Option<Spanned<T>>) -> Option<&Span> {
+    key.as_ref().map(|value| &value.span)
 }
 
 fn check_gate_name(config: &Config, index: usize) -> Result<(), Problem> {

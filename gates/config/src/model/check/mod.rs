@@ -1,15 +1,16 @@
-//! The rules that span keys: names, shapes and the order of gates. All problems are reported at once.
+//! The rules that span keys: names, shapes and the order of gates. All problems are reported at
+//! once.
 
+mod ci;
 mod gate;
 
 use std::sync::Arc;
 
-use super::identifier::check_identifier;
+use super::identifier::{check_identifier, is_plain_file_name};
 use super::needs::Needs;
 use super::{Config, HookKind, Keys, Map, Problem, Span, Spanned, Templated, shell_syntax, uses};
-use crate::syntax;
 
-/// Also fills in the fields of `Config` that are derived from the others.
+/// Checks a config. Also fills in the fields of `Config` that are derived from the others.
 pub(super) fn check(config: &mut Config) -> Vec<Problem> {
     let mut checker = Checker {
         config,
@@ -29,6 +30,7 @@ pub(super) fn check(config: &mut Config) -> Vec<Problem> {
     let named_tools = config.gate_ids().flat_map(|id| &config.gate(id).tools);
     config.named_tools = named_tools.map(|name| name.value.clone()).collect();
     config.var_uses = uses::var_uses(config, &mut problems);
+
     problems
 }
 
@@ -65,15 +67,17 @@ impl Checker<'_> {
 
         self.shapes(&config.keys());
         self.env(&config.env);
-        self.ci();
-        self.gate_names(
-            HookKind::ALL
-                .iter()
-                .filter_map(|&hook| config.hooks.as_ref()?.gates_of(hook))
-                .flatten(),
-        );
         self.tools();
         self.cache();
+
+        for (name, workflow) in &config.ci.workflow.0 {
+            self.workflow(name, workflow);
+        }
+        for hook in HookKind::ALL {
+            if let Some(names) = config.listed_for(hook) {
+                self.gate_names(names);
+            }
+        }
         for id in config.gate_ids() {
             self.gate(id);
         }
@@ -90,10 +94,11 @@ impl Checker<'_> {
         for (name, param) in &params.0 {
             self.record(check_identifier(name, "param"));
             self.record(param.check(&name.span));
-            if let Some(other) = params
+
+            let clash = params
                 .keys()
-                .find(|other| *other != name.value && other.eq_ignore_ascii_case(name))
-            {
+                .find(|other| *other != name.value && other.eq_ignore_ascii_case(name));
+            if let Some(other) = clash {
                 let message =
                     format!("this param and `{other}` would share a GATES_PARAM_ variable");
                 self.report(&name.span, message, "rename one");
@@ -111,27 +116,18 @@ impl Checker<'_> {
         }
     }
 
-    fn ci(&mut self) {
-        let ci = &self.config.ci;
-        for (name, workflow) in &ci.workflow.0 {
-            self.problems.extend(workflow.problems(name));
-            self.gate_names(&workflow.gates);
-        }
-    }
-
-    fn gate_names<'n>(&mut self, names: impl IntoIterator<Item = &'n Spanned<String>>) {
+    fn gate_names(&mut self, names: &[Spanned<String>]) {
         let config = self.config;
         for name in names {
             if config.find_gate(name).is_none() {
-                let hint = syntax::suggest(name, config.gate_names());
-                self.report(&name.span, format!("unknown gate `{}`", name.value), hint);
+                let problem = Problem::unknown(&name.span, "gate", name, config.gate_names());
+                self.problems.push(problem);
             }
         }
     }
 
     fn tools(&mut self) {
-        let tools = &self.config.tools;
-        for (name, tool) in tools.iter() {
+        for (name, tool) in self.config.tools.iter() {
             if let Some(libraries) = &tool.libraries
                 && name != "cuda"
             {
@@ -145,14 +141,10 @@ impl Checker<'_> {
     }
 
     fn cache(&mut self) {
-        let cache = &self.config.cache;
-        for (variable, name) in &cache.dirs.0 {
+        for (variable, name) in &self.config.cache.dirs.0 {
             self.record(check_identifier(variable, "variable"));
-            if name.is_empty()
-                || !name
-                    .chars()
-                    .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
-            {
+
+            if !is_plain_file_name(name) {
                 let message = "this is a folder's name under GATES_HOME, not a path";
                 self.report(&name.span, message, "use letters, digits, `-` and `_`");
             }

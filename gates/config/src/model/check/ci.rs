@@ -1,0 +1,71 @@
+//! The rules for `[ci]`, and for the keys of a gate that go to GitHub as they are.
+
+use super::Checker;
+use crate::model::identifier::is_plain_file_name;
+use crate::model::{Raw, Spanned, WorkflowKeys};
+
+impl Checker<'_> {
+    pub(super) fn workflow(&mut self, name: &Spanned<String>, workflow: &WorkflowKeys) {
+        if !is_plain_file_name(name) || name.starts_with('-') {
+            self.report(
+                &name.span,
+                "this names a file",
+                "use letters, digits, `-` and `_`",
+            );
+        }
+
+        self.permissions(workflow.permissions.as_ref());
+        self.name_or_table(workflow.environment.as_ref(), "name");
+        self.name_or_table(workflow.concurrency.as_ref(), "group");
+
+        for step in workflow.before.iter().chain(&workflow.after) {
+            if step.get("uses").is_some() == step.get("run").is_some() {
+                self.report(
+                    &step.span,
+                    "this step needs either `uses` or `run`",
+                    "this is a step of GitHub's, not of a gate",
+                );
+            }
+        }
+
+        self.gate_names(&workflow.gates);
+    }
+
+    /// GitHub's `permissions`, of a workflow or a gate.
+    pub(super) fn permissions(&mut self, permissions: Option<&Spanned<Raw>>) {
+        let Some(permissions) = permissions else {
+            return;
+        };
+
+        let is_valid = match &permissions.value {
+            Raw::Table(scopes) => scopes
+                .values()
+                .all(|level| is_one_of(level, &["none", "read", "write"])),
+            other => is_one_of(other, &["read-all", "write-all"]),
+        };
+        if !is_valid {
+            self.report(
+                &permissions.span,
+                "these are no permissions of GitHub's",
+                "write { contents = \"write\" }",
+            );
+        }
+    }
+
+    /// GitHub's `environment` or `concurrency`: a name, or a table that has one under `key`.
+    pub(super) fn name_or_table(&mut self, value: Option<&Spanned<Raw>>, key: &str) {
+        let Some(value) = value else {
+            return;
+        };
+
+        let name = value.get(key).unwrap_or(value);
+        if !matches!(name, Raw::Text(name) if !name.is_empty()) {
+            let message = format!("expected a name, or a table with `{key}`");
+            self.report(&value.span, message, "");
+        }
+    }
+}
+
+fn is_one_of(value: &Raw, known: &[&str]) -> bool {
+    matches!(value, Raw::Text(text) if known.contains(&text.as_str()))
+}
