@@ -2,58 +2,101 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
-
-use crate::model::Config;
-use crate::syntax;
 use gates_host::env::Env;
+use serde_json::Value;
+use tracing::debug;
 
+use crate::model::{Config, Param, ParamValueError};
+use crate::syntax;
+
+/// The params that have a value, by name.
+pub type Params = BTreeMap<String, Value>;
+
+/// A mistake in a `-p` flag, or in a param's variable.
+#[derive(Debug, thiserror::Error)]
+pub enum ParamError {
+    #[error("unknown param `{name}`; {hint}")]
+    Unknown { name: String, hint: String },
+    #[error("-p {name}: {cause}")]
+    BadFlag {
+        name: String,
+        cause: ParamValueError,
+    },
+    #[error("{variable}: {cause}")]
+    BadVariable {
+        variable: String,
+        cause: ParamValueError,
+    },
+    #[error("{variable} is not valid Unicode")]
+    NotUnicode { variable: String },
+}
+
+/// The environment variable that sets a param.
 pub fn param_variable(param: &str) -> String {
     format!("GATES_PARAM_{}", param.to_uppercase())
 }
 
+/// The value of each param. `given` holds the names and values of the `-p` flags.
+///
 /// A required param that has no value is left out: only a gate that uses it may complain.
-pub fn resolve(
+pub fn resolve_params(
     config: &Config,
     given: &[(String, String)],
     env: &Env,
-) -> Result<BTreeMap<String, Value>, String> {
-    if let Some((name, _)) = given
-        .iter()
-        .find(|(name, _)| config.params.get(name).is_none())
-    {
-        return Err(format!(
-            "unknown param `{name}`; {}",
-            syntax::suggest(name, config.params.keys())
-        ));
+) -> Result<Params, ParamError> {
+    for (name, _) in given {
+        if config.params.get(name).is_none() {
+            return Err(ParamError::Unknown {
+                name: name.clone(),
+                hint: syntax::suggest(name, config.params.keys()),
+            });
+        }
     }
 
-    let mut values = BTreeMap::new();
+    let mut values = Params::new();
     for (name, param) in config.params.iter() {
-        let variable = param_variable(name);
-        let value = match (
-            given.iter().rfind(|(given, _)| given == name),
-            env.get(&variable),
-        ) {
-            (Some((_, text)), _) => Some(
-                param
-                    .parse(text)
-                    .map_err(|cause| format!("-p {name}: {cause}"))?,
-            ),
-            (None, Some(text)) => {
-                let text = text
-                    .to_str()
-                    .ok_or_else(|| format!("{variable} is not valid Unicode"))?;
-                Some(
-                    param
-                        .parse(text)
-                        .map_err(|cause| format!("{variable}: {cause}"))?,
-                )
-            }
-            (None, None) => param.default(),
-        };
-
-        values.extend(value.map(|value| (name.to_owned(), value)));
+        if let Some(value) = value_of(name, param, given, env)? {
+            values.insert(name.to_owned(), value);
+        }
     }
+
     Ok(values)
+}
+
+#[deprecated(note = "use `eval::resolve_params`, whose error is typed")]
+pub fn resolve(config: &Config, given: &[(String, String)], env: &Env) -> Result<Params, String> {
+    resolve_params(config, given, env).map_err(|error| error.to_string())
+}
+
+fn value_of(
+    name: &str,
+    param: &Param,
+    given: &[(String, String)],
+    env: &Env,
+) -> Result<Option<Value>, ParamError> {
+    // The last flag wins.
+    if let Some((_, text)) = given.iter().rfind(|(flag, _)| flag == name) {
+        debug!("param {name} comes from the command line");
+        let value = param.parse(text).map_err(|cause| ParamError::BadFlag {
+            name: name.to_owned(),
+            cause,
+        })?;
+        return Ok(Some(value));
+    }
+
+    let variable = param_variable(name);
+    let Some(text) = env.get(&variable) else {
+        debug!("param {name} is not given, so it has its default, if any");
+        return Ok(param.default());
+    };
+
+    debug!("param {name} comes from {variable}");
+    let Some(text) = text.to_str() else {
+        return Err(ParamError::NotUnicode { variable });
+    };
+    let value = param
+        .parse(text)
+        .map_err(|cause| ParamError::BadVariable { variable, cause })?;
+
+    Ok(Some(value))
 }

@@ -2,16 +2,19 @@
 
 use std::sync::Arc;
 
-use super::{Facts, Scope, load_config, params};
-use crate::model::Config;
 use gates_host::Os;
 use gates_host::env::Env;
 
+use super::{Facts, Scope, load_config, resolve_params};
+use crate::model::Config;
+
+/// A checked config. `text` needs no `version`.
 pub fn config(text: &str) -> Arc<Config> {
     let text = format!("version = 1\n{text}");
     Arc::new(load_config("gates.toml", text.as_bytes()).unwrap_or_else(|error| panic!("{error}")))
 }
 
+/// A Linux host without tools or GPUs.
 pub fn facts() -> Facts {
     Facts {
         os: Os::Linux,
@@ -30,6 +33,7 @@ pub fn facts() -> Facts {
     }
 }
 
+/// The scope of a run, with just these variables.
 pub fn scope(text: &str, variables: &[(&str, &str)]) -> Scope {
     let config = config(text);
     let mut env = Env::default();
@@ -37,6 +41,6 @@ pub fn scope(text: &str, variables: &[(&str, &str)]) -> Scope {
         env.set(name, value);
     }
 
-    let params = params::resolve(&config, &[], &env).unwrap();
+    let params = resolve_params(&config, &[], &env).unwrap();
     Scope::new(config, facts(), params, &env)
 }
