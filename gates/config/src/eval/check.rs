@@ -4,9 +4,11 @@
 
 use std::collections::BTreeSet;
 
+use tracing::debug;
+
 use super::names::{self, NAMES, Name, Usable, ValueType};
 use crate::model::{
-    Config, ConfigError, Evaluated, GateId, Key, Keys, Node, ParamType, Problem, Step,
+    Config, ConfigError, DottedName, Evaluated, GateId, Key, Keys, Node, ParamType, Problem, Step,
 };
 use crate::syntax;
 use crate::syntax::expr::Expr;
@@ -20,33 +22,35 @@ pub fn load_config(name: &str, bytes: &[u8]) -> Result<Config, ConfigError> {
         problems: &mut problems,
     };
     checker.everything();
-    let tables_used = checker
+
+    let tables = checker
         .existing
         .iter()
-        .map(|name| split(name).0.to_owned())
-        .collect();
+        .map(|name| DottedName::of(name).first);
+    config.tables_used = tables.map(str::to_owned).collect();
+
     if !problems.is_empty() {
         return Err(config.files.error(problems));
     }
 
-    config.tables_used = tables_used;
+    debug!(
+        "read {name}: {} gates, {} cells",
+        config.gates.len(),
+        config.cells.len()
+    );
     Ok(config)
-}
-
-/// A dotted name's first part, and the next one.
-fn split(name: &str) -> (&str, Option<&str>) {
-    let mut parts = name.split('.');
-    (parts.next().unwrap_or_default(), parts.next())
 }
 
 /// The row that a dotted name belongs to. For a table's name alone, its first.
 fn row_of(name: &str) -> Option<&'static Name> {
-    let (first, second) = split(name);
+    let DottedName { first, key, .. } = DottedName::of(name);
+
     names::rows(first)
-        .find(|row| row.parts().1 == second)
+        .find(|row| row.field() == key)
         .or_else(|| names::rows(first).next())
 }
 
+/// A [`Problem`] that has no place yet.
 struct Mistake {
     message: String,
     hint: String,
@@ -59,7 +63,31 @@ fn mistake(message: String, hint: impl Into<String>) -> Result<(), Mistake> {
     })
 }
 
-/// What differs from one place in the file to another.
+/// Checks one `part` of the dotted `name` in `expr`. `noun` says what the part should name.
+fn check_among(
+    known: Vec<&str>,
+    part: &str,
+    noun: &str,
+    name: &str,
+    expr: &Expr,
+) -> Result<(), Mistake> {
+    if known.contains(&part) {
+        return Ok(());
+    }
+
+    let is_secret = DottedName::of(name).first == "secrets";
+    let hint = if expr.source().contains(&format!("{name}-")) {
+        "a hyphen subtracts; names use `_`".to_owned()
+    } else if is_secret && syntax::closest(part, known.iter().copied()).is_none() {
+        format!("add secrets = [\"{part}\"] to the gate")
+    } else {
+        syntax::suggest(part, known)
+    };
+
+    mistake(format!("unknown {noun} `{part}`"), hint)
+}
+
+/// What the templates in one place of the file may read.
 #[derive(Clone, Default)]
 struct Surroundings<'a> {
     /// In [vars], whose names are checked against each place where the var is used.
@@ -68,7 +96,7 @@ struct Surroundings<'a> {
     in_cell: bool,
     in_cleanup: bool,
     gate: Option<GateId>,
-    /// Those of the gate's own earlier steps.
+    /// The captures of the gate's own earlier steps.
     captures: BTreeSet<&'a str>,
     secrets: Vec<&'a str>,
 }
@@ -184,21 +212,20 @@ impl<'a> NameChecker<'a> {
         self.comparable(name, expr)?;
         self.usable(name, expr.is_condition(), place)?;
 
-        // Vars are checked first, and a name that does not exist is reported there.
-        for used in self
-            .config
-            .uses_through(name)
-            .filter(|used| self.existing.contains(used.as_str()))
-        {
-            if let Err(Mistake { message, hint }) = self.usable(used, false, place) {
+        for used in self.config.uses_through(name) {
+            // Vars are checked first, and a name that does not exist is reported there.
+            if self.existing.contains(used.as_str())
+                && let Err(Mistake { message, hint }) = self.usable(used, false, place)
+            {
                 return mistake(format!("{message}, and `{name}` uses it"), hint);
             }
         }
+
         Ok(())
     }
 
     fn exists(&self, name: &str, expr: &Expr) -> Result<(), Mistake> {
-        let (first, second) = split(name);
+        let DottedName { first, key, field } = DottedName::of(name);
         let Some(row) = row_of(name) else {
             return mistake(
                 format!("unknown name `{first}`"),
@@ -206,41 +233,25 @@ impl<'a> NameChecker<'a> {
             );
         };
 
-        let among = |noun: &str, key: &str, known: Vec<&str>| {
-            let hint = if known.contains(&key) {
-                return Ok(());
-            } else if expr.source().contains(&format!("{name}-")) {
-                "a hyphen subtracts; names use `_`".to_owned()
-            } else if first == "secrets" && syntax::closest(key, known.iter().copied()).is_none() {
-                format!("add secrets = [\"{key}\"] to the gate")
-            } else {
-                syntax::suggest(key, known)
-            };
-            mistake(format!("unknown {noun} `{key}`"), hint)
-        };
-
-        let Some(key) = second else {
-            return match row.kind {
-                ValueType::Table { listed: None, .. } => mistake(
+        let Some(key) = key else {
+            if let ValueType::Table { listed: None, .. } = row.kind {
+                return mistake(
                     format!("`{first}` needs a name after it"),
                     format!("write {first}.NAME"),
-                ),
-                _ => Ok(()),
-            };
+                );
+            }
+            return Ok(());
         };
 
-        match (&row.kind, row.parts().1) {
+        match (&row.kind, row.field()) {
             (ValueType::Table { noun, declared, .. }, _) => {
                 if let Some(known) = declared(self.config) {
-                    among(noun, key, known)?;
+                    check_among(known, key, noun, name, expr)?;
                 }
             }
             (_, Some(_)) => {
-                among(
-                    &format!("{first} fact"),
-                    key,
-                    names::rows(first).filter_map(|row| row.parts().1).collect(),
-                )?;
+                let known = names::rows(first).filter_map(Name::field).collect();
+                check_among(known, key, &format!("{first} fact"), name, expr)?;
             }
             (ValueType::Any, None) => {}
             (_, None) => {
@@ -259,11 +270,13 @@ impl<'a> NameChecker<'a> {
         }
 
         if first == "vars"
-            && let Some(Node::Table(table)) = self.config.vars.get(key).map(|var| &var.node)
-            && let Some(field) = name.split('.').nth(2)
+            && let Some(field) = field
+            && let Some(var) = self.config.vars.get(key)
+            && let Node::Table(table) = &var.node
         {
-            among("field", field, table.keys().collect())?;
+            check_among(table.keys().collect(), field, "field", name, expr)?;
         }
+
         Ok(())
     }
 
@@ -277,21 +290,15 @@ impl<'a> NameChecker<'a> {
         } else if expr.is_condition() && ["linux", "windows"].contains(&name) {
             format!("write os == '{name}'")
         } else {
-            syntax::suggest(
-                name,
-                NAMES
-                    .iter()
-                    .map(|row| row.parts().0)
-                    .collect::<BTreeSet<_>>(),
-            )
+            let known = BTreeSet::from_iter(NAMES.iter().map(Name::first));
+            syntax::suggest(name, known)
         }
     }
 
-    /// The texts that a name can equal, where they are known. For a number or a boolean there are none.
+    /// The texts that a name can equal, where they are known. A number or a boolean equals none.
     fn possible_texts(&self, name: &str) -> Option<Vec<String>> {
-        if let Some(param) = name
-            .strip_prefix("params.")
-            .and_then(|key| self.config.params.get(key))
+        if let Some(key) = name.strip_prefix("params.")
+            && let Some(param) = self.config.params.get(key)
         {
             return match param.kind() {
                 ParamType::Bool | ParamType::Int => Some(Vec::new()),
@@ -299,6 +306,7 @@ impl<'a> NameChecker<'a> {
                 ParamType::List => None,
             };
         }
+
         match NAMES.iter().find(|row| row.path == name)?.kind {
             ValueType::OneOf(texts) => Some(texts.iter().map(|&text| text.to_owned()).collect()),
             ValueType::Bool | ValueType::Number => Some(Vec::new()),
@@ -314,22 +322,19 @@ impl<'a> NameChecker<'a> {
             return Ok(());
         };
 
-        for (_, text) in expr
-            .compared_texts()
-            .iter()
-            .filter(|(compared, _)| compared == name)
-        {
-            if possible.is_empty() {
-                return mistake(
-                    format!("`{name}` is never '{text}'"),
-                    "it is not text, so leave the quotes out",
-                );
+        for (compared, text) in expr.compared_texts() {
+            if compared != name || possible.contains(text) {
+                continue;
             }
-            if !possible.contains(text) {
-                let hint = syntax::suggest(text, possible.iter().map(String::as_str));
-                return mistake(format!("`{name}` is never '{text}'"), hint);
-            }
+
+            let hint = if possible.is_empty() {
+                "it is not text, so leave the quotes out".to_owned()
+            } else {
+                syntax::suggest(text, possible.iter().map(String::as_str))
+            };
+            return mistake(format!("`{name}` is never '{text}'"), hint);
         }
+
         Ok(())
     }
 
@@ -338,7 +343,7 @@ impl<'a> NameChecker<'a> {
             return Ok(());
         }
 
-        let key = split(name).1.unwrap_or_default();
+        let key = DottedName::of(name).key.unwrap_or_default();
         let (message, hint) = match row_of(name).map_or(Usable::Everywhere, |row| row.usable) {
             Usable::InForEach if !place.in_for_each => (
                 "exists only in a step with `for-each`",
@@ -367,25 +372,34 @@ impl<'a> NameChecker<'a> {
 
     fn is_captured_before(&self, capture: &str, place: &Surroundings) -> bool {
         let config = self.config;
-        let Some(id) = place.gate else { return false };
-        let runs_before = |other: GateId| match (other, id) {
-            _ if other == id => false,
-            (GateId::Setup, _) | (_, GateId::Cleanup) => true,
-            (GateId::Gate(other), GateId::Gate(own)) => config.needs(own).contains(other),
-            _ => false,
+        let Some(id) = place.gate else {
+            return false;
         };
+        if place.captures.contains(capture) {
+            return true;
+        }
 
-        // A gate outside the cells cannot tell which cell's capture is meant.
-        let is_visible =
-            |other: GateId| runs_before(other) && (place.in_cell || !config.is_per_cell(other));
+        config.gate_ids().any(|other| {
+            // A gate outside the cells cannot tell which cell's capture is meant.
+            let is_visible = place.in_cell || !config.is_per_cell(other);
 
-        place.captures.contains(capture)
-            || config.gate_ids().any(|other| {
-                is_visible(other)
-                    && config
-                        .gate(other)
-                        .capture_names()
-                        .any(|name| name == capture)
-            })
+            is_visible
+                && self.runs_before(other, id)
+                && config
+                    .gate(other)
+                    .capture_names()
+                    .any(|name| name == capture)
+        })
+    }
+
+    fn runs_before(&self, earlier: GateId, later: GateId) -> bool {
+        match (earlier, later) {
+            _ if earlier == later => false,
+            (GateId::Setup, _) | (_, GateId::Cleanup) => true,
+            (GateId::Gate(earlier), GateId::Gate(later)) => {
+                self.config.needs(later).contains(earlier)
+            }
+            _ => false,
+        }
     }
 }

@@ -14,30 +14,24 @@ pub(super) fn items_of(value: &Value) -> Option<Vec<Value>> {
     }
 }
 
+/// Text, a number or a boolean, as text.
 pub(super) fn text_of(value: &Value, span: &Span) -> Result<String, EvalError> {
-    match value.kind() {
+    let (message, hint) = match value.kind() {
         // minijinja would write `True`.
-        ValueKind::Bool => Ok(value.is_true().to_string()),
-        ValueKind::String | ValueKind::Number => Ok(value.to_string()),
-        ValueKind::Seq | ValueKind::Iterable => {
-            let hint = "a list must be alone in its word; or join it: {{ list | join(',') }}";
-            Err(Problem::new(span, "a list cannot be put into text", hint).into())
-        }
-        ValueKind::Map => Err(Problem::new(
-            span,
-            "a table cannot be put into text",
-            "name one of its fields",
-        )
-        .into()),
-        _ => Err(Problem::new(
-            span,
-            "this has no value",
-            "give it one: {{ x | default('') }}",
-        )
-        .into()),
-    }
+        ValueKind::Bool => return Ok(value.is_true().to_string()),
+        ValueKind::String | ValueKind::Number => return Ok(value.to_string()),
+        ValueKind::Seq | ValueKind::Iterable => (
+            "a list cannot be put into text",
+            "a list must be alone in its word; or join it: {{ list | join(',') }}",
+        ),
+        ValueKind::Map => ("a table cannot be put into text", "name one of its fields"),
+        _ => ("this has no value", "give it one: {{ x | default('') }}"),
+    };
+
+    Err(Problem::new(span, message, hint).into())
 }
 
+/// A list's items as text, or else the one value.
 pub(super) fn texts_of(value: &Value, span: &Span) -> Result<Vec<String>, EvalError> {
     match items_of(value) {
         Some(items) => items.iter().map(|item| text_of(item, span)).collect(),

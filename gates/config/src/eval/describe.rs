@@ -4,7 +4,7 @@ use super::convert::texts_of;
 use super::error::EvalError;
 use super::evaluation::Evaluation;
 use super::scope::Scope;
-use crate::model::{Action, KeyValue, Node, Shape, Span, Step, Templated, limits};
+use crate::model::{Action, ByOs, KeyValue, Node, Shape, Span, Spanned, Step, Templated, limits};
 use crate::syntax::command::{
     Command, Compound, Join, Part, Redirect, Script, SimpleCommand, Stream, Word,
 };
@@ -12,22 +12,23 @@ use crate::syntax::expr::Expr;
 use crate::syntax::quote;
 use crate::syntax::template::Piece;
 
+/// A step as reports show it.
 pub struct Description {
     pub name: Option<String>,
     pub command: String,
-    /// What had no value. It stands in the text as it was written.
+    /// Why some templates had no value. Those stand in the text as they were written.
     pub errors: Vec<EvalError>,
 }
 
 struct CommandWriter<'a> {
     scope: &'a Scope,
     errors: Vec<EvalError>,
-    /// Of the values so far.
+    /// The size of the values so far.
     bytes: usize,
 }
 
 impl Scope {
-    /// `self` is the scope inside the step.
+    /// Describes a step. `self` is the scope inside the step.
     pub fn describe(&self, step: &Step) -> Description {
         let scope = self.with_secrets_by_name();
         let mut writer = CommandWriter {
@@ -35,11 +36,13 @@ impl Scope {
             errors: Vec::new(),
             bytes: 0,
         };
+
         let name = step
             .name
             .as_ref()
             .map(|name| writer.templated(name, Shape::Text).join(" "));
         let command = writer.action(&step.action);
+
         Description {
             name,
             command,
@@ -49,48 +52,56 @@ impl Scope {
 }
 
 impl CommandWriter<'_> {
+    /// The value, or else `None` with the error noted.
     fn note<T>(&mut self, result: Result<T, impl Into<EvalError>>) -> Option<T> {
-        result.map_err(|error| self.errors.push(error.into())).ok()
+        match result {
+            Ok(value) => Some(value),
+            Err(error) => {
+                self.errors.push(error.into());
+                None
+            }
+        }
+    }
+
+    fn note_missing_capture(&mut self, variable: &str, span: &Span) {
+        let error = EvalError::pending(span, variable, "needs a capture that is missing");
+        self.errors.push(error);
     }
 
     fn action(&mut self, action: &Action) -> String {
-        let os = self.scope.facts().os;
-        let mut text = match action {
-            Action::Run(run) => {
-                return self.note(run.require(os)).map_or_else(
-                    || "run".to_owned(),
-                    |script| self.script(script, &script.span),
-                );
-            }
-            Action::Script { text, shell } => {
-                // A script may read any variable.
-                if let Some(name) = self.scope.environment.pending.first() {
-                    self.errors.push(EvalError::pending(
-                        &text.span,
-                        name,
-                        "needs a capture that is missing",
-                    ));
+        match action {
+            Action::Run(run) => match self.note(run.require(self.scope.facts().os)) {
+                Some(script) => self.script(script, &script.span),
+                None => "run".to_owned(),
+            },
+            Action::Script { text, shell } => self.shell_script(text, shell),
+            _ => {
+                let mut text = action.key().to_owned();
+                for KeyValue { name, value, shape } in action.keys().values() {
+                    text += &format!(" {name} {}", self.templated(value, shape).join(", "));
                 }
-
-                let mut lines = self
-                    .note(text.require(os))
-                    .map_or("", |text| text.as_str())
-                    .lines()
-                    .filter(|line| !line.trim().is_empty());
-                let first = lines.next().unwrap_or_default().trim();
-                return format!(
-                    "{}: {first}{}",
-                    self.templated(shell, Shape::Texts).join(" "),
-                    if lines.next().is_some() { " ..." } else { "" }
-                );
+                text
             }
-            other => other.key().to_owned(),
-        };
-
-        for KeyValue { name, value, shape } in action.keys().values() {
-            text += &format!(" {name} {}", self.templated(value, shape).join(", "));
         }
-        text
+    }
+
+    /// A `script` step, by its shell and its first line.
+    fn shell_script(&mut self, text: &ByOs<Spanned<String>>, shell: &Templated) -> String {
+        // A script may read any variable.
+        if let Some(variable) = self.scope.environment.pending.first() {
+            self.note_missing_capture(variable, &text.span);
+        }
+
+        let text = self.note(text.require(self.scope.facts().os));
+        let shell = self.templated(shell, Shape::Texts).join(" ");
+
+        let lines = text.into_iter().flat_map(|text| text.lines());
+        let mut lines = lines.map(str::trim).filter(|line| !line.is_empty());
+        match (lines.next(), lines.next()) {
+            (Some(first), Some(_)) => format!("{shell}: {first} ..."),
+            (Some(only), None) => format!("{shell}: {only}"),
+            (None, _) => format!("{shell}: "),
+        }
     }
 
     fn templated(&mut self, value: &Templated, shape: Shape) -> Vec<String> {
@@ -99,6 +110,7 @@ impl CommandWriter<'_> {
         } else {
             self.scope.texts(value)
         };
+
         self.note(texts)
             .unwrap_or_else(|| self.as_far_as_known(value))
     }
@@ -110,13 +122,18 @@ impl CommandWriter<'_> {
                 .flat_map(|item| self.templated(item, Shape::Texts))
                 .collect(),
             Some(Node::Text(template)) => {
-                let piece = |piece: &Piece| match piece {
-                    Piece::Text(text) => text.clone(),
-                    Piece::Expr(expr) => self
-                        .expr(expr, &value.span)
-                        .unwrap_or_else(|| format!("{expr:?}")),
-                };
-                vec![template.0.iter().map(piece).collect()]
+                let mut text = String::new();
+                for piece in &template.0 {
+                    match piece {
+                        Piece::Text(written) => text += written,
+                        Piece::Expr(expr) => {
+                            text += &self
+                                .expr(expr, &value.span)
+                                .unwrap_or_else(|| expr.to_string())
+                        }
+                    }
+                }
+                vec![text]
             }
             _ => Vec::new(),
         }
@@ -139,12 +156,14 @@ impl CommandWriter<'_> {
     /// Also keeps the whole description within a limit, however many large values it has.
     fn note_text(&mut self, text: Result<String, EvalError>, span: &Span) -> Option<String> {
         let text = self.note(text)?;
+
         self.bytes += text.len() + 1;
-        self.note(if self.bytes > limits::COMMAND_BYTES {
-            Err(EvalError::too_large(span))
-        } else {
-            Ok(text)
-        })
+        if self.bytes > limits::COMMAND_BYTES {
+            self.errors.push(EvalError::too_large(span));
+            return None;
+        }
+
+        Some(text)
     }
 
     fn script(&mut self, script: &Script, span: &Span) -> String {
@@ -156,13 +175,15 @@ impl CommandWriter<'_> {
                 Join::And => " && ",
                 Join::Or => " || ",
             };
-            text += if pipeline.negated { "! " } else { "" };
-            text += &pipeline
+            if pipeline.negated {
+                text += "! ";
+            }
+
+            let stages = pipeline
                 .stages
                 .iter()
-                .map(|stage| self.command(stage, span))
-                .collect::<Vec<_>>()
-                .join(" | ");
+                .map(|stage| self.command(stage, span));
+            text += &Vec::from_iter(stages).join(" | ");
         }
         text
     }
@@ -176,25 +197,26 @@ impl CommandWriter<'_> {
         };
 
         for redirect in redirects {
-            words.push(match redirect {
-                Redirect::Read(file) => format!("< {}", self.word(file, span)),
-                Redirect::Write {
-                    stream,
-                    append,
-                    file,
-                } => {
-                    format!(
-                        "{}{} {}",
-                        if *stream == Stream::Err { "2" } else { "" },
-                        if *append { ">>" } else { ">" },
-                        self.word(file, span)
-                    )
-                }
-                Redirect::Merge(Stream::Err) => "2>&1".to_owned(),
-                Redirect::Merge(Stream::Out) => ">&2".to_owned(),
-            });
+            words.push(self.redirect(redirect, span));
         }
         words.join(" ")
+    }
+
+    fn redirect(&mut self, redirect: &Redirect, span: &Span) -> String {
+        match redirect {
+            Redirect::Read(file) => format!("< {}", self.word(file, span)),
+            Redirect::Write {
+                stream,
+                append,
+                file,
+            } => {
+                let descriptor = if *stream == Stream::Err { "2" } else { "" };
+                let operator = if *append { ">>" } else { ">" };
+                format!("{descriptor}{operator} {}", self.word(file, span))
+            }
+            Redirect::Merge(Stream::Err) => "2>&1".to_owned(),
+            Redirect::Merge(Stream::Out) => ">&2".to_owned(),
+        }
     }
 
     fn compound(&mut self, compound: &Compound, span: &Span) -> String {
@@ -246,7 +268,7 @@ impl CommandWriter<'_> {
             match word.sole_expression() {
                 Some(expr) => match self.words(expr, span) {
                     Some(texts) => words.extend(texts.iter().map(|text| quote(text))),
-                    None => words.push(format!("{expr:?}")),
+                    None => words.push(expr.to_string()),
                 },
                 None => words.push(self.word(word, span)),
             }
@@ -257,57 +279,54 @@ impl CommandWriter<'_> {
     fn word(&mut self, word: &Word, span: &Span) -> String {
         let mut text = String::new();
         for (index, part) in word.0.iter().enumerate() {
-            if let Part::Variable {
-                name,
-                default: None,
-                ..
-            } = part
-                && self.scope.environment.pending.contains(name)
-            {
-                self.errors.push(EvalError::pending(
-                    span,
-                    name,
-                    "needs a capture that is missing",
-                ));
-            }
-            text += &match part {
-                Part::Bare(bare) => bare.clone(),
-                Part::Quoted(quoted) if quoted.is_empty() => continue,
-                Part::Quoted(quoted) => quote(quoted),
-                Part::Home => "~".to_owned(),
-                Part::Variable {
-                    name,
-                    default: Some(default),
-                    ..
-                } => {
-                    format!("${{{name}:-{}}}", self.word(default, span))
-                }
-                Part::Variable {
-                    name,
-                    default: None,
-                    ..
-                } if index + 1 == word.0.len() => format!("${name}"),
-                Part::Variable {
-                    name,
-                    default: None,
-                    ..
-                } => format!("${{{name}}}"),
-                Part::Output {
-                    script,
-                    is_quoted: false,
-                } => format!("$({})", self.script(script, span)),
-                Part::Output {
-                    script,
-                    is_quoted: true,
-                } => format!("\"$({})\"", self.script(script, span)),
-                Part::Expr(expr) => match self.expr(expr, span) {
-                    Some(value) if value.is_empty() => continue,
-                    Some(value) => quote(&value),
-                    None => format!("{expr:?}"),
-                },
-            };
+            let is_last = index + 1 == word.0.len();
+            text += &self.part(part, is_last, span);
         }
 
         if text.is_empty() { quote("") } else { text }
+    }
+
+    fn part(&mut self, part: &Part, is_last: bool, span: &Span) -> String {
+        match part {
+            Part::Bare(bare) => bare.clone(),
+            Part::Quoted(text) => quote_part(text),
+            Part::Home => "~".to_owned(),
+            Part::Variable { name, default, .. } => {
+                if let Some(default) = default {
+                    return format!("${{{name}:-{}}}", self.word(default, span));
+                }
+                if self.scope.environment.pending.contains(name) {
+                    self.note_missing_capture(name, span);
+                }
+
+                // Braces keep the name apart from what follows it.
+                if is_last {
+                    format!("${name}")
+                } else {
+                    format!("${{{name}}}")
+                }
+            }
+            Part::Output { script, is_quoted } => {
+                let output = format!("$({})", self.script(script, span));
+                if *is_quoted {
+                    format!("\"{output}\"")
+                } else {
+                    output
+                }
+            }
+            Part::Expr(expr) => match self.expr(expr, span) {
+                Some(value) => quote_part(&value),
+                None => expr.to_string(),
+            },
+        }
+    }
+}
+
+/// An empty part of a word needs no quotes of its own.
+fn quote_part(text: &str) -> String {
+    if text.is_empty() {
+        String::new()
+    } else {
+        quote(text)
     }
 }

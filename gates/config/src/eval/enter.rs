@@ -1,14 +1,17 @@
 //! Going into a gate or a step: tools, `env`, `path` and `dir`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use gates_host::files;
+use tracing::trace;
 
 use super::convert::text_of;
+use super::environment::Environment;
 use super::error::EvalError;
 use super::evaluation::Evaluation;
 use super::facts::ToolFacts;
 use super::scope::{Phase, Scope};
 use crate::model::{Gate, Map, Problem, Settings, Span, Templated, VISIBLE_DEVICES};
-use gates_host::files;
 
 impl Scope {
     /// The scope in which a gate's `when` and its own keys are evaluated.
@@ -16,35 +19,40 @@ impl Scope {
         let mut scope = self.clone();
         scope.environment.granted = gate.secrets.iter().map(|name| name.value.clone()).collect();
 
-        // The toolkit first, so that the others go before it on PATH.
-        let mut names = Vec::from_iter(self.config.tools_of(gate));
-        names.sort_by_key(|name| *name != "cuda");
-        let tools = Vec::from_iter(
-            names
-                .into_iter()
-                .filter_map(|name| self.found_tools().tools.get(name)),
-        );
+        let tools = self.tools_for(gate);
         scope.put_on_path(&tools)?;
         for (name, value) in tools.iter().flat_map(|tool| &tool.env) {
             scope.environment.variables.set(name, value);
         }
 
-        // `[env]` sees the tools. It took part in choosing them, and must not then bring back one that was passed over.
+        // `[env]` sees the tools. Its variables took part in choosing them, and must not then bring
+        // back a tool that was passed over.
         let mut scope = scope.with_env()?;
         if self.config.env.get("PATH").is_some() {
             scope.put_on_path(&tools)?;
         }
 
         for tool in tools {
-            for (name, value) in tool
-                .env
-                .iter()
-                .filter(|(name, _)| tool.outranks_env.contains(name))
-            {
-                scope.environment.variables.set(name, value);
+            for (name, value) in &tool.env {
+                if tool.outranks_env.contains(name) {
+                    scope.environment.variables.set(name, value);
+                }
             }
         }
+
         Ok(scope)
+    }
+
+    /// The gate's tools that were found. The toolkit is first, so the others go before it on PATH.
+    fn tools_for(&self, gate: &Gate) -> Vec<&ToolFacts> {
+        let mut names = Vec::from_iter(self.config.tools_of(gate));
+        names.sort_by_key(|name| *name != "cuda");
+
+        let found = &self.found_tools().tools;
+        names
+            .into_iter()
+            .filter_map(|name| found.get(name))
+            .collect()
     }
 
     fn put_on_path(&mut self, tools: &[&ToolFacts]) -> Result<(), EvalError> {
@@ -62,7 +70,7 @@ impl Scope {
         self.before_gate(gate)?.enter(gate.settings())
     }
 
-    /// With `[env]`, and the folders of `cache.dirs`.
+    /// A copy with `[env]`, and the folders of `cache.dirs`.
     pub fn with_env(&self) -> Result<Scope, EvalError> {
         let mut outer = self.clone();
         for (name, folder) in &self.facts().dirs {
@@ -75,23 +83,23 @@ impl Scope {
         outer.declare(&self.config.env)
     }
 
-    /// In which programs see just these GPUs.
+    /// A copy in which programs see just these GPUs.
     pub fn with_gpus(&self, uuids: &[String]) -> Scope {
         let mut scope = self.clone();
 
-        // To CUDA an empty list would do as well, but Windows and some engines drop an empty variable.
+        // CUDA would take an empty list, but Windows and some container engines drop an empty
+        // variable.
         let listed = if uuids.is_empty() {
             "-1".to_owned()
         } else {
             uuids.join(",")
         };
 
-        scope.environment.variables.set(VISIBLE_DEVICES, listed);
-        scope
-            .environment
-            .declared
-            .insert(VISIBLE_DEVICES.to_owned());
-        scope.environment.leased_gpus = Some(uuids.to_vec());
+        let environment = &mut scope.environment;
+        environment.variables.set(VISIBLE_DEVICES, listed);
+        environment.declared.insert(VISIBLE_DEVICES.to_owned());
+        environment.leased_gpus = Some(uuids.to_vec());
+
         scope
     }
 
@@ -105,69 +113,102 @@ impl Scope {
                 .insert(VISIBLE_DEVICES.to_owned());
         }
 
+        // `path` and `dir` both see `env`, and neither sees the other.
         let outer = around.declare(settings.env)?;
         let mut scope = outer.clone();
-        let environment = &mut scope.environment;
-        if let Some(path) = settings.path.and_then(|path| self.on_this_system(path)) {
-            let written = outer.if_known(outer.texts(path))?.unwrap_or_default();
-            let folders: Vec<PathBuf> = written
-                .iter()
-                .map(|name| files::normalize(&self.root().join(name)))
-                .collect();
-            environment.own_path.splice(0..0, folders.clone());
-            let added = environment.variables.prepend_path(folders);
-            added.map_err(|error| {
-                Problem::new(&path.span, error.to_string(), "list each folder apart")
-            })?;
+        if let Some(path) = outer.given(settings.path) {
+            outer.apply_path(path, &mut scope.environment)?;
+        }
+        if let Some(dir) = settings.dir {
+            outer.apply_dir(dir, &mut scope.environment)?;
         }
 
-        if let Some(dir) = settings.dir {
-            let mut evaluation = Evaluation::new(&outer);
-            if let Some(text) = outer.if_known(evaluation.path_text(dir))? {
-                environment.dir = files::normalize(&self.dir().join(&text));
-                if evaluation.empty_value.is_some() || std::path::Path::new(&text).is_absolute() {
-                    environment.empty_in_dir = evaluation.empty_value;
-                }
-            }
-        }
         Ok(scope)
+    }
+
+    fn apply_path(&self, path: &Templated, inner: &mut Environment) -> Result<(), EvalError> {
+        let mut folders: Vec<PathBuf> = Vec::new();
+        if let Some(written) = self.if_known(self.texts(path))? {
+            folders.extend(
+                written
+                    .iter()
+                    .map(|name| files::normalize(&self.root().join(name))),
+            );
+        }
+
+        inner.own_path.splice(0..0, folders.clone());
+        let added = inner.variables.prepend_path(folders);
+        added.map_err(|error| {
+            Problem::new(&path.span, error.to_string(), "list each folder apart")
+        })?;
+
+        Ok(())
+    }
+
+    fn apply_dir(&self, dir: &Templated, inner: &mut Environment) -> Result<(), EvalError> {
+        let mut evaluation = Evaluation::new(self);
+        let Some(text) = self.if_known(evaluation.path_text(dir))? else {
+            return Ok(());
+        };
+
+        inner.dir = files::normalize(&self.dir().join(&text));
+
+        // A relative path keeps the outer folder, and with it any empty value in that.
+        if evaluation.empty_value.is_some() || Path::new(&text).is_absolute() {
+            inner.empty_in_dir = evaluation.empty_value;
+        }
+
+        Ok(())
     }
 
     /// Adds an `env` table. Entries in one table cannot refer to each other.
     fn declare(&self, table: &Map<Templated>) -> Result<Scope, EvalError> {
         let mut scope = self.clone();
-        let environment = &mut scope.environment;
         for (name, value) in table.iter() {
             let Some(value) = self.on_this_system(value) else {
                 continue;
             };
 
-            if self.lacks_cell_for(value)
-                || (name == VISIBLE_DEVICES && self.environment.leased_gpus.is_some())
-            {
-                continue;
-            }
-
-            environment.declared.insert(name.to_owned());
-            let mut evaluation = Evaluation::new(self);
-            match evaluation
-                .templated(value)
-                .and_then(|found| text_of(&found, &value.span))
-            {
-                Ok(text) => {
-                    environment.pending.remove(name);
-                    environment.variables.set(name, text);
-                    environment.note_empty_value(name, evaluation.empty_value);
-                }
-                // In cleanup too, so that the steps which do not need it still run.
-                Err(error) if error.pending && !matches!(self.phase, Phase::Running { .. }) => {
-                    environment.pending.insert(name.to_owned());
-                    environment.variables.remove(name);
-                }
-                Err(error) => return Err(error),
+            if self.lacks_cell_for(value) {
+                trace!("{name} is not set here, since it reads the matrix outside its cells");
+            } else if name == VISIBLE_DEVICES && self.environment.leased_gpus.is_some() {
+                trace!("{name} stays as the lease of GPUs has set it");
+            } else {
+                self.apply_variable(name, value, &mut scope.environment)?;
             }
         }
+
         Ok(scope)
+    }
+
+    fn apply_variable(
+        &self,
+        name: &str,
+        value: &Templated,
+        inner: &mut Environment,
+    ) -> Result<(), EvalError> {
+        inner.declared.insert(name.to_owned());
+
+        let mut evaluation = Evaluation::new(self);
+        let text = evaluation
+            .templated(value)
+            .and_then(|found| text_of(&found, &value.span));
+
+        match text {
+            Ok(text) => {
+                inner.pending.remove(name);
+                inner.variables.set(name, text);
+                inner.note_empty_value(name, evaluation.empty_value);
+            }
+            // A variable may wait in cleanup too, so that the steps which do not need it still run.
+            Err(error) if error.pending && !matches!(self.phase, Phase::Running { .. }) => {
+                inner.pending.insert(name.to_owned());
+                inner.variables.remove(name);
+            }
+            Err(error) => return Err(error),
+        }
+
+        Ok(())
     }
 
     /// `[env]` may name the matrix, which a gate outside the cells does not have.

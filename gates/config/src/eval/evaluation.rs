@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use minijinja::{Error, ErrorKind, Value};
 
 use super::convert::text_of;
+use super::environment::EmptyValue;
 use super::error::EvalError;
 use super::names::{self, Found, Query, Reference};
-use super::scope::{EmptyValue, Scope};
-use crate::model::{Node, Problem, Span, Templated};
+use super::scope::Scope;
+use crate::model::{DottedName, Node, Problem, Span, Templated};
 use crate::syntax::expr::{Expr, VALUE_BYTES, check_size};
 use crate::syntax::template::{Piece, Template};
 
@@ -39,7 +40,7 @@ impl Bindings {
             )
         });
 
-        let first = reference.row.parts().0;
+        let first = reference.row.first();
         match reference.key {
             Some(key) => self.tables.entry(first).or_default().insert(key, value),
             None => self.plain.insert(first.to_owned(), value),
@@ -73,7 +74,8 @@ impl Bindings {
             None => error.kind().to_string(),
         };
 
-        // Operators and filters report an undefined operand under other kinds.
+        // Operators and filters report an undefined operand under other kinds, so only minijinja's
+        // wording tells.
         if error.kind() == ErrorKind::UndefinedError
             || (self.unset.is_some() && detail.contains("undefined"))
         {
@@ -110,18 +112,7 @@ impl<'a> Evaluation<'a> {
 
     pub fn templated(&mut self, value: &Templated) -> Result<Value, EvalError> {
         let span = &value.span;
-
-        // Counted as they come, since a long list of large values would not fit in memory.
         let mut bytes = 0;
-        let mut entry = |evaluation: &mut Evaluation, item: &Templated| {
-            let item = evaluation.templated(item)?;
-            bytes += check_size(&item).unwrap_or(usize::MAX / 2);
-            if bytes > 2 * VALUE_BYTES {
-                Err(EvalError::too_large(span))
-            } else {
-                Ok(item)
-            }
-        };
 
         let result: Value = match &value.node {
             Node::Bool(value) => Value::from(*value),
@@ -134,14 +125,14 @@ impl<'a> Evaluation<'a> {
             Node::List(items) => {
                 let mut list = Vec::new();
                 for item in items {
-                    list.push(entry(self, item)?);
+                    list.push(self.entry(item, &mut bytes, span)?);
                 }
                 list.into()
             }
             Node::Table(items) => {
                 let mut table = BTreeMap::new();
                 for (key, item) in items.iter() {
-                    table.insert(key.to_owned(), entry(self, item)?);
+                    table.insert(key.to_owned(), self.entry(item, &mut bytes, span)?);
                 }
                 table.into()
             }
@@ -149,6 +140,24 @@ impl<'a> Evaluation<'a> {
 
         check_size(&result).map_err(|_| EvalError::too_large(span))?;
         Ok(result)
+    }
+
+    /// One entry of the list or table at `span`. The entries' `bytes` are counted as they come,
+    /// since a long list of large values would not fit in memory.
+    fn entry(
+        &mut self,
+        item: &Templated,
+        bytes: &mut usize,
+        span: &Span,
+    ) -> Result<Value, EvalError> {
+        let value = self.templated(item)?;
+
+        *bytes += check_size(&value).map_err(|_| EvalError::too_large(span))?;
+        if *bytes > 2 * VALUE_BYTES {
+            return Err(EvalError::too_large(span));
+        }
+
+        Ok(value)
     }
 
     fn joined(&mut self, template: &Template, span: &Span) -> Result<String, EvalError> {
@@ -169,8 +178,9 @@ impl<'a> Evaluation<'a> {
     pub fn part(&mut self, expr: &Expr, span: &Span) -> Result<String, EvalError> {
         let value = self.expr(expr, span)?;
         let text = text_of(&value, span).map_err(|error| error.problem.near(expr.source()))?;
+
         if text.trim().is_empty() {
-            self.note_empty_value(Some(EmptyValue(format!("{expr:?}"))));
+            self.note_empty_value(Some(EmptyValue(expr.to_string())));
         }
         Ok(text)
     }
@@ -185,14 +195,17 @@ impl<'a> Evaluation<'a> {
         Ok(text)
     }
 
+    /// An expression's value, with its type.
     pub fn expr(&mut self, expr: &Expr, span: &Span) -> Result<Value, EvalError> {
         let mut bindings = Bindings::default();
         for dotted in expr.names() {
-            let first = dotted.split('.').next().unwrap_or_default();
+            let first = DottedName::of(dotted).first;
 
             // A table is there even when none of its keys is, so that they can be tested.
-            if let Some((table, Some(_))) = names::rows(first).next().map(names::Name::parts) {
-                bindings.tables.entry(table).or_default();
+            if let Some(row) = names::rows(first).next()
+                && row.field().is_some()
+            {
+                bindings.tables.entry(row.first()).or_default();
             }
             for reference in names::references(dotted, self.scope) {
                 self.look_up(reference, expr, span, &mut bindings);
@@ -205,7 +218,7 @@ impl<'a> Evaluation<'a> {
             }
             Ok(found) => {
                 if found.has_empty_part {
-                    self.note_empty_value(Some(EmptyValue(format!("a part of {expr:?}"))));
+                    self.note_empty_value(Some(EmptyValue(format!("a part of {expr}"))));
                 }
                 Ok(found.value)
             }
@@ -223,6 +236,7 @@ impl<'a> Evaluation<'a> {
             span,
             in_condition: expr.is_condition(),
         };
+
         match (reference.row.lookup)(&query) {
             Found::Value(value) => bindings.bind(reference, Ok(value)),
             Found::Assembled(value, empty_value) => {

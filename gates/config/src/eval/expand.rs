@@ -1,20 +1,22 @@
 //! Puts values into the words of a command. The words are already split, and stay that way.
 
-use super::convert::texts_of;
-use super::error::EvalError;
-use super::evaluation::Evaluation;
-use super::scope::{EmptyValue, Scope};
-use crate::model::{Problem, Span, limits};
-use crate::syntax::command::{Part, Word};
 use gates_host::env::Env;
 use gates_host::files;
 use gates_host::glob::Pattern;
+
+use super::convert::texts_of;
+use super::environment::EmptyValue;
+use super::error::EvalError;
+use super::evaluation::Evaluation;
+use super::scope::Scope;
+use crate::model::{Problem, Span, limits};
+use crate::syntax::command::{Part, Word};
 
 /// A word with its values in. Globbing is left to whoever runs it.
 #[derive(Clone, Debug, Default)]
 pub struct Argument {
     pub pattern: Pattern,
-    /// It holds no value, so a built-in may read it as a flag.
+    /// The word was written out, with no value put in, so a built-in may read it as a flag.
     pub written: bool,
     /// The first value in it that came out empty. `rm {{ dir }}/*` must not become `rm /*`.
     pub empty_value: Option<EmptyValue>,
@@ -38,7 +40,8 @@ fn push_bare(pattern: &mut Pattern, text: &str) {
 }
 
 impl Scope {
-    /// One argument; or, for a list alone in the word, one for each item. `variables` gives `$NAME`.
+    /// One argument; or, for a list alone in the word, one for each item. `variables` gives
+    /// `$NAME`.
     pub fn expand(
         &self,
         word: &Word,
@@ -54,7 +57,7 @@ impl Scope {
         for text in texts_of(&evaluation.expr(expr, span)?, span)? {
             let mut empty_value = evaluation.empty_value.clone();
             if text.trim().is_empty() {
-                empty_value.get_or_insert_with(|| EmptyValue(format!("{expr:?}")));
+                empty_value.get_or_insert_with(|| EmptyValue(expr.to_string()));
             }
 
             arguments.push(Argument {
@@ -84,12 +87,18 @@ impl Scope {
                 }
                 Part::Quoted(text) => text.clone(),
                 Part::Home => {
-                    let no_home =
-                        || Problem::new(span, "there is no home folder for `~`", "set HOME");
-                    files::slashed(&variables.home().ok_or_else(no_home)?)
+                    let Some(home) = variables.home() else {
+                        return Err(Problem::new(
+                            span,
+                            "there is no home folder for `~`",
+                            "set HOME",
+                        )
+                        .into());
+                    };
+                    files::slashed(&home)
                 }
                 Part::Expr(expr) => evaluation.part(expr, span)?,
-                // The shell puts the text in before it asks.
+                // A running shell replaces `$(...)` by its output before it expands the word.
                 Part::Output { .. } => {
                     return Err(EvalError::pending(span, "$(...)", "is not known yet"));
                 }
@@ -119,6 +128,7 @@ impl Scope {
         })
     }
 
+    /// The text of `$name` or `${name:-default}`, and the empty value inside that text.
     fn variable(
         &self,
         name: &str,
@@ -126,30 +136,34 @@ impl Scope {
         variables: &Env,
         span: &Span,
     ) -> Result<(String, Option<EmptyValue>), EvalError> {
-        let (message, hint) = match (variables.get(name), default) {
-            (Some(value), _) => match value.to_str() {
-                Some(text) => {
-                    return Ok((text.to_owned(), self.environment.empty_in_variable(name)));
-                }
-                None => ("is not valid Unicode", String::new()),
-            },
-            (None, Some(default)) => {
-                let argument = self.expand_one(default, variables, span)?;
-                return Ok((argument.text(), argument.empty_value));
-            }
-            (None, None) if self.environment.assigned.contains(name) => {
-                return Ok((String::new(), None));
-            }
-            (None, None) if self.secrets().contains_key(name) => {
-                ("is a secret", "list it in this gate's `secrets`".to_owned())
-            }
-            (None, None) => (
-                "is not set",
-                format!("set it (an empty variable counts as unset), or write ${{{name}:-}}"),
-            ),
-        };
-        Err(Problem::new(span, format!("${name} {message}"), hint)
-            .near(name)
-            .into())
+        if let Some(value) = variables.get(name) {
+            let Some(text) = value.to_str() else {
+                return Err(bad_variable(span, name, "is not valid Unicode", ""));
+            };
+            return Ok((text.to_owned(), self.environment.empty_in_variable(name)));
+        }
+
+        if let Some(default) = default {
+            let argument = self.expand_one(default, variables, span)?;
+            return Ok((argument.text(), argument.empty_value));
+        }
+
+        if self.environment.assigned.contains(name) {
+            return Ok((String::new(), None));
+        }
+
+        if self.secrets().contains_key(name) {
+            let hint = "list it in this gate's `secrets`";
+            return Err(bad_variable(span, name, "is a secret", hint));
+        }
+
+        let hint = format!("set it (an empty variable counts as unset), or write ${{{name}:-}}");
+        Err(bad_variable(span, name, "is not set", &hint))
     }
+}
+
+fn bad_variable(span: &Span, name: &str, what: &str, hint: &str) -> EvalError {
+    Problem::new(span, format!("${name} {what}"), hint)
+        .near(name)
+        .into()
 }

@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use gates_host::Os;
 use serde::{Deserialize, Serialize};
 
-use gates_host::Os;
-
+/// The host, the checkout and the command line, as templates see them.
+///
 /// Journals hold these, so a new field needs `#[serde(default)]`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Facts {
     pub os: Os,
     pub arch: String,
     pub root: PathBuf,
-
     pub jobs: usize,
     pub date: String,
     pub ci: bool,
@@ -22,7 +22,8 @@ pub struct Facts {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub args: Vec<String>,
     pub git: GitFacts,
-    /// Outside the cells, and in all of them unless they have their own. Read it through `Scope::found_tools`.
+    /// The tools outside the cells, and in each cell that has none of its own. Read them through
+    /// `Scope::found_tools`.
     #[serde(flatten)]
     pub found_tools: FoundTools,
     /// By the cells' slugs, where `[tools]` depends on the matrix.
@@ -34,6 +35,7 @@ pub struct Facts {
     pub dirs: BTreeMap<String, PathBuf>,
 }
 
+/// What the search for `[tools]` found.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct FoundTools {
     pub cuda: Cuda,
@@ -41,6 +43,7 @@ pub struct FoundTools {
     pub tools: BTreeMap<String, ToolFacts>,
 }
 
+/// The CUDA toolkit.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Cuda {
@@ -66,9 +69,10 @@ pub struct GpuPool {
     pub driver_problem: Option<String>,
 }
 
+/// One GPU of the host.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Gpu {
-    /// CUDA and nvidia-smi number GPUs differently, and a container does so again. This is the same to all.
+    /// CUDA, nvidia-smi and a container each number the GPUs differently, but agree on this.
     pub uuid: String,
     /// Such as `86`. Old drivers do not say.
     pub architecture: Option<String>,
@@ -79,7 +83,7 @@ impl GpuPool {
         self.gpus.iter().map(|gpu| gpu.uuid.clone()).collect()
     }
 
-    /// Each once, the oldest first.
+    /// The GPUs' architectures, each once, the oldest first.
     pub fn architectures(&self) -> Vec<String> {
         let mut all = Vec::from_iter(self.gpus.iter().filter_map(|gpu| gpu.architecture.clone()));
         all.sort_by_key(|name| (name.len(), name.clone()));
@@ -94,6 +98,7 @@ impl GpuPool {
         } else {
             self.gpus.len().to_string()
         };
+
         match &self.driver_problem {
             Some(problem) => format!("nvidia-smi says: {problem}"),
             None if self.is_limited => format!("CUDA_VISIBLE_DEVICES leaves {count}"),
@@ -109,11 +114,12 @@ pub struct ToolFacts {
     pub program: PathBuf,
     pub path: Vec<PathBuf>,
     pub env: Vec<(String, String)>,
-    /// Those of these variables that `[env]` may not change, since it points them at a toolkit itself.
+    /// The variables of `env` that win over `[env]`, whose values for them served to pick a toolkit.
     #[serde(default)]
     pub outranks_env: Vec<String>,
 }
 
+/// The commit that is checked out.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct GitFacts {
     /// Missing outside a repository and before its first commit.

@@ -1,19 +1,26 @@
-//! What a gate's result depends on, apart from files: its text, and the values that the text reads.
+//! What a gate's result depends on, apart from files: its text, and the values that the text
+//! reads.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
+use gates_host::{compilers, hash};
+use serde_json::Value;
+
 use super::names::{self, Found, InKey, Query, Reference};
 use super::scope::Scope;
 use crate::model::{Action, Gate, GateId, Span};
-use gates_host::{compilers, hash};
 
 /// One thing that goes into a gate's key.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Input {
+    /// The version of xtask's way of making keys.
     KeyRules,
+    /// The operating system and the processor.
     System,
+    /// The gate's table, as it is written.
     GateText,
+    /// `[env]`, as it is written.
     SharedEnv,
     /// A name that a template reads, such as `params.tag`.
     Name(String),
@@ -22,19 +29,21 @@ pub enum Input {
     Program(String),
     Compiler(String),
     Image,
-    /// Which files and stages its `pre-commit` steps check.
+    /// Which files and stages the gate's `pre-commit` steps check.
     HookFiles,
     Sources,
-    /// The files that it has read beside its sources.
+    /// The files that the gate has read beside its sources.
     Reads,
-    /// These three stand for a gate that is needed.
+    /// A needed gate, by its `outputs`.
     OutputsOf(String),
+    /// A needed gate that has no `outputs`, by its own inputs.
     InputsOf(String),
+    /// The whole tree, for a needed gate that has no `sources`.
     TreeOf(String),
 }
 
 impl Input {
-    /// What keys and stored states call it. Changing one of these changes every key that holds it.
+    /// What keys and stored states call the input. A new wording changes every key that holds it.
     pub fn id(&self) -> String {
         match self {
             Input::KeyRules => "rules".to_owned(),
@@ -87,7 +96,7 @@ impl Inputs {
         self.0.insert(input, hash::short(value.as_bytes()));
     }
 
-    /// As they are hashed and stored.
+    /// The hashes under the inputs' ids, as they are hashed and stored.
     pub fn by_id(&self) -> BTreeMap<String, String> {
         self.0
             .iter()
@@ -96,27 +105,46 @@ impl Inputs {
     }
 }
 
-/// It can decide which library `bundle` copies.
+/// This variable can decide which library `bundle` copies.
 const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 
 impl Scope {
-    /// `self` is the run's scope, in the gate's cell.
+    /// The inputs of a gate that the config gives. `self` is the run's scope, in the gate's cell.
     pub fn inputs(&self, id: GateId) -> Inputs {
-        let config = &self.config;
         let facts = self.facts();
-        let gate = config.gate(id);
+        let written = self.config.written();
+        let gate = self.config.gate(id);
+
         let mut inputs = Inputs::default();
         inputs.add(
             Input::System,
             &format!("{} {}", facts.os.name(), facts.arch),
         );
-        inputs.add(Input::GateText, config.written().gate(id));
-        inputs.add(Input::SharedEnv, &config.written().env);
-        for name in compilers::build_variables().filter(|name| self.env().get(name).is_some()) {
-            inputs.add(
-                Input::Name(format!("env.{name}")),
-                &names::variable_in_key(self, name),
-            );
+        inputs.add(Input::GateText, written.gate(id));
+        inputs.add(Input::SharedEnv, &written.env);
+
+        self.add_inherited_variables(gate, &mut inputs);
+        self.add_tool_versions(gate, &mut inputs);
+        self.add_names_read(gate, &mut inputs);
+
+        inputs
+    }
+
+    /// The variables that change a result though no template names them.
+    fn add_inherited_variables(&self, gate: &Gate, inputs: &mut Inputs) {
+        let mut variables = Vec::from_iter(compilers::build_variables());
+        if gate
+            .all_steps()
+            .any(|step| matches!(step.action, Action::Bundle(_)))
+        {
+            variables.push(LIBRARY_PATH);
+        }
+
+        for name in variables {
+            if self.env().get(name).is_some() {
+                let value = names::variable_in_key(self, name);
+                inputs.add(Input::Name(format!("env.{name}")), &value);
+            }
         }
 
         if gate.runs_pre_commit()
@@ -124,28 +152,22 @@ impl Scope {
         {
             inputs.add(Input::Name("env.SKIP".to_owned()), skipped);
         }
+    }
 
-        if gate
-            .all_steps()
-            .any(|step| matches!(step.action, Action::Bundle(_)))
-            && self.env().get(LIBRARY_PATH).is_some()
-        {
-            inputs.add(
-                Input::Name(format!("env.{LIBRARY_PATH}")),
-                &names::variable_in_key(self, LIBRARY_PATH),
-            );
-        }
-
-        for name in config.tools_of(gate) {
+    fn add_tool_versions(&self, gate: &Gate, inputs: &mut Inputs) {
+        for name in self.config.tools_of(gate) {
             if let Some(tool) = self.found_tools().tools.get(name) {
-                inputs.add(
-                    Input::ToolVersion(name.to_owned()),
-                    tool.version.as_deref().unwrap_or_default(),
-                );
+                let version = tool.version.as_deref().unwrap_or_default();
+                inputs.add(Input::ToolVersion(name.to_owned()), version);
             }
         }
+    }
 
-        let mut used = config.uses_of(gate, gate.steps.iter().chain(&gate.cleanup));
+    /// The values that the declared keys of the gate, of its steps and of `[env]` read.
+    fn add_names_read(&self, gate: &Gate, inputs: &mut Inputs) {
+        let mut used = self
+            .config
+            .uses_of(gate, gate.steps.iter().chain(&gate.cleanup));
 
         // A pass on one kind of GPU says nothing of another.
         if gate.leases_gpus() {
@@ -159,33 +181,33 @@ impl Scope {
                 }
             }
         }
-        inputs
     }
 
     fn text_in_key(&self, reference: &Reference, gate: &Gate) -> Option<String> {
-        let key = reference.key.as_deref().unwrap_or_default();
         let query = Query {
             scope: self,
             name: &reference.name(),
-            key,
+            key: reference.key.as_deref().unwrap_or_default(),
             span: &Span::WHOLE_CONFIG,
             in_condition: false,
         };
-        let json = || match (reference.row.lookup)(&query) {
-            Found::Value(value) | Found::Assembled(value, _) => serde_json::json!(value),
-            Found::Template(_) | Found::Unset(_) | Found::Error(_) | Found::Builtin => {
-                serde_json::Value::Null
-            }
-        };
 
         match reference.row.in_key {
-            InKey::Text => match json() {
-                serde_json::Value::String(text) => Some(text),
+            InKey::Text => match as_json(reference, &query) {
+                Value::String(text) => Some(text),
                 other => Some(other.to_string()),
             },
-            InKey::Json => Some(json().to_string()),
+            InKey::Json => Some(as_json(reference, &query).to_string()),
             InKey::By(text) => text(&query, gate),
             InKey::Never => None,
         }
+    }
+}
+
+/// Null for a name without a value.
+fn as_json(reference: &Reference, query: &Query) -> Value {
+    match (reference.row.lookup)(query) {
+        Found::Value(value) | Found::Assembled(value, _) => serde_json::json!(value),
+        Found::Template(_) | Found::Unset(_) | Found::Error(_) | Found::Builtin => Value::Null,
     }
 }

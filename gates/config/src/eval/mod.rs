@@ -1,9 +1,13 @@
 //! Evaluates templates. Nothing here touches the machine.
+//!
+//! A [`Scope`] holds what one place in a run can see, and its methods give a key's value. The names
+//! that templates can read are the rows of one table, in `names`.
 
 mod check;
 mod convert;
 mod describe;
 mod enter;
+mod environment;
 mod error;
 mod evaluation;
 mod expand;
@@ -19,10 +23,12 @@ pub mod testing;
 mod tests;
 
 pub use check::load_config;
+pub use describe::Description;
+pub use environment::{EmptyValue, Environment};
 pub use error::EvalError;
 pub use expand::Argument;
 pub use facts::{Container, Cuda, Facts, FoundTools, GitFacts, Gpu, GpuPool, ToolFacts};
 pub use inputs::{Input, Inputs};
-pub use params::param_variable;
+pub use params::{ParamError, Params, param_variable, resolve_params};
 pub use read::FalseCondition;
-pub use scope::{Capture, Captures, EmptyValue, Params, Phase, Scope, SecretValues, Status};
+pub use scope::{Capture, Captures, Phase, Scope, SecretValues, Status};

@@ -1,35 +1,28 @@
 //! What one place in a run can see: values, an environment, and the phase that the run is in.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use gates_host::env::Env;
+use gates_host::files;
 use minijinja::Value;
 use serde::{Deserialize, Serialize};
 
-use super::facts::{Container, Facts, FoundTools};
+use super::environment::{EmptyValue, Environment};
+use super::facts::{Facts, FoundTools};
+use super::params::Params;
 use crate::model::{Cell, Config};
-use gates_host::env::Env;
-use gates_host::files;
 
-pub type Params = BTreeMap<String, serde_json::Value>;
+/// What steps have captured, under the keys that [`Scope::capture_key`] gives.
 pub type Captures = BTreeMap<String, Capture>;
+
 /// The secrets that are set, by name.
 pub type SecretValues = BTreeMap<String, OsString>;
 
-/// Names the value that came out empty inside a longer text, such as `{{ git.tag }}` in `work/{{ git.tag }}`.
-/// It travels with that text through vars, variables, items, folders and captures, so that `rm` can refuse it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct EmptyValue(pub String);
-
-impl std::fmt::Display for EmptyValue {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-/// What a step's `capture` kept. Results store only the text, and are not kept if it has an empty value.
+/// What a step's `capture` kept. A result stores only the text, so none is stored for a capture
+/// that holds an [`EmptyValue`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
 pub struct Capture {
@@ -61,6 +54,7 @@ pub enum Status {
     Cancelled,
 }
 
+/// How far the run has come.
 #[derive(Clone, Debug)]
 pub enum Phase {
     /// Nothing has run, so there is no `tmp` and no capture yet.
@@ -81,54 +75,14 @@ pub struct Values {
     pub params: Arc<Params>,
     pub captures: Arc<Captures>,
     pub cell: Option<Arc<Cell>>,
+    /// The `item` of a `for-each`, with the empty value that went into its list.
     pub(super) item: Option<(Value, Option<EmptyValue>)>,
     secrets: Arc<SecretValues>,
     /// For text that is shown or stored: a secret then stands for `$NAME`.
     pub(super) secrets_by_name: bool,
 }
 
-/// Where a step's programs run, and with which variables.
-#[derive(Clone, Default)]
-pub struct Environment {
-    pub dir: PathBuf,
-    pub empty_in_dir: Option<EmptyValue>,
-    /// Where commands run, if not on the host.
-    pub container: Option<Arc<Container>>,
-    /// Holds no secret; see `Scope::step_env`.
-    pub variables: Env,
-    pub empty_in_variables: BTreeMap<String, EmptyValue>,
-    /// The variables that the config declares here, as opposed to inherited ones.
-    pub declared: BTreeSet<String>,
-    /// The variables that the command itself has assigned. An empty one of these counts as set.
-    pub assigned: BTreeSet<String>,
-    /// Declared variables whose value waits for a capture, or for the run.
-    pub(super) pending: BTreeSet<String>,
-    /// The folders of the `path` keys, which a container needs apart from the host's PATH.
-    pub own_path: Vec<PathBuf>,
-    /// The UUIDs of the GPUs that are leased here. No `env` table can then name others.
-    pub leased_gpus: Option<Vec<String>>,
-    /// The secrets that this gate lists.
-    pub(super) granted: Vec<String>,
-}
-
-impl Environment {
-    pub fn empty_in_variable(&self, name: &str) -> Option<EmptyValue> {
-        if name == "PWD" {
-            self.empty_in_dir.clone()
-        } else {
-            self.empty_in_variables.get(name).cloned()
-        }
-    }
-    /// Notes that a variable's new value has an empty value inside, or has none.
-    pub fn note_empty_value(&mut self, variable: &str, empty_value: Option<EmptyValue>) {
-        match empty_value {
-            Some(value) => self.empty_in_variables.insert(variable.to_owned(), value),
-            None => self.empty_in_variables.remove(variable),
-        };
-    }
-}
-
-/// Cheap to clone. Going into a gate, a step or an item makes a new one.
+/// What one place in a run can see. Going into a gate, a step or an item makes a new one.
 #[derive(Clone)]
 pub struct Scope {
     pub config: Arc<Config>,
@@ -138,9 +92,11 @@ pub struct Scope {
 }
 
 impl Scope {
+    /// The scope of a run. The config's secrets are taken out of the `inherited` variables.
     pub fn new(config: Arc<Config>, facts: Facts, params: Params, inherited: &Env) -> Scope {
         let mut variables = inherited.clone();
         variables.set("PWD", files::slashed(&facts.root));
+
         let mut secrets = SecretValues::new();
         for name in config.secret_names() {
             if let Some(value) = variables.get(name) {
@@ -163,6 +119,7 @@ impl Scope {
             secrets: Arc::new(secrets),
             secrets_by_name: false,
         };
+
         Scope {
             config,
             values,
@@ -177,22 +134,27 @@ impl Scope {
 
     /// The tools of this scope's cell.
     pub fn found_tools(&self) -> &FoundTools {
-        let own = self
-            .values
-            .cell
-            .as_ref()
-            .and_then(|cell| self.facts().tools_of_cells.get(&cell.slug));
-        own.unwrap_or(&self.facts().found_tools)
+        let facts = self.facts();
+        if let Some(cell) = &self.values.cell
+            && let Some(own) = facts.tools_of_cells.get(&cell.slug)
+        {
+            return own;
+        }
+
+        &facts.found_tools
     }
 
+    /// The project's top folder.
     pub fn root(&self) -> &Path {
         &self.values.facts.root
     }
 
+    /// The folder in which programs run.
     pub fn dir(&self) -> &Path {
         &self.environment.dir
     }
 
+    /// The variables, without any secret.
     pub fn env(&self) -> &Env {
         &self.environment.variables
     }
@@ -212,6 +174,7 @@ impl Scope {
         scope
     }
 
+    /// A copy in a cell of the matrix, or outside the cells.
     pub fn in_cell(&self, cell: Option<&Arc<Cell>>) -> Scope {
         let mut scope = self.clone();
         scope.values.cell = cell.cloned();
@@ -231,7 +194,7 @@ impl Scope {
             .map(|(name, value)| (name.as_str(), value.as_encoded_bytes()))
     }
 
-    /// Each cell has captures of its own.
+    /// The key of a capture in [`Captures`]. Each cell has captures of its own.
     pub fn capture_key(&self, name: &str) -> String {
         match &self.values.cell {
             Some(cell) => format!("{}/{name}", cell.slug),

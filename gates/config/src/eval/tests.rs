@@ -102,75 +102,71 @@ fn every_name_is_in_the_manual() {
     }
 }
 
-#[test]
-fn every_name_that_counts_changes_the_inputs_with_its_value() {
-    let tables = "matrix.axes.m = [1, 2]\nparams.p = { default = 1 }
-        [setup]\nsecrets = ['S']\nsteps = [{ run = 'true', capture = 'c' }]";
-    let uses = [
-        ("matrix.*", "matrix.m"),
-        ("params.*", "params.p"),
-        ("vars.*", "vars.v"),
-        ("env.*", "env.E"),
-    ];
-    let uses = [
-        &uses[..],
-        &[("secrets.*", "secrets.S"), ("captured.*", "captured.c")],
-    ]
-    .concat();
-    for row in NAMES
-        .iter()
-        .filter(|row| !matches!(row.in_key, InKey::Never))
-    {
-        let name = uses
-            .iter()
-            .find(|(path, _)| *path == row.path)
-            .map_or(row.path, |(_, name)| name);
-        let inputs = |changed: bool| {
-            let text = if changed { "2" } else { "" };
-            let config = format!(
-                "vars.v = '{text}'\n{tables}\n[[gate]]\nname = 'g'\nwhen = '{name} is defined'"
-            );
-            let mut variables = vec![("E", text), ("S", text)];
-            variables.push(("GATES_PARAM_P", text));
-            let mut scope = scope(&config, &variables).with_facts(|facts| {
-                (facts.date, facts.event, facts.ci) = (text.into(), text.into(), changed);
-                facts.args = vec![text.into()];
-                facts.git = GitFacts {
-                    sha: Some(text.into()),
-                    branch: text.into(),
-                    tag: text.into(),
-                };
-                let toolkit = ToolFacts {
-                    version: Some(text.into()),
-                    program: "nvcc".into(),
-                    ..Default::default()
-                };
-                facts.found_tools.tools.insert("cuda".to_owned(), toolkit);
-                facts.gpus.gpus = vec![
-                    Gpu {
-                        uuid: text.into(),
-                        architecture: Some(text.into())
-                    };
-                    usize::from(changed)
-                ];
-            });
-            scope.values.captures = Arc::new([("c".to_owned(), text.to_owned().into())].into());
-            let cell = scope.config.cells[usize::from(changed)].clone();
-            scope
-                .in_cell(Some(&cell))
-                .inputs(GateId::Gate(0))
-                .0
-                .remove(&Input::Name(name.to_owned()))
-                .unwrap()
+/// The hash of `name` among a gate's inputs, in one of two worlds that differ in every value.
+fn input_of(name: &str, is_changed: bool) -> String {
+    let text = if is_changed { "2" } else { "" };
+    let config = format!(
+        "vars.v = '{text}'\nmatrix.axes.m = [1, 2]\nparams.p = {{ default = 1 }}
+        [setup]\nsecrets = ['S']\nsteps = [{{ run = 'true', capture = 'c' }}]
+        [[gate]]\nname = 'g'\nwhen = '{name} is defined'"
+    );
+    let variables = [("E", text), ("S", text), ("GATES_PARAM_P", text)];
+
+    let mut scope = scope(&config, &variables).with_facts(|facts| {
+        facts.date = text.into();
+        facts.event = text.into();
+        facts.ci = is_changed;
+        facts.args = vec![text.into()];
+        facts.git = GitFacts {
+            sha: Some(text.into()),
+            branch: text.into(),
+            tag: text.into(),
         };
 
-        assert_ne!(inputs(false), inputs(true), "{name}");
+        let toolkit = ToolFacts {
+            version: Some(text.into()),
+            program: "nvcc".into(),
+            ..Default::default()
+        };
+        facts.found_tools.tools.insert("cuda".to_owned(), toolkit);
+
+        if is_changed {
+            facts.gpus.gpus.push(Gpu {
+                uuid: text.into(),
+                architecture: Some(text.into()),
+            });
+        }
+    });
+    scope.values.captures = Arc::new([("c".to_owned(), text.to_owned().into())].into());
+
+    let cell = &scope.config.cells[usize::from(is_changed)];
+    let inputs = scope.in_cell(Some(cell)).inputs(GateId::Gate(0));
+    inputs.0[&Input::Name(name.to_owned())].clone()
+}
+
+#[test]
+fn every_name_that_counts_changes_the_inputs_with_its_value() {
+    for row in NAMES {
+        if matches!(row.in_key, InKey::Never) {
+            continue;
+        }
+
+        let name = match row.path {
+            "matrix.*" => "matrix.m",
+            "params.*" => "params.p",
+            "vars.*" => "vars.v",
+            "env.*" => "env.E",
+            "secrets.*" => "secrets.S",
+            "captured.*" => "captured.c",
+            plain => plain,
+        };
+        assert_ne!(input_of(name, false), input_of(name, true), "{name}");
     }
 }
 
 #[test]
 fn inputs_ignore_layout_and_the_place_of_the_checkout() {
-    let inputs = |config: &str, root: &str| {
+    fn inputs(config: &str, root: &str) -> Inputs {
         let mut env = gates_host::env::Env::default();
         env.set("CPATH", format!("{root}/include"));
         let facts = Facts {
@@ -178,7 +174,7 @@ fn inputs_ignore_layout_and_the_place_of_the_checkout() {
             ..testing::facts()
         };
         Scope::new(testing::config(config), facts, Params::new(), &env).inputs(GateId::Gate(0))
-    };
+    }
 
     let inline = inputs("gate = [{ name = 'g', steps = ['ls {{ root }}'] }]", "/a");
     assert_eq!(
