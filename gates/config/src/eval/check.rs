@@ -46,7 +46,7 @@ fn row_of(name: &str) -> Option<&'static Name> {
     let DottedName { first, key, .. } = DottedName::of(name);
 
     names::rows(first)
-        .find(|row| row.field() == key)
+        .find(|row| row.second() == key)
         .or_else(|| names::rows(first).next())
 }
 
@@ -243,14 +243,14 @@ impl<'a> NameChecker<'a> {
             return Ok(());
         };
 
-        match (&row.kind, row.field()) {
+        match (&row.kind, row.second()) {
             (ValueType::Table { noun, declared, .. }, _) => {
                 if let Some(known) = declared(self.config) {
                     check_among(known, key, noun, name, expr)?;
                 }
             }
             (_, Some(_)) => {
-                let known = names::rows(first).filter_map(Name::field).collect();
+                let known = names::rows(first).filter_map(Name::second).collect();
                 check_among(known, key, &format!("{first} fact"), name, expr)?;
             }
             (ValueType::Any, None) => {}

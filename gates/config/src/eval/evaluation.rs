@@ -203,7 +203,7 @@ impl<'a> Evaluation<'a> {
 
             // A table is there even when none of its keys is, so that they can be tested.
             if let Some(row) = names::rows(first).next()
-                && row.field().is_some()
+                && row.second().is_some()
             {
                 bindings.tables.entry(row.first()).or_default();
             }

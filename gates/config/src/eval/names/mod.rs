@@ -92,7 +92,7 @@ impl Name {
     }
 
     /// `sha` for `git.sha`, `*` for `params.*`, and nothing for `os`.
-    pub fn field(&self) -> Option<&'static str> {
+    pub fn second(&self) -> Option<&'static str> {
         DottedName::of(self.path).key
     }
 }
@@ -348,8 +348,8 @@ pub(super) fn references(dotted: &str, scope: &Scope) -> Vec<Reference> {
                 }
             }
             // The row is for another field, as `git.tag` is when `git.sha` is read.
-            (_, Some(key)) if row.field().is_some_and(|field| field != key) => {}
-            _ => references.push(Reference::to(row, row.field())),
+            (_, Some(key)) if row.second().is_some_and(|field| field != key) => {}
+            _ => references.push(Reference::to(row, row.second())),
         }
     }
 
