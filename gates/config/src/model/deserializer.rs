@@ -9,7 +9,7 @@ use serde::de::{
     self, Deserialize, DeserializeSeed, Deserializer, Expected, IntoDeserializer, SeqAccess,
     Unexpected, Visitor,
 };
-use toml::de::{DeInteger, DeTable, DeValue};
+use toml::de::{DeFloat, DeInteger, DeTable, DeValue};
 
 use super::{FileId, Problem, Span, Spanned};
 
@@ -201,10 +201,7 @@ impl<'de> Reader<'de> {
             DeValue::String(text) => visitor.visit_str(&text),
             DeValue::Boolean(value) => visitor.visit_bool(value),
             DeValue::Integer(number) => visit_integer(&number, visitor),
-            DeValue::Float(number) => match number.as_str().parse() {
-                Ok(number) => visitor.visit_f64(number),
-                Err(_) => Err(Mismatch::Float.into()),
-            },
+            DeValue::Float(number) => visit_float(&number, visitor),
             DeValue::Datetime(_) => refuse("a date is not allowed here"),
             DeValue::Array(items) => {
                 let items = items.into_iter().map(|item| Reader::of_value(file, item));
@@ -254,6 +251,16 @@ fn visit_integer<'de, V: Visitor<'de>>(
         visitor.visit_u64(number)
     } else {
         visitor.visit_i128(number)
+    }
+}
+
+fn visit_float<'de, V: Visitor<'de>>(number: &DeFloat, visitor: V) -> Result<V::Value, ReadError> {
+    let written = number.as_str();
+    match written.parse::<f64>() {
+        Ok(number) if !number.is_infinite() || written.ends_with("inf") => {
+            visitor.visit_f64(number)
+        }
+        _ => refuse("floating-point number overflowed"),
     }
 }
 
