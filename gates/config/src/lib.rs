@@ -4,8 +4,8 @@
 //! [`eval::Facts`]. Data moves one way, and each layer uses only those before it:
 //!
 //! 1. [`syntax`] parses templates and the portable language, and knows no value.
-//! 2. The model, which is re-exported here, is the checked [`Config`]. Every part has a [`Span`], so
-//!    that a [`Problem`] can be shown in its file. Each table declares its [`Keys`].
+//! 2. The model, which is re-exported here, is the checked [`Config`]. Every part has a [`Span`],
+//!    so that a [`Problem`] can be shown in its file. Each table declares its [`Keys`].
 //! 3. [`eval`] gives templates their values in a [`eval::Scope`].
 //! 4. [`plan`] decides which gates run in which cells.
 //!

@@ -80,6 +80,7 @@ impl CommandWriter<'_> {
                 for KeyValue { name, value, shape } in action.keys().values() {
                     text += &format!(" {name} {}", self.templated(value, shape).join(", "));
                 }
+
                 text
             }
         }
@@ -185,6 +186,7 @@ impl CommandWriter<'_> {
                 .map(|stage| self.command(stage, span));
             text += &Vec::from_iter(stages).join(" | ");
         }
+
         text
     }
 
@@ -273,6 +275,7 @@ impl CommandWriter<'_> {
                 None => words.push(self.word(word, span)),
             }
         }
+
         words
     }
 

@@ -62,6 +62,7 @@ impl Scope {
                 Problem::new(&Span::WHOLE_CONFIG, error.to_string(), "move the tool")
             })?;
         }
+
         Ok(())
     }
 

@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::facts::Container;
 
 /// The name of a value that came out empty inside a longer text, such as `{{ git.tag }}` in
-/// `work/{{ git.tag }}`. The name travels with that text through vars, variables, items, folders and
-/// captures, so that `rm` can refuse the text.
+/// `work/{{ git.tag }}`. The name travels with that text through vars, variables, items, folders
+/// and captures, so that `rm` can refuse the text.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EmptyValue(pub String);
 

@@ -52,6 +52,7 @@ impl Bindings {
         for (name, table) in std::mem::take(&mut self.tables) {
             values.insert(name.to_owned(), table.into());
         }
+
         values
     }
 
@@ -171,6 +172,7 @@ impl<'a> Evaluation<'a> {
                 return Err(EvalError::too_large(span));
             }
         }
+
         Ok(text)
     }
 
@@ -182,6 +184,7 @@ impl<'a> Evaluation<'a> {
         if text.trim().is_empty() {
             self.note_empty_value(Some(EmptyValue(expr.to_string())));
         }
+
         Ok(text)
     }
 
@@ -192,6 +195,7 @@ impl<'a> Evaluation<'a> {
             let hint = "write \".\" for the folder itself";
             return Err(Problem::new(&value.span, "this path came out empty", hint).into());
         }
+
         Ok(text)
     }
 
@@ -220,6 +224,7 @@ impl<'a> Evaluation<'a> {
                 if found.has_empty_part {
                     self.note_empty_value(Some(EmptyValue(format!("a part of {expr}"))));
                 }
+
                 Ok(found.value)
             }
             Err(error) => Err(bindings.explain(&error, expr, span)),

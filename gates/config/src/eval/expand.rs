@@ -66,6 +66,7 @@ impl Scope {
                 empty_value,
             });
         }
+
         Ok(arguments)
     }
 
@@ -109,6 +110,7 @@ impl Scope {
                     if text.trim().is_empty() {
                         evaluation.note_empty_value(Some(EmptyValue(format!("${name}"))));
                     }
+
                     text
                 }
             };

@@ -114,7 +114,8 @@ pub struct ToolFacts {
     pub program: PathBuf,
     pub path: Vec<PathBuf>,
     pub env: Vec<(String, String)>,
-    /// The variables of `env` that win over `[env]`, whose values for them served to pick a toolkit.
+    /// The variables of `env` that win over `[env]`, whose values for them served to pick a
+    /// toolkit.
     #[serde(default)]
     pub outranks_env: Vec<String>,
 }

@@ -74,6 +74,7 @@ impl Scope {
             scope.values.item = Some((item, evaluation.empty_value.clone()));
             scopes.push(scope);
         }
+
         Ok(scopes)
     }
 

@@ -216,6 +216,7 @@ impl Scope {
         for (name, value) in self.secrets() {
             env.set(name, value);
         }
+
         env
     }
 
@@ -227,6 +228,7 @@ impl Scope {
                 env.set(name, value);
             }
         }
+
         env
     }
 }

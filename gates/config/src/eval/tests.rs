@@ -25,7 +25,8 @@ fn mistake(config: &str) -> String {
 
 #[test]
 fn vars_params_and_variables_are_put_in() {
-    let tables = "params.tag = { default = 'v1' }\nvars = { name = 'lib-{{ params.tag }}', file = '{{ dll(vars.name) }}' }";
+    let tables = "params.tag = { default = 'v1' }\n\
+                  vars = { name = 'lib-{{ params.tag }}', file = '{{ dll(vars.name) }}' }";
     let scope = scope(
         &with_key(tables, "{{ env.DIR }}/{{ vars.file }} {{ ci }}"),
         &[("DIR", "out")],

@@ -74,6 +74,7 @@ impl<T> ByOs<T> {
                 _ => return Err(unknown_system(&key)),
             }
         }
+
         Ok(value)
     }
 }

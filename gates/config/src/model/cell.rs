@@ -46,6 +46,7 @@ impl Cell {
         for key in keys {
             value = value.get(key)?;
         }
+
         Some(value)
     }
 }

@@ -97,6 +97,7 @@ impl ReadError {
         {
             words.clone_into(expected);
         }
+
         self
     }
 
@@ -213,7 +214,8 @@ impl<'de> Reader<'de> {
         }
     }
 
-    /// Reads a variant without data: its name, or a table that has just the name, as `{ int = {} }`.
+    /// Reads a variant without data: its name, or a table that has just the name, as `{ int = {}
+    /// }`.
     fn visit_variant<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
         let table = match self.value {
             DeValue::String(name) => return visitor.visit_enum(name.into_deserializer()),

@@ -154,6 +154,7 @@ impl Matrix {
             }
             product = extended;
         }
+
         product
     }
 
@@ -189,7 +190,8 @@ impl Matrix {
         cells
     }
 
-    /// A cell from `include` is named by its values on the axes, or without those by all its values.
+    /// A cell from `include` is named by its values on the axes, or without those by all its
+    /// values.
     fn added_cell(&self, entry: Pairs) -> Combination {
         let mut naming = Pairs::new();
         for axis in self.axes.keys() {
@@ -270,5 +272,6 @@ fn assign_slugs(combinations: Vec<Combination>, span: &Span) -> Result<Vec<Cell>
 
         cells.push(Cell { slug, values });
     }
+
     Ok(cells)
 }

@@ -242,7 +242,8 @@ impl Config {
             Key::plain("version", ChangesBuild),
             Key::plain("min-version", LeavesBuild),
             Key::plain("params", ChangesBuild),
-            // Vars come before the other templates, so that a mistake in a var is reported only there.
+            // Vars come before the other templates, so that a mistake in a var is reported only
+            // there.
             Key::templates("vars", vars.values(), Shape::Any, ChangesBuild)
                 .evaluated(Evaluated::WhereUsed),
             Key::templates("jobs", jobs, Shape::Count, LeavesBuild),

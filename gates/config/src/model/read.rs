@@ -158,7 +158,8 @@ fn versions_from(oldest: &DeValue) -> Option<semver::VersionReq> {
     semver::VersionReq::parse(&format!(">={}", oldest.as_str()?)).ok()
 }
 
-/// Finds the likes of `"C:\new"` and `"build\tools"`, which are valid TOML and never what was meant.
+/// Finds the likes of `"C:\new"` and `"build\tools"`, which are valid TOML and never what was
+/// meant.
 fn find_swallowed_backslash(written: &[u8]) -> Option<usize> {
     // Only double quotes have escapes.
     if !written.starts_with(b"\"") {

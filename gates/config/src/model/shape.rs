@@ -127,5 +127,6 @@ fn check_all<'a>(
     for value in values {
         value.check_shape(shape)?;
     }
+
     Ok(())
 }

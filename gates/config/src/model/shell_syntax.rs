@@ -36,6 +36,7 @@ fn check(value: &Templated, is_variable: impl Fn(&str) -> bool) -> Result<(), Pr
             hint,
         ));
     }
+
     Ok(())
 }
 

@@ -150,7 +150,8 @@ impl Config {
         Some(self)
     }
 
-    /// A linter is installed by xtask, or named by its gate. The build's compilers need not be there.
+    /// A linter is installed by xtask, or named by its gate. The build's compilers need not be
+    /// there.
     fn drop_tools_of_the_build(&mut self, linting: &Gate) {
         if self.may_use("tools") {
             return;

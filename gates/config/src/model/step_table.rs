@@ -62,7 +62,10 @@ macro_rules! define_step_table {
 
         impl StepTable {
             /// The key of every action, each with the action if this step has it.
-            fn take_actions(&mut self, span: &Span) -> Result<Vec<(&'static str, Option<Action>)>, Problem> {
+            fn take_actions(
+                &mut self,
+                span: &Span,
+            ) -> Result<Vec<(&'static str, Option<Action>)>, Problem> {
                 Ok(vec![
                     ("run", self.run.take().map(Action::Run)),
                     ("script", self.take_script(span)?),
@@ -209,6 +212,7 @@ fn check_retries(step: &Step) -> Result<(), Problem> {
         )
         .near("before-retry"));
     }
+
     Ok(())
 }
 
@@ -226,6 +230,7 @@ fn check_capture(step: &Step) -> Result<(), Problem> {
         let message = "each item of `for-each` would overwrite this capture";
         return Err(Problem::new(&capture.span, message, "use one or the other"));
     }
+
     Ok(())
 }
 

@@ -55,6 +55,7 @@ impl Config {
                 used.extend(self.uses_through(name).cloned());
             }
         }
+
         used
     }
 
@@ -220,5 +221,6 @@ fn check_chain_length(length: usize, span: &Span) -> Result<(), Problem> {
         );
         return Err(Problem::new(span, message, "shorten the chain"));
     }
+
     Ok(())
 }

@@ -37,6 +37,7 @@ impl Spanned<Script> {
                 exprs.push((expr, &self.span));
             }
         }
+
         exprs
     }
 }

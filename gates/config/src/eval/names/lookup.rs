@@ -258,5 +258,6 @@ pub(super) fn capture_of_another_gate(query: &Query, gate: &Gate) -> Option<Stri
     if gate.capture_names().any(|own| own == query.key) {
         return None;
     }
+
     Some(serde_json::json!(query.scope.captured(query.key)).to_string())
 }

@@ -57,6 +57,7 @@ impl ActionKeys for Copy {
                 hint,
             ));
         }
+
         Ok(())
     }
 }
@@ -100,6 +101,7 @@ impl ActionKeys for Archive {
                 ArchiveFormat::HINT,
             ));
         }
+
         Ok(())
     }
 }

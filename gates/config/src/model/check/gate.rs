@@ -251,6 +251,7 @@ fn check_setup_or_cleanup(config: &Config, id: GateId) -> Result<(), Problem> {
             return Err(Problem::new(span, message, "remove it"));
         }
     }
+
     Ok(())
 }
 
@@ -290,5 +291,6 @@ fn check_gate_name(config: &Config, index: usize) -> Result<(), Problem> {
             hint,
         ));
     }
+
     Ok(())
 }

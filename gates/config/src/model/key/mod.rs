@@ -10,7 +10,8 @@ use crate::syntax::expr::Expr;
 
 /// Whether a key can change what a gate's steps build.
 ///
-/// When in doubt, choose `ChangesBuild`: a wrong choice then costs a rebuild, and never a stale file.
+/// When in doubt, choose `ChangesBuild`: a wrong choice then costs a rebuild, and never a stale
+/// file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
     /// For a table or a list of steps: some key inside can, and each says so itself.
@@ -167,6 +168,7 @@ impl<'a> Keys<'a> {
             all.push(key);
             all.extend(key.inner().iter().flat_map(Keys::with_inner));
         }
+
         all
     }
 
@@ -182,6 +184,7 @@ impl<'a> Keys<'a> {
                 }));
             }
         }
+
         given
     }
 
@@ -193,6 +196,7 @@ impl<'a> Keys<'a> {
                 given.extend(commands);
             }
         }
+
         given
     }
 

@@ -74,6 +74,7 @@ fn declared() -> Declared {
     for step in &gate.steps {
         collect("StepTable", &step.keys(), &schema, &mut declared);
     }
+
     declared
 }
 
