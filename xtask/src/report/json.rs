@@ -79,7 +79,7 @@ impl Reporter for Json {
     }
 
     fn idle(&mut self) {
-        self.out.push();
+        self.out.send_buffer();
     }
 
     fn finish(self: Box<Self>) -> std::io::Result<()> {

@@ -118,7 +118,7 @@ impl Junit {
 impl Reporter for Junit {
     fn event(&mut self, timed: &Timed) {
         let event = &timed.event;
-        self.summary.note(timed);
+        self.summary.update(timed);
         let Event::RunFinished { ms, .. } = event else {
             return;
         };

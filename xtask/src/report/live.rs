@@ -172,7 +172,7 @@ impl Live {
     }
 
     /// Prints a line above the part that is redrawn.
-    fn stay(&mut self, tone: Tone, text: &str) {
+    fn print_above(&mut self, tone: Tone, text: &str) {
         self.erase();
         let line = self.terminal.out.paint(tone, text);
         self.terminal.out.line(&line);
@@ -202,7 +202,7 @@ impl Live {
 
 impl Reporter for Live {
     fn event(&mut self, timed: &Timed) {
-        self.terminal.summary.note(timed);
+        self.terminal.summary.update(timed);
         match &timed.event {
             Event::GateStarted { label, .. } => _ = self.gate(label),
             Event::StepStarted {
@@ -216,7 +216,7 @@ impl Reporter for Live {
                 if *attempt > 1
                     && let Some(failure) = self.gate(&id.label).last_failure.take()
                 {
-                    self.stay(
+                    self.print_above(
                         Tone::Warning,
                         &format!("{}: {failure}; trying again", id.label),
                     );
@@ -228,7 +228,7 @@ impl Reporter for Live {
                 (gate.reader, gate.dropped_lines, gate.progress) = Default::default();
                 if *interactive {
                     let heading = format!("{}: {}", id.label, gate.heading);
-                    self.stay(Tone::Heading, &heading);
+                    self.print_above(Tone::Heading, &heading);
                     self.is_paused = true;
                 }
             }
@@ -236,7 +236,7 @@ impl Reporter for Live {
             // The runner's own words, such as what it installs.
             Event::Output { id, bytes } if id.step == 0 => {
                 for line in String::from_utf8_lossy(bytes).lines() {
-                    self.stay(Tone::Plain, &uncolored(line));
+                    self.print_above(Tone::Plain, &uncolored(line));
                 }
             }
             // Output of a server that an earlier gate left must not bring that gate back.
@@ -268,7 +268,7 @@ impl Reporter for Live {
                 gate.last_failure = Some(format!("{}: {reason}", outcome.words()));
                 let heading = format!("{}: {}", id.label, gate.heading);
                 let lines = gate.take_lines(*outcome, excerpt);
-                self.stay(Tone::Heading, &heading);
+                self.print_above(Tone::Heading, &heading);
                 for line in &lines {
                     self.terminal
                         .out
@@ -280,7 +280,7 @@ impl Reporter for Live {
             } => {
                 // The summary has a line for each failure.
                 if !outcome.is_failure() && self.running.iter().any(|gate| gate.label == *label) {
-                    self.stay(
+                    self.print_above(
                         tone_of(*outcome),
                         &format!("{label} {} in {}", outcome.words(), text::duration(*ms)),
                     );

@@ -8,7 +8,6 @@ mod json;
 mod junit;
 mod list;
 mod live;
-mod markdown;
 mod notices;
 mod out;
 pub mod plan;

@@ -41,7 +41,7 @@ impl Reporter for Notices {
             }
             _ => {}
         }
-        self.err.push();
+        self.err.send_buffer();
     }
 
     fn idle(&mut self) {}

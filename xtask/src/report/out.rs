@@ -130,11 +130,11 @@ impl Out {
         }
 
         if self.buffer.len() >= BUFFER_BYTES {
-            self.push();
+            self.send_buffer();
         }
     }
 
-    pub fn push(&mut self) {
+    pub fn send_buffer(&mut self) {
         let mut buffer = std::mem::take(&mut self.buffer);
         self.send(&buffer);
         buffer.clear();
@@ -143,7 +143,7 @@ impl Out {
 
     /// For output that is the command's result. A reader that has seen enough, as `head` has, is no failure.
     pub fn finish(mut self) -> io::Result<()> {
-        self.push();
+        self.send_buffer();
         match self.failure.take() {
             Some(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(io::Error::new(
                 error.kind(),
@@ -195,13 +195,13 @@ impl Write for Out {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.push();
+        self.send_buffer();
         Ok(())
     }
 }
 
 impl Drop for Out {
     fn drop(&mut self) {
-        self.push();
+        self.send_buffer();
     }
 }

@@ -114,7 +114,7 @@ impl Row {
 }
 
 impl Summary {
-    pub fn note(&mut self, timed: &Timed) {
+    pub fn update(&mut self, timed: &Timed) {
         match &timed.event {
             Event::RunStarted { gates, .. } => {
                 *self = Summary {

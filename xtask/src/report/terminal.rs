@@ -120,7 +120,7 @@ impl Terminal {
             self.out.end_line();
         }
 
-        self.out.push();
+        self.out.send_buffer();
         for (index, line) in message.lines().enumerate() {
             let start = if index == 0 {
                 self.err.paint(tone, word)
@@ -129,7 +129,7 @@ impl Terminal {
             };
             self.err.line(&format!("{start}{}", text::plain(line)));
         }
-        self.err.push();
+        self.err.send_buffer();
     }
 }
 
@@ -157,7 +157,7 @@ pub fn step_heading(phase: StepKind, attempt: u32, name: Option<&str>, command: 
 impl Reporter for Terminal {
     fn event(&mut self, timed: &Timed) {
         let event = &timed.event;
-        self.summary.note(timed);
+        self.summary.update(timed);
         if let Event::StepStarted {
             id,
             interactive: true,
@@ -252,6 +252,6 @@ impl Reporter for Terminal {
     }
 
     fn idle(&mut self) {
-        self.out.push();
+        self.out.send_buffer();
     }
 }

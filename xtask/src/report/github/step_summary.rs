@@ -3,8 +3,8 @@
 use gates_exec::events::Outcome;
 use gates_host::bytes;
 
-use super::summary::{Remark, Summary, headline};
-use super::text;
+use crate::report::summary::{Remark, Summary, headline};
+use crate::report::text;
 
 /// Text that neither Markdown nor HTML gives any meaning.
 fn inert(text: &str) -> String {

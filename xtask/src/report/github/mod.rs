@@ -2,6 +2,8 @@
 //!
 //! Workflow commands are switched off between our own, so that no tool's output can issue one.
 
+mod step_summary;
+
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -13,9 +15,9 @@ use gates_host::env::Env;
 use gates_host::files::{self, At};
 use gates_host::git;
 
+use self::step_summary::markdown;
 use super::Reporter;
 use super::ending::Seen;
-use super::markdown::markdown;
 use super::summary::headline;
 use super::terminal::Terminal;
 use crate::cli::Global;
@@ -126,7 +128,7 @@ impl Github {
         let token = format!("{:016x}{:016x}", gates_host::random(), gates_host::random());
         let mut terminal = Terminal::new(global);
         terminal.out.line(&format!("::stop-commands::{token}"));
-        terminal.out.push();
+        terminal.out.send_buffer();
         Github {
             terminal,
             events: events.clone(),
